@@ -1,0 +1,142 @@
+-- The catalog.  C code reads these tables by column number: keep each in step with the
+-- enum in the file of the same name.
+
+-- Like regclass, but a name that does not resolve reads as 0.  A dump that leaves some
+-- tables out would otherwise fail to restore the catalog rows of all the others.
+CREATE TYPE dlt_internal.relation;
+CREATE FUNCTION dlt_internal.relation_in(cstring) RETURNS dlt_internal.relation
+    LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_relation_in';
+CREATE FUNCTION dlt_internal.relation_out(dlt_internal.relation) RETURNS cstring
+    LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_relation_out';
+CREATE TYPE dlt_internal.relation (
+    INPUT = dlt_internal.relation_in, OUTPUT = dlt_internal.relation_out, LIKE = pg_catalog.oid);
+CREATE CAST (dlt_internal.relation AS pg_catalog.oid) WITHOUT FUNCTION AS IMPLICIT;
+
+-- Numbers datasets, flows, expectations and sources.
+CREATE SEQUENCE dlt_internal.object_id AS integer;
+-- Numbers updates, events and quarantined rows.
+CREATE SEQUENCE dlt_internal.update_id;
+CREATE SEQUENCE dlt_internal.event_id;
+CREATE SEQUENCE dlt_internal.quarantine_id;
+
+CREATE TABLE dlt_internal.dataset (
+    id integer PRIMARY KEY,
+    relation dlt_internal.relation NOT NULL,
+    kind "char" NOT NULL,
+    pipeline text,                      -- NULL: named after the schema
+    allow_reset boolean NOT NULL,
+    refresh_policy "char" NOT NULL,
+    cluster_by text[],
+    columns text,                       -- as declared
+    constraint_names text[],            -- of the constraints in columns, in order
+    keys text[],
+    sequence_columns text[],            -- where an apply_changes target keeps its sequence
+    signature text,                     -- of the plan that built the view
+    rebuild_reason text,                -- why the next refresh must be full
+    last_refresh timestamptz,
+    last_method text,
+    last_update_id bigint
+);
+CREATE INDEX dataset_relation_idx ON dlt_internal.dataset (relation pg_catalog.oid_ops);
+
+CREATE TABLE dlt_internal.flow (
+    dataset_id integer NOT NULL,
+    id integer NOT NULL,
+    name text NOT NULL,
+    kind "char" NOT NULL,
+    is_default boolean NOT NULL,        -- made by a create_ function
+    query text NOT NULL,                -- as written
+    definition text NOT NULL,           -- the view that holds the bound query
+    terms text,                         -- the view that holds the next two, bound
+    sequence_by text,
+    apply_as_deletes text,
+    column_list text[],
+    except_column_list text[],
+    settings text[] NOT NULL,
+    done boolean NOT NULL,              -- a flow that runs once has run
+    PRIMARY KEY (dataset_id, id)
+);
+
+CREATE TABLE dlt_internal.expectation (
+    dataset_id integer NOT NULL,
+    id integer NOT NULL,
+    name text NOT NULL,
+    action "char" NOT NULL,
+    condition text NOT NULL,            -- as written
+    definition text,                    -- the view that holds it; NULL until there are columns
+    passed bigint NOT NULL,
+    failed bigint NOT NULL,
+    PRIMARY KEY (dataset_id, id)
+);
+
+CREATE TABLE dlt_internal.source (
+    id integer PRIMARY KEY,
+    relation dlt_internal.relation NOT NULL,
+    needs integer NOT NULL,             -- the union of its readers' needs
+    retyped_columns text[],             -- whose values are lost to batches up to retyped_at
+    retyped_at bigint NOT NULL
+);
+CREATE INDEX source_relation_idx ON dlt_internal.source (relation pg_catalog.oid_ops);
+
+CREATE TABLE dlt_internal.reader (
+    flow_id integer NOT NULL,
+    source_id integer NOT NULL,
+    dataset_id integer NOT NULL,
+    needs integer NOT NULL,
+    columns text[],
+    started boolean NOT NULL,           -- has read the rows that were there before it
+    has_loss boolean NOT NULL,          -- the source no longer holds all that was read
+    next_change_id bigint NOT NULL,
+    consumed int8multirange NOT NULL,   -- the position: a set of batch ids
+    PRIMARY KEY (flow_id, source_id)
+);
+CREATE INDEX reader_source_idx ON dlt_internal.reader (source_id);
+
+CREATE TABLE dlt_internal.quarantine (
+    id bigint PRIMARY KEY,
+    dataset_id integer NOT NULL,
+    hash bigint NOT NULL,               -- of field_values
+    flow text NOT NULL,
+    reasons text[] NOT NULL,
+    record jsonb,
+    field_names text[],                 -- the record again, in a form that loses nothing
+    field_values text[],
+    raw bytea,
+    origin text,
+    at timestamptz NOT NULL
+);
+CREATE INDEX quarantine_dataset_idx ON dlt_internal.quarantine (dataset_id, hash);
+
+CREATE TABLE dlt_internal.update (
+    id bigint PRIMARY KEY,
+    finished_at timestamptz,
+    started_at timestamptz NOT NULL,
+    role text NOT NULL,
+    pipeline text,
+    selector text,
+    full_refresh boolean NOT NULL,
+    state text NOT NULL,
+    error text
+);
+
+CREATE TABLE dlt_internal.event (
+    id bigint PRIMARY KEY,
+    at timestamptz NOT NULL,
+    update_id bigint,
+    role text NOT NULL,
+    dataset_id integer,
+    dataset text,                       -- its name at the time
+    level text NOT NULL,
+    event text NOT NULL,
+    message text NOT NULL,
+    details jsonb
+);
+CREATE INDEX event_dataset_idx ON dlt_internal.event (dataset_id, update_id);
+
+SELECT pg_catalog.pg_extension_config_dump(name::pg_catalog.regclass, '')
+FROM pg_catalog.unnest(ARRAY[
+    'dlt_internal.object_id', 'dlt_internal.update_id', 'dlt_internal.event_id',
+    'dlt_internal.quarantine_id', 'dlt_internal.dataset', 'dlt_internal.flow',
+    'dlt_internal.expectation', 'dlt_internal.source', 'dlt_internal.reader',
+    'dlt_internal.quarantine', 'dlt_internal.update', 'dlt_internal.event']) name;
+

@@ -1,0 +1,10 @@
+-- Counts numeric values by scale, so that a sum can give up digits with the rows that
+-- brought them.  The result holds pairs of a scale and a count, in order of scale.
+CREATE FUNCTION dlt_internal.scale_tally_add(bigint[], numeric) RETURNS bigint[]
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_scale_tally_add';
+CREATE FUNCTION dlt_internal.scale_tally_combine(bigint[], bigint[]) RETURNS bigint[]
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_scale_tally_combine';
+CREATE AGGREGATE dlt_internal.scale_tally(numeric) (
+    SFUNC = dlt_internal.scale_tally_add, COMBINEFUNC = dlt_internal.scale_tally_combine,
+    STYPE = bigint[], SSPACE = 64, INITCOND = '{}', PARALLEL = SAFE);
+

@@ -1,0 +1,26 @@
+CREATE FUNCTION dlt_internal.guard() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_guard';
+COMMENT ON FUNCTION dlt_internal.guard() IS 'refuse writes to a table that only a refresh may write';
+REVOKE ALL ON FUNCTION dlt_internal.guard() FROM PUBLIC;
+
+CREATE FUNCTION dlt_internal.follow_ddl() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_follow_ddl';
+COMMENT ON FUNCTION dlt_internal.follow_ddl() IS 'keep capture and the catalog in step with DDL';
+REVOKE ALL ON FUNCTION dlt_internal.follow_ddl() FROM PUBLIC;
+
+CREATE EVENT TRIGGER dlt_ddl_start ON ddl_command_start WHEN TAG IN ('DROP TABLE')
+    EXECUTE FUNCTION dlt_internal.follow_ddl();
+CREATE EVENT TRIGGER dlt_ddl_end ON ddl_command_end
+    WHEN TAG IN ('CREATE TABLE', 'CREATE FOREIGN TABLE', 'CREATE SCHEMA', 'CREATE TRIGGER',
+                 'ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW',
+                 'ALTER TYPE', 'ALTER TRIGGER')
+    EXECUTE FUNCTION dlt_internal.follow_ddl();
+CREATE EVENT TRIGGER dlt_drop ON sql_drop
+    EXECUTE FUNCTION dlt_internal.follow_ddl();
+CREATE EVENT TRIGGER dlt_rewrite ON table_rewrite
+    EXECUTE FUNCTION dlt_internal.follow_ddl();
+
+ALTER EVENT TRIGGER dlt_ddl_start ENABLE ALWAYS;
+ALTER EVENT TRIGGER dlt_ddl_end ENABLE ALWAYS;
+ALTER EVENT TRIGGER dlt_drop ENABLE ALWAYS;
+ALTER EVENT TRIGGER dlt_rewrite ENABLE ALWAYS;

@@ -1,0 +1,98 @@
+-- An optional argument that defaults to NULL keeps its value when a definition is repeated.
+
+CREATE FUNCTION dlt.create_streaming_table(
+        name text, query text DEFAULT NULL, columns text DEFAULT NULL,
+        allow_reset boolean DEFAULT NULL, comment text DEFAULT NULL, pipeline text DEFAULT NULL,
+        reset boolean DEFAULT false) RETURNS regclass
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_create_streaming_table';
+COMMENT ON FUNCTION dlt.create_streaming_table IS 'define a table that new rows are appended to';
+
+CREATE FUNCTION dlt.create_materialized_view(
+        name text, query text, columns text DEFAULT NULL, refresh_policy text DEFAULT NULL,
+        cluster_by text[] DEFAULT NULL, comment text DEFAULT NULL, pipeline text DEFAULT NULL,
+        reset boolean DEFAULT false) RETURNS regclass
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_create_materialized_view';
+COMMENT ON FUNCTION dlt.create_materialized_view IS 'define a table that is kept equal to a query';
+
+CREATE FUNCTION dlt.create_table(
+        name text, query text, columns text DEFAULT NULL, comment text DEFAULT NULL,
+        pipeline text DEFAULT NULL, reset boolean DEFAULT false) RETURNS regclass
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_create_table';
+COMMENT ON FUNCTION dlt.create_table IS
+    'define a streaming table if the query reads a stream, else a materialized view';
+
+CREATE FUNCTION dlt.append_flow(target text, name text, query text, once boolean DEFAULT NULL)
+    RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_append_flow';
+COMMENT ON FUNCTION dlt.append_flow IS 'add a flow to a streaming table';
+
+CREATE FUNCTION dlt.apply_changes(
+        target text, source text, keys text[], sequence_by text,
+        apply_as_deletes text DEFAULT NULL, column_list text[] DEFAULT NULL,
+        except_column_list text[] DEFAULT NULL, stored_as_scd_type integer DEFAULT NULL,
+        name text DEFAULT NULL, allow_reset boolean DEFAULT NULL, pipeline text DEFAULT NULL,
+        reset boolean DEFAULT false) RETURNS regclass
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_apply_changes';
+COMMENT ON FUNCTION dlt.apply_changes IS 'keep the latest row per key from a stream of events';
+
+CREATE FUNCTION dlt.drop(name text, cascade boolean DEFAULT false) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_drop';
+COMMENT ON FUNCTION dlt.drop IS 'drop a dataset';
+
+CREATE FUNCTION dlt.drop_flow(target text, name text, cascade boolean DEFAULT false) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_drop_flow';
+COMMENT ON FUNCTION dlt.drop_flow IS 'drop a flow, keeping the rows that it wrote';
+
+CREATE FUNCTION dlt.expect(dataset text, name text, condition text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_expect';
+COMMENT ON FUNCTION dlt.expect IS 'count the rows that break a condition';
+
+CREATE FUNCTION dlt.expect_or_drop(dataset text, name text, condition text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_expect_or_drop';
+COMMENT ON FUNCTION dlt.expect_or_drop IS 'leave out the rows that break a condition';
+
+CREATE FUNCTION dlt.expect_or_quarantine(dataset text, name text, condition text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_expect_or_quarantine';
+COMMENT ON FUNCTION dlt.expect_or_quarantine IS 'set aside the rows that break a condition';
+
+CREATE FUNCTION dlt.expect_or_fail(dataset text, name text, condition text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_expect_or_fail';
+COMMENT ON FUNCTION dlt.expect_or_fail IS 'fail the refresh when a row breaks a condition';
+
+CREATE FUNCTION dlt.drop_expectation(dataset text, name text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_drop_expectation';
+COMMENT ON FUNCTION dlt.drop_expectation IS 'drop an expectation';
+
+CREATE FUNCTION dlt.refresh(
+        selector text DEFAULT '*', full_refresh boolean DEFAULT false,
+        upstream boolean DEFAULT true, allow_loss boolean DEFAULT false)
+    RETURNS TABLE (dataset text, method text, rows_in bigint, inserted bigint, updated bigint,
+                   deleted bigint, dropped bigint, duration interval, reason text)
+    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dlt_refresh';
+COMMENT ON FUNCTION dlt.refresh IS 'bring datasets, and all that they read, up to date';
+
+CREATE FUNCTION dlt.verify(selector text DEFAULT '*')
+    RETURNS TABLE (dataset text, ok boolean, missing bigint, extra bigint)
+    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dlt_verify';
+COMMENT ON FUNCTION dlt.verify IS 'refresh, then compare each materialized view with its query';
+
+CREATE FUNCTION dlt.purge(dataset text, condition text) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_purge';
+COMMENT ON FUNCTION dlt.purge IS 'delete rows of a streaming table without stopping its streams';
+
+CREATE FUNCTION dlt.replay(dataset text, ids bigint[] DEFAULT NULL) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_replay';
+COMMENT ON FUNCTION dlt.replay IS 'try quarantined rows again; returns how many left quarantine';
+
+CREATE FUNCTION dlt.discard(dataset text, ids bigint[] DEFAULT NULL) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_discard';
+COMMENT ON FUNCTION dlt.discard IS 'forget quarantined rows; returns how many';
+
+CREATE FUNCTION dlt.explain(dataset text) RETURNS text
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_explain';
+COMMENT ON FUNCTION dlt.explain IS 'describe how a dataset, or a query, is kept up to date';
+
+CREATE FUNCTION dlt.graph(selector text DEFAULT '*', format text DEFAULT 'text') RETURNS text
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_graph';
+COMMENT ON FUNCTION dlt.graph IS 'draw lineage as text, mermaid or dot';
+

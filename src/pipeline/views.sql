@@ -1,0 +1,113 @@
+-- A role sees a dataset that it owns or may read.  What can hold row data (quarantine,
+-- errors, events) is for the dataset's owner and the role that ran the update.
+
+CREATE FUNCTION dlt_internal.backlog(
+        dataset oid, OUT pending_rows bigint, OUT oldest timestamptz)
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dlt_backlog';
+
+CREATE FUNCTION dlt_internal.inputs(dataset oid) RETURNS TABLE (flow text, source text, kind text)
+    LANGUAGE c STRICT ROWS 3 AS 'MODULE_PATHNAME', 'dlt_inputs';
+
+CREATE VIEW dlt_internal.visible_dataset AS
+SELECT d.*,
+       pg_catalog.format('%I.%I', n.nspname, c.relname) COLLATE "default" AS name,
+       coalesce(d.pipeline, n.nspname::text COLLATE "default") AS pipeline_name,
+       c.relowner AS owner,
+       pg_catalog.pg_has_role(c.relowner, 'USAGE') AS is_owned
+FROM dlt_internal.dataset d
+JOIN pg_catalog.pg_class c ON c.oid = d.relation::oid
+JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+WHERE pg_catalog.pg_has_role(c.relowner, 'USAGE')
+   OR pg_catalog.has_table_privilege(c.oid, 'SELECT');
+
+CREATE VIEW dlt_internal.my_role AS
+SELECT rolname::text COLLATE "default" AS name
+FROM pg_catalog.pg_roles
+WHERE pg_catalog.pg_has_role(oid, 'USAGE');
+
+CREATE VIEW dlt.datasets WITH (security_barrier) AS
+SELECT d.name AS dataset,
+       CASE d.kind WHEN 'v' THEN 'materialized view' ELSE 'streaming table' END AS kind,
+       d.pipeline_name AS pipeline,
+       CASE WHEN failure.message IS NOT NULL THEN 'failed'
+            WHEN d.last_refresh IS NULL THEN 'new'
+            WHEN backlog.oldest IS NOT NULL OR backlog.pending_rows IS NULL THEN 'stale'
+            ELSE 'fresh' END AS state,
+       d.last_refresh,
+       d.last_method,
+       CASE WHEN d.is_owned THEN failure.message END AS last_error,
+       backlog.pending_rows,
+       CASE WHEN backlog.oldest IS NOT NULL THEN pg_catalog.clock_timestamp() - backlog.oldest
+            WHEN backlog.pending_rows IS NOT NULL THEN interval '0' END AS staleness,
+       d.owner::regrole AS owner,
+       CASE WHEN d.kind = 'v' THEN
+           CASE d.refresh_policy WHEN 'a' THEN 'auto' WHEN 'i' THEN 'incremental'
+                                 WHEN 's' THEN 'incremental strict' ELSE 'full' END
+       END AS refresh_policy,
+       CASE WHEN d.kind <> 'v' THEN d.allow_reset END AS allow_reset,
+       pg_catalog.obj_description(d.relation::oid, 'pg_class') AS comment
+FROM dlt_internal.visible_dataset d
+CROSS JOIN LATERAL dlt_internal.backlog(d.relation::oid) backlog
+LEFT JOIN LATERAL (
+    SELECT e.message FROM dlt_internal.event e
+    WHERE e.dataset_id = d.id AND e.update_id > coalesce(d.last_update_id, 0) AND e.level = 'error'
+    ORDER BY e.update_id DESC LIMIT 1) failure ON true;
+COMMENT ON VIEW dlt.datasets IS 'each dataset and how fresh it is';
+
+CREATE VIEW dlt.flows WITH (security_barrier) AS
+SELECT d.name AS dataset,
+       f.name AS flow,
+       CASE f.kind WHEN 'v' THEN 'view' WHEN 'a' THEN 'append' WHEN 'o' THEN 'once'
+                   ELSE 'apply_changes' END AS kind,
+       d.pipeline_name AS pipeline,
+       f.query,
+       d.keys,
+       f.sequence_by,
+       f.apply_as_deletes
+FROM dlt_internal.flow f
+JOIN dlt_internal.visible_dataset d ON d.id = f.dataset_id;
+COMMENT ON VIEW dlt.flows IS 'the definitions that fill each dataset';
+
+CREATE VIEW dlt.lineage WITH (security_barrier) AS
+SELECT DISTINCT i.source, d.name AS target, i.kind
+FROM dlt_internal.visible_dataset d
+CROSS JOIN LATERAL dlt_internal.inputs(d.relation::oid) i;
+COMMENT ON VIEW dlt.lineage IS 'what each dataset reads: as a stream, its changes, or the table';
+
+CREATE VIEW dlt.expectations WITH (security_barrier) AS
+SELECT d.name AS dataset,
+       e.name,
+       e.condition,
+       CASE e.action WHEN 'w' THEN 'warn' WHEN 'd' THEN 'drop' WHEN 'q' THEN 'quarantine'
+                     ELSE 'fail' END AS action,
+       e.passed,
+       e.failed
+FROM dlt_internal.expectation e
+JOIN dlt_internal.visible_dataset d ON d.id = e.dataset_id;
+COMMENT ON VIEW dlt.expectations IS 'each expectation, with the rows that passed and failed it';
+
+CREATE VIEW dlt.quarantine WITH (security_barrier) AS
+SELECT q.id, d.name AS dataset, q.flow, q.reasons, q.record, q.raw, q.origin, q.at
+FROM dlt_internal.quarantine q
+JOIN dlt_internal.visible_dataset d ON d.id = q.dataset_id
+WHERE d.is_owned;
+COMMENT ON VIEW dlt.quarantine IS 'rows that expectations set aside';
+
+CREATE VIEW dlt.updates WITH (security_barrier) AS
+SELECT u.id AS update_id, u.pipeline, u.state, u.started_at, u.finished_at, u.error,
+       u.selector, u.full_refresh, u.role
+FROM dlt_internal.update u
+WHERE u.role IN (SELECT name FROM dlt_internal.my_role);
+COMMENT ON VIEW dlt.updates IS 'each refresh and how it ended';
+
+CREATE VIEW dlt.event_log WITH (security_barrier) AS
+SELECT e.update_id, e.at, e.level, e.event, coalesce(d.name, e.dataset) AS dataset, e.message,
+       e.details, e.id AS event_id
+FROM dlt_internal.event e
+LEFT JOIN dlt_internal.visible_dataset d ON d.id = e.dataset_id
+WHERE d.is_owned OR e.role IN (SELECT name FROM dlt_internal.my_role);
+COMMENT ON VIEW dlt.event_log IS 'what happened to each dataset';
+
+GRANT SELECT ON dlt.datasets, dlt.flows, dlt.lineage, dlt.expectations, dlt.quarantine,
+    dlt.updates, dlt.event_log TO PUBLIC;
+

@@ -1,0 +1,11 @@
+-- A stored definition spells STREAM(t) as (t CROSS JOIN dlt_internal.stream(false)), and
+-- CHANGES(t) likewise.  A refresh replaces the pair, so these functions never run.
+CREATE TYPE dlt_internal.no_columns AS ();
+
+CREATE FUNCTION dlt_internal.stream(skip_changes boolean) RETURNS dlt_internal.no_columns
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'dlt_stream_marker';
+
+CREATE FUNCTION dlt_internal.changes(
+        OUT _change_type text, OUT _changed_at timestamptz, OUT _change_id bigint)
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'dlt_stream_marker';
+

@@ -1,0 +1,29 @@
+\echo Use "CREATE EXTENSION dlt" to load this file. \quit
+
+-- Whoever owns the schema could replace what is in it.
+DO $$
+BEGIN
+    IF NOT (SELECT r.rolsuper
+            FROM pg_catalog.pg_namespace n
+            JOIN pg_catalog.pg_roles r ON r.oid OPERATOR(pg_catalog.=) n.nspowner
+            WHERE n.nspname OPERATOR(pg_catalog.=) 'dlt') THEN
+        RAISE EXCEPTION 'schema "dlt" must belong to a superuser'
+            USING ERRCODE = 'insufficient_privilege',
+                  HINT = 'Rename the schema, or change its owner.';
+    END IF;
+END
+$$;
+
+CREATE SCHEMA dlt_internal;
+COMMENT ON SCHEMA dlt_internal IS 'catalog, change logs and state of dlt; not an interface';
+GRANT USAGE ON SCHEMA dlt, dlt_internal TO PUBLIC;
+
+-- Indexes are built on these two, so their results must never change.
+CREATE FUNCTION dlt_internal.image_hash(VARIADIC "any") RETURNS bigint
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_image_hash';
+COMMENT ON FUNCTION dlt_internal.image_hash("any") IS 'hash that agrees with binary equality';
+
+CREATE FUNCTION dlt_internal.value_hash(VARIADIC "any") RETURNS bigint
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_value_hash';
+COMMENT ON FUNCTION dlt_internal.value_hash("any") IS 'hash that agrees with GROUP BY';
+
