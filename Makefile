@@ -1,8 +1,13 @@
+# An ordinary PGXS makefile, plus a few goals that set up their own server; test/harness/README.md
+# describes those.
+
 EXTENSION = dlt
 MODULE_big = dlt
 DLT_VERSION = 0.1.0
 
 top := $(dir $(firstword $(MAKEFILE_LIST)))
+VPATH = $(top)
+
 OBJS = $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c)))
 PG_CPPFLAGS = -I$(top)src
 
@@ -12,12 +17,66 @@ SCRIPT_PIECES = $(addprefix $(top)src/, \
 	pipeline/functions.sql pipeline/views.sql pipeline/events.sql)
 DATA_built = dlt--$(DLT_VERSION).sql
 
+names = $(basename $(notdir $(sort $(wildcard $(top)$(1)))))
+REGRESS := $(call names,sql/*.sql)
+REGRESS_OPTS = --load-extension=dlt
+ISOLATION := $(call names,test/specs/*.spec)
+ISOLATION_OPTS = --load-extension=dlt --inputdir=$(top)test
+PROVE_TESTS := $(patsubst %,test/t/%.pl,$(call names,test/t/*.pl))
+TAP_TESTS := $(if $(PROVE_TESTS),1)
+# The expected files hold whatever the server's own encoding and locale are.
+ENCODING = UTF8
+NO_LOCALE = 1
+
+EXTRA_CLEAN = shim
+
+# These goals work without pg_config, so PGXS is read only when some other goal is wanted.
+STANDALONE_GOALS = test demo bench lint format
+
+ifneq ($(filter-out $(STANDALONE_GOALS),$(or $(MAKECMDGOALS),all)),)
+
 PG_CONFIG ?= pg_config
-override with_llvm = no
 PGXS := $(shell $(PG_CONFIG) --pgxs)
+ifeq ($(wildcard $(PGXS)),)
+$(error could not find PGXS through $(PG_CONFIG); install the server's development files \
+	or set PG_CONFIG ("make test" and "make demo" need neither))
+endif
+override with_llvm = no
 include $(PGXS)
 
-$(OBJS): $(wildcard $(top)src/*/*.h)
+$(OBJS): $(wildcard $(top)src/*.h $(top)src/*/*.h) | object-folders
 
-dlt--$(DLT_VERSION).sql: $(SCRIPT_PIECES)
+.PHONY: object-folders
+object-folders:
+	@$(MKDIR_P) $(sort $(dir $(OBJS)))
+
+$(DATA_built): $(SCRIPT_PIECES)
 	cat $^ > $@
+
+PG_PROVE_FLAGS += -I test/perl
+installcheck: export DLT_ROOT = $(abspath $(top))
+installcheck: export DLT_SHARED ?= $(abspath $(top)../shared)
+
+# A server from conda-forge names the compiler that built it, which is rarely installed.  The
+# system's may not know the newest warnings, and its C library has no xlocale.h.
+ifeq ($(shell command -v $(firstword $(CC))),)
+CC = gcc
+override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
+override CPPFLAGS += -idirafter shim
+
+$(OBJS): | shim/xlocale.h
+
+shim/xlocale.h:
+	$(MKDIR_P) $(@D)
+	echo '#include <locale.h>' > $@
+endif
+
+endif
+
+.PHONY: $(STANDALONE_GOALS)
+
+test demo bench:
+	@$(top)test/harness/$@
+
+lint format:
+	@$(top).ci/run $@

@@ -1,0 +1,136 @@
+# Building the extension, and installing it beside a private copy of the server.
+#
+# Nothing is written to the checkout or to an installation that the harness did not make.  Each
+# checkout has a build folder for each server version, which holds:
+#
+#   source/   a copy of the checkout, and the objects built in it
+#   install/  a copy of the server with the extension installed (conda/ for conda-forge's)
+#   bin       a link to that server's programs
+
+source "$harness/packages.sh"
+source "$harness/postgres.sh"
+source "$harness/sanitize.sh"
+
+checkout_id=$(basename "$checkout")-$(cksum <<<"$checkout" | cut -d ' ' -f 1)
+build_root=$(realpath -m "${BUILD_DIR:-$cache/build/$checkout_id}")
+
+# Leave a ready server first on PATH, and export DLT_ROOT and DLT_SHARED.
+prepare_server() {
+	open_build_folder
+	compile
+	install_privately
+	[[ -z ${SANITIZE-} ]] || preload_sanitizer "$build/bin"
+
+	prepend_path PATH "$(realpath "$build/bin")"
+	if ! readable "$DLT_ROOT" || ! readable "$("$pg_config" --sharedir)"; then
+		die "the user that runs the servers cannot read $build or the server's files" \
+			"Set BUILD_DIR, and PG_CONFIG if you use it, to places that every user can read."
+	fi
+	find_shared
+}
+
+# Choose the server, set and lock $build, and bring its copy of the checkout up to date.
+open_build_folder() {
+	need_packages make gcc libc6-dev
+	choose_postgres
+
+	build=$build_root/$pg_major${SANITIZE:+-sanitize}
+	[[ $build != *[[:space:]]* ]] || die "make cannot build in \"$build\"" \
+		"Set BUILD_DIR to a path without spaces."
+	mkdir -p "$build"
+	exec 9>"$build/lock"
+	flock --nonblock 9 || {
+		say "Waiting for another run in $build (set BUILD_DIR to run beside it)"
+		flock 9
+	}
+
+	[[ -n $pg_config ]] || use_conda_server "$build/conda"
+	export DLT_ROOT=$build/source
+	copy_checkout
+}
+
+# Files are compared by content: by their times, an edit made during a build could be missed.
+copy_checkout() {
+	local file
+
+	mkdir -p "$DLT_ROOT"
+	touch "$build/files"
+	(cd "$checkout" && find . -name '.?*' -prune -o -type f -print) |
+		grep -Ev '\.(o|so|bc)$|^\./(dlt--|regression\.|(results|output_iso|tmp_check|log|shim)/)' |
+		sort >"$build/files.new"
+
+	comm -23 "$build/files" "$build/files.new" | (cd "$DLT_ROOT" && xargs -r -d '\n' rm -f)
+	mv "$build/files.new" "$build/files"
+	while read -r file; do
+		cmp -s "$checkout/$file" "$DLT_ROOT/$file" ||
+			install -D -m 755 "$checkout/$file" "$DLT_ROOT/$file"
+	done <"$build/files"
+}
+
+make_extension() {
+	make --silent --directory="$DLT_ROOT" PG_CONFIG="$pg_config" \
+		COPT="${SANITIZE:+$sanitizer_flags }${COPT-}" "$@"
+}
+
+compile() {
+	local settings
+
+	say "Building for $("$pg_config" --version) in $build"
+	settings=$("$pg_config" && echo "${COPT-} $sanitizer_flags" && cat "$DLT_ROOT/Makefile")
+	if [[ ! -f $build/settings || $settings != "$(<"$build/settings")" ]]; then
+		make_extension clean
+		echo "$settings" >"$build/settings"
+	fi
+	# Always link, since make does not notice that a source file has gone.
+	rm -f "$DLT_ROOT/dlt.so"
+	make_extension --jobs="$(job_count)" --keep-going all >&2 || die "could not build the extension"
+}
+
+job_count() {
+	local cores
+	cores=$(nproc)
+	echo "${JOBS:-$((cores < 4 ? cores : 4))}"
+}
+
+install_privately() {
+	local stage=$build/install bindir option folder
+
+	bindir=$("$pg_config" --bindir)
+	if [[ $pg_config == "$build"/conda/* ]]; then
+		make_extension install
+		ln -sfn "$bindir" "$build/bin"
+		return
+	fi
+
+	# A server finds its files relative to its programs, so those are copied and the rest linked.
+	rm -rf "$stage"
+	for option in --pkglibdir --sharedir; do
+		folder=$("$pg_config" "$option")
+		mkdir -p "$stage$folder"
+		cp --recursive --symbolic-link --no-preserve=mode "$folder/." "$stage$folder"
+	done
+	find "$stage" \( -name 'dlt.*' -o -name 'dlt--*' \) -type l -delete
+	mkdir -p "$stage$bindir"
+	cp --recursive --dereference --remove-destination "$bindir/." "$stage$bindir"
+
+	[[ $("$stage$bindir/pg_config" --sharedir) == "$stage"/* ]] ||
+		die "the server of $pg_config does not work from a copy" \
+			"Use PG_VERSION=$pg_major for a private one, or \"make install installcheck\" for this one."
+	make_extension install DESTDIR="$stage"
+	ln -sfn "$stage$bindir" "$build/bin"
+}
+
+readable() {
+	[[ -z $("${unprivileged[@]}" env --chdir=/ find "$1" ! -readable -print -quit 2>&1) ]]
+}
+
+# Export DLT_SHARED.  The folder may be absent; tests that use it then skip.
+find_shared() {
+	DLT_SHARED=$(realpath -m "${DLT_SHARED:-$checkout/../shared}")
+	if [[ -d $DLT_SHARED ]] && ! readable "$DLT_SHARED"; then
+		rm -rf "$build/shared"
+		cp --recursive --dereference --no-preserve=mode "$DLT_SHARED" "$build/shared"
+		DLT_SHARED=$build/shared
+	fi
+	export DLT_SHARED
+}

@@ -1,0 +1,118 @@
+# Installing Debian and Ubuntu packages.
+#
+# With root or sudo, apt installs them.  Without, or with ROOTLESS=1, they are unpacked under
+# $unpacked, and the search paths of the shell, compiler, loader and Perl are pointed there.
+
+unpacked=$cache/packages/root
+apt_state=$cache/packages/apt
+
+# Make sure of the named packages.  On other systems that is left to the user.
+need_packages() {
+	local package missing=()
+
+	have dpkg-query || return 0
+	for package; do
+		package_present "$package" || missing+=("$package")
+	done
+	((${#missing[@]} > 0)) || return 0
+
+	prepare_apt
+	if [[ $apt_mode == system ]]; then
+		say "Installing with apt: ${missing[*]}"
+		quietly "${apt_get[@]}" install --yes --no-install-recommends "${missing[@]}"
+	else
+		say "Unpacking into $unpacked, without root: ${missing[*]}"
+		unpack_packages "${missing[@]}"
+		use_unpacked_packages
+	fi
+}
+
+package_present() {
+	[[ -e $unpacked/.present/$1 ]] ||
+		[[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>&1) == installed* ]]
+}
+
+# Decide how to run apt, and update its lists, once a run.
+prepare_apt() {
+	local become=()
+
+	[[ -z ${apt_mode-} ]] || return 0
+	apt_options=(-o DPkg::Lock::Timeout=300)
+	if [[ -z ${ROOTLESS-} ]] && { ((EUID == 0)) || can_sudo; }; then
+		apt_mode=system
+		((EUID == 0)) || become=(sudo)
+	else
+		apt_mode=private
+		mkdir -p "$apt_state/lists/partial" "$apt_state/archives/partial"
+		apt_options+=(-o "Dir::State::Lists=$apt_state/lists" -o "Dir::Cache=$apt_state")
+	fi
+	apt_get=("${become[@]}" env DEBIAN_FRONTEND=noninteractive apt-get "${apt_options[@]}")
+
+	say "Updating apt's package lists"
+	"${apt_get[@]}" update -qq >/dev/null 2>&1 ||
+		say "warning: could not update all of them; going on with those at hand"
+}
+
+can_sudo() {
+	have sudo || return 1
+	sudo --non-interactive true 2>/dev/null && return 0
+	[[ -t 0 ]] || return 1
+	say "Some packages are missing. Asking sudo; ROOTLESS=1 would do without it."
+	sudo --validate
+}
+
+apt_offers() {
+	have apt-get || return 1
+	prepare_apt
+	"${apt_get[@]}" install --simulate "$1" >/dev/null 2>&1
+}
+
+# Unpack the packages, and those of their dependencies that the system lacks.
+unpack_packages() {
+	local downloads plan package
+
+	plan=$("${apt_get[@]}" install --simulate --no-install-recommends "$@") ||
+		die "apt could not find a way to install: $*"
+	mkdir -p "$unpacked/.present"
+	downloads=$(mktemp -d "$apt_state/downloads.XXXXXX")
+
+	# "Inst name (version)" is a new package; an upgrade has "[old version]" after the name.
+	while read -r package; do
+		package_present "$package" && continue
+		# The server's headers depend on a whole compiler, only to make bitcode.
+		[[ $* == *postgresql-server-dev* && $package =~ ^(clang|libclang|llvm)- ]] && continue
+		quietly env --chdir="$downloads" "${apt_get[@]}" download "$package"
+		dpkg-deb --extract "$downloads/${package}_"*.deb "$unpacked"
+		touch "$unpacked/.present/$package"
+	done < <(awk '$1 == "Inst" && $3 ~ /^\(/ { print $2 }' <<<"$plan")
+	rm -r "$downloads"
+
+	# This linker script names a file of its own package by absolute path.
+	local script
+	for script in "$unpacked"/usr/lib/*/libc.so; do
+		sed -i -E "s# (/usr/lib/[^/ ]+/libc_nonshared\.a)# $unpacked\1#" "$script"
+	done
+}
+
+use_unpacked_packages() {
+	[[ -d $unpacked ]] || return 0
+	local usr=$unpacked/usr
+
+	prepend_path PATH "$usr/bin"
+	prepend_path LD_LIBRARY_PATH "$usr"/lib/*-linux-gnu* "$unpacked"/lib/*-linux-gnu* "$usr/lib"
+	prepend_path LIBRARY_PATH "$usr"/lib/*-linux-gnu*
+	prepend_path C_INCLUDE_PATH "$usr/include" "$usr"/include/*-linux-gnu*
+	prepend_path PERL5LIB "$usr/share/perl5" "$usr"/share/perl/*.*.* \
+		"$usr"/lib/*/perl5/* "$usr"/lib/*/perl/*.*.*
+}
+
+# Put folders at the front of the search path with the given name, and export it.
+prepend_path() {
+	local name=$1 folder
+	shift
+	for folder; do
+		[[ :${!name-}: == *:"$folder":* ]] || export "$name=$folder${!name:+:${!name}}"
+	done
+}
+
+use_unpacked_packages
