@@ -1,0 +1,61 @@
+# Printing each figure beside its baseline and its target.
+
+package Bench::Report;
+
+use strict;
+use warnings FATAL => 'all';
+
+use Exporter qw(import);
+use List::Util qw(max min);
+
+our @EXPORT_OK = qw(heading report);
+
+my $ROW = "  %-38s %11s %11s %7s %11s  %-13s %s\n";
+
+STDOUT->autoflush(1);
+
+# Say what is measured, and against what.
+sub heading
+{
+	my ($text) = @_;
+
+	print "\n$text\n";
+	printf $ROW, '', qw(figure baseline ratio range target result);
+	return;
+}
+
+# Print a row.  "samples" and "baseline" have a value for each round, in "unit".  The target is
+# either "ratio_at_most" or "under", a figure in that unit.
+sub report
+{
+	my ($label, %row) = @_;
+	my $figure = median(@{ $row{samples} });
+	my $baseline = median(@{ $row{baseline} });
+	my @ratios = map { $row{samples}[$_] / $row{baseline}[$_] } keys @{ $row{samples} };
+	my ($target, $met) =
+	  defined $row{under}
+	  ? ("under $row{under} $row{unit}", $figure < $row{under})
+	  : ("at most $row{ratio_at_most}x", $figure / $baseline <= $row{ratio_at_most});
+
+	printf $ROW, $label, amount($figure, $row{unit}), amount($baseline, $row{unit}),
+	  sprintf('%.2fx', $figure / $baseline),
+	  @ratios > 1 ? sprintf('%.2f-%.2f', min(@ratios), max(@ratios)) : '-',
+	  $target, $met ? 'met' : 'MISSED';
+	return;
+}
+
+sub median
+{
+	my @values = @_;
+	my @sorted = sort { $a <=> $b } @values;
+
+	return ($sorted[ $#sorted / 2 ] + $sorted[ @sorted / 2 ]) / 2;
+}
+
+sub amount
+{
+	my ($value, $unit) = @_;
+	return sprintf $value < 100 ? '%#.3g %s' : '%.0f %s', $value, $unit;
+}
+
+1;
