@@ -24,7 +24,7 @@ ISOLATION := $(call names,test/specs/*.spec)
 ISOLATION_OPTS = --load-extension=dlt --inputdir=$(top)test
 PROVE_TESTS := $(patsubst %,test/t/%.pl,$(call names,test/t/*.pl))
 TAP_TESTS := $(if $(PROVE_TESTS),1)
-# The expected files hold whatever the server's own encoding and locale are.
+# So that the expected files do not depend on the server's own encoding and locale.
 ENCODING = UTF8
 NO_LOCALE = 1
 
@@ -79,4 +79,4 @@ test demo bench:
 	@$(top)test/harness/$@
 
 lint format:
-	@$(top).ci/run $@
+	@$(top).ci/$@

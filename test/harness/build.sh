@@ -17,6 +17,7 @@ build_root=$(realpath -m "${BUILD_DIR:-$cache/build/$checkout_id}")
 # Leave a ready server first on PATH, and export DLT_ROOT and DLT_SHARED.
 prepare_server() {
 	open_build_folder
+	need_time_zones
 	compile
 	install_privately
 	[[ -z ${SANITIZE-} ]] || preload_sanitizer "$build/bin"

@@ -69,26 +69,27 @@ apt_offers() {
 
 # Unpack the packages, and those of their dependencies that the system lacks.
 unpack_packages() {
-	local downloads plan package
+	local plan package wanted=() downloads script
 
 	plan=$("${apt_get[@]}" install --simulate --no-install-recommends "$@") ||
 		die "apt could not find a way to install: $*"
-	mkdir -p "$unpacked/.present"
-	downloads=$(mktemp -d "$apt_state/downloads.XXXXXX")
-
 	# "Inst name (version)" is a new package; an upgrade has "[old version]" after the name.
 	while read -r package; do
-		package_present "$package" && continue
 		# The server's headers depend on a whole compiler, only to make bitcode.
 		[[ $* == *postgresql-server-dev* && $package =~ ^(clang|libclang|llvm)- ]] && continue
-		quietly env --chdir="$downloads" "${apt_get[@]}" download "$package"
-		dpkg-deb --extract "$downloads/${package}_"*.deb "$unpacked"
-		touch "$unpacked/.present/$package"
+		package_present "$package" || wanted+=("$package")
 	done < <(awk '$1 == "Inst" && $3 ~ /^\(/ { print $2 }' <<<"$plan")
+
+	mkdir -p "$unpacked/.present"
+	downloads=$(mktemp -d "$apt_state/downloads.XXXXXX")
+	quietly env --chdir="$downloads" "${apt_get[@]}" download "${wanted[@]}"
+	for package in "${wanted[@]}"; do
+		dpkg-deb --extract "$downloads/${package}_"*.deb "$unpacked"
+	done
 	rm -r "$downloads"
+	(cd "$unpacked/.present" && touch "${wanted[@]}")
 
 	# This linker script names a file of its own package by absolute path.
-	local script
 	for script in "$unpacked"/usr/lib/*/libc.so; do
 		sed -i -E "s# (/usr/lib/[^/ ]+/libc_nonshared\.a)# $unpacked\1#" "$script"
 	done

@@ -78,6 +78,13 @@ use_conda_server() {
 		"postgresql=$pg_major"
 }
 
+# A server built to use the system's time zones finds them by a fixed path, so unpacking is no help.
+need_time_zones() {
+	[[ $("$pg_config" --configure) =~ --with-system-tzdata=([^\']+) ]] || return 0
+	[[ -e ${BASH_REMATCH[1]}/UTC ]] || die "the server needs time zones in ${BASH_REMATCH[1]}" \
+		"Have the package tzdata installed."
+}
+
 # Make PostgreSQL::Test::Cluster loadable.  Some servers ship without it; Debian's serves them too.
 need_tap_modules() {
 	local own folder

@@ -1,5 +1,9 @@
 # Throw-away servers.  They live in a scratch folder and listen only on a socket inside it.
 
+# What pg_regress and isolation tests want of their server.
+# shellcheck disable=SC2034 # the demo and the benchmarks have their own
+test_settings=("fsync = off" "max_prepared_transactions = 10")
+
 # Make $scratch and enter it.  At exit, every server under it is stopped and it is removed.
 enter_scratch() {
 	scratch=$(mktemp -d --tmpdir dlt.XXXXXX)
