@@ -1,0 +1,162 @@
+# A test server that has a current database, and assertions about the datasets in it.
+package Dlt::Node;
+
+use strict;
+use warnings;
+
+use parent 'PostgreSQL::Test::Cluster';
+
+use Carp qw(croak);
+use Dlt::Sql qw(difference literal);
+use List::Util qw(sum);
+use Test::More;
+use Time::HiRes qw(usleep);
+
+# Make a server without starting it.  Each setting is a line of postgresql.conf.
+sub create
+{
+	my ($class, $name, @settings) = @_;
+	my $node = $class->new($name);
+
+	$node->init(extra => [ '--no-locale', '--encoding=UTF8' ]);
+	$node->append_conf(
+		'postgresql.conf', join "\n",
+		'log_statement = none',
+		"timezone = 'UTC'", @settings);
+	$node->use_database('postgres');
+	return $node;
+}
+
+# Make a server, start it, and create the extension.
+sub launch
+{
+	my ($class, @arguments) = @_;
+	my $node = $class->create(@arguments);
+
+	$node->start;
+	$node->sql('CREATE EXTENSION dlt');
+	return $node;
+}
+
+sub use_database
+{
+	my ($self, $name) = @_;
+
+	$self->{dlt_database} = $name;
+	return;
+}
+
+sub use_new_database
+{
+	my ($self, $name) = @_;
+
+	$self->safe_psql('postgres', qq{CREATE DATABASE "$name"});
+	$self->use_database($name);
+	return;
+}
+
+# Run a script in a new connection; return its exit status, its output and its messages.
+sub attempt
+{
+	my ($self, $script, %options) = @_;
+	my @result = $self->psql(
+		$self->{dlt_database}, $script,
+		timeout => $PostgreSQL::Test::Utils::timeout_default,
+		%options);
+
+	return @result;
+}
+
+# Run a script that must succeed, and return its output.
+sub sql
+{
+	my ($self, $script) = @_;
+	my ($status, $output, $messages) = $self->attempt($script);
+
+	croak "$messages\nwhile running:\n$script" if $status != 0;
+	note $messages if $messages ne '';
+	return $output;
+}
+
+# Wait until a function returns true, or a script prints "t".
+sub wait_until
+{
+	my ($self, $what, $condition) = @_;
+	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
+
+	until (ref $condition ? $condition->() : $self->sql($condition) eq 't')
+	{
+		croak "timed out waiting until $what" if time > $deadline;
+		usleep(50_000);
+	}
+	return;
+}
+
+# Refresh, and return the method of each dataset by its qualified name.
+sub refresh
+{
+	my ($self, $selector) = @_;
+	my $rows = $self->sql('SELECT dataset, method FROM dlt.refresh(' . literal($selector) . ')');
+
+	return { split /[|\n]/, $rows };
+}
+
+# The qualified names of the change logs.
+sub logs
+{
+	my ($self) = @_;
+
+	return split /\n/, $self->sql(<<~'SQL');
+		SELECT 'dlt_internal.' || tablename FROM pg_tables
+		WHERE schemaname = 'dlt_internal' AND tablename ~ '^log_\d+$'
+		SQL
+}
+
+sub logged_batches
+{
+	my ($self) = @_;
+	my @logs = $self->logs or croak 'there are no logs';
+
+	return sum(split /\n/, $self->sql(join '', map { "SELECT count(*) FROM $_;" } @logs));
+}
+
+# Describe whatever exists on behalf of datasets: catalog rows, internal objects and triggers.
+sub footprint
+{
+	my ($self) = @_;
+	my $catalog = join '',
+	  map { "SELECT DISTINCT 'rows in $_' FROM dlt_internal.$_;" }
+	  qw(dataset flow expectation source reader quarantine);
+
+	return $self->sql($catalog . <<~'SQL');
+		SELECT pg_describe_object(d.classid, d.objid, 0)
+		FROM pg_depend d
+		WHERE d.refclassid = 'pg_namespace'::regclass AND d.refobjid = 'dlt_internal'::regnamespace
+		  AND NOT EXISTS (SELECT FROM pg_depend e
+		                  WHERE (e.classid, e.objid, e.deptype) = (d.classid, d.objid, 'e'));
+		SELECT pg_describe_object(t.tableoid, t.oid, 0)
+		FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
+		WHERE p.pronamespace = 'dlt_internal'::regnamespace;
+		SQL
+}
+
+# Assert that a table holds exactly the rows of a query.
+sub holds
+{
+	my ($self, $table, $query, $name) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	return is($self->sql(difference($table, $query)), '', $name);
+}
+
+# Assert that a script stops at an error.  The pattern sees "ERROR:  <SQLSTATE>: <message>".
+sub fails
+{
+	my ($self, $script, $pattern, $name) = @_;
+	my ($status, undef, $messages) = $self->attempt("\\set VERBOSITY verbose\n$script");
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	return like($status == 0 ? 'no error' : $messages, $pattern, $name);
+}
+
+1;

@@ -1,0 +1,102 @@
+# The SQL in the documentation runs, and prints what the documentation shows.
+#
+# Each file's "sql" blocks run in order, in one session of a new database.  The extension is there
+# already, unless the file creates it.  A "text" block right after a "sql" block is the output of
+# that block's last statement.
+use strict;
+use warnings;
+
+use Dlt::Node;
+use File::Spec;
+use FindBin;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $root = File::Spec->rel2abs($ENV{DLT_ROOT} // "$FindBin::RealBin/../..");
+my $separator = '-- next block --';
+
+# A file's "sql" blocks, each as { line, sql }, with { shown } if its output follows.
+sub examples_in
+{
+	my ($markdown) = @_;
+	my (@examples, $end_of_sql);
+
+	while ($markdown =~ /^([ ]*)(`{3,})([^`\n]*)\n(.*?)^\1\2[ ]*$/msg)
+	{
+		my ($indent, $language, $body, $start, $end) = ($1, $3, $4, $-[0], $+[0]);
+
+		$body =~ s/^$indent//mg;
+		if ($language eq 'sql')
+		{
+			push @examples, { line => 1 + (substr($markdown, 0, $start) =~ tr/\n//), sql => $body };
+			$end_of_sql = $end;
+		}
+		elsif ($language eq 'text'
+			&& @examples
+			&& substr($markdown, $end_of_sql, $start - $end_of_sql) !~ /\S/)
+		{
+			$examples[-1]{shown} = $body;
+		}
+	}
+	return @examples;
+}
+
+sub normalized
+{
+	my ($output) = @_;
+
+	$output =~ s/[ ]+$//mg;
+	$output =~ s/^[(]\d+ rows?[)]$//mg;
+	$output =~ s/\A\n+|\n+\z//g;
+	return $output;
+}
+
+# psql's timing lines tell where the output of each statement ends.
+sub last_output
+{
+	my ($printed) = @_;
+	my @outputs = grep { /\S/ } split /^Time: \S+ ms.*$/m, $printed // '';
+
+	return $outputs[-1] // '';
+}
+
+my $node = Dlt::Node->create('docs');
+$node->start;
+
+my @manuals = -d "$root/docs" ? sort grep { /[.]md$/ } slurp_dir("$root/docs") : ();
+for my $file ('README.md', map { "docs/$_" } @manuals)
+{
+	my @examples = examples_in(slurp_file("$root/$file"));
+
+	ok(scalar @examples, 'README.md has examples') if $file eq 'README.md';
+	next if !@examples;
+
+	$node->use_new_database($file);
+	$node->sql('CREATE EXTENSION dlt')
+	  if !grep { $_->{sql} =~ /CREATE EXTENSION .*\bdlt\b/i } @examples;
+
+	my ($status, $output, $messages) =
+	  $node->attempt(<<~"SQL" . join '', map { "\\echo '$separator'\n$_->{sql};\n" } @examples);
+		\\cd '$root'
+		\\pset format aligned
+		\\pset tuples_only off
+		\\timing on
+		\\set QUIET off
+		SQL
+	my (undef, @printed) = split /^\Q$separator\E$/m, $output, -1;
+
+	if (!is($status, 0, "$file runs"))
+	{
+		diag "in the block at $file:$examples[$#printed]{line}:\n$messages";
+		next;
+	}
+	for my $index (grep { defined $examples[$_]{shown} } 0 .. $#examples)
+	{
+		is(
+			normalized(last_output($printed[$index])),
+			normalized($examples[$index]{shown}),
+			"$file:$examples[$index]{line} prints what is shown");
+	}
+}
+
+done_testing();
