@@ -73,6 +73,7 @@ CREATE TABLE dlt_internal.source (
     id integer PRIMARY KEY,
     relation dlt_internal.relation NOT NULL,
     needs integer NOT NULL,             -- the union of its readers' needs
+    columns text[],                     -- and of their columns
     retyped_columns text[],             -- whose values are lost to batches up to retyped_at
     retyped_at bigint NOT NULL
 );
@@ -133,10 +134,16 @@ CREATE TABLE dlt_internal.event (
 );
 CREATE INDEX event_dataset_idx ON dlt_internal.event (dataset_id, update_id);
 
-SELECT pg_catalog.pg_extension_config_dump(name::pg_catalog.regclass, '')
-FROM pg_catalog.unnest(ARRAY[
-    'dlt_internal.object_id', 'dlt_internal.update_id', 'dlt_internal.event_id',
-    'dlt_internal.quarantine_id', 'dlt_internal.dataset', 'dlt_internal.flow',
-    'dlt_internal.expectation', 'dlt_internal.source', 'dlt_internal.reader',
-    'dlt_internal.quarantine', 'dlt_internal.update', 'dlt_internal.event']) name;
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.object_id', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.update_id', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.event_id', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.quarantine_id', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.dataset', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.flow', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.expectation', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.source', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.reader', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.quarantine', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.update', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.event', '');
 

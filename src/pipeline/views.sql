@@ -5,7 +5,7 @@ CREATE FUNCTION dlt_internal.backlog(
         dataset oid, OUT pending_rows bigint, OUT oldest timestamptz)
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dlt_backlog';
 
-CREATE FUNCTION dlt_internal.inputs(dataset oid) RETURNS TABLE (flow text, source text, kind text)
+CREATE FUNCTION dlt_internal.inputs(dataset oid) RETURNS TABLE (source text, kind text)
     LANGUAGE c STRICT ROWS 3 AS 'MODULE_PATHNAME', 'dlt_inputs';
 
 CREATE VIEW dlt_internal.visible_dataset AS
@@ -69,7 +69,7 @@ JOIN dlt_internal.visible_dataset d ON d.id = f.dataset_id;
 COMMENT ON VIEW dlt.flows IS 'the definitions that fill each dataset';
 
 CREATE VIEW dlt.lineage WITH (security_barrier) AS
-SELECT DISTINCT i.source, d.name AS target, i.kind
+SELECT i.source, d.name AS target, i.kind
 FROM dlt_internal.visible_dataset d
 CROSS JOIN LATERAL dlt_internal.inputs(d.relation::oid) i;
 COMMENT ON VIEW dlt.lineage IS 'what each dataset reads: as a stream, its changes, or the table';

@@ -1,0 +1,266 @@
+/*
+ * Reading a flow's backlogs in a refresh.
+ *
+ * The tables and their logs are read under one snapshot, so a table holds exactly the changes
+ * that its reader has consumed plus those in the backlog.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "storage/lmgr.h"
+#include "utils/array.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/typcache.h"
+
+#include "capture/buffer.h"
+#include "capture/cursor.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/query.h"
+#include "util/relation.h"
+
+/* Turns the rows of a log back into rows of its table. */
+typedef struct Decoder
+{
+	TupleDesc log_desc;
+	Datum *log_values;
+	bool *log_nulls;
+	int *attributes; /* for each column of the table, the log's attribute, or -1 */
+	ExprState **generated;
+	bool has_generated;
+	ExprContext *context;
+	TupleTableSlot *row;
+} Decoder;
+
+/* The caller has set the flow's readers, and holds the refresh's locks and snapshot. */
+List *
+cursors_open(int32 flow_id, List *demands)
+{
+	List *cursors = NIL;
+	Snapshot snapshot;
+
+	buffer_flush_all();
+	snapshot = snapshot_register_current();
+	foreach_ptr(Demand, demand, demands)
+	{
+		Cursor *cursor = palloc(sizeof(Cursor));
+		Source *source = source_by_relid(demand->relid);
+
+		cursor->relid = demand->relid;
+		cursor->reader = source ? reader_get(flow_id, source->id) : NULL;
+		if (cursor->reader == NULL || !log_find(source->id, &cursor->log))
+			elog(ERROR, "flow %d has no reader on %s", flow_id, relation_name(demand->relid));
+
+		/* CHANGES compares whole rows, whichever columns it goes on to use. */
+		cursor->columns = (demand->needs & NEED_CHANGES) ? source->columns : demand->columns;
+		backlog_read(&cursor->log, cursor->reader, snapshot, &cursor->backlog);
+		cursors = lappend(cursors, cursor);
+	}
+	UnregisterSnapshot(snapshot);
+	return cursors;
+}
+
+Cursor *
+cursor_of(List *cursors, Oid relid)
+{
+	foreach_ptr(Cursor, cursor, cursors)
+	{
+		if (cursor->relid == relid)
+			return cursor;
+	}
+	elog(ERROR, "no cursor on %s", relation_name(relid));
+	return NULL;
+}
+
+/*
+ * Above READ COMMITTED, a reader that this transaction added is newer than the snapshot, and a
+ * row committed between the two is neither visible nor logged.  The lock that adding it took
+ * gives it away.  dataset_lock() catches a reader that another transaction added.
+ */
+bool
+cursor_is_newer_than_snapshot(const Cursor *cursor)
+{
+	Relation table;
+	bool is_our_own;
+
+	if (cursor->reader->started || !IsolationUsesXactSnapshot() ||
+		!CheckRelationOidLockedByMe(cursor->relid, ShareRowExclusiveLock, false))
+		return false;
+	table = table_open(cursor->relid, NoLock);
+	is_our_own = table->rd_createSubid != InvalidSubTransactionId && !table->rd_rel->relhassubclass;
+	table_close(table, NoLock);
+	return !is_our_own;
+}
+
+/* Is a virtual column computed from demanded columns alone? */
+static bool
+can_compute(const Cursor *cursor, Node *expression)
+{
+	foreach_node(Var, var, pull_var_clause(expression, 0))
+	{
+		if (var->varattno <= 0 ||
+			!strings_contain(cursor->columns, get_attname(cursor->relid, var->varattno, false)))
+			return false;
+	}
+	return true;
+}
+
+static void
+decoder_init(Decoder *decoder, const Cursor *cursor)
+{
+	Relation table = table_open(cursor->relid, AccessShareLock);
+	TupleDesc desc = CreateTupleDescCopy(RelationGetDescr(table));
+
+	decoder->log_desc = lookup_rowtype_tupdesc_copy(cursor->log.row_type, -1);
+	decoder->log_values = palloc(sizeof(Datum) * decoder->log_desc->natts);
+	decoder->log_nulls = palloc(sizeof(bool) * decoder->log_desc->natts);
+	decoder->attributes = palloc(sizeof(int) * desc->natts);
+	decoder->generated = palloc0(sizeof(ExprState *) * desc->natts);
+	decoder->has_generated = false;
+	decoder->row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	decoder->context = CreateStandaloneExprContext();
+	decoder->context->ecxt_scantuple = decoder->row;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
+		const char *name = NameStr(column->attname);
+		int attribute = column_index(decoder->log_desc, name);
+
+		decoder->attributes[i] = -1;
+		if (!column->attisdropped && column->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL)
+		{
+			Node *expression = build_generation_expression(table, i + 1);
+
+			if (!can_compute(cursor, expression))
+				continue;
+			decoder->generated[i] = ExecInitExpr(expression_planner((Expr *) expression), NULL);
+			decoder->has_generated = true;
+		}
+		else if (!column->attisdropped && strings_contain(cursor->columns, name))
+		{
+			if (attribute < 0 || TupleDescAttr(decoder->log_desc, attribute)->atttypid !=
+									 getBaseType(column->atttypid))
+				ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("the change log of %s lacks column \"%s\"",
+							   relation_name(cursor->relid), name),
+						errhint("Refresh with full_refresh => true."));
+			decoder->attributes[i] = attribute;
+		}
+	}
+	table_close(table, NoLock);
+}
+
+static void
+decode_row(Decoder *decoder, HeapTupleHeader header)
+{
+	TupleTableSlot *row = decoder->row;
+	int count = row->tts_tupleDescriptor->natts;
+	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
+
+	heap_deform_tuple(&tuple, decoder->log_desc, decoder->log_values, decoder->log_nulls);
+	ExecClearTuple(row);
+	for (int i = 0; i < count; i++)
+	{
+		int attribute = decoder->attributes[i];
+
+		row->tts_isnull[i] = attribute < 0 || decoder->log_nulls[attribute];
+		row->tts_values[i] = attribute < 0 ? (Datum) 0 : decoder->log_values[attribute];
+	}
+	ExecStoreVirtualTuple(row);
+	for (int i = 0; decoder->has_generated && i < count; i++)
+	{
+		if (decoder->generated[i] != NULL)
+			row->tts_values[i] =
+				ExecEvalExpr(decoder->generated[i], decoder->context, &row->tts_isnull[i]);
+	}
+}
+
+static void
+read_batch(Decoder *decoder, const Batch *batch, ChangeCallback callback, void *arg)
+{
+	MemoryContext row_context = decoder->context->ecxt_per_tuple_memory;
+	text *ops = DatumGetTextPP(batch->ops);
+	char *next = ARR_DATA_PTR(DatumGetArrayTypeP(batch->rows));
+	CommandId *commands = NULL;
+	Change change = {.batch = batch, .row = decoder->row};
+
+	if (batch->commands != (Datum) 0)
+		commands = (CommandId *) ARR_DATA_PTR(DatumGetArrayTypeP(batch->commands));
+	for (size_t i = 0; i < VARSIZE_ANY_EXHDR(ops); i++)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(row_context);
+
+		decode_row(decoder, (HeapTupleHeader) next);
+		next += DOUBLEALIGN(VARSIZE(next));
+		change.op = VARDATA_ANY(ops)[i];
+		change.command = commands ? commands[i] : FirstCommandId;
+		callback(&change, arg);
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(row_context);
+	}
+}
+
+/* Pass on the backlog's rows and marks, in the order they were logged. */
+void
+cursor_read(const Cursor *cursor, ChangeCallback callback, void *arg)
+{
+	MemoryContext batch_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt batch", ALLOCSET_DEFAULT_SIZES);
+	Snapshot snapshot = snapshot_register_current();
+	LogScan *scan = log_scan_begin(&cursor->log, cursor->backlog.ids, snapshot);
+	const Batch *batch;
+	Decoder decoder;
+
+	decoder_init(&decoder, cursor);
+	while ((batch = log_scan_next(scan)) != NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(batch_context);
+
+		if (batch->marks != 0)
+			callback(&(Change){.batch = batch}, arg);
+		else if (batch->rows != (Datum) 0)
+			read_batch(&decoder, batch, callback, arg);
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(batch_context);
+	}
+	FreeExprContext(decoder.context, true);
+	log_scan_end(scan);
+	UnregisterSnapshot(snapshot);
+	MemoryContextDelete(batch_context);
+}
+
+/* The flow has done its work: store its new positions, and clean up behind them. */
+void
+cursors_advance(List *cursors)
+{
+	foreach_ptr(Cursor, cursor, cursors)
+	{
+		Reader *reader = cursor->reader;
+		bool has_moved = cursor->backlog.ids != NIL || !reader->started;
+
+		position_advance(&cursor->log, reader, &cursor->backlog);
+		position_check_snapshot(&cursor->log, reader, cursor->relid);
+		if (!has_moved)
+			continue;
+		reader->started = true;
+		reader_save(reader);
+		log_clean(&cursor->log);
+	}
+}
+
+/* The same for a flow that had nothing to do, though its backlogs may hold marks. */
+void
+cursors_pass_marks(List *cursors)
+{
+	foreach_ptr(Cursor, cursor, cursors)
+	{
+		if (cursor->backlog.ids != NIL)
+			cursors_advance(list_make1(cursor));
+	}
+}

@@ -1,0 +1,39 @@
+/*
+ * Reading a flow's backlogs in a refresh.
+ */
+#ifndef DLT_CURSOR_H
+#define DLT_CURSOR_H
+
+#include "executor/tuptable.h"
+
+#include "capture/readers.h"
+
+/* One reader, and what the refresh's snapshot has for it. */
+typedef struct Cursor
+{
+	Oid relid;
+	Log log;
+	Reader *reader;
+	Backlog backlog;
+	List *columns;
+} Cursor;
+
+typedef struct Change
+{
+	const Batch *batch;
+	char op; /* 0 for a batch that is a mark */
+	CommandId command;
+	TupleTableSlot *row; /* shaped like the table, with nulls in columns not demanded */
+} Change;
+
+/* Called in a memory context that is reset before the next change. */
+typedef void (*ChangeCallback)(const Change *change, void *arg);
+
+extern List *cursors_open(int32 flow_id, List *demands);
+extern Cursor *cursor_of(List *cursors, Oid relid);
+extern bool cursor_is_newer_than_snapshot(const Cursor *cursor);
+extern void cursor_read(const Cursor *cursor, ChangeCallback callback, void *arg);
+extern void cursors_advance(List *cursors);
+extern void cursors_pass_marks(List *cursors);
+
+#endif

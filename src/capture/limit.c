@@ -1,0 +1,108 @@
+/*
+ * Keeping a log within dlt.max_log_size.
+ *
+ * Behind an idle dataset only the source's writers run, and they must not be held up.  So now
+ * and then a writer looks at the log's size, and leaves the rest to a background task.  A view
+ * that is too far behind gives up its backlog and is rebuilt.  A stream's backlog cannot be had
+ * again, so it is only reported.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "capture/limit.h"
+#include "capture/position.h"
+#include "catalog/dataset.h"
+#include "catalog/event.h"
+#include "util/compat.h"
+#include "util/relation.h"
+#include "util/settings.h"
+#include "util/task.h"
+
+#define CHECKS_PER_LIMIT 16
+#define MIN_BYTES_BETWEEN_CHECKS (64 * 1024)
+#define REPORT_INTERVAL USECS_PER_HOUR
+
+PGDLLEXPORT void dlt_limit_log(const char *argument);
+
+static int64
+limit_bytes(void)
+{
+	return (int64) dlt_max_log_size * 1024;
+}
+
+/* Picks batches in proportion to their size, with no state to share between writers. */
+bool
+limit_is_due(const Batch *batch)
+{
+	int64 interval = Max(limit_bytes() / CHECKS_PER_LIMIT, MIN_BYTES_BETWEEN_CHECKS);
+
+	return dlt_max_log_size >= 0 && batch->id % Max(1, interval / batch->bytes) == 0;
+}
+
+/* If no worker is free, a later writer tries again. */
+void
+limit_check(int32 source_id)
+{
+	Log log;
+
+	if (log_find(source_id, &log) && log_size(&log) > limit_bytes())
+		(void) task_start("dlt log limiter", "dlt_limit_log", psprintf("%d", source_id));
+}
+
+static void
+limit_reader(const Source *source, const Log *log, Reader *reader)
+{
+	Dataset *dataset = dataset_by_id(reader->dataset_id);
+	bool is_view = (reader->needs & NEED_WHOLE_ROWS) == 0;
+	Backlog backlog;
+	char *message;
+
+	if (dataset == NULL ||
+		(!is_view &&
+		 event_was_added_since(dataset, "backlog", GetCurrentTimestamp() - REPORT_INTERVAL)))
+		return;
+	backlog_read(log, reader, GetActiveSnapshot(), &backlog);
+	if (backlog.bytes <= limit_bytes())
+		return;
+	message = psprintf("the changes of %s that were waiting passed dlt.max_log_size",
+					   relation_name(source->relid));
+	if (!is_view)
+	{
+		event_add(NULL, dataset, "warning", "backlog", message, NULL);
+		return;
+	}
+
+	/* If it is being refreshed, or has been since we looked, leave it. */
+	if ((dataset = dataset_try_lock(dataset)) == NULL ||
+		(reader = reader_get(reader->flow_id, source->id)) == NULL)
+		return;
+	backlog_read(log, reader, GetActiveSnapshot(), &backlog);
+	if (backlog.bytes <= limit_bytes())
+		return;
+	position_advance(log, reader, &backlog);
+	reader_save(reader);
+	dataset->rebuild_reason = message;
+	dataset_save(dataset);
+	event_add(NULL, dataset, "warning", "backlog dropped", message, NULL);
+}
+
+void
+dlt_limit_log(const char *argument)
+{
+	Source *source = source_by_id(pg_strtoint32(argument));
+	Log log;
+
+	/* Give way to DDL on the source, and to another task on the same log. */
+	if (source == NULL || !ConditionalLockRelationOid(source->relid, AccessShareLock) ||
+		!log_find(source->id, &log) ||
+		!ConditionalLockDatabaseObject(RelationRelationId, log.index, 0, ExclusiveLock))
+		return;
+	foreach_ptr(Reader, reader, reader_list_of_source(source->id))
+		limit_reader(source, &log, reader);
+	log_clean(&log);
+}

@@ -1,0 +1,88 @@
+/*
+ * A source's change log.
+ */
+#ifndef DLT_LOG_H
+#define DLT_LOG_H
+
+#include "access/genam.h"
+#include "datatype/timestamp.h"
+#include "executor/tuptable.h"
+
+#include "catalog/source.h"
+
+/* What each row of a batch is. */
+#define OP_INSERT 'I'
+#define OP_DELETE 'D'
+#define OP_PURGE 'P'
+#define OP_UPDATE_OLD 'O' /* always followed by its OP_UPDATE_NEW */
+#define OP_UPDATE_NEW 'N'
+
+/*
+ * Marks tell of what happened to a table other than row by row.  None of these things respects
+ * older snapshots.
+ */
+#define MARK_MOVED 0x01		/* rows were moved, but the log has every change */
+#define MARK_REWRITTEN 0x02 /* rows may have new values, by DDL */
+#define MARK_TRUNCATED 0x04
+#define MARK_REMOVED 0x08 /* a partition or child took its rows away */
+#define MARK_RESET 0x10	  /* a dataset was emptied by its redefinition */
+#define MARK_LOST 0x20	  /* changes may have been missed */
+
+typedef struct Log
+{
+	int32 source_id;
+	Oid table;
+	Oid index;
+	Oid sequence;
+	Oid row_type;
+} Log;
+
+typedef struct ChangeCounts
+{
+	int64 inserts;
+	int64 updates;
+	int64 deletes;
+	int64 purges;
+} ChangeCounts;
+
+typedef struct Batch
+{
+	int64 id;
+	int64 first_id; /* of the same transaction's batches */
+	TimestampTz changed_at;
+	int marks;
+	int needs; /* what it was made to serve */
+	ChangeCounts counts;
+	int32 bytes;
+	Datum ops;		/* text: a character per row; 0 if there are no rows */
+	Datum rows;		/* an array of the log's row type */
+	Datum commands; /* int4[]: a command id per row; 0 unless NEED_CHANGES */
+} Batch;
+
+typedef struct LogScan
+{
+	Relation table;
+	Relation index;
+	IndexScanDesc scan;
+	TupleTableSlot *slot;
+	List *ranges;
+	int next_range;
+	bool in_range;
+	Batch batch; /* valid until the next is fetched */
+} LogScan;
+
+extern bool log_find(int32 source_id, Log *log);
+extern void log_create(int32 source_id);
+extern void log_drop(int32 source_id);
+
+extern bool log_append(const Log *log, Batch *batch);
+extern int64 log_last_id(const Log *log);
+extern bool log_has_appender(const Log *log);
+extern int64 log_size(const Log *log);
+
+extern LogScan *log_scan_begin(const Log *log, List *ranges, Snapshot snapshot);
+extern const Batch *log_scan_next(LogScan *scan);
+extern void log_scan_end(LogScan *scan);
+extern void log_delete(const Log *log, List *ranges, Snapshot snapshot);
+
+#endif

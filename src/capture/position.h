@@ -1,0 +1,29 @@
+/*
+ * Where a reader is in a log.
+ */
+#ifndef DLT_POSITION_H
+#define DLT_POSITION_H
+
+#include "capture/log.h"
+
+/* The batches that a reader has yet to consume, as one snapshot sees them. */
+typedef struct Backlog
+{
+	List *ids; /* of IdRange */
+	ChangeCounts counts;
+	int64 bytes;
+	int marks;
+	bool lacks_new_rows; /* some inserts were only counted */
+	bool lacks_old_rows; /* some updates or deletes were only counted */
+	TimestampTz oldest;
+} Backlog;
+
+extern void backlog_read(const Log *log, const Reader *reader, Snapshot snapshot, Backlog *backlog);
+extern int64 backlog_rows(const Backlog *backlog);
+
+extern void position_advance(const Log *log, Reader *reader, const Backlog *backlog);
+extern void position_skip_to_end(const Log *log, Reader *reader);
+extern void position_check_snapshot(const Log *log, const Reader *reader, Oid relid);
+extern void log_clean(const Log *log);
+
+#endif

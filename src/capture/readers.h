@@ -1,0 +1,27 @@
+/*
+ * Adding and removing readers, and keeping a log fit for them.
+ */
+#ifndef DLT_READERS_H
+#define DLT_READERS_H
+
+#include "capture/position.h"
+
+/* What a flow wants of one table. */
+typedef struct Demand
+{
+	Oid relid;
+	int needs;
+	List *columns; /* names of those it reads */
+} Demand;
+
+extern List *demand_merge(List *demands, const Demand *addition);
+extern List *demand_add(List *demands, Oid relid, int needs, const Bitmapset *columns);
+extern bool readers_are_set(int32 flow_id, List *demands);
+extern void readers_set(int32 dataset_id, int32 flow_id, Oid owner, List *demands);
+extern void readers_restart(int32 flow_id);
+
+extern void source_sync_columns(Source *source);
+extern void source_rename_column(Source *source, const char *from, const char *to);
+extern void source_forget(const Source *source);
+
+#endif

@@ -1,0 +1,364 @@
+/*
+ * Turning a table's changes into rows of its log.
+ *
+ * One row-level trigger serves all of a source's readers.  It runs as whoever is writing, so it
+ * needs no rights and runs no user's code.  It learns of new readers by cache invalidation and
+ * not from its snapshot, so a writer with an old snapshot captures what they need.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/pg_am.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/typcache.h"
+
+#include "capture/buffer.h"
+#include "capture/member.h"
+#include "capture/trigger.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/row.h"
+
+/* How one member table feeds one log. */
+typedef struct Capture
+{
+	uint64 key; /* the source's id and the member's OID */
+	bool is_valid;
+	bool has_log;
+	bool is_member;
+	MemoryContext context;
+	Log log;
+	int needs;		/* 0 if the table and the log no longer agree: changes are only counted */
+	TupleDesc desc; /* of the log's row type */
+	int *columns;	/* for each of its attributes, the member's column, or -1 */
+	int column_limit;
+	Datum *values;
+	bool *nulls;
+} Capture;
+
+static HTAB *captures = NULL;
+
+/* The partitioned source that a TRUNCATE, told by its command, has reached as a whole. */
+static struct
+{
+	int32 source_id;
+	TransactionId xid;
+	CommandId command;
+} truncating;
+
+PG_FUNCTION_INFO_V1(dlt_capture);
+
+static void
+invalidate(Datum arg, Oid relid)
+{
+	HASH_SEQ_STATUS status;
+	Capture *capture;
+
+	hash_seq_init(&status, captures);
+	while ((capture = hash_seq_search(&status)) != NULL)
+	{
+		if (!OidIsValid(relid) || relid == (Oid) capture->key || relid == capture->log.table)
+			capture->is_valid = false;
+	}
+}
+
+void
+trigger_init(void)
+{
+	HASHCTL control = {.keysize = sizeof(uint64), .entrysize = sizeof(Capture)};
+
+	captures = hash_create("dlt captures", 16, &control, HASH_ELEM | HASH_BLOBS);
+	CacheRegisterRelcacheCallback(invalidate, (Datum) 0);
+}
+
+/* Members may order their columns differently, so match them by name. */
+static void
+map_columns(Capture *capture, const Source *source, TupleDesc table_desc)
+{
+	MemoryContext previous = MemoryContextSwitchTo(capture->context);
+	TupleDesc desc = lookup_rowtype_tupdesc_copy(capture->log.row_type, -1);
+
+	capture->desc = desc;
+	capture->columns = palloc(sizeof(int) * desc->natts);
+	capture->values = palloc0(sizeof(Datum) * desc->natts);
+	capture->nulls = palloc(sizeof(bool) * desc->natts);
+	MemoryContextSwitchTo(previous);
+
+	capture->needs = source->needs;
+	capture->column_limit = 0;
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute logged = TupleDescAttr(desc, i);
+		int column = -1;
+
+		if (!logged->attisdropped && strings_contain(source->columns, NameStr(logged->attname)))
+		{
+			column = column_index(table_desc, NameStr(logged->attname));
+			if (column < 0 ||
+				getBaseType(TupleDescAttr(table_desc, column)->atttypid) != logged->atttypid)
+				capture->needs = 0;
+		}
+		capture->columns[i] = column;
+		capture->column_limit = Max(capture->column_limit, column + 1);
+	}
+}
+
+static void
+build(Capture *capture, int32 source_id, Relation table)
+{
+	Source *source;
+
+	if (capture->context == NULL)
+		capture->context =
+			AllocSetContextCreate(CacheMemoryContext, "dlt capture", ALLOCSET_SMALL_SIZES);
+	MemoryContextReset(capture->context);
+
+	/* A schema-only copy of a database has the trigger and the log, but no readers. */
+	capture->is_valid = false;
+	source = source_by_id(source_id);
+	capture->has_log = source != NULL && log_find(source_id, &capture->log);
+	if (!capture->has_log)
+		return;
+	capture->is_member = list_member_oid(member_ancestors(RelationGetRelid(table)), source->relid);
+	map_columns(capture, source, RelationGetDescr(table));
+
+	/* What we have read cannot change under the caller's lock on the table. */
+	capture->is_valid = true;
+}
+
+static Capture *
+lookup(int32 source_id, Relation table)
+{
+	uint64 key = ((uint64) source_id << 32) | RelationGetRelid(table);
+	bool found;
+	Capture *capture = hash_search(captures, &key, HASH_ENTER, &found);
+
+	if (!found)
+		*capture = (Capture){.key = key};
+	if (!capture->is_valid)
+		build(capture, source_id, table);
+	return capture;
+}
+
+static void
+add_row(Capture *capture, LogBuffer *buffer, char op, CommandId command, TupleTableSlot *row)
+{
+	slot_getsomeattrs(row, capture->column_limit);
+	for (int i = 0; i < capture->desc->natts; i++)
+	{
+		int column = capture->columns[i];
+		Datum value;
+
+		capture->nulls[i] = column < 0 || row->tts_isnull[column];
+		if (capture->nulls[i])
+			continue;
+		value = row->tts_values[column];
+		if (TupleDescAttr(capture->desc, i)->attlen == -1 &&
+			VARATT_IS_EXTERNAL(DatumGetPointer(value)))
+			value =
+				PointerGetDatum(detoast_external_attr((struct varlena *) DatumGetPointer(value)));
+		capture->values[i] = value;
+	}
+	buffer_add_row(buffer, op, command, capture->desc, capture->values, capture->nulls);
+}
+
+/* Compares stored bytes, so it reads no TOAST; it may miss that two values are the same. */
+static bool
+logged_columns_are_same(const Capture *capture, TupleTableSlot *old_row, TupleTableSlot *new_row)
+{
+	slot_getsomeattrs(old_row, capture->column_limit);
+	slot_getsomeattrs(new_row, capture->column_limit);
+	for (int i = 0; i < capture->desc->natts; i++)
+	{
+		Form_pg_attribute logged = TupleDescAttr(capture->desc, i);
+		int column = capture->columns[i];
+
+		if (column < 0)
+			continue;
+		if (old_row->tts_isnull[column] != new_row->tts_isnull[column] ||
+			(!old_row->tts_isnull[column] &&
+			 !datumIsEqual(old_row->tts_values[column], new_row->tts_values[column],
+						   logged->attbyval, logged->attlen)))
+			return false;
+	}
+	return true;
+}
+
+static void
+add_change(Capture *capture, char op, CommandId command, TupleTableSlot *old_row,
+		   TupleTableSlot *new_row)
+{
+	bool needs_old_rows = (capture->needs & (NEED_DELTAS | NEED_CHANGES)) != 0;
+	LogBuffer *buffer;
+
+	if (op == OP_UPDATE_NEW && capture->needs == NEED_DELTAS &&
+		logged_columns_are_same(capture, old_row, new_row))
+		return;
+
+	buffer = buffer_begin_change(&capture->log, capture->needs);
+	if (op == OP_UPDATE_NEW && needs_old_rows)
+	{
+		add_row(capture, buffer, OP_UPDATE_OLD, command, old_row);
+		add_row(capture, buffer, OP_UPDATE_NEW, command, new_row);
+	}
+	else if (op == OP_INSERT && capture->needs != 0)
+		add_row(capture, buffer, op, command, new_row);
+	else if (op == OP_DELETE && needs_old_rows)
+		add_row(capture, buffer, op, command, old_row);
+	else if (op == OP_PURGE && capture->needs != 0 && old_row != NULL)
+		add_row(capture, buffer, op, command, old_row);
+	buffer_end_change(buffer, op);
+}
+
+/*
+ * Log a change that fired no trigger; an update is OP_UPDATE_NEW.  A purge that no reader needs
+ * to see may come without its row.  Call in a short-lived memory context.
+ */
+void
+capture_change(int32 source_id, Relation table, char op, TupleTableSlot *old_row,
+			   TupleTableSlot *new_row)
+{
+	Capture *capture = lookup(source_id, table);
+
+	if (capture->has_log)
+		add_change(capture, op, GetCurrentCommandId(false), old_row, new_row);
+}
+
+void
+capture_mark(int32 source_id, int mark)
+{
+	Log log;
+
+	if (log_find(source_id, &log))
+		buffer_add_mark(&log, mark);
+}
+
+static void
+capture_all_rows(const Source *source, Relation member, char op)
+{
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	TableScanDesc scan = table_beginscan(member, snapshot, 0, NULL);
+	TupleTableSlot *row = table_slot_create(member, NULL);
+
+	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
+	{
+		MemoryContext previous = MemoryContextSwitchTo(row_context);
+
+		CHECK_FOR_INTERRUPTS();
+		capture_change(source->id, member, op, row, row);
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(row_context);
+	}
+	ExecDropSingleTupleTableSlot(row);
+	table_endscan(scan);
+	UnregisterSnapshot(snapshot);
+	MemoryContextDelete(row_context);
+}
+
+/*
+ * A partition or child brings its rows into a source, or takes them away.  The caller has it
+ * locked.  The rows are logged only for readers that cannot do without; views can rebuild.
+ */
+void
+capture_rows_arriving(const Source *source, Relation member)
+{
+	if (relation_is_empty(RelationGetRelid(member)))
+		return;
+	member_lock_set(source, ExclusiveLock);
+	if (source->needs & NEED_WHOLE_ROWS)
+		capture_all_rows(source, member, OP_INSERT);
+	capture_mark(source->id, (source->needs & NEED_WHOLE_ROWS) ? MARK_MOVED : MARK_REWRITTEN);
+}
+
+void
+capture_rows_leaving(const Source *source, Relation member)
+{
+	/* Even if it is empty now, an older snapshot could have seen rows in it. */
+	bool is_empty = relation_is_empty(RelationGetRelid(member));
+
+	if (source->needs & NEED_CHANGES)
+		capture_all_rows(source, member, OP_DELETE);
+	capture_mark(source->id,
+				 is_empty || (source->needs & NEED_CHANGES) ? MARK_MOVED : MARK_REMOVED);
+}
+
+/* A partitioned table's trigger fires before those of its partitions. */
+static void
+before_truncate(int32 source_id, Relation table)
+{
+	Source *source = source_by_id(source_id);
+	bool is_root = source->relid == RelationGetRelid(table);
+
+	if (is_root && (table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ||
+					list_length(member_list(source->relid)) == 1))
+	{
+		capture_mark(source_id, MARK_TRUNCATED);
+		truncating.source_id = source_id;
+		truncating.xid = GetCurrentTransactionId();
+		truncating.command = GetCurrentCommandId(false);
+	}
+	else if (truncating.source_id != source_id || truncating.xid != GetCurrentTransactionId() ||
+			 truncating.command != GetCurrentCommandId(false))
+		capture_rows_leaving(source, table);
+}
+
+/*
+ * Triggers do not fire in the order of the changes when one of them changes other rows, but
+ * command ids give the order for each row.
+ */
+static CommandId
+command_of_change(const TriggerData *data)
+{
+	if (data->tg_relation->rd_rel->relam != HEAP_TABLE_AM_OID)
+		return GetCurrentCommandId(false);
+	if (TRIGGER_FIRED_BY_INSERT(data->tg_event))
+		return HeapTupleHeaderGetCmin(data->tg_trigtuple->t_data);
+	return HeapTupleHeaderGetCmax(data->tg_trigtuple->t_data);
+}
+
+Datum
+dlt_capture(PG_FUNCTION_ARGS)
+{
+	TriggerData *data = (TriggerData *) fcinfo->context;
+	int32 source_id;
+	Capture *capture;
+	CommandId command = FirstCommandId;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || data->tg_trigger->tgnargs != 1 ||
+		TRIGGER_FIRED_BY_TRUNCATE(data->tg_event) ==
+			(TRIGGER_FIRED_FOR_ROW(data->tg_event) && TRIGGER_FIRED_AFTER(data->tg_event)))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("this function is only for the triggers that dlt creates"));
+
+	source_id = pg_strtoint32(data->tg_trigger->tgargs[0]);
+	capture = lookup(source_id, data->tg_relation);
+	if (!capture->has_log || !capture->is_member)
+		return PointerGetDatum(NULL);
+	if (TRIGGER_FIRED_BY_TRUNCATE(data->tg_event))
+	{
+		before_truncate(source_id, data->tg_relation);
+		return PointerGetDatum(NULL);
+	}
+
+	if (capture->needs & NEED_CHANGES)
+		command = command_of_change(data);
+	if (TRIGGER_FIRED_BY_INSERT(data->tg_event))
+		add_change(capture, OP_INSERT, command, NULL, data->tg_trigslot);
+	else if (TRIGGER_FIRED_BY_DELETE(data->tg_event))
+		add_change(capture, OP_DELETE, command, data->tg_trigslot, NULL);
+	else
+		add_change(capture, OP_UPDATE_NEW, command, data->tg_trigslot, data->tg_newslot);
+	return PointerGetDatum(NULL);
+}

@@ -1,0 +1,63 @@
+/*
+ * Datasets: the tables that flows fill.
+ */
+#ifndef DLT_DATASET_H
+#define DLT_DATASET_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+
+typedef enum DatasetKind
+{
+	DATASET_APPEND = 'a', /* a streaming table that only gains rows */
+	DATASET_KEYED = 'k',  /* a streaming table kept by apply_changes */
+	DATASET_VIEW = 'v'
+} DatasetKind;
+
+typedef enum RefreshPolicy
+{
+	POLICY_AUTO = 'a',
+	POLICY_INCREMENTAL = 'i',
+	POLICY_STRICT = 's',
+	POLICY_FULL = 'f'
+} RefreshPolicy;
+
+/* catalog.sql describes the fields. */
+typedef struct Dataset
+{
+	int32 id;
+	Oid relid;
+	char *name; /* qualified and quoted */
+	Oid owner;
+	DatasetKind kind;
+	char *pipeline;
+	bool allow_reset;
+	RefreshPolicy policy;
+	List *cluster_by;
+	char *columns;
+	List *constraint_names;
+	List *keys;
+	List *sequence_columns;
+	char *signature;
+	char *rebuild_reason;
+	TimestampTz last_refresh;
+	char *last_method;
+	int64 last_update_id;
+} Dataset;
+
+extern int32 object_next_id(void);
+
+extern Dataset *dataset_new(Oid relid, DatasetKind kind);
+extern Dataset *dataset_by_id(int32 id);
+extern Dataset *dataset_by_relid(Oid relid);
+extern List *dataset_all(void);
+extern List *dataset_dangling(void);
+extern Dataset *dataset_lock(const Dataset *dataset);
+extern Dataset *dataset_try_lock(const Dataset *dataset);
+extern void dataset_save(const Dataset *dataset);
+extern void dataset_delete(int32 id);
+
+extern char *dataset_pipeline(const Dataset *dataset);
+extern const char *dataset_kind_name(DatasetKind kind);
+
+#endif

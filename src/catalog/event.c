@@ -1,0 +1,251 @@
+/*
+ * The record of updates and events.
+ *
+ * Rows here are only inserted and, past dlt.event_retention, deleted, so nobody waits to write
+ * them.  A failure rolls its transaction back, so a background task puts it on record.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/value.h"
+#include "utils/builtins.h"
+#include "utils/json.h"
+#include "utils/timestamp.h"
+
+#include "catalog/event.h"
+#include "catalog/table.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/settings.h"
+#include "util/task.h"
+
+/* Bounds the time that one refresh spends on retention. */
+#define EXPIRED_PER_UPDATE 10000
+
+/* Both tables start with an id and the time that retention goes by. */
+enum
+{
+	COL_ID,
+	COL_AT
+};
+
+enum
+{
+	UPDATE_STARTED_AT = COL_AT + 1,
+	UPDATE_ROLE,
+	UPDATE_PIPELINE,
+	UPDATE_SELECTOR,
+	UPDATE_FULL_REFRESH,
+	UPDATE_STATE,
+	UPDATE_ERROR
+};
+
+enum
+{
+	EVENT_UPDATE_ID = COL_AT + 1,
+	EVENT_ROLE,
+	EVENT_DATASET_ID,
+	EVENT_DATASET,
+	EVENT_LEVEL,
+	EVENT_EVENT,
+	EVENT_MESSAGE,
+	EVENT_DETAILS
+};
+
+/* The fields of a failure, as its task receives them. */
+enum
+{
+	FAILURE_UPDATE_ID,
+	FAILURE_STARTED_AT,
+	FAILURE_ROLE,
+	FAILURE_PIPELINE,
+	FAILURE_SELECTOR,
+	FAILURE_FULL_REFRESH,
+	FAILURE_DATASET_ID,
+	FAILURE_DATASET,
+	FAILURE_STATE,
+	FAILURE_MESSAGE,
+	FAILURE_DETAILS,
+	FAILURE_FIELDS
+};
+
+PGDLLEXPORT void dlt_record_failure(const char *argument);
+
+Update *
+update_begin(const char *selector, bool full_refresh)
+{
+	Update *update = palloc0(sizeof(Update));
+
+	update->id = catalog_next_id("update_id");
+	update->started_at = GetCurrentTimestamp();
+	update->role = GetUserNameFromId(GetUserId(), false);
+	update->selector = pstrdup(selector);
+	update->full_refresh = full_refresh;
+	return update;
+}
+
+static void
+delete_expired(const char *table, const char *index)
+{
+	TimestampTz cutoff = GetCurrentTimestamp() - dlt_event_retention * USECS_PER_SEC;
+	CatalogScan scan;
+
+	if (dlt_event_retention < 0)
+		return;
+	catalog_open(&scan, table, index);
+	for (int i = 0; i < EXPIRED_PER_UPDATE && catalog_next(&scan); i++)
+	{
+		if (DatumGetTimestampTz(scan.row.values[COL_AT]) >= cutoff || !catalog_try_delete(&scan))
+			break;
+	}
+	catalog_close(&scan);
+}
+
+static void
+add_update(const Update *update, const char *state, const char *error)
+{
+	CatalogRow row = {0};
+	CatalogScan scan;
+
+	row.values[COL_ID] = Int64GetDatum(update->id);
+	row.values[COL_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
+	row.values[UPDATE_STARTED_AT] = TimestampTzGetDatum(update->started_at);
+	catalog_set_text(&row, UPDATE_ROLE, update->role);
+	catalog_set_text(&row, UPDATE_PIPELINE, update->pipeline);
+	catalog_set_text(&row, UPDATE_SELECTOR, update->selector);
+	row.values[UPDATE_FULL_REFRESH] = BoolGetDatum(update->full_refresh);
+	catalog_set_text(&row, UPDATE_STATE, state);
+	catalog_set_text(&row, UPDATE_ERROR, error);
+
+	catalog_open(&scan, "update", "update_pkey");
+	catalog_insert(&scan, &row);
+	catalog_close(&scan);
+}
+
+void
+update_record_success(const Update *update)
+{
+	delete_expired("update", "update_pkey");
+	delete_expired("event", "event_pkey");
+	add_update(update, "completed", NULL);
+}
+
+/* The update, the dataset and the details, which are JSON, may each be NULL. */
+void
+event_add(const Update *update, const Dataset *dataset, const char *level, const char *event,
+		  const char *message, const char *details)
+{
+	CatalogRow row = {0};
+	CatalogScan scan;
+
+	row.values[COL_ID] = Int64GetDatum(catalog_next_id("event_id"));
+	row.values[COL_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
+	catalog_set_nonzero(&row, EVENT_UPDATE_ID, update ? update->id : 0);
+	catalog_set_text(&row, EVENT_ROLE,
+					 update ? update->role : GetUserNameFromId(GetUserId(), false));
+	row.nulls[EVENT_DATASET_ID] = dataset == NULL;
+	row.values[EVENT_DATASET_ID] = Int32GetDatum(dataset ? dataset->id : 0);
+	catalog_set_text(&row, EVENT_DATASET, dataset ? dataset->name : NULL);
+	catalog_set_text(&row, EVENT_LEVEL, level);
+	catalog_set_text(&row, EVENT_EVENT, event);
+	catalog_set_text(&row, EVENT_MESSAGE, message);
+	row.values[EVENT_DETAILS] =
+		DirectFunctionCall1(jsonb_in, CStringGetDatum(details ? details : "{}"));
+
+	catalog_open(&scan, "event", "event_pkey");
+	catalog_insert(&scan, &row);
+	catalog_close(&scan);
+}
+
+bool
+event_was_added_since(const Dataset *dataset, const char *event, TimestampTz since)
+{
+	CatalogScan scan;
+	bool found = false;
+
+	catalog_open(&scan, "event", "event_dataset_idx");
+	catalog_where(&scan, EVENT_DATASET_ID, Int32GetDatum(dataset->id));
+	while (!found && catalog_next(&scan))
+		found = DatumGetTimestampTz(scan.row.values[COL_AT]) >= since &&
+				string_equal(catalog_get_text(&scan.row, EVENT_EVENT), event);
+	catalog_close(&scan);
+	return found;
+}
+
+static char *
+error_details(const ErrorData *error)
+{
+	const char *const fields[][2] = {{"detail", error->detail},
+									 {"hint", error->hint},
+									 {"context", error->context}};
+	StringInfoData json;
+
+	initStringInfo(&json);
+	appendStringInfo(&json, "{\"sqlstate\": \"%s\"", unpack_sql_state(error->sqlerrcode));
+	for (size_t i = 0; i < lengthof(fields); i++)
+	{
+		if (fields[i][1] == NULL)
+			continue;
+		appendStringInfo(&json, ", \"%s\": ", fields[i][0]);
+		escape_json(&json, fields[i][1]);
+	}
+	appendStringInfoChar(&json, '}');
+	return json.data;
+}
+
+/*
+ * Called while the error is being handled, so it reads no catalog.  The dataset is the one
+ * being worked on, or NULL.
+ */
+void
+update_record_failure(const Update *update, const Dataset *dataset, const ErrorData *error)
+{
+	char *fields[FAILURE_FIELDS];
+	List *nodes = NIL;
+
+	fields[FAILURE_UPDATE_ID] = psprintf(INT64_FORMAT, update->id);
+	fields[FAILURE_STARTED_AT] = psprintf(INT64_FORMAT, update->started_at);
+	fields[FAILURE_ROLE] = update->role;
+	fields[FAILURE_PIPELINE] = update->pipeline;
+	fields[FAILURE_SELECTOR] = update->selector;
+	fields[FAILURE_FULL_REFRESH] = update->full_refresh ? "true" : NULL;
+	fields[FAILURE_DATASET_ID] = dataset ? psprintf("%d", dataset->id) : NULL;
+	fields[FAILURE_DATASET] = dataset ? dataset->name : NULL;
+	fields[FAILURE_STATE] = error->sqlerrcode == ERRCODE_QUERY_CANCELED ? "cancelled" : "failed";
+	fields[FAILURE_MESSAGE] = error->message ? error->message : "unknown error";
+	fields[FAILURE_DETAILS] = error_details(error);
+	for (int i = 0; i < FAILURE_FIELDS; i++)
+		nodes = lappend(nodes, fields[i] ? makeString(fields[i]) : NULL);
+
+	if (!task_start("dlt failure recorder", "dlt_record_failure", nodeToString(nodes)))
+		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("could not start a worker to put the failure of update " INT64_FORMAT
+					   " on record",
+					   update->id),
+				errhint("Raise max_worker_processes."));
+}
+
+void
+dlt_record_failure(const char *argument)
+{
+	List *nodes = stringToNode(argument);
+	char *fields[FAILURE_FIELDS];
+	Dataset dataset = {0};
+	Update update;
+
+	for (int i = 0; i < FAILURE_FIELDS; i++)
+		fields[i] = list_nth(nodes, i) ? strVal(list_nth(nodes, i)) : NULL;
+	update.id = pg_strtoint64(fields[FAILURE_UPDATE_ID]);
+	update.started_at = pg_strtoint64(fields[FAILURE_STARTED_AT]);
+	update.role = fields[FAILURE_ROLE];
+	update.pipeline = fields[FAILURE_PIPELINE];
+	update.selector = fields[FAILURE_SELECTOR];
+	update.full_refresh = fields[FAILURE_FULL_REFRESH] != NULL;
+	dataset.name = fields[FAILURE_DATASET];
+	if (dataset.name != NULL)
+		dataset.id = pg_strtoint32(fields[FAILURE_DATASET_ID]);
+
+	add_update(&update, fields[FAILURE_STATE], fields[FAILURE_MESSAGE]);
+	event_add(&update, dataset.name ? &dataset : NULL, "error", fields[FAILURE_STATE],
+			  fields[FAILURE_MESSAGE], fields[FAILURE_DETAILS]);
+}

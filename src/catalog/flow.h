@@ -1,0 +1,41 @@
+/*
+ * Flows: the queries that fill datasets.
+ */
+#ifndef DLT_FLOW_H
+#define DLT_FLOW_H
+
+#include "nodes/pg_list.h"
+
+typedef enum FlowKind
+{
+	FLOW_APPEND = 'a',
+	FLOW_ONCE = 'o',
+	FLOW_APPLY_CHANGES = 'c',
+	FLOW_VIEW = 'v'
+} FlowKind;
+
+/* catalog.sql describes the fields. */
+typedef struct Flow
+{
+	int32 dataset_id;
+	int32 id;
+	char *name;
+	FlowKind kind;
+	bool is_default;
+	char *query;
+	char *definition;
+	char *terms;
+	char *sequence_by;
+	char *apply_as_deletes;
+	List *column_list;
+	List *except_column_list;
+	List *settings;
+	bool done;
+} Flow;
+
+extern List *flow_list(int32 dataset_id);
+extern List *flow_all(void);
+extern void flow_save(const Flow *flow);
+extern void flow_delete(const Flow *flow);
+
+#endif

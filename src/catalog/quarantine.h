@@ -1,0 +1,28 @@
+/*
+ * Rows that expectations set aside.
+ */
+#ifndef DLT_QUARANTINE_H
+#define DLT_QUARANTINE_H
+
+#include "nodes/pg_list.h"
+
+typedef struct Quarantined
+{
+	int64 id; /* 0 until it is stored */
+	int32 dataset_id;
+	char *flow;
+	List *reasons;
+	Datum record; /* jsonb, for people */
+	List *names;  /* its columns */
+	List *values; /* their text, or NULL, for replay */
+} Quarantined;
+
+/* Returns whether the row is to leave quarantine.  If it stays, changed reasons are kept. */
+typedef bool (*QuarantineVisitor)(Quarantined *row, void *arg);
+
+extern void quarantine_add(Quarantined *row);
+extern void quarantine_remove_like(const Quarantined *row);
+extern int64 quarantine_visit(int32 dataset_id, QuarantineVisitor visitor, void *arg);
+extern int64 quarantine_clear(int32 dataset_id);
+
+#endif

@@ -1,0 +1,50 @@
+/*
+ * Access to the catalog's tables, for the other files of this folder.
+ */
+#ifndef DLT_TABLE_H
+#define DLT_TABLE_H
+
+#include "access/genam.h"
+#include "nodes/pg_list.h"
+
+#define MAX_CATALOG_COLUMNS 20
+
+/* Columns are counted from 0. */
+typedef struct CatalogRow
+{
+	Datum values[MAX_CATALOG_COLUMNS];
+	bool nulls[MAX_CATALOG_COLUMNS];
+} CatalogRow;
+
+typedef struct CatalogScan
+{
+	Relation table;
+	Relation index;
+	SysScanDesc scan;
+	Snapshot snapshot;
+	ScanKeyData keys[2];
+	int key_count;
+	bool has_written;
+	HeapTuple tuple;
+	CatalogRow row; /* valid until the next row is fetched */
+} CatalogScan;
+
+extern void catalog_open(CatalogScan *scan, const char *table, const char *index);
+extern void catalog_where(CatalogScan *scan, int column, Datum value);
+extern bool catalog_next(CatalogScan *scan);
+extern bool catalog_row_is_newer_than_snapshot(const CatalogScan *scan);
+extern void catalog_insert(CatalogScan *scan, CatalogRow *row);
+extern void catalog_save(CatalogScan *scan, CatalogRow *row);
+extern void catalog_delete(CatalogScan *scan);
+extern bool catalog_try_delete(CatalogScan *scan);
+extern int64 catalog_delete_all(CatalogScan *scan);
+extern void catalog_close(CatalogScan *scan);
+extern int64 catalog_next_id(const char *sequence);
+
+extern char *catalog_get_text(const CatalogRow *row, int column);
+extern List *catalog_get_strings(const CatalogRow *row, int column);
+extern void catalog_set_text(CatalogRow *row, int column, const char *value);
+extern void catalog_set_strings(CatalogRow *row, int column, List *values);
+extern void catalog_set_nonzero(CatalogRow *row, int column, int64 value);
+
+#endif

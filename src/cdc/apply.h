@@ -1,0 +1,18 @@
+/*
+ * Applying change events to a table that keeps the latest row per key.
+ */
+#ifndef DLT_APPLY_H
+#define DLT_APPLY_H
+
+#include "catalog/dataset.h"
+#include "catalog/flow.h"
+#include "write/checker.h"
+
+typedef struct Applier Applier;
+
+extern Applier *applier_begin(const Dataset *dataset, const Flow *flow, TupleDesc event,
+							  List *written, Checker *checker, Tally *tally);
+extern bool applier_put(Applier *applier, TupleTableSlot *event);
+extern void applier_end(Applier *applier);
+
+#endif

@@ -1,0 +1,13 @@
+/*
+ * Describing a view's steps.
+ */
+#ifndef DLT_EXPLAIN_H
+#define DLT_EXPLAIN_H
+
+#include "lib/stringinfo.h"
+
+#include "ivm/compile.h"
+
+extern void view_explain(StringInfo out, const ViewPlan *plan, Oid owner);
+
+#endif

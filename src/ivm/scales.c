@@ -1,0 +1,108 @@
+/*
+ * Counting numeric values by scale.
+ *
+ * A sum shows as many decimals as the value that has most, so 1 + 0.001 - 0.001 would show as
+ * 1.000 where the query shows 1.  A tally is an array of pairs of a scale and a count, in order
+ * of scale and with no count of 0.  NaN and the infinities are not counted.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "fmgr.h"
+#include "utils/fmgrprotos.h"
+
+#include "ivm/scales.h"
+#include "util/compat.h"
+
+typedef struct ScaleCount
+{
+	int64 scale;
+	int64 count;
+} ScaleCount;
+
+PG_FUNCTION_INFO_V1(dlt_scale_tally_add);
+PG_FUNCTION_INFO_V1(dlt_scale_tally_combine);
+
+static int
+pair_count(ArrayType *tally)
+{
+	if (ARR_NDIM(tally) > 1 || ARR_HASNULL(tally))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("invalid tally of scales"));
+	return ARR_NDIM(tally) == 0 ? 0 : ARR_DIMS(tally)[0] / 2;
+}
+
+/* The tally is changed in place if its size stays the same. */
+static ArrayType *
+add_count(ArrayType *tally, ScaleCount addition)
+{
+	ScaleCount *pairs = (ScaleCount *) ARR_DATA_PTR(tally);
+	int count = pair_count(tally);
+	int position = 0;
+	int length = 0;
+	Datum *values;
+
+	while (position < count && pairs[position].scale < addition.scale)
+		position++;
+	if (position < count && pairs[position].scale == addition.scale)
+	{
+		pairs[position].count += addition.count;
+		if (pairs[position].count != 0)
+			return tally;
+		addition.count = 0;
+	}
+
+	values = palloc(sizeof(Datum) * 2 * (count + 1));
+	for (int i = 0; i <= count; i++)
+	{
+		ScaleCount pair = i < position ? pairs[i] : i == position ? addition : pairs[i - 1];
+
+		if (pair.count == 0)
+			continue;
+		values[length++] = Int64GetDatum(pair.scale);
+		values[length++] = Int64GetDatum(pair.count);
+	}
+	return construct_array(values, length, INT8OID, sizeof(int64), true, TYPALIGN_DOUBLE);
+}
+
+ArrayType *
+scales_add(ArrayType *tally, Numeric value, int64 weight)
+{
+	if (numeric_is_nan(value) || numeric_is_inf(value))
+		return tally;
+	return add_count(tally, (ScaleCount){DatumGetInt32(DirectFunctionCall1(numeric_scale,
+																		   NumericGetDatum(value))),
+										 weight});
+}
+
+int
+scales_largest(ArrayType *tally)
+{
+	int count = pair_count(tally);
+
+	return count == 0 ? 0 : (int) ((ScaleCount *) ARR_DATA_PTR(tally))[count - 1].scale;
+}
+
+/* Only an aggregate's own state may be changed in place. */
+static ArrayType *
+state_argument(FunctionCallInfo fcinfo)
+{
+	return AggCheckCallContext(fcinfo, NULL) ? PG_GETARG_ARRAYTYPE_P(0) :
+											   PG_GETARG_ARRAYTYPE_P_COPY(0);
+}
+
+Datum
+dlt_scale_tally_add(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_ARRAYTYPE_P(scales_add(state_argument(fcinfo), PG_GETARG_NUMERIC(1), 1));
+}
+
+Datum
+dlt_scale_tally_combine(PG_FUNCTION_ARGS)
+{
+	ArrayType *tally = state_argument(fcinfo);
+	ArrayType *other = PG_GETARG_ARRAYTYPE_P(1);
+
+	for (int i = 0; i < pair_count(other); i++)
+		tally = add_count(tally, ((ScaleCount *) ARR_DATA_PTR(other))[i]);
+	PG_RETURN_ARRAYTYPE_P(tally);
+}

@@ -1,0 +1,18 @@
+/*
+ * The state tables of steps.
+ */
+#ifndef DLT_STATE_H
+#define DLT_STATE_H
+
+#include "catalog/dataset.h"
+#include "ivm/step.h"
+#include "write/target.h"
+
+extern char *state_name(int32 dataset_id, int number);
+extern bool state_fits(const Step *step);
+extern void state_create(const Step *step, const Dataset *dataset);
+extern Target *state_target(const Step *step);
+extern void states_drop(int32 dataset_id, int keep);
+extern void states_follow_dataset(const Dataset *dataset);
+
+#endif

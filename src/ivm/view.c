@@ -1,0 +1,388 @@
+/*
+ * Refreshing a materialized view.
+ *
+ * Either way, incremental or full, only the difference is written, so whatever reads the view
+ * stays incremental.  The caller holds the dataset's lock and acts as its owner.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "capture/cursor.h"
+#include "ivm/delta.h"
+#include "ivm/indexes.h"
+#include "ivm/state.h"
+#include "ivm/view.h"
+#include "util/compat.h"
+#include "util/errors.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/sorter.h"
+#include "util/walk.h"
+#include "write/checker.h"
+#include "write/reconcile.h"
+#include "write/terms.h"
+
+/* A signature that no plan has. */
+#define OLD_SNAPSHOT "old snapshot"
+
+/* The way from the query's rows to the table. */
+typedef struct Output
+{
+	Target *target;
+	Projection *casts;
+	Checker *checker;
+	Netter *netter;
+	Reconciler *reconciler;
+	RowSink next; /* for whole results: takes the rows that pass */
+} Output;
+
+typedef struct Attempt
+{
+	Run run;
+	Delta *delta;
+} Attempt;
+
+/* The query's columns of the table, found by its primary key, or else by the query's key. */
+Target *
+view_target(const Dataset *dataset, const ViewPlan *plan)
+{
+	TupleDesc desc = query_result_desc(plan->query);
+	Relation table = table_open(dataset->relid, AccessShareLock);
+	List *key = NIL;
+
+	foreach_int(number, relation_primary_key(table))
+		key = lappend_int(key, column_index(desc, get_attname(dataset->relid, number, false)));
+	table_close(table, NoLock);
+	if (key == NIL || list_member_int(key, -1))
+		key = plan->root->has_key ? plan->root->key : row_first_columns(desc->natts);
+	return target_create(dataset->relid, column_names(desc), key, MATCH_IMAGE);
+}
+
+static void
+output_begin(Output *output, const Dataset *dataset, const Flow *flow, const ViewPlan *plan,
+			 CheckMode mode, Tally *tally)
+{
+	Target *target = view_target(dataset, plan);
+
+	*output = (Output){.target = target};
+	output->casts = projection_create(
+		terms_assign_by_name(query_result_desc(plan->query), target->desc, InvalidOid),
+		target->desc);
+	output->checker = checker_begin(dataset, flow->name, target->desc, mode, tally);
+}
+
+static void
+take_result_row(TupleTableSlot *row, void *arg)
+{
+	Output *output = arg;
+
+	row = projection_apply(output->casts, row);
+	if (checker_passes(output->checker, row, 1, false))
+		output->next.put(row, output->next.arg);
+}
+
+/* Pass the view's whole result to output->next.  Its state tables are up to date. */
+static int64
+read_result(Output *output, const ViewPlan *plan, bool from_state)
+{
+	RowSink sink = {take_result_row, output, output->next.only_collects};
+
+	/* Conditions may call functions that parallel mode forbids. */
+	sink.only_collects &= !checker_has_rules(output->checker);
+	return (int64) (from_state ? query_run_sql(plan->root->sql, NULL, sink) :
+								 query_run(plan->query, NULL, sink));
+}
+
+static void
+sort_row(TupleTableSlot *row, void *sort)
+{
+	tuplesort_puttupleslot(sort, row);
+}
+
+static void
+load_empty_table(Output *output, const Dataset *dataset, const ViewPlan *plan, bool from_state,
+				 Tally *tally)
+{
+	const Target *target = output->target;
+	Writer *writer = writer_open(target->relid, target->columns, tally);
+	Tuplesortstate *sort = NULL;
+	List *order = NIL;
+
+	foreach_ptr(char, name, dataset->cluster_by)
+		order = lappend_int(order, column_index(target->desc, name));
+	if (order != NIL)
+		sort = sorter_begin(target->desc, order);
+	output->next = sort ? (RowSink){sort_row, sort, true} : writer_sink(writer);
+	tally->rows_in = read_result(output, plan, from_state);
+	if (sort != NULL)
+		sorter_finish(sort, target->desc, writer_sink(writer));
+	writer_close(writer);
+}
+
+static int
+rebuild_states(const Dataset *dataset, const ViewPlan *plan)
+{
+	int count = 0;
+
+	foreach_ptr(Step, step, plan->steps)
+	{
+		if (step->state == NULL)
+			continue;
+		if (!state_fits(step) || !string_equal(dataset->signature, plan->signature))
+			state_create(step, dataset);
+		state_replace(step, NULL);
+		if (step->kind == STEP_AGGREGATE)
+			target_ensure_index(state_target(step));
+		count++;
+	}
+	states_drop(dataset->id, count);
+	return count;
+}
+
+static void
+rebuild(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, Tally *tally)
+{
+	bool from_state = rebuild_states(dataset, plan) > 0;
+	Output output;
+
+	tally->dropped = 0;
+	output_begin(&output, dataset, flow, plan, CHECK_RECOUNT, tally);
+	if (target_is_empty(output.target))
+		load_empty_table(&output, dataset, plan, from_state, tally);
+	else
+	{
+		output.netter = net_begin(output.target->desc, output.target->key);
+		output.next = net_sink(output.netter);
+		tally->rows_in = read_result(&output, plan, from_state);
+		(void) reconcile_put_stored(output.target, output.netter);
+		output.reconciler = reconcile_begin(output.target, tally);
+		net_finish(output.netter, reconcile_row, output.reconciler);
+		(void) reconcile_end(output.reconciler);
+	}
+	checker_end(output.checker);
+
+	indexes_create_clustering(dataset);
+	if (plan->root->kind != STEP_RECOMPUTE)
+	{
+		target_ensure_index(output.target);
+		indexes_create_own(plan, dataset->owner);
+	}
+}
+
+static void
+take_delta_row(TupleTableSlot *row, void *arg)
+{
+	Output *output = arg;
+
+	net_put(output->netter, projection_apply(output->casts, row), row_weight(row));
+}
+
+static void
+write_netted_row(const NetRow *net, void *arg)
+{
+	Output *output = arg;
+
+	if (checker_passes(output->checker, net->row, net->weight, false))
+		reconcile_row(net, output->reconciler);
+}
+
+/* False if the table turned out not to hold a row that was to go. */
+static bool
+apply_delta(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, const Delta *delta,
+			Tally *tally)
+{
+	Output output;
+	bool is_applied;
+
+	output_begin(&output, dataset, flow, plan, CHECK_ADD, tally);
+	target_ensure_index(output.target);
+	output.netter = net_begin(output.target->desc, output.target->key);
+	if (!delta->has_negatives)
+		net_keep_order(output.netter);
+	delta_read(delta, (RowSink){take_delta_row, &output});
+	output.reconciler = reconcile_begin(output.target, tally);
+	net_finish(output.netter, write_netted_row, &output);
+	is_applied = reconcile_end(output.reconciler);
+	checker_end(output.checker);
+	return is_applied;
+}
+
+static void
+compute(void *arg)
+{
+	Attempt *attempt = arg;
+
+	deltas_compute(&attempt->run, attempt->delta);
+}
+
+/*
+ * Returns NULL, or why the view has to be rebuilt after all.
+ *
+ * Deltas can raise an error that the query would not: a join's term may pair rows that never met,
+ * and a subquery is computed for rows that the query around it would have filtered first.
+ */
+static const char *
+maintain(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
+		 Tally *tally)
+{
+	Attempt work = {{.plan = plan, .cursors = cursors}, delta_create(plan->root->desc)};
+	ErrorData *error = attempt(compute, &work);
+	bool is_applied = error == NULL && (delta_is_empty(work.delta) ||
+										apply_delta(dataset, flow, plan, work.delta, tally));
+
+	tuplestore_end(work.delta->rows);
+	if (error != NULL)
+		return psprintf("working from the changes failed: %s", error->message);
+	if (!is_applied)
+		return "a row to be removed was not in the table";
+
+	foreach_ptr(Cursor, cursor, cursors)
+		tally->rows_in += backlog_rows(&cursor->backlog);
+	tally->method = work.run.why_partial ? "partial" : "incremental";
+	tally->reason = work.run.why_partial;
+	if (tally->reason == NULL && work.run.rescanned_groups > 0)
+		tally->reason = psprintf("rescanned " INT64_FORMAT " %s", work.run.rescanned_groups,
+								 work.run.rescanned_groups == 1 ? "group" : "groups");
+	return NULL;
+}
+
+/* A rebuild that even the strict policy allows. */
+static const char *
+why_new(const Dataset *dataset, const ViewPlan *plan, List *cursors)
+{
+	if (dataset->signature == NULL)
+		return dataset->last_refresh == 0 ? "first build" : "its definition changed";
+	if (strcmp(dataset->signature, OLD_SNAPSHOT) == 0)
+		return "it was built from a snapshot older than its definition";
+	if (strcmp(dataset->signature, plan->signature) != 0)
+		return "a view, function, type or table that it uses changed";
+	foreach_ptr(Cursor, cursor, cursors)
+	{
+		if (!cursor->reader->started)
+			return psprintf("capture of %s has only just begun", relation_name(cursor->relid));
+	}
+	return NULL;
+}
+
+static const char *
+why_logs_fall_short(const Dataset *dataset, List *cursors)
+{
+	foreach_ptr(Cursor, cursor, cursors)
+	{
+		const Backlog *backlog = &cursor->backlog;
+
+		if (backlog->marks & (MARK_TRUNCATED | MARK_RESET))
+			return psprintf("%s was truncated", relation_name(cursor->relid));
+		if (backlog->marks & (MARK_REWRITTEN | MARK_REMOVED))
+			return psprintf("%s was rewritten, or gained or lost a partition",
+							relation_name(cursor->relid));
+		if ((backlog->marks & MARK_LOST) || backlog->lacks_new_rows || backlog->lacks_old_rows)
+			return psprintf("some changes of %s were not captured", relation_name(cursor->relid));
+	}
+	return dataset->rebuild_reason;
+}
+
+static const char *
+why_steps_fall_short(const ViewPlan *plan)
+{
+	if (plan->root->kind == STEP_RECOMPUTE)
+		return plan->root->reason;
+	foreach_ptr(Step, step, plan->steps)
+	{
+		if (step->state != NULL && !state_fits(step))
+			return psprintf("its state table %s was dropped or altered", step->state);
+	}
+	return NULL;
+}
+
+/* Is there nothing for a refresh to do, but perhaps to advance the cursors? */
+bool
+view_is_current(const Dataset *dataset, const ViewPlan *plan, List *cursors)
+{
+	foreach_ptr(Step, step, plan->steps)
+	{
+		if (step->is_always)
+			return false;
+	}
+	foreach_ptr(Cursor, cursor, cursors)
+	{
+		if (backlog_rows(&cursor->backlog) > 0)
+			return false;
+	}
+	return !why_new(dataset, plan, cursors) && !why_logs_fall_short(dataset, cursors);
+}
+
+static void
+refuse_if_strict(const Dataset *dataset, const char *why)
+{
+	if (dataset->policy == POLICY_STRICT && why != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot refresh %s incrementally: %s", dataset->name, why),
+				errdetail("Its refresh policy is \"incremental strict\"."),
+				errhint("Refresh it with full_refresh => true."));
+}
+
+/* The caller then advances the cursors and saves the dataset. */
+void
+view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
+			 bool full_refresh, Tally *tally)
+{
+	const char *why = why_new(dataset, plan, cursors);
+
+	if (why == NULL && full_refresh)
+		why = "full_refresh was asked for";
+	if (why == NULL)
+	{
+		refuse_if_strict(dataset, plan->why_not_incremental);
+		if ((why = why_logs_fall_short(dataset, cursors)) == NULL &&
+			(why = why_steps_fall_short(plan)) == NULL)
+			why = maintain(dataset, flow, plan, cursors, tally);
+		refuse_if_strict(dataset, why);
+	}
+	if (why == NULL)
+		return;
+
+	rebuild(dataset, flow, plan, tally);
+	tally->method = "full";
+	tally->reason = why;
+	dataset->signature = plan->signature;
+	dataset->rebuild_reason = NULL;
+
+	/* What was built is right for this snapshot, but the log cannot take it on from there. */
+	foreach_ptr(Cursor, cursor, cursors)
+	{
+		if (cursor_is_newer_than_snapshot(cursor))
+			dataset->signature = OLD_SNAPSHOT;
+	}
+}
+
+static void
+count_difference(const NetRow *net, void *arg)
+{
+	int64 *counts = arg;
+
+	counts[net->weight < 0] += Max(net->weight, -net->weight);
+}
+
+/* Compare the table with its plain query, byte for byte. */
+void
+view_compare(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, int64 *missing,
+			 int64 *extra)
+{
+	int64 counts[2] = {0, 0};
+	Output output;
+
+	output_begin(&output, dataset, flow, plan, CHECK_FILTER, NULL);
+	output.netter = net_begin(output.target->desc, NULL);
+	output.next = net_sink(output.netter);
+	(void) read_result(&output, plan, false);
+	(void) reconcile_put_stored(output.target, output.netter);
+	net_finish(output.netter, count_difference, counts);
+	checker_end(output.checker);
+	*missing = counts[0];
+	*extra = counts[1];
+}

@@ -1,0 +1,98 @@
+/*
+ * Finding a dataset by its name, and the right to work on it.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "miscadmin.h"
+#include "tcop/utility.h"
+
+#include "pipeline/access.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/relation.h"
+
+static bool flows_are_running = false;
+
+/* The first thing that each SQL function which writes does. */
+void
+access_begin(const char *function)
+{
+	char *name = psprintf("dlt.%s()", function);
+
+	PreventCommandIfReadOnly(name);
+	PreventCommandIfParallelMode(name);
+	if (flows_are_running)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot call %s from within a refresh", name),
+				errhint("Take the call out of the query, function or trigger that the flow runs."));
+}
+
+/* The caller sees to it that an error switches this off again. */
+void
+access_set_busy(bool is_busy)
+{
+	flows_are_running = is_busy;
+}
+
+List *
+access_visible_datasets(void)
+{
+	List *visible = NIL;
+
+	foreach_ptr(Dataset, dataset, dataset_all())
+	{
+		if (relation_is_visible(dataset->relid))
+			visible = lappend(visible, dataset);
+	}
+	return visible;
+}
+
+/* It is an error if there is none.  This takes no lock. */
+Dataset *
+access_find(const char *name)
+{
+	Oid relid = RangeVarGetRelid(name_to_range_var(name), NoLock, true);
+	Dataset *dataset = OidIsValid(relid) ? dataset_by_relid(relid) : NULL;
+	List *names = NIL;
+
+	if (dataset != NULL)
+		return dataset;
+	if (OidIsValid(relid))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("%s is not a dataset", relation_name(relid)),
+				errhint("The view dlt.datasets lists them."));
+	foreach_ptr(Dataset, other, access_visible_datasets())
+		names = lappend(names, other->name);
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("dataset \"%s\" does not exist", name),
+			names != NIL ? errhint("The nearest names are: %s.", names_nearest(name, names)) : 0);
+	return NULL;
+}
+
+void
+access_require_owner(const Dataset *dataset)
+{
+	if (!has_privs_of_role(GetUserId(), dataset->owner))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be owner of dataset %s", dataset->name));
+}
+
+/* Check the caller's rights, lock the dataset, and return it as it then is. */
+Dataset *
+access_lock(const Dataset *dataset)
+{
+	Dataset *locked;
+
+	access_require_owner(dataset);
+	if ((locked = dataset_lock(dataset)) == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("dataset %s has just been dropped", dataset->name));
+	access_require_owner(locked);
+	return locked;
+}
+
+Dataset *
+access_open(const char *name)
+{
+	return access_lock(access_find(name));
+}

@@ -1,0 +1,46 @@
+/*
+ * Defining and redefining datasets.
+ */
+#ifndef DLT_DEFINE_H
+#define DLT_DEFINE_H
+
+#include "nodes/parsenodes.h"
+
+#include "catalog/dataset.h"
+#include "catalog/flow.h"
+#include "util/args.h"
+
+/* One call of a defining function.  What is NULL, 0 or unset keeps its value. */
+typedef struct Request
+{
+	const char *name;
+	DatasetKind kind;
+	bool must_exist;
+	const char *columns;
+	const char *comment;
+	char *pipeline;
+	Choice allow_reset;
+	bool reset;
+	RefreshPolicy policy;
+	bool sets_cluster_by;
+	List *cluster_by;
+
+	/* The flow, if there is a query.  Without a name it is the dataset's default one. */
+	char *flow_name;
+	char *query_text;
+	Query *query;
+	Choice once;
+
+	/* apply_changes */
+	List *keys;
+	char *sequence_by;
+	char *apply_as_deletes;
+	bool sets_column_lists;
+	List *column_list;
+	List *except_column_list;
+} Request;
+
+extern Oid define_dataset(const Request *request);
+extern void define_settle(Dataset *dataset);
+
+#endif

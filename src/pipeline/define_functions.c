@@ -1,0 +1,172 @@
+/*
+ * The SQL functions that define datasets and flows.
+ */
+#include "postgres.h"
+
+#include "parser/scansup.h"
+#include "utils/builtins.h"
+
+#include "pipeline/access.h"
+#include "pipeline/define.h"
+#include "source/stream.h"
+#include "source/syntax.h"
+#include "util/compat.h"
+#include "util/names.h"
+
+PG_FUNCTION_INFO_V1(dlt_create_streaming_table);
+PG_FUNCTION_INFO_V1(dlt_create_materialized_view);
+PG_FUNCTION_INFO_V1(dlt_create_table);
+PG_FUNCTION_INFO_V1(dlt_append_flow);
+PG_FUNCTION_INFO_V1(dlt_apply_changes);
+
+static void
+set_query(Request *request, char *text)
+{
+	request->query_text = text;
+	request->query = text ? syntax_analyze(text) : NULL;
+}
+
+/* Each create_ function ends with these three arguments. */
+static void
+read_last_arguments(Request *request, FunctionCallInfo fcinfo)
+{
+	request->comment = arg_text(fcinfo, PG_NARGS() - 3);
+	request->pipeline = arg_label(fcinfo, PG_NARGS() - 2, "pipeline");
+	request->reset = arg_bool(fcinfo, PG_NARGS() - 1, false);
+}
+
+static void
+begin_create(Request *request, FunctionCallInfo fcinfo, const char *function)
+{
+	access_begin(function);
+	request->name = arg_required_text(fcinfo, 0, "name");
+	set_query(request, arg_text(fcinfo, 1));
+	request->columns = arg_text(fcinfo, 2);
+	read_last_arguments(request, fcinfo);
+}
+
+Datum
+dlt_create_streaming_table(PG_FUNCTION_ARGS)
+{
+	Request request = {.kind = DATASET_APPEND, .allow_reset = arg_choice(fcinfo, 3)};
+
+	begin_create(&request, fcinfo, "create_streaming_table");
+	PG_RETURN_OID(define_dataset(&request));
+}
+
+static RefreshPolicy
+parse_policy(const char *text)
+{
+	const char *const names[] = {"auto", "incremental", "incremental strict", "full"};
+	const RefreshPolicy policies[] = {POLICY_AUTO, POLICY_INCREMENTAL, POLICY_STRICT, POLICY_FULL};
+
+	for (size_t i = 0; i < lengthof(names); i++)
+	{
+		if (pg_strcasecmp(text, names[i]) == 0)
+			return policies[i];
+	}
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("unrecognized refresh policy \"%s\"", text),
+			errhint("Use 'auto', 'incremental', 'incremental strict' or 'full'."));
+	return POLICY_AUTO;
+}
+
+Datum
+dlt_create_materialized_view(PG_FUNCTION_ARGS)
+{
+	Request request = {.kind = DATASET_VIEW, .sets_cluster_by = !PG_ARGISNULL(4)};
+
+	arg_require(fcinfo, 1, "query");
+	begin_create(&request, fcinfo, "create_materialized_view");
+	if (!PG_ARGISNULL(3))
+		request.policy = parse_policy(arg_text(fcinfo, 3));
+
+	/* Every dataset gets the indexes that its readers need, which is what '{auto}' asks for. */
+	request.cluster_by = arg_strings(fcinfo, 4, "cluster_by");
+	if (list_length(request.cluster_by) == 1 &&
+		pg_strcasecmp(linitial(request.cluster_by), "auto") == 0)
+		request.cluster_by = NIL;
+	PG_RETURN_OID(define_dataset(&request));
+}
+
+Datum
+dlt_create_table(PG_FUNCTION_ARGS)
+{
+	Request request = {0};
+
+	arg_require(fcinfo, 1, "query");
+	begin_create(&request, fcinfo, "create_table");
+	request.kind = stream_find(request.query, NULL) != NIL ? DATASET_APPEND : DATASET_VIEW;
+	PG_RETURN_OID(define_dataset(&request));
+}
+
+Datum
+dlt_append_flow(PG_FUNCTION_ARGS)
+{
+	Request request = {.kind = DATASET_APPEND, .must_exist = true, .once = arg_choice(fcinfo, 3)};
+
+	access_begin("append_flow");
+	request.name = arg_required_text(fcinfo, 0, "target");
+	arg_require(fcinfo, 1, "name");
+	request.flow_name = arg_label(fcinfo, 1, "name");
+	set_query(&request, arg_required_text(fcinfo, 2, "query"));
+	(void) define_dataset(&request);
+	PG_RETURN_VOID();
+}
+
+static bool
+starts_with_word(const char *text, const char *word)
+{
+	size_t length = strlen(word);
+
+	while (scanner_isspace(*text))
+		text++;
+	return pg_strncasecmp(text, word, length) == 0 &&
+		   (text[length] == '(' || scanner_isspace(text[length]));
+}
+
+/* The source of apply_changes is a table's name, a stream, or a query. */
+static char *
+source_query(char *source)
+{
+	RangeVar *name;
+
+	if (starts_with_word(source, "stream") || starts_with_word(source, "changes"))
+		return psprintf("SELECT * FROM %s", source);
+	if (!name_is_plain(source))
+		return source;
+	name = name_to_range_var(source);
+	return psprintf("SELECT * FROM STREAM(%s)",
+					quote_qualified_identifier(name->schemaname, name->relname));
+}
+
+Datum
+dlt_apply_changes(PG_FUNCTION_ARGS)
+{
+	Request request = {.kind = DATASET_KEYED,
+					   .name = arg_required_text(fcinfo, 0, "target"),
+					   .keys = arg_strings(fcinfo, 2, "keys"),
+					   .sequence_by = arg_required_text(fcinfo, 3, "sequence_by"),
+					   .apply_as_deletes = arg_text(fcinfo, 4),
+					   .sets_column_lists = !PG_ARGISNULL(5) || !PG_ARGISNULL(6),
+					   .column_list = arg_strings(fcinfo, 5, "column_list"),
+					   .except_column_list = arg_strings(fcinfo, 6, "except_column_list"),
+					   .flow_name = arg_label(fcinfo, 8, "name"),
+					   .allow_reset = arg_choice(fcinfo, 9),
+					   .pipeline = arg_label(fcinfo, 10, "pipeline"),
+					   .reset = arg_bool(fcinfo, 11, false)};
+
+	access_begin("apply_changes");
+	if (request.keys == NIL || list_length(request.keys) > INDEX_MAX_KEYS)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("keys must name from 1 to %d columns", INDEX_MAX_KEYS));
+	if (request.column_list != NIL && request.except_column_list != NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot use both column_list and except_column_list"));
+	if (!PG_ARGISNULL(7) && PG_GETARG_INT32(7) != 1)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("stored_as_scd_type %d is not supported", PG_GETARG_INT32(7)),
+				errhint("Use type 1, which keeps the latest row per key."));
+	set_query(&request, source_query(arg_required_text(fcinfo, 1, "source")));
+	PG_RETURN_OID(define_dataset(&request));
+}

@@ -1,0 +1,59 @@
+/*
+ * Keeping users' writes out of the tables that only a refresh may write.  Our own writers do not
+ * fire this trigger.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_trigger.h"
+#include "utils/rel.h"
+
+#include "pipeline/guard.h"
+#include "util/compat.h"
+#include "util/triggers.h"
+
+PG_FUNCTION_INFO_V1(dlt_guard);
+
+static TriggerSpec *
+guard_trigger(const Dataset *dataset)
+{
+	return trigger_spec(dataset->relid, GUARD_TRIGGER, "guard", NULL,
+						TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_EVENT_MASK);
+}
+
+/* Add or remove the trigger, as the dataset's kind calls for. */
+void
+guard_set(const Dataset *dataset)
+{
+	if (dataset->kind == DATASET_APPEND)
+		trigger_drop(dataset->relid, GUARD_TRIGGER);
+	else
+		trigger_ensure(guard_trigger(dataset));
+}
+
+void
+guard_keep_enabled(const Dataset *dataset)
+{
+	if (dataset->kind != DATASET_APPEND)
+		(void) trigger_ensure_enabled(guard_trigger(dataset));
+}
+
+Datum
+dlt_guard(PG_FUNCTION_ARGS)
+{
+	Dataset *dataset;
+
+	if (!CALLED_AS_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("this function is only for the triggers that dlt creates"));
+
+	/* In a schema-only copy of a database, the table is no dataset. */
+	dataset = dataset_by_relid(RelationGetRelid(((TriggerData *) fcinfo->context)->tg_relation));
+	if (dataset != NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot change %s, which is a %s", dataset->name,
+					   dataset_kind_name(dataset->kind)),
+				dataset->kind == DATASET_VIEW ?
+					errhint("Change the tables that it reads, and refresh it.") :
+					errhint("Send it an event, or remove rows with dlt.purge."));
+	return PointerGetDatum(NULL);
+}

@@ -1,0 +1,96 @@
+/*
+ * The way into a streaming table, for new rows and for replayed ones: through its expectations,
+ * and then to be appended or applied by key.
+ */
+#include "postgres.h"
+
+#include "cdc/events.h"
+#include "pipeline/inlet.h"
+#include "pipeline/plan.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/walk.h"
+#include "write/target.h"
+
+/* Defaults are filled in before the expectations, so that they see the row as it will be. */
+static void
+begin_append(Inlet *inlet, const Dataset *dataset, const char *flow_name, CheckMode mode,
+			 Tally *tally)
+{
+	TupleDesc table = relation_columns(dataset->relid);
+	List *names = NIL;
+	Target *target;
+
+	foreach_ptr(char, name, column_names(table))
+	{
+		if (!TupleDescAttr(table, column_index(table, name))->attgenerated)
+			names = lappend(names, name);
+	}
+	target = target_create(dataset->relid, names, NIL, MATCH_IMAGE);
+	inlet->desc = target->desc;
+	inlet->checker = checker_begin(dataset, flow_name, inlet->desc, mode, tally);
+	inlet->writer = writer_open(dataset->relid, target->columns, tally);
+}
+
+static void
+begin_apply(Inlet *inlet, const Dataset *dataset, List *flows, const char *flow_name,
+			CheckMode mode, Tally *tally)
+{
+	const FlowPlan *own = NULL;
+	List *written = NIL;
+
+	foreach_ptr(FlowPlan, plan, flows)
+	{
+		if (strcmp(plan->flow->name, flow_name) == 0)
+			own = plan;
+		written = list_concat(
+			written, column_names(events_kept_desc(plan->flow, query_result_desc(plan->query))));
+	}
+	if (own == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("flow \"%s\" of %s does not exist", flow_name, dataset->name),
+				errhint("Define it again, or discard its quarantined rows."));
+	inlet->desc = query_result_desc(own->query);
+	inlet->checker = checker_begin(dataset, flow_name, inlet->desc, mode, tally);
+	inlet->applier = applier_begin(dataset, own->flow, inlet->desc, written, inlet->checker, tally);
+}
+
+/* flows lists all of the dataset's FlowPlans.  The caller acts as its owner. */
+Inlet *
+inlet_begin(const Dataset *dataset, List *flows, const char *flow_name, CheckMode mode,
+			Tally *tally)
+{
+	Inlet *inlet = palloc0(sizeof(Inlet));
+
+	if (dataset->kind == DATASET_KEYED)
+		begin_apply(inlet, dataset, flows, flow_name, mode, tally);
+	else
+		begin_append(inlet, dataset, flow_name, mode, tally);
+	return inlet;
+}
+
+/*
+ * The row has inlet->desc.  is_delete tells of a delete from CHANGES that is being appended.
+ * Returns false if an expectation removed the row.  Call in a short-lived memory context.
+ */
+bool
+inlet_put(Inlet *inlet, TupleTableSlot *row, bool is_delete)
+{
+	if (inlet->applier != NULL)
+		return applier_put(inlet->applier, row);
+	if (!checker_passes(inlet->checker, row, 1, is_delete))
+		return false;
+	writer_insert(inlet->writer, row);
+	return true;
+}
+
+void
+inlet_end(Inlet *inlet)
+{
+	if (inlet->applier != NULL)
+		applier_end(inlet->applier);
+	else
+		writer_close(inlet->writer);
+	checker_end(inlet->checker);
+}

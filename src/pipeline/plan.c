@@ -1,0 +1,279 @@
+/*
+ * A dataset's flows, made ready to run.
+ *
+ * Making a plan checks the owner's rights and the capture triggers, and compiles a view.  Plans
+ * are cached until anything that they rest on is invalidated, grants and role memberships
+ * included, so a refresh with nothing to do repeats none of that.
+ */
+#include "postgres.h"
+
+#include "storage/lmgr.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+#include "capture/log.h"
+#include "capture/member.h"
+#include "capture/readers.h"
+#include "catalog/definition.h"
+#include "catalog/expectation.h"
+#include "cdc/sequences.h"
+#include "ivm/state.h"
+#include "pipeline/graph.h"
+#include "pipeline/plan.h"
+#include "source/stream.h"
+#include "util/compat.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "util/walk.h"
+
+typedef struct CacheEntry
+{
+	Oid relid;
+	bool is_valid;
+	bool is_being_built;
+	MemoryContext context;
+	List *flows;
+	List *inputs;	 /* for each table that is read, the list of its members */
+	List *relations; /* whose invalidation is the plan's */
+} CacheEntry;
+
+static HTAB *cache = NULL;
+static bool has_obsolete = false;
+
+static void
+invalidate_relation(Datum arg, Oid relid)
+{
+	HASH_SEQ_STATUS status;
+	CacheEntry *entry;
+
+	hash_seq_init(&status, cache);
+	while ((entry = hash_seq_search(&status)) != NULL)
+	{
+		if (entry->is_valid && (!OidIsValid(relid) || entry->is_being_built ||
+								list_member_oid(entry->relations, relid)))
+		{
+			entry->is_valid = false;
+			has_obsolete = true;
+		}
+	}
+}
+
+static void
+invalidate_all(Datum arg, int cache_id, uint32 hash)
+{
+	invalidate_relation(arg, InvalidOid);
+}
+
+void
+plan_init(void)
+{
+	const int caches[] = {PROCOID, OPEROID, TYPEOID,	  ENUMOID,
+						  COLLOID, AUTHOID, NAMESPACEOID, AUTHMEMROLEMEM};
+	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(CacheEntry)};
+
+	cache = hash_create("dlt plans", 64, &control, HASH_ELEM | HASH_BLOBS);
+	CacheRegisterRelcacheCallback(invalidate_relation, (Datum) 0);
+	for (size_t i = 0; i < lengthof(caches); i++)
+		CacheRegisterSyscacheCallback(caches[i], invalidate_all, (Datum) 0);
+}
+
+/* The executor will check again, by column, but a refresh with nothing to do never gets there. */
+static void
+check_rights(Query *query, Oid owner)
+{
+	foreach_node(Query, level, query_levels(query))
+	{
+		foreach_node(RangeTblEntry, rte, level->rtable)
+		{
+			if (rte->rtekind == RTE_RELATION &&
+				pg_attribute_aclcheck_all(rte->relid, owner, ACL_SELECT, ACLMASK_ANY) !=
+					ACLCHECK_OK)
+				relation_require_rights(rte->relid, owner, ACL_SELECT);
+		}
+	}
+}
+
+static FlowPlan *
+plan_flow(const Dataset *dataset, Flow *flow)
+{
+	FlowPlan *plan = palloc0(sizeof(FlowPlan));
+	List *conditions = NIL;
+	SavedRole saved;
+
+	role_enter(dataset->owner, flow->settings, &saved);
+	plan->flow = flow;
+	plan->query = definition_load(flow->definition);
+	check_rights(plan->query, dataset->owner);
+	if (flow->kind == FLOW_VIEW)
+	{
+		foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
+			conditions = lappend(conditions, definition_load(expectation->definition));
+		plan->view = view_compile(plan->query, dataset->id, dataset->owner, conditions,
+								  dataset->policy == POLICY_FULL);
+		plan->demands = plan->view->demands;
+	}
+	else
+	{
+		plan->streams = stream_find(plan->query, NULL);
+		plan->demands = stream_demands(plan->streams, dataset->owner);
+	}
+	role_leave(&saved);
+	return plan;
+}
+
+/* A FlowPlan for each flow, from the catalog as it stands.  This changes nothing. */
+List *
+plan_build(const Dataset *dataset)
+{
+	List *flows = NIL;
+
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+		flows = lappend(flows, plan_flow(dataset, flow));
+	return flows;
+}
+
+void
+plan_set_readers(const Dataset *dataset, List *flows)
+{
+	foreach_ptr(FlowPlan, plan, flows)
+		readers_set(dataset->id, plan->flow->id, dataset->owner, plan->demands);
+}
+
+/* Put back the links from our objects to the dataset, which a restore loses. */
+static void
+attach_internal_objects(const Dataset *dataset, List *flows)
+{
+	List *names = list_make1(sequences_table_name(dataset->id));
+
+	foreach_ptr(FlowPlan, plan, flows)
+		names = lappend(lappend(names, plan->flow->definition), plan->flow->terms);
+	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
+		names = lappend(names, expectation->definition);
+	foreach_ptr(char, name, names)
+	{
+		if (name != NULL && OidIsValid(internal_relation(name)))
+			relation_attach_to(internal_relation(name), dataset->relid);
+	}
+	states_follow_dataset(dataset);
+}
+
+static void
+note_dependencies(CacheEntry *entry, const FlowPlan *plan)
+{
+	Oid definition = internal_relation(plan->flow->definition);
+
+	entry->relations =
+		list_concat(lappend_oid(entry->relations, definition),
+					plan->view ? plan->view->relations : definition_relations(definition));
+	foreach_oid(relid, graph_flow_inputs(plan->flow))
+	{
+		entry->inputs = lappend(entry->inputs, member_list(relid));
+		entry->relations = list_concat(entry->relations, llast(entry->inputs));
+	}
+	foreach_ptr(Reader, reader, reader_list_of_flow(plan->flow->id))
+	{
+		Log log;
+
+		if (log_find(reader->source_id, &log))
+			entry->relations = lappend_oid(entry->relations, log.table);
+	}
+}
+
+static void
+build(CacheEntry *entry, const Dataset *dataset, bool starts_over)
+{
+	MemoryContext previous = MemoryContextSwitchTo(entry->context);
+
+	MemoryContextReset(entry->context);
+	entry->inputs = NIL;
+	entry->relations = list_make1_oid(dataset->relid);
+	entry->is_valid = entry->is_being_built = true;
+	entry->flows = plan_build(dataset);
+
+	/* A view can start again by itself; a stream would take the rows that it has a second time. */
+	foreach_ptr(FlowPlan, plan, entry->flows)
+	{
+		if (plan->view == NULL && !starts_over && !readers_are_set(plan->flow->id, plan->demands))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("the change log that flow \"%s\" of %s reads is missing",
+						   plan->flow->name, dataset->name),
+					errhint("To start over, refresh with full_refresh => true."));
+	}
+	plan_set_readers(dataset, entry->flows);
+	attach_internal_objects(dataset, entry->flows);
+	foreach_ptr(FlowPlan, plan, entry->flows)
+		note_dependencies(entry, plan);
+	entry->is_being_built = false;
+	MemoryContextSwitchTo(previous);
+}
+
+static void
+lock_inputs(const CacheEntry *entry)
+{
+	foreach_ptr(List, members, entry->inputs)
+		member_lock_for_reading(linitial_oid(members), members);
+}
+
+/*
+ * The flows of a locked dataset, with their readers set and their inputs locked.  Call this before
+ * taking the snapshot.  The result lasts until the next call for this dataset, or the next
+ * plan_free_obsolete().
+ */
+List *
+plan_get(const Dataset *dataset, bool starts_over)
+{
+	bool found;
+	CacheEntry *entry = hash_search(cache, &dataset->relid, HASH_ENTER, &found);
+
+	if (!found)
+		*entry = (CacheEntry){.relid = dataset->relid};
+	if (entry->context == NULL)
+		entry->context =
+			AllocSetContextCreate(CacheMemoryContext, "dlt plan", ALLOCSET_START_SMALL_SIZES);
+
+	/* Locking takes in invalidations.  A plan that is still being built met an error. */
+	if (entry->is_valid && !entry->is_being_built)
+		lock_inputs(entry);
+	if (!entry->is_valid || entry->is_being_built)
+	{
+		build(entry, dataset, starts_over);
+		lock_inputs(entry);
+	}
+
+	relation_refuse_if_being_written(dataset->relid);
+	foreach_ptr(List, members, entry->inputs)
+	{
+		foreach_oid(member, members)
+			relation_refuse_if_being_written(member);
+	}
+	return entry->flows;
+}
+
+/* Call on changing a dataset's flows or expectations. */
+void
+plan_invalidate(const Dataset *dataset)
+{
+	CacheInvalidateRelcacheByRelid(dataset->relid);
+}
+
+void
+plan_free_obsolete(void)
+{
+	HASH_SEQ_STATUS status;
+	CacheEntry *entry;
+
+	if (!has_obsolete)
+		return;
+	has_obsolete = false;
+	hash_seq_init(&status, cache);
+	while ((entry = hash_seq_search(&status)) != NULL)
+	{
+		if (entry->is_valid)
+			continue;
+		if (entry->context != NULL)
+			MemoryContextDelete(entry->context);
+		(void) hash_search(cache, &entry->relid, HASH_REMOVE, NULL);
+	}
+}

@@ -1,0 +1,27 @@
+/*
+ * A dataset's flows, made ready to run.
+ */
+#ifndef DLT_PLAN_H
+#define DLT_PLAN_H
+
+#include "catalog/dataset.h"
+#include "catalog/flow.h"
+#include "ivm/compile.h"
+
+typedef struct FlowPlan
+{
+	Flow *flow;
+	Query *query;
+	List *streams;
+	List *demands;
+	ViewPlan *view; /* for a materialized view's flow */
+} FlowPlan;
+
+extern void plan_init(void);
+extern List *plan_build(const Dataset *dataset);
+extern void plan_set_readers(const Dataset *dataset, List *flows);
+extern List *plan_get(const Dataset *dataset, bool starts_over);
+extern void plan_invalidate(const Dataset *dataset);
+extern void plan_free_obsolete(void);
+
+#endif

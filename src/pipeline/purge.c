@@ -1,0 +1,116 @@
+/*
+ * dlt.purge(): deleting rows of a streaming table without stopping its streams.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/event.h"
+#include "catalog/source.h"
+#include "cdc/sequences.h"
+#include "pipeline/access.h"
+#include "util/args.h"
+#include "util/compat.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "util/walk.h"
+#include "write/terms.h"
+
+typedef struct Purge
+{
+	Writer *writer;
+	bool logs_rows;
+	Finder *finder; /* these two for a target of apply_changes */
+	Sequences *sequences;
+} Purge;
+
+PG_FUNCTION_INFO_V1(dlt_purge);
+
+/* Views and CHANGES see the rows go, and a stream that has not started has yet to read them. */
+static bool
+readers_need_rows(Oid relid)
+{
+	Source *source = source_by_relid(relid);
+
+	foreach_ptr(Reader, reader, source ? reader_list_of_source(source->id) : NIL)
+	{
+		if (reader->needs != NEED_INSERTS || !reader->started)
+			return true;
+	}
+	return false;
+}
+
+static void
+purge_row(TupleTableSlot *row, void *arg)
+{
+	Purge *purge = arg;
+	bool is_null;
+	ItemPointer tid = (ItemPointer) DatumGetPointer(slot_getattr(row, 1, &is_null));
+
+	/* Leave a tombstone, so that a late event cannot bring back an older row. */
+	if (purge->sequences != NULL)
+	{
+		finder_fetch(purge->finder, tid);
+		sequences_look_up(purge->sequences, purge->finder->row, purge->finder->stored);
+		if (purge->sequences->is_known && !purge->sequences->has_side_row)
+			sequences_remember(purge->sequences, purge->finder->row, purge->sequences->values);
+	}
+	writer_purge(purge->writer, tid, purge->logs_rows);
+}
+
+static int64
+purge_rows(const Dataset *dataset, Tuplestorestate *tids, TupleDesc desc)
+{
+	Tally tally = {0};
+	Purge purge = {writer_open(dataset->relid, NIL, &tally), readers_need_rows(dataset->relid)};
+
+	if (dataset->kind == DATASET_KEYED)
+	{
+		purge.finder =
+			finder_open(target_create(dataset->relid, dataset->keys, NIL, MATCH_VALUE), true);
+		purge.sequences = sequences_open(dataset);
+	}
+	(void) sink_drain(tids, desc, (RowSink){purge_row, &purge});
+	if (dataset->kind == DATASET_KEYED)
+	{
+		sequences_close(purge.sequences);
+		finder_close(purge.finder);
+	}
+	writer_close(purge.writer);
+	return tally.deleted;
+}
+
+Datum
+dlt_purge(PG_FUNCTION_ARGS)
+{
+	Tuplestorestate *tids = tuplestore_begin_heap(false, false, work_mem);
+	Dataset *dataset;
+	SavedRole saved;
+	Query *search;
+	int64 count;
+
+	access_begin("purge");
+	dataset = access_open(arg_required_text(fcinfo, 0, "dataset"));
+	if (dataset->kind == DATASET_VIEW)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot purge materialized view %s", dataset->name),
+				errhint("Remove the rows from the tables that it reads."));
+	relation_refuse_if_being_written(dataset->relid);
+	search = terms_parse_search(arg_required_text(fcinfo, 1, "condition"), dataset->relid);
+
+	/* The condition is the caller's code; the table's triggers are its owner's. */
+	PushActiveSnapshot(GetTransactionSnapshot());
+	(void) query_run(search, NULL, sink_to_tuplestore(tids));
+	role_enter(dataset->owner, role_current_settings(), &saved);
+	count = purge_rows(dataset, tids, query_result_desc(search));
+	role_leave(&saved);
+	PopActiveSnapshot();
+	tuplestore_end(tids);
+
+	/* The condition may name whoever is being erased, so it stays out of the log. */
+	dataset_save(dataset);
+	event_add(NULL, dataset, "info", "purged", psprintf("rows purged: " INT64_FORMAT, count),
+			  psprintf("{\"deleted\": " INT64_FORMAT "}", count));
+	PG_RETURN_INT64(count);
+}

@@ -1,0 +1,291 @@
+/*
+ * Refreshing the datasets that a selector names, in the caller's transaction.
+ *
+ * The order matters: lock the datasets, by id; plan them, which locks their sources; and only
+ * then take the one snapshot that everything is read under.  That snapshot sees whatever an
+ * earlier refresh of these datasets wrote, and no DDL can come between it and the reading.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "portability/instr_time.h"
+#include "storage/lmgr.h"
+#include "storage/sinval.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/event.h"
+#include "pipeline/access.h"
+#include "pipeline/drop.h"
+#include "pipeline/graph.h"
+#include "pipeline/plan.h"
+#include "pipeline/refresh.h"
+#include "pipeline/run.h"
+#include "pipeline/selector.h"
+#include "source/read.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/relation.h"
+
+typedef struct Refresh
+{
+	const RefreshRequest *request;
+	Selection selection;
+	Update *update;
+	List *items;			/* in dependency order */
+	const Dataset *current; /* whose fault an error is, if anyone's */
+} Refresh;
+
+static void
+describe_current(void *arg)
+{
+	const Refresh *refresh = arg;
+
+	if (refresh->current != NULL)
+		errcontext("refresh of %s", refresh->current->name);
+}
+
+static int
+compare_ids(const ListCell *a, const ListCell *b)
+{
+	return ((RefreshItem *) lfirst(a))->dataset->id - ((RefreshItem *) lfirst(b))->dataset->id;
+}
+
+static void
+list_items(Refresh *refresh)
+{
+	refresh->items = NIL;
+	foreach_ptr(Dataset, dataset, graph_with_upstream(refresh->selection.datasets))
+	{
+		RefreshItem *item = palloc0(sizeof(RefreshItem));
+
+		item->dataset = dataset;
+		item->is_selected = bms_is_member(dataset->id, refresh->selection.ids);
+		item->is_skipped = !item->is_selected && !relation_is_owned(dataset->relid);
+		if (item->is_selected || (refresh->request->upstream &&
+								  (!item->is_skipped || relation_is_visible(dataset->relid))))
+			refresh->items = lappend(refresh->items, item);
+	}
+}
+
+/* A dataset may be redefined or dropped while we wait for it, so look again until nothing is. */
+static void
+lock_datasets(Refresh *refresh)
+{
+	Bitmapset *locked = NULL;
+	bool may_be_stale;
+
+	do
+	{
+		uint64 invalidations = SharedInvalidMessageCounter;
+		bool has_locked_more = false;
+		bool has_lost_one = false;
+		List *by_id;
+
+		list_items(refresh);
+		by_id = list_copy(refresh->items);
+		list_sort(by_id, compare_ids);
+		foreach_ptr(RefreshItem, item, by_id)
+		{
+			int32 id = item->dataset->id;
+
+			if (item->is_skipped)
+				continue;
+			has_locked_more |= !bms_is_member(id, locked);
+			locked = bms_add_member(locked, id);
+			if ((item->dataset = dataset_lock(item->dataset)) != NULL)
+				access_require_owner(item->dataset);
+			else
+				has_lost_one = true;
+		}
+		if (has_lost_one)
+			refresh->selection = selector_resolve(refresh->request->selector, true);
+		may_be_stale =
+			has_lost_one || (has_locked_more && invalidations != SharedInvalidMessageCounter);
+	} while (may_be_stale);
+}
+
+static bool
+is_emptied(const RefreshItem *item)
+{
+	return item->is_full && item->dataset->kind != DATASET_VIEW;
+}
+
+static bool
+empties(const Refresh *refresh, int32 dataset_id, Oid relid)
+{
+	foreach_ptr(RefreshItem, item, refresh->items)
+	{
+		if (is_emptied(item) && (item->dataset->id == dataset_id || item->dataset->relid == relid))
+			return true;
+	}
+	return false;
+}
+
+static void
+decide_full_refresh(const Refresh *refresh, RefreshItem *item)
+{
+	const Dataset *dataset = item->dataset;
+
+	if (!refresh->request->full_refresh || !item->is_selected)
+		return;
+	if (dataset->kind != DATASET_VIEW && !dataset->allow_reset)
+	{
+		if (bms_is_member(dataset->id, refresh->selection.named_ids))
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot fully refresh %s, which has allow_reset => false", dataset->name),
+				errhint("Define it again with allow_reset => true."));
+		item->tally.reason = "it has allow_reset => false, and kept its rows";
+		return;
+	}
+
+	/* Nothing would fill a table that has no flow. */
+	item->is_full = flow_list(dataset->id) != NIL;
+	if (item->is_full && dataset->kind == DATASET_APPEND)
+		LockRelationOid(dataset->relid, ExclusiveLock);
+}
+
+static void
+refuse_if_streamed(const Refresh *refresh, const Dataset *dataset)
+{
+	Source *source = source_by_relid(dataset->relid);
+
+	foreach_ptr(Reader, reader, source ? reader_list_of_source(source->id) : NIL)
+	{
+		if ((reader->needs & NEED_WHOLE_ROWS) && !empties(refresh, reader->dataset_id, InvalidOid))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("cannot fully refresh %s, which %s reads as a stream", dataset->name,
+						   dataset_by_id(reader->dataset_id)->name),
+					errhint("Fully refresh both, as with the selector '%s+'.", dataset->name));
+	}
+}
+
+static void
+refuse_if_lossy(const Refresh *refresh, const RefreshItem *item)
+{
+	foreach_ptr(FlowPlan, plan, item->flows)
+	{
+		foreach_ptr(Cursor, cursor, cursors_open(plan->flow->id, plan->demands))
+		{
+			if (stream_has_loss(cursor, plan->streams) && !empties(refresh, 0, cursor->relid))
+				ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("cannot fully refresh %s without losing rows", item->dataset->name),
+						errdetail("Table %s no longer holds all that was read from it.",
+								  relation_name(cursor->relid)),
+						errhint("To rebuild from what is left, add allow_loss => true."));
+		}
+	}
+}
+
+static void
+run_item(Refresh *refresh, RefreshItem *item)
+{
+	instr_time start;
+	instr_time end;
+
+	INSTR_TIME_SET_CURRENT(start);
+	if (item->is_skipped)
+	{
+		item->tally.method = "skipped";
+		item->tally.reason = "the caller does not own it";
+		ereport(NOTICE, errmsg("skipping %s, which belongs to another role", item->dataset->name));
+	}
+	else
+	{
+		refresh->current = item->dataset;
+		run_dataset(refresh->update, item->dataset, item->flows, item->is_full, &item->tally);
+	}
+	INSTR_TIME_SET_CURRENT(end);
+	INSTR_TIME_SUBTRACT(end, start);
+	item->microseconds = (int64) INSTR_TIME_GET_MICROSEC(end);
+	if (refresh->request->report != NULL)
+		refresh->request->report(item, refresh->request->arg);
+	refresh->current = NULL;
+}
+
+static void
+run_all(Refresh *refresh)
+{
+	MemoryContext item_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt dataset", ALLOCSET_DEFAULT_SIZES);
+
+	lock_datasets(refresh);
+	foreach_ptr(RefreshItem, item, refresh->items)
+		decide_full_refresh(refresh, item);
+	foreach_ptr(RefreshItem, item, refresh->items)
+	{
+		refresh->current = item->dataset;
+		if (!item->is_skipped)
+			item->flows = plan_get(item->dataset, item->is_full);
+	}
+	refresh->current = NULL;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	foreach_ptr(RefreshItem, item, refresh->items)
+	{
+		if (is_emptied(item))
+			refuse_if_streamed(refresh, item->dataset);
+		if (is_emptied(item) && !refresh->request->allow_loss)
+			refuse_if_lossy(refresh, item);
+	}
+	foreach_ptr(RefreshItem, item, refresh->items)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(item_context);
+
+		run_item(refresh, item);
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(item_context);
+	}
+	update_record_success(refresh->update);
+	PopActiveSnapshot();
+}
+
+/* NULL unless all of the selected datasets are in one. */
+static char *
+common_pipeline(List *datasets)
+{
+	char *pipeline = datasets == NIL ? NULL : dataset_pipeline(linitial(datasets));
+
+	foreach_ptr(Dataset, dataset, datasets)
+	{
+		if (!string_equal(pipeline, dataset_pipeline(dataset)))
+			return NULL;
+	}
+	return pipeline;
+}
+
+void
+refresh_run(const RefreshRequest *request)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt refresh", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	Refresh *refresh = palloc0(sizeof(Refresh));
+	ErrorContextCallback callback = {error_context_stack, describe_current, refresh};
+
+	drop_dangling_datasets();
+	plan_free_obsolete();
+	refresh->request = request;
+	refresh->selection = selector_resolve(request->selector, true);
+	refresh->update = update_begin(request->selector, request->full_refresh);
+	refresh->update->pipeline = common_pipeline(refresh->selection.datasets);
+
+	PG_TRY();
+	{
+		access_set_busy(true);
+		error_context_stack = &callback;
+		run_all(refresh);
+	}
+	PG_CATCH();
+	{
+		access_set_busy(false);
+		MemoryContextSwitchTo(context);
+		update_record_failure(refresh->update, refresh->current, CopyErrorData());
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+	access_set_busy(false);
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(context);
+}

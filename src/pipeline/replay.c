@@ -1,0 +1,252 @@
+/*
+ * dlt.replay() and dlt.discard(): what becomes of quarantined rows.
+ *
+ * A replayed row was counted when it first came, and is not counted again.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/event.h"
+#include "catalog/quarantine.h"
+#include "pipeline/access.h"
+#include "pipeline/inlet.h"
+#include "pipeline/plan.h"
+#include "pipeline/refresh.h"
+#include "util/args.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/role.h"
+
+/* The ids argument, sorted. */
+typedef struct Ids
+{
+	bool is_all;
+	Datum *values;
+	int count;
+} Ids;
+
+typedef struct Replay
+{
+	const Dataset *dataset;
+	Ids ids;
+	List *flows;
+	MemoryContext context;
+	Tally tally;
+
+	/* Rows are taken in the order they came, so the inlet changes whenever the flow does. */
+	char *flow_name;
+	Inlet *inlet;
+	TupleTableSlot *row;
+	SavedRole saved;
+} Replay;
+
+PG_FUNCTION_INFO_V1(dlt_replay);
+PG_FUNCTION_INFO_V1(dlt_discard);
+
+static int
+compare_ids(const void *a, const void *b)
+{
+	int64 a_id = DatumGetInt64(*(const Datum *) a);
+	int64 b_id = DatumGetInt64(*(const Datum *) b);
+
+	return (a_id > b_id) - (a_id < b_id);
+}
+
+static Ids
+read_ids(FunctionCallInfo fcinfo)
+{
+	Ids ids = {PG_ARGISNULL(1)};
+
+	if (ids.is_all)
+		return ids;
+	deconstruct_array(PG_GETARG_ARRAYTYPE_P(1), INT8OID, sizeof(int64), true, TYPALIGN_DOUBLE,
+					  &ids.values, NULL, &ids.count);
+	qsort(ids.values, ids.count, sizeof(Datum), compare_ids);
+	return ids;
+}
+
+static bool
+is_chosen(Quarantined *row, void *arg)
+{
+	const Ids *ids = arg;
+	Datum id = Int64GetDatum(row->id);
+
+	return ids->is_all || bsearch(&id, ids->values, ids->count, sizeof(Datum), compare_ids) != NULL;
+}
+
+static void
+close_inlet(Replay *replay)
+{
+	if (replay->inlet == NULL)
+		return;
+	inlet_end(replay->inlet);
+	role_leave(&replay->saved);
+}
+
+static void
+open_inlet(Replay *replay, const char *flow_name)
+{
+	MemoryContext previous = MemoryContextSwitchTo(replay->context);
+	List *settings = role_current_settings();
+	TupleDesc desc;
+
+	close_inlet(replay);
+	foreach_ptr(FlowPlan, plan, replay->flows)
+	{
+		if (strcmp(plan->flow->name, flow_name) == 0)
+			settings = plan->flow->settings;
+	}
+	role_enter(replay->dataset->owner, settings, &replay->saved);
+	replay->flow_name = pstrdup(flow_name);
+	replay->inlet =
+		inlet_begin(replay->dataset, replay->flows, replay->flow_name, CHECK_TRY, &replay->tally);
+	desc = replay->inlet->desc;
+	replay->row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	MemoryContextSwitchTo(previous);
+}
+
+/* The default of a column that the dataset has gained since the row was set aside. */
+static Datum
+default_value(const Replay *replay, int index, bool *is_null)
+{
+	TupleDesc column = CreateTemplateTupleDesc(1);
+	TupleTableSlot *result;
+
+	TupleDescCopyEntry(column, 1, replay->inlet->desc, index + 1);
+	result =
+		projection_apply(projection_create(terms_assign_by_name(CreateTemplateTupleDesc(0), column,
+																replay->dataset->relid),
+										   column),
+						 NULL);
+	*is_null = result->tts_isnull[0];
+	return result->tts_values[0];
+}
+
+static void
+read_row(const Replay *replay, const Quarantined *entry)
+{
+	TupleTableSlot *row = replay->row;
+
+	ExecClearTuple(row);
+	for (int i = 0; i < row->tts_tupleDescriptor->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(row->tts_tupleDescriptor, i);
+		int field = strings_position(entry->names, NameStr(column->attname));
+		Oid input;
+		Oid parameter;
+
+		if (field < 0)
+		{
+			row->tts_values[i] = default_value(replay, i, &row->tts_isnull[i]);
+			continue;
+		}
+		getTypeInputInfo(column->atttypid, &input, &parameter);
+		row->tts_isnull[i] = list_nth(entry->values, field) == NULL;
+		row->tts_values[i] = row->tts_isnull[i] ?
+								 (Datum) 0 :
+								 OidInputFunctionCall(input, list_nth(entry->values, field),
+													  parameter, column->atttypmod);
+	}
+	ExecStoreVirtualTuple(row);
+}
+
+static bool
+try_again(Quarantined *entry, void *arg)
+{
+	Replay *replay = arg;
+	List *reasons;
+
+	if (!is_chosen(entry, &replay->ids))
+		return false;
+	if (!string_equal(replay->flow_name, entry->flow))
+		open_inlet(replay, entry->flow);
+	read_row(replay, entry);
+	if (inlet_put(replay->inlet, replay->row, false) ||
+		(reasons = checker_quarantine_reasons(replay->inlet->checker)) == NIL)
+		return true;
+	entry->reasons = reasons;
+	return false;
+}
+
+static int64
+replay_rows(const Dataset *dataset, Ids ids)
+{
+	Replay replay = {dataset, ids, plan_build(dataset), CurrentMemoryContext};
+	int64 count;
+
+	relation_refuse_if_being_written(dataset->relid);
+	PushActiveSnapshot(GetTransactionSnapshot());
+	access_set_busy(true);
+	PG_TRY();
+	{
+		count = quarantine_visit(dataset->id, try_again, &replay);
+		close_inlet(&replay);
+	}
+	PG_FINALLY();
+	{
+		access_set_busy(false);
+	}
+	PG_END_TRY();
+	PopActiveSnapshot();
+	return count;
+}
+
+static bool
+count_row(Quarantined *row, void *count)
+{
+	++*(int64 *) count;
+	return false;
+}
+
+/* A view's quarantine is part of its result, which a refresh brings up to date. */
+static int64
+replay_view(const Dataset *dataset)
+{
+	int64 before = 0;
+	int64 after = 0;
+
+	(void) quarantine_visit(dataset->id, count_row, &before);
+	refresh_run(&(RefreshRequest){.selector = dataset->name});
+	(void) quarantine_visit(dataset->id, count_row, &after);
+	return Max(before - after, 0);
+}
+
+static Datum
+finish(const Dataset *dataset, const char *event, int64 count)
+{
+	dataset_save(dataset);
+	event_add(NULL, dataset, "info", event,
+			  psprintf("rows that left quarantine: " INT64_FORMAT, count),
+			  psprintf("{\"rows\": " INT64_FORMAT "}", count));
+	PG_RETURN_INT64(count);
+}
+
+Datum
+dlt_replay(PG_FUNCTION_ARGS)
+{
+	Dataset *dataset;
+
+	access_begin("replay");
+	dataset = access_open(arg_required_text(fcinfo, 0, "dataset"));
+	if (dataset->kind == DATASET_VIEW)
+		PG_RETURN_INT64(replay_view(dataset));
+	return finish(dataset, "replayed", replay_rows(dataset, read_ids(fcinfo)));
+}
+
+Datum
+dlt_discard(PG_FUNCTION_ARGS)
+{
+	Ids ids = read_ids(fcinfo);
+	Dataset *dataset;
+
+	access_begin("discard");
+	dataset = access_open(arg_required_text(fcinfo, 0, "dataset"));
+	return finish(dataset, "discarded",
+				  ids.is_all ? quarantine_clear(dataset->id) :
+							   quarantine_visit(dataset->id, is_chosen, &ids));
+}

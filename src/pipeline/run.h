@@ -1,0 +1,13 @@
+/*
+ * Refreshing one dataset.
+ */
+#ifndef DLT_RUN_H
+#define DLT_RUN_H
+
+#include "catalog/event.h"
+#include "write/writer.h"
+
+extern void run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
+						Tally *tally);
+
+#endif

@@ -1,0 +1,161 @@
+/*
+ * How a dataset stands: its backlog for dlt.datasets, and dlt.explain().
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "capture/buffer.h"
+#include "capture/position.h"
+#include "catalog/expectation.h"
+#include "ivm/explain.h"
+#include "pipeline/access.h"
+#include "pipeline/plan.h"
+#include "source/stream.h"
+#include "source/syntax.h"
+#include "util/args.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/role.h"
+
+typedef struct Waiting
+{
+	bool is_known;
+	int64 rows;
+	TimestampTz oldest; /* 0 if nothing waits */
+} Waiting;
+
+PG_FUNCTION_INFO_V1(dlt_backlog);
+PG_FUNCTION_INFO_V1(dlt_explain);
+
+static void
+add_backlog(Waiting *waiting, const Reader *reader)
+{
+	Snapshot snapshot;
+	Backlog backlog;
+	Oid locked;
+	Log log;
+
+	waiting->is_known &= reader->started && log_find(reader->source_id, &log);
+	if (!waiting->is_known)
+		return;
+	LockRelationOid(locked = log.table, AccessShareLock);
+	if (log_find(reader->source_id, &log))
+	{
+		snapshot = RegisterSnapshot(GetLatestSnapshot());
+		backlog_read(&log, reader, snapshot, &backlog);
+		UnregisterSnapshot(snapshot);
+		waiting->rows += backlog_rows(&backlog);
+		if (backlog.ids != NIL && (waiting->oldest == 0 || backlog.oldest < waiting->oldest))
+			waiting->oldest = backlog.oldest;
+	}
+	UnlockRelationOid(locked, AccessShareLock);
+}
+
+/* Both results are null if the next refresh will read whole tables. */
+Datum
+dlt_backlog(PG_FUNCTION_ARGS)
+{
+	Dataset *dataset = dataset_by_relid(PG_GETARG_OID(0));
+	Waiting waiting = {dataset != NULL && relation_is_visible(dataset->relid)};
+	TupleDesc desc;
+
+	buffer_flush_all();
+	CommandCounterIncrement();
+	foreach_ptr(Flow, flow, waiting.is_known ? flow_list(dataset->id) : NIL)
+	{
+		List *readers = reader_list_of_flow(flow->id);
+
+		if (flow->kind == FLOW_ONCE)
+			waiting.is_known &= flow->done;
+		else if (flow->kind == FLOW_VIEW)
+			waiting.is_known &=
+				readers != NIL && dataset->signature != NULL && dataset->rebuild_reason == NULL;
+		foreach_ptr(Reader, reader, readers)
+			add_backlog(&waiting, reader);
+	}
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	PG_RETURN_DATUM(HeapTupleGetDatum(
+		heap_form_tuple(BlessTupleDesc(desc),
+						(Datum[]){Int64GetDatum(waiting.rows), TimestampTzGetDatum(waiting.oldest)},
+						(bool[]){!waiting.is_known, !waiting.is_known || waiting.oldest == 0})));
+}
+
+static void
+explain_streams(StringInfo out, List *streams)
+{
+	const char *const modes[] = {[STREAM_INSERTS] = "new rows",
+								 [STREAM_SKIP_CHANGES] = "new rows, skipping changes,",
+								 [STREAM_CHANGES] = "all changes"};
+
+	foreach_ptr(Stream, stream, streams)
+		appendStringInfo(out, "\n  reads %s of %s", modes[stream->mode],
+						 relation_name(stream->relid));
+}
+
+static void
+explain_dataset(StringInfo out, const Dataset *dataset)
+{
+	if (!relation_is_visible(dataset->relid))
+		access_require_owner(dataset);
+	appendStringInfo(out, "%s: %s", dataset->name, dataset_kind_name(dataset->kind));
+	foreach_ptr(FlowPlan, plan, plan_build(dataset))
+	{
+		const Flow *flow = plan->flow;
+
+		appendStringInfoChar(out, '\n');
+		if (plan->view != NULL)
+			view_explain(out, plan->view, dataset->owner);
+		else if (flow->kind == FLOW_APPLY_CHANGES)
+			appendStringInfo(out, "flow %s: apply_changes by (%s), in the order of %s", flow->name,
+							 names_join(dataset->keys), flow->sequence_by);
+		else
+			appendStringInfo(out, "flow %s: append%s", flow->name,
+							 flow->kind == FLOW_ONCE ? ", once" : "");
+		explain_streams(out, plan->streams);
+	}
+	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
+		appendStringInfo(out, "\nexpects %s: %s", expectation->name, expectation->condition);
+}
+
+static void
+explain_query(StringInfo out, const char *text)
+{
+	Query *query = syntax_analyze(text);
+	List *streams = stream_find(query, NULL);
+	SavedRole saved;
+
+	if (streams != NIL)
+	{
+		(void) stream_demands(streams, GetUserId());
+		appendStringInfoString(out, "method: append");
+		explain_streams(out, streams);
+		return;
+	}
+	role_enter(GetUserId(), role_current_settings(), &saved);
+	view_explain(out, view_compile(query, 0, GetUserId(), NIL, false), GetUserId());
+	role_leave(&saved);
+}
+
+Datum
+dlt_explain(PG_FUNCTION_ARGS)
+{
+	const char *subject = arg_required_text(fcinfo, 0, "dataset");
+	StringInfoData out;
+
+	initStringInfo(&out);
+	if (name_is_plain(subject))
+		explain_dataset(&out, access_find(subject));
+	else
+		explain_query(&out, subject);
+	PG_RETURN_TEXT_P(cstring_to_text(out.data));
+}

@@ -1,0 +1,16 @@
+/*
+ * Running a streaming query on what is new.
+ */
+#ifndef DLT_READ_H
+#define DLT_READ_H
+
+#include "util/query.h"
+
+#include "capture/cursor.h"
+
+extern bool streams_have_news(List *cursors);
+extern bool stream_has_loss(const Cursor *cursor, List *streams);
+extern void streams_read(const Query *query, List *cursors, RowSink sink);
+extern Query *streams_show_change_type(const Query *query, int *column);
+
+#endif

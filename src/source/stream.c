@@ -1,0 +1,250 @@
+/*
+ * The streams in a query.
+ *
+ * A streaming query is run on each batch of new rows alone, and its results are appended.  That
+ * is right only if each result row comes from exactly one stream row, which is what we check.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+
+#include "capture/member.h"
+#include "capture/readers.h"
+#include "source/stream.h"
+#include "util/compat.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "util/walk.h"
+
+#define USE_A_VIEW "Use a materialized view, and read the table without STREAM or CHANGES."
+
+typedef struct Search
+{
+	ParseState *state;
+	List *streams;
+} Search;
+
+PG_FUNCTION_INFO_V1(dlt_stream_marker);
+
+static Stream *find_in_query(Search *search, List *levels);
+
+Datum
+dlt_stream_marker(PG_FUNCTION_ARGS)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("a stream can only be read by a flow"));
+	PG_RETURN_VOID();
+}
+
+static void
+refuse(const Search *search, int location, const char *what)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("cannot %s", what),
+			errhint(USE_A_VIEW), parser_errposition(search->state, location));
+}
+
+static FuncExpr *
+marker_call(const RangeTblEntry *rte)
+{
+	FuncExpr *call;
+
+	if (rte->rtekind != RTE_FUNCTION)
+		return NULL;
+	call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
+	if (!IsA(call, FuncExpr) || (call->funcid != internal_function("stream") &&
+								 call->funcid != internal_function("changes")))
+		return NULL;
+	return call;
+}
+
+static Stream *
+known_stream(const Search *search, const Query *level, int marker_index)
+{
+	foreach_ptr(Stream, stream, search->streams)
+	{
+		if (stream->level == level && stream->marker_index == marker_index)
+			return stream;
+	}
+	return NULL;
+}
+
+/* NULL unless the join stands for a stream. */
+static Stream *
+stream_of_join(Search *search, Query *level, const JoinExpr *join)
+{
+	RangeTblEntry *table;
+	FuncExpr *call;
+	Stream *stream;
+	int marker_index;
+
+	if (!IsA(join->larg, RangeTblRef) || !IsA(join->rarg, RangeTblRef))
+		return NULL;
+	marker_index = ((RangeTblRef *) join->rarg)->rtindex;
+	if ((call = marker_call(rt_fetch(marker_index, level->rtable))) == NULL)
+		return NULL;
+	if ((stream = known_stream(search, level, marker_index)) != NULL)
+		return stream;
+
+	stream = palloc(sizeof(Stream));
+	stream->level = level;
+	stream->table_index = ((RangeTblRef *) join->larg)->rtindex;
+	stream->marker_index = marker_index;
+	stream->location = call->location;
+	table = rt_fetch(stream->table_index, level->rtable);
+	if (table->rtekind != RTE_RELATION || join->alias == NULL ||
+		(call->args != NIL && !IsA(linitial(call->args), Const)))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot stream \"%s\", which is not a table", table->eref->aliasname),
+				errhint("Put STREAM on the table that it reads."),
+				parser_errposition(search->state, call->location));
+	stream->relid = table->relid;
+	stream->mode = call->args == NIL ? STREAM_CHANGES :
+				   DatumGetBool(linitial_node(Const, call->args)->constvalue) ?
+									   STREAM_SKIP_CHANGES :
+									   STREAM_INSERTS;
+	search->streams = lappend(search->streams, stream);
+	return stream;
+}
+
+static Stream *
+find_in_entry(Search *search, List *levels, int rtindex)
+{
+	RangeTblEntry *rte = rt_fetch(rtindex, linitial_node(Query, levels)->rtable);
+	CommonTableExpr *cte;
+	List *cte_levels;
+
+	if (rte->rtekind == RTE_SUBQUERY)
+		return find_in_query(search, lcons(rte->subquery, list_copy(levels)));
+	if (rte->rtekind != RTE_CTE)
+		return NULL;
+	cte = query_find_cte(levels, rte, &cte_levels);
+	return cte->cterecursive ? NULL : find_in_query(search, lcons(cte->ctequery, cte_levels));
+}
+
+static Stream *
+join_sides(const Search *search, Stream *left, Stream *right)
+{
+	if (left != NULL && right != NULL)
+		refuse(search, right->location, "join two streams");
+	return left ? left : right;
+}
+
+/* These return one of the streams that the node's rows come from, or NULL. */
+static Stream *
+find_in_node(Search *search, List *levels, Node *node)
+{
+	Stream *left = NULL;
+	Stream *right;
+
+	check_stack_depth();
+	if (IsA(node, RangeTblRef))
+		return find_in_entry(search, levels, ((RangeTblRef *) node)->rtindex);
+	if (IsA(node, FromExpr))
+	{
+		foreach_ptr(Node, item, ((FromExpr *) node)->fromlist)
+			left = join_sides(search, left, find_in_node(search, levels, item));
+		return left;
+	}
+	if (IsA(node, JoinExpr))
+	{
+		JoinExpr *join = (JoinExpr *) node;
+
+		if ((left = stream_of_join(search, linitial(levels), join)) != NULL)
+			return left;
+		left = find_in_node(search, levels, join->larg);
+		right = find_in_node(search, levels, join->rarg);
+		(void) join_sides(search, left, right);
+		if ((left && join->jointype != JOIN_INNER && join->jointype != JOIN_LEFT) ||
+			(right && join->jointype != JOIN_INNER && join->jointype != JOIN_RIGHT))
+			refuse(search, (left ? left : right)->location,
+				   "put a stream on the nullable side of an outer join");
+	}
+	else
+	{
+		SetOperationStmt *operation = castNode(SetOperationStmt, node);
+
+		left = find_in_node(search, levels, operation->larg);
+		right = find_in_node(search, levels, operation->rarg);
+		if ((left || right) && (operation->op != SETOP_UNION || !operation->all))
+			refuse(search, (left ? left : right)->location,
+				   "combine a stream by anything but UNION ALL");
+		if ((left == NULL) != (right == NULL))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot combine a stream with a query that is not one"),
+					errhint("Load the other rows with dlt.append_flow(..., once => true)."),
+					parser_errposition(search->state, (left ? left : right)->location));
+	}
+	return left ? left : right;
+}
+
+static Stream *
+find_in_query(Search *search, List *levels)
+{
+	Query *query = linitial(levels);
+	Stream *stream = find_in_node(
+		search, levels, query->setOperations ? query->setOperations : (Node *) query->jointree);
+
+	if (stream == NULL)
+		return NULL;
+	if (query->hasAggs || query->groupClause || query->groupingSets || query->havingQual)
+		refuse(search, stream->location, "aggregate a stream");
+	if (query->hasWindowFuncs)
+		refuse(search, stream->location, "use a window function on a stream");
+	if (query->distinctClause)
+		refuse(search, stream->location, "use DISTINCT on a stream");
+	if (query->limitCount || query->limitOffset)
+		refuse(search, stream->location, "use LIMIT or OFFSET on a stream");
+	return stream;
+}
+
+/* The query's streams, or an error if it cannot be streamed.  The state may be NULL. */
+List *
+stream_find(Query *query, ParseState *state)
+{
+	Search search = {state, NIL};
+
+	(void) find_in_query(&search, list_make1(query));
+	foreach_node(Query, level, query_levels(query))
+	{
+		foreach_node(RangeTblEntry, rte, level->rtable)
+		{
+			FuncExpr *call = marker_call(rte);
+
+			if (call != NULL && !known_stream(&search, level, foreach_current_index(rte) + 1))
+				refuse(&search, call->location,
+					   "read a stream in a subquery expression, or in a recursive or unused WITH");
+		}
+	}
+	return search.streams;
+}
+
+/* What the streams need captured, or an error if the owner cannot have that. */
+List *
+stream_demands(List *streams, Oid owner)
+{
+	List *demands = NIL;
+
+	foreach_ptr(Stream, stream, streams)
+	{
+		char *why = member_why_no_log(stream->relid);
+
+		if (why != NULL)
+			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+					errmsg("cannot stream %s", relation_name(stream->relid)),
+					errdetail("Its changes cannot be captured: %s.", why), errhint(USE_A_VIEW));
+		relation_require_rights(stream->relid, owner, ACL_SELECT);
+		if (check_enable_rls(stream->relid, owner, true) == RLS_ENABLED)
+			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+					errmsg("cannot stream %s, whose row-level security applies to role \"%s\"",
+						   relation_name(stream->relid), GetUserNameFromId(owner, false)),
+					errhint(USE_A_VIEW));
+		demands = demand_add(demands, stream->relid,
+							 stream->mode == STREAM_CHANGES ? NEED_CHANGES : NEED_INSERTS,
+							 query_columns_read(stream->level, stream->table_index));
+	}
+	return demands;
+}

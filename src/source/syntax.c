@@ -1,0 +1,320 @@
+/*
+ * Parsing a user's query, STREAM and CHANGES included.
+ *
+ * The server's grammar reads STREAM(t) as a function call, which we replace in the raw tree by
+ * t joined to a marker function.  It cannot read STREAM t, so that keyword is first blanked out,
+ * which leaves every position in the text as it was.
+ */
+#include "postgres.h"
+
+#include "common/keywords.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/analyze.h"
+#include "parser/parser.h"
+#include "parser/scanner.h"
+
+#include "catalog/namespace.h"
+#include "source/stream.h"
+#include "source/syntax.h"
+#include "util/compat.h"
+#include "util/errors.h"
+#include "util/names.h"
+#include "util/role.h"
+#include "util/walk.h"
+
+#define KEYWORD "stream"
+
+/* The scanner's token numbers are private, but it promises this one. */
+#define TOKEN_IDENTIFIER 258
+
+typedef struct Rewrite
+{
+	ParseState *state;
+	List *blanked; /* the offsets of the names that followed a blanked keyword */
+} Rewrite;
+
+typedef struct Token
+{
+	int code;
+	int offset;
+	const char *keyword; /* or NULL */
+	bool is_name;		 /* it could start a table's name */
+} Token;
+
+static List *
+scan_tokens(const char *text)
+{
+	core_yy_extra_type extra;
+	core_yyscan_t scanner = scanner_init(text, &extra, &ScanKeywords, ScanKeywordTokens);
+	core_YYSTYPE value;
+	List *tokens = NIL;
+	YYLTYPE offset;
+	int code;
+
+	extra.escape_string_warning = false;
+	while ((code = core_yylex(&value, &offset, scanner)) != 0)
+	{
+		Token *token = palloc0(sizeof(Token));
+
+		token->code = code;
+		token->offset = offset;
+		token->is_name = code == TOKEN_IDENTIFIER;
+		for (int i = 0; code > TOKEN_IDENTIFIER && i < ScanKeywords.num_keywords; i++)
+		{
+			if (ScanKeywordTokens[i] != code)
+				continue;
+			token->keyword = GetScanKeyword(i, &ScanKeywords);
+			token->is_name = ScanKeywordCategories[i] <= COL_NAME_KEYWORD;
+		}
+		tokens = lappend(tokens, token);
+	}
+	scanner_finish(scanner);
+	return tokens;
+}
+
+static bool
+ends_from_list(const char *keyword)
+{
+	const char *const keywords[] = {"select", "where", "group",	 "having", "window",
+									"order",  "limit", "offset", "values", "with"};
+
+	for (size_t i = 0; i < lengthof(keywords); i++)
+	{
+		if (string_equal(keyword, keywords[i]))
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_stream_keyword(const char *text, const Token *token)
+{
+	const char *start = text + token->offset;
+	char after;
+
+	if (token->code != TOKEN_IDENTIFIER || pg_strncasecmp(start, KEYWORD, strlen(KEYWORD)) != 0)
+		return false;
+	after = start[strlen(KEYWORD)];
+	return !isalnum((unsigned char) after) && after != '_' && after != '$' &&
+		   !IS_HIGHBIT_SET(after);
+}
+
+/* Blank each STREAM that stands where an item of FROM starts, with a name after it. */
+static List *
+blank_keywords(char *text)
+{
+	List *tokens = scan_tokens(text);
+	List *in_from = list_make1_int(false); /* for each open parenthesis, innermost first */
+	const char *last_keyword = NULL;
+	bool item_starts = false;
+	List *blanked = NIL;
+
+	for (int i = 0; i + 1 < list_length(tokens); i++)
+	{
+		const Token *token = list_nth(tokens, i);
+		const Token *next = list_nth(tokens, i + 1);
+		bool starts_list =
+			string_equal(token->keyword, "from") && !string_equal(last_keyword, "distinct");
+
+		if (item_starts && is_stream_keyword(text, token) && next->is_name)
+		{
+			memset(text + token->offset, ' ', strlen(KEYWORD));
+			blanked = lappend_int(blanked, next->offset);
+		}
+
+		if (token->code == '(' || token->code == '[')
+			in_from = lcons_int(item_starts, in_from);
+		else if ((token->code == ')' || token->code == ']') && list_length(in_from) > 1)
+			in_from = list_delete_first(in_from);
+		else if (starts_list ||
+				 (ends_from_list(token->keyword) && !string_equal(next->keyword, "ordinality")))
+			linitial_int(in_from) = starts_list;
+		item_starts = starts_list || string_equal(token->keyword, "join") ||
+					  ((token->code == ',' || token->code == '(') && linitial_int(in_from));
+		last_keyword = token->keyword;
+	}
+	return blanked;
+}
+
+static Node *
+make_stream(RangeVar *table, Alias *alias, const char *marker, List *args, int location)
+{
+	RangeFunction *function = makeNode(RangeFunction);
+	JoinExpr *join = makeNode(JoinExpr);
+	FuncCall *call =
+		makeFuncCall(list_make2(makeString(INTERNAL_SCHEMA), makeString(pstrdup(marker))), args,
+					 COERCE_EXPLICIT_CALL, location);
+
+	function->functions = list_make1(list_make2(call, NIL));
+	function->alias = makeAlias("dlt_marker", NIL);
+	join->jointype = JOIN_INNER;
+	join->larg = (Node *) table;
+	join->rarg = (Node *) function;
+	join->alias = alias ? alias : makeAlias(table->relname, NIL);
+	table->alias = NULL;
+	return (Node *) join;
+}
+
+static List *
+skip_changes_argument(bool skip)
+{
+	A_Const *constant = makeNode(A_Const);
+
+	constant->val.boolval.type = T_Boolean;
+	constant->val.boolval.boolval = skip;
+	constant->location = -1;
+	return list_make1(constant);
+}
+
+static bool
+parse_skip_changes(const Rewrite *rewrite, const FuncCall *call, bool is_changes)
+{
+	NamedArgExpr *option = list_length(call->args) > 1 ? lsecond(call->args) : NULL;
+
+	if (option == NULL)
+		return false;
+	if (is_changes || list_length(call->args) > 2 || !IsA(option, NamedArgExpr) ||
+		strcmp(option->name, "skip_changes") != 0 || !IsA(option->arg, A_Const) ||
+		((A_Const *) option->arg)->isnull || !IsA(&((A_Const *) option->arg)->val, Boolean))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unrecognized option of %s", is_changes ? "CHANGES" : "STREAM"),
+				errhint("The only option is STREAM(table, skip_changes => true)."),
+				parser_errposition(rewrite->state, exprLocation(llast(call->args))));
+	return ((A_Const *) option->arg)->val.boolval.boolval;
+}
+
+static Node *
+rewrite_call(const Rewrite *rewrite, RangeFunction *function)
+{
+	FuncCall *call = linitial(linitial(function->functions));
+	ColumnRef *name;
+	RangeVar *table;
+	bool is_changes;
+	bool skip;
+
+	if (function->is_rowsfrom || !IsA(call, FuncCall) || list_length(call->funcname) != 1)
+		return (Node *) function;
+	is_changes = strcmp(strVal(linitial(call->funcname)), "changes") == 0;
+	if (!is_changes && strcmp(strVal(linitial(call->funcname)), KEYWORD) != 0)
+		return (Node *) function;
+
+	name = call->args == NIL ? NULL : linitial(call->args);
+	if (name == NULL || !IsA(name, ColumnRef) || !IsA(llast(name->fields), String) ||
+		function->ordinality || function->coldeflist != NIL)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("%s takes the name of a table", is_changes ? "CHANGES" : "STREAM"),
+				errhint("Write it without quotes, as in STREAM(raw.orders)."),
+				parser_errposition(rewrite->state, call->location));
+	skip = parse_skip_changes(rewrite, call, is_changes);
+	table = makeRangeVarFromNameList(name->fields);
+	table->location = name->location;
+	return make_stream(table, function->alias, is_changes ? "changes" : KEYWORD,
+					   is_changes ? NIL : skip_changes_argument(skip), call->location);
+}
+
+static Node *
+rewrite_from_item(Rewrite *rewrite, Node *item)
+{
+	check_stack_depth();
+	if (IsA(item, JoinExpr))
+	{
+		JoinExpr *join = (JoinExpr *) item;
+
+		join->larg = rewrite_from_item(rewrite, join->larg);
+		join->rarg = rewrite_from_item(rewrite, join->rarg);
+	}
+	else if (IsA(item, RangeFunction))
+		return rewrite_call(rewrite, (RangeFunction *) item);
+	else if (IsA(item, RangeVar) &&
+			 list_member_int(rewrite->blanked, ((RangeVar *) item)->location))
+	{
+		RangeVar *table = (RangeVar *) item;
+
+		rewrite->blanked = list_delete_int(rewrite->blanked, table->location);
+		return make_stream(table, table->alias, KEYWORD, skip_changes_argument(false),
+						   table->location);
+	}
+	return item;
+}
+
+static bool
+rewrite_streams(Node *node, Rewrite *rewrite)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, SelectStmt))
+	{
+		List *items = ((SelectStmt *) node)->fromClause;
+
+		for (int i = 0; i < list_length(items); i++)
+			lfirst(list_nth_cell(items, i)) = rewrite_from_item(rewrite, list_nth(items, i));
+	}
+	return raw_expression_tree_walker(node, rewrite_streams, rewrite);
+}
+
+static void
+refuse_unfit_query(ParseState *state, Query *query)
+{
+	List *names = NIL;
+
+	if (query->commandType != CMD_SELECT || query->hasModifyingCTE)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a dataset's query cannot write"), errhint("Use a plain SELECT."));
+	foreach_node(Query, level, query_levels(query))
+	{
+		if (level->rowMarks != NIL)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("a dataset's query cannot lock rows"),
+					errhint("Remove FOR UPDATE or FOR SHARE."));
+	}
+	if (isQueryUsingTempRelation(query))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a dataset's query cannot read a temporary table or view"),
+				errhint("Make it permanent."));
+	foreach_node(TargetEntry, target, query_outputs(query))
+	{
+		if (strings_contain(names, target->resname))
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("column \"%s\" specified more than once", target->resname),
+					errhint("Name each column with AS."),
+					parser_errposition(state, exprLocation((Node *) target->expr)));
+		names = lappend(names, target->resname);
+	}
+	if (names == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("a dataset's query must have at least one column"));
+}
+
+/* Bind a query as the current role, under its search_path.  Errors point into the text. */
+Query *
+syntax_analyze(const char *text)
+{
+	Rewrite rewrite = {make_parsestate(NULL)};
+	char *sql = pstrdup(text);
+	UserText user_text;
+	List *statements;
+	RawStmt *raw;
+	Query *query;
+
+	rewrite.state->p_sourcetext = sql;
+	user_text_begin(&user_text, text, "");
+	rewrite.blanked = blank_keywords(sql);
+	statements = raw_parser(sql, RAW_PARSE_DEFAULT);
+	raw = list_length(statements) == 1 ? linitial(statements) : NULL;
+	if (raw == NULL || !IsA(raw->stmt, SelectStmt))
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("a dataset's query must be one SELECT statement"));
+
+	(void) rewrite_streams(raw->stmt, &rewrite);
+	if (rewrite.blanked != NIL)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("STREAM takes the name of a table"),
+				parser_errposition(rewrite.state, linitial_int(rewrite.blanked)));
+	query = parse_analyze_fixedparams(raw, sql, NULL, 0, NULL);
+	refuse_unfit_query(rewrite.state, query);
+	(void) stream_find(query, rewrite.state);
+	user_text_end(&user_text);
+	return query;
+}

@@ -1,0 +1,94 @@
+/*
+ * Errors: placing them in the user's text, and surviving the ones that data can cause.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "mb/pg_wchar.h"
+#include "utils/resowner.h"
+
+#include "util/errors.h"
+
+/* The user's text is an argument, not the statement, so report it as an internal query. */
+static void
+move_position(void *arg)
+{
+	const UserText *state = arg;
+	int position = geterrposition();
+
+	if (position <= 0)
+		return;
+	errposition(0);
+	internalerrposition(Max(1, Min(position - state->prefix, pg_mbstrlen(state->text) + 1)));
+	internalerrquery(state->text);
+}
+
+void
+user_text_begin(UserText *state, const char *text, const char *prefix)
+{
+	state->text = text;
+	state->prefix = pg_mbstrlen(prefix);
+	state->callback.callback = move_position;
+	state->callback.arg = state;
+	state->callback.previous = error_context_stack;
+	error_context_stack = &state->callback;
+}
+
+void
+user_text_end(const UserText *state)
+{
+	error_context_stack = state->callback.previous;
+}
+
+/* Anything but trouble with the server itself, for which trying another way is no cure. */
+static bool
+may_come_from_data(int sqlstate)
+{
+	switch (ERRCODE_TO_CATEGORY(sqlstate))
+	{
+		case ERRCODE_TRANSACTION_ROLLBACK:
+		case ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION:
+		case ERRCODE_INSUFFICIENT_RESOURCES:
+		case ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE:
+		case ERRCODE_OPERATOR_INTERVENTION:
+		case ERRCODE_SYSTEM_ERROR:
+		case ERRCODE_INTERNAL_ERROR:
+			return false;
+		default:
+			return true;
+	}
+}
+
+/*
+ * Do some work in a subtransaction.  If it fails in a way that data can cause, undo it and
+ * return the error; else return NULL.  It runs in the caller's memory context.
+ */
+ErrorData *
+attempt(void (*work)(void *), void *arg)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		work(arg);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+
+	if (error != NULL && !may_come_from_data(error->sqlerrcode))
+		ReThrowError(error);
+	return error;
+}

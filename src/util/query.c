@@ -1,0 +1,282 @@
+/*
+ * Running queries and DDL.
+ *
+ * Every query sees the active snapshot and all that this transaction has written so far.  A
+ * refresh relies on that: it pushes one snapshot, and only the command id moves after.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "parser/analyze.h"
+#include "parser/parser.h"
+#include "tcop/tcopprot.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "util/compat.h"
+#include "util/query.h"
+#include "util/role.h"
+
+typedef struct SinkReceiver
+{
+	DestReceiver receiver;
+	RowSink sink;
+	MemoryContext row_context;
+} SinkReceiver;
+
+typedef struct TextRows
+{
+	MemoryContext context;
+	List *rows;
+} TextRows;
+
+static int ddl_depth = 0;
+
+static void
+push_current_snapshot(void)
+{
+	CommandCounterIncrement();
+	PushCopiedSnapshot(GetActiveSnapshot());
+	UpdateActiveSnapshotCommandId();
+}
+
+/* The snapshot that a query would get, for a scan of our own.  The caller unregisters it. */
+Snapshot
+snapshot_register_current(void)
+{
+	Snapshot snapshot;
+
+	push_current_snapshot();
+	snapshot = RegisterSnapshot(GetActiveSnapshot());
+	PopActiveSnapshot();
+	return snapshot;
+}
+
+/* Pass a row to a sink in the given context, and then reset that. */
+void
+sink_put(RowSink sink, MemoryContext row_context, TupleTableSlot *row)
+{
+	MemoryContext previous = MemoryContextSwitchTo(row_context);
+
+	sink.put(row, sink.arg);
+	MemoryContextSwitchTo(previous);
+	MemoryContextReset(row_context);
+}
+
+static bool
+receive_slot(TupleTableSlot *slot, DestReceiver *receiver)
+{
+	SinkReceiver *self = (SinkReceiver *) receiver;
+
+	sink_put(self->sink, self->row_context, slot);
+	return true;
+}
+
+static void
+receiver_start(DestReceiver *receiver, int operation, TupleDesc desc)
+{
+}
+
+static void
+receiver_end(DestReceiver *receiver)
+{
+}
+
+/* Analyze one SELECT that we generated. */
+Query *
+query_parse(const char *sql, QueryEnvironment *environment)
+{
+	RawStmt *raw = linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT));
+
+	return parse_analyze_fixedparams(raw, sql, NULL, 0, environment);
+}
+
+/* Rewrite, plan and run a query, which is scribbled on. */
+static uint64
+execute(Query *query, const char *text, QueryEnvironment *environment, RowSink sink)
+{
+	SinkReceiver receiver = {{receive_slot, receiver_start, receiver_end, receiver_end, DestNone},
+							 sink};
+	PlannedStmt *plan;
+	QueryDesc *desc;
+	uint64 count;
+
+	receiver.row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	push_current_snapshot();
+	AcquireRewriteLocks(query, true, false);
+	query = linitial_node(Query, QueryRewrite(query));
+	plan = pg_plan_query(query, text, sink.only_collects ? CURSOR_OPT_PARALLEL_OK : 0, NULL);
+
+	desc = CreateQueryDesc(plan, text, GetActiveSnapshot(), InvalidSnapshot, &receiver.receiver,
+						   NULL, environment, 0);
+	ExecutorStart(desc, 0);
+	ExecutorRun(desc, ForwardScanDirection, 0);
+	count = desc->estate->es_processed;
+	ExecutorFinish(desc);
+	ExecutorEnd(desc);
+	FreeQueryDesc(desc);
+	PopActiveSnapshot();
+	return count;
+}
+
+static uint64
+run(const Query *query, const char *sql, QueryEnvironment *environment, RowSink sink)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt query", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	uint64 count = execute(query ? copyObjectImpl(query) : query_parse(sql, environment), sql,
+						   environment, sink);
+
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(context);
+	return count;
+}
+
+/* Run an analyzed SELECT as the current role, and return how many rows it gave. */
+uint64
+query_run(const Query *query, QueryEnvironment *environment, RowSink sink)
+{
+	return run(query, "dlt flow", environment, sink);
+}
+
+uint64
+query_run_sql(const char *sql, QueryEnvironment *environment, RowSink sink)
+{
+	elog(DEBUG2, "dlt runs: %s", sql);
+	return run(NULL, sql, environment, sink);
+}
+
+static void
+collect_text(TupleTableSlot *row, void *arg)
+{
+	TextRows *result = arg;
+	MemoryContext previous = MemoryContextSwitchTo(result->context);
+	List *fields = NIL;
+
+	slot_getallattrs(row);
+	for (int i = 0; i < row->tts_nvalid; i++)
+		fields =
+			lappend(fields, row->tts_isnull[i] ? NULL : TextDatumGetCString(row->tts_values[i]));
+	result->rows = lappend(result->rows, fields);
+	MemoryContextSwitchTo(previous);
+}
+
+/* Run a small query on pg_catalog alone, whose columns are text.  Each row is a list of strings. */
+List *
+query_fetch_text(const char *sql)
+{
+	TextRows result = {CurrentMemoryContext, NIL};
+	SavedRole saved;
+
+	role_enter(GetUserId(), NIL, &saved);
+	(void) query_run_sql(sql, NULL, (RowSink){collect_text, &result});
+	role_leave(&saved);
+	return result.rows;
+}
+
+/* Let queries read a tuplestore by name.  The planner is told its present size. */
+void
+query_name_rows(QueryEnvironment *environment, const char *name, Tuplestorestate *rows,
+				TupleDesc desc)
+{
+	EphemeralNamedRelation relation = palloc0(sizeof(EphemeralNamedRelationData));
+
+	relation->md.name = pstrdup(name);
+	relation->md.tupdesc = desc;
+	relation->md.enrtype = ENR_NAMED_TUPLESTORE;
+	relation->md.enrtuples = (double) tuplestore_tuple_count(rows);
+	relation->reldata = rows;
+	unregister_ENR(environment, name);
+	register_ENR(environment, relation);
+}
+
+static void
+store_row(TupleTableSlot *row, void *rows)
+{
+	tuplestore_puttupleslot(rows, row);
+}
+
+RowSink
+sink_to_tuplestore(Tuplestorestate *rows)
+{
+	return (RowSink){store_row, rows, true};
+}
+
+/* Pass every row of a tuplestore to the sink. */
+uint64
+sink_drain(Tuplestorestate *rows, TupleDesc desc, RowSink sink)
+{
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	uint64 count = 0;
+
+	tuplestore_select_read_pointer(rows, 0);
+	tuplestore_rescan(rows);
+	for (; tuplestore_gettupleslot(rows, true, false, slot); count++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		sink_put(sink, row_context, slot);
+	}
+	ExecDropSingleTupleTableSlot(slot);
+	MemoryContextDelete(row_context);
+	return count;
+}
+
+/* Run a raw utility statement as the current role.  Our event triggers stand aside. */
+void
+ddl_run(Node *statement, const char *text)
+{
+	PlannedStmt *wrapper = makeNode(PlannedStmt);
+
+	wrapper->commandType = CMD_UTILITY;
+	wrapper->utilityStmt = statement;
+	wrapper->stmt_location = -1;
+
+	CommandCounterIncrement();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	ddl_depth++;
+	PG_TRY();
+	{
+		ProcessUtility(wrapper, text, true, PROCESS_UTILITY_QUERY, NULL, NULL, None_Receiver, NULL);
+	}
+	PG_FINALLY();
+	{
+		ddl_depth--;
+	}
+	PG_END_TRY();
+	PopActiveSnapshot();
+	CommandCounterIncrement();
+}
+
+void
+ddl_run_sql(const char *format, ...)
+{
+	StringInfoData sql;
+	int needed;
+
+	initStringInfo(&sql);
+	do
+	{
+		va_list args;
+
+		va_start(args, format);
+		needed = appendStringInfoVA(&sql, format, args);
+		va_end(args);
+		enlargeStringInfo(&sql, needed);
+	} while (needed > 0);
+
+	foreach_node(RawStmt, raw, raw_parser(sql.data, RAW_PARSE_DEFAULT))
+		ddl_run(raw->stmt, sql.data);
+}
+
+bool
+ddl_is_ours(void)
+{
+	return ddl_depth > 0;
+}

@@ -1,0 +1,346 @@
+/*
+ * Small questions about relations, and upkeep of the ones that we create.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_index.h"
+#include "catalog/pg_publication.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/ruleutils.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/query.h"
+#include "util/relation.h"
+#include "util/role.h"
+
+/* Qualified and quoted, as the views show it and as SQL takes it. */
+char *
+relation_name(Oid relid)
+{
+	char *name = get_rel_name(relid);
+
+	if (name == NULL)
+		return psprintf("%u", relid);
+	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)), name);
+}
+
+/* InvalidOid if the relation is gone. */
+Oid
+relation_owner(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	Oid owner = InvalidOid;
+
+	if (HeapTupleIsValid(tuple))
+	{
+		owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
+		ReleaseSysCache(tuple);
+	}
+	return owner;
+}
+
+bool
+relation_is_owned(Oid relid)
+{
+	Oid owner = relation_owner(relid);
+
+	return OidIsValid(owner) && has_privs_of_role(GetUserId(), owner);
+}
+
+bool
+relation_is_visible(Oid relid)
+{
+	bool is_missing = false;
+
+	return relation_is_owned(relid) ||
+		   pg_class_aclcheck_ext(relid, GetUserId(), ACL_SELECT, &is_missing) == ACLCHECK_OK;
+}
+
+/* The role must hold all of the rights, which are SELECT and perhaps TRIGGER. */
+void
+relation_require_rights(Oid relid, Oid role, uint64 rights)
+{
+	AclMode missing = rights & ~pg_class_aclmask(relid, role, rights, ACLMASK_ALL);
+
+	if (missing != 0)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for table %s", relation_name(relid)),
+				errhint("Grant %s on it to role \"%s\".",
+						missing == ACL_SELECT  ? "SELECT" :
+						missing == ACL_TRIGGER ? "TRIGGER" :
+												 "SELECT and TRIGGER",
+						GetUserNameFromId(role, false)));
+}
+
+/* By the latest snapshot.  This locks writers out. */
+bool
+relation_is_empty(Oid relid)
+{
+	Relation table = table_open(relid, ShareLock);
+	TupleTableSlot *slot = table_slot_create(table, NULL);
+	Snapshot snapshot;
+	TableScanDesc scan;
+	bool found;
+
+	CommandCounterIncrement();
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	scan = table_beginscan(table, snapshot, 0, NULL);
+	found = table_scan_getnextslot(scan, ForwardScanDirection, slot);
+	ExecDropSingleTupleTableSlot(slot);
+	table_endscan(scan);
+	UnregisterSnapshot(snapshot);
+	table_close(table, NoLock);
+	return !found;
+}
+
+/* The primary key's column numbers, in its order, even if it is deferrable; or NIL. */
+List *
+relation_primary_key(Relation relation)
+{
+	List *key = NIL;
+
+	foreach_oid(index, RelationGetIndexList(relation))
+	{
+		HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
+		Form_pg_index form;
+
+		if (!HeapTupleIsValid(tuple))
+			continue;
+		form = (Form_pg_index) GETSTRUCT(tuple);
+		for (int i = 0; form->indisprimary && form->indisvalid && i < form->indnkeyatts; i++)
+			key = lappend_int(key, form->indkey.values[i]);
+		ReleaseSysCache(tuple);
+	}
+	return key;
+}
+
+/*
+ * A statement that is still writing a table has changed rows whose triggers have yet to fire,
+ * so the table and its log disagree until it ends.
+ */
+void
+relation_refuse_if_being_written(Oid relid)
+{
+	Relation relation;
+	bool is_open;
+
+	if (!CheckRelationOidLockedByMe(relid, RowExclusiveLock, false))
+		return;
+	relation = try_relation_open(relid, NoLock);
+	if (relation == NULL)
+		return;
+	is_open = relation->rd_refcnt > 1;
+	relation_close(relation, NoLock);
+	if (is_open)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot use table %s while a running statement is writing it",
+					   relation_name(relid)),
+				errhint("Call this function in a statement of its own."));
+}
+
+/*
+ * Delete a row of a table whose rows are never updated, unless another transaction has deleted
+ * it or is doing so.
+ */
+bool
+relation_try_delete(Relation relation, ItemPointer row)
+{
+	TM_FailureData failure;
+
+	return table_tuple_delete(relation, row, GetCurrentCommandId(true), InvalidSnapshot,
+							  InvalidSnapshot, false, &failure, false) == TM_Ok;
+}
+
+/* Take back what ALTER DEFAULT PRIVILEGES granted on an internal relation just made. */
+void
+relation_make_private(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	Oid owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
+	bool is_default;
+	Datum acl = SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relacl, &is_default);
+	Oid *roles = NULL;
+	int count = is_default ? 0 : aclmembers(DatumGetAclP(acl), &roles);
+
+	ReleaseSysCache(tuple);
+	if (!is_default)
+		ddl_run_sql("REVOKE ALL ON %s FROM PUBLIC", relation_name(relid));
+	for (int i = 0; i < count; i++)
+	{
+		if (roles[i] != owner)
+			ddl_run_sql("REVOKE ALL ON %s FROM %s", relation_name(relid),
+						quote_identifier(GetUserNameFromId(roles[i], false)));
+	}
+
+	if (get_rel_relkind(relid) == RELKIND_RELATION &&
+		(GetAllTablesPublications() != NIL || GetSchemaPublications(internal_schema()) != NIL))
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("a publication covers the internal tables of dlt"),
+				errdetail("A PostgreSQL subscriber halts at each table that it lacks."),
+				errhint("Publish tables by name or by schema, leaving out schema %s.",
+						INTERNAL_SCHEMA));
+}
+
+/*
+ * Make a table in the internal schema, in place of any of that name.  more follows the columns in
+ * CREATE TABLE, and options follows the parentheses.
+ */
+Oid
+relation_create_internal(const char *name, TupleDesc desc, const char *more, const char *options)
+{
+	List *columns = NIL;
+	SavedRole saved;
+
+	relation_drop(internal_relation(name));
+	role_enter_internal(&saved);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		columns = lappend(columns, psprintf("%s %s", quote_identifier(NameStr(column->attname)),
+											column_type_sql(column->atttypid, column->atttypmod,
+															column->attcollation)));
+	}
+	ddl_run_sql("CREATE TABLE %s.%s (%s%s) %s", INTERNAL_SCHEMA, name, strings_join(columns, ", "),
+				more, options);
+	ddl_run_sql("ALTER TABLE %s.%s REPLICA IDENTITY FULL", INTERNAL_SCHEMA, name);
+	relation_make_private(internal_relation(name));
+	role_leave(&saved);
+	return internal_relation(name);
+}
+
+/*
+ * Have an internal relation go when another is dropped, so that several datasets can be dropped
+ * in one statement.  pg_dump does not keep this, so call it again whenever the relation is used.
+ */
+void
+relation_attach_to(Oid relid, Oid owner_relid)
+{
+	Relation depend = table_open(DependRelationId, AccessShareLock);
+	ObjectAddress self;
+	ObjectAddress owner;
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple tuple;
+	bool found = false;
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(RelationRelationId));
+	ScanKeyInit(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relid));
+	scan = systable_beginscan(depend, DependDependerIndexId, true, NULL, 2, keys);
+	while (!found && HeapTupleIsValid(tuple = systable_getnext(scan)))
+		found = ((Form_pg_depend) GETSTRUCT(tuple))->refobjid == owner_relid;
+	systable_endscan(scan);
+	table_close(depend, AccessShareLock);
+	if (found)
+		return;
+
+	ObjectAddressSet(self, RelationRelationId, relid);
+	ObjectAddressSet(owner, RelationRelationId, owner_relid);
+	recordDependencyOn(&self, &owner, DEPENDENCY_AUTO);
+	CommandCounterIncrement();
+}
+
+/* Drop an object that we made.  No rights are checked, and no event trigger hears of it. */
+void
+object_drop(Oid catalog, Oid object)
+{
+	ObjectAddress address;
+
+	ObjectAddressSet(address, catalog, object);
+	performDeletion(&address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	CommandCounterIncrement();
+}
+
+/* The same for a relation, if it is still there. */
+void
+relation_drop(Oid relid)
+{
+	if (OidIsValid(relid))
+		object_drop(RelationRelationId, relid);
+}
+
+/* A copy of the table's descriptor, dropped columns included. */
+TupleDesc
+relation_columns(Oid relid)
+{
+	Relation table = table_open(relid, AccessShareLock);
+	TupleDesc desc = CreateTupleDescCopyConstr(RelationGetDescr(table));
+
+	table_close(table, NoLock);
+	return desc;
+}
+
+/* Counted from 0; -1 if there is no such column. */
+int
+column_index(TupleDesc desc, const char *name)
+{
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		if (!column->attisdropped && strcmp(NameStr(column->attname), name) == 0)
+			return i;
+	}
+	return -1;
+}
+
+List *
+column_names(TupleDesc desc)
+{
+	List *names = NIL;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (!TupleDescAttr(desc, i)->attisdropped)
+			names = lappend(names, pstrdup(NameStr(TupleDescAttr(desc, i)->attname)));
+	}
+	return names;
+}
+
+/* A type as CREATE TABLE takes it. */
+char *
+column_type_sql(Oid type, int32 typmod, Oid collation)
+{
+	char *sql =
+		format_type_extended(type, typmod, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
+
+	if (OidIsValid(collation) && collation != get_typcollation(type))
+		return psprintf("%s COLLATE %s", sql, generate_collation_name(collation));
+	return sql;
+}
+
+/* Give column index (from 0) of a descriptor the type and collation of another column. */
+void
+column_copy(TupleDesc to, int index, const char *name, Form_pg_attribute from)
+{
+	TupleDescInitEntry(to, index + 1, name, from->atttypid, from->atttypmod, 0);
+	TupleDescInitEntryCollation(to, index + 1, from->attcollation);
+}
+
+/* A copy of the descriptor with room for more columns, which the caller fills in. */
+TupleDesc
+columns_extend(TupleDesc desc, int extra)
+{
+	TupleDesc extended = CreateTemplateTupleDesc(desc->natts + extra);
+
+	for (int i = 0; i < desc->natts; i++)
+		TupleDescCopyEntry(extended, i + 1, desc, i + 1);
+	return extended;
+}

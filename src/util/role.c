@@ -1,0 +1,164 @@
+/*
+ * Acting as another role, under known settings.
+ *
+ * A definition must give the same rows whoever refreshes it, so every setting that can change
+ * a result is either stored with the definition or fixed here.  An error needs no role_leave():
+ * aborting the transaction or subtransaction restores both the role and the settings.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_proc.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/catcache.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "util/compat.h"
+#include "util/role.h"
+
+static const char *const stored_settings[] = {
+	"TimeZone",
+	"DateStyle",
+	"IntervalStyle",
+	"lc_monetary",
+	"lc_numeric",
+	"lc_time",
+	"default_text_search_config",
+};
+
+static const char *const fixed_settings[][2] = {
+	{"array_nulls", "on"},
+	{"bytea_output", "hex"},
+	{"extra_float_digits", "1"},
+	{"jit", "off"},
+	{"quote_all_identifiers", "off"},
+	{"row_security", "on"},
+	{"standard_conforming_strings", "on"},
+	{"transform_null_equals", "off"},
+};
+
+/*
+ * The settings to store with a definition, as "name=value".
+ *
+ * The definer's schemas stay on the path, for the bodies of their functions and triggers, but
+ * behind pg_catalog, and with the temporary schema last.
+ */
+List *
+role_current_settings(void)
+{
+	List *settings = NIL;
+	StringInfoData path;
+
+	for (size_t i = 0; i < lengthof(stored_settings); i++)
+		settings = lappend(settings, psprintf("%s=%s", stored_settings[i],
+											  GetConfigOption(stored_settings[i], false, false)));
+
+	initStringInfo(&path);
+	appendStringInfoString(&path, "search_path=pg_catalog");
+	foreach_oid(schema, fetch_search_path(false))
+	{
+		if (schema != PG_CATALOG_NAMESPACE && !isAnyTempNamespace(schema))
+			appendStringInfo(&path, ", %s", quote_identifier(get_namespace_name(schema)));
+	}
+	appendStringInfoString(&path, ", pg_temp");
+	return lappend(settings, path.data);
+}
+
+/* Change a setting until the matching role_leave(). */
+void
+role_set(const char *name, const char *value)
+{
+	/* A locale that a restored definition names may be missing here: warn and go on. */
+	if (strcmp(GetConfigOption(name, false, false), value) != 0)
+		(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
+								 strncmp(name, "lc_", 3) == 0 ? WARNING : ERROR, false);
+}
+
+/* Become the role, as a restricted operation.  Without settings, only pg_catalog is searched. */
+void
+role_enter(Oid role, List *settings, SavedRole *saved)
+{
+	GetUserIdAndSecContext(&saved->user, &saved->security_context);
+	SetUserIdAndSecContext(role, saved->security_context | SECURITY_LOCAL_USERID_CHANGE |
+									 SECURITY_RESTRICTED_OPERATION);
+	saved->guc_level = NewGUCNestLevel();
+
+	for (size_t i = 0; i < lengthof(fixed_settings); i++)
+		role_set(fixed_settings[i][0], fixed_settings[i][1]);
+	if (settings == NIL)
+		role_set("search_path", "pg_catalog, pg_temp");
+	foreach_ptr(char, setting, settings)
+	{
+		size_t name_length = strcspn(setting, "=");
+
+		role_set(pnstrdup(setting, name_length), setting + name_length + 1);
+	}
+}
+
+/* Become the extension's owner, for DDL on our own objects.  Never run a user's text so. */
+void
+role_enter_internal(SavedRole *saved)
+{
+	role_enter(internal_owner(), NIL, saved);
+	role_set("default_tablespace", "");
+	role_set("default_table_access_method", "heap");
+}
+
+void
+role_leave(const SavedRole *saved)
+{
+	AtEOXact_GUC(false, saved->guc_level);
+	SetUserIdAndSecContext(saved->user, saved->security_context);
+}
+
+Oid
+internal_schema(void)
+{
+	return get_namespace_oid(INTERNAL_SCHEMA, false);
+}
+
+Oid
+internal_owner(void)
+{
+	HeapTuple tuple = SearchSysCache1(NAMESPACEOID, ObjectIdGetDatum(internal_schema()));
+	Oid owner;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for schema %s", INTERNAL_SCHEMA);
+	owner = ((Form_pg_namespace) GETSTRUCT(tuple))->nspowner;
+	ReleaseSysCache(tuple);
+	return owner;
+}
+
+/* InvalidOid if there is none, also once the extension has been dropped. */
+Oid
+internal_relation(const char *name)
+{
+	return get_relname_relid(name, get_namespace_oid(INTERNAL_SCHEMA, true));
+}
+
+/* None of our internal functions is overloaded. */
+Oid
+internal_function(const char *name)
+{
+	Oid schema = internal_schema();
+	CatCList *candidates = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
+	Oid function = InvalidOid;
+
+	for (int i = 0; i < candidates->n_members; i++)
+	{
+		Form_pg_proc form = (Form_pg_proc) GETSTRUCT(&candidates->members[i]->tuple);
+
+		if (form->pronamespace == schema)
+			function = form->oid;
+	}
+	ReleaseSysCacheList(candidates);
+	if (!OidIsValid(function))
+		elog(ERROR, "function %s.%s is missing", INTERNAL_SCHEMA, name);
+	return function;
+}

@@ -1,0 +1,270 @@
+/*
+ * Hashing and comparing rows.
+ *
+ * A hash only finds candidates; it is never a row's identity.  Indexes store these hashes, by
+ * way of the SQL functions at the end, so the algorithm is part of the stored format.  Values
+ * may be detoasted here: call in a short-lived memory context.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "fmgr.h"
+#include "mb/pg_wchar.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "util/compat.h"
+#include "util/row.h"
+
+/* How much of a value an error message shows. */
+#define DESCRIBED_BYTES 64
+
+PG_FUNCTION_INFO_V1(dlt_image_hash);
+PG_FUNCTION_INFO_V1(dlt_value_hash);
+
+/* For these, equal values have the same bytes, whatever their collation or length limit. */
+static bool
+is_plain_integer(Oid type)
+{
+	return type == INT2OID || type == INT4OID || type == INT8OID || type == DATEOID ||
+		   type == TIMESTAMPOID || type == TIMESTAMPTZOID || type == MONEYOID;
+}
+
+RowKey *
+row_key_create(TupleDesc desc, List *columns, RowMatch match)
+{
+	RowKey *key = palloc(sizeof(RowKey));
+
+	key->desc = desc;
+	key->match = match;
+	key->count = list_length(columns);
+	key->columns = palloc(sizeof(int) * key->count);
+	key->types = palloc0(sizeof(TypeCacheEntry *) * key->count);
+	for (int i = 0; i < key->count; i++)
+	{
+		Oid type;
+
+		key->columns[i] = list_nth_int(columns, i);
+		if (match == MATCH_IMAGE)
+			continue;
+		type = getBaseType(TupleDescAttr(desc, key->columns[i])->atttypid);
+		if (!is_plain_integer(type))
+			key->types[i] = lookup_type_cache(type, TYPECACHE_EQ_OPR_FINFO |
+														TYPECACHE_HASH_EXTENDED_PROC_FINFO);
+	}
+	return key;
+}
+
+/* The list 0, 1, ... count - 1. */
+List *
+row_first_columns(int count)
+{
+	List *columns = NIL;
+
+	for (int i = 0; i < count; i++)
+		columns = lappend_int(columns, i);
+	return columns;
+}
+
+/* MATCH_VALUE needs a hash function, unless equal values always have the same bytes. */
+bool
+type_can_match_by_value(Oid type)
+{
+	TypeCacheEntry *entry =
+		lookup_type_cache(getBaseType(type), TYPECACHE_EQ_OPR | TYPECACHE_HASH_EXTENDED_PROC);
+
+	return OidIsValid(entry->eq_opr) &&
+		   (OidIsValid(entry->hash_extended_proc) || is_plain_integer(entry->type_id));
+}
+
+/* The bits above a narrow value depend on who made the Datum. */
+static inline uint64
+significant_bits(Datum value, int length)
+{
+	return length >= 8 ? (uint64) value : (uint64) value & ((UINT64CONST(1) << (length * 8)) - 1);
+}
+
+static inline const char *
+image_bytes(Datum value, int length, size_t *size)
+{
+	if (length == -1)
+	{
+		struct varlena *plain = PG_DETOAST_DATUM_PACKED(value);
+
+		*size = VARSIZE_ANY_EXHDR(plain);
+		return VARDATA_ANY(plain);
+	}
+	*size = length > 0 ? (size_t) length : strlen(DatumGetCString(value));
+	return DatumGetPointer(value);
+}
+
+bool
+datum_same_image(Datum a, Datum b, Form_pg_attribute column)
+{
+	const char *a_bytes;
+	const char *b_bytes;
+	size_t a_size;
+	size_t b_size;
+
+	if (column->attbyval)
+		return significant_bits(a, column->attlen) == significant_bits(b, column->attlen);
+	a_bytes = image_bytes(a, column->attlen, &a_size);
+	b_bytes = image_bytes(b, column->attlen, &b_size);
+	return a_size == b_size && memcmp(a_bytes, b_bytes, a_size) == 0;
+}
+
+static inline uint64
+column_hash(const RowKey *key, int i, Datum value)
+{
+	Form_pg_attribute column = TupleDescAttr(key->desc, key->columns[i]);
+	const char *bytes;
+	size_t size;
+
+	if (key->types[i] != NULL && OidIsValid(key->types[i]->hash_extended_proc))
+		return DatumGetUInt64(FunctionCall2Coll(&key->types[i]->hash_extended_proc_finfo,
+												column->attcollation, value, Int64GetDatum(0)));
+	if (column->attbyval)
+		return significant_bits(value, column->attlen);
+	bytes = image_bytes(value, column->attlen, &size);
+	return hash_bytes_extended((const unsigned char *) bytes, (int) size, 0);
+}
+
+/*
+ * The hash of a lone integer is that integer, and a leading one sets the upper half.  So rows
+ * that are near by key stay near in an index, and in work that is sorted by hash.
+ */
+uint64
+row_key_hash(const RowKey *key, const Datum *values, const bool *nulls)
+{
+	const uint64 multiplier = UINT64CONST(0x9E3779B97F4A7C15);
+	uint64 first = 0;
+	uint64 rest = 0;
+
+	for (int i = 0; i < Min(key->count, MAX_HASHED_COLUMNS); i++)
+	{
+		int column = key->columns[i];
+		uint64 hash = nulls[column] ? multiplier : column_hash(key, i, values[column]);
+
+		if (i == 0)
+			first = hash;
+		else
+			rest = ((rest >> 29) ^ rest ^ hash) * multiplier + 1;
+	}
+	if (key->count <= 1)
+		return first;
+	return ((first << 32) | (first >> 32)) ^ (rest >> 32);
+}
+
+/* Both rows have the key's columns at the key's positions. */
+bool
+row_key_equal(const RowKey *key, TupleTableSlot *a, TupleTableSlot *b)
+{
+	slot_getallattrs(a);
+	slot_getallattrs(b);
+	for (int i = 0; i < key->count; i++)
+	{
+		int index = key->columns[i];
+		Form_pg_attribute column = TupleDescAttr(key->desc, index);
+
+		if (a->tts_isnull[index] != b->tts_isnull[index])
+			return false;
+		if (a->tts_isnull[index])
+			continue;
+		if (key->types[i] == NULL ?
+				!datum_same_image(a->tts_values[index], b->tts_values[index], column) :
+				!DatumGetBool(FunctionCall2Coll(&key->types[i]->eq_opr_finfo, column->attcollation,
+												a->tts_values[index], b->tts_values[index])))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Make a virtual slot show the first columns of another row, without copying their values.  The
+ * caller sets any further columns.
+ */
+void
+row_store(TupleTableSlot *to, TupleTableSlot *from, int count)
+{
+	slot_getsomeattrs(from, count);
+	ExecClearTuple(to);
+	memcpy(to->tts_values, from->tts_values, sizeof(Datum) * count);
+	memcpy(to->tts_isnull, from->tts_isnull, sizeof(bool) * count);
+	ExecStoreVirtualTuple(to);
+}
+
+/* The first columns of a row as "(a, b)=(1, x)", for an error message. */
+char *
+row_describe(TupleTableSlot *row, int count)
+{
+	StringInfoData names;
+	StringInfoData values;
+
+	initStringInfo(&names);
+	initStringInfo(&values);
+	slot_getsomeattrs(row, count);
+	for (int i = 0; i < count; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(row->tts_tupleDescriptor, i);
+		const char *value = "null";
+		int length;
+		int shown;
+
+		if (column->attisdropped)
+			continue;
+		if (!row->tts_isnull[i])
+		{
+			Oid output;
+			bool is_varlena;
+
+			getTypeOutputInfo(column->atttypid, &output, &is_varlena);
+			value = OidOutputFunctionCall(output, row->tts_values[i]);
+		}
+		length = (int) strlen(value);
+		shown = pg_mbcliplen(value, length, DESCRIBED_BYTES);
+		appendStringInfo(&values, "%s%.*s%s", names.len > 0 ? ", " : "", shown, value,
+						 shown < length ? "..." : "");
+		appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "",
+						 quote_identifier(NameStr(column->attname)));
+	}
+	return psprintf("(%s)=(%s)", names.data, values.data);
+}
+
+static Datum
+hash_arguments(FunctionCallInfo fcinfo, RowMatch match)
+{
+	Datum values[FUNC_MAX_ARGS];
+	bool nulls[FUNC_MAX_ARGS];
+
+	if (fcinfo->flinfo->fn_extra == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+		Node *call = fcinfo->flinfo->fn_expr;
+
+		if (call == NULL || !IsA(call, FuncExpr))
+			elog(ERROR, "could not determine the types to hash");
+		fcinfo->flinfo->fn_extra = row_key_create(ExecTypeFromExprList(((FuncExpr *) call)->args),
+												  row_first_columns(PG_NARGS()), match);
+		MemoryContextSwitchTo(previous);
+	}
+	for (int i = 0; i < PG_NARGS(); i++)
+	{
+		values[i] = fcinfo->args[i].value;
+		nulls[i] = fcinfo->args[i].isnull;
+	}
+	PG_RETURN_INT64((int64) row_key_hash(fcinfo->flinfo->fn_extra, values, nulls));
+}
+
+Datum
+dlt_image_hash(PG_FUNCTION_ARGS)
+{
+	return hash_arguments(fcinfo, MATCH_IMAGE);
+}
+
+Datum
+dlt_value_hash(PG_FUNCTION_ARGS)
+{
+	return hash_arguments(fcinfo, MATCH_VALUE);
+}

@@ -1,0 +1,40 @@
+/*
+ * Hashing and comparing rows.
+ */
+#ifndef DLT_ROW_H
+#define DLT_ROW_H
+
+#include "executor/tuptable.h"
+#include "nodes/pg_list.h"
+#include "utils/typcache.h"
+
+/* A hash reads this many columns at most, since an index must pass them to a function. */
+#define MAX_HASHED_COLUMNS 64
+
+typedef enum RowMatch
+{
+	MATCH_IMAGE, /* the same bytes; works for every type */
+	MATCH_VALUE	 /* equal as GROUP BY sees it */
+} RowMatch;
+
+/* Some columns of a row, and what makes two rows agree on them.  NULL agrees with NULL. */
+typedef struct RowKey
+{
+	TupleDesc desc;
+	RowMatch match;
+	int count;
+	int *columns;			/* counted from 0 */
+	TypeCacheEntry **types; /* NULL for a column that is matched by its bytes */
+} RowKey;
+
+extern RowKey *row_key_create(TupleDesc desc, List *columns, RowMatch match);
+extern List *row_first_columns(int count);
+extern uint64 row_key_hash(const RowKey *key, const Datum *values, const bool *nulls);
+extern bool row_key_equal(const RowKey *key, TupleTableSlot *a, TupleTableSlot *b);
+extern bool datum_same_image(Datum a, Datum b, Form_pg_attribute column);
+extern bool type_can_match_by_value(Oid type);
+
+extern void row_store(TupleTableSlot *to, TupleTableSlot *from, int count);
+extern char *row_describe(TupleTableSlot *row, int count);
+
+#endif

@@ -1,0 +1,52 @@
+/*
+ * Taking numbers from our sequences.
+ *
+ * nextval() would change what lastval() returns to the user whose write we are following, and
+ * setval() does not.  A short lock makes reading and setting one step.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
+#include "utils/fmgrprotos.h"
+
+#include "util/sequence.h"
+
+/*
+ * Reserve count numbers and return the first; with count 0, just tell which is next.  It needs
+ * no rights, and works in a transaction that wrote and then turned read-only.
+ */
+int64
+sequence_take(Oid sequence, int count)
+{
+	LOCAL_FCINFO(call, 1);
+	bool was_read_only = XactReadOnly;
+	LOCKTAG tag;
+	Oid user;
+	int security_context;
+	Datum value;
+	int64 last;
+
+	InitFunctionCallInfoData(*call, NULL, 1, InvalidOid, NULL, NULL);
+	call->args[0].value = ObjectIdGetDatum(sequence);
+	call->args[0].isnull = false;
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, sequence, 0);
+
+	GetUserIdAndSecContext(&user, &security_context);
+	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, security_context | SECURITY_LOCAL_USERID_CHANGE);
+	XactReadOnly = false;
+	(void) LockAcquire(&tag, ExclusiveLock, false, false);
+
+	value = pg_sequence_last_value(call);
+	last = call->isnull ? 0 : DatumGetInt64(value);
+	if (count > 0)
+		DirectFunctionCall2(setval_oid, ObjectIdGetDatum(sequence), Int64GetDatum(last + count));
+
+	LockRelease(&tag, ExclusiveLock, false);
+	XactReadOnly = was_read_only;
+	SetUserIdAndSecContext(user, security_context);
+	return last + 1;
+}

@@ -1,0 +1,137 @@
+/*
+ * Putting our triggers on users' tables.  They are ordinary triggers, so that pg_dump keeps
+ * them, and enabled ALWAYS, so that they fire under replication too.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_trigger.h"
+#include "nodes/value.h"
+#include "utils/fmgroids.h"
+
+#include "util/compat.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "util/triggers.h"
+
+TriggerSpec *
+trigger_spec(Oid table, const char *name, const char *function, const char *argument, int16 type)
+{
+	TriggerSpec *spec = palloc(sizeof(TriggerSpec));
+
+	*spec = (TriggerSpec){table, name, function, argument, type};
+	return spec;
+}
+
+/* The fixed part of each of a table's rows in pg_trigger.  The table need not be locked. */
+static List *
+triggers_of(Oid table)
+{
+	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
+	List *triggers = NIL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_trigger_tgrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(table));
+	scan = systable_beginscan(catalog, TriggerRelidNameIndexId, true, NULL, 1, &key);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		triggers = lappend(triggers, GETSTRUCT(heap_copytuple(tuple)));
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return triggers;
+}
+
+static Form_pg_trigger
+find(Oid table, const char *name)
+{
+	foreach_ptr(FormData_pg_trigger, trigger, triggers_of(table))
+	{
+		if (strcmp(NameStr(trigger->tgname), name) == 0)
+			return trigger;
+	}
+	return NULL;
+}
+
+TriggerState
+trigger_state(const TriggerSpec *spec)
+{
+	Form_pg_trigger trigger = find(spec->table, spec->name);
+
+	if (trigger == NULL)
+		return TRIGGER_MISSING;
+	if (trigger->tgfoid != internal_function(spec->function) || trigger->tgtype != spec->type ||
+		trigger->tgenabled == TRIGGER_DISABLED)
+		return TRIGGER_OFF;
+	return trigger->tgenabled == TRIGGER_FIRES_ALWAYS ? TRIGGER_IN_PLACE : TRIGGER_PART_ON;
+}
+
+static void
+create(const TriggerSpec *spec)
+{
+	CreateTrigStmt *statement = makeNode(CreateTrigStmt);
+	SavedRole saved;
+
+	statement->replace = true;
+	statement->trigname = pstrdup(spec->name);
+	statement->funcname = list_make1(makeString(pstrdup(spec->function)));
+	statement->args = spec->argument ? list_make1(makeString(pstrdup(spec->argument))) : NIL;
+	statement->row = TRIGGER_FOR_ROW(spec->type);
+	statement->timing = spec->type & TRIGGER_TYPE_TIMING_MASK;
+	statement->events = spec->type & TRIGGER_TYPE_EVENT_MASK;
+
+	role_enter_internal(&saved);
+	(void) CreateTriggerFiringOn(statement, NULL, spec->table, InvalidOid, InvalidOid, InvalidOid,
+								 internal_function(spec->function), InvalidOid, NULL, false, false,
+								 TRIGGER_FIRES_ALWAYS);
+	role_leave(&saved);
+	CommandCounterIncrement();
+}
+
+/* The caller has checked the user's rights. */
+void
+trigger_ensure(const TriggerSpec *spec)
+{
+	if (trigger_state(spec) != TRIGGER_IN_PLACE)
+		create(spec);
+}
+
+/*
+ * Put a trigger right, and return whether it was off.  A missing one is left missing: a restore
+ * may be about to create it, after loading the table.
+ */
+bool
+trigger_ensure_enabled(const TriggerSpec *spec)
+{
+	TriggerState state = trigger_state(spec);
+
+	if (state == TRIGGER_OFF || state == TRIGGER_PART_ON)
+		create(spec);
+	return state == TRIGGER_OFF;
+}
+
+void
+trigger_drop(Oid table, const char *name)
+{
+	Form_pg_trigger trigger = find(table, name);
+
+	if (trigger != NULL)
+		object_drop(TriggerRelationId, trigger->oid);
+}
+
+/* The names of a table's triggers that call one of our functions. */
+List *
+trigger_names(Oid table, const char *function)
+{
+	List *names = NIL;
+
+	foreach_ptr(FormData_pg_trigger, trigger, triggers_of(table))
+	{
+		if (trigger->tgfoid == internal_function(function))
+			names = lappend(names, NameStr(trigger->tgname));
+	}
+	return names;
+}

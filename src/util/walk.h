@@ -1,0 +1,21 @@
+/*
+ * Questions about analyzed queries.
+ */
+#ifndef DLT_WALK_H
+#define DLT_WALK_H
+
+#include "access/htup_details.h"
+#include "nodes/parsenodes.h"
+
+/* In a set of column numbers, 0 is the whole row and this is any system column. */
+#define SYSTEM_COLUMN (MaxHeapAttributeNumber + 1)
+
+extern List *query_levels(Query *query);
+extern Bitmapset *query_columns_read(Query *query, int rtindex);
+extern bool query_refers_outward(Query *query, bool with_ctes);
+extern List *query_outputs(const Query *query);
+extern TupleDesc query_result_desc(const Query *query);
+extern CommonTableExpr *query_find_cte(List *levels, const RangeTblEntry *rte, List **cte_levels);
+extern Var *column_var(TupleDesc desc, int index);
+
+#endif

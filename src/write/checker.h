@@ -1,0 +1,32 @@
+/*
+ * Testing rows against a dataset's expectations.
+ */
+#ifndef DLT_CHECKER_H
+#define DLT_CHECKER_H
+
+#include "executor/tuptable.h"
+
+#include "catalog/dataset.h"
+#include "write/writer.h"
+
+typedef enum CheckMode
+{
+	CHECK_ADD,	   /* add to the counts and to quarantine */
+	CHECK_RECOUNT, /* the same, starting both afresh */
+	CHECK_TRY,	   /* leave both alone */
+	CHECK_FILTER   /* the same, and never raise an error */
+} CheckMode;
+
+typedef struct Checker Checker;
+
+extern Checker *checker_begin(const Dataset *dataset, const char *flow, TupleDesc row,
+							  CheckMode mode, Tally *tally);
+extern bool checker_has_rules(const Checker *checker);
+extern void checker_set_delete_columns(Checker *checker, List *names);
+extern bool checker_passes(Checker *checker, TupleTableSlot *row, int64 weight, bool is_delete);
+extern List *checker_quarantine_reasons(const Checker *checker);
+extern void checker_end(Checker *checker);
+
+extern void expectations_restart(const Dataset *dataset);
+
+#endif

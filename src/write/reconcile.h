@@ -1,0 +1,20 @@
+/*
+ * Applying weighted rows to a table.
+ */
+#ifndef DLT_RECONCILE_H
+#define DLT_RECONCILE_H
+
+#include "write/net.h"
+#include "write/target.h"
+#include "write/writer.h"
+
+typedef struct Reconciler Reconciler;
+
+extern Reconciler *reconcile_begin(const Target *target, Tally *tally);
+extern void reconcile_row(const NetRow *net, void *reconciler);
+extern bool reconcile_end(Reconciler *reconciler);
+
+extern int64 reconcile_put_stored(const Target *target, Netter *netter);
+extern bool target_is_empty(const Target *target);
+
+#endif

@@ -1,0 +1,359 @@
+/*
+ * A table as flows see it: some of its columns, and a key to find rows by.
+ *
+ * Rows are found through a unique index on exactly the key if there is one.  Otherwise we make an
+ * index on a hash of the key, which needs no hidden column and takes nulls, long values and types
+ * without an order.
+ */
+#include "postgres.h"
+
+#include "access/nbtree.h"
+#include "access/table.h"
+#include "catalog/pg_am.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/query.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "write/target.h"
+
+/* The key lists positions among the named columns, counted from 0. */
+Target *
+target_create(Oid relid, List *names, List *key, RowMatch match)
+{
+	Relation table = table_open(relid, AccessShareLock);
+	Target *target = palloc0(sizeof(Target));
+
+	target->relid = relid;
+	target->desc = CreateTemplateTupleDesc(list_length(names));
+	foreach_ptr(char, name, names)
+	{
+		int column = column_index(RelationGetDescr(table), name);
+
+		if (column < 0)
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+					errmsg("column \"%s\" of %s does not exist", name, relation_name(relid)),
+					errhint("Define the dataset again."));
+		target->columns = lappend_int(target->columns, column + 1);
+		column_copy(target->desc, foreach_current_index(name), name,
+					TupleDescAttr(RelationGetDescr(table), column));
+	}
+	target->key = row_key_create(target->desc, key, match);
+	table_close(table, NoLock);
+	return target;
+}
+
+static const char *
+hash_function(RowMatch match)
+{
+	return match == MATCH_IMAGE ? "image_hash" : "value_hash";
+}
+
+/* Which column of the key a column of the table is, or -1. */
+static int
+key_position(const Target *target, AttrNumber number)
+{
+	for (int i = 0; i < target->key->count; i++)
+	{
+		if (list_nth_int(target->columns, target->key->columns[i]) == number)
+			return i;
+	}
+	return -1;
+}
+
+static bool
+is_whole_btree(Relation index)
+{
+	return index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indisvalid &&
+		   RelationGetIndexPredicate(index) == NIL;
+}
+
+static bool
+is_key_index(const Target *target, Relation table, Relation index)
+{
+	if (!is_whole_btree(index) || !index->rd_index->indisunique ||
+		index->rd_index->indnkeyatts != target->key->count)
+		return false;
+	for (int i = 0; i < target->key->count; i++)
+	{
+		AttrNumber number = index->rd_index->indkey.values[i];
+		Form_pg_attribute column;
+
+		if (key_position(target, number) < 0)
+			return false;
+		column = TupleDescAttr(RelationGetDescr(table), number - 1);
+		if (!column->attnotnull || index->rd_indcollation[i] != column->attcollation ||
+			index->rd_opfamily[i] !=
+				lookup_type_cache(column->atttypid, TYPECACHE_BTREE_OPFAMILY)->btree_opf)
+			return false;
+	}
+	return true;
+}
+
+/* The call of one of our hash functions that an index is on, or NULL. */
+static FuncExpr *
+indexed_hash(Relation index)
+{
+	List *expressions = RelationGetIndexExpressions(index);
+	FuncExpr *call = expressions == NIL ? NULL : linitial(expressions);
+
+	if (call == NULL || !IsA(call, FuncExpr) || index->rd_index->indnatts != 1 ||
+		get_func_namespace(call->funcid) != internal_schema())
+		return NULL;
+	return call;
+}
+
+static bool
+is_hash_index(const Target *target, Relation index)
+{
+	FuncExpr *call = indexed_hash(index);
+
+	if (call == NULL || !is_whole_btree(index) ||
+		call->funcid != internal_function(hash_function(target->key->match)) ||
+		list_length(call->args) != Min(target->key->count, MAX_HASHED_COLUMNS))
+		return false;
+	foreach_ptr(Var, var, call->args)
+	{
+		if (!IsA(var, Var) || key_position(target, var->varattno) != foreach_current_index(var))
+			return false;
+	}
+	return true;
+}
+
+/* The index to find rows by, open; or NULL. */
+static Relation
+open_index(const Target *target, Relation table)
+{
+	foreach_oid(oid, RelationGetIndexList(table))
+	{
+		Relation index = index_open(oid, AccessShareLock);
+
+		if (is_key_index(target, table, index) || is_hash_index(target, index))
+			return index;
+		index_close(index, AccessShareLock);
+	}
+	return NULL;
+}
+
+/* This blocks no reader.  It is cheapest once the table is loaded. */
+void
+target_ensure_index(const Target *target)
+{
+	Relation table = table_open(target->relid, AccessShareLock);
+	Relation index = open_index(target, table);
+	List *names = NIL;
+	SavedRole saved;
+
+	table_close(table, NoLock);
+	if (index != NULL)
+		index_close(index, AccessShareLock);
+	if (index != NULL || target->key->count == 0)
+		return;
+
+	for (int i = 0; i < Min(target->key->count, MAX_HASHED_COLUMNS); i++)
+		names =
+			lappend(names, NameStr(TupleDescAttr(target->desc, target->key->columns[i])->attname));
+	role_enter_internal(&saved);
+	ddl_run_sql("CREATE INDEX ON %s (%s.%s(%s))", relation_name(target->relid), INTERNAL_SCHEMA,
+				hash_function(target->key->match), names_join(names));
+	role_leave(&saved);
+}
+
+/* Drop our indexes that the target, which may be NULL, has no use for.  This blocks readers. */
+void
+target_drop_other_indexes(Oid relid, const Target *target)
+{
+	Relation table = table_open(relid, AccessShareLock);
+	List *indexes = RelationGetIndexList(table);
+
+	table_close(table, NoLock);
+	foreach_oid(oid, indexes)
+	{
+		Relation index = index_open(oid, AccessShareLock);
+		bool is_obsolete = indexed_hash(index) && (target == NULL || !is_hash_index(target, index));
+
+		index_close(index, AccessShareLock);
+		if (is_obsolete)
+			relation_drop(oid);
+	}
+}
+
+/*
+ * Can a row be updated in place without tripping over one that is yet to be changed?  It can
+ * unless something other than the key has to be unique.
+ */
+bool
+target_updates_are_safe(const Target *target)
+{
+	Relation table = table_open(target->relid, AccessShareLock);
+	bool safe = true;
+
+	foreach_oid(oid, RelationGetIndexList(table))
+	{
+		Relation index = index_open(oid, AccessShareLock);
+		Form_pg_index form = index->rd_index;
+
+		if (form->indisunique || form->indisexclusion)
+		{
+			safe &= RelationGetIndexPredicate(index) == NIL;
+			for (int i = 0; i < form->indnkeyatts; i++)
+				safe &= key_position(target, form->indkey.values[i]) >= 0;
+		}
+		index_close(index, AccessShareLock);
+	}
+	table_close(table, NoLock);
+	return safe;
+}
+
+static void
+prepare_keys(Finder *finder)
+{
+	Relation index = finder->index;
+
+	finder->by_hash = index->rd_index->indkey.values[0] == InvalidAttrNumber;
+	finder->key_count = index->rd_index->indnkeyatts;
+	for (int i = 0; i < finder->key_count; i++)
+	{
+		Oid equal = get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
+										index->rd_opcintype[i], BTEqualStrategyNumber);
+
+		ScanKeyEntryInitialize(&finder->keys[i], 0, i + 1, BTEqualStrategyNumber, InvalidOid,
+							   index->rd_indcollation[i], get_opcode(equal), (Datum) 0);
+		if (!finder->by_hash)
+			finder->key_columns[i] =
+				finder->target->key
+					->columns[key_position(finder->target, index->rd_index->indkey.values[i])];
+	}
+}
+
+/*
+ * A finder sees the table as it was when the finder was opened.  With whole_table it is for one
+ * pass over all rows, and needs no finder_seek().
+ */
+Finder *
+finder_open(const Target *target, bool whole_table)
+{
+	Finder *finder = palloc0(sizeof(Finder));
+
+	finder->target = target;
+	finder->table = table_open(target->relid, AccessShareLock);
+	finder->snapshot = snapshot_register_current();
+	finder->stored = table_slot_create(finder->table, NULL);
+	finder->row = MakeSingleTupleTableSlot(target->desc, &TTSOpsVirtual);
+	finder->index = whole_table ? NULL : open_index(target, finder->table);
+	if (finder->index == NULL)
+		finder->table_scan = table_beginscan(finder->table, finder->snapshot, 0, NULL);
+	else
+	{
+		prepare_keys(finder);
+		finder->index_scan = index_beginscan(finder->table, finder->index, finder->snapshot, NULL,
+											 finder->key_count, 0);
+	}
+	return finder;
+}
+
+static void
+set_keys(Finder *finder, TupleTableSlot *row)
+{
+	slot_getallattrs(row);
+	if (finder->by_hash)
+		finder->keys[0].sk_argument =
+			UInt64GetDatum(row_key_hash(finder->target->key, row->tts_values, row->tts_isnull));
+	for (int i = 0; !finder->by_hash && i < finder->key_count; i++)
+	{
+		finder->keys[i].sk_argument = row->tts_values[finder->key_columns[i]];
+		finder->keys[i].sk_flags = row->tts_isnull[finder->key_columns[i]] ? SK_ISNULL : 0;
+	}
+}
+
+/* Have finder_next() give the rows that may have this row's key.  The caller compares them. */
+void
+finder_seek(Finder *finder, TupleTableSlot *row)
+{
+	MemoryContext previous;
+
+	if (finder->index != NULL)
+		set_keys(finder, row);
+	previous = MemoryContextSwitchTo(GetMemoryChunkContext(finder));
+	if (finder->index != NULL)
+		index_rescan(finder->index_scan, finder->keys, finder->key_count, NULL, 0);
+	else
+		table_rescan(finder->table_scan, NULL);
+	MemoryContextSwitchTo(previous);
+}
+
+static void
+show_stored_row(Finder *finder)
+{
+	TupleTableSlot *stored = finder->stored;
+
+	slot_getallattrs(stored);
+	ExecClearTuple(finder->row);
+	foreach_int(number, finder->target->columns)
+	{
+		finder->row->tts_values[foreach_current_index(number)] = stored->tts_values[number - 1];
+		finder->row->tts_isnull[foreach_current_index(number)] = stored->tts_isnull[number - 1];
+	}
+	ExecStoreVirtualTuple(finder->row);
+}
+
+bool
+finder_next(Finder *finder)
+{
+	/* A scan keeps what it allocates, and we are called in contexts that do not last. */
+	MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(finder));
+	bool found =
+		finder->index ?
+			index_getnext_slot(finder->index_scan, ForwardScanDirection, finder->stored) :
+			table_scan_getnextslot(finder->table_scan, ForwardScanDirection, finder->stored);
+
+	MemoryContextSwitchTo(previous);
+	CHECK_FOR_INTERRUPTS();
+	if (found)
+		show_stored_row(finder);
+	return found;
+}
+
+/* Go to a row that is known to exist. */
+void
+finder_fetch(Finder *finder, ItemPointer tid)
+{
+	if (!table_tuple_fetch_row_version(finder->table, tid, SnapshotAny, finder->stored))
+		elog(ERROR, "could not fetch a row of %s", RelationGetRelationName(finder->table));
+	show_stored_row(finder);
+}
+
+/* Find the first stored row with this row's key. */
+bool
+finder_find_key(Finder *finder, TupleTableSlot *row)
+{
+	finder_seek(finder, row);
+	while (finder_next(finder))
+	{
+		if (row_key_equal(finder->target->key, finder->row, row))
+			return true;
+	}
+	return false;
+}
+
+void
+finder_close(Finder *finder)
+{
+	ExecDropSingleTupleTableSlot(finder->stored);
+	if (finder->index == NULL)
+		table_endscan(finder->table_scan);
+	else
+	{
+		index_endscan(finder->index_scan);
+		index_close(finder->index, AccessShareLock);
+	}
+	UnregisterSnapshot(finder->snapshot);
+	table_close(finder->table, NoLock);
+}

@@ -1,0 +1,38 @@
+/*
+ * Writing rows to a table.
+ */
+#ifndef DLT_WRITER_H
+#define DLT_WRITER_H
+
+#include "executor/tuptable.h"
+#include "nodes/pg_list.h"
+
+#include "util/query.h"
+
+/* What a refresh did to one dataset. */
+typedef struct Tally
+{
+	const char *method;
+	const char *reason;
+	int64 rows_in;
+	int64 inserted;
+	int64 updated;
+	int64 deleted;
+	int64 dropped;
+	int64 late; /* events older than what their key already had */
+	int64 tied; /* events that replaced a different one with the same sequence */
+} Tally;
+
+typedef struct Writer Writer;
+
+extern Writer *writer_open(Oid relid, List *columns, Tally *tally);
+extern void writer_insert(Writer *writer, TupleTableSlot *row);
+extern RowSink writer_sink(Writer *writer);
+extern void writer_update(Writer *writer, ItemPointer tid, TupleTableSlot *row);
+extern void writer_delete(Writer *writer, ItemPointer tid);
+extern void writer_purge(Writer *writer, ItemPointer tid, bool log_row);
+extern void writer_close(Writer *writer);
+
+extern void table_delete_all(Oid relid, bool log_rows, Tally *tally);
+
+#endif
