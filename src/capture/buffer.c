@@ -221,30 +221,16 @@ buffer_begin_change(const Log *log, int needs)
 	return buffer;
 }
 
-/* The values must not be stored out of line.  This forms the composite value in place. */
+/* The row is a composite value of the log's row type, with nothing stored out of line. */
 void
-buffer_add_row(LogBuffer *buffer, char op, CommandId command, TupleDesc desc, Datum *values,
-			   bool *nulls)
+buffer_add_row(LogBuffer *buffer, char op, CommandId command, HeapTuple row)
 {
-	bool has_nulls = memchr(nulls, true, desc->natts) != NULL;
-	Size header_size = MAXALIGN(SizeofHeapTupleHeader + (has_nulls ? BITMAPLEN(desc->natts) : 0));
-	Size data_size = heap_compute_data_size(desc, values, nulls);
-	int size = (int) Min(DOUBLEALIGN(header_size + data_size), MaxAllocSize);
+	int size = (int) Min(DOUBLEALIGN(row->t_len), MaxAllocSize);
 	Extent end = buffer->state.end;
-	HeapTupleHeader header;
 
 	enlargeStringInfo(&buffer->rows, size);
-	header = (HeapTupleHeader) (buffer->rows.data + end.bytes);
-	memset(header, 0, size);
-	HeapTupleHeaderSetDatumLength(header, header_size + data_size);
-	HeapTupleHeaderSetTypeId(header, desc->tdtypeid);
-	HeapTupleHeaderSetTypMod(header, -1);
-	ItemPointerSetInvalid(&header->t_ctid);
-	HeapTupleHeaderSetNatts(header, desc->natts);
-	header->t_hoff = header_size;
-	heap_fill_tuple(desc, values, nulls, (char *) header + header_size, data_size,
-					&header->t_infomask, has_nulls ? header->t_bits : NULL);
-
+	memcpy(buffer->rows.data + end.bytes, row->t_data, row->t_len);
+	memset(buffer->rows.data + end.bytes + row->t_len, 0, size - row->t_len);
 	appendStringInfoCharMacro(&buffer->ops, op);
 	appendBinaryStringInfoNT(&buffer->commands, (char *) &command, sizeof(CommandId));
 	set_end(buffer, (Extent){end.rows + 1, end.bytes + size});

@@ -169,7 +169,8 @@ add_row(Capture *capture, LogBuffer *buffer, char op, CommandId command, TupleTa
 				PointerGetDatum(detoast_external_attr((struct varlena *) DatumGetPointer(value)));
 		capture->values[i] = value;
 	}
-	buffer_add_row(buffer, op, command, capture->desc, capture->values, capture->nulls);
+	buffer_add_row(buffer, op, command,
+				   heap_form_tuple(capture->desc, capture->values, capture->nulls));
 }
 
 /* Compares stored bytes, so it reads no TOAST; it may miss that two values are the same. */
