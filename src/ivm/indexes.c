@@ -154,7 +154,7 @@ is_long_text(Oid relid, AttrNumber number)
  * leaves out long text, or if that is all there is, is a radix tree.
  */
 static char *
-index_statement(const Lookup *lookup, bool is_unasked)
+index_definition(const Lookup *lookup, bool is_unasked)
 {
 	List *names = NIL;
 
@@ -166,9 +166,9 @@ index_statement(const Lookup *lookup, bool is_unasked)
 	}
 	if (names == NIL)
 		return psprintf(
-			"CREATE INDEX ON %s USING spgist (%s);", relation_name(lookup->relid),
+			"USING spgist (%s)",
 			quote_identifier(get_attname(lookup->relid, linitial_int(lookup->columns), false)));
-	return psprintf("CREATE INDEX ON %s (%s);", relation_name(lookup->relid), names_join(names));
+	return psprintf("(%s)", names_join(names));
 }
 
 static bool
@@ -177,16 +177,6 @@ is_ours(const Lookup *lookup, Oid owner)
 	return has_privs_of_role(owner, relation_owner(lookup->relid)) &&
 		   (get_rel_namespace(lookup->relid) == internal_schema() ||
 			dataset_by_relid(lookup->relid) != NULL);
-}
-
-static void
-create(const Lookup *lookup, bool is_unasked)
-{
-	SavedRole saved;
-
-	role_enter_internal(&saved);
-	ddl_run_sql("%s", index_statement(lookup, is_unasked));
-	role_leave(&saved);
 }
 
 /* The CREATE INDEX statements that are left to the user. */
@@ -198,7 +188,9 @@ indexes_missing(const ViewPlan *plan, Oid owner)
 	foreach_ptr(Lookup, lookup, find_lookups(plan))
 	{
 		if (!is_ours(lookup, owner) && !is_served(lookup))
-			statements = strings_add(statements, index_statement(lookup, false));
+			statements = strings_add(statements, psprintf("CREATE INDEX ON %s %s;",
+														  relation_name(lookup->relid),
+														  index_definition(lookup, false)));
 	}
 	return statements;
 }
@@ -209,7 +201,7 @@ indexes_create_own(const ViewPlan *plan, Oid owner)
 	foreach_ptr(Lookup, lookup, find_lookups(plan))
 	{
 		if (is_ours(lookup, owner) && !is_served(lookup))
-			create(lookup, true);
+			relation_try_index(lookup->relid, index_definition(lookup, true));
 	}
 }
 
@@ -223,5 +215,5 @@ indexes_create_clustering(const Dataset *dataset)
 		lookup.columns = lappend_int(lookup.columns, get_attnum(dataset->relid, name));
 	if (lookup.columns != NIL &&
 		!is_served(&(Lookup){dataset->relid, list_make1_int(linitial_int(lookup.columns))}))
-		create(&lookup, false);
+		relation_try_index(lookup.relid, index_definition(&lookup, false));
 }

@@ -129,6 +129,18 @@ relation_primary_key(Relation relation)
 	return key;
 }
 
+/* Does a running statement, or a cursor, have the table open?  The caller has it locked. */
+static bool
+relation_is_in_use(Oid relid)
+{
+	Relation relation = try_relation_open(relid, NoLock);
+	bool is_in_use = relation != NULL && relation->rd_refcnt > 1;
+
+	if (relation != NULL)
+		relation_close(relation, NoLock);
+	return is_in_use;
+}
+
 /*
  * A statement that is still writing a table has changed rows whose triggers have yet to fire,
  * so the table and its log disagree until it ends.
@@ -136,21 +148,27 @@ relation_primary_key(Relation relation)
 void
 relation_refuse_if_being_written(Oid relid)
 {
-	Relation relation;
-	bool is_open;
-
-	if (!CheckRelationOidLockedByMe(relid, RowExclusiveLock, false))
-		return;
-	relation = try_relation_open(relid, NoLock);
-	if (relation == NULL)
-		return;
-	is_open = relation->rd_refcnt > 1;
-	relation_close(relation, NoLock);
-	if (is_open)
+	if (CheckRelationOidLockedByMe(relid, RowExclusiveLock, false) && relation_is_in_use(relid))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("cannot use table %s while a running statement is writing it",
 					   relation_name(relid)),
 				errhint("Call this function in a statement of its own."));
+}
+
+/*
+ * Create an index that only saves time, given what follows the table's name in CREATE INDEX.  The
+ * server allows that only on a table that is not in use, so otherwise leave it for next time.
+ */
+void
+relation_try_index(Oid relid, const char *definition)
+{
+	SavedRole saved;
+
+	if (relation_is_in_use(relid) || AfterTriggerPendingOnRel(relid))
+		return;
+	role_enter_internal(&saved);
+	ddl_run_sql("CREATE INDEX ON %s %s", relation_name(relid), definition);
+	role_leave(&saved);
 }
 
 /*

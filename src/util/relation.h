@@ -17,6 +17,7 @@ extern void relation_require_rights(Oid relid, Oid role, uint64 rights);
 extern bool relation_is_empty(Oid relid);
 extern List *relation_primary_key(Relation relation);
 extern void relation_refuse_if_being_written(Oid relid);
+extern void relation_try_index(Oid relid, const char *definition);
 extern bool relation_try_delete(Relation relation, ItemPointer row);
 
 extern Oid relation_create_internal(const char *name, TupleDesc desc, const char *more,

@@ -149,7 +149,6 @@ target_ensure_index(const Target *target)
 	Relation table = table_open(target->relid, AccessShareLock);
 	Relation index = open_index(target, table);
 	List *names = NIL;
-	SavedRole saved;
 
 	table_close(table, NoLock);
 	if (index != NULL)
@@ -160,10 +159,9 @@ target_ensure_index(const Target *target)
 	for (int i = 0; i < Min(target->key->count, MAX_HASHED_COLUMNS); i++)
 		names =
 			lappend(names, NameStr(TupleDescAttr(target->desc, target->key->columns[i])->attname));
-	role_enter_internal(&saved);
-	ddl_run_sql("CREATE INDEX ON %s (%s.%s(%s))", relation_name(target->relid), INTERNAL_SCHEMA,
-				hash_function(target->key->match), names_join(names));
-	role_leave(&saved);
+	relation_try_index(target->relid,
+					   psprintf("(%s.%s(%s))", INTERNAL_SCHEMA, hash_function(target->key->match),
+								names_join(names)));
 }
 
 /* Drop our indexes that the target, which may be NULL, has no use for.  This blocks readers. */

@@ -1,0 +1,72 @@
+-- Expectations and quarantine.
+\getenv root PG_ABS_SRCDIR
+\i :root/test/sql/helpers.sql
+
+CREATE TABLE t (id int, v numeric, doc json);
+CREATE VIEW test.counts AS SELECT dataset, name, action, passed, failed FROM dlt.expectations ORDER BY 1, 2;
+CREATE VIEW test.quarantined AS SELECT dataset, flow, reasons, record FROM dlt.quarantine ORDER BY 1, 4;
+SELECT dlt.create_streaming_table('clean', 'SELECT * FROM STREAM(t)');
+
+SELECT dlt.expect('clean', 'bad', 'vv > 0');
+SELECT dlt.expect('clean', 'bad', 'v + 1');
+SELECT dlt.expect('clean', 'bad', 'id IN (SELECT id FROM t)');
+SELECT dlt.expect('clean', 'bad', 'sum(v) > 0');
+SELECT dlt.expect('clean', 'bad', 'v > 0 FROM t');
+SELECT dlt.expect('clean', 'bad', 'v > 0, id > 0');
+SELECT dlt.expect('t', 'bad', 'v > 0');
+SELECT dlt.drop_expectation('clean', 'bad');
+
+-- Null is a violation, every rule counts every row, and a row is quarantined once.
+SELECT dlt.expect('clean', 'has a document', 'doc IS NOT NULL');
+SELECT dlt.expect_or_drop('clean', 'has_id', 'clean.id > 0');
+SELECT dlt.expect_or_quarantine('clean', 'positive', 'v > 0');
+SELECT dlt.expect_or_quarantine('clean', 'small', 'abs(v) < 100');
+INSERT INTO t VALUES (1, 1, '1'), (NULL, 2, '2'), (3, NULL, 'null'), (4, -4.50, '{"b": 1,  "a": 2}'), (5, -500, NULL);
+SELECT * FROM test.refresh();
+TABLE test.counts;
+TABLE test.quarantined;
+
+-- Repeating a rule keeps its counts.  Replay gives back the very values.
+SELECT dlt.expect_or_quarantine('clean', 'small', 'abs(v)<100');
+SELECT dlt.expect_or_quarantine('clean', 'positive', 'v <> 0');
+SELECT dlt.replay('clean', ids => '{-1}'), dlt.replay('clean');
+SELECT * FROM clean ORDER BY id;
+TABLE test.counts;
+TABLE test.quarantined;
+SELECT dlt.discard('clean', ids => ARRAY(SELECT id FROM dlt.quarantine WHERE record @> '{"id": 5}'));
+SELECT dlt.discard('clean');
+
+-- A rule must keep its columns.
+SELECT dlt.create_streaming_table('clean', 'SELECT id, v FROM STREAM(t)', reset => true);
+SELECT dlt.create_streaming_table('clean', 'SELECT id::bigint, v, doc FROM STREAM(t)', reset => true);
+SELECT dlt.expect_or_fail('clean', 'not_five', 'id IS DISTINCT FROM 5');
+SELECT * FROM test.refresh();
+\echo :LAST_ERROR_SQLSTATE
+DROP TABLE clean;
+
+-- On a view they describe the present result, and it stays incremental.
+SELECT dlt.create_materialized_view('sums', 'SELECT id % 2 AS odd, sum(v) FROM t GROUP BY 1', refresh_policy => 'incremental');
+SELECT dlt.expect_or_quarantine('sums', 'positive', 'sum > 0');
+SELECT * FROM test.refresh();
+TABLE test.quarantined;
+INSERT INTO t VALUES (2, 10), (NULL, -3);
+SELECT * FROM test.refresh();
+TABLE test.quarantined;
+TABLE test.counts;
+SELECT * FROM dlt.verify();
+SELECT dlt.expect('sums', 'recent', 'now() IS NOT NULL');
+SELECT dlt.expect_or_quarantine('sums', 'positive', 'sum > -100');
+SELECT dlt.replay('sums');
+SELECT * FROM sums ORDER BY 1;
+DROP TABLE sums;
+
+-- A rule may come before the columns, and no rule tests a delete from CHANGES.
+SELECT dlt.create_streaming_table('history');
+SELECT dlt.expect_or_drop('history', 'positive', 'v > 0');
+SELECT dlt.append_flow('history', 'changes', 'SELECT id, v FROM CHANGES(t)');
+SELECT * FROM test.refresh();
+DELETE FROM t WHERE id = 5;
+SELECT * FROM test.refresh();
+TABLE test.counts;
+
+\i :root/test/sql/cleanup.sql

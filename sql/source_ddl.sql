@@ -1,0 +1,91 @@
+-- DDL on sources.
+\getenv root PG_ABS_SRCDIR
+\i :root/test/sql/helpers.sql
+
+CREATE DOMAIN positive AS int CHECK (VALUE > 0);
+CREATE TABLE "Odd Table" (gone int, "Id" positive, "the text" text, unused text,
+                          twice int GENERATED ALWAYS AS ("Id" * 2) STORED);
+ALTER TABLE "Odd Table" DROP COLUMN gone, ALTER "the text" SET STORAGE EXTERNAL;
+SELECT dlt.create_materialized_view('"Odd View"', 'SELECT "Id", "the text", twice FROM "Odd Table"');
+SELECT dlt.create_streaming_table('copied', 'SELECT "Id", "the text" FROM STREAM("Odd Table", skip_changes => true)');
+SELECT * FROM test.check();
+INSERT INTO "Odd Table" VALUES (1, repeat('long ', 100000)), (2, 'short'), (3, repeat('more ', 100000));
+UPDATE "Odd Table" SET "Id" = 4 WHERE "Id" = 1;
+DELETE FROM "Odd Table" WHERE "Id" = 3;
+VACUUM FULL "Odd Table";
+SELECT * FROM test.check();
+SELECT "Id", length("the text") FROM copied ORDER BY 1;
+
+-- Columns come, go and are renamed while changes wait.
+INSERT INTO "Odd Table" VALUES (5, 'before');
+ALTER TABLE "Odd Table" ADD COLUMN extra int, DROP COLUMN unused;
+INSERT INTO "Odd Table" ("Id", "the text", extra) VALUES (6, 'between', 60);
+ALTER TABLE "Odd Table" RENAME "the text" TO body;
+ALTER TABLE "Odd Table" RENAME TO t;
+INSERT INTO t ("Id", body, extra) VALUES (7, 'after', 70);
+SELECT dlt.create_streaming_table('copied', 'SELECT "Id", body AS "the text", extra FROM STREAM(t, skip_changes => true)');
+SELECT * FROM test.refresh();
+SELECT * FROM copied WHERE "Id" > 4 ORDER BY 1;
+SELECT * FROM dlt.verify();
+SELECT test.sqlstate('ALTER TABLE t DROP COLUMN body'), test.sqlstate('ALTER TABLE t ALTER body TYPE varchar');
+
+-- Waiting rows cannot supply a column that was retyped since.
+ALTER TABLE t ADD COLUMN code text;
+INSERT INTO t ("Id", code) VALUES (8, '80');
+ALTER TABLE t ALTER code TYPE int USING code::int;
+SELECT dlt.create_streaming_table('copied', 'SELECT "Id", body AS "the text", extra, code FROM STREAM(t, skip_changes => true)');
+SELECT * FROM test.refresh();
+DROP TABLE "Odd View", copied;
+
+-- Truncating, and triggers that are switched off or dropped.
+CREATE TABLE u (v int);
+SELECT dlt.create_materialized_view('total', 'SELECT count(*), sum(v) FROM u');
+INSERT INTO u VALUES (1);
+SELECT * FROM test.check();
+TRUNCATE u;
+INSERT INTO u VALUES (2);
+SELECT * FROM test.check();
+ALTER TABLE u DISABLE TRIGGER ALL;
+INSERT INTO u VALUES (3);
+ALTER TABLE u ENABLE TRIGGER ALL;
+SELECT DISTINCT tgenabled FROM pg_trigger WHERE tgrelid = 'u'::regclass;
+SELECT tgname FROM pg_trigger WHERE tgrelid = 'u'::regclass AND tgname ~ 'capture' \gset
+SET client_min_messages = warning;
+DROP TRIGGER :tgname ON u;
+RESET client_min_messages;
+INSERT INTO u VALUES (4);
+SELECT test.sqlstate(format('ALTER TRIGGER %s ON u RENAME TO mine', :'tgname'));
+SELECT * FROM test.check();
+
+-- With our event triggers off, the refresh is what notices.
+SELECT dlt.create_streaming_table('copied', 'SELECT * FROM STREAM(u)');
+SELECT * FROM test.check();
+ALTER EVENT TRIGGER dlt_ddl_end DISABLE;
+ALTER TABLE u DISABLE TRIGGER ALL;
+ALTER EVENT TRIGGER dlt_ddl_end ENABLE ALWAYS;
+INSERT INTO u VALUES (5);
+SELECT * FROM test.check('total');
+SELECT * FROM test.refresh('copied');
+SELECT * FROM test.refresh('copied', full_refresh => true);
+
+-- An unlogged table has no log to go by.
+ALTER TABLE u SET UNLOGGED;
+INSERT INTO u VALUES (6);
+SELECT * FROM test.check('total');
+SELECT * FROM test.refresh('copied');
+ALTER TABLE u SET LOGGED;
+SELECT * FROM test.check('total');
+SELECT * FROM test.refresh('copied');
+DROP TABLE total, copied;
+
+-- A whole row changes with the table's columns.
+SELECT dlt.create_materialized_view('whole', 'SELECT to_jsonb(u) FROM u');
+SELECT * FROM test.check();
+UPDATE u SET v = 7 WHERE v = 6;
+SELECT * FROM test.check();
+ALTER TABLE u ADD COLUMN w int DEFAULT 1;
+SELECT * FROM test.check();
+ALTER TABLE u DROP COLUMN w, ADD COLUMN w int DEFAULT 2;
+SELECT * FROM test.check();
+
+\i :root/test/sql/cleanup.sql

@@ -1,0 +1,13 @@
+\set ECHO none
+RESET ROLE;
+SET client_min_messages = error;
+DROP SCHEMA IF EXISTS s, bronze, silver, gold, test CASCADE;
+RESET client_min_messages;
+
+-- Dropping the datasets must have left nothing of ours.
+SELECT (SELECT count(*) FROM dlt_internal.dataset) + (SELECT count(*) FROM dlt_internal.flow)
+     + (SELECT count(*) FROM dlt_internal.source) + (SELECT count(*) FROM dlt_internal.reader)
+     + (SELECT count(*) FROM dlt_internal.expectation) + (SELECT count(*) FROM dlt_internal.quarantine)
+     + (SELECT count(*) FROM pg_class
+        WHERE relnamespace = 'dlt_internal'::regnamespace AND relname ~ '_[0-9]+') AS left_behind;
+\set ECHO all
