@@ -74,7 +74,7 @@ SELECT test.log_batches();
 
 -- A transaction that wrote may turn read-only.
 BEGIN;
-INSERT INTO t VALUES (11, 1, 110);
+INSERT INTO t VALUES (11, NULL, 110);
 SET TRANSACTION READ ONLY;
 COMMIT;
 SELECT * FROM test.check();

@@ -68,6 +68,7 @@ SELECT * FROM test.check();
 
 -- A dataset takes no part in either.
 CREATE TABLE heir () INHERITS (viewed);
-ALTER TABLE own INHERIT base;
+CREATE TABLE ancestor ();
+ALTER TABLE own INHERIT ancestor;
 
 \i :root/test/sql/cleanup.sql

@@ -223,14 +223,15 @@ buffer_begin_change(const Log *log, int needs)
 
 /* The row is a composite value of the log's row type, with nothing stored out of line. */
 void
-buffer_add_row(LogBuffer *buffer, char op, CommandId command, HeapTuple row)
+buffer_add_row(LogBuffer *buffer, char op, CommandId command, Datum row)
 {
-	int size = (int) Min(DOUBLEALIGN(row->t_len), MaxAllocSize);
+	Size length = VARSIZE(DatumGetPointer(row));
+	int size = (int) Min(DOUBLEALIGN(length), MaxAllocSize);
 	Extent end = buffer->state.end;
 
 	enlargeStringInfo(&buffer->rows, size);
-	memcpy(buffer->rows.data + end.bytes, row->t_data, row->t_len);
-	memset(buffer->rows.data + end.bytes + row->t_len, 0, size - row->t_len);
+	memcpy(buffer->rows.data + end.bytes, DatumGetPointer(row), length);
+	memset(buffer->rows.data + end.bytes + length, 0, size - length);
 	appendStringInfoCharMacro(&buffer->ops, op);
 	appendBinaryStringInfoNT(&buffer->commands, (char *) &command, sizeof(CommandId));
 	set_end(buffer, (Extent){end.rows + 1, end.bytes + size});

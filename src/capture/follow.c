@@ -145,6 +145,15 @@ follow_altered_triggers(Oid relid)
 				errdetail("Datasets read this table, and would miss its changes."));
 }
 
+void
+follow_dropped_column(Oid relid, const char *name)
+{
+	Source *source = source_by_relid(relid);
+
+	if (source != NULL)
+		source_drop_column(source, name);
+}
+
 /* These two take InvalidOid for "any table", as after ALTER TYPE ... CASCADE. */
 void
 follow_altered_columns(Oid relid)

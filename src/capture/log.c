@@ -3,7 +3,7 @@
  * numbers the batches, and the composite type of the rows in them.
  *
  * Batches are inserted and deleted, never updated.  They hold arrays of a real type so that
- * pg_dump writes them as text, and are stored uncompressed, which is what keeps capture cheap.
+ * pg_dump writes them as text.
  */
 #include "postgres.h"
 
@@ -23,6 +23,13 @@
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/sequence.h"
+
+/* LZ4 costs less than the writing that it saves.  The server's own method costs more. */
+#ifdef USE_LZ4
+#define ARRAY_STORAGE "COMPRESSION lz4"
+#else
+#define ARRAY_STORAGE "STORAGE EXTERNAL"
+#endif
 
 enum
 {
@@ -78,8 +85,8 @@ log_create(int32 source_id)
 				" updates integer, deletes integer, purges integer, bytes integer,"
 				" ops text, rows %s_row[], commands integer[])",
 				name, name);
-	ddl_run_sql("ALTER TABLE %s ALTER ops SET STORAGE EXTERNAL, ALTER rows SET STORAGE EXTERNAL,"
-				" ALTER commands SET STORAGE EXTERNAL",
+	ddl_run_sql("ALTER TABLE %s ALTER ops SET " ARRAY_STORAGE ", ALTER rows SET " ARRAY_STORAGE
+				", ALTER commands SET " ARRAY_STORAGE,
 				name);
 	ddl_run_sql("CREATE SEQUENCE %s_batch OWNED BY %s.batch_id", name, name);
 	relation_make_private(log_part(source_id, ""));

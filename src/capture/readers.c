@@ -184,8 +184,6 @@ source_sync_columns(Source *source)
 		{
 			if (column_index(RelationGetDescr(table), name) >= 0)
 				source->columns = strings_add(source->columns, name);
-			else if (reader->needs == NEED_DELTAS)
-				capture_mark(source->id, MARK_REWRITTEN); /* it was part of a whole row */
 		}
 	}
 	if (source->needs & NEED_WHOLE_ROWS)
@@ -195,6 +193,36 @@ source_sync_columns(Source *source)
 
 	CacheInvalidateRelcacheByRelid(log.table);
 	source_save(source);
+}
+
+/*
+ * The table's column has just been dropped.  The same command may have added another of that name,
+ * which must not get the old one's values.
+ */
+void
+source_drop_column(Source *source, const char *name)
+{
+	SavedRole saved;
+	Log log;
+
+	if (!log_find(source->id, &log))
+		return;
+
+	/* A view can only have read it as part of a whole row. */
+	foreach_ptr(Reader, reader, reader_list_of_source(source->id))
+	{
+		if (reader->needs == NEED_DELTAS && strings_contain(reader->columns, name))
+			capture_mark(source->id, MARK_REWRITTEN);
+	}
+	buffer_flush_all();
+	if (column_index(lookup_rowtype_tupdesc_copy(log.row_type, -1), name) >= 0)
+	{
+		role_enter_internal(&saved);
+		ddl_run_sql("ALTER TYPE %s DROP ATTRIBUTE %s", format_type_be_qualified(log.row_type),
+					quote_identifier(name));
+		role_leave(&saved);
+	}
+	source_sync_columns(source);
 }
 
 static List *

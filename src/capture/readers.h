@@ -21,6 +21,7 @@ extern void readers_set(int32 dataset_id, int32 flow_id, Oid owner, List *demand
 extern void readers_restart(int32 flow_id);
 
 extern void source_sync_columns(Source *source);
+extern void source_drop_column(Source *source, const char *name);
 extern void source_rename_column(Source *source, const char *from, const char *to);
 extern void source_forget(const Source *source);
 

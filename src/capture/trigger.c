@@ -11,6 +11,7 @@
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "catalog/pg_am.h"
+#include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
@@ -42,6 +43,7 @@ typedef struct Capture
 	TupleDesc desc; /* of the log's row type */
 	int *columns;	/* for each of its attributes, the member's column, or -1 */
 	int column_limit;
+	bool is_verbatim; /* the member's rows are laid out just as the log's are */
 	Datum *values;
 	bool *nulls;
 } Capture;
@@ -96,6 +98,7 @@ map_columns(Capture *capture, const Source *source, TupleDesc table_desc)
 
 	capture->needs = source->needs;
 	capture->column_limit = 0;
+	capture->is_verbatim = desc->natts == table_desc->natts;
 	for (int i = 0; i < desc->natts; i++)
 	{
 		Form_pg_attribute logged = TupleDescAttr(desc, i);
@@ -109,6 +112,7 @@ map_columns(Capture *capture, const Source *source, TupleDesc table_desc)
 				capture->needs = 0;
 		}
 		capture->columns[i] = column;
+		capture->is_verbatim &= column == i;
 		capture->column_limit = Max(capture->column_limit, column + 1);
 	}
 }
@@ -139,12 +143,17 @@ build(Capture *capture, int32 source_id, Relation table)
 static Capture *
 lookup(int32 source_id, Relation table)
 {
+	static Capture *capture = NULL; /* the last one; entries are never removed */
 	uint64 key = ((uint64) source_id << 32) | RelationGetRelid(table);
-	bool found;
-	Capture *capture = hash_search(captures, &key, HASH_ENTER, &found);
 
-	if (!found)
-		*capture = (Capture){.key = key};
+	if (capture == NULL || capture->key != key)
+	{
+		bool found;
+
+		capture = hash_search(captures, &key, HASH_ENTER, &found);
+		if (!found)
+			*capture = (Capture){.key = key};
+	}
 	if (!capture->is_valid)
 		build(capture, source_id, table);
 	return capture;
@@ -153,6 +162,18 @@ lookup(int32 source_id, Relation table)
 static void
 add_row(Capture *capture, LogBuffer *buffer, char op, CommandId command, TupleTableSlot *row)
 {
+	if (capture->is_verbatim && TTS_IS_BUFFERTUPLE(row))
+	{
+		HeapTuple tuple = ExecFetchSlotHeapTuple(row, false, NULL);
+
+		/* A row older than a column lacks its default. */
+		if (HeapTupleHeaderGetNatts(tuple->t_data) == capture->desc->natts)
+		{
+			buffer_add_row(buffer, op, command, heap_copy_tuple_as_datum(tuple, capture->desc));
+			return;
+		}
+	}
+
 	slot_getsomeattrs(row, capture->column_limit);
 	for (int i = 0; i < capture->desc->natts; i++)
 	{
@@ -169,8 +190,9 @@ add_row(Capture *capture, LogBuffer *buffer, char op, CommandId command, TupleTa
 				PointerGetDatum(detoast_external_attr((struct varlena *) DatumGetPointer(value)));
 		capture->values[i] = value;
 	}
-	buffer_add_row(buffer, op, command,
-				   heap_form_tuple(capture->desc, capture->values, capture->nulls));
+	buffer_add_row(
+		buffer, op, command,
+		HeapTupleGetDatum(heap_form_tuple(capture->desc, capture->values, capture->nulls)));
 }
 
 /* Compares stored bytes, so it reads no TOAST; it may miss that two values are the same. */
@@ -306,6 +328,8 @@ before_truncate(int32 source_id, Relation table)
 					list_length(member_list(source->relid)) == 1))
 	{
 		capture_mark(source_id, MARK_TRUNCATED);
+		if (table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
+			return;
 		truncating.source_id = source_id;
 		truncating.xid = GetCurrentTransactionId();
 		truncating.command = GetCurrentCommandId(false);

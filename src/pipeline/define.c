@@ -172,6 +172,7 @@ draft_apply_changes(Definer *self)
 {
 	const Request *request = self->request;
 	TupleDesc event = query_result_desc(request->query);
+	const Stream *first_stream = linitial(stream_find(request->query, NULL));
 	Flow *flow = self->flow;
 
 	flow->sequence_by = request->sequence_by;
@@ -193,7 +194,7 @@ draft_apply_changes(Definer *self)
 					errmsg("key column \"%s\" must be among the columns that are kept", key),
 					errhint("Change column_list or except_column_list."));
 	}
-	self->terms = events_parse_terms(flow, event, get_rel_name(self->dataset->relid));
+	self->terms = events_parse_terms(flow, event, get_rel_name(first_stream->relid));
 }
 
 /* Work out the flow as it is to be, without storing it. */

@@ -165,6 +165,6 @@ dropped_follow(void)
 		if (strcmp(object->type, "trigger") == 0)
 			follow_trigger(object);
 		else if (strcmp(object->type, "table column") == 0)
-			follow_altered_columns(object->oid);
+			follow_dropped_column(object->oid, object->part);
 	}
 }

@@ -22,6 +22,9 @@
 #include "util/relation.h"
 #include "util/walk.h"
 
+/* About what the processor's cache holds. */
+#define PART_BYTES (512L * 1024)
+
 #define START_OVER "To start over, refresh with full_refresh => true."
 
 /* The rows that stand in for one table, for all the streams that read it in one way. */
@@ -30,9 +33,23 @@ typedef struct Feed
 	Cursor *cursor;
 	bool is_changes;
 	char *name;
+	TupleDesc table_desc;
 	TupleDesc desc;
 	Tuplestorestate *rows;
 } Feed;
+
+typedef struct Reading
+{
+	const Query *query;
+	List *feeds;
+	RowSink sink;
+	bool goes_in_parts;
+
+	/* The feed that is being filled, and how much of its log it holds. */
+	Feed *feed;
+	int64 batch_id;
+	int64 bytes;
+} Reading;
 
 typedef struct VarMove
 {
@@ -107,16 +124,6 @@ check_backlog(const Stream *stream, const Cursor *cursor)
 						name, name));
 }
 
-/* Rows purged before a stream has started are rows that it had yet to read. */
-static void
-store_new_row(const Change *change, void *arg)
-{
-	Feed *feed = arg;
-
-	if (change->op == (feed->cursor->reader->started ? OP_INSERT : OP_PURGE))
-		tuplestore_puttupleslot(feed->rows, change->row);
-}
-
 static Feed *
 find_feed(List *feeds, const Stream *stream)
 {
@@ -130,22 +137,16 @@ find_feed(List *feeds, const Stream *stream)
 }
 
 static Feed *
-load_feed(const Stream *stream, Cursor *cursor, int number)
+create_feed(const Stream *stream, Cursor *cursor, int number)
 {
-	Relation table = table_open(stream->relid, AccessShareLock);
-	TupleDesc table_desc = CreateTupleDescCopy(RelationGetDescr(table));
-	Feed *feed = palloc(sizeof(Feed));
+	Feed *feed = palloc0(sizeof(Feed));
 
-	table_close(table, NoLock);
 	feed->cursor = cursor;
 	feed->is_changes = stream->mode == STREAM_CHANGES;
 	feed->name = psprintf("dlt_stream_%d", number);
-	feed->desc = feed->is_changes ? changes_desc(table_desc) : table_desc;
+	feed->table_desc = CreateTupleDescCopy(relation_columns(stream->relid));
+	feed->desc = feed->is_changes ? changes_desc(feed->table_desc) : feed->table_desc;
 	feed->rows = tuplestore_begin_heap(false, false, work_mem);
-	if (feed->is_changes)
-		changes_load(cursor, table_desc, feed->rows);
-	else if (cursor->reader->started || cursor->backlog.counts.purges > 0)
-		cursor_read(cursor, store_new_row, feed);
 	return feed;
 }
 
@@ -215,30 +216,77 @@ reads_table(const Feed *feed)
 	return !feed->is_changes && !feed->cursor->reader->started;
 }
 
-/* Run the query on the feeds' rows, or else on the tables that are to be read whole. */
+/* Run the query on the feeds' rows, and clear them; or else on the tables to be read whole. */
 static void
-run_pass(const Query *query, List *feeds, bool on_tables, RowSink sink)
+run_pass(const Reading *reading, bool on_tables)
 {
 	QueryEnvironment *environment = create_queryEnv();
-	Query *bound = copyObjectImpl(query);
 	bool has_rows = false;
+	Query *bound;
 
-	foreach_ptr(Feed, feed, feeds)
+	foreach_ptr(Feed, feed, reading->feeds)
 	{
-		if (on_tables)
-			tuplestore_clear(feed->rows);
 		query_name_rows(environment, feed->name, feed->rows, feed->desc);
 		has_rows |= on_tables ? reads_table(feed) : tuplestore_tuple_count(feed->rows) > 0;
 	}
 	if (!has_rows)
 		return;
+	bound = copyObjectImpl(reading->query);
 	foreach_ptr(Stream, stream, stream_find(bound, NULL))
 	{
-		Feed *feed = find_feed(feeds, stream);
+		Feed *feed = find_feed(reading->feeds, stream);
 
 		bind_stream(stream, on_tables && reads_table(feed) ? NULL : feed);
 	}
-	(void) query_run(bound, environment, sink);
+	(void) query_run(bound, environment, reading->sink);
+	foreach_ptr(Feed, feed, reading->feeds)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(feed));
+
+		/* Clearing it would keep the read pointer that each scan adds. */
+		tuplestore_end(feed->rows);
+		feed->rows = tuplestore_begin_heap(false, false, work_mem);
+		MemoryContextSwitchTo(previous);
+	}
+}
+
+/* Rows purged before a stream has started are rows that it had yet to read. */
+static void
+store_new_row(const Change *change, void *arg)
+{
+	Reading *reading = arg;
+
+	if (change->batch->id != reading->batch_id)
+	{
+		if (reading->goes_in_parts && reading->bytes >= Min(PART_BYTES, work_mem * 512L))
+		{
+			run_pass(reading, false);
+			reading->bytes = 0;
+		}
+		reading->batch_id = change->batch->id;
+		reading->bytes += change->batch->bytes;
+	}
+	if (change->op == (reading->feed->cursor->reader->started ? OP_INSERT : OP_PURGE))
+		tuplestore_puttupleslot(reading->feed->rows, change->row);
+}
+
+/*
+ * Running the query on a part at a time keeps its rows out of temporary files.  That does not pay
+ * if it would read another table each time.
+ */
+static bool
+can_go_in_parts(const Query *query, List *streams)
+{
+	int tables = 0;
+
+	foreach_node(Query, level, query_levels(copyObjectImpl(query)))
+	{
+		if (level->sortClause != NIL)
+			return false;
+		foreach_node(RangeTblEntry, rte, level->rtable)
+			tables += rte->rtekind == RTE_RELATION;
+	}
+	return tables == list_length(streams);
 }
 
 /* Give the sink the query's result for the cursors' new rows.  The caller then advances them. */
@@ -246,20 +294,29 @@ void
 streams_read(const Query *query, List *cursors, RowSink sink)
 {
 	List *streams = stream_find(copyObjectImpl(query), NULL);
-	List *feeds = NIL;
+	Reading reading = {query, NIL, sink, can_go_in_parts(query, streams)};
 
-	foreach_ptr(Stream, stream, streams)
-		check_backlog(stream, cursor_of(cursors, stream->relid));
 	foreach_ptr(Stream, stream, streams)
 	{
-		if (find_feed(feeds, stream) == NULL)
-			feeds = lappend(
-				feeds, load_feed(stream, cursor_of(cursors, stream->relid), list_length(feeds)));
-	}
-	run_pass(query, feeds, false, sink);
-	run_pass(query, feeds, true, sink);
+		Cursor *cursor = cursor_of(cursors, stream->relid);
 
-	foreach_ptr(Feed, feed, feeds)
+		check_backlog(stream, cursor);
+		if (find_feed(reading.feeds, stream) == NULL)
+			reading.feeds =
+				lappend(reading.feeds, create_feed(stream, cursor, list_length(reading.feeds)));
+	}
+	foreach_ptr(Feed, feed, reading.feeds)
+	{
+		reading.feed = feed;
+		if (feed->is_changes)
+			changes_load(feed->cursor, feed->table_desc, feed->rows);
+		else if (feed->cursor->reader->started || feed->cursor->backlog.counts.purges > 0)
+			cursor_read(feed->cursor, store_new_row, &reading);
+	}
+	run_pass(&reading, false);
+	run_pass(&reading, true);
+
+	foreach_ptr(Feed, feed, reading.feeds)
 	{
 		tuplestore_end(feed->rows);
 		feed->cursor->reader->has_loss = stream_has_loss(feed->cursor, streams);
