@@ -31,9 +31,9 @@ TABLE test.rows;
 SELECT details -> 'late' AS late, details -> 'tied' AS tied FROM dlt.event_log
 WHERE dataset = 's.kept' AND event = 'refreshed' ORDER BY event_id;
 
--- A purged key keeps its tombstone.
+-- A purged key keeps its tombstone, which even a repeat of its last event does not pass.
 SELECT dlt.purge('kept', 'id = 4'), dlt.purge('unkept', 'id = 4');
-INSERT INTO events VALUES (4, 'late', 'U', 2);
+INSERT INTO events VALUES (4, 'late', 'U', 2), (4, 'h', 'I', 3);
 SELECT * FROM test.refresh();
 DELETE FROM kept;
 DROP VIEW test.rows;
@@ -62,8 +62,9 @@ SELECT dlt.apply_changes('bad', 'SELECT to_json(id) AS id, seq FROM STREAM(event
 SELECT dlt.apply_changes('bad', 'SELECT * FROM events', keys => '{id}', sequence_by => 'seq');
 SELECT dlt.append_flow('kept', 'bad', 'SELECT id FROM STREAM(events)');
 SELECT dlt.apply_changes('kept', 'events', keys => '{id}', sequence_by => 'seq::text');
+SELECT dlt.apply_changes('kept', 'events', keys => '{id}', sequence_by => 'id');
 SELECT dlt.apply_changes('kept', 'events', keys => '{seq}', sequence_by => 'id');
-SELECT dlt.apply_changes('kept', 'events', keys => '{id}', sequence_by => 'seq');
+SELECT dlt.apply_changes('kept', 'events', keys => '{id}', sequence_by => 'events.seq');
 SELECT * FROM test.refresh();
 SELECT dlt.apply_changes('kept', 'events', keys => '{seq}', sequence_by => 'id', reset => true);
 SELECT * FROM test.refresh();
@@ -86,5 +87,18 @@ SELECT * FROM test.check();
 SELECT * FROM shared ORDER BY id;
 SELECT * FROM test.refresh('shared', full_refresh => true);
 SELECT * FROM test.check();
+
+-- A trigger that overwrites the sequence column does not make later events late.
+SELECT dlt.apply_changes('stamped', 'east', '{id}', 'seq');
+CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.seq := 1000; RETURN NEW; END $$;
+CREATE TRIGGER stamp BEFORE INSERT OR UPDATE ON stamped FOR EACH ROW EXECUTE FUNCTION stamp();
+SELECT * FROM test.refresh('stamped');
+INSERT INTO east VALUES (1, 'newer', 8), (2, 'older', 1);
+SELECT * FROM test.refresh('stamped');
+SELECT * FROM stamped ORDER BY id;
+
+-- Its columns cannot be retyped by way of a typed table either.
+CREATE TYPE stamped_row AS (id int, city text, seq int);
+ALTER TABLE stamped OF stamped_row;
 
 \i :root/test/sql/cleanup.sql

@@ -98,4 +98,15 @@ WITH w AS (INSERT INTO t VALUES (13, 1, 130) RETURNING id) SELECT method FROM w,
 -- One that only reads it can.
 SELECT method FROM t, dlt.refresh('fast') WHERE id = 1;
 
+-- A trigger cannot refresh while a cascade's changes have yet to be captured.
+CREATE FUNCTION refresh_now() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM dlt.refresh('fast'); RETURN NULL; END $$;
+CREATE TRIGGER refresh_now AFTER DELETE ON parent EXECUTE FUNCTION refresh_now();
+DELETE FROM parent WHERE id = 1;
+
+-- The first build makes an index, which can wait while the table is open.
+SELECT dlt.create_materialized_view('later', 'SELECT id, v FROM t WHERE id < 6');
+SELECT (SELECT method FROM dlt.refresh('later')), (SELECT count(*) FROM later);
+DELETE FROM t WHERE id = 5;
+SELECT * FROM test.check('later');
+
 \i :root/test/sql/cleanup.sql

@@ -104,6 +104,7 @@ SELECT dlt.create_materialized_view('one', 'TABLE between_them');
 SELECT dlt.create_materialized_view('two', 'TABLE one');
 CREATE OR REPLACE VIEW between_them AS SELECT id FROM two;
 SELECT * FROM test.refresh('two');
+SELECT dataset FROM dlt.refresh('bronze.t+');
 CREATE OR REPLACE VIEW between_them AS SELECT id FROM t;
 
 -- Renaming and moving.

@@ -69,4 +69,11 @@ DELETE FROM t WHERE id = 5;
 SELECT * FROM test.refresh();
 TABLE test.counts;
 
+-- json takes escapes that jsonb does not.
+SELECT dlt.expect_or_quarantine('history', 'positive', 'v > 0');
+SELECT dlt.append_flow('history', 'changes', 'SELECT id, v, doc FROM CHANGES(t)');
+INSERT INTO t VALUES (6, -1, '"\u0000"');
+SELECT * FROM test.refresh();
+TABLE test.quarantined;
+
 \i :root/test/sql/cleanup.sql

@@ -100,6 +100,22 @@ SELECT method FROM dlt.refresh('s.loud');
 SET search_path = s;
 SELECT * FROM test.check('loud');
 
+-- An owner's code does not run as the superuser who edits the dataset.
+SET ROLE regress_dlt_owner;
+CREATE FUNCTION as_owner(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
+BEGIN
+    IF current_user <> 'regress_dlt_owner' THEN RAISE 'ran as another role'; END IF;
+    RETURN $1;
+END $$;
+CREATE DOMAIN checked AS int CHECK (as_owner(VALUE) > 0);
+SELECT dlt.create_materialized_view('indexed', 'SELECT id FROM t');
+CREATE INDEX ON indexed ((id + as_owner(1)));
+SELECT dlt.create_streaming_table('unbound');
+SELECT dlt.expect('unbound', 'parsed_later', $$'{1}'::checked[] IS NOT NULL$$);
+RESET ROLE;
+SELECT dlt.expect('indexed', 'positive', 'id > 0'), dlt.append_flow('unbound', 'f', 'SELECT id FROM STREAM(t)');
+SELECT * FROM test.refresh('indexed unbound');
+
 -- A new owner takes the state too, so that the old one can be dropped.
 GRANT SELECT ON t TO regress_dlt_other;
 ALTER TABLE counts OWNER TO regress_dlt_other;

@@ -88,4 +88,46 @@ SELECT * FROM test.check();
 ALTER TABLE u DROP COLUMN w, ADD COLUMN w int DEFAULT 2;
 SELECT * FROM test.check();
 
+DROP TABLE whole;
+
+-- Waiting rows get a new column's constant default, as they do in the table.  Any other is not known.
+CREATE TABLE w (id int PRIMARY KEY);
+SELECT dlt.create_streaming_table('live', 'SELECT id FROM STREAM(w, skip_changes => true)');
+SELECT dlt.create_streaming_table('history', 'SELECT id, _change_type, _change_id FROM CHANGES(w)');
+SELECT * FROM test.refresh();
+INSERT INTO w VALUES (1);
+BEGIN;
+INSERT INTO w VALUES (2);
+ALTER TABLE w ADD COLUMN since date NOT NULL DEFAULT '2024-02-03', ADD COLUMN spare int;
+DELETE FROM w WHERE id = 2;
+COMMIT;
+INSERT INTO w VALUES (3, '2025-01-01');
+SELECT dlt.create_streaming_table('live', 'SELECT * FROM STREAM(w, skip_changes => true)');
+ALTER TABLE w ADD COLUMN n serial;
+SELECT dlt.create_streaming_table('live', 'SELECT * FROM STREAM(w, skip_changes => true)');
+SELECT * FROM test.refresh();
+SELECT * FROM live ORDER BY id;
+SELECT id, _change_type FROM history ORDER BY _change_id;
+ALTER TABLE w ADD COLUMN m serial;
+SELECT dlt.create_streaming_table('live', 'SELECT * FROM STREAM(w, skip_changes => true)');
+
+-- Another table cannot pass for a member by naming a trigger like ours.
+CREATE TABLE other (v int);
+CREATE TRIGGER dlt_capture_1 BEFORE UPDATE ON other FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
+
+-- A stored generated column gets a new expression, on servers that allow it.
+CREATE TABLE g (v int, twice int GENERATED ALWAYS AS (v * 2) STORED);
+INSERT INTO g VALUES (1);
+SELECT dlt.create_materialized_view('generated', 'SELECT sum(twice) FROM g');
+SELECT equal FROM test.check('generated');
+SELECT test.sqlstate('ALTER TABLE g ALTER twice SET EXPRESSION AS (v * 3)') IN ('no error', '42601') AS as_expected;
+SELECT equal FROM test.check('generated');
+
+-- Likewise a virtual one, which reaches triggers as null.
+SELECT test.sqlstate('ALTER TABLE g ADD virtual int GENERATED ALWAYS AS (v + 1) VIRTUAL') IN ('no error', '42601') AS as_expected;
+SELECT dlt.create_materialized_view('generated', 'SELECT to_jsonb(g) FROM g');
+SELECT equal FROM test.check('generated');
+UPDATE g SET v = 5;
+SELECT method, equal FROM test.check('generated');
+
 \i :root/test/sql/cleanup.sql

@@ -95,4 +95,33 @@ SELECT * FROM test.refresh();
 SELECT id, v, _change_type, _changed_at <= now() AS is_past FROM keyed_log ORDER BY _change_id;
 SELECT id, v, _change_type FROM keyless_log ORDER BY _change_id;
 
+-- A key that did not hold when the rows were logged loses none of them.
+CREATE TABLE late_key (id int, v text);
+SELECT dlt.create_streaming_table('late_key_log', 'SELECT id, v, _change_type, _change_id FROM CHANGES(late_key)');
+SELECT * FROM test.refresh('late_key_log');
+INSERT INTO late_key VALUES (1, 'x'), (1, 'y'), (1, 'z');
+DELETE FROM late_key WHERE v <> 'x';
+ALTER TABLE late_key ADD PRIMARY KEY (id);
+SELECT * FROM test.refresh('late_key_log');
+SELECT id, v, _change_type FROM late_key_log ORDER BY _change_id;
+
+-- A truncate's nulls must not end up in a domain that forbids them.
+CREATE DOMAIN code AS varchar(3) NOT NULL;
+CREATE TABLE coded (c code);
+SELECT dlt.create_streaming_table('coded_log', 'SELECT c FROM CHANGES(coded)');
+SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = 'coded_log'::regclass AND attname = 'c';
+
+-- A stream cannot be aggregated by way of WITH.
+SELECT dlt.create_streaming_table('bad', 'WITH s AS (SELECT * FROM STREAM(a)) SELECT id, (SELECT count(*) FROM s) FROM s');
+
+-- A backlog larger than work_mem arrives whole and in order.
+CREATE TABLE many (id int);
+SELECT dlt.create_streaming_table('many_copy', 'SELECT id FROM STREAM(many) UNION ALL SELECT -id FROM STREAM(many)');
+SELECT * FROM test.refresh('many_copy');
+INSERT INTO many SELECT generate_series(1, 50000);
+SET work_mem = '64kB';
+SELECT * FROM test.refresh('many_copy');
+RESET work_mem;
+SELECT array_agg(id ORDER BY ctid) = array_agg(id ORDER BY id) AS in_order, count(DISTINCT id) FROM many_copy WHERE id > 0;
+
 \i :root/test/sql/cleanup.sql

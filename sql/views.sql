@@ -115,4 +115,19 @@ SELECT dlt.create_materialized_view('clustered', 'SELECT id, v FROM a', cluster_
 SELECT * FROM test.check('clustered');
 SELECT ARRAY(SELECT v FROM clustered ORDER BY ctid), to_regclass('clustered_v_idx');
 
+-- No index that we add can fail a write.
+CREATE TABLE documents (doc jsonb, title text, v int);
+SELECT dlt.create_streaming_table('copied', 'SELECT * FROM STREAM(documents)');
+SELECT dlt.create_materialized_view('by_doc', 'SELECT doc, min(v) FROM copied GROUP BY 1');
+SELECT dlt.create_materialized_view('by_title', 'SELECT title, min(v) FROM copied GROUP BY 1');
+SELECT * FROM test.check('by_doc by_title');
+INSERT INTO documents SELECT jsonb_agg(md5(i::text)), string_agg(md5(i::text), ''), 1 FROM generate_series(1, 500) i;
+SELECT * FROM test.check('by_doc by_title');
+
+-- No columns, and as many as a table can have.
+SELECT dlt.create_materialized_view('no_columns', 'SELECT count(*) FROM (SELECT FROM x UNION SELECT FROM x) u');
+SELECT dlt.create_materialized_view('widest', format('SELECT DISTINCT %s FROM y',
+    (SELECT string_agg(format('n + %s AS c%1$s', i), ', ') FROM generate_series(1, 1600) i)));
+SELECT * FROM test.check('no_columns widest');
+
 \i :root/test/sql/cleanup.sql

@@ -251,17 +251,24 @@ buffer_end_change(LogBuffer *buffer, char op)
 		flush(buffer);
 }
 
-/* A mark is a batch of its own, and CHANGES nets nothing across it. */
+/* Have CHANGES take what this transaction does next as if another one did it. */
 void
-buffer_add_mark(const Log *log, int mark)
+buffer_end_netting(const Log *log)
 {
 	LogBuffer *buffer = buffer_for(log);
 
 	save_state(buffer);
 	flush(buffer);
 	buffer->state.first_id = 0;
-	write_batch(buffer, mark);
-	buffer->state.first_id = 0;
+}
+
+/* A mark is a batch of its own. */
+void
+buffer_add_mark(const Log *log, int mark)
+{
+	buffer_end_netting(log);
+	write_batch(buffer_for(log), mark);
+	buffer_end_netting(log);
 }
 
 void

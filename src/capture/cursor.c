@@ -23,6 +23,15 @@
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
+#include "util/row.h"
+
+/* The value of a column in the batches that were logged before it was added. */
+typedef struct Fill
+{
+	int column;
+	int64 last_batch;
+	Datum value;
+} Fill;
 
 /* Turns the rows of a log back into rows of its table. */
 typedef struct Decoder
@@ -31,10 +40,12 @@ typedef struct Decoder
 	Datum *log_values;
 	bool *log_nulls;
 	int *attributes; /* for each column of the table, the log's attribute, or -1 */
+	List *fills;	 /* of Fill */
 	ExprState **generated;
 	bool has_generated;
 	ExprContext *context;
-	TupleTableSlot *row;
+	TupleTableSlot *row; /* not a virtual slot if logged rows can be passed on as they are */
+	HeapTupleData tuple;
 } Decoder;
 
 /* The caller has set the flow's readers, and holds the refresh's locks and snapshot. */
@@ -58,6 +69,7 @@ cursors_open(int32 flow_id, List *demands)
 
 		/* CHANGES compares whole rows, whichever columns it goes on to use. */
 		cursor->columns = (demand->needs & NEED_CHANGES) ? source->columns : demand->columns;
+		cursor->late_columns = source->late_columns;
 		backlog_read(&cursor->log, cursor->reader, snapshot, &cursor->backlog);
 		cursors = lappend(cursors, cursor);
 	}
@@ -110,6 +122,42 @@ can_compute(const Cursor *cursor, Node *expression)
 	return true;
 }
 
+static List *
+prepare_fills(const Cursor *cursor, TupleDesc desc)
+{
+	List *fills = NIL;
+
+	foreach_ptr(LateColumn, late, cursor->late_columns)
+	{
+		Fill *fill = palloc(sizeof(Fill));
+
+		if (late->value == NULL || !strings_contain(cursor->columns, late->name) ||
+			cursor->backlog.first_with_rows > late->last_batch)
+			continue;
+		fill->column = column_index(desc, late->name);
+		fill->last_batch = late->last_batch;
+		fill->value = value_from_text(late->value,
+									  getBaseType(TupleDescAttr(desc, fill->column)->atttypid), -1);
+		fills = lappend(fills, fill);
+	}
+	return fills;
+}
+
+static bool
+have_same_layout(TupleDesc table, TupleDesc log)
+{
+	bool is_same = table->natts == log->natts;
+
+	for (int i = 0; is_same && i < table->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(table, i);
+
+		is_same = !column->attisdropped && column_index(log, NameStr(column->attname)) == i &&
+				  getBaseType(column->atttypid) == TupleDescAttr(log, i)->atttypid;
+	}
+	return is_same;
+}
+
 static void
 decoder_init(Decoder *decoder, const Cursor *cursor)
 {
@@ -122,7 +170,11 @@ decoder_init(Decoder *decoder, const Cursor *cursor)
 	decoder->attributes = palloc(sizeof(int) * desc->natts);
 	decoder->generated = palloc0(sizeof(ExprState *) * desc->natts);
 	decoder->has_generated = false;
-	decoder->row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	decoder->fills = prepare_fills(cursor, desc);
+	decoder->row = MakeSingleTupleTableSlot(
+		desc, decoder->fills == NIL && have_same_layout(desc, decoder->log_desc) ?
+				  &TTSOpsHeapTuple :
+				  &TTSOpsVirtual);
 	decoder->context = CreateStandaloneExprContext();
 	decoder->context->ecxt_scantuple = decoder->row;
 
@@ -157,13 +209,19 @@ decoder_init(Decoder *decoder, const Cursor *cursor)
 }
 
 static void
-decode_row(Decoder *decoder, HeapTupleHeader header)
+decode_row(Decoder *decoder, int64 batch_id, HeapTupleHeader header)
 {
 	TupleTableSlot *row = decoder->row;
 	int count = row->tts_tupleDescriptor->natts;
-	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
 
-	heap_deform_tuple(&tuple, decoder->log_desc, decoder->log_values, decoder->log_nulls);
+	decoder->tuple =
+		(HeapTupleData){.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
+	if (!TTS_IS_VIRTUAL(row))
+	{
+		ExecStoreHeapTuple(&decoder->tuple, row, false);
+		return;
+	}
+	heap_deform_tuple(&decoder->tuple, decoder->log_desc, decoder->log_values, decoder->log_nulls);
 	ExecClearTuple(row);
 	for (int i = 0; i < count; i++)
 	{
@@ -171,6 +229,13 @@ decode_row(Decoder *decoder, HeapTupleHeader header)
 
 		row->tts_isnull[i] = attribute < 0 || decoder->log_nulls[attribute];
 		row->tts_values[i] = attribute < 0 ? (Datum) 0 : decoder->log_values[attribute];
+	}
+	foreach_ptr(Fill, fill, decoder->fills)
+	{
+		if (batch_id > fill->last_batch)
+			continue;
+		row->tts_values[fill->column] = fill->value;
+		row->tts_isnull[fill->column] = false;
 	}
 	ExecStoreVirtualTuple(row);
 	for (int i = 0; decoder->has_generated && i < count; i++)
@@ -196,7 +261,7 @@ read_batch(Decoder *decoder, const Batch *batch, ChangeCallback callback, void *
 	{
 		MemoryContext previous = MemoryContextSwitchTo(row_context);
 
-		decode_row(decoder, (HeapTupleHeader) next);
+		decode_row(decoder, batch->id, (HeapTupleHeader) next);
 		next += DOUBLEALIGN(VARSIZE(next));
 		change.op = VARDATA_ANY(ops)[i];
 		change.command = commands ? commands[i] : FirstCommandId;

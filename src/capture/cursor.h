@@ -16,6 +16,7 @@ typedef struct Cursor
 	Reader *reader;
 	Backlog backlog;
 	List *columns;
+	List *late_columns;
 } Cursor;
 
 typedef struct Change
@@ -23,7 +24,7 @@ typedef struct Change
 	const Batch *batch;
 	char op; /* 0 for a batch that is a mark */
 	CommandId command;
-	TupleTableSlot *row; /* shaped like the table, with nulls in columns not demanded */
+	TupleTableSlot *row; /* shaped like the table, but only demanded columns are sure to be set */
 } Change;
 
 /* Called in a memory context that is reset before the next change. */

@@ -14,6 +14,7 @@
 #include "utils/rel.h"
 
 #include "capture/follow.h"
+#include "capture/logged.h"
 #include "capture/member.h"
 #include "capture/readers.h"
 #include "capture/trigger.h"

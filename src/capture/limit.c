@@ -100,7 +100,7 @@ dlt_limit_log(const char *argument)
 	/* Give way to DDL on the source, and to another task on the same log. */
 	if (source == NULL || !ConditionalLockRelationOid(source->relid, AccessShareLock) ||
 		!log_find(source->id, &log) ||
-		!ConditionalLockDatabaseObject(RelationRelationId, log.index, 0, ExclusiveLock))
+		!ConditionalLockDatabaseObject(RelationRelationId, log.table, 0, ExclusiveLock))
 		return;
 	foreach_ptr(Reader, reader, reader_list_of_source(source->id))
 		limit_reader(source, &log, reader);

@@ -9,10 +9,11 @@
 
 #include "access/heapam.h"
 #include "access/xact.h"
+#include "catalog/indexing.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
-#include "storage/lock.h"
+#include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -64,11 +65,10 @@ log_find(int32 source_id, Log *log)
 {
 	log->source_id = source_id;
 	log->table = log_part(source_id, "");
-	log->index = log_part(source_id, "_pkey");
 	log->sequence = log_part(source_id, "_batch");
-	log->row_type = get_rel_type_id(log_part(source_id, "_row"));
-	return OidIsValid(log->table) && OidIsValid(log->index) && OidIsValid(log->sequence) &&
-		   OidIsValid(log->row_type);
+	log->row_relation = log_part(source_id, "_row");
+	log->row_type = get_rel_type_id(log->row_relation);
+	return OidIsValid(log->table) && OidIsValid(log->sequence) && OidIsValid(log->row_type);
 }
 
 /* The row type starts without attributes. */
@@ -107,8 +107,8 @@ log_drop(int32 source_id)
 /*
  * Number a batch and add it.  False if this transaction has dropped the log.
  *
- * The lock on the index is held from before the id is taken until the batch can be found, and
- * no longer.  log_has_appender() relies on that.
+ * For log_has_appender(), a lock is held from before the id is taken until the batch can be found,
+ * and no longer.  It is on the row type because a weak lock on a relation is the cheapest there is.
  */
 bool
 log_append(const Log *log, Batch *batch)
@@ -116,12 +116,11 @@ log_append(const Log *log, Batch *batch)
 	Relation table = try_table_open(log->table, RowExclusiveLock);
 	Datum values[LOG_COLUMNS];
 	bool nulls[LOG_COLUMNS] = {0};
-	Relation index;
 	HeapTuple tuple;
 
 	if (table == NULL)
 		return false;
-	index = index_open(log->index, RowExclusiveLock);
+	LockRelationOid(log->row_relation, RowExclusiveLock);
 	batch->id = sequence_take(log->sequence, 1);
 	if (batch->first_id == 0)
 		batch->first_id = batch->id;
@@ -143,10 +142,9 @@ log_append(const Log *log, Batch *batch)
 		nulls[i] = values[i] == (Datum) 0;
 
 	tuple = heap_form_tuple(RelationGetDescr(table), values, nulls);
-	simple_heap_insert(table, tuple);
-	index_insert(index, values, nulls, &tuple->t_self, table, UNIQUE_CHECK_YES, false, NULL);
+	CatalogTupleInsert(table, tuple);
 	heap_freetuple(tuple);
-	index_close(index, RowExclusiveLock);
+	UnlockRelationOid(log->row_relation, RowExclusiveLock);
 	table_close(table, NoLock);
 	return true;
 }
@@ -164,7 +162,7 @@ log_has_appender(const Log *log)
 	LOCKTAG tag;
 	int count;
 
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, log->index);
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, log->row_relation);
 	pfree(GetLockConflicts(&tag, ShareLock, &count));
 	return count > 0;
 }
@@ -187,9 +185,14 @@ LogScan *
 log_scan_begin(const Log *log, List *ranges, Snapshot snapshot)
 {
 	LogScan *scan = palloc0(sizeof(LogScan));
+	Oid index;
 
 	scan->table = table_open(log->table, AccessShareLock);
-	scan->index = index_open(log->index, AccessShareLock);
+	if (!OidIsValid(index = RelationGetPrimaryKeyIndex(scan->table, false)))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("change log %s has no primary key", relation_name(log->table)),
+				errhint("If a restore is under way, let it finish."));
+	scan->index = index_open(index, AccessShareLock);
 	scan->scan = index_beginscan(scan->table, scan->index, snapshot, NULL, 2, 0);
 	scan->slot = table_slot_create(scan->table, NULL);
 	scan->ranges = ranges;

@@ -32,9 +32,9 @@ typedef struct Log
 {
 	int32 source_id;
 	Oid table;
-	Oid index;
 	Oid sequence;
 	Oid row_type;
+	Oid row_relation; /* the row type's entry in pg_class */
 } Log;
 
 typedef struct ChangeCounts

@@ -136,12 +136,12 @@ void
 member_lock_for_reading(Oid root, List *members)
 {
 	LockRelationOid(root, AccessShareLock);
+	foreach_oid(member, list_length(members) <= MAX_LOCKED_MEMBERS ? members : NIL)
+		LockRelationOid(member, AccessShareLock);
+
+	/* Last, since ATTACH has locked the default partition by the time it wants this. */
 	if (list_length(members) > 1 || get_rel_relkind(root) == RELKIND_PARTITIONED_TABLE)
 		LockDatabaseObject(InheritsRelationId, root, 0, ShareLock);
-	if (list_length(members) > MAX_LOCKED_MEMBERS)
-		return;
-	foreach_oid(member, members)
-		LockRelationOid(member, AccessShareLock);
 }
 
 /* ATTACH PARTITION takes no lock that a refresh conflicts with, so it takes this one. */

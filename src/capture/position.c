@@ -84,7 +84,7 @@ summarize(const Log *log, List *ranges, Snapshot snapshot, Backlog *backlog)
 	LogScan *scan = log_scan_begin(log, ranges, snapshot);
 	const Batch *batch;
 
-	memset(backlog, 0, sizeof(Backlog));
+	*backlog = (Backlog){.first_with_rows = PG_INT64_MAX};
 	while ((batch = log_scan_next(scan)) != NULL)
 	{
 		const ChangeCounts *counts = &batch->counts;
@@ -92,6 +92,8 @@ summarize(const Log *log, List *ranges, Snapshot snapshot, Backlog *backlog)
 		if (backlog->ids == NIL || batch->changed_at < backlog->oldest)
 			backlog->oldest = batch->changed_at;
 		backlog->ids = ranges_append(backlog->ids, batch->id, batch->id);
+		if (batch->marks == 0)
+			backlog->first_with_rows = Min(backlog->first_with_rows, batch->id);
 		backlog->counts.inserts += counts->inserts;
 		backlog->counts.updates += counts->updates;
 		backlog->counts.deletes += counts->deletes;

@@ -9,7 +9,8 @@
 /* The batches that a reader has yet to consume, as one snapshot sees them. */
 typedef struct Backlog
 {
-	List *ids; /* of IdRange */
+	List *ids;			   /* of IdRange */
+	int64 first_with_rows; /* the first that is not just a mark; the largest id if none */
 	ChangeCounts counts;
 	int64 bytes;
 	int marks;

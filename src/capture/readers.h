@@ -1,5 +1,5 @@
 /*
- * Adding and removing readers, and keeping a log fit for them.
+ * Adding and removing readers.
  */
 #ifndef DLT_READERS_H
 #define DLT_READERS_H
@@ -20,9 +20,6 @@ extern bool readers_are_set(int32 flow_id, List *demands);
 extern void readers_set(int32 dataset_id, int32 flow_id, Oid owner, List *demands);
 extern void readers_restart(int32 flow_id);
 
-extern void source_sync_columns(Source *source);
-extern void source_drop_column(Source *source, const char *name);
-extern void source_rename_column(Source *source, const char *from, const char *to);
 extern void source_forget(const Source *source);
 
 #endif

@@ -74,8 +74,8 @@ CREATE TABLE dlt_internal.source (
     relation dlt_internal.relation NOT NULL,
     needs integer NOT NULL,             -- the union of its readers' needs
     columns text[],                     -- and of their columns
-    retyped_columns text[],             -- whose values are lost to batches up to retyped_at
-    retyped_at bigint NOT NULL
+    late_columns text[]                 -- triples: a name, the last batch that lacks that column,
+                                        -- and its value there, or NULL if that is not known
 );
 CREATE INDEX source_relation_idx ON dlt_internal.source (relation pg_catalog.oid_ops);
 

@@ -163,6 +163,12 @@ reread_locked(int32 id)
 	if (catalog_next(&scan))
 	{
 		dataset = from_row(&scan.row);
+
+		/* Before 16, a rule can turn an empty table into a view. */
+		if (get_rel_relkind(dataset->relid) == RELKIND_VIEW)
+			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+					errmsg("dataset %s is no longer a table", dataset->name),
+					errhint("Drop it with DROP VIEW."));
 		if (catalog_row_is_newer_than_snapshot(&scan))
 			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 					errmsg("could not serialize access to dataset %s", dataset->name),

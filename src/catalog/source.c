@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "utils/builtins.h"
 #include "utils/multirangetypes.h"
 #include "utils/rangetypes.h"
 
@@ -20,8 +21,7 @@ enum
 	SOURCE_RELATION,
 	SOURCE_NEEDS,
 	SOURCE_COLUMNS,
-	SOURCE_RETYPED_COLUMNS,
-	SOURCE_RETYPED_AT
+	SOURCE_LATE_COLUMNS
 };
 
 enum
@@ -45,6 +45,22 @@ open_source(CatalogScan *scan, int32 id)
 }
 
 static List *
+late_columns_from(List *triples)
+{
+	List *columns = NIL;
+
+	for (int i = 0; i < list_length(triples); i += 3)
+	{
+		LateColumn *late = palloc(sizeof(LateColumn));
+
+		*late = (LateColumn){list_nth(triples, i), pg_strtoint64(list_nth(triples, i + 1)),
+							 list_nth(triples, i + 2)};
+		columns = lappend(columns, late);
+	}
+	return columns;
+}
+
+static List *
 fetch_sources(CatalogScan *scan)
 {
 	const CatalogRow *row = &scan->row;
@@ -58,8 +74,7 @@ fetch_sources(CatalogScan *scan)
 		source->relid = DatumGetObjectId(row->values[SOURCE_RELATION]);
 		source->needs = DatumGetInt32(row->values[SOURCE_NEEDS]);
 		source->columns = catalog_get_strings(row, SOURCE_COLUMNS);
-		source->retyped_columns = catalog_get_strings(row, SOURCE_RETYPED_COLUMNS);
-		source->retyped_at = DatumGetInt64(row->values[SOURCE_RETYPED_AT]);
+		source->late_columns = late_columns_from(catalog_get_strings(row, SOURCE_LATE_COLUMNS));
 		sources = lappend(sources, source);
 	}
 	catalog_close(scan);
@@ -106,6 +121,7 @@ source_by_relid(Oid relid)
 void
 source_save(const Source *source)
 {
+	List *triples = NIL;
 	CatalogRow row = {0};
 	CatalogScan scan;
 
@@ -113,8 +129,10 @@ source_save(const Source *source)
 	row.values[SOURCE_RELATION] = ObjectIdGetDatum(source->relid);
 	row.values[SOURCE_NEEDS] = Int32GetDatum(source->needs);
 	catalog_set_strings(&row, SOURCE_COLUMNS, source->columns);
-	catalog_set_strings(&row, SOURCE_RETYPED_COLUMNS, source->retyped_columns);
-	row.values[SOURCE_RETYPED_AT] = Int64GetDatum(source->retyped_at);
+	foreach_ptr(LateColumn, late, source->late_columns)
+		triples = list_concat(
+			triples, list_make3(late->name, psprintf(INT64_FORMAT, late->last_batch), late->value));
+	catalog_set_strings(&row, SOURCE_LATE_COLUMNS, triples);
 
 	open_source(&scan, source->id);
 	(void) catalog_next(&scan);

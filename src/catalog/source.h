@@ -12,6 +12,14 @@
 #define NEED_CHANGES 0x04 /* CHANGES: whole old and new rows, and their order */
 #define NEED_WHOLE_ROWS (NEED_INSERTS | NEED_CHANGES)
 
+/* A column that was added with a default, or retyped, while batches may have been waiting. */
+typedef struct LateColumn
+{
+	char *name;
+	int64 last_batch; /* that lacks it */
+	char *value;	  /* that rows logged before it have in the table; NULL if that is not known */
+} LateColumn;
+
 /* catalog.sql describes the fields. */
 typedef struct Source
 {
@@ -19,8 +27,7 @@ typedef struct Source
 	Oid relid;
 	int needs;
 	List *columns;
-	List *retyped_columns;
-	int64 retyped_at;
+	List *late_columns; /* of LateColumn */
 } Source;
 
 /* The batch ids from first to last, both included. */

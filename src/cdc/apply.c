@@ -210,7 +210,7 @@ apply_winner(Applier *self, TupleTableSlot *event)
 	if (known->is_known)
 		order = compare(self->comparators + self->key_count, sequence, known->values,
 						self->sequence_count);
-	if (order < 0)
+	if (order < 0 || (order == 0 && known->is_purged))
 	{
 		self->tally->late++;
 		return;
@@ -220,7 +220,7 @@ apply_winner(Applier *self, TupleTableSlot *event)
 	if (self->keeps_sequence && !is_delete)
 		sequences_forget(known);
 	else if (order > 0 || !known->has_side_row)
-		sequences_remember(known, event, sequence);
+		sequences_remember(known, event, sequence, false);
 }
 
 static void
@@ -256,6 +256,7 @@ applier_end(Applier *self)
 	self->winner = MakeSingleTupleTableSlot(self->sorted_desc, &TTSOpsMinimalTuple);
 	self->finder = finder_open(target, false);
 	self->writer = writer_open(target->relid, target->columns, self->tally);
+	self->keeps_sequence &= !writer_may_alter_rows(self->writer);
 	self->sequences = sequences_open(self->dataset);
 
 	sorter_finish(self->sort, self->sorted_desc, (RowSink){take_sorted, self});

@@ -12,7 +12,7 @@ typedef struct Applier Applier;
 
 extern Applier *applier_begin(const Dataset *dataset, const Flow *flow, TupleDesc event,
 							  List *written, Checker *checker, Tally *tally);
-extern bool applier_put(Applier *applier, TupleTableSlot *event);
-extern void applier_end(Applier *applier);
+extern bool applier_put(Applier *self, TupleTableSlot *event);
+extern void applier_end(Applier *self);
 
 #endif

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
@@ -30,7 +31,7 @@ sequences_create(const Dataset *dataset, List *terms)
 	TupleDesc columns = relation_columns(dataset->relid);
 	TupleDesc sequence = ExecTypeFromExprList(terms);
 	int key_count = list_length(dataset->keys);
-	TupleDesc desc = CreateTemplateTupleDesc(key_count + sequence->natts);
+	TupleDesc desc = CreateTemplateTupleDesc(key_count + sequence->natts + 1);
 	List *keys = NIL;
 	Oid relid;
 
@@ -46,6 +47,7 @@ sequences_create(const Dataset *dataset, List *terms)
 					TupleDescAttr(sequence, i));
 		TupleDescAttr(desc, key_count + i)->atttypmod = -1;
 	}
+	TupleDescInitEntry(desc, desc->natts, "is_purged", BOOLOID, -1, 0);
 	relid = relation_create_internal(sequences_table_name(dataset->id), desc,
 									 psprintf(", PRIMARY KEY (%s)", names_join(keys)), "");
 	relation_attach_to(relid, dataset->relid);
@@ -63,7 +65,7 @@ side_table(const Dataset *dataset)
 	return relid;
 }
 
-/* The key's columns, and then the sequence's. */
+/* The key's columns, the sequence's, and whether the key was purged. */
 TupleDesc
 sequences_desc(const Dataset *dataset)
 {
@@ -79,7 +81,7 @@ sequences_open(const Dataset *dataset)
 	self->key_count = list_length(dataset->keys);
 	self->target = target_create(side_table(dataset), column_names(sequences_desc(dataset)),
 								 row_first_columns(self->key_count), MATCH_VALUE);
-	self->count = self->target->desc->natts - self->key_count;
+	self->count = self->target->desc->natts - self->key_count - 1;
 	self->finder = target_is_empty(self->target) ? NULL : finder_open(self->target, false);
 	self->writer = writer_open(self->target->relid, self->target->columns, NULL);
 	self->row = MakeSingleTupleTableSlot(self->target->desc, &TTSOpsVirtual);
@@ -94,6 +96,8 @@ void
 sequences_look_up(Sequences *self, TupleTableSlot *key, TupleTableSlot *stored)
 {
 	self->has_side_row = self->finder != NULL && finder_find_key(self->finder, key);
+	self->is_purged = self->has_side_row &&
+					  DatumGetBool(self->finder->row->tts_values[self->key_count + self->count]);
 	self->is_known = self->has_side_row || (stored != NULL && self->kept != NIL);
 	for (int i = 0; self->is_known && i < self->count; i++)
 	{
@@ -108,11 +112,12 @@ sequences_look_up(Sequences *self, TupleTableSlot *key, TupleTableSlot *stored)
 
 /* These two are for the key last looked up. */
 void
-sequences_remember(Sequences *self, TupleTableSlot *key, const Datum *sequence)
+sequences_remember(Sequences *self, TupleTableSlot *key, const Datum *sequence, bool is_purged)
 {
 	row_store(self->row, key, self->key_count);
 	memcpy(self->row->tts_values + self->key_count, sequence, sizeof(Datum) * self->count);
-	memset(self->row->tts_isnull + self->key_count, false, sizeof(bool) * self->count);
+	self->row->tts_values[self->key_count + self->count] = BoolGetDatum(is_purged);
+	memset(self->row->tts_isnull + self->key_count, false, sizeof(bool) * (self->count + 1));
 	if (self->has_side_row)
 		writer_update(self->writer, &self->finder->stored->tts_tid, self->row);
 	else

@@ -20,6 +20,7 @@ typedef struct Sequences
 
 	/* Of the key last looked up. */
 	bool has_side_row;
+	bool is_purged; /* a repeat of its last event must not bring it back */
 	bool is_known;
 	Datum *values;
 } Sequences;
@@ -30,7 +31,8 @@ extern TupleDesc sequences_desc(const Dataset *dataset);
 
 extern Sequences *sequences_open(const Dataset *dataset);
 extern void sequences_look_up(Sequences *self, TupleTableSlot *key, TupleTableSlot *stored);
-extern void sequences_remember(Sequences *self, TupleTableSlot *key, const Datum *sequence);
+extern void sequences_remember(Sequences *self, TupleTableSlot *key, const Datum *sequence,
+							   bool is_purged);
 extern void sequences_forget(Sequences *self);
 extern void sequences_close(Sequences *self);
 

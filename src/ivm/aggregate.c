@@ -256,7 +256,9 @@ read_from_state(Node *node, Builder *builder)
 		return result;
 	builder->why =
 		psprintf("it has the aggregate %s(%s)", get_func_name(((Aggref *) node)->aggfnoid),
-				 ((Aggref *) node)->aggdistinct ? "DISTINCT" : "");
+				 ((Aggref *) node)->aggdistinct ? "DISTINCT ..." :
+				 ((Aggref *) node)->aggorder	? "... ORDER BY ..." :
+												  "");
 	return node;
 }
 
@@ -272,8 +274,9 @@ add_keys(Builder *builder, const Grouping *grouping)
 	foreach_ptr(Node, key, builder->keys)
 	{
 		if (!type_can_match_by_value(exprType(key)))
-			builder->why = psprintf("it groups by type %s, which has no hash function",
-									format_type_be(exprType(key)));
+			builder->why =
+				psprintf("its groups have a column of type %s, which has no hash function",
+						 format_type_be(exprType(key)));
 		add_state_column(builder, exprType(key), exprTypmod(key), exprCollation(key));
 		may_mix |= !has_one_image(key);
 	}
@@ -298,6 +301,8 @@ aggregate_compile(const Step *from, const Grouping *grouping, const char **why)
 	input = step_select(from->inputs, from->functions, from->width, from->quals, builder.inputs);
 	if (!step_is_storable(input))
 		builder.why = "it groups or aggregates an anonymous record";
+	if (Max(list_length(builder.state), list_length(builder.inputs)) > MaxHeapAttributeNumber)
+		builder.why = "its groups have more columns than a table can";
 	if (builder.why != NULL)
 	{
 		*why = builder.why;

@@ -432,6 +432,8 @@ compile_distinct(Compiler *compiler, Step *input)
 {
 	Grouping grouping = {.keys = step_vars(input, 0), .targets = step_vars(input, 0)};
 
+	if (grouping.keys == NIL)
+		return give_up(compiler, "it has a UNION of no columns");
 	return aggregate_compile(step_select(list_make1(input), NIL, input->desc->natts, NIL, NIL),
 							 &grouping, &compiler->why);
 }

@@ -28,6 +28,13 @@
 /* Text up to this long always fits in a B-tree entry, beside a few other columns. */
 #define SHORT_TEXT 128
 
+typedef enum ValueSize
+{
+	VALUE_SHORT,
+	VALUE_LONG_TEXT,
+	VALUE_LONG
+} ValueSize;
+
 typedef struct Lookup
 {
 	Oid relid;
@@ -136,8 +143,8 @@ is_served(const Lookup *lookup)
 	return found;
 }
 
-static bool
-is_long_text(Oid relid, AttrNumber number)
+static ValueSize
+value_size(Oid relid, AttrNumber number)
 {
 	Oid type;
 	int32 typmod;
@@ -145,36 +152,45 @@ is_long_text(Oid relid, AttrNumber number)
 
 	get_atttypetypmodcoll(relid, number, &type, &typmod, &collation);
 	type = getBaseTypeAndTypmod(type, &typmod);
-	return (type == TEXTOID || type == VARCHAROID) && (typmod < 0 || typmod > SHORT_TEXT) &&
-		   get_collation_isdeterministic(collation);
+	if (get_typlen(type) > 0 || type == NUMERICOID ||
+		((type == VARCHAROID || type == BPCHAROID) && typmod >= 0 && typmod <= SHORT_TEXT))
+		return VALUE_SHORT;
+	return (type == TEXTOID || type == VARCHAROID) && get_collation_isdeterministic(collation) ?
+			   VALUE_LONG_TEXT :
+			   VALUE_LONG;
 }
 
 /*
- * A B-tree refuses long values.  So that an index which nobody asked for never fails a write, it
- * leaves out long text, or if that is all there is, is a radix tree.
+ * A B-tree refuses long values, and an index that nobody asked for must never fail a write.  So it
+ * takes only short columns; failing those it is a radix tree on text; and failing that, NULL.
  */
 static char *
 index_definition(const Lookup *lookup, bool is_unasked)
 {
 	List *names = NIL;
+	char *text = NULL;
 
 	foreach_int(number, lookup->columns)
 	{
-		if ((!is_unasked || !is_long_text(lookup->relid, number)) &&
-			list_length(names) < INDEX_MAX_KEYS)
-			names = lappend(names, get_attname(lookup->relid, number, false));
+		ValueSize size = is_unasked ? value_size(lookup->relid, number) : VALUE_SHORT;
+		char *name = get_attname(lookup->relid, number, false);
+
+		if (size == VALUE_SHORT && list_length(names) < INDEX_MAX_KEYS)
+			names = lappend(names, name);
+		else if (size == VALUE_LONG_TEXT && text == NULL)
+			text = name;
 	}
-	if (names == NIL)
-		return psprintf(
-			"USING spgist (%s)",
-			quote_identifier(get_attname(lookup->relid, linitial_int(lookup->columns), false)));
-	return psprintf("(%s)", names_join(names));
+	if (names != NIL)
+		return psprintf("(%s)", names_join(names));
+	return text ? psprintf("USING spgist (%s)", quote_identifier(text)) : NULL;
 }
 
+/* Is the index one that we make ourselves? */
 static bool
 is_ours(const Lookup *lookup, Oid owner)
 {
-	return has_privs_of_role(owner, relation_owner(lookup->relid)) &&
+	return index_definition(lookup, true) != NULL &&
+		   has_privs_of_role(owner, relation_owner(lookup->relid)) &&
 		   (get_rel_namespace(lookup->relid) == internal_schema() ||
 			dataset_by_relid(lookup->relid) != NULL);
 }

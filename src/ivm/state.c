@@ -31,7 +31,8 @@ bool
 state_fits(const Step *step)
 {
 	Relation table = try_table_open(internal_relation(step->state), AccessShareLock);
-	bool fits = table != NULL && RelationGetNumberOfAttributes(table) == step->desc->natts;
+	bool fits = table != NULL && table->rd_rel->relkind == RELKIND_RELATION &&
+				RelationGetNumberOfAttributes(table) == step->desc->natts;
 
 	for (int i = 0; fits && i < step->desc->natts; i++)
 	{
@@ -71,12 +72,14 @@ state_create(const Step *step, const Dataset *dataset)
 	follow_dataset(relation_create_internal(step->state, step->desc, "", options), dataset);
 }
 
-/* The caller has seen that the table fits. */
 Target *
 state_target(const Step *step)
 {
 	bool is_grouped = step->kind == STEP_AGGREGATE;
 
+	if (!state_fits(step))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("state table %s was altered during a refresh", step->state));
 	return target_create(internal_relation(step->state), column_names(step->desc),
 						 row_first_columns(is_grouped ? step->key_count : step->desc->natts),
 						 is_grouped ? MATCH_VALUE : MATCH_IMAGE);

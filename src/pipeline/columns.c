@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "catalog/definition.h"
 #include "cdc/events.h"
@@ -60,10 +61,22 @@ columns_resolve_sortable(List *names, TupleDesc desc, const char *argument)
 	return resolved;
 }
 
+/*
+ * A domain gives way to its base type.  An outer join, a truncate in CHANGES or a later constraint
+ * would otherwise leave values in the table that a restore refuses.
+ */
 static TupleDesc
 filled_by(const Flow *flow, const Query *query)
 {
-	return events_kept_desc(flow, query_result_desc(query));
+	TupleDesc desc = events_kept_desc(flow, query_result_desc(query));
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		column->atttypid = getBaseTypeAndTypmod(column->atttypid, &column->atttypmod);
+	}
+	return desc;
 }
 
 /* After a partial restore, a stored query may be missing. */

@@ -23,7 +23,7 @@
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
-#include "util/triggers.h"
+#include "util/role.h"
 
 PG_FUNCTION_INFO_V1(dlt_follow_ddl);
 
@@ -59,6 +59,9 @@ after_create(void)
 static void
 after_subcommand(Oid relid, const Dataset *dataset, const AlterTableCmd *command)
 {
+	foreach_oid(member, command->subtype == AT_SetExpression ? member_list(relid) : NIL)
+		follow_rewrite(member, true);
+
 	switch (command->subtype)
 	{
 		case AT_AddColumn:
@@ -72,6 +75,9 @@ after_subcommand(Oid relid, const Dataset *dataset, const AlterTableCmd *command
 			break;
 		case AT_SetUnLogged:
 			refuse(dataset, "switch off logging for");
+			break;
+		case AT_AddOf:
+			refuse(dataset, "make a typed table of");
 			break;
 		case AT_AddInherit:
 			follow_new_parent(relid);
@@ -122,13 +128,22 @@ after_alter(const AlterTableStmt *statement)
 	}
 }
 
+/* A dropped trigger is known only by its name, so no other may have a name like ours. */
 static void
-refuse_if_our_trigger(const RangeVar *table, const char *name)
+refuse_reserved_trigger(const char *name)
 {
 	if (trigger_name_to_source(name) != 0 || strcmp(name, GUARD_TRIGGER) == 0)
 		ereport(ERROR, errcode(ERRCODE_RESERVED_NAME),
-				errmsg("cannot rename or replace trigger \"%s\" on \"%s\", which belongs to dlt",
-					   name, table->relname));
+				errmsg("trigger name \"%s\" is reserved for dlt", name));
+}
+
+/* A restore creates ours by this command, and only a superuser may use their functions. */
+static void
+after_create_trigger(const CreateTrigStmt *statement)
+{
+	if (list_length(statement->funcname) != 2 ||
+		strcmp(strVal(linitial(statement->funcname)), INTERNAL_SCHEMA) != 0)
+		refuse_reserved_trigger(statement->trigname);
 }
 
 static void
@@ -137,7 +152,10 @@ after_rename(const RenameStmt *statement)
 	Oid relid;
 
 	if (statement->renameType == OBJECT_TRIGGER)
-		refuse_if_our_trigger(statement->relation, statement->subname);
+	{
+		refuse_reserved_trigger(statement->subname);
+		refuse_reserved_trigger(statement->newname);
+	}
 	else if (statement->renameType == OBJECT_ATTRIBUTE)
 		follow_renamed_column(InvalidOid, statement->subname, statement->newname);
 	else if (statement->renameType == OBJECT_COLUMN &&
@@ -155,9 +173,8 @@ after_command(Node *command)
 		after_alter((AlterTableStmt *) command);
 	else if (IsA(command, RenameStmt))
 		after_rename((RenameStmt *) command);
-	else if (IsA(command, CreateTrigStmt) && ((CreateTrigStmt *) command)->replace)
-		refuse_if_our_trigger(((CreateTrigStmt *) command)->relation,
-							  ((CreateTrigStmt *) command)->trigname);
+	else if (IsA(command, CreateTrigStmt))
+		after_create_trigger((CreateTrigStmt *) command);
 	else if (IsA(command, CreateSchemaStmt) ||
 			 ((IsA(command, CreateStmt) || IsA(command, CreateForeignTableStmt)) &&
 			  ((CreateStmt *) command)->inhRelations != NIL))

@@ -231,7 +231,7 @@ sequence_fits(const Definer *self)
 {
 	TupleDesc side = sequences_desc(self->dataset);
 	List *sequence = events_sequence_terms(self->terms);
-	bool fits = list_length(self->keys) + list_length(sequence) == side->natts;
+	bool fits = list_length(self->keys) + list_length(sequence) + 1 == side->natts;
 
 	for (int i = 0; fits && i < list_length(sequence); i++)
 	{
@@ -241,6 +241,19 @@ sequence_fits(const Definer *self)
 		fits = can_coerce_type(1, &given, &stored, COERCION_IMPLICIT);
 	}
 	return fits;
+}
+
+/* Stored sequences mean nothing to events that are ordered by something else. */
+static bool
+keeps_sequence(const Definer *self)
+{
+	List *old;
+
+	if (self->old_flow == NULL || self->dataset->last_refresh == 0)
+		return true;
+	old = terms_bind(definition_load(self->old_flow->terms),
+					 query_result_desc(self->request->query), InvalidOid);
+	return equal(events_sequence_terms(old), events_sequence_terms(self->terms));
 }
 
 /* The same keys in another order are the same keys. */
@@ -270,6 +283,8 @@ describe_loss(const Definer *self, const Reshape *reshape)
 			return "change its keys";
 		if (!sequence_fits(self))
 			return "change the type of its sequence";
+		if (!keeps_sequence(self))
+			return "change what its events are ordered by";
 	}
 	return self->request->kind == DATASET_VIEW ? NULL : reshape_describe_loss(reshape);
 }
@@ -360,7 +375,7 @@ start_sequences(Definer *self)
 
 /*
  * Finish any change to a locked dataset's definition: check that it can run as it now stands, set
- * its readers, and save it.
+ * its readers, and save it.  The caller acts as its owner.
  */
 void
 define_settle(Dataset *dataset)
@@ -387,61 +402,78 @@ define_settle(Dataset *dataset)
 	plan_invalidate(dataset);
 }
 
-Oid
-define_dataset(const Request *request)
+static void
+reshape_table(Definer *self, Reshape *reshape, bool starts_afresh)
 {
-	Definer self = {.request = request};
-	Dataset *dataset;
-	Reshape *reshape;
-	char *loss;
+	Dataset *dataset = self->dataset;
 
-	drop_dangling_datasets();
-	open_dataset(&self);
-	dataset = self.dataset;
-	set_options(&self);
-	if (request->query != NULL)
-		draft_flow(&self);
-	reshape = columns_plan(dataset, request, self.flow, self.old_flow, self.other_flows,
-						   self.changes_kind);
-
-	if ((loss = describe_loss(&self, reshape)) != NULL)
-		reset(&self, loss);
-	if (loss != NULL || self.changes_kind)
+	if (starts_afresh)
 	{
 		drop_internal_tables(dataset);
 		target_drop_other_indexes(dataset->relid, NULL);
 		reshape->drops_key =
-			dataset->keys != NIL && (self.changes_kind || (self.keys && !keeps_keys(&self)));
-		dataset->kind = self.changes_kind ? request->kind : dataset->kind;
+			dataset->keys != NIL && (self->changes_kind || (self->keys && !keeps_keys(self)));
+		dataset->kind = self->changes_kind ? self->request->kind : dataset->kind;
 		dataset->keys = reshape->drops_key ? NIL : dataset->keys;
 		dataset->sequence_columns = NIL;
 	}
 	if (dataset->keys == NIL)
-		dataset->keys = self.keys;
+		dataset->keys = self->keys;
+	if (!starts_afresh && !reshape_is_needed(reshape))
+		return;
 	if (reshape_is_needed(reshape))
-	{
 		reshape_apply(reshape);
-		dataset->signature = NULL;
-	}
-	if (self.is_new || loss != NULL || self.changes_kind || reshape_is_needed(reshape))
-	{
-		reshape_set_key(dataset);
-		guard_set(dataset);
-		self.has_changed = true;
-	}
+	reshape_set_key(dataset);
+	guard_set(dataset);
+	dataset->signature = NULL;
+	self->has_changed = true;
+}
 
-	if (self.flow != NULL)
-		store_flow(&self);
+static void
+redefine(Definer *self)
+{
+	Dataset *dataset = self->dataset;
+	Reshape *reshape;
+	bool starts_afresh;
+	char *loss;
+
+	set_options(self);
+	if (self->request->query != NULL)
+		draft_flow(self);
+	reshape = columns_plan(dataset, self->request, self->flow, self->old_flow, self->other_flows,
+						   self->changes_kind);
+	if ((loss = describe_loss(self, reshape)) != NULL)
+		reset(self, loss);
+	starts_afresh = self->is_new || self->changes_kind || loss != NULL;
+	reshape_table(self, reshape, starts_afresh);
+	if (self->flow != NULL)
+		store_flow(self);
+	if (!self->has_changed)
+		return;
+
 	columns_check_flows(dataset);
-	if (!self.has_changed)
-		return dataset->relid;
-	if (dataset->kind == DATASET_KEYED && (self.is_new || loss != NULL || self.changes_kind) &&
-		flow_list(dataset->id) != NIL)
-		start_sequences(&self);
+	if (dataset->kind == DATASET_KEYED && starts_afresh && flow_list(dataset->id) != NIL)
+		start_sequences(self);
 	indexes_create_clustering(dataset);
 	expect_rebind_all(dataset);
 	define_settle(dataset);
-	event_add(NULL, dataset, "info", self.is_new ? "created" : "changed",
-			  self.is_new ? "the dataset was created" : "its definition was changed", NULL);
-	return dataset->relid;
+}
+
+Oid
+define_dataset(const Request *request)
+{
+	Definer self = {.request = request};
+	SavedRole saved;
+
+	drop_dangling_datasets();
+	open_dataset(&self);
+
+	/* Even parsing what the owner stored can run the owner's code, so never do it as another. */
+	role_enter(self.dataset->owner, role_current_settings(), &saved);
+	redefine(&self);
+	role_leave(&saved);
+	if (self.has_changed)
+		event_add(NULL, self.dataset, "info", self.is_new ? "created" : "changed",
+				  self.is_new ? "the dataset was created" : "its definition was changed", NULL);
+	return self.dataset->relid;
 }

@@ -153,8 +153,7 @@ dropped_follow(void)
 	}
 	foreach_ptr(Dropped, object, objects)
 	{
-		Dataset *dataset =
-			strcmp(object->type, "table") == 0 ? dataset_by_relid(object->oid) : NULL;
+		Dataset *dataset = object->part == NULL ? dataset_by_relid(object->oid) : NULL;
 
 		if (dataset != NULL)
 			drop_from_catalog(dataset);

@@ -18,6 +18,7 @@
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/relation.h"
+#include "util/role.h"
 #include "util/walk.h"
 #include "write/terms.h"
 
@@ -126,8 +127,12 @@ find(const Dataset *dataset, const char *name)
 static void
 settle(Dataset *dataset, const char *name, const char *verb)
 {
+	SavedRole saved;
+
 	dataset->signature = NULL;
+	role_enter(dataset->owner, role_current_settings(), &saved);
 	define_settle(dataset);
+	role_leave(&saved);
 	event_add(NULL, dataset, "info", "changed", psprintf("expectation \"%s\" was %s", name, verb),
 			  NULL);
 }

@@ -73,9 +73,11 @@ report_cycle(const Traversal *traversal, Oid relid)
 			break;
 	}
 	names = lcons(llast(names), names);
-	ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-			errmsg("datasets form a cycle: %s", strings_join(names, " -> ")),
-			errhint("Change one of them so that it no longer reads the one before it."));
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+		errmsg("datasets form a cycle: %s", strings_join(names, " -> ")),
+		errhint(
+			"Change one of them, or a view between two, so that it no longer reads the one before it."));
 }
 
 static int
@@ -150,23 +152,28 @@ graph_readers(Oid relid)
 	return readers;
 }
 
-/* The datasets that read any of the tables, directly or not, each after its inputs. */
+/* The other datasets that read any of the tables, nearest first.  A cycle does no harm here. */
 List *
 graph_downstream(List *relids)
 {
 	List *reached = list_copy(relids);
+	List *datasets = dataset_all();
+	List *inputs = NIL;
 	List *downstream = NIL;
 
-	foreach_ptr(Dataset, dataset, graph_with_upstream(dataset_all()))
+	foreach_ptr(Dataset, dataset, datasets)
+		inputs = lappend(inputs, graph_inputs(dataset));
+	for (int i = 0; i < list_length(reached); i++)
 	{
-		bool is_reached = false;
-
-		foreach_oid(input, graph_inputs(dataset))
-			is_reached |= list_member_oid(reached, input);
-		if (!is_reached)
-			continue;
-		reached = lappend_oid(reached, dataset->relid);
-		downstream = lappend(downstream, dataset);
+		foreach_ptr(Dataset, dataset, datasets)
+		{
+			if (!list_member_oid(list_nth(inputs, foreach_current_index(dataset)),
+								 list_nth_oid(reached, i)) ||
+				list_member_oid(reached, dataset->relid))
+				continue;
+			reached = lappend_oid(reached, dataset->relid);
+			downstream = lappend(downstream, dataset);
+		}
 	}
 	return downstream;
 }

@@ -48,13 +48,14 @@ purge_row(TupleTableSlot *row, void *arg)
 	bool is_null;
 	ItemPointer tid = (ItemPointer) DatumGetPointer(slot_getattr(row, 1, &is_null));
 
-	/* Leave a tombstone, so that a late event cannot bring back an older row. */
+	/* Leave a tombstone, so that no late or repeated event brings the row back. */
 	if (purge->sequences != NULL)
 	{
 		finder_fetch(purge->finder, tid);
 		sequences_look_up(purge->sequences, purge->finder->row, purge->finder->stored);
-		if (purge->sequences->is_known && !purge->sequences->has_side_row)
-			sequences_remember(purge->sequences, purge->finder->row, purge->sequences->values);
+		if (purge->sequences->is_known)
+			sequences_remember(purge->sequences, purge->finder->row, purge->sequences->values,
+							   true);
 	}
 	writer_purge(purge->writer, tid, purge->logs_rows);
 }

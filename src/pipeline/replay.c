@@ -21,6 +21,7 @@
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "util/row.h"
 
 /* The ids argument, sorted. */
 typedef struct Ids
@@ -137,20 +138,16 @@ read_row(const Replay *replay, const Quarantined *entry)
 	{
 		Form_pg_attribute column = TupleDescAttr(row->tts_tupleDescriptor, i);
 		int field = strings_position(entry->names, NameStr(column->attname));
-		Oid input;
-		Oid parameter;
 
 		if (field < 0)
 		{
 			row->tts_values[i] = default_value(replay, i, &row->tts_isnull[i]);
 			continue;
 		}
-		getTypeInputInfo(column->atttypid, &input, &parameter);
 		row->tts_isnull[i] = list_nth(entry->values, field) == NULL;
-		row->tts_values[i] = row->tts_isnull[i] ?
-								 (Datum) 0 :
-								 OidInputFunctionCall(input, list_nth(entry->values, field),
-													  parameter, column->atttypmod);
+		if (!row->tts_isnull[i])
+			row->tts_values[i] = value_from_text(list_nth(entry->values, field), column->atttypid,
+												 column->atttypmod);
 	}
 	ExecStoreVirtualTuple(row);
 }

@@ -2,7 +2,7 @@
  * Giving a dataset's table the columns and constraints of its definition.
  *
  * The table is altered, never replaced, so its grants, indexes and dependent views stay.  A new
- * table starts with no columns and takes the same path.  All of it runs as the caller.
+ * table starts with no columns and takes the same path.  The caller acts as its owner.
  */
 #include "postgres.h"
 
@@ -290,14 +290,10 @@ alter_all(void *arg)
 void
 reshape_empty(const Dataset *dataset)
 {
-	SavedRole saved;
-
 	LockRelationOid(dataset->relid, ExclusiveLock);
-	role_enter(dataset->owner, role_current_settings(), &saved);
 	PushActiveSnapshot(GetLatestSnapshot());
 	table_delete_all(dataset->relid, false, NULL);
 	PopActiveSnapshot();
-	role_leave(&saved);
 }
 
 void

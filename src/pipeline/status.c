@@ -105,8 +105,11 @@ explain_streams(StringInfo out, List *streams)
 static void
 explain_dataset(StringInfo out, const Dataset *dataset)
 {
+	SavedRole saved;
+
 	if (!relation_is_visible(dataset->relid))
 		access_require_owner(dataset);
+	role_enter(dataset->owner, NIL, &saved);
 	appendStringInfo(out, "%s: %s", dataset->name, dataset_kind_name(dataset->kind));
 	foreach_ptr(FlowPlan, plan, plan_build(dataset))
 	{
@@ -125,6 +128,7 @@ explain_dataset(StringInfo out, const Dataset *dataset)
 	}
 	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
 		appendStringInfo(out, "\nexpects %s: %s", expectation->name, expectation->condition);
+	role_leave(&saved);
 }
 
 static void

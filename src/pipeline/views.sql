@@ -63,7 +63,8 @@ SELECT d.name AS dataset,
        f.query,
        d.keys,
        f.sequence_by,
-       f.apply_as_deletes
+       f.apply_as_deletes,
+       f.settings
 FROM dlt_internal.flow f
 JOIN dlt_internal.visible_dataset d ON d.id = f.dataset_id;
 COMMENT ON VIEW dlt.flows IS 'the definitions that fill each dataset';

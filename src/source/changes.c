@@ -190,20 +190,26 @@ row_comes(const Loader *loader, TupleTableSlot *change)
 }
 
 static void
-end_key(Loader *loader)
+emit_unmatched(Loader *loader, bool comes, const char *type)
 {
-	TupleTableSlot *last[2] = {NULL, NULL}; /* to go, and to come */
-	int balance = 0;
-
 	foreach_ptr(TupleTableSlot, change, loader->unmatched)
 	{
-		last[row_comes(loader, change)] = change;
-		balance += row_comes(loader, change) ? 1 : -1;
+		if (row_comes(loader, change) == comes)
+			emit_sorted(loader, change, type);
 	}
-	if (balance < 0)
-		emit_sorted(loader, last[false], "delete");
-	else if (last[true] != NULL)
-		emit_sorted(loader, last[true], balance > 0 ? "insert" : "update");
+}
+
+/* A key has more than a row each way only if it was not yet unique when they were logged. */
+static void
+end_key(Loader *loader)
+{
+	bool is_update =
+		list_length(loader->unmatched) == 2 && row_comes(loader, linitial(loader->unmatched)) !=
+												   row_comes(loader, lsecond(loader->unmatched));
+
+	if (!is_update)
+		emit_unmatched(loader, false, "delete");
+	emit_unmatched(loader, true, is_update ? "update" : "insert");
 
 	foreach_ptr(TupleTableSlot, change, loader->unmatched)
 		ExecDropSingleTupleTableSlot(change);

@@ -16,6 +16,7 @@
 #include "capture/readers.h"
 #include "source/stream.h"
 #include "util/compat.h"
+#include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/walk.h"
@@ -26,6 +27,8 @@ typedef struct Search
 {
 	ParseState *state;
 	List *streams;
+	List *cte_names;   /* of the WITH items that are streams */
+	List *cte_entries; /* the references to WITH items that have been checked */
 } Search;
 
 PG_FUNCTION_INFO_V1(dlt_stream_marker);
@@ -116,13 +119,18 @@ find_in_entry(Search *search, List *levels, int rtindex)
 	RangeTblEntry *rte = rt_fetch(rtindex, linitial_node(Query, levels)->rtable);
 	CommonTableExpr *cte;
 	List *cte_levels;
+	Stream *stream;
 
 	if (rte->rtekind == RTE_SUBQUERY)
 		return find_in_query(search, lcons(rte->subquery, list_copy(levels)));
 	if (rte->rtekind != RTE_CTE)
 		return NULL;
 	cte = query_find_cte(levels, rte, &cte_levels);
-	return cte->cterecursive ? NULL : find_in_query(search, lcons(cte->ctequery, cte_levels));
+	stream = cte->cterecursive ? NULL : find_in_query(search, lcons(cte->ctequery, cte_levels));
+	search->cte_entries = lappend(search->cte_entries, rte);
+	if (stream != NULL)
+		search->cte_names = lappend(search->cte_names, cte->ctename);
+	return stream;
 }
 
 static Stream *
@@ -213,9 +221,13 @@ stream_find(Query *query, ParseState *state)
 		foreach_node(RangeTblEntry, rte, level->rtable)
 		{
 			FuncExpr *call = marker_call(rte);
+			bool is_unchecked =
+				call ? !known_stream(&search, level, foreach_current_index(rte) + 1) :
+					   rte->rtekind == RTE_CTE && strings_contain(search.cte_names, rte->ctename) &&
+						   !list_member_ptr(search.cte_entries, rte);
 
-			if (call != NULL && !known_stream(&search, level, foreach_current_index(rte) + 1))
-				refuse(&search, call->location,
+			if (is_unchecked)
+				refuse(&search, call ? call->location : -1,
 					   "read a stream in a subquery expression, or in a recursive or unused WITH");
 		}
 	}

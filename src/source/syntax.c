@@ -204,10 +204,11 @@ rewrite_call(const Rewrite *rewrite, RangeFunction *function)
 	name = call->args == NIL ? NULL : linitial(call->args);
 	if (name == NULL || !IsA(name, ColumnRef) || !IsA(llast(name->fields), String) ||
 		function->ordinality || function->coldeflist != NIL)
-		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
-				errmsg("%s takes the name of a table", is_changes ? "CHANGES" : "STREAM"),
-				errhint("Write it without quotes, as in STREAM(raw.orders)."),
-				parser_errposition(rewrite->state, call->location));
+		ereport(
+			ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+			errmsg("%s takes the name of a table", is_changes ? "CHANGES" : "STREAM"),
+			errhint("Give the bare name, as in STREAM(raw.orders), and filter it in the query."),
+			parser_errposition(rewrite->state, call->location));
 	skip = parse_skip_changes(rewrite, call, is_changes);
 	table = makeRangeVarFromNameList(name->fields);
 	table->location = name->location;

@@ -15,6 +15,7 @@
 #include "utils/acl.h"
 #include "utils/guc.h"
 #include "utils/rangetypes.h"
+#include "utils/relcache.h"
 #include "utils/tuplesort.h"
 
 #if PG_VERSION_NUM >= 160000
@@ -63,6 +64,7 @@ typedef bool TU_UpdateIndexes;
 #endif
 
 #if PG_VERSION_NUM < 170000
+#define AT_SetExpression ((AlterTableType) -1)
 #define foreach_ptr(type, var, list)                                                               \
 	for (type *var = NULL, /* NOLINT(bugprone-macro-parentheses) */ *var##__outer = (type *) 1;    \
 		 var##__outer; var##__outer = NULL)                                                        \
@@ -87,6 +89,7 @@ typedef bool TU_UpdateIndexes;
 #if PG_VERSION_NUM < 180000
 #define ATTRIBUTE_GENERATED_VIRTUAL 'v'
 #define build_generation_expression(rel, attnum) build_column_default(rel, attnum)
+#define RelationGetPrimaryKeyIndex(relation, deferrable) RelationGetPrimaryKeyIndex(relation)
 #define flatten_group_exprs(root, query, node) (node)
 #define ExecutorRun(desc, direction, count) ExecutorRun(desc, direction, count, true)
 #define index_beginscan(heap, index, snapshot, instrument, nkeys, norderbys)                       \

@@ -141,14 +141,22 @@ relation_is_in_use(Oid relid)
 	return is_in_use;
 }
 
+static bool
+is_in_trigger(void)
+{
+	return DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH)) > 0;
+}
+
 /*
  * A statement that is still writing a table has changed rows whose triggers have yet to fire,
- * so the table and its log disagree until it ends.
+ * so the table and its log disagree until it ends.  A foreign key's cascade has closed the table by
+ * then, but only a trigger can get here before its events fire; elsewhere, those left are deferred.
  */
 void
 relation_refuse_if_being_written(Oid relid)
 {
-	if (CheckRelationOidLockedByMe(relid, RowExclusiveLock, false) && relation_is_in_use(relid))
+	if (CheckRelationOidLockedByMe(relid, RowExclusiveLock, false) &&
+		(relation_is_in_use(relid) || (is_in_trigger() && AfterTriggerPendingOnRel(relid))))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("cannot use table %s while a running statement is writing it",
 					   relation_name(relid)),

@@ -79,6 +79,14 @@ role_set(const char *name, const char *value)
 								 strncmp(name, "lc_", 3) == 0 ? WARNING : ERROR, false);
 }
 
+/* Likewise, write values as text that reads back the same under any settings. */
+void
+role_set_portable_styles(void)
+{
+	role_set("DateStyle", "ISO");
+	role_set("IntervalStyle", "postgres");
+}
+
 /* Become the role, as a restricted operation.  Without settings, only pg_catalog is searched. */
 void
 role_enter(Oid role, List *settings, SavedRole *saved)

@@ -195,6 +195,26 @@ row_store(TupleTableSlot *to, TupleTableSlot *from, int count)
 	ExecStoreVirtualTuple(to);
 }
 
+char *
+value_to_text(Datum value, Oid type)
+{
+	Oid output;
+	bool is_varlena;
+
+	getTypeOutputInfo(type, &output, &is_varlena);
+	return OidOutputFunctionCall(output, value);
+}
+
+Datum
+value_from_text(char *text, Oid type, int32 typmod)
+{
+	Oid input;
+	Oid parameter;
+
+	getTypeInputInfo(type, &input, &parameter);
+	return OidInputFunctionCall(input, text, parameter, typmod);
+}
+
 /* The first columns of a row as "(a, b)=(1, x)", for an error message. */
 char *
 row_describe(TupleTableSlot *row, int count)
@@ -215,13 +235,7 @@ row_describe(TupleTableSlot *row, int count)
 		if (column->attisdropped)
 			continue;
 		if (!row->tts_isnull[i])
-		{
-			Oid output;
-			bool is_varlena;
-
-			getTypeOutputInfo(column->atttypid, &output, &is_varlena);
-			value = OidOutputFunctionCall(output, row->tts_values[i]);
-		}
+			value = value_to_text(row->tts_values[i], column->atttypid);
 		length = (int) strlen(value);
 		shown = pg_mbcliplen(value, length, DESCRIBED_BYTES);
 		appendStringInfo(&values, "%s%.*s%s", names.len > 0 ? ", " : "", shown, value,

@@ -35,6 +35,8 @@ extern bool datum_same_image(Datum a, Datum b, Form_pg_attribute column);
 extern bool type_can_match_by_value(Oid type);
 
 extern void row_store(TupleTableSlot *to, TupleTableSlot *from, int count);
+extern char *value_to_text(Datum value, Oid type);
+extern Datum value_from_text(char *text, Oid type, int32 typmod);
 extern char *row_describe(TupleTableSlot *row, int count);
 
 #endif

@@ -11,12 +11,13 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
+#include "utils/fmgrprotos.h"
 
 #include "catalog/definition.h"
 #include "catalog/expectation.h"
 #include "catalog/quarantine.h"
 #include "util/compat.h"
+#include "util/errors.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
@@ -52,6 +53,13 @@ struct Checker
 	TupleTableSlot *set_aside_row;
 	Projection *to_record;
 };
+
+typedef struct Recording
+{
+	Projection *to_record;
+	TupleTableSlot *row;
+	Datum record;
+} Recording;
 
 /* Forget a dataset's counts and quarantine. */
 void
@@ -220,6 +228,31 @@ record_projection(TupleDesc desc)
 }
 
 static void
+make_record(void *arg)
+{
+	Recording *recording = arg;
+
+	recording->record = projection_apply(recording->to_record, recording->row)->tts_values[0];
+}
+
+/* jsonb refuses some escapes that json allows.  Such a row is shown as strings. */
+static Datum
+record_of(const Checker *checker, TupleTableSlot *row, const Quarantined *entry)
+{
+	Recording recording = {checker->to_record, row};
+	bool has_escapes = false;
+
+	foreach_ptr(char, value, entry->values)
+		has_escapes |= value != NULL && strstr(value, "\\u") != NULL;
+	if (!has_escapes)
+		make_record(&recording);
+	else if (attempt(make_record, &recording) != NULL)
+		return DirectFunctionCall2(jsonb_object_two_arg, strings_to_array(entry->names),
+								   strings_to_array(entry->values));
+	return recording.record;
+}
+
+static void
 quarantine_row(TupleTableSlot *row, void *arg)
 {
 	Checker *checker = arg;
@@ -230,18 +263,14 @@ quarantine_row(TupleTableSlot *row, void *arg)
 	slot_getallattrs(row);
 	entry.reasons = strings_from_array(row->tts_values[count]);
 	weight = DatumGetInt64(row->tts_values[count + 1]);
-	entry.record = projection_apply(checker->to_record, row)->tts_values[0];
 	entry.names = column_names(checker->desc);
 	for (int i = 0; i < count; i++)
-	{
-		Oid output;
-		bool is_varlena;
-
-		getTypeOutputInfo(TupleDescAttr(checker->desc, i)->atttypid, &output, &is_varlena);
 		entry.values =
-			lappend(entry.values,
-					row->tts_isnull[i] ? NULL : OidOutputFunctionCall(output, row->tts_values[i]));
-	}
+			lappend(entry.values, row->tts_isnull[i] ?
+									  NULL :
+									  value_to_text(row->tts_values[i],
+													TupleDescAttr(checker->desc, i)->atttypid));
+	entry.record = record_of(checker, row, &entry);
 	for (; weight > 0; weight--)
 		quarantine_add(&entry);
 	for (; weight < 0; weight++)
@@ -251,11 +280,9 @@ quarantine_row(TupleTableSlot *row, void *arg)
 static void
 write_quarantine(Checker *checker)
 {
-	/* These styles read back the same under any settings. */
 	int guc_level = NewGUCNestLevel();
 
-	role_set("DateStyle", "ISO");
-	role_set("IntervalStyle", "postgres");
+	role_set_portable_styles();
 	checker->to_record = record_projection(checker->desc);
 	(void) sink_drain(checker->set_aside, checker->set_aside_row->tts_tupleDescriptor,
 					  (RowSink){quarantine_row, checker});

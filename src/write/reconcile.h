@@ -12,7 +12,7 @@ typedef struct Reconciler Reconciler;
 
 extern Reconciler *reconcile_begin(const Target *target, Tally *tally);
 extern void reconcile_row(const NetRow *net, void *reconciler);
-extern bool reconcile_end(Reconciler *reconciler);
+extern bool reconcile_end(Reconciler *self);
 
 extern int64 reconcile_put_stored(const Target *target, Netter *netter);
 extern bool target_is_empty(const Target *target);

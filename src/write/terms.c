@@ -275,7 +275,7 @@ bind_vars(Node *node, Binding *binding)
 
 	if (node == NULL || !IsA(node, Var))
 		return expression_tree_mutator(node, bind_vars, binding);
-	if (var->varattno <= 0)
+	if (var->varattno <= 0 || binding->names == NIL)
 		return (Node *) makeNullConst(var->vartype, -1, InvalidOid);
 	return column_value(list_nth(binding->names, var->varattno - 1), var->vartype, -1, binding);
 }

@@ -275,6 +275,16 @@ insert_row(TupleTableSlot *row, void *writer)
 	writer_insert(writer, row);
 }
 
+/* Can what is stored differ from what is given? */
+bool
+writer_may_alter_rows(const Writer *writer)
+{
+	const TriggerDesc *triggers = writer->info->ri_TrigDesc;
+
+	return triggers != NULL &&
+		   (triggers->trig_insert_before_row || triggers->trig_update_before_row);
+}
+
 RowSink
 writer_sink(Writer *writer)
 {
@@ -304,18 +314,35 @@ check_result(const Writer *writer, TM_Result result)
 			errhint("Run the transaction again."));
 }
 
+/*
+ * BEFORE triggers lock their row, and would follow a concurrent update by rerunning a plan that
+ * we do not have.  So lock it first.
+ */
+static void
+lock_for_trigger(Writer *writer, ItemPointer tid)
+{
+	TM_FailureData failure;
+
+	check_result(writer, table_tuple_lock(writer->table, tid, writer->estate->es_snapshot,
+										  writer->old_row, GetCurrentCommandId(true),
+										  LockTupleExclusive, LockWaitBlock, 0, &failure));
+}
+
 /* Columns that are not given keep their values. */
 void
 writer_update(Writer *writer, ItemPointer tid, TupleTableSlot *row)
 {
 	MemoryContext previous = begin_row(writer, CMD_UPDATE);
 	const TriggerDesc *triggers = writer->info->ri_TrigDesc;
+	bool has_before_trigger = triggers != NULL && triggers->trig_update_before_row;
 	TupleTableSlot *stored = writer->new_row;
 	TU_UpdateIndexes indexes;
 	TM_FailureData failure;
 	LockTupleMode lock_mode;
 	List *to_recheck = NIL;
 
+	if (has_before_trigger)
+		lock_for_trigger(writer, tid);
 	fetch_old_row(writer, tid);
 	slot_getallattrs(writer->old_row);
 	ExecClearTuple(stored);
@@ -324,9 +351,8 @@ writer_update(Writer *writer, ItemPointer tid, TupleTableSlot *row)
 	set_given_columns(writer, stored, row);
 	stored->tts_tableOid = RelationGetRelid(writer->table);
 
-	if (triggers == NULL || !triggers->trig_update_before_row ||
-		ExecBRUpdateTriggers(writer->estate, &writer->recheck, writer->info, tid, NULL, stored,
-							 NULL, NULL, true))
+	if (!has_before_trigger || ExecBRUpdateTriggers(writer->estate, &writer->recheck, writer->info,
+													tid, NULL, stored, NULL, NULL, true))
 	{
 		complete_and_check(writer, stored);
 		check_result(writer,
@@ -351,11 +377,13 @@ remove_row(Writer *writer, ItemPointer tid, char op, bool log_row)
 {
 	MemoryContext previous = begin_row(writer, CMD_DELETE);
 	const TriggerDesc *triggers = writer->info->ri_TrigDesc;
+	bool has_before_trigger = triggers != NULL && triggers->trig_delete_before_row;
 	TM_FailureData failure;
 
-	if (triggers == NULL || !triggers->trig_delete_before_row ||
-		ExecBRDeleteTriggers(writer->estate, &writer->recheck, writer->info, tid, NULL, NULL, NULL,
-							 NULL, true))
+	if (has_before_trigger)
+		lock_for_trigger(writer, tid);
+	if (!has_before_trigger || ExecBRDeleteTriggers(writer->estate, &writer->recheck, writer->info,
+													tid, NULL, NULL, NULL, NULL, true))
 	{
 		check_result(writer, table_tuple_delete(writer->table, tid, GetCurrentCommandId(true),
 												writer->estate->es_snapshot, InvalidSnapshot, true,

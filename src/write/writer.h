@@ -27,6 +27,7 @@ typedef struct Writer Writer;
 
 extern Writer *writer_open(Oid relid, List *columns, Tally *tally);
 extern void writer_insert(Writer *writer, TupleTableSlot *row);
+extern bool writer_may_alter_rows(const Writer *writer);
 extern RowSink writer_sink(Writer *writer);
 extern void writer_update(Writer *writer, ItemPointer tid, TupleTableSlot *row);
 extern void writer_delete(Writer *writer, ItemPointer tid);

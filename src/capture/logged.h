@@ -1,0 +1,16 @@
+/*
+ * Which columns a log holds.
+ */
+#ifndef DLT_LOGGED_H
+#define DLT_LOGGED_H
+
+#include "nodes/bitmapset.h"
+
+#include "catalog/source.h"
+
+extern List *logged_column_names(Oid relid, const Bitmapset *columns);
+extern void source_sync_columns(Source *source);
+extern void source_drop_column(Source *source, const char *name);
+extern void source_rename_column(Source *source, const char *from, const char *to);
+
+#endif
