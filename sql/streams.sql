@@ -26,6 +26,18 @@ SELECT * FROM merged ORDER BY id, v;
 SELECT * FROM expanded ORDER BY 1, 2;
 DROP TABLE merged, expanded;
 
+-- A filter and a projection, with every way to name a column.
+SELECT dlt.create_streaming_table('plain', $$
+    SELECT x.key + 1 AS next, to_jsonb(x) AS whole, CASE v WHEN 'a3' THEN 'three' END AS word
+    FROM STREAM(b) x(key) WHERE key > 2 AND v IS NOT NULL $$);
+SELECT * FROM test.refresh();
+BEGIN;
+INSERT INTO b VALUES (1, 'small'), (3, 'a3'), (NULL, 'null'), (4, NULL);
+SELECT * FROM test.refresh();
+SELECT * FROM plain ORDER BY whole;
+ROLLBACK;
+DROP TABLE plain;
+
 -- What cannot be streamed.
 SELECT dlt.create_streaming_table('bad', 'SELECT count(*) FROM STREAM(a)');
 SELECT dlt.create_streaming_table('bad', 'SELECT a.id FROM STREAM(a) JOIN STREAM(b) USING (id)');

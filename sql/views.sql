@@ -82,6 +82,19 @@ UPDATE x SET n = 2;
 UPDATE y SET n = 3;
 SELECT * FROM test.check();
 
+-- So does a subquery's state, for a group that the query filters out first.
+SELECT dlt.create_materialized_view('filtered', 'SELECT * FROM (SELECT k, sum(6 / n) FROM y GROUP BY k) g WHERE k > 0');
+SELECT * FROM test.check('filtered');
+INSERT INTO y VALUES (0, 0);
+SELECT * FROM test.check('filtered');
+DELETE FROM y WHERE k = 0;
+SELECT * FROM test.check('filtered');
+INSERT INTO y VALUES (1, 0);
+SELECT * FROM test.check('filtered');
+DELETE FROM y WHERE n = 0;
+SELECT * FROM test.check('filtered');
+DROP TABLE filtered;
+
 -- The policies that insist.
 SELECT dlt.create_materialized_view('bad', 'SELECT n, random() FROM x', refresh_policy => 'incremental');
 SELECT dlt.create_materialized_view('ratio', 'SELECT n AS r FROM x', refresh_policy => 'incremental strict');

@@ -20,6 +20,7 @@
 #include "capture/buffer.h"
 #include "capture/cursor.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
@@ -44,8 +45,7 @@ typedef struct Decoder
 	ExprState **generated;
 	bool has_generated;
 	ExprContext *context;
-	TupleTableSlot *row; /* not a virtual slot if logged rows can be passed on as they are */
-	HeapTupleData tuple;
+	TupleTableSlot *row;
 } Decoder;
 
 /* The caller has set the flow's readers, and holds the refresh's locks and snapshot. */
@@ -143,21 +143,6 @@ prepare_fills(const Cursor *cursor, TupleDesc desc)
 	return fills;
 }
 
-static bool
-have_same_layout(TupleDesc table, TupleDesc log)
-{
-	bool is_same = table->natts == log->natts;
-
-	for (int i = 0; is_same && i < table->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(table, i);
-
-		is_same = !column->attisdropped && column_index(log, NameStr(column->attname)) == i &&
-				  getBaseType(column->atttypid) == TupleDescAttr(log, i)->atttypid;
-	}
-	return is_same;
-}
-
 static void
 decoder_init(Decoder *decoder, const Cursor *cursor)
 {
@@ -171,10 +156,7 @@ decoder_init(Decoder *decoder, const Cursor *cursor)
 	decoder->generated = palloc0(sizeof(ExprState *) * desc->natts);
 	decoder->has_generated = false;
 	decoder->fills = prepare_fills(cursor, desc);
-	decoder->row = MakeSingleTupleTableSlot(
-		desc, decoder->fills == NIL && have_same_layout(desc, decoder->log_desc) ?
-				  &TTSOpsHeapTuple :
-				  &TTSOpsVirtual);
+	decoder->row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	decoder->context = CreateStandaloneExprContext();
 	decoder->context->ecxt_scantuple = decoder->row;
 
@@ -213,15 +195,9 @@ decode_row(Decoder *decoder, int64 batch_id, HeapTupleHeader header)
 {
 	TupleTableSlot *row = decoder->row;
 	int count = row->tts_tupleDescriptor->natts;
+	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
 
-	decoder->tuple =
-		(HeapTupleData){.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
-	if (!TTS_IS_VIRTUAL(row))
-	{
-		ExecStoreHeapTuple(&decoder->tuple, row, false);
-		return;
-	}
-	heap_deform_tuple(&decoder->tuple, decoder->log_desc, decoder->log_values, decoder->log_nulls);
+	heap_deform_tuple(&tuple, decoder->log_desc, decoder->log_values, decoder->log_nulls);
 	ExecClearTuple(row);
 	for (int i = 0; i < count; i++)
 	{
@@ -319,13 +295,18 @@ cursors_advance(List *cursors)
 	}
 }
 
-/* The same for a flow that had nothing to do, though its backlogs may hold marks. */
+/*
+ * The same for a flow that had nothing to do.  Its backlogs may hold marks, and readers that were
+ * refreshed at the same time may each have left the last batch for the other.
+ */
 void
-cursors_pass_marks(List *cursors)
+cursors_rest(List *cursors)
 {
 	foreach_ptr(Cursor, cursor, cursors)
 	{
 		if (cursor->backlog.ids != NIL)
 			cursors_advance(list_make1(cursor));
+		else if (position_last_batch_is_left(&cursor->log, cursor->reader))
+			log_clean(&cursor->log);
 	}
 }

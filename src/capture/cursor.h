@@ -24,7 +24,7 @@ typedef struct Change
 	const Batch *batch;
 	char op; /* 0 for a batch that is a mark */
 	CommandId command;
-	TupleTableSlot *row; /* shaped like the table, but only demanded columns are sure to be set */
+	TupleTableSlot *row; /* shaped like the table, with nulls in columns not demanded */
 } Change;
 
 /* Called in a memory context that is reset before the next change. */
@@ -35,6 +35,6 @@ extern Cursor *cursor_of(List *cursors, Oid relid);
 extern bool cursor_is_newer_than_snapshot(const Cursor *cursor);
 extern void cursor_read(const Cursor *cursor, ChangeCallback callback, void *arg);
 extern void cursors_advance(List *cursors);
-extern void cursors_pass_marks(List *cursors);
+extern void cursors_rest(List *cursors);
 
 #endif

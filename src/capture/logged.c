@@ -20,6 +20,7 @@
 #include "capture/member.h"
 #include "capture/trigger.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"

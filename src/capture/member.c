@@ -7,13 +7,11 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/table.h"
 #include "access/transam.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "storage/lmgr.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -21,6 +19,7 @@
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "util/system.h"
 #include "util/triggers.h"
 
 #define ROW_TRIGGER "dlt_capture_"
@@ -33,31 +32,21 @@
 static List *
 walk(Oid start, bool upward, bool *is_detaching)
 {
-	Relation inherits = table_open(InheritsRelationId, AccessShareLock);
 	List *found = list_make1_oid(start);
 
 	for (int i = 0; i < list_length(found); i++)
 	{
-		ScanKeyData key;
-		SysScanDesc scan;
-		HeapTuple tuple;
-
-		ScanKeyInit(&key, upward ? Anum_pg_inherits_inhrelid : Anum_pg_inherits_inhparent,
-					BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(list_nth_oid(found, i)));
-		scan =
-			systable_beginscan(inherits, upward ? InheritsRelidSeqnoIndexId : InheritsParentIndexId,
-							   true, NULL, 1, &key);
-		while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		foreach_ptr(FormData_pg_inherits, form,
+					system_rows(InheritsRelationId,
+								upward ? InheritsRelidSeqnoIndexId : InheritsParentIndexId,
+								upward ? Anum_pg_inherits_inhrelid : Anum_pg_inherits_inhparent,
+								list_nth_oid(found, i)))
 		{
-			Form_pg_inherits form = (Form_pg_inherits) GETSTRUCT(tuple);
-
 			found = list_append_unique_oid(found, upward ? form->inhparent : form->inhrelid);
 			if (is_detaching != NULL && form->inhdetachpending)
 				*is_detaching = true;
 		}
-		systable_endscan(scan);
 	}
-	table_close(inherits, AccessShareLock);
 	return found;
 }
 

@@ -180,6 +180,17 @@ position_check_snapshot(const Log *log, const Reader *reader, Oid relid)
 				errhint("Run the transaction again."));
 }
 
+/* Is the newest batch that the reader has consumed still in the log? */
+bool
+position_last_batch_is_left(const Log *log, const Reader *reader)
+{
+	int64 last = reader->consumed == NIL ? 0 : ((IdRange *) llast(reader->consumed))->last;
+	Backlog left;
+
+	summarize(log, ranges_append(NIL, last, last), GetActiveSnapshot(), &left);
+	return left.ids != NIL;
+}
+
 /*
  * Delete the batches that every reader has consumed.  Positions only grow, and a new reader
  * starts past all that was logged before it, so this needs no lock.

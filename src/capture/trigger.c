@@ -26,6 +26,7 @@
 #include "capture/member.h"
 #include "capture/trigger.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/row.h"

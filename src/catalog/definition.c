@@ -7,9 +7,7 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/relation.h"
-#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_rewrite.h"
@@ -19,7 +17,6 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteSupport.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 #include "utils/syscache.h"
@@ -28,6 +25,7 @@
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "util/system.h"
 
 /* Store the query and return its view's name, which tells users what depends on their table. */
 char *
@@ -122,26 +120,13 @@ definition_relations(Oid view)
 {
 	Oid rule = GetSysCacheOid2(RULERELNAME, Anum_pg_rewrite_oid, ObjectIdGetDatum(view),
 							   CStringGetDatum(ViewSelectRuleName));
-	Relation depend = table_open(DependRelationId, AccessShareLock);
 	List *relations = NIL;
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
 
-	ScanKeyInit(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(RewriteRelationId));
-	ScanKeyInit(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(rule));
-	scan = systable_beginscan(depend, DependDependerIndexId, true, NULL, 2, keys);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	foreach_ptr(FormData_pg_depend, form, system_dependencies_of(RewriteRelationId, rule))
 	{
-		Form_pg_depend form = (Form_pg_depend) GETSTRUCT(tuple);
-
 		if (form->refclassid == RelationRelationId && form->refobjid != view)
 			relations = list_append_unique_oid(relations, form->refobjid);
 	}
-	systable_endscan(scan);
-	table_close(depend, AccessShareLock);
 	return relations;
 }
 
@@ -149,28 +134,14 @@ definition_relations(Oid view)
 Oid
 definition_using_column(Oid relid, AttrNumber column)
 {
-	Relation depend = table_open(DependRelationId, AccessShareLock);
-	Relation rewrite = table_open(RewriteRelationId, AccessShareLock);
-	Oid view = InvalidOid;
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
-
-	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(RelationRelationId));
-	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(relid));
-	scan = systable_beginscan(depend, DependReferenceIndexId, true, NULL, 2, keys);
-	while (!OidIsValid(view) && HeapTupleIsValid(tuple = systable_getnext(scan)))
+	foreach_ptr(FormData_pg_depend, form, system_dependencies_on(RelationRelationId, relid))
 	{
-		Form_pg_depend form = (Form_pg_depend) GETSTRUCT(tuple);
-
-		if (form->classid == RewriteRelationId && form->refobjsubid == column &&
-			(tuple = get_catalog_object_by_oid(rewrite, Anum_pg_rewrite_oid, form->objid)) != NULL)
-			view = ((Form_pg_rewrite) GETSTRUCT(tuple))->ev_class;
+		if (form->classid != RewriteRelationId || form->refobjsubid != column)
+			continue;
+		foreach_ptr(
+			FormData_pg_rewrite, rule,
+			system_rows(RewriteRelationId, RewriteOidIndexId, Anum_pg_rewrite_oid, form->objid))
+			return rule->ev_class;
 	}
-	systable_endscan(scan);
-	table_close(rewrite, AccessShareLock);
-	table_close(depend, AccessShareLock);
-	return view;
+	return InvalidOid;
 }

@@ -15,8 +15,8 @@
 #include "cdc/events.h"
 #include "cdc/sequences.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
-#include "util/relation.h"
 #include "util/sorter.h"
 #include "write/terms.h"
 

@@ -11,6 +11,7 @@
 
 #include "cdc/events.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/sorter.h"

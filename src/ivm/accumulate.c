@@ -19,7 +19,6 @@
 #include "ivm/state.h"
 #include "util/compat.h"
 #include "util/names.h"
-#include "util/relation.h"
 #include "write/writer.h"
 
 #define RESCAN_NAME "dlt_groups"

@@ -9,7 +9,6 @@
 
 #include "access/table.h"
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -20,17 +19,15 @@
 #include "utils/rel.h"
 
 #include "capture/member.h"
-#include "capture/readers.h"
 #include "catalog/definition.h"
 #include "ivm/aggregate.h"
 #include "ivm/compile.h"
 #include "ivm/inspect.h"
+#include "ivm/recompute.h"
 #include "ivm/sql.h"
-#include "ivm/state.h"
 #include "util/compat.h"
 #include "util/query.h"
 #include "util/relation.h"
-#include "util/role.h"
 #include "util/row.h"
 #include "util/walk.h"
 
@@ -64,71 +61,6 @@ give_up(Compiler *compiler, const char *why)
 {
 	compiler->why = why;
 	return NULL;
-}
-
-/* Watch the tables under a query, or find out why it must run at every refresh. */
-static char *
-watch_tables(Step *step, Query *query, Oid owner)
-{
-	char *why = inspect_why_unstable((Node *) query, true);
-
-	foreach_node(Query, level, query_levels(query))
-	{
-		foreach_node(RangeTblEntry, rte, level->rtable)
-		{
-			int rtindex = foreach_current_index(rte) + 1;
-
-			if (why != NULL || rte->rtekind != RTE_RELATION)
-				continue;
-			if (rte->relkind == RELKIND_VIEW)
-			{
-				if ((why = inspect_why_not_inlined(rte->relid, owner)) == NULL)
-					why = watch_tables(step, view_query(rte->relid), owner);
-			}
-			else if ((why = inspect_why_no_log(level, rtindex, owner)) == NULL)
-				step->watched = demand_add(step->watched, rte->relid, NEED_DELTAS,
-										   query_columns_read(level, rtindex));
-			if (why == NULL)
-				relation_require_rights(rte->relid, owner, ACL_SELECT);
-		}
-	}
-	return why;
-}
-
-static List *
-output_expressions(const Query *query)
-{
-	List *expressions = NIL;
-
-	foreach_node(TargetEntry, target, query_outputs(query))
-		expressions = lappend(expressions, target->expr);
-	return expressions;
-}
-
-static Step *
-recompute_always(Query *query, const char *reason)
-{
-	Step *step = step_create(STEP_RECOMPUTE, NIL, output_expressions(query));
-
-	step->query = query;
-	step->reason = reason;
-	step->is_always = true;
-	return step;
-}
-
-static Step *
-recompute(const Compiler *compiler, Query *query, const char *reason)
-{
-	Step *step = recompute_always(query, reason);
-	char *why_always = watch_tables(step, query, compiler->owner);
-
-	step->is_always = why_always != NULL;
-	if (step->is_always)
-	{
-		step->reason = why_always;
-		step->watched = NIL;
-	}
-	return step;
 }
 
 static List *
@@ -246,7 +178,7 @@ compile_values(const Compiler *compiler, RangeTblEntry *rte)
 													 list_nth_int(rte->coltypmods, i),
 													 list_nth_oid(rte->colcollations, i), 0),
 									i + 1, "value", false));
-	return recompute(compiler, query, "it is a VALUES list");
+	return recompute_on_change(query, compiler->owner, "it is a VALUES list");
 }
 
 static void
@@ -495,7 +427,7 @@ compile_select(Compiler *compiler, List *levels)
 	Step *step;
 
 	compile_from(&scope);
-	grouping.targets = (List *) to_scope(&scope, (Node *) output_expressions(query));
+	grouping.targets = (List *) to_scope(&scope, (Node *) query_output_expressions(query));
 	grouping.having = conjuncts(to_scope(&scope, query->havingQual));
 	foreach_node(SortGroupClause, clause, query->groupClause)
 	{
@@ -560,109 +492,14 @@ compile_query(Compiler *compiler, List *levels)
 	if (step != NULL)
 		return step;
 	return query_refers_outward(query, true) ? give_up(compiler, why) :
-											   recompute(compiler, query, why);
+											   recompute_on_change(query, compiler->owner, why);
 }
 
-static void
-list_steps(ViewPlan *plan, Step *step)
+/* The last step of a query, which is scribbled on.  The caller acts as the owner. */
+Step *
+steps_compile(Query *query, Oid owner)
 {
-	if (step->number >= 0)
-		return;
-	foreach_ptr(Step, input, step->inputs)
-		list_steps(plan, input);
-	step->number = list_length(plan->steps);
-	plan->steps = lappend(plan->steps, step);
-}
-
-/* If nothing would come from a log, keeping copies of recomputed parts gains nothing. */
-static Step *
-simplify(const Compiler *compiler, ViewPlan *plan, Step *root)
-{
-	const char *why = NULL;
-
-	list_steps(plan, root);
-	foreach_ptr(Step, step, plan->steps)
-	{
-		if (step->kind == STEP_TABLE)
-			return root;
-		if (step->kind == STEP_RECOMPUTE && !step_is_constant(step))
-			why = step->reason;
-	}
-	if (why == NULL || root->kind == STEP_RECOMPUTE)
-		return root;
-	plan->steps = NIL;
-	return recompute(compiler, copyObject(plan->query), why);
-}
-
-static void
-finish_step(ViewPlan *plan, Step *step, int32 dataset_id, int *state_count)
-{
-	if (step->kind == STEP_AGGREGATE || (step->kind == STEP_RECOMPUTE && step != plan->root))
-		step->state = state_name(dataset_id, ++*state_count);
-	sql_write_step(step);
-	if (step->kind == STEP_TABLE)
-	{
-		Bitmapset *columns = NULL;
-
-		foreach_int(number, step->columns)
-			columns = bms_add_member(columns, number);
-		plan->demands = demand_add(plan->demands, step->relid, NEED_DELTAS, columns);
-	}
-	foreach_ptr(Demand, demand, step->watched)
-		plan->demands = demand_merge(plan->demands, demand);
-	if (step->kind == STEP_RECOMPUTE && !step_is_constant(step))
-		plan->why_not_incremental = step->reason;
-}
-
-static void
-sign(ViewPlan *plan, List *conditions)
-{
-	Fingerprint fingerprint = {0};
-
-	initStringInfo(&fingerprint.text);
-	fingerprint_add_query(&fingerprint, plan->query);
-	foreach_node(Query, condition, conditions)
-		fingerprint_add_query(&fingerprint, condition);
-	foreach_ptr(Step, step, plan->steps)
-		appendStringInfo(&fingerprint.text, "\n%d %d %d %s %s", step->kind, step->is_always,
-						 step->desc->natts, step->targets_sql ? step->targets_sql : "",
-						 step->rest_sql ? step->rest_sql : "");
-	plan->relations = fingerprint.relations;
-	plan->signature =
-		psprintf(UINT64_FORMAT, hash_bytes_extended((unsigned char *) fingerprint.text.data,
-													fingerprint.text.len, 0));
-}
-
-/*
- * The caller acts as the owner, under the flow's settings.  The conditions are those of the
- * view's expectations, which decide its rows too.
- */
-ViewPlan *
-view_compile(Query *query, int32 dataset_id, Oid owner, List *conditions, bool always_full)
-{
-	ViewPlan *plan = palloc0(sizeof(ViewPlan));
 	Compiler compiler = {.owner = owner};
-	const char *why_full = always_full ? "its refresh policy is full" : NULL;
-	int guc_level = NewGUCNestLevel();
-	int state_count = 0;
 
-	/* Constants go through text, and no other style is sure to read back the same. */
-	role_set("DateStyle", "ISO");
-	plan->query = query;
-	foreach_ptr(Node, condition, conditions)
-	{
-		char *why = inspect_why_unstable(condition, true);
-
-		if (why_full == NULL && why != NULL)
-			why_full = psprintf("in an expectation, %s", why);
-	}
-	plan->root = why_full ? recompute_always(query, why_full) :
-							simplify(&compiler, plan,
-									 compile_query(&compiler, list_make1(copyObject(query))));
-	list_steps(plan, plan->root);
-	foreach_ptr(Step, step, plan->steps)
-		finish_step(plan, step, dataset_id, &state_count);
-	sign(plan, conditions);
-	AtEOXact_GUC(false, guc_level);
-	return plan;
+	return compile_query(&compiler, list_make1(query));
 }

@@ -106,7 +106,6 @@ take_change(const Change *change, void *arg)
 
 	if (change->row == NULL)
 		return;
-	slot_getallattrs(change->row);
 	ExecClearTuple(row);
 	foreach_int(number, reader->step->columns)
 	{

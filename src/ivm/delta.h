@@ -4,7 +4,7 @@
 #ifndef DLT_DELTA_H
 #define DLT_DELTA_H
 
-#include "ivm/compile.h"
+#include "ivm/viewplan.h"
 #include "write/net.h"
 
 /* How a step's rows have changed: weighted rows, not always netted. */

@@ -6,7 +6,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "ivm/compile.h"
+#include "ivm/viewplan.h"
 
 extern void view_explain(StringInfo out, const ViewPlan *plan, Oid owner);
 

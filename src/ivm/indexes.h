@@ -5,7 +5,7 @@
 #define DLT_INDEXES_H
 
 #include "catalog/dataset.h"
-#include "ivm/compile.h"
+#include "ivm/viewplan.h"
 
 extern List *indexes_missing(const ViewPlan *plan, Oid owner);
 extern void indexes_create_own(const ViewPlan *plan, Oid owner);

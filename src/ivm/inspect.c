@@ -29,6 +29,7 @@
 #include "catalog/definition.h"
 #include "ivm/inspect.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/walk.h"

@@ -15,6 +15,7 @@
 
 #include "ivm/sql.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"

@@ -15,6 +15,7 @@
 
 #include "ivm/state.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"

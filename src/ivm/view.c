@@ -17,6 +17,7 @@
 #include "ivm/state.h"
 #include "ivm/view.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/errors.h"
 #include "util/names.h"
 #include "util/relation.h"
@@ -26,8 +27,9 @@
 #include "write/reconcile.h"
 #include "write/terms.h"
 
-/* A signature that no plan has. */
+/* Signatures that no plan has, so that the next refresh is full too. */
 #define OLD_SNAPSHOT "old snapshot"
+#define NO_STATE "no state"
 
 /* The way from the query's rows to the table. */
 typedef struct Output
@@ -39,6 +41,12 @@ typedef struct Output
 	Reconciler *reconciler;
 	RowSink next; /* for whole results: takes the rows that pass */
 } Output;
+
+typedef struct StateBuild
+{
+	const Dataset *dataset;
+	const ViewPlan *plan;
+} StateBuild;
 
 typedef struct Attempt
 {
@@ -123,10 +131,11 @@ load_empty_table(Output *output, const Dataset *dataset, const ViewPlan *plan, b
 	writer_close(writer);
 }
 
-static int
-rebuild_states(const Dataset *dataset, const ViewPlan *plan)
+static void
+rebuild_states(void *arg)
 {
-	int count = 0;
+	const Dataset *dataset = ((StateBuild *) arg)->dataset;
+	const ViewPlan *plan = ((StateBuild *) arg)->plan;
 
 	foreach_ptr(Step, step, plan->steps)
 	{
@@ -137,18 +146,21 @@ rebuild_states(const Dataset *dataset, const ViewPlan *plan)
 		state_replace(step, NULL);
 		if (step->kind == STEP_AGGREGATE)
 			target_ensure_index(state_target(step));
-		count++;
 	}
-	states_drop(dataset->id, count);
-	return count;
 }
 
-static void
+/*
+ * Returns false if the state could not be built.  A subquery's state has all of its rows, and may
+ * meet an error in one that the query itself filters out.  The plain query then has the last word.
+ */
+static bool
 rebuild(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, Tally *tally)
 {
-	bool from_state = rebuild_states(dataset, plan) > 0;
+	bool from_state =
+		plan->state_count > 0 && attempt(rebuild_states, &(StateBuild){dataset, plan}) == NULL;
 	Output output;
 
+	states_drop(dataset->id, from_state ? plan->state_count : 0);
 	tally->dropped = 0;
 	output_begin(&output, dataset, flow, plan, CHECK_RECOUNT, tally);
 	if (target_is_empty(output.target))
@@ -171,6 +183,7 @@ rebuild(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, Tally *t
 		target_ensure_index(output.target);
 		indexes_create_own(plan, dataset->owner);
 	}
+	return from_state || plan->state_count == 0;
 }
 
 static void
@@ -258,6 +271,8 @@ why_new(const Dataset *dataset, const ViewPlan *plan, List *cursors)
 		return dataset->last_refresh == 0 ? "first build" : "its definition changed";
 	if (strcmp(dataset->signature, OLD_SNAPSHOT) == 0)
 		return "it was built from a snapshot older than its definition";
+	if (strcmp(dataset->signature, NO_STATE) == 0)
+		return "a subquery failed on rows that the query filters out, so it had no state";
 	if (strcmp(dataset->signature, plan->signature) != 0)
 		return "a view, function, type or table that it uses changed";
 	foreach_ptr(Cursor, cursor, cursors)
@@ -346,10 +361,9 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 	if (why == NULL)
 		return;
 
-	rebuild(dataset, flow, plan, tally);
+	dataset->signature = rebuild(dataset, flow, plan, tally) ? plan->signature : NO_STATE;
 	tally->method = "full";
 	tally->reason = why;
-	dataset->signature = plan->signature;
 	dataset->rebuild_reason = NULL;
 
 	/* What was built is right for this snapshot, but the log cannot take it on from there. */

@@ -6,7 +6,7 @@
 
 #include "catalog/dataset.h"
 #include "catalog/flow.h"
-#include "ivm/compile.h"
+#include "ivm/viewplan.h"
 #include "write/target.h"
 #include "write/writer.h"
 

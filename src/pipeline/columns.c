@@ -13,6 +13,7 @@
 #include "cdc/events.h"
 #include "pipeline/columns.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"

@@ -31,6 +31,7 @@
 #include "pipeline/reshape.h"
 #include "source/stream.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"

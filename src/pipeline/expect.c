@@ -16,6 +16,7 @@
 #include "pipeline/drop.h"
 #include "pipeline/expect.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"

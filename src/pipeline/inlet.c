@@ -8,6 +8,7 @@
 #include "pipeline/inlet.h"
 #include "pipeline/plan.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/walk.h"

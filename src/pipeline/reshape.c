@@ -6,17 +6,12 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_constraint.h"
-#include "catalog/pg_depend.h"
-#include "catalog/pg_rewrite.h"
-#include "commands/defrem.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_coerce.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -26,11 +21,13 @@
 #include "catalog/flow.h"
 #include "pipeline/reshape.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/errors.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "util/system.h"
 #include "write/target.h"
 #include "write/writer.h"
 
@@ -138,24 +135,15 @@ add_command(List *commands, AlterTableType type, const char *name, void *definit
 static List *
 constraint_names(Oid relid, char type)
 {
-	Relation catalog = table_open(ConstraintRelationId, AccessShareLock);
 	List *names = NIL;
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
 
-	ScanKeyInit(&key, Anum_pg_constraint_conrelid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(relid));
-	scan = systable_beginscan(catalog, ConstraintRelidTypidNameIndexId, true, NULL, 1, &key);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	foreach_ptr(FormData_pg_constraint, form,
+				system_rows(ConstraintRelationId, ConstraintRelidTypidNameIndexId,
+							Anum_pg_constraint_conrelid, relid))
 	{
-		Form_pg_constraint form = (Form_pg_constraint) GETSTRUCT(tuple);
-
 		if (!OidIsValid(form->conparentid) && (type ? form->contype == type : form->contype != 'n'))
-			names = lappend(names, pstrdup(NameStr(form->conname)));
+			names = lappend(names, NameStr(form->conname));
 	}
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
 	return names;
 }
 

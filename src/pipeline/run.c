@@ -148,7 +148,7 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 
 		if (!must_run)
 		{
-			cursors_pass_marks(cursors);
+			cursors_rest(cursors);
 			continue;
 		}
 		if (tally->method == NULL && dataset->kind != DATASET_VIEW)

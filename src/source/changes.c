@@ -23,6 +23,7 @@
 #include "source/changes.h"
 #include "source/stream.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"

@@ -19,6 +19,7 @@
 #include "source/read.h"
 #include "source/stream.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/relation.h"
 #include "util/walk.h"
 
@@ -50,6 +51,14 @@ typedef struct Reading
 	int64 batch_id;
 	int64 bytes;
 } Reading;
+
+typedef struct RowByRow
+{
+	ExprContext *context;
+	ExprState *filter;
+	ProjectionInfo *projection;
+	RowSink sink;
+} RowByRow;
 
 typedef struct VarMove
 {
@@ -289,6 +298,46 @@ can_go_in_parts(const Query *query, List *streams)
 	return tables == list_length(streams);
 }
 
+/* Does the query only filter and project one stream's new rows? */
+static bool
+is_row_by_row(const Query *query, List *streams)
+{
+	const Stream *stream = linitial(streams);
+
+	/* A stream is three range table entries: its table, its marker and their join. */
+	return list_length(query->rtable) == VIEW_PLACEHOLDER_ENTRIES + 3 &&
+		   equal(stream->level, query) && stream->mode != STREAM_CHANGES && !query->hasSubLinks &&
+		   !query->hasTargetSRFs && query->sortClause == NIL;
+}
+
+static void
+project_new_row(const Change *change, void *arg)
+{
+	RowByRow *self = arg;
+
+	if (change->op != OP_INSERT)
+		return;
+	self->context->ecxt_scantuple = change->row;
+	if (ExecQualAndReset(self->filter, self->context))
+		self->sink.put(ExecProject(self->projection), self->sink.arg);
+}
+
+/* The commonest streaming query needs no plan, and so no copy of its input. */
+static void
+read_row_by_row(Query *query, const Cursor *cursor, RowSink sink)
+{
+	Node *filter = flatten_join_alias_vars(NULL, query, query->jointree->quals);
+	Node *targets = flatten_join_alias_vars(NULL, query, (Node *) query->targetList);
+	RowByRow self = {CreateStandaloneExprContext(), .sink = sink};
+
+	self.filter = ExecInitQual(make_ands_implicit(expression_planner((Expr *) filter)), NULL);
+	self.projection = ExecBuildProjectionInfo(
+		(List *) expression_planner((Expr *) targets), self.context,
+		MakeSingleTupleTableSlot(query_result_desc(query), &TTSOpsVirtual), NULL, NULL);
+	cursor_read(cursor, project_new_row, &self);
+	FreeExprContext(self.context, true);
+}
+
 /* Give the sink the query's result for the cursors' new rows.  The caller then advances them. */
 void
 streams_read(const Query *query, List *cursors, RowSink sink)
@@ -310,6 +359,8 @@ streams_read(const Query *query, List *cursors, RowSink sink)
 		reading.feed = feed;
 		if (feed->is_changes)
 			changes_load(feed->cursor, feed->table_desc, feed->rows);
+		else if (feed->cursor->reader->started && is_row_by_row(query, streams))
+			read_row_by_row(copyObjectImpl(query), feed->cursor, sink);
 		else if (feed->cursor->reader->started || feed->cursor->backlog.counts.purges > 0)
 			cursor_read(feed->cursor, store_new_row, &reading);
 	}

@@ -18,15 +18,16 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/ruleutils.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "util/system.h"
 
 /* Qualified and quoted, as the views show it and as SQL takes it. */
 char *
@@ -257,26 +258,14 @@ relation_create_internal(const char *name, TupleDesc desc, const char *more, con
 void
 relation_attach_to(Oid relid, Oid owner_relid)
 {
-	Relation depend = table_open(DependRelationId, AccessShareLock);
 	ObjectAddress self;
 	ObjectAddress owner;
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
-	bool found = false;
 
-	ScanKeyInit(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(RelationRelationId));
-	ScanKeyInit(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(relid));
-	scan = systable_beginscan(depend, DependDependerIndexId, true, NULL, 2, keys);
-	while (!found && HeapTupleIsValid(tuple = systable_getnext(scan)))
-		found = ((Form_pg_depend) GETSTRUCT(tuple))->refobjid == owner_relid;
-	systable_endscan(scan);
-	table_close(depend, AccessShareLock);
-	if (found)
-		return;
-
+	foreach_ptr(FormData_pg_depend, form, system_dependencies_of(RelationRelationId, relid))
+	{
+		if (form->refclassid == RelationRelationId && form->refobjid == owner_relid)
+			return;
+	}
 	ObjectAddressSet(self, RelationRelationId, relid);
 	ObjectAddressSet(owner, RelationRelationId, owner_relid);
 	recordDependencyOn(&self, &owner, DEPENDENCY_AUTO);
@@ -311,62 +300,4 @@ relation_columns(Oid relid)
 
 	table_close(table, NoLock);
 	return desc;
-}
-
-/* Counted from 0; -1 if there is no such column. */
-int
-column_index(TupleDesc desc, const char *name)
-{
-	for (int i = 0; i < desc->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(desc, i);
-
-		if (!column->attisdropped && strcmp(NameStr(column->attname), name) == 0)
-			return i;
-	}
-	return -1;
-}
-
-List *
-column_names(TupleDesc desc)
-{
-	List *names = NIL;
-
-	for (int i = 0; i < desc->natts; i++)
-	{
-		if (!TupleDescAttr(desc, i)->attisdropped)
-			names = lappend(names, pstrdup(NameStr(TupleDescAttr(desc, i)->attname)));
-	}
-	return names;
-}
-
-/* A type as CREATE TABLE takes it. */
-char *
-column_type_sql(Oid type, int32 typmod, Oid collation)
-{
-	char *sql =
-		format_type_extended(type, typmod, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
-
-	if (OidIsValid(collation) && collation != get_typcollation(type))
-		return psprintf("%s COLLATE %s", sql, generate_collation_name(collation));
-	return sql;
-}
-
-/* Give column index (from 0) of a descriptor the type and collation of another column. */
-void
-column_copy(TupleDesc to, int index, const char *name, Form_pg_attribute from)
-{
-	TupleDescInitEntry(to, index + 1, name, from->atttypid, from->atttypmod, 0);
-	TupleDescInitEntryCollation(to, index + 1, from->attcollation);
-}
-
-/* A copy of the descriptor with room for more columns, which the caller fills in. */
-TupleDesc
-columns_extend(TupleDesc desc, int extra)
-{
-	TupleDesc extended = CreateTemplateTupleDesc(desc->natts + extra);
-
-	for (int i = 0; i < desc->natts; i++)
-		TupleDescCopyEntry(extended, i + 1, desc, i + 1);
-	return extended;
 }

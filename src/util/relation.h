@@ -14,6 +14,7 @@ extern Oid relation_owner(Oid relid);
 extern bool relation_is_owned(Oid relid);
 extern bool relation_is_visible(Oid relid);
 extern void relation_require_rights(Oid relid, Oid role, uint64 rights);
+extern TupleDesc relation_columns(Oid relid);
 extern bool relation_is_empty(Oid relid);
 extern List *relation_primary_key(Relation relation);
 extern void relation_refuse_if_being_written(Oid relid);
@@ -26,12 +27,5 @@ extern void relation_make_private(Oid relid);
 extern void relation_attach_to(Oid relid, Oid owner_relid);
 extern void object_drop(Oid catalog, Oid object);
 extern void relation_drop(Oid relid);
-
-extern TupleDesc relation_columns(Oid relid);
-extern int column_index(TupleDesc desc, const char *name);
-extern List *column_names(TupleDesc desc);
-extern char *column_type_sql(Oid type, int32 typmod, Oid collation);
-extern void column_copy(TupleDesc to, int index, const char *name, Form_pg_attribute from);
-extern TupleDesc columns_extend(TupleDesc desc, int extra);
 
 #endif

@@ -4,16 +4,14 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_trigger.h"
 #include "nodes/value.h"
-#include "utils/fmgroids.h"
 
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "util/system.h"
 #include "util/triggers.h"
 
 TriggerSpec *
@@ -29,20 +27,7 @@ trigger_spec(Oid table, const char *name, const char *function, const char *argu
 static List *
 triggers_of(Oid table)
 {
-	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
-	List *triggers = NIL;
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
-
-	ScanKeyInit(&key, Anum_pg_trigger_tgrelid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(table));
-	scan = systable_beginscan(catalog, TriggerRelidNameIndexId, true, NULL, 1, &key);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		triggers = lappend(triggers, GETSTRUCT(heap_copytuple(tuple)));
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return triggers;
+	return system_rows(TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, table);
 }
 
 static Form_pg_trigger

@@ -141,6 +141,16 @@ query_outputs(const Query *query)
 	return outputs;
 }
 
+List *
+query_output_expressions(const Query *query)
+{
+	List *expressions = NIL;
+
+	foreach_node(TargetEntry, target, query_outputs(query))
+		expressions = lappend(expressions, target->expr);
+	return expressions;
+}
+
 TupleDesc
 query_result_desc(const Query *query)
 {

@@ -14,6 +14,7 @@ extern List *query_levels(Query *query);
 extern Bitmapset *query_columns_read(Query *query, int rtindex);
 extern bool query_refers_outward(Query *query, bool with_ctes);
 extern List *query_outputs(const Query *query);
+extern List *query_output_expressions(const Query *query);
 extern TupleDesc query_result_desc(const Query *query);
 extern CommonTableExpr *query_find_cte(List *levels, const RangeTblEntry *rte, List **cte_levels);
 extern Var *column_var(TupleDesc desc, int index);

@@ -13,7 +13,7 @@
 #include "utils/memutils.h"
 
 #include "util/compat.h"
-#include "util/relation.h"
+#include "util/desc.h"
 #include "util/sorter.h"
 #include "write/net.h"
 

@@ -18,6 +18,7 @@
 #include "utils/snapmgr.h"
 
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"

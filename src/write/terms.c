@@ -20,6 +20,7 @@
 #include "utils/rel.h"
 
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/errors.h"
 #include "util/relation.h"
 #include "util/row.h"

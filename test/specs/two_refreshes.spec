@@ -35,6 +35,11 @@ step c_begin  { BEGIN; }
 step c_write  { INSERT INTO orders VALUES (100); }
 step c_both   { SELECT dataset, method FROM dlt.refresh('total, copied') ORDER BY 1; }
 step c_commit { COMMIT; }
+step c_log
+{
+    SELECT query_to_xml(format('SELECT FROM dlt_internal.log_%s', id), false, true, '')::text = '' AS is_empty
+    FROM dlt_internal.source WHERE relation::oid = 'orders'::regclass;
+}
 step c_sums
 {
     SELECT (SELECT sum(amount) FROM orders) AS source, (TABLE total) AS view,
@@ -51,6 +56,9 @@ permutation a_both b_both c_write a_commit b_commit c_sums
 
 # Two readers of one source, neither of which sees the other's position.
 permutation a_view b_stream a_commit b_commit c_sums c_write c_both c_sums
+
+# The batch that each left for the other goes at the next refresh, though that has nothing to do.
+permutation a_view b_stream a_commit b_commit c_log c_both c_log
 
 # Selectors in opposite orders do not deadlock.
 permutation c_begin c_both a_both b_both c_commit a_commit b_commit c_sums

@@ -1,0 +1,68 @@
+/*
+ * The columns of tuple descriptors.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
+
+#include "util/desc.h"
+
+/* Counted from 0; -1 if there is no such column. */
+int
+column_index(TupleDesc desc, const char *name)
+{
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		if (!column->attisdropped && strcmp(NameStr(column->attname), name) == 0)
+			return i;
+	}
+	return -1;
+}
+
+List *
+column_names(TupleDesc desc)
+{
+	List *names = NIL;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (!TupleDescAttr(desc, i)->attisdropped)
+			names = lappend(names, pstrdup(NameStr(TupleDescAttr(desc, i)->attname)));
+	}
+	return names;
+}
+
+/* A type as CREATE TABLE takes it. */
+char *
+column_type_sql(Oid type, int32 typmod, Oid collation)
+{
+	char *sql =
+		format_type_extended(type, typmod, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
+
+	if (OidIsValid(collation) && collation != get_typcollation(type))
+		return psprintf("%s COLLATE %s", sql, generate_collation_name(collation));
+	return sql;
+}
+
+/* Give column index (from 0) of a descriptor the type and collation of another column. */
+void
+column_copy(TupleDesc to, int index, const char *name, Form_pg_attribute from)
+{
+	TupleDescInitEntry(to, index + 1, name, from->atttypid, from->atttypmod, 0);
+	TupleDescInitEntryCollation(to, index + 1, from->attcollation);
+}
+
+/* A copy of the descriptor with room for more columns, which the caller fills in. */
+TupleDesc
+columns_extend(TupleDesc desc, int extra)
+{
+	TupleDesc extended = CreateTemplateTupleDesc(desc->natts + extra);
+
+	for (int i = 0; i < desc->natts; i++)
+		TupleDescCopyEntry(extended, i + 1, desc, i + 1);
+	return extended;
+}
