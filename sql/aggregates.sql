@@ -57,7 +57,7 @@ SELECT * FROM test.check('overall');
 
 -- More than fits in work_mem, with keys too long for a B-tree.
 SET work_mem = '64kB';
-SELECT dlt.create_materialized_view('long', 'SELECT s, count(*) FROM t GROUP BY s');
+SELECT dlt.create_materialized_view('long', 'SELECT s, count(*) FROM t GROUP BY s', refresh_policy => 'incremental');
 SELECT bool_and(equal) FROM test.check();
 UPDATE t SET n = n + 0.5, s = CASE WHEN n < 9 THEN (SELECT string_agg(md5(n || '-' || j), '') FROM generate_series(1, 400) j) END;
 SELECT * FROM test.check();

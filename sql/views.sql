@@ -95,6 +95,18 @@ DELETE FROM y WHERE n = 0;
 SELECT * FROM test.check('filtered');
 DROP TABLE filtered;
 
+-- A view built on a tiny table: auto goes by how much of it changes now.
+CREATE TABLE grows (id int, v int);
+SELECT dlt.create_materialized_view('by_cost', 'SELECT v, count(*) FROM grows GROUP BY v');
+SELECT * FROM test.check('by_cost');
+INSERT INTO grows SELECT i, i % 10 FROM generate_series(1, 150000) i;
+SELECT * FROM test.check('by_cost');
+UPDATE grows SET v = v + 1 WHERE id <= 25000;
+SELECT * FROM test.check('by_cost');
+UPDATE grows SET v = v + 1;
+SELECT method, equal, regexp_replace(reason, 'about \d+', 'about N') AS reason FROM test.check('by_cost');
+DROP TABLE by_cost;
+
 -- The policies that insist.
 SELECT dlt.create_materialized_view('bad', 'SELECT n, random() FROM x', refresh_policy => 'incremental');
 SELECT dlt.create_materialized_view('ratio', 'SELECT n AS r FROM x', refresh_policy => 'incremental strict');

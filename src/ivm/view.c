@@ -12,6 +12,7 @@
 #include "utils/rel.h"
 
 #include "capture/cursor.h"
+#include "ivm/cost.h"
 #include "ivm/delta.h"
 #include "ivm/indexes.h"
 #include "ivm/state.h"
@@ -354,7 +355,8 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 	{
 		refuse_if_strict(dataset, plan->why_not_incremental);
 		if ((why = why_logs_fall_short(dataset, cursors)) == NULL &&
-			(why = why_steps_fall_short(plan)) == NULL)
+			(why = why_steps_fall_short(plan)) == NULL &&
+			(dataset->policy != POLICY_AUTO || (why = cost_why_rebuild(cursors)) == NULL))
 			why = maintain(dataset, flow, plan, cursors, tally);
 		refuse_if_strict(dataset, why);
 	}

@@ -38,6 +38,15 @@ sub launch
 	return $node;
 }
 
+# "pg_ctl restart" would run the server's binary itself, past the wrapper of a sanitizer build.
+sub restart
+{
+	my ($self) = @_;
+
+	$self->stop;
+	return $self->start;
+}
+
 sub use_database
 {
 	my ($self, $name) = @_;
