@@ -7,13 +7,11 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/transam.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
 
 #include "capture/member.h"
 #include "util/compat.h"
@@ -67,12 +65,10 @@ member_ancestors(Oid relid)
 List *
 member_primary_key(Oid root)
 {
-	Relation table = table_open(root, AccessShareLock);
-	List *key = relation_primary_key(table);
+	List *key = relation_primary_key(root);
 
-	if (table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE && list_length(member_list(root)) > 1)
-		key = NIL;
-	table_close(table, NoLock);
+	if (get_rel_relkind(root) != RELKIND_PARTITIONED_TABLE && list_length(member_list(root)) > 1)
+		return NIL;
 	return key;
 }
 

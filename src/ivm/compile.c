@@ -264,7 +264,7 @@ to_scope(Scope *scope, Node *node)
 	if (has_named_row(node, NULL))
 		fail_scope(scope, "it refers to the whole row of a subquery or join");
 	node = flatten_join_alias_vars(NULL, scope->query, node);
-	if ((why = inspect_why_unstable(node, false)) != NULL)
+	if ((why = inspect_why_unstable(node)) != NULL)
 		fail_scope(scope, why);
 	return renumber_vars(node, scope);
 }

@@ -34,12 +34,6 @@
 #include "util/relation.h"
 #include "util/walk.h"
 
-typedef struct Instability
-{
-	bool into_subqueries;
-	char *why;
-} Instability;
-
 /*
  * Built-in functions that are stable only because of settings that a flow pins, or of names in
  * the fingerprint.  One that ends in an underscore is a prefix.
@@ -121,11 +115,11 @@ is_pinned(Oid function)
 }
 
 static bool
-is_unstable_function(Oid function, void *arg)
+is_unstable_function(Oid function, void *why)
 {
 	if (func_volatile(function) == PROVOLATILE_IMMUTABLE || is_pinned(function))
 		return false;
-	((Instability *) arg)->why = psprintf("%s() is not immutable", get_func_name(function));
+	*(char **) why = psprintf("%s() is not immutable", get_func_name(function));
 	return true;
 }
 
@@ -138,36 +132,32 @@ may_read_the_clock(const CoerceViaIO *cast)
 }
 
 static bool
-find_instability(Node *node, Instability *state)
+find_instability(Node *node, char **why)
 {
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return state->into_subqueries &&
-			   query_tree_walker((Query *) node, find_instability, state, 0);
+		return query_tree_walker((Query *) node, find_instability, why, 0);
 	if (IsA(node, SQLValueFunction))
-		state->why = psprintf("%s is not immutable", deparse_expression(node, NIL, false, false));
+		*why = psprintf("%s is not immutable", deparse_expression(node, NIL, false, false));
 	else if (IsA(node, CoerceViaIO) && may_read_the_clock((CoerceViaIO *) node))
-		state->why = "a cast of constant text to a date or time may read the clock";
+		*why = "a cast of constant text to a date or time may read the clock";
 	else if (IsA(node, XmlExpr))
-		state->why = "XML expressions depend on settings";
+		*why = "XML expressions depend on settings";
 	else if (IsA(node, TableSampleClause))
-		state->why = "it uses TABLESAMPLE";
-	return state->why != NULL || check_functions_in_node(node, is_unstable_function, state) ||
-		   expression_tree_walker(node, find_instability, state);
+		*why = "it uses TABLESAMPLE";
+	return *why != NULL || check_functions_in_node(node, is_unstable_function, why) ||
+		   expression_tree_walker(node, find_instability, why);
 }
 
 /* Why an expression or query may give other results for the same rows; NULL if it cannot. */
 char *
-inspect_why_unstable(Node *node, bool into_subqueries)
+inspect_why_unstable(Node *node)
 {
-	Instability state = {into_subqueries, NULL};
+	char *why = NULL;
 
-	if (node != NULL && IsA(node, Query))
-		(void) query_tree_walker((Query *) node, find_instability, &state, 0);
-	else
-		(void) find_instability(node, &state);
-	return state.why;
+	(void) find_instability(node, &why);
+	return why;
 }
 
 /* Why a log cannot tell how what a query reads of a table has changed; NULL if it can. */

@@ -15,7 +15,7 @@ typedef struct Fingerprint
 	List *seen;		 /* functions and types */
 } Fingerprint;
 
-extern char *inspect_why_unstable(Node *node, bool into_subqueries);
+extern char *inspect_why_unstable(Node *node);
 extern char *inspect_why_no_log(Query *level, int rtindex, Oid owner);
 extern char *inspect_why_not_inlined(Oid view, Oid owner);
 extern void fingerprint_add_query(Fingerprint *fingerprint, Query *query);

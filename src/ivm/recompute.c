@@ -15,7 +15,7 @@
 static char *
 watch_tables(Step *step, Query *query, Oid owner)
 {
-	char *why = inspect_why_unstable((Node *) query, true);
+	char *why = inspect_why_unstable((Node *) query);
 
 	foreach_node(Query, level, query_levels(query))
 	{

@@ -6,10 +6,8 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
 
 #include "capture/cursor.h"
 #include "ivm/cost.h"
@@ -60,12 +58,10 @@ Target *
 view_target(const Dataset *dataset, const ViewPlan *plan)
 {
 	TupleDesc desc = query_result_desc(plan->query);
-	Relation table = table_open(dataset->relid, AccessShareLock);
 	List *key = NIL;
 
-	foreach_int(number, relation_primary_key(table))
+	foreach_int(number, relation_primary_key(dataset->relid))
 		key = lappend_int(key, column_index(desc, get_attname(dataset->relid, number, false)));
-	table_close(table, NoLock);
 	if (key == NIL || list_member_int(key, -1))
 		key = plan->root->has_key ? plan->root->key : row_first_columns(desc->natts);
 	return target_create(dataset->relid, column_names(desc), key, MATCH_IMAGE);

@@ -102,7 +102,7 @@ view_compile(Query *query, int32 dataset_id, Oid owner, List *conditions, bool a
 	plan->query = query;
 	foreach_ptr(Node, condition, conditions)
 	{
-		char *why = inspect_why_unstable(condition, true);
+		char *why = inspect_why_unstable(condition);
 
 		if (why_full == NULL && why != NULL)
 			why_full = psprintf("in an expectation, %s", why);

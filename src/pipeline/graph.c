@@ -51,7 +51,7 @@ graph_flow_inputs(const Flow *flow)
 	return tables;
 }
 
-List *
+static List *
 graph_inputs(const Dataset *dataset)
 {
 	List *tables = NIL;

@@ -150,12 +150,10 @@ constraint_names(Oid relid, char type)
 static List *
 primary_key_names(Oid relid)
 {
-	Relation table = table_open(relid, AccessShareLock);
 	List *names = NIL;
 
-	foreach_int(number, relation_primary_key(table))
+	foreach_int(number, relation_primary_key(relid))
 		names = lappend(names, get_attname(relid, number, false));
-	table_close(table, NoLock);
 	return names;
 }
 

@@ -111,11 +111,12 @@ relation_is_empty(Oid relid)
 
 /* The primary key's column numbers, in its order, even if it is deferrable; or NIL. */
 List *
-relation_primary_key(Relation relation)
+relation_primary_key(Oid relid)
 {
+	Relation table = table_open(relid, AccessShareLock);
 	List *key = NIL;
 
-	foreach_oid(index, RelationGetIndexList(relation))
+	foreach_oid(index, RelationGetIndexList(table))
 	{
 		HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
 		Form_pg_index form;
@@ -127,6 +128,7 @@ relation_primary_key(Relation relation)
 			key = lappend_int(key, form->indkey.values[i]);
 		ReleaseSysCache(tuple);
 	}
+	table_close(table, NoLock);
 	return key;
 }
 

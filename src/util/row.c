@@ -100,7 +100,7 @@ image_bytes(Datum value, int length, size_t *size)
 	return DatumGetPointer(value);
 }
 
-bool
+static bool
 datum_same_image(Datum a, Datum b, Form_pg_attribute column)
 {
 	const char *a_bytes;

@@ -31,7 +31,6 @@ extern RowKey *row_key_create(TupleDesc desc, List *columns, RowMatch match);
 extern List *row_first_columns(int count);
 extern uint64 row_key_hash(const RowKey *key, const Datum *values, const bool *nulls);
 extern bool row_key_equal(const RowKey *key, TupleTableSlot *a, TupleTableSlot *b);
-extern bool datum_same_image(Datum a, Datum b, Form_pg_attribute column);
 extern bool type_can_match_by_value(Oid type);
 
 extern void row_store(TupleTableSlot *to, TupleTableSlot *from, int count);
