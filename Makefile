@@ -8,7 +8,7 @@ DLT_VERSION = 0.1.0
 top := $(dir $(firstword $(MAKEFILE_LIST)))
 VPATH = $(top)
 
-OBJS = $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c)))
+OBJS = $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c $(top)src/*/*/*.c)))
 PG_CPPFLAGS = -I$(top)src
 
 # The install script is joined from each folder's piece, in dependency order.
@@ -44,7 +44,7 @@ endif
 override with_llvm = no
 include $(PGXS)
 
-$(OBJS): $(wildcard $(top)src/*.h $(top)src/*/*.h) | object-folders
+$(OBJS): $(wildcard $(top)src/*.h $(top)src/*/*.h $(top)src/*/*/*.h) | object-folders
 
 .PHONY: object-folders
 object-folders:

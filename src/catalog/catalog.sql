@@ -35,7 +35,10 @@ CREATE TABLE dlt_internal.dataset (
     rebuild_reason text,                -- why the next refresh must be full
     last_refresh timestamptz,
     last_method text,
-    last_update_id bigint
+    last_update_id bigint,
+    state_rows bigint[],                -- in each of a view's state tables
+    rebuild_row_ms double precision NOT NULL,   -- its last rebuild's time per source row, or 0
+    change_ms double precision NOT NULL         -- its refreshes' time per changed row, or 0
 );
 CREATE INDEX dataset_relation_idx ON dlt_internal.dataset (relation pg_catalog.oid_ops);
 

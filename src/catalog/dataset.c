@@ -33,7 +33,10 @@ enum
 	COL_REBUILD_REASON,
 	COL_LAST_REFRESH,
 	COL_LAST_METHOD,
-	COL_LAST_UPDATE_ID
+	COL_LAST_UPDATE_ID,
+	COL_STATE_ROWS,
+	COL_REBUILD_ROW_MS,
+	COL_CHANGE_MS
 };
 
 int32
@@ -80,6 +83,9 @@ from_row(const CatalogRow *row)
 	dataset->last_refresh = DatumGetTimestampTz(row->values[COL_LAST_REFRESH]);
 	dataset->last_method = catalog_get_text(row, COL_LAST_METHOD);
 	dataset->last_update_id = DatumGetInt64(row->values[COL_LAST_UPDATE_ID]);
+	dataset->state_rows = catalog_get_counts(row, COL_STATE_ROWS, &dataset->state_count);
+	dataset->rebuild_row_ms = DatumGetFloat8(row->values[COL_REBUILD_ROW_MS]);
+	dataset->change_ms = DatumGetFloat8(row->values[COL_CHANGE_MS]);
 	return dataset;
 }
 
@@ -228,6 +234,9 @@ dataset_save(const Dataset *dataset)
 	catalog_set_nonzero(&row, COL_LAST_REFRESH, dataset->last_refresh);
 	catalog_set_text(&row, COL_LAST_METHOD, dataset->last_method);
 	catalog_set_nonzero(&row, COL_LAST_UPDATE_ID, dataset->last_update_id);
+	catalog_set_counts(&row, COL_STATE_ROWS, dataset->state_rows, dataset->state_count);
+	row.values[COL_REBUILD_ROW_MS] = Float8GetDatum(dataset->rebuild_row_ms);
+	row.values[COL_CHANGE_MS] = Float8GetDatum(dataset->change_ms);
 
 	open_by_id(&scan, dataset->id);
 	(void) catalog_next(&scan);

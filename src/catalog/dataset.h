@@ -43,6 +43,10 @@ typedef struct Dataset
 	TimestampTz last_refresh;
 	char *last_method;
 	int64 last_update_id;
+	int state_count;
+	int64 *state_rows;
+	double rebuild_row_ms;
+	double change_ms;
 } Dataset;
 
 extern int32 object_next_id(void);

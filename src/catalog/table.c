@@ -13,6 +13,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/regproc.h"
@@ -182,6 +183,22 @@ catalog_get_strings(const CatalogRow *row, int column)
 	return row->nulls[column] ? NIL : strings_from_array(row->values[column]);
 }
 
+int64 *
+catalog_get_counts(const CatalogRow *row, int column, int *length)
+{
+	Datum *values = NULL;
+	int64 *counts;
+
+	*length = 0;
+	if (!row->nulls[column])
+		deconstruct_array(DatumGetArrayTypeP(row->values[column]), INT8OID, sizeof(int64),
+						  FLOAT8PASSBYVAL, TYPALIGN_DOUBLE, &values, NULL, length);
+	counts = palloc(sizeof(int64) * *length);
+	for (int i = 0; values != NULL && i < *length; i++)
+		counts[i] = DatumGetInt64(values[i]);
+	return counts;
+}
+
 void
 catalog_set_text(CatalogRow *row, int column, const char *value)
 {
@@ -194,6 +211,18 @@ catalog_set_strings(CatalogRow *row, int column, List *values)
 {
 	row->nulls[column] = values == NIL;
 	row->values[column] = values == NIL ? (Datum) 0 : strings_to_array(values);
+}
+
+void
+catalog_set_counts(CatalogRow *row, int column, const int64 *counts, int length)
+{
+	Datum *values = palloc(sizeof(Datum) * length);
+
+	for (int i = 0; i < length; i++)
+		values[i] = Int64GetDatum(counts[i]);
+	row->nulls[column] = length == 0;
+	row->values[column] = PointerGetDatum(
+		construct_array(values, length, INT8OID, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
 }
 
 void

@@ -1,8 +1,10 @@
 /*
  * Whether rebuilding a view is cheaper than working from its changes.
  *
- * An inserted row costs much the same either way.  An updated or deleted one has to be netted and
- * taken back out, which costs several times what reading it again would.
+ * A rebuild is taken to cost what the last one did, in proportion to its sources' rows, and a
+ * change what changes did before.  Besides that, and before anything has been timed, there is a
+ * rule of thumb: an updated or deleted row has to be netted and taken back out, which costs several
+ * times what reading it again would.
  */
 #include "postgres.h"
 
@@ -18,7 +20,14 @@
 /* Fewer changes than this are quick however small the tables are. */
 #define FEW_CHANGES 20000
 
-#define REBUILD_SHARE 0.25
+/* With fewer rows than this, a timing shows mostly fixed costs. */
+#define FEW_TO_TIME 10000
+
+#define REBUILD_SHARE 0.2
+
+/* Timings vary, so a rebuild has to promise a clear gain, of at least some milliseconds. */
+#define CLEAR_GAIN 1.5
+#define CLEAR_GAIN_MS 100
 
 /* The planner's estimate, which follows a table's growth since it was last analyzed. */
 static double
@@ -41,21 +50,71 @@ estimate_rows(Oid root)
 	return total;
 }
 
-/* The reason, with its numbers; or NULL if the changes are the cheaper way. */
-char *
-cost_why_rebuild(List *cursors)
+static double
+source_rows(List *cursors)
 {
-	int64 changes = 0;
 	double rows = 0;
 
 	foreach_ptr(Cursor, cursor, cursors)
-		changes += backlog_rows(&cursor->backlog) - cursor->backlog.counts.inserts;
-	if (changes < FEW_CHANGES)
-		return NULL;
-	foreach_ptr(Cursor, cursor, cursors)
 		rows += estimate_rows(cursor->relid);
-	if (changes < rows * REBUILD_SHARE)
-		return NULL;
-	return psprintf("cheaper than " INT64_FORMAT " updates and deletes in about %.0f rows", changes,
-					rows);
+	return rows;
+}
+
+static int64
+count_changes(List *cursors, bool with_inserts)
+{
+	int64 changes = 0;
+
+	foreach_ptr(Cursor, cursor, cursors)
+		changes +=
+			backlog_rows(&cursor->backlog) - (with_inserts ? 0 : cursor->backlog.counts.inserts);
+	return changes;
+}
+
+Choice
+cost_choose(Dataset *dataset, List *cursors)
+{
+	int64 changes = count_changes(cursors, true);
+	int64 removals = count_changes(cursors, false);
+	double rows = changes < FEW_CHANGES ? 0 : source_rows(cursors);
+	double rebuild_ms = rows * dataset->rebuild_row_ms;
+	double changes_ms = (double) changes * dataset->change_ms;
+	Choice choice = {false, NULL};
+
+	if (changes < FEW_CHANGES)
+		return choice;
+	if (removals >= FEW_CHANGES && (double) removals >= rows * REBUILD_SHARE)
+		return (Choice){true, psprintf("cheaper than " INT64_FORMAT
+									   " updates and deletes in about %.0f rows",
+									   removals, rows)};
+	if (rebuild_ms == 0 || changes_ms == 0)
+		return (Choice){false, psprintf(INT64_FORMAT " changes in about %.0f rows", changes, rows)};
+
+	choice.rebuilds = changes_ms > Max(rebuild_ms * CLEAR_GAIN, rebuild_ms + CLEAR_GAIN_MS);
+	choice.reason = psprintf("by past timings, " INT64_FORMAT " changes take about %.0f ms, and a "
+							 "rebuild from about %.0f rows takes %.0f ms",
+							 changes, changes_ms, rows, rebuild_ms);
+
+	/* Else one slow refresh would rule out ever timing another. */
+	if (choice.rebuilds)
+		dataset->change_ms *= 0.9;
+	return choice;
+}
+
+void
+cost_note_rebuild(Dataset *dataset, List *cursors, int64 microseconds)
+{
+	double rows = source_rows(cursors);
+
+	dataset->rebuild_row_ms = rows < FEW_TO_TIME ? 0 : (double) microseconds / 1000 / rows;
+}
+
+void
+cost_note_changes(Dataset *dataset, List *cursors, int64 microseconds)
+{
+	int64 changes = count_changes(cursors, true);
+	double each = (double) microseconds / 1000 / (double) Max(changes, 1);
+
+	if (changes >= FEW_TO_TIME)
+		dataset->change_ms = dataset->change_ms == 0 ? each : (dataset->change_ms + each) / 2;
 }

@@ -4,8 +4,16 @@
 #ifndef DLT_COST_H
 #define DLT_COST_H
 
-#include "nodes/pg_list.h"
+#include "catalog/dataset.h"
 
-extern char *cost_why_rebuild(List *cursors);
+typedef struct Choice
+{
+	bool rebuilds;
+	char *reason; /* with the numbers; NULL if the change was too small to ask */
+} Choice;
+
+extern Choice cost_choose(Dataset *dataset, List *cursors);
+extern void cost_note_rebuild(Dataset *dataset, List *cursors, int64 microseconds);
+extern void cost_note_changes(Dataset *dataset, List *cursors, int64 microseconds);
 
 #endif

@@ -6,8 +6,9 @@
 
 #include "lib/stringinfo.h"
 
+#include "catalog/dataset.h"
 #include "ivm/viewplan.h"
 
-extern void view_explain(StringInfo out, const ViewPlan *plan, Oid owner);
+extern void view_explain(StringInfo out, const ViewPlan *plan, const Dataset *dataset, Oid owner);
 
 #endif

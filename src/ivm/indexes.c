@@ -1,7 +1,6 @@
 /*
  * The indexes that a view's steps look rows up by.
  *
- * A join looks up one input by the changed rows of another, and a rescan looks up its groups.
  * Without an index the result is still right, but each refresh reads that table.  We make these
  * indexes on state tables and on the owner's datasets, and only suggest them for other tables.
  */
@@ -14,120 +13,58 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/ruleutils.h"
 
-#include "ivm/aggregate.h"
+#include "ivm/expr.h"
 #include "ivm/indexes.h"
+#include "ivm/lookups.h"
+#include "ivm/top.h"
 #include "util/compat.h"
 #include "util/names.h"
-#include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
-#include "util/row.h"
-#include "util/sorter.h"
 
 /* Text up to this long always fits in a B-tree entry, beside a few other columns. */
 #define SHORT_TEXT 128
+#define MAX_SHORT_COLUMNS 4
 
-typedef enum ValueSize
+ValueSize
+value_size(Oid type, int32 typmod)
 {
-	VALUE_SHORT,
-	VALUE_LONG_TEXT,
-	VALUE_LONG
-} ValueSize;
-
-typedef struct Lookup
-{
-	Oid relid;
-	List *columns; /* by number */
-} Lookup;
-
-/* Follow a step's columns, counted from 0, down to the tables that they come from. */
-static List *
-trace(List *lookups, const Step *step, List *columns)
-{
-	Lookup *lookup;
-
-	if (columns == NIL)
-		return lookups;
-	if (step->kind == STEP_UNION || step->kind == STEP_SELECT)
-	{
-		foreach_ptr(Step, input, step->inputs)
-		{
-			int i = foreach_current_index(input);
-			List *own = step->kind == STEP_UNION ? columns : NIL;
-
-			foreach_int(column, step->kind == STEP_SELECT ? columns : NIL)
-			{
-				Var *var = (Var *) strip_implicit_coercions(list_nth(step->targets, column));
-
-				if (IsA(var, Var) && step_input_of(step, var->varattno - 1) == i)
-					own =
-						list_append_unique_int(own, var->varattno - 1 - step_input_offset(step, i));
-			}
-			lookups = trace(lookups, input, own);
-		}
-		return lookups;
-	}
-
-	lookup = palloc0(sizeof(Lookup));
-	lookup->relid = step->state ? internal_relation(step->state) : step->relid;
-	foreach_int(column, columns)
-	{
-		int number = step->state ? column + 1 : list_nth_int(step->columns, column);
-
-		if (number > 0 && type_is_sortable(TupleDescAttr(step->desc, column)->atttypid))
-			lookup->columns = lappend_int(lookup->columns, number);
-	}
-	return OidIsValid(lookup->relid) && lookup->columns != NIL ? lappend(lookups, lookup) : lookups;
+	type = getBaseTypeAndTypmod(type, &typmod);
+	if (get_typlen(type) > 0 || type == NUMERICOID ||
+		((type == VARCHAROID || type == BPCHAROID) && typmod >= 0 && typmod <= SHORT_TEXT))
+		return VALUE_SHORT;
+	return type == TEXTOID || type == VARCHAROID ? VALUE_LONG_TEXT : VALUE_LONG;
 }
 
-/* The columns of one input of a join that are equal to something of another. */
-static List *
-joined_columns(const Step *step, int input, int other)
+/* InvalidOid for a state table that has yet to be made. */
+static Oid
+lookup_table(const Lookup *lookup)
 {
-	List *columns = NIL;
-
-	foreach_ptr(List, pair, step_equalities(step))
-	{
-		int column = linitial_node(Var, pair)->varattno - 1;
-		List *vars = pull_var_clause(lsecond(pair), 0);
-
-		if (step_input_of(step, column) == input && vars != NIL &&
-			step_input_of(step, linitial_node(Var, vars)->varattno - 1) == other)
-			columns = list_append_unique_int(columns, column - step_input_offset(step, input));
-	}
-	return columns;
+	return lookup->step->state ? internal_relation(lookup->step->state) : lookup->step->relid;
 }
 
-static List *
-find_lookups(const ViewPlan *plan)
-{
-	List *lookups = NIL;
-
-	foreach_ptr(Step, step, plan->steps)
-	{
-		if (step->kind == STEP_AGGREGATE && aggregate_may_rescan(step))
-			lookups = trace(lookups, linitial(step->inputs), row_first_columns(step->key_count));
-		foreach_ptr(Step, input, step->kind == STEP_SELECT ? step->inputs : NIL)
-		{
-			foreach_ptr(Step, other, step->inputs)
-			{
-				if (foreach_current_index(other) != foreach_current_index(input) &&
-					!step_is_constant(other))
-					lookups = trace(lookups, input,
-									joined_columns(step, foreach_current_index(input),
-												   foreach_current_index(other)));
-			}
-		}
-	}
-	return lookups;
-}
-
-/* Is there an index that starts with one of the columns? */
 static bool
-is_served(const Lookup *lookup)
+starts_with_one_of(Relation index, List *keys)
 {
-	Relation table = table_open(lookup->relid, AccessShareLock);
+	AttrNumber first = index->rd_index->indkey.values[0];
+
+	foreach_ptr(Node, key, keys)
+	{
+		if (IsA(key, Var) ? ((Var *) key)->varattno == first :
+							first == InvalidAttrNumber &&
+								equal(eval_const_expressions(NULL, key),
+									  expr_unlabeled(linitial(RelationGetIndexExpressions(index)))))
+			return true;
+	}
+	return false;
+}
+
+static bool
+has_index(Oid relid, List *keys)
+{
+	Relation table = table_open(relid, AccessShareLock);
 	bool found = false;
 
 	foreach_oid(oid, RelationGetIndexList(table))
@@ -135,64 +72,91 @@ is_served(const Lookup *lookup)
 		Relation index = index_open(oid, AccessShareLock);
 
 		found |= index->rd_index->indisvalid && index->rd_rel->relam != BRIN_AM_OID &&
-				 RelationGetIndexPredicate(index) == NIL &&
-				 list_member_int(lookup->columns, index->rd_index->indkey.values[0]);
+				 RelationGetIndexPredicate(index) == NIL && starts_with_one_of(index, keys);
 		index_close(index, AccessShareLock);
 	}
 	table_close(table, NoLock);
 	return found;
 }
 
-static ValueSize
-value_size(Oid relid, AttrNumber number)
+static bool
+are_all_served(List *lookups)
 {
-	Oid type;
-	int32 typmod;
-	Oid collation;
+	foreach_ptr(Lookup, lookup, lookups)
+	{
+		if (!OidIsValid(lookup_table(lookup)) || !has_index(lookup_table(lookup), lookup->keys))
+			return false;
+	}
+	return lookups != NIL;
+}
 
-	get_atttypetypmodcoll(relid, number, &type, &typmod, &collation);
-	type = getBaseTypeAndTypmod(type, &typmod);
-	if (get_typlen(type) > 0 || type == NUMERICOID ||
-		((type == VARCHAROID || type == BPCHAROID) && typmod >= 0 && typmod <= SHORT_TEXT))
-		return VALUE_SHORT;
-	return (type == TEXTOID || type == VARCHAROID) && get_collation_isdeterministic(collation) ?
-			   VALUE_LONG_TEXT :
-			   VALUE_LONG;
+/* Can indexes find a step's rows by these values of its columns? */
+bool
+indexes_serve(const Step *step, List *values)
+{
+	return are_all_served(lookups_of_values(step, values));
+}
+
+/* Or those of one operand of a join, by the others? */
+bool
+indexes_serve_operand(const Step *step, int operand)
+{
+	return are_all_served(lookups_of_operand(step, operand));
+}
+
+static char *
+key_sql(Oid relid, Node *key)
+{
+	char *sql = deparse_expression(key, deparse_context_for("t", relid), false, false);
+
+	return IsA(key, Var) ? sql : psprintf("(%s)", sql);
 }
 
 /*
- * A B-tree refuses long values, and an index that nobody asked for must never fail a write.  So it
- * takes only short columns; failing those it is a radix tree on text; and failing that, NULL.
+ * An index that nobody asked for must never fail a write, so it has no expressions.  A B-tree
+ * refuses long values, so it takes only short columns; failing those it is a radix tree on text;
+ * failing that a hash index; and failing that, NULL.
  */
 static char *
-index_definition(const Lookup *lookup, bool is_unasked)
+unasked_definition(const Lookup *lookup)
 {
 	List *names = NIL;
-	char *text = NULL;
+	char *other = NULL;
 
-	foreach_int(number, lookup->columns)
+	foreach_ptr(Node, key, lookup->keys)
 	{
-		ValueSize size = is_unasked ? value_size(lookup->relid, number) : VALUE_SHORT;
-		char *name = get_attname(lookup->relid, number, false);
+		ValueSize size = value_size(exprType(key), exprTypmod(key));
+		char *name = IsA(key, Var) ? key_sql(lookup_table(lookup), key) : NULL;
 
-		if (size == VALUE_SHORT && list_length(names) < INDEX_MAX_KEYS)
+		if (name != NULL && size == VALUE_SHORT && list_length(names) < MAX_SHORT_COLUMNS)
 			names = lappend(names, name);
-		else if (size == VALUE_LONG_TEXT && text == NULL)
-			text = name;
+		else if (name == NULL || other != NULL)
+			continue;
+		else if (size == VALUE_LONG_TEXT && get_collation_isdeterministic(exprCollation(key)))
+			other = psprintf("USING spgist (%s)", name);
+		else if (OidIsValid(lookup_type_cache(exprType(key), TYPECACHE_HASH_PROC)->hash_proc))
+			other = psprintf("USING hash (%s)", name);
 	}
-	if (names != NIL)
-		return psprintf("(%s)", names_join(names));
-	return text ? psprintf("USING spgist (%s)", quote_identifier(text)) : NULL;
+	return names != NIL ? psprintf("(%s)", strings_join(names, ", ")) : other;
 }
 
-/* Is the index one that we make ourselves? */
-static bool
-is_ours(const Lookup *lookup, Oid owner)
+static void
+create_unasked(const Lookup *lookup)
 {
-	return index_definition(lookup, true) != NULL &&
-		   has_privs_of_role(owner, relation_owner(lookup->relid)) &&
-		   (get_rel_namespace(lookup->relid) == internal_schema() ||
-			dataset_by_relid(lookup->relid) != NULL);
+	char *definition;
+
+	if (!has_index(lookup_table(lookup), lookup->keys) &&
+		(definition = unasked_definition(lookup)) != NULL)
+		relation_try_index(lookup_table(lookup), definition);
+}
+
+static bool
+is_on_own_dataset(const Lookup *lookup, Oid owner)
+{
+	Oid relid = lookup->step->relid;
+
+	return OidIsValid(relid) && has_privs_of_role(owner, relation_owner(relid)) &&
+		   dataset_by_relid(relid) != NULL && unasked_definition(lookup) != NULL;
 }
 
 /* The CREATE INDEX statements that are left to the user. */
@@ -201,23 +165,48 @@ indexes_missing(const ViewPlan *plan, Oid owner)
 {
 	List *statements = NIL;
 
-	foreach_ptr(Lookup, lookup, find_lookups(plan))
+	foreach_ptr(Lookup, lookup, lookups_of_steps(plan->steps))
 	{
-		if (!is_ours(lookup, owner) && !is_served(lookup))
-			statements = strings_add(statements, psprintf("CREATE INDEX ON %s %s;",
-														  relation_name(lookup->relid),
-														  index_definition(lookup, false)));
+		Oid relid = lookup->step->relid;
+		List *keys = NIL;
+
+		if (!OidIsValid(relid) || is_on_own_dataset(lookup, owner) ||
+			has_index(relid, lookup->keys))
+			continue;
+		foreach_ptr(Node, key, list_copy_head(lookup->keys, INDEX_MAX_KEYS))
+			keys = lappend(keys, key_sql(relid, key));
+		statements =
+			strings_add(statements, psprintf("CREATE INDEX ON %s (%s);", relation_name(relid),
+											 strings_join(keys, ", ")));
 	}
 	return statements;
 }
 
 void
-indexes_create_own(const ViewPlan *plan, Oid owner)
+indexes_create_on_datasets(const ViewPlan *plan, Oid owner)
 {
-	foreach_ptr(Lookup, lookup, find_lookups(plan))
+	foreach_ptr(Lookup, lookup, lookups_of_steps(plan->steps))
 	{
-		if (is_ours(lookup, owner) && !is_served(lookup))
-			relation_try_index(lookup->relid, index_definition(lookup, true));
+		if (is_on_own_dataset(lookup, owner))
+			create_unasked(lookup);
+	}
+}
+
+/* Those that other steps need.  is_new: the table has just been made. */
+void
+indexes_create_on_state(const ViewPlan *plan, const Step *step, bool is_new)
+{
+	foreach_ptr(Step, top, is_new ? plan->steps : NIL)
+	{
+		if (top->kind != STEP_TOP || step_stored_in(linitial(top->inputs)) != step)
+			continue;
+		foreach_ptr(char, definition, top_index_definitions(top))
+			relation_try_index(internal_relation(step->state), definition);
+	}
+	foreach_ptr(Lookup, lookup, lookups_of_steps(plan->steps))
+	{
+		if (lookup->step == step)
+			create_unasked(lookup);
 	}
 }
 
@@ -225,11 +214,11 @@ indexes_create_own(const ViewPlan *plan, Oid owner)
 void
 indexes_create_clustering(const Dataset *dataset)
 {
-	Lookup lookup = {dataset->relid, NIL};
+	Var first = {.xpr.type = T_Var};
 
-	foreach_ptr(char, name, dataset->cluster_by)
-		lookup.columns = lappend_int(lookup.columns, get_attnum(dataset->relid, name));
-	if (lookup.columns != NIL &&
-		!is_served(&(Lookup){dataset->relid, list_make1_int(linitial_int(lookup.columns))}))
-		relation_try_index(lookup.relid, index_definition(&lookup, false));
+	if (dataset->cluster_by == NIL)
+		return;
+	first.varattno = get_attnum(dataset->relid, linitial(dataset->cluster_by));
+	if (!has_index(dataset->relid, list_make1(&first)))
+		relation_try_index(dataset->relid, psprintf("(%s)", names_join(dataset->cluster_by)));
 }

@@ -7,8 +7,10 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/relation.h"
 #include "access/transam.h"
+#include "catalog/pg_aggregate.h"
 #include "catalog/pg_enum.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
@@ -18,6 +20,7 @@
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
@@ -33,6 +36,12 @@
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/walk.h"
+
+typedef struct Instability
+{
+	bool allows_clock;
+	char *why;
+} Instability;
 
 /*
  * Built-in functions that are stable only because of settings that a flow pins, or of names in
@@ -115,11 +124,39 @@ is_pinned(Oid function)
 }
 
 static bool
-is_unstable_function(Oid function, void *why)
+is_clock(Oid function)
 {
-	if (func_volatile(function) == PROVOLATILE_IMMUTABLE || is_pinned(function))
+	return function == F_NOW || function == F_TRANSACTION_TIMESTAMP ||
+		   function == F_STATEMENT_TIMESTAMP;
+}
+
+/* The functions that do the work of an aggregate that is not built in. */
+static List *
+aggregate_parts(Oid function)
+{
+	Form_pg_aggregate form;
+
+	if (function < FirstNormalObjectId || get_func_prokind(function) != PROKIND_AGGREGATE)
+		return NIL;
+	form = (Form_pg_aggregate) GETSTRUCT(SearchSysCacheCopy1(AGGFNOID, ObjectIdGetDatum(function)));
+	return OidIsValid(form->aggfinalfn) ? list_make2_oid(form->aggtransfn, form->aggfinalfn) :
+										  list_make1_oid(form->aggtransfn);
+}
+
+static bool
+is_unstable_function(Oid function, void *arg)
+{
+	Instability *search = arg;
+
+	foreach_oid(part, aggregate_parts(function))
+	{
+		if (is_unstable_function(part, search))
+			return true;
+	}
+	if (func_volatile(function) == PROVOLATILE_IMMUTABLE || is_pinned(function) ||
+		(search->allows_clock && is_clock(function)))
 		return false;
-	*(char **) why = psprintf("%s() is not immutable", get_func_name(function));
+	search->why = psprintf("%s() is not immutable", get_func_name(function));
 	return true;
 }
 
@@ -132,32 +169,42 @@ may_read_the_clock(const CoerceViaIO *cast)
 }
 
 static bool
-find_instability(Node *node, char **why)
+find_instability(Node *node, Instability *search)
 {
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, find_instability, why, 0);
-	if (IsA(node, SQLValueFunction))
-		*why = psprintf("%s is not immutable", deparse_expression(node, NIL, false, false));
-	else if (IsA(node, CoerceViaIO) && may_read_the_clock((CoerceViaIO *) node))
-		*why = "a cast of constant text to a date or time may read the clock";
+		return query_tree_walker((Query *) node, find_instability, search, 0);
+	if (IsA(node, SQLValueFunction) &&
+		!(search->allows_clock && TypeCategory(exprType(node)) == TYPCATEGORY_DATETIME))
+		search->why = psprintf("%s is not immutable", deparse_expression(node, NIL, false, false));
+	else if (IsA(node, CoerceViaIO) && may_read_the_clock((CoerceViaIO *) node) &&
+			 !search->allows_clock)
+		search->why = "a cast of constant text to a date or time may read the clock";
 	else if (IsA(node, XmlExpr))
-		*why = "XML expressions depend on settings";
+		search->why = "XML expressions depend on settings";
 	else if (IsA(node, TableSampleClause))
-		*why = "it uses TABLESAMPLE";
-	return *why != NULL || check_functions_in_node(node, is_unstable_function, why) ||
-		   expression_tree_walker(node, find_instability, why);
+		search->why = "it uses TABLESAMPLE";
+	return search->why != NULL || check_functions_in_node(node, is_unstable_function, search) ||
+		   expression_tree_walker(node, find_instability, search);
 }
 
 /* Why an expression or query may give other results for the same rows; NULL if it cannot. */
 char *
 inspect_why_unstable(Node *node)
 {
-	char *why = NULL;
+	Instability search = {0};
 
-	(void) find_instability(node, &why);
-	return why;
+	(void) find_instability(node, &search);
+	return search.why;
+}
+
+/* Is the time of the refresh the one reason? */
+bool
+inspect_follows_clock(Node *node)
+{
+	return inspect_why_unstable(node) != NULL &&
+		   !find_instability(node, &(Instability){.allows_clock = true});
 }
 
 /* Why a log cannot tell how what a query reads of a table has changed; NULL if it can. */
@@ -262,6 +309,8 @@ add_function(Oid function, void *arg)
 	Datum body;
 	bool is_null;
 
+	foreach_oid(part, aggregate_parts(function))
+		(void) add_function(part, fingerprint);
 	if (!is_first_sight(fingerprint, function) || get_func_prokind(function) == PROKIND_AGGREGATE)
 		return false;
 	appendStringInfoString(

@@ -16,6 +16,7 @@ typedef struct Fingerprint
 } Fingerprint;
 
 extern char *inspect_why_unstable(Node *node);
+extern bool inspect_follows_clock(Node *node);
 extern char *inspect_why_no_log(Query *level, int rtindex, Oid owner);
 extern char *inspect_why_not_inlined(Oid view, Oid owner);
 extern void fingerprint_add_query(Fingerprint *fingerprint, Query *query);

@@ -8,3 +8,8 @@ CREATE AGGREGATE dlt_internal.scale_tally(numeric) (
     SFUNC = dlt_internal.scale_tally_add, COMBINEFUNC = dlt_internal.scale_tally_combine,
     STYPE = bigint[], SSPACE = 64, INITCOND = '{}', PARALLEL = SAFE);
 
+-- From a count, a sum and a sum of squares, what var_pop() and its kind give for numerics.
+CREATE FUNCTION dlt_internal.variance(bigint, numeric, numeric, sample boolean, root boolean)
+    RETURNS numeric
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_variance';
+

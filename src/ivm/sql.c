@@ -2,16 +2,23 @@
  * The SQL of steps.
  *
  * Expressions are deparsed by the server, under the search_path that they will be parsed under.
- * What we write by hand is qualified.  Within a SELECT step, the columns of all inputs are called
- * a1, a2 and so on, so the user's own names appear only where a table is read.
+ * What we write by hand is qualified.  Within a step, the columns of all operands are called a1, a2
+ * and so on, and the weights of operand n wn, so the user's own names appear only where a table is
+ * read.  The SQL for present rows has no WITH, which would keep the server from merging it into the
+ * joins that read it.
  */
 #include "postgres.h"
 
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "nodes/plannodes.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "ivm/sql.h"
 #include "util/compat.h"
@@ -21,8 +28,8 @@
 #include "util/role.h"
 
 /* Names made of a letter and each of count numbers, from first + 1 on. */
-static List *
-numbered_names(char letter, int first, int count)
+List *
+sql_names(char letter, int first, int count)
 {
 	List *names = NIL;
 
@@ -31,12 +38,93 @@ numbered_names(char letter, int first, int count)
 	return names;
 }
 
-static char *
-alias_sql(char letter, int number, List *columns)
+char *
+sql_alias(const char *name, List *columns)
 {
-	if (columns == NIL)
-		return psprintf("%c%d", letter, number);
-	return psprintf("%c%d(%s)", letter, number, strings_join(columns, ", "));
+	return columns == NIL ? pstrdup(name) : psprintf("%s(%s)", name, sql_select_list(columns));
+}
+
+char *
+sql_select_list(List *columns)
+{
+	return strings_join(columns, ", ");
+}
+
+/* In its subqueries, the operands' columns are those of a relation called i. */
+static List *
+deparse_context(int width)
+{
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+	PlannedStmt *statement = makeNode(PlannedStmt);
+	List *names = NIL;
+
+	foreach_ptr(char, name, sql_names('a', 0, width))
+		names = lappend(names, makeString(name));
+	rte->rtekind = RTE_VALUES;
+	rte->eref = makeAlias("i", names);
+	statement->rtable = list_make1(rte);
+	return deparse_context_for_plan_tree(statement, list_make1("i"));
+}
+
+static List *
+deparse_each(List *expressions, List *context)
+{
+	List *parts = NIL;
+
+	foreach_ptr(Node, expression, expressions)
+	{
+		char *sql = deparse_expression(expression, context, false, true);
+
+		/* A domain may refuse a null that is cast to it, but not one that pads a row. */
+		if (IsA(expression, Const) && ((Const *) expression)->constisnull &&
+			get_typtype(exprType(expression)) == TYPTYPE_DOMAIN)
+			sql = psprintf("SELECT %s WHERE false", sql);
+		parts = lappend(parts, psprintf("(%s)", sql));
+	}
+	return parts;
+}
+
+/* Over operands that have this many columns. */
+char *
+sql_expression(Node *expression, int width)
+{
+	return linitial(deparse_each(list_make1(expression), deparse_context(width)));
+}
+
+/* As in ORDER BY; and for a default order, as in CREATE INDEX. */
+char *
+sql_sort_key(const SortKey *key, const char *value)
+{
+	TypeCacheEntry *type =
+		lookup_type_cache(exprType(key->value), TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+	const char *nulls = key->clause->nulls_first ? "FIRST" : "LAST";
+	Oid sortop = key->clause->sortop;
+	Form_pg_operator form;
+
+	if (sortop == type->lt_opr || sortop == type->gt_opr)
+		return psprintf("%s %s NULLS %s", value, sortop == type->lt_opr ? "ASC" : "DESC", nulls);
+	form = (Form_pg_operator) GETSTRUCT(SearchSysCacheCopy1(OPEROID, ObjectIdGetDatum(sortop)));
+	return psprintf("%s USING OPERATOR(%s.%s) NULLS %s", value,
+					quote_identifier(get_namespace_name(form->oprnamespace)),
+					NameStr(form->oprname), nulls);
+}
+
+/* Empty if there is no order. */
+char *
+sql_order_by(List *order, int width)
+{
+	List *keys = NIL;
+
+	foreach_ptr(SortKey, key, order)
+		keys = lappend(keys, sql_sort_key(key, sql_expression(key->value, width)));
+	return keys == NIL ? "" : psprintf(" ORDER BY %s", sql_select_list(keys));
+}
+
+/* The name that queries know one of a step's tuplestores by. */
+char *
+sql_rows_name(const char *kind, const Step *step)
+{
+	return psprintf("dlt_%s_%d", kind, step->number);
 }
 
 /* Column number 0 is the whole row. */
@@ -50,200 +138,168 @@ sql_for_table(Oid relid, List *columns, bool only)
 			targets, number == 0 ?
 						 psprintf("t.*::%s", format_type_be_qualified(get_rel_type_id(relid))) :
 						 psprintf("t.%s", quote_identifier(get_attname(relid, number, false))));
-	return psprintf("SELECT %s FROM %s%s t", strings_join(targets, ", "), only ? "ONLY " : "",
+	return psprintf("SELECT %s FROM %s%s t", sql_select_list(targets), only ? "ONLY " : "",
 					relation_name(relid));
 }
 
-static List *
-deparse_context(int width)
-{
-	RangeTblEntry *rte = makeNode(RangeTblEntry);
-	PlannedStmt *statement = makeNode(PlannedStmt);
-	List *names = NIL;
-
-	foreach_ptr(char, name, numbered_names('a', 0, width))
-		names = lappend(names, makeString(name));
-	rte->rtekind = RTE_VALUES;
-	rte->eref = makeAlias("i", names);
-	statement->rtable = list_make1(rte);
-	return deparse_context_for_plan_tree(statement, list_make1("i"));
-}
-
 static char *
-expressions_sql(List *expressions, List *context, const char *separator)
+rows_sql(const Step *input, InputForm form)
 {
-	List *parts = NIL;
-
-	foreach_ptr(Node, expression, expressions)
-		parts =
-			lappend(parts, psprintf("(%s)", deparse_expression(expression, context, false, true)));
-	return strings_join(parts, separator);
-}
-
-static char *
-function_sql(const FromFunction *function, int number, List *context)
-{
-	List *calls = NIL;
-
-	foreach_node(RangeTblFunction, call, function->calls)
-	{
-		List *columns = NIL;
-
-		foreach_node(String, name, call->funccolnames)
-		{
-			int i = foreach_current_index(name);
-
-			columns = lappend(columns,
-							  psprintf("%s %s", quote_identifier(strVal(name)),
-									   column_type_sql(list_nth_oid(call->funccoltypes, i),
-													   list_nth_int(call->funccoltypmods, i),
-													   list_nth_oid(call->funccolcollations, i))));
-		}
-		calls = lappend(calls,
-						psprintf("%s%s", deparse_expression(call->funcexpr, context, false, true),
-								 columns ? psprintf(" AS (%s)", strings_join(columns, ", ")) : ""));
-	}
-	return psprintf(
-		"ROWS FROM (%s)%s %s", strings_join(calls, ", "),
-		function->ordinality ? " WITH ORDINALITY" : "",
-		alias_sql('f', number, numbered_names('a', function->first_column, function->width)));
-}
-
-static void
-write_select(Step *step)
-{
-	List *context = deparse_context(step->width);
-	StringInfoData rest;
-
-	initStringInfo(&rest);
-	foreach_ptr(FromFunction, function, step->functions)
-		appendStringInfo(&rest, "%s %s", step->inputs != NIL || rest.len > 0 ? "," : " FROM",
-						 function_sql(function, foreach_current_index(function), context));
-	if (step->quals != NIL)
-		appendStringInfo(&rest, " WHERE %s", expressions_sql(step->quals, context, " AND "));
-	step->rest_sql = rest.data;
-	step->targets_sql = expressions_sql(step->targets, context, ", ");
-	step->sql = sql_for_term(step, NULL);
-}
-
-/* Call for a step's inputs first. */
-void
-sql_write_step(Step *step)
-{
-	List *branches = NIL;
-
-	if (step->state != NULL)
-		step->sql = psprintf("SELECT %s FROM %s.%s", names_join(column_names(step->desc)),
-							 INTERNAL_SCHEMA, step->state);
-	else if (step->kind == STEP_TABLE)
-		step->sql = sql_for_table(step->relid, step->columns, false);
-	else if (step->kind == STEP_SELECT)
-		write_select(step);
-	else if (step->kind == STEP_UNION)
-	{
-		foreach_ptr(Step, input, step->inputs)
-			branches = lappend(branches, psprintf("(%s)", input->sql));
-		step->sql = strings_join(branches, " UNION ALL ");
-	}
-}
-
-/* The name that queries know a step's delta by. */
-char *
-sql_delta_name(const Step *step)
-{
-	return psprintf("dlt_delta_%d", step->number);
-}
-
-static char *
-input_sql(const Step *input, InputForm form)
-{
-	List *columns = column_names(input->desc);
-
 	switch (form)
 	{
 		case INPUT_NEW:
 			return psprintf("(%s)", input->sql);
 		case INPUT_DELTA:
-			return sql_delta_name(input);
+			return sql_rows_name("delta", input);
 		case INPUT_UNDO:
-			return psprintf("(SELECT %s FROM %s)",
-							strings_join(lappend(columns, "OPERATOR(pg_catalog.-) w"), ", "),
-							sql_delta_name(input));
+			return psprintf(
+				"(SELECT %s FROM %s)",
+				sql_select_list(lappend(column_names(input->desc), "OPERATOR(pg_catalog.-) w")),
+				rows_sql(input, INPUT_DELTA));
 		case INPUT_OLD:
 			break;
 	}
 	return psprintf("(SELECT i.*, 1::pg_catalog.int8 FROM (%s) i UNION ALL %s)", input->sql,
-					input_sql(input, INPUT_UNDO));
+					rows_sql(input, INPUT_UNDO));
 }
 
-/* A SELECT step over its inputs in these forms, with a weight last; or, without forms, as it is. */
+List *
+sql_operand_columns(const Step *step, int operand)
+{
+	const Step *input = list_nth(step_operands(step), operand);
+
+	return sql_names('a', step_operand_offset(step, operand), input->desc->natts);
+}
+
+/* As an item of FROM.  The first is called i. */
 char *
-sql_for_term(const Step *step, const InputForm *forms)
+sql_operand(const Step *step, int operand, InputForm form)
+{
+	List *columns = sql_operand_columns(step, operand);
+
+	if (form != INPUT_NEW)
+		columns = lappend(columns, psprintf("w%d", operand));
+	return psprintf("%s %s", rows_sql(list_nth(step_operands(step), operand), form),
+					sql_alias(operand == 0 ? "i" : psprintf("i%d", operand), columns));
+}
+
+/*
+ * A SELECT step over its inputs in these forms, with a weight last; or, without forms, as it is.
+ * The further condition may be NULL.
+ */
+char *
+sql_for_term(const Step *step, const InputForm *forms, const char *condition)
 {
 	List *items = NIL;
 	List *weights = NIL;
 
-	foreach_ptr(Step, input, step->inputs)
+	for (int i = 0; i < list_length(step->inputs); i++)
 	{
-		int i = foreach_current_index(input);
-		InputForm form = forms ? forms[i] : INPUT_NEW;
-		List *columns = numbered_names('a', step_input_offset(step, i), input->desc->natts);
-
-		if (form != INPUT_NEW)
-		{
+		items = lappend(items, sql_operand(step, i, forms ? forms[i] : INPUT_NEW));
+		if (forms != NULL && forms[i] != INPUT_NEW)
 			weights = lappend(weights, psprintf("w%d", i));
-			columns = lappend(columns, llast(weights));
-		}
-		items =
-			lappend(items, psprintf("%s %s", input_sql(input, form), alias_sql('i', i, columns)));
 	}
-	return psprintf("SELECT %s%s%s%s%s%s", step->targets_sql,
+	return psprintf("SELECT %s%s%s%s%s WHERE %s%s%s", step->targets_sql,
 					step->targets != NIL && weights != NIL ? ", " : "",
 					strings_join(weights, " OPERATOR(pg_catalog.*) "), items != NIL ? " FROM " : "",
-					strings_join(items, ", "), step->rest_sql);
+					sql_select_list(items), step->quals_sql, condition ? " AND " : "",
+					condition ? condition : "");
+}
+
+/* A MATCH step over its first input in this form, and the present rows of its second. */
+char *
+sql_for_match(const Step *step, InputForm form)
+{
+	List *columns = sql_operand_columns(step, 0);
+	char *exists = psprintf("EXISTS (SELECT FROM %s WHERE %s)", sql_operand(step, 1, INPUT_NEW),
+							step->quals_sql);
+
+	if (step->mode == FLAG_MATCHED)
+		columns = lappend(columns, exists);
+	if (form != INPUT_NEW)
+		columns = lappend(columns, "w0");
+	return psprintf("SELECT %s FROM %s WHERE %s%s", sql_select_list(columns),
+					sql_operand(step, 0, form), step->mode == KEEP_UNMATCHED ? "NOT " : "",
+					step->mode == FLAG_MATCHED ? "true" : exists);
+}
+
+/* An EXPAND step over its input in this form. */
+char *
+sql_for_expansion(const Step *step, InputForm form)
+{
+	return psprintf("SELECT %s FROM %s %s JOIN LATERAL %s x ON true",
+					sql_select_list(list_concat(lappend(sql_operand_columns(step, 0), "x.*"),
+												form != INPUT_NEW ? list_make1("i.w0") : NIL)),
+					sql_operand(step, 0, form), step->join_type == JOIN_LEFT ? "LEFT" : "INNER",
+					step->body_sql);
+}
+
+/* In parentheses.  The server deparses a query with outer references only as a sublink. */
+static char *
+lateral_sql(Query *query, List *context)
+{
+	SubLink link = {.xpr.type = T_SubLink,
+					.subLinkType = EXPR_SUBLINK,
+					.subselect = (Node *) query};
+
+	return deparse_expression((Node *) &link, context, false, true);
+}
+
+static void
+write_expressions(Step *step)
+{
+	bool is_table = step->kind == STEP_TABLE;
+	List *context =
+		is_table ? deparse_context_for("t", step->relid) : deparse_context(step_width(step));
+
+	step->quals_sql =
+		step->quals != NIL ? strings_join(deparse_each(step->quals, context), " AND ") : "true";
+	step->targets_sql = is_table ? "" : sql_select_list(deparse_each(step->targets, context));
+	if (step->lateral != NULL)
+		step->body_sql = lateral_sql(step->lateral, context);
+	else if (step->sublinks != NIL)
+		step->body_sql =
+			psprintf("(SELECT %s%s)", sql_select_list(deparse_each(step->sublinks, context)),
+					 step->kind == STEP_RESCOPE ? " OFFSET 0" : "");
 }
 
 static char *
-accumulator_sql(const Accumulator *accumulator, const char *keys)
+present_sql(const Step *step)
 {
-	int column = accumulator->input + 1;
-	Oid function = accumulator->function;
+	List *branches = NIL;
 
-	switch (accumulator->kind)
+	if (step->state != NULL)
+		return psprintf("SELECT %s FROM %s.%s", names_join(column_names(step->desc)),
+						INTERNAL_SCHEMA, step->state);
+	switch (step->kind)
 	{
-		case ACCUMULATE_ROWS:
-			return "pg_catalog.count(*)";
-		case ACCUMULATE_COUNT:
-			return psprintf("pg_catalog.count(c%d)", column);
-		case ACCUMULATE_SUM:
-			return psprintf("pg_catalog.sum(c%d)", column);
-		case ACCUMULATE_SCALES:
-			return psprintf("%s.scale_tally(c%d)", INTERNAL_SCHEMA, column);
-		case ACCUMULATE_EXTREME:
-			return psprintf(
-				"%s(c%d)",
-				quote_qualified_identifier(get_namespace_name(get_func_namespace(function)),
-										   get_func_name(function)),
-				column);
-		case ACCUMULATE_MIXED:
-			break;
+		case STEP_TABLE:
+			return psprintf("%s%s%s", sql_for_table(step->relid, step->columns, false),
+							step->quals != NIL ? " WHERE " : "",
+							step->quals != NIL ? step->quals_sql : "");
+		case STEP_SELECT:
+			return sql_for_term(step, NULL, NULL);
+		case STEP_EXPAND:
+			return sql_for_expansion(step, INPUT_NEW);
+		case STEP_MATCH:
+			return sql_for_match(step, INPUT_NEW);
+		case STEP_OUTER_JOIN:
+			return psprintf("SELECT * FROM %s %s JOIN %s ON %s", sql_operand(step, 0, INPUT_NEW),
+							step->join_type == JOIN_FULL ? "FULL" : "LEFT",
+							sql_operand(step, 1, INPUT_NEW), step->quals_sql);
+		case STEP_UNION:
+			foreach_ptr(Step, input, step->inputs)
+				branches = lappend(branches, rows_sql(input, INPUT_NEW));
+			return strings_join(branches, " UNION ALL ");
+		default:
+			return NULL;
 	}
-	return psprintf("pg_catalog.bit_and(%s.image_hash(%s)) OPERATOR(pg_catalog.<>) "
-					"pg_catalog.bit_or(%s.image_hash(%s))",
-					INTERNAL_SCHEMA, keys, INTERNAL_SCHEMA, keys);
 }
 
-/* An aggregate step's state, computed from its input, which a condition may call i0. */
-char *
-sql_for_groups(const Step *step, const char *condition)
+/* Call for a step's inputs and operands first. */
+void
+sql_write_step(Step *step)
 {
-	const Step *input = linitial(step->inputs);
-	List *targets = numbered_names('c', 0, step->key_count);
-	char *keys = strings_join(targets, ", ");
-
-	foreach_ptr(Accumulator, accumulator, step->accumulators)
-		targets = lappend(targets, accumulator_sql(accumulator, keys));
-	return psprintf("SELECT %s FROM (%s) %s%s%s%s%s", strings_join(targets, ", "), input->sql,
-					alias_sql('i', 0, column_names(input->desc)), condition ? " WHERE " : "",
-					condition ? condition : "", step->key_count > 0 ? " GROUP BY " : "", keys);
+	write_expressions(step);
+	step->sql = present_sql(step);
 }

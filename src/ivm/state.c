@@ -9,9 +9,12 @@
 
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
+#include "storage/bufmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 
 #include "ivm/state.h"
 #include "util/compat.h"
@@ -21,10 +24,39 @@
 #include "util/relation.h"
 #include "util/role.h"
 
+#define ROWS_TO_ANALYZE 1000
+
 char *
 state_name(int32 dataset_id, int number)
 {
 	return psprintf("state_%d_%d", dataset_id, number);
+}
+
+static bool
+domain_refuses_null(Oid type)
+{
+	Form_pg_type form;
+
+	if (get_typtype(type) != TYPTYPE_DOMAIN)
+		return false;
+	form = (Form_pg_type) GETSTRUCT(SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(type)));
+	return form->typnotnull || domain_refuses_null(form->typbasetype);
+}
+
+/* An outer join may pad a column with nulls that its domain would refuse in a restore. */
+static TupleDesc
+stored_desc(const Step *step)
+{
+	TupleDesc desc = CreateTupleDescCopy(step->desc);
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		if (domain_refuses_null(column->atttypid))
+			column->atttypid = getBaseTypeAndTypmod(column->atttypid, &column->atttypmod);
+	}
+	return desc;
 }
 
 /* Does the step's table exist, with the step's columns? */
@@ -32,13 +64,14 @@ bool
 state_fits(const Step *step)
 {
 	Relation table = try_table_open(internal_relation(step->state), AccessShareLock);
+	TupleDesc desc = stored_desc(step);
 	bool fits = table != NULL && table->rd_rel->relkind == RELKIND_RELATION &&
-				RelationGetNumberOfAttributes(table) == step->desc->natts;
+				RelationGetNumberOfAttributes(table) == desc->natts;
 
-	for (int i = 0; fits && i < step->desc->natts; i++)
+	for (int i = 0; fits && i < desc->natts; i++)
 	{
 		Form_pg_attribute has = TupleDescAttr(RelationGetDescr(table), i);
-		Form_pg_attribute wants = TupleDescAttr(step->desc, i);
+		Form_pg_attribute wants = TupleDescAttr(desc, i);
 
 		fits = has->atttypid == wants->atttypid && has->atttypmod == wants->atttypmod &&
 			   (has->attcollation == wants->attcollation || !OidIsValid(wants->attcollation)) &&
@@ -47,6 +80,24 @@ state_fits(const Step *step)
 	if (table != NULL)
 		table_close(table, NoLock);
 	return fits;
+}
+
+/*
+ * And has it not lost its rows?  A dump that takes its snapshot just before a rebuild replaces the
+ * table gets it empty.
+ */
+bool
+state_is_whole(const Dataset *dataset, const Step *step)
+{
+	Relation table;
+	bool has_pages;
+
+	if (step->state_number >= dataset->state_count || !state_fits(step))
+		return false;
+	table = table_open(internal_relation(step->state), NoLock);
+	has_pages = RelationGetNumberOfBlocks(table) > 0;
+	table_close(table, NoLock);
+	return has_pages || dataset->state_rows[step->state_number] == 0;
 }
 
 static void
@@ -67,23 +118,71 @@ follow_dataset(Oid relid, const Dataset *dataset)
 void
 state_create(const Step *step, const Dataset *dataset)
 {
-	/* Groups are updated in place, which the free space keeps off the index. */
-	const char *options = step->kind == STEP_AGGREGATE ? "WITH (fillfactor = 90)" : "";
+	/* These update rows in place, which the free space keeps off the indexes. */
+	bool updates = step->kind == STEP_AGGREGATE || step->kind == STEP_RESCOPE;
 
-	follow_dataset(relation_create_internal(step->state, step->desc, "", options), dataset);
+	follow_dataset(relation_create_internal(step->state, stored_desc(step), "",
+											updates ? "WITH (fillfactor = 90)" : ""),
+				   dataset);
+}
+
+static List *
+state_key(const Step *step)
+{
+	if (step->kind == STEP_RESCOPE)
+		return step->scope;
+	return step->has_key ? step->key : row_first_columns(step->desc->natts);
 }
 
 Target *
 state_target(const Step *step)
 {
-	bool is_grouped = step->kind == STEP_AGGREGATE;
+	Target *target;
 
 	if (!state_fits(step))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("state table %s was altered during a refresh", step->state));
-	return target_create(internal_relation(step->state), column_names(step->desc),
-						 row_first_columns(is_grouped ? step->key_count : step->desc->natts),
-						 is_grouped ? MATCH_VALUE : MATCH_IMAGE);
+	target =
+		target_create(internal_relation(step->state), column_names(step->desc), state_key(step),
+					  step->kind == STEP_AGGREGATE || step->windows ? MATCH_VALUE : MATCH_IMAGE);
+	target->is_state = true;
+	return target;
+}
+
+/* Autovacuum would come too late for the steps that read it next.  A small sample is enough. */
+void
+state_analyze(const Dataset *dataset, const Step *step)
+{
+	int guc_level;
+
+	if (dataset->state_rows[step->state_number] < ROWS_TO_ANALYZE)
+		return;
+	guc_level = NewGUCNestLevel();
+	role_set("default_statistics_target", "10");
+	role_set("client_min_messages", "error");
+	ddl_run_sql("ANALYZE (SKIP_LOCKED) %s.%s", INTERNAL_SCHEMA, step->state);
+	AtEOXact_GUC(false, guc_level);
+}
+
+static double
+analyzed_rows(const Step *step)
+{
+	Relation table = table_open(internal_relation(step->state), AccessShareLock);
+	double rows = table->rd_rel->reltuples;
+
+	table_close(table, NoLock);
+	return rows;
+}
+
+/* Note what a writer did to the state, and analyze it again each time that it has doubled. */
+void
+state_count_rows(Dataset *dataset, const Step *step, const Tally *tally)
+{
+	int64 *rows = &dataset->state_rows[step->state_number];
+
+	*rows += tally->inserted - tally->deleted;
+	if (tally->inserted > tally->deleted && (double) *rows > 2 * analyzed_rows(step))
+		state_analyze(dataset, step);
 }
 
 /* Drop all of a dataset's state tables but the first few. */

@@ -4,9 +4,11 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
+#include "ivm/expr.h"
 #include "ivm/step.h"
 #include "util/compat.h"
 #include "util/walk.h"
@@ -42,54 +44,112 @@ step_vars(const Step *step, int offset)
 	return vars;
 }
 
-/* How many columns come before those of one of the step's inputs. */
-int
-step_input_offset(const Step *step, int input)
+/* The steps whose columns the step's expressions read. */
+List *
+step_operands(const Step *step)
 {
+	if (step->kind == STEP_OUTER_JOIN)
+		return step->sides;
+	return step->kind == STEP_RESCOPE ? list_make1(linitial(step->inputs)) : step->inputs;
+}
+
+/* How many columns come before those of one of the step's operands. */
+int
+step_operand_offset(const Step *step, int operand)
+{
+	List *operands = step_operands(step);
 	int offset = 0;
 
-	for (int i = 0; i < input; i++)
-		offset += ((Step *) list_nth(step->inputs, i))->desc->natts;
+	for (int i = 0; i < operand; i++)
+		offset += ((Step *) list_nth(operands, i))->desc->natts;
 	return offset;
 }
 
-/* Which input a column, counted from 0, belongs to; -1 for a function's. */
 int
-step_input_of(const Step *step, int column)
+step_width(const Step *step)
 {
-	foreach_ptr(Step, input, step->inputs)
+	return step_operand_offset(step, list_length(step_operands(step)));
+}
+
+/* Which operand a column, counted from 0, belongs to. */
+int
+step_operand_of(const Step *step, int column)
+{
+	foreach_ptr(Step, operand, step_operands(step))
 	{
-		if ((column -= input->desc->natts) < 0)
-			return foreach_current_index(input);
+		if ((column -= operand->desc->natts) < 0)
+			return foreach_current_index(operand);
 	}
+	elog(ERROR, "a step refers to a column that it lacks");
 	return -1;
 }
 
-/* An anonymous record can be neither stored nor taken apart again by name. */
-bool
-step_is_storable(const Step *step)
+Bitmapset *
+step_operands_read(const Step *step, Node *node)
 {
-	for (int i = 0; i < step->desc->natts; i++)
+	Bitmapset *operands = NULL;
+
+	foreach_node(Var, var, expr_vars(node))
+		operands = bms_add_member(operands, step_operand_of(step, var->varattno - 1));
+	return operands;
+}
+
+bool
+step_has_state(const Step *step)
+{
+	return step->kind >= STEP_AGGREGATE;
+}
+
+/* Such as VALUES: it never has a delta. */
+bool
+step_is_constant(const Step *step)
+{
+	check_stack_depth();
+	if (step->kind == STEP_TABLE || step->kind == STEP_CLOCK || step->is_always ||
+		step->watched != NIL)
+		return false;
+	foreach_ptr(Step, input, step->inputs)
 	{
-		if (get_typtype(TupleDescAttr(step->desc, i)->atttypid) == TYPTYPE_PSEUDO)
+		if (!step_is_constant(input))
 			return false;
 	}
 	return true;
 }
 
-/* Such as VALUES: computed once, and never again. */
+/* Can ordinary changes leave a group that has to be computed again from its rows? */
 bool
-step_is_constant(const Step *step)
+step_may_rescan(const Step *step)
 {
-	return step->kind == STEP_RECOMPUTE && !step->is_always && step->watched == NIL;
+	foreach_ptr(Accumulator, accumulator, step->accumulators)
+	{
+		if (accumulator->kind == ACCUMULATE_EXTREME || accumulator->kind == ACCUMULATE_OPAQUE ||
+			(accumulator->kind == ACCUMULATE_SUM &&
+			 (accumulator->type == FLOAT4OID || accumulator->type == FLOAT8OID)))
+			return true;
+	}
+	return false;
 }
 
-static Node *
-strip_relabeling(Node *node)
+/* The step with state that this one only filters and projects, if there is one. */
+const Step *
+step_stored_in(const Step *step)
 {
-	while (IsA(node, RelabelType))
-		node = (Node *) ((RelabelType *) node)->arg;
-	return node;
+	while (step->kind == STEP_SELECT && list_length(step->inputs) == 1 &&
+		   !expression_returns_set((Node *) step->targets))
+		step = linitial(step->inputs);
+	return step_has_state(step) ? step : NULL;
+}
+
+/* The column of that state which an expression over the step's own columns shows; or NULL. */
+Var *
+step_stored_column(const Step *step, Node *value)
+{
+	const Step *stored = step_stored_in(step);
+
+	for (; stored != NULL && step != stored; step = linitial(step->inputs))
+		value = expr_substitute(value, step->targets);
+	value = expr_unlabeled(value);
+	return stored != NULL && IsA(value, Var) ? (Var *) value : NULL;
 }
 
 /* For each condition "column = expression" of a SELECT step, a list of the Var and the other. */
@@ -105,11 +165,11 @@ step_equalities(const Step *step)
 			continue;
 		for (int side = 0; side < 2; side++)
 		{
-			Node *column = strip_relabeling(list_nth(qual->args, side));
+			Node *column = expr_unlabeled(list_nth(qual->args, side));
 
 			if (IsA(column, Var))
-				pairs = lappend(
-					pairs, list_make2(column, strip_relabeling(list_nth(qual->args, 1 - side))));
+				pairs = lappend(pairs,
+								list_make2(column, expr_unlabeled(list_nth(qual->args, 1 - side))));
 		}
 	}
 	return pairs;
@@ -121,15 +181,8 @@ follows_from(const Step *step, List *equalities, int column, const Bitmapset *in
 {
 	foreach_ptr(List, pair, equalities)
 	{
-		bool follows = linitial_node(Var, pair)->varattno == column + 1;
-
-		foreach_node(Var, var, pull_var_clause(lsecond(pair), 0))
-		{
-			int input = step_input_of(step, var->varattno - 1);
-
-			follows &= input >= 0 && bms_is_member(input, inputs);
-		}
-		if (follows)
+		if (linitial_node(Var, pair)->varattno == column + 1 &&
+			bms_is_subset(step_operands_read(step, lsecond(pair)), inputs))
 			return true;
 	}
 	return false;
@@ -141,7 +194,7 @@ output_showing(const Step *step, List *equalities, int column)
 {
 	foreach_ptr(Node, target, step->targets)
 	{
-		Var *var = (Var *) strip_relabeling(target);
+		Var *var = (Var *) expr_unlabeled(target);
 
 		if (IsA(var, Var) && var->varattno == column + 1)
 			return foreach_current_index(target);
@@ -162,12 +215,12 @@ infer_key(Step *step)
 	Bitmapset *remaining = bms_add_range(NULL, 0, list_length(step->inputs) - 1);
 	List *key = NIL;
 
-	if (step->functions != NIL || expression_returns_set((Node *) step->targets))
+	if (expression_returns_set((Node *) step->targets))
 		return;
 	for (int i = list_length(step->inputs) - 1; i >= 0; i--)
 	{
 		Step *input = list_nth(step->inputs, i);
-		int offset = step_input_offset(step, i);
+		int offset = step_operand_offset(step, i);
 		bool is_determined = true;
 
 		if (!input->has_key)
@@ -187,14 +240,48 @@ infer_key(Step *step)
 }
 
 Step *
-step_select(List *inputs, List *functions, int width, List *quals, List *targets)
+step_select(List *inputs, List *quals, List *targets)
 {
 	Step *step = step_create(STEP_SELECT, inputs, targets);
 
-	step->functions = functions;
-	step->width = width;
 	step->quals = quals;
 	step->targets = targets;
+	step->is_single = quals == NIL && !expression_returns_set((Node *) targets);
+	foreach_ptr(Step, input, inputs)
+		step->is_single &= input->is_single;
 	infer_key(step);
+	return step;
+}
+
+/* The branches have the same column types. */
+Step *
+step_union(List *branches)
+{
+	List *inputs = NIL;
+
+	foreach_ptr(Step, branch, branches)
+		inputs =
+			list_concat(inputs, branch->kind == STEP_UNION ? branch->inputs : list_make1(branch));
+	return step_create(STEP_UNION, inputs, step_vars(linitial(branches), 0));
+}
+
+/* A step with the columns and the key of its first input, and then columns like the expressions. */
+Step *
+step_copying(StepKind kind, List *inputs, List *more)
+{
+	Step *first = linitial(inputs);
+	Step *step = step_create(kind, inputs, list_concat(step_vars(first, 0), more));
+
+	step->has_key = first->has_key;
+	step->key = first->key;
+	return step;
+}
+
+Step *
+step_keep(Step *input)
+{
+	Step *step = step_copying(STEP_KEEP, list_make1(input), NIL);
+
+	step->is_single = input->is_single;
 	return step;
 }

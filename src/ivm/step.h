@@ -4,6 +4,8 @@
  * Each step gives rows with the columns c1, c2 and so on.  It can be asked for two things: SQL
  * for its present rows, and its delta, which is how those rows have changed since the last
  * refresh.  A step that needs a memory keeps it in a state table, which holds its present rows.
+ *
+ * In a step's expressions, Vars count across the columns of its operands: see step_operands().
  */
 #ifndef DLT_STEP_H
 #define DLT_STEP_H
@@ -11,12 +13,25 @@
 #include "access/tupdesc.h"
 #include "nodes/parsenodes.h"
 
+/* Reading this many rows for any change is no longer in proportion to it. */
+#define MANY_ROWS 10000
+
 typedef enum StepKind
 {
-	STEP_TABLE,		/* a source; its delta is in the log */
-	STEP_SELECT,	/* linear: an inner join, filtered and projected */
-	STEP_UNION,		/* linear: UNION ALL */
-	STEP_AGGREGATE, /* accumulate: counters for each group */
+	/* These have no state. */
+	STEP_TABLE,		 /* a source; its delta is in the log */
+	STEP_SELECT,	 /* an inner join, filtered and projected */
+	STEP_EXPAND,	 /* each row, with what a subquery that reads no table makes of it */
+	STEP_UNION,		 /* UNION ALL */
+	STEP_OUTER_JOIN, /* the union of an inner join and the padded rows */
+	STEP_MATCH,		 /* rows, by whether a second input has their key */
+
+	/* These do. */
+	STEP_AGGREGATE, /* counters for each group */
+	STEP_KEEP,		/* a copy of its input, to be indexed */
+	STEP_RESCOPE,	/* each row, with its window functions or correlated subqueries */
+	STEP_TOP,		/* ORDER BY with LIMIT or OFFSET */
+	STEP_CLOCK,		/* one row of expressions that read the time */
 	STEP_RECOMPUTE	/* run a query whole, and compare */
 } StepKind;
 
@@ -27,7 +42,8 @@ typedef enum AccumulatorKind
 	ACCUMULATE_SUM,		/* null while the count is 0 */
 	ACCUMULATE_SCALES,	/* of numeric values; see scale_tally() */
 	ACCUMULATE_EXTREME, /* min, max and their kind */
-	ACCUMULATE_MIXED	/* has the key come with different bytes, as 1.0 and 1.00? */
+	ACCUMULATE_MIXED,	/* has the key come with different bytes, as 1.0 and 1.00? */
+	ACCUMULATE_OPAQUE	/* any other aggregate: each change rescans the group */
 } AccumulatorKind;
 
 /* One column of an aggregate step's state.  Columns are counted from 0. */
@@ -40,16 +56,30 @@ typedef struct Accumulator
 	int scales;		   /* SUM: the same for its scales, or -1 */
 	Oid function;	   /* EXTREME: the aggregate */
 	Oid sort_operator; /* EXTREME: true if its left side wins */
+	Node *call;		   /* OPAQUE */
 } Accumulator;
 
-/* A function in FROM.  Its columns follow those of the step's inputs. */
-typedef struct FromFunction
+typedef enum MatchMode
 {
-	List *calls; /* of RangeTblFunction */
-	bool ordinality;
-	int first_column;
-	int width;
-} FromFunction;
+	KEEP_MATCHED,
+	KEEP_UNMATCHED,
+	FLAG_MATCHED /* all rows, with a boolean added */
+} MatchMode;
+
+typedef struct SortKey
+{
+	Node *value;
+	SortGroupClause *clause; /* for its operators and nulls_first */
+} SortKey;
+
+/* A step that stands in for a table or subquery within one of the user's subqueries. */
+typedef struct StandIn
+{
+	char *name; /* of the WITH item that the subquery reads */
+	struct Step *step;
+	List *columns; /* for each column of the item, the step's, counted from 0; or -1 */
+	List *order;   /* of SortKey */
+} StandIn;
 
 typedef struct Step
 {
@@ -58,25 +88,55 @@ typedef struct Step
 	List *inputs;
 	TupleDesc desc;
 	bool has_key;
-	List *key;	 /* columns that should tell its rows apart; only speed depends on it */
-	char *state; /* the state table's name, or NULL */
-	char *sql;	 /* for its present rows */
+	List *key;		/* columns that should tell its rows apart; only speed depends on it */
+	bool is_single; /* it always has exactly one row */
+
+	char *state;	  /* the state table's name, or NULL */
+	int state_number; /* counted from 0 */
+	char *sql;		  /* for its present rows */
+
+	/* TABLE: its quals number Vars as the table does.  Also SELECT, OUTER_JOIN, MATCH and CLOCK. */
+	List *quals;
+	List *targets;
+	char *quals_sql;
+	char *targets_sql;
 
 	/* TABLE */
 	Oid relid;
 	List *columns; /* by number; 0 is the whole row */
 
-	/* SELECT.  In expressions, Vars count across the columns of all inputs and functions. */
-	int width;
-	List *functions;
-	List *quals;
-	List *targets;
-	char *targets_sql;
-	char *rest_sql; /* the functions and the WHERE clause */
+	/* SELECT */
+	List *bands; /* of Band */
+
+	/* OUTER_JOIN, and EXPAND with a lateral query */
+	JoinType join_type;
+	List *sides;
+
+	/* MATCH.  The second input is nothing but the keys. */
+	MatchMode mode;
 
 	/* AGGREGATE.  Both its input and its state start with the group's key. */
 	int key_count;
 	List *accumulators;
+
+	/*
+	 * EXPAND and RESCOPE add columns to the rows of their first input, by one of these three.
+	 * With a lateral query a RESCOPE has one more, which is true in one result of each input row,
+	 * false in the others, and null if there was none.
+	 */
+	List *sublinks;
+	Query *lateral;
+	Query *windows;
+	char *body_sql;
+	List *stand_ins;
+	List *scope;  /* the columns that rows to be computed together share */
+	List *trails; /* SELECT steps that lead from a change to the stored rows it may affect */
+
+	/* TOP */
+	List *order; /* of SortKey */
+	int64 limit; /* or -1 */
+	int64 offset;
+	bool with_ties;
 
 	/* RECOMPUTE */
 	Query *query;
@@ -86,12 +146,23 @@ typedef struct Step
 } Step;
 
 extern Step *step_create(StepKind kind, List *inputs, List *expressions);
-extern Step *step_select(List *inputs, List *functions, int width, List *quals, List *targets);
+extern Step *step_select(List *inputs, List *quals, List *targets);
+extern Step *step_union(List *branches);
+extern Step *step_copying(StepKind kind, List *inputs, List *more);
+extern Step *step_keep(Step *input);
+
 extern List *step_vars(const Step *step, int offset);
-extern int step_input_offset(const Step *step, int input);
-extern int step_input_of(const Step *step, int column);
-extern bool step_is_storable(const Step *step);
-extern bool step_is_constant(const Step *step);
+extern List *step_operands(const Step *step);
+extern int step_width(const Step *step);
+extern int step_operand_offset(const Step *step, int operand);
+extern int step_operand_of(const Step *step, int column);
+extern Bitmapset *step_operands_read(const Step *step, Node *node);
 extern List *step_equalities(const Step *step);
+
+extern bool step_has_state(const Step *step);
+extern bool step_is_constant(const Step *step);
+extern bool step_may_rescan(const Step *step);
+extern const Step *step_stored_in(const Step *step);
+extern Var *step_stored_column(const Step *step, Node *value);
 
 #endif

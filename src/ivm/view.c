@@ -8,11 +8,13 @@
 
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
+#include "utils/timestamp.h"
 
 #include "capture/cursor.h"
+#include "ivm/build.h"
 #include "ivm/cost.h"
-#include "ivm/delta.h"
 #include "ivm/indexes.h"
+#include "ivm/rules/rules.h"
 #include "ivm/state.h"
 #include "ivm/view.h"
 #include "util/compat.h"
@@ -40,12 +42,6 @@ typedef struct Output
 	Reconciler *reconciler;
 	RowSink next; /* for whole results: takes the rows that pass */
 } Output;
-
-typedef struct StateBuild
-{
-	const Dataset *dataset;
-	const ViewPlan *plan;
-} StateBuild;
 
 typedef struct Attempt
 {
@@ -94,12 +90,15 @@ take_result_row(TupleTableSlot *row, void *arg)
 static int64
 read_result(Output *output, const ViewPlan *plan, bool from_state)
 {
-	RowSink sink = {take_result_row, output, output->next.only_collects};
+	Statement statement = {plan->root->sql, plan->root->desc, {take_result_row, output}};
 
 	/* Conditions may call functions that parallel mode forbids. */
-	sink.only_collects &= !checker_has_rules(output->checker);
-	return (int64) (from_state ? query_run_sql(plan->root->sql, NULL, sink) :
-								 query_run(plan->query, NULL, sink));
+	statement.sink.only_collects =
+		output->next.only_collects && !checker_has_rules(output->checker);
+	if (!from_state)
+		return (int64) query_run(plan->query, NULL, statement.sink);
+	statement_run(NULL, NULL, &statement);
+	return (int64) statement.rows;
 }
 
 static void
@@ -128,36 +127,20 @@ load_empty_table(Output *output, const Dataset *dataset, const ViewPlan *plan, b
 	writer_close(writer);
 }
 
-static void
-rebuild_states(void *arg)
-{
-	const Dataset *dataset = ((StateBuild *) arg)->dataset;
-	const ViewPlan *plan = ((StateBuild *) arg)->plan;
-
-	foreach_ptr(Step, step, plan->steps)
-	{
-		if (step->state == NULL)
-			continue;
-		if (!state_fits(step) || !string_equal(dataset->signature, plan->signature))
-			state_create(step, dataset);
-		state_replace(step, NULL);
-		if (step->kind == STEP_AGGREGATE)
-			target_ensure_index(state_target(step));
-	}
-}
-
 /*
- * Returns false if the state could not be built.  A subquery's state has all of its rows, and may
- * meet an error in one that the query itself filters out.  The plain query then has the last word.
+ * Returns false if the state could not be built.  The plain query then has the last word.  See
+ * states_build() for changed_only.
  */
 static bool
-rebuild(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, Tally *tally)
+rebuild(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *changed_only, Tally *tally)
 {
-	bool from_state =
-		plan->state_count > 0 && attempt(rebuild_states, &(StateBuild){dataset, plan}) == NULL;
+	bool is_built;
+	bool from_state;
 	Output output;
 
-	states_drop(dataset->id, from_state ? plan->state_count : 0);
+	indexes_create_on_datasets(plan, dataset->owner);
+	is_built = states_build(dataset, plan, changed_only);
+	from_state = is_built && plan->state_count > 0;
 	tally->dropped = 0;
 	output_begin(&output, dataset, flow, plan, CHECK_RECOUNT, tally);
 	if (target_is_empty(output.target))
@@ -176,11 +159,8 @@ rebuild(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, Tally *t
 
 	indexes_create_clustering(dataset);
 	if (plan->root->kind != STEP_RECOMPUTE)
-	{
 		target_ensure_index(output.target);
-		indexes_create_own(plan, dataset->owner);
-	}
-	return from_state || plan->state_count == 0;
+	return is_built;
 }
 
 static void
@@ -236,10 +216,10 @@ compute(void *arg)
  * and a subquery is computed for rows that the query around it would have filtered first.
  */
 static const char *
-maintain(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
-		 Tally *tally)
+maintain(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors, Tally *tally)
 {
-	Attempt work = {{.plan = plan, .cursors = cursors}, delta_create(plan->root->desc)};
+	Attempt work = {{dataset, plan, cursors, .environment = create_queryEnv()},
+					delta_create(plan->root->desc)};
 	ErrorData *error = attempt(compute, &work);
 	bool is_applied = error == NULL && (delta_is_empty(work.delta) ||
 										apply_delta(dataset, flow, plan, work.delta, tally));
@@ -252,6 +232,8 @@ maintain(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *c
 
 	foreach_ptr(Cursor, cursor, cursors)
 		tally->rows_in += backlog_rows(&cursor->backlog);
+	if (tally->rows_in == 0 && !work.run.has_changes && work.run.why_partial == NULL)
+		return NULL;
 	tally->method = work.run.why_partial ? "partial" : "incremental";
 	tally->reason = work.run.why_partial;
 	if (tally->reason == NULL && work.run.rescanned_groups > 0)
@@ -299,14 +281,14 @@ why_logs_fall_short(const Dataset *dataset, List *cursors)
 }
 
 static const char *
-why_steps_fall_short(const ViewPlan *plan)
+why_steps_fall_short(const Dataset *dataset, const ViewPlan *plan)
 {
 	if (plan->root->kind == STEP_RECOMPUTE)
 		return plan->root->reason;
 	foreach_ptr(Step, step, plan->steps)
 	{
-		if (step->state != NULL && !state_fits(step))
-			return psprintf("its state table %s was dropped or altered", step->state);
+		if (step->state != NULL && !state_is_whole(dataset, step))
+			return psprintf("its state table %s was dropped, emptied or altered", step->state);
 	}
 	return NULL;
 }
@@ -317,7 +299,7 @@ view_is_current(const Dataset *dataset, const ViewPlan *plan, List *cursors)
 {
 	foreach_ptr(Step, step, plan->steps)
 	{
-		if (step->is_always)
+		if (step->is_always || step->kind == STEP_CLOCK)
 			return false;
 	}
 	foreach_ptr(Cursor, cursor, cursors)
@@ -343,23 +325,37 @@ void
 view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
 			 bool full_refresh, Tally *tally)
 {
+	TimestampTz start = GetCurrentTimestamp();
 	const char *why = why_new(dataset, plan, cursors);
+	Choice choice = {false, NULL};
 
 	if (why == NULL && full_refresh)
 		why = "full_refresh was asked for";
 	if (why == NULL)
 	{
 		refuse_if_strict(dataset, plan->why_not_incremental);
-		if ((why = why_logs_fall_short(dataset, cursors)) == NULL &&
-			(why = why_steps_fall_short(plan)) == NULL &&
-			(dataset->policy != POLICY_AUTO || (why = cost_why_rebuild(cursors)) == NULL))
-			why = maintain(dataset, flow, plan, cursors, tally);
+		if ((why = why_logs_fall_short(dataset, cursors)) == NULL)
+			why = why_steps_fall_short(dataset, plan);
+		if (why == NULL && dataset->policy == POLICY_AUTO)
+			choice = cost_choose(dataset, cursors);
+		if (why == NULL)
+			why = choice.rebuilds ? choice.reason : maintain(dataset, flow, plan, cursors, tally);
 		refuse_if_strict(dataset, why);
 	}
 	if (why == NULL)
+	{
+		cost_note_changes(dataset, cursors, GetCurrentTimestamp() - start);
+		tally->reason = tally->reason ? tally->reason : choice.reason;
 		return;
+	}
 
-	dataset->signature = rebuild(dataset, flow, plan, tally) ? plan->signature : NO_STATE;
+	start = GetCurrentTimestamp();
+	if (!string_equal(dataset->signature, plan->signature))
+		dataset->change_ms = 0;
+	dataset->signature = rebuild(dataset, flow, plan, choice.rebuilds ? cursors : NIL, tally) ?
+							 plan->signature :
+							 NO_STATE;
+	cost_note_rebuild(dataset, cursors, GetCurrentTimestamp() - start);
 	tally->method = "full";
 	tally->reason = why;
 	dataset->rebuild_reason = NULL;

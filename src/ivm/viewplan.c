@@ -7,34 +7,25 @@
 #include "common/hashfn.h"
 
 #include "capture/readers.h"
-#include "ivm/compile.h"
+#include "ivm/band.h"
+#include "ivm/compile/compile.h"
+#include "ivm/compile/merge.h"
+#include "ivm/compile/recompute.h"
 #include "ivm/inspect.h"
-#include "ivm/recompute.h"
 #include "ivm/sql.h"
 #include "ivm/state.h"
 #include "ivm/viewplan.h"
 #include "util/compat.h"
 #include "util/role.h"
 
-static void
-list_steps(ViewPlan *plan, Step *step)
-{
-	if (step->number >= 0)
-		return;
-	foreach_ptr(Step, input, step->inputs)
-		list_steps(plan, input);
-	step->number = list_length(plan->steps);
-	plan->steps = lappend(plan->steps, step);
-}
-
 /* If nothing would come from a log, keeping copies of recomputed parts gains nothing. */
 static Step *
-simplify(ViewPlan *plan, Step *root, Oid owner)
+simplify(const ViewPlan *plan, Step *root, Oid owner)
 {
 	const char *why = NULL;
 
-	list_steps(plan, root);
-	foreach_ptr(Step, step, plan->steps)
+	steps_merge(root);
+	foreach_ptr(Step, step, steps_in_order(root))
 	{
 		if (step->kind == STEP_TABLE)
 			return root;
@@ -43,24 +34,34 @@ simplify(ViewPlan *plan, Step *root, Oid owner)
 	}
 	if (why == NULL || root->kind == STEP_RECOMPUTE)
 		return root;
-	plan->steps = NIL;
-	return recompute_on_change(copyObject(plan->query), owner, why);
+	return recompute_on_change(plan->query, owner, why);
+}
+
+static void
+add_demand(ViewPlan *plan, const Step *table)
+{
+	Bitmapset *columns = NULL;
+
+	foreach_node(Var, var, expr_vars((Node *) list_make2(table->targets, table->quals)))
+		columns = bms_add_member(columns, var->varattno);
+	plan->demands = demand_add(plan->demands, table->relid, NEED_DELTAS, columns);
 }
 
 static void
 finish_step(ViewPlan *plan, Step *step, int32 dataset_id)
 {
-	if (step->kind == STEP_AGGREGATE || (step->kind == STEP_RECOMPUTE && step != plan->root))
-		step->state = state_name(dataset_id, ++plan->state_count);
-	sql_write_step(step);
-	if (step->kind == STEP_TABLE)
+	if (step_has_state(step) && (step->kind != STEP_RECOMPUTE || step != plan->root))
 	{
-		Bitmapset *columns = NULL;
-
-		foreach_int(number, step->columns)
-			columns = bms_add_member(columns, number);
-		plan->demands = demand_add(plan->demands, step->relid, NEED_DELTAS, columns);
+		step->state_number = plan->state_count++;
+		step->state = state_name(dataset_id, plan->state_count);
 	}
+	sql_write_step(step);
+	foreach_ptr(Step, trail, step->trails)
+		sql_write_step(trail);
+	if (step->kind == STEP_SELECT)
+		step->bands = bands_find(step);
+	if (step->kind == STEP_TABLE)
+		add_demand(plan, step);
 	foreach_ptr(Demand, demand, step->watched)
 		plan->demands = demand_merge(plan->demands, demand);
 	if (step->kind == STEP_RECOMPUTE && !step_is_constant(step))
@@ -78,8 +79,8 @@ sign(ViewPlan *plan, List *conditions)
 		fingerprint_add_query(&fingerprint, condition);
 	foreach_ptr(Step, step, plan->steps)
 		appendStringInfo(&fingerprint.text, "\n%d %d %d %s %s", step->kind, step->is_always,
-						 step->desc->natts, step->targets_sql ? step->targets_sql : "",
-						 step->rest_sql ? step->rest_sql : "");
+						 step->desc->natts, step->targets_sql,
+						 step->kind == STEP_TABLE ? "" : step->quals_sql);
 	plan->relations = fingerprint.relations;
 	plan->signature =
 		psprintf(UINT64_FORMAT, hash_bytes_extended((unsigned char *) fingerprint.text.data,
@@ -108,8 +109,9 @@ view_compile(Query *query, int32 dataset_id, Oid owner, List *conditions, bool a
 			why_full = psprintf("in an expectation, %s", why);
 	}
 	plan->root = why_full ? recompute_always(query, why_full) :
-							simplify(plan, steps_compile(copyObject(query), owner), owner);
-	list_steps(plan, plan->root);
+							simplify(plan, steps_compile(query, owner), owner);
+	plan->steps = steps_in_order(plan->root);
+	plan->statements = statement_cache_create();
 	foreach_ptr(Step, step, plan->steps)
 		finish_step(plan, step, dataset_id);
 	sign(plan, conditions);

@@ -4,6 +4,7 @@
 #ifndef DLT_VIEWPLAN_H
 #define DLT_VIEWPLAN_H
 
+#include "ivm/statement.h"
 #include "ivm/step.h"
 
 typedef struct ViewPlan
@@ -16,6 +17,7 @@ typedef struct ViewPlan
 	List *relations; /* whose change makes the plan obsolete */
 	char *signature; /* changes if stored rows or state would no longer fit the plan */
 	const char *why_not_incremental;
+	StatementCache *statements;
 } ViewPlan;
 
 extern ViewPlan *view_compile(Query *query, int32 dataset_id, Oid owner, List *conditions,

@@ -117,7 +117,7 @@ explain_dataset(StringInfo out, const Dataset *dataset)
 
 		appendStringInfoChar(out, '\n');
 		if (plan->view != NULL)
-			view_explain(out, plan->view, dataset->owner);
+			view_explain(out, plan->view, dataset, dataset->owner);
 		else if (flow->kind == FLOW_APPLY_CHANGES)
 			appendStringInfo(out, "flow %s: apply_changes by (%s), in the order of %s", flow->name,
 							 names_join(dataset->keys), flow->sequence_by);
@@ -146,7 +146,7 @@ explain_query(StringInfo out, const char *text)
 		return;
 	}
 	role_enter(GetUserId(), role_current_settings(), &saved);
-	view_explain(out, view_compile(query, 0, GetUserId(), NIL, false), GetUserId());
+	view_explain(out, view_compile(query, 0, GetUserId(), NIL, false), NULL, GetUserId());
 	role_leave(&saved);
 }
 

@@ -119,6 +119,33 @@ rte_change_kind(RangeTblEntry *rte, RTEKind kind)
 #endif
 }
 
+/* From 16 on, a Var lists the outer joins that may null it, and equal() compares that. */
+static inline void
+var_forget_outer_joins(Var *var)
+{
+#if PG_VERSION_NUM >= 160000
+	var->varnullingrels = NULL;
+#endif
+}
+
+/* From 16 on, JSON_ARRAYAGG and its kind wrap the aggregate that does the work.  Else NULL. */
+static inline Node *
+json_constructor_aggregate(Node *node, bool *is_cast)
+{
+#if PG_VERSION_NUM >= 160000
+	JsonConstructorExpr *constructor = (JsonConstructorExpr *) node;
+
+	if (IsA(node, JsonConstructorExpr) &&
+		(constructor->type == JSCTOR_JSON_ARRAYAGG || constructor->type == JSCTOR_JSON_OBJECTAGG))
+	{
+		*is_cast = constructor->coercion != NULL;
+		return (Node *) constructor->func;
+	}
+#endif
+	*is_cast = false;
+	return NULL;
+}
+
 /* Give a hand-made executor state a range table of one table, whose columns may be updated. */
 static inline void
 estate_set_table(EState *estate, RangeTblEntry *rte, Bitmapset *updated_columns)

@@ -94,33 +94,45 @@ query_parse(const char *sql, QueryEnvironment *environment)
 	return parse_analyze_fixedparams(raw, sql, NULL, 0, environment);
 }
 
-/* Rewrite, plan and run a query, which is scribbled on. */
-static uint64
-execute(Query *query, const char *text, QueryEnvironment *environment, RowSink sink)
+/* Run a planned SELECT.  If there is an inspector, it sees each plan node's rows at the end. */
+uint64
+query_execute(PlannedStmt *plan, const char *text, QueryEnvironment *environment, RowSink sink,
+			  QueryInspector inspector, void *arg)
 {
 	SinkReceiver receiver = {{receive_slot, receiver_start, receiver_end, receiver_end, DestNone},
 							 sink};
-	PlannedStmt *plan;
 	QueryDesc *desc;
 	uint64 count;
 
 	receiver.row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
 	push_current_snapshot();
-	AcquireRewriteLocks(query, true, false);
-	query = linitial_node(Query, QueryRewrite(query));
-	plan = pg_plan_query(query, text, sink.only_collects ? CURSOR_OPT_PARALLEL_OK : 0, NULL);
-
 	desc = CreateQueryDesc(plan, text, GetActiveSnapshot(), InvalidSnapshot, &receiver.receiver,
-						   NULL, environment, 0);
+						   NULL, environment, inspector ? INSTRUMENT_ROWS : 0);
 	ExecutorStart(desc, 0);
 	ExecutorRun(desc, ForwardScanDirection, 0);
 	count = desc->estate->es_processed;
 	ExecutorFinish(desc);
+	if (inspector != NULL)
+		inspector(desc, arg);
 	ExecutorEnd(desc);
 	FreeQueryDesc(desc);
 	PopActiveSnapshot();
 	return count;
+}
+
+/* Rewrite, plan and run a query, which is scribbled on. */
+static uint64
+execute(Query *query, const char *text, QueryEnvironment *environment, RowSink sink)
+{
+	PlannedStmt *plan;
+
+	push_current_snapshot();
+	AcquireRewriteLocks(query, true, false);
+	query = linitial_node(Query, QueryRewrite(query));
+	plan = pg_plan_query(query, text, sink.only_collects ? CURSOR_OPT_PARALLEL_OK : 0, NULL);
+	PopActiveSnapshot();
+	return query_execute(plan, text, environment, sink, NULL, NULL);
 }
 
 static uint64

@@ -4,6 +4,7 @@
 #ifndef DLT_QUERY_H
 #define DLT_QUERY_H
 
+#include "executor/execdesc.h"
 #include "executor/tuptable.h"
 #include "nodes/parsenodes.h"
 #include "utils/queryenvironment.h"
@@ -20,11 +21,15 @@ typedef struct RowSink
 	bool only_collects; /* it writes to no table, so the query may run in parallel */
 } RowSink;
 
+typedef void (*QueryInspector)(QueryDesc *query, void *arg);
+
 extern Snapshot snapshot_register_current(void);
 
 extern Query *query_parse(const char *sql, QueryEnvironment *environment);
 extern uint64 query_run(const Query *query, QueryEnvironment *environment, RowSink sink);
 extern uint64 query_run_sql(const char *sql, QueryEnvironment *environment, RowSink sink);
+extern uint64 query_execute(PlannedStmt *plan, const char *text, QueryEnvironment *environment,
+							RowSink sink, QueryInspector inspector, void *arg);
 extern List *query_fetch_text(const char *sql);
 extern void query_name_rows(QueryEnvironment *environment, const char *name, Tuplestorestate *rows,
 							TupleDesc desc);

@@ -27,6 +27,22 @@ typedef struct RowKey
 	TypeCacheEntry **types; /* NULL for a column that is matched by its bytes */
 } RowKey;
 
+/* A valid ctid is above 0, and they sort in the table's order. */
+static inline int64
+tid_to_int64(ItemPointer tid)
+{
+	return ((int64) ItemPointerGetBlockNumber(tid) << 16) | ItemPointerGetOffsetNumber(tid);
+}
+
+static inline ItemPointerData
+tid_from_int64(int64 number)
+{
+	ItemPointerData tid;
+
+	ItemPointerSet(&tid, (BlockNumber) (number >> 16), (OffsetNumber) (number & 0xFFFF));
+	return tid;
+}
+
 extern RowKey *row_key_create(TupleDesc desc, List *columns, RowMatch match);
 extern List *row_first_columns(int count);
 extern uint64 row_key_hash(const RowKey *key, const Datum *values, const bool *nulls);

@@ -1,5 +1,5 @@
 /*
- * Questions about analyzed queries.
+ * Questions about analyzed queries, and small changes to them.
  */
 #include "postgres.h"
 
@@ -172,6 +172,96 @@ query_find_cte(List *levels, const RangeTblEntry *rte, List **cte_levels)
 	}
 	elog(ERROR, "could not find WITH item \"%s\"", rte->ctename);
 	return NULL;
+}
+
+/* Does each row of its FROM clause that passes WHERE show in its result? */
+bool
+query_only_filters(const Query *query)
+{
+	return !query->hasAggs && !query->hasWindowFuncs && !query->hasTargetSRFs &&
+		   !query->hasDistinctOn && query->groupClause == NIL && query->groupingSets == NIL &&
+		   query->havingQual == NULL && query->setOperations == NULL &&
+		   query->limitOffset == NULL && query->limitCount == NULL;
+}
+
+/* A missing or null count leaves *value as it is. */
+static bool
+constant_count(Node *count, int64 *value)
+{
+	Const *constant = (Const *) eval_const_expressions(NULL, count);
+
+	if (constant == NULL || !IsA(constant, Const) || constant->constisnull)
+		return constant == NULL || IsA(constant, Const);
+	*value = DatumGetInt64(constant->constvalue);
+	return *value >= 0;
+}
+
+/* False unless LIMIT and OFFSET are valid constants.  No limit is -1. */
+bool
+query_limits(const Query *query, int64 *limit, int64 *offset)
+{
+	*limit = -1;
+	*offset = 0;
+	return constant_count(query->limitCount, limit) && constant_count(query->limitOffset, offset);
+}
+
+/* For the subquery of EXISTS. */
+void
+query_drop_needless_limit(Query *query)
+{
+	int64 limit;
+	int64 offset;
+
+	if (!query_limits(query, &limit, &offset) || limit == 0 || offset > 0)
+		return;
+	query->limitCount = query->limitOffset = NULL;
+	query->limitOption = LIMIT_OPTION_COUNT;
+}
+
+/* For a query that only filters. */
+void
+query_drop_outputs(Query *query)
+{
+	query->targetList = query->sortClause = query->distinctClause = query->windowClause = NIL;
+}
+
+/*
+ * SELECT FROM name, whose columns are c1, c2 and so on; with a NULL name, from nothing.  The name
+ * may stand for a WITH item or a tuplestore, so the query is fit only to be deparsed.
+ */
+Query *
+query_of_name(const char *name, int width)
+{
+	Query *query = makeNode(Query);
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+	RangeTblRef *reference = makeNode(RangeTblRef);
+
+	query->commandType = CMD_SELECT;
+	query->canSetTag = true;
+	query->jointree = makeFromExpr(NIL, NULL);
+	if (name == NULL)
+		return query;
+	rte->rtekind = RTE_CTE;
+	rte->ctename = pstrdup(name);
+	rte->eref = rte->alias = makeAlias("s", NIL);
+	rte->inFromCl = true;
+	for (int i = 0; i < width; i++)
+		rte->eref->colnames = lappend(rte->eref->colnames, makeString(psprintf("c%d", i + 1)));
+	reference->rtindex = 1;
+	query->rtable = list_make1(rte);
+	query->jointree->fromlist = list_make1(reference);
+	return query;
+}
+
+TargetEntry *
+query_add_target(Query *query, Node *value, bool is_junk)
+{
+	int number = list_length(query->targetList) + 1;
+
+	query->targetList =
+		lappend(query->targetList, makeTargetEntry((Expr *) value, (AttrNumber) number,
+												   psprintf("r%d", number), is_junk));
+	return llast(query->targetList);
 }
 
 /* A reference to a column, counted from 0, of the one row that an expression reads. */

@@ -1,5 +1,5 @@
 /*
- * Questions about analyzed queries.
+ * Questions about analyzed queries, and small changes to them.
  */
 #ifndef DLT_WALK_H
 #define DLT_WALK_H
@@ -17,6 +17,12 @@ extern List *query_outputs(const Query *query);
 extern List *query_output_expressions(const Query *query);
 extern TupleDesc query_result_desc(const Query *query);
 extern CommonTableExpr *query_find_cte(List *levels, const RangeTblEntry *rte, List **cte_levels);
+extern bool query_only_filters(const Query *query);
+extern bool query_limits(const Query *query, int64 *limit, int64 *offset);
+extern void query_drop_needless_limit(Query *query);
+extern void query_drop_outputs(Query *query);
+extern Query *query_of_name(const char *name, int width);
+extern TargetEntry *query_add_target(Query *query, Node *value, bool is_junk);
 extern Var *column_var(TupleDesc desc, int index);
 
 #endif

@@ -143,8 +143,7 @@ net_put(Netter *netter, TupleTableSlot *row, int64 weight)
 void
 net_put_stored(Netter *netter, TupleTableSlot *row, ItemPointer tid)
 {
-	put(netter, row, -1,
-		((int64) ItemPointerGetBlockNumber(tid) << 16) | ItemPointerGetOffsetNumber(tid));
+	put(netter, row, -1, tid_to_int64(tid));
 }
 
 static void
@@ -189,7 +188,7 @@ emit(Netter *netter, TupleTableSlot *sorted, int64 weight)
 	stored_at = DatumGetInt64(sorted->tts_values[STORED_AT]);
 	if (stored_at != 0)
 	{
-		ItemPointerSet(&tid, (BlockNumber) (stored_at >> 16), (OffsetNumber) (stored_at & 0xFFFF));
+		tid = tid_from_int64(stored_at);
 		net.stored_at = &tid;
 	}
 	netter->callback(&net, netter->arg);

@@ -23,7 +23,10 @@
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "util/sorter.h"
 #include "write/target.h"
+
+#define MAX_PLAIN_COLUMNS 4
 
 /* The key lists positions among the named columns, counted from 0. */
 Target *
@@ -79,7 +82,7 @@ is_whole_btree(Relation index)
 static bool
 is_key_index(const Target *target, Relation table, Relation index)
 {
-	if (!is_whole_btree(index) || !index->rd_index->indisunique ||
+	if (!is_whole_btree(index) || !(index->rd_index->indisunique || target->is_state) ||
 		index->rd_index->indnkeyatts != target->key->count)
 		return false;
 	for (int i = 0; i < target->key->count; i++)
@@ -90,7 +93,8 @@ is_key_index(const Target *target, Relation table, Relation index)
 		if (key_position(target, number) < 0)
 			return false;
 		column = TupleDescAttr(RelationGetDescr(table), number - 1);
-		if (!column->attnotnull || index->rd_indcollation[i] != column->attcollation ||
+		if (!(column->attnotnull || target->is_state) ||
+			index->rd_indcollation[i] != column->attcollation ||
 			index->rd_opfamily[i] !=
 				lookup_type_cache(column->atttypid, TYPECACHE_BTREE_OPFAMILY)->btree_opf)
 			return false;
@@ -143,6 +147,20 @@ open_index(const Target *target, Relation table)
 	return NULL;
 }
 
+/* A plain index also serves the queries that join a state table by its key. */
+static bool
+suits_plain_index(const Target *target)
+{
+	for (int i = 0; i < target->key->count; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(target->desc, target->key->columns[i]);
+
+		if (column->attlen < 0 || !type_is_sortable(column->atttypid))
+			return false;
+	}
+	return target->is_state && target->key->count <= MAX_PLAIN_COLUMNS;
+}
+
 /* This blocks no reader.  It is cheapest once the table is loaded. */
 void
 target_ensure_index(const Target *target)
@@ -161,8 +179,10 @@ target_ensure_index(const Target *target)
 		names =
 			lappend(names, NameStr(TupleDescAttr(target->desc, target->key->columns[i])->attname));
 	relation_try_index(target->relid,
-					   psprintf("(%s.%s(%s))", INTERNAL_SCHEMA, hash_function(target->key->match),
-								names_join(names)));
+					   suits_plain_index(target) ?
+						   psprintf("(%s)", names_join(names)) :
+						   psprintf("(%s.%s(%s))", INTERNAL_SCHEMA,
+									hash_function(target->key->match), names_join(names)));
 }
 
 /* Drop our indexes that the target, which may be NULL, has no use for.  This blocks readers. */
@@ -268,7 +288,8 @@ set_keys(Finder *finder, TupleTableSlot *row)
 	for (int i = 0; !finder->by_hash && i < finder->key_count; i++)
 	{
 		finder->keys[i].sk_argument = row->tts_values[finder->key_columns[i]];
-		finder->keys[i].sk_flags = row->tts_isnull[finder->key_columns[i]] ? SK_ISNULL : 0;
+		finder->keys[i].sk_flags =
+			row->tts_isnull[finder->key_columns[i]] ? SK_ISNULL | SK_SEARCHNULL : 0;
 	}
 }
 

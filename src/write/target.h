@@ -15,6 +15,7 @@ typedef struct Target
 	List *columns;	/* their numbers in the table */
 	TupleDesc desc; /* a row of those columns */
 	RowKey *key;	/* it need not be unique, and may have no columns */
+	bool is_state;	/* our own table, so a key of short values may have a plain index */
 } Target;
 
 typedef struct Finder

@@ -5,8 +5,8 @@
 
 #include "capture/readers.h"
 #include "catalog/definition.h"
+#include "ivm/compile/recompute.h"
 #include "ivm/inspect.h"
-#include "ivm/recompute.h"
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/walk.h"

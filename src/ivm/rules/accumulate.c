@@ -13,18 +13,14 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "ivm/accumulate.h"
-#include "ivm/group.h"
+#include "ivm/rules/group.h"
+#include "ivm/rules/rules.h"
 #include "ivm/sql.h"
 #include "ivm/state.h"
 #include "util/compat.h"
 #include "util/names.h"
+#include "util/role.h"
 #include "write/writer.h"
-
-#define RESCAN_NAME "dlt_groups"
-
-/* Without GROUP BY a rescan reads the whole input.  Past this many rows, we call that partial. */
-#define SMALL_INPUT 10000
 
 typedef struct OpenGroup
 {
@@ -50,8 +46,8 @@ typedef struct Accumulation
 
 	/* The groups to rescan, each weighted with the number of its pattern of nulls. */
 	Delta *rescans;
-	List *null_patterns; /* of Bitmapset */
-	bool rereads_input;
+	List *null_patterns;  /* of Bitmapset */
+	int64 most_rescanned; /* rows of one group */
 } Accumulation;
 
 static int
@@ -89,7 +85,7 @@ close_group(Accumulation *self, OpenGroup *open)
 	{
 		delta_put(self->rescans, state, null_pattern(self, state));
 		self->run->rescanned_groups++;
-		self->rereads_input = self->step->key_count == 0 && rows > SMALL_INPUT;
+		self->most_rescanned = Max(self->most_rescanned, rows);
 		is_kept = false;
 	}
 	if (is_kept && open->stored != NULL && row_key_equal(self->whole, open->stored, state))
@@ -171,16 +167,16 @@ rescan_condition(const Accumulation *self, int pattern)
 
 		if (bms_is_member(i, nulls))
 		{
-			appendStringInfo(&outer, "i0.c%d IS NOT DISTINCT FROM NULL AND ", i + 1);
+			appendStringInfo(&outer, "a%d IS NOT DISTINCT FROM NULL AND ", i + 1);
 			continue;
 		}
 		appendStringInfoString(&inner, " AND ");
-		generate_operator_clause(&inner, psprintf("i0.c%d", i + 1), type,
+		generate_operator_clause(&inner, psprintf("a%d", i + 1), type,
 								 lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr,
 								 psprintf("g.c%d", i + 1), type);
 	}
-	return psprintf("%sEXISTS (SELECT FROM %s g WHERE true%s)", outer.data, RESCAN_NAME,
-					inner.data);
+	return psprintf("%sEXISTS (SELECT FROM %s g WHERE true%s)", outer.data,
+					sql_rows_name("groups", self->step), inner.data);
 }
 
 static void
@@ -192,27 +188,88 @@ take_rescanned(TupleTableSlot *state, void *arg)
 	delta_put(self->delta, state, 1);
 }
 
+static char *
+accumulator_sql(const Step *step, const Accumulator *accumulator, const char *keys)
+{
+	int column = accumulator->input + 1;
+	Oid function = accumulator->function;
+
+	switch (accumulator->kind)
+	{
+		case ACCUMULATE_ROWS:
+			return "pg_catalog.count(*)";
+		case ACCUMULATE_COUNT:
+			return psprintf("pg_catalog.count(a%d)", column);
+		case ACCUMULATE_SUM:
+			return psprintf("pg_catalog.sum(a%d)", column);
+		case ACCUMULATE_SCALES:
+			return psprintf("%s.scale_tally(a%d)", INTERNAL_SCHEMA, column);
+		case ACCUMULATE_EXTREME:
+			return psprintf(
+				"%s(a%d)",
+				quote_qualified_identifier(get_namespace_name(get_func_namespace(function)),
+										   get_func_name(function)),
+				column);
+		case ACCUMULATE_OPAQUE:
+			return sql_expression(accumulator->call, step_width(step));
+		case ACCUMULATE_MIXED:
+			break;
+	}
+	return psprintf("pg_catalog.bit_and(%s.image_hash(%s)) OPERATOR(pg_catalog.<>) "
+					"pg_catalog.bit_or(%s.image_hash(%s))",
+					INTERNAL_SCHEMA, keys, INTERNAL_SCHEMA, keys);
+}
+
+/* The state of the groups that meet a condition. */
+static char *
+groups_sql(const Step *step, const char *condition)
+{
+	List *targets = sql_names('a', 0, step->key_count);
+	char *keys = sql_select_list(targets);
+
+	foreach_ptr(Accumulator, accumulator, step->accumulators)
+		targets = lappend(targets, accumulator_sql(step, accumulator, keys));
+	return psprintf("SELECT %s FROM %s WHERE %s%s%s", sql_select_list(targets),
+					sql_operand(step, 0, INPUT_NEW), condition,
+					step->key_count > 0 ? " GROUP BY " : "", keys);
+}
+
+void
+accumulate_whole(const Run *run, const Step *step, RowSink sink)
+{
+	(void) run_query(run, groups_sql(step, "true"), step->desc, sink);
+}
+
 static void
 rescan(Accumulation *self)
 {
-	query_name_rows(self->run->environment, RESCAN_NAME, self->rescans->rows, self->rescans->desc);
+	const Step *step = self->step;
+	const Step *stored = step_stored_in(linitial(step->inputs));
+
+	query_name_rows(self->run->environment, sql_rows_name("groups", step), self->rescans->rows,
+					self->rescans->desc);
 	for (int i = 0; i < list_length(self->null_patterns); i++)
-		(void) query_run_sql(sql_for_groups(self->step, self->step->key_count > 0 ?
-															rescan_condition(self, i) :
-															NULL),
-							 self->run->environment, (RowSink){take_rescanned, self});
+		(void) run_lookup(
+			self->run, step,
+			groups_sql(step, step->key_count > 0 ? rescan_condition(self, i) : "true"), step->desc,
+			(RowSink){take_rescanned, self});
+
+	/* Reading another step's groups is not reading a source, but reading a copy of one is. */
+	if (step->key_count == 0 && self->most_rescanned > MANY_ROWS &&
+		(stored == NULL || stored->kind != STEP_AGGREGATE))
+		run_was_partial(self->run, step,
+						"it has no GROUP BY, and an aggregate that needs all of its rows");
 }
 
 void
 accumulate_delta(Run *run, const Step *step, Delta *delta)
 {
 	const Step *input = linitial(step->inputs);
-	const Delta *changes = run->deltas[input->number];
+	const Delta *changes = run_delta(run, input);
 	Accumulation self = {.run = run, .step = step, .delta = delta, .context = CurrentMemoryContext};
+	Tally tally = {0};
 	Netter *netter;
 
-	if (delta_is_empty(changes))
-		return;
 	self.target = state_target(step);
 	self.whole = row_key_create(step->desc, row_first_columns(step->desc->natts), MATCH_IMAGE);
 	self.rules = group_rules(step);
@@ -225,15 +282,13 @@ accumulate_delta(Run *run, const Step *step, Delta *delta)
 	delta_read(changes, net_weighted_sink(netter));
 
 	self.finder = finder_open(self.target, false);
-	self.writer = writer_open(self.target->relid, self.target->columns, NULL);
+	self.writer = writer_open(self.target->relid, self.target->columns, &tally);
 	net_finish(netter, take_row, &self);
 	close_groups(&self);
 	finder_close(self.finder);
 	rescan(&self);
 	writer_close(self.writer);
 	tuplestore_end(self.rescans->rows);
-	if (self.rereads_input)
-		run->why_partial = psprintf("step %d was recomputed, because it has no GROUP BY and lost a "
-									"value that it cannot subtract",
-									step->number + 1);
+	state_count_rows(run->dataset, step, &tally);
+	delta->is_netted = run->rescanned_groups == 0;
 }

@@ -11,7 +11,7 @@
 #include "fmgr.h"
 #include "utils/fmgrprotos.h"
 
-#include "ivm/scales.h"
+#include "ivm/rules/scales.h"
 #include "util/compat.h"
 
 typedef struct ScaleCount

@@ -3,7 +3,7 @@
  *
  * The rows given are netted, so each one that is removed was really in the group.  Where taking a
  * value back out would not be exact, the group is marked for a rescan instead: a lost minimum or
- * maximum, any float, a NaN or an infinity.
+ * maximum, any float, a NaN or an infinity.  So is any change under an opaque aggregate.
  */
 #include "postgres.h"
 
@@ -16,8 +16,8 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "ivm/group.h"
-#include "ivm/scales.h"
+#include "ivm/rules/group.h"
+#include "ivm/rules/scales.h"
 #include "util/compat.h"
 
 GroupRules *
@@ -96,7 +96,8 @@ group_begin(const GroupRules *rules, TupleTableSlot *stored, TupleTableSlot *row
 		}
 		else if (accumulator->kind == ACCUMULATE_SCALES)
 			set_state(rules, group, i, PointerGetDatum(construct_empty_array(INT8OID)));
-		else if (accumulator->kind != ACCUMULATE_SUM && accumulator->kind != ACCUMULATE_EXTREME)
+		else if (accumulator->kind == ACCUMULATE_ROWS || accumulator->kind == ACCUMULATE_COUNT ||
+				 accumulator->kind == ACCUMULATE_MIXED)
 			set_state(rules, group, i, (Datum) 0);
 	}
 	return group;
@@ -212,6 +213,8 @@ group_add(const GroupRules *rules, GroupTotals *group, TupleTableSlot *row, int6
 		else if (accumulator->kind == ACCUMULATE_MIXED)
 			*state = BoolGetDatum(DatumGetBool(*state) ||
 								  !row_key_equal(rules->key_image, group->state, row));
+		else if (accumulator->kind == ACCUMULATE_OPAQUE)
+			group->needs_rescan = true;
 		else if (!row->tts_isnull[accumulator->input])
 			add_value(rules, group, accumulator, column, row, weight);
 	}

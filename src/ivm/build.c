@@ -1,0 +1,98 @@
+/*
+ * Building a view's state tables.
+ *
+ * Each is indexed and analyzed as soon as it is filled, since the steps after it read it.
+ */
+#include "postgres.h"
+
+#include "storage/lmgr.h"
+
+#include "capture/cursor.h"
+#include "ivm/build.h"
+#include "ivm/indexes.h"
+#include "ivm/rules/rules.h"
+#include "ivm/state.h"
+#include "util/compat.h"
+#include "util/errors.h"
+#include "util/names.h"
+#include "util/role.h"
+
+/*
+ * Loading a new table is several times as fast as writing the difference to a large one.  Nothing
+ * but a dump reads state, and we do not wait for one.
+ */
+static bool
+needs_new_table(const Run *run, const Step *step)
+{
+	return !string_equal(run->dataset->signature, run->plan->signature) || !state_fits(step) ||
+		   (run->dataset->state_rows[step->state_number] > MANY_ROWS &&
+			ConditionalLockRelationOid(internal_relation(step->state), AccessExclusiveLock));
+}
+
+static void
+build_state(Run *run, const Step *step)
+{
+	bool is_new = needs_new_table(run, step);
+
+	if (is_new)
+		state_create(step, run->dataset);
+	state_replace(run, step, NULL);
+	if (step->kind == STEP_AGGREGATE || step->kind == STEP_KEEP || step->kind == STEP_RESCOPE)
+		target_ensure_index(state_target(step));
+	indexes_create_on_state(run->plan, step, is_new);
+	state_analyze(run->dataset, step);
+}
+
+static bool
+may_have_changed(const Run *run, const Step *step, const Bitmapset *changed)
+{
+	foreach_ptr(Step, input, step->inputs)
+	{
+		if (bms_is_member(input->number, changed))
+			return true;
+	}
+	if (run->cursors != NIL && step->kind == STEP_TABLE)
+		return backlog_rows(&cursor_of(run->cursors, step->relid)->backlog) > 0;
+	return run->cursors == NIL || (step->inputs == NIL && !step_is_constant(step));
+}
+
+static void
+build_all(void *arg)
+{
+	Run *run = arg;
+	Bitmapset *changed = NULL;
+
+	foreach_ptr(Step, step, run->plan->steps)
+	{
+		if (!may_have_changed(run, step, changed))
+			continue;
+		changed = bms_add_member(changed, step->number);
+		if (step->state != NULL)
+			build_state(run, step);
+	}
+}
+
+/*
+ * With cursors for changed_only, the state is known to be right up to those, and what they do not
+ * affect is left alone.
+ *
+ * Returns false, with no state left, if it could not be built.  A subquery's state has all of its
+ * rows, and may meet an error in one that the query itself filters out.
+ */
+bool
+states_build(Dataset *dataset, const ViewPlan *plan, List *changed_only)
+{
+	Run run = {dataset, plan, changed_only, .environment = create_queryEnv()};
+	bool is_built;
+
+	if (dataset->state_count != plan->state_count)
+	{
+		dataset->state_count = plan->state_count;
+		dataset->state_rows = palloc0(sizeof(int64) * plan->state_count);
+	}
+	is_built = plan->state_count == 0 || attempt(build_all, &run) == NULL;
+	if (!is_built)
+		dataset->state_count = 0;
+	states_drop(dataset->id, dataset->state_count);
+	return is_built;
+}

@@ -1,0 +1,12 @@
+/*
+ * Building a view's state tables.
+ */
+#ifndef DLT_BUILD_H
+#define DLT_BUILD_H
+
+#include "catalog/dataset.h"
+#include "ivm/viewplan.h"
+
+extern bool states_build(Dataset *dataset, const ViewPlan *plan, List *changed_only);
+
+#endif

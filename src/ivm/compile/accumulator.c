@@ -1,0 +1,390 @@
+/*
+ * Compiling aggregates to accumulators.
+ *
+ * They become three steps: one that computes the keys and the aggregates' arguments, one that
+ * accumulates them, and one that computes the aggregates from the accumulators.  Those results are
+ * to have the very bytes that the server's aggregates give.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/nbtree.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "ivm/compile/accumulator.h"
+#include "util/compat.h"
+#include "util/role.h"
+#include "util/row.h"
+
+typedef struct Builder
+{
+	Level *level;
+	List *keys;
+	List *inputs; /* the keys, and then the arguments */
+	List *accumulators;
+	List *state; /* a Var for each key and each accumulator */
+	bool has_opaque;
+} Builder;
+
+/* Do all values of a numeric expression have one scale? */
+static bool
+has_fixed_scale(Node *node)
+{
+	if (exprTypmod(node) >= 0 || IsA(node, Const))
+		return true;
+	if (IsA(node, FuncExpr))
+	{
+		FuncExpr *call = (FuncExpr *) node;
+
+		return call->funcid == F_NUMERIC_INT2 || call->funcid == F_NUMERIC_INT4 ||
+			   call->funcid == F_NUMERIC_INT8 ||
+			   (call->funcid == F_NUMERIC_MUL && has_fixed_scale(linitial(call->args)) &&
+				has_fixed_scale(lsecond(call->args)));
+	}
+	if (IsA(node, OpExpr))
+	{
+		OpExpr *op = (OpExpr *) node;
+		Oid function = get_opcode(op->opno);
+
+		return (function == F_NUMERIC_ADD || function == F_NUMERIC_SUB ||
+				function == F_NUMERIC_MUL) &&
+			   has_fixed_scale(linitial(op->args)) && has_fixed_scale(lsecond(op->args));
+	}
+	return false;
+}
+
+/* Do equal values of a key always have the same bytes? */
+static bool
+has_one_image(Node *key)
+{
+	TypeCacheEntry *type = lookup_type_cache(getBaseType(exprType(key)), TYPECACHE_BTREE_OPFAMILY);
+	Oid test = get_opfamily_proc(type->btree_opf, type->btree_opintype, type->btree_opintype,
+								 BTEQUALIMAGE_PROC);
+
+	if (type->type_id == NUMERICOID)
+		return has_fixed_scale(key);
+	if (type->type_id == BPCHAROID && exprTypmod(key) < 0)
+		return false;
+	return OidIsValid(test) &&
+		   DatumGetBool(OidFunctionCall1Coll(test, exprCollation(key),
+											 ObjectIdGetDatum(type->btree_opintype)));
+}
+
+static int
+position_of(List **list, Node *node)
+{
+	*list = list_append_unique(*list, node);
+	return list_position(*list, node);
+}
+
+static void
+add_state_column(Builder *builder, Oid type, int32 typmod, Oid collation)
+{
+	builder->state = lappend(
+		builder->state, makeVar(1, list_length(builder->state) + 1, type, typmod, collation, 0));
+}
+
+/* Returns the accumulator's column in the state.  The argument may be NULL. */
+static int
+accumulate(Builder *builder, Accumulator wanted, Node *argument)
+{
+	Accumulator *added;
+
+	wanted.input = argument ? position_of(&builder->inputs, argument) : -1;
+	foreach_ptr(Accumulator, known, builder->accumulators)
+	{
+		if (known->kind == wanted.kind && known->input == wanted.input &&
+			known->function == wanted.function && equal(known->call, wanted.call))
+			return list_length(builder->keys) + foreach_current_index(known);
+	}
+	added = palloc(sizeof(Accumulator));
+	*added = wanted;
+	builder->accumulators = lappend(builder->accumulators, added);
+	add_state_column(builder, wanted.type, -1,
+					 wanted.kind == ACCUMULATE_EXTREME ? exprCollation(argument) :
+														 exprCollation(wanted.call));
+	return list_length(builder->state) - 1;
+}
+
+static Node *
+state_var(const Builder *builder, int column)
+{
+	return copyObjectImpl(list_nth(builder->state, column));
+}
+
+static int
+count_column(Builder *builder, Node *argument)
+{
+	return accumulate(
+		builder,
+		(Accumulator){.kind = argument ? ACCUMULATE_COUNT : ACCUMULATE_ROWS, .type = INT8OID},
+		argument);
+}
+
+static Node *
+sum_of(Builder *builder, Node *argument)
+{
+	Oid type = exprType(argument);
+	Accumulator sum = {.kind = ACCUMULATE_SUM,
+					   .count = count_column(builder, argument),
+					   .scales = -1};
+
+	sum.type = type == INT2OID || type == INT4OID ? INT8OID : type == INT8OID ? NUMERICOID : type;
+	if (type == NUMERICOID && !has_fixed_scale(argument))
+		sum.scales = accumulate(
+			builder, (Accumulator){.kind = ACCUMULATE_SCALES, .type = INT8ARRAYOID}, argument);
+	return state_var(builder, accumulate(builder, sum, argument));
+}
+
+/* The server divides just so.  With no values the sum is null, and so is this. */
+static Node *
+average_of(Builder *builder, Node *argument, Oid type)
+{
+	Node *value = type == FLOAT8OID ? make_cast(argument, type) : argument;
+	Node *sum = make_cast(sum_of(builder, value), type);
+	Node *count = make_cast(state_var(builder, count_column(builder, value)),
+							type == NUMERICOID ? NUMERICOID : FLOAT8OID);
+	Oid divide = type == NUMERICOID ? F_NUMERIC_DIV :
+				 type == FLOAT8OID	? F_FLOAT8DIV :
+									  F_INTERVAL_DIV;
+
+	return make_call(divide, list_make2(sum, count));
+}
+
+/* Of integers and numerics, for which the server too keeps exact sums. */
+static Node *
+variance_of(Builder *builder, Node *argument, const char *name)
+{
+	Node *value = make_cast(argument, NUMERICOID);
+	Node *count = state_var(builder, count_column(builder, value));
+	Node *sum = sum_of(builder, value);
+	Node *squares = sum_of(builder, make_call(F_NUMERIC_MUL, list_make2(value, value)));
+
+	return make_call(internal_function("variance"),
+					 list_make5(count, sum, squares, makeBoolConst(!strstr(name, "pop"), false),
+								makeBoolConst(name[0] == 's', false)));
+}
+
+/* bool_and() is false if any value is, and bool_or() true if any is. */
+static Node *
+boolean_of(Builder *builder, Node *argument, bool is_and)
+{
+	Node *decides = is_and ? (Node *) make_notclause((Expr *) argument) : argument;
+	Node *values = state_var(builder, count_column(builder, argument));
+	Node *deciding = state_var(
+		builder, count_column(builder, make_case(decides, makeBoolConst(true, false), NULL)));
+
+	return make_case(make_call(F_INT8GT, list_make2(values, make_int8(0))),
+					 make_call(is_and ? F_INT8EQ : F_INT8GT, list_make2(deciding, make_int8(0))),
+					 NULL);
+}
+
+static Oid
+sort_operator_of(Oid aggregate)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(AGGFNOID, ObjectIdGetDatum(aggregate));
+
+	return ((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop;
+}
+
+static Node *
+first_argument(const Aggref *call)
+{
+	return call->args != NIL ? (Node *) linitial_node(TargetEntry, call->args)->expr : NULL;
+}
+
+/* Which rule accumulates the aggregate, DISTINCT aside. */
+AggregateRule
+aggregate_rule(const Aggref *call)
+{
+	const char *name = call->aggfnoid < FirstGenbkiObjectId ? get_func_name(call->aggfnoid) : "";
+	bool is_float = call->aggtype == FLOAT4OID || call->aggtype == FLOAT8OID;
+
+	if (call->aggkind != AGGKIND_NORMAL || list_length(call->aggargtypes) > 1 ||
+		(call->aggorder != NIL && is_float))
+		return RULE_OPAQUE;
+	if (strcmp(name, "count") == 0)
+		return RULE_COUNT;
+	if (strcmp(name, "sum") == 0)
+		return RULE_SUM;
+	if (strcmp(name, "avg") == 0)
+		return RULE_AVERAGE;
+	if ((strncmp(name, "var", 3) == 0 || strncmp(name, "stddev", 6) == 0) && !is_float)
+		return RULE_VARIANCE;
+	if (call->aggfnoid == F_BOOL_AND || call->aggfnoid == F_EVERY || call->aggfnoid == F_BOOL_OR)
+		return RULE_BOOLEAN;
+	if (OidIsValid(sort_operator_of(call->aggfnoid)) && call->args != NIL &&
+		getBaseType(exprType(first_argument(call))) == call->aggtype && call->aggtype != RECORDOID)
+		return RULE_EXTREME;
+	return RULE_OPAQUE;
+}
+
+/* Make an argument of an opaque aggregate into an input column, or else the columns that it reads.
+ */
+static Node *
+read_from_input(Node *node, Builder *builder)
+{
+	if (node == NULL || IsA(node, Const))
+		return node;
+	if (IsA(node, TargetEntry) || IsA(node, List) || IsA(node, CollateExpr) ||
+		get_typtype(exprType(node)) == TYPTYPE_PSEUDO)
+		return expression_tree_mutator(node, read_from_input, builder);
+	return (Node *) makeVar(1, (AttrNumber) (position_of(&builder->inputs, node) + 1),
+							exprType(node), exprTypmod(node), exprCollation(node), 0);
+}
+
+static Node *
+opaque_result(Builder *builder, const Aggref *call)
+{
+	Aggref *own = copyObjectImpl(call);
+	List *key_vars = list_copy_head(builder->state, list_length(builder->keys));
+
+	/* Direct arguments are constant within a group, and may read its key. */
+	if (!expr_reads_only(expr_replace((Node *) own->aggdirectargs, builder->keys,
+									  make_nulls_like(builder->keys)),
+						 NIL))
+		level_fail(builder->level,
+				   "an ordered-set aggregate has a direct argument that is not grouped");
+	own->aggdirectargs =
+		(List *) expr_replace((Node *) own->aggdirectargs, builder->keys, key_vars);
+	own->args = (List *) read_from_input((Node *) own->args, builder);
+	own->aggfilter = (Expr *) read_from_input((Node *) own->aggfilter, builder);
+	if (expr_find((Node *) own, T_SubLink) != NIL)
+		level_fail(builder->level, "an aggregate has a subquery in a direct argument");
+	level_require_stable(builder->level, (Node *) own);
+	builder->has_opaque = true;
+	return state_var(builder, accumulate(builder,
+										 (Accumulator){.kind = ACCUMULATE_OPAQUE,
+													   .type = call->aggtype,
+													   .call = (Node *) own},
+										 NULL));
+}
+
+/* The one argument of an aggregate that is not opaque, null where FILTER rejects the row. */
+Node *
+aggregate_argument(const Aggref *call)
+{
+	Node *argument = first_argument(call);
+
+	if (argument != NULL && exprType(argument) == UNKNOWNOID)
+		argument = make_cast(argument, TEXTOID);
+	if (call->aggfilter == NULL)
+		return argument;
+	return make_case((Node *) call->aggfilter, argument ? argument : makeBoolConst(true, false),
+					 NULL);
+}
+
+/* The aggregate's result, as an expression over the state. */
+static Node *
+compile_call(Builder *builder, const Aggref *call)
+{
+	Node *argument = aggregate_argument(call);
+
+	switch (call->aggdistinct != NIL ? RULE_OPAQUE : aggregate_rule(call))
+	{
+		case RULE_COUNT:
+			if (argument != NULL && exprType(argument) == RECORDOID)
+				argument = make_case(make_null_test(argument, IS_NOT_NULL),
+									 makeBoolConst(true, false), NULL);
+			return state_var(builder, count_column(builder, argument));
+		case RULE_SUM:
+			return sum_of(builder, argument);
+		case RULE_AVERAGE:
+			return average_of(builder, argument, call->aggtype);
+		case RULE_VARIANCE:
+			return variance_of(builder, argument, get_func_name(call->aggfnoid));
+		case RULE_BOOLEAN:
+			return boolean_of(builder, argument, call->aggfnoid != F_BOOL_OR);
+		case RULE_EXTREME:
+			return state_var(
+				builder,
+				accumulate(builder,
+						   (Accumulator){.kind = ACCUMULATE_EXTREME,
+										 .type = call->aggtype,
+										 .count = count_column(builder, argument),
+										 .function = call->aggfnoid,
+										 .sort_operator = sort_operator_of(call->aggfnoid)},
+						   argument));
+		case RULE_OPAQUE:
+			break;
+	}
+	return opaque_result(builder, call);
+}
+
+static void
+add_keys(Builder *builder, List *keys)
+{
+	bool may_mix = false;
+
+	builder->keys = list_concat_unique(NIL, keys);
+	builder->inputs = list_copy(builder->keys);
+	foreach_ptr(Node, key, builder->keys)
+	{
+		if (!type_can_match_by_value(exprType(key)))
+			level_fail(builder->level,
+					   psprintf("its groups have a column of type %s, which has no hash function",
+								format_type_be(exprType(key))));
+		add_state_column(builder, exprType(key), exprTypmod(key), exprCollation(key));
+		may_mix |= !has_one_image(key);
+	}
+	(void) count_column(builder, NULL);
+	if (may_mix)
+		(void) accumulate(builder, (Accumulator){.kind = ACCUMULATE_MIXED, .type = BOOLOID}, NULL);
+}
+
+/*
+ * The keys and then the calls, known as columns.  An opaque aggregate rescans its group at every
+ * change, so its input is stored, and no source needs an index for it.
+ */
+Rows *
+accumulators_compile(const InnerJoin *from, List *keys, List *calls, List *columns)
+{
+	Builder builder = {.level = from->level};
+	List *targets = NIL;
+	Rows *input;
+	Step *step;
+
+	add_keys(&builder, keys);
+	foreach_ptr(Node, key, keys)
+		targets = lappend(targets, state_var(&builder, position_of(&builder.keys, key)));
+	foreach_node(Aggref, call, calls)
+		targets = lappend(targets, compile_call(&builder, call));
+	input = join_compute(from, builder.inputs);
+
+	step = step_create(STEP_AGGREGATE, NIL, builder.state);
+	step->key_count = list_length(builder.keys);
+	step->accumulators = builder.accumulators;
+	step->has_key = true;
+	step->key = row_first_columns(step->key_count);
+	step->is_single = keys == NIL;
+	if (builder.has_opaque && step_stored_in(input->step) == NULL)
+		input = rows_kept(from->level, input);
+	else if (step_may_rescan(step) && keys != NIL)
+		input = rows_for_lookups(from->level, input);
+	step->inputs = list_make1(input->step);
+	(void) rows_of(from->level, step);
+	return rows_create(from->level, step_select(list_make1(step), NIL, targets), columns);
+}
+
+/* A plain call, which is fit only to be accumulated.  The argument may be NULL. */
+Aggref *
+make_aggregate(Oid function, Node *argument)
+{
+	Aggref *call = makeNode(Aggref);
+
+	call->aggfnoid = function;
+	call->aggtype = get_func_rettype(function);
+	call->aggkind = AGGKIND_NORMAL;
+	if (argument != NULL)
+		call->args = list_make1(makeTargetEntry((Expr *) argument, 1, NULL, false));
+	if (argument != NULL && call->aggtype == exprType(argument))
+		call->aggcollid = exprCollation(argument);
+	return call;
+}

@@ -1,0 +1,178 @@
+/*
+ * Compiling a view's query to steps.
+ *
+ * Each level of the query becomes steps that work from deltas if it can, and otherwise one step
+ * that recomputes it.  A level that cannot even be run by itself, because it reads a WITH item of
+ * the query around it, passes the trouble outward.  So every query compiles.
+ *
+ * Levels never refer to the columns of one another: correlated subqueries are not levels, but are
+ * taken care of by the level that has them.  No query is changed in place.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+
+#include "ivm/compile/aggregate.h"
+#include "ivm/compile/compile.h"
+#include "ivm/compile/from.h"
+#include "ivm/compile/grouping.h"
+#include "ivm/compile/recompute.h"
+#include "ivm/compile/setop.h"
+#include "ivm/compile/sublink.h"
+#include "ivm/compile/top.h"
+#include "ivm/compile/window.h"
+#include "util/compat.h"
+#include "util/walk.h"
+
+/* The ORDER BY that decides which rows there are, if it does. */
+static List *
+deciding_order(const Query *query)
+{
+	return query_has_limit(query) || query->hasDistinctOn ? query->sortClause : NIL;
+}
+
+/* Is the entry an output, or does it decide which rows there are? */
+static bool
+is_needed(Level *level, const TargetEntry *target, Node *value)
+{
+	const Query *query = level->query;
+	List *clauses = list_concat_copy(deciding_order(query), query->distinctClause);
+	bool is_key = target->ressortgroupref != 0 &&
+				  get_sortgroupref_clause_noerr(target->ressortgroupref, clauses) != NULL;
+
+	/* The server expands those after it has sorted, and in the order of the function. */
+	if (expression_returns_set(value) && !is_key &&
+		(query_has_limit(query) || query->hasDistinctOn))
+		level_fail(level, "it picks among the rows of a set-returning function by no order");
+	return is_key || !target->resjunk || expression_returns_set(value);
+}
+
+/*
+ * All up to the select list.  *columns gets the Var for each entry of the target list, or NULL if
+ * it is not needed.
+ */
+static Rows *
+compile_select(Level *level, List **columns)
+{
+	Query *query = level->query;
+	List *targets = NIL;
+	List *having = expr_conjuncts(level_expression(level, query->havingQual));
+	List *needed = NIL;
+	List *vars = NIL;
+	InnerJoin *join;
+
+	foreach_node(TargetEntry, target, query->targetList)
+		targets = lappend(targets, level_expression(level, (Node *) target->expr));
+	join = from_compile(level, list_make2(targets, having));
+	if (query->hasAggs || query->groupClause || query->groupingSets || query->havingQual)
+		join = grouping_compile(join, &targets, having);
+	join = windows_compile(join, &targets);
+
+	foreach_node(TargetEntry, target, query->targetList)
+	{
+		Node *value = list_nth(targets, foreach_current_index(target));
+		Var *var = is_needed(level, target, value) ? level_new_var(level, value) : NULL;
+
+		*columns = lappend(*columns, var);
+		if (var == NULL)
+			continue;
+		needed = lappend(needed, value);
+		vars = lappend(vars, var);
+	}
+	if (query->distinctClause != NIL && !query->hasDistinctOn)
+		level->arrival = NIL;
+	needed = list_concat(needed, sort_key_values(level->arrival));
+	vars = list_concat(vars, sort_key_values(level->arrival));
+	needed = sublinks_lift(join, needed, NIL);
+	return join_project(join, needed, vars);
+}
+
+static Step *
+compile_level(Level *level)
+{
+	Query *query = level->query;
+	List *columns = NIL;
+	List *outputs = NIL;
+	List *distinct;
+	List *order;
+	Rows *rows;
+
+	if (query->setOperations != NULL)
+	{
+		rows = set_operation_compile(level, query->setOperations);
+		columns = rows->columns;
+	}
+	else
+		rows = compile_select(level, &columns);
+
+	distinct = level_sort_keys(level, query->distinctClause, columns);
+	order = list_concat(level_sort_keys(level, deciding_order(query), columns), level->arrival);
+	foreach_ptr(SortKey, key, query->hasDistinctOn ? NIL : distinct)
+	{
+		if (!sort_key_has_default_equality(key))
+			level_fail(level, "it groups by an operator of its own");
+	}
+	if (query->hasDistinctOn)
+		rows = distinct_on_compile(level, rows, distinct, order);
+	else if (distinct != NIL)
+		rows = aggregate_distinct(level, rows);
+	if (query_has_limit(query))
+		rows = top_compile(level, rows, order != NIL || !query->hasDistinctOn ? order : distinct);
+
+	foreach_node(TargetEntry, target, query_outputs(query))
+		outputs = lappend(outputs, list_nth(columns, target->resno - 1));
+	return join_project(join_of(level, rows), outputs, outputs)->step;
+}
+
+/* NULL, with *why set, if the query can be neither maintained nor run by itself. */
+static Step *
+compile_query(Compiler *compiler, List *queries, const char **why)
+{
+	Level level = {.compiler = compiler, .query = linitial(queries), .queries = queries};
+	Step *step;
+
+	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	step = compile_level(&level);
+	if ((*why = level.why) == NULL)
+		return step;
+	if (query_refers_outward(level.query, true))
+		return NULL;
+	return recompute_on_change(level.query, compiler->owner, level.why);
+}
+
+/* Compile the first of the queries, which the others are around, for a level that reads it. */
+Step *
+compile_subquery(Level *level, List *queries)
+{
+	const char *why;
+	Step *step = compile_query(level->compiler, queries, &why);
+
+	if (step != NULL)
+		return step;
+	level_fail(level, why);
+	return step_create(STEP_SELECT, NIL, query_output_expressions(linitial(queries)));
+}
+
+/* The same for the subquery of EXISTS, whose outputs do not matter. */
+Rows *
+compile_existence(Level *level, List *queries, Query *query)
+{
+	query = copyObject(query);
+	query_drop_needless_limit(query);
+	if (query_only_filters(query))
+		query_drop_outputs(query);
+	return rows_of(level, compile_subquery(level, lcons(query, list_copy(queries))));
+}
+
+/* The last step of a query.  The caller acts as the owner. */
+Step *
+steps_compile(Query *query, Oid owner)
+{
+	Compiler compiler = {.owner = owner};
+	const char *why;
+
+	return compile_query(&compiler, list_make1(query), &why);
+}

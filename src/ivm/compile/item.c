@@ -1,0 +1,226 @@
+/*
+ * The tables, views, subqueries and WITH items in FROM.
+ *
+ * "queries" lists the query that has the item and then those around it.  That query may be a
+ * correlated subquery of the level, but the item itself refers to no column outside.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "parser/parsetree.h"
+
+#include "catalog/definition.h"
+#include "ivm/compile/compile.h"
+#include "ivm/compile/item.h"
+#include "ivm/compile/recompute.h"
+#include "ivm/compile/table.h"
+#include "ivm/inspect.h"
+#include "ivm/sql.h"
+#include "util/compat.h"
+#include "util/query.h"
+#include "util/relation.h"
+#include "util/row.h"
+#include "util/walk.h"
+
+static List *
+first_numbers(int count)
+{
+	return list_delete_first(row_first_columns(count + 1));
+}
+
+/* Have a subquery give nulls for the outputs that nobody reads, so that fewer are captured. */
+static Query *
+prune_outputs(Query *query, const Bitmapset *read)
+{
+	if (query->setOperations || (query->distinctClause && !query->hasDistinctOn) ||
+		query->hasTargetSRFs || bms_is_member(0, read))
+		return query;
+	query = copyObject(query);
+	foreach_node(TargetEntry, target, query_outputs(query))
+	{
+		if (!bms_is_member(target->resno, read) && target->ressortgroupref == 0)
+			target->expr = (Expr *) makeBoolConst(false, true);
+	}
+	return query;
+}
+
+/* A copy of the query whose outputs go on with whatever else it is sorted by. */
+static Query *
+show_sort_keys(Query *query)
+{
+	List *junk = NIL;
+
+	query = copyObject(query);
+	foreach_node(SortGroupClause, clause, query->sortClause)
+		get_sortgroupclause_tle(clause, query->targetList)->resjunk = false;
+	foreach_node(TargetEntry, target, query->targetList)
+	{
+		if (target->resjunk)
+			junk = lappend(junk, target);
+	}
+	query->targetList = list_concat(query_outputs(query), junk);
+	foreach_node(TargetEntry, target, query->targetList)
+		target->resno = foreach_current_index(target) + 1;
+	return query;
+}
+
+/* Here the first of the queries is the item itself. */
+FromItem
+item_of_query(Level *level, List *queries, bool with_order)
+{
+	Query *query = linitial(queries);
+	FromItem item = {.numbers = first_numbers(list_length(query_outputs(query)))};
+
+	with_order &= query->sortClause != NIL;
+	if (with_order)
+		query = show_sort_keys(query);
+	item.step = compile_subquery(level, lcons(query, list_copy_tail(queries, 1)));
+	if (with_order)
+		item.order =
+			level_sort_keys(&(Level){.query = query}, query->sortClause, step_vars(item.step, 0));
+	return item;
+}
+
+static FromItem
+compile_cte(Level *level, List *queries, const RangeTblEntry *rte, bool with_order)
+{
+	Compiler *compiler = level->compiler;
+	CommonTableExpr *cte = query_find_cte(queries, rte, &queries);
+	Query *query = castNode(Query, cte->ctequery);
+	FromItem item = {.numbers = first_numbers(list_length(rte->coltypes))};
+
+	if (cte->cterecursive)
+	{
+		level_fail(level, "it is recursive");
+		item.step = step_create(STEP_SELECT, NIL, query_output_expressions(query));
+		return item;
+	}
+	if (with_order && query->sortClause != NIL && !contain_volatile_functions((Node *) query))
+		return item_of_query(level, lcons(query, queries), true);
+
+	foreach_ptr(CommonTableExpr, known, compiler->ctes)
+	{
+		if (known == cte)
+			item.step = list_nth(compiler->cte_steps, foreach_current_index(known));
+	}
+	if (item.step == NULL)
+		item.step = compile_subquery(level, lcons(query, queries));
+	if (level->why == NULL)
+	{
+		compiler->ctes = lappend(compiler->ctes, cte);
+		compiler->cte_steps = lappend(compiler->cte_steps, item.step);
+	}
+	return item;
+}
+
+static FromItem
+compile_relation(Level *level, Query *query, int rtindex, const Bitmapset *read, bool with_order)
+{
+	RangeTblEntry *rte = rt_fetch(rtindex, query->rtable);
+	Oid owner = level->compiler->owner;
+	bool is_view = rte->relkind == RELKIND_VIEW;
+	char *why = is_view ? inspect_why_not_inlined(rte->relid, owner) :
+						  inspect_why_no_log(query, rtindex, owner);
+	FromItem item = {0};
+
+	if (rte->tablesample != NULL || bms_is_member(SYSTEM_COLUMN, read))
+		level_fail(level, "it samples a table, or reads a system column");
+	if (why == NULL)
+		relation_require_rights(rte->relid, owner, ACL_SELECT);
+	if (why == NULL && is_view)
+		return item_of_query(level, list_make1(prune_outputs(view_query(rte->relid), read)),
+							 with_order);
+
+	for (int number = -1; (number = bms_next_member(read, number)) >= 0;)
+	{
+		if (number != SYSTEM_COLUMN)
+			item.numbers = lappend_int(item.numbers, number);
+	}
+	if (why == NULL)
+		item.step = table_step(rte->relid, item.numbers);
+	else
+		item.step = recompute_always(
+			query_parse(sql_for_table(rte->relid, item.numbers, !rte->inh), NULL), why);
+	return item;
+}
+
+/* with_order asks for the order of a subquery that has ORDER BY. */
+FromItem
+item_compile(Level *level, List *queries, int rtindex, bool with_order)
+{
+	Query *query = linitial(queries);
+	RangeTblEntry *rte = rt_fetch(rtindex, query->rtable);
+	Bitmapset *read = query_columns_read(query, rtindex);
+	StandIn *stand_in = stand_in_of(level, rte);
+
+	if (stand_in != NULL)
+		return (FromItem){stand_in->step, first_numbers(stand_in->step->desc->natts)};
+	if (rte->rtekind == RTE_RELATION)
+		return compile_relation(level, query, rtindex, read, with_order);
+	if (rte->rtekind == RTE_CTE)
+		return compile_cte(level, queries, rte, with_order);
+	return item_of_query(level, lcons(prune_outputs(rte->subquery, read), list_copy(queries)),
+						 with_order);
+}
+
+/* For an item that has this many columns. */
+StandIn *
+stand_in_create(Level *level, const FromItem *item, int width)
+{
+	Compiler *compiler = level->compiler;
+	StandIn *stand_in = palloc0(sizeof(StandIn));
+
+	stand_in->name = psprintf("dlt_item_%d", list_length(compiler->stand_ins));
+	stand_in->step = item->step;
+	stand_in->order = item->order;
+	for (int i = 0; i < width; i++)
+		stand_in->columns = lappend_int(stand_in->columns, -1);
+	foreach_int(number, item->numbers)
+	{
+		if (number > 0)
+			lfirst_int(list_nth_cell(stand_in->columns, number - 1)) =
+				foreach_current_index(number);
+	}
+	compiler->stand_ins = lappend(compiler->stand_ins, stand_in);
+	return stand_in;
+}
+
+/* The entry keeps its name and those of its columns.  It is then fit only to be deparsed. */
+void
+stand_in_take_place(const StandIn *stand_in, RangeTblEntry *rte)
+{
+	foreach_node(String, name, rte->eref->colnames)
+	{
+		if (strVal(name)[0] == '\0')
+			strVal(name) = "dlt_dropped";
+	}
+	rte_change_kind(rte, RTE_CTE);
+	rte->ctename = stand_in->name;
+	rte->ctelevelsup = 0;
+	rte->subquery = NULL;
+	rte->lateral = false;
+	rte->alias = rte->eref;
+}
+
+/* SELECT * FROM a stand-in whose columns are the first of its step. */
+Query *
+stand_in_query(const StandIn *stand_in)
+{
+	List *vars = list_truncate(step_vars(stand_in->step, 0), list_length(stand_in->columns));
+	Query *query = query_of_name(stand_in->name, list_length(vars));
+
+	foreach_ptr(Node, var, vars)
+		(void) query_add_target(query, var, false);
+	return query;
+}
+
+StandIn *
+stand_in_of(const Level *level, const RangeTblEntry *rte)
+{
+	foreach_ptr(StandIn, stand_in, rte->rtekind == RTE_CTE ? level->compiler->stand_ins : NIL)
+	{
+		if (strcmp(stand_in->name, rte->ctename) == 0)
+			return stand_in;
+	}
+	return NULL;
+}

@@ -1,0 +1,418 @@
+/*
+ * What a correlated subquery reads.
+ *
+ * Its tables, and its parts that refer to nothing outside themselves, are compiled to steps, whose
+ * deltas tell when it has to run again.  Except for plain tables, the subquery is changed to read
+ * those steps, so it sees the very rows that the deltas describe.
+ *
+ * On the way down we collect conditions that a leaf's row must meet to matter.  Leaving one out is
+ * always safe.  None may read a side of an outer join from outside that side, since a padded row
+ * could meet it.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+
+#include "ivm/compile/compile.h"
+#include "ivm/compile/item.h"
+#include "ivm/compile/leaves.h"
+#include "ivm/compile/semijoin.h"
+#include "ivm/compile/single.h"
+#include "util/compat.h"
+#include "util/walk.h"
+
+/* One query within the subquery. */
+typedef struct Frame
+{
+	Query *query;
+	Leaf **leaves; /* by range table index */
+} Frame;
+
+/* Where the search is.  Each step down works on a copy. */
+typedef struct Place
+{
+	Level *level;
+	Leaves *found;
+	List *frames;  /* the innermost first */
+	List *queries; /* theirs, and then the level's */
+	List *correlated_ctes;
+	List *companions;
+	List *conditions;
+	List *filtering_sublinks; /* which are conditions by themselves */
+} Place;
+
+/* Items that are inner joined, with the sides of outer joins that are never padded. */
+typedef struct InnerGroup
+{
+	List *members;
+	List *quals; /* of Node **, so that they can be changed */
+	List *padded;
+	List *padded_quals; /* for each, its ON clause, or NULL in a full join */
+} InnerGroup;
+
+typedef struct Translation
+{
+	const Place *place;
+	bool has_failed;
+} Translation;
+
+static void search_query(Place place, Query *query);
+
+static bool
+is_closed(const Place *place, Query *query)
+{
+	return !query_refers_outward(query, place->correlated_ctes != NIL);
+}
+
+static Var *
+leaf_var(const Place *place, const Frame *frame, const Var *var)
+{
+	RangeTblEntry *rte = rt_fetch(var->varno, frame->query->rtable);
+	Leaf *leaf = frame->leaves[var->varno];
+
+	if (rte->rtekind == RTE_JOIN && var->varattno > 0 && rte->jointype != JOIN_FULL)
+	{
+		Var *column = list_nth(rte->joinaliasvars, var->varattno - 1);
+
+		return column != NULL && IsA(column, Var) ? leaf_var(place, frame, column) : NULL;
+	}
+	foreach_int(number, list_member_ptr(place->companions, leaf) ? leaf->numbers : NIL)
+	{
+		if (number == var->varattno)
+			return list_nth(leaf->rows->columns, foreach_current_index(number));
+	}
+	return NULL;
+}
+
+static void
+translate_var(Var *var, int outward, void *arg)
+{
+	Translation *translation = arg;
+	List *frames = translation->place->frames;
+	Var *column = var;
+
+	if (outward < list_length(frames))
+		column = leaf_var(translation->place, list_nth(frames, outward), var);
+	if (column != NULL)
+		*var = *column;
+	var->varlevelsup = 0;
+	translation->has_failed |= column == NULL;
+}
+
+static bool
+has_aggregate(Node *node, void *arg)
+{
+	return node != NULL && (IsA(node, Aggref) || IsA(node, GroupingFunc) || IsA(node, WindowFunc) ||
+							expression_tree_walker(node, has_aggregate, arg));
+}
+
+/* An expression over the columns of the companions and the level; NULL if it reads any other. */
+static Node *
+over_companions(const Place *place, Node *node)
+{
+	Translation translation = {place};
+
+	if (expr_find(node, T_SubLink) != NIL || has_aggregate(node, NULL))
+		return NULL;
+	node = copyObject(node);
+	expr_visit_vars(node, translate_var, &translation);
+	return translation.has_failed ? NULL : node;
+}
+
+static Leaf *
+add_leaf(Place *place, const FromItem *item)
+{
+	Leaf *leaf = palloc0(sizeof(Leaf));
+
+	leaf->rows = rows_of(place->level, item->step);
+	leaf->numbers = item->numbers;
+	place->companions = lappend(list_copy(place->companions), leaf);
+	place->found->leaves = lappend(place->found->leaves, leaf);
+	return leaf;
+}
+
+static StandIn *
+add_stand_in(const Place *place, const Leaf *leaf, List *order, int width)
+{
+	StandIn *stand_in =
+		stand_in_create(place->level, &(FromItem){leaf->rows->step, leaf->numbers, order}, width);
+
+	place->found->stand_ins = lappend(place->found->stand_ins, stand_in);
+	return stand_in;
+}
+
+/* Move a time window on one of these leaves into that leaf, which then has deltas for it. */
+static bool
+move_into_leaf(const Place *place, List *leaves, Node *condition)
+{
+	foreach_ptr(Leaf, leaf, leaves)
+	{
+		List *columns = leaf->rows->columns;
+
+		if (!expr_reads_only(condition, columns))
+			continue;
+		leaf->rows =
+			join_project(join_create(place->level, list_make1(leaf->rows), list_make1(condition)),
+						 columns, columns);
+		return true;
+	}
+	return false;
+}
+
+static void
+add_conditions(Place *place, List *new_leaves, Node **quals)
+{
+	List *conditions = expr_conjuncts(*quals);
+	List *moved = NIL;
+
+	foreach_ptr(Node, condition, conditions)
+	{
+		Node *translated = over_companions(place, condition);
+
+		if (IsA(condition, SubLink))
+			place->filtering_sublinks = lappend(list_copy(place->filtering_sublinks), condition);
+		else if (translated != NULL && condition_is_plain(translated))
+			place->conditions = lappend(list_copy(place->conditions), translated);
+		else if (translated != NULL && single_has_time_window(translated) &&
+				 move_into_leaf(place, new_leaves, translated))
+			moved = lappend(moved, condition);
+	}
+	if (moved != NIL)
+		*quals = (Node *) make_ands_explicit(list_difference_ptr(conditions, moved));
+}
+
+static bool
+is_leaf(const Place *place, const RangeTblEntry *rte)
+{
+	List *queries;
+
+	if (rte->rtekind == RTE_CTE)
+		return stand_in_of(place->level, rte) != NULL ||
+			   !list_member_ptr(place->correlated_ctes,
+								query_find_cte(place->queries, rte, &queries));
+	return rte->rtekind == RTE_RELATION ||
+		   (rte->rtekind == RTE_SUBQUERY && is_closed(place, rte->subquery));
+}
+
+static void
+read_step_instead(const Place *place, int rtindex, List *order)
+{
+	Frame *frame = linitial(place->frames);
+	RangeTblEntry *rte = rt_fetch(rtindex, frame->query->rtable);
+	Leaf *leaf = frame->leaves[rtindex];
+
+	if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW &&
+		leaf->rows->step->kind == STEP_TABLE)
+		return;
+	if (rte->rtekind == RTE_RELATION &&
+		(frame->query->constraintDeps != NIL ||
+		 bms_is_member(0, query_columns_read(frame->query, rtindex))))
+		level_fail(place->level, "a subquery uses the whole row or the key of a view or table");
+	leaf->rows = rows_for_lookups(place->level, leaf->rows);
+	stand_in_take_place(add_stand_in(place, leaf, order, list_length(rte->eref->colnames)), rte);
+}
+
+static void
+flatten(Node *tree, InnerGroup *group)
+{
+	JoinExpr *join = (JoinExpr *) tree;
+
+	check_stack_depth();
+	if (IsA(tree, RangeTblRef))
+		group->members = lappend_int(group->members, ((RangeTblRef *) tree)->rtindex);
+	else if (IsA(tree, FromExpr))
+	{
+		foreach_ptr(Node, item, ((FromExpr *) tree)->fromlist)
+			flatten(item, group);
+		group->quals = lappend(group->quals, &((FromExpr *) tree)->quals);
+	}
+	else if (join->jointype == JOIN_INNER)
+	{
+		flatten(join->larg, group);
+		flatten(join->rarg, group);
+		group->quals = lappend(group->quals, &join->quals);
+	}
+	else if (join->jointype == JOIN_FULL)
+	{
+		group->padded = lappend(lappend(group->padded, join->larg), join->rarg);
+		group->padded_quals = lappend(lappend(group->padded_quals, NULL), NULL);
+	}
+	else
+	{
+		flatten(join->jointype == JOIN_LEFT ? join->larg : join->rarg, group);
+		group->padded =
+			lappend(group->padded, join->jointype == JOIN_LEFT ? join->rarg : join->larg);
+		group->padded_quals = lappend(group->padded_quals, &join->quals);
+	}
+}
+
+/* Returns the place within the group. */
+static Place
+search_group(Place place, const InnerGroup *group)
+{
+	Frame *frame = linitial(place.frames);
+	List *leaves = NIL;
+	List *orders = NIL;
+
+	foreach_int(rtindex, group->members)
+	{
+		FromItem item = {0};
+
+		if (is_leaf(&place, rt_fetch(rtindex, frame->query->rtable)))
+		{
+			item = item_compile(place.level, place.queries, rtindex, true);
+			leaves = lappend(leaves, frame->leaves[rtindex] = add_leaf(&place, &item));
+		}
+		orders = lappend(orders, item.order);
+	}
+	foreach_ptr(void, quals, group->quals)
+		add_conditions(&place, leaves, quals);
+
+	foreach_int(rtindex, group->members)
+	{
+		RangeTblEntry *rte = rt_fetch(rtindex, frame->query->rtable);
+		Leaf *leaf = frame->leaves[rtindex];
+
+		if (leaf != NULL)
+		{
+			leaf->companions = place.companions;
+			leaf->conditions = place.conditions;
+			read_step_instead(&place, rtindex, list_nth(orders, foreach_current_index(rtindex)));
+		}
+		else if (rte->rtekind == RTE_SUBQUERY)
+			search_query(place, rte->subquery);
+	}
+	foreach_ptr(Node, side, group->padded)
+	{
+		Node **on = list_nth(group->padded_quals, foreach_current_index(side));
+		InnerGroup inner = {.quals = on ? list_make1(on) : NIL};
+
+		flatten(side, &inner);
+		(void) search_group(place, &inner);
+	}
+	return place;
+}
+
+/* What a row of a sublink's subquery must meet to change the sublink's value. */
+static List *
+sublink_conditions(const Place *place, const SubLink *link, List *columns)
+{
+	SubLink translated = {.testexpr =
+							  link->testexpr ? over_companions(place, link->testexpr) : NULL};
+	BooleanTest *test = makeNode(BooleanTest);
+
+	if (link->subLinkType == ROWCOMPARE_SUBLINK || translated.testexpr == NULL ||
+		!condition_is_plain(translated.testexpr))
+		return NIL;
+	test->arg = (Expr *) expr_sublink_test(&translated, columns);
+	if (link->subLinkType == ANY_SUBLINK && list_member_ptr(place->filtering_sublinks, link))
+		return expr_conjuncts((Node *) test->arg);
+	test->booltesttype = link->subLinkType == ANY_SUBLINK ? IS_NOT_FALSE : IS_NOT_TRUE;
+	return list_make1(test);
+}
+
+/* It may be run for many rows, so it is stored. */
+static void
+add_closed_sublink(Place place, SubLink *link)
+{
+	Level *level = place.level;
+	Query *query = castNode(Query, link->subselect);
+	FromItem item = {0};
+	Leaf *leaf;
+
+	if (link->subLinkType == EXISTS_SUBLINK)
+		item.step = step_if_any(level, compile_existence(level, place.queries, query));
+	else
+		item = item_of_query(level, lcons(query, list_copy(place.queries)),
+							 link->subLinkType == ARRAY_SUBLINK);
+	if (step_stored_in(item.step) == NULL && !step_is_constant(item.step))
+		item.step = step_keep(item.step);
+	leaf = add_leaf(&place, &item);
+	leaf->companions = place.companions;
+	leaf->conditions =
+		list_concat_copy(place.conditions, sublink_conditions(&place, link, leaf->rows->columns));
+	link->subselect =
+		(Node *) stand_in_query(add_stand_in(&place, leaf, item.order, list_length(item.numbers)));
+}
+
+static bool
+search_sublinks(Node *node, Place *place)
+{
+	SubLink *link = (SubLink *) node;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, SubLink))
+		return expression_tree_walker(node, search_sublinks, place);
+	if (is_closed(place, (Query *) link->subselect))
+		add_closed_sublink(*place, link);
+	else
+		search_query(*place, (Query *) link->subselect);
+	return search_sublinks(link->testexpr, place);
+}
+
+static void
+search_query(Place place, Query *query)
+{
+	Frame frame = {query, palloc0(sizeof(Leaf *) * (list_length(query->rtable) + 1))};
+	List *ctes = NIL;
+	InnerGroup group = {0};
+	Place within;
+
+	check_stack_depth();
+	place.frames = lcons(&frame, list_copy(place.frames));
+	place.queries = lcons(query, list_copy(place.queries));
+	if (query->hasRecursive)
+	{
+		level_fail(place.level, "it is recursive");
+		return;
+	}
+	foreach_node(CommonTableExpr, cte, query->cteList)
+	{
+		if (is_closed(&place, (Query *) cte->ctequery))
+			continue;
+		search_query(place, (Query *) cte->ctequery);
+		place.correlated_ctes = lappend(list_copy(place.correlated_ctes), cte);
+		ctes = lappend(ctes, cte);
+	}
+
+	flatten((Node *) query->jointree, &group);
+	foreach_node(RangeTblEntry, rte, query->setOperations ? query->rtable : NIL)
+	{
+		if (rte->rtekind != RTE_SUBQUERY)
+			continue;
+		if (is_closed(&place, rte->subquery))
+		{
+			/* A branch has to stay a subquery. */
+			SubLink branch = {.subLinkType = EXPR_SUBLINK, .subselect = (Node *) rte->subquery};
+
+			add_closed_sublink(place, &branch);
+			rte->subquery = (Query *) branch.subselect;
+		}
+		else
+			search_query(place, rte->subquery);
+	}
+	within = search_group(place, &group);
+
+	/* Grouping sets pad rows too. */
+	(void) query_tree_walker(query, search_sublinks, query->groupingSets ? &place : &within,
+							 QTW_IGNORE_RC_SUBQUERIES | QTW_IGNORE_JOINALIASES);
+	query->cteList = ctes;
+}
+
+/* The node is a subquery of the level, or a list of its sublinks.  It is changed in place. */
+Leaves *
+leaves_find(Level *level, Node *node)
+{
+	Place place = {.level = level, .found = palloc0(sizeof(Leaves)), .queries = level->queries};
+
+	if (IsA(node, Query))
+		search_query(place, (Query *) node);
+	else
+		(void) search_sublinks(node, &place);
+	level_require_stable(level, node);
+	return place.found;
+}

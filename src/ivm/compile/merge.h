@@ -1,0 +1,12 @@
+/*
+ * Merging steps that need not be apart.
+ */
+#ifndef DLT_MERGE_H
+#define DLT_MERGE_H
+
+#include "ivm/step.h"
+
+extern List *steps_in_order(Step *root);
+extern void steps_merge(Step *root);
+
+#endif

@@ -1,0 +1,120 @@
+/*
+ * Compiling UNION, INTERSECT and EXCEPT.
+ *
+ * INTERSECT and EXCEPT count how often each side has each row.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+#include "parser/parsetree.h"
+#include "utils/fmgroids.h"
+
+#include "ivm/compile/accumulator.h"
+#include "ivm/compile/aggregate.h"
+#include "ivm/compile/compile.h"
+#include "ivm/compile/setop.h"
+#include "util/compat.h"
+
+/* One side with the operation's types, and then the marks. */
+static Step *
+compile_side(Level *level, const SetOperationStmt *operation, Node *tree, List *marks)
+{
+	Rows *rows = set_operation_compile(level, tree);
+	List *targets = NIL;
+
+	foreach_ptr(Node, column, rows->columns)
+	{
+		int i = foreach_current_index(column);
+		Node *value =
+			coerce_to_common_type(NULL, column, list_nth_oid(operation->colTypes, i), "UNION");
+		Oid collation = list_nth_oid(operation->colCollations, i);
+
+		/* The operation may have taken its collation from a COLLATE clause in the other side. */
+		if (OidIsValid(collation) && exprCollation(value) != collation)
+		{
+			CollateExpr *collate = makeNode(CollateExpr);
+
+			collate->arg = (Expr *) value;
+			collate->collOid = collation;
+			value = (Node *) collate;
+		}
+		targets = lappend(targets, value);
+	}
+	return join_compute(join_of(level, rows), list_concat(targets, marks))->step;
+}
+
+static Rows *
+compile_union_all(Level *level, const SetOperationStmt *operation, List *left_marks,
+				  List *right_marks)
+{
+	Step *step =
+		step_union(list_make2(compile_side(level, operation, operation->larg, left_marks),
+							  compile_side(level, operation, operation->rarg, right_marks)));
+
+	foreach_int(typmod, operation->colTypmods)
+		TupleDescAttr(step->desc, foreach_current_index(typmod))->atttypmod = typmod;
+	return rows_of(level, step);
+}
+
+static Node *
+is_positive(Node *count)
+{
+	return make_call(F_INT8GT, list_make2(count, make_int8(0)));
+}
+
+static Rows *
+compile_by_counts(Level *level, const SetOperationStmt *operation)
+{
+	Node *mark = makeBoolConst(true, false);
+	Rows *both = compile_union_all(level, operation, list_make2(mark, make_null_like(mark)),
+								   list_make2(make_null_like(mark), mark));
+	int width = list_length(operation->colTypes);
+	List *keys = list_copy_head(both->columns, width);
+	List *calls = list_make2(make_aggregate(F_COUNT_ANY, list_nth(both->columns, width)),
+							 make_aggregate(F_COUNT_ANY, llast(both->columns)));
+	List *counts = level_new_vars(level, calls);
+	InnerJoin *groups = join_of(level, aggregate_compile(join_of(level, both), keys, calls,
+														 list_concat_copy(keys, counts)));
+	bool is_intersect = operation->op == SETOP_INTERSECT;
+	FuncExpr *copies;
+
+	if (!operation->all)
+	{
+		Node *in_right = is_positive(lsecond(counts));
+
+		groups->quals =
+			list_make2(is_positive(linitial(counts)),
+					   is_intersect ? (Expr *) in_right : make_notclause((Expr *) in_right));
+		return join_project(groups, keys, keys);
+	}
+	copies = (FuncExpr *) make_call(
+		F_GENERATE_SERIES_INT8_INT8,
+		list_make2(make_int8(1), make_call(is_intersect ? F_INT8SMALLER : F_INT8MI, counts)));
+	copies->funcretset = true;
+	both = join_compute(groups, lappend(list_copy(keys), copies));
+	return join_collapse(join_of(level, both), list_copy_head(both->columns, width));
+}
+
+Rows *
+set_operation_compile(Level *level, Node *tree)
+{
+	SetOperationStmt *operation = (SetOperationStmt *) tree;
+	Rows *rows;
+
+	check_stack_depth();
+	if (IsA(tree, RangeTblRef))
+	{
+		RangeTblEntry *rte = rt_fetch(((RangeTblRef *) tree)->rtindex, level->query->rtable);
+
+		return rows_of(level,
+					   compile_subquery(level, lcons(rte->subquery, list_copy(level->queries))));
+	}
+	if (operation->op != SETOP_UNION)
+		return compile_by_counts(level, operation);
+	rows = compile_union_all(level, operation, NIL, NIL);
+	return operation->all ? rows : aggregate_distinct(level, rows);
+}

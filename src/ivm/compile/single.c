@@ -1,0 +1,138 @@
+/*
+ * Values that are the same for all rows, as inputs of one row.
+ *
+ * These are the subqueries that refer to nothing outside, and the times that a column is compared
+ * with.  Joining them makes a change of the value a delta like any other.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/fmgroids.h"
+
+#include "ivm/compile/accumulator.h"
+#include "ivm/compile/aggregate.h"
+#include "ivm/compile/compile.h"
+#include "ivm/compile/correlated.h"
+#include "ivm/compile/single.h"
+#include "ivm/inspect.h"
+#include "util/compat.h"
+#include "util/walk.h"
+
+bool
+sublink_is_single(const SubLink *link)
+{
+	return link->testexpr == NULL && !query_refers_outward((Query *) link->subselect, false);
+}
+
+/* The sides of comparisons that depend on the time and on no row. */
+static bool
+find_times(Node *node, List **times)
+{
+	Comparison comparison;
+
+	if (node == NULL || IsA(node, SubLink))
+		return false;
+	for (int side = 0; side < 2; side++)
+	{
+		if (expr_is_comparison(node, side, &comparison) && expr_vars(comparison.other) == NIL &&
+			expr_find(comparison.other, T_SubLink) == NIL &&
+			expr_find(comparison.other, T_CaseTestExpr) == NIL &&
+			!expression_returns_set(comparison.other) && inspect_follows_clock(comparison.other))
+		{
+			*times = list_append_unique(*times, comparison.other);
+			return find_times(comparison.value, times);
+		}
+	}
+	return expression_tree_walker(node, find_times, times);
+}
+
+bool
+single_has_time_window(Node *node)
+{
+	List *times = NIL;
+
+	(void) find_times(node, &times);
+	return times != NIL;
+}
+
+/* One row of aggregates over all of the rows. */
+Rows *
+single_aggregates(Level *level, Rows *rows, List *calls)
+{
+	return aggregate_compile(join_of(level, rows), NIL, calls, level_new_vars(level, calls));
+}
+
+/* One row that tells whether there are any rows; and, given a value, whether it is ever null. */
+Rows *
+single_existence(Level *level, Rows *rows, Node *value)
+{
+	List *calls = list_make1(make_aggregate(F_COUNT_, NULL));
+	List *targets;
+
+	if (value != NULL)
+		calls = lappend(calls, make_aggregate(F_COUNT_ANY, value));
+	rows = single_aggregates(level, rows, calls);
+	targets = list_make1(make_call(F_INT8GT, list_make2(linitial(rows->columns), make_int8(0))));
+	if (value != NULL)
+		targets = lappend(targets, make_call(F_INT8GT, rows->columns));
+	return join_compute(join_of(level, rows), targets);
+}
+
+/* A row without columns if there are any rows, and else none. */
+Step *
+step_if_any(Level *level, Rows *rows)
+{
+	rows = single_existence(level, rows, NULL);
+	return join_compute(join_create(level, list_make1(rows), rows->columns), NIL)->step;
+}
+
+static Rows *
+sublink_value(Level *level, SubLink *link)
+{
+	Query *query = castNode(Query, link->subselect);
+	Rows *rows;
+
+	if (link->subLinkType == EXISTS_SUBLINK)
+		return single_existence(level, compile_existence(level, level->queries, query), NULL);
+	if (link->subLinkType == EXPR_SUBLINK && query->hasAggs && query->groupClause == NIL)
+	{
+		rows = rows_of(level, compile_subquery(level, lcons(query, list_copy(level->queries))));
+		if (rows->step->is_single)
+			return rows;
+	}
+	return correlated_sublinks(level, rows_of(level, step_select(NIL, NIL, NIL)), list_make1(link),
+							   list_make1(level_new_var(level, (Node *) link)));
+}
+
+/* Make such values in the join's conditions and the targets into inputs.  Returns the targets. */
+List *
+singles_hoist(InnerJoin *join, List *targets)
+{
+	Node *all = (Node *) list_make2(join->quals, targets);
+	List *values = NIL;
+	List *vars = NIL;
+
+	(void) find_times(all, &values);
+	if (values != NIL)
+	{
+		Step *clock = step_create(STEP_CLOCK, NIL, values);
+
+		clock->targets = list_copy(values);
+		clock->is_single = clock->has_key = true;
+		join->inputs = lappend(join->inputs, rows_of(join->level, clock));
+		vars = list_copy(((Rows *) llast(join->inputs))->columns);
+	}
+	foreach_node(SubLink, link, expr_find(all, T_SubLink))
+	{
+		Rows *rows = sublink_value(join->level, link);
+
+		join->inputs = lappend(join->inputs, rows);
+		values = lappend(values, link);
+		vars = lappend(vars, linitial(rows->columns));
+	}
+	if (values == NIL)
+		return targets;
+	join->quals = (List *) expr_replace((Node *) join->quals, values, vars);
+	return (List *) expr_replace((Node *) targets, values, vars);
+}

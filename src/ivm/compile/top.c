@@ -1,0 +1,45 @@
+/*
+ * Compiling LIMIT and OFFSET.
+ *
+ * The input is kept in a state table with an index in the order, so reading the first rows again
+ * after a change costs no more than there are of them.
+ */
+#include "postgres.h"
+
+#include "ivm/compile/top.h"
+#include "util/compat.h"
+#include "util/walk.h"
+
+/* LIMIT ALL and OFFSET 0 do not count. */
+bool
+query_has_limit(const Query *query)
+{
+	int64 limit;
+	int64 offset;
+
+	return !query_limits(query, &limit, &offset) || limit >= 0 || offset > 0;
+}
+
+/* The order's values are columns of the rows. */
+Rows *
+top_compile(Level *level, Rows *rows, List *order)
+{
+	bool is_stored = step_stored_in(rows->step) != NULL;
+	List *bound = NIL;
+	Step *step;
+
+	foreach_ptr(SortKey, key, order)
+	{
+		SortKey *own = palloc(sizeof(SortKey));
+
+		*own = (SortKey){expr_bind(key->value, rows->columns), key->clause};
+		bound = lappend(bound, own);
+		is_stored &= step_stored_column(rows->step, own->value) != NULL;
+	}
+	step = step_copying(STEP_TOP, list_make1(is_stored ? rows->step : step_keep(rows->step)), NIL);
+	step->order = bound;
+	step->with_ties = level->query->limitOption == LIMIT_OPTION_WITH_TIES;
+	if (!query_limits(level->query, &step->limit, &step->offset))
+		level_fail(level, "its LIMIT or OFFSET is not a constant");
+	return rows_create(level, step, rows->columns);
+}

@@ -1,0 +1,12 @@
+/*
+ * Compiling LIMIT and OFFSET.
+ */
+#ifndef DLT_COMPILE_TOP_H
+#define DLT_COMPILE_TOP_H
+
+#include "ivm/compile/level.h"
+
+extern bool query_has_limit(const Query *query);
+extern Rows *top_compile(Level *level, Rows *rows, List *order);
+
+#endif

@@ -1,0 +1,151 @@
+/*
+ * Deltas, and the refresh that they belong to.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "ivm/rules/delta.h"
+#include "ivm/sql.h"
+#include "util/compat.h"
+#include "util/relation.h"
+
+Delta *
+delta_create(TupleDesc desc)
+{
+	Delta *delta = palloc0(sizeof(Delta));
+
+	delta->desc = weighted_desc(desc);
+	delta->rows = tuplestore_begin_heap(false, false, work_mem);
+	delta->slot = MakeSingleTupleTableSlot(delta->desc, &TTSOpsVirtual);
+	return delta;
+}
+
+static void
+put_weighted(TupleTableSlot *row, void *arg)
+{
+	Delta *delta = arg;
+
+	if (row_weight(row) < 0)
+		delta->has_negatives = true;
+	else
+		delta->has_positives = true;
+	tuplestore_puttupleslot(delta->rows, row);
+}
+
+void
+delta_put(Delta *delta, TupleTableSlot *row, int64 weight)
+{
+	int count = delta->desc->natts - 1;
+
+	row_store(delta->slot, row, count);
+	delta->slot->tts_values[count] = Int64GetDatum(weight);
+	delta->slot->tts_isnull[count] = false;
+	put_weighted(delta->slot, delta);
+}
+
+void
+delta_put_netted(const NetRow *net, void *delta)
+{
+	delta_put(delta, net->row, net->weight);
+}
+
+/* For weighted rows. */
+RowSink
+delta_sink(Delta *delta)
+{
+	return (RowSink){put_weighted, delta};
+}
+
+bool
+delta_is_empty(const Delta *delta)
+{
+	return tuplestore_tuple_count(delta->rows) == 0;
+}
+
+void
+delta_read(const Delta *delta, RowSink sink)
+{
+	(void) sink_drain(delta->rows, delta->desc, sink);
+}
+
+/* The refresh answers this, like any error in the data, with a rebuild. */
+void
+delta_out_of_step(void)
+{
+	ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg("a row to be removed was not among the stored ones"),
+			errhint("Check that the functions in the query are truly immutable."));
+}
+
+/* It may have rows that cancel, and that the step never had. */
+Delta *
+run_delta(const Run *run, const Step *step)
+{
+	return run->deltas[step->number];
+}
+
+/* The same, for queries to read. */
+Delta *
+run_named_delta(const Run *run, const Step *step)
+{
+	Delta *delta = run_delta(run, step);
+
+	query_name_rows(run->environment, sql_rows_name("delta", step), delta->rows, delta->desc);
+	return delta;
+}
+
+/* And netted, so that no expression meets a row that never was. */
+Delta *
+run_netted_delta(const Run *run, const Step *step)
+{
+	Delta *delta = run_delta(run, step);
+
+	if (!delta->is_netted && delta->has_positives && delta->has_negatives)
+	{
+		Netter *netter = net_begin(step->desc, NULL);
+
+		delta_read(delta, net_weighted_sink(netter));
+		tuplestore_clear(delta->rows);
+		delta->has_positives = delta->has_negatives = false;
+		net_finish(netter, delta_put_netted, delta);
+	}
+	delta->is_netted = true;
+	return run_named_delta(run, step);
+}
+
+static void
+run_statement(const Run *run, Statement *statement)
+{
+	statement_run(run->deltas != NULL ? run->plan->statements : NULL, run->environment, statement);
+}
+
+/* Returns how many rows it gave. */
+uint64
+run_query(const Run *run, const char *sql, TupleDesc desc, RowSink sink)
+{
+	Statement statement = {sql, desc, sink};
+
+	run_statement(run, &statement);
+	return statement.rows;
+}
+
+/* The same for a query that computes some of a step's rows again, and should read only theirs. */
+uint64
+run_lookup(Run *run, const Step *step, const char *sql, TupleDesc desc, RowSink sink)
+{
+	Statement statement = {sql, desc, sink, .watches_scans = run->deltas != NULL};
+
+	run_statement(run, &statement);
+	if (OidIsValid(statement.table_read_whole))
+		run_was_partial(run, step,
+						psprintf("it read all of %s; dlt.explain() names any index that is missing",
+								 relation_name(statement.table_read_whole)));
+	return statement.rows;
+}
+
+void
+run_was_partial(Run *run, const Step *step, const char *why)
+{
+	run->why_partial = psprintf("step %d was recomputed, because %s", step->number + 1, why);
+}

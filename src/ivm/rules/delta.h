@@ -1,0 +1,50 @@
+/*
+ * Deltas, and the refresh that they belong to.
+ */
+#ifndef DLT_DELTA_H
+#define DLT_DELTA_H
+
+#include "catalog/dataset.h"
+#include "ivm/viewplan.h"
+#include "write/net.h"
+
+/* How a step's rows have changed: weighted rows. */
+typedef struct Delta
+{
+	TupleDesc desc;
+	Tuplestorestate *rows;
+	TupleTableSlot *slot;
+	bool has_positives;
+	bool has_negatives;
+	bool is_netted;
+} Delta;
+
+/* One refresh of one view. */
+typedef struct Run
+{
+	Dataset *dataset;
+	const ViewPlan *plan;
+	List *cursors;
+	Delta **deltas; /* by step number; NULL in a rebuild */
+	QueryEnvironment *environment;
+	bool has_changes; /* some step has a delta */
+	int64 rescanned_groups;
+	const char *why_partial;
+} Run;
+
+extern Delta *delta_create(TupleDesc desc);
+extern void delta_put(Delta *delta, TupleTableSlot *row, int64 weight);
+extern void delta_put_netted(const NetRow *net, void *delta);
+extern RowSink delta_sink(Delta *delta);
+extern bool delta_is_empty(const Delta *delta);
+extern void delta_read(const Delta *delta, RowSink sink);
+extern void delta_out_of_step(void);
+
+extern Delta *run_delta(const Run *run, const Step *step);
+extern Delta *run_named_delta(const Run *run, const Step *step);
+extern Delta *run_netted_delta(const Run *run, const Step *step);
+extern uint64 run_query(const Run *run, const char *sql, TupleDesc desc, RowSink sink);
+extern uint64 run_lookup(Run *run, const Step *step, const char *sql, TupleDesc desc, RowSink sink);
+extern void run_was_partial(Run *run, const Step *step, const char *why);
+
+#endif

@@ -1,0 +1,112 @@
+/*
+ * The deltas of linear steps, through which weights simply pass.
+ *
+ * In a join, each changed input's delta meets the new rows of the inputs before it and the old rows
+ * of those after.  Old is new less the delta.  Saying that in two terms leaves the planner plain
+ * joins, which it can drive from a delta through indexes.
+ */
+#include "postgres.h"
+
+#include "ivm/band.h"
+#include "ivm/rules/rules.h"
+#include "ivm/sql.h"
+#include "util/compat.h"
+
+/* A join's terms double with each input whose old rows are spelled out as two terms. */
+#define MAX_SPLIT_INPUTS 5
+
+typedef struct Terms
+{
+	Run *run;
+	const Step *step;
+	Delta *delta;
+	Bitmapset *changed;
+	InputForm *forms;
+	const Band *band; /* of the input whose delta they have, if it has one */
+} Terms;
+
+/* Run the terms in which the inputs from the given one on have their old rows. */
+static void
+run_terms(const Terms *terms, int input, int splits)
+{
+	InputForm *forms = terms->forms;
+
+	if (input == list_length(terms->step->inputs))
+	{
+		char *sql = sql_for_term(terms->step, forms, terms->band ? terms->band->condition : NULL);
+
+		if (terms->band != NULL)
+			(void) run_lookup(terms->run, terms->step, sql, terms->delta->desc,
+							  delta_sink(terms->delta));
+		else
+			(void) run_query(terms->run, sql, terms->delta->desc, delta_sink(terms->delta));
+		return;
+	}
+	forms[input] = INPUT_NEW;
+	if (bms_is_member(input, terms->changed))
+	{
+		if (splits < MAX_SPLIT_INPUTS)
+			run_terms(terms, input + 1, splits + 1);
+		forms[input] = splits++ < MAX_SPLIT_INPUTS ? INPUT_UNDO : INPUT_OLD;
+	}
+	run_terms(terms, input + 1, splits);
+}
+
+static void
+ignore_row(TupleTableSlot *row, void *arg)
+{
+}
+
+/* A threshold that is or was null has passed all rows. */
+static const Band *
+usable_band(const Terms *terms, int input)
+{
+	foreach_ptr(Band, band, terms->step->bands)
+	{
+		if (band->input == input && run_query(terms->run, band->check, CreateTemplateTupleDesc(0),
+											  (RowSink){ignore_row}) > 0)
+			return band;
+	}
+	return NULL;
+}
+
+void
+select_delta(Run *run, const Step *step, Delta *delta)
+{
+	Terms terms = {run, step, delta,
+				   .forms = palloc0(sizeof(InputForm) * list_length(step->inputs))};
+
+	foreach_ptr(Step, input, step->inputs)
+	{
+		if (!delta_is_empty(run_netted_delta(run, input)))
+			terms.changed = bms_add_member(terms.changed, foreach_current_index(input));
+	}
+	for (int input = -1; (input = bms_next_member(terms.changed, input)) >= 0;)
+	{
+		const Step *changed = list_nth(step->inputs, input);
+		int64 rows_before = tuplestore_tuple_count(delta->rows);
+
+		for (int i = 0; i <= input; i++)
+			terms.forms[i] = i < input ? INPUT_NEW : INPUT_DELTA;
+		terms.band = usable_band(&terms, input);
+		run_terms(&terms, input + 1, 0);
+		if (changed->is_single && terms.band == NULL && list_length(step->inputs) > 1 &&
+			tuplestore_tuple_count(delta->rows) - rows_before > (int64) 2 * MANY_ROWS)
+			run_was_partial(run, step,
+							psprintf("all of its rows depend on step %d", changed->number + 1));
+	}
+}
+
+void
+expand_delta(const Run *run, const Step *step, Delta *delta)
+{
+	if (!delta_is_empty(run_netted_delta(run, linitial(step->inputs))))
+		(void) run_query(run, sql_for_expansion(step, INPUT_DELTA), delta->desc, delta_sink(delta));
+}
+
+void
+union_delta(const Run *run, const Step *step, Delta *delta)
+{
+	foreach_ptr(Step, input, step->inputs)
+		delta_read(run_delta(run, input), delta_sink(delta));
+}

@@ -1,0 +1,204 @@
+/*
+ * The delta of a step that stores each input row with its window functions or subqueries.
+ *
+ * The stored rows that the change touches are collected by their ctids: those that share a scope
+ * with a changed input row, and those that a trail leads to.  Their input columns and the input's
+ * delta together are the rows to compute.  The result is compared with what was stored.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "ivm/rules/rules.h"
+#include "ivm/rules/scope_sql.h"
+#include "ivm/sql.h"
+#include "ivm/state.h"
+#include "util/compat.h"
+#include "util/sorter.h"
+
+typedef struct Rescoping
+{
+	Run *run;
+	const Step *step;
+	const Step *input;
+	Target *target;
+	Finder *finder;
+	RowKey *input_columns;
+	Tuplesortstate *touched;  /* ctids, with repeats */
+	TupleTableSlot *last_row; /* whose scope was last collected */
+	Netter *inputs;
+	Netter *outputs;
+} Rescoping;
+
+static void
+touch(Rescoping *self, ItemPointer tid)
+{
+	tuplesort_putdatum(self->touched, Int64GetDatum(tid_to_int64(tid)), false);
+}
+
+static void
+touch_scope(Rescoping *self, TupleTableSlot *row)
+{
+	if (!TTS_EMPTY(self->last_row) && row_key_equal(self->target->key, self->last_row, row))
+		return;
+	ExecCopySlot(self->last_row, row);
+	finder_seek(self->finder, row);
+	while (finder_next(self->finder))
+		touch(self, &self->finder->stored->tts_tid);
+}
+
+/* With sublinks each row stands alone, so equal ones, which may be many, are left as they are. */
+static void
+touch_copies(Rescoping *self, TupleTableSlot *row, int64 count)
+{
+	finder_seek(self->finder, row);
+	while (count > 0 && finder_next(self->finder))
+	{
+		if (!row_key_equal(self->input_columns, self->finder->row, row))
+			continue;
+		touch(self, &self->finder->stored->tts_tid);
+		count--;
+	}
+}
+
+static void
+take_changed_input(const NetRow *net, void *arg)
+{
+	Rescoping *self = arg;
+
+	net_put(self->inputs, net->row, net->weight);
+	if (self->step->windows != NULL || (self->step->lateral != NULL && net->weight < 0))
+		touch_scope(self, net->row);
+	else if (net->weight < 0)
+		touch_copies(self, net->row, -net->weight);
+}
+
+static void
+take_ctid(TupleTableSlot *row, void *self)
+{
+	bool is_null;
+
+	touch(self, (ItemPointer) DatumGetPointer(slot_getattr(row, 1, &is_null)));
+}
+
+static void
+follow_trails(Rescoping *self)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(1);
+
+	TupleDescInitEntry(desc, 1, NULL, TIDOID, -1, 0);
+	foreach_ptr(Step, trail, self->step->trails)
+	{
+		const Step *leaf = linitial(trail->inputs);
+		uint64 count;
+
+		if (delta_is_empty(run_netted_delta(self->run, leaf)))
+			continue;
+		count = run_query(self->run, trail_sql(trail), desc, (RowSink){take_ctid, self});
+		if (count > MANY_ROWS && trail_leads_to_all(trail))
+			run_was_partial(self->run, self->step,
+							psprintf("all of its rows depend on step %d", leaf->number + 1));
+	}
+}
+
+static void
+take_stored_row(Rescoping *self, ItemPointer tid)
+{
+	TupleTableSlot *row = self->finder->row;
+	int last = self->step->desc->natts - 1;
+
+	finder_fetch(self->finder, tid);
+	net_put_stored(self->outputs, row, tid);
+	if (self->step->lateral == NULL || row->tts_isnull[last] || DatumGetBool(row->tts_values[last]))
+		net_put(self->inputs, row, 1);
+}
+
+static void
+take_touched_rows(Rescoping *self)
+{
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	int64 last = -1;
+	Datum value;
+	bool is_null;
+
+	tuplesort_performsort(self->touched);
+	while (tuplesort_getdatum(self->touched, true, false, &value, &is_null, NULL))
+	{
+		ItemPointerData tid = tid_from_int64(DatumGetInt64(value));
+		MemoryContext previous = MemoryContextSwitchTo(row_context);
+
+		CHECK_FOR_INTERRUPTS();
+		if (DatumGetInt64(value) != last)
+			take_stored_row(self, &tid);
+		last = DatumGetInt64(value);
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(row_context);
+	}
+	tuplesort_end(self->touched);
+	MemoryContextDelete(row_context);
+}
+
+static void
+put_copies(const NetRow *net, void *scope)
+{
+	if (net->weight < 0)
+		delta_out_of_step();
+	for (int64 i = 0; i < net->weight; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		tuplestore_puttupleslot(scope, net->row);
+	}
+}
+
+/* Frees the scope. */
+static void
+compute_scope(Run *run, const Step *step, Tuplestorestate *scope, RowSink sink)
+{
+	query_name_rows(run->environment, sql_rows_name("scope", step), scope,
+					((Step *) linitial(step->inputs))->desc);
+	if (tuplestore_tuple_count(scope) > 0)
+		(void) run_lookup(run, step, scope_sql(step), step->desc, sink);
+	tuplestore_end(scope);
+}
+
+void
+rescope_delta(Run *run, const Step *step, Delta *delta)
+{
+	const Step *input = linitial(step->inputs);
+	Rescoping self = {run, step, input, state_target(step)};
+	Netter *changes = net_begin(input->desc, self.target->key);
+	Tuplestorestate *scope = tuplestore_begin_heap(false, false, work_mem);
+
+	self.finder = finder_open(self.target, false);
+	self.input_columns =
+		row_key_create(input->desc, row_first_columns(input->desc->natts), MATCH_IMAGE);
+	self.touched = sorter_begin_int64();
+	self.last_row = MakeSingleTupleTableSlot(input->desc, &TTSOpsMinimalTuple);
+	self.inputs = net_begin(input->desc, NULL);
+	self.outputs = net_begin(step->desc, self.target->key);
+
+	delta_read(run_delta(run, input), net_weighted_sink(changes));
+	net_finish(changes, take_changed_input, &self);
+	follow_trails(&self);
+	take_touched_rows(&self);
+	finder_close(self.finder);
+
+	net_finish(self.inputs, put_copies, scope);
+	if (step->windows != NULL && step->scope == NIL && tuplestore_tuple_count(scope) > MANY_ROWS)
+		run_was_partial(run, step, "its window has no PARTITION BY");
+	compute_scope(run, step, scope, net_sink(self.outputs));
+	state_apply(run, step, self.target, self.outputs, delta);
+}
+
+void
+rescope_whole(Run *run, const Step *step, RowSink sink)
+{
+	const Step *input = linitial(step->inputs);
+	Tuplestorestate *scope = tuplestore_begin_heap(false, false, work_mem);
+
+	(void) run_query(run, input->sql, input->desc, sink_to_tuplestore(scope));
+	compute_scope(run, step, scope, sink);
+}

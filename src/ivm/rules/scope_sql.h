@@ -1,0 +1,13 @@
+/*
+ * The SQL of RESCOPE steps.
+ */
+#ifndef DLT_SCOPE_SQL_H
+#define DLT_SCOPE_SQL_H
+
+#include "ivm/step.h"
+
+extern char *scope_sql(const Step *step);
+extern char *trail_sql(const Step *trail);
+extern bool trail_leads_to_all(const Step *trail);
+
+#endif

@@ -1,0 +1,86 @@
+/*
+ * Writing to the state tables that simply hold a step's rows.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "ivm/rules/rules.h"
+#include "ivm/state.h"
+#include "util/compat.h"
+#include "write/reconcile.h"
+
+typedef struct Application
+{
+	Reconciler *reconciler;
+	Delta *delta;
+} Application;
+
+static void
+apply_row(const NetRow *net, void *arg)
+{
+	Application *application = arg;
+
+	reconcile_row(net, application->reconciler);
+	if (application->delta != NULL)
+		delta_put_netted(net, application->delta);
+}
+
+/* Write what is left of the netter's rows to the step's state, and to the delta if there is one. */
+void
+state_apply(Run *run, const Step *step, const Target *target, Netter *netter, Delta *delta)
+{
+	Tally tally = {0};
+	Application application = {reconcile_begin(target, &tally), delta};
+
+	net_finish(netter, apply_row, &application);
+	if (!reconcile_end(application.reconciler))
+		delta_out_of_step();
+	state_count_rows(run->dataset, step, &tally);
+	if (delta != NULL)
+		delta->is_netted = true;
+}
+
+void
+keep_delta(Run *run, const Step *step, Delta *delta)
+{
+	Target *target = state_target(step);
+	Netter *netter = net_begin(step->desc, target->key);
+
+	delta_read(run_delta(run, linitial(step->inputs)), net_weighted_sink(netter));
+	state_apply(run, step, target, netter, delta);
+}
+
+/* By way of a tuplestore, so that the query may run in parallel. */
+static void
+fill_empty_state(Run *run, const Step *step, const Target *target)
+{
+	Tuplestorestate *rows = tuplestore_begin_heap(false, false, work_mem);
+	Tally tally = {0};
+	Writer *writer;
+
+	rules_compute_whole(run, step, sink_to_tuplestore(rows));
+	writer = writer_open(target->relid, target->columns, &tally);
+	(void) sink_drain(rows, target->desc, writer_sink(writer));
+	writer_close(writer);
+	tuplestore_end(rows);
+	run->dataset->state_rows[step->state_number] = tally.inserted;
+}
+
+/* Compute a step's state whole and write the difference, which also goes to the delta if any. */
+void
+state_replace(Run *run, const Step *step, Delta *delta)
+{
+	Target *target = state_target(step);
+	Netter *netter;
+
+	if (delta == NULL && target_is_empty(target))
+	{
+		fill_empty_state(run, step, target);
+		return;
+	}
+	netter = net_begin(target->desc, target->key);
+	rules_compute_whole(run, step, net_sink(netter));
+	run->dataset->state_rows[step->state_number] = reconcile_put_stored(target, netter);
+	state_apply(run, step, target, netter, delta);
+}

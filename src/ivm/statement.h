@@ -1,0 +1,26 @@
+/*
+ * Running the queries of a view's steps, and keeping their plans.
+ */
+#ifndef DLT_STATEMENT_H
+#define DLT_STATEMENT_H
+
+#include "util/query.h"
+
+typedef struct StatementCache StatementCache;
+
+typedef struct Statement
+{
+	const char *sql;
+	TupleDesc desc; /* of the rows that it must give */
+	RowSink sink;
+	bool watches_scans;
+
+	uint64 rows;
+	Oid table_read_whole; /* with watches_scans: a large source that no index was used for */
+} Statement;
+
+extern StatementCache *statement_cache_create(void);
+extern void statement_run(StatementCache *cache, QueryEnvironment *environment,
+						  Statement *statement);
+
+#endif

@@ -1,0 +1,140 @@
+/*
+ * Statistics on deltas, for the planner.
+ *
+ * By itself the planner assumes 200 distinct values in any column of a tuplestore.  Two deltas of
+ * 10,000 rows would then join to 500,000, for which it would rather scan the next table whole.  So
+ * when it asks, we count.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_statistic.h"
+#include "common/hashfn.h"
+#include "lib/hyperloglog.h"
+#include "utils/rel.h"
+#include "utils/selfuncs.h"
+
+#include "ivm/statistics.h"
+#include "util/compat.h"
+#include "util/row.h"
+
+#define SAMPLE_ROWS 3000
+
+typedef struct Counted
+{
+	EphemeralNamedRelation rows;
+	AttrNumber column;
+	HeapTuple statistics;
+} Counted;
+
+typedef struct Provider
+{
+	QueryEnvironment *environment;
+	MemoryContext context;
+	List *counted;
+	get_relation_stats_hook_type next_hook;
+} Provider;
+
+static Provider *provider = NULL;
+
+/* As pg_statistic has it: below 0, a share of the rows. */
+static float4
+count_distinct(EphemeralNamedRelation rows, AttrNumber column)
+{
+	RowKey *key = row_key_create(rows->md.tupdesc, list_make1_int(column - 1), MATCH_IMAGE);
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(rows->md.tupdesc, &TTSOpsMinimalTuple);
+	hyperLogLogState counter;
+	double distinct;
+	int count = 0;
+
+	initHyperLogLog(&counter, 8);
+	tuplestore_select_read_pointer(rows->reldata, 0);
+	tuplestore_rescan(rows->reldata);
+	for (; count < SAMPLE_ROWS && tuplestore_gettupleslot(rows->reldata, true, false, slot);
+		 count++)
+	{
+		uint64 hash;
+
+		slot_getsomeattrs(slot, column);
+		hash = row_key_hash(key, slot->tts_values, slot->tts_isnull);
+		addHyperLogLog(&counter, hash_bytes_uint32((uint32) (hash ^ (hash >> 32))));
+	}
+	ExecDropSingleTupleTableSlot(slot);
+	distinct = Min(estimateHyperLogLog(&counter), count);
+	return (float4) (distinct * 10 > count ? -distinct / count : distinct);
+}
+
+static HeapTuple
+form_statistics(float4 distinct)
+{
+	Relation catalog = table_open(StatisticRelationId, AccessShareLock);
+	Datum values[Natts_pg_statistic] = {0};
+	bool nulls[Natts_pg_statistic] = {0};
+	HeapTuple tuple;
+
+	values[Anum_pg_statistic_stadistinct - 1] = Float4GetDatum(distinct);
+	for (int i = Anum_pg_statistic_stanumbers1 - 1; i < Natts_pg_statistic; i++)
+		nulls[i] = true;
+	tuple = heap_form_tuple(RelationGetDescr(catalog), values, nulls);
+	table_close(catalog, AccessShareLock);
+	return tuple;
+}
+
+static HeapTuple
+statistics_of(EphemeralNamedRelation rows, AttrNumber column)
+{
+	MemoryContext previous;
+	Counted *counted;
+
+	foreach_ptr(Counted, known, provider->counted)
+	{
+		if (known->rows == rows && known->column == column)
+			return known->statistics;
+	}
+	previous = MemoryContextSwitchTo(provider->context);
+	counted = palloc(sizeof(Counted));
+	*counted = (Counted){rows, column, form_statistics(count_distinct(rows, column))};
+	provider->counted = lappend(provider->counted, counted);
+	MemoryContextSwitchTo(previous);
+	return counted->statistics;
+}
+
+static void
+leave_tuple(HeapTuple tuple)
+{
+}
+
+static bool
+answer(PlannerInfo *root, RangeTblEntry *rte, AttrNumber column, VariableStatData *data)
+{
+	EphemeralNamedRelation rows =
+		rte->rtekind == RTE_NAMEDTUPLESTORE ? get_ENR(provider->environment, rte->enrname) : NULL;
+
+	if (rows == NULL || column < 1 || column > rows->md.tupdesc->natts)
+		return provider->next_hook != NULL && provider->next_hook(root, rte, column, data);
+	data->statsTuple = statistics_of(rows, column);
+	data->freefunc = leave_tuple;
+	return true;
+}
+
+/* Call a function that plans queries on these tuplestores, which may be NULL. */
+void
+statistics_provide(QueryEnvironment *environment, void (*plan)(void *), void *arg)
+{
+	Provider own = {environment, CurrentMemoryContext, NIL, get_relation_stats_hook};
+
+	/* No refresh can start within another, so this is never nested. */
+	provider = &own;
+	get_relation_stats_hook = answer;
+	PG_TRY();
+	{
+		plan(arg);
+	}
+	PG_FINALLY();
+	{
+		get_relation_stats_hook = own.next_hook;
+		provider = NULL;
+	}
+	PG_END_TRY();
+}

@@ -1,0 +1,11 @@
+/*
+ * Statistics on deltas, for the planner.
+ */
+#ifndef DLT_STATISTICS_H
+#define DLT_STATISTICS_H
+
+#include "utils/queryenvironment.h"
+
+extern void statistics_provide(QueryEnvironment *environment, void (*plan)(void *), void *arg);
+
+#endif
