@@ -1,357 +1,300 @@
 # Random queries whose result, as text, is fixed by the data.
 #
-# A query is { sql, columns, reads } and a relation that it may read is { name, columns, reads }.
-# "reads" counts the tables behind it, and is rationed to keep results small.  The first column of
-# a query is always a whole number, so that there is something to join on.
+# A query is { sql, columns }.  Its maker may have demands:
 #
-# Each construct is in one of two sets.  When a construct becomes incremental, move it from
-# %OTHER to %INCREMENTAL.
+#   types  those of its columns; otherwise the first is a whole number, to have something to join on
+#   form   "total" for one row of aggregates, "first" for ORDER BY with LIMIT 1, or "sorted"
+#
+# Every query must be maintained incrementally, unless it uses a construct named "other: ...".
 package Dlt::Random::Query;
 
 use strict;
 use warnings;
 
-use Dlt::Random qw(between chance pick several);
-use Dlt::Random::Expression qw(aggregate any_type canonical column computed expression predicate);
+use Dlt::Random::Choices qw(choose choose_by fresh_name list_of maybe one_of optional part
+  rationed record spend uses);
+use Dlt::Random::Expression qw(any_type canonical column comparison computed condition expression
+  of_type outer_column sort_key);
+use Dlt::Random::From qw(from_clause);
+use Dlt::Random::Grouping qw(grouped windowed);
+use Dlt::Random::Subquery;
+use Exporter qw(import);
 
-# A shape is a method that makes a query, and a filter one that makes a condition.
-my %INCREMENTAL = (
-	shapes => [qw(project project distinct group group group union_all with)],
-	filters => [qw(simple_filter)],
-	joins => ['JOIN']);
+our @EXPORT_OK = qw(random_view);
 
-my %OTHER = (
-	shapes => [qw(set_operation window top distinct_on other_aggregate lateral recursive)],
-	filters => [qw(subquery_filter)],
-	joins => [ 'LEFT JOIN', 'RIGHT JOIN', 'FULL JOIN' ]);
-
-my $MAX_DEPTH = 3;
-my $MAX_READS = 4;
-
-# A query over the relations; if $incremental, one that must be maintained incrementally.
-sub generate
+# A view to test: { name, objects, constructs, incremental, clock, tree }.  Its objects are
+# the plain views and datasets that it reads, and then itself.  Given a tree, replay its choices.
+sub random_view
 {
-	my ($class, $relations, $incremental) = @_;
-	my $self = bless { relations => $relations, depth => 0, reads => 0, names => 0 }, $class;
+	my ($name, $old_tree) = @_;
+	my @objects;
+	my $generator = sub {
 
-	$self->{$_} = [ @{ $INCREMENTAL{$_} }, $incremental ? () : @{ $OTHER{$_} } ]
-	  for keys %INCREMENTAL;
+		# A small query's mistakes are less often hidden by what is built on top.
+		spend(choose(0, 0, 0.3, 0.5));
+		query(
+			{
+				query => \&query,
+				outer => [],
+				ctes => [],
+				objects => \@objects,
+				prefix => "${name}_",
+				others => maybe(0.08) });
+	};
+	my ($query, $tree, $constructs) = record($generator, $old_tree);
 
-	my $query = $self->query($MAX_READS);
-	return { %{$query}, reads => $self->{reads} };
+	return {
+		name => $name,
+		objects => [ @objects, { kind => 'dataset', name => $name, sql => $query->{sql} } ],
+		constructs => $constructs,
+		incremental => !grep({ /^other:/ } @{$constructs}),
+		clock => scalar grep({ /^time window/ } @{$constructs}),
+		tree => $tree };
 }
 
-# From here on, $budget is the most tables that the piece should read.
 sub query
 {
-	my ($self, $budget) = @_;
-	my $shape = pick(@{ $self->{shapes} });
-	local $self->{depth} = $self->{depth} + 1;
+	my ($around, %demands) = @_;
+	my $scope = { %{$around}, columns => [], aggregate => undef, place => undef, clock => 1 };
 
-	$shape = 'project' if $self->{depth} > $MAX_DEPTH;
-	return $self->$shape($budget);
+	$scope->{subquery} = 'Dlt::Random::Subquery';
+	spend(0.02);
+	return one_of(
+		'query',
+		[ '-select', 20, sub { select_query($scope, %demands) } ],
+		[ 'WITH', rationed(2), sub { with_query($scope, %demands) } ],
+		$demands{form} ? () : [ '-set', rationed(4), sub { set_operation($scope, %demands) } ]);
 }
 
-sub new_name
+sub with_query
 {
-	my ($self, $prefix) = @_;
+	my ($scope, %demands) = @_;
+	my $name = fresh_name('w');
+	my $how = choose('', '', 'MATERIALIZED ', 'NOT MATERIALIZED ');
+	my $common = query({ %{$scope}, outer => maybe(0.2) ? $scope->{outer} : [] });
+	my $ctes = [ @{ $scope->{ctes} }, { name => $name, columns => $common->{columns} } ];
 
-	return $prefix . ++$self->{names};
-}
+	# Leave room for the main query to read it more than once.
+	spend(-0.15);
+	my $main = query({ %{$scope}, ctes => $ctes }, %demands);
+	my $item = "WITH $name AS $how($common->{sql})";
 
-sub aliased
-{
-	my ($self, $sql, $columns) = @_;
-	my $alias = $self->new_name('t');
-
-	return ("$sql $alias", [ map { +{ %{$_}, sql => "$alias.$_->{sql}" } } @{$columns} ]);
-}
-
-# A table or a subquery: its SQL and its columns.
-sub from_item
-{
-	my ($self, $budget) = @_;
-
-	if ($self->{depth} < $MAX_DEPTH && chance(0.35))
-	{
-		my $query = $self->query($budget);
-
-		return $self->aliased("($query->{sql})", $query->{columns});
-	}
-	my $relation =
-	  pick(grep { $_->{reads} == 1 || $_->{reads} <= $budget } @{ $self->{relations} });
-
-	$self->{reads} += $relation->{reads};
-	return $self->aliased($relation->{name}, $relation->{columns});
-}
-
-sub join_condition
-{
-	my ($kind, $outer, $inner) = @_;
-	my $type = pick(qw(int int int int numeric text));
-	my $operator = $kind eq 'JOIN' && chance(0.1) ? pick('<', 'IS NOT DISTINCT FROM') : '=';
-
-	$type = 'int' if grep { !has_type($_, $type) } $outer, $inner;
-	return
-		column($outer, $type)->{sql}
-	  . " $operator "
-	  . column($inner, $type)->{sql}
-	  . (chance(0.15) ? ' AND ' . predicate([ @{$outer}, @{$inner} ]) : '');
-}
-
-sub has_type
-{
-	my ($columns, $type) = @_;
-
-	return scalar grep { $_->{type} eq $type } @{$columns};
-}
-
-# FROM and WHERE: their SQL, and the columns that they offer.
-sub body
-{
-	my ($self, $budget) = @_;
-	my $width = pick(grep { $_ == 1 || $_ <= $budget } 1, 1, 1, 2, 2, 3);
-	my ($sql, $columns) = $self->from_item($budget / $width);
-
-	for (2 .. $width)
-	{
-		my $kind = pick(@{ $self->{joins} });
-		my ($item, $item_columns) = $self->from_item($budget / $width);
-
-		$sql .= " $kind $item ON " . join_condition($kind, $columns, $item_columns);
-		$columns = [ @{$columns}, @{$item_columns} ];
-	}
-	if (chance(0.4))
-	{
-		my $filter = pick(@{ $self->{filters} });
-
-		$sql .= ' WHERE ' . $self->$filter($columns);
-	}
-	return ("FROM $sql", $columns);
-}
-
-sub simple_filter
-{
-	my ($self, $columns) = @_;
-
-	return predicate($columns);
-}
-
-sub subquery_filter
-{
-	my ($self, $columns) = @_;
-	local $self->{depth} = $self->{depth} + 1;
-	my ($item, $inner) = $self->from_item(1);
-	my ($x, $y) = map { column($_, 'int')->{sql} } $columns, $inner;
-	my $not = pick('', 'NOT ');
-
-	return pick(
-		"${not}EXISTS (SELECT FROM $item WHERE $y = $x)",
-		"$x ${not}IN (SELECT $y FROM $item WHERE " . predicate($inner) . ')',
-		"$x <= (SELECT avg($y) FROM $item)",
-		"(SELECT count(*) FROM $item WHERE $y = $x) < 3");
-}
-
-# Make a query of SELECT or its like, the outputs, and what follows them.
-sub assemble
-{
-	my ($head, $outputs, $tail) = @_;
-	my @numbers = 0 .. $#{$outputs};
-
-	return {
-		sql => "$head " . join(', ', map { "$outputs->[$_]{sql} AS c$_" } @numbers) . " $tail",
-		columns => [ map { +{ %{ $outputs->[$_] }, sql => "c$_" } } @numbers ] };
-}
-
-sub some_types
-{
-	my ($most) = @_;
-
-	return 'int', several(0, $most - 1, \&any_type);
-}
-
-sub canonical_outputs
-{
-	my ($columns, @types) = @_;
-
-	return [ map { canonical(expression($columns, $_)) } @types ];
-}
-
-# The columns as they are once mixed with others, which may write equal numbers differently.
-sub mixed
-{
-	my ($columns) = @_;
-
-	return [ map { computed($_->{type}, $_->{sql}) } @{$columns} ];
-}
-
-sub positions
-{
-	my ($outputs) = @_;
-
-	return join ', ', 1 .. @{$outputs};
-}
-
-sub project
-{
-	my ($self, $budget, @types) = @_;
-	my ($body, $columns) = $self->body($budget);
-
-	return assemble('SELECT', [ map { expression($columns, $_) } @types ? @types : some_types(4) ],
-		$body);
-}
-
-sub distinct
-{
-	my ($self, $budget, @types) = @_;
-	my ($body, $columns) = $self->body($budget);
-
-	return assemble('SELECT DISTINCT',
-		canonical_outputs($columns, @types ? @types : some_types(3)), $body);
-}
-
-sub group
-{
-	my ($self, $budget) = @_;
-	my ($body, $columns) = $self->body($budget);
-	my @aggregates = several(1, 3, sub { aggregate($columns) });
-	my $having = chance(0.25) ? ' HAVING ' . predicate([ aggregate($columns) ]) : '';
-
-	push @aggregates, expression([@aggregates], $aggregates[0]{type}) if chance(0.3);
-	return assemble('SELECT', [ computed('int', 'count(*)'), @aggregates ], $body . $having)
-	  if chance(0.2);
-
-	# A key that is not an output lets different groups give the same row.
-	my $keys = canonical_outputs($columns, some_types(2));
-	my $hidden = chance(0.15) ? ', ' . pick(@{$columns})->{sql} : '';
-
-	return assemble(
-		'SELECT',
-		[ @{$keys}, @aggregates ],
-		"$body GROUP BY " . positions($keys) . $hidden . $having);
-}
-
-sub union_all
-{
-	my ($self, $budget) = @_;
-	my @types = some_types(3);
-	my @shapes = several(2, 3, sub { pick(qw(project project distinct)) });
-	my @branches = map { $self->$_($budget / 2, @types) } @shapes;
-
-	return {
-		sql => join(' UNION ALL ', map { "($_->{sql})" } @branches),
-		columns => mixed($branches[0]{columns}) };
-}
-
-# The main query may read the common table any number of times.
-sub with
-{
-	my ($self, $budget) = @_;
-	my $common = $self->query(1);
-	my $relation = { name => $self->new_name('w'), columns => $common->{columns}, reads => 1 };
-	local $self->{relations} = [ @{ $self->{relations} }, ($relation) x 6 ];
-	my $shape = pick(qw(project distinct group union_all));
-	my $main = $self->$shape($budget);
-
-	return { %{$main}, sql => "WITH $relation->{name} AS ($common->{sql}) $main->{sql}" };
+	return { %{$main}, sql => $main->{sql} =~ s/^(?:WITH( ))?/$1 ? "$item, " : "$item "/er };
 }
 
 sub set_operation
 {
-	my ($self, $budget) = @_;
-	my @types = some_types(2);
-	my @branches;
+	my ($scope, %demands) = @_;
+	my $operator = choose('UNION ALL', map { ($_, "$_ ALL") } qw(UNION INTERSECT EXCEPT));
+	my $types = $demands{types} // [ 'int', list_of('type', 2, 0.35, \&any_type) ];
+	my @branches = map { query($scope, types => $types) } 1, 2;
+	my @columns = map { +{ %{ computed($_->{type}, '') }, name => $_->{name} } }
+	  @{ $branches[0]{columns} };
+	my @limit = optional('limit', 0.12, sub { limit_clauses(scalar @columns) });
 
-	for (1, 2)
+	uses($operator);
+	uses('LATERAL with a set operation') if $scope->{lateral};
+
+	# The branches may write equal numbers differently.
+	if (($operator ne 'UNION ALL' || @limit) && of_type(\@columns, 'numeric'))
 	{
-		my ($body, $columns) = $self->body($budget / 2);
-
-		push @branches, assemble('SELECT', canonical_outputs(mixed($columns), @types), $body);
+		$_->{sql} = trimmed($_) for @branches;
+		$_->{canonical} = 1 for @columns;
 	}
-	my $operator = pick('UNION', 'INTERSECT', 'INTERSECT ALL', 'EXCEPT', 'EXCEPT ALL');
-
-	return { %{ $branches[0] }, sql => "($branches[0]{sql}) $operator ($branches[1]{sql})" };
+	return {
+		sql => join(' ', "($branches[0]{sql}) $operator ($branches[1]{sql})", @limit),
+		columns => \@columns };
 }
 
-# Only functions that give peers the same value, since their order is open.
-sub window
+sub trimmed
 {
-	my ($self, $budget) = @_;
-	my ($body, $columns) = $self->body($budget);
-	my ($key, $order) = map { column($columns, 'int') } 1, 2;
-	my $call = pick(aggregate($columns), computed('int', 'rank()'));
-	my $window = pick("PARTITION BY $key->{sql}", '') . pick(" ORDER BY $order->{sql}", '');
+	my ($query) = @_;
+	my @outputs =
+	  map { $_->{type} eq 'numeric' ? "trim_scale($_->{name}) AS $_->{name}" : $_->{name} }
+	  @{ $query->{columns} };
 
-	return assemble('SELECT', [ $key, $order, { %{$call}, sql => "$call->{sql} OVER ($window)" } ],
-		$body);
+	return 'SELECT ' . join(', ', @outputs) . " FROM ($query->{sql}) branch";
 }
 
-sub top
+sub correlation
 {
-	my ($self, $budget) = @_;
-	my ($body, $columns) = $self->body($budget);
-	my $outputs = canonical_outputs($columns, some_types(3));
+	my ($scope) = @_;
+	my $compare = sub {
+		my ($operator) = @_;
+		my $type = choose(qw(int int int int numeric text));
 
-	return assemble('SELECT', $outputs,
-			"$body ORDER BY "
-		  . positions($outputs)
-		  . ' LIMIT '
-		  . between(1, 6)
-		  . pick('', ' OFFSET 1'));
+		$type = 'int' if grep { !of_type($scope->{$_}, $type) } qw(columns outer);
+		return join " $operator ", choose_by('sql', of_type($scope->{columns}, $type))->{sql},
+		  outer_column($scope, $type)->{sql};
+	};
+	my $either = sub { '(' . join(' OR ', map { $compare->('=') } 1, 2) . ')' };
+
+	return one_of(
+		'correlation',
+		[ 'correlation by equality', 6, sub { $compare->('=') } ],
+		[ 'correlation by inequality', 2, sub { $compare->(comparison()) } ],
+		[ '-both', 1, sub { $compare->('=') . ' AND ' . $compare->(choose(qw(= < <>))) } ],
+		[ 'correlation under OR', 1, $either ]);
 }
 
-sub distinct_on
+sub where_clause
 {
-	my ($self, $budget) = @_;
-	my ($body, $columns) = $self->body($budget);
-	my $outputs = canonical_outputs($columns, 'int', some_types(2));
+	my ($scope) = @_;
+	my $place = $scope->{in_subquery} ? "in a subquery's WHERE" : 'in WHERE';
+	my @conjuncts = (
+		of_type($scope->{outer}, 'int') ? optional('tie', 0.8, sub { correlation($scope) }) : (),
+		optional('where', 0.25 + rationed(0.5), sub { condition($scope, $place) }));
 
-	return assemble('SELECT DISTINCT ON (1)', $outputs, "$body ORDER BY " . positions($outputs));
+	return @conjuncts ? 'WHERE ' . join(' AND ', @conjuncts) : ();
 }
 
-sub other_aggregate
+# An output of a type, or of any type if none is given.
+sub output
 {
-	my ($self, $budget) = @_;
-	my ($body, $columns) = $self->body($budget);
-	my ($key, $value) = map { column($columns, 'int') } 1, 2;
-	my $x = $value->{sql};
-	my $call = pick(
-		computed('int', "count(DISTINCT $x)"),
-		computed('int', "percentile_disc(0.5) WITHIN GROUP (ORDER BY $x)"),
-		computed('int', "bool_and($x > 0)::int"),
-		computed('numeric', "var_pop($x)"),
-		computed('text', "string_agg(${x}::text, ',' ORDER BY $x)"));
+	my ($scope, $window, $type, $single_row) = @_;
+	my $typed = sub { $type // any_type() };
+	my $set = sub {
+		my ($x, $y) = map { column($scope, 'int')->{sql} } 1, 2;
 
-	return assemble('SELECT', [ $key, $call ], "$body GROUP BY " . pick('1', 'ROLLUP (1)'));
+		return computed('int', maybe(0.5) ? "unnest(ARRAY[$x, $y])" : "generate_series(0, $x % 3)");
+	};
+	my $outer = sub {
+		my ($x, $y) = (column($scope, 'int'), outer_column($scope, 'int'));
+
+		return computed('int', "($x->{sql} + $y->{sql})");
+	};
+	my $test = sub { computed('other', '(' . condition($scope, 'in the select list') . ')') };
+	my @rules = [ '-expression', 30, sub { expression($scope, $typed->()) } ];
+
+	push @rules,
+	  [ '-window', 45, sub { $window->($type // choose(qw(int int numeric text other))) } ]
+	  if $window;
+	if (($type // 'int') eq 'int')
+	{
+		push @rules, [ 'function in the select list', 0.7, $set ] if !$single_row;
+		push @rules, [ 'correlation in the select list', 4, $outer ]
+		  if of_type($scope->{outer}, 'int');
+	}
+	if (!$type)
+	{
+		push @rules, [ '-test', rationed(4), $test ],
+		  [ 'ARRAY subquery', rationed(1.5), sub { $scope->{subquery}->array($scope) } ];
+		push @rules, [ '-any', 6, sub { choose_by('sql', @{ $scope->{columns} }) } ]
+		  if @{ $scope->{columns} };
+		push @rules, [ '-aggregate', 9, sub { $scope->{aggregate}->('other') } ]
+		  if $scope->{aggregate};
+	}
+	return named(one_of('output', @rules));
 }
 
-sub lateral
+sub named
 {
-	my ($self, $budget) = @_;
-	my ($outer_item, $outer) = $self->from_item($budget / 2);
-	my ($inner_item, $inner) = $self->from_item($budget / 2);
-	my $summary = assemble(
-		'SELECT',
-		[ aggregate($inner) ],
-		"FROM $inner_item WHERE " . join_condition('JOIN', $outer, $inner));
-	my ($item, $columns) = $self->aliased("LATERAL ($summary->{sql})", $summary->{columns});
+	my ($expression) = @_;
 
-	return assemble('SELECT', [ column($outer, 'int'), @{$columns} ], "FROM $outer_item, $item");
+	return { %{$expression}, name => part('name', sub { fresh_name('c') }) };
 }
 
-# The numbers that can be reached from 1 by following a pair of columns.
-sub recursive
+sub outputs
 {
-	my ($self, $budget) = @_;
-	my ($item, $columns) = $self->from_item($budget);
-	my ($from, $to) = map { column($columns, 'int') } 1, 2;
-	my $name = $self->new_name('r');
+	my ($scope, $window, %demands) = @_;
+	my $single_row = ($demands{form} // '') eq 'total';
+	my $make = sub {
+		my ($type) = @_;
 
-	return assemble(
-		"WITH RECURSIVE $name (n) AS (SELECT 1::numeric UNION "
-		  . "SELECT $to->{sql} FROM $name JOIN $item ON $from->{sql} = $name.n) SELECT",
-		[ computed('int', 'n') ],
-		"FROM $name");
+		return part('slot', sub { output($scope, $window, $type, $single_row) });
+	};
+
+	return map { $make->($_) } @{ $demands{types} } if $demands{types};
+
+	# Without all of its keys, a grouped query can give the same row for different groups.
+	my @keys = $scope->{aggregate} && maybe(0.75) ? map { named($_) } @{ $scope->{columns} } : ();
+
+	return (@keys ? @keys : $make->('int')), list_of('more', 3, 0.6, $make);
+}
+
+# ORDER BY over all the outputs, which must be canonical, after any other keys.
+sub order_clause
+{
+	my ($count, @keys) = @_;
+	my @positions = maybe(0.4) ? reverse 1 .. $count : 1 .. $count;
+
+	return 'ORDER BY ' . join ', ', map { sort_key($_) } @keys, @positions;
+}
+
+sub limit_clauses
+{
+	my ($count, @keys) = @_;
+	my $sorted = sub { order_clause($count, @keys) };
+	my $rows = sub { choose(1, 2, 3, 5, 8) };
+	my $ties = sub {
+		my $key = sort_key($keys[0] // choose(1 .. $count));
+
+		return "ORDER BY $key FETCH FIRST " . $rows->() . ' ROWS WITH TIES';
+	};
+
+	return one_of(
+		'cut',
+		[ 'LIMIT', 5, sub { $sorted->() . ' LIMIT ' . $rows->() } ],
+		[ 'LIMIT with OFFSET', 2, sub { $sorted->() . ' LIMIT ' . $rows->() . ' OFFSET 1' } ],
+		[ 'OFFSET', 1, sub { $sorted->() . ' OFFSET ' . choose(1, 2) } ],
+		[ 'WITH TIES', 2, $ties ],
+		[ 'ORDER BY alone', 0.5, $sorted ]);
+}
+
+# What follows SELECT, and what ends the query; nothing if the outputs need not be canonical.
+sub selection
+{
+	my ($scope, $count, $form) = @_;
+	my $limit = sub {
+		uses('LATERAL with LIMIT') if $scope->{lateral};
+		return limit_clauses($count, @_);
+	};
+	my $hidden = sub { optional('hidden', 0.3, sub { column($scope, 'int')->{sql} }) };
+	my $distinct_on = sub {
+		my $key = ($hidden->())[0] // 1;
+
+		return ("DISTINCT ON ($key) ", order_clause($count, $key), maybe(0.1) ? 'LIMIT 3' : ());
+	};
+
+	return if $form eq 'total';
+	return ('', order_clause($count, $hidden->()), $form eq 'first' ? 'LIMIT 1' : ()) if $form;
+	return one_of(
+		'selection',
+		[ '-all', 30, sub { () } ],
+		[ 'DISTINCT', 3, sub { ('DISTINCT ', optional('limit', 0.15, $limit)) } ],
+		[ 'DISTINCT ON', 2.5, $distinct_on ],
+		[ '-limit', $scope->{lateral} ? 14 : 4.5, sub { ('', $limit->($hidden->())) } ]);
+}
+
+sub select_query
+{
+	my ($top, %demands) = @_;
+	my $form = $demands{form} // '';
+	my $from = from_clause({ %{$top}, lateral => 0 }, 1);
+	my $scope = { %{$top}, columns => $from->{columns} };
+	my @where = where_clause($scope);
+	my $total = $form eq 'total';
+	my ($groups, $grouping) =
+	  part('group', sub { maybe(0.3) || $total ? grouped($scope, $total) : () });
+
+	$scope = { %{ $groups // $scope }, clock => 0, place => 'in the select list' };
+
+	# A window may drop the only aggregate, and with it the promise of a single row.
+	my ($shown, $window) = $total ? () : optional('window', 0.15, sub { windowed($scope) });
+
+	$scope = $shown // $scope;
+	my @outputs = outputs($scope, $window, %demands);
+	my ($distinct, @tail) = selection($scope, scalar @outputs, $form);
+
+	@outputs = map { +{ %{ canonical($_) }, name => $_->{name} } } @outputs if defined $distinct;
+	my $list = join ', ', map { "$_->{sql} AS $_->{name}" } @outputs;
+
+	return {
+		sql => join(' ',
+			'SELECT ' . ($distinct // '') . $list,
+			"FROM $from->{sql}",
+			@where, $grouping ? $grouping->() : (), @tail),
+		columns => \@outputs };
 }
 
 1;
