@@ -107,6 +107,18 @@ use_unpacked_packages() {
 		"$usr"/lib/*/perl5/* "$usr"/lib/*/perl/*.*.*
 }
 
+# Make sure of $cache/NAME/bin/NAME, from PyPI's wheels of the further arguments.
+need_python_tool() {
+	local name=$1 folder=$cache/$1
+	shift
+
+	[[ ! -x $folder/bin/$name ]] || return 0
+	need_packages python3-venv
+	say "Installing with pip into $folder: $*"
+	quietly python3 -m venv "$folder"
+	quietly "$folder/bin/pip" install --only-binary=:all: "$@"
+}
+
 # Put folders at the front of the search path with the given name, and export it.
 prepend_path() {
 	local name=$1 folder
