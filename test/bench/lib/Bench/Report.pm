@@ -8,7 +8,7 @@ use warnings FATAL => 'all';
 use Exporter qw(import);
 use List::Util qw(max min);
 
-our @EXPORT_OK = qw(heading report);
+our @EXPORT_OK = qw(heading report verdict markdown_table median number);
 
 my $ROW = "  %-38s %11s %11s %7s %11s  %-13s %s\n";
 
@@ -42,6 +42,40 @@ sub report
 	  @ratios > 1 ? sprintf('%.2f-%.2f', min(@ratios), max(@ratios)) : '-',
 	  $target, $met ? 'met' : 'MISSED';
 	return;
+}
+
+# Print a figure that has a target but no single baseline.
+sub verdict
+{
+	my ($label, $figure, $target, $met) = @_;
+
+	printf "  %-62s %9s  %-13s %s\n", $label, $figure, $target, $met ? 'met' : 'MISSED';
+	return;
+}
+
+# Print rows of cells, of which the first are the column names.
+sub markdown_table
+{
+	my ($names, @rows) = @_;
+	my @widths = (3) x @$names;
+
+	for my $row ($names, @rows)
+	{
+		$widths[$_] = max($widths[$_], length $row->[$_]) for keys @$row;
+	}
+	my $format = join('', map { "| %${_}s " } @widths) . "|\n";
+
+	print "\n";
+	printf $format, @$_ for $names, [ map { '-' x ($_ - 1) . ':' } @widths ], @rows;
+	print "\n";
+	return;
+}
+
+# About three digits, and never an exponent.
+sub number
+{
+	my ($value) = @_;
+	return sprintf '%.*f', $value < 10 ? 2 : $value < 100 ? 1 : 0, $value;
 }
 
 sub median

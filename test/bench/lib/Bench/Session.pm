@@ -13,7 +13,8 @@ my $END_OF_RESULT = '-- end of result --';
 
 sub new
 {
-	my ($class) = @_;
+	my ($class, $database) = @_;
+	local $ENV{PGDATABASE} = $database // $ENV{PGDATABASE};
 	my $pid = open2(my $from, my $to,
 		qw(psql --no-psqlrc --quiet --no-align --tuples-only --set=ON_ERROR_STOP=1));
 	my $self = bless { pid => $pid, from => $from, to => $to }, $class;

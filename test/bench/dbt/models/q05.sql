@@ -1,0 +1,3 @@
+select nation, sum(revenue) as revenue
+from {{ ref('local_orders') }}
+group by 1
