@@ -8,14 +8,11 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "optimizer/plancat.h"
-#include "utils/rel.h"
-
 #include "capture/cursor.h"
 #include "capture/member.h"
 #include "ivm/cost.h"
 #include "util/compat.h"
+#include "util/relation.h"
 
 /* Fewer changes than this are quick however small the tables are. */
 #define FEW_CHANGES 20000
@@ -29,34 +26,16 @@
 #define CLEAR_GAIN 1.5
 #define CLEAR_GAIN_MS 100
 
-/* The planner's estimate, which follows a table's growth since it was last analyzed. */
-static double
-estimate_rows(Oid root)
-{
-	double total = 0;
-
-	foreach_oid(member, member_list(root))
-	{
-		Relation table = table_open(member, AccessShareLock);
-		BlockNumber pages;
-		double rows = 0;
-		double all_visible;
-
-		if (table->rd_rel->relkind == RELKIND_RELATION)
-			estimate_rel_size(table, NULL, &pages, &rows, &all_visible);
-		table_close(table, AccessShareLock);
-		total += rows;
-	}
-	return total;
-}
-
 static double
 source_rows(List *cursors)
 {
 	double rows = 0;
 
 	foreach_ptr(Cursor, cursor, cursors)
-		rows += estimate_rows(cursor->relid);
+	{
+		foreach_oid(member, member_list(cursor->relid))
+			rows += relation_estimate_rows(member);
+	}
 	return rows;
 }
 

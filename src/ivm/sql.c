@@ -73,7 +73,8 @@ deparse_each(List *expressions, List *context)
 
 	foreach_ptr(Node, expression, expressions)
 	{
-		char *sql = deparse_expression(expression, context, false, true);
+		/* Deparsing scribbles on subqueries. */
+		char *sql = deparse_expression(copyObject(expression), context, false, true);
 
 		/* A domain may refuse a null that is cast to it, but not one that pads a row. */
 		if (IsA(expression, Const) && ((Const *) expression)->constisnull &&

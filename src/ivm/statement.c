@@ -24,6 +24,7 @@
 #include "ivm/statistics.h"
 #include "ivm/step.h"
 #include "util/compat.h"
+#include "util/relation.h"
 #include "util/role.h"
 
 #define MAX_KEPT 256
@@ -57,7 +58,8 @@ typedef struct Planning
 
 typedef struct ScanSearch
 {
-	double rows;
+	double rows;	   /* the most that were read of one source, in any way */
+	double whole_rows; /* in one pass of each sequential scan */
 	double most;
 	Oid table;
 } ScanSearch;
@@ -220,37 +222,42 @@ check_types(const PlannedStmt *plan, TupleDesc desc)
 }
 
 static bool
-find_whole_scans(PlanState *node, ScanSearch *search)
+count_scans(PlanState *node, ScanSearch *search)
 {
 	Instrumentation *counts = node->instrument;
+	bool reads_table = IsA(node, SeqScanState) || IsA(node, IndexScanState) ||
+					   IsA(node, IndexOnlyScanState) || IsA(node, BitmapHeapScanState);
 
-	if (IsA(node, SeqScanState) && counts != NULL)
+	if (reads_table && counts != NULL &&
+		RelationGetNamespace(((ScanState *) node)->ss_currentRelation) != internal_schema())
 	{
-		Relation table = ((ScanState *) node)->ss_currentRelation;
+		Oid table = RelationGetRelid(((ScanState *) node)->ss_currentRelation);
 		double rows;
 
 		InstrEndLoop(counts);
-		rows = (counts->ntuples + counts->nfiltered1) / Max(counts->nloops, 1);
-		if (RelationGetNamespace(table) == internal_schema())
-			rows = 0;
-		search->rows += rows;
+		rows = counts->ntuples + counts->nfiltered1;
+		search->rows = Max(search->rows, Min(rows, relation_estimate_rows(table)));
+		rows = IsA(node, SeqScanState) ? rows / Max(counts->nloops, 1) : 0;
+		search->whole_rows += rows;
 		if (rows > search->most)
 		{
 			search->most = rows;
-			search->table = RelationGetRelid(table);
+			search->table = table;
 		}
 	}
-	return planstate_tree_walker(node, find_whole_scans, search);
+	return planstate_tree_walker(node, count_scans, search);
 }
 
 static void
-note_whole_scans(QueryDesc *query, void *statement)
+note_scans(QueryDesc *query, void *arg)
 {
+	Statement *statement = arg;
 	ScanSearch search = {0};
 
-	(void) find_whole_scans(query->planstate, &search);
-	if (search.rows > MANY_ROWS)
-		((Statement *) statement)->table_read_whole = search.table;
+	(void) count_scans(query->planstate, &search);
+	statement->source_rows = search.rows;
+	if (search.whole_rows > MANY_ROWS)
+		statement->table_read_whole = search.table;
 }
 
 /* With a cache it is planned as suits deltas.  Without, it is planned as usual, and may be
@@ -276,7 +283,7 @@ statement_run(StatementCache *cache, QueryEnvironment *environment, Statement *s
 	plan = linitial_node(PlannedStmt, planning.plan->stmt_list);
 	check_types(plan, statement->desc);
 	statement->rows = query_execute(plan, statement->sql, environment, statement->sink,
-									statement->watches_scans ? note_whole_scans : NULL, statement);
+									statement->watches_scans ? note_scans : NULL, statement);
 	ReleaseCachedPlan(planning.plan, CurrentResourceOwner);
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);

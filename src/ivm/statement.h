@@ -16,7 +16,8 @@ typedef struct Statement
 	bool watches_scans;
 
 	uint64 rows;
-	Oid table_read_whole; /* with watches_scans: a large source that no index was used for */
+	double source_rows; /* with watches_scans: the most that it read of one source */
+	Oid table_read_whole; /* and a large source that no index was used for */
 } Statement;
 
 extern StatementCache *statement_cache_create(void);

@@ -285,3 +285,13 @@ step_keep(Step *input)
 	step->is_single = input->is_single;
 	return step;
 }
+
+Step *
+step_clock(List *times)
+{
+	Step *step = step_create(STEP_CLOCK, NIL, times);
+
+	step->targets = list_copy(times);
+	step->is_single = step->has_key = true;
+	return step;
+}

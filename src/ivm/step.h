@@ -150,6 +150,7 @@ extern Step *step_select(List *inputs, List *quals, List *targets);
 extern Step *step_union(List *branches);
 extern Step *step_copying(StepKind kind, List *inputs, List *more);
 extern Step *step_keep(Step *input);
+extern Step *step_clock(List *times);
 
 extern List *step_vars(const Step *step, int offset);
 extern List *step_operands(const Step *step);

@@ -13,6 +13,7 @@
 #include "catalog/pg_index.h"
 #include "catalog/pg_publication.h"
 #include "miscadmin.h"
+#include "optimizer/plancat.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -107,6 +108,21 @@ relation_is_empty(Oid relid)
 	UnregisterSnapshot(snapshot);
 	table_close(table, NoLock);
 	return !found;
+}
+
+/* The planner's estimate, which follows a table's growth since it was last analyzed. */
+double
+relation_estimate_rows(Oid relid)
+{
+	Relation table = table_open(relid, AccessShareLock);
+	BlockNumber pages;
+	double rows = 0;
+	double all_visible;
+
+	if (table->rd_rel->relkind == RELKIND_RELATION)
+		estimate_rel_size(table, NULL, &pages, &rows, &all_visible);
+	table_close(table, AccessShareLock);
+	return rows;
 }
 
 /* The primary key's column numbers, in its order, even if it is deferrable; or NIL. */

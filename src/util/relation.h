@@ -16,6 +16,7 @@ extern bool relation_is_visible(Oid relid);
 extern void relation_require_rights(Oid relid, Oid role, uint64 rights);
 extern TupleDesc relation_columns(Oid relid);
 extern bool relation_is_empty(Oid relid);
+extern double relation_estimate_rows(Oid relid);
 extern List *relation_primary_key(Oid relid);
 extern void relation_refuse_if_being_written(Oid relid);
 extern void relation_try_index(Oid relid, const char *definition);

@@ -33,6 +33,14 @@ deciding_order(const Query *query)
 	return query_has_limit(query) || query->hasDistinctOn ? query->sortClause : NIL;
 }
 
+/* Does it keep some rows and not others that its order does not tell apart? */
+static bool
+breaks_ties(const Query *query)
+{
+	return query->hasDistinctOn || (query_has_limit(query) && (query->limitOffset != NULL ||
+		query->limitOption != LIMIT_OPTION_WITH_TIES));
+}
+
 /* Is the entry an output, or does it decide which rows there are? */
 static bool
 is_needed(Level *level, const TargetEntry *target, Node *value)
@@ -43,8 +51,7 @@ is_needed(Level *level, const TargetEntry *target, Node *value)
 				  get_sortgroupref_clause_noerr(target->ressortgroupref, clauses) != NULL;
 
 	/* The server expands those after it has sorted, and in the order of the function. */
-	if (expression_returns_set(value) && !is_key &&
-		(query_has_limit(query) || query->hasDistinctOn))
+	if (expression_returns_set(value) && !is_key && breaks_ties(query))
 		level_fail(level, "it picks among the rows of a set-returning function by no order");
 	return is_key || !target->resjunk || expression_returns_set(value);
 }

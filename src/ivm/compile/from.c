@@ -173,10 +173,11 @@ static Rows *
 compile_outer_join(Level *level, const JoinExpr *join, List *later)
 {
 	List *on = expr_conjuncts(level_expression(level, join->quals));
-	List *all = list_make2(on, later);
+	List *lateral_vars = outside_vars(level, join->rarg);
+	List *all = list_make3(on, lateral_vars, later);
 	InnerJoin *left = compile_tree(level, join->larg, all);
 
-	if (join->jointype == JOIN_LEFT && outside_vars(level, join->rarg) != NIL)
+	if (join->jointype == JOIN_LEFT && lateral_vars != NIL)
 	{
 		add_lateral(left, join->rarg, JOIN_LEFT, join->quals, later);
 		return join_collapse(left, later);

@@ -15,12 +15,14 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
+#include "utils/fmgroids.h"
 
 #include "ivm/compile/compile.h"
 #include "ivm/compile/item.h"
 #include "ivm/compile/leaves.h"
 #include "ivm/compile/semijoin.h"
 #include "ivm/compile/single.h"
+#include "ivm/inspect.h"
 #include "util/compat.h"
 #include "util/walk.h"
 
@@ -321,6 +323,7 @@ add_closed_sublink(Place place, SubLink *link)
 	Level *level = place.level;
 	Query *query = castNode(Query, link->subselect);
 	FromItem item = {0};
+	Query *instead;
 	Leaf *leaf;
 
 	if (link->subLinkType == EXISTS_SUBLINK)
@@ -334,8 +337,12 @@ add_closed_sublink(Place place, SubLink *link)
 	leaf->companions = place.companions;
 	leaf->conditions =
 		list_concat_copy(place.conditions, sublink_conditions(&place, link, leaf->rows->columns));
-	link->subselect =
-		(Node *) stand_in_query(add_stand_in(&place, leaf, item.order, list_length(item.numbers)));
+	instead = stand_in_query(add_stand_in(&place, leaf, item.order, list_length(item.numbers)));
+
+	/* A set operation takes its names from its first branch. */
+	foreach_node(TargetEntry, target, instead->targetList)
+		target->resname = list_nth_node(TargetEntry, query->targetList, target->resno - 1)->resname;
+	link->subselect = (Node *) instead;
 }
 
 static bool
@@ -413,6 +420,12 @@ leaves_find(Level *level, Node *node)
 		search_query(place, (Query *) node);
 	else
 		(void) search_sublinks(node, &place);
-	level_require_stable(level, node);
+
+	/* Any use of the time that is left may change any row. */
+	if (inspect_follows_clock(node))
+		(void) add_leaf(&place,
+						&(FromItem){step_clock(list_make1(make_call(F_STATEMENT_TIMESTAMP, NIL)))});
+	else
+		level_require_stable(level, node);
 	return place.found;
 }

@@ -6,26 +6,44 @@
  */
 #include "postgres.h"
 
+#include "nodes/nodeFuncs.h"
+
 #include "ivm/compile/outer.h"
 #include "ivm/compile/semijoin.h"
 #include "ivm/compile/sublink.h"
 #include "util/compat.h"
 
-/* Have one side compute the conditions that read it alone but cannot stand in a step as they are.
- */
+typedef struct HardTests
+{
+	List *columns;
+	List *found;
+} HardTests;
+
+/* The largest tests that read only these columns, and have a subquery or a time window. */
+static bool
+find_hard_tests(Node *node, HardTests *tests)
+{
+	if (node == NULL || condition_is_plain(node))
+		return false;
+	if (!IsA(node, List) && expr_reads_only(node, tests->columns))
+		tests->found = list_append_unique(tests->found, node);
+	else if (IsA(node, List) || IsA(node, BoolExpr))
+		return expression_tree_walker(node, find_hard_tests, tests);
+	return false;
+}
+
+/* One side, with a column for each such test, which the conditions then read. */
 static Rows *
 compile_side(InnerJoin *side, List **on, List *later)
 {
 	List *own = join_columns(side);
-	List *hard = NIL;
+	HardTests tests = {own};
+	List *hard;
 	List *vars;
 	List *columns;
 
-	foreach_ptr(Node, condition, *on)
-	{
-		if (expr_reads_only(condition, own) && !condition_is_plain(condition))
-			hard = lappend(hard, condition);
-	}
+	(void) find_hard_tests((Node *) *on, &tests);
+	hard = tests.found;
 	vars = level_new_vars(side->level, hard);
 	*on = (List *) expr_replace((Node *) *on, hard, vars);
 	columns = vars_read(own, (Node *) list_make2(*on, later));

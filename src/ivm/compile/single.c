@@ -116,11 +116,7 @@ singles_hoist(InnerJoin *join, List *targets)
 	(void) find_times(all, &values);
 	if (values != NIL)
 	{
-		Step *clock = step_create(STEP_CLOCK, NIL, values);
-
-		clock->targets = list_copy(values);
-		clock->is_single = clock->has_key = true;
-		join->inputs = lappend(join->inputs, rows_of(join->level, clock));
+		join->inputs = lappend(join->inputs, rows_of(join->level, step_clock(values)));
 		vars = list_copy(((Rows *) llast(join->inputs))->columns);
 	}
 	foreach_node(SubLink, link, expr_find(all, T_SubLink))

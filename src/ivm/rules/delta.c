@@ -130,8 +130,11 @@ run_query(const Run *run, const char *sql, TupleDesc desc, RowSink sink)
 	return statement.rows;
 }
 
-/* The same for a query that computes some of a step's rows again, and should read only theirs. */
-uint64
+/*
+ * The same for a query that computes some of a step's rows again, and should read only theirs.
+ * Returns how many rows it read from sources.
+ */
+double
 run_lookup(Run *run, const Step *step, const char *sql, TupleDesc desc, RowSink sink)
 {
 	Statement statement = {sql, desc, sink, .watches_scans = run->deltas != NULL};
@@ -141,7 +144,7 @@ run_lookup(Run *run, const Step *step, const char *sql, TupleDesc desc, RowSink 
 		run_was_partial(run, step,
 						psprintf("it read all of %s; dlt.explain() names any index that is missing",
 								 relation_name(statement.table_read_whole)));
-	return statement.rows;
+	return statement.source_rows;
 }
 
 void

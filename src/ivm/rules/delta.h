@@ -44,7 +44,7 @@ extern Delta *run_delta(const Run *run, const Step *step);
 extern Delta *run_named_delta(const Run *run, const Step *step);
 extern Delta *run_netted_delta(const Run *run, const Step *step);
 extern uint64 run_query(const Run *run, const char *sql, TupleDesc desc, RowSink sink);
-extern uint64 run_lookup(Run *run, const Step *step, const char *sql, TupleDesc desc, RowSink sink);
+extern double run_lookup(Run *run, const Step *step, const char *sql, TupleDesc desc, RowSink sink);
 extern void run_was_partial(Run *run, const Step *step, const char *why);
 
 #endif

@@ -28,6 +28,7 @@ typedef struct Rescoping
 	RowKey *input_columns;
 	Tuplesortstate *touched;  /* ctids, with repeats */
 	TupleTableSlot *last_row; /* whose scope was last collected */
+	const char *touches_all; /* why, if it does */
 	Netter *inputs;
 	Netter *outputs;
 } Rescoping;
@@ -97,9 +98,8 @@ follow_trails(Rescoping *self)
 		if (delta_is_empty(run_netted_delta(self->run, leaf)))
 			continue;
 		count = run_query(self->run, trail_sql(trail), desc, (RowSink){take_ctid, self});
-		if (count > MANY_ROWS && trail_leads_to_all(trail))
-			run_was_partial(self->run, self->step,
-							psprintf("all of its rows depend on step %d", leaf->number + 1));
+		if (count > 0 && trail_leads_to_all(trail))
+			self->touches_all = psprintf("all of its rows depend on step %d", leaf->number + 1);
 	}
 }
 
@@ -153,15 +153,18 @@ put_copies(const NetRow *net, void *scope)
 	}
 }
 
-/* Frees the scope. */
-static void
+/* Frees the scope.  Returns how many rows that took, its own and the sources'. */
+static double
 compute_scope(Run *run, const Step *step, Tuplestorestate *scope, RowSink sink)
 {
+	double rows = (double) tuplestore_tuple_count(scope);
+
 	query_name_rows(run->environment, sql_rows_name("scope", step), scope,
 					((Step *) linitial(step->inputs))->desc);
-	if (tuplestore_tuple_count(scope) > 0)
-		(void) run_lookup(run, step, scope_sql(step), step->desc, sink);
+	if (rows > 0)
+		rows += run_lookup(run, step, scope_sql(step), step->desc, sink);
 	tuplestore_end(scope);
+	return rows;
 }
 
 void
@@ -187,9 +190,10 @@ rescope_delta(Run *run, const Step *step, Delta *delta)
 	finder_close(self.finder);
 
 	net_finish(self.inputs, put_copies, scope);
-	if (step->windows != NULL && step->scope == NIL && tuplestore_tuple_count(scope) > MANY_ROWS)
-		run_was_partial(run, step, "its window has no PARTITION BY");
-	compute_scope(run, step, scope, net_sink(self.outputs));
+	if (step->windows != NULL && step->scope == NIL)
+		self.touches_all = "its window has no PARTITION BY";
+	if (compute_scope(run, step, scope, net_sink(self.outputs)) > MANY_ROWS && self.touches_all)
+		run_was_partial(run, step, self.touches_all);
 	state_apply(run, step, self.target, self.outputs, delta);
 }
 
@@ -200,5 +204,5 @@ rescope_whole(Run *run, const Step *step, RowSink sink)
 	Tuplestorestate *scope = tuplestore_begin_heap(false, false, work_mem);
 
 	(void) run_query(run, input->sql, input->desc, sink_to_tuplestore(scope));
-	compute_scope(run, step, scope, sink);
+	(void) compute_scope(run, step, scope, sink);
 }
