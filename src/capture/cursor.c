@@ -26,6 +26,9 @@
 #include "util/relation.h"
 #include "util/row.h"
 
+/* Room for a batch that is kept from one to the next: fresh pages cost as much as decoding. */
+#define BATCH_MEMORY ((Size) 1024 * 1024)
+
 /* The value of a column in the batches that were logged before it was added. */
 typedef struct Fill
 {
@@ -40,7 +43,9 @@ typedef struct Decoder
 	TupleDesc log_desc;
 	Datum *log_values;
 	bool *log_nulls;
-	int *attributes; /* for each column of the table, the log's attribute, or -1 */
+	int column_count; /* that come from the log */
+	int *columns;
+	int *attributes; /* the log's for each of those */
 	List *fills;	 /* of Fill */
 	ExprState **generated;
 	bool has_generated;
@@ -152,11 +157,13 @@ decoder_init(Decoder *decoder, const Cursor *cursor)
 	decoder->log_desc = lookup_rowtype_tupdesc_copy(cursor->log.row_type, -1);
 	decoder->log_values = palloc(sizeof(Datum) * decoder->log_desc->natts);
 	decoder->log_nulls = palloc(sizeof(bool) * decoder->log_desc->natts);
+	decoder->column_count = 0;
+	decoder->columns = palloc(sizeof(int) * desc->natts);
 	decoder->attributes = palloc(sizeof(int) * desc->natts);
 	decoder->generated = palloc0(sizeof(ExprState *) * desc->natts);
 	decoder->has_generated = false;
 	decoder->fills = prepare_fills(cursor, desc);
-	decoder->row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	decoder->row = ExecStoreAllNullTuple(MakeSingleTupleTableSlot(desc, &TTSOpsVirtual));
 	decoder->context = CreateStandaloneExprContext();
 	decoder->context->ecxt_scantuple = decoder->row;
 
@@ -166,7 +173,6 @@ decoder_init(Decoder *decoder, const Cursor *cursor)
 		const char *name = NameStr(column->attname);
 		int attribute = column_index(decoder->log_desc, name);
 
-		decoder->attributes[i] = -1;
 		if (!column->attisdropped && column->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL)
 		{
 			Node *expression = build_generation_expression(table, i + 1);
@@ -184,7 +190,8 @@ decoder_init(Decoder *decoder, const Cursor *cursor)
 						errmsg("the change log of %s lacks column \"%s\"",
 							   relation_name(cursor->relid), name),
 						errhint("Refresh with full_refresh => true."));
-			decoder->attributes[i] = attribute;
+			decoder->columns[decoder->column_count] = i;
+			decoder->attributes[decoder->column_count++] = attribute;
 		}
 	}
 	table_close(table, NoLock);
@@ -198,13 +205,10 @@ decode_row(Decoder *decoder, int64 batch_id, HeapTupleHeader header)
 	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
 
 	heap_deform_tuple(&tuple, decoder->log_desc, decoder->log_values, decoder->log_nulls);
-	ExecClearTuple(row);
-	for (int i = 0; i < count; i++)
+	for (int i = 0; i < decoder->column_count; i++)
 	{
-		int attribute = decoder->attributes[i];
-
-		row->tts_isnull[i] = attribute < 0 || decoder->log_nulls[attribute];
-		row->tts_values[i] = attribute < 0 ? (Datum) 0 : decoder->log_values[attribute];
+		row->tts_isnull[decoder->columns[i]] = decoder->log_nulls[decoder->attributes[i]];
+		row->tts_values[decoder->columns[i]] = decoder->log_values[decoder->attributes[i]];
 	}
 	foreach_ptr(Fill, fill, decoder->fills)
 	{
@@ -213,7 +217,6 @@ decode_row(Decoder *decoder, int64 batch_id, HeapTupleHeader header)
 		row->tts_values[fill->column] = fill->value;
 		row->tts_isnull[fill->column] = false;
 	}
-	ExecStoreVirtualTuple(row);
 	for (int i = 0; decoder->has_generated && i < count; i++)
 	{
 		if (decoder->generated[i] != NULL)
@@ -251,8 +254,8 @@ read_batch(Decoder *decoder, const Batch *batch, ChangeCallback callback, void *
 void
 cursor_read(const Cursor *cursor, ChangeCallback callback, void *arg)
 {
-	MemoryContext batch_context =
-		AllocSetContextCreate(CurrentMemoryContext, "dlt batch", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext batch_context = GenerationContextCreate(CurrentMemoryContext, "dlt batch", 
+		cursor->backlog.bytes > BATCH_MEMORY ? BATCH_MEMORY : 0, ALLOCSET_DEFAULT_INITSIZE, ALLOCSET_DEFAULT_MAXSIZE);
 	Snapshot snapshot = snapshot_register_current();
 	LogScan *scan = log_scan_begin(&cursor->log, cursor->backlog.ids, snapshot);
 	const Batch *batch;

@@ -90,7 +90,7 @@ statement_cache_create(void)
 static void
 favour_lookups(void)
 {
-	role_set("random_page_cost", "0.2");
+	role_set("random_page_cost", GetConfigOption("x.rpc", true, false) ? GetConfigOption("x.rpc", true, false) : "0.5");
 	role_set("seq_page_cost", "1");
 	role_set("enable_mergejoin", "off");
 	role_set("from_collapse_limit", "16");

@@ -16,7 +16,7 @@ typedef struct Statement
 	bool watches_scans;
 
 	uint64 rows;
-	double source_rows; /* with watches_scans: the most that it read of one source */
+	double source_rows;	  /* with watches_scans: the most that it read of one source */
 	Oid table_read_whole; /* and a large source that no index was used for */
 } Statement;
 

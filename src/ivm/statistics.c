@@ -10,39 +10,49 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_statistic.h"
-#include "common/hashfn.h"
 #include "lib/hyperloglog.h"
 #include "utils/rel.h"
 #include "utils/selfuncs.h"
 
 #include "ivm/statistics.h"
 #include "util/compat.h"
+#include "util/query.h"
 #include "util/row.h"
 
-#define SAMPLE_ROWS 3000
+/* A sample tells little about distinct values, so this is large. */
+#define COUNTED_ROWS 300000
 
-typedef struct Counted
+typedef struct NamedRows
 {
-	EphemeralNamedRelation rows;
-	AttrNumber column;
-	HeapTuple statistics;
-} Counted;
+	EphemeralNamedRelationData relation;
+	HeapTuple statistics[FLEXIBLE_ARRAY_MEMBER]; /* by column; NULL until asked for */
+} NamedRows;
 
 typedef struct Provider
 {
 	QueryEnvironment *environment;
-	MemoryContext context;
-	List *counted;
 	get_relation_stats_hook_type next_hook;
 } Provider;
 
 static Provider *provider = NULL;
 
+/* As query_name_rows().  Call it again when the rows have changed. */
+void
+statistics_name_rows(QueryEnvironment *environment, const char *name, Tuplestorestate *rows,
+					 TupleDesc desc)
+{
+	NamedRows *named = palloc0(offsetof(NamedRows, statistics) + sizeof(HeapTuple) * desc->natts);
+
+	query_name_rows(environment, name, rows, desc);
+	named->relation = *get_ENR(environment, name);
+	unregister_ENR(environment, name);
+	register_ENR(environment, &named->relation);
+}
+
 /* As pg_statistic has it: below 0, a share of the rows. */
 static float4
-count_distinct(EphemeralNamedRelation rows, AttrNumber column)
+count_distinct(EphemeralNamedRelation rows, int column)
 {
-	RowKey *key = row_key_create(rows->md.tupdesc, list_make1_int(column - 1), MATCH_IMAGE);
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(rows->md.tupdesc, &TTSOpsMinimalTuple);
 	hyperLogLogState counter;
 	double distinct;
@@ -51,15 +61,8 @@ count_distinct(EphemeralNamedRelation rows, AttrNumber column)
 	initHyperLogLog(&counter, 8);
 	tuplestore_select_read_pointer(rows->reldata, 0);
 	tuplestore_rescan(rows->reldata);
-	for (; count < SAMPLE_ROWS && tuplestore_gettupleslot(rows->reldata, true, false, slot);
-		 count++)
-	{
-		uint64 hash;
-
-		slot_getsomeattrs(slot, column);
-		hash = row_key_hash(key, slot->tts_values, slot->tts_isnull);
-		addHyperLogLog(&counter, hash_bytes_uint32((uint32) (hash ^ (hash >> 32))));
-	}
+	for (; count < COUNTED_ROWS && tuplestore_gettupleslot(rows->reldata, true, false, slot); count++)
+		addHyperLogLog(&counter, row_rough_hash(slot, column, column + 1));
 	ExecDropSingleTupleTableSlot(slot);
 	distinct = Min(estimateHyperLogLog(&counter), count);
 	return (float4) (distinct * 10 > count ? -distinct / count : distinct);
@@ -82,22 +85,14 @@ form_statistics(float4 distinct)
 }
 
 static HeapTuple
-statistics_of(EphemeralNamedRelation rows, AttrNumber column)
+statistics_of(NamedRows *rows, int column)
 {
-	MemoryContext previous;
-	Counted *counted;
+	MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(rows));
 
-	foreach_ptr(Counted, known, provider->counted)
-	{
-		if (known->rows == rows && known->column == column)
-			return known->statistics;
-	}
-	previous = MemoryContextSwitchTo(provider->context);
-	counted = palloc(sizeof(Counted));
-	*counted = (Counted){rows, column, form_statistics(count_distinct(rows, column))};
-	provider->counted = lappend(provider->counted, counted);
+	if (rows->statistics[column] == NULL)
+		rows->statistics[column] = form_statistics(count_distinct(&rows->relation, column));
 	MemoryContextSwitchTo(previous);
-	return counted->statistics;
+	return rows->statistics[column];
 }
 
 static void
@@ -113,16 +108,16 @@ answer(PlannerInfo *root, RangeTblEntry *rte, AttrNumber column, VariableStatDat
 
 	if (rows == NULL || column < 1 || column > rows->md.tupdesc->natts)
 		return provider->next_hook != NULL && provider->next_hook(root, rte, column, data);
-	data->statsTuple = statistics_of(rows, column);
+	data->statsTuple = statistics_of((NamedRows *) rows, column - 1);
 	data->freefunc = leave_tuple;
 	return true;
 }
 
-/* Call a function that plans queries on these tuplestores, which may be NULL. */
+/* Call a function that plans queries on tuplestores that were named here, or on none. */
 void
 statistics_provide(QueryEnvironment *environment, void (*plan)(void *), void *arg)
 {
-	Provider own = {environment, CurrentMemoryContext, NIL, get_relation_stats_hook};
+	Provider own = {environment, get_relation_stats_hook};
 
 	/* No refresh can start within another, so this is never nested. */
 	provider = &own;

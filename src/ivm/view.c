@@ -209,6 +209,24 @@ compute(void *arg)
 	deltas_compute(&attempt->run, attempt->delta);
 }
 
+/* Returns the error, if the data caused one; nothing has then changed. */
+static ErrorData *
+try_deltas(Attempt *work, Run run)
+{
+	Dataset *dataset = run.dataset;
+	int64 *counts = palloc(sizeof(int64) * dataset->state_count);
+	ErrorData *error;
+
+	memcpy(counts, dataset->state_rows, sizeof(int64) * dataset->state_count);
+	run.environment = create_queryEnv();
+	*work = (Attempt){run, delta_create(run.plan->root->desc)};
+	if ((error = attempt(compute, work)) == NULL)
+		return NULL;
+	dataset->state_rows = counts;
+	tuplestore_end(work->delta->rows);
+	return error;
+}
+
 /*
  * Returns NULL, or why the view has to be rebuilt after all.
  *
@@ -218,15 +236,16 @@ compute(void *arg)
 static const char *
 maintain(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors, Tally *tally)
 {
-	Attempt work = {{dataset, plan, cursors, .environment = create_queryEnv()},
-					delta_create(plan->root->desc)};
-	ErrorData *error = attempt(compute, &work);
-	bool is_applied = error == NULL && (delta_is_empty(work.delta) ||
-										apply_delta(dataset, flow, plan, work.delta, tally));
+	Attempt work;
+	ErrorData *error = try_deltas(&work, (Run){dataset, plan, cursors});
+	bool is_applied;
 
-	tuplestore_end(work.delta->rows);
+	if (error != NULL && work.run.took_shortcut)
+		error = try_deltas(&work, (Run){dataset, plan, cursors, .is_careful = true});
 	if (error != NULL)
 		return psprintf("working from the changes failed: %s", error->message);
+	is_applied = delta_is_empty(work.delta) || apply_delta(dataset, flow, plan, work.delta, tally);
+	tuplestore_end(work.delta->rows);
 	if (!is_applied)
 		return "a row to be removed was not in the table";
 

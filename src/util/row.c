@@ -21,6 +21,8 @@
 /* How much of a value an error message shows. */
 #define DESCRIBED_BYTES 64
 
+#define ROUGH_BYTES ((size_t) 24)
+
 PG_FUNCTION_INFO_V1(dlt_image_hash);
 PG_FUNCTION_INFO_V1(dlt_value_hash);
 
@@ -155,6 +157,39 @@ row_key_hash(const RowKey *key, const Datum *values, const bool *nulls)
 	if (key->count <= 1)
 		return first;
 	return ((first << 32) | (first >> 32)) ^ (rest >> 32);
+}
+
+/*
+ * A quick hash of some adjacent columns, for estimates.  It reads values as they are stored, and
+ * only the ends of long ones, so it is no part of the stored format.
+ */
+uint32
+row_rough_hash(TupleTableSlot *row, int first, int end)
+{
+	uint64 hash = 0;
+
+	slot_getsomeattrs(row, end);
+	for (int i = first; i < end; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(row->tts_tupleDescriptor, i);
+		uint64 bits = row->tts_isnull[i] ? 1 : row->tts_values[i];
+
+		if (!row->tts_isnull[i] && !column->attbyval)
+		{
+			const uint8 *bytes = (const uint8 *) DatumGetPointer(row->tts_values[i]);
+			size_t size = column->attlen == -1 ? VARSIZE_ANY(bytes) : Max(column->attlen, 0);
+
+			bits = size;
+			for (size_t at = 0; at < size; at++)
+			{
+				bits = bits * 257 + bytes[at];
+				if (at == ROUGH_BYTES && size > 2 * ROUGH_BYTES)
+					at = size - ROUGH_BYTES;
+			}
+		}
+		hash = (hash ^ (hash >> 32) ^ bits) * UINT64CONST(0x9E3779B97F4A7C15);
+	}
+	return murmurhash32((uint32) (hash >> 32));
 }
 
 /* Both rows have the key's columns at the key's positions. */

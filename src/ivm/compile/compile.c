@@ -37,8 +37,9 @@ deciding_order(const Query *query)
 static bool
 breaks_ties(const Query *query)
 {
-	return query->hasDistinctOn || (query_has_limit(query) && (query->limitOffset != NULL ||
-		query->limitOption != LIMIT_OPTION_WITH_TIES));
+	return query->hasDistinctOn ||
+		   (query_has_limit(query) &&
+			(query->limitOffset != NULL || query->limitOption != LIMIT_OPTION_WITH_TIES));
 }
 
 /* Is the entry an output, or does it decide which rows there are? */

@@ -22,6 +22,7 @@
 #include "ivm/compile/leaves.h"
 #include "ivm/compile/semijoin.h"
 #include "ivm/compile/single.h"
+#include "ivm/compile/table.h"
 #include "ivm/inspect.h"
 #include "util/compat.h"
 #include "util/walk.h"
@@ -208,7 +209,12 @@ read_step_instead(const Place *place, int rtindex, List *order)
 
 	if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW &&
 		leaf->rows->step->kind == STEP_TABLE)
+	{
+		List *conditions = leaf->conditions;
+
+		leaf->rows = table_narrow(place->level, leaf->rows, &conditions, leaf->rows->columns);
 		return;
+	}
 	if (rte->rtekind == RTE_RELATION &&
 		(frame->query->constraintDeps != NIL ||
 		 bms_is_member(0, query_columns_read(frame->query, rtindex))))

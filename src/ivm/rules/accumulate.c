@@ -246,8 +246,7 @@ rescan(Accumulation *self)
 	const Step *step = self->step;
 	const Step *stored = step_stored_in(linitial(step->inputs));
 
-	query_name_rows(self->run->environment, sql_rows_name("groups", step), self->rescans->rows,
-					self->rescans->desc);
+	run_name_rows(self->run, step, "groups", self->rescans->rows, self->rescans->desc);
 	for (int i = 0; i < list_length(self->null_patterns); i++)
 		(void) run_lookup(
 			self->run, step,

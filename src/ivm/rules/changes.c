@@ -8,31 +8,31 @@
 #include "funcapi.h"
 #include "utils/rel.h"
 
-#include "capture/cursor.h"
 #include "ivm/rules/rules.h"
 #include "util/compat.h"
 
-typedef struct TableReader
+/* One step that reads the table. */
+typedef struct Tap
 {
 	const Step *step;
-	TupleDesc table_desc;
 	ExprState *quals;
-	ExprContext *context;
 	TupleTableSlot *row;
 	Delta *delta;
+} Tap;
+
+typedef struct TableReader
+{
+	TupleDesc table_desc;
+	ExprContext *context;
+	List *taps;
 } TableReader;
 
 static void
-take_change(const Change *change, void *arg)
+put_change(const TableReader *reader, const Tap *tap, const Change *change)
 {
-	TableReader *reader = arg;
-	TupleTableSlot *row = reader->row;
+	TupleTableSlot *row = ExecClearTuple(tap->row);
 
-	reader->context->ecxt_scantuple = change->row;
-	if (change->row == NULL || !ExecQualAndReset(reader->quals, reader->context))
-		return;
-	ExecClearTuple(row);
-	foreach_int(number, reader->step->columns)
+	foreach_int(number, tap->step->columns)
 	{
 		int i = foreach_current_index(number);
 
@@ -42,27 +42,45 @@ take_change(const Change *change, void *arg)
 						 HeapTupleGetDatum(heap_form_tuple(
 							 reader->table_desc, change->row->tts_values, change->row->tts_isnull));
 	}
-	delta_put(reader->delta, ExecStoreVirtualTuple(row),
+	delta_put(tap->delta, ExecStoreVirtualTuple(row),
 			  change->op == OP_INSERT || change->op == OP_UPDATE_NEW ? 1 : -1);
 }
 
-void
-table_delta(const Run *run, const Step *step, Delta *delta)
+static void
+take_change(const Change *change, void *arg)
 {
-	Cursor *cursor = cursor_of(run->cursors, step->relid);
-	TableReader reader = {.step = step, .delta = delta};
-	EState *estate;
-	Relation table;
+	TableReader *reader = arg;
 
-	if (backlog_rows(&cursor->backlog) == 0)
-		return;
-	estate = CreateExecutorState();
-	table = table_open(step->relid, AccessShareLock);
-	reader.table_desc = RelationGetDescr(table);
-	reader.quals = ExecPrepareQual(step->quals, estate);
-	reader.context = GetPerTupleExprContext(estate);
-	reader.row = MakeSingleTupleTableSlot(step->desc, &TTSOpsVirtual);
-	cursor_read(cursor, take_change, &reader);
+	ResetExprContext(reader->context);
+	reader->context->ecxt_scantuple = change->row;
+	foreach_ptr(Tap, tap, change->row != NULL ? reader->taps : NIL)
+	{
+		if (ExecQual(tap->quals, reader->context))
+			put_change(reader, tap, change);
+	}
+}
+
+/* Fill the deltas of all steps that read the cursor's table, in one pass over its log. */
+void
+table_deltas(const Run *run, const Cursor *cursor)
+{
+	EState *estate = CreateExecutorState();
+	Relation table = table_open(cursor->relid, AccessShareLock);
+	TableReader reader = {RelationGetDescr(table), GetPerTupleExprContext(estate)};
+
+	foreach_ptr(Step, step, run->plan->steps)
+	{
+		Tap *tap;
+
+		if (step->kind != STEP_TABLE || step->relid != cursor->relid)
+			continue;
+		tap = palloc(sizeof(Tap));
+		*tap = (Tap){step, ExecPrepareQual(step->quals, estate),
+					 MakeSingleTupleTableSlot(step->desc, &TTSOpsVirtual), run_delta(run, step)};
+		reader.taps = lappend(reader.taps, tap);
+	}
+	if (reader.taps != NIL)
+		cursor_read(cursor, take_change, &reader);
 	table_close(table, NoLock);
 	FreeExecutorState(estate);
 }

@@ -7,8 +7,13 @@
 
 #include "ivm/rules/delta.h"
 #include "ivm/sql.h"
+#include "ivm/statistics.h"
 #include "util/compat.h"
 #include "util/relation.h"
+
+/* Netting a delta costs more than most joins of it, so a large one is netted only if that pays. */
+#define ALWAYS_NETTED 2000
+#define DISTINCT_SHARE 0.85
 
 Delta *
 delta_create(TupleDesc desc)
@@ -18,6 +23,7 @@ delta_create(TupleDesc desc)
 	delta->desc = weighted_desc(desc);
 	delta->rows = tuplestore_begin_heap(false, false, work_mem);
 	delta->slot = MakeSingleTupleTableSlot(delta->desc, &TTSOpsVirtual);
+	initHyperLogLog(&delta->distinct, 9);
 	return delta;
 }
 
@@ -31,6 +37,7 @@ put_weighted(TupleTableSlot *row, void *arg)
 	else
 		delta->has_positives = true;
 	tuplestore_puttupleslot(delta->rows, row);
+	addHyperLogLog(&delta->distinct, row_rough_hash(row, 0, delta->desc->natts - 1));
 }
 
 void
@@ -85,32 +92,56 @@ run_delta(const Run *run, const Step *step)
 	return run->deltas[step->number];
 }
 
-/* The same, for queries to read. */
+/* Let queries read a tuplestore of the step's by name. */
+void
+run_name_rows(const Run *run, const Step *step, const char *kind, Tuplestorestate *rows,
+			  TupleDesc desc)
+{
+	statistics_name_rows(run->environment, sql_rows_name(kind, step), rows, desc);
+}
+
+/* A step's delta, for queries to read. */
 Delta *
 run_named_delta(const Run *run, const Step *step)
 {
 	Delta *delta = run_delta(run, step);
 
-	query_name_rows(run->environment, sql_rows_name("delta", step), delta->rows, delta->desc);
+	if (!delta->is_named)
+		run_name_rows(run, step, "delta", delta->rows, delta->desc);
+	delta->is_named = true;
 	return delta;
 }
 
-/* And netted, so that no expression meets a row that never was. */
+static bool
+is_worth_netting(Run *run, Delta *delta)
+{
+	double count = (double) tuplestore_tuple_count(delta->rows);
+
+	if (delta->is_netted || !delta->has_positives || !delta->has_negatives)
+		return false;
+	if (run->is_careful || count <= ALWAYS_NETTED ||
+		estimateHyperLogLog(&delta->distinct) < count * DISTINCT_SHARE)
+		return true;
+	run->took_shortcut = true;
+	return false;
+}
+
+/* The same with few rows that cancel; and in a careful run, with none. */
 Delta *
-run_netted_delta(const Run *run, const Step *step)
+run_netted_delta(Run *run, const Step *step)
 {
 	Delta *delta = run_delta(run, step);
 
-	if (!delta->is_netted && delta->has_positives && delta->has_negatives)
+	if (is_worth_netting(run, delta))
 	{
 		Netter *netter = net_begin(step->desc, NULL);
 
 		delta_read(delta, net_weighted_sink(netter));
 		tuplestore_clear(delta->rows);
-		delta->has_positives = delta->has_negatives = false;
+		delta->has_positives = delta->has_negatives = delta->is_named = false;
 		net_finish(netter, delta_put_netted, delta);
+		delta->is_netted = true;
 	}
-	delta->is_netted = true;
 	return run_named_delta(run, step);
 }
 

@@ -4,6 +4,8 @@
 #ifndef DLT_DELTA_H
 #define DLT_DELTA_H
 
+#include "lib/hyperloglog.h"
+
 #include "catalog/dataset.h"
 #include "ivm/viewplan.h"
 #include "write/net.h"
@@ -17,6 +19,8 @@ typedef struct Delta
 	bool has_positives;
 	bool has_negatives;
 	bool is_netted;
+	bool is_named;
+	hyperLogLogState distinct;
 } Delta;
 
 /* One refresh of one view. */
@@ -28,6 +32,8 @@ typedef struct Run
 	Delta **deltas; /* by step number; NULL in a rebuild */
 	QueryEnvironment *environment;
 	bool has_changes; /* some step has a delta */
+	bool is_careful; /* net all deltas, so that no expression meets a row that never was */
+	bool took_shortcut; /* which a careful run would not have */
 	int64 rescanned_groups;
 	const char *why_partial;
 } Run;
@@ -42,7 +48,8 @@ extern void delta_out_of_step(void);
 
 extern Delta *run_delta(const Run *run, const Step *step);
 extern Delta *run_named_delta(const Run *run, const Step *step);
-extern Delta *run_netted_delta(const Run *run, const Step *step);
+extern void run_name_rows(const Run *run, const Step *step, const char *kind, Tuplestorestate *rows, TupleDesc desc);
+extern Delta *run_netted_delta(Run *run, const Step *step);
 extern uint64 run_query(const Run *run, const char *sql, TupleDesc desc, RowSink sink);
 extern double run_lookup(Run *run, const Step *step, const char *sql, TupleDesc desc, RowSink sink);
 extern void run_was_partial(Run *run, const Step *step, const char *why);

@@ -98,7 +98,7 @@ select_delta(Run *run, const Step *step, Delta *delta)
 }
 
 void
-expand_delta(const Run *run, const Step *step, Delta *delta)
+expand_delta(Run *run, const Step *step, Delta *delta)
 {
 	if (!delta_is_empty(run_netted_delta(run, linitial(step->inputs))))
 		(void) run_query(run, sql_for_expansion(step, INPUT_DELTA), delta->desc, delta_sink(delta));

@@ -37,37 +37,68 @@ same_keys_sql(const Step *keys)
 	return sql.data;
 }
 
+/* The keys whose rows changed in number, weighted with how many they gained, or else 0. */
+static char *
+gains_sql(const Step *keys)
+{
+	List *columns = column_names(keys->desc);
+
+	return psprintf("SELECT %s FROM %s%s%s HAVING pg_catalog.sum(w) OPERATOR(pg_catalog.<>) 0",
+					sql_select_list(lappend(list_copy(columns),
+											"GREATEST(pg_catalog.sum(w)::pg_catalog.int8, 0)")),
+					sql_rows_name("delta", keys), columns != NIL ? " GROUP BY " : "",
+					sql_select_list(columns));
+}
+
+static bool
+is_filtered(const Step *step)
+{
+	foreach_ptr(Step, operand, step_has_state(step) ? NIL : step_operands(step))
+	{
+		if (is_filtered(operand))
+			return true;
+	}
+	return step->quals != NIL;
+}
+
+/* Those to look up.  It is cheaper to first drop the keys that no row has, if there may be many. */
+static char *
+candidates_sql(const Step *step, InputForm form)
+{
+	char *gains = sql_rows_name("gains", step);
+
+	if (form == INPUT_NEW && !is_filtered(linitial(step->inputs)))
+		return gains;
+	return psprintf("(SELECT * FROM %s %s WHERE EXISTS (SELECT FROM %s WHERE %s) OFFSET 0)", gains,
+					sql_alias("i1", sql_operand_columns(step, 1)), sql_operand(step, 0, form),
+					step->quals_sql);
+}
+
 /*
  * The keys that appeared, with weight 1, and those that vanished, with -1.  Without an index, a
  * lookup for each key would be a scan for each, so they are counted in one join.
  */
 static char *
-flips_sql(const Step *keys, bool is_indexed)
+flips_sql(const Step *step, InputForm form)
 {
+	const Step *keys = lsecond(step->inputs);
 	List *columns = column_names(keys->desc);
-	char *list = sql_select_list(columns);
 	char *present = psprintf("(%s) %s", keys->sql, sql_alias("k", columns));
 	List *outputs = NIL;
-	char *changed = psprintf(
-		"(SELECT %s FROM %s%s%s HAVING pg_catalog.sum(w) OPERATOR(pg_catalog.<>) 0) d",
-		sql_select_list(
-			lappend(list_copy(columns), "GREATEST(pg_catalog.sum(w)::pg_catalog.int8, 0) AS gain")),
-		sql_rows_name("delta", keys), columns != NIL ? " GROUP BY " : "", list);
 	char *select;
 
 	foreach_ptr(char, column, columns)
 		outputs = lappend(outputs, psprintf("d.%s", column));
-	select =
-		psprintf("SELECT %s FROM %s",
-				 sql_select_list(lappend(list_copy(outputs),
-										 "CASE WHEN gain OPERATOR(pg_catalog.>) 0 THEN 1 ELSE -1 "
-										 "END::pg_catalog.int8")),
-				 changed);
-	if (is_indexed || columns == NIL)
-		return psprintf("%s WHERE NOT EXISTS (SELECT FROM %s WHERE %s OFFSET gain)", select,
-						present, same_keys_sql(keys));
-	return psprintf("%s LEFT JOIN %s ON %s GROUP BY %s, gain "
-					"HAVING pg_catalog.count(k.c1) OPERATOR(pg_catalog.=) gain",
+	select = psprintf("SELECT %s FROM %s %s",
+					  sql_select_list(lappend(
+						  list_copy(outputs),
+						  "CASE WHEN w OPERATOR(pg_catalog.>) 0 THEN 1 ELSE -1 END::pg_catalog.int8")),
+					  candidates_sql(step, form), sql_alias("d", columns));
+	if (columns == NIL || indexes_serve(keys, step_vars(keys, 0)))
+		return psprintf("%s WHERE NOT EXISTS (SELECT FROM %s WHERE %s OFFSET w)", select, present,
+						same_keys_sql(keys));
+	return psprintf("%s LEFT JOIN %s ON %s GROUP BY %s, w "
+					"HAVING pg_catalog.count(k.c1) OPERATOR(pg_catalog.=) w",
 					select, present, same_keys_sql(keys), sql_select_list(outputs));
 }
 
@@ -81,36 +112,52 @@ term_sql(const Step *step, InputForm form)
 	if (is_flag)
 		outputs = lappend(outputs, "flag");
 	outputs = lappend(outputs, psprintf("w1 OPERATOR(pg_catalog.*) %s%s",
-										is_flag					   ? "sign" :
-										step->mode == KEEP_MATCHED ? "1" :
-																	 "-1",
+										is_flag ? "sign" : step->mode == KEEP_MATCHED ? "1" : "-1",
 										form != INPUT_NEW ? " OPERATOR(pg_catalog.*) w0" : ""));
-	return psprintf(
-		"SELECT %s FROM %s, %s %s%s WHERE %s", sql_select_list(outputs), sql_operand(step, 0, form),
-		sql_rows_name("flips", step), sql_alias("i1", lappend(sql_operand_columns(step, 1), "w1")),
-		is_flag ? ", (VALUES (true, 1), (false, -1)) v(flag, sign)" : "", step->quals_sql);
+	return psprintf("SELECT %s FROM %s, %s %s%s WHERE %s", sql_select_list(outputs),
+					sql_operand(step, 0, form), sql_rows_name("flips", step),
+					sql_alias("i1", lappend(sql_operand_columns(step, 1), "w1")),
+					is_flag ? ", (VALUES (true, 1), (false, -1)) v(flag, sign)" : "",
+					step->quals_sql);
+}
+
+/* Run a query that gives weighted keys, and name its result. */
+static Delta *
+fetch_keys(const Run *run, const Step *step, const char *kind, const char *sql)
+{
+	Delta *keys = delta_create(((Step *) lsecond(step->inputs))->desc);
+
+	(void) run_query(run, sql, keys->desc, sink_to_tuplestore(keys->rows));
+	run_name_rows(run, step, kind, keys->rows, keys->desc);
+	return keys;
+}
+
+static void
+add_flipped_rows(const Run *run, const Step *step, InputForm form, Delta *delta)
+{
+	Delta *flips = fetch_keys(run, step, "flips", flips_sql(step, form));
+
+	if (!delta_is_empty(flips))
+		(void) run_query(run, term_sql(step, form), delta->desc, delta_sink(delta));
+	tuplestore_end(flips->rows);
 }
 
 void
-match_delta(const Run *run, const Step *step, Delta *delta)
+match_delta(Run *run, const Step *step, Delta *delta)
 {
-	const Step *keys = lsecond(step->inputs);
 	bool has_changed_rows = !delta_is_empty(run_netted_delta(run, linitial(step->inputs)));
-	Delta *flips;
+	Delta *gains;
 
 	if (has_changed_rows)
 		(void) run_query(run, sql_for_match(step, INPUT_DELTA), delta->desc, delta_sink(delta));
 
 	/* Grouping by the keys nets them. */
-	if (delta_is_empty(run_named_delta(run, keys)))
+	if (delta_is_empty(run_named_delta(run, lsecond(step->inputs))))
 		return;
-	flips = delta_create(keys->desc);
-	(void) run_query(run, flips_sql(keys, indexes_serve(keys, step_vars(keys, 0))), flips->desc,
-					 delta_sink(flips));
-	query_name_rows(run->environment, sql_rows_name("flips", step), flips->rows, flips->desc);
-	if (!delta_is_empty(flips))
-		(void) run_query(run, term_sql(step, INPUT_NEW), delta->desc, delta_sink(delta));
-	if (!delta_is_empty(flips) && has_changed_rows)
-		(void) run_query(run, term_sql(step, INPUT_UNDO), delta->desc, delta_sink(delta));
-	tuplestore_end(flips->rows);
+	gains = fetch_keys(run, step, "gains", gains_sql(lsecond(step->inputs)));
+	if (!delta_is_empty(gains))
+		add_flipped_rows(run, step, INPUT_NEW, delta);
+	if (!delta_is_empty(gains) && has_changed_rows)
+		add_flipped_rows(run, step, INPUT_UNDO, delta);
+	tuplestore_end(gains->rows);
 }

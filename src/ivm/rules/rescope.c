@@ -28,7 +28,7 @@ typedef struct Rescoping
 	RowKey *input_columns;
 	Tuplesortstate *touched;  /* ctids, with repeats */
 	TupleTableSlot *last_row; /* whose scope was last collected */
-	const char *touches_all; /* why, if it does */
+	const char *touches_all;  /* why, if it does */
 	Netter *inputs;
 	Netter *outputs;
 } Rescoping;
@@ -159,8 +159,7 @@ compute_scope(Run *run, const Step *step, Tuplestorestate *scope, RowSink sink)
 {
 	double rows = (double) tuplestore_tuple_count(scope);
 
-	query_name_rows(run->environment, sql_rows_name("scope", step), scope,
-					((Step *) linitial(step->inputs))->desc);
+	run_name_rows(run, step, "scope", scope, ((Step *) linitial(step->inputs))->desc);
 	if (rows > 0)
 		rows += run_lookup(run, step, scope_sql(step), step->desc, sink);
 	tuplestore_end(scope);

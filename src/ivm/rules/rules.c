@@ -5,7 +5,6 @@
 
 #include "miscadmin.h"
 
-#include "capture/cursor.h"
 #include "ivm/rules/rules.h"
 #include "ivm/top.h"
 #include "util/compat.h"
@@ -37,7 +36,6 @@ step_delta(Run *run, const Step *step, Delta *delta)
 	switch (step->kind)
 	{
 		case STEP_TABLE:
-			table_delta(run, step, delta);
 			break;
 		case STEP_SELECT:
 			select_delta(run, step, delta);
@@ -90,9 +88,15 @@ deltas_compute(Run *run, Delta *result)
 {
 	run->deltas = palloc0(sizeof(Delta *) * list_length(run->plan->steps));
 	foreach_ptr(Step, step, run->plan->steps)
+		run->deltas[step->number] = step == run->plan->root ? result : delta_create(step->desc);
+	foreach_ptr(Cursor, cursor, run->cursors)
+	{
+		if (backlog_rows(&cursor->backlog) > 0)
+			table_deltas(run, cursor);
+	}
+	foreach_ptr(Step, step, run->plan->steps)
 	{
 		CHECK_FOR_INTERRUPTS();
-		run->deltas[step->number] = step == run->plan->root ? result : delta_create(step->desc);
 		if (may_change(run, step))
 			step_delta(run, step, run->deltas[step->number]);
 		run->has_changes |= !delta_is_empty(run_delta(run, step));

@@ -7,6 +7,7 @@
 #ifndef DLT_RULES_H
 #define DLT_RULES_H
 
+#include "capture/cursor.h"
 #include "ivm/rules/delta.h"
 #include "write/target.h"
 
@@ -15,15 +16,15 @@ extern void deltas_compute(Run *run, Delta *result);
 extern void rules_compute_whole(Run *run, const Step *step, RowSink sink);
 
 /* changes.c */
-extern void table_delta(const Run *run, const Step *step, Delta *delta);
+extern void table_deltas(const Run *run, const Cursor *cursor);
 
 /* linear.c */
 extern void select_delta(Run *run, const Step *step, Delta *delta);
-extern void expand_delta(const Run *run, const Step *step, Delta *delta);
+extern void expand_delta(Run *run, const Step *step, Delta *delta);
 extern void union_delta(const Run *run, const Step *step, Delta *delta);
 
 /* match.c */
-extern void match_delta(const Run *run, const Step *step, Delta *delta);
+extern void match_delta(Run *run, const Step *step, Delta *delta);
 
 /* accumulate.c */
 extern void accumulate_delta(Run *run, const Step *step, Delta *delta);
