@@ -254,8 +254,9 @@ read_batch(Decoder *decoder, const Batch *batch, ChangeCallback callback, void *
 void
 cursor_read(const Cursor *cursor, ChangeCallback callback, void *arg)
 {
-	MemoryContext batch_context = GenerationContextCreate(CurrentMemoryContext, "dlt batch", 
-		cursor->backlog.bytes > BATCH_MEMORY ? BATCH_MEMORY : 0, ALLOCSET_DEFAULT_INITSIZE, ALLOCSET_DEFAULT_MAXSIZE);
+	MemoryContext batch_context = GenerationContextCreate(
+		CurrentMemoryContext, "dlt batch", cursor->backlog.bytes > BATCH_MEMORY ? BATCH_MEMORY : 0,
+		ALLOCSET_DEFAULT_INITSIZE, ALLOCSET_DEFAULT_MAXSIZE);
 	Snapshot snapshot = snapshot_register_current();
 	LogScan *scan = log_scan_begin(&cursor->log, cursor->backlog.ids, snapshot);
 	const Batch *batch;

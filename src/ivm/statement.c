@@ -20,8 +20,8 @@
 #include "utils/plancache.h"
 #include "utils/rel.h"
 
+#include "ivm/planning.h"
 #include "ivm/statement.h"
-#include "ivm/statistics.h"
 #include "ivm/step.h"
 #include "util/compat.h"
 #include "util/relation.h"
@@ -52,7 +52,7 @@ typedef struct Planning
 	StatementCache *cache;
 	QueryEnvironment *environment;
 	const Statement *statement;
-	bool is_parallel;
+	bool is_kept;
 	CachedPlan *plan;
 } Planning;
 
@@ -81,20 +81,6 @@ statement_cache_create(void)
 	cache->callback = (MemoryContextCallback){drop_plans, cache};
 	MemoryContextRegisterResetCallback(cache->context, &cache->callback);
 	return cache;
-}
-
-/*
- * The server takes each index lookup for a read from disk, and so would scan a table of millions
- * for some thousands of rows.  And a delta within a subquery has to be free to lead the whole join.
- */
-static void
-favour_lookups(void)
-{
-	role_set("random_page_cost", GetConfigOption("x.rpc", true, false) ? GetConfigOption("x.rpc", true, false) : "0.5");
-	role_set("seq_page_cost", "1");
-	role_set("enable_mergejoin", "off");
-	role_set("from_collapse_limit", "16");
-	role_set("join_collapse_limit", "16");
 }
 
 /* In rows or in pages.  The plan has locked its tables. */
@@ -145,10 +131,11 @@ prepare(const Planning *planning)
 	const char *sql = planning->statement->sql;
 	RawStmt *raw = linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT));
 	CachedPlanSource *source = CreateCachedPlan(raw, sql, CMDTAG_SELECT);
+	bool is_parallel = !planning->is_kept && planning->statement->sink.only_collects;
 
-	CompleteCachedPlan(
-		source, pg_analyze_and_rewrite_fixedparams(raw, sql, NULL, 0, planning->environment), NULL,
-		NULL, 0, NULL, NULL, planning->is_parallel ? CURSOR_OPT_PARALLEL_OK : 0, false);
+	CompleteCachedPlan(source,
+					   pg_analyze_and_rewrite_fixedparams(raw, sql, NULL, 0, planning->environment),
+					   NULL, NULL, 0, NULL, NULL, is_parallel ? CURSOR_OPT_PARALLEL_OK : 0, false);
 	SaveCachedPlan(source);
 	return source;
 }
@@ -188,6 +175,9 @@ get_plan(void *arg)
 	Kept *kept = find_kept(planning);
 	CachedPlanSource *source;
 
+	/* It takes a delta's keys to repeat far more than they do.  A subquery's are worth the risk. */
+	if (!planning->statement->watches_scans && planning->is_kept)
+		role_set("enable_memoize", "off");
 	planning->plan = GetCachedPlan(kept->source, NULL, CurrentResourceOwner, planning->environment);
 	if (sizes_fit(planning, kept))
 		return;
@@ -270,16 +260,11 @@ statement_run(StatementCache *cache, QueryEnvironment *environment, Statement *s
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	Planning planning = {cache ? cache : statement_cache_create(), environment, statement};
 	PlannedStmt *plan;
-	int guc_level;
 
 	elog(DEBUG2, "dlt runs: %s", statement->sql);
-	planning.is_parallel = cache == NULL && statement->sink.only_collects;
+	planning.is_kept = cache != NULL;
 	CommandCounterIncrement();
-	guc_level = NewGUCNestLevel();
-	if (cache != NULL)
-		favour_lookups();
-	statistics_provide(environment, get_plan, &planning);
-	AtEOXact_GUC(false, guc_level);
+	planning_assist(environment, cache != NULL, get_plan, &planning);
 	plan = linitial_node(PlannedStmt, planning.plan->stmt_list);
 	check_types(plan, statement->desc);
 	statement->rows = query_execute(plan, statement->sql, environment, statement->sink,

@@ -22,8 +22,12 @@
 #include "util/role.h"
 #include "write/writer.h"
 
+/* The first groups to come stay open, which spares a view with few groups the sort. */
+#define RESIDENT_GROUPS 64
+
 typedef struct OpenGroup
 {
+	uint64 key_hash;
 	GroupTotals *group;
 	TupleTableSlot *stored; /* or NULL */
 	ItemPointerData tid;
@@ -42,7 +46,8 @@ typedef struct Accumulation
 	MemoryContext context;
 
 	uint64 key_hash;
-	List *open; /* the groups with that hash; nearly always one */
+	List *open;		/* the resident groups; later those with that hash, nearly always one */
+	Netter *netter; /* the rows of the others */
 
 	/* The groups to rescan, each weighted with the number of its pattern of nulls. */
 	Delta *rescans;
@@ -113,7 +118,7 @@ close_groups(Accumulation *self)
 }
 
 static OpenGroup *
-open_group(Accumulation *self, TupleTableSlot *row)
+open_group(Accumulation *self, TupleTableSlot *row, uint64 key_hash)
 {
 	bool is_stored = finder_find_key(self->finder, row);
 	MemoryContext previous = MemoryContextSwitchTo(self->rules->context);
@@ -125,28 +130,68 @@ open_group(Accumulation *self, TupleTableSlot *row)
 									self->finder->row);
 		open->tid = self->finder->stored->tts_tid;
 	}
+	open->key_hash = key_hash;
 	self->open = lappend(self->open, open);
 	MemoryContextSwitchTo(previous);
 	open->group = group_begin(self->rules, open->stored, row);
 	return open;
 }
 
+static OpenGroup *
+find_open_group(const Accumulation *self, TupleTableSlot *row, uint64 key_hash)
+{
+	foreach_ptr(OpenGroup, open, self->open)
+	{
+		if (open->key_hash == key_hash && row_key_equal(self->target->key, open->group->state, row))
+			return open;
+	}
+	return NULL;
+}
+
 static void
-take_row(const NetRow *net, void *arg)
+take_sorted_row(const NetRow *net, void *arg)
 {
 	Accumulation *self = arg;
-	OpenGroup *found = NULL;
+	OpenGroup *open;
 
 	if (net->key_hash != self->key_hash)
 		close_groups(self);
 	self->key_hash = net->key_hash;
-	foreach_ptr(OpenGroup, open, self->open)
-	{
-		if (row_key_equal(self->target->key, open->group->state, net->row))
-			found = open;
-	}
-	found = found ? found : open_group(self, net->row);
-	group_add(self->rules, found->group, net->row, net->weight);
+	if ((open = find_open_group(self, net->row, net->key_hash)) == NULL)
+		open = open_group(self, net->row, net->key_hash);
+	group_add(self->rules, open->group, net->row, net->weight);
+}
+
+static void
+take_unsorted_row(TupleTableSlot *row, void *arg)
+{
+	Accumulation *self = arg;
+	int64 weight = row_weight(row);
+	uint64 key_hash = row_key_hash(self->target->key, row->tts_values, row->tts_isnull);
+	OpenGroup *open = find_open_group(self, row, key_hash);
+
+	if (open == NULL && list_length(self->open) < RESIDENT_GROUPS)
+		open = open_group(self, row, key_hash);
+	if (open != NULL)
+		group_add(self->rules, open->group, row, weight);
+	else
+		net_put(self->netter, row, weight);
+}
+
+/*
+ * Counts and exact sums do not mind a row that comes and goes, unless it overflows them.  Whatever
+ * may rescan does.
+ */
+static bool
+needs_netting(Run *run, const Step *step, const Delta *changes)
+{
+	if (!changes->has_negatives)
+		return false;
+	if (step_may_rescan(step) || run->is_careful ||
+		tuplestore_tuple_count(changes->rows) <= ALWAYS_NETTED)
+		return true;
+	run->took_shortcut = true;
+	return false;
 }
 
 /* Null keys are spelled out, since IS NOT DISTINCT FROM can use neither an index nor a hash. */
@@ -267,22 +312,26 @@ accumulate_delta(Run *run, const Step *step, Delta *delta)
 	const Delta *changes = run_delta(run, input);
 	Accumulation self = {.run = run, .step = step, .delta = delta, .context = CurrentMemoryContext};
 	Tally tally = {0};
-	Netter *netter;
 
 	self.target = state_target(step);
 	self.whole = row_key_create(step->desc, row_first_columns(step->desc->natts), MATCH_IMAGE);
 	self.rules = group_rules(step);
 	self.rescans = delta_create(step->desc);
 
-	/* Adding floats in the order they came gives the sum that a scan of the table would. */
-	netter = net_begin(input->desc, self.target->key);
-	if (!changes->has_negatives)
-		net_keep_order(netter);
-	delta_read(changes, net_weighted_sink(netter));
-
+	self.netter = net_begin(input->desc, self.target->key);
 	self.finder = finder_open(self.target, false);
 	self.writer = writer_open(self.target->relid, self.target->columns, &tally);
-	net_finish(netter, take_row, &self);
+
+	if (needs_netting(run, step, changes))
+		delta_read(changes, net_weighted_sink(self.netter));
+	else
+	{
+		/* Adding floats in the order they came gives the sum that a scan of the table would. */
+		net_keep_order(self.netter);
+		delta_read(changes, (RowSink){take_unsorted_row, &self});
+		close_groups(&self);
+	}
+	net_finish(self.netter, take_sorted_row, &self);
 	close_groups(&self);
 	finder_close(self.finder);
 	rescan(&self);

@@ -5,14 +5,13 @@
 
 #include "miscadmin.h"
 
+#include "ivm/planning.h"
 #include "ivm/rules/delta.h"
 #include "ivm/sql.h"
-#include "ivm/statistics.h"
 #include "util/compat.h"
 #include "util/relation.h"
 
-/* Netting a delta costs more than most joins of it, so a large one is netted only if that pays. */
-#define ALWAYS_NETTED 2000
+/* Netting pays when no more than this share of the rows are distinct. */
 #define DISTINCT_SHARE 0.85
 
 Delta *
@@ -97,7 +96,7 @@ void
 run_name_rows(const Run *run, const Step *step, const char *kind, Tuplestorestate *rows,
 			  TupleDesc desc)
 {
-	statistics_name_rows(run->environment, sql_rows_name(kind, step), rows, desc);
+	planning_name_rows(run->environment, sql_rows_name(kind, step), rows, desc);
 }
 
 /* A step's delta, for queries to read. */

@@ -10,6 +10,9 @@
 #include "ivm/viewplan.h"
 #include "write/net.h"
 
+/* Netting a delta costs more than most joins of it, so a larger one is netted only if that pays. */
+#define ALWAYS_NETTED 2000
+
 /* How a step's rows have changed: weighted rows. */
 typedef struct Delta
 {
@@ -31,8 +34,8 @@ typedef struct Run
 	List *cursors;
 	Delta **deltas; /* by step number; NULL in a rebuild */
 	QueryEnvironment *environment;
-	bool has_changes; /* some step has a delta */
-	bool is_careful; /* net all deltas, so that no expression meets a row that never was */
+	bool has_changes;	/* some step has a delta */
+	bool is_careful;	/* net all deltas, so that no expression meets a row that never was */
 	bool took_shortcut; /* which a careful run would not have */
 	int64 rescanned_groups;
 	const char *why_partial;
@@ -48,7 +51,8 @@ extern void delta_out_of_step(void);
 
 extern Delta *run_delta(const Run *run, const Step *step);
 extern Delta *run_named_delta(const Run *run, const Step *step);
-extern void run_name_rows(const Run *run, const Step *step, const char *kind, Tuplestorestate *rows, TupleDesc desc);
+extern void run_name_rows(const Run *run, const Step *step, const char *kind, Tuplestorestate *rows,
+						  TupleDesc desc);
 extern Delta *run_netted_delta(Run *run, const Step *step);
 extern uint64 run_query(const Run *run, const char *sql, TupleDesc desc, RowSink sink);
 extern double run_lookup(Run *run, const Step *step, const char *sql, TupleDesc desc, RowSink sink);

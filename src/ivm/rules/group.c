@@ -1,7 +1,8 @@
 /*
  * Updating the accumulators of one group.
  *
- * The rows given are netted, so each one that is removed was really in the group.  Where taking a
+ * Where there are extremes or floats the rows given are netted, so each one that is removed was
+ * really in the group.  Where taking a
  * value back out would not be exact, the group is marked for a rescan instead: a lost minimum or
  * maximum, any float, a NaN or an infinity.  So is any change under an opaque aggregate.
  */

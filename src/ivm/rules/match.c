@@ -89,11 +89,12 @@ flips_sql(const Step *step, InputForm form)
 
 	foreach_ptr(char, column, columns)
 		outputs = lappend(outputs, psprintf("d.%s", column));
-	select = psprintf("SELECT %s FROM %s %s",
-					  sql_select_list(lappend(
-						  list_copy(outputs),
-						  "CASE WHEN w OPERATOR(pg_catalog.>) 0 THEN 1 ELSE -1 END::pg_catalog.int8")),
-					  candidates_sql(step, form), sql_alias("d", columns));
+	select =
+		psprintf("SELECT %s FROM %s %s",
+				 sql_select_list(lappend(
+					 list_copy(outputs),
+					 "CASE WHEN w OPERATOR(pg_catalog.>) 0 THEN 1 ELSE -1 END::pg_catalog.int8")),
+				 candidates_sql(step, form), sql_alias("d", columns));
 	if (columns == NIL || indexes_serve(keys, step_vars(keys, 0)))
 		return psprintf("%s WHERE NOT EXISTS (SELECT FROM %s WHERE %s OFFSET w)", select, present,
 						same_keys_sql(keys));
@@ -112,13 +113,14 @@ term_sql(const Step *step, InputForm form)
 	if (is_flag)
 		outputs = lappend(outputs, "flag");
 	outputs = lappend(outputs, psprintf("w1 OPERATOR(pg_catalog.*) %s%s",
-										is_flag ? "sign" : step->mode == KEEP_MATCHED ? "1" : "-1",
+										is_flag					   ? "sign" :
+										step->mode == KEEP_MATCHED ? "1" :
+																	 "-1",
 										form != INPUT_NEW ? " OPERATOR(pg_catalog.*) w0" : ""));
-	return psprintf("SELECT %s FROM %s, %s %s%s WHERE %s", sql_select_list(outputs),
-					sql_operand(step, 0, form), sql_rows_name("flips", step),
-					sql_alias("i1", lappend(sql_operand_columns(step, 1), "w1")),
-					is_flag ? ", (VALUES (true, 1), (false, -1)) v(flag, sign)" : "",
-					step->quals_sql);
+	return psprintf(
+		"SELECT %s FROM %s, %s %s%s WHERE %s", sql_select_list(outputs), sql_operand(step, 0, form),
+		sql_rows_name("flips", step), sql_alias("i1", lappend(sql_operand_columns(step, 1), "w1")),
+		is_flag ? ", (VALUES (true, 1), (false, -1)) v(flag, sign)" : "", step->quals_sql);
 }
 
 /* Run a query that gives weighted keys, and name its result. */
