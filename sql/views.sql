@@ -24,16 +24,17 @@ SELECT count(dlt.create_materialized_view(name, query)) FROM (VALUES
     ('i_nested', 'WITH n AS (SELECT k, count(*) c FROM plain GROUP BY k) SELECT x.c, count(*) FROM n x JOIN n y USING (c) GROUP BY 1'),
     ('i_by_day', $$SELECT date_trunc('day', at) AS day, to_char(at, 'Dy') AS name, count(*) FROM a GROUP BY 1, 2$$),
     ('i_constant', 'SELECT 1 AS one'),
-    ('p_ranked', 'SELECT r, w FROM (SELECT k, rank() OVER (ORDER BY id) r FROM a) x JOIN b USING (k)'),
-    ('r_outer', 'SELECT k, v, w FROM a FULL JOIN b USING (k)'),
-    ('r_not_in', 'SELECT id FROM a WHERE k NOT IN (SELECT k FROM b)'),
-    ('r_lateral', 'SELECT id, n FROM a, LATERAL (SELECT count(*) n FROM b WHERE b.k = a.k) x'),
-    ('r_top', 'SELECT id FROM a ORDER BY v DESC, id LIMIT 2'),
+    ('i_ranked', 'SELECT r, w FROM (SELECT k, rank() OVER (ORDER BY id) r FROM a) x JOIN b USING (k)'),
+    ('i_outer', 'SELECT k, v, w FROM a FULL JOIN b USING (k)'),
+    ('i_not_in', 'SELECT id FROM a WHERE k NOT IN (SELECT k FROM b)'),
+    ('i_lateral', 'SELECT id, n FROM a, LATERAL (SELECT count(*) n FROM b WHERE b.k = a.k) x'),
+    ('i_top', 'SELECT id FROM a ORDER BY v DESC, id LIMIT 2'),
+    ('p_recursive', 'SELECT n, w FROM (WITH RECURSIVE r(n) AS (SELECT min(id) FROM a UNION SELECT n + 1 FROM r WHERE n < 4) TABLE r) x JOIN b ON k = n'),
     ('r_recursive', 'WITH RECURSIVE r(n) AS (SELECT min(id) FROM a UNION SELECT n + 1 FROM r WHERE n < 4) TABLE r'),
-    ('r_rollup', 'SELECT k, sum(v) FROM a GROUP BY ROLLUP (k)'),
-    ('r_string', $$SELECT k, string_agg(w, ',' ORDER BY w) FROM b GROUP BY k$$),
-    ('r_except', 'SELECT k FROM a EXCEPT ALL SELECT k FROM b'),
-    ('r_row', 'SELECT to_jsonb(x) FROM (SELECT k, w FROM b) x')) q(name, query);
+    ('i_rollup', 'SELECT k, sum(v) FROM a GROUP BY ROLLUP (k)'),
+    ('i_string', $$SELECT k, string_agg(w, ',' ORDER BY w) FROM b GROUP BY k$$),
+    ('i_except', 'SELECT k FROM a EXCEPT ALL SELECT k FROM b'),
+    ('i_row', 'SELECT to_jsonb(x) FROM (SELECT k, w FROM b) x')) q(name, query);
 SELECT count(*) FILTER (WHERE equal) AS equal, count(*) FROM test.check();
 SELECT count(*) AS refreshed FROM test.check() WHERE method <> 'none';
 
@@ -104,7 +105,7 @@ SELECT * FROM test.check('by_cost');
 UPDATE grows SET v = v + 1 WHERE id <= 25000;
 SELECT * FROM test.check('by_cost');
 UPDATE grows SET v = v + 1;
-SELECT method, equal, regexp_replace(reason, 'about \d+', 'about N') AS reason FROM test.check('by_cost');
+SELECT * FROM test.check('by_cost');
 DROP TABLE by_cost;
 
 -- The policies that insist.

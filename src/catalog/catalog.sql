@@ -27,6 +27,7 @@ CREATE TABLE dlt_internal.dataset (
     allow_reset boolean NOT NULL,
     refresh_policy "char" NOT NULL,
     cluster_by text[],
+    clusters_for_readers boolean NOT NULL,  -- cluster_by => '{auto}'
     columns text,                       -- as declared
     constraint_names text[],            -- of the constraints in columns, in order
     keys text[],

@@ -25,6 +25,7 @@ enum
 	COL_ALLOW_RESET,
 	COL_POLICY,
 	COL_CLUSTER_BY,
+	COL_CLUSTERS_FOR_READERS,
 	COL_COLUMNS,
 	COL_CONSTRAINT_NAMES,
 	COL_KEYS,
@@ -74,6 +75,7 @@ from_row(const CatalogRow *row)
 	dataset->allow_reset = DatumGetBool(row->values[COL_ALLOW_RESET]);
 	dataset->policy = DatumGetChar(row->values[COL_POLICY]);
 	dataset->cluster_by = catalog_get_strings(row, COL_CLUSTER_BY);
+	dataset->clusters_for_readers = DatumGetBool(row->values[COL_CLUSTERS_FOR_READERS]);
 	dataset->columns = catalog_get_text(row, COL_COLUMNS);
 	dataset->constraint_names = catalog_get_strings(row, COL_CONSTRAINT_NAMES);
 	dataset->keys = catalog_get_strings(row, COL_KEYS);
@@ -225,6 +227,7 @@ dataset_save(const Dataset *dataset)
 	row.values[COL_ALLOW_RESET] = BoolGetDatum(dataset->allow_reset);
 	row.values[COL_POLICY] = CharGetDatum(dataset->policy);
 	catalog_set_strings(&row, COL_CLUSTER_BY, dataset->cluster_by);
+	row.values[COL_CLUSTERS_FOR_READERS] = BoolGetDatum(dataset->clusters_for_readers);
 	catalog_set_text(&row, COL_COLUMNS, dataset->columns);
 	catalog_set_strings(&row, COL_CONSTRAINT_NAMES, dataset->constraint_names);
 	catalog_set_strings(&row, COL_KEYS, dataset->keys);

@@ -34,6 +34,7 @@ typedef struct Dataset
 	bool allow_reset;
 	RefreshPolicy policy;
 	List *cluster_by;
+	bool clusters_for_readers;
 	char *columns;
 	List *constraint_names;
 	List *keys;

@@ -38,7 +38,7 @@ build_state(Run *run, const Step *step)
 		state_create(step, run->dataset);
 	state_replace(run, step, NULL);
 	if (step->kind == STEP_AGGREGATE || step->kind == STEP_KEEP || step->kind == STEP_RESCOPE)
-		target_ensure_index(state_target(step));
+		(void) state_indexed_target(step);
 	indexes_create_on_state(run->plan, step, is_new);
 	state_analyze(run->dataset, step);
 }

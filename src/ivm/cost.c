@@ -22,6 +22,9 @@
 
 #define REBUILD_SHARE 0.2
 
+/* A changed row costs less the more there are, so timings would rule out too much below this. */
+#define SMALL_SHARE 0.05
+
 /* Timings vary, so a rebuild has to promise a clear gain, of at least some milliseconds. */
 #define CLEAR_GAIN 1.5
 #define CLEAR_GAIN_MS 100
@@ -66,7 +69,7 @@ cost_choose(Dataset *dataset, List *cursors)
 		return (Choice){true, psprintf("cheaper than " INT64_FORMAT
 									   " updates and deletes in about %.0f rows",
 									   removals, rows)};
-	if (rebuild_ms == 0 || changes_ms == 0)
+	if (rebuild_ms == 0 || changes_ms == 0 || (double) changes < rows * SMALL_SHARE)
 		return (Choice){false, psprintf(INT64_FORMAT " changes in about %.0f rows", changes, rows)};
 
 	choice.rebuilds = changes_ms > Max(rebuild_ms * CLEAR_GAIN, rebuild_ms + CLEAR_GAIN_MS);
@@ -76,7 +79,7 @@ cost_choose(Dataset *dataset, List *cursors)
 
 	/* Else one slow refresh would rule out ever timing another. */
 	if (choice.rebuilds)
-		dataset->change_ms *= 0.9;
+		dataset->change_ms *= 0.8;
 	return choice;
 }
 

@@ -173,6 +173,18 @@ at_own_level(Node *node, int depth)
 	return node;
 }
 
+/* A COLLATE clause outranks the other side of a comparison, which a column's collation does not. */
+Node *
+expr_collated_like(Node *column, Node *original)
+{
+	foreach_node(CollateExpr, clause, expr_find(original, T_CollateExpr))
+	{
+		if (clause->collOid == exprCollation(original))
+			return make_collate(column, clause->collOid);
+	}
+	return column;
+}
+
 static Node *
 replace(Node *node, Replacement *replacement)
 {
@@ -182,7 +194,8 @@ replace(Node *node, Replacement *replacement)
 	{
 		if (!equal(from, own))
 			continue;
-		node = copyObjectImpl(list_nth(replacement->to, foreach_current_index(from)));
+		node = expr_collated_like(
+			copyObjectImpl(list_nth(replacement->to, foreach_current_index(from))), from);
 		if (replacement->depth > 0)
 			IncrementVarSublevelsUp(node, replacement->depth, 0);
 		return node;
@@ -375,6 +388,16 @@ make_case(Node *condition, Node *value, Node *otherwise)
 							(Expr *) otherwise :
 							(Expr *) makeNullConst(choice->casetype, typmod, choice->casecollid);
 	return (Node *) choice;
+}
+
+Node *
+make_collate(Node *value, Oid collation)
+{
+	CollateExpr *clause = makeNode(CollateExpr);
+
+	clause->arg = (Expr *) value;
+	clause->collOid = collation;
+	return (Node *) clause;
 }
 
 Node *

@@ -182,6 +182,7 @@ indexes_missing(const ViewPlan *plan, Oid owner)
 	return statements;
 }
 
+/* A dataset with cluster_by => '{auto}' also gets those that only a rebuild would use. */
 void
 indexes_create_on_datasets(const ViewPlan *plan, Oid owner)
 {
@@ -189,6 +190,15 @@ indexes_create_on_datasets(const ViewPlan *plan, Oid owner)
 	{
 		if (is_on_own_dataset(lookup, owner))
 			create_unasked(lookup);
+	}
+	foreach_ptr(Step, step, plan->steps)
+	{
+		foreach_ptr(Lookup, lookup, step->kind == STEP_AGGREGATE ? lookups_of_groups(step) : NIL)
+		{
+			if (is_on_own_dataset(lookup, owner) &&
+				dataset_by_relid(lookup->step->relid)->clusters_for_readers)
+				create_unasked(lookup);
+		}
 	}
 }
 

@@ -13,3 +13,7 @@ CREATE FUNCTION dlt_internal.variance(bigint, numeric, numeric, sample boolean, 
     RETURNS numeric
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_variance';
 
+-- Stands for the whole row of a subquery, whose field names show in JSON.
+CREATE FUNCTION dlt_internal.named_row(text[], record) RETURNS record
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_named_row';
+

@@ -155,15 +155,22 @@ lookups_of_operand(const Step *step, int operand)
 	return has_equality ? lookups : follow_to_operands(step, ranges);
 }
 
+/* By an aggregate step's key. */
+List *
+lookups_of_groups(const Step *step)
+{
+	const Step *input = linitial(step->inputs);
+
+	return lookups_of_values(input, list_truncate(step_vars(input, 0), step->key_count));
+}
+
 static List *
 lookups_of_step(const Step *step)
 {
 	List *lookups = NIL;
 
 	if (step->kind == STEP_AGGREGATE && step_may_rescan(step))
-		return lookups_of_values(
-			linitial(step->inputs),
-			list_truncate(step_vars(linitial(step->inputs), 0), step->key_count));
+		return lookups_of_groups(step);
 	foreach_ptr(Step, trail, step->trails)
 		lookups = list_concat(lookups, lookups_of_step(trail));
 	foreach_ptr(Band, band, step->bands)

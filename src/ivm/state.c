@@ -149,6 +149,16 @@ state_target(const Step *step)
 	return target;
 }
 
+/* For finding rows by the key, which may have changed with a source's primary key. */
+Target *
+state_indexed_target(const Step *step)
+{
+	Target *target = state_target(step);
+
+	target_ensure_index(target);
+	return target;
+}
+
 /* Autovacuum would come too late for the steps that read it next.  A small sample is enough. */
 void
 state_analyze(const Dataset *dataset, const Step *step)

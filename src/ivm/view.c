@@ -36,6 +36,7 @@
 typedef struct Output
 {
 	Target *target;
+	TupleTableSlot *typed; /* as the query has it; a step may have base types for its domains */
 	Projection *casts;
 	Checker *checker;
 	Netter *netter;
@@ -70,10 +71,18 @@ output_begin(Output *output, const Dataset *dataset, const Flow *flow, const Vie
 	Target *target = view_target(dataset, plan);
 
 	*output = (Output){.target = target};
+	output->typed = MakeSingleTupleTableSlot(query_result_desc(plan->query), &TTSOpsVirtual);
 	output->casts = projection_create(
 		terms_assign_by_name(query_result_desc(plan->query), target->desc, InvalidOid),
 		target->desc);
 	output->checker = checker_begin(dataset, flow->name, target->desc, mode, tally);
+}
+
+static TupleTableSlot *
+cast_row(const Output *output, TupleTableSlot *row)
+{
+	row_store(output->typed, row, output->typed->tts_tupleDescriptor->natts);
+	return projection_apply(output->casts, output->typed);
 }
 
 static void
@@ -81,7 +90,7 @@ take_result_row(TupleTableSlot *row, void *arg)
 {
 	Output *output = arg;
 
-	row = projection_apply(output->casts, row);
+	row = cast_row(output, row);
 	if (checker_passes(output->checker, row, 1, false))
 		output->next.put(row, output->next.arg);
 }
@@ -138,7 +147,6 @@ rebuild(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *changed_
 	bool from_state;
 	Output output;
 
-	indexes_create_on_datasets(plan, dataset->owner);
 	is_built = states_build(dataset, plan, changed_only);
 	from_state = is_built && plan->state_count > 0;
 	tally->dropped = 0;
@@ -168,7 +176,7 @@ take_delta_row(TupleTableSlot *row, void *arg)
 {
 	Output *output = arg;
 
-	net_put(output->netter, projection_apply(output->casts, row), row_weight(row));
+	net_put(output->netter, cast_row(output, row), row_weight(row));
 }
 
 static void
@@ -348,6 +356,9 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 	const char *why = why_new(dataset, plan, cursors);
 	Choice choice = {false, NULL};
 
+	/* Dropping an index, or defining an input again, makes for a new plan. */
+	if (why != NULL || full_refresh || statement_cache_is_empty(plan->statements))
+		indexes_create_on_datasets(plan, dataset->owner);
 	if (why == NULL && full_refresh)
 		why = "full_refresh was asked for";
 	if (why == NULL)
@@ -363,6 +374,7 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 	}
 	if (why == NULL)
 	{
+		refuse_if_strict(dataset, string_equal(tally->method, "partial") ? tally->reason : NULL);
 		cost_note_changes(dataset, cursors, GetCurrentTimestamp() - start);
 		tally->reason = tally->reason ? tally->reason : choice.reason;
 		return;

@@ -129,14 +129,18 @@ set_options(Definer *self)
 	if (self->changes_kind)
 		dataset->cluster_by = NIL;
 	if (request->sets_cluster_by)
+	{
 		dataset->cluster_by = request->cluster_by;
+		dataset->clusters_for_readers = request->clusters_for_readers;
+	}
 	if (dataset->cluster_by != NIL)
 		dataset->cluster_by = columns_resolve_sortable(
 			dataset->cluster_by, query_result_desc(request->query), "cluster_by");
 	self->has_changed |= !string_equal(before.pipeline, dataset->pipeline) ||
 						 before.allow_reset != dataset->allow_reset ||
 						 before.policy != dataset->policy ||
-						 !strings_equal(before.cluster_by, dataset->cluster_by);
+						 !strings_equal(before.cluster_by, dataset->cluster_by) ||
+						 before.clusters_for_readers != dataset->clusters_for_readers;
 
 	if (request->comment != NULL &&
 		!string_equal(request->comment, GetComment(dataset->relid, RelationRelationId, 0)))

@@ -24,6 +24,7 @@ typedef struct Request
 	RefreshPolicy policy;
 	bool sets_cluster_by;
 	List *cluster_by;
+	bool clusters_for_readers;
 
 	/* The flow, if there is a query.  Without a name it is the dataset's default one. */
 	char *flow_name;

@@ -81,10 +81,10 @@ dlt_create_materialized_view(PG_FUNCTION_ARGS)
 	if (!PG_ARGISNULL(3))
 		request.policy = parse_policy(arg_text(fcinfo, 3));
 
-	/* Every dataset gets the indexes that its readers need, which is what '{auto}' asks for. */
 	request.cluster_by = arg_strings(fcinfo, 4, "cluster_by");
-	if (list_length(request.cluster_by) == 1 &&
-		pg_strcasecmp(linitial(request.cluster_by), "auto") == 0)
+	request.clusters_for_readers = list_length(request.cluster_by) == 1 &&
+								   pg_strcasecmp(linitial(request.cluster_by), "auto") == 0;
+	if (request.clusters_for_readers)
 		request.cluster_by = NIL;
 	PG_RETURN_OID(define_dataset(&request));
 }

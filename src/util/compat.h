@@ -90,6 +90,8 @@ typedef bool TU_UpdateIndexes;
 #define ATTRIBUTE_GENERATED_VIRTUAL 'v'
 #define build_generation_expression(rel, attnum) build_column_default(rel, attnum)
 #define RelationGetPrimaryKeyIndex(relation, deferrable) RelationGetPrimaryKeyIndex(relation)
+#define expandRTE(rte, rtindex, levels_up, returning, location, dropped, names, vars)              \
+	expandRTE(rte, rtindex, levels_up, location, dropped, names, vars)
 #define flatten_group_exprs(root, query, node) (node)
 #define ExecutorRun(desc, direction, count) ExecutorRun(desc, direction, count, true)
 #define index_beginscan(heap, index, snapshot, instrument, nkeys, norderbys)                       \

@@ -5,12 +5,13 @@ CREATE SCHEMA test;
 GRANT USAGE ON SCHEMA test TO PUBLIC;
 RESET client_min_messages;
 
--- A refresh, without its timings.
+-- A refresh, without its timings and estimates.
 CREATE FUNCTION test.refresh(selector text DEFAULT '*', full_refresh boolean DEFAULT false)
 RETURNS TABLE (dataset text, method text, rows_in bigint, ins bigint, upd bigint, del bigint,
                dropped bigint, reason text)
 LANGUAGE sql AS $$
-    SELECT dataset, method, rows_in, inserted, updated, deleted, dropped, reason
+    SELECT dataset, method, rows_in, inserted, updated, deleted, dropped,
+           regexp_replace(reason, 'about \d+', 'about N', 'g')
     FROM dlt.refresh(selector, full_refresh)
 $$;
 
@@ -22,7 +23,7 @@ DECLARE
     query text;
 BEGIN
     FOR dataset, method, reason, query IN
-        SELECT r.dataset, r.method, r.reason, f.query
+        SELECT r.dataset, r.method, regexp_replace(r.reason, 'about \d+', 'about N', 'g'), f.query
         FROM dlt.refresh(selector) r JOIN dlt.flows f USING (dataset)
         WHERE f.kind = 'view' ORDER BY 1
     LOOP

@@ -119,13 +119,43 @@ state_var(const Builder *builder, int column)
 	return copyObjectImpl(list_nth(builder->state, column));
 }
 
+/* Built-in arithmetic is null just when an operand is. */
+static List *
+nullable_operands(Node *node)
+{
+	OpExpr *op = (OpExpr *) node;
+	Node *uncast = strip_implicit_coercions(node);
+
+	if (IsA(uncast, Const) && !((Const *) uncast)->constisnull)
+		return NIL;
+	if (!IsA(node, OpExpr) || list_length(op->args) != 2 || op->opresulttype != NUMERICOID ||
+		op->opno >= FirstGenbkiObjectId || strchr("+-*", get_opname(op->opno)[0]) == NULL)
+		return list_make1(node);
+	return list_concat_unique(nullable_operands(linitial(op->args)),
+							  nullable_operands(lsecond(op->args)));
+}
+
+/* Something that is null when the argument is.  A rebuild computes it beside the argument. */
+static Node *
+cheapest_to_count(Node *argument)
+{
+	List *operands = nullable_operands(argument);
+	List *tests = NIL;
+
+	if (list_length(operands) <= 1)
+		return operands != NIL ? linitial(operands) : argument;
+	foreach_ptr(Node, operand, operands)
+		tests = lappend(tests, make_null_test(operand, IS_NOT_NULL));
+	return make_case((Node *) make_andclause(tests), makeBoolConst(true, false), NULL);
+}
+
 static int
 count_column(Builder *builder, Node *argument)
 {
 	return accumulate(
 		builder,
 		(Accumulator){.kind = argument ? ACCUMULATE_COUNT : ACCUMULATE_ROWS, .type = INT8OID},
-		argument);
+		argument ? cheapest_to_count(argument) : NULL);
 }
 
 static Node *

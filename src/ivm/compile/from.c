@@ -164,7 +164,7 @@ compile_item(Level *level, int rtindex, List *later)
 	}
 	if (missing == NIL)
 		return rows;
-	level_fail(level, "it refers to the whole row of a view");
+	level_fail(level, "it reads a system column");
 	missing = list_concat(missing, rows->columns);
 	return rows_create(level, step_create(STEP_SELECT, NIL, missing), missing);
 }

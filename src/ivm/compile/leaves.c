@@ -23,6 +23,7 @@
 #include "ivm/compile/semijoin.h"
 #include "ivm/compile/single.h"
 #include "ivm/compile/table.h"
+#include "ivm/compile/times.h"
 #include "ivm/inspect.h"
 #include "util/compat.h"
 #include "util/walk.h"
@@ -179,7 +180,7 @@ add_conditions(Place *place, List *new_leaves, Node **quals)
 			place->filtering_sublinks = lappend(list_copy(place->filtering_sublinks), condition);
 		else if (translated != NULL && condition_is_plain(translated))
 			place->conditions = lappend(list_copy(place->conditions), translated);
-		else if (translated != NULL && single_has_time_window(translated) &&
+		else if (translated != NULL && times_find(translated) != NIL &&
 				 move_into_leaf(place, new_leaves, translated))
 			moved = lappend(moved, condition);
 	}
@@ -430,7 +431,8 @@ leaves_find(Level *level, Node *node)
 	/* Any use of the time that is left may change any row. */
 	if (inspect_follows_clock(node))
 		(void) add_leaf(&place,
-						&(FromItem){step_clock(list_make1(make_call(F_STATEMENT_TIMESTAMP, NIL)))});
+						&(FromItem){step_clock(list_make2(make_call(F_NOW, NIL),
+														  make_call(F_STATEMENT_TIMESTAMP, NIL)))});
 	else
 		level_require_stable(level, node);
 	return place.found;

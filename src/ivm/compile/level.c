@@ -8,15 +8,21 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "ivm/compile/level.h"
+#include "ivm/compile/times.h"
 #include "ivm/inspect.h"
 #include "util/compat.h"
+#include "util/names.h"
+#include "util/role.h"
 
 /* Compiling goes on to the end of the level, so that no caller has to check. */
 void
@@ -32,12 +38,67 @@ level_require_stable(Level *level, Node *node)
 	level_fail(level, inspect_why_unstable(node));
 }
 
-/* SQL has no way to write a row with the field names that it has here. */
-static void
-refuse_named_row(Var *var, int outward, void *level)
+/* Is the entry on a side of an outer join that may be padded? */
+static bool
+may_be_padded(Node *tree, int rtindex, bool is_padded)
 {
-	if (var->varattno == 0 && var->vartype == RECORDOID)
-		level_fail(level, "it refers to the whole row of a subquery or join");
+	JoinExpr *join = (JoinExpr *) tree;
+
+	check_stack_depth();
+	if (IsA(tree, RangeTblRef))
+		return is_padded && ((RangeTblRef *) tree)->rtindex == rtindex;
+	if (IsA(tree, JoinExpr))
+		return (is_padded && join->rtindex == rtindex) ||
+			   may_be_padded(join->larg, rtindex,
+							 is_padded || join->jointype == JOIN_RIGHT ||
+								 join->jointype == JOIN_FULL) ||
+			   may_be_padded(join->rarg, rtindex,
+							 is_padded || join->jointype == JOIN_LEFT ||
+								 join->jointype == JOIN_FULL);
+	foreach_ptr(Node, item, ((FromExpr *) tree)->fromlist)
+	{
+		if (may_be_padded(item, rtindex, false))
+			return true;
+	}
+	return false;
+}
+
+/* The whole row of a subquery, view or join, made from its columns. */
+static Node *
+spell_out_row(Level *level, const Var *var)
+{
+	RowExpr *row = makeNode(RowExpr);
+	List *columns;
+	List *names = NIL;
+
+	/* A padded row is null, which a row of nulls is not. */
+	if (may_be_padded((Node *) level->query->jointree, var->varno, false))
+		level_fail(level, "it refers to the whole row of a subquery that an outer join may pad");
+	expandRTE(rt_fetch(var->varno, level->query->rtable), var->varno, 0, VAR_RETURNING_DEFAULT, -1,
+			  false, &columns, &row->args);
+	row->row_typeid = var->vartype;
+	row->row_format = COERCE_EXPLICIT_CAST;
+	if (var->vartype != RECORDOID)
+		return (Node *) row;
+	foreach_node(String, name, columns)
+		names = lappend(names, strVal(name));
+	return make_call(internal_function("named_row"),
+					 list_make2(makeConst(TEXTARRAYOID, -1, DEFAULT_COLLATION_OID, -1,
+										  strings_to_array(names), false, false),
+								row));
+}
+
+static Node *
+spell_out_rows(Level *level, Node *node)
+{
+	foreach_node(Var, var, expr_vars(node))
+	{
+		RangeTblEntry *rte = rt_fetch(var->varno, level->query->rtable);
+
+		if (var->varattno == 0 && (var->vartype == RECORDOID || rte->relkind == RELKIND_VIEW))
+			node = expr_replace(node, list_make1(var), list_make1(spell_out_row(level, var)));
+	}
+	return node;
 }
 
 static void
@@ -62,11 +123,10 @@ Node *
 level_expression(Level *level, Node *node)
 {
 	node = flatten_group_exprs(NULL, level->query, copyObject(node));
-	expr_visit_vars(node, refuse_named_row, level);
 	expr_visit_vars(node, forget_nulling, NULL);
-	node = flatten_join_alias_vars(NULL, level->query, node);
+	node = flatten_join_alias_vars(NULL, level->query, spell_out_rows(level, node));
 	expr_visit_vars(node, forget_nulling, NULL);
-	return spell_out_aggregates(node, level);
+	return times_isolate(spell_out_aggregates(node, level));
 }
 
 Var *

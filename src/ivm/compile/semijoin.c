@@ -78,8 +78,8 @@ compile_keys(Level *level, Rows *other, List **conditions)
 			continue;
 		key = list_nth_cell(((OpExpr *) condition)->args, key_side(condition, other->columns));
 		keys = lappend(keys, lfirst(key));
-		lfirst(key) = level_new_var(level, lfirst(key));
-		vars = lappend(vars, lfirst(key));
+		vars = lappend(vars, level_new_var(level, lfirst(key)));
+		lfirst(key) = expr_collated_like(llast(vars), lfirst(key));
 	}
 	*conditions = left;
 	other = join_project(join, keys, vars);

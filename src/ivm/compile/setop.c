@@ -35,13 +35,7 @@ compile_side(Level *level, const SetOperationStmt *operation, Node *tree, List *
 
 		/* The operation may have taken its collation from a COLLATE clause in the other side. */
 		if (OidIsValid(collation) && exprCollation(value) != collation)
-		{
-			CollateExpr *collate = makeNode(CollateExpr);
-
-			collate->arg = (Expr *) value;
-			collate->collOid = collation;
-			value = (Node *) collate;
-		}
+			value = make_collate(value, collation);
 		targets = lappend(targets, value);
 	}
 	return join_compute(join_of(level, rows), list_concat(targets, marks))->step;

@@ -15,7 +15,7 @@
 #include "ivm/compile/compile.h"
 #include "ivm/compile/correlated.h"
 #include "ivm/compile/single.h"
-#include "ivm/inspect.h"
+#include "ivm/compile/times.h"
 #include "util/compat.h"
 #include "util/walk.h"
 
@@ -23,37 +23,6 @@ bool
 sublink_is_single(const SubLink *link)
 {
 	return link->testexpr == NULL && !query_refers_outward((Query *) link->subselect, false);
-}
-
-/* The sides of comparisons that depend on the time and on no row. */
-static bool
-find_times(Node *node, List **times)
-{
-	Comparison comparison;
-
-	if (node == NULL || IsA(node, SubLink))
-		return false;
-	for (int side = 0; side < 2; side++)
-	{
-		if (expr_is_comparison(node, side, &comparison) && expr_vars(comparison.other) == NIL &&
-			expr_find(comparison.other, T_SubLink) == NIL &&
-			expr_find(comparison.other, T_CaseTestExpr) == NIL &&
-			!expression_returns_set(comparison.other) && inspect_follows_clock(comparison.other))
-		{
-			*times = list_append_unique(*times, comparison.other);
-			return find_times(comparison.value, times);
-		}
-	}
-	return expression_tree_walker(node, find_times, times);
-}
-
-bool
-single_has_time_window(Node *node)
-{
-	List *times = NIL;
-
-	(void) find_times(node, &times);
-	return times != NIL;
 }
 
 /* One row of aggregates over all of the rows. */
@@ -110,10 +79,9 @@ List *
 singles_hoist(InnerJoin *join, List *targets)
 {
 	Node *all = (Node *) list_make2(join->quals, targets);
-	List *values = NIL;
+	List *values = times_find(all);
 	List *vars = NIL;
 
-	(void) find_times(all, &values);
 	if (values != NIL)
 	{
 		join->inputs = lappend(join->inputs, rows_of(join->level, step_clock(values)));

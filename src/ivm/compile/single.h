@@ -7,7 +7,6 @@
 #include "ivm/compile/join.h"
 
 extern bool sublink_is_single(const SubLink *link);
-extern bool single_has_time_window(Node *node);
 extern List *singles_hoist(InnerJoin *join, List *targets);
 extern Rows *single_aggregates(Level *level, Rows *rows, List *calls);
 extern Rows *single_existence(Level *level, Rows *rows, Node *value);

@@ -247,7 +247,7 @@ lift_without_state(InnerJoin *join, const SubLink *link, List *later)
 			list_make1(make_aggregate(deciding_aggregate(&comparison), comparison.value)));
 
 		join->inputs = lappend(join->inputs, extreme);
-		lsecond(test->args) = linitial(extreme->columns);
+		lsecond(test->args) = expr_collated_like(linitial(extreme->columns), comparison.value);
 		is_true = (Node *) test;
 	}
 	return true_or_unknown(is_true, is_unknown(join, set, &comparison));

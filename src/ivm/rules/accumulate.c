@@ -313,7 +313,7 @@ accumulate_delta(Run *run, const Step *step, Delta *delta)
 	Accumulation self = {.run = run, .step = step, .delta = delta, .context = CurrentMemoryContext};
 	Tally tally = {0};
 
-	self.target = state_target(step);
+	self.target = state_indexed_target(step);
 	self.whole = row_key_create(step->desc, row_first_columns(step->desc->natts), MATCH_IMAGE);
 	self.rules = group_rules(step);
 	self.rescans = delta_create(step->desc);

@@ -44,7 +44,7 @@ state_apply(Run *run, const Step *step, const Target *target, Netter *netter, De
 void
 keep_delta(Run *run, const Step *step, Delta *delta)
 {
-	Target *target = state_target(step);
+	Target *target = state_indexed_target(step);
 	Netter *netter = net_begin(step->desc, target->key);
 
 	delta_read(run_delta(run, linitial(step->inputs)), net_weighted_sink(netter));

@@ -1,0 +1,25 @@
+-- What the random queries of test/t/015_random_views.pl have found, shrunk.
+\getenv root PG_ABS_SRCDIR
+\i :root/test/sql/helpers.sql
+
+CREATE TABLE keyed (id int PRIMARY KEY, a int, b int, seen timestamptz);
+CREATE TABLE keyless (a int, b int, seen timestamptz);
+INSERT INTO keyed VALUES (1, 1, 2, now()), (2, NULL, 1, NULL), (3, 2, 2, now() - interval '3 days');
+INSERT INTO keyless SELECT a, b, seen FROM keyed, generate_series(1, 4);
+
+SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'incremental')) FROM (VALUES
+    ('time_under_or_in_on', $$SELECT x.a FROM keyed x LEFT JOIN keyed y ON x.a = y.a AND (x.seen > now() - interval '1 day' OR y.b > 1)$$),
+    ('deparsed_twice', 'SELECT x.a FROM keyless x LEFT JOIN keyed y ON x.a NOT IN (SELECT s.a FROM (SELECT a FROM keyed WHERE a = y.b) s JOIN keyed z ON s.a = z.a WHERE s.a = x.b)'),
+    ('small_tables_in_loops', 'SELECT b, (a, a) IN (SELECT k.a, k.a FROM keyless k RIGHT JOIN keyless l ON l.a NOT IN (SELECT m.b + k.a FROM keyless m) WHERE l.b = x.b OR k.a = x.b) AS found FROM keyless x'),
+    ('first_branch_names', 'SELECT x.a FROM keyless x LEFT JOIN LATERAL (SELECT a AS named FROM keyed EXCEPT SELECT a FROM keyed WHERE a > x.b) s ON x.a = s.named'),
+    ('lateral_after_left_join', 'SELECT x.a FROM keyed x LEFT JOIN keyed y ON x.a = y.a LEFT JOIN LATERAL (SELECT x.a, x.b) s ON true'),
+    ('expanded_with_ties', 'SELECT b, unnest(ARRAY[a, b]) FROM keyless ORDER BY 1 FETCH FIRST 2 ROWS WITH TIES')) q(name, query);
+SELECT * FROM test.check() WHERE NOT equal;
+DELETE FROM keyed WHERE id = 1;
+INSERT INTO keyless VALUES (NULL, 0, NULL), (2, 1, now());
+SELECT * FROM test.check();
+INSERT INTO keyed VALUES (4, 1, 1, now());
+DELETE FROM keyless WHERE b = 2;
+SELECT method, bool_and(equal) AS equal FROM test.check() GROUP BY 1;
+
+\i :root/test/sql/cleanup.sql

@@ -1,0 +1,106 @@
+-- The rules of incremental views, on SQL that the random queries do not reach.
+\getenv root PG_ABS_SRCDIR
+\i :root/test/sql/helpers.sql
+
+CREATE DOMAIN code AS text NOT NULL;
+CREATE TABLE a (id int PRIMARY KEY, k int, v numeric, f float8, t text COLLATE "POSIX", j json);
+CREATE TABLE b (k int, w text, c code, at timestamptz, day date);
+CREATE VIEW plain AS SELECT k, w FROM b;
+CREATE AGGREGATE product(numeric) (SFUNC = numeric_mul, STYPE = numeric, INITCOND = 1);
+INSERT INTO a SELECT i, i % 3, i * 1.5, i, chr(64 + i), json_build_object('n', i) FROM generate_series(1, 7) i;
+INSERT INTO b VALUES (0, 'x', 'p', now(), current_date), (1, 'y', 'q', now() - interval '3 days', current_date - 3),
+    (1, 'Y', 'q', NULL, NULL), (NULL, 'z', 'r', now() + interval '3 days', current_date + 3);
+
+CREATE TABLE queries (name text, query text);
+INSERT INTO queries VALUES
+    ('age', $$SELECT w FROM b WHERE now() - at < interval '2 days' OR current_date - day >= 3$$),
+    ('age_ahead', $$SELECT w FROM b WHERE interval '1 month' > at - now() AND day + 1 > current_date$$),
+    ('age_added', $$SELECT count(*) FILTER (WHERE at + interval '1 day' > now()) FROM b$$),
+    ('arrival_array', 'SELECT k, array_agg(id) FROM (SELECT k, id FROM a ORDER BY v DESC, id) x GROUP BY k'),
+    ('arrival_first', 'SELECT DISTINCT ON (k) k, id FROM (SELECT k, id FROM a ORDER BY k, id DESC) x'),
+    ('arrival_limit', 'SELECT id FROM (SELECT id FROM a ORDER BY id DESC) x LIMIT 2'),
+    ('arrival_within', 'SELECT k, ARRAY(SELECT id FROM (SELECT id, k FROM a ORDER BY id DESC) x WHERE x.k = b.k) FROM b'),
+    ('calendar', 'SELECT n, count(w) FROM generate_series(current_date - 3, current_date, interval ''1 day'') WITH ORDINALITY g(d, n) LEFT JOIN b ON day = d GROUP BY n'),
+    ('collated_join', 'SELECT id, w FROM a LEFT JOIN b ON a.t = upper(b.w) COLLATE "C"'),
+    ('collated_order', 'SELECT w FROM b ORDER BY w COLLATE "C" DESC, k LIMIT 2'),
+    ('collated_union', 'SELECT min(t) FROM (SELECT t FROM a UNION SELECT w COLLATE "C" FROM b) u'),
+    ('correlated_cte', 'SELECT id, (WITH m AS (SELECT w FROM b WHERE b.k = a.k) SELECT count(*) FROM m x, m y) FROM a'),
+    ('distinct_rows', 'SELECT count(DISTINCT (k, w)) AS pairs, count((k, w)) FROM b'),
+    ('domain_padded', 'SELECT c, count(*) AS n, count(c) FILTER (WHERE id > 1) FROM a LEFT JOIN b USING (k) GROUP BY ROLLUP (c)'),
+    ('exists_limit', 'SELECT id FROM a WHERE EXISTS (SELECT 1 / 0 FROM b WHERE b.k = a.k LIMIT 1)'),
+    ('frame', 'SELECT id, sum(v) OVER (w RANGE BETWEEN 2 PRECEDING AND CURRENT ROW EXCLUDE TIES), lag(j, 1, ''0'') OVER w FROM a WINDOW w AS (PARTITION BY k ORDER BY id)'),
+    ('grouped_constant', 'SELECT 1 AS one, k + 1 AS next, grouping(k + 1), count(*) FROM a GROUP BY CUBE (1, 2)'),
+    ('outer_aggregate', 'SELECT k, (SELECT count(*) FROM b WHERE b.k < max(a.id)) FROM a GROUP BY k'),
+    ('percentile', 'SELECT k, percentile_cont(k / 4.0) WITHIN GROUP (ORDER BY f), product(v) FROM a GROUP BY k'),
+    ('row_compare', 'SELECT id FROM a WHERE (k, t) < (SELECT k, w FROM b ORDER BY w COLLATE "C" LIMIT 1)'),
+    ('sort_operator', 'SELECT w FROM b ORDER BY w USING ~>~ OFFSET 1'),
+    ('spread', 'SELECT k, var_pop(v), var_samp(id), stddev(v * 1e12), stddev_pop(v / 7), stddev(id::bigint) AS of_bigints FROM a GROUP BY k'),
+    ('values_list', 'SELECT * FROM (VALUES (1, (SELECT max(id) FROM a)), (2, (SELECT count(*) FROM b))) v'),
+    ('whole_join', 'SELECT to_jsonb(x) FROM (a JOIN b USING (k)) x WHERE at IS NULL'),
+    ('whole_subquery', 'SELECT k, jsonb_agg(x ORDER BY id), count(x) FROM (SELECT id, k, t AS "a b" FROM a) x GROUP BY k'),
+    ('whole_table', 'SELECT id, to_jsonb(b) - ''at'' AS b FROM a LEFT JOIN b USING (k)'),
+    ('whole_view', 'SELECT row_to_json(plain)::text, plain FROM plain');
+SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'incremental')) FROM queries;
+SELECT * FROM test.check() WHERE NOT equal;
+
+UPDATE a SET k = NULL, v = 'NaN' WHERE id = 1;
+DELETE FROM a WHERE id = 6;
+INSERT INTO a VALUES (8, 2, 0.001, 0.5, 'X', '[]');
+UPDATE b SET k = 2, at = at - interval '9 days', day = day - 9 WHERE w = 'x';
+SELECT dataset, method, equal FROM test.check();
+UPDATE a SET v = 2 WHERE id = 1;
+DELETE FROM b WHERE k = 1;
+SELECT method, bool_and(equal) AS equal FROM test.check() GROUP BY 1 ORDER BY 1;
+DELETE FROM a;
+SELECT method, bool_and(equal) AS equal FROM test.check() GROUP BY 1 ORDER BY 1;
+SELECT count(dlt.drop(name)) FROM queries;
+
+INSERT INTO a (id, k, t) SELECT i, i % 3, chr(64 + i) FROM generate_series(1, 7) i;
+
+-- Sort keys and partitions that no B-tree could hold.
+SELECT dlt.create_materialized_view('first_texts', 'SELECT id FROM a ORDER BY t, id LIMIT 3', refresh_policy => 'incremental strict');
+SELECT dlt.create_materialized_view('by_text', 'SELECT id, count(*) OVER (PARTITION BY t) FROM a', refresh_policy => 'incremental strict');
+SELECT * FROM test.check();
+INSERT INTO a (id, t) SELECT 10 + n, 'A' || string_agg(md5(i::text), '') FROM generate_series(1, 500) i, generate_series(1, 2) n GROUP BY n;
+SELECT * FROM test.check();
+DROP TABLE first_texts, by_text;
+
+-- A scalar subquery that comes to have two rows fails as the query does, and recovers.
+SELECT dlt.create_materialized_view('scalar', 'SELECT id, (SELECT w FROM b WHERE b.k = a.k) FROM a');
+SELECT * FROM test.check();
+INSERT INTO b (k, w, c) VALUES (2, 'second', '');
+SELECT test.sqlstate('SELECT dlt.refresh()');
+DELETE FROM b WHERE w = 'x';
+SELECT * FROM test.check();
+
+-- State that has lost its rows is not trusted.
+DO $$ BEGIN EXECUTE (SELECT format('TRUNCATE dlt_internal.state_%s_1', id) FROM dlt_internal.dataset); END $$;
+INSERT INTO b (k, w, c) VALUES (0, 'third', '');
+SELECT method, equal, regexp_replace(reason, '\d+', 'N') AS reason FROM test.check();
+DROP TABLE scalar;
+
+-- A large delta is not netted at first, so a row that came and went may fail.  That is no rebuild.
+CREATE TABLE many (n int);
+SELECT dlt.create_materialized_view('inverse', 'SELECT sum(1000 / n) FROM many', refresh_policy => 'incremental strict');
+SELECT * FROM test.check();
+INSERT INTO many SELECT generate_series(0, 5000);
+DELETE FROM many WHERE n = 0;
+SELECT * FROM test.check();
+DROP TABLE inverse;
+
+-- What is left to recompute says why.
+SELECT split_part(dlt.explain(query), E'\n', 2) AS step FROM (VALUES
+    ('SELECT id FROM a LIMIT (SELECT count(*) FROM b)'),
+    ('SELECT id, generate_series(1, 3) FROM a ORDER BY id LIMIT 4'),
+    ('SELECT row_number() OVER () FROM (SELECT id FROM a ORDER BY t) x'),
+    ('SELECT to_jsonb(x) FROM a LEFT JOIN (SELECT k FROM b) x USING (k)'),
+    ('SELECT id, j, count(*) FROM a GROUP BY id'),
+    ('SELECT age(at) FROM b')) q(query);
+
+-- With '{auto}', a view is indexed for what its readers group by, as well as what they join on.
+SELECT dlt.create_materialized_view('silver', 'SELECT id, k, t FROM a', cluster_by => '{auto}');
+SELECT dlt.create_materialized_view('gold', 'SELECT k, count(*) FROM silver GROUP BY k');
+SELECT * FROM test.check();
+SELECT indexdef FROM pg_indexes WHERE tablename = 'silver' ORDER BY 1;
+
+\i :root/test/sql/cleanup.sql

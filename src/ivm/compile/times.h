@@ -1,0 +1,12 @@
+/*
+ * Finding the time windows in an expression.
+ */
+#ifndef DLT_TIMES_H
+#define DLT_TIMES_H
+
+#include "nodes/pg_list.h"
+
+extern Node *times_isolate(Node *node);
+extern List *times_find(Node *node);
+
+#endif
