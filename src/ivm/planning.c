@@ -7,7 +7,8 @@
  *
  * It is also quick to believe that a few filtered rows of one table lead to just a few of a large
  * one, and to join the delta last.  When it is wrong, the refresh costs what a rebuild would.  So a
- * join that no delta drives is charged at least a few scans of its largest table.
+ * join that no delta drives is charged at least a few scans of its largest table.  And one that a delta
+ * does drive is never taken to give just a row or two, or the next delta would be read for each.
  *
  * The hooks for both are in place only while one of our queries is being planned.
  */
@@ -32,6 +33,7 @@
 #define COUNTED_ROWS 300000
 
 #define UNDRIVEN_SCANS 4
+#define FEWEST_JOINED_ROWS 20
 
 typedef struct NamedRows
 {
@@ -156,18 +158,36 @@ largest_scan(const PlannerInfo *root, const RelOptInfo *join)
 	return largest;
 }
 
+static double
+largest_delta(const PlannerInfo *root, const RelOptInfo *join)
+{
+	double largest = 0;
+
+	for (int i = -1; (i = bms_next_member(join->relids, i)) >= 0;)
+	{
+		const RelOptInfo *member = root->simple_rel_array[i];
+
+		if (member != NULL && member->rtekind == RTE_NAMEDTUPLESTORE)
+			largest = Max(largest, member->tuples);
+	}
+	return largest;
+}
+
 static void
-charge_undriven_join(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInfo *inner,
+correct_join(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInfo *inner,
 					 JoinType type, JoinPathExtraData *extra)
 {
 	Cost least = has_delta(root) ? UNDRIVEN_SCANS * largest_scan(root, join) : 0;
 
+	join->rows = Max(join->rows, Min(largest_delta(root, join), FEWEST_JOINED_ROWS));
 	if (provider->next_join_hook != NULL)
 		provider->next_join_hook(root, join, outer, inner, type, extra);
 	foreach_ptr(Path, path, join->pathlist)
 	{
-		if (path->param_info == NULL)
-			path->total_cost = Max(path->total_cost, least);
+		if (path->param_info != NULL)
+			continue;
+		path->rows = join->rows;
+		path->total_cost = Max(path->total_cost, least);
 	}
 }
 
@@ -178,8 +198,8 @@ charge_undriven_join(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, Rel
 static void
 favour_lookups(void)
 {
-	role_set("random_page_cost", "0.5");
-	role_set("seq_page_cost", "1");
+	role_set("random_page_cost", "0.25");
+	role_set("seq_page_cost", "2");
 	role_set("enable_mergejoin", "off");
 	role_set("from_collapse_limit", "16");
 	role_set("join_collapse_limit", "16");
@@ -202,7 +222,7 @@ planning_assist(QueryEnvironment *environment, bool is_small, void (*plan)(void 
 		get_relation_stats_hook = answer;
 		if (is_small)
 		{
-			set_join_pathlist_hook = charge_undriven_join;
+			set_join_pathlist_hook = correct_join;
 			favour_lookups();
 		}
 		plan(arg);
