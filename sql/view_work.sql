@@ -39,6 +39,7 @@ SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'increm
     ('first', 'SELECT DISTINCT ON (region) region, id FROM parent ORDER BY region, score DESC'),
     ('full', 'SELECT q.region, count(*) FROM (parent p FULL JOIN child c ON c.parent_id = p.id) JOIN parent q ON q.id = coalesce(p.id, c.parent_id) GROUP BY 1'),
     ('lateral', 'SELECT p.id, c.id AS child FROM parent p, LATERAL (SELECT id FROM child WHERE parent_id = p.id ORDER BY amount LIMIT 1) c'),
+    ('latest', 'SELECT id FROM child WHERE at = (SELECT max(at) FROM child)'),
     ('left', 'SELECT p.id, count(c.id) FROM parent p LEFT JOIN child c ON c.parent_id = p.id GROUP BY 1'),
     ('left_range', 'SELECT count(c.id) FROM parent p LEFT JOIN child c ON c.parent_id = p.id AND c.amount > p.score'),
     ('median', 'SELECT region, percentile_disc(0.5) WITHIN GROUP (ORDER BY score) FROM parent GROUP BY 1'),
@@ -50,8 +51,8 @@ SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'increm
     ('top', 'SELECT id FROM child ORDER BY note, id LIMIT 5 OFFSET 5')) q(name, query);
 SELECT count(*) FROM dlt.refresh();
 UPDATE parent SET score = score + 1 WHERE id IN (7, 14500);
-DELETE FROM child WHERE parent_id = 7;
-INSERT INTO child VALUES (0, 14500, 5, now(), '0');
+DELETE FROM child WHERE parent_id IN (1, 7);
+INSERT INTO child VALUES (0, 14500, 5, now() - interval '1 hour', '0');
 SELECT * FROM measure();
 SELECT dataset FROM dlt.verify() WHERE NOT ok;
 SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
@@ -64,16 +65,16 @@ SELECT count(dlt.create_materialized_view(name, query)) FROM (VALUES
     ('no_index_time', $$SELECT count(*) FROM child WHERE at > now() - interval '10 days'$$),
     ('no_partition', 'SELECT id, rank() OVER (ORDER BY amount) FROM child'),
     ('share', 'SELECT id, amount::float8 / (SELECT sum(amount) FROM child) FROM child')) q(name, query);
-UPDATE child SET note = 'same' WHERE id IN (1, 2);
+UPDATE child SET note = 'same' WHERE id IN (2, 3);
 SELECT count(*) FROM dlt.refresh();
-DELETE FROM child WHERE id = 2;
+DELETE FROM child WHERE id = 3;
 SELECT * FROM measure();
 SELECT unnest(string_to_array(regexp_replace(dlt.explain('no_index_time'), 'state_\d+', 'state_N', 'g'), E'\n')) AS explain;
 
 -- The strict policy does not allow that.
 SELECT dlt.create_materialized_view('no_partition', 'SELECT id, rank() OVER (ORDER BY amount) FROM child', refresh_policy => 'incremental strict');
 SELECT method FROM dlt.refresh('no_partition');
-DELETE FROM child WHERE id = 3;
+DELETE FROM child WHERE id = 4;
 SELECT method FROM dlt.refresh('no_partition');
 
 \i :root/test/sql/cleanup.sql

@@ -15,6 +15,7 @@
 #include "ivm/lookups.h"
 #include "util/compat.h"
 #include "util/sorter.h"
+#include "util/walk.h"
 
 static void
 shift_var(Var *var, int outward, void *offset)
@@ -169,8 +170,17 @@ lookups_of_step(const Step *step)
 {
 	List *lookups = NIL;
 
-	if (step->kind == STEP_AGGREGATE && step_may_rescan(step))
-		return lookups_of_groups(step);
+	if (step->key_count > 0)
+		return step_may_rescan(step) ? lookups_of_groups(step) : NIL;
+	foreach_ptr(Accumulator, accumulator, step->accumulators)
+	{
+		const Step *input = linitial(step->inputs);
+
+		if (accumulator->kind == ACCUMULATE_EXTREME)
+			lookups = list_concat(
+				lookups,
+				lookups_of_values(input, list_make1(column_var(input->desc, accumulator->input))));
+	}
 	foreach_ptr(Step, trail, step->trails)
 		lookups = list_concat(lookups, lookups_of_step(trail));
 	foreach_ptr(Band, band, step->bands)

@@ -7,8 +7,9 @@
  *
  * It is also quick to believe that a few filtered rows of one table lead to just a few of a large
  * one, and to join the delta last.  When it is wrong, the refresh costs what a rebuild would.  So a
- * join that no delta drives is charged at least a few scans of its largest table.  And one that a delta
- * does drive is never taken to give just a row or two, or the next delta would be read for each.
+ * join that no delta drives is charged at least a few scans of its largest table.  And one that a
+ * delta does drive is never taken to give just a row or two, or the next delta would be read for
+ * each.
  *
  * The hooks for both are in place only while one of our queries is being planned.
  */
@@ -175,7 +176,7 @@ largest_delta(const PlannerInfo *root, const RelOptInfo *join)
 
 static void
 correct_join(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInfo *inner,
-					 JoinType type, JoinPathExtraData *extra)
+			 JoinType type, JoinPathExtraData *extra)
 {
 	Cost least = has_delta(root) ? UNDRIVEN_SCANS * largest_scan(root, join) : 0;
 

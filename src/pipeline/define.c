@@ -19,7 +19,7 @@
 #include "cdc/events.h"
 #include "cdc/sequences.h"
 #include "ivm/indexes.h"
-#include "ivm/view.h"
+#include "ivm/output.h"
 #include "pipeline/access.h"
 #include "pipeline/columns.h"
 #include "pipeline/define.h"

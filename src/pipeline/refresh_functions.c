@@ -7,7 +7,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "ivm/view.h"
+#include "ivm/output.h"
 #include "pipeline/access.h"
 #include "pipeline/plan.h"
 #include "pipeline/refresh.h"

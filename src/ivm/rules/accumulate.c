@@ -7,19 +7,14 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "ivm/rules/group.h"
+#include "ivm/rules/group_sql.h"
 #include "ivm/rules/rules.h"
-#include "ivm/sql.h"
 #include "ivm/state.h"
 #include "util/compat.h"
-#include "util/names.h"
-#include "util/role.h"
 #include "write/writer.h"
 
 /* The first groups to come stay open, which spares a view with few groups the sort. */
@@ -78,6 +73,26 @@ null_pattern(Accumulation *self, TupleTableSlot *state)
 }
 
 static void
+take_extremes(TupleTableSlot *extremes, void *arg)
+{
+	Accumulation *self = arg;
+
+	group_set_extremes(self->rules, ((OpenGroup *) linitial(self->open))->group, extremes);
+}
+
+/* For the one group of a step without keys. */
+static void
+look_up_extremes(Accumulation *self)
+{
+	TupleDesc desc;
+	char *sql = extremes_sql(self->step, &desc);
+
+	self->run->rescanned_groups++;
+	self->most_rescanned =
+		(int64) run_lookup(self->run, self->step, sql, desc, (RowSink){take_extremes, self});
+}
+
+static void
 close_group(Accumulation *self, OpenGroup *open)
 {
 	TupleTableSlot *state = open->group->state;
@@ -86,7 +101,9 @@ close_group(Accumulation *self, OpenGroup *open)
 
 	if (rows < 0)
 		delta_out_of_step();
-	if (is_kept && open->group->needs_rescan)
+	if (self->step->key_count == 0 && open->group->has_lost_extreme && !open->group->needs_rescan)
+		look_up_extremes(self);
+	if (is_kept && (open->group->needs_rescan || open->group->has_lost_extreme))
 	{
 		delta_put(self->rescans, state, null_pattern(self, state));
 		self->run->rescanned_groups++;
@@ -194,36 +211,6 @@ needs_netting(Run *run, const Step *step, const Delta *changes)
 	return false;
 }
 
-/* Null keys are spelled out, since IS NOT DISTINCT FROM can use neither an index nor a hash. */
-static char *
-rescan_condition(const Accumulation *self, int pattern)
-{
-	Bitmapset *nulls = list_nth(self->null_patterns, pattern);
-	StringInfoData outer;
-	StringInfoData inner;
-
-	initStringInfo(&outer);
-	initStringInfo(&inner);
-	if (list_length(self->null_patterns) > 1)
-		appendStringInfo(&inner, " AND g.w OPERATOR(pg_catalog.=) %d", pattern);
-	for (int i = 0; i < self->step->key_count; i++)
-	{
-		Oid type = TupleDescAttr(self->step->desc, i)->atttypid;
-
-		if (bms_is_member(i, nulls))
-		{
-			appendStringInfo(&outer, "a%d IS NOT DISTINCT FROM NULL AND ", i + 1);
-			continue;
-		}
-		appendStringInfoString(&inner, " AND ");
-		generate_operator_clause(&inner, psprintf("a%d", i + 1), type,
-								 lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr,
-								 psprintf("g.c%d", i + 1), type);
-	}
-	return psprintf("%sEXISTS (SELECT FROM %s g WHERE true%s)", outer.data,
-					sql_rows_name("groups", self->step), inner.data);
-}
-
 static void
 take_rescanned(TupleTableSlot *state, void *arg)
 {
@@ -231,52 +218,6 @@ take_rescanned(TupleTableSlot *state, void *arg)
 
 	writer_insert(self->writer, state);
 	delta_put(self->delta, state, 1);
-}
-
-static char *
-accumulator_sql(const Step *step, const Accumulator *accumulator, const char *keys)
-{
-	int column = accumulator->input + 1;
-	Oid function = accumulator->function;
-
-	switch (accumulator->kind)
-	{
-		case ACCUMULATE_ROWS:
-			return "pg_catalog.count(*)";
-		case ACCUMULATE_COUNT:
-			return psprintf("pg_catalog.count(a%d)", column);
-		case ACCUMULATE_SUM:
-			return psprintf("pg_catalog.sum(a%d)", column);
-		case ACCUMULATE_SCALES:
-			return psprintf("%s.scale_tally(a%d)", INTERNAL_SCHEMA, column);
-		case ACCUMULATE_EXTREME:
-			return psprintf(
-				"%s(a%d)",
-				quote_qualified_identifier(get_namespace_name(get_func_namespace(function)),
-										   get_func_name(function)),
-				column);
-		case ACCUMULATE_OPAQUE:
-			return sql_expression(accumulator->call, step_width(step));
-		case ACCUMULATE_MIXED:
-			break;
-	}
-	return psprintf("pg_catalog.bit_and(%s.image_hash(%s)) OPERATOR(pg_catalog.<>) "
-					"pg_catalog.bit_or(%s.image_hash(%s))",
-					INTERNAL_SCHEMA, keys, INTERNAL_SCHEMA, keys);
-}
-
-/* The state of the groups that meet a condition. */
-static char *
-groups_sql(const Step *step, const char *condition)
-{
-	List *targets = sql_names('a', 0, step->key_count);
-	char *keys = sql_select_list(targets);
-
-	foreach_ptr(Accumulator, accumulator, step->accumulators)
-		targets = lappend(targets, accumulator_sql(step, accumulator, keys));
-	return psprintf("SELECT %s FROM %s WHERE %s%s%s", sql_select_list(targets),
-					sql_operand(step, 0, INPUT_NEW), condition,
-					step->key_count > 0 ? " GROUP BY " : "", keys);
 }
 
 void
@@ -293,10 +234,11 @@ rescan(Accumulation *self)
 
 	run_name_rows(self->run, step, "groups", self->rescans->rows, self->rescans->desc);
 	for (int i = 0; i < list_length(self->null_patterns); i++)
-		(void) run_lookup(
-			self->run, step,
-			groups_sql(step, step->key_count > 0 ? rescan_condition(self, i) : "true"), step->desc,
-			(RowSink){take_rescanned, self});
+		(void) run_lookup(self->run, step,
+						  groups_sql(step, step->key_count > 0 ?
+											   rescan_condition(step, self->null_patterns, i) :
+											   "true"),
+						  step->desc, (RowSink){take_rescanned, self});
 
 	/* Reading another step's groups is not reading a source, but reading a copy of one is. */
 	if (step->key_count == 0 && self->most_rescanned > MANY_ROWS &&

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/memutils.h"
 
 #include "ivm/planning.h"
 #include "ivm/rules/delta.h"
@@ -177,8 +178,12 @@ run_lookup(Run *run, const Step *step, const char *sql, TupleDesc desc, RowSink 
 	return statement.source_rows;
 }
 
+/* The first reason stands. */
 void
 run_was_partial(Run *run, const Step *step, const char *why)
 {
-	run->why_partial = psprintf("step %d was recomputed, because %s", step->number + 1, why);
+	if (run->why_partial == NULL)
+		run->why_partial = MemoryContextStrdup(
+			GetMemoryChunkContext(run->deltas),
+			psprintf("step %d was recomputed, because %s", step->number + 1, why));
 }

@@ -234,7 +234,7 @@ finish_extreme(const GroupRules *rules, GroupTotals *group, int column)
 												wins(rules, column, added.value, current))))
 		set_state(rules, group, column, added.value);
 	else
-		group->needs_rescan |= is_lost;
+		group->has_lost_extreme |= is_lost;
 }
 
 /* Settle the group's state, and return how many rows it now has. */
@@ -264,4 +264,20 @@ group_finish(const GroupRules *rules, GroupTotals *group)
 											  DatumGetArrayTypeP(values[accumulator->scales])))));
 	}
 	return DatumGetInt64(values[rules->step->key_count]);
+}
+
+/* From a row that has the step's extremes and nothing else. */
+void
+group_set_extremes(const GroupRules *rules, GroupTotals *group, TupleTableSlot *extremes)
+{
+	int next = 0;
+
+	slot_getallattrs(extremes);
+	foreach_ptr(Accumulator, accumulator, rules->step->accumulators)
+	{
+		if (accumulator->kind == ACCUMULATE_EXTREME && !extremes->tts_isnull[next++])
+			set_state(rules, group, rules->step->key_count + foreach_current_index(accumulator),
+					  extremes->tts_values[next - 1]);
+	}
+	group->has_lost_extreme = false;
 }

@@ -24,7 +24,8 @@ typedef struct GroupTotals
 	NullableDatum *best_added; /* by state column, for extremes */
 	NullableDatum *best_removed;
 	bool has_removals;
-	bool needs_rescan; /* the accumulators alone cannot tell its new state */
+	bool has_lost_extreme;
+	bool needs_rescan; /* the accumulators alone cannot tell its other values */
 } GroupTotals;
 
 extern GroupRules *group_rules(const Step *step);
@@ -32,6 +33,8 @@ extern GroupTotals *group_begin(const GroupRules *rules, TupleTableSlot *stored,
 								TupleTableSlot *row);
 extern void group_add(const GroupRules *rules, GroupTotals *group, TupleTableSlot *row,
 					  int64 weight);
+extern void group_set_extremes(const GroupRules *rules, GroupTotals *group,
+							   TupleTableSlot *extremes);
 extern int64 group_finish(const GroupRules *rules, GroupTotals *group);
 
 #endif

@@ -81,6 +81,10 @@ sub view_queries
 		regions => "SELECT region, count(*), sum(amount) FROM $raw.orders GROUP BY region",
 		shelves => qq{SELECT "Shelf Label", avg(units), min(units) FROM $raw.stock GROUP BY 1},
 		stock => qq{SELECT product, "Shelf Label", units FROM $raw.stock WHERE units > 1},
+		ranked => "SELECT id, rank() OVER (PARTITION BY region ORDER BY amount) FROM $raw.orders",
+		largest => "SELECT id, region FROM $raw.orders ORDER BY region, amount DESC, id LIMIT 3",
+		stocked => "SELECT id, (SELECT sum(units) FROM $raw.stock s WHERE s.product = o.product) "
+		  . "FROM $raw.orders o WHERE amount >= (SELECT avg(amount) FROM $raw.orders)",
 		revenue => "SELECT p.title, sum(o.amount), max(o.amount) FROM $name.orders o "
 		  . "JOIN $name.products p USING (product) GROUP BY p.title");
 }
