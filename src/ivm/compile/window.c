@@ -84,6 +84,23 @@ find_window(List *windows, const WindowFunc *call)
 	return NULL;
 }
 
+/* With no ORDER BY all rows are peers, yet some functions still show the order that they came in.
+ */
+static bool
+follows_arrival(const WindowFunc *call, const WindowClause *clause)
+{
+	const char *name = get_func_name(call->winfnoid);
+
+	if (clause->orderClause != NIL)
+		return false;
+	if (!call->winagg)
+		return strstr(name, "rank") == NULL && strcmp(name, "cume_dist") != 0;
+	return strstr(name, "agg") != NULL ||
+		   ((clause->frameOptions & FRAMEOPTION_ROWS) &&
+			!((clause->frameOptions & FRAMEOPTION_START_UNBOUNDED_PRECEDING) &&
+			  (clause->frameOptions & FRAMEOPTION_END_UNBOUNDED_FOLLOWING)));
+}
+
 static List *
 list_windows(Level *level, List *calls, List *targets)
 {
@@ -100,8 +117,7 @@ list_windows(Level *level, List *calls, List *targets)
 			if (call->winref != clause->winref)
 				continue;
 			is_used = true;
-			if (level->arrival != NIL && clause->orderClause == NIL &&
-				(!call->winagg || (clause->frameOptions & FRAMEOPTION_NONDEFAULT)))
+			if (level->arrival != NIL && follows_arrival(call, clause))
 				level_fail(level, "a window without ORDER BY relies on the order of a subquery");
 		}
 		if (!is_used)
