@@ -33,6 +33,8 @@ SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'increm
     ('above_all', 'SELECT id FROM parent WHERE score > ALL (SELECT amount / 3 FROM child WHERE id < 100)'),
     ('above_average', 'SELECT count(*) FROM child WHERE amount > (SELECT avg(amount) FROM child)'),
     ('anti', 'SELECT id FROM parent p WHERE NOT EXISTS (SELECT FROM child WHERE parent_id = p.id)'),
+    ('by_day', 'SELECT at::date, min(amount) FROM child WHERE id % 2 = 1 GROUP BY 1'),
+    ('calendar', 'SELECT count(amount) FROM generate_series(0, 30) n LEFT JOIN child ON at::date = date ''2000-01-01'' + n'),
     ('correlated', 'SELECT id, (SELECT sum(amount) FROM child WHERE parent_id = p.id) FROM parent p'),
     ('distinct_count', 'SELECT region, count(DISTINCT score), max(score) FROM parent GROUP BY 1'),
     ('except', 'SELECT id FROM parent EXCEPT ALL SELECT parent_id FROM child'),
@@ -59,15 +61,18 @@ SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
 
 -- These cannot help reading everything.
 DROP INDEX child_at;
+CREATE INDEX ON parent ((score > 0), score);
 SELECT count(dlt.create_materialized_view(name, query)) FROM (VALUES
     ('no_group', 'SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY amount) FROM child'),
     ('no_index_group', 'SELECT note, max(amount), count(*) FROM child GROUP BY 1'),
     ('no_index_time', $$SELECT count(*) FROM child WHERE at > now() - interval '10 days'$$),
     ('no_partition', 'SELECT id, rank() OVER (ORDER BY amount) FROM child'),
+    ('one_large_group', 'SELECT score > 0 AS positive, max(score) FROM parent GROUP BY 1'),
     ('share', 'SELECT id, amount::float8 / (SELECT sum(amount) FROM child) FROM child')) q(name, query);
 UPDATE child SET note = 'same' WHERE id IN (2, 3);
 SELECT count(*) FROM dlt.refresh();
 DELETE FROM child WHERE id = 3;
+DELETE FROM parent WHERE id = 15000;
 SELECT * FROM measure();
 SELECT unnest(string_to_array(regexp_replace(dlt.explain('no_index_time'), 'state_\d+', 'state_N', 'g'), E'\n')) AS explain;
 

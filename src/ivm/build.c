@@ -76,23 +76,23 @@ build_all(void *arg)
  * With cursors for changed_only, the state is known to be right up to those, and what they do not
  * affect is left alone.
  *
- * Returns false, with no state left, if it could not be built.  A subquery's state has all of its
- * rows, and may meet an error in one that the query itself filters out.
+ * Returns the error, with no state left, if it could not be built.  A subquery's state has all of
+ * its rows, and may meet an error in one that the query itself filters out.
  */
-bool
+ErrorData *
 states_build(Dataset *dataset, const ViewPlan *plan, List *changed_only)
 {
 	Run run = {dataset, plan, changed_only, .environment = create_queryEnv()};
-	bool is_built;
+	ErrorData *error;
 
 	if (dataset->state_count != plan->state_count)
 	{
 		dataset->state_count = plan->state_count;
 		dataset->state_rows = palloc0(sizeof(int64) * plan->state_count);
 	}
-	is_built = plan->state_count == 0 || attempt(build_all, &run) == NULL;
-	if (!is_built)
+	error = plan->state_count > 0 ? attempt(build_all, &run) : NULL;
+	if (error != NULL)
 		dataset->state_count = 0;
 	states_drop(dataset->id, dataset->state_count);
-	return is_built;
+	return error;
 }

@@ -7,6 +7,6 @@
 #include "catalog/dataset.h"
 #include "ivm/viewplan.h"
 
-extern bool states_build(Dataset *dataset, const ViewPlan *plan, List *changed_only);
+extern ErrorData *states_build(Dataset *dataset, const ViewPlan *plan, List *changed_only);
 
 #endif

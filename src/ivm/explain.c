@@ -48,8 +48,7 @@ describe_select(const Step *step)
 	if (list_length(step->inputs) == 1)
 		return step->quals != NIL ? "linear: filter, project" : "linear: project";
 	return psprintf("linear: join, project%s",
-					step->bands != NIL ? "; a threshold revisits only the rows that it passes" :
-										 "");
+					step->bands != NIL ? "; a threshold changes only the rows that it passes" : "");
 }
 
 static char *

@@ -128,6 +128,10 @@ unasked_definition(const Lookup *lookup)
 		ValueSize size = value_size(exprType(key), exprTypmod(key));
 		char *name = IsA(key, Var) ? key_sql(lookup_table(lookup), key) : NULL;
 
+		/* A numeric can be too long as well, though for state that only means a rebuild. */
+		if (lookup->step->state == NULL && getBaseType(exprType(key)) == NUMERICOID &&
+			exprTypmod(key) < 0)
+			size = VALUE_LONG;
 		if (name != NULL && size == VALUE_SHORT && list_length(names) < MAX_SHORT_COLUMNS)
 			names = lappend(names, name);
 		else if (name == NULL || other != NULL)

@@ -17,3 +17,9 @@ CREATE FUNCTION dlt_internal.variance(bigint, numeric, numeric, sample boolean, 
 CREATE FUNCTION dlt_internal.named_row(text[], record) RETURNS record
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_named_row';
 
+-- For a column that is the same throughout its group, but whose type cannot be grouped by.
+CREATE FUNCTION dlt_internal.first_of(anyelement, anyelement) RETURNS anyelement
+    LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE AS 'SELECT $1';
+CREATE AGGREGATE dlt_internal.any_value(anyelement) (
+    SFUNC = dlt_internal.first_of, STYPE = anyelement, PARALLEL = SAFE);
+

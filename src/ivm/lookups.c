@@ -7,8 +7,11 @@
 #include "postgres.h"
 
 #include "access/stratnum.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+#include "utils/lsyscache.h"
 
 #include "ivm/band.h"
 #include "ivm/expr.h"
@@ -51,6 +54,20 @@ follow_to_operands(const Step *step, List *values)
 	return lookups;
 }
 
+/* An index computes its expression for every row, also those that the query filters out first. */
+static bool
+may_reject_rows(Node *node, void *arg)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, CoerceViaIO) && TypeCategory(exprType(node)) != TYPCATEGORY_STRING)
+		return true;
+	if (IsA(node, OpExpr) && strchr("/%", get_opname(((OpExpr *) node)->opno)[0]) != NULL &&
+		contain_var_clause(llast(((OpExpr *) node)->args)))
+		return true;
+	return expression_tree_walker(node, may_reject_rows, arg);
+}
+
 static bool
 can_be_indexed(const Step *step, Node *key)
 {
@@ -61,7 +78,7 @@ can_be_indexed(const Step *step, Node *key)
 	}
 	return type_is_sortable(exprType(key)) &&
 		   (IsA(key, Var) || (step->kind == STEP_TABLE && !contain_mutable_functions(key) &&
-							  !expression_returns_set(key)));
+							  !expression_returns_set(key) && !may_reject_rows(key, NULL)));
 }
 
 static List *
@@ -112,6 +129,14 @@ lookups_of_values(const Step *step, List *values)
 		default:
 			return step->is_single ? NIL : lookup_in(step, values);
 	}
+}
+
+/* Could the right indexes find the step's rows by these values? */
+bool
+lookups_are_possible(const Step *step, List *values)
+{
+	return step_is_constant(step) || step_stored_in(step) != NULL ||
+		   lookups_of_values(step, values) != NIL;
 }
 
 /* What one operand has that is compared with something of another, in equalities or otherwise. */

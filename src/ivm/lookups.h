@@ -13,6 +13,7 @@ typedef struct Lookup
 } Lookup;
 
 extern List *lookups_of_values(const Step *step, List *values);
+extern bool lookups_are_possible(const Step *step, List *values);
 extern List *lookups_of_operand(const Step *step, int operand);
 extern List *lookups_of_groups(const Step *step);
 extern List *lookups_of_steps(List *steps);

@@ -157,6 +157,10 @@ rows_sql(const Step *input, InputForm form)
 				"(SELECT %s FROM %s)",
 				sql_select_list(lappend(column_names(input->desc), "OPERATOR(pg_catalog.-) w")),
 				rows_sql(input, INPUT_DELTA));
+		case INPUT_BEFORE:
+			return psprintf("(SELECT * FROM %s u(%s) WHERE w OPERATOR(pg_catalog.>) 0)",
+							rows_sql(input, INPUT_UNDO),
+							sql_select_list(lappend(column_names(input->desc), "w")));
 		case INPUT_OLD:
 			break;
 	}
@@ -228,9 +232,12 @@ sql_for_match(const Step *step, InputForm form)
 char *
 sql_for_expansion(const Step *step, InputForm form)
 {
-	return psprintf("SELECT %s FROM %s %s JOIN LATERAL %s x ON true",
-					sql_select_list(list_concat(lappend(sql_operand_columns(step, 0), "x.*"),
-												form != INPUT_NEW ? list_make1("i.w0") : NIL)),
+	List *columns = NIL;
+
+	foreach_ptr(char, column, sql_operand_columns(step, 0))
+		columns = lappend(columns, psprintf("i.%s", column));
+	return psprintf("SELECT %s%s FROM %s %s JOIN LATERAL %s x ON true",
+					sql_select_list(lappend(columns, "x.*")), form != INPUT_NEW ? ", i.w0" : "",
 					sql_operand(step, 0, form), step->join_type == JOIN_LEFT ? "LEFT" : "INNER",
 					step->body_sql);
 }

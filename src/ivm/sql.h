@@ -9,10 +9,11 @@
 /* How one input takes part in one term of a delta. */
 typedef enum InputForm
 {
-	INPUT_NEW,	 /* its present rows */
-	INPUT_DELTA, /* its delta */
-	INPUT_UNDO,	 /* its delta, negated */
-	INPUT_OLD	 /* INPUT_NEW and INPUT_UNDO together */
+	INPUT_NEW,	  /* its present rows */
+	INPUT_DELTA,  /* its delta */
+	INPUT_UNDO,	  /* its delta, negated */
+	INPUT_BEFORE, /* the old row of an input that has just one */
+	INPUT_OLD	  /* INPUT_NEW and INPUT_UNDO together */
 } InputForm;
 
 extern List *sql_names(char letter, int first, int count);

@@ -14,8 +14,9 @@
 #include "storage/bufmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/syscache.h"
+#include "utils/typcache.h"
 
+#include "ivm/expr.h"
 #include "ivm/state.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -32,15 +33,28 @@ state_name(int32 dataset_id, int number)
 	return psprintf("state_%d_%d", dataset_id, number);
 }
 
+/* A CHECK passes for a null unless it has something that can tell one. */
 static bool
 domain_refuses_null(Oid type)
 {
-	Form_pg_type form;
+	const NodeTag telling[] = {T_NullTest, T_BooleanTest, T_DistinctExpr, T_CoalesceExpr,
+							   T_CaseExpr};
+	DomainConstraintRef *domain;
 
 	if (get_typtype(type) != TYPTYPE_DOMAIN)
 		return false;
-	form = (Form_pg_type) GETSTRUCT(SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(type)));
-	return form->typnotnull || domain_refuses_null(form->typbasetype);
+	domain = palloc(sizeof(DomainConstraintRef));
+	InitDomainConstraintRef(type, domain, CurrentMemoryContext, false);
+	foreach_node(DomainConstraintState, constraint, domain->constraints)
+	{
+		for (size_t i = 0; i < lengthof(telling); i++)
+		{
+			if (constraint->constrainttype == DOM_CONSTRAINT_NOTNULL ||
+				expr_find((Node *) constraint->check_expr, telling[i]) != NIL)
+				return true;
+		}
+	}
+	return false;
 }
 
 /* An outer join may pad a column with nulls that its domain would refuse in a restore. */

@@ -29,6 +29,9 @@
 
 #define MAX_KEPT 256
 
+/* Reading this share of a table through an index is reading it whole. */
+#define NEARLY_ALL 0.8
+
 /* A plan serves for sizes within this factor, where sizes up to about the slack are all alike. */
 #define SIZE_FACTOR 4
 #define SIZE_SLACK 4
@@ -59,7 +62,7 @@ typedef struct Planning
 typedef struct ScanSearch
 {
 	double rows;	   /* the most that were read of one source, in any way */
-	double whole_rows; /* in one pass of each sequential scan */
+	double whole_rows; /* in one pass of each scan of a whole table */
 	double most;
 	Oid table;
 } ScanSearch;
@@ -228,12 +231,15 @@ count_scans(PlanState *node, ScanSearch *search)
 		RelationGetNamespace(((ScanState *) node)->ss_currentRelation) != internal_schema())
 	{
 		Oid table = RelationGetRelid(((ScanState *) node)->ss_currentRelation);
+		double size = relation_estimate_rows(table);
 		double rows;
 
 		InstrEndLoop(counts);
 		rows = counts->ntuples + counts->nfiltered1;
-		search->rows = Max(search->rows, Min(rows, relation_estimate_rows(table)));
-		rows = IsA(node, SeqScanState) ? rows / Max(counts->nloops, 1) : 0;
+		search->rows = Max(search->rows, Min(rows, size));
+		rows /= Max(counts->nloops, 1);
+		if (!IsA(node, SeqScanState) && rows < size * NEARLY_ALL)
+			rows = 0;
 		search->whole_rows += rows;
 		if (rows > search->most)
 		{

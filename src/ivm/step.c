@@ -286,6 +286,13 @@ step_keep(Step *input)
 	return step;
 }
 
+/* The same rows, from a state table. */
+Step *
+step_stored(Step *step)
+{
+	return step_has_state(step) ? step : step_keep(step);
+}
+
 Step *
 step_clock(List *times)
 {

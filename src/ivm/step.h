@@ -81,7 +81,7 @@ typedef struct StandIn
 	List *order;   /* of SortKey */
 } StandIn;
 
-typedef struct Step
+typedef struct Step /* NOLINT(clang-analyzer-optin.performance.Padding): grouped by kind */
 {
 	StepKind kind;
 	int number; /* its place in the plan's list */
@@ -150,6 +150,7 @@ extern Step *step_select(List *inputs, List *quals, List *targets);
 extern Step *step_union(List *branches);
 extern Step *step_copying(StepKind kind, List *inputs, List *more);
 extern Step *step_keep(Step *input);
+extern Step *step_stored(Step *step);
 extern Step *step_clock(List *times);
 
 extern List *step_vars(const Step *step, int offset);

@@ -23,6 +23,14 @@
 #define OLD_SNAPSHOT "old snapshot"
 #define NO_STATE "no state"
 
+typedef struct Replacement
+{
+	const Dataset *dataset;
+	const Flow *flow;
+	const ViewPlan *plan;
+	Tally *tally;
+} Replacement;
+
 typedef struct Attempt
 {
 	Run run;
@@ -86,6 +94,9 @@ maintain(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors
 	if (tally->reason == NULL && work.run.rescanned_groups > 0)
 		tally->reason = psprintf("rescanned " INT64_FORMAT " %s", work.run.rescanned_groups,
 								 work.run.rescanned_groups == 1 ? "group" : "groups");
+	if (tally->reason == NULL && work.run.window_rows > MANY_ROWS)
+		tally->reason =
+			psprintf("computed partitions of " INT64_FORMAT " rows again", work.run.window_rows);
 	return NULL;
 }
 
@@ -98,7 +109,7 @@ why_new(const Dataset *dataset, const ViewPlan *plan, List *cursors)
 	if (strcmp(dataset->signature, OLD_SNAPSHOT) == 0)
 		return "it was built from a snapshot older than its definition";
 	if (strcmp(dataset->signature, NO_STATE) == 0)
-		return "a subquery failed on rows that the query filters out, so it had no state";
+		return dataset->rebuild_reason ? dataset->rebuild_reason : "it had no state";
 	if (strcmp(dataset->signature, plan->signature) != 0)
 		return "a view, function, type or table that it uses changed";
 	foreach_ptr(Cursor, cursor, cursors)
@@ -167,20 +178,47 @@ refuse_if_strict(const Dataset *dataset, const char *why)
 				errhint("Refresh it with full_refresh => true."));
 }
 
+static void
+replace_from_steps(void *arg)
+{
+	const Replacement *work = arg;
+
+	output_replace(work->dataset, work->flow, work->plan, true, work->tally);
+}
+
+/* The steps' SQL lets a condition meet rows that a WITH item would have kept from it. */
+static bool
+output_from_steps(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, Tally *tally)
+{
+	Tally before = *tally;
+	ErrorData *error = attempt(replace_from_steps, &(Replacement){dataset, flow, plan, tally});
+
+	if (error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION)
+		ReThrowError(error);
+	if (error != NULL)
+		*tally = before;
+	return error == NULL;
+}
+
 /* See states_build() for changed_only.  Without state, the plain query has the last word. */
 static void
 rebuild(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors, bool changed_only,
 		Tally *tally)
 {
 	TimestampTz start = GetCurrentTimestamp();
-	bool is_built = states_build(dataset, plan, changed_only ? cursors : NIL);
+	ErrorData *error = states_build(dataset, plan, changed_only ? cursors : NIL);
 
-	output_replace(dataset, flow, plan, is_built && plan->state_count > 0, tally);
+	if (error != NULL || plan->state_count == 0 || !output_from_steps(dataset, flow, plan, tally))
+		output_replace(dataset, flow, plan, false, tally);
 	cost_note_rebuild(dataset, cursors, GetCurrentTimestamp() - start);
 	if (!string_equal(dataset->signature, plan->signature))
 		dataset->change_ms = 0;
-	dataset->signature = is_built ? plan->signature : NO_STATE;
-	dataset->rebuild_reason = NULL;
+	dataset->signature = error == NULL ? plan->signature : NO_STATE;
+	dataset->rebuild_reason =
+		error == NULL ?
+			NULL :
+			psprintf("it had no state, since a step failed where the query does not: %s",
+					 error->message);
 
 	/* What was built is right for this snapshot, but the log cannot take it on from there. */
 	foreach_ptr(Cursor, cursor, cursors)

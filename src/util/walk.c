@@ -174,6 +174,17 @@ query_find_cte(List *levels, const RangeTblEntry *rte, List **cte_levels)
 	return NULL;
 }
 
+/* The range table index of all that FROM has, if that is not a join; or 0. */
+int
+query_sole_item(const Query *query)
+{
+	List *items = query->jointree->fromlist;
+
+	return list_length(items) == 1 && IsA(linitial(items), RangeTblRef) ?
+			   linitial_node(RangeTblRef, items)->rtindex :
+			   0;
+}
+
 /* Does each row of its FROM clause that passes WHERE show in its result? */
 bool
 query_only_filters(const Query *query)

@@ -17,6 +17,7 @@ extern List *query_outputs(const Query *query);
 extern List *query_output_expressions(const Query *query);
 extern TupleDesc query_result_desc(const Query *query);
 extern CommonTableExpr *query_find_cte(List *levels, const RangeTblEntry *rte, List **cte_levels);
+extern int query_sole_item(const Query *query);
 extern bool query_only_filters(const Query *query);
 extern bool query_limits(const Query *query, int64 *limit, int64 *offset);
 extern void query_drop_needless_limit(Query *query);

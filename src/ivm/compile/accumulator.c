@@ -13,12 +13,15 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_func.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "ivm/compile/accumulator.h"
+#include "ivm/compile/call.h"
+#include "ivm/lookups.h"
 #include "util/compat.h"
 #include "util/role.h"
 #include "util/row.h"
@@ -61,8 +64,8 @@ has_fixed_scale(Node *node)
 }
 
 /* Do equal values of a key always have the same bytes? */
-static bool
-has_one_image(Node *key)
+bool
+key_has_one_image(Node *key)
 {
 	TypeCacheEntry *type = lookup_type_cache(getBaseType(exprType(key)), TYPECACHE_BTREE_OPFAMILY);
 	Oid test = get_opfamily_proc(type->btree_opf, type->btree_opintype, type->btree_opintype,
@@ -256,25 +259,13 @@ aggregate_rule(const Aggref *call)
 	return RULE_OPAQUE;
 }
 
-/* Make an argument of an opaque aggregate into an input column, or else the columns that it reads.
- */
-static Node *
-read_from_input(Node *node, Builder *builder)
-{
-	if (node == NULL || IsA(node, Const))
-		return node;
-	if (IsA(node, TargetEntry) || IsA(node, List) || IsA(node, CollateExpr) ||
-		get_typtype(exprType(node)) == TYPTYPE_PSEUDO)
-		return expression_tree_mutator(node, read_from_input, builder);
-	return (Node *) makeVar(1, (AttrNumber) (position_of(&builder->inputs, node) + 1),
-							exprType(node), exprTypmod(node), exprCollation(node), 0);
-}
-
 static Node *
 opaque_result(Builder *builder, const Aggref *call)
 {
 	Aggref *own = copyObjectImpl(call);
 	List *key_vars = list_copy_head(builder->state, list_length(builder->keys));
+	List *values;
+	List *vars = NIL;
 
 	/* Direct arguments are constant within a group, and may read its key. */
 	if (!expr_reads_only(expr_replace((Node *) own->aggdirectargs, builder->keys,
@@ -284,8 +275,13 @@ opaque_result(Builder *builder, const Aggref *call)
 				   "an ordered-set aggregate has a direct argument that is not grouped");
 	own->aggdirectargs =
 		(List *) expr_replace((Node *) own->aggdirectargs, builder->keys, key_vars);
-	own->args = (List *) read_from_input((Node *) own->args, builder);
-	own->aggfilter = (Expr *) read_from_input((Node *) own->aggfilter, builder);
+	own->args = call_guard_arguments(own->args, own->aggfilter);
+	values = call_inputs((Node *) list_make2(own->args, own->aggfilter));
+	foreach_ptr(Node, value, values)
+		vars = lappend(vars, makeVar(1, (AttrNumber) (position_of(&builder->inputs, value) + 1),
+									 exprType(value), exprTypmod(value), exprCollation(value), 0));
+	own->args = (List *) expr_replace((Node *) own->args, values, vars);
+	own->aggfilter = (Expr *) expr_replace((Node *) own->aggfilter, values, vars);
 	if (expr_find((Node *) own, T_SubLink) != NIL)
 		level_fail(builder->level, "an aggregate has a subquery in a direct argument");
 	level_require_stable(builder->level, (Node *) own);
@@ -362,7 +358,7 @@ add_keys(Builder *builder, List *keys)
 					   psprintf("its groups have a column of type %s, which has no hash function",
 								format_type_be(exprType(key))));
 		add_state_column(builder, exprType(key), exprTypmod(key), exprCollation(key));
-		may_mix |= !has_one_image(key);
+		may_mix |= !key_has_one_image(key);
 	}
 	(void) count_column(builder, NULL);
 	if (may_mix)
@@ -371,7 +367,8 @@ add_keys(Builder *builder, List *keys)
 
 /*
  * The keys and then the calls, known as columns.  An opaque aggregate rescans its group at every
- * change, so its input is stored, and no source needs an index for it.
+ * change, so its input is stored, and no source needs an index for it.  So is that of one that
+ * may rescan, if no index could have its key, such as at::date.
  */
 Rows *
 accumulators_compile(const InnerJoin *from, List *keys, List *calls, List *columns)
@@ -394,7 +391,11 @@ accumulators_compile(const InnerJoin *from, List *keys, List *calls, List *colum
 	step->has_key = true;
 	step->key = row_first_columns(step->key_count);
 	step->is_single = keys == NIL;
-	if (builder.has_opaque && step_stored_in(input->step) == NULL)
+	if (builder.has_opaque ?
+			step_stored_in(input->step) == NULL :
+			step_may_rescan(step) && keys != NIL &&
+				!lookups_are_possible(input->step,
+									  list_truncate(step_vars(input->step, 0), step->key_count)))
 		input = rows_kept(from->level, input);
 	else if (step_may_rescan(step) && keys != NIL)
 		input = rows_for_lookups(from->level, input);
@@ -403,7 +404,15 @@ accumulators_compile(const InnerJoin *from, List *keys, List *calls, List *colum
 	return rows_create(from->level, step_select(list_make1(step), NIL, targets), columns);
 }
 
-/* A plain call, which is fit only to be accumulated.  The argument may be NULL. */
+/* The built-in one for exactly that type; or InvalidOid. */
+Oid
+aggregate_for_type(const char *name, Oid type)
+{
+	return LookupFuncName(list_make2(makeString("pg_catalog"), makeString(pstrdup(name))), 1, &type,
+						  true);
+}
+
+/* A plain call, which is fit only to be accumulated or deparsed.  The argument may be NULL. */
 Aggref *
 make_aggregate(Oid function, Node *argument)
 {
@@ -412,9 +421,13 @@ make_aggregate(Oid function, Node *argument)
 	call->aggfnoid = function;
 	call->aggtype = get_func_rettype(function);
 	call->aggkind = AGGKIND_NORMAL;
-	if (argument != NULL)
-		call->args = list_make1(makeTargetEntry((Expr *) argument, 1, NULL, false));
-	if (argument != NULL && call->aggtype == exprType(argument))
+	if (argument == NULL)
+		return call;
+	call->args = list_make1(makeTargetEntry((Expr *) argument, 1, NULL, false));
+	call->aggargtypes = list_make1_oid(exprType(argument));
+	if (IsPolymorphicType(call->aggtype))
+		call->aggtype = exprType(argument);
+	if (call->aggtype == exprType(argument))
 		call->aggcollid = exprCollation(argument);
 	return call;
 }

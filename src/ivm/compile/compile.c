@@ -116,22 +116,29 @@ compile_level(Level *level)
 		rows = compile_select(level, &columns);
 
 	distinct = level_sort_keys(level, query->distinctClause, columns);
-	order = list_concat(level_sort_keys(level, deciding_order(query), columns), level->arrival);
+	order = level_sort_keys(level, deciding_order(query), columns);
 	foreach_ptr(SortKey, key, query->hasDistinctOn ? NIL : distinct)
 	{
 		if (!sort_key_has_default_equality(key))
 			level_fail(level, "it groups by an operator of its own");
 	}
 	if (query->hasDistinctOn)
-		rows = distinct_on_compile(level, rows, distinct, order);
+		rows = distinct_on_compile(level, rows, distinct, list_concat_copy(order, level->arrival));
 	else if (distinct != NIL)
 		rows = aggregate_distinct(level, rows);
+	if (order == NIL)
+		order = query->hasDistinctOn ? distinct : level->arrival;
 	if (query_has_limit(query))
-		rows = top_compile(level, rows, order != NIL || !query->hasDistinctOn ? order : distinct);
+		rows = top_compile(level, rows, order);
 
 	foreach_node(TargetEntry, target, query_outputs(query))
 		outputs = lappend(outputs, list_nth(columns, target->resno - 1));
-	return join_project(join_of(level, rows), outputs, outputs)->step;
+	if (level->passes_order)
+		outputs = list_concat(outputs, sort_key_values(level->arrival));
+	rows = join_project(join_of(level, rows), outputs, outputs);
+
+	/* OFFSET 0 keeps the conditions of the query around it from seeing rows that it rejects. */
+	return query->limitOffset != NULL ? step_stored(rows->step) : rows->step;
 }
 
 /* NULL, with *why set, if the query can be neither maintained nor run by itself. */
@@ -162,6 +169,21 @@ compile_subquery(Level *level, List *queries)
 		return step;
 	level_fail(level, why);
 	return step_create(STEP_SELECT, NIL, query_output_expressions(linitial(queries)));
+}
+
+/* The same for one that only hands on the rows of a sorted subquery.  Sets *order to theirs. */
+Step *
+compile_passing_order(Level *level, List *queries, List **order)
+{
+	Level own = {level->compiler, linitial(queries), queries, .passes_order = true};
+	Step *step = compile_level(&own);
+	List *keys = list_copy_tail(step_vars(step, 0), list_length(query_outputs(own.query)));
+
+	level_fail(level, own.why);
+	foreach_ptr(SortKey, key, own.arrival)
+		key->value = list_nth(keys, foreach_current_index(key));
+	*order = own.arrival;
+	return step;
 }
 
 /* The same for the subquery of EXISTS, whose outputs do not matter. */

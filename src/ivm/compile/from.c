@@ -131,18 +131,20 @@ add_lateral(InnerJoin *join, Node *tree, JoinType type, Node *condition, List *l
 
 /* Does the level pass its one item's rows to something that their order shows in? */
 static bool
-may_depend_on_order(const Query *query)
+may_depend_on_order(const Level *level)
 {
-	return list_length(query->jointree->fromlist) == 1 &&
-		   IsA(linitial(query->jointree->fromlist), RangeTblRef) &&
-		   (query->hasAggs || query->hasWindowFuncs || query->hasDistinctOn ||
+	const Query *query = level->query;
+
+	return query_sole_item(query) > 0 &&
+		   (level->passes_order || query->hasAggs || query->hasWindowFuncs ||
+			query->hasDistinctOn ||
 			(query->sortClause == NIL && (query->limitCount || query->limitOffset)));
 }
 
 static Rows *
 compile_item(Level *level, int rtindex, List *later)
 {
-	FromItem item = item_compile(level, level->queries, rtindex, may_depend_on_order(level->query));
+	FromItem item = item_compile(level, level->queries, rtindex, may_depend_on_order(level));
 	Rows *rows = rows_of(level, item.step);
 	List *missing = NIL;
 
@@ -164,6 +166,10 @@ compile_item(Level *level, int rtindex, List *later)
 	}
 	if (missing == NIL)
 		return rows;
+	if (list_length(missing) == 1 && linitial_node(Var, missing)->varattno == PRESENCE_COLUMN)
+		return join_project(join_of(level, rows),
+							lappend(list_copy(rows->columns), makeBoolConst(true, false)),
+							list_concat_copy(rows->columns, missing));
 	level_fail(level, "it reads a system column");
 	missing = list_concat(missing, rows->columns);
 	return rows_create(level, step_create(STEP_SELECT, NIL, missing), missing);

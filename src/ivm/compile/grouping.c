@@ -16,6 +16,8 @@
 #include "ivm/compile/grouping.h"
 #include "ivm/compile/sublink.h"
 #include "util/compat.h"
+#include "util/role.h"
+#include "util/row.h"
 
 /* Each has a state table. */
 #define MAX_GROUPING_SETS 256
@@ -148,11 +150,16 @@ grouping_compile(InnerJoin *from, List **targets, List *having)
 			*targets, get_sortgroupclause_tle(clause, level->query->targetList)->resno - 1)) =
 			list_nth(vars, foreach_current_index(clause));
 
-	/* A column that depends on a grouped primary key may be used ungrouped.  Group by it too. */
+	/* A column that depends on a grouped primary key may be used ungrouped.  Group by it too, if we
+	 * can. */
 	foreach_node(Var, var, vars_read(join_columns(from), (Node *) later))
 	{
 		vars = list_insert_nth(vars, list_length(grouping.keys), var);
-		grouping.keys = lappend(grouping.keys, var);
+		if (type_can_match_by_value(var->vartype))
+			grouping.keys = lappend(grouping.keys, var);
+		else
+			grouping.calls =
+				lcons(make_aggregate(internal_function("any_value"), (Node *) var), grouping.calls);
 	}
 
 	grouping.calls = copyObject(grouping.calls);

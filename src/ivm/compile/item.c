@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parsetree.h"
 
@@ -21,6 +22,8 @@
 #include "util/relation.h"
 #include "util/row.h"
 #include "util/walk.h"
+
+#define MAX_REPEATED_STEPS 24
 
 static List *
 first_numbers(int count)
@@ -64,6 +67,29 @@ show_sort_keys(Query *query)
 	return query;
 }
 
+/* Does the first of the queries sort its rows, or hand on those of one that does? */
+static bool
+is_sorted(const Level *level, List *queries)
+{
+	Query *query = linitial(queries);
+	int rtindex = query_sole_item(query);
+	RangeTblEntry *rte = rtindex > 0 ? rt_fetch(rtindex, query->rtable) : NULL;
+	CommonTableExpr *cte;
+
+	check_stack_depth();
+	if (query->sortClause != NIL)
+		return true;
+	if (rte == NULL || stand_in_of(level, rte) || query->hasAggs || query->hasWindowFuncs ||
+		query->groupClause || query->groupingSets || query->havingQual || query->distinctClause)
+		return false;
+	if (rte->rtekind == RTE_SUBQUERY)
+		return is_sorted(level, lcons(rte->subquery, list_copy(queries)));
+	if (rte->rtekind != RTE_CTE)
+		return rte->relkind == RELKIND_VIEW && is_sorted(level, list_make1(view_query(rte->relid)));
+	cte = query_find_cte(queries, rte, &queries);
+	return !cte->cterecursive && is_sorted(level, lcons(cte->ctequery, queries));
+}
+
 /* Here the first of the queries is the item itself. */
 FromItem
 item_of_query(Level *level, List *queries, bool with_order)
@@ -71,6 +97,11 @@ item_of_query(Level *level, List *queries, bool with_order)
 	Query *query = linitial(queries);
 	FromItem item = {.numbers = first_numbers(list_length(query_outputs(query)))};
 
+	if (with_order && query->sortClause == NIL && is_sorted(level, queries))
+	{
+		item.step = compile_passing_order(level, queries, &item.order);
+		return item;
+	}
 	with_order &= query->sortClause != NIL;
 	if (with_order)
 		query = show_sort_keys(query);
@@ -79,6 +110,18 @@ item_of_query(Level *level, List *queries, bool with_order)
 		item.order =
 			level_sort_keys(&(Level){.query = query}, query->sortClause, step_vars(item.step, 0));
 	return item;
+}
+
+/* Add how many steps the SQL for its present rows has, but stop once those are many. */
+static int
+spelled_steps(const Step *step, int count)
+{
+	foreach_ptr(Step, operand, step_has_state(step) ? NIL : step_operands(step))
+	{
+		if (count <= MAX_REPEATED_STEPS)
+			count = spelled_steps(operand, count);
+	}
+	return count + 1;
 }
 
 static FromItem
@@ -95,16 +138,23 @@ compile_cte(Level *level, List *queries, const RangeTblEntry *rte, bool with_ord
 		item.step = step_create(STEP_SELECT, NIL, query_output_expressions(query));
 		return item;
 	}
-	if (with_order && query->sortClause != NIL && !contain_volatile_functions((Node *) query))
-		return item_of_query(level, lcons(query, queries), true);
+	queries = lcons(query, queries);
+	if (with_order && is_sorted(level, queries) && !contain_volatile_functions((Node *) query))
+		return item_of_query(level, queries, true);
 
 	foreach_ptr(CommonTableExpr, known, compiler->ctes)
 	{
 		if (known == cte)
 			item.step = list_nth(compiler->cte_steps, foreach_current_index(known));
 	}
-	if (item.step == NULL)
-		item.step = compile_subquery(level, lcons(query, queries));
+	if (item.step != NULL)
+		return item;
+	item.step = compile_subquery(level, queries);
+
+	/* Each reader repeats a step's SQL, which a chain of such items would double every time. */
+	if (cte->ctematerialized == CTEMaterializeAlways ||
+		(cte->cterefcount > 1 && spelled_steps(item.step, 0) > MAX_REPEATED_STEPS))
+		item.step = step_stored(item.step);
 	if (level->why == NULL)
 	{
 		compiler->ctes = lappend(compiler->ctes, cte);

@@ -14,6 +14,8 @@
 #include "ivm/compile/table.h"
 #include "util/compat.h"
 
+#define MAX_SINGLES 5
+
 InnerJoin *
 join_create(Level *level, List *inputs, List *quals)
 {
@@ -129,30 +131,76 @@ keep_with_value(InnerJoin *join, Rows *input, Node *value, List *targets)
 													  lappend(list_copy(columns), var))));
 }
 
+static bool
+follows_only_clock(const Step *step)
+{
+	foreach_ptr(Step, input, step->inputs)
+	{
+		if (!follows_only_clock(input))
+			return false;
+	}
+	return step->inputs != NIL || step->kind == STEP_CLOCK || step_is_constant(step);
+}
+
+/* The input whose value, on that side of a condition, a threshold is compared with; or NULL. */
+static Rows *
+unstored_input(const InnerJoin *join, Node *qual, int side, Comparison *comparison)
+{
+	Rows *threshold;
+	Rows *input;
+	Node *value;
+
+	if (!expr_is_comparison(qual, side, comparison))
+		return NULL;
+	input = sole_input(join, comparison->value);
+	threshold = sole_input(join, comparison->other);
+	if (input == NULL || threshold == NULL || input->step->is_single ||
+		!threshold->step->is_single || follows_only_clock(threshold->step))
+		return NULL;
+	for (value = comparison->value; IsA(value, CollateExpr);)
+		value = (Node *) ((CollateExpr *) value)->arg;
+	return step_stored_column(input->step, expr_bind(value, input->columns)) ? NULL : input;
+}
+
 /*
  * When a threshold such as an average moves, an index finds the rows that it passed.  Users index
- * times of their own accord, but not every amount, so those go into a state table.
+ * times of their own accord, but not every amount, so those go into a state table.  This stores one
+ * value, if any is left to store.
  */
-static void
-index_thresholds(InnerJoin *join, List *targets)
+static bool
+index_threshold(InnerJoin *join, List *targets)
 {
-	for (int i = 0; i < 2 * list_length(join->quals); i++)
+	foreach_ptr(Node, qual, join->quals)
 	{
 		Comparison comparison;
-		Rows *threshold;
-		Rows *input;
+		Rows *input = unstored_input(join, qual, 0, &comparison);
 
-		if (!expr_is_comparison(list_nth(join->quals, i / 2), i % 2, &comparison))
-			continue;
-		input = sole_input(join, comparison.value);
-		threshold = sole_input(join, comparison.other);
-		if (input == NULL || threshold == NULL || input->step->is_single ||
-			!threshold->step->is_single || threshold->step->kind == STEP_CLOCK ||
-			step_is_constant(threshold->step) ||
-			step_stored_column(input->step, expr_bind(comparison.value, input->columns)))
+		if (input == NULL && (input = unstored_input(join, qual, 1, &comparison)) == NULL)
 			continue;
 		keep_with_value(join, input, comparison.value, targets);
-		i = -1;
+		return true;
+	}
+	return false;
+}
+
+/* Planning takes long for a join of many inputs, so store those of one row a few at a time. */
+static void
+gather_singles(InnerJoin *join)
+{
+	InnerJoin *some = join_create(join->level, NIL, NIL);
+
+	foreach_ptr(Rows, input, list_copy(join->inputs))
+	{
+		if (!input->step->is_single)
+			continue;
+		if (list_length(some->inputs) == MAX_SINGLES)
+		{
+			Rows *gathered = rows_kept(join->level, join_collapse(some, join_columns(some)));
+
+			join->inputs = lappend(list_difference_ptr(join->inputs, some->inputs), gathered);
+			some->inputs = list_make1(gathered);
+		}
+		some->inputs = lappend(some->inputs, input);
 	}
 }
 
@@ -168,7 +216,9 @@ join_project(const InnerJoin *join, List *targets, List *columns)
 
 	targets = singles_hoist(final, targets);
 	level_require_stable(level, (Node *) list_make2(final->quals, targets));
-	index_thresholds(final, targets);
+	for (int tries = list_length(final->quals); tries > 0 && index_threshold(final, targets);)
+		tries--;
+	gather_singles(final);
 	foreach_ptr(Rows, input, list_copy(final->inputs))
 	{
 		many += !input->step->is_single && !step_is_constant(input->step);

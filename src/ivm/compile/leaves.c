@@ -368,6 +368,20 @@ search_sublinks(Node *node, Place *place)
 	return search_sublinks(link->testexpr, place);
 }
 
+/* Deparsing makes an item's column names unique, which would show in its whole row. */
+static void
+refuse_repeated_names(Level *level, Query *query)
+{
+	foreach_node(RangeTblEntry, rte, query->rtable)
+	{
+		List *names = rte->rtekind != RTE_RELATION ? rte->eref->colnames : NIL;
+
+		if (list_length(list_concat_unique(NIL, names)) < list_length(names) &&
+			bms_is_member(0, query_columns_read(query, foreach_current_index(rte) + 1)))
+			level_fail(level, "a subquery uses a whole row that has a name twice");
+	}
+}
+
 static void
 search_query(Place place, Query *query)
 {
@@ -384,6 +398,7 @@ search_query(Place place, Query *query)
 		level_fail(place.level, "it is recursive");
 		return;
 	}
+	refuse_repeated_names(place.level, query);
 	foreach_node(CommonTableExpr, cte, query->cteList)
 	{
 		if (is_closed(&place, (Query *) cte->ctequery))

@@ -24,6 +24,8 @@
 #include "util/names.h"
 #include "util/role.h"
 
+#define CAST_JSON_AGGREGATE "it has a JSON aggregate with RETURNING"
+
 /* Compiling goes on to the end of the level, so that no caller has to check. */
 void
 level_fail(Level *level, const char *why)
@@ -35,7 +37,11 @@ level_fail(Level *level, const char *why)
 void
 level_require_stable(Level *level, Node *node)
 {
-	level_fail(level, inspect_why_unstable(node));
+	char *why = inspect_why_unstable(node);
+
+	if (why != NULL && inspect_follows_clock(node))
+		why = psprintf("%s, and is not just compared with a column", why);
+	level_fail(level, why);
 }
 
 /* Is the entry on a side of an outer join that may be padded? */
@@ -71,9 +77,6 @@ spell_out_row(Level *level, const Var *var)
 	List *columns;
 	List *names = NIL;
 
-	/* A padded row is null, which a row of nulls is not. */
-	if (may_be_padded((Node *) level->query->jointree, var->varno, false))
-		level_fail(level, "it refers to the whole row of a subquery that an outer join may pad");
 	expandRTE(rt_fetch(var->varno, level->query->rtable), var->varno, 0, VAR_RETURNING_DEFAULT, -1,
 			  false, &columns, &row->args);
 	row->row_typeid = var->vartype;
@@ -88,6 +91,24 @@ spell_out_row(Level *level, const Var *var)
 								row));
 }
 
+/* A padded row is null, which a row of nulls is not. */
+static Node *
+unless_padded(Level *level, int rtindex, Node *row)
+{
+	bool is_plain_item = rt_fetch(rtindex, level->query->rtable)->rtekind != RTE_JOIN;
+
+	if (!may_be_padded((Node *) level->query->jointree, rtindex, false))
+		return row;
+	foreach_node(RangeTblEntry, rte, level->query->rtable)
+		is_plain_item &= !rte->lateral && rte->rtekind != RTE_FUNCTION;
+	if (!is_plain_item)
+		level_fail(level, "it refers to a whole row that an outer join may pad");
+	return is_plain_item ?
+			   make_case((Node *) makeVar(rtindex, PRESENCE_COLUMN, BOOLOID, -1, InvalidOid, 0),
+						 row, NULL) :
+			   row;
+}
+
 static Node *
 spell_out_rows(Level *level, Node *node)
 {
@@ -96,7 +117,9 @@ spell_out_rows(Level *level, Node *node)
 		RangeTblEntry *rte = rt_fetch(var->varno, level->query->rtable);
 
 		if (var->varattno == 0 && (var->vartype == RECORDOID || rte->relkind == RELKIND_VIEW))
-			node = expr_replace(node, list_make1(var), list_make1(spell_out_row(level, var)));
+			node = expr_replace(
+				node, list_make1(var),
+				list_make1(unless_padded(level, var->varno, spell_out_row(level, var))));
 	}
 	return node;
 }
@@ -107,6 +130,23 @@ forget_nulling(Var *var, int outward, void *arg)
 	var_forget_outer_joins(var);
 }
 
+/* A subquery keeps its own aggregates, but may have one of the level's. */
+static Node *
+spell_out_outer_aggregates(Node *node, Level *level)
+{
+	bool is_cast = false;
+	Node *call = node ? json_constructor_aggregate(node, &is_cast) : NULL;
+
+	if (call != NULL && IsA(call, Aggref) && ((Aggref *) call)->agglevelsup > 0)
+	{
+		level_fail(level, is_cast ? CAST_JSON_AGGREGATE : NULL);
+		node = call;
+	}
+	if (node != NULL && IsA(node, Query))
+		return (Node *) query_tree_mutator((Query *) node, spell_out_outer_aggregates, level, 0);
+	return expression_tree_mutator(node, spell_out_outer_aggregates, level);
+}
+
 static Node *
 spell_out_aggregates(Node *node, Level *level)
 {
@@ -114,7 +154,9 @@ spell_out_aggregates(Node *node, Level *level)
 	Node *call = node ? json_constructor_aggregate(node, &is_cast) : NULL;
 
 	if (is_cast)
-		level_fail(level, "it has a JSON aggregate with RETURNING");
+		level_fail(level, CAST_JSON_AGGREGATE);
+	if (node != NULL && IsA(node, Query))
+		return spell_out_outer_aggregates(node, level);
 	return expression_tree_mutator(call ? call : node, spell_out_aggregates, level);
 }
 

@@ -4,8 +4,13 @@
 #ifndef DLT_LEVEL_H
 #define DLT_LEVEL_H
 
+#include "access/htup_details.h"
+
 #include "ivm/expr.h"
 #include "ivm/step.h"
+
+/* The number of a column that any item has if asked, and that is true unless it is padded. */
+#define PRESENCE_COLUMN (MaxHeapAttributeNumber + 2)
 
 typedef struct Compiler
 {
@@ -21,6 +26,7 @@ typedef struct Level
 	Query *query;
 	List *queries; /* this one, and then those around it */
 	List *arrival; /* of SortKey: the order of the one subquery that it reads, where that matters */
+	bool passes_order; /* its reader wants that order, whose keys then follow the outputs */
 	int new_vars;
 	const char *why; /* it has to be recomputed; the steps made for it are then thrown away */
 } Level;

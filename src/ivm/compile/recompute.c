@@ -61,7 +61,8 @@ recompute_on_change(Query *query, Oid owner, const char *reason)
 	step->is_always = why_always != NULL;
 	if (step->is_always)
 	{
-		step->reason = why_always;
+		if (strstr(reason, why_always) == NULL)
+			step->reason = why_always;
 		step->watched = NIL;
 	}
 	return step;

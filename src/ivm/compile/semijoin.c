@@ -7,14 +7,17 @@
 #include "postgres.h"
 
 #include "access/stratnum.h"
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "rewrite/rewriteManip.h"
 
+#include "ivm/compile/aggregate.h"
 #include "ivm/compile/correlated.h"
 #include "ivm/compile/item.h"
 #include "ivm/compile/semijoin.h"
 #include "ivm/compile/single.h"
 #include "ivm/inspect.h"
+#include "ivm/lookups.h"
 #include "util/compat.h"
 #include "util/row.h"
 
@@ -23,6 +26,13 @@ bool
 condition_is_plain(Node *condition)
 {
 	return expr_find(condition, T_SubLink) == NIL && inspect_why_unstable(condition) == NULL;
+}
+
+/* Around a change of the clocks, two local times equal the same timestamptz. */
+static bool
+tells_keys_apart(const Comparison *comparison)
+{
+	return comparison->other_type != TIMESTAMPTZOID || comparison->value_type == TIMESTAMPTZOID;
 }
 
 /* Which side of an equality reads the other rows alone, while its partner does not; or -1. */
@@ -34,7 +44,7 @@ key_side(Node *condition, List *other_columns)
 		Comparison comparison;
 
 		if (expr_is_comparison(condition, side, &comparison) &&
-			comparison.strategy == BTEqualStrategyNumber &&
+			comparison.strategy == BTEqualStrategyNumber && tells_keys_apart(&comparison) &&
 			expr_reads_only(comparison.value, other_columns) &&
 			vars_read(other_columns, comparison.other) == NIL)
 			return side;
@@ -50,6 +60,17 @@ semijoin_is_keyed(List *other_columns, List *conditions)
 		if (!condition_is_plain(condition) ||
 			(vars_read(other_columns, condition) != NIL &&
 			 !expr_reads_only(condition, other_columns) && key_side(condition, other_columns) < 0))
+			return false;
+	}
+	return true;
+}
+
+static bool
+can_group_by(List *vars)
+{
+	foreach_node(Var, var, vars)
+	{
+		if (!type_can_match_by_value(var->vartype))
 			return false;
 	}
 	return true;
@@ -83,7 +104,13 @@ compile_keys(Level *level, Rows *other, List **conditions)
 	}
 	*conditions = left;
 	other = join_project(join, keys, vars);
-	return keys != NIL ? rows_for_lookups(level, other) : rows_of(level, step_if_any(level, other));
+	if (keys == NIL)
+		return rows_of(level, step_if_any(level, other));
+	if (lookups_are_possible(other->step, step_vars(other->step, 0)) || !can_group_by(vars))
+		return rows_for_lookups(level, other);
+
+	/* No index can have a key such as at::date, so count its rows. */
+	return aggregate_distinct(level, other);
 }
 
 /* With FLAG_MATCHED, returns the flag. */

@@ -60,6 +60,20 @@ is_positive(Node *count)
 	return make_call(F_INT8GT, list_make2(count, make_int8(0)));
 }
 
+/* A group's key may be the right side's 1.00 where the left has 1.  NULL if it cannot differ. */
+static Aggref *
+left_spelling(Node *key, Node *is_left)
+{
+	Oid function = aggregate_for_type("min", exprType(key));
+	Aggref *call;
+
+	if (key_has_one_image(key) || !OidIsValid(function))
+		return NULL;
+	call = make_aggregate(function, key);
+	call->aggfilter = (Expr *) is_left;
+	return call;
+}
+
 static Rows *
 compile_by_counts(Level *level, const SetOperationStmt *operation)
 {
@@ -71,11 +85,24 @@ compile_by_counts(Level *level, const SetOperationStmt *operation)
 	List *calls = list_make2(make_aggregate(F_COUNT_ANY, list_nth(both->columns, width)),
 							 make_aggregate(F_COUNT_ANY, llast(both->columns)));
 	List *counts = level_new_vars(level, calls);
-	InnerJoin *groups = join_of(level, aggregate_compile(join_of(level, both), keys, calls,
-														 list_concat_copy(keys, counts)));
+	List *results = list_copy(counts);
+	List *outputs = list_copy(keys);
+	InnerJoin *groups;
 	bool is_intersect = operation->op == SETOP_INTERSECT;
 	FuncExpr *copies;
 
+	for (int i = 0; operation->all && !is_intersect && i < width; i++)
+	{
+		Aggref *call = left_spelling(list_nth(keys, i), list_nth(both->columns, width));
+
+		if (call == NULL)
+			continue;
+		calls = lappend(calls, call);
+		results = lappend(results, level_new_var(level, (Node *) call));
+		lfirst(list_nth_cell(outputs, i)) = llast(results);
+	}
+	groups = join_of(level, aggregate_compile(join_of(level, both), keys, calls,
+											  list_concat_copy(keys, results)));
 	if (!operation->all)
 	{
 		Node *in_right = is_positive(lsecond(counts));
@@ -89,7 +116,7 @@ compile_by_counts(Level *level, const SetOperationStmt *operation)
 		F_GENERATE_SERIES_INT8_INT8,
 		list_make2(make_int8(1), make_call(is_intersect ? F_INT8SMALLER : F_INT8MI, counts)));
 	copies->funcretset = true;
-	both = join_compute(groups, lappend(list_copy(keys), copies));
+	both = join_compute(groups, lappend(outputs, copies));
 	return join_collapse(join_of(level, both), list_copy_head(both->columns, width));
 }
 

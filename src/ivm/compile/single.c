@@ -64,7 +64,8 @@ sublink_value(Level *level, SubLink *link)
 
 	if (link->subLinkType == EXISTS_SUBLINK)
 		return single_existence(level, compile_existence(level, level->queries, query), NULL);
-	if (link->subLinkType == EXPR_SUBLINK && query->hasAggs && query->groupClause == NIL)
+	if (link->subLinkType == EXPR_SUBLINK && (query->hasAggs || query->rtable == NIL) &&
+		query->groupClause == NIL)
 	{
 		rows = rows_of(level, compile_subquery(level, lcons(query, list_copy(level->queries))));
 		if (rows->step->is_single)
@@ -82,6 +83,13 @@ singles_hoist(InnerJoin *join, List *targets)
 	List *values = times_find(all);
 	List *vars = NIL;
 
+	/* As in WITH parameters AS (SELECT now() - interval '1 hour' AS cutoff). */
+	foreach_ptr(Node, target,
+				join->inputs == NIL && list_length(join->level->queries) > 1 ? targets : NIL)
+	{
+		if (expr_is_time(target))
+			values = list_append_unique(values, target);
+	}
 	if (values != NIL)
 	{
 		join->inputs = lappend(join->inputs, rows_of(join->level, step_clock(values)));
@@ -91,6 +99,9 @@ singles_hoist(InnerJoin *join, List *targets)
 	{
 		Rows *rows = sublink_value(join->level, link);
 
+		/* Equal subqueries become one. */
+		if (contain_volatile_functions((Node *) link))
+			level_require_stable(join->level, (Node *) link);
 		join->inputs = lappend(join->inputs, rows);
 		values = lappend(values, link);
 		vars = lappend(vars, linitial(rows->columns));

@@ -5,17 +5,16 @@
  *
  * - EXISTS and IN that are tied to the row by equalities are semijoins.  Where a null result
  *   matters, IN also needs to know whether the subquery is empty and whether it has a null.
- * - ANY and ALL with another comparison need only those two facts, and the least and greatest
- * value.
+ * - ANY and ALL with another comparison need only those two facts, and one extreme value.
  * - One that does not depend on the row stays where it is, until singles_hoist() joins it.
  * - Any other is run for each row, and its result stored.
  */
 #include "postgres.h"
 
 #include "access/stratnum.h"
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parse_func.h"
 #include "utils/lsyscache.h"
 
 #include "ivm/compile/accumulator.h"
@@ -24,6 +23,7 @@
 #include "ivm/compile/semijoin.h"
 #include "ivm/compile/single.h"
 #include "ivm/compile/sublink.h"
+#include "ivm/inspect.h"
 #include "util/compat.h"
 #include "util/walk.h"
 
@@ -213,10 +213,8 @@ without_all(Node *node)
 static Oid
 deciding_aggregate(const Comparison *comparison)
 {
-	Oid type = exprType(comparison->value);
-	char *name = comparison->strategy < BTEqualStrategyNumber ? "min" : "max";
-
-	return LookupFuncName(list_make2(makeString("pg_catalog"), makeString(name)), 1, &type, true);
+	return aggregate_for_type(comparison->strategy < BTEqualStrategyNumber ? "min" : "max",
+							  exprType(comparison->value));
 }
 
 /* The value of a subquery as an expression over new inputs of the join; or NULL. */
@@ -253,17 +251,42 @@ lift_without_state(InnerJoin *join, const SubLink *link, List *later)
 	return true_or_unknown(is_true, is_unknown(join, set, &comparison));
 }
 
-/* Give the join columns for the subqueries that depend on the row, and have the expressions read
- * those. */
+/* A CASE may keep a subquery from rows that it would fail for, so such a one is run with it. */
+static List *
+guarded_sublinks(List *expressions)
+{
+	List *guards = NIL;
+
+	foreach_ptr(Node, choice, expr_find((Node *) expressions, T_CaseExpr))
+	{
+		List *links = expr_find(choice, T_SubLink);
+		bool suits = links != NIL && inspect_why_unstable(choice) == NULL &&
+					 get_typtype(exprType(choice)) != TYPTYPE_PSEUDO;
+
+		foreach_node(SubLink, link, links)
+			suits &= !sublink_is_single(link) &&
+					 (link->subLinkType == EXPR_SUBLINK || link->subLinkType == ARRAY_SUBLINK);
+		if (suits)
+			guards = lappend(guards, choice);
+	}
+	return guards;
+}
+
+/*
+ * Give the join columns for the subqueries that depend on the row.  Returns the expressions,
+ * changed to read those.
+ */
 List *
 sublinks_lift(InnerJoin *join, List *expressions, List *later)
 {
 	List *links = NIL;
 	List *values = NIL;
-	List *stored = NIL;
-	List *vars = NIL;
+	List *stored = guarded_sublinks(expressions);
+	List *vars = level_new_vars(join->level, stored);
 	Rows *rows;
 
+	if (stored != NIL)
+		expressions = (List *) expr_replace((Node *) expressions, stored, vars);
 	foreach_node(SubLink, link, expr_find((Node *) expressions, T_SubLink))
 	{
 		Node *any = without_all((Node *) link);
@@ -273,7 +296,7 @@ sublinks_lift(InnerJoin *join, List *expressions, List *later)
 			continue;
 		value =
 			lift_without_state(join, is_notclause(any) ? (SubLink *) get_notclausearg(any) : link,
-							   list_make3(expressions, values, later));
+							   list_make4(expressions, stored, values, later));
 		if (value == NULL)
 		{
 			value = (Node *) level_new_var(join->level, (Node *) link);

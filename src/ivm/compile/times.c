@@ -21,8 +21,11 @@
 #include "ivm/inspect.h"
 #include "util/compat.h"
 
-static bool
-is_time(Node *node)
+/* Moving a longer one to the other side might leave the range of timestamps. */
+#define MAX_LENGTH (USECS_PER_DAY * 366 * 1000)
+
+bool
+expr_is_time(Node *node)
 {
 	return expr_vars(node) == NIL && expr_find(node, T_SubLink) == NIL &&
 		   expr_find(node, T_CaseTestExpr) == NIL && !expression_returns_set(node) &&
@@ -38,7 +41,7 @@ find_times(Node *node, List **times)
 		return false;
 	for (int side = 0; side < 2; side++)
 	{
-		if (expr_is_comparison(node, side, &comparison) && is_time(comparison.other))
+		if (expr_is_comparison(node, side, &comparison) && expr_is_time(comparison.other))
 		{
 			*times = list_append_unique(*times, comparison.other);
 			return find_times(comparison.value, times);
@@ -91,6 +94,8 @@ fixed_length(Node *node, bool is_added)
 							&days) ||
 		pg_add_s64_overflow(interval->time, days, &interval->time))
 		return NULL;
+	if (interval->time > MAX_LENGTH || interval->time < -MAX_LENGTH)
+		return NULL;
 	interval->month = interval->day = 0;
 	return (Node *) constant;
 }
@@ -108,9 +113,9 @@ solve_for_column(const Comparison *comparison)
 
 	/* now() - at < length */
 	if ((function == F_TIMESTAMPTZ_MI || function == F_TIMESTAMP_MI || function == F_DATE_MI) &&
-		(is_time(linitial(sum->args)) || is_time(lsecond(sum->args))) &&
+		(expr_is_time(linitial(sum->args)) || expr_is_time(lsecond(sum->args))) &&
 		(length = fixed_length(comparison->other, false)) != NULL)
-		return is_time(linitial(sum->args)) ?
+		return expr_is_time(linitial(sum->args)) ?
 				   make_operation(name, make_operation("-", linitial(sum->args), length),
 								  lsecond(sum->args)) :
 				   make_operation(name, linitial(sum->args),
@@ -118,11 +123,28 @@ solve_for_column(const Comparison *comparison)
 
 	/* at + length > now() */
 	if ((adds || function == F_TIMESTAMPTZ_MI_INTERVAL || function == F_DATE_MII) &&
-		exprType(comparison->other) == sum->opresulttype && is_time(comparison->other) &&
+		exprType(comparison->other) == sum->opresulttype && expr_is_time(comparison->other) &&
 		(length = fixed_length(lsecond(sum->args), true)) != NULL)
 		return make_operation(name, linitial(sum->args),
 							  make_operation(adds ? "-" : "+", comparison->other, length));
 	return NULL;
+}
+
+/* "at IN (current_date, ...)" as an OR of comparisons; or NULL. */
+static Node *
+spell_out_list(const ScalarArrayOpExpr *test)
+{
+	ArrayExpr *list = lsecond(test->args);
+	List *arms = NIL;
+
+	if (!test->useOr || !IsA(list, ArrayExpr) || list->multidims || !expr_is_time((Node *) list) ||
+		contain_volatile_functions(linitial(test->args)))
+		return NULL;
+	foreach_ptr(Expr, element, list->elements)
+		arms = lappend(arms, make_opclause(test->opno, BOOLOID, false,
+										   copyObjectImpl(linitial(test->args)), element,
+										   InvalidOid, test->inputcollid));
+	return list_length(arms) > 1 ? (Node *) make_orclause(arms) : linitial(arms);
 }
 
 static Node *
@@ -134,6 +156,9 @@ isolate(Node *node, void *arg)
 	if (node != NULL && IsA(node, Query))
 		return (Node *) query_tree_mutator((Query *) node, isolate, arg, 0);
 	node = expression_tree_mutator(node, isolate, arg);
+	if (node != NULL && IsA(node, ScalarArrayOpExpr) && !expression_returns_set(node) &&
+		(solved = spell_out_list((ScalarArrayOpExpr *) node)) != NULL)
+		return solved;
 	for (int side = 0; node != NULL && side < 2; side++)
 	{
 		if (expr_is_comparison(node, side, &comparison) && expr_find(node, T_CaseTestExpr) == NIL &&

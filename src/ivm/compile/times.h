@@ -6,6 +6,7 @@
 
 #include "nodes/pg_list.h"
 
+extern bool expr_is_time(Node *node);
 extern Node *times_isolate(Node *node);
 extern List *times_find(Node *node);
 

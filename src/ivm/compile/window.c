@@ -12,6 +12,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "ivm/compile/call.h"
 #include "ivm/compile/sublink.h"
 #include "ivm/compile/window.h"
 #include "util/compat.h"
@@ -133,19 +134,6 @@ list_windows(Level *level, List *calls, List *targets)
 	return windows;
 }
 
-/* The keys, and the arguments as far as they can be stored, which the step below computes. */
-static bool
-find_inputs(Node *node, List **inputs)
-{
-	if (node == NULL || IsA(node, Const))
-		return false;
-	if (IsA(node, List) || IsA(node, WindowFunc) || IsA(node, CollateExpr) ||
-		get_typtype(exprType(node)) == TYPTYPE_PSEUDO)
-		return expression_tree_walker(node, find_inputs, inputs);
-	*inputs = list_append_unique(*inputs, node);
-	return false;
-}
-
 static List *
 window_keys(const Window *window)
 {
@@ -162,7 +150,13 @@ compile_inputs(InnerJoin *from, List *windows, List **calls, List *targets)
 
 	foreach_ptr(Window, window, windows)
 		inputs = list_concat_unique(inputs, sort_key_values(window_keys(window)));
-	(void) find_inputs((Node *) *calls, &inputs);
+	*calls = copyObject(*calls);
+	foreach_node(WindowFunc, call, *calls)
+	{
+		call->args = call_guard_arguments(call->args, call->aggfilter);
+		inputs = list_concat_unique(inputs,
+									call_inputs((Node *) list_make2(call->args, call->aggfilter)));
+	}
 	vars = list_concat(passed,
 					   level_new_vars(from->level, list_copy_tail(inputs, list_length(passed))));
 	*calls = (List *) expr_replace((Node *) *calls, inputs, vars);

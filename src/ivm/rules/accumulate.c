@@ -280,5 +280,5 @@ accumulate_delta(Run *run, const Step *step, Delta *delta)
 	writer_close(self.writer);
 	tuplestore_end(self.rescans->rows);
 	state_count_rows(run->dataset, step, &tally);
-	delta->is_netted = run->rescanned_groups == 0;
+	delta->is_netted = self.null_patterns == NIL;
 }

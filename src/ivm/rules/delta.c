@@ -173,7 +173,7 @@ run_lookup(Run *run, const Step *step, const char *sql, TupleDesc desc, RowSink 
 	run_statement(run, &statement);
 	if (OidIsValid(statement.table_read_whole))
 		run_was_partial(run, step,
-						psprintf("it read all of %s; dlt.explain() names any index that is missing",
+						psprintf("it read all of %s; dlt.explain() names any index that would help",
 								 relation_name(statement.table_read_whole)));
 	return statement.source_rows;
 }

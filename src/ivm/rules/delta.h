@@ -38,6 +38,7 @@ typedef struct Run
 	bool is_careful;	/* net all deltas, so that no expression meets a row that never was */
 	bool took_shortcut; /* which a careful run would not have */
 	int64 rescanned_groups;
+	int64 window_rows; /* in the partitions that were computed again */
 	const char *why_partial;
 } Run;
 

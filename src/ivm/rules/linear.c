@@ -43,7 +43,10 @@ run_terms(const Terms *terms, int input, int splits)
 		return;
 	}
 	forms[input] = INPUT_NEW;
-	if (bms_is_member(input, terms->changed))
+	if (bms_is_member(input, terms->changed) &&
+		((Step *) list_nth(terms->step->inputs, input))->is_single)
+		forms[input] = INPUT_BEFORE;
+	else if (bms_is_member(input, terms->changed))
 	{
 		if (splits < MAX_SPLIT_INPUTS)
 			run_terms(terms, input + 1, splits + 1);

@@ -161,7 +161,7 @@ compute_scope(Run *run, const Step *step, Tuplestorestate *scope, RowSink sink)
 
 	run_name_rows(run, step, "scope", scope, ((Step *) linitial(step->inputs))->desc);
 	if (rows > 0)
-		rows += run_lookup(run, step, scope_sql(step), step->desc, sink);
+		rows += run_lookup(run, step, scope_sql(step, run->deltas == NULL), step->desc, sink);
 	tuplestore_end(scope);
 	return rows;
 }
@@ -189,6 +189,8 @@ rescope_delta(Run *run, const Step *step, Delta *delta)
 	finder_close(self.finder);
 
 	net_finish(self.inputs, put_copies, scope);
+	if (step->windows != NULL)
+		run->window_rows += tuplestore_tuple_count(scope);
 	if (step->windows != NULL && step->scope == NIL)
 		self.touches_all = "its window has no PARTITION BY";
 	if (compute_scope(run, step, scope, net_sink(self.outputs)) > MANY_ROWS && self.touches_all)

@@ -27,9 +27,16 @@ stand_in_sql(const StandIn *stand_in)
 					sql_alias("s", sql_names('a', 0, width)), sql_order_by(stand_in->order, width));
 }
 
+static bool
+is_exists(const Node *node)
+{
+	return IsA(node, SubLink) && ((const SubLink *) node)->subLinkType == EXISTS_SUBLINK;
+}
+
 /*
  * With no index to look rows up by, EXISTS as a value would scan a table for each row.  As a
- * condition the server can make it a join, at the price of asking twice.
+ * condition the server can make it a join, at the price of asking twice.  That also suits a
+ * rebuild.
  */
 static char *
 sublinks_as_joins(const Step *step, List **with)
@@ -37,14 +44,14 @@ sublinks_as_joins(const Step *step, List **with)
 	int width = step_width(step);
 	char *rows = sql_rows_name("scope", step);
 
-	foreach_node(SubLink, link, step->sublinks)
+	foreach_ptr(Node, link, step->sublinks)
 	{
 		int i = foreach_current_index(link);
 		char *from = psprintf("FROM %s %s", rows, sql_alias("i", sql_names('a', 0, width + i)));
-		char *value = sql_expression((Node *) link, width);
+		char *value = sql_expression(link, width);
 
 		rows = psprintf("dlt_pass_%d", i);
-		*with = lappend(*with, link->subLinkType == EXISTS_SUBLINK ?
+		*with = lappend(*with, is_exists(link) ?
 								   psprintf("%s AS MATERIALIZED (SELECT i.*, true %s WHERE %s "
 											"UNION ALL SELECT i.*, false %s WHERE NOT %s)",
 											rows, from, value, from, value) :
@@ -54,12 +61,14 @@ sublinks_as_joins(const Step *step, List **with)
 }
 
 static bool
-needs_joins(const Step *step)
+needs_joins(const Step *step, bool is_whole)
 {
 	bool has_exists = false;
 
-	foreach_node(SubLink, link, step->sublinks)
-		has_exists |= link->subLinkType == EXISTS_SUBLINK;
+	foreach_ptr(Node, link, step->sublinks)
+		has_exists |= is_exists(link);
+	if (has_exists && is_whole && list_length(step->sublinks) == 1)
+		return true;
 	foreach_ptr(Step, trail, has_exists ? step->trails : NIL)
 	{
 		if (!indexes_serve_operand(trail, 0))
@@ -70,7 +79,7 @@ needs_joins(const Step *step)
 
 /* The step's rows for its scope.  As a lateral subquery, sublinks can be memoized by the server. */
 char *
-scope_sql(const Step *step)
+scope_sql(const Step *step, bool is_whole)
 {
 	char *from = psprintf("%s %s", sql_rows_name("scope", step),
 						  sql_alias("i", sql_operand_columns(step, 0)));
@@ -91,7 +100,7 @@ scope_sql(const Step *step)
 			"SELECT i.*, x.* FROM %s LEFT JOIN LATERAL (SELECT s.*, "
 			"pg_catalog.row_number() OVER () OPERATOR(pg_catalog.=) 1 FROM %s s) x ON true",
 			from, step->body_sql);
-	else if (needs_joins(step))
+	else if (needs_joins(step, is_whole))
 		select = sublinks_as_joins(step, &with);
 	else
 		select = psprintf("SELECT i.*, x.* FROM %s, LATERAL %s x", from, step->body_sql);

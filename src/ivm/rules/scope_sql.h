@@ -6,7 +6,7 @@
 
 #include "ivm/step.h"
 
-extern char *scope_sql(const Step *step);
+extern char *scope_sql(const Step *step, bool is_whole);
 extern char *trail_sql(const Step *trail);
 extern bool trail_leads_to_all(const Step *trail);
 
