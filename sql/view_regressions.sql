@@ -13,6 +13,7 @@ SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'increm
     ('small_tables_in_loops', 'SELECT b, (a, a) IN (SELECT k.a, k.a FROM keyless k RIGHT JOIN keyless l ON l.a NOT IN (SELECT m.b + k.a FROM keyless m) WHERE l.b = x.b OR k.a = x.b) AS found FROM keyless x'),
     ('first_branch_names', 'SELECT x.a FROM keyless x LEFT JOIN LATERAL (SELECT a AS named FROM keyed EXCEPT SELECT a FROM keyed WHERE a > x.b) s ON x.a = s.named'),
     ('lateral_after_left_join', 'SELECT x.a FROM keyed x LEFT JOIN keyed y ON x.a = y.a LEFT JOIN LATERAL (SELECT x.a, x.b) s ON true'),
+    ('subquery_as_key', 'WITH w AS (SELECT a FROM keyed) SELECT s.* FROM keyless x, LATERAL (SELECT (SELECT count(*) FROM w WHERE y.a > 1) AS n, (SELECT count(*) FROM w WHERE y.a > 1) + x.a AS m FROM w y GROUP BY 1) s'),
     ('rank_of_peers', 'SELECT rank() OVER () FROM (SELECT DISTINCT ON (a) a FROM keyed ORDER BY a) s'),
     ('expanded_with_ties', 'SELECT b, unnest(ARRAY[a, b]) FROM keyless ORDER BY 1 FETCH FIRST 2 ROWS WITH TIES')) q(name, query);
 SELECT * FROM test.check() WHERE NOT equal;

@@ -33,6 +33,8 @@ typedef struct Frame
 {
 	Query *query;
 	Leaf **leaves; /* by range table index */
+	List *sublinks; /* those searched so far, as they were */
+	List *searched; /* and as they are */
 } Frame;
 
 /* Where the search is.  Each step down works on a copy. */
@@ -356,11 +358,27 @@ static bool
 search_sublinks(Node *node, Place *place)
 {
 	SubLink *link = (SubLink *) node;
+	Frame *frame = place->frames != NIL ? linitial(place->frames) : NULL;
 
 	if (node == NULL)
 		return false;
 	if (!IsA(node, SubLink))
 		return expression_tree_walker(node, search_sublinks, place);
+
+	/* Copies of a GROUP BY key have to stay equal. */
+	if (frame != NULL && frame->query->groupClause != NIL &&
+		!list_member_ptr(place->filtering_sublinks, link))
+	{
+		int known = list_position(frame->sublinks, node);
+
+		if (known >= 0)
+		{
+			*link = *(SubLink *) copyObjectImpl(list_nth(frame->searched, known));
+			return false;
+		}
+		frame->sublinks = lappend(frame->sublinks, copyObject(link));
+		frame->searched = lappend(frame->searched, link);
+	}
 	if (is_closed(place, (Query *) link->subselect))
 		add_closed_sublink(*place, link);
 	else
