@@ -193,14 +193,16 @@ correct_join(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInfo 
 }
 
 /*
- * The server takes each index lookup for a read from disk, and so would scan a table of millions
- * for some thousands of rows.  And a delta within a subquery has to be free to lead the whole join.
+ * The server takes each index lookup for a read from disk, and a row for nearly free, and so would
+ * scan a table of millions for some thousands of rows.  And a delta within a subquery has to be
+ * free to lead the whole join.
  */
 static void
 favour_lookups(void)
 {
 	role_set("random_page_cost", "0.25");
-	role_set("seq_page_cost", "2");
+	role_set("seq_page_cost", "0.25");
+	role_set("cpu_tuple_cost", "0.02");
 	role_set("enable_mergejoin", "off");
 	role_set("from_collapse_limit", "16");
 	role_set("join_collapse_limit", "16");

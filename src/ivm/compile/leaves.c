@@ -32,7 +32,7 @@
 typedef struct Frame
 {
 	Query *query;
-	Leaf **leaves; /* by range table index */
+	Leaf **leaves;	/* by range table index */
 	List *sublinks; /* those searched so far, as they were */
 	List *searched; /* and as they are */
 } Frame;
