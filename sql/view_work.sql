@@ -57,12 +57,23 @@ DELETE FROM child WHERE parent_id IN (1, 7);
 INSERT INTO child VALUES (0, 14500, 5, now() - interval '1 hour', '0');
 SELECT * FROM measure();
 SELECT dataset FROM dlt.verify() WHERE NOT ok;
+
+-- A rebuild replaces large state tables.  Kept plans follow that, and its rollback.
+BEGIN;
+UPDATE parent SET score = score + 1 WHERE id IN (7, 14500);
+SELECT count(*) FROM dlt.refresh('correlated ranked top', full_refresh => true);
+DELETE FROM child WHERE parent_id = 8;
+SELECT * FROM test.check('correlated ranked top');
+ROLLBACK;
+DELETE FROM child WHERE parent_id = 9;
+SELECT * FROM test.check('correlated ranked top');
 SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
 
 -- These cannot help reading everything.
 DROP INDEX child_at;
 CREATE INDEX ON parent ((score > 0), score);
 SELECT count(dlt.create_materialized_view(name, query)) FROM (VALUES
+    ('in_array', 'SELECT id FROM child WHERE amount = ANY (ARRAY(SELECT id FROM child WHERE id < 5))'),
     ('no_group', 'SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY amount) FROM child'),
     ('no_index_group', 'SELECT note, max(amount), count(*) FROM child GROUP BY 1'),
     ('no_index_time', $$SELECT count(*) FROM child WHERE at > now() - interval '10 days'$$),

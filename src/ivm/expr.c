@@ -139,19 +139,13 @@ expr_bind(Node *node, List *vars)
 	return node;
 }
 
-static Node *
-substitute(Node *node, List *values)
-{
-	if (node != NULL && IsA(node, Var))
-		return copyObjectImpl(list_nth(values, ((Var *) node)->varattno - 1));
-	return expression_tree_mutator(node, substitute, values);
-}
-
 /* Put values in place of the Vars of a bound expression, which has no subquery. */
 Node *
 expr_substitute(Node *node, List *values)
 {
-	return substitute(node, values);
+	if (node != NULL && IsA(node, Var))
+		return copyObjectImpl(list_nth(values, ((Var *) node)->varattno - 1));
+	return expression_tree_mutator(node, expr_substitute, values);
 }
 
 /* The node as its own query would have it; NULL if it is a part of a subquery alone. */

@@ -116,6 +116,18 @@ step_is_constant(const Step *step)
 	return true;
 }
 
+/* Is there a condition anywhere in the SQL for its present rows? */
+bool
+step_is_filtered(const Step *step)
+{
+	foreach_ptr(Step, operand, step_has_state(step) ? NIL : step_operands(step))
+	{
+		if (step_is_filtered(operand))
+			return true;
+	}
+	return step->quals != NIL;
+}
+
 /* Can ordinary changes leave a group that has to be computed again from its rows? */
 bool
 step_may_rescan(const Step *step)

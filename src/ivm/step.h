@@ -163,6 +163,7 @@ extern List *step_equalities(const Step *step);
 
 extern bool step_has_state(const Step *step);
 extern bool step_is_constant(const Step *step);
+extern bool step_is_filtered(const Step *step);
 extern bool step_may_rescan(const Step *step);
 extern const Step *step_stored_in(const Step *step);
 extern Var *step_stored_column(const Step *step, Node *value);

@@ -85,8 +85,7 @@ find_window(List *windows, const WindowFunc *call)
 	return NULL;
 }
 
-/* With no ORDER BY all rows are peers, yet some functions still show the order that they came in.
- */
+/* With no ORDER BY all rows are peers, yet some functions show the order they came in. */
 static bool
 follows_arrival(const WindowFunc *call, const WindowClause *clause)
 {
@@ -226,8 +225,7 @@ windows_compile(InnerJoin *from, List **targets)
 	return join_of(level, rows);
 }
 
-/* The keys are columns of the rows.  Only whether a row is first is stored, which seldom changes.
- */
+/* The keys are columns of the rows.  We store only whether a row is first, which seldom changes. */
 Rows *
 distinct_on_compile(Level *level, Rows *rows, List *partition, List *order)
 {
@@ -235,21 +233,22 @@ distinct_on_compile(Level *level, Rows *rows, List *partition, List *order)
 	WindowFunc *number = makeNode(WindowFunc);
 	List *calls = list_make1(make_call(F_INT8EQ, list_make2(number, make_int8(1))));
 	List *vars;
+	Rows *numbered;
+	Step *step;
 
 	number->winfnoid = F_ROW_NUMBER;
 	number->wintype = INT8OID;
 	number->winref = window.clause->winref = 1;
 	window.clause->frameOptions = FRAMEOPTION_DEFAULTS;
 	vars = level_new_vars(level, calls);
-	rows = join_project(
-		join_create(level, list_make1(add_calls(level, rows, list_make1(&window), calls, vars)),
-					vars),
-		rows->columns, rows->columns);
-
-	rows->step->has_key = true;
-	rows->step->key = NIL;
+	numbered = add_calls(level, rows, list_make1(&window), calls, vars);
+	step =
+		step_select(list_make1(numbered->step),
+					(List *) expr_bind((Node *) vars, numbered->columns), step_vars(rows->step, 0));
+	step->has_key = true;
+	step->key = NIL;
 	foreach_ptr(SortKey, key, partition)
-		rows->step->key = list_append_unique_int(
-			rows->step->key, vars_position(rows->columns, castNode(Var, key->value)));
-	return rows;
+		step->key = list_append_unique_int(step->key,
+										   vars_position(rows->columns, castNode(Var, key->value)));
+	return rows_create(level, step, rows->columns);
 }

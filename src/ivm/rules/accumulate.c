@@ -205,7 +205,7 @@ needs_netting(Run *run, const Step *step, const Delta *changes)
 	if (!changes->has_negatives)
 		return false;
 	if (step_may_rescan(step) || run->is_careful ||
-		tuplestore_tuple_count(changes->rows) <= ALWAYS_NETTED)
+		tuplestore_tuple_count(changes->rows) <= SMALL_DELTA)
 		return true;
 	run->took_shortcut = true;
 	return false;

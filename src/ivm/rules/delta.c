@@ -12,7 +12,7 @@
 #include "util/compat.h"
 #include "util/relation.h"
 
-/* Netting pays when no more than this share of the rows are distinct. */
+/* Netting costs more than most joins.  It pays when at most this share of the rows are distinct. */
 #define DISTINCT_SHARE 0.85
 
 Delta *
@@ -113,13 +113,13 @@ run_named_delta(const Run *run, const Step *step)
 }
 
 static bool
-is_worth_netting(Run *run, Delta *delta)
+is_worth_netting(Run *run, const Step *step, Delta *delta)
 {
 	double count = (double) tuplestore_tuple_count(delta->rows);
 
 	if (delta->is_netted || !delta->has_positives || !delta->has_negatives)
 		return false;
-	if (run->is_careful || count <= ALWAYS_NETTED ||
+	if (run->is_careful || step->is_single || count <= SMALL_DELTA ||
 		estimateHyperLogLog(&delta->distinct) < count * DISTINCT_SHARE)
 		return true;
 	run->took_shortcut = true;
@@ -132,7 +132,7 @@ run_netted_delta(Run *run, const Step *step)
 {
 	Delta *delta = run_delta(run, step);
 
-	if (is_worth_netting(run, delta))
+	if (is_worth_netting(run, step, delta))
 	{
 		Netter *netter = net_begin(step->desc, NULL);
 

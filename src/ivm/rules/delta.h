@@ -10,8 +10,15 @@
 #include "ivm/viewplan.h"
 #include "write/net.h"
 
-/* Netting a delta costs more than most joins of it, so a larger one is netted only if that pays. */
-#define ALWAYS_NETTED 2000
+/*
+ * Up to this many rows, a delta is always netted, and no effort is spent to save on it.  A build
+ * with assertions treats nearly all as large, so that tests on small tables take those paths.
+ */
+#ifdef USE_ASSERT_CHECKING
+#define SMALL_DELTA 1
+#else
+#define SMALL_DELTA 2000
+#endif
 
 /* How a step's rows have changed: weighted rows. */
 typedef struct Delta

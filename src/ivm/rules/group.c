@@ -1,10 +1,9 @@
 /*
  * Updating the accumulators of one group.
  *
- * Where there are extremes or floats the rows given are netted, so each one that is removed was
- * really in the group.  Where taking a
- * value back out would not be exact, the group is marked for a rescan instead: a lost minimum or
- * maximum, any float, a NaN or an infinity.  So is any change under an opaque aggregate.
+ * Where taking a value back out would not be exact, the group is marked for a rescan instead: a
+ * lost minimum or maximum, any float, a NaN or an infinity.  So is any change under an opaque
+ * aggregate.  With extremes or floats the rows come netted, so each that goes was really there.
  */
 #include "postgres.h"
 

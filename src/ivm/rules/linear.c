@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "ivm/band.h"
+#include "ivm/rules/reduce.h"
 #include "ivm/rules/rules.h"
 #include "ivm/sql.h"
 #include "util/compat.h"
@@ -22,7 +23,8 @@ typedef struct Terms
 	Delta *delta;
 	Bitmapset *changed;
 	InputForm *forms;
-	const Band *band; /* of the input whose delta they have, if it has one */
+	bool meets_all;	  /* the input whose delta they have is one row that all the others meet */
+	const Band *band; /* of that input, if it has one */
 } Terms;
 
 /* Run the terms in which the inputs from the given one on have their old rows. */
@@ -35,7 +37,7 @@ run_terms(const Terms *terms, int input, int splits)
 	{
 		char *sql = sql_for_term(terms->step, forms, terms->band ? terms->band->condition : NULL);
 
-		if (terms->band != NULL)
+		if (terms->meets_all)
 			(void) run_lookup(terms->run, terms->step, sql, terms->delta->desc,
 							  delta_sink(terms->delta));
 		else
@@ -73,11 +75,36 @@ usable_band(const Terms *terms, int input)
 	return NULL;
 }
 
+/* Run the terms that have this input's delta. */
+static void
+run_terms_of(Terms *terms, int input)
+{
+	const Step *changed = list_nth(terms->step->inputs, input);
+	const char *was_partial = terms->run->why_partial;
+	int64 rows_before = tuplestore_tuple_count(terms->delta->rows);
+
+	for (int i = 0; i <= input; i++)
+		terms->forms[i] = i < input ? INPUT_NEW : INPUT_DELTA;
+	terms->meets_all = changed->is_single && list_length(terms->step->inputs) > 1;
+	terms->band = usable_band(terms, input);
+	run_terms(terms, input + 1, 0);
+	if (!terms->meets_all || terms->band != NULL ||
+		(terms->run->why_partial == was_partial &&
+		 tuplestore_tuple_count(terms->delta->rows) - rows_before <= (int64) 2 * MANY_ROWS))
+		return;
+
+	/* No index would have helped. */
+	terms->run->why_partial = was_partial;
+	run_was_partial(terms->run, terms->step,
+					psprintf("all of its rows depend on step %d", changed->number + 1));
+}
+
 void
 select_delta(Run *run, const Step *step, Delta *delta)
 {
 	Terms terms = {run, step, delta,
 				   .forms = palloc0(sizeof(InputForm) * list_length(step->inputs))};
+	List *reduced = NIL;
 
 	foreach_ptr(Step, input, step->inputs)
 	{
@@ -85,18 +112,13 @@ select_delta(Run *run, const Step *step, Delta *delta)
 			terms.changed = bms_add_member(terms.changed, foreach_current_index(input));
 	}
 	for (int input = -1; (input = bms_next_member(terms.changed, input)) >= 0;)
+		reduced = lappend(reduced, delta_reduce(run, step, terms.changed, input));
+	for (int input = -1; (input = bms_next_member(terms.changed, input)) >= 0;)
+		run_terms_of(&terms, input);
+	foreach_ptr(Delta, rows, reduced)
 	{
-		const Step *changed = list_nth(step->inputs, input);
-		int64 rows_before = tuplestore_tuple_count(delta->rows);
-
-		for (int i = 0; i <= input; i++)
-			terms.forms[i] = i < input ? INPUT_NEW : INPUT_DELTA;
-		terms.band = usable_band(&terms, input);
-		run_terms(&terms, input + 1, 0);
-		if (changed->is_single && terms.band == NULL && list_length(step->inputs) > 1 &&
-			tuplestore_tuple_count(delta->rows) - rows_before > (int64) 2 * MANY_ROWS)
-			run_was_partial(run, step,
-							psprintf("all of its rows depend on step %d", changed->number + 1));
+		if (rows != NULL)
+			tuplestore_end(rows->rows);
 	}
 }
 

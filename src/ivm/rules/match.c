@@ -17,6 +17,9 @@
 #include "util/desc.h"
 #include "util/names.h"
 
+/* Exact for any number of rows that there can be, and far quicker than a sum of bigints. */
+#define NET_WEIGHT "pg_catalog.sum(w::pg_catalog.float8)::pg_catalog.int8"
+
 /* The keys of k are those of d. */
 static char *
 same_keys_sql(const Step *keys)
@@ -43,22 +46,10 @@ gains_sql(const Step *keys)
 {
 	List *columns = column_names(keys->desc);
 
-	return psprintf("SELECT %s FROM %s%s%s HAVING pg_catalog.sum(w) OPERATOR(pg_catalog.<>) 0",
-					sql_select_list(lappend(list_copy(columns),
-											"GREATEST(pg_catalog.sum(w)::pg_catalog.int8, 0)")),
+	return psprintf("SELECT %s FROM %s%s%s HAVING " NET_WEIGHT " OPERATOR(pg_catalog.<>) 0",
+					sql_select_list(lappend(list_copy(columns), "GREATEST(" NET_WEIGHT ", 0)")),
 					sql_rows_name("delta", keys), columns != NIL ? " GROUP BY " : "",
 					sql_select_list(columns));
-}
-
-static bool
-is_filtered(const Step *step)
-{
-	foreach_ptr(Step, operand, step_has_state(step) ? NIL : step_operands(step))
-	{
-		if (is_filtered(operand))
-			return true;
-	}
-	return step->quals != NIL;
 }
 
 /* Those to look up.  It is cheaper to first drop the keys that no row has, if there may be many. */
@@ -67,7 +58,7 @@ candidates_sql(const Step *step, InputForm form)
 {
 	char *gains = sql_rows_name("gains", step);
 
-	if (form == INPUT_NEW && !is_filtered(linitial(step->inputs)))
+	if (form == INPUT_NEW && !step_is_filtered(linitial(step->inputs)))
 		return gains;
 	return psprintf("(SELECT * FROM %s %s WHERE EXISTS (SELECT FROM %s WHERE %s) OFFSET 0)", gains,
 					sql_alias("i1", sql_operand_columns(step, 1)), sql_operand(step, 0, form),
