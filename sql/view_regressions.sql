@@ -24,4 +24,9 @@ INSERT INTO keyed VALUES (4, 1, 1, now());
 DELETE FROM keyless WHERE b = 2;
 SELECT method, bool_and(equal) AS equal FROM test.check() GROUP BY 1;
 
+-- An input of one row that is taken for thousands has the server set up a huge hash table.
+SELECT max(reltuples) AS rows_estimated
+FROM pg_class c, dlt_internal.dataset d
+WHERE relname = format('state_%s_1', d.id) AND d.relation::oid = 'time_under_or_in_on'::regclass;
+
 \i :root/test/sql/cleanup.sql

@@ -33,6 +33,7 @@ static void
 build_state(Run *run, const Step *step)
 {
 	bool is_new = needs_new_table(run, step);
+	bool was_empty = run->dataset->state_rows[step->state_number] == 0;
 
 	if (is_new)
 		state_create(step, run->dataset);
@@ -40,7 +41,8 @@ build_state(Run *run, const Step *step)
 	if (step->kind == STEP_AGGREGATE || step->kind == STEP_KEEP || step->kind == STEP_RESCOPE)
 		(void) state_indexed_target(step);
 	indexes_create_on_state(run->plan, step, is_new);
-	state_analyze(run->dataset, step);
+	if (is_new || was_empty)
+		state_analyze(step);
 }
 
 static bool

@@ -173,15 +173,15 @@ state_indexed_target(const Step *step)
 	return target;
 }
 
-/* Autovacuum would come too late for the steps that read it next.  A small sample is enough. */
+/*
+ * Autovacuum would come too late for the steps that read it next, and until then the planner takes
+ * even a table of one row to have ten pages of them.  A small sample is enough.
+ */
 void
-state_analyze(const Dataset *dataset, const Step *step)
+state_analyze(const Step *step)
 {
-	int guc_level;
+	int guc_level = NewGUCNestLevel();
 
-	if (dataset->state_rows[step->state_number] < ROWS_TO_ANALYZE)
-		return;
-	guc_level = NewGUCNestLevel();
 	role_set("default_statistics_target", "10");
 	role_set("client_min_messages", "error");
 	ddl_run_sql("ANALYZE (SKIP_LOCKED) %s.%s", INTERNAL_SCHEMA, step->state);
@@ -205,8 +205,9 @@ state_count_rows(Dataset *dataset, const Step *step, const Tally *tally)
 	int64 *rows = &dataset->state_rows[step->state_number];
 
 	*rows += tally->inserted - tally->deleted;
-	if (tally->inserted > tally->deleted && (double) *rows > 2 * analyzed_rows(step))
-		state_analyze(dataset, step);
+	if (tally->inserted > tally->deleted && *rows >= ROWS_TO_ANALYZE &&
+		(double) *rows > 2 * analyzed_rows(step))
+		state_analyze(step);
 }
 
 /* Drop all of a dataset's state tables but the first few. */

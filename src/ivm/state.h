@@ -15,7 +15,7 @@ extern bool state_is_whole(const Dataset *dataset, const Step *step);
 extern void state_create(const Step *step, const Dataset *dataset);
 extern Target *state_target(const Step *step);
 extern Target *state_indexed_target(const Step *step);
-extern void state_analyze(const Dataset *dataset, const Step *step);
+extern void state_analyze(const Step *step);
 extern void state_count_rows(Dataset *dataset, const Step *step, const Tally *tally);
 extern void states_drop(int32 dataset_id, int keep);
 extern void states_follow_dataset(const Dataset *dataset);
