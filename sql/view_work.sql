@@ -58,7 +58,7 @@ INSERT INTO child VALUES (0, 14500, 5, now() - interval '1 hour', '0');
 SELECT * FROM measure();
 SELECT dataset FROM dlt.verify() WHERE NOT ok;
 
--- A rebuild replaces large state tables.  Kept plans follow that, and its rollback.
+-- A rebuild reloads large state tables.  Kept plans follow that, and its rollback.
 BEGIN;
 UPDATE parent SET score = score + 1 WHERE id IN (7, 14500);
 SELECT count(*) FROM dlt.refresh('correlated ranked top', full_refresh => true);

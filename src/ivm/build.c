@@ -18,30 +18,33 @@
 #include "util/role.h"
 
 /*
- * Loading a new table is several times as fast as writing the difference to a large one.  Nothing
+ * Loading a large table afresh is several times as fast as writing the difference to it.  Nothing
  * but a dump reads state, and we do not wait for one.
  */
 static bool
-needs_new_table(const Run *run, const Step *step)
+can_reload(const Run *run, const Step *step)
 {
-	return !string_equal(run->dataset->signature, run->plan->signature) || !state_fits(step) ||
-		   (run->dataset->state_rows[step->state_number] > MANY_ROWS &&
-			ConditionalLockRelationOid(internal_relation(step->state), AccessExclusiveLock));
+	return run->dataset->state_rows[step->state_number] > MANY_ROWS &&
+		   ConditionalLockRelationOid(internal_relation(step->state), AccessExclusiveLock);
 }
 
 static void
 build_state(Run *run, const Step *step)
 {
-	bool is_new = needs_new_table(run, step);
+	bool is_new = !string_equal(run->dataset->signature, run->plan->signature) || !state_fits(step);
+	bool is_reloaded = !is_new && can_reload(run, step);
 	bool was_empty = run->dataset->state_rows[step->state_number] == 0;
 
 	if (is_new)
 		state_create(step, run->dataset);
-	state_replace(run, step, NULL);
+	if (is_reloaded)
+		state_reload(run, step);
+	else
+		state_replace(run, step, NULL);
 	if (step->kind == STEP_AGGREGATE || step->kind == STEP_KEEP || step->kind == STEP_RESCOPE)
 		(void) state_indexed_target(step);
 	indexes_create_on_state(run->plan, step, is_new);
-	if (is_new || was_empty)
+	if (is_new || is_reloaded || was_empty)
 		state_analyze(step);
 }
 

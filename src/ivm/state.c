@@ -97,8 +97,8 @@ state_fits(const Step *step)
 }
 
 /*
- * And has it not lost its rows?  A dump that takes its snapshot just before a rebuild replaces the
- * table gets it empty.
+ * And has it not lost its rows?  A dump that takes its snapshot before a rebuild that
+ * truncates the table has committed gets it empty.
  */
 bool
 state_is_whole(const Dataset *dataset, const Step *step)

@@ -146,6 +146,14 @@ writer_open(Oid relid, List *columns, Tally *tally)
 	return writer;
 }
 
+/* The caller has the table locked exclusively, and rebuilds its indexes afterwards. */
+void
+writer_skip_indexes(Writer *writer)
+{
+	ExecCloseIndices(writer->info);
+	writer->info->ri_NumIndices = 0;
+}
+
 /* Statement triggers fire for each kind of change that is made. */
 static void
 begin_command(Writer *writer, CmdType command)

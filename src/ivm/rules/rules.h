@@ -38,6 +38,7 @@ extern void rescope_whole(Run *run, const Step *step, RowSink sink);
 extern void keep_delta(Run *run, const Step *step, Delta *delta);
 extern void state_apply(Run *run, const Step *step, const Target *target, Netter *netter,
 						Delta *delta);
+extern void state_reload(Run *run, const Step *step);
 extern void state_replace(Run *run, const Step *step, Delta *delta);
 
 #endif

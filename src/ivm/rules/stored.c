@@ -8,6 +8,7 @@
 #include "ivm/rules/rules.h"
 #include "ivm/state.h"
 #include "util/compat.h"
+#include "util/role.h"
 #include "write/reconcile.h"
 
 typedef struct Application
@@ -53,7 +54,7 @@ keep_delta(Run *run, const Step *step, Delta *delta)
 
 /* By way of a tuplestore, so that the query may run in parallel. */
 static void
-fill_empty_state(Run *run, const Step *step, const Target *target)
+fill_empty_state(Run *run, const Step *step, const Target *target, bool with_indexes)
 {
 	Tuplestorestate *rows = tuplestore_begin_heap(false, false, work_mem);
 	Tally tally = {0};
@@ -61,10 +62,21 @@ fill_empty_state(Run *run, const Step *step, const Target *target)
 
 	rules_compute_whole(run, step, sink_to_tuplestore(rows));
 	writer = writer_open(target->relid, target->columns, &tally);
+	if (!with_indexes)
+		writer_skip_indexes(writer);
 	(void) sink_drain(rows, target->desc, writer_sink(writer));
 	writer_close(writer);
 	tuplestore_end(rows);
 	run->dataset->state_rows[step->state_number] = tally.inserted;
+}
+
+/* The caller has the table locked exclusively.  It stays the same table, for a dump that waits. */
+void
+state_reload(Run *run, const Step *step)
+{
+	ddl_run_sql("TRUNCATE ONLY %s.%s", INTERNAL_SCHEMA, step->state);
+	fill_empty_state(run, step, state_target(step), false);
+	ddl_run_sql("REINDEX TABLE %s.%s", INTERNAL_SCHEMA, step->state);
 }
 
 /* Compute a step's state whole and write the difference, which also goes to the delta if any. */
@@ -76,7 +88,7 @@ state_replace(Run *run, const Step *step, Delta *delta)
 
 	if (delta == NULL && target_is_empty(target))
 	{
-		fill_empty_state(run, step, target);
+		fill_empty_state(run, step, target, true);
 		return;
 	}
 	netter = net_begin(target->desc, target->key);
