@@ -42,10 +42,16 @@ sub random_view
 				others => maybe(0.08) });
 	};
 	my ($query, $tree, $constructs) = record($generator, $old_tree);
+	my @used = { kind => 'dataset', name => $name, sql => $query->{sql} };
 
+	# A part of the query may have been thrown away, and nothing would refresh what only that read.
+	for my $object (reverse @objects)
+	{
+		unshift @used, $object if grep { $_->{sql} =~ /\b$object->{name}\b/ } @used;
+	}
 	return {
 		name => $name,
-		objects => [ @objects, { kind => 'dataset', name => $name, sql => $query->{sql} } ],
+		objects => \@used,
 		constructs => $constructs,
 		incremental => !grep({ /^other:/ } @{$constructs}),
 		clock => scalar grep({ /^time window/ } @{$constructs}),
