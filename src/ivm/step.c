@@ -165,7 +165,7 @@ step_stored_column(const Step *step, Node *value)
 }
 
 /* For each condition "column = expression" of a SELECT step, a list of the Var and the other. */
-List *
+static List *
 step_equalities(const Step *step)
 {
 	List *pairs = NIL;

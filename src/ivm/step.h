@@ -159,7 +159,6 @@ extern int step_width(const Step *step);
 extern int step_operand_offset(const Step *step, int operand);
 extern int step_operand_of(const Step *step, int column);
 extern Bitmapset *step_operands_read(const Step *step, Node *node);
-extern List *step_equalities(const Step *step);
 
 extern bool step_has_state(const Step *step);
 extern bool step_is_constant(const Step *step);

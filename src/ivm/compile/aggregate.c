@@ -25,8 +25,10 @@ aggregate_distinct(Level *level, Rows *rows)
 	return accumulators_compile(join_of(level, rows), rows->columns, NIL, rows->columns);
 }
 
-/* One step for several aggregate steps to read: the keys, which become its Vars, and what the calls
- * read. */
+/*
+ * One step for several aggregate steps to read: the keys, which become its Vars, and what the calls
+ * read.
+ */
 Rows *
 aggregate_input(const InnerJoin *from, List **keys, List *calls)
 {

@@ -90,6 +90,13 @@ is_sorted(const Level *level, List *queries)
 	return !cte->cterecursive && is_sorted(level, lcons(cte->ctequery, queries));
 }
 
+/* An item that has just the step's columns. */
+FromItem
+item_of_step(Step *step)
+{
+	return (FromItem){step, first_numbers(step->desc->natts)};
+}
+
 /* Here the first of the queries is the item itself. */
 FromItem
 item_of_query(Level *level, List *queries, bool with_order)
@@ -204,7 +211,7 @@ item_compile(Level *level, List *queries, int rtindex, bool with_order)
 	StandIn *stand_in = stand_in_of(level, rte);
 
 	if (stand_in != NULL)
-		return (FromItem){stand_in->step, first_numbers(stand_in->step->desc->natts)};
+		return item_of_step(stand_in->step);
 	if (rte->rtekind == RTE_RELATION)
 		return compile_relation(level, query, rtindex, read, with_order);
 	if (rte->rtekind == RTE_CTE)

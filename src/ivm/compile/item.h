@@ -13,6 +13,7 @@ typedef struct FromItem
 	List *order;   /* of SortKey, over the step's columns */
 } FromItem;
 
+extern FromItem item_of_step(Step *step);
 extern FromItem item_of_query(Level *level, List *queries, bool with_order);
 extern FromItem item_compile(Level *level, List *queries, int rtindex, bool with_order);
 

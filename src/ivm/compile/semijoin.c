@@ -148,7 +148,7 @@ static SubLink *
 exists_sublink(Level *level, const Rows *other, List *conditions)
 {
 	int width = list_length(other->columns);
-	FromItem item = {other->step, list_delete_first(row_first_columns(width + 1))};
+	FromItem item = item_of_step(other->step);
 	Query *query = stand_in_query(stand_in_create(level, &item, width));
 	SubLink *link = makeNode(SubLink);
 
