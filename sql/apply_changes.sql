@@ -97,6 +97,25 @@ INSERT INTO east VALUES (1, 'newer', 8), (2, 'older', 1);
 SELECT * FROM test.refresh('stamped');
 SELECT * FROM stamped ORDER BY id;
 
+-- A unique value may pass from one key to another within a batch, in either order of keys.
+CREATE TABLE logins (id int, email text, seq int);
+SELECT dlt.create_streaming_table('accounts', columns => 'id int, email text UNIQUE, seq int');
+SELECT dlt.apply_changes('accounts', 'logins', '{id}', 'seq', apply_as_deletes => 'email IS NULL');
+INSERT INTO logins VALUES (2, 'b', 1), (3, 'c', 2), (4, 'd', 3);
+SELECT * FROM test.refresh('accounts');
+INSERT INTO logins VALUES (4, NULL, 4), (3, 'd', 5), (2, 'c', 6), (1, 'b', 7);
+SELECT * FROM test.refresh('accounts');
+SELECT * FROM accounts ORDER BY id;
+
+-- One key takes more events than are held in memory at once, each setting a column of its own.
+CREATE TABLE readings (id text, a text, b text, seq text);
+SELECT dlt.apply_changes('gauge', 'readings', '{id}', 'seq', ignore_null_updates => true);
+INSERT INTO readings VALUES ('k', 'first', NULL, '00000');
+SELECT * FROM test.refresh('gauge');
+INSERT INTO readings SELECT 'k', NULL, repeat('x', 100) || i, to_char(i, 'FM00000') FROM generate_series(1, 20000) i;
+SELECT * FROM test.refresh('gauge');
+SELECT id, a, right(b, 6) AS b, seq FROM gauge;
+
 -- Its columns cannot be retyped by way of a typed table either.
 CREATE TYPE stamped_row AS (id int, city text, seq int);
 ALTER TABLE stamped OF stamped_row;

@@ -31,7 +31,13 @@ CREATE TABLE dlt_internal.dataset (
     columns text,                       -- as declared
     constraint_names text[],            -- of the constraints in columns, in order
     keys text[],
-    sequence_columns text[],            -- where an apply_changes target keeps its sequence
+    has_history boolean NOT NULL,       -- SCD type 2
+    track_list text[],                  -- these two as declared
+    track_except_list text[],
+    value_columns text[],               -- all but keys that flows of apply_changes have kept, in
+                                        -- the order of their coming
+    tracked_columns text[],             -- those of them whose change starts a version
+    sequence_columns text[],            -- where the rows of type 1 keep their sequence
     signature text,                     -- of the plan that built the view
     rebuild_reason text,                -- why the next refresh must be full
     last_refresh timestamptz,
@@ -51,9 +57,11 @@ CREATE TABLE dlt_internal.flow (
     is_default boolean NOT NULL,        -- made by a create_ function
     query text NOT NULL,                -- as written
     definition text NOT NULL,           -- the view that holds the bound query
-    terms text,                         -- the view that holds the next two, bound
-    sequence_by text,
+    terms text,                         -- the view that holds the next three, bound
+    sequence_by text,                   -- or the version of a snapshot
     apply_as_deletes text,
+    apply_as_truncates text,
+    ignore_null_updates boolean NOT NULL,
     column_list text[],
     except_column_list text[],
     settings text[] NOT NULL,
@@ -92,6 +100,7 @@ CREATE TABLE dlt_internal.reader (
     started boolean NOT NULL,           -- has read the rows that were there before it
     has_loss boolean NOT NULL,          -- the source no longer holds all that was read
     next_change_id bigint NOT NULL,
+    last_changed_at timestamptz,        -- the last _changed_at that it has given
     consumed int8multirange NOT NULL,   -- the position: a set of batch ids
     PRIMARY KEY (flow_id, source_id)
 );

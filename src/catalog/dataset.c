@@ -29,6 +29,11 @@ enum
 	COL_COLUMNS,
 	COL_CONSTRAINT_NAMES,
 	COL_KEYS,
+	COL_HAS_HISTORY,
+	COL_TRACK_LIST,
+	COL_TRACK_EXCEPT_LIST,
+	COL_VALUE_COLUMNS,
+	COL_TRACKED_COLUMNS,
 	COL_SEQUENCE_COLUMNS,
 	COL_SIGNATURE,
 	COL_REBUILD_REASON,
@@ -79,6 +84,11 @@ from_row(const CatalogRow *row)
 	dataset->columns = catalog_get_text(row, COL_COLUMNS);
 	dataset->constraint_names = catalog_get_strings(row, COL_CONSTRAINT_NAMES);
 	dataset->keys = catalog_get_strings(row, COL_KEYS);
+	dataset->has_history = DatumGetBool(row->values[COL_HAS_HISTORY]);
+	dataset->track_list = catalog_get_strings(row, COL_TRACK_LIST);
+	dataset->track_except_list = catalog_get_strings(row, COL_TRACK_EXCEPT_LIST);
+	dataset->value_columns = catalog_get_strings(row, COL_VALUE_COLUMNS);
+	dataset->tracked_columns = catalog_get_strings(row, COL_TRACKED_COLUMNS);
 	dataset->sequence_columns = catalog_get_strings(row, COL_SEQUENCE_COLUMNS);
 	dataset->signature = catalog_get_text(row, COL_SIGNATURE);
 	dataset->rebuild_reason = catalog_get_text(row, COL_REBUILD_REASON);
@@ -231,6 +241,11 @@ dataset_save(const Dataset *dataset)
 	catalog_set_text(&row, COL_COLUMNS, dataset->columns);
 	catalog_set_strings(&row, COL_CONSTRAINT_NAMES, dataset->constraint_names);
 	catalog_set_strings(&row, COL_KEYS, dataset->keys);
+	row.values[COL_HAS_HISTORY] = BoolGetDatum(dataset->has_history);
+	catalog_set_strings(&row, COL_TRACK_LIST, dataset->track_list);
+	catalog_set_strings(&row, COL_TRACK_EXCEPT_LIST, dataset->track_except_list);
+	catalog_set_strings(&row, COL_VALUE_COLUMNS, dataset->value_columns);
+	catalog_set_strings(&row, COL_TRACKED_COLUMNS, dataset->tracked_columns);
 	catalog_set_strings(&row, COL_SEQUENCE_COLUMNS, dataset->sequence_columns);
 	catalog_set_text(&row, COL_SIGNATURE, dataset->signature);
 	catalog_set_text(&row, COL_REBUILD_REASON, dataset->rebuild_reason);

@@ -38,6 +38,11 @@ typedef struct Dataset
 	char *columns;
 	List *constraint_names;
 	List *keys;
+	bool has_history;
+	List *track_list;
+	List *track_except_list;
+	List *value_columns;
+	List *tracked_columns;
 	List *sequence_columns;
 	char *signature;
 	char *rebuild_reason;

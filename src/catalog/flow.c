@@ -18,6 +18,8 @@ enum
 	COL_TERMS,
 	COL_SEQUENCE_BY,
 	COL_APPLY_AS_DELETES,
+	COL_APPLY_AS_TRUNCATES,
+	COL_IGNORE_NULL_UPDATES,
 	COL_COLUMN_LIST,
 	COL_EXCEPT_COLUMN_LIST,
 	COL_SETTINGS,
@@ -44,6 +46,8 @@ fetch_all(CatalogScan *scan)
 		flow->terms = catalog_get_text(row, COL_TERMS);
 		flow->sequence_by = catalog_get_text(row, COL_SEQUENCE_BY);
 		flow->apply_as_deletes = catalog_get_text(row, COL_APPLY_AS_DELETES);
+		flow->apply_as_truncates = catalog_get_text(row, COL_APPLY_AS_TRUNCATES);
+		flow->ignore_null_updates = DatumGetBool(row->values[COL_IGNORE_NULL_UPDATES]);
 		flow->column_list = catalog_get_strings(row, COL_COLUMN_LIST);
 		flow->except_column_list = catalog_get_strings(row, COL_EXCEPT_COLUMN_LIST);
 		flow->settings = catalog_get_strings(row, COL_SETTINGS);
@@ -98,6 +102,8 @@ flow_save(const Flow *flow)
 	catalog_set_text(&row, COL_TERMS, flow->terms);
 	catalog_set_text(&row, COL_SEQUENCE_BY, flow->sequence_by);
 	catalog_set_text(&row, COL_APPLY_AS_DELETES, flow->apply_as_deletes);
+	catalog_set_text(&row, COL_APPLY_AS_TRUNCATES, flow->apply_as_truncates);
+	row.values[COL_IGNORE_NULL_UPDATES] = BoolGetDatum(flow->ignore_null_updates);
 	catalog_set_strings(&row, COL_COLUMN_LIST, flow->column_list);
 	catalog_set_strings(&row, COL_EXCEPT_COLUMN_LIST, flow->except_column_list);
 	catalog_set_strings(&row, COL_SETTINGS, flow->settings);

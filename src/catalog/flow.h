@@ -11,6 +11,7 @@ typedef enum FlowKind
 	FLOW_APPEND = 'a',
 	FLOW_ONCE = 'o',
 	FLOW_APPLY_CHANGES = 'c',
+	FLOW_SNAPSHOT = 's',
 	FLOW_VIEW = 'v'
 } FlowKind;
 
@@ -27,6 +28,8 @@ typedef struct Flow
 	char *terms;
 	char *sequence_by;
 	char *apply_as_deletes;
+	char *apply_as_truncates;
+	bool ignore_null_updates;
 	List *column_list;
 	List *except_column_list;
 	List *settings;

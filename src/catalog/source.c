@@ -34,6 +34,7 @@ enum
 	READER_STARTED,
 	READER_HAS_LOSS,
 	READER_NEXT_CHANGE_ID,
+	READER_LAST_CHANGED_AT,
 	READER_CONSUMED
 };
 
@@ -204,6 +205,7 @@ fetch_readers(CatalogScan *scan)
 		reader->started = DatumGetBool(row->values[READER_STARTED]);
 		reader->has_loss = DatumGetBool(row->values[READER_HAS_LOSS]);
 		reader->next_change_id = DatumGetInt64(row->values[READER_NEXT_CHANGE_ID]);
+		reader->last_changed_at = DatumGetInt64(row->values[READER_LAST_CHANGED_AT]);
 		reader->consumed = ranges_from_datum(row->values[READER_CONSUMED]);
 		readers = lappend(readers, reader);
 	}
@@ -265,6 +267,7 @@ reader_save(const Reader *reader)
 	row.values[READER_STARTED] = BoolGetDatum(reader->started);
 	row.values[READER_HAS_LOSS] = BoolGetDatum(reader->has_loss);
 	row.values[READER_NEXT_CHANGE_ID] = Int64GetDatum(reader->next_change_id);
+	catalog_set_nonzero(&row, READER_LAST_CHANGED_AT, reader->last_changed_at);
 	row.values[READER_CONSUMED] = ranges_to_datum(reader->consumed);
 
 	open_reader(&scan, reader->flow_id, reader->source_id);

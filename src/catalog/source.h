@@ -4,6 +4,7 @@
 #ifndef DLT_SOURCE_H
 #define DLT_SOURCE_H
 
+#include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 
 /* What a reader needs of a log.  A source logs what any of its readers needs. */
@@ -47,6 +48,7 @@ typedef struct Reader
 	bool started;
 	bool has_loss;
 	int64 next_change_id;
+	TimestampTz last_changed_at;
 	List *consumed; /* of IdRange: in order, and neither touching nor overlapping */
 } Reader;
 

@@ -1,5 +1,5 @@
 /*
- * Applying change events to a table that keeps the latest row per key.
+ * Taking in a flow's change events.
  */
 #ifndef DLT_APPLY_H
 #define DLT_APPLY_H
@@ -10,9 +10,9 @@
 
 typedef struct Applier Applier;
 
-extern Applier *applier_begin(const Dataset *dataset, const Flow *flow, TupleDesc event,
-							  List *written, Checker *checker, Tally *tally);
-extern bool applier_put(Applier *self, TupleTableSlot *event);
+extern Applier *applier_begin(const Dataset *dataset, const Flow *flow, TupleDesc source,
+							  Checker *checker, Tally *tally);
+extern bool applier_put(Applier *self, TupleTableSlot *row);
 extern void applier_end(Applier *self);
 
 #endif

@@ -10,7 +10,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/definition.h"
-#include "cdc/events.h"
+#include "cdc/options.h"
 #include "pipeline/columns.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -69,7 +69,7 @@ columns_resolve_sortable(List *names, TupleDesc desc, const char *argument)
 static TupleDesc
 filled_by(const Flow *flow, const Query *query)
 {
-	TupleDesc desc = events_kept_desc(flow, query_result_desc(query));
+	TupleDesc desc = options_kept_desc(flow, query_result_desc(query));
 
 	for (int i = 0; i < desc->natts; i++)
 	{

@@ -8,16 +8,12 @@
 
 #include "catalog/namespace.h"
 #include "commands/comment.h"
-#include "nodes/nodeFuncs.h"
-#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "capture/readers.h"
 #include "catalog/definition.h"
 #include "catalog/event.h"
-#include "cdc/events.h"
-#include "cdc/sequences.h"
 #include "ivm/indexes.h"
 #include "ivm/output.h"
 #include "pipeline/access.h"
@@ -27,19 +23,17 @@
 #include "pipeline/expect.h"
 #include "pipeline/graph.h"
 #include "pipeline/guard.h"
+#include "pipeline/keyed.h"
 #include "pipeline/plan.h"
 #include "pipeline/reshape.h"
 #include "source/stream.h"
 #include "util/compat.h"
-#include "util/desc.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
-#include "util/sorter.h"
 #include "util/walk.h"
 #include "write/checker.h"
-#include "write/terms.h"
 
 typedef struct Definer
 {
@@ -50,9 +44,8 @@ typedef struct Definer
 	bool changes_kind;
 	Flow *old_flow; /* the one being replaced, or NULL */
 	List *other_flows;
-	Flow *flow; /* NULL if there is no query */
-	List *keys;
-	List *terms;
+	Flow *flow;		   /* NULL if there is no query */
+	KeyedDraft *keyed; /* NULL unless that flow is one of apply_changes */
 } Definer;
 
 static Dataset *
@@ -156,6 +149,16 @@ flow_kind(const Definer *self)
 					self->old_flow != NULL && self->old_flow->kind == FLOW_ONCE);
 	bool reads_stream = stream_find(request->query, NULL) != NIL;
 
+	if (request->takes_snapshots && reads_stream)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("the snapshot for %s cannot read a stream", self->dataset->name),
+				errhint("Read the table without STREAM or CHANGES, or use dlt.apply_changes."));
+	if (request->takes_snapshots)
+		return FLOW_SNAPSHOT;
+	if (!reads_stream && request->kind == DATASET_KEYED)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("the source of %s reads no stream", self->dataset->name),
+				errhint("Read a table as STREAM(name), or use dlt.apply_changes_from_snapshot."));
 	if (reads_stream && (request->kind == DATASET_VIEW || is_once))
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				is_once ? errmsg("a flow that runs once cannot read a stream") :
@@ -170,36 +173,6 @@ flow_kind(const Definer *self)
 		   request->kind == DATASET_KEYED ? FLOW_APPLY_CHANGES :
 		   is_once						  ? FLOW_ONCE :
 											FLOW_APPEND;
-}
-
-static void
-draft_apply_changes(Definer *self)
-{
-	const Request *request = self->request;
-	TupleDesc event = query_result_desc(request->query);
-	const Stream *first_stream = linitial(stream_find(request->query, NULL));
-	Flow *flow = self->flow;
-
-	flow->sequence_by = request->sequence_by;
-	if (request->apply_as_deletes != NULL)
-		flow->apply_as_deletes = request->apply_as_deletes;
-	if (request->sets_column_lists)
-	{
-		flow->column_list = request->column_list;
-		flow->except_column_list = request->except_column_list;
-	}
-	flow->column_list = columns_resolve(flow->column_list, event, "column_list");
-	flow->except_column_list =
-		columns_resolve(flow->except_column_list, event, "except_column_list");
-	self->keys = columns_resolve_sortable(request->keys, event, "keys");
-	foreach_ptr(char, key, self->keys)
-	{
-		if (column_index(events_kept_desc(flow, event), key) < 0)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("key column \"%s\" must be among the columns that are kept", key),
-					errhint("Change column_list or except_column_list."));
-	}
-	self->terms = events_parse_terms(flow, event, get_rel_name(first_stream->relid));
 }
 
 /* Work out the flow as it is to be, without storing it. */
@@ -227,54 +200,15 @@ draft_flow(Definer *self)
 	}
 	flow->kind = flow_kind(self);
 	flow->query = request->query_text;
-	if (flow->kind == FLOW_APPLY_CHANGES)
-		draft_apply_changes(self);
+	if (self->old_flow != NULL && self->old_flow->kind != flow->kind)
+		flow->sequence_by = NULL;
+	if (request->kind == DATASET_KEYED)
+		self->keyed = keyed_draft(request, self->dataset, flow, self->other_flows);
 }
 
-static bool
-sequence_fits(const Definer *self)
-{
-	TupleDesc side = sequences_desc(self->dataset);
-	List *sequence = events_sequence_terms(self->terms);
-	bool fits = list_length(self->keys) + list_length(sequence) + 1 == side->natts;
-
-	for (int i = 0; fits && i < list_length(sequence); i++)
-	{
-		Oid given = exprType(list_nth(sequence, i));
-		Oid stored = TupleDescAttr(side, list_length(self->keys) + i)->atttypid;
-
-		fits = can_coerce_type(1, &given, &stored, COERCION_IMPLICIT);
-	}
-	return fits;
-}
-
-/* Stored sequences mean nothing to events that are ordered by something else. */
-static bool
-keeps_sequence(const Definer *self)
-{
-	List *old;
-
-	if (self->old_flow == NULL || self->dataset->last_refresh == 0)
-		return true;
-	old = terms_bind(definition_load(self->old_flow->terms),
-					 query_result_desc(self->request->query), InvalidOid);
-	return equal(events_sequence_terms(old), events_sequence_terms(self->terms));
-}
-
-/* The same keys in another order are the same keys. */
-static bool
-keeps_keys(const Definer *self)
-{
-	bool is_same = list_length(self->keys) == list_length(self->dataset->keys);
-
-	foreach_ptr(char, key, self->keys)
-		is_same &= strings_contain(self->dataset->keys, key);
-	return is_same;
-}
-
-/* What the change would do that loses stored rows or columns, as a phrase; or NULL. */
+/* What the change would do, columns aside, that loses stored rows, as a phrase; or NULL. */
 static char *
-describe_loss(const Definer *self, const Reshape *reshape)
+describe_loss(const Definer *self)
 {
 	const Dataset *dataset = self->dataset;
 
@@ -282,16 +216,9 @@ describe_loss(const Definer *self, const Reshape *reshape)
 							   !relation_is_empty(dataset->relid)))
 		return psprintf("turn it from a %s into a %s", dataset_kind_name(dataset->kind),
 						dataset_kind_name(self->request->kind));
-	if (!self->changes_kind && self->keys != NIL && dataset->keys != NIL)
-	{
-		if (!keeps_keys(self))
-			return "change its keys";
-		if (!sequence_fits(self))
-			return "change the type of its sequence";
-		if (!keeps_sequence(self))
-			return "change what its events are ordered by";
-	}
-	return self->request->kind == DATASET_VIEW ? NULL : reshape_describe_loss(reshape);
+	if (!self->changes_kind && self->keyed != NULL)
+		return keyed_describe_loss(self->keyed, dataset, self->old_flow, self->request->query);
+	return NULL;
 }
 
 static void
@@ -299,18 +226,19 @@ reset(Definer *self, const char *loss)
 {
 	Dataset *dataset = self->dataset;
 
+	if (self->keyed != NULL && self->other_flows != NIL &&
+		keyed_describe_misfit(self->keyed, dataset) != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot redefine %s: that would %s", dataset->name, loss),
+			errdetail("All flows of a target have the same keys, SCD type and type of sequence."),
+			errhint("Make this flow fit; or drop the other flows, and add reset => true."));
 	if (!self->request->reset || !dataset->allow_reset)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot redefine %s: that would %s", dataset->name, loss),
 				dataset->allow_reset ?
 					errhint("To empty it and load it again from its sources, add reset => true.") :
 					errhint("It has allow_reset => false, which reset => true does not override."));
-	if (dataset->kind == DATASET_KEYED && !self->changes_kind && self->other_flows != NIL &&
-		self->keys != NIL && (!keeps_keys(self) || !sequence_fits(self)))
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("all flows of %s must have the same keys and type of sequence", dataset->name),
-			errhint("Drop the other flows first."));
 
 	reshape_empty(dataset);
 	expectations_restart(dataset);
@@ -329,14 +257,14 @@ reset(Definer *self, const char *loss)
 	event_add(NULL, dataset, "warning", "reset", psprintf("emptied in order to %s", loss), NULL);
 }
 
-/* Replace a stored query if it differs, and return whether it did. */
+/* Replace a stored query if it differs, and return whether it did.  Either may be NULL. */
 static bool
 store(const Dataset *dataset, char **name, const char *label, int32 id, const Query *query)
 {
-	if (definition_equals(*name, query))
+	if (query ? definition_equals(*name, query) : *name == NULL)
 		return false;
 	definition_drop(*name);
-	*name = definition_store(dataset, psprintf("%s_%d", label, id), query);
+	*name = query ? definition_store(dataset, psprintf("%s_%d", label, id), query) : NULL;
 	return true;
 }
 
@@ -348,34 +276,21 @@ store_flow(Definer *self)
 	Flow *flow = self->flow;
 	bool is_changed = store(self->dataset, &flow->definition, "flow", flow->id, query);
 
-	if (flow->kind == FLOW_APPLY_CHANGES)
-		is_changed |= store(self->dataset, &flow->terms, "terms", flow->id,
-							terms_to_query(self->terms, query_result_desc(query)));
+	if (self->keyed != NULL)
+		is_changed |= store(self->dataset, &flow->terms, "terms", flow->id, self->keyed->terms);
 	if (is_changed)
 	{
 		flow->settings = role_current_settings();
 		self->dataset->signature = NULL;
 	}
 	if (is_changed || flow->kind != old->kind || strcmp(flow->query, old->query) != 0 ||
+		flow->ignore_null_updates != old->ignore_null_updates ||
 		!strings_equal(flow->column_list, old->column_list) ||
 		!strings_equal(flow->except_column_list, old->except_column_list))
 	{
 		flow_save(flow);
 		self->has_changed = true;
 	}
-}
-
-/* Call whenever a target of apply_changes is new or has been emptied. */
-static void
-start_sequences(Definer *self)
-{
-	Dataset *dataset = self->dataset;
-	const Flow *flow = linitial(flow_list(dataset->id));
-	TupleDesc event = query_result_desc(definition_load(flow->definition));
-	List *terms = terms_bind(definition_load(flow->terms), event, InvalidOid);
-
-	dataset->sequence_columns = events_kept_sequence(dataset, flow, event, terms);
-	sequences_create(dataset, events_sequence_terms(terms));
 }
 
 /*
@@ -417,13 +332,18 @@ reshape_table(Definer *self, Reshape *reshape, bool starts_afresh)
 		drop_internal_tables(dataset);
 		target_drop_other_indexes(dataset->relid, NULL);
 		reshape->drops_key =
-			dataset->keys != NIL && (self->changes_kind || (self->keys && !keeps_keys(self)));
+			dataset->keys != NIL &&
+			(self->changes_kind || (self->keyed && !keyed_keeps_primary_key(self->keyed, dataset)));
 		dataset->kind = self->changes_kind ? self->request->kind : dataset->kind;
 		dataset->keys = reshape->drops_key ? NIL : dataset->keys;
-		dataset->sequence_columns = NIL;
+		dataset->has_history &= !reshape->drops_key;
+		dataset->value_columns = dataset->tracked_columns = dataset->sequence_columns = NIL;
 	}
-	if (dataset->keys == NIL)
-		dataset->keys = self->keys;
+	if (dataset->keys == NIL && self->keyed != NULL)
+	{
+		dataset->keys = self->keyed->keys;
+		dataset->has_history = self->keyed->has_history;
+	}
 	if (!starts_afresh && !reshape_is_needed(reshape))
 		return;
 	if (reshape_is_needed(reshape))
@@ -439,26 +359,32 @@ redefine(Definer *self)
 {
 	Dataset *dataset = self->dataset;
 	Reshape *reshape;
-	bool starts_afresh;
+	List *period = NIL;
 	char *loss;
 
 	set_options(self);
 	if (self->request->query != NULL)
 		draft_flow(self);
+	loss = describe_loss(self);
 	reshape = columns_plan(dataset, self->request, self->flow, self->old_flow, self->other_flows,
 						   self->changes_kind);
-	if ((loss = describe_loss(self, reshape)) != NULL)
+	if (!self->changes_kind || self->keyed != NULL)
+		period = keyed_period_columns(self->keyed, dataset, loss != NULL);
+	reshape = reshape_with_period(reshape, period);
+	if (loss == NULL && self->request->kind != DATASET_VIEW)
+		loss = reshape_describe_loss(reshape);
+	if (loss != NULL)
 		reset(self, loss);
-	starts_afresh = self->is_new || self->changes_kind || loss != NULL;
-	reshape_table(self, reshape, starts_afresh);
+	reshape_table(self, reshape, self->is_new || self->changes_kind || loss != NULL);
 	if (self->flow != NULL)
 		store_flow(self);
+	self->has_changed |= keyed_set_tracking(self->request, dataset);
 	if (!self->has_changed)
 		return;
 
 	columns_check_flows(dataset);
-	if (dataset->kind == DATASET_KEYED && starts_afresh && flow_list(dataset->id) != NIL)
-		start_sequences(self);
+	if (dataset->kind == DATASET_KEYED)
+		keyed_settle(dataset);
 	indexes_create_clustering(dataset);
 	expect_rebind_all(dataset);
 	define_settle(dataset);

@@ -33,12 +33,19 @@ typedef struct Request
 	Choice once;
 
 	/* apply_changes */
+	bool takes_snapshots;
 	List *keys;
-	char *sequence_by;
+	char *sequence_by; /* or the snapshots' version */
 	char *apply_as_deletes;
+	char *apply_as_truncates;
+	Choice ignore_null_updates;
 	bool sets_column_lists;
 	List *column_list;
 	List *except_column_list;
+	int scd_type;
+	bool sets_track_lists;
+	List *track_list;
+	List *track_except_list;
 } Request;
 
 extern Oid define_dataset(const Request *request);

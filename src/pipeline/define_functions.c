@@ -18,6 +18,7 @@ PG_FUNCTION_INFO_V1(dlt_create_materialized_view);
 PG_FUNCTION_INFO_V1(dlt_create_table);
 PG_FUNCTION_INFO_V1(dlt_append_flow);
 PG_FUNCTION_INFO_V1(dlt_apply_changes);
+PG_FUNCTION_INFO_V1(dlt_apply_changes_from_snapshot);
 
 static void
 set_query(Request *request, char *text)
@@ -125,9 +126,9 @@ starts_with_word(const char *text, const char *word)
 		   (text[length] == '(' || scanner_isspace(text[length]));
 }
 
-/* The source of apply_changes is a table's name, a stream, or a query. */
+/* A source is a table's name, a stream, or a query. */
 static char *
-source_query(char *source)
+source_query(char *source, bool is_snapshot)
 {
 	RangeVar *name;
 
@@ -136,37 +137,73 @@ source_query(char *source)
 	if (!name_is_plain(source))
 		return source;
 	name = name_to_range_var(source);
-	return psprintf("SELECT * FROM STREAM(%s)",
+	return psprintf(is_snapshot ? "SELECT * FROM %s" : "SELECT * FROM STREAM(%s)",
 					quote_qualified_identifier(name->schemaname, name->relname));
+}
+
+/* Read a list of columns and the list that says the opposite.  Returns whether either is given. */
+static bool
+read_list_pair(FunctionCallInfo fcinfo, int first, const char *name, List **list,
+			   const char *except_name, List **except_list)
+{
+	*list = arg_strings(fcinfo, first, name);
+	*except_list = arg_strings(fcinfo, first + 1, except_name);
+	if (*list != NIL && *except_list != NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot use both %s and %s", name, except_name),
+				errhint("List the columns that are in, or those that are out."));
+	return !PG_ARGISNULL(first) || !PG_ARGISNULL(first + 1);
+}
+
+/* Both functions have the same first three arguments, and the same last nine. */
+static Oid
+define_keyed(Request *request, FunctionCallInfo fcinfo)
+{
+	int options = PG_NARGS() - 9;
+
+	request->kind = DATASET_KEYED;
+	request->name = arg_required_text(fcinfo, 0, "target");
+	request->keys = arg_strings(fcinfo, 2, "keys");
+	if (request->keys == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("keys must name at least one column"));
+	request->sets_column_lists =
+		read_list_pair(fcinfo, options, "column_list", &request->column_list, "except_column_list",
+					   &request->except_column_list);
+	request->scd_type = PG_ARGISNULL(options + 2) ? 0 : PG_GETARG_INT32(options + 2);
+	if (!PG_ARGISNULL(options + 2) && request->scd_type != 1 && request->scd_type != 2)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("stored_as_scd_type cannot be %d", request->scd_type),
+				errhint("Use 1 to keep the latest row per key, or 2 to keep its history."));
+	request->sets_track_lists =
+		read_list_pair(fcinfo, options + 3, "track_history_column_list", &request->track_list,
+					   "track_history_except_column_list", &request->track_except_list);
+	request->flow_name = arg_label(fcinfo, options + 5, "name");
+	request->allow_reset = arg_choice(fcinfo, options + 6);
+	request->pipeline = arg_label(fcinfo, options + 7, "pipeline");
+	request->reset = arg_bool(fcinfo, options + 8, false);
+	set_query(request,
+			  source_query(arg_required_text(fcinfo, 1, "source"), request->takes_snapshots));
+	return define_dataset(request);
 }
 
 Datum
 dlt_apply_changes(PG_FUNCTION_ARGS)
 {
-	Request request = {.kind = DATASET_KEYED,
-					   .name = arg_required_text(fcinfo, 0, "target"),
-					   .keys = arg_strings(fcinfo, 2, "keys"),
-					   .sequence_by = arg_required_text(fcinfo, 3, "sequence_by"),
+	Request request = {.sequence_by = arg_required_text(fcinfo, 3, "sequence_by"),
 					   .apply_as_deletes = arg_text(fcinfo, 4),
-					   .sets_column_lists = !PG_ARGISNULL(5) || !PG_ARGISNULL(6),
-					   .column_list = arg_strings(fcinfo, 5, "column_list"),
-					   .except_column_list = arg_strings(fcinfo, 6, "except_column_list"),
-					   .flow_name = arg_label(fcinfo, 8, "name"),
-					   .allow_reset = arg_choice(fcinfo, 9),
-					   .pipeline = arg_label(fcinfo, 10, "pipeline"),
-					   .reset = arg_bool(fcinfo, 11, false)};
+					   .apply_as_truncates = arg_text(fcinfo, 5),
+					   .ignore_null_updates = arg_choice(fcinfo, 6)};
 
 	access_begin("apply_changes");
-	if (request.keys == NIL || list_length(request.keys) > INDEX_MAX_KEYS)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("keys must name from 1 to %d columns", INDEX_MAX_KEYS));
-	if (request.column_list != NIL && request.except_column_list != NIL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot use both column_list and except_column_list"));
-	if (!PG_ARGISNULL(7) && PG_GETARG_INT32(7) != 1)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("stored_as_scd_type %d is not supported", PG_GETARG_INT32(7)),
-				errhint("Use type 1, which keeps the latest row per key."));
-	set_query(&request, source_query(arg_required_text(fcinfo, 1, "source")));
-	PG_RETURN_OID(define_dataset(&request));
+	PG_RETURN_OID(define_keyed(&request, fcinfo));
+}
+
+Datum
+dlt_apply_changes_from_snapshot(PG_FUNCTION_ARGS)
+{
+	Request request = {.takes_snapshots = true, .sequence_by = arg_text(fcinfo, 3)};
+
+	access_begin("apply_changes_from_snapshot");
+	PG_RETURN_OID(define_keyed(&request, fcinfo));
 }

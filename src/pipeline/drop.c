@@ -10,7 +10,7 @@
 #include "catalog/definition.h"
 #include "catalog/event.h"
 #include "catalog/quarantine.h"
-#include "cdc/sequences.h"
+#include "cdc/ledger.h"
 #include "ivm/state.h"
 #include "pipeline/access.h"
 #include "pipeline/drop.h"
@@ -46,7 +46,8 @@ void
 drop_internal_tables(const Dataset *dataset)
 {
 	states_drop(dataset->id, 0);
-	relation_drop(internal_relation(sequences_table_name(dataset->id)));
+	foreach_ptr(char, name, ledger_table_names(dataset))
+		relation_drop(internal_relation(name));
 }
 
 /* Remove everything but the table.  The dataset's events stay on record. */

@@ -29,19 +29,6 @@ PG_FUNCTION_INFO_V1(dlt_expect_or_quarantine);
 PG_FUNCTION_INFO_V1(dlt_expect_or_fail);
 PG_FUNCTION_INFO_V1(dlt_drop_expectation);
 
-static TupleDesc
-add_new_columns(TupleDesc row, TupleDesc more)
-{
-	foreach_ptr(char, name, column_names(more))
-	{
-		if (column_index(row, name) >= 0)
-			continue;
-		row = columns_extend(row, 1);
-		column_copy(row, row->natts - 1, name, TupleDescAttr(more, column_index(more, name)));
-	}
-	return row;
-}
-
 /* What conditions may read: the table's columns, and before them those of incoming events. */
 static TupleDesc
 checked_row(const Dataset *dataset)
@@ -49,8 +36,8 @@ checked_row(const Dataset *dataset)
 	TupleDesc row = CreateTemplateTupleDesc(0);
 
 	foreach_ptr(Flow, flow, dataset->kind == DATASET_KEYED ? flow_list(dataset->id) : NIL)
-		row = add_new_columns(row, query_result_desc(definition_load(flow->definition)));
-	return add_new_columns(row, relation_columns(dataset->relid));
+		row = columns_merge(row, query_result_desc(definition_load(flow->definition)));
+	return columns_merge(row, relation_columns(dataset->relid));
 }
 
 /* Store the condition as it reads against this row, and return whether that is a change. */

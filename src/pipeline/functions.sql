@@ -28,12 +28,27 @@ COMMENT ON FUNCTION dlt.append_flow IS 'add a flow to a streaming table';
 
 CREATE FUNCTION dlt.apply_changes(
         target text, source text, keys text[], sequence_by text,
-        apply_as_deletes text DEFAULT NULL, column_list text[] DEFAULT NULL,
-        except_column_list text[] DEFAULT NULL, stored_as_scd_type integer DEFAULT NULL,
-        name text DEFAULT NULL, allow_reset boolean DEFAULT NULL, pipeline text DEFAULT NULL,
+        apply_as_deletes text DEFAULT NULL, apply_as_truncates text DEFAULT NULL,
+        ignore_null_updates boolean DEFAULT NULL,
+        column_list text[] DEFAULT NULL, except_column_list text[] DEFAULT NULL,
+        stored_as_scd_type integer DEFAULT NULL, track_history_column_list text[] DEFAULT NULL,
+        track_history_except_column_list text[] DEFAULT NULL, name text DEFAULT NULL,
+        allow_reset boolean DEFAULT NULL, pipeline text DEFAULT NULL,
         reset boolean DEFAULT false) RETURNS regclass
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_apply_changes';
-COMMENT ON FUNCTION dlt.apply_changes IS 'keep the latest row per key from a stream of events';
+COMMENT ON FUNCTION dlt.apply_changes IS
+    'keep the latest row per key, or its history, from a stream of events';
+
+CREATE FUNCTION dlt.apply_changes_from_snapshot(
+        target text, source text, keys text[], version text DEFAULT NULL,
+        column_list text[] DEFAULT NULL, except_column_list text[] DEFAULT NULL,
+        stored_as_scd_type integer DEFAULT NULL, track_history_column_list text[] DEFAULT NULL,
+        track_history_except_column_list text[] DEFAULT NULL, name text DEFAULT NULL,
+        allow_reset boolean DEFAULT NULL, pipeline text DEFAULT NULL,
+        reset boolean DEFAULT false) RETURNS regclass
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_apply_changes_from_snapshot';
+COMMENT ON FUNCTION dlt.apply_changes_from_snapshot IS
+    'keep the latest row per key, or its history, by comparing with a table or query';
 
 CREATE FUNCTION dlt.drop(name text, cascade boolean DEFAULT false) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_drop';

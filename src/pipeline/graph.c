@@ -37,6 +37,8 @@ graph_flow_inputs(const Flow *flow)
 	List *relations = list_make1_oid(internal_relation(flow->definition));
 	List *tables = NIL;
 
+	if (flow->kind == FLOW_SNAPSHOT && flow->terms != NULL)
+		relations = lappend_oid(relations, internal_relation(flow->terms));
 	for (int i = 0; i < list_length(relations); i++)
 	{
 		Oid relid = list_nth_oid(relations, i);

@@ -4,12 +4,10 @@
  */
 #include "postgres.h"
 
-#include "cdc/events.h"
 #include "pipeline/inlet.h"
 #include "pipeline/plan.h"
 #include "util/compat.h"
 #include "util/desc.h"
-#include "util/names.h"
 #include "util/relation.h"
 #include "util/walk.h"
 #include "write/target.h"
@@ -39,14 +37,11 @@ begin_apply(Inlet *inlet, const Dataset *dataset, List *flows, const char *flow_
 			CheckMode mode, Tally *tally)
 {
 	const FlowPlan *own = NULL;
-	List *written = NIL;
 
 	foreach_ptr(FlowPlan, plan, flows)
 	{
 		if (strcmp(plan->flow->name, flow_name) == 0)
 			own = plan;
-		written = list_concat(
-			written, column_names(events_kept_desc(plan->flow, query_result_desc(plan->query))));
 	}
 	if (own == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
@@ -54,7 +49,7 @@ begin_apply(Inlet *inlet, const Dataset *dataset, List *flows, const char *flow_
 				errhint("Define it again, or discard its quarantined rows."));
 	inlet->desc = query_result_desc(own->query);
 	inlet->checker = checker_begin(dataset, flow_name, inlet->desc, mode, tally);
-	inlet->applier = applier_begin(dataset, own->flow, inlet->desc, written, inlet->checker, tally);
+	inlet->applier = applier_begin(dataset, own->flow, inlet->desc, inlet->checker, tally);
 }
 
 /* flows lists all of the dataset's FlowPlans.  The caller acts as its owner. */

@@ -18,7 +18,7 @@
 #include "capture/readers.h"
 #include "catalog/definition.h"
 #include "catalog/expectation.h"
-#include "cdc/sequences.h"
+#include "cdc/ledger.h"
 #include "ivm/state.h"
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"
@@ -106,6 +106,8 @@ plan_flow(const Dataset *dataset, Flow *flow)
 	plan->flow = flow;
 	plan->query = definition_load(flow->definition);
 	check_rights(plan->query, dataset->owner);
+	if (flow->kind == FLOW_SNAPSHOT && flow->terms != NULL)
+		check_rights(definition_load(flow->terms), dataset->owner);
 	if (flow->kind == FLOW_VIEW)
 	{
 		foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
@@ -145,7 +147,7 @@ plan_set_readers(const Dataset *dataset, List *flows)
 static void
 attach_internal_objects(const Dataset *dataset, List *flows)
 {
-	List *names = list_make1(sequences_table_name(dataset->id));
+	List *names = ledger_table_names(dataset);
 
 	foreach_ptr(FlowPlan, plan, flows)
 		names = lappend(lappend(names, plan->flow->definition), plan->flow->terms);

@@ -8,7 +8,8 @@
 
 #include "catalog/event.h"
 #include "catalog/source.h"
-#include "cdc/sequences.h"
+#include "cdc/erase.h"
+#include "cdc/ledger.h"
 #include "pipeline/access.h"
 #include "util/args.h"
 #include "util/compat.h"
@@ -16,13 +17,13 @@
 #include "util/role.h"
 #include "util/walk.h"
 #include "write/terms.h"
+#include "write/writer.h"
 
 typedef struct Purge
 {
 	Writer *writer;
 	bool logs_rows;
-	Finder *finder; /* these two for a target of apply_changes */
-	Sequences *sequences;
+	Eraser *eraser; /* for a target of events */
 } Purge;
 
 PG_FUNCTION_INFO_V1(dlt_purge);
@@ -48,15 +49,8 @@ purge_row(TupleTableSlot *row, void *arg)
 	bool is_null;
 	ItemPointer tid = (ItemPointer) DatumGetPointer(slot_getattr(row, 1, &is_null));
 
-	/* Leave a tombstone, so that no late or repeated event brings the row back. */
-	if (purge->sequences != NULL)
-	{
-		finder_fetch(purge->finder, tid);
-		sequences_look_up(purge->sequences, purge->finder->row, purge->finder->stored);
-		if (purge->sequences->is_known)
-			sequences_remember(purge->sequences, purge->finder->row, purge->sequences->values,
-							   true);
-	}
+	if (purge->eraser != NULL)
+		eraser_put(purge->eraser, tid);
 	writer_purge(purge->writer, tid, purge->logs_rows);
 }
 
@@ -66,18 +60,11 @@ purge_rows(const Dataset *dataset, Tuplestorestate *tids, TupleDesc desc)
 	Tally tally = {0};
 	Purge purge = {writer_open(dataset->relid, NIL, &tally), readers_need_rows(dataset->relid)};
 
-	if (dataset->kind == DATASET_KEYED)
-	{
-		purge.finder =
-			finder_open(target_create(dataset->relid, dataset->keys, NIL, MATCH_VALUE), true);
-		purge.sequences = sequences_open(dataset);
-	}
+	if (ledger_takes_events(dataset))
+		purge.eraser = eraser_begin(dataset);
 	(void) sink_drain(tids, desc, (RowSink){purge_row, &purge});
-	if (dataset->kind == DATASET_KEYED)
-	{
-		sequences_close(purge.sequences);
-		finder_close(purge.finder);
-	}
+	if (purge.eraser != NULL)
+		eraser_end(purge.eraser);
 	writer_close(purge.writer);
 	return tally.deleted;
 }

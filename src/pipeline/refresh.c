@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/event.h"
+#include "cdc/history.h"
 #include "pipeline/access.h"
 #include "pipeline/drop.h"
 #include "pipeline/graph.h"
@@ -23,6 +24,7 @@
 #include "pipeline/run.h"
 #include "pipeline/selector.h"
 #include "source/read.h"
+#include "source/stream.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/relation.h"
@@ -161,11 +163,31 @@ refuse_if_streamed(const Refresh *refresh, const Dataset *dataset)
 	}
 }
 
+/* A snapshot, and CHANGES from its start, tell only what there is now. */
+static bool
+starts_from_present(const FlowPlan *plan)
+{
+	foreach_ptr(Stream, stream, plan->streams)
+	{
+		if (stream->mode == STREAM_CHANGES)
+			return true;
+	}
+	return plan->flow->kind == FLOW_SNAPSHOT;
+}
+
 static void
 refuse_if_lossy(const Refresh *refresh, const RefreshItem *item)
 {
 	foreach_ptr(FlowPlan, plan, item->flows)
 	{
+		if (item->dataset->has_history && starts_from_present(plan) &&
+			history_has_past(item->dataset))
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot fully refresh %s without losing rows", item->dataset->name),
+				errdetail("It holds past versions, and flow \"%s\" can read only the present rows.",
+						  plan->flow->name),
+				errhint("To start the history again from those, add allow_loss => true."));
 		foreach_ptr(Cursor, cursor, cursors_open(plan->flow->id, plan->demands))
 		{
 			if (stream_has_loss(cursor, plan->streams) && !empties(refresh, 0, cursor->relid))

@@ -200,9 +200,10 @@ count_row(Quarantined *row, void *count)
 	return false;
 }
 
-/* A view's quarantine is part of its result, which a refresh brings up to date. */
+/* The quarantine of a view or a snapshot is part of its result, which a refresh brings up to date.
+ */
 static int64
-replay_view(const Dataset *dataset)
+replay_by_refresh(const Dataset *dataset)
 {
 	int64 before = 0;
 	int64 after = 0;
@@ -230,8 +231,11 @@ dlt_replay(PG_FUNCTION_ARGS)
 
 	access_begin("replay");
 	dataset = access_open(arg_required_text(fcinfo, 0, "dataset"));
-	if (dataset->kind == DATASET_VIEW)
-		PG_RETURN_INT64(replay_view(dataset));
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+	{
+		if (flow->kind == FLOW_VIEW || flow->kind == FLOW_SNAPSHOT)
+			PG_RETURN_INT64(replay_by_refresh(dataset));
+	}
 	return finish(dataset, "replayed", replay_rows(dataset, read_ids(fcinfo)));
 }
 

@@ -19,6 +19,7 @@
 #include "capture/follow.h"
 #include "catalog/definition.h"
 #include "catalog/flow.h"
+#include "cdc/layout.h"
 #include "pipeline/reshape.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -59,6 +60,32 @@ reshape_plan(Dataset *dataset, Declared *declared, List *wanted)
 			reshape->added = lappend(reshape->added, column);
 	}
 	return reshape;
+}
+
+/*
+ * The same plan, but with these Columns for the period of a history, or with none.  If they are
+ * declared, that stands.
+ */
+Reshape *
+reshape_with_period(const Reshape *reshape, List *period)
+{
+	List *wanted = NIL;
+
+	foreach_ptr(Column, column, reshape->wanted)
+	{
+		bool is_ours =
+			reshape->dataset->has_history && !column_find(reshape->new->columns, column->name) &&
+			(strcmp(column->name, START_COLUMN) == 0 || strcmp(column->name, END_COLUMN) == 0);
+
+		if (!is_ours)
+			wanted = lappend(wanted, column);
+	}
+	foreach_ptr(Column, column, period)
+	{
+		if (column_find(wanted, column->name) == NULL)
+			wanted = lappend(wanted, column);
+	}
+	return reshape_plan(reshape->dataset, reshape->new, wanted);
 }
 
 /* What a streaming table would lose, as a phrase; or NULL. */
@@ -313,20 +340,20 @@ void
 reshape_set_key(const Dataset *dataset)
 {
 	List *key = primary_key_names(dataset->relid);
-	bool is_same = list_length(key) == list_length(dataset->keys);
+	List *wanted =
+		dataset->has_history ? lappend(list_copy(dataset->keys), START_COLUMN) : dataset->keys;
+	bool is_same = list_length(key) == list_length(wanted);
 	Relation table;
 	char identity;
 
-	foreach_ptr(char, name, dataset->keys)
+	foreach_ptr(char, name, wanted)
 		is_same &= strings_contain(key, name);
-	if (dataset->keys != NIL && key == NIL)
-		ddl_run_sql("ALTER TABLE %s ADD PRIMARY KEY (%s)", dataset->name,
-					names_join(key = dataset->keys));
-	else if (dataset->keys != NIL && !is_same)
+	if (wanted != NIL && key == NIL)
+		ddl_run_sql("ALTER TABLE %s ADD PRIMARY KEY (%s)", dataset->name, names_join(key = wanted));
+	else if (wanted != NIL && !is_same)
 		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-				errmsg("the primary key of %s is not on its keys (%s)", dataset->name,
-					   names_join(dataset->keys)),
-				errhint("Declare the same columns in both, or no primary key."));
+				errmsg("the primary key of %s is not on (%s)", dataset->name, names_join(wanted)),
+				errhint("Declare it on those columns, or declare no primary key."));
 
 	table = table_open(dataset->relid, AccessShareLock);
 	identity = table->rd_rel->relreplident;

@@ -20,6 +20,7 @@ typedef struct Reshape
 } Reshape;
 
 extern Reshape *reshape_plan(Dataset *dataset, Declared *declared, List *wanted);
+extern Reshape *reshape_with_period(const Reshape *reshape, List *period);
 extern char *reshape_describe_loss(const Reshape *reshape);
 extern bool reshape_is_needed(const Reshape *reshape);
 extern void reshape_apply(Reshape *reshape);

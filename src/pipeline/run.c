@@ -11,7 +11,8 @@
 #include "utils/timestamp.h"
 
 #include "catalog/expectation.h"
-#include "cdc/sequences.h"
+#include "cdc/ledger.h"
+#include "cdc/snapshot.h"
 #include "ivm/view.h"
 #include "pipeline/inlet.h"
 #include "pipeline/plan.h"
@@ -82,8 +83,11 @@ start_over(const Dataset *dataset, List *flows, Tally *tally)
 
 	role_enter(dataset->owner, ((FlowPlan *) linitial(flows))->flow->settings, &saved);
 	table_delete_all(dataset->relid, true, tally);
-	if (dataset->kind == DATASET_KEYED)
-		table_delete_all(internal_relation(sequences_table_name(dataset->id)), true, NULL);
+	foreach_ptr(char, name, ledger_table_names(dataset))
+	{
+		if (OidIsValid(internal_relation(name)))
+			table_delete_all(internal_relation(name), true, NULL);
+	}
 	expectations_restart(dataset);
 	foreach_ptr(FlowPlan, plan, flows)
 		readers_restart(plan->flow->id);
@@ -95,6 +99,8 @@ has_work(const Dataset *dataset, const FlowPlan *plan, List *cursors)
 {
 	if (plan->view != NULL)
 		return !view_is_current(dataset, plan->view, cursors);
+	if (plan->flow->kind == FLOW_SNAPSHOT)
+		return true;
 	return plan->flow->kind == FLOW_ONCE ? !plan->flow->done : streams_have_news(cursors);
 }
 
@@ -151,11 +157,13 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 			cursors_rest(cursors);
 			continue;
 		}
-		if (tally->method == NULL && dataset->kind != DATASET_VIEW)
+		if (tally->method == NULL && plan->view == NULL && plan->flow->kind != FLOW_SNAPSHOT)
 			counts_before = expectation_list(dataset->id);
 		role_enter(dataset->owner, plan->flow->settings, &saved);
 		if (plan->view != NULL)
 			view_refresh(dataset, plan->flow, plan->view, cursors, full_refresh, tally);
+		else if (plan->flow->kind == FLOW_SNAPSHOT)
+			snapshot_apply(dataset, plan->flow, plan->query, tally);
 		else
 			run_streaming_flow(dataset, flows, plan, cursors, tally);
 		role_leave(&saved);

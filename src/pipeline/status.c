@@ -76,6 +76,8 @@ dlt_backlog(PG_FUNCTION_ARGS)
 
 		if (flow->kind == FLOW_ONCE)
 			waiting.is_known &= flow->done;
+		else if (flow->kind == FLOW_SNAPSHOT)
+			waiting.is_known = false;
 		else if (flow->kind == FLOW_VIEW)
 			waiting.is_known &=
 				readers != NIL && dataset->signature != NULL && dataset->rebuild_reason == NULL;
@@ -121,11 +123,17 @@ explain_dataset(StringInfo out, const Dataset *dataset)
 		else if (flow->kind == FLOW_APPLY_CHANGES)
 			appendStringInfo(out, "flow %s: apply_changes by (%s), in the order of %s", flow->name,
 							 names_join(dataset->keys), flow->sequence_by);
+		else if (flow->kind == FLOW_SNAPSHOT)
+			appendStringInfo(out, "flow %s: compares a whole snapshot by (%s), at version %s",
+							 flow->name, names_join(dataset->keys),
+							 flow->sequence_by ? flow->sequence_by : "the time of the refresh");
 		else
 			appendStringInfo(out, "flow %s: append%s", flow->name,
 							 flow->kind == FLOW_ONCE ? ", once" : "");
 		explain_streams(out, plan->streams);
 	}
+	if (dataset->has_history)
+		appendStringInfo(out, "\nkeeps a history of (%s)", names_join(dataset->tracked_columns));
 	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
 		appendStringInfo(out, "\nexpects %s: %s", expectation->name, expectation->condition);
 	role_leave(&saved);

@@ -58,12 +58,19 @@ CREATE VIEW dlt.flows WITH (security_barrier) AS
 SELECT d.name AS dataset,
        f.name AS flow,
        CASE f.kind WHEN 'v' THEN 'view' WHEN 'a' THEN 'append' WHEN 'o' THEN 'once'
-                   ELSE 'apply_changes' END AS kind,
+                   WHEN 's' THEN 'snapshot' ELSE 'apply_changes' END AS kind,
        d.pipeline_name AS pipeline,
        f.query,
        d.keys,
-       f.sequence_by,
+       CASE WHEN f.kind = 'c' THEN f.sequence_by END AS sequence_by,
        f.apply_as_deletes,
+       f.apply_as_truncates,
+       CASE WHEN f.kind = 'c' THEN f.ignore_null_updates END AS ignore_null_updates,
+       CASE WHEN f.kind = 's' THEN f.sequence_by END AS version,
+       f.column_list,
+       f.except_column_list,
+       CASE WHEN d.has_history THEN 2 WHEN d.kind = 'k' THEN 1 END AS stored_as_scd_type,
+       CASE WHEN d.has_history THEN coalesce(d.tracked_columns, '{}') END AS tracked_columns,
        f.settings
 FROM dlt_internal.flow f
 JOIN dlt_internal.visible_dataset d ON d.id = f.dataset_id;

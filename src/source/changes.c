@@ -6,11 +6,13 @@
  * Within a transaction, a table with a primary key is netted by key, which is right however
  * triggers and deferred constraints interleave its rows.  Without a key, command ids give the
  * order for each row.
+ *
+ * _changed_at rises from one transaction to the next, whatever the clock did and however late
+ * one committed, so that it can serve as a sequence.
  */
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
@@ -57,6 +59,7 @@ typedef struct Loader
 	int width; /* of the table */
 	Tuplestorestate *rows;
 	TupleTableSlot *output;
+	int64 transaction; /* of the last change given */
 
 	HTAB *long_transactions;
 	Tuplesortstate *sort;
@@ -84,14 +87,20 @@ changes_desc(TupleDesc table_desc)
 }
 
 static void
-emit(Loader *loader, TupleTableSlot *row, const char *type, TimestampTz changed_at)
+advance_time(Reader *reader, TimestampTz changed_at)
+{
+	reader->last_changed_at = Max(changed_at, reader->last_changed_at + 1);
+}
+
+static void
+emit(Loader *loader, TupleTableSlot *row, const char *type)
 {
 	TupleTableSlot *output = loader->output;
 	Datum *extra = output->tts_values + loader->width;
 
 	row_store(output, row, loader->width);
 	extra[CHANGE_TYPE] = CStringGetTextDatum(type);
-	extra[CHANGE_AT] = TimestampTzGetDatum(changed_at);
+	extra[CHANGE_AT] = TimestampTzGetDatum(loader->reader->last_changed_at);
 	extra[CHANGE_ID] = Int64GetDatum(loader->reader->next_change_id++);
 	memset(output->tts_isnull + loader->width, false, sizeof(bool) * CHANGE_COLUMNS);
 	tuplestore_puttupleslot(loader->rows, output);
@@ -100,7 +109,7 @@ emit(Loader *loader, TupleTableSlot *row, const char *type, TimestampTz changed_
 static void
 emit_existing(TupleTableSlot *row, void *loader)
 {
-	emit(loader, row, "insert", GetCurrentTransactionStartTimestamp());
+	emit(loader, row, "insert");
 }
 
 static void
@@ -116,6 +125,7 @@ load_existing(Loader *loader, Oid relid, TupleDesc desc)
 			columns,
 			pstrdup(column->attisdropped ? "NULL" : quote_identifier(NameStr(column->attname))));
 	}
+	advance_time(loader->reader, GetCurrentTimestamp());
 	(void) query_run_sql(
 		psprintf("SELECT %s FROM %s", strings_join(columns, ", "), relation_name(relid)), NULL,
 		(RowSink){emit_existing, loader, true});
@@ -131,7 +141,12 @@ sorted_field(const Loader *loader, TupleTableSlot *change, int field)
 static void
 emit_sorted(Loader *loader, TupleTableSlot *change, const char *type)
 {
-	emit(loader, change, type, sorted_field(loader, change, SORT_AT));
+	int64 transaction = sorted_field(loader, change, SORT_TRANSACTION);
+
+	if (transaction != loader->transaction)
+		advance_time(loader->reader, sorted_field(loader, change, SORT_AT));
+	loader->transaction = transaction;
+	emit(loader, change, type);
 }
 
 static HTAB *

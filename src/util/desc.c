@@ -7,6 +7,7 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "util/compat.h"
 #include "util/desc.h"
 
 /* Counted from 0; -1 if there is no such column. */
@@ -56,6 +57,17 @@ column_copy(TupleDesc to, int index, const char *name, Form_pg_attribute from)
 	TupleDescInitEntryCollation(to, index + 1, from->attcollation);
 }
 
+/* The same, but a domain gives way to its base type. */
+void
+column_copy_base(TupleDesc to, int index, const char *name, Form_pg_attribute from)
+{
+	int32 typmod = from->atttypmod;
+	Oid type = getBaseTypeAndTypmod(from->atttypid, &typmod);
+
+	TupleDescInitEntry(to, index + 1, name, type, typmod, 0);
+	TupleDescInitEntryCollation(to, index + 1, from->attcollation);
+}
+
 /* A copy of the descriptor with room for more columns, which the caller fills in. */
 TupleDesc
 columns_extend(TupleDesc desc, int extra)
@@ -65,4 +77,18 @@ columns_extend(TupleDesc desc, int extra)
 	for (int i = 0; i < desc->natts; i++)
 		TupleDescCopyEntry(extended, i + 1, desc, i + 1);
 	return extended;
+}
+
+/* The columns of a descriptor, and then those of another whose names are new. */
+TupleDesc
+columns_merge(TupleDesc desc, TupleDesc more)
+{
+	foreach_ptr(char, name, column_names(more))
+	{
+		if (column_index(desc, name) >= 0)
+			continue;
+		desc = columns_extend(desc, 1);
+		column_copy(desc, desc->natts - 1, name, TupleDescAttr(more, column_index(more, name)));
+	}
+	return desc;
 }

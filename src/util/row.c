@@ -52,7 +52,8 @@ row_key_create(TupleDesc desc, List *columns, RowMatch match)
 		if (match == MATCH_IMAGE)
 			continue;
 		type = getBaseType(TupleDescAttr(desc, key->columns[i])->atttypid);
-		if (!is_plain_integer(type))
+		if (!is_plain_integer(type) &&
+			OidIsValid(lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr))
 			key->types[i] = lookup_type_cache(type, TYPECACHE_EQ_OPR_FINFO |
 														TYPECACHE_HASH_EXTENDED_PROC_FINFO);
 	}

@@ -14,7 +14,7 @@
 typedef enum RowMatch
 {
 	MATCH_IMAGE, /* the same bytes; works for every type */
-	MATCH_VALUE	 /* equal as GROUP BY sees it */
+	MATCH_VALUE	 /* equal as GROUP BY sees it, or the same bytes if the type has no equality */
 } RowMatch;
 
 /* Some columns of a row, and what makes two rows agree on them.  NULL agrees with NULL. */

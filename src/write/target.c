@@ -3,7 +3,7 @@
  *
  * Rows are found through a unique index on exactly the key if there is one.  Otherwise we make an
  * index on a hash of the key, which needs no hidden column and takes nulls, long values and types
- * without an order.
+ * without an order.  A target that has an order needs an index on the key and then that order.
  */
 #include "postgres.h"
 
@@ -79,21 +79,33 @@ is_whole_btree(Relation index)
 		   RelationGetIndexPredicate(index) == NIL;
 }
 
+/* Which column of the table an index must have at a place after the key. */
+static AttrNumber
+order_column(const Target *target, int place)
+{
+	return (AttrNumber) list_nth_int(target->columns,
+									 list_nth_int(target->order, place - target->key->count));
+}
+
 static bool
 is_key_index(const Target *target, Relation table, Relation index)
 {
-	if (!is_whole_btree(index) || !(index->rd_index->indisunique || target->is_state) ||
-		index->rd_index->indnkeyatts != target->key->count)
+	bool must_be_unique = !target->is_state && target->order == NIL;
+
+	if (!is_whole_btree(index) || (must_be_unique && !index->rd_index->indisunique) ||
+		index->rd_index->indnkeyatts != target->key->count + list_length(target->order))
 		return false;
-	for (int i = 0; i < target->key->count; i++)
+	for (int i = 0; i < index->rd_index->indnkeyatts; i++)
 	{
 		AttrNumber number = index->rd_index->indkey.values[i];
 		Form_pg_attribute column;
 
-		if (key_position(target, number) < 0)
+		if (i < target->key->count ?
+				key_position(target, number) < 0 :
+				number != order_column(target, i) || index->rd_indoption[i] != 0)
 			return false;
 		column = TupleDescAttr(RelationGetDescr(table), number - 1);
-		if (!(column->attnotnull || target->is_state) ||
+		if ((must_be_unique && !column->attnotnull) ||
 			index->rd_indcollation[i] != column->attcollation ||
 			index->rd_opfamily[i] !=
 				lookup_type_cache(column->atttypid, TYPECACHE_BTREE_OPFAMILY)->btree_opf)
@@ -120,7 +132,7 @@ is_hash_index(const Target *target, Relation index)
 {
 	FuncExpr *call = indexed_hash(index);
 
-	if (call == NULL || !is_whole_btree(index) ||
+	if (call == NULL || target->order != NIL || !is_whole_btree(index) ||
 		call->funcid != internal_function(hash_function(target->key->match)) ||
 		list_length(call->args) != Min(target->key->count, MAX_HASHED_COLUMNS))
 		return false;
@@ -178,8 +190,10 @@ target_ensure_index(const Target *target)
 	for (int i = 0; i < Min(target->key->count, MAX_HASHED_COLUMNS); i++)
 		names =
 			lappend(names, NameStr(TupleDescAttr(target->desc, target->key->columns[i])->attname));
+	foreach_int(position, target->order)
+		names = lappend(names, NameStr(TupleDescAttr(target->desc, position)->attname));
 	relation_try_index(target->relid,
-					   suits_plain_index(target) ?
+					   target->order != NIL || suits_plain_index(target) ?
 						   psprintf("(%s)", names_join(names)) :
 						   psprintf("(%s.%s(%s))", INTERNAL_SCHEMA,
 									hash_function(target->key->match), names_join(names)));
@@ -219,7 +233,8 @@ target_updates_are_safe(const Target *target)
 		Relation index = index_open(oid, AccessShareLock);
 		Form_pg_index form = index->rd_index;
 
-		if (form->indisunique || form->indisexclusion)
+		if ((form->indisunique || form->indisexclusion) &&
+			(target->order == NIL || !is_key_index(target, table, index)))
 		{
 			safe &= RelationGetIndexPredicate(index) == NIL;
 			for (int i = 0; i < form->indnkeyatts; i++)
@@ -232,24 +247,37 @@ target_updates_are_safe(const Target *target)
 }
 
 static void
+prepare_key(ScanKey key, Relation index, int place, StrategyNumber strategy)
+{
+	Oid test = get_opfamily_member(index->rd_opfamily[place], index->rd_opcintype[place],
+								   index->rd_opcintype[place], (int16) strategy);
+
+	ScanKeyEntryInitialize(key, 0, (AttrNumber) (place + 1), strategy, InvalidOid,
+						   index->rd_indcollation[place], get_opcode(test), (Datum) 0);
+}
+
+static void
 prepare_keys(Finder *finder)
 {
+	const Target *target = finder->target;
 	Relation index = finder->index;
 
 	finder->by_hash = index->rd_index->indkey.values[0] == InvalidAttrNumber;
-	finder->key_count = index->rd_index->indnkeyatts;
+	finder->key_count = finder->by_hash ? 1 : target->key->count;
 	for (int i = 0; i < finder->key_count; i++)
 	{
-		Oid equal = get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
-										index->rd_opcintype[i], BTEqualStrategyNumber);
-
-		ScanKeyEntryInitialize(&finder->keys[i], 0, i + 1, BTEqualStrategyNumber, InvalidOid,
-							   index->rd_indcollation[i], get_opcode(equal), (Datum) 0);
+		prepare_key(&finder->keys[i], index, i, BTEqualStrategyNumber);
 		if (!finder->by_hash)
 			finder->key_columns[i] =
-				finder->target->key
-					->columns[key_position(finder->target, index->rd_index->indkey.values[i])];
+				target->key->columns[key_position(target, index->rd_index->indkey.values[i])];
 	}
+	if (target->order == NIL)
+		return;
+	ScanKeyEntryInitialize(&finder->bounds[InvalidStrategy], SK_ISNULL | SK_SEARCHNOTNULL,
+						   (AttrNumber) (finder->key_count + 1), InvalidStrategy, InvalidOid,
+						   InvalidOid, InvalidOid, (Datum) 0);
+	for (StrategyNumber strategy = 1; strategy <= BTMaxStrategyNumber; strategy++)
+		prepare_key(&finder->bounds[strategy], index, finder->key_count, strategy);
 }
 
 /*
@@ -267,13 +295,18 @@ finder_open(const Target *target, bool whole_table)
 	finder->stored = table_slot_create(finder->table, NULL);
 	finder->row = MakeSingleTupleTableSlot(target->desc, &TTSOpsVirtual);
 	finder->index = whole_table ? NULL : open_index(target, finder->table);
+	finder->direction = ForwardScanDirection;
+	if (finder->index == NULL && !whole_table && target->order != NIL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("table %s has lost its primary key", relation_name(target->relid)),
+				errhint("Add it again."));
 	if (finder->index == NULL)
 		finder->table_scan = table_beginscan(finder->table, finder->snapshot, 0, NULL);
 	else
 	{
 		prepare_keys(finder);
 		finder->index_scan = index_beginscan(finder->table, finder->index, finder->snapshot, NULL,
-											 finder->key_count, 0);
+											 finder->key_count + (target->order != NIL), 0);
 	}
 	return finder;
 }
@@ -281,7 +314,8 @@ finder_open(const Target *target, bool whole_table)
 static void
 set_keys(Finder *finder, TupleTableSlot *row)
 {
-	slot_getallattrs(row);
+	if (row != NULL)
+		slot_getallattrs(row);
 	if (finder->by_hash)
 		finder->keys[0].sk_argument =
 			UInt64GetDatum(row_key_hash(finder->target->key, row->tts_values, row->tts_isnull));
@@ -303,10 +337,26 @@ finder_seek(Finder *finder, TupleTableSlot *row)
 		set_keys(finder, row);
 	previous = MemoryContextSwitchTo(GetMemoryChunkContext(finder));
 	if (finder->index != NULL)
-		index_rescan(finder->index_scan, finder->keys, finder->key_count, NULL, 0);
+		index_rescan(finder->index_scan, finder->keys, finder->index_scan->numberOfKeys, NULL, 0);
 	else
 		table_rescan(finder->table_scan, NULL);
 	MemoryContextSwitchTo(previous);
+}
+
+/*
+ * For a target that has an order, have finder_next() give the rows of a key whose first column of
+ * the order stands so to the bound, nearest first.  InvalidStrategy gives them all, last first.
+ * The row may be NULL if the key has no columns.
+ */
+void
+finder_seek_range(Finder *finder, TupleTableSlot *row, StrategyNumber strategy, const Datum *bound)
+{
+	finder->keys[finder->key_count] = finder->bounds[strategy];
+	if (strategy != InvalidStrategy)
+		finder->keys[finder->key_count].sk_argument = *bound;
+	finder->direction =
+		strategy < BTEqualStrategyNumber ? BackwardScanDirection : ForwardScanDirection;
+	finder_seek(finder, row);
 }
 
 static void
@@ -331,7 +381,7 @@ finder_next(Finder *finder)
 	MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(finder));
 	bool found =
 		finder->index ?
-			index_getnext_slot(finder->index_scan, ForwardScanDirection, finder->stored) :
+			index_getnext_slot(finder->index_scan, finder->direction, finder->stored) :
 			table_scan_getnextslot(finder->table_scan, ForwardScanDirection, finder->stored);
 
 	MemoryContextSwitchTo(previous);

@@ -15,6 +15,7 @@ typedef struct Target
 	List *columns;	/* their numbers in the table */
 	TupleDesc desc; /* a row of those columns */
 	RowKey *key;	/* it need not be unique, and may have no columns */
+	List *order;	/* if the rows of a key are read in order, the positions that give it */
 	bool is_state;	/* our own table, so a key of short values may have a plain index */
 } Target;
 
@@ -30,6 +31,8 @@ typedef struct Finder
 	ScanKeyData keys[INDEX_MAX_KEYS];
 	int key_columns[INDEX_MAX_KEYS];
 	int key_count;
+	ScanKeyData bounds[BTMaxStrategyNumber + 1]; /* on the first column of the order */
+	ScanDirection direction;
 	TupleTableSlot *stored; /* the row found, as in the table */
 	TupleTableSlot *row;	/* and as in target->desc */
 } Finder;
@@ -41,6 +44,8 @@ extern bool target_updates_are_safe(const Target *target);
 
 extern Finder *finder_open(const Target *target, bool whole_table);
 extern void finder_seek(Finder *finder, TupleTableSlot *row);
+extern void finder_seek_range(Finder *finder, TupleTableSlot *row, StrategyNumber strategy,
+							  const Datum *bound);
 extern bool finder_next(Finder *finder);
 extern void finder_fetch(Finder *finder, ItemPointer tid);
 extern bool finder_find_key(Finder *finder, TupleTableSlot *row);

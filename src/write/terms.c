@@ -12,9 +12,11 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/analyze.h"
+#include "parser/parse_agg.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
 #include "parser/parse_expr.h"
+#include "parser/parse_target.h"
 #include "parser/parser.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
@@ -170,6 +172,48 @@ terms_parse_search(const char *text, Oid relid)
 	castNode(SelectStmt, raw->stmt)->whereClause =
 		linitial_node(ResTarget, parse_raw(state, true))->val;
 	query = parse_analyze_fixedparams(raw, state->p_sourcetext, NULL, 0, NULL);
+	user_text_end(&user_text);
+	return query;
+}
+
+/*
+ * A query for one expression, which may have subqueries.  It selects from the source only if the
+ * expression reads its columns or aggregates them.
+ */
+Query *
+terms_parse_over(const char *text, const Query *source, const char *alias)
+{
+	ParseState *state = make_parsestate(NULL);
+	Query *query = makeNode(Query);
+	UserText user_text;
+
+	state->p_sourcetext = psprintf(PREFIX "%s", text);
+	user_text_begin(&user_text, text, PREFIX);
+	addNSItemToQuery(state,
+					 addRangeTableEntryForSubquery(state, copyObjectImpl(source),
+												   makeAlias(alias, NIL), false, true),
+					 true, true, true);
+	query->targetList =
+		transformTargetList(state, parse_raw(state, false), EXPR_KIND_SELECT_TARGET);
+	if (list_length(query->targetList) != 1 || state->p_hasWindowFuncs || state->p_hasTargetSRFs)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("\"%s\" is not a single value", text));
+	resolveTargetListUnknowns(state, query->targetList);
+	linitial_node(TargetEntry, query->targetList)->resname = "term_1";
+
+	query->commandType = CMD_SELECT;
+	query->canSetTag = true;
+	query->hasAggs = state->p_hasAggs;
+	query->hasSubLinks = state->p_hasSubLinks;
+	if (query->hasAggs || contain_vars_of_level((Node *) query->targetList, 0))
+		query->rtable = state->p_rtable;
+	query->jointree = makeFromExpr(query->rtable != NIL ? state->p_joinlist : NIL, NULL);
+	assign_query_collations(state, query);
+	if (query->hasAggs)
+		parseCheckAggregates(state, query);
+	if (isQueryUsingTempRelation(query))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a definition cannot read a temporary table or view"),
+				errhint("Make it permanent."));
 	user_text_end(&user_text);
 	return query;
 }

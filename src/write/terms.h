@@ -17,6 +17,7 @@ typedef struct Projection
 extern List *terms_parse(const char *text, TupleDesc row, const char *alias);
 extern Node *terms_parse_condition(const char *text, TupleDesc row, const char *alias);
 extern Query *terms_parse_search(const char *text, Oid relid);
+extern Query *terms_parse_over(const char *text, const Query *source, const char *alias);
 extern Query *terms_to_query(List *terms, TupleDesc row);
 extern List *terms_bind(const Query *query, TupleDesc row, Oid defaults_from);
 extern List *terms_columns(const Query *query);

@@ -1,0 +1,200 @@
+/*
+ * Keeping purged rows of a target of apply_changes from coming back.
+ *
+ * The ledger forgets their events, values and all, and keeps a tombstone that no late or repeated
+ * event passes.  In a history, one tombstone serves a whole run of purged versions, so that
+ * purging for retention bounds the ledger too.
+ */
+#include "postgres.h"
+
+#include "cdc/entries.h"
+#include "cdc/erase.h"
+#include "cdc/marks.h"
+#include "cdc/timeline.h"
+#include "util/compat.h"
+#include "util/sorter.h"
+#include "write/writer.h"
+
+struct Eraser
+{
+	const Layout *layout;
+	Finder *finder;
+	EntryFile *file; /* without history, this is all that is used */
+
+	Tuplesortstate *sort; /* the versions, as bare events */
+	Timeline *timeline;
+	Marks *truncates;
+	Writer *ledger;
+
+	/* The run being erased, whose next event the timeline shows. */
+	TupleTableSlot *key;   /* empty before the first */
+	TupleTableSlot *first; /* empty if it goes on from an earlier purge */
+	TupleTableSlot *last;
+};
+
+/* Call before any row is deleted, and after opening the writer that deletes them. */
+Eraser *
+eraser_begin(const Dataset *dataset)
+{
+	Eraser *self = palloc0(sizeof(Eraser));
+	const Layout *layout = self->layout = layout_create(dataset);
+
+	self->finder = finder_open(layout->table, true);
+	if (!dataset->has_history)
+	{
+		self->file = entries_open(layout);
+		return self;
+	}
+	self->sort = sorter_begin(layout->desc,
+							  lappend_int(row_first_columns(layout->key_count), layout->width));
+	self->timeline = timeline_open(layout);
+	self->truncates = marks_open(layout, true);
+	self->ledger =
+		writer_open(self->timeline->ledger->relid, self->timeline->ledger->columns, NULL);
+	self->key = layout_slot(layout);
+	self->first = layout_slot(layout);
+	self->last = layout_slot(layout);
+	return self;
+}
+
+static void
+erase_latest(Eraser *self, TupleTableSlot *row)
+{
+	const Layout *layout = self->layout;
+	List *entries = entries_read(self->file, row, row);
+
+	if (entries != NIL)
+		entries_write(self->file, row,
+					  list_make1(entry_create(layout, EVENT_PURGED, layout->all_values,
+											  ((Entry *) llast(entries))->sequence)));
+}
+
+/* This row is being purged.  Call in a short-lived memory context. */
+void
+eraser_put(Eraser *self, ItemPointer tid)
+{
+	const Layout *layout = self->layout;
+	TupleTableSlot *version;
+
+	finder_fetch(self->finder, tid);
+	if (self->file != NULL)
+	{
+		erase_latest(self, self->finder->row);
+		return;
+	}
+	version = layout_draft(layout, self->finder->row, layout->width + 1);
+	memset(version->tts_isnull + layout->key_count, true,
+		   sizeof(bool) * (layout->width - layout->key_count));
+	tuplesort_puttupleslot(self->sort, version);
+}
+
+static bool
+is_at(const Eraser *self, EventKind kind)
+{
+	return self->timeline->event != NULL && event_kind(self->layout, self->timeline->event) == kind;
+}
+
+static bool
+is_at_moment(const Eraser *self, const Datum *moment)
+{
+	return self->timeline->event != NULL &&
+		   layout_compare_moments(self->layout, event_sequence(self->layout, self->timeline->event),
+								  moment) == 0;
+}
+
+static void
+add_tombstone(Eraser *self, TupleTableSlot *event, EventKind kind)
+{
+	writer_insert(self->ledger, layout_draft_bare(self->layout, event,
+												  event_sequence(self->layout, event), kind));
+}
+
+static void
+end_run(Eraser *self)
+{
+	const Layout *layout = self->layout;
+	TupleTableSlot *next = self->timeline->event;
+	const Datum *last = event_sequence(layout, self->last);
+	const Datum *truncate;
+	bool needs_end;
+
+	if (TTS_EMPTY(self->last))
+		return;
+	truncate = marks_first_after(self->truncates, last);
+	needs_end =
+		next == NULL ||
+		(truncate != NULL && layout_compare(layout, truncate, event_sequence(layout, next)) < 0);
+	if (!TTS_EMPTY(self->first) &&
+		(!needs_end || layout_compare(layout, event_sequence(layout, self->first), last) < 0))
+		add_tombstone(self, self->first, EVENT_PURGED_RANGE);
+	if (needs_end)
+		add_tombstone(self, self->last, EVENT_PURGED);
+
+	/* What the next event took over from the run, it now has to give itself. */
+	if (next != NULL && event_is_partial(layout, next))
+		writer_update(self->ledger, self->timeline->entry_tid,
+					  layout_draft(layout, next, layout->given_column));
+	ExecClearTuple(self->last);
+}
+
+static void
+begin_run(Eraser *self, TupleTableSlot *version)
+{
+	const Datum *start;
+	bool goes_on;
+
+	layout_keep(self->layout, self->key, version);
+	start = event_sequence(self->layout, self->key);
+	timeline_find_last(self->timeline, self->key, start);
+	goes_on = is_at(self, EVENT_PURGED_RANGE);
+
+	/* With several parts to the sequence, the version before may have events at this moment. */
+	timeline_seek(self->timeline, self->key, start);
+	while (is_at_moment(self, start) && !is_at(self, EVENT_START))
+	{
+		goes_on = is_at(self, EVENT_PURGED_RANGE);
+		timeline_advance(self->timeline);
+	}
+	ExecClearTuple(self->first);
+	if (!goes_on && self->timeline->event != NULL)
+		layout_keep(self->layout, self->first, self->timeline->event);
+}
+
+/* The versions that were hidden behind it go too. */
+static void
+erase_version(TupleTableSlot *version, void *arg)
+{
+	Eraser *self = arg;
+	const Datum *start = event_sequence(self->layout, version);
+
+	slot_getallattrs(version);
+	if (TTS_EMPTY(self->last) || !layout_same_key(self->layout, self->key, version) ||
+		!is_at_moment(self, start) || !is_at(self, EVENT_START))
+	{
+		end_run(self);
+		begin_run(self, version);
+	}
+	while (is_at_moment(self, start) || is_at(self, EVENT_UPSERT))
+	{
+		layout_keep(self->layout, self->last, self->timeline->event);
+		if (self->timeline->entry_tid != NULL)
+			writer_delete(self->ledger, self->timeline->entry_tid);
+		timeline_advance(self->timeline);
+	}
+}
+
+void
+eraser_end(Eraser *self)
+{
+	finder_close(self->finder);
+	if (self->file != NULL)
+	{
+		entries_close(self->file);
+		return;
+	}
+	sorter_finish(self->sort, self->layout->desc, (RowSink){erase_version, self});
+	end_run(self);
+	writer_close(self->ledger);
+	marks_close(self->truncates);
+	timeline_close(self->timeline);
+}

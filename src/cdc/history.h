@@ -1,0 +1,14 @@
+/*
+ * Applying events to a table that keeps each key's versions: SCD type 2.
+ */
+#ifndef DLT_HISTORY_H
+#define DLT_HISTORY_H
+
+#include "cdc/marks.h"
+#include "cdc/queue.h"
+#include "write/writer.h"
+
+extern void history_apply(EventQueue *queue, Marks *truncates, Tally *tally);
+extern bool history_has_past(const Dataset *dataset);
+
+#endif

@@ -1,0 +1,282 @@
+/*
+ * Applying events to a table that keeps the latest row per key: SCD type 1.
+ *
+ * Each column has the value of the last event that gave it one, and a delete gives null to them
+ * all.  A key's entries tell which events those were.  So a new event sets the columns that no
+ * later entry gives, whenever it arrives, and the row exists if the last entry is an upsert.
+ */
+#include "postgres.h"
+
+#include "utils/datum.h"
+#include "utils/memutils.h"
+
+#include "cdc/entries.h"
+#include "cdc/latest.h"
+#include "cdc/ledger.h"
+#include "cdc/store.h"
+#include "util/compat.h"
+#include "write/reconcile.h"
+
+/* What is known of a key moves to fresh memory once its events have left this much behind. */
+#define MAX_KEY_BYTES ((Size) 256 * 1024)
+
+typedef struct Latest
+{
+	const Layout *layout;
+	const Marks *truncates;
+	Tally *tally;
+	Finder *finder; /* NULL if the table is empty */
+	Store *store;
+	EntryFile *file;
+	MemoryContext context; /* for one key */
+	MemoryContext spare_context;
+	Size move_at;
+
+	/* The key being worked on. */
+	bool is_stored;
+	TupleTableSlot *row; /* as it is to be; all nulls but the key if it is to be gone */
+	List *entries;
+	const Datum *newest; /* the sequence that it had before this batch, or NULL */
+} Latest;
+
+static void
+set_column(Latest *self, int position, const TupleTableSlot *from)
+{
+	Form_pg_attribute column = TupleDescAttr(self->layout->desc, position);
+	Datum value = from->tts_values[position];
+
+	self->row->tts_isnull[position] = from->tts_isnull[position];
+	self->row->tts_values[position] = from->tts_isnull[position] || column->attbyval ?
+										  value :
+										  datumCopy(value, false, column->attlen);
+}
+
+static bool
+is_truncated(const Latest *self, const Datum *sequence)
+{
+	const Datum *truncate = self->truncates->latest;
+
+	return truncate != NULL && layout_compare(self->layout, sequence, truncate) < 0;
+}
+
+/* The columns that the entries from this place on give. */
+static Bitmapset *
+given_from(const Latest *self, int place)
+{
+	Bitmapset *given = NULL;
+
+	for (int i = place; i < list_length(self->entries); i++)
+		given = bms_add_members(given, ((Entry *) list_nth(self->entries, i))->given);
+	return given;
+}
+
+static void
+forget_truncated(Latest *self)
+{
+	Bitmapset *given;
+	int count = 0;
+
+	foreach_ptr(Entry, entry, self->entries)
+		count += is_truncated(self, entry->sequence);
+	if (count == 0)
+		return;
+	self->entries = list_copy_tail(self->entries, count);
+	given = given_from(self, 0);
+	for (int i = self->layout->key_count; i < self->layout->width; i++)
+		self->row->tts_isnull[i] |= !bms_is_member(i, given);
+}
+
+static void
+begin_key(Latest *self, TupleTableSlot *event)
+{
+	const Layout *layout = self->layout;
+
+	self->is_stored = self->finder != NULL && finder_find_key(self->finder, event);
+	if (self->is_stored)
+		row_store(self->row, self->finder->row, layout->width);
+	else
+	{
+		ExecStoreAllNullTuple(self->row);
+		for (int i = 0; i < layout->key_count; i++)
+			set_column(self, i, event);
+	}
+	self->entries = entries_read(self->file, event, self->is_stored ? self->row : NULL);
+	self->newest = self->entries != NIL ? ((Entry *) llast(self->entries))->sequence : NULL;
+	if (self->truncates->first_added != NULL)
+		forget_truncated(self);
+}
+
+/* Drop the entries that later ones leave no column to. */
+static void
+prune(Latest *self)
+{
+	const Bitmapset *later = ((Entry *) llast(self->entries))->given;
+
+	for (int i = list_length(self->entries) - 2; i >= 0; i--)
+	{
+		const Entry *entry = list_nth(self->entries, i);
+
+		if (bms_is_subset(entry->given, later))
+			self->entries = list_delete_nth_cell(self->entries, i);
+		else
+			later = bms_union(later, entry->given);
+	}
+}
+
+/* Returns whether that changed a value, if asked to tell. */
+static bool
+set_columns(Latest *self, TupleTableSlot *event, const Bitmapset *columns, bool sets_key,
+			bool must_tell)
+{
+	TupleTableSlot *before =
+		must_tell ? layout_draft(self->layout, self->row, self->layout->width) : NULL;
+
+	for (int i = 0; sets_key && i < self->layout->key_count; i++)
+		set_column(self, i, event);
+	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
+		set_column(self, i, event);
+	return must_tell && !row_key_equal(self->layout->contents, before, self->row);
+}
+
+static void
+apply_event(Latest *self, TupleTableSlot *event)
+{
+	const Layout *layout = self->layout;
+	const Datum *sequence = event_sequence(layout, event);
+	const Bitmapset *given = event_given(layout, event);
+	EventKind kind = event_kind(layout, event);
+	Entry *tied = NULL;
+	int after = 0; /* the place of the first later entry */
+	bool is_last;
+
+	foreach_ptr(Entry, entry, self->entries)
+	{
+		int order = layout_compare(layout, entry->sequence, sequence);
+
+		after += order <= 0;
+		tied = order == 0 ? entry : tied;
+	}
+	is_last = after == list_length(self->entries);
+	if (tied != NULL && tied->kind == EVENT_PURGED)
+	{
+		self->tally->late += is_last;
+		return;
+	}
+	if (set_columns(self, event, is_last ? given : bms_difference(given, given_from(self, after)),
+					is_last && kind == EVENT_UPSERT, tied != NULL) ||
+		(tied != NULL && tied->kind != kind))
+		self->tally->tied++;
+
+	if (tied == NULL)
+		self->entries =
+			list_insert_nth(self->entries, after, entry_create(layout, kind, given, sequence));
+	else if (tied->kind != kind || !bms_is_subset(given, tied->given))
+		*tied = *entry_create(layout, kind, bms_union(given, tied->given), sequence);
+	prune(self);
+}
+
+static void
+move_to_fresh_memory(Latest *self)
+{
+	MemoryContext old_context = self->context;
+	List *old_entries = self->entries;
+
+	self->context = self->spare_context;
+	self->spare_context = old_context;
+	MemoryContextSwitchTo(self->context);
+	for (int i = 0; i < self->layout->width; i++)
+		set_column(self, i, self->row);
+	self->entries = NIL;
+	foreach_ptr(Entry, old, old_entries)
+	{
+		Entry *entry = entry_create(self->layout, old->kind, old->given, old->sequence);
+
+		entry->tid = old->tid;
+		self->entries = lappend(self->entries, entry);
+	}
+	if (self->newest != NULL)
+		self->newest = layout_copy_sequence(self->layout, self->newest);
+	MemoryContextReset(old_context);
+	self->move_at = MAX_KEY_BYTES + (2 * MemoryContextMemAllocated(self->context, false));
+}
+
+static void
+end_key(Latest *self)
+{
+	const Entry *last = self->entries != NIL ? llast(self->entries) : NULL;
+	ItemPointer tid = self->is_stored ? &self->finder->stored->tts_tid : NULL;
+	bool is_implied = !store_may_alter_rows(self->store) &&
+					  entries_are_implied(self->file, self->entries, self->row);
+
+	if (last == NULL || last->kind != EVENT_UPSERT)
+	{
+		if (self->is_stored)
+			store_delete(self->store, tid);
+	}
+	else if (!self->is_stored ||
+			 !row_key_equal(self->layout->contents, self->finder->row, self->row))
+		store_put(self->store, tid, self->row, last->sequence[0]);
+	entries_write(self->file, self->row, is_implied ? NIL : self->entries);
+}
+
+static void
+apply_key(Latest *self, EventQueue *queue)
+{
+	const Layout *layout = self->layout;
+	MemoryContext previous = MemoryContextSwitchTo(self->context);
+	TupleTableSlot *event = queue->next;
+
+	self->move_at = MAX_KEY_BYTES;
+	begin_key(self, event);
+	do
+	{
+		const Datum *sequence = event_sequence(layout, event);
+
+		if (event_kind(layout, event) != EVENT_VISIT)
+		{
+			self->tally->late +=
+				marks_make_late(self->truncates, sequence) ||
+				(self->newest != NULL && layout_compare(layout, sequence, self->newest) < 0);
+			if (!is_truncated(self, sequence))
+				apply_event(self, event);
+		}
+		queue_advance(queue);
+		event = queue_next_of_key(queue, self->row);
+		if (event != NULL && MemoryContextMemAllocated(self->context, false) > self->move_at)
+			move_to_fresh_memory(self);
+	} while (event != NULL);
+	end_key(self);
+	MemoryContextSwitchTo(previous);
+	MemoryContextReset(self->context);
+}
+
+/* The queue is yet to be sorted, and the batch's truncates have been saved. */
+void
+latest_apply(EventQueue *queue, const Marks *truncates, Tally *tally)
+{
+	const Layout *layout = queue->layout;
+	Latest self = {layout, truncates, tally};
+
+	/* A new truncate also does away with the tombstones before it. */
+	if (truncates->first_added != NULL)
+	{
+		queue_put_visits(queue, layout->table, truncates->latest, NULL, NULL);
+		queue_put_visits(queue, ledger_target(layout), truncates->latest, NULL, NULL);
+	}
+	queue_sort(queue);
+
+	self.finder = target_is_empty(layout->table) ? NULL : finder_open(layout->table, false);
+	self.store = store_open(layout, tally);
+	self.file = entries_open(layout);
+	self.row = MakeSingleTupleTableSlot(layout->table->desc, &TTSOpsVirtual);
+	self.context = AllocSetContextCreate(CurrentMemoryContext, "dlt key", ALLOCSET_DEFAULT_SIZES);
+	self.spare_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt key", ALLOCSET_DEFAULT_SIZES);
+	while (queue->next != NULL)
+		apply_key(&self, queue);
+
+	entries_close(self.file);
+	if (self.finder != NULL)
+		finder_close(self.finder);
+	store_close(self.store);
+}

@@ -1,0 +1,13 @@
+/*
+ * Applying events to a table that keeps the latest row per key: SCD type 1.
+ */
+#ifndef DLT_LATEST_H
+#define DLT_LATEST_H
+
+#include "cdc/marks.h"
+#include "cdc/queue.h"
+#include "write/writer.h"
+
+extern void latest_apply(EventQueue *queue, const Marks *truncates, Tally *tally);
+
+#endif

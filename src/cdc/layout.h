@@ -1,0 +1,131 @@
+/*
+ * The form that events take on their way into a target of apply_changes.
+ */
+#ifndef DLT_LAYOUT_H
+#define DLT_LAYOUT_H
+
+#include "utils/sortsupport.h"
+
+#include "catalog/dataset.h"
+#include "write/target.h"
+
+#define START_COLUMN "__start_at"
+#define END_COLUMN "__end_at"
+
+/* Ledgers store these values. */
+typedef enum EventKind
+{
+	EVENT_UPSERT = 'u',
+	EVENT_START = 's', /* an upsert that starts a version */
+	EVENT_DELETE = 'd',
+	EVENT_PURGED = 'p',		  /* a delete that wins ties */
+	EVENT_PURGED_RANGE = 'r', /* the same, and it shuts out all up to the next stored event */
+	EVENT_VISIT = 'v'		  /* no event, but a truncate may bear on this key; never stored */
+} EventKind;
+
+/*
+ * An event has the key, the values, the sequence, its kind, and the columns that it gives.  A row
+ * of the table has the key and the values, and then with history its start and its end.  So a
+ * version's start stands where an event has the first part of its sequence.
+ */
+typedef struct Layout
+{
+	const Dataset *dataset;
+	Target *table;
+	TupleDesc desc; /* of an event */
+	int key_count;
+	int width; /* of the key and the values */
+	int sequence_count;
+	int kind_column;
+	int given_column;
+	Bitmapset *all_values; /* their positions */
+
+	SortSupport key_order;
+	SortSupport sequence_order;
+	RowKey *contents; /* the key and the values, by their bytes */
+	RowKey *tracked;
+	TupleTableSlot *draft; /* see layout_draft() */
+} Layout;
+
+extern Layout *layout_create(const Dataset *dataset);
+extern List *layout_key_and_sequence(const Layout *layout);
+extern TupleTableSlot *layout_slot(const Layout *layout);
+extern TupleTableSlot *layout_draft(const Layout *layout, TupleTableSlot *from, int count);
+extern TupleTableSlot *layout_draft_bare(const Layout *layout, TupleTableSlot *key,
+										 const Datum *sequence, EventKind kind);
+extern void layout_keep(const Layout *layout, TupleTableSlot *to, TupleTableSlot *event);
+extern Datum *layout_copy_sequence(const Layout *layout, const Datum *sequence);
+
+extern Bitmapset *given_from_datum(const Layout *layout, Datum value, bool is_null);
+extern Datum given_to_datum(const Layout *layout, const Bitmapset *given, bool *is_null);
+
+/* These take slots whose columns have all been fetched. */
+
+static inline int
+compare_values(SortSupport comparators, const Datum *a, const Datum *b, int count)
+{
+	int order = 0;
+
+	for (int i = 0; order == 0 && i < count; i++)
+		order = ApplySortComparator(a[i], false, b[i], false, &comparators[i]);
+	return order;
+}
+
+static inline bool
+layout_same_key(const Layout *layout, const TupleTableSlot *a, const TupleTableSlot *b)
+{
+	return compare_values(layout->key_order, a->tts_values, b->tts_values, layout->key_count) == 0;
+}
+
+static inline int
+layout_compare(const Layout *layout, const Datum *a, const Datum *b)
+{
+	return compare_values(layout->sequence_order, a, b, layout->sequence_count);
+}
+
+/* A moment is the first part of a sequence, which is all that a version shows. */
+static inline int
+layout_compare_moments(const Layout *layout, const Datum *a, const Datum *b)
+{
+	return compare_values(layout->sequence_order, a, b, 1);
+}
+
+static inline const Datum *
+event_sequence(const Layout *layout, const TupleTableSlot *event)
+{
+	return event->tts_values + layout->width;
+}
+
+static inline EventKind
+event_kind(const Layout *layout, const TupleTableSlot *event)
+{
+	return DatumGetChar(event->tts_values[layout->kind_column]);
+}
+
+/* Does it leave some columns as they were? */
+static inline bool
+event_is_partial(const Layout *layout, const TupleTableSlot *event)
+{
+	return !event->tts_isnull[layout->given_column];
+}
+
+static inline Bitmapset *
+event_given(const Layout *layout, const TupleTableSlot *event)
+{
+	return given_from_datum(layout, event->tts_values[layout->given_column],
+							event->tts_isnull[layout->given_column]);
+}
+
+static inline bool
+kind_is_upsert(EventKind kind)
+{
+	return kind == EVENT_UPSERT || kind == EVENT_START;
+}
+
+static inline bool
+kind_is_purged(EventKind kind)
+{
+	return kind == EVENT_PURGED || kind == EVENT_PURGED_RANGE;
+}
+
+#endif

@@ -1,0 +1,245 @@
+/*
+ * The internal tables of a target of apply_changes.
+ *
+ * The ledger holds what the target's rows do not tell of its events, so that a late one can find
+ * its place.  Its rows are events as layout.h has them; without history they have no values.  A
+ * target that takes snapshots has no ledger.
+ *
+ * The marks are sequences that bear on all keys; see marks.c.  Their table also fixes the types
+ * of the target's sequence.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "cdc/ledger.h"
+#include "util/compat.h"
+#include "util/desc.h"
+#include "util/names.h"
+#include "util/query.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "write/writer.h"
+
+static char *
+ledger_name(const Dataset *dataset)
+{
+	return psprintf("ledger_%d", dataset->id);
+}
+
+static char *
+marks_name(const Dataset *dataset)
+{
+	return psprintf("marks_%d", dataset->id);
+}
+
+/* Either table may not exist. */
+List *
+ledger_table_names(const Dataset *dataset)
+{
+	return list_make2(ledger_name(dataset), marks_name(dataset));
+}
+
+bool
+ledger_is_started(const Dataset *dataset)
+{
+	return OidIsValid(internal_relation(marks_name(dataset)));
+}
+
+bool
+ledger_takes_events(const Dataset *dataset)
+{
+	return OidIsValid(internal_relation(ledger_name(dataset)));
+}
+
+static Oid
+find_table(const Dataset *dataset, const char *name)
+{
+	Oid relid = internal_relation(name);
+
+	if (!OidIsValid(relid))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("a table that holds the sequences of %s is missing", dataset->name),
+				errhint("Drop the dataset and define it again."));
+	return relid;
+}
+
+static List *
+numbered(const char *prefix, int count)
+{
+	List *names = NIL;
+
+	for (int i = 1; i <= count; i++)
+		names = lappend(names, psprintf("%s_%d", prefix, i));
+	return names;
+}
+
+static int
+stored_width(const Layout *layout)
+{
+	return layout->dataset->has_history ? layout->width : layout->key_count;
+}
+
+static List *
+ledger_columns(const Layout *layout)
+{
+	List *names = numbered("key", layout->key_count);
+
+	names = list_concat(names, numbered("value", stored_width(layout) - layout->key_count));
+	names = list_concat(names, numbered("sequence", layout->sequence_count));
+	return lappend(lappend(names, "kind"), "given");
+}
+
+static Oid
+create_table(const Dataset *dataset, const char *name, TupleDesc desc, List *primary_key)
+{
+	Oid relid = relation_create_internal(
+		name, desc, primary_key ? psprintf(", PRIMARY KEY (%s)", names_join(primary_key)) : "", "");
+
+	relation_attach_to(relid, dataset->relid);
+	return relid;
+}
+
+static void
+create_ledger(const Dataset *dataset)
+{
+	Layout *layout = layout_create(dataset);
+	List *names = ledger_columns(layout);
+	List *key = numbered("key", layout->key_count);
+	TupleDesc desc = CreateTemplateTupleDesc(list_length(names));
+
+	foreach_ptr(char, name, names)
+	{
+		int i = foreach_current_index(name);
+		int from = i < stored_width(layout) ? i : i - stored_width(layout) + layout->width;
+
+		column_copy(desc, i, name, TupleDescAttr(layout->desc, from));
+	}
+
+	/* Without history a key has few entries, and they can change with no work on this index. */
+	if (!dataset->has_history)
+		relation_try_index(create_table(dataset, ledger_name(dataset), desc, NIL),
+						   psprintf("(%s)", names_join(key)));
+	else
+		(void) create_table(dataset, ledger_name(dataset), desc,
+							list_concat(key, numbered("sequence", layout->sequence_count)));
+}
+
+/* Make the tables anew, for a target that is empty.  The sequence is to have these types. */
+void
+ledger_start(const Dataset *dataset, TupleDesc sequence, bool takes_events)
+{
+	List *names = numbered("sequence", sequence->natts);
+	TupleDesc desc = CreateTemplateTupleDesc(sequence->natts);
+
+	foreach_ptr(char, name, names)
+		column_copy_base(desc, foreach_current_index(name), name,
+						 TupleDescAttr(sequence, foreach_current_index(name)));
+	(void) create_table(dataset, marks_name(dataset), desc, names);
+	if (takes_events)
+		create_ledger(dataset);
+}
+
+/* Give an upsert its version's values from this position on, unless they are null. */
+static void
+fill_entry(const Layout *layout, Finder *entries, Finder *versions, Writer *writer, int first)
+{
+	TupleTableSlot *draft = layout_draft(layout, entries->row, layout->desc->natts);
+	int count = layout->width - first;
+
+	finder_seek_range(versions, draft, BTLessEqualStrategyNumber, event_sequence(layout, draft));
+	if (!kind_is_upsert(event_kind(layout, draft)) || !finder_next(versions) ||
+		memchr(versions->row->tts_isnull + first, false, count) == NULL)
+		return;
+	memcpy(draft->tts_values + first, versions->row->tts_values + first, sizeof(Datum) * count);
+	memcpy(draft->tts_isnull + first, versions->row->tts_isnull + first, sizeof(bool) * count);
+	writer_update(writer, &entries->stored->tts_tid, draft);
+}
+
+/* A default has given the old versions values, which they must keep when they are written again. */
+static void
+fill_new_values(const Layout *layout, int first)
+{
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	Target *target = ledger_target(layout);
+	Finder *entries = finder_open(target, true);
+	Finder *versions = finder_open(layout->table, false);
+	Writer *writer = writer_open(target->relid, target->columns, NULL);
+
+	while (finder_next(entries))
+	{
+		MemoryContext previous = MemoryContextSwitchTo(row_context);
+
+		fill_entry(layout, entries, versions, writer, first);
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(row_context);
+	}
+	writer_close(writer);
+	finder_close(versions);
+	finder_close(entries);
+	MemoryContextDelete(row_context);
+}
+
+/* The dataset's value_columns have grown from old_count. */
+void
+ledger_add_values(const Dataset *dataset, int old_count)
+{
+	TupleDesc table = relation_columns(dataset->relid);
+	bool has_default = false;
+	Layout *layout;
+	SavedRole saved;
+
+	if (!dataset->has_history || !ledger_takes_events(dataset))
+		return;
+	layout = layout_create(dataset);
+	role_enter_internal(&saved);
+	for (int i = layout->key_count + old_count; i < layout->width; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(layout->desc, i);
+		Form_pg_attribute own = TupleDescAttr(table, column_index(table, NameStr(column->attname)));
+
+		ddl_run_sql("ALTER TABLE %s.%s ADD value_%d %s", INTERNAL_SCHEMA, ledger_name(dataset),
+					i - layout->key_count + 1,
+					column_type_sql(column->atttypid, column->atttypmod, column->attcollation));
+		has_default |= own->atthasdef || own->attidentity || own->atttypid != column->atttypid;
+	}
+	role_leave(&saved);
+	if (has_default)
+		fill_new_values(layout, layout->key_count + old_count);
+}
+
+TupleDesc
+ledger_sequence_desc(const Dataset *dataset)
+{
+	return relation_columns(find_table(dataset, marks_name(dataset)));
+}
+
+static Target *
+create_target(Oid relid, List *names, int key_count, int order_from, int order_count)
+{
+	Target *target = target_create(relid, names, row_first_columns(key_count), MATCH_VALUE);
+
+	target->is_state = true;
+	for (int i = 0; i < order_count; i++)
+		target->order = lappend_int(target->order, order_from + i);
+	return target;
+}
+
+Target *
+ledger_target(const Layout *layout)
+{
+	const Dataset *dataset = layout->dataset;
+
+	return create_target(find_table(dataset, ledger_name(dataset)), ledger_columns(layout),
+						 layout->key_count, layout->width,
+						 dataset->has_history ? layout->sequence_count : 0);
+}
+
+Target *
+ledger_marks_target(const Layout *layout)
+{
+	return create_target(find_table(layout->dataset, marks_name(layout->dataset)),
+						 numbered("sequence", layout->sequence_count), 0, 0,
+						 layout->sequence_count);
+}

@@ -1,0 +1,20 @@
+/*
+ * The internal tables of a target of apply_changes.
+ */
+#ifndef DLT_LEDGER_H
+#define DLT_LEDGER_H
+
+#include "cdc/layout.h"
+
+extern List *ledger_table_names(const Dataset *dataset);
+extern bool ledger_is_started(const Dataset *dataset);
+extern bool ledger_takes_events(const Dataset *dataset);
+
+extern void ledger_start(const Dataset *dataset, TupleDesc sequence, bool takes_events);
+extern void ledger_add_values(const Dataset *dataset, int old_count);
+
+extern TupleDesc ledger_sequence_desc(const Dataset *dataset);
+extern Target *ledger_target(const Layout *layout);
+extern Target *ledger_marks_target(const Layout *layout);
+
+#endif

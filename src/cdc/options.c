@@ -1,0 +1,195 @@
+/*
+ * What the options of apply_changes make of a flow's rows.
+ *
+ * A flow that takes events stores as its terms the sequence's expressions, its test for a delete
+ * and its test for a truncate.  One that takes snapshots stores the query for their version.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+
+#include "catalog/definition.h"
+#include "cdc/options.h"
+#include "util/compat.h"
+#include "util/desc.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/sorter.h"
+#include "write/terms.h"
+
+void
+options_require_order(const char *argument, const char *text, Node *term)
+{
+	if (!type_is_sortable(exprType(term)))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg("cannot use \"%s\" as %s: type %s has no ordering", text, argument,
+					   format_type_be(exprType(term))),
+				errhint("Cast it to another type."));
+}
+
+static Node *
+parse_test(const char *text, TupleDesc source, const char *alias)
+{
+	return text ? terms_parse_condition(text, source, alias) : makeBoolConst(false, false);
+}
+
+EventTerms
+options_parse_terms(const Flow *flow, TupleDesc source, const char *alias)
+{
+	List *sequence = terms_parse(flow->sequence_by, source, alias);
+	Node *is_delete = parse_test(flow->apply_as_deletes, source, alias);
+
+	/* "(a, b)" means the same as "a, b". */
+	if (list_length(sequence) == 1 && IsA(linitial(sequence), RowExpr) &&
+		linitial_node(RowExpr, sequence)->args != NIL)
+		sequence = linitial_node(RowExpr, sequence)->args;
+	foreach_ptr(Node, term, sequence)
+		options_require_order("sequence_by", flow->sequence_by, term);
+	return (EventTerms){sequence, is_delete, parse_test(flow->apply_as_truncates, source, alias)};
+}
+
+Query *
+options_terms_to_query(EventTerms terms, TupleDesc source)
+{
+	return terms_to_query(
+		list_concat_copy(terms.sequence, list_make2(terms.is_delete, terms.is_truncate)), source);
+}
+
+EventTerms
+options_load_terms(const Flow *flow, TupleDesc source)
+{
+	List *terms = terms_bind(definition_load(flow->terms), source, InvalidOid);
+	int count = list_length(terms) - 2;
+
+	return (EventTerms){list_copy_head(terms, count), list_nth(terms, count), llast(terms)};
+}
+
+static bool
+is_kept(const Flow *flow, const char *name)
+{
+	return flow->column_list != NIL ? strings_contain(flow->column_list, name) :
+									  !strings_contain(flow->except_column_list, name);
+}
+
+/* The columns of the source that go into the target. */
+TupleDesc
+options_kept_desc(const Flow *flow, TupleDesc source)
+{
+	List *kept = NIL;
+	TupleDesc desc;
+
+	foreach_ptr(char, name, column_names(source))
+	{
+		if (is_kept(flow, name))
+			kept = lappend(kept, name);
+	}
+	desc = CreateTemplateTupleDesc(list_length(kept));
+	foreach_ptr(char, name, kept)
+		column_copy(desc, foreach_current_index(name), name,
+					TupleDescAttr(source, column_index(source, name)));
+	return desc;
+}
+
+/* The names of the columns that a sequence reads. */
+List *
+options_sequence_reads(List *sequence, TupleDesc source)
+{
+	List *names = NIL;
+
+	foreach_node(Var, var, pull_var_clause((Node *) sequence, 0))
+		names = strings_add(names, NameStr(TupleDescAttr(source, var->varattno - 1)->attname));
+	return names;
+}
+
+/* The target's columns that get the flow's sequence unchanged, or NIL if any part goes nowhere. */
+List *
+options_kept_sequence(const Dataset *dataset, const Flow *flow, TupleDesc source, List *sequence)
+{
+	TupleDesc table = relation_columns(dataset->relid);
+	List *names = NIL;
+
+	foreach_ptr(Var, var, sequence)
+	{
+		char *name =
+			IsA(var, Var) ? NameStr(TupleDescAttr(source, var->varattno - 1)->attname) : NULL;
+		Form_pg_attribute column;
+
+		if (name == NULL || !is_kept(flow, name) || column_index(table, name) < 0)
+			return NIL;
+		column = TupleDescAttr(table, column_index(table, name));
+		if (column->atttypid != var->vartype ||
+			(column->atttypmod >= 0 && column->atttypmod != var->vartypmod))
+			return NIL;
+		names = lappend(names, name);
+	}
+	return names;
+}
+
+/* Is it one that a stream adds to say where a row came from? */
+bool
+options_is_our_column(const char *name)
+{
+	static const char *const names[] = {"_change_type", "_changed_at", "_change_id"};
+
+	for (size_t i = 0; i < lengthof(names); i++)
+	{
+		if (strcmp(name, names[i]) == 0)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * An event's key and values, from a row of the source.  A column that only other flows keep gets
+ * its default, so that no value is left over from an earlier event, unless nulls are ignored.
+ */
+List *
+options_row_terms(const Layout *layout, const Flow *flow, TupleDesc source, bool with_values)
+{
+	TupleDesc kept = CreateTupleDescCopy(source);
+	TupleDesc row = CreateTemplateTupleDesc(layout->width);
+
+	for (int i = 0; i < kept->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(kept, i);
+
+		column->attisdropped =
+			with_values ? !is_kept(flow, NameStr(column->attname)) :
+						  !strings_contain(layout->dataset->keys, NameStr(column->attname));
+	}
+	for (int i = 0; i < layout->width; i++)
+		TupleDescCopyEntry(row, i + 1, layout->desc, i + 1);
+	return terms_assign_by_name(
+		kept, row, with_values && !flow->ignore_null_updates ? layout->dataset->relid : InvalidOid);
+}
+
+/* The row starts with the key, and was made from the source's. */
+void
+options_require_key(const Layout *layout, TupleTableSlot *row, TupleTableSlot *source)
+{
+	const bool *null = memchr(row->tts_isnull, true, layout->key_count);
+	int type_column;
+	bool is_truncate = false;
+
+	if (null == NULL)
+		return;
+	slot_getallattrs(source);
+	type_column = column_index(source->tts_tupleDescriptor, "_change_type");
+	if (type_column >= 0 && !source->tts_isnull[type_column])
+		is_truncate =
+			strcmp(value_to_text(source->tts_values[type_column],
+								 TupleDescAttr(source->tts_tupleDescriptor, type_column)->atttypid),
+				   "truncate") == 0;
+	ereport(
+		ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
+		errmsg("row for %s has a null key \"%s\"", layout->dataset->name,
+			   (char *) list_nth(layout->dataset->keys, (int) (null - row->tts_isnull))),
+		errdetail("Failing row contains %s.",
+				  row_describe(source, source->tts_tupleDescriptor->natts)),
+		is_truncate ?
+			errhint(
+				"To follow truncates, add apply_as_truncates => $$_change_type = 'truncate'$$.") :
+			errhint("Remove such rows with dlt.expect_or_drop or dlt.expect_or_quarantine."));
+}

@@ -1,0 +1,35 @@
+/*
+ * What the options of apply_changes make of a flow's rows.
+ */
+#ifndef DLT_OPTIONS_H
+#define DLT_OPTIONS_H
+
+#include "nodes/parsenodes.h"
+
+#include "catalog/flow.h"
+#include "cdc/layout.h"
+
+/* Expressions over a row of the flow's query. */
+typedef struct EventTerms
+{
+	List *sequence;
+	Node *is_delete;
+	Node *is_truncate;
+} EventTerms;
+
+extern EventTerms options_parse_terms(const Flow *flow, TupleDesc source, const char *alias);
+extern Query *options_terms_to_query(EventTerms terms, TupleDesc source);
+extern EventTerms options_load_terms(const Flow *flow, TupleDesc source);
+extern void options_require_order(const char *argument, const char *text, Node *term);
+
+extern TupleDesc options_kept_desc(const Flow *flow, TupleDesc source);
+extern List *options_sequence_reads(List *sequence, TupleDesc source);
+extern List *options_kept_sequence(const Dataset *dataset, const Flow *flow, TupleDesc source,
+								   List *sequence);
+extern bool options_is_our_column(const char *name);
+
+extern List *options_row_terms(const Layout *layout, const Flow *flow, TupleDesc source,
+							   bool with_values);
+extern void options_require_key(const Layout *layout, TupleTableSlot *row, TupleTableSlot *source);
+
+#endif

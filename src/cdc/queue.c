@@ -1,0 +1,85 @@
+/*
+ * A batch of events in the order of key, sequence and arrival.
+ *
+ * In that order each key is dealt with once, and its index is probed from one end to the other.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "cdc/queue.h"
+#include "util/compat.h"
+#include "util/desc.h"
+#include "util/sorter.h"
+
+EventQueue *
+queue_create(const Layout *layout)
+{
+	EventQueue *queue = palloc0(sizeof(EventQueue));
+	TupleDesc desc = columns_extend(layout->desc, 1);
+
+	TupleDescInitEntry(desc, desc->natts, "arrival", INT8OID, -1, 0);
+	queue->layout = layout;
+	queue->sort = sorter_begin(desc, lappend_int(layout_key_and_sequence(layout), desc->natts - 1));
+	queue->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	queue->output = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	return queue;
+}
+
+void
+queue_put(EventQueue *queue, TupleTableSlot *event)
+{
+	int count = queue->layout->desc->natts;
+
+	row_store(queue->input, event, count);
+	queue->input->tts_values[count] = Int64GetDatum(queue->count++);
+	queue->input->tts_isnull[count] = false;
+	tuplesort_puttupleslot(queue->sort, queue->input);
+}
+
+/* Put a visit at this sequence for the key of each of a table's rows that is wanted. */
+void
+queue_put_visits(EventQueue *queue, const Target *target, const Datum *sequence,
+				 bool (*is_wanted)(TupleTableSlot *row, void *arg), void *arg)
+{
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	Finder *finder = finder_open(target, true);
+	MemoryContext previous = MemoryContextSwitchTo(row_context);
+
+	while (finder_next(finder))
+	{
+		if (is_wanted == NULL || is_wanted(finder->row, arg))
+			queue_put(queue, layout_draft_bare(queue->layout, finder->row, sequence, EVENT_VISIT));
+		MemoryContextReset(row_context);
+	}
+	MemoryContextSwitchTo(previous);
+	finder_close(finder);
+	MemoryContextDelete(row_context);
+}
+
+/* Go to the first event.  No more may be put. */
+void
+queue_sort(EventQueue *queue)
+{
+	tuplesort_performsort(queue->sort);
+	queue_advance(queue);
+}
+
+void
+queue_advance(EventQueue *queue)
+{
+	CHECK_FOR_INTERRUPTS();
+	queue->next = NULL;
+	if (tuplesort_gettupleslot(queue->sort, true, false, queue->output, NULL))
+		slot_getallattrs(queue->next = queue->output);
+}
+
+void
+queue_free(EventQueue *queue)
+{
+	ExecDropSingleTupleTableSlot(queue->output);
+	tuplesort_end(queue->sort);
+}

@@ -1,0 +1,277 @@
+/*
+ * Applying a snapshot: all the rows that a target should now have.
+ *
+ * The snapshot's rows and the target's current ones are sorted together by key, and each key is
+ * written if they differ.  Snapshots are taken in the order of their versions, so unlike events
+ * they need no ledger.  A second one with the same version takes the place of the first.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "utils/memutils.h"
+
+#include "cdc/options.h"
+#include "cdc/snapshot.h"
+#include "cdc/store.h"
+#include "cdc/version.h"
+#include "util/compat.h"
+#include "util/desc.h"
+#include "util/sorter.h"
+#include "util/walk.h"
+#include "write/checker.h"
+#include "write/terms.h"
+
+/* A sorted row has the table's columns and then its origin: one of these, or its tid. */
+#define ORIGIN_SNAPSHOT 0
+#define ORIGIN_REMOVED (-1) /* by an expectation, which leaves its key as it was */
+
+typedef struct Comparison
+{
+	const Layout *layout;
+	const Flow *flow;
+	Tally *tally;
+	SnapshotVersion version;
+	Checker *checker;
+	Projection *to_row;
+	Projection *to_removed;
+	TupleDesc desc;
+	int origin_column;
+	Tuplesortstate *sort;
+	TupleTableSlot *draft;
+	Store *store;
+	Finder *earlier; /* in a history, if the last snapshot had this version too */
+
+	/* The rows of the key being worked on, any of which may be empty. */
+	TupleTableSlot *stored;
+	TupleTableSlot *given;
+	TupleTableSlot *removed;
+} Comparison;
+
+static Projection *
+sorted_projection(const Comparison *self, TupleDesc source, int64 origin)
+{
+	List *terms = options_row_terms(self->layout, self->flow, source, origin == ORIGIN_SNAPSHOT);
+
+	for (int i = self->layout->width; i < self->origin_column; i++)
+		terms =
+			lappend(terms, makeNullConst(TupleDescAttr(self->desc, i)->atttypid, -1, InvalidOid));
+	terms = lappend(terms, makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(origin),
+									 false, true));
+	return projection_create(terms, self->desc);
+}
+
+static void
+sort_given(TupleTableSlot *source, void *arg)
+{
+	Comparison *self = arg;
+	bool passes = checker_passes(self->checker, source, 1, false);
+	TupleTableSlot *row = projection_apply(passes ? self->to_row : self->to_removed, source);
+
+	self->tally->rows_in++;
+	if (passes)
+		options_require_key(self->layout, row, source);
+	else if (memchr(row->tts_isnull, true, self->layout->key_count) != NULL)
+		return;
+	tuplesort_puttupleslot(self->sort, row);
+}
+
+static void
+sort_stored(Comparison *self)
+{
+	Finder *finder = finder_open(self->layout->table, true);
+
+	while (finder_next(finder))
+	{
+		if (self->layout->dataset->has_history && !finder->row->tts_isnull[self->layout->width + 1])
+			continue;
+		row_store(self->draft, finder->row, self->origin_column);
+		self->draft->tts_values[self->origin_column] =
+			Int64GetDatum(tid_to_int64(&finder->stored->tts_tid));
+		self->draft->tts_isnull[self->origin_column] = false;
+		tuplesort_puttupleslot(self->sort, self->draft);
+	}
+	finder_close(finder);
+}
+
+/* Write a row's values as a version.  It is current unless it ends at this snapshot. */
+static void
+put_version(Comparison *self, ItemPointer tid, TupleTableSlot *values, Datum start, bool ends)
+{
+	int width = self->layout->width;
+
+	row_store(self->draft, values, width);
+	self->draft->tts_values[width] = start;
+	self->draft->tts_isnull[width] = false;
+	self->draft->tts_values[width + 1] = self->version.value;
+	self->draft->tts_isnull[width + 1] = !ends;
+	store_put(self->store, tid, self->draft, start);
+}
+
+/* Find a version that the replaced snapshot ended, and this one would not have. */
+static bool
+find_reprieved(Comparison *self)
+{
+	const Layout *layout = self->layout;
+	const Datum *version = &self->version.value;
+	TupleTableSlot *row;
+
+	if (self->earlier == NULL || TTS_EMPTY(self->given))
+		return false;
+	finder_seek_range(self->earlier, self->given, BTLessStrategyNumber, version);
+	row = self->earlier->row;
+	return finder_next(self->earlier) && !row->tts_isnull[layout->width + 1] &&
+		   layout_compare(layout, row->tts_values + layout->width + 1, version) == 0 &&
+		   row_key_equal(layout->tracked, row, self->given);
+}
+
+static void
+write_history(Comparison *self, ItemPointer tid)
+{
+	const Layout *layout = self->layout;
+	const Datum *start = event_sequence(layout, self->stored);
+	bool is_given = !TTS_EMPTY(self->given);
+	bool is_reprieved;
+
+	if (tid != NULL && is_given && row_key_equal(layout->tracked, self->stored, self->given))
+	{
+		put_version(self, tid, self->given, *start, false);
+		return;
+	}
+	if (tid != NULL && layout_compare(layout, start, &self->version.value) < 0)
+	{
+		put_version(self, tid, self->stored, *start, true);
+		tid = NULL;
+	}
+
+	/* Any current version that is left came from the snapshot that this one replaces. */
+	is_reprieved = find_reprieved(self);
+	if (tid != NULL && (!is_given || is_reprieved))
+		store_delete(self->store, tid);
+	if (is_reprieved)
+		put_version(self, &self->earlier->stored->tts_tid, self->given,
+					*event_sequence(layout, self->earlier->row), false);
+	else if (is_given)
+		put_version(self, tid, self->given, self->version.value, false);
+}
+
+static void
+write_key(Comparison *self)
+{
+	bool is_stored = !TTS_EMPTY(self->stored);
+	ItemPointerData tid = tid_from_int64(
+		is_stored ? DatumGetInt64(self->stored->tts_values[self->origin_column]) : 0);
+
+	if (self->version.is_null && (self->layout->dataset->has_history || self->tally->rows_in > 0))
+		version_refuse_null(self->layout, self->flow);
+	self->tally->tied += self->version.is_repeated;
+	if (self->layout->dataset->has_history)
+		write_history(self, is_stored ? &tid : NULL);
+	else if (TTS_EMPTY(self->given))
+		store_delete(self->store, &tid);
+	else
+		store_put(self->store, &tid, self->given, self->version.value);
+}
+
+static void
+end_key(Comparison *self)
+{
+	if (TTS_EMPTY(self->given) ?
+			!TTS_EMPTY(self->stored) && TTS_EMPTY(self->removed) :
+			TTS_EMPTY(self->stored) ||
+				!row_key_equal(self->layout->contents, self->stored, self->given))
+		write_key(self);
+	ExecClearTuple(self->stored);
+	ExecClearTuple(self->given);
+	ExecClearTuple(self->removed);
+}
+
+static void
+take_sorted(TupleTableSlot *row, void *arg)
+{
+	Comparison *self = arg;
+	TupleTableSlot *held = !TTS_EMPTY(self->given)	? self->given :
+						   !TTS_EMPTY(self->stored) ? self->stored :
+													  self->removed;
+	int64 origin;
+
+	slot_getallattrs(row);
+	if (!TTS_EMPTY(held) && !layout_same_key(self->layout, held, row))
+		end_key(self);
+	origin = DatumGetInt64(row->tts_values[self->origin_column]);
+	if (origin == ORIGIN_SNAPSHOT && !TTS_EMPTY(self->given))
+		ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
+				errmsg("snapshot for %s has key %s more than once", self->layout->dataset->name,
+					   row_describe(row, self->layout->key_count)),
+				errhint("Give one row for each key, as with DISTINCT ON, or add columns to keys."));
+	held = origin == ORIGIN_SNAPSHOT ? self->given :
+		   origin == ORIGIN_REMOVED	 ? self->removed :
+									   self->stored;
+	slot_getallattrs(ExecCopySlot(held, row));
+}
+
+static void
+sort_both(Comparison *self, const Query *query)
+{
+	const Layout *layout = self->layout;
+	TupleDesc source = query_result_desc(query);
+
+	self->origin_column = layout->table->desc->natts;
+	self->desc = CreateTemplateTupleDesc(self->origin_column + 1);
+	for (int i = 0; i < self->origin_column; i++)
+		TupleDescCopyEntry(self->desc, i + 1, layout->desc, Min(i, layout->width) + 1);
+	TupleDescInitEntry(self->desc, self->origin_column + 1, NULL, INT8OID, -1, 0);
+	self->draft = MakeSingleTupleTableSlot(self->desc, &TTSOpsVirtual);
+	self->sort = sorter_begin(self->desc, row_first_columns(layout->key_count));
+
+	/* As on a view, the expectations describe what there is now. */
+	self->checker =
+		checker_begin(layout->dataset, self->flow->name, source, CHECK_RECOUNT, self->tally);
+	self->to_row = sorted_projection(self, source, ORIGIN_SNAPSHOT);
+	self->to_removed = sorted_projection(self, source, ORIGIN_REMOVED);
+	(void) query_run(query, NULL, (RowSink){sort_given, self});
+	checker_end(self->checker);
+	sort_stored(self);
+}
+
+static void
+write_differences(Comparison *self)
+{
+	const Layout *layout = self->layout;
+
+	if (layout->dataset->has_history && self->version.is_repeated)
+	{
+		target_ensure_index(layout->table);
+		self->earlier = finder_open(layout->table, false);
+	}
+	self->store = store_open(layout, self->tally);
+	self->stored = MakeSingleTupleTableSlot(self->desc, &TTSOpsMinimalTuple);
+	self->given = MakeSingleTupleTableSlot(self->desc, &TTSOpsMinimalTuple);
+	self->removed = MakeSingleTupleTableSlot(self->desc, &TTSOpsMinimalTuple);
+	sorter_finish(self->sort, self->desc, (RowSink){take_sorted, self});
+	end_key(self);
+	if (self->earlier != NULL)
+		finder_close(self->earlier);
+	store_close(self->store);
+}
+
+/* The caller holds the dataset's lock and acts as its owner. */
+void
+snapshot_apply(const Dataset *dataset, const Flow *flow, const Query *query, Tally *tally)
+{
+	Comparison self = {layout_create(dataset), flow, tally};
+
+	self.version = version_take(self.layout, flow);
+	if (self.version.why_skipped != NULL)
+	{
+		tally->method = "none";
+		tally->reason = self.version.why_skipped;
+		tally->late++;
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("skipping the snapshot for %s: %s", dataset->name, tally->reason));
+		return;
+	}
+	sort_both(&self, query);
+	write_differences(&self);
+	tally->method = "apply_changes";
+}

@@ -1,0 +1,133 @@
+/*
+ * The stored events of one key of a history, in order.
+ *
+ * Most versions come whole from a single event, which their row tells in full.  The ledger holds
+ * all other events, so a row whose start the ledger has no event at implies its own.  A stored
+ * upsert has the values of the row as it left it, whether it gave them or not.
+ *
+ * A timeline sees both tables as they were when it was opened.
+ */
+#include "postgres.h"
+
+#include "cdc/ledger.h"
+#include "cdc/timeline.h"
+#include "util/compat.h"
+#include "write/reconcile.h"
+
+Timeline *
+timeline_open(const Layout *layout)
+{
+	Timeline *self = palloc0(sizeof(Timeline));
+
+	self->layout = layout;
+	self->ledger = ledger_target(layout);
+	self->versions = target_is_empty(layout->table) ? NULL : finder_open(layout->table, false);
+	self->entries = target_is_empty(self->ledger) ? NULL : finder_open(self->ledger, false);
+	self->implied = MakeSingleTupleTableSlot(layout->desc, &TTSOpsVirtual);
+	return self;
+}
+
+static bool
+find_first(Finder *finder, TupleTableSlot *key, StrategyNumber strategy, const Datum *moment)
+{
+	if (finder == NULL)
+		return false;
+	finder_seek_range(finder, key, strategy, moment);
+	return finder_next(finder);
+}
+
+static void
+seek_both(Timeline *self, TupleTableSlot *key, StrategyNumber strategy, const Datum *moment)
+{
+	self->has_version = find_first(self->versions, key, strategy, moment);
+	self->has_entry = find_first(self->entries, key, strategy, moment);
+}
+
+/* How the version that was found stands to the entry.  There must be both. */
+static int
+compare_found(const Timeline *self)
+{
+	return layout_compare_moments(self->layout, event_sequence(self->layout, self->versions->row),
+								  event_sequence(self->layout, self->entries->row));
+}
+
+static void
+show(Timeline *self, bool shows_entry, bool shows_version)
+{
+	const Layout *layout = self->layout;
+
+	self->version = shows_version ? self->versions->row : NULL;
+	self->version_tid = shows_version ? &self->versions->stored->tts_tid : NULL;
+	self->event = shows_entry ? self->entries->row : NULL;
+	self->entry_tid = shows_entry ? &self->entries->stored->tts_tid : NULL;
+	if (shows_entry || !shows_version)
+		return;
+
+	if (layout->sequence_count > 1)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("the events of a version in %s are missing", layout->dataset->name),
+				errdetail("The version has %s.", row_describe(self->version, layout->key_count)),
+				errhint("To start over, refresh with full_refresh => true."));
+	self->event = self->implied;
+	row_store(self->event, self->version, layout->width + 1);
+	self->event->tts_values[layout->kind_column] = CharGetDatum(EVENT_START);
+	self->event->tts_isnull[layout->kind_column] = false;
+	self->event->tts_isnull[layout->given_column] = true;
+}
+
+/*
+ * Show the key's last event and its last version, of all or of those before a moment.  It cannot
+ * advance from there.
+ */
+void
+timeline_find_last(Timeline *self, TupleTableSlot *key, const Datum *before)
+{
+	seek_both(self, key, before ? BTLessStrategyNumber : InvalidStrategy, before);
+	show(self, self->has_entry && (!self->has_version || compare_found(self) <= 0),
+		 self->has_version);
+}
+
+static void
+show_earliest(Timeline *self)
+{
+	int order = self->has_version && self->has_entry ? compare_found(self) : 0;
+
+	show(self, self->has_entry && order >= 0, self->has_version && order <= 0);
+}
+
+/*
+ * Show the key's first event from a moment on.  Each version is shown once, with the first event
+ * at the moment that it starts.  The arguments must last as long as the timeline advances.
+ */
+void
+timeline_seek(Timeline *self, TupleTableSlot *key, const Datum *moment)
+{
+	seek_both(self, key, BTGreaterEqualStrategyNumber, moment);
+	show_earliest(self);
+}
+
+void
+timeline_advance(Timeline *self)
+{
+	if (self->version != NULL)
+		self->has_version = finder_next(self->versions);
+	if (self->entry_tid != NULL)
+		self->has_entry = finder_next(self->entries);
+	show_earliest(self);
+}
+
+/* Show nothing. */
+void
+timeline_stop(Timeline *self)
+{
+	show(self, false, false);
+}
+
+void
+timeline_close(Timeline *self)
+{
+	if (self->versions != NULL)
+		finder_close(self->versions);
+	if (self->entries != NULL)
+		finder_close(self->entries);
+}

@@ -1,0 +1,33 @@
+/*
+ * The stored events of one key of a history, in order.
+ */
+#ifndef DLT_TIMELINE_H
+#define DLT_TIMELINE_H
+
+#include "cdc/layout.h"
+
+/* The first four last until the timeline moves. */
+typedef struct Timeline
+{
+	TupleTableSlot *event;	 /* NULL if there is none */
+	ItemPointer entry_tid;	 /* where the ledger holds it; NULL if its version implies it */
+	TupleTableSlot *version; /* see the functions; or NULL */
+	ItemPointer version_tid;
+
+	const Layout *layout;
+	Target *ledger;
+	Finder *versions; /* these two are NULL if their table is empty */
+	Finder *entries;
+	bool has_version;
+	bool has_entry;
+	TupleTableSlot *implied;
+} Timeline;
+
+extern Timeline *timeline_open(const Layout *layout);
+extern void timeline_find_last(Timeline *self, TupleTableSlot *key, const Datum *before);
+extern void timeline_seek(Timeline *self, TupleTableSlot *key, const Datum *moment);
+extern void timeline_advance(Timeline *self);
+extern void timeline_stop(Timeline *self);
+extern void timeline_close(Timeline *self);
+
+#endif
