@@ -10,15 +10,18 @@
 #include "utils/json.h"
 #include "utils/timestamp.h"
 
+#include "capture/member.h"
 #include "catalog/expectation.h"
 #include "cdc/ledger.h"
 #include "cdc/snapshot.h"
 #include "ivm/view.h"
+#include "pipeline/graph.h"
 #include "pipeline/inlet.h"
 #include "pipeline/plan.h"
 #include "pipeline/run.h"
 #include "source/read.h"
 #include "util/compat.h"
+#include "util/relation.h"
 #include "util/role.h"
 #include "util/walk.h"
 
@@ -74,6 +77,26 @@ run_streaming_flow(const Dataset *dataset, List *flows, const FlowPlan *plan, Li
 		streams_read(query, cursors, (RowSink){feed_row, &feeder});
 	inlet_end(feeder.inlet);
 	tally->method = dataset->kind == DATASET_KEYED ? "apply_changes" : "append";
+}
+
+/* A snapshot that only looks empty would delete every key. */
+static void
+run_snapshot_flow(const Dataset *dataset, const FlowPlan *plan, Tally *tally)
+{
+	foreach_oid(input, graph_flow_inputs(plan->flow))
+	{
+		foreach_oid(member, member_list(input))
+		{
+			if (relation_is_newer_than_snapshot(member))
+				ereport(
+					ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg(
+						"could not read %s, which has been truncated or rewritten since this transaction began",
+						relation_name(member)),
+					errhint("Run the transaction again."));
+		}
+	}
+	snapshot_apply(dataset, plan->flow, plan->query, tally);
 }
 
 static void
@@ -163,7 +186,7 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 		if (plan->view != NULL)
 			view_refresh(dataset, plan->flow, plan->view, cursors, full_refresh, tally);
 		else if (plan->flow->kind == FLOW_SNAPSHOT)
-			snapshot_apply(dataset, plan->flow, plan->query, tally);
+			run_snapshot_flow(dataset, plan, tally);
 		else
 			run_streaming_flow(dataset, flows, plan, cursors, tally);
 		role_leave(&saved);

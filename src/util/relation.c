@@ -148,6 +148,38 @@ relation_primary_key(Oid relid)
 	return key;
 }
 
+/*
+ * Has a locked table been made, truncated or rewritten since the transaction's snapshot?  Then it
+ * may look empty, though it never was.
+ */
+bool
+relation_is_newer_than_snapshot(Oid relid)
+{
+	Relation classes;
+	Snapshot snapshot;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple seen;
+	HeapTuple latest;
+	bool is_newer;
+
+	if (!IsolationUsesXactSnapshot())
+		return false;
+	classes = table_open(RelationRelationId, AccessShareLock);
+	snapshot = snapshot_register_current();
+	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	scan = systable_beginscan(classes, ClassOidIndexId, true, snapshot, 1, &key);
+	seen = systable_getnext(scan);
+	latest = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+	is_newer = seen == NULL || latest == NULL ||
+			   ((Form_pg_class) GETSTRUCT(seen))->relfilenode !=
+				   ((Form_pg_class) GETSTRUCT(latest))->relfilenode;
+	systable_endscan(scan);
+	UnregisterSnapshot(snapshot);
+	table_close(classes, AccessShareLock);
+	return is_newer;
+}
+
 /* Does a running statement, or a cursor, have the table open?  The caller has it locked. */
 static bool
 relation_is_in_use(Oid relid)

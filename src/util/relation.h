@@ -18,6 +18,7 @@ extern TupleDesc relation_columns(Oid relid);
 extern bool relation_is_empty(Oid relid);
 extern double relation_estimate_rows(Oid relid);
 extern List *relation_primary_key(Oid relid);
+extern bool relation_is_newer_than_snapshot(Oid relid);
 extern void relation_refuse_if_being_written(Oid relid);
 extern void relation_try_index(Oid relid, const char *definition);
 extern bool relation_try_delete(Relation relation, ItemPointer row);

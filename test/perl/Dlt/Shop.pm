@@ -1,5 +1,5 @@
 # A pipeline with every kind of state that must survive a move to another cluster: positions,
-# pending batches, aggregate state, tombstones, change ids, counters and quarantined rows.
+# pending batches, aggregate state, ledgers, truncates, change ids, counters and quarantined rows.
 #
 # A shop has its datasets in the schema <name> and its sources in <name>_raw.  All of it belongs
 # to an ordinary role.
@@ -102,6 +102,11 @@ sub datasets
 		    apply_as_deletes => 'op = ''D''', except_column_list => '{op}');
 		SELECT dlt.apply_changes('$name.titles', '$raw.events', '{product}', 'seq',
 		    apply_as_deletes => 'op = ''D''', except_column_list => '{op,seq}');
+		SELECT dlt.apply_changes('$name.history', '$raw.events', '{product}', 'seq',
+		    apply_as_deletes => 'op = ''D''', apply_as_truncates => 'product = 0', ignore_null_updates => true,
+		    column_list => '{product,title}', stored_as_scd_type => 2);
+		SELECT dlt.apply_changes_from_snapshot('$name.visits', '$raw.customers', '{id}',
+		    version => 'max(id)', stored_as_scd_type => 2);
 		SELECT dlt.apply_changes('$name.customers', 'SELECT * FROM CHANGES($raw.customers)', '{id}',
 		    '_change_id', apply_as_deletes => '_change_type = ''delete''', column_list => '{id,visits}');
 		SQL
@@ -128,7 +133,8 @@ sub changes
 		    ON CONFLICT (id) DO UPDATE SET visits = customers.visits + 1;
 		DELETE FROM $raw.customers WHERE id = $round;
 		INSERT INTO $raw.events
-		SELECT * FROM (VALUES (1, 'newest', 100, 'U'), (9, NULL, 100, 'D')) e WHERE $round = 1;
+		SELECT * FROM (VALUES (1, 'newest', 100, 'U'), (9, NULL, 100, 'D'), (0, NULL, 50, 'D')) e
+		WHERE $round = 1;
 		INSERT INTO $raw.events VALUES
 		    (1, 'late', $round, 'U'), (9, 'late', $round, 'U'), (2, 'title $round', $round, 'U'),
 		    (3, 'now and then', $round, (ARRAY['U', 'D'])[$round % 2 + 1]);
@@ -146,9 +152,18 @@ sub check_rows
 		unbuilt => "SELECT id FROM $raw.orders",
 		customers => "TABLE $raw.customers",
 		products => "SELECT product, title, seq FROM ($latest) e WHERE op <> 'D'",
+		history => <<~'SQL',
+		VALUES (1, 'late', 1, 50), (1, 'newest', 100, NULL), (9, 'late', 1, 50),
+		    (2, 'title 1', 1, 2), (2, 'title 2', 2, 3), (2, 'title 3', 3, 4), (2, 'title 4', 4, 50),
+		    (3, 'now and then', 2, 3), (3, 'now and then', 4, 50)
+		SQL
 		titles => "SELECT product, title FROM ($latest) e WHERE op <> 'D'");
 
 	$node->holds("$name.$_", $wanted{$_}, "$name.$_ has the right rows") for sort keys %wanted;
+	$node->holds(
+		"(SELECT id, visits FROM $name.visits WHERE __end_at IS NULL)",
+		"TABLE $raw.customers",
+		'the current versions are those of the last snapshot');
 	$node->holds(
 		"(SELECT name, passed, failed FROM dlt.expectations WHERE dataset = '$name.orders')",
 		<<~"SQL", 'expectations have counted each row once');
@@ -171,7 +186,7 @@ sub check_moved
 	my %views = $self->view_queries;
 	my %wanted = (
 		"$name.orders" => 'append',
-		(map { ("$name.$_" => 'apply_changes') } qw(products titles customers)),
+		(map { ("$name.$_" => 'apply_changes') } qw(products titles history visits customers)),
 		(map { ("$name.$_" => 'incremental') } keys %views));
 
 	$self->run($node, $self->changes(4));
