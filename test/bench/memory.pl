@@ -3,9 +3,8 @@
 use strict;
 use warnings FATAL => 'all';
 
-use List::Util qw(max);
-
-use Bench qw(scaled sales_rows read_lines);
+use Bench qw(scaled sales_rows);
+use Bench::Memory qw(peak_mb);
 use Bench::Report qw(heading report);
 use Bench::Session;
 
@@ -13,31 +12,8 @@ my ($small, $large) = (scaled(1_000_000), scaled(10_000_000));
 my @datasets = (
 	{ label => 'streaming table', name => 'run.stream', method => 'append' },
 	{ label => 'filter view', name => 'run.filtered', method => 'incremental' },
-	{ label => 'aggregate view, 1000 groups', name => 'run.totals', method => 'incremental' },
-	{ label => 'apply_changes, a key per row', name => 'run.latest', method => 'apply_changes' });
+	{ label => 'aggregate view, 1000 groups', name => 'run.totals', method => 'incremental' });
 my $db = Bench::Session->new;
-
-# RssAnon leaves out the shared buffers that the process has touched, which VmHWM would count.
-sub private_mb
-{
-	my ($pid) = @_;
-	my ($kb) = map { /^RssAnon:\s+(\d+)/ } read_lines("/proc/$pid/status");
-
-	return $kb / 1024;
-}
-
-# A new backend for each refresh, with no parallel workers to hide memory in.
-sub peak_mb
-{
-	my ($dataset) = @_;
-	my $session = Bench::Session->new;
-	my $pid = $session->query('SET max_parallel_workers_per_gather = 0; SELECT pg_backend_pid()');
-	my $peak = private_mb($pid);
-
-	$session->refresh($dataset->{name}, $dataset->{method},
-		sub { $peak = max($peak, private_mb($pid)) });
-	return $peak;
-}
 
 # The peak of each dataset's refresh, by name, after an insert of so many rows.
 sub peaks_mb
@@ -53,13 +29,12 @@ sub peaks_mb
 		SELECT dlt.create_materialized_view('run.totals',
 		    'SELECT store_id, count(*), sum(quantity * price) FROM run.source GROUP BY 1',
 		    refresh_policy => 'incremental');
-		SELECT dlt.apply_changes('run.latest', 'run.source', '{id}', 'sold_at');
 		SELECT dlt.refresh('run');
 
 		INSERT INTO run.source @{[ sales_rows($rows) ]};
 		ANALYZE run.source
 		SQL
-	my %peaks = map { $_->{name} => peak_mb($_) } @datasets;
+	my %peaks = map { $_->{name} => peak_mb($_->{name}, $_->{method}) } @datasets;
 
 	$db->query('DROP SCHEMA run CASCADE; CHECKPOINT');
 	return \%peaks;

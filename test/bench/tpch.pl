@@ -8,10 +8,11 @@ use strict;
 use warnings FATAL => 'all';
 
 use Bench qw(scaled);
+use Bench::Dbt qw(has_dbt_model dbt_run dbt_analyze);
 use Bench::Report qw(verdict median number);
 use Bench::Session;
 use Bench::Tpch;
-use Bench::Tpch::Peers qw(has_dbt_model dbt_run dbt_analyze pg_ivm_version pg_ivm_ms);
+use Bench::Tpch::PgIvm qw(pg_ivm_version pg_ivm_ms);
 use Bench::Tpch::Summary qw(print_queries print_targets print_scaling print_peers);
 use List::Util qw(first max uniq);
 

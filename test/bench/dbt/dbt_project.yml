@@ -1,4 +1,4 @@
-# The peer of the tpch benchmark.  "+qNN" selects what it takes to answer that query.
+# The peer of the benchmarks.  "+qNN" selects what it takes to answer that TPC-H query.
 name: peer
 profile: peer
 

@@ -24,24 +24,33 @@ sub heading
 	return;
 }
 
-# Print a row.  "samples" and "baseline" have a value for each round, in "unit".  The target is
-# either "ratio_at_most" or "under", a figure in that unit.
+# Print a row.  "samples" and "baseline" have a value for each round, in "unit".  The target, if
+# there is one, is "ratio_at_most", "times_faster", or "under", a figure in that unit.
 sub report
 {
 	my ($label, %row) = @_;
 	my $figure = median(@{ $row{samples} });
 	my $baseline = median(@{ $row{baseline} });
 	my @ratios = map { $row{samples}[$_] / $row{baseline}[$_] } keys @{ $row{samples} };
-	my ($target, $met) =
-	  defined $row{under}
-	  ? ("under $row{under} $row{unit}", $figure < $row{under})
-	  : ("at most $row{ratio_at_most}x", $figure / $baseline <= $row{ratio_at_most});
+	my ($target, $met) = judge(\%row, $figure, $baseline);
 
 	printf $ROW, $label, amount($figure, $row{unit}), amount($baseline, $row{unit}),
 	  sprintf('%.2fx', $figure / $baseline),
 	  @ratios > 1 ? sprintf('%.2f-%.2f', min(@ratios), max(@ratios)) : '-',
-	  $target, $met ? 'met' : 'MISSED';
+	  $target, !$target ? '' : $met ? 'met' : 'MISSED';
 	return;
+}
+
+sub judge
+{
+	my ($row, $figure, $baseline) = @_;
+
+	return ("under $row->{under} $row->{unit}", $figure < $row->{under}) if $row->{under};
+	return ("at most $row->{ratio_at_most}x", $figure / $baseline <= $row->{ratio_at_most})
+	  if $row->{ratio_at_most};
+	return ("$row->{times_faster}x faster", $baseline / $figure >= $row->{times_faster})
+	  if $row->{times_faster};
+	return ('', 1);
 }
 
 # Print a figure that has a target but no single baseline.

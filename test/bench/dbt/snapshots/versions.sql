@@ -1,0 +1,4 @@
+{% snapshot versions %}
+{{ config(unique_key='id', strategy='timestamp', updated_at='changed_at', hard_deletes='invalidate') }}
+SELECT * FROM public.present
+{% endsnapshot %}
