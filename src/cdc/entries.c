@@ -11,7 +11,6 @@
 #include "cdc/ledger.h"
 #include "util/compat.h"
 #include "util/names.h"
-#include "write/reconcile.h"
 #include "write/writer.h"
 
 struct EntryFile
@@ -44,16 +43,19 @@ entry_create(const Layout *layout, EventKind kind, const Bitmapset *given, const
 	return entry;
 }
 
-/* Each key may be read, and then written, once. */
+/*
+ * Each key may be read, and then written, once.  If they will come in order, say about how many;
+ * else 0.
+ */
 EntryFile *
-entries_open(const Layout *layout)
+entries_open(const Layout *layout, int64 sorted_keys)
 {
 	EntryFile *file = palloc0(sizeof(EntryFile));
 	List *names = list_concat_copy(layout->dataset->keys, layout->dataset->value_columns);
 
 	file->layout = layout;
 	file->target = ledger_target(layout);
-	file->finder = target_is_empty(file->target) ? NULL : finder_open(file->target, false);
+	file->finder = finder_open_for_keys(file->target, sorted_keys);
 	file->writer = writer_open(file->target->relid, file->target->columns, NULL);
 	file->row = MakeSingleTupleTableSlot(file->target->desc, &TTSOpsVirtual);
 	file->kind_column = layout->key_count + layout->sequence_count;
@@ -107,12 +109,9 @@ entries_read(EntryFile *file, TupleTableSlot *key, TupleTableSlot *row)
 	file->tid_count = 0;
 	if (file->finder != NULL)
 	{
-		finder_seek(file->finder, key);
-		while (finder_next(file->finder))
-		{
-			if (layout_same_key(file->layout, file->finder->row, key))
-				entries = add_found_entry(file, entries);
-		}
+		finder_seek_onward(file->finder, key);
+		while (finder_next_of_key(file->finder, key))
+			entries = add_found_entry(file, entries);
 	}
 	if (entries != NIL || row == NULL || (sequence = sequence_in_row(file, row)) == NULL)
 		return entries;

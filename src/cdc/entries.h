@@ -20,7 +20,7 @@ typedef struct EntryFile EntryFile;
 extern Entry *entry_create(const Layout *layout, EventKind kind, const Bitmapset *given,
 						   const Datum *sequence);
 
-extern EntryFile *entries_open(const Layout *layout);
+extern EntryFile *entries_open(const Layout *layout, int64 sorted_keys);
 extern List *entries_read(EntryFile *file, TupleTableSlot *key, TupleTableSlot *row);
 extern bool entries_are_implied(const EntryFile *file, List *entries, TupleTableSlot *row);
 extern void entries_write(EntryFile *file, TupleTableSlot *key, List *entries);

@@ -42,12 +42,12 @@ eraser_begin(const Dataset *dataset)
 	self->finder = finder_open(layout->table, true);
 	if (!dataset->has_history)
 	{
-		self->file = entries_open(layout);
+		self->file = entries_open(layout, 0);
 		return self;
 	}
 	self->sort = sorter_begin(layout->desc,
 							  lappend_int(row_first_columns(layout->key_count), layout->width));
-	self->timeline = timeline_open(layout);
+	self->timeline = timeline_open(layout, 0);
 	self->truncates = marks_open(layout, true);
 	self->ledger =
 		writer_open(self->timeline->ledger->relid, self->timeline->ledger->columns, NULL);

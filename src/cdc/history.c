@@ -69,12 +69,16 @@ begin_stretch(History *self)
 {
 	const Layout *layout = self->layout;
 	Timeline *timeline = self->timeline;
+	bool is_new_key = TTS_EMPTY(self->first) || !queue_next_of_key(self->queue, self->first);
 	const Datum *sequence;
 	bool is_late;
 
 	layout_keep(layout, self->first, self->queue->next);
 	sequence = event_sequence(layout, self->first);
-	timeline_find_last(timeline, self->first, NULL);
+	if (is_new_key)
+		timeline_find_last_onward(timeline, self->first);
+	else
+		timeline_find_last(timeline, self->first, NULL);
 	is_late = timeline->event != NULL &&
 			  layout_compare(layout, event_sequence(layout, timeline->event), sequence) >= 0;
 
@@ -385,7 +389,7 @@ history_apply(EventQueue *queue, Marks *truncates, Tally *tally)
 						 truncates);
 	queue_sort(queue);
 
-	self.timeline = timeline_open(layout);
+	self.timeline = timeline_open(layout, queue->count);
 	self.versions = versions_open(layout, tally);
 	self.ledger = writer_open(self.timeline->ledger->relid, self.timeline->ledger->columns, NULL);
 	self.rows_imply_events =

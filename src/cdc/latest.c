@@ -15,7 +15,6 @@
 #include "cdc/ledger.h"
 #include "cdc/store.h"
 #include "util/compat.h"
-#include "write/reconcile.h"
 
 /* What is known of a key moves to fresh memory once its events have left this much behind. */
 #define MAX_KEY_BYTES ((Size) 256 * 1024)
@@ -91,7 +90,9 @@ begin_key(Latest *self, TupleTableSlot *event)
 {
 	const Layout *layout = self->layout;
 
-	self->is_stored = self->finder != NULL && finder_find_key(self->finder, event);
+	if (self->finder != NULL)
+		finder_seek_onward(self->finder, event);
+	self->is_stored = self->finder != NULL && finder_next_of_key(self->finder, event);
 	if (self->is_stored)
 		row_store(self->row, self->finder->row, layout->width);
 	else
@@ -265,9 +266,9 @@ latest_apply(EventQueue *queue, const Marks *truncates, Tally *tally)
 	}
 	queue_sort(queue);
 
-	self.finder = target_is_empty(layout->table) ? NULL : finder_open(layout->table, false);
+	self.finder = finder_open_for_keys(layout->table, queue->count);
 	self.store = store_open(layout, tally);
-	self.file = entries_open(layout);
+	self.file = entries_open(layout, queue->count);
 	self.row = MakeSingleTupleTableSlot(layout->table->desc, &TTSOpsVirtual);
 	self.context = AllocSetContextCreate(CurrentMemoryContext, "dlt key", ALLOCSET_DEFAULT_SIZES);
 	self.spare_context =

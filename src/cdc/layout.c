@@ -81,7 +81,7 @@ layout_key_and_sequence(const Layout *layout)
 TupleTableSlot *
 layout_slot(const Layout *layout)
 {
-	return MakeSingleTupleTableSlot(layout->desc, &TTSOpsMinimalTuple);
+	return MakeSingleTupleTableSlot(layout->desc, &TTSOpsVirtual);
 }
 
 /*
@@ -112,9 +112,10 @@ layout_draft_bare(const Layout *layout, TupleTableSlot *key, const Datum *sequen
 void
 layout_keep(const Layout *layout, TupleTableSlot *to, TupleTableSlot *event)
 {
-	if (event->tts_tupleDescriptor != layout->desc)
-		event = layout_draft(layout, event, layout->desc->natts);
-	slot_getallattrs(ExecCopySlot(to, event));
+	if (event == layout->draft)
+		ExecMaterializeSlot(event);
+	row_store(to, event, layout->desc->natts);
+	ExecMaterializeSlot(to);
 }
 
 Datum *

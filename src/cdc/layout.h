@@ -7,7 +7,7 @@
 #include "utils/sortsupport.h"
 
 #include "catalog/dataset.h"
-#include "write/target.h"
+#include "write/finder.h"
 
 #define START_COLUMN "__start_at"
 #define END_COLUMN "__end_at"

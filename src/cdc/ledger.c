@@ -90,11 +90,13 @@ ledger_columns(const Layout *layout)
 	return lappend(lappend(names, "kind"), "given");
 }
 
+/* Without a primary key it is a table of updates, and leaves room for them. */
 static Oid
 create_table(const Dataset *dataset, const char *name, TupleDesc desc, List *primary_key)
 {
 	Oid relid = relation_create_internal(
-		name, desc, primary_key ? psprintf(", PRIMARY KEY (%s)", names_join(primary_key)) : "", "");
+		name, desc, primary_key ? psprintf(", PRIMARY KEY (%s)", names_join(primary_key)) : "",
+		primary_key ? "" : "WITH (fillfactor = 70)");
 
 	relation_attach_to(relid, dataset->relid);
 	return relid;

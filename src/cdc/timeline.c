@@ -12,17 +12,17 @@
 #include "cdc/ledger.h"
 #include "cdc/timeline.h"
 #include "util/compat.h"
-#include "write/reconcile.h"
 
+/* The count is about how often timeline_find_last_onward() will be called. */
 Timeline *
-timeline_open(const Layout *layout)
+timeline_open(const Layout *layout, int64 key_count)
 {
 	Timeline *self = palloc0(sizeof(Timeline));
 
 	self->layout = layout;
 	self->ledger = ledger_target(layout);
-	self->versions = target_is_empty(layout->table) ? NULL : finder_open(layout->table, false);
-	self->entries = target_is_empty(self->ledger) ? NULL : finder_open(self->ledger, false);
+	self->versions = finder_open_for_keys(layout->table, key_count);
+	self->entries = finder_open_for_keys(self->ledger, key_count);
 	self->implied = MakeSingleTupleTableSlot(layout->desc, &TTSOpsVirtual);
 	return self;
 }
@@ -75,6 +75,13 @@ show(Timeline *self, bool shows_entry, bool shows_version)
 	self->event->tts_isnull[layout->given_column] = true;
 }
 
+static void
+show_latest(Timeline *self)
+{
+	show(self, self->has_entry && (!self->has_version || compare_found(self) <= 0),
+		 self->has_version);
+}
+
 /*
  * Show the key's last event and its last version, of all or of those before a moment.  It cannot
  * advance from there.
@@ -83,8 +90,25 @@ void
 timeline_find_last(Timeline *self, TupleTableSlot *key, const Datum *before)
 {
 	seek_both(self, key, before ? BTLessStrategyNumber : InvalidStrategy, before);
-	show(self, self->has_entry && (!self->has_version || compare_found(self) <= 0),
-		 self->has_version);
+	show_latest(self);
+}
+
+static bool
+find_onward(Finder *finder, TupleTableSlot *key)
+{
+	if (finder == NULL)
+		return false;
+	finder_seek_onward(finder, key);
+	return finder_next(finder);
+}
+
+/* The same with no moment, for a key that is above all those that this function has had. */
+void
+timeline_find_last_onward(Timeline *self, TupleTableSlot *key)
+{
+	self->has_version = find_onward(self->versions, key);
+	self->has_entry = find_onward(self->entries, key);
+	show_latest(self);
 }
 
 static void

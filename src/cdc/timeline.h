@@ -23,7 +23,8 @@ typedef struct Timeline
 	TupleTableSlot *implied;
 } Timeline;
 
-extern Timeline *timeline_open(const Layout *layout);
+extern Timeline *timeline_open(const Layout *layout, int64 key_count);
+extern void timeline_find_last_onward(Timeline *self, TupleTableSlot *key);
 extern void timeline_find_last(Timeline *self, TupleTableSlot *key, const Datum *before);
 extern void timeline_seek(Timeline *self, TupleTableSlot *key, const Datum *moment);
 extern void timeline_advance(Timeline *self);

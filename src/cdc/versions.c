@@ -20,8 +20,8 @@ versions_open(const Layout *layout, Tally *tally)
 	self->store = store_open(layout, tally);
 	self->finder = finder_open(layout->table, true);
 	self->whole = row_key_create(desc, row_first_columns(desc->natts), MATCH_IMAGE);
-	self->draft = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
-	self->pending = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	self->spare = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	self->pending = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	return self;
 }
 
@@ -35,7 +35,7 @@ versions_resume(Versions *self, TupleTableSlot *stored, ItemPointer tid)
 	ExecClearTuple(self->pending);
 	if (stored == NULL)
 		return;
-	slot_getallattrs(ExecCopySlot(self->pending, stored));
+	ExecCopySlot(self->pending, stored);
 	self->pending_tid = *tid;
 }
 
@@ -67,17 +67,21 @@ versions_leave_moment(Versions *self, const Datum *moment)
 	ItemPointerSetInvalid(&self->met_tid);
 }
 
+/* The arguments may point into the version that this replaces. */
 static void
 set_pending(Versions *self, TupleTableSlot *values, Datum start, const Datum *end)
 {
+	TupleTableSlot *version = self->spare;
 	int width = self->layout->width;
 
-	row_store(self->draft, values, width);
-	self->draft->tts_values[width] = start;
-	self->draft->tts_isnull[width] = false;
-	self->draft->tts_values[width + 1] = end ? *end : (Datum) 0;
-	self->draft->tts_isnull[width + 1] = end == NULL;
-	slot_getallattrs(ExecCopySlot(self->pending, self->draft));
+	row_store(version, values, width);
+	version->tts_values[width] = start;
+	version->tts_isnull[width] = false;
+	version->tts_values[width + 1] = end ? *end : (Datum) 0;
+	version->tts_isnull[width + 1] = end == NULL;
+	ExecMaterializeSlot(version);
+	self->spare = self->pending;
+	self->pending = version;
 }
 
 /* The version before must have ended. */

@@ -14,7 +14,7 @@ typedef struct Versions
 	Store *store;
 	Finder *finder;
 	RowKey *whole;
-	TupleTableSlot *draft;
+	TupleTableSlot *spare;
 	TupleTableSlot *pending; /* the last version, not yet written; or empty */
 	ItemPointerData pending_tid;
 	ItemPointerData met_tid; /* the stored version that starts at the present moment */

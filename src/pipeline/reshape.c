@@ -32,6 +32,9 @@
 #include "write/target.h"
 #include "write/writer.h"
 
+#define KEYED_FILLFACTOR 80
+#define KEY_FILLFACTOR 70
+
 /* wanted lists all the columns that the table is to have. */
 Reshape *
 reshape_plan(Dataset *dataset, Declared *declared, List *wanted)
@@ -335,6 +338,23 @@ reshape_apply(Reshape *reshape)
 	follow_altered_columns(dataset->relid);
 }
 
+/*
+ * A target of apply_changes is loaded in the order of its key, which packs its pages, and then
+ * changes all over.  With room on its page a row is updated without work on any index.
+ */
+static void
+add_key(const Dataset *dataset, List *key)
+{
+	Relation table = table_open(dataset->relid, AccessShareLock);
+	bool has_options = table->rd_options != NULL;
+
+	table_close(table, NoLock);
+	ddl_run_sql("ALTER TABLE %s ADD PRIMARY KEY (%s) WITH (fillfactor = %d)", dataset->name,
+				names_join(key), KEY_FILLFACTOR);
+	if (!has_options)
+		ddl_run_sql("ALTER TABLE %s SET (fillfactor = %d)", dataset->name, KEYED_FILLFACTOR);
+}
+
 /* Give a target of apply_changes its primary key, and any table a way to publish its deletes. */
 void
 reshape_set_key(const Dataset *dataset)
@@ -349,7 +369,7 @@ reshape_set_key(const Dataset *dataset)
 	foreach_ptr(char, name, wanted)
 		is_same &= strings_contain(key, name);
 	if (wanted != NIL && key == NIL)
-		ddl_run_sql("ALTER TABLE %s ADD PRIMARY KEY (%s)", dataset->name, names_join(key = wanted));
+		add_key(dataset, key = wanted);
 	else if (wanted != NIL && !is_same)
 		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 				errmsg("the primary key of %s is not on (%s)", dataset->name, names_join(wanted)),

@@ -149,13 +149,3 @@ reconcile_put_stored(const Target *target, Netter *netter)
 	MemoryContextDelete(row_context);
 	return count;
 }
-
-bool
-target_is_empty(const Target *target)
-{
-	Finder *finder = finder_open(target, true);
-	bool found = finder_next(finder);
-
-	finder_close(finder);
-	return !found;
-}

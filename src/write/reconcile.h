@@ -4,8 +4,8 @@
 #ifndef DLT_RECONCILE_H
 #define DLT_RECONCILE_H
 
+#include "write/finder.h"
 #include "write/net.h"
-#include "write/target.h"
 #include "write/writer.h"
 
 typedef struct Reconciler Reconciler;
@@ -15,6 +15,5 @@ extern void reconcile_row(const NetRow *net, void *reconciler);
 extern bool reconcile_end(Reconciler *self);
 
 extern int64 reconcile_put_stored(const Target *target, Netter *netter);
-extern bool target_is_empty(const Target *target);
 
 #endif

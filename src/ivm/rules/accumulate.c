@@ -15,6 +15,7 @@
 #include "ivm/rules/rules.h"
 #include "ivm/state.h"
 #include "util/compat.h"
+#include "write/finder.h"
 #include "write/writer.h"
 
 /* The first groups to come stay open, which spares a view with few groups the sort. */

@@ -17,6 +17,7 @@
 #include "ivm/state.h"
 #include "util/compat.h"
 #include "util/sorter.h"
+#include "write/finder.h"
 
 typedef struct Rescoping
 {
