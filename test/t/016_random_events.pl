@@ -1,125 +1,146 @@
 # apply_changes gives what a model does, however events are ordered, repeated and batched.
+#
+# A round has one kind of source, and several targets that read it.  Successive seeds work through
+# the combinations of the two: any 480 in a row try them all, and 960 both with and without ties.
 use strict;
 use warnings;
 
+use Dlt::Events::Combinations qw(combinations describe);
+use Dlt::Events::Source;
+use Dlt::Events::Target;
 use Dlt::Node;
-use Dlt::Property qw(check_property must_hold);
+use Dlt::Property qw(check_property);
 use Dlt::Random qw(between chance pick several shuffled);
-use Dlt::Sql qw(define_view literal);
 use Test::More;
 
-my @COLUMNS = qw(id site value major minor op);
+my $TARGETS_PER_ROUND = 20;
+my $TARGETS_WITH_READERS = 3;
 
-# Each orders events by major, then minor.
-my @SEQUENCES = ('major, minor', 'major * 10 + minor', 'major::text, minor + 1');
+my @SOURCES = combinations(
+	key => [qw(single composite)],
+	sequence => [qw(single expression composite)],
+	truncates => [ 0, 1 ]);
+my @TARGETS = Dlt::Events::Target::all_options();
 
-sub key_of
+# The options of a round's source, and of each of its targets.
+sub options_of
 {
-	my ($event) = @_;
+	my ($seed) = @_;
+	my $slices = @TARGETS / $TARGETS_PER_ROUND;
+	my $kind = $seed % @SOURCES;
+	my $visit = int($seed / @SOURCES);
+	my $first = ($visit + int($kind * $slices / @SOURCES)) % $slices * $TARGETS_PER_ROUND;
 
-	return "$event->{id} $event->{site}";
+	return { %{ $SOURCES[$kind] }, ties => ($kind + $visit + int($visit / $slices)) % 2 },
+	  @TARGETS[ $first .. $first + $TARGETS_PER_ROUND - 1 ];
 }
 
-sub sequence_of
+# Refresh, and fail for each dataset whose outcome meets a condition.
+sub refresh
 {
-	my ($event) = @_;
+	my ($when, $fault) = @_;
 
-	return $event->{major} * 10 + $event->{minor};
+	return "SELECT 'FAILED $when: ' || r::text FROM dlt.refresh('trial') r WHERE $fault;\n";
 }
 
-# The model: per key, the event with the highest sequence, and of those the last to arrive.
-sub surviving
+sub check
 {
-	my (@arrived) = @_;
-	my %winners;
+	my ($trial, $when) = @_;
 
-	for my $event (@arrived)
+	return join '', map { $_->check($when, @{ $trial->{past} }) } @{ $trial->{targets} };
+}
+
+# Deliver new events in batches, mixed with repeats of those from before a purge.
+sub deliver
+{
+	my ($trial, $events, @repeats) = @_;
+	my @waiting = @{$events};
+	my $largest = @waiting / pick(1, 2, 3);
+	my $script = '';
+
+	push @{ $trial->{past} }, \my @arrived;
+	while (my @batch = splice @waiting, 0, between(1, $largest + 1))
 	{
-		my $winner = $winners{ key_of($event) };
+		push @arrived, @batch;
+		$script .= $trial->{source}->insert(@batch, grep { chance(0.2) } @repeats);
+		next if @waiting && chance(0.15);
 
-		$winners{ key_of($event) } = $event
-		  if !$winner || sequence_of($event) >= sequence_of($winner);
+		my $when = 'after ' . @arrived . (@{ $trial->{past} } > 1 ? ' newer events' : ' events');
+		my $methods = $trial->{is_built}++ ? q{'incremental', 'none'} : q{'full'};
+
+		$script .= refresh($when, "dataset LIKE '%view' AND method NOT IN ($methods)");
+		$script .= check($trial, $when);
 	}
-	return grep { $_->{op} ne 'D' } @winners{ sort keys %winners };
+	return $script;
 }
 
-# Events in order of arrival.  Either some share a key and a sequence, or some arrive many times.
-sub random_events
+# Where there are ties, only repeating all events in their order is sure to change nothing.
+sub repeat
 {
-	my ($sites, $with_ties) = @_;
-	my %seen;
-	my @events = several(
-		20, 50,
-		sub {
-			+{
-				id => between(1, 6),
-				site => pick(@{$sites}),
-				value => pick('a', 'b', 'c', '', undef),
-				major => between(1, 4),
-				minor => between(0, 2),
-				op => pick(qw(I U U D)) };
-		});
+	my ($trial, $when, @events) = @_;
+	my $source = $trial->{source};
 
-	return @events if $with_ties;
-	@events = grep { !$seen{ key_of($_) . ' ' . sequence_of($_) }++ } @events;
-	return shuffled(@events, several(5, 25, sub { pick(@events) }));
+	@events = shuffled(several(1, 2 * @events, sub { pick(@events) })) if !$source->{ties};
+	return
+		$source->insert(@events)
+	  . refresh($when, q{dataset ~ '\d$' AND inserted + updated + deleted <> 0})
+	  . check($trial, $when);
 }
 
-sub values_of
+# Purge each target by the same condition.  A row of type 1 counts as a version that has no end.
+sub purge
 {
-	my ($columns, @events) = @_;
+	my ($trial) = @_;
+	my $parity = between(0, 1);
+	my ($condition, $function) = @{
+		pick(
+			[ "id % 2 = $parity", sub { $_[0]{id} % 2 == $parity } ],
+			[ q{a = 'p'}, sub { ($_[0]{a} // '') eq 'p' } ],
+			[ 'b IS NULL', sub { !defined $_[0]{b} } ],
+			[ '__end_at IS NULL', sub { !defined $_[0]{__end_at} } ],
+			[ '__end_at IS NOT NULL', sub { defined $_[0]{__end_at} } ]) };
+	my $script = '';
 
-	return 'SELECT WHERE false' if !@events;
-	return 'VALUES ' . join ', ', map {
-		'(' . join(', ', map { literal($_) } @{$_}{ @{$columns} }) . ')'
-	} @events;
+	for my $target (@{ $trial->{targets} })
+	{
+		my $own = $target->{tracking}{type} == 2 ? $condition : $condition =~ s/__end_at/NULL/r;
+
+		$script .= "SELECT FROM dlt.purge('$target->{name}', \$\$$own\$\$);\n";
+	}
+	push @{ $trial->{past} }, $function;
+	return $script;
 }
 
 sub round
 {
-	my (@left_out) = @_;
-	my %is_left_out = map { ($_ => 1) } @left_out;
-	my @kept = grep { !$is_left_out{$_} } @COLUMNS;
-	my ($keys, @sites) = @{ pick([ 'id', 'x' ], [ 'id,site', 'x', 'y' ]) };
-	my $sequence = pick(@SEQUENCES);
-	my $except = join ',', @left_out;
-	my $with_ties = chance(0.25);
+	my ($source_options, @options) = @_;
+	my $source = Dlt::Events::Source->new(%{$source_options});
+	my @targets =
+	  map { Dlt::Events::Target->new("target_$_", $source, $options[$_]) } keys @options;
+	my $trial = { source => $source, targets => \@targets, past => [] };
+	my @events = $source->random_events(between(20, 40), 0);
+	my @newer = $source->random_events(between(4, 8), 50);
+	my $script = join '', '-- ' . describe($source_options) . "\n", $source->create_tables,
+	  (map { $_->define } @targets),
+	  (map { $_->define_readers } @targets[ 0 .. $TARGETS_WITH_READERS - 1 ]);
 
-	# Between two flows, there is no saying which event arrived later.
-	my @sources = $with_ties || chance(0.6) ? qw(events) : qw(events more_events);
-	my $counts = 'SELECT value, count(*), max(id) FROM target GROUP BY value';
-	my $script = join '', (map { <<~"SQL" } @sources), define_view('counts', $counts);
-		CREATE TABLE $_ (id int, site text, value text, major int, minor int, op text);
-		SELECT FROM dlt.apply_changes('target', '$_', keys => '{$keys}', sequence_by => '$sequence',
-		    apply_as_deletes => 'op = ''D''', except_column_list => '{$except}', name => '$_');
-		SQL
-	my @waiting = random_events(\@sites, $with_ties);
-	my @arrived;
-	my $compare = sub {
-		my ($when) = @_;
+	$script .= deliver($trial, \@events);
+	$script .= repeat($trial, 'after repeats', @events);
+	$script .= purge($trial);
+	$script .= repeat($trial, 'after a purge and repeats', @events);
+	$script .= deliver($trial, \@newer, $source->{ties} ? () : @events);
 
-		return must_hold('target', values_of(\@kept, surviving(@arrived)), $when)
-		  . must_hold('counts', $counts, $when);
-	};
-
-	while (my @batch = splice @waiting, 0, pick(1, 2, 5, 12))
-	{
-		push @arrived, @batch;
-		$script .= 'INSERT INTO ' . pick(@sources) . ' ' . values_of(\@COLUMNS, @batch) . ";\n";
-		next if @waiting && chance(0.3);
-		$script .=
-		  "SELECT FROM dlt.refresh('trial');\n" . $compare->('after ' . @arrived . ' events');
-	}
+	# The sources still hold what was purged.
+	$trial->{past} = [ [ @events, @newer ] ];
 	return
 		$script
 	  . "SELECT FROM dlt.refresh('trial', full_refresh => true);\n"
-	  . $compare->('full refresh');
+	  . check($trial, 'after a full refresh');
 }
 
 my $node = Dlt::Node->launch('events');
+my $seed = $ENV{DLT_SEED} || 1;
 
-check_property($node, 'sequence kept', 15, sub { round(qw(op)) });
-check_property($node, 'sequence not kept', 15, sub { round(qw(op major minor)) });
-check_property($node, 'sequence partly kept', 5, sub { round(qw(op minor)) });
+check_property($node, 'events', 12, sub { round(options_of($seed++)) });
 
 done_testing();
