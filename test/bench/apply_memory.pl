@@ -4,7 +4,8 @@ use strict;
 use warnings FATAL => 'all';
 
 use Bench qw(scaled);
-use Bench::Events qw(first_events later_events define_target load_target);
+use Bench::Events qw(first_events later_events key_events define_target load_target must_agree
+  must_follow_events $KEPT);
 use Bench::Memory qw(peak_mb);
 use Bench::Report qw(heading report);
 use Bench::Session;
@@ -12,34 +13,46 @@ use Bench::Session;
 my ($rows, $few, $many) = map { scaled($_) } 1_000_000, 500_000, 5_000_000;
 my $db = Bench::Session->new;
 
-sub finish_mb
+# The keys whose rows are checked, the first among them.
+my $SAMPLE = 'id % 100 = 1';
+
+# For preparing and checking; peak_mb has a session of its own.
+$db->query(q{SET work_mem = '512MB'});
+
+sub events_mb
 {
+	my ($type, $keys, $events) = @_;
+
+	define_target($db, 'run', stored_as_scd_type => $type);
+	load_target($db, 'run', first_events($keys));
+	$db->query("INSERT INTO run.events $events");
 	my $mb = peak_mb('run.target', 'apply_changes');
 
+	must_follow_events($db, 'run', $type, $SAMPLE);
 	$db->query('DROP SCHEMA run CASCADE; CHECKPOINT');
 	return $mb;
 }
 
-sub events_mb
-{
-	my ($keys, $count, %options) = @_;
-
-	define_target($db, 'run', %options);
-	load_target($db, 'run', first_events($keys));
-	$db->query('INSERT INTO run.events ' . later_events($keys, $count));
-	return finish_mb();
-}
-
+# The first snapshot has a fifth of the keys.  The second changes those, and adds the rest.
 sub snapshot_mb
 {
 	my ($count) = @_;
 
 	$db->query(<<~"SQL");
 		CREATE SCHEMA run;
-		CREATE TABLE run.present AS @{[ first_events($count) ]};
-		SELECT dlt.apply_changes_from_snapshot('run.target', 'run.present', '{id}', stored_as_scd_type => 2)
+		CREATE TABLE run.present AS SELECT $KEPT FROM (@{[ first_events(int($count / 5)) ]}) e;
+		SELECT dlt.apply_changes_from_snapshot('run.target', 'run.present', '{id}', stored_as_scd_type => 2);
+		SELECT dlt.refresh('run.target');
+		TRUNCATE run.present;
+		INSERT INTO run.present SELECT id, name, city, credit + 1, changed_at FROM (@{[ first_events($count) ]}) e;
+		ANALYZE run.present, run.target
 		SQL
-	return finish_mb();
+	my $mb = peak_mb('run.target', 'apply_changes');
+
+	must_agree($db, "a snapshot of $count rows", "SELECT $KEPT FROM $_ AND $SAMPLE")
+	  for 'run.present WHERE true', 'run.target WHERE __end_at IS NULL';
+	$db->query('DROP SCHEMA run CASCADE; CHECKPOINT');
+	return $mb;
 }
 
 heading(<<~"TEXT");
@@ -48,10 +61,10 @@ heading(<<~"TEXT");
 	TEXT
 
 for my $variant (
-	[ 'type 1', sub { events_mb($rows, @_) } ],
-	[ 'type 2', sub { events_mb($rows, @_, stored_as_scd_type => 2) } ],
-	[ 'type 1, all updates on one key', sub { events_mb(1, @_) } ],
-	[ 'type 2, all updates on one key', sub { events_mb(1, @_, stored_as_scd_type => 2) } ],
+	[ 'type 1', sub { events_mb(1, $rows, later_events($rows, @_)) } ],
+	[ 'type 2', sub { events_mb(2, $rows, later_events($rows, @_)) } ],
+	[ 'type 1, all events on one key', sub { events_mb(1, 1, key_events(1, @_)) } ],
+	[ 'type 2, all events on one key', sub { events_mb(2, 1, key_events(1, @_)) } ],
 	[ 'a snapshot of as many rows', \&snapshot_mb ])
 {
 	my ($label, $measure) = @$variant;

@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Bench qw(scaled interleave elapsed_ms);
-use Bench::Events qw(first_events later_events define_target load_target);
+use Bench::Events qw(first_events later_events key_events define_target load_target must_follow_events);
 use Bench::Report qw(heading report);
 use Bench::Session;
 
@@ -31,28 +31,32 @@ sub target_of_rows
 	return sub { refresh_ms($schema, later_events($rows, $events, $batch++)) };
 }
 
-# The same for one key, which gets an event at each end of its history.
+# The same for one key, which gets one event: after so many of its versions.
 sub target_of_versions
 {
-	my ($schema, $count) = @_;
-	my $columns = q{1, 'Customer', 'City ' || i, 0, timestamp '2024-01-01' + i * interval '1 second', 'U'};
-	my $batch = 0;
+	my ($schema, $count, $after) = @_;
+	my $step = $ENV{ROUNDS} + 2;    # leaves a second for each round's event
+	my $second = $after * $step;
 
 	define_target($db, $schema, stored_as_scd_type => 2);
-	load_target($db, $schema, "SELECT $columns FROM generate_series(1, $count) i");
-	return sub {
-		my $fraction = 1 / (++$batch + 1);
-
-		return refresh_ms($schema,
-			"SELECT $columns FROM (VALUES (1 + $fraction), ($count + $batch)) v (i)");
-	};
+	load_target($db, $schema, key_events($step, $count * $step, $step));
+	return sub { $second++; refresh_ms($schema, key_events($second, $second)) };
 }
 
 sub compare
 {
-	my ($label, $measure_small, $measure_large, @target) = @_;
+	my ($label, $type, $measure_small, $measure_large, @target) = @_;
 	my $ms = interleave(small => $measure_small, large => $measure_large);
 
+	for my $schema (qw(small large))
+	{
+		$db->query(<<~"SQL");
+			CREATE TABLE $schema.touched AS
+			SELECT DISTINCT id FROM $schema.events WHERE changed_at > '2024-01-01';
+			ANALYZE $schema.touched
+			SQL
+		must_follow_events($db, $schema, $type, "id IN (TABLE $schema.touched)");
+	}
 	report($label, samples => $ms->{large}, baseline => $ms->{small}, unit => 'ms', @target);
 	$db->query('DROP SCHEMA small, large CASCADE');
 	return;
@@ -60,10 +64,17 @@ sub compare
 
 heading("$events events into $large rows.\nBaseline: the same into $small.\n");
 compare(
-	"type $_",
+	"type $_", $_,
 	target_of_rows('small', $_, $small),
 	target_of_rows('large', $_, $large),
 	ratio_at_most => 1.5) for 1, 2;
 
-heading("A late and a new event for a key with $versions versions.\nBaseline: the same with 10.\n");
-compare('type 2', target_of_versions('small', 10), target_of_versions('large', $versions));
+heading("One event for a key with $versions versions.\nBaseline: the same with 10.\n");
+compare(
+	'the newest', 2,
+	target_of_versions('small', 10, 10),
+	target_of_versions('large', $versions, $versions));
+compare(
+	'a late one, in the middle', 2,
+	target_of_versions('small', 10, 5),
+	target_of_versions('large', $versions, int($versions / 2)));

@@ -4,11 +4,13 @@ package Bench::Events;
 
 use strict;
 use warnings FATAL => 'all';
+use feature qw(state);
 
 use Carp qw(croak);
 use Exporter qw(import);
 
-our @EXPORT_OK = qw(first_events later_events define_target load_target must_agree $KEPT);
+our @EXPORT_OK = qw(first_events later_events sparse_events key_events define_target load_target
+  last_rows must_agree must_follow_events $KEPT);
 
 # An event has these columns, and then op.
 our $KEPT = 'id, name, city, credit, changed_at';
@@ -49,6 +51,32 @@ sub later_events
 		SQL
 }
 
+# The events of a query, but each update gives only its city or only its credit.
+sub sparse_events
+{
+	my ($events) = @_;
+
+	return <<~"SQL";
+		SELECT id, CASE op WHEN 'I' THEN name END AS name,
+		       CASE WHEN op = 'I' OR op = 'U' AND is_move THEN city END AS city,
+		       CASE WHEN op = 'I' OR op = 'U' AND NOT is_move THEN credit END::numeric(10, 2) AS credit,
+		       changed_at, op
+		FROM ($events) e, LATERAL (SELECT timestamp_hash(changed_at) % 2 = 0) m (is_move)
+		SQL
+}
+
+# A query for updates of the first key, in no order, at the seconds $from, $from + $step, ... $to.
+sub key_events
+{
+	my ($from, $to, $step) = @_;
+
+	return <<~"SQL";
+		SELECT @{[ event_columns('i') ]}, 'U' AS op
+		FROM generate_series(${from}::bigint, $to, @{[ $step // 1 ]}) i, (VALUES (1::bigint)) k (id)
+		ORDER BY hashint8extended(i, 2)
+		SQL
+}
+
 # Make the schema, with a table "events" and a dataset "target".  Options are SQL, by name.
 sub define_target
 {
@@ -68,26 +96,71 @@ sub define_target
 	return;
 }
 
-# Apply the events of a query, and leave the target as autovacuum would.
+# Apply the events of a query, and leave the target and our own tables as autovacuum would.
 sub load_target
 {
 	my ($db, $schema, $events) = @_;
 
 	$db->query("INSERT INTO $schema.events $events");
 	$db->refresh("$schema.target", 'apply_changes');
-	$db->query("VACUUM ANALYZE $schema.target");
+	my $internal = $db->query(<<~'SQL');
+		SELECT string_agg(oid::regclass::text, ', ') FROM pg_class
+		WHERE relnamespace = 'dlt_internal'::regnamespace AND relkind = 'r'
+		SQL
+
+	$db->query("VACUUM ANALYZE $schema.target, $internal");
 	return;
 }
 
-# Two queries must give the same rows.
+# A query for the rows that the events of a query leave.
+sub last_rows
+{
+	my ($events) = @_;
+
+	return <<~"SQL";
+		SELECT $KEPT FROM (SELECT DISTINCT ON (id) * FROM ($events) e ORDER BY id, changed_at DESC) l
+		WHERE op <> 'D'
+		SQL
+}
+
+# The same for the versions.  Each event here differs from the one before it, so starts a version.
+sub all_versions
+{
+	my ($events) = @_;
+
+	return <<~"SQL";
+		SELECT $KEPT, changed_at AS start_at, end_at
+		FROM (SELECT *, lead(changed_at) OVER (PARTITION BY id ORDER BY changed_at) AS end_at FROM ($events) e) v
+		WHERE op <> 'D'
+		SQL
+}
+
+sub digest
+{
+	my ($db, $query) = @_;
+	return $db->query("SELECT count(*), sum(hash_record_extended(r, 0)) FROM ($query) r");
+}
+
+# All queries that are given under one name must have the same rows, in whatever database.
 sub must_agree
 {
-	my ($db, $ours, $theirs) = @_;
-	my @digests =
-	  map { $db->query("SELECT count(*), sum(hashtextextended(r::text, 0)) FROM ($_) r") } $ours,
-	  $theirs;
+	my ($db, $name, $query) = @_;
+	state %digests;
+	my $digest = digest($db, $query);
 
-	croak "different rows from $ours and $theirs" if $digests[0] ne $digests[1];
+	croak "the variants disagree on $name" if $digest ne ($digests{$name} //= $digest);
+	return;
+}
+
+# The schema's target must hold what its events say, for the keys that meet a condition.
+sub must_follow_events
+{
+	my ($db, $schema, $type, $condition) = @_;
+	my $events = "SELECT * FROM $schema.events WHERE $condition";
+
+	croak "$schema.target has wrong rows"
+	  if digest($db, "SELECT * FROM $schema.target WHERE $condition") ne
+	  digest($db, $type == 1 ? last_rows($events) : all_versions($events));
 	return;
 }
 
