@@ -1,6 +1,6 @@
 # What the benchmarks share: sizes, sample data, and ways to measure.
 #
-# A benchmark is a script in the folder above.  It starts in an empty database that has the
+# A benchmark is a script under test/bench.  It starts in an empty database that has the
 # extension, prints a heading, and reports each figure through Bench::Report.
 
 package Bench;
