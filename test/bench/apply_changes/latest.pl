@@ -44,15 +44,28 @@ sub sparse_merge_statement
 		map { "$_ = CASE WHEN e.is_reset THEN e.$_ ELSE coalesce(e.$_, t.$_) END" } @values);
 }
 
+# The WITH clauses that apply_changes gives a target and its primary key.
+sub storage_clauses
+{
+	my ($db) = @_;
+
+	define_target($db, 'model');
+	return map {
+		$db->query("SELECT 'WITH (' || array_to_string(reloptions, ', ') || ')' "
+			  . "FROM pg_class WHERE oid = '$_'::regclass")
+	} qw(model.target model.target_pkey);
+}
+
 sub build_table
 {
-	my ($db, $batch) = @_;
+	my ($db, $batch, %options) = @_;
+	my ($table_storage, $key_storage) = $options{is_packed} ? ('', '') : storage_clauses($db);
 
 	$db->query(<<~"SQL");
 		CREATE SCHEMA run;
 		CREATE TABLE run.events AS $batch;
-		CREATE TABLE run.target AS SELECT $KEPT FROM run.events WITH NO DATA;
-		ALTER TABLE run.target ADD PRIMARY KEY (id);
+		CREATE TABLE run.target $table_storage AS SELECT $KEPT FROM run.events WITH NO DATA;
+		ALTER TABLE run.target ADD PRIMARY KEY (id) $key_storage;
 		INSERT INTO run.target SELECT $KEPT FROM (@{[ first_events($rows) ]}) e
 		SQL
 	return;
@@ -70,12 +83,14 @@ sub build_dataset
 
 heading(<<~"TEXT");
 	$events events (5% deletes, 20% new keys) into $rows rows, as type 1.
-	Baseline: MERGE over DISTINCT ON, from a table that holds just those events.
+	Baseline: MERGE over DISTINCT ON, from a table that holds just those events, into one
+	with the same key and fill factors.
 	Sparse updates give one column of three, and their MERGE aggregates each column's last value.
 	TEXT
 
 my $states = Bench::States->new(
 	merge => sub { build_table(@_, $whole) },
+	packed_merge => sub { build_table(@_, $whole, is_packed => 1) },
 	kept => sub { build_dataset(@_, $whole) },
 	unkept => sub { build_dataset(@_, $whole, except_column_list => q{'{op,changed_at}'}) },
 	sparse_merge => sub { build_table(@_, $sparse) },
@@ -102,6 +117,7 @@ my $merge = merge_statement('SELECT DISTINCT ON (id) * FROM run.events ORDER BY 
 	map { "$_ = e.$_" } @values);
 my $ms = interleave(
 	variant('merge', 'whole', $merge),
+	variant('packed_merge', 'whole', $merge),
 	variant('kept', 'whole'),
 	variant('unkept', 'whole'),
 	variant('sparse_merge', 'sparse', sparse_merge_statement()),
@@ -114,7 +130,12 @@ report(
 	baseline => $ms->{merge},
 	unit => 'ms',
 	times_faster => 1.3);
-report('it is not', samples => $ms->{unkept}, baseline => $ms->{merge}, unit => 'ms');
+report(
+	'the same, MERGE with default fill',
+	samples => $ms->{kept},
+	baseline => $ms->{packed_merge},
+	unit => 'ms');
+report('the sequence is not kept', samples => $ms->{unkept}, baseline => $ms->{merge}, unit => 'ms');
 report(
 	'sparse, with ignore_null_updates',
 	samples => $ms->{sparse},
