@@ -107,6 +107,28 @@ INSERT INTO logins VALUES (4, NULL, 4), (3, 'd', 5), (2, 'c', 6), (1, 'b', 7);
 SELECT * FROM test.refresh('accounts');
 SELECT * FROM accounts ORDER BY id;
 
+-- A cascade from one row of the target to another is a write like any other.
+CREATE TABLE moves (id int, boss int, seq int);
+SELECT dlt.apply_changes('staff', 'moves', '{id}', 'seq', apply_as_deletes => 'boss = 0');
+ALTER TABLE staff ADD FOREIGN KEY (boss) REFERENCES staff ON DELETE CASCADE;
+INSERT INTO moves VALUES (1, 2, 5), (2, NULL, 1);
+SELECT * FROM test.refresh('staff');
+INSERT INTO moves VALUES (2, 0, 6);
+SELECT * FROM test.refresh('staff');
+
+-- An event does not read the pages that a purge has emptied.
+CREATE TABLE ticks AS SELECT i AS id, 1 AS seq FROM generate_series(1, 50000) i;
+SELECT dlt.apply_changes('clock', 'ticks', '{id}', 'seq');
+SELECT count(*) FROM test.refresh('clock');
+SELECT dlt.purge('clock', 'id < 50000');
+VACUUM clock;
+INSERT INTO ticks VALUES (50000, 2);
+BEGIN;
+SELECT pg_stat_get_xact_blocks_fetched('clock'::regclass) AS before \gset
+SELECT * FROM test.refresh('clock');
+SELECT pg_stat_get_xact_blocks_fetched('clock'::regclass) - :before < 20 AS reads_little;
+COMMIT;
+
 -- One key takes more events than are held in memory at once, each setting a column of its own.
 CREATE TABLE readings (id text, a text, b text, seq text);
 SELECT dlt.apply_changes('gauge', 'readings', '{id}', 'seq', ignore_null_updates => true);

@@ -206,6 +206,37 @@ SELECT count(*) FROM test.refresh();
 SELECT test.versions('history', 'ROW(email, city)');
 DROP TABLE latest, history, events;
 
+-- A definition whose sequence has a type modifier can be repeated.
+CREATE TABLE events (id int, city text, op text, seq numeric(9));
+SELECT dlt.apply_changes('history', 'events', '{id}', 'seq', apply_as_truncates => $$op = 'T'$$, stored_as_scd_type => 2);
+INSERT INTO events VALUES (1, 'a', 'I', 1), (NULL, NULL, 'T', 10);
+SELECT count(*) FROM test.refresh();
+SELECT dlt.apply_changes('history', 'events', '{id}', 'seq', reset => true);
+SELECT test.versions('history');
+
+-- A purged version shuts out late events up to the truncate that ended it.
+SELECT dlt.purge('history', 'true');
+INSERT INTO events VALUES (1, 'late', 'U', 5), (1, 'b', 'I', 10);
+SELECT count(*) FROM test.refresh();
+SELECT test.versions('history');
+
+-- A version that a trigger skips leaves a gap, and the one before it as it was.
+CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+CREATE TRIGGER skip BEFORE INSERT ON history FOR EACH ROW WHEN (NEW.city = 'skip') EXECUTE FUNCTION skip();
+INSERT INTO events VALUES (1, 'skip', 'U', 11);
+SELECT count(*) FROM test.refresh();
+INSERT INTO events VALUES (1, 'c', 'U', 12);
+SELECT count(*) FROM test.refresh();
+SELECT test.versions('history');
+DROP TABLE history;
+
+-- A period must hold every sequence as it is.
+SELECT dlt.create_streaming_table('history', columns => 'id int, __start_at real, __end_at real');
+SELECT dlt.apply_changes('history', 'events', '{id}', 'seq', column_list => '{id}', stored_as_scd_type => 2);
+SELECT dlt.apply_changes('bad', 'events', '{id}', 'generate_series(1, 2)');
+SELECT dlt.apply_changes('bad', 'events', '{id}', '(seq, op), id');
+DROP TABLE history, events;
+
 -- CHANGES gives an ordinary table a history, which a full refresh could not bring back.
 CREATE TABLE cities (id int PRIMARY KEY, city text);
 INSERT INTO cities VALUES (1, 'a'), (2, 'b');

@@ -82,6 +82,11 @@ SELECT * FROM test.refresh('history');
 SELECT dlt.apply_changes_from_snapshot('history', 'SELECT * FROM stock WHERE id > 0', '{id}', version => 'max(seen)');
 SELECT * FROM test.refresh('history');
 SELECT * FROM history WHERE __start_at > 6 ORDER BY id, __start_at;
+
+-- A row without a version says nothing about the snapshot's.
+SELECT dlt.apply_changes_from_snapshot('history', 'stock', '{id}', version => 'seen');
+CALL test.land(0, $$(1, 'l', 11), (2, 'm', NULL)$$);
+SELECT * FROM test.refresh('history');
 TRUNCATE stock;
 SELECT * FROM test.refresh('history');
 SELECT * FROM test.refresh('latest');

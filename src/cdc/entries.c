@@ -163,12 +163,12 @@ entries_write(EntryFile *file, TupleTableSlot *key, List *entries)
 {
 	foreach_ptr(Entry, entry, entries)
 	{
-		if (entry->tid.ip_posid != InvalidOffsetNumber)
+		if (tid_is_valid(&entry->tid))
 			forget_tid(file, &entry->tid);
 	}
 	foreach_ptr(Entry, entry, entries)
 	{
-		if (entry->tid.ip_posid != InvalidOffsetNumber)
+		if (tid_is_valid(&entry->tid))
 			continue;
 		if (file->tid_count > 0)
 			writer_update(file->writer, &file->tids[--file->tid_count],

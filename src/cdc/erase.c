@@ -103,10 +103,9 @@ is_at_moment(const Eraser *self, const Datum *moment)
 }
 
 static void
-add_tombstone(Eraser *self, TupleTableSlot *event, EventKind kind)
+add_tombstone(Eraser *self, const Datum *sequence, EventKind kind)
 {
-	writer_insert(self->ledger, layout_draft_bare(self->layout, event,
-												  event_sequence(self->layout, event), kind));
+	writer_insert(self->ledger, layout_draft_bare(self->layout, self->key, sequence, kind));
 }
 
 static void
@@ -116,19 +115,25 @@ end_run(Eraser *self)
 	TupleTableSlot *next = self->timeline->event;
 	const Datum *last = event_sequence(layout, self->last);
 	const Datum *truncate;
-	bool needs_end;
+	bool is_truncated;
+	bool is_current;
 
 	if (TTS_EMPTY(self->last))
 		return;
 	truncate = marks_first_after(self->truncates, last);
-	needs_end =
-		next == NULL ||
-		(truncate != NULL && layout_compare(layout, truncate, event_sequence(layout, next)) < 0);
+	is_truncated =
+		truncate != NULL &&
+		(next == NULL || layout_compare(layout, truncate, event_sequence(layout, next)) < 0);
+	is_current = next == NULL && !is_truncated;
 	if (!TTS_EMPTY(self->first) &&
-		(!needs_end || layout_compare(layout, event_sequence(layout, self->first), last) < 0))
-		add_tombstone(self, self->first, EVENT_PURGED_RANGE);
-	if (needs_end)
-		add_tombstone(self, self->last, EVENT_PURGED);
+		(!is_current || layout_compare(layout, event_sequence(layout, self->first), last) < 0))
+		add_tombstone(self, event_sequence(layout, self->first), EVENT_PURGED_RANGE);
+
+	/* The range lasts until the next stored event, so there must be one where the run ended. */
+	if (is_truncated)
+		add_tombstone(self, truncate, EVENT_DELETE);
+	else if (is_current)
+		add_tombstone(self, last, EVENT_PURGED);
 
 	/* What the next event took over from the run, it now has to give itself. */
 	if (next != NULL && event_is_partial(layout, next))

@@ -64,6 +64,25 @@ take_stored(History *self, Point *point)
 		ExecClearTuple(point->event);
 }
 
+/* Did the timeline's event leave its version current?  A trigger may have kept its own from us. */
+static bool
+leaves_version_open(const Timeline *timeline)
+{
+	const Layout *layout = timeline->layout;
+	const Datum *period;
+	const Datum *moment;
+
+	if (timeline->version == NULL)
+		return false;
+	period = event_sequence(layout, timeline->version);
+	moment = event_sequence(layout, timeline->event);
+	if (event_kind(layout, timeline->event) == EVENT_START)
+		return layout_compare_moments(layout, period, moment) == 0;
+	return event_kind(layout, timeline->event) == EVENT_UPSERT &&
+		   (timeline->version->tts_isnull[layout->width + 1] ||
+			layout_compare_moments(layout, period + 1, moment) >= 0);
+}
+
 static void
 begin_stretch(History *self)
 {
@@ -90,8 +109,7 @@ begin_stretch(History *self)
 		timeline_find_last(timeline, self->first, sequence);
 	}
 	take_stored(self, &self->previous);
-	self->is_open =
-		timeline->version != NULL && kind_is_upsert(event_kind(layout, timeline->event));
+	self->is_open = leaves_version_open(timeline);
 	versions_resume(self->versions, timeline->version, timeline->version_tid);
 	self->versions->may_differ = self->truncates->first_added != NULL;
 	if (is_late)
@@ -253,7 +271,7 @@ record(History *self, Point *point, EventKind kind)
 	TupleTableSlot *entry = layout_draft(self->layout, point->event, self->layout->desc->natts);
 
 	entry->tts_values[self->layout->kind_column] = CharGetDatum(kind);
-	if (point->tid.ip_posid != InvalidOffsetNumber)
+	if (tid_is_valid(&point->tid))
 		writer_update(self->ledger, &point->tid, entry);
 	else
 		writer_insert(self->ledger, entry);
@@ -269,7 +287,7 @@ pass_point(History *self, EventKind kind, bool differs)
 		record(self, &self->previous, EVENT_START);
 	if (differs)
 	{
-		point.is_implied = point.tid.ip_posid == InvalidOffsetNumber && kind == EVENT_START &&
+		point.is_implied = !tid_is_valid(&point.tid) && kind == EVENT_START &&
 						   self->rows_imply_events && !event_is_partial(self->layout, point.event);
 		if (!point.is_implied)
 			record(self, &point, kind);
@@ -413,18 +431,4 @@ history_apply(EventQueue *queue, Marks *truncates, Tally *tally)
 	writer_close(self.ledger);
 	timeline_close(self.timeline);
 	versions_close(self.versions);
-}
-
-/* Has any version ended? */
-bool
-history_has_past(const Dataset *dataset)
-{
-	Finder *finder =
-		finder_open(target_create(dataset->relid, list_make1(END_COLUMN), NIL, MATCH_IMAGE), true);
-	bool has_past = false;
-
-	while (!has_past && finder_next(finder))
-		has_past = !finder->row->tts_isnull[0];
-	finder_close(finder);
-	return has_past;
 }

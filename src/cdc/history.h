@@ -9,6 +9,5 @@
 #include "write/writer.h"
 
 extern void history_apply(EventQueue *queue, Marks *truncates, Tally *tally);
-extern bool history_has_past(const Dataset *dataset);
 
 #endif

@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
@@ -22,7 +23,7 @@
 void
 options_require_order(const char *argument, const char *text, Node *term)
 {
-	if (!type_is_sortable(exprType(term)))
+	if (!type_is_sortable(exprType(term)) || exprType(term) == RECORDOID)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
 				errmsg("cannot use \"%s\" as %s: type %s has no ordering", text, argument,
 					   format_type_be(exprType(term))),
@@ -58,12 +59,18 @@ options_terms_to_query(EventTerms terms, TupleDesc source)
 }
 
 EventTerms
-options_load_terms(const Flow *flow, TupleDesc source)
+options_bind_terms(const Query *stored, TupleDesc source)
 {
-	List *terms = terms_bind(definition_load(flow->terms), source, InvalidOid);
+	List *terms = terms_bind(stored, source, InvalidOid);
 	int count = list_length(terms) - 2;
 
 	return (EventTerms){list_copy_head(terms, count), list_nth(terms, count), llast(terms)};
+}
+
+EventTerms
+options_load_terms(const Flow *flow, TupleDesc source)
+{
+	return options_bind_terms(definition_load(flow->terms), source);
 }
 
 static bool

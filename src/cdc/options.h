@@ -19,6 +19,7 @@ typedef struct EventTerms
 
 extern EventTerms options_parse_terms(const Flow *flow, TupleDesc source, const char *alias);
 extern Query *options_terms_to_query(EventTerms terms, TupleDesc source);
+extern EventTerms options_bind_terms(const Query *stored, TupleDesc source);
 extern EventTerms options_load_terms(const Flow *flow, TupleDesc source);
 extern void options_require_order(const char *argument, const char *text, Node *term);
 

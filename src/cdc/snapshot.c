@@ -219,7 +219,8 @@ sort_both(Comparison *self, const Query *query)
 	self->origin_column = layout->table->desc->natts;
 	self->desc = CreateTemplateTupleDesc(self->origin_column + 1);
 	for (int i = 0; i < self->origin_column; i++)
-		TupleDescCopyEntry(self->desc, i + 1, layout->desc, Min(i, layout->width) + 1);
+		column_copy_base(self->desc, i, NameStr(TupleDescAttr(layout->table->desc, i)->attname),
+						 TupleDescAttr(layout->table->desc, i));
 	TupleDescInitEntry(self->desc, self->origin_column + 1, NULL, INT8OID, -1, 0);
 	self->draft = MakeSingleTupleTableSlot(self->desc, &TTSOpsVirtual);
 	self->sort = sorter_begin(self->desc, row_first_columns(layout->key_count));

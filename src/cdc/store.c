@@ -9,6 +9,7 @@
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "cdc/store.h"
 #include "util/compat.h"
@@ -35,7 +36,7 @@ struct Store
 {
 	Writer *writer;
 	int width;
-	List *domains;
+	List *domains;			 /* events have the base types, so these are yet to be checked */
 	Tuplesortstate *waiting; /* NULL if rows are written as they come */
 	TupleTableSlot *waiting_row;
 };
@@ -65,7 +66,7 @@ store_open(const Layout *layout, Tally *tally)
 	{
 		Oid type = TupleDescAttr(table->desc, i)->atttypid;
 
-		if (type != TupleDescAttr(layout->desc, Min(i, layout->width))->atttypid)
+		if (get_typtype(type) == TYPTYPE_DOMAIN)
 		{
 			store->domains = lappend(store->domains, palloc(sizeof(DomainColumn)));
 			*(DomainColumn *) llast(store->domains) = (DomainColumn){i, type};
@@ -87,7 +88,7 @@ store_may_alter_rows(const Store *store)
 static void
 write_row(Store *store, ItemPointer tid, TupleTableSlot *row)
 {
-	if (ItemPointerIsValid(tid))
+	if (tid_is_valid(tid))
 		writer_update(store->writer, tid, row);
 	else
 		writer_insert(store->writer, row);
@@ -113,9 +114,9 @@ store_put(Store *store, ItemPointer tid, TupleTableSlot *row, Datum moment)
 	}
 	row_store(store->waiting_row, row, store->width);
 	extra = store->waiting_row->tts_values + store->width;
-	extra[WAITING_IS_INSERT] = BoolGetDatum(!ItemPointerIsValid(tid));
+	extra[WAITING_IS_INSERT] = BoolGetDatum(!tid_is_valid(tid));
 	extra[WAITING_MOMENT] = moment;
-	extra[WAITING_TID] = Int64GetDatum(ItemPointerIsValid(tid) ? tid_to_int64(tid) : 0);
+	extra[WAITING_TID] = Int64GetDatum(tid_is_valid(tid) ? tid_to_int64(tid) : 0);
 	memset(store->waiting_row->tts_isnull + store->width, false, sizeof(bool) * WAITING_COLUMNS);
 	tuplesort_puttupleslot(store->waiting, store->waiting_row);
 }

@@ -21,7 +21,6 @@ typedef struct Reading
 	const Flow *flow;
 	MemoryContext context;
 	const Datum *value; /* NULL until a row has one */
-	bool has_null;
 } Reading;
 
 /* The expression in a version's query, which is NULL for the time of the refresh. */
@@ -51,30 +50,26 @@ version_reads(Query *query, TupleDesc source)
 static char *
 to_text(const Layout *layout, const Datum *version)
 {
-	return version == NULL ?
-			   "null" :
-			   value_to_text(*version, TupleDescAttr(layout->desc, layout->width)->atttypid);
+	return value_to_text(*version, TupleDescAttr(layout->desc, layout->width)->atttypid);
 }
 
 static void
 read_row(TupleTableSlot *row, void *arg)
 {
 	Reading *reading = arg;
-	const Datum *value;
+	const Datum *value = row->tts_values;
 
 	slot_getallattrs(row);
-	value = row->tts_isnull[0] ? NULL : row->tts_values;
-	if (reading->value == NULL && !reading->has_null)
+	if (row->tts_isnull[0])
+		return;
+	if (reading->value == NULL)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(reading->context);
 
-		reading->has_null = value == NULL;
-		reading->value = value ? layout_copy_sequence(reading->layout, value) : NULL;
+		reading->value = layout_copy_sequence(reading->layout, value);
 		MemoryContextSwitchTo(previous);
 	}
-	else if (value == NULL || reading->value == NULL ?
-				 value != reading->value :
-				 layout_compare(reading->layout, value, reading->value) != 0)
+	else if (layout_compare(reading->layout, value, reading->value) != 0)
 		ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
 				errmsg("snapshot for %s has more than one version", reading->layout->dataset->name),
 				errdetail("Version \"%s\" is %s in one row and %s in another.",
@@ -83,7 +78,7 @@ read_row(TupleTableSlot *row, void *arg)
 				errhint("Select the rows of one snapshot, or use an aggregate such as max()."));
 }
 
-/* NULL if it is null, or reads the rows and there are none. */
+/* NULL if it is null, or reads the rows and none has one. */
 static const Datum *
 evaluate(const Layout *layout, const Flow *flow)
 {

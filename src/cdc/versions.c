@@ -58,7 +58,7 @@ starts_at(const Versions *self, const Datum *moment)
 void
 versions_leave_moment(Versions *self, const Datum *moment)
 {
-	if (self->met_tid.ip_posid == InvalidOffsetNumber)
+	if (!tid_is_valid(&self->met_tid))
 		return;
 	if (starts_at(self, moment))
 		self->pending_tid = self->met_tid;
@@ -105,7 +105,7 @@ versions_end(Versions *self, TupleTableSlot *last_event, const Datum *moment)
 static bool
 is_stored(Versions *self)
 {
-	if (self->pending_tid.ip_posid == InvalidOffsetNumber)
+	if (!tid_is_valid(&self->pending_tid))
 		return false;
 	finder_fetch(self->finder, &self->pending_tid);
 	return row_key_equal(self->whole, self->finder->row, self->pending);
@@ -127,4 +127,18 @@ versions_close(Versions *self)
 {
 	finder_close(self->finder);
 	store_close(self->store);
+}
+
+/* Has any version ended? */
+bool
+versions_have_past(const Dataset *dataset)
+{
+	Finder *finder =
+		finder_open(target_create(dataset->relid, list_make1(END_COLUMN), NIL, MATCH_IMAGE), true);
+	bool has_past = false;
+
+	while (!has_past && finder_next(finder))
+		has_past = !finder->row->tts_isnull[0];
+	finder_close(finder);
+	return has_past;
 }

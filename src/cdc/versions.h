@@ -29,4 +29,6 @@ extern void versions_end(Versions *self, TupleTableSlot *last_event, const Datum
 extern void versions_flush(Versions *self);
 extern void versions_close(Versions *self);
 
+extern bool versions_have_past(const Dataset *dataset);
+
 #endif

@@ -139,8 +139,9 @@ term_fits(Node *term, Oid type, bool is_clock)
 {
 	Oid given = exprType(term);
 
-	return is_clock ? getBaseType(type) == given :
-					  can_coerce_type(1, &given, &type, COERCION_IMPLICIT);
+	if (is_clock || type == FLOAT4OID || type == FLOAT8OID)
+		return getBaseType(type) == getBaseType(given);
+	return can_coerce_type(1, &given, &type, COERCION_IMPLICIT);
 }
 
 static bool
@@ -194,6 +195,7 @@ char *
 keyed_describe_loss(const KeyedDraft *draft, const Dataset *dataset, const Flow *old_flow,
 					const Query *query)
 {
+	TupleDesc source = query_result_desc(query);
 	char *misfit;
 
 	if (ledger_is_started(dataset) && ledger_takes_events(dataset) != draft->takes_events)
@@ -209,7 +211,8 @@ keyed_describe_loss(const KeyedDraft *draft, const Dataset *dataset, const Flow 
 			return psprintf("drop column \"%s\"", name);
 	}
 	if (draft->takes_events && old_flow != NULL && dataset->last_refresh != 0 &&
-		!equal(options_load_terms(old_flow, query_result_desc(query)).sequence, draft->sequence))
+		!equal(options_load_terms(old_flow, source).sequence,
+			   options_bind_terms(draft->terms, source).sequence))
 		return "change what its events are ordered by";
 	return NULL;
 }

@@ -15,7 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/event.h"
-#include "cdc/history.h"
+#include "cdc/versions.h"
 #include "pipeline/access.h"
 #include "pipeline/drop.h"
 #include "pipeline/graph.h"
@@ -181,7 +181,7 @@ refuse_if_lossy(const Refresh *refresh, const RefreshItem *item)
 	foreach_ptr(FlowPlan, plan, item->flows)
 	{
 		if (item->dataset->has_history && starts_from_present(plan) &&
-			history_has_past(item->dataset))
+			versions_have_past(item->dataset))
 			ereport(
 				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot fully refresh %s without losing rows", item->dataset->name),

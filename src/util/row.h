@@ -27,6 +27,13 @@ typedef struct RowKey
 	TypeCacheEntry **types; /* NULL for a column that is matched by its bytes */
 } RowKey;
 
+/* Before 16, ItemPointerIsValid() draws a warning when given the address of a variable. */
+static inline bool
+tid_is_valid(const ItemPointerData *tid)
+{
+	return tid != NULL && tid->ip_posid != InvalidOffsetNumber;
+}
+
 /* A valid ctid is above 0, and they sort in the table's order. */
 static inline int64
 tid_to_int64(ItemPointer tid)

@@ -6,6 +6,7 @@
 #include "access/nbtree.h"
 #include "access/table.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -101,15 +102,21 @@ index_has_key_order(const Finder *finder)
 }
 
 /*
- * A finder for about so many calls of finder_seek_onward(), or NULL if the table is empty.  With a
- * count of 0, keys may come in any order.
+ * A finder for about so many calls of finder_seek_onward(), or NULL if the table has no pages. With
+ * a count of 0, keys may come in any order.
  */
 Finder *
 finder_open_for_keys(const Target *target, int64 key_count)
 {
-	Finder *finder = target_is_empty(target) ? NULL : finder_open(target, false);
+	Finder *finder = finder_open(target, false);
 
-	if (finder != NULL && key_count > 0 && index_has_key_order(finder) &&
+	/* Looking for a row could mean reading all the pages that a purge has emptied. */
+	if (RelationGetNumberOfBlocks(finder->table) == 0)
+	{
+		finder_close(finder);
+		return NULL;
+	}
+	if (key_count > 0 && index_has_key_order(finder) &&
 		(double) key_count * STEPS_PER_DESCENT >= relation_estimate_rows(target->relid))
 		finder->sweep = sweep_begin(finder->table, finder->index, finder->snapshot, target->key);
 	return finder;

@@ -49,7 +49,7 @@ reconcile_begin(const Target *target, Tally *tally)
 static void
 write_alone(Reconciler *self, TupleTableSlot *row, ItemPointer tid)
 {
-	if (ItemPointerIsValid(tid))
+	if (tid_is_valid(tid))
 		writer_delete(self->writer, tid);
 	else
 		tuplestore_puttupleslot(self->inserts, row);
@@ -66,12 +66,11 @@ stop_waiting(Reconciler *self)
 static void
 write_one(Reconciler *self, TupleTableSlot *row, ItemPointer tid)
 {
-	bool goes = ItemPointerIsValid(tid);
+	bool goes = tid_is_valid(tid);
 
 	if (!self->can_update)
 		write_alone(self, row, tid);
-	else if (!TTS_EMPTY(self->waiting) &&
-			 goes != (self->waiting_tid.ip_posid != InvalidOffsetNumber) &&
+	else if (!TTS_EMPTY(self->waiting) && goes != tid_is_valid(&self->waiting_tid) &&
 			 row_key_equal(self->target->key, self->waiting, row))
 	{
 		writer_update(self->writer, goes ? tid : &self->waiting_tid, goes ? self->waiting : row);

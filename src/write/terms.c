@@ -92,7 +92,7 @@ analyze(ParseState *state, const ResTarget *raw, bool is_condition)
 	Node *term = transformExpr(state, raw->val, EXPR_KIND_OTHER);
 
 	if (state->p_hasSubLinks || state->p_hasAggs || state->p_hasWindowFuncs ||
-		state->p_hasTargetSRFs)
+		expression_returns_set(term))
 		ereport(ERROR,
 				errcode(state->p_hasAggs ? ERRCODE_GROUPING_ERROR : ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot use %s in an expression over one row",

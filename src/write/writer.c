@@ -12,6 +12,7 @@
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/pg_trigger.h"
 #include "executor/nodeModifyTable.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
@@ -60,6 +61,7 @@ mute_our_triggers(ResultRelInfo *info)
 {
 	TriggerDesc *triggers = info->ri_TrigDesc;
 	bool has_others = false;
+	bool has_before_statement = false;
 
 	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
 	{
@@ -69,8 +71,16 @@ mute_our_triggers(ResultRelInfo *info)
 			trigger->tgfoid == internal_function("guard"))
 			trigger->tgenabled = TRIGGER_DISABLED;
 		else
+		{
 			has_others = true;
+			has_before_statement |=
+				TRIGGER_FOR_BEFORE(trigger->tgtype) && !TRIGGER_FOR_ROW(trigger->tgtype);
+		}
 	}
+
+	/* A cascade into this table would otherwise take the guard to have fired already. */
+	if (has_others && !has_before_statement)
+		triggers->trig_update_before_statement = triggers->trig_delete_before_statement = false;
 	if (!has_others)
 		info->ri_TrigDesc = NULL;
 }
