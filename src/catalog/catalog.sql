@@ -106,6 +106,26 @@ CREATE TABLE dlt_internal.reader (
 );
 CREATE INDEX reader_source_idx ON dlt_internal.reader (source_id);
 
+CREATE TABLE dlt_internal.file (
+    flow_id integer NOT NULL,
+    path text COLLATE "C" NOT NULL,     -- with the volume's name in front
+    size bigint NOT NULL,               -- these two as last seen
+    modified_at timestamptz NOT NULL,
+    is_replaced boolean NOT NULL,       -- what was last seen is not what was loaded
+    was_overwritten boolean NOT NULL,   -- an earlier file of this name was loaded too
+    inode bigint NOT NULL,
+    loaded_size bigint NOT NULL,
+    checksum integer NOT NULL,          -- CRC-32C of that many bytes
+    last_line bigint NOT NULL,          -- where the last record starts
+    last_line_records bigint NOT NULL,  -- how many start there
+    records bigint NOT NULL,
+    rescued bigint NOT NULL,
+    quarantined bigint NOT NULL,
+    loaded_at timestamptz NOT NULL,
+    update_id bigint NOT NULL,
+    PRIMARY KEY (flow_id, path)
+);
+
 CREATE TABLE dlt_internal.quarantine (
     id bigint PRIMARY KEY,
     dataset_id integer NOT NULL,
@@ -115,7 +135,7 @@ CREATE TABLE dlt_internal.quarantine (
     record jsonb,
     field_names text[],                 -- the record again, in a form that loses nothing
     field_values text[],
-    raw bytea,
+    raw bytea,                          -- these two for a record that never reached the query
     origin text,
     at timestamptz NOT NULL
 );
@@ -156,6 +176,7 @@ SELECT pg_catalog.pg_extension_config_dump('dlt_internal.flow', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.expectation', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.source', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.reader', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.file', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.quarantine', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.update', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.event', '');

@@ -10,6 +10,7 @@
 #include "access/relation.h"
 #include "access/xact.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
 #include "commands/defrem.h"
 #include "commands/tablecmds.h"
@@ -114,20 +115,33 @@ definition_drop(const char *name)
 		relation_drop(internal_relation(name));
 }
 
+static List *
+dependencies(Oid view, Oid catalog)
+{
+	Oid rule = GetSysCacheOid2(RULERELNAME, Anum_pg_rewrite_oid, ObjectIdGetDatum(view),
+							   CStringGetDatum(ViewSelectRuleName));
+	List *objects = NIL;
+
+	foreach_ptr(FormData_pg_depend, form, system_dependencies_of(RewriteRelationId, rule))
+	{
+		if (form->refclassid == catalog)
+			objects = list_append_unique_oid(objects, form->refobjid);
+	}
+	return objects;
+}
+
 /* The relations that any view names, without locking anything. */
 List *
 definition_relations(Oid view)
 {
-	Oid rule = GetSysCacheOid2(RULERELNAME, Anum_pg_rewrite_oid, ObjectIdGetDatum(view),
-							   CStringGetDatum(ViewSelectRuleName));
-	List *relations = NIL;
+	return list_delete_oid(dependencies(view, RelationRelationId), view);
+}
 
-	foreach_ptr(FormData_pg_depend, form, system_dependencies_of(RewriteRelationId, rule))
-	{
-		if (form->refclassid == RelationRelationId && form->refobjid != view)
-			relations = list_append_unique_oid(relations, form->refobjid);
-	}
-	return relations;
+/* This locks nothing either. */
+bool
+definition_calls(const char *name, Oid function)
+{
+	return list_member_oid(dependencies(internal_relation(name), ProcedureRelationId), function);
 }
 
 /* Any view, ours or not, that uses a column of a table; or InvalidOid. */

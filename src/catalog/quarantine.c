@@ -62,11 +62,11 @@ quarantine_add(Quarantined *row)
 	stored.values[COL_HASH] = hash_values(row->values);
 	catalog_set_text(&stored, COL_FLOW, row->flow);
 	catalog_set_strings(&stored, COL_REASONS, row->reasons);
-	stored.values[COL_RECORD] = row->record;
+	catalog_set_nonzero(&stored, COL_RECORD, (int64) row->record);
 	catalog_set_strings(&stored, COL_FIELD_NAMES, row->names);
 	catalog_set_strings(&stored, COL_FIELD_VALUES, row->values);
-	stored.nulls[COL_RAW] = true;
-	stored.nulls[COL_ORIGIN] = true;
+	catalog_set_nonzero(&stored, COL_RAW, (int64) row->raw);
+	catalog_set_text(&stored, COL_ORIGIN, row->origin);
 	stored.values[COL_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
 
 	open_dataset(&scan, row->dataset_id);
@@ -111,6 +111,7 @@ visit_one(int64 id, QuarantineVisitor visitor, void *arg)
 	row.record = scan.row.values[COL_RECORD];
 	row.names = catalog_get_strings(&scan.row, COL_FIELD_NAMES);
 	row.values = catalog_get_strings(&scan.row, COL_FIELD_VALUES);
+	row.origin = catalog_get_text(&scan.row, COL_ORIGIN);
 
 	leaves = visitor(&row, arg);
 	if (leaves)
@@ -162,4 +163,19 @@ quarantine_clear(int32 dataset_id)
 
 	open_dataset(&scan, dataset_id);
 	return catalog_delete_all(&scan);
+}
+
+/* Remove the records that never reached the query. */
+void
+quarantine_clear_unread(int32 dataset_id)
+{
+	CatalogScan scan;
+
+	open_dataset(&scan, dataset_id);
+	while (catalog_next(&scan))
+	{
+		if (!scan.row.nulls[COL_ORIGIN])
+			catalog_delete(&scan);
+	}
+	catalog_close(&scan);
 }

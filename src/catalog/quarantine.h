@@ -15,6 +15,10 @@ typedef struct Quarantined
 	Datum record; /* jsonb, for people */
 	List *names;  /* its columns */
 	List *values; /* their text, or NULL, for replay */
+
+	/* For a record that its source could not make a row of; else 0 and NULL. */
+	Datum raw;
+	char *origin;
 } Quarantined;
 
 /* Returns whether the row is to leave quarantine.  If it stays, changed reasons are kept. */
@@ -24,5 +28,6 @@ extern void quarantine_add(Quarantined *row);
 extern void quarantine_remove_like(const Quarantined *row);
 extern int64 quarantine_visit(int32 dataset_id, QuarantineVisitor visitor, void *arg);
 extern int64 quarantine_clear(int32 dataset_id);
+extern void quarantine_clear_unread(int32 dataset_id);
 
 #endif

@@ -50,12 +50,15 @@ catalog_open(CatalogScan *scan, const char *table, const char *index)
 	scan->index = index_open(catalog_relation(index), AccessShareLock);
 }
 
-/* Ask for one value of the index's next column, which is an integer or a relation. */
+/* Ask for one value of the index's next column, which is an integer, text or a relation. */
 void
 catalog_where(CatalogScan *scan, int column, Datum value)
 {
 	Oid type = TupleDescAttr(RelationGetDescr(scan->table), column)->atttypid;
-	RegProcedure equal = type == INT4OID ? F_INT4EQ : type == INT8OID ? F_INT8EQ : F_OIDEQ;
+	RegProcedure equal = type == INT4OID ? F_INT4EQ :
+						 type == INT8OID ? F_INT8EQ :
+						 type == TEXTOID ? F_TEXTEQ :
+										   F_OIDEQ;
 
 	ScanKeyInit(&scan->keys[scan->key_count++], column + 1, BTEqualStrategyNumber, equal, value);
 }

@@ -138,7 +138,8 @@ options_kept_sequence(const Dataset *dataset, const Flow *flow, TupleDesc source
 bool
 options_is_our_column(const char *name)
 {
-	static const char *const names[] = {"_change_type", "_changed_at", "_change_id"};
+	static const char *const names[] = {"_change_type", "_changed_at", "_change_id",
+										"_file",		"_line",	   "_rescued_data"};
 
 	for (size_t i = 0; i < lengthof(names); i++)
 	{

@@ -14,6 +14,7 @@
 #include "capture/readers.h"
 #include "catalog/definition.h"
 #include "catalog/event.h"
+#include "catalog/file.h"
 #include "ivm/indexes.h"
 #include "ivm/output.h"
 #include "pipeline/access.h"
@@ -71,6 +72,27 @@ create_table(const Request *request, RangeVar *name)
 	return dataset_new(get_relname_relid(name->relname, schema), request->kind);
 }
 
+static bool
+replaces(const Request *request, const Flow *flow)
+{
+	return request->flow_name ? strcmp(flow->name, request->flow_name) == 0 : flow->is_default;
+}
+
+/* The name of the stored query that a request would replace, or NULL.  This takes no lock. */
+char *
+define_find_previous(const Request *request)
+{
+	Oid relid = RangeVarGetRelid(name_to_range_var(request->name), NoLock, true);
+	const Dataset *dataset = relation_is_owned(relid) ? dataset_by_relid(relid) : NULL;
+
+	foreach_ptr(Flow, flow, dataset ? flow_list(dataset->id) : NIL)
+	{
+		if (replaces(request, flow))
+			return flow->definition;
+	}
+	return NULL;
+}
+
 static void
 open_dataset(Definer *self)
 {
@@ -98,8 +120,7 @@ open_dataset(Definer *self)
 	{
 		if (self->changes_kind)
 			continue;
-		if (request->query != NULL &&
-			(request->flow_name ? strcmp(flow->name, request->flow_name) == 0 : flow->is_default))
+		if (request->query != NULL && replaces(request, flow))
 			self->old_flow = flow;
 		else
 			self->other_flows = lappend(self->other_flows, flow);
@@ -245,6 +266,7 @@ reset(Definer *self, const char *loss)
 	foreach_ptr(Flow, flow, flow_list(dataset->id))
 	{
 		readers_set(dataset->id, flow->id, InvalidOid, NIL);
+		file_forget_all(flow->id);
 		flow->done = false;
 		flow_save(flow);
 		if (self->changes_kind)

@@ -48,6 +48,7 @@ typedef struct Request
 	List *track_except_list;
 } Request;
 
+extern char *define_find_previous(const Request *request);
 extern Oid define_dataset(const Request *request);
 extern void define_settle(Dataset *dataset);
 

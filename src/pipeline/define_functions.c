@@ -24,7 +24,7 @@ static void
 set_query(Request *request, char *text)
 {
 	request->query_text = text;
-	request->query = text ? syntax_analyze(text) : NULL;
+	request->query = text ? syntax_analyze(text, define_find_previous(request)) : NULL;
 }
 
 /* Each create_ function ends with these three arguments. */

@@ -9,6 +9,7 @@
 #include "capture/readers.h"
 #include "catalog/definition.h"
 #include "catalog/event.h"
+#include "catalog/file.h"
 #include "catalog/quarantine.h"
 #include "cdc/ledger.h"
 #include "ivm/state.h"
@@ -30,6 +31,7 @@ void
 drop_flow(const Flow *flow)
 {
 	readers_set(flow->dataset_id, flow->id, InvalidOid, NIL);
+	file_forget_all(flow->id);
 	definition_drop(flow->definition);
 	definition_drop(flow->terms);
 	flow_delete(flow);

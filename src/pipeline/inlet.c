@@ -4,8 +4,11 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
+
+#include "cdc/options.h"
 #include "pipeline/inlet.h"
-#include "pipeline/plan.h"
+#include "source/read.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/relation.h"
@@ -59,6 +62,8 @@ inlet_begin(const Dataset *dataset, List *flows, const char *flow_name, CheckMod
 {
 	Inlet *inlet = palloc0(sizeof(Inlet));
 
+	inlet->relid = dataset->relid;
+	inlet->tally = tally;
 	if (dataset->kind == DATASET_KEYED)
 		begin_apply(inlet, dataset, flows, flow_name, mode, tally);
 	else
@@ -81,6 +86,36 @@ inlet_put(Inlet *inlet, TupleTableSlot *row, bool is_delete)
 	return true;
 }
 
+static bool
+is_change_without_row(TupleTableSlot *row, int column)
+{
+	bool is_null = true;
+	Datum value = column < 0 ? (Datum) 0 : slot_getattr(row, column + 1, &is_null);
+	const char *type = is_null ? "" : TextDatumGetCString(value);
+
+	return !is_null && (strcmp(type, "delete") == 0 || strcmp(type, "truncate") == 0);
+}
+
+static void
+put_query_row(TupleTableSlot *row, void *arg)
+{
+	Inlet *inlet = arg;
+
+	inlet->tally->rows_in++;
+	(void) inlet_put(inlet, projection_apply(inlet->casts, row),
+					 is_change_without_row(row, inlet->change_type_column));
+}
+
+/* Returns the form of a flow's query that is to be run into the sink. */
+Query *
+inlet_prepare_query(Inlet *inlet, const Query *query, RowSink *sink)
+{
+	inlet->casts = projection_create(
+		terms_assign_by_name(query_result_desc(query), inlet->desc, inlet->relid), inlet->desc);
+	*sink = (RowSink){put_query_row, inlet};
+	return streams_show_change_type(query, &inlet->change_type_column);
+}
+
 void
 inlet_end(Inlet *inlet)
 {
@@ -89,4 +124,14 @@ inlet_end(Inlet *inlet)
 	else
 		writer_close(inlet->writer);
 	checker_end(inlet->checker);
+}
+
+/* Do the column lists of apply_changes leave out a _rescued_data that its query gives? */
+bool
+inlet_drops_rescued(const FlowPlan *plan)
+{
+	TupleDesc source = query_result_desc(plan->query);
+
+	return column_index(source, RESCUED_COLUMN) >= 0 &&
+		   column_index(options_kept_desc(plan->flow, source), RESCUED_COLUMN) < 0;
 }

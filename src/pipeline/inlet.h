@@ -5,6 +5,7 @@
 #define DLT_INLET_H
 
 #include "cdc/apply.h"
+#include "pipeline/plan.h"
 #include "write/terms.h"
 
 typedef struct Inlet
@@ -13,11 +14,19 @@ typedef struct Inlet
 	Checker *checker;
 	Writer *writer; /* one of these two */
 	Applier *applier;
+
+	Oid relid;
+	Tally *tally;
+	Projection *casts;		/* these two for the rows of a query */
+	int change_type_column; /* or -1 */
 } Inlet;
 
 extern Inlet *inlet_begin(const Dataset *dataset, List *flows, const char *flow_name,
 						  CheckMode mode, Tally *tally);
 extern bool inlet_put(Inlet *inlet, TupleTableSlot *row, bool is_delete);
+extern Query *inlet_prepare_query(Inlet *inlet, const Query *query, RowSink *sink);
 extern void inlet_end(Inlet *inlet);
+
+extern bool inlet_drops_rescued(const FlowPlan *plan);
 
 #endif

@@ -73,7 +73,9 @@ draft_events(KeyedDraft *draft, const Request *request, Flow *flow)
 		flow->apply_as_truncates = request->apply_as_truncates;
 	if (request->ignore_null_updates != CHOICE_UNSET)
 		flow->ignore_null_updates = request->ignore_null_updates == CHOICE_TRUE;
-	terms = options_parse_terms(flow, source, get_rel_name(first_stream->relid));
+	terms = options_parse_terms(
+		flow, source,
+		first_stream->mode == STREAM_FILES ? "source" : get_rel_name(first_stream->relid));
 	draft->sequence = terms.sequence;
 	draft->terms = options_terms_to_query(terms, source);
 }

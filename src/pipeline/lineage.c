@@ -6,13 +6,16 @@
 #include "funcapi.h"
 #include "utils/builtins.h"
 
+#include "catalog/definition.h"
 #include "catalog/source.h"
 #include "pipeline/graph.h"
 #include "pipeline/selector.h"
+#include "source/files/call.h"
 #include "util/args.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/relation.h"
+#include "util/role.h"
 
 typedef struct Edge
 {
@@ -40,6 +43,20 @@ compare_edges(const ListCell *a, const ListCell *b)
 }
 
 static List *
+add_files(List *edges, const Flow *flow)
+{
+	foreach_ptr(FileCall, call, file_calls_of_query(definition_load(flow->definition)))
+	{
+		Edge *edge = palloc(sizeof(Edge));
+
+		edge->source = call->path;
+		edge->kind = call->is_stream ? "new files" : "files";
+		edges = lappend(edges, edge);
+	}
+	return edges;
+}
+
+static List *
 edges_into(const Dataset *dataset)
 {
 	List *edges = NIL;
@@ -59,6 +76,8 @@ edges_into(const Dataset *dataset)
 												  "table";
 			edges = lappend(edges, edge);
 		}
+		if (definition_calls(flow->definition, internal_function(READ_FILES)))
+			edges = add_files(edges, flow);
 	}
 	list_sort(edges, compare_edges);
 	for (int i = list_length(edges) - 1; i > 0; i--)
@@ -85,17 +104,26 @@ dlt_inputs(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
+/* As a query would have it. */
+static char *
+spell_edge(const Edge *edge)
+{
+	if (strcmp(edge->kind, "table") == 0)
+		return edge->source;
+	if (strstr(edge->kind, "files") != NULL)
+		return psprintf("%s" READ_FILES "(%s)", strcmp(edge->kind, "files") == 0 ? "" : "STREAM ",
+						quote_literal_cstr(edge->source));
+	return psprintf("%s(%s)", strcmp(edge->kind, "stream") == 0 ? "STREAM" : "CHANGES",
+					edge->source);
+}
+
 static void
 draw_text(Drawing *drawing, const Dataset *dataset)
 {
 	List *inputs = NIL;
 
 	foreach_ptr(Edge, edge, edges_into(dataset))
-		inputs = lappend(
-			inputs, strcmp(edge->kind, "table") == 0 ?
-						edge->source :
-						psprintf("%s(%s)", strcmp(edge->kind, "stream") == 0 ? "STREAM" : "CHANGES",
-								 edge->source));
+		inputs = lappend(inputs, spell_edge(edge));
 	appendStringInfo(
 		&drawing->out, "%s%s [%s]%s%s", drawing->out.len > 0 ? "\n" : "", dataset->name,
 		dataset->kind == DATASET_KEYED ? "apply_changes" : dataset_kind_name(dataset->kind),

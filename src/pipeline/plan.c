@@ -22,6 +22,8 @@
 #include "ivm/state.h"
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"
+#include "source/files/call.h"
+#include "source/files/volume.h"
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/relation.h"
@@ -106,6 +108,9 @@ plan_flow(const Dataset *dataset, Flow *flow)
 	plan->flow = flow;
 	plan->query = definition_load(flow->definition);
 	check_rights(plan->query, dataset->owner);
+	plan->files = file_calls_of_query(plan->query);
+	foreach_ptr(FileCall, call, plan->files)
+		volume_require_usage(call->pattern->volume, dataset->owner);
 	if (flow->kind == FLOW_SNAPSHOT && flow->terms != NULL)
 		check_rights(definition_load(flow->terms), dataset->owner);
 	if (flow->kind == FLOW_VIEW)
@@ -119,6 +124,7 @@ plan_flow(const Dataset *dataset, Flow *flow)
 	else
 	{
 		plan->streams = stream_find(plan->query, NULL);
+		plan->file_streams = stream_file_calls(plan->streams);
 		plan->demands = stream_demands(plan->streams, dataset->owner);
 	}
 	role_leave(&saved);

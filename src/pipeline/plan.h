@@ -14,7 +14,9 @@ typedef struct FlowPlan
 	Query *query;
 	List *streams;
 	List *demands;
-	ViewPlan *view; /* for a materialized view's flow */
+	List *files;		/* all its FileCalls */
+	List *file_streams; /* those of its streams */
+	ViewPlan *view;		/* for a materialized view's flow */
 } FlowPlan;
 
 extern void plan_init(void);

@@ -176,26 +176,34 @@ starts_from_present(const FlowPlan *plan)
 }
 
 static void
+refuse_loss(const Dataset *dataset, const char *detail)
+{
+	if (detail != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot fully refresh %s without losing rows", dataset->name),
+				errdetail("%s", detail),
+				errhint("To rebuild from what is left, add allow_loss => true."));
+}
+
+static void
 refuse_if_lossy(const Refresh *refresh, const RefreshItem *item)
 {
 	foreach_ptr(FlowPlan, plan, item->flows)
 	{
 		if (item->dataset->has_history && starts_from_present(plan) &&
 			versions_have_past(item->dataset))
-			ereport(
-				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("cannot fully refresh %s without losing rows", item->dataset->name),
-				errdetail("It holds past versions, and flow \"%s\" can read only the present rows.",
-						  plan->flow->name),
-				errhint("To start the history again from those, add allow_loss => true."));
+			refuse_loss(
+				item->dataset,
+				psprintf("It holds past versions, and flow \"%s\" can read only the present rows.",
+						 plan->flow->name));
+		refuse_loss(item->dataset,
+					arrivals_find_loss(item->dataset, plan->flow, plan->file_streams));
 		foreach_ptr(Cursor, cursor, cursors_open(plan->flow->id, plan->demands))
 		{
 			if (stream_has_loss(cursor, plan->streams) && !empties(refresh, 0, cursor->relid))
-				ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("cannot fully refresh %s without losing rows", item->dataset->name),
-						errdetail("Table %s no longer holds all that was read from it.",
-								  relation_name(cursor->relid)),
-						errhint("To rebuild from what is left, add allow_loss => true."));
+				refuse_loss(item->dataset,
+							psprintf("Table %s no longer holds all that was read from it.",
+									 relation_name(cursor->relid)));
 		}
 	}
 }

@@ -1,7 +1,8 @@
 /*
  * dlt.replay() and dlt.discard(): what becomes of quarantined rows.
  *
- * A replayed row was counted when it first came, and is not counted again.
+ * A replayed row was counted when it first came, and is not counted again.  A record that did not
+ * fit its file's columns never got that far: it goes through the query, and is then a new row.
  */
 #include "postgres.h"
 
@@ -16,6 +17,8 @@
 #include "pipeline/inlet.h"
 #include "pipeline/plan.h"
 #include "pipeline/refresh.h"
+#include "source/files/reject.h"
+#include "source/read.h"
 #include "util/args.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -41,8 +44,11 @@ typedef struct Replay
 
 	/* Rows are taken in the order they came, so the inlet changes whenever the flow does. */
 	char *flow_name;
+	bool takes_records;
 	Inlet *inlet;
 	TupleTableSlot *row;
+	Query *query; /* these two for records */
+	RowSink sink;
 	SavedRole saved;
 } Replay;
 
@@ -89,25 +95,36 @@ close_inlet(Replay *replay)
 	role_leave(&replay->saved);
 }
 
-static void
-open_inlet(Replay *replay, const char *flow_name)
+static const FlowPlan *
+find_plan(const Replay *replay, const char *flow_name)
 {
-	MemoryContext previous = MemoryContextSwitchTo(replay->context);
-	List *settings = role_current_settings();
-	TupleDesc desc;
-
-	close_inlet(replay);
 	foreach_ptr(FlowPlan, plan, replay->flows)
 	{
 		if (strcmp(plan->flow->name, flow_name) == 0)
-			settings = plan->flow->settings;
+			return plan;
 	}
-	role_enter(replay->dataset->owner, settings, &replay->saved);
+	return NULL;
+}
+
+static void
+open_inlet(Replay *replay, const char *flow_name, bool takes_records)
+{
+	const FlowPlan *plan = find_plan(replay, flow_name);
+	MemoryContext previous;
+
+	if (string_equal(replay->flow_name, flow_name) && replay->takes_records == takes_records)
+		return;
+	previous = MemoryContextSwitchTo(replay->context);
+	close_inlet(replay);
+	role_enter(replay->dataset->owner, plan ? plan->flow->settings : role_current_settings(),
+			   &replay->saved);
 	replay->flow_name = pstrdup(flow_name);
-	replay->inlet =
-		inlet_begin(replay->dataset, replay->flows, replay->flow_name, CHECK_TRY, &replay->tally);
-	desc = replay->inlet->desc;
-	replay->row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	replay->takes_records = takes_records;
+	replay->inlet = inlet_begin(replay->dataset, replay->flows, replay->flow_name,
+								takes_records ? CHECK_ADD : CHECK_TRY, &replay->tally);
+	replay->row = MakeSingleTupleTableSlot(replay->inlet->desc, &TTSOpsVirtual);
+	if (takes_records && plan != NULL)
+		replay->query = inlet_prepare_query(replay->inlet, plan->query, &replay->sink);
 	MemoryContextSwitchTo(previous);
 }
 
@@ -152,6 +169,27 @@ read_row(const Replay *replay, const Quarantined *entry)
 	ExecStoreVirtualTuple(row);
 }
 
+/* It stays if no stream of its flow reads its file any more. */
+static bool
+try_record_again(Replay *replay, Quarantined *entry)
+{
+	const FlowPlan *plan = find_plan(replay, entry->flow);
+
+	foreach_ptr(FileCall, call, plan ? plan->file_streams : NIL)
+	{
+		TupleTableSlot *row;
+
+		if (!reject_is_from(entry, call))
+			continue;
+		open_inlet(replay, entry->flow, true);
+		row = reject_decode(entry, call, call->keeps_rescued && !inlet_drops_rescued(plan));
+		if (row != NULL)
+			streams_read_file_row(replay->query, foreach_current_index(call), row, replay->sink);
+		return row != NULL;
+	}
+	return false;
+}
+
 static bool
 try_again(Quarantined *entry, void *arg)
 {
@@ -160,8 +198,9 @@ try_again(Quarantined *entry, void *arg)
 
 	if (!is_chosen(entry, &replay->ids))
 		return false;
-	if (!string_equal(replay->flow_name, entry->flow))
-		open_inlet(replay, entry->flow);
+	if (entry->origin != NULL)
+		return try_record_again(replay, entry);
+	open_inlet(replay, entry->flow, false);
 	read_row(replay, entry);
 	if (inlet_put(replay->inlet, replay->row, false) ||
 		(reasons = checker_quarantine_reasons(replay->inlet->checker)) == NIL)

@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
 #include "utils/json.h"
 #include "utils/timestamp.h"
 
@@ -23,60 +22,41 @@
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/role.h"
-#include "util/walk.h"
 
-typedef struct Feeder
+/* One flow's part in a refresh. */
+typedef struct FlowRun
 {
-	Inlet *inlet;
-	Projection *casts;
-	int change_type_column; /* or -1 */
+	const Update *update;
+	Dataset *dataset;
+	List *flows; /* all of the dataset's */
+	const FlowPlan *plan;
+	bool is_full;
 	Tally *tally;
-} Feeder;
-
-static bool
-is_change_without_row(TupleTableSlot *row, int column)
-{
-	bool is_null = true;
-	Datum value = column < 0 ? (Datum) 0 : slot_getattr(row, column + 1, &is_null);
-	const char *type = is_null ? "" : TextDatumGetCString(value);
-
-	return !is_null && (strcmp(type, "delete") == 0 || strcmp(type, "truncate") == 0);
-}
+	List *cursors;
+	Arrivals *arrivals; /* NULL if it streams no files */
+} FlowRun;
 
 static void
-feed_row(TupleTableSlot *row, void *arg)
+run_streaming_flow(const FlowRun *run)
 {
-	Feeder *feeder = arg;
+	const FlowPlan *plan = run->plan;
+	Inlet *inlet = inlet_begin(run->dataset, run->flows, plan->flow->name, CHECK_ADD, run->tally);
+	RowSink sink;
+	Query *query = inlet_prepare_query(inlet, plan->query, &sink);
 
-	feeder->tally->rows_in++;
-	(void) inlet_put(feeder->inlet, projection_apply(feeder->casts, row),
-					 is_change_without_row(row, feeder->change_type_column));
-}
-
-static void
-run_streaming_flow(const Dataset *dataset, List *flows, const FlowPlan *plan, List *cursors,
-				   Tally *tally)
-{
-	Feeder feeder = {inlet_begin(dataset, flows, plan->flow->name, CHECK_ADD, tally),
-					 .tally = tally};
-	Query *query = streams_show_change_type(plan->query, &feeder.change_type_column);
-
-	feeder.casts = projection_create(
-		terms_assign_by_name(query_result_desc(plan->query), feeder.inlet->desc, dataset->relid),
-		feeder.inlet->desc);
 	if (plan->flow->kind == FLOW_ONCE)
 	{
 		Flow done = *plan->flow;
 
-		(void) query_run(query, NULL, (RowSink){feed_row, &feeder});
+		(void) query_run(query, NULL, sink);
 		done.done = true;
 		flow_save(&done);
-		plan_invalidate(dataset);
+		plan_invalidate(run->dataset);
 	}
 	else
-		streams_read(query, cursors, (RowSink){feed_row, &feeder});
-	inlet_end(feeder.inlet);
-	tally->method = dataset->kind == DATASET_KEYED ? "apply_changes" : "append";
+		streams_read(query, run->cursors, run->arrivals, sink);
+	inlet_end(inlet);
+	run->tally->method = run->dataset->kind == DATASET_KEYED ? "apply_changes" : "append";
 }
 
 /* A snapshot that only looks empty would delete every key. */
@@ -113,18 +93,72 @@ start_over(const Dataset *dataset, List *flows, Tally *tally)
 	}
 	expectations_restart(dataset);
 	foreach_ptr(FlowPlan, plan, flows)
+	{
 		readers_restart(plan->flow->id);
+		file_forget_all(plan->flow->id);
+	}
 	role_leave(&saved);
 }
 
 static bool
-has_work(const Dataset *dataset, const FlowPlan *plan, List *cursors)
+has_work(const FlowRun *run)
 {
+	const FlowPlan *plan = run->plan;
+
 	if (plan->view != NULL)
-		return !view_is_current(dataset, plan->view, cursors);
-	if (plan->flow->kind == FLOW_SNAPSHOT)
-		return true;
-	return plan->flow->kind == FLOW_ONCE ? !plan->flow->done : streams_have_news(cursors);
+		return !view_is_current(run->dataset, plan->view, run->cursors);
+	if (plan->flow->kind == FLOW_ONCE)
+		return !plan->flow->done;
+	return plan->flow->kind == FLOW_SNAPSHOT || streams_have_news(run->cursors) ||
+		   (run->arrivals != NULL && arrivals_have_news(run->arrivals));
+}
+
+static void
+run_flow(const FlowRun *run)
+{
+	const FlowPlan *plan = run->plan;
+	SavedRole saved;
+
+	if (!run->is_full && !has_work(run))
+	{
+		cursors_rest(run->cursors);
+		return;
+	}
+	role_enter(run->dataset->owner, plan->flow->settings, &saved);
+	if (plan->view != NULL)
+		view_refresh(run->dataset, plan->flow, plan->view, run->cursors, run->is_full, run->tally);
+	else if (plan->flow->kind == FLOW_SNAPSHOT)
+		run_snapshot_flow(run->dataset, plan, run->tally);
+	else
+		run_streaming_flow(run);
+	role_leave(&saved);
+	cursors_advance(run->cursors);
+}
+
+static void
+run_flow_with_files(FlowRun *run)
+{
+	FileReport *report = report_create(run->update, run->dataset, run->plan->flow);
+	int64 rejected;
+
+	report->drops_rescued = inlet_drops_rescued(run->plan);
+	if (run->plan->file_streams != NIL)
+		run->arrivals = arrivals_find(report, run->plan->file_streams);
+	PG_TRY();
+	{
+		current_file_report = report;
+		run_flow(run);
+	}
+	PG_FINALLY();
+	{
+		current_file_report = NULL;
+	}
+	PG_END_TRY();
+	if (run->arrivals != NULL)
+		arrivals_free(run->arrivals);
+	rejected = report_finish(report);
+	run->tally->rows_in += rejected;
+	run->tally->dropped += rejected;
 }
 
 static char *
@@ -171,26 +205,20 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 		start_over(dataset, flows, tally);
 	foreach_ptr(FlowPlan, plan, flows)
 	{
-		List *cursors = cursors_open(plan->flow->id, plan->demands);
-		bool must_run = full_refresh || has_work(dataset, plan, cursors);
-		SavedRole saved;
+		FlowRun run = {update,
+					   dataset,
+					   flows,
+					   plan,
+					   full_refresh,
+					   tally,
+					   cursors_open(plan->flow->id, plan->demands)};
 
-		if (!must_run)
-		{
-			cursors_rest(cursors);
-			continue;
-		}
 		if (tally->method == NULL && plan->view == NULL && plan->flow->kind != FLOW_SNAPSHOT)
 			counts_before = expectation_list(dataset->id);
-		role_enter(dataset->owner, plan->flow->settings, &saved);
-		if (plan->view != NULL)
-			view_refresh(dataset, plan->flow, plan->view, cursors, full_refresh, tally);
-		else if (plan->flow->kind == FLOW_SNAPSHOT)
-			run_snapshot_flow(dataset, plan, tally);
+		if (plan->files != NIL)
+			run_flow_with_files(&run);
 		else
-			run_streaming_flow(dataset, flows, plan, cursors, tally);
-		role_leave(&saved);
-		cursors_advance(cursors);
+			run_flow(&run);
 	}
 	if (starts_over)
 	{

@@ -14,10 +14,13 @@
 
 #include "capture/buffer.h"
 #include "capture/position.h"
+#include "catalog/definition.h"
 #include "catalog/expectation.h"
+#include "format/decoder.h"
 #include "ivm/explain.h"
 #include "pipeline/access.h"
 #include "pipeline/plan.h"
+#include "source/files/call.h"
 #include "source/stream.h"
 #include "source/syntax.h"
 #include "util/args.h"
@@ -81,6 +84,9 @@ dlt_backlog(PG_FUNCTION_ARGS)
 		else if (flow->kind == FLOW_VIEW)
 			waiting.is_known &=
 				readers != NIL && dataset->signature != NULL && dataset->rebuild_reason == NULL;
+		if (flow->kind != FLOW_ONCE &&
+			definition_calls(flow->definition, internal_function(READ_FILES)))
+			waiting.is_known = false;
 		foreach_ptr(Reader, reader, readers)
 			add_backlog(&waiting, reader);
 	}
@@ -100,8 +106,23 @@ explain_streams(StringInfo out, List *streams)
 								 [STREAM_CHANGES] = "all changes"};
 
 	foreach_ptr(Stream, stream, streams)
-		appendStringInfo(out, "\n  reads %s of %s", modes[stream->mode],
-						 relation_name(stream->relid));
+	{
+		if (stream->mode != STREAM_FILES)
+			appendStringInfo(out, "\n  reads %s of %s", modes[stream->mode],
+							 relation_name(stream->relid));
+	}
+	foreach_ptr(FileCall, call, stream_file_calls(streams))
+	{
+		appendStringInfo(out, "\n  reads new files of %s\n  schema:", call->path);
+		for (int i = 0; i < call->desc->natts - FILE_COLUMNS; i++)
+		{
+			Form_pg_attribute column = TupleDescAttr(call->desc, i);
+
+			appendStringInfo(out, "%s %s %s", i > 0 ? "," : "",
+							 quote_identifier(NameStr(column->attname)),
+							 format_type_with_typemod(column->atttypid, column->atttypmod));
+		}
+	}
 }
 
 static void
@@ -142,7 +163,7 @@ explain_dataset(StringInfo out, const Dataset *dataset)
 static void
 explain_query(StringInfo out, const char *text)
 {
-	Query *query = syntax_analyze(text);
+	Query *query = syntax_analyze(text, NULL);
 	List *streams = stream_find(query, NULL);
 	SavedRole saved;
 

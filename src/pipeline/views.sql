@@ -80,7 +80,7 @@ CREATE VIEW dlt.lineage WITH (security_barrier) AS
 SELECT i.source, d.name AS target, i.kind
 FROM dlt_internal.visible_dataset d
 CROSS JOIN LATERAL dlt_internal.inputs(d.relation::oid) i;
-COMMENT ON VIEW dlt.lineage IS 'what each dataset reads: as a stream, its changes, or the table';
+COMMENT ON VIEW dlt.lineage IS 'what each dataset reads: as a stream, its changes, the table, or files';
 
 CREATE VIEW dlt.expectations WITH (security_barrier) AS
 SELECT d.name AS dataset,
@@ -101,6 +101,24 @@ JOIN dlt_internal.visible_dataset d ON d.id = q.dataset_id
 WHERE d.is_owned;
 COMMENT ON VIEW dlt.quarantine IS 'rows that expectations set aside';
 
+CREATE VIEW dlt.files WITH (security_barrier) AS
+SELECT d.name AS dataset,
+       w.name AS flow,
+       f.path COLLATE "default" AS path,
+       CASE WHEN f.is_replaced THEN 'replaced' ELSE 'loaded' END AS state,
+       f.loaded_size AS size,
+       f.modified_at,
+       f.records AS rows,
+       f.rescued,
+       f.quarantined,
+       f.loaded_at,
+       f.update_id
+FROM dlt_internal.file f
+JOIN dlt_internal.flow w ON w.id = f.flow_id
+JOIN dlt_internal.visible_dataset d ON d.id = w.dataset_id
+WHERE d.is_owned;
+COMMENT ON VIEW dlt.files IS 'the files that each flow has loaded';
+
 CREATE VIEW dlt.updates WITH (security_barrier) AS
 SELECT u.id AS update_id, u.pipeline, u.state, u.started_at, u.finished_at, u.error,
        u.selector, u.full_refresh, u.role
@@ -117,5 +135,5 @@ WHERE d.is_owned OR e.role IN (SELECT name FROM dlt_internal.my_role);
 COMMENT ON VIEW dlt.event_log IS 'what happened to each dataset';
 
 GRANT SELECT ON dlt.datasets, dlt.flows, dlt.lineage, dlt.expectations, dlt.quarantine,
-    dlt.updates, dlt.event_log TO PUBLIC;
+    dlt.files, dlt.updates, dlt.event_log TO PUBLIC;
 

@@ -1,21 +1,18 @@
 /*
  * Running a streaming query on what is new.
  *
- * In a copy of the query, each stream's table is swapped for a tuplestore of its new rows.  A
- * stream that has not started is left to read the table itself.
+ * A query that only filters and projects one stream is applied to each row as it comes.  Any other
+ * is run on feeds, which hold the new rows.
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
-#include "parser/parsetree.h"
-#include "utils/rel.h"
 
 #include "source/changes.h"
+#include "source/feed.h"
 #include "source/read.h"
 #include "source/stream.h"
 #include "util/compat.h"
@@ -28,22 +25,9 @@
 
 #define START_OVER "To start over, refresh with full_refresh => true."
 
-/* The rows that stand in for one table, for all the streams that read it in one way. */
-typedef struct Feed
-{
-	Cursor *cursor;
-	bool is_changes;
-	char *name;
-	TupleDesc table_desc;
-	TupleDesc desc;
-	Tuplestorestate *rows;
-} Feed;
-
 typedef struct Reading
 {
-	const Query *query;
-	List *feeds;
-	RowSink sink;
+	Feeds *feeds;
 	bool goes_in_parts;
 
 	/* The feed that is being filled, and how much of its log it holds. */
@@ -52,6 +36,14 @@ typedef struct Reading
 	int64 bytes;
 } Reading;
 
+/* Where one stream of files puts its rows. */
+typedef struct FileFeeder
+{
+	const Reading *reading;
+	Feed *feed;
+	FileLoader *loader;
+} FileFeeder;
+
 typedef struct RowByRow
 {
 	ExprContext *context;
@@ -59,13 +51,6 @@ typedef struct RowByRow
 	ProjectionInfo *projection;
 	RowSink sink;
 } RowByRow;
-
-typedef struct VarMove
-{
-	const Stream *stream;
-	int table_width;
-	Index depth;
-} VarMove;
 
 bool
 streams_have_news(List *cursors)
@@ -133,130 +118,22 @@ check_backlog(const Stream *stream, const Cursor *cursor)
 						name, name));
 }
 
-static Feed *
-find_feed(List *feeds, const Stream *stream)
-{
-	foreach_ptr(Feed, feed, feeds)
-	{
-		if (feed->cursor->relid == stream->relid &&
-			feed->is_changes == (stream->mode == STREAM_CHANGES))
-			return feed;
-	}
-	return NULL;
-}
-
-static Feed *
-create_feed(const Stream *stream, Cursor *cursor, int number)
-{
-	Feed *feed = palloc0(sizeof(Feed));
-
-	feed->cursor = cursor;
-	feed->is_changes = stream->mode == STREAM_CHANGES;
-	feed->name = psprintf("dlt_stream_%d", number);
-	feed->table_desc = CreateTupleDescCopy(relation_columns(stream->relid));
-	feed->desc = feed->is_changes ? changes_desc(feed->table_desc) : feed->table_desc;
-	feed->rows = tuplestore_begin_heap(false, false, work_mem);
-	return feed;
-}
-
-/* The marker's columns are now the last ones of the table's entry. */
 static bool
-move_vars(Node *node, VarMove *move)
+part_is_full(const Reading *reading, int64 bytes)
 {
-	Var *var = (Var *) node;
-
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-	{
-		move->depth++;
-		(void) query_tree_walker((Query *) node, move_vars, move, 0);
-		move->depth--;
-		return false;
-	}
-	if (IsA(node, Var) && var->varlevelsup == move->depth &&
-		var->varno == move->stream->marker_index)
-	{
-		var->varno = move->stream->table_index;
-		var->varattno += move->table_width;
-	}
-	return expression_tree_walker(node, move_vars, move);
+	return reading->goes_in_parts && bytes >= Min(PART_BYTES, work_mem * 512L);
 }
 
-/* Without a feed, the stream reads its table. */
 static void
-bind_stream(const Stream *stream, const Feed *feed)
+store_file_row(TupleTableSlot *row, void *arg)
 {
-	RangeTblEntry *marker = rt_fetch(stream->marker_index, stream->level->rtable);
-	RangeTblEntry *table = rt_fetch(stream->table_index, stream->level->rtable);
+	FileFeeder *feeder = arg;
 
-	marker->rtekind = RTE_RESULT;
-	marker->functions = NIL;
-	marker->lateral = false;
-	marker->eref->colnames = NIL;
-	if (feed == NULL)
+	tuplestore_puttupleslot(feeder->feed->rows, row);
+	if (!part_is_full(feeder->reading, feeder->loader->bytes))
 		return;
-
-	rte_change_kind(table, RTE_NAMEDTUPLESTORE);
-	table->enrname = feed->name;
-	table->enrtuples = (double) tuplestore_tuple_count(feed->rows);
-	table->eref->colnames = NIL;
-	for (int i = 0; i < feed->desc->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(feed->desc, i);
-
-		table->eref->colnames =
-			lappend(table->eref->colnames, makeString(NameStr(column->attname)));
-		table->coltypes = lappend_oid(table->coltypes, column->atttypid);
-		table->coltypmods = lappend_int(table->coltypmods, column->atttypmod);
-		table->colcollations = lappend_oid(table->colcollations, column->attcollation);
-	}
-	if (feed->is_changes)
-	{
-		VarMove move = {stream, feed->desc->natts - CHANGE_COLUMNS, 0};
-
-		(void) query_tree_walker(stream->level, move_vars, &move, 0);
-	}
-}
-
-static bool
-reads_table(const Feed *feed)
-{
-	return !feed->is_changes && !feed->cursor->reader->started;
-}
-
-/* Run the query on the feeds' rows, and clear them; or else on the tables to be read whole. */
-static void
-run_pass(const Reading *reading, bool on_tables)
-{
-	QueryEnvironment *environment = create_queryEnv();
-	bool has_rows = false;
-	Query *bound;
-
-	foreach_ptr(Feed, feed, reading->feeds)
-	{
-		query_name_rows(environment, feed->name, feed->rows, feed->desc);
-		has_rows |= on_tables ? reads_table(feed) : tuplestore_tuple_count(feed->rows) > 0;
-	}
-	if (!has_rows)
-		return;
-	bound = copyObjectImpl(reading->query);
-	foreach_ptr(Stream, stream, stream_find(bound, NULL))
-	{
-		Feed *feed = find_feed(reading->feeds, stream);
-
-		bind_stream(stream, on_tables && reads_table(feed) ? NULL : feed);
-	}
-	(void) query_run(bound, environment, reading->sink);
-	foreach_ptr(Feed, feed, reading->feeds)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(feed));
-
-		/* Clearing it would keep the read pointer that each scan adds. */
-		tuplestore_end(feed->rows);
-		feed->rows = tuplestore_begin_heap(false, false, work_mem);
-		MemoryContextSwitchTo(previous);
-	}
+	feeds_run(feeder->reading->feeds, false);
+	feeder->loader->bytes = 0;
 }
 
 /* Rows purged before a stream has started are rows that it had yet to read. */
@@ -267,9 +144,9 @@ store_new_row(const Change *change, void *arg)
 
 	if (change->batch->id != reading->batch_id)
 	{
-		if (reading->goes_in_parts && reading->bytes >= Min(PART_BYTES, work_mem * 512L))
+		if (part_is_full(reading, reading->bytes))
 		{
-			run_pass(reading, false);
+			feeds_run(reading->feeds, false);
 			reading->bytes = 0;
 		}
 		reading->batch_id = change->batch->id;
@@ -293,7 +170,7 @@ can_go_in_parts(const Query *query, List *streams)
 		if (level->sortClause != NIL)
 			return false;
 		foreach_node(RangeTblEntry, rte, level->rtable)
-			tables += rte->rtekind == RTE_RELATION;
+			tables += rte->rtekind == RTE_RELATION || file_call_function(rte) != NULL;
 	}
 	return tables == list_length(streams);
 }
@@ -304,74 +181,123 @@ is_row_by_row(const Query *query, List *streams)
 {
 	const Stream *stream = linitial(streams);
 
-	/* A stream is three range table entries: its table, its marker and their join. */
-	return list_length(query->rtable) == VIEW_PLACEHOLDER_ENTRIES + 3 &&
+	/* A table's stream is three range table entries: the table, its marker and their join. */
+	int entries = stream->mode == STREAM_FILES ? 1 : 3;
+
+	return list_length(query->rtable) == VIEW_PLACEHOLDER_ENTRIES + entries &&
+		   (stream->mode != STREAM_FILES ||
+			!bms_is_member(0, query_columns_read(stream->level, stream->table_index))) &&
 		   equal(stream->level, query) && stream->mode != STREAM_CHANGES && !query->hasSubLinks &&
 		   !query->hasTargetSRFs && query->sortClause == NIL;
 }
 
 static void
-project_new_row(const Change *change, void *arg)
+project_row(TupleTableSlot *row, void *arg)
 {
 	RowByRow *self = arg;
 
-	if (change->op != OP_INSERT)
-		return;
-	self->context->ecxt_scantuple = change->row;
+	self->context->ecxt_scantuple = row;
 	if (ExecQualAndReset(self->filter, self->context))
 		self->sink.put(ExecProject(self->projection), self->sink.arg);
 }
 
-/* The commonest streaming query needs no plan, and so no copy of its input. */
 static void
-read_row_by_row(Query *query, const Cursor *cursor, RowSink sink)
+project_new_row(const Change *change, void *arg)
 {
-	Node *filter = flatten_join_alias_vars(NULL, query, query->jointree->quals);
-	Node *targets = flatten_join_alias_vars(NULL, query, (Node *) query->targetList);
-	RowByRow self = {CreateStandaloneExprContext(), .sink = sink};
-
-	self.filter = ExecInitQual(make_ands_implicit(expression_planner((Expr *) filter)), NULL);
-	self.projection = ExecBuildProjectionInfo(
-		(List *) expression_planner((Expr *) targets), self.context,
-		MakeSingleTupleTableSlot(query_result_desc(query), &TTSOpsVirtual), NULL, NULL);
-	cursor_read(cursor, project_new_row, &self);
-	FreeExprContext(self.context, true);
+	if (change->op == OP_INSERT)
+		project_row(change->row, arg);
 }
 
-/* Give the sink the query's result for the cursors' new rows.  The caller then advances them. */
+/* The commonest streaming query needs no plan, and so no copy of its input. */
+static RowByRow *
+prepare_row_by_row(const Feeds *feeds)
+{
+	Query *query = copyObjectImpl(feeds->query);
+	Node *filter = flatten_join_alias_vars(NULL, query, query->jointree->quals);
+	Node *targets = flatten_join_alias_vars(NULL, query, (Node *) query->targetList);
+	RowByRow *self = palloc(sizeof(RowByRow));
+
+	self->context = CreateStandaloneExprContext();
+	self->sink = feeds->sink;
+	self->filter = ExecInitQual(make_ands_implicit(expression_planner((Expr *) filter)), NULL);
+	self->projection = ExecBuildProjectionInfo(
+		(List *) expression_planner((Expr *) targets), self->context,
+		MakeSingleTupleTableSlot(query_result_desc(query), &TTSOpsVirtual), NULL, NULL);
+	return self;
+}
+
+static void
+read_table(Reading *reading, Feed *feed, RowByRow *row_by_row)
+{
+	Cursor *cursor = feed->cursor;
+
+	reading->feed = feed;
+	if (feed->is_changes)
+		changes_load(cursor, feed->table_desc, feed->rows);
+	else if (cursor->reader->started && row_by_row != NULL)
+		cursor_read(cursor, project_new_row, row_by_row);
+	else if (cursor->reader->started || cursor->backlog.counts.purges > 0)
+		cursor_read(cursor, store_new_row, reading);
+}
+
+static void
+read_files(const Reading *reading, Arrivals *arrivals, RowByRow *row_by_row)
+{
+	foreach_ptr(FileLoader, loader, arrivals->loaders)
+	{
+		FileFeeder *feeder = palloc(sizeof(FileFeeder));
+
+		*feeder = (FileFeeder){
+			reading, list_nth(reading->feeds->of_files, foreach_current_index(loader)), loader};
+		loader->sink =
+			row_by_row ? (RowSink){project_row, row_by_row} : (RowSink){store_file_row, feeder};
+		loader->sink_is_prompt = row_by_row != NULL;
+	}
+	arrivals_load(arrivals);
+}
+
+/*
+ * Give the sink the query's result for the cursors' new rows, and for the files that have arrived,
+ * if it reads any.  The caller then advances the cursors.
+ */
 void
-streams_read(const Query *query, List *cursors, RowSink sink)
+streams_read(const Query *query, List *cursors, Arrivals *arrivals, RowSink sink)
 {
 	List *streams = stream_find(copyObjectImpl(query), NULL);
-	Reading reading = {query, NIL, sink, can_go_in_parts(query, streams)};
+	Reading reading = {feeds_create(query, cursors, sink), can_go_in_parts(query, streams)};
+	RowByRow *row_by_row = is_row_by_row(query, streams) ? prepare_row_by_row(reading.feeds) : NULL;
 
 	foreach_ptr(Stream, stream, streams)
 	{
-		Cursor *cursor = cursor_of(cursors, stream->relid);
-
-		check_backlog(stream, cursor);
-		if (find_feed(reading.feeds, stream) == NULL)
-			reading.feeds =
-				lappend(reading.feeds, create_feed(stream, cursor, list_length(reading.feeds)));
+		if (stream->mode != STREAM_FILES)
+			check_backlog(stream, cursor_of(cursors, stream->relid));
 	}
-	foreach_ptr(Feed, feed, reading.feeds)
+	foreach_ptr(Feed, feed, reading.feeds->all)
 	{
-		reading.feed = feed;
-		if (feed->is_changes)
-			changes_load(feed->cursor, feed->table_desc, feed->rows);
-		else if (feed->cursor->reader->started && is_row_by_row(query, streams))
-			read_row_by_row(copyObjectImpl(query), feed->cursor, sink);
-		else if (feed->cursor->reader->started || feed->cursor->backlog.counts.purges > 0)
-			cursor_read(feed->cursor, store_new_row, &reading);
+		if (feed->cursor != NULL)
+			read_table(&reading, feed, row_by_row);
 	}
-	run_pass(&reading, false);
-	run_pass(&reading, true);
+	if (arrivals != NULL)
+		read_files(&reading, arrivals, row_by_row);
+	feeds_run(reading.feeds, false);
+	feeds_run(reading.feeds, true);
 
-	foreach_ptr(Feed, feed, reading.feeds)
-	{
-		tuplestore_end(feed->rows);
-		feed->cursor->reader->has_loss = stream_has_loss(feed->cursor, streams);
-	}
+	foreach_ptr(Cursor, cursor, cursors)
+		cursor->reader->has_loss = stream_has_loss(cursor, streams);
+	if (row_by_row != NULL)
+		FreeExprContext(row_by_row->context, true);
+	feeds_free(reading.feeds);
+}
+
+/* Give the sink the query's result for one row of one of its streams of files, counted from 0. */
+void
+streams_read_file_row(const Query *query, int stream, TupleTableSlot *row, RowSink sink)
+{
+	Feeds *feeds = feeds_create(query, NIL, sink);
+
+	tuplestore_puttupleslot(((Feed *) list_nth(feeds->of_files, stream))->rows, row);
+	feeds_run(feeds, false);
+	feeds_free(feeds);
 }
 
 /*

@@ -14,6 +14,7 @@
 
 #include "capture/member.h"
 #include "capture/readers.h"
+#include "source/files/call.h"
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -53,8 +54,11 @@ refuse(const Search *search, int location, const char *what)
 static FuncExpr *
 marker_call(const RangeTblEntry *rte)
 {
-	FuncExpr *call;
+	FuncExpr *call = file_call_function(rte);
 
+	if (call != NULL)
+		return DatumGetBool(list_nth_node(Const, call->args, ARG_IS_STREAM)->constvalue) ? call :
+																						   NULL;
 	if (rte->rtekind != RTE_FUNCTION)
 		return NULL;
 	call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
@@ -87,7 +91,8 @@ stream_of_join(Search *search, Query *level, const JoinExpr *join)
 	if (!IsA(join->larg, RangeTblRef) || !IsA(join->rarg, RangeTblRef))
 		return NULL;
 	marker_index = ((RangeTblRef *) join->rarg)->rtindex;
-	if ((call = marker_call(rt_fetch(marker_index, level->rtable))) == NULL)
+	if ((call = marker_call(rt_fetch(marker_index, level->rtable))) == NULL ||
+		call->funcid == internal_function(READ_FILES))
 		return NULL;
 	if ((stream = known_stream(search, level, marker_index)) != NULL)
 		return stream;
@@ -113,6 +118,21 @@ stream_of_join(Search *search, Query *level, const JoinExpr *join)
 	return stream;
 }
 
+/* NULL unless the call is a stream. */
+static Stream *
+stream_of_files(Search *search, Query *level, int rtindex)
+{
+	const FuncExpr *call = marker_call(rt_fetch(rtindex, level->rtable));
+	Stream *stream = known_stream(search, level, rtindex);
+
+	if (call == NULL || stream != NULL)
+		return stream;
+	stream = palloc(sizeof(Stream));
+	*stream = (Stream){level, rtindex, rtindex, call->location, InvalidOid, STREAM_FILES};
+	search->streams = lappend(search->streams, stream);
+	return stream;
+}
+
 static Stream *
 find_in_entry(Search *search, List *levels, int rtindex)
 {
@@ -121,6 +141,8 @@ find_in_entry(Search *search, List *levels, int rtindex)
 	List *cte_levels;
 	Stream *stream;
 
+	if (file_call_function(rte) != NULL)
+		return stream_of_files(search, linitial(levels), rtindex);
 	if (rte->rtekind == RTE_SUBQUERY)
 		return find_in_query(search, lcons(rte->subquery, list_copy(levels)));
 	if (rte->rtekind != RTE_CTE)
@@ -234,6 +256,21 @@ stream_find(Query *query, ParseState *state)
 	return search.streams;
 }
 
+/* The FileCalls of those streams that read files, in order. */
+List *
+stream_file_calls(List *streams)
+{
+	List *calls = NIL;
+
+	foreach_ptr(Stream, stream, streams)
+	{
+		if (stream->mode == STREAM_FILES)
+			calls = lappend(
+				calls, file_call_of_entry(rt_fetch(stream->table_index, stream->level->rtable)));
+	}
+	return calls;
+}
+
 /* What the streams need captured, or an error if the owner cannot have that. */
 List *
 stream_demands(List *streams, Oid owner)
@@ -242,9 +279,11 @@ stream_demands(List *streams, Oid owner)
 
 	foreach_ptr(Stream, stream, streams)
 	{
-		char *why = member_why_no_log(stream->relid);
+		char *why;
 
-		if (why != NULL)
+		if (stream->mode == STREAM_FILES)
+			continue;
+		if ((why = member_why_no_log(stream->relid)) != NULL)
 			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 					errmsg("cannot stream %s", relation_name(stream->relid)),
 					errdetail("Its changes cannot be captured: %s.", why), errhint(USE_A_VIEW));

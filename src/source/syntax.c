@@ -1,5 +1,5 @@
 /*
- * Parsing a user's query, STREAM and CHANGES included.
+ * Parsing a user's query, STREAM, CHANGES and read_files included.
  *
  * The server's grammar reads STREAM(t) as a function call, which we replace in the raw tree by
  * t joined to a marker function.  It cannot read STREAM t, so that keyword is first blanked out,
@@ -17,6 +17,7 @@
 #include "parser/scanner.h"
 
 #include "catalog/namespace.h"
+#include "source/files/rewrite.h"
 #include "source/stream.h"
 #include "source/syntax.h"
 #include "util/compat.h"
@@ -33,6 +34,7 @@
 typedef struct Rewrite
 {
 	ParseState *state;
+	const char *previous;
 	List *blanked; /* the offsets of the names that followed a blanked keyword */
 } Rewrite;
 
@@ -187,7 +189,7 @@ parse_skip_changes(const Rewrite *rewrite, const FuncCall *call, bool is_changes
 }
 
 static Node *
-rewrite_call(const Rewrite *rewrite, RangeFunction *function)
+rewrite_call(Rewrite *rewrite, RangeFunction *function)
 {
 	FuncCall *call = linitial(linitial(function->functions));
 	ColumnRef *name;
@@ -195,12 +197,22 @@ rewrite_call(const Rewrite *rewrite, RangeFunction *function)
 	bool is_changes;
 	bool skip;
 
+	if (!function->is_rowsfrom && rewrite_is_read_files((Node *) call))
+	{
+		bool is_stream = list_member_int(rewrite->blanked, call->location);
+
+		rewrite->blanked = list_delete_int(rewrite->blanked, call->location);
+		return rewrite_read_files(rewrite->state, call, function, is_stream, rewrite->previous);
+	}
 	if (function->is_rowsfrom || !IsA(call, FuncCall) || list_length(call->funcname) != 1)
 		return (Node *) function;
 	is_changes = strcmp(strVal(linitial(call->funcname)), "changes") == 0;
 	if (!is_changes && strcmp(strVal(linitial(call->funcname)), KEYWORD) != 0)
 		return (Node *) function;
 
+	if (!is_changes && list_length(call->args) == 1 && rewrite_is_read_files(linitial(call->args)))
+		return rewrite_read_files(rewrite->state, linitial(call->args), function, true,
+								  rewrite->previous);
 	name = call->args == NIL ? NULL : linitial(call->args);
 	if (name == NULL || !IsA(name, ColumnRef) || !IsA(llast(name->fields), String) ||
 		function->ordinality || function->coldeflist != NIL)
@@ -289,11 +301,14 @@ refuse_unfit_query(ParseState *state, Query *query)
 				errmsg("a dataset's query must have at least one column"));
 }
 
-/* Bind a query as the current role, under its search_path.  Errors point into the text. */
+/*
+ * Bind a query as the current role, under its search_path.  Errors point into the text.  previous
+ * names the stored definition that it is to replace, or is NULL.
+ */
 Query *
-syntax_analyze(const char *text)
+syntax_analyze(const char *text, const char *previous)
 {
-	Rewrite rewrite = {make_parsestate(NULL)};
+	Rewrite rewrite = {make_parsestate(NULL), previous};
 	char *sql = pstrdup(text);
 	UserText user_text;
 	List *statements;
@@ -315,6 +330,7 @@ syntax_analyze(const char *text)
 				parser_errposition(rewrite.state, linitial_int(rewrite.blanked)));
 	query = parse_analyze_fixedparams(raw, sql, NULL, 0, NULL);
 	refuse_unfit_query(rewrite.state, query);
+	rewrite_note_rescued(query);
 	(void) stream_find(query, rewrite.state);
 	user_text_end(&user_text);
 	return query;

@@ -6,6 +6,6 @@
 
 #include "nodes/parsenodes.h"
 
-extern Query *syntax_analyze(const char *text);
+extern Query *syntax_analyze(const char *text, const char *previous);
 
 #endif

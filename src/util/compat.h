@@ -8,6 +8,7 @@
 #include "access/tableam.h"
 #include "catalog/pg_class.h"
 #include "commands/trigger.h"
+#include "common/jsonapi.h"
 #include "executor/executor.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_relation.h"
@@ -36,6 +37,7 @@ typedef bool TU_UpdateIndexes;
 #if PG_VERSION_NUM < 160000
 #define object_ownercheck(classid, oid, role) pg_class_ownercheck(oid, role)
 #define namespace_aclcheck(oid, role, mode) pg_namespace_aclcheck(oid, role, mode)
+#define server_aclcheck(oid, role, mode) pg_foreign_server_aclcheck(oid, role, mode)
 #define range_serialize(type, lower, upper, empty, context)                                        \
 	range_serialize(type, lower, upper, empty)
 #define tuplesort_getdatum(state, forward, copy, value, is_null, abbrev)                           \
@@ -52,6 +54,7 @@ typedef bool TU_UpdateIndexes;
 	ExecBRUpdateTriggers(estate, epq, info, tid, tuple, slot, failure)
 #else
 #define namespace_aclcheck(oid, role, mode) object_aclcheck(NamespaceRelationId, oid, role, mode)
+#define server_aclcheck(oid, role, mode) object_aclcheck(ForeignServerRelationId, oid, role, mode)
 #endif
 
 #if PG_VERSION_NUM >= 160000 && PG_VERSION_NUM < 180000
@@ -65,6 +68,8 @@ typedef bool TU_UpdateIndexes;
 
 #if PG_VERSION_NUM < 170000
 #define AT_SetExpression ((AlterTableType) -1)
+#define makeJsonLexContextCstringLen(lexer, text, length, encoding, unescapes)                     \
+	makeJsonLexContextCstringLen(text, length, encoding, unescapes)
 #define foreach_ptr(type, var, list)                                                               \
 	for (type *var = NULL, /* NOLINT(bugprone-macro-parentheses) */ *var##__outer = (type *) 1;    \
 		 var##__outer; var##__outer = NULL)                                                        \

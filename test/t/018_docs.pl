@@ -2,20 +2,25 @@
 #
 # Each file's "sql" blocks run in order, in one session of a new database.  The extension is there
 # already, unless the file creates it.  A "text" block right after a "sql" block is the output of
-# that block's last statement.
+# that block's last statement.  A block marked "csv PATH" is a file in /srv/landing, for which a
+# temporary folder stands in.
 use strict;
 use warnings;
 
 use Dlt::Node;
+use File::Basename qw(dirname);
+use File::Path qw(make_path);
 use File::Spec;
 use FindBin;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $root = File::Spec->rel2abs($ENV{DLT_ROOT} // "$FindBin::RealBin/../..");
+my $landing = File::Spec->rel2abs(PostgreSQL::Test::Utils::tempdir());
 my $separator = '-- next block --';
 
-# A file's "sql" blocks, each as { line, sql }, with { shown } if its output follows.
+# A file's "sql" blocks, each as { line, sql }, with { shown } if its output follows.  This also
+# writes the files that it shows.
 sub examples_in
 {
 	my ($markdown) = @_;
@@ -26,8 +31,14 @@ sub examples_in
 		my ($indent, $language, $body, $start, $end) = ($1, $3, $4, $-[0], $+[0]);
 
 		$body =~ s/^$indent//mg;
-		if ($language eq 'sql')
+		if (my ($path) = $language =~ /^csv (\S+)$/)
 		{
+			make_path(dirname("$landing/$path"));
+			append_to_file("$landing/$path", $body);
+		}
+		elsif ($language eq 'sql')
+		{
+			$body =~ s{/srv/landing}{$landing}g;
 			push @examples, { line => 1 + (substr($markdown, 0, $start) =~ tr/\n//), sql => $body };
 			$end_of_sql = $end;
 		}

@@ -46,6 +46,12 @@ sub target_of_versions
 sub compare
 {
 	my ($label, $type, $measure_small, $measure_large, @target) = @_;
+
+	# Building the large target has pushed the small one out of shared buffers.
+	$db->query(<<~'SQL');
+		CREATE EXTENSION IF NOT EXISTS pg_prewarm;
+		SELECT pg_prewarm(r) FROM unnest('{large.target_pkey, small.target, small.target_pkey}'::regclass[]) r
+		SQL
 	my $ms = interleave(small => $measure_small, large => $measure_large);
 
 	for my $schema (qw(small large))

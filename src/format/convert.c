@@ -1,0 +1,321 @@
+/*
+ * Making a value of a column's type from a field.
+ *
+ * A value that can be read in only one way is read so, unless an option says otherwise.  Text stays
+ * as it is; around any other value, spaces do not count.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/date.h"
+#include "utils/datetime.h"
+#include "utils/lsyscache.h"
+
+#include "format/convert.h"
+#include "format/date.h"
+#include "format/json.h"
+#include "format/number.h"
+
+/* From here on a spreadsheet writes an integer with an exponent, and drops its last digits. */
+#define FIRST_MANGLED_INTEGER INT64CONST(100000000000)
+
+static TypeFamily
+family_of(Oid type)
+{
+	switch (type)
+	{
+		case TEXTOID:
+		case VARCHAROID:
+		case BPCHAROID:
+			return FAMILY_TEXT;
+		case INT2OID:
+		case INT4OID:
+		case INT8OID:
+			return FAMILY_INTEGER;
+		case NUMERICOID:
+		case FLOAT4OID:
+		case FLOAT8OID:
+			return FAMILY_NUMBER;
+		case DATEOID:
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+			return FAMILY_DATE;
+		case BOOLOID:
+			return FAMILY_BOOLEAN;
+		case JSONOID:
+		case JSONBOID:
+			return FAMILY_JSON;
+		default:
+			return FAMILY_OTHER;
+	}
+}
+
+Converter *
+converter_create(Oid type, int32 typmod, const FormatOptions *options)
+{
+	Converter *self = palloc0(sizeof(Converter));
+
+	self->type = type;
+	self->family = family_of(type);
+	self->stated = self->family == FAMILY_DATE ? options->date_order : options->decimal_separator;
+	input_init(&self->input, self->family == FAMILY_INTEGER ? NUMERICOID : type, typmod);
+	if (OidIsValid(get_element_type(type)))
+		self->element = converter_create(get_element_type(type), typmod, options);
+	return self;
+}
+
+static Fit
+by_input(Converter *self, const char *text, int length, Datum *value)
+{
+	return memchr(text, '\0', length) == NULL &&
+				   input_try(&self->input, pnstrdup(text, length), value) ?
+			   FIT_VALUE :
+			   FIT_NONE;
+}
+
+static bool
+is_word(const char *text, int length, const char *word)
+{
+	return length == (int) strlen(word) && pg_strncasecmp(text, word, length) == 0;
+}
+
+static bool
+is_infinity(const char *text, int length)
+{
+	int sign = *text == '-' || *text == '+';
+
+	return is_word(text + sign, length - sign, "infinity") ||
+		   is_word(text + sign, length - sign, "inf");
+}
+
+static bool
+has_separator(const char *text, int length)
+{
+	return memchr(text, '.', length) != NULL || memchr(text, ',', length) != NULL;
+}
+
+/* Write a number as SQL would. */
+static Fit
+read_number(const char *text, int length, Convention convention, char **plain)
+{
+	*plain = palloc(length + NUMBER_EXTRA_BYTES);
+	if (convention != CONVENTION_UNKNOWN)
+		return number_read(text, length, convention, *plain) ? FIT_VALUE : FIT_NONE;
+	if (!number_read(text, length, DECIMAL_POINT, *plain))
+		return number_read(text, length, DECIMAL_COMMA, *plain) ? FIT_VALUE : FIT_NONE;
+	return number_read(text, length, DECIMAL_COMMA, NULL) && has_separator(text, length) ?
+			   FIT_IN_DOUBT :
+			   FIT_VALUE;
+}
+
+static Fit
+integer_datum(const Converter *self, int64 number, Datum *value)
+{
+	*value = Int64GetDatum(number);
+	return self->type == INT8OID ||
+				   number == (self->type == INT4OID ? (int32) number : (int16) number) ?
+			   FIT_VALUE :
+			   FIT_NONE;
+}
+
+/* 12.0 is an integer, and 12.5 is not rounded to one. */
+static Fit
+to_integer(Converter *self, char *plain, bool is_from_json, Datum *value)
+{
+	bool has_exponent = strchr(plain, 'e') != NULL;
+	const char *fraction;
+	int64 number;
+
+	if (has_exponent && !input_try(&self->input, plain, value))
+		return FIT_NONE;
+	if (has_exponent)
+		plain = DatumGetCString(DirectFunctionCall1(numeric_out, *value));
+	fraction = plain + strcspn(plain, ".");
+	if ((*fraction != '\0' && fraction[1 + strspn(fraction + 1, "0")] != '\0') ||
+		!number_to_int64(plain, (int) (fraction - plain), &number) ||
+		(has_exponent && !is_from_json &&
+		 (number >= FIRST_MANGLED_INTEGER || number <= -FIRST_MANGLED_INTEGER)))
+		return FIT_NONE;
+	return integer_datum(self, number, value);
+}
+
+static Fit
+to_number(Converter *self, const char *text, int length, Convention convention, bool is_from_json,
+		  Datum *value)
+{
+	int64 integer;
+	char *plain;
+	Fit fit;
+
+	if (self->family == FAMILY_INTEGER && number_to_int64(text, length, &integer))
+		return integer_datum(self, integer, value);
+	fit = read_number(text, length, is_from_json ? DECIMAL_POINT : convention, &plain);
+	if (fit == FIT_VALUE && self->family == FAMILY_INTEGER)
+		return to_integer(self, plain, is_from_json, value);
+	if (fit == FIT_VALUE)
+		return input_try(&self->input, plain, value) ? FIT_VALUE : FIT_NONE;
+	if (self->family == FAMILY_NUMBER &&
+		(is_word(text, length, "nan") || is_infinity(text, length)))
+		return by_input(self, text, length, value);
+	return fit;
+}
+
+static Fit
+read_date(const char *text, int length, Convention convention, WrittenDate *date)
+{
+	bool is_in_doubt = false;
+
+	if (convention != CONVENTION_UNKNOWN ? !date_read(text, length, convention, date) :
+										   date_conventions(text, length, date, &is_in_doubt) == 0)
+		return FIT_NONE;
+	if (memchr(date->rest, '\0', date->rest_length) != NULL)
+		return FIT_NONE;
+	return is_in_doubt ? FIT_IN_DOUBT : FIT_VALUE;
+}
+
+static Fit
+to_date_or_time(Converter *self, const char *text, int length, Convention convention, Datum *value)
+{
+	WrittenDate date;
+	Fit fit = read_date(text, length, convention, &date);
+	TimeOffset time;
+	DateADT day;
+
+	if (fit == FIT_NONE && is_infinity(text, length))
+		return by_input(self, text, length, value);
+	if (fit != FIT_VALUE)
+		return fit;
+	if (!date_read_plain_time(&date, &time))
+		return input_try(&self->input, date_to_iso(&date), value) ? FIT_VALUE : FIT_NONE;
+
+	day = date2j(date.year, date.month, date.day) - POSTGRES_EPOCH_JDATE;
+	*value = self->type == DATEOID ? DateADTGetDatum(day) :
+									 TimestampGetDatum((day * USECS_PER_DAY) + time);
+	if (self->type == TIMESTAMPTZOID)
+		*value = DirectFunctionCall1(timestamp_timestamptz, *value);
+	return FIT_VALUE;
+}
+
+static Fit
+to_boolean(const char *text, int length, Datum *value)
+{
+	static const char *const truths[] = {"verdadero", "verdadeiro", "s",		"si",
+										 "sim",		  "s\xc3\xad",	"s\xc3\x8d"};
+	static const char *const falsehoods[] = {"falso", "nao", "n\xc3\xa3o", "n\xc3\x83o"};
+	bool result = false;
+	bool fits = memchr(text, '\0', length) == NULL && parse_bool(pnstrdup(text, length), &result);
+
+	for (size_t i = 0; !fits && i < lengthof(truths); i++)
+		fits = result = is_word(text, length, truths[i]);
+	for (size_t i = 0; !fits && i < lengthof(falsehoods); i++)
+		fits = is_word(text, length, falsehoods[i]);
+	*value = BoolGetDatum(result);
+	return fits ? FIT_VALUE : FIT_NONE;
+}
+
+static Fit
+to_array(Converter *self, const Field *field, Datum *value)
+{
+	ArrayBuildState *array = initArrayResult(self->element->type, CurrentMemoryContext, false);
+	Record elements = record_create();
+
+	if (*field->json != '[' ||
+		!json_split(field->json, field->json_length, &elements, NULL, NULL, NULL))
+		return FIT_NONE;
+	for (int i = 0; i < elements.count; i++)
+	{
+		Datum element = 0;
+		Fit fit =
+			convert_field(self->element, &elements.fields[i], self->element->stated, &element);
+
+		if (fit != FIT_VALUE && fit != FIT_NULL)
+			return FIT_NONE;
+		array = accumArrayResult(array, element, fit == FIT_NULL, self->element->type,
+								 CurrentMemoryContext);
+	}
+	*value = makeArrayResult(array, CurrentMemoryContext);
+	return FIT_VALUE;
+}
+
+static Fit
+to_text(Converter *self, const Field *field, Datum *value)
+{
+	if (self->type != TEXTOID || memchr(field->value, '\0', field->length) != NULL)
+		return by_input(self, field->value, field->length, value);
+	*value = PointerGetDatum(cstring_to_text_with_len(field->value, field->length));
+	return FIT_VALUE;
+}
+
+/* Call in a short-lived memory context. */
+Fit
+convert_field(Converter *self, const Field *field, Convention convention, Datum *value)
+{
+	const char *text;
+	int length;
+
+	if (field->kind == FIELD_NULL)
+		return FIT_NULL;
+	if (self->family == FAMILY_JSON && field->kind != FIELD_TEXT)
+		return by_input(self, field->json, field->json_length, value);
+	if (field->kind == FIELD_UNREADABLE)
+		return FIT_NONE;
+	if (self->family == FAMILY_TEXT)
+		return to_text(self, field, value);
+	if (field->kind == FIELD_NESTED)
+		return self->element != NULL ? to_array(self, field, value) : FIT_NONE;
+
+	text = field_trimmed(field, &length);
+	if (length == 0)
+		return FIT_NULL;
+	if (self->family == FAMILY_INTEGER || self->family == FAMILY_NUMBER)
+		return to_number(self, text, length, convention, field->kind == FIELD_NUMBER, value);
+	if (self->family == FAMILY_DATE)
+		return to_date_or_time(self, text, length, convention, value);
+	if (self->family == FAMILY_BOOLEAN)
+		return to_boolean(text, length, value);
+	return by_input(self, text, length, value);
+}
+
+/* The one convention that a field fits, if it fits just one. */
+Convention
+convert_find_evidence(const Converter *self, const Field *field)
+{
+	int conventions = 0;
+	bool is_in_doubt = false;
+	WrittenDate date;
+	const char *text;
+	int length;
+
+	if (field->kind != FIELD_TEXT && field->kind != FIELD_STRING)
+		return CONVENTION_UNKNOWN;
+	text = field_trimmed(field, &length);
+	if (self->family == FAMILY_INTEGER || self->family == FAMILY_NUMBER)
+		conventions = number_conventions(text, length);
+	else if (self->family == FAMILY_DATE)
+		conventions = date_conventions(text, length, &date, &is_in_doubt);
+	return is_in_doubt || (conventions & (conventions - 1)) != 0 ? CONVENTION_UNKNOWN : conventions;
+}
+
+/* The same number or date, which fits this convention, written so that it needs none. */
+Field
+convert_without_doubt(const Converter *self, const Field *field, Convention convention)
+{
+	Field result = {FIELD_TEXT, .name = field->name, .column = field->column};
+	int length;
+	const char *text = field_trimmed(field, &length);
+	WrittenDate date;
+	char *plain;
+
+	if (self->family == FAMILY_DATE && read_date(text, length, convention, &date) == FIT_VALUE)
+		plain = date_to_iso(&date);
+	else if (self->family != FAMILY_DATE &&
+			 read_number(text, length, convention, &plain) == FIT_VALUE)
+		result.kind = FIELD_NUMBER;
+	else
+		return *field;
+	result.value = result.json = plain;
+	result.length = result.json_length = (int) strlen(plain);
+	return result;
+}

@@ -1,0 +1,26 @@
+/*
+ * Dates as people write them.
+ */
+#ifndef DLT_DATE_H
+#define DLT_DATE_H
+
+#include "datatype/timestamp.h"
+
+#include "format/options.h"
+
+typedef struct WrittenDate
+{
+	int year;
+	int month;
+	int day;
+	bool has_short_year; /* so that only the user can tell which part is the year */
+	const char *rest;	 /* the time and its zone, if any */
+	int rest_length;
+} WrittenDate;
+
+extern bool date_read(const char *text, int length, Convention order, WrittenDate *date);
+extern int date_conventions(const char *text, int length, WrittenDate *date, bool *is_in_doubt);
+extern bool date_read_plain_time(const WrittenDate *date, TimeOffset *time);
+extern char *date_to_iso(const WrittenDate *date);
+
+#endif

@@ -1,0 +1,83 @@
+/*
+ * Calling a type's input function, when the text may not fit.
+ *
+ * Catching an error takes a subtransaction, which costs more than reading the value does.  The
+ * common types need none: their input holds no lock, pin or other resource, so if it finds the text
+ * invalid there is nothing to undo.  Soft errors would serve instead, but 15 lacks them.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+
+#include "format/input.h"
+#include "util/errors.h"
+
+typedef struct Call
+{
+	TypeInput *input;
+	char *text;
+	Datum value;
+} Call;
+
+void
+input_init(TypeInput *input, Oid type, int32 typmod)
+{
+	static const Oid plain_types[] = {NUMERICOID, FLOAT4OID,   FLOAT8OID,	 VARCHAROID,
+									  BPCHAROID,  DATEOID,	   TIMESTAMPOID, TIMESTAMPTZOID,
+									  TIMEOID,	  INTERVALOID, UUIDOID,		 JSONOID,
+									  JSONBOID,	  BYTEAOID,	   INETOID};
+	Oid function;
+
+	getTypeInputInfo(type, &function, &input->parameter);
+	fmgr_info(function, &input->function);
+	input->typmod = typmod;
+	input->only_computes = false;
+	for (size_t i = 0; i < lengthof(plain_types); i++)
+		input->only_computes |= type == plain_types[i];
+}
+
+static void
+call_input(void *arg)
+{
+	Call *call = arg;
+
+	call->value = InputFunctionCall(&call->input->function, call->text, call->input->parameter,
+									call->input->typmod);
+}
+
+static bool
+call_and_catch(Call *call)
+{
+	MemoryContext context = CurrentMemoryContext;
+	uint32 holdoff = InterruptHoldoffCount;
+	volatile bool fits = true;
+
+	PG_TRY();
+	{
+		call_input(call);
+	}
+	PG_CATCH();
+	{
+		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(context);
+		FlushErrorState();
+		InterruptHoldoffCount = holdoff;
+		fits = false;
+	}
+	PG_END_TRY();
+	return fits;
+}
+
+/* Call in a short-lived memory context. */
+bool
+input_try(TypeInput *input, char *text, Datum *value)
+{
+	Call call = {input, text};
+	bool fits = input->only_computes ? call_and_catch(&call) : attempt(call_input, &call) == NULL;
+
+	*value = call.value;
+	return fits;
+}

@@ -1,0 +1,165 @@
+/*
+ * What a user has said about the format of files.
+ */
+#include "postgres.h"
+
+#include "lib/stringinfo.h"
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+
+#include "format/options.h"
+
+FormatOptions
+format_options_default(void)
+{
+	return (FormatOptions){.encoding = ENCODING_UNKNOWN,
+						   .has_header = true,
+						   .delimiter = NO_CHARACTER,
+						   .quote = '"'};
+}
+
+void
+option_refuse(const char *name, const char *value, const char *hint)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("invalid value for option %s: \"%s\"", name, value), errhint("%s", hint));
+}
+
+bool
+option_to_bool(const char *name, const char *value)
+{
+	bool result = false;
+
+	if (!parse_bool(value, &result))
+		option_refuse(name, value, "Use true or false.");
+	return result;
+}
+
+static Format
+to_format(const char *value)
+{
+	if (pg_strcasecmp(value, "csv") == 0)
+		return FORMAT_CSV;
+	if (pg_strcasecmp(value, "json") != 0)
+		option_refuse("format", value, "Use 'csv' or 'json'.  Either may be gzipped.");
+	return FORMAT_JSON;
+}
+
+static int
+to_encoding(const char *value)
+{
+	StringInfoData name;
+	int encoding;
+
+	initStringInfo(&name);
+	for (const char *c = value; *c != '\0'; c++)
+	{
+		if (isalnum((unsigned char) *c))
+			appendStringInfoChar(&name, (char) pg_ascii_tolower(*c));
+	}
+	if (strcmp(name.data, "utf16") == 0)
+		return ENCODING_UTF16;
+	if (strcmp(name.data, "utf16le") == 0)
+		return ENCODING_UTF16LE;
+	if (strcmp(name.data, "utf16be") == 0)
+		return ENCODING_UTF16BE;
+
+	/* A code page goes by the name of Windows here. */
+	encoding = pg_char_to_encoding(
+		strncmp(name.data, "cp", 2) == 0 ? psprintf("win%s", name.data + 2) : name.data);
+	if (encoding < 0 || encoding == PG_SQL_ASCII)
+		option_refuse(
+			"encoding", value,
+			"Use 'UTF-16' or an encoding that PostgreSQL knows, such as 'UTF-8' or 'Windows-1252'.");
+	return encoding;
+}
+
+static int
+to_character(const char *name, const char *value)
+{
+	if (strcmp(value, "\\t") == 0)
+		return '\t';
+	if (strlen(value) != 1 || IS_HIGHBIT_SET(*value) || *value == '\n' || *value == '\r')
+		option_refuse(name, value, "Use one ASCII character, or '\\t' for a tab.");
+	return *value;
+}
+
+/* Only the order of the day, the month and the year matters, so any language of patterns will do.
+ */
+static Convention
+to_date_order(const char *value)
+{
+	char order[4] = {0};
+	int count = 0;
+
+	for (const char *c = value; *c != '\0' && count < 3; c++)
+	{
+		char letter = (char) pg_ascii_tolower(*c);
+
+		/* %b is a month's name, and Spanish and Portuguese write the year as AAAA. */
+		letter = letter == 'b' ? 'm' : letter == 'a' ? 'y' : letter;
+		if (strchr("dmy", letter) != NULL && strchr(order, letter) == NULL)
+			order[count++] = letter;
+	}
+	if (strcmp(order, "dmy") == 0)
+		return DAY_FIRST;
+	if (strcmp(order, "mdy") == 0)
+		return MONTH_FIRST;
+	if (strcmp(order, "ymd") != 0)
+		option_refuse("date_format", value, "Use 'DD/MM/YYYY', 'MM/DD/YYYY' or 'YYYY-MM-DD'.");
+	return YEAR_FIRST;
+}
+
+static Convention
+to_decimal_separator(const char *value)
+{
+	if (strcmp(value, ".") != 0 && strcmp(value, ",") != 0)
+		option_refuse("decimal_separator", value, "Use '.' or ','.");
+	return *value == '.' ? DECIMAL_POINT : DECIMAL_COMMA;
+}
+
+static int64
+to_row_count(const char *value)
+{
+	size_t length = strlen(value);
+
+	if (length == 0 || length > 9 || strspn(value, "0123456789") != length)
+		option_refuse("skip_rows", value, "Give the number of lines to leave out at the top.");
+	return pg_strtoint64(value);
+}
+
+/* False if there is no such option. */
+bool
+format_options_set(FormatOptions *options, const char *name, const char *value)
+{
+	if (strcmp(name, "format") == 0)
+		options->format = to_format(value);
+	else if (strcmp(name, "encoding") == 0)
+		options->encoding = to_encoding(value);
+	else if (strcmp(name, "decimal_separator") == 0)
+		options->decimal_separator = to_decimal_separator(value);
+	else if (strcmp(name, "date_format") == 0)
+		options->date_order = to_date_order(value);
+	else if (strcmp(name, "null_string") == 0)
+		options->null_string = value;
+	else if (strcmp(name, "skip_rows") == 0)
+		options->skip_rows = to_row_count(value);
+	else if (strcmp(name, "header") == 0)
+		options->has_header = option_to_bool(name, value);
+	else if (strcmp(name, "delimiter") == 0)
+		options->delimiter = to_character(name, value);
+	else if (strcmp(name, "quote") == 0)
+		options->quote = *value == '\0' ? NO_CHARACTER : to_character(name, value);
+	else
+		return false;
+	return true;
+}
+
+/* Call once all are set. */
+void
+format_options_check(const FormatOptions *options)
+{
+	if (options->delimiter != NO_CHARACTER && options->delimiter == options->quote)
+		option_refuse("delimiter", psprintf("%c", options->delimiter),
+					  "The delimiter and the quote must differ.");
+}

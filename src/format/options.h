@@ -1,0 +1,55 @@
+/*
+ * What a user has said about the format of files.
+ */
+#ifndef DLT_FORMAT_OPTIONS_H
+#define DLT_FORMAT_OPTIONS_H
+
+typedef enum Format
+{
+	FORMAT_UNKNOWN,
+	FORMAT_CSV,
+	FORMAT_JSON
+} Format;
+
+/* The ways to read a number, or a date, that may leave doubt.  Each is a bit. */
+typedef enum Convention
+{
+	CONVENTION_UNKNOWN = 0,
+	DECIMAL_POINT = 1 << 0,
+	DECIMAL_COMMA = 1 << 1,
+	DAY_FIRST = 1 << 2,
+	MONTH_FIRST = 1 << 3,
+	YEAR_FIRST = 1 << 4
+} Convention;
+
+/* Beside the server's numbers for encodings. */
+#define ENCODING_UNKNOWN (-1)
+#define ENCODING_UTF16 (-2)
+#define ENCODING_UTF16LE (-3)
+#define ENCODING_UTF16BE (-4)
+
+#define NO_CHARACTER (-1)
+
+/* What is unknown is worked out for each file. */
+typedef struct FormatOptions
+{
+	Format format;
+	int encoding;
+	Convention decimal_separator;
+	Convention date_order;
+	const char *null_string; /* or NULL */
+	int64 skip_rows;
+
+	bool has_header;
+	int delimiter; /* NO_CHARACTER if unknown */
+	int quote;	   /* NO_CHARACTER if there is none */
+} FormatOptions;
+
+extern FormatOptions format_options_default(void);
+extern bool format_options_set(FormatOptions *options, const char *name, const char *value);
+extern void format_options_check(const FormatOptions *options);
+
+extern void option_refuse(const char *name, const char *value, const char *hint);
+extern bool option_to_bool(const char *name, const char *value);
+
+#endif

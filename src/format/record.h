@@ -1,0 +1,85 @@
+/*
+ * A record of a file as fields of text, whatever its format.
+ */
+#ifndef DLT_RECORD_H
+#define DLT_RECORD_H
+
+/* Quarantine stores these values. */
+typedef enum FieldKind
+{
+	FIELD_NULL = '-',
+	FIELD_TEXT = 't', /* of CSV; the others are of JSON */
+	FIELD_STRING = 's',
+	FIELD_NUMBER = 'n',
+	FIELD_BOOLEAN = 'b',
+	FIELD_NESTED = 'j',
+	FIELD_UNREADABLE = 'u' /* a string with an escape that text cannot hold */
+} FieldKind;
+
+/* No zero byte need follow the value. */
+typedef struct Field
+{
+	FieldKind kind;
+	const char *value; /* unquoted and unescaped */
+	int length;
+	bool is_quoted;
+	const char *json; /* as it was written, if it is of JSON */
+	int json_length;
+
+	const char *name; /* NULL if the file gives it none */
+	int column;		  /* that it is for, or -1 */
+} Field;
+
+/* It lasts until the next is read, and as long as the memory context that it was read in. */
+typedef struct Record
+{
+	Field *fields;
+	int count;
+	int room;
+
+	const char *text; /* all of it */
+	int length;
+	int64 line;
+	const char *flaw; /* a phrase, if its fields may not be where they belong */
+} Record;
+
+/* The array of fields must have been allocated. */
+static inline Field *
+record_add_field(Record *record)
+{
+	if (record->count == record->room)
+		record->fields = repalloc(record->fields, sizeof(Field) * (record->room *= 2));
+	return &record->fields[record->count++];
+}
+
+static inline Record
+record_create(void)
+{
+	return (Record){palloc(sizeof(Field) * 16), .room = 16};
+}
+
+/* The value without the spaces around it. */
+static inline const char *
+field_trimmed(const Field *field, int *length)
+{
+	const char *start = field->value;
+	const char *end = start + field->length;
+
+	while (start < end && (*start == ' ' || *start == '\t'))
+		start++;
+	while (end > start && (end[-1] == ' ' || end[-1] == '\t'))
+		end--;
+	*length = (int) (end - start);
+	return start;
+}
+
+static inline bool
+field_is_blank(const Field *field)
+{
+	int length;
+
+	(void) field_trimmed(field, &length);
+	return length == 0;
+}
+
+#endif

@@ -1,0 +1,132 @@
+/*
+ * A call of read_files in a query.
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "format/decoder.h"
+#include "source/files/call.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/role.h"
+#include "util/walk.h"
+
+#define MAX_MIN_AGE_DAYS 365
+
+static int64
+to_microseconds(const char *value)
+{
+	const Interval *interval = DatumGetIntervalP(
+		DirectFunctionCall3(interval_in, CStringGetDatum(value), InvalidOid, Int32GetDatum(-1)));
+	double microseconds =
+		(double) interval->time +
+		(((double) interval->month * DAYS_PER_MONTH) + interval->day) * USECS_PER_DAY;
+
+	if (microseconds < 0 || microseconds > (double) MAX_MIN_AGE_DAYS * USECS_PER_DAY)
+		option_refuse("min_age", value, "Give an interval of up to a year, such as '1 minute'.");
+	return (int64) microseconds;
+}
+
+/* The options are names and values in turn.  The caller sets the last three fields. */
+FileCall *
+file_call_create(char *path, List *options)
+{
+	FileCall *call = palloc0(sizeof(FileCall));
+
+	call->path = path;
+	call->pattern = pattern_parse(path);
+	call->format = format_options_default();
+	for (int i = 0; i < list_length(options); i += 2)
+	{
+		const char *name = list_nth(options, i);
+		const char *value = i + 1 < list_length(options) ? list_nth(options, i + 1) : NULL;
+
+		if (name == NULL || value == NULL)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("each option of " READ_FILES " needs a name and a value"));
+		else if (strcmp(name, "allow_overwrites") == 0)
+			call->allows_overwrites = option_to_bool(name, value);
+		else if (strcmp(name, "min_age") == 0)
+			call->min_age = to_microseconds(value);
+		else if (!format_options_set(&call->format, name, value))
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unrecognized option of " READ_FILES ": %s", name),
+				errhint(
+					"The options are format, schema, header, delimiter, quote, encoding, "
+					"decimal_separator, date_format, null_string, skip_rows, allow_overwrites and min_age."));
+	}
+	format_options_check(&call->format);
+	return call;
+}
+
+/* Anyone can call the function, with any columns. */
+FileCall *
+file_call_from_args(const Datum *args, TupleDesc desc)
+{
+	FileCall *call = file_call_create(TextDatumGetCString(args[ARG_PATH]),
+									  strings_from_array(args[ARG_OPTIONS]));
+
+	decoder_check_columns(desc);
+	call->is_stream = DatumGetBool(args[ARG_IS_STREAM]);
+	call->keeps_rescued = DatumGetBool(args[ARG_KEEPS_RESCUED]);
+	call->desc = desc;
+	return call;
+}
+
+/* NULL unless the entry is one that read_files became.  Its arguments are then Consts. */
+FuncExpr *
+file_call_function(const RangeTblEntry *rte)
+{
+	FuncExpr *function;
+
+	if (rte->rtekind != RTE_FUNCTION || list_length(rte->functions) != 1 || rte->funcordinality)
+		return NULL;
+	function = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
+	if (!IsA(function, FuncExpr) || function->funcid != internal_function(READ_FILES))
+		return NULL;
+	foreach_ptr(Const, argument, function->args)
+	{
+		if (!IsA(argument, Const) || argument->constisnull)
+			return NULL;
+	}
+	return function;
+}
+
+/* NULL if it is no such call. */
+FileCall *
+file_call_of_entry(const RangeTblEntry *rte)
+{
+	const FuncExpr *function = file_call_function(rte);
+	const RangeTblFunction *item;
+	Datum args[ARG_COUNT];
+
+	if (function == NULL)
+		return NULL;
+	item = linitial(rte->functions);
+	for (int i = 0; i < ARG_COUNT; i++)
+		args[i] = list_nth_node(Const, function->args, i)->constvalue;
+	return file_call_from_args(args,
+							   BuildDescFromLists(item->funccolnames, item->funccoltypes,
+												  item->funccoltypmods, item->funccolcollations));
+}
+
+/* Streams or not, wherever they stand. */
+List *
+file_calls_of_query(Query *query)
+{
+	List *calls = NIL;
+
+	foreach_node(Query, level, query_levels(query))
+	{
+		foreach_node(RangeTblEntry, rte, level->rtable)
+		{
+			if (file_call_function(rte) != NULL)
+				calls = lappend(calls, file_call_of_entry(rte));
+		}
+	}
+	return calls;
+}

@@ -1,0 +1,44 @@
+/*
+ * A call of read_files in a query.
+ */
+#ifndef DLT_FILE_CALL_H
+#define DLT_FILE_CALL_H
+
+#include "access/tupdesc.h"
+#include "nodes/parsenodes.h"
+
+#include "format/options.h"
+#include "source/files/pattern.h"
+
+#define READ_FILES "read_files"
+
+/* Of the function that stands for it. */
+enum
+{
+	ARG_PATH,
+	ARG_OPTIONS,
+	ARG_IS_STREAM,
+	ARG_KEEPS_RESCUED,
+	ARG_COUNT
+};
+
+typedef struct FileCall
+{
+	char *path;
+	Pattern *pattern;
+	FormatOptions format;
+	bool allows_overwrites;
+	int64 min_age; /* in microseconds */
+
+	bool is_stream;
+	bool keeps_rescued;
+	TupleDesc desc; /* of its rows */
+} FileCall;
+
+extern FileCall *file_call_create(char *path, List *options);
+extern FileCall *file_call_from_args(const Datum *args, TupleDesc desc);
+extern FuncExpr *file_call_function(const RangeTblEntry *rte);
+extern FileCall *file_call_of_entry(const RangeTblEntry *rte);
+extern List *file_calls_of_query(Query *query);
+
+#endif

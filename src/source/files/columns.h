@@ -1,0 +1,14 @@
+/*
+ * The columns that a call of read_files gives.
+ */
+#ifndef DLT_FILE_COLUMNS_H
+#define DLT_FILE_COLUMNS_H
+
+#include "source/files/call.h"
+
+extern List *file_columns_parse(const char *schema);
+extern TupleDesc file_columns_resolve(List *definitions);
+extern TupleDesc file_columns_recall(const FileCall *call, Query *previous);
+extern TupleDesc file_columns_infer(const FileCall *call);
+
+#endif

@@ -1,0 +1,152 @@
+/*
+ * Reading the rows of one file.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "utils/memutils.h"
+
+#include "source/files/load.h"
+#include "source/files/reject.h"
+
+#define SHOWN_BYTES 100
+
+/* The caller sets the sink.  The key is for report_begin_findings(). */
+FileLoader *
+loader_create(const FileCall *call, FileReport *report, const char *key)
+{
+	FileLoader *loader = palloc0(sizeof(FileLoader));
+
+	loader->call = call;
+	loader->report = report;
+	loader->findings = report ? report_begin_findings(report, key) : NULL;
+	loader->decoder = decoder_create(&call->format, call->desc);
+	return loader;
+}
+
+static void
+name_place(void *place)
+{
+	errcontext("%s", place_describe(*(const Place *) place));
+}
+
+static char *
+show_record(const Record *record)
+{
+	const char *text = text_without_zeros(record->text, record->length);
+	int length = pg_mbcliplen(text, (int) strlen(text), SHOWN_BYTES);
+
+	return psprintf("%.*s%s", length, text, text[length] != '\0' ? "..." : "");
+}
+
+static void
+note_misfit(FileLoader *loader, Finding *finding, const Record *record, Place place)
+{
+	if (finding->count++ == 0)
+		findings_set_first(loader->findings, finding,
+						   psprintf("The first is in %s, where %s: %s", place_describe(place),
+									(char *) linitial(loader->decoder->misfits),
+									show_record(record)));
+}
+
+static void
+reject(FileLoader *loader, const Record *record, Place place)
+{
+	/* A snapshot without the row would delete its key. */
+	if (loader->report->flow->kind == FLOW_SNAPSHOT)
+		PLACE_ERROR(
+			place, ERRCODE_INVALID_TEXT_REPRESENTATION, (char *) linitial(loader->decoder->misfits),
+			errdetail("The record is: %s", show_record(record)),
+			errhint(
+				"A snapshot must be whole.  Mend the file or the schema, or keep " RESCUED_COLUMN
+				"."));
+	note_misfit(loader, &loader->findings->rejected, record, place);
+	rejects_put(loader->findings->rejects, loader->decoder, record);
+}
+
+static void
+note_rescued(FileLoader *loader, const Record *record, Place place)
+{
+	const Decoder *decoder = loader->decoder;
+	Findings *findings = loader->findings;
+
+	if (decoder->misfits != NIL)
+		note_misfit(loader, &findings->rescued, record, place);
+	else if (findings->unknown.count++ == 0)
+		findings_set_first(
+			findings, &findings->unknown,
+			psprintf("The first is \"%s\", in %s.", decoder->unknown_field, place_describe(place)));
+}
+
+static void
+load_record(FileLoader *loader, Record *record, Place place, LoadedFile *progress)
+{
+	Decoder *decoder = loader->decoder;
+	ErrorContextCallback callback = {error_context_stack, name_place, &place};
+
+	decoder_decode(decoder, record);
+	progress->records++;
+	if (decoder->misfits != NIL &&
+		(!loader->call->keeps_rescued || (loader->report && loader->report->drops_rescued)))
+	{
+		progress->quarantined++;
+		if (loader->report != NULL)
+			reject(loader, record, place);
+		return;
+	}
+	if (decoder->misfits != NIL || decoder->unknown_field != NULL)
+	{
+		progress->rescued++;
+		if (loader->report != NULL)
+			note_rescued(loader, record, place);
+	}
+	loader->bytes += record->length;
+	if (loader->sink_is_prompt)
+		error_context_stack = &callback;
+	loader->sink.put(decoder->row, loader->sink.arg);
+	error_context_stack = callback.previous;
+}
+
+static void
+note_missing(FileLoader *loader, const Records *records, const char *file)
+{
+	const char *column = records->sheet && loader->report ?
+							 decoder_find_missing(loader->decoder, records->sheet) :
+							 NULL;
+
+	if (column != NULL && loader->findings->missing.count++ == 0)
+		findings_set_first(
+			loader->findings, &loader->findings->missing,
+			psprintf("The first is file \"%s\", whose header lacks \"%s\".", file, column));
+}
+
+/*
+ * Give the sink the file's rows that come after the progress's last line and its records there, and
+ * bring the progress up to date.  Call in a memory context for this file alone.
+ */
+void
+loader_read(FileLoader *loader, FileSpan span, LoadedFile *progress)
+{
+	Records *records = records_open(span, &loader->call->format, loader->decoder->matcher);
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	int64 done_line = progress->last_line;
+	int64 done_records = progress->last_line_records;
+	MemoryContext previous;
+	Record *record;
+
+	decoder_begin_file(loader->decoder, span);
+	note_missing(loader, records, span.name);
+	progress->last_line = progress->last_line_records = 0;
+	previous = MemoryContextSwitchTo(row_context);
+	for (; (record = records_next(records)) != NULL; MemoryContextReset(row_context))
+	{
+		progress->last_line_records =
+			record->line == progress->last_line ? progress->last_line_records + 1 : 1;
+		progress->last_line = record->line;
+		if (record->line > done_line ||
+			(record->line == done_line && progress->last_line_records > done_records))
+			load_record(loader, record, (Place){span.name, record->line}, progress);
+	}
+	MemoryContextSwitchTo(previous);
+}

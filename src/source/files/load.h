@@ -1,0 +1,29 @@
+/*
+ * Reading the rows of one file.
+ */
+#ifndef DLT_FILE_LOAD_H
+#define DLT_FILE_LOAD_H
+
+#include "catalog/file.h"
+#include "format/decoder.h"
+#include "source/files/call.h"
+#include "source/files/report.h"
+#include "util/query.h"
+
+/* For one call of read_files. */
+typedef struct FileLoader
+{
+	const FileCall *call;
+	RowSink sink;
+	bool sink_is_prompt; /* its errors are about the row that it is given */
+	int64 bytes;		 /* of the records that it has been given */
+
+	const FileReport *report; /* these two may be NULL */
+	Findings *findings;
+	Decoder *decoder;
+} FileLoader;
+
+extern FileLoader *loader_create(const FileCall *call, FileReport *report, const char *key);
+extern void loader_read(FileLoader *loader, FileSpan span, LoadedFile *progress);
+
+#endif

@@ -1,0 +1,104 @@
+/*
+ * Opening a listed file, once it has stopped changing.
+ *
+ * Nothing portable says whether a file is still being written.  So we wait until it has been left
+ * alone for a moment, which is short enough not to hold up a file that has just landed whole.  The
+ * wait also ensures that any later write gives the file another modification time.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/latch.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
+
+#include "format/records.h"
+#include "source/files/opened.h"
+
+#define QUIET_MS 100
+
+/* Cut off within its last value, a CSV file looks like one that just lacks its last line break. */
+#define QUIET_MS_IF_CUT 500
+
+static struct stat
+read_status(FileSpan span)
+{
+	struct stat status;
+
+	if (fstat(span.fd, &status) != 0)
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not read file \"%s\": %m", span.name));
+	return status;
+}
+
+/* NULL if it is gone.  It is closed when the current memory context is reset. */
+OpenedFile *
+opened_open(const ListedFile *listed)
+{
+	OpenedFile *file = palloc(sizeof(OpenedFile));
+	struct stat status;
+	bool is_as_listed;
+
+	file->span = (FileSpan){pstrdup(listed->name), volume_open_file(listed->volume, listed->path)};
+	if (file->span.fd < 0)
+		return NULL;
+	status = read_status(file->span);
+	if (!S_ISREG(status.st_mode))
+		opened_refuse_change(file);
+	file->span.size = status.st_size;
+	file->modified_at = status_modified_at(&status);
+	file->inode = (int64) status.st_ino;
+
+	/* The file system's clock may be ahead of ours. */
+	is_as_listed = file->span.size == listed->size && file->modified_at == listed->modified_at;
+	file->quiet_since = is_as_listed ? listed->listed_at : GetCurrentTimestamp();
+	file->quiet_since = Min(file->quiet_since, file->modified_at);
+	return file;
+}
+
+/* Could its last record be only the start of one, with nothing to show that? */
+bool
+opened_may_be_cut(FileSpan span, const FormatOptions *options)
+{
+	return span.size > 0 && format_of_name(span.name, options) != FORMAT_JSON &&
+		   !span_is_packed(span) && !span_ends_line(span);
+}
+
+bool
+opened_has_changed(const OpenedFile *file)
+{
+	struct stat status = read_status(file->span);
+
+	return status.st_size != file->span.size || status_modified_at(&status) != file->modified_at;
+}
+
+/* False if it is still being written. */
+bool
+opened_wait_for_quiet(const OpenedFile *file, const FormatOptions *options)
+{
+	TimestampTz until = TimestampTzPlusMilliseconds(
+		file->quiet_since, opened_may_be_cut(file->span, options) ? QUIET_MS_IF_CUT : QUIET_MS);
+	long milliseconds;
+
+	while ((milliseconds = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), until)) > 0)
+	{
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
+						 PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+	}
+	return !opened_has_changed(file);
+}
+
+void
+opened_refuse_change(const OpenedFile *file)
+{
+	PLACE_ERROR((Place){file->span.name}, ERRCODE_OBJECT_IN_USE, "it changed while being read",
+				errhint(STILL_WRITTEN_HINT));
+}
+
+bool
+listed_is_old_enough(const ListedFile *listed, int64 min_age)
+{
+	return min_age == 0 || listed->listed_at - listed->modified_at >= min_age;
+}

@@ -1,0 +1,27 @@
+/*
+ * Opening a listed file, once it has stopped changing.
+ */
+#ifndef DLT_OPENED_H
+#define DLT_OPENED_H
+
+#include "format/bytes.h"
+#include "format/options.h"
+#include "source/files/listing.h"
+
+typedef struct OpenedFile
+{
+	FileSpan span; /* all of it, as it was when opened */
+	TimestampTz modified_at;
+	TimestampTz quiet_since;
+	int64 inode;
+} OpenedFile;
+
+extern OpenedFile *opened_open(const ListedFile *listed);
+extern bool opened_may_be_cut(FileSpan span, const FormatOptions *options);
+extern bool opened_wait_for_quiet(const OpenedFile *file, const FormatOptions *options);
+extern bool opened_has_changed(const OpenedFile *file);
+extern void opened_refuse_change(const OpenedFile *file);
+
+extern bool listed_is_old_enough(const ListedFile *listed, int64 min_age);
+
+#endif

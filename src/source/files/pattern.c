@@ -1,0 +1,173 @@
+/*
+ * The paths that read_files takes, with their wildcards.
+ *
+ * A pattern that matches a folder matches all that is below it.  A name with wildcards ignores
+ * case, so that *.csv does not pass over what Windows has saved as .CSV.  Hidden and temporary
+ * files match only a name that is itself written like one.
+ */
+#include "postgres.h"
+
+#include <fnmatch.h>
+
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+
+#include "source/files/pattern.h"
+#include "util/compat.h"
+#include "util/names.h"
+
+#define MAX_CHOICES 1000
+#define ANY_FOLDERS "**"
+
+static bool
+has_wildcard(const char *name)
+{
+	return strpbrk(name, "*?[\\") != NULL;
+}
+
+static bool
+is_ignored(const char *name)
+{
+	static const char *const endings[] = {".tmp", ".part", ".partial", ".filepart", ".crdownload"};
+	const char *ending = strrchr(name, '.');
+
+	for (size_t i = 0; ending != NULL && i < lengthof(endings); i++)
+	{
+		if (pg_strcasecmp(ending, endings[i]) == 0)
+			return true;
+	}
+	return *name == '.' || strncmp(name, "~$", 2) == 0 || strcmp(name, "lost+found") == 0;
+}
+
+static void
+refuse_path(const char *path, const char *detail)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("cannot read path \"%s\"", path), errdetail("%s", detail),
+			errhint("Give a volume and a path within it, as in 'landing/orders/*.csv'."));
+}
+
+static List *
+split_names(const char *text, const char *path)
+{
+	List *names = NIL;
+	char *rest = NULL;
+
+	for (char *name = strtok_r(pstrdup(text), "/", &rest); name != NULL;
+		 name = strtok_r(NULL, "/", &rest))
+	{
+		if (strcmp(name, "..") == 0)
+			refuse_path(path, "It cannot leave its volume, so it cannot have \"..\" in it.");
+		if (strcmp(name, ".") != 0)
+			names = lappend(names, name);
+	}
+	return names;
+}
+
+/* Add a choice for each way through the braces, innermost first. */
+static void
+expand(Pattern *pattern, const char *text, const char *path)
+{
+	const char *open = NULL;
+	const char *close = text;
+	bool has_comma = false;
+
+	check_stack_depth();
+	for (; *close != '\0' && !(*close == '}' && open != NULL && has_comma); close++)
+	{
+		has_comma = *close != '{' && (has_comma || *close == ',');
+		open = *close == '{' ? close : *close == '}' ? NULL : open;
+	}
+	if (*close == '\0')
+	{
+		if (list_length(pattern->choices) == MAX_CHOICES)
+			refuse_path(path, psprintf("Its braces give more than %d choices.", MAX_CHOICES));
+		pattern->choices = lappend(pattern->choices, split_names(text, path));
+		return;
+	}
+	for (const char *item = open + 1; item <= close; item += strcspn(item, ",}") + 1)
+		expand(pattern,
+			   psprintf("%s%s%s", pnstrdup(text, open - text), pnstrdup(item, strcspn(item, ",}")),
+						close + 1),
+			   path);
+}
+
+Pattern *
+pattern_parse(const char *path)
+{
+	Pattern *pattern = palloc0(sizeof(Pattern));
+	size_t length = strcspn(path, "/");
+
+	if (strlen(path) >= MAXPGPATH)
+		refuse_path(pnstrdup(path, pg_mbcliplen(path, MAXPGPATH, NAMEDATALEN)), "It is too long.");
+	pattern->volume = pnstrdup(path, length);
+	if (length == 0 || strcmp(pattern->volume, "..") == 0)
+		refuse_path(path, "It does not start with a volume.");
+	expand(pattern, path + length, path);
+	return pattern;
+}
+
+/* The paths without wildcards under which all matches are. */
+List *
+pattern_starts(const Pattern *pattern)
+{
+	List *starts = NIL;
+
+	foreach_ptr(List, names, pattern->choices)
+	{
+		int count = 0;
+
+		while (count < list_length(names) && !has_wildcard(list_nth(names, count)))
+			count++;
+		starts = strings_add(starts, strings_join(list_copy_head(names, count), "/"));
+	}
+	return starts;
+}
+
+static bool
+name_matches(const char *wanted, const char *name)
+{
+	return strcmp(wanted, name) == 0 ||
+		   (has_wildcard(wanted) && (!is_ignored(name) || is_ignored(wanted)) &&
+			fnmatch(wanted, name, FNM_CASEFOLD) == 0);
+}
+
+/* Match what is left of a path against a choice's names from this one on. */
+static PathMatch
+match_rest(const List *names, int index, const char *path)
+{
+	const char *wanted = index < list_length(names) ? list_nth(names, index) : NULL;
+	char name[MAXPGPATH];
+	size_t length = strcspn(path, "/");
+	const char *rest = path + length + (path[length] == '/');
+	PathMatch best;
+	PathMatch deeper;
+
+	CHECK_FOR_INTERRUPTS();
+	if (*path == '\0')
+		return wanted == NULL ? PATH_MATCHES : PATH_MAY_LEAD;
+	strlcpy(name, path, Min(length + 1, sizeof(name)));
+	if (wanted == NULL)
+		return is_ignored(name) ? PATH_DIFFERS : match_rest(names, index, rest);
+	if (strcmp(wanted, ANY_FOLDERS) != 0)
+		return name_matches(wanted, name) ? match_rest(names, index + 1, rest) : PATH_DIFFERS;
+	best = match_rest(names, index + 1, path);
+	deeper =
+		best == PATH_MATCHES || is_ignored(name) ? PATH_DIFFERS : match_rest(names, index, rest);
+	return Max(best, deeper);
+}
+
+/* The path is within the volume. */
+PathMatch
+pattern_match(const Pattern *pattern, const char *path)
+{
+	PathMatch best = PATH_DIFFERS;
+
+	foreach_ptr(List, names, pattern->choices)
+	{
+		PathMatch match = match_rest(names, 0, path);
+
+		best = Max(best, match);
+	}
+	return best;
+}

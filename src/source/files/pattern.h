@@ -1,0 +1,26 @@
+/*
+ * The paths that read_files takes, with their wildcards.
+ */
+#ifndef DLT_PATTERN_H
+#define DLT_PATTERN_H
+
+#include "nodes/pg_list.h"
+
+typedef struct Pattern
+{
+	char *volume;
+	List *choices; /* one for each way through the braces: a list of names */
+} Pattern;
+
+typedef enum PathMatch
+{
+	PATH_DIFFERS,
+	PATH_MAY_LEAD, /* if it is a folder, something below it may match */
+	PATH_MATCHES
+} PathMatch;
+
+extern Pattern *pattern_parse(const char *path);
+extern List *pattern_starts(const Pattern *pattern);
+extern PathMatch pattern_match(const Pattern *pattern, const char *path);
+
+#endif

@@ -1,0 +1,118 @@
+/*
+ * What a flow finds amiss in its files.
+ *
+ * Each kind of finding makes one warning and one event, when the flow ends.  Rejected records wait
+ * until then too, since a view's query may be run more than once, and in a subtransaction.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/json.h"
+#include "utils/memutils.h"
+
+#include "source/files/reject.h"
+#include "source/files/report.h"
+#include "util/compat.h"
+
+FileReport *current_file_report = NULL;
+
+FileReport *
+report_create(const Update *update, const Dataset *dataset, const Flow *flow)
+{
+	FileReport *report = palloc0(sizeof(FileReport));
+
+	report->update = update;
+	report->dataset = dataset;
+	report->flow = flow;
+	report->owner = CurrentResourceOwner;
+	return report;
+}
+
+/* They take the place of any with the same key. */
+Findings *
+report_begin_findings(FileReport *report, const char *key)
+{
+	MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(report));
+	ResourceOwner owner = CurrentResourceOwner;
+	Findings *findings = palloc0(sizeof(Findings));
+
+	foreach_ptr(Findings, old, report->findings)
+	{
+		if (strcmp(old->key, key) != 0)
+			continue;
+		tuplestore_end(old->rejects);
+		report->findings = list_delete_ptr(report->findings, old);
+		break;
+	}
+	findings->key = pstrdup(key);
+	CurrentResourceOwner = report->owner;
+	findings->rejects = tuplestore_begin_heap(false, false, work_mem);
+	CurrentResourceOwner = owner;
+	report->findings = lappend(report->findings, findings);
+	MemoryContextSwitchTo(previous);
+	return findings;
+}
+
+void
+findings_set_first(Findings *findings, Finding *finding, const char *sentence)
+{
+	finding->first = MemoryContextStrdup(GetMemoryChunkContext(findings), sentence);
+}
+
+/* Tell the caller, and put it on record.  The detail may be NULL. */
+void
+report_warn(const FileReport *report, const char *event, const char *message, const char *detail,
+			const char *hint)
+{
+	StringInfoData json;
+
+	initStringInfo(&json);
+	appendStringInfoString(&json, "{\"hint\": ");
+	escape_json(&json, hint);
+	if (detail != NULL)
+	{
+		appendStringInfoString(&json, ", \"detail\": ");
+		escape_json(&json, detail);
+	}
+	appendStringInfoChar(&json, '}');
+	ereport(WARNING, errcode(ERRCODE_WARNING), errmsg("%s: %s", report->dataset->name, message),
+			detail ? errdetail("%s", detail) : 0, errhint("%s", hint));
+	event_add(report->update, report->dataset, "warning", event, message, json.data);
+}
+
+static void
+warn_of(const FileReport *report, const Finding *finding, const char *event, const char *what,
+		const char *hint)
+{
+	if (finding->count > 0)
+		report_warn(report, event, psprintf("%s: " INT64_FORMAT, what, finding->count),
+					finding->first, hint);
+}
+
+/* Returns how many records went to quarantine. */
+int64
+report_finish(FileReport *report)
+{
+	int64 count = 0;
+
+	/* A view's quarantine describes its present result. */
+	if (report->flow->kind == FLOW_VIEW)
+		quarantine_clear_unread(report->dataset->id);
+	foreach_ptr(Findings, findings, report->findings)
+	{
+		rejects_quarantine(findings->rejects, report->flow);
+		tuplestore_end(findings->rejects);
+		count += findings->rejected.count;
+		warn_of(report, &findings->rejected, "quarantined",
+				"rows quarantined because a value does not fit",
+				"See dlt.quarantine.  Change the schema or the options, and then call dlt.replay.");
+		warn_of(report, &findings->rescued, "rescued", "rows with a value that does not fit",
+				"Such values are in column " RESCUED_COLUMN ".");
+		warn_of(
+			report, &findings->unknown, "unknown fields", "rows with a field that is not a column",
+			"Add it to the option schema.  Until then it is only in column " RESCUED_COLUMN ".");
+		warn_of(report, &findings->missing, "missing columns", "files that lack a column",
+				"The column is null in their rows.");
+	}
+	return count;
+}

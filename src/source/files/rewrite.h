@@ -1,0 +1,14 @@
+/*
+ * Turning read_files, as users write it, into the call that is stored.
+ */
+#ifndef DLT_FILE_REWRITE_H
+#define DLT_FILE_REWRITE_H
+
+#include "parser/parse_node.h"
+
+extern bool rewrite_is_read_files(const Node *node);
+extern Node *rewrite_read_files(ParseState *state, const FuncCall *written,
+								const RangeFunction *item, bool is_stream, const char *previous);
+extern void rewrite_note_rescued(Query *query);
+
+#endif
