@@ -75,6 +75,12 @@ SELECT * FROM sales ORDER BY id;
 SELECT name, passed, failed FROM dlt.expectations;
 DROP TABLE sales;
 
+-- A row of totals is no data, and has no say in the inferred types.
+CALL test.put('totals/1.csv', E'id;amount\n1;2,5\n2;1\nTotal geral:;3,5\n;\n');
+SELECT dlt.create_streaming_table('amounts', $$SELECT id + 0 AS id, amount FROM STREAM read_files('landing/totals')$$);
+SELECT * FROM test.refresh();
+DROP TABLE amounts;
+
 -- Files join a union with tables, feed apply_changes, and give JSON its types.
 CALL test.put('events/1.json', E'[{"id": 1, "tags": ["a", "b"], "seq": 2, "doc": {"x": [1]}},\n {"ID": 1, "tags": [], "seq": 1}]');
 CALL test.put('events/2.jsonl', E'{"id": 2.0, "seq": "3", "doc": "text"}\n{"id": 3, "seq": {"n": 1}}\n');

@@ -1,5 +1,6 @@
 -- A tour of the retail pipeline.  "make demo" runs it on a throw-away server.  To run it on your
--- own, use an empty database:  psql -q -f examples/retail/demo.sql
+-- own, be a superuser on the server's machine and use an empty database:
+-- psql -q -f examples/retail/demo.sql
 
 \set ON_ERROR_STOP on
 \pset footer off
@@ -7,14 +8,16 @@
 SET client_min_messages = warning;
 
 CREATE EXTENSION IF NOT EXISTS dlt;
+\set landing `folder=$(mktemp -d) && chmod 755 "$folder" && echo "$folder"`
+\setenv LANDING :landing
 \ir sources.sql
 
 \set ECHO queries
 
 \echo
-\echo '=== 1. A shop has two ordinary tables: order lines, and changes to its products.'
+\echo '=== 1. A shop has a file of order lines for each day, and a table of changes to its products.'
 \echo
-SELECT * FROM shop.order_lines ORDER BY line_id DESC LIMIT 3;
+\! cd "$LANDING" && ls && echo && head -n 3 2025-03-03.csv && echo
 SELECT * FROM shop.product_events ORDER BY changed_at, product_id;
 
 \echo '=== 2. Declare what should be made from them: bronze is raw, silver clean, gold for reports.'
@@ -39,11 +42,11 @@ SELECT * FROM gold.product_sales ORDER BY category, name;
 \echo
 \ir changes.sql
 \echo
-SELECT dataset, state, pending_rows FROM dlt.datasets ORDER BY dataset;
 
 \echo '=== 6. The second refresh starts from those changes, and writes only the rows that differ.'
 \echo
 SELECT dataset, method, rows_in, inserted, updated, deleted, dropped FROM dlt.refresh('gold');
+SELECT path, rows FROM dlt.files ORDER BY path;
 SELECT * FROM gold.daily_revenue ORDER BY day, country;
 
 \echo 'The mug has its new name, the calendar is gone, and the late event did not undo "Notebook".'
@@ -62,4 +65,5 @@ SELECT dataset, method FROM dlt.refresh('gold');
 SELECT * FROM dlt.verify('gold');
 
 \set ECHO none
+\! rm -r "$LANDING"
 \echo 'The pipeline is in examples/retail/pipeline.sql, with comments.'

@@ -1,7 +1,8 @@
 -- The pipeline.  These calls only define it; dlt.refresh() loads the rows.
 
--- Bronze: each order line as it arrived, exactly once.
-SELECT dlt.create_streaming_table('bronze.order_lines', 'SELECT * FROM STREAM(shop.order_lines)');
+-- Bronze: each file of order lines as it lands, exactly once.  The columns are inferred.
+SELECT dlt.create_streaming_table('bronze.order_lines', $$
+    SELECT * FROM STREAM read_files('landing/*.csv') $$);
 
 -- Silver: the lines that can be trusted.  A rule can count, drop or set aside what breaks it.
 SELECT dlt.create_streaming_table('silver.sales', $$

@@ -1,17 +1,7 @@
--- The shop's own tables, with three days of made-up trade.  They are ordinary tables, and
--- whatever writes to them needs to know nothing of the pipeline.
+-- Three days of a shop's made-up trade: a table of changes to its products, and a file of order
+-- lines for each day in the folder :landing.  Whatever writes those knows nothing of the pipeline.
 
 CREATE SCHEMA shop;
-
-CREATE TABLE shop.order_lines (
-    line_id bigint GENERATED ALWAYS AS IDENTITY,
-    ordered_at timestamp NOT NULL,
-    country text,
-    customer_id integer,
-    product_id integer,
-    quantity integer,
-    unit_price numeric(8, 2)
-);
 
 -- Changes to the catalogue, as a change-data-capture tool delivers them: not always in order.
 CREATE TABLE shop.product_events (
@@ -32,8 +22,9 @@ INSERT INTO shop.product_events VALUES
     (5, 'Notebook', 'Office',  'U', '2025-03-02 09:30');
 
 -- With the faults of real data: cancellations, lines with no price, and unknown customers.
-INSERT INTO shop.order_lines (ordered_at, country, customer_id, product_id, quantity, unit_price)
-SELECT timestamp '2025-03-03' + (i - 1) * 864 / 100 * interval '1 second',
+CREATE TEMPORARY TABLE till (line_id, ordered_at, country, customer_id, product_id, quantity, unit_price) AS
+SELECT i,
+       timestamp '2025-03-03' + (i - 1) * 864 / 100 * interval '1 second',
        (ARRAY['Portugal', 'Spain', 'Spain', 'Spain', 'Portugal', 'Spain', 'Spain'])[1 + i % 7],
        CASE WHEN i % 23 <> 0 THEN 1 + i * 37 % 900 END,
        1 + i % 6,
@@ -41,4 +32,12 @@ SELECT timestamp '2025-03-03' + (i - 1) * 864 / 100 * interval '1 second',
        CASE WHEN i % 14000 <> 0 THEN (ARRAY[24.00, 6.50, 18.90, 12.00, 3.25, 9.99])[1 + i % 6] END
 FROM generate_series(1, 30000) i;
 
-ANALYZE shop.order_lines, shop.product_events;
+\set file :landing '/2025-03-03.csv'
+SELECT * FROM till WHERE ordered_at::date = '2025-03-03' \g (format=csv) :file
+\set file :landing '/2025-03-04.csv'
+SELECT * FROM till WHERE ordered_at::date = '2025-03-04' \g (format=csv) :file
+\set file :landing '/2025-03-05.csv'
+SELECT * FROM till WHERE ordered_at::date = '2025-03-05' \g (format=csv) :file
+
+CREATE SERVER landing FOREIGN DATA WRAPPER dlt_files OPTIONS (path :'landing');
+ANALYZE shop.product_events;

@@ -40,7 +40,7 @@ typedef struct Record
 	const char *text; /* all of it */
 	int length;
 	int64 line;
-	const char *flaw; /* a phrase, if its fields may not be where they belong */
+	const char *flaw; /* a phrase, if it may be no row of data, or its fields misplaced */
 } Record;
 
 /* The array of fields must have been allocated. */

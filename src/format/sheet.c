@@ -2,7 +2,8 @@
  * The records of a CSV file.
  *
  * Empty rows and repeats of the header are passed over.  A row with more or fewer fields than the
- * header is flagged, since a stray delimiter shifts every value after it.
+ * header is flagged, since a stray delimiter shifts every value after it.  So is a last row of
+ * totals, which would double every sum.
  */
 #include "postgres.h"
 
@@ -11,6 +12,7 @@
 #include "nodes/bitmapset.h"
 
 #include "format/bounds.h"
+#include "format/number.h"
 #include "format/sheet.h"
 
 static void
@@ -171,6 +173,50 @@ repeats_header(const Sheet *sheet, const Record *record)
 	return true;
 }
 
+/* Is there nothing more but empty rows? */
+static bool
+is_at_end(const Sheet *sheet)
+{
+	const char *at = text_here(sheet->text);
+
+	while (isspace((uint8) *at) || (uint8) *at == sheet->dialect.delimiter)
+		at++;
+	return sheet->text->is_complete && at == text_end(sheet->text);
+}
+
+static bool
+is_label_of_totals(const char *text, int length)
+{
+	static const char *const labels[] = {"total", "totals",		  "totales",	"totais",	 "suma",
+										 "soma",  "totalgeneral", "totalgeral", "grandtotal"};
+	const char *key = field_key(text, length - (text[length - 1] == ':'));
+
+	for (size_t i = 0; i < lengthof(labels); i++)
+	{
+		if (strcmp(key, labels[i]) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* A label such as "Total", and then only numbers. */
+static bool
+has_totals(const Record *record)
+{
+	int filled = 0;
+
+	for (int i = 0; i < record->count; i++)
+	{
+		int length;
+		const char *text = field_trimmed(&record->fields[i], &length);
+
+		if (length > 0 && (filled++ == 0 ? !is_label_of_totals(text, length) :
+										   number_conventions(text, length) == 0))
+			return false;
+	}
+	return filled > 1;
+}
+
 static void
 label_fields(const Sheet *sheet, Record *record)
 {
@@ -193,6 +239,8 @@ label_fields(const Sheet *sheet, Record *record)
 	record->flaw = NULL;
 	if (sheet->width > 0 && (is_too_long || record->count < sheet->width))
 		record->flaw = psprintf("it has %d fields, and not %d", record->count, sheet->width);
+	else if (is_at_end(sheet) && has_totals(record))
+		record->flaw = "it looks like a row of totals";
 }
 
 /* False at the end.  Call in a short-lived memory context. */

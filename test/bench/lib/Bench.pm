@@ -14,7 +14,7 @@ use File::Temp;
 use List::Util qw(max pairkeys);
 use Time::HiRes qw(clock_gettime CLOCK_MONOTONIC);
 
-our @EXPORT_OK = qw(scaled sales_rows interleave elapsed_ms pgbench_rounds read_lines);
+our @EXPORT_OK = qw(scaled sales_rows interleave elapsed_ms pgbench_rounds read_lines write_file);
 
 # A count of rows or transactions at this run's scale, but enough to measure.
 sub scaled
