@@ -118,6 +118,7 @@ CREATE TABLE dlt_internal.file (
     checksum integer NOT NULL,          -- CRC-32C of that many bytes
     last_line bigint NOT NULL,          -- where the last record starts
     last_line_records bigint NOT NULL,  -- how many start there
+    last_length integer NOT NULL,       -- of that record
     records bigint NOT NULL,
     rescued bigint NOT NULL,
     quarantined bigint NOT NULL,

@@ -24,6 +24,7 @@ enum
 	COL_CHECKSUM,
 	COL_LAST_LINE,
 	COL_LAST_LINE_RECORDS,
+	COL_LAST_LENGTH,
 	COL_RECORDS,
 	COL_RESCUED,
 	COL_QUARANTINED,
@@ -51,6 +52,7 @@ from_row(LoadedFile *file, const CatalogRow *row)
 	file->checksum = DatumGetUInt32(row->values[COL_CHECKSUM]);
 	file->last_line = DatumGetInt64(row->values[COL_LAST_LINE]);
 	file->last_line_records = DatumGetInt64(row->values[COL_LAST_LINE_RECORDS]);
+	file->last_length = DatumGetInt32(row->values[COL_LAST_LENGTH]);
 	file->records = DatumGetInt64(row->values[COL_RECORDS]);
 	file->rescued = DatumGetInt64(row->values[COL_RESCUED]);
 	file->quarantined = DatumGetInt64(row->values[COL_QUARANTINED]);
@@ -134,6 +136,7 @@ file_save(const LoadedFile *file)
 	row.values[COL_CHECKSUM] = UInt32GetDatum(file->checksum);
 	row.values[COL_LAST_LINE] = Int64GetDatum(file->last_line);
 	row.values[COL_LAST_LINE_RECORDS] = Int64GetDatum(file->last_line_records);
+	row.values[COL_LAST_LENGTH] = Int32GetDatum(file->last_length);
 	row.values[COL_RECORDS] = Int64GetDatum(file->records);
 	row.values[COL_RESCUED] = Int64GetDatum(file->rescued);
 	row.values[COL_QUARANTINED] = Int64GetDatum(file->quarantined);

@@ -20,6 +20,7 @@ typedef struct LoadedFile
 	uint32 checksum;
 	int64 last_line;
 	int64 last_line_records;
+	int32 last_length;
 	int64 records;
 	int64 rescued;
 	int64 quarantined;

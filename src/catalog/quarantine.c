@@ -164,18 +164,3 @@ quarantine_clear(int32 dataset_id)
 	open_dataset(&scan, dataset_id);
 	return catalog_delete_all(&scan);
 }
-
-/* Remove the records that never reached the query. */
-void
-quarantine_clear_unread(int32 dataset_id)
-{
-	CatalogScan scan;
-
-	open_dataset(&scan, dataset_id);
-	while (catalog_next(&scan))
-	{
-		if (!scan.row.nulls[COL_ORIGIN])
-			catalog_delete(&scan);
-	}
-	catalog_close(&scan);
-}

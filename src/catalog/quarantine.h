@@ -28,6 +28,5 @@ extern void quarantine_add(Quarantined *row);
 extern void quarantine_remove_like(const Quarantined *row);
 extern int64 quarantine_visit(int32 dataset_id, QuarantineVisitor visitor, void *arg);
 extern int64 quarantine_clear(int32 dataset_id);
-extern void quarantine_clear_unread(int32 dataset_id);
 
 #endif

@@ -7,6 +7,7 @@
 #define MAX_RECORD_MB 32
 #define MAX_RECORD_FIELDS 20000
 #define MAX_JSON_DEPTH 500
+#define MAX_ARRAY_ELEMENTS 100000 /* for a column of an array type */
 
 /* The columns of a table, less the three that every file has. */
 #define MAX_FILE_COLUMNS 1597

@@ -16,7 +16,6 @@
 #include "format/bytes.h"
 #include "format/place.h"
 
-#define BLOCK_BYTES (64 * 1024)
 #define MEGABYTE (INT64CONST(1024) * 1024)
 #define GZIP_ONLY (16 + MAX_WBITS)
 

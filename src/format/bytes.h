@@ -4,6 +4,8 @@
 #ifndef DLT_BYTES_H
 #define DLT_BYTES_H
 
+#define BLOCK_BYTES (64 * 1024)
+
 /* The start of an open file.  Several streams may read it at once. */
 typedef struct FileSpan
 {

@@ -61,8 +61,9 @@ converter_create(Oid type, int32 typmod, const FormatOptions *options)
 	self->family = family_of(type);
 	self->stated = self->family == FAMILY_DATE ? options->date_order : options->decimal_separator;
 	input_init(&self->input, self->family == FAMILY_INTEGER ? NUMERICOID : type, typmod);
-	if (OidIsValid(get_element_type(type)))
+	if (OidIsValid(get_element_type(type)) && get_array_type(get_element_type(type)) == type)
 		self->element = converter_create(get_element_type(type), typmod, options);
+	self->holds_dates = family_of(self->element ? self->element->type : get_range_subtype(type)) == FAMILY_DATE;
 	return self;
 }
 
@@ -198,21 +199,46 @@ to_date_or_time(Converter *self, const char *text, int length, Convention conven
 	return FIT_VALUE;
 }
 
+/* The first five mean nothing else, so a column of them is inferred to be boolean. */
+#define PLAIN_BOOLEAN_WORDS 5
+
+static const struct
+{
+	const char *word;
+	bool value;
+} boolean_words[] = {{"true", true}, {"false", false}, {"verdadero", true}, {"verdadeiro", true}, {"falso", false},
+					 {"v", true}, {"s", true}, {"si", true}, {"sim", true}, {"s\xc3\xad", true}, {"s\xc3\x8d", true},
+					 {"nao", false}, {"n\xc3\xa3o", false}, {"n\xc3\x83o", false}};
+
+static int
+find_boolean_word(const char *text, int length)
+{
+	for (int i = 0; i < (int) lengthof(boolean_words); i++)
+	{
+		if (is_word(text, length, boolean_words[i].word))
+			return i;
+	}
+	return -1;
+}
+
+bool
+convert_is_boolean_word(const char *text, int length)
+{
+	int index = find_boolean_word(text, length);
+
+	return index >= 0 && index < PLAIN_BOOLEAN_WORDS;
+}
+
 static Fit
 to_boolean(const char *text, int length, Datum *value)
 {
-	static const char *const truths[] = {"verdadero", "verdadeiro", "s",		"si",
-										 "sim",		  "s\xc3\xad",	"s\xc3\x8d"};
-	static const char *const falsehoods[] = {"falso", "nao", "n\xc3\xa3o", "n\xc3\x83o"};
-	bool result = false;
-	bool fits = memchr(text, '\0', length) == NULL && parse_bool(pnstrdup(text, length), &result);
+	int index = find_boolean_word(text, length);
+	bool result = index >= 0 && boolean_words[index].value;
 
-	for (size_t i = 0; !fits && i < lengthof(truths); i++)
-		fits = result = is_word(text, length, truths[i]);
-	for (size_t i = 0; !fits && i < lengthof(falsehoods); i++)
-		fits = is_word(text, length, falsehoods[i]);
+	if (index < 0 && (memchr(text, '\0', length) != NULL || !parse_bool(pnstrdup(text, length), &result)))
+		return FIT_NONE;
 	*value = BoolGetDatum(result);
-	return fits ? FIT_VALUE : FIT_NONE;
+	return FIT_VALUE;
 }
 
 static Fit
@@ -275,6 +301,9 @@ convert_field(Converter *self, const Field *field, Convention convention, Datum 
 		return to_date_or_time(self, text, length, convention, value);
 	if (self->family == FAMILY_BOOLEAN)
 		return to_boolean(text, length, value);
+	if (self->holds_dates && (memchr(text, '/', length) != NULL || memchr(text, '-', length) == NULL) &&
+		!is_word(text, length, "{}") && !is_word(text, length, "empty"))
+		return FIT_NONE;
 	return by_input(self, text, length, value);
 }
 
@@ -296,26 +325,4 @@ convert_find_evidence(const Converter *self, const Field *field)
 	else if (self->family == FAMILY_DATE)
 		conventions = date_conventions(text, length, &date, &is_in_doubt);
 	return is_in_doubt || (conventions & (conventions - 1)) != 0 ? CONVENTION_UNKNOWN : conventions;
-}
-
-/* The same number or date, which fits this convention, written so that it needs none. */
-Field
-convert_without_doubt(const Converter *self, const Field *field, Convention convention)
-{
-	Field result = {FIELD_TEXT, .name = field->name, .column = field->column};
-	int length;
-	const char *text = field_trimmed(field, &length);
-	WrittenDate date;
-	char *plain;
-
-	if (self->family == FAMILY_DATE && read_date(text, length, convention, &date) == FIT_VALUE)
-		plain = date_to_iso(&date);
-	else if (self->family != FAMILY_DATE &&
-			 read_number(text, length, convention, &plain) == FIT_VALUE)
-		result.kind = FIELD_NUMBER;
-	else
-		return *field;
-	result.value = result.json = plain;
-	result.length = result.json_length = (int) strlen(plain);
-	return result;
 }

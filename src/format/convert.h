@@ -33,13 +33,13 @@ typedef struct Converter
 	TypeFamily family;
 	Convention stated; /* by an option, for this family */
 	TypeInput input;
+	bool holds_dates; /* within a value, where the server would read them by DateStyle */
 	struct Converter *element; /* of an array */
 } Converter;
 
 extern Converter *converter_create(Oid type, int32 typmod, const FormatOptions *options);
 extern Fit convert_field(Converter *self, const Field *field, Convention convention, Datum *value);
 extern Convention convert_find_evidence(const Converter *self, const Field *field);
-extern Field convert_without_doubt(const Converter *self, const Field *field,
-								   Convention convention);
+extern bool convert_is_boolean_word(const char *text, int length);
 
 #endif

@@ -57,7 +57,8 @@ split_quoted(const CsvDialect *dialect, const char *start, const char *end, Fiel
 		return NULL;
 	field->value = start;
 	field->length = (int) (stop - start);
-	extent->lines += lines = text_count_lines(start, field->length);
+	lines = text_count_lines(start, field->length);
+	extent->lines += lines;
 	if (has_escapes || (lines > 0 && dialect->has_crlf))
 		unescape(dialect, field);
 	for (stop++; *stop == ' ' && dialect->delimiter != ' ';)

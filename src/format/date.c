@@ -91,7 +91,7 @@ take_separator(Scan *scan)
 }
 
 /* Eight digits are a date without separators. */
-static bool
+static void
 split_compact(Part whole, Convention order, Part *parts)
 {
 	bool has_year_last = order != YEAR_FIRST && whole.value % 10000 >= 1900;
@@ -99,7 +99,6 @@ split_compact(Part whole, Convention order, Part *parts)
 	parts[0] = has_year_last ? (Part){whole.value / 1000000, 2} : (Part){whole.value / 10000, 4};
 	parts[1] = (Part){whole.value / (has_year_last ? 10000 : 100) % 100, 2};
 	parts[2] = has_year_last ? (Part){whole.value % 10000, 4} : (Part){whole.value % 100, 2};
-	return true;
 }
 
 static bool
@@ -111,7 +110,10 @@ take_parts(Scan *scan, Convention order, Part *parts)
 			return false;
 		parts[i] = is_at_digit(scan) ? take_number(scan, 8) : (Part){take_month_name(scan), 0};
 		if (i == 0 && parts[0].digits == 8)
-			return split_compact(parts[0], order, parts);
+		{
+			split_compact(parts[0], order, parts);
+			break;
+		}
 		if (parts[i].digits == 3 || parts[i].digits > 4 ||
 			(parts[i].digits == 0 && parts[i].value == 0))
 			return false;
@@ -202,10 +204,24 @@ date_read_plain_time(const WrittenDate *date, TimeOffset *time)
 			seconds.value < SECS_PER_MINUTE);
 }
 
-/* With whatever followed it. */
+/* With whatever followed it, in which "p. m." becomes "pm". */
 char *
 date_to_iso(const WrittenDate *date)
 {
-	return psprintf("%04d-%02d-%02d%s%s", date->year, date->month, date->day,
-					date->rest_length > 0 ? " " : "", pnstrdup(date->rest, date->rest_length));
+	char *rest = pnstrdup(date->rest, date->rest_length);
+	char *letter = strpbrk(rest, "aApP");
+
+	if (letter != NULL && (pg_strcasecmp(letter + 1, ".m.") == 0 || pg_strcasecmp(letter + 1, ". m.") == 0))
+		strlcpy(letter + 1, "m", 2);
+	return psprintf("%04d-%02d-%02d %s", date->year, date->month, date->day, rest);
+}
+
+/* Does anything but AM or PM follow its time? */
+bool
+date_has_zone(const WrittenDate *date)
+{
+	const char *after = date_to_iso(date) + strlen("YYYY-MM-DD");
+
+	after += strspn(after, " 0123456789:.");
+	return *after != '\0' && pg_strcasecmp(after, "am") != 0 && pg_strcasecmp(after, "pm") != 0;
 }

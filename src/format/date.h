@@ -22,5 +22,6 @@ extern bool date_read(const char *text, int length, Convention order, WrittenDat
 extern int date_conventions(const char *text, int length, WrittenDate *date, bool *is_in_doubt);
 extern bool date_read_plain_time(const WrittenDate *date, TimeOffset *time);
 extern char *date_to_iso(const WrittenDate *date);
+extern bool date_has_zone(const WrittenDate *date);
 
 #endif

@@ -103,39 +103,39 @@ decoder_field_name(const Decoder *self, const Record *record, int position)
 								psprintf("column_%d", position + 1);
 }
 
-/* Write a field that is in doubt so that it no longer is, and convert it. */
+/* Convert a field that is in doubt.  Without its file, all we have is how it was settled then. */
 static Fit
 settle(Decoder *self, Field *field, int64 line, Datum *value)
 {
 	Converter *converter = self->converters[field->column];
-	Convention convention;
+	int choices = converter->family == FAMILY_DATE ? DAY_FIRST | MONTH_FIRST : DECIMAL_POINT | DECIMAL_COMMA;
 
-	if (self->span.fd < 0)
-		return FIT_NONE;
-	if (self->survey == NULL)
+	if (self->span.fd >= 0 && self->survey == NULL)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(self->context);
 
 		self->survey = survey_take(self->span, self->options, self->matcher, self->converters);
 		MemoryContextSwitchTo(previous);
 	}
-	convention = survey_settle(self->survey, field, column_name(self, field->column),
-							   (Place){self->span.name, line});
-	if (convert_field(converter, field, convention, value) != FIT_VALUE)
-		return FIT_NONE;
-	*field = convert_without_doubt(converter, field, convention);
-	return FIT_VALUE;
+	if (self->span.fd >= 0)
+		field->settled = survey_settle(self->survey, field, column_name(self, field->column),
+									   (Place){self->span.name, line});
+	return (field->settled & choices) ? convert_field(converter, field, field->settled, value) : FIT_IN_DOUBT;
 }
 
 static void
-note_misfit(Decoder *self, const Field *field)
+note_misfit(Decoder *self, const Field *field, Fit fit)
 {
 	Form_pg_attribute column = TupleDescAttr(self->row->tts_tupleDescriptor, field->column);
+	const char *name = NameStr(column->attname);
+	bool is_date = self->converters[field->column]->family == FAMILY_DATE;
 
 	self->misfits = lappend(
-		self->misfits, psprintf("%s does not fit type %s", NameStr(column->attname),
-								format_type_with_typemod(column->atttypid, column->atttypmod)));
-	rescue_add(&self->rescue, NameStr(column->attname), field);
+		self->misfits,
+		fit == FIT_IN_DOUBT ?
+			psprintf("%s is ambiguous without %s", name, is_date ? "date_format" : "decimal_separator") :
+			psprintf("%s does not fit type %s", name, format_type_with_typemod(column->atttypid, column->atttypmod)));
+	rescue_add(&self->rescue, name, field);
 }
 
 static void
@@ -157,14 +157,14 @@ decode_field(Decoder *self, Record *record, int position)
 	fit = convert_field(self->converters[column], field, self->converters[column]->stated, value);
 
 	/* In a record that has a flaw, the field may be meant for another column altogether. */
-	if (fit == FIT_IN_DOUBT)
-		fit = record->flaw ? FIT_NONE : settle(self, field, record->line, value);
+	if (fit == FIT_IN_DOUBT && record->flaw == NULL)
+		fit = settle(self, field, record->line, value);
 	self->row->tts_isnull[column] = fit != FIT_VALUE;
-	if (fit == FIT_NONE)
-		note_misfit(self, field);
+	if (fit == FIT_NONE || fit == FIT_IN_DOUBT)
+		note_misfit(self, field, fit);
 }
 
-/* Fields that were in doubt are rewritten in the record.  Call in a short-lived memory context. */
+/* This notes in the record how fields were settled.  Call in a short-lived memory context. */
 void
 decoder_decode(Decoder *self, Record *record)
 {

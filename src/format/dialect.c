@@ -2,8 +2,11 @@
  * Working out a CSV file's delimiter, and where its header is.
  *
  * The top of the file is split by each delimiter in turn.  If the columns are known, the header is
- * the row that names the most of them, which leaves nothing to chance.  Otherwise we go by shape:
- * the right delimiter gives rows of one width, and the header is the first row to fill that.
+ * the row that names the most of them.  Otherwise the right delimiter is the one that gives rows of
+ * one width, and the header is the first row that is not plainly a title or a note.
+ *
+ * Only a line with a single value is passed over without a word.  Any other above the header is
+ * reported, or refused if it could be a row of the table.
  */
 #include "postgres.h"
 
@@ -16,6 +19,7 @@
 
 #define SAMPLE_ROWS 200
 #define HEADER_ROWS 50 /* the header is among these */
+#define NOTE_ROWS 10 /* a block of notes ends within so many */
 
 /* Of two that fit equally well the earlier wins, since commas also stand in numbers and text. */
 static const int delimiters[] = {'\t', ';', '|', ','};
@@ -25,9 +29,8 @@ typedef struct SampledRow
 	int offset; /* from the cursor */
 	int count;	/* of its fields */
 	int filled;
-	int width;	 /* up to the last that is filled */
 	int matches; /* with columns */
-	bool starts_blank;
+	bool has_spaces; /* after each delimiter */
 	bool has_data; /* a number or a date */
 } SampledRow;
 
@@ -52,13 +55,26 @@ looks_like_data(const Field *field)
 		   date_conventions(text, length, &date, &is_in_doubt) != 0;
 }
 
+static bool
+has_spaces(const Record *record)
+{
+	for (int i = 1; i < record->count; i++)
+	{
+		const Field *field = &record->fields[i];
+
+		if (field->is_quoted || field->length == 0 || *field->value != ' ')
+			return false;
+	}
+	return record->count > 1;
+}
+
 static void
 describe_row(SampledRow *row, const Record *record, const Matcher *matcher)
 {
 	Bitmapset *matched = NULL;
 
 	row->count = record->count;
-	row->starts_blank = field_is_blank(&record->fields[0]);
+	row->has_spaces = has_spaces(record);
 	for (int i = 0; i < record->count; i++)
 	{
 		const Field *field = &record->fields[i];
@@ -67,7 +83,6 @@ describe_row(SampledRow *row, const Record *record, const Matcher *matcher)
 		if (field_is_blank(field))
 			continue;
 		row->filled++;
-		row->width = i + 1;
 		row->has_data = row->has_data || looks_like_data(field);
 		if (matcher != NULL && (column = matcher_find(matcher, field->value, field->length)) >= 0)
 			matched = bms_add_member(matched, column);
@@ -96,7 +111,7 @@ take_sample(Sample *sample, const Text *text, const Matcher *matcher, int most_r
 			break;
 		else
 		{
-			row->count = row->filled = row->width = 1;
+			row->count = row->filled = 1;
 			extent.length = (int) strcspn(at, "\n\r") + 1;
 		}
 		at += extent.length;
@@ -104,27 +119,30 @@ take_sample(Sample *sample, const Text *text, const Matcher *matcher, int most_r
 	}
 }
 
+/* Among equals, a delimiter that splits the header is better than one that it lacks. */
 static void
 judge_by_names(Sample *sample, const Matcher *matcher)
 {
-	int first = -1;
+	bool is_first = true;
+	int matches = 0;
 
-	sample->score = sample->header = 0;
+	sample->header = 0;
 	for (int i = 0; i < sample->count; i++)
 	{
 		const SampledRow *row = &sample->rows[i];
 
 		/* A row of data may happen to hold a column's name, but not half of them. */
-		first = first < 0 && row->filled > 0 ? i : first;
-		if (row->matches > sample->score &&
-			(i == first || row->matches * 2 >= Min(matcher_count(matcher), row->filled)))
+		if (row->matches > matches &&
+			(is_first || row->matches * 2 >= Min(matcher_count(matcher), row->filled)))
 		{
-			sample->score = row->matches;
+			matches = row->matches;
 			sample->header = i;
 		}
+		if (row->matches > 1 && row->matches == row->filled)
+			break;
+		is_first &= row->filled == 0;
 	}
-	sample->score =
-		(sample->score * 2) + (sample->score > 0 && sample->rows[sample->header].count > 1);
+	sample->score = (matches * 2) + (matches > 0 && sample->rows[sample->header].count > 1);
 }
 
 /* The number of fields that most rows have, if they have several; and how many rows do. */
@@ -149,66 +167,53 @@ commonest_count(const Sample *sample, int *rows)
 	return commonest;
 }
 
-/* Is it as wide and as full as most of the rows below it?  A header's first cell may be empty. */
+/* Has it one value; or at most half as many as the next full row, or fewer and data among them? */
 static bool
-could_be_header(const Sample *sample, int index, int count)
+is_note(const Sample *sample, int index)
 {
 	const SampledRow *row = &sample->rows[index];
-	int balance = 0;
 
-	for (int i = index + 1; i < sample->count; i++)
+	for (int i = index + 1; i < Min(sample->count, index + NOTE_ROWS); i++)
 	{
 		const SampledRow *below = &sample->rows[i];
 
-		if (below->filled > 0)
-			balance +=
-				below->filled > row->filled + row->starts_blank || below->width > row->width ? -1 :
-																							   1;
+		if (row->filled < below->filled && !below->has_data &&
+			(row->filled * 2 <= below->filled || row->has_data))
+			return true;
 	}
-	return row->filled > 0 && balance >= 0 && (count == 1 || row->width > 1);
+	return row->filled <= 1;
 }
 
-/* Notes about an export can be as wide as a narrow table, and then an empty row sets them off. */
-static int
-header_after_notes(const Sample *sample, int index, int count)
+/* Commas that split all but the first line may be those of "Pérez, Ana" or of 1,5. */
+static bool
+splits_one_column(const Sample *sample)
 {
-	for (int i = index + 1; i + 2 < Min(sample->count, index + 12); i++)
-	{
-		const SampledRow *rows = &sample->rows[i];
+	const SampledRow *row = &sample->rows[sample->header];
 
-		if (rows[0].filled == 0 && rows[1].filled > 0)
-			return !rows[1].has_data && rows[2].has_data && could_be_header(sample, i + 1, count) ?
-					   i + 1 :
-					   index;
-	}
-	return index;
+	return sample->dialect.delimiter == ',' && sample->rows[0].count == 1 &&
+		   (row->has_data || row->has_spaces);
 }
 
 static void
 judge_by_shape(Sample *sample, const FormatOptions *options, const Matcher *matcher)
 {
-	int rows;
-	int count = commonest_count(sample, &rows);
+	bool is_at_top = !options->has_header || options->skip_rows >= 0;
+	int count = commonest_count(sample, &sample->score);
 	int filled_rows = 0;
-	int header = 0;
 
 	for (int i = 0; i < sample->count; i++)
 		filled_rows += sample->rows[i].filled > 0;
-	while (options->has_header && header < sample->count && !could_be_header(sample, header, count))
-		header++;
-	sample->header = options->has_header ? header_after_notes(sample, header, count) : 0;
-	sample->score = rows;
+	sample->header = 0;
+	while (!is_at_top && sample->header < sample->count && is_note(sample, sample->header))
+		sample->header++;
+	if (sample->header == sample->count)
+		sample->header = 0;
 
 	if (matcher != NULL)
 		sample->score += count == matcher_count(matcher) ? SAMPLE_ROWS : 0;
-	else if (header == sample->count ||
-			 (sample->header > 0 && sample->rows[sample->header].has_data) ||
-			 (rows * 2 <= filled_rows && (header > 0 || !options->has_header)))
-	{
-		/* It only splits some values of a single column. */
-		sample->score = 0;
-		sample->header = 0;
-	}
+	else if (splits_one_column(sample) ||
+			 (sample->score * 2 <= filled_rows && (sample->rows[0].count == 1 || !options->has_header)))
+		sample->score = sample->header = 0;
 }
 
 static void
@@ -281,24 +286,44 @@ take_separator_line(Text *text, const FormatOptions *options)
 	return delimiter;
 }
 
-/* Notes may stand above the header, but what looks like its rows is not passed over unasked. */
-static void
-refuse_rows_above(const Sample *sample, const Text *text)
+static Place
+place_of(const Text *text, const SampledRow *row)
 {
-	const SampledRow *header = &sample->rows[sample->header];
-	bool is_set_off = false;
+	return (Place){text->place.file, text->place.line + text_count_lines(text_here(text), row->offset)};
+}
 
-	for (int i = sample->header - 1; i >= 0 && header->filled > 1; i--)
+/* Returns the first line above the header that has several values, or 0. */
+static int64
+check_rows_above(const Sample *sample, const Text *text)
+{
+	int64 line = 0;
+
+	for (int i = sample->header - 1; i >= 0; i--)
 	{
 		const SampledRow *row = &sample->rows[i];
 
-		is_set_off |= row->filled == 0 && header->filled == 2;
-		if (row->has_data && row->filled >= header->filled && !is_set_off)
-			PLACE_ERROR(
-				((Place){text->place.file,
-						 text->place.line + text_count_lines(text_here(text), row->offset)}),
-				ERRCODE_BAD_COPY_FILE_FORMAT, "it has data above its header",
-				errhint("Move the header to the top, or leave those lines out with skip_rows."));
+		if (row->filled <= 1)
+			continue;
+		if (row->has_data && row->filled >= sample->rows[sample->header].filled)
+			PLACE_ERROR(place_of(text, row), ERRCODE_BAD_COPY_FILE_FORMAT, "it has data above its header",
+						errhint("Move the header to the top, or leave those lines out with skip_rows."));
+		line = place_of(text, row).line;
+	}
+	return line;
+}
+
+/* "Exported;2026-03-25" is as wide as a narrow table, and only an empty row then sets it off. */
+static void
+check_guessed_header(const Sample *sample, const Text *text)
+{
+	const SampledRow *header = &sample->rows[sample->header];
+
+	for (int i = sample->header + 1; header->has_data && i + 1 < Min(sample->count, sample->header + NOTE_ROWS); i++)
+	{
+		if (sample->rows[i].filled == 0 && sample->rows[i + 1].filled > 1 && !sample->rows[i + 1].has_data)
+			PLACE_ERROR(place_of(text, header), ERRCODE_BAD_COPY_FILE_FORMAT,
+						"could not tell whether this line is the header",
+						errhint("Set skip_rows to the number of lines above the header, or give the option schema."));
 	}
 }
 
@@ -312,19 +337,17 @@ note_habits(const Text *text, CsvDialect *dialect)
 	if (csv_split(dialect, text_here(text), text_end(text), true, &record, &extent) != CSV_RECORD)
 		return;
 	dialect->has_crlf = extent.length == record.length + 2;
-	dialect->has_space = record.count > 1;
-	for (int i = 1; i < record.count; i++)
-		dialect->has_space &= !record.fields[i].is_quoted && record.fields[i].length > 0 &&
-							  *record.fields[i].value == ' ';
+	dialect->has_space = has_spaces(&record);
 }
 
 /*
  * Set the dialect, and move the text to the header, or to the first row if there is to be none.
- * The matcher is NULL if the columns are not known.  False if the file is empty.
+ * The matcher is NULL if the columns are not known.  False if the file is empty.  If a line with
+ * several values is passed over, *skipped_line is set to the first.
  */
 bool
 dialect_detect(Text *text, const FormatOptions *options, const Matcher *matcher,
-			   CsvDialect *dialect)
+			   CsvDialect *dialect, int64 *skipped_line)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt dialect", ALLOCSET_DEFAULT_SIZES);
@@ -339,9 +362,9 @@ dialect_detect(Text *text, const FormatOptions *options, const Matcher *matcher,
 		choose(best, delimiter, text, options, matcher, 1);
 		if (matcher == NULL || best->rows[0].matches < matcher_count(matcher))
 			choose(best, delimiter, text, options, matcher, SAMPLE_ROWS);
-		if (matcher == NULL && options->skip_rows > 0)
-			best->header = 0;
-		refuse_rows_above(best, text);
+		if (matcher == NULL && options->has_header && options->skip_rows < 0)
+			check_guessed_header(best, text);
+		*skipped_line = check_rows_above(best, text);
 		text_advance(text, best->rows[best->header].offset);
 		*dialect = best->dialect;
 		note_habits(text, dialect);

@@ -10,6 +10,6 @@
 #include "format/text.h"
 
 extern bool dialect_detect(Text *text, const FormatOptions *options, const Matcher *matcher,
-						   CsvDialect *dialect);
+						   CsvDialect *dialect, int64 *skipped_line);
 
 #endif

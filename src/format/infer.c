@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <arpa/inet.h>
+
 #include "catalog/pg_type.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
@@ -32,7 +34,8 @@ enum
 	SEEN_TIME = 1 << 4,
 	SEEN_ZONE = 1 << 5,
 	SEEN_TEXT = 1 << 6,
-	SEEN_NESTED = 1 << 7
+	SEEN_NESTED = 1 << 7,
+	SEEN_MANGLED = 1 << 8 /* such as 8.41235E+12, which a spreadsheet makes of a long integer */
 };
 
 typedef struct InferredColumn
@@ -106,7 +109,15 @@ has_any(const char *text, int length, const char *characters)
 	return false;
 }
 
-/* 0 if it is no number, or looks like a code or a telephone number. */
+static bool
+is_network_address(const char *text, int length)
+{
+	struct in_addr address;
+
+	return inet_pton(AF_INET, pnstrdup(text, length), &address) == 1;
+}
+
+/* 0 if it is no number, or looks like a code, an address or a telephone number. */
 static int
 sort_of_number(const char *text, int length, Convention stated)
 {
@@ -119,6 +130,10 @@ sort_of_number(const char *text, int length, Convention stated)
 		return 0;
 	if (number_to_int64(text, length, &integer))
 		return SEEN_INTEGER;
+	if (length > 4 && strncmp(text + length - 4, "E+1", 3) == 0)
+		return SEEN_MANGLED;
+	if (is_network_address(text, length))
+		return 0;
 	return has_any(text, length, " eE") && !has_any(text + 1, length - 1, ".,+-") ? 0 : SEEN_NUMBER;
 }
 
@@ -144,20 +159,7 @@ sort_of_date(const Inference *self, const Field *field, const char *text, int le
 		return 0;
 	if (date.rest_length == 0)
 		return SEEN_DATE;
-	return has_any(date.rest, date.rest_length, "+-ZzUuG") ? SEEN_ZONE : SEEN_TIME;
-}
-
-static bool
-is_boolean(const char *text, int length)
-{
-	static const char *const words[] = {"true", "false", "verdadero", "verdadeiro", "falso"};
-
-	for (size_t i = 0; i < lengthof(words); i++)
-	{
-		if (length == (int) strlen(words[i]) && pg_strncasecmp(text, words[i], length) == 0)
-			return true;
-	}
-	return false;
+	return date_has_zone(&date) ? SEEN_ZONE : SEEN_TIME;
 }
 
 static int
@@ -174,7 +176,7 @@ sort_of_field(const Inference *self, const Field *field)
 		return SEEN_NESTED;
 	if (field->kind == FIELD_NUMBER)
 		return number_to_int64(text, length, &integer) ? SEEN_INTEGER : SEEN_NUMBER;
-	if (field->kind != FIELD_STRING && is_boolean(text, length))
+	if (field->kind != FIELD_STRING && convert_is_boolean_word(text, length))
 		return SEEN_BOOLEAN;
 	if (field->kind == FIELD_TEXT)
 		sort = sort_of_number(text, length, self->options->decimal_separator);
@@ -255,9 +257,9 @@ type_for(int seen)
 		return JSONBOID;
 	if (seen == SEEN_BOOLEAN)
 		return BOOLOID;
-	if (seen == SEEN_INTEGER)
+	if ((seen & ~SEEN_MANGLED) == SEEN_INTEGER)
 		return INT8OID;
-	if (seen != 0 && (seen & ~(SEEN_INTEGER | SEEN_NUMBER)) == 0)
+	if (seen != 0 && (seen & ~(SEEN_INTEGER | SEEN_NUMBER | SEEN_MANGLED)) == 0)
 		return NUMERICOID;
 	if (seen != 0 && (seen & ~(SEEN_DATE | SEEN_TIME | SEEN_ZONE)) == 0)
 		return (seen & SEEN_ZONE) ? TIMESTAMPTZOID : (seen & SEEN_TIME) ? TIMESTAMPOID : DATEOID;

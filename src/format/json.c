@@ -2,13 +2,14 @@
  * A JSON object or array as fields.
  *
  * The server's lexer gives the tokens.  Only the outermost level is taken apart: what is nested
- * stays text, to be parsed by the type that takes it.
+ * is checked and stays text, to be parsed by the type that takes it.
  */
 #include "postgres.h"
 
 #include "common/jsonapi.h"
 #include "mb/pg_wchar.h"
 
+#include "format/bounds.h"
 #include "format/json.h"
 #include "util/compat.h"
 
@@ -75,6 +76,16 @@ expect(Splitter *splitter, bool is_met, JsonParseErrorType error)
 	return is_met;
 }
 
+static bool
+check_nested(Splitter *splitter, const Field *field)
+{
+	JsonLexContext *lexer = create_lexer(field->json, field->json_length, false);
+
+	if ((splitter->error = pg_parse_json(lexer, &nullSemAction)) != JSON_SUCCESS)
+		splitter->lexer = lexer;
+	return splitter->error == JSON_SUCCESS;
+}
+
 /* Take the value at the present token, and go past it. */
 static bool
 take_value(Splitter *splitter, Field *field)
@@ -99,7 +110,7 @@ take_value(Splitter *splitter, Field *field)
 			return false;
 	}
 	json_set_field(field, start, (int) (lexer->token_terminator - start));
-	return advance(splitter);
+	return (field->kind != FIELD_NESTED || check_nested(splitter, field)) && advance(splitter);
 }
 
 static bool
@@ -109,7 +120,7 @@ take_member(Splitter *splitter, Record *record, JsonNamer namer, void *arg)
 	Field name;
 
 	if (namer == NULL)
-		return take_value(splitter, field);
+		return record->count <= MAX_ARRAY_ELEMENTS && take_value(splitter, field);
 	if (!expect(splitter, splitter->lexer->token_type == JSON_TOKEN_STRING, JSON_EXPECTED_STRING) ||
 		!take_value(splitter, &name) ||
 		!expect(splitter, splitter->lexer->token_type == JSON_TOKEN_COLON, JSON_EXPECTED_COLON) ||

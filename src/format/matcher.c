@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "common/string.h"
 #include "common/unicode_norm.h"
 #include "lib/stringinfo.h"
@@ -13,8 +14,11 @@
 #include "format/matcher.h"
 #include "util/compat.h"
 
-/* No more than this of a name can matter, once it is cut to the length of an identifier. */
-#define MAX_NAME_BYTES (4 * NAMEDATALEN)
+/* No more than this of a name counts. */
+#define MAX_NAME_BYTES 2048
+
+/* An underscore and eight hexadecimal digits. */
+#define HASH_SUFFIX_BYTES 9
 
 typedef struct KeyedColumn
 {
@@ -64,14 +68,13 @@ to_unicode(const char *name, int length, bool *is_ascii)
 	return *is_ascii ? characters : unicode_normalize(UNICODE_NFC, characters);
 }
 
-/* The name that an inferred column gets: in lower case, with underscores for spaces. */
-char *
-field_column_name(const char *name, int length)
+/* In lower case, with underscores for spaces. */
+static char *
+fold_name(const char *name, int length)
 {
 	bool is_ascii;
 	bool is_after_space = false;
 	StringInfoData result;
-	char *converted;
 
 	initStringInfo(&result);
 	for (const pg_wchar *c = to_unicode(name, length, &is_ascii); *c != 0; c++)
@@ -87,25 +90,48 @@ field_column_name(const char *name, int length)
 		}
 		is_after_space = is_space(*c);
 	}
-	converted = is_ascii ? result.data : pg_any_to_server(result.data, result.len, PG_UTF8);
-	converted[pg_mbcliplen(converted, (int) strlen(converted), NAMEDATALEN - 1)] = '\0';
-	return converted;
+	return is_ascii ? result.data : pg_any_to_server(result.data, result.len, PG_UTF8);
+}
+
+static char *
+clip(const char *name, int most_bytes)
+{
+	return pnstrdup(name, pg_mbcliplen(name, (int) strlen(name), most_bytes));
+}
+
+static char *
+drop_underscores(char *name)
+{
+	char *end = name;
+
+	for (const char *c = name; *c != '\0'; c++)
+	{
+		if (*c != '_')
+			*end++ = *c;
+	}
+	*end = '\0';
+	return name;
+}
+
+/* The name that an inferred column gets.  Long ones, as surveys have, stay distinct. */
+char *
+field_column_name(const char *name, int length)
+{
+	char *folded = fold_name(name, length);
+	char *start;
+
+	if (strlen(folded) < NAMEDATALEN)
+		return folded;
+	start = clip(folded, NAMEDATALEN - 1 - HASH_SUFFIX_BYTES);
+	(void) drop_underscores(folded);
+	return psprintf("%s_%08x", start, hash_bytes((uint8 *) folded, (int) strlen(folded)));
 }
 
 /* Names match if their keys are the same. */
 char *
 field_key(const char *name, int length)
 {
-	char *key = field_column_name(name, length);
-	char *end = key;
-
-	for (const char *c = key; *c != '\0'; c++)
-	{
-		if (*c != '_')
-			*end++ = *c;
-	}
-	*end = '\0';
-	return key;
+	return drop_underscores(field_column_name(name, length));
 }
 
 static int
@@ -144,13 +170,23 @@ matcher_count(const Matcher *matcher)
 	return matcher->count;
 }
 
+static int
+find_key(const Matcher *matcher, const char *key)
+{
+	const KeyedColumn *found = bsearch(&(KeyedColumn){key}, matcher->columns, matcher->count,
+									   sizeof(KeyedColumn), compare_keys);
+
+	return found ? found->column : -1;
+}
+
 /* The position of the column for a field, or -1.  Call in a short-lived memory context. */
 int
 matcher_find(const Matcher *matcher, const char *name, int length)
 {
-	KeyedColumn wanted = {field_key(name, length)};
-	const KeyedColumn *found =
-		bsearch(&wanted, matcher->columns, matcher->count, sizeof(KeyedColumn), compare_keys);
+	int column = find_key(matcher, field_key(name, length));
 
-	return found ? found->column : -1;
+	/* The parser has cut short any long name in a schema. */
+	if (column < 0 && length >= NAMEDATALEN)
+		column = find_key(matcher, drop_underscores(clip(fold_name(name, length), NAMEDATALEN - 1)));
+	return column;
 }

@@ -198,8 +198,7 @@ apply_null_string(const Objects *self, Record *record)
 	{
 		Field *field = &record->fields[i];
 
-		if (field->kind == FIELD_STRING && field->length == (int) strlen(self->null_string) &&
-			memcmp(field->value, self->null_string, field->length) == 0)
+		if (field->kind == FIELD_STRING && field_is(field, self->null_string))
 			field->kind = FIELD_NULL;
 	}
 }

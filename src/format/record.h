@@ -4,6 +4,8 @@
 #ifndef DLT_RECORD_H
 #define DLT_RECORD_H
 
+#include "format/options.h"
+
 /* Quarantine stores these values. */
 typedef enum FieldKind
 {
@@ -28,6 +30,7 @@ typedef struct Field
 
 	const char *name; /* NULL if the file gives it none */
 	int column;		  /* that it is for, or -1 */
+	Convention settled; /* by the rest of its file, if it was in doubt */
 } Field;
 
 /* It lasts until the next is read, and as long as the memory context that it was read in. */
@@ -49,6 +52,7 @@ record_add_field(Record *record)
 {
 	if (record->count == record->room)
 		record->fields = repalloc(record->fields, sizeof(Field) * (record->room *= 2));
+	record->fields[record->count].settled = CONVENTION_UNKNOWN;
 	return &record->fields[record->count++];
 }
 
@@ -71,6 +75,17 @@ field_trimmed(const Field *field, int *length)
 		end--;
 	*length = (int) (end - start);
 	return start;
+}
+
+/* Is it this text, with or without spaces around it? */
+static inline bool
+field_is(const Field *field, const char *text)
+{
+	int length;
+	const char *value = field_trimmed(field, &length);
+
+	return (length == (int) strlen(text) && memcmp(value, text, length) == 0) ||
+		   (field->length == (int) strlen(text) && memcmp(field->value, text, field->length) == 0);
 }
 
 static inline bool

@@ -4,13 +4,15 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "utils/jsonb.h"
 
 #include "format/rescue.h"
+#include "util/compat.h"
 
 void
 rescue_init(Rescue *rescue)
 {
-	rescue->state = NULL;
+	rescue->pairs = NIL;
 	input_init(&rescue->input, JSONBOID, -1);
 }
 
@@ -47,27 +49,56 @@ string_value(const char *text, int length)
 void
 rescue_add(Rescue *rescue, const char *name, const Field *field)
 {
-	JsonbValue key = string_value(name, (int) strlen(name));
+	JsonbPair *pair = palloc(sizeof(JsonbPair));
 	bool is_string =
 		field->kind == FIELD_TEXT || field->kind == FIELD_STRING || field->kind == FIELD_UNREADABLE;
-	JsonbValue value;
 	Datum parsed;
 
+	pair->key = string_value(name, (int) strlen(name));
+	pair->order = list_length(rescue->pairs);
 	if (!is_string && input_try(&rescue->input, pnstrdup(field->json, field->json_length), &parsed))
-		JsonbToJsonbValue(DatumGetJsonbP(parsed), &value);
+		JsonbToJsonbValue(DatumGetJsonbP(parsed), &pair->value);
 	else
-		value = string_value(field->value, field->length);
-	if (rescue->state == NULL)
-		(void) pushJsonbValue(&rescue->state, WJB_BEGIN_OBJECT, NULL);
-	(void) pushJsonbValue(&rescue->state, WJB_KEY, &key);
-	(void) pushJsonbValue(&rescue->state, WJB_VALUE, &value);
+		pair->value = string_value(field->value, field->length);
+	rescue->pairs = lappend(rescue->pairs, pair);
 }
 
-/* The object of the fields that were added since the last call, or null if none were. */
+static int
+compare_pairs(const ListCell *a, const ListCell *b)
+{
+	const JsonbPair *first = lfirst(a);
+	const JsonbPair *second = lfirst(b);
+	int order = strcmp(first->key.val.string.val, second->key.val.string.val);
+
+	return order != 0 ? order : (int) first->order - (int) second->order;
+}
+
+/* The object of the fields added since the last call, or null.  A repeated name gets a number. */
 Datum
 rescue_finish(Rescue *rescue, bool *is_null)
 {
-	if ((*is_null = rescue->state == NULL))
+	JsonbParseState *state = NULL;
+	const char *last_name = NULL;
+	int repeats = 0;
+
+	if ((*is_null = rescue->pairs == NIL))
 		return (Datum) 0;
-	return JsonbPGetDatum(JsonbValueToJsonb(pushJsonbValue(&rescue->state, WJB_END_OBJECT, NULL)));
+	list_sort(rescue->pairs, compare_pairs);
+	(void) pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	foreach_ptr(JsonbPair, pair, rescue->pairs)
+	{
+		const char *name = pair->key.val.string.val;
+
+		repeats = last_name != NULL && strcmp(name, last_name) == 0 ? repeats + 1 : 0;
+		last_name = name;
+		if (repeats > 0)
+		{
+			name = psprintf("%s (%d)", name, repeats + 1);
+			pair->key = string_value(name, (int) strlen(name));
+		}
+		(void) pushJsonbValue(&state, WJB_KEY, &pair->key);
+		(void) pushJsonbValue(&state, WJB_VALUE, &pair->value);
+	}
+	rescue->pairs = NIL;
+	return JsonbPGetDatum(JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL)));
 }

@@ -4,14 +4,14 @@
 #ifndef DLT_RESCUE_H
 #define DLT_RESCUE_H
 
-#include "utils/jsonb.h"
+#include "nodes/pg_list.h"
 
 #include "format/input.h"
 #include "format/record.h"
 
 typedef struct Rescue
 {
-	JsonbParseState *state; /* NULL until a field is added */
+	List *pairs; /* of JsonbPair */
 	TypeInput input;
 } Rescue;
 

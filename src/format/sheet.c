@@ -35,9 +35,12 @@ refuse_record(const Sheet *sheet, CsvResult result, int lines)
 				"quote.  If quotes mean nothing in the file, set quote => ''."));
 }
 
+/* DOS ends a file with Ctrl-Z. */
 static bool
 is_blank(const Record *record)
 {
+	if (record->length == 1 && *record->text == '\x1a')
+		return true;
 	for (int i = 0; i < record->count; i++)
 	{
 		if (!field_is_blank(&record->fields[i]))
@@ -144,7 +147,7 @@ sheet_open(Text *text, const FormatOptions *options, const Matcher *matcher, Rec
 
 	sheet->text = text;
 	sheet->options = options;
-	sheet->is_empty = !dialect_detect(text, options, matcher, &sheet->dialect) ||
+	sheet->is_empty = !dialect_detect(text, options, matcher, &sheet->dialect, &sheet->skipped_line) ||
 					  (options->has_header && !split_next(sheet, record, &is_ended));
 	if (options->has_header && !sheet->is_empty)
 		take_header(sheet, record, matcher);
@@ -166,8 +169,11 @@ repeats_header(const Sheet *sheet, const Record *record)
 		return false;
 	for (int i = 0; i < sheet->width; i++)
 	{
-		if (record->fields[i].length != sheet->header[i].length ||
-			memcmp(record->fields[i].value, sheet->header[i].value, sheet->header[i].length) != 0)
+		const Field *field = &record->fields[i];
+		int mark = i == 0 && strncmp(record->text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+
+		if (field->length - mark != sheet->header[i].length ||
+			memcmp(field->value + mark, sheet->header[i].value, sheet->header[i].length) != 0)
 			return false;
 	}
 	return true;
@@ -227,9 +233,7 @@ label_fields(const Sheet *sheet, Record *record)
 	for (int i = 0; i < record->count; i++)
 	{
 		Field *field = &record->fields[i];
-		bool is_null = field->length == 0 ||
-					   (null_string != NULL && field->length == (int) strlen(null_string) &&
-						memcmp(field->value, null_string, field->length) == 0);
+		bool is_null = field->length == 0 || (null_string != NULL && field_is(field, null_string));
 
 		field->kind = is_null && !(field->is_quoted && quotes_tell) ? FIELD_NULL : FIELD_TEXT;
 		field->name = i < sheet->width ? sheet->header[i].name : NULL;
@@ -256,9 +260,12 @@ sheet_next(Sheet *sheet, Record *record)
 			return false;
 	} while (repeats_header(sheet, record));
 
-	if (!is_ended && record->count < sheet->width)
+	/* A phrase alone on the last line is a footer, and is flagged like any short row. */
+	if (!is_ended && record->count < sheet->width &&
+		(record->count > 1 || memchr(record->text, ' ', record->length) == NULL))
 		PLACE_ERROR(((Place){sheet->text->place.file, record->line}), ERRCODE_BAD_COPY_FILE_FORMAT,
-					"it ends in the middle of a record", errhint(STILL_WRITTEN_HINT));
+					"it ends in the middle of a record",
+					errhint("If it is still being written, refresh later or set min_age.  If it is whole, end it with a line break."));
 	label_fields(sheet, record);
 	return true;
 }

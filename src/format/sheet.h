@@ -11,6 +11,7 @@ typedef struct Sheet
 	Field *header; /* the name and the column of each field, and its value in the header */
 	int width;	   /* up to the last field that has a name */
 	int64 header_line;
+	int64 skipped_line; /* the first above it that has several values, or 0 */
 
 	Text *text;
 	const FormatOptions *options;

@@ -18,7 +18,7 @@ struct Survey
 	Converter **converters;
 	int *evidence; /* for each column, the conventions that some value of it needs */
 	int file_evidence;
-	bool writes_points; /* where a decimal comma would clash with the format */
+	int delimiter; /* a comma for JSON */
 };
 
 Survey *
@@ -37,8 +37,7 @@ survey_take(FileSpan span, const FormatOptions *options, const Matcher *matcher,
 	survey->evidence = palloc0(sizeof(int) * matcher_count(matcher));
 	previous = MemoryContextSwitchTo(context);
 	records = records_open(span, options, matcher);
-	survey->writes_points = records->sheet == NULL || records->sheet->dialect.delimiter == ',' ||
-							records->sheet->dialect.delimiter == NO_CHARACTER;
+	survey->delimiter = records->sheet ? records->sheet->dialect.delimiter : ',';
 
 	MemoryContextSwitchTo(row_context);
 	for (; (record = records_next(records)) != NULL; MemoryContextReset(row_context))
@@ -48,10 +47,11 @@ survey_take(FileSpan span, const FormatOptions *options, const Matcher *matcher,
 			const Field *field = &record->fields[i];
 
 			if (field->column >= 0)
-				survey->file_evidence |= survey->evidence[field->column] |=
-					convert_find_evidence(converters[field->column], field);
+				survey->evidence[field->column] |= convert_find_evidence(converters[field->column], field);
 		}
 	}
+	for (int i = 0; i < matcher_count(matcher); i++)
+		survey->file_evidence |= survey->evidence[i];
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
 	return survey;
@@ -77,9 +77,13 @@ survey_settle(const Survey *survey, const Field *field, const char *column, Plac
 	const char *text = field_trimmed(field, &length);
 	bool is_short = is_date && has_short_year(text, length);
 
-	if (evidence == 0)
+	/* Semicolons go with decimal commas, whatever a column of coordinates may have. */
+	if (evidence == 0 && (survey->delimiter != ';' || (survey->file_evidence & both) != DECIMAL_POINT))
 		evidence = survey->file_evidence & both;
-	if (evidence == 0 && !is_date && survey->writes_points && memchr(text, '.', length) != NULL)
+
+	/* Where commas separate fields, a point is a decimal point; but 12.000 is no way to write 12. */
+	if (evidence == 0 && survey->converters[field->column]->family == FAMILY_NUMBER &&
+		survey->delimiter == ',' && memchr(text, '.', length) != NULL)
 		evidence = DECIMAL_POINT;
 	if (evidence == 0 || evidence == both || is_short)
 		PLACE_ERROR(

@@ -16,7 +16,6 @@
 #include "format/text.h"
 #include "format/western.h"
 
-#define BLOCK_BYTES (64 * 1024)
 #define MAX_RECORD_BYTES (MAX_RECORD_MB * 1024 * 1024)
 
 #define ENCODING_HINT "Name its encoding with the option encoding, or save it as UTF-8."
@@ -170,7 +169,8 @@ decode(Text *text, StringInfo to, bool has_more)
 			text->encoding = is_ascii(raw->data, done) ? ENCODING_UNKNOWN : PG_UTF8;
 			return done;
 		}
-		to->data[to->len = length] = '\0';
+		to->len = length;
+		to->data[length] = '\0';
 		text->encoding = PG_WIN1252;
 		text->is_guessed = true;
 	}
@@ -229,7 +229,7 @@ recognize_encoding(Text *text)
 		(memcmp(start, "\xff\xfe\0\0", 4) == 0 || memcmp(start, "\0\0\xfe\xff", 4) == 0))
 		PLACE_ERROR(text->place, ERRCODE_CHARACTER_NOT_IN_REPERTOIRE, "its encoding is UTF-32",
 					errhint("Save it as UTF-8."));
-	if (take_mark(text, "\xef\xbb\xbf", PG_UTF8) || take_mark(text, "\xff\xfe", ENCODING_UTF16LE) ||
+	if (take_mark(text, BYTE_ORDER_MARK, PG_UTF8) || take_mark(text, "\xff\xfe", ENCODING_UTF16LE) ||
 		take_mark(text, "\xfe\xff", ENCODING_UTF16BE))
 		return;
 	if (text->encoding == ENCODING_UTF16 ||

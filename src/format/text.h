@@ -9,6 +9,8 @@
 #include "format/bytes.h"
 #include "format/place.h"
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 /* The buffer's cursor is where the reader is, and the reader keeps the place's line in step. */
 typedef struct Text
 {

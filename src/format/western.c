@@ -27,13 +27,18 @@ is_small_letter(uint8 byte)
 
 /* DOS and Macintosh code pages have their small accented letters where this one has signs. */
 static bool
-may_stand_in_word(uint8 byte)
+is_misplaced_sign(const uint8 *at, bool has_next)
 {
-	/* An ellipsis, quotes, dashes, spaces, dots, the letters of this range, and ordinals. */
-	return is_letter_byte(byte) ||
-		   strchr(
-			   "\x85\x91\x92\x93\x94\x95\x96\x97\x99\x9a\x9c\x9e\xa0\xaa\xad\xae\xb0\xb4\xb5\xb7\xba",
-			   byte) != NULL;
+	/* Apostrophes, an ellipsis, spaces, dots, ordinals, and the few letters among the signs. */
+	static const char within_words[] = "\x85\x92\x9a\x9c\x9e\xa0\xaa\xad\xb0\xb4\xb5\xb7\xba";
+
+	/* Low quotes, daggers, lone accents and the like. */
+	static const char never_after_words[] = "\x82\x83\x84\x87\x88\x89\x8b\x8e\x98\xa1\xa2\xa4\xc6";
+
+	if (!is_small_letter(at[-1]))
+		return false;
+	return strchr(never_after_words, *at) != NULL ||
+		   (has_next && is_small_letter(at[1]) && !is_letter_byte(*at) && strchr(within_words, *at) == NULL);
 }
 
 /* These bytes start the UTF-8 of Western letters and signs. */
@@ -57,8 +62,7 @@ western_find_doubt(const char *text, int count)
 		if (!IS_HIGHBIT_SET(bytes[i]))
 			continue;
 		if (run > MAX_ACCENTED_RUN || starts_utf8(bytes + i, count - i) ||
-			(i > 0 && i + 1 < count && is_small_letter(bytes[i - 1]) &&
-			 is_small_letter(bytes[i + 1]) && !may_stand_in_word(bytes[i])))
+			(i > 0 && is_misplaced_sign(bytes + i, i + 1 < count)))
 			return i;
 	}
 	return -1;

@@ -169,25 +169,22 @@ read_row(const Replay *replay, const Quarantined *entry)
 	ExecStoreVirtualTuple(row);
 }
 
-/* It stays if no stream of its flow reads its file any more. */
 static bool
 try_record_again(Replay *replay, Quarantined *entry)
 {
 	const FlowPlan *plan = find_plan(replay, entry->flow);
+	int stream = plan ? reject_find_stream(entry, plan->file_streams) : -1;
+	const FileCall *call;
+	TupleTableSlot *row;
 
-	foreach_ptr(FileCall, call, plan ? plan->file_streams : NIL)
-	{
-		TupleTableSlot *row;
-
-		if (!reject_is_from(entry, call))
-			continue;
-		open_inlet(replay, entry->flow, true);
-		row = reject_decode(entry, call, call->keeps_rescued && !inlet_drops_rescued(plan));
-		if (row != NULL)
-			streams_read_file_row(replay->query, foreach_current_index(call), row, replay->sink);
-		return row != NULL;
-	}
-	return false;
+	if (stream < 0)
+		return false;
+	call = list_nth(plan->file_streams, stream);
+	open_inlet(replay, entry->flow, true);
+	row = reject_decode(entry, call, call->keeps_rescued && !inlet_drops_rescued(plan));
+	if (row != NULL)
+		streams_read_file_row(replay->query, stream, row, replay->sink);
+	return row != NULL;
 }
 
 static bool

@@ -185,24 +185,6 @@ arrivals_have_news(const Arrivals *arrivals)
 	return !listing_is_empty(arrivals->listing);
 }
 
-/* If the last line that was loaded has since gone on, it is loaded again. */
-static void
-resume(const Arrivals *arrivals, const FileLoader *loader, FileSpan span, LoadedFile *progress)
-{
-	FileSpan loaded = {span.name, span.fd, progress->loaded_size};
-	FileSpan next = {span.name, span.fd, progress->loaded_size + 1};
-
-	if (!opened_may_be_cut(loaded, &loader->call->format) || span_ends_line(next))
-		return;
-	progress->last_line_records--;
-	report_warn(
-		arrivals->report, "file cut",
-		psprintf("%s was loaded before its end was written, and is now loaded again",
-				 place_describe((Place){span.name, progress->last_line})),
-		NULL,
-		"Remove the earlier row.  Write files under a name that ends in .tmp and then rename them, or set min_age.");
-}
-
 /* Where to go on from in a file, or NULL if it has nothing to load after all. */
 static LoadedFile *
 find_progress(const Arrivals *arrivals, List *loaders, const OpenedFile *file)
@@ -213,10 +195,7 @@ find_progress(const Arrivals *arrivals, List *loaders, const OpenedFile *file)
 	if (loaded != NULL && !has_more(arrivals, loaders, file, loaded))
 		return NULL;
 	if (loaded != NULL && !starts_again(loaders, loaded))
-	{
-		resume(arrivals, linitial(loaders), file->span, loaded);
 		return loaded;
-	}
 	fresh->flow_id = arrivals->report->flow->id;
 	fresh->path = pstrdup(file->span.name);
 	fresh->was_overwritten = loaded != NULL && (loaded->records > 0 || loaded->was_overwritten);
@@ -249,9 +228,6 @@ read_and_record(const Arrivals *arrivals, List *loaders, const OpenedFile *file,
 	after.loaded_at = GetCurrentTimestamp();
 	after.update_id = arrivals->report->update->id;
 	file_save(&after);
-	if (file->span.size == 0)
-		report_warn(arrivals->report, "file empty", psprintf("file \"%s\" is empty", after.path),
-					NULL, "It will be loaded if it gains any rows.");
 }
 
 static void

@@ -13,15 +13,32 @@
 
 PG_FUNCTION_INFO_V1(dlt_read_files);
 
+static bool
+is_for_snapshot(void)
+{
+	return current_file_report != NULL && current_file_report->flow->kind == FLOW_SNAPSHOT;
+}
+
+/* As a failed export leaves it, or one that has only begun. */
+static void
+refuse_empty_snapshot(const char *what)
+{
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE), errmsg("the snapshot in \"%s\" is missing", what),
+			errhint("To delete every key, give a file that has just a header, or an empty array."));
+}
+
 /* Leaving out a file would make a wrong result, not a late one. */
 static void
 read_file(FileLoader *loader, const ListedFile *listed)
 {
-	const OpenedFile *file =
-		listed_is_old_enough(listed, loader->call->min_age) ? opened_open(listed) : NULL;
+	const OpenedFile *file = opened_open(listed);
 
-	if (file == NULL)
-		return;
+	if (file == NULL || !listed_is_old_enough(listed, loader->call->min_age))
+		PLACE_ERROR((Place){listed->name}, ERRCODE_OBJECT_IN_USE,
+					file ? "it is younger than min_age" : "it has just been removed",
+					errhint("Without STREAM all files must be ready.  Refresh later."));
+	if (file->span.size == 0 && is_for_snapshot())
+		refuse_empty_snapshot(listed->name);
 	if (!opened_wait_for_quiet(file, &loader->call->format))
 		opened_refuse_change(file);
 	loader_read(loader, file->span, &(LoadedFile){0});
@@ -29,7 +46,7 @@ read_file(FileLoader *loader, const ListedFile *listed)
 		opened_refuse_change(file);
 }
 
-/* The same for each run of one call. */
+/* The same for each run of one call; see reject_key_is_whole(). */
 static char *
 call_key(const FileCall *call)
 {
@@ -65,6 +82,8 @@ dlt_read_files(PG_FUNCTION_ARGS)
 
 	listing = listing_create();
 	listing_add(listing, volume_open(call->pattern->volume, GetUserId()), call->pattern);
+	if (listing_is_empty(listing) && is_for_snapshot())
+		refuse_empty_snapshot(call->path);
 	loader = loader_create(call, current_file_report, call_key(call));
 	loader->sink = sink_to_tuplestore(result->setResult);
 	while ((listed = listing_next(listing)) != NULL)

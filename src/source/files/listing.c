@@ -164,12 +164,11 @@ visit(Search *search, Spot spot, PathMatch match, const struct stat *status)
 		 pattern_match(search->pattern, spot.real) == PATH_MATCHES))
 		return;
 
-	/* This also ends any cycle of links. */
 	name = volume_show_path(search->volume, spot.path);
 	if (strlen(name) >= MAXPGPATH)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("path \"%s\" is longer than the limit of %d bytes", name, MAXPGPATH - 1),
-				errhint("Rename it, or remove any link that leads back to a folder above it."));
+				errhint("Rename it."));
 	if (S_ISDIR(status->st_mode))
 		add_folder(search, spot);
 	else if (S_ISREG(status->st_mode))

@@ -108,21 +108,40 @@ load_record(FileLoader *loader, Record *record, Place place, LoadedFile *progres
 }
 
 static void
-note_missing(FileLoader *loader, const Records *records, const char *file)
+note_header(FileLoader *loader, const Sheet *sheet, const char *file)
 {
-	const char *column = records->sheet && loader->report ?
-							 decoder_find_missing(loader->decoder, records->sheet) :
-							 NULL;
+	Findings *findings = loader->findings;
+	const char *column = decoder_find_missing(loader->decoder, sheet);
 
-	if (column != NULL && loader->findings->missing.count++ == 0)
-		findings_set_first(
-			loader->findings, &loader->findings->missing,
-			psprintf("The first is file \"%s\", whose header lacks \"%s\".", file, column));
+	if (column != NULL && findings->missing.count++ == 0)
+		findings_set_first(findings, &findings->missing,
+						   psprintf("The first is file \"%s\", whose header lacks \"%s\".", file, column));
+	if (sheet->skipped_line > 0 && findings->skipped.count++ == 0)
+		findings_set_first(findings, &findings->skipped,
+						   psprintf("The first is %s.", place_describe((Place){file, sheet->skipped_line})));
+}
+
+/* Is the record at the progress's end past what was done?  So is the last one, if it has grown. */
+static bool
+is_new(const FileLoader *loader, const LoadedFile *progress, const LoadedFile *done)
+{
+	if (progress->last_line != done->last_line)
+		return progress->last_line > done->last_line;
+	if (progress->last_line_records != done->last_line_records)
+		return progress->last_line_records > done->last_line_records;
+	if (progress->last_length == done->last_length)
+		return false;
+	report_warn(loader->report, "file cut",
+				psprintf("%s was loaded before its end was written, and is now loaded again",
+						 place_describe((Place){progress->path, progress->last_line})),
+				NULL,
+				"Remove the earlier row.  Write files under a name that ends in .tmp and then rename them, or set min_age.");
+	return true;
 }
 
 /*
- * Give the sink the file's rows that come after the progress's last line and its records there, and
- * bring the progress up to date.  Call in a memory context for this file alone.
+ * Give the sink the file's rows that come after the progress's last record, and bring the progress
+ * up to date.  Call in a memory context for this file alone.
  */
 void
 loader_read(FileLoader *loader, FileSpan span, LoadedFile *progress)
@@ -130,23 +149,25 @@ loader_read(FileLoader *loader, FileSpan span, LoadedFile *progress)
 	Records *records = records_open(span, &loader->call->format, loader->decoder->matcher);
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
-	int64 done_line = progress->last_line;
-	int64 done_records = progress->last_line_records;
+	LoadedFile done = *progress;
 	MemoryContext previous;
 	Record *record;
 
 	decoder_begin_file(loader->decoder, span);
-	note_missing(loader, records, span.name);
-	progress->last_line = progress->last_line_records = 0;
+	if (records->sheet != NULL && loader->report != NULL)
+		note_header(loader, records->sheet, span.name);
+	progress->last_line = 0;
 	previous = MemoryContextSwitchTo(row_context);
 	for (; (record = records_next(records)) != NULL; MemoryContextReset(row_context))
 	{
-		progress->last_line_records =
-			record->line == progress->last_line ? progress->last_line_records + 1 : 1;
+		progress->last_line_records = record->line == progress->last_line ? progress->last_line_records + 1 : 1;
 		progress->last_line = record->line;
-		if (record->line > done_line ||
-			(record->line == done_line && progress->last_line_records > done_records))
+		progress->last_length = record->length;
+		if (is_new(loader, progress, &done))
 			load_record(loader, record, (Place){span.name, record->line}, progress);
 	}
 	MemoryContextSwitchTo(previous);
+	if (progress->records == 0 && loader->report != NULL && (span.size == 0 || loader->call->format.skip_rows > 0))
+		report_warn(loader->report, "file empty", psprintf("file \"%s\" has no rows", span.name), NULL,
+					span.size == 0 ? "It will be read if it gains any." : "Check the option skip_rows.");
 }

@@ -18,6 +18,7 @@
 
 #define MAX_CHOICES 1000
 #define ANY_FOLDERS "**"
+#define MAX_ANY_FOLDERS 3 /* matching takes the depth to this power */
 
 static bool
 has_wildcard(const char *name)
@@ -36,7 +37,8 @@ is_ignored(const char *name)
 		if (pg_strcasecmp(ending, endings[i]) == 0)
 			return true;
 	}
-	return *name == '.' || strncmp(name, "~$", 2) == 0 || strcmp(name, "lost+found") == 0;
+	return *name == '.' || strncmp(name, "~$", 2) == 0 || strcmp(name, "lost+found") == 0 ||
+		   pg_strcasecmp(name, "desktop.ini") == 0 || pg_strcasecmp(name, "Thumbs.db") == 0;
 }
 
 static void
@@ -52,12 +54,15 @@ split_names(const char *text, const char *path)
 {
 	List *names = NIL;
 	char *rest = NULL;
+	int any_folders = 0;
 
 	for (char *name = strtok_r(pstrdup(text), "/", &rest); name != NULL;
 		 name = strtok_r(NULL, "/", &rest))
 	{
 		if (strcmp(name, "..") == 0)
 			refuse_path(path, "It cannot leave its volume, so it cannot have \"..\" in it.");
+		if (strcmp(name, ANY_FOLDERS) == 0 && ++any_folders > MAX_ANY_FOLDERS)
+			refuse_path(path, psprintf("It has " ANY_FOLDERS " more than %d times.", MAX_ANY_FOLDERS));
 		if (strcmp(name, ".") != 0)
 			names = lappend(names, name);
 	}

@@ -2,12 +2,14 @@
  * Records that do not fit their columns, on their way into quarantine and out again.
  *
  * Such a record never reached the query, so quarantine keeps its fields as the file had them, and
- * its origin as "file:line".  Each value has the letter of its kind in front.  A replay needs no
- * file, since whatever depended on the rest of the file has been rewritten so that it does not.
+ * its origin as "file:line".  In front of each value stand the letter of its kind and one for how
+ * it was settled, so that a replay needs no file.  Before the fields comes a pair of our own: the key
+ * of the reading that rejected it, and its flaw or null.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 
 #include "format/json.h"
@@ -27,45 +29,49 @@ enum
 	COLUMNS
 };
 
-static TupleDesc
-reject_desc(void)
-{
-	const Oid types[COLUMNS] = {TEXTARRAYOID, JSONBOID, TEXTARRAYOID,
-								TEXTARRAYOID, BYTEAOID, TEXTOID};
-	TupleDesc desc = CreateTemplateTupleDesc(COLUMNS);
+#define NO_CONVENTION 'A' /* the others follow it */
 
+Rejects *
+rejects_create(const char *key)
+{
+	const Oid types[COLUMNS] = {TEXTARRAYOID, JSONBOID, TEXTARRAYOID, TEXTARRAYOID, BYTEAOID, TEXTOID};
+	Rejects *rejects = palloc(sizeof(Rejects));
+
+	rejects->key = pstrdup(key);
+	rejects->desc = CreateTemplateTupleDesc(COLUMNS);
 	for (int i = 0; i < COLUMNS; i++)
-		TupleDescInitEntry(desc, (AttrNumber) (i + 1), NULL, types[i], -1, 0);
-	return desc;
+		TupleDescInitEntry(rejects->desc, (AttrNumber) (i + 1), NULL, types[i], -1, 0);
+	rejects->rows = tuplestore_begin_heap(false, false, work_mem);
+	return rejects;
 }
 
 /* Text that had a zero byte can never fit, however it is spelled here. */
 static char *
 stored_value(const Field *field)
 {
-	if (field->kind != FIELD_TEXT)
-		return psprintf("%c%s", field->kind, text_without_zeros(field->json, field->json_length));
-	if (memchr(field->value, '\0', field->length) != NULL)
-		return psprintf("%c%s", FIELD_UNREADABLE, text_without_zeros(field->value, field->length));
-	return psprintf("%c%s", field->kind, pnstrdup(field->value, field->length));
+	bool is_json = field->kind != FIELD_TEXT && field->kind != FIELD_NULL;
+	bool has_zero = !is_json && memchr(field->value, '\0', field->length) != NULL;
+
+	return psprintf("%c%c%s", has_zero ? FIELD_UNREADABLE : field->kind, NO_CONVENTION + field->settled,
+					is_json ? text_without_zeros(field->json, field->json_length) :
+							  text_without_zeros(field->value, field->length));
 }
 
 /* The record is the one that the decoder had last.  Call in a short-lived memory context. */
 void
-rejects_put(Tuplestorestate *rejects, Decoder *decoder, const Record *record)
+rejects_put(Rejects *rejects, Decoder *decoder, const Record *record)
 {
-	List *names = record->flaw ? list_make1(FLAW_KEY) : NIL;
-	List *stored = record->flaw ? list_make1(NULL) : NIL;
+	List *names = list_make1(rejects->key);
+	List *stored = list_make1(unconstify(char *, record->flaw));
 	Datum values[COLUMNS];
 	bool nulls[COLUMNS] = {0};
 
 	for (int i = 0; i < record->count; i++)
 	{
-		if (record->fields[i].kind == FIELD_NULL)
-			continue;
 		names = lappend(names, decoder_field_name(decoder, record, i));
 		stored = lappend(stored, stored_value(&record->fields[i]));
-		rescue_add(&decoder->rescue, llast(names), &record->fields[i]);
+		if (record->fields[i].kind != FIELD_NULL)
+			rescue_add(&decoder->rescue, llast(names), &record->fields[i]);
 	}
 	values[COL_REASONS] = strings_to_array(decoder->misfits);
 	values[COL_RECORD] = rescue_finish(&decoder->rescue, &nulls[COL_RECORD]);
@@ -74,7 +80,7 @@ rejects_put(Tuplestorestate *rejects, Decoder *decoder, const Record *record)
 	values[COL_RAW] = PointerGetDatum(cstring_to_text_with_len(record->text, record->length));
 	values[COL_ORIGIN] =
 		CStringGetTextDatum(psprintf("%s:" INT64_FORMAT, decoder->span.name, record->line));
-	tuplestore_putvalues(rejects, reject_desc(), values, nulls);
+	tuplestore_putvalues(rejects->rows, rejects->desc, values, nulls);
 }
 
 static void
@@ -94,9 +100,30 @@ quarantine_one(TupleTableSlot *row, void *arg)
 }
 
 void
-rejects_quarantine(Tuplestorestate *rejects, const Flow *flow)
+rejects_quarantine(Rejects *rejects, const Flow *flow)
 {
-	(void) sink_drain(rejects, reject_desc(), (RowSink){quarantine_one, unconstify(Flow *, flow)});
+	(void) sink_drain(rejects->rows, rejects->desc, (RowSink){quarantine_one, unconstify(Flow *, flow)});
+}
+
+/* Each reading without STREAM has a key that starts so.  A stream's is its number. */
+bool
+reject_key_is_whole(const char *key)
+{
+	return *key == '/';
+}
+
+static bool
+is_of_whole_reading(Quarantined *entry, void *flow)
+{
+	return entry->origin != NULL && strcmp(entry->flow, ((const Flow *) flow)->name) == 0 &&
+		   reject_key_is_whole(linitial(entry->names));
+}
+
+/* Those describe the files as they are now, so each run of the flow replaces them. */
+void
+rejects_forget_whole_readings(const Flow *flow)
+{
+	(void) quarantine_visit(flow->dataset_id, is_of_whole_reading, unconstify(Flow *, flow));
 }
 
 static char *
@@ -106,8 +133,8 @@ origin_file(const Quarantined *entry)
 }
 
 /* Would the call read the file that an entry came from? */
-bool
-reject_is_from(const Quarantined *entry, const FileCall *call)
+static bool
+is_from(const Quarantined *entry, const FileCall *call)
 {
 	const char *file = origin_file(entry);
 	size_t length = strlen(call->pattern->volume);
@@ -116,20 +143,47 @@ reject_is_from(const Quarantined *entry, const FileCall *call)
 		   pattern_match(call->pattern, file + length + 1) == PATH_MATCHES;
 }
 
+/*
+ * Which of a flow's streams of files an entry belongs to, or -1.  If its own no longer reads its
+ * file, it may be the only one that does.
+ */
+int
+reject_find_stream(const Quarantined *entry, List *calls)
+{
+	const char *key = linitial(entry->names);
+	int found = -1;
+	int count = 0;
+
+	foreach_ptr(FileCall, call, reject_key_is_whole(key) ? NIL : calls)
+	{
+		if (!is_from(entry, call))
+			continue;
+		found = foreach_current_index(call);
+		count++;
+		if (found == pg_strtoint32(key))
+			return found;
+	}
+	return count == 1 ? found : -1;
+}
+
 static void
-restore_field(Field *field, char *name, const char *stored, const Decoder *decoder)
+restore_field(Record *record, char *name, const char *stored, const Decoder *decoder)
 {
 	const char *null_string = decoder->options->null_string;
+	Field *field = record_add_field(record);
+	int length = (int) strlen(stored + 2);
 
-	*field = (Field){*stored, stored + 1, (int) strlen(stored + 1), .name = name};
-	field->json = field->value;
-	field->json_length = field->length;
-	if (field->kind != FIELD_TEXT && field->kind != FIELD_UNREADABLE)
+	*field = (Field){*stored, stored + 2, length, .json = stored + 2, .json_length = length, .name = name,
+					 .settled = stored[1] - NO_CONVENTION};
+	if (field->kind != FIELD_TEXT && field->kind != FIELD_NULL && field->kind != FIELD_UNREADABLE)
 		json_set_field(field, field->value, field->length);
-	if ((field->kind == FIELD_TEXT || field->kind == FIELD_STRING) &&
-		string_equal(null_string, pnstrdup(field->value, field->length)))
+	if (field->kind == FIELD_TEXT && !decoder->options->has_header)
+		field->column = record->count <= decoder->width ? record->count - 1 : -1;
+	else
+		field->column = matcher_find(decoder->matcher, name, (int) strlen(name));
+	if ((field->kind == FIELD_TEXT || field->kind == FIELD_STRING) && null_string != NULL &&
+		field_is(field, null_string))
 		field->kind = FIELD_NULL;
-	field->column = matcher_find(decoder->matcher, name, (int) strlen(name));
 }
 
 /*
@@ -142,17 +196,13 @@ reject_decode(Quarantined *entry, const FileCall *call, bool keeps_rescued)
 	Decoder *decoder = decoder_create(&call->format, call->desc);
 	Record record = record_create();
 
+	/* No schema can tell where the fields of a record with a flaw belong. */
+	if (linitial(entry->values) != NULL)
+		return NULL;
 	decoder_begin_file(decoder, (FileSpan){origin_file(entry), -1});
 	record.line = pg_strtoint64(strrchr(entry->origin, ':') + 1);
-	foreach_ptr(char, name, entry->names)
-	{
-		const char *stored = list_nth(entry->values, foreach_current_index(name));
-
-		/* No schema can tell where the fields of a record with a flaw belong. */
-		if (stored == NULL)
-			return NULL;
-		restore_field(record_add_field(&record), name, stored, decoder);
-	}
+	for (int i = 1; i < list_length(entry->names); i++)
+		restore_field(&record, list_nth(entry->names, i), list_nth(entry->values, i), decoder);
 	decoder_decode(decoder, &record);
 	if (decoder->misfits == NIL || keeps_rescued)
 		return decoder->row;

@@ -11,10 +11,21 @@
 #include "format/decoder.h"
 #include "source/files/call.h"
 
-extern void rejects_put(Tuplestorestate *rejects, Decoder *decoder, const Record *record);
-extern void rejects_quarantine(Tuplestorestate *rejects, const Flow *flow);
+/* Those of one reading of files. */
+typedef struct Rejects
+{
+	char *key;
+	TupleDesc desc;
+	Tuplestorestate *rows;
+} Rejects;
 
-extern bool reject_is_from(const Quarantined *entry, const FileCall *call);
+extern Rejects *rejects_create(const char *key);
+extern void rejects_put(Rejects *rejects, Decoder *decoder, const Record *record);
+extern void rejects_quarantine(Rejects *rejects, const Flow *flow);
+extern void rejects_forget_whole_readings(const Flow *flow);
+
+extern bool reject_key_is_whole(const char *key);
+extern int reject_find_stream(const Quarantined *entry, List *calls);
 extern TupleTableSlot *reject_decode(Quarantined *entry, const FileCall *call, bool keeps_rescued);
 
 #endif

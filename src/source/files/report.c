@@ -6,11 +6,9 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "utils/json.h"
 #include "utils/memutils.h"
 
-#include "source/files/reject.h"
 #include "source/files/report.h"
 #include "util/compat.h"
 
@@ -38,15 +36,14 @@ report_begin_findings(FileReport *report, const char *key)
 
 	foreach_ptr(Findings, old, report->findings)
 	{
-		if (strcmp(old->key, key) != 0)
+		if (strcmp(old->rejects->key, key) != 0)
 			continue;
-		tuplestore_end(old->rejects);
+		tuplestore_end(old->rejects->rows);
 		report->findings = list_delete_ptr(report->findings, old);
 		break;
 	}
-	findings->key = pstrdup(key);
 	CurrentResourceOwner = report->owner;
-	findings->rejects = tuplestore_begin_heap(false, false, work_mem);
+	findings->rejects = rejects_create(key);
 	CurrentResourceOwner = owner;
 	report->findings = lappend(report->findings, findings);
 	MemoryContextSwitchTo(previous);
@@ -95,17 +92,21 @@ report_finish(FileReport *report)
 {
 	int64 count = 0;
 
-	/* A view's quarantine describes its present result. */
-	if (report->flow->kind == FLOW_VIEW)
-		quarantine_clear_unread(report->dataset->id);
+	foreach_ptr(Findings, findings, report->findings)
+	{
+		if (!reject_key_is_whole(findings->rejects->key))
+			continue;
+		rejects_forget_whole_readings(report->flow);
+		break;
+	}
 	foreach_ptr(Findings, findings, report->findings)
 	{
 		rejects_quarantine(findings->rejects, report->flow);
-		tuplestore_end(findings->rejects);
+		tuplestore_end(findings->rejects->rows);
 		count += findings->rejected.count;
 		warn_of(report, &findings->rejected, "quarantined",
 				"rows quarantined because a value does not fit",
-				"See dlt.quarantine.  Change the schema or the options, and then call dlt.replay.");
+				"See dlt.quarantine.  If another schema or option would make them fit, set it and call dlt.replay.");
 		warn_of(report, &findings->rescued, "rescued", "rows with a value that does not fit",
 				"Such values are in column " RESCUED_COLUMN ".");
 		warn_of(
@@ -113,6 +114,8 @@ report_finish(FileReport *report)
 			"Add it to the option schema.  Until then it is only in column " RESCUED_COLUMN ".");
 		warn_of(report, &findings->missing, "missing columns", "files that lack a column",
 				"The column is null in their rows.");
+		warn_of(report, &findings->skipped, "skipped lines", "files with several values in a line above the header",
+				"Such lines are not loaded.  To say that this is meant, set skip_rows.");
 	}
 	return count;
 }

@@ -5,10 +5,10 @@
 #define DLT_FILE_REPORT_H
 
 #include "utils/resowner.h"
-#include "utils/tuplestore.h"
 
 #include "catalog/event.h"
 #include "catalog/flow.h"
+#include "source/files/reject.h"
 
 /* Something that happened so many times, with the first as a sentence. */
 typedef struct Finding
@@ -20,12 +20,12 @@ typedef struct Finding
 /* Those of one reading of files. */
 typedef struct Findings
 {
-	char *key;
 	Finding rescued;  /* rows with a value that does not fit */
 	Finding rejected; /* the same, where the query does not keep it */
 	Finding unknown;  /* rows with a field that is no column */
 	Finding missing;  /* files that lack a column */
-	Tuplestorestate *rejects;
+	Finding skipped; /* files with lines of several values above the header */
+	Rejects *rejects;
 } Findings;
 
 typedef struct FileReport

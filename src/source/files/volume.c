@@ -135,9 +135,11 @@ volume_show_path(const Volume *volume, const char *path)
 static void
 refuse_file(const Volume *volume, const char *path)
 {
+	bool is_cycle = errno == ELOOP;
+
 	ereport(ERROR, errcode_for_file_access(),
 			errmsg("could not open \"%s\": %m", volume_show_path(volume, path)),
-			errhint("Let the server read it, or remove it."));
+			is_cycle ? errhint("Remove the link that leads back to a folder above it.") : errhint("Let the server read it, or remove it."));
 }
 
 /* Where a path leads once links are followed, or NULL if there is nothing there. */
