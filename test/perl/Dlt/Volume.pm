@@ -20,7 +20,7 @@ sub gzipped
 {
 	my ($bytes, @options) = @_;
 
-	IO::Compress::Gzip::gzip(\$bytes, \my $packed, Minimal => 1, @options)
+	IO::Compress::Gzip::gzip(\$bytes, \my $packed, Time => 0, @options)
 	  or croak 'could not gzip';
 	return $packed;
 }
