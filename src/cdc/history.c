@@ -72,7 +72,7 @@ leaves_version_open(const Timeline *timeline)
 	const Datum *period;
 	const Datum *moment;
 
-	if (timeline->version == NULL)
+	if (timeline->version == NULL || timeline->event == NULL)
 		return false;
 	period = event_sequence(layout, timeline->version);
 	moment = event_sequence(layout, timeline->event);

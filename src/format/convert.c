@@ -63,7 +63,8 @@ converter_create(Oid type, int32 typmod, const FormatOptions *options)
 	input_init(&self->input, self->family == FAMILY_INTEGER ? NUMERICOID : type, typmod);
 	if (OidIsValid(get_element_type(type)) && get_array_type(get_element_type(type)) == type)
 		self->element = converter_create(get_element_type(type), typmod, options);
-	self->holds_dates = family_of(self->element ? self->element->type : get_range_subtype(type)) == FAMILY_DATE;
+	self->holds_dates =
+		family_of(self->element ? self->element->type : get_range_subtype(type)) == FAMILY_DATE;
 	return self;
 }
 
@@ -206,9 +207,11 @@ static const struct
 {
 	const char *word;
 	bool value;
-} boolean_words[] = {{"true", true}, {"false", false}, {"verdadero", true}, {"verdadeiro", true}, {"falso", false},
-					 {"v", true}, {"s", true}, {"si", true}, {"sim", true}, {"s\xc3\xad", true}, {"s\xc3\x8d", true},
-					 {"nao", false}, {"n\xc3\xa3o", false}, {"n\xc3\x83o", false}};
+} boolean_words[] = {{"true", true},		{"false", false},	  {"verdadero", true},
+					 {"verdadeiro", true},	{"falso", false},	  {"v", true},
+					 {"s", true},			{"si", true},		  {"sim", true},
+					 {"s\xc3\xad", true},	{"s\xc3\x8d", true},  {"nao", false},
+					 {"n\xc3\xa3o", false}, {"n\xc3\x83o", false}};
 
 static int
 find_boolean_word(const char *text, int length)
@@ -235,7 +238,8 @@ to_boolean(const char *text, int length, Datum *value)
 	int index = find_boolean_word(text, length);
 	bool result = index >= 0 && boolean_words[index].value;
 
-	if (index < 0 && (memchr(text, '\0', length) != NULL || !parse_bool(pnstrdup(text, length), &result)))
+	if (index < 0 &&
+		(memchr(text, '\0', length) != NULL || !parse_bool(pnstrdup(text, length), &result)))
 		return FIT_NONE;
 	*value = BoolGetDatum(result);
 	return FIT_VALUE;
@@ -301,7 +305,8 @@ convert_field(Converter *self, const Field *field, Convention convention, Datum 
 		return to_date_or_time(self, text, length, convention, value);
 	if (self->family == FAMILY_BOOLEAN)
 		return to_boolean(text, length, value);
-	if (self->holds_dates && (memchr(text, '/', length) != NULL || memchr(text, '-', length) == NULL) &&
+	if (self->holds_dates &&
+		(memchr(text, '/', length) != NULL || memchr(text, '-', length) == NULL) &&
 		!is_word(text, length, "{}") && !is_word(text, length, "empty"))
 		return FIT_NONE;
 	return by_input(self, text, length, value);

@@ -33,7 +33,7 @@ typedef struct Converter
 	TypeFamily family;
 	Convention stated; /* by an option, for this family */
 	TypeInput input;
-	bool holds_dates; /* within a value, where the server would read them by DateStyle */
+	bool holds_dates;		   /* within a value, where the server would read them by DateStyle */
 	struct Converter *element; /* of an array */
 } Converter;
 

@@ -211,7 +211,8 @@ date_to_iso(const WrittenDate *date)
 	char *rest = pnstrdup(date->rest, date->rest_length);
 	char *letter = strpbrk(rest, "aApP");
 
-	if (letter != NULL && (pg_strcasecmp(letter + 1, ".m.") == 0 || pg_strcasecmp(letter + 1, ". m.") == 0))
+	if (letter != NULL &&
+		(pg_strcasecmp(letter + 1, ".m.") == 0 || pg_strcasecmp(letter + 1, ". m.") == 0))
 		strlcpy(letter + 1, "m", 2);
 	return psprintf("%04d-%02d-%02d %s", date->year, date->month, date->day, rest);
 }

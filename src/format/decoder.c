@@ -108,7 +108,8 @@ static Fit
 settle(Decoder *self, Field *field, int64 line, Datum *value)
 {
 	Converter *converter = self->converters[field->column];
-	int choices = converter->family == FAMILY_DATE ? DAY_FIRST | MONTH_FIRST : DECIMAL_POINT | DECIMAL_COMMA;
+	int choices =
+		converter->family == FAMILY_DATE ? DAY_FIRST | MONTH_FIRST : DECIMAL_POINT | DECIMAL_COMMA;
 
 	if (self->span.fd >= 0 && self->survey == NULL)
 	{
@@ -120,7 +121,8 @@ settle(Decoder *self, Field *field, int64 line, Datum *value)
 	if (self->span.fd >= 0)
 		field->settled = survey_settle(self->survey, field, column_name(self, field->column),
 									   (Place){self->span.name, line});
-	return (field->settled & choices) ? convert_field(converter, field, field->settled, value) : FIT_IN_DOUBT;
+	return (field->settled & choices) ? convert_field(converter, field, field->settled, value) :
+										FIT_IN_DOUBT;
 }
 
 static void
@@ -131,10 +133,11 @@ note_misfit(Decoder *self, const Field *field, Fit fit)
 	bool is_date = self->converters[field->column]->family == FAMILY_DATE;
 
 	self->misfits = lappend(
-		self->misfits,
-		fit == FIT_IN_DOUBT ?
-			psprintf("%s is ambiguous without %s", name, is_date ? "date_format" : "decimal_separator") :
-			psprintf("%s does not fit type %s", name, format_type_with_typemod(column->atttypid, column->atttypmod)));
+		self->misfits, fit == FIT_IN_DOUBT ?
+						   psprintf("%s is ambiguous without %s", name,
+									is_date ? "date_format" : "decimal_separator") :
+						   psprintf("%s does not fit type %s", name,
+									format_type_with_typemod(column->atttypid, column->atttypmod)));
 	rescue_add(&self->rescue, name, field);
 }
 

@@ -19,7 +19,7 @@
 
 #define SAMPLE_ROWS 200
 #define HEADER_ROWS 50 /* the header is among these */
-#define NOTE_ROWS 10 /* a block of notes ends within so many */
+#define NOTE_ROWS 10   /* a block of notes ends within so many */
 
 /* Of two that fit equally well the earlier wins, since commas also stand in numbers and text. */
 static const int delimiters[] = {'\t', ';', '|', ','};
@@ -29,9 +29,10 @@ typedef struct SampledRow
 	int offset; /* from the cursor */
 	int count;	/* of its fields */
 	int filled;
-	int matches; /* with columns */
-	bool has_spaces; /* after each delimiter */
-	bool has_data; /* a number or a date */
+	int matches;		 /* with columns */
+	bool has_spaces;	 /* after each delimiter */
+	bool has_data;		 /* a number or a date */
+	bool has_only_years; /* for data, as a header may */
 } SampledRow;
 
 typedef struct Sample
@@ -41,6 +42,7 @@ typedef struct Sample
 	int count;
 	int header; /* the likeliest row */
 	int score;
+	bool is_too_wide; /* in its first row */
 } Sample;
 
 static bool
@@ -53,6 +55,16 @@ looks_like_data(const Field *field)
 
 	return number_conventions(text, length) != 0 ||
 		   date_conventions(text, length, &date, &is_in_doubt) != 0;
+}
+
+static bool
+is_year(const Field *field)
+{
+	int length;
+	const char *text = field_trimmed(field, &length);
+
+	return length == 4 && (strncmp(text, "19", 2) == 0 || strncmp(text, "20", 2) == 0) &&
+		   isdigit((uint8) text[2]) && isdigit((uint8) text[3]);
 }
 
 static bool
@@ -83,7 +95,11 @@ describe_row(SampledRow *row, const Record *record, const Matcher *matcher)
 		if (field_is_blank(field))
 			continue;
 		row->filled++;
-		row->has_data = row->has_data || looks_like_data(field);
+		if ((!row->has_data || row->has_only_years) && looks_like_data(field))
+		{
+			row->has_data = true;
+			row->has_only_years = i > 0 && is_year(field);
+		}
 		if (matcher != NULL && (column = matcher_find(matcher, field->value, field->length)) >= 0)
 			matched = bms_add_member(matched, column);
 	}
@@ -97,6 +113,7 @@ take_sample(Sample *sample, const Text *text, const Matcher *matcher, int most_r
 	Record record = record_create();
 	const char *at = text_here(text);
 
+	sample->is_too_wide = false;
 	for (sample->count = 0; sample->count < most_rows && at < text_end(text);)
 	{
 		SampledRow *row = &sample->rows[sample->count];
@@ -105,6 +122,7 @@ take_sample(Sample *sample, const Text *text, const Matcher *matcher, int most_r
 			csv_split(&sample->dialect, at, text_end(text), text->is_complete, &record, &extent);
 
 		*row = (SampledRow){(int) (at - text_here(text))};
+		sample->is_too_wide |= result == CSV_TOO_WIDE && sample->count == 0;
 		if (result == CSV_RECORD)
 			describe_row(row, &record, sample->count < HEADER_ROWS ? matcher : NULL);
 		else if (result == CSV_NEEDS_MORE && sample->count > 0)
@@ -211,8 +229,8 @@ judge_by_shape(Sample *sample, const FormatOptions *options, const Matcher *matc
 
 	if (matcher != NULL)
 		sample->score += count == matcher_count(matcher) ? SAMPLE_ROWS : 0;
-	else if (splits_one_column(sample) ||
-			 (sample->score * 2 <= filled_rows && (sample->rows[0].count == 1 || !options->has_header)))
+	else if (splits_one_column(sample) || (sample->score * 2 <= filled_rows &&
+										   (sample->rows[0].count == 1 || !options->has_header)))
 		sample->score = sample->header = 0;
 }
 
@@ -246,7 +264,9 @@ choose(Sample *best, int delimiter, const Text *text, const FormatOptions *optio
 		if (delimiters[i] == options->quote)
 			continue;
 		judge(sample, delimiters[i], text, options, matcher, most_rows);
-		if (sample->score > best->score)
+
+		/* If nothing else fits, have the reader meet the limit. */
+		if (sample->score > best->score || (sample->is_too_wide && best->score == 0))
 			*best = *sample;
 	}
 }
@@ -289,7 +309,8 @@ take_separator_line(Text *text, const FormatOptions *options)
 static Place
 place_of(const Text *text, const SampledRow *row)
 {
-	return (Place){text->place.file, text->place.line + text_count_lines(text_here(text), row->offset)};
+	return (Place){text->place.file,
+				   text->place.line + text_count_lines(text_here(text), row->offset)};
 }
 
 /* Returns the first line above the header that has several values, or 0. */
@@ -305,26 +326,27 @@ check_rows_above(const Sample *sample, const Text *text)
 		if (row->filled <= 1)
 			continue;
 		if (row->has_data && row->filled >= sample->rows[sample->header].filled)
-			PLACE_ERROR(place_of(text, row), ERRCODE_BAD_COPY_FILE_FORMAT, "it has data above its header",
-						errhint("Move the header to the top, or leave those lines out with skip_rows."));
+			PLACE_ERROR(
+				place_of(text, row), ERRCODE_BAD_COPY_FILE_FORMAT, "it has data above its header",
+				errhint("Move the header to the top, or leave those lines out with skip_rows."));
 		line = place_of(text, row).line;
 	}
 	return line;
 }
 
-/* "Exported;2026-03-25" is as wide as a narrow table, and only an empty row then sets it off. */
+/* With no names to go by, a row of data would be lost by being taken for the header. */
 static void
 check_guessed_header(const Sample *sample, const Text *text)
 {
 	const SampledRow *header = &sample->rows[sample->header];
 
-	for (int i = sample->header + 1; header->has_data && i + 1 < Min(sample->count, sample->header + NOTE_ROWS); i++)
-	{
-		if (sample->rows[i].filled == 0 && sample->rows[i + 1].filled > 1 && !sample->rows[i + 1].has_data)
-			PLACE_ERROR(place_of(text, header), ERRCODE_BAD_COPY_FILE_FORMAT,
-						"could not tell whether this line is the header",
-						errhint("Set skip_rows to the number of lines above the header, or give the option schema."));
-	}
+	if (header->has_data && !header->has_only_years)
+		PLACE_ERROR(
+			place_of(text, header), ERRCODE_BAD_COPY_FILE_FORMAT,
+			"could not tell whether this line is the header",
+			errdetail("It has a number or a date."),
+			errhint("If there is no header, set header => false.  Otherwise set skip_rows to "
+					"the number of lines above it, even if that is 0."));
 }
 
 /* Learn from the header, at the cursor, how the rest is written. */

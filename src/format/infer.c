@@ -9,6 +9,7 @@
 
 #include <arpa/inet.h>
 
+#include "catalog/heap.h"
 #include "catalog/pg_type.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
@@ -91,7 +92,10 @@ find_column(Inference *self, const char *name, int position, Place place)
 
 	name = field_column_name(name, (int) strlen(name));
 	previous = MemoryContextSwitchTo(GetMemoryChunkContext(self));
-	column->name = pstrdup(name + decoder_has_column(name));
+
+	/* Underscores do not count in matching, so they can make way for a name that is taken. */
+	column->name =
+		psprintf("%s%s", name, decoder_has_column(name) || SystemAttributeByName(name) ? "_" : "");
 	column->seen = 0;
 	self->columns = lappend(self->columns, column);
 	MemoryContextSwitchTo(previous);
@@ -213,7 +217,7 @@ static void
 add_record(Inference *self, const Records *records, InferredColumn **header, const char *file)
 {
 	const Record *record = &records->record;
-	bool has_header = records->sheet != NULL && self->options->has_header;
+	bool has_header = header != NULL && self->options->has_header;
 
 	for (int i = 0; i < (has_header ? records->sheet->width : record->count); i++)
 	{

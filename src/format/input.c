@@ -47,6 +47,24 @@ call_input(void *arg)
 									call->input->typmod);
 }
 
+/* To some types, such as jsonpath and regclass, bad input is a syntax error or an unknown name. */
+static void
+blame_data(void *arg)
+{
+	if (ERRCODE_TO_CATEGORY(geterrcode()) == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION)
+		errcode(ERRCODE_INVALID_TEXT_REPRESENTATION);
+}
+
+static void
+call_any_input(void *arg)
+{
+	ErrorContextCallback callback = {error_context_stack, blame_data};
+
+	error_context_stack = &callback;
+	call_input(arg);
+	error_context_stack = callback.previous;
+}
+
 static bool
 call_and_catch(Call *call)
 {
@@ -76,7 +94,8 @@ bool
 input_try(TypeInput *input, char *text, Datum *value)
 {
 	Call call = {input, text};
-	bool fits = input->only_computes ? call_and_catch(&call) : attempt(call_input, &call) == NULL;
+	bool fits =
+		input->only_computes ? call_and_catch(&call) : attempt(call_any_input, &call) == NULL;
 
 	*value = call.value;
 	return fits;

@@ -136,7 +136,9 @@ take_members(Splitter *splitter, Record *record, JsonNamer namer, void *arg)
 	JsonLexContext *lexer = splitter->lexer;
 	JsonTokenType last = namer ? JSON_TOKEN_OBJECT_END : JSON_TOKEN_ARRAY_END;
 
-	if (!advance(splitter) || !advance(splitter))
+	/* The caller has seen the opening bracket, so that cannot fail. */
+	(void) advance(splitter);
+	if (!advance(splitter))
 		return false;
 	if (lexer->token_type == last)
 		return true;

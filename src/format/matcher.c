@@ -187,6 +187,7 @@ matcher_find(const Matcher *matcher, const char *name, int length)
 
 	/* The parser has cut short any long name in a schema. */
 	if (column < 0 && length >= NAMEDATALEN)
-		column = find_key(matcher, drop_underscores(clip(fold_name(name, length), NAMEDATALEN - 1)));
+		column =
+			find_key(matcher, drop_underscores(clip(fold_name(name, length), NAMEDATALEN - 1)));
 	return column;
 }

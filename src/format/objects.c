@@ -219,6 +219,7 @@ objects_next(Objects *self, Record *record)
 			refuse_cut_off(self);
 		text_fill(text);
 	}
+	text_check_length(text, record->length);
 	record->text = text_here(text);
 	record->line = text->place.line;
 	record->flaw = NULL;

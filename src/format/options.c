@@ -13,7 +13,8 @@ FormatOptions
 format_options_default(void)
 {
 	return (FormatOptions){.encoding = ENCODING_UNKNOWN,
-						   .skip_rows = -1, .has_header = true,
+						   .skip_rows = -1,
+						   .has_header = true,
 						   .delimiter = NO_CHARACTER,
 						   .quote = '"'};
 }

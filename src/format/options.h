@@ -11,7 +11,8 @@ typedef enum Format
 	FORMAT_JSON
 } Format;
 
-/* The ways to read a number, or a date, that may leave doubt.  Each is a bit.  Quarantine stores them. */
+/* The ways to read a number, or a date, that may leave doubt.  Each is a bit.  Quarantine stores
+ * them. */
 typedef enum Convention
 {
 	CONVENTION_UNKNOWN = 0,
@@ -38,7 +39,7 @@ typedef struct FormatOptions
 	Convention decimal_separator;
 	Convention date_order;
 	const char *null_string; /* or NULL */
-	int64 skip_rows; /* or -1 */
+	int64 skip_rows;		 /* or -1 */
 
 	bool has_header;
 	int delimiter; /* NO_CHARACTER if unknown */

@@ -28,8 +28,8 @@ typedef struct Field
 	const char *json; /* as it was written, if it is of JSON */
 	int json_length;
 
-	const char *name; /* NULL if the file gives it none */
-	int column;		  /* that it is for, or -1 */
+	const char *name;	/* NULL if the file gives it none */
+	int column;			/* that it is for, or -1 */
 	Convention settled; /* by the rest of its file, if it was in doubt */
 } Field;
 

@@ -68,6 +68,7 @@ split_next(Sheet *sheet, Record *record, bool *is_ended)
 		}
 		if (result != CSV_RECORD)
 			refuse_record(sheet, result, extent.lines);
+		text_check_length(text, record->length);
 		record->line = text->place.line;
 		text->place.line += extent.lines;
 		text->buffer.cursor += extent.length;
@@ -147,8 +148,9 @@ sheet_open(Text *text, const FormatOptions *options, const Matcher *matcher, Rec
 
 	sheet->text = text;
 	sheet->options = options;
-	sheet->is_empty = !dialect_detect(text, options, matcher, &sheet->dialect, &sheet->skipped_line) ||
-					  (options->has_header && !split_next(sheet, record, &is_ended));
+	sheet->is_empty =
+		!dialect_detect(text, options, matcher, &sheet->dialect, &sheet->skipped_line) ||
+		(options->has_header && !split_next(sheet, record, &is_ended));
 	if (options->has_header && !sheet->is_empty)
 		take_header(sheet, record, matcher);
 	else if (matcher != NULL && !sheet->is_empty)
@@ -263,9 +265,11 @@ sheet_next(Sheet *sheet, Record *record)
 	/* A phrase alone on the last line is a footer, and is flagged like any short row. */
 	if (!is_ended && record->count < sheet->width &&
 		(record->count > 1 || memchr(record->text, ' ', record->length) == NULL))
-		PLACE_ERROR(((Place){sheet->text->place.file, record->line}), ERRCODE_BAD_COPY_FILE_FORMAT,
-					"it ends in the middle of a record",
-					errhint("If it is still being written, refresh later or set min_age.  If it is whole, end it with a line break."));
+		PLACE_ERROR(
+			((Place){sheet->text->place.file, record->line}), ERRCODE_BAD_COPY_FILE_FORMAT,
+			"it ends in the middle of a record",
+			errhint(
+				"If it is still being written, refresh later or set min_age.  If it is whole, end it with a line break."));
 	label_fields(sheet, record);
 	return true;
 }

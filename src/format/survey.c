@@ -47,7 +47,8 @@ survey_take(FileSpan span, const FormatOptions *options, const Matcher *matcher,
 			const Field *field = &record->fields[i];
 
 			if (field->column >= 0)
-				survey->evidence[field->column] |= convert_find_evidence(converters[field->column], field);
+				survey->evidence[field->column] |=
+					convert_find_evidence(converters[field->column], field);
 		}
 	}
 	for (int i = 0; i < matcher_count(matcher); i++)
@@ -78,10 +79,12 @@ survey_settle(const Survey *survey, const Field *field, const char *column, Plac
 	bool is_short = is_date && has_short_year(text, length);
 
 	/* Semicolons go with decimal commas, whatever a column of coordinates may have. */
-	if (evidence == 0 && (survey->delimiter != ';' || (survey->file_evidence & both) != DECIMAL_POINT))
+	if (evidence == 0 &&
+		(survey->delimiter != ';' || (survey->file_evidence & both) != DECIMAL_POINT))
 		evidence = survey->file_evidence & both;
 
-	/* Where commas separate fields, a point is a decimal point; but 12.000 is no way to write 12. */
+	/* Where commas separate fields, a point is a decimal point; but 12.000 is no way to write 12.
+	 */
 	if (evidence == 0 && survey->converters[field->column]->family == FAMILY_NUMBER &&
 		survey->delimiter == ',' && memchr(text, '.', length) != NULL)
 		evidence = DECIMAL_POINT;

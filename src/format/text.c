@@ -18,6 +18,8 @@
 
 #define MAX_RECORD_BYTES (MAX_RECORD_MB * 1024 * 1024)
 
+#define LINE_BREAK_BYTES 2 /* at most */
+
 #define ENCODING_HINT "Name its encoding with the option encoding, or save it as UTF-8."
 
 /* A line ends with LF, CR LF or CR.  A byte must follow the text. */
@@ -229,7 +231,8 @@ recognize_encoding(Text *text)
 		(memcmp(start, "\xff\xfe\0\0", 4) == 0 || memcmp(start, "\0\0\xfe\xff", 4) == 0))
 		PLACE_ERROR(text->place, ERRCODE_CHARACTER_NOT_IN_REPERTOIRE, "its encoding is UTF-32",
 					errhint("Save it as UTF-8."));
-	if (take_mark(text, BYTE_ORDER_MARK, PG_UTF8) || take_mark(text, "\xff\xfe", ENCODING_UTF16LE) ||
+	if (take_mark(text, BYTE_ORDER_MARK, PG_UTF8) ||
+		take_mark(text, "\xff\xfe", ENCODING_UTF16LE) ||
 		take_mark(text, "\xfe\xff", ENCODING_UTF16BE))
 		return;
 	if (text->encoding == ENCODING_UTF16 ||
@@ -258,6 +261,18 @@ text_open(FileSpan span, int encoding)
 	return text;
 }
 
+/* Call for each record, while the cursor is at its start. */
+void
+text_check_length(const Text *text, int length)
+{
+	if (length > MAX_RECORD_BYTES)
+		PLACE_ERROR(
+			text->place, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+			psprintf("a record is longer than the limit of %d MB", MAX_RECORD_MB),
+			errhint("Look for a quote that is not closed.  JSON must be one object for each "
+					"row, in lines or in an array."));
+}
+
 /*
  * The record at the cursor does not end in the buffer, so read on.  That moves the text.  It grows
  * by as much as it has, so the caller may start the record over each time.
@@ -269,13 +284,10 @@ text_fill(Text *text)
 
 	discard(&text->buffer, text->buffer.cursor);
 	text->buffer.cursor = 0;
-	if ((pending = text->buffer.len) > MAX_RECORD_BYTES)
-		PLACE_ERROR(
-			text->place, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-			psprintf("a record is longer than the limit of %d MB", MAX_RECORD_MB),
-			errhint("Look for a quote that is not closed.  JSON must be one object for each "
-					"row, in lines or in an array."));
-	while (!text->is_complete && text->buffer.len <= Min(2 * pending, MAX_RECORD_BYTES))
+	pending = text->buffer.len;
+	text_check_length(text, pending - LINE_BREAK_BYTES);
+	while (!text->is_complete &&
+		   text->buffer.len <= Min(2 * pending, MAX_RECORD_BYTES + LINE_BREAK_BYTES))
 		decode_block(text, read_block(text));
 }
 

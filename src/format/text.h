@@ -26,6 +26,7 @@ typedef struct Text
 } Text;
 
 extern Text *text_open(FileSpan span, int encoding);
+extern void text_check_length(const Text *text, int length);
 extern void text_fill(Text *text);
 extern void text_advance(Text *text, int count);
 extern void text_skip_lines(Text *text, int64 count);

@@ -10,7 +10,7 @@
 
 #include "format/western.h"
 
-/* "ÇÃO" has two letters in a row that are not ASCII.  Words in other scripts have only such. */
+/* "Sí…”" has three different bytes in a row that are not ASCII.  Other scripts have only such. */
 #define MAX_ACCENTED_RUN 3
 
 static bool
@@ -38,7 +38,8 @@ is_misplaced_sign(const uint8 *at, bool has_next)
 	if (!is_small_letter(at[-1]))
 		return false;
 	return strchr(never_after_words, *at) != NULL ||
-		   (has_next && is_small_letter(at[1]) && !is_letter_byte(*at) && strchr(within_words, *at) == NULL);
+		   (has_next && is_small_letter(at[1]) && !is_letter_byte(*at) &&
+			strchr(within_words, *at) == NULL);
 }
 
 /* These bytes start the UTF-8 of Western letters and signs. */
@@ -58,7 +59,7 @@ western_find_doubt(const char *text, int count)
 
 	for (int i = 0; i < count; i++)
 	{
-		run = is_letter_byte(bytes[i]) ? run + 1 : 0;
+		run = !IS_HIGHBIT_SET(bytes[i]) ? 0 : run + (run == 0 || bytes[i] != bytes[i - 1]);
 		if (!IS_HIGHBIT_SET(bytes[i]))
 			continue;
 		if (run > MAX_ACCENTED_RUN || starts_utf8(bytes + i, count - i) ||

@@ -4,6 +4,6 @@
 #ifndef DLT_WESTERN_H
 #define DLT_WESTERN_H
 
-extern int western_find_doubt(const char *bytes, int count);
+extern int western_find_doubt(const char *text, int count);
 
 #endif

@@ -125,8 +125,7 @@ finder_open_for_keys(const Target *target, int64 key_count)
 static void
 set_keys(Finder *finder, TupleTableSlot *row)
 {
-	if (row != NULL)
-		slot_getallattrs(row);
+	slot_getallattrs(row);
 	if (finder->by_hash)
 		finder->keys[0].sk_argument =
 			UInt64GetDatum(row_key_hash(finder->target->key, row->tts_values, row->tts_isnull));
@@ -145,7 +144,7 @@ finder_seek(Finder *finder, TupleTableSlot *row)
 	MemoryContext previous;
 
 	finder->swept = -1;
-	if (finder->index != NULL)
+	if (finder->index != NULL && row != NULL)
 		set_keys(finder, row);
 	previous = MemoryContextSwitchTo(GetMemoryChunkContext(finder));
 	if (finder->index != NULL)

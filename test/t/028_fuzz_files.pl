@@ -54,8 +54,8 @@ my @TOKENS = (
 
 my @TYPES = (
 	qw(text text smallint int bigint numeric real float8 boolean date timestamp timestamptz time),
-	qw(timetz interval json jsonb uuid bytea inet point name oid tsvector int4range jsonpath mood pair),
-	qw(text[] int[] numeric[] date[] jsonb[] boolean[] mood[] pair[] varchar(3) char(2) bit(3) "char"),
+	qw(timetz interval json jsonb uuid bytea inet point oid tsvector int4range jsonpath mood pair),
+	qw(text[] int[] numeric[] date[] jsonb[] boolean[] mood[] pair[] varchar(3) char(2) bit(3) regclass),
 	'numeric(5, 2)', 'timestamp(0)', 'varchar(2)[]');
 
 my %OPTIONS = (

@@ -66,14 +66,16 @@ translate_type(TypeName *name)
 	return name;
 }
 
-/* A value that does not fit is null, which a domain may forbid.  The others drop part of a value. */
+/* A value that does not fit is null, which a domain may forbid.  The others drop part of a value.
+ */
 static void
 check_type(const ColumnDef *column, Oid type)
 {
-	Oid inner = OidIsValid(get_element_type(type)) && type != NAMEOID ? get_element_type(type) : type;
+	Oid inner =
+		OidIsValid(get_element_type(type)) && type != NAMEOID ? get_element_type(type) : type;
 
-	if (get_typtype(inner) == TYPTYPE_DOMAIN || get_typtype(type) == TYPTYPE_PSEUDO || inner == MONEYOID ||
-		inner == NAMEOID || inner == CHAROID)
+	if (get_typtype(inner) == TYPTYPE_DOMAIN || get_typtype(type) == TYPTYPE_PSEUDO ||
+		inner == MONEYOID || inner == NAMEOID || inner == CHAROID)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("cannot read column \"%s\" of a file as type %s", column->colname,

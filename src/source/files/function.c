@@ -23,7 +23,8 @@ is_for_snapshot(void)
 static void
 refuse_empty_snapshot(const char *what)
 {
-	ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE), errmsg("the snapshot in \"%s\" is missing", what),
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE),
+			errmsg("the snapshot in \"%s\" is missing", what),
 			errhint("To delete every key, give a file that has just a header, or an empty array."));
 }
 

@@ -119,27 +119,13 @@ listing_add_file(Listing *listing, const ListedFile *file)
 static char *
 join_path(const char *folder, const char *name)
 {
-	size_t length = strlen(folder);
-	char *path = palloc(length + strlen(name) + 2);
-
-	memcpy(path, folder, length);
-	path[length] = '/';
-	strcpy(path + length + (length > 0), name);
-	return path;
+	return psprintf("%s%s%s", folder, *folder != '\0' ? "/" : "", name);
 }
 
 static char *
 full_path(const Search *search, const char *real)
 {
 	return psprintf("%s/%s", search->volume->root, real);
-}
-
-static void
-refuse_spot(const Search *search, Spot spot)
-{
-	ereport(ERROR, errcode_for_file_access(),
-			errmsg("could not read \"%s\": %m", volume_show_path(search->volume, spot.path)),
-			errhint("Let the server read it, or remove it."));
 }
 
 static void
@@ -191,7 +177,7 @@ follow(Search *search, char *path, PathMatch match)
 	if (spot.real == NULL)
 		return false;
 	if (lstat(full_path(search, spot.real), &status) != 0)
-		refuse_spot(search, spot);
+		volume_refuse(search->volume, spot.path);
 	visit(search, spot, match, &status);
 	return true;
 }
@@ -208,7 +194,7 @@ visit_entry(Search *search, const Spot *folder, DIR *directory, const char *name
 	if (fstatat(dirfd(directory), name, &status, AT_SYMLINK_NOFOLLOW) != 0)
 	{
 		if (errno != ENOENT)
-			refuse_spot(search, spot);
+			volume_refuse(search->volume, spot.path);
 	}
 	else if (!S_ISLNK(status.st_mode))
 		visit(search, spot, match, &status);
@@ -227,7 +213,7 @@ search_folder(Search *search, const Spot *folder, MemoryContext entry_context)
 	const struct dirent *entry;
 
 	if (directory == NULL && errno != ENOENT)
-		refuse_spot(search, *folder);
+		volume_refuse(search->volume, folder->path);
 	pfree(path);
 	if (directory == NULL)
 		return;
@@ -238,7 +224,7 @@ search_folder(Search *search, const Spot *folder, MemoryContext entry_context)
 		MemoryContextReset(entry_context);
 	}
 	if (errno != 0)
-		refuse_spot(search, *folder);
+		volume_refuse(search->volume, folder->path);
 	MemoryContextSwitchTo(search->context);
 	FreeDir(directory);
 }

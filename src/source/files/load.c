@@ -114,11 +114,13 @@ note_header(FileLoader *loader, const Sheet *sheet, const char *file)
 	const char *column = decoder_find_missing(loader->decoder, sheet);
 
 	if (column != NULL && findings->missing.count++ == 0)
-		findings_set_first(findings, &findings->missing,
-						   psprintf("The first is file \"%s\", whose header lacks \"%s\".", file, column));
+		findings_set_first(
+			findings, &findings->missing,
+			psprintf("The first is file \"%s\", whose header lacks \"%s\".", file, column));
 	if (sheet->skipped_line > 0 && findings->skipped.count++ == 0)
-		findings_set_first(findings, &findings->skipped,
-						   psprintf("The first is %s.", place_describe((Place){file, sheet->skipped_line})));
+		findings_set_first(
+			findings, &findings->skipped,
+			psprintf("The first is %s.", place_describe((Place){file, sheet->skipped_line})));
 }
 
 /* Is the record at the progress's end past what was done?  So is the last one, if it has grown. */
@@ -131,11 +133,12 @@ is_new(const FileLoader *loader, const LoadedFile *progress, const LoadedFile *d
 		return progress->last_line_records > done->last_line_records;
 	if (progress->last_length == done->last_length)
 		return false;
-	report_warn(loader->report, "file cut",
-				psprintf("%s was loaded before its end was written, and is now loaded again",
-						 place_describe((Place){progress->path, progress->last_line})),
-				NULL,
-				"Remove the earlier row.  Write files under a name that ends in .tmp and then rename them, or set min_age.");
+	report_warn(
+		loader->report, "file cut",
+		psprintf("%s was loaded before its end was written, and is now loaded again",
+				 place_describe((Place){progress->path, progress->last_line})),
+		NULL,
+		"Remove the earlier row.  Write files under a name that ends in .tmp and then rename them, or set min_age.");
 	return true;
 }
 
@@ -160,14 +163,17 @@ loader_read(FileLoader *loader, FileSpan span, LoadedFile *progress)
 	previous = MemoryContextSwitchTo(row_context);
 	for (; (record = records_next(records)) != NULL; MemoryContextReset(row_context))
 	{
-		progress->last_line_records = record->line == progress->last_line ? progress->last_line_records + 1 : 1;
+		progress->last_line_records =
+			record->line == progress->last_line ? progress->last_line_records + 1 : 1;
 		progress->last_line = record->line;
 		progress->last_length = record->length;
 		if (is_new(loader, progress, &done))
 			load_record(loader, record, (Place){span.name, record->line}, progress);
 	}
 	MemoryContextSwitchTo(previous);
-	if (progress->records == 0 && loader->report != NULL && (span.size == 0 || loader->call->format.skip_rows > 0))
-		report_warn(loader->report, "file empty", psprintf("file \"%s\" has no rows", span.name), NULL,
-					span.size == 0 ? "It will be read if it gains any." : "Check the option skip_rows.");
+	if (progress->records == 0 && loader->report != NULL &&
+		(span.size == 0 || loader->call->format.skip_rows > 0))
+		report_warn(
+			loader->report, "file empty", psprintf("file \"%s\" has no rows", span.name), NULL,
+			span.size == 0 ? "It will be read if it gains any." : "Check the option skip_rows.");
 }

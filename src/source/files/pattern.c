@@ -62,7 +62,8 @@ split_names(const char *text, const char *path)
 		if (strcmp(name, "..") == 0)
 			refuse_path(path, "It cannot leave its volume, so it cannot have \"..\" in it.");
 		if (strcmp(name, ANY_FOLDERS) == 0 && ++any_folders > MAX_ANY_FOLDERS)
-			refuse_path(path, psprintf("It has " ANY_FOLDERS " more than %d times.", MAX_ANY_FOLDERS));
+			refuse_path(path,
+						psprintf("It has " ANY_FOLDERS " more than %d times.", MAX_ANY_FOLDERS));
 		if (strcmp(name, ".") != 0)
 			names = lappend(names, name);
 	}
@@ -83,7 +84,7 @@ expand(Pattern *pattern, const char *text, const char *path)
 		has_comma = *close != '{' && (has_comma || *close == ',');
 		open = *close == '{' ? close : *close == '}' ? NULL : open;
 	}
-	if (*close == '\0')
+	if (*close == '\0' || open == NULL)
 	{
 		if (list_length(pattern->choices) == MAX_CHOICES)
 			refuse_path(path, psprintf("Its braces give more than %d choices.", MAX_CHOICES));

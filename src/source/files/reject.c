@@ -3,8 +3,8 @@
  *
  * Such a record never reached the query, so quarantine keeps its fields as the file had them, and
  * its origin as "file:line".  In front of each value stand the letter of its kind and one for how
- * it was settled, so that a replay needs no file.  Before the fields comes a pair of our own: the key
- * of the reading that rejected it, and its flaw or null.
+ * it was settled, so that a replay needs no file.  Before the fields comes a pair of our own: the
+ * key of the reading that rejected it, and its flaw or null.
  */
 #include "postgres.h"
 
@@ -34,7 +34,8 @@ enum
 Rejects *
 rejects_create(const char *key)
 {
-	const Oid types[COLUMNS] = {TEXTARRAYOID, JSONBOID, TEXTARRAYOID, TEXTARRAYOID, BYTEAOID, TEXTOID};
+	const Oid types[COLUMNS] = {TEXTARRAYOID, JSONBOID, TEXTARRAYOID,
+								TEXTARRAYOID, BYTEAOID, TEXTOID};
 	Rejects *rejects = palloc(sizeof(Rejects));
 
 	rejects->key = pstrdup(key);
@@ -52,7 +53,8 @@ stored_value(const Field *field)
 	bool is_json = field->kind != FIELD_TEXT && field->kind != FIELD_NULL;
 	bool has_zero = !is_json && memchr(field->value, '\0', field->length) != NULL;
 
-	return psprintf("%c%c%s", has_zero ? FIELD_UNREADABLE : field->kind, NO_CONVENTION + field->settled,
+	return psprintf("%c%c%s", has_zero ? FIELD_UNREADABLE : field->kind,
+					NO_CONVENTION + field->settled,
 					is_json ? text_without_zeros(field->json, field->json_length) :
 							  text_without_zeros(field->value, field->length));
 }
@@ -102,7 +104,8 @@ quarantine_one(TupleTableSlot *row, void *arg)
 void
 rejects_quarantine(Rejects *rejects, const Flow *flow)
 {
-	(void) sink_drain(rejects->rows, rejects->desc, (RowSink){quarantine_one, unconstify(Flow *, flow)});
+	(void) sink_drain(rejects->rows, rejects->desc,
+					  (RowSink){quarantine_one, unconstify(Flow *, flow)});
 }
 
 /* Each reading without STREAM has a key that starts so.  A stream's is its number. */
@@ -173,7 +176,12 @@ restore_field(Record *record, char *name, const char *stored, const Decoder *dec
 	Field *field = record_add_field(record);
 	int length = (int) strlen(stored + 2);
 
-	*field = (Field){*stored, stored + 2, length, .json = stored + 2, .json_length = length, .name = name,
+	*field = (Field){*stored,
+					 stored + 2,
+					 length,
+					 .json = stored + 2,
+					 .json_length = length,
+					 .name = name,
 					 .settled = stored[1] - NO_CONVENTION};
 	if (field->kind != FIELD_TEXT && field->kind != FIELD_NULL && field->kind != FIELD_UNREADABLE)
 		json_set_field(field, field->value, field->length);

@@ -104,9 +104,10 @@ report_finish(FileReport *report)
 		rejects_quarantine(findings->rejects, report->flow);
 		tuplestore_end(findings->rejects->rows);
 		count += findings->rejected.count;
-		warn_of(report, &findings->rejected, "quarantined",
-				"rows quarantined because a value does not fit",
-				"See dlt.quarantine.  If another schema or option would make them fit, set it and call dlt.replay.");
+		warn_of(
+			report, &findings->rejected, "quarantined",
+			"rows quarantined because a value does not fit",
+			"See dlt.quarantine.  If another schema or option would make them fit, set it and call dlt.replay.");
 		warn_of(report, &findings->rescued, "rescued", "rows with a value that does not fit",
 				"Such values are in column " RESCUED_COLUMN ".");
 		warn_of(
@@ -114,7 +115,8 @@ report_finish(FileReport *report)
 			"Add it to the option schema.  Until then it is only in column " RESCUED_COLUMN ".");
 		warn_of(report, &findings->missing, "missing columns", "files that lack a column",
 				"The column is null in their rows.");
-		warn_of(report, &findings->skipped, "skipped lines", "files with several values in a line above the header",
+		warn_of(report, &findings->skipped, "skipped lines",
+				"files with several values in a line above the header",
 				"Such lines are not loaded.  To say that this is meant, set skip_rows.");
 	}
 	return count;

@@ -24,7 +24,7 @@ typedef struct Findings
 	Finding rejected; /* the same, where the query does not keep it */
 	Finding unknown;  /* rows with a field that is no column */
 	Finding missing;  /* files that lack a column */
-	Finding skipped; /* files with lines of several values above the header */
+	Finding skipped;  /* files with lines of several values above the header */
 	Rejects *rejects;
 } Findings;
 

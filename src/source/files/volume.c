@@ -132,14 +132,22 @@ volume_show_path(const Volume *volume, const char *path)
 	return shown.data;
 }
 
-static void
-refuse_file(const Volume *volume, const char *path)
+/* For a failure that errno tells of.  The server takes what it does not expect for its own fault.
+ */
+void
+volume_refuse(const Volume *volume, const char *path)
 {
-	bool is_cycle = errno == ELOOP;
+	int failure = errno;
+	const char *shown = volume_show_path(volume, path);
 
-	ereport(ERROR, errcode_for_file_access(),
-			errmsg("could not open \"%s\": %m", volume_show_path(volume, path)),
-			is_cycle ? errhint("Remove the link that leads back to a folder above it.") : errhint("Let the server read it, or remove it."));
+	errno = failure;
+	ereport(ERROR,
+			failure == ELOOP || failure == ENAMETOOLONG || failure == ENXIO ?
+				errcode(ERRCODE_IO_ERROR) :
+				errcode_for_file_access(),
+			errmsg("could not read \"%s\": %m", shown),
+			failure == ELOOP ? errhint("Remove the link that leads back to itself.") :
+							   errhint("Let the server read it, or remove it."));
 }
 
 /* Where a path leads once links are followed, or NULL if there is nothing there. */
@@ -152,7 +160,7 @@ volume_resolve(const Volume *volume, const char *path)
 	if (real == NULL && (errno == ENOENT || errno == ENOTDIR))
 		return NULL;
 	if (real == NULL)
-		refuse_file(volume, path);
+		volume_refuse(volume, path);
 	else if (strncmp(real, volume->root, length) == 0 &&
 			 (real[length] == '/' || real[length] == '\0'))
 		return real + length + (real[length] == '/');
@@ -203,7 +211,7 @@ volume_open_file(const Volume *volume, const char *path)
 	if ((held->fd = open_without_links(volume, real)) < 0)
 	{
 		if (errno != ENOENT)
-			refuse_file(volume, path);
+			volume_refuse(volume, path);
 		return -1;
 	}
 	held->callback = (MemoryContextCallback){close_file, held};

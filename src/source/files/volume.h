@@ -13,6 +13,7 @@ typedef struct Volume
 extern void volume_require_usage(const char *name, Oid role);
 extern Volume *volume_open(const char *name, Oid role);
 extern char *volume_show_path(const Volume *volume, const char *path);
+extern void volume_refuse(const Volume *volume, const char *path);
 extern char *volume_resolve(const Volume *volume, const char *path);
 extern int volume_open_file(const Volume *volume, const char *path);
 
