@@ -10,12 +10,12 @@ VPATH = $(top)
 
 OBJS = $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c $(top)src/*/*/*.c)))
 PG_CPPFLAGS = -I$(top)src
-SHLIB_LINK = -lz
+SHLIB_LINK = -lz -lcurl
 
 # The install script is joined from each folder's piece, in dependency order.
 SCRIPT_PIECES = $(addprefix $(top)src/, \
 	util/util.sql catalog/catalog.sql capture/capture.sql source/source.sql \
-	source/files/files.sql ivm/ivm.sql pipeline/functions.sql pipeline/views.sql pipeline/events.sql)
+	source/files/files.sql ivm/ivm.sql pipeline/functions.sql pipeline/views.sql worker/worker.sql pipeline/events.sql)
 DATA_built = dlt--$(DLT_VERSION).sql
 
 names = $(basename $(notdir $(sort $(wildcard $(top)$(1)))))

@@ -11,15 +11,24 @@
 #include "capture/buffer.h"
 #include "capture/trigger.h"
 #include "pipeline/plan.h"
+#include "util/board.h"
 #include "util/settings.h"
+#include "util/wake.h"
+#include "worker/launcher.h"
 
 PG_MODULE_MAGIC;
 
 #define DEFAULT_EVENT_RETENTION (30 * 24 * 60 * 60)
 #define DEFAULT_MAX_LOG_SIZE (1024 * 1024)
+#define DEFAULT_MAX_EVENTS 1000000
+#define DEFAULT_POLL_INTERVAL 1000
 
 int dlt_event_retention = DEFAULT_EVENT_RETENTION;
 int dlt_max_log_size = DEFAULT_MAX_LOG_SIZE;
+int dlt_max_events = DEFAULT_MAX_EVENTS;
+int dlt_poll_interval = DEFAULT_POLL_INTERVAL;
+char *dlt_smtp_url = NULL;
+char *dlt_mail_from = NULL;
 
 PGDLLEXPORT void _PG_init(void);
 
@@ -33,8 +42,24 @@ _PG_init(void)
 		"dlt.max_log_size", "How much of a table's change log may wait for one materialized view.",
 		"Past this the view is rebuilt instead. -1 sets no limit.", &dlt_max_log_size,
 		DEFAULT_MAX_LOG_SIZE, -1, INT_MAX, PGC_SUSET, GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomIntVariable("dlt.max_events", "How many events are kept at most.", NULL,
+							&dlt_max_events, DEFAULT_MAX_EVENTS, 1, INT_MAX, PGC_SUSET, 0, NULL,
+							NULL, NULL);
+	DefineCustomIntVariable(
+		"dlt.poll_interval",
+		"How often a continuous pipeline looks for what no commit tells of, such as files.", NULL,
+		&dlt_poll_interval, DEFAULT_POLL_INTERVAL, 10, INT_MAX, PGC_SUSET, GUC_UNIT_MS, NULL, NULL,
+		NULL);
+	DefineCustomStringVariable("dlt.smtp_url", "The relay that mail is sent through.", NULL,
+							   &dlt_smtp_url, "", PGC_SUSET, GUC_SUPERUSER_ONLY | GUC_NO_SHOW_ALL,
+							   NULL, NULL, NULL);
+	DefineCustomStringVariable("dlt.mail_from", "The address that mail is sent from.", NULL,
+							   &dlt_mail_from, "dlt@localhost", PGC_SUSET, 0, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("dlt");
 
+	board_init();
+	wake_init();
+	launcher_register();
 	buffer_init();
 	trigger_init();
 	plan_init();

@@ -21,6 +21,7 @@
 #include "capture/buffer.h"
 #include "capture/limit.h"
 #include "util/compat.h"
+#include "util/wake.h"
 
 #define BATCH_BYTES (256 * 1024)
 #define BATCH_CHANGES 1000000
@@ -165,6 +166,7 @@ write_batch(LogBuffer *buffer, int marks)
 				make_array(INT4OID, rows, buffer->commands.data + from.rows * sizeof(CommandId),
 						   rows * sizeof(CommandId));
 	}
+	wake_for_source(buffer->log.source_id);
 	if (log_append(&buffer->log, &batch))
 		buffer->check_limit |= limit_is_due(&batch);
 	MemoryContextSwitchTo(previous);

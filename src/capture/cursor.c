@@ -82,6 +82,28 @@ cursors_open(int32 flow_id, List *demands)
 	return cursors;
 }
 
+/*
+ * Leave the rest of a long backlog for later, and return whether there is any.  Only inserted rows
+ * can be taken in parts: a table, a view and a transaction's changes are right only as a whole.
+ */
+bool
+cursors_limit(List *cursors, int64 most_bytes)
+{
+	Snapshot snapshot = snapshot_register_current();
+	bool has_more = false;
+
+	foreach_ptr(Cursor, cursor, cursors)
+	{
+		if (cursor->reader->needs != NEED_INSERTS || !cursor->reader->started ||
+			cursor->backlog.marks != 0 || cursor->backlog.bytes <= most_bytes)
+			continue;
+		backlog_shorten(&cursor->log, snapshot, most_bytes, &cursor->backlog);
+		has_more = true;
+	}
+	UnregisterSnapshot(snapshot);
+	return has_more;
+}
+
 Cursor *
 cursor_of(List *cursors, Oid relid)
 {

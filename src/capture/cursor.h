@@ -31,6 +31,7 @@ typedef struct Change
 typedef void (*ChangeCallback)(const Change *change, void *arg);
 
 extern List *cursors_open(int32 flow_id, List *demands);
+extern bool cursors_limit(List *cursors, int64 most_bytes);
 extern Cursor *cursor_of(List *cursors, Oid relid);
 extern bool cursor_is_newer_than_snapshot(const Cursor *cursor);
 extern void cursor_read(const Cursor *cursor, ChangeCallback callback, void *arg);

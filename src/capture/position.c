@@ -79,13 +79,13 @@ unconsumed(const Reader *reader)
 }
 
 static void
-summarize(const Log *log, List *ranges, Snapshot snapshot, Backlog *backlog)
+summarize_part(const Log *log, List *ranges, Snapshot snapshot, int64 most_bytes, Backlog *backlog)
 {
 	LogScan *scan = log_scan_begin(log, ranges, snapshot);
 	const Batch *batch;
 
 	*backlog = (Backlog){.first_with_rows = PG_INT64_MAX};
-	while ((batch = log_scan_next(scan)) != NULL)
+	while (backlog->bytes < most_bytes && (batch = log_scan_next(scan)) != NULL)
 	{
 		const ChangeCounts *counts = &batch->counts;
 
@@ -105,6 +105,19 @@ summarize(const Log *log, List *ranges, Snapshot snapshot, Backlog *backlog)
 								   (batch->needs & (NEED_DELTAS | NEED_CHANGES)) == 0;
 	}
 	log_scan_end(scan);
+}
+
+static void
+summarize(const Log *log, List *ranges, Snapshot snapshot, Backlog *backlog)
+{
+	summarize_part(log, ranges, snapshot, PG_INT64_MAX, backlog);
+}
+
+/* Keep only its first batches, up to about so many bytes. */
+void
+backlog_shorten(const Log *log, Snapshot snapshot, int64 most_bytes, Backlog *backlog)
+{
+	summarize_part(log, backlog->ids, snapshot, most_bytes, backlog);
 }
 
 void

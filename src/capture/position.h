@@ -20,6 +20,7 @@ typedef struct Backlog
 } Backlog;
 
 extern void backlog_read(const Log *log, const Reader *reader, Snapshot snapshot, Backlog *backlog);
+extern void backlog_shorten(const Log *log, Snapshot snapshot, int64 most_bytes, Backlog *backlog);
 extern int64 backlog_rows(const Backlog *backlog);
 
 extern void position_advance(const Log *log, Reader *reader, const Backlog *backlog);

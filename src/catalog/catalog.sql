@@ -42,7 +42,7 @@ CREATE TABLE dlt_internal.dataset (
     rebuild_reason text,                -- why the next refresh must be full
     last_refresh timestamptz,
     last_method text,
-    last_update_id bigint,
+    last_full_id bigint,                -- of the last update that refreshed it fully
     state_rows bigint[],                -- in each of a view's state tables
     rebuild_row_ms double precision NOT NULL,   -- its last rebuild's time per source row, or 0
     change_ms double precision NOT NULL         -- its refreshes' time per changed row, or 0
@@ -142,17 +142,34 @@ CREATE TABLE dlt_internal.quarantine (
 );
 CREATE INDEX quarantine_dataset_idx ON dlt_internal.quarantine (dataset_id, hash);
 
+CREATE TABLE dlt_internal.pipeline (
+    name text COLLATE "C" PRIMARY KEY,
+    owner text NOT NULL,
+    is_continuous boolean NOT NULL,
+    schedule text,
+    time_zone text,                     -- that the schedule is read in
+    next_run_at timestamptz,
+    is_development boolean NOT NULL,
+    max_workers integer NOT NULL,
+    retries integer NOT NULL,
+    notify text[]
+);
+
 CREATE TABLE dlt_internal.update (
     id bigint PRIMARY KEY,
     finished_at timestamptz,
-    started_at timestamptz NOT NULL,
+    started_at timestamptz,
     role text NOT NULL,
     pipeline text,
     selector text,
     full_refresh boolean NOT NULL,
-    state text NOT NULL,
-    error text
+    state text COLLATE "C" NOT NULL,
+    error text,
+    is_continuous boolean NOT NULL,     -- these three for one in the background
+    selected_ids bigint[],              -- NULL: the whole pipeline
+    full_ids bigint[]                   -- the datasets that are to be refreshed fully
 );
+CREATE INDEX update_state_idx ON dlt_internal.update (state, id);
 
 CREATE TABLE dlt_internal.event (
     id bigint PRIMARY KEY,
@@ -166,7 +183,7 @@ CREATE TABLE dlt_internal.event (
     message text NOT NULL,
     details jsonb
 );
-CREATE INDEX event_dataset_idx ON dlt_internal.event (dataset_id, update_id);
+CREATE INDEX event_dataset_idx ON dlt_internal.event (dataset_id, at);
 
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.object_id', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.update_id', '');
@@ -179,6 +196,7 @@ SELECT pg_catalog.pg_extension_config_dump('dlt_internal.source', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.reader', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.file', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.quarantine', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.pipeline', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.update', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.event', '');
 

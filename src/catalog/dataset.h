@@ -48,7 +48,7 @@ typedef struct Dataset
 	char *rebuild_reason;
 	TimestampTz last_refresh;
 	char *last_method;
-	int64 last_update_id;
+	int64 last_full_id;
 	int state_count;
 	int64 *state_rows;
 	double rebuild_row_ms;

@@ -1,5 +1,5 @@
 /*
- * The record of updates and events.
+ * The record of events.
  *
  * Rows here are only inserted and, past dlt.event_retention, deleted, so nobody waits to write
  * them.  A failure rolls its transaction back, so a background task puts it on record.
@@ -21,23 +21,13 @@
 
 /* Bounds the time that one refresh spends on retention. */
 #define EXPIRED_PER_UPDATE 10000
+#define EVENTS_PER_TRIM 100
 
 /* Both tables start with an id and the time that retention goes by. */
 enum
 {
 	COL_ID,
 	COL_AT
-};
-
-enum
-{
-	UPDATE_STARTED_AT = COL_AT + 1,
-	UPDATE_ROLE,
-	UPDATE_PIPELINE,
-	UPDATE_SELECTOR,
-	UPDATE_FULL_REFRESH,
-	UPDATE_STATE,
-	UPDATE_ERROR
 };
 
 enum
@@ -57,6 +47,7 @@ enum
 {
 	FAILURE_UPDATE_ID,
 	FAILURE_STARTED_AT,
+	FAILURE_AT,
 	FAILURE_ROLE,
 	FAILURE_PIPELINE,
 	FAILURE_SELECTOR,
@@ -71,75 +62,55 @@ enum
 
 PGDLLEXPORT void dlt_record_failure(const char *argument);
 
-Update *
-update_begin(const char *selector, bool full_refresh)
-{
-	Update *update = palloc0(sizeof(Update));
-
-	update->id = catalog_next_id("update_id");
-	update->started_at = GetCurrentTimestamp();
-	update->role = GetUserNameFromId(GetUserId(), false);
-	update->selector = pstrdup(selector);
-	update->full_refresh = full_refresh;
-	return update;
-}
-
+/* An update that is still active has no time, and stays. */
 static void
-delete_expired(const char *table, const char *index)
+delete_expired(const char *table, const char *index, int64 first_kept_id)
 {
-	TimestampTz cutoff = GetCurrentTimestamp() - dlt_event_retention * USECS_PER_SEC;
+	TimestampTz cutoff = dlt_event_retention < 0 ?
+							 DT_NOBEGIN :
+							 GetCurrentTimestamp() - (dlt_event_retention * USECS_PER_SEC);
 	CatalogScan scan;
 
-	if (dlt_event_retention < 0)
-		return;
 	catalog_open(&scan, table, index);
 	for (int i = 0; i < EXPIRED_PER_UPDATE && catalog_next(&scan); i++)
 	{
-		if (DatumGetTimestampTz(scan.row.values[COL_AT]) >= cutoff || !catalog_try_delete(&scan))
+		if (scan.row.nulls[COL_AT])
+			continue;
+		if ((DatumGetTimestampTz(scan.row.values[COL_AT]) >= cutoff &&
+			 DatumGetInt64(scan.row.values[COL_ID]) >= first_kept_id) ||
+			!catalog_try_delete(&scan))
 			break;
 	}
 	catalog_close(&scan);
 }
 
+void
+event_delete_expired(void)
+{
+	delete_expired("update", "update_pkey", 0);
+	delete_expired("event", "event_pkey", 0);
+}
+
+void
+update_record_success(Update *update)
+{
+	event_delete_expired();
+	update_end(update, UPDATE_COMPLETED, NULL);
+}
+
 static void
-add_update(const Update *update, const char *state, const char *error)
+add_at(TimestampTz at, const Update *update, const Dataset *dataset, const char *level,
+	   const char *event, const char *message, const char *details)
 {
+	int64 id = catalog_next_id("event_id");
 	CatalogRow row = {0};
 	CatalogScan scan;
 
-	row.values[COL_ID] = Int64GetDatum(update->id);
-	row.values[COL_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
-	row.values[UPDATE_STARTED_AT] = TimestampTzGetDatum(update->started_at);
-	catalog_set_text(&row, UPDATE_ROLE, update->role);
-	catalog_set_text(&row, UPDATE_PIPELINE, update->pipeline);
-	catalog_set_text(&row, UPDATE_SELECTOR, update->selector);
-	row.values[UPDATE_FULL_REFRESH] = BoolGetDatum(update->full_refresh);
-	catalog_set_text(&row, UPDATE_STATE, state);
-	catalog_set_text(&row, UPDATE_ERROR, error);
-
-	catalog_open(&scan, "update", "update_pkey");
-	catalog_insert(&scan, &row);
-	catalog_close(&scan);
-}
-
-void
-update_record_success(const Update *update)
-{
-	delete_expired("update", "update_pkey");
-	delete_expired("event", "event_pkey");
-	add_update(update, "completed", NULL);
-}
-
-/* The update, the dataset and the details, which are JSON, may each be NULL. */
-void
-event_add(const Update *update, const Dataset *dataset, const char *level, const char *event,
-		  const char *message, const char *details)
-{
-	CatalogRow row = {0};
-	CatalogScan scan;
-
-	row.values[COL_ID] = Int64GetDatum(catalog_next_id("event_id"));
-	row.values[COL_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
+	/* A continuous pipeline can add hundreds each second. */
+	if (id % EVENTS_PER_TRIM == 0)
+		delete_expired("event", "event_pkey", id - dlt_max_events);
+	row.values[COL_ID] = Int64GetDatum(id);
+	row.values[COL_AT] = TimestampTzGetDatum(at);
 	catalog_set_nonzero(&row, EVENT_UPDATE_ID, update ? update->id : 0);
 	catalog_set_text(&row, EVENT_ROLE,
 					 update ? update->role : GetUserNameFromId(GetUserId(), false));
@@ -155,6 +126,14 @@ event_add(const Update *update, const Dataset *dataset, const char *level, const
 	catalog_open(&scan, "event", "event_pkey");
 	catalog_insert(&scan, &row);
 	catalog_close(&scan);
+}
+
+/* The update, the dataset and the details, which are JSON, may each be NULL. */
+void
+event_add(const Update *update, const Dataset *dataset, const char *level, const char *event,
+		  const char *message, const char *details)
+{
+	add_at(GetCurrentTimestamp(), update, dataset, level, event, message, details);
 }
 
 bool
@@ -193,6 +172,20 @@ error_details(const ErrorData *error)
 	return json.data;
 }
 
+static UpdateState
+state_after(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_QUERY_CANCELED ? UPDATE_CANCELLED : UPDATE_FAILED;
+}
+
+/* Call in a transaction after the one that failed. */
+void
+event_add_error(const Update *update, const Dataset *dataset, const ErrorData *error)
+{
+	event_add(update, dataset, "error", update_state_name(state_after(error)), error->message,
+			  error_details(error));
+}
+
 /*
  * Called while the error is being handled, so it reads no catalog.  The dataset is the one
  * being worked on, or NULL.
@@ -205,13 +198,14 @@ update_record_failure(const Update *update, const Dataset *dataset, const ErrorD
 
 	fields[FAILURE_UPDATE_ID] = psprintf(INT64_FORMAT, update->id);
 	fields[FAILURE_STARTED_AT] = psprintf(INT64_FORMAT, update->started_at);
+	fields[FAILURE_AT] = psprintf(INT64_FORMAT, GetCurrentTimestamp());
 	fields[FAILURE_ROLE] = update->role;
 	fields[FAILURE_PIPELINE] = update->pipeline;
 	fields[FAILURE_SELECTOR] = update->selector;
 	fields[FAILURE_FULL_REFRESH] = update->full_refresh ? "true" : NULL;
 	fields[FAILURE_DATASET_ID] = dataset ? psprintf("%d", dataset->id) : NULL;
 	fields[FAILURE_DATASET] = dataset ? dataset->name : NULL;
-	fields[FAILURE_STATE] = error->sqlerrcode == ERRCODE_QUERY_CANCELED ? "cancelled" : "failed";
+	fields[FAILURE_STATE] = psprintf("%d", state_after(error));
 	fields[FAILURE_MESSAGE] = error->message ? error->message : "unknown error";
 	fields[FAILURE_DETAILS] = error_details(error);
 	for (int i = 0; i < FAILURE_FIELDS; i++)
@@ -231,7 +225,7 @@ dlt_record_failure(const char *argument)
 	List *nodes = stringToNode(argument);
 	char *fields[FAILURE_FIELDS];
 	Dataset dataset = {0};
-	Update update;
+	Update update = {0};
 
 	for (int i = 0; i < FAILURE_FIELDS; i++)
 		fields[i] = list_nth(nodes, i) ? strVal(list_nth(nodes, i)) : NULL;
@@ -245,7 +239,7 @@ dlt_record_failure(const char *argument)
 	if (dataset.name != NULL)
 		dataset.id = pg_strtoint32(fields[FAILURE_DATASET_ID]);
 
-	add_update(&update, fields[FAILURE_STATE], fields[FAILURE_MESSAGE]);
-	event_add(&update, dataset.name ? &dataset : NULL, "error", fields[FAILURE_STATE],
-			  fields[FAILURE_MESSAGE], fields[FAILURE_DETAILS]);
+	update_end(&update, pg_strtoint32(fields[FAILURE_STATE]), fields[FAILURE_MESSAGE]);
+	add_at(pg_strtoint64(fields[FAILURE_AT]), &update, dataset.name ? &dataset : NULL, "error",
+		   update_state_name(update.state), fields[FAILURE_MESSAGE], fields[FAILURE_DETAILS]);
 }

@@ -151,15 +151,24 @@ why_steps_fall_short(const Dataset *dataset, const ViewPlan *plan)
 	return NULL;
 }
 
-/* Is there nothing for a refresh to do, but perhaps to advance the cursors? */
+/* Can its result change though no log shows it? */
 bool
-view_is_current(const Dataset *dataset, const ViewPlan *plan, List *cursors)
+view_changes_by_itself(const ViewPlan *plan)
 {
 	foreach_ptr(Step, step, plan->steps)
 	{
 		if (step->is_always || step->kind == STEP_CLOCK)
-			return false;
+			return true;
 	}
+	return false;
+}
+
+/* Is there nothing for a refresh to do, but perhaps to advance the cursors? */
+bool
+view_is_current(const Dataset *dataset, const ViewPlan *plan, List *cursors)
+{
+	if (view_changes_by_itself(plan))
+		return false;
 	foreach_ptr(Cursor, cursor, cursors)
 	{
 		if (backlog_rows(&cursor->backlog) > 0)

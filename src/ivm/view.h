@@ -9,6 +9,7 @@
 #include "ivm/viewplan.h"
 #include "write/writer.h"
 
+extern bool view_changes_by_itself(const ViewPlan *plan);
 extern bool view_is_current(const Dataset *dataset, const ViewPlan *plan, List *cursors);
 extern void view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
 						 bool full_refresh, Tally *tally);

@@ -23,6 +23,7 @@
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "util/wake.h"
 
 PG_FUNCTION_INFO_V1(dlt_drop);
 PG_FUNCTION_INFO_V1(dlt_drop_flow);
@@ -63,6 +64,7 @@ drop_from_catalog(const Dataset *dataset)
 	(void) quarantine_clear(dataset->id);
 	drop_internal_tables(dataset);
 	dataset_delete(dataset->id);
+	wake_for_definitions();
 }
 
 /* As with any cascade, it does not matter whose table this is. */

@@ -28,6 +28,7 @@
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "util/wake.h"
 #include "util/walk.h"
 
 typedef struct CacheEntry
@@ -264,6 +265,7 @@ void
 plan_invalidate(const Dataset *dataset)
 {
 	CacheInvalidateRelcacheByRelid(dataset->relid);
+	wake_for_definitions();
 }
 
 void

@@ -25,6 +25,7 @@
 #include "pipeline/selector.h"
 #include "source/read.h"
 #include "source/stream.h"
+#include "util/board.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/relation.h"
@@ -53,9 +54,23 @@ compare_ids(const ListCell *a, const ListCell *b)
 	return ((RefreshItem *) lfirst(a))->dataset->id - ((RefreshItem *) lfirst(b))->dataset->id;
 }
 
+static bool
+is_kept_fresh(List *active_updates, const Dataset *dataset)
+{
+	foreach_ptr(Update, update, active_updates)
+	{
+		if (update->is_continuous && update->state == UPDATE_RUNNING &&
+			update_selects(update, dataset))
+			return true;
+	}
+	return false;
+}
+
 static void
 list_items(Refresh *refresh)
 {
+	List *active_updates = board_is_listening() ? update_list_active() : NIL;
+
 	refresh->items = NIL;
 	foreach_ptr(Dataset, dataset, graph_with_upstream(refresh->selection.datasets))
 	{
@@ -63,7 +78,8 @@ list_items(Refresh *refresh)
 
 		item->dataset = dataset;
 		item->is_selected = bms_is_member(dataset->id, refresh->selection.ids);
-		item->is_skipped = !item->is_selected && !relation_is_owned(dataset->relid);
+		item->is_skipped = !item->is_selected && (!relation_is_owned(dataset->relid) ||
+												  is_kept_fresh(active_updates, dataset));
 		if (item->is_selected || (refresh->request->upstream &&
 								  (!item->is_skipped || relation_is_visible(dataset->relid))))
 			refresh->items = lappend(refresh->items, item);
@@ -100,6 +116,9 @@ lock_datasets(Refresh *refresh)
 			else
 				has_lost_one = true;
 		}
+		if (has_lost_one && refresh->request->selector == NULL)
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+					errmsg("a selected dataset has just been dropped"), errhint("Try again."));
 		if (has_lost_one)
 			refresh->selection = selector_resolve(refresh->request->selector, true);
 		may_be_stale =
@@ -217,9 +236,15 @@ run_item(Refresh *refresh, RefreshItem *item)
 	INSTR_TIME_SET_CURRENT(start);
 	if (item->is_skipped)
 	{
+		bool is_owned = relation_is_owned(item->dataset->relid);
+
 		item->tally.method = "skipped";
-		item->tally.reason = "the caller does not own it";
-		ereport(NOTICE, errmsg("skipping %s, which belongs to another role", item->dataset->name));
+		item->tally.reason =
+			is_owned ? "a continuous pipeline keeps it fresh" : "the caller does not own it";
+		ereport(NOTICE, is_owned ? errmsg("skipping %s, which a continuous pipeline keeps fresh",
+										  item->dataset->name) :
+								   errmsg("skipping %s, which belongs to another role",
+										  item->dataset->name));
 	}
 	else
 	{
@@ -234,12 +259,10 @@ run_item(Refresh *refresh, RefreshItem *item)
 	refresh->current = NULL;
 }
 
+/* Lock, plan, push the snapshot, and refuse what may not be done. */
 static void
-run_all(Refresh *refresh)
+prepare(Refresh *refresh)
 {
-	MemoryContext item_context =
-		AllocSetContextCreate(CurrentMemoryContext, "dlt dataset", ALLOCSET_DEFAULT_SIZES);
-
 	lock_datasets(refresh);
 	foreach_ptr(RefreshItem, item, refresh->items)
 		decide_full_refresh(refresh, item);
@@ -259,6 +282,33 @@ run_all(Refresh *refresh)
 		if (is_emptied(item) && !refresh->request->allow_loss)
 			refuse_if_lossy(refresh, item);
 	}
+}
+
+/* The ids of the selected datasets that a full refresh would refresh fully, or its refusal. */
+List *
+refresh_decide_full(Selection selection, bool allow_loss)
+{
+	RefreshRequest request = {.full_refresh = true, .allow_loss = allow_loss};
+	Refresh refresh = {&request, selection};
+	List *ids = NIL;
+
+	prepare(&refresh);
+	PopActiveSnapshot();
+	foreach_ptr(RefreshItem, item, refresh.items)
+	{
+		if (item->is_full)
+			ids = lappend_int(ids, item->dataset->id);
+	}
+	return ids;
+}
+
+static void
+run_all(Refresh *refresh)
+{
+	MemoryContext item_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt dataset", ALLOCSET_DEFAULT_SIZES);
+
+	prepare(refresh);
 	foreach_ptr(RefreshItem, item, refresh->items)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(item_context);

@@ -5,6 +5,7 @@
 #define DLT_REFRESH_H
 
 #include "catalog/dataset.h"
+#include "pipeline/selector.h"
 #include "write/writer.h"
 
 typedef struct RefreshItem
@@ -31,5 +32,6 @@ typedef struct RefreshRequest
 } RefreshRequest;
 
 extern void refresh_run(const RefreshRequest *request);
+extern List *refresh_decide_full(Selection selection, bool allow_loss);
 
 #endif

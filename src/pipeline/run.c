@@ -23,6 +23,10 @@
 #include "util/relation.h"
 #include "util/role.h"
 
+/* About how much a continuous update takes into one transaction. */
+#define BATCH_LOG_BYTES (INT64CONST(16) * 1024 * 1024)
+#define BATCH_FILE_BYTES (INT64CONST(64) * 1024 * 1024)
+
 /* One flow's part in a refresh. */
 typedef struct FlowRun
 {
@@ -54,7 +58,11 @@ run_streaming_flow(const FlowRun *run)
 		plan_invalidate(run->dataset);
 	}
 	else
+	{
+		if (run->update->is_continuous)
+			run->tally->has_more |= cursors_limit(run->cursors, BATCH_LOG_BYTES);
 		streams_read(query, run->cursors, run->arrivals, sink);
+	}
 	inlet_end(inlet);
 	run->tally->method = run->dataset->kind == DATASET_KEYED ? "apply_changes" : "append";
 }
@@ -144,6 +152,8 @@ run_flow_with_files(FlowRun *run)
 	report->drops_rescued = inlet_drops_rescued(run->plan);
 	if (run->plan->file_streams != NIL)
 		run->arrivals = arrivals_find(report, run->plan->file_streams);
+	if (run->arrivals != NULL && run->update->is_continuous)
+		run->arrivals->most_bytes = BATCH_FILE_BYTES;
 	PG_TRY();
 	{
 		current_file_report = report;
@@ -155,7 +165,10 @@ run_flow_with_files(FlowRun *run)
 	}
 	PG_END_TRY();
 	if (run->arrivals != NULL)
+	{
+		run->tally->has_more |= run->arrivals->has_more;
 		arrivals_free(run->arrivals);
+	}
 	rejected = report_finish(report);
 	run->tally->rows_in += rejected;
 	run->tally->dropped += rejected;
@@ -226,14 +239,24 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 		tally->reason = "full_refresh was asked for";
 	}
 
+	if (full_refresh)
+		dataset->last_full_id = update->id;
 	if (tally->method != NULL)
 		event_add(update, dataset, "info", "refreshed",
 				  tally->reason ? psprintf("%s: %s", tally->method, tally->reason) : tally->method,
 				  event_details(dataset, tally, counts_before));
 	else
 		tally->method = "none";
+
+	/* An idle continuous update writes nothing. */
+	if (!update->is_continuous || strcmp(tally->method, "none") != 0 || dataset->last_refresh == 0)
+		run_note_success(dataset, tally);
+}
+
+void
+run_note_success(Dataset *dataset, const Tally *tally)
+{
 	dataset->last_refresh = GetCurrentTimestamp();
 	dataset->last_method = pstrdup(tally->method);
-	dataset->last_update_id = update->id;
 	dataset_save(dataset);
 }

@@ -9,5 +9,6 @@
 
 extern void run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
 						Tally *tally);
+extern void run_note_success(Dataset *dataset, const Tally *tally);
 
 #endif

@@ -50,8 +50,8 @@ FROM dlt_internal.visible_dataset d
 CROSS JOIN LATERAL dlt_internal.backlog(d.relation::oid) backlog
 LEFT JOIN LATERAL (
     SELECT e.message FROM dlt_internal.event e
-    WHERE e.dataset_id = d.id AND e.update_id > coalesce(d.last_update_id, 0) AND e.level = 'error'
-    ORDER BY e.update_id DESC LIMIT 1) failure ON true;
+    WHERE e.dataset_id = d.id AND e.at > coalesce(d.last_refresh, '-infinity') AND e.level = 'error'
+    ORDER BY e.at DESC LIMIT 1) failure ON true;
 COMMENT ON VIEW dlt.datasets IS 'each dataset and how fresh it is';
 
 CREATE VIEW dlt.flows WITH (security_barrier) AS
@@ -120,11 +120,12 @@ WHERE d.is_owned;
 COMMENT ON VIEW dlt.files IS 'the files that each flow has loaded';
 
 CREATE VIEW dlt.updates WITH (security_barrier) AS
-SELECT u.id AS update_id, u.pipeline, u.state, u.started_at, u.finished_at, u.error,
+SELECT u.id AS update_id, u.pipeline, u.state COLLATE "default" AS state, u.started_at,
+       u.finished_at, u.error,
        u.selector, u.full_refresh, u.role
 FROM dlt_internal.update u
 WHERE u.role IN (SELECT name FROM dlt_internal.my_role);
-COMMENT ON VIEW dlt.updates IS 'each refresh and how it ended';
+COMMENT ON VIEW dlt.updates IS 'each refresh or background update, and how it stands';
 
 CREATE VIEW dlt.event_log WITH (security_barrier) AS
 SELECT e.update_id, e.at, e.level, e.event, coalesce(d.name, e.dataset) AS dataset, e.message,

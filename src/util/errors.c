@@ -60,11 +60,11 @@ may_come_from_data(int sqlstate)
 }
 
 /*
- * Do some work in a subtransaction.  If it fails in a way that data can cause, undo it and
- * return the error; else return NULL.  It runs in the caller's memory context.
+ * Do some work in a subtransaction.  If it fails, undo it and return the error; else return NULL.
+ * It runs in the caller's memory context.
  */
 ErrorData *
-attempt(void (*work)(void *), void *arg)
+attempt_anything(void (*work)(void *), void *arg)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -87,6 +87,14 @@ attempt(void (*work)(void *), void *arg)
 	PG_END_TRY();
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
+	return error;
+}
+
+/* The same, but only for a failure that data can cause. */
+ErrorData *
+attempt(void (*work)(void *), void *arg)
+{
+	ErrorData *error = attempt_anything(work, arg);
 
 	if (error != NULL && !may_come_from_data(error->sqlerrcode))
 		ReThrowError(error);

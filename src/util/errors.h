@@ -15,6 +15,7 @@ typedef struct UserText
 extern void user_text_begin(UserText *state, const char *text, const char *prefix);
 extern void user_text_end(const UserText *state);
 
+extern ErrorData *attempt_anything(void (*work)(void *), void *arg);
 extern ErrorData *attempt(void (*work)(void *), void *arg);
 
 #endif

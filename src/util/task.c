@@ -1,6 +1,8 @@
 /*
- * One-off work in a background worker, for what must outlive the caller's transaction or must
- * not delay it.  Nobody waits for a task.  It needs no preloading.
+ * What our background processes share, and one-off work in one.
+ *
+ * A task is for what must outlive the caller's transaction or must not delay it.  Nobody waits for
+ * it, and it needs no preloading.
  */
 #include "postgres.h"
 
@@ -8,8 +10,11 @@
 #include "commands/extension.h"
 #include "fmgr.h"
 #include "miscadmin.h"
-#include "postmaster/bgworker.h"
+#include "pgstat.h"
+#include "postmaster/interrupt.h"
 #include "storage/dsm.h"
+#include "storage/latch.h"
+#include "storage/sinval.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
@@ -26,14 +31,124 @@ typedef struct Task
 	char argument[FLEXIBLE_ARRAY_MEMBER];
 } Task;
 
+static MemoryContext outer_context = NULL; /* of the caller of task_begin_transaction() */
+
 PGDLLEXPORT void dlt_task_main(Datum handle);
+
+/* One that is not started again, and never runs during recovery. */
+BackgroundWorker
+task_describe(const char *title, const char *function)
+{
+	BackgroundWorker worker = {0};
+
+	worker.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
+	worker.bgw_start_time = BgWorkerStart_RecoveryFinished;
+	worker.bgw_restart_time = BGW_NEVER_RESTART;
+	strlcpy(worker.bgw_library_name, LIBRARY, sizeof(worker.bgw_library_name));
+	strlcpy(worker.bgw_function_name, function, BGW_MAXLEN);
+	strlcpy(worker.bgw_name, title, BGW_MAXLEN);
+	strlcpy(worker.bgw_type, title, BGW_MAXLEN);
+	return worker;
+}
+
+/* As a superuser, and with settings that the database's owner has no say in. */
+void
+task_connect(Oid database)
+{
+	static const char *const settings[][2] = {
+		{"default_transaction_isolation", "read committed"},
+		{"default_transaction_read_only", "off"},
+		{"lock_timeout", "0"},
+		{"search_path", "pg_catalog, pg_temp"},
+	};
+
+	pqsignal(SIGTERM, die);
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
+	for (size_t i = 0; i < lengthof(settings); i++)
+		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+	pgstat_report_appname(MyBgworkerEntry->bgw_name);
+}
+
+/* Fail before a deadlock could make a user's statement its victim. */
+void
+task_give_way_to_locks(void)
+{
+	SetConfigOption("lock_timeout", "500ms", PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+/* With a snapshot, and in the transaction's memory context until task_commit(). */
+void
+task_begin_transaction(void)
+{
+	outer_context = CurrentMemoryContext;
+	SetCurrentStatementStartTimestamp();
+	StartTransactionCommand();
+	PushActiveSnapshot(GetTransactionSnapshot());
+}
+
+void
+task_commit(void)
+{
+	PopActiveSnapshot();
+	CommitTransactionCommand();
+	MemoryContextSwitchTo(outer_context);
+}
+
+/* Do work that has transactions of its own.  If it fails, roll back and return the error. */
+ErrorData *
+task_try(void (*work)(void *), void *arg)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ErrorData *volatile error = NULL;
+
+	PG_TRY();
+	{
+		work(arg);
+	}
+	PG_CATCH();
+	{
+		HOLD_INTERRUPTS();
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+		AbortOutOfAnyTransaction();
+		RESUME_INTERRUPTS();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	return error;
+}
+
+/* Wait for the latch, outside any transaction.  As in an idle session, a cancel does nothing. */
+void
+task_rest(long milliseconds)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	(void) pgstat_report_stat(false);
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
+					 PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+	QueryCancelPending = false;
+	CHECK_FOR_INTERRUPTS();
+	if (catchupInterruptPending)
+		ProcessCatchupInterrupt();
+	if (ConfigReloadPending)
+	{
+		ConfigReloadPending = false;
+		ProcessConfigFile(PGC_SIGHUP);
+	}
+	MemoryContextSwitchTo(context);
+}
 
 /* False if no worker is free.  This reads no catalog, so an error handler may call it. */
 bool
 task_start(const char *title, const char *function, const char *argument)
 {
 	size_t length = strlen(argument) + 1;
-	BackgroundWorker worker = {0};
+	BackgroundWorker worker = task_describe(title, "dlt_task_main");
 	dsm_segment *segment;
 	dsm_handle handle;
 	Task *task;
@@ -51,14 +166,7 @@ task_start(const char *title, const char *function, const char *argument)
 	dsm_pin_segment(segment);
 	dsm_detach(segment);
 
-	worker.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
-	worker.bgw_start_time = BgWorkerStart_RecoveryFinished;
-	worker.bgw_restart_time = BGW_NEVER_RESTART;
 	worker.bgw_main_arg = UInt32GetDatum(handle);
-	strlcpy(worker.bgw_library_name, LIBRARY, sizeof(worker.bgw_library_name));
-	strlcpy(worker.bgw_function_name, "dlt_task_main", BGW_MAXLEN);
-	strlcpy(worker.bgw_name, title, BGW_MAXLEN);
-	strlcpy(worker.bgw_type, title, BGW_MAXLEN);
 	if (RegisterDynamicBackgroundWorker(&worker, NULL))
 		return true;
 	dsm_unpin_segment(handle);
@@ -76,22 +184,11 @@ dlt_task_main(Datum handle)
 	dsm_unpin_segment(DatumGetUInt32(handle));
 	task = dsm_segment_address(segment);
 
-	pqsignal(SIGTERM, die);
-	BackgroundWorkerUnblockSignals();
-	BackgroundWorkerInitializeConnectionByOid(task->database, InvalidOid, 0);
-
-	/* Give way before a deadlock could make a user's statement its victim. */
-	SetConfigOption("lock_timeout", "500ms", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("default_transaction_read_only", "off", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("search_path", "pg_catalog, pg_temp", PGC_SUSET, PGC_S_OVERRIDE);
-
-	SetCurrentStatementStartTimestamp();
-	StartTransactionCommand();
-	PushActiveSnapshot(GetTransactionSnapshot());
+	task_connect(task->database);
+	task_give_way_to_locks();
+	task_begin_transaction();
 	if (OidIsValid(get_extension_oid("dlt", true)))
 		((TaskFunction) load_external_function(LIBRARY, task->function, true, NULL))(
 			task->argument);
-	PopActiveSnapshot();
-	CommitTransactionCommand();
+	task_commit();
 }

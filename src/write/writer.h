@@ -19,8 +19,9 @@ typedef struct Tally
 	int64 updated;
 	int64 deleted;
 	int64 dropped;
-	int64 late; /* events older than what their key already had */
-	int64 tied; /* events that replaced a different one with the same sequence */
+	int64 late;	   /* events older than what their key already had */
+	int64 tied;	   /* events that replaced a different one with the same sequence */
+	bool has_more; /* it took only a part of the backlog */
 } Tally;
 
 typedef struct Writer Writer;

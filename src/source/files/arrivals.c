@@ -17,6 +17,9 @@
 #include "source/files/opened.h"
 #include "util/compat.h"
 
+/* Opening and recording a file takes about as long as loading this much. */
+#define FILE_OVERHEAD_BYTES 4096
+
 typedef enum FileChange
 {
 	FILE_SAME,
@@ -256,8 +259,11 @@ arrivals_load(Arrivals *arrivals)
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	const ListedFile *listed;
 
-	while ((listed = listing_next(arrivals->listing)) != NULL)
+	for (int64 bytes = 0; (listed = listing_next(arrivals->listing)) != NULL;
+		 bytes += listed->size + FILE_OVERHEAD_BYTES)
 	{
+		if ((arrivals->has_more = arrivals->most_bytes > 0 && bytes >= arrivals->most_bytes))
+			break;
 		load_arrival(arrivals, listed);
 		MemoryContextReset(context);
 	}

@@ -13,6 +13,8 @@ typedef struct Arrivals
 	FileReport *report;
 	List *volumes; /* likewise */
 	Listing *listing;
+	int64 most_bytes; /* to start another file within, unless it is 0 */
+	bool has_more;	  /* than that */
 } Arrivals;
 
 extern Arrivals *arrivals_find(FileReport *report, List *calls);

@@ -1,0 +1,186 @@
+/*
+ * Updates: calls of refresh, and runs of pipelines in the background.
+ *
+ * A refresh writes its row once, when it ends.  A background update's row is also its place in the
+ * queue, and changes under its pipeline's lock.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "catalog/table.h"
+#include "catalog/update.h"
+#include "util/compat.h"
+
+enum
+{
+	COL_ID,
+	COL_FINISHED_AT,
+	COL_STARTED_AT,
+	COL_ROLE,
+	COL_PIPELINE,
+	COL_SELECTOR,
+	COL_FULL_REFRESH,
+	COL_STATE,
+	COL_ERROR,
+	COL_IS_CONTINUOUS,
+	COL_SELECTED_IDS,
+	COL_FULL_IDS
+};
+
+static const char *const state_names[] = {"queued", "running", "completed", "failed", "cancelled"};
+
+const char *
+update_state_name(UpdateState state)
+{
+	return state_names[state];
+}
+
+/* For the current role.  The selector may be NULL.  Nothing is saved. */
+Update *
+update_begin(const char *selector, bool full_refresh)
+{
+	Update *update = palloc0(sizeof(Update));
+
+	update->id = catalog_next_id("update_id");
+	update->started_at = GetCurrentTimestamp();
+	update->role = GetUserNameFromId(GetUserId(), false);
+	update->selector = selector ? pstrdup(selector) : NULL;
+	update->full_refresh = full_refresh;
+	return update;
+}
+
+/* This saves it. */
+void
+update_end(Update *update, UpdateState state, const char *error)
+{
+	update->finished_at = GetCurrentTimestamp();
+	update->state = state;
+	update->error = error ? pstrdup(error) : NULL;
+	update_save(update);
+}
+
+static List *
+get_ids(const CatalogRow *row, int column)
+{
+	int count;
+	const int64 *values = catalog_get_counts(row, column, &count);
+	List *ids = NIL;
+
+	for (int i = 0; i < count; i++)
+		ids = lappend_int(ids, (int) values[i]);
+	return ids;
+}
+
+static void
+set_ids(CatalogRow *row, int column, List *ids)
+{
+	int64 *values = palloc(sizeof(int64) * list_length(ids));
+
+	foreach_int(id, ids)
+		values[foreach_current_index(id)] = id;
+	catalog_set_counts(row, column, values, list_length(ids));
+}
+
+static bool
+open_one(CatalogScan *scan, int64 id)
+{
+	catalog_open(scan, "update", "update_pkey");
+	catalog_where(scan, COL_ID, Int64GetDatum(id));
+	return catalog_next(scan);
+}
+
+void
+update_save(const Update *update)
+{
+	CatalogRow row = {0};
+	CatalogScan scan;
+
+	row.values[COL_ID] = Int64GetDatum(update->id);
+	catalog_set_nonzero(&row, COL_FINISHED_AT, update->finished_at);
+	catalog_set_nonzero(&row, COL_STARTED_AT, update->started_at);
+	catalog_set_text(&row, COL_ROLE, update->role);
+	catalog_set_text(&row, COL_PIPELINE, update->pipeline);
+	catalog_set_text(&row, COL_SELECTOR, update->selector);
+	row.values[COL_FULL_REFRESH] = BoolGetDatum(update->full_refresh);
+	catalog_set_text(&row, COL_STATE, state_names[update->state]);
+	catalog_set_text(&row, COL_ERROR, update->error);
+	row.values[COL_IS_CONTINUOUS] = BoolGetDatum(update->is_continuous);
+	set_ids(&row, COL_SELECTED_IDS, update->selected_ids);
+	set_ids(&row, COL_FULL_IDS, update->full_ids);
+
+	(void) open_one(&scan, update->id);
+	catalog_save(&scan, &row);
+	catalog_close(&scan);
+}
+
+static Update *
+from_row(const CatalogRow *row)
+{
+	Update *update = palloc0(sizeof(Update));
+	const char *state = catalog_get_text(row, COL_STATE);
+
+	update->id = DatumGetInt64(row->values[COL_ID]);
+	update->finished_at = DatumGetTimestampTz(row->values[COL_FINISHED_AT]);
+	update->started_at = DatumGetTimestampTz(row->values[COL_STARTED_AT]);
+	update->role = catalog_get_text(row, COL_ROLE);
+	update->pipeline = catalog_get_text(row, COL_PIPELINE);
+	update->selector = catalog_get_text(row, COL_SELECTOR);
+	update->full_refresh = DatumGetBool(row->values[COL_FULL_REFRESH]);
+	while (update->state < UPDATE_CANCELLED && strcmp(state, state_names[update->state]) != 0)
+		update->state++;
+	update->error = catalog_get_text(row, COL_ERROR);
+	update->is_continuous = DatumGetBool(row->values[COL_IS_CONTINUOUS]);
+	update->selected_ids = get_ids(row, COL_SELECTED_IDS);
+	update->full_ids = get_ids(row, COL_FULL_IDS);
+	return update;
+}
+
+/* NULL if there is none.  Unless it is NULL, is_uncommitted tells whether we wrote it ourselves. */
+Update *
+update_get(int64 id, bool *is_uncommitted)
+{
+	Update *update = NULL;
+	CatalogScan scan;
+
+	if (open_one(&scan, id))
+		update = from_row(&scan.row);
+	if (update != NULL && is_uncommitted != NULL)
+		*is_uncommitted =
+			TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(scan.tuple->t_data));
+	catalog_close(&scan);
+	return update;
+}
+
+/* Those that run, and then those that are queued; each in the order they were started. */
+List *
+update_list_active(void)
+{
+	List *updates = NIL;
+
+	for (int state = UPDATE_RUNNING; state >= UPDATE_QUEUED; state--)
+	{
+		CatalogScan scan;
+
+		catalog_open(&scan, "update", "update_state_idx");
+		catalog_where(&scan, COL_STATE, CStringGetTextDatum(state_names[state]));
+		while (catalog_next(&scan))
+			updates = lappend(updates, from_row(&scan.row));
+		catalog_close(&scan);
+	}
+	return updates;
+}
+
+/* Is the dataset one that a background update was started for, rather than just upstream of one? */
+bool
+update_selects(const Update *update, const Dataset *dataset)
+{
+	return (update->selected_ids == NIL || list_member_int(update->selected_ids, dataset->id)) &&
+		   strcmp(dataset_pipeline(dataset), update->pipeline) == 0 &&
+		   has_privs_of_role(get_role_oid(update->role, true), dataset->owner);
+}

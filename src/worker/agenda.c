@@ -1,0 +1,231 @@
+/*
+ * Which datasets of an update are due, and in what order.
+ *
+ * When a dataset becomes due, so does all that is downstream, in the same turn.  A dataset then
+ * waits only for parents whose turn is not later than its own.  So it always sees what was there
+ * when it became due, and yet a parent that changes without pause cannot keep it waiting.  A
+ * triggered update is a single turn.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/hsearch.h"
+
+#include "catalog/source.h"
+#include "pipeline/graph.h"
+#include "util/compat.h"
+#include "worker/agenda.h"
+#include "worker/pool.h"
+
+typedef struct Lookup
+{
+	Oid relid;
+	AgendaEntry *entry;
+} Lookup;
+
+static uint64 last_turn = 0;
+
+/* Upstream datasets are left to their owner, or to a continuous update that has them. */
+static bool
+is_included(const Update *update, List *active, const Dataset *dataset)
+{
+	if (update_selects(update, dataset))
+		return true;
+	foreach_ptr(Update, other, active)
+	{
+		if (other->is_continuous && other->id != update->id && update_selects(other, dataset))
+			return false;
+	}
+	return has_privs_of_role(get_role_oid(update->role, false), dataset->owner);
+}
+
+static void
+link_entry(AgendaEntry *entry, HTAB *by_relid)
+{
+	foreach_ptr(Flow, flow, flow_list(entry->dataset_id))
+	{
+		foreach_oid(relid, graph_flow_inputs(flow))
+		{
+			const Lookup *parent = hash_search(by_relid, &relid, HASH_FIND, NULL);
+
+			if (parent == NULL || list_member_ptr(entry->parents, parent->entry))
+				continue;
+			entry->parents = lappend(entry->parents, parent->entry);
+			parent->entry->children = lappend(parent->entry->children, entry);
+		}
+		foreach_ptr(Reader, reader, reader_list_of_flow(flow->id))
+			entry->source_ids = list_append_unique_int(entry->source_ids, reader->source_id);
+	}
+}
+
+/*
+ * The entries of an update, parents first and all due.  active lists all active updates.  Jobs that
+ * are running, and failures, carry over from an old agenda, which may be NIL.
+ */
+List *
+agenda_build(const Update *update, List *active, List *old)
+{
+	HASHCTL control = {.keysize = sizeof(Oid),
+					   .entrysize = sizeof(Lookup),
+					   .hcxt = CurrentMemoryContext};
+	HTAB *by_relid = hash_create("dlt agenda", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	List *selected = NIL;
+	List *agenda = NIL;
+
+	(void) get_role_oid(update->role, false);
+	foreach_ptr(Dataset, dataset, dataset_all())
+	{
+		if (update_selects(update, dataset))
+			selected = lappend(selected, dataset);
+	}
+	foreach_ptr(Dataset, dataset, graph_with_upstream(selected))
+	{
+		AgendaEntry *entry;
+
+		if (!is_included(update, active, dataset))
+			continue;
+		entry = palloc0(sizeof(AgendaEntry));
+		entry->dataset_id = dataset->id;
+		entry->name = dataset->name;
+		link_entry(entry, by_relid);
+		((Lookup *) hash_search(by_relid, &dataset->relid, HASH_ENTER, NULL))->entry = entry;
+		agenda = lappend(agenda, entry);
+	}
+	foreach_ptr(AgendaEntry, before, old)
+	{
+		AgendaEntry *entry = before->running_turn || before->failures ?
+								 agenda_find(agenda, before->dataset_id) :
+								 NULL;
+
+		if (entry == NULL)
+			continue;
+		entry->running_turn = before->running_turn;
+		entry->failures = before->failures;
+	}
+	agenda_mark_all(agenda);
+	return agenda;
+}
+
+/* NULL if it has none. */
+AgendaEntry *
+agenda_find(List *agenda, int32 dataset_id)
+{
+	foreach_ptr(AgendaEntry, entry, agenda)
+	{
+		if (entry->dataset_id == dataset_id)
+			return entry;
+	}
+	return NULL;
+}
+
+static void
+mark_below(AgendaEntry *entry, uint64 turn)
+{
+	check_stack_depth();
+	if (entry->due_turn != 0)
+		return;
+	entry->due_turn = turn;
+	foreach_ptr(AgendaEntry, child, entry->children)
+		mark_below(child, turn);
+}
+
+void
+agenda_mark(AgendaEntry *entry)
+{
+	mark_below(entry, ++last_turn);
+}
+
+void
+agenda_mark_all(List *agenda)
+{
+	last_turn++;
+	foreach_ptr(AgendaEntry, entry, agenda)
+		entry->due_turn = entry->due_turn ? entry->due_turn : last_turn;
+}
+
+void
+agenda_mark_source(List *agenda, int32 source_id)
+{
+	last_turn++;
+	foreach_ptr(AgendaEntry, entry, agenda)
+	{
+		if (list_member_int(entry->source_ids, source_id))
+			mark_below(entry, last_turn);
+	}
+}
+
+/* What is downstream of an entry is due no longer.  Returns those entries. */
+List *
+agenda_skip_below(AgendaEntry *entry)
+{
+	List *skipped = NIL;
+
+	check_stack_depth();
+	foreach_ptr(AgendaEntry, child, entry->children)
+	{
+		if (child->due_turn == 0)
+			continue;
+		child->due_turn = 0;
+		skipped = list_concat(lappend(skipped, child), agenda_skip_below(child));
+	}
+	return skipped;
+}
+
+static bool
+waits_for_parent(const AgendaEntry *entry)
+{
+	foreach_ptr(AgendaEntry, parent, entry->parents)
+	{
+		if ((parent->due_turn != 0 && parent->due_turn <= entry->due_turn) ||
+			(parent->running_turn != 0 && parent->running_turn <= entry->due_turn))
+			return true;
+	}
+	return false;
+}
+
+static void
+wake_by(TimestampTz *wake_at, TimestampTz time)
+{
+	*wake_at = time != 0 ? Min(*wake_at, time) : *wake_at;
+}
+
+/*
+ * At most so many entries that can run now, the earliest turn first.  This brings wake_at forward
+ * to when time alone will make another ready.
+ */
+List *
+agenda_ready(List *agenda, TimestampTz now, int most, TimestampTz *wake_at)
+{
+	List *ready = NIL;
+
+	foreach_ptr(AgendaEntry, entry, agenda)
+	{
+		int place = list_length(ready);
+
+		if (entry->poll_at != 0 && entry->poll_at <= now)
+		{
+			entry->poll_at = 0;
+			agenda_mark(entry);
+		}
+		wake_by(wake_at, entry->poll_at);
+		wake_by(wake_at, entry->not_before > now ? entry->not_before : 0);
+		while (place > 0 &&
+			   ((AgendaEntry *) list_nth(ready, place - 1))->due_turn > entry->due_turn)
+			place--;
+		if (entry->due_turn != 0 && place < most && entry->not_before <= now &&
+			!waits_for_parent(entry) && !pool_has_dataset(entry->dataset_id))
+			ready = list_truncate(list_insert_nth(ready, place, entry), most);
+	}
+	return ready;
+}
+
+bool
+agenda_is_done(List *agenda)
+{
+	foreach_ptr(AgendaEntry, entry, agenda)
+	{
+		if (entry->due_turn != 0 || entry->running_turn != 0)
+			return false;
+	}
+	return true;
+}

@@ -1,0 +1,359 @@
+/*
+ * The SQL functions that declare, start and stop pipelines.
+ *
+ * They only write the catalog.  The scheduler hears of that when the transaction commits, so one
+ * that rolls back has done nothing.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "pgtime.h"
+#include "utils/builtins.h"
+#include "utils/fmgrprotos.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
+
+#include "catalog/event.h"
+#include "catalog/pipeline.h"
+#include "pipeline/access.h"
+#include "pipeline/refresh.h"
+#include "util/args.h"
+#include "util/board.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/wake.h"
+#include "worker/announce.h"
+#include "worker/launcher.h"
+#include "worker/mail.h"
+#include "worker/schedule.h"
+
+#define MAX_RETRIES 1000
+#define WAIT_STEP_MS 5
+#define SUMMON_STEPS 100
+
+PG_FUNCTION_INFO_V1(dlt_create_pipeline);
+PG_FUNCTION_INFO_V1(dlt_drop_pipeline);
+PG_FUNCTION_INFO_V1(dlt_start);
+PG_FUNCTION_INFO_V1(dlt_stop);
+PG_FUNCTION_INFO_V1(dlt_wait);
+PG_FUNCTION_INFO_V1(dlt_jobs);
+
+/* Only a superuser acts for a role that is gone. */
+static bool
+acts_for(const char *role)
+{
+	return has_privs_of_role(GetUserId(), get_role_oid(role, true));
+}
+
+static void
+refuse_unknown(const char *name)
+{
+	List *names = NIL;
+
+	foreach_ptr(Dataset, dataset, access_visible_datasets())
+		names = strings_add(names, dataset_pipeline(dataset));
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("pipeline \"%s\" does not exist", name),
+			names != NIL ? errhint("The nearest names are: %s.", names_nearest(name, names)) :
+						   errhint("Define a dataset in it, or call dlt.create_pipeline."));
+}
+
+/* One that is not declared is open to whoever owns a dataset in it. */
+static void
+require_rights(const Pipeline *pipeline, bool must_exist)
+{
+	bool exists = pipeline->owner != NULL;
+	bool is_allowed = exists && acts_for(pipeline->owner);
+
+	foreach_ptr(Dataset, dataset, pipeline->owner ? NIL : dataset_all())
+	{
+		if (strcmp(dataset_pipeline(dataset), pipeline->name) != 0)
+			continue;
+		exists = true;
+		is_allowed |= relation_is_owned(dataset->relid);
+	}
+	if (!exists && must_exist)
+		refuse_unknown(pipeline->name);
+	if (exists && !is_allowed)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be owner of pipeline \"%s\"", pipeline->name));
+}
+
+/* Each function names its pipeline first.  A stranger must not get to hold its lock. */
+static Pipeline *
+open_pipeline(FunctionCallInfo fcinfo, const char *function, const char *argument, bool must_exist)
+{
+	Pipeline *pipeline;
+
+	access_begin(function);
+	arg_require(fcinfo, 0, argument);
+	pipeline = pipeline_get(arg_label(fcinfo, 0, argument));
+	require_rights(pipeline, must_exist);
+	pipeline_lock(pipeline->name);
+	pipeline = pipeline_get(pipeline->name);
+	require_rights(pipeline, must_exist);
+	return pipeline;
+}
+
+static void
+warn_unless_preloaded(void)
+{
+	if (!launcher_is_registered())
+		ereport(
+			WARNING, errcode(ERRCODE_WARNING),
+			errmsg("the workers of dlt will not outlive a restart of the server"),
+			errhint("Add dlt to shared_preload_libraries, or call dlt.start after each restart."));
+}
+
+static int
+read_count(FunctionCallInfo fcinfo, int number, const char *name, int least, int most, int fallback)
+{
+	int value = PG_ARGISNULL(number) ? fallback : PG_GETARG_INT32(number);
+
+	if (value < least || value > most)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s cannot be %d", name, value),
+				errhint("Give a number from %d to %d.", least, most));
+	return value;
+}
+
+static void
+set_timing(Pipeline *pipeline, const char *mode, char *schedule)
+{
+	if (mode != NULL && pg_strcasecmp(mode, "triggered") != 0 &&
+		pg_strcasecmp(mode, "continuous") != 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unrecognized mode \"%s\"", mode),
+				errhint("Use 'triggered' or 'continuous'."));
+	if (mode != NULL)
+		pipeline->is_continuous = pg_strcasecmp(mode, "continuous") == 0;
+	if (schedule != NULL && !string_equal(schedule, pipeline->schedule))
+	{
+		bool is_set = *schedule != '\0';
+
+		pipeline->schedule = is_set ? schedule : NULL;
+		pipeline->time_zone = is_set ? pstrdup(pg_get_timezone_name(session_timezone)) : NULL;
+		pipeline->next_run_at =
+			is_set ? schedule_next(schedule, pipeline->time_zone, 0, GetCurrentTimestamp()) : 0;
+	}
+	if (pipeline->is_continuous && pipeline->schedule != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("continuous pipeline \"%s\" cannot have a schedule", pipeline->name),
+				errhint("Remove it with schedule => ''."));
+}
+
+Datum
+dlt_create_pipeline(PG_FUNCTION_ARGS)
+{
+	Pipeline *pipeline = open_pipeline(fcinfo, "create_pipeline", "name", false);
+
+	if (pipeline->owner == NULL)
+		pipeline->owner = GetUserNameFromId(GetUserId(), false);
+	set_timing(pipeline, arg_text(fcinfo, 1), arg_text(fcinfo, 2));
+	pipeline->is_development = arg_bool(fcinfo, 3, pipeline->is_development);
+	pipeline->max_workers =
+		read_count(fcinfo, 4, "max_workers", 1, MAX_SEATS, pipeline->max_workers);
+	pipeline->retries = read_count(fcinfo, 5, "retries", 0, MAX_RETRIES, pipeline->retries);
+	if (!PG_ARGISNULL(6))
+		pipeline->notify = arg_strings(fcinfo, 6, "notify");
+	foreach_ptr(char, address, pipeline->notify)
+		mail_check_address(address);
+	pipeline_save(pipeline);
+
+	if (pipeline->schedule == NULL)
+		wake_for_definitions();
+	else
+	{
+		warn_unless_preloaded();
+		wake_or_summon();
+	}
+	PG_RETURN_VOID();
+}
+
+static List *
+active_updates(const Pipeline *pipeline)
+{
+	List *updates = NIL;
+
+	foreach_ptr(Update, update, update_list_active())
+	{
+		if (strcmp(update->pipeline, pipeline->name) == 0)
+			updates = lappend(updates, update);
+	}
+	return updates;
+}
+
+static void
+stop(const Pipeline *pipeline)
+{
+	foreach_ptr(Update, update, active_updates(pipeline))
+	{
+		if (pipeline->owner == NULL && !acts_for(update->role))
+			continue;
+		update_end(update, UPDATE_CANCELLED, NULL);
+		announce_state(update);
+	}
+	wake_for_definitions();
+}
+
+Datum
+dlt_stop(PG_FUNCTION_ARGS)
+{
+	stop(open_pipeline(fcinfo, "stop", "pipeline", true));
+	PG_RETURN_VOID();
+}
+
+Datum
+dlt_drop_pipeline(PG_FUNCTION_ARGS)
+{
+	const Pipeline *pipeline = open_pipeline(fcinfo, "drop_pipeline", "name", true);
+
+	stop(pipeline);
+	pipeline_delete(pipeline->name);
+	PG_RETURN_VOID();
+}
+
+/* The selector is resolved now, under the caller's search_path. */
+static Selection
+select_datasets(Update *update)
+{
+	Selection chosen = selector_resolve(update->selector ? update->selector : "*", true);
+	Selection selection = {.named_ids = chosen.named_ids};
+	List *ids = NIL;
+
+	foreach_ptr(Dataset, dataset, chosen.datasets)
+	{
+		if (!update_selects(update, dataset))
+			continue;
+		selection.datasets = lappend(selection.datasets, dataset);
+		selection.ids = bms_add_member(selection.ids, dataset->id);
+		ids = lappend_int(ids, dataset->id);
+	}
+	if (update->selector != NULL && ids == NIL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("no dataset of pipeline \"%s\" matches \"%s\"", update->pipeline,
+					   update->selector),
+				errhint("The view dlt.datasets shows the pipeline of each."));
+	update->selected_ids = update->selector ? ids : NIL;
+	return selection;
+}
+
+/* The continuous update that is to serve instead of a new one, or NULL.  None could follow it. */
+static Update *
+find_continuous(const Pipeline *pipeline, const char *selector, bool full_refresh)
+{
+	foreach_ptr(Update, update, active_updates(pipeline))
+	{
+		if (!update->is_continuous)
+			continue;
+		if (!pipeline->is_continuous || full_refresh || !string_equal(selector, update->selector))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+					errmsg("pipeline \"%s\" is already running continuously", pipeline->name),
+					errhint("Stop it first, with dlt.stop."));
+		return update;
+	}
+	return NULL;
+}
+
+Datum
+dlt_start(PG_FUNCTION_ARGS)
+{
+	const Pipeline *pipeline = open_pipeline(fcinfo, "start", "pipeline", true);
+	const char *selector = arg_text(fcinfo, 1);
+	bool full_refresh = arg_bool(fcinfo, 2, false);
+	Update *update = find_continuous(pipeline, selector, full_refresh);
+
+	if (update == NULL)
+	{
+		Selection selection;
+
+		update = update_begin(selector, full_refresh);
+		update->started_at = 0;
+		update->pipeline = pipeline->name;
+		update->is_continuous = pipeline->is_continuous;
+		selection = select_datasets(update);
+		if (full_refresh)
+			update->full_ids = refresh_decide_full(selection, arg_bool(fcinfo, 3, false));
+		update_save(update);
+	}
+	warn_unless_preloaded();
+	wake_or_summon();
+	PG_RETURN_INT64(update->id);
+}
+
+static const Update *
+look_at_update(int64 id)
+{
+	bool is_uncommitted = false;
+	const Update *update = update_get(id, &is_uncommitted);
+
+	if (update == NULL || !acts_for(update->role))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("update " INT64_FORMAT " does not exist", id),
+				errhint("The view dlt.updates lists those that you may see."));
+	else if (is_uncommitted && update_is_active(update))
+		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				errmsg("cannot wait for update " INT64_FORMAT " in the transaction that started it",
+					   id),
+				errhint("It runs once that transaction commits, so wait in a later one."));
+	return update;
+}
+
+Datum
+dlt_wait(PG_FUNCTION_ARGS)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt wait", ALLOCSET_SMALL_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	TimestampTz until = DT_NOEND;
+	const Update *update;
+
+	arg_require(fcinfo, 0, "update_id");
+	if (!PG_ARGISNULL(1))
+		until = DatumGetTimestampTz(DirectFunctionCall2(timestamptz_pl_interval,
+														TimestampTzGetDatum(GetCurrentTimestamp()),
+														PG_GETARG_DATUM(1)));
+	for (int64 step = 1; update_is_active(update = look_at_update(PG_GETARG_INT64(0))) &&
+						 GetCurrentTimestamp() < until;
+		 step++)
+	{
+		/* Without a launcher, nobody else would try again for a slot. */
+		if (step % SUMMON_STEPS == 0 && !RecoveryInProgress())
+			(void) scheduler_summon();
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, WAIT_STEP_MS,
+						 PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		MemoryContextReset(context);
+	}
+	MemoryContextSwitchTo(previous);
+	PG_RETURN_TEXT_P(cstring_to_text(update_state_name(update->state)));
+}
+
+Datum
+dlt_jobs(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	Board *board = board_try_get();
+
+	InitMaterializedSRF(fcinfo, 0);
+	for (int i = 0; board != NULL && i < MAX_SEATS; i++)
+	{
+		Seat seat;
+
+		SpinLockAcquire(&board->mutex);
+		seat = board->seats[i];
+		SpinLockRelease(&board->mutex);
+		if (seat.state == SEAT_WORKING && seat.database == MyDatabaseId)
+			tuplestore_putvalues(result->setResult, result->setDesc,
+								 (Datum[]){Int32GetDatum(seat.pid),
+										   Int64GetDatum(seat.job.update_id),
+										   Int32GetDatum(seat.job.dataset_id),
+										   TimestampTzGetDatum(seat.job.started_at)},
+								 (bool[4]){0});
+	}
+	return (Datum) 0;
+}

@@ -1,0 +1,20 @@
+/*
+ * A scheduler's workers.
+ */
+#ifndef DLT_POOL_H
+#define DLT_POOL_H
+
+#include "util/board.h"
+
+extern bool pool_grow(void);
+extern int pool_count(SeatState state);
+extern int pool_count_jobs(int64 update_id);
+extern bool pool_has_dataset(int32 dataset_id);
+
+extern void pool_assign(const Job *job);
+extern bool pool_collect(Job *job);
+extern void pool_cancel(int64 update_id);
+extern void pool_shrink(int keep);
+extern void pool_dismiss_all(void);
+
+#endif
