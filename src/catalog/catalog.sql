@@ -165,7 +165,8 @@ CREATE TABLE dlt_internal.update (
     full_refresh boolean NOT NULL,
     state text COLLATE "C" NOT NULL,
     error text,
-    is_continuous boolean NOT NULL,     -- these three for one in the background
+    is_continuous boolean NOT NULL,     -- these four for one in the background
+    allow_loss boolean NOT NULL,
     selected_ids bigint[],              -- NULL: the whole pipeline
     full_ids bigint[]                   -- the datasets that are to be refreshed fully
 );

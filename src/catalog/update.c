@@ -29,6 +29,7 @@ enum
 	COL_STATE,
 	COL_ERROR,
 	COL_IS_CONTINUOUS,
+	COL_ALLOW_LOSS,
 	COL_SELECTED_IDS,
 	COL_FULL_IDS
 };
@@ -111,6 +112,7 @@ update_save(const Update *update)
 	catalog_set_text(&row, COL_STATE, state_names[update->state]);
 	catalog_set_text(&row, COL_ERROR, update->error);
 	row.values[COL_IS_CONTINUOUS] = BoolGetDatum(update->is_continuous);
+	row.values[COL_ALLOW_LOSS] = BoolGetDatum(update->allow_loss);
 	set_ids(&row, COL_SELECTED_IDS, update->selected_ids);
 	set_ids(&row, COL_FULL_IDS, update->full_ids);
 
@@ -136,6 +138,7 @@ from_row(const CatalogRow *row)
 		update->state++;
 	update->error = catalog_get_text(row, COL_ERROR);
 	update->is_continuous = DatumGetBool(row->values[COL_IS_CONTINUOUS]);
+	update->allow_loss = DatumGetBool(row->values[COL_ALLOW_LOSS]);
 	update->selected_ids = get_ids(row, COL_SELECTED_IDS);
 	update->full_ids = get_ids(row, COL_FULL_IDS);
 	return update;

@@ -31,6 +31,7 @@ typedef struct Update
 	UpdateState state;
 	char *error;
 	bool is_continuous;
+	bool allow_loss;
 	List *selected_ids; /* these two are lists of integers */
 	List *full_ids;
 } Update;

@@ -15,16 +15,14 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/event.h"
-#include "cdc/versions.h"
 #include "pipeline/access.h"
 #include "pipeline/drop.h"
 #include "pipeline/graph.h"
+#include "pipeline/loss.h"
 #include "pipeline/plan.h"
 #include "pipeline/refresh.h"
 #include "pipeline/run.h"
 #include "pipeline/selector.h"
-#include "source/read.h"
-#include "source/stream.h"
 #include "util/board.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -35,7 +33,8 @@ typedef struct Refresh
 	const RefreshRequest *request;
 	Selection selection;
 	Update *update;
-	List *items;			/* in dependency order */
+	List *items; /* in dependency order */
+	List *full_ids;
 	const Dataset *current; /* whose fault an error is, if anyone's */
 } Refresh;
 
@@ -126,23 +125,6 @@ lock_datasets(Refresh *refresh)
 	} while (may_be_stale);
 }
 
-static bool
-is_emptied(const RefreshItem *item)
-{
-	return item->is_full && item->dataset->kind != DATASET_VIEW;
-}
-
-static bool
-empties(const Refresh *refresh, int32 dataset_id, Oid relid)
-{
-	foreach_ptr(RefreshItem, item, refresh->items)
-	{
-		if (is_emptied(item) && (item->dataset->id == dataset_id || item->dataset->relid == relid))
-			return true;
-	}
-	return false;
-}
-
 static void
 decide_full_refresh(const Refresh *refresh, RefreshItem *item)
 {
@@ -165,66 +147,6 @@ decide_full_refresh(const Refresh *refresh, RefreshItem *item)
 	item->is_full = flow_list(dataset->id) != NIL;
 	if (item->is_full && dataset->kind == DATASET_APPEND)
 		LockRelationOid(dataset->relid, ExclusiveLock);
-}
-
-static void
-refuse_if_streamed(const Refresh *refresh, const Dataset *dataset)
-{
-	Source *source = source_by_relid(dataset->relid);
-
-	foreach_ptr(Reader, reader, source ? reader_list_of_source(source->id) : NIL)
-	{
-		if ((reader->needs & NEED_WHOLE_ROWS) && !empties(refresh, reader->dataset_id, InvalidOid))
-			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("cannot fully refresh %s, which %s reads as a stream", dataset->name,
-						   dataset_by_id(reader->dataset_id)->name),
-					errhint("Fully refresh both, as with the selector '%s+'.", dataset->name));
-	}
-}
-
-/* A snapshot, and CHANGES from its start, tell only what there is now. */
-static bool
-starts_from_present(const FlowPlan *plan)
-{
-	foreach_ptr(Stream, stream, plan->streams)
-	{
-		if (stream->mode == STREAM_CHANGES)
-			return true;
-	}
-	return plan->flow->kind == FLOW_SNAPSHOT;
-}
-
-static void
-refuse_loss(const Dataset *dataset, const char *detail)
-{
-	if (detail != NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("cannot fully refresh %s without losing rows", dataset->name),
-				errdetail("%s", detail),
-				errhint("To rebuild from what is left, add allow_loss => true."));
-}
-
-static void
-refuse_if_lossy(const Refresh *refresh, const RefreshItem *item)
-{
-	foreach_ptr(FlowPlan, plan, item->flows)
-	{
-		if (item->dataset->has_history && starts_from_present(plan) &&
-			versions_have_past(item->dataset))
-			refuse_loss(
-				item->dataset,
-				psprintf("It holds past versions, and flow \"%s\" can read only the present rows.",
-						 plan->flow->name));
-		refuse_loss(item->dataset,
-					arrivals_find_loss(item->dataset, plan->flow, plan->file_streams));
-		foreach_ptr(Cursor, cursor, cursors_open(plan->flow->id, plan->demands))
-		{
-			if (stream_has_loss(cursor, plan->streams) && !empties(refresh, 0, cursor->relid))
-				refuse_loss(item->dataset,
-							psprintf("Table %s no longer holds all that was read from it.",
-									 relation_name(cursor->relid)));
-		}
-	}
 }
 
 static void
@@ -265,7 +187,11 @@ prepare(Refresh *refresh)
 {
 	lock_datasets(refresh);
 	foreach_ptr(RefreshItem, item, refresh->items)
+	{
 		decide_full_refresh(refresh, item);
+		if (item->is_full)
+			refresh->full_ids = lappend_int(refresh->full_ids, item->dataset->id);
+	}
 	foreach_ptr(RefreshItem, item, refresh->items)
 	{
 		refresh->current = item->dataset;
@@ -276,12 +202,7 @@ prepare(Refresh *refresh)
 
 	PushActiveSnapshot(GetTransactionSnapshot());
 	foreach_ptr(RefreshItem, item, refresh->items)
-	{
-		if (is_emptied(item))
-			refuse_if_streamed(refresh, item->dataset);
-		if (is_emptied(item) && !refresh->request->allow_loss)
-			refuse_if_lossy(refresh, item);
-	}
+		loss_check(item->dataset, item->flows, refresh->full_ids, refresh->request->allow_loss);
 }
 
 /* The ids of the selected datasets that a full refresh would refresh fully, or its refusal. */
@@ -290,16 +211,10 @@ refresh_decide_full(Selection selection, bool allow_loss)
 {
 	RefreshRequest request = {.full_refresh = true, .allow_loss = allow_loss};
 	Refresh refresh = {&request, selection};
-	List *ids = NIL;
 
 	prepare(&refresh);
 	PopActiveSnapshot();
-	foreach_ptr(RefreshItem, item, refresh.items)
-	{
-		if (item->is_full)
-			ids = lappend_int(ids, item->dataset->id);
-	}
-	return ids;
+	return refresh.full_ids;
 }
 
 static void

@@ -275,9 +275,10 @@ dlt_start(PG_FUNCTION_ARGS)
 		update->started_at = 0;
 		update->pipeline = pipeline->name;
 		update->is_continuous = pipeline->is_continuous;
+		update->allow_loss = arg_bool(fcinfo, 3, false);
 		selection = select_datasets(update);
 		if (full_refresh)
-			update->full_ids = refresh_decide_full(selection, arg_bool(fcinfo, 3, false));
+			update->full_ids = refresh_decide_full(selection, update->allow_loss);
 		update_save(update);
 	}
 	warn_unless_preloaded();
@@ -311,6 +312,7 @@ dlt_wait(PG_FUNCTION_ARGS)
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	TimestampTz until = DT_NOEND;
 	const Update *update;
+	UpdateState state;
 
 	arg_require(fcinfo, 0, "update_id");
 	if (!PG_ARGISNULL(1))
@@ -329,8 +331,10 @@ dlt_wait(PG_FUNCTION_ARGS)
 		ResetLatch(MyLatch);
 		MemoryContextReset(context);
 	}
+	state = update->state;
 	MemoryContextSwitchTo(previous);
-	PG_RETURN_TEXT_P(cstring_to_text(update_state_name(update->state)));
+	MemoryContextDelete(context);
+	PG_RETURN_TEXT_P(cstring_to_text(update_state_name(state)));
 }
 
 Datum

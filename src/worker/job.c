@@ -18,6 +18,7 @@
 #include "catalog/event.h"
 #include "ivm/view.h"
 #include "pipeline/access.h"
+#include "pipeline/loss.h"
 #include "pipeline/plan.h"
 #include "pipeline/run.h"
 #include "util/compat.h"
@@ -109,6 +110,10 @@ refresh(Work *work)
 	if (flows != NIL)
 	{
 		PushActiveSnapshot(GetTransactionSnapshot());
+
+		/* dlt.start has checked too, but a source may have lost rows since. */
+		if (is_full)
+			loss_check(work->dataset, flows, work->update->full_ids, work->update->allow_loss);
 		run_dataset(work->update, work->dataset, flows, is_full, &work->tally);
 		if (work->job->is_retry && work->update->is_continuous)
 			run_note_success(work->dataset, &work->tally);

@@ -103,6 +103,21 @@ $node->sql('DELETE FROM gold.gated_2');
 is($node->run_update(q{'gold', 'gold.gated_2', full_refresh => true}), 'completed', 'a full refresh completes');
 $node->holds('gold.gated_2', 'TABLE source', 'and reads everything again');
 
+$node->sql(<<~'SQL');
+	SELECT dlt.create_streaming_table('kept.rows', 'SELECT * FROM STREAM(bronze.rows)');
+	SELECT dlt.create_pipeline('kept', development => true);
+	SELECT dlt.refresh('kept');
+	SQL
+$update = $node->sql(<<~'SQL');
+	BEGIN;
+	SELECT dlt.start('kept', full_refresh => true);
+	SELECT dlt.purge('bronze.rows', 'id = 1') \gset
+	COMMIT;
+	SQL
+is($node->outcome($update), 'failed', 'a full refresh fails if its source has lost rows since start');
+$node->holds('kept.rows', 'TABLE source', 'and keeps them');
+is($node->run_update(q{'kept', full_refresh => true, allow_loss => true}), 'completed', 'unless that is allowed');
+
 $node->append_conf('postgresql.conf', "max_worker_processes = 3\nmax_logical_replication_workers = 0");
 $node->restart;
 $node->set_gate('closed');

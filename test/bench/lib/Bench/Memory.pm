@@ -10,7 +10,7 @@ use Bench::Session;
 use Exporter qw(import);
 use List::Util qw(max);
 
-our @EXPORT_OK = qw(peak_mb);
+our @EXPORT_OK = qw(peak_mb private_mb);
 
 # RssAnon leaves out the shared buffers that the process has touched, which VmHWM would count.
 sub private_mb
