@@ -18,7 +18,8 @@ SELECT dlt.create_pipeline('gold', retries => -1);
 SELECT dlt.create_pipeline('gold', notify => ARRAY[E'a@example.com\nBcc: b@example.com']);
 SELECT dlt.create_pipeline('other', schedule => '61 * * * *');
 SELECT dlt.create_pipeline('other', schedule => '0 0 30 feb *');
-SELECT dlt.create_pipeline('other', schedule => '-1 hour');
+SELECT dlt.create_pipeline('other', schedule => '1 month -30 days');
+SELECT dlt.create_pipeline('other', schedule => '10 ms');
 SELECT dlt.create_pipeline(NULL);
 SELECT dlt.start('glod');
 SELECT dlt.wait(0);
@@ -45,12 +46,18 @@ SELECT dlt.start('gold');
 SELECT dlt.stop('gold');
 SELECT dlt.create_pipeline('gold', retries => 9);
 SELECT dlt.drop_pipeline('gold');
+SELECT dlt.create_pipeline('public');
 SELECT count(*) FROM dlt.pipelines;
+SELECT dlt.create_pipeline('mine');
 \set VERBOSITY sqlstate
 SHOW dlt.smtp_url;
 \set VERBOSITY default
 RESET ROLE;
 DROP ROLE regress_dlt_stranger;
+
+-- A superuser still sees what a role has left behind.
+SELECT pipeline, owner FROM dlt.pipelines WHERE pipeline = 'mine';
+SELECT dlt.drop_pipeline('mine');
 
 SELECT dlt.drop_pipeline('gold');
 SELECT pipeline, mode, owner FROM dlt.pipelines ORDER BY 1;

@@ -6,11 +6,14 @@
 #include "catalog/namespace.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
+#include "utils/builtins.h"
 
 #include "pipeline/access.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/relation.h"
+
+PG_FUNCTION_INFO_V1(dlt_acts_for);
 
 static bool flows_are_running = false;
 
@@ -95,4 +98,17 @@ Dataset *
 access_open(const char *name)
 {
 	return access_lock(access_find(name));
+}
+
+/* For a role that is kept by name.  Only a superuser acts for one that is gone. */
+bool
+access_acts_for(const char *role)
+{
+	return has_privs_of_role(GetUserId(), get_role_oid(role, true));
+}
+
+Datum
+dlt_acts_for(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(access_acts_for(text_to_cstring(PG_GETARG_TEXT_PP(0))));
 }

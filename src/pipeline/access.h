@@ -13,5 +13,6 @@ extern void access_require_owner(const Dataset *dataset);
 extern Dataset *access_lock(const Dataset *dataset);
 extern Dataset *access_open(const char *name);
 extern List *access_visible_datasets(void);
+extern bool access_acts_for(const char *role);
 
 #endif

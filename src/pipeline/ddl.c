@@ -24,6 +24,7 @@
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "util/wake.h"
 
 PG_FUNCTION_INFO_V1(dlt_follow_ddl);
 
@@ -222,6 +223,8 @@ dlt_follow_ddl(PG_FUNCTION_ARGS)
 		before_rewrite();
 	else if (strcmp(data->event, "ddl_command_start") == 0)
 		before_drop_table(castNode(DropStmt, data->parsetree));
+	else if (data->tag == CMDTAG_CREATE_VIEW || data->tag == CMDTAG_CREATE_FUNCTION)
+		wake_for_definitions(); /* it may replace what a continuous pipeline reads */
 	else if (!ddl_is_ours())
 		after_command(data->parsetree);
 	PopActiveSnapshot();

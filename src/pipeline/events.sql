@@ -13,7 +13,7 @@ CREATE EVENT TRIGGER dlt_ddl_start ON ddl_command_start WHEN TAG IN ('DROP TABLE
 CREATE EVENT TRIGGER dlt_ddl_end ON ddl_command_end
     WHEN TAG IN ('CREATE TABLE', 'CREATE FOREIGN TABLE', 'CREATE SCHEMA', 'CREATE TRIGGER',
                  'ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW',
-                 'ALTER TYPE', 'ALTER TRIGGER')
+                 'ALTER TYPE', 'ALTER TRIGGER', 'CREATE VIEW', 'CREATE FUNCTION')
     EXECUTE FUNCTION dlt_internal.follow_ddl();
 CREATE EVENT TRIGGER dlt_drop ON sql_drop
     EXECUTE FUNCTION dlt_internal.follow_ddl();

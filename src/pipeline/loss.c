@@ -34,7 +34,8 @@ refuse_if_streamed(const Dataset *dataset, List *full_ids)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot fully refresh %s, which %s reads as a stream", dataset->name,
 						   dataset_by_id(reader->dataset_id)->name),
-					errhint("Fully refresh both, as with the selector '%s+'.", dataset->name));
+					errhint("Fully refresh both, as with dlt.refresh and the selector '%s+'.",
+							dataset->name));
 	}
 }
 

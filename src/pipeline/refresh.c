@@ -53,10 +53,11 @@ compare_ids(const ListCell *a, const ListCell *b)
 	return ((RefreshItem *) lfirst(a))->dataset->id - ((RefreshItem *) lfirst(b))->dataset->id;
 }
 
+/* One that is yet to be built is not: a flow that runs once would find it empty. */
 static bool
 is_kept_fresh(List *active_updates, const Dataset *dataset)
 {
-	foreach_ptr(Update, update, active_updates)
+	foreach_ptr(Update, update, dataset->last_refresh != 0 ? active_updates : NIL)
 	{
 		if (update->is_continuous && update->state == UPDATE_RUNNING &&
 			update_selects(update, dataset))

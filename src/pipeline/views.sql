@@ -20,10 +20,8 @@ JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 WHERE pg_catalog.pg_has_role(c.relowner, 'USAGE')
    OR pg_catalog.has_table_privilege(c.oid, 'SELECT');
 
-CREATE VIEW dlt_internal.my_role AS
-SELECT rolname::text COLLATE "default" AS name
-FROM pg_catalog.pg_roles
-WHERE pg_catalog.pg_has_role(oid, 'USAGE');
+CREATE FUNCTION dlt_internal.acts_for(role text) RETURNS boolean
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'dlt_acts_for';
 
 CREATE VIEW dlt.datasets WITH (security_barrier) AS
 SELECT d.name AS dataset,
@@ -124,7 +122,7 @@ SELECT u.id AS update_id, u.pipeline, u.state COLLATE "default" AS state, u.star
        u.finished_at, u.error,
        u.selector, u.full_refresh, u.role
 FROM dlt_internal.update u
-WHERE u.role IN (SELECT name FROM dlt_internal.my_role);
+WHERE dlt_internal.acts_for(u.role);
 COMMENT ON VIEW dlt.updates IS 'each refresh or background update, and how it stands';
 
 CREATE VIEW dlt.event_log WITH (security_barrier) AS
@@ -132,7 +130,7 @@ SELECT e.update_id, e.at, e.level, e.event, coalesce(d.name, e.dataset) AS datas
        e.details, e.id AS event_id
 FROM dlt_internal.event e
 LEFT JOIN dlt_internal.visible_dataset d ON d.id = e.dataset_id
-WHERE d.is_owned OR e.role IN (SELECT name FROM dlt_internal.my_role);
+WHERE d.is_owned OR dlt_internal.acts_for(e.role);
 COMMENT ON VIEW dlt.event_log IS 'what happened to each dataset';
 
 GRANT SELECT ON dlt.datasets, dlt.flows, dlt.lineage, dlt.expectations, dlt.quarantine,

@@ -78,7 +78,7 @@ board_try_get(void)
 	return attached;
 }
 
-/* NULL if there is none, or no room for one.  The caller holds the mutex for these two. */
+/* NULL if there is none, or no room for one.  The caller holds the mutex for these three. */
 Desk *
 board_find_desk(Board *board, Oid database, bool may_add)
 {
@@ -103,6 +103,18 @@ board_free_desk(Board *board, Desk *desk)
 {
 	board->desks_in_use--;
 	*desk = (Desk){InvalidOid};
+}
+
+/* Is any scheduler but this one, which may be NULL, waiting for its first worker? */
+bool
+board_has_starving(const Board *board, const Desk *except)
+{
+	for (int i = 0; i < MAX_DESKS; i++)
+	{
+		if (board->desks[i].is_starving && &board->desks[i] != except)
+			return true;
+	}
+	return false;
 }
 
 /* Is a continuous pipeline running in this database? */

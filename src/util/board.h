@@ -30,6 +30,7 @@ typedef struct Desk
 	Latch *latch;
 	bool is_serving;	/* it has found work to do */
 	bool is_listening;	/* for changes to sources */
+	bool is_starving;	/* it has jobs, no worker, and no slot for one */
 	bool has_failed;	/* the last one could not connect */
 	TimestampTz due_at; /* when the launcher is to start one, or 0 */
 	News news;
@@ -59,6 +60,7 @@ typedef struct Job
 	int64 update_id;
 	int32 dataset_id;
 	bool is_retry;
+	bool has_waited_long;
 	TimestampTz started_at;
 
 	JobResult result;
@@ -83,6 +85,8 @@ typedef struct Board
 {
 	slock_t mutex; /* for all of it */
 	bool has_launcher;
+	bool launcher_wants_slot;
+	TimestampTz yielded_at; /* when a scheduler last gave up its slot */
 	int desks_in_use;
 	uint32 last_ticket;
 	Desk desks[MAX_DESKS];
@@ -95,6 +99,7 @@ extern Board *board_try_get(void);
 
 extern Desk *board_find_desk(Board *board, Oid database, bool may_add);
 extern void board_free_desk(Board *board, Desk *desk);
+extern bool board_has_starving(const Board *board, const Desk *except);
 extern bool board_is_listening(void);
 
 #endif

@@ -10,12 +10,16 @@
 
 #include "miscadmin.h"
 #include "utils/hsearch.h"
+#include "utils/timestamp.h"
 
 #include "catalog/source.h"
 #include "pipeline/graph.h"
 #include "util/compat.h"
 #include "worker/agenda.h"
 #include "worker/pool.h"
+
+/* A change may have mended a failing dataset, which then waits no longer than this. */
+#define MENDED_MS 5000
 
 typedef struct Lookup
 {
@@ -25,18 +29,29 @@ typedef struct Lookup
 
 static uint64 last_turn = 0;
 
-/* Upstream datasets are left to their owner, or to a continuous update that has them. */
+/*
+ * Upstream datasets are left to their owner.  A continuous update also leaves them to another that
+ * has them, since it is woken when they change; but not before they are built, or a flow that runs
+ * once would find them empty.
+ */
 static bool
 is_included(const Update *update, List *active, const Dataset *dataset)
 {
 	if (update_selects(update, dataset))
 		return true;
-	foreach_ptr(Update, other, active)
+	foreach_ptr(Update, other, update->is_continuous && dataset->last_refresh != 0 ? active : NIL)
 	{
 		if (other->is_continuous && other->id != update->id && update_selects(other, dataset))
 			return false;
 	}
 	return has_privs_of_role(get_role_oid(update->role, false), dataset->owner);
+}
+
+static void
+shorten_back_off(AgendaEntry *entry)
+{
+	entry->not_before =
+		Min(entry->not_before, TimestampTzPlusMilliseconds(entry->tried_at, MENDED_MS));
 }
 
 static void
@@ -93,7 +108,7 @@ agenda_build(const Update *update, List *active, List *old)
 	}
 	foreach_ptr(AgendaEntry, before, old)
 	{
-		AgendaEntry *entry = before->running_turn || before->failures ?
+		AgendaEntry *entry = before->running_turn || before->failures || before->waits ?
 								 agenda_find(agenda, before->dataset_id) :
 								 NULL;
 
@@ -101,6 +116,10 @@ agenda_build(const Update *update, List *active, List *old)
 			continue;
 		entry->running_turn = before->running_turn;
 		entry->failures = before->failures;
+		entry->waits = before->waits;
+		entry->tried_at = before->tried_at;
+		entry->not_before = before->not_before;
+		shorten_back_off(entry);
 	}
 	agenda_mark_all(agenda);
 	return agenda;
@@ -149,8 +168,10 @@ agenda_mark_source(List *agenda, int32 source_id)
 	last_turn++;
 	foreach_ptr(AgendaEntry, entry, agenda)
 	{
-		if (list_member_int(entry->source_ids, source_id))
-			mark_below(entry, last_turn);
+		if (!list_member_int(entry->source_ids, source_id))
+			continue;
+		shorten_back_off(entry);
+		mark_below(entry, last_turn);
 	}
 }
 

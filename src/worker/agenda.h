@@ -17,8 +17,10 @@ typedef struct AgendaEntry
 
 	uint64 due_turn;	 /* at which it came to need a refresh */
 	uint64 running_turn; /* for which it is being refreshed */
-	int failures;		 /* these two since it last succeeded */
+	int failures;		 /* these three since it last succeeded */
 	int losses;
+	int waits;
+	TimestampTz tried_at;
 	TimestampTz not_before;
 	TimestampTz poll_at;
 } AgendaEntry;

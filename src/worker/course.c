@@ -25,6 +25,10 @@
 #define FIRST_BACK_OFF_MS 500
 #define MAX_BACK_OFF_MS 60000
 #define BUSY_MS 10
+#define MAX_BUSY_MS 1000
+
+/* After giving way so often in a row, a lock is told of, and a conflict counts as a failure. */
+#define PATIENT_WAITS 8
 
 /* A worker that is ended from outside is no fault of its dataset, unless it always happens. */
 #define MAX_LOSSES 20
@@ -82,8 +86,8 @@ course_start_job(Course *course, AgendaEntry *entry)
 {
 	entry->running_turn = entry->due_turn;
 	entry->due_turn = 0;
-	pool_assign(
-		&(Job){course->update->id, entry->dataset_id, entry->failures > 0, GetCurrentTimestamp()});
+	pool_assign(&(Job){course->update->id, entry->dataset_id, entry->failures > 0,
+					   entry->waits >= PATIENT_WAITS, GetCurrentTimestamp()});
 }
 
 /* Call in a transaction. */
@@ -137,7 +141,8 @@ static void
 try_again(AgendaEntry *entry, uint64 turn, int64 milliseconds)
 {
 	entry->due_turn = turn;
-	entry->not_before = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), milliseconds);
+	entry->tried_at = GetCurrentTimestamp();
+	entry->not_before = TimestampTzPlusMilliseconds(entry->tried_at, milliseconds);
 }
 
 static int64
@@ -177,12 +182,24 @@ handle_success(const Course *course, AgendaEntry *entry, const Job *job)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
-	entry->failures = entry->losses = 0;
+	entry->failures = entry->losses = entry->waits = 0;
 	if (job->has_more)
 		agenda_mark(entry);
 	if (job->is_polled && course->update->is_continuous)
 		entry->poll_at = Max(TimestampTzPlusMilliseconds(now, (int64) dlt_poll_interval),
 							 job->started_at + ((now - job->started_at) * POLL_SHARE));
+}
+
+static void
+handle_busy(const Course *course, AgendaEntry *entry, uint64 turn)
+{
+	try_again(entry, turn, Min(BUSY_MS << Min(entry->waits, PATIENT_WAITS), MAX_BUSY_MS));
+	if (entry->waits++ != PATIENT_WAITS)
+		return;
+	task_begin_transaction();
+	event_add(course->update, &(Dataset){.id = entry->dataset_id, .name = entry->name}, "warning",
+			  "waiting", "another session holds a lock that its refresh needs", NULL);
+	task_commit();
 }
 
 /* Call outside any transaction. */
@@ -200,7 +217,9 @@ course_end_job(Course *course, const Job *job)
 		handle_success(course, entry, job);
 	else if (job->result == JOB_CANCELLED)
 		course->outcome = UPDATE_CANCELLED;
-	else if (job->result == JOB_BUSY || (job->result == JOB_LOST && ++entry->losses <= MAX_LOSSES))
+	else if (job->result == JOB_BUSY)
+		handle_busy(course, entry, turn);
+	else if (job->result == JOB_LOST && ++entry->losses <= MAX_LOSSES)
 		try_again(entry, turn, BUSY_MS);
 	else
 		handle_failure(course, entry, turn,

@@ -3,14 +3,21 @@
  *
  * A scheduler that fails is started again by the server.  That would never end once its database
  * has been dropped, so one that could not connect leaves word, and the next gives up.
+ *
+ * Schedulers could fill every slot and leave none for a worker.  So while one is waiting for a
+ * slot, the others give up theirs, one at a time, and the launcher brings them back.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "utils/timestamp.h"
 
 #include "worker/desk.h"
 #include "worker/pool.h"
+
+/* Long enough for a slot that was given up to be taken. */
+#define YIELD_GAP_MS 300
 
 static Desk *desk = NULL;
 static bool is_connected = false;
@@ -107,4 +114,47 @@ desk_try_leave(TimestampTz due_at)
 		vacate(board, due_at, false);
 	SpinLockRelease(&board->mutex);
 	return may_leave;
+}
+
+void
+desk_set_starving(bool is_starving)
+{
+	Board *board = board_get();
+
+	SpinLockAcquire(&board->mutex);
+	desk->is_starving = is_starving;
+	SpinLockRelease(&board->mutex);
+}
+
+/* Is another database waiting for a slot that it needs more than this one? */
+bool
+desk_is_crowded(void)
+{
+	Board *board = board_get();
+	bool is_crowded;
+
+	SpinLockAcquire(&board->mutex);
+	is_crowded =
+		board_has_starving(board, desk) || (board->launcher_wants_slot && !desk->is_starving);
+	SpinLockRelease(&board->mutex);
+	return is_crowded;
+}
+
+/* Leave for now, to come back when due.  False without a launcher, or if another has just left. */
+bool
+desk_try_yield(TimestampTz now, TimestampTz due_at)
+{
+	Board *board = board_get();
+	bool may_yield;
+
+	SpinLockAcquire(&board->mutex);
+	may_yield = board->has_launcher && !desk->news.has_definitions &&
+				now >= TimestampTzPlusMilliseconds(board->yielded_at, YIELD_GAP_MS);
+	if (may_yield)
+	{
+		board->yielded_at = now;
+		vacate(board, due_at, false);
+	}
+	SpinLockRelease(&board->mutex);
+	return may_yield;
 }

@@ -12,4 +12,8 @@ extern void desk_set_state(bool is_serving, bool is_listening);
 extern News desk_take_news(void);
 extern bool desk_try_leave(TimestampTz due_at);
 
+extern void desk_set_starving(bool is_starving);
+extern bool desk_is_crowded(void);
+extern bool desk_try_yield(TimestampTz now, TimestampTz due_at);
+
 #endif

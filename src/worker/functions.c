@@ -7,6 +7,8 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_namespace.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "pgtime.h"
@@ -42,11 +44,10 @@ PG_FUNCTION_INFO_V1(dlt_stop);
 PG_FUNCTION_INFO_V1(dlt_wait);
 PG_FUNCTION_INFO_V1(dlt_jobs);
 
-/* Only a superuser acts for a role that is gone. */
 static bool
-acts_for(const char *role)
+has_owner(const Pipeline *pipeline)
 {
-	return has_privs_of_role(GetUserId(), get_role_oid(role, true));
+	return pipeline->owner != NULL && OidIsValid(get_role_oid(pipeline->owner, true));
 }
 
 static void
@@ -62,14 +63,24 @@ refuse_unknown(const char *name)
 						   errhint("Define a dataset in it, or call dlt.create_pipeline."));
 }
 
-/* One that is not declared is open to whoever owns a dataset in it. */
+/* Anyone can put a dataset into any pipeline, which must not give them one that a schema names. */
+static bool
+may_claim(const char *name)
+{
+	Oid schema = get_namespace_oid(name, true);
+
+	return !OidIsValid(schema) ||
+		   namespace_aclcheck(schema, GetUserId(), ACL_CREATE) == ACLCHECK_OK;
+}
+
+/* One that is not declared, or whose owner is gone, is open to whoever owns a dataset in it. */
 static void
 require_rights(const Pipeline *pipeline, bool must_exist)
 {
 	bool exists = pipeline->owner != NULL;
-	bool is_allowed = exists && acts_for(pipeline->owner);
+	bool is_allowed = exists && access_acts_for(pipeline->owner);
 
-	foreach_ptr(Dataset, dataset, pipeline->owner ? NIL : dataset_all())
+	foreach_ptr(Dataset, dataset, has_owner(pipeline) ? NIL : dataset_all())
 	{
 		if (strcmp(dataset_pipeline(dataset), pipeline->name) != 0)
 			continue;
@@ -78,7 +89,8 @@ require_rights(const Pipeline *pipeline, bool must_exist)
 	}
 	if (!exists && must_exist)
 		refuse_unknown(pipeline->name);
-	if (exists && !is_allowed)
+	if ((exists && !is_allowed) ||
+		(!must_exist && !has_owner(pipeline) && !may_claim(pipeline->name)))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("must be owner of pipeline \"%s\"", pipeline->name));
 }
@@ -151,7 +163,7 @@ dlt_create_pipeline(PG_FUNCTION_ARGS)
 {
 	Pipeline *pipeline = open_pipeline(fcinfo, "create_pipeline", "name", false);
 
-	if (pipeline->owner == NULL)
+	if (!has_owner(pipeline))
 		pipeline->owner = GetUserNameFromId(GetUserId(), false);
 	set_timing(pipeline, arg_text(fcinfo, 1), arg_text(fcinfo, 2));
 	pipeline->is_development = arg_bool(fcinfo, 3, pipeline->is_development);
@@ -192,7 +204,7 @@ stop(const Pipeline *pipeline)
 {
 	foreach_ptr(Update, update, active_updates(pipeline))
 	{
-		if (pipeline->owner == NULL && !acts_for(update->role))
+		if (pipeline->owner == NULL && !access_acts_for(update->role))
 			continue;
 		update_end(update, UPDATE_CANCELLED, NULL);
 		announce_state(update);
@@ -292,7 +304,7 @@ look_at_update(int64 id)
 	bool is_uncommitted = false;
 	const Update *update = update_get(id, &is_uncommitted);
 
-	if (update == NULL || !acts_for(update->role))
+	if (update == NULL || !access_acts_for(update->role))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("update " INT64_FORMAT " does not exist", id),
 				errhint("The view dlt.updates lists those that you may see."));

@@ -185,12 +185,13 @@ analyze(void *arg)
 }
 
 static JobResult
-result_of(const ErrorData *error)
+result_of(const Job *job, const ErrorData *error)
 {
 	if (error == NULL)
 		return JOB_DONE;
 	if (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
-		ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TRANSACTION_ROLLBACK)
+		(ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TRANSACTION_ROLLBACK &&
+		 !job->has_waited_long))
 		return JOB_BUSY;
 	return error->sqlerrcode == ERRCODE_QUERY_CANCELED ? JOB_CANCELLED : JOB_FAILED;
 }
@@ -204,7 +205,7 @@ job_run(Job *job)
 
 	access_set_busy(false);
 	LockReleaseSession(USER_LOCKMETHOD);
-	job->result = result_of(error);
+	job->result = result_of(job, error);
 	if (error == NULL && work.tally.inserted + work.tally.updated + work.tally.deleted > 0)
 		(void) task_try(analyze, &work);
 	if (error == NULL || job->result == JOB_BUSY)

@@ -95,6 +95,20 @@ is_served(Oid database)
 	return result;
 }
 
+/* Say whether we want a slot.  Returns whether we may take one, or a scheduler needs it more. */
+static bool
+want_slot(bool wants)
+{
+	Board *board = board_get();
+	bool may_take;
+
+	SpinLockAcquire(&board->mutex);
+	board->launcher_wants_slot = wants;
+	may_take = !board_has_starving(board, NULL);
+	SpinLockRelease(&board->mutex);
+	return may_take;
+}
+
 /* False if there is no slot. */
 static bool
 visit(Oid database)
@@ -104,7 +118,7 @@ visit(Oid database)
 
 	if (is_served(database))
 		return true;
-	if (!scheduler_launch(database, &handle))
+	if (!want_slot(false) || !scheduler_launch(database, &handle))
 		return false;
 	for (int i = 0; i < VISIT_STEPS && !is_served(database) &&
 					GetBackgroundWorkerPid(handle, &pid) != BGWH_STOPPED;
@@ -173,6 +187,7 @@ dlt_launcher_main(Datum argument)
 					errmsg("the pipelines of dlt are waiting for a free background worker slot"),
 					errhint(NO_SLOT_HINT));
 		has_told = waiting != NIL;
+		(void) want_slot(waiting != NIL);
 		task_rest(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), wake_at));
 	}
 }

@@ -15,8 +15,6 @@
 #include "util/task.h"
 #include "worker/pool.h"
 
-#define IDLE_MS 2000
-
 typedef struct Member
 {
 	Seat *seat;
@@ -86,6 +84,12 @@ dismiss(Member *member)
 	members = list_delete_ptr(members, member);
 	pfree(member->handle);
 	pfree(member);
+}
+
+bool
+pool_is_empty(void)
+{
+	return members == NIL;
 }
 
 int
@@ -202,16 +206,16 @@ pool_cancel(int64 update_id)
 	}
 }
 
-/* Let go of those that have been idle for a while, but for the first so many. */
+/* Let go of those that have been idle for so long, but for the first so many. */
 void
-pool_shrink(int keep)
+pool_shrink(int keep, int idle_ms)
 {
 	for (int i = list_length(members) - 1; i >= keep; i--)
 	{
 		Member *member = list_nth(members, i);
 
 		if (member->state == SEAT_IDLE &&
-			TimestampDifferenceExceeds(member->idle_since, GetCurrentTimestamp(), IDLE_MS))
+			TimestampDifferenceExceeds(member->idle_since, GetCurrentTimestamp(), idle_ms))
 			dismiss(member);
 	}
 }

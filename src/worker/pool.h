@@ -7,6 +7,7 @@
 #include "util/board.h"
 
 extern bool pool_grow(void);
+extern bool pool_is_empty(void);
 extern int pool_count(SeatState state);
 extern int pool_count_jobs(int64 update_id);
 extern bool pool_has_dataset(int32 dataset_id);
@@ -14,7 +15,7 @@ extern bool pool_has_dataset(int32 dataset_id);
 extern void pool_assign(const Job *job);
 extern bool pool_collect(Job *job);
 extern void pool_cancel(int64 update_id);
-extern void pool_shrink(int keep);
+extern void pool_shrink(int keep, int idle_ms);
 extern void pool_dismiss_all(void);
 
 #endif

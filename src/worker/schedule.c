@@ -230,6 +230,7 @@ schedule_next(const char *schedule, const char *time_zone, TimestampTz last, Tim
 {
 	IntervalInput input = {schedule};
 	pg_tz *zone = pg_tzset(time_zone);
+	const Interval *interval;
 	TimestampTz next;
 	Cron cron;
 
@@ -241,6 +242,9 @@ schedule_next(const char *schedule, const char *time_zone, TimestampTz last, Tim
 	}
 	if (strchr(schedule, '*') != NULL || attempt(read_interval, &input) != NULL)
 		refuse(schedule, NULL);
+	interval = DatumGetIntervalP(input.value);
+	if (interval->month < 0 || interval->day < 0 || interval->time < 0)
+		refuse(schedule, "No part of an interval may be negative.");
 	next = add_interval(now, input.value);
 	if (next < now + USECS_PER_SEC || TIMESTAMP_NOT_FINITE(next))
 		refuse(schedule, "An interval must be finite, and at least a second.");

@@ -29,7 +29,8 @@
 
 #define TICK_MS 1000
 #define SOON_MS 20		/* for mail, a pipeline's lock, or a slot */
-#define REVIEW_MS 60000 /* for what no commit tells of, such as a replaced function */
+#define REVIEW_MS 60000 /* for what no commit tells of, such as expired events */
+#define IDLE_MS 2000	/* until a worker is let go */
 #define STAY_MS 5000	/* it is not worth leaving for less */
 
 typedef struct Scheduler
@@ -181,7 +182,7 @@ tick(Scheduler *self, TimestampTz now)
 	follow_prepared(self);
 	self->must_look |= !OidIsValid(get_extension_oid("dlt", true));
 	task_commit();
-	pool_shrink(is_continuous(self) ? 1 : 0);
+	pool_shrink(is_continuous(self) ? 1 : 0, IDLE_MS);
 	self->tick_at = TimestampTzPlusMilliseconds(now, TICK_MS);
 	if (now < self->review_at)
 		return;
@@ -267,6 +268,7 @@ dispatch(Scheduler *self)
 		wake_in(self, SOON_MS * 5);
 		break;
 	}
+	desk_set_starving(starved != NIL && pool_is_empty());
 }
 
 static void
@@ -291,6 +293,18 @@ has_nothing_to_do(const Scheduler *self, TimestampTz now)
 	return self->courses == NIL && !self->must_look && !mail_is_pending() &&
 		   pool_count(SEAT_STARTING) + pool_count(SEAT_IDLE) == 0 &&
 		   (self->due_at == 0 || self->due_at > TimestampTzPlusMilliseconds(now, STAY_MS));
+}
+
+/* Give up slots that another database needs.  True if that includes our own. */
+static bool
+make_room(const Scheduler *self, TimestampTz now)
+{
+	if (!desk_is_crowded())
+		return false;
+	pool_shrink(0, SOON_MS);
+	return pool_is_empty() && !mail_is_pending() && !self->must_look &&
+		   desk_try_yield(now, self->courses != NIL ? TimestampTzPlusMilliseconds(now, TICK_MS) :
+													  self->due_at);
 }
 
 static void
@@ -343,6 +357,8 @@ dlt_scheduler_main(Datum database)
 		MemoryContextReset(context);
 		go_round(&self, GetCurrentTimestamp());
 		if (has_nothing_to_do(&self, GetCurrentTimestamp()) && desk_try_leave(self.due_at))
+			return;
+		if (make_room(&self, GetCurrentTimestamp()))
 			return;
 		pgstat_report_activity(STATE_IDLE, NULL);
 		task_rest(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), self.wake_at));

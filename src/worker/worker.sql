@@ -42,7 +42,7 @@ SELECT n.name AS pipeline,
        coalesce(p.is_development, false) AS development,
        coalesce(p.max_workers, 2) AS max_workers,
        coalesce(p.retries, 3) AS retries,
-       CASE WHEN p.owner IN (SELECT name FROM dlt_internal.my_role) THEN p.notify END AS notify,
+       CASE WHEN dlt_internal.acts_for(p.owner) THEN p.notify END AS notify,
        p.owner,
        coalesce((SELECT max(u.state) COLLATE "default" FROM dlt_internal.update u
                  WHERE u.state IN ('queued', 'running') AND u.pipeline = n.name), 'idle') AS state,
@@ -50,7 +50,7 @@ SELECT n.name AS pipeline,
 FROM (SELECT pipeline_name FROM dlt_internal.visible_dataset
       UNION
       SELECT name COLLATE "default" FROM dlt_internal.pipeline
-      WHERE owner IN (SELECT name FROM dlt_internal.my_role)) n (name)
+      WHERE dlt_internal.acts_for(owner)) n (name)
 LEFT JOIN dlt_internal.pipeline p ON p.name = n.name;
 COMMENT ON VIEW dlt.pipelines IS 'each pipeline and how it runs';
 

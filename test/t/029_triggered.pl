@@ -118,6 +118,12 @@ is($node->outcome($update), 'failed', 'a full refresh fails if its source has lo
 $node->holds('kept.rows', 'TABLE source', 'and keeps them');
 is($node->run_update(q{'kept', full_refresh => true, allow_loss => true}), 'completed', 'unless that is allowed');
 
+$node->sql(<<~'SQL');
+	CREATE FUNCTION conflict() RETURNS int LANGUAGE plpgsql AS 'BEGIN RAISE serialization_failure; END';
+	SELECT dlt.create_materialized_view('kept.never', 'SELECT conflict()');
+	SQL
+is($node->run_update(q{'kept', 'kept.never'}), 'failed', 'a conflict that never passes is a failure');
+
 $node->append_conf('postgresql.conf', "max_worker_processes = 3\nmax_logical_replication_workers = 0");
 $node->restart;
 $node->set_gate('closed');

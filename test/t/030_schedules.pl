@@ -67,4 +67,27 @@ is($node->sql("SELECT count(*) FROM dlt.updates WHERE update_id > $last"), 1, 'o
 $node->sql(q{INSERT INTO source VALUES (4); SELECT dlt.create_pipeline('gold', schedule => '7 seconds')});
 $node->comes_to_hold('gold.rows', 'TABLE source', 'the launcher starts a scheduler when a run is due');
 
+# Beside the launcher there are two slots: one scheduler and its worker, or two schedulers that are stuck.
+$node->append_conf('postgresql.conf', "max_worker_processes = 3\nmax_logical_replication_workers = 0");
+my @databases = map { "crowd_$_" } 1 .. 3;
+
+for my $database (@databases)
+{
+	$node->use_new_database($database);
+	$node->sql(<<~'SQL');
+		CREATE EXTENSION dlt;
+		CREATE TABLE source (id int);
+		SELECT dlt.create_materialized_view('gold.rows', 'TABLE public.source');
+		SELECT dlt.create_pipeline('gold', schedule => '1 second') WHERE current_database() <> 'crowd_1';
+		SELECT dlt.create_pipeline('gold', mode => 'continuous'), dlt.start('gold') WHERE current_database() = 'crowd_1';
+		SQL
+}
+$node->restart;
+for my $database (@databases, @databases)
+{
+	$node->use_database($database);
+	$node->sql('INSERT INTO source VALUES (1)');
+	$node->comes_to_hold('gold.rows', 'TABLE source', "$database gets its turn when slots are short");
+}
+
 done_testing();

@@ -16,7 +16,7 @@ my $landing = PostgreSQL::Test::Utils::tempdir();
 my $total = 'SELECT count(*), sum(id) FROM source';
 my $definition = <<~'SQL';
 	CREATE TABLE source (id int, padding text);
-	SELECT dlt.create_streaming_table('bronze.rows', 'SELECT * FROM STREAM(public.source) WHERE 1 / id >= 0');
+	SELECT dlt.create_streaming_table('bronze.rows', 'SELECT * FROM STREAM(public.source)');
 	SELECT dlt.create_materialized_view('gold.total', 'SELECT count(*), sum(id) FROM bronze.rows');
 	SELECT dlt.create_pipeline('gold', mode => 'continuous');
 	SELECT dlt.start('gold');
@@ -34,6 +34,8 @@ $node->sql($definition);
 my $update = $node->sql('SELECT update_id FROM dlt.updates');
 
 follows($node, 'a commit reaches gold');
+$node->sql(q{SELECT dlt.create_materialized_view('report.total', 'TABLE gold.total')});
+is($node->refresh('report')->{'gold.total'}, 'skipped', 'refresh leaves what it keeps fresh');
 is($node->sql(q{SELECT dlt.start('gold')}), $update, 'starting it again changes nothing');
 $node->wait_until('two seconds pass with nothing written', <<~'SQL');
 	SELECT pg_current_wal_insert_lsn() AS before \gset
@@ -61,6 +63,26 @@ $node->wait_until('it is built', q{SELECT state <> 'new' FROM dlt.datasets WHERE
 append_to_file("$landing/one.csv", "id\n7\n");
 $node->comes_to_hold('gold.landed', 'VALUES (7)', 'a new dataset is picked up, and its files are polled');
 $node->sql(q{SELECT dlt.drop('gold.landed')});
+
+$node->sql(<<~'SQL');
+	BEGIN;
+	SELECT dlt.create_materialized_view('gold.three', 'SELECT generate_series(1, 3) AS id');
+	SELECT dlt.create_streaming_table('later.copy', columns => 'id int');
+	SELECT dlt.append_flow('later.copy', 'backfill', 'TABLE gold.three', once => true);
+	SELECT dlt.create_pipeline('later', mode => 'continuous');
+	SELECT dlt.start('later');
+	COMMIT;
+	SQL
+$node->comes_to_hold('later.copy', 'VALUES (1), (2), (3)', 'what another pipeline has yet to build is waited for');
+$node->sql(q{SELECT dlt.stop('later')});
+
+$node->sql(<<~'SQL');
+	CREATE VIEW chosen AS SELECT id FROM source WHERE id = 1;
+	SELECT dlt.create_materialized_view('gold.chosen', 'TABLE chosen');
+	SQL
+$node->comes_to_hold('gold.chosen', 'VALUES (1)', 'a plain view is read');
+$node->sql('CREATE OR REPLACE VIEW chosen AS SELECT id FROM source WHERE id = 100');
+$node->comes_to_hold('gold.chosen', 'VALUES (100)', 'and followed when it is replaced');
 
 $node->create_gate;
 $node->set_gate('broken');
