@@ -297,11 +297,12 @@ has_nothing_to_do(const Scheduler *self, TimestampTz now)
 
 /* Give up slots that another database needs.  True if that includes our own. */
 static bool
-make_room(const Scheduler *self, TimestampTz now)
+make_room(Scheduler *self, TimestampTz now)
 {
 	if (!desk_is_crowded())
 		return false;
 	pool_shrink(0, SOON_MS);
+	wake_in(self, SOON_MS * 2);
 	return pool_is_empty() && !mail_is_pending() && !self->must_look &&
 		   desk_try_yield(now, self->courses != NIL ? TimestampTzPlusMilliseconds(now, TICK_MS) :
 													  self->due_at);
