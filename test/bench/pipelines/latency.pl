@@ -22,9 +22,7 @@ heading(<<~"TEXT");
 	TEXT
 
 write_file("$script", 'INSERT INTO orders DEFAULT VALUES');
-open my $pgbench, '-|', 'sh', '-c', "sleep 0.2; pgbench --no-vacuum --rate=100 --transactions=$commits --file=$script"
-  or die "could not start pgbench: $!\n";
-$db->query(<<~"SQL");
+my $watch = <<~"SQL";
 	CREATE TEMP TABLE seen (id int, at timestamptz);
 	SET statement_timeout = '5min';
 	DO \$\$
@@ -40,6 +38,9 @@ $db->query(<<~"SQL");
 	    END LOOP;
 	END \$\$
 	SQL
+open my $pgbench, '-|', 'sh', '-c', "sleep 0.2; pgbench --no-vacuum --rate=100 --transactions=$commits --file=$script"
+  or die "could not start pgbench: $!\n";
+$db->query($watch);
 my @summary = <$pgbench>;
 close $pgbench or die "pgbench failed:\n@summary\n";
 
