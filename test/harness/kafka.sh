@@ -1,0 +1,87 @@
+# Apache Kafka and outside clients for it, for the tests and benchmarks that use Dlt::Kafka or
+# Dlt::Registry.  Those start the servers; this only installs.
+#
+# Each folder is named after the files it was made from, so that checkouts can share the cache.
+
+# Whether any of the given Perl programs needs the rig.
+uses_kafka() {
+	(($# > 0)) && grep -qE '^use Dlt::(Kafka|Registry)' "$@"
+}
+
+# Export DLT_JAVA, DLT_CLASSPATH and DLT_PYTHON.
+need_kafka() {
+	local java=$checkout/test/java jars classes clients
+
+	mkdir -p "$cache/kafka"
+	need_packages openssl
+	need_java
+	install_once jars fetch_jars "$java/pom.xml"
+	install_once classes compile_java "$java/pom.xml" "$java"/*.java
+	install_once clients install_clients "$checkout/test/python/requirements.txt"
+	export DLT_CLASSPATH="$classes:$jars/*" DLT_PYTHON=$clients/bin/python
+
+	"${unprivileged[@]}" env --chdir=/ "$DLT_PYTHON" -c '' ||
+		die "the user that runs the tests cannot run $DLT_PYTHON"
+}
+
+# install_once NAME FUNCTION FILE...: set $NAME to a folder that FUNCTION has filled.
+install_once() {
+	local folder
+
+	folder=$cache/kafka/$1-$(cat "${@:3}" | cksum | cut -d ' ' -f 1)
+	printf -v "$1" %s "$folder"
+	[[ ! -e $folder/complete ]] || return 0
+	(
+		flock 8
+		[[ ! -e $folder/complete ]] || exit 0
+		rm -rf "$folder"
+		"$2" "$folder"
+		touch "$folder/complete"
+	) 8>"$cache/kafka/lock"
+}
+
+java_works() {
+	have mvn && have javac && [[ $(javac -version 2>&1) =~ javac\ ([0-9]+) ]] &&
+		((BASH_REMATCH[1] >= 17))
+}
+
+# Debian's Java works only where apt puts it, so without root it comes from conda-forge.
+need_java() {
+	local conda=$cache/kafka/java
+
+	[[ ! -d $conda ]] || prepend_path PATH "$conda/bin"
+	if ! java_works && have apt-get; then
+		prepare_apt
+		[[ $apt_mode != system ]] || need_packages openjdk-17-jdk-headless maven
+	fi
+	if ! java_works && have micromamba; then
+		say "Installing from conda-forge into $conda: openjdk 17, maven"
+		quietly micromamba create --yes --prefix "$conda" --override-channels --channel conda-forge \
+			openjdk=17 maven
+		prepend_path PATH "$conda/bin"
+	fi
+	java_works || die "Kafka needs a JDK, 17 or later, and Maven" \
+		"Put javac and mvn on PATH, or micromamba to have them taken from conda-forge."
+
+	DLT_JAVA=$(dirname "$(realpath "$(command -v javac)")")/java
+	export DLT_JAVA
+}
+
+fetch_jars() {
+	say "Installing with Maven into $1: Apache Kafka"
+	quietly mvn --batch-mode --quiet --file "$java/pom.xml" -DoutputDirectory="$1" \
+		-Dmaven.repo.local="$cache/kafka/maven" \
+		org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies
+}
+
+compile_java() {
+	quietly javac -proc:none --release 17 -classpath "$jars/*" -d "$1" "$java"/*.java
+}
+
+# The system's Python is preferred: one in root's home is of no use to the user that runs the tests.
+install_clients() {
+	need_packages python3-venv
+	say "Installing with pip into $1: clients for Kafka"
+	quietly "$(PATH=/usr/bin:$PATH command -v python3)" -m venv "$1"
+	quietly "$1/bin/pip" install --only-binary=:all: --requirement "$checkout/test/python/requirements.txt"
+}

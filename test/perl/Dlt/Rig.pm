@@ -1,0 +1,93 @@
+# What Dlt::Kafka and Dlt::Registry share: free ports, certificates, and a Python process to call.
+#
+# Benchmarks use these modules too, so PostgreSQL's TAP modules may be absent.
+package Dlt::Rig;
+
+use strict;
+use warnings;
+use feature qw(state);
+
+use Carp qw(croak);
+use Exporter qw(import);
+use File::Temp qw(tempdir);
+use IO::Socket::INET;
+use IPC::Open2 qw(open2);
+use JSON::PP;
+use Test::More ();
+
+our @EXPORT_OK = qw(need_rig free_port certificates python write_file);
+
+my $json = JSON::PP->new->ascii;
+
+sub need_rig
+{
+	return if $ENV{DLT_PYTHON} && $ENV{DLT_JAVA} && $ENV{DLT_CLASSPATH};
+	return Test::More::plan(skip_all => 'needs Kafka and its clients, which "make test" installs');
+}
+
+# The port is below those that the system hands out, so it stays free while its server is down.
+# The seed of rand() may be the same in another test, hence the process's number.
+sub free_port
+{
+	state $port = 12_000 + $$ % 1000 * 20;
+
+	1 until IO::Socket::INET->new(LocalAddr => '127.0.0.1', LocalPort => ++$port, Listen => 1);
+	return $port;
+}
+
+sub write_file
+{
+	my ($path, @content) = @_;
+
+	open my $file, '>', $path or croak "could not create $path: $!";
+	print {$file} @content;
+	close $file or croak "could not write $path: $!";
+	return;
+}
+
+# A folder that holds NAME.crt and NAME.key for "ca", for "server" (127.0.0.1) and "client", which
+# it signed, and for "stranger", another authority.  client.locked.key has the password "key-secret".
+sub certificates
+{
+	state $folder;
+
+	return $folder if $folder;
+	$folder = tempdir(CLEANUP => 1);
+	my $output = qx{exec 2>&1; set -e; cd '$folder'
+		new() {
+			name=\$1; shift
+			openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \\
+				-subj /CN=\$name -keyout \$name.key -out \$name.crt "\$@"
+		}
+		new ca
+		new stranger
+		for leaf in server client; do
+			new \$leaf -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE \\
+				-addext subjectAltName=IP:127.0.0.1
+		done
+		openssl pkcs8 -topk8 -in client.key -out client.locked.key -passout pass:key-secret
+		cat server.key server.crt >server.pem};
+
+	croak "could not make certificates: $output" if $? != 0;
+	return $folder;
+}
+
+# Start a program of test/python, and return a function that calls its methods by name, with named
+# arguments.  The program ends when its input does.
+sub python
+{
+	my ($program, @arguments) = @_;
+
+	open2(my $replies, my $calls, $ENV{DLT_PYTHON}, '-B', "$ENV{DLT_ROOT}/test/python/$program", @arguments);
+	return sub {
+		my ($method, %arguments) = @_;
+
+		print {$calls} $json->encode([ $method, \%arguments ]), "\n";
+		my $reply = $json->decode(readline($replies) // croak "$program has ended");
+
+		croak "$method failed: $reply->{error}" if $reply->{error};
+		return $reply->{result};
+	};
+}
+
+1;
