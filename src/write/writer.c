@@ -5,6 +5,10 @@
  * Indexes, constraints, defaults and users' triggers all apply.  Our own triggers do not: changes
  * go straight to the table's log, so that no queue of trigger events grows with the input.
  *
+ * A writer stores rows in its own table only.  On a partition it refuses rows that belong
+ * elsewhere. On a partitioned table it stores none, and is the statement that its partitions'
+ * writers are part of.
+ *
  * Close writers in the reverse order of opening them.
  */
 #include "postgres.h"
@@ -12,13 +16,18 @@
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "executor/nodeModifyTable.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "capture/member.h"
 #include "capture/trigger.h"
 #include "util/compat.h"
 #include "util/query.h"
@@ -37,7 +46,8 @@ struct Writer
 	ResultRelInfo *info;
 	EPQState recheck;
 	Tally *tally;
-	int32 source_id; /* 0 if no log is to be written */
+	List *source_ids; /* whose logs are to be written */
+	Writer *parent;	  /* whose statement this is part of, or NULL */
 
 	int column_count;
 	int *columns;		  /* for each column of a given row, the table's, counted from 0 */
@@ -107,29 +117,47 @@ prepare_columns(Writer *writer, List *columns)
 	}
 }
 
-/*
- * Rows passed to the writer start with the listed columns, in that order and of exactly their
- * types.  The tally may be NULL.
- */
-Writer *
-writer_open(Oid relid, List *columns, Tally *tally)
+static List *
+add_source(List *source_ids, Oid relid)
+{
+	const Source *source = source_by_relid(relid);
+
+	return source ? lappend_int(source_ids, source->id) : source_ids;
+}
+
+static List *
+find_sources(const Writer *writer)
+{
+	Oid relid = RelationGetRelid(writer->table);
+	List *source_ids = NIL;
+
+	if (writer->parent != NULL)
+		return add_source(list_copy(writer->parent->source_ids), relid);
+	if (!writer->table->rd_rel->relispartition)
+		return add_source(NIL, relid);
+	foreach_oid(ancestor, member_ancestors(relid))
+		source_ids = add_source(source_ids, ancestor);
+	return source_ids;
+}
+
+static Writer *
+open_table(Oid relid, List *columns, Tally *tally, Writer *parent)
 {
 	EState *estate = CreateExecutorState();
 	MemoryContext previous = MemoryContextSwitchTo(estate->es_query_cxt);
 	Writer *writer = palloc0(sizeof(Writer));
 	RangeTblEntry *rte = makeNode(RangeTblEntry);
 	Bitmapset *updated = NULL;
-	Source *source;
 
 	writer->estate = estate;
 	writer->table = table_open(relid, RowExclusiveLock);
 	writer->tally = tally ? tally : palloc0(sizeof(Tally));
-	source = source_by_relid(relid);
-	writer->source_id = source ? source->id : 0;
+	writer->parent = parent;
+	writer->source_ids = find_sources(writer);
 
 	rte->rtekind = RTE_RELATION;
 	rte->relid = relid;
-	rte->relkind = RELKIND_RELATION;
+	rte->relkind = writer->table->rd_rel->relkind;
 	rte->rellockmode = RowExclusiveLock;
 	foreach_int(number, columns)
 		updated = bms_add_member(updated, number - FirstLowInvalidHeapAttributeNumber);
@@ -138,7 +166,14 @@ writer_open(Oid relid, List *columns, Tally *tally)
 	estate->es_output_cid = GetCurrentCommandId(true);
 	writer->info = makeNode(ResultRelInfo);
 	ExecInitResultRelation(estate, writer->info, 1);
-	ExecOpenIndices(writer->info, false);
+	if (parent != NULL)
+	{
+		/* Transition tables need this map, which would otherwise be made in a row's memory. */
+		writer->info->ri_RootResultRelInfo = parent->info;
+		(void) ExecGetChildToRootMap(writer->info);
+	}
+	if (rte->relkind != RELKIND_PARTITIONED_TABLE)
+		ExecOpenIndices(writer->info, false);
 	mute_our_triggers(writer->info);
 	if (writer->info->ri_TrigDesc != NULL)
 	{
@@ -156,12 +191,14 @@ writer_open(Oid relid, List *columns, Tally *tally)
 	return writer;
 }
 
-/* The caller has the table locked exclusively, and rebuilds its indexes afterwards. */
-void
-writer_skip_indexes(Writer *writer)
+/*
+ * Rows passed to the writer start with the listed columns, in that order and of exactly their
+ * types.  The tally may be NULL.
+ */
+Writer *
+writer_open(Oid relid, List *columns, Tally *tally)
 {
-	ExecCloseIndices(writer->info);
-	writer->info->ri_NumIndices = 0;
+	return open_table(relid, columns, tally, NULL);
 }
 
 /* Statement triggers fire for each kind of change that is made. */
@@ -171,7 +208,8 @@ begin_command(Writer *writer, CmdType command)
 	MemoryContext previous = MemoryContextSwitchTo(writer->estate->es_query_cxt);
 
 	writer->has_begun[command] = true;
-	CheckCmdReplicaIdentity(writer->table, command);
+	if (writer->table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
+		CheckCmdReplicaIdentity(writer->table, command);
 	writer->transitions[command] = MakeTransitionCaptureState(
 		writer->info->ri_TrigDesc, RelationGetRelid(writer->table), command);
 	if (command == CMD_INSERT)
@@ -181,6 +219,60 @@ begin_command(Writer *writer, CmdType command)
 	else
 		ExecBSDeleteTriggers(writer->estate, writer->info);
 	MemoryContextSwitchTo(previous);
+}
+
+static void
+refuse_concurrent_change(const Writer *writer)
+{
+	ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg("could not serialize access to %s due to a concurrent change",
+				   relation_name(RelationGetRelid(writer->table))),
+			errhint("Run the transaction again."));
+}
+
+/*
+ * A writer for one kind of change to a partition.  It takes the same rows as the partitioned
+ * table's writer, and shares its tally.  Open one at a time.
+ */
+Writer *
+writer_open_partition(Writer *parent, Oid relid, CmdType command)
+{
+	List *columns = NIL;
+	Writer *writer;
+
+	/* DETACH CONCURRENTLY does not wait for a transaction that has only an old snapshot. */
+	LockRelationOid(relid, RowExclusiveLock);
+	if (!get_rel_relispartition(relid) ||
+		get_partition_parent(relid, true) != RelationGetRelid(parent->table))
+		refuse_concurrent_change(parent);
+	if (get_rel_relkind(relid) != RELKIND_RELATION)
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("cannot write partition %s, which is not a plain table", relation_name(relid)),
+			errhint("Detach it."));
+
+	for (int i = 0; i < parent->column_count; i++)
+		columns = lappend_int(
+			columns,
+			get_attnum(relid, NameStr(TupleDescAttr(parent->desc, parent->columns[i])->attname)));
+
+	/* Transition tables belong to the innermost open writer, so this comes first. */
+	if (!parent->has_begun[command])
+		begin_command(parent, command);
+	writer = open_table(relid, columns, parent->tally, parent);
+	CheckCmdReplicaIdentity(writer->table, command);
+	writer->has_begun[command] = true;
+	writer->transitions[command] = parent->transitions[command];
+	list_free(columns);
+	return writer;
+}
+
+/* The caller has the table locked exclusively, and rebuilds its indexes afterwards. */
+void
+writer_skip_indexes(Writer *writer)
+{
+	ExecCloseIndices(writer->info);
+	writer->info->ri_NumIndices = 0;
 }
 
 /* Returns the context to switch back to. */
@@ -208,11 +300,21 @@ set_given_columns(const Writer *writer, TupleTableSlot *stored, TupleTableSlot *
 static void
 complete_and_check(Writer *writer, TupleTableSlot *stored)
 {
-	if (writer->desc->constr == NULL)
-		return;
-	if (writer->desc->constr->has_generated_stored)
+	const TupleConstr *constraints = writer->desc->constr;
+
+	if (constraints != NULL && constraints->has_generated_stored)
 		ExecComputeStoredGenerated(writer->info, writer->estate, stored, CMD_INSERT);
-	ExecConstraints(writer->info, stored, writer->estate);
+	if (constraints != NULL)
+		ExecConstraints(writer->info, stored, writer->estate);
+	if (writer->table->rd_rel->relispartition)
+		(void) ExecPartitionCheck(writer->info, stored, writer->estate, true);
+}
+
+static inline void
+log_change(const Writer *writer, char op, TupleTableSlot *old_row, TupleTableSlot *new_row)
+{
+	foreach_int(source_id, writer->source_ids)
+		capture_change(source_id, writer->table, op, old_row, new_row);
 }
 
 static void
@@ -233,11 +335,10 @@ write_group(Writer *writer)
 		if (writer->info->ri_NumIndices > 0)
 			to_recheck = ExecInsertIndexTuples(writer->info, stored, writer->estate, false, false,
 											   NULL, NIL, false);
-		if (writer->info->ri_TrigDesc != NULL)
+		if (writer->info->ri_TrigDesc != NULL || writer->transitions[CMD_INSERT] != NULL)
 			ExecARInsertTriggers(writer->estate, writer->info, stored, to_recheck,
 								 writer->transitions[CMD_INSERT]);
-		if (writer->source_id != 0)
-			capture_change(writer->source_id, writer->table, OP_INSERT, NULL, stored);
+		log_change(writer, OP_INSERT, NULL, stored);
 		ExecClearTuple(stored);
 		ResetPerTupleExprContext(writer->estate);
 	}
@@ -319,17 +420,12 @@ fetch_old_row(Writer *writer, ItemPointer tid)
 static void
 check_result(const Writer *writer, TM_Result result)
 {
-	const char *name;
-
-	if (result == TM_Ok)
-		return;
-	name = relation_name(RelationGetRelid(writer->table));
 	if (result == TM_SelfModified)
 		ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
-				errmsg("a trigger changed a row of %s that was about to be written", name));
-	ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-			errmsg("could not serialize access to %s due to a concurrent change", name),
-			errhint("Run the transaction again."));
+				errmsg("a trigger changed a row of %s that was about to be written",
+					   relation_name(RelationGetRelid(writer->table))));
+	if (result != TM_Ok)
+		refuse_concurrent_change(writer);
 }
 
 /*
@@ -382,9 +478,7 @@ writer_update(Writer *writer, ItemPointer tid, TupleTableSlot *row)
 											   NULL, NIL, indexes == TU_Summarizing);
 		ExecARUpdateTriggers(writer->estate, writer->info, NULL, NULL, tid, NULL, stored,
 							 to_recheck, writer->transitions[CMD_UPDATE], false);
-		if (writer->source_id != 0)
-			capture_change(writer->source_id, writer->table, OP_UPDATE_NEW, writer->old_row,
-						   stored);
+		log_change(writer, OP_UPDATE_NEW, writer->old_row, stored);
 		writer->tally->updated++;
 	}
 	MemoryContextSwitchTo(previous);
@@ -408,11 +502,10 @@ remove_row(Writer *writer, ItemPointer tid, char op, bool log_row)
 												&failure, false));
 		ExecARDeleteTriggers(writer->estate, writer->info, tid, NULL,
 							 writer->transitions[CMD_DELETE], false);
-		if (writer->source_id != 0)
+		if (writer->source_ids != NIL)
 		{
 			fetch_old_row(writer, tid);
-			capture_change(writer->source_id, writer->table, op, log_row ? writer->old_row : NULL,
-						   NULL);
+			log_change(writer, op, log_row ? writer->old_row : NULL, NULL);
 		}
 		writer->tally->deleted++;
 	}
@@ -432,6 +525,17 @@ writer_purge(Writer *writer, ItemPointer tid, bool log_row)
 	remove_row(writer, tid, OP_PURGE, log_row);
 }
 
+static void
+end_statement(Writer *writer)
+{
+	if (writer->has_begun[CMD_DELETE])
+		ExecASDeleteTriggers(writer->estate, writer->info, writer->transitions[CMD_DELETE]);
+	if (writer->has_begun[CMD_UPDATE])
+		ExecASUpdateTriggers(writer->estate, writer->info, writer->transitions[CMD_UPDATE]);
+	if (writer->has_begun[CMD_INSERT])
+		ExecASInsertTriggers(writer->estate, writer->info, writer->transitions[CMD_INSERT]);
+}
+
 void
 writer_close(Writer *writer)
 {
@@ -440,12 +544,8 @@ writer_close(Writer *writer)
 	write_group(writer);
 	if (writer->info->ri_TrigDesc != NULL)
 	{
-		if (writer->has_begun[CMD_DELETE])
-			ExecASDeleteTriggers(estate, writer->info, writer->transitions[CMD_DELETE]);
-		if (writer->has_begun[CMD_UPDATE])
-			ExecASUpdateTriggers(estate, writer->info, writer->transitions[CMD_UPDATE]);
-		if (writer->has_begun[CMD_INSERT])
-			ExecASInsertTriggers(estate, writer->info, writer->transitions[CMD_INSERT]);
+		if (writer->parent == NULL)
+			end_statement(writer);
 		AfterTriggerEndQuery(estate);
 		EvalPlanQualEnd(&writer->recheck);
 	}
@@ -458,6 +558,29 @@ writer_close(Writer *writer)
 	CommandCounterIncrement();
 }
 
+static void
+delete_own_rows(Writer *writer, Snapshot snapshot)
+{
+	TableScanDesc scan = table_beginscan(writer->table, snapshot, 0, NULL);
+	TupleTableSlot *row = table_slot_create(writer->table, NULL);
+
+	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
+	{
+		CHECK_FOR_INTERRUPTS();
+		writer_delete(writer, &row->tts_tid);
+	}
+	ExecDropSingleTupleTableSlot(row);
+	table_endscan(scan);
+}
+
+static void
+log_reset_instead_of_rows(Writer *writer)
+{
+	foreach_int(source_id, writer->source_ids)
+		capture_mark(source_id, MARK_RESET);
+	writer->source_ids = NIL;
+}
+
 /*
  * Empty a table without blocking its readers, as TRUNCATE would.  Without log_rows the log gets
  * one mark instead.
@@ -466,20 +589,20 @@ void
 table_delete_all(Oid relid, bool log_rows, Tally *tally)
 {
 	Writer *writer = writer_open(relid, NIL, tally);
-	TableScanDesc scan = table_beginscan(writer->table, writer->estate->es_snapshot, 0, NULL);
-	TupleTableSlot *row = table_slot_create(writer->table, NULL);
+	bool is_partitioned = writer->table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
 
-	if (!log_rows && writer->source_id != 0)
+	if (!log_rows)
+		log_reset_instead_of_rows(writer);
+	if (!is_partitioned)
+		delete_own_rows(writer, writer->estate->es_snapshot);
+	foreach_oid(child, is_partitioned ? find_inheritance_children(relid, NoLock) : NIL)
 	{
-		capture_mark(writer->source_id, MARK_RESET);
-		writer->source_id = 0;
+		Writer *partition = writer_open_partition(writer, child, CMD_DELETE);
+
+		if (!log_rows)
+			log_reset_instead_of_rows(partition);
+		delete_own_rows(partition, writer->estate->es_snapshot);
+		writer_close(partition);
 	}
-	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
-	{
-		CHECK_FOR_INTERRUPTS();
-		writer_delete(writer, &row->tts_tid);
-	}
-	ExecDropSingleTupleTableSlot(row);
-	table_endscan(scan);
 	writer_close(writer);
 }

@@ -27,6 +27,7 @@ typedef struct Tally
 typedef struct Writer Writer;
 
 extern Writer *writer_open(Oid relid, List *columns, Tally *tally);
+extern Writer *writer_open_partition(Writer *parent, Oid relid, CmdType command);
 extern void writer_skip_indexes(Writer *writer);
 extern void writer_insert(Writer *writer, TupleTableSlot *row);
 extern bool writer_may_alter_rows(const Writer *writer);
