@@ -19,6 +19,7 @@
 #include "ivm/state.h"
 #include "pipeline/dropped.h"
 #include "pipeline/guard.h"
+#include "pipeline/partitioned.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/query.h"
@@ -44,7 +45,15 @@ follow_new_parent(Oid relid)
 	List *ancestors = member_ancestors(relid);
 
 	foreach_oid(ancestor, list_length(ancestors) > 1 ? ancestors : NIL)
-		refuse(dataset_by_relid(ancestor), "use inheritance or partitioning with");
+	{
+		const Dataset *dataset = dataset_by_relid(ancestor);
+
+		if (dataset != NULL && ancestor != relid && dataset->kind == DATASET_APPEND &&
+			get_rel_relkind(ancestor) == RELKIND_PARTITIONED_TABLE)
+			partitioned_admit(dataset, relid);
+		else
+			refuse(dataset, "use inheritance or partitioning with");
+	}
 	follow_membership(relid);
 }
 
@@ -58,7 +67,7 @@ after_create(void)
 }
 
 static void
-after_subcommand(Oid relid, const Dataset *dataset, const AlterTableCmd *command)
+after_subcommand(Oid relid, const Dataset *dataset, const AlterTableCmd *command, bool is_only)
 {
 	foreach_oid(member, command->subtype == AT_SetExpression ? member_list(relid) : NIL)
 		follow_rewrite(member, true);
@@ -75,7 +84,8 @@ after_subcommand(Oid relid, const Dataset *dataset, const AlterTableCmd *command
 			follow_altered_columns(relid);
 			break;
 		case AT_SetUnLogged:
-			refuse(dataset, "switch off logging for");
+			foreach_oid(ancestor, member_ancestors(relid))
+				refuse(dataset_by_relid(ancestor), "switch off logging for");
 			break;
 		case AT_AddOf:
 			refuse(dataset, "make a typed table of");
@@ -96,8 +106,14 @@ after_subcommand(Oid relid, const Dataset *dataset, const AlterTableCmd *command
 				RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, false));
 			break;
 		case AT_ChangeOwner:
-			if (dataset != NULL)
-				states_follow_dataset(dataset);
+			if (dataset == NULL)
+				break;
+			states_follow_dataset(dataset);
+			partitioned_follow_owner(dataset);
+			break;
+		case AT_ReplicaIdentity:
+			if (dataset != NULL && !is_only)
+				partitioned_follow_identity(dataset);
 			break;
 		case AT_EnableTrig:
 		case AT_EnableReplicaTrig:
@@ -125,7 +141,7 @@ after_alter(const AlterTableStmt *statement)
 	else if (OidIsValid(relid))
 	{
 		foreach_node(AlterTableCmd, command, statement->cmds)
-			after_subcommand(relid, dataset_by_relid(relid), command);
+			after_subcommand(relid, dataset_by_relid(relid), command, !statement->relation->inh);
 	}
 }
 
@@ -147,12 +163,34 @@ after_create_trigger(const CreateTrigStmt *statement)
 		refuse_reserved_trigger(statement->trigname);
 }
 
+/* The dataset that the command has renamed or moved, or NULL. */
+static Dataset *
+altered_dataset(void)
+{
+	List *rows = query_fetch_text("SELECT objid::text FROM pg_event_trigger_ddl_commands()"
+								  " WHERE object_type = 'table'");
+
+	return rows == NIL ? NULL : dataset_by_relid(atooid(linitial(linitial(rows))));
+}
+
+static void
+after_set_schema(void)
+{
+	const Dataset *dataset = altered_dataset();
+
+	if (dataset != NULL)
+		partitioned_follow_schema(dataset);
+}
+
 static void
 after_rename(const RenameStmt *statement)
 {
+	const Dataset *dataset;
 	Oid relid;
 
-	if (statement->renameType == OBJECT_TRIGGER)
+	if (statement->renameType == OBJECT_TABLE && (dataset = altered_dataset()) != NULL)
+		partitioned_follow_name(dataset, statement->relation->relname);
+	else if (statement->renameType == OBJECT_TRIGGER)
 	{
 		refuse_reserved_trigger(statement->subname);
 		refuse_reserved_trigger(statement->newname);
@@ -174,6 +212,8 @@ after_command(Node *command)
 		after_alter((AlterTableStmt *) command);
 	else if (IsA(command, RenameStmt))
 		after_rename((RenameStmt *) command);
+	else if (IsA(command, AlterObjectSchemaStmt))
+		after_set_schema();
 	else if (IsA(command, CreateTrigStmt))
 		after_create_trigger((CreateTrigStmt *) command);
 	else if (IsA(command, CreateSchemaStmt) ||

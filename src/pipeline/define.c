@@ -25,6 +25,7 @@
 #include "pipeline/graph.h"
 #include "pipeline/guard.h"
 #include "pipeline/keyed.h"
+#include "pipeline/partitioned.h"
 #include "pipeline/plan.h"
 #include "pipeline/reshape.h"
 #include "source/stream.h"
@@ -384,6 +385,8 @@ redefine(Definer *self)
 	List *period = NIL;
 	char *loss;
 
+	if (!self->is_new)
+		partitioned_check_request(dataset, self->request, self->changes_kind);
 	set_options(self);
 	if (self->request->query != NULL)
 		draft_flow(self);
@@ -393,6 +396,9 @@ redefine(Definer *self)
 	if (!self->changes_kind || self->keyed != NULL)
 		period = keyed_period_columns(self->keyed, dataset, loss != NULL);
 	reshape = reshape_with_period(reshape, period);
+	partitioned_check_columns(reshape);
+	if (self->is_new && self->request->partition_by != NULL)
+		partitioned_create(reshape, self->request);
 	if (loss == NULL && self->request->kind != DATASET_VIEW)
 		loss = reshape_describe_loss(reshape);
 	if (loss != NULL)

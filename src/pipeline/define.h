@@ -17,6 +17,7 @@ typedef struct Request
 	DatasetKind kind;
 	bool must_exist;
 	const char *columns;
+	const char *partition_by;
 	const char *comment;
 	char *pipeline;
 	Choice allow_reset;

@@ -49,7 +49,9 @@ begin_create(Request *request, FunctionCallInfo fcinfo, const char *function)
 Datum
 dlt_create_streaming_table(PG_FUNCTION_ARGS)
 {
-	Request request = {.kind = DATASET_APPEND, .allow_reset = arg_choice(fcinfo, 3)};
+	Request request = {.kind = DATASET_APPEND,
+					   .partition_by = arg_text(fcinfo, 3),
+					   .allow_reset = arg_choice(fcinfo, 4)};
 
 	begin_create(&request, fcinfo, "create_streaming_table");
 	PG_RETURN_OID(define_dataset(&request));

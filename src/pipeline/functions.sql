@@ -2,8 +2,8 @@
 
 CREATE FUNCTION dlt.create_streaming_table(
         name text, query text DEFAULT NULL, columns text DEFAULT NULL,
-        allow_reset boolean DEFAULT NULL, comment text DEFAULT NULL, pipeline text DEFAULT NULL,
-        reset boolean DEFAULT false) RETURNS regclass
+        partition_by text DEFAULT NULL, allow_reset boolean DEFAULT NULL, comment text DEFAULT NULL,
+        pipeline text DEFAULT NULL, reset boolean DEFAULT false) RETURNS regclass
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_create_streaming_table';
 COMMENT ON FUNCTION dlt.create_streaming_table IS 'define a table that new rows are appended to';
 

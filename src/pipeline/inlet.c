@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "cdc/options.h"
 #include "pipeline/inlet.h"
@@ -32,7 +33,10 @@ begin_append(Inlet *inlet, const Dataset *dataset, const char *flow_name, CheckM
 	target = target_create(dataset->relid, names, NIL, MATCH_IMAGE);
 	inlet->desc = target->desc;
 	inlet->checker = checker_begin(dataset, flow_name, inlet->desc, mode, tally);
-	inlet->writer = writer_open(dataset->relid, target->columns, tally);
+	if (get_rel_relkind(dataset->relid) == RELKIND_PARTITIONED_TABLE)
+		inlet->router = router_begin(target, tally);
+	else
+		inlet->writer = writer_open(dataset->relid, target->columns, tally);
 }
 
 static void
@@ -82,7 +86,10 @@ inlet_put(Inlet *inlet, TupleTableSlot *row, bool is_delete)
 		return applier_put(inlet->applier, row);
 	if (!checker_passes(inlet->checker, row, 1, is_delete))
 		return false;
-	writer_insert(inlet->writer, row);
+	if (inlet->router != NULL)
+		router_put(inlet->router, row);
+	else
+		writer_insert(inlet->writer, row);
 	return true;
 }
 
@@ -121,6 +128,8 @@ inlet_end(Inlet *inlet)
 {
 	if (inlet->applier != NULL)
 		applier_end(inlet->applier);
+	else if (inlet->router != NULL)
+		router_end(inlet->router);
 	else
 		writer_close(inlet->writer);
 	checker_end(inlet->checker);

@@ -6,13 +6,15 @@
 
 #include "cdc/apply.h"
 #include "pipeline/plan.h"
+#include "write/router.h"
 #include "write/terms.h"
 
 typedef struct Inlet
 {
 	TupleDesc desc; /* of the rows that expectations see */
 	Checker *checker;
-	Writer *writer; /* one of these two */
+	Writer *writer; /* one of these three */
+	Router *router;
 	Applier *applier;
 
 	Oid relid;

@@ -21,7 +21,11 @@
 
 typedef struct Purge
 {
-	Writer *writer;
+	Oid relid;
+	Writer *statement;
+	Writer *writer; /* that one, or a partition's */
+	Oid member;		/* which the latter writes */
+	MemoryContext context;
 	bool logs_rows;
 	Eraser *eraser; /* for a target of events */
 } Purge;
@@ -43,12 +47,28 @@ readers_need_rows(Oid relid)
 }
 
 static void
+turn_to_partition(Purge *purge, Oid partition)
+{
+	MemoryContext previous = MemoryContextSwitchTo(purge->context);
+
+	if (purge->writer != purge->statement)
+		writer_close(purge->writer);
+	purge->writer = writer_open_partition(purge->statement, partition, CMD_DELETE);
+	purge->member = partition;
+	purge->logs_rows = readers_need_rows(purge->relid) || readers_need_rows(partition);
+	MemoryContextSwitchTo(previous);
+}
+
+static void
 purge_row(TupleTableSlot *row, void *arg)
 {
 	Purge *purge = arg;
 	bool is_null;
 	ItemPointer tid = (ItemPointer) DatumGetPointer(slot_getattr(row, 1, &is_null));
+	Oid member = DatumGetObjectId(slot_getattr(row, 2, &is_null));
 
+	if (member != purge->member)
+		turn_to_partition(purge, member);
 	if (purge->eraser != NULL)
 		eraser_put(purge->eraser, tid);
 	writer_purge(purge->writer, tid, purge->logs_rows);
@@ -58,14 +78,22 @@ static int64
 purge_rows(const Dataset *dataset, Tuplestorestate *tids, TupleDesc desc)
 {
 	Tally tally = {0};
-	Purge purge = {writer_open(dataset->relid, NIL, &tally), readers_need_rows(dataset->relid)};
+	Writer *writer = writer_open(dataset->relid, NIL, &tally);
+	Purge purge = {.relid = dataset->relid,
+				   .statement = writer,
+				   .writer = writer,
+				   .member = dataset->relid,
+				   .context = CurrentMemoryContext,
+				   .logs_rows = readers_need_rows(dataset->relid)};
 
 	if (ledger_takes_events(dataset))
 		purge.eraser = eraser_begin(dataset);
 	(void) sink_drain(tids, desc, (RowSink){purge_row, &purge});
 	if (purge.eraser != NULL)
 		eraser_end(purge.eraser);
-	writer_close(purge.writer);
+	if (purge.writer != writer)
+		writer_close(purge.writer);
+	writer_close(writer);
 	return tally.deleted;
 }
 

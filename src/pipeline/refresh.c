@@ -27,6 +27,7 @@
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/relation.h"
+#include "util/slots.h"
 
 typedef struct Refresh
 {
@@ -43,6 +44,7 @@ describe_current(void *arg)
 {
 	const Refresh *refresh = arg;
 
+	slots_explain_error();
 	if (refresh->current != NULL)
 		errcontext("refresh of %s", refresh->current->name);
 }

@@ -20,6 +20,7 @@
 #include "catalog/definition.h"
 #include "catalog/flow.h"
 #include "cdc/layout.h"
+#include "pipeline/partitioned.h"
 #include "pipeline/reshape.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -378,7 +379,9 @@ reshape_set_key(const Dataset *dataset)
 	table = table_open(dataset->relid, AccessShareLock);
 	identity = table->rd_rel->relreplident;
 	table_close(table, NoLock);
-	if (identity == (key == NIL ? REPLICA_IDENTITY_DEFAULT : REPLICA_IDENTITY_FULL))
-		ddl_run_sql("ALTER TABLE %s REPLICA IDENTITY %s", dataset->name,
-					key == NIL ? "FULL" : "DEFAULT");
+	if (identity != (key == NIL ? REPLICA_IDENTITY_DEFAULT : REPLICA_IDENTITY_FULL))
+		return;
+	ddl_run_sql("ALTER TABLE %s REPLICA IDENTITY %s", dataset->name,
+				key == NIL ? "FULL" : "DEFAULT");
+	partitioned_follow_identity(dataset);
 }

@@ -28,6 +28,7 @@
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "write/partition.h"
 
 typedef struct Waiting
 {
@@ -134,6 +135,9 @@ explain_dataset(StringInfo out, const Dataset *dataset)
 		access_require_owner(dataset);
 	role_enter(dataset->owner, NIL, &saved);
 	appendStringInfo(out, "%s: %s", dataset->name, dataset_kind_name(dataset->kind));
+	if (dataset->kind == DATASET_APPEND && partition_column(dataset->relid) != NULL)
+		appendStringInfo(out, ", partitioned by %s",
+						 quote_identifier(partition_column(dataset->relid)));
 	foreach_ptr(FlowPlan, plan, plan_build(dataset))
 	{
 		const Flow *flow = plan->flow;

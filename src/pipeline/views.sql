@@ -43,7 +43,11 @@ SELECT d.name AS dataset,
                                  WHEN 's' THEN 'incremental strict' ELSE 'full' END
        END AS refresh_policy,
        CASE WHEN d.kind <> 'v' THEN d.allow_reset END AS allow_reset,
-       pg_catalog.obj_description(d.relation::oid, 'pg_class') AS comment
+       pg_catalog.obj_description(d.relation::oid, 'pg_class') AS comment,
+       (SELECT a.attname::text COLLATE "default"
+        FROM pg_catalog.pg_partitioned_table p
+        JOIN pg_catalog.pg_attribute a ON (a.attrelid, a.attnum) = (p.partrelid, p.partattrs[0])
+        WHERE p.partrelid = d.relation::oid AND d.kind = 'a') AS partition_by
 FROM dlt_internal.visible_dataset d
 CROSS JOIN LATERAL dlt_internal.backlog(d.relation::oid) backlog
 LEFT JOIN LATERAL (

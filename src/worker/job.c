@@ -24,8 +24,10 @@
 #include "util/compat.h"
 #include "util/query.h"
 #include "util/role.h"
+#include "util/slots.h"
 #include "util/task.h"
 #include "worker/job.h"
+#include "write/partition.h"
 
 /* A table is analyzed at once if a job changes this many rows, and this share of them. */
 #define ANALYZE_ROWS 500
@@ -44,6 +46,7 @@ name_dataset(void *arg)
 {
 	const Work *work = arg;
 
+	slots_explain_error();
 	if (work->dataset != NULL)
 		errcontext("refresh of %s", work->dataset->name);
 }
@@ -147,6 +150,36 @@ refresh_in_transaction(void *arg)
 }
 
 static void
+make_partitions(void *shortfall)
+{
+	bool has_more;
+
+	do
+	{
+		task_begin_transaction();
+		has_more = partitions_make_some(shortfall);
+		task_commit();
+	} while (has_more);
+}
+
+/* Partitions that are too many for the job's transaction get transactions of their own. */
+static ErrorData *
+try_refresh(Work *work)
+{
+	for (;;)
+	{
+		ErrorData *error = task_try(refresh_in_transaction, work);
+		Shortfall *shortfall = partitions_take_shortfall();
+
+		if (error == NULL || shortfall == NULL)
+			return error;
+		if ((error = task_try(make_partitions, shortfall)) != NULL)
+			return error;
+		*work = (Work){work->job};
+	}
+}
+
+static void
 record_failure(void *arg)
 {
 	const Work *work = linitial(arg);
@@ -201,7 +234,7 @@ void
 job_run(Job *job)
 {
 	Work work = {job};
-	ErrorData *error = task_try(refresh_in_transaction, &work);
+	ErrorData *error = try_refresh(&work);
 
 	access_set_busy(false);
 	LockReleaseSession(USER_LOCKMETHOD);

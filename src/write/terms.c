@@ -162,7 +162,7 @@ Query *
 terms_parse_search(const char *text, Oid relid)
 {
 	ParseState *state = make_parsestate(NULL);
-	char *sql = psprintf("SELECT ctid FROM %s", relation_name(relid));
+	char *sql = psprintf("SELECT ctid, tableoid FROM %s", relation_name(relid));
 	RawStmt *raw = linitial(raw_parser(sql, RAW_PARSE_DEFAULT));
 	UserText user_text;
 	Query *query;

@@ -1,0 +1,353 @@
+/*
+ * Making the partitions of a table that is partitioned by a list of one column.
+ *
+ * A partition is created and then attached, which blocks neither readers nor writers of the table.
+ * It is empty then, so its readers' logs need no mark.  Nobody else can see it until we commit, so
+ * its locks protect nothing and are released; see util/slots.c for what that costs a standby.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/partition.h"
+#include "catalog/pg_partitioned_table.h"
+#include "commands/defrem.h"
+#include "commands/tablespace.h"
+#include "miscadmin.h"
+#include "partitioning/partbounds.h"
+#include "partitioning/partdesc.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/partcache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "capture/follow.h"
+#include "util/compat.h"
+#include "util/query.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "util/row.h"
+#include "util/slots.h"
+#include "write/partition.h"
+
+/* How many partitions partitions_make_some() makes at most. */
+#define STEP_PARTITIONS 250
+
+/* What all partitions of a table have in common. */
+typedef struct Mold
+{
+	Oid parent;
+	Oid type; /* of the values */
+	Oid schema;
+	Oid tablespace;
+	int relations; /* at most so many come with each: itself, its indexes and its TOAST */
+} Mold;
+
+struct Shortfall
+{
+	MemoryContext context;
+	Oid parent;
+	List *settings;
+	NullableDatum *values;
+	int count;
+};
+
+/* That of the last error. */
+static Shortfall *last_shortfall = NULL;
+
+/* NULL if the table is not partitioned.  This takes no lock. */
+char *
+partition_column(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(PARTRELID, ObjectIdGetDatum(relid));
+	AttrNumber number;
+
+	if (!HeapTupleIsValid(tuple))
+		return NULL;
+	number = ((Form_pg_partitioned_table) GETSTRUCT(tuple))->partattrs.values[0];
+	ReleaseSysCache(tuple);
+	return get_attname(relid, number, true);
+}
+
+/* The index of the partition that takes a value, which may be the default one; or -1. */
+int
+partition_find(PartitionKey key, PartitionDesc partitions, NullableDatum value)
+{
+	PartitionBoundInfo bounds = partitions->boundinfo;
+	bool is_equal = false;
+	int offset;
+
+	if (partitions->nparts == 0)
+		return -1;
+	if (value.isnull)
+		return partition_bound_accepts_nulls(bounds) ? bounds->null_index : bounds->default_index;
+	offset = partition_list_bsearch(key->partsupfunc, key->partcollation, bounds, value.value,
+									&is_equal);
+	return offset >= 0 && is_equal ? bounds->indexes[offset] : bounds->default_index;
+}
+
+/* Partitions do not inherit a replica identity, and a published one takes no deletes without. */
+void
+partition_copy_identity(Oid parent, Oid relid)
+{
+	Relation table = table_open(parent, AccessShareLock);
+	Relation partition = table_open(relid, AccessShareLock);
+	char identity = table->rd_rel->relreplident;
+	bool is_same = identity == partition->rd_rel->relreplident;
+	Oid index = InvalidOid;
+
+	foreach_oid(candidate, identity == REPLICA_IDENTITY_INDEX ? RelationGetIndexList(table) : NIL)
+	{
+		if (get_index_isreplident(candidate))
+			index = index_get_partition(partition, candidate);
+	}
+	table_close(partition, AccessShareLock);
+	table_close(table, NoLock);
+
+	if (OidIsValid(index))
+		ddl_run_sql("ALTER TABLE %s REPLICA IDENTITY USING INDEX %s", relation_name(relid),
+					quote_identifier(get_rel_name(index)));
+	else if (!is_same && identity != REPLICA_IDENTITY_INDEX)
+		ddl_run_sql("ALTER TABLE %s REPLICA IDENTITY %s", relation_name(relid),
+					identity == REPLICA_IDENTITY_FULL	 ? "FULL" :
+					identity == REPLICA_IDENTITY_DEFAULT ? "DEFAULT" :
+														   "NOTHING");
+}
+
+static Mold
+describe(Relation table)
+{
+	TupleDesc desc = RelationGetDescr(table);
+	bool may_have_toast = false;
+
+	for (int i = 0; i < desc->natts; i++)
+		may_have_toast |= TupleDescAttr(desc, i)->attstorage != TYPSTORAGE_PLAIN;
+	return (Mold){RelationGetRelid(table), RelationGetPartitionKey(table)->parttypid[0],
+				  RelationGetNamespace(table), table->rd_rel->reltablespace,
+				  1 + list_length(RelationGetIndexList(table)) + (may_have_toast ? 2 : 0)};
+}
+
+static bool
+is_taken(const char *name, Oid schema)
+{
+	return OidIsValid(get_relname_relid(name, schema)) ||
+		   SearchSysCacheExists2(TYPENAMENSP, CStringGetDatum(name), ObjectIdGetDatum(schema));
+}
+
+/* A name that is free in the schema, from the table's name and the text of a value or NULL. */
+char *
+partition_choose_name(Oid parent, const char *value, Oid schema)
+{
+	char *table = get_rel_name(parent);
+	char *word = pstrdup(value ? value : "null");
+	char *name;
+
+	for (char *c = word; *c != '\0'; c++)
+	{
+		if (!IS_HIGHBIT_SET(*c))
+			*c = (char) (isalnum((unsigned char) *c) ? pg_ascii_tolower((unsigned char) *c) : '_');
+	}
+	name = makeObjectName(table, word, NULL);
+	for (int number = 2; is_taken(name, schema); number++)
+		name = makeObjectName(table, word, psprintf("%d", number));
+	return name;
+}
+
+static char *
+portable_text(Datum value, Oid type)
+{
+	int level = NewGUCNestLevel();
+	char *text;
+
+	role_set_portable_styles();
+	text = value_to_text(value, type);
+	AtEOXact_GUC(false, level);
+	return text;
+}
+
+static void
+unlock_wholly(Oid relid)
+{
+	for (LOCKMODE mode = AccessShareLock; mode <= AccessExclusiveLock; mode++)
+	{
+		while (CheckRelationOidLockedByMe(relid, mode, false))
+			UnlockRelationOid(relid, mode);
+	}
+}
+
+/* The table, its indexes, and the same for its TOAST table. */
+static List *
+list_relations(Oid relid)
+{
+	List *relids = NIL;
+
+	while (OidIsValid(relid))
+	{
+		Relation table = table_open(relid, AccessShareLock);
+
+		relids = list_concat(lappend_oid(relids, relid), RelationGetIndexList(table));
+		relid = table->rd_rel->reltoastrelid;
+		table_close(table, NoLock);
+	}
+	return relids;
+}
+
+static Oid
+make_one(const Mold *mold, NullableDatum value)
+{
+	char *text = value.isnull ? NULL : portable_text(value.value, mold->type);
+	char *name = partition_choose_name(mold->parent, text, mold->schema);
+	char *qualified = quote_qualified_identifier(get_namespace_name(mold->schema), name);
+	char *parent = relation_name(mold->parent);
+	Oid relid;
+
+	ddl_run_sql("CREATE TABLE %s (LIKE %s INCLUDING COMPRESSION INCLUDING CONSTRAINTS"
+				" INCLUDING DEFAULTS INCLUDING GENERATED INCLUDING STORAGE)",
+				qualified, parent);
+	ddl_run_sql("ALTER TABLE %s ATTACH PARTITION %s FOR VALUES IN (%s)", parent, qualified,
+				text ? quote_literal_cstr(text) : "NULL");
+	relid = get_relname_relid(name, mold->schema);
+	partition_copy_identity(mold->parent, relid);
+	follow_membership(relid);
+	foreach_oid(made, list_relations(relid))
+		unlock_wholly(made);
+	return relid;
+}
+
+static void
+keep_shortfall(const Mold *mold, const NullableDatum *values, int count)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt shortfall", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	Shortfall *shortfall = palloc(sizeof(Shortfall));
+	int16 length;
+	bool by_value;
+
+	get_typlenbyval(mold->type, &length, &by_value);
+	*shortfall = (Shortfall){context, mold->parent, role_current_settings(),
+							 palloc(sizeof(NullableDatum) * count), count};
+	for (int i = 0; i < count; i++)
+	{
+		shortfall->values[i] = values[i];
+		if (!values[i].isnull)
+			shortfall->values[i].value = datumCopy(values[i].value, by_value, length);
+	}
+	MemoryContextSwitchTo(previous);
+	(void) partitions_take_shortfall();
+	MemoryContextSetParent(context, TopMemoryContext);
+	last_shortfall = shortfall;
+}
+
+/* Fills in the partitions that there are, and returns how many are missing. */
+static int
+find_all(Relation table, const NullableDatum *values, int count, Oid *relids)
+{
+	PartitionKey key = RelationGetPartitionKey(table);
+	PartitionDesc partitions = RelationGetPartitionDesc(table, true);
+	int missing = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		int index = partition_find(key, partitions, values[i]);
+
+		relids[i] = index < 0 ? InvalidOid : partitions->oids[index];
+		missing += index < 0;
+	}
+	return missing;
+}
+
+static void
+reserve_slots(const Mold *mold, const NullableDatum *values, int count, int missing)
+{
+	int64 wanted = (int64) missing * mold->relations;
+	int64 needed = slots_taken_on_standby() + wanted;
+
+	if (needed > slots_available())
+	{
+		keep_shortfall(mold, values, count);
+		ereport(
+			ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+			errmsg("cannot make %d partitions of %s in this transaction", missing,
+				   relation_name(mold->parent)),
+			errdetail("That takes more lock slots than the server has.  A pipeline that runs in "
+					  "the background makes them in several transactions."),
+			slots_hint(needed));
+	}
+	if (wanted > 0)
+		slots_take_on_standby(wanted);
+}
+
+/*
+ * Find or make the partition for each of some distinct values.  The caller acts as the table's
+ * owner, and must not have it open.
+ */
+void
+partitions_make(Oid parent, const NullableDatum *values, int count, Oid *relids)
+{
+	/* This is the lock of ATTACH, so nobody else makes one between our looking and making. */
+	Relation table = table_open(parent, ShareUpdateExclusiveLock);
+	Mold mold = describe(table);
+	int missing = find_all(table, values, count, relids);
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt partition", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous;
+	int level;
+
+	table_close(table, NoLock);
+	reserve_slots(&mold, values, count, missing);
+
+	level = NewGUCNestLevel();
+	role_set("default_tablespace",
+			 OidIsValid(mold.tablespace) ? get_tablespace_name(mold.tablespace) : "");
+	previous = MemoryContextSwitchTo(context);
+	for (int i = 0; i < count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (!OidIsValid(relids[i]))
+			relids[i] = make_one(&mold, values[i]);
+		MemoryContextReset(context);
+	}
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(context);
+	AtEOXact_GUC(false, level);
+}
+
+/*
+ * If partitions_make() has failed for want of lock slots since the last call, what it was to make;
+ * else NULL.  It moves to the current memory context.
+ */
+Shortfall *
+partitions_take_shortfall(void)
+{
+	Shortfall *shortfall = last_shortfall;
+
+	last_shortfall = NULL;
+	if (shortfall != NULL)
+		MemoryContextSetParent(shortfall->context, CurrentMemoryContext);
+	return shortfall;
+}
+
+/* Make a part of them, in a transaction that does nothing else.  Returns whether more are left. */
+bool
+partitions_make_some(Shortfall *shortfall)
+{
+	Relation table = try_table_open(shortfall->parent, ShareUpdateExclusiveLock);
+	SavedRole saved;
+	int count;
+
+	if (table == NULL)
+		return false;
+	count = (int) Min(STEP_PARTITIONS, slots_available() / 4 / describe(table).relations + 1);
+	count = Min(count, shortfall->count);
+	role_enter(table->rd_rel->relowner, shortfall->settings, &saved);
+	table_close(table, NoLock);
+	partitions_make(shortfall->parent, shortfall->values, count, palloc(sizeof(Oid) * count));
+	role_leave(&saved);
+	shortfall->values += count;
+	shortfall->count -= count;
+	return shortfall->count > 0;
+}
