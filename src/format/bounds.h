@@ -1,5 +1,6 @@
 /*
- * The limits on what a file may hold.  docs/files.md states them.
+ * The limits on what a file or a message may hold.  docs/files.md and docs/kafka-formats.md
+ * state them.
  */
 #ifndef DLT_BOUNDS_H
 #define DLT_BOUNDS_H
@@ -15,5 +16,14 @@
 /* A gzip file may unpack to this much, and beyond that to so many times its size. */
 #define MAX_UNPACKED_MB 256
 #define MAX_UNPACKED_RATIO 250
+
+#define MAX_MESSAGE_MB 16
+#define MAX_DECODED_MB 32		/* of Avro, written as JSON */
+#define MAX_SCHEMA_MB 2			/* with all that it refers to */
+#define MAX_EMPTY_VALUES 100000 /* that take no bytes of a message, as Avro's nulls do */
+#define MAX_DECIMAL_BYTES 1024
+#define MAX_TYPE_NAME_BYTES 1000
+
+#define MEGABYTES(count) ((count) *1024 * 1024)
 
 #endif

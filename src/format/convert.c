@@ -7,16 +7,17 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/datetime.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "format/convert.h"
 #include "format/date.h"
-#include "format/json.h"
+#include "format/nested.h"
 #include "format/number.h"
+#include "util/errors.h"
 
 /* From here on a spreadsheet writes an integer with an exponent, and drops its last digits. */
 #define FIRST_MANGLED_INTEGER INT64CONST(100000000000)
@@ -52,6 +53,21 @@ family_of(Oid type)
 	}
 }
 
+static void
+add_attributes(Converter *self, const FormatOptions *options)
+{
+	self->desc = lookup_rowtype_tupdesc_copy(self->type, -1);
+	self->attributes = palloc0(sizeof(Converter *) * self->desc->natts);
+	for (int i = 0; i < self->desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(self->desc, i);
+
+		if (!attribute->attisdropped)
+			self->attributes[i] =
+				converter_create(attribute->atttypid, attribute->atttypmod, options);
+	}
+}
+
 Converter *
 converter_create(Oid type, int32 typmod, const FormatOptions *options)
 {
@@ -60,11 +76,20 @@ converter_create(Oid type, int32 typmod, const FormatOptions *options)
 	self->type = type;
 	self->family = family_of(type);
 	self->stated = self->family == FAMILY_DATE ? options->date_order : options->decimal_separator;
+	self->is_of_message = options->is_of_message;
 	input_init(&self->input, self->family == FAMILY_INTEGER ? NUMERICOID : type, typmod);
 	if (OidIsValid(get_element_type(type)) && get_array_type(get_element_type(type)) == type)
 		self->element = converter_create(get_element_type(type), typmod, options);
 	self->holds_dates =
 		family_of(self->element ? self->element->type : get_range_subtype(type)) == FAMILY_DATE;
+	if (get_typtype(type) == TYPTYPE_COMPOSITE)
+		add_attributes(self, options);
+	if (get_typtype(type) == TYPTYPE_DOMAIN)
+	{
+		Oid base = getBaseTypeAndTypmod(type, &typmod);
+
+		self->base = converter_create(base, typmod, options);
+	}
 	return self;
 }
 
@@ -153,6 +178,12 @@ to_number(Converter *self, const char *text, int length, Convention convention, 
 
 	if (self->family == FAMILY_INTEGER && number_to_int64(text, length, &integer))
 		return integer_datum(self, integer, value);
+	if (self->is_of_message && convention == CONVENTION_UNKNOWN)
+	{
+		if (!is_from_json && memchr(text, ',', length) != NULL)
+			return FIT_NONE;
+		convention = DECIMAL_POINT;
+	}
 	fit = read_number(text, length, is_from_json ? DECIMAL_POINT : convention, &plain);
 	if (fit == FIT_VALUE && self->family == FAMILY_INTEGER)
 		return to_integer(self, plain, is_from_json, value);
@@ -177,27 +208,42 @@ read_date(const char *text, int length, Convention convention, WrittenDate *date
 	return is_in_doubt ? FIT_IN_DOUBT : FIT_VALUE;
 }
 
+/* False if the type would have to round it. */
+static bool
+from_iso(const Converter *self, const IsoTime *time, Datum *value)
+{
+	if (self->type == DATEOID)
+	{
+		*value = DateADTGetDatum(time->day);
+		return true;
+	}
+	if (self->input.typmod >= 0 && self->input.typmod < time->precision)
+		return false;
+	*value = TimestampGetDatum(iso_time_to_timestamp(time, self->type == TIMESTAMPTZOID));
+	if (self->type == TIMESTAMPTZOID && !time->has_zone)
+		*value = DirectFunctionCall1(timestamp_timestamptz, *value);
+	return true;
+}
+
 static Fit
 to_date_or_time(Converter *self, const char *text, int length, Convention convention, Datum *value)
 {
+	IsoTime time = {0};
 	WrittenDate date;
-	Fit fit = read_date(text, length, convention, &date);
-	TimeOffset time;
-	DateADT day;
+	Fit fit;
 
-	if (fit == FIT_NONE && is_infinity(text, length))
+	if (date_read_iso(text, length, &time) && from_iso(self, &time, value))
+		return FIT_VALUE;
+	fit = read_date(text, length, convention, &date);
+	if (fit == FIT_NONE && (is_infinity(text, length) || date_is_remote(text, length)))
 		return by_input(self, text, length, value);
 	if (fit != FIT_VALUE)
 		return fit;
-	if (!date_read_plain_time(&date, &time))
-		return input_try(&self->input, date_to_iso(&date), value) ? FIT_VALUE : FIT_NONE;
 
-	day = date2j(date.year, date.month, date.day) - POSTGRES_EPOCH_JDATE;
-	*value = self->type == DATEOID ? DateADTGetDatum(day) :
-									 TimestampGetDatum((day * USECS_PER_DAY) + time);
-	if (self->type == TIMESTAMPTZOID)
-		*value = DirectFunctionCall1(timestamp_timestamptz, *value);
-	return FIT_VALUE;
+	time = (IsoTime){date2j(date.year, date.month, date.day) - POSTGRES_EPOCH_JDATE};
+	if (date_read_plain_time(&date, &time.time) && from_iso(self, &time, value))
+		return FIT_VALUE;
+	return input_try(&self->input, date_to_iso(&date), value) ? FIT_VALUE : FIT_NONE;
 }
 
 /* The first five mean nothing else, so a column of them is inferred to be boolean. */
@@ -246,36 +292,48 @@ to_boolean(const char *text, int length, Datum *value)
 }
 
 static Fit
-to_array(Converter *self, const Field *field, Datum *value)
-{
-	ArrayBuildState *array = initArrayResult(self->element->type, CurrentMemoryContext, false);
-	Record elements = record_create();
-
-	if (*field->json != '[' ||
-		!json_split(field->json, field->json_length, &elements, NULL, NULL, NULL))
-		return FIT_NONE;
-	for (int i = 0; i < elements.count; i++)
-	{
-		Datum element = 0;
-		Fit fit =
-			convert_field(self->element, &elements.fields[i], self->element->stated, &element);
-
-		if (fit != FIT_VALUE && fit != FIT_NULL)
-			return FIT_NONE;
-		array = accumArrayResult(array, element, fit == FIT_NULL, self->element->type,
-								 CurrentMemoryContext);
-	}
-	*value = makeArrayResult(array, CurrentMemoryContext);
-	return FIT_VALUE;
-}
-
-static Fit
 to_text(Converter *self, const Field *field, Datum *value)
 {
 	if (self->type != TEXTOID || memchr(field->value, '\0', field->length) != NULL)
 		return by_input(self, field->value, field->length, value);
 	*value = PointerGetDatum(cstring_to_text_with_len(field->value, field->length));
 	return FIT_VALUE;
+}
+
+typedef struct DomainValue
+{
+	Converter *converter;
+	Datum value;
+	bool is_null;
+} DomainValue;
+
+static void
+check_domain(void *arg)
+{
+	DomainValue *checked = arg;
+	Converter *self = checked->converter;
+
+	domain_check(checked->value, checked->is_null, self->type, &self->domain_cache,
+				 self->input.function.fn_mcxt);
+}
+
+static Fit
+to_domain(Converter *self, const Field *field, Datum *value)
+{
+	Fit fit = convert_field(self->base, field, self->base->stated, value);
+
+	if (fit != FIT_VALUE && fit != FIT_NULL)
+		return fit;
+	return attempt(check_domain, &(DomainValue){self, *value, fit == FIT_NULL}) ? FIT_NONE : fit;
+}
+
+/* Would the server read the dates in this array or range the same under any DateStyle? */
+static bool
+has_plain_dates(const char *text, int length)
+{
+	return (memchr(text, '/', length) == NULL && memchr(text, '-', length) != NULL) ||
+		   is_word(text, length, "{}") || is_word(text, length, "empty") ||
+		   (int) strspn(pnstrdup(text, length), "[](),infinity") == length;
 }
 
 /* Call in a short-lived memory context. */
@@ -285,6 +343,8 @@ convert_field(Converter *self, const Field *field, Convention convention, Datum 
 	const char *text;
 	int length;
 
+	if (self->base != NULL)
+		return to_domain(self, field, value);
 	if (field->kind == FIELD_NULL)
 		return FIT_NULL;
 	if (self->family == FAMILY_JSON && field->kind != FIELD_TEXT)
@@ -294,9 +354,17 @@ convert_field(Converter *self, const Field *field, Convention convention, Datum 
 	if (self->family == FAMILY_TEXT)
 		return to_text(self, field, value);
 	if (field->kind == FIELD_NESTED)
-		return self->element != NULL ? to_array(self, field, value) : FIT_NONE;
+		return self->element ? nested_to_array(self, field, value) :
+			   self->desc	 ? nested_to_composite(self, field, value) :
+							   FIT_NONE;
 
 	text = field_trimmed(field, &length);
+
+	/* To some types, such as name and tsvector, spaces count and the empty string is a value. */
+	if (self->is_of_message && self->family == FAMILY_OTHER && !self->holds_dates &&
+		(length == 0 || length < field->length) &&
+		by_input(self, field->value, field->length, value) == FIT_VALUE)
+		return FIT_VALUE;
 	if (length == 0)
 		return FIT_NULL;
 	if (self->family == FAMILY_INTEGER || self->family == FAMILY_NUMBER)
@@ -305,9 +373,7 @@ convert_field(Converter *self, const Field *field, Convention convention, Datum 
 		return to_date_or_time(self, text, length, convention, value);
 	if (self->family == FAMILY_BOOLEAN)
 		return to_boolean(text, length, value);
-	if (self->holds_dates &&
-		(memchr(text, '/', length) != NULL || memchr(text, '-', length) == NULL) &&
-		!is_word(text, length, "{}") && !is_word(text, length, "empty"))
+	if (self->holds_dates && !has_plain_dates(text, length))
 		return FIT_NONE;
 	return by_input(self, text, length, value);
 }

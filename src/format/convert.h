@@ -4,6 +4,8 @@
 #ifndef DLT_CONVERT_H
 #define DLT_CONVERT_H
 
+#include "access/tupdesc.h"
+
 #include "format/input.h"
 #include "format/options.h"
 #include "format/record.h"
@@ -32,9 +34,16 @@ typedef struct Converter
 	Oid type;
 	TypeFamily family;
 	Convention stated; /* by an option, for this family */
+	bool is_of_message;
 	TypeInput input;
 	bool holds_dates;		   /* within a value, where the server would read them by DateStyle */
 	struct Converter *element; /* of an array */
+	struct Converter *base;	   /* of a domain */
+	void *domain_cache;
+
+	/* Of a composite type.  A dropped attribute has no converter. */
+	TupleDesc desc;
+	struct Converter **attributes;
 } Converter;
 
 extern Converter *converter_create(Oid type, int32 typmod, const FormatOptions *options);

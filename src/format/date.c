@@ -226,3 +226,92 @@ date_has_zone(const WrittenDate *date)
 	after += strspn(after, " 0123456789:.");
 	return *after != '\0' && pg_strcasecmp(after, "am") != 0 && pg_strcasecmp(after, "pm") != 0;
 }
+
+/* Two digits, after a separator unless that is 0.  Negative if they are not there. */
+static inline int
+take_pair(Scan *scan, char separator)
+{
+	const char *at = scan->at + (separator != '\0');
+
+	if (scan->end - at < 2 || (separator != '\0' && *scan->at != separator) ||
+		(uint8) (at[0] - '0') > 9 || (uint8) (at[1] - '0') > 9)
+		return -1;
+	scan->at = at + 2;
+	return ((at[0] - '0') * 10) + (at[1] - '0');
+}
+
+static bool
+take_iso_day(Scan *scan, IsoTime *time)
+{
+	int century = take_pair(scan, '\0');
+	int rest = take_pair(scan, '\0');
+	int month = take_pair(scan, '-');
+	int day = take_pair(scan, '-');
+	int year = (century * 100) + rest;
+
+	if (century < 0 || rest < 0 || year == 0 || month < 1 || month > MONTHS_PER_YEAR || day < 1 ||
+		day > day_tab[isleap(year)][month - 1])
+		return false;
+	time->day = date2j(year, month, day) - POSTGRES_EPOCH_JDATE;
+	return true;
+}
+
+static bool
+take_iso_time(Scan *scan, IsoTime *time)
+{
+	int hours = take_pair(scan, *scan->at == 'T' ? 'T' : ' ');
+	int minutes = take_pair(scan, ':');
+	int seconds = take_pair(scan, ':');
+
+	time->time =
+		(hours * USECS_PER_HOUR) + (minutes * USECS_PER_MINUTE) + (seconds * USECS_PER_SEC);
+	if (take(scan, "."))
+	{
+		for (int unit = USECS_PER_SEC / 10, place = 1; unit > 0 && is_at_digit(scan);
+			 unit /= 10, place++, scan->at++)
+		{
+			time->time += (*scan->at - '0') * unit;
+			time->precision = *scan->at != '0' ? place : time->precision;
+		}
+	}
+	return hours >= 0 && hours < HOURS_PER_DAY && minutes >= 0 && minutes < MINS_PER_HOUR &&
+		   seconds >= 0 && seconds < SECS_PER_MINUTE;
+}
+
+static bool
+take_iso_zone(Scan *scan, IsoTime *time)
+{
+	bool is_west = *scan->at == '-';
+	int hours;
+	int minutes;
+
+	time->has_zone = true;
+	if (take(scan, "Z"))
+		return true;
+	hours = take_pair(scan, is_west ? '-' : '+');
+	minutes = scan->at < scan->end ? take_pair(scan, ':') : 0;
+	time->zone = ((hours * MINS_PER_HOUR) + minutes) * (is_west ? -1 : 1);
+	return hours >= 0 && hours <= MAX_TZDISP_HOUR && minutes >= 0 && minutes < MINS_PER_HOUR;
+}
+
+/* A quick way with what programs write.  False does not mean that it is no date. */
+bool
+date_read_iso(const char *text, int length, IsoTime *time)
+{
+	Scan scan = {text, text + length};
+
+	*time = (IsoTime){0};
+	return take_iso_day(&scan, time) && (scan.at == scan.end || take_iso_time(&scan, time)) &&
+		   (scan.at == scan.end || take_iso_zone(&scan, time)) && scan.at == scan.end;
+}
+
+/* Does it start as the server writes a date after the year 9999, or before Christ? */
+bool
+date_is_remote(const char *text, int length)
+{
+	Scan scan = {text, text + length};
+	Part year = take_number(&scan, 7);
+
+	return take_pair(&scan, '-') > 0 && take_pair(&scan, '-') > 0 &&
+		   (year.value > 9999 || (year.digits == 4 && memcmp(scan.end - 3, " BC", 3) == 0));
+}

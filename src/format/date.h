@@ -18,6 +18,24 @@ typedef struct WrittenDate
 	int rest_length;
 } WrittenDate;
 
+/* A date in the form of ISO 8601, perhaps with a time. */
+typedef struct IsoTime
+{
+	int32 day; /* as a date counts them */
+	TimeOffset time;
+	int precision; /* the digits after the point, less any zeros at the end */
+	bool has_zone;
+	int zone; /* in minutes east */
+} IsoTime;
+
+static inline Timestamp
+iso_time_to_timestamp(const IsoTime *time, bool in_utc)
+{
+	return (time->day * USECS_PER_DAY) + time->time - (in_utc ? time->zone * USECS_PER_MINUTE : 0);
+}
+
+extern bool date_read_iso(const char *text, int length, IsoTime *time);
+extern bool date_is_remote(const char *text, int length);
 extern bool date_read(const char *text, int length, Convention order, WrittenDate *date);
 extern int date_conventions(const char *text, int length, WrittenDate *date, bool *is_in_doubt);
 extern bool date_read_plain_time(const WrittenDate *date, TimeOffset *time);

@@ -65,6 +65,14 @@ call_any_input(void *arg)
 	error_context_stack = callback.previous;
 }
 
+/* To jsonb, an escape that the database's encoding has no conversion for is a missing feature. */
+static bool
+is_fault_of_text(int sqlstate)
+{
+	return ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_DATA_EXCEPTION ||
+		   sqlstate == ERRCODE_FEATURE_NOT_SUPPORTED || sqlstate == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
+}
+
 static bool
 call_and_catch(Call *call)
 {
@@ -78,7 +86,7 @@ call_and_catch(Call *call)
 	}
 	PG_CATCH();
 	{
-		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
+		if (!is_fault_of_text(geterrcode()))
 			PG_RE_THROW();
 		MemoryContextSwitchTo(context);
 		FlushErrorState();

@@ -6,6 +6,8 @@
 
 #include "datatype/timestamp.h"
 #include "executor/tuptable.h"
+#include "nodes/bitmapset.h"
+#include "nodes/pg_list.h"
 
 #include "format/options.h"
 
@@ -14,6 +16,9 @@
 
 /* The field of a sink's key that holds the name of the record. */
 #define RECORD_FIELD "_record"
+
+/* The one column for what has no fields. */
+#define VALUE_COLUMN "value"
 
 #define DELETED_COLUMN "_deleted"
 #define UNCHANGED_COLUMN "_unchanged"
@@ -59,7 +64,7 @@ typedef struct MessageOptions
 	bool is_debezium;
 	const char *record;	  /* the one type to keep, or NULL */
 	int64 timestamp_unit; /* how many to a second, if an event has no schema; or 0 */
-	const char *reader;	  /* the Avro schema that the columns were taken from, or NULL */
+	const char *reader;	  /* as message_own_columns() gave it, or NULL */
 	FormatOptions text;	  /* for numbers and dates within strings */
 } MessageOptions;
 
@@ -70,7 +75,7 @@ typedef enum SchemaType
 	SCHEMA_PROTOBUF
 } SchemaType;
 
-/* As a registry has it. */
+/* As a registry has it, but in the database's encoding. */
 typedef struct RegisteredSchema
 {
 	SchemaType type;
@@ -102,6 +107,7 @@ typedef struct MessageDecoder MessageDecoder;
 
 extern bool message_options_set(MessageOptions *options, const char *name, const char *value);
 extern void message_options_check(const MessageOptions *options);
+extern bool message_is_of_type(const MessageOptions *options, const char *schema_name);
 
 extern TupleDesc message_own_columns(const MessageOptions *options, const RegisteredSchema *schema,
 									 char **reader);

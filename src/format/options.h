@@ -44,6 +44,8 @@ typedef struct FormatOptions
 	bool has_header;
 	int delimiter; /* NO_CHARACTER if unknown */
 	int quote;	   /* NO_CHARACTER if there is none */
+
+	bool is_of_message; /* which a program wrote, and which nothing else can settle doubts about */
 } FormatOptions;
 
 extern FormatOptions format_options_default(void);
