@@ -1,0 +1,465 @@
+/*
+ * A connection to a Kafka cluster.
+ *
+ * The library's threads never call the server: they put events on queues, and write to a pipe.  No
+ * call into it waits for long, so cancels and shutdowns are heard.
+ *
+ * A client is leased to the memory context that it was opened in, and goes with it.  One that has
+ * served a continuous update well is parked instead, for that worker's next job.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "commands/defrem.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/fd.h"
+#include "storage/ipc.h"
+#include "storage/latch.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "kafka/client.h"
+#include "util/compat.h"
+#include "util/errors.h"
+#include "util/settings.h"
+
+#define FIRST_TRY_MS 250
+#define LONGEST_TRY_MS 2000
+#define WAIT_MS 20
+
+/* A parked client is closed after this long, and two polls. */
+#define UNUSED_MS 60000
+
+struct Lease
+{
+	MemoryContextCallback callback;
+	Client *client; /* NULL once it has been closed or parked */
+};
+
+typedef const char *const Property[2];
+
+/* A server's options come after these, and can replace only those that it is allowed. */
+static Property common_properties[] = {
+	{"client.id", "dlt"},
+	{"reconnect.backoff.max.ms", "1000"},
+	{"sasl.mechanism", "PLAIN"},
+	{"socket.keepalive.enable", "true"},
+	{"socket.nagle.disable", "true"},
+	{"ssl.endpoint.identification.algorithm", "https"},
+	{NULL},
+};
+
+static Property consumer_properties[] = {
+	{"allow.auto.create.topics", "false"},
+	{"auto.offset.reset", "error"},
+	{"check.crcs", "true"},
+	{"enable.auto.commit", "false"},
+	{"enable.auto.offset.store", "false"},
+	{"enable.partition.eof", "true"},
+	{"fetch.error.backoff.ms", "100"},
+	{"fetch.max.bytes", "4194304"},
+	{"isolation.level", "read_committed"},
+	{"queued.max.messages.kbytes", "8192"},
+	{"queued.min.messages", "100000"},
+	{"topic.auto.commit.enable", "false"},
+	{NULL},
+};
+
+static Property producer_properties[] = {
+	{"enable.idempotence", "true"},
+	{"linger.ms", "5"},
+	{"partitioner", "murmur2_random"},
+	{"queue.buffering.max.kbytes", "16384"},
+	{"queue.buffering.max.messages", "50000"},
+	{NULL},
+};
+
+static List *parked = NIL;
+static int open_count = 0;
+static int pipe_ends[2] = {-1, -1};
+static int exit_code = -1;
+
+static void
+note_exit_code(int code, Datum arg)
+{
+	exit_code = code;
+}
+
+/*
+ * OpenSSL frees its state at exit, under the feet of any thread that still runs, and a fault there
+ * would restart the server.  Closing clients first could take long.  So skip the remaining handlers.
+ */
+static void
+exit_at_once(void)
+{
+	if (open_count > 0 && exit_code >= 0)
+		_exit(exit_code);
+}
+
+static void
+prepare_process(void)
+{
+	if (pipe_ends[0] >= 0)
+		return;
+	if (pipe2(pipe_ends, O_NONBLOCK | O_CLOEXEC) != 0)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not create a pipe: %m"));
+	ReserveExternalFD();
+	ReserveExternalFD();
+	on_proc_exit(note_exit_code, 0);
+}
+
+/* Whenever the queue stops being empty, clients_socket() becomes readable. */
+void
+client_watch_queue(rd_kafka_queue_t *queue)
+{
+	rd_kafka_queue_io_event_enable(queue, pipe_ends[1], "!", 1);
+}
+
+/* PGINVALID_SOCKET if there has never been a client. */
+pgsocket
+clients_socket(void)
+{
+	return pipe_ends[0];
+}
+
+void
+clients_clear_socket(void)
+{
+	char bytes[256];
+
+	while (pipe_ends[0] >= 0 && read(pipe_ends[0], bytes, sizeof(bytes)) > 0)
+		;
+}
+
+/* The library's own message could quote a secret, and the validator has seen the values. */
+static void
+set_property(rd_kafka_conf_t *conf, const char *name, const char *value)
+{
+	char ignored[1];
+
+	if (rd_kafka_conf_set(conf, name, value, ignored, sizeof(ignored)) == RD_KAFKA_CONF_OK)
+		return;
+	rd_kafka_conf_destroy(conf);
+	ereport(ERROR, errcode(ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE),
+			errmsg("librdkafka %s does not accept property \"%s\"", rd_kafka_version_str(), name));
+}
+
+static void
+set_properties(rd_kafka_conf_t *conf, Property *properties)
+{
+	for (; (*properties)[0] != NULL; properties++)
+		set_property(conf, (*properties)[0], (*properties)[1]);
+}
+
+static bool
+is_consumer(ClientKind kind)
+{
+	return kind == CLIENT_READER || kind == CLIENT_FOLLOWER;
+}
+
+static rd_kafka_conf_t *
+configure(const KafkaServer *server, ClientKind kind)
+{
+	rd_kafka_conf_t *conf = rd_kafka_conf_new();
+
+	set_properties(conf, common_properties);
+	set_properties(conf, is_consumer(kind) ? consumer_properties : producer_properties);
+
+	/* Any other request has to wait behind a fetch that finds nothing. */
+	if (is_consumer(kind))
+		set_property(conf, "fetch.wait.max.ms", kind == CLIENT_FOLLOWER ? "100" : "5");
+	else
+		set_property(conf, "allow.auto.create.topics",
+					 kind == CLIENT_BARE_PRODUCER ? "true" : "false");
+	foreach_node(DefElem, option, server->properties)
+		set_property(conf, option->defname, defGetString(option));
+	rd_kafka_conf_set_log_cb(conf, NULL);
+	rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_ERROR | (is_consumer(kind) ? 0 : RD_KAFKA_EVENT_DR));
+	return conf;
+}
+
+static void
+start_handle(Client *client, const KafkaServer *server)
+{
+	static bool has_exit_handler = false;
+	rd_kafka_conf_t *conf = configure(server, client->kind);
+	char why[300];
+
+	client->handle = rd_kafka_new(is_consumer(client->kind) ? RD_KAFKA_CONSUMER : RD_KAFKA_PRODUCER,
+								  conf, why, sizeof(why));
+	if (client->handle == NULL)
+	{
+		rd_kafka_conf_destroy(conf);
+		ereport(ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
+				errmsg("could not connect to Kafka server \"%s\"", server->name),
+				errdetail("%s.", foreign_text(why)),
+				errhint("Check the options of the server and of the user mapping."));
+	}
+	open_count++;
+	client->events = rd_kafka_queue_get_main(client->handle);
+	client_watch_queue(client->events);
+
+	/* Handlers run last to first, and OpenSSL has registered its own by now. */
+	if (!has_exit_handler)
+		has_exit_handler = atexit(exit_at_once) == 0;
+}
+
+static void
+end_lease(void *arg)
+{
+	const Lease *lease = arg;
+
+	if (lease->client != NULL && !proc_exit_inprogress)
+		client_close(lease->client);
+}
+
+static void
+begin_lease(Client *client)
+{
+	Lease *lease = palloc(sizeof(Lease));
+
+	*lease = (Lease){{end_lease, lease}, client};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &lease->callback);
+	client->lease = lease;
+}
+
+/* This does not wait for a connection. */
+Client *
+client_open(const KafkaServer *server, ClientKind kind)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt kafka client", ALLOCSET_SMALL_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	Client *client = palloc0(sizeof(Client));
+
+	client->context = context;
+	client->kind = kind;
+	client->server_name = pstrdup(server->name);
+	client->identity = pstrdup(server->identity);
+	client->registry = registry_open(server);
+	MemoryContextSwitchTo(previous);
+	begin_lease(client);
+	MemoryContextSetParent(context, TopMemoryContext);
+	prepare_process();
+	start_handle(client, server);
+	return client;
+}
+
+bool
+client_is_for(const Client *client, const KafkaServer *server, ClientKind kind)
+{
+	return client->kind == kind && strcmp(client->identity, server->identity) == 0;
+}
+
+/* Messages that are yet to be sent are given up. */
+void
+client_close(Client *client)
+{
+	if (client->lease != NULL)
+		client->lease->client = NULL;
+	parked = list_delete_ptr(parked, client);
+	if (client->handle != NULL)
+	{
+		if (client->release != NULL)
+			client->release(client);
+		if (client->metadata != NULL)
+			rd_kafka_metadata_destroy(client->metadata);
+		if (client->partitions != NULL)
+			rd_kafka_topic_partition_list_destroy(client->partitions);
+		foreach_ptr(rd_kafka_topic_t, topic, client->topics)
+			rd_kafka_topic_destroy(topic);
+		rd_kafka_queue_destroy(client->events);
+		rd_kafka_destroy_flags(client->handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+		open_count--;
+	}
+	MemoryContextDelete(client->context);
+}
+
+void
+client_park(Client *client)
+{
+	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
+
+	parked = lappend(parked, client);
+	MemoryContextSwitchTo(previous);
+	client->lease->client = NULL;
+	client->lease = NULL;
+	client->parked_at = GetCurrentTimestamp();
+}
+
+void
+client_unpark(Client *client)
+{
+	begin_lease(client);
+	parked = list_delete_ptr(parked, client);
+}
+
+List *
+clients_parked(void)
+{
+	return parked;
+}
+
+void
+clients_close_unused(void)
+{
+	TimestampTz oldest = TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
+													 -UNUSED_MS - ((int64) dlt_poll_interval * 2));
+
+	for (int i = list_length(parked) - 1; i >= 0; i--)
+	{
+		Client *client = list_nth(parked, i);
+
+		if (client->parked_at < oldest)
+			client_close(client);
+	}
+}
+
+/* The client holds it from now on.  Call once for each name. */
+rd_kafka_topic_t *
+client_add_topic(Client *client, const char *name)
+{
+	MemoryContext previous = MemoryContextSwitchTo(client->context);
+	rd_kafka_topic_t *topic = rd_kafka_topic_new(client->handle, name, NULL);
+
+	if (topic == NULL)
+		client_refuse_topic(client, name, rd_kafka_last_error());
+	client->topics = lappend(client->topics, topic);
+	MemoryContextSwitchTo(previous);
+	return topic;
+}
+
+/* That all brokers are down says less than the error before it.  This raises no error. */
+void
+client_note_trouble(Client *client, rd_kafka_resp_err_t code, const char *text)
+{
+	if (client->troubles++ > 0 && code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
+		return;
+	client->last_trouble = code;
+	strlcpy(client->last_trouble_text, text ? text : rd_kafka_err2str(code),
+			sizeof(client->last_trouble_text));
+}
+
+static void
+note_deliveries(Client *client, rd_kafka_event_t *event)
+{
+	const rd_kafka_message_t *message;
+
+	while ((message = rd_kafka_event_message_next(event)) != NULL)
+	{
+		client->deliveries++;
+		if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR ||
+			client->delivery_error != RD_KAFKA_RESP_ERR_NO_ERROR)
+			continue;
+		client->delivery_error = message->err;
+		strlcpy(client->delivery_topic, rd_kafka_topic_name(message->rkt),
+				sizeof(client->delivery_topic));
+	}
+}
+
+/* This raises no error. */
+void
+client_take_events(Client *client)
+{
+	rd_kafka_event_t *event;
+
+	while ((event = rd_kafka_queue_poll(client->events, 0)) != NULL)
+	{
+		if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_DR)
+			note_deliveries(client, event);
+		else if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_ERROR)
+			client_note_trouble(client, rd_kafka_event_error(event),
+								rd_kafka_event_error_string(event));
+		rd_kafka_event_destroy(event);
+	}
+}
+
+static void
+give_up(const Client *client)
+{
+	bool is_login = client->last_trouble == RD_KAFKA_RESP_ERR__AUTHENTICATION;
+
+	ereport(ERROR,
+			errcode(is_login ? ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION :
+							   ERRCODE_CONNECTION_FAILURE),
+			is_login ? errmsg("could not log in to Kafka server \"%s\"", client->server_name) :
+					   errmsg("could not reach Kafka server \"%s\"", client->server_name),
+			client->troubles > 0 ? errdetail("%s.", foreign_text(client->last_trouble_text)) :
+								   errdetail("It did not answer within dlt.kafka_timeout."),
+			is_login ? errhint("Check the user mapping of the dataset's owner.") :
+					   errhint("Nothing is lost.  Try again when it is back, or check its options."));
+}
+
+/*
+ * Call before each try at something, with a Patience that starts zeroed.  Returns how many
+ * milliseconds the try may take, or raises an error if there is no point in it.
+ */
+int
+client_next_try(Client *client, Patience *patience)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	long left;
+
+	CHECK_FOR_INTERRUPTS();
+	client_take_events(client);
+	if (patience->tries++ == 0)
+		patience->since = now;
+	left = dlt_kafka_timeout - TimestampDifferenceMilliseconds(patience->since, now);
+	if (left <= 0 ||
+		(patience->tries > 1 && client->last_trouble == RD_KAFKA_RESP_ERR__AUTHENTICATION))
+		give_up(client);
+	return (int) Min(left, Min(FIRST_TRY_MS * (int64) patience->tries, LONGEST_TRY_MS));
+}
+
+/* Wait a moment for an event or a message.  This counts as a try. */
+void
+client_wait(Client *client, Patience *patience)
+{
+	int64 deliveries = client->deliveries;
+
+	(void) client_next_try(client, patience);
+	if (client->deliveries != deliveries)
+		return;
+	(void) WaitLatchOrSocket(MyLatch,
+							 WL_LATCH_SET | WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+							 clients_socket(), WAIT_MS, PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+	clients_clear_socket();
+}
+
+/* For what a broker has said of a topic. */
+void
+client_refuse_topic(const Client *client, const char *topic, rd_kafka_resp_err_t code)
+{
+	if (code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART || code == RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("topic \"%s\" does not exist on Kafka server \"%s\"", topic,
+					   client->server_name),
+				errhint("Create it, or check its name."));
+	ereport(ERROR,
+			errcode(code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ?
+						ERRCODE_INSUFFICIENT_PRIVILEGE :
+						ERRCODE_FDW_ERROR),
+			errmsg("could not use topic \"%s\" of Kafka server \"%s\"", topic, client->server_name),
+			errdetail("%s.", rd_kafka_err2str(code)),
+			errhint("Check the topic's settings, and the rights of the Kafka user."));
+}
+
+/* Set client->metadata, for the topics that it holds or for all. */
+void
+client_fetch_metadata(Client *client, bool of_all_topics)
+{
+	const rd_kafka_metadata_t *metadata;
+	Patience patience = {0};
+
+	while (rd_kafka_metadata(client->handle, of_all_topics, NULL, &metadata,
+							 client_next_try(client, &patience)) != RD_KAFKA_RESP_ERR_NO_ERROR)
+		client_wait(client, &patience);
+	if (client->metadata != NULL)
+		rd_kafka_metadata_destroy(client->metadata);
+	client->metadata = metadata;
+	client->metadata_at = GetCurrentTimestamp();
+}

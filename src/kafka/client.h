@@ -1,0 +1,80 @@
+/*
+ * A connection to a Kafka cluster, for the other files of this folder and its users.
+ */
+#ifndef DLT_KAFKA_CLIENT_H
+#define DLT_KAFKA_CLIENT_H
+
+#include <librdkafka/rdkafka.h>
+
+#include "datatype/timestamp.h"
+
+#include "kafka/registry.h"
+
+typedef enum ClientKind
+{
+	CLIENT_READER,	 /* reads up to known offsets */
+	CLIENT_FOLLOWER, /* waits for more */
+	CLIENT_PRODUCER,
+	CLIENT_BARE_PRODUCER /* for a broker that creates topics only as they are written to */
+} ClientKind;
+
+typedef struct Lease Lease;
+
+typedef struct Client
+{
+	MemoryContext context; /* lasts as long as it does */
+	ClientKind kind;
+	char *server_name;
+	char *identity;
+	Registry *registry; /* or NULL */
+	rd_kafka_t *handle;
+	rd_kafka_queue_t *events;
+
+	/* These last what the library has given out, so that an error leaks nothing. */
+	List *topics; /* of rd_kafka_topic_t */
+	List *taps;
+	const rd_kafka_metadata_t *metadata;
+	TimestampTz metadata_at;
+	rd_kafka_topic_partition_list_t *partitions;
+	void (*release)(struct Client *client);
+
+	int64 troubles; /* how many errors the library has reported */
+	rd_kafka_resp_err_t last_trouble;
+	char last_trouble_text[300];
+
+	int64 deliveries; /* that have been reported, and the first that failed */
+	rd_kafka_resp_err_t delivery_error;
+	char delivery_topic[MAX_TOPIC_BYTES + 1];
+
+	Lease *lease; /* NULL while it is parked */
+	TimestampTz parked_at;
+} Client;
+
+/* How long something that should happen has not. */
+typedef struct Patience
+{
+	TimestampTz since;
+	int tries;
+} Patience;
+
+extern Client *client_open(const KafkaServer *server, ClientKind kind);
+extern bool client_is_for(const Client *client, const KafkaServer *server, ClientKind kind);
+extern void client_close(Client *client);
+extern void client_park(Client *client);
+extern void client_unpark(Client *client);
+extern List *clients_parked(void);
+extern void clients_close_unused(void);
+
+extern rd_kafka_topic_t *client_add_topic(Client *client, const char *name);
+extern void client_watch_queue(rd_kafka_queue_t *queue);
+extern pgsocket clients_socket(void);
+extern void clients_clear_socket(void);
+
+extern void client_note_trouble(Client *client, rd_kafka_resp_err_t code, const char *text);
+extern void client_take_events(Client *client);
+extern int client_next_try(Client *client, Patience *patience);
+extern void client_wait(Client *client, Patience *patience);
+extern void client_refuse_topic(const Client *client, const char *topic, rd_kafka_resp_err_t code);
+extern void client_fetch_metadata(Client *client, bool of_all_topics);
+
+#endif

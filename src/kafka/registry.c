@@ -1,0 +1,283 @@
+/*
+ * A server's schema registry.
+ *
+ * A schema is missing only if the registry says so in its own words.  Whatever else goes wrong is an
+ * outage, with an SQLSTATE that nobody could take for bad data.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+#include "utils/json.h"
+#include "utils/jsonb.h"
+#include "utils/memutils.h"
+
+#include "kafka/http.h"
+#include "kafka/registry.h"
+#include "util/compat.h"
+#include "util/errors.h"
+#include "util/names.h"
+
+#define MAX_REFERENCES 200
+#define MAX_CACHED 1000
+
+/* The registry's codes for a subject, a version and a schema that it does not have. */
+#define FIRST_NOT_FOUND 40401
+#define LAST_NOT_FOUND 40403
+
+struct Registry
+{
+	char *server_name;
+	List *options;
+	MemoryContext cache_context;
+	List *keys; /* what has been asked, and beside it the answer */
+	List *answers;
+};
+
+typedef struct Parsing
+{
+	const char *text;
+	JsonbContainer *object;
+} Parsing;
+
+/* NULL if the server has none. */
+Registry *
+registry_open(const KafkaServer *server)
+{
+	Registry *registry;
+
+	if (kafka_option(server->registry_options, "url") == NULL)
+		return NULL;
+	registry = palloc0(sizeof(Registry));
+	registry->server_name = pstrdup(server->name);
+	registry->options = copyObjectImpl(server->registry_options);
+	registry->cache_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt registry", ALLOCSET_SMALL_SIZES);
+	return registry;
+}
+
+void
+registry_require(const KafkaServer *server)
+{
+	if (kafka_option(server->registry_options, "url") == NULL)
+		ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND),
+				errmsg("cannot use Avro with Kafka server \"%s\", which has no schema registry",
+					   server->name),
+				errhint("Give it the option \"schema.registry.url\"."));
+}
+
+static void
+report_outage(const Registry *registry, const char *why)
+{
+	ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+			errmsg("could not use the schema registry of Kafka server \"%s\"", registry->server_name),
+			errdetail("%s.", why),
+			errhint("Nothing is lost.  Try again when it is back, or check its options."));
+}
+
+static void
+parse(void *arg)
+{
+	Parsing *parsing = arg;
+	Jsonb *value = DatumGetJsonbP(DirectFunctionCall1(
+		jsonb_in,
+		CStringGetDatum(pg_any_to_server(parsing->text, (int) strlen(parsing->text), PG_UTF8))));
+
+	parsing->object = JB_ROOT_IS_OBJECT(value) ? &value->root : NULL;
+}
+
+static JsonbValue *
+member(JsonbContainer *object, const char *name)
+{
+	return object ? getKeyJsonValueFromContainer(object, name, (int) strlen(name), NULL) : NULL;
+}
+
+/* A string or a number as text; else NULL. */
+static char *
+member_text(JsonbContainer *object, const char *name)
+{
+	const JsonbValue *value = member(object, name);
+
+	if (value != NULL && value->type == jbvNumeric)
+		return DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric)));
+	return value && value->type == jbvString ?
+			   pnstrdup(value->val.string.val, value->val.string.len) :
+			   NULL;
+}
+
+static char *
+required_text(const Registry *registry, JsonbContainer *object, const char *name)
+{
+	char *text = member_text(object, name);
+
+	if (text == NULL)
+		report_outage(registry, psprintf("Its answer has no \"%s\"", name));
+	return text;
+}
+
+/* The object that it answers with, or NULL if it has nothing at that path. */
+static JsonbContainer *
+ask(const Registry *registry, const char *path, const char *body)
+{
+	Response response = http_request(registry->options, path, body);
+	Parsing parsing = {response.body};
+	const char *message;
+	const char *code;
+
+	if (response.failure != NULL)
+		report_outage(registry, response.failure);
+	(void) attempt(parse, &parsing);
+	if (response.status == 200 && parsing.object != NULL)
+		return parsing.object;
+	code = member_text(parsing.object, "error_code");
+	message = member_text(parsing.object, "message");
+	if (body == NULL && code != NULL && strtol(code, NULL, 10) >= FIRST_NOT_FOUND &&
+		strtol(code, NULL, 10) <= LAST_NOT_FOUND)
+		return NULL;
+	if (body != NULL && (response.status == 409 || response.status == 422))
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("the schema registry of Kafka server \"%s\" refused a schema at %s",
+					   registry->server_name, path),
+				message ? errdetail("%s", message) : 0,
+				errhint("Relax the subject's compatibility level, or use another record name."));
+	report_outage(registry, response.status == 401 || response.status == 403 ?
+								"It did not accept the basic.auth.user.info of the user mapping" :
+							response.status == 200 ?
+								"Its answer is not a JSON object" :
+								psprintf("It answered with status %ld", response.status));
+	return NULL;
+}
+
+/* paths lists the references that have been followed. */
+static void
+add_references(const Registry *registry, JsonbContainer *object, RegisteredSchema *schema,
+			   List **paths)
+{
+	const JsonbValue *array = member(object, "references");
+	uint32 count = array && array->type == jbvBinary && JsonContainerIsArray(array->val.binary.data) ?
+					   JsonContainerSize(array->val.binary.data) :
+					   0;
+
+	for (uint32 i = 0; i < count; i++)
+	{
+		const JsonbValue *item = getIthJsonbValueFromContainer(array->val.binary.data, i);
+		JsonbContainer *reference =
+			item->type == jbvBinary && JsonContainerIsObject(item->val.binary.data) ?
+				item->val.binary.data :
+				NULL;
+		char *path = psprintf("/subjects/%s/versions/%s",
+							  http_escape(required_text(registry, reference, "subject")),
+							  http_escape(required_text(registry, reference, "version")));
+		JsonbContainer *found;
+
+		/* A schema that lacks what it needs will be found faulty by its reader. */
+		if (strings_contain(*paths, path) || list_length(*paths) == MAX_REFERENCES)
+			continue;
+		*paths = lappend(*paths, path);
+		if ((found = ask(registry, path, NULL)) == NULL)
+			continue;
+		add_references(registry, found, schema, paths);
+		schema->references = lappend(schema->references, required_text(registry, found, "schema"));
+	}
+}
+
+static RegisteredSchema *
+fetch_schema(const Registry *registry, const char *path)
+{
+	JsonbContainer *object = ask(registry, path, NULL);
+	const char *type = member_text(object, "schemaType");
+	RegisteredSchema *schema;
+	List *paths = NIL;
+
+	if (object == NULL)
+		return NULL;
+	schema = palloc0(sizeof(RegisteredSchema));
+	schema->type = string_equal(type, "PROTOBUF") ? SCHEMA_PROTOBUF :
+				   string_equal(type, "JSON")	  ? SCHEMA_JSON :
+													SCHEMA_AVRO;
+	schema->text = required_text(registry, object, "schema");
+	if (schema->type == SCHEMA_AVRO)
+		add_references(registry, object, schema, &paths);
+	return schema;
+}
+
+static void *
+recall(const Registry *registry, const char *key)
+{
+	int position = strings_position(registry->keys, key);
+
+	return position < 0 ? NULL : list_nth(registry->answers, position);
+}
+
+/* Returns the context to switch back to, once the answer has been copied and remembered. */
+static MemoryContext
+enter_cache(Registry *registry)
+{
+	if (list_length(registry->keys) == MAX_CACHED)
+	{
+		registry->keys = registry->answers = NIL;
+		MemoryContextReset(registry->cache_context);
+	}
+	return MemoryContextSwitchTo(registry->cache_context);
+}
+
+static void
+remember(Registry *registry, const char *key, void *answer)
+{
+	registry->answers = lappend(list_truncate(registry->answers, list_length(registry->keys)), answer);
+	registry->keys = lappend(registry->keys, pstrdup(key));
+}
+
+/* A SchemaFinder.  The result lasts until the next call. */
+const RegisteredSchema *
+registry_find(const char *id, void *registry)
+{
+	char *path = psprintf("/schemas/%s/%s", strlen(id) >= 32 ? "guids" : "ids", http_escape(id));
+	const RegisteredSchema *found = recall(registry, path);
+	RegisteredSchema *copy;
+	MemoryContext previous;
+
+	if (found != NULL || (found = fetch_schema(registry, path)) == NULL)
+		return found;
+	previous = enter_cache(registry);
+	copy = palloc(sizeof(RegisteredSchema));
+	*copy = (RegisteredSchema){found->type, pstrdup(found->text)};
+	foreach_ptr(char, text, found->references)
+		copy->references = lappend(copy->references, pstrdup(text));
+	remember(registry, path, copy);
+	MemoryContextSwitchTo(previous);
+	return copy;
+}
+
+/* NULL if there is no such subject. */
+const RegisteredSchema *
+registry_latest(Registry *registry, const char *subject)
+{
+	return fetch_schema(registry, psprintf("/subjects/%s/versions/latest", http_escape(subject)));
+}
+
+/* Register an Avro schema, unless the subject has it, and return its id. */
+int32
+registry_add(Registry *registry, const char *subject, const char *schema)
+{
+	char *path = psprintf("/subjects/%s/versions", http_escape(subject));
+	char *key = psprintf("%s %s", path, schema);
+	char *id = recall(registry, key);
+
+	if (id == NULL)
+	{
+		MemoryContext previous;
+		StringInfoData body;
+
+		initStringInfo(&body);
+		appendStringInfoString(&body, "{\"schema\": ");
+		escape_json(&body, schema);
+		appendStringInfoChar(&body, '}');
+		id = required_text(registry, ask(registry, path, pg_server_to_any(body.data, body.len, PG_UTF8)),
+						   "id");
+		previous = enter_cache(registry);
+		remember(registry, key, pstrdup(id));
+		MemoryContextSwitchTo(previous);
+	}
+	return (int32) strtol(id, NULL, 10);
+}

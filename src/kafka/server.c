@@ -1,0 +1,272 @@
+/*
+ * Kafka servers: the clusters that a superuser has opened to flows and sinks.
+ *
+ * Only the options that are listed here ever reach librdkafka, since others can load code or run a
+ * shell.  Every role can read a server's options, so secrets belong to user mappings.  A role can
+ * set its own mapping, so nothing there may name a host or a file.
+ */
+#include "postgres.h"
+
+#include <librdkafka/rdkafka.h>
+
+#include "access/reloptions.h"
+#include "catalog/pg_foreign_server.h"
+#include "catalog/pg_user_mapping.h"
+#include "commands/defrem.h"
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "parser/scansup.h"
+#include "utils/syscache.h"
+
+#include "kafka/server.h"
+#include "util/compat.h"
+#include "util/names.h"
+
+#define WRAPPER "dlt_kafka"
+#define REGISTRY_PREFIX "schema.registry."
+#define REGISTRY_LOGIN "basic.auth.user.info"
+
+#define ON_SERVER 0x01
+#define ON_MAPPING 0x02
+
+typedef struct Option
+{
+	const char *name;
+	int places;
+} Option;
+
+static const Option known_options[] = {
+	{"bootstrap.servers", ON_SERVER},
+	{"broker.address.family", ON_SERVER},
+	{"client.id", ON_SERVER},
+	{"client.rack", ON_SERVER},
+	{"compression.type", ON_SERVER},
+	{"fetch.max.bytes", ON_SERVER},
+	{"linger.ms", ON_SERVER},
+	{"max.partition.fetch.bytes", ON_SERVER},
+	{"message.max.bytes", ON_SERVER},
+	{"queued.max.messages.kbytes", ON_SERVER},
+	{"socket.keepalive.enable", ON_SERVER},
+	{"socket.timeout.ms", ON_SERVER},
+
+	{"security.protocol", ON_SERVER},
+	{"ssl.ca.location", ON_SERVER},
+	{"ssl.ca.pem", ON_SERVER},
+	{"ssl.certificate.location", ON_SERVER},
+	{"ssl.certificate.pem", ON_SERVER | ON_MAPPING},
+	{"ssl.crl.location", ON_SERVER},
+	{"ssl.endpoint.identification.algorithm", ON_SERVER},
+	{"enable.ssl.certificate.verification", ON_SERVER},
+	{"ssl.key.location", ON_SERVER},
+	{"ssl.key.password", ON_MAPPING},
+	{"ssl.key.pem", ON_MAPPING},
+	{"sasl.mechanism", ON_SERVER | ON_MAPPING},
+	{"sasl.mechanisms", ON_SERVER | ON_MAPPING},
+	{"sasl.password", ON_MAPPING},
+	{"sasl.username", ON_SERVER | ON_MAPPING},
+
+	{REGISTRY_PREFIX "url", ON_SERVER},
+	{REGISTRY_PREFIX "ssl.ca.location", ON_SERVER},
+	{REGISTRY_PREFIX "ssl.certificate.location", ON_SERVER},
+	{REGISTRY_PREFIX "ssl.key.location", ON_SERVER},
+	{REGISTRY_PREFIX REGISTRY_LOGIN, ON_MAPPING},
+	{REGISTRY_LOGIN, ON_MAPPING},
+};
+
+PG_FUNCTION_INFO_V1(dlt_validate_kafka);
+
+static int
+places_of(const char *name)
+{
+	for (size_t i = 0; i < lengthof(known_options); i++)
+	{
+		if (strcmp(name, known_options[i].name) == 0)
+			return known_options[i].places;
+	}
+	return 0;
+}
+
+/* What a registry calls the option, or NULL if it is for the brokers. */
+static char *
+registry_name(char *name)
+{
+	if (strncmp(name, REGISTRY_PREFIX, strlen(REGISTRY_PREFIX)) == 0)
+		return name + strlen(REGISTRY_PREFIX);
+	return strcmp(name, REGISTRY_LOGIN) == 0 ? name : NULL;
+}
+
+/* The statement may hold a password, so it stays out of the log. */
+static void
+refuse(int sqlstate, const char *what, const char *name, const char *hint)
+{
+	ereport(ERROR, errcode(sqlstate), errmsg("%s \"%s\"", what, name), errhint("%s", hint),
+			errhidestmt(true), errhidecontext(true));
+}
+
+static void
+check_place(const char *name, int place)
+{
+	int places = places_of(name);
+	List *names = NIL;
+
+	if ((places & place) != 0)
+		return;
+	for (size_t i = 0; i < lengthof(known_options); i++)
+		names = lappend(names, pstrdup(known_options[i].name));
+	refuse(ERRCODE_FDW_INVALID_OPTION_NAME, "invalid option", name,
+		   places == ON_MAPPING ? "Set it in a user mapping: every role can read a server's options." :
+		   places != 0			? "Set it on the server." :
+								  psprintf("The nearest options that " WRAPPER " allows are: %s.",
+										   names_nearest(name, names)));
+}
+
+static bool
+library_takes(const char *name, const char *value)
+{
+	rd_kafka_conf_t *conf = rd_kafka_conf_new();
+	char ignored[1];
+	bool is_taken = rd_kafka_conf_set(conf, name, value, ignored, sizeof(ignored)) == RD_KAFKA_CONF_OK;
+
+	rd_kafka_conf_destroy(conf);
+	return is_taken;
+}
+
+/* How to mend a value, or NULL if it is fine. */
+static const char *
+find_fault(char *name, const char *value)
+{
+	if (strcmp(name, REGISTRY_PREFIX "url") == 0)
+	{
+		if (strchr(value, '@') != NULL)
+			return "Put the user and password in option " REGISTRY_LOGIN " of a user mapping.";
+		if (pg_strncasecmp(value, "http://", 7) != 0 && pg_strncasecmp(value, "https://", 8) != 0)
+			return "Give an http:// or https:// URL.";
+	}
+	if (strncmp(name, "sasl.mechanism", strlen("sasl.mechanism")) == 0 &&
+		strcmp(value, "PLAIN") != 0 && strcmp(value, "SCRAM-SHA-256") != 0 &&
+		strcmp(value, "SCRAM-SHA-512") != 0)
+		return "Use PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.";
+	if (registry_name(name) == NULL && !library_takes(name, value))
+		return "It takes the values of the property of that name in librdkafka.";
+	return NULL;
+}
+
+Datum
+dlt_validate_kafka(PG_FUNCTION_ARGS)
+{
+	List *options = untransformRelOptions(PG_GETARG_DATUM(0));
+	int place = PG_GETARG_OID(1) == ForeignServerRelationId ? ON_SERVER :
+				PG_GETARG_OID(1) == UserMappingRelationId	? ON_MAPPING :
+															  0;
+
+	if (place == ON_SERVER && !superuser())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("only a superuser may set the options of a Kafka server"),
+				errhint("Ask one to create it, and to grant you USAGE on it."), errhidestmt(true));
+	foreach_node(DefElem, option, options)
+	{
+		const char *fault;
+
+		check_place(option->defname, place);
+		if ((fault = find_fault(option->defname, defGetString(option))) != NULL)
+			refuse(ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE, "invalid value for option", option->defname,
+				   fault);
+	}
+	if (place == ON_SERVER && kafka_option(options, "bootstrap.servers") == NULL)
+		refuse(ERRCODE_FDW_OPTION_NAME_NOT_FOUND, "a Kafka server needs the option",
+			   "bootstrap.servers", "Give it as in OPTIONS (\"bootstrap.servers\" 'kafka:9092').");
+	PG_RETURN_VOID();
+}
+
+/* The last value that the list has for it, or NULL. */
+char *
+kafka_option(List *options, const char *name)
+{
+	char *value = NULL;
+
+	foreach_node(DefElem, option, options)
+	{
+		if (strcmp(option->defname, name) == 0)
+			value = defGetString(option);
+	}
+	return value;
+}
+
+static ForeignServer *
+find_server(const char *name, Oid role)
+{
+	ForeignServer *server = GetForeignServerByName(name, true);
+
+	if (server == NULL)
+		server = GetForeignServerByName(downcase_identifier(name, (int) strlen(name), false, false),
+										true);
+	if (server == NULL || strcmp(GetForeignDataWrapper(server->fdwid)->fdwname, WRAPPER) != 0)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("Kafka server \"%s\" does not exist", name),
+				errhint("A superuser makes one with CREATE SERVER name FOREIGN DATA WRAPPER " WRAPPER
+						" OPTIONS (\"bootstrap.servers\" 'kafka:9092')."));
+	if (server_aclcheck(server->serverid, role, ACL_USAGE) != ACLCHECK_OK)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for Kafka server \"%s\"", server->servername),
+				errhint("Grant USAGE on that foreign server to role \"%s\".",
+						GetUserNameFromId(role, false)));
+	return server;
+}
+
+static List *
+mapping_options(Oid server, Oid role)
+{
+	if (!SearchSysCacheExists2(USERMAPPINGUSERSERVER, role, server) &&
+		!SearchSysCacheExists2(USERMAPPINGUSERSERVER, InvalidOid, server))
+		return NIL;
+	return GetUserMapping(role, server)->options;
+}
+
+/* Check that the role may use the server.  This connects to nothing. */
+KafkaServer *
+kafka_server_get(const char *name, Oid role)
+{
+	const ForeignServer *found = find_server(name, role);
+	KafkaServer *server = palloc0(sizeof(KafkaServer));
+
+	server->name = found->servername;
+	server->identity = psprintf("%u %s", role, server->name);
+	foreach_node(DefElem, option,
+				 list_concat_copy(found->options, mapping_options(found->serverid, role)))
+	{
+		const char *value = defGetString(option);
+
+		/* The wrapper's validator could have been replaced. */
+		check_place(option->defname, ON_SERVER | ON_MAPPING);
+		server->identity =
+			psprintf("%s %s %zu %s", server->identity, option->defname, strlen(value), value);
+		if (registry_name(option->defname) == NULL)
+			server->properties = lappend(server->properties, option);
+		else
+		{
+			option->defname = registry_name(option->defname);
+			server->registry_options = lappend(server->registry_options, option);
+		}
+	}
+	return server;
+}
+
+bool
+topic_name_is_valid(const char *name)
+{
+	size_t length = strlen(name);
+
+	return length > 0 && length <= MAX_TOPIC_BYTES && strcmp(name, ".") != 0 &&
+		   strcmp(name, "..") != 0 &&
+		   strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-") ==
+			   length;
+}
+
+void
+topic_name_check(const char *name)
+{
+	if (!topic_name_is_valid(name))
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME), errmsg("invalid topic name \"%s\"", name),
+				errhint("A name has up to %d letters, digits, dots, underscores and hyphens.",
+						MAX_TOPIC_BYTES));
+}
