@@ -10,11 +10,11 @@ VPATH = $(top)
 
 OBJS = $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c $(top)src/*/*/*.c)))
 PG_CPPFLAGS = -I$(top)src
-SHLIB_LINK = -lz -lcurl
+SHLIB_LINK = -lz -lcurl -lrdkafka
 
 # The install script is joined from each folder's piece, in dependency order.
 SCRIPT_PIECES = $(addprefix $(top)src/, \
-	util/util.sql catalog/catalog.sql capture/capture.sql source/source.sql \
+	util/util.sql catalog/catalog.sql capture/capture.sql kafka/kafka.sql source/source.sql \
 	source/files/files.sql ivm/ivm.sql pipeline/functions.sql pipeline/views.sql worker/worker.sql pipeline/events.sql)
 DATA_built = dlt--$(DLT_VERSION).sql
 

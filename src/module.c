@@ -22,11 +22,13 @@ PG_MODULE_MAGIC;
 #define DEFAULT_MAX_LOG_SIZE (1024 * 1024)
 #define DEFAULT_MAX_EVENTS 1000000
 #define DEFAULT_POLL_INTERVAL 1000
+#define DEFAULT_KAFKA_TIMEOUT 10000
 
 int dlt_event_retention = DEFAULT_EVENT_RETENTION;
 int dlt_max_log_size = DEFAULT_MAX_LOG_SIZE;
 int dlt_max_events = DEFAULT_MAX_EVENTS;
 int dlt_poll_interval = DEFAULT_POLL_INTERVAL;
+int dlt_kafka_timeout = DEFAULT_KAFKA_TIMEOUT;
 char *dlt_smtp_url = NULL;
 char *dlt_mail_from = NULL;
 
@@ -50,6 +52,10 @@ _PG_init(void)
 		"How often a continuous pipeline looks for what no commit tells of, such as files.", NULL,
 		&dlt_poll_interval, DEFAULT_POLL_INTERVAL, 10, INT_MAX, PGC_SUSET, GUC_UNIT_MS, NULL, NULL,
 		NULL);
+	DefineCustomIntVariable("dlt.kafka_timeout",
+							"How long to wait for a Kafka server or a schema registry to answer.",
+							NULL, &dlt_kafka_timeout, DEFAULT_KAFKA_TIMEOUT, 100, INT_MAX,
+							PGC_USERSET, GUC_UNIT_MS, NULL, NULL, NULL);
 	DefineCustomStringVariable("dlt.smtp_url", "The relay that mail is sent through.", NULL,
 							   &dlt_smtp_url, "", PGC_SUSET, GUC_SUPERUSER_ONLY | GUC_NO_SHOW_ALL,
 							   NULL, NULL, NULL);

@@ -65,7 +65,11 @@ CREATE TABLE dlt_internal.flow (
     column_list text[],
     except_column_list text[],
     settings text[] NOT NULL,
-    done boolean NOT NULL,              -- a flow that runs once has run
+    done boolean NOT NULL,              -- a flow that runs once has run; a feed holds all that
+                                        -- a route, as now defined, gave it
+    topics text[],                      -- that it reads, each as "server/topic"
+    keys text[],                        -- these two for a route
+    store_column text,                  -- NULL: shared
     PRIMARY KEY (dataset_id, id)
 );
 
@@ -125,6 +129,20 @@ CREATE TABLE dlt_internal.file (
     loaded_at timestamptz NOT NULL,
     update_id bigint NOT NULL,
     PRIMARY KEY (flow_id, path)
+);
+
+CREATE TABLE dlt_internal.kafka_offset (
+    flow_id integer NOT NULL,
+    topic text COLLATE "C" NOT NULL,
+    partition integer NOT NULL,
+    last_checksum integer NOT NULL,     -- of the message at last_offset
+    first_offset bigint NOT NULL,       -- the lowest that the flow has started from
+    next_offset bigint NOT NULL,        -- the position
+    end_offset bigint NOT NULL,         -- of the partition, as last seen
+    last_offset bigint NOT NULL,        -- of the last message read, or -1
+    log_position bigint NOT NULL,       -- these two: how far Debezium's events had come
+    logged_at timestamptz,
+    PRIMARY KEY (flow_id, topic, partition)
 );
 
 CREATE TABLE dlt_internal.quarantine (
@@ -196,6 +214,7 @@ SELECT pg_catalog.pg_extension_config_dump('dlt_internal.expectation', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.source', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.reader', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.file', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.kafka_offset', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.quarantine', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.pipeline', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.update', '');

@@ -243,3 +243,24 @@ dlt_record_failure(const char *argument)
 	add_at(pg_strtoint64(fields[FAILURE_AT]), &update, dataset.name ? &dataset : NULL, "error",
 		   update_state_name(update.state), fields[FAILURE_MESSAGE], fields[FAILURE_DETAILS]);
 }
+
+/* Tell the caller, and put it on record.  The detail may be NULL. */
+void
+event_warn(const Update *update, const Dataset *dataset, const char *event, const char *message,
+		   const char *detail, const char *hint)
+{
+	StringInfoData json;
+
+	initStringInfo(&json);
+	appendStringInfoString(&json, "{\"hint\": ");
+	escape_json(&json, hint);
+	if (detail != NULL)
+	{
+		appendStringInfoString(&json, ", \"detail\": ");
+		escape_json(&json, detail);
+	}
+	appendStringInfoChar(&json, '}');
+	ereport(WARNING, errcode(ERRCODE_WARNING), errmsg("%s: %s", dataset->name, message),
+			detail ? errdetail("%s", detail) : 0, errhint("%s", hint));
+	event_add(update, dataset, "warning", event, message, json.data);
+}

@@ -23,7 +23,10 @@ enum
 	COL_COLUMN_LIST,
 	COL_EXCEPT_COLUMN_LIST,
 	COL_SETTINGS,
-	COL_DONE
+	COL_DONE,
+	COL_TOPICS,
+	COL_KEYS,
+	COL_STORE_COLUMN
 };
 
 static List *
@@ -52,6 +55,9 @@ fetch_all(CatalogScan *scan)
 		flow->except_column_list = catalog_get_strings(row, COL_EXCEPT_COLUMN_LIST);
 		flow->settings = catalog_get_strings(row, COL_SETTINGS);
 		flow->done = DatumGetBool(row->values[COL_DONE]);
+		flow->topics = catalog_get_strings(row, COL_TOPICS);
+		flow->keys = catalog_get_strings(row, COL_KEYS);
+		flow->store_column = catalog_get_text(row, COL_STORE_COLUMN);
 		flows = lappend(flows, flow);
 	}
 	catalog_close(scan);
@@ -108,6 +114,9 @@ flow_save(const Flow *flow)
 	catalog_set_strings(&row, COL_EXCEPT_COLUMN_LIST, flow->except_column_list);
 	catalog_set_strings(&row, COL_SETTINGS, flow->settings);
 	row.values[COL_DONE] = BoolGetDatum(flow->done);
+	catalog_set_strings(&row, COL_TOPICS, flow->topics);
+	catalog_set_strings(&row, COL_KEYS, flow->keys);
+	catalog_set_text(&row, COL_STORE_COLUMN, flow->store_column);
 
 	open_one(&scan, flow);
 	(void) catalog_next(&scan);

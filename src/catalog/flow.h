@@ -34,6 +34,9 @@ typedef struct Flow
 	List *except_column_list;
 	List *settings;
 	bool done;
+	List *topics;
+	List *keys;
+	char *store_column;
 } Flow;
 
 extern List *flow_list(int32 dataset_id);

@@ -111,6 +111,7 @@ visit_one(int64 id, QuarantineVisitor visitor, void *arg)
 	row.record = scan.row.values[COL_RECORD];
 	row.names = catalog_get_strings(&scan.row, COL_FIELD_NAMES);
 	row.values = catalog_get_strings(&scan.row, COL_FIELD_VALUES);
+	row.raw = scan.row.values[COL_RAW];
 	row.origin = catalog_get_text(&scan.row, COL_ORIGIN);
 
 	leaves = visitor(&row, arg);

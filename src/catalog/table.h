@@ -22,7 +22,7 @@ typedef struct CatalogScan
 	Relation index;
 	SysScanDesc scan;
 	Snapshot snapshot;
-	ScanKeyData keys[2];
+	ScanKeyData keys[3];
 	int key_count;
 	bool has_written;
 	HeapTuple tuple;

@@ -14,8 +14,10 @@
 #include "cdc/history.h"
 #include "cdc/latest.h"
 #include "cdc/options.h"
+#include "format/message.h"
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/names.h"
 #include "write/terms.h"
 
 struct Applier
@@ -28,6 +30,7 @@ struct Applier
 	Projection *to_upsert;
 	Projection *to_delete;
 	Projection *to_truncate;
+	int unchanged_column; /* of the source, or -1 */
 	EventQueue *queue;
 	Marks *truncates;
 };
@@ -70,6 +73,10 @@ applier_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Checke
 	self->to_upsert = event_projection(self, source, sequence, EVENT_UPSERT);
 	self->to_delete = event_projection(self, source, sequence, EVENT_DELETE);
 	self->to_truncate = projection_create(sequence, ExecTypeFromExprList(sequence));
+	self->unchanged_column = column_index(source, UNCHANGED_COLUMN);
+	if (self->unchanged_column >= 0 &&
+		TupleDescAttr(source, self->unchanged_column)->atttypid != TEXTARRAYOID)
+		self->unchanged_column = -1;
 	self->queue = queue_create(self->layout);
 	self->truncates = marks_open(self->layout, dataset->has_history);
 	checker_set_delete_columns(
@@ -92,14 +99,26 @@ require_sequence(const Applier *self, const bool *nulls, TupleTableSlot *row, bo
 			errhint("Remove such rows with dlt.expect_or_drop or dlt.expect_or_quarantine."));
 }
 
+/* Leave out the columns that the row calls unchanged, and its nulls if those are ignored. */
 static void
-leave_out_nulls(const Layout *layout, TupleTableSlot *event)
+choose_given(const Applier *self, TupleTableSlot *row, TupleTableSlot *event)
 {
+	const Layout *layout = self->layout;
+	bool has_no_names = true;
+	Datum names = self->unchanged_column < 0 ?
+					  (Datum) 0 :
+					  slot_getattr(row, self->unchanged_column + 1, &has_no_names);
+	List *unchanged = has_no_names ? NIL : strings_from_array(names);
 	Bitmapset *given = NULL;
 
+	if (unchanged == NIL && !self->flow->ignore_null_updates)
+		return;
 	for (int i = layout->key_count; i < layout->width; i++)
 	{
-		if (!event->tts_isnull[i])
+		if (unchanged != NIL &&
+			strings_contain(unchanged, NameStr(TupleDescAttr(layout->desc, i)->attname)))
+			event->tts_isnull[i] = true;
+		else if (!event->tts_isnull[i] || !self->flow->ignore_null_updates)
 			given = bms_add_member(given, i);
 	}
 	event->tts_values[layout->given_column] =
@@ -133,8 +152,8 @@ applier_put(Applier *self, TupleTableSlot *row)
 	event = projection_apply(is_delete ? self->to_delete : self->to_upsert, row);
 	options_require_key(layout, event, row);
 	require_sequence(self, event->tts_isnull + layout->width, row, false);
-	if (self->flow->ignore_null_updates && !is_delete)
-		leave_out_nulls(layout, event);
+	if (!is_delete)
+		choose_given(self, row, event);
 	queue_put(self->queue, event);
 	return true;
 }

@@ -13,6 +13,7 @@
 
 #include "catalog/definition.h"
 #include "cdc/options.h"
+#include "format/message.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
@@ -146,7 +147,7 @@ options_is_our_column(const char *name)
 		if (strcmp(name, names[i]) == 0)
 			return true;
 	}
-	return false;
+	return message_has_column(name);
 }
 
 /*

@@ -90,7 +90,8 @@ note_exit_code(int code, Datum arg)
 
 /*
  * OpenSSL frees its state at exit, under the feet of any thread that still runs, and a fault there
- * would restart the server.  Closing clients first could take long.  So skip the remaining handlers.
+ * would restart the server.  Closing clients first could take long.  So skip the remaining
+ * handlers.
  */
 static void
 exit_at_once(void)
@@ -177,7 +178,8 @@ configure(const KafkaServer *server, ClientKind kind)
 	foreach_node(DefElem, option, server->properties)
 		set_property(conf, option->defname, defGetString(option));
 	rd_kafka_conf_set_log_cb(conf, NULL);
-	rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_ERROR | (is_consumer(kind) ? 0 : RD_KAFKA_EVENT_DR));
+	rd_kafka_conf_set_events(conf,
+							 RD_KAFKA_EVENT_ERROR | (is_consumer(kind) ? 0 : RD_KAFKA_EVENT_DR));
 	return conf;
 }
 
@@ -389,8 +391,9 @@ give_up(const Client *client)
 					   errmsg("could not reach Kafka server \"%s\"", client->server_name),
 			client->troubles > 0 ? errdetail("%s.", foreign_text(client->last_trouble_text)) :
 								   errdetail("It did not answer within dlt.kafka_timeout."),
-			is_login ? errhint("Check the user mapping of the dataset's owner.") :
-					   errhint("Nothing is lost.  Try again when it is back, or check its options."));
+			is_login ?
+				errhint("Check the user mapping of the dataset's owner.") :
+				errhint("Nothing is lost.  Try again when it is back, or check its options."));
 }
 
 /*

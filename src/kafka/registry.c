@@ -1,8 +1,8 @@
 /*
  * A server's schema registry.
  *
- * A schema is missing only if the registry says so in its own words.  Whatever else goes wrong is an
- * outage, with an SQLSTATE that nobody could take for bad data.
+ * A schema is missing only if the registry says so in its own words.  Whatever else goes wrong is
+ * an outage, with an SQLSTATE that nobody could take for bad data.
  */
 #include "postgres.h"
 
@@ -69,10 +69,11 @@ registry_require(const KafkaServer *server)
 static void
 report_outage(const Registry *registry, const char *why)
 {
-	ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
-			errmsg("could not use the schema registry of Kafka server \"%s\"", registry->server_name),
-			errdetail("%s.", why),
-			errhint("Nothing is lost.  Try again when it is back, or check its options."));
+	ereport(
+		ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+		errmsg("could not use the schema registry of Kafka server \"%s\"", registry->server_name),
+		errdetail("%s.", why),
+		errhint("Nothing is lost.  Try again when it is back, or check its options."));
 }
 
 static void
@@ -99,7 +100,8 @@ member_text(JsonbContainer *object, const char *name)
 	const JsonbValue *value = member(object, name);
 
 	if (value != NULL && value->type == jbvNumeric)
-		return DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric)));
+		return DatumGetCString(
+			DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric)));
 	return value && value->type == jbvString ?
 			   pnstrdup(value->val.string.val, value->val.string.len) :
 			   NULL;
@@ -154,9 +156,10 @@ add_references(const Registry *registry, JsonbContainer *object, RegisteredSchem
 			   List **paths)
 {
 	const JsonbValue *array = member(object, "references");
-	uint32 count = array && array->type == jbvBinary && JsonContainerIsArray(array->val.binary.data) ?
-					   JsonContainerSize(array->val.binary.data) :
-					   0;
+	uint32 count =
+		array && array->type == jbvBinary && JsonContainerIsArray(array->val.binary.data) ?
+			JsonContainerSize(array->val.binary.data) :
+			0;
 
 	for (uint32 i = 0; i < count; i++)
 	{
@@ -224,7 +227,8 @@ enter_cache(Registry *registry)
 static void
 remember(Registry *registry, const char *key, void *answer)
 {
-	registry->answers = lappend(list_truncate(registry->answers, list_length(registry->keys)), answer);
+	registry->answers =
+		lappend(list_truncate(registry->answers, list_length(registry->keys)), answer);
 	registry->keys = lappend(registry->keys, pstrdup(key));
 }
 
@@ -273,8 +277,8 @@ registry_add(Registry *registry, const char *subject, const char *schema)
 		appendStringInfoString(&body, "{\"schema\": ");
 		escape_json(&body, schema);
 		appendStringInfoChar(&body, '}');
-		id = required_text(registry, ask(registry, path, pg_server_to_any(body.data, body.len, PG_UTF8)),
-						   "id");
+		id = required_text(
+			registry, ask(registry, path, pg_server_to_any(body.data, body.len, PG_UTF8)), "id");
 		previous = enter_cache(registry);
 		remember(registry, key, pstrdup(id));
 		MemoryContextSwitchTo(previous);

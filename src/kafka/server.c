@@ -114,10 +114,11 @@ check_place(const char *name, int place)
 	for (size_t i = 0; i < lengthof(known_options); i++)
 		names = lappend(names, pstrdup(known_options[i].name));
 	refuse(ERRCODE_FDW_INVALID_OPTION_NAME, "invalid option", name,
-		   places == ON_MAPPING ? "Set it in a user mapping: every role can read a server's options." :
-		   places != 0			? "Set it on the server." :
-								  psprintf("The nearest options that " WRAPPER " allows are: %s.",
-										   names_nearest(name, names)));
+		   places == ON_MAPPING ?
+			   "Set it in a user mapping: every role can read a server's options." :
+		   places != 0 ? "Set it on the server." :
+						 psprintf("The nearest options that " WRAPPER " allows are: %s.",
+								  names_nearest(name, names)));
 }
 
 static bool
@@ -125,7 +126,8 @@ library_takes(const char *name, const char *value)
 {
 	rd_kafka_conf_t *conf = rd_kafka_conf_new();
 	char ignored[1];
-	bool is_taken = rd_kafka_conf_set(conf, name, value, ignored, sizeof(ignored)) == RD_KAFKA_CONF_OK;
+	bool is_taken =
+		rd_kafka_conf_set(conf, name, value, ignored, sizeof(ignored)) == RD_KAFKA_CONF_OK;
 
 	rd_kafka_conf_destroy(conf);
 	return is_taken;
@@ -201,10 +203,11 @@ find_server(const char *name, Oid role)
 		server = GetForeignServerByName(downcase_identifier(name, (int) strlen(name), false, false),
 										true);
 	if (server == NULL || strcmp(GetForeignDataWrapper(server->fdwid)->fdwname, WRAPPER) != 0)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("Kafka server \"%s\" does not exist", name),
-				errhint("A superuser makes one with CREATE SERVER name FOREIGN DATA WRAPPER " WRAPPER
-						" OPTIONS (\"bootstrap.servers\" 'kafka:9092')."));
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("Kafka server \"%s\" does not exist", name),
+			errhint("A superuser makes one with CREATE SERVER name FOREIGN DATA WRAPPER " WRAPPER
+					" OPTIONS (\"bootstrap.servers\" 'kafka:9092')."));
 	if (server_aclcheck(server->serverid, role, ACL_USAGE) != ACLCHECK_OK)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for Kafka server \"%s\"", server->servername),

@@ -232,7 +232,7 @@ tap_start(Tap *tap, int count, const int64 *offsets)
 }
 
 /*
- * A thread that has found the queue full sleeps for up to a second, however soon there is room.  Any
+ * A thread that has found the queue full sleeps for up to a second, however soon there is room. Any
  * request for its broker wakes it, so send one and do not wait for the answer.
  */
 static void
@@ -306,7 +306,8 @@ tap_next(Tap *tap)
 	{
 		rd_kafka_resp_err_t code = tap->current->err;
 		int32 partition = tap->message.partition = tap->current->partition;
-		bool is_read = partition >= 0 && partition < tap->count && tap->next[partition] != NO_OFFSET;
+		bool is_read =
+			partition >= 0 && partition < tap->count && tap->next[partition] != NO_OFFSET;
 
 		if (is_read && code == RD_KAFKA_RESP_ERR_NO_ERROR)
 		{
@@ -325,6 +326,7 @@ tap_next(Tap *tap)
 		if (!is_passing(code))
 			client_refuse_topic(tap->client, tap->topic, code);
 		client_note_trouble(tap->client, code, rd_kafka_message_errstr(tap->current));
+		break; /* what comes after may be of another topic by the same name */
 	}
 	return TAP_EMPTY;
 }

@@ -15,6 +15,7 @@
 #include "catalog/definition.h"
 #include "catalog/event.h"
 #include "catalog/file.h"
+#include "catalog/offset.h"
 #include "ivm/indexes.h"
 #include "ivm/output.h"
 #include "pipeline/access.h"
@@ -28,6 +29,8 @@
 #include "pipeline/partitioned.h"
 #include "pipeline/plan.h"
 #include "pipeline/reshape.h"
+#include "source/kafka/call.h"
+#include "source/kafka/seek.h"
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -222,6 +225,7 @@ draft_flow(Definer *self)
 	}
 	flow->kind = flow_kind(self);
 	flow->query = request->query_text;
+	flow->topics = kafka_calls_topics(stream_kafka_calls(stream_find(request->query, NULL)));
 	if (self->old_flow != NULL && self->old_flow->kind != flow->kind)
 		flow->sequence_by = NULL;
 	if (request->kind == DATASET_KEYED)
@@ -268,6 +272,7 @@ reset(Definer *self, const char *loss)
 	{
 		readers_set(dataset->id, flow->id, InvalidOid, NIL);
 		file_forget_all(flow->id);
+		offset_forget_all(flow->id, NULL);
 		flow->done = false;
 		flow_save(flow);
 		if (self->changes_kind)
@@ -340,6 +345,7 @@ define_settle(Dataset *dataset)
 					errhint("Change the query, or use refresh_policy => 'auto'."));
 		if (plan->view != NULL)
 			target_drop_other_indexes(dataset->relid, view_target(dataset, plan->view));
+		kafka_pin_latest(dataset, plan->flow, plan->kafka_streams);
 	}
 	plan_set_readers(dataset, flows);
 	plan_invalidate(dataset);

@@ -10,6 +10,7 @@
 #include "catalog/definition.h"
 #include "catalog/event.h"
 #include "catalog/file.h"
+#include "catalog/offset.h"
 #include "catalog/quarantine.h"
 #include "cdc/ledger.h"
 #include "ivm/state.h"
@@ -33,6 +34,7 @@ drop_flow(const Flow *flow)
 {
 	readers_set(flow->dataset_id, flow->id, InvalidOid, NIL);
 	file_forget_all(flow->id);
+	offset_forget_all(flow->id, NULL);
 	definition_drop(flow->definition);
 	definition_drop(flow->terms);
 	flow_delete(flow);

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -76,7 +77,7 @@ inlet_begin(const Dataset *dataset, List *flows, const char *flow_name, CheckMod
 }
 
 /*
- * The row has inlet->desc.  is_delete tells of a delete from CHANGES that is being appended.
+ * The row has inlet->desc.  is_delete tells of a delete or tombstone that is being appended.
  * Returns false if an expectation removed the row.  Call in a short-lived memory context.
  */
 bool
@@ -98,9 +99,12 @@ is_change_without_row(TupleTableSlot *row, int column)
 {
 	bool is_null = true;
 	Datum value = column < 0 ? (Datum) 0 : slot_getattr(row, column + 1, &is_null);
-	const char *type = is_null ? "" : TextDatumGetCString(value);
+	const char *type;
 
-	return !is_null && (strcmp(type, "delete") == 0 || strcmp(type, "truncate") == 0);
+	if (is_null || TupleDescAttr(row->tts_tupleDescriptor, column)->atttypid == BOOLOID)
+		return !is_null && DatumGetBool(value);
+	type = TextDatumGetCString(value);
+	return strcmp(type, "delete") == 0 || strcmp(type, "truncate") == 0;
 }
 
 static void
@@ -110,7 +114,7 @@ put_query_row(TupleTableSlot *row, void *arg)
 
 	inlet->tally->rows_in++;
 	(void) inlet_put(inlet, projection_apply(inlet->casts, row),
-					 is_change_without_row(row, inlet->change_type_column));
+					 is_change_without_row(row, inlet->delete_column));
 }
 
 /* Returns the form of a flow's query that is to be run into the sink. */
@@ -120,7 +124,7 @@ inlet_prepare_query(Inlet *inlet, const Query *query, RowSink *sink)
 	inlet->casts = projection_create(
 		terms_assign_by_name(query_result_desc(query), inlet->desc, inlet->relid), inlet->desc);
 	*sink = (RowSink){put_query_row, inlet};
-	return streams_show_change_type(query, &inlet->change_type_column);
+	return streams_show_deletes(query, &inlet->delete_column);
 }
 
 void

@@ -19,8 +19,8 @@ typedef struct Inlet
 
 	Oid relid;
 	Tally *tally;
-	Projection *casts;		/* these two for the rows of a query */
-	int change_type_column; /* or -1 */
+	Projection *casts; /* these two for the rows of a query */
+	int delete_column; /* or -1 */
 } Inlet;
 
 extern Inlet *inlet_begin(const Dataset *dataset, List *flows, const char *flow_name,

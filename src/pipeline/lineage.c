@@ -78,6 +78,13 @@ edges_into(const Dataset *dataset)
 		}
 		if (definition_calls(flow->definition, internal_function(READ_FILES)))
 			edges = add_files(edges, flow);
+		foreach_ptr(char, topic, flow->topics)
+		{
+			Edge *edge = palloc(sizeof(Edge));
+
+			*edge = (Edge){topic, "kafka"};
+			edges = lappend(edges, edge);
+		}
 	}
 	list_sort(edges, compare_edges);
 	for (int i = list_length(edges) - 1; i > 0; i--)
@@ -110,6 +117,8 @@ spell_edge(const Edge *edge)
 {
 	if (strcmp(edge->kind, "table") == 0)
 		return edge->source;
+	if (strcmp(edge->kind, "kafka") == 0)
+		return psprintf("STREAM read_kafka(%s)", quote_literal_cstr(edge->source));
 	if (strstr(edge->kind, "files") != NULL)
 		return psprintf("%s" READ_FILES "(%s)", strcmp(edge->kind, "files") == 0 ? "" : "STREAM ",
 						quote_literal_cstr(edge->source));

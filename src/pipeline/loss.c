@@ -10,6 +10,7 @@
 #include "pipeline/loss.h"
 #include "pipeline/plan.h"
 #include "source/files/arrivals.h"
+#include "source/kafka/seek.h"
 #include "source/read.h"
 #include "source/stream.h"
 #include "util/compat.h"
@@ -72,6 +73,7 @@ refuse_if_lossy(const Dataset *dataset, List *flows, List *full_ids)
 				psprintf("It holds past versions, and flow \"%s\" can read only the present rows.",
 						 plan->flow->name));
 		refuse_loss(dataset, arrivals_find_loss(dataset, plan->flow, plan->file_streams));
+		refuse_loss(dataset, kafka_find_loss(dataset, plan->flow, plan->kafka_streams));
 		foreach_ptr(Cursor, cursor, cursors_open(plan->flow->id, plan->demands))
 		{
 			if (stream_has_loss(cursor, plan->streams) &&

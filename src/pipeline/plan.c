@@ -20,10 +20,12 @@
 #include "catalog/expectation.h"
 #include "cdc/ledger.h"
 #include "ivm/state.h"
+#include "kafka/server.h"
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"
 #include "source/files/call.h"
 #include "source/files/volume.h"
+#include "source/kafka/call.h"
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/relation.h"
@@ -126,8 +128,11 @@ plan_flow(const Dataset *dataset, Flow *flow)
 	{
 		plan->streams = stream_find(plan->query, NULL);
 		plan->file_streams = stream_file_calls(plan->streams);
+		plan->kafka_streams = stream_kafka_calls(plan->streams);
 		plan->demands = stream_demands(plan->streams, dataset->owner);
 	}
+	foreach_ptr(KafkaCall, call, plan->kafka_streams)
+		(void) kafka_server_get(call->server, dataset->owner);
 	role_leave(&saved);
 	return plan;
 }

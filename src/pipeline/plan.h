@@ -14,9 +14,10 @@ typedef struct FlowPlan
 	Query *query;
 	List *streams;
 	List *demands;
-	List *files;		/* all its FileCalls */
-	List *file_streams; /* those of its streams */
-	ViewPlan *view;		/* for a materialized view's flow */
+	List *files;		 /* all its FileCalls */
+	List *file_streams;	 /* those of its streams */
+	List *kafka_streams; /* its KafkaCalls */
+	ViewPlan *view;		 /* for a materialized view's flow */
 } FlowPlan;
 
 extern void plan_init(void);

@@ -36,6 +36,7 @@ typedef struct Refresh
 	Update *update;
 	List *items; /* in dependency order */
 	List *full_ids;
+	Intake *intake;
 	const Dataset *current; /* whose fault an error is, if anyone's */
 } Refresh;
 
@@ -174,7 +175,8 @@ run_item(Refresh *refresh, RefreshItem *item)
 	else
 	{
 		refresh->current = item->dataset;
-		run_dataset(refresh->update, item->dataset, item->flows, item->is_full, &item->tally);
+		run_dataset(refresh->update, item->dataset, item->flows, item->is_full, refresh->intake,
+					&item->tally);
 	}
 	INSTR_TIME_SET_CURRENT(end);
 	INSTR_TIME_SUBTRACT(end, start);
@@ -227,6 +229,13 @@ run_all(Refresh *refresh)
 		AllocSetContextCreate(CurrentMemoryContext, "dlt dataset", ALLOCSET_DEFAULT_SIZES);
 
 	prepare(refresh);
+	refresh->intake = intake_create(false);
+	foreach_ptr(RefreshItem, item, refresh->items)
+	{
+		refresh->current = item->dataset;
+		run_announce(refresh->intake, item->dataset, item->flows, item->is_full);
+	}
+	refresh->current = NULL;
 	foreach_ptr(RefreshItem, item, refresh->items)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(item_context);
@@ -235,6 +244,7 @@ run_all(Refresh *refresh)
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(item_context);
 	}
+	intake_end(refresh->intake);
 	update_record_success(refresh->update);
 	PopActiveSnapshot();
 }

@@ -2,7 +2,7 @@
  * dlt.replay() and dlt.discard(): what becomes of quarantined rows.
  *
  * A replayed row was counted when it first came, and is not counted again.  A record that did not
- * fit its file's columns never got that far: it goes through the query, and is then a new row.
+ * fit its source's columns never got that far: it goes through the query, and is then a new row.
  */
 #include "postgres.h"
 
@@ -14,10 +14,12 @@
 #include "catalog/event.h"
 #include "catalog/quarantine.h"
 #include "pipeline/access.h"
+#include "pipeline/ingest.h"
 #include "pipeline/inlet.h"
 #include "pipeline/plan.h"
 #include "pipeline/refresh.h"
 #include "source/files/reject.h"
+#include "source/kafka/reject.h"
 #include "source/read.h"
 #include "util/args.h"
 #include "util/compat.h"
@@ -50,6 +52,10 @@ typedef struct Replay
 	Query *query; /* these two for records */
 	RowSink sink;
 	SavedRole saved;
+
+	/* For each call of read_kafka in the flow of the last message. */
+	const FlowPlan *plan_of_registries;
+	List *registries;
 } Replay;
 
 PG_FUNCTION_INFO_V1(dlt_replay);
@@ -93,6 +99,8 @@ close_inlet(Replay *replay)
 		return;
 	inlet_end(replay->inlet);
 	role_leave(&replay->saved);
+	replay->inlet = NULL;
+	replay->flow_name = NULL;
 }
 
 static const FlowPlan *
@@ -176,15 +184,40 @@ try_record_again(Replay *replay, Quarantined *entry)
 	int stream = plan ? reject_find_stream(entry, plan->file_streams) : -1;
 	const FileCall *call;
 	TupleTableSlot *row;
+	Funnel *funnel;
 
 	if (stream < 0)
 		return false;
 	call = list_nth(plan->file_streams, stream);
 	open_inlet(replay, entry->flow, true);
 	row = reject_decode(entry, call, call->keeps_rescued && !inlet_drops_rescued(plan));
-	if (row != NULL)
-		streams_read_file_row(replay->query, stream, row, replay->sink);
-	return row != NULL;
+	if (row == NULL)
+		return false;
+	funnel = funnel_open(replay->query, STREAM_FILES, stream, replay->sink);
+	funnel_put(funnel, row, 0);
+	funnel_close(funnel);
+	return true;
+}
+
+static bool
+try_message_again(Replay *replay, Quarantined *entry)
+{
+	const FlowPlan *plan = find_plan(replay, entry->flow);
+	MemoryContext previous = MemoryContextSwitchTo(replay->context);
+
+	close_inlet(replay);
+	if (plan != NULL && plan != replay->plan_of_registries)
+	{
+		replay->plan_of_registries = plan;
+		replay->registries = NIL;
+		foreach_ptr(KafkaCall, call, plan->kafka_streams)
+			replay->registries =
+				lappend(replay->registries,
+						registry_open(kafka_server_get(call->server, replay->dataset->owner)));
+	}
+	MemoryContextSwitchTo(previous);
+	return plan != NULL &&
+		   ingest_replay(replay->dataset, replay->flows, plan, entry, replay->registries);
 }
 
 static bool
@@ -195,6 +228,8 @@ try_again(Quarantined *entry, void *arg)
 
 	if (!is_chosen(entry, &replay->ids))
 		return false;
+	if (entry_is_message(entry))
+		return try_message_again(replay, entry);
 	if (entry->origin != NULL)
 		return try_record_again(replay, entry);
 	open_inlet(replay, entry->flow, false);

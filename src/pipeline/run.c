@@ -15,6 +15,7 @@
 #include "cdc/snapshot.h"
 #include "ivm/view.h"
 #include "pipeline/graph.h"
+#include "pipeline/ingest.h"
 #include "pipeline/inlet.h"
 #include "pipeline/plan.h"
 #include "pipeline/run.h"
@@ -206,10 +207,19 @@ event_details(const Dataset *dataset, const Tally *tally, List *counts_before)
 	return json.data;
 }
 
+/* Call for every dataset before any is run. */
+void
+run_announce(Intake *intake, const Dataset *dataset, List *flows, bool full_refresh)
+{
+	foreach_ptr(FlowPlan, plan, flows)
+		intake_add(intake, dataset, plan->flow, plan->kafka_streams, full_refresh);
+}
+
 /* For a streaming table, full_refresh empties it first; the caller has seen that this is allowed.
  */
 void
-run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refresh, Tally *tally)
+run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
+			const Intake *intake, Tally *tally)
 {
 	bool starts_over = full_refresh && dataset->kind != DATASET_VIEW;
 	List *counts_before = NIL;
@@ -232,6 +242,8 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 			run_flow_with_files(&run);
 		else
 			run_flow(&run);
+		if (plan->kafka_streams != NIL)
+			ingest_run(update, dataset, flows, plan, intake, tally);
 	}
 	if (starts_over)
 	{

@@ -5,10 +5,12 @@
 #define DLT_RUN_H
 
 #include "catalog/event.h"
+#include "source/kafka/intake.h"
 #include "write/writer.h"
 
+extern void run_announce(Intake *intake, const Dataset *dataset, List *flows, bool full_refresh);
 extern void run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
-						Tally *tally);
+						const Intake *intake, Tally *tally);
 extern void run_note_success(Dataset *dataset, const Tally *tally);
 
 #endif

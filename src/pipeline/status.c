@@ -21,6 +21,7 @@
 #include "pipeline/access.h"
 #include "pipeline/plan.h"
 #include "source/files/call.h"
+#include "source/kafka/call.h"
 #include "source/stream.h"
 #include "source/syntax.h"
 #include "util/args.h"
@@ -85,8 +86,9 @@ dlt_backlog(PG_FUNCTION_ARGS)
 		else if (flow->kind == FLOW_VIEW)
 			waiting.is_known &=
 				readers != NIL && dataset->signature != NULL && dataset->rebuild_reason == NULL;
-		if (flow->kind != FLOW_ONCE &&
-			definition_calls(flow->definition, internal_function(READ_FILES)))
+		if (flow->topics != NIL ||
+			(flow->kind != FLOW_ONCE &&
+			 definition_calls(flow->definition, internal_function(READ_FILES))))
 			waiting.is_known = false;
 		foreach_ptr(Reader, reader, readers)
 			add_backlog(&waiting, reader);
@@ -100,6 +102,20 @@ dlt_backlog(PG_FUNCTION_ARGS)
 }
 
 static void
+explain_schema(StringInfo out, TupleDesc desc, int count)
+{
+	appendStringInfoString(out, "\n  schema:");
+	for (int i = 0; i < count; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		appendStringInfo(out, "%s %s %s", i > 0 ? "," : "",
+						 quote_identifier(NameStr(column->attname)),
+						 format_type_with_typemod(column->atttypid, column->atttypmod));
+	}
+}
+
+static void
 explain_streams(StringInfo out, List *streams)
 {
 	const char *const modes[] = {[STREAM_INSERTS] = "new rows",
@@ -108,21 +124,20 @@ explain_streams(StringInfo out, List *streams)
 
 	foreach_ptr(Stream, stream, streams)
 	{
-		if (stream->mode != STREAM_FILES)
+		if (!stream_is_call(stream))
 			appendStringInfo(out, "\n  reads %s of %s", modes[stream->mode],
 							 relation_name(stream->relid));
 	}
 	foreach_ptr(FileCall, call, stream_file_calls(streams))
 	{
-		appendStringInfo(out, "\n  reads new files of %s\n  schema:", call->path);
-		for (int i = 0; i < call->desc->natts - FILE_COLUMNS; i++)
-		{
-			Form_pg_attribute column = TupleDescAttr(call->desc, i);
-
-			appendStringInfo(out, "%s %s %s", i > 0 ? "," : "",
-							 quote_identifier(NameStr(column->attname)),
-							 format_type_with_typemod(column->atttypid, column->atttypmod));
-		}
+		appendStringInfo(out, "\n  reads new files of %s", call->path);
+		explain_schema(out, call->desc, call->desc->natts - FILE_COLUMNS);
+	}
+	foreach_ptr(KafkaCall, call, stream_kafka_calls(streams))
+	{
+		appendStringInfo(out, "\n  reads new messages of %s on Kafka server %s",
+						 strings_join(call->topics, ", "), call->server);
+		explain_schema(out, call->desc, message_check_columns(call->desc, &call->message));
 	}
 }
 

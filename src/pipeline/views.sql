@@ -82,7 +82,7 @@ CREATE VIEW dlt.lineage WITH (security_barrier) AS
 SELECT i.source, d.name AS target, i.kind
 FROM dlt_internal.visible_dataset d
 CROSS JOIN LATERAL dlt_internal.inputs(d.relation::oid) i;
-COMMENT ON VIEW dlt.lineage IS 'what each dataset reads: as a stream, its changes, the table, or files';
+COMMENT ON VIEW dlt.lineage IS 'what each dataset reads: as a stream, its changes, the table, files or Kafka';
 
 CREATE VIEW dlt.expectations WITH (security_barrier) AS
 SELECT d.name AS dataset,
@@ -121,6 +121,14 @@ JOIN dlt_internal.visible_dataset d ON d.id = w.dataset_id
 WHERE d.is_owned;
 COMMENT ON VIEW dlt.files IS 'the files that each flow has loaded';
 
+CREATE FUNCTION dlt_internal.kafka_offsets()
+    RETURNS TABLE (dataset text, flow text, server text, topic text, partition integer,
+                   "position" bigint, end_offset bigint, lag bigint, is_live boolean)
+    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dlt_kafka_offsets';
+
+CREATE VIEW dlt.kafka_offsets AS SELECT * FROM dlt_internal.kafka_offsets();
+COMMENT ON VIEW dlt.kafka_offsets IS 'where each flow is in each partition, and how far behind';
+
 CREATE VIEW dlt.updates WITH (security_barrier) AS
 SELECT u.id AS update_id, u.pipeline, u.state COLLATE "default" AS state, u.started_at,
        u.finished_at, u.error,
@@ -138,5 +146,5 @@ WHERE d.is_owned OR dlt_internal.acts_for(e.role);
 COMMENT ON VIEW dlt.event_log IS 'what happened to each dataset';
 
 GRANT SELECT ON dlt.datasets, dlt.flows, dlt.lineage, dlt.expectations, dlt.quarantine,
-    dlt.files, dlt.updates, dlt.event_log TO PUBLIC;
+    dlt.files, dlt.kafka_offsets, dlt.updates, dlt.event_log TO PUBLIC;
 

@@ -2,7 +2,7 @@
  * Running a streaming query on what is new.
  *
  * A query that only filters and projects one stream is applied to each row as it comes.  Any other
- * is run on feeds, which hold the new rows.
+ * is run on stand-ins, which hold the new rows.
  */
 #include "postgres.h"
 
@@ -10,10 +10,13 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "parser/parsetree.h"
 
+#include "source/arguments.h"
 #include "source/changes.h"
-#include "source/feed.h"
+#include "source/kafka/call.h"
 #include "source/read.h"
+#include "source/standin.h"
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -27,22 +30,14 @@
 
 typedef struct Reading
 {
-	Feeds *feeds;
+	StandIns *standins;
 	bool goes_in_parts;
 
-	/* The feed that is being filled, and how much of its log it holds. */
-	Feed *feed;
+	/* The stand-in that is being filled, and how much of its log it holds. */
+	StandIn *standin;
 	int64 batch_id;
 	int64 bytes;
 } Reading;
-
-/* Where one stream of files puts its rows. */
-typedef struct FileFeeder
-{
-	const Reading *reading;
-	Feed *feed;
-	FileLoader *loader;
-} FileFeeder;
 
 typedef struct RowByRow
 {
@@ -51,6 +46,14 @@ typedef struct RowByRow
 	ProjectionInfo *projection;
 	RowSink sink;
 } RowByRow;
+
+struct Funnel
+{
+	Reading *reading;
+	StandIn *standin;
+	RowByRow *row_by_row; /* or NULL */
+	FileLoader *loader;	  /* if it is for files that are being loaded */
+};
 
 bool
 streams_have_news(List *cursors)
@@ -124,18 +127,6 @@ part_is_full(const Reading *reading, int64 bytes)
 	return reading->goes_in_parts && bytes >= Min(PART_BYTES, work_mem * 512L);
 }
 
-static void
-store_file_row(TupleTableSlot *row, void *arg)
-{
-	FileFeeder *feeder = arg;
-
-	tuplestore_puttupleslot(feeder->feed->rows, row);
-	if (!part_is_full(feeder->reading, feeder->loader->bytes))
-		return;
-	feeds_run(feeder->reading->feeds, false);
-	feeder->loader->bytes = 0;
-}
-
 /* Rows purged before a stream has started are rows that it had yet to read. */
 static void
 store_new_row(const Change *change, void *arg)
@@ -146,14 +137,14 @@ store_new_row(const Change *change, void *arg)
 	{
 		if (part_is_full(reading, reading->bytes))
 		{
-			feeds_run(reading->feeds, false);
+			standins_run(reading->standins, false);
 			reading->bytes = 0;
 		}
 		reading->batch_id = change->batch->id;
 		reading->bytes += change->batch->bytes;
 	}
-	if (change->op == (reading->feed->cursor->reader->started ? OP_INSERT : OP_PURGE))
-		tuplestore_puttupleslot(reading->feed->rows, change->row);
+	if (change->op == (reading->standin->cursor->reader->started ? OP_INSERT : OP_PURGE))
+		tuplestore_puttupleslot(reading->standin->rows, change->row);
 }
 
 /*
@@ -170,7 +161,8 @@ can_go_in_parts(const Query *query, List *streams)
 		if (level->sortClause != NIL)
 			return false;
 		foreach_node(RangeTblEntry, rte, level->rtable)
-			tables += rte->rtekind == RTE_RELATION || file_call_function(rte) != NULL;
+			tables += rte->rtekind == RTE_RELATION || call_of_entry(rte, READ_FILES) != NULL ||
+					  call_of_entry(rte, READ_KAFKA) != NULL;
 	}
 	return tables == list_length(streams);
 }
@@ -182,10 +174,10 @@ is_row_by_row(const Query *query, List *streams)
 	const Stream *stream = linitial(streams);
 
 	/* A table's stream is three range table entries: the table, its marker and their join. */
-	int entries = stream->mode == STREAM_FILES ? 1 : 3;
+	int entries = stream_is_call(stream) ? 1 : 3;
 
 	return list_length(query->rtable) == VIEW_PLACEHOLDER_ENTRIES + entries &&
-		   (stream->mode != STREAM_FILES ||
+		   (!stream_is_call(stream) ||
 			!bms_is_member(0, query_columns_read(stream->level, stream->table_index))) &&
 		   equal(stream->level, query) && stream->mode != STREAM_CHANGES && !query->hasSubLinks &&
 		   !query->hasTargetSRFs && query->sortClause == NIL;
@@ -210,15 +202,15 @@ project_new_row(const Change *change, void *arg)
 
 /* The commonest streaming query needs no plan, and so no copy of its input. */
 static RowByRow *
-prepare_row_by_row(const Feeds *feeds)
+prepare_row_by_row(const StandIns *standins)
 {
-	Query *query = copyObjectImpl(feeds->query);
+	Query *query = copyObjectImpl(standins->query);
 	Node *filter = flatten_join_alias_vars(NULL, query, query->jointree->quals);
 	Node *targets = flatten_join_alias_vars(NULL, query, (Node *) query->targetList);
 	RowByRow *self = palloc(sizeof(RowByRow));
 
 	self->context = CreateStandaloneExprContext();
-	self->sink = feeds->sink;
+	self->sink = standins->sink;
 	self->filter = ExecInitQual(make_ands_implicit(expression_planner((Expr *) filter)), NULL);
 	self->projection = ExecBuildProjectionInfo(
 		(List *) expression_planner((Expr *) targets), self->context,
@@ -227,30 +219,56 @@ prepare_row_by_row(const Feeds *feeds)
 }
 
 static void
-read_table(Reading *reading, Feed *feed, RowByRow *row_by_row)
+read_table(Reading *reading, StandIn *standin, RowByRow *row_by_row)
 {
-	Cursor *cursor = feed->cursor;
+	Cursor *cursor = standin->cursor;
 
-	reading->feed = feed;
-	if (feed->is_changes)
-		changes_load(cursor, feed->table_desc, feed->rows);
+	reading->standin = standin;
+	if (standin->is_changes)
+		changes_load(cursor, standin->table_desc, standin->rows);
 	else if (cursor->reader->started && row_by_row != NULL)
 		cursor_read(cursor, project_new_row, row_by_row);
 	else if (cursor->reader->started || cursor->backlog.counts.purges > 0)
 		cursor_read(cursor, store_new_row, reading);
 }
 
+/* The row was made of so many bytes.  Call in a short-lived memory context. */
+void
+funnel_put(Funnel *self, TupleTableSlot *row, int64 bytes)
+{
+	if (self->row_by_row != NULL)
+	{
+		project_row(row, self->row_by_row);
+		return;
+	}
+	tuplestore_puttupleslot(self->standin->rows, row);
+	if (!part_is_full(self->reading, self->reading->bytes += bytes))
+		return;
+	standins_run(self->reading->standins, false);
+	self->reading->bytes = 0;
+}
+
 static void
-read_files(const Reading *reading, Arrivals *arrivals, RowByRow *row_by_row)
+put_file_row(TupleTableSlot *row, void *arg)
+{
+	Funnel *self = arg;
+
+	funnel_put(self, row, self->loader->bytes);
+	self->loader->bytes = 0;
+}
+
+static void
+read_files(Reading *reading, Arrivals *arrivals, RowByRow *row_by_row)
 {
 	foreach_ptr(FileLoader, loader, arrivals->loaders)
 	{
-		FileFeeder *feeder = palloc(sizeof(FileFeeder));
+		Funnel *funnel = palloc(sizeof(Funnel));
 
-		*feeder = (FileFeeder){
-			reading, list_nth(reading->feeds->of_files, foreach_current_index(loader)), loader};
-		loader->sink =
-			row_by_row ? (RowSink){project_row, row_by_row} : (RowSink){store_file_row, feeder};
+		*funnel = (Funnel){
+			reading,
+			standin_of_call(reading->standins, STREAM_FILES, foreach_current_index(loader)),
+			row_by_row, loader};
+		loader->sink = (RowSink){put_file_row, funnel};
 		loader->sink_is_prompt = row_by_row != NULL;
 	}
 	arrivals_load(arrivals);
@@ -264,63 +282,107 @@ void
 streams_read(const Query *query, List *cursors, Arrivals *arrivals, RowSink sink)
 {
 	List *streams = stream_find(copyObjectImpl(query), NULL);
-	Reading reading = {feeds_create(query, cursors, sink), can_go_in_parts(query, streams)};
-	RowByRow *row_by_row = is_row_by_row(query, streams) ? prepare_row_by_row(reading.feeds) : NULL;
+	Reading reading = {standins_create(query, cursors, sink), can_go_in_parts(query, streams)};
+	RowByRow *row_by_row =
+		is_row_by_row(query, streams) ? prepare_row_by_row(reading.standins) : NULL;
 
 	foreach_ptr(Stream, stream, streams)
 	{
-		if (stream->mode != STREAM_FILES)
+		if (!stream_is_call(stream))
 			check_backlog(stream, cursor_of(cursors, stream->relid));
 	}
-	foreach_ptr(Feed, feed, reading.feeds->all)
+	foreach_ptr(StandIn, standin, reading.standins->all)
 	{
-		if (feed->cursor != NULL)
-			read_table(&reading, feed, row_by_row);
+		if (standin->cursor != NULL)
+			read_table(&reading, standin, row_by_row);
 	}
 	if (arrivals != NULL)
 		read_files(&reading, arrivals, row_by_row);
-	feeds_run(reading.feeds, false);
-	feeds_run(reading.feeds, true);
+	standins_run(reading.standins, false);
+	standins_run(reading.standins, true);
 
 	foreach_ptr(Cursor, cursor, cursors)
 		cursor->reader->has_loss = stream_has_loss(cursor, streams);
 	if (row_by_row != NULL)
 		FreeExprContext(row_by_row->context, true);
-	feeds_free(reading.feeds);
-}
-
-/* Give the sink the query's result for one row of one of its streams of files, counted from 0. */
-void
-streams_read_file_row(const Query *query, int stream, TupleTableSlot *row, RowSink sink)
-{
-	Feeds *feeds = feeds_create(query, NIL, sink);
-
-	tuplestore_puttupleslot(((Feed *) list_nth(feeds->of_files, stream))->rows, row);
-	feeds_run(feeds, false);
-	feeds_free(feeds);
+	standins_free(reading.standins);
 }
 
 /*
- * A copy of the query from which CHANGES' deletes can be told, with *column set to where
- * _change_type is, counted from 0; or to -1.  It is added at the end if it is within reach.
+ * Give the sink the query's result for rows of one of its streams of files or of Kafka, counted
+ * from 0.  Its other streams have none.
+ */
+Funnel *
+funnel_open(const Query *query, StreamMode mode, int number, RowSink sink)
+{
+	Funnel *self = palloc0(sizeof(Funnel));
+	StandIns *standins = standins_create(query, NIL, sink);
+
+	self->reading = palloc(sizeof(Reading));
+	*self->reading = (Reading){standins, can_go_in_parts(query, standins->streams)};
+	self->standin = standin_of_call(standins, mode, number);
+	self->row_by_row =
+		is_row_by_row(query, standins->streams) ? prepare_row_by_row(standins) : NULL;
+	return self;
+}
+
+void
+funnel_close(Funnel *self)
+{
+	standins_run(self->reading->standins, false);
+	if (self->row_by_row != NULL)
+		FreeExprContext(self->row_by_row->context, true);
+	standins_free(self->reading->standins);
+}
+
+static int
+typed_column(TupleDesc desc, const char *name, Oid type)
+{
+	int column = column_index(desc, name);
+
+	return column >= 0 && TupleDescAttr(desc, column)->atttypid == type ? column : -1;
+}
+
+/* What tells a stream's deletes, or NULL. */
+static Var *
+delete_marker(const Stream *stream)
+{
+	TupleDesc desc;
+	int column;
+
+	if (stream->mode == STREAM_CHANGES)
+		return makeVar(stream->marker_index, CHANGE_TYPE + 1, TEXTOID, -1, DEFAULT_COLLATION_OID,
+					   0);
+	if (stream->mode != STREAM_KAFKA)
+		return NULL;
+	desc = call_desc(rt_fetch(stream->table_index, stream->level->rtable));
+	column = typed_column(desc, DELETED_COLUMN, BOOLOID);
+	return makeVar(stream->table_index, (AttrNumber) (column + 1), BOOLOID, -1, InvalidOid, 0);
+}
+
+/*
+ * A copy of the query from which deletes of CHANGES and Kafka's tombstones can be told, with
+ * *column set to where _change_type or _deleted is, counted from 0; or to -1.  It is added at the
+ * end if it is within reach.
  */
 Query *
-streams_show_change_type(const Query *query, int *column)
+streams_show_deletes(const Query *query, int *column)
 {
 	Query *copy = copyObjectImpl(query);
 	TupleDesc desc = query_result_desc(copy);
+	List *streams = stream_find(copy, NULL);
 
-	*column = column_index(desc, "_change_type");
-	if (*column >= 0 && TupleDescAttr(desc, *column)->atttypid == TEXTOID)
-		return copy;
-	*column = -1;
-	foreach_ptr(Stream, stream, stream_find(copy, NULL))
+	*column = typed_column(desc, "_change_type", TEXTOID);
+
+	/* A table may have a _deleted of its own, but hardly an _offset too. */
+	if (*column < 0 && (column_index(desc, "_offset") >= 0 || stream_kafka_calls(streams) != NIL))
+		*column = typed_column(desc, DELETED_COLUMN, BOOLOID);
+	foreach_ptr(Stream, stream, *column < 0 ? streams : NIL)
 	{
-		Var *var;
+		Var *var = stream->level == copy ? delete_marker(stream) : NULL;
 
-		if (stream->mode != STREAM_CHANGES || stream->level != copy)
+		if (var == NULL)
 			continue;
-		var = makeVar(stream->marker_index, CHANGE_TYPE + 1, TEXTOID, -1, DEFAULT_COLLATION_OID, 0);
 		copy->targetList = list_insert_nth(copy->targetList, desc->natts,
 										   makeTargetEntry((Expr *) var, 0, "_change_type", false));
 		foreach_node(TargetEntry, target, copy->targetList)

@@ -8,12 +8,18 @@
 
 #include "capture/cursor.h"
 #include "source/files/arrivals.h"
+#include "source/stream.h"
+
+/* Takes the rows of one stream of files or of Kafka. */
+typedef struct Funnel Funnel;
 
 extern bool streams_have_news(List *cursors);
 extern bool stream_has_loss(const Cursor *cursor, List *streams);
 extern void streams_read(const Query *query, List *cursors, Arrivals *arrivals, RowSink sink);
-extern void streams_read_file_row(const Query *query, int stream, TupleTableSlot *row,
-								  RowSink sink);
-extern Query *streams_show_change_type(const Query *query, int *column);
+extern Query *streams_show_deletes(const Query *query, int *column);
+
+extern Funnel *funnel_open(const Query *query, StreamMode mode, int number, RowSink sink);
+extern void funnel_put(Funnel *self, TupleTableSlot *row, int64 bytes);
+extern void funnel_close(Funnel *self);
 
 #endif

@@ -14,7 +14,9 @@
 
 #include "capture/member.h"
 #include "capture/readers.h"
+#include "source/arguments.h"
 #include "source/files/call.h"
+#include "source/kafka/call.h"
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -54,13 +56,13 @@ refuse(const Search *search, int location, const char *what)
 static FuncExpr *
 marker_call(const RangeTblEntry *rte)
 {
-	FuncExpr *call = file_call_function(rte);
+	FuncExpr *call = call_of_entry(rte, READ_FILES);
 
 	if (call != NULL)
 		return DatumGetBool(list_nth_node(Const, call->args, ARG_IS_STREAM)->constvalue) ? call :
 																						   NULL;
-	if (rte->rtekind != RTE_FUNCTION)
-		return NULL;
+	if (rte->rtekind != RTE_FUNCTION || (call = call_of_entry(rte, READ_KAFKA)) != NULL)
+		return call;
 	call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
 	if (!IsA(call, FuncExpr) || (call->funcid != internal_function("stream") &&
 								 call->funcid != internal_function("changes")))
@@ -91,8 +93,7 @@ stream_of_join(Search *search, Query *level, const JoinExpr *join)
 	if (!IsA(join->larg, RangeTblRef) || !IsA(join->rarg, RangeTblRef))
 		return NULL;
 	marker_index = ((RangeTblRef *) join->rarg)->rtindex;
-	if ((call = marker_call(rt_fetch(marker_index, level->rtable))) == NULL ||
-		call->funcid == internal_function(READ_FILES))
+	if ((call = marker_call(rt_fetch(marker_index, level->rtable))) == NULL || call->funcretset)
 		return NULL;
 	if ((stream = known_stream(search, level, marker_index)) != NULL)
 		return stream;
@@ -120,7 +121,7 @@ stream_of_join(Search *search, Query *level, const JoinExpr *join)
 
 /* NULL unless the call is a stream. */
 static Stream *
-stream_of_files(Search *search, Query *level, int rtindex)
+stream_of_call(Search *search, Query *level, int rtindex)
 {
 	const FuncExpr *call = marker_call(rt_fetch(rtindex, level->rtable));
 	Stream *stream = known_stream(search, level, rtindex);
@@ -128,7 +129,10 @@ stream_of_files(Search *search, Query *level, int rtindex)
 	if (call == NULL || stream != NULL)
 		return stream;
 	stream = palloc(sizeof(Stream));
-	*stream = (Stream){level, rtindex, rtindex, call->location, InvalidOid, STREAM_FILES};
+	*stream = (Stream){
+		level,		rtindex,
+		rtindex,	call->location,
+		InvalidOid, call->funcid == internal_function(READ_KAFKA) ? STREAM_KAFKA : STREAM_FILES};
 	search->streams = lappend(search->streams, stream);
 	return stream;
 }
@@ -141,8 +145,8 @@ find_in_entry(Search *search, List *levels, int rtindex)
 	List *cte_levels;
 	Stream *stream;
 
-	if (file_call_function(rte) != NULL)
-		return stream_of_files(search, linitial(levels), rtindex);
+	if (call_of_entry(rte, READ_FILES) != NULL || call_of_entry(rte, READ_KAFKA) != NULL)
+		return stream_of_call(search, linitial(levels), rtindex);
 	if (rte->rtekind == RTE_SUBQUERY)
 		return find_in_query(search, lcons(rte->subquery, list_copy(levels)));
 	if (rte->rtekind != RTE_CTE)
@@ -271,6 +275,20 @@ stream_file_calls(List *streams)
 	return calls;
 }
 
+/* Likewise the KafkaCalls. */
+List *
+stream_kafka_calls(List *streams)
+{
+	List *calls = NIL;
+
+	foreach_ptr(Stream, stream, streams)
+	{
+		if (stream->mode == STREAM_KAFKA)
+			calls = lappend(calls, kafka_call_of_entry(stream->level, stream->table_index));
+	}
+	return calls;
+}
+
 /* What the streams need captured, or an error if the owner cannot have that. */
 List *
 stream_demands(List *streams, Oid owner)
@@ -281,7 +299,7 @@ stream_demands(List *streams, Oid owner)
 	{
 		char *why;
 
-		if (stream->mode == STREAM_FILES)
+		if (stream_is_call(stream))
 			continue;
 		if ((why = member_why_no_log(stream->relid)) != NULL)
 			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),

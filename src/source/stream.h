@@ -20,21 +20,29 @@ typedef enum StreamMode
 	STREAM_INSERTS,
 	STREAM_SKIP_CHANGES,
 	STREAM_CHANGES,
-	STREAM_FILES
+	STREAM_FILES,
+	STREAM_KAFKA
 } StreamMode;
 
 typedef struct Stream
 {
 	Query *level;	 /* the query in whose FROM it stands */
-	int table_index; /* for files, both are that of the call */
+	int table_index; /* for a call, both are its own */
 	int marker_index;
 	int location;
-	Oid relid; /* InvalidOid for files */
+	Oid relid; /* InvalidOid for a call of read_files or read_kafka */
 	StreamMode mode;
 } Stream;
 
+static inline bool
+stream_is_call(const Stream *stream)
+{
+	return !OidIsValid(stream->relid);
+}
+
 extern List *stream_find(Query *query, ParseState *state);
 extern List *stream_file_calls(List *streams);
+extern List *stream_kafka_calls(List *streams);
 extern List *stream_demands(List *streams, Oid owner);
 
 #endif

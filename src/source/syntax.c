@@ -1,5 +1,5 @@
 /*
- * Parsing a user's query, STREAM, CHANGES and read_files included.
+ * Parsing a user's query, STREAM, CHANGES, read_files and read_kafka included.
  *
  * The server's grammar reads STREAM(t) as a function call, which we replace in the raw tree by
  * t joined to a marker function.  It cannot read STREAM t, so that keyword is first blanked out,
@@ -17,7 +17,11 @@
 #include "parser/scanner.h"
 
 #include "catalog/namespace.h"
+#include "source/arguments.h"
+#include "source/files/call.h"
 #include "source/files/rewrite.h"
+#include "source/kafka/call.h"
+#include "source/kafka/rewrite.h"
 #include "source/stream.h"
 #include "source/syntax.h"
 #include "util/compat.h"
@@ -188,6 +192,21 @@ parse_skip_changes(const Rewrite *rewrite, const FuncCall *call, bool is_changes
 	return ((A_Const *) option->arg)->val.boolval.boolval;
 }
 
+static bool
+is_source_call(const Node *node)
+{
+	return call_is_of(node, READ_FILES) || call_is_of(node, READ_KAFKA);
+}
+
+static Node *
+rewrite_source_call(const Rewrite *rewrite, const FuncCall *call, const RangeFunction *item,
+					bool is_stream)
+{
+	if (call_is_of((const Node *) call, READ_KAFKA))
+		return rewrite_read_kafka(rewrite->state, call, item, is_stream, rewrite->previous);
+	return rewrite_read_files(rewrite->state, call, item, is_stream, rewrite->previous);
+}
+
 static Node *
 rewrite_call(Rewrite *rewrite, RangeFunction *function)
 {
@@ -197,12 +216,12 @@ rewrite_call(Rewrite *rewrite, RangeFunction *function)
 	bool is_changes;
 	bool skip;
 
-	if (!function->is_rowsfrom && rewrite_is_read_files((Node *) call))
+	if (!function->is_rowsfrom && is_source_call((Node *) call))
 	{
 		bool is_stream = list_member_int(rewrite->blanked, call->location);
 
 		rewrite->blanked = list_delete_int(rewrite->blanked, call->location);
-		return rewrite_read_files(rewrite->state, call, function, is_stream, rewrite->previous);
+		return rewrite_source_call(rewrite, call, function, is_stream);
 	}
 	if (function->is_rowsfrom || !IsA(call, FuncCall) || list_length(call->funcname) != 1)
 		return (Node *) function;
@@ -210,9 +229,8 @@ rewrite_call(Rewrite *rewrite, RangeFunction *function)
 	if (!is_changes && strcmp(strVal(linitial(call->funcname)), KEYWORD) != 0)
 		return (Node *) function;
 
-	if (!is_changes && list_length(call->args) == 1 && rewrite_is_read_files(linitial(call->args)))
-		return rewrite_read_files(rewrite->state, linitial(call->args), function, true,
-								  rewrite->previous);
+	if (!is_changes && list_length(call->args) == 1 && is_source_call(linitial(call->args)))
+		return rewrite_source_call(rewrite, linitial(call->args), function, true);
 	name = call->args == NIL ? NULL : linitial(call->args);
 	if (name == NULL || !IsA(name, ColumnRef) || !IsA(llast(name->fields), String) ||
 		function->ordinality || function->coldeflist != NIL)

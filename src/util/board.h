@@ -11,6 +11,7 @@
 #define MAX_DESKS 64
 #define MAX_SEATS 64
 #define MAX_WAKES 16
+#define MAX_JOB_DATASETS 64
 #define MAX_ERROR_BYTES 200
 
 /* What has happened in a database since its scheduler last looked. */
@@ -54,11 +55,13 @@ typedef enum JobResult
 	JOB_LOST /* its worker has gone */
 } JobResult;
 
-/* Refreshing one dataset, for one update. */
+/* Refreshing one dataset, or several that read the same topic, for one update. */
 typedef struct Job
 {
 	int64 update_id;
-	int32 dataset_id;
+	int dataset_count;
+	int32 dataset_ids[MAX_JOB_DATASETS];
+	bool follows_kafka; /* it leaves a consumer with its worker */
 	bool is_retry;
 	bool has_waited_long;
 	TimestampTz started_at;
@@ -66,6 +69,7 @@ typedef struct Job
 	JobResult result;
 	bool has_more;	/* it took only a part of the backlog */
 	bool is_polled; /* no commit tells when it has work */
+	bool met_outage;
 	char error[MAX_ERROR_BYTES];
 } Job;
 

@@ -68,6 +68,16 @@ column_copy_base(TupleDesc to, int index, const char *name, Form_pg_attribute fr
 	TupleDescInitEntryCollation(to, index + 1, from->attcollation);
 }
 
+TupleDesc
+columns_first(TupleDesc desc, int count)
+{
+	TupleDesc first = CreateTemplateTupleDesc(count);
+
+	for (int i = 0; i < count; i++)
+		TupleDescCopyEntry(first, i + 1, desc, i + 1);
+	return first;
+}
+
 /* A copy of the descriptor with room for more columns, which the caller fills in. */
 TupleDesc
 columns_extend(TupleDesc desc, int extra)

@@ -13,6 +13,7 @@ extern char *column_type_sql(Oid type, int32 typmod, Oid collation);
 extern void column_copy(TupleDesc to, int index, const char *name, Form_pg_attribute from);
 extern void column_copy_base(TupleDesc to, int index, const char *name, Form_pg_attribute from);
 extern TupleDesc columns_merge(TupleDesc desc, TupleDesc more);
+extern TupleDesc columns_first(TupleDesc desc, int count);
 extern TupleDesc columns_extend(TupleDesc desc, int extra);
 
 #endif

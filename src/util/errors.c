@@ -40,6 +40,17 @@ user_text_end(const UserText *state)
 	error_context_stack = state->callback.previous;
 }
 
+/* What a library has said, in no known encoding, made fit for a message. */
+char *
+foreign_text(const char *text)
+{
+	char *copy = pstrdup(text);
+
+	for (char *c = copy; *c != '\0'; c++)
+		*c = *c >= ' ' && *c <= '~' ? *c : '?';
+	return copy;
+}
+
 /* Anything but trouble with the server itself, for which trying another way is no cure. */
 static bool
 may_come_from_data(int sqlstate)

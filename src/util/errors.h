@@ -15,6 +15,8 @@ typedef struct UserText
 extern void user_text_begin(UserText *state, const char *text, const char *prefix);
 extern void user_text_end(const UserText *state);
 
+extern char *foreign_text(const char *text);
+
 extern ErrorData *attempt_anything(void (*work)(void *), void *arg);
 extern ErrorData *attempt(void (*work)(void *), void *arg);
 

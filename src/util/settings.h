@@ -8,6 +8,7 @@ extern int dlt_event_retention; /* seconds; -1 keeps everything */
 extern int dlt_max_log_size;	/* kB; -1 sets no limit */
 extern int dlt_max_events;
 extern int dlt_poll_interval; /* milliseconds */
+extern int dlt_kafka_timeout; /* milliseconds */
 extern char *dlt_smtp_url;
 extern char *dlt_mail_from;
 

@@ -121,15 +121,28 @@ task_try(void (*work)(void *), void *arg)
 	return error;
 }
 
-/* Wait for the latch, outside any transaction.  As in an idle session, a cancel does nothing. */
 void
 task_rest(long milliseconds)
 {
+	task_rest_or_read(milliseconds, PGINVALID_SOCKET);
+}
+
+/*
+ * Wait for the latch, or for the socket if there is one, outside any transaction.  As in an idle
+ * session, a cancel does nothing.
+ */
+void
+task_rest_or_read(long milliseconds, pgsocket socket)
+{
 	MemoryContext context = CurrentMemoryContext;
+	int events = WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH;
 
 	(void) pgstat_report_stat(false);
-	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
-					 PG_WAIT_EXTENSION);
+	if (socket == PGINVALID_SOCKET)
+		(void) WaitLatch(MyLatch, events, milliseconds, PG_WAIT_EXTENSION);
+	else
+		(void) WaitLatchOrSocket(MyLatch, events | WL_SOCKET_READABLE, socket, milliseconds,
+								 PG_WAIT_EXTENSION);
 	ResetLatch(MyLatch);
 	QueryCancelPending = false;
 	CHECK_FOR_INTERRUPTS();

@@ -16,6 +16,7 @@ extern void task_begin_transaction(void);
 extern void task_commit(void);
 extern ErrorData *task_try(void (*work)(void *), void *arg);
 extern void task_rest(long milliseconds);
+extern void task_rest_or_read(long milliseconds, pgsocket socket);
 
 extern bool task_start(const char *title, const char *function, const char *argument);
 

@@ -128,6 +128,17 @@ tell(void)
 		SetLatch(latch);
 }
 
+/* Like wake_for_source(), outside any transaction. */
+void
+wake_at_once(int32 source_id)
+{
+	wake_for_source(source_id);
+	if (board != NULL)
+		tell();
+	board = NULL;
+	pending = (News){0};
+}
+
 static void
 at_transaction_end(XactEvent event, void *arg)
 {

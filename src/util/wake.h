@@ -10,6 +10,7 @@
 
 extern void wake_init(void);
 extern void wake_for_source(int32 source_id);
+extern void wake_at_once(int32 source_id);
 extern void wake_for_definitions(void);
 extern void wake_or_summon(void);
 

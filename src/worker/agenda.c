@@ -15,6 +15,7 @@
 #include "catalog/source.h"
 #include "pipeline/graph.h"
 #include "util/compat.h"
+#include "util/names.h"
 #include "worker/agenda.h"
 #include "worker/pool.h"
 
@@ -47,30 +48,90 @@ is_included(const Update *update, List *active, const Dataset *dataset)
 	return has_privs_of_role(get_role_oid(update->role, false), dataset->owner);
 }
 
-static void
-shorten_back_off(AgendaEntry *entry)
+void
+agenda_shorten_back_off(AgendaEntry *entry)
 {
 	entry->not_before =
 		Min(entry->not_before, TimestampTzPlusMilliseconds(entry->tried_at, MENDED_MS));
 }
 
-static void
-link_entry(AgendaEntry *entry, HTAB *by_relid)
+/* The entry is not yet known to its parents. */
+static AgendaEntry *
+draft_entry(const Dataset *dataset, HTAB *by_relid)
 {
-	foreach_ptr(Flow, flow, flow_list(entry->dataset_id))
+	AgendaEntry *entry = palloc0(sizeof(AgendaEntry));
+
+	entry->dataset_id = dataset->id;
+	entry->dataset_ids = list_make1_int(dataset->id);
+	entry->name = dataset->name;
+	entry->pipeline = dataset_pipeline(dataset);
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
 	{
 		foreach_oid(relid, graph_flow_inputs(flow))
 		{
 			const Lookup *parent = hash_search(by_relid, &relid, HASH_FIND, NULL);
 
-			if (parent == NULL || list_member_ptr(entry->parents, parent->entry))
-				continue;
-			entry->parents = lappend(entry->parents, parent->entry);
-			parent->entry->children = lappend(parent->entry->children, entry);
+			if (parent != NULL)
+				entry->parents = list_append_unique_ptr(entry->parents, parent->entry);
 		}
 		foreach_ptr(Reader, reader, reader_list_of_flow(flow->id))
 			entry->source_ids = list_append_unique_int(entry->source_ids, reader->source_id);
+		entry->topics = list_concat(entry->topics, flow->topics);
 	}
+
+	/* Messages are announced under the dataset's id, which no source has. */
+	if (entry->topics != NIL)
+		entry->source_ids = lappend_int(entry->source_ids, dataset->id);
+	return entry;
+}
+
+static bool
+is_upstream(const AgendaEntry *entry, const AgendaEntry *of)
+{
+	List *above = list_copy(of->parents);
+
+	for (int i = 0; i < list_length(above); i++)
+		above = list_concat_unique_ptr(above, ((AgendaEntry *) list_nth(above, i))->parents);
+	return list_member_ptr(above, entry);
+}
+
+/* An entry that a new one is to share a consumer and a transaction with, or NULL. */
+static AgendaEntry *
+find_companion(List *agenda, const AgendaEntry *new)
+{
+	foreach_ptr(AgendaEntry, entry, new->topics != NIL ? agenda : NIL)
+	{
+		foreach_ptr(char, topic, entry->topics)
+		{
+			if (strings_contain(new->topics, topic) &&
+				strcmp(entry->pipeline, new->pipeline) == 0 &&
+				list_length(entry->dataset_ids) < MAX_JOB_DATASETS && !is_upstream(entry, new))
+				return entry;
+		}
+	}
+	return NULL;
+}
+
+/* Returns the entry that the dataset is now part of. */
+static AgendaEntry *
+add_dataset(List **agenda, const Dataset *dataset, HTAB *by_relid)
+{
+	AgendaEntry *new = draft_entry(dataset, by_relid);
+	AgendaEntry *entry = find_companion(*agenda, new);
+
+	if (entry == NULL)
+		*agenda = lappend(*agenda, entry = new);
+	else
+	{
+		entry->dataset_ids = lappend_int(entry->dataset_ids, dataset->id);
+		entry->parents = list_concat_unique_ptr(entry->parents, new->parents);
+		entry->source_ids = list_concat_unique_int(entry->source_ids, new->source_ids);
+		entry->topics = list_concat(entry->topics, new->topics);
+	}
+	foreach_ptr(AgendaEntry, parent, new->parents)
+		parent->children = list_append_unique_ptr(parent->children, entry);
+	((Lookup *) hash_search(by_relid, &dataset->relid, HASH_ENTER, NULL))->entry = entry;
+	return entry;
 }
 
 /*
@@ -99,12 +160,9 @@ agenda_build(const Update *update, List *active, List *old)
 
 		if (!is_included(update, active, dataset))
 			continue;
-		entry = palloc0(sizeof(AgendaEntry));
-		entry->dataset_id = dataset->id;
-		entry->name = dataset->name;
-		link_entry(entry, by_relid);
-		((Lookup *) hash_search(by_relid, &dataset->relid, HASH_ENTER, NULL))->entry = entry;
-		agenda = lappend(agenda, entry);
+		entry = add_dataset(&agenda, dataset, by_relid);
+		if (update->is_continuous && entry->topics != NIL)
+			entry->kafka_update_id = update->id;
 	}
 	foreach_ptr(AgendaEntry, before, old)
 	{
@@ -114,12 +172,12 @@ agenda_build(const Update *update, List *active, List *old)
 
 		if (entry == NULL)
 			continue;
-		entry->running_turn = before->running_turn;
+		entry->running_turn = Max(entry->running_turn, before->running_turn);
 		entry->failures = before->failures;
 		entry->waits = before->waits;
 		entry->tried_at = before->tried_at;
 		entry->not_before = before->not_before;
-		shorten_back_off(entry);
+		agenda_shorten_back_off(entry);
 	}
 	agenda_mark_all(agenda);
 	return agenda;
@@ -131,7 +189,7 @@ agenda_find(List *agenda, int32 dataset_id)
 {
 	foreach_ptr(AgendaEntry, entry, agenda)
 	{
-		if (entry->dataset_id == dataset_id)
+		if (list_member_int(entry->dataset_ids, dataset_id))
 			return entry;
 	}
 	return NULL;
@@ -170,7 +228,7 @@ agenda_mark_source(List *agenda, int32 source_id)
 	{
 		if (!list_member_int(entry->source_ids, source_id))
 			continue;
-		shorten_back_off(entry);
+		agenda_shorten_back_off(entry);
 		mark_below(entry, last_turn);
 	}
 }
@@ -234,7 +292,7 @@ agenda_ready(List *agenda, TimestampTz now, int most, TimestampTz *wake_at)
 			   ((AgendaEntry *) list_nth(ready, place - 1))->due_turn > entry->due_turn)
 			place--;
 		if (entry->due_turn != 0 && place < most && entry->not_before <= now &&
-			!waits_for_parent(entry) && !pool_has_dataset(entry->dataset_id))
+			!waits_for_parent(entry) && !pool_holds_up(entry->dataset_id, entry->kafka_update_id))
 			ready = list_truncate(list_insert_nth(ready, place, entry), most);
 	}
 	return ready;

@@ -6,7 +6,7 @@
 
 #include "catalog/update.h"
 
-/* One dataset.  Turns are numbers that only grow; 0 is none. */
+/* One dataset, with any that read the same topic.  Turns are numbers that only grow; 0 is none. */
 typedef struct AgendaEntry
 {
 	int32 dataset_id;
@@ -14,6 +14,10 @@ typedef struct AgendaEntry
 	List *parents; /* these two of AgendaEntry */
 	List *children;
 	List *source_ids;
+	List *dataset_ids; /* its own first */
+	List *topics;
+	char *pipeline;
+	int64 kafka_update_id; /* the update, if that is continuous and it has topics */
 
 	uint64 due_turn;	 /* at which it came to need a refresh */
 	uint64 running_turn; /* for which it is being refreshed */
@@ -28,6 +32,7 @@ typedef struct AgendaEntry
 extern List *agenda_build(const Update *update, List *active, List *old);
 extern AgendaEntry *agenda_find(List *agenda, int32 dataset_id);
 extern void agenda_mark(AgendaEntry *entry);
+extern void agenda_shorten_back_off(AgendaEntry *entry);
 extern void agenda_mark_all(List *agenda);
 extern void agenda_mark_source(List *agenda, int32 source_id);
 extern List *agenda_skip_below(AgendaEntry *entry);

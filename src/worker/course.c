@@ -84,10 +84,17 @@ course_create(int64 update_id, List *active, const Course *old)
 void
 course_start_job(Course *course, AgendaEntry *entry)
 {
+	Job job = {.update_id = course->update->id,
+			   .follows_kafka = entry->kafka_update_id != 0,
+			   .is_retry = entry->failures > 0,
+			   .has_waited_long = entry->waits >= PATIENT_WAITS,
+			   .started_at = GetCurrentTimestamp()};
+
+	foreach_int(id, entry->dataset_ids)
+		job.dataset_ids[job.dataset_count++] = id;
 	entry->running_turn = entry->due_turn;
 	entry->due_turn = 0;
-	pool_assign(&(Job){course->update->id, entry->dataset_id, entry->failures > 0,
-					   entry->waits >= PATIENT_WAITS, GetCurrentTimestamp()});
+	pool_assign(&job);
 }
 
 /* Call in a transaction. */
@@ -206,7 +213,7 @@ handle_busy(const Course *course, AgendaEntry *entry, uint64 turn)
 void
 course_end_job(Course *course, const Job *job)
 {
-	AgendaEntry *entry = agenda_find(course->agenda, job->dataset_id);
+	AgendaEntry *entry = agenda_find(course->agenda, job->dataset_ids[0]);
 	uint64 turn;
 
 	if (entry == NULL)
@@ -224,6 +231,10 @@ course_end_job(Course *course, const Job *job)
 	else
 		handle_failure(course, entry, turn,
 					   job->result == JOB_LOST ? "its worker keeps ending" : job->error);
+
+	/* Nothing tells when an outage is over. */
+	if (job->met_outage)
+		agenda_shorten_back_off(entry);
 }
 
 /* Once for each update.  Call outside any transaction. */

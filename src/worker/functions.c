@@ -363,11 +363,13 @@ dlt_jobs(PG_FUNCTION_ARGS)
 		SpinLockAcquire(&board->mutex);
 		seat = board->seats[i];
 		SpinLockRelease(&board->mutex);
-		if (seat.state == SEAT_WORKING && seat.database == MyDatabaseId)
+		if (seat.state != SEAT_WORKING || seat.database != MyDatabaseId)
+			continue;
+		for (int j = 0; j < seat.job.dataset_count; j++)
 			tuplestore_putvalues(result->setResult, result->setDesc,
 								 (Datum[]){Int32GetDatum(seat.pid),
 										   Int64GetDatum(seat.job.update_id),
-										   Int32GetDatum(seat.job.dataset_id),
+										   Int32GetDatum(seat.job.dataset_ids[j]),
 										   TimestampTzGetDatum(seat.job.started_at)},
 								 (bool[4]){0});
 	}

@@ -1,5 +1,6 @@
 /*
- * Refreshing one dataset in a worker, in a transaction of its own.
+ * Refreshing one dataset in a worker, in a transaction of its own.  Datasets that read the same
+ * topic make one job.
  *
  * Rows and positions commit together, so a job can be lost at any point and simply run again.
  */
@@ -20,6 +21,7 @@
 #include "pipeline/access.h"
 #include "pipeline/loss.h"
 #include "pipeline/plan.h"
+#include "pipeline/refresh.h"
 #include "pipeline/run.h"
 #include "util/compat.h"
 #include "util/query.h"
@@ -37,8 +39,8 @@ typedef struct Work
 {
 	Job *job;
 	Update *update;
-	Dataset *dataset;
-	Tally tally;
+	List *items;	  /* of RefreshItem */
+	Dataset *dataset; /* whose fault an error is */
 } Work;
 
 static void
@@ -56,47 +58,92 @@ needs_polling(List *flows)
 {
 	foreach_ptr(FlowPlan, plan, flows)
 	{
-		if (plan->file_streams != NIL || plan->flow->kind == FLOW_SNAPSHOT ||
+		if (plan->file_streams != NIL || plan->kafka_streams != NIL ||
+			plan->flow->kind == FLOW_SNAPSHOT ||
 			(plan->view != NULL && view_changes_by_itself(plan->view)))
 			return true;
 	}
 	return false;
 }
 
-/*
- * NIL if there is nothing to run any more.  This gives way before a deadlock could make a user's
- * statement its victim.
- */
-static List *
-lock_and_plan(Work *work, bool *is_full)
+static void
+show_activity(const Work *work)
+{
+	pgstat_report_activity(STATE_RUNNING,
+						   psprintf("refresh of %s, in update " INT64_FORMAT " of pipeline %s",
+									work->dataset->name, work->update->id, work->update->pipeline));
+}
+
+/* This adds no item if there is nothing to run any more. */
+static void
+lock_and_plan(Work *work, int32 dataset_id)
+{
+	RefreshItem *item = palloc0(sizeof(RefreshItem));
+	Dataset *dataset = work->dataset = dataset_by_id(dataset_id);
+
+	if (dataset == NULL || !OidIsValid(dataset->owner) || (dataset = dataset_lock(dataset)) == NULL)
+		return;
+	show_activity(work);
+	if (!has_privs_of_role(get_role_oid(work->update->role, false), dataset->owner))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("role \"%s\" no longer owns dataset %s", work->update->role, dataset->name));
+	item->dataset = work->dataset = dataset;
+	item->is_full = list_member_int(work->update->full_ids, dataset->id) &&
+					dataset->last_full_id != work->update->id && flow_list(dataset->id) != NIL;
+	if (item->is_full && dataset->kind == DATASET_APPEND)
+		LockRelationOid(dataset->relid, ExclusiveLock);
+	if ((item->flows = plan_get(dataset, item->is_full)) != NIL)
+		work->items = lappend(work->items, item);
+}
+
+/* This gives way before a deadlock could make a user's statement its victim. */
+static void
+prepare(Work *work)
 {
 	int level = NewGUCNestLevel();
-	Dataset *dataset;
-	List *flows = NIL;
+	List *ids = NIL;
 
 	role_set("lock_timeout", psprintf("%d", Max(DeadlockTimeout / 2, 1)));
 	work->update = update_get(work->job->update_id, NULL);
-	work->dataset = dataset_by_id(work->job->dataset_id);
-	dataset = work->update && work->dataset && OidIsValid(work->dataset->owner) ?
-				  dataset_lock(work->dataset) :
-				  NULL;
-	if (dataset != NULL)
-	{
-		pgstat_report_activity(STATE_RUNNING,
-							   psprintf("refresh of %s, in update " INT64_FORMAT " of pipeline %s",
-										dataset->name, work->update->id, work->update->pipeline));
-		if (!has_privs_of_role(get_role_oid(work->update->role, false), dataset->owner))
-			ereport(
-				ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("role \"%s\" no longer owns dataset %s", work->update->role, dataset->name));
-		*is_full = list_member_int(work->update->full_ids, dataset->id) &&
-				   dataset->last_full_id != work->update->id && flow_list(dataset->id) != NIL;
-		if (*is_full && dataset->kind == DATASET_APPEND)
-			LockRelationOid(dataset->relid, ExclusiveLock);
-		flows = plan_get(work->dataset = dataset, *is_full);
-	}
+	for (int i = 0; work->update != NULL && i < work->job->dataset_count; i++)
+		ids = lappend_int(ids, work->job->dataset_ids[i]);
+	list_sort(ids, list_int_cmp);
+	foreach_int(id, ids)
+		lock_and_plan(work, id);
 	AtEOXact_GUC(false, level);
-	return flows;
+}
+
+/* Returns whether anything was done. */
+static bool
+run_items(Work *work)
+{
+	Intake *intake = intake_create(work->update->is_continuous);
+	bool has_worked = false;
+
+	foreach_ptr(RefreshItem, item, work->items)
+	{
+		work->dataset = item->dataset;
+
+		/* dlt.start has checked too, but a source may have lost rows since. */
+		if (item->is_full)
+			loss_check(item->dataset, item->flows, work->update->full_ids,
+					   work->update->allow_loss);
+		run_announce(intake, item->dataset, item->flows, item->is_full);
+	}
+	foreach_ptr(RefreshItem, item, work->items)
+	{
+		work->dataset = item->dataset;
+		show_activity(work);
+		run_dataset(work->update, item->dataset, item->flows, item->is_full, intake, &item->tally);
+		if (work->job->is_retry && work->update->is_continuous)
+			run_note_success(item->dataset, &item->tally);
+		work->job->has_more |= item->tally.has_more;
+		work->job->is_polled |= needs_polling(item->flows);
+		has_worked |= strcmp(item->tally.method, "none") != 0;
+	}
+	work->job->has_more |= intake_has_more(intake);
+	intake_end(intake);
+	return has_worked;
 }
 
 static void
@@ -104,25 +151,16 @@ refresh(Work *work)
 {
 	ErrorContextCallback callback = {error_context_stack, name_dataset, work};
 	const Update *latest;
-	bool is_full = false;
-	List *flows;
+	bool has_worked;
 
 	error_context_stack = &callback;
 	plan_free_obsolete();
-	flows = lock_and_plan(work, &is_full);
-	if (flows != NIL)
+	prepare(work);
+	if (work->items != NIL)
 	{
 		PushActiveSnapshot(GetTransactionSnapshot());
-
-		/* dlt.start has checked too, but a source may have lost rows since. */
-		if (is_full)
-			loss_check(work->dataset, flows, work->update->full_ids, work->update->allow_loss);
-		run_dataset(work->update, work->dataset, flows, is_full, &work->tally);
-		if (work->job->is_retry && work->update->is_continuous)
-			run_note_success(work->dataset, &work->tally);
+		has_worked = run_items(work);
 		PopActiveSnapshot();
-		work->job->has_more = work->tally.has_more;
-		work->job->is_polled = needs_polling(flows);
 
 		/* What is written after dlt.stop has returned must not be taken in. */
 		if ((latest = update_get(work->update->id, NULL)) == NULL || !update_is_active(latest))
@@ -130,7 +168,7 @@ refresh(Work *work)
 					errmsg("the update has been stopped"));
 
 		/* Then a crash could undo no more than the time of the last refresh. */
-		if (strcmp(work->tally.method, "none") == 0)
+		if (!has_worked)
 			(void) set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
 									 GUC_ACTION_LOCAL, true, 0, false);
 	}
@@ -189,11 +227,17 @@ record_failure(void *arg)
 	task_commit();
 }
 
-static bool
-is_worth_analyzing(const Work *work)
+static int64
+count_changes(const RefreshItem *item)
 {
-	int64 changes = work->tally.inserted + work->tally.updated + work->tally.deleted;
-	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(work->dataset->relid));
+	return item->tally.inserted + item->tally.updated + item->tally.deleted;
+}
+
+static bool
+is_worth_analyzing(const RefreshItem *item)
+{
+	int64 changes = count_changes(item);
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(item->dataset->relid));
 	double rows = tuple ? ((Form_pg_class) GETSTRUCT(tuple))->reltuples : 0;
 
 	return tuple != NULL &&
@@ -204,14 +248,14 @@ is_worth_analyzing(const Work *work)
 static void
 analyze(void *arg)
 {
-	const Work *work = arg;
+	const RefreshItem *item = arg;
 	SavedRole saved;
 
 	task_begin_transaction();
-	if (is_worth_analyzing(work))
+	if (is_worth_analyzing(item))
 	{
-		role_enter(work->dataset->owner, NIL, &saved);
-		ddl_run_sql("ANALYZE (SKIP_LOCKED) %s", work->dataset->name);
+		role_enter(item->dataset->owner, NIL, &saved);
+		ddl_run_sql("ANALYZE (SKIP_LOCKED) %s", item->dataset->name);
 		role_leave(&saved);
 	}
 	task_commit();
@@ -239,8 +283,13 @@ job_run(Job *job)
 	access_set_busy(false);
 	LockReleaseSession(USER_LOCKMETHOD);
 	job->result = result_of(job, error);
-	if (error == NULL && work.tally.inserted + work.tally.updated + work.tally.deleted > 0)
-		(void) task_try(analyze, &work);
+	job->met_outage =
+		error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_CONNECTION_EXCEPTION;
+	foreach_ptr(RefreshItem, item, error == NULL ? work.items : NIL)
+	{
+		if (count_changes(item) > 0)
+			(void) task_try(analyze, item);
+	}
 	if (error == NULL || job->result == JOB_BUSY)
 		return;
 

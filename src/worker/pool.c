@@ -3,6 +3,9 @@
  *
  * They are started when there is work for them, serve any pipeline of the database, and are kept
  * for a while since they cache their plans.  A worker is dismissed by taking its seat away.
+ *
+ * A continuous update has one of them for its Kafka worker, which keeps its connections between
+ * jobs.  Other jobs go to that one last.
  */
 #include "postgres.h"
 
@@ -15,6 +18,9 @@
 #include "util/task.h"
 #include "worker/pool.h"
 
+/* An update finds another Kafka worker once its own has been on one job for so long. */
+#define KAFKA_WORKER_WAIT_MS 5000
+
 typedef struct Member
 {
 	Seat *seat;
@@ -22,6 +28,7 @@ typedef struct Member
 	SeatState state; /* as we last saw it; never SEAT_DONE */
 	Job job;		 /* while it is working */
 	TimestampTz idle_since;
+	int64 kafka_update_id; /* whose Kafka worker it is, or 0 */
 } Member;
 
 static List *members = NIL;
@@ -112,39 +119,63 @@ pool_count_jobs(int64 update_id)
 	return count;
 }
 
-/* Is it being refreshed, for any update? */
+/* Must a job wait, because its dataset is being refreshed or its Kafka worker is busy? */
 bool
-pool_has_dataset(int32 dataset_id)
+pool_holds_up(int32 dataset_id, int64 kafka_update_id)
 {
 	foreach_ptr(Member, member, members)
 	{
-		if (member->state == SEAT_WORKING && member->job.dataset_id == dataset_id)
+		if (member->state != SEAT_WORKING)
+			continue;
+		if (member->job.dataset_ids[0] == dataset_id ||
+			(kafka_update_id != 0 && member->kafka_update_id == kafka_update_id &&
+			 !TimestampDifferenceExceeds(member->job.started_at, GetCurrentTimestamp(),
+										 KAFKA_WORKER_WAIT_MS)))
 			return true;
 	}
 	return false;
 }
 
-/* There must be an idle worker.  The oldest goes first, so that the others can be let go. */
+/* The oldest goes first, so that the others can be let go. */
+static Member *
+choose_member(const Job *job)
+{
+	Member *chosen = NULL;
+
+	foreach_ptr(Member, member, members)
+	{
+		if (member->state != SEAT_IDLE)
+			continue;
+		if (job->follows_kafka && member->kafka_update_id == job->update_id)
+			return member;
+		if (chosen == NULL || (chosen->kafka_update_id != 0 && member->kafka_update_id == 0))
+			chosen = member;
+	}
+	if (chosen == NULL)
+		elog(ERROR, "no worker is idle");
+	return chosen;
+}
+
+/* There must be an idle worker. */
 void
 pool_assign(const Job *job)
 {
 	Board *board = board_get();
+	Member *chosen = choose_member(job);
+	Latch *latch;
 
-	foreach_ptr(Member, member, members)
+	foreach_ptr(Member, member, job->follows_kafka ? members : NIL)
 	{
-		Latch *latch;
-
-		if (member->state != SEAT_IDLE)
-			continue;
-		member->job = *job;
-		SpinLockAcquire(&board->mutex);
-		member->seat->job = *job;
-		member->seat->state = member->state = SEAT_WORKING;
-		latch = member->seat->latch;
-		SpinLockRelease(&board->mutex);
-		SetLatch(latch);
-		return;
+		if (member == chosen || member->kafka_update_id == job->update_id)
+			member->kafka_update_id = member == chosen ? job->update_id : 0;
 	}
+	chosen->job = *job;
+	SpinLockAcquire(&board->mutex);
+	chosen->seat->job = *job;
+	chosen->seat->state = chosen->state = SEAT_WORKING;
+	latch = chosen->seat->latch;
+	SpinLockRelease(&board->mutex);
+	SetLatch(latch);
 }
 
 /* Returns whether it has finished a job, which is then given. */

@@ -234,6 +234,8 @@ serve_course(Scheduler *self, Course *course, bool gives_further)
 
 	foreach_ptr(AgendaEntry, entry, ready)
 	{
+		if (pool_holds_up(entry->dataset_id, entry->kafka_update_id))
+			continue;
 		if (pool_count(SEAT_IDLE) <= (running > 0))
 			return list_length(ready) - foreach_current_index(entry);
 		course_start_job(course, entry);

@@ -2,7 +2,8 @@
  * A worker: a process that runs the jobs which its scheduler puts on its seat.
  *
  * It is connected as a superuser, like autovacuum, and runs each flow as its owner in a restricted
- * operation.  It ends when it loses its seat.
+ * operation.  Between jobs it tells the scheduler of messages that its consumers receive.  It ends
+ * when it loses its seat.
  */
 #include "postgres.h"
 
@@ -11,7 +12,9 @@
 #include "postmaster/bgworker.h"
 #include "utils/memutils.h"
 
+#include "kafka/tap.h"
 #include "util/task.h"
+#include "util/wake.h"
 #include "worker/job.h"
 
 #define CHECK_SEAT_MS 1000
@@ -66,7 +69,11 @@ dlt_worker_main(Datum argument)
 		if (state != SEAT_WORKING)
 		{
 			pgstat_report_activity(STATE_IDLE, NULL);
-			task_rest(CHECK_SEAT_MS);
+			MemoryContextSwitchTo(context);
+			taps_tell_of_news(wake_at_once);
+			clients_close_unused();
+			task_rest_or_read(CHECK_SEAT_MS, clients_socket());
+			MemoryContextReset(context);
 			continue;
 		}
 		MemoryContextSwitchTo(context);

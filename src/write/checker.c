@@ -167,6 +167,7 @@ set_aside(Checker *checker, TupleTableSlot *row, int64 weight)
 static void
 fail(const Checker *checker, const Rule *rule, TupleTableSlot *row)
 {
+	checker->tally->has_failed_expectation = true;
 	ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
 			errmsg("row of %s violates expectation \"%s\"", checker->dataset->name,
 				   rule->expectation->name),

@@ -19,9 +19,10 @@ typedef struct Tally
 	int64 updated;
 	int64 deleted;
 	int64 dropped;
-	int64 late;	   /* events older than what their key already had */
-	int64 tied;	   /* events that replaced a different one with the same sequence */
-	bool has_more; /* it took only a part of the backlog */
+	int64 late;					 /* events older than what their key already had */
+	int64 tied;					 /* events that replaced a different one with the same sequence */
+	bool has_more;				 /* it took only a part of the backlog */
+	bool has_failed_expectation; /* the error that is being raised is of expect_or_fail */
 } Tally;
 
 typedef struct Writer Writer;

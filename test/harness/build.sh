@@ -32,7 +32,7 @@ prepare_server() {
 
 # Choose the server, set and lock $build, and bring its copy of the checkout up to date.
 open_build_folder() {
-	need_packages make gcc libc6-dev zlib1g-dev libcurl4-openssl-dev
+	need_packages make gcc libc6-dev zlib1g-dev libcurl4-openssl-dev librdkafka-dev
 	choose_postgres
 
 	build=$build_root/$pg_major${SANITIZE:+-sanitize}

@@ -8,6 +8,7 @@
 #include "utils/timestamp.h"
 
 #include "format/decoder.h"
+#include "source/arguments.h"
 #include "source/files/call.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -77,41 +78,18 @@ file_call_from_args(const Datum *args, TupleDesc desc)
 	return call;
 }
 
-/* NULL unless the entry is one that read_files became.  Its arguments are then Consts. */
-FuncExpr *
-file_call_function(const RangeTblEntry *rte)
-{
-	FuncExpr *function;
-
-	if (rte->rtekind != RTE_FUNCTION || list_length(rte->functions) != 1 || rte->funcordinality)
-		return NULL;
-	function = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
-	if (!IsA(function, FuncExpr) || function->funcid != internal_function(READ_FILES))
-		return NULL;
-	foreach_ptr(Const, argument, function->args)
-	{
-		if (!IsA(argument, Const) || argument->constisnull)
-			return NULL;
-	}
-	return function;
-}
-
 /* NULL if it is no such call. */
 FileCall *
 file_call_of_entry(const RangeTblEntry *rte)
 {
-	const FuncExpr *function = file_call_function(rte);
-	const RangeTblFunction *item;
+	const FuncExpr *function = call_of_entry(rte, READ_FILES);
 	Datum args[ARG_COUNT];
 
 	if (function == NULL)
 		return NULL;
-	item = linitial(rte->functions);
 	for (int i = 0; i < ARG_COUNT; i++)
 		args[i] = list_nth_node(Const, function->args, i)->constvalue;
-	return file_call_from_args(args,
-							   BuildDescFromLists(item->funccolnames, item->funccoltypes,
-												  item->funccoltypmods, item->funccolcollations));
+	return file_call_from_args(args, call_desc(rte));
 }
 
 /* Streams or not, wherever they stand. */
@@ -124,7 +102,7 @@ file_calls_of_query(Query *query)
 	{
 		foreach_node(RangeTblEntry, rte, level->rtable)
 		{
-			if (file_call_function(rte) != NULL)
+			if (call_of_entry(rte, READ_FILES) != NULL)
 				calls = lappend(calls, file_call_of_entry(rte));
 		}
 	}

@@ -37,7 +37,6 @@ typedef struct FileCall
 
 extern FileCall *file_call_create(char *path, List *options);
 extern FileCall *file_call_from_args(const Datum *args, TupleDesc desc);
-extern FuncExpr *file_call_function(const RangeTblEntry *rte);
 extern FileCall *file_call_of_entry(const RangeTblEntry *rte);
 extern List *file_calls_of_query(Query *query);
 

@@ -1,121 +1,17 @@
 /*
- * The columns that a call of read_files gives: as declared, as they were, or inferred.
+ * The columns that a call of read_files gives if none are declared: as they were, or inferred.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
-#include "parser/parse_type.h"
-#include "parser/parser.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "format/bounds.h"
 #include "format/decoder.h"
 #include "format/infer.h"
 #include "source/files/columns.h"
 #include "source/files/opened.h"
 #include "util/compat.h"
-#include "util/desc.h"
-#include "util/errors.h"
 #include "util/names.h"
-
-#define PREFIX "CREATE TABLE t ("
-
-/* The ColumnDefs in the option schema. */
-List *
-file_columns_parse(const char *schema)
-{
-	UserText user_text;
-	List *statements;
-	CreateStmt *create;
-
-	user_text_begin(&user_text, schema, PREFIX);
-	statements = raw_parser(psprintf(PREFIX "%s\n)", schema), RAW_PARSE_DEFAULT);
-	user_text_end(&user_text);
-	create = (CreateStmt *) linitial_node(RawStmt, statements)->stmt;
-	if (list_length(statements) != 1 || !IsA(create, CreateStmt) || create->inhRelations != NIL ||
-		create->options != NIL || create->partspec != NULL)
-		option_refuse("schema", schema,
-					  "List columns and their types, as in 'id bigint, name text'.");
-	foreach_ptr(ColumnDef, column, create->tableElts)
-	{
-		if (!IsA(column, ColumnDef) || column->constraints != NIL)
-			option_refuse("schema", schema,
-						  "Give only names and types.  For rules, use expectations.");
-	}
-	return create->tableElts;
-}
-
-/* Lakeflow's names for types serve too, where they name nothing else. */
-static TypeName *
-translate_type(TypeName *name)
-{
-	static const char *const words[] = {"string", "long", "double"};
-	static const Oid types[] = {TEXTOID, INT8OID, FLOAT8OID};
-
-	for (size_t i = 0; i < lengthof(words); i++)
-	{
-		if (list_length(name->names) == 1 && name->arrayBounds == NIL &&
-			strcmp(strVal(linitial(name->names)), words[i]) == 0 &&
-			!OidIsValid(LookupTypeNameOid(NULL, name, true)))
-			return makeTypeNameFromOid(types[i], -1);
-	}
-	return name;
-}
-
-/* A value that does not fit is null, which a domain may forbid.  The others drop part of a value.
- */
-static void
-check_type(const ColumnDef *column, Oid type)
-{
-	Oid inner =
-		OidIsValid(get_element_type(type)) && type != NAMEOID ? get_element_type(type) : type;
-
-	if (get_typtype(inner) == TYPTYPE_DOMAIN || get_typtype(type) == TYPTYPE_PSEUDO ||
-		inner == MONEYOID || inner == NAMEOID || inner == CHAROID)
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cannot read column \"%s\" of a file as type %s", column->colname,
-				   format_type_be(type)),
-			errhint("Read it as a plain type, such as text or numeric, and cast it in the query."));
-}
-
-/* The descriptor of a row with these ColumnDefs.  Those of the columns that we add are passed over.
- */
-TupleDesc
-file_columns_resolve(List *definitions)
-{
-	List *own = NIL;
-	TupleDesc desc;
-
-	foreach_node(ColumnDef, column, definitions)
-	{
-		if (!decoder_has_column(column->colname))
-			own = lappend(own, column);
-	}
-	if (own == NIL || list_length(own) > MAX_FILE_COLUMNS)
-		ereport(ERROR,
-				errcode(own == NIL ? ERRCODE_INVALID_PARAMETER_VALUE : ERRCODE_TOO_MANY_COLUMNS),
-				errmsg("the schema of " READ_FILES " must have from 1 to %d columns",
-					   MAX_FILE_COLUMNS));
-	desc = CreateTemplateTupleDesc(list_length(own));
-	foreach_node(ColumnDef, column, own)
-	{
-		AttrNumber number = (AttrNumber) (foreach_current_index(column) + 1);
-		Oid type;
-		int32 typmod;
-
-		typenameTypeIdAndMod(NULL, translate_type(column->typeName), &type, &typmod);
-		check_type(column, type);
-		TupleDescInitEntry(desc, number, column->colname, type, typmod, 0);
-		TupleDescInitEntryCollation(desc, number, GetColumnDefCollation(NULL, column, type));
-	}
-	(void) matcher_create(column_names(desc));
-	return decoder_add_columns(desc);
-}
 
 /* Setting another option, as an error may ask for, must not change the columns. */
 static bool

@@ -6,8 +6,6 @@
 
 #include "source/files/call.h"
 
-extern List *file_columns_parse(const char *schema);
-extern TupleDesc file_columns_resolve(List *definitions);
 extern TupleDesc file_columns_recall(const FileCall *call, Query *previous);
 extern TupleDesc file_columns_infer(const FileCall *call);
 

@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "utils/json.h"
 #include "utils/memutils.h"
 
 #include "source/files/report.h"
@@ -56,25 +55,11 @@ findings_set_first(Findings *findings, Finding *finding, const char *sentence)
 	finding->first = MemoryContextStrdup(GetMemoryChunkContext(findings), sentence);
 }
 
-/* Tell the caller, and put it on record.  The detail may be NULL. */
 void
 report_warn(const FileReport *report, const char *event, const char *message, const char *detail,
 			const char *hint)
 {
-	StringInfoData json;
-
-	initStringInfo(&json);
-	appendStringInfoString(&json, "{\"hint\": ");
-	escape_json(&json, hint);
-	if (detail != NULL)
-	{
-		appendStringInfoString(&json, ", \"detail\": ");
-		escape_json(&json, detail);
-	}
-	appendStringInfoChar(&json, '}');
-	ereport(WARNING, errcode(ERRCODE_WARNING), errmsg("%s: %s", report->dataset->name, message),
-			detail ? errdetail("%s", detail) : 0, errhint("%s", hint));
-	event_add(report->update, report->dataset, "warning", event, message, json.data);
+	event_warn(report->update, report->dataset, event, message, detail, hint);
 }
 
 static void

@@ -6,7 +6,6 @@
 
 #include "parser/parse_node.h"
 
-extern bool rewrite_is_read_files(const Node *node);
 extern Node *rewrite_read_files(ParseState *state, const FuncCall *written,
 								const RangeFunction *item, bool is_stream, const char *previous);
 extern void rewrite_note_rescued(Query *query);

@@ -1,0 +1,195 @@
+/*
+ * dlt.seek(), and the rows of dlt.kafka_offsets.
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+
+#include "catalog/definition.h"
+#include "catalog/event.h"
+#include "pipeline/access.h"
+#include "source/kafka/bookmark.h"
+#include "source/kafka/seek.h"
+#include "util/args.h"
+#include "util/compat.h"
+#include "util/errors.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "util/settings.h"
+#include "util/wake.h"
+
+/* A view waits no longer than this for a server. */
+#define VIEW_TIMEOUT_MS 2000
+
+typedef struct Survey
+{
+	ReturnSetInfo *result;
+	List *clients;
+	List *unreachable; /* the names of servers */
+	List *extents;
+
+	/* The topic that is being asked about. */
+	const Dataset *dataset;
+	const KafkaCall *call;
+	const char *topic;
+	Extent *extent;
+} Survey;
+
+PG_FUNCTION_INFO_V1(dlt_seek);
+PG_FUNCTION_INFO_V1(dlt_kafka_offsets);
+
+/* The caller acts as the owner. */
+static List *
+calls_of(const Flow *flow)
+{
+	return flow->topics != NIL ? kafka_calls_of_query(definition_load(flow->definition)) : NIL;
+}
+
+Datum
+dlt_seek(PG_FUNCTION_ARGS)
+{
+	const char *position = arg_required_text(fcinfo, 1, "to_position");
+	const char *flow_name = arg_label(fcinfo, 2, "flow");
+	const char *topic = arg_text(fcinfo, 3);
+	int64 to = kafka_parse_start("to_position", position);
+	List *bookmarks = NIL;
+	List *clients = NIL;
+	Dataset *dataset;
+	int count;
+
+	access_begin("seek");
+	dataset = access_open(arg_required_text(fcinfo, 0, "target"));
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+	{
+		SavedRole saved;
+
+		role_enter(dataset->owner, flow->settings, &saved);
+		if (flow_name == NULL || strcmp(flow->name, flow_name) == 0)
+			bookmarks = list_concat(
+				bookmarks, kafka_open_bookmarks(dataset, flow, calls_of(flow), topic, &clients));
+		role_leave(&saved);
+	}
+	if (bookmarks == NIL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				flow_name || topic ? errmsg("%s has no such flow or topic", dataset->name) :
+									 errmsg("%s reads nothing from Kafka", dataset->name),
+				errhint("The view dlt.kafka_offsets lists what each dataset reads."));
+	count = kafka_seek(bookmarks, to);
+	foreach_ptr(Client, client, clients)
+		client_close(client);
+	dataset_save(dataset);
+	event_add(NULL, dataset, "warning", "seek",
+			  psprintf("partitions moved to %s: %d", position, count), NULL);
+	wake_for_source(dataset->id);
+	PG_RETURN_INT32(count);
+}
+
+static void
+ask_brokers(void *arg)
+{
+	Survey *survey = arg;
+	Extent *new = palloc0(sizeof(Extent));
+
+	new->tap =
+		tap_open(&survey->clients, kafka_server_get(survey->call->server, survey->dataset->owner),
+				 CLIENT_READER, survey->topic, 0);
+	foreach_ptr(Extent, extent, survey->extents)
+	{
+		if (extent->tap == new->tap)
+			survey->extent = extent;
+	}
+	if (survey->extent != NULL)
+		return;
+	new->count = tap_count_partitions(new->tap, true);
+	extent_find_offsets(new);
+	survey->extents = lappend(survey->extents, survey->extent = new);
+}
+
+/* Leaves survey->extent NULL if the brokers do not tell. */
+static void
+find_extent(Survey *survey)
+{
+	ErrorData *error;
+
+	survey->extent = NULL;
+	if (strings_contain(survey->unreachable, survey->call->server) ||
+		(error = attempt_anything(ask_brokers, survey)) == NULL)
+		return;
+	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
+		ReThrowError(error);
+	survey->unreachable = lappend(survey->unreachable, survey->call->server);
+}
+
+/* A partition that is yet to be read has no position, and lags by all that it holds. */
+static void
+put_partition(const Survey *survey, const Flow *flow, int32 partition, const KafkaOffset *offset)
+{
+	const Extent *extent = survey->extent;
+	bool is_live = extent != NULL && partition < extent->count;
+	int64 next = offset ? offset->next : is_live ? extent->first[partition] : 0;
+	int64 end = is_live ? extent->end[partition] : offset ? offset->end : 0;
+
+	if (!kafka_call_takes(survey->call, partition))
+		return;
+	tuplestore_putvalues(
+		survey->result->setResult, survey->result->setDesc,
+		(Datum[]){CStringGetTextDatum(survey->dataset->name), CStringGetTextDatum(flow->name),
+				  CStringGetTextDatum(survey->call->server), CStringGetTextDatum(survey->topic),
+				  Int32GetDatum(partition), Int64GetDatum(next), Int64GetDatum(end),
+				  Int64GetDatum(Max(end - next, 0)), BoolGetDatum(is_live)},
+		(bool[9]){[5] = offset == NULL});
+}
+
+static void
+put_topic(Survey *survey, const Flow *flow)
+{
+	int32 partition = 0;
+	int count;
+
+	find_extent(survey);
+	count = survey->extent ? survey->extent->count : 0;
+	foreach_ptr(KafkaOffset, offset, offset_list(flow->id, survey->topic))
+	{
+		for (; partition < Min(offset->partition, count); partition++)
+			put_partition(survey, flow, partition, NULL);
+		put_partition(survey, flow, offset->partition, offset);
+		partition = offset->partition + 1;
+	}
+	for (; partition < count; partition++)
+		put_partition(survey, flow, partition, NULL);
+}
+
+Datum
+dlt_kafka_offsets(PG_FUNCTION_ARGS)
+{
+	Survey survey = {(ReturnSetInfo *) fcinfo->resultinfo};
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach_ptr(Flow, flow, flow_all())
+	{
+		SavedRole saved;
+
+		survey.dataset = flow->topics != NIL ? dataset_by_id(flow->dataset_id) : NULL;
+		if (survey.dataset == NULL || !relation_is_owned(survey.dataset->relid))
+			continue;
+		role_enter(survey.dataset->owner, flow->settings, &saved);
+		role_set("dlt.kafka_timeout", psprintf("%d", Min(dlt_kafka_timeout, VIEW_TIMEOUT_MS)));
+		foreach_ptr(KafkaCall, call, calls_of(flow))
+		{
+			foreach_ptr(char, topic, call->topics)
+			{
+				survey.call = call;
+				survey.topic = topic;
+				put_topic(&survey, flow);
+			}
+		}
+		role_leave(&saved);
+	}
+	foreach_ptr(Client, client, survey.clients)
+		client_close(client);
+	return (Datum) 0;
+}

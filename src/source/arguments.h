@@ -1,0 +1,25 @@
+/*
+ * What the calls of read_files and read_kafka have in common.
+ */
+#ifndef DLT_SOURCE_ARGUMENTS_H
+#define DLT_SOURCE_ARGUMENTS_H
+
+#include "access/tupdesc.h"
+#include "parser/parse_node.h"
+
+typedef struct Arguments
+{
+	char *first;   /* the one that needs no name */
+	char *schema;  /* these two may be NULL */
+	List *options; /* the others: names and values in turn, in the order of the names */
+} Arguments;
+
+extern bool call_is_of(const Node *node, const char *function);
+extern Arguments arguments_read(ParseState *state, const FuncCall *written, const char *first);
+extern void arguments_add(Arguments *arguments, char *name, char *value);
+extern Node *call_make(const FuncCall *written, const RangeFunction *item, List *texts,
+					   TupleDesc desc);
+extern FuncExpr *call_of_entry(const RangeTblEntry *rte, const char *name);
+extern TupleDesc call_desc(const RangeTblEntry *rte);
+
+#endif

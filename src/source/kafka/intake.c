@@ -1,0 +1,412 @@
+/*
+ * All that one refresh or job takes in from Kafka.
+ *
+ * Each topic is fetched once, however many flows read it: from the earliest of their offsets, up to
+ * the last stable ones as the refresh began.  A continuous update takes what has come, up to a
+ * batch. Messages go straight to a flow that is alone, and otherwise wait in a spool.  Either way a
+ * flow can read them a second time.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/tuplestore.h"
+
+#include "source/kafka/intake.h"
+#include "source/kafka/packed.h"
+#include "util/compat.h"
+
+/* About how much a continuous update takes into one transaction, from each topic. */
+#define BATCH_BYTES (INT64CONST(32) * 1024 * 1024)
+
+struct Intake
+{
+	MemoryContext context;
+	bool is_continuous;
+	List *clients;
+	List *fetches;
+};
+
+struct Fetch
+{
+	Intake *intake;
+	Extent extent;
+	List *passages;
+	int passages_left;
+
+	/* For each partition: where to start, or NO_OFFSET, and what all passages have read before. */
+	int64 *start;
+	int64 *done;
+	int64 *reached;
+	int unfinished; /* how many are short of extent.end */
+	bool has_more;
+
+	Tuplestorestate *spool; /* of packed messages, or NULL */
+	TupleTableSlot *slot;
+};
+
+/* Its clients are closed with the current memory context at the latest. */
+Intake *
+intake_create(bool is_continuous)
+{
+	Intake *intake = palloc0(sizeof(Intake));
+
+	intake->context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt intake", ALLOCSET_DEFAULT_SIZES);
+	intake->is_continuous = is_continuous;
+	return intake;
+}
+
+static Fetch *
+find_fetch(Intake *intake, const KafkaServer *server, const char *topic, int32 dataset_id)
+{
+	ClientKind kind = intake->is_continuous ? CLIENT_FOLLOWER : CLIENT_READER;
+	Fetch *new;
+
+	foreach_ptr(Fetch, fetch, intake->fetches)
+	{
+		const Tap *tap = fetch->extent.tap;
+
+		if (client_is_for(tap->client, server, kind) && strcmp(tap->topic, topic) == 0)
+			return fetch;
+	}
+	new = palloc0(sizeof(Fetch));
+	new->intake = intake;
+	new->extent.tap = tap_open(&intake->clients, server, kind, topic, dataset_id);
+	new->extent.count = tap_count_partitions(new->extent.tap, false);
+	if (!intake->is_continuous)
+		extent_find_offsets(&new->extent);
+	intake->fetches = lappend(intake->fetches, new);
+	return new;
+}
+
+/* Add every flow before any of them is run.  Its dataset is locked. */
+void
+intake_add(Intake *intake, const Dataset *dataset, const Flow *flow, List *calls, bool starts_over)
+{
+	MemoryContext previous = MemoryContextSwitchTo(intake->context);
+
+	foreach_ptr(KafkaCall, call, calls)
+	{
+		const KafkaServer *server = kafka_server_get(call->server, dataset->owner);
+
+		foreach_ptr(char, topic, call->topics)
+		{
+			Fetch *fetch = find_fetch(intake, server, topic, dataset->id);
+			Passage *passage = palloc(sizeof(Passage));
+
+			*passage = (Passage){bookmark_load(dataset, flow, call, &fetch->extent, starts_over),
+								 foreach_current_index(call),
+								 palloc0(sizeof(KafkaOffset) * fetch->extent.count), fetch};
+			if (passage->bookmark->vanished >= 0)
+				bookmark_refuse(
+					passage->bookmark,
+					psprintf("Partition %d no longer exists, so the topic was made anew.",
+							 passage->bookmark->vanished));
+			fetch->passages = lappend(fetch->passages, passage);
+			fetch->passages_left++;
+		}
+	}
+	MemoryContextSwitchTo(previous);
+}
+
+List *
+intake_passages(const Intake *intake, const Flow *flow)
+{
+	List *passages = NIL;
+
+	foreach_ptr(Fetch, fetch, intake->fetches)
+	{
+		foreach_ptr(Passage, passage, fetch->passages)
+		{
+			if (passage->bookmark->flow->id == flow->id)
+				passages = lappend(passages, passage);
+		}
+	}
+	return passages;
+}
+
+bool
+intake_has_more(const Intake *intake)
+{
+	foreach_ptr(Fetch, fetch, intake->fetches)
+	{
+		if (fetch->has_more)
+			return true;
+	}
+	return false;
+}
+
+/* Call once every flow has been run. */
+void
+intake_end(Intake *intake)
+{
+	foreach_ptr(Client, client, intake->is_continuous ? intake->clients : NIL)
+		client_park(client);
+	MemoryContextDelete(intake->context);
+}
+
+static int64
+earlier(int64 a, int64 b)
+{
+	return a == NO_OFFSET ? b : Min(a, b);
+}
+
+static void
+refuse_gaps(Fetch *fetch)
+{
+	foreach_ptr(Passage, passage, fetch->passages)
+	{
+		for (int i = 0; i < fetch->extent.count; i++)
+			bookmark_refuse(passage->bookmark, bookmark_find_gap(passage->bookmark, i));
+	}
+}
+
+/* Is the tap where the last job left it, and so where this one would have it? */
+static bool
+can_go_on(const Fetch *fetch)
+{
+	Tap *tap = fetch->extent.tap;
+	bool is_there = tap_is_intact(tap, fetch->extent.count) && fetch->extent.end == NULL;
+
+	for (int i = 0; is_there && i < fetch->extent.count; i++)
+		is_there = tap->next[i] == fetch->done[i];
+	return is_there;
+}
+
+static void
+start_tap(Fetch *fetch)
+{
+	const Extent *extent = &fetch->extent;
+
+	fetch->unfinished = 0;
+	for (int i = 0; i < extent->count; i++)
+	{
+		fetch->reached[i] = fetch->start[i];
+		fetch->unfinished += fetch->start[i] != NO_OFFSET && fetch->start[i] < extent->end[i];
+	}
+	tap_start(extent->tap, extent->count, fetch->start);
+}
+
+static void
+plan_start(Fetch *fetch)
+{
+	Extent *extent = &fetch->extent;
+
+	extent_find_offsets(extent);
+	refuse_gaps(fetch);
+	for (int i = 0; i < extent->count; i++)
+	{
+		bool is_read = fetch->intake->is_continuous || fetch->done[i] < extent->end[i];
+
+		fetch->start[i] = NO_OFFSET;
+		foreach_ptr(Passage, passage, is_read ? fetch->passages : NIL)
+		{
+			const KafkaOffset *offset = passage->bookmark->offsets[i];
+
+			if (offset != NULL)
+				fetch->start[i] = earlier(fetch->start[i], offset_start(offset, extent));
+		}
+	}
+}
+
+/* Retention may have come since the extent was found.  If not, the next try will tell. */
+static void
+report_lost(Fetch *fetch, int32 partition)
+{
+	const Tap *tap = fetch->extent.tap;
+
+	fetch->extent.end = NULL;
+	refuse_gaps(fetch);
+	ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg("partition %d of topic \"%s\" was cut while it was being read", partition,
+				   tap->topic),
+			errhint("Try again."));
+}
+
+/* The next message from the brokers, or NULL.  This waits only for those before a known end. */
+static const Message *
+receive(Fetch *fetch)
+{
+	Tap *tap = fetch->extent.tap;
+	bool goes_past_end = fetch->intake->is_continuous;
+	Patience patience = {0};
+
+	while (fetch->unfinished > 0 || goes_past_end)
+	{
+		TapResult result = tap_next(tap);
+		int32 i = tap->message.partition;
+		int64 end;
+
+		if (result == TAP_EMPTY && fetch->unfinished == 0)
+			break;
+		if (result == TAP_EMPTY)
+		{
+			tap_wait(tap, &patience);
+			continue;
+		}
+		if (result == TAP_LOST)
+			report_lost(fetch, i);
+		CHECK_FOR_INTERRUPTS();
+		end = fetch->extent.end ? fetch->extent.end[i] : NO_OFFSET;
+		fetch->unfinished -= fetch->reached[i] < end && tap->next[i] >= end;
+		fetch->reached[i] = goes_past_end ? tap->next[i] : Min(tap->next[i], end);
+		if (result == TAP_MESSAGE && tap->message.offset < fetch->reached[i])
+			return &tap->message;
+	}
+	return NULL;
+}
+
+static void
+fill_spool(Fetch *fetch)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(1);
+	const Message *message;
+	int64 bytes = 0;
+
+	TupleDescInitEntry(desc, 1, NULL, BYTEAOID, -1, 0);
+	fetch->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	fetch->spool = tuplestore_begin_heap(false, false, work_mem);
+	while (!fetch->has_more && (message = receive(fetch)) != NULL)
+	{
+		bytea *packed = message_pack(message);
+
+		tuplestore_putvalues(fetch->spool, desc, &(Datum){PointerGetDatum(packed)}, &(bool){false});
+		bytes += message->offset >= fetch->done[message->partition] ? VARSIZE(packed) : 0;
+		fetch->has_more = fetch->intake->is_continuous && bytes >= BATCH_BYTES;
+		pfree(packed);
+	}
+}
+
+static void
+begin_fetch(Fetch *fetch)
+{
+	MemoryContext previous = MemoryContextSwitchTo(fetch->intake->context);
+	int count = fetch->extent.count;
+
+	fetch->start = palloc(sizeof(int64) * count);
+	fetch->done = palloc(sizeof(int64) * count);
+	fetch->reached = palloc(sizeof(int64) * count);
+	for (int i = 0; i < count; i++)
+	{
+		fetch->done[i] = NO_OFFSET;
+		foreach_ptr(Passage, passage, fetch->passages)
+		{
+			if (passage->bookmark->offsets[i] != NULL)
+				fetch->done[i] = earlier(fetch->done[i], passage->bookmark->offsets[i]->next);
+		}
+		fetch->reached[i] = fetch->done[i];
+	}
+	if (!can_go_on(fetch))
+	{
+		plan_start(fetch);
+		start_tap(fetch);
+	}
+	if (fetch->intake->is_continuous || list_length(fetch->passages) > 1)
+		fill_spool(fetch);
+	MemoryContextSwitchTo(previous);
+}
+
+/*
+ * Go to the first message, or back to it.  Returns whether there may be any.  Call outside any
+ * subtransaction that the reading is done in.
+ */
+bool
+passage_begin(Passage *passage)
+{
+	Fetch *fetch = passage->fetch;
+	bool has_news = false;
+
+	if (fetch->start == NULL)
+		begin_fetch(fetch);
+	else if (fetch->spool == NULL)
+		start_tap(fetch);
+	if (fetch->spool != NULL)
+		tuplestore_rescan(fetch->spool);
+	for (int i = 0; i < fetch->extent.count; i++)
+	{
+		const KafkaOffset *offset = passage->bookmark->offsets[i];
+
+		if (offset == NULL)
+			continue;
+		passage->moved[i] = *offset;
+		has_news |= fetch->spool ? fetch->reached[i] > offset->last &&
+									   tuplestore_tuple_count(fetch->spool) > 0 :
+								   fetch->extent.end[i] > offset->next;
+	}
+	return has_news;
+}
+
+static const Message *
+read_spool(Fetch *fetch)
+{
+	MemoryContext previous = MemoryContextSwitchTo(fetch->intake->context);
+	bool has_one = tuplestore_gettupleslot(fetch->spool, true, false, fetch->slot);
+	bool is_null;
+
+	MemoryContextSwitchTo(previous);
+	CHECK_FOR_INTERRUPTS();
+	return has_one ? message_unpack(DatumGetByteaPP(slot_getattr(fetch->slot, 1, &is_null)),
+									fetch->extent.tap->topic) :
+					 NULL;
+}
+
+/* The flow's next new message, which lasts until the next call or the context's reset; or NULL. */
+const Message *
+passage_next(Passage *passage)
+{
+	Fetch *fetch = passage->fetch;
+	const Message *message;
+
+	while ((message = fetch->spool ? read_spool(fetch) : receive(fetch)) != NULL)
+	{
+		const KafkaOffset *offset = passage->bookmark->offsets[message->partition];
+
+		if (offset != NULL && message->offset >= offset->next)
+		{
+			passage->moved[message->partition].last = message->offset;
+			passage->moved[message->partition].last_checksum = message_checksum(message);
+			break;
+		}
+		if (offset != NULL)
+			bookmark_refuse(passage->bookmark, offset_find_mismatch(offset, message));
+		if (fetch->spool != NULL)
+		{
+			pfree(message->headers);
+			pfree(unconstify(Message *, message));
+		}
+	}
+	return message;
+}
+
+/* Store the new offsets.  Call in the transaction that wrote the rows. */
+void
+passage_end(Passage *passage)
+{
+	Fetch *fetch = passage->fetch;
+	Bookmark *bookmark = passage->bookmark;
+
+	for (int i = 0; i < fetch->extent.count; i++)
+	{
+		KafkaOffset *offset = bookmark->offsets[i];
+		int64 next;
+
+		if (offset == NULL || fetch->reached[i] <= offset->next)
+			continue;
+		next = fetch->reached[i];
+		*offset = passage->moved[i];
+		offset->next = next;
+		offset->end = Max(next, fetch->extent.end ? fetch->extent.end[i] : offset->end);
+		if (!bookmark->is_new)
+			offset_save(offset);
+	}
+	if (bookmark->is_new)
+		bookmark_save(bookmark);
+	if (--fetch->passages_left > 0)
+		return;
+	if (fetch->spool != NULL)
+		tuplestore_end(fetch->spool);
+	if (!fetch->intake->is_continuous)
+		tap_stop(fetch->extent.tap);
+}

@@ -1,0 +1,130 @@
+/*
+ * Turning read_kafka, as users write it, into the call that is stored.
+ *
+ * As with read_files, that call has a list of column definitions.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+
+#include "catalog/definition.h"
+#include "format/payload.h"
+#include "kafka/tap.h"
+#include "source/arguments.h"
+#include "source/kafka/call.h"
+#include "source/kafka/rewrite.h"
+#include "source/schema.h"
+#include "util/compat.h"
+#include "util/desc.h"
+#include "util/names.h"
+#include "util/role.h"
+#include "util/row.h"
+
+/* Under each of the three strategies for naming them, the most particular first. */
+static List *
+possible_subjects(const KafkaCall *call)
+{
+	const char *topic = linitial(call->topics);
+	List *subjects = NIL;
+
+	if (call->message.record != NULL)
+	{
+		const char *as_sunk = payload_schema_name(payload_writer_create(
+			MESSAGE_AVRO, call->message.record, CreateTemplateTupleDesc(0), false));
+
+		subjects = strings_add(subjects, psprintf("%s-%s", topic, as_sunk));
+		subjects = strings_add(strings_add(subjects, call->message.record), as_sunk);
+	}
+	return strings_add(subjects, psprintf("%s-value", topic));
+}
+
+static const RegisteredSchema *
+find_schema(const KafkaCall *call, const KafkaServer *server)
+{
+	Registry *registry = registry_open(server);
+	List *subjects = possible_subjects(call);
+
+	foreach_ptr(char, subject, subjects)
+	{
+		const RegisteredSchema *schema = registry_latest(registry, subject);
+
+		if (schema != NULL)
+			return schema;
+	}
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("could not find the schema of topic \"%s\"", (char *) linitial(call->topics)),
+			errdetail("The registry has none of these subjects: %s.", strings_join(subjects, ", ")),
+			errhint("Give the option schema or record, or define it once a schema is registered."));
+	return NULL;
+}
+
+/* A schema that has evolved adds columns, and takes none away. */
+static TupleDesc
+keep_earlier_columns(const KafkaCall *call, TupleDesc desc, const char *previous)
+{
+	bool has_previous = previous != NULL && OidIsValid(internal_relation(previous));
+
+	foreach_ptr(KafkaCall, old,
+				has_previous ? kafka_calls_of_query(definition_load(previous)) : NIL)
+	{
+		if (old->message.reader != NULL && strings_equal(old->topics, call->topics) &&
+			string_equal(old->message.record, call->message.record) &&
+			old->message.is_debezium == call->message.is_debezium)
+			return columns_merge(
+				columns_first(old->desc, message_check_columns(old->desc, &old->message)), desc);
+	}
+	return desc;
+}
+
+static TupleDesc
+find_columns(const KafkaCall *call, Arguments *arguments, List *definitions, const char *previous)
+{
+	const KafkaServer *server = kafka_server_get(call->server, GetUserId());
+	MessageFormat format = call->message.format;
+	bool is_declared = arguments->schema != NULL || definitions != NIL;
+	char *reader = NULL;
+	TupleDesc desc;
+
+	if (format == MESSAGE_AVRO || call->message.key_format == MESSAGE_AVRO)
+		registry_require(server);
+	if (format != MESSAGE_AVRO && is_declared != (format == MESSAGE_JSON))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				is_declared ? errmsg("formats text and bytes take no schema") :
+							  errmsg("format json needs the option schema"),
+				is_declared ?
+					errhint("They give one column, value.") :
+					errhint("List columns and their types, as in 'id bigint, name text'."));
+	if (is_declared)
+		return schema_resolve(arguments->schema ? schema_parse(arguments->schema) : definitions,
+							  READ_KAFKA, message_has_column);
+	if (format != MESSAGE_AVRO)
+		return message_own_columns(&call->message, NULL, NULL);
+	desc = message_own_columns(&call->message, find_schema(call, server), &reader);
+	if (reader != NULL && call->message.reader == NULL)
+		arguments_add(arguments, "reader_schema", reader);
+	return keep_earlier_columns(call, desc, previous);
+}
+
+/* See rewrite_read_files(). */
+Node *
+rewrite_read_kafka(ParseState *state, const FuncCall *written, const RangeFunction *item,
+				   bool is_stream, const char *previous)
+{
+	Arguments arguments = arguments_read(state, written, "server");
+	const KafkaCall *call = kafka_call_create(arguments.first, arguments.options);
+	TupleDesc desc;
+
+	if (!is_stream || item->ordinality)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot use " READ_KAFKA " %s",
+					   is_stream ? "WITH ORDINALITY" : "without STREAM"),
+				is_stream ? errhint("Use the columns _partition and _offset.") :
+							errhint("Read it into a streaming table, and define views on that."),
+				parser_errposition(state, written->location));
+	desc = find_columns(call, &arguments, item->coldeflist, previous);
+	return call_make(written, item,
+					 list_make2(arguments.first,
+								value_to_text(strings_to_array(arguments.options), TEXTARRAYOID)),
+					 message_add_columns(desc, &call->message));
+}

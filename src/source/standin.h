@@ -1,0 +1,36 @@
+/*
+ * The rows that stand in for a query's streams.
+ */
+#ifndef DLT_STANDIN_H
+#define DLT_STANDIN_H
+
+#include "capture/cursor.h"
+#include "source/stream.h"
+#include "util/query.h"
+
+/* For one call, or for all the streams that read one table in one way. */
+typedef struct StandIn
+{
+	Cursor *cursor; /* NULL for a call */
+	bool is_changes;
+	char *name;
+	TupleDesc table_desc;
+	TupleDesc desc;
+	Tuplestorestate *rows;
+} StandIn;
+
+typedef struct StandIns
+{
+	const Query *query;
+	RowSink sink;
+	List *all;
+	List *streams;
+	List *of_streams; /* the stand-in of each */
+} StandIns;
+
+extern StandIns *standins_create(const Query *query, List *cursors, RowSink sink);
+extern StandIn *standin_of_call(const StandIns *standins, StreamMode mode, int number);
+extern void standins_run(const StandIns *standins, bool on_tables);
+extern void standins_free(StandIns *standins);
+
+#endif
