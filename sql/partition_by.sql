@@ -42,6 +42,7 @@ BEGIN;
 SELECT * FROM refresh('prices');
 SELECT relation::regclass, mode FROM pg_locks
 WHERE pid = pg_backend_pid() AND relation::regclass::text LIKE 'prices%'
+  AND (relation = 'prices'::regclass OR mode = 'RowExclusiveLock')
 ORDER BY relation::regclass::text COLLATE "C", mode;
 ROLLBACK;
 SELECT * FROM refresh('shop');

@@ -17,6 +17,7 @@
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "util/slots.h"
 #include "util/system.h"
 #include "util/triggers.h"
 
@@ -40,7 +41,10 @@ walk(Oid start, bool upward, bool *is_detaching)
 								upward ? Anum_pg_inherits_inhrelid : Anum_pg_inherits_inhparent,
 								list_nth_oid(found, i)))
 		{
-			found = list_append_unique_oid(found, upward ? form->inhparent : form->inhrelid);
+			Oid next = upward ? form->inhparent : form->inhrelid;
+
+			/* The first table's neighbours are distinct, and there may be thousands. */
+			found = i == 0 ? lappend_oid(found, next) : list_append_unique_oid(found, next);
 			if (is_detaching != NULL && form->inhdetachpending)
 				*is_detaching = true;
 		}
@@ -121,6 +125,8 @@ void
 member_lock_for_reading(Oid root, List *members)
 {
 	LockRelationOid(root, AccessShareLock);
+	if (list_length(members) > 1 && get_rel_relkind(root) == RELKIND_PARTITIONED_TABLE)
+		slots_expect_reading(root, list_length(members));
 	foreach_oid(member, list_length(members) <= MAX_LOCKED_MEMBERS ? members : NIL)
 		LockRelationOid(member, AccessShareLock);
 

@@ -225,13 +225,36 @@ after_command(Node *command)
 static void
 before_drop_table(const DropStmt *statement)
 {
+	List *datasets = NIL;
+	bool names_partition = false;
+
 	foreach_ptr(List, name, statement->objects)
 	{
 		Oid relid = RangeVarGetRelid(makeRangeVarFromNameList(name), NoLock, true);
 
+		names_partition |= get_rel_relispartition(relid);
+
 		/* The command has yet to check rights, and a stranger must lock nothing. */
-		if (OidIsValid(relid) && relation_is_owned(relid))
-			follow_before_drop(relid);
+		if (!OidIsValid(relid) || !relation_is_owned(relid))
+			continue;
+		follow_before_drop(relid);
+		if (dataset_by_relid(relid) != NULL)
+			datasets = lappend_oid(datasets, relid);
+	}
+	foreach_oid(relid, names_partition ? NIL : datasets)
+		partitioned_before_drop(relid);
+}
+
+static void
+before_drop_schema(const DropStmt *statement)
+{
+	foreach_ptr(Dataset, dataset, statement->behavior == DROP_CASCADE ? dataset_all() : NIL)
+	{
+		char *schema = get_namespace_name(get_rel_namespace(dataset->relid));
+
+		if (schema != NULL && list_member(statement->objects, makeString(schema)) &&
+			relation_is_owned(dataset->relid))
+			partitioned_before_drop(dataset->relid);
 	}
 }
 
@@ -261,6 +284,8 @@ dlt_follow_ddl(PG_FUNCTION_ARGS)
 		dropped_follow();
 	else if (strcmp(data->event, "table_rewrite") == 0)
 		before_rewrite();
+	else if (data->tag == CMDTAG_DROP_SCHEMA)
+		before_drop_schema(castNode(DropStmt, data->parsetree));
 	else if (strcmp(data->event, "ddl_command_start") == 0)
 		before_drop_table(castNode(DropStmt, data->parsetree));
 	else if (data->tag == CMDTAG_CREATE_VIEW || data->tag == CMDTAG_CREATE_FUNCTION)

@@ -17,6 +17,7 @@
 #include "pipeline/access.h"
 #include "pipeline/drop.h"
 #include "pipeline/graph.h"
+#include "pipeline/partitioned.h"
 #include "pipeline/plan.h"
 #include "util/args.h"
 #include "util/compat.h"
@@ -77,6 +78,7 @@ drop_table(const Dataset *dataset, bool cascade)
 
 	LockRelationOid(dataset->relid, AccessExclusiveLock);
 	drop_from_catalog(dataset);
+	partitioned_before_drop(dataset->relid);
 	role_enter_internal(&saved);
 	ddl_run_sql("DROP TABLE %s%s", relation_name(dataset->relid), cascade ? " CASCADE" : "");
 	role_leave(&saved);

@@ -5,10 +5,12 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "catalog/pg_inherits.h"
 #include "commands/comment.h"
 #include "miscadmin.h"
 #include "parser/parser.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -20,7 +22,10 @@
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
+#include "util/slots.h"
 #include "write/partition.h"
+
+#define MANY_PARTITIONS 500
 
 static char *
 resolve_column(const Reshape *reshape, const char *partition_by)
@@ -172,4 +177,55 @@ partitioned_follow_identity(const Dataset *dataset)
 {
 	foreach_oid(partition, owned_partitions(dataset))
 		partition_copy_identity(dataset->relid, partition);
+}
+
+static void
+lock_with_indexes_and_toast(Oid relid)
+{
+	while (OidIsValid(relid))
+	{
+		Relation table = table_open(relid, AccessExclusiveLock);
+
+		foreach_oid(index, RelationGetIndexList(table))
+			LockRelationOid(index, AccessExclusiveLock);
+		relid = table->rd_rel->reltoastrelid;
+		table_close(table, NoLock);
+	}
+}
+
+static void
+drop_partitions(void *partitions)
+{
+	foreach_oid(partition, (List *) partitions)
+	{
+		ResourceOwner outer;
+
+		lock_with_indexes_and_toast(partition);
+		outer = slots_borrow();
+		relation_drop(partition);
+		slots_give_back(outer);
+	}
+}
+
+/*
+ * The dataset's table is about to be dropped.  The server would keep a lock on each partition's
+ * types, constraints and triggers too, and run out of slots.  So drop many partitions beforehand,
+ * keeping only the locks on relations.  If something depends on one, leave them to the server.
+ */
+void
+partitioned_before_drop(Oid relid)
+{
+	List *partitions;
+
+	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
+		return;
+	LockRelationOid(relid, AccessExclusiveLock);
+	partitions = find_inheritance_children(relid, NoLock);
+	if (list_length(partitions) > MANY_PARTITIONS)
+	{
+		ErrorData *error = attempt_anything(drop_partitions, partitions);
+
+		if (error != NULL && error->sqlerrcode != ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST)
+			ReThrowError(error);
+	}
 }

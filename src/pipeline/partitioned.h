@@ -17,5 +17,6 @@ extern void partitioned_follow_owner(const Dataset *dataset);
 extern void partitioned_follow_schema(const Dataset *dataset);
 extern void partitioned_follow_name(const Dataset *dataset, const char *old_name);
 extern void partitioned_follow_identity(const Dataset *dataset);
+extern void partitioned_before_drop(Oid relid);
 
 #endif

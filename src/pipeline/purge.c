@@ -6,6 +6,7 @@
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
 
+#include "capture/member.h"
 #include "catalog/event.h"
 #include "catalog/source.h"
 #include "cdc/erase.h"
@@ -15,6 +16,7 @@
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "util/slots.h"
 #include "util/walk.h"
 #include "write/terms.h"
 #include "write/writer.h"
@@ -102,6 +104,7 @@ dlt_purge(PG_FUNCTION_ARGS)
 {
 	Tuplestorestate *tids = tuplestore_begin_heap(false, false, work_mem);
 	Dataset *dataset;
+	ErrorContextCallback callback = {error_context_stack, slots_explain_error};
 	SavedRole saved;
 	Query *search;
 	int64 count;
@@ -115,6 +118,9 @@ dlt_purge(PG_FUNCTION_ARGS)
 	relation_refuse_if_being_written(dataset->relid);
 	search = terms_parse_search(arg_required_text(fcinfo, 1, "condition"), dataset->relid);
 
+	slots_expect_reading(dataset->relid, list_length(member_list(dataset->relid)));
+	error_context_stack = &callback;
+
 	/* The condition is the caller's code; the table's triggers are its owner's. */
 	PushActiveSnapshot(GetTransactionSnapshot());
 	(void) query_run(search, NULL, sink_to_tuplestore(tids));
@@ -123,6 +129,7 @@ dlt_purge(PG_FUNCTION_ARGS)
 	role_leave(&saved);
 	PopActiveSnapshot();
 	tuplestore_end(tids);
+	error_context_stack = callback.previous;
 
 	/* The condition may name whoever is being erased, so it stays out of the log. */
 	dataset_save(dataset);

@@ -45,7 +45,7 @@ describe_current(void *arg)
 {
 	const Refresh *refresh = arg;
 
-	slots_explain_error();
+	slots_explain_error(NULL);
 	if (refresh->current != NULL)
 		errcontext("refresh of %s", refresh->current->name);
 }

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/twophase.h"
 #include "access/xact.h"
 #include "catalog/pg_class.h"
@@ -89,9 +90,8 @@ slots_hint(int64 needed)
 				   max_locks_per_xact, Max(setting, (int64) max_locks_per_xact + 1));
 }
 
-/* Note that this transaction may take so many locks for a table and its partitions. */
-void
-slots_expect(Oid relid, int64 count)
+static void
+expect(Oid relid, int64 count)
 {
 	MemoryContext previous = open_account();
 	Expected *found = NULL;
@@ -111,9 +111,26 @@ slots_expect(Oid relid, int64 count)
 	MemoryContextSwitchTo(previous);
 }
 
+/* Note that this transaction may lock so many partitions of a table, and their TOAST tables. */
+void
+slots_expect_writing(Oid relid, int partitions)
+{
+	expect(relid, (int64) partitions * 2);
+}
+
+/* The same for a query, which locks their indexes.  The caller has the table locked. */
+void
+slots_expect_reading(Oid relid, int partitions)
+{
+	Relation table = table_open(relid, NoLock);
+
+	expect(relid, (int64) partitions * (1 + list_length(RelationGetIndexList(table))));
+	table_close(table, NoLock);
+}
+
 /* For an error context callback: the server names the setting, but not the value that it needs. */
 void
-slots_explain_error(void)
+slots_explain_error(void *arg)
 {
 	int64 needed = 0;
 
@@ -123,6 +140,29 @@ slots_explain_error(void)
 		needed += expected->count;
 	if (needed > max_locks_per_xact * holders())
 		(void) slots_hint(needed);
+}
+
+/* The locks taken from here on last only until the result is passed to slots_give_back(). */
+ResourceOwner
+slots_borrow(void)
+{
+	ResourceOwner outer = CurrentResourceOwner;
+
+	CurrentResourceOwner = ResourceOwnerCreate(outer, "dlt borrowed locks");
+	return outer;
+}
+
+void
+slots_give_back(ResourceOwner outer)
+{
+	ResourceOwner inner = CurrentResourceOwner;
+
+	/* As for an abort, since a commit would hand the locks to the outer owner. */
+	CurrentResourceOwner = outer;
+	ResourceOwnerRelease(inner, RESOURCE_RELEASE_BEFORE_LOCKS, false, false);
+	ResourceOwnerRelease(inner, RESOURCE_RELEASE_LOCKS, false, false);
+	ResourceOwnerRelease(inner, RESOURCE_RELEASE_AFTER_LOCKS, false, false);
+	ResourceOwnerDelete(inner);
 }
 
 int64

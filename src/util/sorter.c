@@ -26,6 +26,12 @@ type_is_sortable(Oid type)
 Tuplesortstate *
 sorter_begin(TupleDesc desc, List *columns)
 {
+	return sorter_begin_sized(desc, columns, work_mem);
+}
+
+Tuplesortstate *
+sorter_begin_sized(TupleDesc desc, List *columns, int kilobytes)
+{
 	int count = list_length(columns);
 	AttrNumber *numbers = palloc(sizeof(AttrNumber) * count);
 	Oid *operators = palloc(sizeof(Oid) * count);
@@ -40,7 +46,7 @@ sorter_begin(TupleDesc desc, List *columns)
 		collations[i] = column->attcollation;
 	}
 	return tuplesort_begin_heap(desc, count, numbers, operators, collations,
-								palloc0(sizeof(bool) * count), work_mem, NULL, TUPLESORT_NONE);
+								palloc0(sizeof(bool) * count), kilobytes, NULL, TUPLESORT_NONE);
 }
 
 /* Sort, pass each row to the sink, and free the sorter. */

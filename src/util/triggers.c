@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "catalog/pg_trigger.h"
 #include "nodes/value.h"
+#include "storage/lmgr.h"
 
 #include "util/compat.h"
 #include "util/relation.h"
@@ -103,8 +104,12 @@ trigger_drop(Oid table, const char *name)
 {
 	Form_pg_trigger trigger = find(table, name);
 
-	if (trigger != NULL)
-		object_drop(TriggerRelationId, trigger->oid);
+	if (trigger == NULL)
+		return;
+	object_drop(TriggerRelationId, trigger->oid);
+
+	/* The table stays locked, and thousands of partitions leave no slots to spare. */
+	UnlockDatabaseObject(TriggerRelationId, trigger->oid, 0, AccessExclusiveLock);
 }
 
 /* The names of a table's triggers that call one of our functions. */

@@ -48,7 +48,7 @@ name_dataset(void *arg)
 {
 	const Work *work = arg;
 
-	slots_explain_error();
+	slots_explain_error(NULL);
 	if (work->dataset != NULL)
 		errcontext("refresh of %s", work->dataset->name);
 }

@@ -8,7 +8,9 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_partitioned_table.h"
 #include "commands/defrem.h"
 #include "commands/tablespace.h"
@@ -18,6 +20,7 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/partcache.h"
@@ -32,9 +35,6 @@
 #include "util/row.h"
 #include "util/slots.h"
 #include "write/partition.h"
-
-/* How many partitions partitions_make_some() makes at most. */
-#define STEP_PARTITIONS 250
 
 /* What all partitions of a table have in common. */
 typedef struct Mold
@@ -117,17 +117,21 @@ partition_copy_identity(Oid parent, Oid relid)
 														   "NOTHING");
 }
 
+/* The lock is that of ATTACH, so nobody else makes a partition between our looking and making. */
 static Mold
-describe(Relation table)
+lock_and_describe(Oid parent)
 {
+	Relation table = table_open(parent, ShareUpdateExclusiveLock);
 	TupleDesc desc = RelationGetDescr(table);
+	Mold mold = {parent, RelationGetPartitionKey(table)->parttypid[0], RelationGetNamespace(table),
+				 table->rd_rel->reltablespace, 1 + list_length(RelationGetIndexList(table))};
 	bool may_have_toast = false;
 
 	for (int i = 0; i < desc->natts; i++)
 		may_have_toast |= TupleDescAttr(desc, i)->attstorage != TYPSTORAGE_PLAIN;
-	return (Mold){RelationGetRelid(table), RelationGetPartitionKey(table)->parttypid[0],
-				  RelationGetNamespace(table), table->rd_rel->reltablespace,
-				  1 + list_length(RelationGetIndexList(table)) + (may_have_toast ? 2 : 0)};
+	mold.relations += may_have_toast ? 2 : 0;
+	table_close(table, NoLock);
+	return mold;
 }
 
 static bool
@@ -168,33 +172,6 @@ portable_text(Datum value, Oid type)
 	return text;
 }
 
-static void
-unlock_wholly(Oid relid)
-{
-	for (LOCKMODE mode = AccessShareLock; mode <= AccessExclusiveLock; mode++)
-	{
-		while (CheckRelationOidLockedByMe(relid, mode, false))
-			UnlockRelationOid(relid, mode);
-	}
-}
-
-/* The table, its indexes, and the same for its TOAST table. */
-static List *
-list_relations(Oid relid)
-{
-	List *relids = NIL;
-
-	while (OidIsValid(relid))
-	{
-		Relation table = table_open(relid, AccessShareLock);
-
-		relids = list_concat(lappend_oid(relids, relid), RelationGetIndexList(table));
-		relid = table->rd_rel->reltoastrelid;
-		table_close(table, NoLock);
-	}
-	return relids;
-}
-
 static Oid
 make_one(const Mold *mold, NullableDatum value)
 {
@@ -212,9 +189,55 @@ make_one(const Mold *mold, NullableDatum value)
 	relid = get_relname_relid(name, mold->schema);
 	partition_copy_identity(mold->parent, relid);
 	follow_membership(relid);
-	foreach_oid(made, list_relations(relid))
-		unlock_wholly(made);
 	return relid;
+}
+
+static Oid
+make_one_and_unlock(const Mold *mold, NullableDatum value)
+{
+	ResourceOwner outer = slots_borrow();
+	Oid relid = make_one(mold, value);
+
+	slots_give_back(outer);
+	return relid;
+}
+
+/*
+ * Fill in the relids that are missing.
+ *
+ * ATTACH reads the bounds of all other partitions to look for an overlap, which for thousands of
+ * new ones takes longer than all else.  Ours cannot overlap, so each is taken out of pg_inherits
+ * until the last has been made.
+ */
+static void
+make_missing(const Mold *mold, const NullableDatum *values, int count, Oid *relids)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt partition", ALLOCSET_DEFAULT_SIZES);
+	List *made = NIL;
+
+	for (int i = 0; i < count; i++)
+	{
+		MemoryContext previous;
+
+		CHECK_FOR_INTERRUPTS();
+		if (OidIsValid(relids[i]))
+			continue;
+		previous = MemoryContextSwitchTo(context);
+
+		/* The first keeps its locks, and so those on whatever all of them refer to. */
+		relids[i] = made == NIL ? make_one(mold, values[i]) : make_one_and_unlock(mold, values[i]);
+		(void) DeleteInheritsTuple(relids[i], mold->parent, false, NULL);
+		CacheInvalidateRelcacheByRelid(mold->parent);
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(context);
+		made = lappend_oid(made, relids[i]);
+	}
+	foreach_oid(relid, made)
+		StoreSingleInheritance(relid, mold->parent, 1);
+	CacheInvalidateRelcacheByRelid(mold->parent);
+	CommandCounterIncrement();
+	MemoryContextDelete(context);
 }
 
 static void
@@ -244,8 +267,9 @@ keep_shortfall(const Mold *mold, const NullableDatum *values, int count)
 
 /* Fills in the partitions that there are, and returns how many are missing. */
 static int
-find_all(Relation table, const NullableDatum *values, int count, Oid *relids)
+find_all(Oid parent, const NullableDatum *values, int count, Oid *relids)
 {
+	Relation table = table_open(parent, NoLock);
 	PartitionKey key = RelationGetPartitionKey(table);
 	PartitionDesc partitions = RelationGetPartitionDesc(table, true);
 	int missing = 0;
@@ -257,6 +281,7 @@ find_all(Relation table, const NullableDatum *values, int count, Oid *relids)
 		relids[i] = index < 0 ? InvalidOid : partitions->oids[index];
 		missing += index < 0;
 	}
+	table_close(table, NoLock);
 	return missing;
 }
 
@@ -277,8 +302,22 @@ reserve_slots(const Mold *mold, const NullableDatum *values, int count, int miss
 					  "the background makes them in several transactions."),
 			slots_hint(needed));
 	}
-	if (wanted > 0)
-		slots_take_on_standby(wanted);
+	slots_take_on_standby(wanted);
+}
+
+/* Bounds are given as text, and only distinct ones are sure not to overlap. */
+static void
+check_bounds(const Mold *mold, const NullableDatum *values, int count, const Oid *relids)
+{
+	Oid *found = palloc(sizeof(Oid) * count);
+
+	(void) find_all(mold->parent, values, count, found);
+	if (memcmp(found, relids, sizeof(Oid) * count) != 0)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("could not make a partition of %s", relation_name(mold->parent)),
+				errdetail("A value of type %s does not read back from its text.",
+						  format_type_be(mold->type)),
+				errhint("Partition it by a column of another type."));
 }
 
 /*
@@ -288,32 +327,19 @@ reserve_slots(const Mold *mold, const NullableDatum *values, int count, int miss
 void
 partitions_make(Oid parent, const NullableDatum *values, int count, Oid *relids)
 {
-	/* This is the lock of ATTACH, so nobody else makes one between our looking and making. */
-	Relation table = table_open(parent, ShareUpdateExclusiveLock);
-	Mold mold = describe(table);
-	int missing = find_all(table, values, count, relids);
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "dlt partition", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous;
+	Mold mold = lock_and_describe(parent);
+	int missing = find_all(parent, values, count, relids);
 	int level;
 
-	table_close(table, NoLock);
+	if (missing == 0)
+		return;
 	reserve_slots(&mold, values, count, missing);
-
 	level = NewGUCNestLevel();
 	role_set("default_tablespace",
 			 OidIsValid(mold.tablespace) ? get_tablespace_name(mold.tablespace) : "");
-	previous = MemoryContextSwitchTo(context);
-	for (int i = 0; i < count; i++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		if (!OidIsValid(relids[i]))
-			relids[i] = make_one(&mold, values[i]);
-		MemoryContextReset(context);
-	}
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(context);
+	make_missing(&mold, values, count, relids);
 	AtEOXact_GUC(false, level);
+	check_bounds(&mold, values, count, relids);
 }
 
 /*
@@ -335,16 +361,15 @@ partitions_take_shortfall(void)
 bool
 partitions_make_some(Shortfall *shortfall)
 {
-	Relation table = try_table_open(shortfall->parent, ShareUpdateExclusiveLock);
 	SavedRole saved;
 	int count;
 
-	if (table == NULL)
+	LockRelationOid(shortfall->parent, AccessShareLock);
+	if (partition_column(shortfall->parent) == NULL)
 		return false;
-	count = (int) Min(STEP_PARTITIONS, slots_available() / 4 / describe(table).relations + 1);
-	count = Min(count, shortfall->count);
-	role_enter(table->rd_rel->relowner, shortfall->settings, &saved);
-	table_close(table, NoLock);
+	count = (int) Min(shortfall->count,
+					  slots_available() / 2 / lock_and_describe(shortfall->parent).relations + 1);
+	role_enter(relation_owner(shortfall->parent), shortfall->settings, &saved);
 	partitions_make(shortfall->parent, shortfall->values, count, palloc(sizeof(Oid) * count));
 	role_leave(&saved);
 	shortfall->values += count;

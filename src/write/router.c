@@ -10,6 +10,7 @@
 #include "access/table.h"
 #include "catalog/pg_type.h"
 #include "lib/rbtree.h"
+#include "miscadmin.h"
 #include "partitioning/partdesc.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
@@ -26,6 +27,9 @@
 
 /* A row's sort key is its group, and below that its place in the order of arrival. */
 #define ARRIVAL_BITS 40
+
+/* With less memory than this, sorting a few hundred megabytes takes a second pass over them. */
+#define LEAST_SORT_KB (16 * 1024)
 
 /* Stop counting new values here, unless the server could take more. */
 #define MANY_VALUES 100000
@@ -55,8 +59,10 @@ struct Router
 	int new_count;
 	Bitmapset *touched; /* among the old partitions */
 
-	TupleDesc desc; /* the target's columns, and the sort key */
+	TupleDesc
+		desc; /* the sort key, first so that it is quick to get at, and the target's columns */
 	TupleTableSlot *keyed;
+	TupleTableSlot *row; /* without the key */
 	Tuplesortstate *sort;
 	int64 arrivals;
 
@@ -109,10 +115,14 @@ router_begin(const Target *target, Tally *tally)
 	router->new_values =
 		rbt_create(sizeof(NewValue), compare_values, keep_first, allocate_value, NULL, router);
 
-	router->desc = columns_extend(target->desc, 1);
-	TupleDescInitEntry(router->desc, width + 1, NULL, INT8OID, -1, 0);
+	router->desc = CreateTemplateTupleDesc(1 + width);
+	TupleDescInitEntry(router->desc, 1, NULL, INT8OID, -1, 0);
+	for (int i = 1; i <= width; i++)
+		TupleDescCopyEntry(router->desc, 1 + i, target->desc, i);
 	router->keyed = MakeSingleTupleTableSlot(router->desc, &TTSOpsVirtual);
-	router->sort = sorter_begin(router->desc, list_make1_int(width));
+	router->row = MakeSingleTupleTableSlot(target->desc, &TTSOpsVirtual);
+	router->sort =
+		sorter_begin_sized(router->desc, list_make1_int(0), Max(work_mem, LEAST_SORT_KB));
 	MemoryContextSwitchTo(previous);
 	return router;
 }
@@ -173,10 +183,10 @@ router_put(Router *router, TupleTableSlot *row)
 	group = find_group(
 		router, (NullableDatum){row->tts_values[router->column], row->tts_isnull[router->column]});
 	ExecClearTuple(keyed);
-	memcpy(keyed->tts_values, row->tts_values, sizeof(Datum) * width);
-	memcpy(keyed->tts_isnull, row->tts_isnull, sizeof(bool) * width);
-	keyed->tts_values[width] = Int64GetDatum((group << ARRIVAL_BITS) | router->arrivals++);
-	keyed->tts_isnull[width] = false;
+	keyed->tts_values[0] = Int64GetDatum((group << ARRIVAL_BITS) | router->arrivals++);
+	keyed->tts_isnull[0] = false;
+	memcpy(keyed->tts_values + 1, row->tts_values, sizeof(Datum) * width);
+	memcpy(keyed->tts_isnull + 1, row->tts_isnull, sizeof(bool) * width);
 	tuplesort_puttupleslot(router->sort, ExecStoreVirtualTuple(keyed));
 }
 
@@ -187,8 +197,7 @@ check_slots(const Router *router)
 	Oid relid = router->target->relid;
 	int count = bms_num_members(router->touched) + router->new_count;
 
-	/* One more for a TOAST table. */
-	slots_expect(relid, (int64) count * 2);
+	slots_expect_writing(relid, count);
 	if (count > slots_available())
 		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("cannot write %d partitions of %s in one transaction", count,
@@ -221,25 +230,33 @@ settle_partitions(Router *router)
 }
 
 static void
-write_row(TupleTableSlot *row, void *arg)
+turn_to_group(Router *router, int group)
+{
+	MemoryContext previous = MemoryContextSwitchTo(router->context);
+
+	if (router->writer != NULL)
+		writer_close(router->writer);
+	router->writer = writer_open_partition(router->statement, router->relids[group], CMD_INSERT);
+	router->group = group;
+	MemoryContextSwitchTo(previous);
+}
+
+static void
+write_row(TupleTableSlot *keyed, void *arg)
 {
 	Router *router = arg;
-	bool is_null;
-	int group =
-		(int) (DatumGetInt64(slot_getattr(row, router->desc->natts, &is_null)) >> ARRIVAL_BITS);
+	TupleTableSlot *row = router->row;
+	int width = router->target->desc->natts;
+	int group;
 
+	slot_getallattrs(keyed);
+	group = (int) (DatumGetInt64(keyed->tts_values[0]) >> ARRIVAL_BITS);
 	if (router->writer == NULL || group != router->group)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(router->context);
-
-		if (router->writer != NULL)
-			writer_close(router->writer);
-		router->writer =
-			writer_open_partition(router->statement, router->relids[group], CMD_INSERT);
-		router->group = group;
-		MemoryContextSwitchTo(previous);
-	}
-	writer_insert(router->writer, row);
+		turn_to_group(router, group);
+	ExecClearTuple(row);
+	memcpy(row->tts_values, keyed->tts_values + 1, sizeof(Datum) * width);
+	memcpy(row->tts_isnull, keyed->tts_isnull + 1, sizeof(bool) * width);
+	writer_insert(router->writer, ExecStoreVirtualTuple(row));
 }
 
 void

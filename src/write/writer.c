@@ -33,6 +33,7 @@
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "util/slots.h"
 #include "write/writer.h"
 
 /* Inserts are written in groups of this many rows or bytes. */
@@ -590,12 +591,15 @@ table_delete_all(Oid relid, bool log_rows, Tally *tally)
 {
 	Writer *writer = writer_open(relid, NIL, tally);
 	bool is_partitioned = writer->table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
+	List *children = is_partitioned ? find_inheritance_children(relid, NoLock) : NIL;
 
+	if (children != NIL)
+		slots_expect_writing(relid, list_length(children));
 	if (!log_rows)
 		log_reset_instead_of_rows(writer);
 	if (!is_partitioned)
 		delete_own_rows(writer, writer->estate->es_snapshot);
-	foreach_oid(child, is_partitioned ? find_inheritance_children(relid, NoLock) : NIL)
+	foreach_oid(child, children)
 	{
 		Writer *partition = writer_open_partition(writer, child, CMD_DELETE);
 
