@@ -5,7 +5,6 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "catalog/pg_inherits.h"
 #include "commands/comment.h"
 #include "miscadmin.h"
@@ -180,27 +179,13 @@ partitioned_follow_identity(const Dataset *dataset)
 }
 
 static void
-lock_with_indexes_and_toast(Oid relid)
-{
-	while (OidIsValid(relid))
-	{
-		Relation table = table_open(relid, AccessExclusiveLock);
-
-		foreach_oid(index, RelationGetIndexList(table))
-			LockRelationOid(index, AccessExclusiveLock);
-		relid = table->rd_rel->reltoastrelid;
-		table_close(table, NoLock);
-	}
-}
-
-static void
 drop_partitions(void *partitions)
 {
 	foreach_oid(partition, (List *) partitions)
 	{
 		ResourceOwner outer;
 
-		lock_with_indexes_and_toast(partition);
+		partition_lock_relations(partition);
 		outer = slots_borrow();
 		relation_drop(partition);
 		slots_give_back(outer);

@@ -1,15 +1,14 @@
 /*
  * The size of the server's lock table, which work on many partitions runs up against.
  *
- * A standby takes each AccessExclusiveLock that the primary took, holds it until that transaction
- * ends, and shuts down if it has no slot for it.  Its table is at least as large as ours, so ours
- * normally fills first.  Whoever releases such locks early has to count them here instead.
+ * A standby takes each AccessExclusiveLock on a relation that the primary took, holds it until that
+ * transaction ends, and shuts down if it has no slot for it.  Its table is at least as large as
+ * ours, so ours fills first, provided that no such lock is ever released early.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "access/twophase.h"
-#include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -30,40 +29,13 @@ typedef struct Expected
 	int64 count;
 } Expected;
 
-typedef struct Taken
-{
-	TransactionId xid; /* of the subtransaction, whose abort frees them */
-	int64 count;
-} Taken;
-
-typedef struct Account
-{
-	List *expected;
-	List *taken;
-	MemoryContextCallback at_end;
-} Account;
-
-static Account *account = NULL; /* in TopTransactionContext */
+/* In TopTransactionContext. */
+static List *tables = NIL;
 
 static void
-forget_account(void *arg)
+forget_tables(void *arg)
 {
-	account = NULL;
-}
-
-/* Returns the context to switch back to. */
-static MemoryContext
-open_account(void)
-{
-	MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
-
-	if (account == NULL)
-	{
-		account = palloc0(sizeof(Account));
-		account->at_end.func = forget_account;
-		MemoryContextRegisterResetCallback(TopTransactionContext, &account->at_end);
-	}
-	return previous;
+	tables = NIL;
 }
 
 static int64
@@ -93,10 +65,17 @@ slots_hint(int64 needed)
 static void
 expect(Oid relid, int64 count)
 {
-	MemoryContext previous = open_account();
+	MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
 	Expected *found = NULL;
 
-	foreach_ptr(Expected, expected, account->expected)
+	if (tables == NIL)
+	{
+		MemoryContextCallback *at_end = palloc0(sizeof(MemoryContextCallback));
+
+		at_end->func = forget_tables;
+		MemoryContextRegisterResetCallback(TopTransactionContext, at_end);
+	}
+	foreach_ptr(Expected, expected, tables)
 	{
 		if (expected->relid == relid)
 			found = expected;
@@ -105,7 +84,7 @@ expect(Oid relid, int64 count)
 	{
 		found = palloc0(sizeof(Expected));
 		found->relid = relid;
-		account->expected = lappend(account->expected, found);
+		tables = lappend(tables, found);
 	}
 	found->count = Max(found->count, count);
 	MemoryContextSwitchTo(previous);
@@ -128,15 +107,31 @@ slots_expect_reading(Oid relid, int partitions)
 	table_close(table, NoLock);
 }
 
+/*
+ * The same for making relations.  Returns how many exclusive locks the server will then hold.
+ * Transactions that make many take turns, so that they do not all count on the same slots.
+ */
+int64
+slots_expect_making(Oid relid, int64 relations)
+{
+	int held;
+
+	expect(relid, relations);
+	if (relations > max_locks_per_xact * holders() / 10 && relations <= slots_available())
+		LockSharedObject(RelationRelationId, InvalidOid, 0, ExclusiveLock);
+	pfree(GetRunningTransactionLocks(&held));
+	return held + relations;
+}
+
 /* For an error context callback: the server names the setting, but not the value that it needs. */
 void
 slots_explain_error(void *arg)
 {
 	int64 needed = 0;
 
-	if (account == NULL || geterrcode() != ERRCODE_OUT_OF_MEMORY)
+	if (geterrcode() != ERRCODE_OUT_OF_MEMORY)
 		return;
-	foreach_ptr(Expected, expected, account->expected)
+	foreach_ptr(Expected, expected, tables)
 		needed += expected->count;
 	if (needed > max_locks_per_xact * holders())
 		(void) slots_hint(needed);
@@ -163,37 +158,4 @@ slots_give_back(ResourceOwner outer)
 	ResourceOwnerRelease(inner, RESOURCE_RELEASE_LOCKS, false, false);
 	ResourceOwnerRelease(inner, RESOURCE_RELEASE_AFTER_LOCKS, false, false);
 	ResourceOwnerDelete(inner);
-}
-
-int64
-slots_taken_on_standby(void)
-{
-	int64 count = 0;
-
-	foreach_ptr(Taken, taken, account ? account->taken : NIL)
-	{
-		if (TransactionIdIsCurrentTransactionId(taken->xid))
-			count += taken->count;
-	}
-	return count;
-}
-
-/*
- * Count locks that are about to be taken and released early.  Only one transaction in the cluster
- * at a time may have more than its own share of them, so this can wait.
- */
-void
-slots_take_on_standby(int64 count)
-{
-	MemoryContext previous;
-	Taken *taken;
-
-	if (slots_taken_on_standby() + count > max_locks_per_xact)
-		LockSharedObject(RelationRelationId, InvalidOid, 0, ExclusiveLock);
-
-	previous = open_account();
-	taken = palloc(sizeof(Taken));
-	*taken = (Taken){GetCurrentTransactionId(), count};
-	account->taken = lappend(account->taken, taken);
-	MemoryContextSwitchTo(previous);
 }

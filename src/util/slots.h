@@ -10,11 +10,10 @@ extern int64 slots_available(void);
 extern int slots_hint(int64 needed);
 extern void slots_expect_writing(Oid relid, int partitions);
 extern void slots_expect_reading(Oid relid, int partitions);
+extern int64 slots_expect_making(Oid relid, int64 relations);
 extern void slots_explain_error(void *arg);
 
 extern ResourceOwner slots_borrow(void);
 extern void slots_give_back(ResourceOwner outer);
-extern int64 slots_taken_on_standby(void);
-extern void slots_take_on_standby(int64 count);
 
 #endif

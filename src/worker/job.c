@@ -206,10 +206,12 @@ try_refresh(Work *work)
 {
 	for (;;)
 	{
-		ErrorData *error = task_try(refresh_in_transaction, work);
-		Shortfall *shortfall = partitions_take_shortfall();
+		ErrorData *error;
+		Shortfall *shortfall;
 
-		if (error == NULL || shortfall == NULL)
+		(void) partitions_take_shortfall();
+		error = task_try(refresh_in_transaction, work);
+		if (error == NULL || (shortfall = partitions_take_shortfall()) == NULL)
 			return error;
 		if ((error = task_try(make_partitions, shortfall)) != NULL)
 			return error;

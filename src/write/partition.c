@@ -3,7 +3,7 @@
  *
  * A partition is created and then attached, which blocks neither readers nor writers of the table.
  * It is empty then, so its readers' logs need no mark.  Nobody else can see it until we commit, so
- * its locks protect nothing and are released; see util/slots.c for what that costs a standby.
+ * its locks protect nothing.  Only those on its relations are kept, as util/slots.c explains.
  */
 #include "postgres.h"
 
@@ -172,6 +172,21 @@ portable_text(Datum value, Oid type)
 	return text;
 }
 
+/* Lock a partition exclusively, with its indexes and TOAST. */
+void
+partition_lock_relations(Oid relid)
+{
+	while (OidIsValid(relid))
+	{
+		Relation table = table_open(relid, AccessExclusiveLock);
+
+		foreach_oid(index, RelationGetIndexList(table))
+			LockRelationOid(index, AccessExclusiveLock);
+		relid = table->rd_rel->reltoastrelid;
+		table_close(table, NoLock);
+	}
+}
+
 static Oid
 make_one(const Mold *mold, NullableDatum value)
 {
@@ -193,12 +208,13 @@ make_one(const Mold *mold, NullableDatum value)
 }
 
 static Oid
-make_one_and_unlock(const Mold *mold, NullableDatum value)
+make_one_with_few_locks(const Mold *mold, NullableDatum value)
 {
 	ResourceOwner outer = slots_borrow();
 	Oid relid = make_one(mold, value);
 
 	slots_give_back(outer);
+	partition_lock_relations(relid);
 	return relid;
 }
 
@@ -226,7 +242,8 @@ make_missing(const Mold *mold, const NullableDatum *values, int count, Oid *reli
 		previous = MemoryContextSwitchTo(context);
 
 		/* The first keeps its locks, and so those on whatever all of them refer to. */
-		relids[i] = made == NIL ? make_one(mold, values[i]) : make_one_and_unlock(mold, values[i]);
+		relids[i] =
+			made == NIL ? make_one(mold, values[i]) : make_one_with_few_locks(mold, values[i]);
 		(void) DeleteInheritsTuple(relids[i], mold->parent, false, NULL);
 		CacheInvalidateRelcacheByRelid(mold->parent);
 		MemoryContextSwitchTo(previous);
@@ -286,10 +303,9 @@ find_all(Oid parent, const NullableDatum *values, int count, Oid *relids)
 }
 
 static void
-reserve_slots(const Mold *mold, const NullableDatum *values, int count, int missing)
+check_slots(const Mold *mold, const NullableDatum *values, int count, int missing)
 {
-	int64 wanted = (int64) missing * mold->relations;
-	int64 needed = slots_taken_on_standby() + wanted;
+	int64 needed = slots_expect_making(mold->parent, (int64) missing * mold->relations);
 
 	if (needed > slots_available())
 	{
@@ -302,7 +318,6 @@ reserve_slots(const Mold *mold, const NullableDatum *values, int count, int miss
 					  "the background makes them in several transactions."),
 			slots_hint(needed));
 	}
-	slots_take_on_standby(wanted);
 }
 
 /* Bounds are given as text, and only distinct ones are sure not to overlap. */
@@ -333,7 +348,7 @@ partitions_make(Oid parent, const NullableDatum *values, int count, Oid *relids)
 
 	if (missing == 0)
 		return;
-	reserve_slots(&mold, values, count, missing);
+	check_slots(&mold, values, count, missing);
 	level = NewGUCNestLevel();
 	role_set("default_tablespace",
 			 OidIsValid(mold.tablespace) ? get_tablespace_name(mold.tablespace) : "");

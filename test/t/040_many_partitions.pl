@@ -70,6 +70,14 @@ is($node->sql(<<~'SQL'), "3\nshop.sales_7", 'a refresh locks only the partition 
 	COMMIT;
 	SQL
 
+$node->fails(
+	<<~'SQL', qr/53400: cannot make 2000 partitions/, 'the locks of a drop count too, as they do on a standby');
+	BEGIN;
+	SELECT dlt.drop('shop.sales', cascade => true);
+	SELECT dlt.create_streaming_table('shop.sales', 'SELECT * FROM STREAM(raw)', partition_by => 'store');
+	SELECT dlt.refresh('shop');
+	SQL
+
 $node->sql('DROP SCHEMA shop CASCADE');
 is($node->footprint, '', 'they can be dropped');
 
