@@ -18,6 +18,8 @@ CREATE SEQUENCE dlt_internal.object_id AS integer;
 CREATE SEQUENCE dlt_internal.update_id;
 CREATE SEQUENCE dlt_internal.event_id;
 CREATE SEQUENCE dlt_internal.quarantine_id;
+-- Numbers the entries of all feeds, so that not even a feed that is defined again starts over.
+CREATE SEQUENCE dlt_internal.feed_seq;
 
 CREATE TABLE dlt_internal.dataset (
     id integer PRIMARY KEY,
@@ -65,11 +67,11 @@ CREATE TABLE dlt_internal.flow (
     column_list text[],
     except_column_list text[],
     settings text[] NOT NULL,
-    done boolean NOT NULL,              -- a flow that runs once has run; a feed holds all that
-                                        -- a route, as now defined, gave it
+    done boolean NOT NULL,              -- a flow that runs once has run
     topics text[],                      -- that it reads, each as "server/topic"
     keys text[],                        -- these two for a route
     store_column text,                  -- NULL: shared
+    signature text,                     -- of the plan by which a feed last read it whole
     PRIMARY KEY (dataset_id, id)
 );
 
@@ -145,6 +147,25 @@ CREATE TABLE dlt_internal.kafka_offset (
     PRIMARY KEY (flow_id, topic, partition)
 );
 
+CREATE TABLE dlt_internal.sink (
+    dataset_id integer PRIMARY KEY,
+    copies integer NOT NULL,            -- 0: shared entries go to each store's own topic
+    position bigint NOT NULL,           -- the seq that it has published up to
+    server text NOT NULL,
+    topic text NOT NULL,
+    shared_topic text,
+    format text NOT NULL,
+    subject_strategy text NOT NULL,
+    topic_config text[]                 -- names and values in turn
+);
+
+-- A feed's open stores, and the topics that a sink has brought up to its position.
+CREATE TABLE dlt_internal.roster (
+    dataset_id integer NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    PRIMARY KEY (dataset_id, name)
+);
+
 CREATE TABLE dlt_internal.quarantine (
     id bigint PRIMARY KEY,
     dataset_id integer NOT NULL,
@@ -208,6 +229,7 @@ SELECT pg_catalog.pg_extension_config_dump('dlt_internal.object_id', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.update_id', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.event_id', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.quarantine_id', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.feed_seq', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.dataset', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.flow', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.expectation', '');
@@ -215,6 +237,8 @@ SELECT pg_catalog.pg_extension_config_dump('dlt_internal.source', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.reader', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.file', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.kafka_offset', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.sink', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.roster', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.quarantine', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.pipeline', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.update', '');

@@ -283,6 +283,8 @@ const char *
 dataset_kind_name(DatasetKind kind)
 {
 	return kind == DATASET_VIEW	 ? "materialized view" :
+		   kind == DATASET_FEED	 ? "feed" :
+		   kind == DATASET_SINK	 ? "sink" :
 		   kind == DATASET_KEYED ? "target of apply_changes" :
 								   "streaming table";
 }

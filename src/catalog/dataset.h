@@ -11,7 +11,9 @@ typedef enum DatasetKind
 {
 	DATASET_APPEND = 'a', /* a streaming table that only gains rows */
 	DATASET_KEYED = 'k',  /* a streaming table kept by apply_changes */
-	DATASET_VIEW = 'v'
+	DATASET_VIEW = 'v',
+	DATASET_FEED = 'f',
+	DATASET_SINK = 's'
 } DatasetKind;
 
 typedef enum RefreshPolicy
@@ -54,6 +56,19 @@ typedef struct Dataset
 	double rebuild_row_ms;
 	double change_ms;
 } Dataset;
+
+/* Does it hold rows that only its own history explains? */
+static inline bool
+dataset_is_streaming(const Dataset *dataset)
+{
+	return dataset->kind == DATASET_APPEND || dataset->kind == DATASET_KEYED;
+}
+
+static inline bool
+dataset_delivers(const Dataset *dataset)
+{
+	return dataset->kind == DATASET_FEED || dataset->kind == DATASET_SINK;
+}
 
 extern int32 object_next_id(void);
 

@@ -5,6 +5,7 @@
 
 #include "catalog/flow.h"
 #include "catalog/table.h"
+#include "util/compat.h"
 
 enum
 {
@@ -26,7 +27,8 @@ enum
 	COL_DONE,
 	COL_TOPICS,
 	COL_KEYS,
-	COL_STORE_COLUMN
+	COL_STORE_COLUMN,
+	COL_SIGNATURE
 };
 
 static List *
@@ -58,6 +60,7 @@ fetch_all(CatalogScan *scan)
 		flow->topics = catalog_get_strings(row, COL_TOPICS);
 		flow->keys = catalog_get_strings(row, COL_KEYS);
 		flow->store_column = catalog_get_text(row, COL_STORE_COLUMN);
+		flow->signature = catalog_get_text(row, COL_SIGNATURE);
 		flows = lappend(flows, flow);
 	}
 	catalog_close(scan);
@@ -73,6 +76,18 @@ flow_list(int32 dataset_id)
 	catalog_open(&scan, "flow", "flow_pkey");
 	catalog_where(&scan, COL_DATASET_ID, Int32GetDatum(dataset_id));
 	return fetch_all(&scan);
+}
+
+/* NULL if there is none. */
+Flow *
+flow_by_name(int32 dataset_id, const char *name)
+{
+	foreach_ptr(Flow, flow, flow_list(dataset_id))
+	{
+		if (strcmp(flow->name, name) == 0)
+			return flow;
+	}
+	return NULL;
 }
 
 List *
@@ -117,6 +132,7 @@ flow_save(const Flow *flow)
 	catalog_set_strings(&row, COL_TOPICS, flow->topics);
 	catalog_set_strings(&row, COL_KEYS, flow->keys);
 	catalog_set_text(&row, COL_STORE_COLUMN, flow->store_column);
+	catalog_set_text(&row, COL_SIGNATURE, flow->signature);
 
 	open_one(&scan, flow);
 	(void) catalog_next(&scan);

@@ -12,7 +12,10 @@ typedef enum FlowKind
 	FLOW_ONCE = 'o',
 	FLOW_APPLY_CHANGES = 'c',
 	FLOW_SNAPSHOT = 's',
-	FLOW_VIEW = 'v'
+	FLOW_VIEW = 'v',
+	FLOW_ROUTE = 'r', /* named after its record */
+	FLOW_STORES = 'l',
+	FLOW_PUBLISH = 'p'
 } FlowKind;
 
 /* catalog.sql describes the fields. */
@@ -37,9 +40,11 @@ typedef struct Flow
 	List *topics;
 	List *keys;
 	char *store_column;
+	char *signature;
 } Flow;
 
 extern List *flow_list(int32 dataset_id);
+extern Flow *flow_by_name(int32 dataset_id, const char *name);
 extern List *flow_all(void);
 extern void flow_save(const Flow *flow);
 extern void flow_delete(const Flow *flow);

@@ -69,7 +69,7 @@ catalog_next(CatalogScan *scan)
 	CHECK_FOR_INTERRUPTS();
 	if (scan->scan == NULL)
 	{
-		scan->snapshot = RegisterSnapshot(GetLatestSnapshot());
+		scan->snapshot = RegisterSnapshot(scan->snapshot ? scan->snapshot : GetLatestSnapshot());
 		scan->scan = systable_beginscan_ordered(scan->table, scan->index, scan->snapshot,
 												scan->key_count, scan->keys);
 	}

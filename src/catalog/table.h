@@ -21,7 +21,7 @@ typedef struct CatalogScan
 	Relation table;
 	Relation index;
 	SysScanDesc scan;
-	Snapshot snapshot;
+	Snapshot snapshot; /* the latest, unless one is set before the first row is fetched */
 	ScanKeyData keys[3];
 	int key_count;
 	bool has_written;

@@ -120,8 +120,9 @@ why_new(const Dataset *dataset, const ViewPlan *plan, List *cursors)
 	return NULL;
 }
 
-static const char *
-why_logs_fall_short(const Dataset *dataset, List *cursors)
+/* Why they do not tell all that has changed, or NULL. */
+const char *
+view_why_logs_fall_short(const Dataset *dataset, List *cursors)
 {
 	foreach_ptr(Cursor, cursor, cursors)
 	{
@@ -174,7 +175,7 @@ view_is_current(const Dataset *dataset, const ViewPlan *plan, List *cursors)
 		if (backlog_rows(&cursor->backlog) > 0)
 			return false;
 	}
-	return !why_new(dataset, plan, cursors) && !why_logs_fall_short(dataset, cursors);
+	return !why_new(dataset, plan, cursors) && !view_why_logs_fall_short(dataset, cursors);
 }
 
 static void
@@ -254,7 +255,7 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 	if (why == NULL)
 	{
 		refuse_if_strict(dataset, plan->why_not_incremental);
-		if ((why = why_logs_fall_short(dataset, cursors)) == NULL)
+		if ((why = view_why_logs_fall_short(dataset, cursors)) == NULL)
 			why = why_steps_fall_short(dataset, plan);
 		if (why == NULL && dataset->policy == POLICY_AUTO)
 			choice = cost_choose(dataset, cursors);

@@ -10,6 +10,7 @@
 #include "write/writer.h"
 
 extern bool view_changes_by_itself(const ViewPlan *plan);
+extern const char *view_why_logs_fall_short(const Dataset *dataset, List *cursors);
 extern bool view_is_current(const Dataset *dataset, const ViewPlan *plan, List *cursors);
 extern void view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
 						 bool full_refresh, Tally *tally);

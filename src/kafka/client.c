@@ -30,6 +30,9 @@
 #define LONGEST_TRY_MS 2000
 #define WAIT_MS 20
 
+/* Recent brokers refuse the nonce that earlier versions of the library send. */
+#define FIRST_WITH_SCRAM 0x02060100
+
 /* A parked client is closed after this long, and two polls. */
 #define UNUSED_MS 60000
 
@@ -38,6 +41,12 @@ struct Lease
 	MemoryContextCallback callback;
 	Client *client; /* NULL once it has been closed or parked */
 };
+
+typedef struct HeldTopic
+{
+	char name[MAX_TOPIC_BYTES + 1];
+	rd_kafka_topic_t *handle;
+} HeldTopic;
 
 typedef const char *const Property[2];
 
@@ -235,6 +244,9 @@ client_open(const KafkaServer *server, ClientKind kind)
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt kafka client", ALLOCSET_SMALL_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
+	HASHCTL control = {.keysize = MAX_TOPIC_BYTES + 1,
+					   .entrysize = sizeof(HeldTopic),
+					   .hcxt = context};
 	Client *client = palloc0(sizeof(Client));
 
 	client->context = context;
@@ -242,6 +254,8 @@ client_open(const KafkaServer *server, ClientKind kind)
 	client->server_name = pstrdup(server->name);
 	client->identity = pstrdup(server->identity);
 	client->registry = registry_open(server);
+	client->topics =
+		hash_create("dlt topics", 16, &control, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
 	MemoryContextSwitchTo(previous);
 	begin_lease(client);
 	MemoryContextSetParent(context, TopMemoryContext);
@@ -254,6 +268,20 @@ bool
 client_is_for(const Client *client, const KafkaServer *server, ClientKind kind)
 {
 	return client->kind == kind && strcmp(client->identity, server->identity) == 0;
+}
+
+static void
+release_topics(const Client *client)
+{
+	HASH_SEQ_STATUS status;
+	const HeldTopic *topic;
+
+	hash_seq_init(&status, client->topics);
+	while ((topic = hash_seq_search(&status)) != NULL)
+	{
+		if (topic->handle != NULL)
+			rd_kafka_topic_destroy(topic->handle);
+	}
 }
 
 /* Messages that are yet to be sent are given up. */
@@ -271,8 +299,7 @@ client_close(Client *client)
 			rd_kafka_metadata_destroy(client->metadata);
 		if (client->partitions != NULL)
 			rd_kafka_topic_partition_list_destroy(client->partitions);
-		foreach_ptr(rd_kafka_topic_t, topic, client->topics)
-			rd_kafka_topic_destroy(topic);
+		release_topics(client);
 		rd_kafka_queue_destroy(client->events);
 		rd_kafka_destroy_flags(client->handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
 		open_count--;
@@ -320,18 +347,18 @@ clients_close_unused(void)
 	}
 }
 
-/* The client holds it from now on.  Call once for each name. */
+/* The client holds it from now on. */
 rd_kafka_topic_t *
-client_add_topic(Client *client, const char *name)
+client_topic(Client *client, const char *name)
 {
-	MemoryContext previous = MemoryContextSwitchTo(client->context);
-	rd_kafka_topic_t *topic = rd_kafka_topic_new(client->handle, name, NULL);
+	bool is_held;
+	HeldTopic *topic = hash_search(client->topics, name, HASH_ENTER, &is_held);
 
-	if (topic == NULL)
+	if (!is_held || topic->handle == NULL)
+		topic->handle = rd_kafka_topic_new(client->handle, name, NULL);
+	if (topic->handle == NULL)
 		client_refuse_topic(client, name, rd_kafka_last_error());
-	client->topics = lappend(client->topics, topic);
-	MemoryContextSwitchTo(previous);
-	return topic;
+	return topic->handle;
 }
 
 /* That all brokers are down says less than the error before it.  This raises no error. */
@@ -346,20 +373,39 @@ client_note_trouble(Client *client, rd_kafka_resp_err_t code, const char *text)
 }
 
 static void
+note_refusal(Client *client, rd_kafka_resp_err_t code, const char *topic, const char *text)
+{
+	if (code == RD_KAFKA_RESP_ERR_NO_ERROR || code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS ||
+		client->refusal.code != RD_KAFKA_RESP_ERR_NO_ERROR)
+		return;
+	client->refusal.code = code;
+	strlcpy(client->refusal.topic, topic, sizeof(client->refusal.topic));
+	strlcpy(client->refusal.text, text ? text : rd_kafka_err2str(code),
+			sizeof(client->refusal.text));
+}
+
+static void
 note_deliveries(Client *client, rd_kafka_event_t *event)
 {
 	const rd_kafka_message_t *message;
 
-	while ((message = rd_kafka_event_message_next(event)) != NULL)
-	{
-		client->deliveries++;
-		if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR ||
-			client->delivery_error != RD_KAFKA_RESP_ERR_NO_ERROR)
-			continue;
-		client->delivery_error = message->err;
-		strlcpy(client->delivery_topic, rd_kafka_topic_name(message->rkt),
-				sizeof(client->delivery_topic));
-	}
+	for (; (message = rd_kafka_event_message_next(event)) != NULL; client->awaited--)
+		note_refusal(client, message->err, rd_kafka_topic_name(message->rkt), NULL);
+}
+
+static void
+note_new_topics(Client *client, rd_kafka_event_t *event)
+{
+	size_t count = 0;
+	const rd_kafka_topic_result_t **results =
+		rd_kafka_CreateTopics_result_topics(rd_kafka_event_CreateTopics_result(event), &count);
+
+	note_refusal(client, rd_kafka_event_error(event), "", rd_kafka_event_error_string(event));
+	for (size_t i = 0; i < count; i++)
+		note_refusal(client, rd_kafka_topic_result_error(results[i]),
+					 rd_kafka_topic_result_name(results[i]),
+					 rd_kafka_topic_result_error_string(results[i]));
+	client->awaited--;
 }
 
 /* This raises no error. */
@@ -372,6 +418,8 @@ client_take_events(Client *client)
 	{
 		if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_DR)
 			note_deliveries(client, event);
+		else if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_CREATETOPICS_RESULT)
+			note_new_topics(client, event);
 		else if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_ERROR)
 			client_note_trouble(client, rd_kafka_event_error(event),
 								rd_kafka_event_error_string(event));
@@ -392,7 +440,10 @@ give_up(const Client *client)
 			client->troubles > 0 ? errdetail("%s.", foreign_text(client->last_trouble_text)) :
 								   errdetail("It did not answer within dlt.kafka_timeout."),
 			is_login ?
-				errhint("Check the user mapping of the dataset's owner.") :
+				errhint("Check the user mapping of the dataset's owner.%s",
+						rd_kafka_version() < FIRST_WITH_SCRAM ?
+							"  SCRAM may need librdkafka 2.6.1 or later." :
+							"") :
 				errhint("Nothing is lost.  Try again when it is back, or check its options."));
 }
 
@@ -421,10 +472,10 @@ client_next_try(Client *client, Patience *patience)
 void
 client_wait(Client *client, Patience *patience)
 {
-	int64 deliveries = client->deliveries;
+	int64 awaited = client->awaited;
 
 	(void) client_next_try(client, patience);
-	if (client->deliveries != deliveries)
+	if (client->awaited != awaited)
 		return;
 	(void) WaitLatchOrSocket(MyLatch,
 							 WL_LATCH_SET | WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,

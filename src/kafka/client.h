@@ -7,6 +7,7 @@
 #include <librdkafka/rdkafka.h>
 
 #include "datatype/timestamp.h"
+#include "utils/hsearch.h"
 
 #include "kafka/registry.h"
 
@@ -20,6 +21,13 @@ typedef enum ClientKind
 
 typedef struct Lease Lease;
 
+typedef struct Refusal
+{
+	rd_kafka_resp_err_t code;
+	char topic[MAX_TOPIC_BYTES + 1];
+	char text[300];
+} Refusal;
+
 typedef struct Client
 {
 	MemoryContext context; /* lasts as long as it does */
@@ -30,8 +38,8 @@ typedef struct Client
 	rd_kafka_t *handle;
 	rd_kafka_queue_t *events;
 
-	/* These last what the library has given out, so that an error leaks nothing. */
-	List *topics; /* of rd_kafka_topic_t */
+	/* These hold what the library has given out, so that an error leaks nothing. */
+	HTAB *topics;
 	List *taps;
 	const rd_kafka_metadata_t *metadata;
 	TimestampTz metadata_at;
@@ -42,9 +50,8 @@ typedef struct Client
 	rd_kafka_resp_err_t last_trouble;
 	char last_trouble_text[300];
 
-	int64 deliveries; /* that have been reported, and the first that failed */
-	rd_kafka_resp_err_t delivery_error;
-	char delivery_topic[MAX_TOPIC_BYTES + 1];
+	int64 awaited;	 /* answers to messages and to requests for topics */
+	Refusal refusal; /* the first */
 
 	Lease *lease; /* NULL while it is parked */
 	TimestampTz parked_at;
@@ -65,7 +72,7 @@ extern void client_unpark(Client *client);
 extern List *clients_parked(void);
 extern void clients_close_unused(void);
 
-extern rd_kafka_topic_t *client_add_topic(Client *client, const char *name);
+extern rd_kafka_topic_t *client_topic(Client *client, const char *name);
 extern void client_watch_queue(rd_kafka_queue_t *queue);
 extern pgsocket clients_socket(void);
 extern void clients_clear_socket(void);

@@ -105,7 +105,7 @@ tap_open(List **clients, const KafkaServer *server, ClientKind kind, const char 
 	tap->client = client;
 	tap->message.topic = tap->topic = pstrdup(topic);
 	tap->reader_id = reader_id;
-	tap->handle = client_add_topic(client, topic);
+	tap->handle = client_topic(client, topic);
 	tap->next = palloc(0);
 	tap->message.headers = palloc(0);
 	client->taps = lappend(client->taps, tap);

@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "pipeline/access.h"
 #include "util/compat.h"
@@ -51,12 +52,45 @@ access_visible_datasets(void)
 	return visible;
 }
 
+/* A sink can go by its bare name, wherever it is.  NULL if there is none.  This takes no lock. */
+Dataset *
+access_find_sink(const char *name)
+{
+	List *parts = name_split(name);
+	Dataset *found = NULL;
+
+	foreach_ptr(Dataset, dataset, list_length(parts) == 1 ? access_visible_datasets() : NIL)
+	{
+		if (dataset->kind != DATASET_SINK ||
+			!string_equal(get_rel_name(dataset->relid), linitial(parts)))
+			continue;
+		if (found != NULL)
+			ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_ALIAS),
+					errmsg("\"%s\" could be sink %s or %s", name, found->name, dataset->name),
+					errhint("Give its schema too."));
+		found = dataset;
+	}
+	return found;
+}
+
+/* For what makes sense only with a streaming table or a view. */
+void
+access_refuse_delivering(const Dataset *dataset, const char *verb)
+{
+	if (dataset_delivers(dataset))
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("cannot %s %s in this way, since it is a %s", verb, dataset->name,
+				   dataset_kind_name(dataset->kind)),
+			errhint("Work on the tables that it reads, or use the functions for feeds and sinks."));
+}
+
 /* It is an error if there is none.  This takes no lock. */
 Dataset *
 access_find(const char *name)
 {
 	Oid relid = RangeVarGetRelid(name_to_range_var(name), NoLock, true);
-	Dataset *dataset = OidIsValid(relid) ? dataset_by_relid(relid) : NULL;
+	Dataset *dataset = OidIsValid(relid) ? dataset_by_relid(relid) : access_find_sink(name);
 	List *names = NIL;
 
 	if (dataset != NULL)

@@ -8,6 +8,8 @@
 
 extern void access_begin(const char *function);
 extern void access_set_busy(bool is_busy);
+extern Dataset *access_find_sink(const char *name);
+extern void access_refuse_delivering(const Dataset *dataset, const char *verb);
 extern Dataset *access_find(const char *name);
 extern void access_require_owner(const Dataset *dataset);
 extern Dataset *access_lock(const Dataset *dataset);

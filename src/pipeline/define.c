@@ -53,8 +53,9 @@ typedef struct Definer
 	KeyedDraft *keyed; /* NULL unless that flow is one of apply_changes */
 } Definer;
 
-static Dataset *
-create_table(const Request *request, RangeVar *name)
+/* A new dataset, not yet saved.  The shape is what follows the name in CREATE TABLE. */
+Dataset *
+define_create_table(RangeVar *name, DatasetKind kind, const char *shape)
 {
 	Oid schema;
 	Oid relid;
@@ -71,9 +72,31 @@ create_table(const Request *request, RangeVar *name)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("relation %s already exists, and is not a dataset", relation_name(relid)),
 				errhint("Choose another name, or drop it first."));
-	ddl_run_sql("CREATE TABLE %s ()",
-				quote_qualified_identifier(get_namespace_name(schema), name->relname));
-	return dataset_new(get_relname_relid(name->relname, schema), request->kind);
+	ddl_run_sql("CREATE TABLE %s %s",
+				quote_qualified_identifier(get_namespace_name(schema), name->relname), shape);
+	return dataset_new(get_relname_relid(name->relname, schema), kind);
+}
+
+/* NULL if there is no such dataset.  This takes no lock. */
+Dataset *
+define_find(const RangeVar *name)
+{
+	Oid relid = RangeVarGetRelid(name, NoLock, true);
+
+	return OidIsValid(relid) ? dataset_by_relid(relid) : NULL;
+}
+
+/* Set those of the two that are not NULL, and return whether the dataset has to be saved. */
+bool
+define_label(Dataset *dataset, const char *comment, char *pipeline)
+{
+	bool has_moved = pipeline != NULL && !string_equal(pipeline, dataset->pipeline);
+
+	dataset->pipeline = has_moved ? pipeline : dataset->pipeline;
+	if (comment != NULL &&
+		!string_equal(comment, GetComment(dataset->relid, RelationRelationId, 0)))
+		CreateComments(dataset->relid, RelationRelationId, 0, comment);
+	return has_moved;
 }
 
 static bool
@@ -102,13 +125,13 @@ open_dataset(Definer *self)
 {
 	const Request *request = self->request;
 	RangeVar *name = name_to_range_var(request->name);
-	Oid relid = RangeVarGetRelid(name, NoLock, true);
-	Dataset *found = OidIsValid(relid) ? dataset_by_relid(relid) : NULL;
+	Dataset *found = define_find(name);
 
 	if (found == NULL && request->must_exist)
 		found = access_find(request->name);
 	self->is_new = self->has_changed = found == NULL;
-	self->dataset = found ? access_lock(found) : create_table(request, name);
+	self->dataset = found ? access_lock(found) : define_create_table(name, request->kind, "()");
+	access_refuse_delivering(self->dataset, "redefine");
 
 	/* A streaming table that is declared without a query may be of either sort. */
 	self->changes_kind = self->dataset->kind != request->kind &&
@@ -138,8 +161,6 @@ set_options(Definer *self)
 	Dataset *dataset = self->dataset;
 	Dataset before = *dataset;
 
-	if (request->pipeline != NULL)
-		dataset->pipeline = request->pipeline;
 	if (request->allow_reset != CHOICE_UNSET)
 		dataset->allow_reset = request->allow_reset == CHOICE_TRUE;
 	if (request->policy != 0)
@@ -154,15 +175,11 @@ set_options(Definer *self)
 	if (dataset->cluster_by != NIL)
 		dataset->cluster_by = columns_resolve_sortable(
 			dataset->cluster_by, query_result_desc(request->query), "cluster_by");
-	self->has_changed |= !string_equal(before.pipeline, dataset->pipeline) ||
+	self->has_changed |= define_label(dataset, request->comment, request->pipeline) ||
 						 before.allow_reset != dataset->allow_reset ||
 						 before.policy != dataset->policy ||
 						 !strings_equal(before.cluster_by, dataset->cluster_by) ||
 						 before.clusters_for_readers != dataset->clusters_for_readers;
-
-	if (request->comment != NULL &&
-		!string_equal(request->comment, GetComment(dataset->relid, RelationRelationId, 0)))
-		CreateComments(dataset->relid, RelationRelationId, 0, request->comment);
 }
 
 static FlowKind

@@ -49,6 +49,10 @@ typedef struct Request
 	List *track_except_list;
 } Request;
 
+extern Dataset *define_find(const RangeVar *name);
+extern Dataset *define_create_table(RangeVar *name, DatasetKind kind, const char *shape);
+extern bool define_label(Dataset *dataset, const char *comment, char *pipeline);
+
 extern char *define_find_previous(const Request *request);
 extern Oid define_dataset(const Request *request);
 extern void define_settle(Dataset *dataset);

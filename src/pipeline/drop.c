@@ -12,6 +12,8 @@
 #include "catalog/file.h"
 #include "catalog/offset.h"
 #include "catalog/quarantine.h"
+#include "catalog/roster.h"
+#include "catalog/sink.h"
 #include "cdc/ledger.h"
 #include "ivm/state.h"
 #include "pipeline/access.h"
@@ -65,6 +67,8 @@ drop_from_catalog(const Dataset *dataset)
 	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
 		drop_expectation(expectation);
 	(void) quarantine_clear(dataset->id);
+	roster_remove(dataset->id, NULL);
+	sink_delete(dataset->id);
 	drop_internal_tables(dataset);
 	dataset_delete(dataset->id);
 	wake_for_definitions();
@@ -95,7 +99,7 @@ drop_dangling_datasets(void)
 	}
 }
 
-static void
+void
 drop_and_record(const Dataset *dataset, bool cascade)
 {
 	event_add(NULL, dataset, "info", "dropped", "the dataset was dropped", NULL);
@@ -145,6 +149,7 @@ dlt_drop_flow(PG_FUNCTION_ARGS)
 	arg_require(fcinfo, 1, "name");
 	name = arg_label(fcinfo, 1, "name");
 	dataset = access_open(arg_required_text(fcinfo, 0, "target"));
+	access_refuse_delivering(dataset, "change");
 	if (dataset->kind == DATASET_VIEW)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot drop the flow of materialized view %s", dataset->name),

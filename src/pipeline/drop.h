@@ -13,6 +13,7 @@ extern void drop_expectation(const Expectation *expectation);
 extern void drop_internal_tables(const Dataset *dataset);
 extern void drop_from_catalog(const Dataset *dataset);
 extern void drop_table(const Dataset *dataset, bool cascade);
+extern void drop_and_record(const Dataset *dataset, bool cascade);
 extern void drop_dangling_datasets(void);
 
 #endif

@@ -1,7 +1,7 @@
 /*
  * Following what a command has dropped, from the sql_drop event.
  *
- * When a cascade takes a definition with it, a materialized view goes too, as a native one would.
+ * When a cascade takes a definition with it, a materialized view or a sink goes too.
  * A streaming table holds rows that exist nowhere else, so it stays and only loses that flow.
  */
 #include "postgres.h"
@@ -11,6 +11,7 @@
 
 #include "capture/follow.h"
 #include "catalog/event.h"
+#include "pipeline/demux.h"
 #include "pipeline/drop.h"
 #include "pipeline/dropped.h"
 #include "pipeline/guard.h"
@@ -70,7 +71,12 @@ lose_flow(const Flow *flow, bool was_named)
 
 	if (dataset == NULL || !OidIsValid(dataset->owner) || (dataset = dataset_lock(dataset)) == NULL)
 		return;
-	if (dataset->kind != DATASET_VIEW)
+	if (dataset->kind == DATASET_FEED && flow->kind == FLOW_ROUTE)
+	{
+		demux_drop_route(dataset, flow);
+		report(dataset, psprintf("has lost its route %s", flow->name));
+	}
+	else if (dataset->kind != DATASET_VIEW && dataset->kind != DATASET_SINK)
 	{
 		drop_flow(flow);
 		report(dataset, psprintf("has lost its flow \"%s\", and keeps its rows", flow->name));

@@ -129,10 +129,14 @@ settle(Dataset *dataset, const char *name, const char *verb)
 static Dataset *
 open_arguments(FunctionCallInfo fcinfo, char **name)
 {
+	Dataset *dataset;
+
 	access_begin(get_func_name(fcinfo->flinfo->fn_oid));
 	arg_require(fcinfo, 1, "name");
 	*name = arg_label(fcinfo, 1, "name");
-	return access_open(arg_required_text(fcinfo, 0, "dataset"));
+	dataset = access_open(arg_required_text(fcinfo, 0, "dataset"));
+	access_refuse_delivering(dataset, "check");
+	return dataset;
 }
 
 static Datum

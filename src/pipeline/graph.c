@@ -63,6 +63,16 @@ graph_inputs(const Dataset *dataset)
 	return tables;
 }
 
+/* NULL if the sink has keys instead. */
+Dataset *
+graph_feed_of_sink(const Dataset *sink)
+{
+	List *flows = flow_list(sink->id);
+	List *inputs = list_length(flows) == 1 ? graph_flow_inputs(linitial(flows)) : NIL;
+
+	return inputs != NIL ? dataset_by_relid(linitial_oid(inputs)) : NULL;
+}
+
 static void
 report_cycle(const Traversal *traversal, Oid relid)
 {

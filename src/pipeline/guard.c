@@ -7,6 +7,7 @@
 #include "catalog/pg_trigger.h"
 #include "utils/rel.h"
 
+#include "capture/member.h"
 #include "pipeline/guard.h"
 #include "util/compat.h"
 #include "util/triggers.h"
@@ -14,27 +15,27 @@
 PG_FUNCTION_INFO_V1(dlt_guard);
 
 static TriggerSpec *
-guard_trigger(const Dataset *dataset)
+guard_trigger(Oid relid)
 {
-	return trigger_spec(dataset->relid, GUARD_TRIGGER, "guard", NULL,
+	return trigger_spec(relid, GUARD_TRIGGER, "guard", NULL,
 						TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_EVENT_MASK);
 }
 
-/* Add or remove the trigger, as the dataset's kind calls for. */
+/* Add or remove the trigger, as the dataset's kind calls for.  A feed's partitions have it too. */
 void
 guard_set(const Dataset *dataset)
 {
 	if (dataset->kind == DATASET_APPEND)
 		trigger_drop(dataset->relid, GUARD_TRIGGER);
-	else
-		trigger_ensure(guard_trigger(dataset));
+	foreach_oid(relid, dataset->kind != DATASET_APPEND ? member_list(dataset->relid) : NIL)
+		trigger_ensure(guard_trigger(relid));
 }
 
 void
 guard_keep_enabled(const Dataset *dataset)
 {
-	if (dataset->kind != DATASET_APPEND)
-		(void) trigger_ensure_enabled(guard_trigger(dataset));
+	foreach_oid(relid, dataset->kind != DATASET_APPEND ? member_list(dataset->relid) : NIL)
+		(void) trigger_ensure_enabled(guard_trigger(relid));
 }
 
 Datum
@@ -47,12 +48,13 @@ dlt_guard(PG_FUNCTION_ARGS)
 				errmsg("this function is only for the triggers that dlt creates"));
 
 	/* In a schema-only copy of a database, the table is no dataset. */
-	dataset = dataset_by_relid(RelationGetRelid(((TriggerData *) fcinfo->context)->tg_relation));
+	dataset = dataset_by_relid(llast_oid(
+		member_ancestors(RelationGetRelid(((TriggerData *) fcinfo->context)->tg_relation))));
 	if (dataset != NULL)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot change %s, which is a %s", dataset->name,
 					   dataset_kind_name(dataset->kind)),
-				dataset->kind == DATASET_VIEW ?
+				dataset->kind != DATASET_KEYED ?
 					errhint("Change the tables that it reads, and refresh it.") :
 					errhint("Send it an event, or remove rows with dlt.purge."));
 	return PointerGetDatum(NULL);

@@ -19,7 +19,7 @@
 static bool
 is_emptied(const Dataset *dataset, List *full_ids)
 {
-	return dataset != NULL && dataset->kind != DATASET_VIEW &&
+	return dataset != NULL && dataset_is_streaming(dataset) &&
 		   list_member_int(full_ids, dataset->id);
 }
 

@@ -124,7 +124,12 @@ plan_flow(const Dataset *dataset, Flow *flow)
 								  dataset->policy == POLICY_FULL);
 		plan->demands = plan->view->demands;
 	}
-	else
+	else if (flow->kind == FLOW_ROUTE || flow->kind == FLOW_STORES)
+	{
+		plan->watch = view_compile(plan->query, dataset->id, dataset->owner, NIL, false);
+		plan->demands = plan->watch->demands;
+	}
+	else if (flow->kind != FLOW_PUBLISH)
 	{
 		plan->streams = stream_find(plan->query, NULL);
 		plan->file_streams = stream_file_calls(plan->streams);
@@ -178,9 +183,10 @@ note_dependencies(CacheEntry *entry, const FlowPlan *plan)
 {
 	Oid definition = internal_relation(plan->flow->definition);
 
-	entry->relations =
-		list_concat(lappend_oid(entry->relations, definition),
-					plan->view ? plan->view->relations : definition_relations(definition));
+	entry->relations = list_concat(lappend_oid(entry->relations, definition),
+								   plan->view  ? plan->view->relations :
+								   plan->watch ? plan->watch->relations :
+												 definition_relations(definition));
 	foreach_oid(relid, graph_flow_inputs(plan->flow))
 	{
 		entry->inputs = lappend(entry->inputs, member_list(relid));
@@ -209,7 +215,8 @@ build(CacheEntry *entry, const Dataset *dataset, bool starts_over)
 	/* A view can start again by itself; a stream would take the rows that it has a second time. */
 	foreach_ptr(FlowPlan, plan, entry->flows)
 	{
-		if (plan->view == NULL && !starts_over && !readers_are_set(plan->flow->id, plan->demands))
+		if (dataset_is_streaming(dataset) && !starts_over &&
+			!readers_are_set(plan->flow->id, plan->demands))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("the change log that flow \"%s\" of %s reads is missing",
 						   plan->flow->name, dataset->name),

@@ -18,6 +18,7 @@ typedef struct FlowPlan
 	List *file_streams;	 /* those of its streams */
 	List *kafka_streams; /* its KafkaCalls */
 	ViewPlan *view;		 /* for a materialized view's flow */
+	ViewPlan *watch;	 /* for a route, or a feed's stores: what its query rests on */
 } FlowPlan;
 
 extern void plan_init(void);

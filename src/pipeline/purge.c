@@ -111,6 +111,7 @@ dlt_purge(PG_FUNCTION_ARGS)
 
 	access_begin("purge");
 	dataset = access_open(arg_required_text(fcinfo, 0, "dataset"));
+	access_refuse_delivering(dataset, "purge");
 	if (dataset->kind == DATASET_VIEW)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot purge materialized view %s", dataset->name),

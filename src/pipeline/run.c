@@ -14,6 +14,7 @@
 #include "cdc/ledger.h"
 #include "cdc/snapshot.h"
 #include "ivm/view.h"
+#include "pipeline/deliver.h"
 #include "pipeline/graph.h"
 #include "pipeline/ingest.h"
 #include "pipeline/inlet.h"
@@ -221,12 +222,14 @@ void
 run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
 			const Intake *intake, Tally *tally)
 {
-	bool starts_over = full_refresh && dataset->kind != DATASET_VIEW;
+	bool starts_over = full_refresh && dataset_is_streaming(dataset);
 	List *counts_before = NIL;
 
 	if (starts_over)
 		start_over(dataset, flows, tally);
-	foreach_ptr(FlowPlan, plan, flows)
+	if (dataset_delivers(dataset))
+		deliver(update, dataset, flows, full_refresh, tally);
+	foreach_ptr(FlowPlan, plan, dataset_delivers(dataset) ? NIL : flows)
 	{
 		FlowRun run = {update,
 					   dataset,

@@ -118,7 +118,9 @@ resolve_word(Resolver *resolver, const char *word, bool with_downstream)
 	bool is_bare = list_length(name_split(word)) == 1;
 	List *datasets = is_bare ? find_group(resolver, word) : NIL;
 	Oid relid = datasets ? InvalidOid : RangeVarGetRelid(name_to_range_var(word), NoLock, true);
-	Dataset *named = OidIsValid(relid) ? dataset_by_relid(relid) : NULL;
+	Dataset *named = OidIsValid(relid) ? dataset_by_relid(relid) :
+					 datasets		   ? NULL :
+										 access_find_sink(word);
 
 	if (named != NULL)
 	{

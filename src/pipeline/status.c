@@ -16,9 +16,13 @@
 #include "capture/position.h"
 #include "catalog/definition.h"
 #include "catalog/expectation.h"
+#include "catalog/sink.h"
+#include "demux/entry.h"
+#include "demux/feed.h"
 #include "format/decoder.h"
 #include "ivm/explain.h"
 #include "pipeline/access.h"
+#include "pipeline/graph.h"
 #include "pipeline/plan.h"
 #include "source/files/call.h"
 #include "source/kafka/call.h"
@@ -65,6 +69,19 @@ add_backlog(Waiting *waiting, const Reader *reader)
 	UnlockRelationOid(locked, AccessShareLock);
 }
 
+/* An entry has no time, but it cannot be older than the sink's last refresh. */
+static void
+add_unpublished(Waiting *waiting, const Dataset *dataset)
+{
+	const Dataset *feed = graph_feed_of_sink(dataset);
+	int64 count =
+		entries_count_after(feed ? feed->relid : dataset->relid, sink_get(dataset->id)->position);
+
+	waiting->rows += count;
+	if (count > 0 && waiting->oldest == 0)
+		waiting->oldest = dataset->last_refresh;
+}
+
 /* Both results are null if the next refresh will read whole tables. */
 Datum
 dlt_backlog(PG_FUNCTION_ARGS)
@@ -81,6 +98,10 @@ dlt_backlog(PG_FUNCTION_ARGS)
 
 		if (flow->kind == FLOW_ONCE)
 			waiting.is_known &= flow->done;
+		else if (flow->kind == FLOW_PUBLISH)
+			add_unpublished(&waiting, dataset);
+		else if (dataset_delivers(dataset))
+			waiting.is_known &= flow->signature != NULL;
 		else if (flow->kind == FLOW_SNAPSHOT)
 			waiting.is_known = false;
 		else if (flow->kind == FLOW_VIEW)
@@ -142,6 +163,27 @@ explain_streams(StringInfo out, List *streams)
 }
 
 static void
+explain_delivery(StringInfo out, const Dataset *dataset, const FlowPlan *plan)
+{
+	const Flow *flow = plan->flow;
+	const char *why = flow->kind == FLOW_ROUTE ? route_why_whole(plan->watch) : NULL;
+	const Sink *sink = sink_get(dataset->id);
+
+	if (flow->kind == FLOW_STORES)
+		appendStringInfo(out, "stores: %s", flow->query);
+	else if (flow->kind == FLOW_PUBLISH)
+		appendStringInfo(out, "publishes %s to %s on Kafka server %s", sink->format, sink->topic,
+						 sink->server);
+	else
+		appendStringInfo(out, "route %s: by (%s)%s%s, %s%s", flow->name, names_join(flow->keys),
+						 flow->store_column			   ? ", to the store in " :
+						 dataset->kind == DATASET_FEED ? ", to every store" :
+														 "",
+						 flow->store_column ? quote_identifier(flow->store_column) : "",
+						 why ? "read whole, because " : "incremental", why ? why : "");
+}
+
+static void
 explain_dataset(StringInfo out, const Dataset *dataset)
 {
 	SavedRole saved;
@@ -160,6 +202,8 @@ explain_dataset(StringInfo out, const Dataset *dataset)
 		appendStringInfoChar(out, '\n');
 		if (plan->view != NULL)
 			view_explain(out, plan->view, dataset, dataset->owner);
+		else if (dataset_delivers(dataset))
+			explain_delivery(out, dataset, plan);
 		else if (flow->kind == FLOW_APPLY_CHANGES)
 			appendStringInfo(out, "flow %s: apply_changes by (%s), in the order of %s", flow->name,
 							 names_join(dataset->keys), flow->sequence_by);

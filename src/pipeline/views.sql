@@ -25,7 +25,8 @@ CREATE FUNCTION dlt_internal.acts_for(role text) RETURNS boolean
 
 CREATE VIEW dlt.datasets WITH (security_barrier) AS
 SELECT d.name AS dataset,
-       CASE d.kind WHEN 'v' THEN 'materialized view' ELSE 'streaming table' END AS kind,
+       CASE d.kind WHEN 'v' THEN 'materialized view' WHEN 'f' THEN 'feed' WHEN 's' THEN 'sink'
+                   ELSE 'streaming table' END AS kind,
        d.pipeline_name AS pipeline,
        CASE WHEN failure.message IS NOT NULL THEN 'failed'
             WHEN d.last_refresh IS NULL THEN 'new'
@@ -42,7 +43,7 @@ SELECT d.name AS dataset,
            CASE d.refresh_policy WHEN 'a' THEN 'auto' WHEN 'i' THEN 'incremental'
                                  WHEN 's' THEN 'incremental strict' ELSE 'full' END
        END AS refresh_policy,
-       CASE WHEN d.kind <> 'v' THEN d.allow_reset END AS allow_reset,
+       CASE WHEN d.kind IN ('a', 'k') THEN d.allow_reset END AS allow_reset,
        pg_catalog.obj_description(d.relation::oid, 'pg_class') AS comment,
        (SELECT a.attname::text COLLATE "default"
         FROM pg_catalog.pg_partitioned_table p
@@ -60,10 +61,11 @@ CREATE VIEW dlt.flows WITH (security_barrier) AS
 SELECT d.name AS dataset,
        f.name AS flow,
        CASE f.kind WHEN 'v' THEN 'view' WHEN 'a' THEN 'append' WHEN 'o' THEN 'once'
-                   WHEN 's' THEN 'snapshot' ELSE 'apply_changes' END AS kind,
+                   WHEN 's' THEN 'snapshot' WHEN 'r' THEN 'route' WHEN 'l' THEN 'stores'
+                   WHEN 'p' THEN 'publish' ELSE 'apply_changes' END AS kind,
        d.pipeline_name AS pipeline,
        f.query,
-       d.keys,
+       coalesce(f.keys, d.keys) AS keys,
        CASE WHEN f.kind = 'c' THEN f.sequence_by END AS sequence_by,
        f.apply_as_deletes,
        f.apply_as_truncates,
@@ -73,7 +75,8 @@ SELECT d.name AS dataset,
        f.except_column_list,
        CASE WHEN d.has_history THEN 2 WHEN d.kind = 'k' THEN 1 END AS stored_as_scd_type,
        CASE WHEN d.has_history THEN coalesce(d.tracked_columns, '{}') END AS tracked_columns,
-       f.settings
+       f.settings,
+       f.store_column
 FROM dlt_internal.flow f
 JOIN dlt_internal.visible_dataset d ON d.id = f.dataset_id;
 COMMENT ON VIEW dlt.flows IS 'the definitions that fill each dataset';

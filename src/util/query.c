@@ -94,10 +94,10 @@ query_parse(const char *sql, QueryEnvironment *environment)
 	return parse_analyze_fixedparams(raw, sql, NULL, 0, environment);
 }
 
-/* Run a planned SELECT.  If there is an inspector, it sees each plan node's rows at the end. */
-uint64
-query_execute(PlannedStmt *plan, const char *text, QueryEnvironment *environment, RowSink sink,
-			  QueryInspector inspector, void *arg)
+/* Under the active snapshot. */
+static uint64
+execute_plan(PlannedStmt *plan, const char *text, QueryEnvironment *environment, RowSink sink,
+			 QueryInspector inspector, void *arg)
 {
 	SinkReceiver receiver = {{receive_slot, receiver_start, receiver_end, receiver_end, DestNone},
 							 sink};
@@ -106,7 +106,6 @@ query_execute(PlannedStmt *plan, const char *text, QueryEnvironment *environment
 
 	receiver.row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
-	push_current_snapshot();
 	desc = CreateQueryDesc(plan, text, GetActiveSnapshot(), InvalidSnapshot, &receiver.receiver,
 						   NULL, environment, inspector ? INSTRUMENT_ROWS : 0);
 	ExecutorStart(desc, 0);
@@ -117,32 +116,51 @@ query_execute(PlannedStmt *plan, const char *text, QueryEnvironment *environment
 		inspector(desc, arg);
 	ExecutorEnd(desc);
 	FreeQueryDesc(desc);
+	return count;
+}
+
+/* Run a planned SELECT.  If there is an inspector, it sees each plan node's rows at the end. */
+uint64
+query_execute(PlannedStmt *plan, const char *text, QueryEnvironment *environment, RowSink sink,
+			  QueryInspector inspector, void *arg)
+{
+	uint64 count;
+
+	push_current_snapshot();
+	count = execute_plan(plan, text, environment, sink, inspector, arg);
 	PopActiveSnapshot();
 	return count;
 }
 
-/* Rewrite, plan and run a query, which is scribbled on. */
+/* Rewrite, plan and run a query, which is scribbled on.  The snapshot may be NULL. */
 static uint64
-execute(Query *query, const char *text, QueryEnvironment *environment, RowSink sink)
+execute(Query *query, const char *text, QueryEnvironment *environment, Snapshot snapshot,
+		RowSink sink)
 {
 	PlannedStmt *plan;
+	uint64 count;
 
-	push_current_snapshot();
+	if (snapshot != NULL)
+		PushActiveSnapshot(snapshot);
+	else
+		push_current_snapshot();
 	AcquireRewriteLocks(query, true, false);
 	query = linitial_node(Query, QueryRewrite(query));
 	plan = pg_plan_query(query, text, sink.only_collects ? CURSOR_OPT_PARALLEL_OK : 0, NULL);
+	count = execute_plan(plan, text, environment, sink, NULL, NULL);
 	PopActiveSnapshot();
-	return query_execute(plan, text, environment, sink, NULL, NULL);
+	return count;
 }
 
 static uint64
-run(const Query *query, const char *sql, QueryEnvironment *environment, RowSink sink)
+run(const Query *query, const char *sql, QueryEnvironment *environment, Snapshot snapshot,
+	RowSink sink)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt query", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	uint64 count = execute(query ? copyObjectImpl(query) : query_parse(sql, environment), sql,
-						   environment, sink);
+						   environment, snapshot, sink);
 
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
@@ -153,14 +171,21 @@ run(const Query *query, const char *sql, QueryEnvironment *environment, RowSink 
 uint64
 query_run(const Query *query, QueryEnvironment *environment, RowSink sink)
 {
-	return run(query, "dlt flow", environment, sink);
+	return run(query, "dlt flow", environment, NULL, sink);
 }
 
 uint64
 query_run_sql(const char *sql, QueryEnvironment *environment, RowSink sink)
 {
 	elog(DEBUG2, "dlt runs: %s", sql);
-	return run(NULL, sql, environment, sink);
+	return run(NULL, sql, environment, NULL, sink);
+}
+
+/* The exception: under just this snapshot. */
+uint64
+query_run_as_of(const char *sql, Snapshot snapshot, RowSink sink)
+{
+	return run(NULL, sql, NULL, snapshot, sink);
 }
 
 static void

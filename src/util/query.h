@@ -28,6 +28,7 @@ extern Snapshot snapshot_register_current(void);
 extern Query *query_parse(const char *sql, QueryEnvironment *environment);
 extern uint64 query_run(const Query *query, QueryEnvironment *environment, RowSink sink);
 extern uint64 query_run_sql(const char *sql, QueryEnvironment *environment, RowSink sink);
+extern uint64 query_run_as_of(const char *sql, Snapshot snapshot, RowSink sink);
 extern uint64 query_execute(PlannedStmt *plan, const char *text, QueryEnvironment *environment,
 							RowSink sink, QueryInspector inspector, void *arg);
 extern List *query_fetch_text(const char *sql);

@@ -20,7 +20,7 @@
  * no rights, and works in a transaction that wrote and then turned read-only.
  */
 int64
-sequence_take(Oid sequence, int count)
+sequence_take(Oid sequence, int64 count)
 {
 	LOCAL_FCINFO(call, 1);
 	bool was_read_only = XactReadOnly;

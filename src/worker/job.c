@@ -60,7 +60,8 @@ needs_polling(List *flows)
 	{
 		if (plan->file_streams != NIL || plan->kafka_streams != NIL ||
 			plan->flow->kind == FLOW_SNAPSHOT ||
-			(plan->view != NULL && view_changes_by_itself(plan->view)))
+			(plan->view != NULL && view_changes_by_itself(plan->view)) ||
+			(plan->watch != NULL && view_changes_by_itself(plan->watch)))
 			return true;
 	}
 	return false;

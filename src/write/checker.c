@@ -9,8 +9,6 @@
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
-#include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
 
 #include "catalog/definition.h"
@@ -213,18 +211,12 @@ checker_passes(Checker *checker, TupleTableSlot *row, int64 weight, bool is_dele
 static Projection *
 record_projection(TupleDesc desc)
 {
-	RowExpr *row = makeNode(RowExpr);
+	List *values = NIL;
 	List *terms;
 
-	row->row_typeid = RECORDOID;
 	for (int i = 0; i < desc->natts; i++)
-	{
-		row->args = lappend(row->args, column_var(desc, i));
-		row->colnames =
-			lappend(row->colnames, makeString(NameStr(TupleDescAttr(desc, i)->attname)));
-	}
-	terms = list_make1(makeFuncExpr(F_TO_JSONB, JSONBOID, list_make1(row), InvalidOid, InvalidOid,
-									COERCE_EXPLICIT_CALL));
+		values = lappend(values, column_var(desc, i));
+	terms = list_make1(term_to_jsonb(values, column_names(desc)));
 	return projection_create(terms, ExecTypeFromExprList(terms));
 }
 

@@ -19,6 +19,7 @@
 #include "parser/parse_target.h"
 #include "parser/parser.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/rel.h"
 
 #include "util/compat.h"
@@ -286,6 +287,20 @@ Node *
 term_assign(Node *value, Form_pg_attribute column)
 {
 	return assign(value, NameStr(column->attname), column->atttypid, column->atttypmod);
+}
+
+/* An object with these values under these names. */
+Node *
+term_to_jsonb(List *values, List *names)
+{
+	RowExpr *row = makeNode(RowExpr);
+
+	row->row_typeid = RECORDOID;
+	row->args = values;
+	foreach_ptr(char, name, names)
+		row->colnames = lappend(row->colnames, makeString(name));
+	return (Node *) makeFuncExpr(F_TO_JSONB, JSONBOID, list_make1(row), InvalidOid, InvalidOid,
+								 COERCE_EXPLICIT_CALL);
 }
 
 static Node *bind_vars(Node *node, Binding *binding);

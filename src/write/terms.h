@@ -23,6 +23,7 @@ extern List *terms_bind(const Query *query, TupleDesc row, Oid defaults_from);
 extern List *terms_columns(const Query *query);
 
 extern Node *term_assign(Node *value, Form_pg_attribute column);
+extern Node *term_to_jsonb(List *values, List *names);
 extern List *terms_assign_by_name(TupleDesc from, TupleDesc to, Oid defaults_from);
 
 extern Projection *projection_create(List *terms, TupleDesc result);

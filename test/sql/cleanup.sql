@@ -8,6 +8,7 @@ RESET client_min_messages;
 SELECT (SELECT count(*) FROM dlt_internal.dataset) + (SELECT count(*) FROM dlt_internal.flow)
      + (SELECT count(*) FROM dlt_internal.source) + (SELECT count(*) FROM dlt_internal.reader)
      + (SELECT count(*) FROM dlt_internal.expectation) + (SELECT count(*) FROM dlt_internal.quarantine)
+     + (SELECT count(*) FROM dlt_internal.roster) + (SELECT count(*) FROM dlt_internal.sink)
      + (SELECT count(*) FROM pg_class
         WHERE relnamespace = 'dlt_internal'::regnamespace AND relname ~ '_[0-9]+') AS left_behind;
 \set ECHO all

@@ -135,7 +135,7 @@ sub footprint
 	my ($self) = @_;
 	my $catalog = join '',
 	  map { "SELECT DISTINCT 'rows in $_' FROM dlt_internal.$_;" }
-	  qw(dataset flow expectation source reader quarantine);
+	  qw(dataset flow expectation source reader quarantine kafka_offset roster sink);
 
 	return $self->sql($catalog . <<~'SQL');
 		SELECT pg_describe_object(d.classid, d.objid, 0)

@@ -1,0 +1,194 @@
+-- Feeds and their routes.  Sinks need a broker, and are in t/048_sinks.pl.
+\getenv root PG_ABS_SRCDIR
+\i :root/test/sql/helpers.sql
+CREATE TABLE stores (id int PRIMARY KEY, is_open boolean DEFAULT true, note text);
+CREATE TABLE prices (store_id int, product_id int, price numeric, _offset bigint, PRIMARY KEY (store_id, product_id));
+CREATE TABLE products (id int PRIMARY KEY, name text);
+CREATE TABLE staff (id int PRIMARY KEY, store_id int, name text);
+INSERT INTO stores VALUES (1), (2);
+INSERT INTO prices VALUES (1, 10, 1.50), (2, 10, 1.60), (3, 10, 1.70);
+INSERT INTO products VALUES (10, 'milk');
+INSERT INTO staff VALUES (7, 1, 'cashier');
+
+-- What a store has not yet seen.
+CREATE TABLE seen (store text PRIMARY KEY, seq bigint);
+CREATE FUNCTION poll(store text) RETURNS TABLE (record text, key jsonb, value jsonb) LANGUAGE sql AS $$
+    WITH new AS (SELECT * FROM dlt.read_feed('feed', $1, coalesce((SELECT seq FROM seen s WHERE s.store = $1), 0))),
+         noted AS (INSERT INTO seen SELECT $1, max(seq) FROM new HAVING count(*) > 0
+                   ON CONFLICT (store) DO UPDATE SET seq = excluded.seq)
+    SELECT record, key, value FROM new ORDER BY value IS NOT NULL, record, key $$;
+
+SELECT dlt.create_demux('feed', stores => 'SELECT id FROM stores WHERE is_open');
+SELECT dlt.add_route('feed', 'prices', keys => '{store_id,product_id}', store_column => 'store_id');
+SELECT dlt.add_route('feed', 'products', keys => '{id}', shared => true);
+SELECT dlt.add_route('feed', 'staff', keys => '{id}', store_column => 'store_id', record => 'people');
+SELECT dlt.explain('feed');
+SELECT * FROM test.refresh();
+SELECT * FROM poll('1');
+SELECT * FROM poll('2');
+SELECT count(*) AS shared_entries FROM feed WHERE store IS NULL;
+SELECT dataset, kind, state, pending_rows, partition_by FROM dlt.datasets;
+SELECT flow, kind, keys, store_column FROM dlt.flows ORDER BY 1;
+
+-- Repeating the definitions changes nothing, and neither does a change that no store would see.
+SELECT dlt.create_demux('feed', stores => 'SELECT id FROM stores WHERE is_open');
+SELECT dlt.add_route('feed', 'prices', keys => '{store_id,product_id}', store_column => 'store_id');
+SELECT dlt.add_route('feed', 'products');
+UPDATE stores SET note = 'painted';
+UPDATE prices SET _offset = 5;
+SELECT * FROM test.refresh();
+UPDATE products SET name = 'cream';
+UPDATE products SET name = 'milk';
+INSERT INTO staff VALUES (8, 1, 'visitor');
+DELETE FROM staff WHERE id = 8;
+SELECT * FROM test.refresh();
+SELECT * FROM poll('1');
+
+-- An update, a delete, and a row that moves between stores.
+UPDATE prices SET price = 1.55 WHERE store_id = 1;
+DELETE FROM prices WHERE store_id = 2;
+UPDATE staff SET store_id = 2;
+SELECT * FROM test.refresh();
+SELECT * FROM poll('1');
+SELECT * FROM poll('2');
+
+-- Superseded entries are gone, deletes stay, and pages follow one another.
+SELECT record, key, value FROM dlt.read_feed('feed', '1') ORDER BY 1;
+SELECT ARRAY(SELECT seq FROM dlt.read_feed('feed', '1')) =
+       ARRAY(SELECT seq FROM dlt.read_feed('feed', '1', max_rows => 2)) ||
+       ARRAY(SELECT seq FROM dlt.read_feed('feed', '1', (SELECT max(seq) FROM dlt.read_feed('feed', '1', max_rows => 2))))
+       AS pages_agree;
+
+-- A store that opens gets its data; one that closes gets nothing until it opens again.
+SELECT * FROM poll('3');
+INSERT INTO stores VALUES (3);
+UPDATE stores SET is_open = false WHERE id = 2;
+UPDATE products SET name = 'whole milk';
+SELECT * FROM test.refresh();
+SELECT * FROM poll('3');
+SELECT * FROM poll('2');
+UPDATE stores SET is_open = true;
+SELECT * FROM test.refresh();
+SELECT * FROM poll('2');
+SELECT count(*) FROM poll('1');
+
+-- A full refresh and a truncate send only the difference.
+SELECT * FROM test.refresh('feed', true);
+SELECT * FROM poll('1');
+TRUNCATE prices;
+INSERT INTO prices VALUES (1, 10, 1.55), (1, 11, 2);
+SELECT * FROM test.refresh();
+SELECT * FROM poll('1');
+SELECT * FROM poll('3');
+
+-- A route takes in a new column when it is repeated.  One that becomes shared deletes first.
+ALTER TABLE products ADD unit text DEFAULT 'l';
+SELECT dlt.add_route('feed', 'products');
+SELECT dlt.add_route('feed', 'staff', shared => true, record => 'people');
+SELECT * FROM test.refresh();
+SELECT record, key, value FROM dlt.read_feed('feed', '2') WHERE record = 'people';
+SELECT * FROM poll('1');
+
+-- A view is compared whole, but only when what it reads has changed.
+CREATE VIEW offers AS SELECT store_id, product_id, name FROM prices JOIN products ON id = product_id;
+SELECT dlt.add_route('feed', 'offers', '{product_id}', 'store_id');
+SELECT method FROM test.refresh();
+SELECT method FROM test.refresh();
+UPDATE products SET name = 'oat milk';
+SELECT * FROM test.refresh();
+SELECT * FROM poll('1');
+SELECT dlt.drop_route('feed', 'offers');
+SELECT count(*) FROM feed WHERE record = 's.offers';
+
+-- A key twice is refused, and a row without a store is reported.
+CREATE TABLE loose (store text, id int, what text);
+INSERT INTO loose VALUES ('1', 1, 'a'), (NULL, 2, 'b');
+SELECT dlt.add_route('feed', 'loose', '{id}', 'store');
+SELECT method, dropped FROM test.refresh();
+INSERT INTO loose VALUES ('1', 1, 'c');
+SELECT * FROM test.refresh();
+DELETE FROM loose WHERE what = 'a';
+SELECT method FROM test.refresh();
+SELECT * FROM poll('1');
+DROP TABLE loose CASCADE;
+SELECT count(*) FROM feed WHERE record = 's.loose';
+
+-- A feed can be read like any table.
+SELECT dlt.create_materialized_view('sizes', 'SELECT store, count(value) FROM feed GROUP BY 1');
+SELECT * FROM test.check('sizes');
+DELETE FROM prices;
+SELECT dataset, equal FROM test.check('sizes');
+SELECT dlt.drop('sizes');
+
+-- A store's role sees its own data alone.
+INSERT INTO prices VALUES (1, 10, 1), (2, 10, 2);
+SELECT method FROM test.refresh();
+CREATE ROLE regress_store_1;
+GRANT USAGE ON SCHEMA s TO regress_store_1;
+SET ROLE regress_store_1;
+SELECT * FROM dlt.read_feed('feed', '1');
+RESET ROLE;
+GRANT SELECT ON feed TO regress_store_1;
+ALTER TABLE feed ENABLE ROW LEVEL SECURITY;
+CREATE POLICY own ON feed USING (store IS NULL OR 'regress_store_' || store = current_user);
+SET ROLE regress_store_1;
+SELECT record, value FROM dlt.read_feed('feed', '1') WHERE value IS NOT NULL ORDER BY 1;
+SELECT record, value FROM dlt.read_feed('feed', '2') WHERE value IS NOT NULL ORDER BY 1;
+SELECT count(*) FROM feed_part0;
+SELECT dlt.add_route('feed', 'stores', '{id}', shared => true);
+RESET ROLE;
+
+-- What is refused.
+SELECT dlt.add_route('feed', 'stores', '{id}');
+SELECT dlt.add_route('feed', 'stores', '{id}', 'id', shared => true);
+SELECT dlt.add_route('feed', 'stores', '{code}', shared => true);
+SELECT dlt.add_route('feed', 'stores', shared => true);
+SELECT dlt.add_route('feed', 'feed', '{seq}', shared => true);
+SELECT dlt.add_route('prices', 'stores', '{id}', shared => true);
+SELECT dlt.drop_route('feed', 'peple');
+SELECT dlt.create_demux('other', 'TABLE stores');
+SELECT dlt.create_demux('other');
+SELECT dlt.create_materialized_view('feed', 'SELECT 1 AS a', reset => true);
+SELECT dlt.expect('feed', 'rule', 'true');
+SELECT dlt.purge('feed', 'true');
+SELECT dlt.read_feed('feed', '1', max_rows => -1);
+DELETE FROM feed;
+DELETE FROM feed_part0;
+
+-- Sinks are checked when they are defined, without a broker.
+CREATE SERVER edge FOREIGN DATA WRAPPER dlt_kafka OPTIONS ("bootstrap.servers" '127.0.0.1:1');
+SELECT dlt.create_kafka_sink('out', 'feed', 'edge', 'stores');
+SELECT dlt.create_kafka_sink('out', 'feed', 'edge', 'a b.{store}');
+SELECT dlt.create_kafka_sink('out', 'feed', 'edge', 's.{store}', 'avro');
+SELECT dlt.create_kafka_sink('out', 'feed', 'edge', 's.{store}', 'protobuf');
+SELECT dlt.create_kafka_sink('out', 'feed', 'edge', 's.{store}', copies => 2);
+SELECT dlt.create_kafka_sink('out', 'feed', 'edge', 's.{store}', keys => '{seq}');
+SELECT dlt.create_kafka_sink('out', 'feed', 'edge', 's.{store}', topic_config => '[1]');
+SELECT dlt.create_kafka_sink('out', 'prices', 'edge', 'prices');
+SELECT dlt.create_kafka_sink('out', 'prices', 'edge', 's.{store}', keys => '{product_id}');
+SELECT dlt.create_kafka_sink('out', 'feed', 'edge', 's.{store}', copies => 2, shared_topic => 'm.{copy}');
+SELECT dlt.create_kafka_sink('out', 'prices', keys => '{product_id}');
+SELECT * FROM dlt.sinks;
+SELECT dataset, kind, state, pending_rows > 0 AS has_pending FROM dlt.datasets ORDER BY 1;
+SELECT dlt.graph('out');
+
+-- A store's name is only ever text in the name of its topic.
+SELECT dlt.create_demux('feed', $$VALUES ('1'), ('2'), ('a.b'), ('a_b'), ('../Ñ x'), (''), ('1')$$);
+SELECT method FROM test.refresh('feed');
+SELECT * FROM dlt.store_topics;
+SELECT dlt.resend('out', '9');
+SELECT dlt.drop('feed');
+SELECT dlt.drop_sink('out');
+DROP SERVER edge;
+
+-- Not even a feed that is dropped and defined again repeats a seq.
+SELECT max(seq) AS last FROM feed \gset
+SELECT dlt.drop('feed');
+SELECT dlt.create_demux('feed', 'SELECT id FROM stores');
+SELECT dlt.add_route('feed', 'products', '{id}', shared => true);
+SELECT method FROM test.refresh();
+SELECT min(seq) > :last AS goes_on FROM feed;
+
+DROP OWNED BY regress_store_1;
+DROP ROLE regress_store_1;
+\i :root/test/sql/cleanup.sql

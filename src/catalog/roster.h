@@ -1,0 +1,15 @@
+/*
+ * Sets of names that belong to a dataset: a feed's open stores, and a sink's up-to-date topics.
+ */
+#ifndef DLT_CATALOG_ROSTER_H
+#define DLT_CATALOG_ROSTER_H
+
+#include "nodes/pg_list.h"
+#include "utils/snapshot.h"
+
+extern List *roster_list(int32 dataset_id, Snapshot snapshot);
+extern bool roster_has(int32 dataset_id, const char *name);
+extern int roster_set(int32 dataset_id, List *names);
+extern void roster_remove(int32 dataset_id, const char *name);
+
+#endif

@@ -1,0 +1,158 @@
+/*
+ * The tables that hold entries: a feed, and the outbox of a sink that has keys.
+ *
+ * There is one entry for each store, record and key that there has ever been, with its latest value
+ * and the seq of its last change.  A feed is partitioned by a hash of the store rather than by a
+ * list, so that a store opens without DDL, and a refresh or a dump takes few locks.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_inherits.h"
+#include "commands/defrem.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "demux/entry.h"
+#include "util/compat.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "write/finder.h"
+#include "write/writer.h"
+
+#define FEED_PARTITIONS 16
+
+#define COLUMNS "store, record, key, value, seq"
+
+/* The tables that hold its rows. */
+List *
+entries_leaves(Oid relid)
+{
+	return get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ?
+			   find_inheritance_children(relid, AccessShareLock) :
+			   list_make1_oid(relid);
+}
+
+/* Finish a table that has been created as ENTRY_TABLE. */
+void
+entries_prepare_table(const Dataset *dataset)
+{
+	Oid schema = get_rel_namespace(dataset->relid);
+
+	for (int i = 0; dataset->kind == DATASET_FEED && i < FEED_PARTITIONS; i++)
+		ddl_run_sql(
+			"CREATE TABLE %s PARTITION OF %s FOR VALUES WITH (MODULUS %d, REMAINDER %d)",
+			quote_qualified_identifier(get_namespace_name(schema),
+									   ChooseRelationName(get_rel_name(dataset->relid), NULL,
+														  psprintf("part%d", i), schema, false)),
+			dataset->name, FEED_PARTITIONS, i);
+	if (dataset->kind == DATASET_FEED)
+		ddl_run_sql("CREATE INDEX ON %s (store, seq)", dataset->name);
+	ddl_run_sql("CREATE INDEX ON %s (seq)", dataset->name);
+	ddl_run_sql("CREATE INDEX ON %s (" INTERNAL_SCHEMA ".image_hash(store, record, key))",
+				dataset->name);
+	foreach_oid(relid, list_append_unique_oid(entries_leaves(dataset->relid), dataset->relid))
+		ddl_run_sql("ALTER TABLE %s REPLICA IDENTITY FULL", relation_name(relid));
+}
+
+Target *
+entries_target(Oid relid)
+{
+	return target_create(relid, list_make5("store", "record", "key", "value", "seq"),
+						 row_first_columns(ENTRY_VALUE), MATCH_IMAGE);
+}
+
+/* The index gives the order only if that starts with the store, even where it is null. */
+static char *
+select_where(Oid relid, const char *condition, EntryRange range)
+{
+	return psprintf("(SELECT " COLUMNS
+					" FROM %s WHERE %s AND seq OPERATOR(pg_catalog.>) " INT64_FORMAT
+					"%s ORDER BY %sseq LIMIT " INT64_FORMAT ")",
+					relation_name(relid), condition ? condition : "true", Max(range.after, 0),
+					range.up_to == PG_INT64_MAX ?
+						"" :
+						psprintf(" AND seq OPERATOR(pg_catalog.<=) " INT64_FORMAT, range.up_to),
+					condition ? "store, " : "", range.most);
+}
+
+/* As the current role, so that row security applies.  Returns how many there were. */
+int64
+entries_read(Oid relid, EntryRange range, Snapshot snapshot, RowSink sink)
+{
+	char *shared = range.with_shared ? select_where(relid, "store IS NULL", range) : NULL;
+	char *own = range.store ? select_where(relid,
+										   psprintf("store OPERATOR(pg_catalog.=) %s",
+													quote_literal_cstr(range.store)),
+										   range) :
+							  NULL;
+	const char *sql = own && shared ? psprintf("%s UNION ALL %s ORDER BY seq LIMIT " INT64_FORMAT,
+											   own, shared, range.most) :
+					  own			? own :
+					  shared		? shared :
+									  select_where(relid, NULL, range);
+
+	return (int64) query_run_as_of(sql, snapshot, sink);
+}
+
+static void
+take_seq(TupleTableSlot *row, void *seq)
+{
+	bool is_null;
+
+	*(int64 *) seq = DatumGetInt64(slot_getattr(row, 1, &is_null));
+}
+
+/* 0 if it is empty. */
+int64
+entries_last_seq(Oid relid, Snapshot snapshot)
+{
+	int64 seq = 0;
+
+	(void) query_run_as_of(
+		psprintf("SELECT seq FROM %s ORDER BY seq DESC LIMIT 1", relation_name(relid)), snapshot,
+		(RowSink){take_seq, &seq});
+	return seq;
+}
+
+/* This checks no rights, and runs nothing of any user's. */
+int64
+entries_count_after(Oid relid, int64 seq)
+{
+	int64 count = 0;
+
+	foreach_oid(leaf, entries_leaves(relid))
+	{
+		Target *target = target_create(leaf, list_make1("seq"), NIL, MATCH_VALUE);
+		Datum bound = Int64GetDatum(seq);
+		Finder *finder;
+
+		target->order = list_make1_int(0);
+		finder = finder_open(target, false);
+		for (finder_seek_range(finder, NULL, BTGreaterStrategyNumber, &bound); finder_next(finder);)
+			count++;
+		finder_close(finder);
+	}
+	return count;
+}
+
+/* Remove a record's entries, leaving no delete in their place. */
+void
+entries_erase(Oid relid, const char *record)
+{
+	foreach_oid(leaf, entries_leaves(relid))
+	{
+		Finder *finder = finder_open(entries_target(leaf), true);
+		Writer *writer = writer_open(leaf, NIL, NULL);
+
+		while (finder_next(finder))
+		{
+			char *name = TextDatumGetCString(finder->row->tts_values[ENTRY_RECORD]);
+
+			if (strcmp(name, record) == 0)
+				writer_delete(writer, &finder->stored->tts_tid);
+			pfree(name);
+		}
+		writer_close(writer);
+		finder_close(finder);
+	}
+}

@@ -1,0 +1,46 @@
+/*
+ * The tables that hold entries: a feed, and the outbox of a sink that has keys.
+ */
+#ifndef DLT_DEMUX_ENTRY_H
+#define DLT_DEMUX_ENTRY_H
+
+#include "catalog/dataset.h"
+#include "util/query.h"
+#include "write/target.h"
+
+/* The order of the columns in every row of entries that is passed around. */
+enum
+{
+	ENTRY_STORE, /* null: shared */
+	ENTRY_RECORD,
+	ENTRY_KEY,
+	ENTRY_VALUE, /* null: deleted */
+	ENTRY_SEQ,
+	ENTRY_COLUMNS
+};
+
+/* Which entries to read.  They come in the order of seq. */
+typedef struct EntryRange
+{
+	const char *store; /* or NULL */
+	bool with_shared;  /* if neither is asked for, all are */
+	int64 after;
+	int64 up_to;
+	int64 most;
+} EntryRange;
+
+#define ENTRY_TABLE                                                                                \
+	"(store pg_catalog.text COLLATE pg_catalog.\"C\", seq pg_catalog.int8 NOT NULL,"               \
+	" record pg_catalog.text NOT NULL, key pg_catalog.jsonb NOT NULL, value pg_catalog.jsonb)"
+
+#define FEED_PARTITIONING " PARTITION BY HASH (store)"
+
+extern void entries_prepare_table(const Dataset *dataset);
+extern Target *entries_target(Oid relid);
+extern List *entries_leaves(Oid relid);
+extern int64 entries_read(Oid relid, EntryRange range, Snapshot snapshot, RowSink sink);
+extern int64 entries_last_seq(Oid relid, Snapshot snapshot);
+extern int64 entries_count_after(Oid relid, int64 seq);
+extern void entries_erase(Oid relid, const char *record);
+
+#endif

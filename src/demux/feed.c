@@ -1,0 +1,307 @@
+/*
+ * Refreshing a feed, or the outbox of a sink.
+ *
+ * A route reads its table's log as a view does: old rows go and new ones come, so a row that moves
+ * between stores needs no rule of its own.  Where the log falls short, all of the route's entries
+ * go and all of the table's rows come, and only the difference is written.
+ *
+ * Entries are kept for every store that has rows, open or not.  The list of stores only decides who
+ * is served, so a store opens at no cost.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+#include "parser/parsetree.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+
+#include "capture/cursor.h"
+#include "catalog/roster.h"
+#include "demux/feed.h"
+#include "demux/posting.h"
+#include "ivm/view.h"
+#include "util/compat.h"
+#include "util/desc.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "util/walk.h"
+#include "write/finder.h"
+#include "write/terms.h"
+
+typedef struct Routing
+{
+	Posting *posting;
+	const Flow *flow;
+	Projection *to_entry;
+	int64 storeless; /* rows that came with a null store */
+} Routing;
+
+typedef struct Listing
+{
+	Projection *to_text;
+	MemoryContext context;
+	List *stores;
+} Listing;
+
+static Node *
+as_text(Node *value)
+{
+	return coerce_to_target_type(NULL, value, exprType(value), TEXTOID, -1, COERCION_EXPLICIT,
+								 COERCE_IMPLICIT_CAST, -1);
+}
+
+/* values has an expression for each of the route's columns. */
+static Projection *
+entry_projection(const FeedInput *route, List *values)
+{
+	const Flow *flow = route->flow;
+	List *names = column_names(query_result_desc(route->plan->query));
+	List *keys = NIL;
+	List *terms;
+
+	foreach_ptr(char, name, flow->keys)
+		keys = lappend(keys, list_nth(values, strings_position(names, name)));
+	terms = list_make4(
+		flow->store_column ?
+			as_text(list_nth(values, strings_position(names, flow->store_column))) :
+			(Node *) makeNullConst(TEXTOID, -1, InvalidOid),
+		makeConst(TEXTOID, -1, InvalidOid, -1, CStringGetTextDatum(flow->name), false, false),
+		term_to_jsonb(keys, flow->keys), term_to_jsonb(values, names));
+	return projection_create(terms, ExecTypeFromExprList(terms));
+}
+
+static void
+put_row(Routing *self, TupleTableSlot *row, bool comes)
+{
+	TupleTableSlot *entry = projection_apply(self->to_entry, row);
+
+	if (self->flow->store_column == NULL || !entry->tts_isnull[ENTRY_STORE])
+		posting_put(self->posting, entry, comes);
+	else
+		self->storeless += comes;
+}
+
+static void
+put_change(const Change *change, void *self)
+{
+	if (change->row != NULL)
+		put_row(self, change->row, change->op == OP_INSERT || change->op == OP_UPDATE_NEW);
+}
+
+static void
+put_present_row(TupleTableSlot *row, void *self)
+{
+	put_row(self, row, true);
+}
+
+/* Have the present entries of these records go. */
+static void
+withdraw(Posting *posting, Oid relid, List *records)
+{
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
+
+	foreach_oid(leaf, records != NIL ? entries_leaves(relid) : NIL)
+	{
+		Finder *finder = finder_open(entries_target(leaf), true);
+		MemoryContext previous = MemoryContextSwitchTo(row_context);
+
+		for (; finder_next(finder); MemoryContextReset(row_context))
+		{
+			if (!finder->row->tts_isnull[ENTRY_VALUE] &&
+				strings_contain(records,
+								TextDatumGetCString(finder->row->tts_values[ENTRY_RECORD])))
+				posting_put(posting, finder->row, false);
+		}
+		MemoryContextSwitchTo(previous);
+		finder_close(finder);
+	}
+}
+
+/* Why a route can never go by its source's changes, or NULL. */
+const char *
+route_why_whole(const ViewPlan *plan)
+{
+	const RangeTblEntry *source = rt_fetch(query_sole_item(plan->query), plan->query->rtable);
+
+	return source->relkind == RELKIND_VIEW ?
+			   psprintf("%s is a view", relation_name(source->relid)) :
+			   plan->why_not_incremental;
+}
+
+/* Why the logs cannot tell what has changed, or NULL. */
+static const char *
+why_start_afresh(const Dataset *dataset, const FeedInput *input, bool full_refresh)
+{
+	if (input->flow->signature == NULL)
+		return "it is new or has been changed";
+	if (strcmp(input->flow->signature, input->plan->signature) != 0)
+		return "a view, function, type or table that it uses changed";
+	foreach_ptr(Cursor, cursor, input->cursors)
+	{
+		if (!cursor->reader->started)
+			return psprintf("capture of %s has only just begun", relation_name(cursor->relid));
+	}
+	return full_refresh ? "full_refresh was asked for" :
+						  view_why_logs_fall_short(dataset, input->cursors);
+}
+
+static bool
+may_have_changed(const FeedInput *input)
+{
+	foreach_ptr(Cursor, cursor, input->cursors)
+	{
+		if (backlog_rows(&cursor->backlog) > 0)
+			return true;
+	}
+	return view_changes_by_itself(input->plan);
+}
+
+/* Values must read back the same in any store. */
+static void
+enter_flow(const Dataset *dataset, const Flow *flow, SavedRole *saved)
+{
+	role_enter(dataset->owner, flow->settings, saved);
+	role_set_portable_styles();
+}
+
+static void
+read_route(Routing *self, const FeedInput *route, bool is_whole, Tally *tally)
+{
+	Query *query = route->plan->query;
+	TupleDesc desc = query_result_desc(query);
+	List *columns = NIL;
+
+	self->flow = route->flow;
+	for (int i = 0; i < desc->natts; i++)
+		columns = lappend(columns, column_var(desc, i));
+	self->to_entry = entry_projection(route, is_whole ? columns : query_output_expressions(query));
+	if (is_whole)
+		tally->rows_in += (int64) query_run(query, NULL, (RowSink){put_present_row, self});
+	foreach_ptr(Cursor, cursor, is_whole ? NIL : route->cursors)
+	{
+		cursor_read(cursor, put_change, self);
+		tally->rows_in += backlog_rows(&cursor->backlog);
+	}
+}
+
+static void
+add_store(TupleTableSlot *row, void *arg)
+{
+	Listing *listing = arg;
+	const TupleTableSlot *name = projection_apply(listing->to_text, row);
+	MemoryContext previous = MemoryContextSwitchTo(listing->context);
+
+	if (!name->tts_isnull[0])
+		listing->stores = lappend(listing->stores, TextDatumGetCString(name->tts_values[0]));
+	MemoryContextSwitchTo(previous);
+}
+
+/* Returns whether any opened or closed. */
+static bool
+read_stores(const Dataset *dataset, const FeedInput *input)
+{
+	List *terms =
+		list_make1(as_text((Node *) column_var(query_result_desc(input->plan->query), 0)));
+	Listing listing = {projection_create(terms, ExecTypeFromExprList(terms)), CurrentMemoryContext};
+
+	(void) query_run(input->plan->query, NULL, (RowSink){add_store, &listing});
+	return roster_set(dataset->id, listing.stores) > 0;
+}
+
+/* What was read is right for this snapshot, but the log may be unable to take it on from there. */
+static void
+note_read_whole(const Dataset *dataset, const FeedInput *input)
+{
+	Flow *flow = flow_by_name(dataset->id, input->flow->name);
+	char *signature = input->plan->signature;
+
+	foreach_ptr(Cursor, cursor, input->cursors)
+		signature = cursor_is_newer_than_snapshot(cursor) ? NULL : signature;
+	if (string_equal(flow->signature, signature))
+		return;
+	flow->signature = signature;
+	flow_save(flow);
+}
+
+/* What a refresh has read, for its method. */
+typedef struct Outcome
+{
+	List *whole_records;
+	int routes;
+	bool has_changes;
+	bool has_read_stores;
+	const char *reason;
+} Outcome;
+
+static void
+take_input(Routing *routing, Dataset *dataset, const FeedInput *input, bool full_refresh,
+		   Outcome *outcome, Tally *tally)
+{
+	bool is_route = input->flow->kind == FLOW_ROUTE;
+	const char *why = why_start_afresh(dataset, input, full_refresh);
+	SavedRole saved;
+
+	outcome->routes += is_route;
+	if (why == NULL && !may_have_changed(input))
+		return;
+	enter_flow(dataset, input->flow, &saved);
+	if (is_route)
+	{
+		why = why ? why : route_why_whole(input->plan);
+		if (routing->posting == NULL)
+			routing->posting =
+				posting_begin(dataset, dataset->kind == DATASET_SINK && why == NULL, tally);
+		read_route(routing, input, why != NULL, tally);
+		outcome->has_changes = true;
+	}
+	else
+	{
+		outcome->has_changes |= read_stores(dataset, input);
+		outcome->has_read_stores = true;
+	}
+	role_leave(&saved);
+	if (why != NULL)
+		note_read_whole(dataset, input);
+	if (why != NULL && is_route)
+		outcome->whole_records = lappend(outcome->whole_records, input->flow->name);
+	if (why != NULL && is_route && outcome->reason == NULL)
+		outcome->reason = psprintf("route %s was read whole: %s", input->flow->name, why);
+}
+
+/* The caller holds the dataset's lock, and then advances the cursors. */
+void
+feed_refresh(const Update *update, Dataset *dataset, List *inputs, bool full_refresh, Tally *tally)
+{
+	Routing routing = {0};
+	Outcome outcome = {0};
+	SavedRole saved;
+
+	foreach_ptr(FeedInput, input, inputs)
+		take_input(&routing, dataset, input, full_refresh, &outcome, tally);
+	dataset->rebuild_reason = NULL;
+	if (routing.posting != NULL)
+	{
+		role_enter(dataset->owner, routing.flow->settings, &saved);
+		withdraw(routing.posting, dataset->relid, outcome.whole_records);
+		posting_end(routing.posting);
+		role_leave(&saved);
+	}
+	if ((tally->dropped = routing.storeless) > 0)
+		event_warn(update, dataset, "no store",
+				   psprintf("rows that go to nobody, since their store is null: " INT64_FORMAT,
+							routing.storeless),
+				   NULL, "Give them a store, or route them as shared.");
+	if (!outcome.has_changes)
+		return;
+	tally->reason = outcome.reason			? outcome.reason :
+					outcome.has_read_stores ? "the list of stores was read whole" :
+											  NULL;
+	tally->method = tally->reason == NULL								 ? "incremental" :
+					list_length(outcome.whole_records) == outcome.routes ? "full" :
+																		   "partial";
+}
