@@ -105,9 +105,9 @@ withdraw(Posting *posting, Oid relid, List *records)
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
 
-	foreach_oid(leaf, records != NIL ? entries_leaves(relid) : NIL)
+	foreach_oid(leaf, records != NIL ? feed_table_leaves(relid) : NIL)
 	{
-		Finder *finder = finder_open(entries_target(leaf), true);
+		Finder *finder = finder_open(feed_table_target(leaf), true);
 		MemoryContext previous = MemoryContextSwitchTo(row_context);
 
 		for (; finder_next(finder); MemoryContextReset(row_context))

@@ -81,7 +81,7 @@ posting_begin(const Dataset *dataset, bool restates, Tally *tally)
 {
 	Posting *self = palloc0(sizeof(Posting));
 	TupleDesc desc =
-		columns_extend(entries_target(dataset->relid)->desc, SORT_COLUMNS - ENTRY_COLUMNS);
+		columns_extend(feed_table_target(dataset->relid)->desc, SORT_COLUMNS - ENTRY_COLUMNS);
 
 	TupleDescInitEntry(desc, SORT_PLACE + 1, NULL, INT8OID, -1, 0);
 	TupleDescInitEntry(desc, SORT_VALUE_HASH + 1, NULL, INT8OID, -1, 0);
@@ -229,7 +229,7 @@ static void
 open_leaf(Posting *self, int number)
 {
 	MemoryContext previous = MemoryContextSwitchTo(self->leaf_context);
-	Target *target = entries_target(list_nth_oid(self->leaves, number));
+	Target *target = feed_table_target(list_nth_oid(self->leaves, number));
 
 	self->finder = finder_open_for_keys(target, 0);
 	self->writer = writer_open(target->relid, target->columns, NULL);

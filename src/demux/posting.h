@@ -4,7 +4,7 @@
 #ifndef DLT_DEMUX_POSTING_H
 #define DLT_DEMUX_POSTING_H
 
-#include "demux/entry.h"
+#include "demux/table.h"
 #include "write/writer.h"
 
 typedef struct Posting Posting;

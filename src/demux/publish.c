@@ -18,9 +18,9 @@
 
 #include "catalog/flow.h"
 #include "catalog/roster.h"
-#include "demux/entry.h"
 #include "demux/publish.h"
 #include "demux/sender.h"
+#include "demux/table.h"
 #include "demux/topics.h"
 #include "util/compat.h"
 #include "util/role.h"
@@ -198,8 +198,8 @@ send_changes(Publisher *self, int64 last, int64 most)
 	while (self->sink->position < last && self->messages < most)
 	{
 		range.after = self->sink->position;
-		if (entries_read(self->source->relid, range, self->snapshot, (RowSink){send_entry, self}) <
-			range.most)
+		if (feed_table_read(self->source->relid, range, self->snapshot,
+							(RowSink){send_entry, self}) < range.most)
 			self->sink->position = last;
 	}
 }
@@ -223,8 +223,8 @@ send_all(Publisher *self, int64 last, int64 most)
 		if (destination->is_new && self->messages < most)
 		{
 			destination->is_new = false;
-			(void) entries_read(self->source->relid, range, self->snapshot,
-								(RowSink){send_entry, self});
+			(void) feed_table_read(self->source->relid, range, self->snapshot,
+								   (RowSink){send_entry, self});
 		}
 		if (!destination->is_new)
 			topics = lappend(topics, destination->topic);
@@ -250,7 +250,7 @@ register_committed_snapshot(void)
 static void
 publish(Publisher *self, bool is_continuous)
 {
-	int64 last = entries_last_seq(self->source->relid, self->snapshot);
+	int64 last = feed_table_last_seq(self->source->relid, self->snapshot);
 	List *served = roster_list(self->dataset->id, NULL);
 	List *sorted;
 	int new_count;
@@ -293,7 +293,7 @@ sink_publish(const Dataset *dataset, const Dataset *source, bool is_settled, boo
 	role_set("enable_bitmapscan", "off");
 	publish(&self, is_continuous);
 	has_waiting =
-		!tally->has_more && entries_last_seq(source->relid, current) > self.sink->position;
+		!tally->has_more && feed_table_last_seq(source->relid, current) > self.sink->position;
 	UnregisterSnapshot(self.snapshot);
 	UnregisterSnapshot(current);
 	return has_waiting;

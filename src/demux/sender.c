@@ -10,8 +10,8 @@
 
 #include "catalog/definition.h"
 #include "catalog/flow.h"
-#include "demux/entry.h"
 #include "demux/sender.h"
+#include "demux/table.h"
 #include "format/payload.h"
 #include "util/compat.h"
 #include "util/desc.h"

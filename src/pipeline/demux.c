@@ -14,7 +14,7 @@
 #include "catalog/event.h"
 #include "catalog/roster.h"
 #include "cdc/options.h"
-#include "demux/entry.h"
+#include "demux/table.h"
 #include "pipeline/access.h"
 #include "pipeline/columns.h"
 #include "pipeline/demux.h"
@@ -110,14 +110,14 @@ dlt_create_demux(PG_FUNCTION_ARGS)
 	if ((is_new = dataset == NULL))
 		arg_require(fcinfo, 1, "stores");
 	query = flow.query ? analyze_stores(flow.query) : NULL;
-	dataset = is_new ? define_create_table(name, DATASET_FEED, ENTRY_TABLE FEED_PARTITIONING) :
+	dataset = is_new ? define_create_table(name, DATASET_FEED, FEED_TABLE FEED_PARTITIONING) :
 					   access_lock(dataset);
 	demux_require_kind(dataset, DATASET_FEED);
 
 	role_enter(dataset->owner, role_current_settings(), &saved);
 	if (is_new)
 	{
-		entries_prepare_table(dataset);
+		feed_table_prepare(dataset);
 		guard_set(dataset);
 	}
 	has_changed = define_label(dataset, arg_text(fcinfo, 2), arg_label(fcinfo, 3, "pipeline"));
@@ -258,7 +258,7 @@ demux_drop_route(const Dataset *dataset, const Flow *route)
 	drop_flow(route);
 	role_enter(dataset->owner, route->settings, &saved);
 	PushActiveSnapshot(GetLatestSnapshot());
-	entries_erase(dataset->relid, route->name);
+	feed_table_erase(dataset->relid, route->name);
 	PopActiveSnapshot();
 	role_leave(&saved);
 }
@@ -307,8 +307,8 @@ dlt_read_feed(PG_FUNCTION_ARGS)
 				errmsg("max_rows must not be negative"));
 	InitMaterializedSRF(fcinfo, 0);
 	if (roster_has(feed->id, range.store))
-		(void) entries_read(feed->relid, range, GetActiveSnapshot(),
-							(RowSink){return_entry, fcinfo->resultinfo});
+		(void) feed_table_read(feed->relid, range, GetActiveSnapshot(),
+							   (RowSink){return_entry, fcinfo->resultinfo});
 	else
 		ereport(
 			WARNING, errcode(ERRCODE_WARNING),

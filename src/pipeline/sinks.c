@@ -15,8 +15,8 @@
 #include "catalog/definition.h"
 #include "catalog/event.h"
 #include "catalog/roster.h"
-#include "demux/entry.h"
 #include "demux/publish.h"
+#include "demux/table.h"
 #include "demux/topics.h"
 #include "pipeline/access.h"
 #include "pipeline/demux.h"
@@ -192,7 +192,7 @@ open_sink(const char *text, Oid source, bool *is_new)
 		name->schemaname = get_namespace_name(get_rel_namespace(source));
 	dataset = dataset && relation_is_owned(dataset->relid) ? dataset : define_find(name);
 	if ((*is_new = dataset == NULL))
-		return define_create_table(name, DATASET_SINK, ENTRY_TABLE);
+		return define_create_table(name, DATASET_SINK, FEED_TABLE);
 	dataset = access_lock(dataset);
 	demux_require_kind(dataset, DATASET_SINK);
 	flow = flow_by_name(dataset->id, PUBLISH_FLOW);
@@ -230,7 +230,7 @@ dlt_create_kafka_sink(PG_FUNCTION_ARGS)
 	role_enter(dataset->owner, role_current_settings(), &saved);
 	if (is_new)
 	{
-		entries_prepare_table(dataset);
+		feed_table_prepare(dataset);
 		guard_set(dataset);
 		pipeline = pipeline || upstream == NULL ? pipeline : dataset_pipeline(upstream);
 		flow.query = psprintf("SELECT FROM %s", relation_name(source));

@@ -17,8 +17,8 @@
 #include "catalog/definition.h"
 #include "catalog/expectation.h"
 #include "catalog/sink.h"
-#include "demux/entry.h"
 #include "demux/feed.h"
+#include "demux/table.h"
 #include "format/decoder.h"
 #include "ivm/explain.h"
 #include "pipeline/access.h"
@@ -74,8 +74,8 @@ static void
 add_unpublished(Waiting *waiting, const Dataset *dataset)
 {
 	const Dataset *feed = graph_feed_of_sink(dataset);
-	int64 count =
-		entries_count_after(feed ? feed->relid : dataset->relid, sink_get(dataset->id)->position);
+	int64 count = feed_table_count_after(feed ? feed->relid : dataset->relid,
+										 sink_get(dataset->id)->position);
 
 	waiting->rows += count;
 	if (count > 0 && waiting->oldest == 0)

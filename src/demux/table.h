@@ -1,8 +1,8 @@
 /*
  * The tables that hold entries: a feed, and the outbox of a sink that has keys.
  */
-#ifndef DLT_DEMUX_ENTRY_H
-#define DLT_DEMUX_ENTRY_H
+#ifndef DLT_DEMUX_TABLE_H
+#define DLT_DEMUX_TABLE_H
 
 #include "catalog/dataset.h"
 #include "util/query.h"
@@ -29,18 +29,18 @@ typedef struct EntryRange
 	int64 most;
 } EntryRange;
 
-#define ENTRY_TABLE                                                                                \
+#define FEED_TABLE                                                                                 \
 	"(store pg_catalog.text COLLATE pg_catalog.\"C\", seq pg_catalog.int8 NOT NULL,"               \
 	" record pg_catalog.text NOT NULL, key pg_catalog.jsonb NOT NULL, value pg_catalog.jsonb)"
 
 #define FEED_PARTITIONING " PARTITION BY HASH (store)"
 
-extern void entries_prepare_table(const Dataset *dataset);
-extern Target *entries_target(Oid relid);
-extern List *entries_leaves(Oid relid);
-extern int64 entries_read(Oid relid, EntryRange range, Snapshot snapshot, RowSink sink);
-extern int64 entries_last_seq(Oid relid, Snapshot snapshot);
-extern int64 entries_count_after(Oid relid, int64 seq);
-extern void entries_erase(Oid relid, const char *record);
+extern void feed_table_prepare(const Dataset *dataset);
+extern Target *feed_table_target(Oid relid);
+extern List *feed_table_leaves(Oid relid);
+extern int64 feed_table_read(Oid relid, EntryRange range, Snapshot snapshot, RowSink sink);
+extern int64 feed_table_last_seq(Oid relid, Snapshot snapshot);
+extern int64 feed_table_count_after(Oid relid, int64 seq);
+extern void feed_table_erase(Oid relid, const char *record);
 
 #endif

@@ -12,7 +12,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "demux/entry.h"
+#include "demux/table.h"
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -25,16 +25,16 @@
 
 /* The tables that hold its rows. */
 List *
-entries_leaves(Oid relid)
+feed_table_leaves(Oid relid)
 {
 	return get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ?
 			   find_inheritance_children(relid, AccessShareLock) :
 			   list_make1_oid(relid);
 }
 
-/* Finish a table that has been created as ENTRY_TABLE. */
+/* Finish a table that has been created as FEED_TABLE. */
 void
-entries_prepare_table(const Dataset *dataset)
+feed_table_prepare(const Dataset *dataset)
 {
 	Oid schema = get_rel_namespace(dataset->relid);
 
@@ -50,12 +50,12 @@ entries_prepare_table(const Dataset *dataset)
 	ddl_run_sql("CREATE INDEX ON %s (seq)", dataset->name);
 	ddl_run_sql("CREATE INDEX ON %s (" INTERNAL_SCHEMA ".image_hash(store, record, key))",
 				dataset->name);
-	foreach_oid(relid, list_append_unique_oid(entries_leaves(dataset->relid), dataset->relid))
+	foreach_oid(relid, list_append_unique_oid(feed_table_leaves(dataset->relid), dataset->relid))
 		ddl_run_sql("ALTER TABLE %s REPLICA IDENTITY FULL", relation_name(relid));
 }
 
 Target *
-entries_target(Oid relid)
+feed_table_target(Oid relid)
 {
 	return target_create(relid, list_make5("store", "record", "key", "value", "seq"),
 						 row_first_columns(ENTRY_VALUE), MATCH_IMAGE);
@@ -77,7 +77,7 @@ select_where(Oid relid, const char *condition, EntryRange range)
 
 /* As the current role, so that row security applies.  Returns how many there were. */
 int64
-entries_read(Oid relid, EntryRange range, Snapshot snapshot, RowSink sink)
+feed_table_read(Oid relid, EntryRange range, Snapshot snapshot, RowSink sink)
 {
 	char *shared = range.with_shared ? select_where(relid, "store IS NULL", range) : NULL;
 	char *own = range.store ? select_where(relid,
@@ -104,7 +104,7 @@ take_seq(TupleTableSlot *row, void *seq)
 
 /* 0 if it is empty. */
 int64
-entries_last_seq(Oid relid, Snapshot snapshot)
+feed_table_last_seq(Oid relid, Snapshot snapshot)
 {
 	int64 seq = 0;
 
@@ -116,11 +116,11 @@ entries_last_seq(Oid relid, Snapshot snapshot)
 
 /* This checks no rights, and runs nothing of any user's. */
 int64
-entries_count_after(Oid relid, int64 seq)
+feed_table_count_after(Oid relid, int64 seq)
 {
 	int64 count = 0;
 
-	foreach_oid(leaf, entries_leaves(relid))
+	foreach_oid(leaf, feed_table_leaves(relid))
 	{
 		Target *target = target_create(leaf, list_make1("seq"), NIL, MATCH_VALUE);
 		Datum bound = Int64GetDatum(seq);
@@ -137,11 +137,11 @@ entries_count_after(Oid relid, int64 seq)
 
 /* Remove a record's entries, leaving no delete in their place. */
 void
-entries_erase(Oid relid, const char *record)
+feed_table_erase(Oid relid, const char *record)
 {
-	foreach_oid(leaf, entries_leaves(relid))
+	foreach_oid(leaf, feed_table_leaves(relid))
 	{
-		Finder *finder = finder_open(entries_target(leaf), true);
+		Finder *finder = finder_open(feed_table_target(leaf), true);
 		Writer *writer = writer_open(leaf, NIL, NULL);
 
 		while (finder_next(finder))
