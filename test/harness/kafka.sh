@@ -10,15 +10,24 @@ uses_kafka() {
 
 # Export DLT_JAVA, DLT_CLASSPATH and DLT_PYTHON.
 need_kafka() {
-	local java=$checkout/test/java jars classes clients
+	local java=$checkout/test/java jars classes
 
 	mkdir -p "$cache/kafka"
 	need_packages openssl
 	need_java
 	install_once jars fetch_jars "$java/pom.xml"
 	install_once classes compile_java "$java/pom.xml" "$java"/*.java
+	export DLT_CLASSPATH="$classes:$jars/*"
+	need_python_clients
+}
+
+# Export DLT_PYTHON.  This needs no Java.
+need_python_clients() {
+	local clients
+
+	mkdir -p "$cache/kafka"
 	install_once clients install_clients "$checkout/test/python/requirements.txt"
-	export DLT_CLASSPATH="$classes:$jars/*" DLT_PYTHON=$clients/bin/python
+	export DLT_PYTHON=$clients/bin/python
 
 	"${unprivileged[@]}" env --chdir=/ "$DLT_PYTHON" -c '' ||
 		die "the user that runs the tests cannot run $DLT_PYTHON"

@@ -3,10 +3,12 @@
 # Each file's "sql" blocks run in order, in one session of a new database.  The extension is there
 # already, unless the file creates it.  A "text" block right after a "sql" block is the output of
 # that block's last statement.  A block marked "csv PATH" is a file in /srv/landing, for which a
-# temporary folder stands in.
+# temporary folder stands in.  One marked "json TOPIC" has a message on each line, and a real broker
+# stands in for kafka:9092.
 use strict;
 use warnings;
 
+use Dlt::Kafka;
 use Dlt::Node;
 use File::Basename qw(dirname);
 use File::Path qw(make_path);
@@ -18,9 +20,10 @@ use Test::More;
 my $root = File::Spec->rel2abs($ENV{DLT_ROOT} // "$FindBin::RealBin/../..");
 my $landing = File::Spec->rel2abs(PostgreSQL::Test::Utils::tempdir());
 my $separator = '-- next block --';
+my $kafka = $ENV{DLT_JAVA} ? Dlt::Kafka->launch : undef;
 
 # A file's "sql" blocks, each as { line, sql }, with { shown } if its output follows.  This also
-# writes the files that it shows.
+# writes the files and messages that it shows.
 sub examples_in
 {
 	my ($markdown) = @_;
@@ -36,8 +39,14 @@ sub examples_in
 			make_path(dirname("$landing/$path"));
 			append_to_file("$landing/$path", $body);
 		}
+		elsif (my ($topic) = $language =~ /^json (\S+)$/)
+		{
+			$kafka->create_topic($topic);
+			$kafka->produce($topic, split /\n/, $body);
+		}
 		elsif ($language eq 'sql')
 		{
+			$body =~ s{kafka:9092}{$kafka->bootstrap}ge;
 			$body =~ s{/srv/landing}{$landing}g;
 			push @examples, { line => 1 + (substr($markdown, 0, $start) =~ tr/\n//), sql => $body };
 			$end_of_sql = $end;
@@ -77,7 +86,10 @@ $node->start;
 my @manuals = -d "$root/docs" ? sort grep { /[.]md$/ } slurp_dir("$root/docs") : ();
 for my $file ('README.md', map { "docs/$_" } @manuals)
 {
-	my @examples = examples_in(slurp_file("$root/$file"));
+	my $markdown = slurp_file("$root/$file");
+
+	next if !$kafka && $markdown =~ /kafka:9092/;
+	my @examples = examples_in($markdown);
 
 	ok(scalar @examples, 'README.md has examples') if $file eq 'README.md';
 	next if !@examples;
