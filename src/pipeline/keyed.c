@@ -75,7 +75,7 @@ draft_events(KeyedDraft *draft, const Request *request, Flow *flow)
 		flow->ignore_null_updates = request->ignore_null_updates == CHOICE_TRUE;
 	terms = options_parse_terms(
 		flow, source,
-		first_stream->mode == STREAM_FILES ? "source" : get_rel_name(first_stream->relid));
+		stream_is_call(first_stream) ? "source" : get_rel_name(first_stream->relid));
 	draft->sequence = terms.sequence;
 	draft->terms = options_terms_to_query(terms, source);
 }
