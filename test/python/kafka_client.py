@@ -116,8 +116,18 @@ class Client:
         self.admin = AdminClient(self.settings)
         self.writer = None
         wait_until(lambda: self.admin.list_topics(timeout=1).brokers)
-        for topic in self.topics():
-            wait_until(lambda topic=topic: self.offsets(topic))
+        wait_until(lambda: self.ends() is not None)
+
+    def ends(self, isolation=IsolationLevel.READ_UNCOMMITTED):
+        """The end of each partition of all topics, in one request."""
+        topics = self.admin.list_topics(timeout=TIMEOUT).topics
+        wanted = {
+            TopicPartition(name, n): OffsetSpec.latest()
+            for name, topic in topics.items()
+            for n in topic.partitions
+        }
+        found = self.admin.list_offsets(wanted, isolation_level=isolation) if wanted else {}
+        return {(p.topic, p.partition): end.offset for p, end in results(found).items()}
 
     def topics(self):
         names = self.admin.list_topics(timeout=TIMEOUT).topics
@@ -141,8 +151,7 @@ class Client:
         config = {name: str(value) for name, value in config.items()}
         new = [NewTopic(topic, int(partitions), 1, config=config) for topic in topics]
         results(self.admin.create_topics(new, operation_timeout=TIMEOUT / 2))
-        for topic in topics:
-            wait_until(lambda topic=topic: self.offsets(topic))
+        wait_until(lambda: self.ends().keys() >= {(topic, 0) for topic in topics})
 
     def delete_topic(self, topic):
         results(self.admin.delete_topics([topic]))
@@ -175,7 +184,7 @@ class Client:
         return self.writer
 
     def produce(self, topic, messages, settings=None):
-        writer = Writer(self.settings | settings) if settings else self.current_writer()
+        writer = Writer(self.settings | settings) if settings is not None else self.current_writer()
         places = [None] * len(messages)
         for index, message in enumerate(messages):
             writer.send(topic, message, places, index)
@@ -196,20 +205,8 @@ class Client:
     def end(self, commit):
         producer, self.transaction = self.transaction.producer, None
         (producer.commit_transaction if commit else producer.abort_transaction)(TIMEOUT)
-        wait_until(self.markers_written)
-
-    def markers_written(self):
-        """The broker answers a commit before it has marked the partitions."""
-        partitions = [TopicPartition(t, n) for t in self.topics() for n in self.partitions(t)]
-        stable, end = (
-            results(
-                self.admin.list_offsets(
-                    dict.fromkeys(partitions, OffsetSpec.latest()), isolation_level=level
-                )
-            )
-            for level in (IsolationLevel.READ_COMMITTED, IsolationLevel.READ_UNCOMMITTED)
-        )
-        return all(stable[p].offset == end[p].offset for p in partitions)
+        # The broker answers before it has marked the partitions.
+        wait_until(lambda: self.ends(IsolationLevel.READ_COMMITTED) == self.ends())
 
     def start_load(self, topic, first, rate, template):
         self.load = Load(Writer(self.settings), topic, int(first), float(rate), template)

@@ -14,7 +14,7 @@
 #   $kafka->offsets($topic)                        # ({ first, end }, ...), by partition
 #
 #   $kafka->produce($topic, @messages)             # ({ partition, offset }, ...), once they are stored
-#   $kafka->produce_with({ 'compression.type' => 'zstd' }, $topic, @messages)
+#   $kafka->produce_with({ 'compression.type' => 'zstd' }, $topic, @messages)    # never in a transaction
 #   $kafka->produce_series($topic, 1, 5000, $message)     # "#" in its key and value is the number
 #   $kafka->start_load($topic, $first, $per_second, $message); my $last = $kafka->stop_load;
 #   $kafka->begin; $kafka->produce(...); $kafka->commit;  # or ->abort
@@ -26,9 +26,10 @@
 # Avro, use Dlt::Registry's encode.  A consumed message has key, value, headers, partition, offset and
 # timestamp, and, given a registry, avro_key and avro_value for the parts that have its framing.
 #
-# "secure" adds two listeners.  bootstrap('SSL') wants a client's certificate.  bootstrap('SASL_SSL')
+# "secure" adds listeners.  bootstrap('SSL') wants a client's certificate.  bootstrap('SASL_SSL')
 # takes PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512, from "alice" with the password "alice-secret" and from
-# "bob" with "bob-secret".  The certificates are those of Dlt::Rig::certificates().
+# "bob" with "bob-secret".  bootstrap('MISNAMED') is TLS with a certificate for another host.  The
+# certificates are those of Dlt::Rig::certificates().
 #
 # Without the rig, launch and spawn skip the whole test, so call them before any assertion.  The
 # broker ends with the test, however that ends.
@@ -45,7 +46,8 @@ use IO::Socket::INET;
 use POSIX qw(WNOHANG);
 use Time::HiRes qw(usleep);
 
-my @quick_jvm = qw(-Xms256m -Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData);
+my @quick_jvm = qw(-Xms256m -Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData
+  -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -XX:-PrintWarnings);
 my @users = qw(alice bob);
 my @scram = qw(SCRAM-SHA-256 SCRAM-SHA-512);
 my @brokers;
@@ -66,7 +68,7 @@ sub spawn
 	my $self = bless { jvm => \@quick_jvm, settings => [], %options, folder => tempdir(CLEANUP => 1) }, $class;
 	my @format = qw(--cluster-id ZGx0LXRlc3QtY2x1c3Rlcg);
 
-	$self->{ports} = { map { $_ => free_port() } qw(PLAINTEXT CONTROLLER), $self->{secure} ? qw(SSL SASL_SSL) : () };
+	$self->{ports} = { map { $_ => free_port() } qw(PLAINTEXT CONTROLLER), $self->{secure} ? qw(SSL SASL_SSL MISNAMED) : () };
 	$self->{log} = ($PostgreSQL::Test::Utils::log_path // $self->{folder}) . '/kafka_' . @brokers . '.log';
 	write_file("$self->{folder}/server.properties",
 		map { "$_\n" } $self->basic_settings, $self->{secure} ? security_settings() : (), @{ $self->{settings} });
@@ -99,7 +101,7 @@ sub basic_settings
 		'process.roles=broker,controller',
 		'node.id=1',
 		'listeners=' . join(',', @listeners),
-		'listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL',
+		'listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,MISNAMED:SSL',
 		'controller.listener.names=CONTROLLER',
 		'controller.quorum.voters=1@' . $self->bootstrap('CONTROLLER'),
 		"log.dirs=$self->{folder}/data",
@@ -132,6 +134,7 @@ sub security_settings
 		"ssl.keystore.location=$folder/server.pem",
 		'ssl.truststore.type=PEM',
 		"ssl.truststore.location=$folder/ca.crt",
+		"listener.name.misnamed.ssl.keystore.location=$folder/client.pem",
 		'listener.name.ssl.ssl.client.auth=required',
 		'sasl.enabled.mechanisms=' . join(',', 'PLAIN', @scram),
 		"listener.name.sasl_ssl.plain.sasl.jaas.config=$login.plain.PlainLoginModule required "

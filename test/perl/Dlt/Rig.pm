@@ -61,12 +61,12 @@ sub certificates
 		}
 		new ca
 		new stranger
-		for leaf in server client; do
-			new \$leaf -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE \\
-				-addext subjectAltName=IP:127.0.0.1
-		done
+		signed='-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE'
+		new server \$signed -addext subjectAltName=IP:127.0.0.1
+		new client \$signed
 		openssl pkcs8 -topk8 -in client.key -out client.locked.key -passout pass:key-secret
-		cat server.key server.crt >server.pem};
+		cat server.key server.crt >server.pem
+		cat client.key client.crt >client.pem};
 
 	croak "could not make certificates: $output" if $? != 0;
 	return $folder;

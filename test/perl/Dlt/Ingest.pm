@@ -1,0 +1,117 @@
+# A test server that reads numbered JSON messages through the foreign server "kafka".
+package Dlt::Ingest;
+
+use strict;
+use warnings;
+
+use parent 'Dlt::Pipelines';
+
+use Dlt::Sql qw(literal);
+use Exporter qw(import);
+use Test::More;
+
+our @EXPORT_OK = qw(stream numbered $NUMBERED);
+
+# A template for Dlt::Kafka's produce_series and start_load.
+our $NUMBERED = '{"id": #}';
+
+# Messages with these ids, for a partition.
+sub numbered
+{
+	my ($partition, @ids) = @_;
+
+	return map { { partition => $partition, value => qq({"id": $_}) } } @ids;
+}
+
+# What follows FROM to read topics.  A reference to a string is SQL; undef leaves an option out.
+sub stream
+{
+	my ($topics, %given) = @_;
+	my %options = (server => 'kafka', topics => $topics, format => 'json', schema => 'id int', %given);
+	my @arguments = map { "$_ => " . (ref $options{$_} ? ${ $options{$_} } : literal($options{$_})) }
+	  grep { defined $options{$_} } sort keys %options;
+
+	return 'STREAM read_kafka(' . join(', ', @arguments) . ')';
+}
+
+# Define a streaming table of all the columns of a stream.
+sub ingest
+{
+	my ($self, $table, @stream) = @_;
+
+	return $self->sql(sprintf 'SELECT FROM dlt.create_streaming_table(%s, %s)',
+		literal($table), literal('SELECT * FROM ' . stream(@stream)));
+}
+
+sub ids
+{
+	my ($self, $table) = @_;
+
+	return $self->sql("SELECT string_agg(id::text, ' ' ORDER BY id) FROM $table");
+}
+
+# Assert that a refresh leaves a table with these ids, each once.
+sub refreshes_to
+{
+	my ($self, $table, $ids, $name) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	$self->refresh($table);
+	return is($self->ids($table), "@$ids", $name);
+}
+
+# Assert that a table comes to hold the ids from 1 to $count, each once.
+sub comes_to_count
+{
+	my ($self, $table, $count, $name) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	$self->wait_until($name, "SELECT count(*) >= $count FROM $table");
+	return $self->holds("(SELECT id FROM $table)", "SELECT generate_series(1, $count)", $name);
+}
+
+# An expression on dlt.kafka_offsets, for each of a table's partitions in order.
+sub offsets
+{
+	my ($self, $table, $expression) = @_;
+
+	return $self->sql(<<~"SQL");
+		SELECT string_agg(($expression)::text, ' ' ORDER BY flow, topic, partition)
+		FROM dlt.kafka_offsets WHERE dataset::regclass = '$table'::regclass
+		SQL
+}
+
+sub quarantined
+{
+	my ($self, $table) = @_;
+
+	return $self->sql(<<~"SQL");
+		SELECT coalesce(string_agg(coalesce(origin, '?'), ' ' ORDER BY origin), '')
+		FROM dlt.quarantine WHERE dataset::regclass = '$table'::regclass
+		SQL
+}
+
+sub run_continuously
+{
+	my ($self, $pipeline) = @_;
+
+	return $self->sql("SELECT FROM dlt.create_pipeline('$pipeline', mode => 'continuous'); SELECT dlt.start('$pipeline')");
+}
+
+sub stop_pipeline
+{
+	my ($self, $pipeline) = @_;
+
+	return $self->sql("SELECT dlt.stop('$pipeline')");
+}
+
+# Wait for a failure of a table in the background, whose message matches a pattern of SQL's.
+sub wait_for_failure
+{
+	my ($self, $table, $pattern) = @_;
+
+	return $self->wait_until("$table fails with $pattern",
+		"SELECT last_error ~* '$pattern' FROM dlt.datasets WHERE dataset = '$table'");
+}
+
+1;

@@ -1,0 +1,281 @@
+# Bad records are set aside, outages are waited out, gaps stop the flow, and crashes change nothing.
+use strict;
+use warnings;
+
+use Dlt::Ingest qw(stream numbered $NUMBERED);
+use Dlt::Kafka;
+use Dlt::Registry;
+use Dlt::Sql qw(define_stream);
+use Test::More;
+use Time::HiRes qw(time usleep);
+
+my $seed = $ENV{DLT_SEED} || 1;
+my $kafka = Dlt::Kafka->spawn;
+my $registry = Dlt::Registry->launch;
+my $node = Dlt::Ingest->launch_preloaded('faults', 'restart_after_crash = on');
+my $impatient = q{SET dlt.kafka_timeout = '500ms';};
+
+srand $seed;
+note "seed $seed";
+$kafka->wait_until_ready;
+$kafka->create_server($node, 'kafka', 'schema.registry.url' => $registry->url);
+$kafka->create_topic([qw(nul broken long rejected unwritable registered anew outage)]);
+$kafka->create_topic([qw(expiring killed)], partitions => 2);
+
+subtest 'one bad record in 5,000' => sub {
+	my %bad = (nul => '{"id": 0, "name": "a\u0000b"}', broken => '{"id": 0, "na', long => '{"id": 0, "name": "far too long"}');
+
+	for my $topic (sort keys %bad)
+	{
+		my $state = <<~"SQL";
+			SELECT (SELECT count(DISTINCT id) || '/' || count(*) FROM $topic),
+			       (SELECT count(*) FROM dlt.quarantine WHERE dataset = 'public.$topic'),
+			       (SELECT coalesce(sum(position), 0) FROM dlt.kafka_offsets WHERE dataset = 'public.$topic');
+			SQL
+		my $query = 'SELECT id, name FROM ' . stream($topic, schema => 'id int, name text');
+		my $refresh = "SELECT FROM dlt.refresh('$topic');";
+
+		$kafka->produce_series($topic, 1, 3210, '{"id": #, "name": "n#"}');
+		$kafka->produce($topic, $bad{$topic});
+		$kafka->produce_series($topic, 3211, 4999, '{"id": #, "name": "n#"}');
+		$node->sql("SELECT dlt.create_streaming_table('$topic', \$\$$query\$\$, columns => 'id int, name varchar(5)')");
+		is($node->sql("BEGIN; $refresh ROLLBACK; $state"), '0/0|0|0', "$topic: rows, quarantine and offsets are undone together");
+		is($node->sql("$refresh $state"), '4999/4999|1|5000', 'and commit together');
+		is( $node->sql("SELECT origin, convert_from(raw, 'UTF8') FROM dlt.quarantine WHERE dataset = 'public.$topic'"),
+			"$topic:0:3210|$bad{$topic}",
+			'with its position and its bytes');
+	}
+};
+
+subtest 'what the query or the table rejects' => sub {
+	my $query = 'SELECT id, 60 / n AS share FROM ' . stream('rejected', schema => 'id int, n int');
+
+	$kafka->produce(
+		'rejected',
+		'{"id": 1, "n": 1}',
+		'{"id": 2, "n": 0}',
+		'{"id": 1, "n": 2}',
+		'{"id": 3, "n": -1}',
+		'{"id": 4, "n": "many"}',
+		"\xff\xfe", '{"n": 1}', '{"id": 5, "n": 5}');
+	$node->sql(<<~"SQL");
+		SELECT dlt.create_streaming_table('rejected', \$\$$query\$\$, columns => 'id int PRIMARY KEY, share int');
+		ALTER TABLE rejected ADD CONSTRAINT positive CHECK (share > 0)
+		SQL
+	$node->refreshes_to('rejected', [ 1, 5 ], 'the good rows arrive');
+	is($node->quarantined('rejected'), join(' ', map { "rejected:0:$_" } 1 .. 6), 'the others are quarantined');
+	like($node->sql(q{SELECT reasons FROM dlt.quarantine WHERE origin = 'rejected:0:1'}), qr/division by zero/, 'with why');
+
+	is($node->sql(q{SELECT dlt.replay('rejected')}), 0, 'replay changes nothing by itself');
+	$query =~ s{60 / n}{60 / nullif(n, 0)};
+	$node->sql('ALTER TABLE rejected DROP CONSTRAINT positive;' . define_stream('rejected', $query));
+	is($node->sql(q{SELECT dlt.replay('rejected')}), 2, 'but follows a new definition');
+	is($node->ids('rejected'), '1 2 3 5', 'into the table');
+	is($node->quarantined('rejected'), join(' ', map { "rejected:0:$_" } 2, 4 .. 6), 'and leaves the rest, once');
+	is($node->sql(q{SELECT dlt.discard('rejected')}), 4, 'to be discarded');
+};
+
+subtest 'failing instead' => sub {
+	$node->ingest('strict', 'broken', on_error => 'fail');
+	$node->fails(q{SELECT dlt.refresh('strict')}, qr/ERROR:  22.*3210/s, 'on_error names the offset');
+	is($node->ids('strict') . $node->quarantined('strict'), '', 'and nothing is kept');
+	$node->ingest('strict', 'broken');
+	is($node->sql(q{SELECT inserted FROM dlt.refresh('strict')}), 4999, 'or lost');
+
+	$node->ingest('expecting', 'broken');
+	$node->sql(q{SELECT dlt.expect_or_fail('expecting', 'not_77', 'id <> 77')});
+	$node->fails(q{SELECT dlt.refresh('expecting')}, qr/ERROR:  23514: .*not_77/s, 'expect_or_fail still fails');
+	is($node->ids('expecting') . $node->quarantined('expecting'), '', 'and keeps nothing');
+	$node->sql(q{SELECT dlt.expect_or_quarantine('expecting', 'not_77', 'id <> 77'); SELECT dlt.refresh('expecting')});
+	is($node->sql(q{SELECT passed, failed FROM dlt.expectations WHERE dataset = 'public.expecting'}),
+		'4998|1', 'rules count each row once');
+};
+
+subtest 'a target that cannot be written' => sub {
+	my $locker = $node->background_psql('postgres');
+
+	$kafka->produce('unwritable', numbered(0, 1 .. 3));
+	$node->ingest('stuck.rows', 'unwritable');
+	$locker->query_safe('BEGIN; LOCK stuck.rows');
+	$node->fails(q{SET lock_timeout = 50; SELECT dlt.refresh('stuck')}, qr/ERROR:  55P03/, 'a lock fails the flow');
+	$locker->quit;
+
+	$node->sql(<<~'SQL');
+		CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+		    AS $$ BEGIN RAISE 'no room' USING ERRCODE = 'disk_full'; END $$;
+		CREATE TRIGGER refuse BEFORE INSERT ON stuck.rows FOR EACH ROW WHEN (new.id = 2) EXECUTE FUNCTION refuse()
+		SQL
+	$node->fails(q{SELECT dlt.refresh('stuck')}, qr/ERROR:  53100/, 'and so does an error that is not about the data');
+	$node->run_continuously('stuck');
+	$node->wait_for_failure('stuck.rows', 'no room');
+	$node->sql('DROP TRIGGER refuse ON stuck.rows');
+	$node->comes_to_count('stuck.rows', 3, 'a worker tries until it can write');
+	is($node->quarantined('stuck.rows'), '', 'and quarantines nothing');
+	$node->stop_pipeline('stuck');
+};
+
+subtest 'the registry is down' => sub {
+	my $fields = [ { name => 'id', type => 'int' } ];
+	my @schemas = map { $registry->register('row', { type => 'record', name => 'row', doc => $_, fields => $fields }) } qw(a b);
+	my $refresh = "$impatient SELECT dlt.refresh('avro')";
+
+	$kafka->produce('registered', $registry->encode($schemas[0], { id => 1 }));
+	$node->ingest('avro.rows', 'registered', format => 'avro');
+	$registry->fail_with(50_001);
+	$node->fails($refresh, qr/ERROR:  08/, 'an error of its own is an outage');
+	$registry->fail_with(undef);
+	$registry->hang(1);
+	$node->fails($refresh, qr/ERROR:  08/, 'and so is silence');
+	$registry->hang(0);
+
+	$node->run_continuously('avro');
+	$node->comes_to_count('avro.rows', 1, 'a worker reads while it is up');
+	$registry->stop;
+	$kafka->produce('registered', $registry->encode($schemas[1], { id => 2 }), $registry->encode($schemas[0], { id => 3 }));
+	$node->wait_for_failure('avro.rows', 'registry');
+	$registry->start;
+	$node->comes_to_count('avro.rows', 3, 'and waits while it is down');
+	is($node->quarantined('avro.rows'), '', 'quarantining nothing');
+	$node->stop_pipeline('avro');
+};
+
+subtest 'retention passes the stored offset' => sub {
+	my $full_refresh = q{SELECT dlt.refresh('rebuilt', full_refresh => true%s)};
+
+	$kafka->produce('expiring', numbered(0, 1, 2), numbered(1, 11));
+	$node->ingest($_, 'expiring') for qw(expiring rebuilt);
+	$node->refresh('expiring rebuilt');
+	$kafka->delete_records('expiring', 0, 2);
+	$kafka->produce('expiring', numbered(0, 3));
+	$node->refreshes_to('expiring', [ 1 .. 3, 11 ], 'what has been read may expire');
+	$node->fails(sprintf($full_refresh, ''), qr/without losing rows.*expiring.*allow_loss/s, 'but a full refresh is then refused');
+	$node->sql(sprintf $full_refresh, ', allow_loss => true');
+	is($node->ids('rebuilt'), '3 11', 'unless loss is allowed');
+
+	$kafka->produce('expiring', numbered(0, 4 .. 8), numbered(1, 12));
+	$kafka->delete_records('expiring', 0, 7);
+	$node->fails(q{SELECT dlt.refresh('expiring')}, qr/ERROR:  55000: (?=.*"expiring")(?=.*\b3\b.*\b[67]\b).*seek/s, 'a gap is named');
+	is($node->ids('expiring'), '1 2 3 11', 'and nothing is read past it');
+	$node->sql(q{SELECT dlt.seek('expiring', 'earliest')});
+	$node->refreshes_to('expiring', [ 1 .. 3, 8, 11, 12 ], 'seek moves only the partition with the gap');
+};
+
+subtest 'a topic is made anew' => sub {
+	$kafka->produce('anew', numbered(0, 1 .. 3));
+	$node->ingest($_, 'anew') for qw(shorter longer anew.rows);
+	$node->refresh('shorter longer');
+	$node->run_continuously('anew');
+	$node->comes_to_count('anew.rows', 3, 'a worker reads the old one');
+
+	$kafka->delete_topic('anew');
+	$node->fails(q{SELECT dlt.refresh('shorter')}, qr/ERROR:  42704: .*anew/, 'while it is missing');
+	$kafka->create_topic('anew');
+	$kafka->produce('anew', numbered(0, 4));
+	$node->fails(q{SELECT dlt.refresh('shorter')}, qr/ERROR:  55000: .*anew.*seek/s, 'while it is shorter');
+	$kafka->produce('anew', numbered(0, 5 .. 9));
+	$node->fails(q{SELECT dlt.refresh('longer')}, qr/ERROR:  55000: .*anew.*seek/s, 'when it has grown past the offset');
+	$node->sql(q{SELECT dlt.seek('longer', 'earliest')});
+	$node->refreshes_to('longer', [ 1 .. 9 ], 'seek starts on the new one');
+
+	$node->wait_for_failure('anew.rows', 'anew');
+	is($node->ids('anew.rows'), '1 2 3', 'the worker stops too');
+	$node->sql(q{SELECT dlt.seek('anew.rows', 'earliest')});
+	$node->comes_to_count('anew.rows', 9, 'until a seek');
+	$node->stop_pipeline('anew');
+};
+
+# Return the id of a worker, a random moment after it has committed something.
+sub busy_worker
+{
+	my $count = $node->sql('SELECT count(*) FROM killed.odd');
+	my $pid;
+
+	$node->wait_until('rows arrive', "SELECT count(*) > $count FROM killed.odd");
+	$node->wait_until('there is a worker',
+		sub { $pid = $node->sql(q{SELECT min(pid) FROM pg_stat_activity WHERE backend_type = 'dlt worker'}) });
+	usleep(rand 100_000);
+	return $pid;
+}
+
+subtest 'processes are killed under load' => sub {
+	my $from = stream('killed');
+
+	# One record in 97 is quarantined, and the sleep keeps the worker inside its transactions.
+	$node->sql(<<~'SQL'
+		CREATE FUNCTION slowly(id int) RETURNS boolean LANGUAGE sql VOLATILE
+		    RETURN CASE WHEN id % 50 = 0 THEN pg_sleep(0.01) IS NOT NULL ELSE true END;
+		SQL
+		  . define_stream('killed.odd', "SELECT id FROM $from WHERE id % 2 = 1")
+		  . define_stream('killed.even', "SELECT id, 1 / (id % 97) AS q FROM $from WHERE id % 2 = 0 AND slowly(id)")
+		  . <<~'SQL');
+		CREATE VIEW accounted AS
+		SELECT id FROM killed.odd UNION ALL SELECT id FROM killed.even UNION ALL
+		SELECT (convert_from(raw, 'UTF8')::jsonb ->> 'id')::int FROM dlt.quarantine WHERE dataset = 'killed.even'
+		SQL
+	$node->wait_for_no_workers;
+	$node->run_continuously('killed');
+	$kafka->start_load('killed', 1, 1000, $NUMBERED);
+
+	for my $round (1 .. 6)
+	{
+		my $pid = busy_worker();
+		my $log_size = -s $node->logfile;
+
+		if ($round % 3 == 0)
+		{
+			$node->stop('immediate');
+			$node->start;
+		}
+		elsif ($round % 3 == 1)
+		{
+			$node->sql("SELECT pg_terminate_backend($pid)");
+		}
+		elsif (kill 'KILL', $pid)
+		{
+			$node->wait_for_log(qr/ready to accept connections/, $log_size);
+		}
+	}
+	$node->comes_to_count('accounted', $kafka->stop_load, 'each message is there once');
+	$node->stop_pipeline('killed');
+};
+
+sub stops_promptly
+{
+	my ($name) = @_;
+	my $started = time;
+
+	$node->stop('fast');
+	cmp_ok(time - $started, '<', 8, $name);
+	return $node->start;
+}
+
+subtest 'the broker is down' => sub {
+	my $refresh = q{SELECT dlt.refresh('waiting')};
+
+	$kafka->produce('outage', numbered(0, 1, 2));
+	$node->ingest($_, 'outage') for qw(waiting outage.rows);
+	$node->refresh('waiting');
+	$node->run_continuously('outage');
+	$node->comes_to_count('outage.rows', 2, 'a worker reads');
+
+	$kafka->freeze;
+	$node->fails("$impatient $refresh", qr/ERROR:  08/, 'a refresh times out on a silent broker');
+	$node->fails("SET dlt.kafka_timeout = '1h'; SET statement_timeout = 300; $refresh", qr/ERROR:  57014/, 'and can be cancelled');
+	stops_promptly('a fast shutdown does not wait for it');
+	$kafka->thaw;
+	$kafka->produce('outage', numbered(0, 3));
+	$node->comes_to_count('outage.rows', 3, 'the worker goes on');
+
+	$kafka->crash;
+	$node->fails("$impatient $refresh", qr/ERROR:  08/, 'a refresh times out on a dead broker');
+	is($node->sql("$impatient SELECT position, end_offset FROM dlt.kafka_offsets WHERE dataset = 'public.waiting'"),
+		'2|2', 'the view shows the last end that was seen');
+	stops_promptly('a fast shutdown does not wait for that either');
+	$kafka->start;
+	$kafka->produce('outage', numbered(0, 4));
+	$node->comes_to_count('outage.rows', 4, 'the worker outlasts it');
+	$node->refreshes_to('waiting', [ 1 .. 4 ], 'and nothing is lost');
+	is($node->quarantined('outage.rows') . $node->quarantined('waiting'), '', 'or quarantined');
+};
+
+done_testing();
