@@ -178,6 +178,8 @@ to_number(Converter *self, const char *text, int length, Convention convention, 
 
 	if (self->family == FAMILY_INTEGER && number_to_int64(text, length, &integer))
 		return integer_datum(self, integer, value);
+	if (self->family == FAMILY_NUMBER && is_from_json)
+		return input_try(&self->input, pnstrdup(text, length), value) ? FIT_VALUE : FIT_NONE;
 	if (self->is_of_message && convention == CONVENTION_UNKNOWN)
 	{
 		if (!is_from_json && memchr(text, ',', length) != NULL)
@@ -357,6 +359,11 @@ convert_field(Converter *self, const Field *field, Convention convention, Datum 
 		return self->element ? nested_to_array(self, field, value) :
 			   self->desc	 ? nested_to_composite(self, field, value) :
 							   FIT_NONE;
+	if (self->family == FAMILY_BOOLEAN && field->kind == FIELD_BOOLEAN)
+	{
+		*value = BoolGetDatum(*field->value == 't');
+		return FIT_VALUE;
+	}
 
 	text = field_trimmed(field, &length);
 

@@ -311,7 +311,9 @@ date_is_remote(const char *text, int length)
 {
 	Scan scan = {text, text + length};
 	Part year = take_number(&scan, 7);
+	int month = take_pair(&scan, '-');
+	int day = take_pair(&scan, '-');
 
-	return take_pair(&scan, '-') > 0 && take_pair(&scan, '-') > 0 &&
+	return month > 0 && day > 0 &&
 		   (year.value > 9999 || (year.digits == 4 && memcmp(scan.end - 3, " BC", 3) == 0));
 }

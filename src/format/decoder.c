@@ -181,7 +181,8 @@ decoder_decode(Decoder *self, Record *record)
 	if (record->flaw != NULL)
 	{
 		self->misfits = list_make1(pstrdup(record->flaw));
-		rescue_add(&self->rescue, FLAW_KEY, &(Field){FIELD_TEXT, record->text, record->length});
+		rescue_add(&self->rescue, FLAW_KEY,
+				   &(Field){FIELD_TEXT, .value = record->text, .length = record->length});
 	}
 	for (int i = 0; i < record->count; i++)
 	{

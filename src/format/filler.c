@@ -239,7 +239,7 @@ filler_put_fields(Filler *self, const Document *document, bool is_key)
 {
 	Giver giver = is_key ? GIVEN_BY_KEY : GIVEN_BY_VALUE;
 	Typing typing = document->typing;
-	bool is_plain = typing == TYPING_PLAIN && self->options->timestamp_unit == 0;
+	bool is_plain = !self->options->is_debezium && self->options->timestamp_unit == 0;
 	const Shape *shape =
 		avro_has_fields(document->type) ?
 			shape_find(document->schema, document->type, self->matcher, self->reader) :
@@ -256,15 +256,17 @@ filler_put_fields(Filler *self, const Document *document, bool is_key)
 	{
 		Field *field = &record.fields[i];
 		int column = field->column;
+		const AvroType *type;
 
 		if (column < 0 || (is_key && self->givers[column] == GIVEN_BY_VALUE))
 			continue;
 		if (self->givers[column] == giver)
 			return psprintf("%s is given twice", column_name(self, column));
 		self->givers[column] = giver;
-		fault = is_plain ?
+		type = shape ? shape->types[column] : NULL;
+		fault = is_plain && (type == NULL || type->logical.kind != LOGICAL_JSON) ?
 					store(self, column, field) :
-					put_typed(self, column, field, typing, shape ? shape->types[column] : NULL);
+					put_typed(self, column, field, typing, type);
 	}
 	return fault;
 }
@@ -288,7 +290,7 @@ filler_put_text(Filler *self, Slice text)
 	const char *fault = self->is_wanted[0] ? utf8_to_server(&text.data, &text.length) : NULL;
 
 	return fault ? psprintf("it %s", fault) :
-				   store(self, 0, &(Field){FIELD_TEXT, text.data, text.length});
+				   store(self, 0, &(Field){FIELD_TEXT, .value = text.data, .length = text.length});
 }
 
 const char *

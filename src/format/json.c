@@ -10,6 +10,8 @@
 
 #include "common/jsonapi.h"
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
+#include "port/pg_bswap.h"
 
 #include "format/bounds.h"
 #include "format/json.h"
@@ -38,13 +40,18 @@ count_plain(const char *text, const char *end)
 
 	for (uint64 word; end - at >= (int) sizeof(word); at += sizeof(word))
 	{
-		memcpy(&word, at, sizeof(word));
+		uint64 found;
 
-		/* A subtraction sets the top bit of each byte that is less than what it takes away. */
-		if (((word - EACH_BYTE(' ')) | ((word ^ EACH_BYTE('"')) - EACH_BYTE(1)) |
-			 ((word ^ EACH_BYTE('\\')) - EACH_BYTE(1))) &
-			~word & EACH_BYTE(0x80))
-			break;
+		/* A subtraction sets the top bit of the first byte that is less than what it takes away. */
+		memcpy(&word, at, sizeof(word));
+#ifdef WORDS_BIGENDIAN
+		word = pg_bswap64(word);
+#endif
+		found = ((word - EACH_BYTE(' ')) | ((word ^ EACH_BYTE('"')) - EACH_BYTE(1)) |
+				 ((word ^ EACH_BYTE('\\')) - EACH_BYTE(1))) &
+				~word & EACH_BYTE(0x80);
+		if (found != 0)
+			return (int) (at - text) + (pg_rightmost_one_pos64(found) / BITS_PER_BYTE);
 	}
 	while (at < end && (uint8) *at >= ' ' && *at != '"' && *at != '\\')
 		at++;
@@ -104,7 +111,7 @@ skip_digits(const Scanner *scan, const char *start)
 	return at > start ? at : NULL;
 }
 
-static inline const char *
+static pg_attribute_always_inline const char *
 skip_number(const Scanner *scan, const char *at)
 {
 	at += *at == '-';

@@ -13,6 +13,7 @@
 #include "format/number.h"
 
 #define GROUP_DIGITS 3
+#define SAFE_DIGITS 18 /* so many cannot overflow an int64 */
 
 typedef struct Scan
 {
@@ -125,8 +126,14 @@ number_to_int64(const char *text, int length, int64 *result)
 
 	for (int i = is_negative; i < length; i++)
 	{
-		if (text[i] < '0' || text[i] > '9' || pg_mul_s64_overflow(negated, 10, &negated) ||
-			pg_sub_s64_overflow(negated, text[i] - '0', &negated))
+		int digit = (uint8) (text[i] - '0');
+
+		if (digit > 9)
+			return false;
+		if (i < SAFE_DIGITS)
+			negated = (negated * 10) - digit;
+		else if (pg_mul_s64_overflow(negated, 10, &negated) ||
+				 pg_sub_s64_overflow(negated, digit, &negated))
 			return false;
 	}
 	*result = negated;

@@ -22,11 +22,11 @@ typedef enum FieldKind
 typedef struct Field
 {
 	FieldKind kind;
+	bool is_quoted;
 	const char *value; /* unquoted and unescaped */
 	int length;
-	bool is_quoted;
-	const char *json; /* as it was written, if it is of JSON */
 	int json_length;
+	const char *json; /* as it was written, if it is of JSON */
 
 	const char *name;	/* NULL if the file gives it none */
 	int column;			/* that it is for, or -1 */

@@ -177,8 +177,8 @@ restore_field(Record *record, char *name, const char *stored, const Decoder *dec
 	int length = (int) strlen(stored + 2);
 
 	*field = (Field){*stored,
-					 stored + 2,
-					 length,
+					 .value = stored + 2,
+					 .length = length,
 					 .json = stored + 2,
 					 .json_length = length,
 					 .name = name,
