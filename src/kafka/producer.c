@@ -146,12 +146,28 @@ await_answers(Client *client, int64 most)
 	}
 }
 
-/* False if the brokers take no such request. */
+/* A real broker always names one of the cluster as its controller; the embedded one does not. */
+static bool
+has_controller(const Client *client)
+{
+	int32 controller = rd_kafka_controllerid(client->handle, 0);
+
+	for (int i = 0; i < client->metadata->broker_cnt; i++)
+	{
+		if (client->metadata->brokers[i].id == controller)
+			return true;
+	}
+	return controller < 0;
+}
+
+/* Call after producer_find_missing().  False if the brokers take no such request. */
 bool
 producer_create_topics(Client *client, List *names, const TopicConfig *config)
 {
 	Patience patience = {0};
 
+	if (!has_controller(client))
+		return false;
 	for (int first = 0; first < list_length(names); first += TOPICS_PER_REQUEST)
 	{
 		request_topics(client, names, first, config);

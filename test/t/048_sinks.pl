@@ -21,13 +21,13 @@ sub header
 {
 	my ($message, $name) = @_;
 
-	return { map { @$_ } @{ $message->{headers} } }->{$name};
+	return $message->{headers}{$name};
 }
 
 sub new_messages
 {
 	my ($topic) = @_;
-	my @messages = $kafka->consume($topic, registry => $registry);
+	my @messages = $kafka->consume($topic);
 	my $first = $read{$topic} // 0;
 
 	$read{$topic} = @messages;
@@ -73,7 +73,7 @@ $node->sql(<<~'SQL');
 
 note 'one topic for each store';
 $node->refresh('edge');
-is(news('store.1'), '', "a refresh does not publish its own transaction's changes");
+is(join(' ', $kafka->topics), '', "a refresh does not publish its own transaction's changes");
 $node->refresh('edge');
 is(news('store.1'), 'public.products 1: milk, staff 1: baker', 'the next gives a store its own and the shared');
 my @second = new_messages('store.2');
@@ -158,7 +158,7 @@ is_deeply(
 	{ map { ($_ => 1, "${_}_key" => 1) } qw(staff public.products public.kinds) },
 	'schemas number by record type, not by topic');
 my ($staff) = grep { header($_, 'dlt.record') eq 'staff' } new_messages('avro.3');
-is_deeply([ @$staff{qw(avro_key avro_value)} ], [ { _record => 'staff', id => 3 }, { id => 3, store => 3, name => 'clerk' } ],
+is_deeply([ map { $registry->decode($_) } @$staff{qw(key value)} ], [ { _record => 'staff', id => 3 }, { id => 3, store => 3, name => 'clerk' } ],
 	'an outside reader decodes them');
 
 my $columns = $node->sql(q{SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute
@@ -175,7 +175,7 @@ for my $case ([ 'avro.1', 'avro', 'NULL' ], [ 'avro.2', 'avro', "'$schema'" ], [
 		    format => '$format', record => 'public.kinds', schema => $declared)\$\$);
 		SELECT dlt.refresh('$table');
 		SQL
-	$node->holds("(SELECT id, small, price, any_size, ratio, is_new, day, at, local, clock, span, code, photo, tags, grid, doc, \"año fiscal\", address FROM $table)",
+	$node->holds("(SELECT $columns FROM $table)",
 		"SELECT $columns FROM kinds", "every type comes back from $topic");
 }
 
