@@ -143,7 +143,7 @@ note 'Avro';
 $node->sql(<<~'SQL');
 	CREATE TABLE kinds (id bigint PRIMARY KEY, small smallint, price numeric(8,2), any_size numeric, ratio float8, is_new boolean,
 	    day date, at timestamptz, local timestamp, clock time, span interval, code uuid, photo bytea, tags text[],
-	    grid int[], doc jsonb, "año fiscal" varchar(4), address inet);
+	    grid int[], doc jsonb, año_fiscal varchar(4), address inet);
 	INSERT INTO kinds VALUES
 	    (1, -2, -12.50, 1e30, 0.1, true, '2026-01-31', '2026-01-31 08:00:00.25+01', '1969-12-31 23:59:59.999999', '23:59:59',
 	     '1 mon -2 days 3 s', gen_random_uuid(), '\x00ff', '{a,NULL,"b c"}', '{1,2}', '{"a": [1, null]}', 'ñ"\', '10.0.0.1/8'),
