@@ -53,7 +53,7 @@ struct Filler
 
 	/* Of the message. */
 	uint8 *givers;
-	List *unchanged;
+	Bitmapset *unchanged;
 
 	/* Of the document. */
 	const Shape *shape;
@@ -92,14 +92,7 @@ filler_begin(Filler *self)
 {
 	memset(self->row->tts_isnull, true, sizeof(bool) * self->width);
 	memset(self->givers, GIVEN_BY_NONE, self->width);
-	self->unchanged = NIL;
-}
-
-/* The names of the columns that had Debezium's placeholder. */
-List *
-filler_unchanged(const Filler *self)
-{
-	return self->unchanged;
+	self->unchanged = NULL;
 }
 
 static int
@@ -206,7 +199,7 @@ note_if_unchanged(Filler *self, int column, const Field *field, const AvroType *
 {
 	if (!self->options->is_debezium || !debezium_is_placeholder(field, type))
 		return false;
-	self->unchanged = lappend(self->unchanged, column_name(self, column));
+	self->unchanged = bms_add_member(self->unchanged, column);
 	return true;
 }
 
@@ -304,4 +297,15 @@ filler_put_defaults(Filler *self)
 			fault = store(self, i, &self->reader[i].fallback);
 	}
 	return fault;
+}
+
+/* The names of the columns that had Debezium's placeholder, in their order. */
+List *
+filler_unchanged(const Filler *self)
+{
+	List *names = NIL;
+
+	for (int column = -1; (column = bms_next_member(self->unchanged, column)) >= 0;)
+		names = lappend(names, column_name(self, column));
+	return names;
 }

@@ -17,6 +17,14 @@
 
 #define DECLARE_HINT "Declare the columns with the option schema."
 
+/* Some types cut a value short, and some read it by the settings or the objects of a database. */
+static bool
+is_portable(Oid type, const char *name)
+{
+	return type != NAMEOID && type != CHAROID && type != MONEYOID && type != ACLITEMOID &&
+		   strncmp(name, "reg", strlen("reg")) != 0;
+}
+
 /* Anyone may have written the schema, so it gets no type but the server's own plain ones. */
 static Oid
 find_builtin(const char *name)
@@ -28,7 +36,7 @@ find_builtin(const char *name)
 	char kind = get_typtype(type);
 
 	return (kind == TYPTYPE_BASE || kind == TYPTYPE_RANGE || kind == TYPTYPE_MULTIRANGE) &&
-				   OidIsValid(get_array_type(type)) ?
+				   OidIsValid(get_array_type(type)) && is_portable(type, name) ?
 			   type :
 			   InvalidOid;
 }

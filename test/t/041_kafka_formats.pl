@@ -1,0 +1,196 @@
+# Messages of JSON, text and bytes; their keys and headers; and tombstones.
+use strict;
+use warnings;
+
+use Dlt::Kafka;
+use Dlt::Topics;
+use Test::More;
+
+my $topics = Dlt::Topics->launch;
+my ($node, $registry) = ($topics->node, $topics->registry);
+my @json = (format => 'json', schema => 'id int, name varchar(5)');
+
+my $topic = $topics->fill(
+	'{"id": 1, "name": "Ana", "other": {"a": [1, {}]}}',
+	qq{\xef\xbb\xbf {"NAME":"Jos\xc3\xa9","I_D":"2"}\r\n},
+	'{"name": "\u00f1\ud83d\ude00\t", "id": null}',
+	'{}',
+	"\0\0\0\0\7" . '{"id": 5}',
+	'{"id": 6, "other": "\u0000"}',
+	'{"id": 7, "name": "a\u0000"}',
+	'{"id": 8, "name": "\ud83d"}',
+	'{"id": 9, "name": "too long"}',
+	'{"id": 2147483648}',
+	'{"id": 1.5}',
+	'{"id": 1, "ID": null}',
+	qq{{"name": "a\0"}},
+	qq{{"name": "\xe9"}},
+	'{"id": 1',
+	'{"id": 1} 2',
+	'{"id": 01}',
+	'',
+	'[{"id": 1}]',
+	'null',
+	'{"other":' . '[' x 20_000);
+
+is($topics->load($topic, 'id, name', @json), <<~"END", 'each message of JSON is a row or a fault');
+	1|Ana
+	2|Jos\xc3\xa9
+	~|\xc3\xb1\xf0\x9f\x98\x80\t
+	~|~
+	5|~
+	6|~
+	! name does not fit type character varying(5)
+	! name does not fit type character varying(5)
+	! name does not fit type character varying(5)
+	! id does not fit type integer
+	! id does not fit type integer
+	! id is given twice
+	! it has a zero byte
+	! it is not valid UTF-8
+	! it is not valid JSON: the input string ended unexpectedly
+	! it is not valid JSON: expected end of input, but found "2"
+	! it is not valid JSON: token "01" is invalid
+	! it is not valid JSON: the input string ended unexpectedly
+	! it is not a JSON object
+	! it is not a JSON object
+	! it is not valid JSON: it is nested deeper than the limit of 500 levels
+	END
+is( $node->sql("SELECT record FROM dlt.quarantine WHERE origin IN ('$topic:0:8', '$topic:0:14') ORDER BY id"),
+	qq{{"id": 9, "name": "too long"}\n},
+	'quarantine shows what it can of a message');
+
+$topic = $topics->fill(
+	'{"n": "12.345", "d": "2026-03-04", "t": "2026-03-04T05:06:07.25+01:30"}',
+	'{"n": 1e2, "d": "25/03/2026", "t": "2026-03-04 05:06:07.1234567Z"}',
+	'{"n": "NaN", "d": "0001-02-29 BC", "t": "12026-03-04T05:06:07"}',
+	'{"n": "", "d": "infinity", "t": "2026-03-04"}',
+	'{"n": "1,234"}', '{"d": "03/04/2026"}', '{"d": "today"}', '{"t": 1772600767250}');
+my @values = (format => 'json', schema => 'n numeric, d date, t timestamptz');
+
+is($topics->load($topic, 'n, d, t', @values), <<~'END', 'nothing in doubt is guessed');
+	12.345|2026-03-04|2026-03-04 03:36:07.25+00
+	100|2026-03-25|2026-03-04 05:06:07.123457+00
+	NaN|0001-02-29 BC|12026-03-04 05:06:07+00
+	~|infinity|2026-03-04 00:00:00+00
+	! n does not fit type numeric
+	! d is ambiguous without date_format
+	! d does not fit type date
+	! t does not fit type timestamp with time zone
+	END
+my %conventions = (decimal_separator => ',', date_format => 'DD/MM/YYYY', timestamp_unit => 'ms');
+is($topics->load($topic, 'n, d, t', @values, %conventions), <<~'END', 'options settle it');
+	12345|2026-03-04|2026-03-04 03:36:07.25+00
+	100|2026-03-25|2026-03-04 05:06:07.123457+00
+	NaN|0001-02-29 BC|12026-03-04 05:06:07+00
+	~|infinity|2026-03-04 00:00:00+00
+	1.234|~|~
+	~|2026-04-03|~
+	! d does not fit type date
+	~|~|2026-03-04 05:06:07.25+00
+	END
+unlike($topics->load($topic, 'n IS NULL AS x', @values), qr/! [dt] /, 'a column that is not read need not fit');
+
+$node->sql('CREATE DOMAIN positive AS int NOT NULL CHECK (VALUE > 0); CREATE TYPE pair AS (x positive, y text[])');
+$topic = $topics->fill(
+	'{"a": [[1, 2], [3, null]], "p": {"X": 1, "y": ["a b"], "z": 0}, "j": [[1], "a", {"b": null}]}',
+	'{"a": [], "p": "(2,)", "j": []}',
+	'{"a": [[1], [2, 3]]}', '{"a": [1, [2]]}', '{"p": {"x": 0}}', '{"p": {}}');
+is($topics->load($topic, 'a, p, j', format => 'json', schema => 'a int[], p pair, j jsonb[]'), <<~'END', 'nested values');
+	{{1,2},{3,NULL}}|(1,"{""a b""}")|{[1],"\"a\"","{\"b\": null}"}
+	{}|(2,)|{}
+	! a does not fit type integer[]
+	! a does not fit type integer[]
+	! p does not fit type pair
+	! p does not fit type pair
+	END
+
+$topic = $topics->fill("a\xc3\xb1o ", '', { key => '{"value": "x"}', value => undef }, "a\0", "\xff");
+is($topics->load($topic, 'value, _deleted', format => 'text'), <<~"END", 'text');
+	a\xc3\xb1o |false
+	|false
+	~|true
+	! it has a zero byte
+	! it is not valid UTF-8
+	END
+is($topics->load($topic, 'value', format => 'bytes'), "\\x61c3b16f20\n\\x\n~\n\\x6100\n\\xff\n", 'bytes');
+
+$topic = $topics->fill(
+	{ value => '{}', timestamp => 1_772_600_767_250 },
+	{ value => '{}', timestamp => 1, key => '', headers => [ [ a => 'old' ], [ a => "\xc3\xb1" ], [ b => "\xff" ], [ c => undef ] ] },
+	{ value => '{}', timestamp => 1, key => "\0k", headers => { 'dlt.seq' => 70, 'dlt.record' => 'sales.order' } },
+	{ value => '{}', headers => { 'dlt.seq' => 'x' } });
+is($topics->load($topic, '_topic, _partition, _timestamp, _key, _headers, _record, _seq', @json), <<~"END", 'extra columns');
+	$topic|0|2026-03-04 05:06:07.25+00|~|{}|~|0
+	$topic|0|1970-01-01 00:00:00.001+00|\\x|{"a": "\xc3\xb1", "b": "\\\\xff", "c": null}|~|1
+	$topic|0|1970-01-01 00:00:00.001+00|\\x006b|{"dlt.seq": "70", "dlt.record": "sales.order"}|sales.order|70
+	! header dlt.seq is not a bigint
+	END
+
+$topic = $topics->fill(
+	{ key => '{"id": 1}', value => '{"name": "a"}' },
+	{ key => '{"id": 2, "name": "key"}', value => '{"name": null}' },
+	{ key => 'plain', value => '{"id": 3}' },
+	map { { key => $_, value => undef } } '{"id": 4}', 'plain', '5', pack('q>', 6), undef, '{"id": "x"}');
+is($topics->load($topic, 'id, name, _deleted', @json), <<~'END', 'a key is taken as it looks, and only for a tombstone');
+	~|a|false
+	~|~|false
+	3|~|false
+	4|~|true
+	~|~|true
+	~|~|true
+	~|~|true
+	~|~|true
+	! in its key, id does not fit type integer
+	END
+is($topics->load($topic, 'id, name, _deleted', @json, key_format => 'json'), <<~'END', 'a key of a stated format');
+	1|a|false
+	2|~|false
+	! in its key, it is not valid JSON: token "plain" is invalid
+	4|~|true
+	! in its key, it is not valid JSON: token "plain" is invalid
+	~|~|true
+	! in its key, it has a zero byte
+	~|~|true
+	! in its key, id does not fit type integer
+	END
+
+my ($order, $item) = map { pack 'xN', $registry->register($_, { title => $_ }, type => 'JSON') } qw(order item);
+$topic = $topics->fill(
+	{ value => '{"id": 1}', headers => { 'dlt.record' => 'order' } },
+	{ value => 'broken', headers => { 'dlt.record' => 'item' } },
+	'{"id": 3}', $order . '{"id": 4}', $item . '{"id": 5}',
+	{ value => undef, key => '{"_record": "order", "id": 6}' },
+	{ value => undef, key => '{"_record": "item", "id": "x"}' },
+	{ value => undef, key => '{"id": 8}' },
+	pack('xN', 99) . '{"id": 9}');
+is($topics->load($topic, 'id, record, _record', format => 'json', schema => 'id int, record text', record => 'order'),
+	<<~'END', 'one record type of several');
+	1|~|order
+	4|~|order
+	6|~|order
+	! it is a tombstone of no known record type
+	! schema 99 is not in the registry
+	END
+
+for my $case (
+	[ [ format => 'protobuf' ], qr/0A000: Protobuf is not supported.*HINT/s ],
+	[ [ format => 'xml' ], qr/22023: invalid value for option format/ ],
+	[ [ schema => 'id int' ], qr/22023: option format is required/ ],
+	[ [ format => 'text', envelope => 'debezium' ], qr/22023: option envelope needs format/ ],
+	[ [ @json, timestamp_unit => 'days' ], qr/22023: invalid value for option timestamp_unit/ ],
+	[ [ @json, delimiter => ';' ], qr/22023: unrecognized option/ ])
+{
+	$node->fails($topics->define($topic, '*', @{ $case->[0] }), $case->[1], "@{ $case->[0] } is refused");
+}
+
+$topic = $topics->fill(qq{{"name": "\xc3\xb1\\u00e9"}}, qq{{"name": "\xe2\x82\xac"}}, '{"name": "\u20ac"}', '{"doc": ["\u20ac"]}');
+$topics->use_encoding('LATIN1');
+is($topics->load($topic, 'name, doc', format => 'json', schema => 'name text, doc jsonb'), <<~"END", 'another encoding');
+	\xc3\xb1\xc3\xa9|~
+	! it has a character that the database's encoding lacks
+	! name does not fit type text
+	! doc does not fit type jsonb
+	END
+
+done_testing();
