@@ -138,7 +138,39 @@ SELECT count(*) FROM feed_part0;
 SELECT dlt.add_route('feed', 'stores', '{id}', shared => true);
 RESET ROLE;
 
+-- A route keeps its record when its table is renamed, and its entries while it reads a copy.
+ALTER TABLE prices RENAME TO tariffs;
+SELECT dlt.add_route('feed', 'tariffs');
+CREATE TABLE copy AS TABLE tariffs;
+SELECT dlt.add_route('feed', 'copy', record => 's.prices');
+DROP VIEW offers;
+ALTER TABLE tariffs ALTER price TYPE int;
+ALTER TABLE tariffs RENAME TO prices;
+DELETE FROM prices WHERE store_id = 2;
+SELECT dlt.add_route('feed', 'prices');
+SELECT * FROM test.refresh();
+
+-- A value is what to_jsonb gives, with the common types and with others.
+CREATE DOMAIN code AS varchar(3);
+CREATE TABLE common (id int2, "Año" int8, b boolean, n numeric, t text, c code, d date, ts timestamp, tz timestamptz);
+INSERT INTO common VALUES (-1, -9e18, true, 0.10, repeat('ñ"', 9000), 'x', '0044-03-15 BC', '2026-01-31 08:00:00.5', '2026-01-31 08:00+01'),
+    (2, 0, false, 'NaN', '', '', 'infinity', '-infinity', 'infinity'), (3, 1, NULL, '-Infinity', NULL, NULL, NULL, NULL, NULL);
+CREATE TABLE rare AS SELECT *, ARRAY[1.5::float8] AS a, '{"b": 1}'::json AS j FROM common;
+SELECT dlt.add_route('feed', name, '{id}', shared => true) FROM unnest('{common,rare}'::text[]) name;
+SELECT method FROM test.refresh();
+SELECT count(*), count(f.value) AS same
+FROM (SELECT to_jsonb(common) FROM common UNION ALL SELECT to_jsonb(rare) FROM rare) r (value)
+LEFT JOIN feed f ON f.value = r.value AND f.value::text = r.value::text;
+SELECT dlt.drop_route('feed', name) FROM unnest('{common,rare}'::text[]) name;
+
+-- Numbers go on from wherever they are set to.
+ALTER SEQUENCE dlt_internal.feed_seq RESTART WITH 1000000;
+INSERT INTO products VALUES (11, 'tea');
+SELECT method FROM test.refresh();
+SELECT max(seq) FROM feed;
+
 -- What is refused.
+SELECT dlt.add_route('feed', 'products', '{name}');
 SELECT dlt.add_route('feed', 'stores', '{id}');
 SELECT dlt.add_route('feed', 'stores', '{id}', 'id', shared => true);
 SELECT dlt.add_route('feed', 'stores', '{code}', shared => true);

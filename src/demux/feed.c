@@ -22,6 +22,7 @@
 #include "catalog/roster.h"
 #include "demux/feed.h"
 #include "demux/posting.h"
+#include "format/assembler.h"
 #include "ivm/view.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -37,6 +38,10 @@ typedef struct Routing
 	Posting *posting;
 	const Flow *flow;
 	Projection *to_entry;
+	Assembler *to_key; /* these two may be NULL, and leave it to the projection */
+	Assembler *to_value;
+	bool counts_changes; /* else it reads them only to restate their keys */
+	bool restates;
 	int64 storeless; /* rows that came with a null store */
 } Routing;
 
@@ -54,9 +59,16 @@ as_text(Node *value)
 								 COERCE_IMPLICIT_CAST, -1);
 }
 
-/* values has an expression for each of the route's columns. */
-static Projection *
-entry_projection(const FeedInput *route, List *values)
+static Node *
+object_term(const Assembler *assembler, List *values, List *names)
+{
+	return assembler ? (Node *) makeNullConst(JSONBOID, -1, InvalidOid) :
+					   term_to_jsonb(values, names);
+}
+
+/* values has a Var for each of the route's columns. */
+static void
+prepare_entries(Routing *self, const FeedInput *route, List *values)
 {
 	const Flow *flow = route->flow;
 	List *names = column_names(query_result_desc(route->plan->query));
@@ -65,37 +77,58 @@ entry_projection(const FeedInput *route, List *values)
 
 	foreach_ptr(char, name, flow->keys)
 		keys = lappend(keys, list_nth(values, strings_position(names, name)));
+	self->to_key = assembler_create(flow->keys, keys);
+	self->to_value = assembler_create(names, values);
 	terms = list_make4(
 		flow->store_column ?
 			as_text(list_nth(values, strings_position(names, flow->store_column))) :
 			(Node *) makeNullConst(TEXTOID, -1, InvalidOid),
 		makeConst(TEXTOID, -1, InvalidOid, -1, CStringGetTextDatum(flow->name), false, false),
-		term_to_jsonb(keys, flow->keys), term_to_jsonb(values, names));
-	return projection_create(terms, ExecTypeFromExprList(terms));
+		object_term(self->to_key, keys, flow->keys), object_term(self->to_value, values, names));
+	self->to_entry = projection_create(terms, ExecTypeFromExprList(terms));
 }
 
-static void
-put_row(Routing *self, TupleTableSlot *row, bool comes)
+static TupleTableSlot *
+make_entry(const Routing *self, TupleTableSlot *row)
 {
 	TupleTableSlot *entry = projection_apply(self->to_entry, row);
 
+	if (self->to_key != NULL)
+		entry->tts_values[ENTRY_KEY] = assembler_apply(self->to_key, row);
+	if (self->to_value != NULL)
+		entry->tts_values[ENTRY_VALUE] = assembler_apply(self->to_value, row);
+	entry->tts_isnull[ENTRY_KEY] = entry->tts_isnull[ENTRY_VALUE] = false;
+	return entry;
+}
+
+static void
+put_present_row(TupleTableSlot *row, void *arg)
+{
+	Routing *self = arg;
+	TupleTableSlot *entry = make_entry(self, row);
+
 	if (self->flow->store_column == NULL || !entry->tts_isnull[ENTRY_STORE])
-		posting_put(self->posting, entry, comes);
+		posting_put(self->posting, entry, 1);
 	else
+		self->storeless++;
+}
+
+static void
+put_change(const Change *change, void *arg)
+{
+	Routing *self = arg;
+	bool comes = change->op == OP_INSERT || change->op == OP_UPDATE_NEW;
+	TupleTableSlot *entry;
+
+	if (change->row == NULL)
+		return;
+	entry = make_entry(self, change->row);
+	if (self->flow->store_column != NULL && entry->tts_isnull[ENTRY_STORE])
 		self->storeless += comes;
-}
-
-static void
-put_change(const Change *change, void *self)
-{
-	if (change->row != NULL)
-		put_row(self, change->row, change->op == OP_INSERT || change->op == OP_UPDATE_NEW);
-}
-
-static void
-put_present_row(TupleTableSlot *row, void *self)
-{
-	put_row(self, row, true);
+	else if (self->counts_changes)
+		posting_put(self->posting, entry, comes ? 1 : -1);
+	if (self->restates)
+		posting_put(self->posting, entry, 0);
 }
 
 /* Have the present entries of these records go. */
@@ -115,7 +148,7 @@ withdraw(Posting *posting, Oid relid, List *records)
 			if (!finder->row->tts_isnull[ENTRY_VALUE] &&
 				strings_contain(records,
 								TextDatumGetCString(finder->row->tts_values[ENTRY_RECORD])))
-				posting_put(posting, finder->row, false);
+				posting_put(posting, finder->row, -1);
 		}
 		MemoryContextSwitchTo(previous);
 		finder_close(finder);
@@ -179,13 +212,19 @@ read_route(Routing *self, const FeedInput *route, bool is_whole, Tally *tally)
 	self->flow = route->flow;
 	for (int i = 0; i < desc->natts; i++)
 		columns = lappend(columns, column_var(desc, i));
-	self->to_entry = entry_projection(route, is_whole ? columns : query_output_expressions(query));
 	if (is_whole)
+	{
+		prepare_entries(self, route, columns);
 		tally->rows_in += (int64) query_run(query, NULL, (RowSink){put_present_row, self});
-	foreach_ptr(Cursor, cursor, is_whole ? NIL : route->cursors)
+	}
+	if (is_whole && !self->restates)
+		return;
+	self->counts_changes = !is_whole;
+	prepare_entries(self, route, query_output_expressions(query));
+	foreach_ptr(Cursor, cursor, route->cursors)
 	{
 		cursor_read(cursor, put_change, self);
-		tally->rows_in += backlog_rows(&cursor->backlog);
+		tally->rows_in += is_whole ? 0 : backlog_rows(&cursor->backlog);
 	}
 }
 
@@ -254,8 +293,11 @@ take_input(Routing *routing, Dataset *dataset, const FeedInput *input, bool full
 	{
 		why = why ? why : route_why_whole(input->plan);
 		if (routing->posting == NULL)
-			routing->posting =
-				posting_begin(dataset, dataset->kind == DATASET_SINK && why == NULL, tally);
+			routing->posting = posting_begin(dataset, tally);
+
+		/* A refresh that then failed may have sent any state that a key has been in since the last.
+		 */
+		routing->restates = dataset->kind == DATASET_SINK && route_why_whole(input->plan) == NULL;
 		read_route(routing, input, why != NULL, tally);
 		outcome->has_changes = true;
 	}

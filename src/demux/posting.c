@@ -43,13 +43,13 @@ typedef struct Pending
 {
 	TupleTableSlot *key;
 	List *rows;
+	bool is_restated;
 } Pending;
 
 struct Posting
 {
 	const Dataset *dataset;
 	Tally *tally;
-	bool restates;
 	Relation table;
 	List *leaves;
 
@@ -72,12 +72,9 @@ struct Posting
 	TupleTableSlot *output;
 };
 
-/*
- * With restates, a key that was touched gets a new seq even if it ends as it began.  The caller
- * holds the dataset's lock and acts as its owner.
- */
+/* The caller holds the dataset's lock and acts as its owner. */
 Posting *
-posting_begin(const Dataset *dataset, bool restates, Tally *tally)
+posting_begin(const Dataset *dataset, Tally *tally)
 {
 	Posting *self = palloc0(sizeof(Posting));
 	TupleDesc desc =
@@ -85,7 +82,7 @@ posting_begin(const Dataset *dataset, bool restates, Tally *tally)
 
 	TupleDescInitEntry(desc, SORT_PLACE + 1, NULL, INT8OID, -1, 0);
 	TupleDescInitEntry(desc, SORT_VALUE_HASH + 1, NULL, INT8OID, -1, 0);
-	*self = (Posting){dataset, tally, restates, table_open(dataset->relid, RowExclusiveLock)};
+	*self = (Posting){dataset, tally, table_open(dataset->relid, RowExclusiveLock)};
 	self->leaves = list_make1_oid(dataset->relid);
 	if (dataset->kind == DATASET_FEED)
 	{
@@ -121,23 +118,27 @@ leaf_number(const Posting *self, TupleTableSlot *row)
 							 list_length(self->leaves);
 }
 
-/* The row starts with the store, record, key and value.  Call in a short-lived memory context. */
+/*
+ * The row starts with the store, record, key and value.  Its weight is 1 if it comes and -1 if it
+ * goes; 0 gives its key a new seq, even if that ends as it began.  Call in a short-lived memory
+ * context.
+ */
 void
-posting_put(Posting *self, TupleTableSlot *row, bool comes)
+posting_put(Posting *self, TupleTableSlot *row, int weight)
 {
 	TupleTableSlot *input = self->input;
 	Datum *values = input->tts_values;
 
 	row_store(input, row, ENTRY_SEQ);
 	memset(input->tts_isnull + SORT_WEIGHT, false, sizeof(bool) * (SORT_COLUMNS - SORT_WEIGHT));
-	values[SORT_WEIGHT] = Int64GetDatum(comes ? 1 : -1);
+	values[SORT_WEIGHT] = Int64GetDatum(weight);
 	values[SORT_PLACE] = UInt64GetDatum(
 		(leaf_number(self, input) << PARTITION_SHIFT) |
 		(row_key_hash(self->key, values, input->tts_isnull) >> (64 - PARTITION_SHIFT)));
 	values[SORT_VALUE_HASH] = UInt64GetDatum(row_key_hash(self->value, values, input->tts_isnull));
 	tuplesort_puttupleslot(self->sort, input);
-	self->arrivals += comes;
-	self->departures += !comes;
+	self->arrivals += weight >= 0;
+	self->departures += weight <= 0;
 }
 
 static int64
@@ -183,7 +184,7 @@ post(Posting *self, const Pending *pending)
 	bool was_live;
 	int64 count;
 
-	if (pending->rows == NIL && !self->restates)
+	if (pending->rows == NIL && !pending->is_restated)
 		return;
 	is_stored = self->finder != NULL && finder_find_key(self->finder, pending->key);
 	count = was_live = is_stored && !self->finder->row->tts_isnull[ENTRY_VALUE];
@@ -196,7 +197,7 @@ post(Posting *self, const Pending *pending)
 		refuse_duplicate(self, pending->key);
 	if (count == 1 && row == NULL)
 		row = self->finder->row;
-	if (count == 1 || was_live || self->restates)
+	if (count == 1 || was_live || pending->is_restated)
 		write_entry(self, pending->key, count == 1 ? row : NULL, is_stored);
 	self->tally->inserted += count == 1 && !was_live;
 	self->tally->updated += count == 1 && was_live;
@@ -246,15 +247,24 @@ static void
 net(Posting *self, TupleTableSlot *row)
 {
 	Pending *found = NULL;
+	bool is_first;
 
 	foreach_ptr(Pending, pending, self->pending)
 		found = row_key_equal(self->key, pending->key, row) ? pending : found;
-	if (found == NULL)
+	if ((is_first = found == NULL))
 	{
-		found = palloc(sizeof(Pending));
+		found = palloc0(sizeof(Pending));
 		found->key = copy_row(row);
-		found->rows = list_make1(found->key);
 		self->pending = lappend(self->pending, found);
+	}
+	if (weight_of(row) == 0)
+	{
+		found->is_restated = true;
+		return;
+	}
+	if (is_first)
+	{
+		found->rows = list_make1(found->key);
 		return;
 	}
 	foreach_ptr(TupleTableSlot, other, found->rows)

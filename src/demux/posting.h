@@ -9,8 +9,8 @@
 
 typedef struct Posting Posting;
 
-extern Posting *posting_begin(const Dataset *dataset, bool restates, Tally *tally);
-extern void posting_put(Posting *self, TupleTableSlot *row, bool comes);
+extern Posting *posting_begin(const Dataset *dataset, Tally *tally);
+extern void posting_put(Posting *self, TupleTableSlot *row, int weight);
 extern void posting_end(Posting *self);
 
 #endif

@@ -14,6 +14,7 @@
 #include "catalog/pg_control.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
+#include "utils/rls.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/flow.h"
@@ -30,6 +31,7 @@
 
 typedef struct Publisher
 {
+	const Update *update;
 	const Dataset *dataset;
 	const Dataset *source; /* of the entries */
 	Sink *sink;
@@ -57,12 +59,12 @@ list_destinations(Publisher *self)
 	self->destinations = palloc(sizeof(Destination) * (list_length(stores) + sink->copies + 1));
 	foreach_ptr(char, store, stores)
 		self->destinations[self->count++] =
-			(Destination){topic_of_store(sink, store), store, sink->copies == 0};
+			(Destination){topic_of_store(sink, store), store, sink->copies == 0, true};
 	self->store_count = self->count;
 	for (int i = 0; i < sink->copies; i++)
-		self->destinations[self->count++] = (Destination){topic_of_copy(sink, i), NULL, true};
+		self->destinations[self->count++] = (Destination){topic_of_copy(sink, i), NULL, true, true};
 	if (self->source == self->dataset)
-		self->destinations[self->count++] = (Destination){sink->topic, NULL, true};
+		self->destinations[self->count++] = (Destination){sink->topic, NULL, true, true};
 	self->shared_count = sink->copies > 0 ? sink->copies : self->count;
 }
 
@@ -94,26 +96,51 @@ in_order_of_topics(const Publisher *self)
 	return sorted;
 }
 
-/* Both lists are in the order of topics.  Returns how many of the destinations are new. */
-static int
-mark_as_new(List *sorted, List *topics, bool if_listed)
+/* Those of the destinations whose topics are listed.  Both lists are in the order of topics. */
+static List *
+with_topics(List *sorted, List *topics)
 {
-	int count = 0;
+	List *found = NIL;
 	int next = 0;
 
 	foreach_ptr(Destination, destination, sorted)
 	{
 		while (next < list_length(topics) && strcmp(list_nth(topics, next), destination->topic) < 0)
 			next++;
-		destination->is_new |=
-			if_listed ==
-			(next < list_length(topics) && strcmp(list_nth(topics, next), destination->topic) == 0);
-		count += destination->is_new;
+		if (next < list_length(topics) && strcmp(list_nth(topics, next), destination->topic) == 0)
+			found = lappend(found, destination);
 	}
-	return count;
+	return found;
 }
 
-/* A topic that has been deleted is made again, and sent all that it had. */
+/*
+ * A topic that has been deleted only leaves the roster now.  If we made it again and then failed,
+ * it would pass for one that has everything.  Returns the other missing topics.
+ */
+static List *
+set_deleted_aside(const Publisher *self, List *missing)
+{
+	List *others = NIL;
+	List *deleted = NIL;
+
+	foreach_ptr(Destination, destination, missing)
+	{
+		if (destination->is_new)
+			others = lappend(others, destination->topic);
+		else
+		{
+			destination->is_new = destination->is_deleted = true;
+			deleted = lappend(deleted, destination->topic);
+		}
+	}
+	if (deleted != NIL)
+		event_warn(self->update, self->dataset, "topic deleted",
+				   psprintf("topics that have been deleted: %d", list_length(deleted)),
+				   psprintf("The first is \"%s\".", (char *) linitial(deleted)),
+				   "The next refresh makes them again, and sends them all that they had.");
+	return others;
+}
+
 static void
 connect_and_create_topics(Publisher *self, List *sorted, bool has_new)
 {
@@ -128,8 +155,8 @@ connect_and_create_topics(Publisher *self, List *sorted, bool has_new)
 		return;
 	foreach_ptr(Destination, destination, sorted)
 		topics = lappend(topics, destination->topic);
-	topics = producer_find_missing(self->client, topics);
-	(void) mark_as_new(sorted, topics, true);
+	topics =
+		set_deleted_aside(self, with_topics(sorted, producer_find_missing(self->client, topics)));
 	if (topics == NIL || producer_create_topics(self->client, topics, &config))
 		return;
 	client_close(self->client);
@@ -212,7 +239,7 @@ send_all(Publisher *self, int64 last, int64 most)
 
 	/* The first time, one pass serves all. */
 	for (int i = 0; self->sink->position == 0 && i < self->count; i++)
-		self->destinations[i].is_new = false;
+		self->destinations[i].is_new = self->destinations[i].is_deleted;
 	send_changes(self, last, most);
 	for (int i = 0; i < self->count; i++)
 	{
@@ -220,7 +247,7 @@ send_all(Publisher *self, int64 last, int64 most)
 		EntryRange range = {destination->store, destination->takes_shared, 0, self->sink->position,
 							PG_INT64_MAX};
 
-		if (destination->is_new && self->messages < most)
+		if (destination->is_new && !destination->is_deleted && self->messages < most)
 		{
 			destination->is_new = false;
 			(void) feed_table_read(self->source->relid, range, self->snapshot,
@@ -248,8 +275,9 @@ register_committed_snapshot(void)
 }
 
 static void
-publish(Publisher *self, bool is_continuous)
+publish(Publisher *self)
 {
+	bool is_continuous = self->update->is_continuous;
 	int64 last = feed_table_last_seq(self->source->relid, self->snapshot);
 	List *served = roster_list(self->dataset->id, NULL);
 	List *sorted;
@@ -257,7 +285,12 @@ publish(Publisher *self, bool is_continuous)
 
 	list_destinations(self);
 	sorted = in_order_of_topics(self);
-	new_count = mark_as_new(sorted, served, false);
+	new_count = self->count;
+	foreach_ptr(Destination, destination, with_topics(sorted, served))
+	{
+		destination->is_new = false;
+		new_count--;
+	}
 	if (last <= self->sink->position && new_count == 0 && list_length(served) == self->count)
 		return;
 	connect_and_create_topics(self, sorted, new_count > 0);
@@ -279,19 +312,29 @@ publish(Publisher *self, bool is_continuous)
  * and acts as its owner.  Returns whether there are entries that have to wait for the commit.
  */
 bool
-sink_publish(const Dataset *dataset, const Dataset *source, bool is_settled, bool is_continuous,
+sink_publish(const Update *update, const Dataset *dataset, const Dataset *source, bool is_settled,
 			 Tally *tally)
 {
 	Snapshot current = snapshot_register_current();
-	Publisher self = {dataset, source, sink_get(dataset->id),
+	Publisher self = {update,
+					  dataset,
+					  source,
+					  sink_get(dataset->id),
 					  is_settled ? RegisterSnapshot(current) : register_committed_snapshot(),
 					  tally};
 	bool has_waiting;
 
+	if (check_enable_rls(source->relid, InvalidOid, true) == RLS_ENABLED)
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("cannot publish %s, whose row-level security applies to the owner of sink %s",
+				   source->name, dataset->name),
+			errhint("Give the sink to the owner of the feed."));
+
 	/* The table may have no statistics yet, and only its indexes give the order for free. */
 	role_set("enable_seqscan", "off");
 	role_set("enable_bitmapscan", "off");
-	publish(&self, is_continuous);
+	publish(&self);
 	has_waiting =
 		!tally->has_more && feed_table_last_seq(source->relid, current) > self.sink->position;
 	UnregisterSnapshot(self.snapshot);

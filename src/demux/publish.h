@@ -4,12 +4,12 @@
 #ifndef DLT_DEMUX_PUBLISH_H
 #define DLT_DEMUX_PUBLISH_H
 
-#include "catalog/dataset.h"
+#include "catalog/event.h"
 #include "catalog/sink.h"
 #include "write/writer.h"
 
-extern bool sink_publish(const Dataset *dataset, const Dataset *source, bool is_settled,
-						 bool is_continuous, Tally *tally);
+extern bool sink_publish(const Update *update, const Dataset *dataset, const Dataset *source,
+						 bool is_settled, Tally *tally);
 extern void sink_start_over(Sink *sink);
 
 #endif

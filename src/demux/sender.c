@@ -166,15 +166,28 @@ encode(Sender *self, Destination *destination, int part)
 	return (Slice){bytes->data, bytes->len};
 }
 
+static void
+name_entry(void *arg)
+{
+	const Sender *self = arg;
+
+	errcontext("entry of record %s with key %s", self->types[self->type].route->name,
+			   JsonbToCString(NULL, &self->parts[PART_KEY]->root, 0));
+}
+
 /* Send the entry that was loaded last.  Call in a short-lived memory context. */
 void
 sender_send(Sender *self, Destination *destination)
 {
-	Outgoing message = {encode(self, destination, PART_KEY), encode(self, destination, PART_VALUE),
-						self->types[self->type].header, self->seq};
+	ErrorContextCallback callback = {error_context_stack, name_entry, self};
+	Outgoing message = {.record = self->types[self->type].header, .seq = self->seq};
 
+	error_context_stack = &callback;
+	message.key = encode(self, destination, PART_KEY);
+	message.value = encode(self, destination, PART_VALUE);
 	self->is_encoded = true;
 	if (destination->handle == NULL)
 		destination->handle = client_topic(self->client, destination->topic);
 	producer_send(self->client, destination->handle, &message);
+	error_context_stack = callback.previous;
 }

@@ -16,6 +16,7 @@ typedef struct Destination
 	char *store; /* or NULL */
 	bool takes_shared;
 	bool is_new; /* it has to be sent all that it would have had */
+	bool is_deleted;
 
 	rd_kafka_topic_t *handle; /* these two are set when first needed */
 	int32 *schema_ids;

@@ -135,6 +135,36 @@ feed_table_count_after(Oid relid, int64 seq)
 	return count;
 }
 
+static bool
+find_next_of_record(Finder *finder, const char *record)
+{
+	bool is_found = false;
+
+	while (!is_found && finder_next(finder))
+	{
+		char *name = TextDatumGetCString(finder->row->tts_values[ENTRY_RECORD]);
+
+		is_found = strcmp(name, record) == 0;
+		pfree(name);
+	}
+	return is_found;
+}
+
+bool
+feed_table_has(Oid relid, const char *record)
+{
+	bool is_found = false;
+
+	foreach_oid(leaf, feed_table_leaves(relid))
+	{
+		Finder *finder = finder_open(feed_table_target(leaf), true);
+
+		is_found = is_found || find_next_of_record(finder, record);
+		finder_close(finder);
+	}
+	return is_found;
+}
+
 /* Remove a record's entries, leaving no delete in their place. */
 void
 feed_table_erase(Oid relid, const char *record)
@@ -144,14 +174,8 @@ feed_table_erase(Oid relid, const char *record)
 		Finder *finder = finder_open(feed_table_target(leaf), true);
 		Writer *writer = writer_open(leaf, NIL, NULL);
 
-		while (finder_next(finder))
-		{
-			char *name = TextDatumGetCString(finder->row->tts_values[ENTRY_RECORD]);
-
-			if (strcmp(name, record) == 0)
-				writer_delete(writer, &finder->stored->tts_tid);
-			pfree(name);
-		}
+		while (find_next_of_record(finder, record))
+			writer_delete(writer, &finder->stored->tts_tid);
 		writer_close(writer);
 		finder_close(finder);
 	}

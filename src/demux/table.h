@@ -41,6 +41,7 @@ extern List *feed_table_leaves(Oid relid);
 extern int64 feed_table_read(Oid relid, EntryRange range, Snapshot snapshot, RowSink sink);
 extern int64 feed_table_last_seq(Oid relid, Snapshot snapshot);
 extern int64 feed_table_count_after(Oid relid, int64 seq);
+extern bool feed_table_has(Oid relid, const char *record);
 extern void feed_table_erase(Oid relid, const char *record);
 
 #endif

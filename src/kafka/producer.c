@@ -146,6 +146,16 @@ await_answers(Client *client, int64 most)
 	}
 }
 
+/* The controller answers at once, but the brokers take their time to make the files. */
+static void
+await_topics(Client *client, List *names)
+{
+	Patience patience = {0};
+
+	while ((names = producer_find_missing(client, names)) != NIL)
+		client_wait(client, &patience);
+}
+
 /* A real broker always names one of the cluster as its controller; the embedded one does not. */
 static bool
 has_controller(const Client *client)
@@ -164,8 +174,6 @@ has_controller(const Client *client)
 bool
 producer_create_topics(Client *client, List *names, const TopicConfig *config)
 {
-	Patience patience = {0};
-
 	if (!has_controller(client))
 		return false;
 	for (int first = 0; first < list_length(names); first += TOPICS_PER_REQUEST)
@@ -175,9 +183,8 @@ producer_create_topics(Client *client, List *names, const TopicConfig *config)
 		if (client->refusal.code == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE)
 			return false;
 		check_answers(client, "create");
+		await_topics(client, list_copy_head(list_copy_tail(names, first), TOPICS_PER_REQUEST));
 	}
-	while ((names = producer_find_missing(client, names)) != NIL)
-		client_wait(client, &patience);
 	return true;
 }
 
@@ -210,7 +217,9 @@ producer_send(Client *client, rd_kafka_topic_t *topic, const Outgoing *message)
 																   ERRCODE_FDW_ERROR),
 			errmsg("could not write message %s of record %s to topic \"%s\"", message->seq,
 				   foreign_text(message->record), rd_kafka_topic_name(topic)),
-			errdetail("%s.", rd_kafka_err2str(code)),
+			code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ?
+				errdetail("Its value has %d bytes.", message->value.length) :
+				errdetail("%s.", rd_kafka_err2str(code)),
 			code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ?
 				errhint(
 					"Raise message.max.bytes on the server and on the topic, or shorten the row.") :

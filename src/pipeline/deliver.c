@@ -3,10 +3,12 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "storage/lmgr.h"
 
 #include "capture/cursor.h"
 #include "capture/member.h"
+#include "capture/readers.h"
 #include "demux/feed.h"
 #include "demux/publish.h"
 #include "pipeline/deliver.h"
@@ -38,19 +40,25 @@ run_routes(const Update *update, Dataset *dataset, List *flows, bool full_refres
 		cursors_advance(input->cursors);
 }
 
-/* Writing a table, emptying it and becoming its reader all leave a lock until the commit. */
+/*
+ * May an outbox be published in the transaction that fills it?  That saves a caller a second
+ * refresh, and a worker nothing.  It takes a source whose log will tell which keys were sent,
+ * should this fail, and none of this transaction's changes in it: writing a table, emptying it and
+ * becoming its reader all leave a lock.
+ */
 static bool
-has_touched_inputs(const Flow *flow)
+is_settled(List *flows)
 {
-	foreach_oid(input, graph_flow_inputs(flow))
+	const FlowPlan *route = llast(flows);
+
+	if (IsBackgroundWorker || route->watch == NULL || route_why_whole(route->watch) != NULL)
+		return false;
+	foreach_oid(member, member_list(((Demand *) linitial(route->demands))->relid))
 	{
-		foreach_oid(member, member_list(input))
-		{
-			if (CheckRelationOidLockedByMe(member, RowExclusiveLock, true))
-				return true;
-		}
+		if (CheckRelationOidLockedByMe(member, RowExclusiveLock, true))
+			return false;
 	}
-	return false;
+	return true;
 }
 
 static void
@@ -66,15 +74,15 @@ run_sink(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
 	if (full_refresh)
 		sink_start_over(sink_get(dataset->id));
 	role_enter(dataset->owner, flow->settings, &saved);
-	has_waiting = sink_publish(dataset, feed ? feed : dataset, !feed && !has_touched_inputs(flow),
-							   update->is_continuous, tally);
+	has_waiting = sink_publish(update, dataset, feed ? feed : dataset, is_settled(flows), tally);
 	role_leave(&saved);
 	if (outbox.reason != NULL || full_refresh)
 	{
 		tally->method = "full";
 		tally->reason = full_refresh ? "full_refresh was asked for" : outbox.reason;
 	}
-	if (has_waiting)
+	tally->has_more |= has_waiting;
+	if (has_waiting && !IsBackgroundWorker)
 	{
 		tally->reason = "this transaction's changes wait for the next refresh";
 		ereport(NOTICE, errmsg("sink %s publishes only what has committed", dataset->name),

@@ -142,6 +142,24 @@ check_record(const char *record)
 				errhint("Give up to %d bytes, starting with a letter.", MAX_RECORD_BYTES));
 }
 
+/* A store could not tell which of its rows the deletes of the old keys are for. */
+static void
+refuse_other_keys(const Dataset *dataset, Flow *route)
+{
+	const Flow *old = flow_by_name(dataset->id, route->name);
+	bool is_same = old != NULL && list_length(old->keys) == list_length(route->keys);
+
+	foreach_ptr(char, name, is_same ? old->keys : NIL)
+		is_same &= strings_contain(route->keys, name);
+	if (is_same)
+		route->keys = old->keys;
+	else if (old != NULL && feed_table_has(dataset->relid, route->name))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot change the keys of record %s, which has entries in %s", route->name,
+					   dataset->name),
+				errhint("Send the rows under a new record name, and then drop the old one."));
+}
+
 /*
  * Complete a route that has its name, keys and any store_column, and store it.  The columns that
  * say where a row came from are left out, since a store's read_kafka adds its own.
@@ -158,6 +176,7 @@ demux_set_route(const Dataset *dataset, Flow *route, Oid source)
 				errmsg("keys must name at least one column of %s", relation_name(source)),
 				errhint("Name those that tell its rows apart, as in keys => '{id}'."));
 	route->keys = columns_resolve(route->keys, desc, "keys");
+	refuse_other_keys(dataset, route);
 	if (route->store_column != NULL)
 		route->store_column =
 			linitial(columns_resolve(list_make1(route->store_column), desc, "store_column"));
@@ -179,6 +198,25 @@ open_feed(FunctionCallInfo fcinfo)
 
 	demux_require_kind(feed, DATASET_FEED);
 	return feed;
+}
+
+static bool
+is_route_of(const Flow *flow, Oid source)
+{
+	return flow->kind == FLOW_ROUTE &&
+		   list_member_oid(definition_relations(internal_relation(flow->definition)), source);
+}
+
+/* The source's name as it was when it was first routed. */
+static char *
+default_record(const Dataset *feed, Oid source)
+{
+	foreach_ptr(Flow, flow, flow_list(feed->id))
+	{
+		if (flow->is_default && is_route_of(flow, source))
+			return flow->name;
+	}
+	return relation_name(source);
 }
 
 /* Where its rows go, if a repeated call does not say, is where they went. */
@@ -209,7 +247,8 @@ dlt_add_route(PG_FUNCTION_ARGS)
 	access_begin("add_route");
 	feed = open_feed(fcinfo);
 	source = demux_find_source(arg_required_text(fcinfo, 1, "source"));
-	route.name = PG_ARGISNULL(5) ? relation_name(source) : arg_text(fcinfo, 5);
+	route.is_default = PG_ARGISNULL(5);
+	route.name = route.is_default ? default_record(feed, source) : arg_text(fcinfo, 5);
 	old = flow_by_name(feed->id, route.name);
 	if (PG_ARGISNULL(2) && old != NULL)
 		route.keys = old->keys;
@@ -237,7 +276,7 @@ find_route(const Dataset *feed, const char *name)
 		if (strcmp(flow->name, name) == 0)
 			return flow;
 		records = lappend(records, flow->name);
-		if (list_member_oid(definition_relations(internal_relation(flow->definition)), source))
+		if (is_route_of(flow, source))
 			found = lappend(found, flow);
 	}
 	if (list_length(found) != 1)

@@ -8,10 +8,13 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "capture/member.h"
 #include "pipeline/ingest.h"
 #include "pipeline/inlet.h"
 #include "source/kafka/packed.h"
@@ -46,6 +49,8 @@ typedef struct Ingest
 	int place_count;
 	char first_reject[400];
 	bool is_replay;
+	int32 last_partition; /* of the last message */
+	int64 last_offset;
 
 	/* Messages come from the passage, or else from the part. */
 	Passage *passage;
@@ -132,6 +137,8 @@ pour(void *arg)
 		Decoded decoded =
 			message_decode(self->decoder, message, place_of(self, message), &row, &fault);
 
+		self->last_partition = message->partition;
+		self->last_offset = message->offset;
 		if (decoded == DECODED_ROW && self->inlet == NULL)
 		{
 			MemoryContextSwitchTo(context);
@@ -151,20 +158,32 @@ pour(void *arg)
 	inlet_end(self->inlet);
 }
 
+/* As when a trigger writes elsewhere.  A partition that was made for the row is gone by now. */
+static bool
+is_about_another_table(const Ingest *self, const ErrorData *error)
+{
+	Oid table =
+		error->table_name && error->schema_name ?
+			get_relname_relid(error->table_name, get_namespace_oid(error->schema_name, true)) :
+			InvalidOid;
+
+	return OidIsValid(table) && !list_member_oid(member_ancestors(table), self->dataset->relid);
+}
+
 /* A trigger that raises an error, or a table that is locked, says nothing against the message. */
 static bool
 is_fault_of_message(const Ingest *self, const ErrorData *error)
 {
 	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
 
-	return !self->progress.tally.has_failed_expectation &&
-		   (category == ERRCODE_DATA_EXCEPTION ||
+	return (category == ERRCODE_DATA_EXCEPTION ||
 			category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION ||
-			error->sqlerrcode == ERRCODE_PROGRAM_LIMIT_EXCEEDED);
+			error->sqlerrcode == ERRCODE_PROGRAM_LIMIT_EXCEEDED) &&
+		   !self->progress.tally.has_failed_expectation && !is_about_another_table(self, error);
 }
 
-/* Pour the messages, or else undo that and return why one of them cannot be stored. */
-static char *
+/* Pour the messages, or else undo that, and return false.  A message that is alone is rejected. */
+static bool
 try_pouring(Ingest *self)
 {
 	MemoryContext context =
@@ -174,37 +193,30 @@ try_pouring(Ingest *self)
 	const LogPlace *places = memcpy(palloc(size), self->places, size);
 	Progress before = self->progress;
 	ErrorData *error = attempt_anything(pour, self);
-	char *why = NULL;
 
-	MemoryContextSwitchTo(previous);
 	if (error != NULL && !is_fault_of_message(self, error))
 		ReThrowError(error);
 	if (error != NULL)
 	{
-		why = pstrdup(error->message);
 		self->progress = before;
 		memcpy(self->places, places, size);
+		if (self->part != NULL && self->part_count == 1)
+			reject(self, message_unpack(self->part[0], self->topic), error->message);
 	}
+	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
-	return why;
+	return error == NULL;
 }
 
 static void
 pour_part(Ingest *self, bytea **part, int count)
 {
-	char *why;
-
 	self->part = part;
 	self->part_count = count;
-	if ((why = try_pouring(self)) == NULL)
+	if (try_pouring(self) || count == 1)
 		return;
-	if (count == 1)
-		reject(self, message_unpack(part[0], self->topic), why);
-	else
-	{
-		pour_part(self, part, count / 2);
-		pour_part(self, part + (count / 2), count - (count / 2));
-	}
+	pour_part(self, part, count / 2);
+	pour_part(self, part + (count / 2), count - (count / 2));
 }
 
 static void
@@ -235,7 +247,13 @@ pour_in_parts(Ingest *self)
 static void
 name_topic(void *arg)
 {
-	errcontext("reading of topic \"%s\"", ((const Ingest *) arg)->topic);
+	const Ingest *self = arg;
+
+	if (self->last_offset == NO_OFFSET)
+		errcontext("reading of topic \"%s\"", self->topic);
+	else
+		errcontext("reading of topic \"%s\", as far as offset " INT64_FORMAT " of partition %d",
+				   self->topic, self->last_offset, self->last_partition);
 }
 
 static void
@@ -248,14 +266,23 @@ run_passage(Ingest *self, Passage *passage)
 			extent->count);
 	self->passage = passage;
 	self->part = NULL;
+	self->last_offset = NO_OFFSET;
 	for (int i = 0; i < extent->count; i++)
 		self->places[i] = (LogPlace){passage->moved[i].log_position, passage->moved[i].logged_at};
 	error_context_stack = &callback;
 	if (self->call->fails_on_error)
 		pour(self);
-	else if (try_pouring(self) != NULL)
+	else if (!try_pouring(self))
 		pour_in_parts(self);
 	error_context_stack = callback.previous;
+	if (passage->bookmark->is_new && self->call->message.record != NULL && self->inlet == NULL &&
+		self->part == NULL && self->last_offset != NO_OFFSET)
+		ereport(
+			NOTICE,
+			errmsg("topic \"%s\" has no row of record \"%s\" so far", self->topic,
+				   self->call->message.record),
+			errhint(
+				"If it should have, compare the name with column _record of a flow without that option."));
 	for (int i = 0; i < extent->count; i++)
 	{
 		passage->moved[i].log_position = self->places[i].position;

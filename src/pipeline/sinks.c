@@ -185,12 +185,12 @@ static Dataset *
 open_sink(const char *text, Oid source, bool *is_new)
 {
 	RangeVar *name = name_to_range_var(text);
-	Dataset *dataset = access_find_sink(text);
+	Dataset *dataset;
 	const Flow *flow;
 
 	if (name->schemaname == NULL)
 		name->schemaname = get_namespace_name(get_rel_namespace(source));
-	dataset = dataset && relation_is_owned(dataset->relid) ? dataset : define_find(name);
+	dataset = define_find(name);
 	if ((*is_new = dataset == NULL))
 		return define_create_table(name, DATASET_SINK, FEED_TABLE);
 	dataset = access_lock(dataset);

@@ -6,14 +6,31 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/xact.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
+#include "commands/sequence.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
 #include "utils/fmgrprotos.h"
+#include "utils/snapmgr.h"
 
 #include "util/sequence.h"
+
+/* Of one that has not been used since it was made or restarted.  The caller has it locked. */
+static int64
+first_value(Oid sequence)
+{
+	Relation relation = relation_open(sequence, NoLock);
+	TableScanDesc scan = table_beginscan_strat(relation, SnapshotSelf, 0, NULL, false, false);
+	HeapTuple tuple = heap_getnext(scan, ForwardScanDirection);
+	int64 value = tuple ? ((Form_pg_sequence_data) GETSTRUCT(tuple))->last_value : 1;
+
+	table_endscan(scan);
+	relation_close(relation, NoLock);
+	return value;
+}
 
 /*
  * Reserve count numbers and return the first; with count 0, just tell which is next.  It needs
@@ -41,7 +58,7 @@ sequence_take(Oid sequence, int64 count)
 	(void) LockAcquire(&tag, ExclusiveLock, false, false);
 
 	value = pg_sequence_last_value(call);
-	last = call->isnull ? 0 : DatumGetInt64(value);
+	last = call->isnull ? first_value(sequence) - 1 : DatumGetInt64(value);
 	if (count > 0)
 		DirectFunctionCall2(setval_oid, ObjectIdGetDatum(sequence), Int64GetDatum(last + count));
 

@@ -100,6 +100,14 @@ subtest 'a target that cannot be written' => sub {
 	$node->fails(q{SET lock_timeout = 50; SELECT dlt.refresh('stuck')}, qr/ERROR:  55P03/, 'a lock fails the flow');
 	$locker->quit;
 
+	$node->fails(<<~'SQL', qr/ERROR:  23502.*offset \d+ of partition 0/s, "and so does a constraint of a trigger's own table");
+		BEGIN;
+		CREATE TABLE audit (who text NOT NULL);
+		CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO public.audit VALUES (NULL); END $$;
+		CREATE TRIGGER audit AFTER INSERT ON stuck.rows FOR EACH ROW EXECUTE FUNCTION audit();
+		SELECT dlt.refresh('stuck');
+		SQL
+
 	$node->sql(<<~'SQL');
 		CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
 		    AS $$ BEGIN RAISE 'no room' USING ERRCODE = 'disk_full'; END $$;

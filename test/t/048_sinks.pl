@@ -109,9 +109,22 @@ is(news('store.3') . '; ' . news('store.1'), 'public.products 1: tea, staff 3: g
 $kafka->delete_topic('store.3');
 $read{'store.3'} = 0;
 $node->sql(q{UPDATE products SET name = 'rice'});
-publish('to_stores');
+$node->sql(q{SELECT dlt.refresh('edge.feed')});
+$node->sql(q{BEGIN; SELECT dlt.refresh('to_stores'); ROLLBACK});
+publish('to_stores') for 1, 2;
 is(news('store.3'), 'public.products 1: rice, staff 3: grocer', 'a deleted topic is made again, and filled');
 news($_) for qw(store.1 store.2);
+
+$node->fails(<<~'SQL', qr/42501: cannot publish edge.feed, whose row-level security/, 'a policy would hide entries from a sink');
+	BEGIN;
+	CREATE ROLE courier;
+	GRANT ALL ON SCHEMA edge TO courier;
+	GRANT USAGE ON FOREIGN SERVER edge TO courier;
+	GRANT SELECT ON edge.feed TO courier;
+	ALTER TABLE edge.feed ENABLE ROW LEVEL SECURITY;
+	ALTER TABLE edge.to_stores OWNER TO courier;
+	SELECT dlt.refresh('to_stores');
+	SQL
 
 note 'an outage';
 $node->sql(q{UPDATE staff SET name = 'clerk' WHERE id = 3; SELECT dlt.refresh('edge.feed')});
@@ -203,6 +216,22 @@ is(news('products'), 'p 2: salt, p 4: deleted', 'so changes that undo each other
 $node->sql('TRUNCATE products');
 $node->refresh('changes');
 is(news('products'), 'p 2: deleted, p 3: deleted', 'a truncate deletes each key');
+
+$node->sql(<<~'SQL');
+	INSERT INTO products VALUES (1, 'jam'), (2, 'ham');
+	CREATE VIEW offers AS TABLE products;
+	SELECT dlt.create_kafka_sink('of_table', 'products', 'edge', 'first', keys => '{id}', record => 'p');
+	SELECT dlt.create_kafka_sink('of_view', 'offers', 'edge', 'offers', keys => '{id}', record => 'p');
+	BEGIN; SELECT dlt.refresh('of_table of_view'); ROLLBACK;
+	DELETE FROM products WHERE id = 2;
+	SELECT dlt.refresh('of_table of_view');
+	SELECT dlt.refresh('of_view');
+	SQL
+is(news('first'), 'p 1: jam, p 1: jam, p 2: deleted, p 2: ham', 'a first refresh that was rolled back leaves no ghost');
+is(news('offers'), 'p 1: jam', 'and a view is published only from a committed outbox');
+$node->sql(q{UPDATE products SET name = 'honey'});
+is($node->run_update(q{'public', 'of_view'}) . ': ' . news('offers'), 'completed: p 1: honey', 'which an update sees to');
+$node->sql(q{SELECT dlt.drop_sink('of_table'); SELECT dlt.drop_sink('of_view')});
 
 $node->sql(<<~'SQL');
 	CREATE TABLE numbers AS SELECT generate_series(1, 200) AS id;

@@ -129,7 +129,7 @@ sub define_feed
 
 		$db->query(<<~"SQL");
 			SELECT dlt.apply_changes('silver.$master', \$\$SELECT $columns, _offset FROM @{[ stream([$master], 'latest') ]}\$\$,
-			    keys => '{${store}product_id}', sequence_by => '_offset', except_column_list => '{_offset}', pipeline => 'edge');
+			    keys => '{${store}product_id}', sequence_by => '_offset', pipeline => 'edge');
 			SELECT dlt.add_route('edge.feed', 'silver.$master', keys => '{${store}product_id}', $route)
 			SQL
 	}
