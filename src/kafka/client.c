@@ -79,7 +79,7 @@ static Property consumer_properties[] = {
 
 static Property producer_properties[] = {
 	{"enable.idempotence", "true"},
-	{"linger.ms", "5"},
+	{"linger.ms", "200"},
 	{"partitioner", "murmur2_random"},
 	{"queue.buffering.max.kbytes", "16384"},
 	{"queue.buffering.max.messages", "50000"},

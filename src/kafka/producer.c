@@ -16,6 +16,7 @@
 #include "util/settings.h"
 
 #define TOPICS_PER_REQUEST 100
+#define FLUSH_MS 2
 
 /* Reports of delivery are taken in after so many messages. */
 #define MESSAGES_PER_LOOK 1024
@@ -139,6 +140,8 @@ await_answers(Client *client, int64 most)
 	{
 		int64 before = client->awaited;
 
+		/* Messages linger to make large batches, but only while more may come. */
+		(void) rd_kafka_flush(client->handle, FLUSH_MS);
 		client_wait(client, &patience);
 		client_take_events(client);
 		if (client->awaited < before)

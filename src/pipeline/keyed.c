@@ -74,8 +74,7 @@ draft_events(KeyedDraft *draft, const Request *request, Flow *flow)
 	if (request->ignore_null_updates != CHOICE_UNSET)
 		flow->ignore_null_updates = request->ignore_null_updates == CHOICE_TRUE;
 	terms = options_parse_terms(
-		flow, source,
-		stream_is_call(first_stream) ? "source" : get_rel_name(first_stream->relid));
+		flow, source, stream_is_call(first_stream) ? "source" : get_rel_name(first_stream->relid));
 	draft->sequence = terms.sequence;
 	draft->terms = options_terms_to_query(terms, source);
 }
