@@ -70,7 +70,7 @@ my @TOKENS = (
 my @NAMES = qw(id name amount day seen paid tags doc value);
 my @USUAL_TYPES = ('bigint', 'text', 'numeric(9,2)', qw(date timestamp boolean text[] jsonb jsonb));
 my @TYPES = (
-	qw(text smallint numeric real boolean date timestamptz time timetz interval json jsonb uuid bytea name pair daterange),
+	qw(text smallint numeric real boolean date timestamptz time timetz interval json jsonb uuid bytea tsvector pair daterange),
 	qw(int[] numeric[] date[] time[] jsonb[] bytea[] pair[] varchar(3) timestamp(0)), 'numeric(5,-2)');
 
 sub with_word_changed

@@ -48,15 +48,24 @@ enum
 	KEY_COUNT
 };
 
-static const char *const key_names[KEY_COUNT] = {"type",		 "name",
-												 "namespace",	 "fields",
-												 "symbols",		 "items",
-												 "values",		 "size",
-												 "logicalType",	 "precision",
-												 "scale",		 "connect.name",
-												 "connect.type", "connect.parameters",
-												 TYPE_PROPERTY,	 "default",
-												 "aliases",		 COLUMN_PROPERTY};
+static const char *const key_names[KEY_COUNT] = {[KEY_TYPE] = "type",
+												 [KEY_NAME] = "name",
+												 [KEY_NAMESPACE] = "namespace",
+												 [KEY_FIELDS] = "fields",
+												 [KEY_SYMBOLS] = "symbols",
+												 [KEY_ITEMS] = "items",
+												 [KEY_VALUES] = "values",
+												 [KEY_SIZE] = "size",
+												 [KEY_LOGICAL] = "logicalType",
+												 [KEY_PRECISION] = "precision",
+												 [KEY_SCALE] = "scale",
+												 [KEY_CONNECT_NAME] = "connect.name",
+												 [KEY_CONNECT_TYPE] = "connect.type",
+												 [KEY_CONNECT_PARAMETERS] = "connect.parameters",
+												 [KEY_SQL_TYPE] = TYPE_PROPERTY,
+												 [KEY_DEFAULT] = "default",
+												 [KEY_ALIASES] = "aliases",
+												 [KEY_COLUMN] = COLUMN_PROPERTY};
 
 static const char *const kind_names[AVRO_UNION] = {"null",	 "boolean", "int",	  "long",  "float",
 												   "double", "bytes",	"string", "array", "map",
