@@ -73,12 +73,6 @@ static const char *const kind_names[AVRO_UNION] = {"null",	 "boolean", "int",	  
 
 static AvroType *parse_type(Parser *parser, const Field *json, const char *space);
 
-const char *
-avro_kind_name(AvroKind kind)
-{
-	return kind_names[kind];
-}
-
 /* AVRO_UNION, which has no name, if it is none of them. */
 static AvroKind
 find_kind(const char *name)

@@ -54,7 +54,6 @@ typedef struct AvroField
 } AvroField;
 
 extern AvroType *avro_parse_schema(const char *text, List *references, char **fault);
-extern const char *avro_kind_name(AvroKind kind);
 extern bool avro_is_primitive_name(const char *name);
 extern void avro_set_connect_name(AvroType *type, const char *name, const Field *parameters);
 extern const AvroType *avro_without_null(const AvroType *type);
