@@ -51,7 +51,8 @@ is_settled(List *flows)
 {
 	const FlowPlan *route = llast(flows);
 
-	if (IsBackgroundWorker || route->watch == NULL || route_why_whole(route->watch) != NULL)
+	if (MyBackendType == B_BG_WORKER || route->watch == NULL ||
+		route_why_whole(route->watch) != NULL)
 		return false;
 	foreach_oid(member, member_list(((Demand *) linitial(route->demands))->relid))
 	{
@@ -82,7 +83,7 @@ run_sink(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
 		tally->reason = full_refresh ? "full_refresh was asked for" : outbox.reason;
 	}
 	tally->has_more |= has_waiting;
-	if (has_waiting && !IsBackgroundWorker)
+	if (has_waiting && MyBackendType != B_BG_WORKER)
 	{
 		tally->reason = "this transaction's changes wait for the next refresh";
 		ereport(NOTICE, errmsg("sink %s publishes only what has committed", dataset->name),
