@@ -210,6 +210,7 @@ read_route(Routing *self, const FeedInput *route, bool is_whole, Tally *tally)
 	List *columns = NIL;
 
 	self->flow = route->flow;
+	Assert(desc->natts > 0);
 	for (int i = 0; i < desc->natts; i++)
 		columns = lappend(columns, column_var(desc, i));
 	if (is_whole)

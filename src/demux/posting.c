@@ -110,12 +110,14 @@ static uint64
 leaf_number(const Posting *self, TupleTableSlot *row)
 {
 	PartitionKey key = RelationGetPartitionKey(self->table);
+	uint64 count = list_length(self->leaves);
 
-	return key == NULL ? 0 :
-						 compute_partition_hash_value(1, key->partsupfunc, key->partcollation,
-													  &row->tts_values[ENTRY_STORE],
-													  &row->tts_isnull[ENTRY_STORE]) %
-							 list_length(self->leaves);
+	if (count <= 1)
+		return 0;
+	return compute_partition_hash_value(1, key->partsupfunc, key->partcollation,
+										&row->tts_values[ENTRY_STORE],
+										&row->tts_isnull[ENTRY_STORE]) %
+		   count;
 }
 
 /*

@@ -15,7 +15,6 @@
 #include "commands/defrem.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
-#include "parser/scansup.h"
 #include "utils/syscache.h"
 
 #include "kafka/server.h"
@@ -197,12 +196,9 @@ kafka_option(List *options, const char *name)
 static ForeignServer *
 find_server(const char *name, Oid role)
 {
-	ForeignServer *server = GetForeignServerByName(name, true);
+	ForeignServer *server = name_to_server(name, WRAPPER);
 
 	if (server == NULL)
-		server = GetForeignServerByName(downcase_identifier(name, (int) strlen(name), false, false),
-										true);
-	if (server == NULL || strcmp(GetForeignDataWrapper(server->fdwid)->fdwname, WRAPPER) != 0)
 		ereport(
 			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 			errmsg("Kafka server \"%s\" does not exist", name),

@@ -6,6 +6,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "nodes/value.h"
+#include "parser/scansup.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/varlena.h"
@@ -62,6 +63,19 @@ name_of_column(const char *name, List *columns)
 		strings_contain(columns, linitial(parts)))
 		return linitial(parts);
 	return NULL;
+}
+
+/* A foreign server of that wrapper, by its name as it is or in lower case; or NULL. */
+ForeignServer *
+name_to_server(const char *name, const char *wrapper)
+{
+	ForeignServer *server = GetForeignServerByName(name, true);
+
+	if (server == NULL)
+		server = GetForeignServerByName(downcase_identifier(name, (int) strlen(name), false, false),
+										true);
+	return server && strcmp(GetForeignDataWrapper(server->fdwid)->fdwname, wrapper) == 0 ? server :
+																						   NULL;
 }
 
 static int

@@ -4,6 +4,7 @@
 #ifndef DLT_NAMES_H
 #define DLT_NAMES_H
 
+#include "foreign/foreign.h"
 #include "nodes/pg_list.h"
 #include "nodes/primnodes.h"
 
@@ -11,6 +12,7 @@ extern bool name_is_plain(const char *text);
 extern List *name_split(const char *name);
 extern RangeVar *name_to_range_var(const char *name);
 extern char *name_of_column(const char *name, List *columns);
+extern ForeignServer *name_to_server(const char *name, const char *wrapper);
 extern char *names_nearest(const char *name, List *candidates);
 
 extern int strings_position(List *strings, const char *string);

@@ -105,11 +105,11 @@ parse_field(Cron *cron, int field, const char *at)
 
 		/* Sunday is both 0 and 7. */
 		last = field == CRON_WEEKDAY && last == 0 && first > 0 ? 7 : last;
-		if (first < 0 || first < ranges[field].first || last < first || last > ranges[field].last ||
-			step < 1)
+		if (first < ranges[field].first || last < first || last > ranges[field].last || step < 1)
 			return false;
 		for (int value = first; value <= last; value += step)
-			cron->allowed[field] |= UINT64CONST(1) << (field == CRON_WEEKDAY ? value % 7 : value);
+			cron->allowed[field] |= UINT64CONST(1)
+									<< ((uint32) value % (field == CRON_WEEKDAY ? 7 : 64));
 	} while (take(&at, ','));
 	return *at == '\0';
 }

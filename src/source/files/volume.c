@@ -16,11 +16,11 @@
 #include "foreign/foreign.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "parser/scansup.h"
 #include "storage/fd.h"
 
 #include "source/files/volume.h"
 #include "util/compat.h"
+#include "util/names.h"
 
 #define WRAPPER "dlt_files"
 
@@ -62,13 +62,9 @@ dlt_validate_volume(PG_FUNCTION_ARGS)
 static ForeignServer *
 find_server(const char *name, Oid role)
 {
-	ForeignServer *server = GetForeignServerByName(name, true);
+	ForeignServer *server = name_to_server(name, WRAPPER);
 
-	if (server == NULL)
-		server = GetForeignServerByName(downcase_identifier(name, (int) strlen(name), false, false),
-										true);
-	if (server == NULL || strcmp(GetForeignDataWrapper(server->fdwid)->fdwname, WRAPPER) != 0 ||
-		server->options == NIL)
+	if (server == NULL || server->options == NIL)
 		ereport(
 			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("volume \"%s\" does not exist", name),
 			errhint("A path starts with a volume, which a superuser makes with CREATE SERVER name "
