@@ -16,7 +16,7 @@ SHLIB_LINK = -lz -lcurl -lrdkafka
 SCRIPT_PIECES = $(addprefix $(top)src/, \
 	util/util.sql catalog/catalog.sql capture/capture.sql kafka/kafka.sql source/source.sql \
 	source/files/files.sql ivm/ivm.sql pipeline/functions.sql pipeline/views.sql pipeline/demux.sql \
-	worker/worker.sql pipeline/events.sql)
+	script/script.sql worker/worker.sql pipeline/events.sql)
 DATA_built = dlt--$(DLT_VERSION).sql
 
 names = $(basename $(notdir $(sort $(wildcard $(top)$(1)))))

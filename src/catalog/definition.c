@@ -101,10 +101,16 @@ canonical_text(const Query *query)
 }
 
 bool
+definition_same(const Query *a, const Query *b)
+{
+	return strcmp(canonical_text(a), canonical_text(b)) == 0;
+}
+
+bool
 definition_equals(const char *name, const Query *query)
 {
 	return name != NULL && OidIsValid(internal_relation(name)) &&
-		   strcmp(canonical_text(definition_load(name)), canonical_text(query)) == 0;
+		   definition_same(definition_load(name), query);
 }
 
 /* The name may be NULL, and the view gone. */

@@ -172,7 +172,8 @@ set_options(Definer *self)
 		dataset->cluster_by = request->cluster_by;
 		dataset->clusters_for_readers = request->clusters_for_readers;
 	}
-	if (dataset->cluster_by != NIL)
+	if (dataset->cluster_by != NIL && request->query != NULL &&
+		(request->sets_cluster_by || request->kind == DATASET_VIEW))
 		dataset->cluster_by = columns_resolve_sortable(
 			dataset->cluster_by, query_result_desc(request->query), "cluster_by");
 	self->has_changed |= define_label(dataset, request->comment, request->pipeline) ||
@@ -267,6 +268,8 @@ describe_loss(const Definer *self)
 static void
 reset(Definer *self, const char *loss)
 {
+	const char *how =
+		self->request->how_to_reset ? self->request->how_to_reset : "add reset => true";
 	Dataset *dataset = self->dataset;
 
 	if (self->keyed != NULL && self->other_flows != NIL &&
@@ -275,12 +278,12 @@ reset(Definer *self, const char *loss)
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("cannot redefine %s: that would %s", dataset->name, loss),
 			errdetail("All flows of a target have the same keys, SCD type and type of sequence."),
-			errhint("Make this flow fit; or drop the other flows, and add reset => true."));
+			errhint("Make this flow fit; or drop the other flows, and %s.", how));
 	if (!self->request->reset || !dataset->allow_reset)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot redefine %s: that would %s", dataset->name, loss),
 				dataset->allow_reset ?
-					errhint("To empty it and load it again from its sources, add reset => true.") :
+					errhint("To empty it and load it again from its sources, %s.", how) :
 					errhint("It has allow_reset => false, which reset => true does not override."));
 
 	reshape_empty(dataset);

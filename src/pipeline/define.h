@@ -22,6 +22,7 @@ typedef struct Request
 	char *pipeline;
 	Choice allow_reset;
 	bool reset;
+	const char *how_to_reset; /* for hints; NULL for "add reset => true" */
 	RefreshPolicy policy;
 	bool sets_cluster_by;
 	List *cluster_by;
@@ -37,6 +38,7 @@ typedef struct Request
 	bool takes_snapshots;
 	List *keys;
 	char *sequence_by; /* or the snapshots' version */
+	bool sets_tests;   /* the next two, even if they are NULL */
 	char *apply_as_deletes;
 	char *apply_as_truncates;
 	Choice ignore_null_updates;

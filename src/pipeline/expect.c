@@ -139,11 +139,10 @@ open_arguments(FunctionCallInfo fcinfo, char **name)
 	return dataset;
 }
 
-static Datum
-expect(FunctionCallInfo fcinfo, ExpectAction action)
+/* The caller has locked the dataset. */
+void
+expect_set(Dataset *dataset, char *name, ExpectAction action, char *condition)
 {
-	char *name;
-	Dataset *dataset = open_arguments(fcinfo, &name);
 	Expectation *old = find(dataset, name);
 	Expectation new = {.dataset_id = dataset->id, .name = name};
 	bool is_changed;
@@ -153,7 +152,7 @@ expect(FunctionCallInfo fcinfo, ExpectAction action)
 	else
 		new.id = object_next_id();
 	new.action = action;
-	new.condition = arg_required_text(fcinfo, 2, "condition");
+	new.condition = condition;
 	if ((is_changed = bind_condition(dataset, &new, checked_row(dataset))))
 		new.passed = new.failed = 0;
 	is_changed |= old == NULL || old->action != action;
@@ -161,6 +160,15 @@ expect(FunctionCallInfo fcinfo, ExpectAction action)
 		expectation_save(&new);
 	if (is_changed)
 		settle(dataset, name, "set");
+}
+
+static Datum
+expect(FunctionCallInfo fcinfo, ExpectAction action)
+{
+	char *name;
+	Dataset *dataset = open_arguments(fcinfo, &name);
+
+	expect_set(dataset, name, action, arg_required_text(fcinfo, 2, "condition"));
 	PG_RETURN_VOID();
 }
 

@@ -67,9 +67,9 @@ draft_events(KeyedDraft *draft, const Request *request, Flow *flow)
 	EventTerms terms;
 
 	flow->sequence_by = request->sequence_by;
-	if (request->apply_as_deletes != NULL)
+	if (request->apply_as_deletes != NULL || request->sets_tests)
 		flow->apply_as_deletes = request->apply_as_deletes;
-	if (request->apply_as_truncates != NULL)
+	if (request->apply_as_truncates != NULL || request->sets_tests)
 		flow->apply_as_truncates = request->apply_as_truncates;
 	if (request->ignore_null_updates != CHOICE_UNSET)
 		flow->ignore_null_updates = request->ignore_null_updates == CHOICE_TRUE;

@@ -1,0 +1,318 @@
+/*
+ * Making one dataset or view what a script says of it.
+ *
+ * A declaration is whole: what it leaves out goes back to its default, and the dataset's other
+ * flows and expectations are dropped.  A dataset that only has flows in the script keeps all else.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "commands/comment.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/definition.h"
+#include "cdc/options.h"
+#include "pipeline/access.h"
+#include "pipeline/drop.h"
+#include "pipeline/expect.h"
+#include "pipeline/plan.h"
+#include "script/apply.h"
+#include "script/render.h"
+#include "source/stream.h"
+#include "source/syntax.h"
+#include "util/compat.h"
+#include "util/desc.h"
+#include "util/names.h"
+#include "util/query.h"
+#include "util/relation.h"
+#include "util/walk.h"
+
+static void
+blame(Script *script, int token)
+{
+	script->tokens->blame->offset = token_origin(script->tokens, token);
+}
+
+Dataset *
+apply_find_dataset(const ScriptItem *item)
+{
+	return define_find(makeRangeVar(item->schema, item->name, -1));
+}
+
+static bool
+is_empty(Span span)
+{
+	return span.first == span.end;
+}
+
+static void
+add_column(Text *text, Script *script, const char *name, const ScriptColumn *column,
+		   TupleDesc given)
+{
+	int index = column_index(given, name);
+	int origin =
+		column ? token_origin(script->tokens, column->token) : script->tokens->blame->offset;
+
+	text_add(text, psprintf("%s%s ", text->bytes.len > 0 ? ", " : "", quote_identifier(name)),
+			 origin);
+	if (column != NULL && !is_empty(column->type))
+		render_into(text, script, column->type);
+	else if (index >= 0)
+	{
+		Form_pg_attribute from = TupleDescAttr(given, index);
+		int32 typmod = from->atttypmod;
+		Oid type = getBaseTypeAndTypmod(from->atttypid, &typmod);
+
+		text_add(text, column_type_sql(type, typmod, from->attcollation), origin);
+	}
+	else
+	{
+		script->tokens->blame->offset = origin;
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+			errmsg("column \"%s\" has no type, and the query gives no column of that name", name),
+			errhint("Give it a type, or name a column of the query so with AS."));
+	}
+	if (column == NULL || is_empty(column->constraints))
+		return;
+	text_add(text, " ", origin);
+	render_into(text, script, column->constraints);
+}
+
+static const ScriptColumn *
+find_column(const ScriptItem *item, const char *name)
+{
+	foreach_ptr(ScriptColumn, column, item->columns)
+	{
+		if (strcmp(column->name, name) == 0)
+			return column;
+	}
+	return NULL;
+}
+
+/*
+ * The argument columns, or NULL if the query's will do.  A list in which each column has a type is
+ * all of them.  Any other only adds to what the first flow gives.
+ */
+static char *
+declare_columns(Script *script, const ScriptItem *item, TupleDesc given)
+{
+	bool is_complete = item->columns != NIL;
+	bool is_needed = false;
+	Text *text = text_create();
+
+	foreach_ptr(ScriptColumn, column, item->columns)
+	{
+		is_complete &= !is_empty(column->type);
+		is_needed |= !is_empty(column->type) || !is_empty(column->constraints) ||
+					 column_index(given, column->name) < 0;
+	}
+	if (!is_needed && item->constraints == NIL)
+		return NULL;
+	foreach_ptr(char, name, is_complete ? NIL : column_names(given))
+		add_column(text, script, name, find_column(item, name), given);
+	foreach_ptr(ScriptColumn, column, item->columns)
+	{
+		if (is_complete || column_index(given, column->name) < 0)
+			add_column(text, script, column->name, column, given);
+	}
+	foreach_ptr(Span, constraint, item->constraints)
+	{
+		text_add(text, text->bytes.len > 0 ? ", " : "",
+				 token_origin(script->tokens, constraint->first));
+		render_into(text, script, *constraint);
+	}
+	return render_finish(script, text);
+}
+
+/* Without a flow, just the table's. */
+static Request *
+flow_request(Script *script, const ScriptItem *item, const ScriptFlow *flow)
+{
+	Request *request = palloc0(sizeof(Request));
+
+	if (flow != NULL && flow->applies_changes)
+	{
+		*request = flow->options;
+		request->sequence_by = render_expression(script, flow->sequence);
+		request->apply_as_deletes = render_expression(script, flow->deletes);
+		request->apply_as_truncates = render_expression(script, flow->truncates);
+		request->sets_tests = request->sets_column_lists = request->sets_track_lists = true;
+	}
+	request->name = item->qualified;
+	request->kind = item->kind == ITEM_MATERIALIZED_VIEW ? DATASET_VIEW :
+					flow && flow->applies_changes		 ? DATASET_KEYED :
+														   DATASET_APPEND;
+	if (flow == NULL)
+		return request;
+	blame(script, flow->statement.first);
+	request->flow_name = flow->name;
+	request->once = flow->is_once ? CHOICE_TRUE : CHOICE_FALSE;
+	request->query_text = render_flow(script, flow);
+	request->query = syntax_analyze(request->query_text, define_find_previous(request));
+	return request;
+}
+
+/* The first request of a dataset has its declaration. */
+static void
+add_declaration(Request *request, Script *script, const ScriptItem *item, const Dataset *old)
+{
+	const Request *options = &item->options;
+	Flow lists = {.column_list = request->column_list,
+				  .except_column_list = request->except_column_list};
+	TupleDesc given = request->query ?
+						  options_kept_desc(&lists, query_result_desc(request->query)) :
+						  CreateTemplateTupleDesc(0);
+
+	request->columns = declare_columns(script, item, given);
+	if (request->columns == NULL && old != NULL && old->columns != NULL)
+		request->columns = "";
+	request->comment = options->comment ? options->comment : "";
+	request->allow_reset = options->allow_reset == CHOICE_FALSE ? CHOICE_FALSE : CHOICE_TRUE;
+	request->policy = options->policy ? options->policy : POLICY_AUTO;
+	request->sets_cluster_by = true;
+	request->cluster_by = request->query ? options->cluster_by : NIL;
+	request->clusters_for_readers = options->clusters_for_readers;
+	if (request->kind == DATASET_APPEND)
+		request->partition_by = options->partition_by;
+	else if (options->partition_by != NULL && options->cluster_by == NIL)
+		request->cluster_by = list_make1(pstrdup(options->partition_by));
+}
+
+bool
+apply_replaces(const ScriptFlow *flow, const Flow *stored)
+{
+	return flow->name ? strcmp(flow->name, stored->name) == 0 : stored->is_default;
+}
+
+static bool
+declares_flow(const ScriptItem *item, const Flow *stored)
+{
+	foreach_ptr(ScriptFlow, flow, item->flows)
+	{
+		if (apply_replaces(flow, stored))
+			return true;
+	}
+	return false;
+}
+
+static bool
+declares_rule(const Script *script, const ScriptItem *item, const Expectation *stored)
+{
+	foreach_ptr(ScriptRule, rule, item->rules)
+	{
+		if (strcmp(rule->name, stored->name) == 0)
+			return strcmp(render_expression(script, rule->condition), stored->condition) == 0;
+	}
+	return false;
+}
+
+/* They go first, since they may use what the new definition does away with. */
+static void
+drop_undeclared(const Script *script, const ScriptItem *item, Dataset *dataset)
+{
+	bool has_changed = false;
+
+	foreach_ptr(Flow, flow, dataset_is_streaming(dataset) ? flow_list(dataset->id) : NIL)
+	{
+		if (declares_flow(item, flow) || item->kind != ITEM_STREAMING_TABLE)
+			continue;
+		drop_flow(flow);
+		has_changed = true;
+	}
+	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
+	{
+		if (declares_rule(script, item, expectation))
+			continue;
+		drop_expectation(expectation);
+		has_changed = true;
+	}
+	if (!has_changed)
+		return;
+	dataset_save(dataset);
+	plan_invalidate(dataset);
+}
+
+static void
+set_comment(Oid relid, AttrNumber column, const char *comment)
+{
+	if (!string_equal(comment, GetComment(relid, RelationRelationId, column)))
+		CreateComments(relid, RelationRelationId, column, comment);
+}
+
+static void
+finish_declaration(Script *script, const ScriptItem *item, Oid relid)
+{
+	foreach_ptr(ScriptColumn, column, item->columns)
+	{
+		AttrNumber number = get_attnum(relid, column->name);
+
+		if (number > 0)
+			set_comment(relid, number, column->comment);
+	}
+	foreach_ptr(ScriptRule, rule, item->rules)
+	{
+		blame(script, rule->condition.first);
+		expect_set(dataset_by_relid(relid), rule->name, rule->action,
+				   render_expression(script, rule->condition));
+	}
+}
+
+/* pipeline may be NULL. */
+void
+apply_dataset(Script *script, const ScriptItem *item, char *pipeline, bool may_reset)
+{
+	Dataset *old = apply_find_dataset(item);
+	Oid relid = InvalidOid;
+
+	blame(script, item->statement.first);
+	if (old != NULL)
+		access_refuse_delivering(old = access_lock(old), "redefine");
+	if (old != NULL && item->kind != ITEM_TARGET)
+		drop_undeclared(script, item, old);
+	for (int i = 0; i < Max(list_length(item->flows), 1); i++)
+	{
+		Request *request =
+			flow_request(script, item, item->flows ? list_nth(item->flows, i) : NULL);
+
+		if (i == 0 && item->kind != ITEM_TARGET)
+			add_declaration(request, script, item, old);
+		request->pipeline = item->kind != ITEM_TARGET || old == NULL ? pipeline : NULL;
+		request->reset = may_reset && i == 0;
+		request->how_to_reset = "name it in the argument reset";
+		request->must_exist = request->kind == DATASET_APPEND && request->flow_name != NULL &&
+							  (i > 0 || (item->kind == ITEM_TARGET && old != NULL));
+		if (i > 0 && request->kind != dataset_by_relid(relid)->kind)
+			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("%s cannot have both AUTO CDC and other flows", item->qualified),
+					errhint("Append to another table, and make that a source of AUTO CDC."));
+		relid = define_dataset(request);
+	}
+	finish_declaration(script, item, relid);
+}
+
+void
+apply_view(Script *script, const ScriptItem *item)
+{
+	char *text = render_flow(script, linitial(item->flows));
+	Query *query;
+	Oid relid;
+
+	blame(script, item->statement.first);
+	query = syntax_analyze(text, NULL);
+	if (stream_find(query, NULL) != NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("view %s cannot read a stream", item->qualified),
+				errhint("Make it a temporary view, or a streaming table."));
+	if (!OidIsValid(get_namespace_oid(item->schema, true)))
+		ddl_run_sql("CREATE SCHEMA %s", quote_identifier(item->schema));
+	relid = get_relname_relid(item->name, get_namespace_oid(item->schema, false));
+	if (get_rel_relkind(relid) != RELKIND_VIEW || !relation_is_owned(relid) ||
+		!definition_same(view_query(relid), query))
+		ddl_run_sql("CREATE OR REPLACE VIEW %s AS %s", item->qualified, text);
+	set_comment(get_relname_relid(item->name, get_namespace_oid(item->schema, false)), 0,
+				item->options.comment);
+}

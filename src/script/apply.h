@@ -1,0 +1,14 @@
+/*
+ * Making one dataset or view what a script says of it.
+ */
+#ifndef DLT_SCRIPT_APPLY_H
+#define DLT_SCRIPT_APPLY_H
+
+#include "script/script.h"
+
+extern Dataset *apply_find_dataset(const ScriptItem *item);
+extern bool apply_replaces(const ScriptFlow *flow, const Flow *stored);
+extern void apply_dataset(Script *script, const ScriptItem *item, char *pipeline, bool may_reset);
+extern void apply_view(Script *script, const ScriptItem *item);
+
+#endif

@@ -1,0 +1,448 @@
+/*
+ * The grammar of Pipeline SQL.  Queries, expressions and types are only delimited here, and are
+ * left for the server to parse.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/builtins.h"
+
+#include "script/script.h"
+#include "util/compat.h"
+#include "util/names.h"
+
+static const char *const cdc_clauses[] = {"IGNORE NULL", "APPLY AS",	  "SEQUENCE BY", "COLUMNS",
+										  "STORED AS",	 "TRACK HISTORY", NULL};
+
+/* NULL if there is none.  Without a schema, a temporary view comes first. */
+ScriptItem *
+script_find(const Script *script, const char *schema, const char *name)
+{
+	ScriptItem *found = NULL;
+
+	foreach_ptr(ScriptItem, item, script->items)
+	{
+		if (strcmp(item->name, name) != 0)
+			continue;
+		if (item->kind == ITEM_TEMPORARY_VIEW && schema == NULL)
+			return item;
+		if (item->kind != ITEM_TEMPORARY_VIEW &&
+			string_equal(item->schema, schema ? schema : script->schema))
+			found = item;
+	}
+	return found;
+}
+
+/* The item of the name that is next, which is added if it is new. */
+static ScriptItem *
+take_item(Script *script, ItemKind kind)
+{
+	Tokens *tokens = script->tokens;
+	char *schema = NULL;
+	char *name;
+	ScriptItem *item;
+
+	(void) tokens_take(tokens, "LIVE .");
+	tokens->blame->offset = token_origin(tokens, tokens->next);
+	name = tokens_take_name(tokens, "a name");
+	if (kind != ITEM_TEMPORARY_VIEW && tokens_take(tokens, "."))
+	{
+		schema = name;
+		name = tokens_take_name(tokens, "a name");
+	}
+	if (token_is(tokens, tokens->next, "."))
+		ereport(
+			ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("this name has too many parts"),
+			errhint(
+				"Write schema.name, or for a temporary view just its name.  There are no catalogs."));
+	if ((item = script_find(script, schema, name)) == NULL)
+	{
+		item = palloc0(sizeof(ScriptItem));
+		*item = (ScriptItem){ITEM_TARGET, schema ? schema : script->schema, name,
+							 .statement = script->statement};
+		item->qualified = quote_qualified_identifier(item->schema, name);
+		script->items = lappend(script->items, item);
+	}
+	if (item->schema == NULL && kind != ITEM_TEMPORARY_VIEW)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_SCHEMA),
+				errmsg("there is no schema for \"%s\"", name),
+				errhint("Qualify the name, or give the argument schema."));
+	if (kind != ITEM_TARGET && item->kind != ITEM_TARGET)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("%s is declared twice", item->qualified));
+	if ((kind > ITEM_STREAMING_TABLE && item->flows != NIL) ||
+		(kind == ITEM_TARGET && item->kind > ITEM_STREAMING_TABLE))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("a flow leads into %s, which is not a streaming table", item->qualified));
+	if (kind != ITEM_TARGET)
+	{
+		item->kind = kind;
+		item->statement = script->statement;
+	}
+	return item;
+}
+
+/* Each as an array argument would have it, which is tried as it stands first. */
+static List *
+take_names(Tokens *tokens, bool needs_parentheses)
+{
+	bool has_parentheses = tokens_take(tokens, "(");
+	List *names = NIL;
+
+	if (needs_parentheses && !has_parentheses)
+		tokens_expect(tokens, "(");
+	do
+		names = lappend(names, tokens_take_name(tokens, "a column"));
+	while (tokens_take(tokens, ","));
+	if (has_parentheses)
+		tokens_expect(tokens, ")");
+	return names;
+}
+
+static void
+parse_rule(Tokens *tokens, ScriptItem *item, char *name)
+{
+	ScriptRule *rule = palloc(sizeof(ScriptRule));
+
+	foreach_ptr(ScriptRule, other, item->rules)
+	{
+		if (strcmp(other->name, name) == 0)
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+					errmsg("%s has two expectations named \"%s\"", item->qualified, name));
+	}
+	tokens_expect(tokens, "(");
+	*rule = (ScriptRule){name, tokens_take_until(tokens, NULL, "a condition"), EXPECT_WARN};
+	tokens_expect(tokens, ")");
+	item->rules = lappend(item->rules, rule);
+	if (!tokens_take(tokens, "ON VIOLATION"))
+		return;
+	if (tokens_take(tokens, "DROP ROW"))
+		rule->action = EXPECT_DROP;
+	else if (tokens_take(tokens, "FAIL UPDATE"))
+		rule->action = EXPECT_FAIL;
+	else if (tokens_take(tokens, "QUARANTINE"))
+		rule->action = EXPECT_QUARANTINE;
+	else
+		tokens_refuse(tokens, "DROP ROW, FAIL UPDATE or QUARANTINE");
+}
+
+static void
+parse_column(Tokens *tokens, ScriptItem *item)
+{
+	static const char *const after_type[] = {",",		  "COMMENT",	 "NOT NULL",
+											 "NULL",	  "PRIMARY KEY", "DEFAULT",
+											 "GENERATED", "CONSTRAINT",	 NULL};
+	static const char *const after_constraints[] = {",", "COMMENT", NULL};
+	ScriptColumn *column = palloc0(sizeof(ScriptColumn));
+
+	column->token = tokens->next;
+	column->name = tokens_take_name(tokens, "a column or a constraint");
+	tokens->all[tokens->next].is_type = true;
+	column->type = tokens_take_until(tokens, after_type, NULL);
+	column->constraints = tokens_take_until(tokens, after_constraints, NULL);
+	if (tokens_take(tokens, "COMMENT"))
+		column->comment = tokens_take_string(tokens);
+	if (column->constraints.first == column->constraints.end &&
+		token_is(tokens, tokens->next, "NOT NULL"))
+		column->constraints = tokens_take_until(tokens, after_constraints, NULL);
+	item->columns = lappend(item->columns, column);
+}
+
+static void
+parse_element(Tokens *tokens, ScriptItem *item)
+{
+	static const char *const comma[] = {",", NULL};
+	int first = tokens->next;
+	Span *constraint;
+
+	tokens->blame->offset = token_origin(tokens, first);
+	if (token_is(tokens, first, "CONSTRAINT") && token_is(tokens, first + 2, "EXPECT"))
+	{
+		char *name;
+
+		tokens->next++;
+		name = tokens_take_name(tokens, "a name");
+		tokens->next++;
+		parse_rule(tokens, item, name);
+	}
+	else if (token_is(tokens, first, "CONSTRAINT") || token_is(tokens, first, "PRIMARY KEY"))
+	{
+		constraint = palloc(sizeof(Span));
+		*constraint = tokens_take_until(tokens, comma, NULL);
+		item->constraints = lappend(item->constraints, constraint);
+	}
+	else
+		parse_column(tokens, item);
+}
+
+/* A string, or a dotted name or a number as it stands. */
+static char *
+take_property_part(Tokens *tokens)
+{
+	static const char *const stops[] = {",", "=", NULL};
+	TokenKind kind = tokens->all[tokens->next].kind;
+	List *parts = NIL;
+	Span span;
+
+	if (kind == TOKEN_STRING || kind == TOKEN_QUOTED)
+		return tokens_take_string(tokens);
+	span = tokens_take_until(tokens, stops, "a property");
+	for (int i = span.first; i < span.end; i++)
+		parts = lappend(parts, tokens->all[i].value);
+	return strings_join(parts, "");
+}
+
+/* The others are about Delta's files, and mean nothing here. */
+static void
+parse_properties(Tokens *tokens, Request *options)
+{
+	tokens_expect(tokens, "(");
+	do
+	{
+		const char *name = take_property_part(tokens);
+		const char *value;
+		bool is_allowed;
+
+		(void) tokens_take(tokens, "=");
+		tokens->blame->offset = token_origin(tokens, tokens->next);
+		value = take_property_part(tokens);
+		if (pg_strcasecmp(name, "pipelines.reset.allowed") != 0)
+			continue;
+		if (!parse_bool(value, &is_allowed))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("%s must be true or false", name));
+		options->allow_reset = is_allowed ? CHOICE_TRUE : CHOICE_FALSE;
+	} while (tokens_take(tokens, ","));
+	tokens_expect(tokens, ")");
+}
+
+static RefreshPolicy
+take_policy(Tokens *tokens)
+{
+	if (tokens_take(tokens, "INCREMENTAL"))
+		return tokens_take(tokens, "STRICT") ? POLICY_STRICT : POLICY_INCREMENTAL;
+	if (tokens_take(tokens, "FULL"))
+		return POLICY_FULL;
+	if (!tokens_take(tokens, "AUTO"))
+		tokens_refuse(tokens, "AUTO, INCREMENTAL or FULL");
+	return POLICY_AUTO;
+}
+
+/* False if no clause is next. */
+static bool
+parse_clause(Tokens *tokens, ScriptItem *item)
+{
+	Request *options = &item->options;
+	bool is_dataset = item->kind <= ITEM_MATERIALIZED_VIEW;
+
+	if (tokens_take(tokens, "COMMENT"))
+		options->comment = tokens_take_string(tokens);
+	else if (tokens_take(tokens, "TBLPROPERTIES"))
+		parse_properties(tokens, options);
+	else if (is_dataset && tokens_take(tokens, "PARTITIONED BY ("))
+	{
+		options->partition_by = tokens_take_name(tokens, "a column");
+		if (!tokens_take(tokens, ")"))
+			tokens_refuse(tokens, "\")\", since a table is partitioned by one column");
+	}
+	else if (is_dataset && tokens_take(tokens, "CLUSTER BY AUTO"))
+		options->clusters_for_readers = true;
+	else if (is_dataset && tokens_take(tokens, "CLUSTER BY"))
+		options->cluster_by = take_names(tokens, true);
+	else if (item->kind == ITEM_MATERIALIZED_VIEW && tokens_take(tokens, "REFRESH POLICY"))
+		options->policy = take_policy(tokens);
+	else
+		return false;
+	return true;
+}
+
+static ScriptFlow *
+add_flow(const Script *script, ScriptItem *item, char *name)
+{
+	ScriptFlow *flow = palloc0(sizeof(ScriptFlow));
+
+	foreach_ptr(ScriptFlow, other, item->flows)
+	{
+		if (strcmp(other->name ? other->name : item->name, name ? name : item->name) == 0)
+			ereport(
+				ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("%s has two flows named \"%s\"", item->qualified, name ? name : item->name),
+				errhint("Give each a name of its own, with CREATE FLOW."));
+	}
+	flow->statement = script->statement;
+	flow->name = name;
+
+	/* The default flow gives the table its columns. */
+	item->flows = name ? lappend(item->flows, flow) : lcons(flow, item->flows);
+	return flow;
+}
+
+static void
+parse_declaration(Script *script, ItemKind kind)
+{
+	Tokens *tokens = script->tokens;
+	ScriptItem *item;
+
+	(void) tokens_take(tokens, "IF NOT EXISTS");
+	item = take_item(script, kind);
+	if (kind <= ITEM_MATERIALIZED_VIEW && tokens_take(tokens, "("))
+	{
+		do
+			parse_element(tokens, item);
+		while (tokens_take(tokens, ","));
+		tokens_expect(tokens, ")");
+	}
+	while (parse_clause(tokens, item))
+		;
+	if (kind == ITEM_STREAMING_TABLE && tokens->all[tokens->next].kind == TOKEN_END)
+		return;
+	tokens_expect(tokens, "AS");
+	add_flow(script, item, NULL)->query = tokens_take_until(tokens, NULL, "a query");
+}
+
+static void
+take_column_set(Tokens *tokens, List **list, List **except_list)
+{
+	if (tokens_take(tokens, "* EXCEPT"))
+		*except_list = take_names(tokens, true);
+	else if (!tokens_take(tokens, "*"))
+		*list = take_names(tokens, false);
+}
+
+static Span
+take_sequence(Tokens *tokens)
+{
+	Span span;
+
+	if (!tokens_take(tokens, "STRUCT ("))
+		return tokens_take_until(tokens, cdc_clauses, "an expression");
+	span = tokens_take_until(tokens, NULL, "an expression");
+	tokens_expect(tokens, ")");
+	return span;
+}
+
+static bool
+parse_cdc_clause(Tokens *tokens, ScriptFlow *flow)
+{
+	Request *options = &flow->options;
+
+	if (tokens_take(tokens, "IGNORE NULL UPDATES"))
+		options->ignore_null_updates = CHOICE_TRUE;
+	else if (tokens_take(tokens, "APPLY AS DELETE WHEN"))
+		flow->deletes = tokens_take_until(tokens, cdc_clauses, "a condition");
+	else if (tokens_take(tokens, "APPLY AS TRUNCATE WHEN"))
+		flow->truncates = tokens_take_until(tokens, cdc_clauses, "a condition");
+	else if (tokens_take(tokens, "SEQUENCE BY"))
+		flow->sequence = take_sequence(tokens);
+	else if (tokens_take(tokens, "COLUMNS"))
+		take_column_set(tokens, &options->column_list, &options->except_column_list);
+	else if (tokens_take(tokens, "STORED AS SCD TYPE"))
+	{
+		options->scd_type = tokens_take(tokens, "2") ? 2 : 1;
+		if (options->scd_type == 1 && !tokens_take(tokens, "1"))
+			tokens_refuse(tokens, "1 or 2");
+	}
+	else if (tokens_take(tokens, "TRACK HISTORY ON"))
+		take_column_set(tokens, &options->track_list, &options->track_except_list);
+	else
+		return false;
+	return true;
+}
+
+static void
+parse_cdc(Script *script, char *name)
+{
+	static const char *const keys[] = {"KEYS (", NULL};
+	Tokens *tokens = script->tokens;
+	ScriptFlow *flow;
+
+	tokens_expect(tokens, "INTO");
+	flow = add_flow(script, take_item(script, ITEM_TARGET), name);
+	flow->applies_changes = true;
+	flow->options = (Request){.ignore_null_updates = CHOICE_FALSE, .scd_type = 1};
+	tokens_expect(tokens, "FROM");
+	flow->query = tokens_take_until(tokens, keys, "a stream");
+	tokens_expect(tokens, "KEYS");
+	flow->options.keys = take_names(tokens, true);
+	while (parse_cdc_clause(tokens, flow))
+		;
+	if (flow->sequence.end == 0)
+		tokens_refuse(tokens, "SEQUENCE BY");
+}
+
+static void
+parse_flow(Script *script)
+{
+	Tokens *tokens = script->tokens;
+	char *name = tokens_take_name(tokens, "a name");
+	ScriptFlow *flow;
+	bool is_once;
+
+	if (tokens_take(tokens, "COMMENT"))
+		(void) tokens_take_string(tokens);
+	tokens_expect(tokens, "AS");
+	if (tokens_take(tokens, "AUTO CDC") || tokens_take(tokens, "APPLY CHANGES"))
+	{
+		parse_cdc(script, name);
+		return;
+	}
+	if (!tokens_take(tokens, "INSERT"))
+		tokens_refuse(tokens, "INSERT or AUTO CDC");
+	is_once = tokens_take(tokens, "ONCE");
+	tokens_expect(tokens, "INTO");
+	if (!token_is(tokens, tokens->next, "ONCE BY NAME") &&
+		!token_is(tokens, tokens->next, "ONCE ."))
+		is_once |= tokens_take(tokens, "ONCE");
+	flow = add_flow(script, take_item(script, ITEM_TARGET), name);
+	flow->is_once = is_once;
+	tokens_expect(tokens, "BY NAME");
+	flow->query = tokens_take_until(tokens, NULL, "a query");
+}
+
+static void
+parse_create(Script *script)
+{
+	Tokens *tokens = script->tokens;
+	bool is_temporary;
+
+	(void) (tokens_take(tokens, "OR REFRESH") || tokens_take(tokens, "OR REPLACE"));
+	is_temporary = tokens_take(tokens, "TEMPORARY") || tokens_take(tokens, "TEMP") ||
+				   tokens_take(tokens, "PRIVATE");
+	if (tokens_take(tokens, "STREAMING TABLE") || tokens_take(tokens, "STREAMING LIVE TABLE"))
+		parse_declaration(script, ITEM_STREAMING_TABLE);
+	else if (tokens_take(tokens, "MATERIALIZED VIEW") || tokens_take(tokens, "LIVE TABLE"))
+		parse_declaration(script, ITEM_MATERIALIZED_VIEW);
+	else if (tokens_take(tokens, "LIVE VIEW") || tokens_take(tokens, "STREAMING LIVE VIEW"))
+		parse_declaration(script, ITEM_TEMPORARY_VIEW);
+	else if (tokens_take(tokens, "VIEW"))
+		parse_declaration(script, is_temporary ? ITEM_TEMPORARY_VIEW : ITEM_VIEW);
+	else if (tokens_take(tokens, "FLOW"))
+		parse_flow(script);
+	else
+		tokens_refuse(tokens, "STREAMING TABLE, MATERIALIZED VIEW, VIEW or FLOW");
+}
+
+/* Fill in the items, in the order in which they are first named. */
+void
+script_parse(Script *script)
+{
+	Tokens *tokens = script->tokens;
+
+	for (; tokens->next < tokens->count; tokens->next++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		script->statement = (Span){tokens->next, tokens->next};
+		while (tokens->all[script->statement.end].kind != TOKEN_END)
+			script->statement.end++;
+		if (script->statement.end == tokens->next)
+			continue;
+		if (tokens_take(tokens, "APPLY CHANGES") || tokens_take(tokens, "AUTO CDC"))
+			parse_cdc(script, NULL);
+		else if (tokens_take(tokens, "CREATE"))
+			parse_create(script);
+		else
+			tokens_refuse(tokens, "CREATE or APPLY CHANGES");
+		if (tokens->next != script->statement.end)
+			tokens_refuse(tokens, "\";\"");
+	}
+}

@@ -1,0 +1,282 @@
+/*
+ * The queries and expressions of a script, as the server is to read them.
+ *
+ * LIVE.name loses its prefix, Lakeflow's names for types are replaced, and the temporary views that
+ * a query reads become its first WITH items.  All else stays as it was written.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/builtins.h"
+
+#include "script/render.h"
+#include "util/compat.h"
+#include "util/names.h"
+
+/* What the parentheses around a token hold, as far as it has come. */
+typedef enum Scope
+{
+	SCOPE_OTHER, /* its FROM, if any, is that of a function such as extract() */
+	SCOPE_SELECT,
+	SCOPE_FROM
+} Scope;
+
+static bool
+is_any(const Tokens *tokens, int index, const char *const *words)
+{
+	for (; *words != NULL; words++)
+	{
+		if (token_is(tokens, index, *words))
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_with_item(const Tokens *tokens, Span span, const char *name)
+{
+	static const char *const after[] = {"AS (", "AS MATERIALIZED", "AS NOT MATERIALIZED", NULL};
+
+	for (int i = span.first; i < span.end; i++)
+	{
+		if (token_is_name(tokens, i) && strcmp(tokens->all[i].value, name) == 0 &&
+			is_any(tokens, i + 1, after))
+			return true;
+	}
+	return false;
+}
+
+/* The item that the name at this token stands for, or NULL. */
+static ScriptItem *
+item_at(const Script *script, Span span, int index)
+{
+	const Tokens *tokens = script->tokens;
+	const ScriptToken *token = &tokens->all[index];
+
+	if (token_is(tokens, index + 1, ".") && token_is_name(tokens, index + 2))
+		return script_find(script, token_is(tokens, index, "LIVE") ? NULL : token->value,
+						   token[2].value);
+	if (token_is(tokens, index + 1, "(") || is_with_item(tokens, span, token->value))
+		return NULL;
+	return script_find(script, NULL, token->value);
+}
+
+/* The tokens at which the name of a table starts.  With is_from, the span follows FROM. */
+static List *
+table_positions(const Tokens *tokens, Span span, bool is_from)
+{
+	static const char *const ends[] = {"WHERE", "GROUP", "HAVING", "WINDOW",
+									   "ORDER", "LIMIT", "SELECT", NULL};
+	List *scopes = list_make1_int(is_from ? SCOPE_FROM : SCOPE_OTHER);
+	List *positions = NIL;
+	bool starts = is_from;
+
+	for (int i = span.first; i < span.end; i++)
+	{
+		bool is_prefix = starts && (token_is(tokens, i, "STREAM") || token_is(tokens, i, "ONLY") ||
+									token_is(tokens, i, "CHANGES ("));
+		bool is_keyword = !token_is(tokens, i - 1, ".");
+		bool opens_from = is_keyword && token_is(tokens, i, "FROM") &&
+						  linitial_int(scopes) != SCOPE_OTHER &&
+						  !token_is(tokens, i - 1, "DISTINCT");
+
+		if (starts && !is_prefix && token_is_name(tokens, i))
+			positions = lappend_int(positions, i);
+		if (token_is(tokens, i, "(") || token_is(tokens, i, "["))
+			scopes = lcons_int(starts ? SCOPE_FROM : SCOPE_OTHER, scopes);
+		else if ((token_is(tokens, i, ")") || token_is(tokens, i, "]")) && list_length(scopes) > 1)
+			scopes = list_delete_first(scopes);
+		else if (opens_from || (is_keyword && is_any(tokens, i, ends)))
+			linitial_int(scopes) = opens_from ? SCOPE_FROM : SCOPE_SELECT;
+		starts = is_prefix || opens_from ||
+				 (is_keyword && (token_is(tokens, i, "JOIN") || token_is(tokens, i, "TABLE"))) ||
+				 ((token_is(tokens, i, ",") || token_is(tokens, i, "(")) &&
+				  linitial_int(scopes) == SCOPE_FROM);
+	}
+	return positions;
+}
+
+/* The items that a flow reads. */
+List *
+flow_inputs(const Script *script, const ScriptFlow *flow)
+{
+	List *inputs = NIL;
+
+	foreach_int(index, table_positions(script->tokens, flow->query, flow->applies_changes))
+	{
+		ScriptItem *item = item_at(script, flow->query, index);
+
+		inputs = item ? list_append_unique_ptr(inputs, item) : inputs;
+	}
+	return inputs;
+}
+
+static bool
+is_cast_type(const Tokens *tokens, Span span, int index)
+{
+	int opening = index;
+
+	if (token_is(tokens, index - 1, "::"))
+		return true;
+	if (!token_is(tokens, index - 1, "AS"))
+		return false;
+	while (opening > span.first && tokens->all[opening].depth >= tokens->all[index].depth)
+		opening--;
+	return token_is(tokens, opening - 1, "CAST (");
+}
+
+/* NULL unless the token is Lakeflow's name for a type, and stands for one. */
+static const char *
+translate_type(const Tokens *tokens, Span span, int index)
+{
+	static const char *const types[][2] = {{"STRING", "text"},
+										   {"LONG", "bigint"},
+										   {"DOUBLE", "double precision"},
+										   {"BINARY", "bytea"}};
+
+	for (size_t i = 0; i < lengthof(types); i++)
+	{
+		if (token_is(tokens, index, types[i][0]) && !token_is(tokens, index + 1, "PRECISION") &&
+			!token_is(tokens, index + 1, ".") &&
+			(tokens->all[index].is_type || is_cast_type(tokens, span, index)))
+			return types[i][1];
+	}
+	return NULL;
+}
+
+/* Which tokens are to be left out: LIVE and its dot, and STREAM around a temporary view. */
+static Bitmapset *
+find_omitted(const Script *script, Span span, bool is_from)
+{
+	const Tokens *tokens = script->tokens;
+	Bitmapset *omitted = NULL;
+
+	foreach_int(index, table_positions(tokens, span, is_from))
+	{
+		const ScriptItem *item = item_at(script, span, index);
+		int at = index - span.first;
+		int length = token_is(tokens, index, "LIVE .") ? 3 : 1;
+
+		if (length == 3)
+			omitted = bms_add_range(omitted, at, at + 1);
+		if (item == NULL || item->kind != ITEM_TEMPORARY_VIEW)
+			continue;
+		if (at >= 1 && token_is(tokens, index - 1, "STREAM"))
+			omitted = bms_add_member(omitted, at - 1);
+		else if (at >= 2 && token_is(tokens, index - 2, "STREAM (") &&
+				 token_is(tokens, index + length, ")"))
+			omitted = bms_add_member(bms_add_range(omitted, at - 2, at - 1), at + length);
+	}
+	return omitted;
+}
+
+/* Without keeps_layout, all space and comments between tokens become one space. */
+static void
+add_tokens(Text *text, const Script *script, Span span, const Bitmapset *omitted, bool keeps_layout)
+{
+	const Tokens *tokens = script->tokens;
+
+	for (int i = span.first; i < span.end; i++)
+	{
+		const ScriptToken *token = &tokens->all[i];
+		const char *type = translate_type(tokens, span, i);
+
+		if (i > span.first && keeps_layout)
+			text_copy(text, tokens->text, token[-1].end, token->start);
+		else if (i > span.first && token[-1].end < token->start)
+			text_add(text, " ", token_origin(tokens, i));
+		if (bms_is_member(i - span.first, omitted))
+			text_add(text, token_is(tokens, i, ")") ? " " : "", token_origin(tokens, i));
+		else if (type != NULL)
+			text_add(text, type, token_origin(tokens, i));
+		else
+			text_copy(text, tokens->text, token->start, token->end);
+	}
+}
+
+void
+render_into(Text *text, const Script *script, Span span)
+{
+	add_tokens(text, script, span, NULL, false);
+}
+
+/* Errors in it will be placed. */
+char *
+render_finish(const Script *script, Text *text)
+{
+	script->tokens->blame->texts = lappend(script->tokens->blame->texts, text);
+	return text->bytes.data;
+}
+
+/* NULL if the span is empty. */
+char *
+render_expression(const Script *script, Span span)
+{
+	Text *text = text_create();
+
+	render_into(text, script, span);
+	return span.first < span.end ? render_finish(script, text) : NULL;
+}
+
+/* Each comes after those that it reads.  They form no cycle. */
+static List *
+add_temporary_views(List *views, List *inputs)
+{
+	check_stack_depth();
+	foreach_ptr(ScriptItem, input, inputs)
+	{
+		if (input->kind == ITEM_TEMPORARY_VIEW && !list_member_ptr(views, input))
+			views = lappend(add_temporary_views(views, input->inputs), input);
+	}
+	return views;
+}
+
+/* The source of AUTO CDC may be a bare name, which is then read as a stream. */
+static void
+add_source(Text *text, const Script *script, const ScriptFlow *flow, List *inputs)
+{
+	const Tokens *tokens = script->tokens;
+	Span span = flow->query;
+	int origin = token_origin(tokens, span.first);
+	bool is_bare =
+		span.end - span.first == (token_is(tokens, span.first + 1, ".") ? 3 : 1) &&
+		(inputs == NIL || ((ScriptItem *) linitial(inputs))->kind != ITEM_TEMPORARY_VIEW);
+
+	text_add(text, is_bare ? "SELECT * FROM STREAM " : "SELECT * FROM ", origin);
+	add_tokens(text, script, span, find_omitted(script, span, true), true);
+	if (token_is(tokens, span.first, "(") && token_is(tokens, span.end - 1, ")"))
+		text_add(text, " source", origin);
+}
+
+char *
+render_flow(const Script *script, const ScriptFlow *flow)
+{
+	const Tokens *tokens = script->tokens;
+	List *inputs = flow_inputs(script, flow);
+	List *views = add_temporary_views(NIL, inputs);
+	Span span = flow->query;
+	int origin = token_origin(tokens, span.first);
+	bool has_with = views != NIL && !flow->applies_changes && token_is(tokens, span.first, "WITH");
+	Text *text = text_create();
+
+	foreach_ptr(ScriptItem, view, views)
+	{
+		Span body = ((ScriptFlow *) linitial(view->flows))->query;
+
+		text_add(text,
+				 psprintf("%s %s AS NOT MATERIALIZED (",
+						  foreach_current_index(view) == 0 ? "WITH" : ",",
+						  quote_identifier(view->name)),
+				 token_origin(tokens, body.first));
+		add_tokens(text, script, body, find_omitted(script, body, false), true);
+		text_add(text, ")\n", token_origin(tokens, body.end));
+	}
+	text_add(text, has_with ? "SELECT * FROM (" : "", origin);
+	if (flow->applies_changes)
+		add_source(text, script, flow, inputs);
+	else
+		add_tokens(text, script, span, find_omitted(script, span, false), true);
+	text_add(text, has_with ? ") query" : "", origin);
+	text->origins[text->bytes.len] = token_origin(tokens, span.end);
+	return render_finish(script, text);
+}

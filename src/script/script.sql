@@ -1,0 +1,7 @@
+CREATE FUNCTION dlt.deploy(
+        script text, pipeline text DEFAULT NULL, schema text DEFAULT NULL,
+        variables jsonb DEFAULT NULL, reset text[] DEFAULT NULL, dry_run boolean DEFAULT false)
+    RETURNS TABLE (dataset text, action text, reason text)
+    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dlt_deploy';
+COMMENT ON FUNCTION dlt.deploy IS 'apply a script of Pipeline SQL, all or nothing';
+

@@ -1,0 +1,143 @@
+/*
+ * Telling what a deployment has done to a dataset or a view.
+ *
+ * A stored query is replaced only if it has come to mean something else, so the OID of its view
+ * stands for its meaning, whatever its layout and comments.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "commands/comment.h"
+#include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
+
+#include "catalog/definition.h"
+#include "script/apply.h"
+#include "script/state.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/role.h"
+
+enum
+{
+	ASPECT_QUERIES,
+	ASPECT_COLUMNS,
+	ASPECT_RULES,
+	ASPECT_OPTIONS,
+	ASPECTS
+};
+
+struct ItemState
+{
+	const Dataset *dataset; /* NULL for a view */
+	List *flow_names;
+	List *aspects[ASPECTS]; /* strings, which may be NULL, that differ if the aspect does */
+};
+
+static char *
+view_number(const char *name)
+{
+	return name ? psprintf("%u", internal_relation(name)) : NULL;
+}
+
+static void
+describe_dataset(ItemState *state, const Dataset *dataset)
+{
+	List **aspects = state->aspects;
+
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+	{
+		state->flow_names = lappend(state->flow_names, flow->name);
+		aspects[ASPECT_QUERIES] = list_concat(
+			aspects[ASPECT_QUERIES],
+			list_make5(psprintf("%c %d", flow->kind, flow->ignore_null_updates),
+					   view_number(flow->definition), view_number(flow->terms),
+					   names_join(flow->column_list), names_join(flow->except_column_list)));
+	}
+	foreach_ptr(Expectation, rule, expectation_list(dataset->id))
+		aspects[ASPECT_RULES] =
+			lappend(aspects[ASPECT_RULES], psprintf("%d %c", rule->id, rule->action));
+	aspects[ASPECT_COLUMNS] = lappend(aspects[ASPECT_COLUMNS], dataset->columns);
+	aspects[ASPECT_OPTIONS] = list_concat(
+		aspects[ASPECT_OPTIONS],
+		list_make5(psprintf("%c %d %d %d %s", dataset->policy, dataset->allow_reset,
+							dataset->clusters_for_readers, dataset->has_history,
+							dataset_pipeline(dataset)),
+				   names_join(dataset->cluster_by), names_join(dataset->keys),
+				   names_join(dataset->track_list), names_join(dataset->track_except_list)));
+}
+
+/* NULL if the item does not exist. */
+ItemState *
+item_state_take(const ScriptItem *item)
+{
+	Oid relid = get_relname_relid(item->name, get_namespace_oid(item->schema, true));
+	ItemState *state = palloc0(sizeof(ItemState));
+
+	/* One that is not the caller's is about to be refused. */
+	if (!OidIsValid(relid) || !relation_is_owned(relid))
+		return NULL;
+	state->aspects[ASPECT_OPTIONS] = list_make1(GetComment(relid, RelationRelationId, 0));
+	foreach_ptr(ScriptColumn, column, item->columns)
+	{
+		AttrNumber number = get_attnum(relid, column->name);
+
+		state->aspects[ASPECT_COLUMNS] =
+			lappend(state->aspects[ASPECT_COLUMNS],
+					number > 0 ? GetComment(relid, RelationRelationId, number) : NULL);
+	}
+	if ((state->dataset = dataset_by_relid(relid)) != NULL)
+		describe_dataset(state, state->dataset);
+	else if (get_rel_relkind(relid) == RELKIND_VIEW)
+		state->aspects[ASPECT_QUERIES] = list_make1(pg_get_querydef(view_query(relid), false));
+	return state;
+}
+
+static const char *
+consequence(const ItemState *before, const ItemState *after, List *changed)
+{
+	const Dataset *dataset = after->dataset;
+
+	if (dataset == NULL || before->dataset == NULL || before->dataset->last_refresh == 0)
+		return "";
+	if (dataset->last_refresh == 0)
+		return "; it is emptied, and will be loaded again";
+	if (dataset->kind == DATASET_VIEW)
+		return dataset->signature == NULL || list_member_int(changed, ASPECT_RULES) ?
+				   "; it will be rebuilt" :
+				   "";
+	foreach_ptr(char, name, before->flow_names)
+	{
+		if (!strings_contain(after->flow_names, name))
+			return psprintf("; flow %s is dropped, and its rows stay", name);
+	}
+	return list_member_int(changed, ASPECT_QUERIES) || list_member_int(changed, ASPECT_RULES) ?
+			   "; that applies to new rows" :
+			   "";
+}
+
+/* Returns the action, and sets the reason if there is one. */
+const char *
+item_state_compare(const ItemState *before, const ItemState *after, const char **reason)
+{
+	static char *const names[ASPECTS] = {"query", "columns", "expectations", "options"};
+	List *changed = NIL;
+	List *words = NIL;
+
+	if (before == NULL || after == NULL)
+		return "create";
+	for (int i = 0; i < ASPECTS; i++)
+	{
+		if (strings_equal(before->aspects[i], after->aspects[i]))
+			continue;
+		changed = lappend_int(changed, i);
+		words = lappend(words, names[i]);
+	}
+	if (changed == NIL)
+		return "unchanged";
+	*reason =
+		psprintf("changed: %s%s", strings_join(words, ", "), consequence(before, after, changed));
+	return "replace";
+}
