@@ -18,11 +18,11 @@ typedef struct Request
 	bool must_exist;
 	const char *columns;
 	const char *partition_by;
+	const char *how_to_reset; /* for hints; NULL for "add reset => true" */
 	const char *comment;
 	char *pipeline;
 	Choice allow_reset;
 	bool reset;
-	const char *how_to_reset; /* for hints; NULL for "add reset => true" */
 	RefreshPolicy policy;
 	bool sets_cluster_by;
 	List *cluster_by;
@@ -38,10 +38,10 @@ typedef struct Request
 	bool takes_snapshots;
 	List *keys;
 	char *sequence_by; /* or the snapshots' version */
-	bool sets_tests;   /* the next two, even if they are NULL */
 	char *apply_as_deletes;
 	char *apply_as_truncates;
 	Choice ignore_null_updates;
+	bool sets_tests; /* the two apply_as, even if they are NULL */
 	bool sets_column_lists;
 	List *column_list;
 	List *except_column_list;
