@@ -55,6 +55,16 @@ sub crash
 	return $node->start;
 }
 
+sub catch_up
+{
+	$headquarters->wait_until('headquarters has caught up', <<~'SQL');
+		SELECT (SELECT sum(lag) = 0 AND bool_and(is_live) FROM dlt.kafka_offsets)
+		   AND (SELECT bool_and(state = 'fresh') FROM dlt.datasets WHERE pipeline <> 'bronze')
+		SQL
+	$store->wait_until('the store has caught up', 'SELECT sum(lag) = 0 AND bool_and(is_live) FROM dlt.kafka_offsets');
+	return;
+}
+
 # All rows of all masters that concern store 2, as text.
 sub share
 {
@@ -94,14 +104,12 @@ for my $round (1 .. 6)
 {
 	produce(30, $round + 2);
 	crash($round % 2 ? $headquarters : $store);
+
+	# A store is sent a delete only for a row that it was sent.
+	catch_up() if $round == 2;
 }
 produce(30, 8);
-
-$headquarters->wait_until('headquarters has caught up', <<~'SQL');
-	SELECT (SELECT sum(lag) = 0 AND bool_and(is_live) FROM dlt.kafka_offsets)
-	   AND (SELECT bool_and(state = 'fresh') FROM dlt.datasets WHERE pipeline <> 'bronze')
-	SQL
-$store->wait_until('the store has caught up', 'SELECT sum(lag) = 0 AND bool_and(is_live) FROM dlt.kafka_offsets');
+catch_up();
 
 for my $name (sort keys %masters)
 {
