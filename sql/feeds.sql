@@ -110,7 +110,9 @@ SELECT * FROM test.refresh();
 DELETE FROM loose WHERE what = 'a';
 SELECT method FROM test.refresh();
 SELECT * FROM poll('1');
+SET client_min_messages = warning;
 DROP TABLE loose CASCADE;
+RESET client_min_messages;
 SELECT count(*) FROM feed WHERE record = 's.loose';
 
 -- A feed can be read like any table.

@@ -3,6 +3,8 @@
 \i :root/test/sql/helpers.sql
 \i :root/test/sql/volume.sql
 
+SELECT coalesce(max(event_id), 0) AS earlier FROM dlt.event_log \gset
+
 -- Columns are inferred once, and files load once, in the order of their names.
 CALL test.put('orders/b.csv', E'Order ID,Año,Amount,Sold On,Paid,Code\n2,x,1.5,2026-03-04,true,007\n');
 CALL test.put('orders/2025/a.CSV', E'code;PAID;sold_on;amount;AÑO;orderid\r\n8;falso;25/03/2026;1.234,5;ñ;1\r\n', 'WIN1252');
@@ -37,7 +39,7 @@ SELECT * FROM test.refresh();
 CALL test.put('orders/d.csv', E'orderid,año,amount,soldon,paid,code\n8,,,,,\n');
 SELECT * FROM test.refresh();
 SELECT * FROM test.refresh();
-SELECT event, message FROM dlt.event_log WHERE level = 'warning' ORDER BY event_id;
+SELECT event, message FROM dlt.event_log WHERE level = 'warning' AND event_id > :earlier ORDER BY event_id;
 SELECT path, state, rows, rescued FROM dlt.files ORDER BY path;
 SELECT dlt.create_streaming_table('orders', $$SELECT * FROM STREAM read_files('landing/orders', allow_overwrites => true)$$);
 SELECT * FROM test.refresh();
