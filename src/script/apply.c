@@ -183,17 +183,11 @@ add_declaration(Request *request, Script *script, const ScriptItem *item, const 
 }
 
 bool
-apply_replaces(const ScriptFlow *flow, const Flow *stored)
-{
-	return flow->name ? strcmp(flow->name, stored->name) == 0 : stored->is_default;
-}
-
-static bool
-declares_flow(const ScriptItem *item, const Flow *stored)
+apply_declares_flow(const ScriptItem *item, const Flow *stored)
 {
 	foreach_ptr(ScriptFlow, flow, item->flows)
 	{
-		if (apply_replaces(flow, stored))
+		if (flow->name ? strcmp(flow->name, stored->name) == 0 : stored->is_default)
 			return true;
 	}
 	return false;
@@ -218,7 +212,7 @@ drop_undeclared(const Script *script, const ScriptItem *item, Dataset *dataset)
 
 	foreach_ptr(Flow, flow, dataset_is_streaming(dataset) ? flow_list(dataset->id) : NIL)
 	{
-		if (declares_flow(item, flow) || item->kind != ITEM_STREAMING_TABLE)
+		if (apply_declares_flow(item, flow) || item->kind != ITEM_STREAMING_TABLE)
 			continue;
 		drop_flow(flow);
 		has_changed = true;

@@ -7,7 +7,7 @@
 #include "script/script.h"
 
 extern Dataset *apply_find_dataset(const ScriptItem *item);
-extern bool apply_replaces(const ScriptFlow *flow, const Flow *stored);
+extern bool apply_declares_flow(const ScriptItem *item, const Flow *stored);
 extern void apply_dataset(Script *script, const ScriptItem *item, char *pipeline, bool may_reset);
 extern void apply_view(Script *script, const ScriptItem *item);
 

@@ -124,12 +124,7 @@ placeholder_for(const Query *query)
 static bool
 will_redefine(const ScriptItem *item, const Flow *stored)
 {
-	foreach_ptr(ScriptFlow, flow, item->flows)
-	{
-		if (apply_replaces(flow, stored))
-			return true;
-	}
-	return item->kind != ITEM_TARGET && item->flows != NIL;
+	return apply_declares_flow(item, stored) || (item->kind != ITEM_TARGET && item->flows != NIL);
 }
 
 /*
