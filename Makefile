@@ -8,7 +8,10 @@ DLT_VERSION = 0.1.0
 top := $(dir $(firstword $(MAKEFILE_LIST)))
 VPATH = $(top)
 
-OBJS = $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c $(top)src/*/*/*.c)))
+objects := $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c $(top)src/*/*/*.c)))
+headers := $(wildcard $(top)src/*.h $(top)src/*/*.h $(top)src/*/*/*.h)
+OBJS = $(filter-out src/cli/%,$(objects))
+CLI_OBJS = $(filter src/cli/%,$(objects))
 PG_CPPFLAGS = -I$(top)src
 SHLIB_LINK = -lz -lcurl -lrdkafka
 
