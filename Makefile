@@ -49,7 +49,7 @@ endif
 override with_llvm = no
 include $(PGXS)
 
-$(OBJS): $(wildcard $(top)src/*.h $(top)src/*/*.h $(top)src/*/*/*.h) | object-folders
+$(OBJS): $(filter-out $(top)src/cli/%,$(headers)) | object-folders
 
 .PHONY: object-folders
 object-folders:

@@ -116,16 +116,46 @@ SELECT dlt.deploy('CREATE LIVE TABLE a AS SELECT 1 AS n', reset => '{b}');
 SELECT dlt.deploy('', variables => '[]');
 SELECT count(*) FROM dlt.deploy('; -- nothing');
 
--- Another role's datasets are refused.
+-- USE sets the schema and the pipeline, and temporary views stay in their pipeline.
+CREATE TABLE dep_raw.layers AS SELECT $$
+USE PIPELINE dep_top; USE SCHEMA gold;
+CREATE TEMPORARY VIEW input AS SELECT id FROM silver.ids;
+CREATE MATERIALIZED VIEW ids AS SELECT * FROM input;
+CREATE VIEW shown AS SELECT id FROM ids WHERE id > ${least};
+USE PIPELINE dep_base; USE SCHEMA silver;
+CREATE TEMPORARY VIEW input AS SELECT id FROM dep_raw.archive WHERE id > ${least};
+CREATE MATERIALIZED VIEW ids AS SELECT * FROM input
+$$ AS script;
+CREATE FUNCTION test.diff(old text DEFAULT '', new text DEFAULT '', lowest int DEFAULT 0)
+RETURNS TABLE (dataset text, status text) LANGUAGE sql AS $$
+    SELECT d.* FROM dep_raw.layers,
+        dlt.diff(replace(script, old, new), variables => jsonb_build_object('least', lowest)) d
+$$;
+SELECT * FROM test.diff();
+SELECT d.* FROM dep_raw.layers, dlt.deploy(script, variables => '{"least": 0}') d;
+SELECT dataset, pipeline FROM dlt.datasets WHERE dataset LIKE '%.ids' ORDER BY 1;
+SELECT * FROM test.check('dep_top');
+SELECT dlt.deploy('USE CATALOG main');
+
+-- diff goes by tokens, and notices variables, temporary views and changes made in other ways.
+SELECT * FROM test.diff('SELECT', E'select /* all */\n');
+SELECT * FROM test.diff(lowest => 1);
+SELECT dlt.expect('gold.ids', 'positive', 'id > 0');
+SELECT * FROM test.diff();
+SELECT d.* FROM dep_raw.layers, dlt.deploy(script, variables => '{"least": 0}') d;
+
+-- Another role's datasets are refused, but it may compare those that it can read.
 CREATE ROLE regress_dep_guest;
-GRANT USAGE ON SCHEMA dep TO regress_dep_guest;
+GRANT USAGE ON SCHEMA dep, dep_raw, silver, gold TO regress_dep_guest;
+GRANT SELECT ON dep_raw.layers, gold.ids, gold.shown TO regress_dep_guest;
 SET ROLE regress_dep_guest;
+SELECT * FROM test.diff();
 SELECT dlt.deploy('CREATE LIVE TABLE dep.totals AS SELECT 1 AS n');
 SELECT dlt.deploy('CREATE VIEW dep.cities AS SELECT ''x''::text AS city');
 RESET ROLE;
 
 SET client_min_messages = warning;
 DROP TABLE sums, copy, noted;
-DROP SCHEMA dep, dep_other, dep_raw CASCADE;
+DROP SCHEMA dep, dep_other, dep_raw, silver, gold CASCADE;
 DROP ROLE regress_dep_guest;
 \i :root/test/sql/cleanup.sql

@@ -40,6 +40,7 @@ CREATE TABLE dlt_internal.dataset (
                                         -- the order of their coming
     tracked_columns text[],             -- those of them whose change starts a version
     sequence_columns text[],            -- where the rows of type 1 keep their sequence
+    script_digest bigint,               -- of the statements that deployed it, until it is changed
     signature text,                     -- of the plan that built the view
     rebuild_reason text,                -- why the next refresh must be full
     last_refresh timestamptz,

@@ -35,6 +35,7 @@ enum
 	COL_VALUE_COLUMNS,
 	COL_TRACKED_COLUMNS,
 	COL_SEQUENCE_COLUMNS,
+	COL_SCRIPT_DIGEST,
 	COL_SIGNATURE,
 	COL_REBUILD_REASON,
 	COL_LAST_REFRESH,
@@ -90,6 +91,7 @@ from_row(const CatalogRow *row)
 	dataset->value_columns = catalog_get_strings(row, COL_VALUE_COLUMNS);
 	dataset->tracked_columns = catalog_get_strings(row, COL_TRACKED_COLUMNS);
 	dataset->sequence_columns = catalog_get_strings(row, COL_SEQUENCE_COLUMNS);
+	dataset->script_digest = DatumGetInt64(row->values[COL_SCRIPT_DIGEST]);
 	dataset->signature = catalog_get_text(row, COL_SIGNATURE);
 	dataset->rebuild_reason = catalog_get_text(row, COL_REBUILD_REASON);
 	dataset->last_refresh = DatumGetTimestampTz(row->values[COL_LAST_REFRESH]);
@@ -247,6 +249,7 @@ dataset_save(const Dataset *dataset)
 	catalog_set_strings(&row, COL_VALUE_COLUMNS, dataset->value_columns);
 	catalog_set_strings(&row, COL_TRACKED_COLUMNS, dataset->tracked_columns);
 	catalog_set_strings(&row, COL_SEQUENCE_COLUMNS, dataset->sequence_columns);
+	catalog_set_nonzero(&row, COL_SCRIPT_DIGEST, dataset->script_digest);
 	catalog_set_text(&row, COL_SIGNATURE, dataset->signature);
 	catalog_set_text(&row, COL_REBUILD_REASON, dataset->rebuild_reason);
 	catalog_set_nonzero(&row, COL_LAST_REFRESH, dataset->last_refresh);

@@ -46,6 +46,7 @@ typedef struct Dataset
 	List *value_columns;
 	List *tracked_columns;
 	List *sequence_columns;
+	int64 script_digest;
 	char *signature;
 	char *rebuild_reason;
 	TimestampTz last_refresh;

@@ -350,7 +350,7 @@ define_settle(Dataset *dataset)
 {
 	List *flows;
 
-	dataset_save(dataset);
+	plan_redefine(dataset);
 	(void) graph_with_upstream(list_make1(dataset));
 	flows = plan_build(dataset);
 	foreach_ptr(FlowPlan, plan, flows)

@@ -312,8 +312,7 @@ dlt_drop_route(PG_FUNCTION_ARGS)
 	feed = open_feed(fcinfo);
 	route = find_route(feed, arg_required_text(fcinfo, 1, "source"));
 	demux_drop_route(feed, route);
-	plan_invalidate(feed);
-	dataset_save(feed);
+	plan_redefine(feed);
 	event_add(NULL, feed, "info", "changed", psprintf("route %s was dropped", route->name), NULL);
 	PG_RETURN_VOID();
 }

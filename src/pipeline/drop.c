@@ -160,8 +160,7 @@ dlt_drop_flow(PG_FUNCTION_ARGS)
 		if (strcmp(flow->name, name) != 0)
 			continue;
 		drop_flow(flow);
-		plan_invalidate(dataset);
-		dataset_save(dataset);
+		plan_redefine(dataset);
 		event_add(NULL, dataset, "info", "changed", psprintf("flow \"%s\" was dropped", name),
 				  NULL);
 		PG_RETURN_VOID();

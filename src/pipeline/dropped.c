@@ -60,8 +60,7 @@ report(Dataset *dataset, const char *message)
 	ereport(WARNING, errcode(ERRCODE_WARNING), errmsg("%s %s", dataset->name, message));
 	event_add(NULL, dataset, "warning", "changed", message, NULL);
 	dataset->signature = NULL;
-	dataset_save(dataset);
-	plan_invalidate(dataset);
+	plan_redefine(dataset);
 }
 
 static void

@@ -280,6 +280,15 @@ plan_invalidate(const Dataset *dataset)
 	wake_for_definitions();
 }
 
+/* Save a locked dataset whose definition has changed. */
+void
+plan_redefine(Dataset *dataset)
+{
+	dataset->script_digest = 0;
+	dataset_save(dataset);
+	plan_invalidate(dataset);
+}
+
 void
 plan_free_obsolete(void)
 {

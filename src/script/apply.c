@@ -20,6 +20,7 @@
 #include "pipeline/expect.h"
 #include "pipeline/plan.h"
 #include "script/apply.h"
+#include "script/load.h"
 #include "script/render.h"
 #include "source/stream.h"
 #include "source/syntax.h"
@@ -33,7 +34,14 @@
 static void
 blame(Script *script, int token)
 {
-	script->tokens->blame->offset = token_origin(script->tokens, token);
+	script->blame.offset = token_origin(script->tokens, token);
+}
+
+/* InvalidOid if nothing has its name. */
+Oid
+apply_find_relation(const ScriptItem *item)
+{
+	return get_relname_relid(item->name, get_namespace_oid(item->schema, true));
 }
 
 Dataset *
@@ -53,8 +61,7 @@ add_column(Text *text, Script *script, const char *name, const ScriptColumn *col
 		   TupleDesc given)
 {
 	int index = column_index(given, name);
-	int origin =
-		column ? token_origin(script->tokens, column->token) : script->tokens->blame->offset;
+	int origin = column ? token_origin(script->tokens, column->token) : script->blame.offset;
 
 	text_add(text, psprintf("%s%s ", text->bytes.len > 0 ? ", " : "", quote_identifier(name)),
 			 origin);
@@ -70,7 +77,7 @@ add_column(Text *text, Script *script, const char *name, const ScriptColumn *col
 	}
 	else
 	{
-		script->tokens->blame->offset = origin;
+		script->blame.offset = origin;
 		ereport(
 			ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 			errmsg("column \"%s\" has no type, and the query gives no column of that name", name),
@@ -151,6 +158,7 @@ flow_request(Script *script, const ScriptItem *item, const ScriptFlow *flow)
 	blame(script, flow->statement.first);
 	request->flow_name = flow->name;
 	request->once = flow->is_once ? CHOICE_TRUE : CHOICE_FALSE;
+	script_enter(script, flow->section);
 	request->query_text = render_flow(script, flow);
 	request->query = syntax_analyze(request->query_text, define_find_previous(request));
 	return request;
@@ -224,10 +232,8 @@ drop_undeclared(const Script *script, const ScriptItem *item, Dataset *dataset)
 		drop_expectation(expectation);
 		has_changed = true;
 	}
-	if (!has_changed)
-		return;
-	dataset_save(dataset);
-	plan_invalidate(dataset);
+	if (has_changed)
+		plan_redefine(dataset);
 }
 
 static void
@@ -240,6 +246,7 @@ set_comment(Oid relid, AttrNumber column, const char *comment)
 static void
 finish_declaration(Script *script, const ScriptItem *item, Oid relid)
 {
+	script_enter(script, item->section);
 	foreach_ptr(ScriptColumn, column, item->columns)
 	{
 		AttrNumber number = get_attnum(relid, column->name);
@@ -255,14 +262,14 @@ finish_declaration(Script *script, const ScriptItem *item, Oid relid)
 	}
 }
 
-/* pipeline may be NULL. */
 void
-apply_dataset(Script *script, const ScriptItem *item, char *pipeline, bool may_reset)
+apply_dataset(Script *script, const ScriptItem *item, bool may_reset)
 {
 	Dataset *old = apply_find_dataset(item);
 	Oid relid = InvalidOid;
 
 	blame(script, item->statement.first);
+	script_enter(script, item->section);
 	if (old != NULL)
 		access_refuse_delivering(old = access_lock(old), "redefine");
 	if (old != NULL && item->kind != ITEM_TARGET)
@@ -274,7 +281,8 @@ apply_dataset(Script *script, const ScriptItem *item, char *pipeline, bool may_r
 
 		if (i == 0 && item->kind != ITEM_TARGET)
 			add_declaration(request, script, item, old);
-		request->pipeline = item->kind != ITEM_TARGET || old == NULL ? pipeline : NULL;
+		request->pipeline =
+			item->kind != ITEM_TARGET || old == NULL ? item->section->pipeline : NULL;
 		request->reset = may_reset && i == 0;
 		request->how_to_reset = "name it in the argument reset";
 		request->must_exist = request->kind == DATASET_APPEND && request->flow_name != NULL &&
@@ -288,25 +296,45 @@ apply_dataset(Script *script, const ScriptItem *item, char *pipeline, bool may_r
 	finish_declaration(script, item, relid);
 }
 
+static Query *
+analyze_view(Script *script, const ScriptItem *item, char **text)
+{
+	blame(script, item->statement.first);
+	script_enter(script, item->section);
+	*text = render_flow(script, linitial(item->flows));
+	return syntax_analyze(*text, NULL);
+}
+
+static bool
+view_has_query(Oid relid, Query *query)
+{
+	return get_rel_relkind(relid) == RELKIND_VIEW && definition_same(view_query(relid), query);
+}
+
+bool
+apply_view_is_current(Script *script, const ScriptItem *item)
+{
+	Oid relid = apply_find_relation(item);
+	char *text;
+
+	return view_has_query(relid, analyze_view(script, item, &text)) &&
+		   string_equal(item->options.comment, GetComment(relid, RelationRelationId, 0));
+}
+
 void
 apply_view(Script *script, const ScriptItem *item)
 {
-	char *text = render_flow(script, linitial(item->flows));
-	Query *query;
-	Oid relid;
+	char *text;
+	Query *query = analyze_view(script, item, &text);
+	Oid relid = apply_find_relation(item);
 
-	blame(script, item->statement.first);
-	query = syntax_analyze(text, NULL);
 	if (stream_find(query, NULL) != NIL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("view %s cannot read a stream", item->qualified),
 				errhint("Make it a temporary view, or a streaming table."));
 	if (!OidIsValid(get_namespace_oid(item->schema, true)))
 		ddl_run_sql("CREATE SCHEMA %s", quote_identifier(item->schema));
-	relid = get_relname_relid(item->name, get_namespace_oid(item->schema, false));
-	if (get_rel_relkind(relid) != RELKIND_VIEW || !relation_is_owned(relid) ||
-		!definition_same(view_query(relid), query))
+	if (!OidIsValid(relid) || !relation_is_owned(relid) || !view_has_query(relid, query))
 		ddl_run_sql("CREATE OR REPLACE VIEW %s AS %s", item->qualified, text);
-	set_comment(get_relname_relid(item->name, get_namespace_oid(item->schema, false)), 0,
-				item->options.comment);
+	set_comment(apply_find_relation(item), 0, item->options.comment);
 }

@@ -6,9 +6,11 @@
 
 #include "script/script.h"
 
+extern Oid apply_find_relation(const ScriptItem *item);
 extern Dataset *apply_find_dataset(const ScriptItem *item);
 extern bool apply_declares_flow(const ScriptItem *item, const Flow *stored);
-extern void apply_dataset(Script *script, const ScriptItem *item, char *pipeline, bool may_reset);
+extern void apply_dataset(Script *script, const ScriptItem *item, bool may_reset);
+extern bool apply_view_is_current(Script *script, const ScriptItem *item);
 extern void apply_view(Script *script, const ScriptItem *item);
 
 #endif

@@ -7,89 +7,40 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/namespace.h"
-#include "catalog/pg_class.h"
-#include "commands/comment.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "catalog/definition.h"
 #include "pipeline/access.h"
 #include "pipeline/graph.h"
 #include "script/apply.h"
-#include "script/dialect.h"
-#include "script/render.h"
+#include "script/digest.h"
+#include "script/load.h"
 #include "script/state.h"
 #include "util/compat.h"
 #include "util/errors.h"
 #include "util/names.h"
 #include "util/relation.h"
-#include "util/role.h"
 #include "util/walk.h"
-
-enum
-{
-	UNVISITED,
-	VISITING,
-	VISITED
-};
 
 typedef struct Deployment
 {
-	Blame blame;
-	Script script;
-	Jsonb *variables;
-	char *pipeline;
+	Script *script;
 	List *reset_names;
 	bool is_dry_run;
 	ReturnSetInfo *result;
 
-	List *resets; /* these two of ScriptItem */
-	List *order;
+	List *resets;	  /* of ScriptItem */
 	ScriptItem *item; /* that is being applied */
 	bool is_rolling_back;
 } Deployment;
 
 PG_FUNCTION_INFO_V1(dlt_deploy);
-
-static void
-refuse_cycle(Deployment *self, const ScriptItem *item, List *path)
-{
-	List *names = list_make1(item->qualified);
-
-	for (int i = list_length(path) - 1; list_nth(path, i) != item; i--)
-		names = lappend(names, ((ScriptItem *) list_nth(path, i))->qualified);
-	self->blame.offset = token_origin(self->script.tokens, item->statement.first);
-	ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-			errmsg("datasets form a cycle: %s -> %s", strings_join(names, " -> "), item->qualified),
-			errhint("Change one of them, so that it no longer reads the one before it."));
-}
-
-static void
-visit(Deployment *self, ScriptItem *item, List **path)
-{
-	check_stack_depth();
-	if (item->visit == VISITING)
-		refuse_cycle(self, item, *path);
-	if (item->visit == VISITED)
-		return;
-	item->visit = VISITING;
-	*path = lappend(*path, item);
-	foreach_ptr(ScriptFlow, flow, item->flows)
-		item->inputs = list_concat_unique_ptr(item->inputs, flow_inputs(&self->script, flow));
-	foreach_ptr(ScriptItem, input, item->inputs)
-		visit(self, input, path);
-	*path = list_delete_last(*path);
-	item->visit = VISITED;
-	if (item->kind != ITEM_TEMPORARY_VIEW)
-		self->order = lappend(self->order, item);
-}
 
 static void
 put_row(const Deployment *self, const char *name, const char *action, const char *reason)
@@ -137,7 +88,7 @@ release_readers(const Deployment *self)
 	const Dataset *source = apply_find_dataset(self->item);
 	bool has_released = false;
 
-	foreach_ptr(ScriptItem, item, source ? self->order : NIL)
+	foreach_ptr(ScriptItem, item, source ? self->script->order : NIL)
 	{
 		Dataset *reader = item->is_done || item == self->item ? NULL : apply_find_dataset(item);
 
@@ -163,13 +114,14 @@ static void
 apply_item(void *arg)
 {
 	Deployment *self = arg;
+	int guc_level = NewGUCNestLevel();
 
-	self->blame.texts = NIL;
+	self->script->blame.texts = NIL;
 	if (self->item->kind == ITEM_VIEW)
-		apply_view(&self->script, self->item);
+		apply_view(self->script, self->item);
 	else
-		apply_dataset(&self->script, self->item, self->pipeline,
-					  list_member_ptr(self->resets, self->item));
+		apply_dataset(self->script, self->item, list_member_ptr(self->resets, self->item));
+	AtEOXact_GUC(false, guc_level);
 }
 
 /* If a column that is to change is in use, its readers may be about to change too. */
@@ -188,6 +140,7 @@ deploy_item(Deployment *self, ScriptItem *item, const ItemState *before)
 		apply_item(self);
 	}
 	item->is_done = true;
+	digest_record(self->script, item);
 	action = item_state_compare(before, item_state_take(item), &reason);
 	put_row(self, item->qualified, action, reason);
 }
@@ -195,15 +148,15 @@ deploy_item(Deployment *self, ScriptItem *item, const ItemState *before)
 static void
 report_orphans(const Deployment *self)
 {
-	List *pipelines = self->pipeline ? list_make1(self->pipeline) : NIL;
+	List *pipelines = self->script->pipelines;
 	Bitmapset *named = NULL;
 
-	foreach_ptr(ScriptItem, item, self->order)
+	foreach_ptr(ScriptItem, item, self->script->order)
 	{
 		const Dataset *dataset = apply_find_dataset(item);
 
 		named = dataset ? bms_add_member(named, dataset->id) : named;
-		if (dataset != NULL && self->pipeline == NULL && item->kind != ITEM_TARGET)
+		if (dataset != NULL && item->section->pipeline == NULL && item->kind != ITEM_TARGET)
 			pipelines = strings_add(pipelines, dataset_pipeline(dataset));
 	}
 	foreach_ptr(Dataset, dataset, access_visible_datasets())
@@ -219,11 +172,10 @@ report_orphans(const Deployment *self)
 static void
 resolve_resets(Deployment *self)
 {
-	self->blame.offset = -1;
 	foreach_ptr(char, text, self->reset_names)
 	{
 		const RangeVar *name = name_to_range_var(text);
-		ScriptItem *item = script_find(&self->script, name->schemaname, name->relname);
+		ScriptItem *item = script_find(self->script, name->schemaname, name->relname);
 
 		if (item == NULL)
 			ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
@@ -239,80 +191,35 @@ deploy(void *arg)
 	MemoryContext context = CurrentMemoryContext;
 	MemoryContext item_context = AllocSetContextCreate(context, "dlt item", ALLOCSET_DEFAULT_SIZES);
 	List *states = NIL;
-	List *path = NIL;
 
-	self->script.tokens = tokens_scan(&self->blame, text_expand(&self->blame, self->variables));
-	script_parse(&self->script);
-	foreach_ptr(ScriptItem, item, self->script.items)
-		visit(self, item, &path);
+	script_load(self->script);
 	resolve_resets(self);
-	foreach_ptr(ScriptItem, item, self->order)
+	foreach_ptr(ScriptItem, item, self->script->order)
 		states = lappend(states, item_state_take(item));
-	foreach_ptr(ScriptItem, item, self->order)
+	foreach_ptr(ScriptItem, item, self->script->order)
 	{
 		MemoryContextSwitchTo(item_context);
 		deploy_item(self, item, list_nth(states, foreach_current_index(item)));
-		self->blame.texts = NIL;
+		self->script->blame.texts = NIL;
 		MemoryContextSwitchTo(context);
 		MemoryContextReset(item_context);
 	}
-	self->blame.offset = -1;
+	self->script->blame.offset = -1;
 	report_orphans(self);
 	if ((self->is_rolling_back = self->is_dry_run))
 		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("the dry run is over"));
 }
 
-/* Names are looked up in the schema first, and it need not exist yet. */
-static char *
-enter_schema(char *schema)
-{
-	List *path;
-
-	if (schema != NULL)
-	{
-		role_set("search_path",
-				 psprintf("%s%s%s", quote_identifier(schema), *namespace_search_path ? ", " : "",
-						  namespace_search_path));
-		return schema;
-	}
-	path = fetch_search_path(false);
-	return path != NIL ? get_namespace_name(linitial_oid(path)) : NULL;
-}
-
 Datum
 dlt_deploy(PG_FUNCTION_ARGS)
 {
-	Deployment self = {.blame = {arg_required_text(fcinfo, 0, "script")},
-					   .pipeline = arg_label(fcinfo, 1, "pipeline"),
-					   .variables = PG_ARGISNULL(3) ? NULL : PG_GETARG_JSONB_P(3),
+	Deployment self = {.script = script_from_arguments(fcinfo, "deploy"),
 					   .reset_names = arg_strings(fcinfo, 4, "reset"),
 					   .is_dry_run = arg_bool(fcinfo, 5, false),
 					   .result = (ReturnSetInfo *) fcinfo->resultinfo};
-	int guc_level = NewGUCNestLevel();
-	ErrorData *error;
-	int offset;
+	ErrorData *error = attempt_anything(deploy, &self);
 
-	access_begin("deploy");
-	if (self.variables != NULL && !JB_ROOT_IS_OBJECT(self.variables))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("variables must be an object"),
-				errhint("Give it as in '{\"source\": \"raw.orders\"}'."));
-	InitMaterializedSRF(fcinfo, 0);
-	role_set("standard_conforming_strings", "on");
-	self.script.schema = enter_schema(arg_label(fcinfo, 2, "schema"));
-	error = attempt_anything(deploy, &self);
-	AtEOXact_GUC(false, guc_level);
-	if (error == NULL || self.is_rolling_back)
-		return (Datum) 0;
-
-	if ((offset = blame_offset(&self.blame, error)) >= 0)
-	{
-		const char *hint =
-			self.script.tokens ? spark_hint(self.script.tokens, offset, error->sqlerrcode) : NULL;
-
-		error->hint = hint ? pstrdup(hint) : error->hint;
-		blame_place(&self.blame, offset, error);
-	}
-	ReThrowError(error);
+	if (error != NULL && !self.is_rolling_back)
+		script_rethrow(self.script, error);
 	return (Datum) 0;
 }

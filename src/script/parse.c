@@ -24,11 +24,12 @@ script_find(const Script *script, const char *schema, const char *name)
 	{
 		if (strcmp(item->name, name) != 0)
 			continue;
-		if (item->kind == ITEM_TEMPORARY_VIEW && schema == NULL)
-			return item;
-		if (item->kind != ITEM_TEMPORARY_VIEW &&
-			string_equal(item->schema, schema ? schema : script->schema))
+		if (!string_equal(item->schema, schema ? schema : script->section->schema))
+			continue;
+		if (item->kind != ITEM_TEMPORARY_VIEW)
 			found = item;
+		else if (schema == NULL && item->section->scope == script->section->scope)
+			return item;
 	}
 	return found;
 }
@@ -55,11 +56,15 @@ take_item(Script *script, ItemKind kind)
 			ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("this name has too many parts"),
 			errhint(
 				"Write schema.name, or for a temporary view just its name.  There are no catalogs."));
-	if ((item = script_find(script, schema, name)) == NULL)
+	item = script_find(script, schema, name);
+
+	/* A temporary view may hide a dataset that was declared in another scope. */
+	if (item == NULL ||
+		(kind == ITEM_TEMPORARY_VIEW && item->section->scope != script->section->scope))
 	{
 		item = palloc0(sizeof(ScriptItem));
-		*item = (ScriptItem){ITEM_TARGET, schema ? schema : script->schema, name,
-							 .statement = script->statement};
+		*item = (ScriptItem){ITEM_TARGET, schema ? schema : script->section->schema, name,
+							 .statement = script->statement, .section = script->section};
 		item->qualified = quote_qualified_identifier(item->schema, name);
 		script->items = lappend(script->items, item);
 	}
@@ -78,6 +83,7 @@ take_item(Script *script, ItemKind kind)
 	{
 		item->kind = kind;
 		item->statement = script->statement;
+		item->section = script->section;
 	}
 	return item;
 }
@@ -270,6 +276,7 @@ add_flow(const Script *script, ScriptItem *item, char *name)
 				errhint("Give each a name of its own, with CREATE FLOW."));
 	}
 	flow->statement = script->statement;
+	flow->section = script->section;
 	flow->name = name;
 
 	/* The default flow gives the table its columns. */
@@ -422,12 +429,33 @@ parse_create(Script *script)
 		tokens_refuse(tokens, "STREAMING TABLE, MATERIALIZED VIEW, VIEW or FLOW");
 }
 
+static void
+parse_use(Script *script)
+{
+	Tokens *tokens = script->tokens;
+	ScriptSection *section = palloc(sizeof(ScriptSection));
+
+	*section = *script->section;
+	if (tokens_take(tokens, "SCHEMA"))
+		section->schema = tokens_take_name(tokens, "a schema");
+	else if (tokens_take(tokens, "PIPELINE"))
+	{
+		section->pipeline = tokens_take_name(tokens, "a pipeline");
+		section->scope++;
+		script->pipelines = strings_add(script->pipelines, section->pipeline);
+	}
+	else
+		tokens_refuse(tokens, "SCHEMA or PIPELINE");
+	script->section = section;
+}
+
 /* Fill in the items, in the order in which they are first named. */
 void
 script_parse(Script *script)
 {
 	Tokens *tokens = script->tokens;
 
+	script->pipelines = script->section->pipeline ? list_make1(script->section->pipeline) : NIL;
 	for (; tokens->next < tokens->count; tokens->next++)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -440,6 +468,8 @@ script_parse(Script *script)
 			parse_cdc(script, NULL);
 		else if (tokens_take(tokens, "CREATE"))
 			parse_create(script);
+		else if (tokens_take(tokens, "USE"))
+			parse_use(script);
 		else
 			tokens_refuse(tokens, "CREATE or APPLY CHANGES");
 		if (tokens->next != script->statement.end)

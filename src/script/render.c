@@ -218,7 +218,6 @@ render_expression(const Script *script, Span span)
 	return span.first < span.end ? render_finish(script, text) : NULL;
 }
 
-/* Each comes after those that it reads.  They form no cycle. */
 static List *
 add_temporary_views(List *views, List *inputs)
 {
@@ -229,6 +228,13 @@ add_temporary_views(List *views, List *inputs)
 			views = lappend(add_temporary_views(views, input->inputs), input);
 	}
 	return views;
+}
+
+/* Those among the inputs and theirs, each after those that it reads.  They form no cycle. */
+List *
+temporary_views(List *inputs)
+{
+	return add_temporary_views(NIL, inputs);
 }
 
 /* The source of AUTO CDC may be a bare name, which is then read as a stream. */
@@ -253,7 +259,7 @@ render_flow(const Script *script, const ScriptFlow *flow)
 {
 	const Tokens *tokens = script->tokens;
 	List *inputs = flow_inputs(script, flow);
-	List *views = add_temporary_views(NIL, inputs);
+	List *views = temporary_views(inputs);
 	Span span = flow->query;
 	int origin = token_origin(tokens, span.first);
 	bool has_with = views != NIL && !flow->applies_changes && token_is(tokens, span.first, "WITH");

@@ -7,6 +7,7 @@
 #include "script/script.h"
 
 extern List *flow_inputs(const Script *script, const ScriptFlow *flow);
+extern List *temporary_views(List *inputs);
 extern char *render_flow(const Script *script, const ScriptFlow *flow);
 extern char *render_expression(const Script *script, Span span);
 extern void render_into(Text *text, const Script *script, Span span);

@@ -17,6 +17,14 @@ typedef enum ItemKind
 	ITEM_TEMPORARY_VIEW
 } ItemKind;
 
+/* What holds for the statements from one USE to the next.  Both names may be NULL. */
+typedef struct ScriptSection
+{
+	char *schema; /* for unqualified names */
+	char *pipeline;
+	int scope; /* of temporary views; each USE PIPELINE opens a new one */
+} ScriptSection;
+
 typedef struct ScriptColumn
 {
 	char *name;
@@ -36,6 +44,7 @@ typedef struct ScriptRule
 typedef struct ScriptFlow
 {
 	Span statement;
+	const ScriptSection *section;
 	char *name; /* NULL for the default one */
 	Span query; /* or the source of AUTO CDC */
 	bool is_once;
@@ -55,6 +64,7 @@ typedef struct ScriptItem
 	char *name;
 	char *qualified; /* and quoted */
 	Span statement;
+	const ScriptSection *section;
 
 	List *columns;
 	List *constraints; /* of Span */
@@ -69,10 +79,16 @@ typedef struct ScriptItem
 
 typedef struct Script
 {
+	Blame blame;
+	Jsonb *variables;
+	char *search_path; /* the caller's */
 	Tokens *tokens;
-	char *schema; /* for unqualified names; may be NULL */
 	List *items;
-	Span statement; /* that is being worked on */
+	List *order;	 /* the same without temporary views, each after those that it reads */
+	List *pipelines; /* that it names */
+
+	Span statement; /* these two are being worked on */
+	const ScriptSection *section;
 } Script;
 
 extern void script_parse(Script *script);

@@ -5,3 +5,10 @@ CREATE FUNCTION dlt.deploy(
     LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dlt_deploy';
 COMMENT ON FUNCTION dlt.deploy IS 'apply a script of Pipeline SQL, all or nothing';
 
+CREATE FUNCTION dlt.diff(
+        script text, pipeline text DEFAULT NULL, schema text DEFAULT NULL,
+        variables jsonb DEFAULT NULL)
+    RETURNS TABLE (dataset text, status text)
+    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dlt_diff';
+COMMENT ON FUNCTION dlt.diff IS 'tell which datasets were last deployed from these very statements';
+

@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "commands/comment.h"
 #include "utils/lsyscache.h"
@@ -73,7 +72,7 @@ describe_dataset(ItemState *state, const Dataset *dataset)
 ItemState *
 item_state_take(const ScriptItem *item)
 {
-	Oid relid = get_relname_relid(item->name, get_namespace_oid(item->schema, true));
+	Oid relid = apply_find_relation(item);
 	ItemState *state = palloc0(sizeof(ItemState));
 
 	/* One that is not the caller's is about to be refused. */
