@@ -22,6 +22,9 @@ SCRIPT_PIECES = $(addprefix $(top)src/, \
 	script/script.sql worker/worker.sql pipeline/events.sql)
 DATA_built = dlt--$(DLT_VERSION).sql
 
+# PGXS builds a module or a program, and not both, but it will install a "script" that has a rule.
+SCRIPTS_built = pgdlt
+
 names = $(basename $(notdir $(sort $(wildcard $(top)$(1)))))
 REGRESS := $(call names,sql/*.sql)
 REGRESS_OPTS = --load-extension=dlt
@@ -33,7 +36,7 @@ TAP_TESTS := $(if $(PROVE_TESTS),1)
 ENCODING = UTF8
 NO_LOCALE = 1
 
-EXTRA_CLEAN = shim
+EXTRA_CLEAN = shim $(CLI_OBJS)
 
 # These goals work without pg_config, so PGXS is read only when some other goal is wanted.
 STANDALONE_GOALS = test demo bench lint format
@@ -53,7 +56,13 @@ $(OBJS): $(filter-out $(top)src/cli/%,$(headers)) | object-folders
 
 .PHONY: object-folders
 object-folders:
-	@$(MKDIR_P) $(sort $(dir $(OBJS)))
+	@$(MKDIR_P) $(sort $(dir $(objects)))
+
+$(CLI_OBJS): override CPPFLAGS += -I$(includedir) -DDLT_VERSION='"$(DLT_VERSION)"'
+$(CLI_OBJS): $(filter $(top)src/cli/%,$(headers)) | object-folders
+
+pgdlt: $(CLI_OBJS)
+	$(CC) $(CFLAGS) $^ $(LDFLAGS) $(LDFLAGS_EX) $(libpq_pgport) -lyaml -lm -o $@
 
 $(DATA_built): $(SCRIPT_PIECES)
 	cat $^ > $@
@@ -69,7 +78,7 @@ CC = gcc
 override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
 override CPPFLAGS += -idirafter shim
 
-$(OBJS): | shim/xlocale.h
+$(objects): | shim/xlocale.h
 
 shim/xlocale.h:
 	$(MKDIR_P) $(@D)

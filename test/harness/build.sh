@@ -11,6 +11,8 @@ source "$harness/packages.sh"
 source "$harness/postgres.sh"
 source "$harness/sanitize.sh"
 
+libraries=(libc6-dev zlib1g-dev libcurl4-openssl-dev librdkafka-dev libpq-dev libyaml-dev)
+
 checkout_id=$(basename "$checkout")-$(cksum <<<"$checkout" | cut -d ' ' -f 1)
 build_root=$(realpath -m "${BUILD_DIR:-$cache/build/$checkout_id}")
 
@@ -32,7 +34,7 @@ prepare_server() {
 
 # Choose the server, set and lock $build, and bring its copy of the checkout up to date.
 open_build_folder() {
-	need_packages make gcc libc6-dev zlib1g-dev libcurl4-openssl-dev librdkafka-dev
+	need_packages make gcc "${libraries[@]}"
 	choose_postgres
 
 	build=$build_root/$pg_major${SANITIZE:+-sanitize}
@@ -57,7 +59,7 @@ copy_checkout() {
 	mkdir -p "$DLT_ROOT"
 	touch "$build/files"
 	(cd "$checkout" && find . -name '.?*' -prune -o -type f -print) |
-		grep -Ev '\.(o|so|bc)$|^\./(dlt--|regression\.|(results|output_iso|tmp_check|log|shim)/)' |
+		grep -Ev '\.(o|so|bc)$|^\./(dlt--|pgdlt$|regression\.|(results|output_iso|tmp_check|log|shim)/)' |
 		sort >"$build/files.new"
 
 	comm -23 "$build/files" "$build/files.new" | (cd "$DLT_ROOT" && xargs -r -d '\n' rm -f)
@@ -83,7 +85,7 @@ compile() {
 		echo "$settings" >"$build/settings"
 	fi
 	# Always link, since make does not notice that a source file has gone.
-	rm -f "$DLT_ROOT/dlt.so"
+	rm -f "$DLT_ROOT/dlt.so" "$DLT_ROOT/pgdlt"
 	make_extension --jobs="$(job_count)" --keep-going all >&2 || die "could not build the extension"
 }
 

@@ -4,7 +4,7 @@ sanitizer_flags="-O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined"
 sanitizer_flags+=" -fno-sanitize-recover=all -DUSE_ASSERT_CHECKING"
 
 # Replace "postgres" in the folder $1, which is ours, with a script that loads ASan's runtime
-# first, as ASan requires.  Clients run without it.
+# first, as ASan requires.  Clients run without it, but for pgdlt, which is linked with it.
 preload_sanitizer() {
 	local bindir runtime
 

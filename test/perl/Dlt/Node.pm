@@ -47,6 +47,13 @@ sub restart
 	return $self->start;
 }
 
+sub database
+{
+	my ($self) = @_;
+
+	return $self->{dlt_database};
+}
+
 sub use_database
 {
 	my ($self, $name) = @_;

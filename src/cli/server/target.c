@@ -1,0 +1,198 @@
+/*
+ * Where a project's datasets are in the database, for one target.
+ *
+ * A development target writes only to schemas that it has marked as its own, by their comment.
+ */
+#include "postgres_fe.h"
+
+#include "cli/project/config.h"
+#include "cli/server/connection.h"
+#include "cli/server/target.h"
+#include "cli/util/text.h"
+
+#define HAS_EXTENSION "SELECT 1 FROM pg_catalog.pg_extension WHERE extname = 'dlt'"
+
+static char *
+developer_name(void)
+{
+	const char *chosen = getenv("PGDLT_USER");
+	char *name = text_lower(
+		chosen && *chosen != '\0' ? chosen : server_value("SELECT current_user", NO_PARAMETERS));
+
+	for (char *c = name; *c != '\0'; c++)
+		*c = is_name_byte(*c) ? *c : '_';
+	return name;
+}
+
+static char *
+with_prefix(const Site *site, const char *name)
+{
+	char *prefixed = psprintf("%s%s", site->prefix, name);
+
+	if (strlen(prefixed) >= NAMEDATALEN)
+		fail(EXIT_FAILURE,
+			 "Set PGDLT_USER to a short name, or give the target a prefix in dlt.yml.",
+			 "the name \"%s\" is longer than %d bytes", prefixed, NAMEDATALEN - 1);
+	return prefixed;
+}
+
+static char *
+qualify(const char *schema, const char *relation)
+{
+	return psprintf("%s.%s", quote_name(schema), quote_name(relation));
+}
+
+/* The sorted names, each in a Setting, of the relations in the schemas of the entries. */
+static Array
+find_relations(const Project *project)
+{
+	Array schemas = {0};
+	Array relations = {0};
+	const PGresult *result;
+
+	array_each(Entry, source, &project->sources)
+		array_add(&schemas, source->production.schema);
+	array_each(Entry, dataset, &project->datasets)
+	{
+		array_add(&schemas, dataset->production.schema);
+		array_add(&schemas, dataset->built.schema);
+	}
+	result = server_query(
+		"SELECT n.nspname, c.relname FROM pg_catalog.pg_class c"
+		" JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace"
+		" WHERE n.nspname IN (SELECT pg_catalog.json_array_elements_text($1)::pg_catalog.name)"
+		" AND c.relkind IN ('r', 'p', 'v', 'm', 'f')",
+		PARAMETERS(json_strings(&schemas)));
+	for (int row = 0; row < PQntuples(result); row++)
+	{
+		Setting *relation = pg_malloc0(sizeof(Setting));
+
+		relation->name = qualify(PQgetvalue(result, row, 0), PQgetvalue(result, row, 1));
+		array_add(&relations, relation);
+	}
+	array_sort_by_name(&relations);
+	return relations;
+}
+
+/* A source's name is tried as it is written, and then in lower case. */
+static void
+locate_source(Entry *source, const Array *relations)
+{
+	char *folded = qualify(source->production.schema, text_lower(source->relation));
+
+	if (array_find(relations, source->production.name) == NULL && array_find(relations, folded))
+		source->production.name = folded;
+	source->production.exists = array_find(relations, source->production.name) != NULL;
+	source->built = source->production;
+}
+
+/* Give each entry its names in the target, and see which exist.  There must be a connection. */
+Site *
+site_open(Project *project, const Target *target)
+{
+	Site *site = pg_malloc(sizeof(Site));
+	Array relations;
+
+	*site =
+		(Site){project, target, text_replace(target->prefix, USER_PLACEHOLDER, developer_name()),
+			   .is_development = *target->prefix != '\0',
+			   .has_extension = server_value(HAS_EXTENSION, NO_PARAMETERS) != NULL};
+	array_each(Entry, dataset, &project->datasets)
+	{
+		dataset->built.schema = with_prefix(site, dataset->production.schema);
+		dataset->built.pipeline = with_prefix(site, dataset->production.pipeline);
+		dataset->built.name = qualify(dataset->built.schema, dataset->relation);
+	}
+	relations = find_relations(project);
+	array_each(Entry, source, &project->sources)
+		locate_source(source, &relations);
+	array_each(Entry, dataset, &project->datasets)
+	{
+		dataset->production.exists = array_find(&relations, dataset->production.name) != NULL;
+		dataset->built.exists = array_find(&relations, dataset->built.name) != NULL;
+	}
+	json_set("target", json_string(target->name));
+	return site;
+}
+
+void
+site_require_extension(const Site *site)
+{
+	if (!site->has_extension)
+		fail(EXIT_FAILURE, "Run \"pgdlt deploy\" first.",
+			 "database \"%s\" does not have the extension dlt",
+			 server_value("SELECT pg_catalog.current_database()", NO_PARAMETERS));
+}
+
+void
+site_create_extension(Site *site)
+{
+	Problem problem;
+
+	if (server_try(&problem, "CREATE EXTENSION IF NOT EXISTS dlt", NO_PARAMETERS) == NULL)
+	{
+		problem.hint = "Install dlt on the server, and have a superuser run CREATE EXTENSION dlt.";
+		fail_with(EXIT_FAILURE, &problem);
+	}
+	site->has_extension = true;
+}
+
+/* The comment on the schemas of a development target. */
+char *
+site_mark(const Site *site)
+{
+	return psprintf("development target %s of pgdlt", site->prefix);
+}
+
+static bool
+is_used_by_production(const Project *project, const char *schema)
+{
+	bool is_used = false;
+
+	array_each(Entry, source, &project->sources)
+		is_used |= strcmp(source->production.schema, schema) == 0;
+	array_each(Entry, dataset, &project->datasets)
+		is_used |= strcmp(dataset->production.schema, schema) == 0;
+	return is_used;
+}
+
+/* An empty one may have been made for a developer who cannot create schemas. */
+static void
+claim_schema(const Site *site, const char *schema)
+{
+	const PGresult *found = server_query(
+		"SELECT pg_catalog.obj_description(n.oid, 'pg_namespace') AS mark,"
+		" pg_catalog.pg_has_role(n.nspowner, 'USAGE') AS is_owned,"
+		" EXISTS (SELECT FROM pg_catalog.pg_class WHERE relnamespace = n.oid) AS is_used"
+		" FROM pg_catalog.pg_namespace n WHERE n.nspname = $1",
+		PARAMETERS(schema));
+	bool exists = PQntuples(found) > 0;
+	bool is_marked = exists && text_equal(result_text(found, 0, "mark"), site_mark(site));
+
+	if (is_used_by_production(site->project, schema) ||
+		(exists && !result_bool(found, 0, "is_owned")) ||
+		(exists && !is_marked && result_bool(found, 0, "is_used")))
+		fail(EXIT_FAILURE,
+			 "Set PGDLT_USER to another name, or give the target a prefix in dlt.yml.",
+			 "schema \"%s\" does not belong to your target %s", schema, site->target->name);
+	if (!exists)
+		server_run(psprintf("CREATE SCHEMA %s", quote_name(schema)));
+	if (!is_marked)
+		server_run(psprintf("COMMENT ON SCHEMA %s IS %s", quote_name(schema),
+							server_literal(site_mark(site))));
+}
+
+/* Make sure that the development target has the schemas of these datasets to itself. */
+void
+site_claim_schemas(const Site *site, const Array *datasets)
+{
+	Array claimed = {0};
+
+	array_each(Entry, dataset, datasets)
+	{
+		if (texts_index(&claimed, dataset->built.schema) >= 0)
+			continue;
+		claim_schema(site, dataset->built.schema);
+		array_add(&claimed, dataset->built.schema);
+	}
+}
