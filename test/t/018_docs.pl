@@ -5,11 +5,16 @@
 # that block's last statement.  A block marked "csv PATH" is a file in /srv/landing, for which a
 # temporary folder stands in.  One marked "json TOPIC" has a message on each line, and a real broker
 # stands in for kafka:9092.
+#
+# A "console" block has commands, each after "$ " and followed by what it prints, where "..." is
+# anything.  They run in a temporary folder, after the SQL.  A block marked "sql PATH" or "yaml PATH"
+# is a file in that folder.
 use strict;
 use warnings;
 
 use Dlt::Kafka;
 use Dlt::Node;
+use Dlt::Project;
 use File::Basename qw(dirname);
 use File::Path qw(make_path);
 use File::Spec;
@@ -80,6 +85,29 @@ sub last_output
 	return $outputs[-1] // '';
 }
 
+sub check_commands
+{
+	my ($node, $file, $markdown) = @_;
+	my $project = Dlt::Project->new($node);
+
+	while ($markdown =~ /^```(\w+)(?: (\S+))?\n(.*?)^```$/msg)
+	{
+		my ($language, $path, $body) = ($1, $2, $3);
+
+		$project->put($path => $body) if $path && $language =~ /^(?:sql|yaml)$/;
+		next if $language ne 'console';
+		for my $step (grep { $_ ne '' } split /^\$ /m, $body)
+		{
+			my ($command, $shown) = split /\n/, $step, 2;
+			my (undef, $output) = $project->execute('sh', '-c', "{ $command\n} 2>&1");
+			my $pattern = join '.*', map { quotemeta } split /\s*[.]{3}\s*/, normalized($shown), -1;
+
+			like(normalized($output), qr/\A$pattern\z/s, "$file: $command");
+		}
+	}
+	return;
+}
+
 my $node = Dlt::Node->create('docs');
 $node->start;
 
@@ -92,7 +120,7 @@ for my $file ('README.md', map { "docs/$_" } @manuals)
 	my @examples = examples_in($markdown);
 
 	ok(scalar @examples, 'README.md has examples') if $file eq 'README.md';
-	next if !@examples;
+	next if !@examples && $markdown !~ /^```console$/m;
 
 	$node->use_new_database($file);
 	$node->sql('CREATE EXTENSION dlt')
@@ -120,6 +148,7 @@ for my $file ('README.md', map { "docs/$_" } @manuals)
 			normalized($examples[$index]{shown}),
 			"$file:$examples[$index]{line} prints what is shown");
 	}
+	check_commands($node, $file, $markdown);
 }
 
 done_testing();

@@ -158,11 +158,14 @@ check_flow_targets(Outline *self)
 						"Put a flow in the file of its dataset, and name that without a schema.",
 						"A flow in the file of %s leads into %s.", dataset->relation, target->name);
 	}
-	if (!self->is_declared && self->flow_targets.count > 0)
-		dataset->kind = ENTRY_STREAMING_TABLE;
-	else if (!self->is_declared)
+
+	/* Flows alone would be added to those that the dataset has, and not replace them. */
+	if (!self->is_declared)
 		finding_add(FINDING_MISNAMED, dataset->file, 1,
-					psprintf("Declare %s in it, or remove the file.", self->stem),
+					psprintf(self->flow_targets.count > 0 ?
+								 "Add \"CREATE STREAMING TABLE %s;\" for its flows to fill." :
+								 "Declare %s in it, or remove the file.",
+							 self->stem),
 					"The file declares no dataset.");
 }
 

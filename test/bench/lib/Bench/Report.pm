@@ -53,12 +53,13 @@ sub judge
 	return ('', 1);
 }
 
-# Print a figure that has a target but no single baseline.
+# Print a figure that has no single baseline.  It need not have a target.
 sub verdict
 {
 	my ($label, $figure, $target, $met) = @_;
 
-	printf "  %-62s %9s  %-13s %s\n", $label, $figure, $target, $met ? 'met' : 'MISSED';
+	printf "  %-62s %9s  %-13s %s\n", $label, $figure, $target // '',
+	  !$target ? '' : $met ? 'met' : 'MISSED';
 	return;
 }
 
