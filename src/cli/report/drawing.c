@@ -30,7 +30,7 @@ drawing_write_bands(StringInfo out, const Facts *facts, const Layout *layout)
 
 /* It curves in the gaps between columns, and is straight within them. */
 static void
-write_edge(StringInfo out, const Layout *layout, const Edge *edge, int number)
+write_edge(StringInfo out, const Layout *layout, const Edge *edge, const char *class)
 {
 	const Slot *child = layout_box(layout, edge->child);
 	const Column *target = layout_column(layout, child);
@@ -38,7 +38,7 @@ write_edge(StringInfo out, const Layout *layout, const Edge *edge, int number)
 	int x = 0;
 	int y = 0;
 
-	html(out, "<path id='edge-%d' d='", number);
+	html(out, "<path class='%s' d='", class);
 	array_each(Slot, slot, &edge->slots)
 	{
 		const Column *column = layout_column(layout, slot);
@@ -99,7 +99,7 @@ drawing_write_graph(StringInfo out, const Facts *facts, const Layout *layout)
 	html(out, "<svg class='graph' viewBox='0 0 %d %d' aria-label='Lineage'><g class='edges%s'>\n",
 		 layout->width, layout->height, layout->has_captions ? "" : " many");
 	array_each(Edge, edge, &layout->edges)
-		write_edge(out, layout, edge, edge_index);
+		write_edge(out, layout, edge, "edge");
 	html(out, "</g>\n");
 	array_each(Item, item, &facts->items)
 		write_box(out, layout, item);
@@ -127,7 +127,7 @@ drawing_write_selection(StringInfo out, const Layout *layout, const Item *item)
 
 		if (edge->parent != item && edge->child != item)
 			continue;
-		html(out, "<use class='%s' href='#edge-%d'/>", side, edge_index);
+		write_edge(out, layout, edge, side);
 		write_outline(out, layout, edge->child == item ? edge->parent : edge->child, side);
 	}
 	write_outline(out, layout, item, "selected");

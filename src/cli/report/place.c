@@ -17,7 +17,7 @@
 #define SETTLING_ROUNDS 8
 
 /* These bound dot's time. */
-#define MAX_JOINS 4000
+#define MAX_JOINS 2000
 #define MAX_THOROUGH 400 /* slots and joins */
 
 /* Slots that touch, and so move together. */
@@ -58,7 +58,8 @@ describe(const Layout *layout)
 		}
 	}
 	if (layout->slots.count + joins > MAX_THOROUGH)
-		appendStringInfoString(&dot, "nslimit=0.2; nslimit1=1; mclimit=0.5;\n");
+		appendStringInfo(&dot, "nslimit=0.2; nslimit1=1; mclimit=%g;\n",
+						 layout->slots.count + joins > MAX_JOINS ? 0.1 : 0.5);
 	appendStringInfoString(&dot, "}\n");
 	return dot.data;
 }
