@@ -185,7 +185,7 @@ subtest 'panels' => sub {
 		$browser->style('[data-method=full] .bar', 'fill'),
 		$browser->style('[data-method=incremental] .bar', 'fill'),
 		'methods differ in colour');
-	is_deeply([ map { scalar $browser->texts(".selection use.$_") } qw(upstream downstream) ],
+	is_deeply([ map { scalar $browser->texts(".selection path.$_") } qw(upstream downstream) ],
 		[ 1, 2 ], 'its edges are highlighted');
 	screenshot('small');
 
