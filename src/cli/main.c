@@ -129,18 +129,22 @@ add_variable(Array *variables, const char *assignment)
 static void
 apply_flag(Options *options, int letter, const char *argument)
 {
-	const char **text = letter == 't' ? &options->target :
-						letter == 'm' ? &options->format :
-						letter == 'o' ? &options->output :
-						letter == 'C' ? &options->folder :
-						letter == 'd' ? &options->connection.dbname :
-						letter == 'h' ? &options->connection.host :
-						letter == 'p' ? &options->connection.port :
-						letter == 'U' ? &options->connection.user :
-										NULL;
-
-	if (text != NULL)
-		*text = argument;
+	if (letter == 't')
+		options->target = argument;
+	else if (letter == 'm')
+		options->format = argument;
+	else if (letter == 'o')
+		options->output = argument;
+	else if (letter == 'C')
+		options->folder = argument;
+	else if (letter == 'd')
+		options->connection.dbname = argument;
+	else if (letter == 'h')
+		options->connection.host = argument;
+	else if (letter == 'p')
+		options->connection.port = argument;
+	else if (letter == 'U')
+		options->connection.user = argument;
 	else if (letter == 's' || letter == 'r')
 		add_names(letter == 's' ? &options->selectors : &options->resets, argument);
 	else if (letter == 'v')

@@ -5,6 +5,7 @@ use warnings FATAL => 'all';
 
 use Bench qw(scaled);
 use Bench::Report qw(heading median number verdict);
+use Bench::Session;
 use Dlt::Project;
 use Time::HiRes qw(time);
 
@@ -50,11 +51,10 @@ sub measure
 	return;
 }
 
-seconds(
-	'psql', '-c',
-	'CREATE SCHEMA bronze_shop;' . join '',
-	map { "CREATE TABLE bronze_shop.$_ AS SELECT n AS id, 's' || n % 9 AS store, n AS amount FROM generate_series(1, 1000) n;" }
-	  @tables);
+Bench::Session->new->query('CREATE SCHEMA bronze_shop;' . join '', map { <<~"SQL" } @tables);
+	CREATE TABLE bronze_shop.$_ AS
+	SELECT n AS id, 's' || n % 9 AS store, n AS amount FROM generate_series(1, 1000) n;
+	SQL
 
 heading(<<~"TEXT");
 	pgdlt on @{[ 2 * $pairs ]} materialized views in two layers, over @{[ scalar @tables ]} sources of 1,000 rows.

@@ -104,7 +104,9 @@ subtest 'plan and deploy' => sub {
 	$project->put('datasets/gold/shop/total.sql' => "-- All of it\n\L$total\E;");
 	is(notable('plan --check', 'action', 'unchanged'), '', 'layout is no change');
 	is(notable('plan --var least=5', 'action', 'unchanged'), 'gold_shop.large replace', '--var');
-	$project->put('datasets/gold/shop/total.sql' => "$total WHERE id > 1", 'datasets/gold/shop/best.sql' => undef);
+	$project->put(
+		'datasets/gold/shop/total.sql' => "$total WHERE id > 1",
+		'datasets/gold/shop/best.sql' => undef);
 	is( notable('plan', 'action', 'unchanged'),
 		'gold_shop.best orphan, gold_shop.total rebuild',
 		'a change, and a file that is gone');

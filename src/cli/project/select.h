@@ -9,7 +9,7 @@
 extern bool selectors_want_modified(const Array *selectors);
 extern void select_datasets(const Project *project, const Array *selectors);
 extern Array selected_datasets(const Project *project);
-extern Entry *select_outright(const Project *project, const char *name);
+extern Entry *select_outright(const Project *project, const char *selector);
 extern Entry *select_one(const Project *project, const char *name);
 
 #endif

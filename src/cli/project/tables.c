@@ -142,7 +142,7 @@ step(Walk *self, int index)
 	scope->is_recursive |= token_is(tokens, index, "with recursive");
 	if (token_is(tokens, index, "("))
 		open_scope(self, index);
-	else if (index == scope->end)
+	else if (index == scope->end && scope->outer != NULL)
 		self->scope = scope->outer;
 	else if (opens_from)
 		scope->clause = CLAUSE_FROM;

@@ -14,9 +14,11 @@ typedef struct Array
 } Array;
 
 /* The loop sees items that are added while it runs.  Items must not be NULL. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares things */
 #define array_each(type, item, array)                                                              \
 	for (type *item = NULL, *item##_once = (type *) &item; item##_once; item##_once = NULL)        \
 		for (int item##_index = 0; (item = array_at(array, item##_index)) != NULL; item##_index++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 extern void array_add(Array *array, const void *item);
 extern void array_add_unique(Array *array, const void *item);
