@@ -26,7 +26,9 @@ TABLE test.status;
 SELECT dataset, flow, kind, keys, sequence_by FROM dlt.flows ORDER BY 1;
 SELECT * FROM dlt.lineage ORDER BY 2, 1;
 SELECT pipeline, state, selector, finished_at >= started_at AS ended, error FROM dlt.updates ORDER BY update_id DESC LIMIT 1;
-SELECT level, event, dataset, message, details FROM dlt.event_log
+SELECT level, event, dataset, message, details - 'duration_ms' AS details,
+       details ? 'duration_ms' AS is_timed
+FROM dlt.event_log
 WHERE update_id = (SELECT max(update_id) FROM dlt.updates) ORDER BY event_id;
 
 \pset format unaligned

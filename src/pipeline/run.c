@@ -177,7 +177,7 @@ run_flow_with_files(FlowRun *run)
 }
 
 static char *
-event_details(const Dataset *dataset, const Tally *tally, List *counts_before)
+event_details(const Dataset *dataset, const Tally *tally, List *counts_before, TimestampTz start)
 {
 	StringInfoData json;
 
@@ -188,6 +188,8 @@ event_details(const Dataset *dataset, const Tally *tally, List *counts_before)
 					 ", \"deleted\": " INT64_FORMAT ", \"dropped\": " INT64_FORMAT,
 					 tally->method, tally->rows_in, tally->inserted, tally->updated, tally->deleted,
 					 tally->dropped);
+	appendStringInfo(&json, ", \"duration_ms\": %.3f",
+					 (double) Max(GetCurrentTimestamp() - start, 0) / 1000);
 	if (dataset->kind == DATASET_KEYED)
 		appendStringInfo(&json, ", \"late\": " INT64_FORMAT ", \"tied\": " INT64_FORMAT,
 						 tally->late, tally->tied);
@@ -216,13 +218,13 @@ run_announce(Intake *intake, const Dataset *dataset, List *flows, bool full_refr
 		intake_add(intake, dataset, plan->flow, plan->kafka_streams, full_refresh);
 }
 
-/* For a streaming table, full_refresh empties it first; the caller has seen that this is allowed.
- */
+/* full_refresh empties a streaming table first; the caller has seen that this is allowed. */
 void
 run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
 			const Intake *intake, Tally *tally)
 {
 	bool starts_over = full_refresh && dataset_is_streaming(dataset);
+	TimestampTz start = GetCurrentTimestamp();
 	List *counts_before = NIL;
 
 	if (starts_over)
@@ -259,7 +261,7 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 	if (tally->method != NULL)
 		event_add(update, dataset, "info", "refreshed",
 				  tally->reason ? psprintf("%s: %s", tally->method, tally->reason) : tally->method,
-				  event_details(dataset, tally, counts_before));
+				  event_details(dataset, tally, counts_before, start));
 	else
 		tally->method = "none";
 

@@ -51,27 +51,18 @@ static const char *const expectations_query =
 	"SELECT dataset, name, condition, action, passed, failed"
 	" FROM dlt.expectations WHERE dataset" IS_WANTED " ORDER BY name";
 
-/*
- * dlt.refresh() takes one dataset at a time, so each took from the end of the one before.  That
- * does not hold of a background update, whose durations are unknown unless its events have them.
- */
 static const char *const refreshes_query =
 	"WITH event AS ("
-	"    SELECT e.*, row_number() OVER (PARTITION BY dataset ORDER BY at DESC) AS age,"
-	"           lag(at) OVER (PARTITION BY update_id ORDER BY at) AS previous_at"
-	"    FROM dlt.event_log e WHERE event IN ('refreshed', 'failed', 'cancelled')),"
-	" background AS (SELECT DISTINCT update_id FROM dlt.event_log WHERE event = 'update running')"
+	"    SELECT e.*, row_number() OVER (PARTITION BY dataset ORDER BY at DESC) AS age"
+	"    FROM dlt.event_log e"
+	"    WHERE event IN ('refreshed', 'failed', 'cancelled') AND dataset" IS_WANTED ")"
 	" SELECT dataset, " TIME("at") " AS at, message, event <> 'refreshed' AS is_failure,"
 	"        details->>'method' AS method, details->>'rows_in' AS rows_in,"
 	"        details->>'inserted' AS inserted, details->>'updated' AS updated,"
 	"        details->>'deleted' AS deleted, details->>'dropped' AS dropped,"
 	"        details->>'detail' AS detail, details->>'hint' AS hint,"
-	"        coalesce((details->>'duration_ms')::numeric / 1000,"
-	"                 CASE WHEN b.update_id IS NULL AND u.update_id IS NOT NULL AND event = 'refreshed'"
-	"                      THEN extract(epoch FROM at - coalesce(previous_at, u.started_at)) END)"
-	"            AS seconds"
-	" FROM event e LEFT JOIN dlt.updates u USING (update_id) LEFT JOIN background b USING (update_id)"
-	" WHERE age <= " CppAsString2(MAX_REFRESHES) " AND dataset" IS_WANTED " ORDER BY age DESC";
+	"        (details->>'duration_ms')::numeric / 1000 AS seconds"
+	" FROM event WHERE age <= " CppAsString2(MAX_REFRESHES) " ORDER BY age DESC";
 
 static const char *const kafka_readers_query =
 	"SELECT DISTINCT target AS dataset FROM dlt.lineage WHERE kind = 'kafka' AND target" IS_WANTED;
