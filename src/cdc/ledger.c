@@ -245,3 +245,14 @@ ledger_marks_target(const Layout *layout)
 						 numbered("sequence", layout->sequence_count), 0, 0,
 						 layout->sequence_count);
 }
+
+/* Forget all its tombstones and versions, under the active snapshot. */
+void
+ledger_empty(const Dataset *dataset)
+{
+	foreach_ptr(char, name, ledger_table_names(dataset))
+	{
+		if (OidIsValid(internal_relation(name)))
+			table_delete_all(internal_relation(name), true, NULL);
+	}
+}

@@ -33,23 +33,25 @@ typedef struct Flag
 static const Command commands[] = {
 	{"init", command_init, "", "Make a sample project, here or in the folder given"},
 	{"lint", command_lint, "tv", "Check the files, without a database"},
-	{"plan", command_plan, "tvsDFrc", "Show what a deploy would create, rebuild or orphan"},
-	{"deploy", command_deploy, "tvsDFr", "Define the datasets in the database, all or nothing"},
-	{"run", command_run, "tvsDFfla", "Refresh the datasets; in development, deploy them first"},
-	{"status", command_status, "tvs", "Show the state of each dataset"},
-	{"graph", command_graph, "tvsm", "Print the lineage, without a database"},
-	{"report", command_report, "tvso", "Write the lineage and state as one HTML page"},
+	{"plan", command_plan, "tvsxDFrkc", "Show what a deploy would create, rebuild or orphan"},
+	{"deploy", command_deploy, "tvsxDFrk", "Define the datasets in the database, all or nothing"},
+	{"run", command_run, "tvsxDFfla", "Refresh the datasets; in development, deploy them first"},
+	{"status", command_status, "tvsx", "Show the state of each dataset"},
+	{"graph", command_graph, "tvsxm", "Print the lineage, without a database"},
+	{"report", command_report, "tvsxo", "Write the lineage and state as one HTML page"},
 	{"drop", command_drop, "t", "Drop a development target"}};
 
 static const Flag flags[] = {
 	{'t', true, "target", "NAME", "prod (the default), dev, or one from dlt.yml"},
 	{'s', true, "select", "NAMES", "datasets, layers, schemas or \"modified\"; +name, name+"},
+	{'x', false, "exclude", "NAMES", "leave these out of the selection"},
 	{'D', false, "defer", NULL, "build only the selection, and read the rest from production"},
 	{'F', false, "favor-state", NULL, "with --defer, prefer production to an old copy"},
 	{'f', false, "full-refresh", NULL, "rebuild the selection from its sources"},
 	{'l', false, "allow-loss", NULL, "with --full-refresh, even if sources have lost rows"},
 	{'a', false, "atomic", NULL, "refresh in one transaction, all or nothing"},
-	{'r', false, "reset", "NAMES", "datasets that a change may empty"},
+	{'r', false, "reset", "NAMES", "empty these streaming tables, to be loaded afresh"},
+	{'k', false, "keep-rows", "NAMES", "let these append a new flow or source to their rows"},
 	{'c', false, "check", NULL, "fail if the database is behind the files"},
 	{'m', false, "format", "FORMAT", "text (the default), mermaid or dot"},
 	{'o', true, "output", "FILE", "where to write, instead of report.html"},
@@ -117,13 +119,10 @@ static void
 add_variable(Array *variables, const char *assignment)
 {
 	const char *sign = strchr(assignment, '=');
-	Setting *variable;
 
 	if (sign == NULL)
 		fail(EXIT_USAGE, TRY_HELP, "--var takes NAME=VALUE");
-	variable = pg_malloc(sizeof(Setting));
-	*variable = (Setting){pnstrdup(assignment, sign - assignment), sign + 1};
-	array_add(variables, variable);
+	setting_add(variables, pnstrdup(assignment, sign - assignment), sign + 1);
 }
 
 static void
@@ -145,8 +144,14 @@ apply_flag(Options *options, int letter, const char *argument)
 		options->connection.port = argument;
 	else if (letter == 'U')
 		options->connection.user = argument;
-	else if (letter == 's' || letter == 'r')
-		add_names(letter == 's' ? &options->selectors : &options->resets, argument);
+	else if (letter == 's')
+		add_names(&options->selectors, argument);
+	else if (letter == 'x')
+		add_names(&options->exclusions, argument);
+	else if (letter == 'r')
+		add_names(&options->resets, argument);
+	else if (letter == 'k')
+		add_names(&options->keeps, argument);
 	else if (letter == 'v')
 		add_variable(&options->variables, argument);
 	else if (letter == 'w' || letter == 'W')

@@ -11,11 +11,8 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "capture/readers.h"
 #include "catalog/definition.h"
 #include "catalog/event.h"
-#include "catalog/file.h"
-#include "catalog/offset.h"
 #include "ivm/indexes.h"
 #include "ivm/output.h"
 #include "pipeline/access.h"
@@ -28,6 +25,7 @@
 #include "pipeline/keyed.h"
 #include "pipeline/partitioned.h"
 #include "pipeline/plan.h"
+#include "pipeline/reset.h"
 #include "pipeline/reshape.h"
 #include "source/kafka/call.h"
 #include "source/kafka/seek.h"
@@ -286,23 +284,11 @@ reset(Definer *self, const char *loss)
 					errhint("To empty it and load it again from its sources, %s.", how) :
 					errhint("It has allow_reset => false, which reset => true does not override."));
 
-	reshape_empty(dataset);
-	expectations_restart(dataset);
-	foreach_ptr(Flow, flow, flow_list(dataset->id))
-	{
-		readers_set(dataset->id, flow->id, InvalidOid, NIL);
-		file_forget_all(flow->id);
-		offset_forget_all(flow->id, NULL);
-		flow->done = false;
-		flow_save(flow);
-		if (self->changes_kind)
-			drop_flow(flow);
-	}
+	reset_rows(dataset, psprintf("emptied in order to %s", loss));
+	foreach_ptr(Flow, flow, self->changes_kind ? flow_list(dataset->id) : NIL)
+		drop_flow(flow);
 	if (self->flow != NULL)
 		self->flow->done = false;
-	dataset->last_refresh = 0;
-	dataset->last_method = dataset->signature = dataset->rebuild_reason = NULL;
-	event_add(NULL, dataset, "warning", "reset", psprintf("emptied in order to %s", loss), NULL);
 }
 
 /* Replace a stored query if it differs, and return whether it did.  Either may be NULL. */

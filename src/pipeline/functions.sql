@@ -91,6 +91,10 @@ CREATE FUNCTION dlt.verify(selector text DEFAULT '*')
     LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dlt_verify';
 COMMENT ON FUNCTION dlt.verify IS 'refresh, then compare each materialized view with its query';
 
+CREATE FUNCTION dlt.reset(selector text) RETURNS SETOF text
+    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dlt_reset';
+COMMENT ON FUNCTION dlt.reset IS 'empty streaming tables, so that their next refresh starts afresh';
+
 CREATE FUNCTION dlt.purge(dataset text, condition text) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_purge';
 COMMENT ON FUNCTION dlt.purge IS 'delete rows of a streaming table without stopping its streams';

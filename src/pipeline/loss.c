@@ -23,8 +23,9 @@ is_emptied(const Dataset *dataset, List *full_ids)
 		   list_member_int(full_ids, dataset->id);
 }
 
-static void
-refuse_if_streamed(const Dataset *dataset, List *full_ids)
+/* The verb is for the message. */
+void
+loss_refuse_if_streamed(const Dataset *dataset, List *full_ids, const char *verb)
 {
 	Source *source = source_by_relid(dataset->relid);
 
@@ -33,10 +34,9 @@ refuse_if_streamed(const Dataset *dataset, List *full_ids)
 		if ((reader->needs & NEED_WHOLE_ROWS) &&
 			!is_emptied(dataset_by_id(reader->dataset_id), full_ids))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("cannot fully refresh %s, which %s reads as a stream", dataset->name,
+					errmsg("cannot %s %s, which %s reads as a stream", verb, dataset->name,
 						   dataset_by_id(reader->dataset_id)->name),
-					errhint("Fully refresh both, as with dlt.refresh and the selector '%s+'.",
-							dataset->name));
+					errhint("Select both, as with '%s+'.", dataset->name));
 	}
 }
 
@@ -93,7 +93,7 @@ loss_check(const Dataset *dataset, List *flows, List *full_ids, bool allow_loss)
 {
 	if (!is_emptied(dataset, full_ids))
 		return;
-	refuse_if_streamed(dataset, full_ids);
+	loss_refuse_if_streamed(dataset, full_ids, "fully refresh");
 	if (!allow_loss)
 		refuse_if_lossy(dataset, flows, full_ids);
 }

@@ -6,6 +6,7 @@
 
 #include "catalog/dataset.h"
 
+extern void loss_refuse_if_streamed(const Dataset *dataset, List *full_ids, const char *verb);
 extern void loss_check(const Dataset *dataset, List *flows, List *full_ids, bool allow_loss);
 
 #endif

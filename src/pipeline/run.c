@@ -96,11 +96,7 @@ start_over(const Dataset *dataset, List *flows, Tally *tally)
 
 	role_enter(dataset->owner, ((FlowPlan *) linitial(flows))->flow->settings, &saved);
 	table_delete_all(dataset->relid, true, tally);
-	foreach_ptr(char, name, ledger_table_names(dataset))
-	{
-		if (OidIsValid(internal_relation(name)))
-			table_delete_all(internal_relation(name), true, NULL);
-	}
+	ledger_empty(dataset);
 	expectations_restart(dataset);
 	foreach_ptr(FlowPlan, plan, flows)
 	{

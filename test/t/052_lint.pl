@@ -69,6 +69,8 @@ subtest 'references' => sub {
 	finds($gold, view('x', 'TABLE ${ref_silver.shop.odrers}'),
 		'E006', 2, 'are: \$\{ref_silver.shop.orders');
 	finds($gold, view('x', q{SELECT '${region}'}), 'E011', 2, '--var');
+	finds($silver, view('x', 'TABLE ${ src_shop.orders }'), 'E011', 2, 'Remove the spaces');
+	finds($gold, view('x', q<TABLE {{ ref('orders') }}>), 'E001', 2, 'template');
 	finds($gold, view('x', 'TABLE ${ref_gold.shop.x}'), 'E008', 2, 'gold.shop.x -> gold.shop.x');
 	like(
 		findings('datasets/gold/shop/sales.sql' => view('sales', 'TABLE ${ref_gold.shop.best}')),
@@ -83,7 +85,7 @@ subtest 'hard-coded names' => sub {
 	  for 'SELECT * FROM silver.shop.orders', 'SELECT * FROM silver_shop.orders o',
 	  'TABLE orders', 'SELECT * FROM `silver_shop`."orders"', 'SELECT * FROM LIVE.orders',
 	  "SELECT * FROM $ref s LEFT JOIN orders USING (a, b)",
-	  "SELECT * FROM $ref s JOIN $ref t ON s.a = ANY (ARRAY[1, 2]), orders",
+	  "SELECT * FROM $ref s JOIN $ref keys ON s.a = ANY (ARRAY[1, 2]), orders",
 	  "SELECT * FROM ($ref s CROSS JOIN ONLY orders)",
 	  "SELECT (SELECT max(id) FROM orders) FROM $ref",
 	  'SELECT * FROM STREAM(orders, skip_changes => true)', 'SELECT * FROM STREAM orders',
@@ -98,7 +100,7 @@ subtest 'hard-coded names' => sub {
 	  'WITH RECURSIVE r AS (SELECT 1 UNION SELECT n FROM r) TABLE r',
 	  'SELECT * FROM (WITH a AS (SELECT 1), b AS (SELECT 2) SELECT c, d FROM a, b) e',
 	  'SELECT * FROM generate_series(a, b) WITH ORDINALITY t (a, b), LATERAL public.f(a, b)',
-	  'SELECT * FROM (VALUES (a), (b)) v, ROWS FROM (f(), g()), LATERAL (SELECT a, b) l',
+	  'SELECT * FROM current_date, (VALUES (a), (b)) v, ROWS FROM (f(), g()), LATERAL (SELECT a, b) l',
 	  "SELECT 'FROM a', E'\\' FROM a', \$q\$ FROM \${a} \$q\$, t.from, 1 AS table, b FROM $ref t",
 	  "SELECT 1 -- FROM \${a}\n/* FROM b /* ' */ FROM c */",
 	  "SELECT * FROM STREAM read_files('landing/a', format => 'csv')",
@@ -176,6 +178,7 @@ subtest 'selection' => sub {
 		'best,silver_crm.stores' => 'best stores',
 		'best orders' => 'orders best',
 		'shop__gold' => 'sales best',
+		'shop --exclude sales+' => 'orders stores',
 		'silver.shop' => 'orders stores',
 		'datasets/gold/shop/best.sql' => 'best');
 

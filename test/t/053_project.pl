@@ -7,7 +7,7 @@ use Dlt::Project;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = Dlt::Node->create('project');
+my $node = Dlt::Node->create('project', 'max_prepared_transactions = 1');
 $node->start;
 
 subtest 'the sample works in an empty database' => sub {
@@ -18,6 +18,7 @@ subtest 'the sample works in an empty database' => sub {
 	like(($project->attempt('run'))[2], qr/pgdlt deploy/, 'run needs a deploy');
 	$project->run($_) for qw(deploy run);
 	is($node->sql('TABLE gold_shop.revenue ORDER BY 1'), "north|2|22.5\nsouth|1|8", 'rows');
+	like($project->run('graph -s src_shop.orders+'), qr/revenue/, 'a source that the project fills');
 	is(($project->attempt('init'))[0], 1, 'init overwrites nothing');
 
 	# script(1) gives it a terminal.
@@ -135,7 +136,8 @@ subtest 'a failure skips only what is downstream' => sub {
 	$project->put('datasets/gold/shop/best.sql' =>
 		  'CREATE MATERIALIZED VIEW best AS SELECT max(ratio) AS ratio FROM ${ref_silver.shop.ratios}');
 	$node->sql(q{INSERT INTO "Events" VALUES (3, 'west', 0, 1), (4, 'west', 2, 1)});
-	is(($project->attempt('run --atomic'))[0], 1, 'all at once fails');
+	like(join('|', $project->attempt('run --atomic')), qr/\A1\|.*log +skipped.*error: \S+ratios: div/s,
+		'all at once fails, and says where');
 	is($node->sql('SELECT count(*) FROM silver_shop.log'), 3, 'and keeps nothing');
 	is(($project->attempt('run'))[0], 1, 'exit status');
 	is($node->sql('TABLE gold_shop.total'), 7, 'the rest is refreshed');
@@ -165,6 +167,45 @@ subtest 'full refresh and reset' => sub {
 	like($project->run('deploy --reset orders'), qr/orders +rebuild/, 'unless it is asked for');
 	$project->run('run');
 	is($node->sql('SELECT count(*) FROM silver_shop.orders'), 3, 'a row for each store');
+};
+
+subtest 'a renamed flow or source does not double the rows' => sub {
+	my $file = 'datasets/silver/shop/log.sql';
+	my $flow = $log =~ s/ AS /; CREATE FLOW main AS INSERT INTO log BY NAME /r;
+	my $counts = 'SELECT count(*) FROM silver_shop.log; SELECT count(*) FROM silver_shop.orders';
+
+	$project->put($file => $flow);
+	like(($project->attempt('deploy'))[2], qr/log could get its rows twice.*flow main/s, 'a flow');
+	like(($project->attempt('deploy --reset log'))[2], qr/orders reads as a stream/, 'its readers');
+	$project->run($_) for 'deploy --reset log+', 'plan --check', 'run';
+	is($node->sql($counts), "5\n3", 'are loaded afresh');
+
+	$node->sql(q{CREATE TABLE later AS SELECT 9 AS id, 'east' AS store, 1 AS amount, 1 AS seq});
+	$project->put(
+		$file => $flow =~ s/events/later/r,
+		'sources.yml' => 'sources: [{schema: shop, catalog: raw, tables: [Events, later]}]');
+	like(($project->attempt('deploy'))[2], qr/twice.*source public.later/s, 'a source');
+	$project->run($_) for 'deploy --keep-rows log', 'run';
+	is($node->sql($counts), "6\n4", 'may have new rows');
+};
+
+subtest 'what stands in the way is named' => sub {
+	$node->sql('CREATE ROLE guest LOGIN; CREATE VIEW gold_shop.gone AS SELECT 1');
+	like(($project->attempt('run -U guest'))[2], qr/not a dataset that you may/, 'missing rights');
+	is(notable('plan', 'action', 'unchanged'), 'gold_shop.gone orphan', 'a view without a file');
+
+	$node->sql(q{BEGIN; LOCK silver_shop.ratios; PREPARE TRANSACTION 'long'});
+	{
+		local $ENV{PGOPTIONS} = '-c lock_timeout=10ms';
+		like(($project->attempt('plan'))[2], qr/A long transaction/, 'a lock');
+	}
+	my (undef, $output) = $project->execute('sh', '-c', <<~'SH');
+		pgdlt run --json &
+		until psql -XAtc 'SELECT 1 FROM pg_locks WHERE NOT granted' | grep -q 1; do sleep 0.05; done
+		kill -TERM $! && wait
+		SH
+	like($output, qr/"ok": false.*"interrupted"/s, 'an interrupt');
+	$node->sql(q{ROLLBACK PREPARED 'long'});
 };
 
 subtest 'schedules' => sub {

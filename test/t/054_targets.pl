@@ -85,6 +85,33 @@ $node->sql(<<~'SQL');
 	GRANT SELECT, TRIGGER ON ALL TABLES IN SCHEMA silver_shop, gold_shop TO analyst;
 	SQL
 
+subtest 'a copy shows what its file gives' => sub {
+	my $file = 'datasets/gold/shop/copy.sql';
+	my $copy = 'CREATE STREAMING TABLE copy AS SELECT * FROM STREAM(${ref_silver.shop.orders})';
+	my $sum = 'SELECT sum(amount) FROM dev_me_gold_shop.copy';
+	my $owner = $node->sql('SELECT current_user');
+	local $ENV{PGDLT_USER} = 'me';
+
+	$project->put($file => $copy);
+	for my $step ([ 'run --defer -s copy', 30 ], [ 'run -s +copy', 60 ],
+		[ 'run --defer --favor-state -s copy', 30 ])
+	{
+		$project->run("$step->[0] -t dev");
+		is($node->sql($sum), $step->[1], "after $step->[0]");
+	}
+	like(($project->attempt('run --full-refresh -s orders'))[2],
+		qr/development copy.*\Q$owner\E/s, 'production is told whose copy is in the way');
+	$project->put($file => "$copy WHERE id = 1");
+	$project->run('run -t dev');
+	is($node->sql($sum), 10, 'after an edit');
+
+	$project->put($file => 'CREATE VIEW copy AS SELECT total AS amount FROM ${ref_gold.shop.shown}');
+	$project->run("$_ -t dev") for 'drop', 'run', 'run --defer --favor-state -s copy', 'run';
+	is($node->sql($sum), 60, 'what is deferred through a view stays so');
+	$project->run('drop -t dev');
+	$project->put($file => undef);
+};
+
 subtest 'as an ordinary role' => sub {
 	my $dev = '-U analyst --target dev';
 

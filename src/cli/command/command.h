@@ -15,7 +15,9 @@ typedef struct Options
 	const char *target;
 	Array variables; /* of Setting */
 	Array selectors;
+	Array exclusions;
 	Array resets;
+	Array keeps;
 	bool defers;
 	bool favors_state;
 	bool checks;
@@ -39,6 +41,7 @@ extern int command_drop(const Options *options);
 
 extern Project *open_project(const Options *options, const Target **target);
 extern Project *open_clean_project(const Options *options, const Target **target);
+extern bool wants_modified(const Options *options);
 extern Site *connect_site(const Options *options, Project *project, const Target *target);
 extern Site *open_selection(const Options *options);
 

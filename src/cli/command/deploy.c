@@ -9,8 +9,12 @@
 #include "cli/server/deployed.h"
 #include "cli/server/pipelines.h"
 #include "cli/server/script.h"
+#include "cli/server/streams.h"
 #include "cli/util/table.h"
 #include "cli/util/text.h"
+
+#define EMPTIED "it is emptied, and will be loaded again"
+#define ORPHANED "no file of this project declares it; it is left alone"
 
 typedef struct Deployment
 {
@@ -19,58 +23,110 @@ typedef struct Deployment
 	const char *key; /* of its rows in the JSON object */
 	bool is_plan;
 	Array datasets;
+	Table table;
 	Array actions;
 	int changes;
 } Deployment;
 
-/* A full refresh of a development copy is leave to empty it. */
-static Array
-find_resets(const Deployment *self)
-{
-	Array resets = {0};
-
-	array_each(char, name, &self->options->resets)
-	{
-		const Entry *dataset = select_one(self->site->project, name);
-
-		if (!dataset->is_selected)
-			fail(EXIT_USAGE, "Select it too.", "--reset names %s, which is not selected", name);
-		array_add(&resets, dataset);
-	}
-	return self->options->is_full_refresh ? self->datasets : resets;
-}
-
 static void
-add_action(Deployment *self, Table *table, const char *name, const char *action, const char *reason)
+add_action(Deployment *self, const char *name, const char *action, const char *reason)
 {
 	bool is_unchanged = strcmp(action, "unchanged") == 0;
 
-	if (reason != NULL && (strstr(reason, "be rebuilt") || strstr(reason, "is emptied")))
-		action = "rebuild";
-	table_add(table, (const char *[]){name, action, reason}, !is_unchanged);
+	table_add(&self->table, (const char *[]){name, action, reason}, !is_unchanged);
 	array_add(&self->actions, action);
 	self->changes += !is_unchanged && strcmp(action, "orphan") != 0;
 }
 
 static void
-apply_datasets(Deployment *self)
+add_actions(Deployment *self, const PGresult *result, Array *emptied)
 {
-	Table table = {self->key,
-				   (Column[]){{"dataset"}, {"action", .is_status = true}, {"reason"}, {NULL}}};
-	Array resets = find_resets(self);
-	Array deployed = deployed_read(self->site);
-	const PGresult *result = script_deploy(self->site, &self->datasets, &resets);
+	for (int row = 0; row < PQntuples(result); row++)
+	{
+		const char *name = result_text(result, row, "dataset");
+		const char *reason = result_text(result, row, "reason");
+		int index = texts_index(emptied, name);
+
+		if (index >= 0)
+		{
+			emptied->items[index] = emptied->items[--emptied->count];
+			add_action(self, name, "rebuild",
+					   reason ? psprintf("%s; " EMPTIED, pnstrdup(reason, strcspn(reason, ";"))) :
+								EMPTIED);
+		}
+		else if (reason != NULL && (strstr(reason, "be rebuilt") || strstr(reason, EMPTIED)))
+			add_action(self, name, "rebuild", reason);
+		else
+			add_action(self, name, result_text(result, row, "action"), reason);
+	}
+	array_each(char, name, emptied)
+		add_action(self, name, "rebuild", EMPTIED);
+}
+
+/* What the deploy has changed, as Deployed from before it. */
+static Array
+find_replaced(const PGresult *result, const Array *deployed)
+{
+	Array replaced = {0};
 
 	for (int row = 0; row < PQntuples(result); row++)
-		add_action(self, &table, result_text(result, row, "dataset"),
-				   result_text(result, row, "action"), result_text(result, row, "reason"));
+	{
+		const Deployed *dataset = array_find(deployed, result_text(result, row, "dataset"));
+
+		if (dataset != NULL && text_equal(result_text(result, row, "action"), "replace"))
+			array_add(&replaced, dataset);
+	}
+	return replaced;
+}
+
+/*
+ * Empty what --reset names.  In development, do the same to every stream that a change reaches: a
+ * copy is there to show what the files give.  Returns the names of those that were emptied.
+ */
+static Array
+settle_streams(const Deployment *self, const Array *replaced, const Array *resets,
+			   const char *before)
+{
+	Array keeps = select_matches(self->site->project, &self->options->keeps);
+	Array names = self->site->is_development ? streams_below(replaced) : (Array){0};
+	Array unsettled = {0};
+
+	array_each(Entry, dataset, resets)
+	{
+		if (dataset->kind == ENTRY_STREAMING_TABLE && dataset->built.exists)
+			array_add(&names, dataset->built.name);
+	}
+	array_each(Deployed, dataset, replaced)
+	{
+		if (texts_index(&names, dataset->vertex.name) < 0 &&
+			!array_contains(&keeps, dataset->entry))
+			array_add(&unsettled, dataset->vertex.name);
+	}
+	streams_refuse_doubling(before, &unsettled);
+	return streams_reset(&names);
+}
+
+static void
+apply_datasets(Deployment *self)
+{
+	const Site *site = self->site;
+	Array resets = select_matches(site->project, &self->options->resets);
+	Array deployed = deployed_read(site);
+	const char *before = streams_describe(&deployed);
+	const PGresult *result =
+		script_deploy(site, &self->datasets, site->is_development ? &self->datasets : &resets);
+	Array replaced = find_replaced(result, &deployed);
+	Array emptied = settle_streams(self, &replaced, &resets, before);
+
+	add_actions(self, result, &emptied);
 	array_each(Deployed, orphan, &deployed)
 	{
 		if (orphan->orphan_layer != NULL)
-			add_action(self, &table, orphan->vertex.name, "orphan",
-					   "no file of this project declares it; it is left alone");
+			add_action(self, orphan->vertex.name, "orphan", ORPHANED);
 	}
-	table_finish(&table);
+	array_each(char, name, &site->orphan_views)
+		add_action(self, name, "orphan", ORPHANED);
+	table_finish(&self->table);
 }
 
 static void
@@ -80,6 +136,8 @@ apply(Deployment *self)
 	bool creates_extension = !site->has_extension;
 	int pipelines;
 
+	self->table = (Table){
+		self->key, (Column[]){{"dataset"}, {"action", .is_status = true}, {"reason"}, {NULL}}};
 	self->datasets = selected_datasets(site->project);
 	progress_show(0, self->datasets.count, self->is_plan ? "planning" : "deploying");
 	server_run("BEGIN ISOLATION LEVEL READ COMMITTED");
@@ -88,6 +146,10 @@ apply(Deployment *self)
 	PQclear(server_query("SELECT pg_catalog.pg_advisory_xact_lock("
 						 "pg_catalog.hashtext('pgdlt'), pg_catalog.hashtext($1))",
 						 PARAMETERS(site->prefix)));
+
+	/* While it waits for a table, the table's writers wait behind it. */
+	server_run("SELECT pg_catalog.set_config(name, '10s', true) FROM pg_catalog.pg_settings"
+			   " WHERE name = 'lock_timeout' AND source = 'default'");
 	if (creates_extension)
 		site_create_extension(site);
 	if (site->is_development)
@@ -141,11 +203,7 @@ deploy_for_run(const Options *options, Site *site)
 	Deployment self = {options, site, "deployed"};
 
 	if (!options->defers)
-	{
-		Array deployed = deployed_read(site);
-
-		defer_as_deployed(site, &deployed);
-	}
+		defer_as_deployed(site);
 	bind_references(options, site);
 	apply(&self);
 	say("%s", "");

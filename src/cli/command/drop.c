@@ -138,6 +138,11 @@ command_drop(const Options *options)
 	array_each(Doomed, schema, &schemas)
 		warn("warning", psprintf("schema %s stays, since it holds other objects", schema->name),
 			 NULL);
-	say("Dropped target %s: %s.", printable(target->name), plural(table.objects.count, "object"));
+	if (table.objects.count == 0)
+		say("Nothing to drop: target %s has no schema %s* that you own.", printable(target->name),
+			site->prefix);
+	else
+		say("Dropped target %s: %s.", printable(target->name),
+			plural(table.objects.count, "object"));
 	return EXIT_SUCCESS;
 }

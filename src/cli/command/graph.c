@@ -129,9 +129,9 @@ command_graph(const Options *options)
 		fail(EXIT_USAGE, "The formats are: text, mermaid, dot.", "there is no format \"%s\"",
 			 format);
 	project = open_clean_project(options, &target);
-	if (selectors_want_modified(&options->selectors))
+	if (wants_modified(options))
 		(void) connect_site(options, project, target);
-	select_datasets(project, &options->selectors);
+	select_datasets(project, &options->selectors, &options->exclusions);
 	datasets = selected_datasets(project);
 	if (text_equal(format, "text"))
 		print_text(&datasets);

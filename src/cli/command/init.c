@@ -29,7 +29,8 @@ static const Setting samples[] = {
 					"        description: Each order as it is placed\n"},
 	{"datasets/bronze/shop/orders.sql",
 	 "-- This stands in for a table of yours.  Insert rows into it, and run again.\n"
-	 "CREATE STREAMING TABLE orders (id int, store text, amount numeric);\n"
+	 "CREATE STREAMING TABLE orders (id int, store text, amount numeric)\n"
+	 "TBLPROPERTIES (pipelines.reset.allowed = false);\n"
 	 "\n"
 	 "CREATE FLOW samples AS INSERT ONCE INTO orders BY NAME\n"
 	 "SELECT * FROM (VALUES (1, 'north', 10), (2, 'North', 12.5), (3, 'south', 8), (4, 'south', -1))\n"

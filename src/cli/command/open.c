@@ -57,6 +57,14 @@ open_clean_project(const Options *options, const Target **target)
 	return project;
 }
 
+bool
+wants_modified(const Options *options)
+{
+	return selectors_want_modified(&options->selectors) ||
+		   selectors_want_modified(&options->exclusions) ||
+		   selectors_want_modified(&options->resets) || selectors_want_modified(&options->keeps);
+}
+
 Site *
 connect_site(const Options *options, Project *project, const Target *target)
 {
@@ -66,7 +74,7 @@ connect_site(const Options *options, Project *project, const Target *target)
 	connection.dbname = connection.dbname ? connection.dbname : target->database;
 	server_connect(&connection);
 	site = site_open(project, target);
-	if (selectors_want_modified(&options->selectors))
+	if (wants_modified(options))
 	{
 		Array modified = script_find_modified(site, &project->datasets, true);
 
@@ -84,6 +92,6 @@ open_selection(const Options *options)
 	Project *project = open_clean_project(options, &target);
 	Site *site = connect_site(options, project, target);
 
-	select_datasets(project, &options->selectors);
+	select_datasets(project, &options->selectors, &options->exclusions);
 	return site;
 }

@@ -146,7 +146,7 @@ command_report(const Options *options)
 	Survey self = {site, deployed_read(site), {site->project->name, site->target->name}};
 
 	site_require_extension(site);
-	defer_as_deployed(site, &self.deployed);
+	defer_as_deployed(site);
 	array_each(Entry, dataset, &selected)
 		add_dataset(&self, dataset);
 	if (options->selectors.count == 0)

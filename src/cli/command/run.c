@@ -18,6 +18,14 @@
 	"SELECT *, pg_catalog.round(EXTRACT(epoch FROM duration), 3) AS seconds"                       \
 	" FROM dlt.refresh($1, full_refresh => $2, upstream => false, allow_loss => $3)"
 
+enum
+{
+	COLUMN_DATASET,
+	COLUMN_METHOD,
+	COLUMN_REASON = 8,
+	COLUMN_COUNT
+};
+
 typedef struct Run
 {
 	const Options *options;
@@ -34,17 +42,39 @@ static void
 add_row(Run *self, const char **cells)
 {
 	table_add(&self->table, cells, true);
-	array_add(&self->methods, cells[1]);
+	array_add(&self->methods, cells[COLUMN_METHOD]);
 }
 
 static void
-add_broken(Run *self, const Array *datasets, const char *method, const char *reason)
+add_broken(Run *self, const Vertex *dataset, const char *method, const char *reason)
 {
+	add_row(self, (const char *[COLUMN_COUNT]){dataset->name, method, [COLUMN_REASON] = reason});
+	array_add(&self->broken, dataset);
+}
+
+/* The error's context names the dataset, unless the call was refused as a whole. */
+static void
+add_failure(Run *self, const Array *datasets, Problem *problem)
+{
+	const Vertex *culprit = NULL;
+
 	array_each(Vertex, dataset, datasets)
 	{
-		add_row(self, (const char *[9]){dataset->name, method, [8] = reason});
-		array_add(&self->broken, dataset);
+		if (problem->context != NULL &&
+			text_ends_with(problem->context, psprintf("refresh of %s", dataset->name)))
+			culprit = dataset;
 	}
+	array_each(Vertex, dataset, datasets)
+	{
+		if (culprit == NULL || culprit == dataset)
+			add_broken(self, dataset, "failed", problem->message);
+		else
+			add_broken(self, dataset, "skipped", psprintf("rolled back with %s", culprit->name));
+	}
+	table_flush(&self->table);
+	if (culprit != NULL)
+		problem->message = psprintf("%s: %s", culprit->name, problem->message);
+	problem_print(problem);
 }
 
 static const Vertex *
@@ -66,7 +96,7 @@ add_results(Run *self, const PGresult *result)
 {
 	for (int row = 0; row < PQntuples(result); row++)
 	{
-		const char *cells[9];
+		const char *cells[COLUMN_COUNT];
 
 		for (size_t i = 0; i < lengthof(cells); i++)
 			cells[i] = result_text(result, row, self->table.columns[i].name);
@@ -85,23 +115,24 @@ refresh(Run *self, const Array *datasets, bool is_full)
 
 	if (datasets->count == 0)
 		return;
+	if (self->options->is_atomic && self->broken.count > 0)
+		broken = self->broken.items[0];
 	array_each(Vertex, dataset, datasets)
 		array_add(&names, dataset->name);
 	progress_show(Min(self->methods.count, self->scope.count), self->scope.count,
 				  names.count == 1 ? names.items[0] : plural(names.count, "dataset"));
 	if (broken != NULL)
-		add_broken(self, datasets, "skipped", psprintf("%s was not refreshed", broken->name));
+	{
+		array_each(Vertex, dataset, datasets)
+			add_broken(self, dataset, "skipped", psprintf("%s was not refreshed", broken->name));
+	}
 	else if ((result = server_try(&problem, REFRESH,
 								  PARAMETERS(texts_join(&names, ","), is_full ? "t" : "f",
 											 self->options->allows_loss ? "t" : "f"))) != NULL)
 		add_results(self, result);
 	else
-		add_broken(self, datasets, "failed", problem.message);
+		add_failure(self, datasets, &problem);
 	table_flush(&self->table);
-	if (problem.hint != NULL)
-		problem.hint = text_replace(problem.hint, "allow_loss => true", "--allow-loss");
-	if (problem.message != NULL)
-		problem_print(&problem);
 }
 
 static void
@@ -174,6 +205,9 @@ find_selected(Run *self)
 	{
 		const Deployed *dataset = deployed_find(&self->deployed, entry);
 
+		if (dataset == NULL && entry->is_selected && entry->kind != ENTRY_VIEW)
+			fail(EXIT_FAILURE, "Connect as its owner, or see what \"pgdlt plan\" says of it.",
+				 "%s is not a dataset that you may refresh", entry->built.name);
 		if (dataset != NULL && entry->is_selected)
 			array_add(&self->selected, dataset);
 		if (dataset != NULL)
@@ -211,17 +245,16 @@ find_scope(Run *self)
 		if (!is_in_scope(self, dataset))
 			continue;
 		array_add(&self->scope, dataset);
-		self->table.columns[0].width =
-			Max(self->table.columns[0].width, text_width(dataset->vertex.name));
+		self->table.columns[COLUMN_DATASET].width =
+			Max(self->table.columns[COLUMN_DATASET].width, text_width(dataset->vertex.name));
 	}
 }
 
 /* Production runs what was deployed, and never deploys on the way. */
 static void
-check_production(const Site *site)
+require_deployed(const Site *site)
 {
 	Array selected = selected_datasets(site->project);
-	Array modified;
 
 	site_require_extension(site);
 	array_each(Entry, dataset, &selected)
@@ -230,7 +263,14 @@ check_production(const Site *site)
 			fail(EXIT_FAILURE, "Run \"pgdlt deploy\" first.", "%s has not been deployed",
 				 dataset->built.name);
 	}
-	modified = script_find_modified(site, &selected, false);
+}
+
+static void
+warn_of_changes(const Site *site)
+{
+	Array selected = selected_datasets(site->project);
+	Array modified = script_find_modified(site, &selected, false);
+
 	if (modified.count > 0)
 		warn("warning",
 			 psprintf("the files of %s, such as %s, have changed since the last deploy",
@@ -249,7 +289,7 @@ keep_to_copies(const Project *project)
 	if (missing == 0 || missing == project->datasets.count)
 		return;
 	array_each(Entry, dataset, &project->datasets)
-		dataset->is_selected = dataset->built.exists;
+		dataset->is_selected &= dataset->built.exists;
 	warn("notice", psprintf("the target has no copy of %s", plural(missing, "dataset")),
 		 "To add some, use --select or \"pgdlt deploy\".");
 }
@@ -274,8 +314,10 @@ command_run(const Options *options)
 	if (self.site->is_development)
 		deploy_for_run(options, self.site);
 	else
-		check_production(self.site);
+		require_deployed(self.site);
 	find_scope(&self);
+	if (!self.site->is_development)
+		warn_of_changes(self.site);
 	if (options->is_atomic)
 		server_run("BEGIN");
 	if (options->is_full_refresh)

@@ -56,7 +56,7 @@ command_status(const Options *options)
 	/* Nothing is about to be built. */
 	array_each(Entry, dataset, &selected)
 		dataset->is_selected = false;
-	defer_as_deployed(site, &deployed);
+	defer_as_deployed(site);
 	modified = script_find_modified(site, &selected, false);
 	array_each(Entry, dataset, &selected)
 	{
@@ -72,6 +72,11 @@ command_status(const Options *options)
 	{
 		if (orphan->orphan_layer != NULL && options->selectors.count == 0)
 			add_row(&table, &states, orphan, "orphan");
+	}
+	array_each(char, name, &site->orphan_views)
+	{
+		if (options->selectors.count == 0)
+			add_row(&table, &states, &(Deployed){{name}, "view", .state = "view"}, "orphan");
 	}
 	table_finish(&table);
 	say("Target %s: %s.", printable(site->target->name), table_tally(&states));

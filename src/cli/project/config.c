@@ -80,10 +80,8 @@ read_settings(Array *settings, const Value *value)
 	array_each(Value, found, &members)
 	{
 		const char *text = value_text(found);
-		Setting *setting = pg_malloc(sizeof(Setting));
 
-		*setting = (Setting){found->key, text ? text : ""};
-		array_add(settings, setting);
+		setting_add(settings, found->key, text ? text : "");
 	}
 }
 
@@ -94,11 +92,10 @@ read_schemas(Project *project, const Value *value)
 
 	array_each(Value, found, &members)
 	{
-		Setting *setting = pg_malloc(sizeof(Setting));
+		const char *schema = value_text(found);
 
-		*setting = (Setting){text_lower(found->key), value_text(found)};
-		array_add(&project->schemas, setting);
-		if (texts_split(found->key, ".").count != 2 || !setting->value || *setting->value == '\0')
+		setting_add(&project->schemas, text_lower(found->key), schema);
+		if (texts_split(found->key, ".").count != 2 || schema == NULL || *schema == '\0')
 			value_refuse(found, "Write it as in \"bronze.sales: public\".",
 						 "This does not map a layer and a schema to a PostgreSQL schema.");
 	}

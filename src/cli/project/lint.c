@@ -91,7 +91,6 @@ resolve_source(const Linter *self, const Entry *dataset, Reference *reference)
 {
 	const Project *project = self->project;
 	Array readers = {0};
-	const Alias *own;
 
 	array_each(Layer, layer, &project->layers)
 	{
@@ -111,11 +110,8 @@ resolve_source(const Linter *self, const Entry *dataset, Reference *reference)
 					psprintf("Add the table under its schema in sources.yml.%s",
 							 nearest_references(&project->sources, reference->name)),
 					"${%s} is not declared in sources.yml.", reference->name);
-
-	/* A source may be a table that the project itself fills, such as from files. */
-	own =
-		reference->entry ? array_find(&self->by_relation, reference->entry->production.name) : NULL;
-	reference->entry = own ? own->entry : reference->entry;
+	else if (reference->entry != NULL && reference->entry->dataset != NULL)
+		reference->entry = reference->entry->dataset;
 }
 
 static void
@@ -145,7 +141,11 @@ resolve_dataset(const Linter *self, const Entry *dataset, Reference *reference)
 static void
 resolve(const Linter *self, Entry *dataset, Reference *reference)
 {
-	if (is_reference(reference->name) && pg_ascii_tolower(*reference->name) == 's')
+	if (*reference->name == ' ' || text_ends_with(reference->name, " "))
+		finding_add(FINDING_UNKNOWN_VARIABLE, dataset->file, reference->line,
+					"Remove the spaces next to its braces.", "${%s} has no value.",
+					reference->name);
+	else if (is_reference(reference->name) && pg_ascii_tolower(*reference->name) == 's')
 		resolve_source(self, dataset, reference);
 	else if (is_reference(reference->name))
 		resolve_dataset(self, dataset, reference);
@@ -265,6 +265,12 @@ lint_project(Project *project, const Target *target)
 
 	check_names(&self);
 	check_pipelines(project);
+	array_each(Entry, source, &project->sources)
+	{
+		const Alias *own = array_find(&self.by_relation, source->production.name);
+
+		source->dataset = own ? own->entry : NULL;
+	}
 	array_each(Entry, dataset, &project->datasets)
 	{
 		array_each(Reference, reference, &dataset->references)

@@ -92,17 +92,6 @@ entry_reference(const Entry *entry)
 	return psprintf("${%s%s}", entry->kind == ENTRY_SOURCE ? "" : "ref_", entry->vertex.name);
 }
 
-/* NULL if it has none. */
-const char *
-setting_value(const Array *settings, const char *name)
-{
-	const char *value = NULL;
-
-	array_each(Setting, setting, settings)
-		value = strcmp(setting->name, name) == 0 ? setting->value : value;
-	return value;
-}
-
 static bool
 is_in_place(const Project *project, const char *file, const Array *parts)
 {

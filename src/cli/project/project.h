@@ -5,6 +5,7 @@
 #define PGDLT_PROJECT_H
 
 #include "cli/util/graph.h"
+#include "cli/util/setting.h"
 
 typedef enum EntryKind
 {
@@ -34,6 +35,7 @@ typedef struct Entry
 	const char *description;
 	const char *file;
 	int line;
+	struct Entry *dataset; /* of a source that the project itself fills */
 
 	const char *text;
 	Array references;
@@ -55,12 +57,6 @@ typedef struct Reference
 	Entry *entry; /* NULL for a variable */
 	bool is_deferred;
 } Reference;
-
-typedef struct Setting
-{
-	const char *name;
-	const char *value;
-} Setting;
 
 typedef struct Layer
 {
@@ -114,6 +110,5 @@ extern Array project_layer_names(const Project *project);
 extern const char *project_schema(const Project *project, const char *layer, const char *schema);
 extern const char *entry_kind_name(const Entry *entry);
 extern char *entry_reference(const Entry *entry);
-extern const char *setting_value(const Array *settings, const char *name);
 
 #endif

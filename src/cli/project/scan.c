@@ -39,6 +39,16 @@ refuse_unclosed(Scanner *self, int line, const char *what)
 	self->has_failed = true;
 }
 
+static void
+refuse_template(Scanner *self)
+{
+	finding_add(FINDING_UNREADABLE, self->dataset->file, self->line,
+				"Write ${ref_<layer>.<schema>.<name>} for ref, ${src_<schema>.<table>} for source, "
+				"and ${name} for var.",
+				"This is a template of dbt's, and pgdlt has none.");
+	self->has_failed = true;
+}
+
 static Token *
 add_token(Scanner *self, TokenKind kind, const char *value)
 {
@@ -194,6 +204,8 @@ scan_next(Scanner *self)
 		skip_block_comment(self);
 	else if (text_starts_with(self->at, "${"))
 		(void) add_token(self, TOKEN_VARIABLE, take_variable(self, false));
+	else if (text_starts_with(self->at, "{{") || text_starts_with(self->at, "{%"))
+		refuse_template(self);
 	else if (*self->at == '$')
 		take_dollar(self);
 	else if (*self->at == '"' || *self->at == '`')

@@ -117,25 +117,29 @@ refuse_unknown(const Project *project, const char *name)
 		 "no dataset matches \"%s\"", name);
 }
 
-Entry *
-select_one(const Project *project, const char *name)
+/* A source that is one of the project's datasets stands for that. */
+static Array
+matching_sources(const Project *project, const char *name)
 {
-	Entry *dataset = select_outright(project, name);
+	Array sources = matching(&project->sources, has_name, name);
 
-	if (dataset == NULL)
-		refuse_unknown(project, name);
-	return dataset;
+	array_each(Entry, source, &sources)
+		sources.items[source_index] = source->dataset ? source->dataset : source;
+	return sources;
 }
 
 static void
-mark(const Array *entries)
+add_datasets(Array *datasets, const Array *entries)
 {
 	array_each(Entry, entry, entries)
-		entry->is_selected = entry->kind != ENTRY_SOURCE;
+	{
+		if (entry->kind != ENTRY_SOURCE)
+			array_add_unique(datasets, entry);
+	}
 }
 
 static void
-select_by(const Project *project, const char *selector)
+add_matches(Array *datasets, const Project *project, const char *selector)
 {
 	const char *name = bare_name(selector);
 	const Entry *dataset = select_outright(project, selector);
@@ -146,23 +150,35 @@ select_by(const Project *project, const char *selector)
 	if (dataset != NULL)
 		array_add(&found, dataset);
 	if (found.count == 0 && text_ends_with(selector, "+"))
-		found = matching(&project->sources, has_name, name);
+		found = matching_sources(project, name);
 	if (found.count == 0 && !is_modified(name) && strcmp(name, "*") != 0)
 		refuse_unknown(project, name);
 	upstream = *selector == '+' ? graph_reach(&found, UPSTREAM) : found;
 	downstream = text_ends_with(selector, "+") ? graph_reach(&found, DOWNSTREAM) : found;
-	mark(&upstream);
-	mark(&downstream);
+	add_datasets(datasets, &upstream);
+	add_datasets(datasets, &downstream);
 }
 
-/* Set is_selected.  Without selectors, all are. */
-void
-select_datasets(const Project *project, const Array *selectors)
+/* The datasets that any of the selectors gives. */
+Array
+select_matches(const Project *project, const Array *selectors)
 {
-	if (selectors->count == 0)
-		mark(&project->datasets);
+	Array datasets = {0};
+
 	array_each(char, selector, selectors)
-		select_by(project, selector);
+		add_matches(&datasets, project, selector);
+	return datasets;
+}
+
+/* Set is_selected.  Without selectors, all are that are not excluded. */
+void
+select_datasets(const Project *project, const Array *selectors, const Array *exclusions)
+{
+	Array included = selectors->count > 0 ? select_matches(project, selectors) : project->datasets;
+	Array excluded = select_matches(project, exclusions);
+
+	array_each(Entry, dataset, &included)
+		dataset->is_selected = !array_contains(&excluded, dataset);
 }
 
 /* Each after those that it reads. */

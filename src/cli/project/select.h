@@ -7,9 +7,10 @@
 #include "cli/project/project.h"
 
 extern bool selectors_want_modified(const Array *selectors);
-extern void select_datasets(const Project *project, const Array *selectors);
+extern void select_datasets(const Project *project, const Array *selectors,
+							const Array *exclusions);
 extern Array selected_datasets(const Project *project);
 extern Entry *select_outright(const Project *project, const char *selector);
-extern Entry *select_one(const Project *project, const char *name);
+extern Array select_matches(const Project *project, const Array *selectors);
 
 #endif

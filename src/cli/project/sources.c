@@ -11,7 +11,8 @@
 
 /* A file that comes from dbt has these, which mean nothing here. */
 #define DBT_KEYS                                                                                   \
-	"version columns config data_tests freshness loaded_at_field loader meta tags tests"
+	"version columns config data_tests external freshness loaded_at_field loader meta "            \
+	"quoting tags tests"
 
 typedef struct Group
 {
@@ -59,9 +60,11 @@ read_table(Project *project, const Group *group, const Value *table)
 static void
 read_group(Project *project, const Value *value, const char *catalog)
 {
-	Array members = value_members(value, "schema tables catalog name description", DBT_KEYS);
+	Array members =
+		value_members(value, "schema tables catalog name description", "database " DBT_KEYS);
 	Array tables = value_items(member(&members, "tables"));
-	Group group = {text_or(&members, "name", NULL), text_or(&members, "catalog", catalog)};
+	Group group = {text_or(&members, "name", NULL),
+				   text_or(&members, "catalog", text_or(&members, "database", catalog))};
 
 	group.schema = text_or(&members, "schema", group.name);
 	group.name = group.name ? group.name : group.schema;

@@ -10,7 +10,9 @@
 #include "cli/util/text.h"
 
 #define AFTER_FROM                                                                                 \
-	"select where group having window order limit offset fetch for union intersect except values keys"
+	"select where group having window order limit offset fetch for union intersect except values"
+
+#define VALUE_FUNCTIONS "current_date current_time current_timestamp localtime localtimestamp"
 
 /* What a pair of parentheses holds, as far as it has come. */
 typedef enum Clause
@@ -48,6 +50,7 @@ typedef struct Walk
 bool
 is_reference(const char *variable)
 {
+	variable += strspn(variable, " ");
 	return pg_strncasecmp(variable, "src_", 4) == 0 || pg_strncasecmp(variable, "ref_", 4) == 0;
 }
 
@@ -102,7 +105,7 @@ note_table(const Walk *self, int index)
 
 	if (*name == '\0' || token_is(self->tokens, next, "(") ||
 		token_is(self->tokens, index, "rows from") ||
-		token_is_any(self->tokens, index, "select values with table") ||
+		token_is_any(self->tokens, index, "select values with table " VALUE_FUNCTIONS) ||
 		(token->kind == TOKEN_VARIABLE && is_reference(token->value)))
 		return;
 	table = pg_malloc(sizeof(Reference));
@@ -146,8 +149,9 @@ step(Walk *self, int index)
 		self->scope = scope->outer;
 	else if (opens_from)
 		scope->clause = CLAUSE_FROM;
-	else if (is_keyword && (token_is_any(tokens, index, AFTER_FROM) ||
-							(token_is(tokens, index, "with") && self->expects_table)))
+	else if (is_keyword &&
+			 (token_is_any(tokens, index, AFTER_FROM) || token_is(tokens, index, "keys (") ||
+			  (token_is(tokens, index, "with") && self->expects_table)))
 		scope->clause = token_is(tokens, index, "select") || scope->clause != CLAUSE_NONE ?
 							CLAUSE_QUERY :
 							CLAUSE_NONE;

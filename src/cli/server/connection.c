@@ -2,7 +2,7 @@
  * The one connection to the server.
  *
  * It is made as psql makes its own.  An interrupt cancels the running statement and ends pgdlt, and
- * the server rolls back what was not committed.
+ * the server rolls back what was not committed.  A second one does not wait for the server.
  */
 #include "postgres_fe.h"
 
@@ -11,21 +11,23 @@
 
 #include "common/string.h"
 
+#include "cli/server/advice.h"
 #include "cli/server/connection.h"
 #include "cli/util/text.h"
 
 static PGconn *connection = NULL;
 static PGcancel *canceller = NULL;
+static volatile sig_atomic_t is_interrupted = false;
 
 static void
 handle_interrupt(int number)
 {
 	char ignored[256];
 
+	is_interrupted = true;
+	(void) signal(number, SIG_DFL);
 	/* NOLINTNEXTLINE(bugprone-signal-handler): libpq documents it as safe here */
 	(void) PQcancel(canceller, ignored, sizeof(ignored));
-	(void) signal(number, SIG_DFL);
-	(void) raise(number);
 }
 
 static void
@@ -88,16 +90,21 @@ server_connect(const ConnectionOptions *options)
 PGresult *
 server_try(Problem *problem, const char *sql, int count, const char **values)
 {
-	PGresult *result = PQexecParams(connection, sql, count, NULL, values, NULL, NULL, 0);
+	PGresult *result =
+		is_interrupted ? NULL : PQexecParams(connection, sql, count, NULL, values, NULL, NULL, 0);
 
 	if (PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK)
 		return result;
+	if (is_interrupted)
+		fail(EXIT_FAILURE, "What had not been committed is rolled back.", "interrupted");
 	*problem = (Problem){PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY),
 						 PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL),
 						 PQresultErrorField(result, PG_DIAG_MESSAGE_HINT),
-						 PQresultErrorField(result, PG_DIAG_SQLSTATE)};
+						 PQresultErrorField(result, PG_DIAG_SQLSTATE),
+						 .context = PQresultErrorField(result, PG_DIAG_CONTEXT)};
 	if (problem->message == NULL)
 		problem->message = last_message();
+	advice_adapt(problem);
 	if (PQstatus(connection) != CONNECTION_OK)
 		fail_with(EXIT_FAILURE, problem);
 	return NULL;
@@ -154,4 +161,16 @@ bool
 result_bool(const PGresult *result, int row, const char *column)
 {
 	return text_equal(result_text(result, row, column), "t");
+}
+
+/* Its first two columns as a Setting for each row, sorted. */
+Array
+result_settings(const PGresult *result)
+{
+	Array settings = {0};
+
+	for (int row = 0; row < PQntuples(result); row++)
+		setting_add(&settings, PQgetvalue(result, row, 0), PQgetvalue(result, row, 1));
+	array_sort_by_name(&settings);
+	return settings;
 }

@@ -7,6 +7,7 @@
 #include "libpq-fe.h"
 
 #include "cli/util/output.h"
+#include "cli/util/setting.h"
 
 typedef enum Prompt
 {
@@ -38,6 +39,7 @@ extern void server_run(const char *sql);
 extern char *server_literal(const char *text);
 
 extern const char *result_text(const PGresult *result, int row, const char *column);
+extern Array result_settings(const PGresult *result);
 extern bool result_bool(const PGresult *result, int row, const char *column);
 
 #endif

@@ -4,10 +4,11 @@
 #include "postgres_fe.h"
 
 #include "cli/project/select.h"
+#include "cli/server/connection.h"
 #include "cli/server/defer.h"
-#include "cli/server/deployed.h"
 #include "cli/util/output.h"
 #include "cli/util/table.h"
+#include "cli/util/text.h"
 
 static bool
 is_to_dataset(const Reference *reference)
@@ -39,29 +40,67 @@ defer_to_production(const Site *site, bool favors_production)
 	}
 }
 
-static bool
-reads_production(const Array *deployed, const Entry *dataset, const Entry *parent)
+/*
+ * For each copy in the target, sorted, a Setting with text that names what it reads directly.
+ * dlt.lineage will not do, since it looks through views.
+ */
+static Array
+read_definitions(const Site *site)
 {
-	const Deployed *reader = deployed_find(deployed, dataset);
+	const PGresult *result = server_query(
+		"SELECT name, pg_catalog.string_agg(reads, ' ') FROM ("
+		"  SELECT dataset, query FROM dlt.flows UNION ALL"
+		"  SELECT (pg_catalog.pg_identify_object(d.refclassid, r.ev_class, 0)).identity,"
+		"    (pg_catalog.pg_identify_object(d.refclassid, d.refobjid, 0)).identity"
+		"  FROM pg_catalog.pg_rewrite r JOIN pg_catalog.pg_class c ON c.oid = r.ev_class"
+		"  JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace"
+		"  JOIN pg_catalog.pg_depend d ON (d.classid, d.objid, d.refclassid) ="
+		"    (r.tableoid, r.oid, c.tableoid)"
+		"  WHERE pg_catalog.starts_with(n.nspname, $1)) all_reads (name, reads)"
+		" GROUP BY 1",
+		PARAMETERS(site->prefix));
 
-	return reader != NULL &&
-		   array_contains(&reader->vertex.parents, array_find(deployed, parent->production.name));
+	return result_settings(result);
 }
 
-/* The copies that the target has go on reading production where they do now. */
-void
-defer_as_deployed(const Site *site, const Array *deployed)
+static bool
+mentions(const Setting *definition, const char *name)
 {
+	const char *text = definition ? definition->value : "";
+
+	for (const char *at = text; (at = strstr(at, name)) != NULL; at++)
+	{
+		if ((at == text || !is_name_byte(at[-1])) && !is_name_byte(at[strlen(name)]))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * The copies that the target has go on reading production where they do now.  So does a new
+ * reference of theirs to a dataset that has no copy, unless that is selected.
+ */
+void
+defer_as_deployed(const Site *site)
+{
+	Array definitions;
+
+	if (!site->is_development || !site->has_extension)
+		return;
+	definitions = read_definitions(site);
 	array_each(Entry, dataset, &site->project->datasets)
 	{
+		const Setting *definition = array_find(&definitions, dataset->built.name);
+
 		array_each(Reference, reference, &dataset->references)
 		{
 			const Entry *parent = reference->entry;
 
-			if (!site->is_development || !dataset->built.exists || !is_to_dataset(reference))
+			if (!dataset->built.exists || !is_to_dataset(reference))
 				continue;
 			reference->is_deferred = parent->built.exists ?
-										 reads_production(deployed, dataset, parent) :
+										 mentions(definition, parent->production.name) &&
+											 !mentions(definition, parent->built.name) :
 										 parent->production.exists && !parent->is_selected;
 		}
 	}

@@ -122,9 +122,7 @@ send_script(const Script *self, const char *sql, const char *third)
 	if (result != NULL)
 		return result;
 	place_problem(self, &problem);
-	if (problem.hint != NULL)
-		problem.hint = text_replace(problem.hint, "in the argument reset", "with --reset");
-	else if (text_equal(problem.sqlstate, "42P01") && problem.file != NULL)
+	if (problem.hint == NULL && text_equal(problem.sqlstate, "42P01") && problem.file != NULL)
 		problem.hint = "If it is a source, create it, or give its true name in sources.yml and its "
 					   "schema under \"schemas\" in dlt.yml.";
 	fail_with(EXIT_FAILURE, &problem);
@@ -137,7 +135,10 @@ script_deploy(const Site *site, const Array *datasets, const Array *resets)
 	Array names = {0};
 
 	array_each(Entry, dataset, resets)
-		array_add(&names, dataset->built.name);
+	{
+		if (dataset->is_selected)
+			array_add(&names, dataset->built.name);
+	}
 	return send_script(make_script(site, datasets, false),
 					   "SELECT * FROM dlt.deploy($1, variables => $2,"
 					   " reset => ARRAY(SELECT pg_catalog.json_array_elements_text($3)))"
@@ -149,22 +150,13 @@ script_deploy(const Site *site, const Array *datasets, const Array *resets)
 Array
 script_find_modified(const Site *site, const Array *datasets, bool in_production)
 {
-	Array statuses = {0};
 	Array modified = {0};
-	const PGresult *result;
+	Array statuses;
 
 	if (!site->has_extension)
 		return *datasets;
-	result = send_script(make_script(site, datasets, in_production),
-						 "SELECT * FROM dlt.diff($1, variables => $2)", NULL);
-	for (int row = 0; row < PQntuples(result); row++)
-	{
-		Setting *status = pg_malloc(sizeof(Setting));
-
-		*status = (Setting){PQgetvalue(result, row, 0), PQgetvalue(result, row, 1)};
-		array_add(&statuses, status);
-	}
-	array_sort_by_name(&statuses);
+	statuses = result_settings(send_script(make_script(site, datasets, in_production),
+										   "SELECT * FROM dlt.diff($1, variables => $2)", NULL));
 	array_each(Entry, dataset, datasets)
 	{
 		const Setting *status =

@@ -6,11 +6,20 @@
 #include "postgres_fe.h"
 
 #include "cli/project/config.h"
+#include "cli/server/advice.h"
 #include "cli/server/connection.h"
 #include "cli/server/target.h"
 #include "cli/util/text.h"
 
+#define MARK_START "development target "
 #define HAS_EXTENSION "SELECT 1 FROM pg_catalog.pg_extension WHERE extname = 'dlt'"
+
+typedef struct Relation
+{
+	const char *name;
+	const char *schema;
+	bool is_view;
+} Relation;
 
 static char *
 developer_name(void)
@@ -42,7 +51,7 @@ qualify(const char *schema, const char *relation)
 	return psprintf("%s.%s", quote_name(schema), quote_name(relation));
 }
 
-/* The sorted names, each in a Setting, of the relations in the schemas of the entries. */
+/* Those in the schemas of the entries, sorted. */
 static Array
 find_relations(const Project *project)
 {
@@ -58,16 +67,17 @@ find_relations(const Project *project)
 		array_add(&schemas, dataset->built.schema);
 	}
 	result = server_query(
-		"SELECT n.nspname, c.relname FROM pg_catalog.pg_class c"
+		"SELECT n.nspname, c.relname, c.relkind = 'v' FROM pg_catalog.pg_class c"
 		" JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace"
 		" WHERE n.nspname IN (SELECT pg_catalog.json_array_elements_text($1)::pg_catalog.name)"
 		" AND c.relkind IN ('r', 'p', 'v', 'm', 'f')",
 		PARAMETERS(json_strings(&schemas)));
 	for (int row = 0; row < PQntuples(result); row++)
 	{
-		Setting *relation = pg_malloc0(sizeof(Setting));
+		Relation *relation = pg_malloc(sizeof(Relation));
 
-		relation->name = qualify(PQgetvalue(result, row, 0), PQgetvalue(result, row, 1));
+		*relation = (Relation){qualify(PQgetvalue(result, row, 0), PQgetvalue(result, row, 1)),
+							   PQgetvalue(result, row, 0), *PQgetvalue(result, row, 2) == 't'};
 		array_add(&relations, relation);
 	}
 	array_sort_by_name(&relations);
@@ -84,6 +94,40 @@ locate_source(Entry *source, const Array *relations)
 		source->production.name = folded;
 	source->production.exists = array_find(relations, source->production.name) != NULL;
 	source->built = source->production;
+}
+
+/* In a schema that dlt.yml maps, such as public, a view is as likely to be someone else's. */
+static bool
+is_orphan_view(const Project *project, const Relation *relation)
+{
+	bool is_ours = false;
+
+	array_each(Entry, source, &project->sources)
+	{
+		if (strcmp(source->built.name, relation->name) == 0)
+			return false;
+	}
+	array_each(Entry, dataset, &project->datasets)
+	{
+		if (strcmp(dataset->built.name, relation->name) == 0)
+			return false;
+		is_ours |= strcmp(dataset->built.schema, relation->schema) == 0 &&
+				   text_starts_with(dataset->production.schema, dataset->layer);
+	}
+	return is_ours;
+}
+
+static void
+note_other_targets(const Site *site)
+{
+	const PGresult *result = server_query(
+		"SELECT nspname, pg_catalog.pg_get_userbyid(nspowner) FROM pg_catalog.pg_namespace,"
+		" pg_catalog.obj_description(oid, 'pg_namespace') mark"
+		" WHERE pg_catalog.starts_with(mark, $1) AND mark <> $2",
+		PARAMETERS(MARK_START, site_mark(site)));
+
+	for (int row = 0; row < PQntuples(result); row++)
+		advice_note_development(PQgetvalue(result, row, 0), PQgetvalue(result, row, 1));
 }
 
 /* Give each entry its names in the target, and see which exist.  There must be a connection. */
@@ -111,6 +155,12 @@ site_open(Project *project, const Target *target)
 		dataset->production.exists = array_find(&relations, dataset->production.name) != NULL;
 		dataset->built.exists = array_find(&relations, dataset->built.name) != NULL;
 	}
+	array_each(Relation, relation, &relations)
+	{
+		if (relation->is_view && is_orphan_view(project, relation))
+			array_add(&site->orphan_views, relation->name);
+	}
+	note_other_targets(site);
 	json_set("target", json_string(target->name));
 	return site;
 }
@@ -141,7 +191,7 @@ site_create_extension(Site *site)
 char *
 site_mark(const Site *site)
 {
-	return psprintf("development target %s of pgdlt", site->prefix);
+	return psprintf(MARK_START "%s of pgdlt", site->prefix);
 }
 
 static bool

@@ -14,6 +14,7 @@ typedef struct Site
 	const char *prefix; /* with the developer's name in it */
 	bool is_development;
 	bool has_extension;
+	Array orphan_views; /* their names */
 } Site;
 
 extern Site *site_open(Project *project, const Target *target);

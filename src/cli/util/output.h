@@ -30,6 +30,7 @@ typedef struct Problem
 	const char *file;
 	int line;
 	int column;
+	const char *context;
 } Problem;
 
 extern void output_start(bool as_json);

@@ -1,0 +1,11 @@
+/*
+ * Taking a streaming table back to before its first refresh.
+ */
+#ifndef DLT_RESET_H
+#define DLT_RESET_H
+
+#include "catalog/dataset.h"
+
+extern void reset_rows(Dataset *dataset, const char *message);
+
+#endif
