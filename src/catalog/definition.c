@@ -150,18 +150,21 @@ definition_calls(const char *name, Oid function)
 	return list_member_oid(dependencies(internal_relation(name), ProcedureRelationId), function);
 }
 
-/* Any view, ours or not, that uses a column of a table; or InvalidOid. */
-Oid
-definition_using_column(Oid relid, AttrNumber column)
+/* The views, ours or not, that use a column of a relation, or with InvalidAttrNumber any of it. */
+List *
+definition_users(Oid relid, AttrNumber column)
 {
+	List *views = NIL;
+
 	foreach_ptr(FormData_pg_depend, form, system_dependencies_on(RelationRelationId, relid))
 	{
-		if (form->classid != RewriteRelationId || form->refobjsubid != column)
+		if (form->classid != RewriteRelationId ||
+			(column != InvalidAttrNumber && form->refobjsubid != column))
 			continue;
 		foreach_ptr(
 			FormData_pg_rewrite, rule,
 			system_rows(RewriteRelationId, RewriteOidIndexId, Anum_pg_rewrite_oid, form->objid))
-			return rule->ev_class;
+			views = list_append_unique_oid(views, rule->ev_class);
 	}
-	return InvalidOid;
+	return views;
 }

@@ -15,7 +15,7 @@ extern bool definition_equals(const char *name, const Query *query);
 extern void definition_drop(const char *name);
 extern List *definition_relations(Oid view);
 extern bool definition_calls(const char *name, Oid function);
-extern Oid definition_using_column(Oid relid, AttrNumber column);
+extern List *definition_users(Oid relid, AttrNumber column);
 
 extern Query *view_query(Oid view);
 

@@ -6,10 +6,12 @@
  */
 #include "postgres.h"
 
+#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/definition.h"
+#include "cdc/layout.h"
 #include "cdc/options.h"
 #include "pipeline/columns.h"
 #include "util/compat.h"
@@ -127,6 +129,101 @@ infer_for_streaming_table(TupleDesc table, TupleDesc given, const Flow *old_flow
 	return wanted;
 }
 
+/* The columns that a request's query gives. */
+static TupleDesc
+columns_of_request(const Request *request)
+{
+	Flow lists = {.column_list = request->column_list,
+				  .except_column_list = request->except_column_list};
+
+	return filled_by(&lists, request->query);
+}
+
+static bool
+is_wider(Form_pg_attribute column, Form_pg_attribute other)
+{
+	return can_coerce_type(1, &other->atttypid, &column->atttypid, COERCION_IMPLICIT) &&
+		   !can_coerce_type(1, &column->atttypid, &other->atttypid, COERCION_IMPLICIT);
+}
+
+/* Each column that any of the TupleDescs has, with its widest type. */
+static TupleDesc
+merge_widest(List *descs)
+{
+	TupleDesc all = CreateTemplateTupleDesc(0);
+
+	foreach_ptr(TupleDescData, desc, descs)
+	{
+		all = columns_merge(all, desc);
+		foreach_ptr(char, name, column_names(desc))
+		{
+			Form_pg_attribute column = TupleDescAttr(desc, column_index(desc, name));
+
+			if (is_wider(column, TupleDescAttr(all, column_index(all, name))))
+				column_copy(all, column_index(all, name), name, column);
+		}
+	}
+	return all;
+}
+
+/*
+ * Does a column of the table stay as it is?  It does while a flow gives it that type, and while
+ * none has changed its mind about it or newly gives more than it holds.  The lists have what each
+ * flow gave and what it gives.
+ */
+static bool
+is_settled(TupleDesc table, const char *name, List *olds, List *news)
+{
+	bool is_disputed = false;
+
+	foreach_ptr(TupleDescData, new, news)
+	{
+		TupleDesc old = list_nth(olds, foreach_current_index(new));
+
+		if (has_same_type(new, table, name))
+			return true;
+		if (column_index(old, name) >= 0)
+			is_disputed |= !has_same_type(new, old, name);
+		else if (column_index(new, name) >= 0)
+			is_disputed |= is_wider(TupleDescAttr(new, column_index(new, name)),
+									TupleDescAttr(table, column_index(table, name)));
+	}
+	return !is_disputed;
+}
+
+/*
+ * The columns of a streaming table once the requests, each with a query, are all of its flows,
+ * without the period of a history.  The dataset is NULL if they start afresh.
+ */
+TupleDesc
+columns_of_requests(const Dataset *dataset, List *requests)
+{
+	TupleDesc table = dataset ? relation_columns(dataset->relid) : CreateTemplateTupleDesc(0);
+	TupleDesc shape = CreateTemplateTupleDesc(0);
+	List *olds = NIL;
+	List *news = NIL;
+	TupleDesc given;
+
+	foreach_ptr(Request, request, requests)
+	{
+		olds = lappend(olds, filled_by_stored(define_find_flow(dataset, request)));
+		news = lappend(news, columns_of_request(request));
+	}
+	given = merge_widest(news);
+	foreach_ptr(char, name, dataset ? column_names(table) : NIL)
+	{
+		TupleDesc from = is_settled(table, name, olds, news) ? table : given;
+
+		if (column_index(from, name) < 0 ||
+			(dataset->has_history &&
+			 (strcmp(name, START_COLUMN) == 0 || strcmp(name, END_COLUMN) == 0)))
+			continue;
+		shape = columns_extend(shape, 1);
+		column_copy(shape, shape->natts - 1, name, TupleDescAttr(from, column_index(from, name)));
+	}
+	return columns_merge(shape, given);
+}
+
 /* flow is the requested one or NULL, and old_flow the one that it replaces or NULL. */
 Reshape *
 columns_plan(Dataset *dataset, const Request *request, const Flow *flow, const Flow *old_flow,
@@ -158,10 +255,13 @@ columns_plan(Dataset *dataset, const Request *request, const Flow *flow, const F
 			wanted = lappend(wanted, column);
 		}
 	}
-	else if (wanted == NIL && flow != NULL && (flow->kind == FLOW_VIEW || changes_kind))
+	else if (wanted == NIL && flow != NULL &&
+			 (flow->kind == FLOW_VIEW || changes_kind || request->shape != NULL))
 	{
-		for (int i = 0; i < given->natts; i++)
-			wanted = lappend(wanted, column_from_attribute(TupleDescAttr(given, i)));
+		TupleDesc shape = request->shape ? request->shape : given;
+
+		for (int i = 0; i < shape->natts; i++)
+			wanted = lappend(wanted, column_from_attribute(TupleDescAttr(shape, i)));
 	}
 	else if (wanted == NIL)
 		wanted = infer_for_streaming_table(table, given, old_flow, other_flows,

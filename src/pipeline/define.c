@@ -103,19 +103,27 @@ replaces(const Request *request, const Flow *flow)
 	return request->flow_name ? strcmp(flow->name, request->flow_name) == 0 : flow->is_default;
 }
 
+/* The flow that a request would replace, or NULL.  The dataset may be NULL. */
+Flow *
+define_find_flow(const Dataset *dataset, const Request *request)
+{
+	foreach_ptr(Flow, flow, dataset ? flow_list(dataset->id) : NIL)
+	{
+		if (replaces(request, flow))
+			return flow;
+	}
+	return NULL;
+}
+
 /* The name of the stored query that a request would replace, or NULL.  This takes no lock. */
 char *
 define_find_previous(const Request *request)
 {
 	Oid relid = RangeVarGetRelid(name_to_range_var(request->name), NoLock, true);
-	const Dataset *dataset = relation_is_owned(relid) ? dataset_by_relid(relid) : NULL;
+	const Flow *flow =
+		define_find_flow(relation_is_owned(relid) ? dataset_by_relid(relid) : NULL, request);
 
-	foreach_ptr(Flow, flow, dataset ? flow_list(dataset->id) : NIL)
-	{
-		if (replaces(request, flow))
-			return flow->definition;
-	}
-	return NULL;
+	return flow ? flow->definition : NULL;
 }
 
 static void
@@ -173,7 +181,8 @@ set_options(Definer *self)
 	if (dataset->cluster_by != NIL && request->query != NULL &&
 		(request->sets_cluster_by || request->kind == DATASET_VIEW))
 		dataset->cluster_by = columns_resolve_sortable(
-			dataset->cluster_by, query_result_desc(request->query), "cluster_by");
+			dataset->cluster_by,
+			request->shape ? request->shape : query_result_desc(request->query), "cluster_by");
 	self->has_changed |= define_label(dataset, request->comment, request->pipeline) ||
 						 before.allow_reset != dataset->allow_reset ||
 						 before.policy != dataset->policy ||
@@ -264,13 +273,13 @@ describe_loss(const Definer *self)
 }
 
 static void
-reset(Definer *self, const char *loss)
+reset(Definer *self, const Reshape *reshape, const char *loss)
 {
 	const char *how =
 		self->request->how_to_reset ? self->request->how_to_reset : "add reset => true";
 	Dataset *dataset = self->dataset;
 
-	if (self->keyed != NULL && self->other_flows != NIL &&
+	if (self->keyed != NULL && self->other_flows != NIL && !self->request->precedes_all_others &&
 		keyed_describe_misfit(self->keyed, dataset) != NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -284,9 +293,14 @@ reset(Definer *self, const char *loss)
 					errhint("To empty it and load it again from its sources, %s.", how) :
 					errhint("It has allow_reset => false, which reset => true does not override."));
 
+	reshape_check_readers(reshape);
 	reset_rows(dataset, psprintf("emptied in order to %s", loss));
-	foreach_ptr(Flow, flow, self->changes_kind ? flow_list(dataset->id) : NIL)
-		drop_flow(flow);
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+	{
+		if (self->changes_kind ||
+			(self->request->precedes_all_others && !replaces(self->request, flow)))
+			drop_flow(flow);
+	}
 	if (self->flow != NULL)
 		self->flow->done = false;
 }
@@ -402,7 +416,8 @@ redefine(Definer *self)
 	set_options(self);
 	if (self->request->query != NULL)
 		draft_flow(self);
-	loss = describe_loss(self);
+	if ((loss = describe_loss(self)) == NULL)
+		loss = self->request->loss;
 	reshape = columns_plan(dataset, self->request, self->flow, self->old_flow, self->other_flows,
 						   self->changes_kind);
 	if (!self->changes_kind || self->keyed != NULL)
@@ -414,7 +429,7 @@ redefine(Definer *self)
 	if (loss == NULL && self->request->kind != DATASET_VIEW)
 		loss = reshape_describe_loss(reshape);
 	if (loss != NULL)
-		reset(self, loss);
+		reset(self, reshape, loss);
 	reshape_table(self, reshape, self->is_new || self->changes_kind || loss != NULL);
 	if (self->flow != NULL)
 		store_flow(self);

@@ -4,6 +4,7 @@
 #ifndef DLT_DEFINE_H
 #define DLT_DEFINE_H
 
+#include "access/tupdesc.h"
 #include "nodes/parsenodes.h"
 
 #include "catalog/dataset.h"
@@ -27,6 +28,11 @@ typedef struct Request
 	bool sets_cluster_by;
 	List *cluster_by;
 	bool clusters_for_readers;
+
+	/* From a caller that defines all of the table's flows, one request after another. */
+	TupleDesc shape;		  /* the columns that they need, in case none are declared */
+	bool precedes_all_others; /* so a reset may drop those as they now stand */
+	char *loss;				  /* why the table must be reset in any case, as a phrase */
 
 	/* The flow, if there is a query.  Without a name it is the dataset's default one. */
 	char *flow_name;
@@ -55,6 +61,7 @@ extern Dataset *define_find(const RangeVar *name);
 extern Dataset *define_create_table(RangeVar *name, DatasetKind kind, const char *shape);
 extern bool define_label(Dataset *dataset, const char *comment, char *pipeline);
 
+extern Flow *define_find_flow(const Dataset *dataset, const Request *request);
 extern char *define_find_previous(const Request *request);
 extern Oid define_dataset(const Request *request);
 extern void define_settle(Dataset *dataset);

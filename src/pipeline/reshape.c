@@ -111,25 +111,42 @@ reshape_is_needed(const Reshape *reshape)
 		   !string_equal(reshape->old->text, reshape->new->text);
 }
 
-/* The server would refuse too, but by the name of our own view rather than the dataset's. */
-static void
-refuse_if_read(const Dataset *dataset, const char *column)
+/* A view as its user knows it: if it is a flow's stored query, by the name of the dataset. */
+char *
+reshape_describe_reader(Oid view)
 {
-	Oid view = definition_using_column(dataset->relid, get_attnum(dataset->relid, column));
-	char *user;
-
-	if (!OidIsValid(view))
-		return;
-	user = psprintf("view %s", relation_name(view));
 	foreach_ptr(Flow, flow, get_rel_namespace(view) == internal_schema() ? flow_all() : NIL)
 	{
 		if (strcmp(flow->definition, get_rel_name(view)) == 0)
-			user = psprintf("dataset %s", dataset_by_id(flow->dataset_id)->name);
+			return psprintf("dataset %s", dataset_by_id(flow->dataset_id)->name);
 	}
-	ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-			errmsg("cannot drop or retype column \"%s\" of %s, which %s uses", column,
-				   dataset->name, user),
-			errhint("Change or drop that first."));
+	return psprintf("view %s", relation_name(view));
+}
+
+static void
+refuse_if_read(const Dataset *dataset, const char *column)
+{
+	List *views = definition_users(dataset->relid, get_attnum(dataset->relid, column));
+
+	if (views != NIL)
+		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot drop or retype column \"%s\" of %s, which %s uses", column,
+					   dataset->name, reshape_describe_reader(linitial_oid(views))),
+				errhint("Change or drop that first."),
+				err_generic_string(PG_DIAG_COLUMN_NAME, column));
+}
+
+/*
+ * Refuse to change a column that is in use, and give its name in the error's field for that.  The
+ * server would refuse too, but by the name of our own view rather than the dataset's.
+ */
+void
+reshape_check_readers(const Reshape *reshape)
+{
+	foreach_ptr(char, name, reshape->dropped)
+		refuse_if_read(reshape->dataset, name);
+	foreach_ptr(Column, column, reshape->retyped)
+		refuse_if_read(reshape->dataset, column->name);
 }
 
 static void
@@ -320,10 +337,7 @@ reshape_apply(Reshape *reshape)
 	ErrorData *error = NULL;
 
 	LockRelationOid(dataset->relid, AccessExclusiveLock);
-	foreach_ptr(char, name, reshape->dropped)
-		refuse_if_read(dataset, name);
-	foreach_ptr(Column, column, reshape->retyped)
-		refuse_if_read(dataset, column->name);
+	reshape_check_readers(reshape);
 
 	if (dataset->kind == DATASET_VIEW && dataset->last_refresh != 0)
 		error = attempt(alter_all, reshape);

@@ -1,5 +1,5 @@
 /*
- * Making one dataset or view what a script says of it.
+ * Making one dataset what a script says of it.
  *
  * A declaration is whole: what it leaves out goes back to its default, and the dataset's other
  * flows and expectations are dropped.  A dataset that only has flows in the script keeps all else.
@@ -13,9 +13,9 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/definition.h"
-#include "cdc/options.h"
+#include "catalog/source.h"
 #include "pipeline/access.h"
+#include "pipeline/columns.h"
 #include "pipeline/drop.h"
 #include "pipeline/expect.h"
 #include "pipeline/plan.h"
@@ -27,15 +27,7 @@
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
-#include "util/query.h"
 #include "util/relation.h"
-#include "util/walk.h"
-
-static void
-blame(Script *script, int token)
-{
-	script->blame.offset = token_origin(script->tokens, token);
-}
 
 /* InvalidOid if nothing has its name. */
 Oid
@@ -70,10 +62,9 @@ add_column(Text *text, Script *script, const char *name, const ScriptColumn *col
 	else if (index >= 0)
 	{
 		Form_pg_attribute from = TupleDescAttr(given, index);
-		int32 typmod = from->atttypmod;
-		Oid type = getBaseTypeAndTypmod(from->atttypid, &typmod);
 
-		text_add(text, column_type_sql(type, typmod, from->attcollation), origin);
+		text_add(text, column_type_sql(from->atttypid, from->atttypmod, from->attcollation),
+				 origin);
 	}
 	else
 	{
@@ -102,7 +93,7 @@ find_column(const ScriptItem *item, const char *name)
 
 /*
  * The argument columns, or NULL if the query's will do.  A list in which each column has a type is
- * all of them.  Any other only adds to what the first flow gives.
+ * all of them.  Any other only adds to what the flows give.
  */
 static char *
 declare_columns(Script *script, const ScriptItem *item, TupleDesc given)
@@ -135,9 +126,29 @@ declare_columns(Script *script, const ScriptItem *item, TupleDesc given)
 	return render_finish(script, text);
 }
 
+static bool
+is_same_flow(const ScriptItem *item, const ScriptFlow *flow, const Flow *stored)
+{
+	return (flow->name == NULL && stored->is_default) ||
+		   strcmp(flow->name ? flow->name : item->name, stored->name) == 0;
+}
+
+/* A flow that has the table's name keeps its position when it loses its CREATE FLOW. */
+static char *
+flow_name(const ScriptItem *item, const ScriptFlow *flow, const Dataset *old)
+{
+	foreach_ptr(Flow, stored,
+				old && item->kind != ITEM_MATERIALIZED_VIEW ? flow_list(old->id) : NIL)
+	{
+		if (!stored->is_default && is_same_flow(item, flow, stored))
+			return stored->name;
+	}
+	return flow->name;
+}
+
 /* Without a flow, just the table's. */
 static Request *
-flow_request(Script *script, const ScriptItem *item, const ScriptFlow *flow)
+flow_request(Script *script, const ScriptItem *item, const ScriptFlow *flow, const Dataset *old)
 {
 	Request *request = palloc0(sizeof(Request));
 
@@ -155,8 +166,8 @@ flow_request(Script *script, const ScriptItem *item, const ScriptFlow *flow)
 														   DATASET_APPEND;
 	if (flow == NULL)
 		return request;
-	blame(script, flow->statement.first);
-	request->flow_name = flow->name;
+	script_blame(script, flow->statement.first);
+	request->flow_name = flow_name(item, flow, old);
 	request->once = flow->is_once ? CHOICE_TRUE : CHOICE_FALSE;
 	script_enter(script, flow->section);
 	request->query_text = render_flow(script, flow);
@@ -166,14 +177,11 @@ flow_request(Script *script, const ScriptItem *item, const ScriptFlow *flow)
 
 /* The first request of a dataset has its declaration. */
 static void
-add_declaration(Request *request, Script *script, const ScriptItem *item, const Dataset *old)
+add_declaration(List *requests, Script *script, const ScriptItem *item, const Dataset *old)
 {
 	const Request *options = &item->options;
-	Flow lists = {.column_list = request->column_list,
-				  .except_column_list = request->except_column_list};
-	TupleDesc given = request->query ?
-						  options_kept_desc(&lists, query_result_desc(request->query)) :
-						  CreateTemplateTupleDesc(0);
+	Request *request = linitial(requests);
+	TupleDesc given = columns_of_requests(NULL, request->query ? requests : NIL);
 
 	request->columns = declare_columns(script, item, given);
 	if (request->columns == NULL && old != NULL && old->columns != NULL)
@@ -195,7 +203,7 @@ apply_declares_flow(const ScriptItem *item, const Flow *stored)
 {
 	foreach_ptr(ScriptFlow, flow, item->flows)
 	{
-		if (flow->name ? strcmp(flow->name, stored->name) == 0 : stored->is_default)
+		if (is_same_flow(item, flow, stored))
 			return true;
 	}
 	return false;
@@ -236,8 +244,8 @@ drop_undeclared(const Script *script, const ScriptItem *item, Dataset *dataset)
 		plan_redefine(dataset);
 }
 
-static void
-set_comment(Oid relid, AttrNumber column, const char *comment)
+void
+apply_comment(Oid relid, AttrNumber column, const char *comment)
 {
 	if (!string_equal(comment, GetComment(relid, RelationRelationId, column)))
 		CreateComments(relid, RelationRelationId, column, comment);
@@ -252,14 +260,74 @@ finish_declaration(Script *script, const ScriptItem *item, Oid relid)
 		AttrNumber number = get_attnum(relid, column->name);
 
 		if (number > 0)
-			set_comment(relid, number, column->comment);
+			apply_comment(relid, number, column->comment);
 	}
 	foreach_ptr(ScriptRule, rule, item->rules)
 	{
-		blame(script, rule->condition.first);
+		script_blame(script, rule->condition.first);
 		expect_set(dataset_by_relid(relid), rule->name, rule->action,
 				   render_expression(script, rule->condition));
 	}
+}
+
+/* Has the flow begun to read a stream that cannot go on, since the script has reset its table? */
+static char *
+describe_broken_stream(const Script *script, const Request *request, const Dataset *old)
+{
+	const Flow *flow = request->query ? define_find_flow(old, request) : NULL;
+
+	foreach_ptr(Stream, stream, flow ? stream_find(request->query, NULL) : NIL)
+	{
+		const Source *source;
+		const Reader *reader;
+
+		if (stream->mode == STREAM_CHANGES || !list_member_oid(script->emptied, stream->relid))
+			continue;
+		source = source_by_relid(stream->relid);
+		if (source != NULL && (reader = reader_get(flow->id, source->id)) != NULL &&
+			reader->started)
+			return psprintf("restart its stream of %s, which is being reset",
+							relation_name(stream->relid));
+	}
+	return NULL;
+}
+
+/* One for each flow, or just one if there is none. */
+static List *
+draft_requests(Script *script, const ScriptItem *item, const Dataset *old)
+{
+	List *requests = NIL;
+	Request *first;
+
+	foreach_ptr(ScriptFlow, flow, item->flows ? item->flows : list_make1(NULL))
+	{
+		Request *request = flow_request(script, item, flow, old);
+
+		requests = lappend(requests, request);
+		first = linitial(requests);
+		if (request->kind != first->kind)
+			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("%s cannot have both AUTO CDC and other flows", item->qualified),
+					errhint("Append to another table, and make that a source of AUTO CDC."));
+		request->pipeline =
+			item->kind != ITEM_TARGET || old == NULL ? item->section->pipeline : NULL;
+		request->how_to_reset = "name it in the argument reset";
+		request->must_exist = request->kind == DATASET_APPEND && request->flow_name != NULL &&
+							  (request != first || (item->kind == ITEM_TARGET && old != NULL));
+		if (first->loss == NULL)
+			first->loss = describe_broken_stream(script, request, old);
+	}
+	first = linitial(requests);
+	if (item->kind == ITEM_STREAMING_TABLE && item->flows != NIL)
+	{
+		TupleDesc shape =
+			columns_of_requests(old && old->kind == first->kind ? old : NULL, requests);
+
+		foreach_ptr(Request, request, requests)
+			request->shape = shape;
+		first->precedes_all_others = true;
+	}
+	return requests;
 }
 
 void
@@ -267,74 +335,26 @@ apply_dataset(Script *script, const ScriptItem *item, bool may_reset)
 {
 	Dataset *old = apply_find_dataset(item);
 	Oid relid = InvalidOid;
+	List *requests;
 
-	blame(script, item->statement.first);
+	script_blame(script, item->statement.first);
 	script_enter(script, item->section);
 	if (old != NULL)
 		access_refuse_delivering(old = access_lock(old), "redefine");
 	if (old != NULL && item->kind != ITEM_TARGET)
 		drop_undeclared(script, item, old);
-	for (int i = 0; i < Max(list_length(item->flows), 1); i++)
+	requests = draft_requests(script, item, old);
+	foreach_ptr(Request, request, requests)
 	{
-		Request *request =
-			flow_request(script, item, item->flows ? list_nth(item->flows, i) : NULL);
+		int index = foreach_current_index(request);
+		const ScriptFlow *flow = item->flows ? list_nth(item->flows, index) : NULL;
 
-		if (i == 0 && item->kind != ITEM_TARGET)
-			add_declaration(request, script, item, old);
-		request->pipeline =
-			item->kind != ITEM_TARGET || old == NULL ? item->section->pipeline : NULL;
-		request->reset = may_reset && i == 0;
-		request->how_to_reset = "name it in the argument reset";
-		request->must_exist = request->kind == DATASET_APPEND && request->flow_name != NULL &&
-							  (i > 0 || (item->kind == ITEM_TARGET && old != NULL));
-		if (i > 0 && request->kind != dataset_by_relid(relid)->kind)
-			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-					errmsg("%s cannot have both AUTO CDC and other flows", item->qualified),
-					errhint("Append to another table, and make that a source of AUTO CDC."));
+		script_blame(script, flow ? flow->statement.first : item->statement.first);
+		script_enter(script, flow ? flow->section : item->section);
+		if (index == 0 && item->kind != ITEM_TARGET)
+			add_declaration(requests, script, item, old);
+		request->reset = may_reset;
 		relid = define_dataset(request);
 	}
 	finish_declaration(script, item, relid);
-}
-
-static Query *
-analyze_view(Script *script, const ScriptItem *item, char **text)
-{
-	blame(script, item->statement.first);
-	script_enter(script, item->section);
-	*text = render_flow(script, linitial(item->flows));
-	return syntax_analyze(*text, NULL);
-}
-
-static bool
-view_has_query(Oid relid, Query *query)
-{
-	return get_rel_relkind(relid) == RELKIND_VIEW && definition_same(view_query(relid), query);
-}
-
-bool
-apply_view_is_current(Script *script, const ScriptItem *item)
-{
-	Oid relid = apply_find_relation(item);
-	char *text;
-
-	return view_has_query(relid, analyze_view(script, item, &text)) &&
-		   string_equal(item->options.comment, GetComment(relid, RelationRelationId, 0));
-}
-
-void
-apply_view(Script *script, const ScriptItem *item)
-{
-	char *text;
-	Query *query = analyze_view(script, item, &text);
-	Oid relid = apply_find_relation(item);
-
-	if (stream_find(query, NULL) != NIL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-				errmsg("view %s cannot read a stream", item->qualified),
-				errhint("Make it a temporary view, or a streaming table."));
-	if (!OidIsValid(get_namespace_oid(item->schema, true)))
-		ddl_run_sql("CREATE SCHEMA %s", quote_identifier(item->schema));
-	if (!OidIsValid(relid) || !relation_is_owned(relid) || !view_has_query(relid, query))
-		ddl_run_sql("CREATE OR REPLACE VIEW %s AS %s", item->qualified, text);
-	set_comment(apply_find_relation(item), 0, item->options.comment);
 }

@@ -9,24 +9,22 @@
 #include "access/xact.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "catalog/definition.h"
 #include "pipeline/access.h"
-#include "pipeline/graph.h"
 #include "script/apply.h"
 #include "script/digest.h"
 #include "script/load.h"
+#include "script/release.h"
 #include "script/state.h"
+#include "script/view.h"
 #include "util/compat.h"
 #include "util/errors.h"
 #include "util/names.h"
 #include "util/relation.h"
-#include "util/walk.h"
 
 typedef struct Deployment
 {
@@ -51,65 +49,6 @@ put_row(const Deployment *self, const char *name, const char *action, const char
 						 (bool[]){false, false, reason == NULL});
 }
 
-/* A query with the same columns that reads nothing. */
-static Query *
-placeholder_for(const Query *query)
-{
-	Query *placeholder = makeNode(Query);
-
-	placeholder->commandType = CMD_SELECT;
-	placeholder->canSetTag = true;
-	placeholder->jointree = makeFromExpr(NIL, NULL);
-	foreach_node(TargetEntry, target, query_outputs(query))
-	{
-		Node *value = (Node *) target->expr;
-
-		query_add_target(
-			placeholder,
-			(Node *) makeNullConst(exprType(value), exprTypmod(value), exprCollation(value)), false)
-			->resname = target->resname;
-	}
-	return placeholder;
-}
-
-static bool
-will_redefine(const ScriptItem *item, const Flow *stored)
-{
-	return apply_declares_flow(item, stored) || (item->kind != ITEM_TARGET && item->flows != NIL);
-}
-
-/*
- * Have the flows that read the item, and that the script has yet to replace, let go of its columns.
- * They keep their positions.  Returns whether there were any.
- */
-static bool
-release_readers(const Deployment *self)
-{
-	const Dataset *source = apply_find_dataset(self->item);
-	bool has_released = false;
-
-	foreach_ptr(ScriptItem, item, source ? self->script->order : NIL)
-	{
-		Dataset *reader = item->is_done || item == self->item ? NULL : apply_find_dataset(item);
-
-		foreach_ptr(Flow, flow, reader && !dataset_delivers(reader) ? flow_list(reader->id) : NIL)
-		{
-			const Query *placeholder;
-
-			if (!will_redefine(item, flow) ||
-				!list_member_oid(graph_flow_inputs(flow), source->relid))
-				continue;
-			reader = access_lock(reader);
-			placeholder = placeholder_for(definition_load(flow->definition));
-			definition_drop(flow->definition);
-			flow->definition = definition_store(reader, psprintf("flow_%d", flow->id), placeholder);
-			flow_save(flow);
-			has_released = true;
-		}
-	}
-	return has_released;
-}
-
 static void
 apply_item(void *arg)
 {
@@ -125,23 +64,36 @@ apply_item(void *arg)
 }
 
 /* If a column that is to change is in use, its readers may be about to change too. */
+static bool
+clear_the_way(const Deployment *self, const ErrorData *error)
+{
+	AttrNumber column;
+
+	if (error->sqlerrcode != ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST || error->column_name == NULL)
+		return false;
+	column = get_attnum(apply_find_relation(self->item), error->column_name);
+	return column != InvalidAttrNumber && release_readers(self->script, self->item, column);
+}
+
 static void
 deploy_item(Deployment *self, ScriptItem *item, const ItemState *before)
 {
 	const char *reason = NULL;
+	const ItemState *after;
 	const char *action;
 	ErrorData *error;
 
 	self->item = item;
-	if ((error = attempt_anything(apply_item, self)) != NULL)
+	while ((error = attempt_anything(apply_item, self)) != NULL)
 	{
-		if (error->sqlerrcode != ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST || !release_readers(self))
+		if (!clear_the_way(self, error))
 			ReThrowError(error);
-		apply_item(self);
 	}
 	item->is_done = true;
 	digest_record(self->script, item);
-	action = item_state_compare(before, item_state_take(item), &reason);
+	after = item_state_take(item);
+	item->is_emptied = item_state_is_emptied(before, after);
+	action = item_state_compare(before, after, &reason);
 	put_row(self, item->qualified, action, reason);
 }
 
@@ -169,14 +121,37 @@ report_orphans(const Deployment *self)
 	}
 }
 
+/* The dataset of that name in any of the script's schemas, or NULL. */
+static ScriptItem *
+find_anywhere(const Script *script, const char *name)
+{
+	ScriptItem *found = NULL;
+
+	foreach_ptr(ScriptItem, item, script->order)
+	{
+		if (strcmp(item->name, name) != 0)
+			continue;
+		if (found != NULL)
+			ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_ALIAS),
+					errmsg("dataset \"%s\" named in reset is ambiguous", name),
+					errhint("Write %s or %s.", found->qualified, item->qualified));
+		found = item;
+	}
+	return found;
+}
+
 static void
 resolve_resets(Deployment *self)
 {
 	foreach_ptr(char, text, self->reset_names)
 	{
 		const RangeVar *name = name_to_range_var(text);
-		ScriptItem *item = script_find(self->script, name->schemaname, name->relname);
+		const Script *script = self->script;
+		const char *schema = name->schemaname ? name->schemaname : script->section->schema;
+		ScriptItem *item = script_find(script, schema, name->relname);
 
+		if (item == NULL && name->schemaname == NULL)
+			item = find_anywhere(script, name->relname);
 		if (item == NULL)
 			ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 					errmsg("dataset \"%s\" named in reset is not in the script", text));
@@ -203,6 +178,8 @@ deploy(void *arg)
 		self->script->blame.texts = NIL;
 		MemoryContextSwitchTo(context);
 		MemoryContextReset(item_context);
+		if (item->is_emptied)
+			self->script->emptied = lappend_oid(self->script->emptied, apply_find_relation(item));
 	}
 	self->script->blame.offset = -1;
 	report_orphans(self);

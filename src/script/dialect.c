@@ -30,14 +30,31 @@ static const char *const spellings[][2] = {
 	{"TIMESTAMP_LTZ", "timestamptz"},
 	{"VARIANT", "jsonb"},
 	{"USING DELTA", "nothing: a dataset is an ordinary table"},
+	{"WITH ? SKIPCHANGECOMMITS", "STREAM(name, skip_changes => true)"},
+	{"SCHEDULE", "the schedule in dlt.create_pipeline"},
+	{"SET ? =", "the value in the argument variables"},
+	{"SET ? .", "the value in the argument variables"},
+	{"INTERVAL ? DAY", "interval '1 day'"},
+	{"INTERVAL ? DAYS", "interval '2 days'"},
+	{"INTERVAL ? HOUR", "interval '1 hour'"},
+	{"INTERVAL ? HOURS", "interval '2 hours'"},
+	{"INTERVAL ? MINUTES", "interval '2 minutes'"},
+	{"INTERVAL ? MONTH", "interval '1 month'"},
+	{"array (", "ARRAY[a, b]"},
+	{"int (", "CAST(value AS int)"},
+	{"bigint (", "CAST(value AS bigint)"},
+	{"double (", "CAST(value AS double precision)"},
+	{"string (", "CAST(value AS text)"},
+	{"hour (", "extract(hour FROM value)"},
+	{"first (", "(array_agg(value ORDER BY key))[1]"},
 	{"try_cast (", "CAST, under a CASE that tests the value"},
 	{"cloud_files (", "STREAM read_files('volume/path', format => 'csv')"},
 	{"nvl (", "coalesce(a, b)"},
 	{"ifnull (", "coalesce(a, b)"},
 	{"if (", "CASE WHEN ... THEN ... ELSE ... END"},
 	{"iff (", "CASE WHEN ... THEN ... ELSE ... END"},
-	{"current_timestamp ( )", "current_timestamp"},
-	{"current_date ( )", "current_date"},
+	{"current_timestamp ( )", "current_timestamp without parentheses"},
+	{"current_date ( )", "current_date without parentheses"},
 	{"date_add (", "date + days"},
 	{"date_sub (", "date - days"},
 	{"datediff (", "end_date - start_date"},
@@ -60,39 +77,64 @@ static const char *const spellings[][2] = {
 	{"from_json (", "jsonb_to_record(value::jsonb)"},
 };
 
+/* PostgreSQL has these too, so they are suspect only if the error is at them. */
+static const char *const look_alikes[][2] = {
+	{":", "value ->> 'field'"},
+	{"to_date (", "CAST(value AS date), or to_date(text, 'YYYY-MM-DD')"},
+	{"round (", "round(value::numeric, digits)"},
+};
+
 /* The scanner often stumbles a token or two after the one that is foreign. */
 #define NEAR_TOKENS 3
 
 static const char *
-hint_at(const Tokens *tokens, int index)
+hint_at(const Tokens *tokens, int index, const char *const (*forms)[2], size_t count)
 {
-	for (size_t i = 0; i < lengthof(spellings); i++)
+	for (size_t i = 0; i < count; i++)
 	{
-		if (token_is(tokens, index, spellings[i][0]))
+		const char *words = forms[i][0];
+		size_t length = strcspn(words, "(?");
+
+		if (token_is(tokens, index, words))
 			return psprintf("%s is Spark's dialect.  In PostgreSQL, write %s.",
-							pnstrdup(spellings[i][0], strcspn(spellings[i][0], "(") -
-														  (strchr(spellings[i][0], '(') != NULL)),
-							spellings[i][1]);
+							strchr(words, '?') ? "This" :
+												 pnstrdup(words, length - (words[length] != '\0')),
+							forms[i][1]);
 	}
 	return NULL;
 }
 
-/* A hint for an error at that offset of the script, or NULL. */
-const char *
-spark_hint(const Tokens *tokens, int offset, int sqlstate)
+/* Spark escapes a quote with a backslash, which here ends the string too soon. */
+static bool
+follows_escaped_quote(const char *script, int offset)
 {
+	for (int i = offset; i > 0 && script[i] != '\n'; i--)
+	{
+		if (script[i - 1] == '\\' && (script[i] == '\'' || script[i] == '"'))
+			return true;
+	}
+	return false;
+}
+
+/* A hint for an error at that offset of the script, or NULL.  There may be no tokens yet. */
+const char *
+spark_hint(const char *script, const Tokens *tokens, int offset, int sqlstate)
+{
+	bool is_syntax = sqlstate == ERRCODE_SYNTAX_ERROR;
 	const char *hint = NULL;
 	int at = 0;
 
-	if (ERRCODE_TO_CATEGORY(sqlstate) != ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION)
+	if (is_syntax && follows_escaped_quote(script, offset))
+		return "In PostgreSQL, a backslash does not escape a quote.  Write the quote twice.";
+	if (tokens == NULL ||
+		ERRCODE_TO_CATEGORY(sqlstate) != ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION)
 		return NULL;
 	while (at < tokens->count - 1 && token_origin(tokens, at) < offset)
 		at++;
 	if (sqlstate == ERRCODE_UNDEFINED_COLUMN && tokens->all[at].kind == TOKEN_QUOTED &&
-		tokens->blame->script[offset] == '"')
+		script[offset] == '"')
 		return "In PostgreSQL, double quotes make a name.  Write a string in single quotes.";
-	for (int i = at; hint == NULL && i >= at - (sqlstate == ERRCODE_SYNTAX_ERROR ? NEAR_TOKENS : 0);
-		 i--)
-		hint = hint_at(tokens, i);
-	return hint;
+	for (int i = at; hint == NULL && i >= at - (is_syntax ? NEAR_TOKENS : 0); i--)
+		hint = hint_at(tokens, i, spellings, lengthof(spellings));
+	return hint ? hint : hint_at(tokens, at, look_alikes, lengthof(look_alikes));
 }

@@ -6,6 +6,6 @@
 
 #include "script/tokens.h"
 
-extern const char *spark_hint(const Tokens *tokens, int offset, int sqlstate);
+extern const char *spark_hint(const char *script, const Tokens *tokens, int offset, int sqlstate);
 
 #endif

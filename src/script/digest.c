@@ -17,6 +17,7 @@
 #include "script/digest.h"
 #include "script/load.h"
 #include "script/render.h"
+#include "script/view.h"
 #include "util/compat.h"
 #include "util/errors.h"
 #include "util/relation.h"

@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/varlena.h"
 
 #include "pipeline/access.h"
 #include "script/dialect.h"
@@ -36,6 +37,7 @@ script_from_arguments(FunctionCallInfo fcinfo, const char *function)
 	script->blame.script = arg_required_text(fcinfo, 0, "script");
 	script->variables = PG_ARGISNULL(3) ? NULL : PG_GETARG_JSONB_P(3);
 	script->search_path = pstrdup(namespace_search_path);
+	(void) SplitIdentifierString(pstrdup(namespace_search_path), ',', &script->path_schemas);
 	script->section = section;
 	section->pipeline = arg_label(fcinfo, 1, "pipeline");
 	section->schema = arg_label(fcinfo, 2, "schema");
@@ -63,6 +65,14 @@ script_enter(Script *script, const ScriptSection *section)
 										 *script->search_path ? ", " : "", script->search_path));
 }
 
+/* Errors that have no place of their own will be put at this token. */
+void
+script_blame(Script *script, int token)
+{
+	script->blame.offset = token_origin(script->tokens, token);
+}
+
+/* The arrows go the way of the rows, as they do for a cycle among stored datasets. */
 static void
 refuse_cycle(Script *script, const ScriptItem *item, List *path)
 {
@@ -70,9 +80,11 @@ refuse_cycle(Script *script, const ScriptItem *item, List *path)
 
 	for (int i = list_length(path) - 1; list_nth(path, i) != item; i--)
 		names = lappend(names, ((ScriptItem *) list_nth(path, i))->qualified);
-	script->blame.offset = token_origin(script->tokens, item->statement.first);
+	script_blame(script, item->statement.first);
 	ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 			errmsg("datasets form a cycle: %s -> %s", strings_join(names, " -> "), item->qualified),
+			errdetail("Each reads the one before it: %s reads %s.", item->qualified,
+					  (char *) llast(names)),
 			errhint("Change one of them, so that it no longer reads the one before it."));
 }
 
@@ -124,7 +136,7 @@ script_rethrow(const Script *script, ErrorData *error)
 	if (offset >= 0)
 	{
 		const char *hint =
-			script->tokens ? spark_hint(script->tokens, offset, error->sqlerrcode) : NULL;
+			spark_hint(script->blame.script, script->tokens, offset, error->sqlerrcode);
 
 		error->hint = hint ? pstrdup(hint) : error->hint;
 		blame_place(&script->blame, offset, error);

@@ -10,6 +10,7 @@
 
 extern Script *script_from_arguments(FunctionCallInfo fcinfo, const char *function);
 extern void script_load(Script *script);
+extern void script_blame(Script *script, int token);
 extern void script_enter(Script *script, const ScriptSection *section);
 extern void script_rethrow(const Script *script, ErrorData *error);
 

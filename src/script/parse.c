@@ -292,7 +292,13 @@ parse_declaration(Script *script, ItemKind kind)
 
 	(void) tokens_take(tokens, "IF NOT EXISTS");
 	item = take_item(script, kind);
-	if (kind <= ITEM_MATERIALIZED_VIEW && tokens_take(tokens, "("))
+	if (kind > ITEM_MATERIALIZED_VIEW && token_is(tokens, tokens->next, "("))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("view %s cannot have a list of columns or expectations", item->qualified),
+			errhint(
+				"Name its columns in the query, and give expectations to a dataset that reads it."));
+	if (tokens_take(tokens, "("))
 	{
 		do
 			parse_element(tokens, item);
@@ -415,11 +421,13 @@ parse_create(Script *script)
 	(void) (tokens_take(tokens, "OR REFRESH") || tokens_take(tokens, "OR REPLACE"));
 	is_temporary = tokens_take(tokens, "TEMPORARY") || tokens_take(tokens, "TEMP") ||
 				   tokens_take(tokens, "PRIVATE");
-	if (tokens_take(tokens, "STREAMING TABLE") || tokens_take(tokens, "STREAMING LIVE TABLE"))
+	if (tokens_take(tokens, "STREAMING TABLE") || tokens_take(tokens, "STREAMING LIVE TABLE") ||
+		tokens_take(tokens, "INCREMENTAL LIVE TABLE"))
 		parse_declaration(script, ITEM_STREAMING_TABLE);
 	else if (tokens_take(tokens, "MATERIALIZED VIEW") || tokens_take(tokens, "LIVE TABLE"))
 		parse_declaration(script, ITEM_MATERIALIZED_VIEW);
-	else if (tokens_take(tokens, "LIVE VIEW") || tokens_take(tokens, "STREAMING LIVE VIEW"))
+	else if (tokens_take(tokens, "LIVE VIEW") || tokens_take(tokens, "STREAMING LIVE VIEW") ||
+			 tokens_take(tokens, "INCREMENTAL LIVE VIEW"))
 		parse_declaration(script, ITEM_TEMPORARY_VIEW);
 	else if (tokens_take(tokens, "VIEW"))
 		parse_declaration(script, is_temporary ? ITEM_TEMPORARY_VIEW : ITEM_VIEW);
@@ -449,6 +457,28 @@ parse_use(Script *script)
 	script->section = section;
 }
 
+/* Notebooks end a statement with its cell, and a query would swallow the next one. */
+static Span
+delimit_statement(const Tokens *tokens)
+{
+	Span span = {tokens->next, tokens->next};
+
+	for (; tokens->all[span.end].kind != TOKEN_END; span.end++)
+	{
+		if (span.end == span.first || token_is(tokens, span.end - 1, "AS") ||
+			token_is(tokens, span.end - 1, "."))
+			continue;
+		if (tokens->all[span.end].depth == 0 && (token_is(tokens, span.end, "CREATE") ||
+												 token_is(tokens, span.end, "APPLY CHANGES INTO")))
+		{
+			tokens->blame->offset = token_origin(tokens, span.end);
+			ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+					errmsg("the statement before this one has no semicolon"));
+		}
+	}
+	return span;
+}
+
 /* Fill in the items, in the order in which they are first named. */
 void
 script_parse(Script *script)
@@ -459,9 +489,7 @@ script_parse(Script *script)
 	for (; tokens->next < tokens->count; tokens->next++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		script->statement = (Span){tokens->next, tokens->next};
-		while (tokens->all[script->statement.end].kind != TOKEN_END)
-			script->statement.end++;
+		script->statement = delimit_statement(tokens);
 		if (script->statement.end == tokens->next)
 			continue;
 		if (tokens_take(tokens, "APPLY CHANGES") || tokens_take(tokens, "AUTO CDC"))

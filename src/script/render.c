@@ -6,8 +6,10 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "script/render.h"
 #include "util/compat.h"
@@ -32,18 +34,90 @@ is_any(const Tokens *tokens, int index, const char *const *words)
 	return false;
 }
 
-static bool
-is_with_item(const Tokens *tokens, Span span, const char *name)
+/* The token after the parentheses that open at this one. */
+static int
+skip_parentheses(const Tokens *tokens, int index)
 {
-	static const char *const after[] = {"AS (", "AS MATERIALIZED", "AS NOT MATERIALIZED", NULL};
+	int depth = tokens->all[index++].depth;
 
-	for (int i = span.first; i < span.end; i++)
+	while (tokens->all[index].kind != TOKEN_END && tokens->all[index].depth > depth)
+		index++;
+	return index + (tokens->all[index].kind != TOKEN_END);
+}
+
+/* If an item of WITH starts at this token, the one after its query; else 0. */
+static int
+with_item_end(const Tokens *tokens, int index)
+{
+	if (!token_is_name(tokens, index++))
+		return 0;
+	if (token_is(tokens, index, "("))
+		index = skip_parentheses(tokens, index);
+	if (!token_is(tokens, index++, "AS"))
+		return 0;
+	index += token_is(tokens, index, "NOT");
+	index += token_is(tokens, index, "MATERIALIZED");
+	return token_is(tokens, index, "(") ? skip_parentheses(tokens, index) : 0;
+}
+
+/* Does the WITH at that token have an item of this name, and is it known at the other? */
+static bool
+with_defines(const Tokens *tokens, int with, const char *name, int use)
+{
+	static const char *const queries[] = {"SELECT", "TABLE", "VALUES", "(", NULL};
+	bool is_recursive = token_is(tokens, with + 1, "RECURSIVE");
+	int index = with + 1 + is_recursive;
+	int end;
+
+	while ((end = with_item_end(tokens, index)) != 0)
 	{
-		if (token_is_name(tokens, i) && strcmp(tokens->all[i].value, name) == 0 &&
-			is_any(tokens, i + 1, after))
+		if (strcmp(tokens->all[index].value, name) == 0)
+			return is_recursive || use >= end;
+
+		/* SEARCH and CYCLE, which have commas of their own, may come before the next. */
+		for (index = end; !token_is(tokens, index, ",") || !with_item_end(tokens, index + 1);
+			 index++)
+		{
+			if (tokens->all[index].kind == TOKEN_END || is_any(tokens, index, queries))
+				return false;
+		}
+		index++;
+	}
+	return false;
+}
+
+/* Is the name at this token that of an item of a WITH around it? */
+static bool
+is_with_item(const Tokens *tokens, Span span, int index)
+{
+	int depth = tokens->all[index].depth;
+
+	for (int i = index - 1; i >= span.first; i--)
+	{
+		depth = Min(depth, tokens->all[i].depth);
+		if (tokens->all[i].depth == depth && token_is(tokens, i, "WITH") &&
+			with_defines(tokens, i, tokens->all[index].value, index))
 			return true;
 	}
 	return false;
+}
+
+/* The item that the server will find by an unqualified name, or NULL. */
+static ScriptItem *
+find_on_path(const Script *script, const char *name)
+{
+	ScriptItem *item = script_find(script, NULL, name);
+	const char *previous = script->section->schema;
+
+	foreach_ptr(char, schema, script->path_schemas)
+	{
+		if (item != NULL ||
+			(previous && OidIsValid(get_relname_relid(name, get_namespace_oid(previous, true)))))
+			break;
+		previous = strcmp(schema, "$user") == 0 ? GetUserNameFromId(GetUserId(), false) : schema;
+		item = script_find(script, previous, name);
+	}
+	return item;
 }
 
 /* The item that the name at this token stands for, or NULL. */
@@ -54,11 +128,11 @@ item_at(const Script *script, Span span, int index)
 	const ScriptToken *token = &tokens->all[index];
 
 	if (token_is(tokens, index + 1, ".") && token_is_name(tokens, index + 2))
-		return script_find(script, token_is(tokens, index, "LIVE") ? NULL : token->value,
-						   token[2].value);
-	if (token_is(tokens, index + 1, "(") || is_with_item(tokens, span, token->value))
+		return token_is(tokens, index, "LIVE") ? find_on_path(script, token[2].value) :
+												 script_find(script, token->value, token[2].value);
+	if (token_is(tokens, index + 1, "(") || is_with_item(tokens, span, index))
 		return NULL;
-	return script_find(script, NULL, token->value);
+	return find_on_path(script, token->value);
 }
 
 /* The tokens at which the name of a table starts.  With is_from, the span follows FROM. */
@@ -144,35 +218,61 @@ translate_type(const Tokens *tokens, Span span, int index)
 	return NULL;
 }
 
-/* Which tokens are to be left out: LIVE and its dot, and STREAM around a temporary view. */
-static Bitmapset *
-find_omitted(const Script *script, Span span, bool is_from)
+/* What stands for LIVE where an item of WITH has the name that follows it. */
+static const char *
+schema_for_live(const Script *script, const ScriptItem *item, int index)
+{
+	const char *schema = item ? item->schema : script->section->schema;
+
+	if (schema == NULL || (item != NULL && item->kind == ITEM_TEMPORARY_VIEW))
+	{
+		script->tokens->blame->offset = token_origin(script->tokens, index);
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_ALIAS),
+				errmsg("an item of WITH hides LIVE.%s", script->tokens->all[index + 2].value),
+				errhint("Give that item another name."));
+	}
+	return quote_identifier(schema);
+}
+
+/*
+ * For each token of a query, what to write in its place, or NULL.  LIVE and its dot are left out,
+ * and so is STREAM around a temporary view.
+ */
+static const char **
+find_substitutes(const Script *script, Span span, bool is_from)
 {
 	const Tokens *tokens = script->tokens;
-	Bitmapset *omitted = NULL;
+	const char **substitutes = palloc0(sizeof(char *) * (span.end - span.first));
 
 	foreach_int(index, table_positions(tokens, span, is_from))
 	{
 		const ScriptItem *item = item_at(script, span, index);
 		int at = index - span.first;
-		int length = token_is(tokens, index, "LIVE .") ? 3 : 1;
+		bool is_live = token_is(tokens, index, "LIVE .") && token_is_name(tokens, index + 2) &&
+					   index + 2 < span.end;
+		int length = is_live ? 3 : 1;
 
-		if (length == 3)
-			omitted = bms_add_range(omitted, at, at + 1);
+		if (is_live && is_with_item(tokens, span, index + 2))
+			substitutes[at] = schema_for_live(script, item, index);
+		else if (is_live)
+			substitutes[at] = substitutes[at + 1] = "";
 		if (item == NULL || item->kind != ITEM_TEMPORARY_VIEW)
 			continue;
 		if (at >= 1 && token_is(tokens, index - 1, "STREAM"))
-			omitted = bms_add_member(omitted, at - 1);
+			substitutes[at - 1] = "";
 		else if (at >= 2 && token_is(tokens, index - 2, "STREAM (") &&
-				 token_is(tokens, index + length, ")"))
-			omitted = bms_add_member(bms_add_range(omitted, at - 2, at - 1), at + length);
+				 token_is(tokens, index + length, ")") && index + length < span.end)
+		{
+			substitutes[at - 2] = substitutes[at - 1] = "";
+			substitutes[at + length] = " ";
+		}
 	}
-	return omitted;
+	return substitutes;
 }
 
 /* Without keeps_layout, all space and comments between tokens become one space. */
 static void
-add_tokens(Text *text, const Script *script, Span span, const Bitmapset *omitted, bool keeps_layout)
+add_tokens(Text *text, const Script *script, Span span, const char **substitutes, bool keeps_layout)
 {
 	const Tokens *tokens = script->tokens;
 
@@ -185,8 +285,8 @@ add_tokens(Text *text, const Script *script, Span span, const Bitmapset *omitted
 			text_copy(text, tokens->text, token[-1].end, token->start);
 		else if (i > span.first && token[-1].end < token->start)
 			text_add(text, " ", token_origin(tokens, i));
-		if (bms_is_member(i - span.first, omitted))
-			text_add(text, token_is(tokens, i, ")") ? " " : "", token_origin(tokens, i));
+		if (substitutes != NULL && substitutes[i - span.first] != NULL)
+			text_add(text, substitutes[i - span.first], token_origin(tokens, i));
 		else if (type != NULL)
 			text_add(text, type, token_origin(tokens, i));
 		else
@@ -249,7 +349,7 @@ add_source(Text *text, const Script *script, const ScriptFlow *flow, List *input
 		(inputs == NIL || ((ScriptItem *) linitial(inputs))->kind != ITEM_TEMPORARY_VIEW);
 
 	text_add(text, is_bare ? "SELECT * FROM STREAM " : "SELECT * FROM ", origin);
-	add_tokens(text, script, span, find_omitted(script, span, true), true);
+	add_tokens(text, script, span, find_substitutes(script, span, true), true);
 	if (token_is(tokens, span.first, "(") && token_is(tokens, span.end - 1, ")"))
 		text_add(text, " source", origin);
 }
@@ -274,14 +374,14 @@ render_flow(const Script *script, const ScriptFlow *flow)
 						  foreach_current_index(view) == 0 ? "WITH" : ",",
 						  quote_identifier(view->name)),
 				 token_origin(tokens, body.first));
-		add_tokens(text, script, body, find_omitted(script, body, false), true);
+		add_tokens(text, script, body, find_substitutes(script, body, false), true);
 		text_add(text, ")\n", token_origin(tokens, body.end));
 	}
 	text_add(text, has_with ? "SELECT * FROM (" : "", origin);
 	if (flow->applies_changes)
 		add_source(text, script, flow, inputs);
 	else
-		add_tokens(text, script, span, find_omitted(script, span, false), true);
+		add_tokens(text, script, span, find_substitutes(script, span, false), true);
 	text_add(text, has_with ? ") query" : "", origin);
 	text->origins[text->bytes.len] = token_origin(tokens, span.end);
 	return render_finish(script, text);

@@ -75,17 +75,20 @@ typedef struct ScriptItem
 	List *inputs; /* the items that it reads */
 	int visit;
 	bool is_done;
+	bool is_emptied;
 } ScriptItem;
 
 typedef struct Script
 {
 	Blame blame;
 	Jsonb *variables;
-	char *search_path; /* the caller's */
+	char *search_path;	/* the caller's */
+	List *path_schemas; /* the names in it */
 	Tokens *tokens;
 	List *items;
 	List *order;	 /* the same without temporary views, each after those that it reads */
 	List *pipelines; /* that it names */
+	List *emptied;	 /* the OIDs of the tables that have been reset so far */
 
 	Span statement; /* these two are being worked on */
 	const ScriptSection *section;

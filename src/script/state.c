@@ -68,6 +68,23 @@ describe_dataset(ItemState *state, const Dataset *dataset)
 				   names_join(dataset->track_list), names_join(dataset->track_except_list)));
 }
 
+static void
+describe_view(ItemState *state, Oid relid)
+{
+	TupleDesc columns = relation_columns(relid);
+
+	state->aspects[ASPECT_QUERIES] = list_make1(pg_get_querydef(view_query(relid), false));
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(columns, i);
+
+		state->aspects[ASPECT_COLUMNS] =
+			lappend(state->aspects[ASPECT_COLUMNS],
+					psprintf("%s %u %d %u", NameStr(column->attname), column->atttypid,
+							 column->atttypmod, column->attcollation));
+	}
+}
+
 /* NULL if the item does not exist. */
 ItemState *
 item_state_take(const ScriptItem *item)
@@ -90,28 +107,49 @@ item_state_take(const ScriptItem *item)
 	if ((state->dataset = dataset_by_relid(relid)) != NULL)
 		describe_dataset(state, state->dataset);
 	else if (get_rel_relkind(relid) == RELKIND_VIEW)
-		state->aspects[ASPECT_QUERIES] = list_make1(pg_get_querydef(view_query(relid), false));
+		describe_view(state, relid);
 	return state;
+}
+
+bool
+item_state_is_emptied(const ItemState *before, const ItemState *after)
+{
+	return before != NULL && before->dataset != NULL && before->dataset->last_refresh != 0 &&
+		   after != NULL && after->dataset != NULL && after->dataset->last_refresh == 0;
+}
+
+/* What follows for flows that only the one state has. */
+static char *
+describe_flows(const ItemState *state, const ItemState *other, const char *fate)
+{
+	char *text = "";
+
+	foreach_ptr(char, name, state->flow_names)
+	{
+		if (!strings_contain(other->flow_names, name))
+			text = psprintf("%s; flow %s %s", text, name, fate);
+	}
+	return text;
 }
 
 static const char *
 consequence(const ItemState *before, const ItemState *after, List *changed)
 {
 	const Dataset *dataset = after->dataset;
+	const char *flows;
 
 	if (dataset == NULL || before->dataset == NULL || before->dataset->last_refresh == 0)
 		return "";
-	if (dataset->last_refresh == 0)
+	if (item_state_is_emptied(before, after))
 		return "; it is emptied, and will be loaded again";
 	if (dataset->kind == DATASET_VIEW)
 		return dataset->signature == NULL || list_member_int(changed, ASPECT_RULES) ?
 				   "; it will be rebuilt" :
 				   "";
-	foreach_ptr(char, name, before->flow_names)
-	{
-		if (!strings_contain(after->flow_names, name))
-			return psprintf("; flow %s is dropped, and its rows stay", name);
-	}
+	flows = psprintf("%s%s", describe_flows(before, after, "is dropped, and its rows stay"),
+					 describe_flows(after, before, "is new, and reads from the start"));
+	if (*flows != '\0')
+		return flows;
 	return list_member_int(changed, ASPECT_QUERIES) || list_member_int(changed, ASPECT_RULES) ?
 			   "; that applies to new rows" :
 			   "";
@@ -134,7 +172,9 @@ item_state_compare(const ItemState *before, const ItemState *after, const char *
 		changed = lappend_int(changed, i);
 		words = lappend(words, names[i]);
 	}
-	if (changed == NIL)
+	if (words == NIL && item_state_is_emptied(before, after))
+		words = list_make1("source");
+	if (words == NIL)
 		return "unchanged";
 	*reason =
 		psprintf("changed: %s%s", strings_join(words, ", "), consequence(before, after, changed));

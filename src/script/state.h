@@ -9,6 +9,7 @@
 typedef struct ItemState ItemState;
 
 extern ItemState *item_state_take(const ScriptItem *item);
+extern bool item_state_is_emptied(const ItemState *before, const ItemState *after);
 extern const char *item_state_compare(const ItemState *before, const ItemState *after,
 									  const char **reason);
 

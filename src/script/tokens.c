@@ -100,7 +100,7 @@ token_origin(const Tokens *tokens, int index)
 	return tokens->text->origins[tokens->all[index].start];
 }
 
-/* How many tokens from there on are these words or signs, which spaces separate; or 0. */
+/* How many tokens from there on are these words or signs, between spaces; or 0.  "?" is any. */
 static int
 match(const Tokens *tokens, int index, const char *words)
 {
@@ -113,8 +113,11 @@ match(const Tokens *tokens, int index, const char *words)
 									   &tokens->all[index + count] :
 									   NULL;
 
-		if (token == NULL || (token->kind != TOKEN_WORD && token->kind != TOKEN_OTHER) ||
-			pg_strncasecmp(token->value, words, length) != 0 || token->value[length] != '\0')
+		if (token == NULL || token->kind == TOKEN_END)
+			return 0;
+		if (*words != '?' &&
+			((token->kind != TOKEN_WORD && token->kind != TOKEN_OTHER) ||
+			 pg_strncasecmp(token->value, words, length) != 0 || token->value[length] != '\0'))
 			return 0;
 		words += length + (words[length] == ' ');
 	}

@@ -1,0 +1,102 @@
+/*
+ * Freeing a column from the readers that a script is about to replace.
+ *
+ * Until its turn comes, such a reader has a query with the same columns that reads nothing.  So a
+ * flow keeps its position and a view its own readers, and nobody sees it, since a deployment is all
+ * or nothing.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/view.h"
+#include "nodes/makefuncs.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/definition.h"
+#include "pipeline/access.h"
+#include "script/apply.h"
+#include "script/release.h"
+#include "util/compat.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "util/walk.h"
+
+static Query *
+placeholder_for(Oid view)
+{
+	Query *placeholder = makeNode(Query);
+	TupleDesc columns = relation_columns(view);
+
+	placeholder->commandType = CMD_SELECT;
+	placeholder->canSetTag = true;
+	placeholder->jointree = makeFromExpr(NIL, NULL);
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(columns, i);
+		Const *value = makeNullConst(column->atttypid, column->atttypmod, column->attcollation);
+
+		query_add_target(placeholder, (Node *) value, false)->resname = NameStr(column->attname);
+	}
+	return placeholder;
+}
+
+/* The server checks that the view is the caller's. */
+static bool
+release_view(const ScriptItem *item, List *users)
+{
+	Oid view = apply_find_relation(item);
+
+	if (!list_member_oid(users, view) || get_rel_relkind(view) != RELKIND_VIEW)
+		return false;
+	StoreViewQuery(view, placeholder_for(view), true);
+	CommandCounterIncrement();
+	return true;
+}
+
+static bool
+will_redefine(const ScriptItem *item, const Flow *stored)
+{
+	return apply_declares_flow(item, stored) || item->kind != ITEM_TARGET;
+}
+
+static bool
+release_flows(const ScriptItem *item, List *users)
+{
+	Dataset *reader = apply_find_dataset(item);
+	bool has_released = false;
+
+	foreach_ptr(Flow, flow, reader && !dataset_delivers(reader) ? flow_list(reader->id) : NIL)
+	{
+		Oid view = internal_relation(flow->definition);
+		const Query *placeholder;
+
+		if (!will_redefine(item, flow) || !list_member_oid(users, view))
+			continue;
+		reader = access_lock(reader);
+		placeholder = placeholder_for(view);
+		definition_drop(flow->definition);
+		flow->definition = definition_store(reader, psprintf("flow_%d", flow->id), placeholder);
+		flow_save(flow);
+		has_released = true;
+	}
+	return has_released;
+}
+
+/*
+ * Have the items that are yet to be applied let go of a column of the source, or with
+ * InvalidAttrNumber of all of it.  Returns whether there were any.
+ */
+bool
+release_readers(const Script *script, const ScriptItem *source, AttrNumber column)
+{
+	List *users = definition_users(apply_find_relation(source), column);
+	bool has_released = false;
+
+	foreach_ptr(ScriptItem, item, script->order)
+	{
+		if (!item->is_done && item != source)
+			has_released |=
+				item->kind == ITEM_VIEW ? release_view(item, users) : release_flows(item, users);
+	}
+	return has_released;
+}
