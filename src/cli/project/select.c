@@ -122,10 +122,11 @@ static Array
 matching_sources(const Project *project, const char *name)
 {
 	Array sources = matching(&project->sources, has_name, name);
+	Array found = {0};
 
 	array_each(Entry, source, &sources)
-		sources.items[source_index] = source->dataset ? source->dataset : source;
-	return sources;
+		array_add(&found, source->dataset ? source->dataset : source);
+	return found;
 }
 
 static void
