@@ -18,8 +18,8 @@ SHLIB_LINK = -lz -lcurl -lrdkafka
 # The install script is joined from each folder's piece, in dependency order.
 SCRIPT_PIECES = $(addprefix $(top)src/, \
 	util/util.sql catalog/catalog.sql capture/capture.sql kafka/kafka.sql source/source.sql \
-	source/files/files.sql ivm/ivm.sql pipeline/functions.sql pipeline/views.sql pipeline/demux.sql \
-	script/script.sql worker/worker.sql pipeline/events.sql)
+	source/files/files.sql ivm/ivm.sql pipeline/functions.sql pipeline/views.sql define/define.sql \
+	define/demux.sql refresh/refresh.sql script/script.sql worker/worker.sql define/events.sql)
 DATA_built = dlt--$(DLT_VERSION).sql
 
 # PGXS builds a module or a program, and not both, but it will install a "script" that has a rule.
@@ -62,7 +62,8 @@ $(CLI_OBJS): override CPPFLAGS += -I$(includedir) -DDLT_VERSION='"$(DLT_VERSION)
 $(CLI_OBJS): $(filter $(top)src/cli/%,$(headers)) | object-folders
 
 pgdlt: $(CLI_OBJS)
-	$(CC) $(CFLAGS) $^ $(LDFLAGS) $(LDFLAGS_EX) $(libpq_pgport) -lyaml -lm -o $@
+	$(CC) $(CFLAGS) $^ $(LDFLAGS) $(LDFLAGS_EX) -L$(libdir) -L$(pkglibdir) -lpgcommon -lpgport \
+		$(libpq) -lyaml -lm -o $@
 
 $(DATA_built): $(SCRIPT_PIECES)
 	cat $^ > $@

@@ -14,7 +14,7 @@
 #include "cdc/history.h"
 #include "cdc/latest.h"
 #include "cdc/options.h"
-#include "format/message.h"
+#include "format/message/message.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"

@@ -13,7 +13,7 @@
 
 #include "catalog/definition.h"
 #include "cdc/options.h"
-#include "format/message.h"
+#include "format/message/message.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"

@@ -6,7 +6,7 @@
 
 #include "catalog/event.h"
 #include "catalog/flow.h"
-#include "ivm/viewplan.h"
+#include "ivm/plan/viewplan.h"
 #include "write/writer.h"
 
 /* A route, or the list of stores. */

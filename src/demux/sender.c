@@ -12,7 +12,7 @@
 #include "catalog/flow.h"
 #include "demux/sender.h"
 #include "demux/table.h"
-#include "format/payload.h"
+#include "format/message/payload.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/walk.h"

@@ -9,9 +9,9 @@
 
 #include "capture/cursor.h"
 #include "ivm/build.h"
-#include "ivm/indexes.h"
+#include "ivm/plan/indexes.h"
 #include "ivm/rules/rules.h"
-#include "ivm/state.h"
+#include "ivm/step/state.h"
 #include "util/compat.h"
 #include "util/errors.h"
 #include "util/names.h"

@@ -5,7 +5,7 @@
 #define DLT_BUILD_H
 
 #include "catalog/dataset.h"
-#include "ivm/viewplan.h"
+#include "ivm/plan/viewplan.h"
 
 extern ErrorData *states_build(Dataset *dataset, const ViewPlan *plan, List *changed_only);
 

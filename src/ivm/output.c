@@ -8,8 +8,8 @@
 
 #include "utils/lsyscache.h"
 
-#include "ivm/indexes.h"
 #include "ivm/output.h"
+#include "ivm/plan/indexes.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/relation.h"

@@ -6,7 +6,7 @@
 
 #include "catalog/dataset.h"
 #include "catalog/flow.h"
-#include "ivm/viewplan.h"
+#include "ivm/plan/viewplan.h"
 #include "write/writer.h"
 
 extern bool view_changes_by_itself(const ViewPlan *plan);

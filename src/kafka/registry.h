@@ -4,7 +4,7 @@
 #ifndef DLT_KAFKA_REGISTRY_H
 #define DLT_KAFKA_REGISTRY_H
 
-#include "format/message.h"
+#include "format/message/message.h"
 #include "kafka/server.h"
 
 typedef struct Registry Registry;

@@ -4,7 +4,7 @@
 #ifndef DLT_KAFKA_TAP_H
 #define DLT_KAFKA_TAP_H
 
-#include "format/message.h"
+#include "format/message/message.h"
 #include "kafka/client.h"
 
 #define NO_OFFSET INT64CONST(-1)

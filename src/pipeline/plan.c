@@ -19,7 +19,7 @@
 #include "catalog/definition.h"
 #include "catalog/expectation.h"
 #include "cdc/ledger.h"
-#include "ivm/state.h"
+#include "ivm/step/state.h"
 #include "kafka/server.h"
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"

@@ -14,10 +14,10 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/source.h"
+#include "define/columns.h"
+#include "define/drop.h"
+#include "define/expect.h"
 #include "pipeline/access.h"
-#include "pipeline/columns.h"
-#include "pipeline/drop.h"
-#include "pipeline/expect.h"
 #include "pipeline/plan.h"
 #include "script/apply.h"
 #include "script/load.h"

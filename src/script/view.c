@@ -27,8 +27,8 @@
 #include "utils/syscache.h"
 
 #include "catalog/definition.h"
-#include "pipeline/declared.h"
-#include "pipeline/reshape.h"
+#include "define/declared.h"
+#include "define/reshape.h"
 #include "script/apply.h"
 #include "script/load.h"
 #include "script/release.h"

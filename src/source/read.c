@@ -12,7 +12,7 @@
 #include "nodes/makefuncs.h"
 #include "parser/parsetree.h"
 
-#include "source/arguments.h"
+#include "source/call/arguments.h"
 #include "source/changes.h"
 #include "source/kafka/call.h"
 #include "source/read.h"

@@ -11,7 +11,7 @@
 #include "parser/parsetree.h"
 #include "utils/memutils.h"
 
-#include "source/arguments.h"
+#include "source/call/arguments.h"
 #include "source/changes.h"
 #include "source/standin.h"
 #include "source/stream.h"

@@ -14,7 +14,7 @@
 
 #include "capture/member.h"
 #include "capture/readers.h"
-#include "source/arguments.h"
+#include "source/call/arguments.h"
 #include "source/files/call.h"
 #include "source/kafka/call.h"
 #include "source/stream.h"

@@ -17,7 +17,7 @@
 #include "parser/scanner.h"
 
 #include "catalog/namespace.h"
-#include "source/arguments.h"
+#include "source/call/arguments.h"
 #include "source/files/call.h"
 #include "source/files/rewrite.h"
 #include "source/kafka/call.h"

@@ -108,6 +108,19 @@ role_enter(Oid role, List *settings, SavedRole *saved)
 	}
 }
 
+static Oid
+internal_owner(void)
+{
+	HeapTuple tuple = SearchSysCache1(NAMESPACEOID, ObjectIdGetDatum(internal_schema()));
+	Oid owner;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for schema %s", INTERNAL_SCHEMA);
+	owner = ((Form_pg_namespace) GETSTRUCT(tuple))->nspowner;
+	ReleaseSysCache(tuple);
+	return owner;
+}
+
 /* Become the extension's owner, for DDL on our own objects.  Never run a user's text so. */
 void
 role_enter_internal(SavedRole *saved)
@@ -128,19 +141,6 @@ Oid
 internal_schema(void)
 {
 	return get_namespace_oid(INTERNAL_SCHEMA, false);
-}
-
-Oid
-internal_owner(void)
-{
-	HeapTuple tuple = SearchSysCache1(NAMESPACEOID, ObjectIdGetDatum(internal_schema()));
-	Oid owner;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for schema %s", INTERNAL_SCHEMA);
-	owner = ((Form_pg_namespace) GETSTRUCT(tuple))->nspowner;
-	ReleaseSysCache(tuple);
-	return owner;
 }
 
 /* InvalidOid if there is none, also once the extension has been dropped. */

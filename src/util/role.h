@@ -23,7 +23,6 @@ extern void role_set_portable_styles(void);
 extern void role_leave(const SavedRole *saved);
 
 extern Oid internal_schema(void);
-extern Oid internal_owner(void);
 extern Oid internal_relation(const char *name);
 extern Oid internal_function(const char *name);
 

@@ -21,7 +21,7 @@
 #include "catalog/event.h"
 #include "catalog/pipeline.h"
 #include "pipeline/access.h"
-#include "pipeline/refresh.h"
+#include "refresh/refresh.h"
 #include "util/args.h"
 #include "util/board.h"
 #include "util/compat.h"

@@ -15,8 +15,8 @@
 #include "format/date.h"
 #include "format/decimal.h"
 #include "format/logical.h"
-#include "format/message.h"
 #include "format/number.h"
+#include "format/wire.h"
 #include "util/compat.h"
 
 #define MAX_LONG_BYTES 10

@@ -17,7 +17,7 @@
 #include "format/avro/layout.h"
 #include "format/avro/schema.h"
 #include "format/decimal.h"
-#include "format/message.h"
+#include "format/wire.h"
 #include "util/compat.h"
 #include "util/names.h"
 

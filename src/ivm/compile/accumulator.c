@@ -21,7 +21,7 @@
 
 #include "ivm/compile/accumulator.h"
 #include "ivm/compile/call.h"
-#include "ivm/lookups.h"
+#include "ivm/step/lookups.h"
 #include "util/compat.h"
 #include "util/role.h"
 #include "util/row.h"

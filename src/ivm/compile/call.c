@@ -11,7 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "ivm/compile/call.h"
-#include "ivm/expr.h"
+#include "ivm/step/expr.h"
 #include "util/compat.h"
 
 /* What is left to the call itself, around the value. */

@@ -24,7 +24,7 @@
 #include "ivm/compile/single.h"
 #include "ivm/compile/table.h"
 #include "ivm/compile/times.h"
-#include "ivm/inspect.h"
+#include "ivm/step/inspect.h"
 #include "util/compat.h"
 #include "util/walk.h"
 

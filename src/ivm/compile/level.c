@@ -19,7 +19,7 @@
 
 #include "ivm/compile/level.h"
 #include "ivm/compile/times.h"
-#include "ivm/inspect.h"
+#include "ivm/step/inspect.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/role.h"

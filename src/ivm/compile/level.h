@@ -6,8 +6,8 @@
 
 #include "access/htup_details.h"
 
-#include "ivm/expr.h"
-#include "ivm/step.h"
+#include "ivm/step/expr.h"
+#include "ivm/step/step.h"
 
 /* The number of a column that any item has if asked, and that is true unless it is padded. */
 #define PRESENCE_COLUMN (MaxHeapAttributeNumber + 2)

@@ -10,7 +10,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "ivm/compile/merge.h"
-#include "ivm/expr.h"
+#include "ivm/step/expr.h"
 #include "util/compat.h"
 
 static List *

@@ -4,7 +4,7 @@
 #ifndef DLT_MERGE_H
 #define DLT_MERGE_H
 
-#include "ivm/step.h"
+#include "ivm/step/step.h"
 
 extern List *steps_in_order(Step *root);
 extern void steps_merge(Step *root);

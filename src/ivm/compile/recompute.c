@@ -6,7 +6,7 @@
 #include "capture/readers.h"
 #include "catalog/definition.h"
 #include "ivm/compile/recompute.h"
-#include "ivm/inspect.h"
+#include "ivm/step/inspect.h"
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/walk.h"

@@ -4,7 +4,7 @@
 #ifndef DLT_RECOMPUTE_H
 #define DLT_RECOMPUTE_H
 
-#include "ivm/step.h"
+#include "ivm/step/step.h"
 
 extern Step *recompute_always(Query *query, const char *reason);
 extern Step *recompute_on_change(Query *query, Oid owner, const char *reason);

@@ -16,8 +16,8 @@
 #include "ivm/compile/item.h"
 #include "ivm/compile/semijoin.h"
 #include "ivm/compile/single.h"
-#include "ivm/inspect.h"
-#include "ivm/lookups.h"
+#include "ivm/step/inspect.h"
+#include "ivm/step/lookups.h"
 #include "util/compat.h"
 #include "util/row.h"
 

@@ -23,7 +23,7 @@
 #include "ivm/compile/semijoin.h"
 #include "ivm/compile/single.h"
 #include "ivm/compile/sublink.h"
-#include "ivm/inspect.h"
+#include "ivm/step/inspect.h"
 #include "util/compat.h"
 #include "util/walk.h"
 

@@ -17,8 +17,8 @@
 #include "utils/timestamp.h"
 
 #include "ivm/compile/times.h"
-#include "ivm/expr.h"
-#include "ivm/inspect.h"
+#include "ivm/step/expr.h"
+#include "ivm/step/inspect.h"
 #include "util/compat.h"
 
 /* Moving a longer one to the other side might leave the range of timestamps. */

@@ -13,7 +13,7 @@
 #include "ivm/rules/group.h"
 #include "ivm/rules/group_sql.h"
 #include "ivm/rules/rules.h"
-#include "ivm/state.h"
+#include "ivm/step/state.h"
 #include "util/compat.h"
 #include "write/finder.h"
 #include "write/writer.h"

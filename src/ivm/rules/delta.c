@@ -6,9 +6,9 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "ivm/planning.h"
 #include "ivm/rules/delta.h"
-#include "ivm/sql.h"
+#include "ivm/step/planning.h"
+#include "ivm/step/sql.h"
 #include "util/compat.h"
 #include "util/relation.h"
 

@@ -7,7 +7,7 @@
 #include "lib/hyperloglog.h"
 
 #include "catalog/dataset.h"
-#include "ivm/viewplan.h"
+#include "ivm/plan/viewplan.h"
 #include "write/net.h"
 
 /*

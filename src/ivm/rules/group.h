@@ -6,7 +6,7 @@
 
 #include "executor/tuptable.h"
 
-#include "ivm/step.h"
+#include "ivm/step/step.h"
 #include "util/row.h"
 
 /* What all groups of a step share. */

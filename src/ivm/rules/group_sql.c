@@ -8,7 +8,7 @@
 #include "utils/typcache.h"
 
 #include "ivm/rules/group_sql.h"
-#include "ivm/sql.h"
+#include "ivm/step/sql.h"
 #include "util/compat.h"
 #include "util/role.h"
 #include "util/walk.h"

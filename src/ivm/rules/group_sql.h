@@ -4,7 +4,7 @@
 #ifndef DLT_GROUP_SQL_H
 #define DLT_GROUP_SQL_H
 
-#include "ivm/step.h"
+#include "ivm/step/step.h"
 
 extern char *groups_sql(const Step *step, const char *condition);
 extern char *rescan_condition(const Step *step, List *null_patterns, int pattern);

@@ -7,10 +7,10 @@
  */
 #include "postgres.h"
 
-#include "ivm/band.h"
 #include "ivm/rules/reduce.h"
 #include "ivm/rules/rules.h"
-#include "ivm/sql.h"
+#include "ivm/step/band.h"
+#include "ivm/step/sql.h"
 #include "util/compat.h"
 
 /* A join's terms double with each input whose old rows are spelled out as two terms. */

@@ -10,9 +10,9 @@
 #include "utils/builtins.h"
 #include "utils/typcache.h"
 
-#include "ivm/indexes.h"
+#include "ivm/plan/indexes.h"
 #include "ivm/rules/rules.h"
-#include "ivm/sql.h"
+#include "ivm/step/sql.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"

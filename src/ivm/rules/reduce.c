@@ -8,9 +8,9 @@
 
 #include "access/stratnum.h"
 
-#include "ivm/expr.h"
 #include "ivm/rules/reduce.h"
-#include "ivm/sql.h"
+#include "ivm/step/expr.h"
+#include "ivm/step/sql.h"
 #include "util/compat.h"
 #include "util/names.h"
 

@@ -13,8 +13,8 @@
 
 #include "ivm/rules/rules.h"
 #include "ivm/rules/scope_sql.h"
-#include "ivm/sql.h"
-#include "ivm/state.h"
+#include "ivm/step/sql.h"
+#include "ivm/step/state.h"
 #include "util/compat.h"
 #include "util/sorter.h"
 #include "write/finder.h"

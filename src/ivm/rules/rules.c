@@ -5,8 +5,8 @@
 
 #include "miscadmin.h"
 
+#include "ivm/plan/top.h"
 #include "ivm/rules/rules.h"
-#include "ivm/top.h"
 #include "util/compat.h"
 
 static void

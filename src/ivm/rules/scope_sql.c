@@ -6,10 +6,10 @@
 #include "access/stratnum.h"
 #include "utils/ruleutils.h"
 
-#include "ivm/expr.h"
-#include "ivm/indexes.h"
+#include "ivm/plan/indexes.h"
 #include "ivm/rules/scope_sql.h"
-#include "ivm/sql.h"
+#include "ivm/step/expr.h"
+#include "ivm/step/sql.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/role.h"

@@ -4,7 +4,7 @@
 #ifndef DLT_SCOPE_SQL_H
 #define DLT_SCOPE_SQL_H
 
-#include "ivm/step.h"
+#include "ivm/step/step.h"
 
 extern char *scope_sql(const Step *step, bool is_whole);
 extern char *trail_sql(const Step *trail);

@@ -6,7 +6,7 @@
 #include "miscadmin.h"
 
 #include "ivm/rules/rules.h"
-#include "ivm/state.h"
+#include "ivm/step/state.h"
 #include "util/compat.h"
 #include "util/role.h"
 #include "write/reconcile.h"

@@ -7,8 +7,8 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "format/decoder.h"
-#include "source/arguments.h"
+#include "format/file/decoder.h"
+#include "source/call/arguments.h"
 #include "source/files/call.h"
 #include "util/compat.h"
 #include "util/names.h"

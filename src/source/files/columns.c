@@ -6,8 +6,8 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "format/decoder.h"
-#include "format/infer.h"
+#include "format/file/decoder.h"
+#include "format/file/infer.h"
 #include "source/files/columns.h"
 #include "source/files/opened.h"
 #include "util/compat.h"

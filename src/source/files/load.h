@@ -5,7 +5,7 @@
 #define DLT_FILE_LOAD_H
 
 #include "catalog/file.h"
-#include "format/decoder.h"
+#include "format/file/decoder.h"
 #include "source/files/call.h"
 #include "source/files/report.h"
 #include "util/query.h"

@@ -12,7 +12,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "format/records.h"
+#include "format/file/records.h"
 #include "source/files/opened.h"
 
 #define QUIET_MS 100

@@ -4,7 +4,7 @@
 #ifndef DLT_OPENED_H
 #define DLT_OPENED_H
 
-#include "format/bytes.h"
+#include "format/file/bytes.h"
 #include "format/options.h"
 #include "source/files/listing.h"
 

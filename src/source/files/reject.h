@@ -8,7 +8,7 @@
 
 #include "catalog/flow.h"
 #include "catalog/quarantine.h"
-#include "format/decoder.h"
+#include "format/file/decoder.h"
 #include "source/files/call.h"
 
 /* Those of one reading of files. */

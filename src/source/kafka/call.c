@@ -9,7 +9,7 @@
 #include "utils/timestamp.h"
 
 #include "kafka/tap.h"
-#include "source/arguments.h"
+#include "source/call/arguments.h"
 #include "source/kafka/call.h"
 #include "util/compat.h"
 #include "util/desc.h"

@@ -6,7 +6,7 @@
 
 #include "nodes/parsenodes.h"
 
-#include "format/message.h"
+#include "format/message/message.h"
 
 #define READ_KAFKA "read_kafka"
 

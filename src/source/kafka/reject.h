@@ -6,7 +6,7 @@
 
 #include "catalog/flow.h"
 #include "catalog/quarantine.h"
-#include "format/message.h"
+#include "format/message/message.h"
 
 extern char *message_origin(const Message *message);
 extern void message_quarantine(const Flow *flow, const Message *message, LogPlace place,

@@ -1,0 +1,299 @@
+/*
+ * Which columns a dataset is to have.
+ *
+ * If columns are declared, those.  Otherwise a flow decides the columns that it alone fills, and a
+ * flow that joins others must fit the table as it is.
+ */
+#include "postgres.h"
+
+#include "parser/parse_coerce.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/definition.h"
+#include "cdc/layout.h"
+#include "cdc/options.h"
+#include "define/columns.h"
+#include "util/compat.h"
+#include "util/desc.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "util/sorter.h"
+#include "util/walk.h"
+#include "write/terms.h"
+
+/* The exact names of the columns that an argument lists. */
+List *
+columns_resolve(List *names, TupleDesc desc, const char *argument)
+{
+	List *columns = column_names(desc);
+	List *resolved = NIL;
+
+	foreach_ptr(char, name, names)
+	{
+		char *column = name_of_column(name, columns);
+
+		if (column == NULL)
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+					errmsg("column \"%s\" named in %s does not exist", name, argument),
+					errhint("The nearest names are: %s.", names_nearest(name, columns)));
+		if (strings_contain(resolved, column))
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("column \"%s\" appears twice in %s", name, argument));
+		resolved = lappend(resolved, column);
+	}
+	return resolved;
+}
+
+List *
+columns_resolve_sortable(List *names, TupleDesc desc, const char *argument)
+{
+	List *resolved = columns_resolve(names, desc, argument);
+
+	foreach_ptr(char, name, resolved)
+	{
+		Oid type = TupleDescAttr(desc, column_index(desc, name))->atttypid;
+
+		if (!type_is_sortable(type))
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+					errmsg("cannot use column \"%s\" in %s: type %s has no ordering", name,
+						   argument, format_type_be(type)),
+					errhint("Cast it to another type in the query."));
+	}
+	return resolved;
+}
+
+/*
+ * A domain gives way to its base type.  An outer join, a truncate in CHANGES or a later constraint
+ * would otherwise leave values in the table that a restore refuses.
+ */
+static TupleDesc
+filled_by(const Flow *flow, const Query *query)
+{
+	TupleDesc desc = options_kept_desc(flow, query_result_desc(query));
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		column->atttypid = getBaseTypeAndTypmod(column->atttypid, &column->atttypmod);
+	}
+	return desc;
+}
+
+/* After a partial restore, a stored query may be missing. */
+static TupleDesc
+filled_by_stored(const Flow *flow)
+{
+	return flow != NULL && OidIsValid(internal_relation(flow->definition)) ?
+			   filled_by(flow, definition_load(flow->definition)) :
+			   CreateTemplateTupleDesc(0);
+}
+
+static bool
+has_same_type(TupleDesc a, TupleDesc b, const char *name)
+{
+	return column_index(a, name) >= 0 &&
+		   column_has_type(column_from_attribute(TupleDescAttr(a, column_index(a, name))),
+						   TupleDescAttr(b, column_index(b, name)));
+}
+
+static List *
+infer_for_streaming_table(TupleDesc table, TupleDesc given, const Flow *old_flow, List *other_flows,
+						  bool may_add)
+{
+	TupleDesc old = filled_by_stored(old_flow);
+	List *shared = NIL;
+	List *wanted = NIL;
+
+	foreach_ptr(Flow, other, other_flows)
+		shared = list_concat(shared, column_names(filled_by_stored(other)));
+	foreach_ptr(char, name, column_names(table))
+	{
+		bool is_given = column_index(given, name) >= 0;
+		bool is_its_own = column_index(old, name) >= 0 && !strings_contain(shared, name);
+
+		if (is_its_own && is_given && !has_same_type(old, given, name))
+			wanted = lappend(
+				wanted, column_from_attribute(TupleDescAttr(given, column_index(given, name))));
+		else if (!is_its_own || is_given)
+			wanted = lappend(
+				wanted, column_from_attribute(TupleDescAttr(table, column_index(table, name))));
+	}
+	for (int i = 0; (may_add || column_names(table) == NIL) && i < given->natts; i++)
+	{
+		if (column_index(table, NameStr(TupleDescAttr(given, i)->attname)) < 0)
+			wanted = lappend(wanted, column_from_attribute(TupleDescAttr(given, i)));
+	}
+	return wanted;
+}
+
+/* The columns that a request's query gives. */
+static TupleDesc
+columns_of_request(const Request *request)
+{
+	Flow lists = {.column_list = request->column_list,
+				  .except_column_list = request->except_column_list};
+
+	return filled_by(&lists, request->query);
+}
+
+static bool
+is_wider(Form_pg_attribute column, Form_pg_attribute other)
+{
+	return can_coerce_type(1, &other->atttypid, &column->atttypid, COERCION_IMPLICIT) &&
+		   !can_coerce_type(1, &column->atttypid, &other->atttypid, COERCION_IMPLICIT);
+}
+
+/* Each column that any of the TupleDescs has, with its widest type. */
+static TupleDesc
+merge_widest(List *descs)
+{
+	TupleDesc all = CreateTemplateTupleDesc(0);
+
+	foreach_ptr(TupleDescData, desc, descs)
+	{
+		all = columns_merge(all, desc);
+		foreach_ptr(char, name, column_names(desc))
+		{
+			Form_pg_attribute column = TupleDescAttr(desc, column_index(desc, name));
+
+			if (is_wider(column, TupleDescAttr(all, column_index(all, name))))
+				column_copy(all, column_index(all, name), name, column);
+		}
+	}
+	return all;
+}
+
+/*
+ * Does a column of the table stay as it is?  It does while a flow gives it that type, and while
+ * none has changed its mind about it or newly gives more than it holds.  The lists have what each
+ * flow gave and what it gives.
+ */
+static bool
+is_settled(TupleDesc table, const char *name, List *olds, List *news)
+{
+	bool is_disputed = false;
+
+	foreach_ptr(TupleDescData, new, news)
+	{
+		TupleDesc old = list_nth(olds, foreach_current_index(new));
+
+		if (has_same_type(new, table, name))
+			return true;
+		if (column_index(old, name) >= 0)
+			is_disputed |= !has_same_type(new, old, name);
+		else if (column_index(new, name) >= 0)
+			is_disputed |= is_wider(TupleDescAttr(new, column_index(new, name)),
+									TupleDescAttr(table, column_index(table, name)));
+	}
+	return !is_disputed;
+}
+
+/*
+ * The columns of a streaming table once the requests, each with a query, are all of its flows,
+ * without the period of a history.  The dataset is NULL if they start afresh.
+ */
+TupleDesc
+columns_of_requests(const Dataset *dataset, List *requests)
+{
+	TupleDesc table = dataset ? relation_columns(dataset->relid) : CreateTemplateTupleDesc(0);
+	TupleDesc shape = CreateTemplateTupleDesc(0);
+	List *olds = NIL;
+	List *news = NIL;
+	TupleDesc given;
+
+	foreach_ptr(Request, request, requests)
+	{
+		olds = lappend(olds, filled_by_stored(define_find_flow(dataset, request)));
+		news = lappend(news, columns_of_request(request));
+	}
+	given = merge_widest(news);
+	foreach_ptr(char, name, dataset ? column_names(table) : NIL)
+	{
+		TupleDesc from = is_settled(table, name, olds, news) ? table : given;
+
+		if (column_index(from, name) < 0 ||
+			(dataset->has_history &&
+			 (strcmp(name, START_COLUMN) == 0 || strcmp(name, END_COLUMN) == 0)))
+			continue;
+		shape = columns_extend(shape, 1);
+		column_copy(shape, shape->natts - 1, name, TupleDescAttr(from, column_index(from, name)));
+	}
+	return columns_merge(shape, given);
+}
+
+/* flow is the requested one or NULL, and old_flow the one that it replaces or NULL. */
+Reshape *
+columns_plan(Dataset *dataset, const Request *request, const Flow *flow, const Flow *old_flow,
+			 List *other_flows, bool changes_kind)
+{
+	bool is_redeclared =
+		request->columns != NULL && !string_equal(request->columns, dataset->columns);
+	Declared *declared =
+		declared_parse(is_redeclared ? request->columns : dataset->columns, is_redeclared);
+	TupleDesc table = relation_columns(dataset->relid);
+	TupleDesc given = flow ? filled_by(flow, request->query) : CreateTemplateTupleDesc(0);
+	List *wanted = declared->columns;
+
+	if (wanted != NIL && !is_redeclared)
+	{
+		/* Its type names were resolved when it was declared, perhaps under another path. */
+		wanted = NIL;
+		foreach_ptr(char, name, column_names(table))
+		{
+			Column *column = column_from_attribute(TupleDescAttr(table, column_index(table, name)));
+			Column *known = column_find(declared->columns, name);
+
+			if (known != NULL)
+			{
+				column->not_null = known->not_null;
+				column->default_value = known->default_value;
+				column->automatic = known->automatic;
+			}
+			wanted = lappend(wanted, column);
+		}
+	}
+	else if (wanted == NIL && flow != NULL &&
+			 (flow->kind == FLOW_VIEW || changes_kind || request->shape != NULL))
+	{
+		TupleDesc shape = request->shape ? request->shape : given;
+
+		for (int i = 0; i < shape->natts; i++)
+			wanted = lappend(wanted, column_from_attribute(TupleDescAttr(shape, i)));
+	}
+	else if (wanted == NIL)
+		wanted = infer_for_streaming_table(table, given, old_flow, other_flows,
+										   old_flow != NULL || (flow != NULL && flow->is_default));
+	return reshape_plan(dataset, declared, wanted);
+}
+
+/* Each flow's columns must go somewhere. */
+void
+columns_check_flows(const Dataset *dataset)
+{
+	TupleDesc table = relation_columns(dataset->relid);
+
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+	{
+		TupleDesc given = filled_by_stored(flow);
+
+		foreach_ptr(char, name, column_names(given))
+		{
+			int index = column_index(table, name);
+
+			if (index < 0)
+				ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+						errmsg("column \"%s\" of %s does not exist", name, dataset->name),
+						errdetail("Flow \"%s\" gives it, and columns match by name.", flow->name),
+						errhint("Leave it out of the flow, or declare it in columns."));
+			if (TupleDescAttr(table, index)->attgenerated)
+				ereport(ERROR, errcode(ERRCODE_GENERATED_ALWAYS),
+						errmsg("cannot fill generated column \"%s\" of %s", name, dataset->name),
+						errhint("Leave it out of the query."));
+			(void) term_assign((Node *) column_var(given, foreach_current_index(name)),
+							   TupleDescAttr(table, index));
+		}
+	}
+}

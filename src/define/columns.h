@@ -1,0 +1,17 @@
+/*
+ * Which columns a dataset is to have.
+ */
+#ifndef DLT_COLUMNS_H
+#define DLT_COLUMNS_H
+
+#include "define/define.h"
+#include "define/reshape.h"
+
+extern List *columns_resolve(List *names, TupleDesc desc, const char *argument);
+extern List *columns_resolve_sortable(List *names, TupleDesc desc, const char *argument);
+extern TupleDesc columns_of_requests(const Dataset *dataset, List *requests);
+extern Reshape *columns_plan(Dataset *dataset, const Request *request, const Flow *flow,
+							 const Flow *old_flow, List *other_flows, bool changes_kind);
+extern void columns_check_flows(const Dataset *dataset);
+
+#endif

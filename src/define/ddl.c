@@ -1,0 +1,297 @@
+/*
+ * The event triggers, which keep capture and the catalog in step with users' DDL.
+ *
+ * They run as whoever gave the command, and during a restore too; see capture/follow.c.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_trigger.h"
+#include "commands/event_trigger.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "capture/follow.h"
+#include "capture/member.h"
+#include "define/dropped.h"
+#include "define/guard.h"
+#include "define/partitioned.h"
+#include "ivm/step/state.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/query.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "util/wake.h"
+
+PG_FUNCTION_INFO_V1(dlt_follow_ddl);
+
+static void
+refuse(const Dataset *dataset, const char *what)
+{
+	if (dataset != NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot %s dataset %s", what, dataset->name),
+				errhint("Change a dataset by defining it again."));
+}
+
+/* A write through a parent, or to a child, would get past both the guard and the flows. */
+static void
+follow_new_parent(Oid relid)
+{
+	List *ancestors = member_ancestors(relid);
+
+	foreach_oid(ancestor, list_length(ancestors) > 1 ? ancestors : NIL)
+	{
+		const Dataset *dataset = dataset_by_relid(ancestor);
+
+		if (dataset != NULL && ancestor != relid && dataset->kind == DATASET_APPEND &&
+			get_rel_relkind(ancestor) == RELKIND_PARTITIONED_TABLE)
+			partitioned_admit(dataset, relid);
+		else
+			refuse(dataset, "use inheritance or partitioning with");
+	}
+	follow_membership(relid);
+}
+
+static void
+after_create(void)
+{
+	foreach_ptr(List, row,
+				query_fetch_text("SELECT objid::text FROM pg_event_trigger_ddl_commands()"
+								 " WHERE object_type IN ('table', 'foreign table')"))
+		follow_new_parent(atooid(linitial(row)));
+}
+
+static void
+after_subcommand(Oid relid, const Dataset *dataset, const AlterTableCmd *command, bool is_only)
+{
+	foreach_oid(member, command->subtype == AT_SetExpression ? member_list(relid) : NIL)
+		follow_rewrite(member, true);
+
+	switch (command->subtype)
+	{
+		case AT_AddColumn:
+			refuse(dataset && dataset->kind != DATASET_APPEND ? dataset : NULL, "add a column to");
+			follow_altered_columns(relid);
+			break;
+		case AT_DropColumn:
+		case AT_AlterColumnType:
+			refuse(dataset, "drop or retype a column of");
+			follow_altered_columns(relid);
+			break;
+		case AT_SetUnLogged:
+			foreach_oid(ancestor, member_ancestors(relid))
+				refuse(dataset_by_relid(ancestor), "switch off logging for");
+			break;
+		case AT_AddOf:
+			refuse(dataset, "make a typed table of");
+			break;
+		case AT_AddInherit:
+			follow_new_parent(relid);
+			break;
+		case AT_AttachPartition:
+			follow_new_parent(
+				RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, false));
+			break;
+		case AT_DropInherit:
+			follow_membership(relid);
+			break;
+		case AT_DetachPartition:
+		case AT_DetachPartitionFinalize:
+			follow_membership(
+				RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, false));
+			break;
+		case AT_ChangeOwner:
+			if (dataset == NULL)
+				break;
+			states_follow_dataset(dataset);
+			partitioned_follow_owner(dataset);
+			break;
+		case AT_ReplicaIdentity:
+			if (dataset != NULL && !is_only)
+				partitioned_follow_identity(dataset);
+			break;
+		case AT_EnableTrig:
+		case AT_EnableReplicaTrig:
+		case AT_EnableTrigAll:
+		case AT_EnableTrigUser:
+		case AT_DisableTrig:
+		case AT_DisableTrigAll:
+		case AT_DisableTrigUser:
+			follow_altered_triggers(relid);
+			if (dataset != NULL)
+				guard_keep_enabled(dataset);
+			break;
+		default:
+			break;
+	}
+}
+
+static void
+after_alter(const AlterTableStmt *statement)
+{
+	Oid relid = RangeVarGetRelid(statement->relation, NoLock, true);
+
+	if (statement->objtype == OBJECT_TYPE)
+		follow_altered_columns(InvalidOid);
+	else if (OidIsValid(relid))
+	{
+		foreach_node(AlterTableCmd, command, statement->cmds)
+			after_subcommand(relid, dataset_by_relid(relid), command, !statement->relation->inh);
+	}
+}
+
+/* A dropped trigger is known only by its name, so no other may have a name like ours. */
+static void
+refuse_reserved_trigger(const char *name)
+{
+	if (trigger_name_to_source(name) != 0 || strcmp(name, GUARD_TRIGGER) == 0)
+		ereport(ERROR, errcode(ERRCODE_RESERVED_NAME),
+				errmsg("trigger name \"%s\" is reserved for dlt", name));
+}
+
+/* A restore creates ours by this command, and only a superuser may use their functions. */
+static void
+after_create_trigger(const CreateTrigStmt *statement)
+{
+	if (list_length(statement->funcname) != 2 ||
+		strcmp(strVal(linitial(statement->funcname)), INTERNAL_SCHEMA) != 0)
+		refuse_reserved_trigger(statement->trigname);
+}
+
+/* The dataset that the command has renamed or moved, or NULL. */
+static Dataset *
+altered_dataset(void)
+{
+	List *rows = query_fetch_text("SELECT objid::text FROM pg_event_trigger_ddl_commands()"
+								  " WHERE object_type = 'table'");
+
+	return rows == NIL ? NULL : dataset_by_relid(atooid(linitial(linitial(rows))));
+}
+
+static void
+after_set_schema(void)
+{
+	const Dataset *dataset = altered_dataset();
+
+	if (dataset != NULL)
+		partitioned_follow_schema(dataset);
+}
+
+static void
+after_rename(const RenameStmt *statement)
+{
+	const Dataset *dataset;
+	Oid relid;
+
+	if (statement->renameType == OBJECT_TABLE && (dataset = altered_dataset()) != NULL)
+		partitioned_follow_name(dataset, statement->relation->relname);
+	else if (statement->renameType == OBJECT_TRIGGER)
+	{
+		refuse_reserved_trigger(statement->subname);
+		refuse_reserved_trigger(statement->newname);
+	}
+	else if (statement->renameType == OBJECT_ATTRIBUTE)
+		follow_renamed_column(InvalidOid, statement->subname, statement->newname);
+	else if (statement->renameType == OBJECT_COLUMN &&
+			 OidIsValid(relid = RangeVarGetRelid(statement->relation, NoLock, true)))
+	{
+		refuse(dataset_by_relid(relid), "rename a column of");
+		follow_renamed_column(relid, statement->subname, statement->newname);
+	}
+}
+
+static void
+after_command(Node *command)
+{
+	if (IsA(command, AlterTableStmt))
+		after_alter((AlterTableStmt *) command);
+	else if (IsA(command, RenameStmt))
+		after_rename((RenameStmt *) command);
+	else if (IsA(command, AlterObjectSchemaStmt))
+		after_set_schema();
+	else if (IsA(command, CreateTrigStmt))
+		after_create_trigger((CreateTrigStmt *) command);
+	else if (IsA(command, CreateSchemaStmt) ||
+			 ((IsA(command, CreateStmt) || IsA(command, CreateForeignTableStmt)) &&
+			  ((CreateStmt *) command)->inhRelations != NIL))
+		after_create();
+}
+
+static void
+before_drop_table(const DropStmt *statement)
+{
+	List *datasets = NIL;
+	bool names_partition = false;
+
+	foreach_ptr(List, name, statement->objects)
+	{
+		Oid relid = RangeVarGetRelid(makeRangeVarFromNameList(name), NoLock, true);
+
+		names_partition |= get_rel_relispartition(relid);
+
+		/* The command has yet to check rights, and a stranger must lock nothing. */
+		if (!OidIsValid(relid) || !relation_is_owned(relid))
+			continue;
+		follow_before_drop(relid);
+		if (dataset_by_relid(relid) != NULL)
+			datasets = lappend_oid(datasets, relid);
+	}
+	foreach_oid(relid, names_partition ? NIL : datasets)
+		partitioned_before_drop(relid);
+}
+
+static void
+before_drop_schema(const DropStmt *statement)
+{
+	foreach_ptr(Dataset, dataset, statement->behavior == DROP_CASCADE ? dataset_all() : NIL)
+	{
+		char *schema = get_namespace_name(get_rel_namespace(dataset->relid));
+
+		if (schema != NULL && list_member(statement->objects, makeString(schema)) &&
+			relation_is_owned(dataset->relid))
+			partitioned_before_drop(dataset->relid);
+	}
+}
+
+static void
+before_rewrite(void)
+{
+	int reason = DatumGetInt32(OidFunctionCall0(F_PG_EVENT_TRIGGER_TABLE_REWRITE_REASON));
+
+	/* A crash can empty a table while it is unlogged. */
+	follow_rewrite(DatumGetObjectId(OidFunctionCall0(F_PG_EVENT_TRIGGER_TABLE_REWRITE_OID)),
+				   (reason & (AT_REWRITE_COLUMN_REWRITE | AT_REWRITE_ALTER_PERSISTENCE)) != 0);
+}
+
+Datum
+dlt_follow_ddl(PG_FUNCTION_ARGS)
+{
+	EventTriggerData *data = (EventTriggerData *) fcinfo->context;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("this function is only for the event triggers of dlt"));
+	if (IsBinaryUpgrade)
+		PG_RETURN_VOID();
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	if (strcmp(data->event, "sql_drop") == 0)
+		dropped_follow();
+	else if (strcmp(data->event, "table_rewrite") == 0)
+		before_rewrite();
+	else if (data->tag == CMDTAG_DROP_SCHEMA)
+		before_drop_schema(castNode(DropStmt, data->parsetree));
+	else if (strcmp(data->event, "ddl_command_start") == 0)
+		before_drop_table(castNode(DropStmt, data->parsetree));
+	else if (data->tag == CMDTAG_CREATE_VIEW || data->tag == CMDTAG_CREATE_FUNCTION)
+		wake_for_definitions(); /* it may replace what a continuous pipeline reads */
+	else if (!ddl_is_ours())
+		after_command(data->parsetree);
+	PopActiveSnapshot();
+	PG_RETURN_VOID();
+}

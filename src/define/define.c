@@ -1,0 +1,465 @@
+/*
+ * Defining and redefining datasets.
+ *
+ * A definition says how things should be, and we make the least change that gets there.  Nothing
+ * is loaded, and nothing that a refresh could not bring back is lost unless reset says so.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "commands/comment.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/definition.h"
+#include "catalog/event.h"
+#include "define/columns.h"
+#include "define/define.h"
+#include "define/drop.h"
+#include "define/expect.h"
+#include "define/guard.h"
+#include "define/keyed.h"
+#include "define/partitioned.h"
+#include "define/reset.h"
+#include "define/reshape.h"
+#include "ivm/output.h"
+#include "ivm/plan/indexes.h"
+#include "pipeline/access.h"
+#include "pipeline/graph.h"
+#include "pipeline/plan.h"
+#include "source/kafka/call.h"
+#include "source/kafka/seek.h"
+#include "source/stream.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/query.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "util/walk.h"
+#include "write/checker.h"
+
+typedef struct Definer
+{
+	const Request *request;
+	Dataset *dataset;
+	bool is_new;
+	bool has_changed;
+	bool changes_kind;
+	Flow *old_flow; /* the one being replaced, or NULL */
+	List *other_flows;
+	Flow *flow;		   /* NULL if there is no query */
+	KeyedDraft *keyed; /* NULL unless that flow is one of apply_changes */
+} Definer;
+
+/* A new dataset, not yet saved.  The shape is what follows the name in CREATE TABLE. */
+Dataset *
+define_create_table(RangeVar *name, DatasetKind kind, const char *shape)
+{
+	Oid schema;
+	Oid relid;
+
+	if (name->schemaname != NULL && strcmp(name->schemaname, "pg_temp") != 0 &&
+		!OidIsValid(get_namespace_oid(name->schemaname, true)))
+		ddl_run_sql("CREATE SCHEMA %s", quote_identifier(name->schemaname));
+	schema = RangeVarGetCreationNamespace(name);
+	if (isAnyTempNamespace(schema) || schema == internal_schema())
+		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("cannot create dataset \"%s\" in a temporary or internal schema",
+					   name->relname));
+	if (OidIsValid(relid = get_relname_relid(name->relname, schema)))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("relation %s already exists, and is not a dataset", relation_name(relid)),
+				errhint("Choose another name, or drop it first."));
+	ddl_run_sql("CREATE TABLE %s %s",
+				quote_qualified_identifier(get_namespace_name(schema), name->relname), shape);
+	return dataset_new(get_relname_relid(name->relname, schema), kind);
+}
+
+/* NULL if there is no such dataset.  This takes no lock. */
+Dataset *
+define_find(const RangeVar *name)
+{
+	Oid relid = RangeVarGetRelid(name, NoLock, true);
+
+	return OidIsValid(relid) ? dataset_by_relid(relid) : NULL;
+}
+
+/* Set those of the two that are not NULL, and return whether the dataset has to be saved. */
+bool
+define_label(Dataset *dataset, const char *comment, char *pipeline)
+{
+	bool has_moved = pipeline != NULL && !string_equal(pipeline, dataset->pipeline);
+
+	dataset->pipeline = has_moved ? pipeline : dataset->pipeline;
+	if (comment != NULL &&
+		!string_equal(comment, GetComment(dataset->relid, RelationRelationId, 0)))
+		CreateComments(dataset->relid, RelationRelationId, 0, comment);
+	return has_moved;
+}
+
+static bool
+replaces(const Request *request, const Flow *flow)
+{
+	return request->flow_name ? strcmp(flow->name, request->flow_name) == 0 : flow->is_default;
+}
+
+/* The flow that a request would replace, or NULL.  The dataset may be NULL. */
+Flow *
+define_find_flow(const Dataset *dataset, const Request *request)
+{
+	foreach_ptr(Flow, flow, dataset ? flow_list(dataset->id) : NIL)
+	{
+		if (replaces(request, flow))
+			return flow;
+	}
+	return NULL;
+}
+
+/* The name of the stored query that a request would replace, or NULL.  This takes no lock. */
+char *
+define_find_previous(const Request *request)
+{
+	Oid relid = RangeVarGetRelid(name_to_range_var(request->name), NoLock, true);
+	const Flow *flow =
+		define_find_flow(relation_is_owned(relid) ? dataset_by_relid(relid) : NULL, request);
+
+	return flow ? flow->definition : NULL;
+}
+
+static void
+open_dataset(Definer *self)
+{
+	const Request *request = self->request;
+	RangeVar *name = name_to_range_var(request->name);
+	Dataset *found = define_find(name);
+
+	if (found == NULL && request->must_exist)
+		found = access_find(request->name);
+	self->is_new = self->has_changed = found == NULL;
+	self->dataset = found ? access_lock(found) : define_create_table(name, request->kind, "()");
+	access_refuse_delivering(self->dataset, "redefine");
+
+	/* A streaming table that is declared without a query may be of either sort. */
+	self->changes_kind = self->dataset->kind != request->kind &&
+						 (request->query != NULL || self->dataset->kind == DATASET_VIEW);
+	if (self->changes_kind && request->must_exist)
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("cannot append to %s, which is a %s", self->dataset->name,
+				   dataset_kind_name(self->dataset->kind)),
+			errhint("Only a streaming table that is not kept by apply_changes takes such flows."));
+
+	foreach_ptr(Flow, flow, flow_list(self->dataset->id))
+	{
+		if (self->changes_kind)
+			continue;
+		if (request->query != NULL && replaces(request, flow))
+			self->old_flow = flow;
+		else
+			self->other_flows = lappend(self->other_flows, flow);
+	}
+}
+
+static void
+set_options(Definer *self)
+{
+	const Request *request = self->request;
+	Dataset *dataset = self->dataset;
+	Dataset before = *dataset;
+
+	if (request->allow_reset != CHOICE_UNSET)
+		dataset->allow_reset = request->allow_reset == CHOICE_TRUE;
+	if (request->policy != 0)
+		dataset->policy = request->policy;
+	if (self->changes_kind)
+		dataset->cluster_by = NIL;
+	if (request->sets_cluster_by)
+	{
+		dataset->cluster_by = request->cluster_by;
+		dataset->clusters_for_readers = request->clusters_for_readers;
+	}
+	if (dataset->cluster_by != NIL && request->query != NULL &&
+		(request->sets_cluster_by || request->kind == DATASET_VIEW))
+		dataset->cluster_by = columns_resolve_sortable(
+			dataset->cluster_by,
+			request->shape ? request->shape : query_result_desc(request->query), "cluster_by");
+	self->has_changed |= define_label(dataset, request->comment, request->pipeline) ||
+						 before.allow_reset != dataset->allow_reset ||
+						 before.policy != dataset->policy ||
+						 !strings_equal(before.cluster_by, dataset->cluster_by) ||
+						 before.clusters_for_readers != dataset->clusters_for_readers;
+}
+
+static FlowKind
+flow_kind(const Definer *self)
+{
+	const Request *request = self->request;
+	bool is_once = request->once == CHOICE_TRUE ||
+				   (request->once == CHOICE_UNSET && request->must_exist &&
+					self->old_flow != NULL && self->old_flow->kind == FLOW_ONCE);
+	bool reads_stream = stream_find(request->query, NULL) != NIL;
+
+	if (request->takes_snapshots && reads_stream)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("the snapshot for %s cannot read a stream", self->dataset->name),
+				errhint("Read the table without STREAM or CHANGES, or use dlt.apply_changes."));
+	if (request->takes_snapshots)
+		return FLOW_SNAPSHOT;
+	if (!reads_stream && request->kind == DATASET_KEYED)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("the source of %s reads no stream", self->dataset->name),
+				errhint("Read a table as STREAM(name), or use dlt.apply_changes_from_snapshot."));
+	if (reads_stream && (request->kind == DATASET_VIEW || is_once))
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				is_once ? errmsg("a flow that runs once cannot read a stream") :
+						  errmsg("materialized view %s cannot read a stream", self->dataset->name),
+				errhint("Read the table without STREAM or CHANGES, or define a streaming table."));
+	if (!reads_stream && request->kind != DATASET_VIEW && !is_once)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("the query of streaming table %s reads no stream", self->dataset->name),
+				errhint("Read a table as STREAM(name), or define a materialized view; to load rows "
+						"once, use dlt.append_flow(..., once => true)."));
+	return request->kind == DATASET_VIEW  ? FLOW_VIEW :
+		   request->kind == DATASET_KEYED ? FLOW_APPLY_CHANGES :
+		   is_once						  ? FLOW_ONCE :
+											FLOW_APPEND;
+}
+
+/* Work out the flow as it is to be, without storing it. */
+static void
+draft_flow(Definer *self)
+{
+	const Request *request = self->request;
+	Flow *flow = self->flow = palloc0(sizeof(Flow));
+
+	if (self->old_flow != NULL)
+		*flow = *self->old_flow;
+	else
+	{
+		flow->dataset_id = self->dataset->id;
+		flow->id = object_next_id();
+		flow->is_default = request->flow_name == NULL;
+		flow->name = flow->is_default ? get_rel_name(self->dataset->relid) : request->flow_name;
+	}
+	foreach_ptr(Flow, other, self->other_flows)
+	{
+		if (strcmp(other->name, flow->name) == 0)
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+					errmsg("%s already has a flow named \"%s\"", self->dataset->name, flow->name),
+					errhint("Drop that flow first, or change it by its name."));
+	}
+	flow->kind = flow_kind(self);
+	flow->query = request->query_text;
+	flow->topics = kafka_calls_topics(stream_kafka_calls(stream_find(request->query, NULL)));
+	if (self->old_flow != NULL && self->old_flow->kind != flow->kind)
+		flow->sequence_by = NULL;
+	if (request->kind == DATASET_KEYED)
+		self->keyed = keyed_draft(request, self->dataset, flow, self->other_flows);
+}
+
+/* What the change would do, columns aside, that loses stored rows, as a phrase; or NULL. */
+static char *
+describe_loss(const Definer *self)
+{
+	const Dataset *dataset = self->dataset;
+
+	if (self->changes_kind && (dataset->kind == DATASET_VIEW || flow_list(dataset->id) != NIL ||
+							   !relation_is_empty(dataset->relid)))
+		return psprintf("turn it from a %s into a %s", dataset_kind_name(dataset->kind),
+						dataset_kind_name(self->request->kind));
+	if (!self->changes_kind && self->keyed != NULL)
+		return keyed_describe_loss(self->keyed, dataset, self->old_flow, self->request->query);
+	return NULL;
+}
+
+static void
+reset(Definer *self, const Reshape *reshape, const char *loss)
+{
+	const char *how =
+		self->request->how_to_reset ? self->request->how_to_reset : "add reset => true";
+	Dataset *dataset = self->dataset;
+
+	if (self->keyed != NULL && self->other_flows != NIL && !self->request->precedes_all_others &&
+		keyed_describe_misfit(self->keyed, dataset) != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot redefine %s: that would %s", dataset->name, loss),
+			errdetail("All flows of a target have the same keys, SCD type and type of sequence."),
+			errhint("Make this flow fit; or drop the other flows, and %s.", how));
+	if (!self->request->reset || !dataset->allow_reset)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot redefine %s: that would %s", dataset->name, loss),
+				dataset->allow_reset ?
+					errhint("To empty it and load it again from its sources, %s.", how) :
+					errhint("It has allow_reset => false, which reset => true does not override."));
+
+	reshape_check_readers(reshape);
+	reset_rows(dataset, psprintf("emptied in order to %s", loss));
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+	{
+		if (self->changes_kind ||
+			(self->request->precedes_all_others && !replaces(self->request, flow)))
+			drop_flow(flow);
+	}
+	if (self->flow != NULL)
+		self->flow->done = false;
+}
+
+/* Replace a stored query if it differs, and return whether it did.  Either may be NULL. */
+static bool
+store(const Dataset *dataset, char **name, const char *label, int32 id, const Query *query)
+{
+	if (query ? definition_equals(*name, query) : *name == NULL)
+		return false;
+	definition_drop(*name);
+	*name = query ? definition_store(dataset, psprintf("%s_%d", label, id), query) : NULL;
+	return true;
+}
+
+static void
+store_flow(Definer *self)
+{
+	const Query *query = self->request->query;
+	const Flow *old = self->old_flow;
+	Flow *flow = self->flow;
+	bool is_changed = store(self->dataset, &flow->definition, "flow", flow->id, query);
+
+	if (self->keyed != NULL)
+		is_changed |= store(self->dataset, &flow->terms, "terms", flow->id, self->keyed->terms);
+	if (is_changed)
+	{
+		flow->settings = role_current_settings();
+		self->dataset->signature = NULL;
+	}
+	if (is_changed || flow->kind != old->kind || strcmp(flow->query, old->query) != 0 ||
+		flow->ignore_null_updates != old->ignore_null_updates ||
+		!strings_equal(flow->column_list, old->column_list) ||
+		!strings_equal(flow->except_column_list, old->except_column_list))
+	{
+		flow_save(flow);
+		self->has_changed = true;
+	}
+}
+
+/*
+ * Finish any change to a locked dataset's definition: check that it can run as it now stands, set
+ * its readers, and save it.  The caller acts as its owner.
+ */
+void
+define_settle(Dataset *dataset)
+{
+	List *flows;
+
+	plan_redefine(dataset);
+	(void) graph_with_upstream(list_make1(dataset));
+	flows = plan_build(dataset);
+	foreach_ptr(FlowPlan, plan, flows)
+	{
+		const char *why = plan->view ? plan->view->why_not_incremental : NULL;
+
+		if (why != NULL &&
+			(dataset->policy == POLICY_INCREMENTAL || dataset->policy == POLICY_STRICT))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("materialized view %s cannot be incremental, because %s", dataset->name,
+						   why),
+					errhint("Change the query, or use refresh_policy => 'auto'."));
+		if (plan->view != NULL)
+			target_drop_other_indexes(dataset->relid, view_target(dataset, plan->view));
+		kafka_pin_latest(dataset, plan->flow, plan->kafka_streams);
+	}
+	plan_set_readers(dataset, flows);
+	plan_invalidate(dataset);
+}
+
+static void
+reshape_table(Definer *self, Reshape *reshape, bool starts_afresh)
+{
+	Dataset *dataset = self->dataset;
+
+	if (starts_afresh)
+	{
+		drop_internal_tables(dataset);
+		target_drop_other_indexes(dataset->relid, NULL);
+		reshape->drops_key =
+			dataset->keys != NIL &&
+			(self->changes_kind || (self->keyed && !keyed_keeps_primary_key(self->keyed, dataset)));
+		dataset->kind = self->changes_kind ? self->request->kind : dataset->kind;
+		dataset->keys = reshape->drops_key ? NIL : dataset->keys;
+		dataset->has_history &= !reshape->drops_key;
+		dataset->value_columns = dataset->tracked_columns = dataset->sequence_columns = NIL;
+	}
+	if (dataset->keys == NIL && self->keyed != NULL)
+	{
+		dataset->keys = self->keyed->keys;
+		dataset->has_history = self->keyed->has_history;
+	}
+	if (!starts_afresh && !reshape_is_needed(reshape))
+		return;
+	if (reshape_is_needed(reshape))
+		reshape_apply(reshape);
+	reshape_set_key(dataset);
+	guard_set(dataset);
+	dataset->signature = NULL;
+	self->has_changed = true;
+}
+
+static void
+redefine(Definer *self)
+{
+	Dataset *dataset = self->dataset;
+	Reshape *reshape;
+	List *period = NIL;
+	char *loss;
+
+	if (!self->is_new)
+		partitioned_check_request(dataset, self->request, self->changes_kind);
+	set_options(self);
+	if (self->request->query != NULL)
+		draft_flow(self);
+	if ((loss = describe_loss(self)) == NULL)
+		loss = self->request->loss;
+	reshape = columns_plan(dataset, self->request, self->flow, self->old_flow, self->other_flows,
+						   self->changes_kind);
+	if (!self->changes_kind || self->keyed != NULL)
+		period = keyed_period_columns(self->keyed, dataset, loss != NULL);
+	reshape = reshape_with_period(reshape, period);
+	partitioned_check_columns(reshape);
+	if (self->is_new && self->request->partition_by != NULL)
+		partitioned_create(reshape, self->request);
+	if (loss == NULL && self->request->kind != DATASET_VIEW)
+		loss = reshape_describe_loss(reshape);
+	if (loss != NULL)
+		reset(self, reshape, loss);
+	reshape_table(self, reshape, self->is_new || self->changes_kind || loss != NULL);
+	if (self->flow != NULL)
+		store_flow(self);
+	self->has_changed |= keyed_set_tracking(self->request, dataset);
+	if (!self->has_changed)
+		return;
+
+	columns_check_flows(dataset);
+	if (dataset->kind == DATASET_KEYED)
+		keyed_settle(dataset);
+	indexes_create_clustering(dataset);
+	expect_rebind_all(dataset);
+	define_settle(dataset);
+}
+
+Oid
+define_dataset(const Request *request)
+{
+	Definer self = {.request = request};
+	SavedRole saved;
+
+	drop_dangling_datasets();
+	open_dataset(&self);
+
+	/* Even parsing what the owner stored can run the owner's code, so never do it as another. */
+	role_enter(self.dataset->owner, role_current_settings(), &saved);
+	redefine(&self);
+	role_leave(&saved);
+	if (self.has_changed)
+		event_add(NULL, self.dataset, "info", self.is_new ? "created" : "changed",
+				  self.is_new ? "the dataset was created" : "its definition was changed", NULL);
+	return self.dataset->relid;
+}

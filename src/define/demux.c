@@ -1,0 +1,357 @@
+/*
+ * Defining feeds and their routes, and reading them.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/definition.h"
+#include "catalog/event.h"
+#include "catalog/roster.h"
+#include "cdc/options.h"
+#include "define/columns.h"
+#include "define/demux.h"
+#include "define/drop.h"
+#include "define/guard.h"
+#include "demux/table.h"
+#include "pipeline/access.h"
+#include "pipeline/plan.h"
+#include "source/stream.h"
+#include "source/syntax.h"
+#include "util/compat.h"
+#include "util/desc.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "util/walk.h"
+
+/* No record can have this name. */
+#define STORES_FLOW "(stores)"
+
+#define MAX_RECORD_BYTES 200
+
+PG_FUNCTION_INFO_V1(dlt_create_demux);
+PG_FUNCTION_INFO_V1(dlt_add_route);
+PG_FUNCTION_INFO_V1(dlt_drop_route);
+PG_FUNCTION_INFO_V1(dlt_read_feed);
+
+void
+demux_require_kind(const Dataset *dataset, DatasetKind kind)
+{
+	if (dataset->kind != kind)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("%s is a %s, not a %s", dataset->name, dataset_kind_name(dataset->kind),
+					   dataset_kind_name(kind)),
+				errhint("The view dlt.datasets shows the kind of each."));
+}
+
+/*
+ * Store a flow in place of any of its name, and return whether that is a change.  The caller has
+ * locked the dataset and acts as its owner.
+ */
+bool
+demux_set_flow(const Dataset *dataset, Flow *flow, const Query *query)
+{
+	const Flow *old = flow_by_name(dataset->id, flow->name);
+
+	if (old != NULL && definition_equals(old->definition, query) &&
+		strings_equal(old->keys, flow->keys) && string_equal(old->store_column, flow->store_column))
+		return false;
+	if (old != NULL)
+		definition_drop(old->definition);
+	flow->dataset_id = dataset->id;
+	flow->id = old ? old->id : object_next_id();
+	flow->definition = definition_store(dataset, psprintf("flow_%d", flow->id), query);
+	flow->settings = role_current_settings();
+	flow_save(flow);
+	return true;
+}
+
+/* The caller acts as the owner. */
+void
+demux_settle(Dataset *dataset, bool is_new, const char *change)
+{
+	define_settle(dataset);
+	event_add(NULL, dataset, "info", is_new ? "created" : "changed",
+			  is_new ? "the dataset was created" : change, NULL);
+}
+
+static Query *
+analyze_stores(const char *text)
+{
+	Query *query = syntax_analyze(text, NULL);
+
+	if (list_length(query_outputs(query)) != 1 || stream_find(query, NULL) != NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("the query for stores must give one column, and read no stream"),
+				errhint("Give it as in 'SELECT store_id FROM silver.stores WHERE is_open'."));
+	return query;
+}
+
+Datum
+dlt_create_demux(PG_FUNCTION_ARGS)
+{
+	RangeVar *name = name_to_range_var(arg_required_text(fcinfo, 0, "name"));
+	Flow flow = {.name = STORES_FLOW, .kind = FLOW_STORES, .query = arg_text(fcinfo, 1)};
+	const Query *query;
+	Dataset *dataset;
+	SavedRole saved;
+	bool has_changed;
+	bool is_new;
+
+	access_begin("create_demux");
+	drop_dangling_datasets();
+	dataset = define_find(name);
+	if ((is_new = dataset == NULL))
+		arg_require(fcinfo, 1, "stores");
+	query = flow.query ? analyze_stores(flow.query) : NULL;
+	dataset = is_new ? define_create_table(name, DATASET_FEED, FEED_TABLE FEED_PARTITIONING) :
+					   access_lock(dataset);
+	demux_require_kind(dataset, DATASET_FEED);
+
+	role_enter(dataset->owner, role_current_settings(), &saved);
+	if (is_new)
+	{
+		feed_table_prepare(dataset);
+		guard_set(dataset);
+	}
+	has_changed = define_label(dataset, arg_text(fcinfo, 2), arg_label(fcinfo, 3, "pipeline"));
+	if ((query != NULL && demux_set_flow(dataset, &flow, query)) || has_changed)
+		demux_settle(dataset, is_new, "its definition was changed");
+	role_leave(&saved);
+	PG_RETURN_OID(dataset->relid);
+}
+
+/* Any table or view that the caller can name. */
+Oid
+demux_find_source(const char *name)
+{
+	return RangeVarGetRelid(name_to_range_var(name), AccessShareLock, false);
+}
+
+static void
+check_record(const char *record)
+{
+	if (*record == '\0' || *record == '(' || strlen(record) > MAX_RECORD_BYTES)
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME), errmsg("invalid record name \"%s\"", record),
+				errhint("Give up to %d bytes, starting with a letter.", MAX_RECORD_BYTES));
+}
+
+/* A store could not tell which of its rows the deletes of the old keys are for. */
+static void
+refuse_other_keys(const Dataset *dataset, Flow *route)
+{
+	const Flow *old = flow_by_name(dataset->id, route->name);
+	bool is_same = old != NULL && list_length(old->keys) == list_length(route->keys);
+
+	foreach_ptr(char, name, is_same ? old->keys : NIL)
+		is_same &= strings_contain(route->keys, name);
+	if (is_same)
+		route->keys = old->keys;
+	else if (old != NULL && feed_table_has(dataset->relid, route->name))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot change the keys of record %s, which has entries in %s", route->name,
+					   dataset->name),
+				errhint("Send the rows under a new record name, and then drop the old one."));
+}
+
+/*
+ * Complete a route that has its name, keys and any store_column, and store it.  The columns that
+ * say where a row came from are left out, since a store's read_kafka adds its own.
+ */
+bool
+demux_set_route(const Dataset *dataset, Flow *route, Oid source)
+{
+	TupleDesc desc = relation_columns(source);
+	List *columns = NIL;
+
+	check_record(route->name);
+	if (route->keys == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("keys must name at least one column of %s", relation_name(source)),
+				errhint("Name those that tell its rows apart, as in keys => '{id}'."));
+	route->keys = columns_resolve(route->keys, desc, "keys");
+	refuse_other_keys(dataset, route);
+	if (route->store_column != NULL)
+		route->store_column =
+			linitial(columns_resolve(list_make1(route->store_column), desc, "store_column"));
+	foreach_ptr(char, name, column_names(desc))
+	{
+		if (!options_is_our_column(name) || strings_contain(route->keys, name) ||
+			string_equal(name, route->store_column))
+			columns = lappend(columns, name);
+	}
+	route->kind = FLOW_ROUTE;
+	route->query = psprintf("SELECT %s FROM %s", names_join(columns), relation_name(source));
+	return demux_set_flow(dataset, route, syntax_analyze(route->query, NULL));
+}
+
+static Dataset *
+open_feed(FunctionCallInfo fcinfo)
+{
+	Dataset *feed = access_open(arg_required_text(fcinfo, 0, "feed"));
+
+	demux_require_kind(feed, DATASET_FEED);
+	return feed;
+}
+
+static bool
+is_route_of(const Flow *flow, Oid source)
+{
+	return flow->kind == FLOW_ROUTE &&
+		   list_member_oid(definition_relations(internal_relation(flow->definition)), source);
+}
+
+/* The source's name as it was when it was first routed. */
+static char *
+default_record(const Dataset *feed, Oid source)
+{
+	foreach_ptr(Flow, flow, flow_list(feed->id))
+	{
+		if (flow->is_default && is_route_of(flow, source))
+			return flow->name;
+	}
+	return relation_name(source);
+}
+
+/* Where its rows go, if a repeated call does not say, is where they went. */
+static void
+choose_audience(Flow *route, const Flow *old, Choice shared)
+{
+	if (route->store_column == NULL && old != NULL && shared != CHOICE_TRUE)
+		route->store_column = old->store_column;
+	if (shared == CHOICE_UNSET && route->store_column == NULL && old != NULL)
+		shared = CHOICE_TRUE;
+	if ((route->store_column == NULL) != (shared == CHOICE_TRUE))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("route %s needs either store_column or shared => true", route->name),
+			errhint(
+				"Name the column that tells each row's store, or say that every store gets every row."));
+}
+
+Datum
+dlt_add_route(PG_FUNCTION_ARGS)
+{
+	Flow route = {.keys = arg_strings(fcinfo, 2, "keys"), .store_column = arg_text(fcinfo, 3)};
+	const Flow *old;
+	Dataset *feed;
+	SavedRole saved;
+	Oid source;
+
+	access_begin("add_route");
+	feed = open_feed(fcinfo);
+	source = demux_find_source(arg_required_text(fcinfo, 1, "source"));
+	route.is_default = PG_ARGISNULL(5);
+	route.name = route.is_default ? default_record(feed, source) : arg_text(fcinfo, 5);
+	old = flow_by_name(feed->id, route.name);
+	if (PG_ARGISNULL(2) && old != NULL)
+		route.keys = old->keys;
+	choose_audience(&route, old, arg_choice(fcinfo, 4));
+	role_enter(feed->owner, role_current_settings(), &saved);
+	if (demux_set_route(feed, &route, source))
+		demux_settle(feed, false, psprintf("route %s was set", route.name));
+	role_leave(&saved);
+	PG_RETURN_VOID();
+}
+
+/* By its record, or else by its source. */
+static Flow *
+find_route(const Dataset *feed, const char *name)
+{
+	Oid source =
+		name_is_plain(name) ? RangeVarGetRelid(name_to_range_var(name), NoLock, true) : InvalidOid;
+	List *records = NIL;
+	List *found = NIL;
+
+	foreach_ptr(Flow, flow, flow_list(feed->id))
+	{
+		if (flow->kind != FLOW_ROUTE)
+			continue;
+		if (strcmp(flow->name, name) == 0)
+			return flow;
+		records = lappend(records, flow->name);
+		if (is_route_of(flow, source))
+			found = lappend(found, flow);
+	}
+	if (list_length(found) != 1)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("feed %s has no route for record \"%s\"", feed->name, name),
+				records != NIL ?
+					errhint("The nearest names are: %s.", names_nearest(name, records)) :
+					0);
+	return linitial(found);
+}
+
+/* Stores keep the rows that they have: no deletes are sent. */
+void
+demux_drop_route(const Dataset *dataset, const Flow *route)
+{
+	SavedRole saved;
+
+	drop_flow(route);
+	role_enter(dataset->owner, route->settings, &saved);
+	PushActiveSnapshot(GetLatestSnapshot());
+	feed_table_erase(dataset->relid, route->name);
+	PopActiveSnapshot();
+	role_leave(&saved);
+}
+
+Datum
+dlt_drop_route(PG_FUNCTION_ARGS)
+{
+	const Flow *route;
+	Dataset *feed;
+
+	access_begin("drop_route");
+	feed = open_feed(fcinfo);
+	route = find_route(feed, arg_required_text(fcinfo, 1, "source"));
+	demux_drop_route(feed, route);
+	plan_redefine(feed);
+	event_add(NULL, feed, "info", "changed", psprintf("route %s was dropped", route->name), NULL);
+	PG_RETURN_VOID();
+}
+
+static void
+return_entry(TupleTableSlot *entry, void *arg)
+{
+	const int columns[] = {ENTRY_SEQ, ENTRY_RECORD, ENTRY_KEY, ENTRY_VALUE};
+	const ReturnSetInfo *result = arg;
+	Datum values[lengthof(columns)];
+	bool nulls[lengthof(columns)];
+
+	for (size_t i = 0; i < lengthof(columns); i++)
+		values[i] = slot_getattr(entry, columns[i] + 1, &nulls[i]);
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+Datum
+dlt_read_feed(PG_FUNCTION_ARGS)
+{
+	const Dataset *feed = access_find(arg_required_text(fcinfo, 0, "feed"));
+	EntryRange range = {arg_required_text(fcinfo, 1, "store"), true,
+						PG_ARGISNULL(2) ? 0 : PG_GETARG_INT64(2), PG_INT64_MAX,
+						PG_ARGISNULL(3) ? PG_INT64_MAX : PG_GETARG_INT64(3)};
+
+	demux_require_kind(feed, DATASET_FEED);
+	relation_require_rights(feed->relid, GetUserId(), ACL_SELECT);
+	if (range.most < 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_ROW_COUNT_IN_LIMIT_CLAUSE),
+				errmsg("max_rows must not be negative"));
+	InitMaterializedSRF(fcinfo, 0);
+	if (roster_has(feed->id, range.store))
+		(void) feed_table_read(feed->relid, range, GetActiveSnapshot(),
+							   (RowSink){return_entry, fcinfo->resultinfo});
+	else
+		ereport(
+			WARNING, errcode(ERRCODE_WARNING),
+			errmsg("store \"%s\" is not open in feed %s", range.store, feed->name),
+			errhint(
+				"It is served once the feed's query for stores lists it, and the feed is refreshed."));
+	return (Datum) 0;
+}

@@ -1,0 +1,172 @@
+/*
+ * Removing datasets and their parts.  Callers hold the dataset's lock, or have dropped its table.
+ * Whatever is to be removed may be gone already.
+ */
+#include "postgres.h"
+
+#include "storage/lmgr.h"
+
+#include "capture/readers.h"
+#include "catalog/definition.h"
+#include "catalog/event.h"
+#include "catalog/file.h"
+#include "catalog/offset.h"
+#include "catalog/quarantine.h"
+#include "catalog/roster.h"
+#include "catalog/sink.h"
+#include "cdc/ledger.h"
+#include "define/drop.h"
+#include "define/partitioned.h"
+#include "ivm/step/state.h"
+#include "pipeline/access.h"
+#include "pipeline/graph.h"
+#include "pipeline/plan.h"
+#include "util/args.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/query.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "util/wake.h"
+
+PG_FUNCTION_INFO_V1(dlt_drop);
+PG_FUNCTION_INFO_V1(dlt_drop_flow);
+
+void
+drop_flow(const Flow *flow)
+{
+	readers_set(flow->dataset_id, flow->id, InvalidOid, NIL);
+	file_forget_all(flow->id);
+	offset_forget_all(flow->id, NULL);
+	definition_drop(flow->definition);
+	definition_drop(flow->terms);
+	flow_delete(flow);
+}
+
+void
+drop_expectation(const Expectation *expectation)
+{
+	definition_drop(expectation->definition);
+	expectation_delete(expectation);
+}
+
+void
+drop_internal_tables(const Dataset *dataset)
+{
+	states_drop(dataset->id, 0);
+	foreach_ptr(char, name, ledger_table_names(dataset))
+		relation_drop(internal_relation(name));
+}
+
+/* Remove everything but the table.  The dataset's events stay on record. */
+void
+drop_from_catalog(const Dataset *dataset)
+{
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+		drop_flow(flow);
+	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
+		drop_expectation(expectation);
+	(void) quarantine_clear(dataset->id);
+	roster_remove(dataset->id, NULL);
+	sink_delete(dataset->id);
+	drop_internal_tables(dataset);
+	dataset_delete(dataset->id);
+	wake_for_definitions();
+}
+
+/* As with any cascade, it does not matter whose table this is. */
+void
+drop_table(const Dataset *dataset, bool cascade)
+{
+	SavedRole saved;
+
+	LockRelationOid(dataset->relid, AccessExclusiveLock);
+	drop_from_catalog(dataset);
+	partitioned_before_drop(dataset->relid);
+	role_enter_internal(&saved);
+	ddl_run_sql("DROP TABLE %s%s", relation_name(dataset->relid), cascade ? " CASCADE" : "");
+	role_leave(&saved);
+}
+
+/* The readers of datasets that a restore left out would hold their logs for ever. */
+void
+drop_dangling_datasets(void)
+{
+	foreach_ptr(Dataset, dataset, dataset_dangling())
+	{
+		if (dataset_try_lock(dataset) != NULL)
+			drop_from_catalog(dataset);
+	}
+}
+
+void
+drop_and_record(const Dataset *dataset, bool cascade)
+{
+	event_add(NULL, dataset, "info", "dropped", "the dataset was dropped", NULL);
+	drop_table(dataset, cascade);
+}
+
+Datum
+dlt_drop(PG_FUNCTION_ARGS)
+{
+	bool cascade = arg_bool(fcinfo, 1, false);
+	Dataset *dataset;
+	List *readers;
+
+	access_begin("drop");
+	dataset = access_open(arg_required_text(fcinfo, 0, "name"));
+	readers =
+		cascade ? graph_downstream(list_make1_oid(dataset->relid)) : graph_readers(dataset->relid);
+	if (readers != NIL && !cascade)
+		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot drop dataset %s, which %s reads", dataset->name,
+					   ((Dataset *) linitial(readers))->name),
+				errhint("Drop the reading dataset first, or add cascade => true."));
+
+	/* Another role's datasets fare as they would under DROP TABLE ... CASCADE. */
+	for (int i = list_length(readers) - 1; i >= 0; i--)
+	{
+		Dataset *reader = list_nth(readers, i);
+
+		if (!relation_is_owned(reader->relid) || (reader = dataset_lock(reader)) == NULL)
+			continue;
+		ereport(NOTICE, errmsg("drop cascades to dataset %s", reader->name));
+		drop_and_record(reader, true);
+	}
+	drop_and_record(dataset, cascade);
+	PG_RETURN_VOID();
+}
+
+/* Nothing depends on a flow, so cascade has nothing to add. */
+Datum
+dlt_drop_flow(PG_FUNCTION_ARGS)
+{
+	List *names = NIL;
+	Dataset *dataset;
+	char *name;
+
+	access_begin("drop_flow");
+	arg_require(fcinfo, 1, "name");
+	name = arg_label(fcinfo, 1, "name");
+	dataset = access_open(arg_required_text(fcinfo, 0, "target"));
+	access_refuse_delivering(dataset, "change");
+	if (dataset->kind == DATASET_VIEW)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot drop the flow of materialized view %s", dataset->name),
+				errhint("Drop the view itself, with dlt.drop."));
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+	{
+		names = lappend(names, flow->name);
+		if (strcmp(flow->name, name) != 0)
+			continue;
+		drop_flow(flow);
+		plan_redefine(dataset);
+		event_add(NULL, dataset, "info", "changed", psprintf("flow \"%s\" was dropped", name),
+				  NULL);
+		PG_RETURN_VOID();
+	}
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("flow \"%s\" of %s does not exist", name, dataset->name),
+			names != NIL ? errhint("The nearest names are: %s.", names_nearest(name, names)) : 0);
+	PG_RETURN_VOID();
+}

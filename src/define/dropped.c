@@ -1,0 +1,174 @@
+/*
+ * Following what a command has dropped, from the sql_drop event.
+ *
+ * When a cascade takes a definition with it, a materialized view or a sink goes too.
+ * A streaming table holds rows that exist nowhere else, so it stays and only loses that flow.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "utils/lsyscache.h"
+
+#include "capture/follow.h"
+#include "catalog/event.h"
+#include "define/demux.h"
+#include "define/drop.h"
+#include "define/dropped.h"
+#include "define/guard.h"
+#include "pipeline/plan.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/query.h"
+#include "util/role.h"
+#include "util/triggers.h"
+
+typedef struct Dropped
+{
+	const char *type;
+	Oid oid;
+	bool was_named; /* by the command, rather than reached by its cascade */
+	const char *schema;
+	const char *relation;
+	const char *part; /* a trigger's or column's name */
+} Dropped;
+
+static List *
+list_dropped(void)
+{
+	List *objects = NIL;
+
+	foreach_ptr(
+		List, row,
+		query_fetch_text("SELECT object_type, objid::text, original::text, address_names[1],"
+						 " address_names[2], address_names[3]"
+						 " FROM pg_event_trigger_dropped_objects() WHERE NOT is_temporary"
+						 " AND object_type IN ('table', 'table column', 'trigger', 'view')"))
+	{
+		Dropped *object = palloc(sizeof(Dropped));
+
+		*object = (Dropped){
+			list_nth(row, 0), atooid(list_nth(row, 1)), string_equal(list_nth(row, 2), "true"),
+			list_nth(row, 3), list_nth(row, 4),			list_nth(row, 5)};
+		objects = lappend(objects, object);
+	}
+	return objects;
+}
+
+static void
+report(Dataset *dataset, const char *message)
+{
+	ereport(WARNING, errcode(ERRCODE_WARNING), errmsg("%s %s", dataset->name, message));
+	event_add(NULL, dataset, "warning", "changed", message, NULL);
+	dataset->signature = NULL;
+	plan_redefine(dataset);
+}
+
+static void
+lose_flow(const Flow *flow, bool was_named)
+{
+	Dataset *dataset = dataset_by_id(flow->dataset_id);
+
+	if (dataset == NULL || !OidIsValid(dataset->owner) || (dataset = dataset_lock(dataset)) == NULL)
+		return;
+	if (dataset->kind == DATASET_FEED && flow->kind == FLOW_ROUTE)
+	{
+		demux_drop_route(dataset, flow);
+		report(dataset, psprintf("has lost its route %s", flow->name));
+	}
+	else if (dataset->kind != DATASET_VIEW && dataset->kind != DATASET_SINK)
+	{
+		drop_flow(flow);
+		report(dataset, psprintf("has lost its flow \"%s\", and keeps its rows", flow->name));
+	}
+	else if (was_named)
+	{
+		drop_from_catalog(dataset);
+		trigger_drop(dataset->relid, GUARD_TRIGGER);
+	}
+	else
+	{
+		ereport(NOTICE, errmsg("drop cascades to dataset %s", dataset->name));
+		drop_table(dataset, true);
+	}
+}
+
+static void
+lose_expectation(const Expectation *expectation)
+{
+	Dataset *dataset = dataset_by_id(expectation->dataset_id);
+
+	if (dataset == NULL || !OidIsValid(dataset->owner) || (dataset = dataset_lock(dataset)) == NULL)
+		return;
+	drop_expectation(expectation);
+	report(dataset, psprintf("has lost its expectation \"%s\"", expectation->name));
+}
+
+static void
+follow_views(List *objects)
+{
+	List *views = NIL;
+
+	foreach_ptr(Dropped, object, objects)
+	{
+		if (strcmp(object->type, "view") == 0 && strcmp(object->schema, INTERNAL_SCHEMA) == 0)
+			views = lappend(views, object);
+	}
+	foreach_ptr(Flow, flow, views != NIL ? flow_all() : NIL)
+	{
+		foreach_ptr(Dropped, view, views)
+		{
+			if (!string_equal(view->relation, flow->definition) &&
+				!string_equal(view->relation, flow->terms))
+				continue;
+			lose_flow(flow, view->was_named);
+			break;
+		}
+	}
+	foreach_ptr(Expectation, expectation, views != NIL ? expectation_all() : NIL)
+	{
+		foreach_ptr(Dropped, view, views)
+		{
+			if (string_equal(view->relation, expectation->definition))
+				lose_expectation(expectation);
+		}
+	}
+}
+
+static void
+follow_trigger(const Dropped *object)
+{
+	Oid relid = get_relname_relid(object->relation, get_namespace_oid(object->schema, true));
+	Dataset *dataset;
+
+	follow_dropped_trigger(object->part, relid);
+	if (OidIsValid(relid) && strcmp(object->part, GUARD_TRIGGER) == 0 &&
+		(dataset = dataset_by_relid(relid)) != NULL)
+		guard_set(dataset);
+}
+
+void
+dropped_follow(void)
+{
+	List *objects = list_dropped();
+
+	foreach_ptr(Dropped, object, objects)
+	{
+		if (strcmp(object->type, "table") == 0)
+			follow_dropped_table(object->oid);
+	}
+	foreach_ptr(Dropped, object, objects)
+	{
+		Dataset *dataset = object->part == NULL ? dataset_by_relid(object->oid) : NULL;
+
+		if (dataset != NULL)
+			drop_from_catalog(dataset);
+	}
+	follow_views(objects);
+	foreach_ptr(Dropped, object, objects)
+	{
+		if (strcmp(object->type, "trigger") == 0)
+			follow_trigger(object);
+		else if (strcmp(object->type, "table column") == 0)
+			follow_dropped_column(object->oid, object->part);
+	}
+}

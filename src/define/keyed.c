@@ -1,0 +1,364 @@
+/*
+ * The part of a definition that only a target of apply_changes has.
+ *
+ * The keys, the type of the sequence, the SCD type and the tracked columns belong to the target,
+ * and so hold for all of its flows.  The other options belong to each flow.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/definition.h"
+#include "cdc/ledger.h"
+#include "cdc/options.h"
+#include "cdc/version.h"
+#include "define/columns.h"
+#include "define/keyed.h"
+#include "source/stream.h"
+#include "util/compat.h"
+#include "util/desc.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/walk.h"
+#include "write/terms.h"
+
+static void
+draft_columns(KeyedDraft *draft, const Request *request, Flow *flow)
+{
+	TupleDesc source = query_result_desc(request->query);
+	TupleDesc kept;
+
+	if (request->sets_column_lists)
+	{
+		flow->column_list = request->column_list;
+		flow->except_column_list = request->except_column_list;
+	}
+	flow->column_list = columns_resolve(flow->column_list, source, "column_list");
+	flow->except_column_list =
+		columns_resolve(flow->except_column_list, source, "except_column_list");
+	kept = options_kept_desc(flow, source);
+
+	draft->keys = columns_resolve_sortable(request->keys, source, "keys");
+	foreach_ptr(char, key, draft->keys)
+	{
+		if (column_index(kept, key) < 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("key column \"%s\" must be among the columns that are kept", key),
+					errhint("Change column_list or except_column_list."));
+	}
+	foreach_ptr(char, name, draft->has_history ? list_make2(START_COLUMN, END_COLUMN) : NIL)
+	{
+		if (column_index(kept, name) >= 0)
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("column \"%s\" of the source has a name that history needs", name),
+					errhint("Leave it out with except_column_list, or rename it in a query."));
+	}
+}
+
+static void
+draft_events(KeyedDraft *draft, const Request *request, Flow *flow)
+{
+	TupleDesc source = query_result_desc(request->query);
+	const Stream *first_stream = linitial(stream_find(request->query, NULL));
+	EventTerms terms;
+
+	flow->sequence_by = request->sequence_by;
+	if (request->apply_as_deletes != NULL || request->sets_tests)
+		flow->apply_as_deletes = request->apply_as_deletes;
+	if (request->apply_as_truncates != NULL || request->sets_tests)
+		flow->apply_as_truncates = request->apply_as_truncates;
+	if (request->ignore_null_updates != CHOICE_UNSET)
+		flow->ignore_null_updates = request->ignore_null_updates == CHOICE_TRUE;
+	terms = options_parse_terms(
+		flow, source, stream_is_call(first_stream) ? "source" : get_rel_name(first_stream->relid));
+	draft->sequence = terms.sequence;
+	draft->terms = options_terms_to_query(terms, source);
+}
+
+static void
+draft_snapshots(KeyedDraft *draft, const Request *request, Flow *flow)
+{
+	List *tables = request->query->rtable;
+
+	flow->apply_as_deletes = flow->apply_as_truncates = NULL;
+	flow->ignore_null_updates = false;
+	if (request->sequence_by != NULL)
+		flow->sequence_by = request->sequence_by;
+	if (flow->sequence_by != NULL)
+		draft->terms = terms_parse_over(flow->sequence_by, request->query,
+										list_length(tables) == 1 ?
+											linitial_node(RangeTblEntry, tables)->eref->aliasname :
+											"source");
+	draft->sequence = list_make1(version_term(draft->terms));
+	options_require_order("version", flow->sequence_by, linitial(draft->sequence));
+}
+
+/* Also sets the options of the flow, which starts as the one that it replaces. */
+KeyedDraft *
+keyed_draft(const Request *request, const Dataset *dataset, Flow *flow, List *other_flows)
+{
+	KeyedDraft *draft = palloc0(sizeof(KeyedDraft));
+
+	draft->takes_events = flow->kind == FLOW_APPLY_CHANGES;
+	draft->has_history = request->scd_type != 0 ? request->scd_type == 2 : dataset->has_history;
+	foreach_ptr(Flow, other, other_flows)
+	{
+		if (!draft->takes_events || other->kind == FLOW_SNAPSHOT)
+			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("a flow of snapshots cannot share %s with another flow", dataset->name),
+					errdetail("It has flow \"%s\", and a snapshot stands for all of its rows.",
+							  other->name),
+					errhint("Use another target, or join the snapshots with UNION ALL."));
+	}
+	if (!draft->has_history && (request->track_list != NIL || request->track_except_list != NIL))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot track columns of %s, which keeps no history", dataset->name),
+				errhint("Add stored_as_scd_type => 2."));
+
+	draft_columns(draft, request, flow);
+	if (draft->takes_events)
+		draft_events(draft, request, flow);
+	else
+		draft_snapshots(draft, request, flow);
+	if (list_length(draft->keys) + (draft->has_history ? list_length(draft->sequence) : 0) >
+			INDEX_MAX_KEYS ||
+		list_length(draft->sequence) > INDEX_MAX_KEYS)
+		ereport(
+			ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
+			errmsg("the keys and the sequence of %s have too many parts", dataset->name),
+			errhint("Each can have at most %d, and in a history both together.", INDEX_MAX_KEYS));
+	return draft;
+}
+
+/* Can a part of a sequence be stored as this type, with its order kept? */
+static bool
+term_fits(Node *term, Oid type, bool is_clock)
+{
+	Oid given = exprType(term);
+
+	if (is_clock || type == FLOAT4OID || type == FLOAT8OID)
+		return getBaseType(type) == getBaseType(given);
+	return can_coerce_type(1, &given, &type, COERCION_IMPLICIT);
+}
+
+static bool
+sequence_fits(const KeyedDraft *draft, const Dataset *dataset)
+{
+	TupleDesc stored = ledger_sequence_desc(dataset);
+	bool fits = list_length(draft->sequence) == stored->natts;
+
+	for (int i = 0; fits && i < stored->natts; i++)
+		fits = term_fits(list_nth(draft->sequence, i), TupleDescAttr(stored, i)->atttypid,
+						 draft->terms == NULL);
+	return fits;
+}
+
+/* The same keys in another order are the same keys. */
+static bool
+keeps_keys(const KeyedDraft *draft, const Dataset *dataset)
+{
+	bool is_same = list_length(draft->keys) == list_length(dataset->keys);
+
+	foreach_ptr(char, key, draft->keys)
+		is_same &= strings_contain(dataset->keys, key);
+	return is_same;
+}
+
+bool
+keyed_keeps_primary_key(const KeyedDraft *draft, const Dataset *dataset)
+{
+	return keeps_keys(draft, dataset) && draft->has_history == dataset->has_history;
+}
+
+/* What the draft would change that all flows of the target share, as a phrase; or NULL. */
+char *
+keyed_describe_misfit(const KeyedDraft *draft, const Dataset *dataset)
+{
+	if (dataset->keys == NIL)
+		return NULL;
+	if (!keeps_keys(draft, dataset))
+		return "change its keys";
+	if (draft->has_history != dataset->has_history)
+		return "change its SCD type";
+	if (!ledger_is_started(dataset) && relation_is_empty(dataset->relid))
+		return NULL;
+	if (!sequence_fits(draft, dataset))
+		return "change the type of its sequence";
+	return NULL;
+}
+
+/* Anything that would make what is stored useless, as a phrase; or NULL. */
+char *
+keyed_describe_loss(const KeyedDraft *draft, const Dataset *dataset, const Flow *old_flow,
+					const Query *query)
+{
+	TupleDesc source = query_result_desc(query);
+	char *misfit;
+
+	if (ledger_is_started(dataset) && ledger_takes_events(dataset) != draft->takes_events)
+		return draft->takes_events ? "have it take events instead of snapshots" :
+									 "have it take snapshots instead of events";
+	if ((misfit = keyed_describe_misfit(draft, dataset)) != NULL)
+		return misfit;
+
+	/* A cascade can take a column. */
+	foreach_ptr(char, name, dataset->value_columns)
+	{
+		if (get_attnum(dataset->relid, name) == InvalidAttrNumber)
+			return psprintf("drop column \"%s\"", name);
+	}
+	if (draft->takes_events && old_flow != NULL && dataset->last_refresh != 0 &&
+		!equal(options_load_terms(old_flow, source).sequence,
+			   options_bind_terms(draft->terms, source).sequence))
+		return "change what its events are ordered by";
+	return NULL;
+}
+
+/* The types that a sequence is stored as, unless the columns of a history say otherwise. */
+static TupleDesc
+sequence_desc(List *sequence)
+{
+	TupleDesc desc = ExecTypeFromExprList(sequence);
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		TupleDescAttr(desc, i)->atttypid = getBaseType(TupleDescAttr(desc, i)->atttypid);
+		TupleDescAttr(desc, i)->atttypmod = -1;
+	}
+	return desc;
+}
+
+/* The two Columns of a history's period, or NIL.  There is no draft if no flow is being defined. */
+List *
+keyed_period_columns(const KeyedDraft *draft, const Dataset *dataset, bool starts_afresh)
+{
+	TupleDesc table = relation_columns(dataset->relid);
+	int start = column_index(table, START_COLUMN);
+	TupleDesc period = CreateTemplateTupleDesc(2);
+	Form_pg_attribute type;
+
+	if (!(draft ? draft->has_history : dataset->has_history) || (draft == NULL && start < 0))
+		return NIL;
+	type = draft == NULL || (dataset->has_history && !starts_afresh && start >= 0) ?
+			   TupleDescAttr(table, start) :
+			   TupleDescAttr(sequence_desc(draft->sequence), 0);
+	column_copy(period, 0, START_COLUMN, type);
+	column_copy(period, 1, END_COLUMN, type);
+	return list_make2(column_from_attribute(TupleDescAttr(period, 0)),
+					  column_from_attribute(TupleDescAttr(period, 1)));
+}
+
+/* Call once the table has its columns.  Returns whether that is a change. */
+bool
+keyed_set_tracking(const Request *request, Dataset *dataset)
+{
+	TupleDesc table = relation_columns(dataset->relid);
+	List *track = request->sets_track_lists ? request->track_list : dataset->track_list;
+	List *except =
+		request->sets_track_lists ? request->track_except_list : dataset->track_except_list;
+	bool is_changed;
+
+	if (!dataset->has_history)
+		track = except = NIL;
+	track = columns_resolve(track, table, "track_history_column_list");
+
+	/* Saying that a column which is not kept is not tracked either does no harm. */
+	foreach_ptr(Flow, flow, except != NIL ? flow_list(dataset->id) : NIL)
+		table = columns_merge(table, query_result_desc(definition_load(flow->definition)));
+	except = columns_resolve(except, table, "track_history_except_column_list");
+
+	is_changed = !strings_equal(track, dataset->track_list) ||
+				 !strings_equal(except, dataset->track_except_list);
+	dataset->track_list = track;
+	dataset->track_except_list = except;
+	return is_changed;
+}
+
+static void
+take_period_type(const Dataset *dataset, TupleDesc sequence, Node *first, bool is_clock)
+{
+	TupleDesc table = relation_columns(dataset->relid);
+	Form_pg_attribute start = TupleDescAttr(table, column_index(table, START_COLUMN));
+	Form_pg_attribute end = TupleDescAttr(table, column_index(table, END_COLUMN));
+
+	if (!column_has_type(column_from_attribute(start), end) ||
+		!term_fits(first, start->atttypid, is_clock) ||
+		(start->atttypmod >= 0 && start->atttypmod != exprTypmod(first)))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("columns \"%s\" and \"%s\" of %s must both be of type %s", START_COLUMN,
+					   END_COLUMN, dataset->name, format_type_be(exprType(first))),
+				errhint("Declare them with the type of the sequence, or leave them out."));
+	column_copy(sequence, 0, NULL, start);
+}
+
+static void
+start_ledger(Dataset *dataset, const Flow *flow)
+{
+	TupleDesc source = query_result_desc(definition_load(flow->definition));
+	bool takes_events = flow->kind == FLOW_APPLY_CHANGES;
+	List *terms = takes_events ?
+					  options_load_terms(flow, source).sequence :
+					  list_make1(version_term(flow->terms ? definition_load(flow->terms) : NULL));
+	TupleDesc sequence = sequence_desc(terms);
+
+	dataset->sequence_columns = takes_events && !dataset->has_history ?
+									options_kept_sequence(dataset, flow, source, terms) :
+									NIL;
+	if (dataset->has_history)
+		take_period_type(dataset, sequence, linitial(terms), flow->terms == NULL);
+	ledger_start(dataset, sequence, takes_events);
+}
+
+static List *
+tracked_columns(const Dataset *dataset, List *sequence_reads)
+{
+	List *tracked = NIL;
+
+	foreach_ptr(char, name, dataset->has_history ? dataset->value_columns : NIL)
+	{
+		if (dataset->track_list != NIL ?
+				strings_contain(dataset->track_list, name) :
+				!strings_contain(dataset->track_except_list, name) &&
+					!strings_contain(sequence_reads, name) && !options_is_our_column(name))
+			tracked = lappend(tracked, name);
+	}
+	return tracked;
+}
+
+/* Bring what follows from the target's flows up to date, once they are stored and fit its table. */
+void
+keyed_settle(Dataset *dataset)
+{
+	List *flows = flow_list(dataset->id);
+	int old_count = list_length(dataset->value_columns);
+	List *sequence_reads = NIL;
+
+	if (flows == NIL)
+		return;
+	foreach_ptr(Flow, flow, flows)
+	{
+		TupleDesc source = query_result_desc(definition_load(flow->definition));
+
+		foreach_ptr(char, name, column_names(options_kept_desc(flow, source)))
+		{
+			if (!strings_contain(dataset->keys, name))
+				dataset->value_columns = strings_add(dataset->value_columns, name);
+		}
+		if (flow->kind == FLOW_APPLY_CHANGES)
+			sequence_reads = list_concat(
+				sequence_reads,
+				options_sequence_reads(options_load_terms(flow, source).sequence, source));
+		else if (flow->terms != NULL)
+			sequence_reads = version_reads(definition_load(flow->terms), source);
+	}
+	dataset->tracked_columns = tracked_columns(dataset, sequence_reads);
+
+	if (!ledger_is_started(dataset) && relation_is_empty(dataset->relid))
+		start_ledger(dataset, linitial(flows));
+	else if (list_length(dataset->value_columns) > old_count)
+		ledger_add_values(dataset, old_count);
+}

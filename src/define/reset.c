@@ -1,0 +1,118 @@
+/*
+ * Taking a streaming table back to before its first refresh.
+ *
+ * Unlike a full refresh this loads nothing, so it is quick enough for a transaction that holds the
+ * locks of a definition.
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+
+#include "capture/readers.h"
+#include "catalog/event.h"
+#include "catalog/file.h"
+#include "catalog/offset.h"
+#include "cdc/ledger.h"
+#include "define/define.h"
+#include "define/reset.h"
+#include "define/reshape.h"
+#include "pipeline/access.h"
+#include "pipeline/loss.h"
+#include "pipeline/selector.h"
+#include "util/compat.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "write/checker.h"
+
+PG_FUNCTION_INFO_V1(dlt_reset);
+
+/* The caller has locked the dataset, acts as its owner, and goes on to define_settle(). */
+void
+reset_rows(Dataset *dataset, const char *message)
+{
+	reshape_empty(dataset);
+	expectations_restart(dataset);
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+	{
+		readers_set(dataset->id, flow->id, InvalidOid, NIL);
+		file_forget_all(flow->id);
+		offset_forget_all(flow->id, NULL);
+		flow->done = false;
+		flow_save(flow);
+	}
+	dataset->last_refresh = 0;
+	dataset->last_method = dataset->signature = dataset->rebuild_reason = NULL;
+	event_add(NULL, dataset, "warning", "reset", message, NULL);
+}
+
+static void
+reset_dataset(Dataset *dataset)
+{
+	int64 script_digest = dataset->script_digest;
+	SavedRole saved;
+
+	relation_refuse_if_being_written(dataset->relid);
+	role_enter(dataset->owner, role_current_settings(), &saved);
+	reset_rows(dataset, "emptied by dlt.reset");
+	PushActiveSnapshot(GetLatestSnapshot());
+	ledger_empty(dataset);
+	PopActiveSnapshot();
+	define_settle(dataset);
+	role_leave(&saved);
+
+	/* Its definition is as it was. */
+	dataset->script_digest = script_digest;
+	dataset_save(dataset);
+}
+
+/* Those of the selection that are to be emptied, locked in the order of their ids. */
+static List *
+lock_resettable(const Selection *selection)
+{
+	List *datasets = NIL;
+
+	for (int id = -1; (id = bms_next_member(selection->ids, id)) >= 0;)
+	{
+		Dataset *dataset = dataset_by_id(id);
+
+		if (dataset == NULL || !dataset_is_streaming(dataset))
+			continue;
+		dataset = access_lock(dataset);
+		if (!dataset->allow_reset && bms_is_member(id, selection->named_ids))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("cannot reset %s, which has allow_reset => false", dataset->name),
+					errhint("Define it again with allow_reset => true."));
+
+		/* Nothing would fill a table that has no flow. */
+		if (dataset_is_streaming(dataset) && dataset->allow_reset && flow_list(id) != NIL)
+			datasets = lappend(datasets, dataset);
+	}
+	return datasets;
+}
+
+Datum
+dlt_reset(PG_FUNCTION_ARGS)
+{
+	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	Selection selection;
+	List *datasets;
+	List *ids = NIL;
+
+	access_begin("reset");
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	selection = selector_resolve(arg_required_text(fcinfo, 0, "selector"), true);
+	datasets = lock_resettable(&selection);
+	foreach_ptr(Dataset, dataset, datasets)
+		ids = lappend_int(ids, dataset->id);
+	foreach_ptr(Dataset, dataset, datasets)
+		loss_refuse_if_streamed(dataset, ids, "reset");
+	foreach_ptr(Dataset, dataset, datasets)
+	{
+		reset_dataset(dataset);
+		tuplestore_putvalues(result->setResult, result->setDesc,
+							 (Datum[]){CStringGetTextDatum(dataset->name)}, (bool[]){false});
+	}
+	return (Datum) 0;
+}

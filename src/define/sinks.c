@@ -1,0 +1,329 @@
+/*
+ * Defining sinks, and the SQL functions about them.
+ *
+ * A sink is a dataset, so that it has a place in the graph, an owner and a lock.  Its table is its
+ * outbox if it has keys, and otherwise stays empty.
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/definition.h"
+#include "catalog/event.h"
+#include "catalog/roster.h"
+#include "define/demux.h"
+#include "define/drop.h"
+#include "define/guard.h"
+#include "demux/publish.h"
+#include "demux/table.h"
+#include "demux/topics.h"
+#include "pipeline/access.h"
+#include "pipeline/graph.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "util/wake.h"
+
+#define PUBLISH_FLOW "(publish)"
+
+enum
+{
+	ARG_NAME,
+	ARG_SOURCE,
+	ARG_SERVER,
+	ARG_TOPIC,
+	ARG_FORMAT,
+	ARG_KEYS,
+	ARG_RECORD,
+	ARG_COPIES,
+	ARG_SHARED_TOPIC,
+	ARG_TOPIC_CONFIG,
+	ARG_SUBJECT_STRATEGY,
+	ARG_COMMENT,
+	ARG_PIPELINE
+};
+
+PG_FUNCTION_INFO_V1(dlt_create_kafka_sink);
+PG_FUNCTION_INFO_V1(dlt_drop_sink);
+PG_FUNCTION_INFO_V1(dlt_resend);
+PG_FUNCTION_INFO_V1(dlt_store_topics);
+
+static char *
+parse_format(const char *text)
+{
+	if (pg_strcasecmp(text, "json") != 0 && pg_strcasecmp(text, "avro") != 0)
+		ereport(ERROR,
+				errcode(pg_strcasecmp(text, "protobuf") == 0 ? ERRCODE_FEATURE_NOT_SUPPORTED :
+															   ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a sink cannot write format \"%s\"", text),
+				errhint("Use 'json' or 'avro'."));
+	return pg_strcasecmp(text, "json") == 0 ? "json" : "avro";
+}
+
+static char *
+parse_strategy(const char *text)
+{
+	static char *const names[][2] = {{SUBJECT_BY_RECORD, "record"},
+									 {SUBJECT_BY_TOPIC, "topic"},
+									 {SUBJECT_BY_BOTH, "topic_record"}};
+
+	for (size_t i = 0; i < lengthof(names); i++)
+	{
+		if (pg_strcasecmp(text, names[i][0]) == 0 || pg_strcasecmp(text, names[i][1]) == 0)
+			return names[i][0];
+	}
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		errmsg("unrecognized subject strategy \"%s\"", text),
+		errhint("Use '" SUBJECT_BY_RECORD "', '" SUBJECT_BY_TOPIC "' or '" SUBJECT_BY_BOTH "'."));
+	return NULL;
+}
+
+/* Names and values in turn. */
+static List *
+parse_config(Jsonb *config)
+{
+	JsonbIterator *iterator = JsonbIteratorInit(&config->root);
+	JsonbIteratorToken token;
+	List *texts = NIL;
+	JsonbValue value;
+
+	while ((token = JsonbIteratorNext(&iterator, &value, true)) != WJB_DONE)
+	{
+		if (token == WJB_BEGIN_ARRAY ||
+			(token == WJB_VALUE && (value.type == jbvNull || !IsAJsonbScalar(&value))))
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("topic_config must be an object of strings and numbers"),
+				errhint("Give it as in '{\"partitions\": 3, \"cleanup.policy\": \"delete\"}'."));
+		if (token == WJB_KEY || token == WJB_VALUE)
+			texts = lappend(texts, value.type == jbvString ?
+									   pnstrdup(value.val.string.val, value.val.string.len) :
+									   JsonbToCString(NULL, &JsonbValueToJsonb(&value)->root, 0));
+	}
+	return texts;
+}
+
+static void
+take_text(FunctionCallInfo fcinfo, int number, char **option, const char *name_if_required)
+{
+	if (*option == NULL && name_if_required != NULL)
+		arg_require(fcinfo, number, name_if_required);
+	*option = PG_ARGISNULL(number) ? *option : arg_text(fcinfo, number);
+}
+
+static void
+read_options(FunctionCallInfo fcinfo, Sink *sink)
+{
+	take_text(fcinfo, ARG_SERVER, &sink->server, "server");
+	take_text(fcinfo, ARG_TOPIC, &sink->topic, "topic");
+	take_text(fcinfo, ARG_FORMAT, &sink->format, NULL);
+	take_text(fcinfo, ARG_SUBJECT_STRATEGY, &sink->subject_strategy, NULL);
+	sink->format = parse_format(sink->format ? sink->format : "json");
+	sink->subject_strategy =
+		parse_strategy(sink->subject_strategy ? sink->subject_strategy : SUBJECT_BY_RECORD);
+	if (!PG_ARGISNULL(ARG_COPIES) && (sink->copies = PG_GETARG_INT32(ARG_COPIES)) == 0)
+		sink->shared_topic = NULL;
+	take_text(fcinfo, ARG_SHARED_TOPIC, &sink->shared_topic, NULL);
+	if (!PG_ARGISNULL(ARG_TOPIC_CONFIG))
+		sink->topic_config = parse_config(PG_GETARG_JSONB_P(ARG_TOPIC_CONFIG));
+}
+
+/* Returns whether they have changed.  If other messages or topics follow, all is sent again. */
+static bool
+set_options(FunctionCallInfo fcinfo, const Dataset *dataset, bool is_of_feed)
+{
+	const Sink *old = sink_get(dataset->id);
+	Sink sink = *old;
+	const KafkaServer *server;
+
+	read_options(fcinfo, &sink);
+	topics_check(&sink, is_of_feed);
+	server = kafka_server_get(sink.server, dataset->owner);
+	if (strcmp(sink.format, "avro") == 0)
+		registry_require(server);
+	if (!string_equal(old->server, sink.server) || !string_equal(old->format, sink.format) ||
+		(old->copies == 0) != (sink.copies == 0))
+		sink_start_over(&sink);
+	else if (old->copies != sink.copies || !string_equal(old->topic, sink.topic) ||
+			 !string_equal(old->shared_topic, sink.shared_topic) ||
+			 !string_equal(old->subject_strategy, sink.subject_strategy) ||
+			 !strings_equal(old->topic_config, sink.topic_config))
+		sink_save(&sink);
+	else
+		return false;
+	return true;
+}
+
+/* A sink with keys has one route, into its outbox.  Returns whether that has changed. */
+static bool
+set_route(FunctionCallInfo fcinfo, const Dataset *dataset, Oid source)
+{
+	Flow route = {.name = arg_text(fcinfo, ARG_RECORD),
+				  .keys = arg_strings(fcinfo, ARG_KEYS, "keys")};
+
+	foreach_ptr(Flow, old, flow_list(dataset->id))
+	{
+		if (old->kind != FLOW_ROUTE)
+			continue;
+		route.name = route.name ? route.name : old->name;
+		route.keys = PG_ARGISNULL(ARG_KEYS) ? old->keys : route.keys;
+		if (strcmp(route.name, old->name) != 0)
+			demux_drop_route(dataset, old);
+	}
+	route.name = route.name ? route.name : relation_name(source);
+	return demux_set_route(dataset, &route, source);
+}
+
+/* A bare name is that of a sink beside its source. */
+static Dataset *
+open_sink(const char *text, Oid source, bool *is_new)
+{
+	RangeVar *name = name_to_range_var(text);
+	Dataset *dataset;
+	const Flow *flow;
+
+	if (name->schemaname == NULL)
+		name->schemaname = get_namespace_name(get_rel_namespace(source));
+	dataset = define_find(name);
+	if ((*is_new = dataset == NULL))
+		return define_create_table(name, DATASET_SINK, FEED_TABLE);
+	dataset = access_lock(dataset);
+	demux_require_kind(dataset, DATASET_SINK);
+	flow = flow_by_name(dataset->id, PUBLISH_FLOW);
+	if (!list_member_oid(definition_relations(internal_relation(flow->definition)), source))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot give sink %s another source", dataset->name),
+				errhint("Drop it with dlt.drop_sink, and define it again."));
+	return dataset;
+}
+
+Datum
+dlt_create_kafka_sink(PG_FUNCTION_ARGS)
+{
+	char *pipeline = arg_label(fcinfo, ARG_PIPELINE, "pipeline");
+	Flow flow = {.name = PUBLISH_FLOW, .kind = FLOW_PUBLISH};
+	const Dataset *upstream;
+	Dataset *dataset;
+	SavedRole saved;
+	bool has_changed;
+	bool is_of_feed;
+	bool is_new;
+	Oid source;
+
+	access_begin("create_kafka_sink");
+	drop_dangling_datasets();
+	source = demux_find_source(arg_required_text(fcinfo, ARG_SOURCE, "source"));
+	upstream = dataset_by_relid(source);
+	is_of_feed = upstream != NULL && upstream->kind == DATASET_FEED;
+	if (is_of_feed && (!PG_ARGISNULL(ARG_KEYS) || !PG_ARGISNULL(ARG_RECORD)))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a sink of a feed takes no keys or record"),
+				errhint("Its routes have those."));
+	dataset = open_sink(arg_required_text(fcinfo, ARG_NAME, "name"), source, &is_new);
+
+	role_enter(dataset->owner, role_current_settings(), &saved);
+	if (is_new)
+	{
+		feed_table_prepare(dataset);
+		guard_set(dataset);
+		pipeline = pipeline || upstream == NULL ? pipeline : dataset_pipeline(upstream);
+		flow.query = psprintf("SELECT FROM %s", relation_name(source));
+		(void) demux_set_flow(dataset, &flow, query_parse(flow.query, NULL));
+	}
+	has_changed = define_label(dataset, arg_text(fcinfo, ARG_COMMENT), pipeline);
+	has_changed |= set_options(fcinfo, dataset, is_of_feed);
+	if ((!is_of_feed && set_route(fcinfo, dataset, source)) || has_changed)
+		demux_settle(dataset, is_new, "its definition was changed");
+	role_leave(&saved);
+	PG_RETURN_OID(dataset->relid);
+}
+
+static Dataset *
+open_named_sink(FunctionCallInfo fcinfo, const char *argument)
+{
+	const char *name = arg_required_text(fcinfo, 0, argument);
+	Dataset *dataset = access_find_sink(name);
+
+	dataset = access_lock(dataset ? dataset : access_find(name));
+	demux_require_kind(dataset, DATASET_SINK);
+	return dataset;
+}
+
+Datum
+dlt_drop_sink(PG_FUNCTION_ARGS)
+{
+	access_begin("drop_sink");
+	drop_and_record(open_named_sink(fcinfo, "name"), false);
+	PG_RETURN_VOID();
+}
+
+Datum
+dlt_resend(PG_FUNCTION_ARGS)
+{
+	const char *store = arg_text(fcinfo, 1);
+	const Dataset *feed;
+	Dataset *dataset;
+	Sink *sink;
+
+	access_begin("resend");
+	dataset = open_named_sink(fcinfo, "sink");
+	sink = sink_get(dataset->id);
+	feed = graph_feed_of_sink(dataset);
+	if (store == NULL)
+		sink_start_over(sink);
+	else if (feed == NULL || !roster_has(feed->id, store))
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("sink %s has no open store \"%s\"", dataset->name, store),
+			errhint("The view dlt.store_topics lists them.  To send everything again, name none."));
+	else
+	{
+		roster_remove(dataset->id, topic_of_store(sink, store));
+		if (sink->copies > 0)
+			roster_remove(dataset->id, topic_of_copy(sink, copy_of_store(sink, store)));
+	}
+	dataset_save(dataset);
+	event_add(NULL, dataset, "info", "resend",
+			  store ? psprintf("store %s is to be sent its data again", store) :
+					  "everything is to be sent again",
+			  NULL);
+	wake_for_definitions();
+	PG_RETURN_VOID();
+}
+
+static void
+put_topic(const ReturnSetInfo *result, const char *store, const char *topic, bool is_shared)
+{
+	tuplestore_putvalues(
+		result->setResult, result->setDesc,
+		(Datum[]){CStringGetTextDatum(store), CStringGetTextDatum(topic), BoolGetDatum(is_shared)},
+		(bool[3]){0});
+}
+
+Datum
+dlt_store_topics(PG_FUNCTION_ARGS)
+{
+	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	const Dataset *dataset = dataset_by_relid(PG_GETARG_OID(0));
+	bool is_shown = dataset && dataset->kind == DATASET_SINK && relation_is_visible(dataset->relid);
+	const Dataset *feed = is_shown ? graph_feed_of_sink(dataset) : NULL;
+	const Sink *sink;
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (feed == NULL)
+		return (Datum) 0;
+	sink = sink_get(dataset->id);
+	foreach_ptr(char, store, roster_list(feed->id, NULL))
+	{
+		put_topic(result, store, topic_of_store(sink, store), false);
+		if (sink->copies > 0)
+			put_topic(result, store, topic_of_copy(sink, copy_of_store(sink, store)), true);
+	}
+	return (Datum) 0;
+}

@@ -1,0 +1,249 @@
+/*
+ * The bytes of a file, unpacked if it is gzipped.
+ *
+ * zlib allocates in the stream's memory context, so a stream needs no closing.
+ */
+#include "postgres.h"
+
+#include <unistd.h>
+#include <zlib.h>
+
+#include "miscadmin.h"
+#include "port/pg_crc32c.h"
+#include "utils/memutils.h"
+
+#include "format/bounds.h"
+#include "format/file/bytes.h"
+#include "format/file/place.h"
+
+#define MEGABYTE (INT64CONST(1024) * 1024)
+#define GZIP_ONLY (16 + MAX_WBITS)
+
+struct ByteStream
+{
+	FileSpan span;
+	int64 offset;
+
+	z_stream *gzip; /* NULL if the file is plain */
+	char *packed;
+	bool is_in_member;
+	int64 unpacked;
+	bool is_looking_ahead;
+	bool has_looked_ahead;
+};
+
+/* Returns less than was asked for only at the end of the span. */
+static int
+read_at(FileSpan span, int64 offset, char *buffer, int size)
+{
+	int wanted = (int) Min(size, span.size - offset);
+
+	CHECK_FOR_INTERRUPTS();
+	for (int done = 0; done < wanted;)
+	{
+		ssize_t count = pread(span.fd, buffer + done, wanted - done, offset + done);
+
+		if (count < 0 && errno != EINTR)
+			ereport(ERROR, errcode_for_file_access(),
+					errmsg("could not read file \"%s\": %m", span.name));
+		if (count == 0)
+			PLACE_ERROR((Place){span.name}, ERRCODE_OBJECT_IN_USE, "it changed while being read",
+						errhint(STILL_WRITTEN_HINT));
+		done += (int) Max(count, 0);
+	}
+	return wanted;
+}
+
+/* Of the bytes as they are stored.  The catalog keeps these. */
+uint32
+span_checksum(FileSpan span)
+{
+	char *block = palloc(BLOCK_BYTES);
+	pg_crc32c sum;
+
+	INIT_CRC32C(sum);
+	for (int64 offset = 0; offset < span.size; offset += BLOCK_BYTES)
+	{
+		int count = read_at(span, offset, block, BLOCK_BYTES);
+
+		COMP_CRC32C(sum, block, count);
+	}
+	FIN_CRC32C(sum);
+	pfree(block);
+	return sum;
+}
+
+/* Does it end with a line break, in one byte or in two? */
+bool
+span_ends_line(FileSpan span)
+{
+	char tail[2];
+	int count = read_at(span, Max(span.size - 2, 0), tail, 2);
+	int last = count == 2 && tail[1] != '\0';
+
+	return count > 0 && (tail[last] == '\n' || tail[last] == '\r');
+}
+
+static bool
+starts_with(FileSpan span, const char *signature)
+{
+	char start[8];
+	int length = (int) strlen(signature);
+
+	return read_at(span, 0, start, length) == length && memcmp(start, signature, length) == 0;
+}
+
+bool
+span_is_packed(FileSpan span)
+{
+	return starts_with(span, "\x1f\x8b");
+}
+
+static void
+refuse_other_formats(FileSpan span)
+{
+	static const char *const kinds[][2] = {
+		{"PK\x03\x04", "a zip archive or a spreadsheet"},
+		{"\xd0\xcf\x11\xe0", "a spreadsheet"},
+		{"PAR1\x15", "a Parquet file"},
+		{"Obj\x01", "an Avro file"},
+		{"%PDF-", "a PDF document"},
+		{"BZh91AY", "packed with bzip2"},
+		{"\xfd"
+		 "7zXZ",
+		 "packed with xz"},
+		{"\x28\xb5\x2f\xfd", "packed with Zstandard"},
+	};
+
+	for (size_t i = 0; i < lengthof(kinds); i++)
+	{
+		if (starts_with(span, kinds[i][0]))
+			PLACE_ERROR(
+				(Place){span.name}, ERRCODE_BAD_COPY_FILE_FORMAT, psprintf("it is %s", kinds[i][1]),
+				errhint("Save it as CSV or JSON, plain or gzipped, or leave it out of the path."));
+	}
+}
+
+static voidpf
+allocate(voidpf context, uInt count, uInt size)
+{
+	return MemoryContextAllocExtended(context, (Size) count * size, MCXT_ALLOC_NO_OOM);
+}
+
+static void
+release(voidpf context, voidpf pointer)
+{
+	pfree(pointer);
+}
+
+ByteStream *
+bytes_open(FileSpan span)
+{
+	ByteStream *stream = palloc0(sizeof(ByteStream));
+
+	stream->span = span;
+	if (!span_is_packed(span))
+	{
+		refuse_other_formats(span);
+		return stream;
+	}
+	stream->packed = palloc(BLOCK_BYTES);
+	stream->gzip = palloc0(sizeof(z_stream));
+	stream->gzip->zalloc = allocate;
+	stream->gzip->zfree = release;
+	stream->gzip->opaque = CurrentMemoryContext;
+	if (inflateInit2(stream->gzip, GZIP_ONLY) != Z_OK)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+	return stream;
+}
+
+/* Unpack at most one block.  False at the end. */
+static bool
+unpack_some(ByteStream *stream)
+{
+	z_stream *gzip = stream->gzip;
+	Place place = {stream->span.name};
+	int result;
+
+	if (gzip->avail_in == 0)
+	{
+		gzip->next_in = (Bytef *) stream->packed;
+		gzip->avail_in = read_at(stream->span, stream->offset, stream->packed, BLOCK_BYTES);
+		stream->offset += gzip->avail_in;
+	}
+	if (!stream->is_in_member)
+	{
+		if (gzip->avail_in == 0)
+			return false;
+
+		/* Another member may follow, after any padding. */
+		if (*gzip->next_in == 0)
+		{
+			gzip->next_in++;
+			gzip->avail_in--;
+			return true;
+		}
+		(void) inflateReset(gzip);
+	}
+	result = inflate(gzip, Z_NO_FLUSH);
+	if (result == Z_BUF_ERROR)
+		PLACE_ERROR(place, ERRCODE_BAD_COPY_FILE_FORMAT, "its gzip data is cut off",
+					errhint(STILL_WRITTEN_HINT));
+	if (result != Z_OK && result != Z_STREAM_END)
+		PLACE_ERROR(
+			place, ERRCODE_BAD_COPY_FILE_FORMAT,
+			psprintf("its gzip data is damaged (%s)", gzip->msg ? gzip->msg : zError(result)),
+			errhint("Replace or remove it."));
+	stream->is_in_member = result == Z_OK;
+	return true;
+}
+
+/* Meet the limit on unpacking, if we are going to, without first loading all that comes before. */
+static void
+look_ahead(const ByteStream *stream)
+{
+	ByteStream *scout = bytes_open(stream->span);
+	char *block = palloc(BLOCK_BYTES);
+
+	scout->is_looking_ahead = true;
+	while (bytes_read(scout, block, BLOCK_BYTES) > 0)
+		;
+	pfree(block);
+}
+
+static void
+check_ratio(ByteStream *stream)
+{
+	if (stream->unpacked <= (stream->offset - stream->gzip->avail_in) * MAX_UNPACKED_RATIO)
+		return;
+	if (stream->unpacked > MAX_UNPACKED_MB * MEGABYTE)
+		PLACE_ERROR((Place){stream->span.name}, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+					psprintf("it unpacks to more than %d MB, at more than %d times its size",
+							 MAX_UNPACKED_MB, MAX_UNPACKED_RATIO),
+					errhint("If that is as it should be, unpack it first."));
+	if (stream->unpacked > MEGABYTE && !stream->is_looking_ahead && !stream->has_looked_ahead)
+	{
+		stream->has_looked_ahead = true;
+		look_ahead(stream);
+	}
+}
+
+/* Returns less than was asked for only at the end. */
+int
+bytes_read(ByteStream *stream, char *buffer, int size)
+{
+	int count;
+
+	if (stream->gzip == NULL)
+	{
+		stream->offset += count = read_at(stream->span, stream->offset, buffer, size);
+		return count;
+	}
+	stream->gzip->next_out = (Bytef *) buffer;
+	stream->gzip->avail_out = size;
+	while (stream->gzip->avail_out > 0 && unpack_some(stream))
+		CHECK_FOR_INTERRUPTS();
+	stream->unpacked += count = size - (int) stream->gzip->avail_out;
+	check_ratio(stream);
+	return count;
+}

@@ -1,0 +1,124 @@
+/*
+ * Splitting CSV into records and fields.
+ *
+ * This is RFC 4180 with any line break.  A quote within a field that does not start with one is an
+ * ordinary character.  Anything but spaces after a closing quote is refused, since a quote that
+ * was never meant to open a field would otherwise swallow the lines up to the next one.
+ *
+ * COPY's parser would not do: it reads one dialect, known beforehand, and stops at a ragged line.
+ */
+#include "postgres.h"
+
+#include "format/bounds.h"
+#include "format/file/csv.h"
+#include "format/file/text.h"
+#include "format/options.h"
+
+void
+csv_dialect_init(CsvDialect *dialect, int delimiter, int quote)
+{
+	*dialect = (CsvDialect){delimiter, quote};
+	dialect->ends_field['\0'] = dialect->ends_field['\n'] = dialect->ends_field['\r'] = true;
+	if (delimiter != NO_CHARACTER)
+		dialect->ends_field[delimiter] = true;
+}
+
+static void
+unescape(const CsvDialect *dialect, Field *field)
+{
+	char *copy = palloc(field->length);
+	int length = 0;
+
+	for (int i = 0; i < field->length; i++)
+	{
+		i += field->value[i] == dialect->quote ||
+			 (dialect->has_crlf && field->value[i] == '\r' && field->value[i + 1] == '\n');
+		copy[length++] = field->value[i];
+	}
+	field->value = copy;
+	field->length = length;
+}
+
+/* The start is after the opening quote.  Returns where the field ends, or NULL if it does not. */
+static const char *
+split_quoted(const CsvDialect *dialect, const char *start, const char *end, Field *field,
+			 CsvExtent *extent)
+{
+	const char *stop = start;
+	bool has_escapes = false;
+	int lines;
+
+	while ((stop = memchr(stop, dialect->quote, end - stop)) != NULL && stop[1] == dialect->quote)
+	{
+		has_escapes = true;
+		stop += 2;
+	}
+	if (stop == NULL)
+		return NULL;
+	field->value = start;
+	field->length = (int) (stop - start);
+	lines = text_count_lines(start, field->length);
+	extent->lines += lines;
+	if (has_escapes || (lines > 0 && dialect->has_crlf))
+		unescape(dialect, field);
+	for (stop++; *stop == ' ' && dialect->delimiter != ' ';)
+		stop++;
+	return stop;
+}
+
+static const char *
+split_plain(const CsvDialect *dialect, const char *start, const char *end, Field *field)
+{
+	const char *stop = start;
+
+	for (;; stop++)
+	{
+		while (!dialect->ends_field[(uint8) *stop])
+			stop++;
+		if (*stop != '\0' || stop == end)
+			break;
+	}
+	field->value = start;
+	field->length = (int) (stop - start);
+	return stop;
+}
+
+/*
+ * Split the record at the start of some text, which a zero byte follows.  This sets the fields'
+ * values, and no more.  After a stray quote, the extent's lines tell where it is.
+ */
+CsvResult
+csv_split(const CsvDialect *dialect, const char *start, const char *end, bool is_complete,
+		  Record *record, CsvExtent *extent)
+{
+	const char *at = start;
+
+	record->count = extent->lines = 0;
+	for (;; at++)
+	{
+		Field *field;
+
+		if (record->count == MAX_RECORD_FIELDS)
+			return CSV_TOO_WIDE;
+		field = record_add_field(record);
+		at += dialect->has_space && record->count > 1 && *at == ' ';
+		field->is_quoted = (uint8) *at == dialect->quote;
+		at = field->is_quoted ? split_quoted(dialect, at + 1, end, field, extent) :
+								split_plain(dialect, at, end, field);
+		if (at == NULL)
+			return is_complete ? CSV_OPEN_QUOTE : CSV_NEEDS_MORE;
+		if ((uint8) *at != dialect->delimiter)
+			break;
+	}
+
+	/* A CR at the end may be half of a line break. */
+	if (at + 1 >= end && !is_complete)
+		return CSV_NEEDS_MORE;
+	if (at < end && *at != '\n' && *at != '\r')
+		return CSV_STRAY_QUOTE;
+	record->text = start;
+	record->length = (int) (at - start);
+	extent->length = record->length + (at == end ? 0 : at[0] == '\r' && at[1] == '\n' ? 2 : 1);
+	extent->lines += at < end;
+	return CSV_RECORD;
+}

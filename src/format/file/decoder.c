@@ -1,0 +1,221 @@
+/*
+ * Making rows of the records of files.
+ *
+ * Nothing in a record is lost.  What no column takes goes to _rescued_data: an unknown field under
+ * its own name, and a value that does not fit under its column's, which is then null.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "format/file/decoder.h"
+#include "util/desc.h"
+
+static const char *const extra_names[FILE_COLUMNS] = {"_file", "_line", RESCUED_COLUMN};
+static const Oid extra_types[FILE_COLUMNS] = {TEXTOID, INT8OID, JSONBOID};
+
+/* The descriptor of a row, from that of the file's own columns. */
+TupleDesc
+decoder_add_columns(TupleDesc columns)
+{
+	TupleDesc desc = columns_extend(columns, FILE_COLUMNS);
+
+	for (int i = 0; i < FILE_COLUMNS; i++)
+		TupleDescInitEntry(desc, (AttrNumber) (columns->natts + i + 1), extra_names[i],
+						   extra_types[i], -1, 0);
+	return desc;
+}
+
+/* Is it the name of a column that decoder_add_columns() adds? */
+bool
+decoder_has_column(const char *name)
+{
+	for (int i = 0; i < FILE_COLUMNS; i++)
+	{
+		if (strcmp(name, extra_names[i]) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* Refuse a descriptor that decoder_add_columns() could not have made. */
+void
+decoder_check_columns(TupleDesc desc)
+{
+	int width = desc->natts - FILE_COLUMNS;
+	bool is_right = width > 0;
+
+	for (int i = 0; is_right && i < FILE_COLUMNS; i++)
+		is_right = TupleDescAttr(desc, width + i)->atttypid == extra_types[i];
+	for (int i = 0; is_right && i < width; i++)
+		is_right = get_typtype(TupleDescAttr(desc, i)->atttypid) != TYPTYPE_DOMAIN;
+	if (!is_right)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("these are not the columns of a file"),
+				errhint("Call read_files in the query of a dataset."));
+}
+
+/* The descriptor is of a whole row. */
+Decoder *
+decoder_create(const FormatOptions *options, TupleDesc desc)
+{
+	Decoder *self = palloc0(sizeof(Decoder));
+
+	self->row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	self->options = options;
+	self->width = desc->natts - FILE_COLUMNS;
+	self->matcher = matcher_create(list_truncate(column_names(desc), self->width));
+	self->converters = palloc(sizeof(Converter *) * self->width);
+	for (int i = 0; i < self->width; i++)
+		self->converters[i] = converter_create(TupleDescAttr(desc, i)->atttypid,
+											   TupleDescAttr(desc, i)->atttypmod, options);
+	self->is_given = palloc(sizeof(bool) * self->width);
+	rescue_init(&self->rescue);
+	return self;
+}
+
+/* Call in a memory context that lasts as long as the file is read. */
+void
+decoder_begin_file(Decoder *self, FileSpan span)
+{
+	self->span = span;
+	self->name = CStringGetTextDatum(span.name);
+	self->survey = NULL;
+	self->context = CurrentMemoryContext;
+}
+
+static char *
+column_name(const Decoder *self, int column)
+{
+	return NameStr(TupleDescAttr(self->row->tts_tupleDescriptor, column)->attname);
+}
+
+/* What a field is called in _rescued_data and in quarantine. */
+char *
+decoder_field_name(const Decoder *self, const Record *record, int position)
+{
+	const Field *field = &record->fields[position];
+
+	return field->column >= 0 ? column_name(self, field->column) :
+		   field->name		  ? pstrdup(field->name) :
+								psprintf("column_%d", position + 1);
+}
+
+/* Convert a field that is in doubt.  Without its file, all we have is how it was settled then. */
+static Fit
+settle(Decoder *self, Field *field, int64 line, Datum *value)
+{
+	Converter *converter = self->converters[field->column];
+	int choices =
+		converter->family == FAMILY_DATE ? DAY_FIRST | MONTH_FIRST : DECIMAL_POINT | DECIMAL_COMMA;
+
+	if (self->span.fd >= 0 && self->survey == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(self->context);
+
+		self->survey = survey_take(self->span, self->options, self->matcher, self->converters);
+		MemoryContextSwitchTo(previous);
+	}
+	if (self->span.fd >= 0)
+		field->settled = survey_settle(self->survey, field, column_name(self, field->column),
+									   (Place){self->span.name, line});
+	return (field->settled & choices) ? convert_field(converter, field, field->settled, value) :
+										FIT_IN_DOUBT;
+}
+
+static void
+note_misfit(Decoder *self, const Field *field, Fit fit)
+{
+	Form_pg_attribute column = TupleDescAttr(self->row->tts_tupleDescriptor, field->column);
+	const char *name = NameStr(column->attname);
+	bool is_date = self->converters[field->column]->family == FAMILY_DATE;
+
+	self->misfits = lappend(
+		self->misfits, fit == FIT_IN_DOUBT ?
+						   psprintf("%s is ambiguous without %s", name,
+									is_date ? "date_format" : "decimal_separator") :
+						   psprintf("%s does not fit type %s", name,
+									format_type_with_typemod(column->atttypid, column->atttypmod)));
+	rescue_add(&self->rescue, name, field);
+}
+
+static void
+decode_field(Decoder *self, Record *record, int position)
+{
+	Field *field = &record->fields[position];
+	int column = field->column;
+	Datum *value = &self->row->tts_values[column];
+	Fit fit;
+
+	if (self->is_given[column])
+	{
+		self->misfits =
+			lappend(self->misfits, psprintf("%s is given twice", column_name(self, column)));
+		rescue_add(&self->rescue, field->name, field);
+		return;
+	}
+	self->is_given[column] = true;
+	fit = convert_field(self->converters[column], field, self->converters[column]->stated, value);
+
+	/* In a record that has a flaw, the field may be meant for another column altogether. */
+	if (fit == FIT_IN_DOUBT && record->flaw == NULL)
+		fit = settle(self, field, record->line, value);
+	self->row->tts_isnull[column] = fit != FIT_VALUE;
+	if (fit == FIT_NONE || fit == FIT_IN_DOUBT)
+		note_misfit(self, field, fit);
+}
+
+/* This notes in the record how fields were settled.  Call in a short-lived memory context. */
+void
+decoder_decode(Decoder *self, Record *record)
+{
+	TupleTableSlot *row = ExecClearTuple(self->row);
+	Datum *extra = row->tts_values + self->width;
+
+	memset(row->tts_isnull, true, sizeof(bool) * self->width);
+	memset(self->is_given, false, sizeof(bool) * self->width);
+	self->misfits = NIL;
+	self->unknown_field = NULL;
+	if (record->flaw != NULL)
+	{
+		self->misfits = list_make1(pstrdup(record->flaw));
+		rescue_add(&self->rescue, FLAW_KEY,
+				   &(Field){FIELD_TEXT, .value = record->text, .length = record->length});
+	}
+	for (int i = 0; i < record->count; i++)
+	{
+		const Field *field = &record->fields[i];
+
+		if (field->kind == FIELD_NULL)
+			continue;
+		if (field->column >= 0)
+			decode_field(self, record, i);
+		else if (field->kind != FIELD_TEXT || !field_is_blank(field))
+			rescue_add(&self->rescue, self->unknown_field = decoder_field_name(self, record, i),
+					   field);
+	}
+	extra[FILE_NAME] = self->name;
+	extra[FILE_LINE] = Int64GetDatum(record->line);
+	row->tts_isnull[self->width + FILE_NAME] = row->tts_isnull[self->width + FILE_LINE] = false;
+	extra[FILE_RESCUED] =
+		rescue_finish(&self->rescue, &row->tts_isnull[self->width + FILE_RESCUED]);
+	ExecStoreVirtualTuple(row);
+}
+
+/* The name of a column that a header lacks, or NULL. */
+char *
+decoder_find_missing(const Decoder *self, const Sheet *sheet)
+{
+	Bitmapset *missing = bms_add_range(NULL, 0, self->width - 1);
+
+	for (int i = 0; i < sheet->width; i++)
+	{
+		if (sheet->header[i].column >= 0)
+			missing = bms_del_member(missing, sheet->header[i].column);
+	}
+	return sheet->is_empty || bms_is_empty(missing) ?
+			   NULL :
+			   column_name(self, bms_next_member(missing, -1));
+}

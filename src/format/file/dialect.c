@@ -1,0 +1,397 @@
+/*
+ * Working out a CSV file's delimiter, and where its header is.
+ *
+ * The top of the file is split by each delimiter in turn.  If the columns are known, the header is
+ * the row that names the most of them.  Otherwise the right delimiter is the one that gives rows of
+ * one width, and the header is the first row that is not plainly a title or a note.
+ *
+ * Only a line with a single value is passed over without a word.  Any other above the header is
+ * reported, or refused if it could be a row of the table.
+ */
+#include "postgres.h"
+
+#include "nodes/bitmapset.h"
+#include "utils/memutils.h"
+
+#include "format/date.h"
+#include "format/file/dialect.h"
+#include "format/number.h"
+
+#define SAMPLE_ROWS 200
+#define HEADER_ROWS 50 /* the header is among these */
+#define NOTE_ROWS 10   /* a block of notes ends within so many */
+
+/* Of two that fit equally well the earlier wins, since commas also stand in numbers and text. */
+static const int delimiters[] = {'\t', ';', '|', ','};
+
+typedef struct SampledRow
+{
+	int offset; /* from the cursor */
+	int count;	/* of its fields */
+	int filled;
+	int matches;		 /* with columns */
+	bool has_spaces;	 /* after each delimiter */
+	bool has_data;		 /* a number or a date */
+	bool has_only_years; /* for data, as a header may */
+} SampledRow;
+
+typedef struct Sample
+{
+	CsvDialect dialect;
+	SampledRow rows[SAMPLE_ROWS];
+	int count;
+	int header; /* the likeliest row */
+	int score;
+	bool is_too_wide; /* in its first row */
+} Sample;
+
+static bool
+looks_like_data(const Field *field)
+{
+	int length;
+	const char *text = field_trimmed(field, &length);
+	WrittenDate date;
+	bool is_in_doubt;
+
+	return number_conventions(text, length) != 0 ||
+		   date_conventions(text, length, &date, &is_in_doubt) != 0;
+}
+
+static bool
+is_year(const Field *field)
+{
+	int length;
+	const char *text = field_trimmed(field, &length);
+
+	return length == 4 && (strncmp(text, "19", 2) == 0 || strncmp(text, "20", 2) == 0) &&
+		   isdigit((uint8) text[2]) && isdigit((uint8) text[3]);
+}
+
+static bool
+has_spaces(const Record *record)
+{
+	for (int i = 1; i < record->count; i++)
+	{
+		const Field *field = &record->fields[i];
+
+		if (field->is_quoted || field->length == 0 || *field->value != ' ')
+			return false;
+	}
+	return record->count > 1;
+}
+
+static void
+describe_row(SampledRow *row, const Record *record, const Matcher *matcher)
+{
+	Bitmapset *matched = NULL;
+
+	row->count = record->count;
+	row->has_spaces = has_spaces(record);
+	for (int i = 0; i < record->count; i++)
+	{
+		const Field *field = &record->fields[i];
+		int column;
+
+		if (field_is_blank(field))
+			continue;
+		row->filled++;
+		if ((!row->has_data || row->has_only_years) && looks_like_data(field))
+		{
+			row->has_data = true;
+			row->has_only_years = i > 0 && is_year(field);
+		}
+		if (matcher != NULL && (column = matcher_find(matcher, field->value, field->length)) >= 0)
+			matched = bms_add_member(matched, column);
+	}
+	row->matches = bms_num_members(matched);
+}
+
+/* A line that cannot be split counts as one field. */
+static void
+take_sample(Sample *sample, const Text *text, const Matcher *matcher, int most_rows)
+{
+	Record record = record_create();
+	const char *at = text_here(text);
+
+	sample->is_too_wide = false;
+	for (sample->count = 0; sample->count < most_rows && at < text_end(text);)
+	{
+		SampledRow *row = &sample->rows[sample->count];
+		CsvExtent extent;
+		CsvResult result =
+			csv_split(&sample->dialect, at, text_end(text), text->is_complete, &record, &extent);
+
+		*row = (SampledRow){(int) (at - text_here(text))};
+		sample->is_too_wide |= result == CSV_TOO_WIDE && sample->count == 0;
+		if (result == CSV_RECORD)
+			describe_row(row, &record, sample->count < HEADER_ROWS ? matcher : NULL);
+		else if (result == CSV_NEEDS_MORE && sample->count > 0)
+			break;
+		else
+		{
+			row->count = row->filled = 1;
+			extent.length = (int) strcspn(at, "\n\r") + 1;
+		}
+		at += extent.length;
+		sample->count++;
+	}
+}
+
+/* Among equals, a delimiter that splits the header is better than one that it lacks. */
+static void
+judge_by_names(Sample *sample, const Matcher *matcher)
+{
+	bool is_first = true;
+	int matches = 0;
+
+	sample->header = 0;
+	for (int i = 0; i < sample->count; i++)
+	{
+		const SampledRow *row = &sample->rows[i];
+
+		/* A row of data may happen to hold a column's name, but not half of them. */
+		if (row->matches > matches &&
+			(is_first || row->matches * 2 >= Min(matcher_count(matcher), row->filled)))
+		{
+			matches = row->matches;
+			sample->header = i;
+		}
+		if (row->matches > 1 && row->matches == row->filled)
+			break;
+		is_first &= row->filled == 0;
+	}
+	sample->score = (matches * 2) + (matches > 0 && sample->rows[sample->header].count > 1);
+}
+
+/* The number of fields that most rows have, if they have several; and how many rows do. */
+static int
+commonest_count(const Sample *sample, int *rows)
+{
+	int commonest = 1;
+
+	*rows = 0;
+	for (int i = 0; i < sample->count; i++)
+	{
+		int same = 0;
+
+		for (int j = i; j < sample->count; j++)
+			same += sample->rows[j].filled > 0 && sample->rows[j].count == sample->rows[i].count;
+		if (sample->rows[i].count > 1 && same > *rows)
+		{
+			commonest = sample->rows[i].count;
+			*rows = same;
+		}
+	}
+	return commonest;
+}
+
+/* Has it one value; or at most half as many as the next full row, or fewer and data among them? */
+static bool
+is_note(const Sample *sample, int index)
+{
+	const SampledRow *row = &sample->rows[index];
+
+	for (int i = index + 1; i < Min(sample->count, index + NOTE_ROWS); i++)
+	{
+		const SampledRow *below = &sample->rows[i];
+
+		if (row->filled < below->filled && !below->has_data &&
+			(row->filled * 2 <= below->filled || row->has_data))
+			return true;
+	}
+	return row->filled <= 1;
+}
+
+/* Commas that split all but the first line may be those of "Pérez, Ana" or of 1,5. */
+static bool
+splits_one_column(const Sample *sample)
+{
+	const SampledRow *row = &sample->rows[sample->header];
+
+	return sample->dialect.delimiter == ',' && sample->rows[0].count == 1 &&
+		   (row->has_data || row->has_spaces);
+}
+
+static void
+judge_by_shape(Sample *sample, const FormatOptions *options, const Matcher *matcher)
+{
+	bool is_at_top = !options->has_header || options->skip_rows >= 0;
+	int count = commonest_count(sample, &sample->score);
+	int filled_rows = 0;
+
+	for (int i = 0; i < sample->count; i++)
+		filled_rows += sample->rows[i].filled > 0;
+	sample->header = 0;
+	while (!is_at_top && sample->header < sample->count && is_note(sample, sample->header))
+		sample->header++;
+	if (sample->header == sample->count)
+		sample->header = 0;
+
+	if (matcher != NULL)
+		sample->score += count == matcher_count(matcher) ? SAMPLE_ROWS : 0;
+	else if (splits_one_column(sample) || (sample->score * 2 <= filled_rows &&
+										   (sample->rows[0].count == 1 || !options->has_header)))
+		sample->score = sample->header = 0;
+}
+
+static void
+judge(Sample *sample, int delimiter, const Text *text, const FormatOptions *options,
+	  const Matcher *matcher, int most_rows)
+{
+	bool by_names = matcher != NULL && options->has_header;
+
+	csv_dialect_init(&sample->dialect, delimiter, options->quote);
+	take_sample(sample, text, by_names ? matcher : NULL,
+				by_names ? Min(most_rows, HEADER_ROWS) : most_rows);
+	if (by_names)
+		judge_by_names(sample, matcher);
+	else
+		judge_by_shape(sample, options, matcher);
+}
+
+static void
+choose(Sample *best, int delimiter, const Text *text, const FormatOptions *options,
+	   const Matcher *matcher, int most_rows)
+{
+	Sample *sample = palloc(sizeof(Sample));
+
+	judge(best, delimiter, text, options, matcher, most_rows);
+	if (delimiter != NO_CHARACTER ||
+		(matcher != NULL && !options->has_header && matcher_count(matcher) == 1))
+		return;
+	for (size_t i = 0; i < lengthof(delimiters); i++)
+	{
+		if (delimiters[i] == options->quote)
+			continue;
+		judge(sample, delimiters[i], text, options, matcher, most_rows);
+
+		/* If nothing else fits, have the reader meet the limit. */
+		if (sample->score > best->score || (sample->is_too_wide && best->score == 0))
+			*best = *sample;
+	}
+}
+
+/* Go to the first line that is not empty, with some lines in the buffer.  False if there is none.
+ */
+static bool
+go_to_content(Text *text)
+{
+	for (;;)
+	{
+		int blanks = (int) strspn(text_here(text), " \t");
+		int length = (int) (text_end(text) - text_here(text));
+
+		if (blanks < length && (text_here(text)[blanks] == '\n' || text_here(text)[blanks] == '\r'))
+			text_skip_lines(text, 1);
+		else if (text->is_complete || text_count_lines(text_here(text), length) >= 3)
+			return blanks < length;
+		else
+			text_fill(text);
+	}
+}
+
+/* Excel obeys a first line such as "sep=;". */
+static int
+take_separator_line(Text *text, const FormatOptions *options)
+{
+	const char *line = text_here(text);
+	int delimiter;
+
+	if (pg_strncasecmp(line, "sep=", 4) != 0 || line[4] == '\0' || IS_HIGHBIT_SET(line[4]) ||
+		strchr("\n\r", line[4]) != NULL || line[4] == options->quote ||
+		strchr("\n\r", line[5]) == NULL)
+		return options->delimiter;
+	delimiter = options->delimiter != NO_CHARACTER ? options->delimiter : line[4];
+	text_skip_lines(text, 1);
+	return delimiter;
+}
+
+static Place
+place_of(const Text *text, const SampledRow *row)
+{
+	return (Place){text->place.file,
+				   text->place.line + text_count_lines(text_here(text), row->offset)};
+}
+
+/* Returns the first line above the header that has several values, or 0. */
+static int64
+check_rows_above(const Sample *sample, const Text *text)
+{
+	int64 line = 0;
+
+	for (int i = sample->header - 1; i >= 0; i--)
+	{
+		const SampledRow *row = &sample->rows[i];
+
+		if (row->filled <= 1)
+			continue;
+		if (row->has_data && row->filled >= sample->rows[sample->header].filled)
+			PLACE_ERROR(
+				place_of(text, row), ERRCODE_BAD_COPY_FILE_FORMAT, "it has data above its header",
+				errhint("Move the header to the top, or leave those lines out with skip_rows."));
+		line = place_of(text, row).line;
+	}
+	return line;
+}
+
+/* With no names to go by, a row of data would be lost by being taken for the header. */
+static void
+check_guessed_header(const Sample *sample, const Text *text)
+{
+	const SampledRow *header = &sample->rows[sample->header];
+
+	if (header->has_data && !header->has_only_years)
+		PLACE_ERROR(
+			place_of(text, header), ERRCODE_BAD_COPY_FILE_FORMAT,
+			"could not tell whether this line is the header",
+			errdetail("It has a number or a date."),
+			errhint("If there is no header, set header => false.  Otherwise set skip_rows to "
+					"the number of lines above it, even if that is 0."));
+}
+
+/* Learn from the header, at the cursor, how the rest is written. */
+static void
+note_habits(const Text *text, CsvDialect *dialect)
+{
+	Record record = record_create();
+	CsvExtent extent;
+
+	if (csv_split(dialect, text_here(text), text_end(text), true, &record, &extent) != CSV_RECORD)
+		return;
+	dialect->has_crlf = extent.length == record.length + 2;
+	dialect->has_space = has_spaces(&record);
+}
+
+/*
+ * Set the dialect, and move the text to the header, or to the first row if there is to be none.
+ * The matcher is NULL if the columns are not known.  False if the file is empty.  If a line with
+ * several values is passed over, *skipped_line is set to the first.
+ */
+bool
+dialect_detect(Text *text, const FormatOptions *options, const Matcher *matcher,
+			   CsvDialect *dialect, int64 *skipped_line)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt dialect", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	Sample *best = palloc(sizeof(Sample));
+	int delimiter = go_to_content(text) ? take_separator_line(text, options) : NO_CHARACTER;
+	bool has_content = go_to_content(text);
+
+	if (has_content)
+	{
+		/* Mostly the first row names all of the columns. */
+		choose(best, delimiter, text, options, matcher, 1);
+		if (matcher == NULL || best->rows[0].matches < matcher_count(matcher))
+			choose(best, delimiter, text, options, matcher, SAMPLE_ROWS);
+		if (matcher == NULL && options->has_header && options->skip_rows < 0)
+			check_guessed_header(best, text);
+		*skipped_line = check_rows_above(best, text);
+		text_advance(text, best->rows[best->header].offset);
+		*dialect = best->dialect;
+		note_habits(text, dialect);
+	}
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(context);
+	return has_content;
+}

@@ -1,0 +1,15 @@
+/*
+ * Working out a CSV file's delimiter, and where its header is.
+ */
+#ifndef DLT_DIALECT_H
+#define DLT_DIALECT_H
+
+#include "format/file/csv.h"
+#include "format/file/text.h"
+#include "format/matcher.h"
+#include "format/options.h"
+
+extern bool dialect_detect(Text *text, const FormatOptions *options, const Matcher *matcher,
+						   CsvDialect *dialect, int64 *skipped_line);
+
+#endif

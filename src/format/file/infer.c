@@ -1,0 +1,283 @@
+/*
+ * Inferring columns from a sample of files.
+ *
+ * A column gets the narrowest type that takes all of its sampled values, and text if that would
+ * change any: 007 and +34600123456 are codes.  Whether a value is in doubt does not matter here,
+ * since it has the same type either way.
+ */
+#include "postgres.h"
+
+#include <arpa/inet.h>
+
+#include "catalog/heap.h"
+#include "catalog/pg_type.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+
+#include "format/bounds.h"
+#include "format/date.h"
+#include "format/file/decoder.h"
+#include "format/file/infer.h"
+#include "format/number.h"
+#include "util/compat.h"
+
+#define SAMPLE_FILES 100
+#define SAMPLE_RECORDS 100000
+#define SAMPLE_RECORDS_PER_FILE 10000
+
+/* The sorts of value that a column has been seen to hold. */
+enum
+{
+	SEEN_BOOLEAN = 1 << 0,
+	SEEN_INTEGER = 1 << 1,
+	SEEN_NUMBER = 1 << 2,
+	SEEN_DATE = 1 << 3,
+	SEEN_TIME = 1 << 4,
+	SEEN_ZONE = 1 << 5,
+	SEEN_TEXT = 1 << 6,
+	SEEN_NESTED = 1 << 7,
+	SEEN_MANGLED = 1 << 8 /* such as 8.41235E+12, which a spreadsheet makes of a long integer */
+};
+
+typedef struct InferredColumn
+{
+	char key[NAMEDATALEN];
+	char *name;
+	int seen;
+} InferredColumn;
+
+struct Inference
+{
+	const FormatOptions *options;
+	Converter *timestamp;
+	HTAB *by_key;
+	List *columns; /* in the order they appeared */
+	int files;
+	int records;
+};
+
+Inference *
+inference_begin(const FormatOptions *options)
+{
+	Inference *self = palloc0(sizeof(Inference));
+	HASHCTL control = {.keysize = NAMEDATALEN,
+					   .entrysize = sizeof(InferredColumn),
+					   .hcxt = CurrentMemoryContext};
+
+	self->options = options;
+	self->timestamp = converter_create(TIMESTAMPTZOID, -1, options);
+	self->by_key =
+		hash_create("dlt columns", 64, &control, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+	return self;
+}
+
+/* The name is NULL if the field has none. */
+static InferredColumn *
+find_column(Inference *self, const char *name, int position, Place place)
+{
+	char *key = name ? field_key(name, (int) strlen(name)) : "";
+	InferredColumn *column;
+	MemoryContext previous;
+	bool is_known;
+
+	if (*key == '\0')
+		return find_column(self, psprintf("column_%d", position + 1), position, place);
+	column = hash_search(self->by_key, key, HASH_ENTER, &is_known);
+	if (is_known)
+		return column;
+	if (list_length(self->columns) == MAX_FILE_COLUMNS)
+		PLACE_ERROR(place, ERRCODE_TOO_MANY_COLUMNS,
+					psprintf("there are more columns than the limit of %d", MAX_FILE_COLUMNS),
+					errhint("Name those that you need in the option schema."));
+
+	name = field_column_name(name, (int) strlen(name));
+	previous = MemoryContextSwitchTo(GetMemoryChunkContext(self));
+
+	/* Underscores do not count in matching, so they can make way for a name that is taken. */
+	column->name =
+		psprintf("%s%s", name, decoder_has_column(name) || SystemAttributeByName(name) ? "_" : "");
+	column->seen = 0;
+	self->columns = lappend(self->columns, column);
+	MemoryContextSwitchTo(previous);
+	return column;
+}
+
+static bool
+has_any(const char *text, int length, const char *characters)
+{
+	for (int i = 0; i < length; i++)
+	{
+		if (strchr(characters, text[i]) != NULL)
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_network_address(const char *text, int length)
+{
+	struct in_addr address;
+
+	return inet_pton(AF_INET, pnstrdup(text, length), &address) == 1;
+}
+
+/* 0 if it is no number, or looks like a code, an address or a telephone number. */
+static int
+sort_of_number(const char *text, int length, Convention stated)
+{
+	int sign = *text == '-';
+	int conventions = number_conventions(text, length) & (stated ? stated : ~0);
+	int64 integer;
+
+	if (conventions == 0 || *text == '+' ||
+		(length > sign + 1 && text[sign] == '0' && isdigit((uint8) text[sign + 1])))
+		return 0;
+	if (number_to_int64(text, length, &integer))
+		return SEEN_INTEGER;
+	if (length > 4 && strncmp(text + length - 4, "E+1", 3) == 0)
+		return SEEN_MANGLED;
+	if (is_network_address(text, length))
+		return 0;
+	return has_any(text, length, " eE") && !has_any(text + 1, length - 1, ".,+-") ? 0 : SEEN_NUMBER;
+}
+
+static int
+sort_of_date(const Inference *self, const Field *field, const char *text, int length)
+{
+	Convention order = self->options->date_order;
+	WrittenDate date;
+	bool is_in_doubt;
+	Datum value;
+
+	/* 1.2.10 is more likely a version. */
+	if (order == CONVENTION_UNKNOWN)
+	{
+		int conventions = date_conventions(text, length, &date, &is_in_doubt);
+
+		if (conventions == 0 || (date.has_short_year && memchr(text, '/', length) == NULL))
+			return 0;
+		order = conventions & -conventions;
+	}
+	if (!date_read(text, length, order, &date) ||
+		convert_field(self->timestamp, field, order, &value) != FIT_VALUE)
+		return 0;
+	if (date.rest_length == 0)
+		return SEEN_DATE;
+	return date_has_zone(&date) ? SEEN_ZONE : SEEN_TIME;
+}
+
+static int
+sort_of_field(const Inference *self, const Field *field)
+{
+	int length;
+	const char *text = field_trimmed(field, &length);
+	int64 integer;
+	int sort = 0;
+
+	if (field->kind == FIELD_NULL || length == 0)
+		return 0;
+	if (field->kind == FIELD_NESTED)
+		return SEEN_NESTED;
+	if (field->kind == FIELD_NUMBER)
+		return number_to_int64(text, length, &integer) ? SEEN_INTEGER : SEEN_NUMBER;
+	if (field->kind != FIELD_STRING && convert_is_boolean_word(text, length))
+		return SEEN_BOOLEAN;
+	if (field->kind == FIELD_TEXT)
+		sort = sort_of_number(text, length, self->options->decimal_separator);
+	if (sort == 0 && !number_to_int64(text, length, &integer))
+		sort = sort_of_date(self, field, text, length);
+	return sort != 0 ? sort : SEEN_TEXT;
+}
+
+/* The column for each field of a header.  One with no name gets it once it has a value. */
+static InferredColumn **
+add_header(Inference *self, const Sheet *sheet, const char *file)
+{
+	InferredColumn **columns = palloc0(sizeof(InferredColumn *) * (sheet->width + 1));
+	Place place = {file, sheet->header_line};
+	List *named = NIL;
+
+	for (int i = 0; i < sheet->width; i++)
+	{
+		if (sheet->header[i].name == NULL)
+			continue;
+		columns[i] = find_column(self, sheet->header[i].name, i, place);
+		if (list_member_ptr(named, columns[i]))
+			PLACE_ERROR(
+				place, ERRCODE_DUPLICATE_COLUMN,
+				psprintf("the header has \"%s\" twice", sheet->header[i].name),
+				errhint(
+					"Rename one.  If this is not the header, set skip_rows or header => false."));
+		named = lappend(named, columns[i]);
+	}
+	return columns;
+}
+
+static void
+add_record(Inference *self, const Records *records, InferredColumn **header, const char *file)
+{
+	const Record *record = &records->record;
+	bool has_header = header != NULL && self->options->has_header;
+
+	for (int i = 0; i < (has_header ? records->sheet->width : record->count); i++)
+	{
+		const Field *field = &record->fields[i];
+		InferredColumn *column = has_header ? header[i] : NULL;
+
+		if (column == NULL && (!has_header || !field_is_blank(field)))
+			column = find_column(self, field->name, i, (Place){file, record->line});
+		if (column != NULL && (column->seen & SEEN_NESTED) == 0)
+			column->seen |= sort_of_field(self, field);
+	}
+}
+
+/* Returns whether the sample has room for more. */
+bool
+inference_add_file(Inference *self, FileSpan span)
+{
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	Records *records = records_open(span, self->options, NULL);
+	InferredColumn **header = records->sheet ? add_header(self, records->sheet, span.name) : NULL;
+	MemoryContext previous = MemoryContextSwitchTo(row_context);
+
+	for (int count = 0; count < SAMPLE_RECORDS_PER_FILE && records_next(records) != NULL; count++)
+	{
+		if (records->record.flaw == NULL)
+			add_record(self, records, header, span.name);
+		self->records++;
+		MemoryContextReset(row_context);
+	}
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(row_context);
+	self->files += self->columns != NIL;
+	return self->files < SAMPLE_FILES && self->records < SAMPLE_RECORDS;
+}
+
+static Oid
+type_for(int seen)
+{
+	if (seen & SEEN_NESTED)
+		return JSONBOID;
+	if (seen == SEEN_BOOLEAN)
+		return BOOLOID;
+	if ((seen & ~SEEN_MANGLED) == SEEN_INTEGER)
+		return INT8OID;
+	if (seen != 0 && (seen & ~(SEEN_INTEGER | SEEN_NUMBER | SEEN_MANGLED)) == 0)
+		return NUMERICOID;
+	if (seen != 0 && (seen & ~(SEEN_DATE | SEEN_TIME | SEEN_ZONE)) == 0)
+		return (seen & SEEN_ZONE) ? TIMESTAMPTZOID : (seen & SEEN_TIME) ? TIMESTAMPOID : DATEOID;
+	return TEXTOID;
+}
+
+/* It has no columns if the files had none. */
+TupleDesc
+inference_end(Inference *self)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(list_length(self->columns));
+
+	foreach_ptr(InferredColumn, column, self->columns)
+		TupleDescInitEntry(desc, (AttrNumber) (foreach_current_index(column) + 1), column->name,
+						   type_for(column->seen), -1, 0);
+	return desc;
+}

@@ -1,0 +1,18 @@
+/*
+ * Inferring columns from a sample of files.
+ */
+#ifndef DLT_INFER_H
+#define DLT_INFER_H
+
+#include "access/tupdesc.h"
+
+#include "format/file/bytes.h"
+#include "format/options.h"
+
+typedef struct Inference Inference;
+
+extern Inference *inference_begin(const FormatOptions *options);
+extern bool inference_add_file(Inference *self, FileSpan span);
+extern TupleDesc inference_end(Inference *self);
+
+#endif

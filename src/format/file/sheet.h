@@ -1,0 +1,27 @@
+/*
+ * The records of a CSV file.
+ */
+#ifndef DLT_SHEET_H
+#define DLT_SHEET_H
+
+#include "format/file/dialect.h"
+
+typedef struct Sheet
+{
+	Field *header; /* the name and the column of each field, and its value in the header */
+	int width;	   /* up to the last field that has a name */
+	int64 header_line;
+	int64 skipped_line; /* the first above it that has several values, or 0 */
+
+	Text *text;
+	const FormatOptions *options;
+	bool is_empty;
+	CsvDialect dialect;
+	bool quotes_all; /* the header does, so an empty value may be quoted too */
+} Sheet;
+
+extern Sheet *sheet_open(Text *text, const FormatOptions *options, const Matcher *matcher,
+						 Record *record);
+extern bool sheet_next(Sheet *sheet, Record *record);
+
+#endif

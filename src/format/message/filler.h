@@ -1,0 +1,23 @@
+/*
+ * Filling a row's own columns from the fields of a message.
+ */
+#ifndef DLT_FILLER_H
+#define DLT_FILLER_H
+
+#include "format/message/document.h"
+
+typedef struct Filler Filler;
+
+extern Filler *filler_create(const MessageOptions *options, TupleTableSlot *row, int width,
+							 const bool *is_wanted);
+extern void filler_begin(Filler *self);
+
+/* These return NULL, or a phrase that says what is wrong. */
+extern const char *filler_put_fields(Filler *self, const Document *document, bool is_key);
+extern const char *filler_put_whole(Filler *self, const Document *document);
+extern const char *filler_put_text(Filler *self, Slice text);
+extern const char *filler_put_defaults(Filler *self);
+
+extern List *filler_unchanged(const Filler *self);
+
+#endif

@@ -1,0 +1,406 @@
+/*
+ * Making rows of Kafka's messages.
+ *
+ * A message becomes one row or one fault, unless it is of a type that is not wanted.  Nothing in
+ * its bytes raises an error, so an error means that the message is worth trying again.  Throughout,
+ * a fault is a phrase that says what is wrong, and NULL means that nothing is.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "common/string.h"
+#include "utils/jsonb.h"
+#include "utils/timestamp.h"
+
+#include "format/input.h"
+#include "format/json.h"
+#include "format/message/extras.h"
+#include "format/message/filler.h"
+#include "format/utf8.h"
+
+struct MessageDecoder
+{
+	MessageOptions options;
+	TupleTableSlot *row;
+	bool *is_wanted;
+	bool has_only_value; /* its one column has the name for what has no fields */
+	Schemas schemas;
+	Filler *filler;
+	Extras extras;
+};
+
+/* A message on its way to being a row. */
+typedef struct Decoding
+{
+	const Message *message;
+	const char *record; /* its type, if that is known */
+	bool is_other;
+	bool is_deleted;
+	ChangeEvent event;
+} Decoding;
+
+/* The decoder lasts as long as the current memory context. */
+MessageDecoder *
+message_decoder_create(const MessageOptions *options, TupleDesc desc, const Bitmapset *wanted,
+					   SchemaFinder finder, void *arg)
+{
+	MessageDecoder *self = palloc0(sizeof(MessageDecoder));
+	int width = message_check_columns(desc, options);
+
+	self->options = *options;
+	self->options.record = options->record ? pstrdup(options->record) : NULL;
+	self->options.text.is_of_message = true;
+	self->row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	self->is_wanted = palloc(sizeof(bool) * desc->natts);
+	for (int i = 0; i < desc->natts; i++)
+		self->is_wanted[i] = bms_is_member(0, wanted) || bms_is_member(i + 1, wanted);
+	self->has_only_value =
+		width == 1 && strcmp(NameStr(TupleDescAttr(desc, 0)->attname), VALUE_COLUMN) == 0;
+	schemas_init(&self->schemas, finder, arg);
+	self->filler = filler_create(&self->options, self->row, width, self->is_wanted);
+	self->extras = (Extras){self->row->tts_values + width, self->row->tts_isnull + width,
+							self->is_wanted + width, desc->natts - width};
+	return self;
+}
+
+static bool
+has_fields(MessageFormat format)
+{
+	return format == MESSAGE_JSON || format == MESSAGE_AVRO;
+}
+
+static bool
+needs_type(const MessageDecoder *self, const Decoding *decoding)
+{
+	return decoding->record == NULL &&
+		   (self->options.record != NULL || self->extras.is_wanted[EXTRA_RECORD]);
+}
+
+static void
+set_type(const MessageDecoder *self, Decoding *decoding, const char *name, bool is_of_schema)
+{
+	const char *wanted = self->options.record;
+
+	decoding->record = name;
+	decoding->is_other =
+		wanted != NULL &&
+		(name == NULL ||
+		 (is_of_schema ? !message_is_of_type(&self->options, name) : strcmp(name, wanted) != 0));
+}
+
+static const char *
+read_type_header(const MessageDecoder *self, Decoding *decoding)
+{
+	Slice name = message_find_header(decoding->message, RECORD_HEADER);
+	const char *fault;
+
+	if (name.data == NULL || !needs_type(self, decoding))
+		return NULL;
+	if ((fault = utf8_to_server(&name.data, &name.length)) != NULL)
+		return psprintf("header " RECORD_HEADER " %s", fault);
+	set_type(self, decoding, pnstrdup(name.data, name.length), false);
+	return NULL;
+}
+
+/* JSON needs its schema only for a name, so the registry is left alone unless that is wanted. */
+static const char *
+identify(MessageDecoder *self, const Decoding *decoding, Document *document, MessageFormat format)
+{
+	const char *fault;
+
+	if (format == MESSAGE_AVRO)
+		return document_identify(document, &self->schemas);
+	if (self->schemas.finder == NULL || !needs_type(self, decoding))
+		return NULL;
+	fault = document_identify(document, &self->schemas);
+	return document->schema == NULL && self->options.record == NULL ? NULL : fault;
+}
+
+static const char *
+read_document(Document *document, MessageFormat format)
+{
+	return format == MESSAGE_AVRO ? document_read_avro(document) : document_read_json(document);
+}
+
+/* No schema has the number 0, whereas a small binary integer starts as if it had. */
+static bool
+looks_registered(const MessageDecoder *self, const Document *key)
+{
+	static const char zeros[NUMBER_ID_BYTES] = {0};
+
+	return key->id.data != NULL && self->schemas.finder != NULL &&
+		   memcmp(key->id.data, zeros, NUMBER_ID_BYTES) != 0;
+}
+
+static const char *
+open_key(MessageDecoder *self, const Decoding *decoding, Document *key)
+{
+	MessageFormat format = self->options.key_format;
+	const char *fault = document_open(key, decoding->message, true);
+	Field checked;
+
+	if (fault == NULL && format != MESSAGE_UNKNOWN)
+		fault = identify(self, decoding, key, format);
+	else if (fault == NULL && looks_registered(self, key))
+	{
+		fault = document_identify(key, &self->schemas);
+		format = key->type ? MESSAGE_AVRO : MESSAGE_JSON;
+	}
+	if (fault != NULL || (fault = read_document(key, format)) != NULL)
+		return fault;
+	if (!json_read(key->json.json, key->json.json_length, &checked, NULL))
+		return document_explain(&key->json);
+	key->json = checked;
+	return self->options.is_debezium ? debezium_unwrap_key(key, &self->schemas) : NULL;
+}
+
+/* A key that is not to be read, or that only looked readable, is left a null. */
+static const char *
+read_key(MessageDecoder *self, const Decoding *decoding, Document *key)
+{
+	MessageFormat format = self->options.key_format;
+	const char *fault = NULL;
+
+	*key = (Document){.json = {FIELD_NULL}};
+	if (decoding->message->key.data != NULL && (format == MESSAGE_UNKNOWN || has_fields(format)))
+		fault = open_key(self, decoding, key);
+	if (fault != NULL)
+		*key = (Document){.json = {FIELD_NULL}};
+	return fault != NULL && format != MESSAGE_UNKNOWN ? psprintf("in its key, %s", fault) : NULL;
+}
+
+static const char *
+put_key(MessageDecoder *self, const Document *key)
+{
+	const char *fault;
+
+	if (!has_fields(self->options.format) || !json_is_object(&key->json))
+		return NULL;
+	fault = filler_put_fields(self->filler, key, true);
+	return fault ? psprintf("in its key, %s", fault) : NULL;
+}
+
+static const char *
+read_and_put_key(MessageDecoder *self, const Decoding *decoding)
+{
+	Document key;
+	const char *fault = read_key(self, decoding, &key);
+
+	return fault ? fault : put_key(self, &key);
+}
+
+static const char *
+without_key_suffix(const char *name)
+{
+	static const char *const suffixes[] = {".Key", "_key", "Key"};
+
+	for (size_t i = 0; name != NULL && i < lengthof(suffixes); i++)
+	{
+		size_t length = strlen(name) - strlen(suffixes[i]);
+
+		if (pg_str_endswith(name, suffixes[i]))
+			return length > 0 ? pnstrdup(name, length) : NULL;
+	}
+	return name;
+}
+
+static void
+set_type_by_key(const MessageDecoder *self, Decoding *decoding, const Document *key)
+{
+	static const char *const names[] = {RECORD_FIELD};
+	Field name;
+
+	if (json_pick(&key->json, names, 1, &name) && name.kind == FIELD_STRING)
+		set_type(self, decoding, json_string(&name), false);
+	else if (without_key_suffix(key->name) != NULL)
+		set_type(self, decoding, without_key_suffix(key->name), true);
+}
+
+static const char *
+decode_tombstone(MessageDecoder *self, Decoding *decoding, const LogPlace *place)
+{
+	Document key;
+	const char *fault = read_key(self, decoding, &key);
+
+	if (fault != NULL)
+		return fault;
+	if (needs_type(self, decoding))
+		set_type_by_key(self, decoding, &key);
+	if (decoding->record == NULL && self->options.record != NULL)
+		return "it is a tombstone of no known record type";
+
+	/* With no event before it, it ranks first; a null could not be ranked at all. */
+	decoding->is_deleted = true;
+	decoding->event = (ChangeEvent){.op = OP_DELETE, .has_position = true, .place = *place};
+	if (place->at == 0)
+		TIMESTAMP_NOBEGIN(decoding->event.place.at);
+	return decoding->is_other ? NULL : put_key(self, &key);
+}
+
+static const char *
+put_row(MessageDecoder *self, const Decoding *decoding, const Document *row, bool is_whole)
+{
+	const char *fault = is_whole ? filler_put_whole(self->filler, row) :
+								   filler_put_fields(self->filler, row, false);
+
+	if (fault == NULL && has_fields(self->options.key_format))
+		fault = read_and_put_key(self, decoding);
+	return fault == NULL && row->typing == TYPING_AVRO ? filler_put_defaults(self->filler) : fault;
+}
+
+static const char *
+decode_event(MessageDecoder *self, Decoding *decoding, const Document *value, LogPlace *place)
+{
+	ChangeEvent *event = &decoding->event;
+	const char *fault = debezium_read_event(value, &self->schemas, event);
+
+	if (event->is_tombstone)
+		return decode_tombstone(self, decoding, place);
+	debezium_advance(place, event);
+	if (fault != NULL || event->op == OP_TRUNCATE)
+		return fault;
+	decoding->is_deleted = event->op == OP_DELETE;
+	return event->row.json.kind == FIELD_NULL ? read_and_put_key(self, decoding) :
+												put_row(self, decoding, &event->row, false);
+}
+
+/* A union of records has the one column for all of them, unless one of them was chosen. */
+static bool
+is_taken_whole(const MessageDecoder *self, const Document *value)
+{
+	return value->typing == TYPING_AVRO &&
+		   (!avro_has_fields(value->type) ||
+			(self->has_only_value && self->options.record == NULL &&
+			 avro_without_null(value->schema->root)->kind == AVRO_UNION));
+}
+
+static const char *
+decode_fields(MessageDecoder *self, Decoding *decoding, LogPlace *place)
+{
+	Document value;
+	const char *fault = document_open(&value, decoding->message, false);
+
+	if (fault != NULL || (fault = identify(self, decoding, &value, self->options.format)) != NULL)
+		return fault;
+	if (needs_type(self, decoding))
+		set_type(self, decoding, value.name, true);
+	if (decoding->is_other || (fault = read_document(&value, self->options.format)) != NULL)
+		return fault;
+	return self->options.is_debezium ?
+			   decode_event(self, decoding, &value, place) :
+			   put_row(self, decoding, &value, is_taken_whole(self, &value));
+}
+
+static const char *
+decode_whole(MessageDecoder *self, Decoding *decoding)
+{
+	Slice value = decoding->message->value;
+	const char *fault;
+
+	if (decoding->record == NULL)
+		set_type(self, decoding, NULL, false);
+	if (decoding->is_other)
+		return NULL;
+	if ((fault = document_check_size(value)) != NULL)
+		return fault;
+	if (self->options.format == MESSAGE_TEXT)
+		fault = filler_put_text(self->filler, value);
+	else if (self->is_wanted[0])
+	{
+		self->row->tts_values[0] = slice_to_bytea(value);
+		self->row->tts_isnull[0] = false;
+	}
+	return fault == NULL && has_fields(self->options.key_format) ?
+			   read_and_put_key(self, decoding) :
+			   fault;
+}
+
+static const char *
+decode(MessageDecoder *self, Decoding *decoding, LogPlace *place)
+{
+	const char *fault = read_type_header(self, decoding);
+
+	if (fault != NULL || decoding->is_other)
+		return fault;
+	schemas_trim(&self->schemas);
+	(void) ExecClearTuple(self->row);
+	filler_begin(self->filler);
+	if (decoding->message->value.data == NULL)
+		fault = decode_tombstone(self, decoding, place);
+	else if (has_fields(self->options.format))
+		fault = decode_fields(self, decoding, place);
+	else
+		fault = decode_whole(self, decoding);
+	if (fault != NULL || decoding->is_other)
+		return fault;
+
+	fault = extras_put_message(&self->extras, decoding->message, decoding->record,
+							   decoding->is_deleted);
+	if (self->options.is_debezium)
+		extras_put_event(&self->extras, &decoding->event, filler_unchanged(self->filler));
+	return fault;
+}
+
+/*
+ * The place is that of the message's partition, and may be NULL.  Call in a short-lived memory
+ * context.  The row lasts as long as that does, or until the next call.
+ */
+Decoded
+message_decode(MessageDecoder *self, const Message *message, LogPlace *place, TupleTableSlot **row,
+			   char **fault)
+{
+	Decoding decoding;
+	LogPlace nowhere = {0};
+	const char *found;
+
+	/* The event is large, and is set before it is used. */
+	decoding.message = message;
+	decoding.record = NULL;
+	decoding.is_other = decoding.is_deleted = false;
+	if ((found = decode(self, &decoding, place ? place : &nowhere)) != NULL)
+	{
+		*fault = pstrdup(found);
+		return DECODED_FAULT;
+	}
+	if (decoding.is_other)
+		return DECODED_OTHER;
+	*row = ExecStoreVirtualTuple(self->row);
+	return DECODED_ROW;
+}
+
+static bool
+read_to_show(MessageDecoder *self, const Message *message, Document *value)
+{
+	MessageFormat format = self->options.format;
+
+	if (document_open(value, message, false) != NULL)
+		return false;
+	if (format == MESSAGE_AVRO &&
+		(self->schemas.finder == NULL || document_identify(value, &self->schemas) != NULL))
+		return false;
+	return read_document(value, format) == NULL &&
+		   json_read(value->json.json, value->json.json_length, &(Field){0}, NULL);
+}
+
+/* The message's value as jsonb, or 0 if it makes none.  Call in a short-lived memory context. */
+Datum
+message_show(MessageDecoder *self, const Message *message)
+{
+	Slice text = message->value;
+	StringInfoData json;
+	TypeInput input;
+	Document value;
+	Datum result;
+
+	if (text.data == NULL || document_check_size(text) != NULL)
+		return (Datum) 0;
+	schemas_trim(&self->schemas);
+	initStringInfo(&json);
+	if (has_fields(self->options.format) && read_to_show(self, message, &value))
+		appendBinaryStringInfo(&json, value.json.json, value.json.json_length);
+	else if (self->options.format == MESSAGE_TEXT &&
+			 utf8_to_server(&text.data, &text.length) == NULL)
+		json_put_string(&json, text.data, text.length);
+	input_init(&input, JSONBOID, -1);
+	return json.len > 0 && input_try(&input, json.data, &result) ? result : (Datum) 0;
+}

@@ -1,0 +1,116 @@
+/*
+ * Making rows of Kafka's messages.
+ */
+#ifndef DLT_MESSAGE_H
+#define DLT_MESSAGE_H
+
+#include "datatype/timestamp.h"
+#include "executor/tuptable.h"
+#include "nodes/bitmapset.h"
+#include "nodes/pg_list.h"
+
+#include "format/options.h"
+#include "format/wire.h"
+
+#define RECORD_HEADER "dlt.record"
+#define SEQ_HEADER "dlt.seq"
+
+/* The one column for what has no fields. */
+#define VALUE_COLUMN "value"
+
+#define DELETED_COLUMN "_deleted"
+#define UNCHANGED_COLUMN "_unchanged"
+
+typedef struct Header
+{
+	const char *name;
+	Slice value;
+} Header;
+
+typedef struct Message
+{
+	const char *topic;
+	int32 partition;
+	int64 offset;
+	int64 timestamp; /* in milliseconds since 1970, or -1 */
+	Slice key;
+	Slice value;
+	int header_count;
+	Header *headers;
+} Message;
+
+typedef enum MessageFormat
+{
+	MESSAGE_UNKNOWN,
+	MESSAGE_JSON,
+	MESSAGE_AVRO,
+	MESSAGE_TEXT,
+	MESSAGE_BYTES
+} MessageFormat;
+
+typedef struct MessageOptions
+{
+	MessageFormat format;
+	MessageFormat key_format; /* if unknown, each key is taken as it looks */
+	bool is_debezium;
+	const char *record;	  /* the one type to keep, or NULL */
+	int64 timestamp_unit; /* how many to a second, if an event has no schema; or 0 */
+	const char *reader;	  /* as message_own_columns() gave it, or NULL */
+	FormatOptions text;	  /* for numbers and dates within strings */
+} MessageOptions;
+
+typedef enum SchemaType
+{
+	SCHEMA_AVRO,
+	SCHEMA_JSON,
+	SCHEMA_PROTOBUF
+} SchemaType;
+
+/* As a registry has it, but in the database's encoding. */
+typedef struct RegisteredSchema
+{
+	SchemaType type;
+	char *text;
+	List *references; /* the texts of all that it needs, each after those that it needs itself */
+} RegisteredSchema;
+
+/*
+ * Finds a schema by its number in decimal, or by its GUID.  It returns NULL if there is no such
+ * schema, and raises an error if it cannot tell.
+ */
+typedef const RegisteredSchema *(*SchemaFinder)(const char *id, void *arg);
+
+/* How far a partition's change events had come, which its tombstones do not say. */
+typedef struct LogPlace
+{
+	int64 position;
+	TimestampTz at; /* or 0 */
+} LogPlace;
+
+typedef enum Decoded
+{
+	DECODED_ROW,
+	DECODED_OTHER, /* of a record type that is not wanted */
+	DECODED_FAULT
+} Decoded;
+
+typedef struct MessageDecoder MessageDecoder;
+
+extern bool message_options_set(MessageOptions *options, const char *name, const char *value);
+extern void message_options_check(const MessageOptions *options);
+extern bool message_is_of_type(const MessageOptions *options, const char *schema_name);
+
+extern TupleDesc message_own_columns(const MessageOptions *options, const RegisteredSchema *schema,
+									 char **reader);
+extern TupleDesc message_add_columns(TupleDesc columns, const MessageOptions *options);
+extern bool message_has_column(const char *name);
+extern int message_check_columns(TupleDesc desc, const MessageOptions *options);
+
+extern MessageDecoder *message_decoder_create(const MessageOptions *options, TupleDesc desc,
+											  const Bitmapset *wanted, SchemaFinder finder,
+											  void *arg);
+extern Decoded message_decode(MessageDecoder *self, const Message *message, LogPlace *place,
+							  TupleTableSlot **row, char **fault);
+extern Datum message_show(MessageDecoder *self, const Message *message);
+
+#endif

@@ -1,0 +1,148 @@
+/*
+ * The schemas that a decoder has met.
+ *
+ * Each is parsed in a memory context under the caller's, which we adopt once nothing can fail. That
+ * a schema is absent is not kept, since it may yet be registered.
+ */
+#include "postgres.h"
+
+#include "port/pg_bswap.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+
+#include "format/bounds.h"
+#include "format/json.h"
+#include "format/message/connect.h"
+#include "format/message/schemas.h"
+#include "util/compat.h"
+
+#define MAX_KNOWN_SCHEMAS 500
+#define MAX_KNOWN_MB 64
+
+void
+schemas_init(Schemas *self, SchemaFinder finder, void *arg)
+{
+	*self = (Schemas){finder, arg};
+	self->context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt schemas", ALLOCSET_SMALL_SIZES);
+}
+
+/* Forget them all if there are too many.  Call when none is in use. */
+void
+schemas_trim(Schemas *self)
+{
+	if (list_length(self->known) < MAX_KNOWN_SCHEMAS && self->bytes < MEGABYTES(MAX_KNOWN_MB))
+		return;
+	self->known = NIL;
+	self->bytes = 0;
+	MemoryContextReset(self->context);
+}
+
+/* As the finder takes it. */
+char *
+schemas_describe_id(Slice id)
+{
+	uint32 number;
+
+	if (*id.data == ID_OF_GUID)
+		return DatumGetCString(DirectFunctionCall1(uuid_out, PointerGetDatum(id.data + 1)));
+	memcpy(&number, id.data + 1, sizeof(number));
+	return psprintf("%u", pg_ntoh32(number));
+}
+
+static KnownSchema *
+recall(const Schemas *self, Slice key)
+{
+	foreach_ptr(KnownSchema, schema, self->known)
+	{
+		if (schema->key.length == key.length && memcmp(schema->key.data, key.data, key.length) == 0)
+			return schema;
+	}
+	return NULL;
+}
+
+/* This leaves us in the schema's memory context. */
+static KnownSchema *
+begin_schema(Slice key)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt schema", ALLOCSET_SMALL_SIZES);
+	KnownSchema *schema;
+
+	MemoryContextSwitchTo(context);
+	schema = palloc0(sizeof(KnownSchema));
+	schema->key = (Slice){memcpy(palloc(key.length), key.data, key.length), key.length};
+	schema->context = context;
+	return schema;
+}
+
+static KnownSchema *
+end_schema(Schemas *self, KnownSchema *schema)
+{
+	MemoryContext callers = MemoryContextGetParent(schema->context);
+
+	MemoryContextSwitchTo(self->context);
+	self->known = lappend(self->known, schema);
+	self->bytes += MemoryContextMemAllocated(schema->context, false);
+	MemoryContextSetParent(schema->context, self->context);
+	MemoryContextSwitchTo(callers);
+	return schema;
+}
+
+static const char *
+read_title(const char *text)
+{
+	static const char *const names[] = {"title"};
+	Field json = {FIELD_NESTED, .json = text, .json_length = (int) strlen(text)};
+	Field title;
+
+	return pg_verifymbstr(text, json.json_length, true) && json_pick(&json, names, 1, &title) ?
+			   json_string(&title) :
+			   NULL;
+}
+
+/* By a well-formed id.  NULL if the registry has no such schema. */
+KnownSchema *
+schemas_find(Schemas *self, Slice id)
+{
+	KnownSchema *schema = recall(self, id);
+	const RegisteredSchema *registered;
+	char *fault;
+
+	if (schema != NULL)
+		return schema;
+	if (self->finder == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot read Avro without a schema registry"),
+				errhint("Give the server the option \"schema.registry.url\"."));
+	if ((registered = self->finder(schemas_describe_id(id), self->arg)) == NULL)
+		return NULL;
+
+	schema = begin_schema(id);
+	schema->id = schemas_describe_id(id);
+	schema->type = registered->type;
+	if (schema->type == SCHEMA_PROTOBUF)
+		schema->fault = psprintf("schema %s is Protobuf, which is not supported", schema->id);
+	else if (schema->type == SCHEMA_JSON)
+		schema->title = read_title(registered->text);
+	else if (!(schema->root = avro_parse_schema(registered->text, registered->references, &fault)))
+		schema->fault = psprintf("schema %s is not valid: %s", schema->id, fault);
+	return end_schema(self, schema);
+}
+
+/* By the object that a message of Kafka Connect's carries. */
+KnownSchema *
+schemas_find_connect(Schemas *self, const Field *json)
+{
+	Slice text = {json->json, json->json_length};
+	KnownSchema *schema = recall(self, text);
+
+	if (schema != NULL)
+		return schema;
+	schema = begin_schema(text);
+	if (text.length > MEGABYTES(MAX_SCHEMA_MB))
+		schema->fault = psprintf("its schema is larger than the limit of %d MB", MAX_SCHEMA_MB);
+	else if ((schema->root = connect_parse_schema(json)) == NULL)
+		schema->fault = "its schema is not one of Kafka Connect's";
+	return end_schema(self, schema);
+}

@@ -1,0 +1,150 @@
+/*
+ * Translating JSON that a schema describes to the JSON that a column's type can read.
+ *
+ * The result is what avro_to_json() would give.  A value that is not of the kind that the schema
+ * says is left as it is, for its column to judge.
+ */
+#include "postgres.h"
+
+#include "common/base64.h"
+#include "miscadmin.h"
+
+#include "format/bounds.h"
+#include "format/decimal.h"
+#include "format/json.h"
+#include "format/message/translate.h"
+#include "format/number.h"
+
+/* False unless it is a string of base64. */
+bool
+translate_base64(const Field *field, Slice *bytes)
+{
+	int room = pg_b64_dec_len(field->length);
+	void *data = palloc(room);
+
+	if (field->kind != FIELD_STRING)
+		return false;
+	*bytes = (Slice){data, pg_b64_decode(field->value, field->length, data, room)};
+	return bytes->length >= 0;
+}
+
+static bool
+read_characters(const Field *field, Slice *bytes)
+{
+	const char *at = pnstrdup(field->json + 1, field->json_length - 2);
+	char *data = palloc(field->json_length);
+
+	*bytes = (Slice){data, 0};
+	for (at = pg_server_to_any(at, (int) strlen(at), PG_UTF8); *at != '\0';)
+	{
+		pg_wchar code;
+
+		if (*at == '\\')
+			code = json_take_escape(&at);
+		else
+		{
+			code = utf8_to_unicode((const uint8 *) at);
+			at += pg_utf_mblen((const uint8 *) at);
+		}
+		if (code > PG_UINT8_MAX)
+			return false;
+		data[bytes->length++] = (char) code;
+	}
+	return true;
+}
+
+static bool
+read_bytes(const Field *field, BytesStyle style, Slice *bytes)
+{
+	return (field->kind == FIELD_STRING || field->kind == FIELD_UNREADABLE) &&
+		   (style == BYTES_BASE64 ? translate_base64(field, bytes) : read_characters(field, bytes));
+}
+
+static bool
+translate_variable_decimal(const Field *field, BytesStyle style, StringInfo out)
+{
+	static const char *const names[] = {"scale", "value"};
+	Field members[lengthof(names)];
+	int64 scale;
+	Slice bytes;
+
+	return json_pick(field, names, lengthof(names), members) &&
+		   number_to_int64(members[0].value, members[0].length, &scale) && scale == (int32) scale &&
+		   read_bytes(&members[1], style, &bytes) &&
+		   decimal_to_text(out, bytes.data, bytes.length, (int32) scale);
+}
+
+static const AvroType *
+member_type(const AvroType *type, const Field *member, int position)
+{
+	const AvroField *likely;
+
+	if (type->kind != AVRO_RECORD)
+		return type->items;
+	likely = position < list_length(type->members) ? list_nth(type->members, position) : NULL;
+	return likely && strcmp(likely->name, member->name) == 0 ? likely->type :
+															   avro_field_type(type, member->name);
+}
+
+static bool
+translate_nested(const AvroType *type, const Field *field, BytesStyle style, StringInfo out)
+{
+	bool is_array = type->kind == AVRO_ARRAY;
+	Record members;
+
+	check_stack_depth();
+	if (is_array ? !json_elements(field, &members) : !json_members(field, &members))
+		return false;
+	appendStringInfoChar(out, is_array ? '[' : '{');
+	for (int i = 0; i < members.count; i++)
+	{
+		const Field *member = &members.fields[i];
+
+		CHECK_FOR_INTERRUPTS();
+		if (i > 0)
+			appendStringInfoChar(out, ',');
+		if (!is_array)
+		{
+			json_put_string(out, member->name, (int) strlen(member->name));
+			appendStringInfoChar(out, ':');
+		}
+		if (!translate_value(member_type(type, member, i), member, style, is_array, out) ||
+			out->len > MEGABYTES(MAX_DECODED_MB))
+			return false;
+	}
+	appendStringInfoChar(out, is_array ? ']' : '}');
+	pfree(members.fields);
+	return true;
+}
+
+/* Append the translation, if there is one.  The type is NULL if it is unknown. */
+bool
+translate_value(const AvroType *type, const Field *field, BytesStyle style, bool is_element,
+				StringInfo out)
+{
+	static const AvroType unknown = {AVRO_NULL};
+	int64 number;
+	Slice bytes;
+
+	type = type ? avro_without_null(type) : &unknown;
+	if (type->kind == AVRO_UNION && type->members != NIL)
+		type = linitial(type->members);
+
+	if ((type->kind == AVRO_BYTES || type->kind == AVRO_FIXED) && *field->json == '"')
+		return read_bytes(field, style, &bytes) &&
+			   logical_put_bytes(out, &type->logical, bytes.data, bytes.length);
+	if (type->logical.kind == LOGICAL_VARIABLE_DECIMAL && json_is_object(field))
+		return translate_variable_decimal(field, style, out);
+	if (type->kind == AVRO_ARRAY ?
+			json_is_array(field) :
+			(type->kind == AVRO_RECORD || type->kind == AVRO_MAP) && json_is_object(field))
+		return translate_nested(type, field, style, out);
+
+	if (field->kind == FIELD_NUMBER && number_to_int64(field->value, field->length, &number))
+		logical_put_integer(out, &type->logical, number);
+	else if (field->kind == FIELD_STRING)
+		logical_put_string(out, &type->logical, field->value, field->length, is_element);
+	else
+		appendBinaryStringInfo(out, field->json, field->json_length);
+	return true;
+}

@@ -1,0 +1,20 @@
+/*
+ * Translating JSON that a schema describes to the JSON that a column's type can read.
+ */
+#ifndef DLT_TRANSLATE_H
+#define DLT_TRANSLATE_H
+
+#include "format/avro/schema.h"
+#include "format/message/message.h"
+
+typedef enum BytesStyle
+{
+	BYTES_BASE64,	 /* as Kafka Connect writes them */
+	BYTES_CHARACTERS /* as Avro's defaults do, one for each byte */
+} BytesStyle;
+
+extern bool translate_base64(const Field *field, Slice *bytes);
+extern bool translate_value(const AvroType *type, const Field *field, BytesStyle style,
+							bool is_element, StringInfo out);
+
+#endif

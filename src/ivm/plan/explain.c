@@ -1,0 +1,167 @@
+/*
+ * Describing a view's steps.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "ivm/plan/explain.h"
+#include "ivm/plan/indexes.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/role.h"
+
+typedef struct Explanation
+{
+	StringInfo out;
+	const Dataset *dataset; /* NULL unless its state is that of the plan */
+	Bitmapset *shown;
+} Explanation;
+
+static char *
+count_of(int64 count, const char *noun)
+{
+	return psprintf(INT64_FORMAT " %s%s", count, noun, count == 1 ? "" : "s");
+}
+
+static char *
+describe_table(const Step *step)
+{
+	List *names = NIL;
+
+	foreach_int(number, step->columns)
+		names = lappend(names, number == 0 ?
+								   "*" :
+								   names_join(list_make1(get_attname(step->relid, number, false))));
+	return psprintf("changes of %s (%s)%s", relation_name(step->relid), strings_join(names, ", "),
+					step->quals != NIL ? ", filtered" : "");
+}
+
+static char *
+describe_select(const Step *step)
+{
+	if (step->inputs == NIL)
+		return "one constant row";
+	if (list_length(step->inputs) == 1)
+		return step->quals != NIL ? "linear: filter, project" : "linear: project";
+	return psprintf("linear: join, project%s",
+					step->bands != NIL ? "; a threshold changes only the rows that it passes" : "");
+}
+
+static char *
+describe_aggregate(const Step *step)
+{
+	List *names = list_make1("count");
+	bool is_opaque = false;
+
+	foreach_ptr(Accumulator, accumulator, step->accumulators)
+	{
+		is_opaque |= accumulator->kind == ACCUMULATE_OPAQUE;
+		if (accumulator->kind == ACCUMULATE_SUM)
+			names = strings_add(names, "sum");
+		else if (accumulator->kind == ACCUMULATE_EXTREME)
+			names = strings_add(names, get_func_name(accumulator->function));
+		else if (accumulator->kind == ACCUMULATE_OPAQUE)
+			names =
+				strings_add(names, get_func_name(castNode(Aggref, accumulator->call)->aggfnoid));
+	}
+	return psprintf("%s: %s by %s%s", is_opaque ? "rescope" : "accumulate",
+					strings_join(names, ", "), count_of(step->key_count, "key"),
+					!is_opaque && step_may_rescan(step) ? "; a delete may rescan its group" : "");
+}
+
+static const char *
+describe_rescope(const Step *step)
+{
+	if (step->windows == NULL)
+		return step->lateral ? "rescope: lateral subquery, for the rows that a change leads to" :
+							   "rescope: subquery, for the rows that a change leads to";
+	if (step->scope == NIL)
+		return "rescope: window, over all rows";
+	return psprintf("rescope: window, by %s", count_of(list_length(step->scope), "key"));
+}
+
+static const char *
+describe(const Step *step)
+{
+	switch (step->kind)
+	{
+		case STEP_TABLE:
+			return describe_table(step);
+		case STEP_SELECT:
+			return describe_select(step);
+		case STEP_EXPAND:
+			return "linear: expand";
+		case STEP_UNION:
+			return "linear: union all";
+		case STEP_OUTER_JOIN:
+			return psprintf("linear: %s join, as matched and padded rows",
+							step->join_type == JOIN_FULL ? "full" : "left");
+		case STEP_MATCH:
+			return step->mode == KEEP_MATCHED	? "match: rows that have a partner" :
+				   step->mode == KEEP_UNMATCHED ? "match: rows that have no partner" :
+												  "match: whether each row has a partner";
+		case STEP_AGGREGATE:
+			return describe_aggregate(step);
+		case STEP_KEEP:
+			return "keep: an indexed copy";
+		case STEP_RESCOPE:
+			return describe_rescope(step);
+		case STEP_TOP:
+			return step->limit < 0 ? "top: all rows past an offset" :
+									 psprintf("top: %s", count_of(step->limit, "row"));
+		case STEP_CLOCK:
+			return "the time of the refresh";
+		case STEP_RECOMPUTE:
+			break;
+	}
+	if (step_is_constant(step))
+		return "constant rows";
+	return psprintf("recompute %s, because %s",
+					step->is_always ? "at every refresh" : "when its tables change", step->reason);
+}
+
+static void
+explain_step(Explanation *self, const Step *step, int depth)
+{
+	const Dataset *dataset = self->dataset;
+
+	check_stack_depth();
+	appendStringInfo(self->out, "\n%*s%d. ", 2 * depth, "", step->number + 1);
+	if (bms_is_member(step->number, self->shown))
+	{
+		appendStringInfoString(self->out, "as above");
+		return;
+	}
+	self->shown = bms_add_member(self->shown, step->number);
+	appendStringInfoString(self->out, describe(step));
+	if (step->state != NULL && dataset != NULL && step->state_number < dataset->state_count)
+		appendStringInfo(self->out, " [state in %s.%s, %s]", INTERNAL_SCHEMA, step->state,
+						 count_of(dataset->state_rows[step->state_number], "row"));
+	else if (step->state != NULL)
+		appendStringInfoString(self->out, " [keeps state]");
+	foreach_ptr(Step, input, step->inputs)
+		explain_step(self, input, depth + 1);
+}
+
+/*
+ * Append how the view is refreshed, its steps from the last down, and the indexes it lacks.  The
+ * dataset may be NULL.
+ */
+void
+view_explain(StringInfo out, const ViewPlan *plan, const Dataset *dataset, Oid owner)
+{
+	List *missing = indexes_missing(plan, owner);
+	bool is_built = dataset != NULL && string_equal(dataset->signature, plan->signature);
+
+	appendStringInfo(out, "method: %s",
+					 plan->why_not_incremental == NULL	? "incremental" :
+					 plan->root->kind == STEP_RECOMPUTE ? "full" :
+														  "partial");
+	explain_step(&(Explanation){out, is_built ? dataset : NULL}, plan->root, 0);
+	if (missing != NIL)
+		appendStringInfo(out, "\nmissing indexes:\n  %s", strings_join(missing, "\n  "));
+}

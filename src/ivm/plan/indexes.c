@@ -1,0 +1,238 @@
+/*
+ * The indexes that a view's steps look rows up by.
+ *
+ * Without an index the result is still right, but each refresh reads that table.  We make these
+ * indexes on state tables and on the owner's datasets, and only suggest them for other tables.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/ruleutils.h"
+
+#include "ivm/plan/indexes.h"
+#include "ivm/plan/top.h"
+#include "ivm/step/expr.h"
+#include "ivm/step/lookups.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/role.h"
+
+/* Text up to this long always fits in a B-tree entry, beside a few other columns. */
+#define SHORT_TEXT 128
+#define MAX_SHORT_COLUMNS 4
+
+ValueSize
+value_size(Oid type, int32 typmod)
+{
+	type = getBaseTypeAndTypmod(type, &typmod);
+	if (get_typlen(type) > 0 || type == NUMERICOID ||
+		((type == VARCHAROID || type == BPCHAROID) && typmod >= 0 && typmod <= SHORT_TEXT))
+		return VALUE_SHORT;
+	return type == TEXTOID || type == VARCHAROID ? VALUE_LONG_TEXT : VALUE_LONG;
+}
+
+/* InvalidOid for a state table that has yet to be made. */
+static Oid
+lookup_table(const Lookup *lookup)
+{
+	return lookup->step->state ? internal_relation(lookup->step->state) : lookup->step->relid;
+}
+
+static bool
+starts_with_one_of(Relation index, List *keys)
+{
+	AttrNumber first = index->rd_index->indkey.values[0];
+
+	foreach_ptr(Node, key, keys)
+	{
+		if (IsA(key, Var) ? ((Var *) key)->varattno == first :
+							first == InvalidAttrNumber &&
+								equal(eval_const_expressions(NULL, key),
+									  expr_unlabeled(linitial(RelationGetIndexExpressions(index)))))
+			return true;
+	}
+	return false;
+}
+
+static bool
+has_index(Oid relid, List *keys)
+{
+	Relation table = table_open(relid, AccessShareLock);
+	bool found = false;
+
+	foreach_oid(oid, RelationGetIndexList(table))
+	{
+		Relation index = index_open(oid, AccessShareLock);
+
+		found |= index->rd_index->indisvalid && index->rd_rel->relam != BRIN_AM_OID &&
+				 RelationGetIndexPredicate(index) == NIL && starts_with_one_of(index, keys);
+		index_close(index, AccessShareLock);
+	}
+	table_close(table, NoLock);
+	return found;
+}
+
+static bool
+are_all_served(List *lookups)
+{
+	foreach_ptr(Lookup, lookup, lookups)
+	{
+		if (!OidIsValid(lookup_table(lookup)) || !has_index(lookup_table(lookup), lookup->keys))
+			return false;
+	}
+	return lookups != NIL;
+}
+
+/* Can indexes find a step's rows by these values of its columns? */
+bool
+indexes_serve(const Step *step, List *values)
+{
+	return are_all_served(lookups_of_values(step, values));
+}
+
+/* Or those of one operand of a join, by the others? */
+bool
+indexes_serve_operand(const Step *step, int operand)
+{
+	return are_all_served(lookups_of_operand(step, operand));
+}
+
+static char *
+key_sql(Oid relid, Node *key)
+{
+	char *sql = deparse_expression(key, deparse_context_for("t", relid), false, false);
+
+	return IsA(key, Var) ? sql : psprintf("(%s)", sql);
+}
+
+/*
+ * An index that nobody asked for must never fail a write, so it has no expressions.  A B-tree
+ * refuses long values, so it takes only short columns; failing those it is a radix tree on text;
+ * failing that a hash index; and failing that, NULL.
+ */
+static char *
+unasked_definition(const Lookup *lookup)
+{
+	List *names = NIL;
+	char *other = NULL;
+
+	foreach_ptr(Node, key, lookup->keys)
+	{
+		ValueSize size = value_size(exprType(key), exprTypmod(key));
+		char *name = IsA(key, Var) ? key_sql(lookup_table(lookup), key) : NULL;
+
+		/* A numeric can be too long as well, though for state that only means a rebuild. */
+		if (lookup->step->state == NULL && getBaseType(exprType(key)) == NUMERICOID &&
+			exprTypmod(key) < 0)
+			size = VALUE_LONG;
+		if (name != NULL && size == VALUE_SHORT && list_length(names) < MAX_SHORT_COLUMNS)
+			names = lappend(names, name);
+		else if (name == NULL || other != NULL)
+			continue;
+		else if (size == VALUE_LONG_TEXT && get_collation_isdeterministic(exprCollation(key)))
+			other = psprintf("USING spgist (%s)", name);
+		else if (OidIsValid(lookup_type_cache(exprType(key), TYPECACHE_HASH_PROC)->hash_proc))
+			other = psprintf("USING hash (%s)", name);
+	}
+	return names != NIL ? psprintf("(%s)", strings_join(names, ", ")) : other;
+}
+
+static void
+create_unasked(const Lookup *lookup)
+{
+	char *definition;
+
+	if (!has_index(lookup_table(lookup), lookup->keys) &&
+		(definition = unasked_definition(lookup)) != NULL)
+		relation_try_index(lookup_table(lookup), definition);
+}
+
+static bool
+is_on_own_dataset(const Lookup *lookup, Oid owner)
+{
+	Oid relid = lookup->step->relid;
+
+	return OidIsValid(relid) && has_privs_of_role(owner, relation_owner(relid)) &&
+		   dataset_by_relid(relid) != NULL && unasked_definition(lookup) != NULL;
+}
+
+/* The CREATE INDEX statements that are left to the user. */
+List *
+indexes_missing(const ViewPlan *plan, Oid owner)
+{
+	List *statements = NIL;
+
+	foreach_ptr(Lookup, lookup, lookups_of_steps(plan->steps))
+	{
+		Oid relid = lookup->step->relid;
+		List *keys = NIL;
+
+		if (!OidIsValid(relid) || is_on_own_dataset(lookup, owner) ||
+			has_index(relid, lookup->keys))
+			continue;
+		foreach_ptr(Node, key, list_copy_head(lookup->keys, INDEX_MAX_KEYS))
+			keys = lappend(keys, key_sql(relid, key));
+		statements =
+			strings_add(statements, psprintf("CREATE INDEX ON %s (%s);", relation_name(relid),
+											 strings_join(keys, ", ")));
+	}
+	return statements;
+}
+
+/* A dataset with cluster_by => '{auto}' also gets those that only a rebuild would use. */
+void
+indexes_create_on_datasets(const ViewPlan *plan, Oid owner)
+{
+	foreach_ptr(Lookup, lookup, lookups_of_steps(plan->steps))
+	{
+		if (is_on_own_dataset(lookup, owner))
+			create_unasked(lookup);
+	}
+	foreach_ptr(Step, step, plan->steps)
+	{
+		foreach_ptr(Lookup, lookup, step->kind == STEP_AGGREGATE ? lookups_of_groups(step) : NIL)
+		{
+			if (is_on_own_dataset(lookup, owner) &&
+				dataset_by_relid(lookup->step->relid)->clusters_for_readers)
+				create_unasked(lookup);
+		}
+	}
+}
+
+/* Those that other steps need.  is_new: the table has just been made. */
+void
+indexes_create_on_state(const ViewPlan *plan, const Step *step, bool is_new)
+{
+	foreach_ptr(Step, top, is_new ? plan->steps : NIL)
+	{
+		if (top->kind != STEP_TOP || step_stored_in(linitial(top->inputs)) != step)
+			continue;
+		foreach_ptr(char, definition, top_index_definitions(top))
+			relation_try_index(internal_relation(step->state), definition);
+	}
+	foreach_ptr(Lookup, lookup, lookups_of_steps(plan->steps))
+	{
+		if (lookup->step == step)
+			create_unasked(lookup);
+	}
+}
+
+/* With '{auto}' there is nothing to do here: the views that read the dataset index it. */
+void
+indexes_create_clustering(const Dataset *dataset)
+{
+	Var first = {.xpr.type = T_Var};
+
+	if (dataset->cluster_by == NIL)
+		return;
+	first.varattno = get_attnum(dataset->relid, linitial(dataset->cluster_by));
+	if (!has_index(dataset->relid, list_make1(&first)))
+		relation_try_index(dataset->relid, psprintf("(%s)", names_join(dataset->cluster_by)));
+}

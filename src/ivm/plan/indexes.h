@@ -1,0 +1,27 @@
+/*
+ * The indexes that a view's steps look rows up by.
+ */
+#ifndef DLT_INDEXES_H
+#define DLT_INDEXES_H
+
+#include "catalog/dataset.h"
+#include "ivm/plan/viewplan.h"
+
+/* Whether a B-tree can take every value of a type. */
+typedef enum ValueSize
+{
+	VALUE_SHORT,
+	VALUE_LONG_TEXT,
+	VALUE_LONG
+} ValueSize;
+
+extern ValueSize value_size(Oid type, int32 typmod);
+
+extern bool indexes_serve(const Step *step, List *values);
+extern bool indexes_serve_operand(const Step *step, int operand);
+extern List *indexes_missing(const ViewPlan *plan, Oid owner);
+extern void indexes_create_on_datasets(const ViewPlan *plan, Oid owner);
+extern void indexes_create_on_state(const ViewPlan *plan, const Step *step, bool is_new);
+extern void indexes_create_clustering(const Dataset *dataset);
+
+#endif

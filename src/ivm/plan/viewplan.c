@@ -1,0 +1,120 @@
+/*
+ * A view's plan: its steps in the order they run, their SQL and state tables, what they need
+ * captured, and a signature of all that the stored rows rest on.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+
+#include "capture/readers.h"
+#include "ivm/compile/compile.h"
+#include "ivm/compile/merge.h"
+#include "ivm/compile/recompute.h"
+#include "ivm/plan/viewplan.h"
+#include "ivm/step/band.h"
+#include "ivm/step/inspect.h"
+#include "ivm/step/sql.h"
+#include "ivm/step/state.h"
+#include "util/compat.h"
+#include "util/role.h"
+
+/* If nothing would come from a log, keeping copies of recomputed parts gains nothing. */
+static Step *
+simplify(const ViewPlan *plan, Step *root, Oid owner)
+{
+	const char *why = NULL;
+
+	steps_merge(root);
+	foreach_ptr(Step, step, steps_in_order(root))
+	{
+		if (step->kind == STEP_TABLE)
+			return root;
+		if (step->kind == STEP_RECOMPUTE && !step_is_constant(step))
+			why = step->reason;
+	}
+	if (why == NULL || root->kind == STEP_RECOMPUTE)
+		return root;
+	return recompute_on_change(plan->query, owner, why);
+}
+
+static void
+add_demand(ViewPlan *plan, const Step *table)
+{
+	Bitmapset *columns = NULL;
+
+	foreach_node(Var, var, expr_vars((Node *) list_make2(table->targets, table->quals)))
+		columns = bms_add_member(columns, var->varattno);
+	plan->demands = demand_add(plan->demands, table->relid, NEED_DELTAS, columns);
+}
+
+static void
+finish_step(ViewPlan *plan, Step *step, int32 dataset_id)
+{
+	if (step_has_state(step) && (step->kind != STEP_RECOMPUTE || step != plan->root))
+	{
+		step->state_number = plan->state_count++;
+		step->state = state_name(dataset_id, plan->state_count);
+	}
+	sql_write_step(step);
+	foreach_ptr(Step, trail, step->trails)
+		sql_write_step(trail);
+	if (step->kind == STEP_SELECT)
+		step->bands = bands_find(step);
+	if (step->kind == STEP_TABLE)
+		add_demand(plan, step);
+	foreach_ptr(Demand, demand, step->watched)
+		plan->demands = demand_merge(plan->demands, demand);
+	if (step->kind == STEP_RECOMPUTE && !step_is_constant(step))
+		plan->why_not_incremental = step->reason;
+}
+
+static void
+sign(ViewPlan *plan, List *conditions)
+{
+	Fingerprint fingerprint = {0};
+
+	initStringInfo(&fingerprint.text);
+	fingerprint_add_query(&fingerprint, plan->query);
+	foreach_node(Query, condition, conditions)
+		fingerprint_add_query(&fingerprint, condition);
+	foreach_ptr(Step, step, plan->steps)
+		appendStringInfo(&fingerprint.text, "\n%d %d %d %s %s", step->kind, step->is_always,
+						 step->desc->natts, step->targets_sql,
+						 step->kind == STEP_TABLE ? "" : step->quals_sql);
+	plan->relations = fingerprint.relations;
+	plan->signature =
+		psprintf(UINT64_FORMAT, hash_bytes_extended((unsigned char *) fingerprint.text.data,
+													fingerprint.text.len, 0));
+}
+
+/*
+ * The caller acts as the owner, under the flow's settings.  The conditions are those of the
+ * view's expectations, which decide its rows too.
+ */
+ViewPlan *
+view_compile(Query *query, int32 dataset_id, Oid owner, List *conditions, bool always_full)
+{
+	ViewPlan *plan = palloc0(sizeof(ViewPlan));
+	const char *why_full = always_full ? "its refresh policy is full" : NULL;
+	int guc_level = NewGUCNestLevel();
+
+	/* Constants go through text, and no other style is sure to read back the same. */
+	role_set("DateStyle", "ISO");
+	plan->query = query;
+	foreach_ptr(Node, condition, conditions)
+	{
+		char *why = inspect_why_unstable(condition);
+
+		if (why_full == NULL && why != NULL)
+			why_full = psprintf("in an expectation, %s", why);
+	}
+	plan->root = why_full ? recompute_always(query, why_full) :
+							simplify(plan, steps_compile(query, owner), owner);
+	plan->steps = steps_in_order(plan->root);
+	plan->statements = statement_cache_create();
+	foreach_ptr(Step, step, plan->steps)
+		finish_step(plan, step, dataset_id);
+	sign(plan, conditions);
+	AtEOXact_GUC(false, guc_level);
+	return plan;
+}

@@ -1,0 +1,26 @@
+/*
+ * A view's plan: its steps, and what they rest on.
+ */
+#ifndef DLT_VIEWPLAN_H
+#define DLT_VIEWPLAN_H
+
+#include "ivm/step/statement.h"
+#include "ivm/step/step.h"
+
+typedef struct ViewPlan
+{
+	Query *query;
+	Step *root;
+	List *steps; /* each after its inputs */
+	int state_count;
+	List *demands;
+	List *relations; /* whose change makes the plan obsolete */
+	char *signature; /* changes if stored rows or state would no longer fit the plan */
+	const char *why_not_incremental;
+	StatementCache *statements;
+} ViewPlan;
+
+extern ViewPlan *view_compile(Query *query, int32 dataset_id, Oid owner, List *conditions,
+							  bool always_full);
+
+#endif

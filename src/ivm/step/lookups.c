@@ -1,0 +1,231 @@
+/*
+ * What a view's steps look rows up by.
+ *
+ * A join looks up one input by the changed rows of another, a rescan looks up its groups, and a
+ * threshold the rows that it passed.  Each such value is followed down to the tables it comes from.
+ */
+#include "postgres.h"
+
+#include "access/stratnum.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+#include "utils/lsyscache.h"
+
+#include "ivm/step/band.h"
+#include "ivm/step/expr.h"
+#include "ivm/step/lookups.h"
+#include "util/compat.h"
+#include "util/sorter.h"
+#include "util/walk.h"
+
+static void
+shift_var(Var *var, int outward, void *offset)
+{
+	var->varattno = var->varattnosyn = (AttrNumber) (var->varattno - *(int *) offset);
+}
+
+static bool
+reads_just(const Step *step, Node *value, int operand)
+{
+	return bms_equal(step_operands_read(step, value), bms_make_singleton(operand));
+}
+
+/* For values over the step's operands. */
+static List *
+follow_to_operands(const Step *step, List *values)
+{
+	List *lookups = NIL;
+
+	foreach_ptr(Step, operand, step_operands(step))
+	{
+		int offset = step_operand_offset(step, foreach_current_index(operand));
+		List *own = NIL;
+
+		foreach_ptr(Node, value, values)
+		{
+			if (reads_just(step, value, foreach_current_index(operand)))
+				own = lappend(own, copyObject(value));
+		}
+		expr_visit_vars((Node *) own, shift_var, &offset);
+		lookups = list_concat(lookups, lookups_of_values(operand, own));
+	}
+	return lookups;
+}
+
+/* An index computes its expression for every row, also those that the query filters out first. */
+static bool
+may_reject_rows(Node *node, void *arg)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, CoerceViaIO) && TypeCategory(exprType(node)) != TYPCATEGORY_STRING)
+		return true;
+	if (IsA(node, OpExpr) && strchr("/%", get_opname(((OpExpr *) node)->opno)[0]) != NULL &&
+		contain_var_clause(llast(((OpExpr *) node)->args)))
+		return true;
+	return expression_tree_walker(node, may_reject_rows, arg);
+}
+
+static bool
+can_be_indexed(const Step *step, Node *key)
+{
+	foreach_node(Var, var, expr_vars(key))
+	{
+		if (var->varattno == 0)
+			return false;
+	}
+	return type_is_sortable(exprType(key)) &&
+		   (IsA(key, Var) || (step->kind == STEP_TABLE && !contain_mutable_functions(key) &&
+							  !expression_returns_set(key) && !may_reject_rows(key, NULL)));
+}
+
+static List *
+lookup_in(const Step *step, List *keys)
+{
+	Lookup *lookup = palloc0(sizeof(Lookup));
+
+	lookup->step = step;
+	foreach_ptr(Node, key, keys)
+	{
+		if (can_be_indexed(step, expr_unlabeled(key)))
+			lookup->keys = list_append_unique(lookup->keys, expr_unlabeled(key));
+	}
+	return lookup->keys != NIL ? list_make1(lookup) : NIL;
+}
+
+/* For values over the step's own columns. */
+List *
+lookups_of_values(const Step *step, List *values)
+{
+	List *lookups = NIL;
+	List *passed = NIL;
+
+	check_stack_depth();
+	if (values == NIL || step_is_constant(step))
+		return NIL;
+	switch (step->kind)
+	{
+		case STEP_TABLE:
+			return lookup_in(step, (List *) expr_substitute((Node *) values, step->targets));
+		case STEP_SELECT:
+			return follow_to_operands(step,
+									  (List *) expr_substitute((Node *) values, step->targets));
+		case STEP_OUTER_JOIN:
+			return follow_to_operands(step, values);
+		case STEP_UNION:
+			foreach_ptr(Step, input, step->inputs)
+				lookups = list_concat(lookups, lookups_of_values(input, values));
+			return lookups;
+		case STEP_MATCH:
+		case STEP_EXPAND:
+			foreach_ptr(Node, value, values)
+			{
+				if (expr_reads_only(value, step_vars(linitial(step->inputs), 0)))
+					passed = lappend(passed, value);
+			}
+			return lookups_of_values(linitial(step->inputs), passed);
+		default:
+			return step->is_single ? NIL : lookup_in(step, values);
+	}
+}
+
+/* Could the right indexes find the step's rows by these values? */
+bool
+lookups_are_possible(const Step *step, List *values)
+{
+	return step_is_constant(step) || step_stored_in(step) != NULL ||
+		   lookups_of_values(step, values) != NIL;
+}
+
+/* What one operand has that is compared with something of another, in equalities or otherwise. */
+static List *
+compared_values(const Step *step, int operand, int other, bool by_equality)
+{
+	List *values = NIL;
+
+	for (int i = 0; i < 2 * list_length(step->quals); i++)
+	{
+		Comparison comparison;
+
+		if (expr_is_comparison(list_nth(step->quals, i / 2), i % 2, &comparison) &&
+			(comparison.strategy == BTEqualStrategyNumber) == by_equality &&
+			reads_just(step, comparison.value, operand) &&
+			reads_just(step, comparison.other, other))
+			values = list_append_unique(values, comparison.value);
+	}
+	return values;
+}
+
+/* For a step that joins: how one operand is looked up from the others that change. */
+List *
+lookups_of_operand(const Step *step, int operand)
+{
+	List *lookups = NIL;
+	List *ranges = NIL;
+	bool has_equality = false;
+
+	foreach_ptr(Step, other, step_operands(step))
+	{
+		int i = foreach_current_index(other);
+		List *values = compared_values(step, operand, i, true);
+
+		if (i == operand || step_is_constant(other))
+			continue;
+		has_equality |= values != NIL;
+		lookups = list_concat(lookups, follow_to_operands(step, values));
+		if (!other->is_single)
+			ranges = list_concat(ranges, compared_values(step, operand, i, false));
+	}
+	return has_equality ? lookups : follow_to_operands(step, ranges);
+}
+
+/* By an aggregate step's key. */
+List *
+lookups_of_groups(const Step *step)
+{
+	const Step *input = linitial(step->inputs);
+
+	return lookups_of_values(input, list_truncate(step_vars(input, 0), step->key_count));
+}
+
+static List *
+lookups_of_step(const Step *step)
+{
+	List *lookups = NIL;
+
+	if (step->key_count > 0)
+		return step_may_rescan(step) ? lookups_of_groups(step) : NIL;
+	foreach_ptr(Accumulator, accumulator, step->accumulators)
+	{
+		const Step *input = linitial(step->inputs);
+
+		if (accumulator->kind == ACCUMULATE_EXTREME)
+			lookups = list_concat(
+				lookups,
+				lookups_of_values(input, list_make1(column_var(input->desc, accumulator->input))));
+	}
+	foreach_ptr(Step, trail, step->trails)
+		lookups = list_concat(lookups, lookups_of_step(trail));
+	foreach_ptr(Band, band, step->bands)
+	{
+		foreach_ptr(Node, value, band->values)
+			lookups = list_concat(lookups, follow_to_operands(step, list_make1(value)));
+	}
+	if (step->kind != STEP_SELECT && step->kind != STEP_MATCH)
+		return lookups;
+	for (int i = 0; i < list_length(step->inputs); i++)
+		lookups = list_concat(lookups, lookups_of_operand(step, i));
+	return lookups;
+}
+
+List *
+lookups_of_steps(List *steps)
+{
+	List *lookups = NIL;
+
+	foreach_ptr(Step, step, steps)
+		lookups = list_concat(lookups, lookups_of_step(step));
+	return lookups;
+}

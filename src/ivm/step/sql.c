@@ -1,0 +1,313 @@
+/*
+ * The SQL of steps.
+ *
+ * Expressions are deparsed by the server, under the search_path that they will be parsed under.
+ * What we write by hand is qualified.  Within a step, the columns of all operands are called a1, a2
+ * and so on, and the weights of operand n wn, so the user's own names appear only where a table is
+ * read.  The SQL for present rows has no WITH, which would keep the server from merging it into the
+ * joins that read it.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "nodes/plannodes.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "ivm/step/sql.h"
+#include "util/compat.h"
+#include "util/desc.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/role.h"
+
+/* Names made of a letter and each of count numbers, from first + 1 on. */
+List *
+sql_names(char letter, int first, int count)
+{
+	List *names = NIL;
+
+	for (int i = 0; i < count; i++)
+		names = lappend(names, psprintf("%c%d", letter, first + i + 1));
+	return names;
+}
+
+char *
+sql_alias(const char *name, List *columns)
+{
+	return columns == NIL ? pstrdup(name) : psprintf("%s(%s)", name, sql_select_list(columns));
+}
+
+char *
+sql_select_list(List *columns)
+{
+	return strings_join(columns, ", ");
+}
+
+/* In its subqueries, the operands' columns are those of a relation called i. */
+static List *
+deparse_context(int width)
+{
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+	PlannedStmt *statement = makeNode(PlannedStmt);
+	List *names = NIL;
+
+	foreach_ptr(char, name, sql_names('a', 0, width))
+		names = lappend(names, makeString(name));
+	rte->rtekind = RTE_VALUES;
+	rte->eref = makeAlias("i", names);
+	statement->rtable = list_make1(rte);
+	return deparse_context_for_plan_tree(statement, list_make1("i"));
+}
+
+static List *
+deparse_each(List *expressions, List *context)
+{
+	List *parts = NIL;
+
+	foreach_ptr(Node, expression, expressions)
+	{
+		/* Deparsing scribbles on subqueries. */
+		char *sql = deparse_expression(copyObject(expression), context, false, true);
+
+		/* A domain may refuse a null that is cast to it, but not one that pads a row. */
+		if (IsA(expression, Const) && ((Const *) expression)->constisnull &&
+			get_typtype(exprType(expression)) == TYPTYPE_DOMAIN)
+			sql = psprintf("SELECT %s WHERE false", sql);
+		parts = lappend(parts, psprintf("(%s)", sql));
+	}
+	return parts;
+}
+
+/* Over operands that have this many columns. */
+char *
+sql_expression(Node *expression, int width)
+{
+	return linitial(deparse_each(list_make1(expression), deparse_context(width)));
+}
+
+/* As in ORDER BY; and for a default order, as in CREATE INDEX. */
+char *
+sql_sort_key(const SortKey *key, const char *value)
+{
+	TypeCacheEntry *type =
+		lookup_type_cache(exprType(key->value), TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+	const char *nulls = key->clause->nulls_first ? "FIRST" : "LAST";
+	Oid sortop = key->clause->sortop;
+	Form_pg_operator form;
+
+	if (sortop == type->lt_opr || sortop == type->gt_opr)
+		return psprintf("%s %s NULLS %s", value, sortop == type->lt_opr ? "ASC" : "DESC", nulls);
+	form = (Form_pg_operator) GETSTRUCT(SearchSysCacheCopy1(OPEROID, ObjectIdGetDatum(sortop)));
+	return psprintf("%s USING OPERATOR(%s.%s) NULLS %s", value,
+					quote_identifier(get_namespace_name(form->oprnamespace)),
+					NameStr(form->oprname), nulls);
+}
+
+/* Empty if there is no order. */
+char *
+sql_order_by(List *order, int width)
+{
+	List *keys = NIL;
+
+	foreach_ptr(SortKey, key, order)
+		keys = lappend(keys, sql_sort_key(key, sql_expression(key->value, width)));
+	return keys == NIL ? "" : psprintf(" ORDER BY %s", sql_select_list(keys));
+}
+
+/* The name that queries know one of a step's tuplestores by. */
+char *
+sql_rows_name(const char *kind, const Step *step)
+{
+	return psprintf("dlt_%s_%d", kind, step->number);
+}
+
+/* Column number 0 is the whole row. */
+char *
+sql_for_table(Oid relid, List *columns, bool only)
+{
+	List *targets = NIL;
+
+	foreach_int(number, columns)
+		targets = lappend(
+			targets, number == 0 ?
+						 psprintf("t.*::%s", format_type_be_qualified(get_rel_type_id(relid))) :
+						 psprintf("t.%s", quote_identifier(get_attname(relid, number, false))));
+	return psprintf("SELECT %s FROM %s%s t", sql_select_list(targets), only ? "ONLY " : "",
+					relation_name(relid));
+}
+
+static char *
+rows_sql(const Step *input, InputForm form)
+{
+	switch (form)
+	{
+		case INPUT_NEW:
+			return psprintf("(%s)", input->sql);
+		case INPUT_DELTA:
+			return sql_rows_name("delta", input);
+		case INPUT_UNDO:
+			return psprintf(
+				"(SELECT %s FROM %s)",
+				sql_select_list(lappend(column_names(input->desc), "OPERATOR(pg_catalog.-) w")),
+				rows_sql(input, INPUT_DELTA));
+		case INPUT_BEFORE:
+			return psprintf("(SELECT * FROM %s u(%s) WHERE w OPERATOR(pg_catalog.>) 0)",
+							rows_sql(input, INPUT_UNDO),
+							sql_select_list(lappend(column_names(input->desc), "w")));
+		case INPUT_OLD:
+			break;
+	}
+	return psprintf("(SELECT i.*, 1::pg_catalog.int8 FROM (%s) i UNION ALL %s)", input->sql,
+					rows_sql(input, INPUT_UNDO));
+}
+
+List *
+sql_operand_columns(const Step *step, int operand)
+{
+	const Step *input = list_nth(step_operands(step), operand);
+
+	return sql_names('a', step_operand_offset(step, operand), input->desc->natts);
+}
+
+/* As an item of FROM.  The first is called i. */
+char *
+sql_operand(const Step *step, int operand, InputForm form)
+{
+	List *columns = sql_operand_columns(step, operand);
+
+	if (form != INPUT_NEW)
+		columns = lappend(columns, psprintf("w%d", operand));
+	return psprintf("%s %s", rows_sql(list_nth(step_operands(step), operand), form),
+					sql_alias(operand == 0 ? "i" : psprintf("i%d", operand), columns));
+}
+
+/*
+ * A SELECT step over its inputs in these forms, with a weight last; or, without forms, as it is.
+ * The further condition may be NULL.
+ */
+char *
+sql_for_term(const Step *step, const InputForm *forms, const char *condition)
+{
+	List *items = NIL;
+	List *weights = NIL;
+
+	for (int i = 0; i < list_length(step->inputs); i++)
+	{
+		items = lappend(items, sql_operand(step, i, forms ? forms[i] : INPUT_NEW));
+		if (forms != NULL && forms[i] != INPUT_NEW)
+			weights = lappend(weights, psprintf("w%d", i));
+	}
+	return psprintf("SELECT %s%s%s%s%s WHERE %s%s%s", step->targets_sql,
+					step->targets != NIL && weights != NIL ? ", " : "",
+					strings_join(weights, " OPERATOR(pg_catalog.*) "), items != NIL ? " FROM " : "",
+					sql_select_list(items), step->quals_sql, condition ? " AND " : "",
+					condition ? condition : "");
+}
+
+/* A MATCH step over its first input in this form, and the present rows of its second. */
+char *
+sql_for_match(const Step *step, InputForm form)
+{
+	List *columns = sql_operand_columns(step, 0);
+	char *exists = psprintf("EXISTS (SELECT FROM %s WHERE %s)", sql_operand(step, 1, INPUT_NEW),
+							step->quals_sql);
+
+	if (step->mode == FLAG_MATCHED)
+		columns = lappend(columns, exists);
+	if (form != INPUT_NEW)
+		columns = lappend(columns, "w0");
+	return psprintf("SELECT %s FROM %s WHERE %s%s", sql_select_list(columns),
+					sql_operand(step, 0, form), step->mode == KEEP_UNMATCHED ? "NOT " : "",
+					step->mode == FLAG_MATCHED ? "true" : exists);
+}
+
+/* An EXPAND step over its input in this form. */
+char *
+sql_for_expansion(const Step *step, InputForm form)
+{
+	List *columns = NIL;
+
+	foreach_ptr(char, column, sql_operand_columns(step, 0))
+		columns = lappend(columns, psprintf("i.%s", column));
+	return psprintf("SELECT %s%s FROM %s %s JOIN LATERAL %s x ON true",
+					sql_select_list(lappend(columns, "x.*")), form != INPUT_NEW ? ", i.w0" : "",
+					sql_operand(step, 0, form), step->join_type == JOIN_LEFT ? "LEFT" : "INNER",
+					step->body_sql);
+}
+
+/* In parentheses.  The server deparses a query with outer references only as a sublink. */
+static char *
+lateral_sql(Query *query, List *context)
+{
+	SubLink link = {.xpr.type = T_SubLink,
+					.subLinkType = EXPR_SUBLINK,
+					.subselect = (Node *) query};
+
+	return deparse_expression((Node *) &link, context, false, true);
+}
+
+static void
+write_expressions(Step *step)
+{
+	bool is_table = step->kind == STEP_TABLE;
+	List *context =
+		is_table ? deparse_context_for("t", step->relid) : deparse_context(step_width(step));
+
+	step->quals_sql =
+		step->quals != NIL ? strings_join(deparse_each(step->quals, context), " AND ") : "true";
+	step->targets_sql = is_table ? "" : sql_select_list(deparse_each(step->targets, context));
+	if (step->lateral != NULL)
+		step->body_sql = lateral_sql(step->lateral, context);
+	else if (step->sublinks != NIL)
+		step->body_sql =
+			psprintf("(SELECT %s%s)", sql_select_list(deparse_each(step->sublinks, context)),
+					 step->kind == STEP_RESCOPE ? " OFFSET 0" : "");
+}
+
+static char *
+present_sql(const Step *step)
+{
+	List *branches = NIL;
+
+	if (step->state != NULL)
+		return psprintf("SELECT %s FROM %s.%s", names_join(column_names(step->desc)),
+						INTERNAL_SCHEMA, step->state);
+	switch (step->kind)
+	{
+		case STEP_TABLE:
+			return psprintf("%s%s%s", sql_for_table(step->relid, step->columns, false),
+							step->quals != NIL ? " WHERE " : "",
+							step->quals != NIL ? step->quals_sql : "");
+		case STEP_SELECT:
+			return sql_for_term(step, NULL, NULL);
+		case STEP_EXPAND:
+			return sql_for_expansion(step, INPUT_NEW);
+		case STEP_MATCH:
+			return sql_for_match(step, INPUT_NEW);
+		case STEP_OUTER_JOIN:
+			return psprintf("SELECT * FROM %s %s JOIN %s ON %s", sql_operand(step, 0, INPUT_NEW),
+							step->join_type == JOIN_FULL ? "FULL" : "LEFT",
+							sql_operand(step, 1, INPUT_NEW), step->quals_sql);
+		case STEP_UNION:
+			foreach_ptr(Step, input, step->inputs)
+				branches = lappend(branches, rows_sql(input, INPUT_NEW));
+			return strings_join(branches, " UNION ALL ");
+		default:
+			return NULL;
+	}
+}
+
+/* Call for a step's inputs and operands first. */
+void
+sql_write_step(Step *step)
+{
+	write_expressions(step);
+	step->sql = present_sql(step);
+}

@@ -1,0 +1,287 @@
+/*
+ * Running the queries of a view's steps, and keeping their plans.
+ *
+ * Planning a wide join takes longer than running it for a small change.  Plans are kept in the
+ * server's plan cache, which follows DDL and ANALYZE, and are made again when a delta or a table is
+ * no longer near the size that it was planned for.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "nodes/execnodes.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parser.h"
+#include "storage/bufmgr.h"
+#include "tcop/tcopprot.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/plancache.h"
+#include "utils/rel.h"
+
+#include "ivm/step/planning.h"
+#include "ivm/step/statement.h"
+#include "ivm/step/step.h"
+#include "util/compat.h"
+#include "util/relation.h"
+#include "util/role.h"
+
+#define MAX_KEPT 256
+
+/* Reading this share of a table through an index is reading it whole. */
+#define NEARLY_ALL 0.8
+
+/* A plan serves for sizes within this factor, where sizes up to about the slack are all alike. */
+#define SIZE_FACTOR 4
+#define SIZE_SLACK 4
+
+typedef struct Kept
+{
+	CachedPlanSource *source;
+	int generation; /* of the plan that the sizes are for */
+	double *sizes;	/* by range table entry */
+} Kept;
+
+struct StatementCache
+{
+	MemoryContext context;
+	List *kept;
+	MemoryContextCallback callback;
+};
+
+typedef struct Planning
+{
+	StatementCache *cache;
+	QueryEnvironment *environment;
+	const Statement *statement;
+	bool is_kept;
+	CachedPlan *plan;
+} Planning;
+
+typedef struct ScanSearch
+{
+	double rows;	   /* the most that were read of one source, in any way */
+	double whole_rows; /* in one pass of each scan of a whole table */
+	double most;
+	Oid table;
+} ScanSearch;
+
+static void
+drop_plans(void *cache)
+{
+	foreach_ptr(Kept, kept, ((StatementCache *) cache)->kept)
+		DropCachedPlan(kept->source);
+}
+
+/* It lasts as long as the current memory context. */
+StatementCache *
+statement_cache_create(void)
+{
+	StatementCache *cache = palloc0(sizeof(StatementCache));
+
+	cache->context = CurrentMemoryContext;
+	cache->callback = (MemoryContextCallback){drop_plans, cache};
+	MemoryContextRegisterResetCallback(cache->context, &cache->callback);
+	return cache;
+}
+
+bool
+statement_cache_is_empty(const StatementCache *cache)
+{
+	return cache->kept == NIL;
+}
+
+/* In rows or in pages.  The plan has locked its tables. */
+static double
+present_size(const RangeTblEntry *rte, QueryEnvironment *environment)
+{
+	Relation table;
+	double pages;
+
+	if (rte->rtekind == RTE_NAMEDTUPLESTORE)
+		return get_ENR(environment, rte->enrname)->md.enrtuples;
+	if (rte->rtekind != RTE_RELATION || rte->relkind != RELKIND_RELATION)
+		return 0;
+	table = table_open(rte->relid, AccessShareLock);
+	pages = RelationGetNumberOfBlocks(table);
+	table_close(table, NoLock);
+	return pages;
+}
+
+/* For a plan that has just been made, note the sizes instead. */
+static bool
+sizes_fit(const Planning *planning, Kept *kept)
+{
+	List *rtable = linitial_node(PlannedStmt, planning->plan->stmt_list)->rtable;
+	bool is_new = kept->generation != planning->plan->generation;
+
+	if (is_new)
+	{
+		kept->generation = planning->plan->generation;
+		kept->sizes = repalloc(kept->sizes, sizeof(double) * (list_length(rtable) + 1));
+	}
+	foreach_node(RangeTblEntry, rte, rtable)
+	{
+		double *planned = &kept->sizes[foreach_current_index(rte)];
+		double size = present_size(rte, planning->environment) + SIZE_SLACK;
+
+		if (is_new)
+			*planned = size;
+		else if (size > *planned * SIZE_FACTOR || size * SIZE_FACTOR < *planned)
+			return false;
+	}
+	return true;
+}
+
+static CachedPlanSource *
+prepare(const Planning *planning)
+{
+	const char *sql = planning->statement->sql;
+	RawStmt *raw = linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT));
+	CachedPlanSource *source = CreateCachedPlan(raw, sql, CMDTAG_SELECT);
+	bool is_parallel = !planning->is_kept && planning->statement->sink.only_collects;
+
+	CompleteCachedPlan(source,
+					   pg_analyze_and_rewrite_fixedparams(raw, sql, NULL, 0, planning->environment),
+					   NULL, NULL, 0, NULL, NULL, is_parallel ? CURSOR_OPT_PARALLEL_OK : 0, false);
+	SaveCachedPlan(source);
+	return source;
+}
+
+static Kept *
+find_kept(const Planning *planning)
+{
+	StatementCache *cache = planning->cache;
+	CachedPlanSource *source;
+	MemoryContext previous;
+	Kept *kept;
+
+	foreach_ptr(Kept, known, cache->kept)
+	{
+		if (strcmp(known->source->query_string, planning->statement->sql) == 0)
+			return known;
+	}
+	source = prepare(planning);
+	previous = MemoryContextSwitchTo(cache->context);
+	if (list_length(cache->kept) < MAX_KEPT)
+	{
+		cache->kept = lappend(cache->kept, kept = palloc(sizeof(Kept)));
+		kept->sizes = palloc(sizeof(double));
+	}
+	else
+		DropCachedPlan((kept = llast(cache->kept))->source);
+	MemoryContextSwitchTo(previous);
+	kept->source = source;
+	kept->generation = -1;
+	return kept;
+}
+
+static void
+get_plan(void *arg)
+{
+	Planning *planning = arg;
+	Kept *kept = find_kept(planning);
+	CachedPlanSource *source;
+
+	/* It takes a delta's keys to repeat far more than they do.  A subquery's are worth the risk. */
+	if (!planning->statement->watches_scans && planning->is_kept)
+		role_set("enable_memoize", "off");
+	planning->plan = GetCachedPlan(kept->source, NULL, CurrentResourceOwner, planning->environment);
+	if (sizes_fit(planning, kept))
+		return;
+	ReleaseCachedPlan(planning->plan, CurrentResourceOwner);
+	source = prepare(planning);
+	DropCachedPlan(kept->source);
+	kept->source = source;
+	kept->generation = -1;
+	planning->plan = GetCachedPlan(source, NULL, CurrentResourceOwner, planning->environment);
+	(void) sizes_fit(planning, kept);
+}
+
+/* Rows are taken apart by the step's descriptor, so a wrong type must not get through. */
+static void
+check_types(const PlannedStmt *plan, TupleDesc desc)
+{
+	int column = 0;
+	bool fits = true;
+
+	foreach_node(TargetEntry, target, plan->planTree->targetlist)
+	{
+		if (target->resjunk)
+			continue;
+		fits &= column < desc->natts && getBaseType(exprType((Node *) target->expr)) ==
+											getBaseType(TupleDescAttr(desc, column)->atttypid);
+		column++;
+	}
+	if (!fits || column != desc->natts)
+		ereport(ERROR, errcode(ERRCODE_MOST_SPECIFIC_TYPE_MISMATCH),
+				errmsg("a step of the view gave other types than the query does"),
+				errhint("Define the view with refresh_policy => 'full'."));
+}
+
+static bool
+count_scans(PlanState *node, ScanSearch *search)
+{
+	Instrumentation *counts = node->instrument;
+	bool reads_table = IsA(node, SeqScanState) || IsA(node, IndexScanState) ||
+					   IsA(node, IndexOnlyScanState) || IsA(node, BitmapHeapScanState);
+
+	if (reads_table && counts != NULL &&
+		RelationGetNamespace(((ScanState *) node)->ss_currentRelation) != internal_schema())
+	{
+		Oid table = RelationGetRelid(((ScanState *) node)->ss_currentRelation);
+		double size = relation_estimate_rows(table);
+		double rows;
+
+		InstrEndLoop(counts);
+		rows = counts->ntuples + counts->nfiltered1;
+		search->rows = Max(search->rows, Min(rows, size));
+		rows /= Max(counts->nloops, 1);
+		if (!IsA(node, SeqScanState) && rows < size * NEARLY_ALL)
+			rows = 0;
+		search->whole_rows += rows;
+		if (rows > search->most)
+		{
+			search->most = rows;
+			search->table = table;
+		}
+	}
+	return planstate_tree_walker(node, count_scans, search);
+}
+
+static void
+note_scans(QueryDesc *query, void *arg)
+{
+	Statement *statement = arg;
+	ScanSearch search = {0};
+
+	(void) count_scans(query->planstate, &search);
+	statement->source_rows = search.rows;
+	if (search.whole_rows > MANY_ROWS)
+		statement->table_read_whole = search.table;
+}
+
+/* With a cache it is planned as suits deltas.  Without, it is planned as usual, and may be
+ * parallel. */
+void
+statement_run(StatementCache *cache, QueryEnvironment *environment, Statement *statement)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt statement", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	Planning planning = {cache ? cache : statement_cache_create(), environment, statement};
+	PlannedStmt *plan;
+
+	elog(DEBUG2, "dlt runs: %s", statement->sql);
+	planning.is_kept = cache != NULL;
+	CommandCounterIncrement();
+	planning_assist(environment, cache != NULL, get_plan, &planning);
+	plan = linitial_node(PlannedStmt, planning.plan->stmt_list);
+	check_types(plan, statement->desc);
+	statement->rows = query_execute(plan, statement->sql, environment, statement->sink,
+									statement->watches_scans ? note_scans : NULL, statement);
+	ReleaseCachedPlan(planning.plan, CurrentResourceOwner);
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(context);
+}

@@ -1,0 +1,316 @@
+/*
+ * Making steps, and working out what follows from their shape.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+
+#include "ivm/step/expr.h"
+#include "ivm/step/step.h"
+#include "util/compat.h"
+#include "util/walk.h"
+
+/* The step's columns have the types of the expressions. */
+Step *
+step_create(StepKind kind, List *inputs, List *expressions)
+{
+	Step *step = palloc0(sizeof(Step));
+
+	step->kind = kind;
+	step->number = -1;
+	step->inputs = inputs;
+	step->desc = ExecTypeFromExprList(expressions);
+	for (int i = 0; i < step->desc->natts; i++)
+		snprintf(NameStr(TupleDescAttr(step->desc, i)->attname), NAMEDATALEN, "c%d", i + 1);
+	return step;
+}
+
+/* References to the step's columns, for a reader that has offset columns before them. */
+List *
+step_vars(const Step *step, int offset)
+{
+	List *vars = NIL;
+
+	for (int i = 0; i < step->desc->natts; i++)
+	{
+		Var *var = column_var(step->desc, i);
+
+		var->varattno = var->varattnosyn = offset + i + 1;
+		vars = lappend(vars, var);
+	}
+	return vars;
+}
+
+/* The steps whose columns the step's expressions read. */
+List *
+step_operands(const Step *step)
+{
+	if (step->kind == STEP_OUTER_JOIN)
+		return step->sides;
+	return step->kind == STEP_RESCOPE ? list_make1(linitial(step->inputs)) : step->inputs;
+}
+
+/* How many columns come before those of one of the step's operands. */
+int
+step_operand_offset(const Step *step, int operand)
+{
+	List *operands = step_operands(step);
+	int offset = 0;
+
+	for (int i = 0; i < operand; i++)
+		offset += ((Step *) list_nth(operands, i))->desc->natts;
+	return offset;
+}
+
+int
+step_width(const Step *step)
+{
+	return step_operand_offset(step, list_length(step_operands(step)));
+}
+
+/* Which operand a column, counted from 0, belongs to. */
+int
+step_operand_of(const Step *step, int column)
+{
+	foreach_ptr(Step, operand, step_operands(step))
+	{
+		if ((column -= operand->desc->natts) < 0)
+			return foreach_current_index(operand);
+	}
+	elog(ERROR, "a step refers to a column that it lacks");
+	return -1;
+}
+
+Bitmapset *
+step_operands_read(const Step *step, Node *node)
+{
+	Bitmapset *operands = NULL;
+
+	foreach_node(Var, var, expr_vars(node))
+		operands = bms_add_member(operands, step_operand_of(step, var->varattno - 1));
+	return operands;
+}
+
+bool
+step_has_state(const Step *step)
+{
+	return step->kind >= STEP_AGGREGATE;
+}
+
+/* Such as VALUES: it never has a delta. */
+bool
+step_is_constant(const Step *step)
+{
+	check_stack_depth();
+	if (step->kind == STEP_TABLE || step->kind == STEP_CLOCK || step->is_always ||
+		step->watched != NIL)
+		return false;
+	foreach_ptr(Step, input, step->inputs)
+	{
+		if (!step_is_constant(input))
+			return false;
+	}
+	return true;
+}
+
+/* Is there a condition anywhere in the SQL for its present rows? */
+bool
+step_is_filtered(const Step *step)
+{
+	foreach_ptr(Step, operand, step_has_state(step) ? NIL : step_operands(step))
+	{
+		if (step_is_filtered(operand))
+			return true;
+	}
+	return step->quals != NIL;
+}
+
+/* Can ordinary changes leave a group that has to be computed again from its rows? */
+bool
+step_may_rescan(const Step *step)
+{
+	foreach_ptr(Accumulator, accumulator, step->accumulators)
+	{
+		if (accumulator->kind == ACCUMULATE_EXTREME || accumulator->kind == ACCUMULATE_OPAQUE ||
+			(accumulator->kind == ACCUMULATE_SUM &&
+			 (accumulator->type == FLOAT4OID || accumulator->type == FLOAT8OID)))
+			return true;
+	}
+	return false;
+}
+
+/* The step with state that this one only filters and projects, if there is one. */
+const Step *
+step_stored_in(const Step *step)
+{
+	while (step->kind == STEP_SELECT && list_length(step->inputs) == 1 &&
+		   !expression_returns_set((Node *) step->targets))
+		step = linitial(step->inputs);
+	return step_has_state(step) ? step : NULL;
+}
+
+/* The column of that state which an expression over the step's own columns shows; or NULL. */
+Var *
+step_stored_column(const Step *step, Node *value)
+{
+	const Step *stored = step_stored_in(step);
+
+	for (; stored != NULL && step != stored; step = linitial(step->inputs))
+		value = expr_substitute(value, step->targets);
+	value = expr_unlabeled(value);
+	return stored != NULL && IsA(value, Var) ? (Var *) value : NULL;
+}
+
+/* For each condition "column = expression" of a SELECT step, a list of the Var and the other. */
+static List *
+step_equalities(const Step *step)
+{
+	List *pairs = NIL;
+
+	foreach_ptr(OpExpr, qual, step->quals)
+	{
+		if (!IsA(qual, OpExpr) || list_length(qual->args) != 2 ||
+			!op_mergejoinable(qual->opno, exprType(linitial(qual->args))))
+			continue;
+		for (int side = 0; side < 2; side++)
+		{
+			Node *column = expr_unlabeled(list_nth(qual->args, side));
+
+			if (IsA(column, Var))
+				pairs = lappend(pairs,
+								list_make2(column, expr_unlabeled(list_nth(qual->args, 1 - side))));
+		}
+	}
+	return pairs;
+}
+
+/* Is the column equal to something that comes from the given inputs alone? */
+static bool
+follows_from(const Step *step, List *equalities, int column, const Bitmapset *inputs)
+{
+	foreach_ptr(List, pair, equalities)
+	{
+		if (linitial_node(Var, pair)->varattno == column + 1 &&
+			bms_is_subset(step_operands_read(step, lsecond(pair)), inputs))
+			return true;
+	}
+	return false;
+}
+
+/* The output that shows a column or its equal, or -1. */
+static int
+output_showing(const Step *step, List *equalities, int column)
+{
+	foreach_ptr(Node, target, step->targets)
+	{
+		Var *var = (Var *) expr_unlabeled(target);
+
+		if (IsA(var, Var) && var->varattno == column + 1)
+			return foreach_current_index(target);
+		foreach_ptr(List, pair, equalities)
+		{
+			if (linitial_node(Var, pair)->varattno == column + 1 && equal(lsecond(pair), var))
+				return foreach_current_index(target);
+		}
+	}
+	return -1;
+}
+
+/* A join's key is its inputs' keys, less those of inputs that the others pick one row of. */
+static void
+infer_key(Step *step)
+{
+	List *equalities = step_equalities(step);
+	Bitmapset *remaining = bms_add_range(NULL, 0, list_length(step->inputs) - 1);
+	List *key = NIL;
+
+	if (expression_returns_set((Node *) step->targets))
+		return;
+	for (int i = list_length(step->inputs) - 1; i >= 0; i--)
+	{
+		Step *input = list_nth(step->inputs, i);
+		int offset = step_operand_offset(step, i);
+		bool is_determined = true;
+
+		if (!input->has_key)
+			return;
+		remaining = bms_del_member(remaining, i);
+		foreach_int(column, input->key)
+			is_determined &= follows_from(step, equalities, offset + column, remaining);
+		if (is_determined)
+			continue;
+		remaining = bms_add_member(remaining, i);
+		foreach_int(column, input->key)
+			key = list_append_unique_int(key, output_showing(step, equalities, offset + column));
+	}
+	list_sort(key, list_int_cmp);
+	step->has_key = !list_member_int(key, -1);
+	step->key = step->has_key ? key : NIL;
+}
+
+Step *
+step_select(List *inputs, List *quals, List *targets)
+{
+	Step *step = step_create(STEP_SELECT, inputs, targets);
+
+	step->quals = quals;
+	step->targets = targets;
+	step->is_single = quals == NIL && !expression_returns_set((Node *) targets);
+	foreach_ptr(Step, input, inputs)
+		step->is_single &= input->is_single;
+	infer_key(step);
+	return step;
+}
+
+/* The branches have the same column types. */
+Step *
+step_union(List *branches)
+{
+	List *inputs = NIL;
+
+	foreach_ptr(Step, branch, branches)
+		inputs =
+			list_concat(inputs, branch->kind == STEP_UNION ? branch->inputs : list_make1(branch));
+	return step_create(STEP_UNION, inputs, step_vars(linitial(branches), 0));
+}
+
+/* A step with the columns and the key of its first input, and then columns like the expressions. */
+Step *
+step_copying(StepKind kind, List *inputs, List *more)
+{
+	Step *first = linitial(inputs);
+	Step *step = step_create(kind, inputs, list_concat(step_vars(first, 0), more));
+
+	step->has_key = first->has_key;
+	step->key = first->key;
+	return step;
+}
+
+Step *
+step_keep(Step *input)
+{
+	Step *step = step_copying(STEP_KEEP, list_make1(input), NIL);
+
+	step->is_single = input->is_single;
+	return step;
+}
+
+/* The same rows, from a state table. */
+Step *
+step_stored(Step *step)
+{
+	return step_has_state(step) ? step : step_keep(step);
+}
+
+Step *
+step_clock(List *times)
+{
+	Step *step = step_create(STEP_CLOCK, NIL, times);
+
+	step->targets = list_copy(times);
+	step->is_single = step->has_key = true;
+	return step;
+}

@@ -1,0 +1,93 @@
+/*
+ * dlt.refresh() and dlt.verify().
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "ivm/output.h"
+#include "pipeline/access.h"
+#include "pipeline/plan.h"
+#include "refresh/refresh.h"
+#include "util/args.h"
+#include "util/role.h"
+
+PG_FUNCTION_INFO_V1(dlt_refresh);
+PG_FUNCTION_INFO_V1(dlt_verify);
+
+static void
+return_outcome(const RefreshItem *item, void *arg)
+{
+	ReturnSetInfo *result = arg;
+	const Tally *tally = &item->tally;
+	Interval duration = {.time = item->microseconds};
+	Datum values[] = {
+		CStringGetTextDatum(item->dataset->name),
+		CStringGetTextDatum(tally->method),
+		Int64GetDatum(tally->rows_in),
+		Int64GetDatum(tally->inserted),
+		Int64GetDatum(tally->updated),
+		Int64GetDatum(tally->deleted),
+		Int64GetDatum(tally->dropped),
+		IntervalPGetDatum(&duration),
+		CStringGetTextDatum(tally->reason ? tally->reason : ""),
+	};
+	bool nulls[lengthof(values)] = {0};
+
+	nulls[lengthof(values) - 1] = tally->reason == NULL;
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+Datum
+dlt_refresh(PG_FUNCTION_ARGS)
+{
+	RefreshRequest request = {.selector = arg_required_text(fcinfo, 0, "selector"),
+							  .full_refresh = arg_bool(fcinfo, 1, false),
+							  .upstream = arg_bool(fcinfo, 2, true),
+							  .allow_loss = arg_bool(fcinfo, 3, false),
+							  .report = return_outcome,
+							  .arg = fcinfo->resultinfo};
+
+	access_begin("refresh");
+	InitMaterializedSRF(fcinfo, 0);
+	refresh_run(&request);
+	return (Datum) 0;
+}
+
+static void
+return_comparison(const RefreshItem *item, void *arg)
+{
+	ReturnSetInfo *result = arg;
+	const FlowPlan *plan;
+	SavedRole saved;
+	int64 missing;
+	int64 extra;
+
+	if (item->is_skipped || item->dataset->kind != DATASET_VIEW)
+		return;
+	plan = linitial(item->flows);
+	role_enter(item->dataset->owner, plan->flow->settings, &saved);
+	view_compare(item->dataset, plan->flow, plan->view, &missing, &extra);
+	role_leave(&saved);
+	tuplestore_putvalues(result->setResult, result->setDesc,
+						 (Datum[]){CStringGetTextDatum(item->dataset->name),
+								   BoolGetDatum(missing == 0 && extra == 0), Int64GetDatum(missing),
+								   Int64GetDatum(extra)},
+						 (bool[4]){0});
+}
+
+Datum
+dlt_verify(PG_FUNCTION_ARGS)
+{
+	RefreshRequest request = {.selector = arg_required_text(fcinfo, 0, "selector"),
+							  .upstream = true,
+							  .report = return_comparison,
+							  .arg = fcinfo->resultinfo};
+
+	access_begin("verify");
+	InitMaterializedSRF(fcinfo, 0);
+	refresh_run(&request);
+	return (Datum) 0;
+}

@@ -1,0 +1,275 @@
+/*
+ * Refreshing one dataset.
+ *
+ * Each flow reads what is new since its position, writes it, and stores its new position, all in
+ * the caller's transaction.  The caller holds the locks and has pushed the refresh's snapshot.
+ */
+#include "postgres.h"
+
+#include "utils/json.h"
+#include "utils/timestamp.h"
+
+#include "capture/member.h"
+#include "catalog/expectation.h"
+#include "cdc/ledger.h"
+#include "cdc/snapshot.h"
+#include "ivm/view.h"
+#include "pipeline/graph.h"
+#include "pipeline/plan.h"
+#include "refresh/deliver.h"
+#include "refresh/ingest.h"
+#include "refresh/inlet.h"
+#include "refresh/run.h"
+#include "source/read.h"
+#include "util/compat.h"
+#include "util/relation.h"
+#include "util/role.h"
+
+/* About how much a continuous update takes into one transaction. */
+#define BATCH_LOG_BYTES (INT64CONST(16) * 1024 * 1024)
+#define BATCH_FILE_BYTES (INT64CONST(64) * 1024 * 1024)
+
+/* One flow's part in a refresh. */
+typedef struct FlowRun
+{
+	const Update *update;
+	Dataset *dataset;
+	List *flows; /* all of the dataset's */
+	const FlowPlan *plan;
+	bool is_full;
+	Tally *tally;
+	List *cursors;
+	Arrivals *arrivals; /* NULL if it streams no files */
+} FlowRun;
+
+static void
+run_streaming_flow(const FlowRun *run)
+{
+	const FlowPlan *plan = run->plan;
+	Inlet *inlet = inlet_begin(run->dataset, run->flows, plan->flow->name, CHECK_ADD, run->tally);
+	RowSink sink;
+	Query *query = inlet_prepare_query(inlet, plan->query, &sink);
+
+	if (plan->flow->kind == FLOW_ONCE)
+	{
+		Flow done = *plan->flow;
+
+		(void) query_run(query, NULL, sink);
+		done.done = true;
+		flow_save(&done);
+		plan_invalidate(run->dataset);
+	}
+	else
+	{
+		if (run->update->is_continuous)
+			run->tally->has_more |= cursors_limit(run->cursors, BATCH_LOG_BYTES);
+		streams_read(query, run->cursors, run->arrivals, sink);
+	}
+	inlet_end(inlet);
+	run->tally->method = run->dataset->kind == DATASET_KEYED ? "apply_changes" : "append";
+}
+
+/* A snapshot that only looks empty would delete every key. */
+static void
+run_snapshot_flow(const Dataset *dataset, const FlowPlan *plan, Tally *tally)
+{
+	foreach_oid(input, graph_flow_inputs(plan->flow))
+	{
+		foreach_oid(member, member_list(input))
+		{
+			if (relation_is_newer_than_snapshot(member))
+				ereport(
+					ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg(
+						"could not read %s, which has been truncated or rewritten since this transaction began",
+						relation_name(member)),
+					errhint("Run the transaction again."));
+		}
+	}
+	snapshot_apply(dataset, plan->flow, plan->query, tally);
+}
+
+static void
+start_over(const Dataset *dataset, List *flows, Tally *tally)
+{
+	SavedRole saved;
+
+	role_enter(dataset->owner, ((FlowPlan *) linitial(flows))->flow->settings, &saved);
+	table_delete_all(dataset->relid, true, tally);
+	ledger_empty(dataset);
+	expectations_restart(dataset);
+	foreach_ptr(FlowPlan, plan, flows)
+	{
+		readers_restart(plan->flow->id);
+		file_forget_all(plan->flow->id);
+	}
+	role_leave(&saved);
+}
+
+static bool
+has_work(const FlowRun *run)
+{
+	const FlowPlan *plan = run->plan;
+
+	if (plan->view != NULL)
+		return !view_is_current(run->dataset, plan->view, run->cursors);
+	if (plan->flow->kind == FLOW_ONCE)
+		return !plan->flow->done;
+	return plan->flow->kind == FLOW_SNAPSHOT || streams_have_news(run->cursors) ||
+		   (run->arrivals != NULL && arrivals_have_news(run->arrivals));
+}
+
+static void
+run_flow(const FlowRun *run)
+{
+	const FlowPlan *plan = run->plan;
+	SavedRole saved;
+
+	if (!run->is_full && !has_work(run))
+	{
+		cursors_rest(run->cursors);
+		return;
+	}
+	role_enter(run->dataset->owner, plan->flow->settings, &saved);
+	if (plan->view != NULL)
+		view_refresh(run->dataset, plan->flow, plan->view, run->cursors, run->is_full, run->tally);
+	else if (plan->flow->kind == FLOW_SNAPSHOT)
+		run_snapshot_flow(run->dataset, plan, run->tally);
+	else
+		run_streaming_flow(run);
+	role_leave(&saved);
+	cursors_advance(run->cursors);
+}
+
+static void
+run_flow_with_files(FlowRun *run)
+{
+	FileReport *report = report_create(run->update, run->dataset, run->plan->flow);
+	int64 rejected;
+
+	report->drops_rescued = inlet_drops_rescued(run->plan);
+	if (run->plan->file_streams != NIL)
+		run->arrivals = arrivals_find(report, run->plan->file_streams);
+	if (run->arrivals != NULL && run->update->is_continuous)
+		run->arrivals->most_bytes = BATCH_FILE_BYTES;
+	PG_TRY();
+	{
+		current_file_report = report;
+		run_flow(run);
+	}
+	PG_FINALLY();
+	{
+		current_file_report = NULL;
+	}
+	PG_END_TRY();
+	if (run->arrivals != NULL)
+	{
+		run->tally->has_more |= run->arrivals->has_more;
+		arrivals_free(run->arrivals);
+	}
+	rejected = report_finish(report);
+	run->tally->rows_in += rejected;
+	run->tally->dropped += rejected;
+}
+
+static char *
+event_details(const Dataset *dataset, const Tally *tally, List *counts_before, TimestampTz start)
+{
+	StringInfoData json;
+
+	initStringInfo(&json);
+	appendStringInfo(&json,
+					 "{\"method\": \"%s\", \"rows_in\": " INT64_FORMAT
+					 ", \"inserted\": " INT64_FORMAT ", \"updated\": " INT64_FORMAT
+					 ", \"deleted\": " INT64_FORMAT ", \"dropped\": " INT64_FORMAT,
+					 tally->method, tally->rows_in, tally->inserted, tally->updated, tally->deleted,
+					 tally->dropped);
+	appendStringInfo(&json, ", \"duration_ms\": %.3f",
+					 (double) Max(GetCurrentTimestamp() - start, 0) / 1000);
+	if (dataset->kind == DATASET_KEYED)
+		appendStringInfo(&json, ", \"late\": " INT64_FORMAT ", \"tied\": " INT64_FORMAT,
+						 tally->late, tally->tied);
+	appendStringInfoString(&json, ", \"expectations\": [");
+	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
+	{
+		int i = foreach_current_index(expectation);
+		const Expectation *before = counts_before ? list_nth(counts_before, i) : &(Expectation){0};
+
+		appendStringInfo(
+			&json, "%s{\"passed\": " INT64_FORMAT ", \"failed\": " INT64_FORMAT ", \"name\": ",
+			i > 0 ? ", " : "", expectation->passed - before->passed,
+			expectation->failed - before->failed);
+		escape_json(&json, expectation->name);
+		appendStringInfoChar(&json, '}');
+	}
+	appendStringInfoString(&json, "]}");
+	return json.data;
+}
+
+/* Call for every dataset before any is run. */
+void
+run_announce(Intake *intake, const Dataset *dataset, List *flows, bool full_refresh)
+{
+	foreach_ptr(FlowPlan, plan, flows)
+		intake_add(intake, dataset, plan->flow, plan->kafka_streams, full_refresh);
+}
+
+/* full_refresh empties a streaming table first; the caller has seen that this is allowed. */
+void
+run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
+			const Intake *intake, Tally *tally)
+{
+	bool starts_over = full_refresh && dataset_is_streaming(dataset);
+	TimestampTz start = GetCurrentTimestamp();
+	List *counts_before = NIL;
+
+	if (starts_over)
+		start_over(dataset, flows, tally);
+	if (dataset_delivers(dataset))
+		deliver(update, dataset, flows, full_refresh, tally);
+	foreach_ptr(FlowPlan, plan, dataset_delivers(dataset) ? NIL : flows)
+	{
+		FlowRun run = {update,
+					   dataset,
+					   flows,
+					   plan,
+					   full_refresh,
+					   tally,
+					   cursors_open(plan->flow->id, plan->demands)};
+
+		if (tally->method == NULL && plan->view == NULL && plan->flow->kind != FLOW_SNAPSHOT)
+			counts_before = expectation_list(dataset->id);
+		if (plan->files != NIL)
+			run_flow_with_files(&run);
+		else
+			run_flow(&run);
+		if (plan->kafka_streams != NIL)
+			ingest_run(update, dataset, flows, plan, intake, tally);
+	}
+	if (starts_over)
+	{
+		tally->method = "full";
+		tally->reason = "full_refresh was asked for";
+	}
+
+	if (full_refresh)
+		dataset->last_full_id = update->id;
+	if (tally->method != NULL)
+		event_add(update, dataset, "info", "refreshed",
+				  tally->reason ? psprintf("%s: %s", tally->method, tally->reason) : tally->method,
+				  event_details(dataset, tally, counts_before, start));
+	else
+		tally->method = "none";
+
+	/* An idle continuous update writes nothing. */
+	if (!update->is_continuous || strcmp(tally->method, "none") != 0 || dataset->last_refresh == 0)
+		run_note_success(dataset, tally);
+}
+
+void
+run_note_success(Dataset *dataset, const Tally *tally)
+{
+	dataset->last_refresh = GetCurrentTimestamp();
+	dataset->last_method = pstrdup(tally->method);
+	dataset_save(dataset);
+}
