@@ -1,0 +1,46 @@
+/*
+ * The inside of a writer, for writer.c and rows.c alone.
+ */
+#ifndef DLT_WRITER_STATE_H
+#define DLT_WRITER_STATE_H
+
+#include "commands/trigger.h"
+#include "executor/executor.h"
+
+#include "write/writer.h"
+
+/* Inserts are written in groups of this many rows or bytes. */
+#define GROUP_ROWS 1000
+#define GROUP_BYTES (64 * 1024)
+
+struct Writer
+{
+	Relation table;
+	EState *estate;
+	ResultRelInfo *info;
+	EPQState recheck;
+	Tally *tally;
+	List *source_ids; /* whose logs are to be written */
+	Writer *parent;	  /* whose statement this is part of, or NULL */
+
+	int column_count;
+	int *columns;		  /* for each column of a given row, the table's, counted from 0 */
+	ExprState **defaults; /* for each column of the table; NULL if it is given or has none */
+	bool has_defaults;
+	TupleDesc desc;
+	TupleTableSlot *old_row;
+	TupleTableSlot *new_row;
+
+	bool has_begun[CMD_DELETE + 1];
+	TransitionCaptureState *transitions[CMD_DELETE + 1];
+
+	TupleTableSlot *group[GROUP_ROWS];
+	int group_rows;
+	Size group_bytes;
+};
+
+extern void writer_begin_command(Writer *writer, CmdType command);
+extern void writer_refuse_concurrent_change(const Writer *writer);
+extern void writer_flush(Writer *writer);
+
+#endif
