@@ -4,21 +4,14 @@ use strict;
 use warnings FATAL => 'all';
 
 use Bench qw(scaled interleave elapsed_ms pgbench_rounds);
-use Bench::Day qw(@SPECIFIC @SHARED $STORES define_feed rewind check_feed);
+use Bench::Day qw(@SPECIFIC @SHARED $STORES rewind check_feed);
 use Bench::Report qw(heading report verdict median number);
-use Bench::States;
 use Carp qw(croak);
 use List::Util qw(sum uniq);
 
 my @masters = (@SPECIFIC, @SHARED);
 my $day = Bench::Day->new;
-my $states = Bench::States->new(
-	open => sub {
-		my ($db) = @_;
-
-		$day->create_server($db);
-		define_feed($db, @masters);
-	});
+my $states = $day->with_feed(@masters);
 
 sub load_ms
 {

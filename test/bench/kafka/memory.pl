@@ -4,23 +4,16 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Bench::Day qw(@SPECIFIC @SHARED define_feed rewind check_feed);
+use Bench::Day qw(@SPECIFIC @SHARED rewind check_feed);
 use Bench::Memory qw(private_mb);
 use Bench::Report qw(heading report);
-use Bench::States;
 use Carp qw(croak);
 use List::Util qw(max sum0);
 use Time::HiRes qw(usleep);
 
 my @masters = (@SPECIFIC, @SHARED);
 my $day = Bench::Day->new;
-my $states = Bench::States->new(
-	open => sub {
-		my ($db) = @_;
-
-		$day->create_server($db);
-		define_feed($db, @masters);
-	});
+my $states = $day->with_feed(@masters);
 
 sub has_caught_up
 {

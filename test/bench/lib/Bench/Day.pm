@@ -9,6 +9,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Bench qw(scaled);
+use Bench::States;
 use Carp qw(croak);
 use Dlt::Kafka;
 use Dlt::Rig qw(python);
@@ -167,6 +168,20 @@ sub check_feed
 		"SELECT value FROM dlt.read_feed('edge.feed', '$STORES', after => 0, max_rows => 1000000)",
 		"SELECT value::jsonb FROM ($sent) m WHERE store = $STORES OR store IS NULL");
 	return;
+}
+
+# States of which the first, "open", has the server and the feed of these masters.
+sub with_feed
+{
+	my ($self, @masters) = @_;
+
+	return Bench::States->new(
+		open => sub {
+			my ($db) = @_;
+
+			$self->create_server($db);
+			define_feed($db, @masters);
+		});
 }
 
 1;
