@@ -15,6 +15,9 @@ CLI_OBJS = $(filter src/cli/%,$(objects))
 PG_CPPFLAGS = -I$(top)src
 SHLIB_LINK = -lz -lcurl -lrdkafka
 
+# Before 16 a module exports all its functions, and would call another module's of the same name.
+SHLIB_LINK += $(if $(filter linux,$(PORTNAME)),-Xlinker -Bsymbolic-functions)
+
 # The install script is joined from each folder's piece, in dependency order.
 SCRIPT_PIECES = $(addprefix $(top)src/, \
 	util/util.sql catalog/catalog.sql capture/capture.sql kafka/kafka.sql source/source.sql \

@@ -29,4 +29,28 @@ SELECT max(reltuples) AS rows_estimated
 FROM pg_class c, dlt_internal.dataset d
 WHERE relname = format('state_%s_1', d.id) AND d.relation::oid = 'time_under_or_in_on'::regclass;
 
+-- Other styles write India's time zone as IST, which would be read back as Israel's.
+SET DateStyle = 'SQL, DMY';
+SET TimeZone = 'Asia/Kolkata';
+CREATE TABLE asked (k int PRIMARY KEY);
+CREATE TABLE timed (k int, at timestamptz);
+INSERT INTO timed VALUES (9, '2024-01-01 13:00');
+SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'incremental')) FROM (VALUES
+    ('gold.in_subquery', $$SELECT k, EXISTS (SELECT FROM timed t WHERE t.k > a.k AND at > '2024-01-01 12:00') FROM asked a$$),
+    ('gold.in_window', $$SELECT k, count(*) FILTER (WHERE at > '2024-01-01 12:00') OVER (PARTITION BY k) FROM timed$$)) q(name, query);
+SELECT * FROM test.check('gold');
+INSERT INTO asked VALUES (1);
+INSERT INTO timed VALUES (8, '2024-01-01 14:00');
+SELECT dataset, equal FROM test.check('gold');
+
+-- An enum's labels are swapped.
+CREATE TYPE side AS ENUM ('left', 'right');
+CREATE TABLE sides AS SELECT 'left'::side;
+SELECT dlt.create_materialized_view('silver.of_column', 'SELECT side::text FROM sides');
+SELECT count(*) FROM test.check('silver');
+ALTER TYPE side RENAME VALUE 'left' TO 'spare';
+ALTER TYPE side RENAME VALUE 'right' TO 'left';
+ALTER TYPE side RENAME VALUE 'spare' TO 'right';
+SELECT * FROM test.check('silver');
+
 \i :root/test/sql/cleanup.sql

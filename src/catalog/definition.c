@@ -24,6 +24,7 @@
 
 #include "catalog/definition.h"
 #include "util/compat.h"
+#include "util/deparse.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/system.h"
@@ -97,7 +98,7 @@ canonical_text(const Query *query)
 	padding->rtekind = RTE_RESULT;
 	padding->eref = makeAlias("*padding*", NIL);
 	copy->rtable = lappend(copy->rtable, padding);
-	return pg_get_querydef(copy, false);
+	return query_to_sql(copy);
 }
 
 bool

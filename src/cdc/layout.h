@@ -12,6 +12,12 @@
 #define START_COLUMN "__start_at"
 #define END_COLUMN "__end_at"
 
+static inline bool
+is_period_column(const char *name)
+{
+	return strcmp(name, START_COLUMN) == 0 || strcmp(name, END_COLUMN) == 0;
+}
+
 /* Ledgers store these values. */
 typedef enum EventKind
 {

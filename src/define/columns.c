@@ -214,9 +214,7 @@ columns_of_requests(const Dataset *dataset, List *requests)
 	{
 		TupleDesc from = is_settled(table, name, olds, news) ? table : given;
 
-		if (column_index(from, name) < 0 ||
-			(dataset->has_history &&
-			 (strcmp(name, START_COLUMN) == 0 || strcmp(name, END_COLUMN) == 0)))
+		if (column_index(from, name) < 0 || (dataset->has_history && is_period_column(name)))
 			continue;
 		shape = columns_extend(shape, 1);
 		column_copy(shape, shape->natts - 1, name, TupleDescAttr(from, column_index(from, name)));

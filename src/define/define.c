@@ -445,6 +445,14 @@ redefine(Definer *self)
 	define_settle(dataset);
 }
 
+/* Add the event of a definition.  The change is told unless the dataset is new. */
+void
+define_record(const Dataset *dataset, bool is_new, const char *change)
+{
+	event_add(NULL, dataset, "info", is_new ? "created" : "changed",
+			  is_new ? "the dataset was created" : change, NULL);
+}
+
 Oid
 define_dataset(const Request *request)
 {
@@ -459,7 +467,6 @@ define_dataset(const Request *request)
 	redefine(&self);
 	role_leave(&saved);
 	if (self.has_changed)
-		event_add(NULL, self.dataset, "info", self.is_new ? "created" : "changed",
-				  self.is_new ? "the dataset was created" : "its definition was changed", NULL);
+		define_record(self.dataset, self.is_new, "its definition was changed");
 	return self.dataset->relid;
 }

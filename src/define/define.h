@@ -64,6 +64,7 @@ extern bool define_label(Dataset *dataset, const char *comment, char *pipeline);
 extern Flow *define_find_flow(const Dataset *dataset, const Request *request);
 extern char *define_find_previous(const Request *request);
 extern Oid define_dataset(const Request *request);
+extern void define_record(const Dataset *dataset, bool is_new, const char *change);
 extern void define_settle(Dataset *dataset);
 
 #endif

@@ -77,8 +77,7 @@ void
 demux_settle(Dataset *dataset, bool is_new, const char *change)
 {
 	define_settle(dataset);
-	event_add(NULL, dataset, "info", is_new ? "created" : "changed",
-			  is_new ? "the dataset was created" : change, NULL);
+	define_record(dataset, is_new, change);
 }
 
 static Query *
@@ -147,11 +146,8 @@ static void
 refuse_other_keys(const Dataset *dataset, Flow *route)
 {
 	const Flow *old = flow_by_name(dataset->id, route->name);
-	bool is_same = old != NULL && list_length(old->keys) == list_length(route->keys);
 
-	foreach_ptr(char, name, is_same ? old->keys : NIL)
-		is_same &= strings_contain(route->keys, name);
-	if (is_same)
+	if (old != NULL && strings_same_set(old->keys, route->keys))
 		route->keys = old->keys;
 	else if (old != NULL && feed_table_has(dataset->relid, route->name))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

@@ -32,12 +32,19 @@
 PG_FUNCTION_INFO_V1(dlt_drop);
 PG_FUNCTION_INFO_V1(dlt_drop_flow);
 
+/* Forget how far it has read its tables, files and topics. */
 void
-drop_flow(const Flow *flow)
+drop_position(const Flow *flow)
 {
 	readers_set(flow->dataset_id, flow->id, InvalidOid, NIL);
 	file_forget_all(flow->id);
 	offset_forget_all(flow->id, NULL);
+}
+
+void
+drop_flow(const Flow *flow)
+{
+	drop_position(flow);
 	definition_drop(flow->definition);
 	definition_drop(flow->terms);
 	flow_delete(flow);

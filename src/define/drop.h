@@ -8,6 +8,7 @@
 #include "catalog/expectation.h"
 #include "catalog/flow.h"
 
+extern void drop_position(const Flow *flow);
 extern void drop_flow(const Flow *flow);
 extern void drop_expectation(const Expectation *expectation);
 extern void drop_internal_tables(const Dataset *dataset);

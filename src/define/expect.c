@@ -55,7 +55,7 @@ bind_condition(const Dataset *dataset, Expectation *expectation, TupleDesc row)
 		return false;
 	definition_drop(expectation->definition);
 	expectation->definition =
-		definition_store(dataset, psprintf("rule_%d", expectation->id), query);
+		definition_store(dataset, psprintf("expectation_%d", expectation->id), query);
 	return true;
 }
 

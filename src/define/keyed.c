@@ -157,21 +157,11 @@ sequence_fits(const KeyedDraft *draft, const Dataset *dataset)
 	return fits;
 }
 
-/* The same keys in another order are the same keys. */
-static bool
-keeps_keys(const KeyedDraft *draft, const Dataset *dataset)
-{
-	bool is_same = list_length(draft->keys) == list_length(dataset->keys);
-
-	foreach_ptr(char, key, draft->keys)
-		is_same &= strings_contain(dataset->keys, key);
-	return is_same;
-}
-
 bool
 keyed_keeps_primary_key(const KeyedDraft *draft, const Dataset *dataset)
 {
-	return keeps_keys(draft, dataset) && draft->has_history == dataset->has_history;
+	return strings_same_set(draft->keys, dataset->keys) &&
+		   draft->has_history == dataset->has_history;
 }
 
 /* What the draft would change that all flows of the target share, as a phrase; or NULL. */
@@ -180,7 +170,7 @@ keyed_describe_misfit(const KeyedDraft *draft, const Dataset *dataset)
 {
 	if (dataset->keys == NIL)
 		return NULL;
-	if (!keeps_keys(draft, dataset))
+	if (!strings_same_set(draft->keys, dataset->keys))
 		return "change its keys";
 	if (draft->has_history != dataset->has_history)
 		return "change its SCD type";

@@ -10,12 +10,10 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "capture/readers.h"
 #include "catalog/event.h"
-#include "catalog/file.h"
-#include "catalog/offset.h"
 #include "cdc/ledger.h"
 #include "define/define.h"
+#include "define/drop.h"
 #include "define/reset.h"
 #include "define/reshape.h"
 #include "pipeline/access.h"
@@ -36,9 +34,7 @@ reset_rows(Dataset *dataset, const char *message)
 	expectations_restart(dataset);
 	foreach_ptr(Flow, flow, flow_list(dataset->id))
 	{
-		readers_set(dataset->id, flow->id, InvalidOid, NIL);
-		file_forget_all(flow->id);
-		offset_forget_all(flow->id, NULL);
+		drop_position(flow);
 		flow->done = false;
 		flow_save(flow);
 	}

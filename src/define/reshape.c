@@ -77,9 +77,9 @@ reshape_with_period(const Reshape *reshape, List *period)
 
 	foreach_ptr(Column, column, reshape->wanted)
 	{
-		bool is_ours =
-			reshape->dataset->has_history && !column_find(reshape->new->columns, column->name) &&
-			(strcmp(column->name, START_COLUMN) == 0 || strcmp(column->name, END_COLUMN) == 0);
+		bool is_ours = reshape->dataset->has_history &&
+					   !column_find(reshape->new->columns, column->name) &&
+					   is_period_column(column->name);
 
 		if (!is_ours)
 			wanted = lappend(wanted, column);
@@ -117,8 +117,12 @@ reshape_describe_reader(Oid view)
 {
 	foreach_ptr(Flow, flow, get_rel_namespace(view) == internal_schema() ? flow_all() : NIL)
 	{
-		if (strcmp(flow->definition, get_rel_name(view)) == 0)
-			return psprintf("dataset %s", dataset_by_id(flow->dataset_id)->name);
+		const Dataset *reader = string_equal(flow->definition, get_rel_name(view)) ?
+									dataset_by_id(flow->dataset_id) :
+									NULL;
+
+		if (reader != NULL)
+			return psprintf("dataset %s", reader->name);
 	}
 	return psprintf("view %s", relation_name(view));
 }
@@ -205,6 +209,15 @@ primary_key_names(Oid relid)
 	return names;
 }
 
+/* NULL if it has none.  A later server may find more constraints in the same text. */
+static char *
+old_constraint_name(const Dataset *dataset, int index)
+{
+	return index < list_length(dataset->constraint_names) ?
+			   list_nth(dataset->constraint_names, index) :
+			   NULL;
+}
+
 static void
 drop_constraints(const Reshape *reshape)
 {
@@ -213,7 +226,7 @@ drop_constraints(const Reshape *reshape)
 
 	foreach_ptr(Node, constraint, reshape->old->constraints)
 	{
-		const char *name = list_nth(dataset->constraint_names, foreach_current_index(constraint));
+		const char *name = old_constraint_name(dataset, foreach_current_index(constraint));
 
 		if (name != NULL && !list_member(reshape->new->constraints, constraint))
 			commands = add_command(commands, AT_DropConstraint, name, NULL);
@@ -242,7 +255,7 @@ add_constraints(const Reshape *reshape)
 		foreach_ptr(Node, old, reshape->old->constraints)
 		{
 			if (equal(old, constraint))
-				name = list_nth(reshape->dataset->constraint_names, foreach_current_index(old));
+				name = old_constraint_name(reshape->dataset, foreach_current_index(old));
 		}
 		if (name == NULL || !strings_contain(before, name))
 			alter_table(reshape, add_command(NIL, AT_AddConstraint, NULL, constraint));
@@ -377,15 +390,12 @@ reshape_set_key(const Dataset *dataset)
 	List *key = primary_key_names(dataset->relid);
 	List *wanted =
 		dataset->has_history ? lappend(list_copy(dataset->keys), START_COLUMN) : dataset->keys;
-	bool is_same = list_length(key) == list_length(wanted);
 	Relation table;
 	char identity;
 
-	foreach_ptr(char, name, wanted)
-		is_same &= strings_contain(key, name);
 	if (wanted != NIL && key == NIL)
 		add_key(dataset, key = wanted);
-	else if (wanted != NIL && !is_same)
+	else if (wanted != NIL && !strings_same_set(key, wanted))
 		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 				errmsg("the primary key of %s is not on (%s)", dataset->name, names_join(wanted)),
 				errhint("Declare it on those columns, or declare no primary key."));

@@ -19,9 +19,8 @@
 #include "util/names.h"
 #include "util/relation.h"
 
-/* Signatures that no plan has, so that the next refresh is full too. */
-#define OLD_SNAPSHOT "old snapshot"
-#define NO_STATE "no state"
+/* No plan has it, so the next refresh is full too, for the dataset's rebuild_reason. */
+#define NO_SIGNATURE "0"
 
 typedef struct Replacement
 {
@@ -106,9 +105,7 @@ why_new(const Dataset *dataset, const ViewPlan *plan, List *cursors)
 {
 	if (dataset->signature == NULL)
 		return dataset->last_refresh == 0 ? "first build" : "its definition changed";
-	if (strcmp(dataset->signature, OLD_SNAPSHOT) == 0)
-		return "it was built from a snapshot older than its definition";
-	if (strcmp(dataset->signature, NO_STATE) == 0)
+	if (strcmp(dataset->signature, NO_SIGNATURE) == 0)
 		return dataset->rebuild_reason ? dataset->rebuild_reason : "it had no state";
 	if (strcmp(dataset->signature, plan->signature) != 0)
 		return "a view, function, type or table that it uses changed";
@@ -223,7 +220,7 @@ rebuild(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
 	cost_note_rebuild(dataset, cursors, GetCurrentTimestamp() - start);
 	if (!string_equal(dataset->signature, plan->signature))
 		dataset->change_ms = 0;
-	dataset->signature = error == NULL ? plan->signature : NO_STATE;
+	dataset->signature = error == NULL ? plan->signature : NO_SIGNATURE;
 	dataset->rebuild_reason =
 		error == NULL ?
 			NULL :
@@ -233,8 +230,10 @@ rebuild(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
 	/* What was built is right for this snapshot, but the log cannot take it on from there. */
 	foreach_ptr(Cursor, cursor, cursors)
 	{
-		if (cursor_is_newer_than_snapshot(cursor))
-			dataset->signature = OLD_SNAPSHOT;
+		if (!cursor_is_newer_than_snapshot(cursor))
+			continue;
+		dataset->signature = NO_SIGNATURE;
+		dataset->rebuild_reason = "it was built from a snapshot older than its definition";
 	}
 }
 

@@ -31,11 +31,13 @@ loss_refuse_if_streamed(const Dataset *dataset, List *full_ids, const char *verb
 
 	foreach_ptr(Reader, reader, source ? reader_list_of_source(source->id) : NIL)
 	{
-		if ((reader->needs & NEED_WHOLE_ROWS) &&
-			!is_emptied(dataset_by_id(reader->dataset_id), full_ids))
+		/* It is not locked, and may just have been dropped. */
+		const Dataset *stream = dataset_by_id(reader->dataset_id);
+
+		if ((reader->needs & NEED_WHOLE_ROWS) && stream != NULL && !is_emptied(stream, full_ids))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot %s %s, which %s reads as a stream", verb, dataset->name,
-						   dataset_by_id(reader->dataset_id)->name),
+						   stream->name),
 					errhint("Select both, as with '%s+'.", dataset->name));
 	}
 }

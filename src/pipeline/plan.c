@@ -272,6 +272,18 @@ plan_get(const Dataset *dataset, bool starts_over)
 	return entry->flows;
 }
 
+/* NULL if none of the plans is of a flow of that name. */
+const FlowPlan *
+plan_find(List *flows, const char *name)
+{
+	foreach_ptr(FlowPlan, plan, flows)
+	{
+		if (strcmp(plan->flow->name, name) == 0)
+			return plan;
+	}
+	return NULL;
+}
+
 /* Call on changing a dataset's flows or expectations. */
 void
 plan_invalidate(const Dataset *dataset)

@@ -25,6 +25,7 @@ extern void plan_init(void);
 extern List *plan_build(const Dataset *dataset);
 extern void plan_set_readers(const Dataset *dataset, List *flows);
 extern List *plan_get(const Dataset *dataset, bool starts_over);
+extern const FlowPlan *plan_find(List *flows, const char *name);
 extern void plan_invalidate(const Dataset *dataset);
 extern void plan_redefine(Dataset *dataset);
 extern void plan_free_obsolete(void);

@@ -54,7 +54,7 @@ typedef struct Ingest
 
 	/* Messages come from the passage, or else from the part. */
 	Passage *passage;
-	bytea **part;
+	const ListCell *part;
 	int part_count;
 
 	/* These are opened for the first row of a try. */
@@ -117,7 +117,8 @@ next_message(const Ingest *self, int index)
 	if (self->part == NULL)
 		return passage_next(self->passage);
 	CHECK_FOR_INTERRUPTS();
-	return index < self->part_count ? message_unpack(self->part[index], self->topic) : NULL;
+	return index < self->part_count ? message_unpack(self->part[index].ptr_value, self->topic) :
+									  NULL;
 }
 
 static void
@@ -201,7 +202,7 @@ try_pouring(Ingest *self)
 		self->progress = before;
 		memcpy(self->places, places, size);
 		if (self->part != NULL && self->part_count == 1)
-			reject(self, message_unpack(self->part[0], self->topic), error->message);
+			reject(self, message_unpack(self->part->ptr_value, self->topic), error->message);
 	}
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
@@ -209,7 +210,7 @@ try_pouring(Ingest *self)
 }
 
 static void
-pour_part(Ingest *self, bytea **part, int count)
+pour_part(Ingest *self, const ListCell *part, int count)
 {
 	self->part = part;
 	self->part_count = count;
@@ -237,7 +238,7 @@ pour_in_parts(Ingest *self)
 			part = lappend(part, message_pack(message));
 		has_more = message != NULL;
 		if (part != NIL)
-			pour_part(self, (bytea **) list_head(part), list_length(part));
+			pour_part(self, list_head(part), list_length(part));
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(context);
 	}
@@ -344,7 +345,7 @@ ingest_replay(const Dataset *dataset, List *flows, const FlowPlan *plan, Quarant
 		return false;
 	self.places[0] = place;
 	role_enter(dataset->owner, plan->flow->settings, &saved);
-	pour_part(&self, &packed, 1);
+	pour_part(&self, &list_make_ptr_cell(packed), 1);
 	role_leave(&saved);
 	if (self.progress.rejected > 0)
 		entry->reasons = list_make1(pstrdup(self.first_reject));

@@ -44,13 +44,8 @@ static void
 begin_apply(Inlet *inlet, const Dataset *dataset, List *flows, const char *flow_name,
 			CheckMode mode, Tally *tally)
 {
-	const FlowPlan *own = NULL;
+	const FlowPlan *own = plan_find(flows, flow_name);
 
-	foreach_ptr(FlowPlan, plan, flows)
-	{
-		if (strcmp(plan->flow->name, flow_name) == 0)
-			own = plan;
-	}
 	if (own == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("flow \"%s\" of %s does not exist", flow_name, dataset->name),

@@ -103,21 +103,10 @@ close_inlet(Replay *replay)
 	replay->flow_name = NULL;
 }
 
-static const FlowPlan *
-find_plan(const Replay *replay, const char *flow_name)
-{
-	foreach_ptr(FlowPlan, plan, replay->flows)
-	{
-		if (strcmp(plan->flow->name, flow_name) == 0)
-			return plan;
-	}
-	return NULL;
-}
-
 static void
 open_inlet(Replay *replay, const char *flow_name, bool takes_records)
 {
-	const FlowPlan *plan = find_plan(replay, flow_name);
+	const FlowPlan *plan = plan_find(replay->flows, flow_name);
 	MemoryContext previous;
 
 	if (string_equal(replay->flow_name, flow_name) && replay->takes_records == takes_records)
@@ -180,7 +169,7 @@ read_row(const Replay *replay, const Quarantined *entry)
 static bool
 try_record_again(Replay *replay, Quarantined *entry)
 {
-	const FlowPlan *plan = find_plan(replay, entry->flow);
+	const FlowPlan *plan = plan_find(replay->flows, entry->flow);
 	int stream = plan ? reject_find_stream(entry, plan->file_streams) : -1;
 	const FileCall *call;
 	TupleTableSlot *row;
@@ -202,7 +191,7 @@ try_record_again(Replay *replay, Quarantined *entry)
 static bool
 try_message_again(Replay *replay, Quarantined *entry)
 {
-	const FlowPlan *plan = find_plan(replay, entry->flow);
+	const FlowPlan *plan = plan_find(replay->flows, entry->flow);
 	MemoryContext previous = MemoryContextSwitchTo(replay->context);
 
 	close_inlet(replay);

@@ -231,3 +231,14 @@ strings_from_array(Datum array)
 		strings = lappend(strings, nulls[i] ? NULL : TextDatumGetCString(values[i]));
 	return strings;
 }
+
+/* The same strings in any order.  Neither list has repeats. */
+bool
+strings_same_set(List *a, List *b)
+{
+	bool is_same = list_length(a) == list_length(b);
+
+	foreach_ptr(char, string, a)
+		is_same &= strings_contain(b, string);
+	return is_same;
+}

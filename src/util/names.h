@@ -18,6 +18,7 @@ extern char *names_nearest(const char *name, List *candidates);
 extern int strings_position(List *strings, const char *string);
 extern bool strings_contain(List *strings, const char *string);
 extern bool strings_equal(List *a, List *b);
+extern bool strings_same_set(List *a, List *b);
 extern bool string_equal(const char *a, const char *b);
 extern List *strings_add(List *strings, const char *string);
 extern List *strings_remove(List *strings, const char *string);

@@ -20,6 +20,7 @@
 #include "ivm/step/expr.h"
 #include "ivm/step/lookups.h"
 #include "util/compat.h"
+#include "util/deparse.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -107,7 +108,7 @@ indexes_serve_operand(const Step *step, int operand)
 static char *
 key_sql(Oid relid, Node *key)
 {
-	char *sql = deparse_expression(key, deparse_context_for("t", relid), false, false);
+	char *sql = expression_to_sql(key, deparse_context_for("t", relid), false);
 
 	return IsA(key, Var) ? sql : psprintf("(%s)", sql);
 }

@@ -18,6 +18,9 @@
 #include "util/compat.h"
 #include "util/role.h"
 
+/* Raise it when a state table comes to mean something else: each view is then rebuilt once. */
+#define STATE_FORMAT 1
+
 /* If nothing would come from a log, keeping copies of recomputed parts gains nothing. */
 static Step *
 simplify(const ViewPlan *plan, Step *root, Oid owner)
@@ -74,6 +77,7 @@ sign(ViewPlan *plan, List *conditions)
 	Fingerprint fingerprint = {0};
 
 	initStringInfo(&fingerprint.text);
+	appendStringInfo(&fingerprint.text, "%d\n", STATE_FORMAT);
 	fingerprint_add_query(&fingerprint, plan->query);
 	foreach_node(Query, condition, conditions)
 		fingerprint_add_query(&fingerprint, condition);
@@ -98,7 +102,7 @@ view_compile(Query *query, int32 dataset_id, Oid owner, List *conditions, bool a
 	const char *why_full = always_full ? "its refresh policy is full" : NULL;
 	int guc_level = NewGUCNestLevel();
 
-	/* Constants go through text, and no other style is sure to read back the same. */
+	/* Constants go through text, also into the signature. */
 	role_set("DateStyle", "ISO");
 	plan->query = query;
 	foreach_ptr(Node, condition, conditions)

@@ -23,7 +23,6 @@ typedef struct Rescoping
 {
 	Run *run;
 	const Step *step;
-	const Step *input;
 	Target *target;
 	Finder *finder;
 	RowKey *input_columns;
@@ -171,7 +170,7 @@ void
 rescope_delta(Run *run, const Step *step, Delta *delta)
 {
 	const Step *input = linitial(step->inputs);
-	Rescoping self = {run, step, input, state_indexed_target(step)};
+	Rescoping self = {run, step, state_indexed_target(step)};
 	Netter *changes = net_begin(input->desc, self.target->key);
 	Tuplestorestate *scope = tuplestore_begin_heap(false, false, work_mem);
 

@@ -4,13 +4,13 @@
 #include "postgres.h"
 
 #include "access/stratnum.h"
-#include "utils/ruleutils.h"
 
 #include "ivm/plan/indexes.h"
 #include "ivm/rules/scope_sql.h"
 #include "ivm/step/expr.h"
 #include "ivm/step/sql.h"
 #include "util/compat.h"
+#include "util/deparse.h"
 #include "util/names.h"
 #include "util/role.h"
 
@@ -91,7 +91,7 @@ scope_sql(const Step *step, bool is_whole)
 		Query *query = copyObject(step->windows);
 
 		linitial_node(RangeTblEntry, query->rtable)->ctename = sql_rows_name("scope", step);
-		return pg_get_querydef(query, false);
+		return query_to_sql(query);
 	}
 	foreach_ptr(StandIn, stand_in, step->stand_ins)
 		with = lappend(with, stand_in_sql(stand_in));

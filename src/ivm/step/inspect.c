@@ -323,6 +323,18 @@ add_function(Oid function, void *arg)
 	return !is_null && add_node(stringToNode(TextDatumGetCString(body)), fingerprint);
 }
 
+/* Unlike enumsortorder, this is the same after a restore. */
+static int
+label_place(const CatCList *labels, const FormData_pg_enum *label)
+{
+	int place = 0;
+
+	for (int i = 0; i < labels->n_members; i++)
+		place += ((Form_pg_enum) GETSTRUCT(&labels->members[i]->tuple))->enumsortorder <
+				 label->enumsortorder;
+	return place;
+}
+
 /* The names in an enum or a row type show in its text and JSON. */
 static void
 add_type(Fingerprint *fingerprint, Oid type)
@@ -335,10 +347,14 @@ add_type(Fingerprint *fingerprint, Oid type)
 	{
 		CatCList *labels = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(type));
 
+		/* They come in the order of their names, so a swap would not show but for their places. */
 		for (int i = 0; i < labels->n_members; i++)
-			appendStringInfo(
-				&fingerprint->text, " %s",
-				NameStr(((Form_pg_enum) GETSTRUCT(&labels->members[i]->tuple))->enumlabel));
+		{
+			Form_pg_enum label = (Form_pg_enum) GETSTRUCT(&labels->members[i]->tuple);
+
+			appendStringInfo(&fingerprint->text, " %s %d", NameStr(label->enumlabel),
+							 label_place(labels, label));
+		}
 		ReleaseSysCacheList(labels);
 	}
 	else if (type_is_rowtype(type))
@@ -399,8 +415,8 @@ add_node(Node *node, Fingerprint *fingerprint)
 			add_relation(fingerprint, ((RangeTblEntry *) node)->relid);
 		return false;
 	}
-	if (IsA(node, Var))
-		add_type(fingerprint, ((Var *) node)->vartype);
+	if (IsA(node, Var) || IsA(node, Const))
+		add_type(fingerprint, exprType(node));
 	(void) check_functions_in_node(node, add_function, fingerprint);
 	return expression_tree_walker(node, add_node, fingerprint);
 }

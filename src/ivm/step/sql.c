@@ -22,6 +22,7 @@
 
 #include "ivm/step/sql.h"
 #include "util/compat.h"
+#include "util/deparse.h"
 #include "util/desc.h"
 #include "util/names.h"
 #include "util/relation.h"
@@ -74,7 +75,7 @@ deparse_each(List *expressions, List *context)
 	foreach_ptr(Node, expression, expressions)
 	{
 		/* Deparsing scribbles on subqueries. */
-		char *sql = deparse_expression(copyObject(expression), context, false, true);
+		char *sql = expression_to_sql(copyObject(expression), context, true);
 
 		/* A domain may refuse a null that is cast to it, but not one that pads a row. */
 		if (IsA(expression, Const) && ((Const *) expression)->constisnull &&
@@ -250,7 +251,7 @@ lateral_sql(Query *query, List *context)
 					.subLinkType = EXPR_SUBLINK,
 					.subselect = (Node *) query};
 
-	return deparse_expression((Node *) &link, context, false, true);
+	return expression_to_sql((Node *) &link, context, true);
 }
 
 static void

@@ -16,6 +16,7 @@
 /* Reading this many rows for any change is no longer in proportion to it. */
 #define MANY_ROWS 10000
 
+/* The numbers are part of a view's signature, so add new kinds only with a new STATE_FORMAT. */
 typedef enum StepKind
 {
 	/* These have no state. */
