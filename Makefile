@@ -42,7 +42,7 @@ NO_LOCALE = 1
 EXTRA_CLEAN = shim $(CLI_OBJS)
 
 # These goals work without pg_config, so PGXS is read only when some other goal is wanted.
-STANDALONE_GOALS = test demo bench lint format
+STANDALONE_GOALS = test demo bench soak lint format
 
 ifneq ($(filter-out $(STANDALONE_GOALS),$(or $(MAKECMDGOALS),all)),)
 
@@ -93,7 +93,7 @@ endif
 
 .PHONY: $(STANDALONE_GOALS)
 
-test demo bench:
+test demo bench soak:
 	@$(top)test/harness/$@
 
 lint format:
