@@ -137,9 +137,9 @@ member_lock_for_reading(Oid root, List *members)
 
 /* ATTACH PARTITION takes no lock that a refresh conflicts with, so it takes this one. */
 void
-member_lock_set(const Source *source, LOCKMODE mode)
+member_lock_set(const Source *source)
 {
-	LockDatabaseObject(InheritsRelationId, source->relid, 0, mode);
+	LockDatabaseObject(InheritsRelationId, source->relid, 0, ExclusiveLock);
 }
 
 /* The triggers that a member should have. */

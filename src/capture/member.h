@@ -13,7 +13,7 @@ extern List *member_ancestors(Oid relid);
 extern List *member_primary_key(Oid root);
 extern char *member_why_no_log(Oid root);
 extern void member_lock_for_reading(Oid root, List *members);
-extern void member_lock_set(const Source *source, LOCKMODE mode);
+extern void member_lock_set(const Source *source);
 
 extern bool member_has_triggers(int32 source_id, Oid root, Oid member);
 extern void member_add_triggers(int32 source_id, Oid root, Oid member);

@@ -300,7 +300,7 @@ capture_rows_arriving(const Source *source, Relation member)
 {
 	if (relation_is_empty(RelationGetRelid(member)))
 		return;
-	member_lock_set(source, ExclusiveLock);
+	member_lock_set(source);
 	if (source->needs & NEED_WHOLE_ROWS)
 		capture_all_rows(source, member, OP_INSERT);
 	capture_mark(source->id, (source->needs & NEED_WHOLE_ROWS) ? MARK_MOVED : MARK_REWRITTEN);

@@ -151,25 +151,32 @@ event_was_added_since(const Dataset *dataset, const char *event, TimestampTz sin
 	return found;
 }
 
+/* Any may be NULL. */
 static char *
-error_details(const ErrorData *error)
+details_json(const char *sqlstate, const char *detail, const char *hint, const char *context)
 {
-	const char *const fields[][2] = {{"detail", error->detail},
-									 {"hint", error->hint},
-									 {"context", error->context}};
+	const char *const fields[][2] = {{"sqlstate", sqlstate},
+									 {"detail", detail},
+									 {"hint", hint},
+									 {"context", context}};
 	StringInfoData json;
 
 	initStringInfo(&json);
-	appendStringInfo(&json, "{\"sqlstate\": \"%s\"", unpack_sql_state(error->sqlerrcode));
 	for (size_t i = 0; i < lengthof(fields); i++)
 	{
 		if (fields[i][1] == NULL)
 			continue;
-		appendStringInfo(&json, ", \"%s\": ", fields[i][0]);
+		appendStringInfo(&json, "%s\"%s\": ", json.len > 0 ? ", " : "", fields[i][0]);
 		escape_json(&json, fields[i][1]);
 	}
-	appendStringInfoChar(&json, '}');
-	return json.data;
+	return psprintf("{%s}", json.data);
+}
+
+static char *
+error_details(const ErrorData *error)
+{
+	return details_json(unpack_sql_state(error->sqlerrcode), error->detail, error->hint,
+						error->context);
 }
 
 static UpdateState
@@ -249,18 +256,7 @@ void
 event_warn(const Update *update, const Dataset *dataset, const char *event, const char *message,
 		   const char *detail, const char *hint)
 {
-	StringInfoData json;
-
-	initStringInfo(&json);
-	appendStringInfoString(&json, "{\"hint\": ");
-	escape_json(&json, hint);
-	if (detail != NULL)
-	{
-		appendStringInfoString(&json, ", \"detail\": ");
-		escape_json(&json, detail);
-	}
-	appendStringInfoChar(&json, '}');
 	ereport(WARNING, errcode(ERRCODE_WARNING), errmsg("%s: %s", dataset->name, message),
 			detail ? errdetail("%s", detail) : 0, errhint("%s", hint));
-	event_add(update, dataset, "warning", event, message, json.data);
+	event_add(update, dataset, "warning", event, message, details_json(NULL, detail, hint, NULL));
 }

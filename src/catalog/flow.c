@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/dataset.h"
 #include "catalog/flow.h"
 #include "catalog/table.h"
 #include "util/compat.h"
@@ -147,4 +148,19 @@ flow_delete(const Flow *flow)
 
 	open_one(&scan, flow);
 	(void) catalog_delete_all(&scan);
+}
+
+/* Has any of these datasets a flow that runs once, and so must find its inputs complete? */
+bool
+flow_waits_to_run_once(List *datasets)
+{
+	foreach_ptr(Dataset, dataset, datasets)
+	{
+		foreach_ptr(Flow, flow, dataset->kind == DATASET_APPEND ? flow_list(dataset->id) : NIL)
+		{
+			if (flow->kind == FLOW_ONCE && !flow->done)
+				return true;
+		}
+	}
+	return false;
 }

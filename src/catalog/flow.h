@@ -45,6 +45,7 @@ typedef struct Flow
 
 extern List *flow_list(int32 dataset_id);
 extern Flow *flow_by_name(int32 dataset_id, const char *name);
+extern bool flow_waits_to_run_once(List *datasets);
 extern List *flow_all(void);
 extern void flow_save(const Flow *flow);
 extern void flow_delete(const Flow *flow);

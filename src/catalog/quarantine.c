@@ -5,7 +5,6 @@
 
 #include "access/xact.h"
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -38,7 +37,7 @@ hash_values(List *values)
 	foreach_ptr(char, value, values)
 	{
 		if (value != NULL)
-			hash = hash_bytes_extended((unsigned char *) value, (int) strlen(value), hash);
+			hash = (hash * 31) + string_checksum(value);
 	}
 	return UInt64GetDatum(hash);
 }

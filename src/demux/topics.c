@@ -5,10 +5,9 @@
  */
 #include "postgres.h"
 
-#include "port/pg_crc32c.h"
-
 #include "demux/topics.h"
 #include "util/compat.h"
+#include "util/names.h"
 
 #define STORE_MARK "{store}"
 #define COPY_MARK "{copy}"
@@ -29,27 +28,16 @@ fill(const char *pattern, const char *mark, const char *value)
 				pstrdup(pattern);
 }
 
-static uint32
-checksum(const char *text)
-{
-	pg_crc32c sum;
-
-	INIT_CRC32C(sum);
-	COMP_CRC32C(sum, text, strlen(text));
-	FIN_CRC32C(sum);
-	return sum;
-}
-
 /* Kafka takes few characters, and will not tell a dot from an underscore. */
 char *
 topic_of_store(const Sink *sink, const char *store)
 {
-	char *plain = pnstrdup(store, MAX_STORE_BYTES);
+	char *plain = pnstrdup(string_as_utf8(store), MAX_STORE_BYTES);
 
 	for (char *c = plain; *c != '\0'; c++)
 		*c = !IS_HIGHBIT_SET(*c) && (isalnum((uint8) *c) || *c == '-') ? *c : '_';
 	if (*store == '\0' || strcmp(plain, store) != 0)
-		plain = psprintf("%s-%08x", plain, checksum(store));
+		plain = psprintf("%s-%08x", plain, string_checksum(store));
 	return fill(sink->topic, STORE_MARK, plain);
 }
 
@@ -67,7 +55,7 @@ copy_of_store(const Sink *sink, const char *store)
 	size_t length = strlen(store);
 	bool is_number = length < 10 && strspn(store, "0123456789") == length;
 
-	return (int) ((is_number ? strtoul(store, NULL, 10) : checksum(store)) % sink->copies);
+	return (int) ((is_number ? strtoul(store, NULL, 10) : string_checksum(store)) % sink->copies);
 }
 
 static void

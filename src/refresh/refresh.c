@@ -56,7 +56,7 @@ compare_ids(const ListCell *a, const ListCell *b)
 	return ((RefreshItem *) lfirst(a))->dataset->id - ((RefreshItem *) lfirst(b))->dataset->id;
 }
 
-/* One that is yet to be built is not: a flow that runs once would find it empty. */
+/* One that is yet to be built is not. */
 static bool
 is_kept_fresh(List *active_updates, const Dataset *dataset)
 {
@@ -72,10 +72,14 @@ is_kept_fresh(List *active_updates, const Dataset *dataset)
 static void
 list_items(Refresh *refresh)
 {
+	List *datasets = graph_with_upstream(refresh->selection.datasets);
 	List *active_updates = board_is_listening() ? update_list_active() : NIL;
 
+	/* A continuous update may be only part of the way through a backlog. */
+	if (active_updates != NIL && flow_waits_to_run_once(datasets))
+		active_updates = NIL;
 	refresh->items = NIL;
-	foreach_ptr(Dataset, dataset, graph_with_upstream(refresh->selection.datasets))
+	foreach_ptr(Dataset, dataset, datasets)
 	{
 		RefreshItem *item = palloc0(sizeof(RefreshItem));
 

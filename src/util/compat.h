@@ -27,6 +27,10 @@
 #error "dlt needs PostgreSQL 15 or later"
 #endif
 
+#if SIZEOF_VOID_P < 8
+#error "dlt needs a 64-bit server"
+#endif
+
 /* Before 16, table_tuple_update() reports a bool. */
 #if PG_VERSION_NUM < 160000
 typedef bool TU_UpdateIndexes;
@@ -35,7 +39,6 @@ typedef bool TU_UpdateIndexes;
 #endif
 
 #if PG_VERSION_NUM < 160000
-#define object_ownercheck(classid, oid, role) pg_class_ownercheck(oid, role)
 #define namespace_aclcheck(oid, role, mode) pg_namespace_aclcheck(oid, role, mode)
 #define server_aclcheck(oid, role, mode) pg_foreign_server_aclcheck(oid, role, mode)
 #define range_serialize(type, lower, upper, empty, context)                                        \

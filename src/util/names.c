@@ -5,8 +5,10 @@
 
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
 #include "nodes/value.h"
 #include "parser/scansup.h"
+#include "port/pg_crc32c.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/varlena.h"
@@ -241,4 +243,26 @@ strings_same_set(List *a, List *b)
 	foreach_ptr(char, string, a)
 		is_same &= strings_contain(b, string);
 	return is_same;
+}
+
+/* Without an encoding, the bytes as they are. */
+const char *
+string_as_utf8(const char *string)
+{
+	return GetDatabaseEncoding() == PG_SQL_ASCII ?
+			   string :
+			   pg_server_to_any(string, (int) strlen(string), PG_UTF8);
+}
+
+/* It is stored, and so must be the same on any machine and in any encoding. */
+uint32
+string_checksum(const char *string)
+{
+	const char *bytes = string_as_utf8(string);
+	pg_crc32c sum;
+
+	INIT_CRC32C(sum);
+	COMP_CRC32C(sum, bytes, strlen(bytes));
+	FIN_CRC32C(sum);
+	return sum;
 }

@@ -19,6 +19,8 @@ extern int strings_position(List *strings, const char *string);
 extern bool strings_contain(List *strings, const char *string);
 extern bool strings_equal(List *a, List *b);
 extern bool strings_same_set(List *a, List *b);
+extern const char *string_as_utf8(const char *string);
+extern uint32 string_checksum(const char *string);
 extern bool string_equal(const char *a, const char *b);
 extern List *strings_add(List *strings, const char *string);
 extern List *strings_remove(List *strings, const char *string);

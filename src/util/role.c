@@ -29,17 +29,21 @@ static const char *const stored_settings[] = {
 	"lc_numeric",
 	"lc_time",
 	"default_text_search_config",
+	"timezone_abbreviations",
 };
 
 static const char *const fixed_settings[][2] = {
 	{"array_nulls", "on"},
 	{"bytea_output", "hex"},
 	{"extra_float_digits", "1"},
+	{"gin_fuzzy_search_limit", "0"},
 	{"jit", "off"},
 	{"quote_all_identifiers", "off"},
 	{"row_security", "on"},
 	{"standard_conforming_strings", "on"},
 	{"transform_null_equals", "off"},
+	{"xmlbinary", "base64"},
+	{"xmloption", "content"},
 };
 
 /*

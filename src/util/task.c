@@ -60,6 +60,7 @@ task_connect(Oid database)
 		{"default_transaction_read_only", "off"},
 		{"lock_timeout", "0"},
 		{"search_path", "pg_catalog, pg_temp"},
+		{"transaction_timeout", "0"}, /* from 17 on */
 	};
 
 	pqsignal(SIGTERM, die);
@@ -67,7 +68,10 @@ task_connect(Oid database)
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
 	for (size_t i = 0; i < lengthof(settings); i++)
-		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+	{
+		if (GetConfigOption(settings[i][0], true, false) != NULL)
+			SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+	}
 	pgstat_report_appname(MyBgworkerEntry->bgw_name);
 }
 

@@ -5,6 +5,9 @@
  * waits only for parents whose turn is not later than its own.  So it always sees what was there
  * when it became due, and yet a parent that changes without pause cannot keep it waiting.  A
  * triggered update is a single turn.
+ *
+ * Each batch of a backlog takes a new turn, so that what is downstream follows along.  Not so above
+ * a flow that is yet to run once, since that gets no second look.
  */
 #include "postgres.h"
 
@@ -32,8 +35,7 @@ static uint64 last_turn = 0;
 
 /*
  * Upstream datasets are left to their owner.  A continuous update also leaves them to another that
- * has them, since it is woken when they change; but not before they are built, or a flow that runs
- * once would find them empty.
+ * has them, since it is woken when they change; but not before they are built.
  */
 static bool
 is_included(const Update *update, List *active, const Dataset *dataset)
@@ -65,6 +67,7 @@ draft_entry(const Dataset *dataset, HTAB *by_relid)
 	entry->dataset_ids = list_make1_int(dataset->id);
 	entry->name = dataset->name;
 	entry->pipeline = dataset_pipeline(dataset);
+	entry->runs_once = flow_waits_to_run_once(list_make1((Dataset *) dataset));
 	foreach_ptr(Flow, flow, flow_list(dataset->id))
 	{
 		foreach_oid(relid, graph_flow_inputs(flow))
@@ -127,6 +130,7 @@ add_dataset(List **agenda, const Dataset *dataset, HTAB *by_relid)
 		entry->parents = list_concat_unique_ptr(entry->parents, new->parents);
 		entry->source_ids = list_concat_unique_int(entry->source_ids, new->source_ids);
 		entry->topics = list_concat(entry->topics, new->topics);
+		entry->runs_once |= new->runs_once;
 	}
 	foreach_ptr(AgendaEntry, parent, new->parents)
 		parent->children = list_append_unique_ptr(parent->children, entry);
@@ -147,6 +151,7 @@ agenda_build(const Update *update, List *active, List *old)
 	HTAB *by_relid = hash_create("dlt agenda", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	List *selected = NIL;
 	List *agenda = NIL;
+	List *datasets;
 
 	(void) get_role_oid(update->role, false);
 	foreach_ptr(Dataset, dataset, dataset_all())
@@ -154,7 +159,9 @@ agenda_build(const Update *update, List *active, List *old)
 		if (update_selects(update, dataset))
 			selected = lappend(selected, dataset);
 	}
-	foreach_ptr(Dataset, dataset, graph_with_upstream(selected))
+	datasets = graph_with_upstream(selected);
+	active = flow_waits_to_run_once(datasets) ? NIL : active;
+	foreach_ptr(Dataset, dataset, datasets)
 	{
 		AgendaEntry *entry;
 
@@ -166,14 +173,16 @@ agenda_build(const Update *update, List *active, List *old)
 	}
 	foreach_ptr(AgendaEntry, before, old)
 	{
-		AgendaEntry *entry = before->running_turn || before->failures || before->waits ?
-								 agenda_find(agenda, before->dataset_id) :
-								 NULL;
+		AgendaEntry *entry =
+			before->running_turn || before->failures || before->losses || before->waits ?
+				agenda_find(agenda, before->dataset_id) :
+				NULL;
 
 		if (entry == NULL)
 			continue;
 		entry->running_turn = Max(entry->running_turn, before->running_turn);
 		entry->failures = before->failures;
+		entry->losses = before->losses;
 		entry->waits = before->waits;
 		entry->tried_at = before->tried_at;
 		entry->not_before = before->not_before;
@@ -206,10 +215,22 @@ mark_below(AgendaEntry *entry, uint64 turn)
 		mark_below(child, turn);
 }
 
-void
+static void
 agenda_mark(AgendaEntry *entry)
 {
 	mark_below(entry, ++last_turn);
+}
+
+/* The entry has taken a part of its backlog, in that turn. */
+void
+agenda_continue(List *agenda, AgendaEntry *entry, uint64 turn)
+{
+	agenda_mark(entry);
+	foreach_ptr(AgendaEntry, other, agenda)
+	{
+		if (other->runs_once && is_upstream(entry, other))
+			entry->due_turn = turn;
+	}
 }
 
 void

@@ -17,6 +17,7 @@ typedef struct AgendaEntry
 	List *dataset_ids; /* its own first */
 	List *topics;
 	char *pipeline;
+	bool runs_once;		   /* it has a flow that is yet to */
 	int64 kafka_update_id; /* the update, if that is continuous and it has topics */
 
 	uint64 due_turn;	 /* at which it came to need a refresh */
@@ -31,7 +32,7 @@ typedef struct AgendaEntry
 
 extern List *agenda_build(const Update *update, List *active, List *old);
 extern AgendaEntry *agenda_find(List *agenda, int32 dataset_id);
-extern void agenda_mark(AgendaEntry *entry);
+extern void agenda_continue(List *agenda, AgendaEntry *entry, uint64 turn);
 extern void agenda_shorten_back_off(AgendaEntry *entry);
 extern void agenda_mark_all(List *agenda);
 extern void agenda_mark_source(List *agenda, int32 source_id);

@@ -185,13 +185,14 @@ handle_failure(Course *course, AgendaEntry *entry, uint64 turn, const char *erro
 }
 
 static void
-handle_success(const Course *course, AgendaEntry *entry, const Job *job)
+handle_success(const Course *course, AgendaEntry *entry, uint64 turn, const Job *job)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
 	entry->failures = entry->losses = entry->waits = 0;
+	entry->runs_once = false;
 	if (job->has_more)
-		agenda_mark(entry);
+		agenda_continue(course->agenda, entry, turn);
 	if (job->is_polled && course->update->is_continuous)
 		entry->poll_at = Max(TimestampTzPlusMilliseconds(now, (int64) dlt_poll_interval),
 							 job->started_at + ((now - job->started_at) * POLL_SHARE));
@@ -221,7 +222,7 @@ course_end_job(Course *course, const Job *job)
 	turn = entry->running_turn;
 	entry->running_turn = 0;
 	if (job->result == JOB_DONE)
-		handle_success(course, entry, job);
+		handle_success(course, entry, turn, job);
 	else if (job->result == JOB_CANCELLED)
 		course->outcome = UPDATE_CANCELLED;
 	else if (job->result == JOB_BUSY)

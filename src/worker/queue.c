@@ -74,6 +74,15 @@ follow_schedules(UpdateQueue *queue)
 	}
 }
 
+/* It may have been stopped, and even have expired, before its pipeline was locked. */
+static bool
+is_still_queued(const Update *update)
+{
+	const Update *stored = update_get(update->id, NULL);
+
+	return stored != NULL && stored->state == UPDATE_QUEUED;
+}
+
 /* Queue what is due, and set running what is next in line.  Call in a transaction. */
 UpdateQueue
 updates_advance(void)
@@ -87,8 +96,7 @@ updates_advance(void)
 		bool is_next = update->state == UPDATE_QUEUED && !strings_contain(taken, update->pipeline);
 
 		taken = strings_add(taken, update->pipeline);
-		if (!is_next || !try_lock(&queue, update->pipeline) ||
-			update_get(update->id, NULL)->state != UPDATE_QUEUED)
+		if (!is_next || !try_lock(&queue, update->pipeline) || !is_still_queued(update))
 			continue;
 		update->state = UPDATE_RUNNING;
 		update->started_at = GetCurrentTimestamp();

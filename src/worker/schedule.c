@@ -14,8 +14,8 @@
 #include "util/errors.h"
 #include "worker/schedule.h"
 
-/* The longest wait for a 29 February. */
-#define MAX_DAYS_AHEAD (8 * 366)
+/* The longest wait for a 29 February on a given weekday. */
+#define MAX_DAYS_AHEAD (40 * 366)
 
 enum
 {

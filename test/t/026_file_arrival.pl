@@ -561,4 +561,16 @@ subtest 'input far past a limit is refused at once' => sub {
 	}
 };
 
+$volume->put('totals/a.csv', "id,note\n1,one\nTotal,1\n" . ",\n" x 100_000);
+is( $volume->load('SELECT id FROM loaded WHERE _rescued_data IS NULL', 'totals', schema => 'id text, note text'),
+	1, 'a row of totals is known by however many empty rows follow');
+
+$volume->put('twice/a.csv', "amount\n123456\n");
+my @readings = map { 'SELECT amount FROM ' . read_files('twice', schema => "amount numeric($_)") } 3, 9;
+is( $volume->outcome(<<~"SQL"), '123456|1', 'two readings of a file keep their own rejects');
+	SELECT FROM dlt.create_materialized_view('twice', \$\$$readings[0] UNION ALL $readings[1]\$\$);
+	SELECT FROM dlt.refresh('twice');
+	SELECT amount, (SELECT count(*) FROM dlt.quarantine WHERE dataset = 'public.twice') FROM twice;
+	SQL
+
 done_testing();

@@ -54,6 +54,19 @@ $node->comes_to_hold('gold.total', $total, 'a long backlog arrives');
 cmp_ok($node->sql("SELECT count(*) FROM dlt.event_log WHERE event_id > $last_event AND dataset = 'bronze.rows'"),
 	'>', 1, 'in batches');
 
+$node->sql(<<~'SQL');
+	SELECT dlt.create_streaming_table('once.rows', 'SELECT * FROM STREAM(public.source)');
+	SELECT dlt.refresh('once');
+	INSERT INTO source SELECT i, repeat(md5(i::text), 30) FROM generate_series(50001, 99999) i;
+	SELECT dlt.create_streaming_table('once.total');
+	SELECT dlt.append_flow('once.total', 'all', 'SELECT count(*), sum(id) FROM once.rows', once => true);
+	SELECT dlt.create_pipeline('once', mode => 'continuous');
+	SELECT dlt.start('once');
+	SQL
+$node->wait_until('it has run', 'SELECT EXISTS (TABLE once.total)');
+$node->holds('once.total', $total, 'a flow that runs once waits for the last batch');
+$node->sql(q{SELECT dlt.stop('once'); DROP SCHEMA once CASCADE});
+
 $node->sql(<<~"SQL");
 	CREATE SERVER landing FOREIGN DATA WRAPPER dlt_files OPTIONS (path '$landing');
 	SELECT dlt.create_streaming_table('gold.landed',

@@ -204,4 +204,9 @@ is($topics->load($topic, 'price, free, clock, doc, _source_position, _deleted', 
 	END
 like($topics->load($topic, 'clock', @options, timestamp_unit => 'us'), qr/^00:01:00$/m, 'timestamp_unit settles a time');
 
+$topic = $topics->fill({ key => '{"price": 1}' }, '{"op": "c", "after": {"price": 1}, "source": {"lsn": 9}}');
+my $first_reading = $topics->load($topic, '_source_position, _deleted', @options);
+is( $topics->refresh(q{SELECT FROM dlt.seek('loaded', 'earliest'); TRUNCATE loaded;}),
+	$first_reading, 'after a seek back, a tombstone has the position that it had');
+
 done_testing();

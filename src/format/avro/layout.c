@@ -71,7 +71,6 @@ choose_form(AvroColumn *column, int32 typmod)
 			   FORM_STRING;
 }
 
-/* Avro's arrays have one dimension, so one that is declared to have more goes as JSON. */
 static AvroColumn *
 describe_column(Form_pg_attribute attribute)
 {
@@ -81,7 +80,7 @@ describe_column(Form_pg_attribute attribute)
 	column->name = pstrdup(NameStr(attribute->attname));
 	column->name_length = (int) strlen(column->name);
 	column->type = getBaseTypeAndTypmod(attribute->atttypid, &typmod);
-	column->is_array = type_is_array(column->type) && attribute->attndims <= 1;
+	column->is_array = type_is_array(column->type);
 	if (column->is_array)
 		column->type = getBaseTypeAndTypmod(get_element_type(column->type), &typmod);
 	column->form = choose_form(column, typmod);

@@ -49,6 +49,48 @@ is_blank(const Record *record)
 	return true;
 }
 
+/* Has the text that is read so far nothing but empty rows from there on? */
+static bool
+only_blanks_follow(const Sheet *sheet, const char *at)
+{
+	while (isspace((uint8) *at) || (uint8) *at == sheet->dialect.delimiter)
+		at++;
+	return at == text_end(sheet->text);
+}
+
+static bool
+is_label_of_totals(const char *text, int length)
+{
+	static const char *const labels[] = {"total", "totals",		  "totales",	"totais",	 "suma",
+										 "soma",  "totalgeneral", "totalgeral", "grandtotal"};
+	const char *key = field_key(text, length - (text[length - 1] == ':'));
+
+	for (size_t i = 0; i < lengthof(labels); i++)
+	{
+		if (strcmp(key, labels[i]) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* A label such as "Total", and then only numbers. */
+static bool
+has_totals(const Record *record)
+{
+	int filled = 0;
+
+	for (int i = 0; i < record->count; i++)
+	{
+		int length;
+		const char *text = field_trimmed(&record->fields[i], &length);
+
+		if (length > 0 && (filled++ == 0 ? !is_label_of_totals(text, length) :
+										   number_conventions(text, length) == 0))
+			return false;
+	}
+	return filled > 1;
+}
+
 /* Split the next record that is not empty, and say whether a line break ends it. */
 static bool
 split_next(Sheet *sheet, Record *record, bool *is_ended)
@@ -61,7 +103,10 @@ split_next(Sheet *sheet, Record *record, bool *is_ended)
 		CsvResult result = csv_split(&sheet->dialect, text_here(text), text_end(text),
 									 text->is_complete, record, &extent);
 
-		if (result == CSV_NEEDS_MORE)
+		/* Totals are told by being last, so that must be known. */
+		if (result == CSV_NEEDS_MORE ||
+			(result == CSV_RECORD && !text->is_complete &&
+			 only_blanks_follow(sheet, text_here(text) + extent.length) && has_totals(record)))
 		{
 			text_fill(text);
 			continue;
@@ -181,50 +226,6 @@ repeats_header(const Sheet *sheet, const Record *record)
 	return true;
 }
 
-/* Is there nothing more but empty rows? */
-static bool
-is_at_end(const Sheet *sheet)
-{
-	const char *at = text_here(sheet->text);
-
-	while (isspace((uint8) *at) || (uint8) *at == sheet->dialect.delimiter)
-		at++;
-	return sheet->text->is_complete && at == text_end(sheet->text);
-}
-
-static bool
-is_label_of_totals(const char *text, int length)
-{
-	static const char *const labels[] = {"total", "totals",		  "totales",	"totais",	 "suma",
-										 "soma",  "totalgeneral", "totalgeral", "grandtotal"};
-	const char *key = field_key(text, length - (text[length - 1] == ':'));
-
-	for (size_t i = 0; i < lengthof(labels); i++)
-	{
-		if (strcmp(key, labels[i]) == 0)
-			return true;
-	}
-	return false;
-}
-
-/* A label such as "Total", and then only numbers. */
-static bool
-has_totals(const Record *record)
-{
-	int filled = 0;
-
-	for (int i = 0; i < record->count; i++)
-	{
-		int length;
-		const char *text = field_trimmed(&record->fields[i], &length);
-
-		if (length > 0 && (filled++ == 0 ? !is_label_of_totals(text, length) :
-										   number_conventions(text, length) == 0))
-			return false;
-	}
-	return filled > 1;
-}
-
 static void
 label_fields(const Sheet *sheet, Record *record)
 {
@@ -245,7 +246,8 @@ label_fields(const Sheet *sheet, Record *record)
 	record->flaw = NULL;
 	if (sheet->width > 0 && (is_too_long || record->count < sheet->width))
 		record->flaw = psprintf("it has %d fields, and not %d", record->count, sheet->width);
-	else if (is_at_end(sheet) && has_totals(record))
+	else if (sheet->text->is_complete && only_blanks_follow(sheet, text_here(sheet->text)) &&
+			 has_totals(record))
 		record->flaw = "it looks like a row of totals";
 }
 

@@ -10,6 +10,7 @@
 #include "source/files/load.h"
 #include "source/files/opened.h"
 #include "util/compat.h"
+#include "util/names.h"
 
 PG_FUNCTION_INFO_V1(dlt_read_files);
 
@@ -49,15 +50,17 @@ read_file(FileLoader *loader, const ListedFile *listed)
 
 /* The same for each run of one call; see reject_key_is_whole(). */
 static char *
-call_key(const FileCall *call)
+call_key(const FileCall *call, Datum options)
 {
 	StringInfoData key;
 
 	initStringInfo(&key);
-	appendStringInfo(&key, "/%s %d", call->path, call->keeps_rescued);
+	appendStringInfo(&key, "/%s %d %s", call->path, call->keeps_rescued,
+					 strings_join(strings_from_array(options), " "));
 	for (int i = 0; i < call->desc->natts; i++)
-		appendStringInfo(&key, " %s %u", NameStr(TupleDescAttr(call->desc, i)->attname),
-						 TupleDescAttr(call->desc, i)->atttypid);
+		appendStringInfo(&key, " %s %u %d", NameStr(TupleDescAttr(call->desc, i)->attname),
+						 TupleDescAttr(call->desc, i)->atttypid,
+						 TupleDescAttr(call->desc, i)->atttypmod);
 	return key.data;
 }
 
@@ -85,7 +88,7 @@ dlt_read_files(PG_FUNCTION_ARGS)
 	listing_add(listing, volume_open(call->pattern->volume, GetUserId()), call->pattern);
 	if (listing_is_empty(listing) && is_for_snapshot())
 		refuse_empty_snapshot(call->path);
-	loader = loader_create(call, current_file_report, call_key(call));
+	loader = loader_create(call, current_file_report, call_key(call, args[ARG_OPTIONS]));
 	loader->sink = sink_to_tuplestore(result->setResult);
 	while ((listed = listing_next(listing)) != NULL)
 	{

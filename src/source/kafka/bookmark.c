@@ -34,11 +34,17 @@ bookmark_move(Bookmark *bookmark, int64 to, const bool *which)
 	for (int i = 0; i < extent->count; i++)
 	{
 		KafkaOffset *offset = bookmark->offsets[i];
+		int64 next;
 
 		if (offset == NULL || (which != NULL && !which[i]))
 			continue;
+		next = found[i] == NO_OFFSET ? extent->end[i] : Min(found[i], extent->end[i]);
+
+		/* An early tombstone would be given this position, and outrank the rows that follow it. */
+		if (next < offset->next)
+			offset->log_position = offset->logged_at = 0;
 		offset->end = extent->end[i];
-		offset->next = found[i] == NO_OFFSET ? offset->end : Min(found[i], offset->end);
+		offset->next = next;
 		offset->first = Min(offset->first, offset->next);
 		offset->last = NO_OFFSET;
 	}
@@ -178,6 +184,7 @@ message_checksum(const Message *message)
 		COMP_CRC32C(checksum, message->key.data, message->key.length);
 	if (message->value.data != NULL)
 		COMP_CRC32C(checksum, message->value.data, message->value.length);
+	FIN_CRC32C(checksum);
 	return checksum ^ (uint32) message->timestamp;
 }
 

@@ -3,8 +3,8 @@
  *
  * Each topic is fetched once, however many flows read it: from the earliest of their offsets, up to
  * the last stable ones as the refresh began.  A continuous update takes what has come, up to a
- * batch. Messages go straight to a flow that is alone, and otherwise wait in a spool.  Either way a
- * flow can read them a second time.
+ * batch.  In a refresh, messages go straight to a flow that is alone; otherwise they wait in a
+ * spool. Either way a flow can read them a second time.
  */
 #include "postgres.h"
 
