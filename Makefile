@@ -22,7 +22,8 @@ SHLIB_LINK += $(if $(filter linux,$(PORTNAME)),-Xlinker -Bsymbolic-functions)
 SCRIPT_PIECES = $(addprefix $(top)src/, \
 	util/util.sql catalog/catalog.sql capture/capture.sql kafka/kafka.sql source/source.sql \
 	source/files/files.sql ivm/ivm.sql pipeline/functions.sql pipeline/views.sql define/define.sql \
-	define/demux.sql refresh/refresh.sql script/script.sql worker/worker.sql define/events.sql)
+	define/demux.sql refresh/refresh.sql script/script.sql worker/worker.sql define/events.sql \
+	catalog/grants.sql)
 DATA_built = dlt--$(DLT_VERSION).sql
 
 # PGXS builds a module or a program, and not both, but it will install a "script" that has a rule.
@@ -42,7 +43,7 @@ NO_LOCALE = 1
 EXTRA_CLEAN = shim $(CLI_OBJS)
 
 # These goals work without pg_config, so PGXS is read only when some other goal is wanted.
-STANDALONE_GOALS = test demo bench soak lint format
+STANDALONE_GOALS = test demo bench soak lint format print-script
 
 ifneq ($(filter-out $(STANDALONE_GOALS),$(or $(MAKECMDGOALS),all)),)
 
@@ -98,3 +99,7 @@ test demo bench soak:
 
 lint format:
 	@$(top).ci/$@
+
+# For the linters.
+print-script:
+	@cat $(SCRIPT_PIECES)

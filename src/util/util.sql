@@ -1,15 +1,26 @@
 \echo Use "CREATE EXTENSION dlt" to load this file. \quit
 
+SET LOCAL search_path = pg_catalog, pg_temp;
+
 -- Whoever owns the schema could replace what is in it.
 DO $$
 BEGIN
     IF NOT (SELECT r.rolsuper
             FROM pg_catalog.pg_namespace n
-            JOIN pg_catalog.pg_roles r ON r.oid OPERATOR(pg_catalog.=) n.nspowner
-            WHERE n.nspname OPERATOR(pg_catalog.=) 'dlt') THEN
+            JOIN pg_catalog.pg_roles r ON r.oid = n.nspowner
+            WHERE n.nspname = 'dlt') THEN
         RAISE EXCEPTION 'schema "dlt" must belong to a superuser'
             USING ERRCODE = 'insufficient_privilege',
                   HINT = 'Rename the schema, or change its owner.';
+    END IF;
+    -- A function of the same name as one of ours could take its calls.
+    IF EXISTS (SELECT FROM pg_catalog.pg_proc p
+               JOIN pg_catalog.pg_roles r ON r.oid = p.proowner
+               WHERE p.pronamespace = 'dlt'::pg_catalog.regnamespace::pg_catalog.oid
+                 AND NOT r.rolsuper) THEN
+        RAISE EXCEPTION 'schema "dlt" holds a function that does not belong to a superuser'
+            USING ERRCODE = 'insufficient_privilege',
+                  HINT = 'Move the function, or rename the schema.';
     END IF;
 END
 $$;
