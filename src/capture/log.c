@@ -80,6 +80,7 @@ log_create(int32 source_id)
 
 	role_enter_internal(&saved);
 	ddl_run_sql("CREATE TYPE %s_row AS ()", name);
+	ddl_run_sql("REVOKE ALL ON TYPE %s_row FROM PUBLIC", name);
 	ddl_run_sql("CREATE TABLE %s (batch_id bigint PRIMARY KEY, first_batch_id bigint,"
 				" changed_at timestamptz, marks integer, needs integer, inserts integer,"
 				" updates integer, deletes integer, purges integer, bytes integer,"

@@ -127,7 +127,7 @@ sync_row_type(Source *source, const Log *log, TupleDesc table_desc)
 		if (column >= 0 && getBaseType(TupleDescAttr(table_desc, column)->atttypid) ==
 							   TupleDescAttr(desc, column_index(desc, name))->atttypid)
 			continue;
-		changes = lappend(changes, psprintf("DROP ATTRIBUTE %s", quote_identifier(name)));
+		changes = lappend(changes, psprintf("DROP ATTRIBUTE %s CASCADE", quote_identifier(name)));
 		logged = strings_remove(logged, name);
 	}
 	foreach_ptr(char, name, source->columns)
@@ -209,8 +209,8 @@ source_drop_column(Source *source, const char *name)
 	if (column_index(lookup_rowtype_tupdesc_copy(log.row_type, -1), name) >= 0)
 	{
 		role_enter_internal(&saved);
-		ddl_run_sql("ALTER TYPE %s DROP ATTRIBUTE %s", format_type_be_qualified(log.row_type),
-					quote_identifier(name));
+		ddl_run_sql("ALTER TYPE %s DROP ATTRIBUTE %s CASCADE",
+					format_type_be_qualified(log.row_type), quote_identifier(name));
 		role_leave(&saved);
 	}
 	source_sync_columns(source);

@@ -461,6 +461,7 @@ define_dataset(const Request *request)
 
 	drop_dangling_datasets();
 	open_dataset(&self);
+	access_require_pipeline(self.dataset, request->pipeline);
 
 	/* Even parsing what the owner stored can run the owner's code, so never do it as another. */
 	role_enter(self.dataset->owner, role_current_settings(), &saved);

@@ -97,6 +97,7 @@ dlt_create_demux(PG_FUNCTION_ARGS)
 {
 	RangeVar *name = name_to_range_var(arg_required_text(fcinfo, 0, "name"));
 	Flow flow = {.name = STORES_FLOW, .kind = FLOW_STORES, .query = arg_text(fcinfo, 1)};
+	char *pipeline = arg_label(fcinfo, 3, "pipeline");
 	const Query *query;
 	Dataset *dataset;
 	SavedRole saved;
@@ -112,6 +113,7 @@ dlt_create_demux(PG_FUNCTION_ARGS)
 	dataset = is_new ? define_create_table(name, DATASET_FEED, FEED_TABLE FEED_PARTITIONING) :
 					   access_lock(dataset);
 	demux_require_kind(dataset, DATASET_FEED);
+	access_require_pipeline(dataset, pipeline);
 
 	role_enter(dataset->owner, role_current_settings(), &saved);
 	if (is_new)
@@ -119,7 +121,7 @@ dlt_create_demux(PG_FUNCTION_ARGS)
 		feed_table_prepare(dataset);
 		guard_set(dataset);
 	}
-	has_changed = define_label(dataset, arg_text(fcinfo, 2), arg_label(fcinfo, 3, "pipeline"));
+	has_changed = define_label(dataset, arg_text(fcinfo, 2), pipeline);
 	if ((query != NULL && demux_set_flow(dataset, &flow, query)) || has_changed)
 		demux_settle(dataset, is_new, "its definition was changed");
 	role_leave(&saved);
@@ -334,8 +336,8 @@ dlt_read_feed(PG_FUNCTION_ARGS)
 						PG_ARGISNULL(2) ? 0 : PG_GETARG_INT64(2), PG_INT64_MAX,
 						PG_ARGISNULL(3) ? PG_INT64_MAX : PG_GETARG_INT64(3)};
 
-	demux_require_kind(feed, DATASET_FEED);
 	relation_require_rights(feed->relid, GetUserId(), ACL_SELECT);
+	demux_require_kind(feed, DATASET_FEED);
 	if (range.most < 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_ROW_COUNT_IN_LIMIT_CLAUSE),
 				errmsg("max_rows must not be negative"));

@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
+#include "utils/rls.h"
 
 #include "catalog/definition.h"
 #include "catalog/event.h"
@@ -226,13 +227,16 @@ dlt_create_kafka_sink(PG_FUNCTION_ARGS)
 				errmsg("a sink of a feed takes no keys or record"),
 				errhint("Its routes have those."));
 	dataset = open_sink(arg_required_text(fcinfo, ARG_NAME, "name"), source, &is_new);
+	access_require_pipeline(dataset, pipeline);
+	if (is_new && pipeline == NULL && upstream != NULL &&
+		access_may_join(dataset_pipeline(upstream)))
+		pipeline = dataset_pipeline(upstream);
 
 	role_enter(dataset->owner, role_current_settings(), &saved);
 	if (is_new)
 	{
 		feed_table_prepare(dataset);
 		guard_set(dataset);
-		pipeline = pipeline || upstream == NULL ? pipeline : dataset_pipeline(upstream);
 		flow.query = psprintf("SELECT FROM %s", relation_name(source));
 		(void) demux_set_flow(dataset, &flow, query_parse(flow.query, NULL));
 	}
@@ -316,7 +320,10 @@ dlt_store_topics(PG_FUNCTION_ARGS)
 	const Sink *sink;
 
 	InitMaterializedSRF(fcinfo, 0);
-	if (feed == NULL)
+
+	/* The stores are the feed's data. */
+	if (feed == NULL || !relation_is_visible(feed->relid) ||
+		check_enable_rls(feed->relid, InvalidOid, true) == RLS_ENABLED)
 		return (Datum) 0;
 	sink = sink_get(dataset->id);
 	foreach_ptr(char, store, roster_list(feed->id, NULL))

@@ -9,6 +9,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/pipeline.h"
 #include "pipeline/access.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -139,6 +140,45 @@ bool
 access_acts_for(const char *role)
 {
 	return has_privs_of_role(GetUserId(), get_role_oid(role, true));
+}
+
+/*
+ * A pipeline runs all of its datasets in one queue, and whoever has one there may claim it while it
+ * is undeclared.  So a role joins only one that it has a part in already, or that nobody has.
+ */
+bool
+access_may_join(const char *pipeline)
+{
+	const char *owner = pipeline_get(pipeline)->owner;
+	Oid schema = get_namespace_oid(pipeline, true);
+	bool is_taken = OidIsValid(schema) || (owner != NULL && OidIsValid(get_role_oid(owner, true)));
+
+	if (superuser() || (owner != NULL && access_acts_for(owner)) ||
+		(OidIsValid(schema) && namespace_aclcheck(schema, GetUserId(), ACL_CREATE) == ACLCHECK_OK))
+		return true;
+	foreach_ptr(Dataset, dataset, dataset_all())
+	{
+		if (strcmp(dataset_pipeline(dataset), pipeline) != 0)
+			continue;
+		if (relation_is_owned(dataset->relid))
+			return true;
+		is_taken = true;
+	}
+	return !is_taken;
+}
+
+/* Call as the caller, before moving the dataset there.  The pipeline may be NULL. */
+void
+access_require_pipeline(const Dataset *dataset, const char *pipeline)
+{
+	if (pipeline != NULL && strcmp(pipeline, dataset_pipeline(dataset)) != 0 &&
+		!access_may_join(pipeline))
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("permission denied for pipeline \"%s\"", pipeline),
+			errdetail(
+				"It is another role's, or is named after a schema that you cannot create in."),
+			errhint("Choose another name, or have a superuser put one of your datasets in it."));
 }
 
 Datum

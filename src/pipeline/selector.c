@@ -79,7 +79,21 @@ select_allowed(Resolver *resolver, List *datasets)
 	return found;
 }
 
-/* The datasets of the pipeline of that name, or else of the schema. */
+static bool
+is_any_allowed(const Resolver *resolver, List *datasets)
+{
+	foreach_ptr(Dataset, dataset, datasets)
+	{
+		if (is_allowed(resolver, dataset))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * The datasets of the pipeline of that name, or else of the schema.  Anyone can name a pipeline, so
+ * one that is all other roles' hides nothing.
+ */
 static List *
 find_group(Resolver *resolver, const char *word)
 {
@@ -96,7 +110,7 @@ find_group(Resolver *resolver, const char *word)
 		if (get_rel_namespace(dataset->relid) == schema)
 			in_schema = lappend(in_schema, dataset);
 	}
-	return in_pipeline != NIL ? in_pipeline : in_schema;
+	return in_schema == NIL || is_any_allowed(resolver, in_pipeline) ? in_pipeline : in_schema;
 }
 
 static void
@@ -117,9 +131,10 @@ resolve_word(Resolver *resolver, const char *word, bool with_downstream)
 {
 	bool is_bare = list_length(name_split(word)) == 1;
 	List *datasets = is_bare ? find_group(resolver, word) : NIL;
-	Oid relid = datasets ? InvalidOid : RangeVarGetRelid(name_to_range_var(word), NoLock, true);
+	bool is_group = is_any_allowed(resolver, datasets);
+	Oid relid = is_group ? InvalidOid : RangeVarGetRelid(name_to_range_var(word), NoLock, true);
 	Dataset *named = OidIsValid(relid) ? dataset_by_relid(relid) :
-					 datasets		   ? NULL :
+					 is_group		   ? NULL :
 										 access_find_sink(word);
 
 	if (named != NULL)

@@ -10,6 +10,7 @@
 #include "access/xact.h"
 #include "commands/view.h"
 #include "nodes/makefuncs.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/definition.h"
@@ -40,7 +41,7 @@ placeholder_for(Oid view)
 	return placeholder;
 }
 
-/* The server checks that the view is the caller's. */
+/* The server would lock the view before it checked whose it is. */
 static bool
 release_view(const ScriptItem *item, List *users)
 {
@@ -48,6 +49,8 @@ release_view(const ScriptItem *item, List *users)
 
 	if (!list_member_oid(users, view) || get_rel_relkind(view) != RELKIND_VIEW)
 		return false;
+	if (!relation_is_owned(view))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_VIEW, item->name);
 	StoreViewQuery(view, placeholder_for(view), true);
 	CommandCounterIncrement();
 	return true;

@@ -64,8 +64,9 @@ marker_call(const RangeTblEntry *rte)
 	if (rte->rtekind != RTE_FUNCTION || (call = call_of_entry(rte, READ_KAFKA)) != NULL)
 		return call;
 	call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
-	if (!IsA(call, FuncExpr) || (call->funcid != internal_function("stream") &&
-								 call->funcid != internal_function("changes")))
+	if (list_length(rte->functions) != 1 || rte->funcordinality || !IsA(call, FuncExpr) ||
+		(call->funcid != internal_function("stream") &&
+		 call->funcid != internal_function("changes")))
 		return NULL;
 	return call;
 }
@@ -90,7 +91,8 @@ stream_of_join(Search *search, Query *level, const JoinExpr *join)
 	Stream *stream;
 	int marker_index;
 
-	if (!IsA(join->larg, RangeTblRef) || !IsA(join->rarg, RangeTblRef))
+	if (join->jointype != JOIN_INNER || join->quals != NULL || !IsA(join->larg, RangeTblRef) ||
+		!IsA(join->rarg, RangeTblRef))
 		return NULL;
 	marker_index = ((RangeTblRef *) join->rarg)->rtindex;
 	if ((call = marker_call(rt_fetch(marker_index, level->rtable))) == NULL || call->funcretset)

@@ -322,14 +322,17 @@ relation_attach_to(Oid relid, Oid owner_relid)
 	CommandCounterIncrement();
 }
 
-/* Drop an object that we made.  No rights are checked, and no event trigger hears of it. */
+/*
+ * Drop an object that we made.  No rights are checked, and no event trigger hears of it.  Any role
+ * can make a view of a relation that it cannot read, so what depends on the object goes too.
+ */
 void
 object_drop(Oid catalog, Oid object)
 {
 	ObjectAddress address;
 
 	ObjectAddressSet(address, catalog, object);
-	performDeletion(&address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	performDeletion(&address, DROP_CASCADE, PERFORM_DELETION_INTERNAL);
 	CommandCounterIncrement();
 }
 

@@ -63,7 +63,7 @@ refuse_unknown(const char *name)
 						   errhint("Define a dataset in it, or call dlt.create_pipeline."));
 }
 
-/* Anyone can put a dataset into any pipeline, which must not give them one that a schema names. */
+/* Owning a dataset in a pipeline does not give a role one that a schema names. */
 static bool
 may_claim(const char *name)
 {
@@ -366,12 +366,18 @@ dlt_jobs(PG_FUNCTION_ARGS)
 		if (seat.state != SEAT_WORKING || seat.database != MyDatabaseId)
 			continue;
 		for (int j = 0; j < seat.job.dataset_count; j++)
+		{
+			const Dataset *dataset = dataset_by_id(seat.job.dataset_ids[j]);
+
+			if (dataset == NULL || !relation_is_visible(dataset->relid))
+				continue;
 			tuplestore_putvalues(result->setResult, result->setDesc,
 								 (Datum[]){Int32GetDatum(seat.pid),
 										   Int64GetDatum(seat.job.update_id),
 										   Int32GetDatum(seat.job.dataset_ids[j]),
 										   TimestampTzGetDatum(seat.job.started_at)},
 								 (bool[4]){0});
+		}
 	}
 	return (Datum) 0;
 }

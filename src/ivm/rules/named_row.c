@@ -25,6 +25,9 @@ dlt_named_row(PG_FUNCTION_ARGS)
 	Datum *values = palloc(sizeof(Datum) * given->natts);
 	bool *nulls = palloc(sizeof(bool) * given->natts);
 
+	if (list_member_ptr(names, NULL))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("the name of a field cannot be null"));
 	heap_deform_tuple(&tuple, given, values, nulls);
 	for (int i = 0; i < Min(given->natts, list_length(names)); i++)
 		namestrcpy(&TupleDescAttr(given, i)->attname, list_nth(names, i));

@@ -44,7 +44,7 @@ dlt_variance(PG_FUNCTION_ARGS)
 {
 	int64 count = PG_GETARG_INT64(0);
 	Datum sum = PG_GETARG_DATUM(1);
-	int64 freedom = PG_GETARG_BOOL(3) ? count - 1 : count;
+	int64 freedom = PG_GETARG_BOOL(3) && count > 0 ? count - 1 : count;
 	Datum spread;
 	Datum variance;
 
