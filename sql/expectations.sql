@@ -76,4 +76,31 @@ INSERT INTO t VALUES (6, -1, '"\u0000"');
 SELECT * FROM test.refresh();
 TABLE test.quarantined;
 
+-- A delete is known by where it came from, however deep its stream is, and not by a column's name.
+CREATE TABLE items (id int PRIMARY KEY, qty int);
+CREATE TABLE lookalike (id int, qty int, _change_type text, _deleted boolean, _offset bigint);
+SELECT count(dlt.create_streaming_table('gold.' || name, query)) FROM (VALUES
+    ('stored', 'SELECT * FROM CHANGES(items)'),
+    ('stored_again', 'SELECT * FROM STREAM(gold.stored)')) q(name, query);
+SELECT count(dlt.create_streaming_table('gold.' || name, query)), count(dlt.expect_or_drop('gold.' || name, 'never', 'id < 0'))
+FROM (VALUES
+    ('plain_table', 'SELECT * FROM STREAM(lookalike)'),
+    ('computed', $$SELECT id, 'delete' AS _change_type FROM STREAM(lookalike)$$),
+    ('relabelled', $$SELECT id, 'delete' AS _change_type FROM CHANGES(items)$$),
+    ('subquery', 'SELECT id FROM (SELECT id FROM CHANGES(items) ORDER BY qty) c, (SELECT count(*) FROM lookalike) n ORDER BY n.count'),
+    ('whole_row', 'SELECT id, _change_type, to_jsonb(c) AS j FROM (SELECT id, _change_type FROM CHANGES(items)) c'),
+    ('with_twice', 'WITH c AS (SELECT id FROM CHANGES(items)) SELECT id FROM c UNION ALL SELECT id + 10 FROM c'),
+    ('unions', '(SELECT id FROM STREAM(lookalike) UNION ALL SELECT id FROM STREAM(lookalike) ORDER BY 1)
+                UNION ALL SELECT generate_series(id, 2) FROM CHANGES(items)'),
+    ('passed_on', 'SELECT id, upper(_change_type) AS op FROM STREAM(gold.stored_again)')) q(name, query);
+INSERT INTO items VALUES (1, 1);
+INSERT INTO lookalike VALUES (7, 1, 'delete', true, 0);
+SELECT sum(inserted) FROM dlt.refresh('gold');
+DELETE FROM items;
+INSERT INTO items VALUES (2, 2);
+INSERT INTO lookalike VALUES (8, 1, 'truncate', true, 1);
+SELECT dataset, rows_in, ins, dropped FROM test.refresh('gold') WHERE dataset !~ 'stored' ORDER BY 1;
+TABLE gold.whole_row;
+TABLE gold.passed_on;
+
 \i :root/test/sql/cleanup.sql

@@ -9,8 +9,9 @@
 #include "utils/lsyscache.h"
 
 #include "cdc/options.h"
+#include "format/file/decoder.h"
 #include "refresh/inlet.h"
-#include "source/read.h"
+#include "source/deletes.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/relation.h"
@@ -119,7 +120,10 @@ inlet_prepare_query(Inlet *inlet, const Query *query, RowSink *sink)
 	inlet->casts = projection_create(
 		terms_assign_by_name(query_result_desc(query), inlet->desc, inlet->relid), inlet->desc);
 	*sink = (RowSink){put_query_row, inlet};
-	return streams_show_deletes(query, &inlet->delete_column);
+	inlet->delete_column = -1;
+	if (inlet->applier != NULL || !checker_has_rules(inlet->checker))
+		return copyObjectImpl(query);
+	return deletes_show(query, &inlet->delete_column);
 }
 
 void

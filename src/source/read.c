@@ -6,8 +6,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_collation.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parsetree.h"
@@ -19,7 +17,6 @@
 #include "source/standin.h"
 #include "source/stream.h"
 #include "util/compat.h"
-#include "util/desc.h"
 #include "util/relation.h"
 #include "util/walk.h"
 
@@ -333,61 +330,4 @@ funnel_close(Funnel *self)
 	if (self->row_by_row != NULL)
 		FreeExprContext(self->row_by_row->context, true);
 	standins_free(self->reading->standins);
-}
-
-static int
-typed_column(TupleDesc desc, const char *name, Oid type)
-{
-	int column = column_index(desc, name);
-
-	return column >= 0 && TupleDescAttr(desc, column)->atttypid == type ? column : -1;
-}
-
-/* What tells a stream's deletes, or NULL. */
-static Var *
-delete_marker(const Stream *stream)
-{
-	TupleDesc desc;
-	int column;
-
-	if (stream->mode == STREAM_CHANGES)
-		return makeVar(stream->marker_index, CHANGE_TYPE + 1, TEXTOID, -1, DEFAULT_COLLATION_OID,
-					   0);
-	if (stream->mode != STREAM_KAFKA)
-		return NULL;
-	desc = call_desc(rt_fetch(stream->table_index, stream->level->rtable));
-	column = typed_column(desc, DELETED_COLUMN, BOOLOID);
-	return makeVar(stream->table_index, (AttrNumber) (column + 1), BOOLOID, -1, InvalidOid, 0);
-}
-
-/*
- * A copy of the query from which deletes of CHANGES and Kafka's tombstones can be told, with
- * *column set to where _change_type or _deleted is, counted from 0; or to -1.  It is added at the
- * end if it is within reach.
- */
-Query *
-streams_show_deletes(const Query *query, int *column)
-{
-	Query *copy = copyObjectImpl(query);
-	TupleDesc desc = query_result_desc(copy);
-	List *streams = stream_find(copy, NULL);
-
-	*column = typed_column(desc, "_change_type", TEXTOID);
-
-	/* A table may have a _deleted of its own, but hardly an _offset too. */
-	if (*column < 0 && (column_index(desc, "_offset") >= 0 || stream_kafka_calls(streams) != NIL))
-		*column = typed_column(desc, DELETED_COLUMN, BOOLOID);
-	foreach_ptr(Stream, stream, *column < 0 ? streams : NIL)
-	{
-		Var *var = stream->level == copy ? delete_marker(stream) : NULL;
-
-		if (var == NULL)
-			continue;
-		copy->targetList = list_insert_nth(copy->targetList, desc->natts,
-										   makeTargetEntry((Expr *) var, 0, "_change_type", false));
-		foreach_node(TargetEntry, target, copy->targetList)
-			target->resno = foreach_current_index(target) + 1;
-		*column = desc->natts;
-	}
-	return copy;
 }

@@ -16,7 +16,6 @@ typedef struct Funnel Funnel;
 extern bool streams_have_news(List *cursors);
 extern bool stream_has_loss(const Cursor *cursor, List *streams);
 extern void streams_read(const Query *query, List *cursors, Arrivals *arrivals, RowSink sink);
-extern Query *streams_show_deletes(const Query *query, int *column);
 
 extern Funnel *funnel_open(const Query *query, StreamMode mode, int number, RowSink sink);
 extern void funnel_put(Funnel *self, TupleTableSlot *row, int64 bytes);
