@@ -136,4 +136,19 @@ SELECT * FROM test.refresh('many_copy');
 RESET work_mem;
 SELECT array_agg(id ORDER BY ctid) = array_agg(id ORDER BY id) AS in_order, count(DISTINCT id) FROM many_copy WHERE id > 0;
 
+-- A stream's columns may be qualified with its schema, also where another table has its name.
+CREATE SCHEMA bronze;
+CREATE TABLE twin (id int);
+CREATE TABLE bronze.twin (id int);
+INSERT INTO twin VALUES (1), (2);
+INSERT INTO bronze.twin VALUES (2);
+SELECT dlt.create_streaming_table('qualified', $$
+    SELECT s.twin.*, to_jsonb(s.twin.*) AS whole, EXISTS (SELECT FROM bronze.twin WHERE bronze.twin.id = s.twin.id) AS has_twin
+    FROM STREAM s.twin WHERE s.twin.id > 0$$);
+SELECT method FROM dlt.refresh('qualified');
+SELECT * FROM qualified ORDER BY id;
+SELECT test.sqlstate(format('SELECT dlt.create_streaming_table(%L, %L)', 'wrong', query))
+FROM unnest(ARRAY['SELECT bronze.twin.id FROM STREAM(s.twin)', 'SELECT s.twin.id FROM STREAM(s.twin) t',
+                  'SELECT s.twin.nothing FROM STREAM(s.twin)']) query;
+
 \i :root/test/sql/cleanup.sql

@@ -13,7 +13,9 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/analyze.h"
+#include "parser/parse_relation.h"
 #include "parser/parser.h"
+#include "parser/parsetree.h"
 #include "parser/scanner.h"
 
 #include "catalog/namespace.h"
@@ -31,6 +33,7 @@
 #include "util/walk.h"
 
 #define KEYWORD "stream"
+#define MARKER_ALIAS "dlt_marker"
 
 /* The scanner's token numbers are private, but it promises this one. */
 #define TOKEN_IDENTIFIER 258
@@ -155,7 +158,7 @@ make_stream(RangeVar *table, Alias *alias, const char *marker, List *args, int l
 					 COERCE_EXPLICIT_CALL, location);
 
 	function->functions = list_make1(list_make2(call, NIL));
-	function->alias = makeAlias("dlt_marker", NIL);
+	function->alias = makeAlias(MARKER_ALIAS, NIL);
 	join->jointype = JOIN_INNER;
 	join->larg = (Node *) table;
 	join->rarg = (Node *) function;
@@ -286,6 +289,74 @@ rewrite_streams(Node *node, Rewrite *rewrite)
 	return raw_expression_tree_walker(node, rewrite_streams, rewrite);
 }
 
+static const RangeTblEntry *
+entry_of_side(const ParseState *state, const Node *side)
+{
+	return IsA(side, RangeTblRef) ?
+			   rt_fetch(((const RangeTblRef *) side)->rtindex, state->p_rtable) :
+			   NULL;
+}
+
+/* Is the item a stream of that table, which goes by the table's name and is within sight? */
+static bool
+is_stream_of(const ParseState *state, const ParseNamespaceItem *item, const RangeVar *name)
+{
+	const RangeTblEntry *table;
+	const RangeTblEntry *marker;
+	const JoinExpr *join;
+
+	if (!item->p_rel_visible || item->p_rte->rtekind != RTE_JOIN ||
+		(item->p_lateral_only && !(state->p_lateral_active && item->p_lateral_ok)) ||
+		strcmp(item->p_names->aliasname, name->relname) != 0)
+		return false;
+	join = list_nth(state->p_joinexprs, item->p_rtindex - 1);
+	table = entry_of_side(state, join->larg);
+	marker = entry_of_side(state, join->rarg);
+	return table != NULL && marker != NULL && strcmp(marker->eref->aliasname, MARKER_ALIAS) == 0 &&
+		   table->rtekind == RTE_RELATION && table->relid == RangeVarGetRelid(name, NoLock, true);
+}
+
+static Node *
+column_of_stream(ParseState *state, ParseNamespaceItem *item, int levels_up, const ColumnRef *ref)
+{
+	Node *column;
+
+	if (IsA(llast(ref->fields), A_Star))
+		return (Node *) makeWholeRowVar(item->p_rte, item->p_rtindex, levels_up, true);
+	column = scanNSItemForColumn(state, item, levels_up, strVal(llast(ref->fields)), ref->location);
+	if (column == NULL)
+		errorMissingColumn(state, item->p_names->aliasname, strVal(llast(ref->fields)),
+						   ref->location);
+	return column;
+}
+
+/* The server takes schema.table.column only of a table, and to it a stream is a join. */
+static Node *
+resolve_qualified_column(ParseState *state, ColumnRef *ref, Node *found)
+{
+	const RangeVar *name;
+	int levels_up = 0;
+
+	if (found != NULL || list_length(ref->fields) != 3)
+		return NULL;
+	name = makeRangeVar(strVal(linitial(ref->fields)), strVal(lsecond(ref->fields)), -1);
+	for (const ParseState *level = state; level; level = level->parentParseState, levels_up++)
+	{
+		foreach_ptr(ParseNamespaceItem, item, level->p_namespace)
+		{
+			if (is_stream_of(level, item, name))
+				return column_of_stream(state, item, levels_up, ref);
+		}
+	}
+	return NULL;
+}
+
+static void
+set_hooks(ParseState *state, void *arg)
+{
+	state->p_post_columnref_hook = resolve_qualified_column;
+}
+
 static void
 refuse_unfit_query(ParseState *state, Query *query)
 {
@@ -346,7 +417,7 @@ syntax_analyze(const char *text, const char *previous)
 	if (rewrite.blanked != NIL)
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("STREAM takes the name of a table"),
 				parser_errposition(rewrite.state, linitial_int(rewrite.blanked)));
-	query = parse_analyze_fixedparams(raw, sql, NULL, 0, NULL);
+	query = parse_analyze_withcb(raw, sql, set_hooks, NULL, NULL);
 	refuse_unfit_query(rewrite.state, query);
 	rewrite_note_rescued(query);
 	(void) stream_find(query, rewrite.state);
