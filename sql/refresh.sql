@@ -89,4 +89,15 @@ INSERT INTO moments VALUES ('2024-03-01 14:00'), ('2024-03-01 16:00'), ('2024-03
 SELECT * FROM test.refresh('days');
 SELECT * FROM days ORDER BY 1;
 
+-- Rows that a full refresh would delete by way of a foreign key do not come back.
+CREATE TABLE arrivals (id int);
+INSERT INTO arrivals VALUES (1);
+SELECT dlt.apply_changes('referenced', 'arrivals', '{id}', 'id');
+SELECT method FROM dlt.refresh('referenced');
+CREATE TABLE notes (id int REFERENCES referenced ON DELETE CASCADE);
+INSERT INTO notes VALUES (1);
+SELECT method FROM dlt.refresh('referenced', full_refresh => true);
+SELECT method FROM dlt.refresh('referenced', full_refresh => true, allow_loss => true);
+TABLE notes;
+
 \i :root/test/sql/cleanup.sql

@@ -6,6 +6,10 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "utils/fmgroids.h"
+#include "utils/rel.h"
+
 #include "cdc/versions.h"
 #include "pipeline/loss.h"
 #include "pipeline/plan.h"
@@ -64,9 +68,31 @@ refuse_loss(const Dataset *dataset, const char *detail)
 				errhint("To rebuild from what is left, add allow_loss => true."));
 }
 
+/* The table's rows would come back, but not what their deletes had done to another. */
+static void
+refuse_if_cascading(const Dataset *dataset, List *full_ids)
+{
+	Relation table = table_open(dataset->relid, AccessShareLock);
+
+	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
+	{
+		const Trigger *trigger = &table->trigdesc->triggers[i];
+
+		if ((trigger->tgfoid == F_RI_FKEY_CASCADE_DEL || trigger->tgfoid == F_RI_FKEY_SETNULL_DEL ||
+			 trigger->tgfoid == F_RI_FKEY_SETDEFAULT_DEL) &&
+			!is_emptied(dataset_by_relid(trigger->tgconstrrelid), full_ids))
+			refuse_loss(
+				dataset,
+				psprintf("Emptying it would set off the ON DELETE action of a foreign key of %s.",
+						 relation_name(trigger->tgconstrrelid)));
+	}
+	table_close(table, NoLock);
+}
+
 static void
 refuse_if_lossy(const Dataset *dataset, List *flows, List *full_ids)
 {
+	refuse_if_cascading(dataset, full_ids);
 	foreach_ptr(FlowPlan, plan, flows)
 	{
 		if (dataset->has_history && starts_from_present(plan) && versions_have_past(dataset))
