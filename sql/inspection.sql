@@ -7,7 +7,7 @@ CREATE TABLE "a<b>""c" (id int, name text, seq int);
 CREATE VIEW big_orders AS SELECT * FROM orders WHERE amount > 100;
 SELECT dlt.create_streaming_table('bronze.orders', 'SELECT * FROM STREAM(orders)');
 SELECT dlt.expect_or_drop('bronze.orders', 'positive', 'amount > 0');
-SELECT dlt.apply_changes('silver.customers', 'CHANGES("a<b>""c")', '{id}', '_change_id', column_list => '{id,name}');
+SELECT dlt.apply_changes('silver.customers', 'CHANGES("a<b>""c")', '{id}', '_change_id', column_list => '{id,name}', apply_as_deletes => 'false');
 SELECT dlt.create_materialized_view('gold.spend', $$
     SELECT name, sum(amount) FROM bronze.orders o JOIN silver.customers c ON c.id = o.customer GROUP BY name $$);
 SELECT dlt.create_materialized_view('gold.big', 'SELECT id FROM big_orders');

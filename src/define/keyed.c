@@ -18,6 +18,7 @@
 #include "cdc/version.h"
 #include "define/columns.h"
 #include "define/keyed.h"
+#include "source/kafka/call.h"
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -59,6 +60,28 @@ draft_columns(KeyedDraft *draft, const Request *request, Flow *flow)
 	}
 }
 
+/* A query that filters may have left the deletes out on purpose. */
+static void
+warn_of_deletes(Query *query)
+{
+	List *streams = stream_find(query, NULL);
+	const char *condition = NULL;
+
+	foreach_node(Query, level, query_levels(query))
+	{
+		if (level->jointree->quals != NULL)
+			return;
+	}
+	foreach_ptr(Stream, stream, streams)
+		condition = stream->mode == STREAM_CHANGES ? "_change_type = 'delete'" : condition;
+	foreach_ptr(KafkaCall, call, stream_kafka_calls(streams))
+		condition = call->message.is_debezium ? "_deleted" : condition;
+	if (condition != NULL)
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("the source's deletes will be applied as updates"),
+				errhint("Add apply_as_deletes => $$%s$$, or 'false' if that is meant.", condition));
+}
+
 static void
 draft_events(KeyedDraft *draft, const Request *request, Flow *flow)
 {
@@ -77,6 +100,8 @@ draft_events(KeyedDraft *draft, const Request *request, Flow *flow)
 		flow, source, stream_is_call(first_stream) ? "source" : get_rel_name(first_stream->relid));
 	draft->sequence = terms.sequence;
 	draft->terms = options_terms_to_query(terms, source);
+	if (flow->apply_as_deletes == NULL)
+		warn_of_deletes(request->query);
 }
 
 static void
