@@ -98,7 +98,30 @@ UPDATE products SET name = 'oat milk';
 SELECT * FROM test.refresh();
 SELECT * FROM poll('1');
 SELECT dlt.drop_route('feed', 'offers');
-SELECT count(*) FROM feed WHERE record = 's.offers';
+SELECT count(value) FROM feed WHERE record = 's.offers';
+SELECT count(*) FROM dlt.read_feed('feed', '1') WHERE record = 's.offers';
+
+-- When a dropped route comes back, stores hear of each row that has gone, before the drop or since.
+CREATE TABLE badges (id int, code int);
+INSERT INTO badges VALUES (1, 10), (2, 20), (3, 30);
+SELECT dlt.add_route('feed', 'badges', '{id}', shared => true);
+SELECT method FROM test.refresh();
+SELECT count(*) FROM poll('1');
+DELETE FROM badges WHERE id = 1;
+SELECT method FROM test.refresh();
+SELECT dlt.drop_route('feed', 'badges');
+DELETE FROM badges WHERE id = 2;
+SELECT count(*) FROM poll('1');
+SELECT dlt.add_route('feed', 'badges', '{id}', shared => true);
+SELECT method FROM test.refresh();
+SELECT * FROM poll('1');
+
+-- With other keys it could not name them.
+SELECT dlt.drop_route('feed', 'badges');
+SELECT dlt.add_route('feed', 'badges', '{code}', shared => true);
+SELECT method FROM test.refresh();
+SELECT * FROM poll('1');
+SELECT dlt.drop_route('feed', 'badges');
 
 -- A key twice is refused, and a row without a store is reported.
 CREATE TABLE loose (store text, id int, what text);
@@ -113,7 +136,7 @@ SELECT * FROM poll('1');
 SET client_min_messages = warning;
 DROP TABLE loose CASCADE;
 RESET client_min_messages;
-SELECT count(*) FROM feed WHERE record = 's.loose';
+SELECT count(value) FROM feed WHERE record = 's.loose';
 
 -- A feed can be read like any table.
 SELECT dlt.create_materialized_view('sizes', 'SELECT store, count(value) FROM feed GROUP BY 1');

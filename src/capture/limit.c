@@ -4,7 +4,7 @@
  * Behind an idle dataset only the source's writers run, and they must not be held up.  So now
  * and then a writer looks at the log's size, and leaves the rest to a background task.  A view
  * that is too far behind gives up its backlog and is rebuilt.  A stream's backlog cannot be had
- * again, so it is only reported.
+ * again, and a sink's tells which keys it may have sent, so those are only reported.
  */
 #include "postgres.h"
 
@@ -58,7 +58,8 @@ static void
 limit_reader(const Source *source, const Log *log, Reader *reader)
 {
 	Dataset *dataset = dataset_by_id(reader->dataset_id);
-	bool is_view = (reader->needs & NEED_WHOLE_ROWS) == 0;
+	bool is_view =
+		(reader->needs & NEED_WHOLE_ROWS) == 0 && dataset && dataset->kind != DATASET_SINK;
 	Backlog backlog;
 	char *message;
 

@@ -9,6 +9,7 @@
 
 #include "access/detoast.h"
 #include "access/htup_details.h"
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "funcapi.h"
@@ -25,6 +26,7 @@
 #include "capture/buffer.h"
 #include "capture/member.h"
 #include "capture/trigger.h"
+#include "catalog/dataset.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
@@ -292,6 +294,23 @@ capture_all_rows(const Source *source, Relation member, char op)
 }
 
 /*
+ * A sink's refresh can send rows and then be rolled back.  So each row that the source holds must
+ * be in the sink's outbox or get into the log, and before the first refresh the outbox has none.
+ */
+static bool
+has_sink(const Source *source, bool only_new)
+{
+	foreach_ptr(Reader, reader, reader_list_of_source(source->id))
+	{
+		const Dataset *dataset = dataset_by_id(reader->dataset_id);
+
+		if (dataset != NULL && dataset->kind == DATASET_SINK && !(only_new && reader->started))
+			return true;
+	}
+	return false;
+}
+
+/*
  * A partition or child brings its rows into a source, or takes them away.  The caller has it
  * locked.  The rows are logged only for readers that cannot do without; views can rebuild.
  */
@@ -301,7 +320,7 @@ capture_rows_arriving(const Source *source, Relation member)
 	if (relation_is_empty(RelationGetRelid(member)))
 		return;
 	member_lock_set(source);
-	if (source->needs & NEED_WHOLE_ROWS)
+	if ((source->needs & NEED_WHOLE_ROWS) || has_sink(source, false))
 		capture_all_rows(source, member, OP_INSERT);
 	capture_mark(source->id, (source->needs & NEED_WHOLE_ROWS) ? MARK_MOVED : MARK_REWRITTEN);
 }
@@ -312,10 +331,24 @@ capture_rows_leaving(const Source *source, Relation member)
 	/* Even if it is empty now, an older snapshot could have seen rows in it. */
 	bool is_empty = relation_is_empty(RelationGetRelid(member));
 
-	if (source->needs & NEED_CHANGES)
+	if ((source->needs & NEED_CHANGES) || has_sink(source, true))
 		capture_all_rows(source, member, OP_DELETE);
 	capture_mark(source->id,
 				 is_empty || (source->needs & NEED_CHANGES) ? MARK_MOVED : MARK_REMOVED);
+}
+
+/* TRUNCATE has locked the members. */
+static void
+capture_rows_truncated(const Source *source)
+{
+	foreach_oid(relid, member_list(source->relid))
+	{
+		Relation member = table_open(relid, AccessShareLock);
+
+		if (member->rd_rel->relkind == RELKIND_RELATION)
+			capture_all_rows(source, member, OP_DELETE);
+		table_close(member, NoLock);
+	}
 }
 
 /* A partitioned table's trigger fires before those of its partitions. */
@@ -328,6 +361,8 @@ before_truncate(int32 source_id, Relation table)
 	if (is_root && (table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ||
 					list_length(member_list(source->relid)) == 1))
 	{
+		if (has_sink(source, true))
+			capture_rows_truncated(source);
 		capture_mark(source_id, MARK_TRUNCATED);
 		if (table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
 			return;

@@ -295,7 +295,7 @@ demux_drop_route(const Dataset *dataset, const Flow *route)
 	drop_flow(route);
 	role_enter(dataset->owner, route->settings, &saved);
 	PushActiveSnapshot(GetLatestSnapshot());
-	feed_table_erase(dataset->relid, route->name);
+	feed_table_retire(dataset->relid, route->name);
 	PopActiveSnapshot();
 	role_leave(&saved);
 }

@@ -16,6 +16,7 @@
 #include "parser/parse_coerce.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
+#include "utils/jsonb.h"
 #include "utils/memutils.h"
 
 #include "capture/cursor.h"
@@ -131,25 +132,48 @@ put_change(const Change *change, void *arg)
 		posting_put(self->posting, entry, 0);
 }
 
-/* Have the present entries of these records go. */
+static bool
+has_key_of(const TupleTableSlot *entry, const Flow *route)
+{
+	Jsonb *key = DatumGetJsonbP(entry->tts_values[ENTRY_KEY]);
+	bool is_same = JB_ROOT_COUNT(key) == (uint32) list_length(route->keys);
+
+	foreach_ptr(char, name, route->keys)
+		is_same &= getKeyJsonValueFromContainer(&key->root, name, (int) strlen(name), NULL) != NULL;
+	return is_same;
+}
+
+/* What an earlier route of this name left is stated anew: as a delete, unless its row comes. */
 static void
-withdraw(Posting *posting, Oid relid, List *records)
+withdraw_entry(Posting *posting, TupleTableSlot *entry, List *routes)
+{
+	const char *record = TextDatumGetCString(entry->tts_values[ENTRY_RECORD]);
+
+	foreach_ptr(Flow, route, routes)
+	{
+		if (strcmp(route->name, record) != 0)
+			continue;
+		if (!entry->tts_isnull[ENTRY_VALUE])
+			posting_put(posting, entry, -1);
+		else if (feed_entry_is_retired(entry) && has_key_of(entry, route))
+			posting_put(posting, entry, 0);
+	}
+}
+
+/* Have the present entries of these routes go. */
+static void
+withdraw(Posting *posting, Oid relid, List *routes)
 {
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
 
-	foreach_oid(leaf, records != NIL ? feed_table_leaves(relid) : NIL)
+	foreach_oid(leaf, routes != NIL ? feed_table_leaves(relid) : NIL)
 	{
 		Finder *finder = finder_open(feed_table_target(leaf), true);
 		MemoryContext previous = MemoryContextSwitchTo(row_context);
 
 		for (; finder_next(finder); MemoryContextReset(row_context))
-		{
-			if (!finder->row->tts_isnull[ENTRY_VALUE] &&
-				strings_contain(records,
-								TextDatumGetCString(finder->row->tts_values[ENTRY_RECORD])))
-				posting_put(posting, finder->row, -1);
-		}
+			withdraw_entry(posting, finder->row, routes);
 		MemoryContextSwitchTo(previous);
 		finder_close(finder);
 	}
@@ -271,7 +295,7 @@ note_read_whole(const Dataset *dataset, const FeedInput *input)
 /* What a refresh has read, for its method. */
 typedef struct Outcome
 {
-	List *whole_records;
+	List *whole_routes;
 	int routes;
 	bool has_changes;
 	bool has_read_stores;
@@ -311,7 +335,7 @@ take_input(Routing *routing, Dataset *dataset, const FeedInput *input, bool full
 	if (why != NULL)
 		note_read_whole(dataset, input);
 	if (why != NULL && is_route)
-		outcome->whole_records = lappend(outcome->whole_records, input->flow->name);
+		outcome->whole_routes = lappend(outcome->whole_routes, (Flow *) input->flow);
 	if (why != NULL && is_route && outcome->reason == NULL)
 		outcome->reason = psprintf("route %s was read whole: %s", input->flow->name, why);
 }
@@ -330,7 +354,7 @@ feed_refresh(const Update *update, Dataset *dataset, List *inputs, bool full_ref
 	if (routing.posting != NULL)
 	{
 		role_enter(dataset->owner, routing.flow->settings, &saved);
-		withdraw(routing.posting, dataset->relid, outcome.whole_records);
+		withdraw(routing.posting, dataset->relid, outcome.whole_routes);
 		posting_end(routing.posting);
 		role_leave(&saved);
 	}
@@ -344,7 +368,7 @@ feed_refresh(const Update *update, Dataset *dataset, List *inputs, bool full_ref
 	tally->reason = outcome.reason			? outcome.reason :
 					outcome.has_read_stores ? "the list of stores was read whole" :
 											  NULL;
-	tally->method = tally->reason == NULL								 ? "incremental" :
-					list_length(outcome.whole_records) == outcome.routes ? "full" :
-																		   "partial";
+	tally->method = tally->reason == NULL								? "incremental" :
+					list_length(outcome.whole_routes) == outcome.routes ? "full" :
+																		  "partial";
 }

@@ -21,6 +21,9 @@
 
 #define FEED_PARTITIONS 16
 
+/* Below any seq that is ever read. */
+#define RETIRED_SEQ 0
+
 #define COLUMNS "store, record, key, value, seq"
 
 /* The tables that hold its rows. */
@@ -135,6 +138,12 @@ feed_table_count_after(Oid relid, int64 seq)
 	return count;
 }
 
+bool
+feed_entry_is_retired(const TupleTableSlot *entry)
+{
+	return DatumGetInt64(entry->tts_values[ENTRY_SEQ]) == RETIRED_SEQ;
+}
+
 static bool
 find_next_of_record(Finder *finder, const char *record)
 {
@@ -144,7 +153,7 @@ find_next_of_record(Finder *finder, const char *record)
 	{
 		char *name = TextDatumGetCString(finder->row->tts_values[ENTRY_RECORD]);
 
-		is_found = strcmp(name, record) == 0;
+		is_found = strcmp(name, record) == 0 && !feed_entry_is_retired(finder->row);
 		pfree(name);
 	}
 	return is_found;
@@ -165,17 +174,28 @@ feed_table_has(Oid relid, const char *record)
 	return is_found;
 }
 
-/* Remove a record's entries, leaving no delete in their place. */
+/*
+ * Take a record's entries out of sight, and forget their values.  Their keys stay, since stores
+ * hold those rows: should the record be routed again, they must hear of the ones that are gone.
+ */
 void
-feed_table_erase(Oid relid, const char *record)
+feed_table_retire(Oid relid, const char *record)
 {
 	foreach_oid(leaf, feed_table_leaves(relid))
 	{
-		Finder *finder = finder_open(feed_table_target(leaf), true);
-		Writer *writer = writer_open(leaf, NIL, NULL);
+		Target *target = feed_table_target(leaf);
+		Finder *finder = finder_open(target, true);
+		Writer *writer = writer_open(leaf, target->columns, NULL);
+		TupleTableSlot *entry = MakeSingleTupleTableSlot(target->desc, &TTSOpsVirtual);
 
 		while (find_next_of_record(finder, record))
-			writer_delete(writer, &finder->stored->tts_tid);
+		{
+			row_store(entry, finder->row, ENTRY_COLUMNS);
+			entry->tts_isnull[ENTRY_VALUE] = true;
+			entry->tts_values[ENTRY_SEQ] = Int64GetDatum(RETIRED_SEQ);
+			writer_update(writer, &finder->stored->tts_tid, entry);
+		}
+		ExecDropSingleTupleTableSlot(entry);
 		writer_close(writer);
 		finder_close(finder);
 	}

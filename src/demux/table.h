@@ -42,6 +42,7 @@ extern int64 feed_table_read(Oid relid, EntryRange range, Snapshot snapshot, Row
 extern int64 feed_table_last_seq(Oid relid, Snapshot snapshot);
 extern int64 feed_table_count_after(Oid relid, int64 seq);
 extern bool feed_table_has(Oid relid, const char *record);
-extern void feed_table_erase(Oid relid, const char *record);
+extern bool feed_entry_is_retired(const TupleTableSlot *entry);
+extern void feed_table_retire(Oid relid, const char *record);
 
 #endif

@@ -64,4 +64,17 @@ subtest 'a stream beside the view' => sub {
 	is($node->logged_batches, 0, 'the log is empty');
 };
 
+subtest 'a sink' => sub {
+	fall_behind('sink', totals_view('orders'));
+	$node->sql(<<~'SQL');
+		CREATE SERVER broker FOREIGN DATA WRAPPER dlt_kafka OPTIONS ("bootstrap.servers" '127.0.0.1:1');
+		SELECT dlt.create_kafka_sink('outbound', 'orders', server => 'broker', topic => 'orders', keys => '{id}');
+		SQL
+	$node->sql($loads{'many commits'});
+	$node->wait_until('the backlog is noticed',
+		q{SELECT EXISTS (SELECT FROM dlt.event_log WHERE dataset = 'public.outbound' AND level = 'warning')});
+	is($node->sql(q{SELECT DISTINCT event FROM dlt.event_log WHERE dataset = 'public.outbound' AND level = 'warning'}),
+		'backlog', 'it is reported, and kept');
+};
+
 done_testing();

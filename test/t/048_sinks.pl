@@ -218,6 +218,30 @@ $node->refresh('changes');
 is(news('products'), 'p 2: deleted, p 3: deleted', 'a truncate deletes each key');
 
 $node->sql(<<~'SQL');
+	CREATE TABLE shelves (id int, name text) PARTITION BY LIST (id);
+	CREATE TABLE shelf_1 PARTITION OF shelves FOR VALUES IN (1);
+	CREATE TABLE shelf_2 PARTITION OF shelves FOR VALUES IN (2);
+	CREATE TABLE shelf_3 AS SELECT 3 AS id, text 'low' AS name;
+	INSERT INTO shelves VALUES (1, 'top'), (2, 'mid');
+	SELECT dlt.create_kafka_sink('of_shelves', 'shelves', 'edge', 'shelves', keys => '{id}', record => 'p');
+	BEGIN; SELECT dlt.refresh('of_shelves'); ROLLBACK;
+	DROP TABLE shelf_2;
+	TRUNCATE shelves;
+	SELECT dlt.refresh('of_shelves');
+	SQL
+is(news('shelves'), 'p 1: deleted, p 1: top, p 2: deleted, p 2: mid',
+	'also those that only a first refresh has sent, which was rolled back');
+$node->sql(<<~'SQL');
+	ALTER TABLE shelves ATTACH PARTITION shelf_3 FOR VALUES IN (3);
+	BEGIN; SELECT dlt.refresh('of_shelves'); ROLLBACK;
+	TRUNCATE shelves;
+	SELECT dlt.refresh('of_shelves');
+	SELECT dlt.drop_sink('of_shelves');
+	DROP TABLE shelves;
+	SQL
+is(news('shelves'), 'p 3: deleted, p 3: low', 'or that came with a partition');
+
+$node->sql(<<~'SQL');
 	INSERT INTO products VALUES (1, 'jam'), (2, 'ham');
 	CREATE VIEW offers AS TABLE products;
 	SELECT dlt.create_kafka_sink('of_table', 'products', 'edge', 'first', keys => '{id}', record => 'p');
