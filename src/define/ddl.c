@@ -19,6 +19,7 @@
 #include "define/dropped.h"
 #include "define/guard.h"
 #include "define/partitioned.h"
+#include "define/servers.h"
 #include "ivm/step/state.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -195,6 +196,8 @@ after_rename(const RenameStmt *statement)
 		refuse_reserved_trigger(statement->subname);
 		refuse_reserved_trigger(statement->newname);
 	}
+	else if (statement->renameType == OBJECT_FOREIGN_SERVER)
+		servers_follow_rename(strVal(statement->object));
 	else if (statement->renameType == OBJECT_ATTRIBUTE)
 		follow_renamed_column(InvalidOid, statement->subname, statement->newname);
 	else if (statement->renameType == OBJECT_COLUMN &&

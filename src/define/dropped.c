@@ -15,6 +15,7 @@
 #include "define/drop.h"
 #include "define/dropped.h"
 #include "define/guard.h"
+#include "define/servers.h"
 #include "pipeline/plan.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -26,8 +27,8 @@ typedef struct Dropped
 {
 	const char *type;
 	Oid oid;
-	bool was_named; /* by the command, rather than reached by its cascade */
-	const char *schema;
+	bool was_named;		/* by the command, rather than reached by its cascade */
+	const char *schema; /* or a server's name */
 	const char *relation;
 	const char *part; /* a trigger's or column's name */
 } Dropped;
@@ -37,12 +38,12 @@ list_dropped(void)
 {
 	List *objects = NIL;
 
-	foreach_ptr(
-		List, row,
-		query_fetch_text("SELECT object_type, objid::text, original::text, address_names[1],"
-						 " address_names[2], address_names[3]"
-						 " FROM pg_event_trigger_dropped_objects() WHERE NOT is_temporary"
-						 " AND object_type IN ('table', 'table column', 'trigger', 'view')"))
+	foreach_ptr(List, row,
+				query_fetch_text(
+					"SELECT object_type, objid::text, original::text, address_names[1],"
+					" address_names[2], address_names[3]"
+					" FROM pg_event_trigger_dropped_objects() WHERE NOT is_temporary"
+					" AND object_type IN ('table', 'table column', 'trigger', 'view', 'server')"))
 	{
 		Dropped *object = palloc(sizeof(Dropped));
 
@@ -170,5 +171,7 @@ dropped_follow(void)
 			follow_trigger(object);
 		else if (strcmp(object->type, "table column") == 0)
 			follow_dropped_column(object->oid, object->part);
+		else if (strcmp(object->type, "server") == 0)
+			servers_follow_drop(object->schema);
 	}
 }

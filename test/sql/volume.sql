@@ -28,7 +28,7 @@ BEGIN
 END
 $$;
 
-CREATE PROCEDURE test.drop_volume() LANGUAGE plpgsql AS $$
+CREATE PROCEDURE test.drop_volume() LANGUAGE plpgsql SET client_min_messages = error AS $$
 BEGIN
     DROP SERVER landing;
     CALL test.shell('cd .. && rm -r landing');
