@@ -37,7 +37,8 @@
 
 typedef struct Waiting
 {
-	bool is_known;
+	bool is_known; /* logs tell all that waits */
+	bool is_due;   /* a build, or a flow that runs once, is yet to come */
 	int64 rows;
 	TimestampTz oldest; /* 0 if nothing waits */
 } Waiting;
@@ -51,10 +52,10 @@ add_backlog(Waiting *waiting, const Reader *reader)
 	Snapshot snapshot;
 	Backlog backlog;
 	Oid locked;
-	Log log;
+	Log log = {0};
 
-	waiting->is_known &= reader->started && log_find(reader->source_id, &log);
-	if (!waiting->is_known)
+	waiting->is_due |= !reader->started || !log_find(reader->source_id, &log);
+	if (waiting->is_due)
 		return;
 	LockRelationOid(locked = log.table, AccessShareLock);
 	if (log_find(reader->source_id, &log))
@@ -82,7 +83,7 @@ add_unpublished(Waiting *waiting, const Dataset *dataset)
 		waiting->oldest = dataset->last_refresh;
 }
 
-/* Both results are null if the next refresh will read whole tables. */
+/* The count and the time are null if the next refresh will read whole tables. */
 Datum
 dlt_backlog(PG_FUNCTION_ARGS)
 {
@@ -97,16 +98,18 @@ dlt_backlog(PG_FUNCTION_ARGS)
 		List *readers = reader_list_of_flow(flow->id);
 
 		if (flow->kind == FLOW_ONCE)
-			waiting.is_known &= flow->done;
+			waiting.is_due |= !flow->done;
 		else if (flow->kind == FLOW_PUBLISH)
 			add_unpublished(&waiting, dataset);
 		else if (dataset_delivers(dataset))
-			waiting.is_known &= flow->signature != NULL;
+			waiting.is_due |= flow->signature == NULL;
 		else if (flow->kind == FLOW_SNAPSHOT)
 			waiting.is_known = false;
 		else if (flow->kind == FLOW_VIEW)
-			waiting.is_known &=
-				readers != NIL && dataset->signature != NULL && dataset->rebuild_reason == NULL;
+		{
+			waiting.is_known &= readers != NIL;
+			waiting.is_due |= dataset->signature == NULL || dataset->rebuild_reason != NULL;
+		}
 		if (flow->topics != NIL ||
 			(flow->kind != FLOW_ONCE &&
 			 definition_calls(flow->definition, internal_function(READ_FILES))))
@@ -114,12 +117,14 @@ dlt_backlog(PG_FUNCTION_ARGS)
 		foreach_ptr(Reader, reader, readers)
 			add_backlog(&waiting, reader);
 	}
+	waiting.is_known &= !waiting.is_due;
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "return type must be a row type");
-	PG_RETURN_DATUM(HeapTupleGetDatum(
-		heap_form_tuple(BlessTupleDesc(desc),
-						(Datum[]){Int64GetDatum(waiting.rows), TimestampTzGetDatum(waiting.oldest)},
-						(bool[]){!waiting.is_known, !waiting.is_known || waiting.oldest == 0})));
+	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(
+		BlessTupleDesc(desc),
+		(Datum[]){Int64GetDatum(waiting.rows), TimestampTzGetDatum(waiting.oldest),
+				  BoolGetDatum(waiting.is_due || waiting.oldest != 0)},
+		(bool[]){!waiting.is_known, !waiting.is_known || waiting.oldest == 0, false})));
 }
 
 static void

@@ -2,7 +2,7 @@
 -- errors, events) is for the dataset's owner and the role that ran the update.
 
 CREATE FUNCTION dlt_internal.backlog(
-        dataset oid, OUT pending_rows bigint, OUT oldest timestamptz)
+        dataset oid, OUT pending_rows bigint, OUT oldest timestamptz, OUT is_stale boolean)
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dlt_backlog';
 
 CREATE FUNCTION dlt_internal.inputs(dataset oid) RETURNS TABLE (source text, kind text)
@@ -30,7 +30,8 @@ SELECT d.name AS dataset,
        d.pipeline_name AS pipeline,
        CASE WHEN failure.message IS NOT NULL THEN 'failed'
             WHEN d.last_refresh IS NULL THEN 'new'
-            WHEN backlog.oldest IS NOT NULL OR backlog.pending_rows IS NULL THEN 'stale'
+            WHEN backlog.is_stale THEN 'stale'
+            WHEN backlog.pending_rows IS NULL THEN 'refreshed'
             ELSE 'fresh' END AS state,
        d.last_refresh,
        d.last_method,

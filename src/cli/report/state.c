@@ -1,5 +1,5 @@
 /*
- * The states that the page tells apart.  The first four have the words of dlt.datasets.
+ * The states that the page tells apart.  The first five have the words of dlt.datasets.
  */
 #include "postgres_fe.h"
 
@@ -7,9 +7,11 @@
 
 const StateLook state_looks[STATE_COUNT] = {
 	[STATE_FAILED] = {"failed", "failed", "✕", "#b42318", "#fdd9d5", "Its last refresh failed."},
-	[STATE_STALE] = {"stale", "stale", "◐", "#8f5a00", "#fdf0c8",
-					 "Changes are waiting, or may be."},
+	[STATE_STALE] = {"stale", "stale", "◐", "#8f5a00", "#fdf0c8", "Changes are waiting."},
 	[STATE_FRESH] = {"fresh", "fresh", "✓", "#17703c", "#dff5e5", "No changes are waiting."},
+	[STATE_REFRESHED] =
+		{"refreshed", "refreshed", "↻", "#0e6b6b", "#dcf3f1",
+		 "Its last refresh succeeded, and only the next can tell what has come since."},
 	[STATE_NEW] = {"new", "new", "+", "#175cd3", "#dfebff", "It has never been refreshed."},
 	[STATE_UNDEPLOYED] = {"not deployed", "undeployed", "○", "#5d6675", "#ffffff",
 						  "The project defines it, but the database does not have it."},
