@@ -17,12 +17,12 @@ subtest 'no rule tests a tombstone' => sub {
 	my ($north, $south) = map { stream($_, schema => 'id int, name text') } qw(north south);
 	my $in_parentheses = $north =~ s/^STREAM (.*)/STREAM($1)/sr;
 	my %cases = (
-		whole => [ "SELECT * FROM $in_parentheses", '1,2' ],
-		narrow => [ "SELECT id, name FROM $north", '1,2' ],
-		disguised => [ "SELECT id, name, true AS _deleted FROM $north", '1,2' ],
-		nested => [ "SELECT id, name FROM (SELECT id, name FROM $north) n WHERE id > 0", '1,2' ],
-		united => [ "SELECT id, name FROM $north UNION ALL SELECT id, name FROM $south", '1,2,4' ],
-		passed_on => [ 'SELECT id, name, _deleted AS is_gone FROM STREAM(unchecked)', '1,2' ]);
+		whole => [ "SELECT * FROM $in_parentheses", [ 1, 2 ] ],
+		narrow => [ "SELECT id, name FROM $north", [ 1, 2 ] ],
+		disguised => [ "SELECT id, name, true AS _deleted FROM $north", [ 1, 2 ] ],
+		nested => [ "SELECT id, name FROM (SELECT id, name FROM $north) n WHERE id > 0", [ 1, 2 ] ],
+		united => [ "SELECT id, name FROM $north UNION ALL SELECT id, name FROM $south", [ 1, 2, 4 ] ],
+		passed_on => [ 'SELECT id, name, _deleted AS is_gone FROM STREAM(unchecked)', [ 1, 2 ] ]);
 
 	$kafka->produce('north', '{"id": 1, "name": "a"}', { key => '{"id": 2}', value => undef }, '{"id": 3}');
 	$kafka->produce('south', { key => '{"id": 4}', value => undef }, '{"id": 5}');
@@ -52,7 +52,7 @@ subtest 'a store follows a route that is dropped and added again' => sub {
 		$deliver
 		SELECT dlt.apply_changes('shop', \$\$$topic\$\$, keys => '{id}', sequence_by => '_seq', apply_as_deletes => '_deleted');
 		SQL
-	$node->refreshes_to('shop', '1,2,3', 'it has the rows');
+	$node->refreshes_to('shop', [ 1, 2, 3 ], 'it has the rows');
 	$node->sql(<<~"SQL");
 		DELETE FROM goods WHERE id = 1;
 		SELECT dlt.refresh('edge.feed');
@@ -61,9 +61,9 @@ subtest 'a store follows a route that is dropped and added again' => sub {
 		SELECT dlt.resend('to_stores', '1');
 		$deliver
 		SQL
-	$node->refreshes_to('shop', '1,2,3', 'it keeps them while there is no route');
+	$node->refreshes_to('shop', [ 1, 2, 3 ], 'it keeps them while there is no route');
 	$node->sql("$route $deliver");
-	$node->refreshes_to('shop', '3', 'and then loses those that have gone');
+	$node->refreshes_to('shop', [ 3 ], 'and then loses those that have gone');
 };
 
 done_testing();
