@@ -3,10 +3,11 @@
 
 EXTENSION = dlt
 MODULE_big = dlt
-DLT_VERSION = 0.1.0
 
 top := $(dir $(firstword $(MAKEFILE_LIST)))
 VPATH = $(top)
+
+DLT_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'$$/\1/p" $(top)dlt.control)
 
 objects := $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c $(top)src/*/*/*.c)))
 headers := $(wildcard $(top)src/*.h $(top)src/*/*.h $(top)src/*/*/*.h)
@@ -25,6 +26,9 @@ SCRIPT_PIECES = $(addprefix $(top)src/, \
 	define/demux.sql refresh/refresh.sql script/script.sql worker/worker.sql define/events.sql \
 	catalog/grants.sql)
 DATA_built = dlt--$(DLT_VERSION).sql
+
+# The scripts of ALTER EXTENSION, each named dlt--FROM--TO.sql.
+DATA = $(patsubst $(top)%,%,$(wildcard $(top)src/updates/dlt--*--*.sql))
 
 # PGXS builds a module or a program, and not both, but it will install a "script" that has a rule.
 SCRIPTS_built = pgdlt
@@ -62,7 +66,10 @@ $(OBJS): $(filter-out $(top)src/cli/%,$(headers)) | object-folders
 object-folders:
 	@$(MKDIR_P) $(sort $(dir $(objects)))
 
-$(CLI_OBJS): override CPPFLAGS += -I$(includedir) -DDLT_VERSION='"$(DLT_VERSION)"'
+$(CLI_OBJS) src/util/extension.o: override CPPFLAGS += -DDLT_VERSION='"$(DLT_VERSION)"'
+$(CLI_OBJS) src/util/extension.o: dlt.control
+
+$(CLI_OBJS): override CPPFLAGS += -I$(includedir)
 $(CLI_OBJS): $(filter $(top)src/cli/%,$(headers)) | object-folders
 
 pgdlt: $(CLI_OBJS)

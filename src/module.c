@@ -12,6 +12,7 @@
 #include "capture/trigger.h"
 #include "pipeline/plan.h"
 #include "util/board.h"
+#include "util/extension.h"
 #include "util/settings.h"
 #include "util/wake.h"
 #include "worker/launcher.h"
@@ -63,6 +64,7 @@ _PG_init(void)
 							   &dlt_mail_from, "dlt@localhost", PGC_SUSET, 0, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("dlt");
 
+	extension_init();
 	board_init();
 	wake_init();
 	launcher_register();

@@ -88,6 +88,7 @@ CREATE TABLE dlt_internal.expectation (
     PRIMARY KEY (dataset_id, id)
 );
 
+-- Every version's library reads these columns, in order to capture changes.  Only add to the end.
 CREATE TABLE dlt_internal.source (
     id integer PRIMARY KEY,
     relation dlt_internal.relation NOT NULL,

@@ -67,6 +67,8 @@ fetch_sources(CatalogScan *scan)
 	const CatalogRow *row = &scan->row;
 	List *sources = NIL;
 
+	/* Writers of a source come here, and must not have to wait for ALTER EXTENSION. */
+	scan->reads_any_version = true;
 	while (catalog_next(scan))
 	{
 		Source *source = palloc(sizeof(Source));

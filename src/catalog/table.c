@@ -4,6 +4,9 @@
  * We treat them as the server treats its own catalogs: no rights are checked, a read sees the
  * latest committed rows whatever the isolation level, and a writer holds a lock on the object
  * that the row describes.
+ *
+ * The rows of another version's catalog are neither read nor written.  A search that finds none is
+ * let through, so that DDL on tables that are nothing to us goes on.
  */
 #include "postgres.h"
 
@@ -22,6 +25,7 @@
 #include "catalog/namespace.h"
 #include "catalog/table.h"
 #include "util/compat.h"
+#include "util/extension.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -36,8 +40,11 @@ catalog_relation(const char *name)
 	Oid relid = internal_relation(name);
 
 	if (!OidIsValid(relid))
+	{
+		extension_check_version(ERROR);
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation %s.%s of extension dlt does not exist", INTERNAL_SCHEMA, name));
+	}
 	return relid;
 }
 
@@ -76,6 +83,8 @@ catalog_next(CatalogScan *scan)
 	scan->tuple = systable_getnext_ordered(scan->scan, ForwardScanDirection);
 	if (scan->tuple == NULL)
 		return false;
+	if (!scan->reads_any_version)
+		extension_check_version(ERROR);
 	heap_deform_tuple(scan->tuple, RelationGetDescr(scan->table), scan->row.values,
 					  scan->row.nulls);
 	return true;
@@ -94,6 +103,7 @@ catalog_row_is_newer_than_snapshot(const CatalogScan *scan)
 static void
 prepare_to_write(CatalogScan *scan)
 {
+	extension_check_version(ERROR);
 	if (!scan->has_written)
 		LockRelation(scan->table, RowExclusiveLock);
 	scan->has_written = true;
@@ -102,9 +112,10 @@ prepare_to_write(CatalogScan *scan)
 void
 catalog_insert(CatalogScan *scan, CatalogRow *row)
 {
-	HeapTuple tuple = heap_form_tuple(RelationGetDescr(scan->table), row->values, row->nulls);
+	HeapTuple tuple;
 
 	prepare_to_write(scan);
+	tuple = heap_form_tuple(RelationGetDescr(scan->table), row->values, row->nulls);
 	CatalogTupleInsert(scan->table, tuple);
 	heap_freetuple(tuple);
 }
@@ -120,8 +131,8 @@ catalog_save(CatalogScan *scan, CatalogRow *row)
 		catalog_insert(scan, row);
 		return;
 	}
-	tuple = heap_form_tuple(RelationGetDescr(scan->table), row->values, row->nulls);
 	prepare_to_write(scan);
+	tuple = heap_form_tuple(RelationGetDescr(scan->table), row->values, row->nulls);
 	CatalogTupleUpdate(scan->table, &scan->tuple->t_self, tuple);
 	heap_freetuple(tuple);
 }

@@ -24,6 +24,7 @@ typedef struct CatalogScan
 	Snapshot snapshot; /* the latest, unless one is set before the first row is fetched */
 	ScanKeyData keys[3];
 	int key_count;
+	bool reads_any_version; /* the columns that it wants are the same in all */
 	bool has_written;
 	HeapTuple tuple;
 	CatalogRow row; /* valid until the next row is fetched */

@@ -22,6 +22,7 @@
 #include "define/servers.h"
 #include "ivm/step/state.h"
 #include "util/compat.h"
+#include "util/extension.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
@@ -279,7 +280,7 @@ dlt_follow_ddl(PG_FUNCTION_ARGS)
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("this function is only for the event triggers of dlt"));
-	if (IsBinaryUpgrade)
+	if (IsBinaryUpgrade || extension_is_changing())
 		PG_RETURN_VOID();
 
 	PushActiveSnapshot(GetTransactionSnapshot());

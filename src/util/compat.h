@@ -13,6 +13,7 @@
 #include "optimizer/optimizer.h"
 #include "parser/parse_relation.h"
 #include "rewrite/rewriteHandler.h"
+#include "storage/lock.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
 #include "utils/rangetypes.h"
@@ -71,6 +72,7 @@ typedef bool TU_UpdateIndexes;
 
 #if PG_VERSION_NUM < 170000
 #define AT_SetExpression ((AlterTableType) -1)
+#define LockHeldByMe(tag, mode, or_stronger) LockHeldByMe(tag, mode)
 #define makeJsonLexContextCstringLen(lexer, text, length, encoding, unescapes)                     \
 	makeJsonLexContextCstringLen(text, length, encoding, unescapes)
 #define foreach_ptr(type, var, list)                                                               \

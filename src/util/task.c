@@ -7,7 +7,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "commands/extension.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -20,6 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "util/extension.h"
 #include "util/task.h"
 
 #define LIBRARY "$libdir/dlt"
@@ -204,7 +204,7 @@ dlt_task_main(Datum handle)
 	task_connect(task->database);
 	task_give_way_to_locks();
 	task_begin_transaction();
-	if (OidIsValid(get_extension_oid("dlt", true)))
+	if (extension_is_current())
 		((TaskFunction) load_external_function(LIBRARY, task->function, true, NULL))(
 			task->argument);
 	task_commit();

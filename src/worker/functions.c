@@ -31,6 +31,7 @@
 #include "worker/announce.h"
 #include "worker/launcher.h"
 #include "worker/mail.h"
+#include "worker/restore.h"
 #include "worker/schedule.h"
 
 #define MAX_RETRIES 1000
@@ -294,6 +295,7 @@ dlt_start(PG_FUNCTION_ARGS)
 		update_save(update);
 	}
 	warn_unless_preloaded();
+	restore_end();
 	wake_or_summon();
 	PG_RETURN_INT64(update->id);
 }

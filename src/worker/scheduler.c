@@ -19,13 +19,16 @@
 
 #include "catalog/event.h"
 #include "util/compat.h"
+#include "util/extension.h"
 #include "util/query.h"
 #include "util/task.h"
 #include "worker/course.h"
 #include "worker/desk.h"
+#include "worker/launcher.h"
 #include "worker/mail.h"
 #include "worker/pool.h"
 #include "worker/queue.h"
+#include "worker/restore.h"
 
 #define TICK_MS 1000
 #define SOON_MS 20		/* for mail, a pipeline's lock, or a slot */
@@ -39,6 +42,7 @@ typedef struct Scheduler
 	bool must_look;
 	bool has_definitions;
 	bool has_prepared;
+	bool has_told_of_version;
 	TimestampTz due_at;
 	TimestampTz tick_at;
 	TimestampTz review_at;
@@ -119,6 +123,30 @@ follow_updates(Scheduler *self, List *active)
 	}
 }
 
+/*
+ * Nothing tells of the end of a restore or of ALTER EXTENSION, so we stay and look again.  A
+ * library that was not preloaded may itself be what is out of date, and then only leaving helps.
+ */
+static UpdateQueue
+advance_if_ready(Scheduler *self)
+{
+	UpdateQueue later = {.due_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), TICK_MS)};
+	UpdateQueue queue;
+
+	if (!extension_is_current())
+	{
+		if (!self->has_told_of_version)
+			extension_check_version(WARNING);
+		self->has_told_of_version = true;
+		return launcher_is_registered() ? later : (UpdateQueue){NIL};
+	}
+	if (restore_is_under_way())
+		return later;
+	queue = updates_advance();
+	event_delete_expired();
+	return queue;
+}
+
 static void
 look_at_catalog(Scheduler *self)
 {
@@ -126,10 +154,7 @@ look_at_catalog(Scheduler *self)
 
 	task_begin_transaction();
 	if (OidIsValid(get_extension_oid("dlt", true)))
-	{
-		queue = updates_advance();
-		event_delete_expired();
-	}
+		queue = advance_if_ready(self);
 	follow_updates(self, queue.active);
 	task_commit();
 	self->due_at = queue.due_at;
@@ -180,7 +205,7 @@ tick(Scheduler *self, TimestampTz now)
 	task_begin_transaction();
 	give_way_to_database_commands();
 	follow_prepared(self);
-	self->must_look |= !OidIsValid(get_extension_oid("dlt", true));
+	self->must_look |= !extension_is_current();
 	task_commit();
 	pool_shrink(is_continuous(self) ? 1 : 0, IDLE_MS);
 	self->tick_at = TimestampTzPlusMilliseconds(now, TICK_MS);

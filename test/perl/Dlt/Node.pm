@@ -16,15 +16,22 @@ use Time::HiRes qw(usleep);
 sub create
 {
 	my ($class, $name, @settings) = @_;
-	my $node = $class->new($name);
 
-	$node->init(extra => [ '--no-locale', '--encoding=UTF8' ]);
-	$node->append_conf(
+	return $class->new($name)->prepare([], @settings);
+}
+
+# The same for a node that has been named, with further options for initdb.
+sub prepare
+{
+	my ($self, $options, @settings) = @_;
+
+	$self->init(extra => [ '--no-locale', '--encoding=UTF8', @$options ]);
+	$self->append_conf(
 		'postgresql.conf', join "\n",
 		'log_statement = none',
 		"timezone = 'UTC'", @settings);
-	$node->use_database('postgres');
-	return $node;
+	$self->use_database('postgres');
+	return $self;
 }
 
 # Make a server, start it, and create the extension.
@@ -152,7 +159,7 @@ sub footprint
 		                  WHERE (e.classid, e.objid, e.deptype) = (d.classid, d.objid, 'e'));
 		SELECT pg_describe_object(t.tableoid, t.oid, 0)
 		FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
-		WHERE p.pronamespace = 'dlt_internal'::regnamespace;
+		WHERE p.pronamespace = 'dlt_internal'::regnamespace AND p.proname <> 'note_restore';
 		SQL
 }
 
