@@ -32,6 +32,15 @@ prepare_server() {
 	find_shared
 }
 
+# Export DLT_OLD_SERVER: a server of the major version $1, with the extension, to upgrade from.
+prepare_old_server() {
+	DLT_OLD_SERVER=$(
+		PG_CONFIG='' PG_VERSION=$1 SANITIZE='' prepare_server >&2
+		dirname "$(realpath "$build/bin")"
+	)
+	export DLT_OLD_SERVER
+}
+
 # Choose the server, set and lock $build, and bring its copy of the checkout up to date.
 open_build_folder() {
 	need_packages make gcc "${libraries[@]}"
@@ -59,7 +68,7 @@ copy_checkout() {
 	mkdir -p "$DLT_ROOT"
 	touch "$build/files"
 	(cd "$checkout" && find . -name '.?*' -prune -o -type f -print) |
-		grep -Ev '\.(o|so|bc)$|^\./(dlt--|pgdlt$|regression\.|(results|output_iso|tmp_check|log|shim)/)' |
+		grep -Ev '\.(o|so|bc|deb|tar\.gz)$|^\./(dlt--|pgdlt$|regression\.|(results|output_iso|tmp_check|log|shim)/)' |
 		sort >"$build/files.new"
 
 	comm -23 "$build/files" "$build/files.new" | (cd "$DLT_ROOT" && xargs -r -d '\n' rm -f)
@@ -96,7 +105,7 @@ job_count() {
 }
 
 install_privately() {
-	local stage=$build/install bindir option folder
+	local stage=$build/install bindir
 
 	bindir=$("$pg_config" --bindir)
 	if [[ $pg_config == "$build"/conda/* ]]; then
@@ -105,22 +114,30 @@ install_privately() {
 		return
 	fi
 
-	# A server finds its files relative to its programs, so those are copied and the rest linked.
+	copy_server "$stage"
+	make_extension install DESTDIR="$stage"
+	ln -sfn "$stage$bindir" "$build/bin"
+}
+
+# Make the folder $1 a root that has the server, without dlt.  A server finds its files relative to
+# its programs, so those are copied and the rest linked.
+copy_server() {
+	local stage=$1 bindir option folder
+
+	bindir=$("$pg_config" --bindir)
 	rm -rf "$stage"
 	for option in --pkglibdir --sharedir; do
 		folder=$("$pg_config" "$option")
 		mkdir -p "$stage$folder"
 		cp --recursive --symbolic-link --no-preserve=mode "$folder/." "$stage$folder"
 	done
-	find "$stage" \( -name 'dlt.*' -o -name 'dlt--*' \) -type l -delete
 	mkdir -p "$stage$bindir"
 	cp --recursive --dereference --remove-destination "$bindir/." "$stage$bindir"
+	find "$stage" \( -name 'dlt.*' -o -name 'dlt--*' -o -name pgdlt \) -delete
 
 	[[ $("$stage$bindir/pg_config" --sharedir) == "$stage"/* ]] ||
 		die "the server of $pg_config does not work from a copy" \
 			"Use PG_VERSION=$pg_major for a private one, or \"make install installcheck\" for this one."
-	make_extension install DESTDIR="$stage"
-	ln -sfn "$stage$bindir" "$build/bin"
 }
 
 readable() {

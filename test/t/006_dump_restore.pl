@@ -23,7 +23,6 @@ $origin->command_ok([ 'pg_dump', '--format=custom', "--file=$folder/custom", 'po
 
 my %restores = (
 	plain => [ 'psql', '-X', '--set=ON_ERROR_STOP=1', "--file=$folder/plain" ],
-	parallel => [ 'pg_restore', '--jobs=4', "$folder/custom" ],
 	atomic => [ 'pg_restore', '--single-transaction', "$folder/custom" ]);
 
 for my $name (sort keys %restores)

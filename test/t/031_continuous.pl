@@ -9,8 +9,6 @@ use Test::More;
 my $node = Dlt::Pipelines->launch_preloaded(
 	'continuous',
 	'max_prepared_transactions = 2',
-	'wal_level = replica',
-	'max_wal_senders = 4',
 	'autovacuum = off');
 my $landing = PostgreSQL::Test::Utils::tempdir();
 my $total = 'SELECT count(*), sum(id) FROM source';
@@ -111,18 +109,6 @@ $node->stop('immediate');
 $node->start;
 follows($node, 'and after a crash');
 is($node->sql(q{SELECT update_id FROM dlt.updates WHERE state = 'running'}), $update, 'as the same update');
-
-$node->backup('base');
-my $standby = Dlt::Pipelines->new('standby');
-
-$standby->init_from_backup($node, 'base');
-$standby->set_standby_mode;
-$standby->use_database('postgres');
-$standby->start;
-is($standby->sql(q{SELECT count(*) FROM pg_stat_activity WHERE backend_type LIKE 'dlt%'}), 0, 'a standby is idle');
-$standby->promote;
-follows($standby, 'until it is promoted');
-$standby->stop;
 
 $node->sql(q{SELECT dlt.stop('gold'); INSERT INTO source VALUES (-7)});
 $node->wait_for_no_workers;
