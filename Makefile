@@ -47,7 +47,7 @@ NO_LOCALE = 1
 EXTRA_CLEAN = shim $(CLI_OBJS)
 
 # These goals work without pg_config, so PGXS is read only when some other goal is wanted.
-STANDALONE_GOALS = test demo bench soak lint format print-script
+STANDALONE_GOALS = test demo bench soak lint format dist deb print-script
 
 ifneq ($(filter-out $(STANDALONE_GOALS),$(or $(MAKECMDGOALS),all)),)
 
@@ -104,7 +104,7 @@ endif
 test demo bench soak:
 	@$(top)test/harness/$@
 
-lint format:
+lint format dist deb:
 	@$(top).ci/$@
 
 # For the linters.

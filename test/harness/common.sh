@@ -56,6 +56,11 @@ quietly() {
 	}
 }
 
+# The version that a control file names.
+version_in() {
+	sed -n "s/^default_version = '\(.*\)'$/\1/p" "$1"
+}
+
 # The line that ends a run: passed, failed, skipped.
 print_totals() {
 	local line="$1 passed, $2 failed"

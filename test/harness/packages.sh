@@ -85,6 +85,8 @@ unpack_packages() {
 	quietly env --chdir="$downloads" "${apt_get[@]}" download "${wanted[@]}"
 	for package in "${wanted[@]}"; do
 		dpkg-deb --extract "$downloads/${package}_"*.deb "$unpacked"
+		# For dpkg-shlibdeps, which otherwise knows only what is installed.
+		dpkg-deb --info "$downloads/${package}_"*.deb shlibs >>"$unpacked/.shlibs" 2>/dev/null || true
 	done
 	rm -r "$downloads"
 	(cd "$unpacked/.present" && touch "${wanted[@]}")
