@@ -29,6 +29,7 @@
 #include "catalog/dataset.h"
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/extension.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/row.h"
@@ -300,6 +301,9 @@ capture_all_rows(const Source *source, Relation member, char op)
 static bool
 has_sink(const Source *source, bool only_new)
 {
+	/* Another version's catalog cannot be asked, and logging the rows is right for any reader. */
+	if (!extension_is_current())
+		return true;
 	foreach_ptr(Reader, reader, reader_list_of_source(source->id))
 	{
 		const Dataset *dataset = dataset_by_id(reader->dataset_id);

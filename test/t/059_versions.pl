@@ -19,7 +19,8 @@ sub set_version
 }
 
 $node->sql(orders_table('public.orders') . totals_view('public.orders') . copy_stream('public.orders') . <<~'SQL');
-	CREATE TABLE scratch (id int);
+	CREATE TABLE scratch (id int) PARTITION BY LIST (id);
+	CREATE TABLE scratch_1 PARTITION OF scratch FOR VALUES IN (1, 2);
 	SELECT dlt.create_materialized_view('scratch_copy', 'TABLE scratch', pipeline => 'other');
 	SELECT dlt.refresh();
 	SELECT dlt.create_pipeline('public', mode => 'continuous');
@@ -32,8 +33,13 @@ $node->fails("SELECT dlt.refresh('other');\n" . set_version(0) . "SELECT dlt.ref
 $node->wait_until('the scheduler says why it waits',
 	sub { slurp_file($node->logfile) =~ /WARNING:  extension dlt is at version 0/ });
 
-$node->sql(new_orders('public.orders', 1, 100) . 'INSERT INTO scratch VALUES (1); TRUNCATE scratch; INSERT INTO scratch VALUES (2)');
-pass('sources take writes');
+$node->sql(new_orders('public.orders', 1, 100) . <<~'SQL');
+	INSERT INTO scratch VALUES (1);
+	TRUNCATE scratch;
+	CREATE TABLE scratch_3 PARTITION OF scratch FOR VALUES IN (3);
+	INSERT INTO scratch VALUES (2), (3);
+	SQL
+pass('sources take writes, and new partitions');
 $node->sql(<<~'SQL');
 	CREATE TABLE unrelated (id int);
 	CREATE VIEW above AS TABLE unrelated;
@@ -55,7 +61,7 @@ $node->sql(set_version($version));
 $node->comes_to_hold('orders_totals', totals_query('orders'), 'and goes on by itself once the versions agree');
 $node->comes_to_hold('orders_copy', 'TABLE orders', 'with every row');
 $node->refresh('other');
-$node->holds('scratch_copy', 'VALUES (2)', 'the truncate was captured too');
+$node->holds('scratch_copy', 'VALUES (2), (3)', 'the truncate was captured too');
 is($node->sql(q{SELECT message FROM dlt.event_log WHERE level = 'error'}), '', 'nothing has failed');
 
 $node->sql(set_version(0) . 'DROP EXTENSION dlt CASCADE');
