@@ -69,6 +69,6 @@ _PG_init(void)
 	wake_init();
 	launcher_register();
 	buffer_init();
-	trigger_init();
+	capture_init();
 	plan_init();
 }

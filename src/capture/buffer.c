@@ -29,16 +29,16 @@
 /* About what a batch takes besides its rows. */
 #define BATCH_OVERHEAD 100
 
-typedef struct Extent
+typedef struct BufferSize
 {
 	int rows;
 	int bytes;
-} Extent;
+} BufferSize;
 
 typedef struct BufferState
 {
-	Extent flushed; /* what lies before this is in the log */
-	Extent end;
+	BufferSize flushed; /* what lies before this is in the log */
+	BufferSize end;
 	ChangeCounts counts; /* not yet flushed */
 	int changes;		 /* their sum */
 	int needs;
@@ -67,7 +67,7 @@ static List *buffers = NIL;
 static bool is_committing = false;
 
 static void
-set_end(LogBuffer *buffer, Extent end)
+set_end(LogBuffer *buffer, BufferSize end)
 {
 	buffer->state.end = end;
 	buffer->rows.len = end.bytes;
@@ -86,8 +86,8 @@ static void
 compact(LogBuffer *buffer)
 {
 	BufferState *state = &buffer->state;
-	Extent keep = {0, 0};
-	Extent flushed = state->flushed;
+	BufferSize keep = {0, 0};
+	BufferSize flushed = state->flushed;
 
 	if (buffer->savepoints != NIL)
 		keep = ((Savepoint *) llast(buffer->savepoints))->state.end;
@@ -97,8 +97,8 @@ compact(LogBuffer *buffer)
 	cut(&buffer->ops, keep.rows, flushed.rows);
 	cut(&buffer->commands, keep.rows * sizeof(CommandId), flushed.rows * sizeof(CommandId));
 	state->flushed = keep;
-	set_end(buffer, (Extent){state->end.rows - (flushed.rows - keep.rows),
-							 state->end.bytes - (flushed.bytes - keep.bytes)});
+	set_end(buffer, (BufferSize){state->end.rows - (flushed.rows - keep.rows),
+								 state->end.bytes - (flushed.bytes - keep.bytes)});
 }
 
 static inline int
@@ -143,7 +143,7 @@ static void
 write_batch(LogBuffer *buffer, int marks)
 {
 	BufferState *state = &buffer->state;
-	Extent from = state->flushed;
+	BufferSize from = state->flushed;
 	int rows = state->end.rows - from.rows;
 	int bytes = state->end.bytes - from.bytes;
 	MemoryContext context =
@@ -229,14 +229,14 @@ buffer_add_row(LogBuffer *buffer, char op, CommandId command, Datum row)
 {
 	Size length = VARSIZE(DatumGetPointer(row));
 	int size = (int) Min(DOUBLEALIGN(length), MaxAllocSize);
-	Extent end = buffer->state.end;
+	BufferSize end = buffer->state.end;
 
 	enlargeStringInfo(&buffer->rows, size);
 	memcpy(buffer->rows.data + end.bytes, DatumGetPointer(row), length);
 	memset(buffer->rows.data + end.bytes + length, 0, size - length);
 	appendStringInfoCharMacro(&buffer->ops, op);
 	appendBinaryStringInfoNT(&buffer->commands, (char *) &command, sizeof(CommandId));
-	set_end(buffer, (Extent){end.rows + 1, end.bytes + size});
+	set_end(buffer, (BufferSize){end.rows + 1, end.bytes + size});
 }
 
 void

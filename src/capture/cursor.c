@@ -25,6 +25,7 @@
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/row.h"
+#include "util/value.h"
 
 /* Room for a batch that is kept from one to the next: fresh pages cost as much as decoding. */
 #define BATCH_MEMORY ((Size) 1024 * 1024)
@@ -38,7 +39,7 @@ typedef struct Fill
 } Fill;
 
 /* Turns the rows of a log back into rows of its table. */
-typedef struct Decoder
+typedef struct LogDecoder
 {
 	TupleDesc log_desc;
 	Datum *log_values;
@@ -51,7 +52,7 @@ typedef struct Decoder
 	bool has_generated;
 	ExprContext *context;
 	TupleTableSlot *row;
-} Decoder;
+} LogDecoder;
 
 /* The caller has set the flow's readers, and holds the refresh's locks and snapshot. */
 List *
@@ -171,7 +172,7 @@ prepare_fills(const Cursor *cursor, TupleDesc desc)
 }
 
 static void
-decoder_init(Decoder *decoder, const Cursor *cursor)
+decoder_init(LogDecoder *decoder, const Cursor *cursor)
 {
 	Relation table = table_open(cursor->relid, AccessShareLock);
 	TupleDesc desc = CreateTupleDescCopy(RelationGetDescr(table));
@@ -220,7 +221,7 @@ decoder_init(Decoder *decoder, const Cursor *cursor)
 }
 
 static void
-decode_row(Decoder *decoder, int64 batch_id, HeapTupleHeader header)
+decode_row(LogDecoder *decoder, int64 batch_id, HeapTupleHeader header)
 {
 	TupleTableSlot *row = decoder->row;
 	int count = row->tts_tupleDescriptor->natts;
@@ -248,7 +249,7 @@ decode_row(Decoder *decoder, int64 batch_id, HeapTupleHeader header)
 }
 
 static void
-read_batch(Decoder *decoder, const Batch *batch, ChangeCallback callback, void *arg)
+read_batch(LogDecoder *decoder, const Batch *batch, ChangeCallback callback, void *arg)
 {
 	MemoryContext row_context = decoder->context->ecxt_per_tuple_memory;
 	text *ops = DatumGetTextPP(batch->ops);
@@ -282,7 +283,7 @@ cursor_read(const Cursor *cursor, ChangeCallback callback, void *arg)
 	Snapshot snapshot = snapshot_register_current();
 	LogScan *scan = log_scan_begin(&cursor->log, cursor->backlog.ids, snapshot);
 	const Batch *batch;
-	Decoder decoder;
+	LogDecoder decoder;
 
 	decoder_init(&decoder, cursor);
 	while ((batch = log_scan_next(scan)) != NULL)
@@ -317,7 +318,7 @@ cursors_advance(List *cursors)
 			continue;
 		reader->started = true;
 		reader_save(reader);
-		log_clean(&cursor->log);
+		position_clean_log(&cursor->log);
 	}
 }
 
@@ -333,6 +334,6 @@ cursors_rest(List *cursors)
 		if (cursor->backlog.ids != NIL)
 			cursors_advance(list_make1(cursor));
 		else if (position_last_batch_is_left(&cursor->log, cursor->reader))
-			log_clean(&cursor->log);
+			position_clean_log(&cursor->log);
 	}
 }

@@ -109,7 +109,7 @@ follow_dropped_table(Oid relid)
 	Source *source = source_by_relid(relid);
 
 	if (source != NULL)
-		source_forget(source);
+		readers_forget_source(source);
 }
 
 /* The table is InvalidOid if it went too.  Call after follow_dropped_table(). */
@@ -152,7 +152,7 @@ follow_dropped_column(Oid relid, const char *name)
 	Source *source = source_by_relid(relid);
 
 	if (source != NULL)
-		source_drop_column(source, name);
+		logged_drop_column(source, name);
 }
 
 /* These two take InvalidOid for "any table", as after ALTER TYPE ... CASCADE. */
@@ -164,7 +164,7 @@ follow_altered_columns(Oid relid)
 	{
 		if (CheckRelationOidLockedByMe(source->relid, AccessExclusiveLock, false) &&
 			get_rel_relkind(source->relid) != '\0')
-			source_sync_columns(source);
+			logged_sync_columns(source);
 	}
 }
 
@@ -176,7 +176,7 @@ follow_renamed_column(Oid relid, const char *from, const char *to)
 	{
 		if (get_attnum(source->relid, from) == InvalidAttrNumber &&
 			get_attnum(source->relid, to) != InvalidAttrNumber)
-			source_rename_column(source, from, to);
+			logged_rename_column(source, from, to);
 	}
 }
 

@@ -105,5 +105,5 @@ dlt_limit_log(const char *argument)
 		return;
 	foreach_ptr(Reader, reader, reader_list_of_source(source->id))
 		limit_reader(source, &log, reader);
-	log_clean(&log);
+	position_clean_log(&log);
 }

@@ -10,7 +10,7 @@
 
 #include "catalog/source.h"
 
-/* What each row of a batch is. */
+/* What each row of a batch is.  These and the marks are stored, and never change. */
 #define OP_INSERT 'I'
 #define OP_DELETE 'D'
 #define OP_PURGE 'P'

@@ -26,6 +26,7 @@
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/row.h"
+#include "util/value.h"
 
 /* A virtual generated column is not logged, but the columns it is computed from are. */
 static List *
@@ -157,7 +158,7 @@ sync_row_type(Source *source, const Log *log, TupleDesc table_desc)
  * For a stream that is every column, since its query may change while rows are waiting.
  */
 void
-source_sync_columns(Source *source)
+logged_sync_columns(Source *source)
 {
 	Relation table;
 	Log log;
@@ -191,7 +192,7 @@ source_sync_columns(Source *source)
  * which must not get the old one's values.
  */
 void
-source_drop_column(Source *source, const char *name)
+logged_drop_column(Source *source, const char *name)
 {
 	SavedRole saved;
 	Log log;
@@ -213,7 +214,7 @@ source_drop_column(Source *source, const char *name)
 					format_type_be_qualified(log.row_type), quote_identifier(name));
 		role_leave(&saved);
 	}
-	source_sync_columns(source);
+	logged_sync_columns(source);
 }
 
 static List *
@@ -224,7 +225,7 @@ rename_in(List *names, const char *from, const char *to)
 
 /* The table's column has just been renamed, under a lock that excludes everyone. */
 void
-source_rename_column(Source *source, const char *from, const char *to)
+logged_rename_column(Source *source, const char *from, const char *to)
 {
 	SavedRole saved;
 	Log log;
@@ -247,5 +248,5 @@ source_rename_column(Source *source, const char *from, const char *to)
 		if (strcmp(late->name, from) == 0)
 			late->name = pstrdup(to);
 	}
-	source_sync_columns(source);
+	logged_sync_columns(source);
 }

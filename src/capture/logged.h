@@ -9,8 +9,8 @@
 #include "catalog/source.h"
 
 extern List *logged_column_names(Oid relid, const Bitmapset *columns);
-extern void source_sync_columns(Source *source);
-extern void source_drop_column(Source *source, const char *name);
-extern void source_rename_column(Source *source, const char *from, const char *to);
+extern void logged_sync_columns(Source *source);
+extern void logged_drop_column(Source *source, const char *name);
+extern void logged_rename_column(Source *source, const char *from, const char *to);
 
 #endif

@@ -15,9 +15,9 @@
 
 #include "capture/member.h"
 #include "util/compat.h"
+#include "util/locks.h"
 #include "util/relation.h"
 #include "util/role.h"
-#include "util/slots.h"
 #include "util/system.h"
 #include "util/triggers.h"
 
@@ -126,7 +126,7 @@ member_lock_for_reading(Oid root, List *members)
 {
 	LockRelationOid(root, AccessShareLock);
 	if (list_length(members) > 1 && get_rel_relkind(root) == RELKIND_PARTITIONED_TABLE)
-		slots_expect_reading(root, list_length(members));
+		locks_expect_reading(root, list_length(members));
 	foreach_oid(member, list_length(members) <= MAX_LOCKED_MEMBERS ? members : NIL)
 		LockRelationOid(member, AccessShareLock);
 

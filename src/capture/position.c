@@ -209,7 +209,7 @@ position_last_batch_is_left(const Log *log, const Reader *reader)
  * starts past all that was logged before it, so this needs no lock.
  */
 void
-log_clean(const Log *log)
+position_clean_log(const Log *log)
 {
 	Snapshot snapshot = snapshot_register_current();
 	List *wanted = NIL;

@@ -27,6 +27,6 @@ extern void position_advance(const Log *log, Reader *reader, const Backlog *back
 extern void position_skip_to_end(const Log *log, Reader *reader);
 extern void position_check_snapshot(const Log *log, const Reader *reader, Oid relid);
 extern bool position_last_batch_is_left(const Log *log, const Reader *reader);
-extern void log_clean(const Log *log);
+extern void position_clean_log(const Log *log);
 
 #endif

@@ -75,7 +75,7 @@ lock_out_writers(Oid relid)
 
 /* Remove a source with its readers, triggers and log.  Its table may be gone. */
 void
-source_forget(const Source *source)
+readers_forget_source(const Source *source)
 {
 	foreach_ptr(Reader, reader, reader_list_of_source(source->id))
 		reader_delete(reader);
@@ -94,7 +94,7 @@ source_ensure(Oid relid, Log *log)
 	if (source != NULL && log_find(source->id, log))
 		return source;
 	if (source != NULL)
-		source_forget(source);
+		readers_forget_source(source);
 
 	/* A schema-only copy of a database has logs that its sequence knows nothing of. */
 	source = palloc0(sizeof(Source));
@@ -200,7 +200,7 @@ serve(int32 dataset_id, int32 flow_id, Oid owner, const Demand *demand)
 	reader->needs = demand->needs;
 	reader->columns = demand->columns;
 	reader_save(reader);
-	source_sync_columns(source);
+	logged_sync_columns(source);
 }
 
 static void
@@ -215,11 +215,11 @@ dismiss(const Reader *reader)
 	if ((source = source_by_id(reader->source_id)) == NULL)
 		return;
 	if (reader_list_of_source(source->id) == NIL || get_rel_relkind(source->relid) == '\0')
-		source_forget(source);
+		readers_forget_source(source);
 	else if (log_find(source->id, &log))
 	{
-		source_sync_columns(source);
-		log_clean(&log);
+		logged_sync_columns(source);
+		position_clean_log(&log);
 	}
 }
 

@@ -20,6 +20,6 @@ extern bool readers_are_set(int32 flow_id, List *demands);
 extern void readers_set(int32 dataset_id, int32 flow_id, Oid owner, List *demands);
 extern void readers_restart(int32 flow_id);
 
-extern void source_forget(const Source *source);
+extern void readers_forget_source(const Source *source);
 
 #endif

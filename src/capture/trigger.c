@@ -79,7 +79,7 @@ invalidate(Datum arg, Oid relid)
 }
 
 void
-trigger_init(void)
+capture_init(void)
 {
 	HASHCTL control = {.keysize = sizeof(uint64), .entrysize = sizeof(Capture)};
 

@@ -6,7 +6,7 @@
 
 #include "capture/log.h"
 
-extern void trigger_init(void);
+extern void capture_init(void);
 extern void capture_change(int32 source_id, Relation table, char op, TupleTableSlot *old_row,
 						   TupleTableSlot *new_row);
 extern void capture_mark(int32 source_id, int mark);

@@ -1,5 +1,6 @@
 -- The catalog.  C code reads these tables by column number: keep each in step with the
--- enum in the file of the same name.
+-- enum in its file.  An update may only add columns at the end, since a dropped one would
+-- number a restored catalog differently.  The letters and flags in them are stored too.
 
 -- Like regclass, but a name that does not resolve reads as 0.  A dump that leaves some
 -- tables out would otherwise fail to restore the catalog rows of all the others.

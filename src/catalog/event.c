@@ -1,8 +1,9 @@
 /*
  * The record of events.
  *
- * Rows here are only inserted and, past dlt.event_retention, deleted, so nobody waits to write
- * them.  A failure rolls its transaction back, so a background task puts it on record.
+ * Rows here are only inserted and, past dlt.event_retention or dlt.max_events, deleted, so nobody
+ * waits to write them.  A failure rolls its transaction back, so a background task puts it on
+ * record.
  */
 #include "postgres.h"
 

@@ -7,7 +7,7 @@
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 
-/* What a reader needs of a log.  A source logs what any of its readers needs. */
+/* What a reader needs of a log.  A source logs what any of its readers needs.  Stored. */
 #define NEED_DELTAS 0x01  /* a view: old and new rows, of some columns */
 #define NEED_INSERTS 0x02 /* a stream: whole new rows */
 #define NEED_CHANGES 0x04 /* CHANGES: whole old and new rows, and their order */

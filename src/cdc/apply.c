@@ -18,6 +18,7 @@
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
+#include "util/value.h"
 #include "write/terms.h"
 
 struct Applier
@@ -32,7 +33,7 @@ struct Applier
 	Projection *to_truncate;
 	int unchanged_column; /* of the source, or -1 */
 	EventQueue *queue;
-	Marks *truncates;
+	Cutoffs *truncates;
 };
 
 static List *
@@ -78,7 +79,7 @@ applier_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Checke
 		TupleDescAttr(source, self->unchanged_column)->atttypid != TEXTARRAYOID)
 		self->unchanged_column = -1;
 	self->queue = queue_create(self->layout);
-	self->truncates = marks_open(self->layout, dataset->has_history);
+	self->truncates = cutoffs_open(self->layout, dataset->has_history);
 	checker_set_delete_columns(
 		checker, list_concat_copy(dataset->keys, options_sequence_reads(terms.sequence, source)));
 	return self;
@@ -144,7 +145,7 @@ applier_put(Applier *self, TupleTableSlot *row)
 	{
 		event = projection_apply(self->to_truncate, row);
 		require_sequence(self, event->tts_isnull, row, true);
-		marks_add(self->truncates, event->tts_values);
+		cutoffs_add(self->truncates, event->tts_values);
 		return true;
 	}
 	if (!checker_passes(self->checker, row, 1, is_delete))
@@ -161,7 +162,7 @@ applier_put(Applier *self, TupleTableSlot *row)
 void
 applier_end(Applier *self)
 {
-	marks_save(self->truncates);
+	cutoffs_save(self->truncates);
 	if (self->queue->count > 0 || self->truncates->first_added != NULL)
 	{
 		target_ensure_index(self->layout->table);
@@ -170,6 +171,6 @@ applier_end(Applier *self)
 		else
 			latest_apply(self->queue, self->truncates, self->tally);
 	}
-	marks_close(self->truncates);
+	cutoffs_close(self->truncates);
 	queue_free(self->queue);
 }

@@ -7,9 +7,9 @@
  */
 #include "postgres.h"
 
+#include "cdc/cutoffs.h"
 #include "cdc/entries.h"
 #include "cdc/erase.h"
-#include "cdc/marks.h"
 #include "cdc/timeline.h"
 #include "util/compat.h"
 #include "util/sorter.h"
@@ -23,7 +23,7 @@ struct Eraser
 
 	Tuplesortstate *sort; /* the versions, as bare events */
 	Timeline *timeline;
-	Marks *truncates;
+	Cutoffs *truncates;
 	Writer *ledger;
 
 	/* The run being erased, whose next event the timeline shows. */
@@ -48,7 +48,7 @@ eraser_begin(const Dataset *dataset)
 	self->sort = sorter_begin(layout->desc,
 							  lappend_int(row_first_columns(layout->key_count), layout->width));
 	self->timeline = timeline_open(layout, 0);
-	self->truncates = marks_open(layout, true);
+	self->truncates = cutoffs_open(layout, true);
 	self->ledger =
 		writer_open(self->timeline->ledger->relid, self->timeline->ledger->columns, NULL);
 	self->key = layout_slot(layout);
@@ -120,7 +120,7 @@ end_run(Eraser *self)
 
 	if (TTS_EMPTY(self->last))
 		return;
-	truncate = marks_first_after(self->truncates, last);
+	truncate = cutoffs_first_after(self->truncates, last);
 	is_truncated =
 		truncate != NULL &&
 		(next == NULL || layout_compare(layout, truncate, event_sequence(layout, next)) < 0);
@@ -200,6 +200,6 @@ eraser_end(Eraser *self)
 	sorter_finish(self->sort, self->layout->desc, (RowSink){erase_version, self});
 	end_run(self);
 	writer_close(self->ledger);
-	marks_close(self->truncates);
+	cutoffs_close(self->truncates);
 	timeline_close(self->timeline);
 }

@@ -32,7 +32,7 @@ typedef struct History
 {
 	const Layout *layout;
 	EventQueue *queue;
-	Marks *truncates;
+	Cutoffs *truncates;
 	Tally *tally;
 	Timeline *timeline;
 	Versions *versions;
@@ -124,7 +124,7 @@ is_late(const History *self, TupleTableSlot *event)
 	const Layout *layout = self->layout;
 	const Datum *sequence = event_sequence(layout, event);
 
-	return marks_make_late(self->truncates, sequence) ||
+	return cutoffs_make_late(self->truncates, sequence) ||
 		   (!TTS_EMPTY(self->newest) &&
 			layout_compare(layout, sequence, event_sequence(layout, self->newest)) < 0);
 }
@@ -214,7 +214,7 @@ apply_truncate(History *self, const Datum *until)
 {
 	TupleTableSlot *last = self->previous.event;
 	const Datum *truncate =
-		self->is_open ? marks_first_after(self->truncates, event_sequence(self->layout, last)) :
+		self->is_open ? cutoffs_first_after(self->truncates, event_sequence(self->layout, last)) :
 						NULL;
 
 	if (truncate == NULL || (until != NULL && layout_compare(self->layout, truncate, until) > 0))
@@ -385,7 +385,7 @@ continue_stretch(History *self)
 static bool
 spans_new_truncate(TupleTableSlot *version, void *arg)
 {
-	const Marks *truncates = arg;
+	const Cutoffs *truncates = arg;
 	const Layout *layout = truncates->layout;
 	const Datum *start = event_sequence(layout, version);
 
@@ -396,7 +396,7 @@ spans_new_truncate(TupleTableSlot *version, void *arg)
 
 /* The queue is yet to be sorted, and the batch's truncates have been saved. */
 void
-history_apply(EventQueue *queue, Marks *truncates, Tally *tally)
+history_apply(EventQueue *queue, Cutoffs *truncates, Tally *tally)
 {
 	const Layout *layout = queue->layout;
 	History self = {layout, queue, truncates, tally};

@@ -4,10 +4,10 @@
 #ifndef DLT_HISTORY_H
 #define DLT_HISTORY_H
 
-#include "cdc/marks.h"
+#include "cdc/cutoffs.h"
 #include "cdc/queue.h"
 #include "write/writer.h"
 
-extern void history_apply(EventQueue *queue, Marks *truncates, Tally *tally);
+extern void history_apply(EventQueue *queue, Cutoffs *truncates, Tally *tally);
 
 #endif

@@ -22,7 +22,7 @@
 typedef struct Latest
 {
 	const Layout *layout;
-	const Marks *truncates;
+	const Cutoffs *truncates;
 	Tally *tally;
 	Finder *finder; /* NULL if the table is empty */
 	Store *store;
@@ -236,7 +236,7 @@ apply_key(Latest *self, EventQueue *queue)
 		if (event_kind(layout, event) != EVENT_VISIT)
 		{
 			self->tally->late +=
-				marks_make_late(self->truncates, sequence) ||
+				cutoffs_make_late(self->truncates, sequence) ||
 				(self->newest != NULL && layout_compare(layout, sequence, self->newest) < 0);
 			if (!is_truncated(self, sequence))
 				apply_event(self, event);
@@ -253,7 +253,7 @@ apply_key(Latest *self, EventQueue *queue)
 
 /* The queue is yet to be sorted, and the batch's truncates have been saved. */
 void
-latest_apply(EventQueue *queue, const Marks *truncates, Tally *tally)
+latest_apply(EventQueue *queue, const Cutoffs *truncates, Tally *tally)
 {
 	const Layout *layout = queue->layout;
 	Latest self = {layout, truncates, tally};

@@ -4,10 +4,10 @@
 #ifndef DLT_LATEST_H
 #define DLT_LATEST_H
 
-#include "cdc/marks.h"
+#include "cdc/cutoffs.h"
 #include "cdc/queue.h"
 #include "write/writer.h"
 
-extern void latest_apply(EventQueue *queue, const Marks *truncates, Tally *tally);
+extern void latest_apply(EventQueue *queue, const Cutoffs *truncates, Tally *tally);
 
 #endif

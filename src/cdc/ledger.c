@@ -5,7 +5,7 @@
  * its place.  Its rows are events as layout.h has them; without history they have no values.  A
  * target that takes snapshots has no ledger.
  *
- * The marks are sequences that bear on all keys; see marks.c.  Their table also fixes the types
+ * The cutoffs are sequences that bear on all keys; see cutoffs.c.  Their table also fixes the types
  * of the target's sequence.
  */
 #include "postgres.h"
@@ -28,22 +28,22 @@ ledger_name(const Dataset *dataset)
 }
 
 static char *
-marks_name(const Dataset *dataset)
+cutoffs_name(const Dataset *dataset)
 {
-	return psprintf("marks_%d", dataset->id);
+	return psprintf("cutoffs_%d", dataset->id);
 }
 
 /* Either table may not exist. */
 List *
 ledger_table_names(const Dataset *dataset)
 {
-	return list_make2(ledger_name(dataset), marks_name(dataset));
+	return list_make2(ledger_name(dataset), cutoffs_name(dataset));
 }
 
 bool
 ledger_is_started(const Dataset *dataset)
 {
-	return OidIsValid(internal_relation(marks_name(dataset)));
+	return OidIsValid(internal_relation(cutoffs_name(dataset)));
 }
 
 bool
@@ -137,7 +137,7 @@ ledger_start(const Dataset *dataset, TupleDesc sequence, bool takes_events)
 	foreach_ptr(char, name, names)
 		column_copy_base(desc, foreach_current_index(name), name,
 						 TupleDescAttr(sequence, foreach_current_index(name)));
-	(void) create_table(dataset, marks_name(dataset), desc, names);
+	(void) create_table(dataset, cutoffs_name(dataset), desc, names);
 	if (takes_events)
 		create_ledger(dataset);
 }
@@ -214,7 +214,7 @@ ledger_add_values(const Dataset *dataset, int old_count)
 TupleDesc
 ledger_sequence_desc(const Dataset *dataset)
 {
-	return relation_columns(find_table(dataset, marks_name(dataset)));
+	return relation_columns(find_table(dataset, cutoffs_name(dataset)));
 }
 
 static Target *
@@ -239,9 +239,9 @@ ledger_target(const Layout *layout)
 }
 
 Target *
-ledger_marks_target(const Layout *layout)
+ledger_cutoffs_target(const Layout *layout)
 {
-	return create_target(find_table(layout->dataset, marks_name(layout->dataset)),
+	return create_target(find_table(layout->dataset, cutoffs_name(layout->dataset)),
 						 numbered("sequence", layout->sequence_count), 0, 0,
 						 layout->sequence_count);
 }

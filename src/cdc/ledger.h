@@ -15,7 +15,7 @@ extern void ledger_add_values(const Dataset *dataset, int old_count);
 
 extern TupleDesc ledger_sequence_desc(const Dataset *dataset);
 extern Target *ledger_target(const Layout *layout);
-extern Target *ledger_marks_target(const Layout *layout);
+extern Target *ledger_cutoffs_target(const Layout *layout);
 extern void ledger_empty(const Dataset *dataset);
 
 #endif

@@ -19,6 +19,7 @@
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/sorter.h"
+#include "util/value.h"
 #include "write/terms.h"
 
 void

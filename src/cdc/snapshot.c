@@ -13,11 +13,12 @@
 
 #include "cdc/options.h"
 #include "cdc/snapshot.h"
+#include "cdc/snapshot_version.h"
 #include "cdc/store.h"
-#include "cdc/version.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/sorter.h"
+#include "util/value.h"
 #include "util/walk.h"
 #include "write/checker.h"
 #include "write/terms.h"
@@ -163,7 +164,7 @@ write_key(Comparison *self)
 		is_stored ? DatumGetInt64(self->stored->tts_values[self->origin_column]) : 0);
 
 	if (self->version.is_null && (self->layout->dataset->has_history || self->tally->rows_in > 0))
-		version_refuse_null(self->layout, self->flow);
+		snapshot_version_refuse_null(self->layout, self->flow);
 	self->tally->tied += self->version.is_repeated;
 	if (self->layout->dataset->has_history)
 		write_history(self, is_stored ? &tid : NULL);
@@ -262,7 +263,7 @@ snapshot_apply(const Dataset *dataset, const Flow *flow, const Query *query, Tal
 {
 	Comparison self = {layout_create(dataset), flow, tally};
 
-	self.version = version_take(self.layout, flow);
+	self.version = snapshot_version_take(self.layout, flow);
 	if (self.version.why_skipped != NULL)
 	{
 		tally->method = "none";

@@ -12,6 +12,7 @@
 #include "cdc/ledger.h"
 #include "cdc/timeline.h"
 #include "util/compat.h"
+#include "util/value.h"
 
 /* The count is about how often timeline_find_last_onward() will be called. */
 Timeline *

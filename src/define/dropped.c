@@ -11,9 +11,9 @@
 
 #include "capture/follow.h"
 #include "catalog/event.h"
-#include "define/demux.h"
 #include "define/drop.h"
 #include "define/dropped.h"
+#include "define/feeds.h"
 #include "define/guard.h"
 #include "define/servers.h"
 #include "pipeline/plan.h"
@@ -73,7 +73,7 @@ lose_flow(const Flow *flow, bool was_named)
 		return;
 	if (dataset->kind == DATASET_FEED && flow->kind == FLOW_ROUTE)
 	{
-		demux_drop_route(dataset, flow);
+		route_drop(dataset, flow);
 		report(dataset, psprintf("has lost its route %s", flow->name));
 	}
 	else if (dataset->kind != DATASET_VIEW && dataset->kind != DATASET_SINK)

@@ -15,7 +15,7 @@
 #include "catalog/definition.h"
 #include "cdc/ledger.h"
 #include "cdc/options.h"
-#include "cdc/version.h"
+#include "cdc/snapshot_version.h"
 #include "define/columns.h"
 #include "define/keyed.h"
 #include "source/kafka/call.h"
@@ -118,7 +118,7 @@ draft_snapshots(KeyedDraft *draft, const Request *request, Flow *flow)
 										list_length(tables) == 1 ?
 											linitial_node(RangeTblEntry, tables)->eref->aliasname :
 											"source");
-	draft->sequence = list_make1(version_term(draft->terms));
+	draft->sequence = list_make1(snapshot_version_term(draft->terms));
 	options_require_order("version", flow->sequence_by, linitial(draft->sequence));
 }
 
@@ -315,9 +315,10 @@ start_ledger(Dataset *dataset, const Flow *flow)
 {
 	TupleDesc source = query_result_desc(definition_load(flow->definition));
 	bool takes_events = flow->kind == FLOW_APPLY_CHANGES;
-	List *terms = takes_events ?
-					  options_load_terms(flow, source).sequence :
-					  list_make1(version_term(flow->terms ? definition_load(flow->terms) : NULL));
+	List *terms =
+		takes_events ?
+			options_load_terms(flow, source).sequence :
+			list_make1(snapshot_version_term(flow->terms ? definition_load(flow->terms) : NULL));
 	TupleDesc sequence = sequence_desc(terms);
 
 	dataset->sequence_columns = takes_events && !dataset->has_history ?
@@ -368,7 +369,7 @@ keyed_settle(Dataset *dataset)
 				sequence_reads,
 				options_sequence_reads(options_load_terms(flow, source).sequence, source));
 		else if (flow->terms != NULL)
-			sequence_reads = version_reads(definition_load(flow->terms), source);
+			sequence_reads = snapshot_version_reads(definition_load(flow->terms), source);
 	}
 	dataset->tracked_columns = tracked_columns(dataset, sequence_reads);
 

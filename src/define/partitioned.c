@@ -18,10 +18,10 @@
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/errors.h"
+#include "util/locks.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
-#include "util/slots.h"
 #include "write/partition.h"
 
 #define MANY_PARTITIONS 500
@@ -186,9 +186,9 @@ drop_partitions(void *partitions)
 		ResourceOwner outer;
 
 		partition_lock_relations(partition);
-		outer = slots_borrow();
+		outer = locks_borrow();
 		relation_drop(partition);
-		slots_give_back(outer);
+		locks_give_back(outer);
 	}
 }
 

@@ -16,8 +16,8 @@
 #include "catalog/definition.h"
 #include "catalog/event.h"
 #include "catalog/roster.h"
-#include "define/demux.h"
 #include "define/drop.h"
+#include "define/feeds.h"
 #include "define/guard.h"
 #include "demux/publish.h"
 #include "demux/table.h"
@@ -175,10 +175,10 @@ set_route(FunctionCallInfo fcinfo, const Dataset *dataset, Oid source)
 		route.name = route.name ? route.name : old->name;
 		route.keys = PG_ARGISNULL(ARG_KEYS) ? old->keys : route.keys;
 		if (strcmp(route.name, old->name) != 0)
-			demux_drop_route(dataset, old);
+			route_drop(dataset, old);
 	}
 	route.name = route.name ? route.name : relation_name(source);
-	return demux_set_route(dataset, &route, source);
+	return route_set(dataset, &route, source);
 }
 
 /* A bare name is that of a sink beside its source. */
@@ -195,7 +195,7 @@ open_sink(const char *text, Oid source, bool *is_new)
 	if ((*is_new = dataset == NULL))
 		return define_create_table(name, DATASET_SINK, FEED_TABLE);
 	dataset = access_lock(dataset);
-	demux_require_kind(dataset, DATASET_SINK);
+	delivery_require_kind(dataset, DATASET_SINK);
 	flow = flow_by_name(dataset->id, PUBLISH_FLOW);
 	if (!list_member_oid(definition_relations(internal_relation(flow->definition)), source))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -219,7 +219,7 @@ dlt_create_kafka_sink(PG_FUNCTION_ARGS)
 
 	access_begin("create_kafka_sink");
 	drop_dangling_datasets();
-	source = demux_find_source(arg_required_text(fcinfo, ARG_SOURCE, "source"));
+	source = delivery_find_source(arg_required_text(fcinfo, ARG_SOURCE, "source"));
 	upstream = dataset_by_relid(source);
 	is_of_feed = upstream != NULL && upstream->kind == DATASET_FEED;
 	if (is_of_feed && (!PG_ARGISNULL(ARG_KEYS) || !PG_ARGISNULL(ARG_RECORD)))
@@ -238,12 +238,12 @@ dlt_create_kafka_sink(PG_FUNCTION_ARGS)
 		feed_table_prepare(dataset);
 		guard_set(dataset);
 		flow.query = psprintf("SELECT FROM %s", relation_name(source));
-		(void) demux_set_flow(dataset, &flow, query_parse(flow.query, NULL));
+		(void) delivery_set_flow(dataset, &flow, query_parse(flow.query, NULL));
 	}
 	has_changed = define_label(dataset, arg_text(fcinfo, ARG_COMMENT), pipeline);
 	has_changed |= set_options(fcinfo, dataset, is_of_feed);
 	if ((!is_of_feed && set_route(fcinfo, dataset, source)) || has_changed)
-		demux_settle(dataset, is_new, "its definition was changed");
+		delivery_settle(dataset, is_new, "its definition was changed");
 	role_leave(&saved);
 	PG_RETURN_OID(dataset->relid);
 }
@@ -255,7 +255,7 @@ open_named_sink(FunctionCallInfo fcinfo, const char *argument)
 	Dataset *dataset = access_find_sink(name);
 
 	dataset = access_lock(dataset ? dataset : access_find(name));
-	demux_require_kind(dataset, DATASET_SINK);
+	delivery_require_kind(dataset, DATASET_SINK);
 	return dataset;
 }
 

@@ -46,12 +46,12 @@ typedef struct Routing
 	int64 storeless; /* rows that came with a null store */
 } Routing;
 
-typedef struct Listing
+typedef struct StoreList
 {
 	Projection *to_text;
 	MemoryContext context;
 	List *stores;
-} Listing;
+} StoreList;
 
 static Node *
 as_text(Node *value)
@@ -256,7 +256,7 @@ read_route(Routing *self, const FeedInput *route, bool is_whole, Tally *tally)
 static void
 add_store(TupleTableSlot *row, void *arg)
 {
-	Listing *listing = arg;
+	StoreList *listing = arg;
 	const TupleTableSlot *name = projection_apply(listing->to_text, row);
 	MemoryContext previous = MemoryContextSwitchTo(listing->context);
 
@@ -271,7 +271,8 @@ read_stores(const Dataset *dataset, const FeedInput *input)
 {
 	List *terms =
 		list_make1(as_text((Node *) column_var(query_result_desc(input->plan->query), 0)));
-	Listing listing = {projection_create(terms, ExecTypeFromExprList(terms)), CurrentMemoryContext};
+	StoreList listing = {projection_create(terms, ExecTypeFromExprList(terms)),
+						 CurrentMemoryContext};
 
 	(void) query_run(input->plan->query, NULL, (RowSink){add_store, &listing});
 	return roster_set(dataset->id, listing.stores) > 0;

@@ -22,6 +22,7 @@
 #include "util/role.h"
 #include "util/sequence.h"
 #include "util/sorter.h"
+#include "util/value.h"
 #include "write/finder.h"
 
 /* A sorted row has the weight where an entry has its seq, and then these. */

@@ -244,7 +244,7 @@ send_all(Publisher *self, int64 last, int64 most)
 	for (int i = 0; i < self->count; i++)
 	{
 		Destination *destination = self->only = &self->destinations[i];
-		EntryRange range = {destination->store, destination->takes_shared, 0, self->sink->position,
+		EntryRange range = {destination->store, destination->with_shared, 0, self->sink->position,
 							PG_INT64_MAX};
 
 		if (destination->is_new && !destination->is_deleted && self->messages < most)

@@ -14,7 +14,7 @@ typedef struct Destination
 {
 	char *topic;
 	char *store; /* or NULL */
-	bool takes_shared;
+	bool with_shared;
 	bool is_new; /* it has to be sent all that it would have had */
 	bool is_deleted;
 

@@ -22,58 +22,59 @@
  * but a dump reads state, and we do not wait for one.
  */
 static bool
-can_reload(const Run *run, const Step *step)
+can_reload(const Pass *pass, const Step *step)
 {
-	return run->dataset->state_rows[step->state_number] > MANY_ROWS &&
+	return pass->dataset->state_rows[step->state_number] > MANY_ROWS &&
 		   ConditionalLockRelationOid(internal_relation(step->state), AccessExclusiveLock);
 }
 
 static void
-build_state(Run *run, const Step *step)
+build_state(Pass *pass, const Step *step)
 {
-	bool is_new = !string_equal(run->dataset->signature, run->plan->signature) || !state_fits(step);
-	bool is_reloaded = !is_new && can_reload(run, step);
-	bool was_empty = run->dataset->state_rows[step->state_number] == 0;
+	bool is_new =
+		!string_equal(pass->dataset->signature, pass->plan->signature) || !state_fits(step);
+	bool is_reloaded = !is_new && can_reload(pass, step);
+	bool was_empty = pass->dataset->state_rows[step->state_number] == 0;
 
 	if (is_new)
-		state_create(step, run->dataset);
+		state_create(step, pass->dataset);
 	if (is_reloaded)
-		state_reload(run, step);
+		stored_reload(pass, step);
 	else
-		state_replace(run, step, NULL);
+		stored_replace(pass, step, NULL);
 	if (step->kind == STEP_AGGREGATE || step->kind == STEP_KEEP || step->kind == STEP_RESCOPE)
 		(void) state_indexed_target(step);
-	indexes_create_on_state(run->plan, step, is_new);
+	indexes_create_on_state(pass->plan, step, is_new);
 	if (is_new || is_reloaded || was_empty)
 		state_analyze(step);
 }
 
 static bool
-may_have_changed(const Run *run, const Step *step, const Bitmapset *changed)
+may_have_changed(const Pass *pass, const Step *step, const Bitmapset *changed)
 {
 	foreach_ptr(Step, input, step->inputs)
 	{
 		if (bms_is_member(input->number, changed))
 			return true;
 	}
-	if (run->cursors != NIL && step->kind == STEP_TABLE)
-		return backlog_rows(&cursor_of(run->cursors, step->relid)->backlog) > 0;
-	return run->cursors == NIL || (step->inputs == NIL && !step_is_constant(step));
+	if (pass->cursors != NIL && step->kind == STEP_TABLE)
+		return backlog_rows(&cursor_of(pass->cursors, step->relid)->backlog) > 0;
+	return pass->cursors == NIL || (step->inputs == NIL && !step_is_constant(step));
 }
 
 static void
 build_all(void *arg)
 {
-	Run *run = arg;
+	Pass *pass = arg;
 	Bitmapset *changed = NULL;
 
-	foreach_ptr(Step, step, run->plan->steps)
+	foreach_ptr(Step, step, pass->plan->steps)
 	{
-		if (!may_have_changed(run, step, changed))
+		if (!may_have_changed(pass, step, changed))
 			continue;
 		changed = bms_add_member(changed, step->number);
 		if (step->state != NULL)
-			build_state(run, step);
+			build_state(pass, step);
 	}
 }
 
@@ -87,7 +88,7 @@ build_all(void *arg)
 ErrorData *
 states_build(Dataset *dataset, const ViewPlan *plan, List *changed_only)
 {
-	Run run = {dataset, plan, changed_only, .environment = create_queryEnv()};
+	Pass pass = {dataset, plan, changed_only, .environment = create_queryEnv()};
 	ErrorData *error;
 
 	if (dataset->state_count != plan->state_count)
@@ -95,7 +96,7 @@ states_build(Dataset *dataset, const ViewPlan *plan, List *changed_only)
 		dataset->state_count = plan->state_count;
 		dataset->state_rows = palloc0(sizeof(int64) * plan->state_count);
 	}
-	error = plan->state_count > 0 ? attempt(build_all, &run) : NULL;
+	error = plan->state_count > 0 ? attempt(build_all, &pass) : NULL;
 	if (error != NULL)
 		dataset->state_count = 0;
 	states_drop(dataset->id, dataset->state_count);

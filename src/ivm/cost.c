@@ -53,7 +53,7 @@ count_changes(List *cursors, bool with_inserts)
 	return changes;
 }
 
-Choice
+CostVerdict
 cost_choose(Dataset *dataset, List *cursors)
 {
 	int64 changes = count_changes(cursors, true);
@@ -61,16 +61,17 @@ cost_choose(Dataset *dataset, List *cursors)
 	double rows = changes < FEW_CHANGES ? 0 : source_rows(cursors);
 	double rebuild_ms = rows * dataset->rebuild_row_ms;
 	double changes_ms = (double) changes * dataset->change_ms;
-	Choice choice = {false, NULL};
+	CostVerdict choice = {false, NULL};
 
 	if (changes < FEW_CHANGES)
 		return choice;
 	if (removals >= FEW_CHANGES && (double) removals >= rows * REBUILD_SHARE)
-		return (Choice){true, psprintf("cheaper than " INT64_FORMAT
-									   " updates and deletes in about %.0f rows",
-									   removals, rows)};
+		return (CostVerdict){true, psprintf("cheaper than " INT64_FORMAT
+											" updates and deletes in about %.0f rows",
+											removals, rows)};
 	if (rebuild_ms == 0 || changes_ms == 0 || (double) changes < rows * SMALL_SHARE)
-		return (Choice){false, psprintf(INT64_FORMAT " changes in about %.0f rows", changes, rows)};
+		return (CostVerdict){false,
+							 psprintf(INT64_FORMAT " changes in about %.0f rows", changes, rows)};
 
 	choice.rebuilds = changes_ms > Max(rebuild_ms * CLEAR_GAIN, rebuild_ms + CLEAR_GAIN_MS);
 	choice.reason = psprintf("by past timings, " INT64_FORMAT " changes take about %.0f ms, and a "

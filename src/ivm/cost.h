@@ -6,13 +6,13 @@
 
 #include "catalog/dataset.h"
 
-typedef struct Choice
+typedef struct CostVerdict
 {
 	bool rebuilds;
 	char *reason; /* with the numbers; NULL if the change was too small to ask */
-} Choice;
+} CostVerdict;
 
-extern Choice cost_choose(Dataset *dataset, List *cursors);
+extern CostVerdict cost_choose(Dataset *dataset, List *cursors);
 extern void cost_note_rebuild(Dataset *dataset, List *cursors, int64 microseconds);
 extern void cost_note_changes(Dataset *dataset, List *cursors, int64 microseconds);
 

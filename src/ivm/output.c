@@ -84,7 +84,7 @@ read_result(Output *output, const ViewPlan *plan, bool from_state)
 
 	/* Conditions may call functions that parallel mode forbids. */
 	statement.sink.only_collects =
-		output->next.only_collects && !checker_has_rules(output->checker);
+		output->next.only_collects && !checker_has_expectations(output->checker);
 	if (!from_state)
 		return (int64) query_run(plan->query, NULL, statement.sink);
 	statement_run(NULL, NULL, &statement);
@@ -126,7 +126,7 @@ output_replace(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, b
 
 	tally->dropped = 0;
 	output_begin(&output, dataset, flow, plan, CHECK_RECOUNT, tally);
-	if (target_is_empty(output.target))
+	if (finder_target_is_empty(output.target))
 		load_empty_table(&output, dataset, plan, from_state, tally);
 	else
 	{

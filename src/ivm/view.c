@@ -32,7 +32,7 @@ typedef struct Replacement
 
 typedef struct Attempt
 {
-	Run run;
+	Pass pass;
 	Delta *delta;
 } Attempt;
 
@@ -41,20 +41,20 @@ compute(void *arg)
 {
 	Attempt *attempt = arg;
 
-	deltas_compute(&attempt->run, attempt->delta);
+	deltas_compute(&attempt->pass, attempt->delta);
 }
 
 /* Returns the error, if the data caused one; nothing has then changed. */
 static ErrorData *
-try_deltas(Attempt *work, Run run)
+try_deltas(Attempt *work, Pass pass)
 {
-	Dataset *dataset = run.dataset;
+	Dataset *dataset = pass.dataset;
 	int64 *counts = palloc(sizeof(int64) * dataset->state_count);
 	ErrorData *error;
 
 	memcpy(counts, dataset->state_rows, sizeof(int64) * dataset->state_count);
-	run.environment = create_queryEnv();
-	*work = (Attempt){run, delta_create(run.plan->root->desc)};
+	pass.environment = create_queryEnv();
+	*work = (Attempt){pass, delta_create(pass.plan->root->desc)};
 	if ((error = attempt(compute, work)) == NULL)
 		return NULL;
 	dataset->state_rows = counts;
@@ -72,11 +72,11 @@ static const char *
 maintain(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors, Tally *tally)
 {
 	Attempt work;
-	ErrorData *error = try_deltas(&work, (Run){dataset, plan, cursors});
+	ErrorData *error = try_deltas(&work, (Pass){dataset, plan, cursors});
 	bool is_applied;
 
-	if (error != NULL && work.run.took_shortcut)
-		error = try_deltas(&work, (Run){dataset, plan, cursors, .is_careful = true});
+	if (error != NULL && work.pass.took_shortcut)
+		error = try_deltas(&work, (Pass){dataset, plan, cursors, .is_careful = true});
 	if (error != NULL)
 		return psprintf("working from the changes failed: %s", error->message);
 	is_applied = delta_is_empty(work.delta) || output_apply(dataset, flow, plan, work.delta, tally);
@@ -86,16 +86,16 @@ maintain(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors
 
 	foreach_ptr(Cursor, cursor, cursors)
 		tally->rows_in += backlog_rows(&cursor->backlog);
-	if (tally->rows_in == 0 && !work.run.has_changes && work.run.why_partial == NULL)
+	if (tally->rows_in == 0 && !work.pass.has_changes && work.pass.why_partial == NULL)
 		return NULL;
-	tally->method = work.run.why_partial ? "partial" : "incremental";
-	tally->reason = work.run.why_partial;
-	if (tally->reason == NULL && work.run.rescanned_groups > 0)
-		tally->reason = psprintf("rescanned " INT64_FORMAT " %s", work.run.rescanned_groups,
-								 work.run.rescanned_groups == 1 ? "group" : "groups");
-	if (tally->reason == NULL && work.run.window_rows > MANY_ROWS)
+	tally->method = work.pass.why_partial ? "partial" : "incremental";
+	tally->reason = work.pass.why_partial;
+	if (tally->reason == NULL && work.pass.rescanned_groups > 0)
+		tally->reason = psprintf("rescanned " INT64_FORMAT " %s", work.pass.rescanned_groups,
+								 work.pass.rescanned_groups == 1 ? "group" : "groups");
+	if (tally->reason == NULL && work.pass.window_rows > MANY_ROWS)
 		tally->reason =
-			psprintf("computed partitions of " INT64_FORMAT " rows again", work.run.window_rows);
+			psprintf("computed partitions of " INT64_FORMAT " rows again", work.pass.window_rows);
 	return NULL;
 }
 
@@ -244,7 +244,7 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 {
 	TimestampTz start = GetCurrentTimestamp();
 	const char *why = why_new(dataset, plan, cursors);
-	Choice choice = {false, NULL};
+	CostVerdict choice = {false, NULL};
 
 	/* Dropping an index, or defining an input again, makes for a new plan. */
 	if (why != NULL || full_refresh || statement_cache_is_empty(plan->statements))

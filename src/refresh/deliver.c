@@ -94,7 +94,8 @@ run_sink(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
 
 /* See run_dataset(). */
 void
-deliver(const Update *update, Dataset *dataset, List *flows, bool full_refresh, Tally *tally)
+deliver_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
+				Tally *tally)
 {
 	if (dataset->kind == DATASET_SINK)
 		run_sink(update, dataset, flows, full_refresh, tally);

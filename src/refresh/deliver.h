@@ -7,7 +7,7 @@
 #include "catalog/event.h"
 #include "write/writer.h"
 
-extern void deliver(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
-					Tally *tally);
+extern void deliver_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
+							Tally *tally);
 
 #endif

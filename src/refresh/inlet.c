@@ -121,7 +121,7 @@ inlet_prepare_query(Inlet *inlet, const Query *query, RowSink *sink)
 		terms_assign_by_name(query_result_desc(query), inlet->desc, inlet->relid), inlet->desc);
 	*sink = (RowSink){put_query_row, inlet};
 	inlet->delete_column = -1;
-	if (inlet->applier != NULL || !checker_has_rules(inlet->checker))
+	if (inlet->applier != NULL || !checker_has_expectations(inlet->checker))
 		return copyObjectImpl(query);
 	return deletes_show(query, &inlet->delete_column);
 }

@@ -14,9 +14,9 @@
 #include "pipeline/access.h"
 #include "util/args.h"
 #include "util/compat.h"
+#include "util/locks.h"
 #include "util/relation.h"
 #include "util/role.h"
-#include "util/slots.h"
 #include "util/walk.h"
 #include "write/terms.h"
 #include "write/writer.h"
@@ -104,7 +104,7 @@ dlt_purge(PG_FUNCTION_ARGS)
 {
 	Tuplestorestate *tids = tuplestore_begin_heap(false, false, work_mem);
 	Dataset *dataset;
-	ErrorContextCallback callback = {error_context_stack, slots_explain_error};
+	ErrorContextCallback callback = {error_context_stack, locks_explain_error};
 	SavedRole saved;
 	Query *search;
 	int64 count;
@@ -119,7 +119,7 @@ dlt_purge(PG_FUNCTION_ARGS)
 	relation_refuse_if_being_written(dataset->relid);
 	search = terms_parse_search(arg_required_text(fcinfo, 1, "condition"), dataset->relid);
 
-	slots_expect_reading(dataset->relid, list_length(member_list(dataset->relid)));
+	locks_expect_reading(dataset->relid, list_length(member_list(dataset->relid)));
 	error_context_stack = &callback;
 
 	/* The condition is the caller's code; the table's triggers are its owner's. */

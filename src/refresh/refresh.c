@@ -25,9 +25,9 @@
 #include "refresh/run.h"
 #include "util/board.h"
 #include "util/compat.h"
+#include "util/locks.h"
 #include "util/names.h"
 #include "util/relation.h"
-#include "util/slots.h"
 
 typedef struct Refresh
 {
@@ -45,7 +45,7 @@ describe_current(void *arg)
 {
 	const Refresh *refresh = arg;
 
-	slots_explain_error(NULL);
+	locks_explain_error(NULL);
 	if (refresh->current != NULL)
 		errcontext("refresh of %s", refresh->current->name);
 }

@@ -27,6 +27,7 @@
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/row.h"
+#include "util/value.h"
 
 /* The ids argument, sorted. */
 typedef struct Ids

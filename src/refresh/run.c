@@ -226,7 +226,7 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 	if (starts_over)
 		start_over(dataset, flows, tally);
 	if (dataset_delivers(dataset))
-		deliver(update, dataset, flows, full_refresh, tally);
+		deliver_dataset(update, dataset, flows, full_refresh, tally);
 	foreach_ptr(FlowPlan, plan, dataset_delivers(dataset) ? NIL : flows)
 	{
 		FlowRun run = {update,

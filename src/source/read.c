@@ -31,7 +31,7 @@ typedef struct Reading
 	bool goes_in_parts;
 
 	/* The stand-in that is being filled, and how much of its log it holds. */
-	StandIn *standin;
+	StreamRows *standin;
 	int64 batch_id;
 	int64 bytes;
 } Reading;
@@ -47,7 +47,7 @@ typedef struct RowByRow
 struct Funnel
 {
 	Reading *reading;
-	StandIn *standin;
+	StreamRows *standin;
 	RowByRow *row_by_row; /* or NULL */
 	FileLoader *loader;	  /* if it is for files that are being loaded */
 };
@@ -216,7 +216,7 @@ prepare_row_by_row(const StandIns *standins)
 }
 
 static void
-read_table(Reading *reading, StandIn *standin, RowByRow *row_by_row)
+read_table(Reading *reading, StreamRows *standin, RowByRow *row_by_row)
 {
 	Cursor *cursor = standin->cursor;
 
@@ -288,7 +288,7 @@ streams_read(const Query *query, List *cursors, Arrivals *arrivals, RowSink sink
 		if (!stream_is_call(stream))
 			check_backlog(stream, cursor_of(cursors, stream->relid));
 	}
-	foreach_ptr(StandIn, standin, reading.standins->all)
+	foreach_ptr(StreamRows, standin, reading.standins->all)
 	{
 		if (standin->cursor != NULL)
 			read_table(&reading, standin, row_by_row);

@@ -25,10 +25,10 @@ typedef struct VarMove
 	Index depth;
 } VarMove;
 
-static StandIn *
+static StreamRows *
 add_standin(StandIns *standins, TupleDesc desc)
 {
-	StandIn *standin = palloc0(sizeof(StandIn));
+	StreamRows *standin = palloc0(sizeof(StreamRows));
 
 	standin->name = psprintf("dlt_stream_%d", list_length(standins->all));
 	standin->desc = standin->table_desc = desc;
@@ -37,13 +37,13 @@ add_standin(StandIns *standins, TupleDesc desc)
 	return standin;
 }
 
-static StandIn *
+static StreamRows *
 standin_of_table(StandIns *standins, const Stream *stream, Cursor *cursor)
 {
 	bool is_changes = stream->mode == STREAM_CHANGES;
-	StandIn *new;
+	StreamRows *new;
 
-	foreach_ptr(StandIn, standin, cursor ? standins->all : NIL)
+	foreach_ptr(StreamRows, standin, cursor ? standins->all : NIL)
 	{
 		if (standin->cursor == cursor && standin->is_changes == is_changes)
 			return standin;
@@ -67,7 +67,7 @@ standins_create(const Query *query, List *cursors, RowSink sink)
 	foreach_ptr(Stream, stream, standins->streams)
 	{
 		const RangeTblEntry *rte = rt_fetch(stream->table_index, stream->level->rtable);
-		StandIn *standin;
+		StreamRows *standin;
 
 		if (stream_is_call(stream))
 			standin = add_standin(standins, call_desc(rte));
@@ -80,7 +80,7 @@ standins_create(const Query *query, List *cursors, RowSink sink)
 }
 
 /* That of one of the streams of files or of Kafka, counted from 0. */
-StandIn *
+StreamRows *
 standin_of_call(const StandIns *standins, StreamMode mode, int number)
 {
 	foreach_ptr(Stream, stream, standins->streams)
@@ -118,7 +118,7 @@ move_vars(Node *node, VarMove *move)
 
 /* Without a stand-in, the stream reads its table. */
 static void
-bind_stream(const Stream *stream, const StandIn *standin)
+bind_stream(const Stream *stream, const StreamRows *standin)
 {
 	RangeTblEntry *marker = rt_fetch(stream->marker_index, stream->level->rtable);
 	RangeTblEntry *table = rt_fetch(stream->table_index, stream->level->rtable);
@@ -154,7 +154,7 @@ bind_stream(const Stream *stream, const StandIn *standin)
 }
 
 static bool
-reads_table(const StandIn *standin)
+reads_table(const StreamRows *standin)
 {
 	return standin->cursor != NULL && !standin->is_changes && !standin->cursor->reader->started;
 }
@@ -167,7 +167,7 @@ standins_run(const StandIns *standins, bool on_tables)
 	bool has_rows = false;
 	Query *bound;
 
-	foreach_ptr(StandIn, standin, standins->all)
+	foreach_ptr(StreamRows, standin, standins->all)
 	{
 		query_name_rows(environment, standin->name, standin->rows, standin->desc);
 		has_rows |= on_tables ? reads_table(standin) : tuplestore_tuple_count(standin->rows) > 0;
@@ -177,12 +177,12 @@ standins_run(const StandIns *standins, bool on_tables)
 	bound = copyObjectImpl(standins->query);
 	foreach_ptr(Stream, stream, stream_find(bound, NULL))
 	{
-		const StandIn *standin = list_nth(standins->of_streams, foreach_current_index(stream));
+		const StreamRows *standin = list_nth(standins->of_streams, foreach_current_index(stream));
 
 		bind_stream(stream, on_tables && reads_table(standin) ? NULL : standin);
 	}
 	(void) query_run(bound, environment, standins->sink);
-	foreach_ptr(StandIn, standin, standins->all)
+	foreach_ptr(StreamRows, standin, standins->all)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(standin));
 
@@ -196,6 +196,6 @@ standins_run(const StandIns *standins, bool on_tables)
 void
 standins_free(StandIns *standins)
 {
-	foreach_ptr(StandIn, standin, standins->all)
+	foreach_ptr(StreamRows, standin, standins->all)
 		tuplestore_end(standin->rows);
 }

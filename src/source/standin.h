@@ -9,7 +9,7 @@
 #include "util/query.h"
 
 /* For one call, or for all the streams that read one table in one way. */
-typedef struct StandIn
+typedef struct StreamRows
 {
 	Cursor *cursor; /* NULL for a call */
 	bool is_changes;
@@ -17,7 +17,7 @@ typedef struct StandIn
 	TupleDesc table_desc;
 	TupleDesc desc;
 	Tuplestorestate *rows;
-} StandIn;
+} StreamRows;
 
 typedef struct StandIns
 {
@@ -29,7 +29,7 @@ typedef struct StandIns
 } StandIns;
 
 extern StandIns *standins_create(const Query *query, List *cursors, RowSink sink);
-extern StandIn *standin_of_call(const StandIns *standins, StreamMode mode, int number);
+extern StreamRows *standin_of_call(const StandIns *standins, StreamMode mode, int number);
 extern void standins_run(const StandIns *standins, bool on_tables);
 extern void standins_free(StandIns *standins);
 

@@ -1,6 +1,6 @@
 /*
- * Reading the arguments of our SQL functions.  None of them is strict, since a call that does
- * nothing because of a stray NULL would pass for one that worked.
+ * Reading the arguments of our SQL functions.  None that uses these is strict, since a call that
+ * does nothing because of a stray NULL would pass for one that worked.
  */
 #include "postgres.h"
 

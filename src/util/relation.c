@@ -231,7 +231,7 @@ relation_try_index(Oid relid, const char *definition)
 }
 
 /*
- * Delete a row of a table whose rows are never updated, unless another transaction has deleted
+ * Delete a row that nobody will update any more, unless another transaction has deleted
  * it or is doing so.
  */
 bool

@@ -18,9 +18,6 @@
 #include "util/compat.h"
 #include "util/row.h"
 
-/* How much of a value an error message shows. */
-#define DESCRIBED_BYTES 64
-
 #define ROUGH_BYTES ((size_t) 24)
 
 PG_FUNCTION_INFO_V1(dlt_image_hash);
@@ -229,57 +226,6 @@ row_store(TupleTableSlot *to, TupleTableSlot *from, int count)
 	memcpy(to->tts_values, from->tts_values, sizeof(Datum) * count);
 	memcpy(to->tts_isnull, from->tts_isnull, sizeof(bool) * count);
 	ExecStoreVirtualTuple(to);
-}
-
-char *
-value_to_text(Datum value, Oid type)
-{
-	Oid output;
-	bool is_varlena;
-
-	getTypeOutputInfo(type, &output, &is_varlena);
-	return OidOutputFunctionCall(output, value);
-}
-
-Datum
-value_from_text(char *text, Oid type, int32 typmod)
-{
-	Oid input;
-	Oid parameter;
-
-	getTypeInputInfo(type, &input, &parameter);
-	return OidInputFunctionCall(input, text, parameter, typmod);
-}
-
-/* The first columns of a row as "(a, b)=(1, x)", for an error message. */
-char *
-row_describe(TupleTableSlot *row, int count)
-{
-	StringInfoData names;
-	StringInfoData values;
-
-	initStringInfo(&names);
-	initStringInfo(&values);
-	slot_getsomeattrs(row, count);
-	for (int i = 0; i < count; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(row->tts_tupleDescriptor, i);
-		const char *value = "null";
-		int length;
-		int shown;
-
-		if (column->attisdropped)
-			continue;
-		if (!row->tts_isnull[i])
-			value = value_to_text(row->tts_values[i], column->atttypid);
-		length = (int) strlen(value);
-		shown = pg_mbcliplen(value, length, DESCRIBED_BYTES);
-		appendStringInfo(&values, "%s%.*s%s", names.len > 0 ? ", " : "", shown, value,
-						 shown < length ? "..." : "");
-		appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "",
-						 quote_identifier(NameStr(column->attname)));
-	}
-	return psprintf("(%s)=(%s)", names.data, values.data);
 }
 
 static Datum

@@ -58,8 +58,5 @@ extern bool row_key_equal(const RowKey *key, TupleTableSlot *a, TupleTableSlot *
 extern bool type_can_match_by_value(Oid type);
 
 extern void row_store(TupleTableSlot *to, TupleTableSlot *from, int count);
-extern char *value_to_text(Datum value, Oid type);
-extern Datum value_from_text(char *text, Oid type, int32 typmod);
-extern char *row_describe(TupleTableSlot *row, int count);
 
 #endif

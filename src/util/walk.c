@@ -283,3 +283,13 @@ column_var(TupleDesc desc, int index)
 
 	return makeVar(1, index + 1, column->atttypid, column->atttypmod, column->attcollation, 0);
 }
+
+/* LIMIT ALL and OFFSET 0 do not count. */
+bool
+query_has_limit(const Query *query)
+{
+	int64 limit;
+	int64 offset;
+
+	return !query_limits(query, &limit, &offset) || limit >= 0 || offset > 0;
+}

@@ -25,5 +25,6 @@ extern void query_drop_outputs(Query *query);
 extern Query *query_of_name(const char *name, int width);
 extern TargetEntry *query_add_target(Query *query, Node *value, bool is_junk);
 extern Var *column_var(TupleDesc desc, int index);
+extern bool query_has_limit(const Query *query);
 
 #endif

@@ -24,9 +24,9 @@
 #include "refresh/refresh.h"
 #include "refresh/run.h"
 #include "util/compat.h"
+#include "util/locks.h"
 #include "util/query.h"
 #include "util/role.h"
-#include "util/slots.h"
 #include "util/task.h"
 #include "worker/job.h"
 #include "write/partition.h"
@@ -48,7 +48,7 @@ name_dataset(void *arg)
 {
 	const Work *work = arg;
 
-	slots_explain_error(NULL);
+	locks_explain_error(NULL);
 	if (work->dataset != NULL)
 		errcontext("refresh of %s", work->dataset->name);
 }

@@ -21,7 +21,7 @@
 /* An update finds another Kafka worker once its own has been on one job for so long. */
 #define KAFKA_WORKER_WAIT_MS 5000
 
-typedef struct Member
+typedef struct Worker
 {
 	Seat *seat;
 	BackgroundWorkerHandle *handle;
@@ -29,9 +29,9 @@ typedef struct Member
 	Job job;		 /* while it is working */
 	TimestampTz idle_since;
 	int64 kafka_update_id; /* whose Kafka worker it is, or 0 */
-} Member;
+} Worker;
 
-static List *members = NIL;
+static List *workers = NIL;
 
 static Seat *
 take_seat(void)
@@ -63,40 +63,40 @@ free_seat(Seat *seat)
 bool
 pool_grow(void)
 {
-	BackgroundWorker worker = task_describe("dlt worker", "dlt_worker_main");
-	Member member = {take_seat(), .state = SEAT_STARTING};
+	BackgroundWorker process = task_describe("dlt worker", "dlt_worker_main");
+	Worker worker = {take_seat(), .state = SEAT_STARTING};
 	MemoryContext previous;
 	bool is_started;
 
-	if (member.seat == NULL)
+	if (worker.seat == NULL)
 		return false;
-	worker.bgw_main_arg =
-		UInt64GetDatum(((uint64) member.seat->ticket << 32) | (member.seat - board_get()->seats));
-	worker.bgw_notify_pid = MyProcPid;
-	memcpy(worker.bgw_extra, &MyDatabaseId, sizeof(Oid));
+	process.bgw_main_arg =
+		UInt64GetDatum(((uint64) worker.seat->ticket << 32) | (worker.seat - board_get()->seats));
+	process.bgw_notify_pid = MyProcPid;
+	memcpy(process.bgw_extra, &MyDatabaseId, sizeof(Oid));
 	previous = MemoryContextSwitchTo(TopMemoryContext);
-	if ((is_started = RegisterDynamicBackgroundWorker(&worker, &member.handle)))
-		members = lappend(members, memcpy(palloc(sizeof(Member)), &member, sizeof(Member)));
+	if ((is_started = RegisterDynamicBackgroundWorker(&process, &worker.handle)))
+		workers = lappend(workers, memcpy(palloc(sizeof(Worker)), &worker, sizeof(Worker)));
 	else
-		free_seat(member.seat);
+		free_seat(worker.seat);
 	MemoryContextSwitchTo(previous);
 	return is_started;
 }
 
 static void
-dismiss(Member *member)
+dismiss(Worker *worker)
 {
-	free_seat(member->seat);
-	TerminateBackgroundWorker(member->handle);
-	members = list_delete_ptr(members, member);
-	pfree(member->handle);
-	pfree(member);
+	free_seat(worker->seat);
+	TerminateBackgroundWorker(worker->handle);
+	workers = list_delete_ptr(workers, worker);
+	pfree(worker->handle);
+	pfree(worker);
 }
 
 bool
 pool_is_empty(void)
 {
-	return members == NIL;
+	return workers == NIL;
 }
 
 int
@@ -104,8 +104,8 @@ pool_count(SeatState state)
 {
 	int count = 0;
 
-	foreach_ptr(Member, member, members)
-		count += member->state == state;
+	foreach_ptr(Worker, worker, workers)
+		count += worker->state == state;
 	return count;
 }
 
@@ -114,8 +114,8 @@ pool_count_jobs(int64 update_id)
 {
 	int count = 0;
 
-	foreach_ptr(Member, member, members)
-		count += member->state == SEAT_WORKING && member->job.update_id == update_id;
+	foreach_ptr(Worker, worker, workers)
+		count += worker->state == SEAT_WORKING && worker->job.update_id == update_id;
 	return count;
 }
 
@@ -123,13 +123,13 @@ pool_count_jobs(int64 update_id)
 bool
 pool_holds_up(int32 dataset_id, int64 kafka_update_id)
 {
-	foreach_ptr(Member, member, members)
+	foreach_ptr(Worker, worker, workers)
 	{
-		if (member->state != SEAT_WORKING)
+		if (worker->state != SEAT_WORKING)
 			continue;
-		if (member->job.dataset_ids[0] == dataset_id ||
-			(kafka_update_id != 0 && member->kafka_update_id == kafka_update_id &&
-			 !TimestampDifferenceExceeds(member->job.started_at, GetCurrentTimestamp(),
+		if (worker->job.dataset_ids[0] == dataset_id ||
+			(kafka_update_id != 0 && worker->kafka_update_id == kafka_update_id &&
+			 !TimestampDifferenceExceeds(worker->job.started_at, GetCurrentTimestamp(),
 										 KAFKA_WORKER_WAIT_MS)))
 			return true;
 	}
@@ -137,19 +137,19 @@ pool_holds_up(int32 dataset_id, int64 kafka_update_id)
 }
 
 /* The oldest goes first, so that the others can be let go. */
-static Member *
-choose_member(const Job *job)
+static Worker *
+choose_worker(const Job *job)
 {
-	Member *chosen = NULL;
+	Worker *chosen = NULL;
 
-	foreach_ptr(Member, member, members)
+	foreach_ptr(Worker, worker, workers)
 	{
-		if (member->state != SEAT_IDLE)
+		if (worker->state != SEAT_IDLE)
 			continue;
-		if (job->follows_kafka && member->kafka_update_id == job->update_id)
-			return member;
-		if (chosen == NULL || (chosen->kafka_update_id != 0 && member->kafka_update_id == 0))
-			chosen = member;
+		if (job->follows_kafka && worker->kafka_update_id == job->update_id)
+			return worker;
+		if (chosen == NULL || (chosen->kafka_update_id != 0 && worker->kafka_update_id == 0))
+			chosen = worker;
 	}
 	if (chosen == NULL)
 		elog(ERROR, "no worker is idle");
@@ -161,13 +161,13 @@ void
 pool_assign(const Job *job)
 {
 	Board *board = board_get();
-	Member *chosen = choose_member(job);
+	Worker *chosen = choose_worker(job);
 	Latch *latch;
 
-	foreach_ptr(Member, member, job->follows_kafka ? members : NIL)
+	foreach_ptr(Worker, worker, job->follows_kafka ? workers : NIL)
 	{
-		if (member == chosen || member->kafka_update_id == job->update_id)
-			member->kafka_update_id = member == chosen ? job->update_id : 0;
+		if (worker == chosen || worker->kafka_update_id == job->update_id)
+			worker->kafka_update_id = worker == chosen ? job->update_id : 0;
 	}
 	chosen->job = *job;
 	SpinLockAcquire(&board->mutex);
@@ -180,22 +180,22 @@ pool_assign(const Job *job)
 
 /* Returns whether it has finished a job, which is then given. */
 static bool
-look_at_seat(Member *member, Job *job)
+look_at_seat(Worker *worker, Job *job)
 {
 	Board *board = board_get();
 	bool is_done;
-	bool was_idle = member->state == SEAT_IDLE;
+	bool was_idle = worker->state == SEAT_IDLE;
 
 	SpinLockAcquire(&board->mutex);
-	if ((is_done = member->seat->state == SEAT_DONE))
+	if ((is_done = worker->seat->state == SEAT_DONE))
 	{
-		*job = member->seat->job;
-		member->seat->state = SEAT_IDLE;
+		*job = worker->seat->job;
+		worker->seat->state = SEAT_IDLE;
 	}
-	member->state = member->seat->state;
+	worker->state = worker->seat->state;
 	SpinLockRelease(&board->mutex);
 	if (!was_idle)
-		member->idle_since = GetCurrentTimestamp();
+		worker->idle_since = GetCurrentTimestamp();
 	return is_done;
 }
 
@@ -203,21 +203,21 @@ look_at_seat(Member *member, Job *job)
 bool
 pool_collect(Job *job)
 {
-	for (int i = list_length(members) - 1; i >= 0; i--)
+	for (int i = list_length(workers) - 1; i >= 0; i--)
 	{
-		Member *member = list_nth(members, i);
+		Worker *worker = list_nth(workers, i);
 		pid_t pid;
-		bool is_gone = GetBackgroundWorkerPid(member->handle, &pid) == BGWH_STOPPED;
+		bool is_gone = GetBackgroundWorkerPid(worker->handle, &pid) == BGWH_STOPPED;
 		bool is_lost;
 
-		if (look_at_seat(member, job))
+		if (look_at_seat(worker, job))
 			return true;
 		if (!is_gone)
 			continue;
-		*job = member->job;
+		*job = worker->job;
 		job->result = JOB_LOST;
-		is_lost = member->state == SEAT_WORKING;
-		dismiss(member);
+		is_lost = worker->state == SEAT_WORKING;
+		dismiss(worker);
 		if (is_lost)
 			return true;
 	}
@@ -228,12 +228,12 @@ pool_collect(Job *job)
 void
 pool_cancel(int64 update_id)
 {
-	for (int i = list_length(members) - 1; i >= 0; i--)
+	for (int i = list_length(workers) - 1; i >= 0; i--)
 	{
-		Member *member = list_nth(members, i);
+		Worker *worker = list_nth(workers, i);
 
-		if (member->state == SEAT_WORKING && member->job.update_id == update_id)
-			dismiss(member);
+		if (worker->state == SEAT_WORKING && worker->job.update_id == update_id)
+			dismiss(worker);
 	}
 }
 
@@ -241,19 +241,19 @@ pool_cancel(int64 update_id)
 void
 pool_shrink(int keep, int idle_ms)
 {
-	for (int i = list_length(members) - 1; i >= keep; i--)
+	for (int i = list_length(workers) - 1; i >= keep; i--)
 	{
-		Member *member = list_nth(members, i);
+		Worker *worker = list_nth(workers, i);
 
-		if (member->state == SEAT_IDLE &&
-			TimestampDifferenceExceeds(member->idle_since, GetCurrentTimestamp(), idle_ms))
-			dismiss(member);
+		if (worker->state == SEAT_IDLE &&
+			TimestampDifferenceExceeds(worker->idle_since, GetCurrentTimestamp(), idle_ms))
+			dismiss(worker);
 	}
 }
 
 void
 pool_dismiss_all(void)
 {
-	while (members != NIL)
-		dismiss(llast(members));
+	while (workers != NIL)
+		dismiss(llast(workers));
 }

@@ -27,8 +27,8 @@
 #include "worker/launcher.h"
 #include "worker/mail.h"
 #include "worker/pool.h"
-#include "worker/queue.h"
 #include "worker/restore.h"
+#include "worker/updates.h"
 
 #define TICK_MS 1000
 #define SOON_MS 20		/* for mail, a pipeline's lock, or a slot */

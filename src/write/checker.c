@@ -21,6 +21,7 @@
 #include "util/query.h"
 #include "util/role.h"
 #include "util/row.h"
+#include "util/value.h"
 #include "util/walk.h"
 #include "write/checker.h"
 #include "write/terms.h"
@@ -115,7 +116,7 @@ checker_begin(const Dataset *dataset, const char *flow, TupleDesc row, CheckMode
 }
 
 bool
-checker_has_rules(const Checker *checker)
+checker_has_expectations(const Checker *checker)
 {
 	return checker->rules != NIL;
 }

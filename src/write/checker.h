@@ -21,7 +21,7 @@ typedef struct Checker Checker;
 
 extern Checker *checker_begin(const Dataset *dataset, const char *flow, TupleDesc row,
 							  CheckMode mode, Tally *tally);
-extern bool checker_has_rules(const Checker *checker);
+extern bool checker_has_expectations(const Checker *checker);
 extern void checker_set_delete_columns(Checker *checker, List *names);
 extern bool checker_passes(Checker *checker, TupleTableSlot *row, int64 weight, bool is_delete);
 extern List *checker_quarantine_reasons(const Checker *checker);

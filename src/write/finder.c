@@ -278,7 +278,7 @@ finder_close(Finder *finder)
 }
 
 bool
-target_is_empty(const Target *target)
+finder_target_is_empty(const Target *target)
 {
 	Finder *finder = finder_open(target, true);
 	bool found = finder_next(finder);

@@ -42,6 +42,6 @@ extern bool finder_find_key(Finder *finder, TupleTableSlot *row);
 extern bool finder_next_of_key(Finder *finder, TupleTableSlot *row);
 extern void finder_close(Finder *finder);
 
-extern bool target_is_empty(const Target *target);
+extern bool finder_target_is_empty(const Target *target);
 
 #endif

@@ -29,11 +29,12 @@
 
 #include "capture/follow.h"
 #include "util/compat.h"
+#include "util/locks.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/row.h"
-#include "util/slots.h"
+#include "util/value.h"
 #include "write/partition.h"
 
 /* What all partitions of a table have in common. */
@@ -210,10 +211,10 @@ make_one(const Mold *mold, NullableDatum value)
 static Oid
 make_one_with_few_locks(const Mold *mold, NullableDatum value)
 {
-	ResourceOwner outer = slots_borrow();
+	ResourceOwner outer = locks_borrow();
 	Oid relid = make_one(mold, value);
 
-	slots_give_back(outer);
+	locks_give_back(outer);
 	partition_lock_relations(relid);
 	return relid;
 }
@@ -303,11 +304,11 @@ find_all(Oid parent, const NullableDatum *values, int count, Oid *relids)
 }
 
 static void
-check_slots(const Mold *mold, const NullableDatum *values, int count, int missing)
+check_locks(const Mold *mold, const NullableDatum *values, int count, int missing)
 {
-	int64 needed = slots_expect_making(mold->parent, (int64) missing * mold->relations);
+	int64 needed = locks_expect_making(mold->parent, (int64) missing * mold->relations);
 
-	if (needed > slots_available())
+	if (needed > locks_available())
 	{
 		keep_shortfall(mold, values, count);
 		ereport(
@@ -316,7 +317,7 @@ check_slots(const Mold *mold, const NullableDatum *values, int count, int missin
 				   relation_name(mold->parent)),
 			errdetail("That takes more lock slots than the server has.  A pipeline that runs in "
 					  "the background makes them in several transactions."),
-			slots_hint(needed));
+			locks_hint(needed));
 	}
 }
 
@@ -348,7 +349,7 @@ partitions_make(Oid parent, const NullableDatum *values, int count, Oid *relids)
 
 	if (missing == 0)
 		return;
-	check_slots(&mold, values, count, missing);
+	check_locks(&mold, values, count, missing);
 	level = NewGUCNestLevel();
 	role_set("default_tablespace",
 			 OidIsValid(mold.tablespace) ? get_tablespace_name(mold.tablespace) : "");
@@ -383,7 +384,7 @@ partitions_make_some(Shortfall *shortfall)
 	if (partition_column(shortfall->parent) == NULL)
 		return false;
 	count = (int) Min(shortfall->count,
-					  slots_available() / 2 / lock_and_describe(shortfall->parent).relations + 1);
+					  locks_available() / 2 / lock_and_describe(shortfall->parent).relations + 1);
 	role_enter(relation_owner(shortfall->parent), shortfall->settings, &saved);
 	partitions_make(shortfall->parent, shortfall->values, count, palloc(sizeof(Oid) * count));
 	role_leave(&saved);

@@ -19,8 +19,8 @@
 
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/locks.h"
 #include "util/relation.h"
-#include "util/slots.h"
 #include "util/sorter.h"
 #include "write/partition.h"
 #include "write/router.h"
@@ -138,7 +138,7 @@ number_new_value(Router *router, NullableDatum value)
 
 	if (!is_first)
 		return found->number;
-	if (++router->new_count > Max(MANY_VALUES, slots_available()))
+	if (++router->new_count > Max(MANY_VALUES, locks_available()))
 		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("cannot make more than %d partitions of %s at once", found->number,
 					   relation_name(router->target->relid)),
@@ -192,18 +192,18 @@ router_put(Router *router, TupleTableSlot *row)
 
 /* Each partition that is written stays locked, so making them in steps would be no cure. */
 static void
-check_slots(const Router *router)
+check_locks(const Router *router)
 {
 	Oid relid = router->target->relid;
 	int count = bms_num_members(router->touched) + router->new_count;
 
-	slots_expect_writing(relid, count);
-	if (count > slots_available())
+	locks_expect_writing(relid, count);
+	if (count > locks_available())
 		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("cannot write %d partitions of %s in one transaction", count,
 					   relation_name(relid)),
 				errdetail("That takes more lock slots than the server has."),
-				slots_hint((int64) count * 2));
+				locks_hint((int64) count * 2));
 }
 
 /* Give each group its partition.  This closes the table, as ATTACH demands. */
@@ -264,7 +264,7 @@ router_end(Router *router)
 {
 	MemoryContext previous = MemoryContextSwitchTo(router->context);
 
-	check_slots(router);
+	check_locks(router);
 	settle_partitions(router);
 	router->statement = writer_open(router->target->relid, router->target->columns, router->tally);
 	sorter_finish(router->sort, router->desc, (RowSink){write_row, router});

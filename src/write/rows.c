@@ -12,8 +12,8 @@
 
 #include "capture/trigger.h"
 #include "util/compat.h"
+#include "util/locks.h"
 #include "util/relation.h"
-#include "util/slots.h"
 #include "write/writer_state.h"
 
 /* Returns the context to switch back to. */
@@ -301,7 +301,7 @@ table_delete_all(Oid relid, bool log_rows, Tally *tally)
 	List *children = is_partitioned ? find_inheritance_children(relid, NoLock) : NIL;
 
 	if (children != NIL)
-		slots_expect_writing(relid, list_length(children));
+		locks_expect_writing(relid, list_length(children));
 	if (!log_rows)
 		log_reset_instead_of_rows(writer);
 	if (!is_partitioned)

@@ -22,7 +22,7 @@
 #define CUT_SHORT "it ends too soon"
 #define BAD_DECIMAL "a decimal is empty or too long"
 
-typedef struct Reader
+typedef struct AvroInput
 {
 	const char *at;
 	const char *end;
@@ -30,26 +30,26 @@ typedef struct Reader
 	int depth;
 	int empty_values;
 	char *fault;
-} Reader;
+} AvroInput;
 
-static bool read_value(Reader *reader, const AvroType *type, bool is_element);
+static bool read_value(AvroInput *reader, const AvroType *type, bool is_element);
 
 static bool
-refuse(Reader *reader, const char *fault)
+refuse(AvroInput *reader, const char *fault)
 {
 	reader->fault = psprintf("it is not valid Avro: %s", fault);
 	return false;
 }
 
 static bool
-exceed(Reader *reader, const char *what, int limit, const char *unit)
+exceed(AvroInput *reader, const char *what, int limit, const char *unit)
 {
 	reader->fault = psprintf("%s than the limit of %d%s", what, limit, unit);
 	return false;
 }
 
 static inline bool
-take_long(Reader *reader, int64 *value)
+take_long(AvroInput *reader, int64 *value)
 {
 	uint64 bits = 0;
 
@@ -70,7 +70,7 @@ take_long(Reader *reader, int64 *value)
 }
 
 static inline bool
-take_fixed(Reader *reader, int64 length, Slice *bytes)
+take_fixed(AvroInput *reader, int64 length, Slice *bytes)
 {
 	if (length < 0 || length > reader->end - reader->at)
 		return refuse(reader, length < 0 ? "a length is negative" : CUT_SHORT);
@@ -80,7 +80,7 @@ take_fixed(Reader *reader, int64 length, Slice *bytes)
 }
 
 static inline bool
-take_bytes(Reader *reader, Slice *bytes)
+take_bytes(AvroInput *reader, Slice *bytes)
 {
 	int64 length;
 
@@ -89,7 +89,7 @@ take_bytes(Reader *reader, Slice *bytes)
 
 /* A union's branch or an enum's symbol. */
 static inline void *
-take_member(Reader *reader, const AvroType *type)
+take_member(AvroInput *reader, const AvroType *type)
 {
 	int64 index;
 
@@ -103,7 +103,7 @@ take_member(Reader *reader, const AvroType *type)
 }
 
 static bool
-read_boolean(Reader *reader)
+read_boolean(AvroInput *reader)
 {
 	Slice byte;
 
@@ -114,7 +114,7 @@ read_boolean(Reader *reader)
 }
 
 static bool
-read_integer(Reader *reader, const AvroType *type)
+read_integer(AvroInput *reader, const AvroType *type)
 {
 	int64 value;
 
@@ -126,7 +126,7 @@ read_integer(Reader *reader, const AvroType *type)
 }
 
 static bool
-read_float(Reader *reader, bool is_double)
+read_float(AvroInput *reader, bool is_double)
 {
 	char text[DOUBLE_SHORTEST_DECIMAL_LEN];
 	uint64 bits = 0;
@@ -151,7 +151,7 @@ read_float(Reader *reader, bool is_double)
 }
 
 static bool
-read_bytes(Reader *reader, const AvroType *type)
+read_bytes(AvroInput *reader, const AvroType *type)
 {
 	Slice bytes;
 
@@ -164,7 +164,7 @@ read_bytes(Reader *reader, const AvroType *type)
 
 /* The encoding is checked once zero bytes are escaped, so that they cost only their own field. */
 static bool
-read_string(Reader *reader, const Logical *logical, bool is_element)
+read_string(AvroInput *reader, const Logical *logical, bool is_element)
 {
 	StringInfo out = reader->out;
 	int start = out->len;
@@ -195,7 +195,7 @@ read_string(Reader *reader, const Logical *logical, bool is_element)
 }
 
 static bool
-read_enum(Reader *reader, const AvroType *type)
+read_enum(AvroInput *reader, const AvroType *type)
 {
 	const char *symbol = take_member(reader, type);
 
@@ -206,7 +206,7 @@ read_enum(Reader *reader, const AvroType *type)
 
 /* Read a part of a record, an array or a map, and write a comma after it. */
 static inline bool
-read_part(Reader *reader, const AvroType *type, bool is_element)
+read_part(AvroInput *reader, const AvroType *type, bool is_element)
 {
 	const char *start = reader->at;
 
@@ -222,7 +222,7 @@ read_part(Reader *reader, const AvroType *type, bool is_element)
 }
 
 static bool
-read_fields(Reader *reader, const AvroType *type)
+read_fields(AvroInput *reader, const AvroType *type)
 {
 	foreach_ptr(AvroField, field, type->members)
 	{
@@ -234,7 +234,7 @@ read_fields(Reader *reader, const AvroType *type)
 }
 
 static bool
-read_item(Reader *reader, const AvroType *type)
+read_item(AvroInput *reader, const AvroType *type)
 {
 	if (type->kind == AVRO_MAP)
 	{
@@ -247,7 +247,7 @@ read_item(Reader *reader, const AvroType *type)
 
 /* A negative count says that the size of the block follows, for readers that would skip it. */
 static bool
-read_blocks(Reader *reader, const AvroType *type)
+read_blocks(AvroInput *reader, const AvroType *type)
 {
 	int64 count;
 	int64 size;
@@ -266,7 +266,7 @@ read_blocks(Reader *reader, const AvroType *type)
 }
 
 static bool
-read_nested(Reader *reader, const AvroType *type)
+read_nested(AvroInput *reader, const AvroType *type)
 {
 	StringInfo out = reader->out;
 
@@ -283,7 +283,7 @@ read_nested(Reader *reader, const AvroType *type)
 }
 
 static bool
-read_variable_decimal(Reader *reader)
+read_variable_decimal(AvroInput *reader)
 {
 	int64 scale;
 	Slice bytes;
@@ -296,7 +296,7 @@ read_variable_decimal(Reader *reader)
 }
 
 static bool
-read_value(Reader *reader, const AvroType *type, bool is_element)
+read_value(AvroInput *reader, const AvroType *type, bool is_element)
 {
 	if (type->kind == AVRO_UNION && (type = take_member(reader, type)) == NULL)
 		return false;
@@ -330,7 +330,7 @@ read_value(Reader *reader, const AvroType *type, bool is_element)
 const AvroType *
 avro_take_branch(const AvroType *type, Slice *bytes)
 {
-	Reader reader = {bytes->data, bytes->data + bytes->length};
+	AvroInput reader = {bytes->data, bytes->data + bytes->length};
 	const AvroType *branch = type->kind == AVRO_UNION ? take_member(&reader, type) : NULL;
 
 	if (branch == NULL)
@@ -343,7 +343,7 @@ avro_take_branch(const AvroType *type, Slice *bytes)
 char *
 avro_to_json(const AvroType *type, Slice bytes, StringInfo out)
 {
-	Reader reader = {bytes.data, bytes.data + bytes.length, out};
+	AvroInput reader = {bytes.data, bytes.data + bytes.length, out};
 
 	if (read_value(&reader, type, false) && reader.at < reader.end)
 		(void) refuse(&reader, "more bytes follow its end");

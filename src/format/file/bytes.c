@@ -94,7 +94,7 @@ starts_with(FileSpan span, const char *signature)
 }
 
 bool
-span_is_packed(FileSpan span)
+span_is_gzipped(FileSpan span)
 {
 	return starts_with(span, "\x1f\x8b");
 }
@@ -142,7 +142,7 @@ bytes_open(FileSpan span)
 	ByteStream *stream = palloc0(sizeof(ByteStream));
 
 	stream->span = span;
-	if (!span_is_packed(span))
+	if (!span_is_gzipped(span))
 	{
 		refuse_other_formats(span);
 		return stream;

@@ -18,7 +18,7 @@ typedef struct ByteStream ByteStream;
 
 extern uint32 span_checksum(FileSpan span);
 extern bool span_ends_line(FileSpan span);
-extern bool span_is_packed(FileSpan span);
+extern bool span_is_gzipped(FileSpan span);
 
 extern ByteStream *bytes_open(FileSpan span);
 extern int bytes_read(ByteStream *stream, char *buffer, int size);

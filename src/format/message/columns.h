@@ -1,8 +1,8 @@
 /*
  * The columns that an Avro schema describes.
  */
-#ifndef DLT_AVRO_COLUMNS_H
-#define DLT_AVRO_COLUMNS_H
+#ifndef DLT_MESSAGE_COLUMNS_H
+#define DLT_MESSAGE_COLUMNS_H
 
 #include "format/message/message.h"
 

@@ -140,12 +140,13 @@ read_source(const Field *json, ChangeEvent *event)
 static const char *
 choose_row(const Field *keys, ChangeEvent *event)
 {
-	int key = event->op == OP_DELETE ? KEY_BEFORE : KEY_AFTER;
+	int key = event->op == DEBEZIUM_DELETE ? KEY_BEFORE : KEY_AFTER;
 	Document *row = &event->row;
 
-	row->json = event->op == OP_TRUNCATE ? (Field){FIELD_NULL} : keys[key];
+	row->json = event->op == DEBEZIUM_TRUNCATE ? (Field){FIELD_NULL} : keys[key];
 	row->type = avro_field_type(row->type, key_names[key]);
-	if (row->json.kind == FIELD_NULL && (event->op == OP_DELETE || event->op == OP_TRUNCATE))
+	if (row->json.kind == FIELD_NULL &&
+		(event->op == DEBEZIUM_DELETE || event->op == DEBEZIUM_TRUNCATE))
 		return NULL;
 	if (!json_is_object(&row->json))
 		return psprintf("its \"%s\" is not a row", key_names[key]);
@@ -195,7 +196,7 @@ debezium_read_event(const Document *value, Schemas *schemas, ChangeEvent *event)
 void
 debezium_advance(LogPlace *place, const ChangeEvent *event)
 {
-	bool is_delete = event->op == OP_DELETE;
+	bool is_delete = event->op == DEBEZIUM_DELETE;
 
 	if (event->has_position && (is_delete || event->place.position > place->position))
 		place->position = event->place.position;

@@ -6,8 +6,8 @@
 
 #include "format/message/document.h"
 
-#define OP_DELETE 'd'
-#define OP_TRUNCATE 't'
+#define DEBEZIUM_DELETE 'd'
+#define DEBEZIUM_TRUNCATE 't'
 
 typedef struct ChangeEvent
 {

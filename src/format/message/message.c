@@ -231,7 +231,7 @@ decode_tombstone(MessageDecoder *self, Decoding *decoding, const LogPlace *place
 
 	/* With no event before it, it ranks first; a null could not be ranked at all. */
 	decoding->is_deleted = true;
-	decoding->event = (ChangeEvent){.op = OP_DELETE, .has_position = true, .place = *place};
+	decoding->event = (ChangeEvent){.op = DEBEZIUM_DELETE, .has_position = true, .place = *place};
 	if (place->at == 0)
 		TIMESTAMP_NOBEGIN(decoding->event.place.at);
 	return decoding->is_other ? NULL : put_key(self, &key);
@@ -257,9 +257,9 @@ decode_event(MessageDecoder *self, Decoding *decoding, const Document *value, Lo
 	if (event->is_tombstone)
 		return decode_tombstone(self, decoding, place);
 	debezium_advance(place, event);
-	if (fault != NULL || event->op == OP_TRUNCATE)
+	if (fault != NULL || event->op == DEBEZIUM_TRUNCATE)
 		return fault;
-	decoding->is_deleted = event->op == OP_DELETE;
+	decoding->is_deleted = event->op == DEBEZIUM_DELETE;
 	return event->row.json.kind == FIELD_NULL ? read_and_put_key(self, decoding) :
 												put_row(self, decoding, &event->row, false);
 }
@@ -342,7 +342,7 @@ decode(MessageDecoder *self, Decoding *decoding, LogPlace *place)
 }
 
 /*
- * The place is that of the message's partition, and may be NULL.  Call in a short-lived memory
+ * The place is that of the message's partition.  Call in a short-lived memory
  * context.  The row lasts as long as that does, or until the next call.
  */
 Decoded
@@ -350,14 +350,13 @@ message_decode(MessageDecoder *self, const Message *message, LogPlace *place, Tu
 			   char **fault)
 {
 	Decoding decoding;
-	LogPlace nowhere = {0};
 	const char *found;
 
 	/* The event is large, and is set before it is used. */
 	decoding.message = message;
 	decoding.record = NULL;
 	decoding.is_other = decoding.is_deleted = false;
-	if ((found = decode(self, &decoding, place ? place : &nowhere)) != NULL)
+	if ((found = decode(self, &decoding, place)) != NULL)
 	{
 		*fault = pstrdup(found);
 		return DECODED_FAULT;

@@ -32,11 +32,6 @@ payload_writer_create(MessageFormat format, const char *record, TupleDesc column
 {
 	PayloadWriter *self = palloc0(sizeof(PayloadWriter));
 
-	if (format != MESSAGE_JSON && format != MESSAGE_AVRO)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("cannot write rows in format '%s'", format == MESSAGE_TEXT ? "text" : "bytes"),
-			errhint("Use 'json' or 'avro'."));
 	self->record = pstrdup(record);
 	self->is_key = is_key;
 	self->scratch =

@@ -84,7 +84,7 @@ static int
 position_of(List **list, Node *node)
 {
 	*list = list_append_unique(*list, node);
-	return list_position(*list, node);
+	return exprs_position(*list, node);
 }
 
 static void

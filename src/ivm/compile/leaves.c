@@ -369,7 +369,7 @@ search_sublinks(Node *node, Place *place)
 	if (frame != NULL && frame->query->groupClause != NIL &&
 		!list_member_ptr(place->filtering_sublinks, link))
 	{
-		int known = list_position(frame->sublinks, node);
+		int known = exprs_position(frame->sublinks, node);
 
 		if (known >= 0)
 		{

@@ -10,16 +10,6 @@
 #include "util/compat.h"
 #include "util/walk.h"
 
-/* LIMIT ALL and OFFSET 0 do not count. */
-bool
-query_has_limit(const Query *query)
-{
-	int64 limit;
-	int64 offset;
-
-	return !query_limits(query, &limit, &offset) || limit >= 0 || offset > 0;
-}
-
 /* The order's values are columns of the rows. */
 Rows *
 top_compile(Level *level, Rows *rows, List *order)

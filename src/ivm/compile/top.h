@@ -6,7 +6,6 @@
 
 #include "ivm/compile/level.h"
 
-extern bool query_has_limit(const Query *query);
 extern Rows *top_compile(Level *level, Rows *rows, List *order);
 
 #endif

@@ -162,7 +162,7 @@ compile_inputs(InnerJoin *from, List *windows, List **calls, List *targets)
 	foreach_ptr(Window, window, windows)
 	{
 		foreach_ptr(SortKey, key, window_keys(window))
-			key->value = list_nth(vars, list_position(inputs, key->value));
+			key->value = list_nth(vars, exprs_position(inputs, key->value));
 	}
 	if (expr_find((Node *) *calls, T_SubLink) != NIL)
 		level_fail(from->level, "it passes on an anonymous record");

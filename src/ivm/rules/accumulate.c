@@ -31,7 +31,7 @@ typedef struct OpenGroup
 
 typedef struct Accumulation
 {
-	Run *run;
+	Pass *pass;
 	const Step *step;
 	Delta *delta;
 	Target *target;
@@ -88,9 +88,9 @@ look_up_extremes(Accumulation *self)
 	TupleDesc desc;
 	char *sql = extremes_sql(self->step, &desc);
 
-	self->run->rescanned_groups++;
+	self->pass->rescanned_groups++;
 	self->most_rescanned =
-		(int64) run_lookup(self->run, self->step, sql, desc, (RowSink){take_extremes, self});
+		(int64) pass_lookup(self->pass, self->step, sql, desc, (RowSink){take_extremes, self});
 }
 
 static void
@@ -107,7 +107,7 @@ close_group(Accumulation *self, OpenGroup *open)
 	if (is_kept && (open->group->needs_rescan || open->group->has_lost_extreme))
 	{
 		delta_put(self->rescans, state, null_pattern(self, state));
-		self->run->rescanned_groups++;
+		self->pass->rescanned_groups++;
 		self->most_rescanned = Max(self->most_rescanned, rows);
 		is_kept = false;
 	}
@@ -201,14 +201,14 @@ take_unsorted_row(TupleTableSlot *row, void *arg)
  * may rescan does.
  */
 static bool
-needs_netting(Run *run, const Step *step, const Delta *changes)
+needs_netting(Pass *pass, const Step *step, const Delta *changes)
 {
 	if (!changes->has_negatives)
 		return false;
-	if (step_may_rescan(step) || run->is_careful ||
+	if (step_may_rescan(step) || pass->is_careful ||
 		tuplestore_tuple_count(changes->rows) <= SMALL_DELTA)
 		return true;
-	run->took_shortcut = true;
+	pass->took_shortcut = true;
 	return false;
 }
 
@@ -222,9 +222,9 @@ take_rescanned(TupleTableSlot *state, void *arg)
 }
 
 void
-accumulate_whole(const Run *run, const Step *step, RowSink sink)
+accumulate_whole(const Pass *pass, const Step *step, RowSink sink)
 {
-	(void) run_query(run, groups_sql(step, "true"), step->desc, sink);
+	(void) pass_query(pass, groups_sql(step, "true"), step->desc, sink);
 }
 
 static void
@@ -233,27 +233,30 @@ rescan(Accumulation *self)
 	const Step *step = self->step;
 	const Step *stored = step_stored_in(linitial(step->inputs));
 
-	run_name_rows(self->run, step, "groups", self->rescans->rows, self->rescans->desc);
+	pass_name_rows(self->pass, step, "groups", self->rescans->rows, self->rescans->desc);
 	for (int i = 0; i < list_length(self->null_patterns); i++)
-		(void) run_lookup(self->run, step,
-						  groups_sql(step, step->key_count > 0 ?
-											   rescan_condition(step, self->null_patterns, i) :
-											   "true"),
-						  step->desc, (RowSink){take_rescanned, self});
+		(void) pass_lookup(self->pass, step,
+						   groups_sql(step, step->key_count > 0 ?
+												rescan_condition(step, self->null_patterns, i) :
+												"true"),
+						   step->desc, (RowSink){take_rescanned, self});
 
 	/* Reading another step's groups is not reading a source, but reading a copy of one is. */
 	if (step->key_count == 0 && self->most_rescanned > MANY_ROWS &&
 		(stored == NULL || stored->kind != STEP_AGGREGATE))
-		run_was_partial(self->run, step,
-						"it has no GROUP BY, and an aggregate that needs all of its rows");
+		pass_was_partial(self->pass, step,
+						 "it has no GROUP BY, and an aggregate that needs all of its rows");
 }
 
 void
-accumulate_delta(Run *run, const Step *step, Delta *delta)
+accumulate_delta(Pass *pass, const Step *step, Delta *delta)
 {
 	const Step *input = linitial(step->inputs);
-	const Delta *changes = run_delta(run, input);
-	Accumulation self = {.run = run, .step = step, .delta = delta, .context = CurrentMemoryContext};
+	const Delta *changes = pass_delta(pass, input);
+	Accumulation self = {.pass = pass,
+						 .step = step,
+						 .delta = delta,
+						 .context = CurrentMemoryContext};
 	Tally tally = {0};
 
 	self.target = state_indexed_target(step);
@@ -265,7 +268,7 @@ accumulate_delta(Run *run, const Step *step, Delta *delta)
 	self.finder = finder_open(self.target, false);
 	self.writer = writer_open(self.target->relid, self.target->columns, &tally);
 
-	if (needs_netting(run, step, changes))
+	if (needs_netting(pass, step, changes))
 		delta_read(changes, net_weighted_sink(self.netter));
 	else
 	{
@@ -280,6 +283,6 @@ accumulate_delta(Run *run, const Step *step, Delta *delta)
 	rescan(&self);
 	writer_close(self.writer);
 	tuplestore_end(self.rescans->rows);
-	state_count_rows(run->dataset, step, &tally);
+	state_count_rows(pass->dataset, step, &tally);
 	delta->is_netted = self.null_patterns == NIL;
 }

@@ -12,13 +12,13 @@
 #include "util/compat.h"
 
 /* One step that reads the table. */
-typedef struct Tap
+typedef struct StepReader
 {
 	const Step *step;
 	ExprState *quals;
 	TupleTableSlot *row;
 	Delta *delta;
-} Tap;
+} StepReader;
 
 typedef struct TableReader
 {
@@ -28,7 +28,7 @@ typedef struct TableReader
 } TableReader;
 
 static void
-put_change(const TableReader *reader, const Tap *tap, const Change *change)
+put_change(const TableReader *reader, const StepReader *tap, const Change *change)
 {
 	TupleTableSlot *row = ExecClearTuple(tap->row);
 
@@ -53,7 +53,7 @@ take_change(const Change *change, void *arg)
 
 	ResetExprContext(reader->context);
 	reader->context->ecxt_scantuple = change->row;
-	foreach_ptr(Tap, tap, change->row != NULL ? reader->taps : NIL)
+	foreach_ptr(StepReader, tap, change->row != NULL ? reader->taps : NIL)
 	{
 		if (ExecQual(tap->quals, reader->context))
 			put_change(reader, tap, change);
@@ -62,21 +62,22 @@ take_change(const Change *change, void *arg)
 
 /* Fill the deltas of all steps that read the cursor's table, in one pass over its log. */
 void
-table_deltas(const Run *run, const Cursor *cursor)
+table_deltas(const Pass *pass, const Cursor *cursor)
 {
 	EState *estate = CreateExecutorState();
 	Relation table = table_open(cursor->relid, AccessShareLock);
 	TableReader reader = {RelationGetDescr(table), GetPerTupleExprContext(estate)};
 
-	foreach_ptr(Step, step, run->plan->steps)
+	foreach_ptr(Step, step, pass->plan->steps)
 	{
-		Tap *tap;
+		StepReader *tap;
 
 		if (step->kind != STEP_TABLE || step->relid != cursor->relid)
 			continue;
-		tap = palloc(sizeof(Tap));
-		*tap = (Tap){step, ExecPrepareQual(step->quals, estate),
-					 MakeSingleTupleTableSlot(step->desc, &TTSOpsVirtual), run_delta(run, step)};
+		tap = palloc(sizeof(StepReader));
+		*tap = (StepReader){step, ExecPrepareQual(step->quals, estate),
+							MakeSingleTupleTableSlot(step->desc, &TTSOpsVirtual),
+							pass_delta(pass, step)};
 		reader.taps = lappend(reader.taps, tap);
 	}
 	if (reader.taps != NIL)

@@ -1,5 +1,5 @@
 /*
- * Deltas, and the refresh that they belong to.
+ * Deltas, and the pass over a view's steps that they belong to.
  */
 #include "postgres.h"
 
@@ -87,52 +87,52 @@ delta_out_of_step(void)
 
 /* It may have rows that cancel, and that the step never had. */
 Delta *
-run_delta(const Run *run, const Step *step)
+pass_delta(const Pass *pass, const Step *step)
 {
-	return run->deltas[step->number];
+	return pass->deltas[step->number];
 }
 
 /* Let queries read a tuplestore of the step's by name. */
 void
-run_name_rows(const Run *run, const Step *step, const char *kind, Tuplestorestate *rows,
-			  TupleDesc desc)
+pass_name_rows(const Pass *pass, const Step *step, const char *kind, Tuplestorestate *rows,
+			   TupleDesc desc)
 {
-	planning_name_rows(run->environment, sql_rows_name(kind, step), rows, desc);
+	planning_name_rows(pass->environment, sql_rows_name(kind, step), rows, desc);
 }
 
 /* A step's delta, for queries to read. */
 Delta *
-run_named_delta(const Run *run, const Step *step)
+pass_named_delta(const Pass *pass, const Step *step)
 {
-	Delta *delta = run_delta(run, step);
+	Delta *delta = pass_delta(pass, step);
 
 	if (!delta->is_named)
-		run_name_rows(run, step, "delta", delta->rows, delta->desc);
+		pass_name_rows(pass, step, "delta", delta->rows, delta->desc);
 	delta->is_named = true;
 	return delta;
 }
 
 static bool
-is_worth_netting(Run *run, const Step *step, Delta *delta)
+is_worth_netting(Pass *pass, const Step *step, Delta *delta)
 {
 	double count = (double) tuplestore_tuple_count(delta->rows);
 
 	if (delta->is_netted || !delta->has_positives || !delta->has_negatives)
 		return false;
-	if (run->is_careful || step->is_single || count <= SMALL_DELTA ||
+	if (pass->is_careful || step->is_single || count <= SMALL_DELTA ||
 		estimateHyperLogLog(&delta->distinct) < count * DISTINCT_SHARE)
 		return true;
-	run->took_shortcut = true;
+	pass->took_shortcut = true;
 	return false;
 }
 
 /* The same with few rows that cancel; and in a careful run, with none. */
 Delta *
-run_netted_delta(Run *run, const Step *step)
+pass_netted_delta(Pass *pass, const Step *step)
 {
-	Delta *delta = run_delta(run, step);
+	Delta *delta = pass_delta(pass, step);
 
-	if (is_worth_netting(run, step, delta))
+	if (is_worth_netting(pass, step, delta))
 	{
 		Netter *netter = net_begin(step->desc, NULL);
 
@@ -142,22 +142,23 @@ run_netted_delta(Run *run, const Step *step)
 		net_finish(netter, delta_put_netted, delta);
 		delta->is_netted = true;
 	}
-	return run_named_delta(run, step);
+	return pass_named_delta(pass, step);
 }
 
 static void
-run_statement(const Run *run, Statement *statement)
+pass_statement(const Pass *pass, Statement *statement)
 {
-	statement_run(run->deltas != NULL ? run->plan->statements : NULL, run->environment, statement);
+	statement_run(pass->deltas != NULL ? pass->plan->statements : NULL, pass->environment,
+				  statement);
 }
 
 /* Returns how many rows it gave. */
 uint64
-run_query(const Run *run, const char *sql, TupleDesc desc, RowSink sink)
+pass_query(const Pass *pass, const char *sql, TupleDesc desc, RowSink sink)
 {
 	Statement statement = {sql, desc, sink};
 
-	run_statement(run, &statement);
+	pass_statement(pass, &statement);
 	return statement.rows;
 }
 
@@ -166,24 +167,25 @@ run_query(const Run *run, const char *sql, TupleDesc desc, RowSink sink)
  * Returns how many rows it read from sources.
  */
 double
-run_lookup(Run *run, const Step *step, const char *sql, TupleDesc desc, RowSink sink)
+pass_lookup(Pass *pass, const Step *step, const char *sql, TupleDesc desc, RowSink sink)
 {
-	Statement statement = {sql, desc, sink, .watches_scans = run->deltas != NULL};
+	Statement statement = {sql, desc, sink, .watches_scans = pass->deltas != NULL};
 
-	run_statement(run, &statement);
+	pass_statement(pass, &statement);
 	if (OidIsValid(statement.table_read_whole))
-		run_was_partial(run, step,
-						psprintf("it read all of %s; dlt.explain() names any index that would help",
-								 relation_name(statement.table_read_whole)));
+		pass_was_partial(
+			pass, step,
+			psprintf("it read all of %s; dlt.explain() names any index that would help",
+					 relation_name(statement.table_read_whole)));
 	return statement.source_rows;
 }
 
 /* The first reason stands. */
 void
-run_was_partial(Run *run, const Step *step, const char *why)
+pass_was_partial(Pass *pass, const Step *step, const char *why)
 {
-	if (run->why_partial == NULL)
-		run->why_partial = MemoryContextStrdup(
-			GetMemoryChunkContext(run->deltas),
+	if (pass->why_partial == NULL)
+		pass->why_partial = MemoryContextStrdup(
+			GetMemoryChunkContext(pass->deltas),
 			psprintf("step %d was recomputed, because %s", step->number + 1, why));
 }

@@ -1,5 +1,5 @@
 /*
- * Deltas, and the refresh that they belong to.
+ * Deltas, and the pass over a view's steps that they belong to.
  */
 #ifndef DLT_DELTA_H
 #define DLT_DELTA_H
@@ -34,7 +34,7 @@ typedef struct Delta
 } Delta;
 
 /* One refresh of one view. */
-typedef struct Run
+typedef struct Pass
 {
 	Dataset *dataset;
 	const ViewPlan *plan;
@@ -43,11 +43,11 @@ typedef struct Run
 	QueryEnvironment *environment;
 	bool has_changes;	/* some step has a delta */
 	bool is_careful;	/* net all deltas, so that no expression meets a row that never was */
-	bool took_shortcut; /* which a careful run would not have */
+	bool took_shortcut; /* which a careful pass would not have */
 	int64 rescanned_groups;
 	int64 window_rows; /* in the partitions that were computed again */
 	const char *why_partial;
-} Run;
+} Pass;
 
 extern Delta *delta_create(TupleDesc desc);
 extern void delta_put(Delta *delta, TupleTableSlot *row, int64 weight);
@@ -57,13 +57,14 @@ extern bool delta_is_empty(const Delta *delta);
 extern void delta_read(const Delta *delta, RowSink sink);
 extern void delta_out_of_step(void);
 
-extern Delta *run_delta(const Run *run, const Step *step);
-extern Delta *run_named_delta(const Run *run, const Step *step);
-extern void run_name_rows(const Run *run, const Step *step, const char *kind, Tuplestorestate *rows,
-						  TupleDesc desc);
-extern Delta *run_netted_delta(Run *run, const Step *step);
-extern uint64 run_query(const Run *run, const char *sql, TupleDesc desc, RowSink sink);
-extern double run_lookup(Run *run, const Step *step, const char *sql, TupleDesc desc, RowSink sink);
-extern void run_was_partial(Run *run, const Step *step, const char *why);
+extern Delta *pass_delta(const Pass *pass, const Step *step);
+extern Delta *pass_named_delta(const Pass *pass, const Step *step);
+extern void pass_name_rows(const Pass *pass, const Step *step, const char *kind,
+						   Tuplestorestate *rows, TupleDesc desc);
+extern Delta *pass_netted_delta(Pass *pass, const Step *step);
+extern uint64 pass_query(const Pass *pass, const char *sql, TupleDesc desc, RowSink sink);
+extern double pass_lookup(Pass *pass, const Step *step, const char *sql, TupleDesc desc,
+						  RowSink sink);
+extern void pass_was_partial(Pass *pass, const Step *step, const char *why);
 
 #endif

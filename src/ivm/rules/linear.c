@@ -18,7 +18,7 @@
 
 typedef struct Terms
 {
-	Run *run;
+	Pass *pass;
 	const Step *step;
 	Delta *delta;
 	Bitmapset *changed;
@@ -27,7 +27,7 @@ typedef struct Terms
 	const Band *band; /* of that input, if it has one */
 } Terms;
 
-/* Run the terms in which the inputs from the given one on have their old rows. */
+/* Pass the terms in which the inputs from the given one on have their old rows. */
 static void
 run_terms(const Terms *terms, int input, int splits)
 {
@@ -38,10 +38,10 @@ run_terms(const Terms *terms, int input, int splits)
 		char *sql = sql_for_term(terms->step, forms, terms->band ? terms->band->condition : NULL);
 
 		if (terms->meets_all)
-			(void) run_lookup(terms->run, terms->step, sql, terms->delta->desc,
-							  delta_sink(terms->delta));
+			(void) pass_lookup(terms->pass, terms->step, sql, terms->delta->desc,
+							   delta_sink(terms->delta));
 		else
-			(void) run_query(terms->run, sql, terms->delta->desc, delta_sink(terms->delta));
+			(void) pass_query(terms->pass, sql, terms->delta->desc, delta_sink(terms->delta));
 		return;
 	}
 	forms[input] = INPUT_NEW;
@@ -68,19 +68,19 @@ usable_band(const Terms *terms, int input)
 {
 	foreach_ptr(Band, band, terms->step->bands)
 	{
-		if (band->input == input && run_query(terms->run, band->check, CreateTemplateTupleDesc(0),
-											  (RowSink){ignore_row}) > 0)
+		if (band->input == input && pass_query(terms->pass, band->check, CreateTemplateTupleDesc(0),
+											   (RowSink){ignore_row}) > 0)
 			return band;
 	}
 	return NULL;
 }
 
-/* Run the terms that have this input's delta. */
+/* Pass the terms that have this input's delta. */
 static void
 run_terms_of(Terms *terms, int input)
 {
 	const Step *changed = list_nth(terms->step->inputs, input);
-	const char *was_partial = terms->run->why_partial;
+	const char *was_partial = terms->pass->why_partial;
 	int64 rows_before = tuplestore_tuple_count(terms->delta->rows);
 
 	for (int i = 0; i <= input; i++)
@@ -89,30 +89,30 @@ run_terms_of(Terms *terms, int input)
 	terms->band = usable_band(terms, input);
 	run_terms(terms, input + 1, 0);
 	if (!terms->meets_all || terms->band != NULL ||
-		(terms->run->why_partial == was_partial &&
+		(terms->pass->why_partial == was_partial &&
 		 tuplestore_tuple_count(terms->delta->rows) - rows_before <= (int64) 2 * MANY_ROWS))
 		return;
 
 	/* No index would have helped. */
-	terms->run->why_partial = was_partial;
-	run_was_partial(terms->run, terms->step,
-					psprintf("all of its rows depend on step %d", changed->number + 1));
+	terms->pass->why_partial = was_partial;
+	pass_was_partial(terms->pass, terms->step,
+					 psprintf("all of its rows depend on step %d", changed->number + 1));
 }
 
 void
-select_delta(Run *run, const Step *step, Delta *delta)
+select_delta(Pass *pass, const Step *step, Delta *delta)
 {
-	Terms terms = {run, step, delta,
+	Terms terms = {pass, step, delta,
 				   .forms = palloc0(sizeof(InputForm) * list_length(step->inputs))};
 	List *reduced = NIL;
 
 	foreach_ptr(Step, input, step->inputs)
 	{
-		if (!delta_is_empty(run_netted_delta(run, input)))
+		if (!delta_is_empty(pass_netted_delta(pass, input)))
 			terms.changed = bms_add_member(terms.changed, foreach_current_index(input));
 	}
 	for (int input = -1; (input = bms_next_member(terms.changed, input)) >= 0;)
-		reduced = lappend(reduced, delta_reduce(run, step, terms.changed, input));
+		reduced = lappend(reduced, delta_reduce(pass, step, terms.changed, input));
 	for (int input = -1; (input = bms_next_member(terms.changed, input)) >= 0;)
 		run_terms_of(&terms, input);
 	foreach_ptr(Delta, rows, reduced)
@@ -123,15 +123,16 @@ select_delta(Run *run, const Step *step, Delta *delta)
 }
 
 void
-expand_delta(Run *run, const Step *step, Delta *delta)
+expand_delta(Pass *pass, const Step *step, Delta *delta)
 {
-	if (!delta_is_empty(run_netted_delta(run, linitial(step->inputs))))
-		(void) run_query(run, sql_for_expansion(step, INPUT_DELTA), delta->desc, delta_sink(delta));
+	if (!delta_is_empty(pass_netted_delta(pass, linitial(step->inputs))))
+		(void) pass_query(pass, sql_for_expansion(step, INPUT_DELTA), delta->desc,
+						  delta_sink(delta));
 }
 
 void
-union_delta(const Run *run, const Step *step, Delta *delta)
+union_delta(const Pass *pass, const Step *step, Delta *delta)
 {
 	foreach_ptr(Step, input, step->inputs)
-		delta_read(run_delta(run, input), delta_sink(delta));
+		delta_read(pass_delta(pass, input), delta_sink(delta));
 }

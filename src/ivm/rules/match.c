@@ -114,43 +114,43 @@ term_sql(const Step *step, InputForm form)
 		is_flag ? ", (VALUES (true, 1), (false, -1)) v(flag, sign)" : "", step->quals_sql);
 }
 
-/* Run a query that gives weighted keys, and name its result. */
+/* Pass a query that gives weighted keys, and name its result. */
 static Delta *
-fetch_keys(const Run *run, const Step *step, const char *kind, const char *sql)
+fetch_keys(const Pass *pass, const Step *step, const char *kind, const char *sql)
 {
 	Delta *keys = delta_create(((Step *) lsecond(step->inputs))->desc);
 
-	(void) run_query(run, sql, keys->desc, sink_to_tuplestore(keys->rows));
-	run_name_rows(run, step, kind, keys->rows, keys->desc);
+	(void) pass_query(pass, sql, keys->desc, sink_to_tuplestore(keys->rows));
+	pass_name_rows(pass, step, kind, keys->rows, keys->desc);
 	return keys;
 }
 
 static void
-add_flipped_rows(const Run *run, const Step *step, InputForm form, Delta *delta)
+add_flipped_rows(const Pass *pass, const Step *step, InputForm form, Delta *delta)
 {
-	Delta *flips = fetch_keys(run, step, "flips", flips_sql(step, form));
+	Delta *flips = fetch_keys(pass, step, "flips", flips_sql(step, form));
 
 	if (!delta_is_empty(flips))
-		(void) run_query(run, term_sql(step, form), delta->desc, delta_sink(delta));
+		(void) pass_query(pass, term_sql(step, form), delta->desc, delta_sink(delta));
 	tuplestore_end(flips->rows);
 }
 
 void
-match_delta(Run *run, const Step *step, Delta *delta)
+match_delta(Pass *pass, const Step *step, Delta *delta)
 {
-	bool has_changed_rows = !delta_is_empty(run_netted_delta(run, linitial(step->inputs)));
+	bool has_changed_rows = !delta_is_empty(pass_netted_delta(pass, linitial(step->inputs)));
 	Delta *gains;
 
 	if (has_changed_rows)
-		(void) run_query(run, sql_for_match(step, INPUT_DELTA), delta->desc, delta_sink(delta));
+		(void) pass_query(pass, sql_for_match(step, INPUT_DELTA), delta->desc, delta_sink(delta));
 
 	/* Grouping by the keys nets them. */
-	if (delta_is_empty(run_named_delta(run, lsecond(step->inputs))))
+	if (delta_is_empty(pass_named_delta(pass, lsecond(step->inputs))))
 		return;
-	gains = fetch_keys(run, step, "gains", gains_sql(lsecond(step->inputs)));
+	gains = fetch_keys(pass, step, "gains", gains_sql(lsecond(step->inputs)));
 	if (!delta_is_empty(gains))
-		add_flipped_rows(run, step, INPUT_NEW, delta);
+		add_flipped_rows(pass, step, INPUT_NEW, delta);
 	if (!delta_is_empty(gains) && has_changed_rows)
-		add_flipped_rows(run, step, INPUT_UNDO, delta);
+		add_flipped_rows(pass, step, INPUT_UNDO, delta);
 	tuplestore_end(gains->rows);
 }

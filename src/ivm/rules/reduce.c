@@ -80,7 +80,7 @@ is_read_twice(const Step *join, const Step *input)
  * Queries then read those in place of the delta, until it is next asked for.
  */
 Delta *
-delta_reduce(const Run *run, const Step *join, const Bitmapset *changed, int input)
+delta_reduce(const Pass *pass, const Step *join, const Bitmapset *changed, int input)
 {
 	const Step *step = list_nth(join->inputs, input);
 	Bitmapset *seen = bms_make_singleton(input);
@@ -88,7 +88,7 @@ delta_reduce(const Run *run, const Step *join, const Bitmapset *changed, int inp
 	Delta *reduced;
 
 	if (bms_num_members(changed) < 2 || is_read_twice(join, step) ||
-		tuplestore_tuple_count(run_delta(run, step)->rows) <= SMALL_DELTA)
+		tuplestore_tuple_count(pass_delta(pass, step)->rows) <= SMALL_DELTA)
 		return NULL;
 	for (int i = 0; i < list_length(join->inputs); i++)
 	{
@@ -104,11 +104,11 @@ delta_reduce(const Run *run, const Step *join, const Bitmapset *changed, int inp
 		return NULL;
 
 	reduced = delta_create(step->desc);
-	(void) run_query(run,
-					 psprintf("SELECT * FROM %s WHERE %s", sql_operand(join, input, INPUT_DELTA),
-							  strings_join(conditions, " AND ")),
-					 reduced->desc, sink_to_tuplestore(reduced->rows));
-	run_name_rows(run, step, "delta", reduced->rows, reduced->desc);
-	run_delta(run, step)->is_named = false;
+	(void) pass_query(pass,
+					  psprintf("SELECT * FROM %s WHERE %s", sql_operand(join, input, INPUT_DELTA),
+							   strings_join(conditions, " AND ")),
+					  reduced->desc, sink_to_tuplestore(reduced->rows));
+	pass_name_rows(pass, step, "delta", reduced->rows, reduced->desc);
+	pass_delta(pass, step)->is_named = false;
 	return reduced;
 }

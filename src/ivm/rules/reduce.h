@@ -6,6 +6,6 @@
 
 #include "ivm/rules/delta.h"
 
-extern Delta *delta_reduce(const Run *run, const Step *join, const Bitmapset *changed, int input);
+extern Delta *delta_reduce(const Pass *pass, const Step *join, const Bitmapset *changed, int input);
 
 #endif

@@ -21,7 +21,7 @@
 
 typedef struct Rescoping
 {
-	Run *run;
+	Pass *pass;
 	const Step *step;
 	Target *target;
 	Finder *finder;
@@ -95,9 +95,9 @@ follow_trails(Rescoping *self)
 		const Step *leaf = linitial(trail->inputs);
 		uint64 count;
 
-		if (delta_is_empty(run_netted_delta(self->run, leaf)))
+		if (delta_is_empty(pass_netted_delta(self->pass, leaf)))
 			continue;
-		count = run_query(self->run, trail_sql(trail), desc, (RowSink){take_ctid, self});
+		count = pass_query(self->pass, trail_sql(trail), desc, (RowSink){take_ctid, self});
 		if (count > 0 && trail_leads_to_all(trail))
 			self->touches_all = psprintf("all of its rows depend on step %d", leaf->number + 1);
 	}
@@ -155,22 +155,22 @@ put_copies(const NetRow *net, void *scope)
 
 /* Frees the scope.  Returns how many rows that took, its own and the sources'. */
 static double
-compute_scope(Run *run, const Step *step, Tuplestorestate *scope, RowSink sink)
+compute_scope(Pass *pass, const Step *step, Tuplestorestate *scope, RowSink sink)
 {
 	double rows = (double) tuplestore_tuple_count(scope);
 
-	run_name_rows(run, step, "scope", scope, ((Step *) linitial(step->inputs))->desc);
+	pass_name_rows(pass, step, "scope", scope, ((Step *) linitial(step->inputs))->desc);
 	if (rows > 0)
-		rows += run_lookup(run, step, scope_sql(step, run->deltas == NULL), step->desc, sink);
+		rows += pass_lookup(pass, step, scope_sql(step, pass->deltas == NULL), step->desc, sink);
 	tuplestore_end(scope);
 	return rows;
 }
 
 void
-rescope_delta(Run *run, const Step *step, Delta *delta)
+rescope_delta(Pass *pass, const Step *step, Delta *delta)
 {
 	const Step *input = linitial(step->inputs);
-	Rescoping self = {run, step, state_indexed_target(step)};
+	Rescoping self = {pass, step, state_indexed_target(step)};
 	Netter *changes = net_begin(input->desc, self.target->key);
 	Tuplestorestate *scope = tuplestore_begin_heap(false, false, work_mem);
 
@@ -182,7 +182,7 @@ rescope_delta(Run *run, const Step *step, Delta *delta)
 	self.inputs = net_begin(input->desc, NULL);
 	self.outputs = net_begin(step->desc, self.target->key);
 
-	delta_read(run_delta(run, input), net_weighted_sink(changes));
+	delta_read(pass_delta(pass, input), net_weighted_sink(changes));
 	net_finish(changes, take_changed_input, &self);
 	follow_trails(&self);
 	take_touched_rows(&self);
@@ -190,20 +190,20 @@ rescope_delta(Run *run, const Step *step, Delta *delta)
 
 	net_finish(self.inputs, put_copies, scope);
 	if (step->windows != NULL)
-		run->window_rows += tuplestore_tuple_count(scope);
+		pass->window_rows += tuplestore_tuple_count(scope);
 	if (step->windows != NULL && step->scope == NIL)
 		self.touches_all = "its window has no PARTITION BY";
-	if (compute_scope(run, step, scope, net_sink(self.outputs)) > MANY_ROWS && self.touches_all)
-		run_was_partial(run, step, self.touches_all);
-	state_apply(run, step, self.target, self.outputs, delta);
+	if (compute_scope(pass, step, scope, net_sink(self.outputs)) > MANY_ROWS && self.touches_all)
+		pass_was_partial(pass, step, self.touches_all);
+	stored_apply(pass, step, self.target, self.outputs, delta);
 }
 
 void
-rescope_whole(Run *run, const Step *step, RowSink sink)
+rescope_whole(Pass *pass, const Step *step, RowSink sink)
 {
 	const Step *input = linitial(step->inputs);
 	Tuplestorestate *scope = tuplestore_begin_heap(false, false, work_mem);
 
-	(void) run_query(run, input->sql, input->desc, sink_to_tuplestore(scope));
-	(void) compute_scope(run, step, scope, sink);
+	(void) pass_query(pass, input->sql, input->desc, sink_to_tuplestore(scope));
+	(void) compute_scope(pass, step, scope, sink);
 }

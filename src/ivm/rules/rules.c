@@ -10,73 +10,73 @@
 #include "util/compat.h"
 
 static void
-recompute_delta(Run *run, const Step *step, Delta *delta)
+recompute_delta(Pass *pass, const Step *step, Delta *delta)
 {
 	bool must_run = step->is_always;
 
 	foreach_ptr(Demand, demand, step->watched)
-		must_run |= backlog_rows(&cursor_of(run->cursors, demand->relid)->backlog) > 0;
+		must_run |= backlog_rows(&cursor_of(pass->cursors, demand->relid)->backlog) > 0;
 	if (!must_run)
 		return;
-	state_replace(run, step, delta);
-	run_was_partial(run, step, step->reason);
+	stored_replace(pass, step, delta);
+	pass_was_partial(pass, step, step->reason);
 }
 
 static void
-top_delta(Run *run, const Step *step, Delta *delta)
+top_delta(Pass *pass, const Step *step, Delta *delta)
 {
-	state_replace(run, step, delta);
-	if (step->limit < 0 && run->dataset->state_rows[step->state_number] > MANY_ROWS)
-		run_was_partial(run, step, "it has OFFSET without LIMIT");
+	stored_replace(pass, step, delta);
+	if (step->limit < 0 && pass->dataset->state_rows[step->state_number] > MANY_ROWS)
+		pass_was_partial(pass, step, "it has OFFSET without LIMIT");
 }
 
 static void
-step_delta(Run *run, const Step *step, Delta *delta)
+step_delta(Pass *pass, const Step *step, Delta *delta)
 {
 	switch (step->kind)
 	{
 		case STEP_TABLE:
 			break;
 		case STEP_SELECT:
-			select_delta(run, step, delta);
+			select_delta(pass, step, delta);
 			break;
 		case STEP_EXPAND:
-			expand_delta(run, step, delta);
+			expand_delta(pass, step, delta);
 			break;
 		case STEP_UNION:
 		case STEP_OUTER_JOIN:
-			union_delta(run, step, delta);
+			union_delta(pass, step, delta);
 			break;
 		case STEP_MATCH:
-			match_delta(run, step, delta);
+			match_delta(pass, step, delta);
 			break;
 		case STEP_AGGREGATE:
-			accumulate_delta(run, step, delta);
+			accumulate_delta(pass, step, delta);
 			break;
 		case STEP_KEEP:
-			keep_delta(run, step, delta);
+			keep_delta(pass, step, delta);
 			break;
 		case STEP_RESCOPE:
-			rescope_delta(run, step, delta);
+			rescope_delta(pass, step, delta);
 			break;
 		case STEP_TOP:
-			top_delta(run, step, delta);
+			top_delta(pass, step, delta);
 			break;
 		case STEP_CLOCK:
-			state_replace(run, step, delta);
+			stored_replace(pass, step, delta);
 			break;
 		case STEP_RECOMPUTE:
-			recompute_delta(run, step, delta);
+			recompute_delta(pass, step, delta);
 			break;
 	}
 }
 
 static bool
-may_change(const Run *run, const Step *step)
+may_change(const Pass *pass, const Step *step)
 {
 	foreach_ptr(Step, input, step->inputs)
 	{
-		if (!delta_is_empty(run_delta(run, input)))
+		if (!delta_is_empty(pass_delta(pass, input)))
 			return true;
 	}
 	return step->inputs == NIL;
@@ -84,50 +84,50 @@ may_change(const Run *run, const Step *step)
 
 /* Bring all state tables up to date, and put the last step's delta in result. */
 void
-deltas_compute(Run *run, Delta *result)
+deltas_compute(Pass *pass, Delta *result)
 {
-	run->deltas = palloc0(sizeof(Delta *) * list_length(run->plan->steps));
-	foreach_ptr(Step, step, run->plan->steps)
-		run->deltas[step->number] = step == run->plan->root ? result : delta_create(step->desc);
-	foreach_ptr(Cursor, cursor, run->cursors)
+	pass->deltas = palloc0(sizeof(Delta *) * list_length(pass->plan->steps));
+	foreach_ptr(Step, step, pass->plan->steps)
+		pass->deltas[step->number] = step == pass->plan->root ? result : delta_create(step->desc);
+	foreach_ptr(Cursor, cursor, pass->cursors)
 	{
 		if (backlog_rows(&cursor->backlog) > 0)
-			table_deltas(run, cursor);
+			table_deltas(pass, cursor);
 	}
-	foreach_ptr(Step, step, run->plan->steps)
+	foreach_ptr(Step, step, pass->plan->steps)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (may_change(run, step))
-			step_delta(run, step, run->deltas[step->number]);
-		run->has_changes |= !delta_is_empty(run_delta(run, step));
+		if (may_change(pass, step))
+			step_delta(pass, step, pass->deltas[step->number]);
+		pass->has_changes |= !delta_is_empty(pass_delta(pass, step));
 	}
-	foreach_ptr(Step, step, run->plan->steps)
+	foreach_ptr(Step, step, pass->plan->steps)
 	{
-		if (step != run->plan->root)
-			tuplestore_end(run->deltas[step->number]->rows);
+		if (step != pass->plan->root)
+			tuplestore_end(pass->deltas[step->number]->rows);
 	}
 }
 
 /* All the rows of a step that has state, from the present rows of its inputs. */
 void
-rules_compute_whole(Run *run, const Step *step, RowSink sink)
+rules_compute_whole(Pass *pass, const Step *step, RowSink sink)
 {
 	switch (step->kind)
 	{
 		case STEP_AGGREGATE:
-			accumulate_whole(run, step, sink);
+			accumulate_whole(pass, step, sink);
 			break;
 		case STEP_KEEP:
-			(void) run_query(run, ((Step *) linitial(step->inputs))->sql, step->desc, sink);
+			(void) pass_query(pass, ((Step *) linitial(step->inputs))->sql, step->desc, sink);
 			break;
 		case STEP_RESCOPE:
-			rescope_whole(run, step, sink);
+			rescope_whole(pass, step, sink);
 			break;
 		case STEP_TOP:
-			(void) run_query(run, top_sql(step), step->desc, sink);
+			(void) pass_query(pass, top_sql(step), step->desc, sink);
 			break;
 		case STEP_CLOCK:
-			(void) run_query(run, psprintf("SELECT %s", step->targets_sql), step->desc, sink);
+			(void) pass_query(pass, psprintf("SELECT %s", step->targets_sql), step->desc, sink);
 			break;
 		default:
 			Assert(step->kind == STEP_RECOMPUTE);

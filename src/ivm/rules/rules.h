@@ -12,33 +12,33 @@
 #include "write/target.h"
 
 /* rules.c */
-extern void deltas_compute(Run *run, Delta *result);
-extern void rules_compute_whole(Run *run, const Step *step, RowSink sink);
+extern void deltas_compute(Pass *pass, Delta *result);
+extern void rules_compute_whole(Pass *pass, const Step *step, RowSink sink);
 
 /* changes.c */
-extern void table_deltas(const Run *run, const Cursor *cursor);
+extern void table_deltas(const Pass *pass, const Cursor *cursor);
 
 /* linear.c */
-extern void select_delta(Run *run, const Step *step, Delta *delta);
-extern void expand_delta(Run *run, const Step *step, Delta *delta);
-extern void union_delta(const Run *run, const Step *step, Delta *delta);
+extern void select_delta(Pass *pass, const Step *step, Delta *delta);
+extern void expand_delta(Pass *pass, const Step *step, Delta *delta);
+extern void union_delta(const Pass *pass, const Step *step, Delta *delta);
 
 /* match.c */
-extern void match_delta(Run *run, const Step *step, Delta *delta);
+extern void match_delta(Pass *pass, const Step *step, Delta *delta);
 
 /* accumulate.c */
-extern void accumulate_delta(Run *run, const Step *step, Delta *delta);
-extern void accumulate_whole(const Run *run, const Step *step, RowSink sink);
+extern void accumulate_delta(Pass *pass, const Step *step, Delta *delta);
+extern void accumulate_whole(const Pass *pass, const Step *step, RowSink sink);
 
 /* rescope.c */
-extern void rescope_delta(Run *run, const Step *step, Delta *delta);
-extern void rescope_whole(Run *run, const Step *step, RowSink sink);
+extern void rescope_delta(Pass *pass, const Step *step, Delta *delta);
+extern void rescope_whole(Pass *pass, const Step *step, RowSink sink);
 
 /* stored.c */
-extern void keep_delta(Run *run, const Step *step, Delta *delta);
-extern void state_apply(Run *run, const Step *step, const Target *target, Netter *netter,
-						Delta *delta);
-extern void state_reload(Run *run, const Step *step);
-extern void state_replace(Run *run, const Step *step, Delta *delta);
+extern void keep_delta(Pass *pass, const Step *step, Delta *delta);
+extern void stored_apply(Pass *pass, const Step *step, const Target *target, Netter *netter,
+						 Delta *delta);
+extern void stored_reload(Pass *pass, const Step *step);
+extern void stored_replace(Pass *pass, const Step *step, Delta *delta);
 
 #endif

@@ -29,7 +29,7 @@ apply_row(const NetRow *net, void *arg)
 
 /* Write what is left of the netter's rows to the step's state, and to the delta if there is one. */
 void
-state_apply(Run *run, const Step *step, const Target *target, Netter *netter, Delta *delta)
+stored_apply(Pass *pass, const Step *step, const Target *target, Netter *netter, Delta *delta)
 {
 	Tally tally = {0};
 	Application application = {reconcile_begin(target, &tally), delta};
@@ -37,62 +37,62 @@ state_apply(Run *run, const Step *step, const Target *target, Netter *netter, De
 	net_finish(netter, apply_row, &application);
 	if (!reconcile_end(application.reconciler))
 		delta_out_of_step();
-	state_count_rows(run->dataset, step, &tally);
+	state_count_rows(pass->dataset, step, &tally);
 	if (delta != NULL)
 		delta->is_netted = true;
 }
 
 void
-keep_delta(Run *run, const Step *step, Delta *delta)
+keep_delta(Pass *pass, const Step *step, Delta *delta)
 {
 	Target *target = state_indexed_target(step);
 	Netter *netter = net_begin(step->desc, target->key);
 
-	delta_read(run_delta(run, linitial(step->inputs)), net_weighted_sink(netter));
-	state_apply(run, step, target, netter, delta);
+	delta_read(pass_delta(pass, linitial(step->inputs)), net_weighted_sink(netter));
+	stored_apply(pass, step, target, netter, delta);
 }
 
 /* By way of a tuplestore, so that the query may run in parallel. */
 static void
-fill_empty_state(Run *run, const Step *step, const Target *target, bool with_indexes)
+fill_empty_state(Pass *pass, const Step *step, const Target *target, bool with_indexes)
 {
 	Tuplestorestate *rows = tuplestore_begin_heap(false, false, work_mem);
 	Tally tally = {0};
 	Writer *writer;
 
-	rules_compute_whole(run, step, sink_to_tuplestore(rows));
+	rules_compute_whole(pass, step, sink_to_tuplestore(rows));
 	writer = writer_open(target->relid, target->columns, &tally);
 	if (!with_indexes)
 		writer_skip_indexes(writer);
 	(void) sink_drain(rows, target->desc, writer_sink(writer));
 	writer_close(writer);
 	tuplestore_end(rows);
-	run->dataset->state_rows[step->state_number] = tally.inserted;
+	pass->dataset->state_rows[step->state_number] = tally.inserted;
 }
 
 /* The caller has the table locked exclusively.  It stays the same table, for a dump that waits. */
 void
-state_reload(Run *run, const Step *step)
+stored_reload(Pass *pass, const Step *step)
 {
 	ddl_run_sql("TRUNCATE ONLY %s.%s", INTERNAL_SCHEMA, step->state);
-	fill_empty_state(run, step, state_target(step), false);
+	fill_empty_state(pass, step, state_target(step), false);
 	ddl_run_sql("REINDEX TABLE %s.%s", INTERNAL_SCHEMA, step->state);
 }
 
 /* Compute a step's state whole and write the difference, which also goes to the delta if any. */
 void
-state_replace(Run *run, const Step *step, Delta *delta)
+stored_replace(Pass *pass, const Step *step, Delta *delta)
 {
 	Target *target = state_target(step);
 	Netter *netter;
 
-	if (delta == NULL && target_is_empty(target))
+	if (delta == NULL && finder_target_is_empty(target))
 	{
-		fill_empty_state(run, step, target, true);
+		fill_empty_state(pass, step, target, true);
 		return;
 	}
 	netter = net_begin(target->desc, target->key);
-	rules_compute_whole(run, step, net_sink(netter));
-	run->dataset->state_rows[step->state_number] = reconcile_put_stored(target, netter);
-	state_apply(run, step, target, netter, delta);
+	rules_compute_whole(pass, step, net_sink(netter));
+	pass->dataset->state_rows[step->state_number] = reconcile_put_stored(target, netter);
+	stored_apply(pass, step, target, netter, delta);
 }

@@ -255,7 +255,7 @@ expr_sublink_test(const SubLink *link, List *values)
 
 /* Of the first that is equal, counted from 0; or -1. */
 int
-list_position(List *nodes, Node *node)
+exprs_position(List *nodes, Node *node)
 {
 	foreach_ptr(Node, member, nodes)
 	{

@@ -32,7 +32,7 @@ extern Node *expr_replace(Node *node, List *from, List *to);
 extern List *expr_find(Node *node, NodeTag tag);
 extern Node *expr_sublink_test(const SubLink *link, List *values);
 
-extern int list_position(List *nodes, Node *node);
+extern int exprs_position(List *nodes, Node *node);
 extern Node *expr_unlabeled(Node *node);
 extern List *expr_conjuncts(Node *qual);
 extern bool expr_is_comparison(Node *node, int side, Comparison *comparison);

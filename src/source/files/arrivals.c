@@ -118,7 +118,8 @@ starts_again(List *loaders, const LoadedFile *loaded)
 
 /* Does a file that has been loaded, and has changed, have anything to load?  If not, note that. */
 static bool
-has_more(const Arrivals *arrivals, List *loaders, const OpenedFile *file, const LoadedFile *loaded)
+has_rows_to_load(const Arrivals *arrivals, List *loaders, const OpenedFile *file,
+				 const LoadedFile *loaded)
 {
 	FileChange change = find_change(file, loaded);
 	LoadedFile seen = *loaded;
@@ -160,7 +161,7 @@ note_arrival(const ListedFile *listed, const LoadedFile *loaded, void *arg)
 	if (loaded != NULL && is_as_last_seen(listed, loaded) && !starts_again(loaders, loaded))
 		return true;
 	if (loaded == NULL ||
-		((file = opened_open(listed)) != NULL && has_more(arrivals, loaders, file, loaded)))
+		((file = opened_open(listed)) != NULL && has_rows_to_load(arrivals, loaders, file, loaded)))
 		listing_add_file(arrivals->listing, listed);
 	return true;
 }
@@ -195,7 +196,7 @@ find_progress(const Arrivals *arrivals, List *loaders, const OpenedFile *file)
 	LoadedFile *loaded = file_get(arrivals->report->flow->id, file->span.name);
 	LoadedFile *fresh = palloc0(sizeof(LoadedFile));
 
-	if (loaded != NULL && !has_more(arrivals, loaders, file, loaded))
+	if (loaded != NULL && !has_rows_to_load(arrivals, loaders, file, loaded))
 		return NULL;
 	if (loaded != NULL && !starts_again(loaders, loaded))
 		return loaded;

@@ -61,7 +61,7 @@ bool
 opened_may_be_cut(FileSpan span, const FormatOptions *options)
 {
 	return span.size > 0 && format_of_name(span.name, options) != FORMAT_JSON &&
-		   !span_is_packed(span) && !span_ends_line(span);
+		   !span_is_gzipped(span) && !span_ends_line(span);
 }
 
 bool

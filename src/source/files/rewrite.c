@@ -22,6 +22,7 @@
 #include "util/names.h"
 #include "util/role.h"
 #include "util/row.h"
+#include "util/value.h"
 #include "util/walk.h"
 
 static TupleDesc

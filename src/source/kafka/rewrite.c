@@ -20,6 +20,7 @@
 #include "util/names.h"
 #include "util/role.h"
 #include "util/row.h"
+#include "util/value.h"
 
 /* Under each of the three strategies for naming them, the most particular first. */
 static List *

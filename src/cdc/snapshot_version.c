@@ -8,10 +8,11 @@
 #include "utils/timestamp.h"
 
 #include "catalog/definition.h"
-#include "cdc/marks.h"
-#include "cdc/version.h"
+#include "cdc/cutoffs.h"
+#include "cdc/snapshot_version.h"
 #include "util/compat.h"
 #include "util/query.h"
+#include "util/value.h"
 #include "util/walk.h"
 #include "write/terms.h"
 
@@ -25,7 +26,7 @@ typedef struct Reading
 
 /* The expression in a version's query, which is NULL for the time of the refresh. */
 Node *
-version_term(const Query *query)
+snapshot_version_term(const Query *query)
 {
 	return query != NULL ? linitial(query_output_expressions(query)) :
 						   (Node *) makeNullConst(TIMESTAMPTZOID, -1, InvalidOid);
@@ -33,7 +34,7 @@ version_term(const Query *query)
 
 /* The names of the snapshot's columns that a version's query reads. */
 List *
-version_reads(Query *query, TupleDesc source)
+snapshot_version_reads(Query *query, TupleDesc source)
 {
 	int item = query_sole_item(query);
 	Bitmapset *read = item > 0 ? query_columns_read(query, item) : NULL;
@@ -107,27 +108,27 @@ read_clock(const Datum *latest)
 
 /* Work out the version of the present snapshot, and record it unless it is to be skipped. */
 SnapshotVersion
-version_take(const Layout *layout, const Flow *flow)
+snapshot_version_take(const Layout *layout, const Flow *flow)
 {
-	Marks *marks = marks_open(layout, false);
-	const Datum *value = flow->terms ? evaluate(layout, flow) : read_clock(marks->latest);
-	int order = value && marks->latest ? layout_compare(layout, value, marks->latest) : 1;
+	Cutoffs *cutoffs = cutoffs_open(layout, false);
+	const Datum *value = flow->terms ? evaluate(layout, flow) : read_clock(cutoffs->latest);
+	int order = value && cutoffs->latest ? layout_compare(layout, value, cutoffs->latest) : 1;
 	SnapshotVersion version = {value ? *value : (Datum) 0, value == NULL, order == 0};
 
 	if (order < 0)
 		version.why_skipped = psprintf("version %s is older than %s, which has been applied",
-									   to_text(layout, value), to_text(layout, marks->latest));
+									   to_text(layout, value), to_text(layout, cutoffs->latest));
 	else if (value != NULL)
 	{
-		marks_add(marks, value);
-		marks_save(marks);
+		cutoffs_add(cutoffs, value);
+		cutoffs_save(cutoffs);
 	}
-	marks_close(marks);
+	cutoffs_close(cutoffs);
 	return version;
 }
 
 void
-version_refuse_null(const Layout *layout, const Flow *flow)
+snapshot_version_refuse_null(const Layout *layout, const Flow *flow)
 {
 	ereport(
 		ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),

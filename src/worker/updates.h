@@ -1,8 +1,8 @@
 /*
  * Which updates are to run, by what the catalog says.
  */
-#ifndef DLT_WORKER_QUEUE_H
-#define DLT_WORKER_QUEUE_H
+#ifndef DLT_WORKER_UPDATES_H
+#define DLT_WORKER_UPDATES_H
 
 #include "catalog/update.h"
 

@@ -15,8 +15,8 @@
 #include "catalog/roster.h"
 #include "cdc/options.h"
 #include "define/columns.h"
-#include "define/demux.h"
 #include "define/drop.h"
+#include "define/feeds.h"
 #include "define/guard.h"
 #include "demux/table.h"
 #include "pipeline/access.h"
@@ -41,7 +41,7 @@ PG_FUNCTION_INFO_V1(dlt_drop_route);
 PG_FUNCTION_INFO_V1(dlt_read_feed);
 
 void
-demux_require_kind(const Dataset *dataset, DatasetKind kind)
+delivery_require_kind(const Dataset *dataset, DatasetKind kind)
 {
 	if (dataset->kind != kind)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
@@ -55,7 +55,7 @@ demux_require_kind(const Dataset *dataset, DatasetKind kind)
  * locked the dataset and acts as its owner.
  */
 bool
-demux_set_flow(const Dataset *dataset, Flow *flow, const Query *query)
+delivery_set_flow(const Dataset *dataset, Flow *flow, const Query *query)
 {
 	const Flow *old = flow_by_name(dataset->id, flow->name);
 
@@ -74,7 +74,7 @@ demux_set_flow(const Dataset *dataset, Flow *flow, const Query *query)
 
 /* The caller acts as the owner. */
 void
-demux_settle(Dataset *dataset, bool is_new, const char *change)
+delivery_settle(Dataset *dataset, bool is_new, const char *change)
 {
 	define_settle(dataset);
 	define_record(dataset, is_new, change);
@@ -112,7 +112,7 @@ dlt_create_demux(PG_FUNCTION_ARGS)
 	query = flow.query ? analyze_stores(flow.query) : NULL;
 	dataset = is_new ? define_create_table(name, DATASET_FEED, FEED_TABLE FEED_PARTITIONING) :
 					   access_lock(dataset);
-	demux_require_kind(dataset, DATASET_FEED);
+	delivery_require_kind(dataset, DATASET_FEED);
 	access_require_pipeline(dataset, pipeline);
 
 	role_enter(dataset->owner, role_current_settings(), &saved);
@@ -122,15 +122,15 @@ dlt_create_demux(PG_FUNCTION_ARGS)
 		guard_set(dataset);
 	}
 	has_changed = define_label(dataset, arg_text(fcinfo, 2), pipeline);
-	if ((query != NULL && demux_set_flow(dataset, &flow, query)) || has_changed)
-		demux_settle(dataset, is_new, "its definition was changed");
+	if ((query != NULL && delivery_set_flow(dataset, &flow, query)) || has_changed)
+		delivery_settle(dataset, is_new, "its definition was changed");
 	role_leave(&saved);
 	PG_RETURN_OID(dataset->relid);
 }
 
 /* Any table or view that the caller can name. */
 Oid
-demux_find_source(const char *name)
+delivery_find_source(const char *name)
 {
 	return RangeVarGetRelid(name_to_range_var(name), AccessShareLock, false);
 }
@@ -163,7 +163,7 @@ refuse_other_keys(const Dataset *dataset, Flow *route)
  * say where a row came from are left out, since a store's read_kafka adds its own.
  */
 bool
-demux_set_route(const Dataset *dataset, Flow *route, Oid source)
+route_set(const Dataset *dataset, Flow *route, Oid source)
 {
 	TupleDesc desc = relation_columns(source);
 	List *columns = NIL;
@@ -186,7 +186,7 @@ demux_set_route(const Dataset *dataset, Flow *route, Oid source)
 	}
 	route->kind = FLOW_ROUTE;
 	route->query = psprintf("SELECT %s FROM %s", names_join(columns), relation_name(source));
-	return demux_set_flow(dataset, route, syntax_analyze(route->query, NULL));
+	return delivery_set_flow(dataset, route, syntax_analyze(route->query, NULL));
 }
 
 static Dataset *
@@ -194,7 +194,7 @@ open_feed(FunctionCallInfo fcinfo)
 {
 	Dataset *feed = access_open(arg_required_text(fcinfo, 0, "feed"));
 
-	demux_require_kind(feed, DATASET_FEED);
+	delivery_require_kind(feed, DATASET_FEED);
 	return feed;
 }
 
@@ -244,7 +244,7 @@ dlt_add_route(PG_FUNCTION_ARGS)
 
 	access_begin("add_route");
 	feed = open_feed(fcinfo);
-	source = demux_find_source(arg_required_text(fcinfo, 1, "source"));
+	source = delivery_find_source(arg_required_text(fcinfo, 1, "source"));
 	route.is_default = PG_ARGISNULL(5);
 	route.name = route.is_default ? default_record(feed, source) : arg_text(fcinfo, 5);
 	old = flow_by_name(feed->id, route.name);
@@ -252,8 +252,8 @@ dlt_add_route(PG_FUNCTION_ARGS)
 		route.keys = old->keys;
 	choose_audience(&route, old, arg_choice(fcinfo, 4));
 	role_enter(feed->owner, role_current_settings(), &saved);
-	if (demux_set_route(feed, &route, source))
-		demux_settle(feed, false, psprintf("route %s was set", route.name));
+	if (route_set(feed, &route, source))
+		delivery_settle(feed, false, psprintf("route %s was set", route.name));
 	role_leave(&saved);
 	PG_RETURN_VOID();
 }
@@ -288,7 +288,7 @@ find_route(const Dataset *feed, const char *name)
 
 /* Stores keep the rows that they have: no deletes are sent. */
 void
-demux_drop_route(const Dataset *dataset, const Flow *route)
+route_drop(const Dataset *dataset, const Flow *route)
 {
 	SavedRole saved;
 
@@ -309,7 +309,7 @@ dlt_drop_route(PG_FUNCTION_ARGS)
 	access_begin("drop_route");
 	feed = open_feed(fcinfo);
 	route = find_route(feed, arg_required_text(fcinfo, 1, "source"));
-	demux_drop_route(feed, route);
+	route_drop(feed, route);
 	plan_redefine(feed);
 	event_add(NULL, feed, "info", "changed", psprintf("route %s was dropped", route->name), NULL);
 	PG_RETURN_VOID();
@@ -337,7 +337,7 @@ dlt_read_feed(PG_FUNCTION_ARGS)
 						PG_ARGISNULL(3) ? PG_INT64_MAX : PG_GETARG_INT64(3)};
 
 	relation_require_rights(feed->relid, GetUserId(), ACL_SELECT);
-	demux_require_kind(feed, DATASET_FEED);
+	delivery_require_kind(feed, DATASET_FEED);
 	if (range.most < 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_ROW_COUNT_IN_LIMIT_CLAUSE),
 				errmsg("max_rows must not be negative"));

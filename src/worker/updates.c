@@ -13,8 +13,8 @@
 #include "util/compat.h"
 #include "util/names.h"
 #include "worker/announce.h"
-#include "worker/queue.h"
 #include "worker/schedule.h"
+#include "worker/updates.h"
 
 static bool
 has_update(List *updates, const char *pipeline)

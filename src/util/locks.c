@@ -15,7 +15,7 @@
 #include "utils/memutils.h"
 
 #include "util/compat.h"
-#include "util/slots.h"
+#include "util/locks.h"
 
 /*
  * The table grows into shared memory that was reserved for a second holder of each lock.  With one
@@ -46,14 +46,14 @@ holders(void)
 
 /* How many locks one transaction can count on, if the others are modest. */
 int64
-slots_available(void)
+locks_available(void)
 {
 	return (int64) (USABLE_SHARE * (double) (max_locks_per_xact * holders()));
 }
 
 /* For ereport(). */
 int
-slots_hint(int64 needed)
+locks_hint(int64 needed)
 {
 	int64 setting = (needed + holders() - 1) / holders();
 
@@ -92,14 +92,14 @@ expect(Oid relid, int64 count)
 
 /* Note that this transaction may lock so many partitions of a table, and their TOAST tables. */
 void
-slots_expect_writing(Oid relid, int partitions)
+locks_expect_writing(Oid relid, int partitions)
 {
 	expect(relid, (int64) partitions * 2);
 }
 
 /* The same for a query, which locks their indexes.  The caller has the table locked. */
 void
-slots_expect_reading(Oid relid, int partitions)
+locks_expect_reading(Oid relid, int partitions)
 {
 	Relation table = table_open(relid, NoLock);
 
@@ -112,12 +112,12 @@ slots_expect_reading(Oid relid, int partitions)
  * Transactions that make many take turns, so that they do not all count on the same slots.
  */
 int64
-slots_expect_making(Oid relid, int64 relations)
+locks_expect_making(Oid relid, int64 relations)
 {
 	int held;
 
 	expect(relid, relations);
-	if (relations > max_locks_per_xact * holders() / 10 && relations <= slots_available())
+	if (relations > max_locks_per_xact * holders() / 10 && relations <= locks_available())
 		LockSharedObject(RelationRelationId, InvalidOid, 0, ExclusiveLock);
 	pfree(GetRunningTransactionLocks(&held));
 	return held + relations;
@@ -125,7 +125,7 @@ slots_expect_making(Oid relid, int64 relations)
 
 /* For an error context callback: the server names the setting, but not the value that it needs. */
 void
-slots_explain_error(void *arg)
+locks_explain_error(void *arg)
 {
 	int64 needed = 0;
 
@@ -134,12 +134,12 @@ slots_explain_error(void *arg)
 	foreach_ptr(Expected, expected, tables)
 		needed += expected->count;
 	if (needed > max_locks_per_xact * holders())
-		(void) slots_hint(needed);
+		(void) locks_hint(needed);
 }
 
-/* The locks taken from here on last only until the result is passed to slots_give_back(). */
+/* The locks taken from here on last only until the result is passed to locks_give_back(). */
 ResourceOwner
-slots_borrow(void)
+locks_borrow(void)
 {
 	ResourceOwner outer = CurrentResourceOwner;
 
@@ -148,7 +148,7 @@ slots_borrow(void)
 }
 
 void
-slots_give_back(ResourceOwner outer)
+locks_give_back(ResourceOwner outer)
 {
 	ResourceOwner inner = CurrentResourceOwner;
 

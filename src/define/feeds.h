@@ -1,0 +1,16 @@
+/*
+ * Defining feeds and their routes.
+ */
+#ifndef DLT_DEFINE_FEEDS_H
+#define DLT_DEFINE_FEEDS_H
+
+#include "define/define.h"
+
+extern void delivery_require_kind(const Dataset *dataset, DatasetKind kind);
+extern Oid delivery_find_source(const char *name);
+extern bool delivery_set_flow(const Dataset *dataset, Flow *flow, const Query *query);
+extern bool route_set(const Dataset *dataset, Flow *route, Oid source);
+extern void route_drop(const Dataset *dataset, const Flow *route);
+extern void delivery_settle(Dataset *dataset, bool is_new, const char *change);
+
+#endif
