@@ -195,6 +195,7 @@ INSERT INTO test.cases (statement) SELECT btrim(line) FROM string_to_table(repla
     dlt_internal.validate_kafka('{sasl.mechanism=secret}', 'pg_user_mapping'::regclass)
     CREATE TRIGGER mine AFTER INSERT ON own FOR EACH ROW EXECUTE FUNCTION dlt_internal.capture(1)
     CREATE TRIGGER mine BEFORE INSERT ON own EXECUTE FUNCTION dlt_internal.guard()
+    CREATE TRIGGER mine BEFORE INSERT ON own EXECUTE FUNCTION dlt_internal.note_restore()
     CREATE EVENT TRIGGER mine ON sql_drop EXECUTE FUNCTION dlt_internal.follow_ddl()
     dlt_internal.stream(true)
     dlt_internal.changes()
