@@ -1,7 +1,7 @@
 # A soak test: every kind of source and pipeline under load, with faults, and checks between them.
 #
-# In the first half any fault may come.  The second has only those that processes outlive, so that
-# the memory of each can be compared with its own earlier self.
+# In the first half any fault may come.  The second has only those that processes outlive, and no
+# pause in which idle workers would leave, so that the memory of each can be compared over time.
 package Dlt::Soak;
 
 use strict;
@@ -65,10 +65,11 @@ sub run
 
 	srand $self->{seed};
 	$self->{started} = time;
-	$self->run_half($half, $self->faults->kinds);
+	$self->run_half($half, $SECONDS_BETWEEN_CHECKS, $self->faults->kinds);
 	$self->faults->spare_processes;
 	$self->gauges->start;
-	$self->run_half($half, $self->faults->survivable_kinds);
+	$self->{say}->('The load now runs without a pause until the end');
+	$self->run_half($half, 'Inf', $self->faults->survivable_kinds);
 	$self->{crew}->dismiss;
 	return;
 }
@@ -76,7 +77,7 @@ sub run
 # Each kind comes once before any comes again, and the first half lasts until all have come.
 sub run_half
 {
-	my ($self, $seconds, @kinds) = @_;
+	my ($self, $seconds, $between_checks, @kinds) = @_;
 	my $end = time + $seconds;
 	my $quota = $self->fault_count + $seconds / 60 * $FAULTS_PER_MINUTE;
 	my $is_over = sub { time > $end && $self->fault_count >= $quota && !$self->faults->unused_kinds };
@@ -84,7 +85,7 @@ sub run_half
 
 	until ($is_over->())
 	{
-		my $next_check = time + $SECONDS_BETWEEN_CHECKS;
+		my $next_check = time + $between_checks;
 
 		$self->{producer}->start;
 		$self->{crew}->resume;
