@@ -53,4 +53,16 @@ ALTER TYPE side RENAME VALUE 'right' TO 'left';
 ALTER TYPE side RENAME VALUE 'spare' TO 'right';
 SELECT * FROM test.check('silver');
 
+-- What EXISTS selects is not captured, unless it is an aggregate of the query around it.
+CREATE TABLE wide (k int, unread text);
+INSERT INTO wide VALUES (2, 'x');
+SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'incremental')) FROM (VALUES
+    ('bronze.star', 'SELECT k FROM asked a WHERE EXISTS (SELECT * FROM wide w WHERE w.k > a.k LIMIT 1)'),
+    ('bronze.summed', 'SELECT k, (SELECT EXISTS (SELECT sum(w.k) FROM asked b WHERE b.k = a.k) FROM wide w WHERE w.k < a.k) FROM asked a')) q(name, query);
+SELECT * FROM test.check('bronze');
+UPDATE wide SET unread = 'y';
+SELECT * FROM test.check('bronze');
+UPDATE wide SET k = 0;
+SELECT * FROM test.check('bronze');
+
 \i :root/test/sql/cleanup.sql

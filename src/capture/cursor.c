@@ -41,10 +41,10 @@ typedef struct Fill
 /* Turns the rows of a log back into rows of its table. */
 typedef struct LogDecoder
 {
-	TupleDesc log_desc;
-	Datum *log_values;
-	bool *log_nulls;
-	int column_count; /* that come from the log */
+	TupleTableSlot *logged;
+	HeapTupleData tuple; /* which that slot shows */
+	int attribute_limit; /* a log that has other readers may have more than this one needs */
+	int column_count;	 /* that come from the log */
 	int *columns;
 	int *attributes; /* the log's for each of those */
 	List *fills;	 /* of Fill */
@@ -176,10 +176,11 @@ decoder_init(LogDecoder *decoder, const Cursor *cursor)
 {
 	Relation table = table_open(cursor->relid, AccessShareLock);
 	TupleDesc desc = CreateTupleDescCopy(RelationGetDescr(table));
+	TupleDesc log_desc = lookup_rowtype_tupdesc_copy(cursor->log.row_type, -1);
 
-	decoder->log_desc = lookup_rowtype_tupdesc_copy(cursor->log.row_type, -1);
-	decoder->log_values = palloc(sizeof(Datum) * decoder->log_desc->natts);
-	decoder->log_nulls = palloc(sizeof(bool) * decoder->log_desc->natts);
+	decoder->logged = MakeSingleTupleTableSlot(log_desc, &TTSOpsHeapTuple);
+	decoder->tuple = (HeapTupleData){0};
+	decoder->attribute_limit = 0;
 	decoder->column_count = 0;
 	decoder->columns = palloc(sizeof(int) * desc->natts);
 	decoder->attributes = palloc(sizeof(int) * desc->natts);
@@ -194,7 +195,7 @@ decoder_init(LogDecoder *decoder, const Cursor *cursor)
 	{
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
 		const char *name = NameStr(column->attname);
-		int attribute = column_index(decoder->log_desc, name);
+		int attribute = column_index(log_desc, name);
 
 		if (!column->attisdropped && column->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL)
 		{
@@ -207,14 +208,15 @@ decoder_init(LogDecoder *decoder, const Cursor *cursor)
 		}
 		else if (!column->attisdropped && strings_contain(cursor->columns, name))
 		{
-			if (attribute < 0 || TupleDescAttr(decoder->log_desc, attribute)->atttypid !=
-									 getBaseType(column->atttypid))
+			if (attribute < 0 ||
+				TupleDescAttr(log_desc, attribute)->atttypid != getBaseType(column->atttypid))
 				ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 						errmsg("the change log of %s lacks column \"%s\"",
 							   relation_name(cursor->relid), name),
 						errhint("Refresh with full_refresh => true."));
 			decoder->columns[decoder->column_count] = i;
 			decoder->attributes[decoder->column_count++] = attribute;
+			decoder->attribute_limit = Max(decoder->attribute_limit, attribute + 1);
 		}
 	}
 	table_close(table, NoLock);
@@ -223,15 +225,17 @@ decoder_init(LogDecoder *decoder, const Cursor *cursor)
 static void
 decode_row(LogDecoder *decoder, int64 batch_id, HeapTupleHeader header)
 {
+	TupleTableSlot *logged = decoder->logged;
 	TupleTableSlot *row = decoder->row;
 	int count = row->tts_tupleDescriptor->natts;
-	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
 
-	heap_deform_tuple(&tuple, decoder->log_desc, decoder->log_values, decoder->log_nulls);
+	decoder->tuple.t_len = HeapTupleHeaderGetDatumLength(header);
+	decoder->tuple.t_data = header;
+	slot_getsomeattrs(ExecStoreHeapTuple(&decoder->tuple, logged, false), decoder->attribute_limit);
 	for (int i = 0; i < decoder->column_count; i++)
 	{
-		row->tts_isnull[decoder->columns[i]] = decoder->log_nulls[decoder->attributes[i]];
-		row->tts_values[decoder->columns[i]] = decoder->log_values[decoder->attributes[i]];
+		row->tts_isnull[decoder->columns[i]] = logged->tts_isnull[decoder->attributes[i]];
+		row->tts_values[decoder->columns[i]] = logged->tts_values[decoder->attributes[i]];
 	}
 	foreach_ptr(Fill, fill, decoder->fills)
 	{

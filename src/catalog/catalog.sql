@@ -47,6 +47,7 @@ CREATE TABLE dlt_internal.dataset (
     last_refresh timestamptz,
     last_method text,
     last_full_id bigint,                -- of the last update that refreshed it fully
+    extracts integer[],                 -- the steps of a view whose filtered rows it keeps
     state_rows bigint[],                -- in each of a view's state tables
     rebuild_row_ms double precision NOT NULL,   -- its last rebuild's time per source row, or 0
     change_ms double precision NOT NULL         -- its refreshes' time per changed row, or 0

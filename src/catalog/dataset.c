@@ -41,6 +41,7 @@ enum
 	COL_LAST_REFRESH,
 	COL_LAST_METHOD,
 	COL_LAST_FULL_ID,
+	COL_EXTRACTS,
 	COL_STATE_ROWS,
 	COL_REBUILD_ROW_MS,
 	COL_CHANGE_MS
@@ -97,6 +98,7 @@ from_row(const CatalogRow *row)
 	dataset->last_refresh = DatumGetTimestampTz(row->values[COL_LAST_REFRESH]);
 	dataset->last_method = catalog_get_text(row, COL_LAST_METHOD);
 	dataset->last_full_id = DatumGetInt64(row->values[COL_LAST_FULL_ID]);
+	dataset->extracts = catalog_get_integers(row, COL_EXTRACTS);
 	dataset->state_rows = catalog_get_counts(row, COL_STATE_ROWS, &dataset->state_count);
 	dataset->rebuild_row_ms = DatumGetFloat8(row->values[COL_REBUILD_ROW_MS]);
 	dataset->change_ms = DatumGetFloat8(row->values[COL_CHANGE_MS]);
@@ -255,6 +257,7 @@ dataset_save(const Dataset *dataset)
 	catalog_set_nonzero(&row, COL_LAST_REFRESH, dataset->last_refresh);
 	catalog_set_text(&row, COL_LAST_METHOD, dataset->last_method);
 	catalog_set_nonzero(&row, COL_LAST_FULL_ID, dataset->last_full_id);
+	catalog_set_integers(&row, COL_EXTRACTS, dataset->extracts);
 	catalog_set_counts(&row, COL_STATE_ROWS, dataset->state_rows, dataset->state_count);
 	row.values[COL_REBUILD_ROW_MS] = Float8GetDatum(dataset->rebuild_row_ms);
 	row.values[COL_CHANGE_MS] = Float8GetDatum(dataset->change_ms);

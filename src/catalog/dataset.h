@@ -52,6 +52,7 @@ typedef struct Dataset
 	TimestampTz last_refresh;
 	char *last_method;
 	int64 last_full_id;
+	List *extracts; /* of int */
 	int state_count;
 	int64 *state_rows;
 	double rebuild_row_ms;

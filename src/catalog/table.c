@@ -213,6 +213,21 @@ catalog_get_counts(const CatalogRow *row, int column, int *length)
 	return counts;
 }
 
+List *
+catalog_get_integers(const CatalogRow *row, int column)
+{
+	Datum *values = NULL;
+	List *integers = NIL;
+	int length = 0;
+
+	if (!row->nulls[column])
+		deconstruct_array(DatumGetArrayTypeP(row->values[column]), INT4OID, sizeof(int32), true,
+						  TYPALIGN_INT, &values, NULL, &length);
+	for (int i = 0; values != NULL && i < length; i++)
+		integers = lappend_int(integers, DatumGetInt32(values[i]));
+	return integers;
+}
+
 void
 catalog_set_text(CatalogRow *row, int column, const char *value)
 {
@@ -237,6 +252,18 @@ catalog_set_counts(CatalogRow *row, int column, const int64 *counts, int length)
 	row->nulls[column] = length == 0;
 	row->values[column] = PointerGetDatum(
 		construct_array(values, length, INT8OID, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
+}
+
+void
+catalog_set_integers(CatalogRow *row, int column, List *integers)
+{
+	Datum *values = palloc(sizeof(Datum) * list_length(integers));
+
+	for (int i = 0; i < list_length(integers); i++)
+		values[i] = Int32GetDatum(list_nth_int(integers, i));
+	row->nulls[column] = integers == NIL;
+	row->values[column] = PointerGetDatum(
+		construct_array(values, list_length(integers), INT4OID, sizeof(int32), true, TYPALIGN_INT));
 }
 
 void

@@ -44,10 +44,12 @@ extern int64 catalog_next_id(const char *sequence);
 
 extern char *catalog_get_text(const CatalogRow *row, int column);
 extern List *catalog_get_strings(const CatalogRow *row, int column);
+extern List *catalog_get_integers(const CatalogRow *row, int column);
 extern int64 *catalog_get_counts(const CatalogRow *row, int column, int *length);
 extern void catalog_set_text(CatalogRow *row, int column, const char *value);
 extern void catalog_set_strings(CatalogRow *row, int column, List *values);
 extern void catalog_set_counts(CatalogRow *row, int column, const int64 *counts, int length);
+extern void catalog_set_integers(CatalogRow *row, int column, List *integers);
 extern void catalog_set_nonzero(CatalogRow *row, int column, int64 value);
 
 #endif

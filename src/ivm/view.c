@@ -10,6 +10,7 @@
 #include "ivm/build.h"
 #include "ivm/cost.h"
 #include "ivm/output.h"
+#include "ivm/plan/extracts.h"
 #include "ivm/plan/indexes.h"
 #include "ivm/rules/rules.h"
 #include "ivm/step/state.h"
@@ -237,7 +238,23 @@ rebuild(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
 	}
 }
 
-/* The caller then advances the cursors and saves the dataset. */
+/* For a view that is about to be built anew.  Returns its plan without extracts. */
+static const ViewPlan *
+choose_extracts(Dataset *dataset, const ViewPlan *plan)
+{
+	if (dataset->extracts != NIL)
+	{
+		dataset->extracts = NIL;
+		plan = view_compile_for_rebuild(plan, dataset);
+	}
+	dataset->extracts = extracts_choose(plan->steps);
+	return plan;
+}
+
+/*
+ * The caller then advances the cursors and saves the dataset.  If its extracts have changed, the
+ * plan is obsolete.
+ */
 void
 view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
 			 bool full_refresh, Tally *tally)
@@ -245,6 +262,9 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 	TimestampTz start = GetCurrentTimestamp();
 	const char *why = why_new(dataset, plan, cursors);
 	CostVerdict choice = {false, NULL};
+
+	if (why != NULL || full_refresh)
+		plan = choose_extracts(dataset, plan);
 
 	/* Dropping an index, or defining an input again, makes for a new plan. */
 	if (why != NULL || full_refresh || statement_cache_is_empty(plan->statements))
@@ -270,6 +290,8 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 		return;
 	}
 
+	if (dataset->extracts != NIL)
+		plan = view_compile_for_rebuild(plan, dataset);
 	rebuild(dataset, flow, plan, cursors, choice.rebuilds, tally);
 	tally->method = "full";
 	tally->reason = why;

@@ -120,13 +120,12 @@ plan_flow(const Dataset *dataset, Flow *flow)
 	{
 		foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
 			conditions = lappend(conditions, definition_load(expectation->definition));
-		plan->view = view_compile(plan->query, dataset->id, dataset->owner, conditions,
-								  dataset->policy == POLICY_FULL);
+		plan->view = view_compile(plan->query, dataset, conditions);
 		plan->demands = plan->view->demands;
 	}
 	else if (flow->kind == FLOW_ROUTE || flow->kind == FLOW_STORES)
 	{
-		plan->watch = view_compile(plan->query, dataset->id, dataset->owner, NIL, false);
+		plan->watch = view_compile_query(plan->query, dataset->id, dataset->owner);
 		plan->demands = plan->watch->demands;
 	}
 	else if (flow->kind != FLOW_PUBLISH)

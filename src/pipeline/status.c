@@ -243,7 +243,7 @@ explain_query(StringInfo out, const char *text)
 		return;
 	}
 	role_enter(GetUserId(), role_current_settings(), &saved);
-	view_explain(out, view_compile(query, 0, GetUserId(), NIL, false), NULL, GetUserId());
+	view_explain(out, view_compile_query(query, 0, GetUserId()), NULL, GetUserId());
 	role_leave(&saved);
 }
 

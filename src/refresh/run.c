@@ -69,6 +69,17 @@ run_streaming_flow(const FlowRun *run)
 	run->tally->method = run->dataset->kind == DATASET_KEYED ? "apply_changes" : "append";
 }
 
+static void
+run_view_flow(const FlowRun *run)
+{
+	List *extracts = run->dataset->extracts;
+
+	view_refresh(run->dataset, run->plan->flow, run->plan->view, run->cursors, run->is_full,
+				 run->tally);
+	if (!equal(extracts, run->dataset->extracts))
+		plan_invalidate(run->dataset);
+}
+
 /* A snapshot that only looks empty would delete every key. */
 static void
 run_snapshot_flow(const Dataset *dataset, const FlowPlan *plan, Tally *tally)
@@ -132,7 +143,7 @@ run_flow(const FlowRun *run)
 	}
 	role_enter(run->dataset->owner, plan->flow->settings, &saved);
 	if (plan->view != NULL)
-		view_refresh(run->dataset, plan->flow, plan->view, run->cursors, run->is_full, run->tally);
+		run_view_flow(run);
 	else if (plan->flow->kind == FLOW_SNAPSHOT)
 		run_snapshot_flow(run->dataset, plan, run->tally);
 	else

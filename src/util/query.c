@@ -244,6 +244,18 @@ sink_to_tuplestore(Tuplestorestate *rows)
 	return (RowSink){store_row, rows, true};
 }
 
+static void
+ignore_row(TupleTableSlot *row, void *arg)
+{
+}
+
+/* For a query whose rows are only counted. */
+RowSink
+sink_to_nowhere(void)
+{
+	return (RowSink){ignore_row};
+}
+
 /* Pass every row of a tuplestore to the sink. */
 uint64
 sink_drain(Tuplestorestate *rows, TupleDesc desc, RowSink sink)

@@ -35,6 +35,7 @@ extern List *query_fetch_text(const char *sql);
 extern void query_name_rows(QueryEnvironment *environment, const char *name, Tuplestorestate *rows,
 							TupleDesc desc);
 extern void sink_put(RowSink sink, MemoryContext row_context, TupleTableSlot *row);
+extern RowSink sink_to_nowhere(void);
 extern RowSink sink_to_tuplestore(Tuplestorestate *rows);
 extern uint64 sink_drain(Tuplestorestate *rows, TupleDesc desc, RowSink sink);
 

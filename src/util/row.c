@@ -157,6 +157,38 @@ row_key_hash(const RowKey *key, const Datum *values, const bool *nulls)
 	return ((first << 32) | (first >> 32)) ^ (rest >> 32);
 }
 
+static inline uint64
+rough_mix(uint64 hash, uint64 bits)
+{
+	return (hash ^ (hash >> 32) ^ bits) * UINT64CONST(0x9E3779B97F4A7C15);
+}
+
+static inline uint64
+word_at(const char *bytes, size_t size)
+{
+	uint64 word = 0;
+
+	memcpy(&word, bytes, size);
+	return word;
+}
+
+/* The words that it reads may overlap, so that no loop goes byte by byte. */
+static inline uint64
+rough_bits(const char *bytes, size_t size)
+{
+	uint64 bits = size;
+
+	if (size < sizeof(uint32))
+		return size == 0 ? 0 : (word_at(bytes + (size / 2), 1) << 8) | word_at(bytes + size - 1, 1);
+	if (size <= sizeof(uint64))
+		return (word_at(bytes, sizeof(uint32)) << 32) |
+			   word_at(bytes + size - sizeof(uint32), sizeof(uint32));
+	for (size_t at = 0; at < Min(size / 2, ROUGH_BYTES); at += sizeof(uint64))
+		bits = rough_mix(rough_mix(bits, word_at(bytes + at, sizeof(uint64))),
+						 word_at(bytes + size - at - sizeof(uint64), sizeof(uint64)));
+	return bits;
+}
+
 /*
  * A quick hash of some adjacent columns, for estimates.  It reads values as they are stored, and
  * only the ends of long ones, so it is no part of the stored format.
@@ -174,18 +206,12 @@ row_rough_hash(TupleTableSlot *row, int first, int end)
 
 		if (!row->tts_isnull[i] && !column->attbyval)
 		{
-			const uint8 *bytes = (const uint8 *) DatumGetPointer(row->tts_values[i]);
-			size_t size = column->attlen == -1 ? VARSIZE_ANY(bytes) : Max(column->attlen, 0);
+			const char *bytes = DatumGetPointer(row->tts_values[i]);
 
-			bits = size;
-			for (size_t at = 0; at < size; at++)
-			{
-				bits = bits * 257 + bytes[at];
-				if (at == ROUGH_BYTES && size > 2 * ROUGH_BYTES)
-					at = size - ROUGH_BYTES;
-			}
+			bits = rough_bits(bytes,
+							  column->attlen == -1 ? VARSIZE_ANY(bytes) : Max(column->attlen, 0));
 		}
-		hash = (hash ^ (hash >> 32) ^ bits) * UINT64CONST(0x9E3779B97F4A7C15);
+		hash = rough_mix(hash, bits);
 	}
 	return murmurhash32((uint32) (hash >> 32));
 }

@@ -354,6 +354,20 @@ add_closed_sublink(Place place, SubLink *link)
 	link->subselect = (Node *) instead;
 }
 
+/* EXISTS (SELECT * ...) must not have every column captured, nor run again when one changes. */
+static void
+drop_unread_columns(const SubLink *link)
+{
+	Query *query = castNode(Query, link->subselect);
+
+	if (link->subLinkType != EXISTS_SUBLINK)
+		return;
+	query_drop_needless_limit(query);
+	if (query_only_filters(query) && !has_aggregate((Node *) query->targetList, NULL) &&
+		expr_find((Node *) query->targetList, T_SubLink) == NIL)
+		query_drop_outputs(query);
+}
+
 static bool
 search_sublinks(Node *node, Place *place)
 {
@@ -379,6 +393,7 @@ search_sublinks(Node *node, Place *place)
 		frame->sublinks = lappend(frame->sublinks, copyObject(link));
 		frame->searched = lappend(frame->searched, link);
 	}
+	drop_unread_columns(link);
 	if (is_closed(place, (Query *) link->subselect))
 		add_closed_sublink(*place, link);
 	else

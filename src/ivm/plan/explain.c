@@ -107,7 +107,7 @@ describe(const Step *step)
 		case STEP_AGGREGATE:
 			return describe_aggregate(step);
 		case STEP_KEEP:
-			return "keep: an indexed copy";
+			return step->is_extract ? "keep: the few rows that pass" : "keep: an indexed copy";
 		case STEP_RESCOPE:
 			return describe_rescope(step);
 		case STEP_TOP:

@@ -10,6 +10,7 @@
 #include "ivm/compile/compile.h"
 #include "ivm/compile/merge.h"
 #include "ivm/compile/recompute.h"
+#include "ivm/plan/extracts.h"
 #include "ivm/plan/viewplan.h"
 #include "ivm/step/band.h"
 #include "ivm/step/inspect.h"
@@ -72,14 +73,14 @@ finish_step(ViewPlan *plan, Step *step, int32 dataset_id)
 }
 
 static void
-sign(ViewPlan *plan, List *conditions)
+sign(ViewPlan *plan)
 {
 	Fingerprint fingerprint = {0};
 
 	initStringInfo(&fingerprint.text);
 	appendStringInfo(&fingerprint.text, "%d\n", STATE_FORMAT);
 	fingerprint_add_query(&fingerprint, plan->query);
-	foreach_node(Query, condition, conditions)
+	foreach_node(Query, condition, plan->conditions)
 		fingerprint_add_query(&fingerprint, condition);
 	foreach_ptr(Step, step, plan->steps)
 		appendStringInfo(&fingerprint.text, "\n%d %d %d %s %s", step->kind, step->is_always,
@@ -91,20 +92,17 @@ sign(ViewPlan *plan, List *conditions)
 													fingerprint.text.len, 0));
 }
 
-/*
- * The caller acts as the owner, under the flow's settings.  The conditions are those of the
- * view's expectations, which decide its rows too.
- */
-ViewPlan *
-view_compile(Query *query, int32 dataset_id, Oid owner, List *conditions, bool always_full)
+static ViewPlan *
+compile(Query *query, const Dataset *dataset, List *conditions, bool bypasses_extracts)
 {
 	ViewPlan *plan = palloc0(sizeof(ViewPlan));
-	const char *why_full = always_full ? "its refresh policy is full" : NULL;
+	const char *why_full = dataset->policy == POLICY_FULL ? "its refresh policy is full" : NULL;
 	int guc_level = NewGUCNestLevel();
 
 	/* Constants go through text, also into the signature. */
 	role_set("DateStyle", "ISO");
 	plan->query = query;
+	plan->conditions = conditions;
 	foreach_ptr(Node, condition, conditions)
 	{
 		char *why = inspect_why_unstable(condition);
@@ -113,12 +111,43 @@ view_compile(Query *query, int32 dataset_id, Oid owner, List *conditions, bool a
 			why_full = psprintf("in an expectation, %s", why);
 	}
 	plan->root = why_full ? recompute_always(query, why_full) :
-							simplify(plan, steps_compile(query, owner), owner);
+							simplify(plan, steps_compile(query, dataset->owner), dataset->owner);
+	if (dataset->extracts != NIL)
+		extracts_insert(steps_in_order(plan->root), dataset->extracts);
 	plan->steps = steps_in_order(plan->root);
 	plan->statements = statement_cache_create();
 	foreach_ptr(Step, step, plan->steps)
-		finish_step(plan, step, dataset_id);
-	sign(plan, conditions);
+	{
+		finish_step(plan, step, dataset->id);
+		if (step->is_extract && bypasses_extracts)
+			step->sql = ((Step *) linitial(step->inputs))->sql;
+	}
+	sign(plan);
 	AtEOXact_GUC(false, guc_level);
 	return plan;
+}
+
+/* The caller acts as the owner, under the flow's settings. */
+ViewPlan *
+view_compile(Query *query, const Dataset *dataset, List *conditions)
+{
+	return compile(query, dataset, conditions, false);
+}
+
+/*
+ * The view again, with the extracts that the dataset now has, and fit only for a rebuild.  Its
+ * joins read the tables themselves, so the server plans them as it would the query.
+ */
+ViewPlan *
+view_compile_for_rebuild(const ViewPlan *plan, const Dataset *dataset)
+{
+	return compile(plan->query, dataset, plan->conditions, true);
+}
+
+/* As view_compile(), for a query that is no view's. */
+ViewPlan *
+view_compile_query(Query *query, int32 dataset_id, Oid owner)
+{
+	return view_compile(query, &(Dataset){.id = dataset_id, .owner = owner, .policy = POLICY_AUTO},
+						NIL);
 }

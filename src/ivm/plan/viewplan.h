@@ -4,12 +4,14 @@
 #ifndef DLT_VIEWPLAN_H
 #define DLT_VIEWPLAN_H
 
+#include "catalog/dataset.h"
 #include "ivm/step/statement.h"
 #include "ivm/step/step.h"
 
 typedef struct ViewPlan
 {
 	Query *query;
+	List *conditions; /* of the view's expectations, which decide its rows too */
 	Step *root;
 	List *steps; /* each after its inputs */
 	int state_count;
@@ -20,7 +22,8 @@ typedef struct ViewPlan
 	StatementCache *statements;
 } ViewPlan;
 
-extern ViewPlan *view_compile(Query *query, int32 dataset_id, Oid owner, List *conditions,
-							  bool always_full);
+extern ViewPlan *view_compile(Query *query, const Dataset *dataset, List *conditions);
+extern ViewPlan *view_compile_for_rebuild(const ViewPlan *plan, const Dataset *dataset);
+extern ViewPlan *view_compile_query(Query *query, int32 dataset_id, Oid owner);
 
 #endif

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "ivm/rules/ranges.h"
 #include "ivm/rules/reduce.h"
 #include "ivm/rules/rules.h"
 #include "ivm/step/band.h"
@@ -23,9 +24,16 @@ typedef struct Terms
 	Delta *delta;
 	Bitmapset *changed;
 	InputForm *forms;
+	Bitmapset *near;  /* the inputs whose present rows are read as INPUT_NEAR */
 	bool meets_all;	  /* the input whose delta they have is one row that all the others meet */
 	const Band *band; /* of that input, if it has one */
 } Terms;
+
+static InputForm
+present_form(const Terms *terms, int input)
+{
+	return bms_is_member(input, terms->near) ? INPUT_NEAR : INPUT_NEW;
+}
 
 /* Pass the terms in which the inputs from the given one on have their old rows. */
 static void
@@ -44,7 +52,7 @@ run_terms(const Terms *terms, int input, int splits)
 			(void) pass_query(terms->pass, sql, terms->delta->desc, delta_sink(terms->delta));
 		return;
 	}
-	forms[input] = INPUT_NEW;
+	forms[input] = present_form(terms, input);
 	if (bms_is_member(input, terms->changed) &&
 		((Step *) list_nth(terms->step->inputs, input))->is_single)
 		forms[input] = INPUT_BEFORE;
@@ -57,37 +65,55 @@ run_terms(const Terms *terms, int input, int splits)
 	run_terms(terms, input + 1, splits);
 }
 
-static void
-ignore_row(TupleTableSlot *row, void *arg)
-{
-}
-
 /* A threshold that is or was null has passed all rows. */
 static const Band *
 usable_band(const Terms *terms, int input)
 {
 	foreach_ptr(Band, band, terms->step->bands)
 	{
-		if (band->input == input && pass_query(terms->pass, band->check, CreateTemplateTupleDesc(0),
-											   (RowSink){ignore_row}) > 0)
+		if (band->input == input &&
+			pass_query(terms->pass, band->check, CreateTemplateTupleDesc(0), sink_to_nowhere()) > 0)
 			return band;
 	}
 	return NULL;
 }
 
-/* Pass the terms that have this input's delta. */
+/* Returns tuplestores, for the caller to free. */
+static List *
+fetch_near_rows(Terms *terms, int input, const Delta *changes)
+{
+	List *stores = NIL;
+
+	terms->near = NULL;
+	for (int i = 0; i < list_length(terms->step->inputs); i++)
+	{
+		Tuplestorestate *rows = ranges_fetch(terms->pass, terms->step, changes, input, i);
+
+		if (rows == NULL)
+			continue;
+		stores = lappend(stores, rows);
+		terms->near = bms_add_member(terms->near, i);
+	}
+	return stores;
+}
+
+/* Pass the terms that have this input's delta, of which reduced is the useful part, or NULL. */
 static void
-run_terms_of(Terms *terms, int input)
+run_terms_of(Terms *terms, int input, const Delta *reduced)
 {
 	const Step *changed = list_nth(terms->step->inputs, input);
 	const char *was_partial = terms->pass->why_partial;
 	int64 rows_before = tuplestore_tuple_count(terms->delta->rows);
+	List *near =
+		fetch_near_rows(terms, input, reduced ? reduced : pass_delta(terms->pass, changed));
 
 	for (int i = 0; i <= input; i++)
-		terms->forms[i] = i < input ? INPUT_NEW : INPUT_DELTA;
+		terms->forms[i] = i < input ? present_form(terms, i) : INPUT_DELTA;
 	terms->meets_all = changed->is_single && list_length(terms->step->inputs) > 1;
 	terms->band = usable_band(terms, input);
 	run_terms(terms, input + 1, 0);
+	foreach_ptr(Tuplestorestate, rows, near)
+		tuplestore_end(rows);
 	if (!terms->meets_all || terms->band != NULL ||
 		(terms->pass->why_partial == was_partial &&
 		 tuplestore_tuple_count(terms->delta->rows) - rows_before <= (int64) 2 * MANY_ROWS))
@@ -113,8 +139,8 @@ select_delta(Pass *pass, const Step *step, Delta *delta)
 	}
 	for (int input = -1; (input = bms_next_member(terms.changed, input)) >= 0;)
 		reduced = lappend(reduced, delta_reduce(pass, step, terms.changed, input));
-	for (int input = -1; (input = bms_next_member(terms.changed, input)) >= 0;)
-		run_terms_of(&terms, input);
+	for (int i = 0, input = -1; (input = bms_next_member(terms.changed, input)) >= 0; i++)
+		run_terms_of(&terms, input, list_nth(reduced, i));
 	foreach_ptr(Delta, rows, reduced)
 	{
 		if (rows != NULL)

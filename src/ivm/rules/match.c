@@ -11,6 +11,7 @@
 #include "utils/typcache.h"
 
 #include "ivm/plan/indexes.h"
+#include "ivm/rules/ranges.h"
 #include "ivm/rules/rules.h"
 #include "ivm/step/sql.h"
 #include "util/compat.h"
@@ -103,11 +104,12 @@ term_sql(const Step *step, InputForm form)
 
 	if (is_flag)
 		outputs = lappend(outputs, "flag");
-	outputs = lappend(outputs, psprintf("w1 OPERATOR(pg_catalog.*) %s%s",
-										is_flag					   ? "sign" :
-										step->mode == KEEP_MATCHED ? "1" :
-																	 "-1",
-										form != INPUT_NEW ? " OPERATOR(pg_catalog.*) w0" : ""));
+	outputs =
+		lappend(outputs, psprintf("w1 OPERATOR(pg_catalog.*) %s%s",
+								  is_flag					 ? "sign" :
+								  step->mode == KEEP_MATCHED ? "1" :
+															   "-1",
+								  sql_form_has_weights(form) ? " OPERATOR(pg_catalog.*) w0" : ""));
 	return psprintf(
 		"SELECT %s FROM %s, %s %s%s WHERE %s", sql_select_list(outputs), sql_operand(step, 0, form),
 		sql_rows_name("flips", step), sql_alias("i1", lappend(sql_operand_columns(step, 1), "w1")),
@@ -135,6 +137,20 @@ add_flipped_rows(const Pass *pass, const Step *step, InputForm form, Delta *delt
 	tuplestore_end(flips->rows);
 }
 
+/* Only behind a filter is each of the keys looked up among those rows; see candidates_sql(). */
+static void
+add_flipped_present_rows(const Pass *pass, const Step *step, Delta *delta)
+{
+	Tuplestorestate *near =
+		step_is_filtered(linitial(step->inputs)) ?
+			ranges_fetch(pass, step, pass_delta(pass, lsecond(step->inputs)), 1, 0) :
+			NULL;
+
+	add_flipped_rows(pass, step, near ? INPUT_NEAR : INPUT_NEW, delta);
+	if (near != NULL)
+		tuplestore_end(near);
+}
+
 void
 match_delta(Pass *pass, const Step *step, Delta *delta)
 {
@@ -149,7 +165,7 @@ match_delta(Pass *pass, const Step *step, Delta *delta)
 		return;
 	gains = fetch_keys(pass, step, "gains", gains_sql(lsecond(step->inputs)));
 	if (!delta_is_empty(gains))
-		add_flipped_rows(pass, step, INPUT_NEW, delta);
+		add_flipped_present_rows(pass, step, delta);
 	if (!delta_is_empty(gains) && has_changed_rows)
 		add_flipped_rows(pass, step, INPUT_UNDO, delta);
 	tuplestore_end(gains->rows);

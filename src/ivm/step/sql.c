@@ -129,44 +129,88 @@ sql_rows_name(const char *kind, const Step *step)
 	return psprintf("dlt_%s_%d", kind, step->number);
 }
 
+/* The kind of rows that INPUT_NEAR reads.  One step may be several operands of a join. */
+char *
+sql_near_kind(int operand)
+{
+	return psprintf("near%d", operand);
+}
+
+/* Of a table called t.  Number 0 is the whole row. */
+static char *
+numbered_column(Oid relid, int number)
+{
+	if (number == 0)
+		return psprintf("t.*::%s", format_type_be_qualified(get_rel_type_id(relid)));
+	return psprintf("t.%s", quote_identifier(get_attname(relid, (AttrNumber) number, false)));
+}
+
+static List *
+numbered_columns(Oid relid, List *numbers)
+{
+	List *columns = NIL;
+
+	foreach_int(number, numbers)
+		columns = lappend(columns, numbered_column(relid, number));
+	return columns;
+}
+
+/* One of a TABLE step's columns, as a condition on the table calls it. */
+char *
+sql_table_column(const Step *table, int column)
+{
+	return numbered_column(table->relid, list_nth_int(table->columns, column));
+}
+
 /* Column number 0 is the whole row. */
 char *
 sql_for_table(Oid relid, List *columns, bool only)
 {
-	List *targets = NIL;
+	return psprintf("SELECT %s FROM %s%s t", sql_select_list(numbered_columns(relid, columns)),
+					only ? "ONLY " : "", relation_name(relid));
+}
 
-	foreach_int(number, columns)
-		targets = lappend(
-			targets, number == 0 ?
-						 psprintf("t.*::%s", format_type_be_qualified(get_rel_type_id(relid))) :
-						 psprintf("t.%s", quote_identifier(get_attname(relid, number, false))));
-	return psprintf("SELECT %s FROM %s%s t", sql_select_list(targets), only ? "ONLY " : "",
-					relation_name(relid));
+/* A TABLE step's columns in some rows of its table, and last whether the step has that row. */
+char *
+sql_for_sample(const Step *table, const char *condition, int64 limit)
+{
+	List *targets = lappend(numbered_columns(table->relid, table->columns), table->quals_sql);
+
+	return psprintf("SELECT %s FROM %s t WHERE %s LIMIT " INT64_FORMAT, sql_select_list(targets),
+					relation_name(table->relid), condition, limit);
+}
+
+bool
+sql_form_has_weights(InputForm form)
+{
+	return form != INPUT_NEW && form != INPUT_NEAR;
 }
 
 static char *
-rows_sql(const Step *input, InputForm form)
+rows_sql(const Step *input, int operand, InputForm form)
 {
 	switch (form)
 	{
 		case INPUT_NEW:
 			return psprintf("(%s)", input->sql);
+		case INPUT_NEAR:
+			return sql_rows_name(sql_near_kind(operand), input);
 		case INPUT_DELTA:
 			return sql_rows_name("delta", input);
 		case INPUT_UNDO:
 			return psprintf(
 				"(SELECT %s FROM %s)",
 				sql_select_list(lappend(column_names(input->desc), "OPERATOR(pg_catalog.-) w")),
-				rows_sql(input, INPUT_DELTA));
+				rows_sql(input, operand, INPUT_DELTA));
 		case INPUT_BEFORE:
 			return psprintf("(SELECT * FROM %s u(%s) WHERE w OPERATOR(pg_catalog.>) 0)",
-							rows_sql(input, INPUT_UNDO),
+							rows_sql(input, operand, INPUT_UNDO),
 							sql_select_list(lappend(column_names(input->desc), "w")));
 		case INPUT_OLD:
 			break;
 	}
 	return psprintf("(SELECT i.*, 1::pg_catalog.int8 FROM (%s) i UNION ALL %s)", input->sql,
-					rows_sql(input, INPUT_UNDO));
+					rows_sql(input, operand, INPUT_UNDO));
 }
 
 List *
@@ -183,9 +227,9 @@ sql_operand(const Step *step, int operand, InputForm form)
 {
 	List *columns = sql_operand_columns(step, operand);
 
-	if (form != INPUT_NEW)
+	if (sql_form_has_weights(form))
 		columns = lappend(columns, psprintf("w%d", operand));
-	return psprintf("%s %s", rows_sql(list_nth(step_operands(step), operand), form),
+	return psprintf("%s %s", rows_sql(list_nth(step_operands(step), operand), operand, form),
 					sql_alias(operand == 0 ? "i" : psprintf("i%d", operand), columns));
 }
 
@@ -202,7 +246,7 @@ sql_for_term(const Step *step, const InputForm *forms, const char *condition)
 	for (int i = 0; i < list_length(step->inputs); i++)
 	{
 		items = lappend(items, sql_operand(step, i, forms ? forms[i] : INPUT_NEW));
-		if (forms != NULL && forms[i] != INPUT_NEW)
+		if (forms != NULL && sql_form_has_weights(forms[i]))
 			weights = lappend(weights, psprintf("w%d", i));
 	}
 	return psprintf("SELECT %s%s%s%s%s WHERE %s%s%s", step->targets_sql,
@@ -298,7 +342,7 @@ present_sql(const Step *step)
 							sql_operand(step, 1, INPUT_NEW), step->quals_sql);
 		case STEP_UNION:
 			foreach_ptr(Step, input, step->inputs)
-				branches = lappend(branches, rows_sql(input, INPUT_NEW));
+				branches = lappend(branches, rows_sql(input, 0, INPUT_NEW));
 			return strings_join(branches, " UNION ALL ");
 		default:
 			return NULL;

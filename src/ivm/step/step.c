@@ -116,7 +116,7 @@ step_is_constant(const Step *step)
 	return true;
 }
 
-/* Is there a condition anywhere in the SQL for its present rows? */
+/* Is there a condition anywhere in the SQL for its present rows, or in that of an extract? */
 bool
 step_is_filtered(const Step *step)
 {
@@ -125,7 +125,7 @@ step_is_filtered(const Step *step)
 		if (step_is_filtered(operand))
 			return true;
 	}
-	return step->quals != NIL;
+	return step->quals != NIL || step->is_extract;
 }
 
 /* Can ordinary changes leave a group that has to be computed again from its rows? */
@@ -200,6 +200,29 @@ follows_from(const Step *step, List *equalities, int column, const Bitmapset *in
 	return false;
 }
 
+/* Do the given inputs pick at most one row of another, which has a key? */
+static bool
+key_follows_from(const Step *step, List *equalities, int input, const Bitmapset *inputs)
+{
+	foreach_int(column, ((Step *) list_nth(step->inputs, input))->key)
+	{
+		if (!follows_from(step, equalities, step_operand_offset(step, input) + column, inputs))
+			return false;
+	}
+	return true;
+}
+
+/* Do the other inputs of a SELECT step pick at most one row of this one? */
+bool
+step_joins_by_key(const Step *step, int input)
+{
+	Bitmapset *others =
+		bms_del_member(bms_add_range(NULL, 0, list_length(step->inputs) - 1), input);
+
+	return ((Step *) list_nth(step->inputs, input))->has_key &&
+		   key_follows_from(step, step_equalities(step), input, others);
+}
+
 /* The output that shows a column or its equal, or -1. */
 static int
 output_showing(const Step *step, List *equalities, int column)
@@ -233,14 +256,11 @@ infer_key(Step *step)
 	{
 		Step *input = list_nth(step->inputs, i);
 		int offset = step_operand_offset(step, i);
-		bool is_determined = true;
 
 		if (!input->has_key)
 			return;
 		remaining = bms_del_member(remaining, i);
-		foreach_int(column, input->key)
-			is_determined &= follows_from(step, equalities, offset + column, remaining);
-		if (is_determined)
+		if (key_follows_from(step, equalities, i, remaining))
 			continue;
 		remaining = bms_add_member(remaining, i);
 		foreach_int(column, input->key)

@@ -113,6 +113,9 @@ typedef struct Step /* NOLINT(clang-analyzer-optin.performance.Padding): grouped
 	JoinType join_type;
 	List *sides;
 
+	/* KEEP */
+	bool is_extract; /* of a filtered table; see extracts.c */
+
 	/* MATCH.  The second input is nothing but the keys. */
 	MatchMode mode;
 
@@ -164,6 +167,7 @@ extern Bitmapset *step_operands_read(const Step *step, Node *node);
 extern bool step_has_state(const Step *step);
 extern bool step_is_constant(const Step *step);
 extern bool step_is_filtered(const Step *step);
+extern bool step_joins_by_key(const Step *step, int input);
 extern bool step_may_rescan(const Step *step);
 extern const Step *step_stored_in(const Step *step);
 extern Var *step_stored_column(const Step *step, Node *value);
