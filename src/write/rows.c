@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "catalog/pg_inherits.h"
 #include "executor/nodeModifyTable.h"
 #include "miscadmin.h"
@@ -16,12 +17,30 @@
 #include "util/relation.h"
 #include "write/writer_state.h"
 
+#define WAL_HANDOVER_BYTES ((XLogRecPtr) 2 * 1024 * 1024)
+
+/*
+ * Left to its timer, the WAL writer falls behind a bulk write, and we would write and sync the WAL
+ * ourselves whenever its buffers are full.  Waking it has that done beside our work.
+ */
+static inline void
+hand_over_wal(void)
+{
+	static XLogRecPtr handed_over = InvalidXLogRecPtr;
+
+	if (XactLastRecEnd < handed_over + WAL_HANDOVER_BYTES)
+		return;
+	handed_over = XactLastRecEnd;
+	XLogSetAsyncXactLSN(handed_over);
+}
+
 /* Returns the context to switch back to. */
 static inline MemoryContext
 begin_row(Writer *writer, CmdType command)
 {
 	if (!writer->has_begun[command])
 		writer_begin_command(writer, command);
+	hand_over_wal();
 	ResetPerTupleExprContext(writer->estate);
 	return MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
 }
