@@ -93,6 +93,15 @@ message_check_columns(TupleDesc desc, const MessageOptions *options)
 	return width;
 }
 
+/* For a row that has so many columns of its own. */
+Extras
+extras_create(TupleTableSlot *row, const bool *is_wanted, int width)
+{
+	return (Extras){row->tts_values + width, row->tts_isnull + width, is_wanted + width,
+					row->tts_tupleDescriptor->natts - width,
+					JsonbPGetDatum(JsonbValueToJsonb(&(JsonbValue){.type = jbvObject}))};
+}
+
 Datum
 slice_to_bytea(Slice bytes)
 {
@@ -123,10 +132,7 @@ static Datum
 show_headers(const Message *message)
 {
 	JsonbParseState *state = NULL;
-	JsonbValue empty = {.type = jbvObject};
 
-	if (message->header_count == 0)
-		return JsonbPGetDatum(JsonbValueToJsonb(&empty));
 	(void) pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
 	for (int i = 0; i < message->header_count; i++)
 	{
@@ -185,7 +191,8 @@ extras_put_message(const Extras *self, const Message *message, const char *recor
 	if (is_wanted[EXTRA_KEY] && message->key.data != NULL)
 		put(self, EXTRA_KEY, slice_to_bytea(message->key));
 	if (is_wanted[EXTRA_HEADERS])
-		put(self, EXTRA_HEADERS, show_headers(message));
+		put(self, EXTRA_HEADERS,
+			message->header_count > 0 ? show_headers(message) : self->no_headers);
 	if (is_wanted[EXTRA_RECORD] && record != NULL)
 		put(self, EXTRA_RECORD, CStringGetTextDatum(record));
 	return NULL;

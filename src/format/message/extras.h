@@ -33,8 +33,10 @@ typedef struct Extras
 	bool *nulls;
 	const bool *is_wanted;
 	int count;
+	Datum no_headers; /* an empty object, which most messages share */
 } Extras;
 
+extern Extras extras_create(TupleTableSlot *row, const bool *is_wanted, int width);
 extern const char *extras_put_message(const Extras *self, const Message *message,
 									  const char *record, bool is_deleted);
 extern void extras_put_event(const Extras *self, const ChangeEvent *event, List *unchanged);

@@ -58,8 +58,7 @@ message_decoder_create(const MessageOptions *options, TupleDesc desc, const Bitm
 		width == 1 && strcmp(NameStr(TupleDescAttr(desc, 0)->attname), VALUE_COLUMN) == 0;
 	schemas_init(&self->schemas, finder, arg);
 	self->filler = filler_create(&self->options, self->row, width, self->is_wanted);
-	self->extras = (Extras){self->row->tts_values + width, self->row->tts_isnull + width,
-							self->is_wanted + width, desc->natts - width};
+	self->extras = extras_create(self->row, self->is_wanted, width);
 	return self;
 }
 

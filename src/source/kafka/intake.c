@@ -277,6 +277,10 @@ fill_spool(Fetch *fetch)
 		fetch->has_more = fetch->intake->is_continuous && bytes >= BATCH_BYTES;
 		pfree(packed);
 	}
+
+	/* Or each topic that is behind would hold a full queue while it waits for its next turn. */
+	if (fetch->has_more)
+		tap_stop(fetch->extent.tap);
 }
 
 static void
