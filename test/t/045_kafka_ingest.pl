@@ -15,7 +15,7 @@ my $node = Dlt::Ingest->launch_preloaded('ingest');
 $kafka->wait_until_ready;
 $kafka->create_server($node, 'kafka');
 $kafka->create_topic([qw(columns raw codecs undone other marked timed sought mixed busy)]);
-$kafka->create_topic([qw(spread growing moved)], partitions => 2);
+$kafka->create_topic([qw(spread growing backlog moved)], partitions => 2);
 $kafka->create_topic('shared', partitions => 4);
 $kafka->create_topic('compacted', 'cleanup.policy' => 'compact', 'segment.ms' => 100, 'min.cleanable.dirty.ratio' => 0);
 
@@ -242,6 +242,17 @@ subtest 'added partitions' => sub {
 	$node->refreshes_to('by_hand', [ 1 .. 3 ], 'a new partition is read from its start');
 	$node->comes_to_count('live.growing', 3, 'also by the worker');
 	$node->stop_pipeline('live');
+};
+
+subtest 'a backlog of several batches' => sub {
+	$kafka->produce_series('backlog', 1, 8000, { key => '#', value => '{"id": #, "filler": "' . 'x' x 10_000 . '"}' });
+	$node->ingest('behind.backlog', 'backlog');
+	$node->run_continuously('behind');
+	$node->comes_to_count('behind.backlog', 8000, 'a worker catches up');
+	cmp_ok($node->sql('SELECT count(DISTINCT xmin::text) FROM behind.backlog'), '>=', 3, 'in transactions of bounded size');
+	$kafka->produce('backlog', numbered(1, 8001));
+	$node->comes_to_count('behind.backlog', 8001, 'and then follows');
+	$node->stop_pipeline('behind');
 };
 
 subtest 'fifteen types of record in a topic' => sub {

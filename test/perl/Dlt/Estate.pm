@@ -33,6 +33,7 @@ my %VIEWS = (
 	unsold => "SELECT id FROM $ITEMS EXCEPT SELECT item FROM $SALES WHERE amount > 25",
 	padded => "SELECT i.id, s.amount FROM $ITEMS i FULL JOIN $SALES s ON s.item = i.id",
 	sold => "SELECT id FROM $ITEMS i WHERE EXISTS (SELECT FROM $SALES s WHERE s.item = i.id)",
+	extracted => "SELECT s.id, c.id AS code FROM $SALES s JOIN raw.codes c ON c.id = s.item WHERE c.kind = 1",
 	recent => "SELECT id FROM $ITEMS WHERE born > now() - interval '100 years'",
 	inlined => 'SELECT store, sum(doubled) FROM raw.doubled GROUP BY store',
 	called => "SELECT id, raw.twice(amount) FROM $SALES",
@@ -105,6 +106,8 @@ sub sources
 		CREATE TABLE $SALES (id int PRIMARY KEY, store int, item int, amount numeric);
 		CREATE TABLE raw.stores AS SELECT generate_series(0, 1) AS store;
 		CREATE TABLE raw.ticks (id int);
+		CREATE TABLE raw.codes (id int PRIMARY KEY, kind int);
+		INSERT INTO raw.codes SELECT i, i % 20 FROM generate_series(1, 15000) i;
 		CREATE VIEW raw.doubled AS SELECT store, amount * 2 AS doubled FROM $SALES;
 		CREATE FUNCTION raw.twice(n numeric) RETURNS numeric IMMUTABLE RETURN n * 2;
 		SQL
@@ -163,6 +166,7 @@ sub change
 		     LATERAL (SELECT (enum_range(NULL::raw.size))[i % 2 + 1]) s (size);
 		UPDATE $ITEMS SET weight = 'NaN' WHERE id = $round + 1;
 		DELETE FROM $ITEMS WHERE id = $round;
+		UPDATE raw.codes SET kind = 1 WHERE id = $round + 2;
 		SQL
 }
 
@@ -187,6 +191,7 @@ sub check_rows
 		'scripted.total' => "SELECT count(*), sum(amount) FROM $SALES WHERE amount > 5");
 
 	$node->holds($_, $wanted{$_}, "$_ has the right rows") for sort keys %wanted;
+	like($node->sql(q{SELECT dlt.explain('kept.extracted')}), qr/few rows that pass \[state in/, 'a view has its extract');
 	is($node->sql(q{SELECT count(*) FROM dlt.quarantine WHERE dataset = 'kept.messages'}),
 		$self->{round}, 'each broken message is in quarantine once');
 	$node->holds(
