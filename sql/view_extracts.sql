@@ -77,4 +77,24 @@ INSERT INTO sales VALUES (11, 1000);
 SELECT method, equal FROM test.check('many');
 SELECT dataset FROM extracts WHERE kept IS NOT NULL;
 
+-- Rows are counted: the planner takes this table for a small one.
+CREATE TABLE patterns (id int PRIMARY KEY, pattern text, a text, b text) WITH (autovacuum_enabled = off);
+CREATE TABLE uses (pattern_id int);
+CREATE INDEX ON uses (pattern_id);
+INSERT INTO patterns SELECT i, 'a' || i % 100 || '%' FROM generate_series(1, 10001) i;
+INSERT INTO uses VALUES (7), (107);
+ANALYZE uses;
+SELECT dlt.create_materialized_view('matched', $$SELECT id FROM uses JOIN patterns ON id = pattern_id WHERE 'a7z' LIKE pattern$$);
+SELECT method, equal FROM test.check('matched');
+SELECT kept FROM extracts WHERE dataset = 's.matched';
+
+-- A filter that fails for a row which the join never reaches only costs the extract.
+INSERT INTO patterns VALUES (30000, 'a\');
+SELECT method, equal FROM test.check('matched');
+SELECT method, equal FROM test.check('matched');
+INSERT INTO uses VALUES (207);
+SELECT method, equal FROM test.check('matched');
+SELECT method FROM dlt.refresh('matched', full_refresh => true);
+SELECT kept FROM extracts WHERE dataset = 's.matched';
+
 \i :root/test/sql/cleanup.sql

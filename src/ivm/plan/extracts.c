@@ -9,15 +9,24 @@
 #include "postgres.h"
 
 #include "access/stratnum.h"
+#include "catalog/pg_class.h"
+#include "utils/lsyscache.h"
 
 #include "ivm/plan/extracts.h"
 #include "ivm/step/expr.h"
+#include "ivm/step/sql.h"
 #include "util/compat.h"
+#include "util/errors.h"
 #include "util/query.h"
-#include "util/relation.h"
 
 /* An extract has at most one row in so many of its table. */
 #define LEAST_REDUCTION 8
+
+typedef struct Census
+{
+	const Step *table;
+	bool keeps_few_of_many;
+} Census;
 
 /* A table's whole row in a state table would stand in the way of ALTER TABLE. */
 static bool
@@ -42,16 +51,41 @@ has_only_bounds(const Step *table)
 	return true;
 }
 
+static int64
+count_rows(const char *sql)
+{
+	return (int64) query_run_sql(sql, NULL, sink_to_nowhere());
+}
+
+static bool
+has_rows(const Step *table, int64 least)
+{
+	return count_rows(psprintf("%s LIMIT " INT64_FORMAT, sql_for_table(table->relid, NIL, false),
+							   least)) == least;
+}
+
 /* Estimates would not do: a dataset that the same refresh has filled has no statistics. */
+static void
+take_census(void *arg)
+{
+	Census *census = arg;
+	const Step *table = census->table;
+
+	census->keeps_few_of_many =
+		has_rows(table, MANY_ROWS + 1) && has_rows(table, count_rows(table->sql) * LEAST_REDUCTION);
+}
+
+/*
+ * The filter may fail for a row that the join never reaches.  Counting a partitioned table would
+ * lock every partition, also those that the query prunes.
+ */
 static bool
 keeps_few_of_many(const Step *table)
 {
-	int64 rows = (int64) relation_estimate_rows(table->relid);
-	int64 most = rows / LEAST_REDUCTION;
+	Census census = {table};
 
-	return rows > MANY_ROWS &&
-		   query_run_sql(psprintf("%s LIMIT " INT64_FORMAT, table->sql, most + 1), NULL,
-						 sink_to_nowhere()) <= (uint64) most;
+	return get_rel_relkind(table->relid) == RELKIND_RELATION &&
+		   attempt(take_census, &census) == NULL && census.keeps_few_of_many;
 }
 
 /* Of a plan without extracts, the numbers of the steps that are worth one.  This reads tables. */

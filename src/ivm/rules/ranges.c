@@ -144,7 +144,7 @@ keep_if_it_passes(TupleTableSlot *row, void *arg)
 static Tuplestorestate *
 read_ranges(const Step *table, int column, const KeyRanges *keys, int64 limit)
 {
-	char *condition = ranges_sql(keys, sql_table_column(table, column));
+	char *sql = sql_for_unfiltered(table, ranges_sql(keys, sql_table_column(table, column)));
 	Partners partners = {tuplestore_begin_heap(false, false, work_mem),
 						 MakeSingleTupleTableSlot(table->desc, &TTSOpsVirtual)};
 	int guc_level = NewGUCNestLevel();
@@ -152,7 +152,7 @@ read_ranges(const Step *table, int column, const KeyRanges *keys, int64 limit)
 
 	/* For a limit it would scan the table, expecting to meet such rows early. */
 	role_set("enable_seqscan", "off");
-	count = query_run_sql(sql_for_sample(table, condition, limit + 1), NULL,
+	count = query_run_sql(psprintf("%s LIMIT " INT64_FORMAT, sql, limit + 1), NULL,
 						  (RowSink){keep_if_it_passes, &partners});
 	AtEOXact_GUC(false, guc_level);
 	if (count <= (uint64) limit)

@@ -170,14 +170,15 @@ sql_for_table(Oid relid, List *columns, bool only)
 					only ? "ONLY " : "", relation_name(relid));
 }
 
-/* A TABLE step's columns in some rows of its table, and last whether the step has that row. */
+/* A TABLE step's columns in its table's rows that meet a condition, and last whether it has them.
+ */
 char *
-sql_for_sample(const Step *table, const char *condition, int64 limit)
+sql_for_unfiltered(const Step *table, const char *condition)
 {
 	List *targets = lappend(numbered_columns(table->relid, table->columns), table->quals_sql);
 
-	return psprintf("SELECT %s FROM %s t WHERE %s LIMIT " INT64_FORMAT, sql_select_list(targets),
-					relation_name(table->relid), condition, limit);
+	return psprintf("SELECT %s FROM %s t WHERE %s", sql_select_list(targets),
+					relation_name(table->relid), condition);
 }
 
 bool
