@@ -108,6 +108,7 @@ lock_datasets(Refresh *refresh)
 		List *by_id;
 
 		list_items(refresh);
+		locks_expect_datasets(list_length(refresh->items));
 		by_id = list_copy(refresh->items);
 		list_sort(by_id, compare_ids);
 		foreach_ptr(RefreshItem, item, by_id)

@@ -23,6 +23,7 @@
 #include "script/view.h"
 #include "util/compat.h"
 #include "util/errors.h"
+#include "util/locks.h"
 #include "util/names.h"
 #include "util/relation.h"
 
@@ -165,9 +166,12 @@ deploy(void *arg)
 	Deployment *self = arg;
 	MemoryContext context = CurrentMemoryContext;
 	MemoryContext item_context = AllocSetContextCreate(context, "dlt item", ALLOCSET_DEFAULT_SIZES);
+	ErrorContextCallback callback = {error_context_stack, locks_explain_error};
 	List *states = NIL;
 
 	script_load(self->script);
+	locks_expect_datasets(list_length(self->script->order));
+	error_context_stack = &callback;
 	resolve_resets(self);
 	foreach_ptr(ScriptItem, item, self->script->order)
 		states = lappend(states, item_state_take(item));
@@ -183,6 +187,7 @@ deploy(void *arg)
 	}
 	self->script->blame.offset = -1;
 	report_orphans(self);
+	error_context_stack = callback.previous;
 	if ((self->is_rolling_back = self->is_dry_run))
 		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("the dry run is over"));
 }

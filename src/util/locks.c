@@ -1,5 +1,5 @@
 /*
- * The size of the server's lock table, which work on many partitions runs up against.
+ * The size of the server's lock table, which work on many partitions or datasets runs up against.
  *
  * A standby takes each AccessExclusiveLock on a relation that the primary took, holds it until that
  * transaction ends, and shuts down if it has no slot for it.  Its table is at least as large as
@@ -23,9 +23,12 @@
  */
 #define USABLE_SHARE 1.3
 
+/* Ample for making an ordinary dataset: its table, views and log, and their indexes and types. */
+#define LOCKS_PER_DATASET 24
+
 typedef struct Expected
 {
-	Oid relid;
+	Oid relid; /* InvalidOid for the datasets themselves */
 	int64 count;
 } Expected;
 
@@ -121,6 +124,13 @@ locks_expect_making(Oid relid, int64 relations)
 		LockSharedObject(RelationRelationId, InvalidOid, 0, ExclusiveLock);
 	pfree(GetRunningTransactionLocks(&held));
 	return held + relations;
+}
+
+/* Note that this transaction may define or refresh so many datasets. */
+void
+locks_expect_datasets(int datasets)
+{
+	expect(InvalidOid, (int64) datasets * LOCKS_PER_DATASET);
 }
 
 /* For an error context callback: the server names the setting, but not the value that it needs. */

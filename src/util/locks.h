@@ -11,6 +11,7 @@ extern int locks_hint(int64 needed);
 extern void locks_expect_writing(Oid relid, int partitions);
 extern void locks_expect_reading(Oid relid, int partitions);
 extern int64 locks_expect_making(Oid relid, int64 relations);
+extern void locks_expect_datasets(int datasets);
 extern void locks_explain_error(void *arg);
 
 extern ResourceOwner locks_borrow(void);

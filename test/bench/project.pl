@@ -61,7 +61,10 @@ heading(<<~"TEXT");
 	The whole command is timed.
 	TEXT
 measure('lint', $ENV{ROUNDS}, 1, 'lint');
-measure('first deploy (once)', 1, undef, 'deploy');
+
+# All at once, they would take more locks than default settings are sure to have room for.
+measure('first deploy of one layer (once)', 1, undef, 'deploy', '--exclude', 'gold');
+measure('first deploy of the other (once)', 1, undef, 'deploy');
 measure('first run (once)', 1, undef, 'run');
 measure('unchanged deploy', $ENV{ROUNDS}, 5, 'deploy');
 measure('run with nothing changed', $ENV{ROUNDS}, undef, 'run');
