@@ -21,8 +21,9 @@ sub processor_seconds
 
 start_pipeline($db);
 
-# By then spare workers have left, and the server has logged its snapshot of running transactions.
-$db->query("SELECT pg_sleep(greatest($seconds, 4))");
+# By then spare workers have left, and the server has logged its snapshot of running transactions,
+# which can follow the last write by 25 s.
+$db->query("SELECT pg_sleep(greatest(2 * $seconds, 4))");
 
 my @pids = split /\n/, $db->query(q{SELECT pid FROM pg_stat_activity WHERE backend_type LIKE 'dlt%'});
 my $position = $db->query('SELECT pg_current_wal_insert_lsn()');
