@@ -10,7 +10,6 @@ VPATH = $(top)
 DLT_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'$$/\1/p" $(top)dlt.control)
 
 objects := $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c $(top)src/*/*/*.c)))
-headers := $(wildcard $(top)src/*.h $(top)src/*/*.h $(top)src/*/*/*.h)
 OBJS = $(filter-out src/cli/%,$(objects))
 CLI_OBJS = $(filter src/cli/%,$(objects))
 PG_CPPFLAGS = -I$(top)src
@@ -44,7 +43,7 @@ TAP_TESTS := $(if $(PROVE_TESTS),1)
 ENCODING = UTF8
 NO_LOCALE = 1
 
-EXTRA_CLEAN = shim $(CLI_OBJS)
+EXTRA_CLEAN = shim $(CLI_OBJS) $(objects:.o=.d)
 
 # These goals work without pg_config, so PGXS is read only when some other goal is wanted.
 STANDALONE_GOALS = test demo bench soak lint format dist deb print-script
@@ -58,9 +57,14 @@ $(error could not find PGXS through $(PG_CONFIG); install the server's developme
 	or set PG_CONFIG ("make test" and "make demo" need neither))
 endif
 override with_llvm = no
+override autodepend =
 include $(PGXS)
 
-$(OBJS): $(filter-out $(top)src/cli/%,$(headers)) | object-folders
+# The compiler lists the headers of each object.  PGXS's own lists go by file names alone, which
+# repeat from folder to folder.
+$(objects): override CPPFLAGS += -MMD -MP
+$(objects): | object-folders
+-include $(objects:.o=.d)
 
 .PHONY: object-folders
 object-folders:
@@ -70,7 +74,6 @@ $(CLI_OBJS) src/util/extension.o: override CPPFLAGS += -DDLT_VERSION='"$(DLT_VER
 $(CLI_OBJS) src/util/extension.o: dlt.control
 
 $(CLI_OBJS): override CPPFLAGS += -I$(includedir)
-$(CLI_OBJS): $(filter $(top)src/cli/%,$(headers)) | object-folders
 
 pgdlt: $(CLI_OBJS)
 	$(CC) $(CFLAGS) $^ $(LDFLAGS) $(LDFLAGS_EX) -L$(libdir) -L$(pkglibdir) -lpgcommon -lpgport \

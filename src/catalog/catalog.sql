@@ -50,7 +50,8 @@ CREATE TABLE dlt_internal.dataset (
     extracts integer[],                 -- the steps of a view whose filtered rows it keeps
     state_rows bigint[],                -- in each of a view's state tables
     rebuild_row_ms double precision NOT NULL,   -- its last rebuild's time per source row, or 0
-    change_ms double precision NOT NULL         -- its refreshes' time per changed row, or 0
+    change_ms double precision NOT NULL,        -- its refreshes' time per changed row, or 0
+    lost text                           -- a sentence, if a cascade took a flow that it still lacks
 );
 CREATE INDEX dataset_relation_idx ON dlt_internal.dataset (relation pg_catalog.oid_ops);
 

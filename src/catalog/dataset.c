@@ -44,7 +44,8 @@ enum
 	COL_EXTRACTS,
 	COL_STATE_ROWS,
 	COL_REBUILD_ROW_MS,
-	COL_CHANGE_MS
+	COL_CHANGE_MS,
+	COL_LOST
 };
 
 int32
@@ -102,6 +103,7 @@ from_row(const CatalogRow *row)
 	dataset->state_rows = catalog_get_counts(row, COL_STATE_ROWS, &dataset->state_count);
 	dataset->rebuild_row_ms = DatumGetFloat8(row->values[COL_REBUILD_ROW_MS]);
 	dataset->change_ms = DatumGetFloat8(row->values[COL_CHANGE_MS]);
+	dataset->lost = catalog_get_text(row, COL_LOST);
 	return dataset;
 }
 
@@ -261,6 +263,7 @@ dataset_save(const Dataset *dataset)
 	catalog_set_counts(&row, COL_STATE_ROWS, dataset->state_rows, dataset->state_count);
 	row.values[COL_REBUILD_ROW_MS] = Float8GetDatum(dataset->rebuild_row_ms);
 	row.values[COL_CHANGE_MS] = Float8GetDatum(dataset->change_ms);
+	catalog_set_text(&row, COL_LOST, dataset->lost);
 
 	open_by_id(&scan, dataset->id);
 	(void) catalog_next(&scan);

@@ -57,6 +57,7 @@ typedef struct Dataset
 	int64 *state_rows;
 	double rebuild_row_ms;
 	double change_ms;
+	char *lost;
 } Dataset;
 
 /* Does it hold rows that only its own history explains? */

@@ -41,9 +41,19 @@ prepare_old_server() {
 	export DLT_OLD_SERVER
 }
 
+# Install the compiler and the libraries.  One cache of objects serves all builds and checkouts.
+need_compiler() {
+	need_packages make gcc ccache "${libraries[@]}"
+	have ccache || return 0
+	mkdir -p "$cache/compilers"
+	[[ -e $cache/compilers/gcc ]] || ln -sf "$(command -v ccache)" "$cache/compilers/gcc"
+	prepend_path PATH "$cache/compilers"
+	export CCACHE_DIR=$cache/ccache CCACHE_MAXSIZE=2G CCACHE_NOHASHDIR=1
+}
+
 # Choose the server, set and lock $build, and bring its copy of the checkout up to date.
 open_build_folder() {
-	need_packages make gcc "${libraries[@]}"
+	need_compiler
 	choose_postgres
 
 	build=$build_root/$pg_major${SANITIZE:+-sanitize}
@@ -68,7 +78,7 @@ copy_checkout() {
 	mkdir -p "$DLT_ROOT"
 	touch "$build/files"
 	(cd "$checkout" && find . -name '.?*' -prune -o -type f -print) |
-		grep -Ev '\.(o|so|bc|deb|tar\.gz)$|^\./(dlt--|pgdlt$|regression\.|(results|output_iso|tmp_check|log|shim)/)' |
+		grep -Ev '\.(o|d|so|bc|deb|tar\.gz)$|^\./(dlt--|pgdlt$|regression\.|(results|output_iso|tmp_check|log|shim)/)' |
 		sort >"$build/files.new"
 
 	comm -23 "$build/files" "$build/files.new" | (cd "$DLT_ROOT" && xargs -r -d '\n' rm -f)

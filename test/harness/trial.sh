@@ -6,7 +6,8 @@ source "$harness/server.sh"
 
 # Enter a scratch folder, and set $server to the root of the copy, whose programs lead PATH.
 begin_trials() {
-	need_packages make gcc git ccache "${libraries[@]}"
+	need_packages git
+	need_compiler
 	choose_postgres
 	[[ -n $pg_config ]] || die "these trials need a server that works from a copy, as Debian's does"
 	need_time_zones
@@ -18,11 +19,6 @@ begin_trials() {
 
 	unset SANITIZE
 	export COPT='-O0 -g0' PG_CONFIG=$pg_config DLT_CACHE=$cache
-	have ccache || return 0
-	mkdir "$scratch/compilers"
-	ln -s "$(command -v ccache)" "$scratch/compilers/gcc"
-	prepend_path PATH "$scratch/compilers"
-	export CCACHE_DIR=$cache/ccache CCACHE_MAXSIZE=200M
 }
 
 # trial NAME COMMAND...: run a command, which any error ends, and show its output if it fails.
