@@ -6,10 +6,12 @@
 #   source/   a copy of the checkout, and the objects built in it
 #   install/  a copy of the server with the extension installed (conda/ for conda-forge's)
 #   bin       a link to that server's programs
+#   clusters/ an empty cluster for each superuser's name, which tests copy instead of running initdb
 
 source "$harness/packages.sh"
 source "$harness/postgres.sh"
 source "$harness/sanitize.sh"
+source "$harness/server.sh"
 
 libraries=(libc6-dev zlib1g-dev libcurl4-openssl-dev librdkafka-dev libpq-dev libyaml-dev)
 
@@ -30,6 +32,19 @@ prepare_server() {
 			"Set BUILD_DIR, and PG_CONFIG if you use it, to places that every user can read."
 	fi
 	find_shared
+}
+
+# Export DLT_CLUSTERS.  The TAP modules name the superuser after the user that runs them.
+prepare_clusters() {
+	local superuser
+
+	export DLT_CLUSTERS=$build/clusters
+	rm -rf "$DLT_CLUSTERS"
+	mkdir "$DLT_CLUSTERS"
+	give_away "$DLT_CLUSTERS"
+	for superuser in postgres "$("${unprivileged[@]}" id --user --name)"; do
+		[[ -d $DLT_CLUSTERS/$superuser ]] || create_cluster "$DLT_CLUSTERS/$superuser" "$superuser"
+	done
 }
 
 # Export DLT_OLD_SERVER: a server of the major version $1, with the extension, to upgrade from.
@@ -69,12 +84,13 @@ open_build_folder() {
 	[[ -n $pg_config ]] || use_conda_server "$build/conda"
 	export DLT_ROOT=$build/source
 	copy_checkout
+
+	# The paths of conda-forge's headers then look the same in every build folder.
+	export CCACHE_BASEDIR=$build
 }
 
 # Files are compared by content: by their times, an edit made during a build could be missed.
 copy_checkout() {
-	local file
-
 	mkdir -p "$DLT_ROOT"
 	touch "$build/files"
 	(cd "$checkout" && find . -name '.?*' -prune -o -type f -print) |
@@ -83,10 +99,16 @@ copy_checkout() {
 
 	comm -23 "$build/files" "$build/files.new" | (cd "$DLT_ROOT" && xargs -r -d '\n' rm -f)
 	mv "$build/files.new" "$build/files"
-	while read -r file; do
-		cmp -s "$checkout/$file" "$DLT_ROOT/$file" ||
-			install -D -m 755 "$checkout/$file" "$DLT_ROOT/$file"
-	done <"$build/files"
+
+	comm -23 <(checksums_in "$checkout") <(checksums_in "$DLT_ROOT") | cut -d ' ' -f 3- >"$build/changed"
+	(cd "$checkout" && xargs -r -d '\n' -a "$build/changed" \
+		cp --parents --remove-destination --no-preserve=mode --target-directory="$DLT_ROOT")
+	(cd "$DLT_ROOT" && xargs -r -d '\n' -a "$build/changed" chmod 755)
+}
+
+# The sum, size and name of those of the checkout's files that the folder $1 has.
+checksums_in() {
+	(cd "$1" && xargs -d '\n' -a "$build/files" cksum 2>/dev/null) | sort
 }
 
 make_extension() {

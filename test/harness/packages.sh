@@ -5,25 +5,36 @@
 
 unpacked=$cache/packages/root
 apt_state=$cache/packages/apt
+apt_lock=$cache/packages/lock
 
 # Make sure of the named packages.  On other systems that is left to the user.
 need_packages() {
-	local package missing=()
-
-	have dpkg-query || return 0
-	for package; do
-		package_present "$package" || missing+=("$package")
-	done
-	((${#missing[@]} > 0)) || return 0
-
+	have dpkg-query && [[ -n $(missing_packages "$@") ]] || return 0
 	prepare_apt
+	install_missing "$@" 7>"$apt_lock"
+	use_unpacked_packages
+}
+
+missing_packages() {
+	local package
+	for package; do
+		package_present "$package" || echo "$package"
+	done
+}
+
+# Runs take turns through descriptor 7, and the one before may have installed the same packages.
+install_missing() {
+	local missing
+
+	flock 7
+	mapfile -t missing < <(missing_packages "$@")
+	((${#missing[@]} > 0)) || return 0
 	if [[ $apt_mode == system ]]; then
 		say "Installing with apt: ${missing[*]}"
-		quietly "${apt_get[@]}" install --yes --no-install-recommends "${missing[@]}"
+		quietly "${apt_get[@]}" install --yes --no-install-recommends "${missing[@]}" 7>&-
 	else
 		say "Unpacking into $unpacked, without root: ${missing[*]}"
 		unpack_packages "${missing[@]}"
-		use_unpacked_packages
 	fi
 }
 
@@ -49,7 +60,8 @@ prepare_apt() {
 	apt_get=("${become[@]}" env DEBIAN_FRONTEND=noninteractive apt-get "${apt_options[@]}")
 
 	say "Updating apt's package lists"
-	"${apt_get[@]}" update -qq >/dev/null 2>&1 ||
+	mkdir -p "${apt_lock%/*}"
+	flock "$apt_lock" "${apt_get[@]}" update -qq >/dev/null 2>&1 ||
 		say "warning: could not update all of them; going on with those at hand"
 }
 

@@ -4,13 +4,18 @@
 # shellcheck disable=SC2034 # the demo and the benchmarks have their own
 test_settings=("fsync = off" "max_prepared_transactions = 10")
 
+# Let the user that runs the servers change what is in a folder, but not what its links lead to.
+give_away() {
+	((EUID != 0)) || chown --recursive --no-dereference nobody: "$1"
+}
+
 # Make $scratch and enter it.  At exit, every server under it is stopped and it is removed.
 enter_scratch() {
 	scratch=$(mktemp -d --tmpdir dlt.XXXXXX)
 	trap leave_scratch EXIT
 	trap 'exit 130' INT
 	trap 'exit 143' TERM HUP
-	((EUID != 0)) || chown nobody: "$scratch"
+	give_away "$scratch"
 	cd "$scratch"
 	export HOME=$scratch TMPDIR=$scratch
 }
@@ -34,12 +39,21 @@ stop_servers() {
 	done
 }
 
+# create_cluster FOLDER SUPERUSER.  Dlt::Node gives initdb the same options.
+create_cluster() {
+	quietly "${unprivileged[@]}" env --chdir=/ initdb --pgdata="$1" --username="$2" \
+		--auth=trust --encoding=UTF8 --no-locale --no-sync
+}
+
 # Start a server with the given lines of postgresql.conf, and point clients at it.
 start_server() {
 	export PGHOST=$scratch PGPORT=5432 PGUSER=postgres PGDATABASE=postgres
 
-	quietly "${unprivileged[@]}" initdb --pgdata="$scratch/data" --username="$PGUSER" \
-		--auth=trust --encoding=UTF8 --no-locale --no-sync
+	if [[ -n ${DLT_CLUSTERS-} ]]; then
+		"${unprivileged[@]}" cp --archive "$DLT_CLUSTERS/$PGUSER" "$scratch/data"
+	else
+		create_cluster "$scratch/data" "$PGUSER"
+	fi
 	printf '%s\n' "listen_addresses = ''" "unix_socket_directories = '$PGHOST'" "port = $PGPORT" \
 		"$@" >>"$scratch/data/postgresql.conf"
 

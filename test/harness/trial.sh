@@ -2,7 +2,6 @@
 # a scratch folder, and install them beside a copy of the server there.
 
 source "$harness/build.sh"
-source "$harness/server.sh"
 
 # Enter a scratch folder, and set $server to the root of the copy, whose programs lead PATH.
 begin_trials() {
@@ -18,7 +17,7 @@ begin_trials() {
 	passed=0 failed=0
 
 	unset SANITIZE
-	export COPT='-O0 -g0' PG_CONFIG=$pg_config DLT_CACHE=$cache
+	export PG_CONFIG=$pg_config DLT_CACHE=$cache
 }
 
 # trial NAME COMMAND...: run a command, which any error ends, and show its output if it fails.
@@ -58,13 +57,9 @@ snapshot_checkout() {
 	git -C "$1" clean --quiet --force -dx
 }
 
-# Build the sources in the folder $1, and install them under the root $2.
+# Build in the folder $1, and install under the root $2.  Further arguments are for make.  Without
+# them the compiler's commands are those of "make test", whose objects are then taken from the cache.
 build_into() {
-	make --silent --directory="$1" --jobs="$(job_count)"
-	make --silent --directory="$1" install DESTDIR="$2"
-}
-
-# Let the user that runs the servers change what is in a folder, but not what its links lead to.
-give_away() {
-	((EUID != 0)) || chown --recursive --no-dereference nobody: "$1"
+	make --silent --directory="$1" --jobs="$(job_count)" "${@:3}"
+	make --silent --directory="$1" install DESTDIR="$2" "${@:3}"
 }

@@ -3,14 +3,15 @@ package Dlt::Node;
 
 use strict;
 use warnings;
+use feature qw(state);
 
 use parent 'PostgreSQL::Test::Cluster';
 
 use Carp qw(croak);
 use Dlt::Sql qw(difference literal);
-use List::Util qw(sum);
+use List::Util qw(max min sum);
 use Test::More;
-use Time::HiRes qw(usleep);
+use Time::HiRes qw(sleep time);
 
 # Make a server without starting it.  Each setting is a line of postgresql.conf.
 sub create
@@ -25,13 +26,36 @@ sub prepare
 {
 	my ($self, $options, @settings) = @_;
 
-	$self->init(extra => [ '--no-locale', '--encoding=UTF8', @$options ]);
+	$self->init_cluster(@$options);
 	$self->append_conf(
 		'postgresql.conf', join "\n",
 		'log_statement = none',
 		"timezone = 'UTC'", @settings);
 	$self->use_database('postgres');
 	return $self;
+}
+
+# A test's first plain cluster is a copy of the harness's, which costs a tenth of initdb.  Later ones
+# are not, so that they have system identifiers of their own.  Only the TAP modules of 17 and later
+# can be told to copy, so the command is exchanged on its way out.
+sub init_cluster
+{
+	my ($self, @options) = @_;
+	state $unused = $ENV{DLT_CLUSTERS} && "$ENV{DLT_CLUSTERS}/" . getpwuid $>;
+	my $run = \&PostgreSQL::Test::Utils::system_or_bail;
+
+	no warnings 'redefine';    ## no critic (ProhibitNoWarnings)
+	local *PostgreSQL::Test::Utils::system_or_bail = sub {
+		my @command = @_;
+
+		if ($command[0] eq 'initdb' && $unused && !@options && !$self->install_path)
+		{
+			@command = ('cp', '-a', $unused, $self->data_dir);
+			undef $unused;
+		}
+		return $run->(@command);
+	};
+	return $self->init(extra => [ '--no-locale', '--encoding=UTF8', @options ]);
 }
 
 # Make a server, start it, and create the extension.
@@ -101,16 +125,19 @@ sub sql
 	return $output;
 }
 
-# Wait until a function returns true, or a script prints "t".
+# Wait until a function returns true, or a script prints "t".  Each look costs a connection, so they
+# grow rarer as the wait goes on.
 sub wait_until
 {
 	my ($self, $what, $condition) = @_;
-	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
+	my $start = time;
 
 	until (ref $condition ? $condition->() : $self->sql($condition) eq 't')
 	{
-		croak "timed out waiting until $what" if time > $deadline;
-		usleep(50_000);
+		my $waited = time - $start;
+
+		croak "timed out waiting until $what" if $waited > $PostgreSQL::Test::Utils::timeout_default;
+		sleep max(0.05, min(0.25, $waited / 5));
 	}
 	return;
 }
