@@ -32,6 +32,59 @@ sub definitions
 		SQL
 }
 
+# The extension's C functions, as a hash from each one's declaration to a call of it.  Those that only
+# the server can call have none.
+sub functions
+{
+	my ($database) = @_;
+
+	return map { split /[|]/, $_, 2 } split /\n/, $node->safe_psql($database, <<~'SQL');
+		SELECT format('%s %s(%s) %s', prosrc, p.oid::regproc, pg_get_function_arguments(p.oid),
+		              concat(pg_get_function_result(p.oid), CASE WHEN proisstrict THEN ' STRICT' END)),
+		       CASE WHEN prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regtype)
+		            THEN format('SELECT %s(%s)', p.oid::regproc, arguments) END
+		FROM pg_proc p, LATERAL (
+		    SELECT string_agg(CASE WHEN t.oid = 'record'::regtype THEN 'ROW(1)'
+		                           WHEN t.typtype = 'p' AND t.oid <> 'cstring'::regtype THEN '1'
+		                           WHEN t.typcategory = 'A' THEN format('%L::%s', '{1}', t.oid::regtype)
+		                           ELSE format('%L::%s', '1', t.oid::regtype) END, ', ' ORDER BY n)
+		    FROM unnest(proargtypes) WITH ORDINALITY a (type, n) JOIN pg_type t ON t.oid = a.type) a (arguments)
+		WHERE probin = '$libdir/dlt'
+		SQL
+}
+
+# Assert that the library trusts no declaration that has changed, in a database that is yet to be
+# updated.  A function that the library no longer has is refused by the server.
+sub check_refusals
+{
+	my ($database) = @_;
+	my %released = functions($database);
+	my %present = functions('fresh');
+	my $refusal = qr/ERROR:  (?:55000: extension dlt is at version|42883: could not find function)/;
+
+	$node->use_database($database);
+	for my $declaration (sort keys %released)
+	{
+		my $call = $released{$declaration};
+
+		if ($declaration =~ /^\w+ dlt_internal[.]/ && exists $present{$declaration})
+		{
+			isnt(($node->attempt($call))[0], 2, "in $database, the connection outlives $call") if $call;
+		}
+		elsif (ok($call, "in $database, there is a way to refuse $declaration"))
+		{
+			$node->fails($call, $refusal, "in $database, $call is refused");
+		}
+	}
+	for my $view (split /\n/, $node->sql(q{SELECT viewname FROM pg_views WHERE schemaname = 'dlt'}))
+	{
+		my (undef, undef, $messages) = $node->attempt("\\set VERBOSITY verbose\nTABLE dlt.$view");
+
+		like($messages, qr/\A\z|$refusal/, "in $database, dlt.$view is read or refused");
+	}
+	return;
+}
+
 $node->safe_psql('postgres', 'CREATE DATABASE updated; CREATE DATABASE fresh');
 $node->safe_psql('updated', 'CREATE EXTENSION dlt');
 
@@ -41,14 +94,17 @@ $node->start;
 
 $estate->change($node);
 pass('the new library captures changes before the update');
-$node->fails(q{SELECT dlt.refresh('kept')}, qr/55000: .*HINT: .*ALTER EXTENSION/s, 'and refuses to refresh')
-  if $node->sql($is_current) ne 't';
+$node->safe_psql('fresh', 'CREATE EXTENSION dlt');
+if ($node->sql($is_current) ne 't')
+{
+	check_refusals($_) for qw(updated postgres);
+	$node->command_like([ 'pg_dump', 'postgres' ], qr/^COPY dlt_internal[.]dataset /m, 'a backup can still be made');
+}
 
 $node->safe_psql($_, 'ALTER EXTENSION dlt UPDATE') for qw(postgres updated);
 is($node->sql($is_current), 't', 'the extension is updated');
 $estate->check_moved($node);
 
-$node->safe_psql('fresh', 'CREATE EXTENSION dlt');
 is_deeply([ definitions('updated') ], [ definitions('fresh') ], 'its objects are those of a fresh install');
 
 $node->safe_psql('updated', 'GRANT SELECT ON dlt_internal.event TO PUBLIC');

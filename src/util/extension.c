@@ -14,6 +14,7 @@
 #include "access/xact.h"
 #include "catalog/pg_extension.h"
 #include "commands/extension.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -99,4 +100,18 @@ bool
 extension_is_changing(void)
 {
 	return creating_extension && CurrentExtensionObject == get_extension_oid("dlt", true);
+}
+
+/*
+ * The body of CHECKED_FUNCTION_INFO_V1.  CREATE FUNCTION looks the function up too, and both a
+ * chain of update scripts and pg_upgrade run it while the extension is at an earlier version.
+ */
+const Pg_finfo_record *
+extension_checked_function_info(void)
+{
+	static const Pg_finfo_record version_1 = {.api_version = 1};
+
+	if (!IsBinaryUpgrade && !extension_is_changing())
+		extension_check_version(ERROR);
+	return &version_1;
 }
