@@ -53,11 +53,11 @@ SELECT dlt.create_pipeline('mine');
 SHOW dlt.smtp_url;
 \set VERBOSITY default
 RESET ROLE;
-DROP ROLE regress_dlt_stranger;
 
--- A superuser still sees what a role has left behind.
+-- A superuser sees every role's pipelines.
 SELECT pipeline, owner FROM dlt.pipelines WHERE pipeline = 'mine';
 SELECT dlt.drop_pipeline('mine');
+DROP ROLE regress_dlt_stranger;
 
 SELECT dlt.drop_pipeline('gold');
 SELECT pipeline, mode, owner FROM dlt.pipelines ORDER BY 1;

@@ -58,7 +58,7 @@ BEGIN
         RETURN NEXT (relation.oid, relation.relname, relation.relowner, relation.relacl, pg_get_viewdef(relation.oid))::text;
         CONTINUE WHEN relation.relkind <> 'r';
         RETURN QUERY EXECUTE format('SELECT r::text FROM %s r WHERE %s', relation.oid::regclass,
-            CASE WHEN relation.relname IN ('update', 'event') THEN $q$role = 'regress_dlt_keeper'$q$ ELSE 'true' END);
+            CASE WHEN relation.relname IN ('update', 'event') THEN $q$role::text = 'regress_dlt_keeper'$q$ ELSE 'true' END);
     END LOOP;
     RETURN QUERY SELECT r::text FROM pg_foreign_server r UNION ALL SELECT r::text FROM pg_user_mapping r;
 END $$;
@@ -189,7 +189,7 @@ INSERT INTO test.cases (statement) SELECT btrim(line) FROM string_to_table(repla
     dlt_internal.store_topics('$'::regclass)
     dlt_internal.kafka_offsets()
     dlt_internal.jobs()
-    dlt_internal.acts_for('regress_dlt_keeper') WHERE acts_for
+    dlt_internal.acts_for('regress_dlt_keeper'::regrole) WHERE acts_for
     dlt_internal.validate_volume('{path=/}', 'pg_foreign_server'::regclass)
     dlt_internal.validate_kafka('{bootstrap.servers=}', 'pg_foreign_server'::regclass)
     dlt_internal.validate_kafka('{sasl.mechanism=secret}', 'pg_user_mapping'::regclass)
@@ -197,6 +197,7 @@ INSERT INTO test.cases (statement) SELECT btrim(line) FROM string_to_table(repla
     CREATE TRIGGER mine BEFORE INSERT ON own EXECUTE FUNCTION dlt_internal.guard()
     CREATE TRIGGER mine BEFORE INSERT ON own EXECUTE FUNCTION dlt_internal.note_restore()
     CREATE EVENT TRIGGER mine ON sql_drop EXECUTE FUNCTION dlt_internal.follow_ddl()
+    CREATE EVENT TRIGGER mine ON sql_drop EXECUTE FUNCTION dlt_internal.drop_owned()
     dlt_internal.stream(true)
     dlt_internal.changes()
     CREATE SERVER mine FOREIGN DATA WRAPPER dlt_files OPTIONS (path '/')
@@ -216,7 +217,7 @@ UPDATE test.cases SET statement = replace(statement, '(UPDATE)', '(' || :update 
 -- A function needs a case, unless it only computes from its arguments.
 SELECT name AS without_a_case FROM test.functions
 WHERE NOT EXISTS (SELECT FROM test.cases WHERE strpos(statement, name || '(') > 0)
-  AND name !~ '^dlt_internal\.((image|value)_hash|scale_tally(_add|_combine)?|variance|named_row|first_of|any_value|relation_(in|out))$';
+  AND name !~ '^dlt_internal\.((image|value)_hash|scale_tally(_add|_combine)?|variance|named_row|first_of|any_value|(relation|role)_(in|out))$';
 
 -- The keeper holds its locks meanwhile, so a call that locks before it checks would show 55P03.
 ANALYZE dlt_internal.quarantine, dlt_internal.event;
@@ -273,6 +274,7 @@ INSERT INTO test.samples VALUES
     ('oid', ARRAY['0', '4294967295', $$'pg_class'::regclass$$, $$'pg_user_mapping'::regclass$$, $$'bronze.t'::regclass$$]),
     ('cstring', ARRAY[$$''$$, $$'1'$$, $$'a.b.c'$$, $$'gold.feed'$$]),
     ('dlt_internal.relation', ARRAY[$$'1'$$, $$'gold.feed'$$]),
+    ('dlt_internal.role', ARRAY[$$'-'$$, $$'regress_dlt_keeper'$$]),
     ('record', ARRAY['ROW()', $$ROW(1, NULL, 'a')$$, '(SELECT a FROM pg_am a LIMIT 1)']),
     ('anyelement', ARRAY['1', 'point(1, 1)']),
     ('"any"', ARRAY[$$'a'$$, 'ROW(point(1, 1))', $$VARIADIC ARRAY[1, NULL]$$, $$''::text::void$$]);

@@ -13,6 +13,16 @@ CREATE TYPE dlt_internal.relation (
     INPUT = dlt_internal.relation_in, OUTPUT = dlt_internal.relation_out, LIKE = pg_catalog.oid);
 CREATE CAST (dlt_internal.relation AS pg_catalog.oid) WITHOUT FUNCTION AS IMPLICIT;
 
+-- Like regrole, but a name that does not resolve reads as 0, and a dropped role is written as "-".
+CREATE TYPE dlt_internal.role;
+CREATE FUNCTION dlt_internal.role_in(cstring) RETURNS dlt_internal.role
+    LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_role_in';
+CREATE FUNCTION dlt_internal.role_out(dlt_internal.role) RETURNS cstring
+    LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_role_out';
+CREATE TYPE dlt_internal.role (
+    INPUT = dlt_internal.role_in, OUTPUT = dlt_internal.role_out, LIKE = pg_catalog.oid);
+CREATE CAST (dlt_internal.role AS pg_catalog.oid) WITHOUT FUNCTION AS IMPLICIT;
+
 -- Numbers datasets, flows, expectations and sources.
 CREATE SEQUENCE dlt_internal.object_id AS integer;
 -- Numbers updates, events and quarantined rows.
@@ -188,7 +198,7 @@ CREATE INDEX quarantine_dataset_idx ON dlt_internal.quarantine (dataset_id, hash
 
 CREATE TABLE dlt_internal.pipeline (
     name text COLLATE "C" PRIMARY KEY,
-    owner text NOT NULL,
+    owner_type dlt_internal.relation NOT NULL,  -- an empty type, whose owner owns the pipeline
     is_continuous boolean NOT NULL,
     schedule text,
     time_zone text,                     -- that the schedule is read in
@@ -196,14 +206,15 @@ CREATE TABLE dlt_internal.pipeline (
     is_development boolean NOT NULL,
     max_workers integer NOT NULL,
     retries integer NOT NULL,
-    notify text[]
+    notify text[],
+    had_schema boolean NOT NULL         -- a schema had its name when it was declared
 );
 
 CREATE TABLE dlt_internal.update (
     id bigint PRIMARY KEY,
     finished_at timestamptz,
     started_at timestamptz,
-    role text NOT NULL,
+    role dlt_internal.role NOT NULL,
     pipeline text,
     selector text,
     full_refresh boolean NOT NULL,
@@ -220,7 +231,7 @@ CREATE TABLE dlt_internal.event (
     id bigint PRIMARY KEY,
     at timestamptz NOT NULL,
     update_id bigint,
-    role text NOT NULL,
+    role dlt_internal.role NOT NULL,
     dataset_id integer,
     dataset text,                       -- its name at the time
     level text NOT NULL,

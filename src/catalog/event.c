@@ -113,8 +113,7 @@ add_at(TimestampTz at, const Update *update, const Dataset *dataset, const char 
 	row.values[COL_ID] = Int64GetDatum(id);
 	row.values[COL_AT] = TimestampTzGetDatum(at);
 	catalog_set_nonzero(&row, EVENT_UPDATE_ID, update ? update->id : 0);
-	catalog_set_text(&row, EVENT_ROLE,
-					 update ? update->role : GetUserNameFromId(GetUserId(), false));
+	row.values[EVENT_ROLE] = ObjectIdGetDatum(update ? update->role : GetUserId());
 	row.nulls[EVENT_DATASET_ID] = dataset == NULL;
 	row.values[EVENT_DATASET_ID] = Int32GetDatum(dataset ? dataset->id : 0);
 	catalog_set_text(&row, EVENT_DATASET, dataset ? dataset->name : NULL);
@@ -207,7 +206,7 @@ update_record_failure(const Update *update, const Dataset *dataset, const ErrorD
 	fields[FAILURE_UPDATE_ID] = psprintf(INT64_FORMAT, update->id);
 	fields[FAILURE_STARTED_AT] = psprintf(INT64_FORMAT, update->started_at);
 	fields[FAILURE_AT] = psprintf(INT64_FORMAT, GetCurrentTimestamp());
-	fields[FAILURE_ROLE] = update->role;
+	fields[FAILURE_ROLE] = psprintf("%u", update->role);
 	fields[FAILURE_PIPELINE] = update->pipeline;
 	fields[FAILURE_SELECTOR] = update->selector;
 	fields[FAILURE_FULL_REFRESH] = update->full_refresh ? "true" : NULL;
@@ -239,7 +238,7 @@ dlt_record_failure(const char *argument)
 		fields[i] = list_nth(nodes, i) ? strVal(list_nth(nodes, i)) : NULL;
 	update.id = pg_strtoint64(fields[FAILURE_UPDATE_ID]);
 	update.started_at = pg_strtoint64(fields[FAILURE_STARTED_AT]);
-	update.role = fields[FAILURE_ROLE];
+	update.role = atooid(fields[FAILURE_ROLE]);
 	update.pipeline = fields[FAILURE_PIPELINE];
 	update.selector = fields[FAILURE_SELECTOR];
 	update.full_refresh = fields[FAILURE_FULL_REFRESH] != NULL;

@@ -1,17 +1,29 @@
 /*
  * Pipelines that have been declared.  One that has not, but has datasets, has the default options.
  *
+ * A pipeline belongs to the owner of an empty composite type that is made for it.  The server thus
+ * treats it as any owned object in DROP ROLE, REASSIGN OWNED, DROP OWNED and a dump, none of which
+ * could see a role in a row of ours.
+ *
  * A pipeline's lock covers its row here and those of its background updates.
  */
 #include "postgres.h"
 
+#include "catalog/dependency.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "commands/defrem.h"
 #include "common/hashfn.h"
+#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "catalog/pipeline.h"
 #include "catalog/table.h"
+#include "util/query.h"
+#include "util/relation.h"
 #include "util/role.h"
 
 /* dlt.pipelines repeats these. */
@@ -21,7 +33,7 @@
 enum
 {
 	COL_NAME,
-	COL_OWNER,
+	COL_OWNER_TYPE,
 	COL_IS_CONTINUOUS,
 	COL_SCHEDULE,
 	COL_TIME_ZONE,
@@ -29,7 +41,8 @@ enum
 	COL_IS_DEVELOPMENT,
 	COL_MAX_WORKERS,
 	COL_RETRIES,
-	COL_NOTIFY
+	COL_NOTIFY,
+	COL_HAD_SCHEMA
 };
 
 static Oid
@@ -58,7 +71,9 @@ from_row(const CatalogRow *row)
 	Pipeline *pipeline = palloc(sizeof(Pipeline));
 
 	pipeline->name = catalog_get_text(row, COL_NAME);
-	pipeline->owner = catalog_get_text(row, COL_OWNER);
+	pipeline->is_declared = true;
+	pipeline->owner_type = DatumGetObjectId(row->values[COL_OWNER_TYPE]);
+	pipeline->owner = relation_owner(pipeline->owner_type);
 	pipeline->is_continuous = DatumGetBool(row->values[COL_IS_CONTINUOUS]);
 	pipeline->schedule = catalog_get_text(row, COL_SCHEDULE);
 	pipeline->time_zone = catalog_get_text(row, COL_TIME_ZONE);
@@ -67,6 +82,7 @@ from_row(const CatalogRow *row)
 	pipeline->max_workers = DatumGetInt32(row->values[COL_MAX_WORKERS]);
 	pipeline->retries = DatumGetInt32(row->values[COL_RETRIES]);
 	pipeline->notify = catalog_get_strings(row, COL_NOTIFY);
+	pipeline->had_schema = DatumGetBool(row->values[COL_HAD_SCHEMA]);
 	return pipeline;
 }
 
@@ -111,6 +127,35 @@ pipeline_all(void)
 	return pipelines;
 }
 
+/* Give a pipeline that has no owner to the current role.  The caller has locked it, and saves it.
+ */
+void
+pipeline_take(Pipeline *pipeline)
+{
+	char *name = ChooseRelationName("pipeline", pipeline->name, "owner", internal_schema(), false);
+	char *qualified = quote_qualified_identifier(INTERNAL_SCHEMA, name);
+	ObjectAddress type;
+	ObjectAddress catalog;
+	SavedRole saved;
+
+	pipeline->is_declared = true;
+	pipeline->owner = GetUserId();
+	pipeline->had_schema = OidIsValid(get_namespace_oid(pipeline->name, true));
+
+	role_enter_internal(&saved);
+	ddl_run_sql("CREATE TYPE %s AS ()", qualified);
+	ddl_run_sql("REVOKE ALL ON TYPE %s FROM PUBLIC", qualified);
+	ddl_run_sql("ALTER TYPE %s OWNER TO %s", qualified,
+				quote_identifier(GetUserNameFromId(pipeline->owner, false)));
+	role_leave(&saved);
+	pipeline->owner_type = internal_relation(name);
+
+	/* The type is no reason for DROP EXTENSION to need CASCADE. */
+	ObjectAddressSet(type, TypeRelationId, get_rel_type_id(pipeline->owner_type));
+	ObjectAddressSet(catalog, RelationRelationId, internal_relation("pipeline"));
+	recordDependencyOn(&type, &catalog, DEPENDENCY_AUTO);
+}
+
 void
 pipeline_save(const Pipeline *pipeline)
 {
@@ -118,7 +163,7 @@ pipeline_save(const Pipeline *pipeline)
 	CatalogScan scan;
 
 	catalog_set_text(&row, COL_NAME, pipeline->name);
-	catalog_set_text(&row, COL_OWNER, pipeline->owner);
+	row.values[COL_OWNER_TYPE] = ObjectIdGetDatum(pipeline->owner_type);
 	row.values[COL_IS_CONTINUOUS] = BoolGetDatum(pipeline->is_continuous);
 	catalog_set_text(&row, COL_SCHEDULE, pipeline->schedule);
 	catalog_set_text(&row, COL_TIME_ZONE, pipeline->time_zone);
@@ -127,6 +172,7 @@ pipeline_save(const Pipeline *pipeline)
 	row.values[COL_MAX_WORKERS] = Int32GetDatum(pipeline->max_workers);
 	row.values[COL_RETRIES] = Int32GetDatum(pipeline->retries);
 	catalog_set_strings(&row, COL_NOTIFY, pipeline->notify);
+	row.values[COL_HAD_SCHEMA] = BoolGetDatum(pipeline->had_schema);
 
 	open_one(&scan, pipeline->name);
 	(void) catalog_next(&scan);
@@ -135,10 +181,12 @@ pipeline_save(const Pipeline *pipeline)
 }
 
 void
-pipeline_delete(const char *name)
+pipeline_delete(const Pipeline *pipeline)
 {
 	CatalogScan scan;
 
-	open_one(&scan, name);
+	open_one(&scan, pipeline->name);
 	(void) catalog_delete_all(&scan);
+	if (get_rel_relkind(pipeline->owner_type) == RELKIND_COMPOSITE_TYPE)
+		object_drop(TypeRelationId, get_rel_type_id(pipeline->owner_type));
 }

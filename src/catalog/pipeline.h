@@ -11,7 +11,9 @@
 typedef struct Pipeline
 {
 	char *name;
-	char *owner; /* NULL if it is not declared */
+	bool is_declared;
+	Oid owner_type;
+	Oid owner; /* InvalidOid unless it is declared, and has its type */
 	bool is_continuous;
 	char *schedule;
 	char *time_zone;
@@ -20,13 +22,15 @@ typedef struct Pipeline
 	int max_workers;
 	int retries;
 	List *notify;
+	bool had_schema;
 } Pipeline;
 
 extern void pipeline_lock(const char *name);
 extern bool pipeline_try_lock(const char *name);
 extern Pipeline *pipeline_get(const char *name);
 extern List *pipeline_all(void);
+extern void pipeline_take(Pipeline *pipeline);
 extern void pipeline_save(const Pipeline *pipeline);
-extern void pipeline_delete(const char *name);
+extern void pipeline_delete(const Pipeline *pipeline);
 
 #endif

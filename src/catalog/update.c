@@ -12,7 +12,9 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
+#include "utils/varlena.h"
 
+#include "catalog/pipeline.h"
 #include "catalog/table.h"
 #include "catalog/update.h"
 #include "util/compat.h"
@@ -34,6 +36,9 @@ enum
 	COL_FULL_IDS
 };
 
+PG_FUNCTION_INFO_V1(dlt_role_in);
+PG_FUNCTION_INFO_V1(dlt_role_out);
+
 static const char *const state_names[] = {"queued", "running", "completed", "failed", "cancelled"};
 
 const char *
@@ -50,7 +55,7 @@ update_begin(const char *selector, bool full_refresh)
 
 	update->id = catalog_next_id("update_id");
 	update->started_at = GetCurrentTimestamp();
-	update->role = GetUserNameFromId(GetUserId(), false);
+	update->role = GetUserId();
 	update->selector = selector ? pstrdup(selector) : NULL;
 	update->full_refresh = full_refresh;
 	return update;
@@ -105,7 +110,7 @@ update_save(const Update *update)
 	row.values[COL_ID] = Int64GetDatum(update->id);
 	catalog_set_nonzero(&row, COL_FINISHED_AT, update->finished_at);
 	catalog_set_nonzero(&row, COL_STARTED_AT, update->started_at);
-	catalog_set_text(&row, COL_ROLE, update->role);
+	row.values[COL_ROLE] = ObjectIdGetDatum(update->role);
 	catalog_set_text(&row, COL_PIPELINE, update->pipeline);
 	catalog_set_text(&row, COL_SELECTOR, update->selector);
 	row.values[COL_FULL_REFRESH] = BoolGetDatum(update->full_refresh);
@@ -130,7 +135,7 @@ from_row(const CatalogRow *row)
 	update->id = DatumGetInt64(row->values[COL_ID]);
 	update->finished_at = DatumGetTimestampTz(row->values[COL_FINISHED_AT]);
 	update->started_at = DatumGetTimestampTz(row->values[COL_STARTED_AT]);
-	update->role = catalog_get_text(row, COL_ROLE);
+	update->role = DatumGetObjectId(row->values[COL_ROLE]);
 	update->pipeline = catalog_get_text(row, COL_PIPELINE);
 	update->selector = catalog_get_text(row, COL_SELECTOR);
 	update->full_refresh = DatumGetBool(row->values[COL_FULL_REFRESH]);
@@ -185,5 +190,60 @@ update_selects(const Update *update, const Dataset *dataset)
 {
 	return (update->selected_ids == NIL || list_member_int(update->selected_ids, dataset->id)) &&
 		   strcmp(dataset_pipeline(dataset), update->pipeline) == 0 &&
-		   has_privs_of_role(get_role_oid(update->role, true), dataset->owner);
+		   has_privs_of_role(update->role, dataset->owner);
+}
+
+/*
+ * Fail a background update whose role is gone, or has no say in its pipeline any more.  It would
+ * otherwise find nothing to refresh, and seem to be doing well.
+ */
+void
+update_check_role(const Update *update)
+{
+	const char *role = GetUserNameFromId(update->role, true);
+	Oid owner = pipeline_get(update->pipeline)->owner;
+	bool has_datasets = false;
+
+	if (role == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("the role that was to run pipeline \"%s\" does not exist", update->pipeline),
+				errhint("Declare or start the pipeline again."));
+	if (OidIsValid(owner) && !has_privs_of_role(update->role, owner))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("role \"%s\" does not own pipeline \"%s\"", role, update->pipeline),
+				errhint("Start it again as its owner."));
+	foreach_ptr(Dataset, dataset, dataset_all())
+	{
+		if (strcmp(dataset_pipeline(dataset), update->pipeline) != 0)
+			continue;
+		if (has_privs_of_role(update->role, dataset->owner))
+			return;
+		has_datasets = true;
+	}
+	if (has_datasets)
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("role \"%s\" owns no dataset of pipeline \"%s\"", role, update->pipeline),
+			errhint("Drop the pipeline, and declare or start it as the owner of its datasets."));
+}
+
+/* Input of dlt_internal.role.  The text is an identifier, or "-" for a role that was dropped. */
+Datum
+dlt_role_in(PG_FUNCTION_ARGS)
+{
+	char *text = pstrdup(PG_GETARG_CSTRING(0));
+	List *names;
+
+	if (strcmp(text, "-") == 0 || !SplitIdentifierString(text, '.', &names) ||
+		list_length(names) != 1)
+		PG_RETURN_OID(InvalidOid);
+	PG_RETURN_OID(get_role_oid(linitial(names), true));
+}
+
+Datum
+dlt_role_out(PG_FUNCTION_ARGS)
+{
+	const char *name = GetUserNameFromId(PG_GETARG_OID(0), true);
+
+	PG_RETURN_CSTRING(pstrdup(name ? quote_identifier(name) : "-"));
 }

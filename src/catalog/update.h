@@ -24,7 +24,7 @@ typedef struct Update
 	int64 id;
 	TimestampTz finished_at;
 	TimestampTz started_at;
-	char *role;
+	Oid role; /* it may have been dropped */
 	char *pipeline;
 	char *selector;
 	bool full_refresh;
@@ -44,6 +44,7 @@ extern void update_save(const Update *update);
 extern Update *update_get(int64 id, bool *is_uncommitted);
 extern List *update_list_active(void);
 extern bool update_selects(const Update *update, const Dataset *dataset);
+extern void update_check_role(const Update *update);
 
 static inline bool
 update_is_active(const Update *update)

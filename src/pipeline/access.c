@@ -13,6 +13,7 @@
 #include "catalog/pipeline.h"
 #include "pipeline/access.h"
 #include "util/compat.h"
+#include "util/extension.h"
 #include "util/names.h"
 #include "util/relation.h"
 
@@ -136,11 +137,11 @@ access_open(const char *name)
 	return access_lock(access_find(name));
 }
 
-/* For a role that is kept by name.  Only a superuser acts for one that is gone. */
+/* Only a superuser acts for a role that is gone. */
 bool
-access_acts_for(const char *role)
+access_acts_for(Oid role)
 {
-	return has_privs_of_role(GetUserId(), get_role_oid(role, true));
+	return has_privs_of_role(GetUserId(), role);
 }
 
 /*
@@ -150,11 +151,11 @@ access_acts_for(const char *role)
 bool
 access_may_join(const char *pipeline)
 {
-	const char *owner = pipeline_get(pipeline)->owner;
+	Oid owner = pipeline_get(pipeline)->owner;
 	Oid schema = get_namespace_oid(pipeline, true);
-	bool is_taken = OidIsValid(schema) || (owner != NULL && OidIsValid(get_role_oid(owner, true)));
+	bool is_taken = OidIsValid(schema) || OidIsValid(owner);
 
-	if (superuser() || (owner != NULL && access_acts_for(owner)) ||
+	if (superuser() || access_acts_for(owner) ||
 		(OidIsValid(schema) && namespace_aclcheck(schema, GetUserId(), ACL_CREATE) == ACLCHECK_OK))
 		return true;
 	foreach_ptr(Dataset, dataset, dataset_all())
@@ -182,8 +183,10 @@ access_require_pipeline(const Dataset *dataset, const char *pipeline)
 			errhint("Choose another name, or have a superuser put one of your datasets in it."));
 }
 
+/* Another version's views would pass another type. */
 Datum
 dlt_acts_for(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(access_acts_for(text_to_cstring(PG_GETARG_TEXT_PP(0))));
+	extension_check_version(ERROR);
+	PG_RETURN_BOOL(access_acts_for(PG_GETARG_OID(0)));
 }

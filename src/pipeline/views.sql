@@ -20,7 +20,7 @@ JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 WHERE pg_catalog.pg_has_role(c.relowner, 'USAGE')
    OR pg_catalog.has_table_privilege(c.oid, 'SELECT');
 
-CREATE FUNCTION dlt_internal.acts_for(role text) RETURNS boolean
+CREATE FUNCTION dlt_internal.acts_for(role oid) RETURNS boolean
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'dlt_acts_for';
 
 CREATE VIEW dlt.datasets WITH (security_barrier) AS
@@ -136,8 +136,9 @@ COMMENT ON VIEW dlt.kafka_offsets IS 'where each flow is in each partition, and 
 CREATE VIEW dlt.updates WITH (security_barrier) AS
 SELECT u.id AS update_id, u.pipeline, u.state COLLATE "default" AS state, u.started_at,
        u.finished_at, u.error,
-       u.selector, u.full_refresh, u.role
+       u.selector, u.full_refresh, r.rolname::text COLLATE "default" AS role
 FROM dlt_internal.update u
+LEFT JOIN pg_catalog.pg_roles r ON r.oid = u.role::oid
 WHERE dlt_internal.acts_for(u.role);
 COMMENT ON VIEW dlt.updates IS 'each refresh or background update, and how it stands';
 

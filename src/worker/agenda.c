@@ -47,7 +47,7 @@ is_included(const Update *update, List *active, const Dataset *dataset)
 		if (other->is_continuous && other->id != update->id && update_selects(other, dataset))
 			return false;
 	}
-	return has_privs_of_role(get_role_oid(update->role, false), dataset->owner);
+	return has_privs_of_role(update->role, dataset->owner);
 }
 
 void
@@ -153,7 +153,7 @@ agenda_build(const Update *update, List *active, List *old)
 	List *agenda = NIL;
 	List *datasets;
 
-	(void) get_role_oid(update->role, false);
+	update_check_role(update);
 	foreach_ptr(Dataset, dataset, dataset_all())
 	{
 		if (update_selects(update, dataset))

@@ -9,6 +9,7 @@
 #include "access/xlog.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_namespace.h"
+#include "commands/event_trigger.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "pgtime.h"
@@ -25,6 +26,7 @@
 #include "util/args.h"
 #include "util/board.h"
 #include "util/compat.h"
+#include "util/extension.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/wake.h"
@@ -40,6 +42,7 @@
 
 PG_FUNCTION_INFO_V1(dlt_create_pipeline);
 PG_FUNCTION_INFO_V1(dlt_drop_pipeline);
+PG_FUNCTION_INFO_V1(dlt_drop_owned);
 PG_FUNCTION_INFO_V1(dlt_start);
 PG_FUNCTION_INFO_V1(dlt_stop);
 PG_FUNCTION_INFO_V1(dlt_wait);
@@ -48,7 +51,7 @@ PG_FUNCTION_INFO_V1(dlt_jobs);
 static bool
 has_owner(const Pipeline *pipeline)
 {
-	return pipeline->owner != NULL && OidIsValid(get_role_oid(pipeline->owner, true));
+	return OidIsValid(pipeline->owner);
 }
 
 static void
@@ -78,7 +81,7 @@ may_claim(const char *name)
 static void
 require_rights(const Pipeline *pipeline, bool must_exist)
 {
-	bool exists = pipeline->owner != NULL;
+	bool exists = pipeline->is_declared;
 	bool is_allowed = exists && access_acts_for(pipeline->owner);
 
 	foreach_ptr(Dataset, dataset, has_owner(pipeline) ? NIL : dataset_all())
@@ -165,7 +168,7 @@ dlt_create_pipeline(PG_FUNCTION_ARGS)
 	Pipeline *pipeline = open_pipeline(fcinfo, "create_pipeline", "name", false);
 
 	if (!has_owner(pipeline))
-		pipeline->owner = GetUserNameFromId(GetUserId(), false);
+		pipeline_take(pipeline);
 	set_timing(pipeline, arg_text(fcinfo, 1), arg_text(fcinfo, 2));
 	pipeline->is_development = arg_bool(fcinfo, 3, pipeline->is_development);
 	pipeline->max_workers =
@@ -205,7 +208,7 @@ stop(const Pipeline *pipeline)
 {
 	foreach_ptr(Update, update, active_updates(pipeline))
 	{
-		if (pipeline->owner == NULL && !access_acts_for(update->role))
+		if (!pipeline->is_declared && !access_acts_for(update->role))
 			continue;
 		update_end(update, UPDATE_CANCELLED, NULL);
 		announce_state(update);
@@ -226,7 +229,38 @@ dlt_drop_pipeline(PG_FUNCTION_ARGS)
 	const Pipeline *pipeline = open_pipeline(fcinfo, "drop_pipeline", "name", true);
 
 	stop(pipeline);
-	pipeline_delete(pipeline->name);
+	pipeline_delete(pipeline);
+	PG_RETURN_VOID();
+}
+
+/* The event trigger by which a pipeline goes with the type that says who owns it. */
+Datum
+dlt_drop_owned(PG_FUNCTION_ARGS)
+{
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("this function is only for the event triggers of dlt"));
+
+	/* Under another version, the pipeline stays without an owner, and its updates fail. */
+	if (!extension_is_current())
+		PG_RETURN_VOID();
+	foreach_ptr(Pipeline, seen, pipeline_all())
+	{
+		const Pipeline *pipeline;
+		char *message;
+
+		if (has_owner(seen) || !OidIsValid(seen->owner_type))
+			continue;
+		pipeline_lock(seen->name);
+		pipeline = pipeline_get(seen->name);
+		if (!pipeline->is_declared || has_owner(pipeline))
+			continue;
+		stop(pipeline);
+		pipeline_delete(pipeline);
+		message = psprintf("pipeline \"%s\" was dropped with its owner's objects", pipeline->name);
+		ereport(NOTICE, errmsg("%s", message));
+		event_add(NULL, NULL, "warning", "dropped", message, NULL);
+	}
 	PG_RETURN_VOID();
 }
 

@@ -85,9 +85,10 @@ lock_and_plan(Work *work, int32 dataset_id)
 	if (dataset == NULL || !OidIsValid(dataset->owner) || (dataset = dataset_lock(dataset)) == NULL)
 		return;
 	show_activity(work);
-	if (!has_privs_of_role(get_role_oid(work->update->role, false), dataset->owner))
+	if (!has_privs_of_role(work->update->role, dataset->owner))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("role \"%s\" no longer owns dataset %s", work->update->role, dataset->name));
+				errmsg("role \"%s\" no longer owns dataset %s",
+					   GetUserNameFromId(work->update->role, false), dataset->name));
 	item->dataset = work->dataset = dataset;
 	item->is_full = list_member_int(work->update->full_ids, dataset->id) &&
 					dataset->last_full_id != work->update->id && flow_list(dataset->id) != NIL;

@@ -23,6 +23,15 @@ CREATE FUNCTION dlt.stop(pipeline text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_stop';
 COMMENT ON FUNCTION dlt.stop IS 'cancel the updates of a pipeline that are running or queued';
 
+CREATE FUNCTION dlt_internal.drop_owned() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_drop_owned';
+COMMENT ON FUNCTION dlt_internal.drop_owned() IS 'drop pipelines with the objects of their owner';
+REVOKE ALL ON FUNCTION dlt_internal.drop_owned() FROM PUBLIC;
+
+CREATE EVENT TRIGGER dlt_drop_owned ON sql_drop WHEN TAG IN ('DROP OWNED', 'DROP TYPE')
+    EXECUTE FUNCTION dlt_internal.drop_owned();
+ALTER EVENT TRIGGER dlt_drop_owned ENABLE ALWAYS;
+
 CREATE FUNCTION dlt_internal.note_restore() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_note_restore';
 COMMENT ON FUNCTION dlt_internal.note_restore() IS 'keep pipelines still until this session ends';
@@ -54,16 +63,18 @@ SELECT n.name AS pipeline,
        coalesce(p.is_development, false) AS development,
        coalesce(p.max_workers, 2) AS max_workers,
        coalesce(p.retries, 3) AS retries,
-       CASE WHEN dlt_internal.acts_for(p.owner) THEN p.notify END AS notify,
-       p.owner,
+       CASE WHEN dlt_internal.acts_for(t.relowner) THEN p.notify END AS notify,
+       pg_catalog.pg_get_userbyid(t.relowner)::text COLLATE "default" AS owner,
        coalesce((SELECT max(u.state) COLLATE "default" FROM dlt_internal.update u
                  WHERE u.state IN ('queued', 'running') AND u.pipeline = n.name), 'idle') AS state,
        p.next_run_at
 FROM (SELECT pipeline_name FROM dlt_internal.visible_dataset
       UNION
       SELECT name COLLATE "default" FROM dlt_internal.pipeline
-      WHERE dlt_internal.acts_for(owner)) n (name)
-LEFT JOIN dlt_internal.pipeline p ON p.name = n.name;
+      LEFT JOIN pg_catalog.pg_class t ON t.oid = owner_type::oid
+      WHERE dlt_internal.acts_for(coalesce(t.relowner, 0))) n (name)
+LEFT JOIN dlt_internal.pipeline p ON p.name = n.name
+LEFT JOIN pg_catalog.pg_class t ON t.oid = p.owner_type::oid;
 COMMENT ON VIEW dlt.pipelines IS 'each pipeline and how it runs';
 
 GRANT SELECT ON dlt.progress, dlt.pipelines TO PUBLIC;
