@@ -16,20 +16,29 @@ my $node = Dlt::Pipelines->launch('update', @Dlt::Estate::SETTINGS);
 my $estate = Dlt::Estate->new($node, $kafka);
 my $is_current = q{SELECT installed_version = default_version FROM pg_available_extensions WHERE name = 'dlt'};
 
-# The definitions of the extension's objects, as lines.  Only pg_upgrade's kind of dump has them.
-sub definitions
+# Write the definitions of the extension's objects to a file.  Only pg_upgrade's kind of dump has them.
+sub save_definitions
 {
-	my ($database) = @_;
+	my ($database, $file) = @_;
 	my ($dump, $errors) =
 	  run_command([ 'pg_dump', '--schema-only', '--binary-upgrade', $node->connstr($database) ]);
 
 	die "could not dump $database: $errors" if $errors ne '';
 	$dump =~ s/^(?:--|\\|SELECT pg_catalog[.]binary_upgrade_(?:set_|create_empty_)).*\n//mg;
 	$dump =~ s/^UPDATE pg_catalog[.]pg_class\n[^;]*;\n//mg;
-	return [ grep { /\S/ } split /\n/, $dump ], [ split /\n/, $node->safe_psql($database, <<~'SQL') ];
+	append_to_file($file, $dump =~ s/^\s*\n//mgr . "\n" . $node->safe_psql($database, <<~'SQL') . "\n");
 		SELECT t::regclass::text, filter FROM pg_extension, unnest(extconfig, extcondition) c (t, filter)
 		WHERE extname = 'dlt' ORDER BY 1
 		SQL
+	return;
+}
+
+sub difference_from_fresh
+{
+	my $folder = PostgreSQL::Test::Utils::tempdir();
+
+	save_definitions($_, "$folder/$_") for qw(updated fresh);
+	return join '', run_command([ 'diff', '--unified=2', "$folder/updated", "$folder/fresh" ]);
 }
 
 # The extension's C functions, as a hash from each one's declaration to a call of it.  Those that only
@@ -105,9 +114,9 @@ $node->safe_psql($_, 'ALTER EXTENSION dlt UPDATE') for qw(postgres updated);
 is($node->sql($is_current), 't', 'the extension is updated');
 $estate->check_moved($node);
 
-is_deeply([ definitions('updated') ], [ definitions('fresh') ], 'its objects are those of a fresh install');
+is(difference_from_fresh(), '', 'its objects are those of a fresh install');
 
 $node->safe_psql('updated', 'GRANT SELECT ON dlt_internal.event TO PUBLIC');
-ok(!eq_array([ definitions('updated') ], [ definitions('fresh') ]), 'and even one grant would have shown');
+like(difference_from_fresh(), qr/^-GRANT SELECT .* TO PUBLIC/m, 'and even one grant would have shown');
 
 done_testing();

@@ -8,17 +8,19 @@ uses_kafka() {
 	(($# > 0)) && grep -qE '^use Dlt::(Kafka|Registry)' "$@"
 }
 
-# Export DLT_JAVA, DLT_CLASSPATH and DLT_PYTHON.
+# Export DLT_JAVA, DLT_CLASSPATH, DLT_CLASS_ARCHIVE and DLT_PYTHON.
 need_kafka() {
-	local java=$checkout/test/java jars classes
+	local java=$checkout/test/java jars programs archive
 
 	mkdir -p "$cache/kafka"
 	need_packages openssl
 	need_java
 	install_once jars fetch_jars "$java/pom.xml"
-	install_once classes compile_java "$java/pom.xml" "$java"/*.java
-	export DLT_CLASSPATH="$classes:$jars/*"
+	install_once programs compile_java "$java/pom.xml" "$java"/*.java
+	export DLT_CLASSPATH="$programs/dlt.jar:$jars/*"
 	need_python_clients
+	install_once archive archive_classes "$java/pom.xml" "$java"/*.java "$DLT_JAVA"
+	export DLT_CLASS_ARCHIVE=$archive/broker.jsa
 }
 
 # Export DLT_PYTHON.  This needs no Java.
@@ -84,7 +86,16 @@ fetch_jars() {
 }
 
 compile_java() {
-	quietly javac -proc:none --release 17 -classpath "$jars/*" -d "$1" "$java"/*.java
+	quietly javac -proc:none --release 17 -classpath "$jars/*" -d "$1/classes" "$java"/*.java
+	quietly "${DLT_JAVA%/*}/jar" --create --file="$1/dlt.jar" -C "$1/classes" .
+}
+
+# Most of a broker's start goes to loading classes, so one is run to save them ready for use.  The
+# others do without the archive if it is missing or does not fit their JVM.
+archive_classes() {
+	mkdir "$1"
+	DLT_ROOT=$checkout perl -I "$checkout/test/perl" -MDlt::Kafka -e 'Dlt::Kafka->archive_classes(@ARGV)' \
+		"$1/broker.jsa" || say "warning: could not archive Kafka's classes; brokers will start slowly"
 }
 
 # The system's Python is preferred: one in root's home is of no use to the user that runs the tests.

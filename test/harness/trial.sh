@@ -37,7 +37,7 @@ trial() {
 		passed=$((passed + 1))
 	else
 		failed=$((failed + 1)) verdict=FAILED
-		tail -n 60 "$scratch/trial.log"
+		tail -n 200 "$scratch/trial.log"
 	fi
 	printf '%-8s %-40s %4d s\n' "$verdict" "$name" $((SECONDS - started))
 }

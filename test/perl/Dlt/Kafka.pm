@@ -48,6 +48,7 @@ use Time::HiRes qw(usleep);
 
 my @quick_jvm = qw(-Xms256m -Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData
   -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -XX:-PrintWarnings);
+my @archived = $ENV{DLT_CLASS_ARCHIVE} ? "-XX:SharedArchiveFile=$ENV{DLT_CLASS_ARCHIVE}" : ();
 my @users = qw(alice bob);
 my @scram = qw(SCRAM-SHA-256 SCRAM-SHA-512);
 my @brokers;
@@ -65,7 +66,7 @@ sub spawn
 	my ($class, %options) = @_;
 
 	need_rig();
-	my $self = bless { jvm => \@quick_jvm, settings => [], %options, folder => tempdir(CLEANUP => 1) }, $class;
+	my $self = bless { jvm => [ @quick_jvm, @archived ], settings => [], %options, folder => tempdir(CLEANUP => 1) }, $class;
 	my @format = qw(--cluster-id ZGx0LXRlc3QtY2x1c3Rlcg);
 
 	$self->{ports} = { map { $_ => free_port() } qw(PLAINTEXT CONTROLLER), $self->{secure} ? qw(SSL SASL_SSL MISNAMED) : () };
@@ -90,6 +91,20 @@ sub launch
 
 	$self->wait_until_ready;
 	return $self;
+}
+
+# Put a broker through its usual work, and save the classes that it loads in a file.
+sub archive_classes
+{
+	my ($class, $file) = @_;
+	my $self = $class->launch(jvm => [ @quick_jvm, "-XX:ArchiveClassesAtExit=$file" ]);
+
+	$self->create_topic('sample');
+	$self->begin;
+	$self->produce('sample', 'message');
+	$self->commit;
+	$self->consume('sample');
+	return $self->stop;
 }
 
 sub basic_settings
