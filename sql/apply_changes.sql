@@ -107,7 +107,7 @@ INSERT INTO logins VALUES (4, NULL, 4), (3, 'd', 5), (2, 'c', 6), (1, 'b', 7);
 SELECT * FROM test.refresh('accounts');
 SELECT * FROM accounts ORDER BY id;
 
--- A cascade from one row of the target to another is a write like any other.
+-- A foreign key does not cascade into the target, whose rows are what its events give.
 CREATE TABLE moves (id int, boss int, seq int);
 SELECT dlt.apply_changes('staff', 'moves', '{id}', 'seq', apply_as_deletes => 'boss = 0');
 ALTER TABLE staff ADD FOREIGN KEY (boss) REFERENCES staff ON DELETE CASCADE;

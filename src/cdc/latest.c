@@ -216,7 +216,7 @@ end_key(Latest *self)
 	}
 	else if (!self->is_stored ||
 			 !row_key_equal(self->layout->contents, self->finder->row, self->row))
-		store_put(self->store, tid, self->row, last->sequence[0]);
+		store_put(self->store, tid, self->row);
 	entries_write(self->file, self->row, is_implied ? NIL : self->entries);
 }
 

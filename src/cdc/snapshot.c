@@ -106,7 +106,7 @@ put_version(Comparison *self, ItemPointer tid, TupleTableSlot *values, Datum sta
 	self->draft->tts_isnull[width] = false;
 	self->draft->tts_values[width + 1] = self->version.value;
 	self->draft->tts_isnull[width + 1] = !ends;
-	store_put(self->store, tid, self->draft, start);
+	store_put(self->store, tid, self->draft);
 }
 
 /* Find a version that the replaced snapshot ended, and this one would not have. */
@@ -171,7 +171,7 @@ write_key(Comparison *self)
 	else if (TTS_EMPTY(self->given))
 		store_delete(self->store, &tid);
 	else
-		store_put(self->store, &tid, self->given, self->version.value);
+		store_put(self->store, &tid, self->given);
 }
 
 static void

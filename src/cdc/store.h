@@ -11,7 +11,7 @@ typedef struct Store Store;
 
 extern Store *store_open(const Layout *layout, Tally *tally);
 extern bool store_may_alter_rows(const Store *store);
-extern void store_put(Store *store, ItemPointer tid, TupleTableSlot *row, Datum moment);
+extern void store_put(Store *store, ItemPointer tid, TupleTableSlot *row);
 extern void store_delete(Store *store, ItemPointer tid);
 extern void store_close(Store *store);
 

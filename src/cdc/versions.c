@@ -116,8 +116,7 @@ void
 versions_flush(Versions *self)
 {
 	if (!TTS_EMPTY(self->pending) && self->may_differ && !is_stored(self))
-		store_put(self->store, &self->pending_tid, self->pending,
-				  *event_sequence(self->layout, self->pending));
+		store_put(self->store, &self->pending_tid, self->pending);
 	ExecClearTuple(self->pending);
 	ItemPointerSetInvalid(&self->pending_tid);
 }

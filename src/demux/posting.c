@@ -236,7 +236,7 @@ open_leaf(Posting *self, int number)
 	Target *target = feed_table_target(list_nth_oid(self->leaves, number));
 
 	self->finder = finder_open_for_keys(target, 0);
-	self->writer = writer_open(target->relid, target->columns, NULL);
+	self->writer = writer_open_target(target, NULL);
 	MemoryContextSwitchTo(previous);
 }
 

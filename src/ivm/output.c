@@ -31,18 +31,29 @@ typedef struct Output
 	RowSink next; /* for whole results: takes the rows that pass */
 } Output;
 
-/* The query's columns of the table, found by its primary key, or else by the query's key. */
+/*
+ * The query's columns of the table, found by its primary key, or else by the query's key.  A row
+ * keeps its primary key if the new value is equal to the old, even with other bytes.
+ */
 Target *
 view_target(const Dataset *dataset, const ViewPlan *plan)
 {
 	TupleDesc desc = query_result_desc(plan->query);
 	List *key = NIL;
+	RowMatch match = MATCH_VALUE;
 
 	foreach_int(number, relation_primary_key(dataset->relid))
+	{
 		key = lappend_int(key, column_index(desc, get_attname(dataset->relid, number, false)));
+		if (!type_can_match_by_value(get_atttype(dataset->relid, number)))
+			match = MATCH_IMAGE;
+	}
 	if (key == NIL || list_member_int(key, -1))
+	{
 		key = plan->root->has_key ? plan->root->key : row_first_columns(desc->natts);
-	return target_create(dataset->relid, column_names(desc), key, MATCH_IMAGE);
+		match = MATCH_IMAGE;
+	}
+	return target_create(dataset->relid, column_names(desc), key, match);
 }
 
 static void

@@ -2,8 +2,8 @@
  * Applying weighted rows to a table.
  *
  * The rows come netted, with those of one key together.  One that goes and one that comes with
- * the same key make an update.  Inserts wait until the end, so that a unique value is free by the
- * time another row takes it.
+ * the same key make an update.  Inserts wait until the end, when it is known that every row which
+ * was to go has been found.
  */
 #include "postgres.h"
 
@@ -37,9 +37,12 @@ reconcile_begin(const Target *target, Tally *tally)
 
 	self->target = target;
 	self->whole = row_key_create(target->desc, row_first_columns(target->desc->natts), MATCH_IMAGE);
-	self->can_update = target->key->count < target->desc->natts && target_updates_are_safe(target);
+
+	/* Rows that agree on a key of all their columns can still differ, as 1.0 and 1.00 do. */
+	self->can_update = target->key->count < target->desc->natts ||
+					   (target->key->match == MATCH_VALUE && !target->is_state);
 	self->finder = finder_open(target, false);
-	self->writer = writer_open(target->relid, target->columns, tally);
+	self->writer = writer_open_target(target, tally);
 	self->inserts = tuplestore_begin_heap(false, false, work_mem);
 	self->waiting = MakeSingleTupleTableSlot(target->desc, &TTSOpsMinimalTuple);
 	return self;
@@ -120,7 +123,9 @@ reconcile_end(Reconciler *self)
 {
 	stop_waiting(self);
 	finder_close(self->finder);
-	if (!self->has_missed)
+	if (self->has_missed)
+		writer_forget_waiting(self->writer);
+	else
 		(void) sink_drain(self->inserts, self->target->desc, writer_sink(self->writer));
 	tuplestore_end(self->inserts);
 	writer_close(self->writer);

@@ -45,8 +45,8 @@ begin_row(Writer *writer, CmdType command)
 	return MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
 }
 
-static void
-set_given_columns(const Writer *writer, TupleTableSlot *stored, TupleTableSlot *row)
+void
+writer_set_given_columns(const Writer *writer, TupleTableSlot *stored, TupleTableSlot *row)
 {
 	slot_getsomeattrs(row, writer->column_count);
 	for (int i = 0; i < writer->column_count; i++)
@@ -108,8 +108,8 @@ writer_flush(Writer *writer)
 	MemoryContextSwitchTo(previous);
 }
 
-void
-writer_insert(Writer *writer, TupleTableSlot *row)
+static void
+insert_now(Writer *writer, TupleTableSlot *row)
 {
 	MemoryContext previous = begin_row(writer, CMD_INSERT);
 	const TriggerDesc *triggers = writer->info->ri_TrigDesc;
@@ -132,7 +132,7 @@ writer_insert(Writer *writer, TupleTableSlot *row)
 				ExecEvalExpr(writer->defaults[i], GetPerTupleExprContext(writer->estate),
 							 &stored->tts_isnull[i]);
 	}
-	set_given_columns(writer, stored, row);
+	writer_set_given_columns(writer, stored, row);
 	stored->tts_tableOid = RelationGetRelid(writer->table);
 
 	if (!has_before_trigger || ExecBRInsertTriggers(writer->estate, writer->info, stored))
@@ -146,6 +146,17 @@ writer_insert(Writer *writer, TupleTableSlot *row)
 			writer_flush(writer);
 	}
 	MemoryContextSwitchTo(previous);
+}
+
+void
+writer_insert(Writer *writer, TupleTableSlot *row)
+{
+	if (writer->pairing != NULL)
+		pairing_hold_insert(writer->pairing, row);
+	else if (writer->reorder != NULL)
+		reorder_hold_insert(writer->reorder, row);
+	else
+		insert_now(writer, row);
 }
 
 static void
@@ -170,8 +181,8 @@ writer_sink(Writer *writer)
 	return (RowSink){insert_row, writer};
 }
 
-static void
-fetch_old_row(Writer *writer, ItemPointer tid)
+void
+writer_fetch_old_row(Writer *writer, ItemPointer tid)
 {
 	if (!table_tuple_fetch_row_version(writer->table, tid, SnapshotAny, writer->old_row))
 		elog(ERROR, "could not fetch a row of %s", RelationGetRelationName(writer->table));
@@ -202,6 +213,63 @@ lock_for_trigger(Writer *writer, ItemPointer tid)
 										  LockTupleExclusive, LockWaitBlock, 0, &failure));
 }
 
+static void
+finish_update(Writer *writer, ItemPointer tid, List *to_recheck)
+{
+	ExecARUpdateTriggers(writer->estate, writer->info, NULL, NULL, tid, NULL, writer->new_row,
+						 to_recheck, writer->transitions[CMD_UPDATE], false);
+	log_change(writer, OP_UPDATE_NEW, writer->old_row, writer->new_row);
+	writer->tally->updated++;
+}
+
+/*
+ * Replace the writer's old_row by its new_row, which is complete and checked.  Unique values are
+ * checked at once if deferring is NULL.  Call in a short-lived memory context.
+ */
+void
+writer_store_update(Writer *writer, ItemPointer tid, UniqueChecker *deferring)
+{
+	TupleTableSlot *stored = writer->new_row;
+	TU_UpdateIndexes indexes;
+	TM_FailureData failure;
+	LockTupleMode lock_mode;
+	List *to_recheck = NIL;
+
+	check_result(writer, table_tuple_update(writer->table, tid, stored, GetCurrentCommandId(true),
+											writer->estate->es_snapshot, InvalidSnapshot, true,
+											&failure, &lock_mode, &indexes));
+	if (indexes != TU_None && deferring != NULL)
+		to_recheck = unique_insert_deferred(deferring, stored, indexes);
+	else if (indexes != TU_None && writer->info->ri_NumIndices > 0)
+		to_recheck = ExecInsertIndexTuples(writer->info, stored, writer->estate, true, false, NULL,
+										   NIL, indexes == TU_Summarizing);
+	finish_update(writer, tid, to_recheck);
+}
+
+/*
+ * The first half of an update that is stored as a delete and an insert.  The row is marked as
+ * moved, so that whoever waits to lock it gets a serialization error and does not think it gone.
+ */
+void
+writer_move_out(Writer *writer, ItemPointer tid)
+{
+	TM_FailureData failure;
+
+	check_result(writer, table_tuple_delete(writer->table, tid, GetCurrentCommandId(true),
+											writer->estate->es_snapshot, InvalidSnapshot, true,
+											&failure, true));
+}
+
+/* The second half, which takes the same rows as writer_store_update(). */
+void
+writer_move_in(Writer *writer, ItemPointer tid)
+{
+	table_tuple_insert(writer->table, writer->new_row, GetCurrentCommandId(true), 0, NULL);
+	finish_update(writer, tid,
+				  ExecInsertIndexTuples(writer->info, writer->new_row, writer->estate, false, false,
+										NULL, NIL, false));
+}
+
 /* Columns that are not given keep their values. */
 void
 writer_update(Writer *writer, ItemPointer tid, TupleTableSlot *row)
@@ -210,36 +278,24 @@ writer_update(Writer *writer, ItemPointer tid, TupleTableSlot *row)
 	const TriggerDesc *triggers = writer->info->ri_TrigDesc;
 	bool has_before_trigger = triggers != NULL && triggers->trig_update_before_row;
 	TupleTableSlot *stored = writer->new_row;
-	TU_UpdateIndexes indexes;
-	TM_FailureData failure;
-	LockTupleMode lock_mode;
-	List *to_recheck = NIL;
 
 	if (has_before_trigger)
 		lock_for_trigger(writer, tid);
-	fetch_old_row(writer, tid);
+	writer_fetch_old_row(writer, tid);
 	slot_getallattrs(writer->old_row);
 	ExecClearTuple(stored);
 	memcpy(stored->tts_values, writer->old_row->tts_values, sizeof(Datum) * writer->desc->natts);
 	memcpy(stored->tts_isnull, writer->old_row->tts_isnull, sizeof(bool) * writer->desc->natts);
-	set_given_columns(writer, stored, row);
+	writer_set_given_columns(writer, stored, row);
 	stored->tts_tableOid = RelationGetRelid(writer->table);
 
 	if (!has_before_trigger || ExecBRUpdateTriggers(writer->estate, &writer->recheck, writer->info,
 													tid, NULL, stored, NULL, NULL, true))
 	{
 		complete_and_check(writer, stored);
-		check_result(writer,
-					 table_tuple_update(writer->table, tid, stored, GetCurrentCommandId(true),
-										writer->estate->es_snapshot, InvalidSnapshot, true,
-										&failure, &lock_mode, &indexes));
-		if (indexes != TU_None && writer->info->ri_NumIndices > 0)
-			to_recheck = ExecInsertIndexTuples(writer->info, stored, writer->estate, true, false,
-											   NULL, NIL, indexes == TU_Summarizing);
-		ExecARUpdateTriggers(writer->estate, writer->info, NULL, NULL, tid, NULL, stored,
-							 to_recheck, writer->transitions[CMD_UPDATE], false);
-		log_change(writer, OP_UPDATE_NEW, writer->old_row, stored);
-		writer->tally->updated++;
+		if (writer->reorder == NULL ||
+			!reorder_hold_update(writer->reorder, tid, writer->old_row, stored))
+			writer_store_update(writer, tid, NULL);
 	}
 	MemoryContextSwitchTo(previous);
 }
@@ -264,7 +320,7 @@ remove_row(Writer *writer, ItemPointer tid, char op, bool log_row)
 							 writer->transitions[CMD_DELETE], false);
 		if (writer->source_ids != NIL)
 		{
-			fetch_old_row(writer, tid);
+			writer_fetch_old_row(writer, tid);
 			log_change(writer, op, log_row ? writer->old_row : NULL, NULL);
 		}
 		writer->tally->deleted++;
@@ -275,7 +331,10 @@ remove_row(Writer *writer, ItemPointer tid, char op, bool log_row)
 void
 writer_delete(Writer *writer, ItemPointer tid)
 {
-	remove_row(writer, tid, OP_DELETE, true);
+	if (writer->pairing != NULL)
+		pairing_hold_delete(writer->pairing, tid);
+	else
+		remove_row(writer, tid, OP_DELETE, true);
 }
 
 /* A delete that does not stop the table's streams. */

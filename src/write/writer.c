@@ -19,11 +19,13 @@
 #include "catalog/partition.h"
 #include "catalog/pg_trigger.h"
 #include "storage/lmgr.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "capture/member.h"
+#include "catalog/dataset.h"
 #include "catalog/source.h"
 #include "util/compat.h"
 #include "util/query.h"
@@ -31,9 +33,32 @@
 #include "util/role.h"
 #include "write/writer_state.h"
 
+static bool
+is_written_only_by_flows(Oid relid)
+{
+	const Dataset *dataset = dataset_by_relid(relid);
+
+	return dataset != NULL && dataset->kind != DATASET_APPEND;
+}
+
+/*
+ * The server refuses to defer a trigger out of a restricted operation, so ours fire at the end of
+ * the statement.  And a foreign key must not alter the rows of a view or a keyed table, which are
+ * what their flows give, so it only checks them.
+ */
+static void
+adapt_constraint_trigger(Trigger *trigger)
+{
+	trigger->tgdeferrable = trigger->tginitdeferred = false;
+	if (RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_PK &&
+		is_written_only_by_flows(trigger->tgconstrrelid))
+		trigger->tgfoid =
+			TRIGGER_FOR_DELETE(trigger->tgtype) ? F_RI_FKEY_NOACTION_DEL : F_RI_FKEY_NOACTION_UPD;
+}
+
 /* The executor's list of triggers is a copy, so this is for this writer alone. */
 static void
-mute_our_triggers(ResultRelInfo *info)
+adapt_triggers(ResultRelInfo *info)
 {
 	TriggerDesc *triggers = info->ri_TrigDesc;
 	bool has_others = false;
@@ -48,6 +73,7 @@ mute_our_triggers(ResultRelInfo *info)
 			trigger->tgenabled = TRIGGER_DISABLED;
 		else
 		{
+			adapt_constraint_trigger(trigger);
 			has_others = true;
 			has_before_statement |=
 				TRIGGER_FOR_BEFORE(trigger->tgtype) && !TRIGGER_FOR_ROW(trigger->tgtype);
@@ -140,7 +166,7 @@ open_table(Oid relid, List *columns, Tally *tally, Writer *parent)
 	}
 	if (rte->relkind != RELKIND_PARTITIONED_TABLE)
 		ExecOpenIndices(writer->info, false);
-	mute_our_triggers(writer->info);
+	adapt_triggers(writer->info);
 	if (writer->info->ri_TrigDesc != NULL)
 	{
 		EvalPlanQualInit(&writer->recheck, estate, NULL, NIL, -1, NIL);
@@ -165,6 +191,23 @@ Writer *
 writer_open(Oid relid, List *columns, Tally *tally)
 {
 	return open_table(relid, columns, tally, NULL);
+}
+
+/*
+ * A writer for changes that the caller has matched by the target's key, at most one for each stored
+ * row.  They may come in any order, and some may wait until the writer is closed.
+ */
+Writer *
+writer_open_target(const Target *target, Tally *tally)
+{
+	Writer *writer = writer_open(target->relid, target->columns, tally);
+	MemoryContext previous = MemoryContextSwitchTo(writer->estate->es_query_cxt);
+
+	writer->pairing = pairing_begin(writer, target);
+	if (writer->pairing != NULL || !target_updates_are_safe(target))
+		writer->reorder = reorder_begin(writer, target);
+	MemoryContextSwitchTo(previous);
+	return writer;
 }
 
 /* Statement triggers fire for each kind of change that is made. */
@@ -252,17 +295,46 @@ end_statement(Writer *writer)
 		ExecASInsertTriggers(writer->estate, writer->info, writer->transitions[CMD_INSERT]);
 }
 
+/* Drop the changes that wait.  The table meets its constraints without them. */
+void
+writer_forget_waiting(Writer *writer)
+{
+	if (writer->pairing != NULL)
+		pairing_forget(writer->pairing);
+	if (writer->reorder != NULL)
+		reorder_forget(writer->reorder);
+}
+
+/* Each stage is taken out of the way before it passes on what it held. */
+static void
+write_waiting(Writer *writer)
+{
+	MemoryContext previous = MemoryContextSwitchTo(writer->estate->es_query_cxt);
+	Pairing *pairing = writer->pairing;
+	Reorder *reorder = writer->reorder;
+
+	writer->pairing = NULL;
+	if (pairing != NULL)
+		pairing_end(pairing);
+	writer->reorder = NULL;
+	if (reorder != NULL)
+		reorder_end(reorder);
+	MemoryContextSwitchTo(previous);
+}
+
 void
 writer_close(Writer *writer)
 {
 	EState *estate = writer->estate;
 
+	write_waiting(writer);
 	writer_flush(writer);
 	if (writer->info->ri_TrigDesc != NULL)
 	{
 		if (writer->parent == NULL)
 			end_statement(writer);
 		AfterTriggerEndQuery(estate);
+		cascades_end(writer->cascades);
 		EvalPlanQualEnd(&writer->recheck);
 	}
 	ExecResetTupleTable(estate->es_tupleTable, false);

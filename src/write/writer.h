@@ -8,6 +8,7 @@
 #include "nodes/pg_list.h"
 
 #include "util/query.h"
+#include "write/target.h"
 
 /* What a refresh did to one dataset. */
 typedef struct Tally
@@ -28,6 +29,7 @@ typedef struct Tally
 typedef struct Writer Writer;
 
 extern Writer *writer_open(Oid relid, List *columns, Tally *tally);
+extern Writer *writer_open_target(const Target *target, Tally *tally);
 extern Writer *writer_open_partition(Writer *parent, Oid relid, CmdType command);
 extern void writer_skip_indexes(Writer *writer);
 extern void writer_insert(Writer *writer, TupleTableSlot *row);
@@ -36,6 +38,7 @@ extern RowSink writer_sink(Writer *writer);
 extern void writer_update(Writer *writer, ItemPointer tid, TupleTableSlot *row);
 extern void writer_delete(Writer *writer, ItemPointer tid);
 extern void writer_purge(Writer *writer, ItemPointer tid, bool log_row);
+extern void writer_forget_waiting(Writer *writer);
 extern void writer_close(Writer *writer);
 
 extern void table_delete_all(Oid relid, bool log_rows, Tally *tally);

@@ -1,5 +1,5 @@
 /*
- * The inside of a writer, for writer.c and rows.c alone.
+ * The inside of a writer, for the files of this folder that make it up.
  */
 #ifndef DLT_WRITER_STATE_H
 #define DLT_WRITER_STATE_H
@@ -7,6 +7,10 @@
 #include "commands/trigger.h"
 #include "executor/executor.h"
 
+#include "write/cascades.h"
+#include "write/pairing.h"
+#include "write/reorder.h"
+#include "write/unique.h"
 #include "write/writer.h"
 
 /* Inserts are written in groups of this many rows or bytes. */
@@ -34,6 +38,11 @@ struct Writer
 	bool has_begun[CMD_DELETE + 1];
 	TransitionCaptureState *transitions[CMD_DELETE + 1];
 
+	/* Changes pass through these in turn.  Each is NULL if the table has no need of it. */
+	Pairing *pairing;
+	Reorder *reorder;
+	List *cascades;
+
 	TupleTableSlot *group[GROUP_ROWS];
 	int group_rows;
 	Size group_bytes;
@@ -42,5 +51,11 @@ struct Writer
 extern void writer_begin_command(Writer *writer, CmdType command);
 extern void writer_refuse_concurrent_change(const Writer *writer);
 extern void writer_flush(Writer *writer);
+extern void writer_set_given_columns(const Writer *writer, TupleTableSlot *stored,
+									 TupleTableSlot *row);
+extern void writer_fetch_old_row(Writer *writer, ItemPointer tid);
+extern void writer_store_update(Writer *writer, ItemPointer tid, UniqueChecker *deferring);
+extern void writer_move_out(Writer *writer, ItemPointer tid);
+extern void writer_move_in(Writer *writer, ItemPointer tid);
 
 #endif

@@ -9,7 +9,7 @@ use Test::More;
 
 my $pair = Dlt::Replication->new;
 my ($publisher, $subscriber) = $pair->nodes;
-my @datasets = qw(orders_totals orders_copy regions latest);
+my @datasets = qw(orders_totals orders_copy regions latest seating);
 
 $publisher->sql(join '', orders_table('orders'), new_orders('orders', 1, 30),
 	totals_view('orders'),
@@ -18,13 +18,19 @@ $publisher->sql(join '', orders_table('orders'), new_orders('orders', 1, 30),
 	INSERT INTO events VALUES (1, 1, false), (2, 1, false);
 	SELECT dlt.apply_changes('latest', 'events', '{key}', 'seq', apply_as_deletes => 'deleted',
 	    except_column_list => '{deleted}');
+	CREATE TABLE seats AS SELECT i AS id, i AS seat FROM generate_series(1, 500) i;
+	SELECT dlt.create_materialized_view('seating', 'TABLE seats', columns => 'PRIMARY KEY (id), UNIQUE (seat)');
 	SELECT FROM dlt.refresh();
+	CREATE TABLE tickets (id int REFERENCES seating ON DELETE CASCADE,
+	    seat int REFERENCES seating (seat) ON UPDATE CASCADE ON DELETE CASCADE);
+	INSERT INTO tickets TABLE seats;
 	SQL
 $subscriber->sql(<<~'SQL');
 	CREATE TABLE orders_copy (id int, region int, amount numeric, note text);
 	CREATE TABLE orders_totals (region int, orders bigint, revenue numeric, latest int, written bigint);
 	CREATE TABLE regions (region int);
 	CREATE TABLE latest (key int PRIMARY KEY, seq int);
+	CREATE TABLE seating (id int PRIMARY KEY, seat int UNIQUE);
 	SQL
 
 sub replicated
@@ -49,6 +55,14 @@ $pair->publish(new_orders('orders', 31, 60) . <<~'SQL');
 	SELECT FROM dlt.refresh();
 	SQL
 replicated('refresh');
+
+# The subscriber checks its constraint at each row, so it must never be sent a value that it has.
+for my $seat ('501 - seat', 'seat + 1')
+{
+	$pair->publish("UPDATE seats SET seat = $seat; SELECT FROM dlt.refresh()");
+	replicated("seats move to $seat");
+	$publisher->holds('tickets', 'TABLE seats', 'and the rows that reference them follow');
+}
 
 $pair->publish('SELECT FROM dlt.refresh(full_refresh => true)');
 replicated('full refresh');
