@@ -41,7 +41,7 @@ TABLE test.rows;
 UPDATE control SET version = 4;
 SELECT * FROM test.refresh();
 
--- A snapshot with the same version takes the place of the last.  An older one is skipped.
+-- A snapshot with the same version takes the place of the last.  An older one is refused.
 CALL test.land(5, $$(2, 'e', 1), (3, 'f', 0), (4, 'g', 0)$$);
 SELECT count(*) FROM test.refresh();
 TABLE test.rows;
@@ -50,8 +50,8 @@ SELECT * FROM test.refresh();
 TABLE test.rows;
 CALL test.land(4, $$(9, 'z', 0)$$);
 SELECT * FROM test.refresh('history');
-SELECT details -> 'late' AS late, details -> 'tied' AS tied FROM dlt.event_log
-WHERE dataset = 's.history' AND event = 'refreshed' ORDER BY event_id DESC LIMIT 2;
+SELECT details -> 'tied' AS tied FROM dlt.event_log
+WHERE dataset = 's.history' AND event = 'refreshed' ORDER BY event_id DESC LIMIT 1;
 
 -- A key twice, or a null one, is an error and changes nothing.
 CALL test.land(6, $$(1, 'a', 2), (7, 'x', 0), (7, 'y', 0)$$);
@@ -90,11 +90,14 @@ SELECT * FROM test.refresh('history');
 TRUNCATE stock;
 SELECT * FROM test.refresh('history');
 SELECT * FROM test.refresh('latest');
+SELECT deleted FROM dlt.refresh('history', allow_loss => true);
+SELECT deleted FROM dlt.refresh('latest', allow_loss => true);
 
 -- Past versions are nowhere else.
 SELECT * FROM test.refresh('history', full_refresh => true);
 SELECT dlt.purge('history', '__end_at IS NOT NULL');
 SELECT * FROM test.refresh('history', full_refresh => true);
+SELECT deleted FROM dlt.refresh('history', full_refresh => true, allow_loss => true);
 DROP VIEW test.rows;
 
 -- Mistakes, and changes that need a reset.

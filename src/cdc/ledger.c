@@ -33,11 +33,18 @@ cutoffs_name(const Dataset *dataset)
 	return psprintf("cutoffs_%d", dataset->id);
 }
 
-/* Either table may not exist. */
+/* See snapshot_undo.c. */
+char *
+ledger_undo_name(const Dataset *dataset)
+{
+	return psprintf("undo_%d", dataset->id);
+}
+
+/* Any of the tables may not exist. */
 List *
 ledger_table_names(const Dataset *dataset)
 {
-	return list_make2(ledger_name(dataset), cutoffs_name(dataset));
+	return list_make3(ledger_name(dataset), cutoffs_name(dataset), ledger_undo_name(dataset));
 }
 
 bool

@@ -4,6 +4,9 @@
  * The snapshot's rows and the target's current ones are sorted together by key, and each key is
  * written if they differ.  Snapshots are taken in the order of their versions, so unlike events
  * they need no ledger.  A second one with the same version takes the place of the first.
+ *
+ * An empty snapshot and an older one are what a load that failed or has only begun leaves behind,
+ * and the target may be the only copy of its rows.  So both are refused without allow_loss.
  */
 #include "postgres.h"
 
@@ -11,12 +14,15 @@
 #include "nodes/makefuncs.h"
 #include "utils/memutils.h"
 
+#include "cdc/ledger.h"
 #include "cdc/options.h"
 #include "cdc/snapshot.h"
+#include "cdc/snapshot_undo.h"
 #include "cdc/snapshot_version.h"
 #include "cdc/store.h"
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/names.h"
 #include "util/sorter.h"
 #include "util/value.h"
 #include "util/walk.h"
@@ -32,6 +38,9 @@ typedef struct Comparison
 	const Layout *layout;
 	const Flow *flow;
 	Tally *tally;
+	bool allows_loss;
+	int64 passed; /* rows of the snapshot that no expectation removed */
+	VersionReader *version_reader;
 	SnapshotVersion version;
 	Checker *checker;
 	Projection *to_row;
@@ -42,6 +51,7 @@ typedef struct Comparison
 	TupleTableSlot *draft;
 	Store *store;
 	Finder *earlier; /* in a history, if the last snapshot had this version too */
+	Undo *undo;		 /* in a history whose versions can repeat */
 
 	/* The rows of the key being worked on, any of which may be empty. */
 	TupleTableSlot *stored;
@@ -70,6 +80,8 @@ sort_given(TupleTableSlot *source, void *arg)
 	TupleTableSlot *row = projection_apply(passes ? self->to_row : self->to_removed, source);
 
 	self->tally->rows_in++;
+	self->passed += passes;
+	snapshot_version_put(self->version_reader, source);
 	if (passes)
 		options_require_key(self->layout, row, source);
 	else if (memchr(row->tts_isnull, true, self->layout->key_count) != NULL)
@@ -106,7 +118,20 @@ put_version(Comparison *self, ItemPointer tid, TupleTableSlot *values, Datum sta
 	self->draft->tts_isnull[width] = false;
 	self->draft->tts_values[width + 1] = self->version.value;
 	self->draft->tts_isnull[width + 1] = !ends;
+	if (ends && self->undo != NULL)
+		undo_restore(self->undo, self->draft);
 	store_put(self->store, tid, self->draft);
+}
+
+/* Give a stored version the snapshot's values, and have it be current. */
+static void
+continue_version(Comparison *self, ItemPointer tid, TupleTableSlot *version)
+{
+	const Datum *start = event_sequence(self->layout, version);
+
+	if (self->undo != NULL && layout_compare(self->layout, start, &self->version.value) < 0)
+		undo_remember(self->undo, version);
+	put_version(self, tid, self->given, *start, false);
 }
 
 /* Find a version that the replaced snapshot ended, and this one would not have. */
@@ -136,7 +161,7 @@ write_history(Comparison *self, ItemPointer tid)
 
 	if (tid != NULL && is_given && row_key_equal(layout->tracked, self->stored, self->given))
 	{
-		put_version(self, tid, self->given, *start, false);
+		continue_version(self, tid, self->stored);
 		return;
 	}
 	if (tid != NULL && layout_compare(layout, start, &self->version.value) < 0)
@@ -150,10 +175,25 @@ write_history(Comparison *self, ItemPointer tid)
 	if (tid != NULL && (!is_given || is_reprieved))
 		store_delete(self->store, tid);
 	if (is_reprieved)
-		put_version(self, &self->earlier->stored->tts_tid, self->given,
-					*event_sequence(layout, self->earlier->row), false);
+		continue_version(self, &self->earlier->stored->tts_tid, self->earlier->row);
 	else if (is_given)
 		put_version(self, tid, self->given, self->version.value, false);
+}
+
+/* Call when rows are about to be deleted, or have been. */
+static void
+refuse_if_empty(const Comparison *self)
+{
+	if (self->passed > 0 || self->allows_loss)
+		return;
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("cannot apply an empty snapshot to %s", self->layout->dataset->name),
+		self->tally->rows_in == 0 ?
+			errdetail("The source has no rows, so every key would be deleted.") :
+			errdetail("Expectations removed all of the source's rows."),
+		errhint(
+			"Refresh when the source has been loaded.  If it is meant to be empty, add allow_loss => true."));
 }
 
 static void
@@ -163,6 +203,7 @@ write_key(Comparison *self)
 	ItemPointerData tid = tid_from_int64(
 		is_stored ? DatumGetInt64(self->stored->tts_values[self->origin_column]) : 0);
 
+	refuse_if_empty(self);
 	if (self->version.is_null && (self->layout->dataset->has_history || self->tally->rows_in > 0))
 		snapshot_version_refuse_null(self->layout, self->flow);
 	self->tally->tied += self->version.is_repeated;
@@ -212,7 +253,7 @@ take_sorted(TupleTableSlot *row, void *arg)
 }
 
 static void
-sort_both(Comparison *self, const Query *query)
+sort_snapshot(Comparison *self, const Query *query)
 {
 	const Layout *layout = self->layout;
 	TupleDesc source = query_result_desc(query);
@@ -231,9 +272,48 @@ sort_both(Comparison *self, const Query *query)
 		checker_begin(layout->dataset, self->flow->name, source, CHECK_RECOUNT, self->tally);
 	self->to_row = sorted_projection(self, source, ORIGIN_SNAPSHOT);
 	self->to_removed = sorted_projection(self, source, ORIGIN_REMOVED);
+	self->version_reader = snapshot_version_begin(layout, self->flow, source);
 	(void) query_run(query, NULL, (RowSink){sort_given, self});
 	checker_end(self->checker);
-	sort_stored(self);
+	self->version = snapshot_version_end(self->version_reader);
+}
+
+static void
+rewind_version(Comparison *self, Finder *finder)
+{
+	const Layout *layout = self->layout;
+	const Datum *period = event_sequence(layout, finder->row);
+	int end_column = layout->width + 1;
+
+	if (layout_compare(layout, period, &self->version.value) > 0)
+		store_delete(self->store, &finder->stored->tts_tid);
+	else if (!finder->row->tts_isnull[end_column] &&
+			 layout_compare(layout, period + 1, &self->version.value) > 0)
+		put_version(self, &finder->stored->tts_tid, finder->row, *period, false);
+}
+
+/* Take a history back to an older snapshot's version, which that snapshot then replaces. */
+static void
+rewind_history(Comparison *self)
+{
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	Finder *finder = finder_open(self->layout->table, true);
+
+	self->store = store_open(self->layout, self->tally);
+	while (finder_next(finder))
+	{
+		MemoryContext previous = MemoryContextSwitchTo(row_context);
+
+		rewind_version(self, finder);
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(row_context);
+	}
+	finder_close(finder);
+	store_close(self->store);
+	MemoryContextDelete(row_context);
+	undo_prune(self->layout->dataset);
+	self->version.is_repeated = true;
 }
 
 static void
@@ -246,34 +326,61 @@ write_differences(Comparison *self)
 		target_ensure_index(layout->table);
 		self->earlier = finder_open(layout->table, false);
 	}
+	if (layout->dataset->has_history && self->flow->terms != NULL && !self->version.is_null)
+		self->undo = undo_open(layout, self->version.is_repeated);
 	self->store = store_open(layout, self->tally);
 	self->stored = MakeSingleTupleTableSlot(self->desc, &TTSOpsMinimalTuple);
 	self->given = MakeSingleTupleTableSlot(self->desc, &TTSOpsMinimalTuple);
 	self->removed = MakeSingleTupleTableSlot(self->desc, &TTSOpsMinimalTuple);
 	sorter_finish(self->sort, self->desc, (RowSink){take_sorted, self});
 	end_key(self);
+	if (self->undo != NULL)
+		undo_close(self->undo);
 	if (self->earlier != NULL)
 		finder_close(self->earlier);
 	store_close(self->store);
 }
 
-/* The caller holds the dataset's lock and acts as its owner. */
-void
-snapshot_apply(const Dataset *dataset, const Flow *flow, const Query *query, Tally *tally)
+/*
+ * The allowance is for the datasets that were selected, and not for those upstream of them.  In a
+ * continuous update it ends with the dataset's first refresh.
+ */
+static bool
+allows_loss(const Update *update, const Dataset *dataset)
 {
-	Comparison self = {layout_create(dataset), flow, tally};
+	if (!update->allow_loss ||
+		(update->is_continuous && dataset->last_refresh >= update->started_at))
+		return false;
+	if (update->selected_ids != NIL)
+		return list_member_int(update->selected_ids, dataset->id);
+	return string_equal(update->pipeline, dataset_pipeline(dataset));
+}
 
-	self.version = snapshot_version_take(self.layout, flow);
-	if (self.version.why_skipped != NULL)
+/*
+ * The caller holds the dataset's lock and acts as its owner.  For a full refresh it has deleted the
+ * target's rows, and counted them in the tally, but has left the last version for us to check.
+ */
+void
+snapshot_apply(const Update *update, const Dataset *dataset, const Flow *flow, const Query *query,
+			   bool is_full, Tally *tally)
+{
+	Comparison self = {layout_create(dataset), flow, tally, allows_loss(update, dataset)};
+
+	sort_snapshot(&self, query);
+	if (is_full && tally->deleted > 0)
+		refuse_if_empty(&self);
+	if (self.version.is_older && !self.allows_loss)
+		snapshot_version_refuse_older(self.layout, flow, &self.version);
+
+	if (is_full)
 	{
-		tally->method = "none";
-		tally->reason = self.version.why_skipped;
-		tally->late++;
-		ereport(WARNING, errcode(ERRCODE_WARNING),
-				errmsg("skipping the snapshot for %s: %s", dataset->name, tally->reason));
-		return;
+		ledger_empty(dataset);
+		self.version.is_repeated = false;
 	}
-	sort_both(&self, query);
+	else if (self.version.is_older && dataset->has_history)
+		rewind_history(&self);
+	snapshot_version_save(self.layout, &self.version);
+	sort_stored(&self);
 	write_differences(&self);
 	tally->method = "apply_changes";
 }

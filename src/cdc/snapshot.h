@@ -8,9 +8,10 @@
 
 #include "catalog/dataset.h"
 #include "catalog/flow.h"
+#include "catalog/update.h"
 #include "write/writer.h"
 
-extern void snapshot_apply(const Dataset *dataset, const Flow *flow, const Query *query,
-						   Tally *tally);
+extern void snapshot_apply(const Update *update, const Dataset *dataset, const Flow *flow,
+						   const Query *query, bool is_full, Tally *tally);
 
 #endif

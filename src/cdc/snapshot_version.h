@@ -11,13 +11,24 @@ typedef struct SnapshotVersion
 {
 	Datum value;
 	bool is_null;
-	bool is_repeated;  /* the last snapshot had it too */
-	char *why_skipped; /* a phrase if it is older than that, else NULL */
+	bool is_repeated; /* the last snapshot had it too */
+	bool is_older;	  /* than that one's */
+	const Datum *last;
 } SnapshotVersion;
+
+typedef struct VersionReader VersionReader;
 
 extern Node *snapshot_version_term(const Query *query);
 extern List *snapshot_version_reads(Query *query, TupleDesc source);
-extern SnapshotVersion snapshot_version_take(const Layout *layout, const Flow *flow);
+
+extern VersionReader *snapshot_version_begin(const Layout *layout, const Flow *flow,
+											 TupleDesc source);
+extern void snapshot_version_put(VersionReader *self, TupleTableSlot *row);
+extern SnapshotVersion snapshot_version_end(VersionReader *self);
+extern void snapshot_version_save(const Layout *layout, const SnapshotVersion *version);
+
+extern void snapshot_version_refuse_older(const Layout *layout, const Flow *flow,
+										  const SnapshotVersion *version);
 extern void snapshot_version_refuse_null(const Layout *layout, const Flow *flow);
 
 #endif

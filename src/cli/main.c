@@ -48,7 +48,7 @@ static const Flag flags[] = {
 	{'D', false, "defer", NULL, "build only the selection, and read the rest from production"},
 	{'F', false, "favor-state", NULL, "with --defer, prefer production to an old copy"},
 	{'f', false, "full-refresh", NULL, "rebuild the selection from its sources"},
-	{'l', false, "allow-loss", NULL, "with --full-refresh, even if sources have lost rows"},
+	{'l', false, "allow-loss", NULL, "refresh the selection even if its sources have lost rows"},
 	{'a', false, "atomic", NULL, "refresh in one transaction, all or nothing"},
 	{'r', false, "reset", "NAMES", "empty these streaming tables, to be loaded afresh"},
 	{'k', false, "keep-rows", "NAMES", "let these append a new flow or source to their rows"},
@@ -250,8 +250,6 @@ check_usage(CommandLine *self, const Command *command)
 	}
 	if (options->favors_state && !options->defers)
 		fail(EXIT_USAGE, hint, "--favor-state needs --defer");
-	if (options->allows_loss && !options->is_full_refresh)
-		fail(EXIT_USAGE, hint, "--allow-loss needs --full-refresh");
 }
 
 int

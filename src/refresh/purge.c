@@ -11,6 +11,7 @@
 #include "catalog/source.h"
 #include "cdc/erase.h"
 #include "cdc/ledger.h"
+#include "cdc/snapshot_undo.h"
 #include "pipeline/access.h"
 #include "util/args.h"
 #include "util/compat.h"
@@ -96,6 +97,7 @@ purge_rows(const Dataset *dataset, Tuplestorestate *tids, TupleDesc desc)
 	if (purge.writer != writer)
 		writer_close(purge.writer);
 	writer_close(writer);
+	undo_prune(dataset);
 	return tally.deleted;
 }
 

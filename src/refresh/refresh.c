@@ -234,6 +234,13 @@ run_all(Refresh *refresh)
 		AllocSetContextCreate(CurrentMemoryContext, "dlt dataset", ALLOCSET_DEFAULT_SIZES);
 
 	prepare(refresh);
+	refresh->update->allow_loss = refresh->request->allow_loss;
+	foreach_ptr(RefreshItem, item, refresh->items)
+	{
+		if (item->is_selected && refresh->update->allow_loss)
+			refresh->update->selected_ids =
+				lappend_int(refresh->update->selected_ids, item->dataset->id);
+	}
 	refresh->intake = intake_create(false);
 	foreach_ptr(RefreshItem, item, refresh->items)
 	{

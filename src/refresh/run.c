@@ -82,8 +82,10 @@ run_view_flow(const FlowRun *run)
 
 /* A snapshot that only looks empty would delete every key. */
 static void
-run_snapshot_flow(const Dataset *dataset, const FlowPlan *plan, Tally *tally)
+run_snapshot_flow(const FlowRun *run)
 {
+	const FlowPlan *plan = run->plan;
+
 	foreach_oid(input, graph_flow_inputs(plan->flow))
 	{
 		foreach_oid(member, member_list(input))
@@ -97,7 +99,7 @@ run_snapshot_flow(const Dataset *dataset, const FlowPlan *plan, Tally *tally)
 					errhint("Run the transaction again."));
 		}
 	}
-	snapshot_apply(dataset, plan->flow, plan->query, tally);
+	snapshot_apply(run->update, run->dataset, plan->flow, plan->query, run->is_full, run->tally);
 }
 
 static void
@@ -107,7 +109,8 @@ start_over(const Dataset *dataset, List *flows, Tally *tally)
 
 	role_enter(dataset->owner, ((FlowPlan *) linitial(flows))->flow->settings, &saved);
 	table_delete_all(dataset->relid, true, tally);
-	ledger_empty(dataset);
+	if (ledger_takes_events(dataset))
+		ledger_empty(dataset);
 	expectations_restart(dataset);
 	foreach_ptr(FlowPlan, plan, flows)
 	{
@@ -145,7 +148,7 @@ run_flow(const FlowRun *run)
 	if (plan->view != NULL)
 		run_view_flow(run);
 	else if (plan->flow->kind == FLOW_SNAPSHOT)
-		run_snapshot_flow(run->dataset, plan, run->tally);
+		run_snapshot_flow(run);
 	else
 		run_streaming_flow(run);
 	role_leave(&saved);

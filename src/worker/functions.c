@@ -291,13 +291,13 @@ select_datasets(Update *update)
 
 /* The continuous update that is to serve instead of a new one, or NULL.  None could follow it. */
 static Update *
-find_continuous(const Pipeline *pipeline, const char *selector, bool full_refresh)
+find_continuous(const Pipeline *pipeline, const char *selector, bool needs_new)
 {
 	foreach_ptr(Update, update, active_updates(pipeline))
 	{
 		if (!update->is_continuous)
 			continue;
-		if (!pipeline->is_continuous || full_refresh || !string_equal(selector, update->selector))
+		if (!pipeline->is_continuous || needs_new || !string_equal(selector, update->selector))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 					errmsg("pipeline \"%s\" is already running continuously", pipeline->name),
 					errhint("Stop it first, with dlt.stop."));
@@ -312,7 +312,8 @@ dlt_start(PG_FUNCTION_ARGS)
 	const Pipeline *pipeline = open_pipeline(fcinfo, "start", "pipeline", true);
 	const char *selector = arg_text(fcinfo, 1);
 	bool full_refresh = arg_bool(fcinfo, 2, false);
-	Update *update = find_continuous(pipeline, selector, full_refresh);
+	bool allow_loss = arg_bool(fcinfo, 3, false);
+	Update *update = find_continuous(pipeline, selector, full_refresh || allow_loss);
 
 	if (update == NULL)
 	{
@@ -322,7 +323,7 @@ dlt_start(PG_FUNCTION_ARGS)
 		update->started_at = 0;
 		update->pipeline = pipeline->name;
 		update->is_continuous = pipeline->is_continuous;
-		update->allow_loss = arg_bool(fcinfo, 3, false);
+		update->allow_loss = allow_loss;
 		selection = select_datasets(update);
 		if (full_refresh)
 			update->full_ids = refresh_decide_full(selection, update->allow_loss);

@@ -11,7 +11,6 @@ use Dlt::Events::Tracking qw(histories random_tracking without);
 use Dlt::Node;
 use Dlt::Property qw(check_property must_hold);
 use Dlt::Random qw(between chance pick shuffled);
-use PostgreSQL::Test::Utils qw(slurp_file);
 use Test::More;
 
 my $STEPS = 12;
@@ -21,7 +20,16 @@ my @OPTIONS = combinations(
 	list => [qw(column_list except_column_list none)]);
 my %EXPRESSIONS = (subquery => '(SELECT v FROM load)', column => 'v', aggregate => 'max(v)');
 
-my $expected_warnings = 0;
+my $MUST_BE_REFUSED = <<~'SQL';
+	CREATE OR REPLACE FUNCTION pg_temp.is_refused() RETURNS boolean LANGUAGE plpgsql AS $$
+	BEGIN
+	    PERFORM dlt.refresh('trial');
+	    RETURN false;
+	EXCEPTION WHEN object_not_in_prerequisite_state THEN
+	    RETURN true;
+	END $$;
+	SELECT 'FAILED to refuse an older snapshot' WHERE NOT pg_temp.is_refused();
+	SQL
 
 sub make_target
 {
@@ -40,7 +48,7 @@ sub make_target
 	push @arguments, column_list => array_of(@kept) if $options->{list} eq 'column_list';
 	push @arguments, except_column_list => array_of(@left_out)
 	  if $options->{list} eq 'except_column_list';
-	return { %{$tracking}, name => $name, kept => \@kept, arguments => \@arguments, shown => {} };
+	return { %{$tracking}, name => $name, kept => \@kept, arguments => \@arguments };
 }
 
 sub define
@@ -97,22 +105,22 @@ sub events_of
 	} map { key_of($trial, $_) } @{ $trial->{population} };
 }
 
-# A version that has ended keeps the values that it last showed, even those of a snapshot that was
-# then replaced.  So call this after every refresh.
+# A snapshot that was replaced, or gone back from, leaves no trace.
+sub take
+{
+	my ($trial, $version, @rows) = @_;
+
+	$trial->{events} = [
+		(grep { $_->{sequence}[0] < $version } @{ $trial->{events} }),
+		events_of($trial, $version, @rows) ];
+	return;
+}
+
 sub expected_rows
 {
 	my ($trial, $target) = @_;
-	my $model = Dlt::Events::Model->new(%{$target}{qw(type tracked)});
-	my @rows;
 
-	for my $row ($model->apply(@{ $trial->{events} })->rows)
-	{
-		my $version = key_of($trial, $row) . " $row->{__start_at}";
-
-		$target->{shown}{$version} = $row if !defined $row->{__end_at};
-		push @rows, { %{ $target->{shown}{$version} }, __end_at => $row->{__end_at} };
-	}
-	return @rows;
+	return Dlt::Events::Model->new(%{$target}{qw(type tracked)})->apply(@{ $trial->{events} })->rows;
 }
 
 # Times are shown as the number of the refresh during which they fell.
@@ -171,7 +179,7 @@ sub round
 {
 	my ($kind) = @_;
 	my $trial = make_trial($kind);
-	my $latest = 10;
+	my ($before, $latest) = (0, 10);
 	my $script = join '',
 	  'CREATE TABLE snapshot (' . column_definitions(@{ $trial->{columns} }) . ");\n",
 	  "CREATE TABLE load (v int, began timestamptz);\n", define($trial, $latest);
@@ -182,16 +190,19 @@ sub round
 		$version =
 		  $latest + ($kind eq 'clock' || $step == 1 ? 1 : pick(-2, -1, 0, 0, 0, 1, 1, 2, 3));
 		@rows = random_rows($trial, $version);
-		if ($version < $latest)
+		$script .= load($trial, $version, @rows);
+		$script .= $MUST_BE_REFUSED if $version < $latest;
+
+		# Only the last snapshot's changes to untracked columns can be taken back.
+		if ($version >= $latest || ($version > $before && chance(0.7)))
 		{
-			$expected_warnings += @{ $trial->{targets} };
-		}
-		else
-		{
-			push @{ $trial->{events} }, events_of($trial, $version, @rows);
+			my $allows = $version < $latest || !@rows ? 'true' : 'false';
+
+			take($trial, $version, @rows);
+			$before = $latest if $version > $latest;
 			$latest = $version;
+			$script .= "SELECT FROM dlt.refresh('trial', allow_loss => $allows);\n";
 		}
-		$script .= load($trial, $version, @rows) . "SELECT FROM dlt.refresh('trial');\n";
 		$script .=
 			"SELECT 'FAILED repeating step $step: ' || r::text FROM dlt.refresh('trial') r "
 		  . "WHERE inserted + updated + deleted <> 0;\n"
@@ -211,14 +222,7 @@ my $node = Dlt::Node->launch('snapshots');
 
 for my $kind (qw(constant subquery column aggregate clock))
 {
-	my $log_start = -s $node->logfile;
-
-	$expected_warnings = 0;
 	check_property($node, "version by $kind", 3, sub { round($kind) });
-
-	my @warnings = slurp_file($node->logfile, $log_start) =~ /WARNING: .*snapshot/g;
-
-	is(scalar @warnings, $expected_warnings, "version by $kind: a warning for each older snapshot");
 }
 
 done_testing();

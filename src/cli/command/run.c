@@ -110,6 +110,7 @@ refresh(Run *self, const Array *datasets, bool is_full)
 {
 	const Vertex *broken = find_broken_parent(self, datasets);
 	const PGresult *result = NULL;
+	bool allows_loss = self->options->allows_loss;
 	Array names = {0};
 	Problem problem = {0};
 
@@ -118,7 +119,10 @@ refresh(Run *self, const Array *datasets, bool is_full)
 	if (self->options->is_atomic && self->broken.count > 0)
 		broken = self->broken.items[0];
 	array_each(Vertex, dataset, datasets)
+	{
 		array_add(&names, dataset->name);
+		allows_loss &= array_contains(&self->selected, dataset);
+	}
 	progress_show(Min(self->methods.count, self->scope.count), self->scope.count,
 				  names.count == 1 ? names.items[0] : plural(names.count, "dataset"));
 	if (broken != NULL)
@@ -128,7 +132,7 @@ refresh(Run *self, const Array *datasets, bool is_full)
 	}
 	else if ((result = server_try(&problem, REFRESH,
 								  PARAMETERS(texts_join(&names, ","), is_full ? "t" : "f",
-											 self->options->allows_loss ? "t" : "f"))) != NULL)
+											 allows_loss ? "t" : "f"))) != NULL)
 		add_results(self, result);
 	else
 		add_failure(self, datasets, &problem);

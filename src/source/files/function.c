@@ -24,9 +24,10 @@ is_for_snapshot(void)
 static void
 refuse_empty_snapshot(const char *what)
 {
-	ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE),
-			errmsg("the snapshot in \"%s\" is missing", what),
-			errhint("To delete every key, give a file that has just a header, or an empty array."));
+	ereport(
+		ERROR, errcode(ERRCODE_UNDEFINED_FILE), errmsg("the snapshot in \"%s\" is missing", what),
+		errhint(
+			"To delete every key, give a file with just a header or an empty array, and refresh with allow_loss => true."));
 }
 
 /* Leaving out a file would make a wrong result, not a late one. */
