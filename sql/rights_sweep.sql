@@ -198,6 +198,8 @@ INSERT INTO test.cases (statement) SELECT btrim(line) FROM string_to_table(repla
     CREATE TRIGGER mine BEFORE INSERT ON own EXECUTE FUNCTION dlt_internal.note_restore()
     CREATE EVENT TRIGGER mine ON sql_drop EXECUTE FUNCTION dlt_internal.follow_ddl()
     CREATE EVENT TRIGGER mine ON sql_drop EXECUTE FUNCTION dlt_internal.drop_owned()
+    CREATE EVENT TRIGGER mine ON sql_drop EXECUTE FUNCTION dlt_internal.follow_rights()
+    dlt_internal.revoke_grants('{dlt}')
     dlt_internal.stream(true)
     dlt_internal.changes()
     CREATE SERVER mine FOREIGN DATA WRAPPER dlt_files OPTIONS (path '/')
@@ -258,6 +260,34 @@ FROM test.relations, unnest('{outsider,viewer}'::text[]) who,
                  WHEN relkind = 'v' THEN '{"TABLE %s", "LOCK %s", "DROP VIEW %s"}'
                  ELSE '{"TABLE %s", "LOCK %s", "DELETE FROM %s", "DROP TABLE %s"}' END::text[]) statement
 GROUP BY 1 ORDER BY 1;
+
+-- With a policy on each of the keeper's own tables, no other table shows a row to a role that may
+-- read all data: neither those that there were, nor those that are made later.  Nothing internal can
+-- be written by a role that may write all data.
+BEGIN;
+GRANT pg_read_all_data, pg_write_all_data TO regress_dlt_outsider;
+SET LOCAL ROLE regress_dlt_keeper;
+SELECT dlt.create_streaming_table('gold.parted', 'SELECT * FROM STREAM(bronze.t)', partition_by => 'store'),
+       dlt.refresh('gold.parted') \gset
+SELECT count(test.sqlstate(format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', name)))
+FROM (SELECT dataset FROM dlt.datasets WHERE kind <> 'sink' UNION SELECT 'bronze.t') _ (name);
+INSERT INTO bronze.t VALUES (5, 'later', 'secret');
+SELECT dlt.create_materialized_view('gold.later', 'SELECT count(DISTINCT note) FROM gold.parted'),
+       dlt.apply_changes('gold.later_keyed', 'gold.parted', '{id}', 'id'),
+       dlt.create_kafka_sink('gold.later_sink', 'bronze.t', 'brokers', 'later', keys => '{id}') \gset
+SELECT count(*) FROM dlt.refresh('gold.later gold.later_keyed');
+ALTER TABLE gold.later ENABLE ROW LEVEL SECURITY;
+ALTER TABLE gold.later_keyed ENABLE ROW LEVEL SECURITY;
+SET LOCAL ROLE regress_dlt_outsider;
+SELECT count(*) > 40 AS has_tables,
+       string_agg(oid::regclass::text, ', ') FILTER (WHERE NOT row_security_active(oid)) AS readable,
+       string_agg(oid::regclass::text, ', ') FILTER (
+           WHERE relnamespace = 'dlt_internal'::regnamespace
+             AND test.sqlstate(format('DELETE FROM %s', oid::regclass)) IS DISTINCT FROM '42501') AS writable
+FROM pg_class WHERE relkind IN ('r', 'p') AND relnamespace::regnamespace::text IN ('bronze', 'gold', 'dlt_internal');
+SELECT DISTINCT test.try('outsider', format('TABLE %s', name)) ~ 'LEAKS' AS leaks
+FROM test.relations WHERE name <> 'dlt_internal.visible_dataset' AND relnamespace = 'dlt_internal'::regnamespace;
+ROLLBACK;
 
 -- Nulls and nonsense, in every combination for an internal function, are never an internal error.
 CREATE TABLE test.samples (type regtype, samples text[]);

@@ -26,6 +26,7 @@
 #include "ivm/plan/indexes.h"
 #include "pipeline/access.h"
 #include "pipeline/graph.h"
+#include "pipeline/membership.h"
 #include "pipeline/plan.h"
 #include "source/kafka/call.h"
 #include "source/kafka/seek.h"
@@ -461,7 +462,7 @@ define_dataset(const Request *request)
 
 	drop_dangling_datasets();
 	open_dataset(&self);
-	access_require_pipeline(self.dataset, request->pipeline);
+	membership_check_definition(self.dataset, self.is_new, request->pipeline);
 
 	/* Even parsing what the owner stored can run the owner's code, so never do it as another. */
 	role_enter(self.dataset->owner, role_current_settings(), &saved);

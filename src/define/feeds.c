@@ -20,6 +20,7 @@
 #include "define/guard.h"
 #include "demux/table.h"
 #include "pipeline/access.h"
+#include "pipeline/membership.h"
 #include "pipeline/plan.h"
 #include "source/stream.h"
 #include "source/syntax.h"
@@ -113,7 +114,7 @@ dlt_create_demux(PG_FUNCTION_ARGS)
 	dataset = is_new ? define_create_table(name, DATASET_FEED, FEED_TABLE FEED_PARTITIONING) :
 					   access_lock(dataset);
 	delivery_require_kind(dataset, DATASET_FEED);
-	access_require_pipeline(dataset, pipeline);
+	membership_check_definition(dataset, is_new, pipeline);
 
 	role_enter(dataset->owner, role_current_settings(), &saved);
 	if (is_new)

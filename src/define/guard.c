@@ -10,6 +10,7 @@
 #include "capture/member.h"
 #include "define/guard.h"
 #include "util/compat.h"
+#include "util/protect.h"
 #include "util/triggers.h"
 
 PG_FUNCTION_INFO_V1(dlt_guard);
@@ -46,6 +47,8 @@ dlt_guard(PG_FUNCTION_ARGS)
 	if (!CALLED_AS_TRIGGER(fcinfo))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("this function is only for the triggers that dlt creates"));
+	if (protect_check_writer(RelationGetRelid(((TriggerData *) fcinfo->context)->tg_relation)))
+		return PointerGetDatum(NULL);
 
 	/* In a schema-only copy of a database, the table is no dataset. */
 	dataset = dataset_by_relid(llast_oid(

@@ -20,6 +20,7 @@
 #include "util/errors.h"
 #include "util/locks.h"
 #include "util/names.h"
+#include "util/protect.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "write/partition.h"
@@ -117,6 +118,8 @@ partitioned_admit(const Dataset *dataset, Oid partition)
 					   dataset->name),
 				errhint("Use a table that is not partitioned, foreign or unlogged."));
 	partition_copy_identity(dataset->relid, partition);
+	if (protect_get_row_security(dataset->relid).is_enabled)
+		partition_copy_row_security(dataset->relid, partition);
 }
 
 /*

@@ -24,8 +24,10 @@
 #include "demux/topics.h"
 #include "pipeline/access.h"
 #include "pipeline/graph.h"
+#include "pipeline/membership.h"
 #include "util/compat.h"
 #include "util/names.h"
+#include "util/protect.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/wake.h"
@@ -227,16 +229,18 @@ dlt_create_kafka_sink(PG_FUNCTION_ARGS)
 				errmsg("a sink of a feed takes no keys or record"),
 				errhint("Its routes have those."));
 	dataset = open_sink(arg_required_text(fcinfo, ARG_NAME, "name"), source, &is_new);
-	access_require_pipeline(dataset, pipeline);
 	if (is_new && pipeline == NULL && upstream != NULL &&
-		access_may_join(dataset_pipeline(upstream)))
+		membership_is_open(dataset_pipeline(upstream), dataset))
 		pipeline = dataset_pipeline(upstream);
+	else
+		membership_check_definition(dataset, is_new, pipeline);
 
 	role_enter(dataset->owner, role_current_settings(), &saved);
 	if (is_new)
 	{
 		feed_table_prepare(dataset);
 		guard_set(dataset);
+		protect_from_readers(dataset->relid);
 		flow.query = psprintf("SELECT FROM %s", relation_name(source));
 		(void) delivery_set_flow(dataset, &flow, query_parse(flow.query, NULL));
 	}

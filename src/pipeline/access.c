@@ -4,13 +4,11 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "catalog/pg_namespace.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/pipeline.h"
 #include "pipeline/access.h"
 #include "util/compat.h"
 #include "util/extension.h"
@@ -142,45 +140,6 @@ bool
 access_acts_for(Oid role)
 {
 	return has_privs_of_role(GetUserId(), role);
-}
-
-/*
- * A pipeline runs all of its datasets in one queue, and whoever has one there may claim it while it
- * is undeclared.  So a role joins only one that it has a part in already, or that nobody has.
- */
-bool
-access_may_join(const char *pipeline)
-{
-	Oid owner = pipeline_get(pipeline)->owner;
-	Oid schema = get_namespace_oid(pipeline, true);
-	bool is_taken = OidIsValid(schema) || OidIsValid(owner);
-
-	if (superuser() || access_acts_for(owner) ||
-		(OidIsValid(schema) && namespace_aclcheck(schema, GetUserId(), ACL_CREATE) == ACLCHECK_OK))
-		return true;
-	foreach_ptr(Dataset, dataset, dataset_all())
-	{
-		if (strcmp(dataset_pipeline(dataset), pipeline) != 0)
-			continue;
-		if (relation_is_owned(dataset->relid))
-			return true;
-		is_taken = true;
-	}
-	return !is_taken;
-}
-
-/* Call as the caller, before moving the dataset there.  The pipeline may be NULL. */
-void
-access_require_pipeline(const Dataset *dataset, const char *pipeline)
-{
-	if (pipeline != NULL && strcmp(pipeline, dataset_pipeline(dataset)) != 0 &&
-		!access_may_join(pipeline))
-		ereport(
-			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			errmsg("permission denied for pipeline \"%s\"", pipeline),
-			errdetail(
-				"It is another role's, or is named after a schema that you cannot create in."),
-			errhint("Choose another name, or have a superuser put one of your datasets in it."));
 }
 
 /* Another version's views would pass another type. */

@@ -16,7 +16,5 @@ extern Dataset *access_lock(const Dataset *dataset);
 extern Dataset *access_open(const char *name);
 extern List *access_visible_datasets(void);
 extern bool access_acts_for(Oid role);
-extern bool access_may_join(const char *pipeline);
-extern void access_require_pipeline(const Dataset *dataset, const char *pipeline);
 
 #endif

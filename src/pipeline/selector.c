@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "miscadmin.h"
 #include "parser/scansup.h"
 #include "utils/lsyscache.h"
 
@@ -90,10 +91,29 @@ is_any_allowed(const Resolver *resolver, List *datasets)
 	return false;
 }
 
-/*
- * The datasets of the pipeline of that name, or else of the schema.  Anyone can name a pipeline, so
- * one that is all other roles' hides nothing.
- */
+/* A superuser may work on any dataset, but here only those of superusers count as its own. */
+static bool
+is_any_own(const Resolver *resolver, List *datasets)
+{
+	if (!superuser())
+		return is_any_allowed(resolver, datasets);
+	foreach_ptr(Dataset, dataset, datasets)
+	{
+		if (superuser_arg(dataset->owner))
+			return true;
+	}
+	return false;
+}
+
+/* Anyone can name a pipeline or a schema, so one that is all other roles' hides nothing. */
+static bool
+takes_precedence(const Resolver *resolver, List *datasets, List *others)
+{
+	return is_any_own(resolver, datasets) ||
+		   (is_any_allowed(resolver, datasets) && !is_any_own(resolver, others));
+}
+
+/* The datasets of the pipeline of that name, or else of the schema. */
 static List *
 find_group(Resolver *resolver, const char *word)
 {
@@ -110,7 +130,8 @@ find_group(Resolver *resolver, const char *word)
 		if (get_rel_namespace(dataset->relid) == schema)
 			in_schema = lappend(in_schema, dataset);
 	}
-	return in_schema == NIL || is_any_allowed(resolver, in_pipeline) ? in_pipeline : in_schema;
+	return in_schema == NIL || takes_precedence(resolver, in_pipeline, in_schema) ? in_pipeline :
+																					in_schema;
 }
 
 static void
@@ -126,12 +147,22 @@ report_no_match(const char *word)
 						   errhint("No dataset has been defined that you may see."));
 }
 
+/* The dataset that a bare word would name on the search path, as a list of one or none. */
+static List *
+find_namesake(const char *word)
+{
+	Oid relid = RangeVarGetRelid(name_to_range_var(word), NoLock, true);
+	Dataset *dataset = OidIsValid(relid) ? dataset_by_relid(relid) : NULL;
+
+	return dataset ? list_make1(dataset) : NIL;
+}
+
 static void
 resolve_word(Resolver *resolver, const char *word, bool with_downstream)
 {
 	bool is_bare = list_length(name_split(word)) == 1;
 	List *datasets = is_bare ? find_group(resolver, word) : NIL;
-	bool is_group = is_any_allowed(resolver, datasets);
+	bool is_group = datasets != NIL && takes_precedence(resolver, datasets, find_namesake(word));
 	Oid relid = is_group ? InvalidOid : RangeVarGetRelid(name_to_range_var(word), NoLock, true);
 	Dataset *named = OidIsValid(relid) ? dataset_by_relid(relid) :
 					 is_group		   ? NULL :

@@ -25,6 +25,7 @@
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
+#include "util/protect.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -243,7 +244,7 @@ relation_try_delete(Relation relation, ItemPointer row)
 							  InvalidSnapshot, false, &failure, false) == TM_Ok;
 }
 
-/* Take back what ALTER DEFAULT PRIVILEGES granted on an internal relation just made. */
+/* Close an internal relation just made to other roles, whatever ALTER DEFAULT PRIVILEGES says. */
 void
 relation_make_private(Oid relid)
 {
@@ -264,8 +265,11 @@ relation_make_private(Oid relid)
 						quote_identifier(GetUserNameFromId(roles[i], false)));
 	}
 
-	if (get_rel_relkind(relid) == RELKIND_RELATION &&
-		(GetAllTablesPublications() != NIL || GetSchemaPublications(internal_schema()) != NIL))
+	if (get_rel_relkind(relid) != RELKIND_RELATION)
+		return;
+	protect_from_readers(relid);
+	protect_from_writers(relid);
+	if (GetAllTablesPublications() != NIL || GetSchemaPublications(internal_schema()) != NIL)
 		ereport(WARNING, errcode(ERRCODE_WARNING),
 				errmsg("a publication covers the internal tables of dlt"),
 				errdetail("A PostgreSQL subscriber halts at each table that it lacks."),

@@ -12,6 +12,7 @@
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_partitioned_table.h"
+#include "catalog/pg_policy.h"
 #include "commands/defrem.h"
 #include "commands/tablespace.h"
 #include "miscadmin.h"
@@ -30,10 +31,12 @@
 #include "capture/follow.h"
 #include "util/compat.h"
 #include "util/locks.h"
+#include "util/protect.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/row.h"
+#include "util/system.h"
 #include "util/value.h"
 #include "write/partition.h"
 
@@ -116,6 +119,25 @@ partition_copy_identity(Oid parent, Oid relid)
 					identity == REPLICA_IDENTITY_FULL	 ? "FULL" :
 					identity == REPLICA_IDENTITY_DEFAULT ? "DEFAULT" :
 														   "NOTHING");
+}
+
+/*
+ * A policy of the table does not cover a partition that is read by its own name, so the partition
+ * gets row security too, and then shows no rows.  One that has policies of its own never loses it.
+ */
+void
+partition_copy_row_security(Oid parent, Oid relid)
+{
+	RowSecurity security = protect_get_row_security(parent);
+	RowSecurity old = protect_get_row_security(relid);
+
+	if (old.is_enabled && system_rows(PolicyRelationId, PolicyPolrelidPolnameIndexId,
+									  Anum_pg_policy_polrelid, relid) != NIL)
+	{
+		security.is_enabled = true;
+		security.is_forced |= old.is_forced;
+	}
+	protect_set_row_security(relid, security);
 }
 
 /* The lock is that of ATTACH, so nobody else makes a partition between our looking and making. */
@@ -204,6 +226,7 @@ make_one(const Mold *mold, NullableDatum value)
 				text ? quote_literal_cstr(text) : "NULL");
 	relid = get_relname_relid(name, mold->schema);
 	partition_copy_identity(mold->parent, relid);
+	partition_copy_row_security(mold->parent, relid);
 	follow_membership(relid);
 	return relid;
 }

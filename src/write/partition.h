@@ -13,6 +13,7 @@ typedef struct Shortfall Shortfall;
 extern char *partition_column(Oid relid);
 extern int partition_find(PartitionKey key, PartitionDesc partitions, NullableDatum value);
 extern char *partition_choose_name(Oid parent, const char *value, Oid schema);
+extern void partition_copy_row_security(Oid parent, Oid relid);
 extern void partition_copy_identity(Oid parent, Oid relid);
 extern void partition_lock_relations(Oid relid);
 extern void partitions_make(Oid parent, const NullableDatum *values, int count, Oid *relids);
