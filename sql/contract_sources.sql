@@ -11,10 +11,10 @@ SELECT dlt.create_streaming_table('of_files', $$SELECT id FROM STREAM read_files
        dlt.create_materialized_view('always_full', 'TABLE t', refresh_policy => 'full'),
        dlt.apply_changes_from_snapshot('of_snapshots', 't', '{id}');
 SELECT count(*) FROM dlt.refresh();
-SELECT dataset, state, pending_rows, staleness FROM dlt.datasets ORDER BY 1;
+SELECT dataset, state, pending_rows, staleness > '0' AS has_waited FROM dlt.datasets ORDER BY 1;
 INSERT INTO t VALUES (2);
 SELECT dlt.create_materialized_view('always_full', 'SELECT id FROM t WHERE id > 0');
-SELECT dataset, state, pending_rows, staleness FROM dlt.datasets ORDER BY 1;
+SELECT dataset, state, pending_rows, staleness > '0' AS has_waited FROM dlt.datasets ORDER BY 1;
 
 -- A server in use keeps its name.  One that is dropped and made again loads no file twice.
 SELECT dlt.drop('of_both');

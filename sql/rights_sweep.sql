@@ -184,11 +184,13 @@ INSERT INTO test.cases (statement) SELECT btrim(line) FROM string_to_table(repla
     dlt.explain('SELECT * FROM read_files(''landing/*.csv'')')
     dlt_internal.read_files('landing/*.csv', '{}', false, true) f (FILE)
     dlt_internal.read_kafka('brokers', '{topics,t,format,text}') f (value text)
-    dlt_internal.backlog('$'::regclass) WHERE pending_rows IS NOT NULL OR oldest IS NOT NULL
+    dlt_internal.dataset_state('$'::regclass) WHERE state IS NOT NULL
     dlt_internal.inputs('$'::regclass)
     dlt_internal.store_topics('$'::regclass)
     dlt_internal.kafka_offsets()
     dlt_internal.jobs()
+    dlt_internal.refreshes()
+    dlt_internal.pipeline_state('nobody') WHERE pipeline_state <> 'idle'
     dlt_internal.acts_for('regress_dlt_keeper'::regrole) WHERE acts_for
     dlt_internal.validate_volume('{path=/}', 'pg_foreign_server'::regclass)
     dlt_internal.validate_kafka('{bootstrap.servers=}', 'pg_foreign_server'::regclass)

@@ -237,9 +237,15 @@ CREATE TABLE dlt_internal.event (
     level text NOT NULL,
     event text NOT NULL,
     message text NOT NULL,
-    details jsonb
+    details jsonb,
+    class "char" NOT NULL,              -- which others it competes with for dlt.max_events
+    serial bigint NOT NULL              -- its number in that class
 );
 CREATE INDEX event_dataset_idx ON dlt_internal.event (dataset_id, at);
+CREATE INDEX event_class_idx ON dlt_internal.event (class, serial);
+CREATE SEQUENCE dlt_internal.warning_serial;
+CREATE SEQUENCE dlt_internal.error_serial;
+CREATE SEQUENCE dlt_internal.change_serial;
 
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.object_id', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.update_id', '');
@@ -259,4 +265,7 @@ SELECT pg_catalog.pg_extension_config_dump('dlt_internal.quarantine', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.pipeline', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.update', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.event', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.warning_serial', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.error_serial', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.change_serial', '');
 

@@ -1,9 +1,8 @@
 /*
  * The record of events.
  *
- * Rows here are only inserted and, past dlt.event_retention or dlt.max_events, deleted, so nobody
- * waits to write them.  A failure rolls its transaction back, so a background task puts it on
- * record.
+ * Rows here are only inserted and, by retention.c, deleted, so nobody waits to write them.  A
+ * failure rolls its transaction back, so a background task puts it on record.
  */
 #include "postgres.h"
 
@@ -14,34 +13,13 @@
 #include "utils/timestamp.h"
 
 #include "catalog/event.h"
+#include "catalog/failure.h"
+#include "catalog/retention.h"
 #include "catalog/table.h"
+#include "util/activity.h"
 #include "util/compat.h"
 #include "util/names.h"
-#include "util/settings.h"
 #include "util/task.h"
-
-/* Bounds the time that one refresh spends on retention. */
-#define EXPIRED_PER_UPDATE 10000
-#define EVENTS_PER_TRIM 100
-
-/* Both tables start with an id and the time that retention goes by. */
-enum
-{
-	COL_ID,
-	COL_AT
-};
-
-enum
-{
-	EVENT_UPDATE_ID = COL_AT + 1,
-	EVENT_ROLE,
-	EVENT_DATASET_ID,
-	EVENT_DATASET,
-	EVENT_LEVEL,
-	EVENT_EVENT,
-	EVENT_MESSAGE,
-	EVENT_DETAILS
-};
 
 /* The fields of a failure, as its task receives them. */
 enum
@@ -63,55 +41,68 @@ enum
 
 PGDLLEXPORT void dlt_record_failure(const char *argument);
 
-/* An update that is still active has no time, and stays. */
-static void
-delete_expired(const char *table, const char *index, int64 first_kept_id)
-{
-	TimestampTz cutoff = dlt_event_retention < 0 ?
-							 DT_NOBEGIN :
-							 GetCurrentTimestamp() - (dlt_event_retention * USECS_PER_SEC);
-	CatalogScan scan;
-
-	catalog_open(&scan, table, index);
-	for (int i = 0; i < EXPIRED_PER_UPDATE && catalog_next(&scan); i++)
-	{
-		if (scan.row.nulls[COL_AT])
-			continue;
-		if ((DatumGetTimestampTz(scan.row.values[COL_AT]) >= cutoff &&
-			 DatumGetInt64(scan.row.values[COL_ID]) >= first_kept_id) ||
-			!catalog_try_delete(&scan))
-			break;
-	}
-	catalog_close(&scan);
-}
-
-void
-event_delete_expired(void)
-{
-	delete_expired("update", "update_pkey", 0);
-	delete_expired("event", "event_pkey", 0);
-}
-
 void
 update_record_success(Update *update)
 {
-	event_delete_expired();
+	retention_delete_expired();
+	retention_trim_updates(update->id);
 	update_end(update, UPDATE_COMPLETED, NULL);
+}
+
+/* The arguments are those of event_add(). */
+static EventClass
+classify(const Update *update, const Dataset *dataset, const char *level, const char *event,
+		 const char *message)
+{
+	if (strcmp(event, "refreshed") == 0 || strcmp(event, "update running") == 0 ||
+		strcmp(event, "update completed") == 0)
+		return CLASS_ROUTINE;
+
+	/* Retries and schedules can give the same error without end, and this only sums one up. */
+	if (strcmp(event, "update failed") == 0)
+		return CLASS_WARNING;
+	if (strcmp(level, "error") == 0)
+	{
+		if (dataset != NULL && string_equal(failure_find_event(dataset->id).message, message))
+			return CLASS_WARNING;
+		return CLASS_ERROR;
+	}
+	return update != NULL && strcmp(level, "warning") == 0 ? CLASS_WARNING : CLASS_CHANGE;
+}
+
+/* A routine event is numbered among all events, so that it is the first to make room. */
+static int64
+take_serial(EventClass class, int64 event_id)
+{
+	switch (class)
+	{
+		case CLASS_ROUTINE:
+			return event_id;
+		case CLASS_WARNING:
+			return catalog_next_id("warning_serial");
+		case CLASS_ERROR:
+			return catalog_next_id("error_serial");
+		case CLASS_CHANGE:
+			return catalog_next_id("change_serial");
+	}
+	pg_unreachable();
 }
 
 static void
 add_at(TimestampTz at, const Update *update, const Dataset *dataset, const char *level,
 	   const char *event, const char *message, const char *details)
 {
+	EventClass class = classify(update, dataset, level, event, message);
 	int64 id = catalog_next_id("event_id");
+	int64 serial = take_serial(class, id);
 	CatalogRow row = {0};
 	CatalogScan scan;
 
-	/* A continuous pipeline can add hundreds each second. */
-	if (id % EVENTS_PER_TRIM == 0)
-		delete_expired("event", "event_pkey", id - dlt_max_events);
-	row.values[COL_ID] = Int64GetDatum(id);
-	row.values[COL_AT] = TimestampTzGetDatum(at);
+	retention_trim_events(CLASS_ROUTINE, id);
+	if (class != CLASS_ROUTINE)
+		retention_trim_events(class, serial);
+	row.values[EVENT_ID] = Int64GetDatum(id);
+	row.values[EVENT_AT] = TimestampTzGetDatum(at);
 	catalog_set_nonzero(&row, EVENT_UPDATE_ID, update ? update->id : 0);
 	row.values[EVENT_ROLE] = ObjectIdGetDatum(update ? update->role : GetUserId());
 	row.nulls[EVENT_DATASET_ID] = dataset == NULL;
@@ -122,6 +113,8 @@ add_at(TimestampTz at, const Update *update, const Dataset *dataset, const char 
 	catalog_set_text(&row, EVENT_MESSAGE, message);
 	row.values[EVENT_DETAILS] =
 		DirectFunctionCall1(jsonb_in, CStringGetDatum(details ? details : "{}"));
+	row.values[EVENT_CLASS] = CharGetDatum(class);
+	row.values[EVENT_SERIAL] = Int64GetDatum(serial);
 
 	catalog_open(&scan, "event", "event_pkey");
 	catalog_insert(&scan, &row);
@@ -144,9 +137,9 @@ event_was_added_since(const Dataset *dataset, const char *event, TimestampTz sin
 
 	catalog_open(&scan, "event", "event_dataset_idx");
 	catalog_where(&scan, EVENT_DATASET_ID, Int32GetDatum(dataset->id));
-	while (!found && catalog_next(&scan))
-		found = DatumGetTimestampTz(scan.row.values[COL_AT]) >= since &&
-				string_equal(catalog_get_text(&scan.row, EVENT_EVENT), event);
+	scan.is_backward = true;
+	while (!found && catalog_next(&scan) && DatumGetTimestampTz(scan.row.values[EVENT_AT]) >= since)
+		found = string_equal(catalog_get_text(&scan.row, EVENT_EVENT), event);
 	catalog_close(&scan);
 	return found;
 }
@@ -189,8 +182,14 @@ state_after(const ErrorData *error)
 void
 event_add_error(const Update *update, const Dataset *dataset, const ErrorData *error)
 {
-	event_add(update, dataset, "error", update_state_name(state_after(error)), error->message,
-			  error_details(error));
+	TimestampTz now = GetCurrentTimestamp();
+
+	/* What made the refresh fail, such as a full disk, may keep its event from being written. */
+	activity_prepare();
+	if (dataset != NULL)
+		activity_note_failure(dataset->relid, now, error->message);
+	add_at(now, update, dataset, "error", update_state_name(state_after(error)), error->message,
+		   error_details(error));
 }
 
 /*
@@ -200,12 +199,13 @@ event_add_error(const Update *update, const Dataset *dataset, const ErrorData *e
 void
 update_record_failure(const Update *update, const Dataset *dataset, const ErrorData *error)
 {
+	TimestampTz now = GetCurrentTimestamp();
 	char *fields[FAILURE_FIELDS];
 	List *nodes = NIL;
 
 	fields[FAILURE_UPDATE_ID] = psprintf(INT64_FORMAT, update->id);
 	fields[FAILURE_STARTED_AT] = psprintf(INT64_FORMAT, update->started_at);
-	fields[FAILURE_AT] = psprintf(INT64_FORMAT, GetCurrentTimestamp());
+	fields[FAILURE_AT] = psprintf(INT64_FORMAT, now);
 	fields[FAILURE_ROLE] = psprintf("%u", update->role);
 	fields[FAILURE_PIPELINE] = update->pipeline;
 	fields[FAILURE_SELECTOR] = update->selector;
@@ -218,6 +218,8 @@ update_record_failure(const Update *update, const Dataset *dataset, const ErrorD
 	for (int i = 0; i < FAILURE_FIELDS; i++)
 		nodes = lappend(nodes, fields[i] ? makeString(fields[i]) : NULL);
 
+	if (dataset != NULL)
+		activity_note_failure(dataset->relid, now, fields[FAILURE_MESSAGE]);
 	if (!task_start("dlt failure recorder", "dlt_record_failure", nodeToString(nodes)))
 		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("could not start a worker to put the failure of update " INT64_FORMAT

@@ -15,7 +15,6 @@ extern void event_add(const Update *update, const Dataset *dataset, const char *
 extern void event_warn(const Update *update, const Dataset *dataset, const char *event,
 					   const char *message, const char *detail, const char *hint);
 extern void event_add_error(const Update *update, const Dataset *dataset, const ErrorData *error);
-extern void event_delete_expired(void);
 extern bool event_was_added_since(const Dataset *dataset, const char *event, TimestampTz since);
 
 #endif

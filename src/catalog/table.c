@@ -80,7 +80,8 @@ catalog_next(CatalogScan *scan)
 		scan->scan = systable_beginscan_ordered(scan->table, scan->index, scan->snapshot,
 												scan->key_count, scan->keys);
 	}
-	scan->tuple = systable_getnext_ordered(scan->scan, ForwardScanDirection);
+	scan->tuple = systable_getnext_ordered(scan->scan, scan->is_backward ? BackwardScanDirection :
+																		   ForwardScanDirection);
 	if (scan->tuple == NULL)
 		return false;
 	if (!scan->reads_any_version)

@@ -25,6 +25,7 @@ typedef struct CatalogScan
 	ScanKeyData keys[3];
 	int key_count;
 	bool reads_any_version; /* the columns that it wants are the same in all */
+	bool is_backward;
 	bool has_written;
 	HeapTuple tuple;
 	CatalogRow row; /* valid until the next row is fetched */

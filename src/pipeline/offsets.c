@@ -1,5 +1,5 @@
 /*
- * dlt.seek(), and the rows of dlt.kafka_offsets.
+ * dlt.seek(), and how far flows are behind in Kafka, for dlt.kafka_offsets and dlt.datasets.
  */
 #include "postgres.h"
 
@@ -11,6 +11,7 @@
 #include "catalog/definition.h"
 #include "catalog/event.h"
 #include "pipeline/access.h"
+#include "pipeline/offsets.h"
 #include "source/kafka/bookmark.h"
 #include "source/kafka/seek.h"
 #include "util/args.h"
@@ -25,9 +26,11 @@
 /* A view waits no longer than this for a server. */
 #define VIEW_TIMEOUT_MS 2000
 
-typedef struct Survey
+struct Survey
 {
-	ReturnSetInfo *result;
+	MemoryContext context; /* that the clients are leased to */
+	ReturnSetInfo *result; /* for a row for each partition; or NULL, to add them up in lag */
+	TopicLag lag;
 	List *clients;
 	List *unreachable; /* the names of servers */
 	List *extents;
@@ -37,7 +40,7 @@ typedef struct Survey
 	const KafkaCall *call;
 	const char *topic;
 	Extent *extent;
-} Survey;
+};
 
 PG_FUNCTION_INFO_V1(dlt_seek);
 PG_FUNCTION_INFO_V1(dlt_kafka_offsets);
@@ -113,20 +116,24 @@ ask_brokers(void *arg)
 static void
 find_extent(Survey *survey)
 {
+	MemoryContext previous;
 	ErrorData *error;
 
 	survey->extent = NULL;
-	if (strings_contain(survey->unreachable, survey->call->server) ||
-		(error = attempt_anything(ask_brokers, survey)) == NULL)
+	if (strings_contain(survey->unreachable, survey->call->server))
 		return;
-	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
+	previous = MemoryContextSwitchTo(survey->context);
+	error = attempt_anything(ask_brokers, survey);
+	if (error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
 		ReThrowError(error);
-	survey->unreachable = lappend(survey->unreachable, survey->call->server);
+	if (error != NULL)
+		survey->unreachable = lappend(survey->unreachable, pstrdup(survey->call->server));
+	MemoryContextSwitchTo(previous);
 }
 
 /* A partition that is yet to be read has no position, and lags by all that it holds. */
 static void
-put_partition(const Survey *survey, const Flow *flow, int32 partition, const KafkaOffset *offset)
+put_partition(Survey *survey, const Flow *flow, int32 partition, const KafkaOffset *offset)
 {
 	const Extent *extent = survey->extent;
 	bool is_live = extent != NULL && partition < extent->count;
@@ -135,6 +142,13 @@ put_partition(const Survey *survey, const Flow *flow, int32 partition, const Kaf
 
 	if (!kafka_call_takes(survey->call, partition))
 		return;
+	if (survey->result == NULL)
+	{
+		/* A position past the end is no sign that all has been read, but of another topic. */
+		survey->lag.messages += Max(end - next, 0);
+		survey->lag.is_live &= is_live && next <= end;
+		return;
+	}
 	tuplestore_putvalues(
 		survey->result->setResult, survey->result->setDesc,
 		(Datum[]){CStringGetTextDatum(survey->dataset->name), CStringGetTextDatum(flow->name),
@@ -152,6 +166,7 @@ put_topic(Survey *survey, const Flow *flow)
 
 	find_extent(survey);
 	count = survey->extent ? survey->extent->count : 0;
+	survey->lag.is_live &= count > 0;
 	foreach_ptr(KafkaOffset, offset, offset_list(flow->id, survey->topic))
 	{
 		for (; partition < Min(offset->partition, count); partition++)
@@ -163,10 +178,46 @@ put_topic(Survey *survey, const Flow *flow)
 		put_partition(survey, flow, partition, NULL);
 }
 
+/* The caller acts as the dataset's owner. */
+static void
+put_flow(Survey *survey, const Flow *flow, List *calls)
+{
+	role_set("dlt.kafka_timeout", psprintf("%d", Min(dlt_kafka_timeout, VIEW_TIMEOUT_MS)));
+	foreach_ptr(KafkaCall, call, calls)
+	{
+		foreach_ptr(char, topic, call->topics)
+		{
+			survey->call = call;
+			survey->topic = topic;
+			put_topic(survey, flow);
+		}
+	}
+}
+
+/* Its connections are closed with the memory context. */
+Survey *
+offsets_begin_survey(MemoryContext context)
+{
+	Survey *survey = MemoryContextAllocZero(context, sizeof(Survey));
+
+	survey->context = context;
+	return survey;
+}
+
+/* The calls are the flow's streams of topics.  The caller acts as the dataset's owner. */
+TopicLag
+offsets_find_lag(Survey *survey, const Dataset *dataset, const Flow *flow, List *calls)
+{
+	survey->dataset = dataset;
+	survey->lag = (TopicLag){.is_live = true};
+	put_flow(survey, flow, calls);
+	return survey->lag;
+}
+
 Datum
 dlt_kafka_offsets(PG_FUNCTION_ARGS)
 {
-	Survey survey = {(ReturnSetInfo *) fcinfo->resultinfo};
+	Survey survey = {CurrentMemoryContext, (ReturnSetInfo *) fcinfo->resultinfo};
 
 	InitMaterializedSRF(fcinfo, 0);
 	foreach_ptr(Flow, flow, flow_all())
@@ -177,16 +228,7 @@ dlt_kafka_offsets(PG_FUNCTION_ARGS)
 		if (survey.dataset == NULL || !relation_is_owned(survey.dataset->relid))
 			continue;
 		role_enter(survey.dataset->owner, flow->settings, &saved);
-		role_set("dlt.kafka_timeout", psprintf("%d", Min(dlt_kafka_timeout, VIEW_TIMEOUT_MS)));
-		foreach_ptr(KafkaCall, call, calls_of(flow))
-		{
-			foreach_ptr(char, topic, call->topics)
-			{
-				survey.call = call;
-				survey.topic = topic;
-				put_topic(&survey, flow);
-			}
-		}
+		put_flow(&survey, flow, calls_of(flow));
 		role_leave(&saved);
 	}
 	foreach_ptr(Client, client, survey.clients)

@@ -1,28 +1,17 @@
 /*
- * How a dataset stands: its backlog for dlt.datasets, and dlt.explain().
+ * dlt.explain().
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/xact.h"
-#include "funcapi.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/builtins.h"
-#include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
-#include "capture/buffer.h"
-#include "capture/position.h"
-#include "catalog/definition.h"
 #include "catalog/expectation.h"
 #include "catalog/sink.h"
 #include "demux/feed.h"
-#include "demux/table.h"
 #include "format/file/decoder.h"
 #include "ivm/plan/explain.h"
 #include "pipeline/access.h"
-#include "pipeline/graph.h"
 #include "pipeline/plan.h"
 #include "source/files/call.h"
 #include "source/kafka/call.h"
@@ -35,97 +24,7 @@
 #include "util/role.h"
 #include "write/partition.h"
 
-typedef struct Waiting
-{
-	bool is_known; /* logs tell all that waits */
-	bool is_due;   /* a build, or a flow that runs once, is yet to come */
-	int64 rows;
-	TimestampTz oldest; /* 0 if nothing waits */
-} Waiting;
-
-PG_FUNCTION_INFO_V1(dlt_backlog);
 PG_FUNCTION_INFO_V1(dlt_explain);
-
-static void
-add_backlog(Waiting *waiting, const Reader *reader)
-{
-	Snapshot snapshot;
-	Backlog backlog;
-	Oid locked;
-	Log log = {0};
-
-	waiting->is_due |= !reader->started || !log_find(reader->source_id, &log);
-	if (waiting->is_due)
-		return;
-	LockRelationOid(locked = log.table, AccessShareLock);
-	if (log_find(reader->source_id, &log))
-	{
-		snapshot = RegisterSnapshot(GetLatestSnapshot());
-		backlog_read(&log, reader, snapshot, &backlog);
-		UnregisterSnapshot(snapshot);
-		waiting->rows += backlog_rows(&backlog);
-		if (backlog.ids != NIL && (waiting->oldest == 0 || backlog.oldest < waiting->oldest))
-			waiting->oldest = backlog.oldest;
-	}
-	UnlockRelationOid(locked, AccessShareLock);
-}
-
-/* An entry has no time, but it cannot be older than the sink's last refresh. */
-static void
-add_unpublished(Waiting *waiting, const Dataset *dataset)
-{
-	const Dataset *feed = graph_feed_of_sink(dataset);
-	int64 count = feed_table_count_after(feed ? feed->relid : dataset->relid,
-										 sink_get(dataset->id)->position);
-
-	waiting->rows += count;
-	if (count > 0 && waiting->oldest == 0)
-		waiting->oldest = dataset->last_refresh;
-}
-
-/* The count and the time are null if the next refresh will read whole tables. */
-Datum
-dlt_backlog(PG_FUNCTION_ARGS)
-{
-	Dataset *dataset = dataset_by_relid(PG_GETARG_OID(0));
-	Waiting waiting = {dataset != NULL && relation_is_visible(dataset->relid)};
-	TupleDesc desc;
-
-	buffer_flush_all();
-	CommandCounterIncrement();
-	foreach_ptr(Flow, flow, waiting.is_known ? flow_list(dataset->id) : NIL)
-	{
-		List *readers = reader_list_of_flow(flow->id);
-
-		if (flow->kind == FLOW_ONCE)
-			waiting.is_due |= !flow->done;
-		else if (flow->kind == FLOW_PUBLISH)
-			add_unpublished(&waiting, dataset);
-		else if (dataset_delivers(dataset))
-			waiting.is_due |= flow->signature == NULL;
-		else if (flow->kind == FLOW_SNAPSHOT)
-			waiting.is_known = false;
-		else if (flow->kind == FLOW_VIEW)
-		{
-			waiting.is_known &= readers != NIL;
-			waiting.is_due |= dataset->signature == NULL || dataset->rebuild_reason != NULL;
-		}
-		if (flow->topics != NIL ||
-			(flow->kind != FLOW_ONCE &&
-			 definition_calls(flow->definition, internal_function(READ_FILES))))
-			waiting.is_known = false;
-		foreach_ptr(Reader, reader, readers)
-			add_backlog(&waiting, reader);
-	}
-	waiting.is_known &= !waiting.is_due;
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
-	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(
-		BlessTupleDesc(desc),
-		(Datum[]){Int64GetDatum(waiting.rows), TimestampTzGetDatum(waiting.oldest),
-				  BoolGetDatum(waiting.is_due || waiting.oldest != 0)},
-		(bool[]){!waiting.is_known, !waiting.is_known || waiting.oldest == 0, false})));
-}
 
 static void
 explain_schema(StringInfo out, TupleDesc desc, int count)

@@ -1,9 +1,10 @@
 -- A role sees a dataset that it owns or may read.  What can hold row data (quarantine,
 -- errors, events) is for the dataset's owner and the role that ran the update.
 
-CREATE FUNCTION dlt_internal.backlog(
-        dataset oid, OUT pending_rows bigint, OUT oldest timestamptz, OUT is_stale boolean)
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dlt_backlog';
+CREATE FUNCTION dlt_internal.dataset_state(
+        dataset oid, OUT state text, OUT last_error text, OUT pending_rows bigint,
+        OUT staleness interval, OUT blocked_by text[])
+    LANGUAGE c STABLE STRICT COST 100 AS 'MODULE_PATHNAME', 'dlt_backlog';
 
 CREATE FUNCTION dlt_internal.inputs(dataset oid) RETURNS TABLE (source text, kind text)
     LANGUAGE c STRICT ROWS 3 AS 'MODULE_PATHNAME', 'dlt_inputs';
@@ -28,17 +29,12 @@ SELECT d.name AS dataset,
        CASE d.kind WHEN 'v' THEN 'materialized view' WHEN 'f' THEN 'feed' WHEN 's' THEN 'sink'
                    ELSE 'streaming table' END AS kind,
        d.pipeline_name AS pipeline,
-       CASE WHEN failure.message IS NOT NULL THEN 'failed'
-            WHEN d.last_refresh IS NULL THEN 'new'
-            WHEN backlog.is_stale THEN 'stale'
-            WHEN backlog.pending_rows IS NULL THEN 'refreshed'
-            ELSE 'fresh' END AS state,
+       (s.standing).state,
        d.last_refresh,
        d.last_method,
-       CASE WHEN d.is_owned THEN failure.message END AS last_error,
-       backlog.pending_rows,
-       CASE WHEN backlog.oldest IS NOT NULL THEN pg_catalog.clock_timestamp() - backlog.oldest
-            WHEN backlog.pending_rows IS NOT NULL THEN interval '0' END AS staleness,
+       (s.standing).last_error,
+       (s.standing).pending_rows,
+       (s.standing).staleness,
        d.owner::regrole AS owner,
        CASE WHEN d.kind = 'v' THEN
            CASE d.refresh_policy WHEN 'a' THEN 'auto' WHEN 'i' THEN 'incremental'
@@ -49,13 +45,11 @@ SELECT d.name AS dataset,
        (SELECT a.attname::text COLLATE "default"
         FROM pg_catalog.pg_partitioned_table p
         JOIN pg_catalog.pg_attribute a ON (a.attrelid, a.attnum) = (p.partrelid, p.partattrs[0])
-        WHERE p.partrelid = d.relation::oid AND d.kind = 'a') AS partition_by
+        WHERE p.partrelid = d.relation::oid AND d.kind = 'a') AS partition_by,
+       (s.standing).blocked_by
 FROM dlt_internal.visible_dataset d
-CROSS JOIN LATERAL dlt_internal.backlog(d.relation::oid) backlog
-LEFT JOIN LATERAL (
-    SELECT e.message FROM dlt_internal.event e
-    WHERE e.dataset_id = d.id AND e.at > coalesce(d.last_refresh, '-infinity') AND e.level = 'error'
-    ORDER BY e.at DESC LIMIT 1) failure ON true;
+-- In this form the function is called once for each row, and not at all if its columns are unused.
+CROSS JOIN LATERAL (SELECT dlt_internal.dataset_state(d.relation::oid) OFFSET 0) s (standing);
 COMMENT ON VIEW dlt.datasets IS 'each dataset and how fresh it is';
 
 CREATE VIEW dlt.flows WITH (security_barrier) AS

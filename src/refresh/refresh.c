@@ -23,6 +23,7 @@
 #include "pipeline/selector.h"
 #include "refresh/refresh.h"
 #include "refresh/run.h"
+#include "util/activity.h"
 #include "util/board.h"
 #include "util/compat.h"
 #include "util/locks.h"
@@ -119,6 +120,7 @@ lock_datasets(Refresh *refresh)
 				continue;
 			has_locked_more |= !bms_is_member(id, locked);
 			locked = bms_add_member(locked, id);
+			activity_set_dataset(id);
 			if ((item->dataset = dataset_lock(item->dataset)) != NULL)
 				access_require_owner(item->dataset);
 			else
@@ -180,6 +182,7 @@ run_item(Refresh *refresh, RefreshItem *item)
 	else
 	{
 		refresh->current = item->dataset;
+		activity_set_dataset(item->dataset->id);
 		run_dataset(refresh->update, item->dataset, item->flows, item->is_full, refresh->intake,
 					&item->tally);
 	}
@@ -205,6 +208,7 @@ prepare(Refresh *refresh)
 	foreach_ptr(RefreshItem, item, refresh->items)
 	{
 		refresh->current = item->dataset;
+		activity_set_dataset(item->dataset->id);
 		if (!item->is_skipped)
 			item->flows = plan_get(item->dataset, item->is_full);
 	}
@@ -294,18 +298,21 @@ refresh_run(const RefreshRequest *request)
 	PG_TRY();
 	{
 		access_set_busy(true);
+		activity_begin_refresh(refresh->update->id);
 		error_context_stack = &callback;
 		run_all(refresh);
 	}
 	PG_CATCH();
 	{
 		access_set_busy(false);
+		activity_end_refresh();
 		MemoryContextSwitchTo(context);
 		update_record_failure(refresh->update, refresh->current, CopyErrorData());
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
 	access_set_busy(false);
+	activity_end_refresh();
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
 }

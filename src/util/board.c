@@ -12,6 +12,7 @@
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
 
+#include "util/activity.h"
 #include "util/board.h"
 
 static Board *attached = NULL;
@@ -22,7 +23,7 @@ request_memory(void)
 {
 	if (next_request_hook != NULL)
 		next_request_hook();
-	RequestAddinShmemSpace(sizeof(Board));
+	RequestAddinShmemSpace(sizeof(Board) + activity_size());
 }
 
 void
@@ -34,37 +35,35 @@ board_init(void)
 	shmem_request_hook = request_memory;
 }
 
-Board *
-board_get(void)
+/* Find or make a shared struct, whose first field is its spinlock. */
+static void *
+attach(const char *name, Size size)
 {
-	Board *board;
+	slock_t *shared;
 	bool exists;
 
-	if (attached != NULL)
-		return attached;
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	board = ShmemInitStruct("dlt", sizeof(Board), &exists);
+	shared = ShmemInitStruct(name, size, &exists);
 	if (!exists)
 	{
-		memset(board, 0, sizeof(Board));
-		SpinLockInit(&board->mutex);
+		memset((void *) shared, 0, size);
+		SpinLockInit(shared);
 	}
 	LWLockRelease(AddinShmemInitLock);
-	return attached = board;
+	return (void *) shared;
 }
 
-/* NULL if there is no memory for it, in which case there is nobody to tell anything. */
-Board *
-board_try_get(void)
+/* The same, but NULL if there is no memory for it.  An error handler must not call this. */
+void *
+board_try_attach(const char *name, Size size)
 {
 	MemoryContext context = CurrentMemoryContext;
 	uint32 holdoff = InterruptHoldoffCount;
+	void *volatile shared = NULL;
 
-	if (attached != NULL)
-		return attached;
 	PG_TRY();
 	{
-		(void) board_get();
+		shared = attach(name, size);
 	}
 	PG_CATCH();
 	{
@@ -75,6 +74,23 @@ board_try_get(void)
 		LWLockRelease(AddinShmemInitLock);
 	}
 	PG_END_TRY();
+	return shared;
+}
+
+Board *
+board_get(void)
+{
+	if (attached == NULL)
+		attached = attach("dlt", sizeof(Board));
+	return attached;
+}
+
+/* NULL if there is no memory for it, in which case there is nobody to tell anything. */
+Board *
+board_try_get(void)
+{
+	if (attached == NULL)
+		attached = board_try_attach("dlt", sizeof(Board));
 	return attached;
 }
 

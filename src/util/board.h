@@ -62,7 +62,6 @@ typedef struct Job
 	int dataset_count;
 	int32 dataset_ids[MAX_JOB_DATASETS];
 	bool follows_kafka; /* it leaves a consumer with its worker */
-	bool is_retry;
 	bool has_waited_long;
 	TimestampTz started_at;
 
@@ -98,6 +97,7 @@ typedef struct Board
 } Board;
 
 extern void board_init(void);
+extern void *board_try_attach(const char *name, Size size);
 extern Board *board_get(void);
 extern Board *board_try_get(void);
 

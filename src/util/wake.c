@@ -11,6 +11,7 @@
 #include "port/atomics.h"
 #include "utils/timestamp.h"
 
+#include "util/activity.h"
 #include "util/board.h"
 #include "util/task.h"
 #include "util/wake.h"
@@ -52,8 +53,16 @@ wake_for_definitions(void)
 void
 wake_or_summon(void)
 {
+	activity_prepare();
 	board = board_get();
 	pending.has_definitions = summons = true;
+}
+
+/* Will this transaction start a scheduler when it commits? */
+bool
+wake_will_summon(void)
+{
+	return summons;
 }
 
 /*
@@ -67,7 +76,11 @@ scheduler_launch(Oid database, BackgroundWorkerHandle **handle)
 
 	worker.bgw_restart_time = RESTART_SECONDS;
 	worker.bgw_main_arg = ObjectIdGetDatum(database);
-	return RegisterDynamicBackgroundWorker(&worker, handle);
+	activity_set_launch(database, true);
+	if (RegisterDynamicBackgroundWorker(&worker, handle))
+		return true;
+	activity_set_launch(database, false);
+	return false;
 }
 
 static void

@@ -13,6 +13,7 @@ extern void wake_for_source(int32 source_id);
 extern void wake_at_once(int32 source_id);
 extern void wake_for_definitions(void);
 extern void wake_or_summon(void);
+extern bool wake_will_summon(void);
 
 extern bool scheduler_launch(Oid database, BackgroundWorkerHandle **handle);
 extern bool scheduler_summon(void);

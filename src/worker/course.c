@@ -12,6 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/event.h"
+#include "catalog/retention.h"
 #include "util/compat.h"
 #include "util/errors.h"
 #include "util/settings.h"
@@ -86,7 +87,6 @@ course_start_job(Course *course, AgendaEntry *entry)
 {
 	Job job = {.update_id = course->update->id,
 			   .follows_kafka = entry->kafka_update_id != 0,
-			   .is_retry = entry->failures > 0,
 			   .has_waited_long = entry->waits >= PATIENT_WAITS,
 			   .started_at = GetCurrentTimestamp()};
 
@@ -184,6 +184,19 @@ handle_failure(Course *course, AgendaEntry *entry, uint64 turn, const char *erro
 	tell_of_failure(course, entry, agenda_skip_below(entry));
 }
 
+/* A worker that has gone cannot put its dataset's failure on record. */
+static void
+handle_loss(Course *course, AgendaEntry *entry, uint64 turn)
+{
+	const char *error = "its worker keeps ending";
+
+	task_begin_transaction();
+	event_add(course->update, &(Dataset){.id = entry->dataset_id, .name = entry->name}, "error",
+			  "failed", error, NULL);
+	task_commit();
+	handle_failure(course, entry, turn, error);
+}
+
 static void
 handle_success(const Course *course, AgendaEntry *entry, uint64 turn, const Job *job)
 {
@@ -229,9 +242,10 @@ course_end_job(Course *course, const Job *job)
 		handle_busy(course, entry, turn);
 	else if (job->result == JOB_LOST && ++entry->losses <= MAX_LOSSES)
 		try_again(entry, turn, BUSY_MS);
+	else if (job->result == JOB_LOST)
+		handle_loss(course, entry, turn);
 	else
-		handle_failure(course, entry, turn,
-					   job->result == JOB_LOST ? "its worker keeps ending" : job->error);
+		handle_failure(course, entry, turn, job->error);
 
 	/* Nothing tells when an outage is over. */
 	if (job->met_outage)
@@ -278,6 +292,7 @@ course_try_end(Course *course)
 	update = is_locked ? update_get(course->update->id, NULL) : NULL;
 	if (update != NULL && update_is_active(update))
 	{
+		retention_trim_updates(update->id);
 		update_end(update, course->outcome, course->error);
 		announce_state(update);
 		if (update->state == UPDATE_FAILED)

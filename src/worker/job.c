@@ -17,6 +17,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/event.h"
+#include "catalog/failure.h"
 #include "ivm/view.h"
 #include "pipeline/access.h"
 #include "pipeline/loss.h"
@@ -137,7 +138,9 @@ run_items(Work *work)
 		work->dataset = item->dataset;
 		show_activity(work);
 		run_dataset(work->update, item->dataset, item->flows, item->is_full, intake, &item->tally);
-		if (work->job->is_retry && work->update->is_continuous)
+
+		/* A continuous update that finds nothing to do writes nothing, unless to end a failure. */
+		if (work->update->is_continuous && failure_find(item->dataset) != NULL)
 			run_note_success(item->dataset, &item->tally);
 		work->job->has_more |= item->tally.has_more;
 		work->job->is_polled |= needs_polling(item->flows);

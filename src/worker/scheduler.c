@@ -17,7 +17,8 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "catalog/event.h"
+#include "catalog/retention.h"
+#include "util/activity.h"
 #include "util/compat.h"
 #include "util/extension.h"
 #include "util/query.h"
@@ -143,7 +144,7 @@ advance_if_ready(Scheduler *self)
 	if (restore_is_under_way())
 		return later;
 	queue = updates_advance();
-	event_delete_expired();
+	retention_delete_expired();
 	return queue;
 }
 
@@ -270,6 +271,17 @@ serve_course(Scheduler *self, Course *course, bool gives_further)
 	return 0;
 }
 
+/* Let dlt.pipelines know which courses found no slot for a worker. */
+static void
+show_starved(List *courses)
+{
+	int64 *update_ids = palloc(sizeof(int64) * list_length(courses));
+
+	foreach_ptr(Course, course, courses)
+		update_ids[foreach_current_index(course)] = course->update->id;
+	activity_set_starved(update_ids, list_length(courses));
+}
+
 static void
 dispatch(Scheduler *self)
 {
@@ -295,6 +307,7 @@ dispatch(Scheduler *self)
 		wake_in(self, SOON_MS * 5);
 		break;
 	}
+	show_starved(wanted > 0 && pool_count(SEAT_STARTING) == 0 ? starved : NIL);
 	desk_set_starving(starved != NIL && pool_is_empty());
 }
 
@@ -373,8 +386,10 @@ dlt_scheduler_main(Datum database)
 	MemoryContext context =
 		AllocSetContextCreate(TopMemoryContext, "dlt scheduler", ALLOCSET_DEFAULT_SIZES);
 	Scheduler self = {.has_prepared = true};
+	bool has_desk = desk_claim(DatumGetObjectId(database));
 
-	if (!desk_claim(DatumGetObjectId(database)))
+	activity_set_launch(DatumGetObjectId(database), false);
+	if (!has_desk)
 		return;
 	task_connect(DatumGetObjectId(database));
 	desk_note_connected();

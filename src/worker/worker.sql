@@ -48,13 +48,21 @@ CREATE FUNCTION dlt_internal.jobs()
     RETURNS TABLE (pid integer, update_id bigint, dataset_id integer, started_at timestamptz)
     LANGUAGE c ROWS 4 AS 'MODULE_PATHNAME', 'dlt_jobs';
 
+CREATE FUNCTION dlt_internal.refreshes()
+    RETURNS TABLE (pid integer, update_id bigint, dataset_id integer, started_at timestamptz)
+    LANGUAGE c ROWS 4 AS 'MODULE_PATHNAME', 'dlt_refreshes';
+
+-- A call of refresh has no row in dlt_internal.update until it ends.
 CREATE VIEW dlt.progress WITH (security_barrier) AS
-SELECT j.pid, j.update_id, u.pipeline, d.name AS dataset, j.started_at,
-       pg_catalog.clock_timestamp() - j.started_at AS duration
-FROM dlt_internal.jobs() j
-JOIN dlt_internal.update u ON u.id = j.update_id
+SELECT j.pid, j.update_id, coalesce(u.pipeline, d.pipeline_name) AS pipeline, d.name AS dataset,
+       j.started_at, pg_catalog.clock_timestamp() - j.started_at AS duration
+FROM (SELECT * FROM dlt_internal.jobs() UNION ALL SELECT * FROM dlt_internal.refreshes()) j
+LEFT JOIN dlt_internal.update u ON u.id = j.update_id
 JOIN dlt_internal.visible_dataset d ON d.id = j.dataset_id;
-COMMENT ON VIEW dlt.progress IS 'the dataset that each worker is refreshing';
+COMMENT ON VIEW dlt.progress IS 'the dataset that each worker, or call of refresh, is refreshing';
+
+CREATE FUNCTION dlt_internal.pipeline_state(name text) RETURNS text
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'dlt_pipeline_state';
 
 CREATE VIEW dlt.pipelines WITH (security_barrier) AS
 SELECT n.name AS pipeline,
@@ -65,8 +73,7 @@ SELECT n.name AS pipeline,
        coalesce(p.retries, 3) AS retries,
        CASE WHEN dlt_internal.acts_for(t.relowner) THEN p.notify END AS notify,
        pg_catalog.pg_get_userbyid(t.relowner)::text COLLATE "default" AS owner,
-       coalesce((SELECT max(u.state) COLLATE "default" FROM dlt_internal.update u
-                 WHERE u.state IN ('queued', 'running') AND u.pipeline = n.name), 'idle') AS state,
+       dlt_internal.pipeline_state(n.name) AS state,
        p.next_run_at
 FROM (SELECT pipeline_name FROM dlt_internal.visible_dataset
       UNION

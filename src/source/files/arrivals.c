@@ -278,6 +278,44 @@ arrivals_free(Arrivals *arrivals)
 	listing_free(arrivals->listing);
 }
 
+typedef struct Waiting
+{
+	bool allows_overwrites;
+	bool has_files;
+	TimestampTz oldest;
+} Waiting;
+
+static bool
+note_waiting(const ListedFile *listed, const LoadedFile *loaded, void *arg)
+{
+	Waiting *waiting = arg;
+
+	if (listed == NULL || (loaded != NULL && is_as_last_seen(listed, loaded) &&
+						   !(loaded->is_replaced && waiting->allows_overwrites)))
+		return true;
+	if (!waiting->has_files || listed->modified_at < waiting->oldest)
+		waiting->oldest = listed->modified_at;
+	waiting->has_files = true;
+	return true;
+}
+
+/*
+ * Has the flow any new or changed files?  If so, *oldest is the earliest of their times.  This
+ * opens no file, writes nothing, and needs no lock.
+ */
+bool
+arrivals_are_waiting(const Dataset *dataset, const Flow *flow, List *calls, TimestampTz *oldest)
+{
+	List *volumes = NIL;
+	Waiting waiting = {0};
+
+	foreach_ptr(FileCall, call, calls)
+		waiting.allows_overwrites |= call->allows_overwrites;
+	visit_pairs(list_files(calls, dataset->owner, &volumes), flow->id, note_waiting, &waiting);
+	*oldest = waiting.oldest;
+	return waiting.has_files;
+}
+
 static bool
 note_loss(const ListedFile *listed, const LoadedFile *loaded, void *arg)
 {

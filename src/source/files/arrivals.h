@@ -22,6 +22,8 @@ extern bool arrivals_have_news(const Arrivals *arrivals);
 extern void arrivals_load(Arrivals *arrivals);
 extern void arrivals_free(Arrivals *arrivals);
 
+extern bool arrivals_are_waiting(const Dataset *dataset, const Flow *flow, List *calls,
+								 TimestampTz *oldest);
 extern char *arrivals_find_loss(const Dataset *dataset, const Flow *flow, List *calls);
 
 #endif

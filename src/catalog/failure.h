@@ -1,0 +1,20 @@
+/*
+ * Whether a dataset's last refresh has failed.
+ */
+#ifndef DLT_FAILURE_H
+#define DLT_FAILURE_H
+
+#include "catalog/dataset.h"
+
+/* The last thing to happen to a dataset since its last good refresh: an error or a reset. */
+typedef struct LastError
+{
+	int64 event_id; /* these two are 0 and NULL unless it is an error */
+	char *message;
+	TimestampTz at; /* of that refresh, if it is neither */
+} LastError;
+
+extern LastError failure_find_event(int32 dataset_id);
+extern char *failure_find(const Dataset *dataset);
+
+#endif

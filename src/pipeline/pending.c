@@ -1,0 +1,297 @@
+/*
+ * What waits for one dataset's next refresh.
+ *
+ * The flows are planned as a refresh would plan them, so whatever would make it rebuild, recompute
+ * or refuse shows here too, and no list of such causes has to be kept in step.
+ *
+ * Monitoring must hold nobody up.  The work is done in a subtransaction that waits for no lock and
+ * is always rolled back, which releases the locks that it did get.  It writes nothing, so it also
+ * works on a standby.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "storage/sinval.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "capture/cursor.h"
+#include "capture/member.h"
+#include "catalog/sink.h"
+#include "demux/table.h"
+#include "ivm/view.h"
+#include "pipeline/graph.h"
+#include "pipeline/pending.h"
+#include "pipeline/plan.h"
+#include "source/files/arrivals.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/role.h"
+
+typedef void (*PendingFinder)(Pending *pending, const Dataset *dataset, Survey *survey);
+
+/* Note that some work has waited since this time, which may be 0 for unknown. */
+void
+pending_note_time(Pending *pending, TimestampTz at)
+{
+	if (at != 0 && (pending->oldest == 0 || at < pending->oldest))
+		pending->oldest = at;
+}
+
+/* The next refresh will read whole tables. */
+static void
+note_build(Pending *pending)
+{
+	pending->has_work = pending->is_uncounted = true;
+}
+
+static void
+add_backlog(Pending *pending, const Reader *reader, const Backlog *backlog)
+{
+	if (!reader->started)
+		note_build(pending);
+	if (backlog->ids == NIL)
+		return;
+	pending->has_work = true;
+	pending->rows += backlog_rows(backlog);
+	pending_note_time(pending, backlog->oldest);
+}
+
+/* An entry has no time, but it cannot be older than the sink's last refresh. */
+static void
+add_unpublished(Pending *pending, const Dataset *dataset)
+{
+	const Dataset *feed = graph_feed_of_sink(dataset);
+	int64 count = feed_table_count_after(feed ? feed->relid : dataset->relid,
+										 sink_get(dataset->id)->position);
+
+	if (count == 0)
+		return;
+	pending->has_work = true;
+	pending->rows += count;
+	pending_note_time(pending, dataset->last_refresh);
+}
+
+static void
+add_files(Pending *pending, const Dataset *dataset, const FlowPlan *plan)
+{
+	TimestampTz oldest;
+
+	/* A standby's folder need not be the primary's. */
+	if (RecoveryInProgress())
+		pending->is_uncertain = pending->is_uncounted = true;
+	else if (arrivals_are_waiting(dataset, plan->flow, plan->file_streams, &oldest))
+	{
+		pending->has_work = pending->is_uncounted = true;
+		pending_note_time(pending, oldest);
+	}
+}
+
+static void
+add_topics(Pending *pending, const Dataset *dataset, const FlowPlan *plan, Survey *survey)
+{
+	TopicLag lag = offsets_find_lag(survey, dataset, plan->flow, plan->kafka_streams);
+
+	pending->has_work |= lag.messages > 0;
+	pending->rows += lag.messages;
+	if (!lag.is_live)
+		pending->is_uncertain = pending->is_uncounted = true;
+}
+
+/* The first table whose changes the flow needs and is not being given, or InvalidOid. */
+static Oid
+find_uncaptured(const FlowPlan *plan)
+{
+	foreach_ptr(Demand, demand, plan->demands)
+	{
+		const Source *source = source_by_relid(demand->relid);
+
+		if (source == NULL || !readers_are_set(plan->flow->id, list_make1(demand)))
+			return demand->relid;
+		foreach_oid(member, member_list(source->relid))
+		{
+			if (!member_has_triggers(source->id, source->relid, member))
+				return demand->relid;
+		}
+	}
+	return InvalidOid;
+}
+
+/* For a materialized view, a route, or a feed's list of stores. */
+static void
+add_view(Pending *pending, const ViewPlan *plan, const char *built_signature)
+{
+	if (!string_equal(built_signature, plan->signature))
+		note_build(pending);
+	if (view_changes_by_itself(plan))
+	{
+		pending->is_uncertain = true;
+		pending->is_uncounted |= plan->demands == NIL;
+	}
+}
+
+static void
+add_tables(Pending *pending, const Dataset *dataset, const FlowPlan *plan)
+{
+	Oid uncaptured = find_uncaptured(plan);
+
+	if (!OidIsValid(uncaptured))
+	{
+		foreach_ptr(Cursor, cursor, cursors_open(plan->flow->id, plan->demands))
+			add_backlog(pending, cursor->reader, &cursor->backlog);
+		return;
+	}
+
+	/* A view can be rebuilt, but what a stream has missed is gone. */
+	note_build(pending);
+	if (dataset_is_streaming(dataset) && dataset->last_refresh != 0)
+		pending->obstacle =
+			psprintf("the changes of %s are not being captured", relation_name(uncaptured));
+}
+
+static void
+add_flow(Pending *pending, const Dataset *dataset, const FlowPlan *plan, Survey *survey)
+{
+	switch (plan->flow->kind)
+	{
+		case FLOW_ONCE:
+			if (!plan->flow->done)
+				note_build(pending);
+			break;
+		case FLOW_SNAPSHOT:
+			pending->is_uncertain = pending->is_uncounted = true;
+			break;
+		case FLOW_PUBLISH:
+			add_unpublished(pending, dataset);
+			break;
+		case FLOW_VIEW:
+			add_view(pending, plan->view, dataset->signature);
+			if (dataset->rebuild_reason != NULL)
+				note_build(pending);
+			break;
+		case FLOW_ROUTE:
+		case FLOW_STORES:
+			add_view(pending, plan->watch, plan->flow->signature);
+			break;
+		case FLOW_APPEND:
+		case FLOW_APPLY_CHANGES:
+			if (plan->file_streams != NIL)
+				add_files(pending, dataset, plan);
+			if (plan->kafka_streams != NIL)
+				add_topics(pending, dataset, plan, survey);
+			break;
+	}
+	add_tables(pending, dataset, plan);
+}
+
+static void
+find_by_plans(Pending *pending, const Dataset *dataset, Survey *survey)
+{
+	foreach_ptr(FlowPlan, plan, plan_build(dataset))
+		add_flow(pending, dataset, plan, survey);
+}
+
+/* Without a plan the logs can still show that changes wait, but not that none do. */
+static void
+find_by_logs(Pending *pending, const Dataset *dataset, Survey *survey)
+{
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+	{
+		foreach_ptr(Reader, reader, reader_list_of_flow(flow->id))
+		{
+			Backlog backlog;
+			Log log;
+
+			if (!log_find(reader->source_id, &log))
+				continue;
+			backlog_read(&log, reader, GetActiveSnapshot(), &backlog);
+			add_backlog(pending, reader, &backlog);
+		}
+	}
+	pending->is_uncounted |= pending->rows == 0;
+}
+
+/* Is the error about this session or the server, and so nothing to blame on the dataset? */
+static bool
+concerns_caller(const ErrorData *error)
+{
+	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+	return category == ERRCODE_OPERATOR_INTERVENTION || category == ERRCODE_TRANSACTION_ROLLBACK ||
+		   category == ERRCODE_INSUFFICIENT_RESOURCES;
+}
+
+/* Run a finder as the dataset's owner, in a subtransaction.  Returns its error, or NULL. */
+static ErrorData *
+try_finder(PendingFinder finder, Pending *pending, const Dataset *dataset, Survey *survey)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	*pending = (Pending){0};
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		SavedRole saved;
+
+		role_enter(dataset->owner, NIL, &saved);
+		role_set("lock_timeout", "1");
+
+		/* The caller may have no right to hear what the owner's functions say. */
+		role_set("client_min_messages", "error");
+		PushActiveSnapshot(GetLatestSnapshot());
+		finder(pending, dataset, survey);
+		PopActiveSnapshot();
+
+		/* A timeout that came just as its lock was granted must not escape the subtransaction. */
+		CHECK_FOR_INTERRUPTS();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+	if (error != NULL && concerns_caller(error))
+		ReThrowError(error);
+	return error;
+}
+
+/*
+ * The caller has flushed its own changes to the logs, and needs no right or lock.  This leaves much
+ * garbage in the current memory context.
+ */
+Pending
+pending_find(const Dataset *dataset, Survey *survey)
+{
+	uint64 invalidations = SharedInvalidMessageCounter;
+	Pending pending;
+	ErrorData *error = try_finder(find_by_plans, &pending, dataset, survey);
+
+	/* Nothing keeps the definition still, so DDL may have committed between two of our reads. */
+	if (error != NULL && invalidations != SharedInvalidMessageCounter)
+	{
+		const Dataset *latest = dataset_by_id(dataset->id);
+
+		if (latest != NULL && OidIsValid(latest->owner))
+			error = try_finder(find_by_plans, &pending, latest, survey);
+	}
+	if (error == NULL)
+		return pending;
+
+	if (try_finder(find_by_logs, &pending, dataset, survey) != NULL)
+		pending.is_uncounted = true;
+	pending.is_uncertain = true;
+	if (error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+		pending.obstacle = error->message;
+	return pending;
+}

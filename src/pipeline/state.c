@@ -1,0 +1,288 @@
+/*
+ * The state of a dataset in dlt.datasets: can its rows be trusted now?
+ *
+ * A dataset is only as good as all that is above it, so this is a depth-first search upstream.  It
+ * goes through datasets that the caller cannot see, and tells of them only names and times, which
+ * the server's catalogs and dlt_events tell as well.  Each dataset is judged once in a query.
+ *
+ * Nothing is locked, so changes can move downstream meanwhile.  Judging a dataset after those above
+ * it means that such a change is seen in one place or the other.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "capture/buffer.h"
+#include "capture/member.h"
+#include "catalog/failure.h"
+#include "pipeline/graph.h"
+#include "pipeline/pending.h"
+#include "util/compat.h"
+#include "util/extension.h"
+#include "util/names.h"
+#include "util/relation.h"
+
+typedef struct Standing
+{
+	Oid relid;
+	Dataset *dataset; /* NULL for any other table */
+	bool is_judged;
+	bool is_on_path; /* of the search */
+	bool has_overlaps;
+	List *overlaps; /* of Standing: the datasets that hold some of the table's rows */
+
+	char *failure;
+	List *blockers;	 /* of Standing: the failed datasets above it */
+	Pending pending; /* its rows are its own, and the rest covers all above it too */
+} Standing;
+
+/* What one call site has found out, for as long as this transaction changes nothing. */
+typedef struct Search
+{
+	MemoryContext context;
+	CommandId command;
+	HTAB *standings;
+	Survey *survey;
+} Search;
+
+enum
+{
+	OUT_STATE,
+	OUT_LAST_ERROR,
+	OUT_PENDING_ROWS,
+	OUT_STALENESS,
+	OUT_BLOCKED_BY,
+	OUT_COLUMNS
+};
+
+PG_FUNCTION_INFO_V1(dlt_backlog);
+
+static Standing *
+find_standing(const Search *search, Oid relid)
+{
+	bool is_known;
+	Standing *standing = hash_search(search->standings, &relid, HASH_ENTER, &is_known);
+
+	if (is_known)
+		return standing;
+	*standing = (Standing){relid, dataset_by_relid(relid)};
+
+	/* It may have been dropped a moment ago. */
+	if (standing->dataset != NULL && !OidIsValid(standing->dataset->owner))
+		standing->dataset = NULL;
+	return standing;
+}
+
+/* The datasets behind a table: itself, or those among its parents, partitions and children. */
+static List *
+find_overlaps(const Search *search, Oid relid)
+{
+	Standing *table = find_standing(search, relid);
+
+	if (table->has_overlaps)
+		return table->overlaps;
+	table->has_overlaps = true;
+	if (table->dataset != NULL)
+		return table->overlaps = list_make1(table);
+	foreach_oid(relative, list_concat(member_ancestors(relid), member_list(relid)))
+	{
+		Standing *standing = find_standing(search, relative);
+
+		if (standing->dataset != NULL)
+			table->overlaps = lappend(table->overlaps, standing);
+	}
+	return table->overlaps;
+}
+
+static List *
+find_parents(const Search *search, const Dataset *dataset)
+{
+	List *parents = NIL;
+
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+	{
+		foreach_oid(input, graph_flow_inputs(flow))
+			parents = list_concat_unique_ptr(parents, find_overlaps(search, input));
+	}
+	return parents;
+}
+
+static void
+judge_alone(const Search *search, Standing *standing)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt dataset state", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(scratch);
+	const Dataset *dataset = standing->dataset;
+	const char *failure = dataset->lost ? dataset->lost : failure_find(dataset);
+
+	standing->pending = pending_find(dataset, search->survey);
+	if (dataset->last_refresh == 0)
+	{
+		/* Only a sink knows beforehand how many rows its first refresh will read. */
+		standing->pending.has_work = true;
+		standing->pending.is_uncounted |= dataset->kind != DATASET_SINK;
+	}
+	if (failure == NULL)
+		failure = standing->pending.obstacle;
+	MemoryContextSwitchTo(previous);
+	if (failure != NULL)
+		standing->failure = pstrdup(failure);
+	standing->pending.obstacle = NULL;
+	MemoryContextDelete(scratch);
+}
+
+static void
+inherit(Standing *standing, Standing *parent)
+{
+	standing->pending.has_work |= parent->pending.has_work;
+	standing->pending.is_uncertain |= parent->pending.is_uncertain;
+	pending_note_time(&standing->pending, parent->pending.oldest);
+	if (standing->blockers == NIL)
+		standing->blockers = list_copy(parent->blockers);
+	else
+		standing->blockers = list_concat_unique_ptr(standing->blockers, parent->blockers);
+	if (parent->failure != NULL)
+		standing->blockers = list_append_unique_ptr(standing->blockers, parent);
+}
+
+static void
+judge(const Search *search, Standing *standing)
+{
+	List *parents;
+
+	check_stack_depth();
+	if (standing->is_judged)
+		return;
+	parents = find_parents(search, standing->dataset);
+	standing->is_on_path = true;
+	foreach_ptr(Standing, parent, parents)
+	{
+		/* Replacing a plain view can close a cycle, which every refresh then refuses. */
+		if (parent->is_on_path)
+			parent->failure = psprintf("datasets form a cycle: %s reads %s",
+									   standing->dataset->name, parent->dataset->name);
+		else
+			judge(search, parent);
+	}
+	standing->is_on_path = false;
+	judge_alone(search, standing);
+	foreach_ptr(Standing, parent, parents)
+		inherit(standing, parent);
+	standing->blockers = list_delete_ptr(standing->blockers, standing);
+	standing->is_judged = true;
+}
+
+static const char *
+state_name(const Standing *standing)
+{
+	if (standing->failure != NULL)
+		return "failed";
+	if (standing->blockers != NIL)
+		return "blocked";
+	if (standing->dataset->last_refresh == 0)
+		return "new";
+	if (standing->pending.has_work)
+		return "stale";
+	return standing->pending.is_uncertain ? "refreshed" : "fresh";
+}
+
+static int
+compare_names(const ListCell *a, const ListCell *b)
+{
+	return strcmp(lfirst(a), lfirst(b));
+}
+
+static Datum
+blocker_names(const Standing *standing)
+{
+	List *names = NIL;
+
+	foreach_ptr(Standing, blocker, standing->blockers)
+		names = lappend(names, blocker->dataset->name);
+	list_sort(names, compare_names);
+	return strings_to_array(names);
+}
+
+static HeapTuple
+make_row(TupleDesc desc, const Standing *standing)
+{
+	const Pending *pending = &standing->pending;
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz since = pending->oldest != 0 ? Min(pending->oldest, now) : now;
+	Datum values[OUT_COLUMNS] = {0};
+	bool nulls[OUT_COLUMNS] = {0};
+
+	values[OUT_STATE] = CStringGetTextDatum(state_name(standing));
+	nulls[OUT_LAST_ERROR] = standing->failure == NULL || !relation_is_owned(standing->relid);
+	if (!nulls[OUT_LAST_ERROR])
+		values[OUT_LAST_ERROR] = CStringGetTextDatum(standing->failure);
+	nulls[OUT_PENDING_ROWS] = pending->is_uncounted;
+	values[OUT_PENDING_ROWS] = Int64GetDatum(pending->rows);
+
+	/* With no time to go by, only a dataset that is known to wait for nothing has an age of 0. */
+	nulls[OUT_STALENESS] = pending->oldest == 0 && (pending->has_work || pending->is_uncertain);
+	values[OUT_STALENESS] =
+		DirectFunctionCall2(timestamp_mi, TimestampTzGetDatum(now), TimestampTzGetDatum(since));
+	nulls[OUT_BLOCKED_BY] = standing->blockers == NIL;
+	if (!nulls[OUT_BLOCKED_BY])
+		values[OUT_BLOCKED_BY] = blocker_names(standing);
+	return heap_form_tuple(desc, values, nulls);
+}
+
+/* The call site's search, begun anew if the query has refreshed or written something since. */
+static Search *
+get_search(FmgrInfo *call_site)
+{
+	Search *search = call_site->fn_extra;
+	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Standing)};
+
+	if (search != NULL && search->command == GetCurrentCommandId(false))
+		return search;
+	if (search != NULL)
+		MemoryContextDelete(search->context);
+	call_site->fn_extra = NULL;
+	control.hcxt = AllocSetContextCreate(call_site->fn_mcxt, "dlt states", ALLOCSET_DEFAULT_SIZES);
+	search = MemoryContextAlloc(control.hcxt, sizeof(Search));
+	*search =
+		(Search){control.hcxt, GetCurrentCommandId(false),
+				 hash_create("dlt states", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT),
+				 offsets_begin_survey(control.hcxt)};
+	return call_site->fn_extra = search;
+}
+
+/* dlt_internal.dataset_state(): null for what is no dataset, or is not the caller's to see. */
+Datum
+dlt_backlog(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_GETARG_OID(0);
+	const Search *search;
+	MemoryContext previous;
+	Standing *standing;
+	TupleDesc desc;
+
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	extension_check_version(ERROR);
+	if (!relation_is_visible(relid))
+		PG_RETURN_NULL();
+	buffer_flush_all();
+	CommandCounterIncrement();
+
+	search = get_search(fcinfo->flinfo);
+	previous = MemoryContextSwitchTo(search->context);
+	standing = find_standing(search, relid);
+	if (standing->dataset != NULL)
+		judge(search, standing);
+	MemoryContextSwitchTo(previous);
+	if (standing->dataset == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_DATUM(HeapTupleGetDatum(make_row(BlessTupleDesc(desc), standing)));
+}
