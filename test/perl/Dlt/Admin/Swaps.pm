@@ -1,0 +1,72 @@
+# Operations that put another table in a source's place, and then apply the same definitions again.
+package Dlt::Admin::Swaps;
+
+use strict;
+use warnings;
+
+use Dlt::Admin::Pipeline;
+use Dlt::Admin::Schema;
+use Dlt::Random qw(pick);
+
+# Swap in a new table that has some of the old one's rows.  Return the name of the old one.
+sub swap
+{
+	my ($db, $source, $is_copied) = @_;
+	my ($old, $new) = map { $db->new_name($_) } qw(old new);
+	my $door = Dlt::Admin::Pipeline::door($source);
+
+	$db->run(
+		"LOCK $door",
+		Dlt::Admin::Schema::table("{app}.$new", $source),
+		$is_copied ? "INSERT INTO {app}.$new TABLE $door" : "INSERT INTO ledger.entries VALUES ('$source', 'truncate')",
+		"ALTER TABLE {$source} RENAME TO $old",
+		"ALTER TABLE {app}.$new RENAME TO " . $db->names->word($source),
+		Dlt::Admin::Schema::open_source($source));
+	$db->change_sources;
+	return "{app}.$old";
+}
+
+# A stream that takes the new table without a reset keeps its model, so it must lose and double nothing.
+sub define_readers
+{
+	my ($db, $source) = @_;
+
+	for my $name (Dlt::Admin::Pipeline::downstream($source))
+	{
+		my @definition = $db->definition($name) or next;
+
+		$db->define_with_reset($name) if !$db->is_accepted('reset', @definition);
+	}
+	return;
+}
+
+sub swap_and_define
+{
+	my ($db, $source, $is_copied) = @_;
+	my $old = swap($db, $source, $is_copied);
+
+	define_readers($db, $source);
+	return $db->run("DROP TABLE $old");
+}
+
+# What a loader does that knows nothing of dlt.
+sub swap_and_cascade
+{
+	my ($db) = @_;
+	my $source = pick(qw(app.events app.orders));
+	my $old = swap($db, $source, 1);
+
+	$db->run("DROP TABLE $old CASCADE");
+	$db->check(Dlt::Admin::Pipeline::downstream($source));
+	return define_readers($db, $source);
+}
+
+sub operations
+{
+	return (
+		'swap a source for a copy' => sub { swap_and_define(shift, pick(qw(app.events app.orders)), 1) },
+		'swap a source for an empty table' => sub { swap_and_define(shift, pick(qw(app.events app.extras)), 0) },
+		'swap a source, and drop the old one' => \&swap_and_cascade);
+}
+
+1;
