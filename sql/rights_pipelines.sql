@@ -34,12 +34,14 @@ SELECT dataset FROM dlt.refresh('nightly');
 
 -- A superuser does not join a stranger that came first unawares.
 SET ROLE regress_dlt_stranger;
-SELECT dlt.create_streaming_table('early.t'), dlt.create_streaming_table('mine.named', pipeline => 'silver');
+SELECT dlt.create_streaming_table('early.t'), dlt.create_streaming_table('mine.named', pipeline => 'silver'),
+       dlt.create_pipeline('reserved');
 RESET ROLE;
 SELECT dlt.create_streaming_table('gold.t', pipeline => 'early');
 SELECT dlt.create_pipeline('early');
 SELECT test.sqlstate($$SELECT dlt.create_streaming_table('gold.t', pipeline => 'early')$$) AS by_name,
-       test.sqlstate($$SELECT dlt.create_streaming_table('silver.t')$$) AS by_schema;
+       test.sqlstate($$SELECT dlt.create_streaming_table('silver.t')$$) AS by_schema,
+       test.sqlstate($$SELECT dlt.create_streaming_table('reserved.t')$$) AS declared;
 
 -- Nor does a stranger's pipeline take the place of a superuser's dataset in a selector.
 SELECT dlt.create_materialized_view('own', 'SELECT 1 AS id');
@@ -58,7 +60,7 @@ RESET ROLE;
 SELECT dlt.create_streaming_table('gold.beside', pipeline => 'bronze');
 SELECT dataset, pipeline FROM dlt.datasets ORDER BY 1;
 
-SELECT count(dlt.drop_pipeline(name)) FROM unnest('{empty,early,sales,bronze}'::text[]) name;
+SELECT count(dlt.drop_pipeline(name)) FROM unnest('{empty,reserved,early,sales,bronze}'::text[]) name;
 SET client_min_messages = error;
 DROP OWNED BY regress_dlt_stranger, regress_dlt_etl CASCADE;
 DROP SERVER brokers;

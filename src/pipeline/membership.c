@@ -125,23 +125,27 @@ is_known_to(const Membership *self, const Dataset *member, const Dataset *newcom
 static void
 refuse_strangers(const Membership *self, const Dataset *newcomer, bool is_by_name)
 {
-	const Dataset *stranger;
+	Oid stranger = self->pipeline->owner;
 
-	if (self->members == NIL || !superuser_arg(newcomer->owner))
+	if (!superuser_arg(newcomer->owner) || is_unclaimed(self))
+		return;
+	if (self->members == NIL &&
+		(is_by_name || namespace_aclcheck(self->schema, stranger, ACL_CREATE) == ACLCHECK_OK))
 		return;
 	foreach_ptr(Dataset, member, self->members)
 	{
 		if (is_known_to(self, member, newcomer, is_by_name))
 			return;
+		stranger = member->owner;
 	}
-	stranger = linitial(self->members);
-	ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
-			errmsg("pipeline \"%s\" is in use by another role", self->pipeline->name),
-			errdetail("It has dataset %s, of role \"%s\".", stranger->name,
-					  GetUserNameFromId(stranger->owner, false)),
-			errhint("Name another pipeline, or move that role's datasets out of this one. To "
-					"share it, define %s as that role.",
-					newcomer->name));
+	ereport(
+		ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+		errmsg("pipeline \"%s\" is in use by role \"%s\"", self->pipeline->name,
+			   GetUserNameFromId(stranger, false)),
+		errdetail("Your updates of it would run that role's datasets too."),
+		errhint(
+			"Name another pipeline, or take this one from that role. To share it, define %s as that role.",
+			newcomer->name));
 }
 
 /* May the current role put the dataset in the pipeline? */
