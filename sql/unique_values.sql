@@ -104,6 +104,29 @@ DELETE FROM staff WHERE id = 1;
 SELECT FROM test.refresh();
 DROP TABLE chart;
 
+-- One between two datasets is checked at the end of the refresh, whichever is written first.
+CREATE TABLE shops (id int PRIMARY KEY);
+CREATE TABLE sales (id int PRIMARY KEY, shop int);
+INSERT INTO shops VALUES (1), (2);
+INSERT INTO sales VALUES (1, 1), (2, 2);
+SELECT dlt.create_materialized_view('before', 'TABLE sales', columns => 'PRIMARY KEY (id)');
+SELECT dlt.create_materialized_view('parent', 'TABLE shops', columns => 'PRIMARY KEY (id)');
+SELECT dlt.create_materialized_view('since', 'SELECT shop, count(*) FROM sales JOIN parent p ON p.id = shop GROUP BY 1');
+ALTER TABLE before ADD FOREIGN KEY (shop) REFERENCES parent;
+ALTER TABLE since ADD FOREIGN KEY (shop) REFERENCES parent ON DELETE CASCADE;
+SELECT bool_and(equal) FROM test.check();
+UPDATE shops SET id = 3 WHERE id = 1;
+UPDATE sales SET shop = 3 WHERE shop = 1;
+SELECT bool_and(equal) FROM test.check();
+DELETE FROM shops WHERE id = 2;
+SELECT FROM test.refresh();
+UPDATE sales SET shop = 4 WHERE shop = 2;
+SELECT FROM test.refresh();
+INSERT INTO shops VALUES (4);
+SELECT FROM test.refresh('parent');
+SELECT bool_and(equal) FROM test.check();
+DROP TABLE since, before, parent;
+
 -- Random changes and permutations.  The table is the model of each dataset, and of the rows that
 -- reference it: those must stay while their key does, and follow its seat.
 CREATE TABLE model (id int PRIMARY KEY, seat int, label text, span int4range, note int);

@@ -29,6 +29,7 @@
 #include "util/locks.h"
 #include "util/names.h"
 #include "util/relation.h"
+#include "write/references.h"
 
 typedef struct Refresh
 {
@@ -231,6 +232,36 @@ refresh_decide_full(Selection selection, bool allow_loss)
 	return refresh.full_ids;
 }
 
+/* A flow from Kafka needs its errors at once, to quarantine the message that causes one. */
+static void
+postpone_references(const Refresh *refresh)
+{
+	List *relids = NIL;
+
+	foreach_ptr(RefreshItem, item, refresh->items)
+	{
+		bool can_wait = item->flows != NIL;
+
+		foreach_ptr(FlowPlan, plan, item->flows)
+			can_wait &= plan->kafka_streams == NIL;
+		if (can_wait)
+			relids = lappend_oid(relids, item->dataset->relid);
+	}
+	references_begin(relids);
+}
+
+static void
+check_references(Refresh *refresh)
+{
+	foreach_ptr(RefreshItem, item, refresh->items)
+	{
+		refresh->current = item->dataset;
+		references_check(item->dataset->relid);
+	}
+	refresh->current = NULL;
+	references_end();
+}
+
 static void
 run_all(Refresh *refresh)
 {
@@ -245,6 +276,7 @@ run_all(Refresh *refresh)
 			refresh->update->selected_ids =
 				lappend_int(refresh->update->selected_ids, item->dataset->id);
 	}
+	postpone_references(refresh);
 	refresh->intake = intake_create(false);
 	foreach_ptr(RefreshItem, item, refresh->items)
 	{
@@ -260,6 +292,7 @@ run_all(Refresh *refresh)
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(item_context);
 	}
+	check_references(refresh);
 	intake_end(refresh->intake);
 	update_record_success(refresh->update);
 	PopActiveSnapshot();
@@ -306,6 +339,7 @@ refresh_run(const RefreshRequest *request)
 	{
 		access_set_busy(false);
 		activity_end_refresh();
+		references_end();
 		MemoryContextSwitchTo(context);
 		update_record_failure(refresh->update, refresh->current, CopyErrorData());
 		PG_RE_THROW();

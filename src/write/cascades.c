@@ -26,7 +26,7 @@
 #include "util/desc.h"
 #include "util/relation.h"
 #include "util/row.h"
-#include "write/cascades.h"
+#include "write/writer_state.h"
 
 /* One foreign key. */
 typedef struct Cascade
@@ -69,15 +69,6 @@ cascade_create(const Trigger *trigger, TupleDesc parent)
 	return self;
 }
 
-static bool
-is_enabled(const Trigger *trigger)
-{
-	bool is_replica = SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
-
-	return trigger->tgenabled == TRIGGER_FIRES_ALWAYS ||
-		   trigger->tgenabled == (is_replica ? TRIGGER_FIRES_ON_REPLICA : TRIGGER_FIRES_ON_ORIGIN);
-}
-
 /* Take over the cascades of a writer's further updates.  Those that are queued still fire. */
 List *
 cascades_begin(ResultRelInfo *info)
@@ -88,7 +79,7 @@ cascades_begin(ResultRelInfo *info)
 	{
 		Trigger *trigger = &info->ri_TrigDesc->triggers[i];
 
-		if (trigger->tgfoid != F_RI_FKEY_CASCADE_UPD || !is_enabled(trigger))
+		if (trigger->tgfoid != F_RI_FKEY_CASCADE_UPD || !writer_trigger_fires(trigger))
 			continue;
 		trigger->tgenabled = TRIGGER_DISABLED;
 		cascades =

@@ -15,6 +15,7 @@
 #include "util/compat.h"
 #include "util/locks.h"
 #include "util/relation.h"
+#include "write/references.h"
 #include "write/writer_state.h"
 
 #define WAL_HANDOVER_BYTES ((XLogRecPtr) 2 * 1024 * 1024)
@@ -71,6 +72,13 @@ complete_and_check(Writer *writer, TupleTableSlot *stored)
 }
 
 static inline void
+note_references(const Writer *writer, TupleTableSlot *old_row, TupleTableSlot *new_row)
+{
+	if (writer->references != NIL)
+		references_note(writer->references, writer->table, old_row, new_row);
+}
+
+static inline void
 log_change(const Writer *writer, char op, TupleTableSlot *old_row, TupleTableSlot *new_row)
 {
 	foreach_int(source_id, writer->source_ids)
@@ -98,6 +106,7 @@ writer_flush(Writer *writer)
 		if (writer->info->ri_TrigDesc != NULL || writer->transitions[CMD_INSERT] != NULL)
 			ExecARInsertTriggers(writer->estate, writer->info, stored, to_recheck,
 								 writer->transitions[CMD_INSERT]);
+		note_references(writer, NULL, stored);
 		log_change(writer, OP_INSERT, NULL, stored);
 		ExecClearTuple(stored);
 		ResetPerTupleExprContext(writer->estate);
@@ -218,6 +227,7 @@ finish_update(Writer *writer, ItemPointer tid, List *to_recheck)
 {
 	ExecARUpdateTriggers(writer->estate, writer->info, NULL, NULL, tid, NULL, writer->new_row,
 						 to_recheck, writer->transitions[CMD_UPDATE], false);
+	note_references(writer, writer->old_row, writer->new_row);
 	log_change(writer, OP_UPDATE_NEW, writer->old_row, writer->new_row);
 	writer->tally->updated++;
 }
@@ -318,9 +328,10 @@ remove_row(Writer *writer, ItemPointer tid, char op, bool log_row)
 												&failure, false));
 		ExecARDeleteTriggers(writer->estate, writer->info, tid, NULL,
 							 writer->transitions[CMD_DELETE], false);
-		if (writer->source_ids != NIL)
+		if (writer->source_ids != NIL || writer->references != NIL)
 		{
 			writer_fetch_old_row(writer, tid);
+			note_references(writer, writer->old_row, NULL);
 			log_change(writer, op, log_row ? writer->old_row : NULL, NULL);
 		}
 		writer->tally->deleted++;

@@ -31,7 +31,17 @@
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "write/references.h"
 #include "write/writer_state.h"
+
+bool
+writer_trigger_fires(const Trigger *trigger)
+{
+	bool is_replica = SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
+
+	return trigger->tgenabled == TRIGGER_FIRES_ALWAYS ||
+		   trigger->tgenabled == (is_replica ? TRIGGER_FIRES_ON_REPLICA : TRIGGER_FIRES_ON_ORIGIN);
+}
 
 static bool
 is_written_only_by_flows(Oid relid)
@@ -167,6 +177,8 @@ open_table(Oid relid, List *columns, Tally *tally, Writer *parent)
 	if (rte->relkind != RELKIND_PARTITIONED_TABLE)
 		ExecOpenIndices(writer->info, false);
 	adapt_triggers(writer->info);
+	writer->references =
+		references_take_over(writer->info, parent ? RelationGetRelid(parent->table) : relid);
 	if (writer->info->ri_TrigDesc != NULL)
 	{
 		EvalPlanQualInit(&writer->recheck, estate, NULL, NIL, -1, NIL);

@@ -42,12 +42,14 @@ struct Writer
 	Pairing *pairing;
 	Reorder *reorder;
 	List *cascades;
+	List *references; /* the checks of foreign keys that are put off */
 
 	TupleTableSlot *group[GROUP_ROWS];
 	int group_rows;
 	Size group_bytes;
 };
 
+extern bool writer_trigger_fires(const Trigger *trigger);
 extern void writer_begin_command(Writer *writer, CmdType command);
 extern void writer_refuse_concurrent_change(const Writer *writer);
 extern void writer_flush(Writer *writer);
