@@ -4,7 +4,9 @@
  * Each source has a buffer, which becomes a batch when it is full, before commit or prepare, and
  * before a refresh.  A subtransaction saves the buffer's state when it first touches it, and an
  * abort puts that state back.  A flush inside a subtransaction is undone by its abort, so rows
- * from outside it stay in memory until it commits.
+ * from outside it are spilled until it commits.
+ *
+ * The buffers together keep to about work_mem, however many tables the transaction writes.
  */
 #include "postgres.h"
 
@@ -12,6 +14,7 @@
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "lib/stringinfo.h"
+#include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
@@ -20,6 +23,7 @@
 
 #include "capture/buffer.h"
 #include "capture/limit.h"
+#include "capture/spill.h"
 #include "util/compat.h"
 #include "util/wake.h"
 
@@ -29,6 +33,12 @@
 /* About what a batch takes besides its rows. */
 #define BATCH_OVERHEAD 100
 
+/* What initStringInfo() allocates. */
+#define INITIAL_BYTES 1024
+
+/* The buffers may always take this much, which is room for a few full batches. */
+#define MIN_MEMORY (INT64CONST(2) * 1024 * 1024)
+
 typedef struct BufferSize
 {
 	int rows;
@@ -37,8 +47,9 @@ typedef struct BufferSize
 
 typedef struct BufferState
 {
-	BufferSize flushed; /* what lies before this is in the log */
 	BufferSize end;
+	Spill *spill;		 /* has the rows, if the buffer's memory does not; we hold a reference */
+	BufferSize spilled;	 /* all that the spill has, of which ours are the first */
 	ChangeCounts counts; /* not yet flushed */
 	int changes;		 /* their sum */
 	int needs;
@@ -64,6 +75,7 @@ struct LogBuffer
 
 /* All of it lives in TopTransactionContext. */
 static List *buffers = NIL;
+static int64 memory_used = 0; /* by which they have grown */
 static bool is_committing = false;
 
 static void
@@ -75,30 +87,73 @@ set_end(LogBuffer *buffer, BufferSize end)
 	buffer->commands.len = end.rows * (int) sizeof(CommandId);
 }
 
-static void
-cut(StringInfo data, size_t from, size_t to)
+static int64
+capacity(const LogBuffer *buffer)
 {
-	memmove(data->data + from, data->data + to, data->len - to);
+	return (int64) buffer->rows.maxlen + buffer->ops.maxlen + buffer->commands.maxlen;
 }
 
-/* Forget the flushed rows that no abort can bring back. */
 static void
-compact(LogBuffer *buffer)
+make_room(LogBuffer *buffer, int rows, int bytes)
+{
+	int64 before = capacity(buffer);
+
+	enlargeStringInfo(&buffer->rows, bytes);
+	enlargeStringInfo(&buffer->ops, rows);
+	enlargeStringInfo(&buffer->commands, rows * (int) sizeof(CommandId));
+	memory_used += capacity(buffer) - before;
+}
+
+/*
+ * The buffer is about to be emptied.  The rows of the savepoints that have none spilled are a
+ * prefix of its own, and the innermost has the most.
+ */
+static void
+spill_for_savepoints(LogBuffer *buffer)
+{
+	Savepoint *innermost = buffer->savepoints == NIL ? NULL : llast(buffer->savepoints);
+	BufferSize size;
+	StringInfoData image;
+	Spill *spill;
+
+	if (innermost == NULL || innermost->state.spill != NULL || innermost->state.end.rows == 0)
+		return;
+	size = innermost->state.end;
+	initStringInfo(&image);
+	appendBinaryStringInfoNT(&image, buffer->rows.data, size.bytes);
+	appendBinaryStringInfoNT(&image, buffer->ops.data, size.rows);
+	appendBinaryStringInfoNT(&image, buffer->commands.data, size.rows * (int) sizeof(CommandId));
+	spill = spill_create(image.data, image.len);
+	for (int i = list_length(buffer->savepoints) - 1; i >= 0; i--)
+	{
+		BufferState *saved = &((Savepoint *) list_nth(buffer->savepoints, i))->state;
+
+		if (saved->spill != NULL || saved->end.rows == 0)
+			break;
+		saved->spill = spill;
+		saved->spilled = size;
+		spill_retain(spill);
+	}
+	spill_release(spill);
+}
+
+/* Read back the rows that an abort has restored, which it could not do itself. */
+static void
+unspill(LogBuffer *buffer)
 {
 	BufferState *state = &buffer->state;
-	BufferSize keep = {0, 0};
-	BufferSize flushed = state->flushed;
+	BufferSize end = state->end;
+	BufferSize spilled = state->spilled;
 
-	if (buffer->savepoints != NIL)
-		keep = ((Savepoint *) llast(buffer->savepoints))->state.end;
-	if (flushed.rows <= keep.rows)
-		return;
-	cut(&buffer->rows, keep.bytes, flushed.bytes);
-	cut(&buffer->ops, keep.rows, flushed.rows);
-	cut(&buffer->commands, keep.rows * sizeof(CommandId), flushed.rows * sizeof(CommandId));
-	state->flushed = keep;
-	set_end(buffer, (BufferSize){state->end.rows - (flushed.rows - keep.rows),
-								 state->end.bytes - (flushed.bytes - keep.bytes)});
+	buffer->rows.len = buffer->ops.len = buffer->commands.len = 0;
+	make_room(buffer, end.rows, end.bytes);
+	spill_read(state->spill, buffer->rows.data, 0, end.bytes);
+	spill_read(state->spill, buffer->ops.data, spilled.bytes, end.rows);
+	spill_read(state->spill, buffer->commands.data, spilled.bytes + spilled.rows,
+			   end.rows * (int) sizeof(CommandId));
+	set_end(buffer, end);
+	spill_release(state->spill);
+	state->spill = NULL;
 }
 
 static inline int
@@ -107,11 +162,14 @@ saved_level(const LogBuffer *buffer)
 	return buffer->savepoints == NIL ? 1 : ((Savepoint *) llast(buffer->savepoints))->level;
 }
 
+/* Call before changing the buffer or reading its rows. */
 static inline void
 save_state(LogBuffer *buffer)
 {
 	int level = GetCurrentTransactionNestLevel();
 
+	if (buffer->state.spill != NULL)
+		unspill(buffer);
 	if (saved_level(buffer) < level)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
@@ -143,9 +201,8 @@ static void
 write_batch(LogBuffer *buffer, int marks)
 {
 	BufferState *state = &buffer->state;
-	BufferSize from = state->flushed;
-	int rows = state->end.rows - from.rows;
-	int bytes = state->end.bytes - from.bytes;
+	int rows = state->end.rows;
+	int bytes = state->end.bytes;
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt batch", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
@@ -157,14 +214,14 @@ write_batch(LogBuffer *buffer, int marks)
 				   .bytes = bytes + BATCH_OVERHEAD};
 
 	save_state(buffer);
+	spill_for_savepoints(buffer);
 	if (rows > 0)
 	{
-		batch.ops = PointerGetDatum(cstring_to_text_with_len(buffer->ops.data + from.rows, rows));
-		batch.rows = make_array(buffer->log.row_type, rows, buffer->rows.data + from.bytes, bytes);
+		batch.ops = PointerGetDatum(cstring_to_text_with_len(buffer->ops.data, rows));
+		batch.rows = make_array(buffer->log.row_type, rows, buffer->rows.data, bytes);
 		if (state->needs & NEED_CHANGES)
 			batch.commands =
-				make_array(INT4OID, rows, buffer->commands.data + from.rows * sizeof(CommandId),
-						   rows * sizeof(CommandId));
+				make_array(INT4OID, rows, buffer->commands.data, rows * sizeof(CommandId));
 	}
 	wake_for_source(buffer->log.source_id);
 	if (log_append(&buffer->log, &batch))
@@ -173,10 +230,9 @@ write_batch(LogBuffer *buffer, int marks)
 	MemoryContextDelete(context);
 
 	state->first_id = batch.first_id;
-	state->flushed = state->end;
 	state->counts = (ChangeCounts){0};
 	state->changes = 0;
-	compact(buffer);
+	set_end(buffer, (BufferSize){0, 0});
 }
 
 static void
@@ -184,6 +240,29 @@ flush(LogBuffer *buffer)
 {
 	if (buffer->state.changes > 0)
 		write_batch(buffer, 0);
+}
+
+static void
+shrink(StringInfo data)
+{
+	if (data->maxlen <= INITIAL_BYTES)
+		return;
+	data->data = repalloc(data->data, INITIAL_BYTES);
+	data->maxlen = INITIAL_BYTES;
+}
+
+/* Write out every buffer, and give back the memory that they have grown into. */
+static void
+release_memory(void)
+{
+	foreach_ptr(LogBuffer, buffer, buffers)
+	{
+		flush(buffer);
+		shrink(&buffer->rows);
+		shrink(&buffer->ops);
+		shrink(&buffer->commands);
+	}
+	memory_used = 0;
 }
 
 static LogBuffer *
@@ -231,11 +310,14 @@ buffer_add_row(LogBuffer *buffer, char op, CommandId command, Datum row)
 	int size = (int) Min(DOUBLEALIGN(length), MaxAllocSize);
 	BufferSize end = buffer->state.end;
 
-	enlargeStringInfo(&buffer->rows, size);
+	if (size >= buffer->rows.maxlen - end.bytes ||
+		buffer->commands.len + (int) sizeof(CommandId) >= buffer->commands.maxlen ||
+		end.rows + 1 >= buffer->ops.maxlen)
+		make_room(buffer, 1, size);
 	memcpy(buffer->rows.data + end.bytes, DatumGetPointer(row), length);
 	memset(buffer->rows.data + end.bytes + length, 0, size - length);
-	appendStringInfoCharMacro(&buffer->ops, op);
-	appendBinaryStringInfoNT(&buffer->commands, (char *) &command, sizeof(CommandId));
+	buffer->ops.data[end.rows] = op;
+	((CommandId *) buffer->commands.data)[end.rows] = command;
 	set_end(buffer, (BufferSize){end.rows + 1, end.bytes + size});
 }
 
@@ -248,9 +330,10 @@ buffer_end_change(LogBuffer *buffer, char op)
 	state->counts.updates += op == OP_UPDATE_NEW;
 	state->counts.deletes += op == OP_DELETE;
 	state->counts.purges += op == OP_PURGE;
-	if (++state->changes >= BATCH_CHANGES ||
-		state->end.bytes - state->flushed.bytes >= BATCH_BYTES || is_committing)
+	if (++state->changes >= BATCH_CHANGES || state->end.bytes >= BATCH_BYTES || is_committing)
 		flush(buffer);
+	if (memory_used > MIN_MEMORY && memory_used > work_mem * INT64CONST(1024))
+		release_memory();
 }
 
 /* Have CHANGES take what this transaction does next as if another one did it. */
@@ -297,6 +380,7 @@ before_commit(void)
 			limit_check(buffer->log.source_id);
 	}
 	PopActiveSnapshot();
+	spill_close();
 }
 
 static void
@@ -307,6 +391,8 @@ at_transaction_end(XactEvent event, void *arg)
 	else
 	{
 		buffers = NIL;
+		memory_used = 0;
+		spill_forget();
 		is_committing = false;
 	}
 }
@@ -333,6 +419,7 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId self, SubTransactionI
 
 		if (event == SUBXACT_EVENT_ABORT_SUB)
 		{
+			spill_release(buffer->state.spill);
 			buffer->state = savepoint->state;
 			set_end(buffer, savepoint->state.end);
 		}
@@ -342,9 +429,10 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId self, SubTransactionI
 			savepoint->level--;
 			continue;
 		}
+		else
+			spill_release(savepoint->state.spill);
 		buffer->savepoints = list_delete_last(buffer->savepoints);
 		pfree(savepoint);
-		compact(buffer);
 	}
 }
 

@@ -19,6 +19,7 @@
 
 #include "capture/buffer.h"
 #include "capture/cursor.h"
+#include "capture/narrow.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
@@ -42,7 +43,10 @@ typedef struct Fill
 typedef struct LogDecoder
 {
 	TupleTableSlot *logged;
-	HeapTupleData tuple; /* which that slot shows */
+	HeapTupleData tuple;	 /* which that slot shows */
+	TupleTableSlot *updated; /* and the same for the new row of an update */
+	HeapTupleData updated_tuple;
+	bool reads_deltas;
 	int attribute_limit; /* a log that has other readers may have more than this one needs */
 	int column_count;	 /* that come from the log */
 	int *columns;
@@ -54,7 +58,7 @@ typedef struct LogDecoder
 	TupleTableSlot *row;
 } LogDecoder;
 
-/* The caller has set the flow's readers, and holds the refresh's locks and snapshot. */
+/* The caller has checked the flow's readers, and holds the refresh's locks and snapshot. */
 List *
 cursors_open(int32 flow_id, List *demands)
 {
@@ -65,10 +69,17 @@ cursors_open(int32 flow_id, List *demands)
 	snapshot = snapshot_register_current();
 	foreach_ptr(Demand, demand, demands)
 	{
-		Cursor *cursor = palloc(sizeof(Cursor));
+		Cursor *cursor = palloc0(sizeof(Cursor));
 		Source *source = source_by_relid(demand->relid);
 
+		cursors = lappend(cursors, cursor);
 		cursor->relid = demand->relid;
+		cursor->is_pending = demand->is_pending;
+		if (cursor->is_pending)
+		{
+			cursor->reader = palloc0(sizeof(Reader));
+			continue;
+		}
 		cursor->reader = source ? reader_get(flow_id, source->id) : NULL;
 		if (cursor->reader == NULL || !log_find(source->id, &cursor->log))
 			elog(ERROR, "flow %d has no reader on %s", flow_id, relation_name(demand->relid));
@@ -77,7 +88,6 @@ cursors_open(int32 flow_id, List *demands)
 		cursor->columns = (demand->needs & NEED_CHANGES) ? source->columns : demand->columns;
 		cursor->late_columns = source->late_columns;
 		backlog_read(&cursor->log, cursor->reader, snapshot, &cursor->backlog);
-		cursors = lappend(cursors, cursor);
 	}
 	UnregisterSnapshot(snapshot);
 	return cursors;
@@ -118,9 +128,10 @@ cursor_of(List *cursors, Oid relid)
 }
 
 /*
- * Above READ COMMITTED, a reader that this transaction added is newer than the snapshot, and a
- * row committed between the two is neither visible nor logged.  The lock that adding it took
- * gives it away.  dataset_lock() catches a reader that another transaction added.
+ * Does capture begin only after the refresh's snapshot?  Then a row committed between the two is
+ * neither visible nor logged.  That is so for a pending demand, and above READ COMMITTED for a
+ * reader that was added since the snapshot.  If this transaction added it, the lock that it took
+ * gives it away.
  */
 bool
 cursor_is_newer_than_snapshot(const Cursor *cursor)
@@ -128,13 +139,36 @@ cursor_is_newer_than_snapshot(const Cursor *cursor)
 	Relation table;
 	bool is_our_own;
 
-	if (cursor->reader->started || !IsolationUsesXactSnapshot() ||
+	if (cursor->reader->started)
+		return false;
+	if (cursor->is_pending || cursor->reader->is_newer_than_snapshot)
+		return true;
+	if (!IsolationUsesXactSnapshot() ||
 		!CheckRelationOidLockedByMe(cursor->relid, ShareRowExclusiveLock, false))
 		return false;
 	table = table_open(cursor->relid, NoLock);
 	is_our_own = table->rd_createSubid != InvalidSubTransactionId && !table->rd_rel->relhassubclass;
 	table_close(table, NoLock);
 	return !is_our_own;
+}
+
+/* Why a view or a route must read the table whole, as a phrase. */
+char *
+cursor_why_not_started(const Cursor *cursor)
+{
+	if (cursor->is_pending)
+		return psprintf("capture of %s has yet to begin", relation_name(cursor->relid));
+	return psprintf("capture of %s has only just begun", relation_name(cursor->relid));
+}
+
+/* The same for the next refresh, if cursor_is_newer_than_snapshot(). */
+char *
+cursor_why_newer_than_snapshot(const Cursor *cursor)
+{
+	if (cursor->is_pending || cursor->reader->is_newer_than_snapshot)
+		return psprintf("it was last built before capture of %s began",
+						relation_name(cursor->relid));
+	return pstrdup("it was built from a snapshot older than its definition");
 }
 
 /* Is a virtual column computed from demanded columns alone? */
@@ -179,7 +213,9 @@ decoder_init(LogDecoder *decoder, const Cursor *cursor)
 	TupleDesc log_desc = lookup_rowtype_tupdesc_copy(cursor->log.row_type, -1);
 
 	decoder->logged = MakeSingleTupleTableSlot(log_desc, &TTSOpsHeapTuple);
-	decoder->tuple = (HeapTupleData){0};
+	decoder->updated = MakeSingleTupleTableSlot(log_desc, &TTSOpsHeapTuple);
+	decoder->tuple = decoder->updated_tuple = (HeapTupleData){0};
+	decoder->reads_deltas = (cursor->reader->needs & NEED_DELTAS) != 0;
 	decoder->attribute_limit = 0;
 	decoder->column_count = 0;
 	decoder->columns = palloc(sizeof(int) * desc->natts);
@@ -223,15 +259,52 @@ decoder_init(LogDecoder *decoder, const Cursor *cursor)
 }
 
 static void
+deform(HeapTupleHeader header, HeapTuple tuple, TupleTableSlot *slot, int attribute_limit)
+{
+	tuple->t_len = HeapTupleHeaderGetDatumLength(header);
+	tuple->t_data = header;
+	slot_getsomeattrs(ExecStoreHeapTuple(tuple, slot, false), attribute_limit);
+}
+
+static inline char *
+row_after(char *row)
+{
+	return row + DOUBLEALIGN(VARSIZE(row));
+}
+
+static bool
+update_affects_reader(LogDecoder *decoder, char *old_row)
+{
+	deform((HeapTupleHeader) old_row, &decoder->tuple, decoder->logged, decoder->attribute_limit);
+	deform((HeapTupleHeader) row_after(old_row), &decoder->updated_tuple, decoder->updated,
+		   decoder->attribute_limit);
+	for (int i = 0; i < decoder->column_count; i++)
+	{
+		if (!narrow_is_same(decoder->logged, decoder->updated, decoder->attributes[i]))
+			return true;
+	}
+	return false;
+}
+
+/* How many rows, from this one on, were logged for others and may lack this reader's columns. */
+static int
+rows_to_skip(LogDecoder *decoder, const Batch *batch, char op, char *row)
+{
+	if ((batch->needs & NEED_ONLY_AFFECTED) == 0)
+		return 0;
+	if (op == OP_UPDATE_OLD && !(decoder->reads_deltas && update_affects_reader(decoder, row)))
+		return 2;
+	return op == OP_DELETE && !decoder->reads_deltas ? 1 : 0;
+}
+
+static void
 decode_row(LogDecoder *decoder, int64 batch_id, HeapTupleHeader header)
 {
 	TupleTableSlot *logged = decoder->logged;
 	TupleTableSlot *row = decoder->row;
 	int count = row->tts_tupleDescriptor->natts;
 
-	decoder->tuple.t_len = HeapTupleHeaderGetDatumLength(header);
-	decoder->tuple.t_data = header;
-	slot_getsomeattrs(ExecStoreHeapTuple(&decoder->tuple, logged, false), decoder->attribute_limit);
+	deform(header, &decoder->tuple, logged, decoder->attribute_limit);
 	for (int i = 0; i < decoder->column_count; i++)
 	{
 		row->tts_isnull[decoder->columns[i]] = logged->tts_isnull[decoder->attributes[i]];
@@ -260,16 +333,26 @@ read_batch(LogDecoder *decoder, const Batch *batch, ChangeCallback callback, voi
 	char *next = ARR_DATA_PTR(DatumGetArrayTypeP(batch->rows));
 	CommandId *commands = NULL;
 	Change change = {.batch = batch, .row = decoder->row};
+	int skipping = 0;
 
 	if (batch->commands != (Datum) 0)
 		commands = (CommandId *) ARR_DATA_PTR(DatumGetArrayTypeP(batch->commands));
 	for (size_t i = 0; i < VARSIZE_ANY_EXHDR(ops); i++)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(row_context);
+		char *row = next;
+		MemoryContext previous;
 
-		decode_row(decoder, batch->id, (HeapTupleHeader) next);
-		next += DOUBLEALIGN(VARSIZE(next));
+		next = row_after(row);
 		change.op = VARDATA_ANY(ops)[i];
+		if (skipping == 0)
+			skipping = rows_to_skip(decoder, batch, change.op, row);
+		if (skipping > 0)
+		{
+			skipping--;
+			continue;
+		}
+		previous = MemoryContextSwitchTo(row_context);
+		decode_row(decoder, batch->id, (HeapTupleHeader) row);
 		change.command = commands ? commands[i] : FirstCommandId;
 		callback(&change, arg);
 		MemoryContextSwitchTo(previous);
@@ -277,9 +360,8 @@ read_batch(LogDecoder *decoder, const Batch *batch, ChangeCallback callback, voi
 	}
 }
 
-/* Pass on the backlog's rows and marks, in the order they were logged. */
-void
-cursor_read(const Cursor *cursor, ChangeCallback callback, void *arg)
+static void
+read_backlog(const Cursor *cursor, ChangeCallback callback, void *arg)
 {
 	MemoryContext batch_context = GenerationContextCreate(
 		CurrentMemoryContext, "dlt batch", cursor->backlog.bytes > BATCH_MEMORY ? BATCH_MEMORY : 0,
@@ -307,6 +389,14 @@ cursor_read(const Cursor *cursor, ChangeCallback callback, void *arg)
 	MemoryContextDelete(batch_context);
 }
 
+/* Pass on the backlog's rows and marks, in the order they were logged. */
+void
+cursor_read(const Cursor *cursor, ChangeCallback callback, void *arg)
+{
+	if (!cursor->is_pending)
+		read_backlog(cursor, callback, arg);
+}
+
 /* The flow has done its work: store its new positions, and clean up behind them. */
 void
 cursors_advance(List *cursors)
@@ -314,15 +404,19 @@ cursors_advance(List *cursors)
 	foreach_ptr(Cursor, cursor, cursors)
 	{
 		Reader *reader = cursor->reader;
-		bool has_moved = cursor->backlog.ids != NIL || !reader->started;
+		bool has_moved;
 
-		position_advance(&cursor->log, reader, &cursor->backlog);
+		if (cursor->is_pending)
+			continue;
+		has_moved = position_advance(&cursor->log, reader, &cursor->backlog) || !reader->started;
 		position_check_snapshot(&cursor->log, reader, cursor->relid);
-		if (!has_moved)
+
+		/* The reader starts with the first snapshot that its log can take on from. */
+		if (!has_moved || cursor_is_newer_than_snapshot(cursor))
 			continue;
 		reader->started = true;
+		(void) position_clean_behind(&cursor->log, reader);
 		reader_save(reader);
-		position_clean_log(&cursor->log);
 	}
 }
 
@@ -335,9 +429,20 @@ cursors_rest(List *cursors)
 {
 	foreach_ptr(Cursor, cursor, cursors)
 	{
+		Reader *reader = cursor->reader;
+		bool has_moved;
+
 		if (cursor->backlog.ids != NIL)
+		{
 			cursors_advance(list_make1(cursor));
-		else if (position_last_batch_is_left(&cursor->log, cursor->reader))
-			position_clean_log(&cursor->log);
+			continue;
+		}
+		if (!reader->started)
+			continue;
+		has_moved = position_advance(&cursor->log, reader, &cursor->backlog);
+		if (position_last_batch_is_left(&cursor->log, reader))
+			has_moved |= position_clean_behind(&cursor->log, reader);
+		if (has_moved)
+			reader_save(reader);
 	}
 }

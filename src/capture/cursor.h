@@ -17,6 +17,7 @@ typedef struct Cursor
 	Backlog backlog;
 	List *columns;
 	List *late_columns;
+	bool is_pending; /* as its demand is: it has no log, and a blank reader that never starts */
 } Cursor;
 
 typedef struct Change
@@ -34,6 +35,8 @@ extern List *cursors_open(int32 flow_id, List *demands);
 extern bool cursors_limit(List *cursors, int64 most_bytes);
 extern Cursor *cursor_of(List *cursors, Oid relid);
 extern bool cursor_is_newer_than_snapshot(const Cursor *cursor);
+extern char *cursor_why_not_started(const Cursor *cursor);
+extern char *cursor_why_newer_than_snapshot(const Cursor *cursor);
 extern void cursor_read(const Cursor *cursor, ChangeCallback callback, void *arg);
 extern void cursors_advance(List *cursors);
 extern void cursors_rest(List *cursors);

@@ -85,7 +85,7 @@ limit_reader(const Source *source, const Log *log, Reader *reader)
 	backlog_read(log, reader, GetActiveSnapshot(), &backlog);
 	if (backlog.bytes <= limit_bytes())
 		return;
-	position_advance(log, reader, &backlog);
+	(void) position_advance(log, reader, &backlog);
 	reader_save(reader);
 	dataset->rebuild_reason = message;
 	dataset_save(dataset);

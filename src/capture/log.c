@@ -258,19 +258,27 @@ log_scan_end(LogScan *scan)
 	pfree(scan);
 }
 
-/* Delete the visible batches in the ranges, but for those that someone else is deleting. */
-void
-log_delete(const Log *log, List *ranges, Snapshot snapshot)
+/*
+ * Delete the visible batches in the ranges, and return whether there were any.  Those that someone
+ * else is deleting are left, and then *is_complete is false.
+ */
+bool
+log_delete(const Log *log, List *ranges, Snapshot snapshot, bool *is_complete)
 {
 	Relation table = table_open(log->table, RowExclusiveLock);
 	LogScan *scan = log_scan_begin(log, ranges, snapshot);
 	bool has_deleted = false;
 
+	*is_complete = true;
 	while (fetch_next(scan))
 	{
 		CHECK_FOR_INTERRUPTS();
-		has_deleted |= relation_try_delete(table, &scan->slot->tts_tid);
+		if (relation_try_delete(table, &scan->slot->tts_tid))
+			has_deleted = true;
+		else
+			*is_complete = false;
 	}
 	log_scan_end(scan);
 	table_close(table, has_deleted ? NoLock : RowExclusiveLock);
+	return has_deleted;
 }

@@ -28,6 +28,19 @@
 #define MARK_RESET 0x10	  /* a dataset was emptied by its redefinition */
 #define MARK_LOST 0x20	  /* changes may have been missed */
 
+/*
+ * In the needs of a reader that was given to a stream which had lost its own.  The stream's table
+ * still has its rows, so only a full refresh may use the reader.  Stored.
+ */
+#define NEED_FULL_REFRESH 0x4000
+
+/*
+ * In the needs of a batch whose updates and deletes serve only views.  They have nulls in the
+ * columns that no view reads, and an update also in those of the views that it does not affect.
+ * Stored.
+ */
+#define NEED_ONLY_AFFECTED 0x8000
+
 typedef struct Log
 {
 	int32 source_id;
@@ -83,6 +96,6 @@ extern int64 log_size(const Log *log);
 extern LogScan *log_scan_begin(const Log *log, List *ranges, Snapshot snapshot);
 extern const Batch *log_scan_next(LogScan *scan);
 extern void log_scan_end(LogScan *scan);
-extern void log_delete(const Log *log, List *ranges, Snapshot snapshot);
+extern bool log_delete(const Log *log, List *ranges, Snapshot snapshot, bool *is_complete);
 
 #endif

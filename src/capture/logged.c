@@ -171,7 +171,7 @@ logged_sync_columns(Source *source)
 	source->columns = NIL;
 	foreach_ptr(Reader, reader, reader_list_of_source(source->id))
 	{
-		source->needs |= reader->needs;
+		source->needs |= reader->needs & ~NEED_FULL_REFRESH;
 		foreach_ptr(char, name, reader->columns)
 		{
 			if (column_index(RelationGetDescr(table), name) >= 0)

@@ -65,6 +65,16 @@ member_ancestors(Oid relid)
 	return walk(relid, true, NULL);
 }
 
+/* Is DETACH PARTITION CONCURRENTLY under way below the table? */
+bool
+member_is_detaching(Oid root)
+{
+	bool is_detaching = false;
+
+	(void) walk(root, false, &is_detaching);
+	return is_detaching;
+}
+
 /* The column numbers of a key that is unique across all members, or NIL. */
 List *
 member_primary_key(Oid root)
@@ -196,6 +206,14 @@ member_drop_triggers(int32 source_id, Oid member)
 {
 	trigger_drop(member, psprintf(ROW_TRIGGER "%d", source_id));
 	trigger_drop(member, psprintf(TRUNCATE_TRIGGER "%d", source_id));
+}
+
+/* The same when the log goes too.  The caller has locked out the member's writers. */
+void
+member_drop_last_triggers(int32 source_id, Oid member)
+{
+	trigger_drop_beside_readers(member, psprintf(ROW_TRIGGER "%d", source_id));
+	trigger_drop_beside_readers(member, psprintf(TRUNCATE_TRIGGER "%d", source_id));
 }
 
 /* 0 if the name is not one of ours. */

@@ -10,6 +10,7 @@
 
 extern List *member_list(Oid root);
 extern List *member_ancestors(Oid relid);
+extern bool member_is_detaching(Oid root);
 extern List *member_primary_key(Oid root);
 extern char *member_why_no_log(Oid root);
 extern void member_lock_for_reading(Oid root, List *members);
@@ -19,6 +20,7 @@ extern bool member_has_triggers(int32 source_id, Oid root, Oid member);
 extern void member_add_triggers(int32 source_id, Oid root, Oid member);
 extern bool member_enable_triggers(int32 source_id, Oid root, Oid member);
 extern void member_drop_triggers(int32 source_id, Oid member);
+extern void member_drop_last_triggers(int32 source_id, Oid member);
 extern List *member_trigger_sources(Oid member);
 extern int32 trigger_name_to_source(const char *name);
 

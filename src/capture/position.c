@@ -4,6 +4,10 @@
  * Batches commit out of the order of their ids, so a position is the set of ids consumed, and a
  * backlog is what a snapshot sees outside that set.  This locks no writer and involves no
  * transaction ids or LSNs, so it holds across late commits, failover and restore.
+ *
+ * An open bulk load, with other commits between its batches, would leave a gap for each of them.
+ * So the batches of an open transaction join the set at once, and the reader notes their span as
+ * uncommitted.  They all become visible together, so each refresh need only look for the first.
  */
 #include "postgres.h"
 
@@ -12,8 +16,10 @@
 
 #include "capture/position.h"
 #include "util/compat.h"
-#include "util/query.h"
 #include "util/relation.h"
+
+/* With nothing to read, a position is saved only if that spares refreshes so many batches. */
+#define BATCHES_WORTH_SAVING 16
 
 /* Add ids that start no earlier than any in the set. */
 static List *
@@ -60,6 +66,7 @@ compare_ranges(const ListCell *a, const ListCell *b)
 	return (a_first > b_first) - (a_first < b_first);
 }
 
+/* The ranges of either list may overlap, and be in any order. */
 static List *
 ranges_union(List *a, List *b)
 {
@@ -73,18 +80,60 @@ ranges_union(List *a, List *b)
 }
 
 static List *
+ranges_subtract(List *a, List *b)
+{
+	return ranges_complement(ranges_union(ranges_complement(a, PG_INT64_MAX), b), PG_INT64_MAX);
+}
+
+static bool
+batch_exists(const Log *log, int64 id, Snapshot snapshot)
+{
+	LogScan *scan = log_scan_begin(log, ranges_append(NIL, id, id), snapshot);
+	bool exists = log_scan_next(scan) != NULL;
+
+	log_scan_end(scan);
+	return exists;
+}
+
+/* The batches of the transaction that begins a span. */
+static List *
+batches_of_span(const Log *log, IdRange *span, Snapshot snapshot)
+{
+	LogScan *scan = log_scan_begin(log, list_make1(span), snapshot);
+	const Batch *batch;
+	List *ids = NIL;
+
+	while ((batch = log_scan_next(scan)) != NULL)
+	{
+		if (batch->first_id == span->first)
+			ids = ranges_append(ids, batch->id, batch->id);
+	}
+	log_scan_end(scan);
+	return ids;
+}
+
+/* 0 if it has consumed nothing. */
+static int64
+last_consumed(const Reader *reader)
+{
+	return reader->consumed == NIL ? 0 : ((IdRange *) llast(reader->consumed))->last;
+}
+
+static List *
 unconsumed(const Reader *reader)
 {
 	return ranges_complement(reader->consumed, PG_INT64_MAX);
 }
 
 static void
-summarize_part(const Log *log, List *ranges, Snapshot snapshot, int64 most_bytes, Backlog *backlog)
+summarize(const Log *log, List *ranges, Snapshot snapshot, int64 most_bytes, Backlog *backlog)
 {
 	LogScan *scan = log_scan_begin(log, ranges, snapshot);
 	const Batch *batch;
 
-	*backlog = (Backlog){.first_with_rows = PG_INT64_MAX};
+	*backlog = (Backlog){.first_with_rows = PG_INT64_MAX,
+						 .committed = backlog->committed,
+						 .committed_ids = backlog->committed_ids};
 	while (backlog->bytes < most_bytes && (batch = log_scan_next(scan)) != NULL)
 	{
 		const ChangeCounts *counts = &batch->counts;
@@ -103,27 +152,35 @@ summarize_part(const Log *log, List *ranges, Snapshot snapshot, int64 most_bytes
 		backlog->lacks_new_rows |= counts->inserts > 0 && batch->needs == 0;
 		backlog->lacks_old_rows |= counts->updates + counts->deletes + counts->purges > 0 &&
 								   (batch->needs & (NEED_DELTAS | NEED_CHANGES)) == 0;
+		backlog->has_narrow_rows |=
+			counts->updates + counts->deletes > 0 && (batch->needs & NEED_ONLY_AFFECTED) != 0;
 	}
 	log_scan_end(scan);
-}
-
-static void
-summarize(const Log *log, List *ranges, Snapshot snapshot, Backlog *backlog)
-{
-	summarize_part(log, ranges, snapshot, PG_INT64_MAX, backlog);
 }
 
 /* Keep only its first batches, up to about so many bytes. */
 void
 backlog_shorten(const Log *log, Snapshot snapshot, int64 most_bytes, Backlog *backlog)
 {
-	summarize_part(log, backlog->ids, snapshot, most_bytes, backlog);
+	summarize(log, backlog->ids, snapshot, most_bytes, backlog);
 }
 
 void
 backlog_read(const Log *log, const Reader *reader, Snapshot snapshot, Backlog *backlog)
 {
-	summarize(log, unconsumed(reader), snapshot, backlog);
+	backlog->committed = backlog->committed_ids = NIL;
+	foreach_ptr(IdRange, span, reader->uncommitted)
+	{
+		if (!batch_exists(log, span->first, snapshot))
+			continue;
+		backlog->committed = lappend(backlog->committed, span);
+		backlog->committed_ids =
+			list_concat(backlog->committed_ids, batches_of_span(log, span, snapshot));
+	}
+	summarize(log, ranges_union(unconsumed(reader), backlog->committed_ids), snapshot, PG_INT64_MAX,
+			  backlog);
+	if (reader->needs & NEED_CHANGES)
+		backlog->lacks_old_rows |= backlog->has_narrow_rows;
 }
 
 int64
@@ -134,37 +191,84 @@ backlog_rows(const Backlog *backlog)
 	return counts->inserts + counts->updates + counts->deletes + counts->purges;
 }
 
-/*
- * Aborted batches leave gaps that every refresh would have to search.  A gap lies below a
- * consumed id, so its ids have all been taken.  If nobody is between taking an id and making
- * its batch findable, then an id that even a dirty snapshot cannot find is dead for good.
- */
-static void
-close_dead_gaps(const Log *log, Reader *reader)
+static List *
+extend_span(List *spans, const Batch *batch)
 {
-	int64 last = ((IdRange *) llast(reader->consumed))->last;
-	List *gaps = ranges_complement(reader->consumed, last);
-	SnapshotData dirty;
-	Backlog alive;
+	IdRange *created;
 
-	if (gaps == NIL || log_has_appender(log))
-		return;
-	InitDirtySnapshot(dirty);
-	summarize(log, gaps, &dirty, &alive);
-	reader->consumed = ranges_complement(alive.ids, last);
+	foreach_ptr(IdRange, span, spans)
+	{
+		if (span->first != batch->first_id)
+			continue;
+		span->last = Max(span->last, batch->id);
+		return spans;
+	}
+	created = palloc(sizeof(IdRange));
+	*created = (IdRange){batch->first_id, batch->id};
+	return lappend(spans, created);
 }
 
 /*
- * Count the backlog as consumed.  The caller holds the dataset's lock, and saves the reader in
- * the transaction that wrote the rows, so that a crash keeps both or neither.
+ * Spare later refreshes the search for batches that are aborted or uncommitted.  Returns how many
+ * of the latter it has found.
+ *
+ * A gap lies below a consumed id, so its ids have all been taken.  If nobody is between taking an
+ * id and making its batch findable, then an id that even a dirty snapshot cannot find is dead for
+ * good.
  */
-void
+static int64
+close_gaps(const Log *log, Reader *reader)
+{
+	int64 last = last_consumed(reader);
+	List *gaps = ranges_complement(reader->consumed, last);
+	List *closed = gaps != NIL && !log_has_appender(log) ? gaps : NIL;
+	List *committed = NIL;
+	List *open = NIL;
+	List *spans = NIL;
+	int64 open_count = 0;
+	SnapshotData dirty;
+	const Batch *batch;
+	LogScan *scan;
+
+	InitDirtySnapshot(dirty);
+	foreach_ptr(IdRange, span, reader->uncommitted)
+	{
+		if (batch_exists(log, span->first, &dirty))
+			spans = lappend(spans, span);
+	}
+	scan = log_scan_begin(log, unconsumed(reader), &dirty);
+	while ((batch = log_scan_next(scan)) != NULL)
+	{
+		/* The snapshot tells of a writer that is in progress, unless that is this transaction. */
+		if (!TransactionIdIsValid(dirty.xmin))
+		{
+			committed = ranges_append(committed, batch->id, batch->id);
+			continue;
+		}
+		open = ranges_append(open, batch->id, batch->id);
+		spans = extend_span(spans, batch);
+		open_count++;
+	}
+	log_scan_end(scan);
+	reader->uncommitted = spans;
+	reader->consumed =
+		ranges_union(reader->consumed, ranges_union(open, ranges_subtract(closed, committed)));
+	return open_count;
+}
+
+/*
+ * Count the backlog as consumed, and return whether the position is now worth saving.  The caller
+ * holds the dataset's lock, and saves the reader in the transaction that wrote the rows, so that a
+ * crash keeps both or neither.
+ */
+bool
 position_advance(const Log *log, Reader *reader, const Backlog *backlog)
 {
-	if (backlog->ids == NIL)
-		return;
-	reader->consumed = ranges_union(reader->consumed, backlog->ids);
-	close_dead_gaps(log, reader);
+	/* A backlog that was shortened leaves gaps for the rest of a transaction that has committed. */
+	reader->uncommitted = list_difference_ptr(reader->uncommitted, backlog->committed);
+	reader->consumed =
+		ranges_union(ranges_subtract(reader->consumed, backlog->committed_ids), backlog->ids);
+	return close_gaps(log, reader) >= BATCHES_WORTH_SAVING || backlog->ids != NIL;
 }
 
 /* The same for all that was ever logged.  The caller has flushed, and locked writers out. */
@@ -197,25 +301,55 @@ position_check_snapshot(const Log *log, const Reader *reader, Oid relid)
 bool
 position_last_batch_is_left(const Log *log, const Reader *reader)
 {
-	int64 last = reader->consumed == NIL ? 0 : ((IdRange *) llast(reader->consumed))->last;
-	Backlog left;
-
-	summarize(log, ranges_append(NIL, last, last), GetActiveSnapshot(), &left);
-	return left.ids != NIL;
+	return batch_exists(log, last_consumed(reader), GetActiveSnapshot());
 }
 
 /*
- * Delete the batches that every reader has consumed.  Positions only grow, and a new reader
- * starts past all that was logged before it, so this needs no lock.
+ * Delete the batches that every reader has consumed.  Positions only grow, and a new reader starts
+ * past all that was logged before it, so this needs no lock.  Returns whether it deleted any.
+ *
+ * An old snapshot keeps deleted batches in the index, so the search leaves out the ids that any
+ * reader knows to be gone.  Unless it is NULL, own is a reader that is newer than its catalog row.
  */
+static bool
+clean(const Log *log, Reader *own)
+{
+	List *wanted = NIL;
+	List *gone = NIL;
+	List *finished;
+	Snapshot latest;
+	bool has_deleted;
+	bool is_complete;
+
+	foreach_ptr(Reader, stored, reader_list_of_source(log->source_id))
+	{
+		const Reader *reader = own != NULL && own->flow_id == stored->flow_id ? own : stored;
+
+		wanted = ranges_union(wanted, list_concat(unconsumed(reader), reader->uncommitted));
+		gone = ranges_union(gone, reader->cleaned);
+	}
+	finished = ranges_complement(ranges_union(wanted, gone), PG_INT64_MAX);
+	if (finished == NIL)
+		return false;
+
+	CommandCounterIncrement();
+	latest = RegisterSnapshot(GetLatestSnapshot());
+	has_deleted = log_delete(log, finished, latest, &is_complete);
+	UnregisterSnapshot(latest);
+	if (own != NULL && is_complete)
+		own->cleaned = ranges_union(gone, finished);
+	return has_deleted;
+}
+
+/* The caller goes on to save the reader, at least if this returns that it has deleted batches. */
+bool
+position_clean_behind(const Log *log, Reader *reader)
+{
+	return clean(log, reader);
+}
+
 void
 position_clean_log(const Log *log)
 {
-	Snapshot snapshot = snapshot_register_current();
-	List *wanted = NIL;
-
-	foreach_ptr(Reader, reader, reader_list_of_source(log->source_id))
-		wanted = ranges_union(wanted, unconsumed(reader));
-	log_delete(log, ranges_complement(wanted, PG_INT64_MAX), snapshot);
-	UnregisterSnapshot(snapshot);
+	(void) clean(log, NULL);
 }

@@ -4,12 +4,15 @@
  * Each change here first flushes, then locks out the table's writers until commit, and only then
  * touches the log; a writer takes its locks in that same order.  So a row is either committed
  * before a reader exists, or captured in the form that the reader needs.
+ *
+ * A refresh lasts too long to hold such a lock.  It only checks its readers, and leaves changes to
+ * a short transaction of their own.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/pg_inherits.h"
 #include "storage/lmgr.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -23,6 +26,18 @@
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
+#include "util/retry.h"
+
+/* What a flow's readers are to be. */
+typedef struct ReaderSet
+{
+	int32 dataset_id;
+	int32 flow_id;
+	Oid owner;
+	List *demands;
+	bool is_repair; /* no definition has asked for it */
+	bool is_streaming;
+} ReaderSet;
 
 static int
 compare_demands(const ListCell *a, const ListCell *b)
@@ -63,24 +78,46 @@ demand_add(List *demands, Oid relid, int needs, const Bitmapset *columns)
 	return demand_merge(demands, &(Demand){relid, needs, logged_column_names(relid, columns)});
 }
 
+/* Call within retry_run(). */
 static void
 lock_out_writers(Oid relid)
 {
+	List *members = list_make1_oid(relid);
+	int locked;
+
 	buffer_flush_all();
 	if (get_rel_relkind(relid) == '\0')
 		return;
-	LockRelationOid(relid, ShareRowExclusiveLock);
-	(void) find_all_inheritors(relid, ShareRowExclusiveLock, NULL);
+
+	/* A member can gain children until it is locked. */
+	do
+	{
+		locked = list_length(members);
+		foreach_oid(member, members)
+			retry_lock(member, ShareRowExclusiveLock);
+		members = member_list(relid);
+	} while (list_length(members) != locked);
 }
 
-/* Remove a source with its readers, triggers and log.  Its table may be gone. */
+static bool
+writers_are_locked_out(Oid relid)
+{
+	foreach_oid(member, member_list(relid))
+	{
+		if (!CheckRelationOidLockedByMe(member, ShareRowExclusiveLock, true))
+			return false;
+	}
+	return true;
+}
+
+/* Remove a source with its readers, triggers and log.  Its table is gone, or closed to writers. */
 void
 readers_forget_source(const Source *source)
 {
 	foreach_ptr(Reader, reader, reader_list_of_source(source->id))
 		reader_delete(reader);
 	foreach_oid(member, member_list(source->relid))
-		member_drop_triggers(source->id, member);
+		member_drop_last_triggers(source->id, member);
 	log_drop(source->id);
 	source_delete(source->id);
 }
@@ -119,25 +156,14 @@ triggers_are_in_place(const Source *source)
 }
 
 static bool
-has_all_columns(const Reader *reader, const Demand *demand)
+has_all_columns(List *columns, const Demand *demand)
 {
 	foreach_ptr(char, name, demand->columns)
 	{
-		if (!strings_contain(reader->columns, name))
+		if (!strings_contain(columns, name))
 			return false;
 	}
 	return true;
-}
-
-static bool
-is_served(int32 flow_id, const Demand *demand)
-{
-	Source *source = source_by_relid(demand->relid);
-	Reader *reader = source ? reader_get(flow_id, source->id) : NULL;
-	Log log;
-
-	return reader != NULL && reader->needs == demand->needs && has_all_columns(reader, demand) &&
-		   log_find(source->id, &log) && triggers_are_in_place(source);
 }
 
 /* A stream that starts to read a column needs it in the rows that are waiting. */
@@ -164,14 +190,55 @@ refuse_unknown_columns(const Source *source, const Log *log, const Reader *reade
 	}
 }
 
-static void
-serve(int32 dataset_id, int32 flow_id, Oid owner, const Demand *demand)
+/*
+ * Make the flow's reader fit a demand, if what is captured already covers that.  Returns whether it
+ * does.  This holds up no writer.
+ */
+static bool
+serve_as_captured(const ReaderSet *set, const Demand *demand)
 {
+	Source *source = source_by_relid(demand->relid);
+	Reader *reader = source ? reader_get(set->flow_id, source->id) : NULL;
+	bool is_stream = (demand->needs & NEED_WHOLE_ROWS) != 0;
+	bool is_wider;
+	bool is_narrower;
+	Log log;
+
+	if (reader == NULL || (reader->needs & ~NEED_FULL_REFRESH) != demand->needs ||
+		!has_all_columns(is_stream ? source->columns : reader->columns, demand) ||
+		!log_find(source->id, &log) || !triggers_are_in_place(source))
+		return false;
+	is_wider = !has_all_columns(reader->columns, demand);
+	is_narrower = !is_stream && reader->started &&
+				  list_length(reader->columns) > list_length(demand->columns);
+	if (set->is_repair || (!is_wider && !is_narrower && reader->needs == demand->needs))
+		return true;
+
+	/* Saving the reader would hide its age from cursor_is_newer_than_snapshot(). */
+	if (!reader->started && reader->is_newer_than_snapshot)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("could not serialize access to table %s", relation_name(demand->relid)),
+				errdetail("Its capture began after this transaction took its snapshot."),
+				errhint("Run the transaction again."));
+	if (is_wider && reader->started)
+		refuse_unknown_columns(source, &log, reader, demand);
+	reader->needs = demand->needs;
+	reader->columns = demand->columns;
+	reader_save(reader);
+	if (is_narrower)
+		CacheInvalidateRelcacheByRelid(log.table);
+	return true;
+}
+
+static void
+serve(const ReaderSet *set, const Demand *demand)
+{
+	int needs = demand->needs;
 	Source *source;
 	Reader *reader;
 	Log log;
 
-	relation_require_rights(demand->relid, owner, ACL_SELECT | ACL_TRIGGER);
+	relation_require_rights(demand->relid, set->owner, ACL_SELECT | ACL_TRIGGER);
 	lock_out_writers(demand->relid);
 	source = source_ensure(demand->relid, &log);
 
@@ -184,20 +251,23 @@ serve(int32 dataset_id, int32 flow_id, Oid owner, const Demand *demand)
 		member_add_triggers(source->id, source->relid, member);
 	}
 
-	reader = reader_get(flow_id, source->id);
+	reader = reader_get(set->flow_id, source->id);
+	if (set->is_repair && set->is_streaming &&
+		(reader == NULL || (reader->needs & NEED_FULL_REFRESH)))
+		needs |= NEED_FULL_REFRESH;
 	if (reader == NULL)
 	{
 		reader = palloc0(sizeof(Reader));
-		reader->flow_id = flow_id;
+		reader->flow_id = set->flow_id;
 		reader->source_id = source->id;
-		reader->dataset_id = dataset_id;
+		reader->dataset_id = set->dataset_id;
 		position_skip_to_end(&log, reader);
 	}
 	else if (demand->needs == NEED_DELTAS)
-		reader->started &= has_all_columns(reader, demand);
+		reader->started &= has_all_columns(reader->columns, demand);
 	else if (reader->started)
 		refuse_unknown_columns(source, &log, reader, demand);
-	reader->needs = demand->needs;
+	reader->needs = needs;
 	reader->columns = demand->columns;
 	reader_save(reader);
 	logged_sync_columns(source);
@@ -223,17 +293,20 @@ dismiss(const Reader *reader)
 	}
 }
 
+/* A view does without the log while a partition is being detached, but will soon want it again. */
 static bool
-is_demanded(const Reader *reader, List *demands)
+is_surplus(const ReaderSet *set, const Reader *reader, bool is_for_refresh)
 {
 	Source *source = source_by_id(reader->source_id);
 
-	foreach_ptr(Demand, demand, demands)
+	if (source == NULL)
+		return true;
+	foreach_ptr(Demand, demand, set->demands)
 	{
-		if (source != NULL && demand->relid == source->relid)
-			return true;
+		if (demand->relid == source->relid)
+			return false;
 	}
-	return false;
+	return !is_for_refresh || !member_is_detaching(source->relid);
 }
 
 /* Does the flow have a working reader on each of these tables? */
@@ -243,32 +316,85 @@ readers_are_set(int32 flow_id, List *demands)
 	foreach_ptr(Demand, demand, demands)
 	{
 		Source *source = source_by_relid(demand->relid);
+		Reader *reader = source ? reader_get(flow_id, source->id) : NULL;
 		Log log;
 
-		if (source == NULL || reader_get(flow_id, source->id) == NULL ||
-			!log_find(source->id, &log))
+		if (reader == NULL || (reader->needs & NEED_FULL_REFRESH) || !log_find(source->id, &log))
 			return false;
 	}
 	return true;
 }
 
+static void
+serve_all(void *arg)
+{
+	const ReaderSet *set = arg;
+
+	foreach_ptr(Demand, demand, set->demands)
+	{
+		if (!serve_as_captured(set, demand))
+			serve(set, demand);
+	}
+}
+
+static void
+serve_and_dismiss(void *arg)
+{
+	const ReaderSet *set = arg;
+
+	serve_all(arg);
+	foreach_ptr(Reader, reader, reader_list_of_flow(set->flow_id))
+	{
+		if (is_surplus(set, reader, set->is_repair))
+			dismiss(reader);
+	}
+}
+
 /*
  * Give a flow readers for these demands and no others.  Those that it has keep their positions,
- * and if they serve already, no writer is held up.  The caller holds the dataset's lock.
+ * and if they serve already, no writer is held up.  The caller holds the dataset's lock, and is no
+ * refresh.
  */
 void
 readers_set(int32 dataset_id, int32 flow_id, Oid owner, List *demands)
 {
+	retry_run(serve_and_dismiss, &(ReaderSet){dataset_id, flow_id, owner, demands});
+}
+
+/* The same on behalf of a refresh, in a transaction that is about to commit. */
+void
+readers_repair(const Dataset *dataset, int32 flow_id, List *demands)
+{
+	retry_run(serve_and_dismiss, &(ReaderSet){dataset->id, flow_id, dataset->owner, demands, true,
+											  dataset_is_streaming(dataset)});
+}
+
+/*
+ * What a refresh may do of that itself, which is whatever takes no new lock on a source.  Marks the
+ * demands that are left pending, and returns false if readers_repair() has work to do.
+ */
+bool
+readers_check(const Dataset *dataset, int32 flow_id, List *demands)
+{
+	ReaderSet set = {dataset->id, flow_id, dataset->owner, demands};
+	bool is_settled = true;
+
 	foreach_ptr(Demand, demand, demands)
 	{
-		if (!is_served(flow_id, demand))
-			serve(dataset_id, flow_id, owner, demand);
+		demand->is_pending = !serve_as_captured(&set, demand);
+		if (demand->is_pending && writers_are_locked_out(demand->relid))
+		{
+			retry_run(serve_all,
+					  &(ReaderSet){dataset->id, flow_id, dataset->owner, list_make1(demand)});
+			demand->is_pending = false;
+		}
+		if (demand->is_pending)
+			relation_require_rights(demand->relid, dataset->owner, ACL_SELECT | ACL_TRIGGER);
+		is_settled &= !demand->is_pending;
 	}
 	foreach_ptr(Reader, reader, reader_list_of_flow(flow_id))
-	{
-		if (!is_demanded(reader, demands))
-			dismiss(reader);
-	}
+		is_settled &= !is_surplus(&set, reader, true);
+	return is_settled;
 }
 
 /* Have a flow read its tables from the start again, passing over all that the snapshot sees. */
@@ -287,7 +413,7 @@ readers_restart(int32 flow_id)
 		if (!log_find(reader->source_id, &log))
 			continue;
 		backlog_read(&log, reader, snapshot, &backlog);
-		position_advance(&log, reader, &backlog);
+		(void) position_advance(&log, reader, &backlog);
 		reader->started = false;
 		reader->has_loss = false;
 		reader_save(reader);

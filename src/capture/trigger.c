@@ -15,7 +15,6 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -25,6 +24,7 @@
 
 #include "capture/buffer.h"
 #include "capture/member.h"
+#include "capture/narrow.h"
 #include "capture/trigger.h"
 #include "catalog/dataset.h"
 #include "util/compat.h"
@@ -47,7 +47,8 @@ typedef struct Capture
 	TupleDesc desc; /* of the log's row type */
 	int *columns;	/* for each of its attributes, the member's column, or -1 */
 	int column_limit;
-	bool is_verbatim; /* the member's rows are laid out just as the log's are */
+	bool is_verbatim;	  /* the member's rows are laid out just as the log's are */
+	Narrowing *narrowing; /* NULL if updates and deletes are logged whole, or not at all */
 	Datum *values;
 	bool *nulls;
 } Capture;
@@ -139,6 +140,9 @@ build(Capture *capture, int32 source_id, Relation table)
 		return;
 	capture->is_member = list_member_oid(member_ancestors(RelationGetRelid(table)), source->relid);
 	map_columns(capture, source, RelationGetDescr(table));
+	capture->narrowing = NULL;
+	if ((capture->needs & NEED_DELTAS) && !(capture->needs & NEED_CHANGES))
+		capture->narrowing = narrow_prepare(source, RelationGetDescr(table), capture->context);
 
 	/* What we have read cannot change under the caller's lock on the table. */
 	capture->is_valid = true;
@@ -163,10 +167,12 @@ lookup(int32 source_id, Relation table)
 	return capture;
 }
 
+/* Unless it is NULL, wanted tells for each of the member's columns whether to log it. */
 static void
-add_row(Capture *capture, LogBuffer *buffer, char op, CommandId command, TupleTableSlot *row)
+add_row(Capture *capture, LogBuffer *buffer, char op, CommandId command, TupleTableSlot *row,
+		const bool *wanted)
 {
-	if (capture->is_verbatim && TTS_IS_BUFFERTUPLE(row))
+	if (capture->is_verbatim && wanted == NULL && TTS_IS_BUFFERTUPLE(row))
 	{
 		HeapTuple tuple = ExecFetchSlotHeapTuple(row, false, NULL);
 
@@ -184,7 +190,7 @@ add_row(Capture *capture, LogBuffer *buffer, char op, CommandId command, TupleTa
 		int column = capture->columns[i];
 		Datum value;
 
-		capture->nulls[i] = column < 0 || row->tts_isnull[column];
+		capture->nulls[i] = column < 0 || row->tts_isnull[column] || (wanted && !wanted[column]);
 		if (capture->nulls[i])
 			continue;
 		value = row->tts_values[column];
@@ -199,51 +205,40 @@ add_row(Capture *capture, LogBuffer *buffer, char op, CommandId command, TupleTa
 		HeapTupleGetDatum(heap_form_tuple(capture->desc, capture->values, capture->nulls)));
 }
 
-/* Compares stored bytes, so it reads no TOAST; it may miss that two values are the same. */
-static bool
-logged_columns_are_same(const Capture *capture, TupleTableSlot *old_row, TupleTableSlot *new_row)
-{
-	slot_getsomeattrs(old_row, capture->column_limit);
-	slot_getsomeattrs(new_row, capture->column_limit);
-	for (int i = 0; i < capture->desc->natts; i++)
-	{
-		Form_pg_attribute logged = TupleDescAttr(capture->desc, i);
-		int column = capture->columns[i];
-
-		if (column < 0)
-			continue;
-		if (old_row->tts_isnull[column] != new_row->tts_isnull[column] ||
-			(!old_row->tts_isnull[column] &&
-			 !datumIsEqual(old_row->tts_values[column], new_row->tts_values[column],
-						   logged->attbyval, logged->attlen)))
-			return false;
-	}
-	return true;
-}
-
 static void
 add_change(Capture *capture, char op, CommandId command, TupleTableSlot *old_row,
 		   TupleTableSlot *new_row)
 {
+	Narrowing *narrowing = capture->narrowing;
+	bool has_streams = (capture->needs & NEED_WHOLE_ROWS) != 0;
 	bool needs_old_rows = (capture->needs & (NEED_DELTAS | NEED_CHANGES)) != 0;
+	int needs = capture->needs;
+	const bool *wanted = NULL;
 	LogBuffer *buffer;
 
-	if (op == OP_UPDATE_NEW && capture->needs == NEED_DELTAS &&
-		logged_columns_are_same(capture, old_row, new_row))
-		return;
+	if (narrowing != NULL && op == OP_UPDATE_NEW)
+		needs_old_rows = narrow_update(narrowing, old_row, new_row, &wanted);
+	else if (narrowing != NULL && (op == OP_DELETE || !has_streams))
+		wanted = narrowing->read_by_any;
 
-	buffer = buffer_begin_change(&capture->log, capture->needs);
+	/* A stream has to learn that there was an update, even of a column that nobody reads. */
+	if (needs == NEED_DELTAS && !needs_old_rows)
+		return;
+	if (narrowing != NULL && narrowing->omits_others)
+		needs |= NEED_ONLY_AFFECTED;
+
+	buffer = buffer_begin_change(&capture->log, needs);
 	if (op == OP_UPDATE_NEW && needs_old_rows)
 	{
-		add_row(capture, buffer, OP_UPDATE_OLD, command, old_row);
-		add_row(capture, buffer, OP_UPDATE_NEW, command, new_row);
+		add_row(capture, buffer, OP_UPDATE_OLD, command, old_row, wanted);
+		add_row(capture, buffer, OP_UPDATE_NEW, command, new_row, wanted);
 	}
-	else if (op == OP_INSERT && capture->needs != 0)
-		add_row(capture, buffer, op, command, new_row);
+	else if (op == OP_INSERT && needs != 0)
+		add_row(capture, buffer, op, command, new_row, wanted);
 	else if (op == OP_DELETE && needs_old_rows)
-		add_row(capture, buffer, op, command, old_row);
-	else if (op == OP_PURGE && capture->needs != 0 && old_row != NULL)
-		add_row(capture, buffer, op, command, old_row);
+		add_row(capture, buffer, op, command, old_row, wanted);
+	else if (op == OP_PURGE && needs != 0 && old_row != NULL)
+		add_row(capture, buffer, op, command, old_row, wanted);
 	buffer_end_change(buffer, op);
 }
 

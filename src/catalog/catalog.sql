@@ -123,6 +123,9 @@ CREATE TABLE dlt_internal.reader (
     next_change_id bigint NOT NULL,
     last_changed_at timestamptz,        -- the last _changed_at that it has given
     consumed int8multirange NOT NULL,   -- the position: a set of batch ids
+    cleaned int8multirange NOT NULL,    -- ids that are known to be gone from the log
+    uncommitted bigint[],               -- pairs: the first and last batch of an open transaction,
+                                        -- whose batches are in that set and yet to be read
     PRIMARY KEY (flow_id, source_id)
 );
 CREATE INDEX reader_source_idx ON dlt_internal.reader (source_id);

@@ -35,7 +35,9 @@ enum
 	READER_HAS_LOSS,
 	READER_NEXT_CHANGE_ID,
 	READER_LAST_CHANGED_AT,
-	READER_CONSUMED
+	READER_CONSUMED,
+	READER_CLEANED,
+	READER_UNCOMMITTED
 };
 
 static void
@@ -189,6 +191,38 @@ ranges_to_datum(List *ranges)
 	return PointerGetDatum(make_multirange(INT8MULTIRANGEOID, type, list_length(ranges), members));
 }
 
+/* Ranges that may overlap are stored as pairs in an array. */
+static List *
+get_spans(const CatalogRow *row, int column)
+{
+	int count;
+	const int64 *bounds = catalog_get_counts(row, column, &count);
+	List *spans = NIL;
+
+	for (int i = 0; i < count; i += 2)
+	{
+		IdRange *span = palloc(sizeof(IdRange));
+
+		*span = (IdRange){bounds[i], bounds[i + 1]};
+		spans = lappend(spans, span);
+	}
+	return spans;
+}
+
+static void
+set_spans(CatalogRow *row, int column, List *spans)
+{
+	int64 *bounds = palloc(sizeof(IdRange) * list_length(spans));
+	int count = 0;
+
+	foreach_ptr(IdRange, span, spans)
+	{
+		bounds[count++] = span->first;
+		bounds[count++] = span->last;
+	}
+	catalog_set_counts(row, column, bounds, count);
+}
+
 static List *
 fetch_readers(CatalogScan *scan)
 {
@@ -209,6 +243,9 @@ fetch_readers(CatalogScan *scan)
 		reader->next_change_id = DatumGetInt64(row->values[READER_NEXT_CHANGE_ID]);
 		reader->last_changed_at = DatumGetInt64(row->values[READER_LAST_CHANGED_AT]);
 		reader->consumed = ranges_from_datum(row->values[READER_CONSUMED]);
+		reader->cleaned = ranges_from_datum(row->values[READER_CLEANED]);
+		reader->uncommitted = get_spans(row, READER_UNCOMMITTED);
+		reader->is_newer_than_snapshot = catalog_row_is_newer_than_snapshot(scan);
 		readers = lappend(readers, reader);
 	}
 	catalog_close(scan);
@@ -271,6 +308,8 @@ reader_save(const Reader *reader)
 	row.values[READER_NEXT_CHANGE_ID] = Int64GetDatum(reader->next_change_id);
 	catalog_set_nonzero(&row, READER_LAST_CHANGED_AT, reader->last_changed_at);
 	row.values[READER_CONSUMED] = ranges_to_datum(reader->consumed);
+	row.values[READER_CLEANED] = ranges_to_datum(reader->cleaned);
+	set_spans(&row, READER_UNCOMMITTED, reader->uncommitted);
 
 	open_reader(&scan, reader->flow_id, reader->source_id);
 	(void) catalog_next(&scan);

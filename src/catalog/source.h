@@ -49,7 +49,10 @@ typedef struct Reader
 	bool has_loss;
 	int64 next_change_id;
 	TimestampTz last_changed_at;
-	List *consumed; /* of IdRange: in order, and neither touching nor overlapping */
+	List *consumed;				 /* of IdRange: in order, and neither touching nor overlapping */
+	List *cleaned;				 /* likewise */
+	List *uncommitted;			 /* of IdRange, in no order */
+	bool is_newer_than_snapshot; /* another transaction saved it after ours took its snapshot */
 } Reader;
 
 extern Source *source_by_id(int32 id);

@@ -26,6 +26,7 @@
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
+#include "util/retry.h"
 #include "util/role.h"
 #include "util/wake.h"
 
@@ -120,6 +121,7 @@ dlt_drop(PG_FUNCTION_ARGS)
 	Dataset *dataset;
 	List *readers;
 
+	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("drop");
 	dataset = access_open(arg_required_text(fcinfo, 0, "name"));
 	readers =
@@ -152,6 +154,7 @@ dlt_drop_flow(PG_FUNCTION_ARGS)
 	Dataset *dataset;
 	char *name;
 
+	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("drop_flow");
 	arg_require(fcinfo, 1, "name");
 	name = arg_label(fcinfo, 1, "name");

@@ -28,6 +28,7 @@
 #include "util/desc.h"
 #include "util/names.h"
 #include "util/relation.h"
+#include "util/retry.h"
 #include "util/role.h"
 #include "util/walk.h"
 
@@ -105,6 +106,7 @@ dlt_create_demux(PG_FUNCTION_ARGS)
 	bool has_changed;
 	bool is_new;
 
+	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("create_demux");
 	drop_dangling_datasets();
 	dataset = define_find(name);
@@ -243,6 +245,7 @@ dlt_add_route(PG_FUNCTION_ARGS)
 	SavedRole saved;
 	Oid source;
 
+	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("add_route");
 	feed = open_feed(fcinfo);
 	source = delivery_find_source(arg_required_text(fcinfo, 1, "source"));
@@ -307,6 +310,7 @@ dlt_drop_route(PG_FUNCTION_ARGS)
 	const Flow *route;
 	Dataset *feed;
 
+	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("drop_route");
 	feed = open_feed(fcinfo);
 	route = find_route(feed, arg_required_text(fcinfo, 1, "source"));

@@ -12,6 +12,7 @@
 #include "source/syntax.h"
 #include "util/compat.h"
 #include "util/names.h"
+#include "util/retry.h"
 
 PG_FUNCTION_INFO_V1(dlt_create_streaming_table);
 PG_FUNCTION_INFO_V1(dlt_create_materialized_view);
@@ -53,6 +54,7 @@ dlt_create_streaming_table(PG_FUNCTION_ARGS)
 					   .partition_by = arg_text(fcinfo, 3),
 					   .allow_reset = arg_choice(fcinfo, 4)};
 
+	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	begin_create(&request, fcinfo, "create_streaming_table");
 	PG_RETURN_OID(define_dataset(&request));
 }
@@ -79,6 +81,7 @@ dlt_create_materialized_view(PG_FUNCTION_ARGS)
 {
 	Request request = {.kind = DATASET_VIEW, .sets_cluster_by = !PG_ARGISNULL(4)};
 
+	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	arg_require(fcinfo, 1, "query");
 	begin_create(&request, fcinfo, "create_materialized_view");
 	if (!PG_ARGISNULL(3))
@@ -97,6 +100,7 @@ dlt_create_table(PG_FUNCTION_ARGS)
 {
 	Request request = {0};
 
+	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	arg_require(fcinfo, 1, "query");
 	begin_create(&request, fcinfo, "create_table");
 	request.kind = stream_find(request.query, NULL) != NIL ? DATASET_APPEND : DATASET_VIEW;
@@ -108,6 +112,7 @@ dlt_append_flow(PG_FUNCTION_ARGS)
 {
 	Request request = {.kind = DATASET_APPEND, .must_exist = true, .once = arg_choice(fcinfo, 3)};
 
+	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("append_flow");
 	request.name = arg_required_text(fcinfo, 0, "target");
 	arg_require(fcinfo, 1, "name");
@@ -197,6 +202,7 @@ dlt_apply_changes(PG_FUNCTION_ARGS)
 					   .apply_as_truncates = arg_text(fcinfo, 5),
 					   .ignore_null_updates = arg_choice(fcinfo, 6)};
 
+	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("apply_changes");
 	PG_RETURN_OID(define_keyed(&request, fcinfo));
 }
@@ -206,6 +212,7 @@ dlt_apply_changes_from_snapshot(PG_FUNCTION_ARGS)
 {
 	Request request = {.takes_snapshots = true, .sequence_by = arg_text(fcinfo, 3)};
 
+	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("apply_changes_from_snapshot");
 	PG_RETURN_OID(define_keyed(&request, fcinfo));
 }

@@ -21,6 +21,7 @@
 #include "pipeline/selector.h"
 #include "util/compat.h"
 #include "util/relation.h"
+#include "util/retry.h"
 #include "util/role.h"
 #include "write/checker.h"
 
@@ -96,6 +97,7 @@ dlt_reset(PG_FUNCTION_ARGS)
 	List *datasets;
 	List *ids = NIL;
 
+	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("reset");
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	selection = selector_resolve(arg_required_text(fcinfo, 0, "selector"), true);

@@ -29,6 +29,7 @@
 #include "util/names.h"
 #include "util/protect.h"
 #include "util/relation.h"
+#include "util/retry.h"
 #include "util/role.h"
 #include "util/wake.h"
 
@@ -219,6 +220,7 @@ dlt_create_kafka_sink(PG_FUNCTION_ARGS)
 	bool is_new;
 	Oid source;
 
+	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("create_kafka_sink");
 	drop_dangling_datasets();
 	source = delivery_find_source(arg_required_text(fcinfo, ARG_SOURCE, "source"));
@@ -266,6 +268,7 @@ open_named_sink(FunctionCallInfo fcinfo, const char *argument)
 Datum
 dlt_drop_sink(PG_FUNCTION_ARGS)
 {
+	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("drop_sink");
 	drop_and_record(open_named_sink(fcinfo, "name"), false);
 	PG_RETURN_VOID();

@@ -201,7 +201,7 @@ why_start_afresh(const Dataset *dataset, const FeedInput *input, bool full_refre
 	foreach_ptr(Cursor, cursor, input->cursors)
 	{
 		if (!cursor->reader->started)
-			return psprintf("capture of %s has only just begun", relation_name(cursor->relid));
+			return cursor_why_not_started(cursor);
 	}
 	return full_refresh ? "full_refresh was asked for" :
 						  view_why_logs_fall_short(dataset, input->cursors);

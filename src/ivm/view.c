@@ -113,7 +113,7 @@ why_new(const Dataset *dataset, const ViewPlan *plan, List *cursors)
 	foreach_ptr(Cursor, cursor, cursors)
 	{
 		if (!cursor->reader->started)
-			return psprintf("capture of %s has only just begun", relation_name(cursor->relid));
+			return cursor_why_not_started(cursor);
 	}
 	return NULL;
 }
@@ -234,7 +234,7 @@ rebuild(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
 		if (!cursor_is_newer_than_snapshot(cursor))
 			continue;
 		dataset->signature = NO_SIGNATURE;
-		dataset->rebuild_reason = "it was built from a snapshot older than its definition";
+		dataset->rebuild_reason = cursor_why_newer_than_snapshot(cursor);
 	}
 }
 

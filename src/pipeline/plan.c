@@ -23,6 +23,7 @@
 #include "kafka/server.h"
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"
+#include "pipeline/upkeep.h"
 #include "source/files/call.h"
 #include "source/files/volume.h"
 #include "source/kafka/call.h"
@@ -200,6 +201,46 @@ note_dependencies(CacheEntry *entry, const FlowPlan *plan)
 	}
 }
 
+static bool
+check_readers(const Dataset *dataset, List *flows)
+{
+	bool is_settled = true;
+
+	foreach_ptr(FlowPlan, plan, flows)
+		is_settled &= readers_check(dataset, plan->flow->id, plan->demands);
+	return is_settled;
+}
+
+/*
+ * Have capture brought into line with the plans, without locking out any writer ourselves.  Returns
+ * whether it is.  Until then a view or a route reads its tables whole, which a stream cannot do.
+ */
+static bool
+settle_readers(const Dataset *dataset, List *flows)
+{
+	if (check_readers(dataset, flows))
+		return true;
+	upkeep_set_readers(dataset);
+	if (check_readers(dataset, flows))
+		return true;
+	foreach_ptr(FlowPlan, plan, flows)
+	{
+		foreach_ptr(Demand, demand, plan->demands)
+		{
+			if (demand->is_pending && dataset_is_streaming(dataset))
+				ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+						errmsg("could not start to capture the changes of %s",
+							   relation_name(demand->relid)),
+						errdetail("That takes a free background worker, and a moment at which no "
+								  "transaction is writing the table."),
+						errhint("Try again, or lock the table in SHARE ROW EXCLUSIVE mode first."));
+			plan->awaits_capture |= demand->is_pending;
+		}
+	}
+	upkeep_set_readers_later(dataset);
+	return false;
+}
+
 static void
 build(CacheEntry *entry, const Dataset *dataset, bool starts_over)
 {
@@ -221,7 +262,13 @@ build(CacheEntry *entry, const Dataset *dataset, bool starts_over)
 						   plan->flow->name, dataset->name),
 					errhint("To start over, refresh with full_refresh => true."));
 	}
-	plan_set_readers(dataset, entry->flows);
+
+	/* The next refresh has to look at the readers again. */
+	if (!settle_readers(dataset, entry->flows))
+	{
+		entry->is_valid = false;
+		has_obsolete = true;
+	}
 	attach_internal_objects(dataset, entry->flows);
 	foreach_ptr(FlowPlan, plan, entry->flows)
 		note_dependencies(entry, plan);
@@ -237,8 +284,8 @@ lock_inputs(const CacheEntry *entry)
 }
 
 /*
- * The flows of a locked dataset, with their readers set and their inputs locked.  Call this before
- * taking the snapshot.  The result lasts until the next call for this dataset, or the next
+ * The flows of a locked dataset, with their readers checked and their inputs locked.  Call this
+ * before taking the snapshot.  The result lasts until the next call for this dataset, or the next
  * plan_free_obsolete().
  */
 List *

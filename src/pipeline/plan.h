@@ -19,6 +19,7 @@ typedef struct FlowPlan
 	List *kafka_streams; /* its KafkaCalls */
 	ViewPlan *view;		 /* for a materialized view's flow */
 	ViewPlan *watch;	 /* for a route, or a feed's stores: what its query rests on */
+	bool awaits_capture; /* one of its demands is pending */
 } FlowPlan;
 
 extern void plan_init(void);

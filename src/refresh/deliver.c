@@ -51,7 +51,7 @@ is_settled(List *flows)
 {
 	const FlowPlan *route = llast(flows);
 
-	if (MyBackendType == B_BG_WORKER || route->watch == NULL ||
+	if (MyBackendType == B_BG_WORKER || route->watch == NULL || route->awaits_capture ||
 		route_why_whole(route->watch) != NULL)
 		return false;
 	foreach_oid(member, member_list(((Demand *) linitial(route->demands))->relid))

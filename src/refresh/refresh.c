@@ -15,7 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/event.h"
-#include "define/drop.h"
+#include "define/dangling.h"
 #include "pipeline/access.h"
 #include "pipeline/graph.h"
 #include "pipeline/loss.h"
@@ -321,7 +321,7 @@ refresh_run(const RefreshRequest *request)
 	Refresh *refresh = palloc0(sizeof(Refresh));
 	ErrorContextCallback callback = {error_context_stack, describe_current, refresh};
 
-	drop_dangling_datasets();
+	dangling_drop_in_task();
 	plan_free_obsolete();
 	refresh->request = request;
 	refresh->selection = selector_resolve(request->selector, true);

@@ -26,6 +26,7 @@
 #include "util/locks.h"
 #include "util/names.h"
 #include "util/relation.h"
+#include "util/retry.h"
 
 typedef struct Deployment
 {
@@ -192,8 +193,8 @@ deploy(void *arg)
 		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("the dry run is over"));
 }
 
-Datum
-dlt_deploy(PG_FUNCTION_ARGS)
+static Datum
+deploy_once(FunctionCallInfo fcinfo)
 {
 	Deployment self = {.script = script_from_arguments(fcinfo, "deploy"),
 					   .reset_names = arg_strings(fcinfo, 4, "reset"),
@@ -204,4 +205,11 @@ dlt_deploy(PG_FUNCTION_ARGS)
 	if (error != NULL && !self.is_rolling_back)
 		script_rethrow(self.script, error);
 	return (Datum) 0;
+}
+
+Datum
+dlt_deploy(PG_FUNCTION_ARGS)
+{
+	RETRY_WHEN_LOCKED_OUT(fcinfo);
+	return deploy_once(fcinfo);
 }

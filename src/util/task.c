@@ -1,8 +1,8 @@
 /*
  * What our background processes share, and one-off work in one.
  *
- * A task is for what must outlive the caller's transaction or must not delay it.  Nobody waits for
- * it, and it needs no preloading.
+ * A task is for what must outlive the caller's transaction, must not delay it, or must not keep its
+ * locks for as long.  It needs no preloading.
  */
 #include "postgres.h"
 
@@ -12,6 +12,7 @@
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
 #include "storage/dsm.h"
+#include "storage/ipc.h"
 #include "storage/latch.h"
 #include "storage/sinval.h"
 #include "tcop/tcopprot.h"
@@ -19,6 +20,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "util/errors.h"
 #include "util/extension.h"
 #include "util/task.h"
 
@@ -160,9 +162,10 @@ task_rest_or_read(long milliseconds, pgsocket socket)
 	MemoryContextSwitchTo(context);
 }
 
-/* False if no worker is free.  This reads no catalog, so an error handler may call it. */
-bool
-task_start(const char *title, const char *function, const char *argument)
+/* The caller is told when the task ends if it asks for the worker's handle. */
+static bool
+launch(const char *title, const char *function, const char *argument,
+	   BackgroundWorkerHandle **worker_handle)
 {
 	size_t length = strlen(argument) + 1;
 	BackgroundWorker worker = task_describe(title, "dlt_task_main");
@@ -184,10 +187,61 @@ task_start(const char *title, const char *function, const char *argument)
 	dsm_detach(segment);
 
 	worker.bgw_main_arg = UInt32GetDatum(handle);
-	if (RegisterDynamicBackgroundWorker(&worker, NULL))
+	worker.bgw_notify_pid = worker_handle != NULL ? MyProcPid : 0;
+	if (RegisterDynamicBackgroundWorker(&worker, worker_handle))
 		return true;
 	dsm_unpin_segment(handle);
 	return false;
+}
+
+/* False if no worker is free.  This reads no catalog, so an error handler may call it. */
+bool
+task_start(const char *title, const char *function, const char *argument)
+{
+	return launch(title, function, argument, NULL);
+}
+
+static void
+stop_task(int code, Datum handle)
+{
+	HOLD_INTERRUPTS();
+	TerminateBackgroundWorker((BackgroundWorkerHandle *) DatumGetPointer(handle));
+	(void) WaitForBackgroundWorkerShutdown((BackgroundWorkerHandle *) DatumGetPointer(handle));
+	RESUME_INTERRUPTS();
+}
+
+/*
+ * Start a task, if a worker is free, and wait for its end.  It does not outlive this call, even on
+ * an error, so it may rely on the caller's locks.  It must not wait long for one of them.
+ */
+void
+task_run(const char *title, const char *function, const char *argument)
+{
+	BackgroundWorkerHandle *handle;
+
+	if (!launch(title, function, argument, &handle))
+		return;
+	PG_ENSURE_ERROR_CLEANUP(stop_task, PointerGetDatum(handle));
+	{
+		(void) WaitForBackgroundWorkerShutdown(handle);
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(stop_task, PointerGetDatum(handle));
+
+	/* The wait may have swallowed a wake-up that was meant for the caller. */
+	SetLatch(MyLatch);
+}
+
+/* In a task, do work that can be left for another time, and that holds up others until commit. */
+void
+task_do_unless_locked(void (*work)(void *), void *arg)
+{
+	ErrorData *error;
+
+	SetConfigOption("lock_timeout", "200ms", PGC_SUSET, PGC_S_OVERRIDE);
+	SetConfigOption("synchronous_commit", "off", PGC_SUSET, PGC_S_OVERRIDE);
+	error = attempt_anything(work, arg);
+	if (error != NULL && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+		ReThrowError(error);
 }
 
 void

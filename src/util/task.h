@@ -19,5 +19,7 @@ extern void task_rest(long milliseconds);
 extern void task_rest_or_read(long milliseconds, pgsocket socket);
 
 extern bool task_start(const char *title, const char *function, const char *argument);
+extern void task_run(const char *title, const char *function, const char *argument);
+extern void task_do_unless_locked(void (*work)(void *), void *arg);
 
 #endif

@@ -4,10 +4,16 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/indexing.h"
 #include "catalog/pg_trigger.h"
+#include "commands/comment.h"
 #include "nodes/value.h"
 #include "storage/lmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
 
 #include "util/compat.h"
 #include "util/relation.h"
@@ -110,6 +116,38 @@ trigger_drop(Oid table, const char *name)
 
 	/* The table stays locked, and thousands of partitions leave no slots to spare. */
 	UnlockDatabaseObject(TriggerRelationId, trigger->oid, 0, AccessExclusiveLock);
+}
+
+/*
+ * The same for a caller who has locked out only the table's writers, so that queries go on.
+ *
+ * The server's own way blocks them too, lest pg_dump fail to describe a trigger that it has seen.
+ * So the caller must also drop, in this transaction, a table that such a dump has locked.
+ */
+void
+trigger_drop_beside_readers(Oid table, const char *name)
+{
+	Form_pg_trigger trigger = find(table, name);
+	Relation catalog;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	if (trigger == NULL)
+		return;
+	catalog = table_open(TriggerRelationId, RowExclusiveLock);
+	ScanKeyInit(&key, Anum_pg_trigger_oid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(trigger->oid));
+	scan = systable_beginscan(catalog, TriggerOidIndexId, true, NULL, 1, &key);
+	if ((tuple = systable_getnext(scan)) != NULL)
+		CatalogTupleDelete(catalog, &tuple->t_self);
+	systable_endscan(scan);
+	table_close(catalog, RowExclusiveLock);
+
+	(void) deleteDependencyRecordsFor(TriggerRelationId, trigger->oid, false);
+	DeleteComments(trigger->oid, TriggerRelationId, 0);
+	CacheInvalidateRelcacheByRelid(table);
+	CommandCounterIncrement();
 }
 
 /* The names of a table's triggers that call one of our functions. */

@@ -29,6 +29,7 @@ extern TriggerState trigger_state(const TriggerSpec *spec);
 extern void trigger_ensure(const TriggerSpec *spec);
 extern bool trigger_ensure_enabled(const TriggerSpec *spec);
 extern void trigger_drop(Oid table, const char *name);
+extern void trigger_drop_beside_readers(Oid table, const char *name);
 extern List *trigger_names(Oid table, const char *function);
 
 #endif
