@@ -142,10 +142,4 @@ SELECT id, a, right(b, 6) AS b, seq FROM gauge;
 CREATE TYPE stamped_row AS (id int, city text, seq int);
 ALTER TABLE stamped OF stamped_row;
 
--- Deletes that would pass for updates get a warning, unless they are provided for.
-CREATE TABLE mirrored (id int PRIMARY KEY);
-SELECT dlt.apply_changes('mirror', 'CHANGES(mirrored)', '{id}', '_change_id');
-SELECT dlt.apply_changes('mirror', $$SELECT * FROM CHANGES(mirrored) WHERE _change_type = 'insert'$$, '{id}', '_change_id');
-SELECT dlt.apply_changes('mirror', 'CHANGES(mirrored)', '{id}', '_change_id', apply_as_deletes => 'false');
-
 \i :root/test/sql/cleanup.sql

@@ -63,7 +63,7 @@ DROP TABLE sums;
 -- A rule may come before the columns, and no rule tests a delete from CHANGES.
 SELECT dlt.create_streaming_table('history');
 SELECT dlt.expect_or_drop('history', 'positive', 'v > 0');
-SELECT dlt.append_flow('history', 'changes', 'SELECT id, v FROM CHANGES(t)');
+SELECT dlt.append_flow('history', 'changes', 'SELECT id, v, _change_type FROM CHANGES(t)');
 SELECT * FROM test.refresh();
 DELETE FROM t WHERE id = 5;
 SELECT * FROM test.refresh();
@@ -71,7 +71,7 @@ TABLE test.counts;
 
 -- json takes escapes that jsonb does not.
 SELECT dlt.expect_or_quarantine('history', 'positive', 'v > 0');
-SELECT dlt.append_flow('history', 'changes', 'SELECT id, v, doc FROM CHANGES(t)');
+SELECT dlt.append_flow('history', 'changes', 'SELECT id, v, _change_type, doc FROM CHANGES(t)');
 INSERT INTO t VALUES (6, -1, '"\u0000"');
 SELECT * FROM test.refresh();
 TABLE test.quarantined;
@@ -86,12 +86,12 @@ SELECT count(dlt.create_streaming_table('gold.' || name, query)), count(dlt.expe
 FROM (VALUES
     ('plain_table', 'SELECT * FROM STREAM(lookalike)'),
     ('computed', $$SELECT id, 'delete' AS _change_type FROM STREAM(lookalike)$$),
-    ('relabelled', $$SELECT id, 'delete' AS _change_type FROM CHANGES(items)$$),
-    ('subquery', 'SELECT id FROM (SELECT id FROM CHANGES(items) ORDER BY qty) c, (SELECT count(*) FROM lookalike) n ORDER BY n.count'),
+    ('relabelled', $$SELECT id, 'delete' AS _change_type, _change_type AS op FROM CHANGES(items)$$),
+    ('subquery', 'SELECT id, op FROM (SELECT id, _change_type AS op FROM CHANGES(items) ORDER BY qty) c, (SELECT count(*) FROM lookalike) n ORDER BY n.count'),
     ('whole_row', 'SELECT id, _change_type, to_jsonb(c) AS j FROM (SELECT id, _change_type FROM CHANGES(items)) c'),
-    ('with_twice', 'WITH c AS (SELECT id FROM CHANGES(items)) SELECT id FROM c UNION ALL SELECT id + 10 FROM c'),
-    ('unions', '(SELECT id FROM STREAM(lookalike) UNION ALL SELECT id FROM STREAM(lookalike) ORDER BY 1)
-                UNION ALL SELECT generate_series(id, 2) FROM CHANGES(items)'),
+    ('with_twice', 'WITH c AS (SELECT id, _change_type AS op FROM CHANGES(items)) TABLE c UNION ALL SELECT id + 10, op FROM c'),
+    ('unions', '(SELECT id, _change_type FROM STREAM(lookalike) UNION ALL SELECT id, NULL FROM STREAM(lookalike) ORDER BY 1)
+                UNION ALL SELECT generate_series(id, 2), _change_type FROM CHANGES(items)'),
     ('passed_on', 'SELECT id, upper(_change_type) AS op FROM STREAM(gold.stored_again)')) q(name, query);
 INSERT INTO items VALUES (1, 1);
 INSERT INTO lookalike VALUES (7, 1, 'delete', true, 0);

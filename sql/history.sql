@@ -251,9 +251,6 @@ INSERT INTO cities VALUES (3, 'd');
 TRUNCATE cities;
 INSERT INTO cities VALUES (2, 'e');
 COMMIT;
-SELECT test.sqlstate('SELECT dlt.refresh()');
-SELECT dlt.apply_changes('history', 'CHANGES(cities)', '{id}', '_changed_at',
-                         apply_as_truncates => $$_change_type = 'truncate'$$);
 SELECT * FROM test.refresh();
 SELECT id, city, __end_at IS NULL AS is_current FROM history ORDER BY id, __start_at;
 SELECT * FROM test.refresh(full_refresh => true);

@@ -120,7 +120,7 @@ SELECT id, v, _change_type FROM late_key_log ORDER BY _change_id;
 -- A truncate's nulls must not end up in a domain that forbids them.
 CREATE DOMAIN code AS varchar(3) NOT NULL;
 CREATE TABLE coded (c code);
-SELECT dlt.create_streaming_table('coded_log', 'SELECT c FROM CHANGES(coded)');
+SELECT dlt.create_streaming_table('coded_log', 'SELECT c, _change_type FROM CHANGES(coded)');
 SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = 'coded_log'::regclass AND attname = 'c';
 
 -- A stream cannot be aggregated by way of WITH.

@@ -4,6 +4,8 @@
  * Each row of the source passes the expectations and becomes an event or a truncate.  Nothing is
  * written until all are in.  The result depends on the set of events alone, except that those with
  * one key and sequence take effect in the order they arrived.
+ *
+ * The rows of a stream that knows its own order go to the queue by way of mirror.c.
  */
 #include "postgres.h"
 
@@ -34,6 +36,12 @@ struct Applier
 	int unchanged_column; /* of the source, or -1 */
 	EventQueue *queue;
 	Cutoffs *truncates;
+	TupleDesc source;
+
+	/* For a stream that knows its own order. */
+	Mirror *mirror;
+	Projection *to_key;
+	Checker *key_checker; /* if a key might not fit the target; else NULL */
 };
 
 static List *
@@ -78,7 +86,8 @@ applier_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Checke
 	if (self->unchanged_column >= 0 &&
 		TupleDescAttr(source, self->unchanged_column)->atttypid != TEXTARRAYOID)
 		self->unchanged_column = -1;
-	self->queue = queue_create(self->layout);
+	self->queue = queue_create(self->layout, true);
+	self->source = source;
 	self->truncates = cutoffs_open(self->layout, dataset->has_history);
 	checker_set_delete_columns(
 		checker, list_concat_copy(dataset->keys, options_sequence_reads(terms.sequence, source)));
@@ -93,7 +102,7 @@ require_sequence(const Applier *self, const bool *nulls, TupleTableSlot *row, bo
 	ereport(
 		ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
 		errmsg("row for %s has a null sequence \"%s\"", self->layout->dataset->name,
-			   self->flow->sequence_by),
+			   self->flow->sequence_by ? self->flow->sequence_by : "_changed_at"),
 		errdetail("Failing row contains %s.", row_describe(row, row->tts_tupleDescriptor->natts)),
 		is_truncate ?
 			errhint("No expectation tests a truncate, so leave it out in the source's query.") :
@@ -132,31 +141,136 @@ is_true(const TupleTableSlot *tests, int column)
 	return !tests->tts_isnull[column] && DatumGetBool(tests->tts_values[column]);
 }
 
-/* False if an expectation removed the row.  Call in a short-lived memory context. */
-bool
-applier_put(Applier *self, TupleTableSlot *row)
+typedef enum RowOutcome
+{
+	ROW_EVENT,
+	ROW_TRUNCATE,
+	ROW_REMOVED /* by an expectation */
+} RowOutcome;
+
+/* A truncate is dealt with here.  An event lasts until the next call. */
+static RowOutcome
+make_event(Applier *self, TupleTableSlot *row, TupleTableSlot **event)
 {
 	const Layout *layout = self->layout;
 	const TupleTableSlot *tests = projection_apply(self->tests, row);
 	bool is_delete = is_true(tests, 1);
-	TupleTableSlot *event;
 
 	if (is_true(tests, 0))
 	{
-		event = projection_apply(self->to_truncate, row);
-		require_sequence(self, event->tts_isnull, row, true);
-		cutoffs_add(self->truncates, event->tts_values);
-		return true;
+		TupleTableSlot *sequence = projection_apply(self->to_truncate, row);
+
+		require_sequence(self, sequence->tts_isnull, row, true);
+		cutoffs_add(self->truncates, sequence->tts_values);
+		return ROW_TRUNCATE;
 	}
 	if (!checker_passes(self->checker, row, 1, is_delete))
-		return false;
-	event = projection_apply(is_delete ? self->to_delete : self->to_upsert, row);
-	options_require_key(layout, event, row);
-	require_sequence(self, event->tts_isnull + layout->width, row, false);
+		return ROW_REMOVED;
+	*event = projection_apply(is_delete ? self->to_delete : self->to_upsert, row);
+	options_require_key(layout, *event, row);
+	require_sequence(self, (*event)->tts_isnull + layout->width, row, false);
 	if (!is_delete)
-		choose_given(self, row, event);
-	queue_put(self->queue, event);
-	return true;
+		choose_given(self, row, *event);
+	return ROW_EVENT;
+}
+
+/* False if an expectation removed the row.  Call in a short-lived memory context. */
+bool
+applier_put(Applier *self, TupleTableSlot *row)
+{
+	TupleTableSlot *event;
+	RowOutcome outcome = make_event(self, row, &event);
+
+	if (outcome == ROW_EVENT)
+		queue_put(self->queue, event);
+	return outcome != ROW_REMOVED;
+}
+
+static bool
+keys_are_cast(const Applier *self)
+{
+	foreach_ptr(char, name, self->layout->dataset->keys)
+	{
+		Form_pg_attribute from = TupleDescAttr(self->source, column_index(self->source, name));
+		Form_pg_attribute to = TupleDescAttr(self->layout->desc, foreach_current_index(name));
+
+		if (from->atttypid != to->atttypid ||
+			(to->atttypmod >= 0 && from->atttypmod != to->atttypmod))
+			return true;
+	}
+	return false;
+}
+
+/* Call before any row is put, and call mirror_end() before applier_end(). */
+void
+applier_begin_mirror(Applier *self, const MirrorRules *rules, MirrorPass pass,
+					 Tuplestorestate *doubts)
+{
+	const Layout *layout = self->layout;
+	List *no_sequence = NIL;
+
+	queue_free(self->queue);
+	self->queue = queue_create(layout, layout->dataset->has_history);
+	self->mirror = mirror_begin(self->queue, self->truncates, rules, pass, doubts);
+	for (int i = 0; i < layout->sequence_count; i++)
+		no_sequence = lappend(
+			no_sequence, makeNullConst(TupleDescAttr(layout->desc, layout->width + i)->atttypid, -1,
+									   InvalidOid));
+	self->to_key = event_projection(self, self->source, no_sequence, EVENT_DELETE);
+
+	/* An expectation may be all that kept such a row from failing the refresh when it came. */
+	if (keys_are_cast(self))
+	{
+		self->key_checker =
+			checker_begin(layout->dataset, self->flow->name, self->source, CHECK_FILTER, NULL);
+		checker_set_delete_columns(self->key_checker, layout->dataset->keys);
+	}
+}
+
+Mirror *
+applier_mirror(const Applier *self)
+{
+	return self->mirror;
+}
+
+/* Does apply_as_deletes hold for the row? */
+bool
+applier_is_delete(Applier *self, TupleTableSlot *row)
+{
+	return is_true(projection_apply(self->tests, row), 1);
+}
+
+/* Put a step that is no event, unless the row has a key that the target cannot have. */
+static void
+put_step(Applier *self, TupleTableSlot *row, ChangePlace place, MirrorStep step)
+{
+	TupleTableSlot *event;
+
+	if (self->key_checker != NULL && !checker_passes(self->key_checker, row, 1, true))
+		return;
+	event = projection_apply(step == MIRROR_LEAVE ? self->to_delete : self->to_key, row);
+	if (memchr(event->tts_isnull, true, self->layout->key_count) == NULL)
+		mirror_put(self->mirror, event, place, step);
+}
+
+/* Call these two in a short-lived memory context. */
+void
+applier_put_arrival(Applier *self, TupleTableSlot *row, ChangePlace place)
+{
+	TupleTableSlot *event;
+	RowOutcome outcome = make_event(self, row, &event);
+
+	if (outcome == ROW_EVENT)
+		mirror_put(self->mirror, event, place, MIRROR_EVENT);
+	else if (outcome == ROW_REMOVED)
+		put_step(self, row, place, MIRROR_REJECTED);
+}
+
+/* The row needs its key and, if it is certain that it held that, what the sequence reads. */
+void
+applier_put_departure(Applier *self, TupleTableSlot *row, ChangePlace place, bool is_certain)
+{
+	put_step(self, row, place, is_certain ? MIRROR_LEAVE : MIRROR_MAY_LEAVE);
 }
 
 void

@@ -6,6 +6,7 @@
 
 #include "catalog/dataset.h"
 #include "catalog/flow.h"
+#include "cdc/mirror.h"
 #include "write/checker.h"
 
 typedef struct Applier Applier;
@@ -14,5 +15,13 @@ extern Applier *applier_begin(const Dataset *dataset, const Flow *flow, TupleDes
 							  Checker *checker, Tally *tally);
 extern bool applier_put(Applier *self, TupleTableSlot *row);
 extern void applier_end(Applier *self);
+
+extern void applier_begin_mirror(Applier *self, const MirrorRules *rules, MirrorPass pass,
+								 Tuplestorestate *doubts);
+extern Mirror *applier_mirror(const Applier *self);
+extern bool applier_is_delete(Applier *self, TupleTableSlot *row);
+extern void applier_put_arrival(Applier *self, TupleTableSlot *row, ChangePlace place);
+extern void applier_put_departure(Applier *self, TupleTableSlot *row, ChangePlace place,
+								  bool is_certain);
 
 #endif

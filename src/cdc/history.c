@@ -26,6 +26,7 @@ typedef struct Point
 	ItemPointerData tid;   /* valid if the ledger holds it */
 	bool is_changed;	   /* it is new, or differs from what is stored in more than its standing */
 	bool is_implied;	   /* by its version alone */
+	bool is_ended;		   /* it is an upsert, and a departure follows at the same sequence */
 } Point;
 
 typedef struct History
@@ -171,6 +172,22 @@ merge_tied(History *self, TupleTableSlot *event)
 	self->tally->tied++;
 }
 
+/* A version that a departure ended as it began is stored as its row and a delete. */
+static void
+recall_ended_version(History *self)
+{
+	const Layout *layout = self->layout;
+	TupleTableSlot *event;
+
+	if (layout->sequence_count > 1 || event_kind(layout, self->current.event) != EVENT_DELETE)
+		return;
+	event = layout_draft(layout, self->timeline->version, layout->width + 1);
+	event->tts_values[layout->kind_column] = CharGetDatum(EVENT_START);
+	event->tts_isnull[layout->kind_column] = false;
+	layout_keep(layout, self->current.event, event);
+	self->current.is_changed = self->current.is_ended = true;
+}
+
 /* Make the current point of the timeline's event, of new ones, or of both. */
 static void
 take_point(History *self, bool has_stored)
@@ -179,16 +196,22 @@ take_point(History *self, bool has_stored)
 	Point *point = &self->current;
 	TupleTableSlot *event;
 
+	point->is_ended = false;
 	if (has_stored)
 	{
 		take_stored(self, point);
 		if (self->timeline->version != NULL)
+		{
 			versions_meet(self->versions, self->timeline->version_tid);
+			recall_ended_version(self);
+		}
 		timeline_advance(self->timeline);
 	}
 	else
 	{
 		layout_keep(layout, point->event, self->queue->next);
+		if (event_kind(layout, point->event) == EVENT_DEPARTURE)
+			point->event->tts_values[layout->kind_column] = CharGetDatum(EVENT_DELETE);
 		ItemPointerSetInvalid(&point->tid);
 		point->is_changed = true;
 		self->tally->late += is_late(self, point->event);
@@ -198,8 +221,11 @@ take_point(History *self, bool has_stored)
 		   layout_compare(layout, event_sequence(layout, event),
 						  event_sequence(layout, point->event)) == 0)
 	{
-		if (event_kind(layout, event) != EVENT_VISIT)
+		if (event_kind(layout, event) == EVENT_DEPARTURE)
+			point->is_ended = kind_is_upsert(event_kind(layout, point->event));
+		else if (event_kind(layout, event) != EVENT_VISIT)
 		{
+			point->is_ended = false;
 			self->tally->late += is_late(self, event);
 			merge_tied(self, event);
 		}
@@ -299,6 +325,22 @@ pass_point(History *self, EventKind kind, bool differs)
 	self->previous = point;
 }
 
+/* Give the current upsert its version, end that at once, and pass the point on as a delete. */
+static void
+pass_ended_point(History *self, EventKind kind)
+{
+	const Layout *layout = self->layout;
+	TupleTableSlot *event = self->current.event;
+
+	if (kind == EVENT_START)
+		versions_start(self->versions, event);
+	versions_end(self->versions, event, event_sequence(layout, event));
+	layout_keep(layout, event,
+				layout_draft_bare(layout, event, event_sequence(layout, event), EVENT_DELETE));
+	self->current.is_changed = self->versions->may_differ = true;
+	pass_point(self, EVENT_DELETE, true);
+}
+
 /* Work out the next point.  If that proves the rest to be as stored, and may_stop, return false. */
 static bool
 redo_point(History *self, bool has_stored, bool may_stop)
@@ -316,6 +358,11 @@ redo_point(History *self, bool has_stored, bool may_stop)
 
 	if (self->is_open && kind != EVENT_UPSERT)
 		versions_end(self->versions, self->previous.event, sequence);
+	if (self->current.is_ended)
+	{
+		pass_ended_point(self, kind);
+		return true;
+	}
 	if (may_stop && (!self->versions->may_differ || (!differs && kind != EVENT_UPSERT)))
 		return false;
 	pass_point(self, kind, differs);

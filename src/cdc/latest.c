@@ -150,6 +150,12 @@ apply_event(Latest *self, TupleTableSlot *event)
 	int after = 0; /* the place of the first later entry */
 	bool is_last;
 
+	if (kind == EVENT_RETURN)
+	{
+		kind = EVENT_UPSERT;
+		if (self->entries != NIL && ((Entry *) llast(self->entries))->kind == EVENT_DELETE)
+			self->entries = NIL;
+	}
 	foreach_ptr(Entry, entry, self->entries)
 	{
 		int order = layout_compare(layout, entry->sequence, sequence);
@@ -233,6 +239,8 @@ apply_key(Latest *self, EventQueue *queue)
 	{
 		const Datum *sequence = event_sequence(layout, event);
 
+		if (event_kind(layout, event) == EVENT_RETURN)
+			self->newest = NULL;
 		if (event_kind(layout, event) != EVENT_VISIT)
 		{
 			self->tally->late +=

@@ -26,7 +26,12 @@ typedef enum EventKind
 	EVENT_DELETE = 'd',
 	EVENT_PURGED = 'p',		  /* a delete that wins ties */
 	EVENT_PURGED_RANGE = 'r', /* the same, and it shuts out all up to the next stored event */
-	EVENT_VISIT = 'v'		  /* no event, but a truncate may bear on this key; never stored */
+
+	/* These are never stored. */
+	EVENT_VISIT = 'v', /* no event, but a truncate may bear on this key */
+	EVENT_DEPARTURE =
+		'x',		   /* in a history, a delete that ends a tied upsert's version and keeps it */
+	EVENT_RETURN = 'n' /* without history, an upsert that undoes a delete with a later sequence */
 } EventKind;
 
 /*
@@ -126,6 +131,12 @@ static inline bool
 kind_is_upsert(EventKind kind)
 {
 	return kind == EVENT_UPSERT || kind == EVENT_START;
+}
+
+static inline bool
+kind_is_delete(EventKind kind)
+{
+	return kind == EVENT_DELETE || kind == EVENT_DEPARTURE;
 }
 
 static inline bool

@@ -3,6 +3,10 @@
  *
  * A flow that takes events stores as its terms the sequence's expressions, its test for a delete
  * and its test for a truncate.  One that takes snapshots stores the query for their version.
+ *
+ * Without sequence_by, the sequence is the time of the stream's change, which the query need not
+ * select.  It follows the query's own columns as TIME_COLUMN, and so stays with a row in
+ * quarantine.
  */
 #include "postgres.h"
 
@@ -20,7 +24,27 @@
 #include "util/relation.h"
 #include "util/sorter.h"
 #include "util/value.h"
+#include "util/walk.h"
 #include "write/terms.h"
+
+#define TIME_COLUMN "_stream_time"
+
+static TupleDesc
+with_time(TupleDesc source)
+{
+	TupleDesc time = CreateTemplateTupleDesc(1);
+
+	TupleDescInitEntry(time, 1, TIME_COLUMN, TIMESTAMPTZOID, -1, 0);
+	return columns_merge(source, time);
+}
+
+/* The rows that a flow's events are made from, given the result of its query. */
+TupleDesc
+options_source_desc(const Flow *flow, TupleDesc result)
+{
+	return flow->kind == FLOW_APPLY_CHANGES && flow->sequence_by == NULL ? with_time(result) :
+																		   result;
+}
 
 void
 options_require_order(const char *argument, const char *text, Node *term)
@@ -38,10 +62,22 @@ parse_test(const char *text, TupleDesc source, const char *alias)
 	return text ? terms_parse_condition(text, source, alias) : makeBoolConst(false, false);
 }
 
+static List *
+parse_sequence(const Flow *flow, TupleDesc source, const char *alias)
+{
+	if (flow->sequence_by != NULL)
+		return terms_parse(flow->sequence_by, source, alias);
+	if (column_index(source, TIME_COLUMN) >= 0)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+				errmsg("column \"%s\" of the source has a name that its order needs", TIME_COLUMN),
+				errhint("Rename it in a query, or give sequence_by."));
+	return list_make1(column_var(with_time(source), source->natts));
+}
+
 EventTerms
 options_parse_terms(const Flow *flow, TupleDesc source, const char *alias)
 {
-	List *sequence = terms_parse(flow->sequence_by, source, alias);
+	List *sequence = parse_sequence(flow, source, alias);
 	Node *is_delete = parse_test(flow->apply_as_deletes, source, alias);
 
 	/* "(a, b)" means the same as "a, b". */
@@ -57,13 +93,14 @@ Query *
 options_terms_to_query(EventTerms terms, TupleDesc source)
 {
 	return terms_to_query(
-		list_concat_copy(terms.sequence, list_make2(terms.is_delete, terms.is_truncate)), source);
+		list_concat_copy(terms.sequence, list_make2(terms.is_delete, terms.is_truncate)),
+		with_time(source));
 }
 
 EventTerms
 options_bind_terms(const Query *stored, TupleDesc source)
 {
-	List *terms = terms_bind(stored, source, InvalidOid);
+	List *terms = terms_bind(stored, with_time(source), InvalidOid);
 	int count = list_length(terms) - 2;
 
 	return (EventTerms){list_copy_head(terms, count), list_nth(terms, count), llast(terms)};
@@ -78,6 +115,9 @@ options_load_terms(const Flow *flow, TupleDesc source)
 static bool
 is_kept(const Flow *flow, const char *name)
 {
+	if (flow->kind == FLOW_APPLY_CHANGES && flow->sequence_by == NULL &&
+		strcmp(name, TIME_COLUMN) == 0)
+		return false;
 	return flow->column_list != NIL ? strings_contain(flow->column_list, name) :
 									  !strings_contain(flow->except_column_list, name);
 }
@@ -107,6 +147,7 @@ options_sequence_reads(List *sequence, TupleDesc source)
 {
 	List *names = NIL;
 
+	source = with_time(source);
 	foreach_node(Var, var, pull_var_clause((Node *) sequence, 0))
 		names = strings_add(names, NameStr(TupleDescAttr(source, var->varattno - 1)->attname));
 	return names;
@@ -119,6 +160,7 @@ options_kept_sequence(const Dataset *dataset, const Flow *flow, TupleDesc source
 	TupleDesc table = relation_columns(dataset->relid);
 	List *names = NIL;
 
+	source = with_time(source);
 	foreach_ptr(Var, var, sequence)
 	{
 		char *name =

@@ -17,6 +17,7 @@ typedef struct EventTerms
 	Node *is_truncate;
 } EventTerms;
 
+extern TupleDesc options_source_desc(const Flow *flow, TupleDesc result);
 extern EventTerms options_parse_terms(const Flow *flow, TupleDesc source, const char *alias);
 extern Query *options_terms_to_query(EventTerms terms, TupleDesc source);
 extern EventTerms options_bind_terms(const Query *stored, TupleDesc source);

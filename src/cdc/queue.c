@@ -14,15 +14,18 @@
 #include "util/desc.h"
 #include "util/sorter.h"
 
+/* A target without history can also take each key's events just as they arrive. */
 EventQueue *
-queue_create(const Layout *layout)
+queue_create(const Layout *layout, bool by_sequence)
 {
 	EventQueue *queue = palloc0(sizeof(EventQueue));
 	TupleDesc desc = columns_extend(layout->desc, 1);
+	List *order =
+		by_sequence ? layout_key_and_sequence(layout) : row_first_columns(layout->key_count);
 
 	TupleDescInitEntry(desc, desc->natts, "arrival", INT8OID, -1, 0);
 	queue->layout = layout;
-	queue->sort = sorter_begin(desc, lappend_int(layout_key_and_sequence(layout), desc->natts - 1));
+	queue->sort = sorter_begin(desc, lappend_int(order, desc->natts - 1));
 	queue->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	queue->output = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	return queue;

@@ -19,7 +19,7 @@ typedef struct EventQueue
 	TupleTableSlot *output;
 } EventQueue;
 
-extern EventQueue *queue_create(const Layout *layout);
+extern EventQueue *queue_create(const Layout *layout, bool by_sequence);
 extern void queue_put(EventQueue *queue, TupleTableSlot *event);
 extern void queue_put_visits(EventQueue *queue, const Target *target, const Datum *sequence,
 							 bool (*is_wanted)(TupleTableSlot *row, void *arg), void *arg);

@@ -28,6 +28,7 @@
 #include "pipeline/graph.h"
 #include "pipeline/membership.h"
 #include "pipeline/plan.h"
+#include "source/deletes.h"
 #include "source/kafka/call.h"
 #include "source/kafka/seek.h"
 #include "source/stream.h"
@@ -254,6 +255,8 @@ draft_flow(Definer *self)
 	flow->topics = kafka_calls_topics(stream_kafka_calls(stream_find(request->query, NULL)));
 	if (self->old_flow != NULL && self->old_flow->kind != flow->kind)
 		flow->sequence_by = NULL;
+	if (flow->kind == FLOW_APPEND)
+		deletes_refuse_hidden(request->query, self->dataset);
 	if (request->kind == DATASET_KEYED)
 		self->keyed = keyed_draft(request, self->dataset, flow, self->other_flows);
 }
@@ -333,6 +336,8 @@ store_flow(Definer *self)
 		self->dataset->signature = NULL;
 	}
 	if (is_changed || flow->kind != old->kind || strcmp(flow->query, old->query) != 0 ||
+		!string_equal(flow->apply_as_deletes, old->apply_as_deletes) ||
+		!string_equal(flow->apply_as_truncates, old->apply_as_truncates) ||
 		flow->ignore_null_updates != old->ignore_null_updates ||
 		!strings_equal(flow->column_list, old->column_list) ||
 		!strings_equal(flow->except_column_list, old->except_column_list))

@@ -27,7 +27,7 @@ CREATE FUNCTION dlt.append_flow(target text, name text, query text, once boolean
 COMMENT ON FUNCTION dlt.append_flow IS 'add a flow to a streaming table';
 
 CREATE FUNCTION dlt.apply_changes(
-        target text, source text, keys text[], sequence_by text,
+        target text, source text, keys text[], sequence_by text DEFAULT NULL,
         apply_as_deletes text DEFAULT NULL, apply_as_truncates text DEFAULT NULL,
         ignore_null_updates boolean DEFAULT NULL,
         column_list text[] DEFAULT NULL, except_column_list text[] DEFAULT NULL,

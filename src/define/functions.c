@@ -197,7 +197,7 @@ define_keyed(Request *request, FunctionCallInfo fcinfo)
 Datum
 dlt_apply_changes(PG_FUNCTION_ARGS)
 {
-	Request request = {.sequence_by = arg_required_text(fcinfo, 3, "sequence_by"),
+	Request request = {.sequence_by = arg_text(fcinfo, 3),
 					   .apply_as_deletes = arg_text(fcinfo, 4),
 					   .apply_as_truncates = arg_text(fcinfo, 5),
 					   .ignore_null_updates = arg_choice(fcinfo, 6)};

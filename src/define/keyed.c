@@ -15,9 +15,11 @@
 #include "catalog/definition.h"
 #include "cdc/ledger.h"
 #include "cdc/options.h"
+#include "cdc/reading.h"
 #include "cdc/snapshot_version.h"
 #include "define/columns.h"
 #include "define/keyed.h"
+#include "source/departures.h"
 #include "source/kafka/call.h"
 #include "source/stream.h"
 #include "util/compat.h"
@@ -27,10 +29,25 @@
 #include "util/walk.h"
 #include "write/terms.h"
 
+/* A stored except_column_list may name columns of a stream that the new query does not select. */
+static List *
+without_stale_added(List *names, const Query *query)
+{
+	TupleDesc source = query_result_desc(query);
+	List *remaining = NIL;
+
+	foreach_ptr(char, name, names)
+	{
+		if (!reading_is_added_name(name) || column_index(source, name) >= 0)
+			remaining = lappend(remaining, name);
+	}
+	return remaining;
+}
+
 static void
 draft_columns(KeyedDraft *draft, const Request *request, Flow *flow)
 {
-	TupleDesc source = query_result_desc(request->query);
+	TupleDesc source;
 	TupleDesc kept;
 
 	if (request->sets_column_lists)
@@ -38,6 +55,12 @@ draft_columns(KeyedDraft *draft, const Request *request, Flow *flow)
 		flow->column_list = request->column_list;
 		flow->except_column_list = request->except_column_list;
 	}
+	else
+		flow->except_column_list = without_stale_added(flow->except_column_list, request->query);
+	if (draft->takes_events && flow->sequence_by == NULL)
+		flow->except_column_list =
+			reading_leave_out_added(request->query, flow->column_list, flow->except_column_list);
+	source = query_result_desc(request->query);
 	flow->column_list = columns_resolve(flow->column_list, source, "column_list");
 	flow->except_column_list =
 		columns_resolve(flow->except_column_list, source, "except_column_list");
@@ -64,32 +87,49 @@ draft_columns(KeyedDraft *draft, const Request *request, Flow *flow)
 static void
 warn_of_deletes(Query *query)
 {
-	List *streams = stream_find(query, NULL);
-	const char *condition = NULL;
-
 	foreach_node(Query, level, query_levels(query))
 	{
 		if (level->jointree->quals != NULL)
 			return;
 	}
-	foreach_ptr(Stream, stream, streams)
-		condition = stream->mode == STREAM_CHANGES ? "_change_type = 'delete'" : condition;
-	foreach_ptr(KafkaCall, call, stream_kafka_calls(streams))
-		condition = call->message.is_debezium ? "_deleted" : condition;
-	if (condition != NULL)
+	foreach_ptr(KafkaCall, call, stream_kafka_calls(stream_find(query, NULL)))
+	{
+		if (!call->message.is_debezium)
+			continue;
 		ereport(WARNING, errcode(ERRCODE_WARNING),
 				errmsg("the source's deletes will be applied as updates"),
-				errhint("Add apply_as_deletes => $$%s$$, or 'false' if that is meant.", condition));
+				errhint("Add apply_as_deletes => $$_deleted$$, or 'false' if that is meant."));
+		return;
+	}
+}
+
+/* A repeated call keeps the sequence that it leaves out, and an empty one stands for the stream's.
+ */
+static void
+draft_sequence(const Request *request, const Dataset *dataset, Flow *flow)
+{
+	if (request->sequence_by != NULL || request->sets_tests)
+		flow->sequence_by = string_equal(request->sequence_by, "") ? NULL : request->sequence_by;
+	if (flow->sequence_by != NULL)
+		return;
+	foreach_ptr(Stream, stream, stream_find(request->query, NULL))
+	{
+		if (!stream_knows_order(stream))
+			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("cannot tell the order of the events for %s", dataset->name),
+					errdetail("Only CHANGES knows its own order."),
+					errhint("Give sequence_by, or SEQUENCE BY in a script. To mirror a table, read "
+							"CHANGES(table)."));
+	}
 }
 
 static void
-draft_events(KeyedDraft *draft, const Request *request, Flow *flow)
+draft_events(KeyedDraft *draft, const Request *request, const Dataset *dataset, Flow *flow)
 {
 	TupleDesc source = query_result_desc(request->query);
 	const Stream *first_stream = linitial(stream_find(request->query, NULL));
 	EventTerms terms;
 
-	flow->sequence_by = request->sequence_by;
 	if (request->apply_as_deletes != NULL || request->sets_tests)
 		flow->apply_as_deletes = request->apply_as_deletes;
 	if (request->apply_as_truncates != NULL || request->sets_tests)
@@ -100,6 +140,8 @@ draft_events(KeyedDraft *draft, const Request *request, Flow *flow)
 		flow, source, stream_is_call(first_stream) ? "source" : get_rel_name(first_stream->relid));
 	draft->sequence = terms.sequence;
 	draft->terms = options_terms_to_query(terms, source);
+	if (reading_rules(flow, request->query, terms).follows_deletes)
+		departures_refuse_unknown(request->query, draft->keys, dataset->name);
 	if (flow->apply_as_deletes == NULL)
 		warn_of_deletes(request->query);
 }
@@ -144,9 +186,11 @@ keyed_draft(const Request *request, const Dataset *dataset, Flow *flow, List *ot
 				errmsg("cannot track columns of %s, which keeps no history", dataset->name),
 				errhint("Add stored_as_scd_type => 2."));
 
+	if (draft->takes_events)
+		draft_sequence(request, dataset, flow);
 	draft_columns(draft, request, flow);
 	if (draft->takes_events)
-		draft_events(draft, request, flow);
+		draft_events(draft, request, dataset, flow);
 	else
 		draft_snapshots(draft, request, flow);
 	if (list_length(draft->keys) + (draft->has_history ? list_length(draft->sequence) : 0) >

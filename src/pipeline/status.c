@@ -110,7 +110,8 @@ explain_dataset(StringInfo out, const Dataset *dataset)
 			explain_delivery(out, dataset, plan);
 		else if (flow->kind == FLOW_APPLY_CHANGES)
 			appendStringInfo(out, "flow %s: apply_changes by (%s), in the order of %s", flow->name,
-							 names_join(dataset->keys), flow->sequence_by);
+							 names_join(dataset->keys),
+							 flow->sequence_by ? flow->sequence_by : "its stream");
 		else if (flow->kind == FLOW_SNAPSHOT)
 			appendStringInfo(out, "flow %s: compares a whole snapshot by (%s), at version %s",
 							 flow->name, names_join(dataset->keys),

@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "cdc/options.h"
@@ -51,7 +49,7 @@ begin_apply(Inlet *inlet, const Dataset *dataset, List *flows, const char *flow_
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("flow \"%s\" of %s does not exist", flow_name, dataset->name),
 				errhint("Define it again, or discard its quarantined rows."));
-	inlet->desc = query_result_desc(own->query);
+	inlet->desc = options_source_desc(own->flow, query_result_desc(own->query));
 	inlet->checker = checker_begin(dataset, flow_name, inlet->desc, mode, tally);
 	inlet->applier = applier_begin(dataset, own->flow, inlet->desc, inlet->checker, tally);
 }
@@ -95,12 +93,8 @@ is_change_without_row(TupleTableSlot *row, int column)
 {
 	bool is_null = true;
 	Datum value = column < 0 ? (Datum) 0 : slot_getattr(row, column + 1, &is_null);
-	const char *type;
 
-	if (is_null || TupleDescAttr(row->tts_tupleDescriptor, column)->atttypid == BOOLOID)
-		return !is_null && DatumGetBool(value);
-	type = TextDatumGetCString(value);
-	return strcmp(type, "delete") == 0 || strcmp(type, "truncate") == 0;
+	return !is_null && DatumGetBool(value);
 }
 
 static void
@@ -117,13 +111,15 @@ put_query_row(TupleTableSlot *row, void *arg)
 Query *
 inlet_prepare_query(Inlet *inlet, const Query *query, RowSink *sink)
 {
+	Query *copy = copyObjectImpl(query);
+
 	inlet->casts = projection_create(
 		terms_assign_by_name(query_result_desc(query), inlet->desc, inlet->relid), inlet->desc);
 	*sink = (RowSink){put_query_row, inlet};
 	inlet->delete_column = -1;
-	if (inlet->applier != NULL || !checker_has_expectations(inlet->checker))
-		return copyObjectImpl(query);
-	return deletes_show(query, &inlet->delete_column);
+	if (inlet->applier == NULL && checker_has_expectations(inlet->checker))
+		inlet->delete_column = deletes_show(copy);
+	return copy;
 }
 
 void

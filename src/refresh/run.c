@@ -19,7 +19,9 @@
 #include "refresh/deliver.h"
 #include "refresh/ingest.h"
 #include "refresh/inlet.h"
+#include "refresh/mirroring.h"
 #include "refresh/run.h"
+#include "source/deletes.h"
 #include "source/read.h"
 #include "util/compat.h"
 #include "util/relation.h"
@@ -63,7 +65,8 @@ run_streaming_flow(const FlowRun *run)
 	{
 		if (run->update->is_continuous)
 			run->tally->has_more |= cursors_limit(run->cursors, BATCH_LOG_BYTES);
-		streams_read(query, run->cursors, run->arrivals, sink);
+		deletes_check_backlog(plan->query, run->cursors, run->dataset);
+		streams_read(query, run->cursors, run->arrivals, NULL, sink);
 	}
 	inlet_end(inlet);
 	run->tally->method = run->dataset->kind == DATASET_KEYED ? "apply_changes" : "append";
@@ -149,6 +152,8 @@ run_flow(const FlowRun *run)
 		run_view_flow(run);
 	else if (plan->flow->kind == FLOW_SNAPSHOT)
 		run_snapshot_flow(run);
+	else if (mirroring_is_for(plan))
+		mirroring_run(run->dataset, run->flows, plan, run->cursors, run->arrivals, run->tally);
 	else
 		run_streaming_flow(run);
 	role_leave(&saved);

@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/source.h"
+#include "cdc/reading.h"
 #include "define/columns.h"
 #include "define/drop.h"
 #include "define/expect.h"
@@ -172,6 +173,9 @@ flow_request(Script *script, const ScriptItem *item, const ScriptFlow *flow, con
 	script_enter(script, flow->section);
 	request->query_text = render_flow(script, flow);
 	request->query = syntax_analyze(request->query_text, define_find_previous(request));
+	if (flow->applies_changes && request->sequence_by == NULL)
+		request->except_column_list = reading_leave_out_added(request->query, request->column_list,
+															  request->except_column_list);
 	return request;
 }
 

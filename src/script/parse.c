@@ -379,8 +379,6 @@ parse_cdc(Script *script, char *name)
 	flow->options.keys = take_names(tokens, true);
 	while (parse_cdc_clause(tokens, flow))
 		;
-	if (flow->sequence.end == 0)
-		tokens_refuse(tokens, "SEQUENCE BY");
 }
 
 static void

@@ -7,6 +7,10 @@
  * triggers and deferred constraints interleave its rows.  Without a key, command ids give the
  * order for each row.
  *
+ * Among the changes that are netted together, or that one command made, all departures come first,
+ * then the updates, and then the inserts.  So no row arrives with a value, in any column, that
+ * another is yet to give up.
+ *
  * _changed_at rises from one transaction to the next, whatever the clock did and however late
  * one committed, so that it can serve as a sequence.
  */
@@ -14,8 +18,10 @@
 
 #include "access/table.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -23,7 +29,7 @@
 
 #include "capture/member.h"
 #include "source/changes.h"
-#include "source/stream.h"
+#include "source/unique.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
@@ -39,6 +45,7 @@ enum
 {
 	SORT_TRANSACTION,
 	SORT_COMMAND,
+	SORT_HASH,
 	SORT_ARRIVAL,
 	SORT_OP,
 	SORT_AT,
@@ -57,14 +64,25 @@ typedef struct Loader
 {
 	Reader *reader;
 	int width; /* of the table */
-	Tuplestorestate *rows;
+	ChangeSink sink;
+	void *arg;
 	TupleTableSlot *output;
+	Datum kind_names[CHANGE_KINDS];
 	int64 transaction; /* of the last change given */
 
 	HTAB *long_transactions;
 	Tuplesortstate *sort;
 	TupleTableSlot *input;
 	int64 arrivals;
+	bool nets_by_hash;
+
+	/* The arrivals that wait for the departures of their transaction, or of their command. */
+	Tuplestorestate *updates;
+	Tuplestorestate *inserts;
+	TupleTableSlot *held;
+	MemoryContext row_context;
+	int64 held_transaction;
+	int64 held_command;
 
 	/* What one transaction did to one key, less the rows that came and went again. */
 	MemoryContext context;
@@ -74,16 +92,42 @@ typedef struct Loader
 	List *unmatched;
 } Loader;
 
+const char *const change_column_names[] = {
+	[CHANGE_TYPE] = "_change_type", [CHANGE_AT] = "_changed_at", [CHANGE_ID] = "_change_id"};
+
+const char *const change_kind_names[] = {[CHANGE_INSERT] = "insert",
+										 [CHANGE_UPDATE] = "update",
+										 [CHANGE_UPDATE_OLD] = "update_old",
+										 [CHANGE_DELETE] = "delete",
+										 [CHANGE_TRUNCATE] = "truncate"};
+
 TupleDesc
 changes_desc(TupleDesc table_desc)
 {
+	const Oid types[] =
+		{[CHANGE_TYPE] = TEXTOID, [CHANGE_AT] = TIMESTAMPTZOID, [CHANGE_ID] = INT8OID};
 	TupleDesc desc = columns_extend(table_desc, CHANGE_COLUMNS);
-	int first = table_desc->natts + 1;
 
-	TupleDescInitEntry(desc, first + CHANGE_TYPE, "_change_type", TEXTOID, -1, 0);
-	TupleDescInitEntry(desc, first + CHANGE_AT, "_changed_at", TIMESTAMPTZOID, -1, 0);
-	TupleDescInitEntry(desc, first + CHANGE_ID, "_change_id", INT8OID, -1, 0);
+	for (int i = 0; i < CHANGE_COLUMNS; i++)
+		TupleDescInitEntry(desc, table_desc->natts + i + 1, change_column_names[i], types[i], -1,
+						   0);
 	return desc;
+}
+
+/* What CHANGES calls a column of the table: its own _change_id is _source_change_id, and so on. */
+char *
+changes_column_name(Oid relid, const char *name)
+{
+	bool is_taken = false;
+
+	for (int i = 0; i < CHANGE_COLUMNS; i++)
+		is_taken |= strcmp(name, change_column_names[i]) == 0;
+	while (is_taken)
+	{
+		name = psprintf("_source%s", name);
+		is_taken = strlen(name) < NAMEDATALEN && get_attnum(relid, name) != InvalidAttrNumber;
+	}
+	return pnstrdup(name, NAMEDATALEN - 1);
 }
 
 static void
@@ -93,23 +137,23 @@ advance_time(Reader *reader, TimestampTz changed_at)
 }
 
 static void
-emit(Loader *loader, TupleTableSlot *row, const char *type)
+emit(Loader *loader, TupleTableSlot *row, ChangeKind kind)
 {
 	TupleTableSlot *output = loader->output;
 	Datum *extra = output->tts_values + loader->width;
 
 	row_store(output, row, loader->width);
-	extra[CHANGE_TYPE] = CStringGetTextDatum(type);
+	extra[CHANGE_TYPE] = loader->kind_names[kind];
 	extra[CHANGE_AT] = TimestampTzGetDatum(loader->reader->last_changed_at);
 	extra[CHANGE_ID] = Int64GetDatum(loader->reader->next_change_id++);
 	memset(output->tts_isnull + loader->width, false, sizeof(bool) * CHANGE_COLUMNS);
-	tuplestore_puttupleslot(loader->rows, output);
+	loader->sink(output, kind, loader->arg);
 }
 
 static void
 emit_existing(TupleTableSlot *row, void *loader)
 {
-	emit(loader, row, "insert");
+	emit(loader, row, CHANGE_INSERT);
 }
 
 static void
@@ -139,14 +183,41 @@ sorted_field(const Loader *loader, TupleTableSlot *change, int field)
 }
 
 static void
-emit_sorted(Loader *loader, TupleTableSlot *change, const char *type)
+emit_sorted(Loader *loader, TupleTableSlot *change, ChangeKind kind)
 {
 	int64 transaction = sorted_field(loader, change, SORT_TRANSACTION);
 
 	if (transaction != loader->transaction)
 		advance_time(loader->reader, sorted_field(loader, change, SORT_AT));
 	loader->transaction = transaction;
-	emit(loader, change, type);
+	emit(loader, change, kind);
+}
+
+static void
+emit_or_hold(Loader *loader, TupleTableSlot *change, ChangeKind kind)
+{
+	if (change_is_arrival(kind))
+		tuplestore_puttupleslot(kind == CHANGE_UPDATE ? loader->updates : loader->inserts, change);
+	else
+		emit_sorted(loader, change, kind);
+}
+
+static void
+emit_held(Loader *loader, Tuplestorestate *held, ChangeKind kind)
+{
+	if (tuplestore_tuple_count(held) == 0)
+		return;
+	while (tuplestore_gettupleslot(held, true, false, loader->held))
+	{
+		/* The slot frees a row that was read from disk, so that stays out of this context. */
+		MemoryContext previous = MemoryContextSwitchTo(loader->row_context);
+
+		CHECK_FOR_INTERRUPTS();
+		emit_sorted(loader, loader->held, kind);
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(loader->row_context);
+	}
+	tuplestore_clear(held);
 }
 
 static HTAB *
@@ -190,6 +261,9 @@ sort_change(const Change *change, void *arg)
 		return;
 	extra[SORT_TRANSACTION] = Int64GetDatum(whole ? whole->last_id : batch->id);
 	extra[SORT_COMMAND] = Int64GetDatum(change->command);
+	extra[SORT_HASH] = UInt64GetDatum(
+		loader->nets_by_hash ? row_key_hash(loader->whole, input->tts_values, input->tts_isnull) :
+							   0);
 	extra[SORT_ARRIVAL] = Int64GetDatum(loader->arrivals++);
 	extra[SORT_OP] = Int64GetDatum(change->row ? change->op : OP_TRUNCATE);
 	extra[SORT_AT] = Int64GetDatum(whole ? whole->changed_at : batch->changed_at);
@@ -206,12 +280,12 @@ row_comes(const Loader *loader, TupleTableSlot *change)
 }
 
 static void
-emit_unmatched(Loader *loader, bool comes, const char *type)
+emit_unmatched(Loader *loader, bool comes, ChangeKind kind)
 {
 	foreach_ptr(TupleTableSlot, change, loader->unmatched)
 	{
 		if (row_comes(loader, change) == comes)
-			emit_sorted(loader, change, type);
+			emit_or_hold(loader, change, kind);
 	}
 }
 
@@ -223,9 +297,8 @@ end_key(Loader *loader)
 		list_length(loader->unmatched) == 2 && row_comes(loader, linitial(loader->unmatched)) !=
 												   row_comes(loader, lsecond(loader->unmatched));
 
-	if (!is_update)
-		emit_unmatched(loader, false, "delete");
-	emit_unmatched(loader, true, is_update ? "update" : "insert");
+	emit_unmatched(loader, false, is_update ? CHANGE_UPDATE_OLD : CHANGE_DELETE);
+	emit_unmatched(loader, true, is_update ? CHANGE_UPDATE : CHANGE_INSERT);
 
 	foreach_ptr(TupleTableSlot, change, loader->unmatched)
 		ExecDropSingleTupleTableSlot(change);
@@ -273,66 +346,122 @@ net_by_key(Loader *loader, TupleTableSlot *change)
 	MemoryContextSwitchTo(previous);
 }
 
+/* All departures of a transaction, or of a command, have been seen. */
+static void
+end_group(Loader *loader)
+{
+	end_key(loader);
+	emit_held(loader, loader->updates, CHANGE_UPDATE);
+	emit_held(loader, loader->inserts, CHANGE_INSERT);
+}
+
+static ChangeKind
+kind_of_op(int64 op)
+{
+	switch (op)
+	{
+		case OP_INSERT:
+			return CHANGE_INSERT;
+		case OP_UPDATE_NEW:
+			return CHANGE_UPDATE;
+		case OP_UPDATE_OLD:
+			return CHANGE_UPDATE_OLD;
+		case OP_TRUNCATE:
+			return CHANGE_TRUNCATE;
+		default:
+			return CHANGE_DELETE;
+	}
+}
+
+/* A truncate is logged as a transaction of its own. */
 static void
 take_sorted(TupleTableSlot *change, void *arg)
 {
 	Loader *loader = arg;
-	int64 op = sorted_field(loader, change, SORT_OP);
+	ChangeKind kind = kind_of_op(sorted_field(loader, change, SORT_OP));
+	bool is_netted = loader->comparators != NULL;
+	int64 transaction = sorted_field(loader, change, SORT_TRANSACTION);
+	int64 command = is_netted ? 0 : sorted_field(loader, change, SORT_COMMAND);
 
-	if (op == OP_TRUNCATE)
-	{
-		end_key(loader);
-		emit_sorted(loader, change, "truncate");
-	}
-	else if (loader->comparators != NULL)
+	if (transaction != loader->held_transaction || command != loader->held_command)
+		end_group(loader);
+	loader->held_transaction = transaction;
+	loader->held_command = command;
+	if (is_netted && kind != CHANGE_TRUNCATE)
 		net_by_key(loader, change);
-	else if (op != OP_UPDATE_OLD)
-		emit_sorted(loader, change,
-					op == OP_INSERT		? "insert" :
-					op == OP_UPDATE_NEW ? "update" :
-										  "delete");
+	else
+		emit_or_hold(loader, change, kind);
+}
+
+/* The columns to sort by, but for the last.  This also decides how changes are netted. */
+static List *
+choose_order(Loader *loader, Oid relid, TupleDesc desc)
+{
+	List *key = member_primary_key(relid);
+	List *order = list_make1_int(loader->width + SORT_TRANSACTION);
+
+	/* A deferred constraint lets one command take a value that only a later one gives up. */
+	loader->nets_by_hash = key == NIL && unique_is_deferrable(relid);
+	if (key == NIL && !loader->nets_by_hash)
+		return lappend_int(order, loader->width + SORT_COMMAND);
+
+	if (loader->nets_by_hash)
+		order = lappend_int(order, loader->width + SORT_HASH);
+	foreach_int(number, key)
+		order = lappend_int(order, number - 1);
+	loader->comparators = sorter_comparators(desc, order);
+	loader->comparator_count = list_length(order);
+	loader->whole = row_key_create(desc, row_first_columns(loader->width), MATCH_IMAGE);
+	return order;
 }
 
 static void
 load_backlog(Loader *loader, const Cursor *cursor, TupleDesc table_desc)
 {
 	TupleDesc desc = columns_extend(table_desc, SORT_COLUMNS);
-	List *key = member_primary_key(cursor->relid);
-	List *order = list_make1_int(loader->width + SORT_TRANSACTION);
+	List *order;
 
 	for (int i = 0; i < SORT_COLUMNS; i++)
 		TupleDescInitEntry(desc, loader->width + i + 1, NULL, INT8OID, -1, 0);
-	foreach_int(number, key)
-		order = lappend_int(order, number - 1);
-	if (key == NIL)
-		order = lappend_int(order, loader->width + SORT_COMMAND);
-	else
-	{
-		loader->comparators = sorter_comparators(desc, order);
-		loader->comparator_count = list_length(order);
-		loader->whole = row_key_create(desc, row_first_columns(loader->width), MATCH_IMAGE);
-	}
+	order = choose_order(loader, cursor->relid, desc);
 
 	loader->context = CurrentMemoryContext;
+	loader->row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
 	loader->long_transactions = find_long_transactions(cursor);
 	loader->sort = sorter_begin(desc, lappend_int(order, loader->width + SORT_ARRIVAL));
 	loader->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	loader->held = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	loader->updates = tuplestore_begin_heap(false, false, work_mem);
+	loader->inserts = tuplestore_begin_heap(false, false, work_mem);
 	cursor_read(cursor, sort_change, loader);
 	sorter_finish(loader->sort, desc, (RowSink){take_sorted, loader});
-	end_key(loader);
+	end_group(loader);
+	tuplestore_end(loader->updates);
+	tuplestore_end(loader->inserts);
+	MemoryContextDelete(loader->row_context);
 }
 
-/* Put what is new to the cursor's reader, or the whole table if it has not started. */
+/*
+ * Give the sink the cursor's backlog, with the old row of each update; or else all of the table's
+ * rows, as one transaction of inserts.  The cursor's reader keeps count of what was given.
+ */
 void
-changes_load(Cursor *cursor, TupleDesc table_desc, Tuplestorestate *rows)
+changes_load(Cursor *cursor, bool whole_table, ChangeSink sink, void *arg)
 {
-	Loader loader = {.reader = cursor->reader, .width = table_desc->natts, .rows = rows};
+	TupleDesc table_desc = CreateTupleDescCopy(relation_columns(cursor->relid));
+	Loader loader = {.reader = cursor->reader,
+					 .width = table_desc->natts,
+					 .sink = sink,
+					 .arg = arg};
 
 	/* Following the clock keeps ids rising even for a flow that is dropped and defined again. */
 	loader.reader->next_change_id = Max(loader.reader->next_change_id, GetCurrentTimestamp());
 	loader.output = MakeSingleTupleTableSlot(changes_desc(table_desc), &TTSOpsVirtual);
-	if (loader.reader->started)
-		load_backlog(&loader, cursor, table_desc);
-	else
+	for (int i = 0; i < CHANGE_KINDS; i++)
+		loader.kind_names[i] = CStringGetTextDatum(change_kind_names[i]);
+	if (whole_table)
 		load_existing(&loader, cursor->relid, table_desc);
+	else
+		load_backlog(&loader, cursor, table_desc);
 }

@@ -2,8 +2,8 @@
  * Telling which rows of a streaming query stand for deletes.
  *
  * No expectation tests a delete or truncate from CHANGES, or a tombstone from Kafka.  That goes by
- * where a row came from, not by the names of its columns: a flag is carried from the stream up
- * through each level of the query.  A streaming table that stores such rows passes them on.
+ * where a row came from, not by the names of its columns: a flag is carried up from the stream.  A
+ * streaming table that stores such rows passes them on.
  */
 #include "postgres.h"
 
@@ -19,8 +19,9 @@
 #include "catalog/flow.h"
 #include "format/message/message.h"
 #include "source/call/arguments.h"
+#include "source/carry.h"
 #include "source/deletes.h"
-#include "source/stream.h"
+#include "source/trace.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
@@ -28,17 +29,14 @@
 #include "util/role.h"
 #include "util/walk.h"
 
-#define TYPE_COLUMN "_change_type"
-#define FLAG_COLUMN "dlt_is_delete"
-
-typedef struct Flagging
+static bool
+reads_source(const Flow *flow, StreamMode mode)
 {
-	List *streams;
-	List *ctes;		 /* that have been given the flag */
-	bool is_visible; /* it would show in a whole row that the query reads */
-} Flagging;
-
-static bool add_flag(Flagging *self, List *levels, bool is_required);
+	if (mode == STREAM_KAFKA)
+		return flow->topics != NIL;
+	return definition_calls(flow->definition, internal_function(CHANGES_MARKER)) ||
+		   definition_calls(flow->definition, internal_function(OLD_ROWS_MARKER));
+}
 
 /* Is it a table that rows of CHANGES, or else of Kafka, are appended to, directly or not? */
 static bool
@@ -50,8 +48,7 @@ descends_from(Oid relid, StreamMode mode)
 	foreach_ptr(Flow, flow,
 				dataset && dataset->kind == DATASET_APPEND ? flow_list(dataset->id) : NIL)
 	{
-		if (mode == STREAM_KAFKA ? flow->topics != NIL :
-								   definition_calls(flow->definition, internal_function("changes")))
+		if (reads_source(flow, mode))
 			return true;
 		foreach_oid(input, definition_relations(internal_relation(flow->definition)))
 		{
@@ -63,10 +60,10 @@ descends_from(Oid relid, StreamMode mode)
 }
 
 static Expr *
-test_equals(Expr *value, const char *text)
+test_kind(Expr *value, ChangeKind kind)
 {
-	Const *other =
-		makeConst(TEXTOID, -1, DEFAULT_COLLATION_OID, -1, CStringGetTextDatum(text), false, false);
+	Const *other = makeConst(TEXTOID, -1, DEFAULT_COLLATION_OID, -1,
+							 CStringGetTextDatum(change_kind_names[kind]), false, false);
 
 	return (Expr *) makeFuncExpr(F_TEXTEQ, BOOLOID, list_make2(copyObjectImpl(value), other),
 								 InvalidOid, C_COLLATION_OID, COERCE_EXPLICIT_CALL);
@@ -81,7 +78,9 @@ test_column(int rtindex, int column, Oid type)
 
 	if (type == BOOLOID)
 		return value;
-	return make_orclause(list_make2(test_equals(value, "delete"), test_equals(value, "truncate")));
+	return make_orclause(list_make3(test_kind(value, CHANGE_DELETE),
+									test_kind(value, CHANGE_UPDATE_OLD),
+									test_kind(value, CHANGE_TRUNCATE)));
 }
 
 static int
@@ -107,7 +106,7 @@ test_stored(const Stream *stream, StreamMode origin, const char *name, Oid type)
 
 /* NULL if the stream has no deletes. */
 static Expr *
-test_stream(const Stream *stream)
+test_stream(const Stream *stream, void *arg)
 {
 	const RangeTblEntry *rte = rt_fetch(stream->table_index, stream->level->rtable);
 	Expr *of_changes;
@@ -120,152 +119,77 @@ test_stream(const Stream *stream)
 	if (stream->mode == STREAM_KAFKA)
 		return test_column(stream->table_index, column_index(call_desc(rte), DELETED_COLUMN),
 						   BOOLOID);
-	of_changes = test_stored(stream, STREAM_CHANGES, TYPE_COLUMN, TEXTOID);
+	of_changes = test_stored(stream, STREAM_CHANGES, change_column_names[CHANGE_TYPE], TEXTOID);
 	of_kafka = test_stored(stream, STREAM_KAFKA, DELETED_COLUMN, BOOLOID);
 	if (of_changes != NULL && of_kafka != NULL)
 		return make_orclause(list_make2(of_changes, of_kafka));
 	return of_changes ? of_changes : of_kafka;
 }
 
+/*
+ * Give the query a last column that tells whether a row stands for a delete, and return its
+ * position, counted from 0.  If none can, return -1.
+ */
+int
+deletes_show(Query *query)
+{
+	return carry_column(query, "dlt_is_delete", BOOLOID, test_stream, NULL);
+}
+
+/* Would a row of this kind, which tells of rows that have gone, look like one that has come? */
 static void
-add_flag_type(List **types, List **typmods, List **collations)
+refuse_if_hidden(const Trace *trace, ChangeKind kind, const Dataset *dataset)
 {
-	*types = lappend_oid(*types, BOOLOID);
-	*typmods = lappend_int(*typmods, -1);
-	*collations = lappend_oid(*collations, InvalidOid);
-}
-
-static bool
-add_flag_to_cte(Flagging *self, List *levels, RangeTblEntry *rte)
-{
-	List *cte_levels;
-	CommonTableExpr *cte = query_find_cte(levels, rte, &cte_levels);
-
-	if (!list_member_ptr(self->ctes, cte))
-	{
-		if (cte->cterecursive || !add_flag(self, lcons(cte->ctequery, cte_levels), false))
-			return false;
-		self->ctes = lappend(self->ctes, cte);
-		cte->ctecolnames = lappend(cte->ctecolnames, makeString(FLAG_COLUMN));
-		add_flag_type(&cte->ctecoltypes, &cte->ctecoltypmods, &cte->ctecolcollations);
-	}
-	add_flag_type(&rte->coltypes, &rte->coltypmods, &rte->colcollations);
-	return true;
-}
-
-/* Like add_flag(), for an entry of the first of the levels. */
-static bool
-add_flag_to_entry(Flagging *self, List *levels, RangeTblEntry *rte, bool is_required)
-{
-	bool is_added = false;
-
-	if (rte->rtekind == RTE_SUBQUERY)
-		is_added = add_flag(self, lcons(rte->subquery, list_copy(levels)), is_required);
-	else if (rte->rtekind == RTE_CTE)
-		is_added = add_flag_to_cte(self, levels, rte);
-	if (is_added)
-		rte->eref->colnames = lappend(rte->eref->colnames, makeString(FLAG_COLUMN));
-	return is_added;
-}
-
-/* Streams are never joined, so at most one item of FROM has deletes. */
-static Expr *
-test_from_list(Flagging *self, List *levels)
-{
-	Query *query = linitial(levels);
-
-	foreach_ptr(Stream, stream, self->streams)
-	{
-		if (stream->level == query)
-			return test_stream(stream);
-	}
-	foreach_node(RangeTblEntry, rte, query->rtable)
-	{
-		int rtindex = foreach_current_index(rte) + 1;
-
-		if (!add_flag_to_entry(self, levels, rte, false))
-			continue;
-		self->is_visible |= bms_is_member(0, query_columns_read(query, rtindex));
-		return test_column(rtindex, list_length(rte->eref->colnames) - 1, BOOLOID);
-	}
-	return NULL;
-}
-
-static void
-add_flag_to_operations(Node *node)
-{
-	SetOperationStmt *operation = (SetOperationStmt *) node;
-
-	check_stack_depth();
-	if (!IsA(node, SetOperationStmt))
+	if (trace_reads_kind(trace, (Node *) trace->outputs) || !trace_may_pass(trace, kind) ||
+		(!trace_may_pass(trace, CHANGE_INSERT) && !trace_may_pass(trace, CHANGE_UPDATE)))
 		return;
-	add_flag_type(&operation->colTypes, &operation->colTypmods, &operation->colCollations);
-	add_flag_to_operations(operation->larg);
-	add_flag_to_operations(operation->rarg);
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+		errmsg("cannot append the changes of %s to %s without their _change_type",
+			   relation_name(trace->stream->relid), dataset->name),
+		errdetail("A change of type \"%s\" would look like a new row.", change_kind_names[kind]),
+		errhint("Select _change_type, or filter on it. To keep a copy of the table, use "
+				"dlt.apply_changes."));
 }
 
-/* If one branch gets the flag, all must. */
-static Expr *
-test_union(Flagging *self, List *levels, bool is_required)
+static void
+refuse_hidden_rows(const Trace *trace, const Dataset *dataset)
 {
-	Query *query = linitial(levels);
-	const Var *first = castNode(Var, linitial_node(TargetEntry, query->targetList)->expr);
-	List *others = NIL;
+	refuse_if_hidden(trace, CHANGE_DELETE, dataset);
+	if (trace->stream->has_old_rows)
+		refuse_if_hidden(trace, CHANGE_UPDATE_OLD, dataset);
+}
 
-	foreach_node(RangeTblEntry, branch, query->rtable)
+/* Refuse a query that would append the rows that CHANGES deletes as if they were new. */
+void
+deletes_refuse_hidden(const Query *query, const Dataset *dataset)
+{
+	foreach_ptr(Trace, trace, trace_changes(query))
+		refuse_hidden_rows(trace, dataset);
+}
+
+/*
+ * The same for a truncate, once there is one.  A query that 0.1.0 accepted is refused here too,
+ * unless rows have only been inserted.  The flow keeps its position, so a better query loses
+ * nothing.
+ */
+void
+deletes_check_backlog(const Query *query, List *cursors, const Dataset *dataset)
+{
+	foreach_ptr(Cursor, cursor, cursors)
 	{
-		if (add_flag_to_entry(self, levels, branch, false))
-			is_required = true;
-		else
-			others = lappend(others, branch);
+		const ChangeCounts *counts = &cursor->backlog.counts;
+		bool has_old_rows = counts->updates + counts->deletes + counts->purges > 0;
+		bool has_truncate = (cursor->backlog.marks & (MARK_TRUNCATED | MARK_RESET)) != 0;
+
+		if (!cursor->reader->started || (!has_old_rows && !has_truncate))
+			continue;
+		foreach_ptr(Trace, trace, trace_changes(query))
+		{
+			if (trace->stream->relid == cursor->relid && has_old_rows)
+				refuse_hidden_rows(trace, dataset);
+			if (trace->stream->relid == cursor->relid && has_truncate)
+				refuse_if_hidden(trace, CHANGE_TRUNCATE, dataset);
+		}
 	}
-	if (!is_required)
-		return NULL;
-	foreach_node(RangeTblEntry, branch, others)
-		(void) add_flag_to_entry(self, levels, branch, true);
-	add_flag_to_operations(query->setOperations);
-	return test_column(first->varno, list_length(query_outputs(query)), BOOLOID);
-}
-
-/*
- * Give the first of the levels the flag as its last column, if it has deletes or that is required,
- * and return whether it did.  The other levels are those around it.
- */
-static bool
-add_flag(Flagging *self, List *levels, bool is_required)
-{
-	Query *query = linitial(levels);
-	Expr *test;
-
-	check_stack_depth();
-	test =
-		query->setOperations ? test_union(self, levels, is_required) : test_from_list(self, levels);
-	if (test == NULL && !is_required)
-		return false;
-	query->targetList = list_insert_nth(
-		query->targetList, list_length(query_outputs(query)),
-		makeTargetEntry(test ? test : (Expr *) makeBoolConst(false, false), 0, FLAG_COLUMN, false));
-	foreach_node(TargetEntry, target, query->targetList)
-		target->resno = (AttrNumber) (foreach_current_index(target) + 1);
-	return true;
-}
-
-/*
- * A copy of the query from which its deletes can be told.  *column is set to where a _deleted or a
- * _change_type is for that, counted from 0; or to -1.
- */
-Query *
-deletes_show(const Query *query, int *column)
-{
-	Query *copy = copyObjectImpl(query);
-	Flagging self = {stream_find(copy, NULL)};
-	TupleDesc desc = query_result_desc(query);
-
-	*column = add_flag(&self, list_make1(copy), false) ? desc->natts : -1;
-	if (!self.is_visible)
-		return copy;
-	*column = typed_column(desc, TYPE_COLUMN, TEXTOID);
-	if (*column < 0)
-		*column = typed_column(desc, DELETED_COLUMN, BOOLOID);
-	return copyObjectImpl(query);
 }

@@ -6,6 +6,10 @@
 
 #include "nodes/parsenodes.h"
 
-extern Query *deletes_show(const Query *query, int *column);
+#include "catalog/dataset.h"
+
+extern int deletes_show(Query *query);
+extern void deletes_refuse_hidden(const Query *query, const Dataset *dataset);
+extern void deletes_check_backlog(const Query *query, List *cursors, const Dataset *dataset);
 
 #endif

@@ -36,6 +36,14 @@ typedef struct Reading
 	int64 bytes;
 } Reading;
 
+/* Where the rows of CHANGES of one table go. */
+typedef struct ChangeRoute
+{
+	const StandIns *standins;
+	const Cursor *cursor;
+	const ChangeFilter *filter; /* or NULL */
+} ChangeRoute;
+
 typedef struct RowByRow
 {
 	ExprContext *context;
@@ -221,12 +229,36 @@ read_table(Reading *reading, StreamRows *standin, RowByRow *row_by_row)
 	Cursor *cursor = standin->cursor;
 
 	reading->standin = standin;
-	if (standin->is_changes)
-		changes_load(cursor, standin->table_desc, standin->rows);
-	else if (cursor->reader->started && row_by_row != NULL)
+	if (cursor->reader->started && row_by_row != NULL)
 		cursor_read(cursor, project_new_row, row_by_row);
 	else if (cursor->reader->started || cursor->backlog.counts.purges > 0)
 		cursor_read(cursor, store_new_row, reading);
+}
+
+static void
+route_change(TupleTableSlot *row, ChangeKind kind, void *arg)
+{
+	const ChangeRoute *route = arg;
+
+	if (route->filter == NULL ||
+		route->filter->passes(route->cursor, row, kind, route->filter->arg))
+		standins_put_change(route->standins, route->cursor, row, kind);
+}
+
+/* Each table's changes are numbered once, however many streams read them. */
+static void
+read_changes(const StandIns *standins, const ChangeFilter *filter, bool whole_tables)
+{
+	List *cursors = NIL;
+
+	foreach_ptr(StreamRows, standin, standins->all)
+	{
+		if (standin->is_changes)
+			cursors = list_append_unique_ptr(cursors, standin->cursor);
+	}
+	foreach_ptr(Cursor, cursor, cursors)
+		changes_load(cursor, whole_tables || !cursor->reader->started, route_change,
+					 &(ChangeRoute){standins, cursor, filter});
 }
 
 /* The row was made of so many bytes.  Call in a short-lived memory context. */
@@ -273,10 +305,11 @@ read_files(Reading *reading, Arrivals *arrivals, RowByRow *row_by_row)
 
 /*
  * Give the sink the query's result for the cursors' new rows, and for the files that have arrived,
- * if it reads any.  The caller then advances the cursors.
+ * if it reads any.  The filter may be NULL.  The caller then advances the cursors.
  */
 void
-streams_read(const Query *query, List *cursors, Arrivals *arrivals, RowSink sink)
+streams_read(const Query *query, List *cursors, Arrivals *arrivals, const ChangeFilter *filter,
+			 RowSink sink)
 {
 	List *streams = stream_find(copyObjectImpl(query), NULL);
 	Reading reading = {standins_create(query, cursors, sink), can_go_in_parts(query, streams)};
@@ -288,9 +321,10 @@ streams_read(const Query *query, List *cursors, Arrivals *arrivals, RowSink sink
 		if (!stream_is_call(stream))
 			check_backlog(stream, cursor_of(cursors, stream->relid));
 	}
+	read_changes(reading.standins, filter, false);
 	foreach_ptr(StreamRows, standin, reading.standins->all)
 	{
-		if (standin->cursor != NULL)
+		if (standin->cursor != NULL && !standin->is_changes)
 			read_table(&reading, standin, row_by_row);
 	}
 	if (arrivals != NULL)
@@ -303,6 +337,17 @@ streams_read(const Query *query, List *cursors, Arrivals *arrivals, RowSink sink
 	if (row_by_row != NULL)
 		FreeExprContext(row_by_row->context, true);
 	standins_free(reading.standins);
+}
+
+/* Give the sink the query's result for all present rows of the tables whose CHANGES it reads. */
+void
+streams_read_again(const Query *query, List *cursors, RowSink sink)
+{
+	StandIns *standins = standins_create(query, cursors, sink);
+
+	read_changes(standins, NULL, true);
+	standins_run(standins, false);
+	standins_free(standins);
 }
 
 /*

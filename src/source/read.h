@@ -7,15 +7,25 @@
 #include "util/query.h"
 
 #include "capture/cursor.h"
+#include "source/changes.h"
 #include "source/files/arrivals.h"
 #include "source/stream.h"
 
 /* Takes the rows of one stream of files or of Kafka. */
 typedef struct Funnel Funnel;
 
+/* Sees each row of CHANGES before the query is run, and returns whether the query is to see it. */
+typedef struct ChangeFilter
+{
+	bool (*passes)(const Cursor *cursor, TupleTableSlot *row, ChangeKind kind, void *arg);
+	void *arg;
+} ChangeFilter;
+
 extern bool streams_have_news(List *cursors);
 extern bool stream_has_loss(const Cursor *cursor, List *streams);
-extern void streams_read(const Query *query, List *cursors, Arrivals *arrivals, RowSink sink);
+extern void streams_read(const Query *query, List *cursors, Arrivals *arrivals,
+						 const ChangeFilter *filter, RowSink sink);
+extern void streams_read_again(const Query *query, List *cursors, RowSink sink);
 
 extern Funnel *funnel_open(const Query *query, StreamMode mode, int number, RowSink sink);
 extern void funnel_put(Funnel *self, TupleTableSlot *row, int64 bytes);

@@ -9,6 +9,10 @@ CREATE FUNCTION dlt_internal.changes(
         OUT _change_type text, OUT _changed_at timestamptz, OUT _change_id bigint)
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'dlt_stream_marker';
 
+CREATE FUNCTION dlt_internal.changes_with_old_rows(
+        OUT _change_type text, OUT _changed_at timestamptz, OUT _change_id bigint)
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'dlt_stream_marker';
+
 -- A stored definition spells read_kafka as this, with the columns that it had when defined.
 -- The options are names and values in turn.
 CREATE FUNCTION dlt_internal.read_kafka(server text, options text[]) RETURNS SETOF record

@@ -31,7 +31,7 @@ add_standin(StandIns *standins, TupleDesc desc)
 	StreamRows *standin = palloc0(sizeof(StreamRows));
 
 	standin->name = psprintf("dlt_stream_%d", list_length(standins->all));
-	standin->desc = standin->table_desc = desc;
+	standin->desc = desc;
 	standin->rows = tuplestore_begin_heap(false, false, work_mem);
 	standins->all = lappend(standins->all, standin);
 	return standin;
@@ -45,13 +45,16 @@ standin_of_table(StandIns *standins, const Stream *stream, Cursor *cursor)
 
 	foreach_ptr(StreamRows, standin, cursor ? standins->all : NIL)
 	{
-		if (standin->cursor == cursor && standin->is_changes == is_changes)
+		if (standin->cursor == cursor && standin->is_changes == is_changes &&
+			standin->has_old_rows == stream->has_old_rows)
 			return standin;
 	}
 	new = add_standin(standins, CreateTupleDescCopy(relation_columns(stream->relid)));
 	new->cursor = cursor;
 	new->is_changes = is_changes;
-	new->desc = is_changes ? changes_desc(new->table_desc) : new->desc;
+	new->has_old_rows = stream->has_old_rows;
+	if (is_changes)
+		new->desc = changes_desc(new->desc);
 	return new;
 }
 
@@ -90,6 +93,19 @@ standin_of_call(const StandIns *standins, StreamMode mode, int number)
 	}
 	elog(ERROR, "the query has too few streams");
 	return NULL;
+}
+
+/* Give a row of changes_load() to each stream of CHANGES that reads the cursor and wants it. */
+void
+standins_put_change(const StandIns *standins, const Cursor *cursor, TupleTableSlot *row,
+					ChangeKind kind)
+{
+	foreach_ptr(StreamRows, standin, standins->all)
+	{
+		if (standin->cursor == cursor && standin->is_changes &&
+			(kind != CHANGE_UPDATE_OLD || standin->has_old_rows))
+			tuplestore_puttupleslot(standin->rows, row);
+	}
 }
 
 /* The marker's columns are now the last ones of the table's entry. */

@@ -4,8 +4,7 @@
 #ifndef DLT_STANDIN_H
 #define DLT_STANDIN_H
 
-#include "capture/cursor.h"
-#include "source/stream.h"
+#include "source/changes.h"
 #include "util/query.h"
 
 /* For one call, or for all the streams that read one table in one way. */
@@ -13,8 +12,8 @@ typedef struct StreamRows
 {
 	Cursor *cursor; /* NULL for a call */
 	bool is_changes;
+	bool has_old_rows;
 	char *name;
-	TupleDesc table_desc;
 	TupleDesc desc;
 	Tuplestorestate *rows;
 } StreamRows;
@@ -30,6 +29,8 @@ typedef struct StandIns
 
 extern StandIns *standins_create(const Query *query, List *cursors, RowSink sink);
 extern StreamRows *standin_of_call(const StandIns *standins, StreamMode mode, int number);
+extern void standins_put_change(const StandIns *standins, const Cursor *cursor, TupleTableSlot *row,
+								ChangeKind kind);
 extern void standins_run(const StandIns *standins, bool on_tables);
 extern void standins_free(StandIns *standins);
 

@@ -65,8 +65,9 @@ marker_call(const RangeTblEntry *rte)
 		return call;
 	call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
 	if (list_length(rte->functions) != 1 || rte->funcordinality || !IsA(call, FuncExpr) ||
-		(call->funcid != internal_function("stream") &&
-		 call->funcid != internal_function("changes")))
+		(call->funcid != internal_function(STREAM_MARKER) &&
+		 call->funcid != internal_function(CHANGES_MARKER) &&
+		 call->funcid != internal_function(OLD_ROWS_MARKER)))
 		return NULL;
 	return call;
 }
@@ -113,6 +114,7 @@ stream_of_join(Search *search, Query *level, const JoinExpr *join)
 				errhint("Put STREAM on the table that it reads."),
 				parser_errposition(search->state, call->location));
 	stream->relid = table->relid;
+	stream->has_old_rows = call->funcid == internal_function(OLD_ROWS_MARKER);
 	stream->mode = call->args == NIL ? STREAM_CHANGES :
 				   DatumGetBool(linitial_node(Const, call->args)->constvalue) ?
 									   STREAM_SKIP_CHANGES :
@@ -260,6 +262,19 @@ stream_find(Query *query, ParseState *state)
 		}
 	}
 	return search.streams;
+}
+
+/*
+ * Is an entry of the first of the levels a subquery or WITH item whose rows come from a stream? The
+ * other levels are those around it.
+ */
+bool
+stream_is_in_entry(List *levels, int rtindex)
+{
+	RTEKind kind = rt_fetch(rtindex, linitial_node(Query, levels)->rtable)->rtekind;
+
+	return (kind == RTE_SUBQUERY || kind == RTE_CTE) &&
+		   find_in_entry(&(Search){0}, levels, rtindex) != NULL;
 }
 
 /* The FileCalls of those streams that read files, in order. */

@@ -6,6 +6,11 @@
 
 #include "parser/parse_node.h"
 
+/* The functions in dlt_internal that a stored definition joins to a table to make it a stream. */
+#define STREAM_MARKER "stream"
+#define CHANGES_MARKER "changes"
+#define OLD_ROWS_MARKER "changes_with_old_rows"
+
 /* CHANGES(t) has these columns after those of t. */
 enum
 {
@@ -32,6 +37,7 @@ typedef struct Stream
 	int location;
 	Oid relid; /* InvalidOid for a call of read_files or read_kafka */
 	StreamMode mode;
+	bool has_old_rows; /* CHANGES(t, old_rows => true) */
 } Stream;
 
 static inline bool
@@ -40,7 +46,15 @@ stream_is_call(const Stream *stream)
 	return !OidIsValid(stream->relid);
 }
 
+/* Does it give its rows in an order that apply_changes can take for their sequence? */
+static inline bool
+stream_knows_order(const Stream *stream)
+{
+	return stream->mode == STREAM_CHANGES;
+}
+
 extern List *stream_find(Query *query, ParseState *state);
+extern bool stream_is_in_entry(List *levels, int rtindex);
 extern List *stream_file_calls(List *streams);
 extern List *stream_kafka_calls(List *streams);
 extern List *stream_demands(List *streams, Oid owner);

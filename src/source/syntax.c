@@ -17,9 +17,11 @@
 #include "parser/parser.h"
 #include "parser/parsetree.h"
 #include "parser/scanner.h"
+#include "utils/lsyscache.h"
 
 #include "catalog/namespace.h"
 #include "source/call/arguments.h"
+#include "source/changes.h"
 #include "source/files/call.h"
 #include "source/files/rewrite.h"
 #include "source/kafka/call.h"
@@ -27,8 +29,10 @@
 #include "source/stream.h"
 #include "source/syntax.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/errors.h"
 #include "util/names.h"
+#include "util/relation.h"
 #include "util/role.h"
 #include "util/walk.h"
 
@@ -178,21 +182,53 @@ skip_changes_argument(bool skip)
 	return list_make1(constant);
 }
 
+/* STREAM and CHANGES each take one option, which is false by default. */
 static bool
-parse_skip_changes(const Rewrite *rewrite, const FuncCall *call, bool is_changes)
+parse_option(const Rewrite *rewrite, const FuncCall *call, bool is_changes)
 {
 	NamedArgExpr *option = list_length(call->args) > 1 ? lsecond(call->args) : NULL;
+	const char *function = is_changes ? "CHANGES" : "STREAM";
+	const char *name = is_changes ? "old_rows" : "skip_changes";
 
 	if (option == NULL)
 		return false;
-	if (is_changes || list_length(call->args) > 2 || !IsA(option, NamedArgExpr) ||
-		strcmp(option->name, "skip_changes") != 0 || !IsA(option->arg, A_Const) ||
+	if (list_length(call->args) > 2 || !IsA(option, NamedArgExpr) ||
+		strcmp(option->name, name) != 0 || !IsA(option->arg, A_Const) ||
 		((A_Const *) option->arg)->isnull || !IsA(&((A_Const *) option->arg)->val, Boolean))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unrecognized option of %s", is_changes ? "CHANGES" : "STREAM"),
-				errhint("The only option is STREAM(table, skip_changes => true)."),
+				errmsg("unrecognized option of %s", function),
+				errhint("The only option is %s(table, %s => true).", function, name),
 				parser_errposition(rewrite->state, exprLocation(llast(call->args))));
 	return ((A_Const *) option->arg)->val.boolval.boolval;
+}
+
+/*
+ * The alias for CHANGES of a table.  A column of the table that has the name of one which CHANGES
+ * adds gets a prefix, unless the user's alias names it.  That alias may be NULL.
+ */
+static Alias *
+alias_of_changes(const RangeVar *table, Alias *alias)
+{
+	Oid relid = RangeVarGetRelid(table, AccessShareLock, true);
+	List *names = alias ? list_copy(alias->colnames) : NIL;
+	bool has_clash = false;
+	List *columns;
+
+	/* The parser will refuse any other relation. */
+	if (get_rel_relkind(relid) != RELKIND_RELATION &&
+		get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
+		return alias;
+	columns = column_names(relation_columns(relid));
+	for (int i = list_length(names); i < list_length(columns); i++)
+	{
+		char *name = changes_column_name(relid, list_nth(columns, i));
+
+		has_clash |= strcmp(name, list_nth(columns, i)) != 0;
+		names = lappend(names, makeString(name));
+	}
+	if (!has_clash)
+		return alias;
+	return makeAlias(alias ? alias->aliasname : table->relname, names);
 }
 
 static bool
@@ -217,7 +253,7 @@ rewrite_call(Rewrite *rewrite, RangeFunction *function)
 	ColumnRef *name;
 	RangeVar *table;
 	bool is_changes;
-	bool skip;
+	bool option;
 
 	if (!function->is_rowsfrom && is_source_call((Node *) call))
 	{
@@ -242,11 +278,14 @@ rewrite_call(Rewrite *rewrite, RangeFunction *function)
 			errmsg("%s takes the name of a table", is_changes ? "CHANGES" : "STREAM"),
 			errhint("Give the bare name, as in STREAM(raw.orders), and filter it in the query."),
 			parser_errposition(rewrite->state, call->location));
-	skip = parse_skip_changes(rewrite, call, is_changes);
+	option = parse_option(rewrite, call, is_changes);
 	table = makeRangeVarFromNameList(name->fields);
 	table->location = name->location;
-	return make_stream(table, function->alias, is_changes ? "changes" : KEYWORD,
-					   is_changes ? NIL : skip_changes_argument(skip), call->location);
+	if (is_changes)
+		return make_stream(table, alias_of_changes(table, function->alias),
+						   option ? OLD_ROWS_MARKER : CHANGES_MARKER, NIL, call->location);
+	return make_stream(table, function->alias, STREAM_MARKER, skip_changes_argument(option),
+					   call->location);
 }
 
 static Node *
@@ -268,7 +307,7 @@ rewrite_from_item(Rewrite *rewrite, Node *item)
 		RangeVar *table = (RangeVar *) item;
 
 		rewrite->blanked = list_delete_int(rewrite->blanked, table->location);
-		return make_stream(table, table->alias, KEYWORD, skip_changes_argument(false),
+		return make_stream(table, table->alias, STREAM_MARKER, skip_changes_argument(false),
 						   table->location);
 	}
 	return item;

@@ -1,0 +1,518 @@
+/*
+ * Turning the changes of a stream that knows its own order into events.
+ *
+ * The source gives the key of each row that leaves it, the old row of an update included, and each
+ * row that arrives.  These are sorted by key and by their place in the stream.  A departure becomes
+ * a delete, unless a row of the same transaction takes the key over.
+ *
+ * That is right only while one row at a time holds a key.  If a row arrives at a key that is held,
+ * or it is not known whether a row that left was the holder, the key is "in doubt".  The caller
+ * then reads the source's present rows in another pass, which settles those keys, or fails if two
+ * rows do share one.  So a duplicate that came and went between refreshes does no harm.
+ *
+ * If the sequence is not the stream's, rows may share a key, and the one with the highest sequence
+ * wins as for any other events.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/memutils.h"
+
+#include "cdc/entries.h"
+#include "cdc/mirror.h"
+#include "cdc/timeline.h"
+#include "util/compat.h"
+#include "util/desc.h"
+#include "util/sorter.h"
+#include "util/value.h"
+
+/* A sorted change has these columns after those of an event. */
+enum
+{
+	SORT_TIME,
+	SORT_POSITION,
+	SORT_STEP,
+	SORT_ARRIVAL,
+	SORT_COLUMNS
+};
+
+/* What is known of the key being worked on. */
+typedef struct KeyState
+{
+	bool is_looked_up; /* is_present takes the target into account */
+	bool is_present;
+	bool is_held; /* a row that arrived in this pass has it */
+	bool is_visited;
+	bool is_in_doubt;
+	bool has_newest; /* Mirror.newest has the highest sequence so far */
+	int truncates;	 /* how many have been passed */
+} KeyState;
+
+struct Mirror
+{
+	const Layout *layout;
+	EventQueue *queue;
+	Cutoffs *cutoffs;
+	const MirrorRules *rules;
+	bool has_stream_order;
+	MirrorPass pass;
+	Tuplestorestate *doubts;
+	ChangePlace end;
+
+	Tuplesortstate *sort;
+	TupleTableSlot *input;
+	int64 count;
+	List *truncates; /* of ChangePlace, in order */
+
+	/* For looking up a key: with history the first, else the others. */
+	Timeline *timeline;
+	Finder *finder;
+	EntryFile *entries;
+
+	KeyState state;
+	TupleTableSlot *key;
+	TupleTableSlot *newest;
+	TupleTableSlot *leaving; /* a departure that an arrival may yet cancel; or empty */
+};
+
+static const ChangePlace BEFORE_ALL = {DT_NOBEGIN, 0};
+
+/* Does the sequence consist of the time and the position alone? */
+bool
+mirror_has_stream_order(const MirrorRules *rules)
+{
+	return !list_member_int(rules->parts, PART_OTHER);
+}
+
+static int64
+sorted_field(const Mirror *self, const TupleTableSlot *change, int field)
+{
+	return DatumGetInt64(change->tts_values[self->layout->desc->natts + field]);
+}
+
+static ChangePlace
+place_of(const Mirror *self, const TupleTableSlot *change)
+{
+	return (ChangePlace){sorted_field(self, change, SORT_TIME),
+						 sorted_field(self, change, SORT_POSITION)};
+}
+
+/* The event need have only its key, unless the step is MIRROR_EVENT. */
+void
+mirror_put(Mirror *self, TupleTableSlot *event, ChangePlace place, MirrorStep step)
+{
+	int count = self->layout->desc->natts;
+	Datum *extra = self->input->tts_values + count;
+
+	row_store(self->input, event, count);
+	extra[SORT_TIME] = Int64GetDatum(place.time);
+	extra[SORT_POSITION] = Int64GetDatum(place.position);
+	extra[SORT_STEP] = Int64GetDatum(step);
+	extra[SORT_ARRIVAL] = Int64GetDatum(self->count++);
+	memset(self->input->tts_isnull + count, false, sizeof(bool) * SORT_COLUMNS);
+	tuplesort_puttupleslot(self->sort, self->input);
+}
+
+static void
+put_visit(TupleTableSlot *key, void *arg)
+{
+	Mirror *self = arg;
+
+	mirror_put(self, layout_draft(self->layout, key, self->layout->key_count), BEFORE_ALL,
+			   MIRROR_VISIT);
+}
+
+/*
+ * Events go to the queue, and truncates may go to the cutoffs.  PASS_CHANGES adds the keys in doubt
+ * to the tuplestore, and PASS_CHECK settles those.
+ */
+Mirror *
+mirror_begin(EventQueue *queue, Cutoffs *truncates, const MirrorRules *rules, MirrorPass pass,
+			 Tuplestorestate *doubts)
+{
+	const Layout *layout = queue->layout;
+	Mirror *self = palloc(sizeof(Mirror));
+	TupleDesc desc = columns_extend(layout->desc, SORT_COLUMNS);
+	List *order = row_first_columns(layout->key_count);
+
+	*self = (Mirror){layout, queue, truncates, rules, mirror_has_stream_order(rules), pass, doubts};
+	for (int i = layout->desc->natts; i < desc->natts; i++)
+	{
+		TupleDescInitEntry(desc, i + 1, NULL, INT8OID, -1, 0);
+		order = lappend_int(order, i);
+	}
+	self->sort = sorter_begin(desc, order);
+	self->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	self->leaving = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	self->key = layout_slot(layout);
+	self->newest = layout_slot(layout);
+	if (pass == PASS_CHECK)
+		(void) sink_drain(doubts, layout->desc, (RowSink){put_visit, self});
+	return self;
+}
+
+static void
+visit_present_keys(Mirror *self)
+{
+	const Layout *layout = self->layout;
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	Finder *finder = finder_open(layout->table, true);
+
+	while (finder_next(finder))
+	{
+		if (!layout->dataset->has_history || finder->row->tts_isnull[layout->width + 1])
+			sink_put((RowSink){put_visit, self}, row_context, finder->row);
+	}
+	finder_close(finder);
+	MemoryContextDelete(row_context);
+}
+
+/* Have PASS_CHECK settle every key of the target. */
+void
+mirror_doubt_all(Mirror *self)
+{
+	Assert(self->pass == PASS_CHECK);
+	visit_present_keys(self);
+}
+
+/* With a sequence of the row's own, a delete has that of the version which it ends. */
+static EventKind
+departure_kind(const Mirror *self)
+{
+	if (self->layout->dataset->has_history && !self->has_stream_order)
+		return EVENT_DEPARTURE;
+	return EVENT_DELETE;
+}
+
+/* A draft of a delete at this place.  It takes the other parts of its sequence from the newest. */
+static TupleTableSlot *
+draft_delete(const Mirror *self, TupleTableSlot *key, ChangePlace place)
+{
+	const Layout *layout = self->layout;
+	Datum sequence[INDEX_MAX_KEYS];
+
+	foreach_int(part, self->rules->parts)
+	{
+		int i = foreach_current_index(part);
+
+		if (part == PART_OTHER)
+			sequence[i] = event_sequence(layout, self->newest)[i];
+		else
+			sequence[i] = Int64GetDatum(part == PART_TIME ? place.time : place.position);
+	}
+	return layout_draft_bare(layout, key, sequence, departure_kind(self));
+}
+
+/* Every row has left.  Call this in the order of the places. */
+void
+mirror_truncate(Mirror *self, ChangePlace place)
+{
+	MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(self));
+
+	self->truncates = lappend(self->truncates, palloc(sizeof(ChangePlace)));
+	*(ChangePlace *) llast(self->truncates) = place;
+	MemoryContextSwitchTo(previous);
+	if (self->has_stream_order)
+	{
+		TupleTableSlot *no_key = ExecStoreAllNullTuple(self->input);
+
+		cutoffs_add(self->cutoffs, event_sequence(self->layout, draft_delete(self, no_key, place)));
+	}
+}
+
+static bool
+is_before_newest(const Mirror *self, const Datum *sequence)
+{
+	return self->state.has_newest &&
+		   layout_compare(self->layout, sequence, event_sequence(self->layout, self->newest)) < 0;
+}
+
+static void
+note_sequence(Mirror *self, const Datum *sequence)
+{
+	if (is_before_newest(self, sequence))
+		return;
+	layout_keep(self->layout, self->newest,
+				layout_draft_bare(self->layout, self->key, sequence, EVENT_VISIT));
+	self->state.has_newest = true;
+}
+
+static void
+look_up_version(Mirror *self)
+{
+	const Timeline *timeline = self->timeline;
+
+	timeline_find_last_onward(self->timeline, self->key);
+	self->state.is_present =
+		timeline->version != NULL && timeline->version->tts_isnull[self->layout->width + 1];
+	if (timeline->event != NULL)
+		note_sequence(self, event_sequence(self->layout, timeline->event));
+}
+
+static void
+look_up_row(Mirror *self)
+{
+	List *entries;
+
+	if (self->finder != NULL)
+		finder_seek_onward(self->finder, self->key);
+	self->state.is_present = self->finder != NULL && finder_next_of_key(self->finder, self->key);
+	if (self->has_stream_order)
+		return;
+	entries =
+		entries_read(self->entries, self->key, self->state.is_present ? self->finder->row : NULL);
+	if (entries != NIL)
+		note_sequence(self, ((Entry *) llast(entries))->sequence);
+}
+
+/* Has the target a row for the key, given the events so far?  Most updates never need to know. */
+static bool
+is_present(Mirror *self)
+{
+	if (!self->state.is_looked_up && self->timeline != NULL)
+		look_up_version(self);
+	else if (!self->state.is_looked_up)
+		look_up_row(self);
+	self->state.is_looked_up = true;
+	return self->state.is_present;
+}
+
+static void
+queue_event(Mirror *self, TupleTableSlot *event)
+{
+	const Layout *layout = self->layout;
+	const Datum *sequence = event_sequence(layout, event);
+	bool is_late = is_before_newest(self, sequence);
+
+	queue_put(self->queue, event);
+	if (!is_late || event_kind(layout, event) == EVENT_RETURN)
+		self->state.is_present = !kind_is_delete(event_kind(layout, event));
+	self->state.is_looked_up = true;
+
+	/* Two tables number their changes apart, so their positions can contradict their times. */
+	self->state.is_in_doubt |= is_late && self->has_stream_order && !self->rules->is_shared;
+	if (event_kind(layout, event) == EVENT_RETURN)
+		self->state.has_newest = false;
+	note_sequence(self, sequence);
+}
+
+/* Delete the key, whatever sequence it has. */
+static void
+remove_key(Mirror *self, ChangePlace place)
+{
+	if (self->has_stream_order || self->state.has_newest)
+		queue_event(self, draft_delete(self, self->key, place));
+}
+
+/* Nothing has taken over the key from the row that is leaving. */
+static void
+confirm_departure(Mirror *self)
+{
+	const Layout *layout = self->layout;
+	TupleTableSlot *leaving = self->leaving;
+
+	if (TTS_EMPTY(leaving))
+		return;
+	if (sorted_field(self, leaving, SORT_STEP) == MIRROR_MAY_LEAVE)
+		self->state.is_in_doubt |= is_present(self);
+	else if (memchr(leaving->tts_isnull + layout->width, true, layout->sequence_count) != NULL ||
+			 (self->rules->has_unique_keys &&
+			  is_before_newest(self, event_sequence(layout, leaving))))
+		remove_key(self, place_of(self, leaving));
+	else
+		queue_event(self, layout_draft_bare(layout, leaving, event_sequence(layout, leaving),
+											departure_kind(self)));
+	self->state.is_held = false;
+	ExecClearTuple(leaving);
+}
+
+/* Apply the truncates up to this time. */
+static void
+pass_truncates(Mirror *self, TimestampTz time)
+{
+	for (; self->state.truncates < list_length(self->truncates); self->state.truncates++)
+	{
+		const ChangePlace *truncate = list_nth(self->truncates, self->state.truncates);
+
+		if (truncate->time > time)
+			return;
+		confirm_departure(self);
+		if (!self->has_stream_order && is_present(self))
+			remove_key(self, *truncate);
+		self->state.is_looked_up = true;
+		self->state.is_present = self->state.is_held = false;
+	}
+}
+
+static void
+refuse_duplicate(const Mirror *self)
+{
+	const Layout *layout = self->layout;
+
+	ereport(
+		ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+		errmsg("the keys of %s are not unique in its source", layout->dataset->name),
+		errdetail("More than one row has the key %s.", row_describe(self->key, layout->key_count)),
+		errhint("Correct the rows, or choose keys that are unique. To keep the latest of the "
+				"rows that share a key, give one of their columns as sequence_by."));
+}
+
+/* A row arrives that has not taken the key over from another. */
+static void
+check_arrival(Mirror *self)
+{
+	const MirrorRules *rules = self->rules;
+
+	if (!self->has_stream_order || !rules->has_departures)
+		return;
+	if (self->pass != PASS_CHANGES)
+	{
+		if (self->state.is_held)
+			refuse_duplicate(self);
+	}
+	else if (self->state.is_held || (!rules->is_shared && is_present(self)))
+		self->state.is_in_doubt = true;
+	else if (rules->is_shared && rules->owns_keys && is_present(self))
+		ereport(
+			ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+			errmsg("a new row for %s has a key that another flow has given",
+				   self->layout->dataset->name),
+			errdetail("The key is %s.", row_describe(self->key, self->layout->key_count)),
+			errhint("If rows move between the sources, read them in one flow, with UNION ALL."));
+}
+
+/*
+ * A row that the source has again is not a late event, even if its sequence has started over.  A
+ * history has no place for such a version.
+ */
+static void
+note_return(Mirror *self, TupleTableSlot *event)
+{
+	const Layout *layout = self->layout;
+	const MirrorRules *rules = self->rules;
+
+	if (self->has_stream_order || !rules->has_departures || rules->has_own_deletes ||
+		rules->is_shared || event_kind(layout, event) != EVENT_UPSERT || is_present(self) ||
+		!is_before_newest(self, event_sequence(layout, event)))
+		return;
+	if (layout->dataset->has_history)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("a row for %s has a lower sequence than a deleted row with its key",
+					   layout->dataset->name),
+				errdetail("The key is %s.", row_describe(self->key, layout->key_count)),
+				errhint("Define it with sequence_by => '' and reset => true, to keep versions in "
+						"the order of the changes."));
+	event->tts_values[layout->kind_column] = CharGetDatum(EVENT_RETURN);
+}
+
+static void
+take_arrival(Mirror *self, TupleTableSlot *event, MirrorStep step)
+{
+	bool is_delete = step == MIRROR_EVENT && event_kind(self->layout, event) == EVENT_DELETE;
+
+	if (TTS_EMPTY(self->leaving) && !is_delete)
+		check_arrival(self);
+	ExecClearTuple(self->leaving);
+	if (is_delete && self->pass == PASS_CHECK)
+		return;
+	self->state.is_held = !is_delete;
+	if (step == MIRROR_REJECTED || (self->pass == PASS_CHECK && !self->state.is_visited))
+		return;
+	note_return(self, event);
+	queue_event(self, event);
+}
+
+static void
+end_key(Mirror *self)
+{
+	if (TTS_EMPTY(self->key))
+		return;
+	confirm_departure(self);
+	pass_truncates(self, DT_NOEND);
+	if (self->pass == PASS_CHECK && self->state.is_visited && !self->state.is_held)
+		remove_key(self, self->end);
+	else if (self->pass != PASS_CHECK && self->state.is_in_doubt)
+		tuplestore_puttupleslot(self->doubts, self->key);
+}
+
+static void
+begin_key(Mirror *self, TupleTableSlot *change)
+{
+	layout_keep(self->layout, self->key,
+				layout_draft(self->layout, change, self->layout->key_count));
+	self->state = (KeyState){0};
+	if (!self->has_stream_order)
+		(void) is_present(self);
+}
+
+static void
+take_sorted(TupleTableSlot *change, void *arg)
+{
+	Mirror *self = arg;
+	MirrorStep step;
+	ChangePlace place;
+
+	slot_getallattrs(change);
+	step = (MirrorStep) sorted_field(self, change, SORT_STEP);
+	place = place_of(self, change);
+	if (TTS_EMPTY(self->key) || !layout_same_key(self->layout, self->key, change))
+	{
+		end_key(self);
+		begin_key(self, change);
+	}
+	pass_truncates(self, place.time);
+	if (!TTS_EMPTY(self->leaving) && place_of(self, self->leaving).time != place.time)
+		confirm_departure(self);
+
+	switch (step)
+	{
+		case MIRROR_VISIT:
+			self->state.is_visited = true;
+			break;
+		case MIRROR_LEAVE:
+		case MIRROR_MAY_LEAVE:
+			if (!TTS_EMPTY(self->leaving) && step == MIRROR_MAY_LEAVE)
+				break;
+			row_store(self->leaving, change, change->tts_tupleDescriptor->natts);
+			ExecMaterializeSlot(self->leaving);
+			break;
+		case MIRROR_REJECTED:
+		case MIRROR_EVENT:
+			take_arrival(self, change, step);
+			break;
+	}
+}
+
+/* Queue the events.  For PASS_CHECK, the place is one after all that have been put. */
+void
+mirror_end(Mirror *self, ChangePlace end)
+{
+	const Layout *layout = self->layout;
+
+	if (self->truncates != NIL && !self->has_stream_order)
+		visit_present_keys(self);
+	if (self->count == 0)
+	{
+		tuplesort_end(self->sort);
+		return;
+	}
+	self->end = end;
+	target_ensure_index(layout->table);
+	if (layout->dataset->has_history)
+		self->timeline = timeline_open(layout, self->count);
+	else
+	{
+		self->finder = finder_open_for_keys(layout->table, self->count);
+		self->entries = entries_open(layout, self->count);
+	}
+	sorter_finish(self->sort, self->input->tts_tupleDescriptor, (RowSink){take_sorted, self});
+	end_key(self);
+
+	if (self->timeline != NULL)
+		timeline_close(self->timeline);
+	if (self->finder != NULL)
+		finder_close(self->finder);
+	if (self->entries != NULL)
+		entries_close(self->entries);
+}

@@ -1,0 +1,178 @@
+/*
+ * How the options of apply_changes bear on the deletes, truncates and order of its streams.
+ *
+ * A stream's deletes and truncates apply unless the flow's condition for them is plainly false.  A
+ * condition for deletes that reads _change_type is also asked about each deleted row, which stays
+ * as an update if it says no.  Any other condition only adds deletes of its own.
+ *
+ * All of this follows from the stored query and terms, so nothing else is stored.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+
+#include "cdc/reading.h"
+#include "source/trace.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/walk.h"
+
+/* In a query, _change_id becomes _stream_change_id if the table's own takes its name back. */
+#define ADDED_PREFIX "_stream"
+
+/* The text is what the user gave, or NULL. */
+static bool
+is_turned_off(const char *text, Node *condition)
+{
+	const Const *value = (Const *) eval_const_expressions(NULL, condition);
+
+	return text != NULL && IsA(value, Const) &&
+		   (value->constisnull || !DatumGetBool(value->constvalue));
+}
+
+static bool
+reads_kind(List *traces, Node *condition)
+{
+	foreach_ptr(Trace, trace, traces)
+	{
+		foreach_node(Var, var, pull_var_clause(condition, 0))
+		{
+			if (trace_reads_kind(trace, list_nth(trace->outputs, var->varattno - 1)))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Which of the columns that CHANGES adds the query gives at a position, by every way; or -1. */
+static int
+change_column_at(List *traces, int position)
+{
+	int found = -1;
+
+	foreach_ptr(Trace, trace, traces)
+	{
+		int column = trace_change_column(trace, list_nth(trace->outputs, position));
+
+		if (foreach_current_index(trace) > 0 && column != found)
+			return -1;
+		found = column;
+	}
+	return found;
+}
+
+static SequencePart
+part_of_term(List *traces, Node *term, int width)
+{
+	if (!IsA(term, Var))
+		return PART_OTHER;
+	if (((Var *) term)->varattno > width)
+		return PART_TIME;
+	switch (change_column_at(traces, ((Var *) term)->varattno - 1))
+	{
+		case CHANGE_AT:
+			return PART_TIME;
+		case CHANGE_ID:
+			return PART_POSITION;
+		default:
+			return PART_OTHER;
+	}
+}
+
+/* The terms are bound to the query's result. */
+ReadingRules
+reading_rules(const Flow *flow, const Query *query, EventTerms terms)
+{
+	List *traces = trace_changes(query);
+	ReadingRules rules = {0};
+
+	if (traces == NIL)
+		return rules;
+	rules.follows_deletes = !is_turned_off(flow->apply_as_deletes, terms.is_delete);
+	rules.tests_deletes = !rules.follows_deletes || reads_kind(traces, terms.is_delete);
+	rules.follows_truncates = !is_turned_off(flow->apply_as_truncates, terms.is_truncate);
+	foreach_ptr(Node, term, terms.sequence)
+		rules.parts =
+			lappend_int(rules.parts, part_of_term(traces, term, list_length(query_outputs(query))));
+	return rules;
+}
+
+/* Could reading_leave_out_added() have put this name in a list? */
+bool
+reading_is_added_name(const char *name)
+{
+	for (int i = 0; i < CHANGE_COLUMNS; i++)
+	{
+		if (strcmp(name, change_column_names[i]) == 0 ||
+			strcmp(name, psprintf(ADDED_PREFIX "%s", change_column_names[i])) == 0)
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_added(List *traces, const TargetEntry *target)
+{
+	return reading_is_added_name(target->resname) &&
+		   change_column_at(traces, target->resno - 1) >= 0;
+}
+
+/* The name in its table of a column that CHANGES has renamed to make way for its own; or NULL. */
+static char *
+name_before_clash(const Trace *trace, const TargetEntry *target)
+{
+	AttrNumber number = trace_table_column(trace, list_nth(trace->outputs, target->resno - 1));
+	char *name;
+
+	if (number == InvalidAttrNumber)
+		return NULL;
+	name = get_attname(trace->stream->relid, number, false);
+	if (strcmp(name, target->resname) == 0 ||
+		strcmp(changes_column_name(trace->stream->relid, name), target->resname) != 0)
+		return NULL;
+	return name;
+}
+
+static TargetEntry *
+output_named(const Query *query, const char *name)
+{
+	foreach_node(TargetEntry, target, query_outputs(query))
+	{
+		if (strcmp(target->resname, name) == 0)
+			return target;
+	}
+	return NULL;
+}
+
+/*
+ * For a flow that takes its order from its streams: return except_column_list with the columns that
+ * they add, unless there is a column_list.  A table's own columns of those names get them back in
+ * the query.  Calling this again changes nothing.
+ */
+List *
+reading_leave_out_added(Query *query, List *column_list, List *except_column_list)
+{
+	List *traces = trace_changes(query);
+
+	if (traces == NIL || column_list != NIL)
+		return except_column_list;
+	foreach_node(TargetEntry, target, query_outputs(query))
+	{
+		char *name = name_before_clash(linitial(traces), target);
+		TargetEntry *holder = name ? output_named(query, name) : NULL;
+
+		if (name == NULL || (holder != NULL && !is_added(traces, holder)) ||
+			output_named(query, psprintf(ADDED_PREFIX "%s", name)) != NULL)
+			continue;
+		if (holder != NULL)
+			holder->resname = psprintf(ADDED_PREFIX "%s", name);
+		target->resname = name;
+	}
+	except_column_list = list_copy(except_column_list);
+	foreach_node(TargetEntry, target, query_outputs(query))
+	{
+		if (is_added(traces, target))
+			except_column_list = strings_add(except_column_list, target->resname);
+	}
+	return except_column_list;
+}

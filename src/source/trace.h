@@ -1,0 +1,31 @@
+/*
+ * What a streaming query makes of one row of a stream.
+ */
+#ifndef DLT_TRACE_H
+#define DLT_TRACE_H
+
+#include "source/changes.h"
+
+/*
+ * One way from a stream of CHANGES to the query's result.  Its expressions read a row of
+ * changes_desc(), and may have parts that are unknown.
+ */
+typedef struct Trace
+{
+	const Stream *stream;
+	int width;		/* of the stream's table */
+	List *outputs;	/* an expression for each column of the result */
+	List *filters;	/* the conditions that the row must meet */
+	bool is_joined; /* other items of FROM, or functions that return sets, may drop the row too */
+} Trace;
+
+extern List *trace_changes(const Query *query);
+extern bool trace_is_known(Node *expression);
+extern bool trace_reads_kind(const Trace *trace, Node *expression);
+extern AttrNumber trace_table_column(const Trace *trace, Node *expression);
+extern int trace_change_column(const Trace *trace, Node *expression);
+extern Node *trace_with_kind(const Trace *trace, Node *expression, ChangeKind kind);
+extern bool trace_may_pass(const Trace *trace, ChangeKind kind);
+extern bool trace_is_repeatable(Node *node);
+
+#endif

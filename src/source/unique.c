@@ -1,0 +1,65 @@
+/*
+ * What a source's unique indexes promise.  The caller has the table and its members locked.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_index.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "capture/member.h"
+#include "source/unique.h"
+#include "util/compat.h"
+
+/* Copies of the pg_index rows of a table's valid unique indexes. */
+static List *
+unique_indexes(Oid relid)
+{
+	Relation table = table_open(relid, AccessShareLock);
+	List *indexes = NIL;
+
+	foreach_oid(index, RelationGetIndexList(table))
+	{
+		HeapTuple tuple = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(index));
+
+		if (HeapTupleIsValid(tuple) && ((Form_pg_index) GETSTRUCT(tuple))->indisunique &&
+			((Form_pg_index) GETSTRUCT(tuple))->indisvalid)
+			indexes = lappend(indexes, tuple);
+	}
+	table_close(table, NoLock);
+	return indexes;
+}
+
+/* Has the table a unique constraint that a transaction may break for a while? */
+bool
+unique_is_deferrable(Oid relid)
+{
+	foreach_ptr(HeapTupleData, index, unique_indexes(relid))
+	{
+		if (!((Form_pg_index) GETSTRUCT(index))->indimmediate)
+			return true;
+	}
+	return false;
+}
+
+/* Does an index keep any two rows from having the same values in the columns of these numbers? */
+bool
+unique_by_columns(Oid relid, const Bitmapset *columns)
+{
+	/* An index says nothing of the rows of children by inheritance. */
+	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE && list_length(member_list(relid)) > 1)
+		return false;
+	foreach_ptr(HeapTupleData, index, unique_indexes(relid))
+	{
+		Form_pg_index form = (Form_pg_index) GETSTRUCT(index);
+		bool is_covered = heap_attisnull(index, Anum_pg_index_indpred, NULL);
+
+		for (int i = 0; i < form->indnkeyatts; i++)
+			is_covered &= bms_is_member(form->indkey.values[i], columns);
+		if (is_covered)
+			return true;
+	}
+	return false;
+}

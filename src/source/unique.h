@@ -1,0 +1,12 @@
+/*
+ * What a source's unique indexes promise.
+ */
+#ifndef DLT_UNIQUE_H
+#define DLT_UNIQUE_H
+
+#include "nodes/bitmapset.h"
+
+extern bool unique_is_deferrable(Oid relid);
+extern bool unique_by_columns(Oid relid, const Bitmapset *columns);
+
+#endif
