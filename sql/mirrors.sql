@@ -56,6 +56,7 @@ SELECT * FROM test.differences('joined', 'SELECT id, email FROM users');
 SELECT * FROM test.differences('computed', 'SELECT upper(email) FROM users');
 SELECT * FROM test.differences('whole_rows', 'SELECT id, to_jsonb(u) FROM (SELECT id, email FROM users) u');
 SELECT dlt.apply_changes('bad', 'SELECT id, is_open FROM CHANGES(users) JOIN countries USING (country)', '{id,is_open}');
+SELECT test.sqlstate($$SELECT dlt.apply_changes('bad', 'CHANGES(users)', '{_change_id}', '_change_id')$$);
 DROP TABLE joined, computed, whole_rows;
 
 -- Keys that are not unique are refused for as long as they are so.
@@ -113,6 +114,32 @@ SELECT dlt.drop_expectation('checked', 'short');
 SELECT dlt.replay('checked');
 SELECT * FROM test.differences('checked', 'SELECT id, body FROM docs');
 
+-- A mirror follows a change of its query in the rows that it has, but brings back no purged one.
+CREATE TABLE items (id int PRIMARY KEY, n int);
+INSERT INTO items SELECT i, i FROM generate_series(1, 5) i;
+SELECT dlt.apply_changes('part', 'SELECT * FROM CHANGES(items) WHERE n < 4', '{id}'),
+       dlt.apply_changes('numbered', 'SELECT * FROM CHANGES(items) WHERE n < 4', '{id}', '_change_id', column_list => '{id}');
+SELECT count(*) FROM dlt.refresh('part numbered');
+SELECT dlt.purge('part', 'id = 3');
+ALTER TABLE items ADD note text DEFAULT 'new';
+SELECT dlt.apply_changes('part', 'SELECT * FROM CHANGES(items) WHERE n > 1', '{id}'),
+       dlt.apply_changes('numbered', 'SELECT * FROM CHANGES(items) WHERE n > 1', '{id}', '_change_id');
+SELECT * FROM test.differences('part', 'SELECT * FROM items WHERE n > 1 AND id <> 3');
+SELECT method FROM dlt.refresh('part');
+
+-- With sequence_by it applies to later changes, and a row that the old filter let in can still leave.
+DELETE FROM items WHERE id = 1;
+SELECT * FROM test.differences('numbered', 'VALUES (2), (3)');
+
+-- Nor does a changed mirror delete the rows of a flow that was dropped.
+SELECT dlt.apply_changes('part', 'SELECT id + 100 AS id FROM CHANGES(items)', '{id}', name => 'more');
+SELECT count(*) FROM dlt.refresh('part');
+SELECT dlt.drop_flow('part', 'more');
+SELECT dlt.apply_changes('part', 'CHANGES(items)', '{id}');
+SELECT count(*) FROM dlt.refresh('part');
+SELECT count(*) FROM part WHERE id > 100;
+DROP TABLE part, numbered;
+
 -- One flow's truncate does not take another's rows, nor its insert another's key.
 CREATE TABLE east (id int PRIMARY KEY);
 CREATE TABLE west (id int PRIMARY KEY);
@@ -120,6 +147,13 @@ INSERT INTO west VALUES (1);
 SELECT dlt.apply_changes('merged', 'CHANGES(east)', '{id}', name => 'east'),
        dlt.apply_changes('merged', 'CHANGES(west)', '{id}', name => 'west');
 SELECT count(*) FROM dlt.refresh('merged');
+INSERT INTO east VALUES (2);
+SELECT count(*) FROM dlt.refresh('merged');
+BEGIN;
+DELETE FROM east;
+INSERT INTO west VALUES (2);
+COMMIT;
+SELECT * FROM test.differences('merged', 'TABLE east UNION ALL TABLE west');
 TRUNCATE east;
 SELECT count(*) FROM dlt.refresh('merged');
 SELECT dlt.apply_changes('merged', 'CHANGES(east)', '{id}', name => 'east', apply_as_truncates => 'false');

@@ -86,6 +86,8 @@ CREATE TABLE dlt_internal.flow (
     keys text[],                        -- these two for a route
     store_column text,                  -- NULL: shared
     signature text,                     -- of the plan by which a feed last read it whole
+    is_exact boolean NOT NULL,          -- a mirror whose target has no rows but those of its tables
+    must_reread boolean NOT NULL,       -- such a one whose query has changed since its last refresh
     PRIMARY KEY (dataset_id, id)
 );
 

@@ -29,7 +29,9 @@ enum
 	COL_TOPICS,
 	COL_KEYS,
 	COL_STORE_COLUMN,
-	COL_SIGNATURE
+	COL_SIGNATURE,
+	COL_IS_EXACT,
+	COL_MUST_REREAD
 };
 
 static List *
@@ -62,6 +64,8 @@ fetch_all(CatalogScan *scan)
 		flow->keys = catalog_get_strings(row, COL_KEYS);
 		flow->store_column = catalog_get_text(row, COL_STORE_COLUMN);
 		flow->signature = catalog_get_text(row, COL_SIGNATURE);
+		flow->is_exact = DatumGetBool(row->values[COL_IS_EXACT]);
+		flow->must_reread = DatumGetBool(row->values[COL_MUST_REREAD]);
 		flows = lappend(flows, flow);
 	}
 	catalog_close(scan);
@@ -134,6 +138,8 @@ flow_save(const Flow *flow)
 	catalog_set_strings(&row, COL_KEYS, flow->keys);
 	catalog_set_text(&row, COL_STORE_COLUMN, flow->store_column);
 	catalog_set_text(&row, COL_SIGNATURE, flow->signature);
+	row.values[COL_IS_EXACT] = BoolGetDatum(flow->is_exact);
+	row.values[COL_MUST_REREAD] = BoolGetDatum(flow->must_reread);
 
 	open_one(&scan, flow);
 	(void) catalog_next(&scan);

@@ -41,6 +41,8 @@ typedef struct Flow
 	List *keys;
 	char *store_column;
 	char *signature;
+	bool is_exact;
+	bool must_reread;
 } Flow;
 
 extern List *flow_list(int32 dataset_id);

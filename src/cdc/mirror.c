@@ -43,6 +43,7 @@ typedef struct KeyState
 	bool is_present;
 	bool is_held; /* a row that arrived in this pass has it */
 	bool is_visited;
+	bool is_purged;
 	bool is_in_doubt;
 	bool has_newest; /* Mirror.newest has the highest sequence so far */
 	int truncates;	 /* how many have been passed */
@@ -57,6 +58,7 @@ struct Mirror
 	bool has_stream_order;
 	MirrorPass pass;
 	Tuplestorestate *doubts;
+	bool doubts_all;
 	ChangePlace end;
 
 	Tuplesortstate *sort;
@@ -168,11 +170,12 @@ visit_present_keys(Mirror *self)
 	MemoryContextDelete(row_context);
 }
 
-/* Have PASS_CHECK settle every key of the target. */
+/* Have PASS_CHECK settle every key of the target, and those that it lacks. */
 void
 mirror_doubt_all(Mirror *self)
 {
 	Assert(self->pass == PASS_CHECK);
+	self->doubts_all = true;
 	visit_present_keys(self);
 }
 
@@ -246,8 +249,10 @@ look_up_version(Mirror *self)
 	timeline_find_last_onward(self->timeline, self->key);
 	self->state.is_present =
 		timeline->version != NULL && timeline->version->tts_isnull[self->layout->width + 1];
-	if (timeline->event != NULL)
-		note_sequence(self, event_sequence(self->layout, timeline->event));
+	if (timeline->event == NULL)
+		return;
+	self->state.is_purged = kind_is_purged(event_kind(self->layout, timeline->event));
+	note_sequence(self, event_sequence(self->layout, timeline->event));
 }
 
 static void
@@ -258,12 +263,16 @@ look_up_row(Mirror *self)
 	if (self->finder != NULL)
 		finder_seek_onward(self->finder, self->key);
 	self->state.is_present = self->finder != NULL && finder_next_of_key(self->finder, self->key);
-	if (self->has_stream_order)
+
+	/* Nothing stored can be later than a change of the only stream. */
+	if (self->has_stream_order && !self->rules->is_shared && self->pass != PASS_CHECK)
 		return;
 	entries =
 		entries_read(self->entries, self->key, self->state.is_present ? self->finder->row : NULL);
-	if (entries != NIL)
-		note_sequence(self, ((Entry *) llast(entries))->sequence);
+	if (entries == NIL)
+		return;
+	self->state.is_purged = ((Entry *) llast(entries))->kind == EVENT_PURGED;
+	note_sequence(self, ((Entry *) llast(entries))->sequence);
 }
 
 /* Has the target a row for the key, given the events so far?  Most updates never need to know. */
@@ -406,6 +415,26 @@ note_return(Mirror *self, TupleTableSlot *event)
 	event->tts_values[layout->kind_column] = CharGetDatum(EVENT_RETURN);
 }
 
+/* A row that moves between two flows' tables may arrive a moment before it left the other. */
+static void
+follow_departure(Mirror *self, TupleTableSlot *event)
+{
+	const Layout *layout = self->layout;
+
+	if (self->rules->is_shared && self->rules->owns_keys && self->has_stream_order &&
+		!is_present(self) && is_before_newest(self, event_sequence(layout, event)))
+		memcpy(event->tts_values + layout->width, event_sequence(layout, self->newest),
+			   sizeof(Datum) * layout->sequence_count);
+}
+
+/* Is the key one that PASS_CHECK is to settle?  Only a change brings back one that was purged. */
+static bool
+is_to_settle(Mirror *self)
+{
+	return self->state.is_visited ||
+		   (self->doubts_all && !is_present(self) && !self->state.is_purged);
+}
+
 static void
 take_arrival(Mirror *self, TupleTableSlot *event, MirrorStep step)
 {
@@ -417,9 +446,10 @@ take_arrival(Mirror *self, TupleTableSlot *event, MirrorStep step)
 	if (is_delete && self->pass == PASS_CHECK)
 		return;
 	self->state.is_held = !is_delete;
-	if (step == MIRROR_REJECTED || (self->pass == PASS_CHECK && !self->state.is_visited))
+	if (step == MIRROR_REJECTED || (self->pass == PASS_CHECK && !is_to_settle(self)))
 		return;
 	note_return(self, event);
+	follow_departure(self, event);
 	queue_event(self, event);
 }
 

@@ -164,11 +164,22 @@ draft_snapshots(KeyedDraft *draft, const Request *request, Flow *flow)
 	options_require_order("version", flow->sequence_by, linitial(draft->sequence));
 }
 
+/* Would the flow make other rows of its tables than the one that it replaces? */
+static bool
+changes_rows(const Flow *old, const Flow *flow, const Query *query)
+{
+	return !definition_equals(old->definition, query) ||
+		   !strings_equal(column_names(options_kept_desc(old, query_result_desc(query))),
+						  column_names(options_kept_desc(flow, query_result_desc(query)))) ||
+		   !string_equal(old->apply_as_deletes, flow->apply_as_deletes);
+}
+
 /* Also sets the options of the flow, which starts as the one that it replaces. */
 KeyedDraft *
 keyed_draft(const Request *request, const Dataset *dataset, Flow *flow, List *other_flows)
 {
 	KeyedDraft *draft = palloc0(sizeof(KeyedDraft));
+	Flow old = *flow;
 
 	draft->takes_events = flow->kind == FLOW_APPLY_CHANGES;
 	draft->has_history = request->scd_type != 0 ? request->scd_type == 2 : dataset->has_history;
@@ -193,6 +204,7 @@ keyed_draft(const Request *request, const Dataset *dataset, Flow *flow, List *ot
 		draft_events(draft, request, dataset, flow);
 	else
 		draft_snapshots(draft, request, flow);
+	flow->must_reread |= old.is_exact && changes_rows(&old, flow, request->query);
 	if (list_length(draft->keys) + (draft->has_history ? list_length(draft->sequence) : 0) >
 			INDEX_MAX_KEYS ||
 		list_length(draft->sequence) > INDEX_MAX_KEYS)
@@ -389,6 +401,40 @@ tracked_columns(const Dataset *dataset, List *sequence_reads)
 	return tracked;
 }
 
+/* Is it meant to keep a copy of its tables' present rows, and nothing else? */
+static bool
+is_plain_mirror(const Flow *flow)
+{
+	Query *query;
+	ReadingRules rules;
+
+	if (flow->kind != FLOW_APPLY_CHANGES || flow->sequence_by != NULL || flow->ignore_null_updates)
+		return false;
+	query = definition_load(flow->definition);
+	rules = reading_rules(flow, query, options_load_terms(flow, query_result_desc(query)));
+	return rules.follows_deletes && rules.follows_truncates && !rules.tests_deletes;
+}
+
+/*
+ * A mirror that is redefined deletes the rows that its new query does not give.  It must not once
+ * its target may hold a row that is nowhere else, as of a flow that has been dropped.
+ */
+static void
+settle_exactness(const Dataset *dataset, List *flows)
+{
+	foreach_ptr(Flow, flow, flows)
+	{
+		bool is_exact = list_length(flows) == 1 && is_plain_mirror(flow) &&
+						(flow->is_exact || relation_is_empty(dataset->relid));
+
+		if (is_exact == flow->is_exact)
+			continue;
+		flow->is_exact = is_exact;
+		flow->must_reread &= is_exact;
+		flow_save(flow);
+	}
+}
+
 /* Bring what follows from the target's flows up to date, once they are stored and fit its table. */
 void
 keyed_settle(Dataset *dataset)
@@ -416,6 +462,7 @@ keyed_settle(Dataset *dataset)
 			sequence_reads = snapshot_version_reads(definition_load(flow->terms), source);
 	}
 	dataset->tracked_columns = tracked_columns(dataset, sequence_reads);
+	settle_exactness(dataset, flows);
 
 	if (!ledger_is_started(dataset) && relation_is_empty(dataset->relid))
 		start_ledger(dataset, linitial(flows));

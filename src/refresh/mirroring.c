@@ -7,6 +7,8 @@
  *
  * If that leaves keys in doubt, a second pass reads the tables as they are, under the same
  * snapshot.
+ * So it does for all keys of an exact mirror whose query has changed, or whose table DDL has
+ * rewritten.
  */
 #include "postgres.h"
 
@@ -45,9 +47,11 @@ typedef struct Mirroring
 	TupleTableSlot *row; /* of that, as the applier takes it */
 	Tuplestorestate *doubts;
 	bool doubts_all;
+	bool has_unseen_rows; /* the tables may give rows that the expectations have not tested */
 
 	/* The pass under way. */
 	MirrorPass pass;
+	bool counts_rows;
 	Checker *checker;
 	Applier *applier;
 	Departures *departures; /* or NULL */
@@ -121,7 +125,7 @@ put_arrival(TupleTableSlot *result, void *arg)
 	if (self->departures != NULL && is_of_kind(type, CHANGE_DELETE) &&
 		applier_is_delete(self->applier, row))
 		return;
-	self->tally->rows_in += self->pass != PASS_CHECK;
+	self->tally->rows_in += self->counts_rows;
 	applier_put_arrival(self->applier, row, place_of(result));
 }
 
@@ -173,16 +177,18 @@ route_change(const Cursor *cursor, TupleTableSlot *row, ChangeKind kind, void *a
 	return kind == CHANGE_DELETE && self->reading.tests_deletes;
 }
 
-/* The second pass sees no row that the expectations have not counted before. */
 static void
 begin_pass(Mirroring *self, MirrorPass pass)
 {
 	const Flow *flow = self->plan->flow;
 
 	self->pass = pass;
-	self->checker = checker_begin(self->dataset, flow->name, self->desc,
-								  pass == PASS_CHECK ? CHECK_FILTER : CHECK_ADD,
-								  pass == PASS_CHECK ? NULL : self->tally);
+	self->counts_rows = pass != PASS_CHECK || self->has_unseen_rows;
+	if (self->counts_rows)
+		self->checker =
+			checker_begin(self->dataset, flow->name, self->desc, CHECK_ADD, self->tally);
+	else
+		self->checker = checker_begin(self->dataset, flow->name, self->desc, CHECK_FILTER, NULL);
 	self->applier = applier_begin(self->dataset, flow, self->desc, self->checker, self->tally);
 	applier_begin_mirror(self->applier, &self->rules, pass, self->doubts);
 }
@@ -195,14 +201,35 @@ end_pass(Mirroring *self, ChangePlace end)
 	checker_end(self->checker);
 }
 
+static bool
+is_started(const Mirroring *self)
+{
+	foreach_oid(relid, self->tables)
+	{
+		if (cursor_of(self->cursors, relid)->reader->started)
+			return true;
+	}
+	return false;
+}
+
+/* Would the rows that are in the target now come out otherwise, with no change to tell of it? */
+static bool
+is_outdated(const Mirroring *self)
+{
+	const Flow *flow = self->plan->flow;
+	bool is_rewritten = false;
+
+	foreach_oid(relid, self->tables)
+		is_rewritten |= (cursor_of(self->cursors, relid)->backlog.marks & MARK_REWRITTEN) != 0;
+	return flow->is_exact && (flow->must_reread || is_rewritten) &&
+		   (is_started(self) ||
+			!finder_target_is_empty(target_create(self->dataset->relid, NIL, NIL, MATCH_IMAGE)));
+}
+
 static void
 read_changes(Mirroring *self, Arrivals *arrivals, List *sequence_reads)
 {
-	bool is_started = false;
-
-	foreach_oid(relid, self->tables)
-		is_started |= cursor_of(self->cursors, relid)->reader->started;
-	begin_pass(self, is_started ? PASS_CHANGES : PASS_FIRST);
+	begin_pass(self, is_started(self) ? PASS_CHANGES : PASS_FIRST);
 	if (self->reading.follows_deletes)
 		self->departures = departures_begin(self->query, self->cursors, self->dataset->keys,
 											sequence_reads, put_departure, self);
@@ -337,9 +364,18 @@ mirroring_run(const Dataset *dataset, List *flows, const FlowPlan *plan, List *c
 	self.row = MakeSingleTupleTableSlot(self.desc, &TTSOpsVirtual);
 	self.doubts = tuplestore_begin_heap(false, false, work_mem);
 
+	self.doubts_all = self.has_unseen_rows = is_outdated(&self);
 	read_changes(&self, arrivals, options_sequence_reads(terms.sequence, result));
 	if (self.doubts_all || tuplestore_tuple_count(self.doubts) > 0)
 		settle_doubts(&self);
 	tuplestore_end(self.doubts);
+	if (plan->flow->must_reread)
+	{
+		Flow done = *plan->flow;
+
+		done.must_reread = false;
+		flow_save(&done);
+		plan_invalidate(dataset);
+	}
 	tally->method = "apply_changes";
 }

@@ -132,7 +132,8 @@ has_work(const FlowRun *run)
 		return !view_is_current(run->dataset, plan->view, run->cursors);
 	if (plan->flow->kind == FLOW_ONCE)
 		return !plan->flow->done;
-	return plan->flow->kind == FLOW_SNAPSHOT || streams_have_news(run->cursors) ||
+	return plan->flow->kind == FLOW_SNAPSHOT || plan->flow->must_reread ||
+		   streams_have_news(run->cursors) ||
 		   (run->arrivals != NULL && arrivals_have_news(run->arrivals));
 }
 

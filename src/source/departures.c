@@ -72,6 +72,25 @@ find_unknown_key(const Query *query, List *keys)
 	return NULL;
 }
 
+/* One of the keys that reads a column which CHANGES adds, and so is new with each change; or NULL.
+ */
+static char *
+find_passing_key(const Query *query, List *keys)
+{
+	foreach_ptr(Trace, trace, trace_changes(query))
+	{
+		foreach_ptr(char, key, keys)
+		{
+			foreach_ptr(Node, var, pull_var_clause(output_named(trace, query, key), 0))
+			{
+				if (trace_change_column(trace, var) >= 0)
+					return key;
+			}
+		}
+	}
+	return NULL;
+}
+
 /* Does the result depend on the rows of the streams alone? */
 static bool
 reads_only_streams(const Query *query)
@@ -98,9 +117,11 @@ reads_only_streams(const Query *query)
 void
 departures_refuse_unknown(const Query *query, List *keys, const char *target)
 {
-	const char *key = find_unknown_key(query, keys);
+	const char *key = find_passing_key(query, keys);
 
-	if (key != NULL && !reads_only_streams(query))
+	if (key == NULL && !reads_only_streams(query))
+		key = find_unknown_key(query, keys);
+	if (key != NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 			errmsg("cannot follow deletes into %s by key \"%s\"", target, key),
