@@ -13,10 +13,11 @@ preload_sanitizer() {
 	gcc -shared -fPIC -Wl,-z,initfirst -o "$build/asan_init.so" "$harness/asan_init.c"
 
 	[[ $(head -c 2 "$bindir/postgres") == '#!' ]] || mv "$bindir/postgres" "$bindir/postgres.real"
-	# The server frees nothing at exit, and measures its stack by the addresses of variables.
+	# The server frees nothing at exit, and measures its stack by the addresses of variables.  A larger
+	# quarantine would have each of its short-lived processes fault in fresh pages for every block.
 	cat >"$bindir/postgres" <<-SCRIPT
 		#!/bin/sh
-		export ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:abort_on_error=1
+		export ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:abort_on_error=1:quarantine_size_mb=32
 		export UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1
 		export LD_PRELOAD="$runtime $build/asan_init.so"
 		exec "$bindir/postgres.real" "\$@"
