@@ -3,6 +3,7 @@
 #   DLT_SEED     the seed of the first round; the others count up from it
 #   DLT_ROUNDS   the number of rounds
 #   DLT_MINUTES  how long to go on instead
+#   DLT_SLICE    "2/4" runs only the second of every four seeds
 #   DLT_SKIP     a pattern; queries are left out if it matches a construct named in the totals
 package Dlt::Random::Campaign;
 
@@ -43,8 +44,12 @@ sub check_random_views
 	my $seed = $ENV{DLT_SEED} || 1;
 	my $end = $ENV{DLT_MINUTES} ? time + 60 * $ENV{DLT_MINUTES} : undef;
 	my $last_seed = $seed + ($ENV{DLT_ROUNDS} || $DEFAULT_ROUNDS) - 1;
+	my ($slice, $slices) = split m{/}, $ENV{DLT_SLICE} || '1/1';
 
-	$self->round($seed++) while $end ? time < $end : $seed <= $last_seed;
+	for (; $end ? time < $end : $seed <= $last_seed; $seed++)
+	{
+		$self->round($seed) if ($seed - $slice) % $slices == 0;
+	}
 	$self->{session}->disconnect;
 	$self->summarize($seed - 1);
 	return;
