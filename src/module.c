@@ -45,7 +45,7 @@ _PG_init(void)
 		"dlt.max_log_size", "How much of a table's change log may wait for one materialized view.",
 		"Past this the view is rebuilt instead. -1 sets no limit.", &dlt_max_log_size,
 		DEFAULT_MAX_LOG_SIZE, -1, INT_MAX, PGC_SUSET, GUC_UNIT_KB, NULL, NULL, NULL);
-	DefineCustomIntVariable("dlt.max_events", "How many events are kept at most.", NULL,
+	DefineCustomIntVariable("dlt.max_events", "How many events of each class are kept.", NULL,
 							&dlt_max_events, DEFAULT_MAX_EVENTS, 1, INT_MAX, PGC_SUSET, 0, NULL,
 							NULL, NULL);
 	DefineCustomIntVariable(

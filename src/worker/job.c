@@ -1,6 +1,6 @@
 /*
  * Refreshing one dataset in a worker, in a transaction of its own.  Datasets that read the same
- * topic make one job.
+ * topic make one job, and so do those that must start over together.
  *
  * Rows and positions commit together, so a job can be lost at any point and simply run again.
  */
@@ -30,6 +30,7 @@
 #include "util/role.h"
 #include "util/task.h"
 #include "worker/job.h"
+#include "worker/restart.h"
 #include "write/partition.h"
 
 /* A table is analyzed at once if a job changes this many rows, and this share of them. */
@@ -91,12 +92,27 @@ lock_and_plan(Work *work, int32 dataset_id)
 				errmsg("role \"%s\" no longer owns dataset %s",
 					   GetUserNameFromId(work->update->role, false), dataset->name));
 	item->dataset = work->dataset = dataset;
-	item->is_full = list_member_int(work->update->full_ids, dataset->id) &&
-					dataset->last_full_id != work->update->id && flow_list(dataset->id) != NIL;
+	item->is_full = restart_is_due(work->update, dataset);
 	if (item->is_full && dataset->kind == DATASET_APPEND)
 		LockRelationOid(dataset->relid, ExclusiveLock);
 	if ((item->flows = plan_get(dataset, item->is_full)) != NIL)
 		work->items = lappend(work->items, item);
+}
+
+static List *
+items_in_order(List *items, List *dataset_ids)
+{
+	List *ordered = NIL;
+
+	foreach_int(id, dataset_ids)
+	{
+		foreach_ptr(RefreshItem, item, items)
+		{
+			if (item->dataset->id == id)
+				ordered = lappend(ordered, item);
+		}
+	}
+	return ordered;
 }
 
 /* This gives way before a deadlock could make a user's statement its victim. */
@@ -105,14 +121,20 @@ prepare(Work *work)
 {
 	int level = NewGUCNestLevel();
 	List *ids = NIL;
+	List *by_id;
 
 	role_set("lock_timeout", psprintf("%d", Max(DeadlockTimeout / 2, 1)));
 	work->update = update_get(work->job->update_id, NULL);
 	for (int i = 0; work->update != NULL && i < work->job->dataset_count; i++)
 		ids = lappend_int(ids, work->job->dataset_ids[i]);
 	list_sort(ids, list_int_cmp);
-	foreach_int(id, ids)
+	if (ids != NIL)
+		ids = restart_widen_job(work->update, ids);
+	by_id = list_copy(ids);
+	list_sort(by_id, list_int_cmp);
+	foreach_int(id, by_id)
 		lock_and_plan(work, id);
+	work->items = items_in_order(work->items, ids);
 	AtEOXact_GUC(false, level);
 }
 

@@ -40,7 +40,7 @@ sub restore_half
 my $session = restore_half('surveyed');
 my $events = $node->sql('SELECT count(*) FROM dlt.event_log');
 
-is($node->sql('SELECT state FROM dlt.pipelines'), 'running', 'the pipeline arrives before its rows');
+is($node->sql('SELECT state FROM dlt.updates'), 'running', 'the pipeline arrives before its rows');
 
 # A launcher that starts again looks into every database, as it otherwise does every few minutes.
 $node->sql(q{SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'dlt launcher'});

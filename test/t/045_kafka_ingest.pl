@@ -68,6 +68,20 @@ subtest 'offsets and lag' => sub {
 		'the position is the next offset');
 };
 
+subtest 'state' => sub {
+	my $states = q{SELECT state, pending_rows FROM dlt.datasets WHERE dataset ~ 'spread' ORDER BY dataset};
+
+	$node->sql(q{SELECT FROM dlt.create_materialized_view('spread_count', 'SELECT count(*) FROM spread');
+		SELECT FROM dlt.refresh('spread_count', upstream => false)});
+	is($node->sql($states), "stale|2\nstale|0", 'messages that wait show below too');
+	$node->refresh('spread_count');
+	is($node->sql($states), "fresh|0\nfresh|0", 'a topic that has been read is fresh');
+	$kafka->freeze;
+	is($node->sql("SET dlt.kafka_timeout = 100; $states"), "refreshed|\nrefreshed|0", 'unless no broker says so');
+	$kafka->thaw;
+	$node->sql(q{SELECT dlt.drop('spread_count')});
+};
+
 subtest 'transactions' => sub {
 	my $refresh = q{SELECT inserted FROM dlt.refresh('undone');};
 

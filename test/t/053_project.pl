@@ -143,6 +143,8 @@ subtest 'a failure skips only what is downstream' => sub {
 	is($node->sql('TABLE gold_shop.total'), 7, 'the rest is refreshed');
 	is(notable('run', 'method', 'none'), 'gold_shop.best skipped, silver_shop.ratios failed', 'methods');
 	$node->wait_until('it is on record', sub { $project->run('status') =~ /ratios +failed.*by zero/ });
+	like($project->run('status'), qr/best +blocked .*silver_shop\.ratios$/m, 'status names what is in the way');
+	is_deeply($project->column('status', 'blocked_by')->{'gold_shop.best'}, ['silver_shop.ratios'], 'in JSON too');
 };
 
 subtest 'full refresh and reset' => sub {
@@ -206,6 +208,23 @@ subtest 'what stands in the way is named' => sub {
 		SH
 	like($output, qr/"ok": false.*"interrupted"/s, 'an interrupt');
 	$node->sql(q{ROLLBACK PREPARED 'long'});
+};
+
+subtest 'warnings' => sub {
+	my $warned = Dlt::Project->new(
+		$node,
+		'sources.yml' => 'sources: [{schema: till, tables: [sales]}]',
+		'datasets/silver/till/sales.sql' => 'CREATE STREAMING TABLE sales (CONSTRAINT is_paid EXPECT (amount > 0))'
+		  . ' AS SELECT * FROM STREAM(${src_till.sales})');
+
+	$node->sql('CREATE SCHEMA bronze_till; CREATE TABLE bronze_till.sales AS SELECT generate_series(-1, 3) AS amount');
+	$warned->run('deploy');
+	like($warned->run('run'), qr/sales +is_paid +warn +2\n.*; 1 warning\./s, 'run tells of broken rules');
+	is_deeply($warned->json('run')->{warnings}, [], 'but only for the rows that it read');
+	$node->sql('INSERT INTO bronze_till.sales VALUES (0)');
+	is($warned->json('run')->{warnings}[0]{failed_rows}, 1, 'as here');
+	is($warned->json('status')->{warnings}[0]{failed_rows}, 3, 'status counts them all');
+	$node->sql('DROP SCHEMA silver_till, bronze_till CASCADE');
 };
 
 subtest 'schedules' => sub {

@@ -131,6 +131,7 @@ deploy(
 		REFRESH POLICY INCREMENTAL COMMENT 'One for each order' AS SELECT id, amount FROM ${ref_bronze.shop.orders}},
 	'silver.ratios' => 'CREATE MATERIALIZED VIEW ratios AS SELECT 1 / amount AS r FROM ${ref_bronze.shop.orders}',
 	'gold.total' => 'CREATE MATERIALIZED VIEW total AS SELECT sum(amount) FROM ${ref_silver.shop.sales}',
+	'gold.lowest' => 'CREATE MATERIALIZED VIEW lowest AS SELECT min(r) FROM ${ref_silver.shop.ratios}',
 	'gold.doubled' => 'CREATE VIEW doubled AS SELECT sum * 2 AS twice FROM ${ref_gold.shop.total}');
 $node->sql(
 	join '',
@@ -149,7 +150,8 @@ subtest 'the graph' => sub {
 		'bronze.orders' => 'fresh',
 		'silver.sales' => 'stale',
 		'silver.ratios' => 'failed',
-		'gold.total' => 'fresh',
+		'gold.total' => 'stale',
+		'gold.lowest' => 'blocked',
 		'gold.doubled' => 'plain view',
 		'gold.counts' => 'new',
 		'gold.later' => 'not deployed');
@@ -161,11 +163,11 @@ subtest 'the graph' => sub {
 
 	my %fills = map { $_ => $browser->style(box($_) . ' .box', 'fill') } keys %states;
 
-	is(scalar(uniq values %fills), 7, 'each state has a colour');
-	is(scalar(uniq $browser->texts('.mark')), 7, 'and a mark');
+	is(scalar(uniq values %fills), 8, 'each state has a colour');
+	is(scalar(uniq $browser->texts('.mark')), 8, 'and a mark');
 	is($fills{'silver.ratios'}, 'rgb(253, 217, 213)', 'failed is red');
 	is($fills{'silver.sales'}, 'rgb(253, 240, 200)', 'stale is yellow');
-	is($fills{'gold.total'}, 'rgb(223, 245, 229)', 'fresh is green');
+	is($fills{'bronze.orders'}, 'rgb(223, 245, 229)', 'fresh is green');
 	is($browser->style('.legend .stale', 'backgroundColor'), $fills{'silver.sales'}, 'as in the legend');
 	is(panel(), '', 'no panel is open');
 	like(($browser->texts('.failures'))[0], qr/silver\.ratios\s+division by zero/, 'failures are listed');
@@ -194,6 +196,7 @@ subtest 'panels' => sub {
 	like(panel_of('silver.ratios'), qr/LAST ERROR [^,]* division by zero/, 'last error');
 	is(scalar $browser->texts('.chart g'), 30, 'the chart has the last 30 refreshes');
 	like(($browser->texts('.chart g'))[-1], qr/failed: division by zero✕/, 'and marks the failure');
+	like(panel_of('gold.lowest'), qr/blocked .*Blocked by silver\.ratios/, 'what is in the way');
 	like(panel_of('gold.doubled'), qr/QUERY SELECT \S*sum \* 2.* twice numeric/, 'a plain view');
 	like(panel_of('raw.orders'), qr/source table As they arrive .* amount numeric/, 'a source');
 	like(panel_of('gold.later'), qr/not deployed .*later\.sql READS 1/, 'one that is not deployed');
@@ -201,8 +204,8 @@ subtest 'panels' => sub {
 	$browser->click('.close');
 	is(panel(), '', 'the panel closes');
 	$browser->click('.legend .stale');
-	is_deeply([ $browser->texts('nav .link span') ], ['silver.sales'], 'the legend picks out a state');
-	cmp_ok($browser->style(box('gold.total'), 'opacity'), '<', 0.5, 'and dims the rest');
+	is_deeply([ $browser->texts('nav .link span') ], [qw(silver.sales gold.total)], 'the legend picks out a state');
+	cmp_ok($browser->style(box('bronze.orders'), 'opacity'), '<', 0.5, 'and dims the rest');
 	$browser->visit("$page#gold.total");
 	like(panel(), qr/^✕ gold\.total/, 'an address can name a dataset');
 };
@@ -214,7 +217,7 @@ subtest 'a role that sees only some datasets' => sub {
 	open_report('-U', 'analyst');
 	is_deeply(
 		[ @{ states() }{qw(gold.total silver.ratios silver.sales gold.later)} ],
-		[ 'fresh', 'failed', 'no access', 'not deployed' ], 'states');
+		[ 'stale', 'failed', 'no access', 'not deployed' ], 'states');
 	like(panel_of('silver.ratios'), qr/Only the dataset's owner may see it/, 'it is told of a failure');
 	unlike(slurp_file($page), qr/division by zero|is_small/, 'and no more than the views tell it');
 };

@@ -11,6 +11,7 @@
 #include "cli/project/select.h"
 #include "cli/server/deployed.h"
 #include "cli/server/script.h"
+#include "cli/server/warnings.h"
 #include "cli/util/table.h"
 #include "cli/util/text.h"
 
@@ -36,6 +37,8 @@ typedef struct Run
 	Array broken;	/* failed or skipped */
 	Table table;
 	Array methods;
+	Array refreshed; /* these two are of names */
+	Array rebuilt;
 } Run;
 
 static void
@@ -101,6 +104,9 @@ add_results(Run *self, const PGresult *result)
 		for (size_t i = 0; i < lengthof(cells); i++)
 			cells[i] = result_text(result, row, self->table.columns[i].name);
 		add_row(self, cells);
+		array_add(&self->refreshed, cells[COLUMN_DATASET]);
+		if (text_equal(cells[COLUMN_METHOD], "full"))
+			array_add(&self->rebuilt, cells[COLUMN_DATASET]);
 	}
 }
 
@@ -298,6 +304,29 @@ keep_to_copies(const Project *project)
 		 "To add some, use --select or \"pgdlt deploy\".");
 }
 
+/*
+ * Tell of the rows that broke an expectation in this run, or that break one in a view now.  Returns
+ * what the summary is to add.
+ */
+static const char *
+print_warnings(const Run *self, const Array *before)
+{
+	Array warnings = {0};
+	Array after = {0};
+
+	if (self->refreshed.count > 0)
+		after = warnings_read();
+	array_each(Warning, warning, &after)
+	{
+		/* A full refresh starts the counts again. */
+		if (warning->is_cumulative && texts_index(&self->rebuilt, warning->dataset) < 0)
+			warning->failed -= warnings_count(before, warning);
+		if (warning->failed > 0 && texts_index(&self->refreshed, warning->dataset) >= 0)
+			array_add(&warnings, warning);
+	}
+	return warnings_print(&warnings);
+}
+
 int
 command_run(const Options *options)
 {
@@ -312,6 +341,9 @@ command_run(const Options *options)
 												 {"seconds", .is_number = true},
 												 {"reason"},
 												 {NULL}}}};
+	Array warnings_before = {0};
+	bool is_undone;
+	const char *warned;
 
 	if (self.site->is_development && options->selectors.count == 0)
 		keep_to_copies(self.site->project);
@@ -322,16 +354,22 @@ command_run(const Options *options)
 	find_scope(&self);
 	if (!self.site->is_development)
 		warn_of_changes(self.site);
+	if (self.scope.count > 0)
+		warnings_before = warnings_read();
 	if (options->is_atomic)
 		server_run("BEGIN");
 	if (options->is_full_refresh)
 		refresh_fully(&self);
 	else
 		refresh_normally(&self, &self.scope);
+	is_undone = options->is_atomic && self.broken.count > 0;
 	if (options->is_atomic)
-		server_run(self.broken.count > 0 ? "ROLLBACK" : "COMMIT");
+		server_run(is_undone ? "ROLLBACK" : "COMMIT");
+	if (is_undone)
+		self.refreshed.count = 0;
 	table_finish(&self.table);
-	say("Ran target %s: %s%s.", printable(self.site->target->name), table_tally(&self.methods),
-		options->is_atomic && self.broken.count > 0 ? "; nothing was kept" : "");
+	warned = print_warnings(&self, &warnings_before);
+	say("Ran target %s: %s%s%s.", printable(self.site->target->name), table_tally(&self.methods),
+		warned, is_undone ? "; nothing was kept" : "");
 	return self.broken.count > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

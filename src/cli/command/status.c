@@ -5,10 +5,13 @@
 
 #include "cli/command/command.h"
 #include "cli/project/select.h"
+#include "cli/server/connection.h"
 #include "cli/server/defer.h"
 #include "cli/server/deployed.h"
 #include "cli/server/script.h"
+#include "cli/server/warnings.h"
 #include "cli/util/table.h"
+#include "cli/util/text.h"
 
 static void
 add_row(Table *table, Array *states, const Deployed *row, const char *file)
@@ -16,7 +19,8 @@ add_row(Table *table, Array *states, const Deployed *row, const char *file)
 	table_add(table,
 			  (const char *[]){row->vertex.name, row->kind, row->pipeline, row->state, file,
 							   row->last_refresh, row->last_method, row->pending_rows,
-							   row->staleness, row->last_error},
+							   row->staleness, row->blocked_by, row->blocked_by_json,
+							   row->last_error},
 			  true);
 	array_add(states, row->state);
 }
@@ -31,6 +35,54 @@ stand_in(const Entry *dataset)
 					  .state = !dataset->built.exists	   ? "not deployed" :
 							   dataset->kind == ENTRY_VIEW ? "view" :
 															 "unknown"};
+}
+
+/* The broken expectations of the datasets that are shown. */
+static Array
+find_warnings(const Array *shown)
+{
+	Array warnings = {0};
+	Array all;
+
+	if (shown->count == 0)
+		return warnings;
+	all = warnings_read();
+	array_each(Warning, warning, &all)
+	{
+		array_each(Deployed, dataset, shown)
+		{
+			if (strcmp(dataset->vertex.name, warning->dataset) == 0)
+				array_add(&warnings, warning);
+		}
+	}
+	return warnings;
+}
+
+static void
+warn_of_stalled_pipelines(const Array *shown)
+{
+	Array pipelines = {0};
+	Array stalled = {0};
+
+	array_each(Deployed, dataset, shown)
+		array_add(&pipelines, dataset->pipeline);
+	if (shown->count > 0)
+	{
+		const PGresult *result = server_query(
+			"SELECT pipeline FROM dlt.pipelines WHERE state = 'stalled' ORDER BY 1", NO_PARAMETERS);
+
+		for (int row = 0; row < PQntuples(result); row++)
+		{
+			if (texts_index(&pipelines, PQgetvalue(result, row, 0)) >= 0)
+				array_add(&stalled, PQgetvalue(result, row, 0));
+		}
+	}
+	array_each(char, pipeline, &stalled)
+		warn(
+			"warning",
+			psprintf("pipeline %s is stalled: it should run, and no process runs it", pipeline),
+			"Check that dlt is in shared_preload_libraries, that max_worker_processes leaves a slot, and that its role exists.");
+	json_set("stalled_pipelines", json_strings(&stalled));
 }
 
 int
@@ -48,10 +100,17 @@ command_status(const Options *options)
 										  {"last_method"},
 										  {"pending_rows", .is_number = true},
 										  {"staleness", .is_number = true, .is_json_only = true},
+										  {"blocked_by", .is_text_only = true},
+										  {"blocked_by", .is_number = true, .is_json_only = true},
 										  {"last_error"},
 										  {NULL}}};
 	Array states = {0};
+	Array shown = {0}; /* of Deployed */
 	Array modified;
+	Array warnings;
+	const char *warned;
+
+	deployed_read_states(&deployed);
 
 	/* Nothing is about to be built. */
 	array_each(Entry, dataset, &selected)
@@ -63,6 +122,8 @@ command_status(const Options *options)
 		const Deployed *found = deployed_find(&deployed, dataset);
 		Deployed row = found ? *found : stand_in(dataset);
 
+		if (found != NULL)
+			array_add(&shown, found);
 		add_row(&table, &states, &row,
 				!dataset->built.exists			   ? "new" :
 				array_contains(&modified, dataset) ? "modified" :
@@ -70,8 +131,10 @@ command_status(const Options *options)
 	}
 	array_each(Deployed, orphan, &deployed)
 	{
-		if (orphan->orphan_layer != NULL && options->selectors.count == 0)
-			add_row(&table, &states, orphan, "orphan");
+		if (orphan->orphan_layer == NULL || options->selectors.count > 0)
+			continue;
+		array_add(&shown, orphan);
+		add_row(&table, &states, orphan, "orphan");
 	}
 	array_each(char, name, &site->orphan_views)
 	{
@@ -79,6 +142,9 @@ command_status(const Options *options)
 			add_row(&table, &states, &(Deployed){{name}, "view", .state = "view"}, "orphan");
 	}
 	table_finish(&table);
-	say("Target %s: %s.", printable(site->target->name), table_tally(&states));
+	warnings = find_warnings(&shown);
+	warned = warnings_print(&warnings);
+	warn_of_stalled_pipelines(&shown);
+	say("Target %s: %s%s.", printable(site->target->name), table_tally(&states), warned);
 	return EXIT_SUCCESS;
 }

@@ -26,6 +26,7 @@ static const char *const session_query =
 static const char *const datasets_query =
 	"SELECT dataset, kind, pipeline, state, last_method, last_error, pending_rows, owner,"
 	"       refresh_policy, partition_by, extract(epoch FROM staleness) AS staleness,"
+	"       array_to_string(blocked_by, ', ') AS blocked_by,"
 	"       " TIME("last_refresh") " AS last_refresh"
 	" FROM dlt.datasets WHERE dataset" IS_WANTED;
 

@@ -88,11 +88,15 @@ write_lag(StringInfo out, const Item *item)
 	double pending = row_number(item->dataset, "pending_rows");
 	double staleness = row_number(item->dataset, "staleness");
 
-	if (pending > 0 || staleness > 0)
+	if (pending > 0 && staleness > 0)
 		write_fact(
 			out, "Lag",
 			psprintf("%s, up to %s old", spell_amount(pending, "row"), spell_seconds(staleness)));
-	else if (row_text(item->dataset, "pending_rows") != NULL)
+	else if (staleness > 0)
+		write_fact(out, "Lag", psprintf("changes up to %s old", spell_seconds(staleness)));
+	else if (pending > 0)
+		write_fact(out, "Lag", spell_amount(pending, "row"));
+	else if (row_text(item->dataset, "staleness") != NULL)
 		write_fact(out, "Lag", "none");
 	else if (item->dataset != NULL && item->topics.count == 0 && item->kafka_error == NULL)
 		write_fact(out, "Lag", "unknown: no change log to go by");
@@ -112,6 +116,7 @@ static void
 write_summary(StringInfo out, const Item *item)
 {
 	html(out, "<dl>");
+	write_fact(out, "Blocked by", row_text(item->dataset, "blocked_by"));
 	write_lag(out, item);
 	write_fact(out, "Last refresh", row_text(item->dataset, "last_refresh"));
 	write_fact(out, "File", item->node->file);

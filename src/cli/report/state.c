@@ -1,14 +1,19 @@
 /*
- * The states that the page tells apart.  The first five have the words of dlt.datasets.
+ * The states that the page tells apart.  The first six have the words of dlt.datasets.
  */
 #include "postgres_fe.h"
 
 #include "cli/report/state.h"
 
 const StateLook state_looks[STATE_COUNT] = {
-	[STATE_FAILED] = {"failed", "failed", "✕", "#b42318", "#fdd9d5", "Its last refresh failed."},
-	[STATE_STALE] = {"stale", "stale", "◐", "#8f5a00", "#fdf0c8", "Changes are waiting."},
-	[STATE_FRESH] = {"fresh", "fresh", "✓", "#17703c", "#dff5e5", "No changes are waiting."},
+	[STATE_FAILED] = {"failed", "failed", "✕", "#b42318", "#fdd9d5",
+					  "Its last refresh failed, or it cannot be refreshed."},
+	[STATE_BLOCKED] = {"blocked", "blocked", "⊘", "#a8400c", "#ffe2c7",
+					   "A dataset above it has failed."},
+	[STATE_STALE] = {"stale", "stale", "◐", "#8f5a00", "#fdf0c8",
+					 "Changes are waiting, here or above."},
+	[STATE_FRESH] = {"fresh", "fresh", "✓", "#17703c", "#dff5e5",
+					 "No changes are waiting, here or above."},
 	[STATE_REFRESHED] =
 		{"refreshed", "refreshed", "↻", "#0e6b6b", "#dcf3f1",
 		 "Its last refresh succeeded, and only the next can tell what has come since."},

@@ -15,12 +15,9 @@ from_row(const PGresult *result, int row)
 	*deployed = (Deployed){.vertex.name = result_text(result, row, "dataset"),
 						   .kind = result_text(result, row, "kind"),
 						   .pipeline = result_text(result, row, "pipeline"),
-						   .state = result_text(result, row, "state"),
 						   .last_refresh = result_text(result, row, "last_refresh"),
 						   .last_method = result_text(result, row, "last_method"),
-						   .pending_rows = result_text(result, row, "pending_rows"),
-						   .staleness = result_text(result, row, "staleness"),
-						   .last_error = result_text(result, row, "last_error"),
+						   .state = "unknown",
 						   .is_owned = result_bool(result, row, "is_owned"),
 						   .allows_reset = result_bool(result, row, "allows_reset")};
 	return deployed;
@@ -91,9 +88,8 @@ deployed_read(const Site *site)
 	if (!site->has_extension)
 		return all;
 	result = server_query(
-		"SELECT dataset, kind, pipeline, state, last_method, pending_rows, last_error,"
+		"SELECT dataset, kind, pipeline, last_method,"
 		" pg_catalog.to_char(last_refresh, 'YYYY-MM-DD\"T\"HH24:MI:SSTZH:TZM') AS last_refresh,"
-		" pg_catalog.round(EXTRACT(epoch FROM staleness), 1) AS staleness,"
 		" pg_catalog.pg_has_role(owner, 'USAGE') AS is_owned,"
 		" allow_reset IS NOT FALSE AS allows_reset FROM dlt.datasets",
 		NO_PARAMETERS);
@@ -114,6 +110,34 @@ deployed_read(const Site *site)
 			deployed->orphan_layer = find_orphan_layer(site, deployed);
 	}
 	return all;
+}
+
+/* This is a step of its own, since the server lists volumes and asks brokers for it. */
+void
+deployed_read_states(const Array *all)
+{
+	const PGresult *result;
+
+	if (all->count == 0)
+		return;
+	result = server_query("SELECT dataset, state, pending_rows, last_error,"
+						  " pg_catalog.round(EXTRACT(epoch FROM staleness), 1) AS staleness,"
+						  " pg_catalog.array_to_string(blocked_by, ', ') AS blocked_by,"
+						  " pg_catalog.to_json(blocked_by) AS blocked_by_json FROM dlt.datasets",
+						  NO_PARAMETERS);
+	for (int row = 0; row < PQntuples(result); row++)
+	{
+		Deployed *deployed = array_find(all, result_text(result, row, "dataset"));
+
+		if (deployed == NULL)
+			continue;
+		deployed->state = result_text(result, row, "state");
+		deployed->pending_rows = result_text(result, row, "pending_rows");
+		deployed->staleness = result_text(result, row, "staleness");
+		deployed->last_error = result_text(result, row, "last_error");
+		deployed->blocked_by = result_text(result, row, "blocked_by");
+		deployed->blocked_by_json = result_text(result, row, "blocked_by_json");
+	}
 }
 
 /* NULL unless the target has it as a dataset. */

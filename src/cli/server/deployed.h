@@ -12,20 +12,25 @@ typedef struct Deployed
 	Vertex vertex;
 	const char *kind;
 	const char *pipeline;
-	const char *state;
-	const char *last_refresh; /* this and the next four may be NULL */
+	const char *last_refresh; /* these two may be NULL */
 	const char *last_method;
+	bool is_owned;
+	bool allows_reset;
+
+	/* Set by deployed_read_states().  All but the first may be NULL. */
+	const char *state;
 	const char *pending_rows;
 	const char *staleness; /* in seconds */
 	const char *last_error;
-	bool is_owned;
-	bool allows_reset;
+	const char *blocked_by; /* names with commas between */
+	const char *blocked_by_json;
 
 	Entry *entry;			  /* that it was built from, in this target */
 	const char *orphan_layer; /* set if it looks like the target's, but has no file */
 } Deployed;
 
 extern Array deployed_read(const Site *site);
+extern void deployed_read_states(const Array *all);
 extern Deployed *deployed_find(const Array *all, const Entry *dataset);
 
 #endif

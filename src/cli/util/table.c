@@ -15,10 +15,10 @@ status_colour(const char *status)
 		const char *word;
 		Colour colour;
 	} colours[] = {
-		{"failed", COLOUR_RED},		 {"stale", COLOUR_YELLOW},		{"skipped", COLOUR_YELLOW},
-		{"orphan", COLOUR_YELLOW},	 {"rebuild", COLOUR_YELLOW},	{"replace", COLOUR_YELLOW},
-		{"modified", COLOUR_YELLOW}, {"production", COLOUR_YELLOW}, {"none", COLOUR_FAINT},
-		{"unchanged", COLOUR_FAINT}, {"not deployed", COLOUR_FAINT}};
+		{"failed", COLOUR_RED},		{"blocked", COLOUR_RED},	 {"stale", COLOUR_YELLOW},
+		{"skipped", COLOUR_YELLOW}, {"orphan", COLOUR_YELLOW},	 {"rebuild", COLOUR_YELLOW},
+		{"replace", COLOUR_YELLOW}, {"modified", COLOUR_YELLOW}, {"production", COLOUR_YELLOW},
+		{"none", COLOUR_FAINT},		{"unchanged", COLOUR_FAINT}, {"not deployed", COLOUR_FAINT}};
 
 	for (size_t i = 0; i < lengthof(colours); i++)
 	{
@@ -39,8 +39,10 @@ table_add(Table *table, const char **cells, bool is_printed)
 	{
 		const char *shown = text_replace(printable(*cells ? *cells : ""), "\n", " ");
 
-		array_add(&members, psprintf("\"%s\": %s", column->name,
-									 column->is_number && *cells ? *cells : json_string(*cells)));
+		if (!column->is_text_only)
+			array_add(&members,
+					  psprintf("\"%s\": %s", column->name,
+							   column->is_number && *cells ? *cells : json_string(*cells)));
 		array_add(row, shown);
 		column->width = Max(column->width, text_width(is_printed ? shown : ""));
 		column->width = Max(column->width, text_width(column->name));

@@ -9,9 +9,10 @@
 typedef struct Column
 {
 	const char *name;
-	bool is_number;
+	bool is_number; /* or, if it is only for JSON, any other value that is JSON already */
 	bool is_status; /* its words have colours */
 	bool is_json_only;
+	bool is_text_only;
 	int width; /* at least; it grows with the rows */
 } Column;
 
