@@ -77,5 +77,20 @@ SELECT dlt.apply_changes_from_snapshot('history', $$SELECT 1 AS id, nextval('loa
 SELECT ins FROM test.refresh();
 SELECT ins FROM test.refresh();
 SELECT * FROM history ORDER BY __start_at;
+DROP TABLE history;
+
+-- A trigger may change an untracked column.  A tracked one would start a version at each refresh.
+SELECT dlt.apply_changes_from_snapshot('history', 'list', '{sku}', stored_as_scd_type => 2, track_history_column_list => '{price}');
+CREATE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.note := upper(NEW.note);
+    NEW.price := abs(NEW.price);
+    RETURN NEW;
+END
+$$;
+CREATE TRIGGER shout BEFORE INSERT OR UPDATE ON history FOR EACH ROW EXECUTE FUNCTION shout();
+SELECT ins FROM test.refresh();
+UPDATE list SET price = -1;
+SELECT FROM test.refresh();
 
 \i :root/test/sql/cleanup.sql

@@ -127,6 +127,19 @@ SELECT FROM test.refresh('parent');
 SELECT bool_and(equal) FROM test.check();
 DROP TABLE since, before, parent;
 
+-- The events of a target's flows make one batch.
+CREATE TABLE east (id int, seat int, seq int);
+CREATE TABLE west (LIKE east);
+SELECT dlt.apply_changes('joint', t, '{id}', 'seq', apply_as_deletes => 'seat = 0', name => t) FROM unnest('{east,west}'::text[]) t;
+ALTER TABLE joint ADD UNIQUE (seat);
+INSERT INTO east VALUES (1, 1, 1), (2, 2, 1), (3, 3, 1);
+SELECT ins FROM test.refresh();
+INSERT INTO east VALUES (1, 2, 2), (3, 0, 2);
+INSERT INTO west VALUES (2, 1, 2), (3, 3, 3);
+SELECT ins, upd, del FROM test.refresh();
+SELECT * FROM joint ORDER BY id;
+DROP TABLE joint;
+
 -- Random changes and permutations.  The table is the model of each dataset, and of the rows that
 -- reference it: those must stay while their key does, and follow its seat.
 CREATE TABLE model (id int PRIMARY KEY, seat int, label text, span int4range, note int);

@@ -273,6 +273,16 @@ applier_put_departure(Applier *self, TupleTableSlot *row, ChangePlace place, boo
 	put_step(self, row, place, is_certain ? MIRROR_LEAVE : MIRROR_MAY_LEAVE);
 }
 
+/* Go on with the batch that another flow's applier began, in the place of ending that one. */
+void
+applier_continue(Applier *self, const Applier *earlier)
+{
+	cutoffs_close(self->truncates);
+	queue_free(self->queue);
+	self->truncates = earlier->truncates;
+	self->queue = earlier->queue;
+}
+
 void
 applier_end(Applier *self)
 {

@@ -13,6 +13,7 @@ typedef struct Applier Applier;
 
 extern Applier *applier_begin(const Dataset *dataset, const Flow *flow, TupleDesc source,
 							  Checker *checker, Tally *tally);
+extern void applier_continue(Applier *self, const Applier *earlier);
 extern bool applier_put(Applier *self, TupleTableSlot *row);
 extern void applier_end(Applier *self);
 

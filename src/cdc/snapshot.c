@@ -316,6 +316,17 @@ rewind_history(Comparison *self)
 	self->version.is_repeated = true;
 }
 
+/* The key and the tracked columns. */
+static RowKey *
+identifying_columns(const Layout *layout)
+{
+	List *columns = row_first_columns(layout->key_count);
+
+	for (int i = 0; i < layout->tracked->count; i++)
+		columns = lappend_int(columns, layout->tracked->columns[i]);
+	return row_key_create(layout->table->desc, columns, MATCH_VALUE);
+}
+
 static void
 write_differences(Comparison *self)
 {
@@ -328,6 +339,7 @@ write_differences(Comparison *self)
 	}
 	if (layout->dataset->has_history && self->flow->terms != NULL && !self->version.is_null)
 		self->undo = undo_open(layout, self->version.is_repeated);
+	layout->table->compared = identifying_columns(layout);
 	self->store = store_open(layout, self->tally);
 	self->stored = MakeSingleTupleTableSlot(self->desc, &TTSOpsMinimalTuple);
 	self->given = MakeSingleTupleTableSlot(self->desc, &TTSOpsMinimalTuple);

@@ -42,6 +42,7 @@ typedef struct FlowRun
 	Tally *tally;
 	List *cursors;
 	Arrivals *arrivals; /* NULL if it streams no files */
+	Applier **batch;	/* if the flows share one, the last applier to have added to it */
 } FlowRun;
 
 static void
@@ -52,6 +53,8 @@ run_streaming_flow(const FlowRun *run)
 	RowSink sink;
 	Query *query = inlet_prepare_query(inlet, plan->query, &sink);
 
+	if (run->batch != NULL && *run->batch != NULL)
+		applier_continue(inlet->applier, *run->batch);
 	if (plan->flow->kind == FLOW_ONCE)
 	{
 		Flow done = *plan->flow;
@@ -68,7 +71,13 @@ run_streaming_flow(const FlowRun *run)
 		deletes_check_backlog(plan->query, run->cursors, run->dataset);
 		streams_read(query, run->cursors, run->arrivals, NULL, sink);
 	}
-	inlet_end(inlet);
+	if (run->batch != NULL)
+	{
+		*run->batch = inlet->applier;
+		checker_end(inlet->checker);
+	}
+	else
+		inlet_end(inlet);
 	run->tally->method = run->dataset->kind == DATASET_KEYED ? "apply_changes" : "append";
 }
 
@@ -226,6 +235,39 @@ event_details(const Dataset *dataset, const Tally *tally, List *counts_before, T
 	return json.data;
 }
 
+/*
+ * Are the events of a target's flows applied as one batch?  Then a key that one flow deletes and
+ * another brings back is updated, and a unique value can pass between rows of different flows.
+ * Flows from Kafka and from CHANGES have to see the outcome of their own events.
+ */
+static bool
+flows_share_batch(const Dataset *dataset, List *flows)
+{
+	if (dataset->kind != DATASET_KEYED || list_length(flows) < 2)
+		return false;
+	foreach_ptr(FlowPlan, plan, flows)
+	{
+		if (plan->kafka_streams != NIL)
+			return false;
+		foreach_ptr(Stream, stream, plan->streams)
+		{
+			if (stream->mode == STREAM_CHANGES)
+				return false;
+		}
+	}
+	return true;
+}
+
+static void
+apply_shared_batch(const Dataset *dataset, List *flows, Applier *batch)
+{
+	SavedRole saved;
+
+	role_enter(dataset->owner, ((FlowPlan *) linitial(flows))->flow->settings, &saved);
+	applier_end(batch);
+	role_leave(&saved);
+}
+
 /* Call for every dataset before any is run. */
 void
 run_announce(Intake *intake, const Dataset *dataset, List *flows, bool full_refresh)
@@ -242,6 +284,7 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 	bool starts_over = full_refresh && dataset_is_streaming(dataset);
 	TimestampTz start = GetCurrentTimestamp();
 	List *counts_before = NIL;
+	Applier *batch = NULL;
 
 	if (starts_over)
 		start_over(dataset, flows, tally);
@@ -257,6 +300,8 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 					   tally,
 					   cursors_open(plan->flow->id, plan->demands)};
 
+		if (flows_share_batch(dataset, flows))
+			run.batch = &batch;
 		if (tally->method == NULL && plan->view == NULL && plan->flow->kind != FLOW_SNAPSHOT)
 			counts_before = expectation_list(dataset->id);
 		if (plan->files != NIL)
@@ -266,6 +311,8 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 		if (plan->kafka_streams != NIL)
 			ingest_run(update, dataset, flows, plan, intake, tally);
 	}
+	if (batch != NULL)
+		apply_shared_batch(dataset, flows, batch);
 	if (starts_over)
 	{
 		tally->method = "full";

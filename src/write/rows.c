@@ -58,6 +58,26 @@ writer_set_given_columns(const Writer *writer, TupleTableSlot *stored, TupleTabl
 	ExecStoreVirtualTuple(stored);
 }
 
+/* Call after the BEFORE triggers. */
+static void
+refuse_altered_row(const Writer *writer, TupleTableSlot *stored, TupleTableSlot *given)
+{
+	TupleTableSlot *row;
+
+	if (writer->compared == NULL)
+		return;
+	row = MakeSingleTupleTableSlot(writer->compared->desc, &TTSOpsVirtual);
+	for (int i = 0; i < writer->column_count; i++)
+		row->tts_values[i] = slot_getattr(stored, writer->columns[i] + 1, &row->tts_isnull[i]);
+	if (!row_key_equal(writer->compared, ExecStoreVirtualTuple(row), given))
+		ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
+				errmsg("a trigger changed a key or a tracked column of %s",
+					   relation_name(RelationGetRelid(writer->table))),
+				errdetail("The same row would then look like a change in every snapshot."),
+				errhint("Compute the value in the source's query instead."));
+	ExecDropSingleTupleTableSlot(row);
+}
+
 static void
 complete_and_check(Writer *writer, TupleTableSlot *stored)
 {
@@ -146,6 +166,8 @@ insert_now(Writer *writer, TupleTableSlot *row)
 
 	if (!has_before_trigger || ExecBRInsertTriggers(writer->estate, writer->info, stored))
 	{
+		if (has_before_trigger)
+			refuse_altered_row(writer, stored, row);
 		complete_and_check(writer, stored);
 		writer->group_bytes += ExecFetchSlotHeapTuple(stored, true, NULL)->t_len;
 
@@ -302,6 +324,8 @@ writer_update(Writer *writer, ItemPointer tid, TupleTableSlot *row)
 	if (!has_before_trigger || ExecBRUpdateTriggers(writer->estate, &writer->recheck, writer->info,
 													tid, NULL, stored, NULL, NULL, true))
 	{
+		if (has_before_trigger)
+			refuse_altered_row(writer, stored, row);
 		complete_and_check(writer, stored);
 		if (writer->reorder == NULL ||
 			!reorder_hold_update(writer->reorder, tid, writer->old_row, stored))

@@ -11,11 +11,12 @@
 typedef struct Target
 {
 	Oid relid;
-	List *columns;	/* their numbers in the table */
-	TupleDesc desc; /* a row of those columns */
-	RowKey *key;	/* it need not be unique, and may have no columns */
-	List *order;	/* if the rows of a key are read in order, the positions that give it */
-	bool is_state;	/* our own table, so a key of short values may have a plain index */
+	List *columns;	  /* their numbers in the table */
+	TupleDesc desc;	  /* a row of those columns */
+	RowKey *key;	  /* it need not be unique, and may have no columns */
+	List *order;	  /* if the rows of a key are read in order, the positions that give it */
+	RowKey *compared; /* columns that must be stored as given, to be compared later; or NULL */
+	bool is_state;	  /* our own table, so a key of short values may have a plain index */
 } Target;
 
 extern Target *target_create(Oid relid, List *names, List *key, RowMatch match);

@@ -215,6 +215,7 @@ writer_open_target(const Target *target, Tally *tally)
 	Writer *writer = writer_open(target->relid, target->columns, tally);
 	MemoryContext previous = MemoryContextSwitchTo(writer->estate->es_query_cxt);
 
+	writer->compared = target->compared;
 	writer->pairing = pairing_begin(writer, target);
 	if (writer->pairing != NULL || !target_updates_are_safe(target))
 		writer->reorder = reorder_begin(writer, target);

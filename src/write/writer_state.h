@@ -27,6 +27,7 @@ struct Writer
 	List *source_ids; /* whose logs are to be written */
 	Writer *parent;	  /* whose statement this is part of, or NULL */
 
+	const RowKey *compared; /* see Target */
 	int column_count;
 	int *columns;		  /* for each column of a given row, the table's, counted from 0 */
 	ExprState **defaults; /* for each column of the table; NULL if it is given or has none */
