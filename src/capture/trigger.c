@@ -32,6 +32,7 @@
 #include "util/extension.h"
 #include "util/names.h"
 #include "util/relation.h"
+#include "util/restore.h"
 #include "util/row.h"
 
 /* How one member table feeds one log. */
@@ -404,7 +405,7 @@ dlt_capture(PG_FUNCTION_ARGS)
 
 	source_id = pg_strtoint32(data->tg_trigger->tgargs[0]);
 	capture = lookup(source_id, data->tg_relation);
-	if (!capture->has_log || !capture->is_member)
+	if (!capture->has_log || !capture->is_member || restore_is_loading_rows())
 		return PointerGetDatum(NULL);
 	if (TRIGGER_FIRED_BY_TRUNCATE(data->tg_event))
 	{

@@ -61,7 +61,8 @@ CREATE TABLE dlt_internal.dataset (
     state_rows bigint[],                -- in each of a view's state tables
     rebuild_row_ms double precision NOT NULL,   -- its last rebuild's time per source row, or 0
     change_ms double precision NOT NULL,        -- its refreshes' time per changed row, or 0
-    lost text                           -- a sentence, if a cascade took a flow that it still lacks
+    lost text,                          -- the error, if a cascade took a flow that it still lacks
+    column_order text[]                 -- as defined; NULL if the table has them in that order
 );
 CREATE INDEX dataset_relation_idx ON dlt_internal.dataset (relation pg_catalog.oid_ops);
 
@@ -201,6 +202,28 @@ CREATE TABLE dlt_internal.quarantine (
 );
 CREATE INDEX quarantine_dataset_idx ON dlt_internal.quarantine (dataset_id, hash);
 
+-- Where a dataset's rows came from, other than its present flows.
+CREATE TABLE dlt_internal.provenance (
+    dataset_id integer NOT NULL,
+    kind "char" NOT NULL,
+    is_default boolean NOT NULL,        -- of the flow
+    relation dlt_internal.relation NOT NULL,    -- the table that the flow read, or 0
+    flow text,
+    input text,                         -- that table's name at the time, or a path or topic
+    query text                          -- of a flow that is gone
+);
+CREATE INDEX provenance_dataset_idx ON dlt_internal.provenance (dataset_id);
+ALTER TABLE dlt_internal.provenance REPLICA IDENTITY FULL;
+
+-- The sorted hashes of the rows that a flow gave when it ran once, in parts.
+CREATE TABLE dlt_internal.fingerprint (
+    flow_id integer NOT NULL,
+    number integer NOT NULL,
+    columns text[],                     -- that were hashed
+    hashes bigint[],
+    PRIMARY KEY (flow_id, number)
+);
+
 CREATE TABLE dlt_internal.pipeline (
     name text COLLATE "C" PRIMARY KEY,
     owner_type dlt_internal.relation NOT NULL,  -- an empty type, whose owner owns the pipeline
@@ -267,6 +290,8 @@ SELECT pg_catalog.pg_extension_config_dump('dlt_internal.kafka_offset', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.sink', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.roster', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.quarantine', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.provenance', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.fingerprint', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.pipeline', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.update', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.event', '');

@@ -45,7 +45,8 @@ enum
 	COL_STATE_ROWS,
 	COL_REBUILD_ROW_MS,
 	COL_CHANGE_MS,
-	COL_LOST
+	COL_LOST,
+	COL_COLUMN_ORDER
 };
 
 int32
@@ -104,6 +105,7 @@ from_row(const CatalogRow *row)
 	dataset->rebuild_row_ms = DatumGetFloat8(row->values[COL_REBUILD_ROW_MS]);
 	dataset->change_ms = DatumGetFloat8(row->values[COL_CHANGE_MS]);
 	dataset->lost = catalog_get_text(row, COL_LOST);
+	dataset->column_order = catalog_get_strings(row, COL_COLUMN_ORDER);
 	return dataset;
 }
 
@@ -264,6 +266,7 @@ dataset_save(const Dataset *dataset)
 	row.values[COL_REBUILD_ROW_MS] = Float8GetDatum(dataset->rebuild_row_ms);
 	row.values[COL_CHANGE_MS] = Float8GetDatum(dataset->change_ms);
 	catalog_set_text(&row, COL_LOST, dataset->lost);
+	catalog_set_strings(&row, COL_COLUMN_ORDER, dataset->column_order);
 
 	open_by_id(&scan, dataset->id);
 	(void) catalog_next(&scan);

@@ -58,6 +58,7 @@ typedef struct Dataset
 	double rebuild_row_ms;
 	double change_ms;
 	char *lost;
+	List *column_order;
 } Dataset;
 
 /* Does it hold rows that only its own history explains? */

@@ -267,6 +267,46 @@ columns_plan(Dataset *dataset, const Request *request, const Flow *flow, const F
 	return reshape_plan(dataset, declared, wanted);
 }
 
+/* The columns that the definition puts first, in its order. */
+static List *
+defined_order(const Dataset *dataset, const Request *request, const Flow *flow, List *other_flows)
+{
+	List *names = NIL;
+
+	foreach_ptr(Column, column, declared_parse(dataset->columns, false)->columns)
+		names = lappend(names, column->name);
+	if (names != NIL)
+		return names;
+	if (request->order != NIL)
+		return request->order;
+	if (flow != NULL && (flow->is_default || (other_flows == NIL && !request->must_exist)))
+		return column_names(filled_by(flow, request->query));
+	return NIL;
+}
+
+/*
+ * Store the order in which a new table would have the columns, and return whether that has changed.
+ * Call once the table has them all.
+ */
+bool
+columns_set_order(Dataset *dataset, const Request *request, const Flow *flow, List *other_flows)
+{
+	List *stored = column_names(relation_columns(dataset->relid));
+	List *old = dataset->column_order;
+	List *order = NIL;
+
+	foreach_ptr(
+		char, name,
+		list_concat(list_concat_copy(defined_order(dataset, request, flow, other_flows), old),
+					stored))
+	{
+		if (strings_contain(stored, name))
+			order = strings_add(order, name);
+	}
+	dataset->column_order = strings_equal(order, stored) ? NIL : order;
+	return !strings_equal(old, dataset->column_order);
+}
+
 /* Each flow's columns must go somewhere. */
 void
 columns_check_flows(const Dataset *dataset)

@@ -12,6 +12,8 @@ extern List *columns_resolve_sortable(List *names, TupleDesc desc, const char *a
 extern TupleDesc columns_of_requests(const Dataset *dataset, List *requests);
 extern Reshape *columns_plan(Dataset *dataset, const Request *request, const Flow *flow,
 							 const Flow *old_flow, List *other_flows, bool changes_kind);
+extern bool columns_set_order(Dataset *dataset, const Request *request, const Flow *flow,
+							  List *other_flows);
 extern void columns_check_flows(const Dataset *dataset);
 
 #endif

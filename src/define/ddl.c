@@ -16,6 +16,7 @@
 
 #include "capture/follow.h"
 #include "capture/member.h"
+#include "catalog/provenance.h"
 #include "define/dropped.h"
 #include "define/guard.h"
 #include "define/partitioned.h"
@@ -52,7 +53,11 @@ follow_new_parent(Oid relid)
 
 		if (dataset != NULL && ancestor != relid && dataset->kind == DATASET_APPEND &&
 			get_rel_relkind(ancestor) == RELKIND_PARTITIONED_TABLE)
+		{
 			partitioned_admit(dataset, relid);
+			if (!relation_is_empty(relid))
+				provenance_note_user(dataset->id);
+		}
 		else
 			refuse(dataset, "use inheritance or partitioning with");
 	}
@@ -125,8 +130,7 @@ after_subcommand(Oid relid, const Dataset *dataset, const AlterTableCmd *command
 		case AT_DisableTrigAll:
 		case AT_DisableTrigUser:
 			follow_altered_triggers(relid);
-			if (dataset != NULL)
-				guard_keep_enabled(dataset);
+			guard_keep_triggers_enabled(relid);
 			break;
 		default:
 			break;

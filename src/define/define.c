@@ -19,13 +19,16 @@
 #include "define/expect.h"
 #include "define/guard.h"
 #include "define/keyed.h"
+#include "define/lost.h"
 #include "define/partitioned.h"
 #include "define/reset.h"
 #include "define/reshape.h"
+#include "define/swap.h"
 #include "ivm/output.h"
 #include "ivm/plan/indexes.h"
 #include "pipeline/access.h"
 #include "pipeline/graph.h"
+#include "pipeline/loss.h"
 #include "pipeline/membership.h"
 #include "pipeline/plan.h"
 #include "source/deletes.h"
@@ -49,8 +52,9 @@ typedef struct Definer
 	bool changes_kind;
 	Flow *old_flow; /* the one being replaced, or NULL */
 	List *other_flows;
-	Flow *flow;		   /* NULL if there is no query */
-	KeyedDraft *keyed; /* NULL unless that flow is one of apply_changes */
+	Flow *flow;			   /* NULL if there is no query */
+	KeyedDraft *keyed;	   /* NULL unless that flow is one of apply_changes */
+	const char *other_way; /* than a reset, as a sentence; or NULL */
 } Definer;
 
 /* A new dataset, not yet saved.  The shape is what follows the name in CREATE TABLE. */
@@ -276,11 +280,28 @@ describe_loss(const Definer *self)
 	return NULL;
 }
 
+/* The same for a change of what the flows read. */
+static char *
+describe_obstacle(Definer *self)
+{
+	const Obstacle *obstacle = self->request->obstacle;
+
+	if (obstacle == NULL)
+		obstacle =
+			swap_find_obstacle(self->dataset, self->old_flow ? list_make1(self->old_flow) : NIL,
+							   list_make1(unconstify(Request *, self->request)));
+	if (obstacle == NULL)
+		return NULL;
+	self->other_way = obstacle->other_way;
+	return obstacle->change;
+}
+
 static void
 reset(Definer *self, const Reshape *reshape, const char *loss)
 {
 	const char *how =
 		self->request->how_to_reset ? self->request->how_to_reset : "add reset => true";
+	const char *other_way = self->other_way ? psprintf("  %s", self->other_way) : "";
 	Dataset *dataset = self->dataset;
 
 	if (self->keyed != NULL && self->other_flows != NIL && !self->request->precedes_all_others &&
@@ -291,11 +312,16 @@ reset(Definer *self, const Reshape *reshape, const char *loss)
 			errdetail("All flows of a target have the same keys, SCD type and type of sequence."),
 			errhint("Make this flow fit; or drop the other flows, and %s.", how));
 	if (!self->request->reset || !dataset->allow_reset)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("cannot redefine %s: that would %s", dataset->name, loss),
-				dataset->allow_reset ?
-					errhint("To empty it and load it again from its sources, %s.", how) :
-					errhint("It has allow_reset => false, which reset => true does not override."));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot redefine %s: that would %s", dataset->name, loss),
+			dataset->allow_reset ?
+				errhint("To empty it and load it again from its sources, %s.%s", how, other_way) :
+				errhint("It has allow_reset => false, which reset => true does not override.%s",
+						other_way));
+	if (!self->request->allow_loss)
+		loss_refuse(dataset, "reset",
+					self->request->loss ? self->request->loss : loss_find(dataset, NIL));
 
 	reshape_check_readers(reshape);
 	reset_rows(dataset, psprintf("emptied in order to %s", loss));
@@ -356,6 +382,8 @@ define_settle(Dataset *dataset)
 {
 	List *flows;
 
+	if (dataset->lost != NULL)
+		lost_settle(dataset);
 	plan_redefine(dataset);
 	(void) graph_with_upstream(list_make1(dataset));
 	flows = plan_build(dataset);
@@ -423,12 +451,13 @@ redefine(Definer *self)
 	if (self->request->query != NULL)
 		draft_flow(self);
 	if ((loss = describe_loss(self)) == NULL)
-		loss = self->request->loss;
+		loss = describe_obstacle(self);
 	reshape = columns_plan(dataset, self->request, self->flow, self->old_flow, self->other_flows,
 						   self->changes_kind);
 	if (!self->changes_kind || self->keyed != NULL)
 		period = keyed_period_columns(self->keyed, dataset, loss != NULL);
 	reshape = reshape_with_period(reshape, period);
+	reshape->allows_loss = self->request->allow_loss;
 	partitioned_check_columns(reshape);
 	if (self->is_new && self->request->partition_by != NULL)
 		partitioned_create(reshape, self->request);
@@ -436,9 +465,12 @@ redefine(Definer *self)
 		loss = reshape_describe_loss(reshape);
 	if (loss != NULL)
 		reset(self, reshape, loss);
+	else if (self->old_flow != NULL)
+		swap_record(dataset, self->old_flow, self->request);
 	reshape_table(self, reshape, self->is_new || self->changes_kind || loss != NULL);
 	if (self->flow != NULL)
 		store_flow(self);
+	self->has_changed |= columns_set_order(dataset, self->request, self->flow, self->other_flows);
 	self->has_changed |= keyed_set_tracking(self->request, dataset);
 	if (!self->has_changed)
 		return;

@@ -11,6 +11,13 @@
 #include "catalog/flow.h"
 #include "util/args.h"
 
+/* Why a change cannot be made unless the table is reset. */
+typedef struct Obstacle
+{
+	char *change;		   /* what it would do, as a phrase */
+	const char *other_way; /* a sentence for the hint, or NULL */
+} Obstacle;
+
 /* One call of a defining function.  What is NULL, 0 or unset keeps its value. */
 typedef struct Request
 {
@@ -20,10 +27,13 @@ typedef struct Request
 	const char *columns;
 	const char *partition_by;
 	const char *how_to_reset; /* for hints; NULL for "add reset => true" */
+	const char *how_to_keep;  /* the same for keep_rows, as a sentence */
 	const char *comment;
 	char *pipeline;
 	Choice allow_reset;
 	bool reset;
+	bool allow_loss;
+	bool keep_rows;
 	RefreshPolicy policy;
 	bool sets_cluster_by;
 	List *cluster_by;
@@ -32,7 +42,9 @@ typedef struct Request
 	/* From a caller that defines all of the table's flows, one request after another. */
 	TupleDesc shape;		  /* the columns that they need, in case none are declared */
 	bool precedes_all_others; /* so a reset may drop those as they now stand */
-	char *loss;				  /* why the table must be reset in any case, as a phrase */
+	List *order;			  /* the names of those, as a new table would have them */
+	Obstacle *obstacle;		  /* to all of them together, or NULL */
+	const char *loss;		  /* what a reset would have lost before the first of them, or NULL */
 
 	/* The flow, if there is a query.  Without a name it is the dataset's default one. */
 	char *flow_name;

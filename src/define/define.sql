@@ -3,26 +3,29 @@
 CREATE FUNCTION dlt.create_streaming_table(
         name text, query text DEFAULT NULL, columns text DEFAULT NULL,
         partition_by text DEFAULT NULL, allow_reset boolean DEFAULT NULL, comment text DEFAULT NULL,
-        pipeline text DEFAULT NULL, reset boolean DEFAULT false) RETURNS regclass
+        pipeline text DEFAULT NULL, reset boolean DEFAULT false, allow_loss boolean DEFAULT false,
+        keep_rows boolean DEFAULT false) RETURNS regclass
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_create_streaming_table';
 COMMENT ON FUNCTION dlt.create_streaming_table IS 'define a table that new rows are appended to';
 
 CREATE FUNCTION dlt.create_materialized_view(
         name text, query text, columns text DEFAULT NULL, refresh_policy text DEFAULT NULL,
         cluster_by text[] DEFAULT NULL, comment text DEFAULT NULL, pipeline text DEFAULT NULL,
-        reset boolean DEFAULT false) RETURNS regclass
+        reset boolean DEFAULT false, allow_loss boolean DEFAULT false) RETURNS regclass
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_create_materialized_view';
 COMMENT ON FUNCTION dlt.create_materialized_view IS 'define a table that is kept equal to a query';
 
 CREATE FUNCTION dlt.create_table(
         name text, query text, columns text DEFAULT NULL, comment text DEFAULT NULL,
-        pipeline text DEFAULT NULL, reset boolean DEFAULT false) RETURNS regclass
+        pipeline text DEFAULT NULL, reset boolean DEFAULT false, allow_loss boolean DEFAULT false,
+        keep_rows boolean DEFAULT false) RETURNS regclass
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_create_table';
 COMMENT ON FUNCTION dlt.create_table IS
     'define a streaming table if the query reads a stream, else a materialized view';
 
-CREATE FUNCTION dlt.append_flow(target text, name text, query text, once boolean DEFAULT NULL)
-    RETURNS void
+CREATE FUNCTION dlt.append_flow(
+        target text, name text, query text, once boolean DEFAULT NULL,
+        keep_rows boolean DEFAULT false) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_append_flow';
 COMMENT ON FUNCTION dlt.append_flow IS 'add a flow to a streaming table';
 
@@ -34,7 +37,7 @@ CREATE FUNCTION dlt.apply_changes(
         stored_as_scd_type integer DEFAULT NULL, track_history_column_list text[] DEFAULT NULL,
         track_history_except_column_list text[] DEFAULT NULL, name text DEFAULT NULL,
         allow_reset boolean DEFAULT NULL, pipeline text DEFAULT NULL,
-        reset boolean DEFAULT false) RETURNS regclass
+        reset boolean DEFAULT false, allow_loss boolean DEFAULT false) RETURNS regclass
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_apply_changes';
 COMMENT ON FUNCTION dlt.apply_changes IS
     'keep the latest row per key, or its history, from a stream of events';
@@ -45,7 +48,7 @@ CREATE FUNCTION dlt.apply_changes_from_snapshot(
         stored_as_scd_type integer DEFAULT NULL, track_history_column_list text[] DEFAULT NULL,
         track_history_except_column_list text[] DEFAULT NULL, name text DEFAULT NULL,
         allow_reset boolean DEFAULT NULL, pipeline text DEFAULT NULL,
-        reset boolean DEFAULT false) RETURNS regclass
+        reset boolean DEFAULT false, allow_loss boolean DEFAULT false) RETURNS regclass
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_apply_changes_from_snapshot';
 COMMENT ON FUNCTION dlt.apply_changes_from_snapshot IS
     'keep the latest row per key, or its history, by comparing with a table or query';
@@ -78,7 +81,7 @@ CREATE FUNCTION dlt.drop_expectation(dataset text, name text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_drop_expectation';
 COMMENT ON FUNCTION dlt.drop_expectation IS 'drop an expectation';
 
-CREATE FUNCTION dlt.reset(selector text) RETURNS SETOF text
+CREATE FUNCTION dlt.reset(selector text, allow_loss boolean DEFAULT false) RETURNS SETOF text
     LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dlt_reset';
 COMMENT ON FUNCTION dlt.reset IS 'empty streaming tables, so that their next refresh starts afresh';
 

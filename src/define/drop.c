@@ -10,13 +10,17 @@
 #include "catalog/definition.h"
 #include "catalog/event.h"
 #include "catalog/file.h"
+#include "catalog/fingerprint.h"
 #include "catalog/offset.h"
+#include "catalog/provenance.h"
 #include "catalog/quarantine.h"
 #include "catalog/roster.h"
 #include "catalog/sink.h"
 #include "cdc/ledger.h"
 #include "define/drop.h"
+#include "define/lost.h"
 #include "define/partitioned.h"
+#include "define/swap.h"
 #include "ivm/step/state.h"
 #include "pipeline/access.h"
 #include "pipeline/graph.h"
@@ -40,6 +44,7 @@ drop_position(const Flow *flow)
 	readers_set(flow->dataset_id, flow->id, InvalidOid, NIL);
 	file_forget_all(flow->id);
 	offset_forget_all(flow->id, NULL);
+	fingerprint_forget(flow->id);
 }
 
 void
@@ -49,6 +54,14 @@ drop_flow(const Flow *flow)
 	definition_drop(flow->definition);
 	definition_drop(flow->terms);
 	flow_delete(flow);
+}
+
+/* Drop a flow of a dataset that goes on holding its rows. */
+void
+drop_flow_keeping_rows(const Dataset *dataset, const Flow *flow)
+{
+	swap_record(dataset, flow, NULL);
+	drop_flow(flow);
 }
 
 void
@@ -75,6 +88,7 @@ drop_from_catalog(const Dataset *dataset)
 	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
 		drop_expectation(expectation);
 	(void) quarantine_clear(dataset->id);
+	provenance_clear(dataset->id);
 	roster_remove(dataset->id, NULL);
 	sink_delete(dataset->id);
 	drop_internal_tables(dataset);
@@ -159,6 +173,13 @@ dlt_drop_flow(PG_FUNCTION_ARGS)
 	arg_require(fcinfo, 1, "name");
 	name = arg_label(fcinfo, 1, "name");
 	dataset = access_open(arg_required_text(fcinfo, 0, "target"));
+	if (dataset->kind != DATASET_VIEW && lost_accept(dataset, name))
+	{
+		plan_redefine(dataset);
+		event_add(NULL, dataset, "info", "changed", psprintf("flow \"%s\" was given up", name),
+				  NULL);
+		PG_RETURN_VOID();
+	}
 	access_refuse_delivering(dataset, "change");
 	if (dataset->kind == DATASET_VIEW)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
@@ -169,7 +190,7 @@ dlt_drop_flow(PG_FUNCTION_ARGS)
 		names = lappend(names, flow->name);
 		if (strcmp(flow->name, name) != 0)
 			continue;
-		drop_flow(flow);
+		drop_flow_keeping_rows(dataset, flow);
 		plan_redefine(dataset);
 		event_add(NULL, dataset, "info", "changed", psprintf("flow \"%s\" was dropped", name),
 				  NULL);

@@ -10,6 +10,7 @@
 
 extern void drop_position(const Flow *flow);
 extern void drop_flow(const Flow *flow);
+extern void drop_flow_keeping_rows(const Dataset *dataset, const Flow *flow);
 extern void drop_expectation(const Expectation *expectation);
 extern void drop_internal_tables(const Dataset *dataset);
 extern void drop_from_catalog(const Dataset *dataset);

@@ -3,10 +3,12 @@
  *
  * When a cascade takes a definition with it, a materialized view or a sink goes too.
  * A streaming table holds rows that exist nowhere else, so it stays and only loses that flow.
+ * Either way an event records it.
  */
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "capture/follow.h"
@@ -15,6 +17,7 @@
 #include "define/dropped.h"
 #include "define/feeds.h"
 #include "define/guard.h"
+#include "define/lost.h"
 #include "define/servers.h"
 #include "pipeline/plan.h"
 #include "util/compat.h"
@@ -64,8 +67,20 @@ report(Dataset *dataset, const char *message)
 	plan_redefine(dataset);
 }
 
+/* The event is its owner's, who could not see it otherwise once the dataset is gone. */
 static void
-lose_flow(const Flow *flow, bool was_named)
+record_drop(const Dataset *dataset, bool was_named)
+{
+	Update as_owner = {.role = dataset->owner};
+
+	event_add(OidIsValid(dataset->owner) ? &as_owner : NULL, dataset,
+			  was_named ? "info" : "warning", "dropped",
+			  was_named ? "the dataset was dropped" : "the dataset was dropped by a cascade", NULL);
+}
+
+/* Without a cascade, the user has not agreed to lose any table. */
+static void
+lose_flow(const Flow *flow, bool is_cascade)
 {
 	Dataset *dataset = dataset_by_id(flow->dataset_id);
 
@@ -74,22 +89,30 @@ lose_flow(const Flow *flow, bool was_named)
 	if (dataset->kind == DATASET_FEED && flow->kind == FLOW_ROUTE)
 	{
 		route_drop(dataset, flow);
+		lost_add(dataset, flow);
 		report(dataset, psprintf("has lost its route %s", flow->name));
 	}
-	else if (dataset->kind != DATASET_VIEW && dataset->kind != DATASET_SINK)
+	else if (is_cascade && (dataset->kind == DATASET_VIEW || dataset->kind == DATASET_SINK))
 	{
-		drop_flow(flow);
-		report(dataset, psprintf("has lost its flow \"%s\", and keeps its rows", flow->name));
+		ereport(NOTICE, errmsg("drop cascades to dataset %s", dataset->name));
+		record_drop(dataset, false);
+		drop_table(dataset, true);
 	}
-	else if (was_named)
+	else if (dataset->kind == DATASET_SINK)
 	{
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("%s has lost its source, and is no longer a sink", dataset->name));
+		record_drop(dataset, false);
 		drop_from_catalog(dataset);
 		trigger_drop(dataset->relid, GUARD_TRIGGER);
 	}
 	else
 	{
-		ereport(NOTICE, errmsg("drop cascades to dataset %s", dataset->name));
-		drop_table(dataset, true);
+		drop_flow_keeping_rows(dataset, flow);
+		if (dataset->kind == DATASET_VIEW)
+			drop_internal_tables(dataset);
+		lost_add(dataset, flow);
+		report(dataset, psprintf("has lost its flow \"%s\", and keeps its rows", flow->name));
 	}
 }
 
@@ -104,28 +127,22 @@ lose_expectation(const Expectation *expectation)
 	report(dataset, psprintf("has lost its expectation \"%s\"", expectation->name));
 }
 
+/* The list has stored definitions that are gone, or are about to be. */
 static void
-follow_views(List *objects)
+follow_views(List *views)
 {
-	List *views = NIL;
-
-	foreach_ptr(Dropped, object, objects)
-	{
-		if (strcmp(object->type, "view") == 0 && strcmp(object->schema, INTERNAL_SCHEMA) == 0)
-			views = lappend(views, object);
-	}
-	foreach_ptr(Flow, flow, views != NIL ? flow_all() : NIL)
+	foreach_ptr(Flow, flow, flow_all())
 	{
 		foreach_ptr(Dropped, view, views)
 		{
 			if (!string_equal(view->relation, flow->definition) &&
 				!string_equal(view->relation, flow->terms))
 				continue;
-			lose_flow(flow, view->was_named);
+			lose_flow(flow, !view->was_named);
 			break;
 		}
 	}
-	foreach_ptr(Expectation, expectation, views != NIL ? expectation_all() : NIL)
+	foreach_ptr(Expectation, expectation, expectation_all())
 	{
 		foreach_ptr(Dropped, view, views)
 		{
@@ -133,6 +150,13 @@ follow_views(List *objects)
 				lose_expectation(expectation);
 		}
 	}
+}
+
+/* Drop the flow or expectation, if any, that a stored definition belongs to. */
+void
+dropped_lose_definition(const char *name)
+{
+	follow_views(list_make1(&((Dropped){.was_named = true, .relation = name})));
 }
 
 static void
@@ -151,6 +175,7 @@ void
 dropped_follow(void)
 {
 	List *objects = list_dropped();
+	List *views = NIL;
 
 	foreach_ptr(Dropped, object, objects)
 	{
@@ -161,10 +186,16 @@ dropped_follow(void)
 	{
 		Dataset *dataset = object->part == NULL ? dataset_by_relid(object->oid) : NULL;
 
-		if (dataset != NULL)
-			drop_from_catalog(dataset);
+		if (strcmp(object->type, "view") == 0 && strcmp(object->schema, INTERNAL_SCHEMA) == 0)
+			views = lappend(views, object);
+		if (dataset == NULL)
+			continue;
+		dataset->name = quote_qualified_identifier(object->schema, object->relation);
+		record_drop(dataset, object->was_named);
+		drop_from_catalog(dataset);
 	}
-	follow_views(objects);
+	if (views != NIL)
+		follow_views(views);
 	foreach_ptr(Dropped, object, objects)
 	{
 		if (strcmp(object->type, "trigger") == 0)

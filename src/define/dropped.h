@@ -5,5 +5,6 @@
 #define DLT_DROPPED_H
 
 extern void dropped_follow(void);
+extern void dropped_lose_definition(const char *name);
 
 #endif

@@ -1,6 +1,6 @@
 CREATE FUNCTION dlt_internal.guard() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_guard';
-COMMENT ON FUNCTION dlt_internal.guard() IS 'refuse writes to a table that only a refresh may write';
+COMMENT ON FUNCTION dlt_internal.guard() IS 'refuse or record users'' own writes to a dataset';
 REVOKE ALL ON FUNCTION dlt_internal.guard() FROM PUBLIC;
 
 CREATE FUNCTION dlt_internal.follow_ddl() RETURNS event_trigger
@@ -24,3 +24,12 @@ ALTER EVENT TRIGGER dlt_ddl_start ENABLE ALWAYS;
 ALTER EVENT TRIGGER dlt_ddl_end ENABLE ALWAYS;
 ALTER EVENT TRIGGER dlt_drop ENABLE ALWAYS;
 ALTER EVENT TRIGGER dlt_rewrite ENABLE ALWAYS;
+
+CREATE FUNCTION dlt_internal.follow_restore() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_follow_restore';
+COMMENT ON FUNCTION dlt_internal.follow_restore() IS 'make way for what a dump drops';
+REVOKE ALL ON FUNCTION dlt_internal.follow_restore() FROM PUBLIC;
+
+-- Event triggers fire in the order of their names, and this one goes before dlt_ddl_start.
+CREATE EVENT TRIGGER dlt_clean ON ddl_command_start EXECUTE FUNCTION dlt_internal.follow_restore();
+ALTER EVENT TRIGGER dlt_clean ENABLE ALWAYS;

@@ -28,13 +28,14 @@ set_query(Request *request, char *text)
 	request->query = text ? syntax_analyze(text, define_find_previous(request)) : NULL;
 }
 
-/* Each create_ function ends with these three arguments. */
+/* Each create_ function has these four arguments, from the given one on. */
 static void
-read_last_arguments(Request *request, FunctionCallInfo fcinfo)
+read_common_arguments(Request *request, FunctionCallInfo fcinfo, int first)
 {
-	request->comment = arg_text(fcinfo, PG_NARGS() - 3);
-	request->pipeline = arg_label(fcinfo, PG_NARGS() - 2, "pipeline");
-	request->reset = arg_bool(fcinfo, PG_NARGS() - 1, false);
+	request->comment = arg_text(fcinfo, first);
+	request->pipeline = arg_label(fcinfo, first + 1, "pipeline");
+	request->reset = arg_bool(fcinfo, first + 2, false);
+	request->allow_loss = arg_bool(fcinfo, first + 3, false);
 }
 
 static void
@@ -44,7 +45,6 @@ begin_create(Request *request, FunctionCallInfo fcinfo, const char *function)
 	request->name = arg_required_text(fcinfo, 0, "name");
 	set_query(request, arg_text(fcinfo, 1));
 	request->columns = arg_text(fcinfo, 2);
-	read_last_arguments(request, fcinfo);
 }
 
 Datum
@@ -56,6 +56,8 @@ dlt_create_streaming_table(PG_FUNCTION_ARGS)
 
 	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	begin_create(&request, fcinfo, "create_streaming_table");
+	read_common_arguments(&request, fcinfo, 5);
+	request.keep_rows = arg_bool(fcinfo, 9, false);
 	PG_RETURN_OID(define_dataset(&request));
 }
 
@@ -84,6 +86,7 @@ dlt_create_materialized_view(PG_FUNCTION_ARGS)
 	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	arg_require(fcinfo, 1, "query");
 	begin_create(&request, fcinfo, "create_materialized_view");
+	read_common_arguments(&request, fcinfo, 5);
 	if (!PG_ARGISNULL(3))
 		request.policy = parse_policy(arg_text(fcinfo, 3));
 
@@ -103,6 +106,8 @@ dlt_create_table(PG_FUNCTION_ARGS)
 	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	arg_require(fcinfo, 1, "query");
 	begin_create(&request, fcinfo, "create_table");
+	read_common_arguments(&request, fcinfo, 3);
+	request.keep_rows = arg_bool(fcinfo, 7, false);
 	request.kind = stream_find(request.query, NULL) != NIL ? DATASET_APPEND : DATASET_VIEW;
 	PG_RETURN_OID(define_dataset(&request));
 }
@@ -114,6 +119,8 @@ dlt_append_flow(PG_FUNCTION_ARGS)
 
 	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("append_flow");
+	request.keep_rows = arg_bool(fcinfo, 4, false);
+	request.how_to_reset = "call dlt.reset first";
 	request.name = arg_required_text(fcinfo, 0, "target");
 	arg_require(fcinfo, 1, "name");
 	request.flow_name = arg_label(fcinfo, 1, "name");
@@ -162,11 +169,11 @@ read_list_pair(FunctionCallInfo fcinfo, int first, const char *name, List **list
 	return !PG_ARGISNULL(first) || !PG_ARGISNULL(first + 1);
 }
 
-/* Both functions have the same first three arguments, and the same last nine. */
+/* Both functions have the same first three arguments, and the same last ten. */
 static Oid
 define_keyed(Request *request, FunctionCallInfo fcinfo)
 {
-	int options = PG_NARGS() - 9;
+	int options = PG_NARGS() - 10;
 
 	request->kind = DATASET_KEYED;
 	request->name = arg_required_text(fcinfo, 0, "target");
@@ -189,6 +196,7 @@ define_keyed(Request *request, FunctionCallInfo fcinfo)
 	request->allow_reset = arg_choice(fcinfo, options + 6);
 	request->pipeline = arg_label(fcinfo, options + 7, "pipeline");
 	request->reset = arg_bool(fcinfo, options + 8, false);
+	request->allow_loss = arg_bool(fcinfo, options + 9, false);
 	set_query(request,
 			  source_query(arg_required_text(fcinfo, 1, "source"), request->takes_snapshots));
 	return define_dataset(request);

@@ -1,5 +1,5 @@
 /*
- * Keeping users' writes out of the tables that only a refresh may write.
+ * Watching users' own writes to datasets.
  */
 #ifndef DLT_GUARD_H
 #define DLT_GUARD_H
@@ -9,6 +9,6 @@
 #define GUARD_TRIGGER "dlt_guard"
 
 extern void guard_set(const Dataset *dataset);
-extern void guard_keep_enabled(const Dataset *dataset);
+extern void guard_keep_triggers_enabled(Oid relid);
 
 #endif

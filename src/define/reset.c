@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/event.h"
+#include "catalog/provenance.h"
 #include "cdc/ledger.h"
 #include "define/define.h"
 #include "define/drop.h"
@@ -32,6 +33,7 @@ void
 reset_rows(Dataset *dataset, const char *message)
 {
 	reshape_empty(dataset);
+	provenance_forget_rows(dataset->id);
 	expectations_restart(dataset);
 	foreach_ptr(Flow, flow, flow_list(dataset->id))
 	{
@@ -82,8 +84,9 @@ lock_resettable(const Selection *selection)
 					errmsg("cannot reset %s, which has allow_reset => false", dataset->name),
 					errhint("Define it again with allow_reset => true."));
 
-		/* Nothing would fill a table that has no flow. */
-		if (dataset_is_streaming(dataset) && dataset->allow_reset && flow_list(id) != NIL)
+		/* Nothing would fill a table that has no flow, so that one has to be named. */
+		if (dataset_is_streaming(dataset) && dataset->allow_reset &&
+			(flow_list(id) != NIL || bms_is_member(id, selection->named_ids)))
 			datasets = lappend(datasets, dataset);
 	}
 	return datasets;
@@ -105,7 +108,11 @@ dlt_reset(PG_FUNCTION_ARGS)
 	foreach_ptr(Dataset, dataset, datasets)
 		ids = lappend_int(ids, dataset->id);
 	foreach_ptr(Dataset, dataset, datasets)
+	{
 		loss_refuse_if_streamed(dataset, ids, "reset");
+		if (!arg_bool(fcinfo, 1, false))
+			loss_refuse(dataset, "reset", loss_find(dataset, ids));
+	}
 	foreach_ptr(Dataset, dataset, datasets)
 	{
 		reset_dataset(dataset);

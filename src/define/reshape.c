@@ -22,6 +22,7 @@
 #include "cdc/layout.h"
 #include "define/partitioned.h"
 #include "define/reshape.h"
+#include "pipeline/loss.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/errors.h"
@@ -356,6 +357,15 @@ reshape_apply(Reshape *reshape)
 		error = attempt(alter_all, reshape);
 	if (error != NULL)
 	{
+		const char *loss = reshape->allows_loss ? NULL : loss_find_cascade(dataset, NIL);
+
+		if (loss != NULL)
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot redefine %s without losing rows", dataset->name),
+				errdetail("Its old rows do not fit the new columns: %s.  %s", error->message, loss),
+				errhint("Change the query first, refresh, and then add the constraints; or add "
+						"allow_loss => true."));
 		ereport(NOTICE, errmsg("%s is empty until its next refresh", dataset->name),
 				errdetail("Its old rows do not fit the new columns: %s.", error->message));
 		reshape_empty(dataset);

@@ -17,6 +17,7 @@ typedef struct Reshape
 	List *retyped;	/* of Column */
 	List *dropped;	/* names */
 	bool drops_key; /* the primary key that apply_changes made */
+	bool allows_loss;
 } Reshape;
 
 extern Reshape *reshape_plan(Dataset *dataset, Declared *declared, List *wanted);

@@ -1,44 +1,56 @@
 /*
- * Refusing a full refresh that would lose rows.
+ * Refusing to empty a table whose rows would not come back.
  *
- * A full refresh empties a streaming table.  That is safe only if its sources still hold all that
- * it was made from, and if the streams that read it start over too.
+ * A full refresh or a reset empties a streaming table.  That is safe only if its present flows gave
+ * all of its rows, if their sources still hold all that those were made from, and if the streams
+ * that read it start over too.
+ *
+ * The functions that find a loss return it as a sentence, or NULL.  emptied_ids lists the datasets
+ * that are emptied together.
  */
 #include "postgres.h"
 
 #include "access/table.h"
+#include "access/tableam.h"
+#include "nodes/makefuncs.h"
+#include "parser/parser.h"
+#include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
+#include "capture/member.h"
+#include "catalog/provenance.h"
 #include "cdc/versions.h"
 #include "pipeline/loss.h"
-#include "pipeline/plan.h"
+#include "pipeline/once.h"
 #include "source/files/arrivals.h"
 #include "source/kafka/seek.h"
 #include "source/read.h"
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/relation.h"
+#include "util/role.h"
 
 static bool
-is_emptied(const Dataset *dataset, List *full_ids)
+is_emptied(const Dataset *dataset, List *emptied_ids)
 {
 	return dataset != NULL && dataset_is_streaming(dataset) &&
-		   list_member_int(full_ids, dataset->id);
+		   list_member_int(emptied_ids, dataset->id);
 }
 
 /* The verb is for the message. */
 void
-loss_refuse_if_streamed(const Dataset *dataset, List *full_ids, const char *verb)
+loss_refuse_if_streamed(const Dataset *dataset, List *emptied_ids, const char *verb)
 {
 	Source *source = source_by_relid(dataset->relid);
 
 	foreach_ptr(Reader, reader, source ? reader_list_of_source(source->id) : NIL)
 	{
-		/* It is not locked, and may just have been dropped. */
+		/* The reading dataset is not locked, and may just have been dropped. */
 		const Dataset *stream = dataset_by_id(reader->dataset_id);
 
-		if ((reader->needs & NEED_WHOLE_ROWS) && stream != NULL && !is_emptied(stream, full_ids))
+		if ((reader->needs & NEED_WHOLE_ROWS) && stream != NULL && !is_emptied(stream, emptied_ids))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot %s %s, which %s reads as a stream", verb, dataset->name,
 						   stream->name),
@@ -46,70 +58,249 @@ loss_refuse_if_streamed(const Dataset *dataset, List *full_ids, const char *verb
 	}
 }
 
-/* A snapshot, and CHANGES from its start, tell only what there is now. */
-static bool
-starts_from_present(const FlowPlan *plan)
+/* By the latest snapshot, and without holding up the table's writers. */
+bool
+loss_has_rows(const Dataset *dataset)
 {
-	foreach_ptr(Stream, stream, plan->streams)
+	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
+	bool has_rows = false;
+
+	foreach_oid(member, member_list(dataset->relid))
 	{
-		if (stream->mode == STREAM_CHANGES)
-			return true;
+		Relation table = has_rows ? NULL : try_table_open(member, AccessShareLock);
+
+		if (table != NULL && table->rd_rel->relkind == RELKIND_RELATION)
+		{
+			TupleTableSlot *slot = table_slot_create(table, NULL);
+			TableScanDesc scan = table_beginscan(table, latest, 0, NULL);
+
+			has_rows = table_scan_getnextslot(scan, ForwardScanDirection, slot);
+			ExecDropSingleTupleTableSlot(slot);
+			table_endscan(scan);
+		}
+		if (table != NULL)
+			table_close(table, AccessShareLock);
 	}
-	return plan->flow->kind == FLOW_SNAPSHOT;
+	UnregisterSnapshot(latest);
+	return has_rows;
 }
 
-static void
-refuse_loss(const Dataset *dataset, const char *detail)
+/* A table whose foreign key would act if rows of this one were deleted, or InvalidOid. */
+static Oid
+find_cascade_from(Oid relid, List *emptied_ids)
 {
-	if (detail != NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("cannot fully refresh %s without losing rows", dataset->name),
-				errdetail("%s", detail),
-				errhint("To rebuild from what is left, add allow_loss => true."));
-}
+	Relation table = try_table_open(relid, AccessShareLock);
+	const TriggerDesc *triggers = table ? table->trigdesc : NULL;
+	Oid referencing = InvalidOid;
 
-/* The table's rows would come back, but not what their deletes had done to another. */
-static void
-refuse_if_cascading(const Dataset *dataset, List *full_ids)
-{
-	Relation table = table_open(dataset->relid, AccessShareLock);
-
-	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
 	{
-		const Trigger *trigger = &table->trigdesc->triggers[i];
+		const Trigger *trigger = &triggers->triggers[i];
 
 		if ((trigger->tgfoid == F_RI_FKEY_CASCADE_DEL || trigger->tgfoid == F_RI_FKEY_SETNULL_DEL ||
 			 trigger->tgfoid == F_RI_FKEY_SETDEFAULT_DEL) &&
-			!is_emptied(dataset_by_relid(trigger->tgconstrrelid), full_ids))
-			refuse_loss(
-				dataset,
-				psprintf("Emptying it would set off the ON DELETE action of a foreign key of %s.",
-						 relation_name(trigger->tgconstrrelid)));
+			!is_emptied(dataset_by_relid(trigger->tgconstrrelid), emptied_ids))
+			referencing = trigger->tgconstrrelid;
 	}
-	table_close(table, NoLock);
+	if (table != NULL)
+		table_close(table, AccessShareLock);
+	return referencing;
 }
 
-static void
-refuse_if_lossy(const Dataset *dataset, List *flows, List *full_ids)
+/* The table's rows would come back, but not what their deletes had done to another. */
+char *
+loss_find_cascade(const Dataset *dataset, List *emptied_ids)
 {
-	refuse_if_cascading(dataset, full_ids);
+	foreach_oid(member, member_list(dataset->relid))
+	{
+		Oid referencing = find_cascade_from(member, emptied_ids);
+
+		if (OidIsValid(referencing) && referencing != dataset->relid && loss_has_rows(dataset))
+			return psprintf(
+				"Emptying it would set off the ON DELETE action of a foreign key of %s.",
+				relation_name(referencing));
+	}
+	return NULL;
+}
+
+static char *
+describe_provenance(const Provenance *entry)
+{
+	switch (entry->kind)
+	{
+		case PROVENANCE_USER:
+			return "It holds rows that were not written by a flow.";
+		case PROVENANCE_FORMER_INPUT:
+			if (entry->query != NULL)
+				return psprintf("It holds rows from flow \"%s\", which has been dropped.",
+								entry->flow);
+			return psprintf("It holds rows from %s, which flow \"%s\" no longer reads.",
+							entry->input ? entry->input : "a query", entry->flow);
+		case PROVENANCE_UNKNOWN:
+			return "It holds rows that the record of its refreshes does not account for.";
+		case PROVENANCE_LOST_FLOW:
+			break;
+	}
+	return NULL;
+}
+
+static char *
+find_in_provenance(const Dataset *dataset)
+{
+	foreach_ptr(Provenance, entry, provenance_list(dataset->id))
+	{
+		char *loss = describe_provenance(entry);
+
+		if (loss != NULL)
+			return loss_has_rows(dataset) ? loss : NULL;
+	}
+	return NULL;
+}
+
+static bool
+reads_changes_of(const FlowPlan *plan, Oid relid)
+{
+	foreach_ptr(Stream, stream, plan->streams)
+	{
+		if (stream->mode == STREAM_CHANGES && stream->relid == relid)
+			return true;
+	}
+	return false;
+}
+
+/* Does the flow apply every change of CHANGES whole, so that it keeps nothing that has gone? */
+static bool
+applies_all_changes(const Flow *flow)
+{
+	if (flow->kind != FLOW_APPLY_CHANGES || flow->ignore_null_updates)
+		return false;
+	if (flow->apply_as_deletes == NULL)
+		return true;
+	return equal(
+		linitial_node(RawStmt, raw_parser(flow->apply_as_deletes, RAW_PARSE_PLPGSQL_EXPR))->stmt,
+		linitial_node(RawStmt, raw_parser("_change_type = 'delete'", RAW_PARSE_PLPGSQL_EXPR))
+			->stmt);
+}
+
+/* CHANGES, read from its start, tells only what there is now. */
+static char *
+find_in_changes(const Dataset *dataset, const FlowPlan *plan, const Cursor *cursor)
+{
+	if (dataset->has_history && versions_have_past(dataset))
+		return psprintf("It holds past versions, and flow \"%s\" can read only the present rows.",
+						plan->flow->name);
+	if (dataset->has_history ?
+			cursor->reader->started && stream_backlog_alters_rows(cursor) :
+			!applies_all_changes(plan->flow) && stream_has_loss(cursor, plan->streams))
+		return psprintf("It keeps past changes of %s, and flow \"%s\" can read only the present "
+						"rows.",
+						relation_name(cursor->relid), plan->flow->name);
+	return NULL;
+}
+
+static char *
+find_in_tables(const Dataset *dataset, const FlowPlan *plan, List *emptied_ids)
+{
+	if (!readers_are_set(plan->flow->id, plan->demands))
+		return psprintf("The change log that flow \"%s\" read is missing.", plan->flow->name);
+
+	foreach_ptr(Cursor, cursor, cursors_open(plan->flow->id, plan->demands))
+	{
+		char *loss = NULL;
+
+		if (reads_changes_of(plan, cursor->relid))
+			loss = find_in_changes(dataset, plan, cursor);
+		else if (stream_has_loss(cursor, plan->streams) &&
+				 !is_emptied(dataset_by_relid(cursor->relid), emptied_ids))
+			loss = psprintf("Table %s no longer holds all that was read from it.",
+							relation_name(cursor->relid));
+		if (loss != NULL)
+			return loss;
+	}
+	return NULL;
+}
+
+static char *
+find_in_snapshot(const Dataset *dataset, const FlowPlan *plan)
+{
+	Query *first_row = copyObjectImpl(plan->query);
+
+	if (dataset->has_history && versions_have_past(dataset))
+		return psprintf("It holds past versions, and flow \"%s\" can read only the present rows.",
+						plan->flow->name);
+	if (first_row->limitCount == NULL)
+	{
+		first_row->limitCount = (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+												   Int64GetDatum(1), false, true);
+		first_row->limitOption = LIMIT_OPTION_COUNT;
+	}
+	if (loss_has_rows(dataset) && query_run(first_row, NULL, sink_to_nowhere()) == 0)
+		return psprintf("The snapshot of flow \"%s\" is empty.", plan->flow->name);
+	return NULL;
+}
+
+static char *
+find_in_flow(const Dataset *dataset, const FlowPlan *plan, List *emptied_ids)
+{
+	SavedRole saved;
+	char *loss;
+
+	role_enter(dataset->owner, plan->flow->settings, &saved);
+	loss =
+		plan->flow->kind == FLOW_SNAPSHOT ? find_in_snapshot(dataset, plan) : once_find_loss(plan);
+	role_leave(&saved);
+
+	if (loss == NULL)
+		loss = arrivals_find_loss(dataset, plan->flow, plan->file_streams);
+	if (loss == NULL)
+		loss = kafka_find_loss(dataset, plan->flow, plan->kafka_streams);
+	if (loss == NULL)
+		loss = find_in_tables(dataset, plan, emptied_ids);
+	return loss;
+}
+
+static char *
+find_in_flows(const Dataset *dataset, List *flows, List *emptied_ids)
+{
+	char *loss = loss_find_cascade(dataset, emptied_ids);
+
+	if (loss == NULL)
+		loss = find_in_provenance(dataset);
 	foreach_ptr(FlowPlan, plan, flows)
 	{
-		if (dataset->has_history && starts_from_present(plan) && versions_have_past(dataset))
-			refuse_loss(
-				dataset,
-				psprintf("It holds past versions, and flow \"%s\" can read only the present rows.",
-						 plan->flow->name));
-		refuse_loss(dataset, arrivals_find_loss(dataset, plan->flow, plan->file_streams));
-		refuse_loss(dataset, kafka_find_loss(dataset, plan->flow, plan->kafka_streams));
-		foreach_ptr(Cursor, cursor, cursors_open(plan->flow->id, plan->demands))
-		{
-			if (stream_has_loss(cursor, plan->streams) &&
-				!is_emptied(dataset_by_relid(cursor->relid), full_ids))
-				refuse_loss(dataset, psprintf("Table %s no longer holds all that was read from it.",
-											  relation_name(cursor->relid)));
-		}
+		if (loss == NULL)
+			loss = find_in_flow(dataset, plan, emptied_ids);
 	}
+	return loss;
+}
+
+/*
+ * What would be lost for good if a dataset were reset now.  The caller has locked it.  Its own
+ * writers are locked out from here on, so that they add nothing meanwhile.
+ */
+char *
+loss_find(const Dataset *dataset, List *emptied_ids)
+{
+	char *loss;
+
+	if (!dataset_is_streaming(dataset))
+		return loss_find_cascade(dataset, emptied_ids);
+	LockRelationOid(dataset->relid, ExclusiveLock);
+	PushActiveSnapshot(GetLatestSnapshot());
+	loss = find_in_flows(dataset, plan_build(dataset), emptied_ids);
+	PopActiveSnapshot();
+	return loss;
+}
+
+/* The loss may be NULL.  The verb is for the message. */
+void
+loss_refuse(const Dataset *dataset, const char *verb, const char *loss)
+{
+	if (loss != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot %s %s without losing rows", verb, dataset->name),
+				errdetail("%s", loss),
+				errhint("To rebuild from what is left, add allow_loss => true."));
 }
 
 /*
@@ -123,5 +314,5 @@ loss_check(const Dataset *dataset, List *flows, List *full_ids, bool allow_loss)
 		return;
 	loss_refuse_if_streamed(dataset, full_ids, "fully refresh");
 	if (!allow_loss)
-		refuse_if_lossy(dataset, flows, full_ids);
+		loss_refuse(dataset, "fully refresh", find_in_flows(dataset, flows, full_ids));
 }

@@ -1,12 +1,16 @@
 /*
- * Refusing a full refresh that would lose rows.
+ * Refusing to empty a table whose rows would not come back.
  */
 #ifndef DLT_LOSS_H
 #define DLT_LOSS_H
 
 #include "catalog/dataset.h"
 
-extern void loss_refuse_if_streamed(const Dataset *dataset, List *full_ids, const char *verb);
+extern bool loss_has_rows(const Dataset *dataset);
+extern char *loss_find_cascade(const Dataset *dataset, List *emptied_ids);
+extern char *loss_find(const Dataset *dataset, List *emptied_ids);
+extern void loss_refuse(const Dataset *dataset, const char *verb, const char *loss);
+extern void loss_refuse_if_streamed(const Dataset *dataset, List *emptied_ids, const char *verb);
 extern void loss_check(const Dataset *dataset, List *flows, List *full_ids, bool allow_loss);
 
 #endif

@@ -67,6 +67,15 @@ return_comparison(const RefreshItem *item, void *arg)
 
 	if (item->is_skipped || item->dataset->kind != DATASET_VIEW)
 		return;
+	if (item->flows == NIL)
+	{
+		/* The view has lost its query, so nothing says what it should hold. */
+		tuplestore_putvalues(
+			result->setResult, result->setDesc,
+			(Datum[]){CStringGetTextDatum(item->dataset->name), BoolGetDatum(false), 0, 0},
+			(bool[]){false, false, true, true});
+		return;
+	}
 	plan = linitial(item->flows);
 	role_enter(item->dataset->owner, plan->flow->settings, &saved);
 	view_compare(item->dataset, plan->flow, plan->view, &missing, &extra);

@@ -13,6 +13,7 @@
 #include "cdc/ledger.h"
 #include "cdc/snapshot_undo.h"
 #include "pipeline/access.h"
+#include "refresh/quarantined.h"
 #include "util/args.h"
 #include "util/compat.h"
 #include "util/locks.h"
@@ -110,6 +111,7 @@ dlt_purge(PG_FUNCTION_ARGS)
 	SavedRole saved;
 	Query *search;
 	int64 count;
+	int64 quarantined;
 
 	access_begin("purge");
 	dataset = access_open(arg_required_text(fcinfo, 0, "dataset"));
@@ -127,6 +129,7 @@ dlt_purge(PG_FUNCTION_ARGS)
 	/* The condition is the caller's code; the table's triggers are its owner's. */
 	PushActiveSnapshot(GetTransactionSnapshot());
 	(void) query_run(search, NULL, sink_to_tuplestore(tids));
+	quarantined = quarantined_purge(dataset, search);
 	role_enter(dataset->owner, role_current_settings(), &saved);
 	count = purge_rows(dataset, tids, query_result_desc(search));
 	role_leave(&saved);
@@ -137,6 +140,7 @@ dlt_purge(PG_FUNCTION_ARGS)
 	/* The condition may name whoever is being erased, so it stays out of the log. */
 	dataset_save(dataset);
 	event_add(NULL, dataset, "info", "purged", psprintf("rows purged: " INT64_FORMAT, count),
-			  psprintf("{\"deleted\": " INT64_FORMAT "}", count));
+			  psprintf("{\"deleted\": " INT64_FORMAT ", \"quarantined\": " INT64_FORMAT "}", count,
+					   quarantined));
 	PG_RETURN_INT64(count);
 }

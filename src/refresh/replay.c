@@ -17,6 +17,7 @@
 #include "pipeline/plan.h"
 #include "refresh/ingest.h"
 #include "refresh/inlet.h"
+#include "refresh/quarantined.h"
 #include "refresh/refresh.h"
 #include "source/files/reject.h"
 #include "source/kafka/reject.h"
@@ -27,7 +28,6 @@
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/row.h"
-#include "util/value.h"
 
 /* The ids argument, sorted. */
 typedef struct Ids
@@ -126,47 +126,6 @@ open_inlet(Replay *replay, const char *flow_name, bool takes_records)
 	MemoryContextSwitchTo(previous);
 }
 
-/* The default of a column that the dataset has gained since the row was set aside. */
-static Datum
-default_value(const Replay *replay, int index, bool *is_null)
-{
-	TupleDesc column = CreateTemplateTupleDesc(1);
-	TupleTableSlot *result;
-
-	TupleDescCopyEntry(column, 1, replay->inlet->desc, index + 1);
-	result =
-		projection_apply(projection_create(terms_assign_by_name(CreateTemplateTupleDesc(0), column,
-																replay->dataset->relid),
-										   column),
-						 NULL);
-	*is_null = result->tts_isnull[0];
-	return result->tts_values[0];
-}
-
-static void
-read_row(const Replay *replay, const Quarantined *entry)
-{
-	TupleTableSlot *row = replay->row;
-
-	ExecClearTuple(row);
-	for (int i = 0; i < row->tts_tupleDescriptor->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(row->tts_tupleDescriptor, i);
-		int field = strings_position(entry->names, NameStr(column->attname));
-
-		if (field < 0)
-		{
-			row->tts_values[i] = default_value(replay, i, &row->tts_isnull[i]);
-			continue;
-		}
-		row->tts_isnull[i] = list_nth(entry->values, field) == NULL;
-		if (!row->tts_isnull[i])
-			row->tts_values[i] = value_from_text(list_nth(entry->values, field), column->atttypid,
-												 column->atttypmod);
-	}
-	ExecStoreVirtualTuple(row);
-}
-
 static bool
 try_record_again(Replay *replay, Quarantined *entry)
 {
@@ -223,7 +182,7 @@ try_again(Quarantined *entry, void *arg)
 	if (entry->origin != NULL)
 		return try_record_again(replay, entry);
 	open_inlet(replay, entry->flow, false);
-	read_row(replay, entry);
+	quarantined_read(entry, replay->dataset->relid, replay->row);
 	if (inlet_put(replay->inlet, replay->row, false) ||
 		(reasons = checker_quarantine_reasons(replay->inlet->checker)) == NIL)
 		return true;

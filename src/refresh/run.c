@@ -11,10 +11,12 @@
 
 #include "capture/member.h"
 #include "catalog/expectation.h"
+#include "catalog/provenance.h"
 #include "cdc/ledger.h"
 #include "cdc/snapshot.h"
 #include "ivm/view.h"
 #include "pipeline/graph.h"
+#include "pipeline/once.h"
 #include "pipeline/plan.h"
 #include "refresh/deliver.h"
 #include "refresh/ingest.h"
@@ -59,7 +61,7 @@ run_streaming_flow(const FlowRun *run)
 	{
 		Flow done = *plan->flow;
 
-		(void) query_run(query, NULL, sink);
+		once_run(plan, query, sink);
 		done.done = true;
 		flow_save(&done);
 		plan_invalidate(run->dataset);
@@ -122,7 +124,8 @@ start_over(const Dataset *dataset, List *flows, Tally *tally)
 	role_enter(dataset->owner, ((FlowPlan *) linitial(flows))->flow->settings, &saved);
 	table_delete_all(dataset->relid, true, tally);
 	if (ledger_takes_events(dataset))
-		ledger_empty(dataset);
+		provenance_forget_rows(dataset->id);
+	ledger_empty(dataset);
 	expectations_restart(dataset);
 	foreach_ptr(FlowPlan, plan, flows)
 	{
@@ -286,6 +289,9 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 	List *counts_before = NIL;
 	Applier *batch = NULL;
 
+	if (dataset->lost != NULL && !update->is_continuous)
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("dataset %s is incomplete: %s", dataset->name, dataset->lost));
 	if (starts_over)
 		start_over(dataset, flows, tally);
 	if (dataset_delivers(dataset))

@@ -18,6 +18,8 @@
 #include "define/columns.h"
 #include "define/drop.h"
 #include "define/expect.h"
+#include "define/lost.h"
+#include "define/swap.h"
 #include "pipeline/access.h"
 #include "pipeline/plan.h"
 #include "script/apply.h"
@@ -228,13 +230,13 @@ declares_rule(const Script *script, const ScriptItem *item, const Expectation *s
 static void
 drop_undeclared(const Script *script, const ScriptItem *item, Dataset *dataset)
 {
-	bool has_changed = false;
+	bool has_changed = dataset->lost != NULL && lost_accept(dataset, NULL);
 
 	foreach_ptr(Flow, flow, dataset_is_streaming(dataset) ? flow_list(dataset->id) : NIL)
 	{
 		if (apply_declares_flow(item, flow) || item->kind != ITEM_STREAMING_TABLE)
 			continue;
-		drop_flow(flow);
+		drop_flow_keeping_rows(dataset, flow);
 		has_changed = true;
 	}
 	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
@@ -275,8 +277,8 @@ finish_declaration(Script *script, const ScriptItem *item, Oid relid)
 }
 
 /* Has the flow begun to read a stream that cannot go on, since the script has reset its table? */
-static char *
-describe_broken_stream(const Script *script, const Request *request, const Dataset *old)
+static Obstacle *
+find_broken_stream(const Script *script, const Request *request, const Dataset *old)
 {
 	const Flow *flow = request->query ? define_find_flow(old, request) : NULL;
 
@@ -290,10 +292,29 @@ describe_broken_stream(const Script *script, const Request *request, const Datas
 		source = source_by_relid(stream->relid);
 		if (source != NULL && (reader = reader_get(flow->id, source->id)) != NULL &&
 			reader->started)
-			return psprintf("restart its stream of %s, which is being reset",
-							relation_name(stream->relid));
+		{
+			Obstacle *obstacle = palloc0(sizeof(Obstacle));
+
+			obstacle->change = psprintf("restart its stream of %s, which is being reset",
+										relation_name(stream->relid));
+			return obstacle;
+		}
 	}
 	return NULL;
+}
+
+/* The stored flows that the script changes or drops. */
+static List *
+replaced_flows(const ScriptItem *item, const Dataset *old)
+{
+	List *flows = NIL;
+
+	foreach_ptr(Flow, flow, flow_list(old->id))
+	{
+		if (item->kind != ITEM_TARGET || apply_declares_flow(item, flow))
+			flows = lappend(flows, flow);
+	}
+	return flows;
 }
 
 /* One for each flow, or just one if there is none. */
@@ -318,8 +339,13 @@ draft_requests(Script *script, const ScriptItem *item, const Dataset *old)
 		request->how_to_reset = "name it in the argument reset";
 		request->must_exist = request->kind == DATASET_APPEND && request->flow_name != NULL &&
 							  (request != first || (item->kind == ITEM_TARGET && old != NULL));
-		if (first->loss == NULL)
-			first->loss = describe_broken_stream(script, request, old);
+		request->how_to_keep = "If the rows are new ones, name it in the argument keep_rows.";
+		request->reset = item->may_reset;
+		request->keep_rows = item->keeps_rows;
+		request->loss = item->loss;
+		request->allow_loss = script->allows_loss;
+		if (first->obstacle == NULL)
+			first->obstacle = find_broken_stream(script, request, old);
 	}
 	first = linitial(requests);
 	if (item->kind == ITEM_STREAMING_TABLE && item->flows != NIL)
@@ -328,14 +354,19 @@ draft_requests(Script *script, const ScriptItem *item, const Dataset *old)
 			columns_of_requests(old && old->kind == first->kind ? old : NULL, requests);
 
 		foreach_ptr(Request, request, requests)
+		{
 			request->shape = shape;
+			request->order = column_names(columns_of_requests(NULL, requests));
+		}
 		first->precedes_all_others = true;
 	}
+	if (first->obstacle == NULL && old != NULL)
+		first->obstacle = swap_find_obstacle(old, replaced_flows(item, old), requests);
 	return requests;
 }
 
 void
-apply_dataset(Script *script, const ScriptItem *item, bool may_reset)
+apply_dataset(Script *script, const ScriptItem *item)
 {
 	Dataset *old = apply_find_dataset(item);
 	Oid relid = InvalidOid;
@@ -345,9 +376,13 @@ apply_dataset(Script *script, const ScriptItem *item, bool may_reset)
 	script_enter(script, item->section);
 	if (old != NULL)
 		access_refuse_delivering(old = access_lock(old), "redefine");
-	if (old != NULL && item->kind != ITEM_TARGET)
-		drop_undeclared(script, item, old);
 	requests = draft_requests(script, item, old);
+	if (old != NULL && item->kind != ITEM_TARGET)
+	{
+		script_blame(script, item->statement.first);
+		script_enter(script, item->section);
+		drop_undeclared(script, item, old);
+	}
 	foreach_ptr(Request, request, requests)
 	{
 		int index = foreach_current_index(request);
@@ -357,7 +392,6 @@ apply_dataset(Script *script, const ScriptItem *item, bool may_reset)
 		script_enter(script, flow ? flow->section : item->section);
 		if (index == 0 && item->kind != ITEM_TARGET)
 			add_declaration(requests, script, item, old);
-		request->reset = may_reset;
 		relid = define_dataset(request);
 	}
 	finish_declaration(script, item, relid);

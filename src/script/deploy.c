@@ -15,6 +15,7 @@
 #include "utils/memutils.h"
 
 #include "pipeline/access.h"
+#include "pipeline/loss.h"
 #include "script/apply.h"
 #include "script/digest.h"
 #include "script/load.h"
@@ -32,10 +33,10 @@ typedef struct Deployment
 {
 	Script *script;
 	List *reset_names;
+	List *keep_names;
 	bool is_dry_run;
 	ReturnSetInfo *result;
 
-	List *resets;	  /* of ScriptItem */
 	ScriptItem *item; /* that is being applied */
 	bool is_rolling_back;
 } Deployment;
@@ -61,7 +62,7 @@ apply_item(void *arg)
 	if (self->item->kind == ITEM_VIEW)
 		apply_view(self->script, self->item);
 	else
-		apply_dataset(self->script, self->item, list_member_ptr(self->resets, self->item));
+		apply_dataset(self->script, self->item);
 	AtEOXact_GUC(false, guc_level);
 }
 
@@ -125,7 +126,7 @@ report_orphans(const Deployment *self)
 
 /* The dataset of that name in any of the script's schemas, or NULL. */
 static ScriptItem *
-find_anywhere(const Script *script, const char *name)
+find_anywhere(const Script *script, const char *name, const char *argument)
 {
 	ScriptItem *found = NULL;
 
@@ -135,29 +136,44 @@ find_anywhere(const Script *script, const char *name)
 			continue;
 		if (found != NULL)
 			ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_ALIAS),
-					errmsg("dataset \"%s\" named in reset is ambiguous", name),
+					errmsg("dataset \"%s\" named in %s is ambiguous", name, argument),
 					errhint("Write %s or %s.", found->qualified, item->qualified));
 		found = item;
 	}
 	return found;
 }
 
-static void
-resolve_resets(Deployment *self)
+static ScriptItem *
+find_named(const Script *script, const char *text, const char *argument)
 {
+	const RangeVar *name = name_to_range_var(text);
+	const char *schema = name->schemaname ? name->schemaname : script->section->schema;
+	ScriptItem *item = script_find(script, schema, name->relname);
+
+	if (item == NULL && name->schemaname == NULL)
+		item = find_anywhere(script, name->relname, argument);
+	if (item == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("dataset \"%s\" named in %s is not in the script", text, argument));
+	return item;
+}
+
+/* What a reset would lose is judged now, while the flows and their sources are as they were. */
+static void
+mark_named_items(const Deployment *self)
+{
+	Script *script = self->script;
+
+	foreach_ptr(char, text, self->keep_names)
+		find_named(script, text, "keep_rows")->keeps_rows = true;
 	foreach_ptr(char, text, self->reset_names)
 	{
-		const RangeVar *name = name_to_range_var(text);
-		const Script *script = self->script;
-		const char *schema = name->schemaname ? name->schemaname : script->section->schema;
-		ScriptItem *item = script_find(script, schema, name->relname);
+		ScriptItem *item = find_named(script, text, "reset");
+		const Dataset *dataset = apply_find_dataset(item);
 
-		if (item == NULL && name->schemaname == NULL)
-			item = find_anywhere(script, name->relname);
-		if (item == NULL)
-			ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-					errmsg("dataset \"%s\" named in reset is not in the script", text));
-		self->resets = lappend(self->resets, item);
+		item->may_reset = true;
+		if (dataset != NULL && !script->allows_loss)
+			item->loss = loss_find(access_lock(dataset), NIL);
 	}
 }
 
@@ -173,7 +189,7 @@ deploy(void *arg)
 	script_load(self->script);
 	locks_expect_datasets(list_length(self->script->order));
 	error_context_stack = &callback;
-	resolve_resets(self);
+	mark_named_items(self);
 	foreach_ptr(ScriptItem, item, self->script->order)
 		states = lappend(states, item_state_take(item));
 	foreach_ptr(ScriptItem, item, self->script->order)
@@ -199,9 +215,12 @@ deploy_once(FunctionCallInfo fcinfo)
 	Deployment self = {.script = script_from_arguments(fcinfo, "deploy"),
 					   .reset_names = arg_strings(fcinfo, 4, "reset"),
 					   .is_dry_run = arg_bool(fcinfo, 5, false),
+					   .keep_names = arg_strings(fcinfo, 7, "keep_rows"),
 					   .result = (ReturnSetInfo *) fcinfo->resultinfo};
-	ErrorData *error = attempt_anything(deploy, &self);
+	ErrorData *error;
 
+	self.script->allows_loss = arg_bool(fcinfo, 6, false);
+	error = attempt_anything(deploy, &self);
 	if (error != NULL && !self.is_rolling_back)
 		script_rethrow(self.script, error);
 	return (Datum) 0;

@@ -76,6 +76,11 @@ typedef struct ScriptItem
 	int visit;
 	bool is_done;
 	bool is_emptied;
+
+	/* What the caller allows for it. */
+	bool may_reset;
+	bool keeps_rows;
+	const char *loss; /* what a reset would lose for good, unless that is allowed */
 } ScriptItem;
 
 typedef struct Script
@@ -90,6 +95,7 @@ typedef struct Script
 	List *pipelines; /* that it names */
 	List *emptied;	 /* the OIDs of the tables that have been reset so far */
 
+	bool allows_loss;
 	Span statement; /* these two are being worked on */
 	const ScriptSection *section;
 } Script;

@@ -58,7 +58,8 @@ describe_dataset(ItemState *state, const Dataset *dataset)
 	foreach_ptr(Expectation, rule, expectation_list(dataset->id))
 		aspects[ASPECT_RULES] =
 			lappend(aspects[ASPECT_RULES], psprintf("%d %c", rule->id, rule->action));
-	aspects[ASPECT_COLUMNS] = lappend(aspects[ASPECT_COLUMNS], dataset->columns);
+	aspects[ASPECT_COLUMNS] = list_concat(
+		aspects[ASPECT_COLUMNS], list_make2(dataset->columns, names_join(dataset->column_order)));
 	aspects[ASPECT_OPTIONS] = list_concat(
 		aspects[ASPECT_OPTIONS],
 		list_make5(psprintf("%c %d %d %d %s", dataset->policy, dataset->allow_reset,

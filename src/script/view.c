@@ -37,6 +37,7 @@
 #include "source/stream.h"
 #include "source/syntax.h"
 #include "util/compat.h"
+#include "util/deparse.h"
 #include "util/desc.h"
 #include "util/names.h"
 #include "util/query.h"
@@ -53,12 +54,11 @@ typedef struct Legacy
 } Legacy;
 
 static Query *
-analyze_view(Script *script, const ScriptItem *item, char **text)
+analyze_view(Script *script, const ScriptItem *item)
 {
 	script_blame(script, item->statement.first);
 	script_enter(script, item->section);
-	*text = render_flow(script, linitial(item->flows));
-	return syntax_analyze(*text, NULL);
+	return syntax_analyze(render_flow(script, linitial(item->flows)), NULL);
 }
 
 static bool
@@ -71,9 +71,8 @@ bool
 apply_view_is_current(Script *script, const ScriptItem *item)
 {
 	Oid relid = apply_find_relation(item);
-	char *text;
 
-	return view_has_query(relid, analyze_view(script, item, &text)) &&
+	return view_has_query(relid, analyze_view(script, item)) &&
 		   string_equal(item->options.comment, GetComment(relid, RelationRelationId, 0));
 }
 
@@ -241,8 +240,8 @@ replace_view(const Script *script, const ScriptItem *item, Oid view, Query *quer
 void
 apply_view(Script *script, const ScriptItem *item)
 {
-	char *text;
-	Query *query = analyze_view(script, item, &text);
+	Query *query = analyze_view(script, item);
+	const char *text = query_to_sql(query); /* with each * spelled out, as we have expanded it */
 	Oid relid = apply_find_relation(item);
 
 	if (stream_find(query, NULL) != NIL)

@@ -77,22 +77,35 @@ has_deletes(const Backlog *backlog)
 	return backlog->counts.deletes > 0 || (backlog->marks & (MARK_TRUNCATED | MARK_REMOVED));
 }
 
+/* Has a row that was in the table before the backlog been changed or removed, or may it have? */
+bool
+stream_backlog_alters_rows(const Cursor *cursor)
+{
+	const Backlog *backlog = &cursor->backlog;
+
+	return backlog->counts.updates > 0 || backlog->counts.purges > 0 || has_deletes(backlog) ||
+		   (backlog->marks & MARK_LOST);
+}
+
 /*
- * Has the table lost rows that its streams have read, or are about to?  A delete that stops the
- * flow does not count: the user has been told, and starting over is the way on.
+ * Has the table lost rows that its streams have read, or are about to?  An update that stops the
+ * flow does not count: the row is still there, and starting over is how a correction gets in.
  */
 bool
 stream_has_loss(const Cursor *cursor, List *streams)
 {
-	if (cursor->reader->has_loss || cursor->backlog.counts.purges > 0)
+	const Backlog *backlog = &cursor->backlog;
+
+	if (cursor->reader->has_loss || backlog->counts.purges > 0)
 		return true;
+	if (!cursor->reader->started)
+		return false;
 	foreach_ptr(Stream, stream, streams)
 	{
-		if (stream->relid == cursor->relid && stream->mode == STREAM_SKIP_CHANGES &&
-			cursor->reader->started && has_deletes(&cursor->backlog))
-			return true;
+		if (stream->relid == cursor->relid && stream->mode != STREAM_INSERTS)
+			return stream_backlog_alters_rows(cursor);
 	}
-	return false;
+	return has_deletes(backlog) || (backlog->marks & MARK_LOST);
 }
 
 static void

@@ -22,6 +22,7 @@ typedef struct ChangeFilter
 } ChangeFilter;
 
 extern bool streams_have_news(List *cursors);
+extern bool stream_backlog_alters_rows(const Cursor *cursor);
 extern bool stream_has_loss(const Cursor *cursor, List *streams);
 extern void streams_read(const Query *query, List *cursors, Arrivals *arrivals,
 						 const ChangeFilter *filter, RowSink sink);

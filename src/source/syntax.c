@@ -26,6 +26,7 @@
 #include "source/files/rewrite.h"
 #include "source/kafka/call.h"
 #include "source/kafka/rewrite.h"
+#include "source/order.h"
 #include "source/stream.h"
 #include "source/syntax.h"
 #include "util/compat.h"
@@ -393,6 +394,7 @@ resolve_qualified_column(ParseState *state, ColumnRef *ref, Node *found)
 static void
 set_hooks(ParseState *state, void *arg)
 {
+	state->p_pre_columnref_hook = order_resolve_marker;
 	state->p_post_columnref_hook = resolve_qualified_column;
 }
 
@@ -456,8 +458,10 @@ syntax_analyze(const char *text, const char *previous)
 	if (rewrite.blanked != NIL)
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("STREAM takes the name of a table"),
 				parser_errposition(rewrite.state, linitial_int(rewrite.blanked)));
+	order_mark_stars(raw->stmt);
 	query = parse_analyze_withcb(raw, sql, set_hooks, NULL, NULL);
 	refuse_unfit_query(rewrite.state, query);
+	order_check_query(rewrite.state, query);
 	rewrite_note_rescued(query);
 	(void) stream_find(query, rewrite.state);
 	user_text_end(&user_text);

@@ -102,6 +102,9 @@ typedef bool TU_UpdateIndexes;
 #define RelationGetPrimaryKeyIndex(relation, deferrable) RelationGetPrimaryKeyIndex(relation)
 #define expandRTE(rte, rtindex, levels_up, returning, location, dropped, names, vars)              \
 	expandRTE(rte, rtindex, levels_up, location, dropped, names, vars)
+#define ReplaceVarsFromTargetList(node, varno, levels_up, rte, targets, result_relation, option,   \
+								  new_varno, has_sublinks)                                         \
+	ReplaceVarsFromTargetList(node, varno, levels_up, rte, targets, option, new_varno, has_sublinks)
 #define flatten_group_exprs(root, query, node) (node)
 #define ExecutorRun(desc, direction, count) ExecutorRun(desc, direction, count, true)
 #define index_beginscan(heap, index, snapshot, instrument, nkeys, norderbys)                       \

@@ -29,11 +29,11 @@
 #include "util/extension.h"
 #include "util/names.h"
 #include "util/relation.h"
+#include "util/restore.h"
 #include "util/wake.h"
 #include "worker/announce.h"
 #include "worker/launcher.h"
 #include "worker/mail.h"
-#include "worker/restore.h"
 #include "worker/schedule.h"
 
 #define MAX_RETRIES 1000

@@ -22,13 +22,13 @@
 #include "util/compat.h"
 #include "util/extension.h"
 #include "util/query.h"
+#include "util/restore.h"
 #include "util/task.h"
 #include "worker/course.h"
 #include "worker/desk.h"
 #include "worker/launcher.h"
 #include "worker/mail.h"
 #include "worker/pool.h"
-#include "worker/restore.h"
 #include "worker/updates.h"
 
 #define TICK_MS 1000

@@ -32,18 +32,6 @@ CREATE EVENT TRIGGER dlt_drop_owned ON sql_drop WHEN TAG IN ('DROP OWNED', 'DROP
     EXECUTE FUNCTION dlt_internal.drop_owned();
 ALTER EVENT TRIGGER dlt_drop_owned ENABLE ALWAYS;
 
-CREATE FUNCTION dlt_internal.note_restore() RETURNS trigger
-    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_note_restore';
-COMMENT ON FUNCTION dlt_internal.note_restore() IS 'keep pipelines still until this session ends';
-REVOKE ALL ON FUNCTION dlt_internal.note_restore() FROM PUBLIC;
-
-CREATE TRIGGER note_restore AFTER INSERT ON dlt_internal.pipeline
-    FOR EACH ROW WHEN (new.next_run_at IS NOT NULL) EXECUTE FUNCTION dlt_internal.note_restore();
-CREATE TRIGGER note_restore AFTER INSERT ON dlt_internal.update
-    FOR EACH ROW WHEN (new.finished_at IS NULL) EXECUTE FUNCTION dlt_internal.note_restore();
-ALTER TABLE dlt_internal.pipeline ENABLE ALWAYS TRIGGER note_restore;
-ALTER TABLE dlt_internal.update ENABLE ALWAYS TRIGGER note_restore;
-
 CREATE FUNCTION dlt_internal.jobs()
     RETURNS TABLE (pid integer, update_id bigint, dataset_id integer, started_at timestamptz)
     LANGUAGE c ROWS 4 AS 'MODULE_PATHNAME', 'dlt_jobs';

@@ -84,26 +84,16 @@ find_replaced(const PGresult *result, const Array *deployed)
  * copy is there to show what the files give.  Returns the names of those that were emptied.
  */
 static Array
-settle_streams(const Deployment *self, const Array *replaced, const Array *resets,
-			   const char *before)
+reset_streams(const Deployment *self, const Array *replaced, const Array *resets, bool allows_loss)
 {
-	Array keeps = select_matches(self->site->project, &self->options->keeps);
 	Array names = self->site->is_development ? streams_below(replaced) : (Array){0};
-	Array unsettled = {0};
 
 	array_each(Entry, dataset, resets)
 	{
 		if (dataset->kind == ENTRY_STREAMING_TABLE && dataset->built.exists)
 			array_add(&names, dataset->built.name);
 	}
-	array_each(Deployed, dataset, replaced)
-	{
-		if (texts_index(&names, dataset->vertex.name) < 0 &&
-			!array_contains(&keeps, dataset->entry))
-			array_add(&unsettled, dataset->vertex.name);
-	}
-	streams_refuse_doubling(before, &unsettled);
-	return streams_reset(&names);
+	return streams_reset(&names, allows_loss);
 }
 
 static void
@@ -112,11 +102,13 @@ apply_datasets(Deployment *self)
 	const Site *site = self->site;
 	Array resets = select_matches(site->project, &self->options->resets);
 	Array deployed = deployed_read(site);
-	const char *before = streams_describe(&deployed);
+	Array keeps = select_matches(site->project, &self->options->keeps);
+	bool allows_loss = site->is_development || self->options->allows_loss;
 	const PGresult *result =
-		script_deploy(site, &self->datasets, site->is_development ? &self->datasets : &resets);
+		script_deploy(site, &self->datasets, site->is_development ? &self->datasets : &resets,
+					  &keeps, allows_loss);
 	Array replaced = find_replaced(result, &deployed);
-	Array emptied = settle_streams(self, &replaced, &resets, before);
+	Array emptied = reset_streams(self, &replaced, &resets, allows_loss);
 
 	add_actions(self, result, &emptied);
 	array_each(Deployed, orphan, &deployed)

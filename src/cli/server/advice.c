@@ -8,11 +8,13 @@
 #include "cli/util/setting.h"
 #include "cli/util/text.h"
 
-static const Setting spellings[] = {{"name it in the argument reset", "name it with --reset"},
-									{"allow_loss => true", "--allow-loss"},
-									{"full_refresh => true", "--full-refresh"},
-									{"allow_reset => true", "pipelines.reset.allowed = true"},
-									{"refresh_policy => 'auto'", "REFRESH POLICY AUTO"}};
+static const Setting spellings[] = {
+	{"name it in the argument reset", "name it with --reset"},
+	{"name it in the argument keep_rows", "name it with --keep-rows"},
+	{"allow_loss => true", "--allow-loss"},
+	{"full_refresh => true", "--full-refresh"},
+	{"allow_reset => true", "pipelines.reset.allowed = true"},
+	{"refresh_policy => 'auto'", "REFRESH POLICY AUTO"}};
 
 static Array development_schemas; /* of Setting: each with its owner */
 

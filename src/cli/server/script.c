@@ -110,15 +110,19 @@ place_problem(const Script *self, Problem *problem)
 	}
 }
 
-/* The function's first two parameters are the script and its variables. */
+/* The query's first two parameters are the script and its variables; any others follow. */
 static PGresult *
-send_script(const Script *self, const char *sql, const char *third)
+send_script(const Script *self, const char *sql, const Array *others)
 {
-	const char *values[] = {self->text.data, psprintf("{%s}", texts_join(&self->variables, ",")),
-							third};
+	Array values = {0};
 	Problem problem;
-	PGresult *result = server_try(&problem, sql, third ? 3 : 2, values);
+	PGresult *result;
 
+	array_add(&values, self->text.data);
+	array_add(&values, psprintf("{%s}", texts_join(&self->variables, ",")));
+	array_each(char, value, others)
+		array_add(&values, value);
+	result = server_try(&problem, sql, values.count, (const char **) values.items);
 	if (result != NULL)
 		return result;
 	place_problem(self, &problem);
@@ -128,22 +132,35 @@ send_script(const Script *self, const char *sql, const char *third)
 	fail_with(EXIT_FAILURE, &problem);
 }
 
-/* The rows of dlt.deploy, without orphans.  Both arrays are of Entry. */
-PGresult *
-script_deploy(const Site *site, const Array *datasets, const Array *resets)
+static const char *
+selected_names(const Array *datasets)
 {
 	Array names = {0};
 
-	array_each(Entry, dataset, resets)
+	array_each(Entry, dataset, datasets)
 	{
 		if (dataset->is_selected)
 			array_add(&names, dataset->built.name);
 	}
+	return json_strings(&names);
+}
+
+/* The rows of dlt.deploy, without orphans.  The arrays are of Entry. */
+PGresult *
+script_deploy(const Site *site, const Array *datasets, const Array *resets, const Array *keeps,
+			  bool allows_loss)
+{
+	Array arguments = {0};
+
+	array_add(&arguments, selected_names(resets));
+	array_add(&arguments, selected_names(keeps));
+	array_add(&arguments, allows_loss ? "true" : "false");
 	return send_script(make_script(site, datasets, false),
 					   "SELECT * FROM dlt.deploy($1, variables => $2,"
-					   " reset => ARRAY(SELECT pg_catalog.json_array_elements_text($3)))"
-					   " WHERE action <> 'orphan'",
-					   json_strings(&names));
+					   " reset => ARRAY(SELECT pg_catalog.json_array_elements_text($3)),"
+					   " keep_rows => ARRAY(SELECT pg_catalog.json_array_elements_text($4)),"
+					   " allow_loss => $5) WHERE action <> 'orphan'",
+					   &arguments);
 }
 
 /* Those of the datasets that were not deployed from their files as they are now. */
@@ -155,8 +172,9 @@ script_find_modified(const Site *site, const Array *datasets, bool in_production
 
 	if (!site->has_extension)
 		return *datasets;
-	statuses = result_settings(send_script(make_script(site, datasets, in_production),
-										   "SELECT * FROM dlt.diff($1, variables => $2)", NULL));
+	statuses =
+		result_settings(send_script(make_script(site, datasets, in_production),
+									"SELECT * FROM dlt.diff($1, variables => $2)", &(Array){0}));
 	array_each(Entry, dataset, datasets)
 	{
 		const Setting *status =

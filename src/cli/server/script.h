@@ -8,7 +8,8 @@
 
 #include "cli/server/target.h"
 
-extern PGresult *script_deploy(const Site *site, const Array *datasets, const Array *resets);
+extern PGresult *script_deploy(const Site *site, const Array *datasets, const Array *resets,
+							   const Array *keeps, bool allows_loss);
 extern Array script_find_modified(const Site *site, const Array *datasets, bool in_production);
 
 #endif

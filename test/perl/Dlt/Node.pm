@@ -186,8 +186,7 @@ sub footprint
 		                  WHERE (e.classid, e.objid, e.deptype) = (d.classid, d.objid, 'e'));
 		SELECT pg_describe_object(t.tableoid, t.oid, 0)
 		FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
-		WHERE p.pronamespace = 'dlt_internal'::regnamespace AND p.proname <> 'note_restore'
-		  AND t.tgname <> 'dlt_owner_only';
+		WHERE p.pronamespace = 'dlt_internal'::regnamespace AND t.tgname <> 'dlt_owner_only';
 		SQL
 }
 

@@ -1,0 +1,319 @@
+/*
+ * Changes of what the flows of a streaming table read.
+ *
+ * A position belongs to one flow and one input, and an input that is new to a flow is read from its
+ * start.  If it takes the place of another, as when a flow is renamed or a table is replaced by a
+ * copy, the dataset would get its rows twice, and never get those that wait in the old input.  We
+ * cannot tell a copy from a table of new rows, so the user has to say which it is.
+ */
+#include "postgres.h"
+
+#include "utils/snapmgr.h"
+
+#include "capture/buffer.h"
+#include "capture/position.h"
+#include "catalog/definition.h"
+#include "catalog/provenance.h"
+#include "define/swap.h"
+#include "pipeline/loss.h"
+#include "source/files/call.h"
+#include "source/kafka/call.h"
+#include "source/stream.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/role.h"
+
+typedef enum InputKind
+{
+	INPUT_TABLE,
+	INPUT_FILES,
+	INPUT_TOPIC,
+	INPUT_ONCE /* all that a flow reads when it runs once */
+} InputKind;
+
+/* Something that a flow has a position in. */
+typedef struct FlowInput
+{
+	InputKind kind;
+	Oid relid;
+	char *name; /* of the table, path or topic; NULL for INPUT_ONCE */
+	bool is_changes;
+
+	const Flow *flow;		/* as it is stored; NULL for a new one */
+	const Request *request; /* NULL for an input of a stored flow */
+	const Reader *reader;	/* of a stored flow's table */
+	bool was_read;
+} FlowInput;
+
+static List *
+add_input(List *inputs, FlowInput input)
+{
+	FlowInput *copy = palloc(sizeof(FlowInput));
+
+	*copy = input;
+	return lappend(inputs, copy);
+}
+
+/* A cascade may have taken the flow's query, and some of its readers. */
+static List *
+stored_inputs(const Dataset *dataset, const Flow *flow)
+{
+	bool has_run = dataset->last_refresh != 0;
+	List *inputs = NIL;
+
+	if (flow->kind == FLOW_ONCE)
+		return add_input(NIL, (FlowInput){INPUT_ONCE, .flow = flow, .was_read = flow->done});
+	foreach_ptr(Reader, reader, reader_list_of_flow(flow->id))
+	{
+		const Source *source = source_by_id(reader->source_id);
+
+		if (source != NULL && (reader->needs & NEED_WHOLE_ROWS))
+			inputs = add_input(inputs, (FlowInput){INPUT_TABLE, source->relid,
+												   relation_name(source->relid), .flow = flow,
+												   .reader = reader, .was_read = reader->started});
+	}
+	if (definition_calls(flow->definition, internal_function(READ_FILES)))
+	{
+		foreach_ptr(FileCall, call, file_calls_of_query(definition_load(flow->definition)))
+		{
+			if (call->is_stream)
+				inputs = add_input(inputs, (FlowInput){INPUT_FILES, .name = call->path,
+													   .flow = flow, .was_read = has_run});
+		}
+	}
+	foreach_ptr(char, topic, flow->topics)
+		inputs = add_input(
+			inputs, (FlowInput){INPUT_TOPIC, .name = topic, .flow = flow, .was_read = has_run});
+	return inputs;
+}
+
+static List *
+requested_inputs(const Dataset *dataset, const Request *request)
+{
+	const Flow *flow = define_find_flow(dataset, request);
+	List *streams = stream_find(request->query, NULL);
+	List *inputs = NIL;
+
+	if (streams == NIL && !request->takes_snapshots)
+		return add_input(NIL, (FlowInput){INPUT_ONCE, .flow = flow, .request = request});
+	foreach_ptr(Stream, stream, streams)
+	{
+		if (!stream_is_call(stream))
+			inputs = add_input(inputs,
+							   (FlowInput){INPUT_TABLE, stream->relid, relation_name(stream->relid),
+										   stream->mode == STREAM_CHANGES, flow, request});
+	}
+	foreach_ptr(FileCall, call, stream_file_calls(streams))
+		inputs = add_input(
+			inputs, (FlowInput){INPUT_FILES, .name = call->path, .flow = flow, .request = request});
+	foreach_ptr(char, topic, kafka_calls_topics(stream_kafka_calls(streams)))
+		inputs = add_input(
+			inputs, (FlowInput){INPUT_TOPIC, .name = topic, .flow = flow, .request = request});
+	return inputs;
+}
+
+/* Is one of the paths the other, or a folder above it?  The empty path is the volume. */
+static bool
+paths_overlap(const char *a, const char *b)
+{
+	size_t length = Min(strlen(a), strlen(b));
+	const char *longer = strlen(a) > length ? a : b;
+
+	return strncmp(a, b, length) == 0 &&
+		   (length == 0 || longer[length] == '\0' || longer[length] == '/');
+}
+
+/* A flow knows its files by their paths, so a wider or narrower pattern loads none of them again.
+ */
+static bool
+patterns_overlap(const Pattern *a, const Pattern *b)
+{
+	if (strcmp(a->volume, b->volume) != 0)
+		return false;
+	foreach_ptr(char, a_start, pattern_starts(a))
+	{
+		foreach_ptr(char, b_start, pattern_starts(b))
+		{
+			if (paths_overlap(a_start, b_start))
+				return true;
+		}
+	}
+	return false;
+}
+
+static bool
+is_same_input(const FlowInput *a, const FlowInput *b)
+{
+	if (a->kind != b->kind)
+		return false;
+	switch (a->kind)
+	{
+		case INPUT_TABLE:
+			return a->relid == b->relid;
+		case INPUT_FILES:
+			return patterns_overlap(pattern_parse(a->name), pattern_parse(b->name));
+		case INPUT_TOPIC:
+			return strcmp(a->name, b->name) == 0;
+		case INPUT_ONCE:
+			break;
+	}
+	return true;
+}
+
+/* Those of the inputs that the same flow does not have among the others. */
+static List *
+inputs_except(List *inputs, List *others)
+{
+	List *rest = NIL;
+
+	foreach_ptr(FlowInput, input, inputs)
+	{
+		bool is_kept = false;
+
+		foreach_ptr(FlowInput, other, others)
+			is_kept |= input->flow != NULL && other->flow != NULL &&
+					   input->flow->id == other->flow->id && is_same_input(input, other);
+		if (!is_kept)
+			rest = lappend(rest, input);
+	}
+	return rest;
+}
+
+/* Do changes wait in a table that none of the new inputs will read? */
+static bool
+is_abandoned_with_backlog(const FlowInput *lost, List *gained)
+{
+	Snapshot latest;
+	Backlog backlog;
+	Log log;
+
+	if (lost->reader == NULL || !log_find(lost->reader->source_id, &log))
+		return false;
+	foreach_ptr(FlowInput, input, gained)
+	{
+		if (is_same_input(input, lost))
+			return false;
+	}
+	buffer_flush_all();
+	latest = RegisterSnapshot(GetLatestSnapshot());
+	backlog_read(&log, lost->reader, latest, &backlog);
+	UnregisterSnapshot(latest);
+	return backlog_rows(&backlog) > 0;
+}
+
+static char *
+name_origin(const char *input, const char *flow)
+{
+	return input ? psprintf("%s in flow \"%s\"", input, flow) : psprintf("flow \"%s\"", flow);
+}
+
+/* Where the table has rows from that the new input may give again, as a phrase; or NULL. */
+static char *
+find_former_input(const Dataset *dataset, const FlowInput *gained)
+{
+	foreach_ptr(Provenance, entry, provenance_list(dataset->id))
+	{
+		bool is_same_flow = entry->query != NULL && gained->flow == NULL &&
+							(string_equal(entry->query, gained->request->query_text) ||
+							 string_equal(entry->flow, gained->request->flow_name) ||
+							 (entry->is_default && gained->request->flow_name == NULL));
+
+		if (entry->kind == PROVENANCE_FORMER_INPUT &&
+			(is_same_flow || (OidIsValid(entry->relid) && entry->relid == gained->relid) ||
+			 (entry->input != NULL && string_equal(entry->input, gained->name))))
+			return name_origin(entry->input, entry->flow);
+	}
+	return NULL;
+}
+
+static Obstacle *
+make_obstacle(char *change, const char *other_way)
+{
+	Obstacle *obstacle = palloc(sizeof(Obstacle));
+
+	*obstacle = (Obstacle){change, other_way};
+	return obstacle;
+}
+
+/*
+ * Why the requests cannot take the place of the old flows unless the table is reset; or NULL.
+ *
+ * A target of apply_changes ignores events that it has seen.  But CHANGES starts with the rows that
+ * there are, so a mirror would keep those that have gone.
+ */
+Obstacle *
+swap_find_obstacle(const Dataset *dataset, List *old_flows, List *requests)
+{
+	const Request *first = linitial(requests);
+	bool appends = dataset->kind == DATASET_APPEND;
+	char *replaced = NULL;
+	List *old = NIL;
+	List *new = NIL;
+	List *gained;
+
+	if (!dataset_is_streaming(dataset) || dataset->kind != first->kind ||
+		dataset->last_refresh == 0 || first->query == NULL)
+		return NULL;
+	foreach_ptr(Flow, flow, old_flows)
+		old = list_concat(old, stored_inputs(dataset, flow));
+	foreach_ptr(Request, request, requests)
+		new = list_concat(new, requested_inputs(dataset, request));
+	if ((gained = inputs_except(new, old)) == NIL)
+		return NULL;
+
+	foreach_ptr(FlowInput, lost, inputs_except(old, new))
+	{
+		if (!lost->was_read)
+			continue;
+		if (is_abandoned_with_backlog(lost, gained))
+			return make_obstacle(psprintf("leave unread the changes that wait in %s", lost->name),
+								 "To keep its rows, refresh it first.");
+		replaced = name_origin(lost->name, lost->flow->name);
+	}
+
+	foreach_ptr(FlowInput, input, gained)
+	{
+		const char *origin;
+
+		if (appends ? first->keep_rows : !input->is_changes)
+			continue;
+		origin = replaced ? replaced : find_former_input(dataset, input);
+		if (origin != NULL && loss_has_rows(dataset))
+			return make_obstacle(psprintf("read %s from the start, on top of the rows from %s",
+										  input->name ? input->name : "a query", origin),
+								 !appends ? NULL :
+								 first->how_to_keep ?
+											first->how_to_keep :
+											"If the rows are new ones, add keep_rows => true.");
+	}
+	return NULL;
+}
+
+/*
+ * Record the inputs that a flow has read and is about to lose: to the request, or with NULL by
+ * being dropped.  The caller holds the dataset's lock.
+ */
+void
+swap_record(const Dataset *dataset, const Flow *old_flow, const Request *request)
+{
+	Provenance entry = {dataset->id, PROVENANCE_FORMER_INPUT, old_flow->is_default,
+						.flow = old_flow->name, .query = request ? NULL : old_flow->query};
+	List *lost;
+
+	if (!dataset_is_streaming(dataset) || dataset->last_refresh == 0)
+		return;
+	lost = stored_inputs(dataset, old_flow);
+	if (request != NULL)
+		lost = inputs_except(lost, requested_inputs(dataset, request));
+	else if (lost == NIL && loss_has_rows(dataset))
+		provenance_add(&entry);
+
+	foreach_ptr(FlowInput, input, lost)
+	{
+		entry.relid = input->relid;
+		entry.input = input->name;
+		if (input->was_read && loss_has_rows(dataset))
+			provenance_add(&entry);
+	}
+}
