@@ -103,6 +103,7 @@ $node->sql('INSERT INTO stores VALUES (2)');
 publish('to_stores');
 is(news('store.2'), 'public.products 1: tea, staff 1: baker, staff 2: butcher', 'until it opens again');
 $node->sql(q{SELECT dlt.resend('to_stores', '3')});
+is($node->sql(q{SELECT state FROM dlt.datasets WHERE dataset = 'edge.to_stores'}), 'stale', 'a resend waits');
 publish('to_stores');
 is(news('store.3') . '; ' . news('store.1'), 'public.products 1: tea, staff 3: grocer; ', 'resend is for one store');
 
