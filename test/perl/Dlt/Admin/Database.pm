@@ -188,6 +188,7 @@ sub attempt
 		last if $error !~ /^ERROR:  (?:40001|40P01|55P03)/;
 	}
 	$self->record_step("-- $error") if $error;
+	croak "rows were lost without allow_loss:\n$output\n" if $output =~ /^lost: /m;
 	return $error, $output;
 }
 
@@ -208,7 +209,6 @@ sub is_accepted
 	my @before = Dlt::Admin::Oracle::inventory($self, 'datasets');
 	my ($error, $output) = $self->attempt(@statements);
 
-	croak "the operation lost rows:\n$output" if $output =~ /^lost: /m;
 	return 1 if !$error;
 	croak "this is no refusal that names the way on, $way_on:\n$error" if $error =~ /^ERROR:  (?:XX|40|42601)/ || $error !~ /^HINT: .*$way_on/m;
 	Dlt::Admin::Oracle::check_inventory($self, 'datasets', \@before, 'the refusal');
@@ -232,16 +232,17 @@ sub selector
 	return "'" . join(',', map { "{$_}" } grep { Dlt::Admin::Pipeline::kind($_) ne 'plain' } @names) . "'";
 }
 
-# The statements that define a dataset.  Its owner need not be the role that first had it, so they
-# are the superuser's unless the table is missing.
+# The statements that define a dataset, with some of the arguments reset, allow_loss and keep_rows.
+# Its owner need not be the role that first had it, so they are the superuser's unless it is missing.
 sub definition
 {
-	my ($self, $name, %options) = @_;
+	my ($self, $name, @flags) = @_;
 	my $entry = Dlt::Admin::Pipeline::entry($name);
-	my @statements = $options{by} // @{ $entry->{define} };
-	my $reset = "@statements" =~ /dlt\.deploy/ ? "ARRAY['{$name}']" : 'true';
+	my @statements = @{ $entry->{define} };
+	my $is_script = "@statements" =~ /dlt\.deploy/;
+	my $arguments = join '', map { ", $_ => " . ($is_script && $_ ne 'allow_loss' ? "ARRAY['{$name}']" : 'true') } @flags;
 
-	s/, RESET\)/$options{reset} ? ", reset => $reset)" : ')'/e for @statements;
+	s/, FLAGS\)/$arguments)/ for @statements;
 	unshift @statements, "SET LOCAL ROLE {$entry->{owner}}" if $entry->{owner} && !$self->query("SELECT 1 WHERE to_regclass('{$name}') IS NOT NULL");
 	return @statements;
 }
@@ -299,7 +300,7 @@ sub load
 }
 
 # The statements that wrap others, which empty and fill a dataset and all below it.  They print
-# the rows that were lost, for is_accepted() to find, and start the models over.
+# the rows that were lost, for attempt() to find, and start the models over.
 sub guarded
 {
 	my ($self, $name, @statements) = @_;
@@ -326,16 +327,26 @@ sub reload
 	return;
 }
 
-# Define a dataset again with "reset", and fill it.  The streams that read it have to start over too.
+# Define a dataset again with "reset", and with "allow_loss" if that is asked for, and fill it.  The
+# streams that read it have to start over too.  Whether rows were lost unasked can be told only
+# where the writers take none away meanwhile.
 sub define_with_reset
 {
 	my ($self, $name) = @_;
 	my @streams = grep { Dlt::Admin::Pipeline::follows($_) } Dlt::Admin::Pipeline::downstream($name);
 	my @full = map { "SELECT FROM dlt.refresh('{$_}', full_refresh => true, allow_loss => true)" } @streams;
+	my @losses;
 
-	$self->run($self->definition($name, reset => 1));
-	return $self->load('', $name) if !@streams;
-	return $self->run($self->as_of_posting($self->restarts($name, @streams), "SELECT FROM dlt.refresh('{$name}')", @full));
+	if (!$self->is_accepted('allow_loss', $self->definition($name, 'reset')))
+	{
+		$self->run($self->definition($name, qw(reset allow_loss)));
+	}
+	elsif (grep { Dlt::Admin::Pipeline::is_append_only($_) } Dlt::Admin::Pipeline::follows($name))
+	{
+		@losses = Dlt::Admin::Oracle::losses($name);
+	}
+	return $self->load('', $name) if Dlt::Admin::Pipeline::is_live($name);
+	return $self->run($self->as_of_posting("SELECT FROM dlt.refresh('{$name}')", @losses, @full, $self->restarts($name, @streams)));
 }
 
 # Judge the database, after more changes.  The datasets that are named, and those below them, may

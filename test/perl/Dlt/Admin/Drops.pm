@@ -71,7 +71,7 @@ sub restore_flow
 	my ($db) = @_;
 
 	$db->run("INSERT INTO ledger.flows VALUES ('shop.arrivals', 'app.extras')");
-	return $db->reload('shop.arrivals') if $db->is_accepted('reset', $db->definition('shop.arrivals'));
+	$db->refuse('reset', $db->definition('shop.arrivals'));
 	return $db->define_with_reset('shop.arrivals');
 }
 
@@ -82,7 +82,7 @@ sub flow
 	$db->catch_up('shop.arrivals');
 	end_flow($db, $statement);
 	$db->check;
-	$db->is_accepted('allow_loss', $db->guarded_full_refresh('shop.arrivals'));
+	$db->refuse('allow_loss', $db->guarded_full_refresh('shop.arrivals'));
 	return restore_flow($db);
 }
 
@@ -115,7 +115,7 @@ sub operations
 		'drop a column in use' => \&column_in_use,
 		'drop the source of a flow' => \&source_of_a_flow,
 		'drop a flow' => sub { flow(shift, "SELECT FROM dlt.drop_flow('{shop.arrivals}', '{extras_flow}')") },
-		'drop a flow from a script' => sub { flow($_[0], $_[0]->definition('shop.arrivals', by => Dlt::Admin::Pipeline::deploy(0))) });
+		'drop a flow from a script' => sub { flow(shift, Dlt::Admin::Pipeline::deploy(0) =~ s/, FLAGS//r) });
 }
 
 1;

@@ -42,7 +42,7 @@ sub call
 # Each of the next four makes an entry of the list below, which has:
 #
 #   kind     "view", "stream", "keyed", "feed", or "plain" for a view that is no dataset
-#   define   the statements that define it; RESET stands for the argument "reset"
+#   define   the statements that define it; FLAGS stands for further arguments, such as "reset"
 #   model    a query of the ledger and of other models, for the rows that it should hold
 #   stored   the query to compare with that, if not the whole table
 #   follows  the sources whose entries the ledger hands it, if its rows depend on when it started
@@ -57,7 +57,7 @@ sub view
 sub stream
 {
 	my ($name, $source, $query, %more) = @_;
-	my $define = call('create_streaming_table', "'{$name}'", literal($query), $more{options} // (), 'RESET');
+	my $define = call('create_streaming_table', "'{$name}'", literal($query), $more{options} // (), 'FLAGS');
 
 	return {
 		name => $name, kind => 'stream', define => [ $define, @{ $more{then} // [] } ],
@@ -80,7 +80,7 @@ sub mirror
 	my $define = call(
 		'apply_changes', "'{$name}'", literal($query), "keys => ARRAY['id']", "sequence_by => '_change_id'",
 		"apply_as_deletes => \$\$_change_type = 'delete'\$\$", "apply_as_truncates => \$\$_change_type = 'truncate'\$\$",
-		"column_list => ARRAY['id', 'grp', 'amount', 'note']", $more{options} // (), 'RESET');
+		"column_list => ARRAY['id', 'grp', 'amount', 'note']", $more{options} // (), 'FLAGS');
 
 	return { name => $name, kind => 'keyed', define => [$define], model => "SELECT * FROM {$source} s WHERE $condition", %more };
 }
@@ -104,7 +104,7 @@ sub deploy
 		'CREATE OR REFRESH MATERIALIZED VIEW {shop.totals} AS SELECT grp, {spread} count(*) AS n FROM {shop.arrivals} GROUP BY grp');
 
 	push @script, "CREATE FLOW {extras_flow} $flow " . columns('app.extras') . ' FROM STREAM({app.extras})' if $has_extras;
-	return call('deploy', literal(join ";\n", @script), "schema => '{shop}'", 'RESET');
+	return call('deploy', literal(join ";\n", @script), "schema => '{shop}'", 'FLAGS');
 }
 
 my $CHECKED = Dlt::Admin::Ledger::arrivals('silver.checked');
@@ -142,7 +142,7 @@ my @DATASETS = (
 		define => [
 			call(
 				'apply_changes', "'{silver.latest}'", literal('SELECT ' . columns('app.events') . ' FROM STREAM({app.events})'),
-				"keys => ARRAY['grp']", "sequence_by => '{latest_by}'", 'RESET')
+				"keys => ARRAY['grp']", "sequence_by => '{latest_by}'", 'FLAGS')
 		],
 		follows => ['app.events'],
 		model => 'SELECT DISTINCT ON (grp) * FROM (' . Dlt::Admin::Ledger::arrivals('silver.latest') . ') a ORDER BY grp, ({latest_by}) DESC'
@@ -153,7 +153,7 @@ my @DATASETS = (
 		define => [
 			call(
 				'apply_changes_from_snapshot', "'{silver.prices}'", literal('SELECT ' . columns('app.prices') . ' FROM {app.prices}'),
-				"keys => ARRAY['id']", 'RESET')
+				"keys => ARRAY['id']", 'FLAGS')
 		],
 		model => 'SELECT * FROM {app.prices} p'
 	},

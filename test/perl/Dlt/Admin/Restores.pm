@@ -113,16 +113,23 @@ sub clean
 	};
 }
 
-# The user's tables are left out, since their keys would stop the restore before dlt had a say.
+# An operation that loads data alone into the database that it came from.  The user's own tables are
+# left out, since dlt has no say in those.
 sub data_into_datasets
 {
-	my ($db) = @_;
-	my (undef, $path) = take_dumps($db, [ '--format=custom', map { "--exclude-table-data=$_.*" } 'ledger', $db->names->word('app') ]);
-	my @before = Dlt::Admin::Oracle::inventory($db, 'datasets');
-	my $error = attempt($db, $db->node->database, qw(pg_restore --data-only --single-transaction --schema=dlt_internal), $path);
+	my (@options) = @_;
 
-	croak "data alone was not refused with a way on:\n$error" if $error !~ /^HINT: /m;
-	return Dlt::Admin::Oracle::check_inventory($db, 'datasets', \@before, 'the refusal');
+	return sub {
+		my ($db) = @_;
+		my (undef, $path) = take_dumps($db, [ '--format=custom', map { "--exclude-table-data=$_.*" } 'ledger', $db->names->word('app') ]);
+
+		$db->check;
+		my @before = Dlt::Admin::Oracle::inventory($db, 'datasets');
+		my $error = attempt($db, $db->node->database, qw(pg_restore --data-only), @options, $path);
+
+		croak "data alone was not refused with a way on:\n$error" if $error !~ /^HINT: /m;
+		Dlt::Admin::Oracle::check_inventory($db, 'datasets', \@before, 'the refusal');
+	};
 }
 
 # A template can have no sessions.  The writers make new ones in the copy.
@@ -159,7 +166,9 @@ sub operations
 		'restore clean, if exists, in parallel' => clean(\@custom, qw(pg_restore --clean --if-exists --jobs=3)),
 		'restore clean, in one transaction' => clean(\@custom, qw(pg_restore --clean --if-exists --single-transaction)),
 		'restore clean, from a script' => clean([qw(--clean --if-exists)], @PSQL),
-		'restore data into datasets' => \&data_into_datasets,
+		'restore data into datasets' => data_into_datasets(),
+		'restore data into datasets, without triggers' => data_into_datasets('--disable-triggers'),
+		'restore data into datasets, in one transaction' => data_into_datasets('--single-transaction'),
 		'restore from a template' => \&copy_template);
 }
 

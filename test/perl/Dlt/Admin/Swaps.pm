@@ -8,7 +8,7 @@ use Dlt::Admin::Pipeline;
 use Dlt::Admin::Schema;
 use Dlt::Random qw(pick);
 
-# Swap in a new table that has some of the old one's rows.  Return the name of the old one.
+# Swap in a new table that is a copy or is empty.  Return the name of the old one.
 sub swap
 {
 	my ($db, $source, $is_copied) = @_;
@@ -49,6 +49,21 @@ sub swap_and_define
 	return $db->run("DROP TABLE $old");
 }
 
+# The streams keep the old table's rows, all of them, and go on with those of an empty one.
+sub rotate
+{
+	my ($db) = @_;
+	my $old = swap($db, 'app.events', 0);
+
+	for my $name (grep { Dlt::Admin::Pipeline::follows($_) } Dlt::Admin::Pipeline::downstream('app.events'))
+	{
+		$db->run("SELECT FROM dlt.refresh('{$name}')");
+		$db->run($db->definition($name, Dlt::Admin::Pipeline::kind($name) eq 'stream' ? 'keep_rows' : ()));
+	}
+	$db->define_with_reset('live.events');
+	return $db->run("DROP TABLE $old");
+}
+
 # What a loader does that knows nothing of dlt.
 sub swap_and_cascade
 {
@@ -66,6 +81,7 @@ sub operations
 	return (
 		'swap a source for a copy' => sub { swap_and_define(shift, pick(qw(app.events app.orders)), 1) },
 		'swap a source for an empty table' => sub { swap_and_define(shift, pick(qw(app.events app.extras)), 0) },
+		'swap a source, and keep the rows' => \&rotate,
 		'swap a source, and drop the old one' => \&swap_and_cascade);
 }
 
