@@ -123,9 +123,11 @@ start_over(const Dataset *dataset, List *flows, Tally *tally)
 
 	role_enter(dataset->owner, ((FlowPlan *) linitial(flows))->flow->settings, &saved);
 	table_delete_all(dataset->relid, true, tally);
+	provenance_forget_rows(dataset->id);
+
+	/* A snapshot is first compared with the last version, and then forgets that itself. */
 	if (ledger_takes_events(dataset))
-		provenance_forget_rows(dataset->id);
-	ledger_empty(dataset);
+		ledger_empty(dataset);
 	expectations_restart(dataset);
 	foreach_ptr(FlowPlan, plan, flows)
 	{
