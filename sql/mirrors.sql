@@ -77,6 +77,12 @@ SELECT * FROM test.differences('second', 'TABLE odd');
 DELETE FROM odd WHERE id = 2;
 SELECT count(*) FROM dlt.refresh('third');
 TABLE second;
+ALTER TABLE odd ADD _changed_at int DEFAULT 7;
+SELECT dlt.apply_changes('odd_past', 'CHANGES(odd)', '{id}', stored_as_scd_type => 2),
+       dlt.apply_changes('first', 'CHANGES(odd)', '{id}');
+SELECT * FROM test.differences('first', 'TABLE odd');
+SELECT tracked_columns FROM dlt.flows WHERE flow = 'odd_past';
+DROP TABLE odd_past;
 SELECT id, _source_change_type, _source_source_change_id, _source_change_id, _change_type FROM third;
 
 -- A sequence of the table's own: deletes and truncates apply, and a history keeps the last version.

@@ -97,9 +97,8 @@ reading_rules(const Flow *flow, const Query *query, EventTerms terms)
 	return rules;
 }
 
-/* Could reading_leave_out_added() have put this name in a list? */
-bool
-reading_is_added_name(const char *name)
+static bool
+is_added_name(const char *name)
 {
 	for (int i = 0; i < CHANGE_COLUMNS; i++)
 	{
@@ -113,8 +112,7 @@ reading_is_added_name(const char *name)
 static bool
 is_added(List *traces, const TargetEntry *target)
 {
-	return reading_is_added_name(target->resname) &&
-		   change_column_at(traces, target->resno - 1) >= 0;
+	return is_added_name(target->resname) && change_column_at(traces, target->resno - 1) >= 0;
 }
 
 /* The name in its table of a column that CHANGES has renamed to make way for its own; or NULL. */

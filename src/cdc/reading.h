@@ -17,6 +17,5 @@ typedef struct ReadingRules
 
 extern ReadingRules reading_rules(const Flow *flow, const Query *query, EventTerms terms);
 extern List *reading_leave_out_added(Query *query, List *column_list, List *except_column_list);
-extern bool reading_is_added_name(const char *name);
 
 #endif

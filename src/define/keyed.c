@@ -26,22 +26,18 @@
 #include "util/desc.h"
 #include "util/names.h"
 #include "util/relation.h"
+#include "util/role.h"
 #include "util/walk.h"
 #include "write/terms.h"
 
-/* A stored except_column_list may name columns of a stream that the new query does not select. */
+/* The columns that a stored flow gets from its streams, and leaves out unless they are listed. */
 static List *
-without_stale_added(List *names, const Query *query)
+added_columns(const Flow *flow)
 {
-	TupleDesc source = query_result_desc(query);
-	List *remaining = NIL;
-
-	foreach_ptr(char, name, names)
-	{
-		if (!reading_is_added_name(name) || column_index(source, name) >= 0)
-			remaining = lappend(remaining, name);
-	}
-	return remaining;
+	if (flow->kind != FLOW_APPLY_CHANGES || flow->sequence_by != NULL || flow->definition == NULL ||
+		!OidIsValid(internal_relation(flow->definition)))
+		return NIL;
+	return reading_leave_out_added(definition_load(flow->definition), NIL, NIL);
 }
 
 static void
@@ -55,8 +51,6 @@ draft_columns(KeyedDraft *draft, const Request *request, Flow *flow)
 		flow->column_list = request->column_list;
 		flow->except_column_list = request->except_column_list;
 	}
-	else
-		flow->except_column_list = without_stale_added(flow->except_column_list, request->query);
 	if (draft->takes_events && flow->sequence_by == NULL)
 		flow->except_column_list =
 			reading_leave_out_added(request->query, flow->column_list, flow->except_column_list);
@@ -197,6 +191,9 @@ keyed_draft(const Request *request, const Dataset *dataset, Flow *flow, List *ot
 				errmsg("cannot track columns of %s, which keeps no history", dataset->name),
 				errhint("Add stored_as_scd_type => 2."));
 
+	flow->except_column_list = list_copy(flow->except_column_list);
+	foreach_ptr(char, name, added_columns(&old))
+		flow->except_column_list = strings_remove(flow->except_column_list, name);
 	if (draft->takes_events)
 		draft_sequence(request, dataset, flow);
 	draft_columns(draft, request, flow);
@@ -385,8 +382,23 @@ start_ledger(Dataset *dataset, const Flow *flow)
 	ledger_start(dataset, sequence, takes_events);
 }
 
+/* To a mirror, a column of its table is data, even if it has a name that a stream might add. */
+static bool
+tells_origin(List *flows, const char *name)
+{
+	if (!options_is_our_column(name))
+		return false;
+	foreach_ptr(Flow, flow, flows)
+	{
+		if (flow->kind != FLOW_APPLY_CHANGES || flow->sequence_by != NULL ||
+			strings_contain(added_columns(flow), name))
+			return true;
+	}
+	return false;
+}
+
 static List *
-tracked_columns(const Dataset *dataset, List *sequence_reads)
+tracked_columns(const Dataset *dataset, List *flows, List *sequence_reads)
 {
 	List *tracked = NIL;
 
@@ -395,7 +407,7 @@ tracked_columns(const Dataset *dataset, List *sequence_reads)
 		if (dataset->track_list != NIL ?
 				strings_contain(dataset->track_list, name) :
 				!strings_contain(dataset->track_except_list, name) &&
-					!strings_contain(sequence_reads, name) && !options_is_our_column(name))
+					!strings_contain(sequence_reads, name) && !tells_origin(flows, name))
 			tracked = lappend(tracked, name);
 	}
 	return tracked;
@@ -461,7 +473,7 @@ keyed_settle(Dataset *dataset)
 		else if (flow->terms != NULL)
 			sequence_reads = snapshot_version_reads(definition_load(flow->terms), source);
 	}
-	dataset->tracked_columns = tracked_columns(dataset, sequence_reads);
+	dataset->tracked_columns = tracked_columns(dataset, flows, sequence_reads);
 	settle_exactness(dataset, flows);
 
 	if (!ledger_is_started(dataset) && relation_is_empty(dataset->relid))

@@ -90,7 +90,11 @@ place_of(TupleTableSlot *row)
 static bool
 is_of_kind(Datum type, ChangeKind kind)
 {
-	return strcmp(TextDatumGetCString(type), change_kind_names[kind]) == 0;
+	const char *name = change_kind_names[kind];
+	const text *value = DatumGetTextPP(type);
+
+	return VARSIZE_ANY_EXHDR(value) == strlen(name) &&
+		   memcmp(VARDATA_ANY(value), name, strlen(name)) == 0;
 }
 
 /* A row of the query as the applier takes it. */
@@ -122,8 +126,8 @@ put_arrival(TupleTableSlot *result, void *arg)
 	}
 
 	/* A deleted row that is to be deleted has been put as a departure already. */
-	if (self->departures != NULL && is_of_kind(type, CHANGE_DELETE) &&
-		applier_is_delete(self->applier, row))
+	if (self->departures != NULL && self->reading.tests_deletes &&
+		is_of_kind(type, CHANGE_DELETE) && applier_is_delete(self->applier, row))
 		return;
 	self->tally->rows_in += self->counts_rows;
 	applier_put_arrival(self->applier, row, place_of(result));
