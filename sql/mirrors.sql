@@ -67,6 +67,22 @@ SELECT * FROM test.differences('by_n', 'TABLE keyless');
 DELETE FROM keyless WHERE email = 'b';
 SELECT * FROM test.differences('by_n', 'TABLE keyless');
 
+-- Exchanging two partitions leaves no gap in the history of a key that both have.
+CREATE TABLE days (id int, day int) PARTITION BY LIST (day);
+CREATE TABLE day_1 PARTITION OF days FOR VALUES IN (1);
+CREATE TABLE day_2 AS SELECT unnest(ARRAY[1, 3]) AS id, 2 AS day;
+INSERT INTO days VALUES (1, 1), (2, 1);
+SELECT dlt.apply_changes('day_past', 'CHANGES(days)', '{id}', stored_as_scd_type => 2);
+SELECT count(*) FROM dlt.refresh('day_past');
+BEGIN;
+ALTER TABLE days ATTACH PARTITION day_2 FOR VALUES IN (2);
+ALTER TABLE days DETACH PARTITION day_1;
+COMMIT;
+SELECT count(*) FROM dlt.refresh('day_past');
+SELECT id, day, __end_at IS NULL AS is_current, __start_at = lag(__end_at) OVER (PARTITION BY id ORDER BY __start_at) AS follows
+FROM day_past ORDER BY id, __start_at;
+DROP TABLE day_past;
+
 -- A mirror of a mirror, of a table that has the names which CHANGES adds.
 CREATE TABLE odd (id int PRIMARY KEY, _change_type text, _change_id int, _source_change_id int);
 INSERT INTO odd VALUES (1, 'delete', 2, 3), (2, 'x', 4, 5);

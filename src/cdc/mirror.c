@@ -18,9 +18,8 @@
 #include "catalog/pg_type.h"
 #include "utils/memutils.h"
 
-#include "cdc/entries.h"
 #include "cdc/mirror.h"
-#include "cdc/timeline.h"
+#include "cdc/standing.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/sorter.h"
@@ -46,7 +45,8 @@ typedef struct KeyState
 	bool is_purged;
 	bool is_in_doubt;
 	bool has_newest; /* Mirror.newest has the highest sequence so far */
-	int truncates;	 /* how many have been passed */
+	int rivals; /* rows that arrived while another had it, and that no departure has made up for */
+	int truncates; /* how many have been passed */
 } KeyState;
 
 struct Mirror
@@ -66,11 +66,7 @@ struct Mirror
 	int64 count;
 	List *truncates; /* of ChangePlace, in order */
 
-	/* For looking up a key: with history the first, else the others. */
-	Timeline *timeline;
-	Finder *finder;
-	EntryFile *entries;
-
+	StandingScan *standings;
 	KeyState state;
 	TupleTableSlot *key;
 	TupleTableSlot *newest;
@@ -241,49 +237,20 @@ note_sequence(Mirror *self, const Datum *sequence)
 	self->state.has_newest = true;
 }
 
-static void
-look_up_version(Mirror *self)
-{
-	const Timeline *timeline = self->timeline;
-
-	timeline_find_last_onward(self->timeline, self->key);
-	self->state.is_present =
-		timeline->version != NULL && timeline->version->tts_isnull[self->layout->width + 1];
-	if (timeline->event == NULL)
-		return;
-	self->state.is_purged = kind_is_purged(event_kind(self->layout, timeline->event));
-	note_sequence(self, event_sequence(self->layout, timeline->event));
-}
-
-static void
-look_up_row(Mirror *self)
-{
-	List *entries;
-
-	if (self->finder != NULL)
-		finder_seek_onward(self->finder, self->key);
-	self->state.is_present = self->finder != NULL && finder_next_of_key(self->finder, self->key);
-
-	/* Nothing stored can be later than a change of the only stream. */
-	if (self->has_stream_order && !self->rules->is_shared && self->pass != PASS_CHECK)
-		return;
-	entries =
-		entries_read(self->entries, self->key, self->state.is_present ? self->finder->row : NULL);
-	if (entries == NIL)
-		return;
-	self->state.is_purged = ((Entry *) llast(entries))->kind == EVENT_PURGED;
-	note_sequence(self, ((Entry *) llast(entries))->sequence);
-}
-
 /* Has the target a row for the key, given the events so far?  Most updates never need to know. */
 static bool
 is_present(Mirror *self)
 {
-	if (!self->state.is_looked_up && self->timeline != NULL)
-		look_up_version(self);
-	else if (!self->state.is_looked_up)
-		look_up_row(self);
-	self->state.is_looked_up = true;
+	if (!self->state.is_looked_up)
+	{
+		Standing standing = standing_of_key(self->standings, self->key);
+
+		self->state.is_looked_up = true;
+		self->state.is_present = standing.is_present;
+		self->state.is_purged = standing.is_purged;
+		if (standing.sequence != NULL)
+			note_sequence(self, standing.sequence);
+	}
 	return self->state.is_present;
 }
 
@@ -323,7 +290,9 @@ confirm_departure(Mirror *self)
 
 	if (TTS_EMPTY(leaving))
 		return;
-	if (sorted_field(self, leaving, SORT_STEP) == MIRROR_MAY_LEAVE)
+	if (self->state.rivals > 0)
+		self->state.rivals--;
+	else if (sorted_field(self, leaving, SORT_STEP) == MIRROR_MAY_LEAVE)
 		self->state.is_in_doubt |= is_present(self);
 	else if (memchr(leaving->tts_isnull + layout->width, true, layout->sequence_count) != NULL ||
 			 (self->rules->has_unique_keys &&
@@ -381,7 +350,10 @@ check_arrival(Mirror *self)
 			refuse_duplicate(self);
 	}
 	else if (self->state.is_held || (!rules->is_shared && is_present(self)))
+	{
 		self->state.is_in_doubt = true;
+		self->state.rivals++;
+	}
 	else if (rules->is_shared && rules->owns_keys && is_present(self))
 		ereport(
 			ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
@@ -518,7 +490,9 @@ take_sorted(TupleTableSlot *change, void *arg)
 void
 mirror_end(Mirror *self, ChangePlace end)
 {
-	const Layout *layout = self->layout;
+	/* Nothing stored can be later than a change of the only stream. */
+	bool needs_last_events =
+		!self->has_stream_order || self->rules->is_shared || self->pass == PASS_CHECK;
 
 	if (self->truncates != NIL && !self->has_stream_order)
 		visit_present_keys(self);
@@ -528,21 +502,8 @@ mirror_end(Mirror *self, ChangePlace end)
 		return;
 	}
 	self->end = end;
-	target_ensure_index(layout->table);
-	if (layout->dataset->has_history)
-		self->timeline = timeline_open(layout, self->count);
-	else
-	{
-		self->finder = finder_open_for_keys(layout->table, self->count);
-		self->entries = entries_open(layout, self->count);
-	}
+	self->standings = standing_begin(self->layout, self->count, needs_last_events);
 	sorter_finish(self->sort, self->input->tts_tupleDescriptor, (RowSink){take_sorted, self});
 	end_key(self);
-
-	if (self->timeline != NULL)
-		timeline_close(self->timeline);
-	if (self->finder != NULL)
-		finder_close(self->finder);
-	if (self->entries != NULL)
-		entries_close(self->entries);
+	standing_end(self->standings);
 }

@@ -5,16 +5,18 @@
  * condition for deletes that reads _change_type is also asked about each deleted row, which stays
  * as an update if it says no.  Any other condition only adds deletes of its own.
  *
- * All of this follows from the stored query and terms, so nothing else is stored.
+ * All of this follows from the stored query and terms.
  */
 #include "postgres.h"
 
 #include "utils/lsyscache.h"
 
+#include "catalog/definition.h"
 #include "cdc/reading.h"
 #include "source/trace.h"
 #include "util/compat.h"
 #include "util/names.h"
+#include "util/role.h"
 #include "util/walk.h"
 
 /* In a query, _change_id becomes _stream_change_id if the table's own takes its name back. */
@@ -173,4 +175,43 @@ reading_leave_out_added(Query *query, List *column_list, List *except_column_lis
 			except_column_list = strings_add(except_column_list, target->resname);
 	}
 	return except_column_list;
+}
+
+/* The columns that a stored flow gets from its streams, and leaves out unless they are listed. */
+List *
+reading_added_columns(const Flow *flow)
+{
+	if (flow->kind != FLOW_APPLY_CHANGES || flow->sequence_by != NULL || flow->definition == NULL ||
+		!OidIsValid(internal_relation(flow->definition)))
+		return NIL;
+	return reading_leave_out_added(definition_load(flow->definition), NIL, NIL);
+}
+
+/* To a mirror, a column of its table is data, even if it has a name that a stream might add. */
+bool
+reading_tells_origin(List *flows, const char *name)
+{
+	if (!options_is_our_column(name))
+		return false;
+	foreach_ptr(Flow, flow, flows)
+	{
+		if (flow->kind != FLOW_APPLY_CHANGES || flow->sequence_by != NULL ||
+			strings_contain(reading_added_columns(flow), name))
+			return true;
+	}
+	return false;
+}
+
+/* Is it meant to keep a copy of its tables' present rows, and nothing else? */
+bool
+reading_is_plain_mirror(const Flow *flow)
+{
+	Query *query;
+	ReadingRules rules;
+
+	if (flow->kind != FLOW_APPLY_CHANGES || flow->sequence_by != NULL || flow->ignore_null_updates)
+		return false;
+	query = definition_load(flow->definition);
+	rules = reading_rules(flow, query, options_load_terms(flow, query_result_desc(query)));
+	return rules.follows_deletes && rules.follows_truncates && !rules.tests_deletes;
 }

@@ -17,5 +17,8 @@ typedef struct ReadingRules
 
 extern ReadingRules reading_rules(const Flow *flow, const Query *query, EventTerms terms);
 extern List *reading_leave_out_added(Query *query, List *column_list, List *except_column_list);
+extern List *reading_added_columns(const Flow *flow);
+extern bool reading_tells_origin(List *flows, const char *name);
+extern bool reading_is_plain_mirror(const Flow *flow);
 
 #endif

@@ -26,19 +26,8 @@
 #include "util/desc.h"
 #include "util/names.h"
 #include "util/relation.h"
-#include "util/role.h"
 #include "util/walk.h"
 #include "write/terms.h"
-
-/* The columns that a stored flow gets from its streams, and leaves out unless they are listed. */
-static List *
-added_columns(const Flow *flow)
-{
-	if (flow->kind != FLOW_APPLY_CHANGES || flow->sequence_by != NULL || flow->definition == NULL ||
-		!OidIsValid(internal_relation(flow->definition)))
-		return NIL;
-	return reading_leave_out_added(definition_load(flow->definition), NIL, NIL);
-}
 
 static void
 draft_columns(KeyedDraft *draft, const Request *request, Flow *flow)
@@ -192,7 +181,7 @@ keyed_draft(const Request *request, const Dataset *dataset, Flow *flow, List *ot
 				errhint("Add stored_as_scd_type => 2."));
 
 	flow->except_column_list = list_copy(flow->except_column_list);
-	foreach_ptr(char, name, added_columns(&old))
+	foreach_ptr(char, name, reading_added_columns(&old))
 		flow->except_column_list = strings_remove(flow->except_column_list, name);
 	if (draft->takes_events)
 		draft_sequence(request, dataset, flow);
@@ -382,21 +371,6 @@ start_ledger(Dataset *dataset, const Flow *flow)
 	ledger_start(dataset, sequence, takes_events);
 }
 
-/* To a mirror, a column of its table is data, even if it has a name that a stream might add. */
-static bool
-tells_origin(List *flows, const char *name)
-{
-	if (!options_is_our_column(name))
-		return false;
-	foreach_ptr(Flow, flow, flows)
-	{
-		if (flow->kind != FLOW_APPLY_CHANGES || flow->sequence_by != NULL ||
-			strings_contain(added_columns(flow), name))
-			return true;
-	}
-	return false;
-}
-
 static List *
 tracked_columns(const Dataset *dataset, List *flows, List *sequence_reads)
 {
@@ -407,24 +381,10 @@ tracked_columns(const Dataset *dataset, List *flows, List *sequence_reads)
 		if (dataset->track_list != NIL ?
 				strings_contain(dataset->track_list, name) :
 				!strings_contain(dataset->track_except_list, name) &&
-					!strings_contain(sequence_reads, name) && !tells_origin(flows, name))
+					!strings_contain(sequence_reads, name) && !reading_tells_origin(flows, name))
 			tracked = lappend(tracked, name);
 	}
 	return tracked;
-}
-
-/* Is it meant to keep a copy of its tables' present rows, and nothing else? */
-static bool
-is_plain_mirror(const Flow *flow)
-{
-	Query *query;
-	ReadingRules rules;
-
-	if (flow->kind != FLOW_APPLY_CHANGES || flow->sequence_by != NULL || flow->ignore_null_updates)
-		return false;
-	query = definition_load(flow->definition);
-	rules = reading_rules(flow, query, options_load_terms(flow, query_result_desc(query)));
-	return rules.follows_deletes && rules.follows_truncates && !rules.tests_deletes;
 }
 
 /*
@@ -436,7 +396,7 @@ settle_exactness(const Dataset *dataset, List *flows)
 {
 	foreach_ptr(Flow, flow, flows)
 	{
-		bool is_exact = list_length(flows) == 1 && is_plain_mirror(flow) &&
+		bool is_exact = list_length(flows) == 1 && reading_is_plain_mirror(flow) &&
 						(flow->is_exact || relation_is_empty(dataset->relid));
 
 		if (is_exact == flow->is_exact)
