@@ -209,8 +209,17 @@ before_alter(AlterTableStmt *statement)
 	{
 		Oid constraint = get_relation_constraint_oid(relid, command->name, true);
 
-		if (OidIsValid(constraint))
-			clear_the_way(ConstraintRelationId, constraint);
+		if (!OidIsValid(constraint))
+			return;
+		clear_the_way(ConstraintRelationId, constraint);
+
+		/*
+		 * pg_dump writes this for each partition's key, and the server refuses it, which ends a
+		 * restore in one transaction.  The key goes with its parent's, so there is nothing to do.
+		 */
+		if (get_rel_relispartition(relid) && OidIsValid(get_constraint_index(constraint)) &&
+			get_rel_relispartition(get_constraint_index(constraint)))
+			statement->cmds = NIL;
 	}
 }
 

@@ -5,9 +5,9 @@
  * another order than a new one would.  A query that takes columns by position, as SELECT * does in
  * a UNION, would then give other rows in an old database than in a new one.
  *
- * The parser has no hook for a bare *.  So each select list that has a star gets a marker in front,
- * which has one: by then FROM has been analyzed, and we sort the names that it has put in scope.
- * The marker itself expands to no columns.  Any other use of the table's own order is refused.
+ * The parser has no hook for a bare *, but it has one for name.*.  So each star is put between two
+ * markers of that form, which expand to no columns.  The first sorts the names that FROM has put in
+ * scope, and the second puts them back.  Any other use of the table's own order is refused.
  */
 #include "postgres.h"
 
@@ -16,6 +16,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_coerce.h"
+#include "parser/parse_relation.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
@@ -24,8 +25,18 @@
 #include "util/compat.h"
 #include "util/names.h"
 
-/* No identifier is empty, so this cannot be a user's. */
+/* A marker is "".what.*, which cannot be a user's since no identifier is empty. */
 #define MARKER ""
+#define SORT "sort"
+#define RESTORE "restore"
+#define FIELDS_OF "fields of " /* followed by the name in (name).* */
+
+/* A namespace item as it was before it was sorted. */
+typedef struct SavedItem
+{
+	ParseNamespaceItem *item;
+	ParseNamespaceItem original;
+} SavedItem;
 
 typedef struct OrderCheck
 {
@@ -33,14 +44,55 @@ typedef struct OrderCheck
 	List *levels; /* innermost first */
 } OrderCheck;
 
-static bool
-has_star(Node *node, void *context)
+static Node *
+make_marker(const char *what, bool is_target)
 {
-	if (node == NULL)
-		return false;
-	if (IsA(node, ColumnRef))
-		return IsA(llast(((ColumnRef *) node)->fields), A_Star);
-	return raw_expression_tree_walker(node, has_star, context);
+	ColumnRef *marker = makeNode(ColumnRef);
+	ResTarget *target = makeNode(ResTarget);
+
+	marker->fields = list_make3(makeString(MARKER), makeString(pstrdup(what)), makeNode(A_Star));
+	marker->location = target->location = -1;
+	target->val = (Node *) marker;
+	return is_target ? (Node *) target : (Node *) marker;
+}
+
+/* The name in (name).*, or NULL for any other expression. */
+static char *
+name_before_fields(const Node *value)
+{
+	const A_Indirection *fields = (const A_Indirection *) value;
+	const ColumnRef *name;
+
+	if (!IsA(value, A_Indirection) || !IsA(linitial(fields->indirection), A_Star) ||
+		!IsA(fields->arg, ColumnRef))
+		return NULL;
+	name = (const ColumnRef *) fields->arg;
+	return IsA(linitial(name->fields), String) ? strVal(linitial(name->fields)) : NULL;
+}
+
+/* The list is one of ResTargets, or of the fields of a row. */
+static List *
+mark_list(List *items, bool are_targets)
+{
+	List *marked = NIL;
+
+	foreach_ptr(Node, item, items)
+	{
+		const Node *value = are_targets ? ((ResTarget *) item)->val : item;
+		bool is_star =
+			IsA(value, ColumnRef) && IsA(llast(((const ColumnRef *) value)->fields), A_Star);
+
+		if (name_before_fields(value) != NULL)
+			marked =
+				lappend(marked, make_marker(psprintf(FIELDS_OF "%s", name_before_fields(value)),
+											are_targets));
+		if (is_star)
+			marked = lappend(marked, make_marker(SORT, are_targets));
+		marked = lappend(marked, item);
+		if (is_star)
+			marked = lappend(marked, make_marker(RESTORE, are_targets));
+	}
+	return marked;
 }
 
 static bool
@@ -48,18 +100,11 @@ mark_stars(Node *node, void *context)
 {
 	if (node == NULL)
 		return false;
-	(void) raw_expression_tree_walker(node, mark_stars, context);
-	if (IsA(node, SelectStmt) && ((SelectStmt *) node)->fromClause != NIL && has_star(node, NULL))
-	{
-		ResTarget *marker = makeNode(ResTarget);
-		ColumnRef *star = makeNode(ColumnRef);
-
-		star->fields = list_make2(makeString(MARKER), makeNode(A_Star));
-		star->location = marker->location = -1;
-		marker->val = (Node *) star;
-		((SelectStmt *) node)->targetList = lcons(marker, ((SelectStmt *) node)->targetList);
-	}
-	return false;
+	if (IsA(node, SelectStmt))
+		((SelectStmt *) node)->targetList = mark_list(((SelectStmt *) node)->targetList, true);
+	else if (IsA(node, RowExpr))
+		((RowExpr *) node)->args = mark_list(((RowExpr *) node)->args, false);
+	return raw_expression_tree_walker(node, mark_stars, context);
 }
 
 /* Call on the raw statement, and make order_resolve_marker() the hook before column references. */
@@ -146,31 +191,8 @@ sort_columns(const ParseState *state, ParseNamespaceItem *item, int rtindex, con
 	}
 }
 
-Node *
-order_resolve_marker(ParseState *state, ColumnRef *ref)
-{
-	RowExpr *nothing;
-
-	if (!equal(linitial(ref->fields), makeString(MARKER)))
-		return NULL;
-	foreach_node(RangeTblEntry, rte, state->p_rtable)
-	{
-		const Dataset *dataset = reordered_dataset(rte);
-
-		if (dataset == NULL)
-			continue;
-		foreach_ptr(ParseNamespaceItem, item, state->p_namespace)
-			sort_columns(state, item, foreach_current_index(rte) + 1, dataset);
-	}
-
-	nothing = makeNode(RowExpr);
-	nothing->row_typeid = RECORDOID;
-	nothing->location = -1;
-	return (Node *) nothing;
-}
-
 static void
-refuse_positional(const OrderCheck *check, const Dataset *dataset, int location)
+refuse_positional(ParseState *state, const Dataset *dataset, int location)
 {
 	if (dataset != NULL)
 		ereport(
@@ -179,26 +201,84 @@ refuse_positional(const OrderCheck *check, const Dataset *dataset, int location)
 			errdetail("Its table has them in another order than its definition, so the query "
 					  "would give other rows in a new database."),
 			errhint("Name the columns, or read (SELECT * FROM %s) in its place.", dataset->name),
-			parser_errposition(check->state, location));
+			parser_errposition(state, location));
 }
 
-/* The same for any table within a join. */
+/* Like reordered_dataset(), but it also looks at the tables of a join. */
 static const Dataset *
-reordered_within(const Query *level, const RangeTblEntry *rte)
+reordered_within(List *rtable, const RangeTblEntry *rte)
 {
 	if (rte->rtekind != RTE_JOIN)
 		return reordered_dataset(rte);
 	foreach_ptr(Node, column, rte->joinaliasvars)
 	{
-		const Dataset *dataset =
-			column != NULL && IsA(column, Var) ?
-				reordered_dataset(rt_fetch(((Var *) column)->varno, level->rtable)) :
-				NULL;
+		const Dataset *dataset = column != NULL && IsA(column, Var) ?
+									 reordered_dataset(rt_fetch(((Var *) column)->varno, rtable)) :
+									 NULL;
 
 		if (dataset != NULL)
 			return dataset;
 	}
 	return NULL;
+}
+
+/* Sort the items of this level and of those around it.  Returns a SavedItem for each change. */
+static List *
+sort_scope(const ParseState *state)
+{
+	List *saved = NIL;
+
+	for (const ParseState *level = state; level != NULL; level = level->parentParseState)
+	{
+		foreach_node(RangeTblEntry, rte, level->p_rtable)
+		{
+			const Dataset *dataset = reordered_dataset(rte);
+
+			if (dataset == NULL)
+				continue;
+			foreach_ptr(ParseNamespaceItem, item, level->p_namespace)
+			{
+				SavedItem *before = palloc(sizeof(SavedItem));
+
+				*before = (SavedItem){item, *item};
+				saved = lcons(before, saved);
+				sort_columns(level, item, foreach_current_index(rte) + 1, dataset);
+			}
+		}
+	}
+	return saved;
+}
+
+Node *
+order_resolve_marker(ParseState *state, ColumnRef *ref)
+{
+	RowExpr *nothing;
+	const char *what;
+
+	if (!equal(linitial(ref->fields), makeString(MARKER)))
+		return NULL;
+	what = strVal(lsecond(ref->fields));
+	if (strcmp(what, SORT) == 0)
+		state->p_ref_hook_state = sort_scope(state);
+	else if (strcmp(what, RESTORE) == 0)
+	{
+		foreach_ptr(SavedItem, saved, (List *) state->p_ref_hook_state)
+			*saved->item = saved->original;
+	}
+	else
+	{
+		const char *name = what + strlen(FIELDS_OF);
+		int levels_up;
+		const ParseNamespaceItem *item = refnameNamespaceItem(state, NULL, name, -1, &levels_up);
+
+		if (item != NULL && levels_up == 0 && colNameToVar(state, name, false, -1) == NULL)
+			refuse_positional(state, reordered_within(state->p_rtable, item->p_rte), -1);
+	}
+
+	nothing = makeNode(RowExpr);
+	nothing->row_typeid = RECORDOID;
+	nothing->location = -1;
+	return (Node *) nothing;
 }
 
 /* A whole row shows its order when it is spelled as text or json, but not as jsonb. */
@@ -217,7 +297,8 @@ check_spelled_rows(const OrderCheck *check, Oid result_type, List *arguments)
 		if (!IsA(row, Var) || row->varattno != InvalidAttrNumber)
 			continue;
 		level = list_nth(check->levels, (int) row->varlevelsup);
-		refuse_positional(check, reordered_within(level, rt_fetch(row->varno, level->rtable)),
+		refuse_positional(check->state,
+						  reordered_within(level->rtable, rt_fetch(row->varno, level->rtable)),
 						  row->location);
 	}
 }
@@ -234,7 +315,7 @@ check_node(Node *node, OrderCheck *check)
 		foreach_node(RangeTblEntry, rte, level->rtable)
 		{
 			if (rte->alias != NULL && rte->alias->colnames != NIL)
-				refuse_positional(check, reordered_within(level, rte), -1);
+				refuse_positional(check->state, reordered_within(level->rtable, rte), -1);
 		}
 		check->levels = lcons(level, check->levels);
 		(void) query_tree_walker(level, check_node, check, 0);

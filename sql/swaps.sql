@@ -1,0 +1,80 @@
+-- A flow or a source that takes another's place loses no waiting row, and reads none twice.
+\getenv root PG_ABS_SRCDIR
+\i :root/test/sql/helpers.sql
+\pset tuples_only on
+\pset format unaligned
+
+CREATE TABLE events (id int PRIMARY KEY);
+INSERT INTO events VALUES (1), (2);
+\set script '$$CREATE STREAMING TABLE copied AS SELECT * FROM STREAM(events)$$'
+SELECT action FROM dlt.deploy(:script) WHERE action <> 'orphan';
+SELECT dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)'),
+       dlt.apply_changes('latest', 'events', '{id}', 'id'),
+       dlt.apply_changes('mirror', 'CHANGES(events)', '{id}');
+SELECT count(*) FROM dlt.refresh();
+
+-- The table is replaced while a row waits in it.
+INSERT INTO events VALUES (3);
+ALTER TABLE events RENAME TO events_old;
+CREATE TABLE events (id int PRIMARY KEY);
+INSERT INTO events VALUES (4);
+SELECT dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)', keep_rows => true);
+SELECT dlt.apply_changes('latest', 'events', '{id}', 'id');
+SELECT count(*) FROM dlt.refresh();
+
+-- With nothing waiting, events can be applied again, but rows cannot be appended or mirrored again.
+SELECT dlt.apply_changes('latest', 'events', '{id}', 'id');
+SELECT dlt.apply_changes('mirror', 'CHANGES(events)', '{id}');
+SELECT dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)');
+SELECT action FROM dlt.deploy(:script) WHERE action <> 'orphan';
+SELECT dlt.apply_changes('mirror', 'CHANGES(events)', '{id}', reset => true),
+       dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)', keep_rows => true);
+SELECT action FROM dlt.deploy(:script, reset => '{copied}') WHERE action <> 'orphan';
+SELECT count(*) FROM dlt.refresh();
+SELECT ARRAY(TABLE rotated ORDER BY 1), ARRAY(TABLE latest ORDER BY 1), ARRAY(TABLE copied), ARRAY(TABLE mirror);
+
+-- A flow under a new name, in one step or in two, or as a flow that runs once.
+\set renamed '$$CREATE STREAMING TABLE copied; CREATE FLOW other AS INSERT INTO copied BY NAME SELECT * FROM STREAM(events) WHERE id > 4$$'
+SELECT action FROM dlt.deploy(:renamed) WHERE action <> 'orphan';
+SELECT action FROM dlt.deploy($$CREATE STREAMING TABLE copied; CREATE FLOW copied AS INSERT ONCE INTO copied BY NAME TABLE events$$) WHERE action <> 'orphan';
+SELECT action FROM dlt.deploy('CREATE STREAMING TABLE copied') WHERE action <> 'orphan';
+SELECT action FROM dlt.deploy(:renamed) WHERE action <> 'orphan';
+SELECT dlt.append_flow('copied', 'other', 'SELECT id FROM STREAM(events)');
+SELECT dlt.append_flow('copied', 'unrelated', 'SELECT id FROM STREAM(events_old) WHERE id = 1');
+SELECT action FROM dlt.deploy(:renamed, keep_rows => '{copied}') WHERE action <> 'orphan';
+SELECT action FROM dlt.deploy(:renamed, keep_rows => '{nothing}') WHERE action <> 'orphan';
+SELECT count(*) FROM dlt.refresh('copied');
+TABLE copied;
+
+-- A cascade leaves a streaming table failed, and an event for each dataset that it drops.
+SELECT dlt.create_materialized_view('total', 'SELECT count(*) FROM events'),
+       dlt.create_materialized_view('twice', 'SELECT count * 2 AS n FROM total'),
+       dlt.create_materialized_view('below', 'SELECT count(*) FROM rotated'),
+       dlt.create_materialized_view('gold.alone', 'SELECT 1 AS one'),
+       dlt.create_materialized_view('named', 'SELECT 1 AS one');
+SELECT count(*) FROM dlt.refresh();
+SET client_min_messages = error;
+DROP TABLE events CASCADE;
+DROP SCHEMA gold CASCADE;
+DROP TABLE named;
+RESET client_min_messages;
+SELECT dataset, level, message FROM dlt.event_log WHERE event = 'dropped' AND dataset ~ 'total|twice|alone|named' ORDER BY 1;
+SELECT method FROM dlt.refresh('rotated');
+SELECT dataset, state, blocked_by, last_error FROM dlt.datasets WHERE dataset IN ('s.rotated', 's.below') ORDER BY 1;
+
+-- It is failed until its flow is defined again, or given up.
+CREATE TABLE events (id int PRIMARY KEY);
+INSERT INTO events VALUES (5);
+SELECT dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)');
+SELECT dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)', reset => true);
+SELECT dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)', keep_rows => true),
+       dlt.apply_changes('latest', 'events', '{id}', 'id'),
+       dlt.drop_flow('mirror', 'mirror');
+SELECT action FROM dlt.deploy('CREATE STREAMING TABLE copied') WHERE action <> 'orphan';
+SELECT count(*) FROM dlt.refresh();
+SELECT dataset, state FROM dlt.datasets ORDER BY 1;
+SELECT ARRAY(TABLE rotated ORDER BY 1), ARRAY(TABLE latest ORDER BY 1);
+
+\pset format aligned
+\pset tuples_only off
+\i :root/test/sql/cleanup.sql
