@@ -14,7 +14,7 @@
 #include "access/xlog.h"
 #include "miscadmin.h"
 #include "storage/sinval.h"
-#include "utils/memutils.h"
+#include "utils/inval.h"
 #include "utils/snapmgr.h"
 
 #include "capture/cursor.h"
@@ -298,11 +298,15 @@ pending_find(const Dataset *dataset, Survey *survey)
 	ErrorData *error = try_finder(find_by_plans, &pending, dataset, survey);
 
 	/* Nothing keeps the definition still, so DDL may have committed between two of our reads. */
-	if (error != NULL && invalidations != SharedInvalidMessageCounter)
+	if (error != NULL)
 	{
-		const Dataset *latest = dataset_by_id(dataset->id);
+		const Dataset *latest;
 
-		if (latest != NULL && OidIsValid(latest->owner))
+		AcceptInvalidationMessages();
+		latest = dataset_by_id(dataset->id);
+		if (latest == NULL || !OidIsValid(latest->owner))
+			return (Pending){.is_uncertain = true, .is_uncounted = true};
+		if (invalidations != SharedInvalidMessageCounter)
 			error = try_finder(find_by_plans, &pending, latest, survey);
 	}
 	if (error == NULL)

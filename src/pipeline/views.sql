@@ -29,7 +29,8 @@ SELECT d.name AS dataset,
        CASE d.kind WHEN 'v' THEN 'materialized view' WHEN 'f' THEN 'feed' WHEN 's' THEN 'sink'
                    ELSE 'streaming table' END AS kind,
        d.pipeline_name AS pipeline,
-       (s.standing).state,
+       -- Nothing is known of a dataset that was dropped after the query took its snapshot.
+       coalesce((s.standing).state, 'refreshed') AS state,
        d.last_refresh,
        d.last_method,
        (s.standing).last_error,
