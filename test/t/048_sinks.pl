@@ -285,7 +285,7 @@ $node->wait_until('a store is sent its data again', sub { news('store.3') =~ /st
 is($node->sql(q{SELECT count(*) FROM dlt.event_log WHERE level = 'error' AND update_id = (SELECT max(update_id) FROM dlt.updates)}),
 	0, 'a sink runs by itself');
 
-$node->sql(q{SELECT dlt.stop('edge'); DROP SCHEMA edge, back CASCADE; DROP TABLE numbers CASCADE});
+$node->sql(q{SELECT dlt.drop_pipeline('edge'); DROP SCHEMA edge, back CASCADE; DROP TABLE numbers CASCADE});
 is($node->footprint, '', 'dropping it all leaves nothing');
 
 done_testing();
