@@ -13,6 +13,7 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "storage/sinval.h"
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
@@ -207,9 +208,25 @@ add_flow(Pending *pending, const Dataset *dataset, const FlowPlan *plan, Survey 
 	add_tables(pending, dataset, plan);
 }
 
+/* Stay out of the lock queues of users' tables.  lock_timeout covers whatever else is locked. */
+static void
+lock_inputs_or_fail(const Dataset *dataset)
+{
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+	{
+		foreach_oid(input, graph_flow_inputs(flow))
+		{
+			if (!ConditionalLockRelationOid(input, AccessShareLock))
+				ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+						errmsg("could not obtain lock on %s", relation_name(input)));
+		}
+	}
+}
+
 static void
 find_by_plans(Pending *pending, const Dataset *dataset, Survey *survey)
 {
+	lock_inputs_or_fail(dataset);
 	foreach_ptr(FlowPlan, plan, plan_build(dataset))
 		add_flow(pending, dataset, plan, survey);
 }

@@ -9,14 +9,14 @@ use Test::More;
 my $node = Dlt::Pipelines->launch('monitoring', 'max_logical_replication_workers = 0');
 my ($queries) = slurp_file("$ENV{DLT_ROOT}/docs/operations.md") =~ /^## Monitoring.*?```sql\n(.*?)```/ms;
 
-# The rows of all the alert queries, with no patience, and leaving out events that were seen before.
+# The sorted rows of all the alert queries, with no patience, and leaving out events that were seen before.
 sub alerts
 {
 	my ($seen) = @_;
 	my $sql = $queries =~ s/'15 minutes'/'0'/gr;
 
 	$sql =~ s/FROM dlt\.event_log/FROM (SELECT * FROM dlt.event_log WHERE event_id > $seen) e/;
-	return $node->sql($sql);
+	return join "\n", sort split /\n/, $node->sql($sql);
 }
 
 # Cause some trouble in a healthy database, and wait for the alert.
@@ -119,5 +119,8 @@ alerts_to('rows in quarantine', qr/^p\.rows\|1$/m,
 	"SELECT dlt.expect_or_quarantine('p.rows', 'small', 'n < 100'); INSERT INTO t VALUES (200); $refresh");
 $node->sql(q{SELECT dlt.discard('p.rows')});
 alerts_to('a stream that can no longer be read', qr/^p\.rows\|failed/m, 'ALTER TABLE t SET UNLOGGED');
+$node->sql(q{SELECT dlt.drop('p.rows', cascade => true); CREATE TABLE u (n int);
+	SELECT dlt.create_streaming_table('p.orphan', 'SELECT n FROM STREAM(u)');} . $refresh);
+alerts_to('a flow that a cascade took', qr/^p\.orphan\|failed/m, 'DROP TABLE u CASCADE');
 
 done_testing();
