@@ -199,6 +199,7 @@ INSERT INTO test.cases (statement) SELECT btrim(line) FROM string_to_table(repla
     CREATE TRIGGER mine BEFORE INSERT ON own EXECUTE FUNCTION dlt_internal.guard()
     CREATE TRIGGER mine BEFORE INSERT ON own EXECUTE FUNCTION dlt_internal.note_restore()
     CREATE EVENT TRIGGER mine ON sql_drop EXECUTE FUNCTION dlt_internal.follow_ddl()
+    CREATE EVENT TRIGGER mine ON sql_drop EXECUTE FUNCTION dlt_internal.follow_types()
     CREATE EVENT TRIGGER mine ON sql_drop EXECUTE FUNCTION dlt_internal.drop_owned()
     CREATE EVENT TRIGGER mine ON sql_drop EXECUTE FUNCTION dlt_internal.follow_rights()
     dlt_internal.revoke_grants('{dlt}')

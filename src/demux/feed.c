@@ -196,7 +196,7 @@ why_start_afresh(const Dataset *dataset, const FeedInput *input, bool full_refre
 {
 	if (input->flow->signature == NULL)
 		return "it is new or has been changed";
-	if (strcmp(input->flow->signature, input->plan->signature) != 0)
+	if (!view_plan_fits(input->plan, input->flow->signature))
 		return "a view, function, type or table that it uses changed";
 	foreach_ptr(Cursor, cursor, input->cursors)
 	{

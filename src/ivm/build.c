@@ -31,8 +31,7 @@ can_reload(const Pass *pass, const Step *step)
 static void
 build_state(Pass *pass, const Step *step)
 {
-	bool is_new =
-		!string_equal(pass->dataset->signature, pass->plan->signature) || !state_fits(step);
+	bool is_new = !view_plan_fits(pass->plan, pass->dataset->signature) || !state_fits(step);
 	bool is_reloaded = !is_new && can_reload(pass, step);
 	bool was_empty = pass->dataset->state_rows[step->state_number] == 0;
 

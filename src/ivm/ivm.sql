@@ -23,3 +23,20 @@ CREATE FUNCTION dlt_internal.first_of(anyelement, anyelement) RETURNS anyelement
 CREATE AGGREGATE dlt_internal.any_value(anyelement) (
     SFUNC = dlt_internal.first_of, STYPE = anyelement, PARALLEL = SAFE);
 
+CREATE FUNCTION dlt_internal.follow_types() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_follow_types';
+COMMENT ON FUNCTION dlt_internal.follow_types() IS 'keep views in step with DDL on the types and other objects that they use';
+REVOKE ALL ON FUNCTION dlt_internal.follow_types() FROM PUBLIC;
+
+CREATE EVENT TRIGGER dlt_types_start ON ddl_command_start
+    WHEN TAG IN ('ALTER DOMAIN', 'ALTER TYPE', 'ALTER TABLE', 'ALTER FOREIGN TABLE')
+    EXECUTE FUNCTION dlt_internal.follow_types();
+CREATE EVENT TRIGGER dlt_types_end ON ddl_command_end
+    WHEN TAG IN ('ALTER DOMAIN', 'ALTER TYPE', 'ALTER FUNCTION', 'ALTER ROUTINE', 'DROP FUNCTION',
+                 'CREATE AGGREGATE', 'CREATE CAST', 'DROP CAST', 'CREATE OPERATOR', 'DROP OPERATOR',
+                 'ALTER TEXT SEARCH CONFIGURATION', 'ALTER TEXT SEARCH DICTIONARY')
+    EXECUTE FUNCTION dlt_internal.follow_types();
+
+ALTER EVENT TRIGGER dlt_types_start ENABLE ALWAYS;
+ALTER EVENT TRIGGER dlt_types_end ENABLE ALWAYS;
+

@@ -108,7 +108,7 @@ why_new(const Dataset *dataset, const ViewPlan *plan, List *cursors)
 		return dataset->last_refresh == 0 ? "first build" : "its definition changed";
 	if (strcmp(dataset->signature, NO_SIGNATURE) == 0)
 		return dataset->rebuild_reason ? dataset->rebuild_reason : "it had no state";
-	if (strcmp(dataset->signature, plan->signature) != 0)
+	if (!view_plan_fits(plan, dataset->signature))
 		return "a view, function, type or table that it uses changed";
 	foreach_ptr(Cursor, cursor, cursors)
 	{
@@ -208,6 +208,14 @@ output_from_steps(const Dataset *dataset, const Flow *flow, const ViewPlan *plan
 	return error == NULL;
 }
 
+/* Have the next refresh rebuild the view, whatever its policy.  The caller saves the dataset. */
+void
+view_forget_state(Dataset *dataset, const char *reason)
+{
+	dataset->signature = NO_SIGNATURE;
+	dataset->rebuild_reason = pstrdup(reason);
+}
+
 /* See states_build() for changed_only.  Without state, the plain query has the last word. */
 static void
 rebuild(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors, bool changed_only,
@@ -219,7 +227,7 @@ rebuild(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
 	if (error != NULL || plan->state_count == 0 || !output_from_steps(dataset, flow, plan, tally))
 		output_replace(dataset, flow, plan, false, tally);
 	cost_note_rebuild(dataset, cursors, GetCurrentTimestamp() - start);
-	if (!string_equal(dataset->signature, plan->signature))
+	if (!view_plan_fits(plan, dataset->signature))
 		dataset->change_ms = 0;
 	dataset->signature = error == NULL ? plan->signature : NO_SIGNATURE;
 	dataset->rebuild_reason =
@@ -231,10 +239,8 @@ rebuild(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
 	/* What was built is right for this snapshot, but the log cannot take it on from there. */
 	foreach_ptr(Cursor, cursor, cursors)
 	{
-		if (!cursor_is_newer_than_snapshot(cursor))
-			continue;
-		dataset->signature = NO_SIGNATURE;
-		dataset->rebuild_reason = cursor_why_newer_than_snapshot(cursor);
+		if (cursor_is_newer_than_snapshot(cursor))
+			view_forget_state(dataset, cursor_why_newer_than_snapshot(cursor));
 	}
 }
 
@@ -285,6 +291,7 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 	if (why == NULL)
 	{
 		refuse_if_strict(dataset, string_equal(tally->method, "partial") ? tally->reason : NULL);
+		dataset->signature = plan->signature;
 		cost_note_changes(dataset, cursors, GetCurrentTimestamp() - start);
 		tally->reason = tally->reason ? tally->reason : choice.reason;
 		return;

@@ -9,6 +9,7 @@
 #include "ivm/plan/viewplan.h"
 #include "write/writer.h"
 
+extern void view_forget_state(Dataset *dataset, const char *reason);
 extern bool view_changes_by_itself(const ViewPlan *plan);
 extern const char *view_why_logs_fall_short(const Dataset *dataset, List *cursors);
 extern bool view_is_current(const Dataset *dataset, const ViewPlan *plan, List *cursors);

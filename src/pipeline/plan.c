@@ -75,8 +75,9 @@ invalidate_all(Datum arg, int cache_id, uint32 hash)
 void
 plan_init(void)
 {
-	const int caches[] = {PROCOID, OPEROID,		 TYPEOID,		 ENUMOID,	 COLLOID,
-						  AUTHOID, NAMESPACEOID, AUTHMEMROLEMEM, DATABASEOID};
+	const int caches[] = {PROCOID,	 OPEROID,		   TYPEOID,		   ENUMOID,		COLLOID,
+						  AUTHOID,	 NAMESPACEOID,	   AUTHMEMROLEMEM, DATABASEOID, AGGFNOID,
+						  AMPROCNUM, CASTSOURCETARGET, TSCONFIGOID,	   TSCONFIGMAP, TSDICTOID};
 	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(CacheEntry)};
 
 	cache = hash_create("dlt plans", 64, &control, HASH_ELEM | HASH_BLOBS);

@@ -18,6 +18,7 @@
 #include "ivm/compile/compile.h"
 #include "ivm/compile/from.h"
 #include "ivm/compile/grouping.h"
+#include "ivm/compile/known.h"
 #include "ivm/compile/recompute.h"
 #include "ivm/compile/setop.h"
 #include "ivm/compile/sublink.h"
@@ -107,6 +108,9 @@ compile_level(Level *level)
 	List *order;
 	Rows *rows;
 
+	level_fail(level, known_why_not(query));
+	if (level->why != NULL)
+		return step_create(STEP_SELECT, NIL, query_output_expressions(query));
 	if (query->setOperations != NULL)
 	{
 		rows = set_operation_compile(level, query->setOperations);

@@ -139,12 +139,7 @@ compile_cte(Level *level, List *queries, const RangeTblEntry *rte, bool with_ord
 	Query *query = castNode(Query, cte->ctequery);
 	FromItem item = {.numbers = first_numbers(list_length(rte->coltypes))};
 
-	if (cte->cterecursive)
-	{
-		level_fail(level, "it is recursive");
-		item.step = step_create(STEP_SELECT, NIL, query_output_expressions(query));
-		return item;
-	}
+	Assert(!cte->cterecursive);
 	queries = lcons(query, queries);
 	if (with_order && is_sorted(level, queries) && !contain_volatile_functions((Node *) query))
 		return item_of_query(level, queries, true);

@@ -19,6 +19,7 @@
 
 #include "ivm/compile/compile.h"
 #include "ivm/compile/item.h"
+#include "ivm/compile/known.h"
 #include "ivm/compile/leaves.h"
 #include "ivm/compile/semijoin.h"
 #include "ivm/compile/single.h"
@@ -419,6 +420,7 @@ static void
 search_query(Place place, Query *query)
 {
 	Frame frame = {query, palloc0(sizeof(Leaf *) * (list_length(query->rtable) + 1))};
+	const char *why = known_why_not(query);
 	List *ctes = NIL;
 	InnerGroup group = {0};
 	Place within;
@@ -426,9 +428,9 @@ search_query(Place place, Query *query)
 	check_stack_depth();
 	place.frames = lcons(&frame, list_copy(place.frames));
 	place.queries = lcons(query, list_copy(place.queries));
-	if (query->hasRecursive)
+	if (why != NULL)
 	{
-		level_fail(place.level, "it is recursive");
+		level_fail(place.level, why);
 		return;
 	}
 	refuse_repeated_names(place.level, query);

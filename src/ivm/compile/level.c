@@ -69,26 +69,44 @@ may_be_padded(Node *tree, int rtindex, bool is_padded)
 	return false;
 }
 
-/* The whole row of a subquery, view or join, made from its columns. */
+/* The anonymous row with these field names, which ROW() alone would lose in a step's SQL. */
 static Node *
-spell_out_row(Level *level, const Var *var)
+make_named_row(RowExpr *row, List *columns)
 {
-	RowExpr *row = makeNode(RowExpr);
-	List *columns;
 	List *names = NIL;
 
-	expandRTE(rt_fetch(var->varno, level->query->rtable), var->varno, 0, VAR_RETURNING_DEFAULT, -1,
-			  false, &columns, &row->args);
-	row->row_typeid = var->vartype;
-	row->row_format = COERCE_EXPLICIT_CAST;
-	if (var->vartype != RECORDOID)
-		return (Node *) row;
+	row->colnames = NIL;
 	foreach_node(String, name, columns)
 		names = lappend(names, strVal(name));
 	return make_call(internal_function("named_row"),
 					 list_make2(makeConst(TEXTARRAYOID, -1, DEFAULT_COLLATION_OID, -1,
 										  strings_to_array(names), false, false),
 								row));
+}
+
+static Node *
+spell_out_names(Node *node, void *arg)
+{
+	if (node != NULL && IsA(node, Query))
+		return (Node *) query_tree_mutator((Query *) node, spell_out_names, arg, 0);
+	node = expression_tree_mutator(node, spell_out_names, arg);
+	if (node != NULL && expr_is_named_row(node))
+		return make_named_row((RowExpr *) node, ((RowExpr *) node)->colnames);
+	return node;
+}
+
+/* The whole row of a subquery, view or join, made from its columns. */
+static Node *
+spell_out_row(Level *level, const Var *var)
+{
+	RowExpr *row = makeNode(RowExpr);
+	List *columns;
+
+	expandRTE(rt_fetch(var->varno, level->query->rtable), var->varno, 0, VAR_RETURNING_DEFAULT, -1,
+			  false, &columns, &row->args);
+	row->row_typeid = var->vartype;
+	row->row_format = COERCE_EXPLICIT_CAST;
+	return var->vartype == RECORDOID ? make_named_row(row, columns) : (Node *) row;
 }
 
 /* A padded row is null, which a row of nulls is not. */
@@ -168,7 +186,7 @@ level_expression(Level *level, Node *node)
 	expr_visit_vars(node, forget_nulling, NULL);
 	node = flatten_join_alias_vars(NULL, level->query, spell_out_rows(level, node));
 	expr_visit_vars(node, forget_nulling, NULL);
-	return times_isolate(spell_out_aggregates(node, level));
+	return times_isolate(spell_out_aggregates(spell_out_names(node, NULL), level));
 }
 
 Var *

@@ -155,7 +155,7 @@ void
 view_explain(StringInfo out, const ViewPlan *plan, const Dataset *dataset, Oid owner)
 {
 	List *missing = indexes_missing(plan, owner);
-	bool is_built = dataset != NULL && string_equal(dataset->signature, plan->signature);
+	bool is_built = dataset != NULL && view_plan_fits(plan, dataset->signature);
 
 	appendStringInfo(out, "method: %s",
 					 plan->why_not_incremental == NULL	? "incremental" :

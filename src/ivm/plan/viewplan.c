@@ -5,11 +5,14 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "capture/readers.h"
 #include "ivm/compile/compile.h"
 #include "ivm/compile/merge.h"
 #include "ivm/compile/recompute.h"
+#include "ivm/depend/fingerprint.h"
 #include "ivm/plan/extracts.h"
 #include "ivm/plan/viewplan.h"
 #include "ivm/step/band.h"
@@ -17,6 +20,7 @@
 #include "ivm/step/sql.h"
 #include "ivm/step/state.h"
 #include "util/compat.h"
+#include "util/names.h"
 #include "util/role.h"
 
 /* Raise it when a state table comes to mean something else: each view is then rebuilt once. */
@@ -39,6 +43,36 @@ simplify(const ViewPlan *plan, Step *root, Oid owner)
 	if (why == NULL || root->kind == STEP_RECOMPUTE)
 		return root;
 	return recompute_on_change(plan->query, owner, why);
+}
+
+/*
+ * Is one of the functions declared for a domain that some state would store as its base type?  A
+ * step's SQL could then call another function of the same name.
+ */
+static bool
+state_would_mislead(Step *root, List *functions)
+{
+	List *domains = NIL;
+
+	if (root->kind == STEP_RECOMPUTE)
+		return false;
+	foreach_ptr(Step, step, steps_in_order(root))
+		domains = list_concat(domains, state_stripped_domains(step));
+	if (domains == NIL)
+		return false;
+	foreach_oid(function, functions)
+	{
+		Oid *types;
+		int count;
+
+		(void) get_func_signature(function, &types, &count);
+		for (int i = 0; i < count; i++)
+		{
+			if (list_member_oid(domains, types[i]))
+				return true;
+		}
+	}
+	return false;
 }
 
 static void
@@ -72,24 +106,39 @@ finish_step(ViewPlan *plan, Step *step, int32 dataset_id)
 		plan->why_not_incremental = step->reason;
 }
 
+/* The signature is a hash of the fingerprint's outline and the steps, and then its details. */
 static void
-sign(ViewPlan *plan)
+sign(ViewPlan *plan, Fingerprint *fingerprint)
 {
-	Fingerprint fingerprint = {0};
+	StringInfoData text;
+	char *first_part;
 
-	initStringInfo(&fingerprint.text);
-	appendStringInfo(&fingerprint.text, "%d\n", STATE_FORMAT);
-	fingerprint_add_query(&fingerprint, plan->query);
-	foreach_node(Query, condition, plan->conditions)
-		fingerprint_add_query(&fingerprint, condition);
+	initStringInfo(&text);
+	appendStringInfo(&text, "%d\n%s", STATE_FORMAT, fingerprint->outline.data);
 	foreach_ptr(Step, step, plan->steps)
-		appendStringInfo(&fingerprint.text, "\n%d %d %d %s %s", step->kind, step->is_always,
-						 step->desc->natts, step->targets_sql,
-						 step->kind == STEP_TABLE ? "" : step->quals_sql);
-	plan->relations = fingerprint.relations;
-	plan->signature =
-		psprintf(UINT64_FORMAT, hash_bytes_extended((unsigned char *) fingerprint.text.data,
-													fingerprint.text.len, 0));
+	{
+		appendStringInfo(&text, "\n%d %d %d %s %s", step->kind, step->is_always, step->desc->natts,
+						 step->targets_sql, step->kind == STEP_TABLE ? "" : step->quals_sql);
+		foreach_oid(domain, state_stripped_domains(step))
+			fingerprint_add_detail(fingerprint, format_type_be_qualified(domain));
+	}
+	first_part =
+		psprintf(UINT64_FORMAT, hash_bytes_extended((unsigned char *) text.data, text.len, 0));
+	plan->relations = fingerprint->relations;
+	plan->signature = psprintf("%s/" UINT64_FORMAT, first_part, fingerprint->details);
+	plan->short_signature = fingerprint->outline_is_partial ? NULL : first_part;
+}
+
+/*
+ * Do rows that were stored under a signature, which may be NULL, fit the plan?  Version 0.1.0
+ * stored only its first part.  That is trusted unless it could have missed a change to a user's
+ * object.
+ */
+bool
+view_plan_fits(const ViewPlan *plan, const char *signature)
+{
+	return signature != NULL && (string_equal(signature, plan->signature) ||
+								 string_equal(signature, plan->short_signature));
 }
 
 static ViewPlan *
@@ -97,12 +146,14 @@ compile(Query *query, const Dataset *dataset, List *conditions, bool bypasses_ex
 {
 	ViewPlan *plan = palloc0(sizeof(ViewPlan));
 	const char *why_full = dataset->policy == POLICY_FULL ? "its refresh policy is full" : NULL;
+	Fingerprint *fingerprint;
 	int guc_level = NewGUCNestLevel();
 
 	/* Constants go through text, also into the signature. */
 	role_set("DateStyle", "ISO");
 	plan->query = query;
 	plan->conditions = conditions;
+	fingerprint = fingerprint_take(lcons(query, list_copy(conditions)));
 	foreach_ptr(Node, condition, conditions)
 	{
 		char *why = inspect_why_unstable(condition);
@@ -112,6 +163,9 @@ compile(Query *query, const Dataset *dataset, List *conditions, bool bypasses_ex
 	}
 	plan->root = why_full ? recompute_always(query, why_full) :
 							simplify(plan, steps_compile(query, dataset->owner), dataset->owner);
+	if (state_would_mislead(plan->root, fingerprint->functions))
+		plan->root = recompute_on_change(query, dataset->owner,
+										 "it calls a function on a domain that refuses nulls");
 	if (dataset->extracts != NIL)
 		extracts_insert(steps_in_order(plan->root), dataset->extracts);
 	plan->steps = steps_in_order(plan->root);
@@ -122,7 +176,7 @@ compile(Query *query, const Dataset *dataset, List *conditions, bool bypasses_ex
 		if (step->is_extract && bypasses_extracts)
 			step->sql = ((Step *) linitial(step->inputs))->sql;
 	}
-	sign(plan);
+	sign(plan, fingerprint);
 	AtEOXact_GUC(false, guc_level);
 	return plan;
 }

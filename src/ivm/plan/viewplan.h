@@ -16,8 +16,9 @@ typedef struct ViewPlan
 	List *steps; /* each after its inputs */
 	int state_count;
 	List *demands;
-	List *relations; /* whose change makes the plan obsolete */
-	char *signature; /* changes if stored rows or state would no longer fit the plan */
+	List *relations;	   /* whose change makes the plan obsolete */
+	char *signature;	   /* changes if stored rows or state would no longer fit the plan */
+	char *short_signature; /* see view_plan_fits(); or NULL */
 	const char *why_not_incremental;
 	StatementCache *statements;
 } ViewPlan;
@@ -25,5 +26,6 @@ typedef struct ViewPlan
 extern ViewPlan *view_compile(Query *query, const Dataset *dataset, List *conditions);
 extern ViewPlan *view_compile_for_rebuild(const ViewPlan *plan, const Dataset *dataset);
 extern ViewPlan *view_compile_query(Query *query, int32 dataset_id, Oid owner);
+extern bool view_plan_fits(const ViewPlan *plan, const char *signature);
 
 #endif

@@ -9,8 +9,8 @@
 
 PG_FUNCTION_INFO_V1(dlt_variance);
 
-/* As many digits as round() takes on every server version. */
-#define MAX_SCALE 2000
+/* A product is rounded to this many decimal places, whereas the server's aggregates keep all. */
+#define MAX_PRODUCT_SCALE 16383
 
 static Datum
 integer(int64 value)
@@ -18,24 +18,37 @@ integer(int64 value)
 	return NumericGetDatum(int64_to_numeric(value));
 }
 
-static int
-digits(Datum value)
+static int32
+scale_of(Datum value)
 {
-	return (int) strlen(DatumGetCString(DirectFunctionCall1(numeric_out, value)));
+	return DatumGetInt32(DirectFunctionCall1(numeric_scale, value));
+}
+
+/* The digit in that decimal place, and nothing else. */
+static Datum
+digit_at(int digit, int32 place)
+{
+	return DirectFunctionCall3(numeric_in, CStringGetDatum(psprintf("%de-%d", digit, place)),
+							   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
 }
 
 /*
- * The server takes the root to the variance's own scale, which sqrt() may exceed.  With as many
- * more digits as the variance has, rounding twice gives what rounding once would.
+ * The server takes the root to the variance's own scale, which sqrt() may exceed.  Rounding twice
+ * gives one unit too much if the true root is just below the halfway mark, so test for that.
  */
 static Datum
 root_of(Datum variance)
 {
-	Datum scale = DirectFunctionCall1(numeric_scale, variance);
-	int more = Min(DatumGetInt32(scale) + digits(variance) + 2, MAX_SCALE);
-	Datum padded = DirectFunctionCall2(numeric_round, variance, Int32GetDatum(more));
+	int32 scale = scale_of(variance);
+	Datum root = DirectFunctionCall2(numeric_round, DirectFunctionCall1(numeric_sqrt, variance),
+									 Int32GetDatum(scale));
+	Datum halfway = DirectFunctionCall2(numeric_sub, root, digit_at(5, scale + 1));
 
-	return DirectFunctionCall2(numeric_round, DirectFunctionCall1(numeric_sqrt, padded), scale);
+	if (DatumGetBool(DirectFunctionCall2(numeric_gt, halfway, integer(0))) &&
+		DatumGetBool(DirectFunctionCall2(
+			numeric_gt, DirectFunctionCall2(numeric_mul, halfway, halfway), variance)))
+		return DirectFunctionCall2(numeric_sub, root, digit_at(1, scale));
+	return root;
 }
 
 /* (count, sum, sum of squares, is it of a sample?, is it the standard deviation?) */
@@ -55,6 +68,11 @@ dlt_variance(PG_FUNCTION_ARGS)
 		DirectFunctionCall2(numeric_mul, sum, sum));
 	if (numeric_is_nan(DatumGetNumeric(spread)) || numeric_is_inf(DatumGetNumeric(spread)))
 		return DirectFunctionCall2(numeric_sub, spread, spread);
+
+	/* The refresh catches this error, and takes the view's rows from the plain query. */
+	if (2 * scale_of(sum) > MAX_PRODUCT_SCALE)
+		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+				errmsg("the values have too many decimal places for an exact sum of squares"));
 	if (DatumGetBool(DirectFunctionCall2(numeric_le, spread, integer(0))))
 		return integer(0);
 	variance = DirectFunctionCall2(

@@ -1,25 +1,22 @@
 /*
  * What a query's result depends on besides the rows of its tables.
  *
- * What can change unseen, such as the time, rules out working from deltas.  What changes only by
- * DDL, such as a function's body, goes into a fingerprint, and a view is rebuilt when that
- * changes.  The fingerprint holds no OIDs, so it survives a dump and restore.
+ * What can change unseen, such as the time, rules out working from deltas, and so does any kind of
+ * expression that is not listed here.  For what changes only by DDL, see depend/fingerprint.c.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "access/relation.h"
 #include "access/transam.h"
-#include "catalog/pg_aggregate.h"
-#include "catalog/pg_enum.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_coerce.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
-#include "utils/catcache.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -30,10 +27,9 @@
 
 #include "capture/member.h"
 #include "catalog/definition.h"
+#include "ivm/depend/routine.h"
 #include "ivm/step/inspect.h"
 #include "util/compat.h"
-#include "util/desc.h"
-#include "util/names.h"
 #include "util/relation.h"
 #include "util/walk.h"
 
@@ -103,6 +99,7 @@ static const char *const pinned_functions[] = {
 	"to_tsquery",
 	"to_tsvector",
 	"websearch_to_tsquery",
+	"xml_in",
 };
 
 static bool
@@ -130,34 +127,210 @@ is_clock(Oid function)
 		   function == F_STATEMENT_TIMESTAMP;
 }
 
-/* The functions that do the work of an aggregate that is not built in. */
-static List *
-aggregate_parts(Oid function)
-{
-	Form_pg_aggregate form;
-
-	if (function < FirstNormalObjectId || get_func_prokind(function) != PROKIND_AGGREGATE)
-		return NIL;
-	form = (Form_pg_aggregate) GETSTRUCT(SearchSysCacheCopy1(AGGFNOID, ObjectIdGetDatum(function)));
-	return OidIsValid(form->aggfinalfn) ? list_make2_oid(form->aggtransfn, form->aggfinalfn) :
-										  list_make1_oid(form->aggtransfn);
-}
-
 static bool
 is_unstable_function(Oid function, void *arg)
 {
 	Instability *search = arg;
+	Oid table;
 
-	foreach_oid(part, aggregate_parts(function))
+	foreach_oid(part, routine_parts(function))
 	{
 		if (is_unstable_function(part, search))
 			return true;
 	}
-	if (func_volatile(function) == PROVOLATILE_IMMUTABLE || is_pinned(function) ||
-		(search->allows_clock && is_clock(function)))
+	if (is_pinned(function) || (search->allows_clock && is_clock(function)))
 		return false;
-	search->why = psprintf("%s() is not immutable", get_func_name(function));
-	return true;
+	if (func_volatile(function) != PROVOLATILE_IMMUTABLE)
+		search->why = psprintf("%s() is not immutable", get_func_name(function));
+	else if (OidIsValid(table = routine_table_read(function)))
+		search->why = psprintf("%s() reads %s", get_func_name(function), relation_name(table));
+	return search->why != NULL;
+}
+
+/* The types that a value of this one is made of. */
+static List *
+component_types(Oid type)
+{
+	List *types = NIL;
+	TupleDesc desc;
+
+	if (OidIsValid(get_element_type(type)))
+		return list_make1_oid(get_element_type(type));
+	if (type_is_multirange(type))
+		return list_make1_oid(get_multirange_range(type));
+	if (type_is_range(type))
+		return list_make1_oid(get_range_subtype(type));
+	if (get_typtype(type) != TYPTYPE_COMPOSITE)
+		return NIL;
+	desc = lookup_rowtype_tupdesc_copy(type, -1);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (!TupleDescAttr(desc, i)->attisdropped)
+			types = lappend_oid(types, TupleDescAttr(desc, i)->atttypid);
+	}
+	return types;
+}
+
+/* Is reading the type from text, or else writing it as text or JSON, unstable?  regclass is. */
+static bool
+has_unstable_text(Oid type, bool is_input, Instability *search)
+{
+	Form_pg_type form;
+	Oid to_json;
+
+	check_stack_depth();
+	type = getBaseType(type);
+	foreach_oid(component, component_types(type))
+	{
+		if (has_unstable_text(component, is_input, search))
+			return true;
+	}
+	form = (Form_pg_type) GETSTRUCT(SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(type)));
+	if (is_input)
+		return is_unstable_function(form->typinput, search);
+	if (type >= FirstNormalObjectId &&
+		find_coercion_pathway(JSONOID, type, COERCION_EXPLICIT, &to_json) == COERCION_PATH_FUNC &&
+		is_unstable_function(to_json, search))
+		return true;
+	return is_unstable_function(form->typoutput, search);
+}
+
+static bool
+is_written_unstably(Node *value, Instability *search)
+{
+	if (value == NULL)
+		return false;
+	if (IsA(value, List) || IsA(value, TargetEntry) || IsA(value, RowExpr) || IsA(value, ArrayExpr))
+		return expression_tree_walker(value, is_written_unstably, search);
+	return has_unstable_text(exprType(value), false, search);
+}
+
+/* Such a function may call the input or output function of whatever type it is given. */
+static bool
+converts_any_type(Oid function, void *arg)
+{
+	return is_pinned(function) ||
+		   (function < FirstGenbkiObjectId && strstr(get_func_name(function), "json") != NULL);
+}
+
+static bool
+converts_unstably(Node *node, Instability *search)
+{
+	List *inputs = NIL;
+	Node *outputs = NULL;
+
+	if (IsA(node, RangeTblFunction))
+		inputs = ((RangeTblFunction *) node)->funccoltypes;
+	else if (IsA(node, TableFunc))
+		inputs = ((TableFunc *) node)->coltypes;
+#if PG_VERSION_NUM >= 160000
+	else if (IsA(node, JsonConstructorExpr))
+		outputs = (Node *) ((JsonConstructorExpr *) node)->args;
+#endif
+#if PG_VERSION_NUM >= 170000
+	else if (IsA(node, JsonExpr))
+		inputs = list_make1_oid(exprType(node));
+#endif
+	else if (check_functions_in_node(node, converts_any_type, NULL))
+	{
+		inputs = list_make1_oid(exprType(node));
+		if (IsA(node, CoerceViaIO))
+			outputs = (Node *) ((CoerceViaIO *) node)->arg;
+		else if (IsA(node, FuncExpr))
+			outputs = (Node *) ((FuncExpr *) node)->args;
+		else if (IsA(node, OpExpr))
+			outputs = (Node *) ((OpExpr *) node)->args;
+		else if (IsA(node, Aggref))
+			outputs = (Node *) ((Aggref *) node)->args;
+		else if (IsA(node, WindowFunc))
+			outputs = (Node *) ((WindowFunc *) node)->args;
+	}
+	foreach_oid(type, inputs)
+	{
+		if (has_unstable_text(type, true, search))
+			return true;
+	}
+	return is_written_unstably(outputs, search);
+}
+
+/* A stored call lacks the arguments that are left to their defaults.  NIL if there are none. */
+static List *
+default_arguments(const FuncExpr *call)
+{
+	HeapTuple tuple;
+
+	if (call->funcid < FirstNormalObjectId ||
+		get_func_nargs(call->funcid) <= list_length(call->args))
+		return NIL;
+	tuple = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(call->funcid));
+	return expand_function_arguments(call->args, false, call->funcresulttype, tuple);
+}
+
+/* Does the node's value follow from the nodes below it and from the functions that it calls? */
+static bool
+is_known_node(const Node *node)
+{
+	switch (nodeTag(node))
+	{
+		case T_Aggref:
+		case T_ArrayCoerceExpr:
+		case T_ArrayExpr:
+		case T_BooleanTest:
+		case T_BoolExpr:
+		case T_CaseExpr:
+		case T_CaseTestExpr:
+		case T_CaseWhen:
+		case T_CoalesceExpr:
+		case T_CoerceToDomain:
+		case T_CoerceViaIO:
+		case T_CollateExpr:
+		case T_CommonTableExpr:
+		case T_Const:
+		case T_ConvertRowtypeExpr:
+		case T_CTECycleClause:
+		case T_CTESearchClause:
+		case T_DistinctExpr:
+		case T_FieldSelect:
+		case T_FromExpr:
+		case T_FuncExpr:
+		case T_GroupingFunc:
+		case T_JoinExpr:
+		case T_List:
+		case T_MinMaxExpr:
+		case T_NamedArgExpr:
+		case T_NullIfExpr:
+		case T_NullTest:
+		case T_OpExpr:
+		case T_Param:
+		case T_RangeTblFunction:
+		case T_RangeTblRef:
+		case T_RelabelType:
+		case T_RowCompareExpr:
+		case T_RowExpr:
+		case T_ScalarArrayOpExpr:
+		case T_SetOperationStmt:
+		case T_SortGroupClause:
+		case T_SQLValueFunction:
+		case T_SubLink:
+		case T_SubscriptingRef:
+		case T_TableFunc:
+		case T_TargetEntry:
+		case T_Var:
+		case T_WindowClause:
+		case T_WindowFunc:
+#if PG_VERSION_NUM >= 160000
+		case T_JsonConstructorExpr:
+		case T_JsonIsPredicate:
+		case T_JsonValueExpr:
+#endif
+#if PG_VERSION_NUM >= 170000
+		case T_JsonBehavior:
+		case T_JsonExpr:
+#endif
+			return true;
+		default:
+			return false;
+	}
 }
 
 /* As in 'today'::text::date. */
@@ -171,6 +344,8 @@ may_read_the_clock(const CoerceViaIO *cast)
 static bool
 find_instability(Node *node, Instability *search)
 {
+	List *arguments;
+
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
@@ -185,8 +360,14 @@ find_instability(Node *node, Instability *search)
 		search->why = "XML expressions depend on settings";
 	else if (IsA(node, TableSampleClause))
 		search->why = "it uses TABLESAMPLE";
-	return search->why != NULL || check_functions_in_node(node, is_unstable_function, search) ||
-		   expression_tree_walker(node, find_instability, search);
+	else if (!is_known_node(node))
+		search->why = "it has an expression that dlt does not know";
+	if (search->why != NULL || check_functions_in_node(node, is_unstable_function, search) ||
+		converts_unstably(node, search))
+		return true;
+	if (IsA(node, FuncExpr) && (arguments = default_arguments((FuncExpr *) node)) != NIL)
+		return find_instability((Node *) arguments, search);
+	return expression_tree_walker(node, find_instability, search);
 }
 
 /* Why an expression or query may give other results for the same rows; NULL if it cannot. */
@@ -288,141 +469,4 @@ inspect_why_not_inlined(Oid view, Oid owner)
 	return is_alike ?
 			   NULL :
 			   psprintf("the owner cannot capture the tables under view %s", relation_name(view));
-}
-
-static bool
-is_first_sight(Fingerprint *fingerprint, Oid object)
-{
-	if (object < FirstNormalObjectId || list_member_oid(fingerprint->seen, object))
-		return false;
-	fingerprint->seen = lappend_oid(fingerprint->seen, object);
-	return true;
-}
-
-static bool add_node(Node *node, Fingerprint *fingerprint);
-
-static bool
-add_function(Oid function, void *arg)
-{
-	Fingerprint *fingerprint = arg;
-	HeapTuple tuple;
-	Datum body;
-	bool is_null;
-
-	foreach_oid(part, aggregate_parts(function))
-		(void) add_function(part, fingerprint);
-	if (!is_first_sight(fingerprint, function) || get_func_prokind(function) == PROKIND_AGGREGATE)
-		return false;
-	appendStringInfoString(
-		&fingerprint->text,
-		TextDatumGetCString(DirectFunctionCall1(pg_get_functiondef, ObjectIdGetDatum(function))));
-
-	/* Only a body in standard SQL tells which functions it calls. */
-	tuple = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function));
-	body = SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosqlbody, &is_null);
-	return !is_null && add_node(stringToNode(TextDatumGetCString(body)), fingerprint);
-}
-
-/* Unlike enumsortorder, this is the same after a restore. */
-static int
-label_place(const CatCList *labels, const FormData_pg_enum *label)
-{
-	int place = 0;
-
-	for (int i = 0; i < labels->n_members; i++)
-		place += ((Form_pg_enum) GETSTRUCT(&labels->members[i]->tuple))->enumsortorder <
-				 label->enumsortorder;
-	return place;
-}
-
-/* The names in an enum or a row type show in its text and JSON. */
-static void
-add_type(Fingerprint *fingerprint, Oid type)
-{
-	type =
-		getBaseType(OidIsValid(get_base_element_type(type)) ? get_base_element_type(type) : type);
-	if (!is_first_sight(fingerprint, type))
-		return;
-	if (type_is_enum(type))
-	{
-		CatCList *labels = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(type));
-
-		/* They come in the order of their names, so a swap would not show but for their places. */
-		for (int i = 0; i < labels->n_members; i++)
-		{
-			Form_pg_enum label = (Form_pg_enum) GETSTRUCT(&labels->members[i]->tuple);
-
-			appendStringInfo(&fingerprint->text, " %s %d", NameStr(label->enumlabel),
-							 label_place(labels, label));
-		}
-		ReleaseSysCacheList(labels);
-	}
-	else if (type_is_rowtype(type))
-	{
-		TupleDesc desc = lookup_rowtype_tupdesc_copy(type, -1);
-
-		fingerprint->relations = lappend_oid(fingerprint->relations, get_typ_typrelid(type));
-		appendStringInfoString(&fingerprint->text, names_join(column_names(desc)));
-		for (int i = 0; i < desc->natts; i++)
-		{
-			if (!TupleDescAttr(desc, i)->attisdropped)
-				add_type(fingerprint, TupleDescAttr(desc, i)->atttypid);
-		}
-	}
-}
-
-static void
-add_relation(Fingerprint *fingerprint, Oid relid)
-{
-	Relation relation;
-
-	if (list_member_oid(fingerprint->seen, relid))
-		return;
-	fingerprint->seen = lappend_oid(fingerprint->seen, relid);
-	fingerprint->relations = list_concat(fingerprint->relations, member_list(relid));
-	if (get_rel_relkind(relid) == RELKIND_VIEW)
-	{
-		Query *query = view_query(relid);
-
-		appendStringInfoString(&fingerprint->text, pg_get_querydef(copyObject(query), false));
-		(void) add_node((Node *) query, fingerprint);
-		return;
-	}
-	relation = relation_open(relid, AccessShareLock);
-	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)
-	{
-		if (TupleDescAttr(RelationGetDescr(relation), i)->attgenerated ==
-			ATTRIBUTE_GENERATED_VIRTUAL)
-			appendStringInfoString(&fingerprint->text,
-								   deparse_expression(build_generation_expression(relation, i + 1),
-													  deparse_context_for("t", relid), false,
-													  false));
-	}
-	relation_close(relation, NoLock);
-}
-
-static bool
-add_node(Node *node, Fingerprint *fingerprint)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, add_node, fingerprint,
-								 QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES);
-	if (IsA(node, RangeTblEntry))
-	{
-		if (((RangeTblEntry *) node)->rtekind == RTE_RELATION)
-			add_relation(fingerprint, ((RangeTblEntry *) node)->relid);
-		return false;
-	}
-	if (IsA(node, Var) || IsA(node, Const))
-		add_type(fingerprint, exprType(node));
-	(void) check_functions_in_node(node, add_function, fingerprint);
-	return expression_tree_walker(node, add_node, fingerprint);
-}
-
-void
-fingerprint_add_query(Fingerprint *fingerprint, Query *query)
-{
-	(void) add_node((Node *) query, fingerprint);
 }

@@ -11,7 +11,9 @@
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
+#include "nodes/nodeFuncs.h"
 #include "storage/bufmgr.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/typcache.h"
@@ -20,20 +22,53 @@
 #include "ivm/step/state.h"
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/errors.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
 
+#define STATE_PREFIX "state_"
 #define ROWS_TO_ANALYZE 1000
 
 char *
 state_name(int32 dataset_id, int number)
 {
-	return psprintf("state_%d_%d", dataset_id, number);
+	return psprintf(STATE_PREFIX "%d_%d", dataset_id, number);
 }
 
-/* A CHECK passes for a null unless it has something that can tell one. */
+/* The id of the dataset that the relation is a state table of; or 0. */
+int32
+state_dataset_id(Oid relid)
+{
+	char *name = get_rel_namespace(relid) == internal_schema() ? get_rel_name(relid) : NULL;
+
+	if (name == NULL || strncmp(name, STATE_PREFIX, strlen(STATE_PREFIX)) != 0 ||
+		get_rel_relkind(relid) != RELKIND_RELATION)
+		return 0;
+	return (int32) strtol(name + strlen(STATE_PREFIX), NULL, 10);
+}
+
+static bool
+is_called_on_null(Oid function, void *arg)
+{
+	return !func_strict(function);
+}
+
+static bool
+has_call_on_null(Node *node, void *arg)
+{
+	return node != NULL && (check_functions_in_node(node, is_called_on_null, NULL) ||
+							expression_tree_walker(node, has_call_on_null, arg));
+}
+
+static void
+check_null(void *domain)
+{
+	domain_check((Datum) 0, true, *(Oid *) domain, NULL, NULL);
+}
+
+/* A CHECK passes for a null unless it has something that can tell one.  A function is tried out. */
 static bool
 domain_refuses_null(Oid type)
 {
@@ -47,10 +82,13 @@ domain_refuses_null(Oid type)
 	InitDomainConstraintRef(type, domain, CurrentMemoryContext, false);
 	foreach_node(DomainConstraintState, constraint, domain->constraints)
 	{
+		if (constraint->constrainttype == DOM_CONSTRAINT_NOTNULL ||
+			(has_call_on_null((Node *) constraint->check_expr, NULL) &&
+			 attempt(check_null, &type) != NULL))
+			return true;
 		for (size_t i = 0; i < lengthof(telling); i++)
 		{
-			if (constraint->constrainttype == DOM_CONSTRAINT_NOTNULL ||
-				expr_find((Node *) constraint->check_expr, telling[i]) != NIL)
+			if (expr_find((Node *) constraint->check_expr, telling[i]) != NIL)
 				return true;
 		}
 	}
@@ -73,6 +111,20 @@ stored_desc(const Step *step)
 	return desc;
 }
 
+/* The domains that the step's state, if it has any, stores as their base types. */
+List *
+state_stripped_domains(const Step *step)
+{
+	List *domains = NIL;
+
+	for (int i = 0; step_has_state(step) && i < step->desc->natts; i++)
+	{
+		if (domain_refuses_null(TupleDescAttr(step->desc, i)->atttypid))
+			domains = lappend_oid(domains, TupleDescAttr(step->desc, i)->atttypid);
+	}
+	return domains;
+}
+
 /* Does the step's table exist, with the step's columns? */
 bool
 state_fits(const Step *step)
@@ -87,6 +139,9 @@ state_fits(const Step *step)
 		Form_pg_attribute has = TupleDescAttr(RelationGetDescr(table), i);
 		Form_pg_attribute wants = TupleDescAttr(desc, i);
 
+		/* The domain itself will do until the next rebuild. */
+		if (has->atttypid == TupleDescAttr(step->desc, i)->atttypid)
+			wants = TupleDescAttr(step->desc, i);
 		fits = has->atttypid == wants->atttypid && has->atttypmod == wants->atttypmod &&
 			   (has->attcollation == wants->attcollation || !OidIsValid(wants->attcollation)) &&
 			   strcmp(NameStr(has->attname), NameStr(wants->attname)) == 0;
@@ -218,6 +273,18 @@ states_drop(int32 dataset_id, int keep)
 
 	while (OidIsValid(relid = internal_relation(state_name(dataset_id, ++keep))))
 		relation_drop(relid);
+}
+
+/* As the owner, who may have put triggers on them. */
+void
+states_empty(const Dataset *dataset)
+{
+	SavedRole saved;
+
+	role_enter(dataset->owner, NIL, &saved);
+	for (int i = 1; OidIsValid(internal_relation(state_name(dataset->id, i))); i++)
+		ddl_run_sql("TRUNCATE ONLY %s.%s", INTERNAL_SCHEMA, state_name(dataset->id, i));
+	role_leave(&saved);
 }
 
 /* After a change of owner, or a restore. */
