@@ -10,6 +10,7 @@ CREATE VIEW walks AS
     WITH RECURSIVE w AS (SELECT * FROM edges UNION ALL SELECT e.* FROM edges e JOIN w ON e.tail = w.head)
     SEARCH DEPTH FIRST BY tail SET place CYCLE tail SET looped USING path
     SELECT tail, head, looped, place::text FROM w;
+CREATE VIEW aliased AS SELECT to_jsonb(u.*), (u.*).tail FROM edges JOIN nodes USING (tail) AS u;
 CREATE VIEW locking AS SELECT * FROM edges FOR SHARE;
 CREATE VIEW barrier WITH (security_barrier, security_invoker) AS SELECT * FROM edges WHERE tail > 1;
 
@@ -31,6 +32,7 @@ INSERT INTO queries VALUES
     ('using_alias_correlated', $$SELECT head, (SELECT jsonb_agg(u.* ORDER BY tail) FROM edges JOIN nodes USING (tail) AS u
         WHERE tail < e.head) FROM edges e$$),
     ('using_alias_field', 'SELECT (u.*).tail FROM edges JOIN nodes USING (tail) AS u'),
+    ('using_alias_in_view', 'SELECT * FROM aliased'),
     ('join_alias', 'SELECT to_jsonb(j.*) FROM (edges JOIN nodes USING (tail)) AS j (a, b)'),
     ('ordinality', 'SELECT tail, f.* FROM edges, ROWS FROM (generate_series(1, head), unnest(ARRAY[tail])) WITH ORDINALITY f');
 SELECT count(dlt.create_materialized_view(name, query)) FROM queries;
@@ -52,7 +54,7 @@ INSERT INTO queries SELECT name, query FROM (VALUES
 WHERE version <= current_setting('server_version_num')::int;
 SELECT count(dlt.create_materialized_view(name, query)) = count(*) AS defined FROM queries;
 SELECT * FROM test.check() WHERE NOT equal;
-UPDATE edges SET head = 3 WHERE tail = 4;
+UPDATE edges SET head = 5 WHERE head = 3;
 SELECT * FROM test.check() WHERE NOT equal OR method <> 'incremental';
 SELECT count(dlt.drop(name)) = count(*) AS dropped FROM queries;
 
@@ -65,7 +67,23 @@ SELECT dlt.create_streaming_table('streamed', $$
 INSERT INTO probes VALUES (1), (9);
 SELECT count(*) FROM dlt.refresh();
 SELECT * FROM streamed ORDER BY j;
-DROP TABLE streamed;
+
+-- A dump keeps the names of the fields.
+SELECT dlt.create_materialized_view('dumped', 'SELECT to_jsonb(u.*) FROM edges JOIN nodes USING (tail) AS u');
+SELECT format('CREATE VIEW restored AS %s', pg_get_viewdef(oid)) AS restore FROM pg_class WHERE relname LIKE 's_dumped_flow%' \gset
+:restore
+SELECT DISTINCT * FROM restored ORDER BY 1;
+DROP TABLE streamed, dumped;
+
+SELECT dlt.create_demux('feed', stores => 'SELECT 1');
+CREATE VIEW loops AS SELECT tail, count(*) FROM walks WHERE looped GROUP BY 1;
+SELECT dlt.add_route('feed', 'loops', keys => '{tail}', shared => true);
+SELECT dlt.apply_changes_from_snapshot('snapped', 'loops', keys => '{tail}');
+SELECT count(*) FROM dlt.refresh();
+SELECT ARRAY(SELECT to_jsonb(l) FROM loops l ORDER BY 1) AS query,
+       ARRAY(SELECT value FROM dlt.read_feed('feed', '1') ORDER BY 1) AS feed,
+       ARRAY(SELECT to_jsonb(s) FROM snapped s ORDER BY 1) AS snapshot \gx
+DROP TABLE feed, snapped;
 
 -- A variance has the server's very digits, also where a square has more than a numeric can hold.
 CREATE TABLE measures (series int, x numeric);

@@ -32,6 +32,7 @@
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/errors.h"
+#include "util/fieldnames.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -465,5 +466,5 @@ syntax_analyze(const char *text, const char *previous)
 	rewrite_note_rescued(query);
 	(void) stream_find(query, rewrite.state);
 	user_text_end(&user_text);
-	return query;
+	return (Query *) fieldnames_spell_out((Node *) query);
 }

@@ -15,7 +15,6 @@
 #include "utils/syscache.h"
 
 #include "ivm/compile/known.h"
-#include "ivm/step/expr.h"
 #include "util/compat.h"
 #include "util/walk.h"
 
@@ -140,8 +139,6 @@ find_unknown(Node *node, const char **why)
 			   (*why = known_why_not((Query *) node)) != NULL;
 	if (is_outdated_cast(node))
 		*why = "a cast that it uses has been created or dropped since it was defined";
-	else if (IsA(node, FieldSelect) && expr_is_named_row((Node *) ((FieldSelect *) node)->arg))
-		*why = "it takes a field from the whole row of a USING alias";
 	return *why != NULL || expression_tree_walker(node, find_unknown, why);
 }
 

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -21,8 +20,7 @@
 #include "ivm/compile/times.h"
 #include "ivm/step/inspect.h"
 #include "util/compat.h"
-#include "util/names.h"
-#include "util/role.h"
+#include "util/fieldnames.h"
 
 #define CAST_JSON_AGGREGATE "it has a JSON aggregate with RETURNING"
 
@@ -69,32 +67,6 @@ may_be_padded(Node *tree, int rtindex, bool is_padded)
 	return false;
 }
 
-/* The anonymous row with these field names, which ROW() alone would lose in a step's SQL. */
-static Node *
-make_named_row(RowExpr *row, List *columns)
-{
-	List *names = NIL;
-
-	row->colnames = NIL;
-	foreach_node(String, name, columns)
-		names = lappend(names, strVal(name));
-	return make_call(internal_function("named_row"),
-					 list_make2(makeConst(TEXTARRAYOID, -1, DEFAULT_COLLATION_OID, -1,
-										  strings_to_array(names), false, false),
-								row));
-}
-
-static Node *
-spell_out_names(Node *node, void *arg)
-{
-	if (node != NULL && IsA(node, Query))
-		return (Node *) query_tree_mutator((Query *) node, spell_out_names, arg, 0);
-	node = expression_tree_mutator(node, spell_out_names, arg);
-	if (node != NULL && expr_is_named_row(node))
-		return make_named_row((RowExpr *) node, ((RowExpr *) node)->colnames);
-	return node;
-}
-
 /* The whole row of a subquery, view or join, made from its columns. */
 static Node *
 spell_out_row(Level *level, const Var *var)
@@ -106,7 +78,7 @@ spell_out_row(Level *level, const Var *var)
 			  false, &columns, &row->args);
 	row->row_typeid = var->vartype;
 	row->row_format = COERCE_EXPLICIT_CAST;
-	return var->vartype == RECORDOID ? make_named_row(row, columns) : (Node *) row;
+	return var->vartype == RECORDOID ? fieldnames_attach(row, columns) : (Node *) row;
 }
 
 /* A padded row is null, which a row of nulls is not. */
@@ -186,7 +158,7 @@ level_expression(Level *level, Node *node)
 	expr_visit_vars(node, forget_nulling, NULL);
 	node = flatten_join_alias_vars(NULL, level->query, spell_out_rows(level, node));
 	expr_visit_vars(node, forget_nulling, NULL);
-	return times_isolate(spell_out_aggregates(spell_out_names(node, NULL), level));
+	return times_isolate(spell_out_aggregates(fieldnames_spell_out(node), level));
 }
 
 Var *

@@ -273,20 +273,6 @@ expr_unlabeled(Node *node)
 	return node;
 }
 
-/* Is it an anonymous row whose fields are not called f1, f2 and so on, as that of a USING alias? */
-bool
-expr_is_named_row(Node *node)
-{
-	if (!IsA(node, RowExpr) || ((RowExpr *) node)->row_typeid != RECORDOID)
-		return false;
-	foreach_node(String, name, ((RowExpr *) node)->colnames)
-	{
-		if (strcmp(strVal(name), psprintf("f%d", foreach_current_index(name) + 1)) != 0)
-			return true;
-	}
-	return false;
-}
-
 static List *
 split_and(Node *qual)
 {
