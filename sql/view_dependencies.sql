@@ -50,6 +50,12 @@ CREATE OR REPLACE AGGREGATE total(int) (SFUNC = int4pl, STYPE = int, INITCOND = 
 TABLE test.changed;
 DROP TABLE of_dynamic;
 
+-- Version 0.1.0 stored half a signature.  That is trusted and completed, unless it left out a function.
+UPDATE dlt_internal.dataset SET signature = split_part(signature, '/', 1);
+TABLE test.changed;
+CREATE OR REPLACE AGGREGATE total(int) (SFUNC = int4pl, STYPE = int, INITCOND = 20);
+TABLE test.changed;
+
 -- A new overload takes over a call in a string.
 CREATE FUNCTION widened(bigint) RETURNS int IMMUTABLE LANGUAGE sql RETURN 1;
 CREATE OR REPLACE FUNCTION middle(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT widened($1)';

@@ -333,7 +333,7 @@ take_input(Routing *routing, Dataset *dataset, const FeedInput *input, bool full
 		outcome->has_read_stores = true;
 	}
 	role_leave(&saved);
-	if (why != NULL)
+	if (why != NULL || !string_equal(input->flow->signature, input->plan->signature))
 		note_read_whole(dataset, input);
 	if (why != NULL && is_route)
 		outcome->whole_routes = lappend(outcome->whole_routes, (Flow *) input->flow);

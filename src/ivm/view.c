@@ -162,9 +162,8 @@ view_changes_by_itself(const ViewPlan *plan)
 	return false;
 }
 
-/* Is there nothing for a refresh to do, but perhaps to advance the cursors? */
-bool
-view_is_current(const Dataset *dataset, const ViewPlan *plan, List *cursors)
+static bool
+rows_are_current(const Dataset *dataset, const ViewPlan *plan, List *cursors)
 {
 	if (view_changes_by_itself(plan))
 		return false;
@@ -174,6 +173,17 @@ view_is_current(const Dataset *dataset, const ViewPlan *plan, List *cursors)
 			return false;
 	}
 	return !why_new(dataset, plan, cursors) && !view_why_logs_fall_short(dataset, cursors);
+}
+
+/*
+ * Is there nothing for a refresh to do, but perhaps to advance the cursors?  A short signature has
+ * to be completed, or a change to the details would go unnoticed.
+ */
+bool
+view_is_current(const Dataset *dataset, const ViewPlan *plan, List *cursors)
+{
+	return string_equal(dataset->signature, plan->signature) &&
+		   rows_are_current(dataset, plan, cursors);
 }
 
 static void
@@ -269,6 +279,10 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 	const char *why = why_new(dataset, plan, cursors);
 	CostVerdict choice = {false, NULL};
 
+	if (why == NULL)
+		dataset->signature = plan->signature;
+	if (!full_refresh && rows_are_current(dataset, plan, cursors))
+		return;
 	if (why != NULL || full_refresh)
 		plan = choose_extracts(dataset, plan);
 
@@ -291,7 +305,6 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 	if (why == NULL)
 	{
 		refuse_if_strict(dataset, string_equal(tally->method, "partial") ? tally->reason : NULL);
-		dataset->signature = plan->signature;
 		cost_note_changes(dataset, cursors, GetCurrentTimestamp() - start);
 		tally->reason = tally->reason ? tally->reason : choice.reason;
 		return;

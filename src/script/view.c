@@ -39,6 +39,7 @@
 #include "util/compat.h"
 #include "util/deparse.h"
 #include "util/desc.h"
+#include "util/fieldnames.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
@@ -64,7 +65,8 @@ analyze_view(Script *script, const ScriptItem *item)
 static bool
 view_has_query(Oid relid, Query *query)
 {
-	return get_rel_relkind(relid) == RELKIND_VIEW && definition_same(view_query(relid), query);
+	return get_rel_relkind(relid) == RELKIND_VIEW &&
+		   definition_same((Query *) fieldnames_spell_out((Node *) view_query(relid)), query);
 }
 
 bool
