@@ -129,6 +129,15 @@ WHERE l.pid = pg_backend_pid() AND (c.relnamespace = 's'::regnamespace OR c.reln
 COMMIT;
 CALL test.drop_all();
 
+-- A mirror whose query has changed has work to do, though its log is empty.
+SELECT dlt.apply_changes('mirror', 'SELECT * FROM CHANGES(t)', '{id}');
+SELECT count(*) FROM dlt.refresh();
+SELECT dlt.apply_changes('mirror', 'SELECT * FROM CHANGES(t) WHERE n > 5', '{id}');
+TABLE test.states;
+SELECT count(*) FROM dlt.refresh();
+TABLE test.states;
+CALL test.drop_all();
+
 -- Files wait from their own time on.
 CALL test.put('a.csv', E'id\n1\n');
 SELECT dlt.create_streaming_table('loaded', $$SELECT id FROM STREAM read_files('landing')$$),

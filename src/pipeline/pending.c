@@ -199,6 +199,8 @@ add_flow(Pending *pending, const Dataset *dataset, const FlowPlan *plan, Survey 
 			break;
 		case FLOW_APPEND:
 		case FLOW_APPLY_CHANGES:
+			if (plan->flow->must_reread)
+				note_build(pending);
 			if (plan->file_streams != NIL)
 				add_files(pending, dataset, plan);
 			if (plan->kafka_streams != NIL)
