@@ -145,7 +145,7 @@ find_uncaptured(const FlowPlan *plan)
 static void
 add_view(Pending *pending, const ViewPlan *plan, const char *built_signature)
 {
-	if (!string_equal(built_signature, plan->signature))
+	if (!view_plan_fits(plan, built_signature))
 		note_build(pending);
 	if (view_changes_by_itself(plan))
 	{
