@@ -14,6 +14,7 @@
 #include "utils/rel.h"
 
 #include "capture/follow.h"
+#include "capture/hypertable.h"
 #include "capture/logged.h"
 #include "capture/member.h"
 #include "capture/readers.h"
@@ -51,6 +52,7 @@ leave(const Source *source, Oid member)
 {
 	move_rows(source, member, capture_rows_leaving);
 	member_drop_triggers(source->id, member);
+	hypertable_forget_chunks(source->id, list_make1_oid(member));
 }
 
 /* The table has been created, attached or detached, or has gained or lost a parent. */

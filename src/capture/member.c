@@ -13,6 +13,7 @@
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
+#include "capture/extensions.h"
 #include "capture/member.h"
 #include "util/compat.h"
 #include "util/locks.h"
@@ -81,7 +82,8 @@ member_primary_key(Oid root)
 {
 	List *key = relation_primary_key(root);
 
-	if (get_rel_relkind(root) != RELKIND_PARTITIONED_TABLE && list_length(member_list(root)) > 1)
+	if (get_rel_relkind(root) != RELKIND_PARTITIONED_TABLE && list_length(member_list(root)) > 1 &&
+		!table_is_hypertable(root))
 		return NIL;
 	return key;
 }
@@ -92,13 +94,13 @@ what_cannot_be_logged(Oid relid)
 	switch (get_rel_relkind(relid))
 	{
 		case RELKIND_PARTITIONED_TABLE:
-			return NULL;
+			return table_what_hides_changes(relid);
 		case RELKIND_RELATION:
 			if (relid < FirstNormalObjectId || get_rel_namespace(relid) == internal_schema())
 				return "a system table";
 			if (get_rel_persistence(relid) != RELPERSISTENCE_PERMANENT)
 				return "an unlogged or temporary table";
-			return NULL;
+			return table_what_hides_changes(relid);
 		case RELKIND_FOREIGN_TABLE:
 			return "a foreign table";
 		case RELKIND_MATVIEW:
@@ -152,6 +154,12 @@ member_lock_set(const Source *source)
 	LockDatabaseObject(InheritsRelationId, source->relid, 0, ExclusiveLock);
 }
 
+char *
+member_row_trigger_name(int32 source_id)
+{
+	return psprintf(ROW_TRIGGER "%d", source_id);
+}
+
 /* The triggers that a member should have. */
 static List *
 member_triggers(int32 source_id, Oid root, Oid member)
@@ -161,7 +169,7 @@ member_triggers(int32 source_id, Oid root, Oid member)
 	List *triggers = NIL;
 
 	if (relkind == RELKIND_RELATION)
-		triggers = lappend(triggers, trigger_spec(member, psprintf(ROW_TRIGGER "%d", source_id),
+		triggers = lappend(triggers, trigger_spec(member, member_row_trigger_name(source_id),
 												  "capture", argument,
 												  TRIGGER_TYPE_ROW | TRIGGER_TYPE_INSERT |
 													  TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE));
@@ -204,7 +212,7 @@ member_enable_triggers(int32 source_id, Oid root, Oid member)
 void
 member_drop_triggers(int32 source_id, Oid member)
 {
-	trigger_drop(member, psprintf(ROW_TRIGGER "%d", source_id));
+	trigger_drop(member, member_row_trigger_name(source_id));
 	trigger_drop(member, psprintf(TRUNCATE_TRIGGER "%d", source_id));
 }
 
@@ -212,7 +220,7 @@ member_drop_triggers(int32 source_id, Oid member)
 void
 member_drop_last_triggers(int32 source_id, Oid member)
 {
-	trigger_drop_beside_readers(member, psprintf(ROW_TRIGGER "%d", source_id));
+	trigger_drop_beside_readers(member, member_row_trigger_name(source_id));
 	trigger_drop_beside_readers(member, psprintf(TRUNCATE_TRIGGER "%d", source_id));
 }
 

@@ -16,6 +16,7 @@ extern char *member_why_no_log(Oid root);
 extern void member_lock_for_reading(Oid root, List *members);
 extern void member_lock_set(const Source *source);
 
+extern char *member_row_trigger_name(int32 source_id);
 extern bool member_has_triggers(int32 source_id, Oid root, Oid member);
 extern void member_add_triggers(int32 source_id, Oid root, Oid member);
 extern bool member_enable_triggers(int32 source_id, Oid root, Oid member);

@@ -17,6 +17,7 @@
 #include "utils/snapmgr.h"
 
 #include "capture/buffer.h"
+#include "capture/hypertable.h"
 #include "capture/logged.h"
 #include "capture/member.h"
 #include "capture/readers.h"
@@ -118,6 +119,7 @@ readers_forget_source(const Source *source)
 		reader_delete(reader);
 	foreach_oid(member, member_list(source->relid))
 		member_drop_last_triggers(source->id, member);
+	hypertable_forget_all_chunks(source->id);
 	log_drop(source->id);
 	source_delete(source->id);
 }
@@ -241,6 +243,7 @@ serve(const ReaderSet *set, const Demand *demand)
 	relation_require_rights(demand->relid, set->owner, ACL_SELECT | ACL_TRIGGER);
 	lock_out_writers(demand->relid);
 	source = source_ensure(demand->relid, &log);
+	hypertable_allow_new_chunks();
 
 	/* Triggers can only have gone while our event triggers were off. */
 	if (source->needs != 0 && !triggers_are_in_place(source))

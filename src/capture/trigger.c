@@ -23,6 +23,8 @@
 #include "utils/typcache.h"
 
 #include "capture/buffer.h"
+#include "capture/extensions.h"
+#include "capture/hypertable.h"
 #include "capture/member.h"
 #include "capture/narrow.h"
 #include "capture/trigger.h"
@@ -42,6 +44,7 @@ typedef struct Capture
 	bool is_valid;
 	bool has_log;
 	bool is_member;
+	char trigger_name[NAMEDATALEN]; /* of the row trigger */
 	MemoryContext context;
 	Log log;
 	int needs;		/* 0 if the table and the log no longer agree: changes are only counted */
@@ -140,6 +143,9 @@ build(Capture *capture, int32 source_id, Relation table)
 	if (!capture->has_log)
 		return;
 	capture->is_member = list_member_oid(member_ancestors(RelationGetRelid(table)), source->relid);
+	strlcpy(capture->trigger_name, member_row_trigger_name(source_id), NAMEDATALEN);
+	if (capture->is_member)
+		hypertable_note_chunk(source, RelationGetRelid(table));
 	map_columns(capture, source, RelationGetDescr(table));
 	capture->narrowing = NULL;
 	if ((capture->needs & NEED_DELTAS) && !(capture->needs & NEED_CHANGES))
@@ -351,21 +357,23 @@ capture_rows_truncated(const Source *source)
 	}
 }
 
-/* A partitioned table's trigger fires before those of its partitions. */
+/* The trigger of a partitioned table or a hypertable fires before those of its members. */
 static void
 before_truncate(int32 source_id, Relation table)
 {
 	Source *source = source_by_id(source_id);
 	bool is_root = source->relid == RelationGetRelid(table);
+	bool takes_all_members = is_root && (table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ||
+										 table_is_hypertable(source->relid));
 
-	if (is_root && (table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ||
-					list_length(member_list(source->relid)) == 1))
+	if (takes_all_members || (is_root && list_length(member_list(source->relid)) == 1))
 	{
 		if (has_sink(source, true))
 			capture_rows_truncated(source);
 		capture_mark(source_id, MARK_TRUNCATED);
-		if (table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
+		if (!takes_all_members)
 			return;
+		hypertable_forget_all_chunks(source_id);
 		truncating.source_id = source_id;
 		truncating.xid = GetCurrentTransactionId();
 		truncating.command = GetCurrentCommandId(false);
@@ -407,11 +415,16 @@ dlt_capture(PG_FUNCTION_ARGS)
 	capture = lookup(source_id, data->tg_relation);
 	if (!capture->has_log || !capture->is_member || restore_is_loading_rows())
 		return PointerGetDatum(NULL);
+
+	/* With TimescaleDB any role may use this function, but none may use our triggers' names. */
 	if (TRIGGER_FIRED_BY_TRUNCATE(data->tg_event))
 	{
-		before_truncate(source_id, data->tg_relation);
+		if (trigger_name_to_source(data->tg_trigger->tgname) == source_id)
+			before_truncate(source_id, data->tg_relation);
 		return PointerGetDatum(NULL);
 	}
+	if (strcmp(data->tg_trigger->tgname, capture->trigger_name) != 0)
+		return PointerGetDatum(NULL);
 
 	if (capture->needs & NEED_CHANGES)
 		command = command_of_change(data);

@@ -133,6 +133,13 @@ CREATE TABLE dlt_internal.reader (
 );
 CREATE INDEX reader_source_idx ON dlt_internal.reader (source_id);
 
+CREATE TABLE dlt_internal.chunk (
+    source_id integer NOT NULL,         -- a hypertable
+    relation dlt_internal.relation NOT NULL
+);
+CREATE INDEX chunk_source_idx ON dlt_internal.chunk (source_id);
+ALTER TABLE dlt_internal.chunk REPLICA IDENTITY FULL;
+
 CREATE TABLE dlt_internal.file (
     flow_id integer NOT NULL,
     path text COLLATE "C" NOT NULL,     -- with the volume's name in front
@@ -298,4 +305,5 @@ SELECT pg_catalog.pg_extension_config_dump('dlt_internal.event', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.warning_serial', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.error_serial', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.change_serial', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.chunk', '');
 

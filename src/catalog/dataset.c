@@ -114,6 +114,7 @@ open_by_id(CatalogScan *scan, int32 id)
 {
 	catalog_open(scan, "dataset", "dataset_pkey");
 	catalog_where(scan, COL_ID, Int32GetDatum(id));
+	scan->finds_one = true;
 }
 
 static Dataset *
@@ -142,6 +143,7 @@ dataset_by_relid(Oid relid)
 
 	catalog_open(&scan, "dataset", "dataset_relation_idx");
 	catalog_where(&scan, COL_RELATION, ObjectIdGetDatum(relid));
+	scan.finds_one = true;
 	return fetch_one(&scan);
 }
 

@@ -18,7 +18,10 @@ BEGIN
               FROM pg_class c JOIN ours n ON n.oid = c.relnamespace
               WHERE n.nspname = 'dlt_internal' OR c.relkind = 'v'
               UNION ALL
-              SELECT 'FUNCTION ' || p.oid::regprocedure, p.proowner, p.proacl, NULL
+              SELECT 'FUNCTION ' || p.oid::regprocedure, p.proowner, p.proacl,
+                     -- TimescaleDB copies this trigger to new chunks as the hypertable's owner.
+                     (SELECT 'EXECUTE' FROM pg_extension
+                      WHERE extname = 'timescaledb' AND p.proname = 'capture')
               FROM pg_proc p JOIN ours n ON n.oid = p.pronamespace
               WHERE n.nspname = 'dlt_internal'
                 AND (p.prorettype IN ('trigger'::regtype, 'event_trigger'::regtype)

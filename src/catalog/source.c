@@ -258,6 +258,7 @@ open_reader(CatalogScan *scan, int32 flow_id, int32 source_id)
 	catalog_open(scan, "reader", "reader_pkey");
 	catalog_where(scan, READER_FLOW_ID, Int32GetDatum(flow_id));
 	catalog_where(scan, READER_SOURCE_ID, Int32GetDatum(source_id));
+	scan->finds_one = true;
 }
 
 List *

@@ -74,6 +74,12 @@ bool
 catalog_next(CatalogScan *scan)
 {
 	CHECK_FOR_INTERRUPTS();
+
+	/* An old snapshot keeps a row's dead versions in the index, and most lie before the live one.
+	 */
+	scan->is_backward |= scan->finds_one;
+	if (scan->finds_one && scan->tuple != NULL)
+		return false;
 	if (scan->scan == NULL)
 	{
 		scan->snapshot = RegisterSnapshot(scan->snapshot ? scan->snapshot : GetLatestSnapshot());

@@ -26,6 +26,7 @@ typedef struct CatalogScan
 	int key_count;
 	bool reads_any_version; /* the columns that it wants are the same in all */
 	bool is_backward;
+	bool finds_one; /* at most one row matches */
 	bool has_written;
 	HeapTuple tuple;
 	CatalogRow row; /* valid until the next row is fetched */

@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "capture/follow.h"
+#include "capture/hypertable.h"
 #include "capture/member.h"
 #include "catalog/provenance.h"
 #include "define/dropped.h"
@@ -160,11 +161,11 @@ refuse_reserved_trigger(const char *name)
 				errmsg("trigger name \"%s\" is reserved for dlt", name));
 }
 
-/* A restore creates ours by this command, and only a superuser may use their functions. */
+/* A restore creates ours by this command, as a superuser. */
 static void
 after_create_trigger(const CreateTrigStmt *statement)
 {
-	if (list_length(statement->funcname) != 2 ||
+	if (!superuser() || list_length(statement->funcname) != 2 ||
 		strcmp(strVal(linitial(statement->funcname)), INTERNAL_SCHEMA) != 0)
 		refuse_reserved_trigger(statement->trigname);
 }
@@ -222,6 +223,8 @@ after_command(Node *command)
 		after_rename((RenameStmt *) command);
 	else if (IsA(command, AlterObjectSchemaStmt))
 		after_set_schema();
+	else if (IsA(command, CreateExtensionStmt))
+		hypertable_allow_new_chunks();
 	else if (IsA(command, CreateTrigStmt))
 		after_create_trigger((CreateTrigStmt *) command);
 	else if (IsA(command, CreateSchemaStmt) ||

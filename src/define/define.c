@@ -399,6 +399,8 @@ define_settle(Dataset *dataset)
 					errhint("Change the query, or use refresh_policy => 'auto'."));
 		if (plan->view != NULL)
 			target_drop_other_indexes(dataset->relid, view_target(dataset, plan->view));
+		if (plan->view != NULL)
+			indexes_create_on_datasets(plan->view, dataset->owner, true);
 		kafka_pin_latest(dataset, plan->flow, plan->kafka_streams);
 	}
 	plan_set_readers(dataset, flows);

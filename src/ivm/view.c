@@ -288,7 +288,7 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 
 	/* Dropping an index, or defining an input again, makes for a new plan. */
 	if (why != NULL || full_refresh || statement_cache_is_empty(plan->statements))
-		indexes_create_on_datasets(plan, dataset->owner);
+		indexes_create_on_datasets(plan, dataset->owner, false);
 	if (why == NULL && full_refresh)
 		why = "full_refresh was asked for";
 	if (why == NULL)

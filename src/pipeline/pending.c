@@ -19,6 +19,7 @@
 #include "utils/snapmgr.h"
 
 #include "capture/cursor.h"
+#include "capture/hypertable.h"
 #include "capture/member.h"
 #include "catalog/roster.h"
 #include "catalog/sink.h"
@@ -54,7 +55,7 @@ note_build(Pending *pending)
 static void
 add_backlog(Pending *pending, const Reader *reader, const Backlog *backlog)
 {
-	if (!reader->started)
+	if (!reader->started || hypertable_has_lost_chunks(reader->source_id))
 		note_build(pending);
 	if (backlog->ids == NIL)
 		return;

@@ -13,6 +13,7 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "capture/hypertable.h"
 #include "capture/log.h"
 #include "capture/member.h"
 #include "capture/readers.h"
@@ -237,6 +238,7 @@ settle_readers(const Dataset *dataset, List *flows)
 						errhint("Try again, or lock the table in SHARE ROW EXCLUSIVE mode first."));
 			plan->awaits_capture |= demand->is_pending;
 		}
+		plan->needs_polling = plan->awaits_capture;
 	}
 	upkeep_set_readers_later(dataset);
 	return false;
@@ -308,6 +310,12 @@ plan_get(const Dataset *dataset, bool starts_over)
 	{
 		build(entry, dataset, starts_over);
 		lock_inputs(entry);
+	}
+
+	foreach_ptr(FlowPlan, plan, entry->flows)
+	{
+		foreach_ptr(Demand, demand, plan->demands)
+			plan->needs_polling |= hypertable_follow_chunks(demand->relid);
 	}
 
 	relation_refuse_if_being_written(dataset->relid);

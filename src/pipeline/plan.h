@@ -20,6 +20,7 @@ typedef struct FlowPlan
 	ViewPlan *view;		 /* for a materialized view's flow */
 	ViewPlan *watch;	 /* for a route, or a feed's stores: what its query rests on */
 	bool awaits_capture; /* one of its demands is pending */
+	bool needs_polling;	 /* its tables can change with no commit to tell of it */
 } FlowPlan;
 
 extern void plan_init(void);

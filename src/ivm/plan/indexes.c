@@ -10,6 +10,7 @@
 #include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -178,9 +179,19 @@ is_on_own_dataset(const Lookup *lookup, Oid owner)
 		   dataset_by_relid(relid) != NULL && unasked_definition(lookup) != NULL;
 }
 
+static bool
+is_indexed_now(const Lookup *lookup, bool is_definition)
+{
+	Oid relid = lookup->step->relid;
+
+	if (dataset_by_relid(relid)->kind != DATASET_APPEND)
+		return !is_definition;
+	return is_definition || CheckRelationOidLockedByMe(relid, ShareLock, true);
+}
+
 /* The CREATE INDEX statements that are left to the user. */
 List *
-indexes_missing(const ViewPlan *plan, Oid owner)
+indexes_missing(const ViewPlan *plan, Oid owner, bool is_defined)
 {
 	List *statements = NIL;
 
@@ -189,8 +200,9 @@ indexes_missing(const ViewPlan *plan, Oid owner)
 		Oid relid = lookup->step->relid;
 		List *keys = NIL;
 
-		if (!OidIsValid(relid) || is_on_own_dataset(lookup, owner) ||
-			has_index(relid, lookup->keys))
+		if (!OidIsValid(relid) || has_index(relid, lookup->keys))
+			continue;
+		if (is_on_own_dataset(lookup, owner) && (!is_defined || is_indexed_now(lookup, false)))
 			continue;
 		foreach_ptr(Node, key, list_copy_head(lookup->keys, INDEX_MAX_KEYS))
 			keys = lappend(keys, key_sql(relid, key));
@@ -201,20 +213,25 @@ indexes_missing(const ViewPlan *plan, Oid owner)
 	return statements;
 }
 
-/* A dataset with cluster_by => '{auto}' also gets those that only a rebuild would use. */
+/*
+ * A dataset with cluster_by => '{auto}' also gets those that only a rebuild would use.
+ *
+ * The application may write a streaming table, and a new index would keep it waiting until commit.
+ * So those get theirs from the view's definition, and other datasets from a refresh, once loaded.
+ */
 void
-indexes_create_on_datasets(const ViewPlan *plan, Oid owner)
+indexes_create_on_datasets(const ViewPlan *plan, Oid owner, bool is_definition)
 {
 	foreach_ptr(Lookup, lookup, lookups_of_steps(plan->steps))
 	{
-		if (is_on_own_dataset(lookup, owner))
+		if (is_on_own_dataset(lookup, owner) && is_indexed_now(lookup, is_definition))
 			create_unasked(lookup);
 	}
 	foreach_ptr(Step, step, plan->steps)
 	{
 		foreach_ptr(Lookup, lookup, step->kind == STEP_AGGREGATE ? lookups_of_groups(step) : NIL)
 		{
-			if (is_on_own_dataset(lookup, owner) &&
+			if (is_on_own_dataset(lookup, owner) && is_indexed_now(lookup, is_definition) &&
 				dataset_by_relid(lookup->step->relid)->clusters_for_readers)
 				create_unasked(lookup);
 		}
