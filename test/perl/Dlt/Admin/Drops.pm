@@ -5,6 +5,7 @@ use strict;
 use warnings;
 
 use Dlt::Admin::Pipeline;
+use Dlt::Admin::Restores;
 use Dlt::Admin::Schema;
 use Dlt::Random qw(chance pick);
 
@@ -99,7 +100,7 @@ sub source_of_a_flow
 		Dlt::Admin::Schema::open_source('app.extras'));
 	my ($first_unread) = $db->query("SELECT min(seq) FROM ledger.entries WHERE source = 'app.extras'");
 
-	$db->check('shop.arrivals');
+	Dlt::Admin::Restores::check_with_copy($db, 'shop.arrivals');
 	$db->run("DELETE FROM ledger.taken WHERE (target, source) = ('shop.arrivals', 'app.extras') AND seq >= $first_unread");
 	end_flow($db, "SELECT FROM dlt.drop_flow('{shop.arrivals}', '{extras_flow}')");
 	$db->check;

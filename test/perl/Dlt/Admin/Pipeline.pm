@@ -73,14 +73,12 @@ sub copy
 	return stream($name, $source, 'SELECT ' . columns($source) . " FROM STREAM({$source}$skip)", %more);
 }
 
+# CHANGES knows its own order, deletes and truncates, so the keys are enough.
 sub mirror
 {
 	my ($name, $source, $condition, %more) = @_;
-	my $query = 'SELECT ' . columns($source) . ", _change_type, _change_id FROM CHANGES({$source}) WHERE $condition";
-	my $define = call(
-		'apply_changes', "'{$name}'", literal($query), "keys => ARRAY['id']", "sequence_by => '_change_id'",
-		"apply_as_deletes => \$\$_change_type = 'delete'\$\$", "apply_as_truncates => \$\$_change_type = 'truncate'\$\$",
-		"column_list => ARRAY['id', 'grp', 'amount', 'note']", $more{options} // (), 'FLAGS');
+	my $query = 'SELECT ' . columns($source) . " FROM CHANGES({$source}) WHERE $condition";
+	my $define = call('apply_changes', "'{$name}'", literal($query), "keys => ARRAY['id']", $more{options} // (), 'FLAGS');
 
 	return { name => $name, kind => 'keyed', define => [$define], model => "SELECT * FROM {$source} s WHERE $condition", %more };
 }

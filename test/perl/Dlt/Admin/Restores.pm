@@ -8,6 +8,7 @@ use warnings;
 use Carp qw(croak);
 use Dlt::Admin::Client;
 use Dlt::Admin::Oracle;
+use Dlt::Admin::Schema;
 use Dlt::Random qw(chance);
 use File::Path qw(remove_tree);
 use IPC::Run ();
@@ -132,6 +133,33 @@ sub data_into_datasets
 	};
 }
 
+# The dump has one source, and nothing of dlt.  Its stream would read the restored rows a second time.
+sub clean_one_table
+{
+	my ($db) = @_;
+
+	$db->run('DROP VIEW door.extras');
+	my (undef, $path) = take_dumps($db, [ qw(--clean --if-exists), $db->names->expand('--table={app.extras}') ]);
+
+	run($db, $db->node->database, @PSQL, $path);
+	$db->run(Dlt::Admin::Schema::open_source('app.extras'));
+	$db->check('shop.arrivals');
+	$db->refuse('reset', $db->definition('shop.arrivals'));
+	return $db->define_with_reset('shop.arrivals');
+}
+
+# Check a database in which some datasets are in trouble, and sometimes a copy of it too: the
+# trouble must not be forgotten on the way.
+sub check_with_copy
+{
+	my ($db, @excused) = @_;
+
+	$db->check(@excused);
+	return if !chance(0.3);
+	scripts([])->($db);
+	return $db->check(@excused);
+}
+
 # A template can have no sessions.  The writers make new ones in the copy.
 sub copy_template
 {
@@ -166,6 +194,7 @@ sub operations
 		'restore clean, if exists, in parallel' => clean(\@custom, qw(pg_restore --clean --if-exists --jobs=3)),
 		'restore clean, in one transaction' => clean(\@custom, qw(pg_restore --clean --if-exists --single-transaction)),
 		'restore clean, from a script' => clean([qw(--clean --if-exists)], @PSQL),
+		'restore clean, one source' => \&clean_one_table,
 		'restore data into datasets' => data_into_datasets(),
 		'restore data into datasets, without triggers' => data_into_datasets('--disable-triggers'),
 		'restore data into datasets, in one transaction' => data_into_datasets('--single-transaction'),

@@ -5,6 +5,7 @@ use strict;
 use warnings;
 
 use Dlt::Admin::Pipeline;
+use Dlt::Admin::Restores;
 use Dlt::Admin::Schema;
 use Dlt::Random qw(pick);
 
@@ -72,7 +73,7 @@ sub swap_and_cascade
 	my $old = swap($db, $source, 1);
 
 	$db->run("DROP TABLE $old CASCADE");
-	$db->check(Dlt::Admin::Pipeline::downstream($source));
+	Dlt::Admin::Restores::check_with_copy($db, Dlt::Admin::Pipeline::downstream($source));
 	return define_readers($db, $source);
 }
 

@@ -6,6 +6,7 @@ use warnings;
 
 use Dlt::Admin::Ledger;
 use Dlt::Admin::Pipeline;
+use Dlt::Admin::Restores;
 use Dlt::Admin::Schema;
 use Dlt::Random qw(chance pick shuffled);
 use List::Util qw(head);
@@ -80,7 +81,7 @@ sub truncate_events
 	my @readers = Dlt::Admin::Pipeline::downstream('app.events');
 
 	empty($db, 'app.events');
-	$db->check(@readers);
+	Dlt::Admin::Restores::check_with_copy($db, @readers);
 	$db->refuse('allow_loss', "SELECT FROM dlt.refresh('{bronze.events}+', full_refresh => true)");
 	return $db->reload(@readers);
 }
