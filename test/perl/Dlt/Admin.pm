@@ -12,7 +12,7 @@ use strict;
 use warnings;
 
 use Carp qw(croak);
-use Dlt::Admin::Database;
+use Dlt::Admin::Datasets;
 use Dlt::Admin::Definitions;
 use Dlt::Admin::Drops;
 use Dlt::Admin::Losses;
@@ -34,7 +34,7 @@ sub new
 	my @names = grep { (!$ENV{DLT_ONLY} || /$ENV{DLT_ONLY}/) && !($ENV{DLT_SKIP} && /$ENV{DLT_SKIP}/) } sort keys %OPERATIONS;
 
 	croak 'DLT_ONLY and DLT_SKIP leave no operation' if !@names;
-	return bless { db => Dlt::Admin::Database->new($node, $seed), first_seed => $seed, names => \@names }, $class;
+	return bless { db => Dlt::Admin::Datasets->new($node, $seed), first_seed => $seed, names => \@names }, $class;
 }
 
 sub db { return shift->{db}; }

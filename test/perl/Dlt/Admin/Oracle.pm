@@ -43,7 +43,7 @@ sub schema
 
 		CREATE FUNCTION probe.digest(relation regclass, OUT digest text) LANGUAGE plpgsql STABLE AS $$
 		BEGIN
-		    EXECUTE format($q$SELECT count(*) || ' rows, ' || coalesce(sum(hashtext(ROW(t.*)::text)), 0) FROM ONLY %s t$q$, relation) INTO digest;
+		    EXECUTE format('SELECT ROW(count(*), sum(hashtext(ROW(t.*)::text)))::text FROM ONLY %s t', relation) INTO digest;
 		END $$;
 		SQL
 }
@@ -61,7 +61,8 @@ sub inventory_query
 		    WHERE nspname !~ '^(pg_|information_schema|dlt|live)')
 		SELECT concat_ws(' ', oid::regclass, relkind, relowner::regrole, relrowsecurity, relispartition,
 		                 CASE WHEN relkind = 'r' AND has_rows THEN probe.digest(oid) END) FROM relations
-		UNION ALL SELECT concat_ws(' ', 'constraint', conrelid::regclass, conname) FROM pg_constraint JOIN relations r ON r.oid = conrelid
+		UNION ALL SELECT concat_ws(' ', 'constraint', conrelid::regclass, conname)
+		          FROM pg_constraint JOIN relations r ON r.oid = conrelid WHERE contype <> 'n'
 		UNION ALL SELECT concat_ws(' ', 'policy', polrelid::regclass, polname) FROM pg_policy JOIN relations r ON r.oid = polrelid
 		UNION ALL SELECT concat_ws(' ', 'dataset', dataset, kind, pipeline, owner) FROM dlt.datasets
 		UNION ALL SELECT concat_ws(' ', 'flow', dataset, flow, kind, md5(query)) FROM dlt.flows

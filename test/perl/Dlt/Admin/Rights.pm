@@ -72,7 +72,7 @@ sub revoke_and_grant
 {
 	my ($db) = @_;
 
-	$db->run('REVOKE SELECT ON ALL TABLES IN SCHEMA {app} FROM analysts');
+	$db->run('REVOKE SELECT ON {app.customers}, {app.events} FROM analysts');
 	$db->check(@TEAM);
 	return $db->run('GRANT SELECT ON {app.customers}, {app.events} TO analysts');
 }
@@ -82,7 +82,7 @@ sub change_owners
 	my ($db) = @_;
 
 	$db->run("ALTER TABLE {$_} OWNER TO " . pick('{analyst}', 'analyst_deputy')) for @TEAM;
-	$db->run('ALTER TABLE {' . pick(qw(bronze.by_group bronze.audit silver.history silver.readings gold.ranked)) . '} OWNER TO analysts');
+	$db->run('ALTER TABLE {' . pick(qw(bronze.by_group bronze.audit silver.history silver.readings gold.ranked)) . '} OWNER TO keeper');
 	return;
 }
 

@@ -19,14 +19,14 @@ sub table
 	return "CREATE TABLE $table (id int PRIMARY KEY, grp int NOT NULL, {$source.amount} int, note text)";
 }
 
-# What the application and the analysts need of a source's present table.
+# What the application and the datasets' owners need of a source's present table.
 sub open_source
 {
 	my ($source) = @_;
 	my $door = Dlt::Admin::Pipeline::door($source);
 
 	return "CREATE OR REPLACE VIEW $door AS SELECT " . Dlt::Admin::Pipeline::columns($source) . " FROM {$source}",
-	  "GRANT ALL ON $door TO application", $source eq 'app.payroll' ? () : "GRANT SELECT, TRIGGER ON {$source} TO analysts";
+	  "GRANT ALL ON $door TO application", $source eq 'app.payroll' ? () : "GRANT SELECT, TRIGGER ON {$source} TO analysts, keeper";
 }
 
 # The remarks refer to a customer who is never deleted, in a view and in a mirror.
@@ -39,8 +39,9 @@ sub create_roles
 {
 	my ($db) = @_;
 
-	$db->run("DROP ROLE $_") for $db->query("SELECT rolname FROM pg_roles WHERE rolname ~ '^(application|analyst|curious)' AND rolname <> current_user");
-	return $db->run(map { "CREATE ROLE $_" } 'application', 'curious', 'analysts', 'analyst IN ROLE analysts', 'analyst_deputy IN ROLE analysts');
+	$db->run("DROP ROLE $_") for $db->query("SELECT rolname FROM pg_roles WHERE rolname ~ '^(application|analyst|curious|keeper)' AND NOT rolsuper");
+	return $db->run(map { "CREATE ROLE $_" }
+		  'application', 'curious', 'keeper BYPASSRLS', 'analysts', 'analyst IN ROLE analysts', 'analyst_deputy IN ROLE analysts');
 }
 
 sub create_sources
@@ -69,8 +70,9 @@ sub create
 	$db->run(
 		(map { "CREATE SCHEMA $_" } 'door', @schemas),
 		'GRANT USAGE ON SCHEMA door TO application',
-		'GRANT USAGE ON SCHEMA ' . join(', ', @schemas) . ' TO analysts, curious',
-		'GRANT CREATE ON SCHEMA team, attic TO analysts');
+		'GRANT USAGE ON SCHEMA ' . join(', ', @schemas) . ' TO analysts, curious, keeper',
+		'GRANT CREATE ON SCHEMA team TO analysts',
+		'GRANT CREATE ON SCHEMA bronze, attic TO keeper');
 	create_sources($db);
 	for my $name (Dlt::Admin::Pipeline::everything())
 	{
