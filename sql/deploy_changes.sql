@@ -129,7 +129,8 @@ SELECT * FROM deploy('CREATE STREAMING TABLE t; CREATE FLOW t AS INSERT INTO t B
 SELECT rows_in FROM dlt.refresh('s');
 SELECT * FROM deploy('CREATE STREAMING TABLE t AS SELECT * FROM STREAM west');
 SELECT rows_in FROM dlt.refresh('s');
-SELECT * FROM deploy('CREATE STREAMING TABLE t; CREATE FLOW u AS INSERT INTO t BY NAME SELECT * FROM STREAM west');
+SELECT * FROM dlt.deploy('CREATE STREAMING TABLE t; CREATE FLOW u AS INSERT INTO t BY NAME SELECT * FROM STREAM west',
+                         keep_rows => '{t}') WHERE action <> 'orphan';
 DROP TABLE t;
 
 -- An item of WITH hides a name only where it is in scope, and never LIVE.name.

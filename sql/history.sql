@@ -43,7 +43,7 @@ TABLE test.counts;
 INSERT INTO events SELECT * FROM events;
 SELECT * FROM test.refresh();
 TRUNCATE events;
-SELECT count(*) FROM test.refresh(full_refresh => true);
+SELECT count(*) FROM dlt.refresh(full_refresh => true, allow_loss => true);
 
 -- One event at a time.
 DO $$

@@ -18,6 +18,7 @@ SELECT dlt.reset('kept');
 DELETE FROM events WHERE op = 'D';
 INSERT INTO events VALUES (4, 'I', 1);
 SELECT dlt.reset('*');
+SELECT dlt.reset('*', allow_loss => true);
 SELECT dataset, state FROM dlt.datasets ORDER BY 1;
 SELECT (SELECT count(*) FROM log) AS log, (SELECT count(*) FROM latest) AS latest, (SELECT count(*) FROM kept) AS kept;
 SELECT * FROM test.check();

@@ -67,6 +67,7 @@ INSERT INTO u VALUES (5);
 SELECT * FROM test.check('total');
 SELECT * FROM test.refresh('copied');
 SELECT * FROM test.refresh('copied', full_refresh => true);
+SELECT method, inserted, deleted FROM dlt.refresh('copied', full_refresh => true, allow_loss => true);
 
 -- An unlogged table has no log to go by.
 ALTER TABLE u SET UNLOGGED;

@@ -80,6 +80,7 @@ INSERT INTO b VALUES (4, 'not read');
 SELECT * FROM test.refresh();
 SELECT * FROM copied ORDER BY id, v;
 SELECT * FROM test.refresh('copied', full_refresh => true);
+SELECT method, inserted, deleted FROM dlt.refresh('copied', full_refresh => true, allow_loss => true);
 SELECT * FROM copied ORDER BY id, v;
 DROP TABLE copied;
 

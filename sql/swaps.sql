@@ -29,13 +29,25 @@ SELECT dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)');
 SELECT action FROM dlt.deploy(:script) WHERE action <> 'orphan';
 SELECT dlt.apply_changes('mirror', 'CHANGES(events)', '{id}', reset => true),
        dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)', keep_rows => true);
+
+-- A reset loses nothing only if the new table has the rows of the old.
 SELECT action FROM dlt.deploy(:script, reset => '{copied}') WHERE action <> 'orphan';
+BEGIN;
+SELECT dlt.create_streaming_table('copied', 'SELECT * FROM STREAM(events)', reset => true);
+ROLLBACK;
+BEGIN;
+INSERT INTO events TABLE events_old;
+SELECT action FROM dlt.deploy(:script, reset => '{copied}') WHERE action <> 'orphan';
+SELECT inserted FROM dlt.refresh('copied');
+ROLLBACK;
+SELECT action FROM dlt.deploy(:script, reset => '{copied}', allow_loss => true) WHERE action <> 'orphan';
 SELECT count(*) FROM dlt.refresh();
 SELECT ARRAY(TABLE rotated ORDER BY 1), ARRAY(TABLE latest ORDER BY 1), ARRAY(TABLE copied), ARRAY(TABLE mirror);
 
 -- A flow under a new name, in one step or in two, or as a flow that runs once.
 \set renamed '$$CREATE STREAMING TABLE copied; CREATE FLOW other AS INSERT INTO copied BY NAME SELECT * FROM STREAM(events) WHERE id > 4$$'
 SELECT action FROM dlt.deploy(:renamed) WHERE action <> 'orphan';
+SELECT reason FROM dlt.deploy(:renamed, reset => '{copied}', dry_run => true) WHERE action <> 'orphan';
 SELECT action FROM dlt.deploy($$CREATE STREAMING TABLE copied; CREATE FLOW copied AS INSERT ONCE INTO copied BY NAME TABLE events$$) WHERE action <> 'orphan';
 SELECT action FROM dlt.deploy('CREATE STREAMING TABLE copied') WHERE action <> 'orphan';
 SELECT action FROM dlt.deploy(:renamed) WHERE action <> 'orphan';

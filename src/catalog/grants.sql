@@ -26,6 +26,7 @@ BEGIN
               WHERE n.nspname = 'dlt_internal'
                 AND (p.prorettype IN ('trigger'::regtype, 'event_trigger'::regtype)
                      OR p.proname = 'revoke_grants')
+                AND p.proname <> 'guard'
              ) o (object, owner, grants, harmless),
              aclexplode(o.grants) a
         WHERE a.grantee <> o.owner AND a.privilege_type IS DISTINCT FROM o.harmless

@@ -280,20 +280,37 @@ describe_loss(const Definer *self)
 	return NULL;
 }
 
-/* The same for a change of what the flows read. */
+static List *
+replaced_flows(const Definer *self)
+{
+	return self->old_flow ? list_make1(self->old_flow) : NIL;
+}
+
+/* Like describe_loss(), for a change of what the flows read. */
 static char *
 describe_obstacle(Definer *self)
 {
 	const Obstacle *obstacle = self->request->obstacle;
 
 	if (obstacle == NULL)
-		obstacle =
-			swap_find_obstacle(self->dataset, self->old_flow ? list_make1(self->old_flow) : NIL,
-							   list_make1(unconstify(Request *, self->request)));
+		obstacle = swap_find_obstacle(self->dataset, replaced_flows(self),
+									  list_make1(unconstify(Request *, self->request)));
 	if (obstacle == NULL)
 		return NULL;
 	self->other_way = obstacle->other_way;
 	return obstacle->change;
+}
+
+/* What a reset would lose for good, as a sentence; or NULL. */
+static const char *
+find_loss(const Definer *self)
+{
+	const char *loss = self->request->loss ? self->request->loss : loss_find(self->dataset, NIL);
+
+	if (loss != NULL)
+		return loss;
+	return swap_find_loss(self->dataset, replaced_flows(self),
+						  list_make1(unconstify(Request *, self->request)));
 }
 
 static void
@@ -320,8 +337,7 @@ reset(Definer *self, const Reshape *reshape, const char *loss)
 				errhint("It has allow_reset => false, which reset => true does not override.%s",
 						other_way));
 	if (!self->request->allow_loss)
-		loss_refuse(dataset, "reset",
-					self->request->loss ? self->request->loss : loss_find(dataset, NIL));
+		loss_refuse(dataset, "reset", find_loss(self));
 
 	reshape_check_readers(reshape);
 	reset_rows(dataset, psprintf("emptied in order to %s", loss));

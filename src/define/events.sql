@@ -1,7 +1,7 @@
+-- Any role may use this one, since the server clones it to a new partition as that role.
 CREATE FUNCTION dlt_internal.guard() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_guard';
 COMMENT ON FUNCTION dlt_internal.guard() IS 'refuse or record users'' own writes to a dataset';
-REVOKE ALL ON FUNCTION dlt_internal.guard() FROM PUBLIC;
 
 CREATE FUNCTION dlt_internal.follow_ddl() RETURNS event_trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_follow_ddl';

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "capture/buffer.h"
@@ -21,6 +22,7 @@
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/names.h"
+#include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
 
@@ -227,6 +229,22 @@ find_former_input(const Dataset *dataset, const FlowInput *gained)
 	return NULL;
 }
 
+/* Returns false if the table has read nothing yet, or is to become another kind of dataset. */
+static bool
+list_inputs(const Dataset *dataset, List *old_flows, List *requests, List **old, List **new)
+{
+	const Request *first = linitial(requests);
+
+	if (!dataset_is_streaming(dataset) || dataset->kind != first->kind ||
+		dataset->last_refresh == 0 || first->query == NULL)
+		return false;
+	foreach_ptr(Flow, flow, old_flows)
+		*old = list_concat(*old, stored_inputs(dataset, flow));
+	foreach_ptr(Request, request, requests)
+		*new = list_concat(*new, requested_inputs(dataset, request));
+	return true;
+}
+
 static Obstacle *
 make_obstacle(char *change, const char *other_way)
 {
@@ -252,14 +270,8 @@ swap_find_obstacle(const Dataset *dataset, List *old_flows, List *requests)
 	List *new = NIL;
 	List *gained;
 
-	if (!dataset_is_streaming(dataset) || dataset->kind != first->kind ||
-		dataset->last_refresh == 0 || first->query == NULL)
-		return NULL;
-	foreach_ptr(Flow, flow, old_flows)
-		old = list_concat(old, stored_inputs(dataset, flow));
-	foreach_ptr(Request, request, requests)
-		new = list_concat(new, requested_inputs(dataset, request));
-	if ((gained = inputs_except(new, old)) == NIL)
+	if (!list_inputs(dataset, old_flows, requests, &old, &new) ||
+		(gained = inputs_except(new, old)) == NIL)
 		return NULL;
 
 	foreach_ptr(FlowInput, lost, inputs_except(old, new))
@@ -286,6 +298,68 @@ swap_find_obstacle(const Dataset *dataset, List *old_flows, List *requests)
 								 first->how_to_keep ?
 											first->how_to_keep :
 											"If the rows are new ones, add keep_rows => true.");
+	}
+	return NULL;
+}
+
+/* Does one table have all the rows of another, in the columns that were read from that? */
+static bool
+has_rows_of(const Dataset *dataset, Oid relid, const FlowInput *old)
+{
+	const char *columns = names_join(old->reader->columns);
+	SavedRole saved;
+	List *missing;
+
+	foreach_ptr(char, name, old->reader->columns)
+	{
+		if (get_attnum(relid, name) == InvalidAttrNumber)
+			return false;
+	}
+	role_enter(dataset->owner, old->flow->settings, &saved);
+	missing = query_fetch_text(psprintf("SELECT 'missing'::text FROM (SELECT ROW(%s)::text FROM %s"
+										" EXCEPT ALL SELECT ROW(%s)::text FROM %s) missing LIMIT 1",
+										columns, old->name, columns, relation_name(relid)));
+	role_leave(&saved);
+	return missing == NIL;
+}
+
+static bool
+gives_rows_of(const Dataset *dataset, const FlowInput *new, const FlowInput *old)
+{
+	if (new->kind == INPUT_ONCE)
+		return string_equal(new->request->query_text, old->flow->query);
+	if (is_same_input(new, old))
+		return true;
+	if (new->kind != INPUT_TABLE || old->kind != INPUT_TABLE)
+		return false;
+
+	/* A mirror stands for its table, whichever that is. */
+	if (new->is_changes && dataset->kind == DATASET_KEYED && !dataset->has_history)
+		return true;
+	return has_rows_of(dataset, new->relid, old);
+}
+
+/*
+ * What a reset would lose because the requests no longer read it, as a sentence; or NULL.  A table
+ * that was replaced by a copy loses nothing, but one that was replaced by an empty table does.
+ */
+char *
+swap_find_loss(const Dataset *dataset, List *old_flows, List *requests)
+{
+	List *old = NIL;
+	List *new = NIL;
+
+	if (!list_inputs(dataset, old_flows, requests, &old, &new) || !loss_has_rows(dataset))
+		return NULL;
+	foreach_ptr(FlowInput, lost, inputs_except(old, new))
+	{
+		bool is_given = !lost->was_read;
+
+		foreach_ptr(FlowInput, input, new)
+			is_given = is_given || gives_rows_of(dataset, input, lost);
+		if (!is_given)
+			return psprintf("Its new definition does not give the rows from %s.",
+							name_origin(lost->name, lost->flow->name));
 	}
 	return NULL;
 }

@@ -7,6 +7,7 @@
 #include "define/define.h"
 
 extern Obstacle *swap_find_obstacle(const Dataset *dataset, List *old_flows, List *requests);
+extern char *swap_find_loss(const Dataset *dataset, List *old_flows, List *requests);
 extern void swap_record(const Dataset *dataset, const Flow *old_flow, const Request *request);
 
 #endif

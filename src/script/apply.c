@@ -317,6 +317,21 @@ replaced_flows(const ScriptItem *item, const Dataset *old)
 	return flows;
 }
 
+/* A request could not tell by itself: when its turn comes, some old flows are gone. */
+static void
+judge_loss(const Script *script, const ScriptItem *item, const Dataset *old, List *requests)
+{
+	const char *loss = item->loss;
+
+	if (loss == NULL && old != NULL && item->may_reset && !script->allows_loss)
+		loss = swap_find_loss(old, replaced_flows(item, old), requests);
+	foreach_ptr(Request, request, requests)
+	{
+		request->loss = loss;
+		request->allow_loss = script->allows_loss || (item->may_reset && loss == NULL);
+	}
+}
+
 /* One for each flow, or just one if there is none. */
 static List *
 draft_requests(Script *script, const ScriptItem *item, const Dataset *old)
@@ -342,8 +357,6 @@ draft_requests(Script *script, const ScriptItem *item, const Dataset *old)
 		request->how_to_keep = "If the rows are new ones, name it in the argument keep_rows.";
 		request->reset = item->may_reset;
 		request->keep_rows = item->keeps_rows;
-		request->loss = item->loss;
-		request->allow_loss = script->allows_loss;
 		if (first->obstacle == NULL)
 			first->obstacle = find_broken_stream(script, request, old);
 	}
@@ -362,6 +375,7 @@ draft_requests(Script *script, const ScriptItem *item, const Dataset *old)
 	}
 	if (first->obstacle == NULL && old != NULL)
 		first->obstacle = swap_find_obstacle(old, replaced_flows(item, old), requests);
+	judge_loss(script, item, old, requests);
 	return requests;
 }
 

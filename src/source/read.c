@@ -24,6 +24,8 @@
 #define PART_BYTES (512L * 1024)
 
 #define START_OVER "To start over, refresh with full_refresh => true."
+#define START_OVER_WITH_LOSS                                                                       \
+	"To start over from the rows that are left, refresh with full_refresh => true and allow_loss => true."
 
 typedef struct Reading
 {
@@ -124,7 +126,8 @@ check_backlog(const Stream *stream, const Cursor *cursor)
 	if ((backlog->marks & MARK_LOST) || backlog->lacks_new_rows ||
 		(is_changes && (backlog->lacks_old_rows || (backlog->marks & MARK_REMOVED))))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("some changes of %s were not captured", name), errhint(START_OVER));
+				errmsg("some changes of %s were not captured", name),
+				errhint(START_OVER_WITH_LOSS));
 	if (!is_changes && (backlog->marks & MARK_RESET))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot stream %s, which has been reset", name), errhint(START_OVER));
@@ -135,8 +138,8 @@ check_backlog(const Stream *stream, const Cursor *cursor)
 					   has_deletes(backlog)				 ? "deleted" :
 														   "updated"),
 				errhint("To ignore such changes, read STREAM(%s, skip_changes => true); to follow "
-						"them, read CHANGES(%s). " START_OVER,
-						name, name));
+						"them, read CHANGES(%s). %s",
+						name, name, has_deletes(backlog) ? START_OVER_WITH_LOSS : START_OVER));
 }
 
 static bool
