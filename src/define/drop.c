@@ -27,6 +27,7 @@
 #include "pipeline/plan.h"
 #include "util/args.h"
 #include "util/compat.h"
+#include "util/extension.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
@@ -34,8 +35,8 @@
 #include "util/role.h"
 #include "util/wake.h"
 
-PG_FUNCTION_INFO_V1(dlt_drop);
-PG_FUNCTION_INFO_V1(dlt_drop_flow);
+CHECKED_FUNCTION_INFO_V1(dlt_drop);
+CHECKED_FUNCTION_INFO_V1(dlt_drop_flow);
 
 /* Forget how far it has read its tables, files and topics. */
 void

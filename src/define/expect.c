@@ -17,17 +17,18 @@
 #include "pipeline/access.h"
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/extension.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/walk.h"
 #include "write/terms.h"
 
-PG_FUNCTION_INFO_V1(dlt_expect);
-PG_FUNCTION_INFO_V1(dlt_expect_or_drop);
-PG_FUNCTION_INFO_V1(dlt_expect_or_quarantine);
-PG_FUNCTION_INFO_V1(dlt_expect_or_fail);
-PG_FUNCTION_INFO_V1(dlt_drop_expectation);
+CHECKED_FUNCTION_INFO_V1(dlt_expect);
+CHECKED_FUNCTION_INFO_V1(dlt_expect_or_drop);
+CHECKED_FUNCTION_INFO_V1(dlt_expect_or_quarantine);
+CHECKED_FUNCTION_INFO_V1(dlt_expect_or_fail);
+CHECKED_FUNCTION_INFO_V1(dlt_drop_expectation);
 
 /* What conditions may read: the table's columns, and before them those of incoming events. */
 static TupleDesc

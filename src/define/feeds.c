@@ -26,6 +26,7 @@
 #include "source/syntax.h"
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/extension.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/retry.h"
@@ -37,10 +38,10 @@
 
 #define MAX_RECORD_BYTES 200
 
-PG_FUNCTION_INFO_V1(dlt_create_demux);
-PG_FUNCTION_INFO_V1(dlt_add_route);
-PG_FUNCTION_INFO_V1(dlt_drop_route);
-PG_FUNCTION_INFO_V1(dlt_read_feed);
+CHECKED_FUNCTION_INFO_V1(dlt_create_demux);
+CHECKED_FUNCTION_INFO_V1(dlt_add_route);
+CHECKED_FUNCTION_INFO_V1(dlt_drop_route);
+CHECKED_FUNCTION_INFO_V1(dlt_read_feed);
 
 void
 delivery_require_kind(const Dataset *dataset, DatasetKind kind)

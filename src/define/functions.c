@@ -11,15 +11,16 @@
 #include "source/stream.h"
 #include "source/syntax.h"
 #include "util/compat.h"
+#include "util/extension.h"
 #include "util/names.h"
 #include "util/retry.h"
 
-PG_FUNCTION_INFO_V1(dlt_create_streaming_table);
-PG_FUNCTION_INFO_V1(dlt_create_materialized_view);
-PG_FUNCTION_INFO_V1(dlt_create_table);
-PG_FUNCTION_INFO_V1(dlt_append_flow);
-PG_FUNCTION_INFO_V1(dlt_apply_changes);
-PG_FUNCTION_INFO_V1(dlt_apply_changes_from_snapshot);
+CHECKED_FUNCTION_INFO_V1(dlt_create_streaming_table);
+CHECKED_FUNCTION_INFO_V1(dlt_create_materialized_view);
+CHECKED_FUNCTION_INFO_V1(dlt_create_table);
+CHECKED_FUNCTION_INFO_V1(dlt_append_flow);
+CHECKED_FUNCTION_INFO_V1(dlt_apply_changes);
+CHECKED_FUNCTION_INFO_V1(dlt_apply_changes_from_snapshot);
 
 static void
 set_query(Request *request, char *text)

@@ -21,12 +21,13 @@
 #include "pipeline/loss.h"
 #include "pipeline/selector.h"
 #include "util/compat.h"
+#include "util/extension.h"
 #include "util/relation.h"
 #include "util/retry.h"
 #include "util/role.h"
 #include "write/checker.h"
 
-PG_FUNCTION_INFO_V1(dlt_reset);
+CHECKED_FUNCTION_INFO_V1(dlt_reset);
 
 /* The caller has locked the dataset, acts as its owner, and goes on to define_settle(). */
 void

@@ -26,6 +26,7 @@
 #include "pipeline/graph.h"
 #include "pipeline/membership.h"
 #include "util/compat.h"
+#include "util/extension.h"
 #include "util/names.h"
 #include "util/protect.h"
 #include "util/relation.h"
@@ -52,10 +53,10 @@ enum
 	ARG_PIPELINE
 };
 
-PG_FUNCTION_INFO_V1(dlt_create_kafka_sink);
-PG_FUNCTION_INFO_V1(dlt_drop_sink);
-PG_FUNCTION_INFO_V1(dlt_resend);
-PG_FUNCTION_INFO_V1(dlt_store_topics);
+CHECKED_FUNCTION_INFO_V1(dlt_create_kafka_sink);
+CHECKED_FUNCTION_INFO_V1(dlt_drop_sink);
+CHECKED_FUNCTION_INFO_V1(dlt_resend);
+CHECKED_FUNCTION_INFO_V1(dlt_store_topics);
 
 static char *
 parse_format(const char *text)

@@ -19,12 +19,13 @@
 #include "source/syntax.h"
 #include "util/args.h"
 #include "util/compat.h"
+#include "util/extension.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "write/partition.h"
 
-PG_FUNCTION_INFO_V1(dlt_explain);
+CHECKED_FUNCTION_INFO_V1(dlt_explain);
 
 static void
 explain_schema(StringInfo out, TupleDesc desc, int count)

@@ -13,6 +13,7 @@
 #include "source/files/call.h"
 #include "util/args.h"
 #include "util/compat.h"
+#include "util/extension.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -29,8 +30,8 @@ typedef struct Drawing
 	List *nodes; /* names; a node's id is its position */
 } Drawing;
 
-PG_FUNCTION_INFO_V1(dlt_inputs);
-PG_FUNCTION_INFO_V1(dlt_graph);
+CHECKED_FUNCTION_INFO_V1(dlt_inputs);
+CHECKED_FUNCTION_INFO_V1(dlt_graph);
 
 static int
 compare_edges(const ListCell *a, const ListCell *b)

@@ -17,6 +17,7 @@
 #include "util/args.h"
 #include "util/compat.h"
 #include "util/errors.h"
+#include "util/extension.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -42,8 +43,8 @@ struct Survey
 	Extent *extent;
 };
 
-PG_FUNCTION_INFO_V1(dlt_seek);
-PG_FUNCTION_INFO_V1(dlt_kafka_offsets);
+CHECKED_FUNCTION_INFO_V1(dlt_seek);
+CHECKED_FUNCTION_INFO_V1(dlt_kafka_offsets);
 
 /* The caller acts as the owner. */
 static List *

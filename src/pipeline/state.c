@@ -62,7 +62,7 @@ enum
 	OUT_COLUMNS
 };
 
-PG_FUNCTION_INFO_V1(dlt_backlog);
+CHECKED_FUNCTION_INFO_V1(dlt_backlog);
 
 static Standing *
 find_standing(const Search *search, Oid relid)

@@ -12,10 +12,11 @@
 #include "pipeline/plan.h"
 #include "refresh/refresh.h"
 #include "util/args.h"
+#include "util/extension.h"
 #include "util/role.h"
 
-PG_FUNCTION_INFO_V1(dlt_refresh);
-PG_FUNCTION_INFO_V1(dlt_verify);
+CHECKED_FUNCTION_INFO_V1(dlt_refresh);
+CHECKED_FUNCTION_INFO_V1(dlt_verify);
 
 static void
 return_outcome(const RefreshItem *item, void *arg)

@@ -16,6 +16,7 @@
 #include "refresh/quarantined.h"
 #include "util/args.h"
 #include "util/compat.h"
+#include "util/extension.h"
 #include "util/locks.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -34,7 +35,7 @@ typedef struct Purge
 	Eraser *eraser; /* for a target of events */
 } Purge;
 
-PG_FUNCTION_INFO_V1(dlt_purge);
+CHECKED_FUNCTION_INFO_V1(dlt_purge);
 
 /* Views and CHANGES see the rows go, and a stream that has not started has yet to read them. */
 static bool

@@ -24,6 +24,7 @@
 #include "source/read.h"
 #include "util/args.h"
 #include "util/compat.h"
+#include "util/extension.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -59,8 +60,8 @@ typedef struct Replay
 	List *registries;
 } Replay;
 
-PG_FUNCTION_INFO_V1(dlt_replay);
-PG_FUNCTION_INFO_V1(dlt_discard);
+CHECKED_FUNCTION_INFO_V1(dlt_replay);
+CHECKED_FUNCTION_INFO_V1(dlt_discard);
 
 static int
 compare_ids(const void *a, const void *b)

@@ -24,6 +24,7 @@
 #include "script/view.h"
 #include "util/compat.h"
 #include "util/errors.h"
+#include "util/extension.h"
 #include "util/locks.h"
 #include "util/names.h"
 #include "util/relation.h"
@@ -41,7 +42,7 @@ typedef struct Deployment
 	bool is_rolling_back;
 } Deployment;
 
-PG_FUNCTION_INFO_V1(dlt_deploy);
+CHECKED_FUNCTION_INFO_V1(dlt_deploy);
 
 static void
 put_row(const Deployment *self, const char *name, const char *action, const char *reason)

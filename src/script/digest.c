@@ -20,6 +20,7 @@
 #include "script/view.h"
 #include "util/compat.h"
 #include "util/errors.h"
+#include "util/extension.h"
 #include "util/relation.h"
 
 typedef struct Comparison
@@ -30,7 +31,7 @@ typedef struct Comparison
 	bool is_same;
 } Comparison;
 
-PG_FUNCTION_INFO_V1(dlt_diff);
+CHECKED_FUNCTION_INFO_V1(dlt_diff);
 
 static uint64
 hash_text(uint64 seed, const char *text)

@@ -6,32 +6,594 @@ SET LOCAL search_path = pg_catalog, pg_temp;
 -- Lost flows, rows that exist nowhere else, and restores
 --
 
-ALTER TABLE dlt_internal.dataset ADD lost text;
+ALTER TABLE dlt_internal.dataset ADD lost text, ADD column_order text[];
+
+CREATE TABLE dlt_internal.provenance (
+    dataset_id integer NOT NULL,
+    kind "char" NOT NULL,
+    is_default boolean NOT NULL,        -- of the flow
+    relation dlt_internal.relation NOT NULL,    -- the table that the flow read, or 0
+    flow text,
+    input text,                         -- that table's name at the time, or a path or topic
+    query text                          -- of a flow that is gone
+);
+
+CREATE INDEX provenance_dataset_idx ON dlt_internal.provenance (dataset_id);
+ALTER TABLE dlt_internal.provenance REPLICA IDENTITY FULL;
+CREATE TABLE dlt_internal.fingerprint (
+    flow_id integer NOT NULL,
+    number integer NOT NULL,
+    columns text[],                     -- that were hashed
+    hashes bigint[],
+    PRIMARY KEY (flow_id, number)
+);
+
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.provenance', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.fingerprint', '');
+
+-- The events tell which flows a cascade has taken.
+INSERT INTO dlt_internal.provenance (dataset_id, kind, is_default, relation, flow)
+SELECT d.id, 'l', lost.flow = c.relname, '0', lost.flow
+FROM dlt_internal.event e
+JOIN dlt_internal.dataset d ON d.id = e.dataset_id
+JOIN pg_class c ON c.oid = d.relation::oid
+CROSS JOIN LATERAL (SELECT coalesce(substring(e.message, '^has lost its flow "(.*)", and keeps its rows$'),
+                                    substring(e.message, '^has lost its route (.*)$'))) lost (flow)
+WHERE e.event = 'changed' AND lost.flow IS NOT NULL
+  AND NOT EXISTS (SELECT FROM dlt_internal.flow f WHERE f.dataset_id = d.id AND f.name = lost.flow)
+  AND NOT EXISTS (SELECT FROM dlt_internal.event later
+                  WHERE later.dataset_id = d.id AND later.id > e.id
+                    AND later.message = 'its definition was changed')
+GROUP BY d.id, c.relname, lost.flow;
+UPDATE dlt_internal.dataset d
+SET lost = format('flow "%s" was lost when something that it read was dropped; define it again, '
+                  'or give it up with dlt.drop_flow', p.flow)
+FROM dlt_internal.provenance p WHERE p.dataset_id = d.id;
+
+-- Nothing recorded where a streaming table's rows came from.  They count as its present flows' if
+-- the events since it was last empty show no change of flows, and add up to the rows that it has.
+DO $$
+DECLARE
+    dataset record;
+    emptied bigint;
+    written bigint;
+    stored bigint;
+    is_known boolean;
+BEGIN
+    FOR dataset IN
+        SELECT d.id, d.kind, c.oid::regclass AS name
+        FROM dlt_internal.dataset d JOIN pg_class c ON c.oid = d.relation::oid WHERE d.kind IN ('a', 'k')
+    LOOP
+        SELECT max(id) INTO emptied FROM dlt_internal.event
+        WHERE dataset_id = dataset.id AND (event IN ('created', 'reset') OR details ->> 'method' = 'full');
+
+        SELECT coalesce(sum(CASE event WHEN 'refreshed' THEN (details ->> 'inserted')::bigint
+                                       WHEN 'replayed' THEN (details ->> 'rows')::bigint
+                                       WHEN 'purged' THEN -(details ->> 'deleted')::bigint END), 0),
+               NOT coalesce(bool_or(message ~ '^(flow ".*" was dropped|has lost its flow)'), false)
+        INTO written, is_known
+        FROM dlt_internal.event WHERE dataset_id = dataset.id AND id >= coalesce(emptied, 0);
+
+        IF dataset.kind = 'a' AND is_known THEN
+            is_known := emptied IS NOT NULL AND NOT EXISTS (
+                SELECT FROM dlt_internal.event loaded
+                JOIN dlt_internal.event changed USING (dataset_id)
+                WHERE dataset_id = dataset.id AND loaded.id >= emptied AND loaded.event = 'refreshed'
+                  AND changed.id > loaded.id AND changed.message = 'its definition was changed');
+        END IF;
+        IF dataset.kind = 'a' AND is_known THEN
+            EXECUTE format('SELECT count(*) FROM %s', dataset.name) INTO stored;
+            is_known := stored = written;
+        END IF;
+        IF NOT is_known THEN
+            INSERT INTO dlt_internal.provenance (dataset_id, kind, is_default, relation)
+            VALUES (dataset.id, '?', false, '0');
+        END IF;
+    END LOOP;
+END
+$$;
+
+-- Nor did anything record whether a reader of CHANGES has passed an update or a delete.
+UPDATE dlt_internal.reader SET has_loss = true WHERE needs & 4 <> 0 AND started;
+
+DO $$
+DECLARE
+    name regclass;
+BEGIN
+    FOR name IN
+        SELECT c.oid FROM dlt_internal.dataset d JOIN pg_class c ON c.oid = d.relation::oid WHERE d.kind = 'a'
+    LOOP
+        EXECUTE format('CREATE TRIGGER dlt_guard BEFORE INSERT OR UPDATE ON %s'
+                       ' FOR EACH ROW EXECUTE FUNCTION dlt_internal.guard()', name);
+        EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER dlt_guard', name);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION dlt_internal.guard() IS 'refuse or record users'' own writes to a dataset';
+GRANT EXECUTE ON FUNCTION dlt_internal.guard() TO PUBLIC;
+
+DROP TRIGGER note_restore ON dlt_internal.pipeline;
+DROP TRIGGER note_restore ON dlt_internal.update;
+DROP FUNCTION dlt_internal.note_restore();
+
+CREATE FUNCTION dlt_internal.follow_restore() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_follow_restore';
+COMMENT ON FUNCTION dlt_internal.follow_restore() IS 'make way for what a dump drops';
+REVOKE ALL ON FUNCTION dlt_internal.follow_restore() FROM PUBLIC;
+
+CREATE EVENT TRIGGER dlt_clean ON ddl_command_start EXECUTE FUNCTION dlt_internal.follow_restore();
+ALTER EVENT TRIGGER dlt_clean ENABLE ALWAYS;
+
+--
+-- New arguments
+--
+
+-- These functions gain arguments, so they are made anew.  They keep their grants.
+DO $$
+DECLARE
+    old record;
+BEGIN
+    FOR old IN
+        SELECT oid::regprocedure AS signature, proname FROM pg_proc
+        WHERE pronamespace = 'dlt'::regnamespace AND probin = 'MODULE_PATHNAME'
+          AND proname IN ('create_streaming_table', 'create_materialized_view', 'create_table',
+                          'append_flow', 'apply_changes', 'apply_changes_from_snapshot', 'reset', 'deploy')
+    LOOP
+        EXECUTE format('ALTER FUNCTION %s RENAME TO %I', old.signature, 'old_' || old.proname);
+    END LOOP;
+END
+$$;
+
+CREATE FUNCTION dlt.create_streaming_table(
+        name text, query text DEFAULT NULL, columns text DEFAULT NULL,
+        partition_by text DEFAULT NULL, allow_reset boolean DEFAULT NULL, comment text DEFAULT NULL,
+        pipeline text DEFAULT NULL, reset boolean DEFAULT false, allow_loss boolean DEFAULT false,
+        keep_rows boolean DEFAULT false) RETURNS regclass
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_create_streaming_table';
+COMMENT ON FUNCTION dlt.create_streaming_table IS 'define a table that new rows are appended to';
+
+CREATE FUNCTION dlt.create_materialized_view(
+        name text, query text, columns text DEFAULT NULL, refresh_policy text DEFAULT NULL,
+        cluster_by text[] DEFAULT NULL, comment text DEFAULT NULL, pipeline text DEFAULT NULL,
+        reset boolean DEFAULT false, allow_loss boolean DEFAULT false) RETURNS regclass
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_create_materialized_view';
+COMMENT ON FUNCTION dlt.create_materialized_view IS 'define a table that is kept equal to a query';
+
+CREATE FUNCTION dlt.create_table(
+        name text, query text, columns text DEFAULT NULL, comment text DEFAULT NULL,
+        pipeline text DEFAULT NULL, reset boolean DEFAULT false, allow_loss boolean DEFAULT false,
+        keep_rows boolean DEFAULT false) RETURNS regclass
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_create_table';
+COMMENT ON FUNCTION dlt.create_table IS
+    'define a streaming table if the query reads a stream, else a materialized view';
+
+CREATE FUNCTION dlt.append_flow(
+        target text, name text, query text, once boolean DEFAULT NULL,
+        keep_rows boolean DEFAULT false) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_append_flow';
+COMMENT ON FUNCTION dlt.append_flow IS 'add a flow to a streaming table';
+
+CREATE FUNCTION dlt.apply_changes(
+        target text, source text, keys text[], sequence_by text DEFAULT NULL,
+        apply_as_deletes text DEFAULT NULL, apply_as_truncates text DEFAULT NULL,
+        ignore_null_updates boolean DEFAULT NULL,
+        column_list text[] DEFAULT NULL, except_column_list text[] DEFAULT NULL,
+        stored_as_scd_type integer DEFAULT NULL, track_history_column_list text[] DEFAULT NULL,
+        track_history_except_column_list text[] DEFAULT NULL, name text DEFAULT NULL,
+        allow_reset boolean DEFAULT NULL, pipeline text DEFAULT NULL,
+        reset boolean DEFAULT false, allow_loss boolean DEFAULT false) RETURNS regclass
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_apply_changes';
+COMMENT ON FUNCTION dlt.apply_changes IS
+    'keep the latest row per key, or its history, from a stream of events';
+
+CREATE FUNCTION dlt.apply_changes_from_snapshot(
+        target text, source text, keys text[], version text DEFAULT NULL,
+        column_list text[] DEFAULT NULL, except_column_list text[] DEFAULT NULL,
+        stored_as_scd_type integer DEFAULT NULL, track_history_column_list text[] DEFAULT NULL,
+        track_history_except_column_list text[] DEFAULT NULL, name text DEFAULT NULL,
+        allow_reset boolean DEFAULT NULL, pipeline text DEFAULT NULL,
+        reset boolean DEFAULT false, allow_loss boolean DEFAULT false) RETURNS regclass
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_apply_changes_from_snapshot';
+COMMENT ON FUNCTION dlt.apply_changes_from_snapshot IS
+    'keep the latest row per key, or its history, by comparing with a table or query';
+
+CREATE FUNCTION dlt.reset(selector text, allow_loss boolean DEFAULT false) RETURNS SETOF text
+    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dlt_reset';
+COMMENT ON FUNCTION dlt.reset IS 'empty streaming tables, so that their next refresh starts afresh';
+
+CREATE FUNCTION dlt.deploy(
+        script text, pipeline text DEFAULT NULL, schema text DEFAULT NULL,
+        variables jsonb DEFAULT NULL, reset text[] DEFAULT NULL, dry_run boolean DEFAULT false,
+        allow_loss boolean DEFAULT false, keep_rows text[] DEFAULT NULL)
+    RETURNS TABLE (dataset text, action text, reason text)
+    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dlt_deploy';
+COMMENT ON FUNCTION dlt.deploy IS 'apply a script of Pipeline SQL, all or nothing';
+
+DO $$
+DECLARE
+    pair record;
+    command text;
+BEGIN
+    FOR pair IN
+        SELECT o.oid::regprocedure AS old, o.proacl, n.oid::regprocedure AS new
+        FROM pg_proc o JOIN pg_proc n ON (n.pronamespace, 'old_' || n.proname) = (o.pronamespace, o.proname)
+        WHERE o.pronamespace = 'dlt'::regnamespace AND o.probin = 'MODULE_PATHNAME'
+    LOOP
+        FOR command IN
+            SELECT format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', pair.new) WHERE pair.proacl IS NOT NULL
+            UNION ALL
+            SELECT format('GRANT EXECUTE ON FUNCTION %s TO %s%s', pair.new,
+                          coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'),
+                          CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+            FROM aclexplode(pair.proacl)
+        LOOP
+            EXECUTE command;
+        END LOOP;
+        EXECUTE format('DROP FUNCTION %s', pair.old);
+    END LOOP;
+END
+$$;
 
 --
 -- Capture
 --
 
---
--- Change streams and apply_changes
---
+ALTER TABLE dlt_internal.reader ADD cleaned int8multirange, ADD uncommitted bigint[];
+UPDATE dlt_internal.reader SET cleaned = '{}';
+ALTER TABLE dlt_internal.reader ALTER cleaned SET NOT NULL;
+
+CREATE TABLE dlt_internal.chunk (
+    source_id integer NOT NULL,         -- a hypertable
+    relation dlt_internal.relation NOT NULL
+);
+CREATE INDEX chunk_source_idx ON dlt_internal.chunk (source_id);
+ALTER TABLE dlt_internal.chunk REPLICA IDENTITY FULL;
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.chunk', '');
+DROP EVENT TRIGGER dlt_ddl_end;
+CREATE EVENT TRIGGER dlt_ddl_end ON ddl_command_end
+    WHEN TAG IN ('CREATE TABLE', 'CREATE FOREIGN TABLE', 'CREATE SCHEMA', 'CREATE TRIGGER',
+                 'ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW',
+                 'ALTER TYPE', 'ALTER TRIGGER', 'ALTER SERVER', 'CREATE VIEW', 'CREATE FUNCTION')
+    EXECUTE FUNCTION dlt_internal.follow_ddl();
+ALTER EVENT TRIGGER dlt_ddl_end ENABLE ALWAYS;
+
+-- TimescaleDB copies the trigger to new chunks as the hypertable's owner.
+DO $$
+BEGIN
+    IF EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'timescaledb')
+       AND EXISTS (SELECT FROM dlt_internal.source) THEN
+        GRANT EXECUTE ON FUNCTION dlt_internal.capture() TO PUBLIC;
+    END IF;
+END
+$$;
 
 --
--- Snapshots and writers
+-- CHANGES and apply_changes
 --
+
+CREATE FUNCTION dlt_internal.changes_with_old_rows(
+        OUT _change_type text, OUT _changed_at timestamptz, OUT _change_id bigint)
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'dlt_stream_marker';
+
+ALTER TABLE dlt_internal.flow
+    ADD is_exact boolean NOT NULL DEFAULT false, ADD must_reread boolean NOT NULL DEFAULT false;
+ALTER TABLE dlt_internal.flow ALTER is_exact DROP DEFAULT, ALTER must_reread DROP DEFAULT;
 
 --
 -- Materialized views
 --
 
+CREATE FUNCTION dlt_internal.follow_types() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_follow_types';
+COMMENT ON FUNCTION dlt_internal.follow_types() IS 'keep views in step with DDL on the types and other objects that they use';
+REVOKE ALL ON FUNCTION dlt_internal.follow_types() FROM PUBLIC;
+
+CREATE EVENT TRIGGER dlt_types_start ON ddl_command_start
+    WHEN TAG IN ('ALTER DOMAIN', 'ALTER TYPE', 'ALTER TABLE', 'ALTER FOREIGN TABLE')
+    EXECUTE FUNCTION dlt_internal.follow_types();
+CREATE EVENT TRIGGER dlt_types_end ON ddl_command_end
+    WHEN TAG IN ('ALTER DOMAIN', 'ALTER TYPE', 'ALTER FUNCTION', 'ALTER ROUTINE', 'DROP FUNCTION',
+                 'CREATE AGGREGATE', 'CREATE CAST', 'DROP CAST', 'CREATE OPERATOR', 'DROP OPERATOR',
+                 'ALTER TEXT SEARCH CONFIGURATION', 'ALTER TEXT SEARCH DICTIONARY')
+    EXECUTE FUNCTION dlt_internal.follow_types();
+
+ALTER EVENT TRIGGER dlt_types_start ENABLE ALWAYS;
+ALTER EVENT TRIGGER dlt_types_end ENABLE ALWAYS;
+
 --
 -- Roles and row security
 --
+
+-- Roles were kept by name.  The views that read them are emptied meanwhile, and not dropped, since
+-- users' own views may be built on them.
+DO $$
+DECLARE
+    command text;
+BEGIN
+    FOR command IN
+        SELECT format('CREATE OR REPLACE VIEW %s AS SELECT %s', attrelid::regclass,
+                      string_agg(format('NULL::%s %s AS %I', format_type(atttypid, atttypmod),
+                                        'COLLATE ' || nullif(attcollation, 0)::regcollation, attname),
+                                 ', ' ORDER BY attnum))
+        FROM pg_attribute
+        WHERE attrelid = ANY ('{dlt.updates,dlt.event_log,dlt.pipelines}'::regclass[])
+        GROUP BY attrelid
+    LOOP
+        EXECUTE command;
+    END LOOP;
+END
+$$;
+
+DROP FUNCTION dlt_internal.acts_for(text);
+CREATE FUNCTION dlt_internal.acts_for(role oid) RETURNS boolean
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'dlt_acts_for';
+
+CREATE TYPE dlt_internal.role;
+CREATE FUNCTION dlt_internal.role_in(cstring) RETURNS dlt_internal.role
+    LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_role_in';
+CREATE FUNCTION dlt_internal.role_out(dlt_internal.role) RETURNS cstring
+    LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_role_out';
+CREATE TYPE dlt_internal.role (
+    INPUT = dlt_internal.role_in, OUTPUT = dlt_internal.role_out, LIKE = pg_catalog.oid);
+CREATE CAST (dlt_internal.role AS pg_catalog.oid) WITHOUT FUNCTION AS IMPLICIT;
+
+ALTER TABLE dlt_internal.update ALTER role TYPE dlt_internal.role USING quote_ident(role)::dlt_internal.role;
+ALTER TABLE dlt_internal.event ALTER role TYPE dlt_internal.role USING quote_ident(role)::dlt_internal.role;
+
+-- A pipeline whose role is gone gets no type, and so has no owner.
+ALTER TABLE dlt_internal.pipeline RENAME owner TO owner_type;
+DO $$
+DECLARE
+    declared record;
+    type_name text;
+BEGIN
+    FOR declared IN
+        SELECT p.name, r.rolname, row_number() OVER (ORDER BY p.name) AS number
+        FROM dlt_internal.pipeline p LEFT JOIN pg_roles r ON r.rolname::text = p.owner_type
+    LOOP
+        type_name := '0';
+        IF declared.rolname IS NOT NULL THEN
+            type_name := format('dlt_internal.%I', format('pipeline_%s_owner',
+                CASE WHEN octet_length(declared.name) <= 48 THEN declared.name
+                     ELSE left(declared.name, 10) || declared.number END));
+            EXECUTE format('CREATE TYPE %s AS ()', type_name);
+            EXECUTE format('ALTER EXTENSION dlt DROP TYPE %s', type_name);
+            EXECUTE format('REVOKE ALL ON TYPE %s FROM PUBLIC', type_name);
+            EXECUTE format('ALTER TYPE %s OWNER TO %I', type_name, declared.rolname);
+        END IF;
+        UPDATE dlt_internal.pipeline SET owner_type = type_name WHERE name = declared.name;
+    END LOOP;
+END
+$$;
+ALTER TABLE dlt_internal.pipeline
+    ALTER owner_type TYPE dlt_internal.relation USING owner_type::dlt_internal.relation,
+    ADD had_schema boolean;
+UPDATE dlt_internal.pipeline SET had_schema = EXISTS (SELECT FROM pg_namespace WHERE nspname::text = name);
+ALTER TABLE dlt_internal.pipeline ALTER had_schema SET NOT NULL;
+
+CREATE FUNCTION dlt_internal.drop_owned() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_drop_owned';
+COMMENT ON FUNCTION dlt_internal.drop_owned() IS 'drop pipelines with the objects of their owner';
+REVOKE ALL ON FUNCTION dlt_internal.drop_owned() FROM PUBLIC;
+
+CREATE EVENT TRIGGER dlt_drop_owned ON sql_drop WHEN TAG IN ('DROP OWNED', 'DROP TYPE')
+    EXECUTE FUNCTION dlt_internal.drop_owned();
+ALTER EVENT TRIGGER dlt_drop_owned ENABLE ALWAYS;
+
+CREATE OR REPLACE VIEW dlt.updates WITH (security_barrier) AS
+SELECT u.id AS update_id, u.pipeline, u.state COLLATE "default" AS state, u.started_at,
+       u.finished_at, u.error,
+       u.selector, u.full_refresh, r.rolname::text COLLATE "default" AS role
+FROM dlt_internal.update u
+LEFT JOIN pg_catalog.pg_roles r ON r.oid = u.role::oid
+WHERE dlt_internal.acts_for(u.role);
+COMMENT ON VIEW dlt.updates IS 'each refresh or background update, and how it stands';
+
+CREATE OR REPLACE VIEW dlt.event_log WITH (security_barrier) AS
+SELECT e.update_id, e.at, e.level, e.event, coalesce(d.name, e.dataset) AS dataset, e.message,
+       e.details, e.id AS event_id
+FROM dlt_internal.event e
+LEFT JOIN dlt_internal.visible_dataset d ON d.id = e.dataset_id
+WHERE d.is_owned OR dlt_internal.acts_for(e.role);
+COMMENT ON VIEW dlt.event_log IS 'what happened to each dataset';
+
+-- Sinks and partitions get the row security that dlt now gives them.
+DO $$
+DECLARE
+    command text;
+BEGIN
+    FOR command IN
+        SELECT format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', relation::oid::regclass)
+        FROM dlt_internal.dataset JOIN pg_class c ON c.oid = relation::oid
+        WHERE kind = 's' AND EXISTS (SELECT FROM pg_class WHERE relrowsecurity AND relpersistence <> 't')
+        UNION ALL
+        SELECT format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY%s', i.inhrelid::regclass,
+                      CASE WHEN c.relforcerowsecurity THEN ', FORCE ROW LEVEL SECURITY' END)
+        FROM dlt_internal.dataset d
+        JOIN pg_class c ON c.oid = d.relation::oid
+        JOIN pg_inherits i ON i.inhparent = c.oid
+        WHERE c.relrowsecurity
+    LOOP
+        EXECUTE command;
+    END LOOP;
+END
+$$;
 
 --
 -- State and events
 --
 
+CREATE FUNCTION dlt_internal.dataset_state(
+        dataset oid, OUT state text, OUT last_error text, OUT pending_rows bigint,
+        OUT staleness interval, OUT blocked_by text[])
+    LANGUAGE c STABLE STRICT COST 100 AS 'MODULE_PATHNAME', 'dlt_backlog';
+
+CREATE OR REPLACE VIEW dlt.datasets WITH (security_barrier) AS
+SELECT d.name AS dataset,
+       CASE d.kind WHEN 'v' THEN 'materialized view' WHEN 'f' THEN 'feed' WHEN 's' THEN 'sink'
+                   ELSE 'streaming table' END AS kind,
+       d.pipeline_name AS pipeline,
+       -- Nothing is known of a dataset that was dropped after the query took its snapshot.
+       coalesce((s.standing).state, 'refreshed') AS state,
+       d.last_refresh,
+       d.last_method,
+       (s.standing).last_error,
+       (s.standing).pending_rows,
+       (s.standing).staleness,
+       d.owner::regrole AS owner,
+       CASE WHEN d.kind = 'v' THEN
+           CASE d.refresh_policy WHEN 'a' THEN 'auto' WHEN 'i' THEN 'incremental'
+                                 WHEN 's' THEN 'incremental strict' ELSE 'full' END
+       END AS refresh_policy,
+       CASE WHEN d.kind IN ('a', 'k') THEN d.allow_reset END AS allow_reset,
+       pg_catalog.obj_description(d.relation::oid, 'pg_class') AS comment,
+       (SELECT a.attname::text COLLATE "default"
+        FROM pg_catalog.pg_partitioned_table p
+        JOIN pg_catalog.pg_attribute a ON (a.attrelid, a.attnum) = (p.partrelid, p.partattrs[0])
+        WHERE p.partrelid = d.relation::oid AND d.kind = 'a') AS partition_by,
+       (s.standing).blocked_by
+FROM dlt_internal.visible_dataset d
+-- In this form the function is called once for each row, and not at all if its columns are unused.
+CROSS JOIN LATERAL (SELECT dlt_internal.dataset_state(d.relation::oid) OFFSET 0) s (standing);
+COMMENT ON VIEW dlt.datasets IS 'each dataset and how fresh it is';
+
+DROP FUNCTION dlt_internal.backlog(oid);
+CREATE FUNCTION dlt_internal.refreshes()
+    RETURNS TABLE (pid integer, update_id bigint, dataset_id integer, started_at timestamptz)
+    LANGUAGE c ROWS 4 AS 'MODULE_PATHNAME', 'dlt_refreshes';
+
+CREATE FUNCTION dlt_internal.pipeline_state(name text) RETURNS text
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'dlt_pipeline_state';
+
+CREATE OR REPLACE VIEW dlt.progress WITH (security_barrier) AS
+SELECT j.pid, j.update_id, coalesce(u.pipeline, d.pipeline_name) AS pipeline, d.name AS dataset,
+       j.started_at, pg_catalog.clock_timestamp() - j.started_at AS duration
+FROM (SELECT * FROM dlt_internal.jobs() UNION ALL SELECT * FROM dlt_internal.refreshes()) j
+LEFT JOIN dlt_internal.update u ON u.id = j.update_id
+JOIN dlt_internal.visible_dataset d ON d.id = j.dataset_id;
+COMMENT ON VIEW dlt.progress IS 'the dataset that each worker, or call of refresh, is refreshing';
+
+CREATE OR REPLACE VIEW dlt.pipelines WITH (security_barrier) AS
+SELECT n.name AS pipeline,
+       CASE WHEN p.is_continuous THEN 'continuous' ELSE 'triggered' END AS mode,
+       p.schedule,
+       coalesce(p.is_development, false) AS development,
+       coalesce(p.max_workers, 2) AS max_workers,
+       coalesce(p.retries, 3) AS retries,
+       CASE WHEN dlt_internal.acts_for(t.relowner) THEN p.notify END AS notify,
+       pg_catalog.pg_get_userbyid(t.relowner)::text COLLATE "default" AS owner,
+       dlt_internal.pipeline_state(n.name) AS state,
+       p.next_run_at
+FROM (SELECT pipeline_name FROM dlt_internal.visible_dataset
+      UNION
+      SELECT name COLLATE "default" FROM dlt_internal.pipeline
+      LEFT JOIN pg_catalog.pg_class t ON t.oid = owner_type::oid
+      WHERE dlt_internal.acts_for(coalesce(t.relowner, 0))) n (name)
+LEFT JOIN dlt_internal.pipeline p ON p.name = n.name
+LEFT JOIN pg_catalog.pg_class t ON t.oid = p.owner_type::oid;
+COMMENT ON VIEW dlt.pipelines IS 'each pipeline and how it runs';
+
+CREATE SEQUENCE dlt_internal.warning_serial;
+CREATE SEQUENCE dlt_internal.error_serial;
+CREATE SEQUENCE dlt_internal.change_serial;
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.warning_serial', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.error_serial', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.change_serial', '');
+
+-- Sort the events on record into their classes, and number each class.
+ALTER TABLE dlt_internal.event ADD class "char", ADD serial bigint;
+UPDATE dlt_internal.event e
+SET class = n.class::"char", serial = CASE WHEN n.class = 'r' THEN n.id ELSE n.serial END
+FROM (SELECT id, class, row_number() OVER (PARTITION BY class ORDER BY id) AS serial
+      FROM (SELECT id,
+                   CASE WHEN event IN ('refreshed', 'update running', 'update completed') THEN 'r'
+                        WHEN event = 'update failed' THEN 'w'
+                        WHEN level = 'error' THEN 'e'
+                        WHEN level = 'warning' AND update_id IS NOT NULL THEN 'w'
+                        ELSE 'c' END AS class
+            FROM dlt_internal.event) classified) n
+WHERE n.id = e.id;
+ALTER TABLE dlt_internal.event ALTER class SET NOT NULL, ALTER serial SET NOT NULL;
+CREATE INDEX event_class_idx ON dlt_internal.event (class, serial);
+SELECT setval(CASE class WHEN 'w' THEN 'dlt_internal.warning_serial'
+                         WHEN 'e' THEN 'dlt_internal.error_serial'
+                         ELSE 'dlt_internal.change_serial' END::regclass, max(serial))
+FROM dlt_internal.event WHERE class <> 'r' GROUP BY class;
+
 --
 -- Grants
 --
+
+-- The catalog holds every role's rows, some of the views could be written through, and the trigger
+-- functions trust their arguments.  So nothing may be granted on them.
+CREATE FUNCTION dlt_internal.revoke_grants(schemas text[]) RETURNS boolean
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    command text;
+BEGIN
+    FOR command IN
+        WITH ours AS (SELECT * FROM pg_namespace
+                      WHERE nspname IN ('dlt', 'dlt_internal') AND nspname = ANY (schemas))
+        SELECT DISTINCT format('REVOKE %s ON %s FROM %s CASCADE', a.privilege_type, o.object,
+                               CASE WHEN a.grantee = 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END)
+        FROM (SELECT 'SCHEMA ' || nspname, nspowner, nspacl, 'USAGE' FROM ours
+              UNION ALL
+              SELECT c.oid::regclass::text, c.relowner, c.relacl,
+                     CASE WHEN n.nspname = 'dlt' THEN 'SELECT' END
+              FROM pg_class c JOIN ours n ON n.oid = c.relnamespace
+              WHERE n.nspname = 'dlt_internal' OR c.relkind = 'v'
+              UNION ALL
+              SELECT 'FUNCTION ' || p.oid::regprocedure, p.proowner, p.proacl, NULL
+              FROM pg_proc p JOIN ours n ON n.oid = p.pronamespace
+              WHERE n.nspname = 'dlt_internal'
+                AND (p.prorettype IN ('trigger'::regtype, 'event_trigger'::regtype)
+                     OR p.proname = 'revoke_grants')
+                AND p.proname <> 'guard'
+             ) o (object, owner, grants, harmless),
+             aclexplode(o.grants) a
+        WHERE a.grantee <> o.owner AND a.privilege_type IS DISTINCT FROM o.harmless
+    LOOP
+        EXECUTE command;
+    END LOOP;
+    RETURN FOUND;
+END
+$$;
+COMMENT ON FUNCTION dlt_internal.revoke_grants(text[]) IS 'take back what was granted on the objects of dlt';
+REVOKE ALL ON FUNCTION dlt_internal.revoke_grants(text[]) FROM PUBLIC;
+
+CREATE FUNCTION dlt_internal.follow_rights() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_follow_rights';
+COMMENT ON FUNCTION dlt_internal.follow_rights() IS 'keep copies of rows, and pipelines, from other roles';
+REVOKE ALL ON FUNCTION dlt_internal.follow_rights() FROM PUBLIC;
+
+CREATE EVENT TRIGGER dlt_rights_start ON ddl_command_start WHEN TAG IN ('ALTER TABLE')
+    EXECUTE FUNCTION dlt_internal.follow_rights();
+CREATE EVENT TRIGGER dlt_rights_end ON ddl_command_end
+    WHEN TAG IN ('ALTER TABLE', 'ALTER SCHEMA', 'GRANT')
+    EXECUTE FUNCTION dlt_internal.follow_rights();
+ALTER EVENT TRIGGER dlt_rights_start ENABLE ALWAYS;
+ALTER EVENT TRIGGER dlt_rights_end ENABLE ALWAYS;
+
+-- Protect each internal table as util/protect.c does those that are made later.  Then take back
+-- what ALTER DEFAULT PRIVILEGES, or an older schema "dlt", has granted.
+DO $$
+DECLARE
+    has_policies boolean := EXISTS (SELECT FROM pg_catalog.pg_class
+                                    WHERE relrowsecurity AND relpersistence <> 't');
+    relation pg_catalog.regclass;
+BEGIN
+    FOR relation IN
+        SELECT oid FROM pg_catalog.pg_class
+        WHERE relnamespace = 'dlt_internal'::pg_catalog.regnamespace AND relkind = 'r' ORDER BY oid
+    LOOP
+        EXECUTE pg_catalog.format(
+            'CREATE TRIGGER dlt_owner_only BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s'
+            ' EXECUTE FUNCTION dlt_internal.guard()', relation);
+        EXECUTE pg_catalog.format('ALTER TABLE %s ENABLE ALWAYS TRIGGER dlt_owner_only', relation);
+        IF has_policies THEN
+            EXECUTE pg_catalog.format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', relation);
+        END IF;
+    END LOOP;
+    PERFORM dlt_internal.revoke_grants('{dlt,dlt_internal}');
+END
+$$;

@@ -40,13 +40,13 @@
 #define WAIT_STEP_MS 5
 #define SUMMON_STEPS 100
 
-PG_FUNCTION_INFO_V1(dlt_create_pipeline);
-PG_FUNCTION_INFO_V1(dlt_drop_pipeline);
+CHECKED_FUNCTION_INFO_V1(dlt_create_pipeline);
+CHECKED_FUNCTION_INFO_V1(dlt_drop_pipeline);
 PG_FUNCTION_INFO_V1(dlt_drop_owned);
-PG_FUNCTION_INFO_V1(dlt_start);
-PG_FUNCTION_INFO_V1(dlt_stop);
-PG_FUNCTION_INFO_V1(dlt_wait);
-PG_FUNCTION_INFO_V1(dlt_jobs);
+CHECKED_FUNCTION_INFO_V1(dlt_start);
+CHECKED_FUNCTION_INFO_V1(dlt_stop);
+CHECKED_FUNCTION_INFO_V1(dlt_wait);
+CHECKED_FUNCTION_INFO_V1(dlt_jobs);
 
 static bool
 has_owner(const Pipeline *pipeline)

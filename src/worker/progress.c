@@ -17,6 +17,7 @@
 #include "util/activity.h"
 #include "util/board.h"
 #include "util/compat.h"
+#include "util/extension.h"
 #include "util/relation.h"
 #include "util/wake.h"
 #include "worker/launcher.h"
@@ -25,7 +26,7 @@
 #define OVERDUE_MS 10000
 
 PG_FUNCTION_INFO_V1(dlt_pipeline_state);
-PG_FUNCTION_INFO_V1(dlt_refreshes);
+CHECKED_FUNCTION_INFO_V1(dlt_refreshes);
 
 /* Does this database have a scheduler that can get workers, or is one about to arrive? */
 static bool

@@ -10,9 +10,10 @@
 #include "source/files/load.h"
 #include "source/files/opened.h"
 #include "util/compat.h"
+#include "util/extension.h"
 #include "util/names.h"
 
-PG_FUNCTION_INFO_V1(dlt_read_files);
+CHECKED_FUNCTION_INFO_V1(dlt_read_files);
 
 static bool
 is_for_snapshot(void)
