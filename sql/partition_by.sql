@@ -16,7 +16,7 @@ RETURNS TABLE (partition regclass, bound text, identity "char") LANGUAGE sql AS 
 CREATE FUNCTION refresh(selector text, full_refresh boolean DEFAULT false)
 RETURNS TABLE (dataset text, method text, inserted bigint, deleted bigint, dropped bigint)
 LANGUAGE sql AS $$
-    SELECT dataset, method, inserted, deleted, dropped FROM dlt.refresh(selector, full_refresh) $$;
+    SELECT dataset, method, inserted, deleted, dropped FROM dlt.refresh(selector, full_refresh, allow_loss => full_refresh) $$;
 
 -- Readers are defined before there is any partition.
 CREATE TABLE raw (id int, store int, price numeric, note text);
@@ -131,7 +131,7 @@ UNION ALL (TABLE totals EXCEPT SELECT store, sum(price) FROM prices GROUP BY 1);
 -- A full refresh and a reset empty the partitions and keep them.
 SELECT * FROM refresh('prices+', true);
 SELECT dlt.drop('copy'), dlt.drop('audit');
-SELECT dlt.create_streaming_table('prices', 'SELECT id, store, price FROM STREAM(raw)', reset => true);
+SELECT dlt.create_streaming_table('prices', 'SELECT id, store, price FROM STREAM(raw)', reset => true, allow_loss => true);
 SELECT count(*) FROM prices;
 SELECT * FROM refresh('shop');
 (SELECT store, sum(price) FROM raw GROUP BY 1 EXCEPT TABLE totals)

@@ -253,7 +253,8 @@ DROP EVENT TRIGGER dlt_ddl_end;
 CREATE EVENT TRIGGER dlt_ddl_end ON ddl_command_end
     WHEN TAG IN ('CREATE TABLE', 'CREATE FOREIGN TABLE', 'CREATE SCHEMA', 'CREATE TRIGGER',
                  'ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW',
-                 'ALTER TYPE', 'ALTER TRIGGER', 'ALTER SERVER', 'CREATE VIEW', 'CREATE FUNCTION')
+                 'ALTER TYPE', 'ALTER TRIGGER', 'ALTER SERVER', 'CREATE VIEW', 'CREATE FUNCTION',
+                 'CREATE EXTENSION')
     EXECUTE FUNCTION dlt_internal.follow_ddl();
 ALTER EVENT TRIGGER dlt_ddl_end ENABLE ALWAYS;
 
@@ -543,7 +544,10 @@ BEGIN
               FROM pg_class c JOIN ours n ON n.oid = c.relnamespace
               WHERE n.nspname = 'dlt_internal' OR c.relkind = 'v'
               UNION ALL
-              SELECT 'FUNCTION ' || p.oid::regprocedure, p.proowner, p.proacl, NULL
+              SELECT 'FUNCTION ' || p.oid::regprocedure, p.proowner, p.proacl,
+                     -- TimescaleDB copies this trigger to new chunks as the hypertable's owner.
+                     (SELECT 'EXECUTE' FROM pg_extension
+                      WHERE extname = 'timescaledb' AND p.proname = 'capture')
               FROM pg_proc p JOIN ours n ON n.oid = p.pronamespace
               WHERE n.nspname = 'dlt_internal'
                 AND (p.prorettype IN ('trigger'::regtype, 'event_trigger'::regtype)
