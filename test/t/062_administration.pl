@@ -20,5 +20,6 @@ like($about_rows, qr/team\.events: extra \(-2,0,0,doubled\)/, 'a doubled row wou
 like($about_policy, qr/a hidden row shows in app\.payroll/, 'an exposed row would be found');
 
 $admin->run;
+note $admin->db->commits, ' transactions of the writers';
 cmp_ok($admin->db->commits, '>', 0, 'the writers were at work');
 done_testing();

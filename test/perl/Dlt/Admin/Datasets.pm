@@ -52,7 +52,8 @@ sub definition
 	my $arguments = join '', map { ", $_ => " . ($is_script && $_ ne 'allow_loss' ? "ARRAY['{$name}']" : 'true') } @flags;
 
 	s/, FLAGS\)/$arguments)/ for @statements;
-	unshift @statements, "SET LOCAL ROLE {$entry->{owner}}" if $entry->{owner} && !$self->query("SELECT 1 WHERE to_regclass('{$name}') IS NOT NULL");
+	unshift @statements, "SET LOCAL ROLE {$entry->{owner}}"
+	  if $entry->{owner} && !$self->query("SELECT 1 WHERE to_regclass('{$name}') IS NOT NULL");
 	return @statements;
 }
 

@@ -21,8 +21,8 @@ sub secret { return 'classified'; }
 sub variables
 {
 	return (
-		bonus => 0, threshold => 30, spread => '', spread_name => '', latest_by => 'id', customer_columns => 'id', customer_types => 'PRIMARY KEY (id)',
-		extras_flow => 'from_extras', team_sees => 'true');
+		bonus => 0, threshold => 30, spread => '', spread_name => '', latest_by => 'id', extras_flow => 'from_extras',
+		customer_columns => 'id', customer_types => 'PRIMARY KEY (id)', team_sees => 'true');
 }
 
 sub columns
@@ -112,7 +112,9 @@ my @DATASETS = (
 	copy('bronze.events', 'app.events'),
 	copy('bronze.by_group', 'app.events', options => "partition_by => 'grp'"),
 	copy('bronze.readings', 'app.readings'),
-	stream('bronze.orders', 'app.orders', 'SELECT id, grp, {app.orders.amount} + {bonus} AS amount, note FROM STREAM({app.orders}, skip_changes => true)'),
+	stream(
+		'bronze.orders', 'app.orders',
+		'SELECT id, grp, {app.orders.amount} + {bonus} AS amount, note FROM STREAM({app.orders}, skip_changes => true)'),
 	stream(
 		'bronze.audit', 'app.orders', 'SELECT ' . columns('app.orders') . ', _change_type, _change_id FROM CHANGES({app.orders})',
 		stored => 'SELECT id, amount, note, _change_type, row_number() OVER (PARTITION BY id ORDER BY _change_id) FROM {bronze.audit}',
@@ -158,13 +160,20 @@ my @DATASETS = (
 	{
 		name => 'app.large',
 		kind => 'plain',
-		define => [ 'CREATE OR REPLACE VIEW {app.large} AS SELECT ' . columns('app.orders') . ' FROM {app.orders} WHERE {app.orders.amount} > {threshold}' ],
+		define => [
+			'CREATE OR REPLACE VIEW {app.large} AS SELECT ' . columns('app.orders')
+			  . ' FROM {app.orders} WHERE {app.orders.amount} > {threshold}'
+		],
 		model => 'SELECT * FROM {app.orders} o WHERE amount > {threshold}'
 	},
 	view('gold.large', 'SELECT DISTINCT grp, amount / 10 AS band FROM {app.large} l'),
-	view('gold.totals', 'SELECT grp, count(*) AS n, sum({app.orders.amount}) AS total, max({app.orders.amount}) AS most FROM {app.orders} o GROUP BY grp'),
+	view(
+		'gold.totals',
+		'SELECT grp, count(*) AS n, sum({app.orders.amount}) AS total, max({app.orders.amount}) AS most FROM {app.orders} o GROUP BY grp'),
 	view('gold.top', 'SELECT grp, total FROM {gold.totals} t ORDER BY total DESC, grp LIMIT 2'),
-	view('gold.joined', 'SELECT c.grp, count(DISTINCT o.grp) AS groups, count(*) AS n FROM {app.orders} o LEFT JOIN {app.customers} c USING (id) GROUP BY 1'),
+	view(
+		'gold.joined',
+		'SELECT c.grp, count(DISTINCT o.grp) AS groups, count(*) AS n FROM {app.orders} o LEFT JOIN {app.customers} c USING (id) GROUP BY 1'),
 	view('gold.ranked', 'SELECT id, rank() OVER (PARTITION BY grp ORDER BY {app.readings.amount}) FROM {app.readings} r'),
 	view(
 		'gold.events', 'SELECT grp, {spread} sum(amount) AS total FROM {bronze.events} e GROUP BY grp',

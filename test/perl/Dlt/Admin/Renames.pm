@@ -69,7 +69,10 @@ sub exchange_datasets
 	my ($one, $other) = head 2, shuffled(grep { $db->names->home($_) eq 'bronze' } Dlt::Admin::Pipeline::datasets());
 	my %word = map { $_ => $db->names->word($_) } $one, $other;
 
-	$db->run("ALTER TABLE {$one} RENAME TO aside", "ALTER TABLE {$other} RENAME TO $word{$one}", "ALTER TABLE {bronze}.aside RENAME TO $word{$other}");
+	$db->run(
+		"ALTER TABLE {$one} RENAME TO aside",
+		"ALTER TABLE {$other} RENAME TO $word{$one}",
+		"ALTER TABLE {bronze}.aside RENAME TO $word{$other}");
 	$db->names->change($one, $word{$other});
 	return $db->names->change($other, $word{$one});
 }

@@ -39,7 +39,8 @@ sub create_roles
 {
 	my ($db) = @_;
 
-	$db->run("DROP ROLE $_") for $db->query("SELECT rolname FROM pg_roles WHERE rolname ~ '^(application|analyst|curious|keeper)' AND NOT rolsuper");
+	$db->run("DROP ROLE $_")
+	  for $db->query("SELECT rolname FROM pg_roles WHERE rolname ~ '^(application|analyst|curious|keeper)' AND NOT rolsuper");
 	return $db->run(map { "CREATE ROLE $_" }
 		  'application', 'curious', 'keeper BYPASSRLS', 'analysts', 'analyst IN ROLE analysts', 'analyst_deputy IN ROLE analysts');
 }

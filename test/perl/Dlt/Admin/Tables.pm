@@ -95,7 +95,8 @@ sub reload_snapshot
 	$db->catch_up('silver.prices');
 	empty($db, 'app.prices');
 	$db->refuse('', "SELECT FROM dlt.refresh('{silver.prices}')");
-	$db->node->wait_until('the refusal is on record', $db->names->expand("SELECT state = 'failed' FROM dlt.datasets WHERE dataset = '{silver.prices}'"));
+	$db->node->wait_until('the refusal is on record',
+		$db->names->expand("SELECT state = 'failed' FROM dlt.datasets WHERE dataset = '{silver.prices}'"));
 	return $db->query($db->writer->statement('app.prices', 10));
 }
 
@@ -103,7 +104,9 @@ sub reload_snapshot
 sub rewrite
 {
 	my ($db, $command, $schemas) = @_;
-	my @tables = $db->query("SELECT oid::regclass FROM pg_class WHERE relkind = 'r' AND relnamespace::regnamespace::text ~ '^($schemas)\$' ORDER BY relname");
+	my @tables = $db->query(<<~"SQL");
+		SELECT oid::regclass FROM pg_class WHERE relkind = 'r' AND relnamespace::regnamespace::text ~ '^($schemas)\$' ORDER BY relname
+		SQL
 
 	$db->run("$command $_") for @tables;
 	return;
