@@ -135,4 +135,33 @@ DROP TABLE looks_up, unstable_default;
 ALTER TABLE rates RENAME TO tariffs;
 TABLE test.changed;
 
+-- A lookup is found wherever the body names its table, but a mere namesake is no lookup.
+SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
+CREATE FUNCTION by_only(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1 * rate FROM ONLY s.tariffs';
+CREATE FUNCTION by_comma(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT i * rate FROM abs($1) i, s.tariffs';
+CREATE FUNCTION by_join(int) RETURNS int IMMUTABLE LANGUAGE sql
+    AS 'SELECT i * rate FROM (s.tariffs CROSS JOIN abs($1) i)';
+CREATE FUNCTION by_table(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1 * (TABLE s.tariffs)';
+CREATE FUNCTION namesake(tariffs int) RETURNS int IMMUTABLE LANGUAGE sql
+    AS 'SELECT greatest(i, tariffs) FROM abs(1) i ORDER BY i, tariffs';
+SELECT count(dlt.create_materialized_view(name, format('SELECT %s(n) FROM numbers', name)))
+FROM unnest('{by_only,by_comma,by_join,by_table,namesake}'::text[]) name;
+SELECT count(*) FROM dlt.refresh();
+UPDATE tariffs SET rate = 4;
+SELECT dataset, method, equal FROM test.check();
+
+-- Dynamic SQL brings in every function, but a cached plan does not grow with them.
+SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
+DO $$
+BEGIN
+    FOR i IN 1..200 LOOP
+        EXECUTE format('CREATE FUNCTION dynamic_%s(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql'
+                       ' AS $f$BEGIN EXECUTE ''SELECT 1''; RETURN n; END$f$', i);
+    END LOOP;
+END
+$$;
+SELECT dlt.create_materialized_view('among_many', 'SELECT dynamic_1(n) FROM numbers');
+SELECT method, equal FROM test.check();
+SELECT max(total_bytes) < 1024 * 1024 AS is_small FROM pg_backend_memory_contexts WHERE name = 'dlt plan';
+
 \i :root/test/sql/cleanup.sql

@@ -19,6 +19,7 @@
 #include "common/hashfn.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
@@ -203,14 +204,20 @@ Fingerprint *
 fingerprint_take(List *queries)
 {
 	Fingerprint *result = palloc0(sizeof(Fingerprint));
-	Survey first = {result, &result->outline};
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt fingerprint", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(scratch);
+	StringInfoData outline;
+	Survey first = {result, &outline};
 	Survey second = {.schemas = schemas_on_path()};
 	int known_schemas;
 
-	initStringInfo(&result->outline);
+	initStringInfo(&outline);
 	(void) survey_node((Node *) queries, &first);
 
-	/* A function's SET search_path also holds for those that it calls, which may have come first.
+	/*
+	 * A function's SET search_path also holds for those that it calls, which may have been seen
+	 * before it.  So repeat the pass until it finds no new schema.
 	 */
 	do
 	{
@@ -219,8 +226,16 @@ fingerprint_take(List *queries)
 		result->details = 0;
 		(void) survey_node((Node *) queries, &second);
 	} while (list_length(second.schemas) > known_schemas);
-	result->functions = first.seen[KIND_FUNCTION];
-	foreach_oid(function, list_difference_oid(second.seen[KIND_FUNCTION], result->functions))
+	foreach_oid(function,
+				list_difference_oid(second.seen[KIND_FUNCTION], first.seen[KIND_FUNCTION]))
 		result->outline_is_partial |= routine_is_interpreted(function);
+
+	/* The caller's context may be that of a cached plan, which must not keep all that was read. */
+	MemoryContextSwitchTo(previous);
+	initStringInfo(&result->outline);
+	appendStringInfoString(&result->outline, outline.data);
+	result->relations = list_copy(result->relations);
+	result->functions = list_copy(first.seen[KIND_FUNCTION]);
+	MemoryContextDelete(scratch);
 	return result;
 }

@@ -85,6 +85,21 @@ add_objects_named(Survey *survey, const char *name)
 	}
 }
 
+/* Dynamic SQL may call any function.  Many of those have dynamic SQL too, so list them once. */
+static void
+add_all_functions(Survey *survey)
+{
+	if (survey->has_all_functions)
+		return;
+	survey->has_all_functions = true;
+	foreach_ptr(FormData_pg_proc, form,
+				survey_rows_from(ProcedureRelationId, ProcedureOidIndexId, FirstNormalObjectId))
+	{
+		if (routine_is_interpreted(form->oid) && schema_is_lasting(form->pronamespace))
+			(void) survey_function(form->oid, survey);
+	}
+}
+
 /* What a body that is given as a string may use. */
 static void
 add_string_body(Survey *survey, const Body *body)
@@ -111,14 +126,8 @@ add_string_body(Survey *survey, const Body *body)
 		survey_note(survey, psprintf("cast by %s", format_procedure_qualified(form->castfunc)));
 		(void) survey_function(form->castfunc, survey);
 	}
-	if (!body->is_dynamic)
-		return;
-	foreach_ptr(FormData_pg_proc, form,
-				survey_rows_from(ProcedureRelationId, ProcedureOidIndexId, FirstNormalObjectId))
-	{
-		if (routine_is_interpreted(form->oid) && schema_is_lasting(form->pronamespace))
-			(void) survey_function(form->oid, survey);
-	}
+	if (body->is_dynamic)
+		add_all_functions(survey);
 }
 
 /* CREATE OR REPLACE AGGREGATE may change any of this. */

@@ -31,9 +31,14 @@
 #include "ivm/depend/routine.h"
 #include "ivm/depend/survey.h"
 #include "util/compat.h"
-#include "util/names.h"
 
-/* The descriptions of the dictionaries that this process has loaded afresh. */
+typedef struct LoadedDictionary
+{
+	Oid dictionary;
+	uint64 hash; /* of its description when this process last loaded it */
+} LoadedDictionary;
+
+/* In TopMemoryContext. */
 static List *loaded_dictionaries = NIL;
 
 static HeapTuple
@@ -140,18 +145,36 @@ describe_files(StringInfo out, const char *name)
 	}
 }
 
-/* A process reads a dictionary's files only once, and must not go on with older ones than these. */
-static void
-reload_if_new(Oid dictionary, const char *description)
+static LoadedDictionary *
+find_loaded(Oid dictionary)
 {
 	MemoryContext previous;
+	LoadedDictionary *created;
 
-	if (strings_contain(loaded_dictionaries, description))
+	foreach_ptr(LoadedDictionary, loaded, loaded_dictionaries)
+	{
+		if (loaded->dictionary == dictionary)
+			return loaded;
+	}
+	previous = MemoryContextSwitchTo(TopMemoryContext);
+	created = palloc0(sizeof(LoadedDictionary));
+	created->dictionary = dictionary;
+	loaded_dictionaries = lappend(loaded_dictionaries, created);
+	MemoryContextSwitchTo(previous);
+	return created;
+}
+
+/* A process reads a dictionary's files only once, and must not go on with others than these. */
+static void
+reload_if_changed(Oid dictionary, const StringInfoData *description)
+{
+	LoadedDictionary *loaded = find_loaded(dictionary);
+	uint64 hash = hash_bytes_extended((unsigned char *) description->data, description->len, 0);
+
+	if (loaded->hash == hash)
 		return;
 	lookup_ts_dictionary_cache(dictionary)->isvalid = false;
-	previous = MemoryContextSwitchTo(TopMemoryContext);
-	loaded_dictionaries = lappend(loaded_dictionaries, pstrdup(description));
-	MemoryContextSwitchTo(previous);
+	loaded->hash = hash;
 }
 
 /* Adds the dictionary that a thesaurus is built on.  A dictionary's template cannot be altered. */
@@ -178,7 +201,7 @@ dictionary_describe(Oid dictionary, List **dictionaries)
 		if (OidIsValid(inner))
 			*dictionaries = lappend_oid(*dictionaries, inner);
 	}
-	reload_if_new(dictionary, out.data);
+	reload_if_changed(dictionary, &out);
 	return out.data;
 }
 

@@ -250,21 +250,58 @@ token_is(List *tokens, int position, const char *text)
 		   strcmp(list_nth(tokens, position), text) == 0;
 }
 
-/* The relation that the token is the name of, if it follows FROM or JOIN; or InvalidOid. */
+static bool
+is_from_keyword(List *tokens, int position)
+{
+	return token_is(tokens, position, "from") && !token_is(tokens, position - 1, "distinct");
+}
+
+/* Does the comma at this position separate the items of a FROM clause? */
+static bool
+is_in_from_list(List *tokens, int position)
+{
+	static const char *const other_lists[] = {";", "by", "into", "loop", "returning", "select"};
+	int depth = 0;
+
+	while (--position >= 0 && depth >= 0)
+	{
+		depth += token_is(tokens, position, ")") - token_is(tokens, position, "(");
+		if (depth != 0)
+			continue;
+		if (is_from_keyword(tokens, position))
+			return true;
+		for (size_t i = 0; i < lengthof(other_lists); i++)
+		{
+			if (token_is(tokens, position, other_lists[i]))
+				return false;
+		}
+	}
+	return false;
+}
+
+/* The relation that the token names, if it stands where a query names a table; or InvalidOid. */
 static Oid
 table_at(List *tokens, int position)
 {
 	bool is_qualified = token_is(tokens, position - 1, ".") && position >= 2;
 	int before = position - (is_qualified ? 3 : 1);
+	Oid table;
 
-	if ((!token_is(tokens, before, "from") && !token_is(tokens, before, "join")) ||
-		token_is(tokens, before - 1, "distinct") || token_is(tokens, position + 1, "(") ||
-		token_is(tokens, position + 1, "."))
+	if (token_is(tokens, position + 1, "(") || token_is(tokens, position + 1, "."))
 		return InvalidOid;
-	if (!is_qualified)
-		return RelnameGetRelid(list_nth(tokens, position));
-	return get_relname_relid(list_nth(tokens, position),
-							 get_namespace_oid(list_nth(tokens, position - 2), true));
+	while (token_is(tokens, before, "only") || token_is(tokens, before, "("))
+		before--;
+	if (!is_from_keyword(tokens, before) && !token_is(tokens, before, "join") &&
+		!token_is(tokens, before, "table") && !token_is(tokens, before, ","))
+		return InvalidOid;
+	if (is_qualified)
+		table = get_relname_relid(list_nth(tokens, position),
+								  get_namespace_oid(list_nth(tokens, position - 2), true));
+	else
+		table = RelnameGetRelid(list_nth(tokens, position));
+	if (OidIsValid(table) && token_is(tokens, before, ",") && !is_in_from_list(tokens, before))
+		return InvalidOid;
+	return table;
 }
 
 static bool find_table_in_tree(Node *node, TableSearch *search);

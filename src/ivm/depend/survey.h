@@ -27,6 +27,7 @@ typedef struct Survey
 	StringInfo outline; /* NULL in the pass for the details */
 	List *schemas;		/* where the names in a string may be looked up */
 	List *seen[KIND_COUNT];
+	bool has_all_functions; /* dynamic SQL has already brought in every function */
 } Survey;
 
 extern bool survey_wants_details(const Survey *survey);
