@@ -36,19 +36,16 @@ CREATE FUNCTION middle(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RET
 CREATE FUNCTION outermost(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT MIDDLE($1)';
 CREATE OPERATOR !!! (FUNCTION = "Inner Most", RIGHTARG = int);
 CREATE FUNCTION operates(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT !!! $1';
-CREATE FUNCTION dynamic(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
-    DECLARE result int; BEGIN EXECUTE 'SELECT mid' || 'dle($1)' INTO result USING $1; RETURN result; END$$;
 CREATE FUNCTION defaulted(a int, b int DEFAULT "Inner Most"(0)) RETURNS int IMMUTABLE LANGUAGE sql RETURN a + b;
 CREATE FUNCTION apart(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1 -- from numbers';
 CREATE AGGREGATE total(int) (SFUNC = int4pl, STYPE = int, INITCOND = 0);
 SELECT count(dlt.create_materialized_view('of_' || f, format('SELECT %s(n) FROM numbers', f), refresh_policy => 'incremental'))
-FROM unnest('{outermost,operates,dynamic,defaulted,apart,total}'::text[]) f;
+FROM unnest('{outermost,operates,defaulted,apart,total}'::text[]) f;
 SELECT count(*) FROM test.changed;
 CREATE OR REPLACE FUNCTION "Inner Most"(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1 + 2';
 TABLE test.changed;
 CREATE OR REPLACE AGGREGATE total(int) (SFUNC = int4pl, STYPE = int, INITCOND = 10);
 TABLE test.changed;
-DROP TABLE of_dynamic;
 
 -- Version 0.1.0 stored half a signature.  That is trusted and completed, unless it left out a function.
 UPDATE dlt_internal.dataset SET signature = split_part(signature, '/', 1);
@@ -142,10 +139,12 @@ CREATE FUNCTION by_comma(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT i * 
 CREATE FUNCTION by_join(int) RETURNS int IMMUTABLE LANGUAGE sql
     AS 'SELECT i * rate FROM (s.tariffs CROSS JOIN abs($1) i)';
 CREATE FUNCTION by_table(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1 * (TABLE s.tariffs)';
+CREATE FUNCTION by_execute(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
+    DECLARE rate int; BEGIN EXECUTE 'TABLE s.tar' || 'iffs' INTO rate; RETURN $1 * rate; END$$;
 CREATE FUNCTION namesake(tariffs int) RETURNS int IMMUTABLE LANGUAGE sql
-    AS 'SELECT greatest(i, tariffs) FROM abs(1) i ORDER BY i, tariffs';
+    AS 'SELECT greatest(i, tariffs) FROM abs(1) i ORDER BY i, tariffs -- execute';
 SELECT count(dlt.create_materialized_view(name, format('SELECT %s(n) FROM numbers', name)))
-FROM unnest('{by_only,by_comma,by_join,by_table,namesake}'::text[]) name;
+FROM unnest('{by_only,by_comma,by_join,by_table,by_execute,namesake}'::text[]) name;
 SELECT count(*) FROM dlt.refresh();
 UPDATE tariffs SET rate = 4;
 SELECT dataset, method, equal FROM test.check();

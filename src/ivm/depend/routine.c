@@ -24,12 +24,13 @@
 #include "ivm/depend/routine.h"
 #include "util/compat.h"
 #include "util/names.h"
+#include "util/relation.h"
 #include "util/role.h"
 
 typedef struct TableSearch
 {
 	List *seen; /* functions */
-	Oid table;
+	Oid table;	/* InvalidOid if dynamic SQL was found instead */
 } TableSearch;
 
 static int
@@ -169,6 +170,13 @@ schemas_on_path(void)
 	return schemas;
 }
 
+/* PL/pgSQL and PL/Python say "execute"; PL/Perl and PL/Tcl have spi_exec and its kind. */
+static bool
+starts_dynamic_sql(const char *word)
+{
+	return strcmp(word, "execute") == 0 || strncmp(word, "spi_", 4) == 0;
+}
+
 /* NULL unless the function is interpreted. */
 Body *
 routine_body(Oid function)
@@ -196,10 +204,8 @@ routine_body(Oid function)
 	foreach_ptr(char, token, body->tokens)
 		body->words = strings_add(body->words, token);
 	body->schemas = schemas_named(tuple, body->words);
-
-	/* PL/pgSQL and PL/Python say "execute"; PL/Perl and PL/Tcl have spi_exec and its kind. */
 	foreach_ptr(char, word, body->words)
-		body->is_dynamic |= strcmp(word, "execute") == 0 || strncmp(word, "spi_", 4) == 0;
+		body->is_dynamic |= starts_dynamic_sql(word);
 	return body;
 }
 
@@ -321,7 +327,7 @@ find_table_in_function(Oid function, void *arg)
 		int position = foreach_current_index(token);
 
 		search->table = table_at(body->tokens, position);
-		if (OidIsValid(search->table))
+		if (OidIsValid(search->table) || starts_dynamic_sql(token))
 			return true;
 		if (!token_is(body->tokens, position + 1, "("))
 			continue;
@@ -352,13 +358,18 @@ find_table_in_tree(Node *node, TableSearch *search)
 }
 
 /*
- * A table that the function, or one that it calls, can be seen to read; or InvalidOid.  Lookups are
- * often marked IMMUTABLE, and no log tells a view of that table's changes.
+ * Does the function, or one that it calls, name a table or run dynamic SQL, which may read any?
+ * Returns a phrase such as "reads public.rates", or NULL.  Lookups are often marked IMMUTABLE, and
+ * no log tells a view of that table's changes.
  */
-Oid
-routine_table_read(Oid function)
+const char *
+routine_find_lookup(Oid function)
 {
 	TableSearch search = {0};
 
-	return find_table_in_function(function, &search) ? search.table : InvalidOid;
+	if (!find_table_in_function(function, &search))
+		return NULL;
+	if (!OidIsValid(search.table))
+		return "runs dynamic SQL";
+	return psprintf("reads %s", relation_name(search.table));
 }

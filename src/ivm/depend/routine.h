@@ -21,7 +21,7 @@ extern Body *routine_body(Oid function);
 extern List *routine_parts(Oid aggregate);
 extern List *routines_named(const char *name, List *schemas);
 extern bool routine_is_interpreted(Oid function);
-extern Oid routine_table_read(Oid function);
+extern const char *routine_find_lookup(Oid function);
 extern List *schemas_on_path(void);
 extern bool schema_is_lasting(Oid schema);
 

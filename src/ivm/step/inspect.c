@@ -131,7 +131,7 @@ static bool
 is_unstable_function(Oid function, void *arg)
 {
 	Instability *search = arg;
-	Oid table;
+	const char *lookup;
 
 	foreach_oid(part, routine_parts(function))
 	{
@@ -142,8 +142,8 @@ is_unstable_function(Oid function, void *arg)
 		return false;
 	if (func_volatile(function) != PROVOLATILE_IMMUTABLE)
 		search->why = psprintf("%s() is not immutable", get_func_name(function));
-	else if (OidIsValid(table = routine_table_read(function)))
-		search->why = psprintf("%s() reads %s", get_func_name(function), relation_name(table));
+	else if ((lookup = routine_find_lookup(function)) != NULL)
+		search->why = psprintf("%s() %s", get_func_name(function), lookup);
 	return search->why != NULL;
 }
 
