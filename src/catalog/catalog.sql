@@ -131,7 +131,7 @@ CREATE TABLE dlt_internal.reader (
                                         -- whose batches are in that set and yet to be read
     PRIMARY KEY (flow_id, source_id)
 );
-CREATE INDEX reader_source_idx ON dlt_internal.reader (source_id);
+CREATE INDEX reader_source_idx ON dlt_internal.reader (source_id, flow_id);
 
 CREATE TABLE dlt_internal.chunk (
     source_id integer NOT NULL,         -- a hypertable

@@ -155,12 +155,13 @@ dataset_all(void)
 	CatalogScan scan;
 
 	catalog_open(&scan, "dataset", "dataset_pkey");
+	catalog_descend(&scan, COL_ID);
 	while (catalog_next(&scan))
 	{
 		Dataset *dataset = from_row(&scan.row);
 
 		if (OidIsValid(dataset->owner))
-			datasets = lappend(datasets, dataset);
+			datasets = lcons(dataset, datasets);
 	}
 	catalog_close(&scan);
 	return datasets;

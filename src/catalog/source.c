@@ -246,7 +246,7 @@ fetch_readers(CatalogScan *scan)
 		reader->cleaned = ranges_from_datum(row->values[READER_CLEANED]);
 		reader->uncommitted = get_spans(row, READER_UNCOMMITTED);
 		reader->is_newer_than_snapshot = catalog_row_is_newer_than_snapshot(scan);
-		readers = lappend(readers, reader);
+		readers = lcons(reader, readers);
 	}
 	catalog_close(scan);
 	return readers;
@@ -268,6 +268,7 @@ reader_list_of_flow(int32 flow_id)
 
 	catalog_open(&scan, "reader", "reader_pkey");
 	catalog_where(&scan, READER_FLOW_ID, Int32GetDatum(flow_id));
+	catalog_descend(&scan, READER_SOURCE_ID);
 	return fetch_readers(&scan);
 }
 
@@ -278,6 +279,7 @@ reader_list_of_source(int32 source_id)
 
 	catalog_open(&scan, "reader", "reader_source_idx");
 	catalog_where(&scan, READER_SOURCE_ID, Int32GetDatum(source_id));
+	catalog_descend(&scan, READER_FLOW_ID);
 	return fetch_readers(&scan);
 }
 

@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "access/relscan.h"
 #include "access/xact.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_type.h"
@@ -70,16 +71,46 @@ catalog_where(CatalogScan *scan, int column, Datum value)
 	ScanKeyInit(&scan->keys[scan->key_count++], column + 1, BTEqualStrategyNumber, equal, value);
 }
 
+/*
+ * Ask for the highest value of the index's last column first, and then for each lower one.  The
+ * column is an integer, and the index has at most one live row for each value.
+ *
+ * An old snapshot keeps a row's dead versions in the index, and most lie before the live one.  So
+ * a search that goes backward, and starts again below each row that it finds, meets few of them.
+ */
+void
+catalog_descend(CatalogScan *scan, int column)
+{
+	/* Another version's index may lack the column, and then any row that is found is an error. */
+	if (scan->key_count == IndexRelationGetNumberOfKeyAttributes(scan->index))
+		return;
+	ScanKeyInit(&scan->keys[scan->key_count++], column + 1, BTLessEqualStrategyNumber, F_INT4LE,
+				Int32GetDatum(PG_INT32_MAX));
+	scan->descends_by = column + 1;
+	scan->is_backward = true;
+}
+
+static void
+skip_older_versions(CatalogScan *scan)
+{
+	int32 found = DatumGetInt32(scan->row.values[scan->descends_by - 1]);
+
+	/* From here on the keys are the index's, and number its columns. */
+	for (int i = 0; i < scan->key_count; i++)
+		scan->keys[i].sk_attno = (AttrNumber) (i + 1);
+	scan->keys[scan->key_count - 1].sk_argument = Int32GetDatum(found - 1);
+	index_rescan(scan->scan->iscan, scan->keys, scan->key_count, NULL, 0);
+}
+
 bool
 catalog_next(CatalogScan *scan)
 {
 	CHECK_FOR_INTERRUPTS();
-
-	/* An old snapshot keeps a row's dead versions in the index, and most lie before the live one.
-	 */
 	scan->is_backward |= scan->finds_one;
 	if (scan->finds_one && scan->tuple != NULL)
 		return false;
+	if (scan->descends_by != 0 && scan->tuple != NULL)
+		skip_older_versions(scan);
 	if (scan->scan == NULL)
 	{
 		scan->snapshot = RegisterSnapshot(scan->snapshot ? scan->snapshot : GetLatestSnapshot());

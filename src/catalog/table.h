@@ -26,7 +26,8 @@ typedef struct CatalogScan
 	int key_count;
 	bool reads_any_version; /* the columns that it wants are the same in all */
 	bool is_backward;
-	bool finds_one; /* at most one row matches */
+	bool finds_one;	 /* at most one row matches; it is searched for as catalog_descend() does */
+	int descends_by; /* a column, counted from 1; or 0 */
 	bool has_written;
 	HeapTuple tuple;
 	CatalogRow row; /* valid until the next row is fetched */
@@ -34,6 +35,7 @@ typedef struct CatalogScan
 
 extern void catalog_open(CatalogScan *scan, const char *table, const char *index);
 extern void catalog_where(CatalogScan *scan, int column, Datum value);
+extern void catalog_descend(CatalogScan *scan, int column);
 extern bool catalog_next(CatalogScan *scan);
 extern bool catalog_row_is_newer_than_snapshot(const CatalogScan *scan);
 extern void catalog_insert(CatalogScan *scan, CatalogRow *row);

@@ -241,6 +241,8 @@ $$;
 ALTER TABLE dlt_internal.reader ADD cleaned int8multirange, ADD uncommitted bigint[];
 UPDATE dlt_internal.reader SET cleaned = '{}';
 ALTER TABLE dlt_internal.reader ALTER cleaned SET NOT NULL;
+DROP INDEX dlt_internal.reader_source_idx;
+CREATE INDEX reader_source_idx ON dlt_internal.reader (source_id, flow_id);
 
 CREATE TABLE dlt_internal.chunk (
     source_id integer NOT NULL,         -- a hypertable

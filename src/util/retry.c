@@ -96,18 +96,26 @@ conflicts(const LockInstanceData *instance, const LockRequest *request)
 		   (instance->holdMask & GetLockTagsMethodTable(&request->tag)->conflictTab[request->mode]);
 }
 
+static List *
+holder_pids(const LockData *data, const LockRequest *request)
+{
+	List *pids = NIL;
+
+	for (int i = 0; i < data->nelements; i++)
+	{
+		if (conflicts(&data->locks[i], request))
+			pids = lappend_int(pids, data->locks[i].pid);
+	}
+	return pids;
+}
+
 /* If so, it may be waiting for us, and about to check for a deadlock. */
 static bool
 holder_is_waiting(const LockRequest *request)
 {
 	const LockData *data = GetLockStatusData();
-	List *holders = NIL;
+	List *holders = holder_pids(data, request);
 
-	for (int i = 0; i < data->nelements; i++)
-	{
-		if (conflicts(&data->locks[i], request))
-			holders = lappend_int(holders, data->locks[i].pid);
-	}
 	for (int i = 0; i < data->nelements; i++)
 	{
 		if (data->locks[i].waitLockMode != NoLock && list_member_int(holders, data->locks[i].pid))
@@ -116,10 +124,11 @@ holder_is_waiting(const LockRequest *request)
 	return false;
 }
 
-static bool
-is_blocking_anyone(void)
+/* The processes that are waiting for us. */
+static List *
+blocked_pids(const LockData *data)
 {
-	const LockData *data = GetLockStatusData();
+	List *pids = NIL;
 
 	for (int i = 0; i < data->nelements; i++)
 	{
@@ -132,10 +141,10 @@ is_blocking_anyone(void)
 		for (int j = 0; j < ArrayGetNItems(ARR_NDIM(blockers), ARR_DIMS(blockers)); j++)
 		{
 			if (((int32 *) ARR_DATA_PTR(blockers))[j] == MyProcPid)
-				return true;
+				pids = lappend_int(pids, data->locks[i].pid);
 		}
 	}
-	return false;
+	return pids;
 }
 
 /* Lock a table that the application uses.  Call within retry_run(). */
@@ -229,7 +238,7 @@ has_timed_out(TimestampTz start)
 
 /*
  * Wait for a lock's holders unseen by the deadlock detector, which would choose one of them as its
- * victim.  If others wait for us meanwhile, it is this transaction that has to fail.
+ * victim.  It is this transaction that fails, if a holder waits for it or if others do so for long.
  */
 static void
 poll_holders(const LockRequest *request, TimestampTz start)
@@ -242,14 +251,19 @@ poll_holders(const LockRequest *request, TimestampTz start)
 
 	while (VirtualTransactionIdIsValid(*holder) && !has_timed_out(start))
 	{
+		const LockData *data;
+		List *blocked;
+
 		if (VirtualXactLock(*holder, false))
 		{
 			holder++;
 			continue;
 		}
-		if (!is_blocking_anyone())
+		data = GetLockStatusData();
+		if ((blocked = blocked_pids(data)) == NIL)
 			harmless_at = GetCurrentTimestamp();
-		else if (TimestampDifferenceExceeds(harmless_at, GetCurrentTimestamp(),
+		else if (list_intersection_int(blocked, holder_pids(data, request)) != NIL ||
+				 TimestampDifferenceExceeds(harmless_at, GetCurrentTimestamp(),
 											DeadlockTimeout / 2))
 			ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
 					request->tag.locktag_type == LOCKTAG_RELATION ?

@@ -51,6 +51,9 @@ step d_impatient
         RAISE NOTICE 'timed out';
     END $$;
 }
+step d_earlier   { BEGIN; SELECT dlt.create_materialized_view('ids', 'SELECT id FROM customers'); }
+step d_later     { DO $$ BEGIN PERFORM dlt.create_materialized_view('n', 'TABLE orders'); EXCEPTION WHEN lock_not_available THEN RAISE NOTICE 'gave up'; END $$; }
+step d_rollback  { ROLLBACK; }
 step d_triggers  { SELECT count(*) FROM pg_trigger WHERE tgrelid IN ('orders'::regclass, 'customers'::regclass); }
 step d_compare
 {
@@ -62,3 +65,6 @@ permutation a_begin d_view b_settle b_order a_customer a_commit d_compare
 permutation a_begin d_deploy b_settle b_order a_customer a_commit d_compare
 permutation d_view a_begin d_drop b_settle b_order a_customer a_commit d_triggers
 permutation a_begin d_impatient(*) d_triggers a_commit
+
+# What an earlier call has locked cannot be let go, so the definition is the deadlock's victim.
+permutation a_begin d_earlier a_customer d_later(*) d_rollback a_commit
