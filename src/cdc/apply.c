@@ -201,17 +201,12 @@ keys_are_cast(const Applier *self)
 	return false;
 }
 
-/* Call before any row is put, and call mirror_end() before applier_end(). */
-void
-applier_begin_mirror(Applier *self, const MirrorRules *rules, MirrorPass pass,
-					 Tuplestorestate *doubts)
+static void
+prepare_steps(Applier *self)
 {
 	const Layout *layout = self->layout;
 	List *no_sequence = NIL;
 
-	queue_free(self->queue);
-	self->queue = queue_create(layout, layout->dataset->has_history);
-	self->mirror = mirror_begin(self->queue, self->truncates, rules, pass, doubts);
 	for (int i = 0; i < layout->sequence_count; i++)
 		no_sequence = lappend(
 			no_sequence, makeNullConst(TupleDescAttr(layout->desc, layout->width + i)->atttypid, -1,
@@ -225,6 +220,26 @@ applier_begin_mirror(Applier *self, const MirrorRules *rules, MirrorPass pass,
 			checker_begin(layout->dataset, self->flow->name, self->source, CHECK_FILTER, NULL);
 		checker_set_delete_columns(self->key_checker, layout->dataset->keys);
 	}
+}
+
+/* Call before any row is put, and call mirror_end() before applier_end(). */
+void
+applier_begin_mirror(Applier *self, const MirrorRules *rules, MirrorPass pass,
+					 Tuplestorestate *doubts)
+{
+	queue_free(self->queue);
+	self->queue = queue_create(self->layout, self->layout->dataset->has_history);
+	self->mirror = mirror_begin(self->queue, self->truncates, rules, pass, doubts);
+	prepare_steps(self);
+}
+
+/* The same, to go on with the mirror that another flow's applier began. */
+void
+applier_continue_mirror(Applier *self, const Applier *earlier)
+{
+	applier_continue(self, earlier);
+	self->mirror = earlier->mirror;
+	prepare_steps(self);
 }
 
 Mirror *

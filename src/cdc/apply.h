@@ -19,6 +19,7 @@ extern void applier_end(Applier *self);
 
 extern void applier_begin_mirror(Applier *self, const MirrorRules *rules, MirrorPass pass,
 								 Tuplestorestate *doubts);
+extern void applier_continue_mirror(Applier *self, const Applier *earlier);
 extern Mirror *applier_mirror(const Applier *self);
 extern bool applier_is_delete(Applier *self, TupleTableSlot *row);
 extern void applier_put_arrival(Applier *self, TupleTableSlot *row, ChangePlace place);

@@ -17,6 +17,7 @@
 
 #include "catalog/pg_type.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "cdc/mirror.h"
 #include "cdc/standing.h"
@@ -44,7 +45,8 @@ typedef struct KeyState
 	bool is_visited;
 	bool is_purged;
 	bool is_in_doubt;
-	bool has_newest; /* Mirror.newest has the highest sequence so far */
+	bool is_contested; /* a row arrived while another, which may be of another table, had it */
+	bool has_newest;   /* Mirror.newest has the highest sequence so far */
 	int rivals; /* rows that arrived while another had it, and that no departure has made up for */
 	int truncates; /* how many have been passed */
 } KeyState;
@@ -64,7 +66,7 @@ struct Mirror
 	Tuplesortstate *sort;
 	TupleTableSlot *input;
 	int64 count;
-	List *truncates; /* of ChangePlace, in order */
+	List *truncates; /* of ChangePlace */
 
 	StandingScan *standings;
 	KeyState state;
@@ -203,7 +205,7 @@ draft_delete(const Mirror *self, TupleTableSlot *key, ChangePlace place)
 	return layout_draft_bare(layout, key, sequence, departure_kind(self));
 }
 
-/* Every row has left.  Call this in the order of the places. */
+/* Every row has left. */
 void
 mirror_truncate(Mirror *self, ChangePlace place)
 {
@@ -301,6 +303,9 @@ confirm_departure(Mirror *self)
 	else
 		queue_event(self, layout_draft_bare(layout, leaving, event_sequence(layout, leaving),
 											departure_kind(self)));
+
+	/* If the key moved between tables, the delete of its old row may have taken the new one. */
+	self->state.is_in_doubt |= self->state.is_contested && !is_present(self);
 	self->state.is_held = false;
 	ExecClearTuple(leaving);
 }
@@ -342,9 +347,12 @@ check_arrival(Mirror *self)
 {
 	const MirrorRules *rules = self->rules;
 
-	if (!self->has_stream_order || !rules->has_departures)
+	if (!rules->has_departures)
 		return;
-	if (self->pass != PASS_CHANGES)
+	if (!self->has_stream_order || rules->may_share_keys)
+		self->state.is_contested |=
+			rules->has_several_tables && self->pass == PASS_CHANGES && is_present(self);
+	else if (self->pass != PASS_CHANGES)
 	{
 		if (self->state.is_held)
 			refuse_duplicate(self);
@@ -387,7 +395,8 @@ note_return(Mirror *self, TupleTableSlot *event)
 	event->tts_values[layout->kind_column] = CharGetDatum(EVENT_RETURN);
 }
 
-/* A row that moves between two flows' tables may arrive a moment before it left the other. */
+/* A row that moves between flows that run one by one may arrive a moment before it left the other.
+ */
 static void
 follow_departure(Mirror *self, TupleTableSlot *event)
 {
@@ -486,14 +495,22 @@ take_sorted(TupleTableSlot *change, void *arg)
 	}
 }
 
+static int
+compare_times(const ListCell *a, const ListCell *b)
+{
+	return timestamp_cmp_internal(((ChangePlace *) lfirst(a))->time,
+								  ((ChangePlace *) lfirst(b))->time);
+}
+
 /* Queue the events.  For PASS_CHECK, the place is one after all that have been put. */
 void
 mirror_end(Mirror *self, ChangePlace end)
 {
 	/* Nothing stored can be later than a change of the only stream. */
-	bool needs_last_events =
-		!self->has_stream_order || self->rules->is_shared || self->pass == PASS_CHECK;
+	bool needs_last_events = !self->has_stream_order || self->rules->is_shared ||
+							 self->rules->has_several_tables || self->pass == PASS_CHECK;
 
+	list_sort(self->truncates, compare_times);
 	if (self->truncates != NIL && !self->has_stream_order)
 		visit_present_keys(self);
 	if (self->count == 0)

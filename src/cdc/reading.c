@@ -81,6 +81,23 @@ part_of_term(List *traces, Node *term, int width)
 	}
 }
 
+/* Such a query may be meant to keep the rows that were deleted, or to delete those of other flows.
+ */
+static void
+refuse_bare_deletes(const Flow *flow, List *traces)
+{
+	foreach_ptr(Trace, trace, traces)
+	{
+		if (!trace_passes_only_departures(trace))
+			return;
+	}
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+		errmsg("cannot tell what flow \"%s\" is to do with deleted rows", flow->name),
+		errdetail("Its query gives nothing else."),
+		errhint("Add apply_as_deletes => 'false' to keep them, or 'true' to delete their keys."));
+}
+
 /* The terms are bound to the query's result. */
 ReadingRules
 reading_rules(const Flow *flow, const Query *query, EventTerms terms)
@@ -90,6 +107,8 @@ reading_rules(const Flow *flow, const Query *query, EventTerms terms)
 
 	if (traces == NIL)
 		return rules;
+	if (flow->apply_as_deletes == NULL)
+		refuse_bare_deletes(flow, traces);
 	rules.follows_deletes = !is_turned_off(flow->apply_as_deletes, terms.is_delete);
 	rules.tests_deletes = !rules.follows_deletes || reads_kind(traces, terms.is_delete);
 	rules.follows_truncates = !is_turned_off(flow->apply_as_truncates, terms.is_truncate);

@@ -39,7 +39,8 @@ typedef struct Comparison
 	const Flow *flow;
 	Tally *tally;
 	bool allows_loss;
-	int64 passed; /* rows of the snapshot that no expectation removed */
+	bool is_undated; /* it has no rows to give it a version, and borrows the last one */
+	int64 passed;	 /* rows of the snapshot that no expectation removed */
 	VersionReader *version_reader;
 	SnapshotVersion version;
 	Checker *checker;
@@ -151,6 +152,16 @@ find_reprieved(Comparison *self)
 		   row_key_equal(layout->tracked, row, self->given);
 }
 
+/* The version of this key that an undated snapshot ended where it began, or NULL. */
+static ItemPointer
+find_ended_at_once(Comparison *self)
+{
+	if (self->earlier == NULL)
+		return NULL;
+	finder_seek_range(self->earlier, self->given, BTEqualStrategyNumber, &self->version.value);
+	return finder_next(self->earlier) ? &self->earlier->stored->tts_tid : NULL;
+}
+
 static void
 write_history(Comparison *self, ItemPointer tid)
 {
@@ -164,7 +175,8 @@ write_history(Comparison *self, ItemPointer tid)
 		continue_version(self, tid, self->stored);
 		return;
 	}
-	if (tid != NULL && layout_compare(layout, start, &self->version.value) < 0)
+	if (tid != NULL &&
+		(self->is_undated || layout_compare(layout, start, &self->version.value) < 0))
 	{
 		put_version(self, tid, self->stored, *start, true);
 		tid = NULL;
@@ -177,7 +189,8 @@ write_history(Comparison *self, ItemPointer tid)
 	if (is_reprieved)
 		continue_version(self, &self->earlier->stored->tts_tid, self->earlier->row);
 	else if (is_given)
-		put_version(self, tid, self->given, self->version.value, false);
+		put_version(self, tid ? tid : find_ended_at_once(self), self->given, self->version.value,
+					false);
 }
 
 /* Call when rows are about to be deleted, or have been. */
@@ -391,6 +404,12 @@ snapshot_apply(const Update *update, const Dataset *dataset, const Flow *flow, c
 	}
 	else if (self.version.is_older && dataset->has_history)
 		rewind_history(&self);
+	else if (self.version.is_null && self.version.last != NULL && tally->rows_in == 0 &&
+			 self.allows_loss)
+	{
+		self.is_undated = true;
+		self.version = (SnapshotVersion){*self.version.last};
+	}
 	snapshot_version_save(self.layout, &self.version);
 	sort_stored(&self);
 	write_differences(&self);

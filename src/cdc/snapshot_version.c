@@ -187,6 +187,24 @@ snapshot_version_end(VersionReader *self)
 							 last};
 }
 
+static void
+put_row(TupleTableSlot *row, void *reader)
+{
+	snapshot_version_put(reader, row);
+}
+
+/* Would the snapshot that the query gives now be refused as older?  Act as the dataset's owner. */
+bool
+snapshot_version_is_older(const Dataset *dataset, const Flow *flow, const Query *query)
+{
+	VersionReader *reader =
+		snapshot_version_begin(layout_create(dataset), flow, query_result_desc(query));
+
+	if (reader->rows != NULL)
+		(void) query_run(query, NULL, (RowSink){put_row, reader});
+	return snapshot_version_end(reader).is_older;
+}
+
 /* Make it the last version, even if it is older. */
 void
 snapshot_version_save(const Layout *layout, const SnapshotVersion *version)

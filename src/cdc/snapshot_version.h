@@ -25,6 +25,7 @@ extern VersionReader *snapshot_version_begin(const Layout *layout, const Flow *f
 											 TupleDesc source);
 extern void snapshot_version_put(VersionReader *self, TupleTableSlot *row);
 extern SnapshotVersion snapshot_version_end(VersionReader *self);
+extern bool snapshot_version_is_older(const Dataset *dataset, const Flow *flow, const Query *query);
 extern void snapshot_version_save(const Layout *layout, const SnapshotVersion *version);
 
 extern void snapshot_version_refuse_older(const Layout *layout, const Flow *flow,

@@ -1,14 +1,16 @@
 /*
- * Running a flow of apply_changes that reads CHANGES.
+ * Running the flows of apply_changes that read CHANGES.
  *
  * Only rows that arrive go through the flow's query, which carries their place in the stream along.
  * Rows that leave go round it, by way of source/departures.c, and truncates go straight to the
  * target, so no filter or join can swallow either.  cdc/mirror.c puts the three together again.
  *
  * If that leaves keys in doubt, a second pass reads the tables as they are, under the same
- * snapshot.
- * So it does for all keys of an exact mirror whose query has changed, or whose table DDL has
- * rewritten.
+ * snapshot.  That pass covers all keys of an exact mirror whose query has changed, or whose table
+ * DDL has rewritten.
+ *
+ * A key may move from one flow to another.  So the flows of a target that read nothing but CHANGES
+ * go through each pass together, like the branches of a UNION ALL.
  */
 #include "postgres.h"
 
@@ -28,34 +30,46 @@
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/relation.h"
+#include "util/role.h"
 #include "util/row.h"
 #include "util/walk.h"
 
+/* What the flows that are run together have in common. */
 typedef struct Mirroring
 {
 	const Dataset *dataset;
+	Tally *tally;
+	List *flows;	 /* of MirroredFlow */
+	List *readers;	 /* of their streams of CHANGES */
+	bool has_others; /* the target has more than one flow, or a stream of another kind */
+	MirrorRules rules;
+
+	Tuplestorestate *doubts;
+	bool doubts_all;
+	bool has_unseen_rows; /* the tables may give rows that the expectations have not tested */
+	Applier *applier;	  /* the last to have joined the pass under way; NULL between passes */
+} Mirroring;
+
+typedef struct MirroredFlow
+{
+	Mirroring *mirroring;
 	const FlowPlan *plan;
 	List *cursors;
-	Tally *tally;
+	Arrivals *arrivals;
 	ReadingRules reading;
-	MirrorRules rules;
-	List *tables; /* whose changes it reads */
+	List *sequence_reads;
 
 	Query *query; /* with the columns that CHANGES adds after its own */
 	int width;	  /* without those */
 	TupleDesc desc;
 	TupleTableSlot *row; /* of that, as the applier takes it */
-	Tuplestorestate *doubts;
-	bool doubts_all;
-	bool has_unseen_rows; /* the tables may give rows that the expectations have not tested */
 
 	/* The pass under way. */
-	MirrorPass pass;
 	bool counts_rows;
 	Checker *checker;
 	Applier *applier;
 	Departures *departures; /* or NULL */
-} Mirroring;
+} MirroredFlow;
 
 bool
 mirroring_is_for(const FlowPlan *plan)
@@ -68,6 +82,26 @@ mirroring_is_for(const FlowPlan *plan)
 			return true;
 	}
 	return false;
+}
+
+/*
+ * Are all of a target's flows to be given to one call of mirroring_run()?  Those that ignore nulls
+ * are not, since each gives some columns of keys that they all have.
+ */
+bool
+mirroring_joins_flows(List *flows)
+{
+	foreach_ptr(FlowPlan, plan, flows)
+	{
+		if (!mirroring_is_for(plan) || plan->files != NIL || plan->flow->ignore_null_updates)
+			return false;
+		foreach_ptr(Stream, stream, plan->streams)
+		{
+			if (stream->mode != STREAM_CHANGES)
+				return false;
+		}
+	}
+	return list_length(flows) > 1;
 }
 
 /* The row ends with the columns that CHANGES adds. */
@@ -99,7 +133,7 @@ is_of_kind(Datum type, ChangeKind kind)
 
 /* A row of the query as the applier takes it. */
 static TupleTableSlot *
-source_row(const Mirroring *self, TupleTableSlot *result)
+source_row(const MirroredFlow *self, TupleTableSlot *result)
 {
 	TupleTableSlot *row = self->row;
 
@@ -113,14 +147,14 @@ source_row(const Mirroring *self, TupleTableSlot *result)
 static void
 put_arrival(TupleTableSlot *result, void *arg)
 {
-	Mirroring *self = arg;
+	MirroredFlow *self = arg;
 	TupleTableSlot *row = source_row(self, result);
 	bool is_of_other_stream;
 	Datum type = change_field(result, CHANGE_TYPE, &is_of_other_stream);
 
 	if (is_of_other_stream)
 	{
-		self->tally->rows_in++;
+		self->mirroring->tally->rows_in++;
 		(void) applier_put(self->applier, row);
 		return;
 	}
@@ -129,35 +163,37 @@ put_arrival(TupleTableSlot *result, void *arg)
 	if (self->departures != NULL && self->reading.tests_deletes &&
 		is_of_kind(type, CHANGE_DELETE) && applier_is_delete(self->applier, row))
 		return;
-	self->tally->rows_in += self->counts_rows;
+	self->mirroring->tally->rows_in += self->counts_rows;
 	applier_put_arrival(self->applier, row, place_of(result));
 }
 
 static void
 put_departure(TupleTableSlot *result, bool is_certain, void *arg)
 {
-	Mirroring *self = arg;
+	MirroredFlow *self = arg;
 	bool is_null;
 
-	self->tally->rows_in +=
+	self->mirroring->tally->rows_in +=
 		is_certain && is_of_kind(change_field(result, CHANGE_TYPE, &is_null), CHANGE_DELETE);
 	applier_put_departure(self->applier, source_row(self, result), place_of(result), is_certain);
 }
 
 /* Nothing tells which of the target's rows came from which table. */
 static void
-put_truncate(Mirroring *self, Oid relid, ChangePlace place)
+put_truncate(MirroredFlow *self, Oid relid, ChangePlace place)
 {
-	self->tally->rows_in++;
-	if (self->rules.is_shared && self->plan->flow->apply_as_truncates == NULL)
+	Mirroring *mirroring = self->mirroring;
+
+	mirroring->tally->rows_in++;
+	if (mirroring->has_others && self->plan->flow->apply_as_truncates == NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("cannot apply the truncate of %s to %s, which has rows from other sources",
-				   relation_name(relid), self->dataset->name),
+				   relation_name(relid), mirroring->dataset->name),
 			errhint("Refresh with full_refresh => true; or set apply_as_truncates to 'false' to "
 					"keep all rows, or to $$_change_type = 'truncate'$$ to delete them all."));
-	if (!self->rules.is_shared && list_length(self->tables) > 1)
-		self->doubts_all = true;
+	if (!mirroring->has_others && mirroring->rules.has_several_tables)
+		mirroring->doubts_all = true;
 	else
 		mirror_truncate(applier_mirror(self->applier), place);
 }
@@ -165,7 +201,7 @@ put_truncate(Mirroring *self, Oid relid, ChangePlace place)
 static bool
 route_change(const Cursor *cursor, TupleTableSlot *row, ChangeKind kind, void *arg)
 {
-	Mirroring *self = arg;
+	MirroredFlow *self = arg;
 
 	if (change_is_arrival(kind))
 		return true;
@@ -177,24 +213,62 @@ route_change(const Cursor *cursor, TupleTableSlot *row, ChangeKind kind, void *a
 	}
 	if (self->departures == NULL)
 		return true;
-	departures_put(self->departures, cursor, row);
+	departures_put(self->departures, cursor, row, kind);
 	return kind == CHANGE_DELETE && self->reading.tests_deletes;
 }
 
 static void
-begin_pass(Mirroring *self, MirrorPass pass)
+join_pass(MirroredFlow *self, MirrorPass pass)
 {
+	Mirroring *mirroring = self->mirroring;
+	const Dataset *dataset = mirroring->dataset;
 	const Flow *flow = self->plan->flow;
 
-	self->pass = pass;
-	self->counts_rows = pass != PASS_CHECK || self->has_unseen_rows;
+	self->counts_rows = pass != PASS_CHECK || mirroring->has_unseen_rows;
 	if (self->counts_rows)
-		self->checker =
-			checker_begin(self->dataset, flow->name, self->desc, CHECK_ADD, self->tally);
+		self->checker = checker_begin(dataset, flow->name, self->desc, CHECK_ADD, mirroring->tally);
 	else
-		self->checker = checker_begin(self->dataset, flow->name, self->desc, CHECK_FILTER, NULL);
-	self->applier = applier_begin(self->dataset, flow, self->desc, self->checker, self->tally);
-	applier_begin_mirror(self->applier, &self->rules, pass, self->doubts);
+		self->checker = checker_begin(dataset, flow->name, self->desc, CHECK_FILTER, NULL);
+	self->applier = applier_begin(dataset, flow, self->desc, self->checker, mirroring->tally);
+	if (mirroring->applier != NULL)
+		applier_continue_mirror(self->applier, mirroring->applier);
+	else
+		applier_begin_mirror(self->applier, &mirroring->rules, pass, mirroring->doubts);
+	mirroring->applier = self->applier;
+}
+
+static void
+read_changes(MirroredFlow *self)
+{
+	const Mirroring *mirroring = self->mirroring;
+
+	if (self->reading.follows_deletes)
+		self->departures = departures_begin(self->query, self->cursors, mirroring->dataset->keys,
+											mirroring->rules.has_unique_keys, self->sequence_reads,
+											put_departure, self);
+	streams_read(self->query, self->cursors, self->arrivals, &(ChangeFilter){route_change, self},
+				 (RowSink){put_arrival, self});
+	if (self->departures != NULL)
+		departures_end(self->departures);
+	self->departures = NULL;
+}
+
+static void
+read_flows(Mirroring *self, MirrorPass pass)
+{
+	foreach_ptr(MirroredFlow, flow, self->flows)
+	{
+		SavedRole saved;
+
+		role_enter(self->dataset->owner, flow->plan->flow->settings, &saved);
+		join_pass(flow, pass);
+		if (pass == PASS_CHECK)
+			streams_read_again(flow->query, flow->cursors, (RowSink){put_arrival, flow});
+		else
+			read_changes(flow);
+		checker_end(flow->checker);
+		role_leave(&saved);
+	}
 }
 
 static void
@@ -202,15 +276,15 @@ end_pass(Mirroring *self, ChangePlace end)
 {
 	mirror_end(applier_mirror(self->applier), end);
 	applier_end(self->applier);
-	checker_end(self->checker);
+	self->applier = NULL;
 }
 
 static bool
 is_started(const Mirroring *self)
 {
-	foreach_oid(relid, self->tables)
+	foreach_ptr(Reader, reader, self->readers)
 	{
-		if (cursor_of(self->cursors, relid)->reader->started)
+		if (reader->started)
 			return true;
 	}
 	return false;
@@ -220,48 +294,31 @@ is_started(const Mirroring *self)
 static bool
 is_outdated(const Mirroring *self)
 {
-	const Flow *flow = self->plan->flow;
+	/* An exact mirror has one flow. */
+	const MirroredFlow *first = linitial(self->flows);
+	const Flow *flow = first->plan->flow;
 	bool is_rewritten = false;
 
-	foreach_oid(relid, self->tables)
-		is_rewritten |= (cursor_of(self->cursors, relid)->backlog.marks & MARK_REWRITTEN) != 0;
+	foreach_ptr(Cursor, cursor, first->cursors)
+		is_rewritten |= (cursor->backlog.marks & MARK_REWRITTEN) != 0;
 	return flow->is_exact && (flow->must_reread || is_rewritten) &&
 		   (is_started(self) ||
 			!finder_target_is_empty(target_create(self->dataset->relid, NIL, NIL, MATCH_IMAGE)));
 }
 
-static void
-read_changes(Mirroring *self, Arrivals *arrivals, List *sequence_reads)
-{
-	begin_pass(self, is_started(self) ? PASS_CHANGES : PASS_FIRST);
-	if (self->reading.follows_deletes)
-		self->departures = departures_begin(self->query, self->cursors, self->dataset->keys,
-											sequence_reads, put_departure, self);
-	streams_read(self->query, self->cursors, arrivals, &(ChangeFilter){route_change, self},
-				 (RowSink){put_arrival, self});
-	if (self->departures != NULL)
-		departures_end(self->departures);
-	self->departures = NULL;
-	end_pass(self, (ChangePlace){0});
-}
-
-/* Take a place after all that the flow's streams have given, and before all that they will. */
+/* Take a place after all that the streams have given, and before all that they will. */
 static ChangePlace
 take_next_place(const Mirroring *self)
 {
 	ChangePlace place = {GetCurrentTimestamp(), GetCurrentTimestamp()};
 
-	foreach_oid(relid, self->tables)
+	foreach_ptr(Reader, reader, self->readers)
 	{
-		const Reader *reader = cursor_of(self->cursors, relid)->reader;
-
 		place.time = Max(place.time, reader->last_changed_at + 1);
 		place.position = Max(place.position, reader->next_change_id);
 	}
-	foreach_oid(relid, self->tables)
+	foreach_ptr(Reader, reader, self->readers)
 	{
-		Reader *reader = cursor_of(self->cursors, relid)->reader;
-
 		reader->last_changed_at = place.time;
 		reader->next_change_id = place.position + 1;
 	}
@@ -272,15 +329,14 @@ static void
 settle_doubts(Mirroring *self)
 {
 	(void) take_next_place(self);
-	begin_pass(self, PASS_CHECK);
+	read_flows(self, PASS_CHECK);
 	if (self->doubts_all)
 		mirror_doubt_all(applier_mirror(self->applier));
-	streams_read_again(self->query, self->cursors, (RowSink){put_arrival, self});
 	end_pass(self, take_next_place(self));
 
 	/* A reader that had no backlog would not be saved with the rest. */
-	foreach_oid(relid, self->tables)
-		reader_save(cursor_of(self->cursors, relid)->reader);
+	foreach_ptr(Reader, reader, self->readers)
+		reader_save(reader);
 }
 
 static Expr *
@@ -307,76 +363,111 @@ query_with_places(const Query *query)
 	return copy;
 }
 
-/* A part that the target stores as another type is like any expression. */
+/* A part that the target stores as another type, or that flows differ on, is like any expression.
+ */
 static List *
-parts_as_stored(const Mirroring *self)
+common_parts(const Mirroring *self)
 {
 	TupleDesc stored = ledger_sequence_desc(self->dataset);
+	const MirroredFlow *first = linitial(self->flows);
 	List *parts = NIL;
 
-	foreach_int(part, self->reading.parts)
+	foreach_int(part, first->reading.parts)
 	{
-		Oid type = TupleDescAttr(stored, foreach_current_index(part))->atttypid;
+		int i = foreach_current_index(part);
+		bool is_plain =
+			TupleDescAttr(stored, i)->atttypid == (part == PART_TIME ? TIMESTAMPTZOID : INT8OID);
 
-		parts = lappend_int(
-			parts, type == (part == PART_TIME ? TIMESTAMPTZOID : INT8OID) ? part : PART_OTHER);
+		foreach_ptr(MirroredFlow, flow, self->flows)
+			is_plain &= list_nth_int(flow->reading.parts, i) == part;
+		parts = lappend_int(parts, is_plain ? part : PART_OTHER);
 	}
 	return parts;
 }
 
+/* The count is that of all the target's flows. */
 static void
-choose_rules(Mirroring *self, List *flows)
+choose_rules(Mirroring *self, int flow_count)
 {
-	const Flow *flow = self->plan->flow;
+	const MirroredFlow *first = linitial(self->flows);
 	MirrorRules *rules = &self->rules;
 
-	rules->is_shared = list_length(flows) > 1;
-	foreach_ptr(Stream, stream, self->plan->streams)
+	rules->is_shared = flow_count > list_length(self->flows);
+	rules->owns_keys = true;
+	foreach_ptr(MirroredFlow, mirrored, self->flows)
 	{
-		if (stream->mode == STREAM_CHANGES)
-			self->tables = list_append_unique_oid(self->tables, stream->relid);
-		else
-			rules->is_shared = true;
+		const Flow *flow = mirrored->plan->flow;
+		const ReadingRules *reading = &mirrored->reading;
+
+		foreach_ptr(Stream, stream, mirrored->plan->streams)
+		{
+			if (stream->mode == STREAM_CHANGES)
+				self->readers = list_append_unique_ptr(
+					self->readers, cursor_of(mirrored->cursors, stream->relid)->reader);
+			else
+				rules->is_shared = true;
+		}
+		rules->has_departures |= reading->follows_deletes;
+		rules->has_own_deletes |= flow->apply_as_deletes != NULL && !reading->tests_deletes;
+		rules->owns_keys &= flow->sequence_by == NULL && !flow->ignore_null_updates;
+		rules->may_share_keys |= list_length(self->flows) > 1 &&
+								 (flow->sequence_by != NULL || !reading->follows_deletes);
 	}
-	rules->parts = parts_as_stored(self);
-	rules->has_departures = self->reading.follows_deletes;
+	self->has_others = rules->is_shared || flow_count > 1;
+	rules->parts = common_parts(self);
+	rules->has_several_tables = list_length(self->readers) > 1;
 	rules->has_unique_keys =
-		!rules->is_shared && departures_have_unique_keys(self->plan->query, self->dataset->keys);
-	rules->has_own_deletes = flow->apply_as_deletes != NULL && !self->reading.tests_deletes;
-	rules->owns_keys = flow->sequence_by == NULL && !flow->ignore_null_updates;
+		!self->has_others && departures_have_unique_keys(first->plan->query, self->dataset->keys);
 }
 
-/*
- * flows lists all of the dataset's FlowPlans, and arrivals may be NULL.  The caller acts as the
- * dataset's owner, and then advances the cursors.
- */
-void
-mirroring_run(const Dataset *dataset, List *flows, const FlowPlan *plan, List *cursors,
-			  Arrivals *arrivals, Tally *tally)
+static MirroredFlow *
+prepare_flow(Mirroring *mirroring, const MirrorInput *input)
 {
-	Mirroring self = {dataset, plan, cursors, tally};
+	const Dataset *dataset = mirroring->dataset;
+	const FlowPlan *plan = input->plan;
+	MirroredFlow *self = palloc(sizeof(MirroredFlow));
 	TupleDesc result = query_result_desc(plan->query);
 	EventTerms terms = options_load_terms(plan->flow, result);
 
-	self.reading = reading_rules(plan->flow, plan->query, terms);
-	if (self.reading.follows_deletes)
+	*self = (MirroredFlow){mirroring, plan, input->cursors, input->arrivals};
+	self->reading = reading_rules(plan->flow, plan->query, terms);
+	if (self->reading.follows_deletes)
 		departures_refuse_unknown(plan->query, dataset->keys, dataset->name);
-	choose_rules(&self, flows);
-	self.query = query_with_places(plan->query);
-	self.width = result->natts;
-	self.desc = options_source_desc(plan->flow, result);
-	self.row = MakeSingleTupleTableSlot(self.desc, &TTSOpsVirtual);
-	self.doubts = tuplestore_begin_heap(false, false, work_mem);
+	self->sequence_reads = options_sequence_reads(terms.sequence, result);
+	self->query = query_with_places(plan->query);
+	self->width = result->natts;
+	self->desc = options_source_desc(plan->flow, result);
+	self->row = MakeSingleTupleTableSlot(self->desc, &TTSOpsVirtual);
+	return self;
+}
 
+/*
+ * flows lists all of the dataset's FlowPlans, and inputs has a MirrorInput for each that is to run.
+ * The caller acts as the dataset's owner, and then advances the cursors.
+ */
+void
+mirroring_run(const Dataset *dataset, List *flows, List *inputs, Tally *tally)
+{
+	Mirroring self = {dataset, tally};
+
+	foreach_ptr(MirrorInput, input, inputs)
+		self.flows = lappend(self.flows, prepare_flow(&self, input));
+	choose_rules(&self, list_length(flows));
+	self.doubts = tuplestore_begin_heap(false, false, work_mem);
 	self.doubts_all = self.has_unseen_rows = is_outdated(&self);
-	read_changes(&self, arrivals, options_sequence_reads(terms.sequence, result));
+
+	read_flows(&self, is_started(&self) ? PASS_CHANGES : PASS_FIRST);
+	end_pass(&self, (ChangePlace){0});
 	if (self.doubts_all || tuplestore_tuple_count(self.doubts) > 0)
 		settle_doubts(&self);
 	tuplestore_end(self.doubts);
-	if (plan->flow->must_reread)
-	{
-		Flow done = *plan->flow;
 
+	foreach_ptr(MirrorInput, input, inputs)
+	{
+		Flow done = *input->plan->flow;
+
+		if (!done.must_reread)
+			continue;
 		done.must_reread = false;
 		flow_save(&done);
 		plan_invalidate(dataset);

@@ -1,5 +1,5 @@
 /*
- * Running a flow of apply_changes that reads CHANGES.
+ * Running the flows of apply_changes that read CHANGES.
  */
 #ifndef DLT_MIRRORING_H
 #define DLT_MIRRORING_H
@@ -8,8 +8,15 @@
 #include "source/files/arrivals.h"
 #include "write/writer.h"
 
+typedef struct MirrorInput
+{
+	const FlowPlan *plan;
+	List *cursors;
+	Arrivals *arrivals; /* NULL if it streams no files */
+} MirrorInput;
+
 extern bool mirroring_is_for(const FlowPlan *plan);
-extern void mirroring_run(const Dataset *dataset, List *flows, const FlowPlan *plan, List *cursors,
-						  Arrivals *arrivals, Tally *tally);
+extern bool mirroring_joins_flows(List *flows);
+extern void mirroring_run(const Dataset *dataset, List *flows, List *inputs, Tally *tally);
 
 #endif

@@ -168,11 +168,46 @@ run_flow(const FlowRun *run)
 	else if (plan->flow->kind == FLOW_SNAPSHOT)
 		run_snapshot_flow(run);
 	else if (mirroring_is_for(plan))
-		mirroring_run(run->dataset, run->flows, plan, run->cursors, run->arrivals, run->tally);
+	{
+		MirrorInput input = {plan, run->cursors, run->arrivals};
+
+		mirroring_run(run->dataset, run->flows, list_make1(&input), run->tally);
+	}
 	else
 		run_streaming_flow(run);
 	role_leave(&saved);
 	cursors_advance(run->cursors);
+}
+
+/* For flows of which mirroring_joins_flows() holds. */
+static void
+run_joined_mirrors(const Dataset *dataset, List *flows, bool is_full, Tally *tally)
+{
+	bool has_news = is_full;
+	List *inputs = NIL;
+	SavedRole saved;
+
+	foreach_ptr(FlowPlan, plan, flows)
+	{
+		MirrorInput *input = palloc(sizeof(MirrorInput));
+
+		*input = (MirrorInput){plan, cursors_open(plan->flow->id, plan->demands)};
+		has_news |= streams_have_news(input->cursors);
+		inputs = lappend(inputs, input);
+	}
+	if (has_news)
+	{
+		role_enter(dataset->owner, ((FlowPlan *) linitial(flows))->flow->settings, &saved);
+		mirroring_run(dataset, flows, inputs, tally);
+		role_leave(&saved);
+	}
+	foreach_ptr(MirrorInput, input, inputs)
+	{
+		if (has_news)
+			cursors_advance(input->cursors);
+		else
+			cursors_rest(input->cursors);
+	}
 }
 
 static void
@@ -273,38 +308,21 @@ apply_shared_batch(const Dataset *dataset, List *flows, Applier *batch)
 	role_leave(&saved);
 }
 
-/* Call for every dataset before any is run. */
-void
-run_announce(Intake *intake, const Dataset *dataset, List *flows, bool full_refresh)
+/* Returns the dataset's expectations as they were before any flow added to their counts. */
+static List *
+run_each_flow(const Update *update, Dataset *dataset, List *flows, bool is_full,
+			  const Intake *intake, Tally *tally)
 {
-	foreach_ptr(FlowPlan, plan, flows)
-		intake_add(intake, dataset, plan->flow, plan->kafka_streams, full_refresh);
-}
-
-/* full_refresh empties a streaming table first; the caller has seen that this is allowed. */
-void
-run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
-			const Intake *intake, Tally *tally)
-{
-	bool starts_over = full_refresh && dataset_is_streaming(dataset);
-	TimestampTz start = GetCurrentTimestamp();
 	List *counts_before = NIL;
 	Applier *batch = NULL;
 
-	if (dataset->lost != NULL && !update->is_continuous)
-		ereport(WARNING, errcode(ERRCODE_WARNING),
-				errmsg("dataset %s is incomplete: %s", dataset->name, dataset->lost));
-	if (starts_over)
-		start_over(dataset, flows, tally);
-	if (dataset_delivers(dataset))
-		deliver_dataset(update, dataset, flows, full_refresh, tally);
-	foreach_ptr(FlowPlan, plan, dataset_delivers(dataset) ? NIL : flows)
+	foreach_ptr(FlowPlan, plan, flows)
 	{
 		FlowRun run = {update,
 					   dataset,
 					   flows,
 					   plan,
-					   full_refresh,
+					   is_full,
 					   tally,
 					   cursors_open(plan->flow->id, plan->demands)};
 
@@ -321,6 +339,40 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 	}
 	if (batch != NULL)
 		apply_shared_batch(dataset, flows, batch);
+	return counts_before;
+}
+
+/* Call for every dataset before any is run. */
+void
+run_announce(Intake *intake, const Dataset *dataset, List *flows, bool full_refresh)
+{
+	foreach_ptr(FlowPlan, plan, flows)
+		intake_add(intake, dataset, plan->flow, plan->kafka_streams, full_refresh);
+}
+
+/* full_refresh empties a streaming table first; the caller has seen that this is allowed. */
+void
+run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
+			const Intake *intake, Tally *tally)
+{
+	bool starts_over = full_refresh && dataset_is_streaming(dataset);
+	TimestampTz start = GetCurrentTimestamp();
+	List *counts_before = NIL;
+
+	if (dataset->lost != NULL && !update->is_continuous)
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("dataset %s is incomplete: %s", dataset->name, dataset->lost));
+	if (starts_over)
+		start_over(dataset, flows, tally);
+	if (dataset_delivers(dataset))
+		deliver_dataset(update, dataset, flows, full_refresh, tally);
+	else if (mirroring_joins_flows(flows))
+	{
+		counts_before = expectation_list(dataset->id);
+		run_joined_mirrors(dataset, flows, full_refresh, tally);
+	}
+	else
+		counts_before = run_each_flow(update, dataset, flows, full_refresh, intake, tally);
 	if (starts_over)
 	{
 		tally->method = "full";

@@ -9,7 +9,8 @@
  *
  * Among the changes that are netted together, or that one command made, all departures come first,
  * then the updates, and then the inserts.  So no row arrives with a value, in any column, that
- * another is yet to give up.
+ * another is yet to give up.  For a caller that wants pairs, the old row of an update that changes
+ * no column of a unique index is no such departure, and goes directly before its update.
  *
  * _changed_at rises from one transaction to the next, whatever the clock did and however late
  * one committed, so that it can serve as a sequence.
@@ -77,12 +78,14 @@ typedef struct Loader
 	bool nets_by_hash;
 
 	/* The arrivals that wait for the departures of their transaction, or of their command. */
-	Tuplestorestate *updates;
+	Tuplestorestate *updates; /* some of them with their old rows */
 	Tuplestorestate *inserts;
 	TupleTableSlot *held;
 	MemoryContext row_context;
 	int64 held_transaction;
 	int64 held_command;
+	RowKey *unique;			 /* the columns of unique indexes; NULL unless updates are paired */
+	TupleTableSlot *old_row; /* of the update that is next, if changes are not netted */
 
 	/* What one transaction did to one key, less the rows that came and went again. */
 	MemoryContext context;
@@ -182,6 +185,14 @@ sorted_field(const Loader *loader, TupleTableSlot *change, int field)
 	return DatumGetInt64(change->tts_values[loader->width + field]);
 }
 
+static bool
+row_comes(const Loader *loader, TupleTableSlot *change)
+{
+	int64 op = sorted_field(loader, change, SORT_OP);
+
+	return op == OP_INSERT || op == OP_UPDATE_NEW;
+}
+
 static void
 emit_sorted(Loader *loader, TupleTableSlot *change, ChangeKind kind)
 {
@@ -196,10 +207,20 @@ emit_sorted(Loader *loader, TupleTableSlot *change, ChangeKind kind)
 static void
 emit_or_hold(Loader *loader, TupleTableSlot *change, ChangeKind kind)
 {
-	if (change_is_arrival(kind))
-		tuplestore_puttupleslot(kind == CHANGE_UPDATE ? loader->updates : loader->inserts, change);
+	if (kind == CHANGE_INSERT)
+		tuplestore_puttupleslot(loader->inserts, change);
 	else
 		emit_sorted(loader, change, kind);
+}
+
+static void
+emit_or_hold_update(Loader *loader, TupleTableSlot *old_row, TupleTableSlot *new_row)
+{
+	if (loader->unique != NULL && row_key_equal(loader->unique, old_row, new_row))
+		tuplestore_puttupleslot(loader->updates, old_row);
+	else
+		emit_sorted(loader, old_row, CHANGE_UPDATE_OLD);
+	tuplestore_puttupleslot(loader->updates, new_row);
 }
 
 static void
@@ -213,7 +234,8 @@ emit_held(Loader *loader, Tuplestorestate *held, ChangeKind kind)
 		MemoryContext previous = MemoryContextSwitchTo(loader->row_context);
 
 		CHECK_FOR_INTERRUPTS();
-		emit_sorted(loader, loader->held, kind);
+		emit_sorted(loader, loader->held,
+					row_comes(loader, loader->held) ? kind : CHANGE_UPDATE_OLD);
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(loader->row_context);
 	}
@@ -271,14 +293,6 @@ sort_change(const Change *change, void *arg)
 	tuplesort_puttupleslot(loader->sort, input);
 }
 
-static bool
-row_comes(const Loader *loader, TupleTableSlot *change)
-{
-	int64 op = sorted_field(loader, change, SORT_OP);
-
-	return op == OP_INSERT || op == OP_UPDATE_NEW;
-}
-
 static void
 emit_unmatched(Loader *loader, bool comes, ChangeKind kind)
 {
@@ -297,8 +311,15 @@ end_key(Loader *loader)
 		list_length(loader->unmatched) == 2 && row_comes(loader, linitial(loader->unmatched)) !=
 												   row_comes(loader, lsecond(loader->unmatched));
 
-	emit_unmatched(loader, false, is_update ? CHANGE_UPDATE_OLD : CHANGE_DELETE);
-	emit_unmatched(loader, true, is_update ? CHANGE_UPDATE : CHANGE_INSERT);
+	if (!is_update)
+	{
+		emit_unmatched(loader, false, CHANGE_DELETE);
+		emit_unmatched(loader, true, CHANGE_INSERT);
+	}
+	else if (row_comes(loader, linitial(loader->unmatched)))
+		emit_or_hold_update(loader, lsecond(loader->unmatched), linitial(loader->unmatched));
+	else
+		emit_or_hold_update(loader, linitial(loader->unmatched), lsecond(loader->unmatched));
 
 	foreach_ptr(TupleTableSlot, change, loader->unmatched)
 		ExecDropSingleTupleTableSlot(change);
@@ -389,6 +410,10 @@ take_sorted(TupleTableSlot *change, void *arg)
 	loader->held_command = command;
 	if (is_netted && kind != CHANGE_TRUNCATE)
 		net_by_key(loader, change);
+	else if (kind == CHANGE_UPDATE_OLD)
+		ExecCopySlot(loader->old_row, change);
+	else if (kind == CHANGE_UPDATE)
+		emit_or_hold_update(loader, loader->old_row, change);
 	else
 		emit_or_hold(loader, change, kind);
 }
@@ -416,7 +441,7 @@ choose_order(Loader *loader, Oid relid, TupleDesc desc)
 }
 
 static void
-load_backlog(Loader *loader, const Cursor *cursor, TupleDesc table_desc)
+load_backlog(Loader *loader, const Cursor *cursor, TupleDesc table_desc, bool pairs_updates)
 {
 	TupleDesc desc = columns_extend(table_desc, SORT_COLUMNS);
 	List *order;
@@ -424,6 +449,8 @@ load_backlog(Loader *loader, const Cursor *cursor, TupleDesc table_desc)
 	for (int i = 0; i < SORT_COLUMNS; i++)
 		TupleDescInitEntry(desc, loader->width + i + 1, NULL, INT8OID, -1, 0);
 	order = choose_order(loader, cursor->relid, desc);
+	if (pairs_updates)
+		loader->unique = row_key_create(desc, unique_columns(cursor->relid), MATCH_IMAGE);
 
 	loader->context = CurrentMemoryContext;
 	loader->row_context =
@@ -432,6 +459,7 @@ load_backlog(Loader *loader, const Cursor *cursor, TupleDesc table_desc)
 	loader->sort = sorter_begin(desc, lappend_int(order, loader->width + SORT_ARRIVAL));
 	loader->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	loader->held = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	loader->old_row = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	loader->updates = tuplestore_begin_heap(false, false, work_mem);
 	loader->inserts = tuplestore_begin_heap(false, false, work_mem);
 	cursor_read(cursor, sort_change, loader);
@@ -447,7 +475,7 @@ load_backlog(Loader *loader, const Cursor *cursor, TupleDesc table_desc)
  * rows, as one transaction of inserts.  The cursor's reader keeps count of what was given.
  */
 void
-changes_load(Cursor *cursor, bool whole_table, ChangeSink sink, void *arg)
+changes_load(Cursor *cursor, bool whole_table, bool pairs_updates, ChangeSink sink, void *arg)
 {
 	TupleDesc table_desc = CreateTupleDescCopy(relation_columns(cursor->relid));
 	Loader loader = {.reader = cursor->reader,
@@ -463,5 +491,5 @@ changes_load(Cursor *cursor, bool whole_table, ChangeSink sink, void *arg)
 	if (whole_table)
 		load_existing(&loader, cursor->relid, table_desc);
 	else
-		load_backlog(&loader, cursor, table_desc);
+		load_backlog(&loader, cursor, table_desc, pairs_updates);
 }

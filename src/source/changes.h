@@ -34,6 +34,7 @@ change_is_arrival(ChangeKind kind)
 
 extern TupleDesc changes_desc(TupleDesc table_desc);
 extern char *changes_column_name(Oid relid, const char *name);
-extern void changes_load(Cursor *cursor, bool whole_table, ChangeSink sink, void *arg);
+extern void changes_load(Cursor *cursor, bool whole_table, bool pairs_updates, ChangeSink sink,
+						 void *arg);
 
 #endif

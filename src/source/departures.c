@@ -33,8 +33,9 @@ typedef struct Route
 {
 	Oid relid;
 	ExprState *filter;
-	bool is_certain;	 /* that a row which passes it held its key */
-	ProjectionInfo *all; /* the wanted columns */
+	bool takes_only_deletes; /* no arrival passes it, so it is for the rows of other flows */
+	bool is_certain;		 /* that a row which passes it held its key */
+	ProjectionInfo *all;	 /* the wanted columns */
 	ProjectionInfo *keys;
 } Route;
 
@@ -190,9 +191,11 @@ prepare_route(Departures *self, const Trace *trace, TupleDesc desc, List *keys, 
 	}
 	route->is_certain |= self->has_unique_keys;
 
-	/* The row arrived as an insert or as an update. */
 	filter = (Node *) make_ands_explicit(filters);
-	if (trace_reads_kind(trace, filter))
+	route->takes_only_deletes = trace_passes_only_departures(trace);
+
+	/* Otherwise the row arrived as an insert or as an update. */
+	if (!route->takes_only_deletes && trace_reads_kind(trace, filter))
 		filter = (Node *) make_orclause(list_make2(trace_with_kind(trace, filter, CHANGE_INSERT),
 												   trace_with_kind(trace, filter, CHANGE_UPDATE)));
 	route->filter = ExecInitQual(list_make1(expression_planner((Expr *) filter)), NULL);
@@ -217,10 +220,11 @@ put_result(TupleTableSlot *row, void *arg)
 /*
  * The keys, and the other columns that are wanted, are named as in the query's result.  Columns
  * that CHANGES adds are always given.  departures_refuse_unknown() must have accepted the keys.
+ * They are unique if departures_have_unique_keys() says so and the target has no other source.
  */
 Departures *
-departures_begin(const Query *query, List *cursors, List *keys, List *wanted, DepartureSink sink,
-				 void *arg)
+departures_begin(const Query *query, List *cursors, List *keys, bool has_unique_keys, List *wanted,
+				 DepartureSink sink, void *arg)
 {
 	Departures *self = palloc0(sizeof(Departures));
 
@@ -237,7 +241,7 @@ departures_begin(const Query *query, List *cursors, List *keys, List *wanted, De
 		}
 		return self;
 	}
-	self->has_unique_keys = departures_have_unique_keys(query, keys);
+	self->has_unique_keys = has_unique_keys;
 	self->context = CreateStandaloneExprContext();
 	foreach_ptr(Trace, trace, trace_changes(query))
 		self->routes = lappend(self->routes,
@@ -261,13 +265,13 @@ store_old_row(const Departures *self, const Cursor *cursor, TupleTableSlot *row)
 
 /* Take a delete, or the old row of an update, from changes_load(). */
 void
-departures_put(Departures *self, const Cursor *cursor, TupleTableSlot *row)
+departures_put(Departures *self, const Cursor *cursor, TupleTableSlot *row, ChangeKind kind)
 {
 	if (self->standins != NULL)
 		store_old_row(self, cursor, row);
 	foreach_ptr(Route, route, self->routes)
 	{
-		if (route->relid != cursor->relid)
+		if (route->relid != cursor->relid || (route->takes_only_deletes && kind != CHANGE_DELETE))
 			continue;
 		self->context->ecxt_scantuple = row;
 		if (ExecQualAndReset(route->filter, self->context))

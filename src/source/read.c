@@ -272,8 +272,10 @@ read_changes(const StandIns *standins, const ChangeFilter *filter, bool whole_ta
 		if (standin->is_changes)
 			cursors = list_append_unique_ptr(cursors, standin->cursor);
 	}
+
+	/* A filter is a mirror's, whose keys may be in columns that no index shows to be unique. */
 	foreach_ptr(Cursor, cursor, cursors)
-		changes_load(cursor, whole_tables || !cursor->reader->started, route_change,
+		changes_load(cursor, whole_tables || !cursor->reader->started, filter == NULL, route_change,
 					 &(ChangeRoute){standins, cursor, filter});
 }
 

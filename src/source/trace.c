@@ -376,3 +376,11 @@ trace_may_pass(const Trace *trace, ChangeKind kind)
 	}
 	return true;
 }
+
+/* Do the filters keep out every insert and update, but not every delete? */
+bool
+trace_passes_only_departures(const Trace *trace)
+{
+	return !trace_may_pass(trace, CHANGE_INSERT) && !trace_may_pass(trace, CHANGE_UPDATE) &&
+		   trace_may_pass(trace, CHANGE_DELETE);
+}

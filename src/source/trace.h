@@ -26,6 +26,7 @@ extern AttrNumber trace_table_column(const Trace *trace, Node *expression);
 extern int trace_change_column(const Trace *trace, Node *expression);
 extern Node *trace_with_kind(const Trace *trace, Node *expression, ChangeKind kind);
 extern bool trace_may_pass(const Trace *trace, ChangeKind kind);
+extern bool trace_passes_only_departures(const Trace *trace);
 extern bool trace_is_repeatable(Node *node);
 
 #endif

@@ -3,10 +3,14 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/pg_index.h"
+#include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "capture/member.h"
@@ -42,6 +46,35 @@ unique_is_deferrable(Oid relid)
 			return true;
 	}
 	return false;
+}
+
+/* The positions, from 0, of the columns that a table's unique indexes read. */
+List *
+unique_columns(Oid relid)
+{
+	Bitmapset *read = NULL;
+	List *columns = NIL;
+
+	foreach_ptr(HeapTupleData, tuple, unique_indexes(relid))
+	{
+		Form_pg_index form = (Form_pg_index) GETSTRUCT(tuple);
+		Relation index = index_open(form->indexrelid, AccessShareLock);
+
+		for (int i = 0; i < form->indnkeyatts; i++)
+			read =
+				bms_add_member(read, form->indkey.values[i] - FirstLowInvalidHeapAttributeNumber);
+		pull_varattnos((Node *) RelationGetIndexExpressions(index), 1, &read);
+		pull_varattnos((Node *) RelationGetIndexPredicate(index), 1, &read);
+		index_close(index, AccessShareLock);
+	}
+	for (int member = -1; (member = bms_next_member(read, member)) >= 0;)
+	{
+		int number = member + FirstLowInvalidHeapAttributeNumber;
+
+		if (number > 0)
+			columns = lappend_int(columns, number - 1);
+	}
+	return columns;
 }
 
 /* Does an index keep any two rows from having the same values in the columns of these numbers? */

@@ -1,0 +1,80 @@
+-- Keys that move between the flows, or the tables, of one target of apply_changes.
+\getenv root PG_ABS_SRCDIR
+\i :root/test/sql/helpers.sql
+
+CREATE TABLE east (id int PRIMARY KEY, version int, side text);
+CREATE TABLE west (LIKE east INCLUDING ALL);
+CREATE VIEW everything AS TABLE east UNION ALL TABLE west;
+INSERT INTO east SELECT i, 1, CASE WHEN i % 2 = 0 THEN 'even' ELSE 'odd' END FROM generate_series(1, 6) i;
+
+-- For each sequence and SCD type: a flow for each table, one for both, and two that filter one table.
+CREATE TABLE targets AS
+SELECT format('%s_%s_%s', shape, coalesce(sequence, 'none'), scd) AS name, *
+FROM unnest('{flows,branches,filters}'::text[]) shape,
+     unnest('{NULL,version,_change_id,_changed_at}'::text[]) sequence, generate_series(1, 2) scd;
+SELECT count(dlt.apply_changes(name, query, '{id}', sequence, stored_as_scd_type => scd, name => flow))
+FROM targets JOIN (VALUES
+    ('flows', 'a', 'CHANGES(east)'), ('flows', 'b', 'CHANGES(west)'),
+    ('branches', 'a', 'SELECT * FROM CHANGES(east) UNION ALL SELECT * FROM CHANGES(west)'),
+    ('filters', 'a', $$SELECT * FROM CHANGES(east) WHERE side = 'odd'$$),
+    ('filters', 'b', $$SELECT * FROM CHANGES(east) WHERE side = 'even'$$)) f (shape, flow, query) USING (shape);
+
+-- Refresh, and name the targets whose current rows differ from their tables.
+CREATE FUNCTION test.wrong_targets() RETURNS SETOF text LANGUAGE plpgsql AS $$
+DECLARE
+    target targets;
+BEGIN
+    PERFORM dlt.refresh();
+    FOR target IN TABLE targets LOOP
+        RETURN QUERY EXECUTE format(
+            'WITH now AS (SELECT id, version, side FROM %1$I WHERE %2$s)
+             SELECT %1$L WHERE EXISTS ((TABLE now EXCEPT ALL TABLE %3$I) UNION ALL (TABLE %3$I EXCEPT ALL TABLE now))',
+            target.name, CASE target.scd WHEN 1 THEN 'true' ELSE '__end_at IS NULL' END,
+            CASE target.shape WHEN 'filters' THEN 'east' ELSE 'everything' END);
+    END LOOP;
+END
+$$;
+SELECT test.wrong_targets();
+
+-- An update is no delete to a flow whose filter the row never passed.
+UPDATE east SET version = 2;
+SELECT test.wrong_targets();
+UPDATE east SET side = CASE side WHEN 'odd' THEN 'even' ELSE 'odd' END WHERE id > 2;
+SELECT test.wrong_targets();
+
+-- A move is the same whichever table is written first, and whichever flow runs first.
+WITH moved AS (DELETE FROM east WHERE id < 3 RETURNING *) INSERT INTO west TABLE moved;
+INSERT INTO west SELECT * FROM east WHERE id = 3;
+DELETE FROM east WHERE id = 3;
+SELECT test.wrong_targets();
+WITH moved AS (DELETE FROM west WHERE id = 1 RETURNING *) INSERT INTO east TABLE moved;
+INSERT INTO east SELECT * FROM west WHERE id = 2;
+DELETE FROM west WHERE id = 2;
+SELECT test.wrong_targets();
+
+-- A key that came and went in one table stays if the other still has it.
+INSERT INTO west SELECT * FROM east WHERE id = 4;
+DELETE FROM west WHERE id = 4;
+DELETE FROM east WHERE id = 5;
+SELECT test.wrong_targets();
+
+-- Only flows with a sequence may have one key for good.
+INSERT INTO west VALUES (6, 3, 'both');
+SELECT FROM dlt.refresh('flows_none_1');
+SELECT count(*) FROM dlt.refresh('flows__changed_at_1');
+SELECT side FROM flows__changed_at_1 WHERE id = 6;
+
+-- A flow of nothing but deletes has to say what they are for.
+SELECT dlt.apply_changes('gone', $$SELECT id FROM CHANGES(east) WHERE _change_type = 'delete'$$, '{id}');
+SELECT dlt.apply_changes('gone', $$SELECT id FROM CHANGES(east) WHERE _change_type = 'delete'$$, '{id}', apply_as_deletes => 'false'),
+       dlt.apply_changes('kept', 'SELECT id FROM CHANGES(west)', '{id}', name => 'rows'),
+       dlt.apply_changes('kept', $$SELECT id FROM CHANGES(east) WHERE _change_type = 'delete'$$, '{id}',
+                         apply_as_deletes => 'true', name => 'deletes');
+SELECT count(*) FROM dlt.refresh('gone kept');
+UPDATE east SET version = 4;
+SELECT sum(deleted) FROM dlt.refresh('gone kept');
+DELETE FROM east WHERE id = 6;
+SELECT count(*) FROM dlt.refresh('gone kept');
+SELECT (SELECT array_agg(id) FROM gone) AS gone, (SELECT array_agg(id) FROM kept) AS kept;
+
+\i :root/test/sql/cleanup.sql
