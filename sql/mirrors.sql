@@ -162,7 +162,7 @@ SELECT count(*) FROM dlt.refresh('part');
 SELECT count(*) FROM part WHERE id > 100;
 DROP TABLE part, numbered;
 
--- One flow's truncate does not take another's rows, nor its insert another's key.
+-- One flow's truncate does not take another's rows, and a key can move between them.
 CREATE TABLE east (id int PRIMARY KEY);
 CREATE TABLE west (id int PRIMARY KEY);
 INSERT INTO west VALUES (1);

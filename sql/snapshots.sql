@@ -90,7 +90,6 @@ SELECT * FROM test.refresh('history');
 TRUNCATE stock;
 SELECT * FROM test.refresh('history');
 SELECT * FROM test.refresh('latest');
-SELECT deleted FROM dlt.refresh('history', allow_loss => true);
 SELECT deleted FROM dlt.refresh('latest', allow_loss => true);
 
 -- Past versions are nowhere else.

@@ -21,6 +21,7 @@
 
 #include "capture/member.h"
 #include "catalog/provenance.h"
+#include "cdc/snapshot_version.h"
 #include "cdc/versions.h"
 #include "pipeline/loss.h"
 #include "pipeline/once.h"
@@ -168,18 +169,24 @@ reads_changes_of(const FlowPlan *plan, Oid relid)
 	return false;
 }
 
+/* Is the option left out, or does it just spell out its default for this type of change? */
+static bool
+is_default_test(const char *condition, const char *type)
+{
+	const char *usual = psprintf("_change_type = '%s'", type);
+
+	return condition == NULL ||
+		   equal(linitial_node(RawStmt, raw_parser(condition, RAW_PARSE_PLPGSQL_EXPR))->stmt,
+				 linitial_node(RawStmt, raw_parser(usual, RAW_PARSE_PLPGSQL_EXPR))->stmt);
+}
+
 /* Does the flow apply every change of CHANGES whole, so that it keeps nothing that has gone? */
 static bool
 applies_all_changes(const Flow *flow)
 {
-	if (flow->kind != FLOW_APPLY_CHANGES || flow->ignore_null_updates)
-		return false;
-	if (flow->apply_as_deletes == NULL)
-		return true;
-	return equal(
-		linitial_node(RawStmt, raw_parser(flow->apply_as_deletes, RAW_PARSE_PLPGSQL_EXPR))->stmt,
-		linitial_node(RawStmt, raw_parser("_change_type = 'delete'", RAW_PARSE_PLPGSQL_EXPR))
-			->stmt);
+	return flow->kind == FLOW_APPLY_CHANGES && !flow->ignore_null_updates &&
+		   is_default_test(flow->apply_as_deletes, "delete") &&
+		   is_default_test(flow->apply_as_truncates, "truncate");
 }
 
 /* CHANGES, read from its start, tells only what there is now. */
@@ -274,6 +281,27 @@ find_in_flows(const Dataset *dataset, List *flows, List *emptied_ids)
 	return loss;
 }
 
+/* A full refresh compares versions as it applies the snapshot, but a reset forgets the last one. */
+static char *
+find_older_snapshot(const Dataset *dataset, List *flows)
+{
+	foreach_ptr(FlowPlan, plan, flows)
+	{
+		SavedRole saved;
+		bool is_older;
+
+		if (plan->flow->kind != FLOW_SNAPSHOT || !loss_has_rows(dataset))
+			continue;
+		role_enter(dataset->owner, plan->flow->settings, &saved);
+		is_older = snapshot_version_is_older(dataset, plan->flow, plan->query);
+		role_leave(&saved);
+		if (is_older)
+			return psprintf("The snapshot of flow \"%s\" is older than the last.",
+							plan->flow->name);
+	}
+	return NULL;
+}
+
 /*
  * What would be lost for good if a dataset were reset now.  The caller has locked it.  Its own
  * writers are locked out from here on, so that they add nothing meanwhile.
@@ -281,13 +309,17 @@ find_in_flows(const Dataset *dataset, List *flows, List *emptied_ids)
 char *
 loss_find(const Dataset *dataset, List *emptied_ids)
 {
+	List *flows;
 	char *loss;
 
 	if (!dataset_is_streaming(dataset))
 		return loss_find_cascade(dataset, emptied_ids);
 	LockRelationOid(dataset->relid, ExclusiveLock);
 	PushActiveSnapshot(GetLatestSnapshot());
-	loss = find_in_flows(dataset, plan_build(dataset), emptied_ids);
+	flows = plan_build(dataset);
+	loss = find_in_flows(dataset, flows, emptied_ids);
+	if (loss == NULL)
+		loss = find_older_snapshot(dataset, flows);
 	PopActiveSnapshot();
 	return loss;
 }
