@@ -77,4 +77,12 @@ DELETE FROM east WHERE id = 6;
 SELECT count(*) FROM dlt.refresh('gone kept');
 SELECT (SELECT array_agg(id) FROM gone) AS gone, (SELECT array_agg(id) FROM kept) AS kept;
 
+-- A row that a join kept out can leave, though its key cannot be computed.
+INSERT INTO west VALUES (7, 1, '70');
+CREATE TABLE numbered AS SELECT 7 AS id;
+SELECT dlt.apply_changes('numbers', 'SELECT side::int AS n FROM CHANGES(west) JOIN numbered USING (id)', '{n}');
+SELECT inserted FROM dlt.refresh('numbers');
+DELETE FROM west;
+SELECT deleted FROM dlt.refresh('numbers');
+
 \i :root/test/sql/cleanup.sql

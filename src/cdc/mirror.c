@@ -48,7 +48,8 @@ typedef struct KeyState
 	bool is_contested; /* a row arrived while another, which may be of another table, had it */
 	bool has_newest;   /* Mirror.newest has the highest sequence so far */
 	int rivals; /* rows that arrived while another had it, and that no departure has made up for */
-	int truncates; /* how many have been passed */
+	int truncates;				 /* how many have been passed */
+	const ChangePlace *truncate; /* one by key that an arrival may yet cancel; or NULL */
 } KeyState;
 
 struct Mirror
@@ -214,7 +215,7 @@ mirror_truncate(Mirror *self, ChangePlace place)
 	self->truncates = lappend(self->truncates, palloc(sizeof(ChangePlace)));
 	*(ChangePlace *) llast(self->truncates) = place;
 	MemoryContextSwitchTo(previous);
-	if (self->has_stream_order)
+	if (!self->rules->truncates_by_key)
 	{
 		TupleTableSlot *no_key = ExecStoreAllNullTuple(self->input);
 
@@ -310,6 +311,15 @@ confirm_departure(Mirror *self)
 	ExecClearTuple(leaving);
 }
 
+/* The key's row has not come back in the transaction that truncated it. */
+static void
+confirm_truncate(Mirror *self)
+{
+	if (self->state.truncate != NULL)
+		remove_key(self, *self->state.truncate);
+	self->state.truncate = NULL;
+}
+
 /* Apply the truncates up to this time. */
 static void
 pass_truncates(Mirror *self, TimestampTz time)
@@ -321,8 +331,11 @@ pass_truncates(Mirror *self, TimestampTz time)
 		if (truncate->time > time)
 			return;
 		confirm_departure(self);
-		if (!self->has_stream_order && is_present(self))
-			remove_key(self, *truncate);
+		confirm_truncate(self);
+		if (self->rules->truncates_by_key && (is_present(self) || self->state.is_held))
+			self->state.truncate = truncate;
+		if (!self->has_stream_order)
+			confirm_truncate(self);
 		self->state.is_looked_up = true;
 		self->state.is_present = self->state.is_held = false;
 	}
@@ -424,6 +437,7 @@ take_arrival(Mirror *self, TupleTableSlot *event, MirrorStep step)
 	if (TTS_EMPTY(self->leaving) && !is_delete)
 		check_arrival(self);
 	ExecClearTuple(self->leaving);
+	self->state.truncate = NULL;
 	if (is_delete && self->pass == PASS_CHECK)
 		return;
 	self->state.is_held = !is_delete;
@@ -441,6 +455,7 @@ end_key(Mirror *self)
 		return;
 	confirm_departure(self);
 	pass_truncates(self, DT_NOEND);
+	confirm_truncate(self);
 	if (self->pass == PASS_CHECK && self->state.is_visited && !self->state.is_held)
 		remove_key(self, self->end);
 	else if (self->pass != PASS_CHECK && self->state.is_in_doubt)
@@ -473,6 +488,9 @@ take_sorted(TupleTableSlot *change, void *arg)
 		begin_key(self, change);
 	}
 	pass_truncates(self, place.time);
+	if (self->state.truncate != NULL &&
+		(self->state.truncate->time != place.time || step != MIRROR_EVENT))
+		confirm_truncate(self);
 	if (!TTS_EMPTY(self->leaving) && place_of(self, self->leaving).time != place.time)
 		confirm_departure(self);
 
@@ -511,7 +529,7 @@ mirror_end(Mirror *self, ChangePlace end)
 							 self->rules->has_several_tables || self->pass == PASS_CHECK;
 
 	list_sort(self->truncates, compare_times);
-	if (self->truncates != NIL && !self->has_stream_order)
+	if (self->truncates != NIL && self->rules->truncates_by_key)
 		visit_present_keys(self);
 	if (self->count == 0)
 	{

@@ -20,6 +20,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "catalog/quarantine.h"
 #include "cdc/apply.h"
 #include "cdc/ledger.h"
 #include "cdc/reading.h"
@@ -385,6 +386,32 @@ common_parts(const Mirroring *self)
 	return parts;
 }
 
+static bool
+note_entry(Quarantined *entry, void *is_found)
+{
+	*(bool *) is_found = true;
+	return false;
+}
+
+/*
+ * A cutoff ends all versions, even of the rows that the same transaction loads again.  So a plain
+ * history takes a truncate key by key, unless only a cutoff would keep a replay from undoing it.
+ */
+static bool
+can_spare_versions(const Mirroring *self)
+{
+	const MirroredFlow *first = linitial(self->flows);
+	bool has_truncate = false;
+	bool has_quarantine = false;
+
+	foreach_ptr(Cursor, cursor, first->cursors)
+		has_truncate |= (cursor->backlog.marks & MARK_TRUNCATED) != 0;
+	if (!has_truncate || !self->dataset->has_history || self->has_others || !self->rules.owns_keys)
+		return false;
+	(void) quarantine_visit(self->dataset->id, note_entry, &has_quarantine);
+	return !has_quarantine;
+}
+
 /* The count is that of all the target's flows. */
 static void
 choose_rules(Mirroring *self, int flow_count)
@@ -415,6 +442,7 @@ choose_rules(Mirroring *self, int flow_count)
 	}
 	self->has_others = rules->is_shared || flow_count > 1;
 	rules->parts = common_parts(self);
+	rules->truncates_by_key = !mirror_has_stream_order(rules) || can_spare_versions(self);
 	rules->has_several_tables = list_length(self->readers) > 1;
 	rules->has_unique_keys =
 		!self->has_others && departures_have_unique_keys(first->plan->query, self->dataset->keys);

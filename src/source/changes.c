@@ -45,6 +45,7 @@
 enum
 {
 	SORT_TRANSACTION,
+	SORT_IS_ROW, /* a truncate goes before the rows of its transaction */
 	SORT_COMMAND,
 	SORT_HASH,
 	SORT_ARRIVAL,
@@ -282,6 +283,7 @@ sort_change(const Change *change, void *arg)
 	else
 		return;
 	extra[SORT_TRANSACTION] = Int64GetDatum(whole ? whole->last_id : batch->id);
+	extra[SORT_IS_ROW] = Int64GetDatum(change->row != NULL);
 	extra[SORT_COMMAND] = Int64GetDatum(change->command);
 	extra[SORT_HASH] = UInt64GetDatum(
 		loader->nets_by_hash ? row_key_hash(loader->whole, input->tts_values, input->tts_isnull) :
@@ -394,7 +396,7 @@ kind_of_op(int64 op)
 	}
 }
 
-/* A truncate is logged as a transaction of its own. */
+/* What a transaction did before a truncate is logged as a transaction of its own. */
 static void
 take_sorted(TupleTableSlot *change, void *arg)
 {
@@ -423,7 +425,7 @@ static List *
 choose_order(Loader *loader, Oid relid, TupleDesc desc)
 {
 	List *key = member_primary_key(relid);
-	List *order = list_make1_int(loader->width + SORT_TRANSACTION);
+	List *order = list_make2_int(loader->width + SORT_TRANSACTION, loader->width + SORT_IS_ROW);
 
 	/* A deferred constraint lets one command take a value that only a later one gives up. */
 	loader->nets_by_hash = key == NIL && unique_is_deferrable(relid);

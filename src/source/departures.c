@@ -23,6 +23,7 @@
 #include "source/unique.h"
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/errors.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/row.h"
@@ -35,9 +36,18 @@ typedef struct Route
 	ExprState *filter;
 	bool takes_only_deletes; /* no arrival passes it, so it is for the rows of other flows */
 	bool is_certain;		 /* that a row which passes it held its key */
+	bool may_fail;			 /* on a row that a join or an unknown condition kept from it */
 	ProjectionInfo *all;	 /* the wanted columns */
 	ProjectionInfo *keys;
 } Route;
+
+/* An old row on its way along a route. */
+typedef struct Trial
+{
+	const Route *route;
+	ExprContext *context;
+	TupleTableSlot *result; /* NULL unless it passes the filter */
+} Trial;
 
 struct Departures
 {
@@ -172,11 +182,24 @@ prepare_outputs(Departures *self, const Trace *trace, TupleDesc desc, List *name
 								   MakeSingleTupleTableSlot(desc, &TTSOpsVirtual), NULL, NULL);
 }
 
+/* Does the query give the columns of these names without computing anything? */
+static bool
+are_plain(const Trace *trace, TupleDesc desc, List *names)
+{
+	foreach_ptr(char, name, names)
+	{
+		int column = column_index(desc, name);
+
+		if (column >= 0 && !IsA(list_nth(trace->outputs, column), Var))
+			return false;
+	}
+	return true;
+}
+
 static Route *
 prepare_route(Departures *self, const Trace *trace, TupleDesc desc, List *keys, List *wanted)
 {
 	Route *route = palloc0(sizeof(Route));
-	bool has_plain_keys = true;
 	List *filters = NIL;
 	Node *filter;
 
@@ -189,7 +212,6 @@ prepare_route(Departures *self, const Trace *trace, TupleDesc desc, List *keys, 
 		else
 			route->is_certain = false;
 	}
-	route->is_certain |= self->has_unique_keys;
 
 	filter = (Node *) make_ands_explicit(filters);
 	route->takes_only_deletes = trace_passes_only_departures(trace);
@@ -202,10 +224,11 @@ prepare_route(Departures *self, const Trace *trace, TupleDesc desc, List *keys, 
 	route->all = prepare_outputs(self, trace, desc, list_concat_copy(keys, wanted));
 
 	/* An expression might fail on a row that the filter keeps from it. */
-	foreach_ptr(char, key, keys)
-		has_plain_keys &= IsA(list_nth(trace->outputs, column_index(desc, key)), Var);
-	if (self->has_unique_keys && has_plain_keys)
+	if (self->has_unique_keys && are_plain(trace, desc, keys))
 		route->keys = prepare_outputs(self, trace, desc, keys);
+	route->may_fail = !route->is_certain &&
+					  (filters != NIL || !are_plain(trace, desc, list_concat_copy(keys, wanted)));
+	route->is_certain |= self->has_unique_keys;
 	return route;
 }
 
@@ -263,6 +286,15 @@ store_old_row(const Departures *self, const Cursor *cursor, TupleTableSlot *row)
 	*type = own_type;
 }
 
+static void
+run_trial(void *arg)
+{
+	Trial *trial = arg;
+
+	if (ExecQualAndReset(trial->route->filter, trial->context))
+		trial->result = ExecProject(trial->route->all);
+}
+
 /* Take a delete, or the old row of an update, from changes_load(). */
 void
 departures_put(Departures *self, const Cursor *cursor, TupleTableSlot *row, ChangeKind kind)
@@ -271,11 +303,19 @@ departures_put(Departures *self, const Cursor *cursor, TupleTableSlot *row, Chan
 		store_old_row(self, cursor, row);
 	foreach_ptr(Route, route, self->routes)
 	{
+		Trial trial = {route, self->context};
+
 		if (route->relid != cursor->relid || (route->takes_only_deletes && kind != CHANGE_DELETE))
 			continue;
 		self->context->ecxt_scantuple = row;
-		if (ExecQualAndReset(route->filter, self->context))
-			self->sink(ExecProject(route->all), route->is_certain, self->arg);
+
+		/* A row on which these expressions fail cannot have been in the result. */
+		if (route->may_fail)
+			(void) attempt(run_trial, &trial);
+		else
+			run_trial(&trial);
+		if (trial.result != NULL)
+			self->sink(trial.result, route->is_certain, self->arg);
 		else if (route->keys != NULL)
 		{
 			/* It may have passed the filter that the flow had then. */
