@@ -347,13 +347,14 @@ buffer_end_netting(const Log *log)
 	buffer->state.first_id = 0;
 }
 
-/* A mark is a batch of its own. */
+/* A mark is a batch of its own.  The rows that follow a truncate count as its transaction's. */
 void
 buffer_add_mark(const Log *log, int mark)
 {
 	buffer_end_netting(log);
 	write_batch(buffer_for(log), mark);
-	buffer_end_netting(log);
+	if (mark != MARK_TRUNCATED)
+		buffer_end_netting(log);
 }
 
 void
