@@ -296,6 +296,7 @@ check_spelled_rows(const OrderCheck *check, Oid result_type, List *arguments)
 
 		if (!IsA(row, Var) || row->varattno != InvalidAttrNumber)
 			continue;
+		Assert(check->levels != NIL);
 		level = list_nth(check->levels, (int) row->varlevelsup);
 		refuse_positional(check->state,
 						  reordered_within(level->rtable, rt_fetch(row->varno, level->rtable)),

@@ -72,6 +72,7 @@ needs_polling(List *flows)
 static void
 show_activity(const Work *work)
 {
+	Assert(work->update != NULL);
 	pgstat_report_activity(STATE_RUNNING,
 						   psprintf("refresh of %s, in update " INT64_FORMAT " of pipeline %s",
 									work->dataset->name, work->update->id, work->update->pipeline));
