@@ -10,14 +10,19 @@ INSERT INTO events VALUES (1), (2);
 SELECT action FROM dlt.deploy(:script) WHERE action <> 'orphan';
 SELECT dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)'),
        dlt.apply_changes('latest', 'events', '{id}', 'id'),
-       dlt.apply_changes('mirror', 'CHANGES(events)', '{id}');
+       dlt.apply_changes('mirror', 'CHANGES(events)', '{id}'),
+       dlt.apply_changes('history', 'CHANGES(events)', '{id}', stored_as_scd_type => 2),
+       dlt.apply_changes('timed', 'CHANGES(events)', '{id}', '_changed_at', column_list => '{id}', stored_as_scd_type => 2);
 SELECT count(*) FROM dlt.refresh();
 
 -- The table is replaced while a row waits in it.
 INSERT INTO events VALUES (3);
 ALTER TABLE events RENAME TO events_old;
+SELECT DISTINCT state FROM dlt.datasets;
 CREATE TABLE events (id int PRIMARY KEY);
 INSERT INTO events VALUES (4);
+SELECT DISTINCT state FROM dlt.datasets;
+SELECT status FROM dlt.diff(:script);
 SELECT dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)', keep_rows => true);
 SELECT dlt.apply_changes('latest', 'events', '{id}', 'id');
 SELECT count(*) FROM dlt.refresh();
@@ -28,6 +33,8 @@ SELECT dlt.apply_changes('mirror', 'CHANGES(events)', '{id}');
 SELECT dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)');
 SELECT action FROM dlt.deploy(:script) WHERE action <> 'orphan';
 SELECT dlt.apply_changes('mirror', 'CHANGES(events)', '{id}', reset => true),
+       dlt.apply_changes('history', 'CHANGES(events)', '{id}', keep_rows => true),
+       dlt.apply_changes('timed', 'CHANGES(events)', '{id}', '_changed_at', keep_rows => true),
        dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)', keep_rows => true);
 
 -- A reset loses nothing only if the new table has the rows of the old.
@@ -43,6 +50,11 @@ ROLLBACK;
 SELECT action FROM dlt.deploy(:script, reset => '{copied}', allow_loss => true) WHERE action <> 'orphan';
 SELECT count(*) FROM dlt.refresh();
 SELECT ARRAY(TABLE rotated ORDER BY 1), ARRAY(TABLE latest ORDER BY 1), ARRAY(TABLE copied), ARRAY(TABLE mirror);
+CREATE VIEW versions AS
+SELECT ARRAY(SELECT (id, __end_at IS NULL) FROM history ORDER BY 1)::text AS history,
+       ARRAY(SELECT (id, __end_at IS NULL) FROM timed ORDER BY 1)::text AS timed;
+TABLE versions;
+SELECT DISTINCT state FROM dlt.datasets;
 
 -- A flow under a new name, in one step or in two, or as a flow that runs once.
 \set renamed '$$CREATE STREAMING TABLE copied; CREATE FLOW other AS INSERT INTO copied BY NAME SELECT * FROM STREAM(events) WHERE id > 4$$'
@@ -77,6 +89,9 @@ SELECT dataset, state, blocked_by, last_error FROM dlt.datasets WHERE dataset IN
 -- It is failed until its flow is defined again, or given up.
 CREATE TABLE events (id int PRIMARY KEY);
 INSERT INTO events VALUES (5);
+SELECT dlt.apply_changes('history', 'CHANGES(events)', '{id}');
+SELECT dlt.apply_changes('history', 'CHANGES(events)', '{id}', keep_rows => true),
+       dlt.apply_changes('timed', 'CHANGES(events)', '{id}', '_changed_at', column_list => '{id}', keep_rows => true);
 SELECT dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)');
 SELECT dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)', reset => true);
 SELECT dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)', keep_rows => true),
@@ -86,6 +101,26 @@ SELECT action FROM dlt.deploy('CREATE STREAMING TABLE copied') WHERE action <> '
 SELECT count(*) FROM dlt.refresh();
 SELECT dataset, state FROM dlt.datasets ORDER BY 1;
 SELECT ARRAY(TABLE rotated ORDER BY 1), ARRAY(TABLE latest ORDER BY 1);
+TABLE versions;
+
+-- A reader of a renamed table may also say that it means that one.
+SELECT dlt.create_materialized_view('total', 'SELECT count(*) FROM events_old');
+ALTER TABLE events_old RENAME TO events_older;
+CREATE TABLE events_old (id int);
+SELECT state FROM dlt.datasets WHERE dataset = 's.total';
+SELECT dlt.create_materialized_view('total', 'SELECT count(*) FROM events_older');
+SELECT state FROM dlt.datasets WHERE dataset = 's.total';
+
+-- A mirror follows a function that is replaced under it.
+CREATE FUNCTION wanted(int) RETURNS boolean IMMUTABLE RETURN $1 < 3;
+SELECT dlt.apply_changes('chosen', 'SELECT * FROM CHANGES(events_older) WHERE wanted(id)', '{id}');
+SELECT method FROM dlt.refresh('chosen');
+ALTER TABLE events_older RENAME TO events_oldest;
+SELECT method FROM dlt.refresh('chosen');
+CREATE OR REPLACE FUNCTION wanted(int) RETURNS boolean IMMUTABLE RETURN $1 > 1;
+SELECT state FROM dlt.datasets WHERE dataset = 's.chosen';
+SELECT inserted, deleted FROM dlt.refresh('chosen');
+SELECT method, ARRAY(TABLE chosen ORDER BY 1) FROM dlt.refresh('chosen');
 
 \pset format aligned
 \pset tuples_only off

@@ -62,7 +62,8 @@ CREATE TABLE dlt_internal.dataset (
     rebuild_row_ms double precision NOT NULL,   -- its last rebuild's time per source row, or 0
     change_ms double precision NOT NULL,        -- its refreshes' time per changed row, or 0
     lost text,                          -- the error, if a cascade took a flow that it still lacks
-    column_order text[]                 -- as defined; NULL if the table has them in that order
+    column_order text[],                -- as defined; NULL if the table has them in that order
+    has_rows boolean NOT NULL           -- is known to; kept only where nobody else can write
 );
 CREATE INDEX dataset_relation_idx ON dlt_internal.dataset (relation pg_catalog.oid_ops);
 
@@ -86,9 +87,11 @@ CREATE TABLE dlt_internal.flow (
     topics text[],                      -- that it reads, each as "server/topic"
     keys text[],                        -- these two for a route
     store_column text,                  -- NULL: shared
-    signature text,                     -- of the plan by which a feed last read it whole
+    signature text,                     -- of the plan by which a feed or a mirror last read it whole
     is_exact boolean NOT NULL,          -- a mirror whose target has no rows but those of its tables
     must_reread boolean NOT NULL,       -- such a one whose query has changed since its last refresh
+    input_names text[],                 -- pairs: the schema and name that each table or view in
+                                        -- its query had when it was defined
     PRIMARY KEY (dataset_id, id)
 );
 
@@ -223,7 +226,7 @@ CREATE INDEX provenance_dataset_idx ON dlt_internal.provenance (dataset_id);
 ALTER TABLE dlt_internal.provenance REPLICA IDENTITY FULL;
 
 -- The sorted hashes of the rows that a flow gave when it ran once, in parts.
-CREATE TABLE dlt_internal.fingerprint (
+CREATE TABLE dlt_internal.once_rows (
     flow_id integer NOT NULL,
     number integer NOT NULL,
     columns text[],                     -- that were hashed
@@ -298,7 +301,7 @@ SELECT pg_catalog.pg_extension_config_dump('dlt_internal.sink', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.roster', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.quarantine', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.provenance', '');
-SELECT pg_catalog.pg_extension_config_dump('dlt_internal.fingerprint', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.once_rows', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.pipeline', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.update', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.event', '');

@@ -59,6 +59,7 @@ typedef struct Dataset
 	double change_ms;
 	char *lost;
 	List *column_order;
+	bool has_rows;
 } Dataset;
 
 /* Does it hold rows that only its own history explains? */

@@ -9,6 +9,7 @@
 
 #include "access/relation.h"
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
@@ -144,7 +145,42 @@ definition_relations(Oid view)
 	return list_delete_oid(dependencies(view, RelationRelationId), view);
 }
 
-/* This locks nothing either. */
+/* The schema and the name of each relation in a stored query, in turn. */
+List *
+definition_input_names(const char *name)
+{
+	List *relids = definition_relations(internal_relation(name));
+	List *names = NIL;
+
+	list_sort(relids, list_oid_cmp);
+	foreach_oid(relid, relids)
+		names = lappend(lappend(names, get_namespace_name(get_rel_namespace(relid))),
+						get_rel_name(relid));
+	return names;
+}
+
+/*
+ * Has another relation taken one of the names that definition_input_names() once gave?  The query
+ * goes on reading the renamed one, which is hardly what a swap was meant for.  Returns the relation
+ * that has the name now, or InvalidOid.
+ */
+Oid
+definition_find_usurper(const char *name, List *input_names)
+{
+	List *relids = definition_relations(internal_relation(name));
+
+	for (int i = 0; relids != NIL && i < list_length(input_names); i += 2)
+	{
+		Oid relid = get_relname_relid(list_nth(input_names, i + 1),
+									  get_namespace_oid(list_nth(input_names, i), true));
+
+		if (OidIsValid(relid) && !list_member_oid(relids, relid))
+			return relid;
+	}
+	return InvalidOid;
+}
+
+/* Like definition_relations(), this locks nothing. */
 bool
 definition_calls(const char *name, Oid function)
 {

@@ -14,6 +14,8 @@ extern bool definition_same(const Query *a, const Query *b);
 extern bool definition_equals(const char *name, const Query *query);
 extern void definition_drop(const char *name);
 extern List *definition_relations(Oid view);
+extern List *definition_input_names(const char *name);
+extern Oid definition_find_usurper(const char *name, List *input_names);
 extern bool definition_calls(const char *name, Oid function);
 extern List *definition_users(Oid relid, AttrNumber column);
 

@@ -31,7 +31,8 @@ enum
 	COL_STORE_COLUMN,
 	COL_SIGNATURE,
 	COL_IS_EXACT,
-	COL_MUST_REREAD
+	COL_MUST_REREAD,
+	COL_INPUT_NAMES
 };
 
 static List *
@@ -66,6 +67,7 @@ fetch_all(CatalogScan *scan)
 		flow->signature = catalog_get_text(row, COL_SIGNATURE);
 		flow->is_exact = DatumGetBool(row->values[COL_IS_EXACT]);
 		flow->must_reread = DatumGetBool(row->values[COL_MUST_REREAD]);
+		flow->input_names = catalog_get_strings(row, COL_INPUT_NAMES);
 		flows = lappend(flows, flow);
 	}
 	catalog_close(scan);
@@ -140,6 +142,7 @@ flow_save(const Flow *flow)
 	catalog_set_text(&row, COL_SIGNATURE, flow->signature);
 	row.values[COL_IS_EXACT] = BoolGetDatum(flow->is_exact);
 	row.values[COL_MUST_REREAD] = BoolGetDatum(flow->must_reread);
+	catalog_set_strings(&row, COL_INPUT_NAMES, flow->input_names);
 
 	open_one(&scan, flow);
 	(void) catalog_next(&scan);

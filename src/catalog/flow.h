@@ -43,6 +43,7 @@ typedef struct Flow
 	char *signature;
 	bool is_exact;
 	bool must_reread;
+	List *input_names;
 } Flow;
 
 extern List *flow_list(int32 dataset_id);

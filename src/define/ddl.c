@@ -249,8 +249,10 @@ before_drop_table(const DropStmt *statement)
 		if (!OidIsValid(relid) || !relation_is_owned(relid))
 			continue;
 		follow_before_drop(relid);
-		if (dataset_by_relid(relid) != NULL)
-			datasets = lappend_oid(datasets, relid);
+		if (dataset_by_relid(relid) == NULL)
+			continue;
+		dropped_announce(dataset_by_relid(relid), true);
+		datasets = lappend_oid(datasets, relid);
 	}
 	foreach_oid(relid, names_partition ? NIL : datasets)
 		partitioned_before_drop(relid);
@@ -263,8 +265,10 @@ before_drop_schema(const DropStmt *statement)
 	{
 		char *schema = get_namespace_name(get_rel_namespace(dataset->relid));
 
-		if (schema != NULL && list_member(statement->objects, makeString(schema)) &&
-			relation_is_owned(dataset->relid))
+		if (schema == NULL || !list_member(statement->objects, makeString(schema)))
+			continue;
+		dropped_announce(dataset, false);
+		if (relation_is_owned(dataset->relid))
 			partitioned_before_drop(dataset->relid);
 	}
 }

@@ -50,7 +50,8 @@ typedef struct Definer
 	bool is_new;
 	bool has_changed;
 	bool changes_kind;
-	Flow *old_flow; /* the one being replaced, or NULL */
+	bool has_swapped; /* it reads something in place of what its rows came from */
+	Flow *old_flow;	  /* the one being replaced, or NULL */
 	List *other_flows;
 	Flow *flow;			   /* NULL if there is no query */
 	KeyedDraft *keyed;	   /* NULL unless that flow is one of apply_changes */
@@ -295,7 +296,8 @@ describe_obstacle(Definer *self)
 	if (obstacle == NULL)
 		obstacle = swap_find_obstacle(self->dataset, replaced_flows(self),
 									  list_make1(unconstify(Request *, self->request)));
-	if (obstacle == NULL)
+	self->has_swapped = obstacle != NULL && obstacle->is_accepted;
+	if (obstacle == NULL || obstacle->is_accepted)
 		return NULL;
 	self->other_way = obstacle->other_way;
 	return obstacle->change;
@@ -377,7 +379,9 @@ store_flow(Definer *self)
 		flow->settings = role_current_settings();
 		self->dataset->signature = NULL;
 	}
-	if (is_changed || flow->kind != old->kind || strcmp(flow->query, old->query) != 0 ||
+	flow->input_names = definition_input_names(flow->definition);
+	if (is_changed || !strings_equal(flow->input_names, old->input_names) ||
+		flow->kind != old->kind || strcmp(flow->query, old->query) != 0 ||
 		!string_equal(flow->apply_as_deletes, old->apply_as_deletes) ||
 		!string_equal(flow->apply_as_truncates, old->apply_as_truncates) ||
 		flow->ignore_null_updates != old->ignore_null_updates ||
@@ -496,6 +500,8 @@ redefine(Definer *self)
 	columns_check_flows(dataset);
 	if (dataset->kind == DATASET_KEYED)
 		keyed_settle(dataset);
+	if (dataset->kind == DATASET_KEYED && self->has_swapped)
+		keyed_follow_swap(dataset);
 	indexes_create_clustering(dataset);
 	expect_rebind_all(dataset);
 	define_settle(dataset);

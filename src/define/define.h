@@ -16,6 +16,7 @@ typedef struct Obstacle
 {
 	char *change;		   /* what it would do, as a phrase */
 	const char *other_way; /* a sentence for the hint, or NULL */
+	bool is_accepted;	   /* keep_rows has taken that other way */
 } Obstacle;
 
 /* One call of a defining function.  What is NULL, 0 or unset keeps its value. */
@@ -27,7 +28,7 @@ typedef struct Request
 	const char *columns;
 	const char *partition_by;
 	const char *how_to_reset; /* for hints; NULL for "add reset => true" */
-	const char *how_to_keep;  /* the same for keep_rows, as a sentence */
+	const char *how_to_keep;  /* the same for "add keep_rows => true" */
 	const char *comment;
 	char *pipeline;
 	Choice allow_reset;

@@ -37,7 +37,8 @@ CREATE FUNCTION dlt.apply_changes(
         stored_as_scd_type integer DEFAULT NULL, track_history_column_list text[] DEFAULT NULL,
         track_history_except_column_list text[] DEFAULT NULL, name text DEFAULT NULL,
         allow_reset boolean DEFAULT NULL, pipeline text DEFAULT NULL,
-        reset boolean DEFAULT false, allow_loss boolean DEFAULT false) RETURNS regclass
+        reset boolean DEFAULT false, allow_loss boolean DEFAULT false,
+        keep_rows boolean DEFAULT false) RETURNS regclass
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_apply_changes';
 COMMENT ON FUNCTION dlt.apply_changes IS
     'keep the latest row per key, or its history, from a stream of events';

@@ -10,8 +10,8 @@
 #include "catalog/definition.h"
 #include "catalog/event.h"
 #include "catalog/file.h"
-#include "catalog/fingerprint.h"
 #include "catalog/offset.h"
+#include "catalog/once_rows.h"
 #include "catalog/provenance.h"
 #include "catalog/quarantine.h"
 #include "catalog/roster.h"
@@ -45,7 +45,7 @@ drop_position(const Flow *flow)
 	readers_set(flow->dataset_id, flow->id, InvalidOid, NIL);
 	file_forget_all(flow->id);
 	offset_forget_all(flow->id, NULL);
-	fingerprint_forget(flow->id);
+	once_rows_forget(flow->id);
 }
 
 void

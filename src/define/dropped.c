@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/namespace.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -23,8 +24,11 @@
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/query.h"
+#include "util/restore.h"
 #include "util/role.h"
 #include "util/triggers.h"
+
+#define BY_CASCADE " by a cascade"
 
 typedef struct Dropped
 {
@@ -67,15 +71,33 @@ report(Dataset *dataset, const char *message)
 	plan_redefine(dataset);
 }
 
-/* The event is its owner's, who could not see it otherwise once the dataset is gone. */
+/* The event is the dataset's owner's, who could not see it otherwise once the dataset is gone. */
 static void
-record_drop(const Dataset *dataset, bool was_named)
+record_drop(const Dataset *dataset, const char *how)
 {
 	Update as_owner = {.role = dataset->owner};
 
-	event_add(OidIsValid(dataset->owner) ? &as_owner : NULL, dataset,
-			  was_named ? "info" : "warning", "dropped",
-			  was_named ? "the dataset was dropped" : "the dataset was dropped by a cascade", NULL);
+	event_add(OidIsValid(dataset->owner) ? &as_owner : NULL, dataset, how ? "warning" : "info",
+			  "dropped", psprintf("the dataset was dropped%s", how ? how : ""), NULL);
+}
+
+/* Call at the start of a command that drops the table, while its owner is still known. */
+void
+dropped_announce(const Dataset *dataset, bool is_named)
+{
+	if (ddl_is_ours())
+		return;
+	if (restore_runs_here())
+	{
+		ereport(
+			WARNING, errcode(ERRCODE_WARNING),
+			errmsg("the restore drops dataset %s", dataset->name),
+			errhint(
+				"Unless the whole dump is restored, a plain table takes its place.  Then drop that, and define the dataset again."));
+		record_drop(dataset, " by a restore");
+	}
+	else
+		record_drop(dataset, is_named ? NULL : BY_CASCADE);
 }
 
 /* Without a cascade, the user has not agreed to lose any table. */
@@ -95,14 +117,14 @@ lose_flow(const Flow *flow, bool is_cascade)
 	else if (is_cascade && (dataset->kind == DATASET_VIEW || dataset->kind == DATASET_SINK))
 	{
 		ereport(NOTICE, errmsg("drop cascades to dataset %s", dataset->name));
-		record_drop(dataset, false);
+		record_drop(dataset, BY_CASCADE);
 		drop_table(dataset, true);
 	}
 	else if (dataset->kind == DATASET_SINK)
 	{
 		ereport(WARNING, errcode(ERRCODE_WARNING),
 				errmsg("%s has lost its source, and is no longer a sink", dataset->name));
-		record_drop(dataset, false);
+		record_drop(dataset, BY_CASCADE);
 		drop_from_catalog(dataset);
 		trigger_drop(dataset->relid, GUARD_TRIGGER);
 	}
@@ -191,7 +213,8 @@ dropped_follow(void)
 		if (dataset == NULL)
 			continue;
 		dataset->name = quote_qualified_identifier(object->schema, object->relation);
-		record_drop(dataset, object->was_named);
+		if (!event_was_added_since(dataset, "dropped", GetCurrentTransactionStartTimestamp()))
+			record_drop(dataset, object->was_named ? NULL : BY_CASCADE);
 		drop_from_catalog(dataset);
 	}
 	if (views != NIL)

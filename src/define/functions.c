@@ -170,12 +170,10 @@ read_list_pair(FunctionCallInfo fcinfo, int first, const char *name, List **list
 	return !PG_ARGISNULL(first) || !PG_ARGISNULL(first + 1);
 }
 
-/* Both functions have the same first three arguments, and the same last ten. */
+/* Both functions have the same first three arguments, and the same ten from "options" on. */
 static Oid
-define_keyed(Request *request, FunctionCallInfo fcinfo)
+define_keyed(Request *request, FunctionCallInfo fcinfo, int options)
 {
-	int options = PG_NARGS() - 10;
-
 	request->kind = DATASET_KEYED;
 	request->name = arg_required_text(fcinfo, 0, "target");
 	request->keys = arg_strings(fcinfo, 2, "keys");
@@ -209,11 +207,12 @@ dlt_apply_changes(PG_FUNCTION_ARGS)
 	Request request = {.sequence_by = arg_text(fcinfo, 3),
 					   .apply_as_deletes = arg_text(fcinfo, 4),
 					   .apply_as_truncates = arg_text(fcinfo, 5),
-					   .ignore_null_updates = arg_choice(fcinfo, 6)};
+					   .ignore_null_updates = arg_choice(fcinfo, 6),
+					   .keep_rows = arg_bool(fcinfo, 17, false)};
 
 	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("apply_changes");
-	PG_RETURN_OID(define_keyed(&request, fcinfo));
+	PG_RETURN_OID(define_keyed(&request, fcinfo, 7));
 }
 
 Datum
@@ -223,5 +222,5 @@ dlt_apply_changes_from_snapshot(PG_FUNCTION_ARGS)
 
 	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("apply_changes_from_snapshot");
-	PG_RETURN_OID(define_keyed(&request, fcinfo));
+	PG_RETURN_OID(define_keyed(&request, fcinfo, 4));
 }

@@ -441,3 +441,14 @@ keyed_settle(Dataset *dataset)
 	else if (list_length(dataset->value_columns) > old_count)
 		ledger_add_values(dataset, old_count);
 }
+
+/* The target's only flow reads CHANGES of a table that stands for all its rows, from the start. */
+void
+keyed_follow_swap(const Dataset *dataset)
+{
+	Flow *flow = linitial(flow_list(dataset->id));
+
+	flow->is_exact = reading_is_plain_mirror(flow);
+	flow->must_reread = true;
+	flow_save(flow);
+}

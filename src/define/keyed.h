@@ -27,5 +27,6 @@ extern List *keyed_period_columns(const KeyedDraft *draft, const Dataset *datase
 								  bool starts_afresh);
 extern bool keyed_set_tracking(const Request *request, Dataset *dataset);
 extern void keyed_settle(Dataset *dataset);
+extern void keyed_follow_swap(const Dataset *dataset);
 
 #endif

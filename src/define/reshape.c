@@ -336,8 +336,9 @@ alter_all(void *arg)
 
 /* Delete all rows, whatever the caller's snapshot.  Streams that read the table will stop. */
 void
-reshape_empty(const Dataset *dataset)
+reshape_empty(Dataset *dataset)
 {
+	dataset->has_rows = false;
 	LockRelationOid(dataset->relid, ExclusiveLock);
 	PushActiveSnapshot(GetLatestSnapshot());
 	table_delete_all(dataset->relid, false, NULL);

@@ -28,6 +28,6 @@ extern char *reshape_describe_reader(Oid view);
 extern void reshape_check_readers(const Reshape *reshape);
 extern void reshape_apply(Reshape *reshape);
 extern void reshape_set_key(const Dataset *dataset);
-extern void reshape_empty(const Dataset *dataset);
+extern void reshape_empty(Dataset *dataset);
 
 #endif

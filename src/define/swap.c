@@ -246,11 +246,11 @@ list_inputs(const Dataset *dataset, List *old_flows, List *requests, List **old,
 }
 
 static Obstacle *
-make_obstacle(char *change, const char *other_way)
+make_obstacle(char *change, const char *other_way, bool is_accepted)
 {
 	Obstacle *obstacle = palloc(sizeof(Obstacle));
 
-	*obstacle = (Obstacle){change, other_way};
+	*obstacle = (Obstacle){change, other_way, is_accepted};
 	return obstacle;
 }
 
@@ -258,13 +258,20 @@ make_obstacle(char *change, const char *other_way)
  * Why the requests cannot take the place of the old flows unless the table is reset; or NULL.
  *
  * A target of apply_changes ignores events that it has seen.  But CHANGES starts with the rows that
- * there are, so a mirror would keep those that have gone.
+ * there are, so a mirror would keep those that have gone.  It can be compared with the new table
+ * instead, unless some of its rows are another flow's.
  */
 Obstacle *
 swap_find_obstacle(const Dataset *dataset, List *old_flows, List *requests)
 {
 	const Request *first = linitial(requests);
 	bool appends = dataset->kind == DATASET_APPEND;
+	bool can_keep = appends || (list_length(requests) == 1 &&
+								list_length(old_flows) == list_length(flow_list(dataset->id)));
+	const char *how_to_keep =
+		psprintf(appends ? "If the rows are new ones, %s." :
+						   "To carry on from the rows and versions that it has, %s.",
+				 first->how_to_keep ? first->how_to_keep : "add keep_rows => true");
 	char *replaced = NULL;
 	List *old = NIL;
 	List *new = NIL;
@@ -280,7 +287,7 @@ swap_find_obstacle(const Dataset *dataset, List *old_flows, List *requests)
 			continue;
 		if (is_abandoned_with_backlog(lost, gained))
 			return make_obstacle(psprintf("leave unread the changes that wait in %s", lost->name),
-								 "To keep its rows, refresh it first.");
+								 "To keep its rows, refresh it first.", false);
 		replaced = name_origin(lost->name, lost->flow->name);
 	}
 
@@ -288,16 +295,13 @@ swap_find_obstacle(const Dataset *dataset, List *old_flows, List *requests)
 	{
 		const char *origin;
 
-		if (appends ? first->keep_rows : !input->is_changes)
+		if (!appends && !input->is_changes)
 			continue;
 		origin = replaced ? replaced : find_former_input(dataset, input);
 		if (origin != NULL && loss_has_rows(dataset))
 			return make_obstacle(psprintf("read %s from the start, on top of the rows from %s",
 										  input->name ? input->name : "a query", origin),
-								 !appends ? NULL :
-								 first->how_to_keep ?
-											first->how_to_keep :
-											"If the rows are new ones, add keep_rows => true.");
+								 can_keep ? how_to_keep : NULL, can_keep && first->keep_rows);
 	}
 	return NULL;
 }

@@ -14,6 +14,7 @@
 #include "access/tableam.h"
 #include "nodes/makefuncs.h"
 #include "parser/parser.h"
+#include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
@@ -84,6 +85,36 @@ loss_has_rows(const Dataset *dataset)
 	}
 	UnregisterSnapshot(latest);
 	return has_rows;
+}
+
+/* Only dlt writes these, and neither has partitions. */
+static bool
+keeps_has_rows(const Dataset *dataset)
+{
+	return dataset->kind == DATASET_VIEW || dataset->kind == DATASET_KEYED;
+}
+
+/* Call after writing a locked dataset's table, and then save the dataset. */
+void
+loss_note_rows(Dataset *dataset, int64 inserted, int64 deleted)
+{
+	if (keeps_has_rows(dataset) && inserted + deleted > 0)
+		dataset->has_rows = inserted > deleted || loss_has_rows(dataset);
+}
+
+/* Have all the rows gone behind our back, as when a dump leaves out a table's data? */
+bool
+loss_is_emptied_unseen(const Dataset *dataset)
+{
+	Relation table;
+	bool is_empty;
+
+	if (!dataset->has_rows || !keeps_has_rows(dataset))
+		return false;
+	table = table_open(dataset->relid, AccessShareLock);
+	is_empty = RelationGetNumberOfBlocks(table) == 0;
+	table_close(table, NoLock);
+	return is_empty;
 }
 
 /* A table whose foreign key would act if rows of this one were deleted, or InvalidOid. */

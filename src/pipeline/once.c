@@ -12,7 +12,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/memutils.h"
 
-#include "catalog/fingerprint.h"
+#include "catalog/once_rows.h"
 #include "pipeline/once.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -89,12 +89,12 @@ repeatable_columns(const Query *query)
 void
 once_run(const FlowPlan *plan, const Query *query, RowSink sink)
 {
-	FingerprintPart part = {plan->flow->id, 0, repeatable_columns(plan->query)};
+	OnceRowsPart part = {plan->flow->id, 0, repeatable_columns(plan->query)};
 	Tuplesortstate *hashes = run_and_hash(query, part.columns, sink);
 	MemoryContext part_context =
-		AllocSetContextCreate(CurrentMemoryContext, "dlt fingerprint", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "dlt once rows", ALLOCSET_DEFAULT_SIZES);
 
-	fingerprint_forget(part.flow_id);
+	once_rows_forget(part.flow_id);
 	part.hashes = palloc(sizeof(int64) * HASHES_PER_PART);
 	do
 	{
@@ -104,7 +104,7 @@ once_run(const FlowPlan *plan, const Query *query, RowSink sink)
 		while (part.count < HASHES_PER_PART && next_hash(hashes, &part.hashes[part.count]))
 			part.count++;
 		previous = MemoryContextSwitchTo(part_context);
-		fingerprint_add(&part);
+		once_rows_add(&part);
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(part_context);
 		part.number++;
@@ -119,13 +119,13 @@ static bool
 has_all_hashes(int32 flow_id, Tuplesortstate *present)
 {
 	MemoryContext part_context =
-		AllocSetContextCreate(CurrentMemoryContext, "dlt fingerprint", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "dlt once rows", ALLOCSET_DEFAULT_SIZES);
 	bool has_all = true;
 
 	for (int32 number = 0; has_all; number++)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(part_context);
-		const FingerprintPart *part = fingerprint_get(flow_id, number);
+		const OnceRowsPart *part = once_rows_get(flow_id, number);
 
 		MemoryContextSwitchTo(previous);
 		if (part == NULL)
@@ -150,13 +150,13 @@ char *
 once_find_loss(const FlowPlan *plan)
 {
 	const Flow *flow = plan->flow;
-	const FingerprintPart *first;
+	const OnceRowsPart *first;
 	Tuplesortstate *present;
 	bool has_all;
 
 	if (flow->kind != FLOW_ONCE || !flow->done)
 		return NULL;
-	if ((first = fingerprint_get(flow->id, 0)) == NULL)
+	if ((first = once_rows_get(flow->id, 0)) == NULL)
 		return psprintf("There is no record of the rows that flow \"%s\" gave.", flow->name);
 	foreach_ptr(char, name, first->columns)
 	{

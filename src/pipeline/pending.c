@@ -27,6 +27,7 @@
 #include "demux/topics.h"
 #include "ivm/view.h"
 #include "pipeline/graph.h"
+#include "pipeline/loss.h"
 #include "pipeline/pending.h"
 #include "pipeline/plan.h"
 #include "source/files/arrivals.h"
@@ -200,7 +201,7 @@ add_flow(Pending *pending, const Dataset *dataset, const FlowPlan *plan, Survey 
 			break;
 		case FLOW_APPEND:
 		case FLOW_APPLY_CHANGES:
-			if (plan->flow->must_reread)
+			if (plan_must_reread(plan))
 				note_build(pending);
 			if (plan->file_streams != NIL)
 				add_files(pending, dataset, plan);
@@ -208,6 +209,8 @@ add_flow(Pending *pending, const Dataset *dataset, const FlowPlan *plan, Survey 
 				add_topics(pending, dataset, plan, survey);
 			break;
 	}
+	if (plan->trouble != NULL)
+		pending->obstacle = plan->trouble;
 	add_tables(pending, dataset, plan);
 }
 
@@ -230,6 +233,10 @@ static void
 find_by_plans(Pending *pending, const Dataset *dataset, Survey *survey)
 {
 	lock_inputs_or_fail(dataset);
+	if (loss_is_emptied_unseen(dataset) && dataset->kind == DATASET_VIEW)
+		note_build(pending);
+	else if (loss_is_emptied_unseen(dataset))
+		pending->obstacle = "its rows are missing, as after a restore that left them out";
 	foreach_ptr(FlowPlan, plan, plan_build(dataset))
 		add_flow(pending, dataset, plan, survey);
 }

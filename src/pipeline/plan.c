@@ -20,6 +20,7 @@
 #include "catalog/definition.h"
 #include "catalog/expectation.h"
 #include "cdc/ledger.h"
+#include "ivm/depend/fingerprint.h"
 #include "ivm/step/state.h"
 #include "kafka/server.h"
 #include "pipeline/graph.h"
@@ -30,6 +31,7 @@
 #include "source/kafka/call.h"
 #include "source/stream.h"
 #include "util/compat.h"
+#include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/wake.h"
@@ -103,6 +105,27 @@ check_rights(Query *query, Oid owner)
 	}
 }
 
+static char *
+describe_replaced_input(const Flow *flow)
+{
+	Oid usurper = definition_find_usurper(flow->definition, flow->input_names);
+
+	if (!OidIsValid(usurper))
+		return NULL;
+	return psprintf("%s has been replaced, and flow \"%s\" still reads the renamed one; define it "
+					"again, by the name of the one that it should read",
+					relation_name(usurper), flow->name);
+}
+
+static char *
+sign_query(Query *query)
+{
+	const Fingerprint *fingerprint = fingerprint_take(list_make1(copyObject(query)));
+
+	return psprintf("%u/" UINT64_FORMAT, string_checksum(fingerprint->outline.data),
+					fingerprint->details);
+}
+
 static FlowPlan *
 plan_flow(const Dataset *dataset, Flow *flow)
 {
@@ -114,6 +137,9 @@ plan_flow(const Dataset *dataset, Flow *flow)
 	plan->flow = flow;
 	plan->query = definition_load(flow->definition);
 	check_rights(plan->query, dataset->owner);
+	plan->trouble = describe_replaced_input(flow);
+	if (flow->is_exact)
+		plan->signature = sign_query(plan->query);
 	plan->files = file_calls_of_query(plan->query);
 	foreach_ptr(FileCall, call, plan->files)
 		volume_require_usage(call->pattern->volume, dataset->owner);
@@ -325,6 +351,16 @@ plan_get(const Dataset *dataset, bool starts_over)
 			relation_refuse_if_being_written(member);
 	}
 	return entry->flows;
+}
+
+/* Must a mirror read its tables again, since its query would now give other rows? */
+bool
+plan_must_reread(const FlowPlan *plan)
+{
+	const char *stored = plan->flow->signature;
+
+	return plan->flow->must_reread ||
+		   (plan->signature != NULL && stored != NULL && strcmp(plan->signature, stored) != 0);
 }
 
 /* NULL if none of the plans is of a flow of that name. */

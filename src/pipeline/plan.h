@@ -21,12 +21,15 @@ typedef struct FlowPlan
 	ViewPlan *watch;	 /* for a route, or a feed's stores: what its query rests on */
 	bool awaits_capture; /* one of its demands is pending */
 	bool needs_polling;	 /* its tables can change with no commit to tell of it */
+	char *signature;	 /* for an exact mirror: of the objects that its query rests on */
+	char *trouble;		 /* why the dataset is failed although the flow can run; or NULL */
 } FlowPlan;
 
 extern void plan_init(void);
 extern List *plan_build(const Dataset *dataset);
 extern void plan_set_readers(const Dataset *dataset, List *flows);
 extern List *plan_get(const Dataset *dataset, bool starts_over);
+extern bool plan_must_reread(const FlowPlan *plan);
 extern const FlowPlan *plan_find(List *flows, const char *name);
 extern void plan_invalidate(const Dataset *dataset);
 extern void plan_redefine(Dataset *dataset);

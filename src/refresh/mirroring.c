@@ -30,6 +30,7 @@
 #include "source/read.h"
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/row.h"
@@ -302,7 +303,8 @@ is_outdated(const Mirroring *self)
 
 	foreach_ptr(Cursor, cursor, first->cursors)
 		is_rewritten |= (cursor->backlog.marks & MARK_REWRITTEN) != 0;
-	return flow->is_exact && (flow->must_reread || is_rewritten) &&
+	return (plan_must_reread(first->plan) || (flow->is_exact && is_rewritten)) &&
+		   first->reading.follows_deletes && first->reading.follows_truncates &&
 		   (is_started(self) ||
 			!finder_target_is_empty(target_create(self->dataset->relid, NIL, NIL, MATCH_IMAGE)));
 }
@@ -494,8 +496,9 @@ mirroring_run(const Dataset *dataset, List *flows, List *inputs, Tally *tally)
 	{
 		Flow done = *input->plan->flow;
 
-		if (!done.must_reread)
+		if (!done.must_reread && string_equal(done.signature, input->plan->signature))
 			continue;
+		done.signature = input->plan->signature;
 		done.must_reread = false;
 		flow_save(&done);
 		plan_invalidate(dataset);

@@ -13,6 +13,7 @@
 #include "cdc/ledger.h"
 #include "cdc/snapshot_undo.h"
 #include "pipeline/access.h"
+#include "pipeline/loss.h"
 #include "refresh/quarantined.h"
 #include "util/args.h"
 #include "util/compat.h"
@@ -137,6 +138,8 @@ dlt_purge(PG_FUNCTION_ARGS)
 	PopActiveSnapshot();
 	tuplestore_end(tids);
 	error_context_stack = callback.previous;
+
+	loss_note_rows(dataset, 0, count);
 
 	/* The condition may name whoever is being erased, so it stays out of the log. */
 	dataset_save(dataset);

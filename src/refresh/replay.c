@@ -14,6 +14,7 @@
 #include "catalog/event.h"
 #include "catalog/quarantine.h"
 #include "pipeline/access.h"
+#include "pipeline/loss.h"
 #include "pipeline/plan.h"
 #include "refresh/ingest.h"
 #include "refresh/inlet.h"
@@ -249,6 +250,7 @@ Datum
 dlt_replay(PG_FUNCTION_ARGS)
 {
 	Dataset *dataset;
+	int64 count;
 
 	access_begin("replay");
 	dataset = access_open(arg_required_text(fcinfo, 0, "dataset"));
@@ -257,7 +259,11 @@ dlt_replay(PG_FUNCTION_ARGS)
 		if (flow->kind == FLOW_VIEW || flow->kind == FLOW_SNAPSHOT)
 			PG_RETURN_INT64(replay_by_refresh(dataset));
 	}
-	return finish(dataset, "replayed", replay_rows(dataset, read_ids(fcinfo)));
+	count = replay_rows(dataset, read_ids(fcinfo));
+
+	/* A replayed event may have been a delete. */
+	loss_note_rows(dataset, 0, count);
+	return finish(dataset, "replayed", count);
 }
 
 Datum

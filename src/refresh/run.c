@@ -16,6 +16,7 @@
 #include "cdc/snapshot.h"
 #include "ivm/view.h"
 #include "pipeline/graph.h"
+#include "pipeline/loss.h"
 #include "pipeline/once.h"
 #include "pipeline/plan.h"
 #include "refresh/deliver.h"
@@ -146,7 +147,7 @@ has_work(const FlowRun *run)
 		return !view_is_current(run->dataset, plan->view, run->cursors);
 	if (plan->flow->kind == FLOW_ONCE)
 		return !plan->flow->done;
-	return plan->flow->kind == FLOW_SNAPSHOT || plan->flow->must_reread ||
+	return plan->flow->kind == FLOW_SNAPSHOT || plan_must_reread(plan) ||
 		   streams_have_news(run->cursors) ||
 		   (run->arrivals != NULL && arrivals_have_news(run->arrivals));
 }
@@ -342,6 +343,34 @@ run_each_flow(const Update *update, Dataset *dataset, List *flows, bool is_full,
 	return counts_before;
 }
 
+/* The refresh goes on, since other flows may work, and rows may wait in a replaced table. */
+static void
+warn_of_trouble(const Dataset *dataset, List *flows)
+{
+	const char *trouble = dataset->lost;
+
+	foreach_ptr(FlowPlan, plan, flows)
+	{
+		if (trouble == NULL)
+			trouble = plan->trouble;
+	}
+	if (trouble != NULL)
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("dataset %s is incomplete: %s", dataset->name, trouble));
+}
+
+static void
+handle_missing_rows(Dataset *dataset)
+{
+	if (dataset->kind != DATASET_VIEW)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the rows of %s are missing", dataset->name),
+				errdetail("It was probably restored from a dump that left its data out."),
+				errhint("To load it again from its sources, refresh with full_refresh => true."));
+	view_forget_state(dataset, "its rows were missing");
+	dataset->has_rows = false;
+}
+
 /* Call for every dataset before any is run. */
 void
 run_announce(Intake *intake, const Dataset *dataset, List *flows, bool full_refresh)
@@ -359,9 +388,10 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 	TimestampTz start = GetCurrentTimestamp();
 	List *counts_before = NIL;
 
-	if (dataset->lost != NULL && !update->is_continuous)
-		ereport(WARNING, errcode(ERRCODE_WARNING),
-				errmsg("dataset %s is incomplete: %s", dataset->name, dataset->lost));
+	if (!update->is_continuous)
+		warn_of_trouble(dataset, flows);
+	if (!starts_over && loss_is_emptied_unseen(dataset))
+		handle_missing_rows(dataset);
 	if (starts_over)
 		start_over(dataset, flows, tally);
 	if (dataset_delivers(dataset))
@@ -379,6 +409,8 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 		tally->reason = "full_refresh was asked for";
 	}
 
+	dataset->has_rows &= !starts_over;
+	loss_note_rows(dataset, tally->inserted, tally->deleted);
 	if (full_refresh)
 		dataset->last_full_id = update->id;
 	if (tally->method != NULL)

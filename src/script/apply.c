@@ -354,7 +354,7 @@ draft_requests(Script *script, const ScriptItem *item, const Dataset *old)
 		request->how_to_reset = "name it in the argument reset";
 		request->must_exist = request->kind == DATASET_APPEND && request->flow_name != NULL &&
 							  (request != first || (item->kind == ITEM_TARGET && old != NULL));
-		request->how_to_keep = "If the rows are new ones, name it in the argument keep_rows.";
+		request->how_to_keep = "name it in the argument keep_rows";
 		request->reset = item->may_reset;
 		request->keep_rows = item->keeps_rows;
 		if (first->obstacle == NULL)

@@ -13,6 +13,8 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/definition.h"
+#include "catalog/flow.h"
 #include "script/apply.h"
 #include "script/digest.h"
 #include "script/load.h"
@@ -91,6 +93,18 @@ compare_view(void *arg)
 	self->is_same = apply_view_is_current(self->script, self->view);
 }
 
+/* Then the same statements would bind to other tables. */
+static bool
+has_replaced_input(const Dataset *dataset)
+{
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+	{
+		if (OidIsValid(definition_find_usurper(flow->definition, flow->input_names)))
+			return true;
+	}
+	return false;
+}
+
 static const char *
 item_status(Comparison *self, const ScriptItem *item)
 {
@@ -104,8 +118,10 @@ item_status(Comparison *self, const ScriptItem *item)
 		pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
 		return "unknown";
 	if (item->kind != ITEM_VIEW)
-		return dataset && dataset->script_digest == item_digest(self->script, item) ? "unchanged" :
-																					  "modified";
+		return dataset && dataset->script_digest == item_digest(self->script, item) &&
+					   !has_replaced_input(dataset) ?
+				   "unchanged" :
+				   "modified";
 
 	/* A query that cannot be read yet is not that of the view. */
 	self->view = item;

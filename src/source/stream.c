@@ -324,10 +324,12 @@ stream_demands(List *streams, Oid owner)
 					errdetail("Its changes cannot be captured: %s.", why), errhint(USE_A_VIEW));
 		relation_require_rights(stream->relid, owner, ACL_SELECT);
 		if (check_enable_rls(stream->relid, owner, true) == RLS_ENABLED)
-			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-					errmsg("cannot stream %s, whose row-level security applies to role \"%s\"",
-						   relation_name(stream->relid), GetUserNameFromId(owner, false)),
-					errhint(USE_A_VIEW));
+			ereport(
+				ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("cannot stream %s, whose row-level security applies to role \"%s\"",
+					   relation_name(stream->relid), GetUserNameFromId(owner, false)),
+				errhint(
+					"Give the dataset to the table's owner or to a role with BYPASSRLS, or use a materialized view."));
 		demands = demand_add(demands, stream->relid,
 							 stream->mode == STREAM_CHANGES ? NEED_CHANGES : NEED_INSERTS,
 							 query_columns_read(stream->level, stream->table_index));

@@ -6,7 +6,9 @@ SET LOCAL search_path = pg_catalog, pg_temp;
 -- Lost flows, rows that exist nowhere else, and restores
 --
 
-ALTER TABLE dlt_internal.dataset ADD lost text, ADD column_order text[];
+ALTER TABLE dlt_internal.dataset ADD lost text, ADD column_order text[], ADD has_rows boolean;
+UPDATE dlt_internal.dataset SET has_rows = false;
+ALTER TABLE dlt_internal.dataset ALTER has_rows SET NOT NULL;
 
 CREATE TABLE dlt_internal.provenance (
     dataset_id integer NOT NULL,
@@ -20,7 +22,7 @@ CREATE TABLE dlt_internal.provenance (
 
 CREATE INDEX provenance_dataset_idx ON dlt_internal.provenance (dataset_id);
 ALTER TABLE dlt_internal.provenance REPLICA IDENTITY FULL;
-CREATE TABLE dlt_internal.fingerprint (
+CREATE TABLE dlt_internal.once_rows (
     flow_id integer NOT NULL,
     number integer NOT NULL,
     columns text[],                     -- that were hashed
@@ -29,7 +31,7 @@ CREATE TABLE dlt_internal.fingerprint (
 );
 
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.provenance', '');
-SELECT pg_catalog.pg_extension_config_dump('dlt_internal.fingerprint', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.once_rows', '');
 
 -- The events tell which flows a cascade has taken.
 INSERT INTO dlt_internal.provenance (dataset_id, kind, is_default, relation, flow)
@@ -181,7 +183,8 @@ CREATE FUNCTION dlt.apply_changes(
         stored_as_scd_type integer DEFAULT NULL, track_history_column_list text[] DEFAULT NULL,
         track_history_except_column_list text[] DEFAULT NULL, name text DEFAULT NULL,
         allow_reset boolean DEFAULT NULL, pipeline text DEFAULT NULL,
-        reset boolean DEFAULT false, allow_loss boolean DEFAULT false) RETURNS regclass
+        reset boolean DEFAULT false, allow_loss boolean DEFAULT false,
+        keep_rows boolean DEFAULT false) RETURNS regclass
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_apply_changes';
 COMMENT ON FUNCTION dlt.apply_changes IS
     'keep the latest row per key, or its history, from a stream of events';
@@ -281,6 +284,19 @@ CREATE FUNCTION dlt_internal.changes_with_old_rows(
 ALTER TABLE dlt_internal.flow
     ADD is_exact boolean NOT NULL DEFAULT false, ADD must_reread boolean NOT NULL DEFAULT false;
 ALTER TABLE dlt_internal.flow ALTER is_exact DROP DEFAULT, ALTER must_reread DROP DEFAULT;
+
+ALTER TABLE dlt_internal.flow ADD input_names text[];
+UPDATE dlt_internal.flow f
+SET input_names = nullif(ARRAY(
+    SELECT part
+    FROM (SELECT DISTINCT c.oid, n.nspname, c.relname
+          FROM pg_rewrite r
+          JOIN pg_depend d ON (d.classid, d.objid) = ('pg_rewrite'::regclass, r.oid)
+          JOIN pg_class c ON (d.refclassid, d.refobjid) = ('pg_class'::regclass, c.oid)
+          JOIN pg_namespace n ON n.oid = c.relnamespace
+          WHERE r.ev_class = to_regclass(format('dlt_internal.%I', f.definition)) AND c.oid <> r.ev_class) i,
+         unnest(ARRAY[i.nspname, i.relname]::text[]) WITH ORDINALITY p (part, place)
+    ORDER BY i.oid, place), '{}');
 
 --
 -- Materialized views

@@ -297,6 +297,13 @@ find_continuous(const Pipeline *pipeline, const char *selector, bool needs_new)
 	{
 		if (!update->is_continuous)
 			continue;
+
+		/* After REASSIGN OWNED, the update of the former owner could only go on failing. */
+		if (has_owner(pipeline) && !has_privs_of_role(update->role, pipeline->owner))
+		{
+			stop(pipeline);
+			return NULL;
+		}
 		if (!pipeline->is_continuous || needs_new || !string_equal(selector, update->selector))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 					errmsg("pipeline \"%s\" is already running continuously", pipeline->name),

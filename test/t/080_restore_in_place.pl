@@ -23,6 +23,7 @@ $node->sql(<<~'SQL');
 	SELECT dlt.create_streaming_table('edge.by_store', 'SELECT * FROM STREAM(prices)',
 	    columns => 'PRIMARY KEY (store, id)', partition_by => 'store');
 	SELECT dlt.create_materialized_view('edge.sizes', 'SELECT id, size, count(*) FROM prices GROUP BY id');
+	SELECT dlt.apply_changes('edge.mirror', 'CHANGES(prices)', keys => '{id}');
 	SELECT dlt.create_demux('edge.feed', stores => 'VALUES (41), (42)');
 	SELECT dlt.add_route('edge.feed', 'prices', keys => '{id}', store_column => 'store');
 	SELECT dlt.create_pipeline('edge', schedule => '0 0 1 1 *');
@@ -54,6 +55,7 @@ sub check_edge
 	$node->sql("INSERT INTO prices VALUES (4, 43, 'small'); SELECT dlt.refresh('edge')");
 	$node->holds('edge.by_store', 'TABLE prices', 'a stream has each row once');
 	$node->holds('edge.sizes', 'SELECT id, size, 1::bigint FROM prices', 'a view equals its query');
+	$node->holds('edge.mirror', 'TABLE prices', 'a mirror equals its table');
 	is($node->sql("SELECT count(*) FROM dlt.read_feed('edge.feed', '41')"), 2, 'a feed has its entries');
 	return;
 }
@@ -65,6 +67,7 @@ my %dumps = (
 	schema => ['--schema-only'],
 	data => ['--data-only'],
 	inserts => [qw(--data-only --inserts --disable-triggers)],
+	partial => [qw(--exclude-table-data=edge.sizes --exclude-table-data=edge.mirror)],
 	prices => [qw(--format=custom --table=prices)]);
 
 $node->command_ok([ 'pg_dump', @{ $dumps{$_} }, "--file=$folder/$_", 'postgres' ], "dump: $_") for sort keys %dumps;
@@ -120,6 +123,15 @@ subtest 'statements that follow a dump in its session' => sub {
 	check_edge();
 };
 
+subtest 'a dump that leaves out the rows of datasets' => sub {
+	$node->use_new_database('partial');
+	restores('partial', @psql, "--file=$folder/partial");
+	is($node->sql("SELECT dataset FROM dlt.datasets WHERE state = 'failed'"), 'edge.mirror', 'a mirror has failed');
+	$node->fails("SELECT dlt.refresh('edge')", qr/55000: the rows of edge.mirror are missing/, 'and says why');
+	$node->sql("SELECT dlt.refresh('edge.mirror', full_refresh => true)");
+	check_edge();
+};
+
 subtest 'data alone, into a database that has datasets' => sub {
 	$node->use_database('live');
 	$node->command_checks_all(
@@ -138,7 +150,7 @@ subtest '--clean of one source' => sub {
 	is($node->sql('SELECT array_agg(id ORDER BY id) FROM prices'), '{1,2,3}', 'the table is as it was dumped');
 	$node->fails("INSERT INTO prices VALUES (1)", qr/23505/, 'with its primary key');
 	is( $node->sql("SELECT string_agg(dataset, ' ' ORDER BY dataset) FROM dlt.datasets WHERE state = 'failed'"),
-		'edge.by_store edge.feed edge.sizes',
+		'edge.by_store edge.feed edge.mirror edge.sizes',
 		'its readers have failed');
 	is($node->sql("SELECT ok FROM dlt.verify('edge.sizes')"), 'f', 'and do not verify');
 
@@ -147,6 +159,7 @@ subtest '--clean of one source' => sub {
 		    reset => true, allow_loss => true);
 		SELECT dlt.create_materialized_view('edge.sizes', 'SELECT id, size, count(*) FROM prices GROUP BY id');
 		SELECT dlt.add_route('edge.feed', 'prices', keys => '{id}', store_column => 'store');
+		SELECT dlt.apply_changes('edge.mirror', 'CHANGES(prices)', keys => '{id}', keep_rows => true);
 		SQL
 	check_edge();
 	is($node->sql("SELECT DISTINCT state FROM dlt.datasets WHERE dataset IN ('edge.by_store', 'edge.sizes')"),

@@ -3,7 +3,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/fingerprint.h"
+#include "catalog/once_rows.h"
 #include "catalog/table.h"
 
 enum
@@ -17,23 +17,23 @@ enum
 static void
 open_flow(CatalogScan *scan, int32 flow_id)
 {
-	catalog_open(scan, "fingerprint", "fingerprint_pkey");
+	catalog_open(scan, "once_rows", "once_rows_pkey");
 	catalog_where(scan, COL_FLOW_ID, Int32GetDatum(flow_id));
 }
 
 /* NULL if there is no such part. */
-FingerprintPart *
-fingerprint_get(int32 flow_id, int32 number)
+OnceRowsPart *
+once_rows_get(int32 flow_id, int32 number)
 {
-	FingerprintPart *part = NULL;
+	OnceRowsPart *part = NULL;
 	CatalogScan scan;
 
 	open_flow(&scan, flow_id);
 	catalog_where(&scan, COL_NUMBER, Int32GetDatum(number));
 	if (catalog_next(&scan))
 	{
-		part = palloc(sizeof(FingerprintPart));
-		*part = (FingerprintPart){flow_id, number, catalog_get_strings(&scan.row, COL_COLUMNS)};
+		part = palloc(sizeof(OnceRowsPart));
+		*part = (OnceRowsPart){flow_id, number, catalog_get_strings(&scan.row, COL_COLUMNS)};
 		part->hashes = catalog_get_counts(&scan.row, COL_HASHES, &part->count);
 	}
 	catalog_close(&scan);
@@ -41,7 +41,7 @@ fingerprint_get(int32 flow_id, int32 number)
 }
 
 void
-fingerprint_add(const FingerprintPart *part)
+once_rows_add(const OnceRowsPart *part)
 {
 	CatalogRow row = {{Int32GetDatum(part->flow_id), Int32GetDatum(part->number)}};
 	CatalogScan scan;
@@ -54,7 +54,7 @@ fingerprint_add(const FingerprintPart *part)
 }
 
 void
-fingerprint_forget(int32 flow_id)
+once_rows_forget(int32 flow_id)
 {
 	CatalogScan scan;
 

@@ -1,0 +1,23 @@
+/*
+ * The hashes of the rows that a flow gave when it ran once.
+ */
+#ifndef DLT_ONCE_ROWS_H
+#define DLT_ONCE_ROWS_H
+
+#include "nodes/pg_list.h"
+
+/* catalog.sql describes the fields. */
+typedef struct OnceRowsPart
+{
+	int32 flow_id;
+	int32 number;
+	List *columns;
+	int count;
+	int64 *hashes;
+} OnceRowsPart;
+
+extern OnceRowsPart *once_rows_get(int32 flow_id, int32 number);
+extern void once_rows_add(const OnceRowsPart *part);
+extern void once_rows_forget(int32 flow_id);
+
+#endif
