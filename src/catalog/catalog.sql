@@ -63,7 +63,8 @@ CREATE TABLE dlt_internal.dataset (
     change_ms double precision NOT NULL,        -- its refreshes' time per changed row, or 0
     lost text,                          -- the error, if a cascade took a flow that it still lacks
     column_order text[],                -- as defined; NULL if the table has them in that order
-    has_rows boolean NOT NULL           -- is known to; kept only where nobody else can write
+    filled_oid oid NOT NULL             -- the table's, if it is known to have rows; else 0.  This
+                                        -- is a bare number, so that it differs after a restore.
 );
 CREATE INDEX dataset_relation_idx ON dlt_internal.dataset (relation pg_catalog.oid_ops);
 

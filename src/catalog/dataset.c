@@ -47,7 +47,7 @@ enum
 	COL_CHANGE_MS,
 	COL_LOST,
 	COL_COLUMN_ORDER,
-	COL_HAS_ROWS
+	COL_FILLED_OID
 };
 
 int32
@@ -107,7 +107,7 @@ from_row(const CatalogRow *row)
 	dataset->change_ms = DatumGetFloat8(row->values[COL_CHANGE_MS]);
 	dataset->lost = catalog_get_text(row, COL_LOST);
 	dataset->column_order = catalog_get_strings(row, COL_COLUMN_ORDER);
-	dataset->has_rows = DatumGetBool(row->values[COL_HAS_ROWS]);
+	dataset->filled_oid = DatumGetObjectId(row->values[COL_FILLED_OID]);
 	return dataset;
 }
 
@@ -272,7 +272,7 @@ dataset_save(const Dataset *dataset)
 	row.values[COL_CHANGE_MS] = Float8GetDatum(dataset->change_ms);
 	catalog_set_text(&row, COL_LOST, dataset->lost);
 	catalog_set_strings(&row, COL_COLUMN_ORDER, dataset->column_order);
-	row.values[COL_HAS_ROWS] = BoolGetDatum(dataset->has_rows);
+	row.values[COL_FILLED_OID] = ObjectIdGetDatum(dataset->filled_oid);
 
 	open_by_id(&scan, dataset->id);
 	(void) catalog_next(&scan);

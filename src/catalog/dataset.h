@@ -59,7 +59,7 @@ typedef struct Dataset
 	double change_ms;
 	char *lost;
 	List *column_order;
-	bool has_rows;
+	Oid filled_oid;
 } Dataset;
 
 /* Does it hold rows that only its own history explains? */

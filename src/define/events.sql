@@ -2,6 +2,7 @@
 CREATE FUNCTION dlt_internal.guard() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_guard';
 COMMENT ON FUNCTION dlt_internal.guard() IS 'refuse or record users'' own writes to a dataset';
+GRANT EXECUTE ON FUNCTION dlt_internal.guard() TO PUBLIC;
 
 CREATE FUNCTION dlt_internal.follow_ddl() RETURNS event_trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_follow_ddl';

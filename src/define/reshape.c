@@ -338,7 +338,7 @@ alter_all(void *arg)
 void
 reshape_empty(Dataset *dataset)
 {
-	dataset->has_rows = false;
+	dataset->filled_oid = InvalidOid;
 	LockRelationOid(dataset->relid, ExclusiveLock);
 	PushActiveSnapshot(GetLatestSnapshot());
 	table_delete_all(dataset->relid, false, NULL);

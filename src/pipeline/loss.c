@@ -87,19 +87,20 @@ loss_has_rows(const Dataset *dataset)
 	return has_rows;
 }
 
-/* Only dlt writes these, and neither has partitions. */
-static bool
-keeps_has_rows(const Dataset *dataset)
-{
-	return dataset->kind == DATASET_VIEW || dataset->kind == DATASET_KEYED;
-}
-
-/* Call after writing a locked dataset's table, and then save the dataset. */
+/*
+ * Call after refreshing or otherwise writing a locked dataset's table, and then save the dataset.
+ * This keeps track only of the kinds that nobody else can empty.
+ */
 void
 loss_note_rows(Dataset *dataset, int64 inserted, int64 deleted)
 {
-	if (keeps_has_rows(dataset) && inserted + deleted > 0)
-		dataset->has_rows = inserted > deleted || loss_has_rows(dataset);
+	bool has_rows = OidIsValid(dataset->filled_oid) || inserted > deleted;
+
+	if (dataset->kind != DATASET_VIEW && dataset->kind != DATASET_KEYED)
+		return;
+	if (deleted > 0 && inserted <= deleted)
+		has_rows = loss_has_rows(dataset);
+	dataset->filled_oid = has_rows ? dataset->relid : InvalidOid;
 }
 
 /* Have all the rows gone behind our back, as when a dump leaves out a table's data? */
@@ -109,8 +110,12 @@ loss_is_emptied_unseen(const Dataset *dataset)
 	Relation table;
 	bool is_empty;
 
-	if (!dataset->has_rows || !keeps_has_rows(dataset))
+	if (!OidIsValid(dataset->filled_oid))
 		return false;
+	if (dataset->filled_oid != dataset->relid)
+		return !loss_has_rows(dataset);
+
+	/* A restored table can get its old OID by chance. */
 	table = table_open(dataset->relid, AccessShareLock);
 	is_empty = RelationGetNumberOfBlocks(table) == 0;
 	table_close(table, NoLock);

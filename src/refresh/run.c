@@ -368,7 +368,7 @@ handle_missing_rows(Dataset *dataset)
 				errdetail("It was probably restored from a dump that left its data out."),
 				errhint("To load it again from its sources, refresh with full_refresh => true."));
 	view_forget_state(dataset, "its rows were missing");
-	dataset->has_rows = false;
+	dataset->filled_oid = InvalidOid;
 }
 
 /* Call for every dataset before any is run. */
@@ -409,7 +409,8 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 		tally->reason = "full_refresh was asked for";
 	}
 
-	dataset->has_rows &= !starts_over;
+	if (starts_over)
+		dataset->filled_oid = InvalidOid;
 	loss_note_rows(dataset, tally->inserted, tally->deleted);
 	if (full_refresh)
 		dataset->last_full_id = update->id;

@@ -6,9 +6,9 @@ SET LOCAL search_path = pg_catalog, pg_temp;
 -- Lost flows, rows that exist nowhere else, and restores
 --
 
-ALTER TABLE dlt_internal.dataset ADD lost text, ADD column_order text[], ADD has_rows boolean;
-UPDATE dlt_internal.dataset SET has_rows = false;
-ALTER TABLE dlt_internal.dataset ALTER has_rows SET NOT NULL;
+ALTER TABLE dlt_internal.dataset ADD lost text, ADD column_order text[], ADD filled_oid oid;
+UPDATE dlt_internal.dataset SET filled_oid = 0;
+ALTER TABLE dlt_internal.dataset ALTER filled_oid SET NOT NULL;
 
 CREATE TABLE dlt_internal.provenance (
     dataset_id integer NOT NULL,

@@ -177,8 +177,8 @@ subtest 'a renamed flow or source does not double the rows' => sub {
 	my $counts = 'SELECT count(*) FROM silver_shop.log; SELECT count(*) FROM silver_shop.orders';
 
 	$project->put($file => $flow);
-	like(($project->attempt('deploy'))[2], qr/log could get its rows twice.*flow main/s, 'a flow');
-	like(($project->attempt('deploy --reset log'))[2], qr/orders reads as a stream/, 'its readers');
+	like(($project->attempt('deploy'))[2], qr/log: that would read .* from the start.*--keep-rows/s, 'a flow');
+	like(($project->attempt('deploy --reset log'))[2], qr/orders: that would restart its stream/, 'its readers');
 	$project->run($_) for 'deploy --reset log+', 'plan --check', 'run';
 	is($node->sql($counts), "5\n3", 'are loaded afresh');
 
@@ -186,7 +186,7 @@ subtest 'a renamed flow or source does not double the rows' => sub {
 	$project->put(
 		$file => $flow =~ s/events/later/r,
 		'sources.yml' => 'sources: [{schema: shop, catalog: raw, tables: [Events, later]}]');
-	like(($project->attempt('deploy'))[2], qr/twice.*source public.later/s, 'a source');
+	like(($project->attempt('deploy'))[2], qr/read public.later from the start/, 'a source');
 	$project->run($_) for 'deploy --keep-rows log', 'run';
 	is($node->sql($counts), "6\n4", 'may have new rows');
 };

@@ -51,7 +51,7 @@ subtest 'installing' => sub {
 		       OR has_table_privilege(oid, 'SELECT') <> (relnamespace = 'dlt'::regnamespace));
 		SELECT oid::regproc FROM pg_proc
 		WHERE pronamespace = 'dlt_internal'::regnamespace AND prorettype::regtype::text ~ 'trigger'
-		  AND has_function_privilege(oid, 'EXECUTE');
+		  AND has_function_privilege(oid, 'EXECUTE') <> (proname = 'guard');
 		SELECT name FROM unnest('{dlt,dlt_internal}'::text[]) name WHERE has_schema_privilege(name, 'CREATE');
 		SQL
 	$node->use_database('postgres');

@@ -22,11 +22,11 @@ my $EXPECTED = join '|',
   'pre-existing shared memory block', 'prepared transaction .* is busy',
   'no transaction in progress', 'terminating background worker', 'WARNING: .*quarantine';
 
-sub init
+sub init_cluster
 {
-	my ($self, %options) = @_;
+	my ($self, @options) = @_;
 
-	return $self->SUPER::init(%options, extra => [ @{ $options{extra} }, '--wal-segsize=1' ]);
+	return $self->SUPER::init_cluster(@options, '--wal-segsize=1');
 }
 
 # With few buffers, any read may have to write a page, and so fail.  The collector logs for
