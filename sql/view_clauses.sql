@@ -48,7 +48,7 @@ TRUNCATE queries;
 INSERT INTO queries SELECT name, query FROM (VALUES
     (160000, 'json_built', $$SELECT JSON_OBJECT('t': tail, 'a': JSON_ARRAY(head))::text, label IS JSON FROM edges JOIN nodes USING (tail)$$),
     (160000, 'json_aggregated', 'SELECT tail, JSON_ARRAYAGG(head ORDER BY head)::text FROM edges GROUP BY 1'),
-    (170000, 'json_queried', $$SELECT JSON_VALUE(to_jsonb(e), '$.head' RETURNING int DEFAULT tail ON ERROR) FROM edges e$$),
+    (170000, 'json_queried', $$SELECT JSON_VALUE(to_jsonb(e), '$.head' RETURNING int DEFAULT 0 ON ERROR) FROM edges e$$),
     (170000, 'json_tabled', $$SELECT t.* FROM edges e, JSON_TABLE(jsonb_build_array(e), '$[*]' PASSING tail AS x
         COLUMNS (n FOR ORDINALITY, head int, NESTED '$.tail' COLUMNS (tail int PATH '$'))) t$$)) q(version, name, query)
 WHERE version <= current_setting('server_version_num')::int;

@@ -49,7 +49,7 @@ subtest 'a restore into another encoding' => sub {
 		CREATE EXTENSION dlt;
 		CREATE TABLE stores AS SELECT U&'M\00E1laga' AS name;
 		SELECT dlt.create_materialized_view('short', 'TABLE stores', refresh_policy => 'incremental');
-		SELECT dlt.expect_or_quarantine('short', 'is_short', 'length(name) < 5');
+		SELECT dlt.expect_or_quarantine('short', 'is_faro', $$name = 'Faro'$$);
 		SELECT dlt.create_demux('feed', stores => 'TABLE stores');
 		SELECT dlt.refresh();
 		CREATE SERVER unused FOREIGN DATA WRAPPER dlt_kafka OPTIONS ("bootstrap.servers" '127.0.0.1:1');
