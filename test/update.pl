@@ -75,7 +75,9 @@ sub check_refusals
 	for my $declaration (sort keys %released)
 	{
 		my $call = $released{$declaration};
+		my ($symbol) = split / /, $declaration;
 
+		next if !$call && !grep { /^$symbol / } keys %present;
 		if ($declaration =~ /^\w+ dlt_internal[.]/ && exists $present{$declaration})
 		{
 			isnt(($node->attempt($call))[0], 2, "in $database, the connection outlives $call") if $call;
@@ -97,6 +99,34 @@ sub check_refusals
 $node->safe_psql('postgres', 'CREATE DATABASE updated; CREATE DATABASE fresh');
 $node->safe_psql('updated', 'CREATE EXTENSION dlt');
 
+# Tables whose past decides what may be done to them, and a right that an administrator has taken away.
+$node->safe_psql('postgres', 'CREATE DATABASE past');
+$node->safe_psql('past', <<~'SQL');
+	CREATE EXTENSION dlt;
+	REVOKE ALL ON FUNCTION dlt.deploy FROM PUBLIC;
+	GRANT EXECUTE ON FUNCTION dlt.deploy TO pg_monitor;
+	CREATE TABLE events AS SELECT 1 AS id;
+	CREATE TABLE doomed AS SELECT 2 AS id;
+	CREATE TABLE swapped AS SELECT 3 AS id;
+	CREATE TABLE accounts (id int PRIMARY KEY, balance int);
+	INSERT INTO accounts VALUES (1, 10), (2, 20);
+	SELECT dlt.create_streaming_table(name, 'SELECT * FROM STREAM(events)')
+	FROM unnest('{whole,added_to,later,thinned}'::text[]) name;
+	SELECT dlt.append_flow('thinned', 'extra', 'SELECT * FROM STREAM(doomed)');
+	SELECT dlt.create_streaming_table('orphaned', 'SELECT * FROM STREAM(doomed)');
+	SELECT dlt.create_materialized_view('follower', 'TABLE swapped');
+	SELECT dlt.create_streaming_table('audit', 'SELECT * FROM CHANGES(accounts)');
+	SELECT dlt.apply_changes('mirror', 'SELECT * FROM CHANGES(accounts) WHERE balance > 0', '{id}', '_change_id',
+	                         column_list => '{id,balance}');
+	SELECT dlt.refresh();
+	UPDATE accounts SET balance = 11 WHERE id = 1;
+	SELECT dlt.refresh();
+	INSERT INTO added_to VALUES (9);
+	SELECT dlt.drop_flow('thinned', 'extra');
+	DROP TABLE doomed CASCADE;
+	DELETE FROM accounts WHERE id = 2;
+	SQL
+
 $node->stop;
 system_or_bail('cp', '--recursive', '--remove-destination', "$ENV{DLT_UPDATE}/.", $ENV{DLT_SERVER});
 $node->start;
@@ -110,9 +140,26 @@ if ($node->sql($is_current) ne 't')
 	$node->command_like([ 'pg_dump', 'postgres' ], qr/^COPY dlt_internal[.]dataset /m, 'a backup can still be made');
 }
 
-$node->safe_psql($_, 'ALTER EXTENSION dlt UPDATE') for qw(postgres updated);
+$node->safe_psql($_, 'ALTER EXTENSION dlt UPDATE') for qw(postgres updated past);
 is($node->sql($is_current), 't', 'the extension is updated');
 $estate->check_moved($node);
+
+subtest 'what happened before the update still counts' => sub {
+	$node->use_database('past');
+	is($node->sql(q{SELECT string_agg(dataset, ' ') FROM dlt.datasets WHERE state = 'failed'}),
+		'public.orphaned', 'a dataset that had lost its flow has failed');
+	$node->sql(q{SELECT dlt.refresh('whole', full_refresh => true); SELECT dlt.refresh('mirror, audit')});
+	$node->holds('mirror', 'TABLE accounts', 'a waiting delete reaches a mirror');
+	$node->sql('INSERT INTO later VALUES (9)');
+	$node->fails("SELECT dlt.reset('$_')", qr/55000: cannot reset public.$_ without losing rows/, "$_ keeps its rows")
+	  for qw(added_to later thinned orphaned audit);
+	$node->sql('ALTER TABLE swapped RENAME TO swapped_old; CREATE TABLE swapped (id int)');
+	is($node->sql(q{SELECT state FROM dlt.datasets WHERE dataset = 'public.follower'}), 'failed', 'a swap is noticed');
+	is( $node->sql(<<~'SQL'), 'f|t', 'a function that gained arguments has its grants');
+		SELECT has_function_privilege('public', oid, 'EXECUTE'), has_function_privilege('pg_monitor', oid, 'EXECUTE')
+		FROM pg_proc WHERE oid = 'dlt.deploy'::regproc
+		SQL
+};
 
 is(difference_from_fresh(), '', 'its objects are those of a fresh install');
 
