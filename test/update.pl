@@ -163,7 +163,7 @@ subtest 'what happened before the update still counts' => sub {
 
 is(difference_from_fresh(), '', 'its objects are those of a fresh install');
 
-$node->safe_psql('updated', 'GRANT SELECT ON dlt_internal.event TO PUBLIC');
-like(difference_from_fresh(), qr/^-GRANT SELECT .* TO PUBLIC/m, 'and even one grant would have shown');
+$node->safe_psql('updated', 'GRANT SELECT ON dlt.event_log TO pg_monitor');
+like(difference_from_fresh(), qr/^-GRANT SELECT .* TO pg_monitor/m, 'and even one grant would have shown');
 
 done_testing();
