@@ -61,13 +61,13 @@ loss_refuse_if_streamed(const Dataset *dataset, List *emptied_ids, const char *v
 }
 
 /* By the latest snapshot, and without holding up the table's writers. */
-bool
-loss_has_rows(const Dataset *dataset)
+static bool
+table_has_rows(Oid relid)
 {
 	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
 	bool has_rows = false;
 
-	foreach_oid(member, member_list(dataset->relid))
+	foreach_oid(member, member_list(relid))
 	{
 		Relation table = has_rows ? NULL : try_table_open(member, AccessShareLock);
 
@@ -85,6 +85,12 @@ loss_has_rows(const Dataset *dataset)
 	}
 	UnregisterSnapshot(latest);
 	return has_rows;
+}
+
+bool
+loss_has_rows(const Dataset *dataset)
+{
+	return table_has_rows(dataset->relid);
 }
 
 /*
@@ -120,6 +126,28 @@ loss_is_emptied_unseen(const Dataset *dataset)
 	is_empty = RelationGetNumberOfBlocks(table) == 0;
 	table_close(table, NoLock);
 	return is_empty;
+}
+
+/*
+ * Why a view that has been restored must be rebuilt, or NULL.  Nothing tells whether an empty
+ * source was empty when it was dumped, so this errs on the side of a rebuild, once.
+ */
+char *
+loss_why_rebuild(const Dataset *view, List *flows)
+{
+	if (loss_is_emptied_unseen(view))
+		return "its rows were missing";
+	if (!OidIsValid(view->filled_oid) || view->filled_oid == view->relid)
+		return NULL;
+	foreach_ptr(FlowPlan, plan, flows)
+	{
+		foreach_ptr(Demand, demand, plan->demands)
+		{
+			if (!table_has_rows(demand->relid))
+				return psprintf("%s was restored without rows", relation_name(demand->relid));
+		}
+	}
+	return NULL;
 }
 
 /* A table whose foreign key would act if rows of this one were deleted, or InvalidOid. */

@@ -9,6 +9,7 @@
 extern bool loss_has_rows(const Dataset *dataset);
 extern void loss_note_rows(Dataset *dataset, int64 inserted, int64 deleted);
 extern bool loss_is_emptied_unseen(const Dataset *dataset);
+extern char *loss_why_rebuild(const Dataset *view, List *flows);
 extern char *loss_find_cascade(const Dataset *dataset, List *emptied_ids);
 extern char *loss_find(const Dataset *dataset, List *emptied_ids);
 extern void loss_refuse(const Dataset *dataset, const char *verb, const char *loss);

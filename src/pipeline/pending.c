@@ -232,12 +232,15 @@ lock_inputs_or_fail(const Dataset *dataset)
 static void
 find_by_plans(Pending *pending, const Dataset *dataset, Survey *survey)
 {
+	List *flows;
+
 	lock_inputs_or_fail(dataset);
-	if (loss_is_emptied_unseen(dataset) && dataset->kind == DATASET_VIEW)
+	flows = plan_build(dataset);
+	if (dataset->kind == DATASET_VIEW && loss_why_rebuild(dataset, flows) != NULL)
 		note_build(pending);
-	else if (loss_is_emptied_unseen(dataset))
+	if (dataset->kind != DATASET_VIEW && loss_is_emptied_unseen(dataset))
 		pending->obstacle = "its rows are missing, as after a restore that left them out";
-	foreach_ptr(FlowPlan, plan, plan_build(dataset))
+	foreach_ptr(FlowPlan, plan, flows)
 		add_flow(pending, dataset, plan, survey);
 }
 

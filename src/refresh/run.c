@@ -359,16 +359,22 @@ warn_of_trouble(const Dataset *dataset, List *flows)
 				errmsg("dataset %s is incomplete: %s", dataset->name, trouble));
 }
 
+/* A dump can leave out the rows of any table. */
 static void
-handle_missing_rows(Dataset *dataset)
+check_for_missing_rows(Dataset *dataset, List *flows)
 {
-	if (dataset->kind != DATASET_VIEW)
+	const char *why;
+
+	if (dataset->kind != DATASET_VIEW && loss_is_emptied_unseen(dataset))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the rows of %s are missing", dataset->name),
 				errdetail("It was probably restored from a dump that left its data out."),
 				errhint("To load it again from its sources, refresh with full_refresh => true."));
-	view_forget_state(dataset, "its rows were missing");
-	dataset->filled_oid = InvalidOid;
+	if (dataset->kind == DATASET_VIEW && (why = loss_why_rebuild(dataset, flows)) != NULL)
+	{
+		view_forget_state(dataset, why);
+		dataset->filled_oid = loss_has_rows(dataset) ? dataset->relid : InvalidOid;
+	}
 }
 
 /* Call for every dataset before any is run. */
@@ -390,8 +396,8 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 
 	if (!update->is_continuous)
 		warn_of_trouble(dataset, flows);
-	if (!starts_over && loss_is_emptied_unseen(dataset))
-		handle_missing_rows(dataset);
+	if (!starts_over)
+		check_for_missing_rows(dataset, flows);
 	if (starts_over)
 		start_over(dataset, flows, tally);
 	if (dataset_delivers(dataset))

@@ -68,6 +68,7 @@ my %dumps = (
 	data => ['--data-only'],
 	inserts => [qw(--data-only --inserts --disable-triggers)],
 	partial => [qw(--exclude-table-data=edge.sizes --exclude-table-data=edge.mirror)],
+	sourceless => ['--exclude-table-data=public.prices'],
 	prices => [qw(--format=custom --table=prices)]);
 
 $node->command_ok([ 'pg_dump', @{ $dumps{$_} }, "--file=$folder/$_", 'postgres' ], "dump: $_") for sort keys %dumps;
@@ -130,6 +131,13 @@ subtest 'a dump that leaves out the rows of datasets' => sub {
 	$node->fails("SELECT dlt.refresh('edge')", qr/55000: the rows of edge.mirror are missing/, 'and says why');
 	$node->sql("SELECT dlt.refresh('edge.mirror', full_refresh => true)");
 	check_edge();
+};
+
+subtest 'a dump that leaves out the rows of a source' => sub {
+	$node->use_new_database('sourceless');
+	restores('sourceless', @psql, "--file=$folder/sourceless");
+	is($node->refresh('edge.sizes')->{'edge.sizes'}, 'full', 'a view is rebuilt');
+	is($node->sql('SELECT count(*) FROM edge.sizes'), 0, 'and equals its query');
 };
 
 subtest 'data alone, into a database that has datasets' => sub {
