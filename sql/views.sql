@@ -126,11 +126,12 @@ SELECT * FROM test.refresh('ratio', full_refresh => true);
 DROP TABLE ratio;
 
 -- A function that lies about being immutable is found out, and verify sees what it did.
-CREATE TABLE factor AS SELECT 1 AS f;
-CREATE FUNCTION scaled(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1 * (TABLE factor); END';
+SET test.factor = 1;
+CREATE FUNCTION scaled(int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+    AS $$BEGIN RETURN $1 * current_setting('test.factor')::int; END$$;
 SELECT dlt.create_materialized_view('lied_to', 'SELECT scaled(n) FROM y');
 SELECT * FROM dlt.verify();
-UPDATE factor SET f = 2;
+SET test.factor = 2;
 SELECT * FROM dlt.verify();
 UPDATE y SET n = 5;
 SELECT * FROM test.check();
