@@ -92,27 +92,40 @@ restore_is_under_way(void)
 	return LockAcquire(&tag, RowExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL;
 }
 
-/* Like restore_is_under_way(), but it counts this session too, and keeps no lock. */
-bool
-restore_has_begun(void)
+/* Like restore_is_under_way(), but it keeps no lock. */
+static bool
+has_begun_elsewhere(void)
 {
 	LOCKTAG tag = restore_tag();
 
-	if (has_begun_here() || restore_is_under_way())
+	if (restore_is_under_way())
 		return true;
 	(void) LockRelease(&tag, RowExclusiveLock, false);
 	return false;
 }
 
+/* Is any session restoring our catalog, this one included? */
+bool
+restore_has_begun(void)
+{
+	return has_begun_here() || has_begun_elsewhere();
+}
+
 /*
  * Do the rows that this session is writing come from the same dump as the catalog?
  *
- * pg_restore runs nothing but the dump, on any number of connections.  A script has one, and may go
- * on to statements of the user's own; but it sets the sequences once all its rows are in.
+ * pg_restore runs nothing but the dump.  On several connections it may set the sequences before
+ * all rows are in, and PGAPPNAME can hide its name, so it is also known by its other connections.
+ * A script has one connection, and may go on to statements of the user's own; but it sets the
+ * sequences once all its rows are in.
  */
 bool
 restore_is_loading_rows(void)
 {
-	return restore_runs_here() && restore_has_begun() &&
+	if (!restore_runs_here())
+		return false;
+	if (has_begun_elsewhere())
+		return true;
+	return has_begun_here() &&
 		   (strcmp(application_name, "pg_restore") == 0 || next_object_id() == first_object_id);
 }
