@@ -62,11 +62,9 @@ sub move_dataset
 	return $db->names->move($name, 'attic');
 }
 
-# Each of two datasets takes the other's name.
-sub exchange_datasets
+sub exchange_names
 {
-	my ($db) = @_;
-	my ($one, $other) = head 2, shuffled(grep { $db->names->home($_) eq 'bronze' } Dlt::Admin::Pipeline::datasets());
+	my ($db, $one, $other) = @_;
 	my %word = map { $_ => $db->names->word($_) } $one, $other;
 
 	$db->run(
@@ -75,6 +73,17 @@ sub exchange_datasets
 		"ALTER TABLE {bronze}.aside RENAME TO $word{$other}");
 	$db->names->change($one, $word{$other});
 	return $db->names->change($other, $word{$one});
+}
+
+# Each of two datasets takes the other's name.  That is a swap, so their readers may fail until it is undone.
+sub exchange_datasets
+{
+	my ($db) = @_;
+	my @two = head 2, shuffled(grep { $db->names->home($_) eq 'bronze' } Dlt::Admin::Pipeline::datasets());
+
+	exchange_names($db, @two);
+	$db->check(Dlt::Admin::Pipeline::downstream(@two));
+	return exchange_names($db, @two);
 }
 
 sub operations
