@@ -29,8 +29,6 @@ CREATE SEQUENCE dlt_internal.object_id AS integer;
 CREATE SEQUENCE dlt_internal.update_id;
 CREATE SEQUENCE dlt_internal.event_id;
 CREATE SEQUENCE dlt_internal.quarantine_id;
--- Numbers the entries of all feeds, so that not even a feed that is defined again starts over.
-CREATE SEQUENCE dlt_internal.feed_seq;
 
 CREATE TABLE dlt_internal.dataset (
     id integer PRIMARY KEY,
@@ -144,60 +142,6 @@ CREATE TABLE dlt_internal.chunk (
 CREATE INDEX chunk_source_idx ON dlt_internal.chunk (source_id);
 ALTER TABLE dlt_internal.chunk REPLICA IDENTITY FULL;
 
-CREATE TABLE dlt_internal.file (
-    flow_id integer NOT NULL,
-    path text COLLATE "C" NOT NULL,     -- with the volume's name in front
-    size bigint NOT NULL,               -- these two as last seen
-    modified_at timestamptz NOT NULL,
-    is_replaced boolean NOT NULL,       -- what was last seen is not what was loaded
-    was_overwritten boolean NOT NULL,   -- an earlier file of this name was loaded too
-    inode bigint NOT NULL,
-    loaded_size bigint NOT NULL,
-    checksum integer NOT NULL,          -- CRC-32C of that many bytes
-    last_line bigint NOT NULL,          -- where the last record starts
-    last_line_records bigint NOT NULL,  -- how many start there
-    last_length integer NOT NULL,       -- of that record
-    records bigint NOT NULL,
-    rescued bigint NOT NULL,
-    quarantined bigint NOT NULL,
-    loaded_at timestamptz NOT NULL,
-    update_id bigint NOT NULL,
-    PRIMARY KEY (flow_id, path)
-);
-
-CREATE TABLE dlt_internal.kafka_offset (
-    flow_id integer NOT NULL,
-    topic text COLLATE "C" NOT NULL,
-    partition integer NOT NULL,
-    last_checksum integer NOT NULL,     -- of the message at last_offset
-    first_offset bigint NOT NULL,       -- the lowest that the flow has started from
-    next_offset bigint NOT NULL,        -- the position
-    end_offset bigint NOT NULL,         -- of the partition, as last seen
-    last_offset bigint NOT NULL,        -- of the last message read, or -1
-    log_position bigint NOT NULL,       -- these two: how far Debezium's events had come
-    logged_at timestamptz,
-    PRIMARY KEY (flow_id, topic, partition)
-);
-
-CREATE TABLE dlt_internal.sink (
-    dataset_id integer PRIMARY KEY,
-    copies integer NOT NULL,            -- 0: shared entries go to each store's own topic
-    position bigint NOT NULL,           -- the seq that it has published up to
-    server text NOT NULL,
-    topic text NOT NULL,
-    shared_topic text,
-    format text NOT NULL,
-    subject_strategy text NOT NULL,
-    topic_config text[]                 -- names and values in turn
-);
-
--- A feed's open stores, and the topics that a sink has brought up to its position.
-CREATE TABLE dlt_internal.roster (
-    dataset_id integer NOT NULL,
-    name text COLLATE "C" NOT NULL,
-    PRIMARY KEY (dataset_id, name)
-);
-
 CREATE TABLE dlt_internal.quarantine (
     id bigint PRIMARY KEY,
     dataset_id integer NOT NULL,
@@ -290,16 +234,11 @@ SELECT pg_catalog.pg_extension_config_dump('dlt_internal.object_id', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.update_id', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.event_id', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.quarantine_id', '');
-SELECT pg_catalog.pg_extension_config_dump('dlt_internal.feed_seq', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.dataset', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.flow', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.expectation', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.source', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.reader', '');
-SELECT pg_catalog.pg_extension_config_dump('dlt_internal.file', '');
-SELECT pg_catalog.pg_extension_config_dump('dlt_internal.kafka_offset', '');
-SELECT pg_catalog.pg_extension_config_dump('dlt_internal.sink', '');
-SELECT pg_catalog.pg_extension_config_dump('dlt_internal.roster', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.quarantine', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.provenance', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.once_rows', '');
@@ -310,4 +249,3 @@ SELECT pg_catalog.pg_extension_config_dump('dlt_internal.warning_serial', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.error_serial', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.change_serial', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.chunk', '');
-

@@ -6,7 +6,7 @@
 
 #include "datatype/timestamp.h"
 
-/* catalog.sql describes the fields. */
+/* files.sql describes the fields. */
 typedef struct LoadedFile
 {
 	int32 flow_id;

@@ -7,7 +7,7 @@
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 
-/* catalog.sql describes the fields. */
+/* offsets.sql describes the fields. */
 typedef struct KafkaOffset
 {
 	int32 flow_id;

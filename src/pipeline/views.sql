@@ -107,32 +107,6 @@ JOIN dlt_internal.visible_dataset d ON d.id = q.dataset_id
 WHERE d.is_owned;
 COMMENT ON VIEW dlt.quarantine IS 'rows that expectations set aside';
 
-CREATE VIEW dlt.files WITH (security_barrier) AS
-SELECT d.name AS dataset,
-       w.name AS flow,
-       f.path COLLATE "default" AS path,
-       CASE WHEN f.is_replaced THEN 'replaced' ELSE 'loaded' END AS state,
-       f.loaded_size AS size,
-       f.modified_at,
-       f.records AS rows,
-       f.rescued,
-       f.quarantined,
-       f.loaded_at,
-       f.update_id
-FROM dlt_internal.file f
-JOIN dlt_internal.flow w ON w.id = f.flow_id
-JOIN dlt_internal.visible_dataset d ON d.id = w.dataset_id
-WHERE d.is_owned;
-COMMENT ON VIEW dlt.files IS 'the files that each flow has loaded';
-
-CREATE FUNCTION dlt_internal.kafka_offsets()
-    RETURNS TABLE (dataset text, flow text, server text, topic text, partition integer,
-                   "position" bigint, end_offset bigint, lag bigint, is_live boolean)
-    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dlt_kafka_offsets';
-
-CREATE VIEW dlt.kafka_offsets AS SELECT * FROM dlt_internal.kafka_offsets();
-COMMENT ON VIEW dlt.kafka_offsets IS 'where each flow is in each partition, and how far behind';
-
 CREATE VIEW dlt.updates WITH (security_barrier) AS
 SELECT u.id AS update_id, u.pipeline, u.state COLLATE "default" AS state, u.started_at,
        u.finished_at, u.error,
@@ -151,5 +125,5 @@ WHERE d.is_owned OR dlt_internal.acts_for(e.role);
 COMMENT ON VIEW dlt.event_log IS 'what happened to each dataset';
 
 GRANT SELECT ON dlt.datasets, dlt.flows, dlt.lineage, dlt.expectations, dlt.quarantine,
-    dlt.files, dlt.kafka_offsets, dlt.updates, dlt.event_log TO PUBLIC;
+    dlt.updates, dlt.event_log TO PUBLIC;
 

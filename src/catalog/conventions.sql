@@ -1,0 +1,1 @@
+-- What flows have settled about the columns of their files.  The rules in catalog.sql hold here too.

@@ -1,0 +1,24 @@
+-- The catalog of loaded files.  The rules in catalog.sql hold here too.
+
+CREATE TABLE dlt_internal.file (
+    flow_id integer NOT NULL,
+    path text COLLATE "C" NOT NULL,     -- with the volume's name in front
+    size bigint NOT NULL,               -- these two as last seen
+    modified_at timestamptz NOT NULL,
+    is_replaced boolean NOT NULL,       -- what was last seen is not what was loaded
+    was_overwritten boolean NOT NULL,   -- an earlier file of this name was loaded too
+    inode bigint NOT NULL,
+    loaded_size bigint NOT NULL,
+    checksum integer NOT NULL,          -- CRC-32C of that many bytes
+    last_line bigint NOT NULL,          -- where the last record starts
+    last_line_records bigint NOT NULL,  -- how many start there
+    last_length integer NOT NULL,       -- of that record
+    records bigint NOT NULL,
+    rescued bigint NOT NULL,
+    quarantined bigint NOT NULL,
+    loaded_at timestamptz NOT NULL,
+    update_id bigint NOT NULL,
+    PRIMARY KEY (flow_id, path)
+);
+
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.file', '');
