@@ -135,6 +135,32 @@ subtest 'files' => sub {
 		'case is ignored, and so are other files');
 };
 
+subtest 'misnamed files' => sub {
+	my $settings = "default_target: dev\n";
+	my $plain = view('x', 'SELECT 1');
+
+	finds($_, $settings, 'E010', 1, 'Rename it to dlt.yml')
+	  for 'dlt.yml.txt', 'DLT.yml', 'dlt.YAML', 'dlt.yaml.txt', 'dlt.yml.yml', 'dlt.yml ', 'dlt (1).yml', '.dlt.yml',
+	  'dlt.ylm', 'dtl.yml', 'dlt_project.yml', 'pgdlt.yml', 'dlt.txt', 'dlt';
+	finds('datasets/dlt.yml', $settings, 'E009', 1, 'Move it up');
+	like(findings('dlt.yml' => '', $_ => $settings), qr/\ADLT-E010 \Q$_\E:1 .*since there is dlt.yml/, "$_ beside dlt.yml")
+	  for 'dlt.yaml', 'dlt.yml.txt', 'Dlt.yml';
+	like(findings('sources.yml' => undef, $_ => $sources), qr/\ADLT-E010 \Q$_\E:1 .*to sources.yml.\z/, "$_, and no more")
+	  for 'Sources.yml', 'source.yml', 'sources.yml.txt';
+	finds("datasets/gold/shop/$_", $plain, 'E010', 1, 'Make its name end in') for 'x.slq', 'x.sql ', 'x.sql.rtf', 'x_sql', 'x.txt', 'x';
+	is(findings($_ => $settings), '', "$_ is no mistake")
+	  for 'dlt.yaml', 'dlt.yml.example', 'dlt.yml~', 'dlt.log', '.dlt/config.toml', "$gold.bak", 'datasets/notes.txt';
+	is(findings('dlt.yml' => '', 'dlt.staging.yml' => ''), '', 'nor is a variant beside the real file');
+	like(Dlt::Project->new(undef, 'dlt.yml' => '', "Datasets/gold/shop/x.sql" => $plain)->json('lint')->{findings}[0]{hint},
+		qr/Rename it to datasets/, 'the folder');
+
+	my $project = Dlt::Project->new(undef, %base, 'dlt.yml.txt' => $settings);
+
+	is($project->json($_)->{findings}[0]{file}, 'dlt.yml.txt', "$_ stops before it connects") for qw(plan deploy run drop status);
+	symlink 'nowhere', $project->root . '/dlt.yml' or die "could not link: $!";
+	like($project->json('plan')->{findings}[0]{message}, qr/link/, 'and so it does at a broken link');
+};
+
 subtest 'YAML' => sub {
 	my $broken = sub { $sources =~ s/\Q$_[0]\E/$_[1]/r };
 

@@ -6,6 +6,7 @@
 #include "cli/project/config.h"
 #include "cli/project/document.h"
 #include "cli/project/file.h"
+#include "cli/project/misnamed.h"
 #include "cli/util/text.h"
 
 static Layer *
@@ -216,6 +217,7 @@ config_read(Project *project)
 	const char *name;
 	Value document;
 
+	misnamed_check_yaml(project->root, "dlt");
 	project->config_file = file_find_yaml(project->root, "dlt");
 	if (project->config_file && document_read(project->root, project->config_file, &document))
 		top = value_members(&document, "name default_target targets pipelines layers schemas vars",

@@ -8,6 +8,7 @@
 #include "cli/project/config.h"
 #include "cli/project/file.h"
 #include "cli/project/finding.h"
+#include "cli/project/misnamed.h"
 #include "cli/project/outline.h"
 #include "cli/project/sources.h"
 #include "cli/util/output.h"
@@ -169,9 +170,8 @@ read_folder(Project *project, const char *folder, int depth)
 		}
 		else if (text_ends_with(text_lower(path), ".sql"))
 			add_dataset(project, path);
-		else if (text_ends_with(text_lower(path), ".sql.txt"))
-			finding_add(FINDING_MISNAMED, path, 1, "Take \".txt\" off its name.",
-						"The name of a dataset's file ends in \".sql\".");
+		else
+			misnamed_check_dataset(project->root, path);
 	}
 }
 
@@ -190,6 +190,8 @@ project_read(Project *project)
 	sources_read(project);
 	if (file_is_folder(psprintf("%s/datasets", project->root)))
 		read_folder(project, "datasets", 1);
+	else
+		misnamed_check_datasets_folder(project->root);
 	array_sort_by_name(&project->sources);
 	array_sort_by_name(&project->datasets);
 	name_production(&project->sources);

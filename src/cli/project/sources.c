@@ -6,6 +6,7 @@
 #include "cli/project/document.h"
 #include "cli/project/file.h"
 #include "cli/project/finding.h"
+#include "cli/project/misnamed.h"
 #include "cli/project/sources.h"
 #include "cli/util/text.h"
 
@@ -85,6 +86,7 @@ sources_read(Project *project)
 	int findings = finding_count();
 	Value top;
 
+	misnamed_check_yaml(project->root, "sources");
 	if (file != NULL && document_read(project->root, file, &top))
 	{
 		Array members = value_members(&top, "sources catalog", DBT_KEYS);
