@@ -3,6 +3,8 @@
  *
  * The scheduler moves each message along between its other duties, so a relay that hangs takes no
  * worker and holds up nothing.  The relay's URL may hold a password, so no message quotes it.
+ *
+ * An address that the relay refuses does not keep a message from the others.
  */
 #include "postgres.h"
 
@@ -11,17 +13,25 @@
 
 #include "libpq/pqsignal.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "pgtime.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/settings.h"
 #include "worker/mail.h"
 
+/* Before 8.2.0 libcurl had only a misspelling. */
+#if LIBCURL_VERSION_NUM < 0x080200
+#define CURLOPT_MAIL_RCPT_ALLOWFAILS CURLOPT_MAIL_RCPT_ALLLOWFAILS
+#endif
+
 #define MAX_ADDRESS_BYTES 254
 #define MAX_PENDING 100
+#define FIRST_NEGATIVE_REPLY 300
 #define TIMEOUT_SECONDS 60L
 
 /* Of a subject in each encoded word, so that it stays within the 75 characters that one may have.
@@ -33,7 +43,12 @@ typedef struct Message
 	int64 update_id;
 	CURL *transfer;
 	struct curl_slist *recipients;
+	int recipient_count;
 	StringInfoData text; /* its cursor is how much has been sent */
+
+	int asked;							/* how many recipients have been put to the relay */
+	bool awaits_reply;					/* about the last of those */
+	int replies[FLEXIBLE_ARRAY_MEMBER]; /* the relay's code for each, or 0 */
 } Message;
 
 static CURLM *transfers = NULL;
@@ -90,7 +105,7 @@ append_subject(StringInfo out, const char *subject)
 }
 
 static void
-compose(StringInfo out, List *addresses, const char *subject, const char *body)
+compose(StringInfo out, int64 update_id, List *addresses, const char *subject, const char *body)
 {
 	pg_time_t now = (pg_time_t) time(NULL);
 	char date[64];
@@ -98,6 +113,8 @@ compose(StringInfo out, List *addresses, const char *subject, const char *body)
 	(void) pg_strftime(date, sizeof(date), "%a, %d %b %Y %H:%M:%S +0000", pg_gmtime(&now));
 	appendStringInfo(out, "Date: %s\r\nFrom: %s\r\nTo: %s\r\n", date, dlt_mail_from,
 					 strings_join(addresses, ",\r\n "));
+	appendStringInfo(out, "Message-ID: <dlt." INT64_FORMAT "." INT64_FORMAT ".%d%s>\r\n", update_id,
+					 GetCurrentTimestamp(), MyProcPid, strchr(dlt_mail_from, '@'));
 	append_subject(out, to_utf8(subject));
 	appendStringInfoString(out, "MIME-Version: 1.0\r\nContent-Type: text/plain; charset=UTF-8\r\n"
 								"Content-Transfer-Encoding: 8bit\r\n\r\n");
@@ -121,6 +138,28 @@ give_text(char *buffer, size_t size, size_t count, void *arg)
 	return length;
 }
 
+/* libcurl does not say which recipients were refused, except in its trace of the dialogue. */
+static int
+note_reply(CURL *transfer, curl_infotype type, char *line, size_t length, void *arg)
+{
+	Message *message = arg;
+
+	if (type == CURLINFO_HEADER_OUT)
+	{
+		message->awaits_reply =
+			length > 4 && memcmp(line, "RCPT", 4) == 0 && message->asked < message->recipient_count;
+		message->asked += message->awaits_reply;
+	}
+	else if (type == CURLINFO_HEADER_IN && message->awaits_reply && length > 3)
+	{
+		const char code[] = {line[0], line[1], line[2], '\0'};
+
+		message->replies[message->asked - 1] = (int) strtol(code, NULL, 10);
+		message->awaits_reply = false;
+	}
+	return 0;
+}
+
 static void
 set_options(Message *message)
 {
@@ -136,6 +175,10 @@ set_options(Message *message)
 					 (long) (strchr(dlt_smtp_url, '@') ? CURLUSESSL_ALL : CURLUSESSL_NONE));
 	curl_easy_setopt(transfer, CURLOPT_MAIL_FROM, dlt_mail_from);
 	curl_easy_setopt(transfer, CURLOPT_MAIL_RCPT, message->recipients);
+	curl_easy_setopt(transfer, CURLOPT_MAIL_RCPT_ALLOWFAILS, 1L);
+	curl_easy_setopt(transfer, CURLOPT_DEBUGFUNCTION, note_reply);
+	curl_easy_setopt(transfer, CURLOPT_DEBUGDATA, message);
+	curl_easy_setopt(transfer, CURLOPT_VERBOSE, 1L);
 	curl_easy_setopt(transfer, CURLOPT_UPLOAD, 1L);
 	curl_easy_setopt(transfer, CURLOPT_READFUNCTION, give_text);
 	curl_easy_setopt(transfer, CURLOPT_READDATA, &message->text);
@@ -159,9 +202,11 @@ mail_send(int64 update_id, List *addresses, const char *subject, const char *bod
 	if (transfers == NULL && (transfers = curl_multi_init()) == NULL)
 		return "out of memory";
 	initStringInfo(&text);
-	compose(&text, addresses, subject, body);
+	compose(&text, update_id, addresses, subject, body);
 
-	message = MemoryContextAllocZero(TopMemoryContext, sizeof(Message));
+	message = MemoryContextAllocZero(TopMemoryContext, offsetof(Message, replies) +
+														   (sizeof(int) * list_length(addresses)));
+	message->recipient_count = list_length(addresses);
 	message->update_id = update_id;
 	message->text = text;
 	message->text.data = MemoryContextStrdup(TopMemoryContext, text.data);
@@ -192,7 +237,31 @@ finish(Message *message)
 	pending--;
 }
 
-/* Do what can be done at once.  If a message has failed, return why, and set its update. */
+/* Why a message that has ended did not reach all its recipients, or NULL if it did. */
+static char *
+describe_failure(const Message *message, CURLcode result)
+{
+	const struct curl_slist *recipient = message->recipients;
+	List *refused = NIL;
+	char *refusal;
+
+	for (int i = 0; i < message->asked; i++, recipient = recipient->next)
+	{
+		if (message->replies[i] >= FIRST_NEGATIVE_REPLY)
+			refused = lappend(refused, psprintf("%s (%d)", recipient->data, message->replies[i]));
+	}
+	if (refused == NIL)
+		return result == CURLE_OK ? NULL : pstrdup(curl_easy_strerror(result));
+	refusal = psprintf("the relay refused %s", strings_join(refused, ", "));
+	if (list_length(refused) == message->recipient_count)
+		return refusal;
+	if (result == CURLE_OK)
+		return psprintf("%s, and took it for the others", refusal);
+	return psprintf("%s, and then: %s", refusal, curl_easy_strerror(result));
+}
+
+/* Do what can be done at once.  If a message has failed for anyone, return why, and set its update.
+ */
 char *
 mail_advance(int64 *update_id)
 {
@@ -209,14 +278,15 @@ mail_advance(int64 *update_id)
 	sigprocmask(SIG_SETMASK, &mask, NULL);
 	while ((report = curl_multi_info_read(transfers, &count)) != NULL)
 	{
-		CURLcode result = report->data.result;
 		char *message;
+		char *failure;
 
 		curl_easy_getinfo(report->easy_handle, CURLINFO_PRIVATE, &message);
 		*update_id = ((Message *) message)->update_id;
+		failure = describe_failure((Message *) message, report->data.result);
 		finish((Message *) message);
-		if (result != CURLE_OK)
-			return pstrdup(curl_easy_strerror(result));
+		if (failure != NULL)
+			return failure;
 	}
 	return NULL;
 }
