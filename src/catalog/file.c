@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -29,7 +30,11 @@ enum
 	COL_RESCUED,
 	COL_QUARANTINED,
 	COL_LOADED_AT,
-	COL_UPDATE_ID
+	COL_UPDATE_ID,
+	COL_CHANGED_AT,
+	COL_BORN_AT,
+	COL_GONE_AT,
+	COL_LOADED_AS
 };
 
 struct FileScan
@@ -38,16 +43,22 @@ struct FileScan
 	LoadedFile file;
 };
 
+static TimestampTz
+get_time(const CatalogRow *row, int column)
+{
+	return row->nulls[column] ? 0 : DatumGetTimestampTz(row->values[column]);
+}
+
 static void
 from_row(LoadedFile *file, const CatalogRow *row)
 {
 	file->flow_id = DatumGetInt32(row->values[COL_FLOW_ID]);
 	file->path = catalog_get_text(row, COL_PATH);
-	file->size = DatumGetInt64(row->values[COL_SIZE]);
-	file->modified_at = DatumGetTimestampTz(row->values[COL_MODIFIED_AT]);
+	file->stamp.size = DatumGetInt64(row->values[COL_SIZE]);
+	file->stamp.modified_at = DatumGetTimestampTz(row->values[COL_MODIFIED_AT]);
 	file->is_replaced = DatumGetBool(row->values[COL_IS_REPLACED]);
 	file->was_overwritten = DatumGetBool(row->values[COL_WAS_OVERWRITTEN]);
-	file->inode = DatumGetInt64(row->values[COL_INODE]);
+	file->stamp.inode = DatumGetInt64(row->values[COL_INODE]);
 	file->loaded_size = DatumGetInt64(row->values[COL_LOADED_SIZE]);
 	file->checksum = DatumGetUInt32(row->values[COL_CHECKSUM]);
 	file->last_line = DatumGetInt64(row->values[COL_LAST_LINE]);
@@ -58,6 +69,10 @@ from_row(LoadedFile *file, const CatalogRow *row)
 	file->quarantined = DatumGetInt64(row->values[COL_QUARANTINED]);
 	file->loaded_at = DatumGetTimestampTz(row->values[COL_LOADED_AT]);
 	file->update_id = DatumGetInt64(row->values[COL_UPDATE_ID]);
+	file->stamp.changed_at = get_time(row, COL_CHANGED_AT);
+	file->stamp.born_at = get_time(row, COL_BORN_AT);
+	file->gone_at = DatumGetTimestampTz(row->values[COL_GONE_AT]);
+	file->loaded_as = catalog_get_text(row, COL_LOADED_AS);
 }
 
 static void
@@ -67,7 +82,8 @@ open_flow(CatalogScan *scan, int32 flow_id)
 	catalog_where(scan, COL_FLOW_ID, Int32GetDatum(flow_id));
 }
 
-/* The files come in the order of their paths' bytes. */
+/* The files come in the order of their paths' bytes.  Under one path, those that are gone are
+ * first. */
 FileScan *
 file_scan_begin(int32 flow_id)
 {
@@ -86,6 +102,8 @@ file_scan_next(FileScan *scan)
 
 	if (found && scan->file.path != NULL)
 		pfree(scan->file.path);
+	if (found && scan->file.loaded_as != NULL)
+		pfree(scan->file.loaded_as);
 	if (found)
 		from_row(&scan->file, &scan->scan.row);
 	MemoryContextSwitchTo(previous);
@@ -98,25 +116,15 @@ file_scan_end(FileScan *scan)
 	catalog_close(&scan->scan);
 }
 
+/* Go to the row that has the file's key.  False if there is none. */
 static bool
-open_one(CatalogScan *scan, int32 flow_id, const char *path)
+open_one(CatalogScan *scan, const LoadedFile *file)
 {
-	open_flow(scan, flow_id);
-	catalog_where(scan, COL_PATH, CStringGetTextDatum(path));
+	open_flow(scan, file->flow_id);
+	catalog_where(scan, COL_PATH, CStringGetTextDatum(file->path));
+	ScanKeyInit(&scan->keys[scan->key_count++], COL_GONE_AT + 1, BTEqualStrategyNumber,
+				F_TIMESTAMPTZ_EQ, TimestampTzGetDatum(file->gone_at));
 	return catalog_next(scan);
-}
-
-/* NULL if the flow has not loaded it. */
-LoadedFile *
-file_get(int32 flow_id, const char *path)
-{
-	LoadedFile *file = NULL;
-	CatalogScan scan;
-
-	if (open_one(&scan, flow_id, path))
-		from_row(file = palloc(sizeof(LoadedFile)), &scan.row);
-	catalog_close(&scan);
-	return file;
 }
 
 void
@@ -127,11 +135,11 @@ file_save(const LoadedFile *file)
 
 	row.values[COL_FLOW_ID] = Int32GetDatum(file->flow_id);
 	catalog_set_text(&row, COL_PATH, file->path);
-	row.values[COL_SIZE] = Int64GetDatum(file->size);
-	row.values[COL_MODIFIED_AT] = TimestampTzGetDatum(file->modified_at);
+	row.values[COL_SIZE] = Int64GetDatum(file->stamp.size);
+	row.values[COL_MODIFIED_AT] = TimestampTzGetDatum(file->stamp.modified_at);
 	row.values[COL_IS_REPLACED] = BoolGetDatum(file->is_replaced);
 	row.values[COL_WAS_OVERWRITTEN] = BoolGetDatum(file->was_overwritten);
-	row.values[COL_INODE] = Int64GetDatum(file->inode);
+	row.values[COL_INODE] = Int64GetDatum(file->stamp.inode);
 	row.values[COL_LOADED_SIZE] = Int64GetDatum(file->loaded_size);
 	row.values[COL_CHECKSUM] = UInt32GetDatum(file->checksum);
 	row.values[COL_LAST_LINE] = Int64GetDatum(file->last_line);
@@ -142,9 +150,23 @@ file_save(const LoadedFile *file)
 	row.values[COL_QUARANTINED] = Int64GetDatum(file->quarantined);
 	row.values[COL_LOADED_AT] = TimestampTzGetDatum(file->loaded_at);
 	row.values[COL_UPDATE_ID] = Int64GetDatum(file->update_id);
+	catalog_set_nonzero(&row, COL_CHANGED_AT, file->stamp.changed_at);
+	catalog_set_nonzero(&row, COL_BORN_AT, file->stamp.born_at);
+	row.values[COL_GONE_AT] = TimestampTzGetDatum(file->gone_at);
+	catalog_set_text(&row, COL_LOADED_AS, file->loaded_as);
 
-	(void) open_one(&scan, file->flow_id, file->path);
+	(void) open_one(&scan, file);
 	catalog_save(&scan, &row);
+	catalog_close(&scan);
+}
+
+void
+file_forget(const LoadedFile *file)
+{
+	CatalogScan scan;
+
+	if (open_one(&scan, file))
+		catalog_delete(&scan);
 	catalog_close(&scan);
 }
 

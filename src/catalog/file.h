@@ -6,16 +6,24 @@
 
 #include "datatype/timestamp.h"
 
+/* What the file system tells of a file.  A time that is not known is 0. */
+typedef struct FileStamp
+{
+	int64 size;
+	int64 inode;
+	TimestampTz modified_at;
+	TimestampTz changed_at;
+	TimestampTz born_at;
+} FileStamp;
+
 /* files.sql describes the fields. */
 typedef struct LoadedFile
 {
 	int32 flow_id;
 	char *path;
-	int64 size;
-	TimestampTz modified_at;
+	FileStamp stamp;
 	bool is_replaced;
 	bool was_overwritten;
-	int64 inode;
 	int64 loaded_size;
 	uint32 checksum;
 	int64 last_line;
@@ -26,7 +34,15 @@ typedef struct LoadedFile
 	int64 quarantined;
 	TimestampTz loaded_at;
 	int64 update_id;
+	TimestampTz gone_at;
+	char *loaded_as; /* or NULL */
 } LoadedFile;
+
+static inline bool
+file_is_gone(const LoadedFile *file)
+{
+	return !TIMESTAMP_IS_NOEND(file->gone_at);
+}
 
 typedef struct FileScan FileScan;
 
@@ -34,8 +50,8 @@ extern FileScan *file_scan_begin(int32 flow_id);
 extern const LoadedFile *file_scan_next(FileScan *scan);
 extern void file_scan_end(FileScan *scan);
 
-extern LoadedFile *file_get(int32 flow_id, const char *path);
 extern void file_save(const LoadedFile *file);
+extern void file_forget(const LoadedFile *file);
 extern void file_forget_all(int32 flow_id);
 
 #endif

@@ -18,7 +18,11 @@ CREATE TABLE dlt_internal.file (
     quarantined bigint NOT NULL,
     loaded_at timestamptz NOT NULL,
     update_id bigint NOT NULL,
-    PRIMARY KEY (flow_id, path)
+    changed_at timestamptz,             -- its ctime as last seen; -infinity if too new to trust
+    born_at timestamptz,                -- of its inode, where the file system tells
+    gone_at timestamptz NOT NULL DEFAULT 'infinity',    -- when a refresh missed it at this path
+    loaded_as text,                     -- its path when the last record was read, if another
+    PRIMARY KEY (flow_id, path, gone_at)
 );
 
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.file', '');

@@ -106,7 +106,8 @@ add_files(Pending *pending, const Dataset *dataset, const FlowPlan *plan)
 	/* A standby's folder need not be the primary's. */
 	if (RecoveryInProgress())
 		pending->is_uncertain = pending->is_uncounted = true;
-	else if (arrivals_are_waiting(dataset, plan->flow, plan->file_streams, &oldest))
+	else if (arrivals_are_waiting(dataset, plan->flow, plan->file_streams, &oldest,
+								  &pending->obstacle))
 	{
 		pending->has_work = pending->is_uncounted = true;
 		pending_note_time(pending, oldest);

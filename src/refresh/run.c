@@ -23,6 +23,7 @@
 #include "refresh/ingest.h"
 #include "refresh/inlet.h"
 #include "refresh/mirroring.h"
+#include "refresh/retract.h"
 #include "refresh/run.h"
 #include "source/deletes.h"
 #include "source/read.h"
@@ -219,7 +220,9 @@ run_flow_with_files(FlowRun *run)
 
 	report->drops_rescued = inlet_drops_rescued(run->plan);
 	if (run->plan->file_streams != NIL)
-		run->arrivals = arrivals_find(report, run->plan->file_streams);
+		run->arrivals =
+			arrivals_find(report, run->plan->file_streams, retract_cut_row,
+						  &(Retraction){run->dataset, run->flows, run->plan, run->tally});
 	if (run->arrivals != NULL && run->update->is_continuous)
 		run->arrivals->most_bytes = BATCH_FILE_BYTES;
 	PG_TRY();

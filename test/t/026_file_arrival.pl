@@ -5,6 +5,7 @@ use warnings;
 use Dlt::Node;
 use Dlt::Sql qw(define_stream);
 use Dlt::Volume qw(gzipped read_files);
+use File::Copy qw(copy);
 use IPC::Run ();
 use POSIX qw(mkfifo);
 use PostgreSQL::Test::Utils;
@@ -72,6 +73,65 @@ sub warnings_of
 		SELECT message FROM dlt.event_log
 		WHERE (dataset, level, event) = ('public.$name', 'warning', '$event')
 		SQL
+}
+
+sub state_of
+{
+	my ($name) = @_;
+
+	return $node->sql("SELECT state FROM dlt.datasets WHERE dataset = 'public.$name'");
+}
+
+sub move
+{
+	my ($from, $to) = @_;
+
+	rename $volume->place($from), $volume->place($to) or die "could not move $from: $!";
+	return;
+}
+
+sub remove
+{
+	my ($path) = @_;
+
+	unlink $volume->place($path) or die "could not remove $path: $!";
+	return;
+}
+
+# As mv does between file systems: the time is kept, and the inode is not.
+sub move_far
+{
+	my ($from, $to) = @_;
+
+	system_or_bail('cp', '-p', $volume->place($from), $volume->place("$to.tmp"));
+	remove($from);
+	return move("$to.tmp", $to);
+}
+
+# Define a table, and load files that are given by their names and ids.
+sub start_with
+{
+	my ($name, %files) = @_;
+
+	$volume->put("$name/$_", csv(@{ $files{$_} })) for sort keys %files;
+	define($name);
+	return $node->refresh($name);
+}
+
+# Assert that a table's state tells whether rows wait, and which ids it has after a refresh.
+sub comes_to
+{
+	my ($name, $state, $ids, $what) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	return is(join(', ', state_of($name), refreshed($name), state_of($name)), "$state, $ids, fresh", $what);
+}
+
+sub full_refresh
+{
+	my ($name) = @_;
+
+	return $volume->outcome("SELECT FROM dlt.refresh('$name', full_refresh => true);" . ids_query($name));
 }
 
 sub refusal
@@ -269,11 +329,91 @@ subtest 'a writer that pauses' => sub {
 	$volume->put('in_value/a.csv', csv(1) . '2,ha');
 	is(refreshed('in_value'), '1 2', 'in the last value, which cannot be seen');
 	$volume->append('in_value/a.csv', "lf\n3,c");
-	is(refreshed('in_value'), '1 2 2 3', 'that row is loaded again');
-	is($node->sql('SELECT note FROM in_value WHERE id = 2 ORDER BY 1'), "ha\nhalf", 'now whole');
+	is(refreshed('in_value'), '1 2 3', 'that row is replaced');
+	is($node->sql('SELECT note FROM in_value WHERE id = 2'), 'half', 'by its whole');
 	$volume->append('in_value/a.csv', "\n4,d\n");
-	is(refreshed('in_value'), '1 2 2 3 4', 'a row that only lacked its line break is not');
+	is(refreshed('in_value'), '1 2 3 4', 'a row that only lacked its line break is not');
 	like(warnings_of('in_value', 'file cut'), qr{\A.*in_value/a.csv", line 3.*\z}, 'one warning');
+};
+
+# Load a file whose last row is cut, by a query in which FILES stands for its stream.  Then complete it.
+sub cut_and_complete
+{
+	my ($name, $definition, $start, $rest) = @_;
+	my $call = read_files($name, schema => 'id int, amount int');
+
+	$volume->put("$name/a.csv", "id,amount\n$start");
+	$node->sql($definition =~ s/FILES/STREAM $call/gr);
+	$node->refresh($name);
+	$volume->append("$name/a.csv", $rest);
+	return;
+}
+
+# The rows of such a table after a refresh, and the size of its quarantine; or the error.
+sub amounts
+{
+	my ($name) = @_;
+
+	return $volume->outcome(<<~"SQL");
+		SELECT FROM dlt.refresh('$name');
+		SELECT string_agg(id || ':' || amount, ' ' ORDER BY id, amount),
+		       (SELECT count(*) FROM dlt.quarantine WHERE dataset = 'public.$name') FROM $name;
+		SQL
+}
+
+sub stream_of
+{
+	my ($name, $query, $options) = @_;
+
+	return "SELECT dlt.create_streaming_table('$name', \$\$$query\$\$" . ($options // '') . ');';
+}
+
+subtest 'a cut row never stands beside its whole' => sub {
+	my $plain = 'SELECT id, amount FROM FILES';
+	my $refused = qr/\AERROR:  55000: .*a.csv", line \d .*cannot be taken back/;
+
+	cut_and_complete('twins', stream_of('twins', $plain), "1,12\n1,12", "50\n2,7");
+	$node->sql("SELECT dlt.create_materialized_view('twins_sum', 'SELECT sum(amount) FROM twins'); SELECT dlt.refresh('twins_sum')");
+	is($node->sql('TABLE twins_sum'), 1269, 'a view below follows');
+	is(amounts('twins'), '1:12 1:1250 2:7|0', 'an equal row stays');
+	$volume->append('twins/a.csv', '0');
+	move('twins/a.csv', 'twins/b.csv');
+	is(amounts('twins'), '1:12 1:1250 2:70|0', 'a row may be cut again');
+	is($node->sql("SELECT rows FROM dlt.files WHERE dataset = 'public.twins'"), 3, 'each is counted once');
+
+	cut_and_complete('stamped', stream_of('stamped', 'SELECT *, now() AS at FROM FILES') . 'ALTER TABLE stamped ADD PRIMARY KEY (id);',
+		'1,12', '');
+	move('stamped/a.csv', 'stamped/b.csv');
+	$node->refresh('stamped');
+	$volume->append('stamped/b.csv', "50\n");
+	is(amounts('stamped'), '1:1250|0', 'with the time of loading, a key, and a file that has moved');
+
+	cut_and_complete('parted', stream_of('parted', $plain, q{, partition_by => 'amount'}), "1,5\n2,12", "50\n");
+	is(amounts('parted'), '1:5 2:1250|0', 'in another partition');
+	cut_and_complete('misfit', stream_of('misfit', $plain), "1,5\n2,1e", "3\n");
+	is(amounts('misfit'), '1:5 2:1000|0', 'one that did not fit leaves quarantine');
+	cut_and_complete('ruled', stream_of('ruled', $plain) . "SELECT dlt.expect_or_quarantine('ruled', 'large', 'amount > 99');",
+		'1,12', "50\n");
+	is(amounts('ruled'), '1:1250|0', 'and so does one that broke a rule');
+	is($node->sql("SELECT passed, failed FROM dlt.expectations WHERE dataset = 'public.ruled'"), '1|0', 'whose counts are mended');
+
+	cut_and_complete('keyed', "SELECT dlt.apply_changes('keyed', \$\$SELECT * FROM FILES\$\$, '{id}', '_line');", '1,12', "50\n");
+	is(amounts('keyed'), '1:1250|0', 'apply_changes overrides it');
+	cut_and_complete('cut_key', "SELECT dlt.apply_changes('cut_key', \$\$SELECT * FROM FILES\$\$, '{amount}', 'id');", '1,12', "50\n");
+	like(amounts('cut_key'), $refused, 'but not if the key was cut');
+
+	$node->sql("CREATE TABLE rates AS SELECT 1 AS rate");
+	cut_and_complete($_, stream_of($_, 'SELECT id, amount * rate AS amount FROM FILES, rates'), '1,12', "50\n") for qw(joined rerated);
+	is(amounts('joined'), '1:1250|0', 'through a join');
+	$node->sql('UPDATE rates SET rate = 2');
+	like(amounts('rerated'), $refused, 'but not if the query gives another row by now');
+	is(full_refresh('rerated') . amounts('rerated'), '11:2500|0', 'then a full refresh mends it');
+
+	$volume->put('members/a.gz', gzipped("id,note\n1,ha"));
+	define('members');
+	$node->refresh('members');
+	$volume->append('members/a.gz', gzipped("lf\n"));
+	is(refreshed('members') . $node->sql('SELECT note FROM members'), '1half', 'between the members of a gzip file');
 };
 
 subtest 'min_age' => sub {
@@ -296,8 +436,128 @@ subtest 'temporary names' => sub {
 	is(ids_of($_), '1', "unless the path is $_") for 'renamed/*.tmp', 'renamed/.a.csv';
 	rename $volume->place('renamed/a.csv.tmp'), $volume->place('renamed/a.csv') or die $!;
 	is(refreshed('renamed'), '1', 'the file loads under its real name');
-	rename $volume->place('renamed/a.csv'), $volume->place('renamed/b.csv') or die $!;
-	is(refreshed('renamed'), '1 1', 'and is new under yet another');
+
+	$volume->put("spark/$_", csv(1)) for '_SUCCESS', '_committed_7.csv', '_temporary/0/part-0.csv', 'a.csv._COPYING_';
+	$volume->put('spark/_day=1/a_.csv', csv(2));
+	is(ids_of($_), '2', "names with an underscore are left out of $_") for 'spark', 'spark/*', 'spark/**/*.csv';
+	is(ids_of($_), '1', "unless the path is $_") for 'spark/_temporary', 'spark/_*.csv', 'spark/_SUCCESS';
+};
+
+subtest 'a moved file is the same file' => sub {
+	start_with('roving', 'a.csv' => [1], 'b.csv' => [ 1, 2 ], 'c.csv' => [3]);
+	move('roving/c.csv', 'roving/done/d.csv');
+	comes_to('roving', 'fresh', '1 1 2 3', 'in another folder');
+	is( $node->sql("SELECT string_agg(path, ' ' ORDER BY path) FROM dlt.files WHERE dataset = 'public.roving'"),
+		'landing/roving/a.csv landing/roving/b.csv landing/roving/done/d.csv',
+		'dlt.files follows it');
+	for my $mover (\&move, \&move_far)
+	{
+		$mover->("roving/$_->[0]", "roving/$_->[1]") for [qw(a.csv t)], [qw(b.csv a.csv)], [qw(t b.csv)];
+		comes_to('roving', 'fresh', '1 1 2 3', 'when two swap names');
+	}
+	move('roving/a.csv', 'roving/t.tmp');
+	move('roving/b.csv', 'roving/a.csv');
+	comes_to('roving', 'fresh', '1 1 2 3', 'when a refresh falls within the swap');
+	like(full_refresh('roving'), qr/a.csv" is gone/, 'and misses one');
+	move_far('roving/t.tmp', 'roving/b.csv');
+	comes_to('roving', 'fresh', '1 1 2 3', 'which then comes back');
+	move('roving/done/d.csv', 'roving/e.csv');
+	$volume->backdate('roving/e.csv');
+	is(full_refresh('roving'), '1 1 2 3', 'a full refresh loses nothing by a move');
+
+	append_to_file($volume->place('archived/a.csv'), csv(1));
+	define('archived');
+	$node->refresh('archived');
+	my $second = (stat $volume->place('archived/a.csv'))[9];
+
+	move_far('archived/a.csv', 'archived/b.csv');
+	utime $second, $second, $volume->place('archived/b.csv');
+	comes_to('archived', 'fresh', '1', 'through an archive that keeps whole seconds');
+
+	my @streams = map { 'SELECT id FROM STREAM ' . read_files("staged/$_", schema => $SCHEMA) } qw(in out);
+
+	$volume->put('staged/in/a.csv', csv(1));
+	$node->sql(define_stream('staged', join ' UNION ALL ', @streams));
+	$node->refresh('staged');
+	move('staged/in/a.csv', 'staged/out/a.csv');
+	comes_to('staged', 'stale', '1 1', 'but it is new to another stream');
+};
+
+subtest 'logs that are rotated' => sub {
+	start_with('rotated', log => [1]);
+	$volume->append('rotated/log', "2,b\n");
+	move('rotated/log', 'rotated/log.1');
+	$volume->put('rotated/log', csv(3));
+	comes_to('rotated', 'stale', '1 2 3', 'by a rename');
+
+	move('rotated/log.1', 'rotated/log.2');
+	$volume->append('rotated/log', "4,d\n");
+	copy($volume->place('rotated/log'), $volume->place('rotated/log.1')) or die $!;
+	$volume->put('rotated/log', csv(5));
+	comes_to('rotated', 'stale', '1 2 3 4 5', 'by copying and truncating');
+
+	move_far("rotated/$_", "rotated/$_") for qw(log log.1 log.2);
+	$volume->append('rotated/log', "6,f\n");
+	move("rotated/$_->[0]", "rotated/$_->[1]") for [qw(log.1 log.2)], [qw(log log.1)];
+	$volume->put('rotated/log', csv(7));
+	comes_to('rotated', 'stale', '1 2 3 4 5 6 7', 'just after a restore, and over the oldest');
+	move_far('rotated/log', 'rotated/log');
+	$volume->append('rotated/log', "8,h\n");
+	comes_to('rotated', 'stale', '1 2 3 4 5 6 7 8', 'a longer copy gives its new rows');
+};
+
+subtest 'an equal file is another file' => sub {
+	start_with('equal', 'a.csv' => [1]);
+	system_or_bail('cp', '-p', map { $volume->place("equal/$_.csv") } qw(a b));
+	comes_to('equal', 'stale', '1 1', 'beside the first');
+	remove('equal/a.csv');
+	$volume->put('equal/c.csv', csv(1));
+	comes_to('equal', 'stale', '1 1 1', 'after it, most likely in its inode');
+	system_or_bail('cp', '-p', map { $volume->place("equal/$_.csv") } qw(c d));
+	move_far('equal/c.csv', 'equal/e.csv');
+	comes_to('equal', 'stale', '1 1 1 1', 'of two copies only one is the file that moved');
+
+	start_with('doubtful', 'a.csv' => [1]);
+	move_far('doubtful/a.csv', 'doubtful/b.csv');
+	$volume->append('doubtful/b.csv', "2,b\n");
+	like(refreshed('doubtful'), qr/\AERROR:  55000: could not tell .*b.csv.*a.csv.*old name/s, 'a longer copy is in doubt');
+	move('doubtful/b.csv', 'doubtful/a.csv');
+	is(refreshed('doubtful'), '1 2', 'until it has the old name');
+	move_far('doubtful/a.csv', 'doubtful/next/a.csv');
+	$volume->backdate('doubtful/next/a.csv');
+	like(refreshed('doubtful'), qr/could not tell/, 'so is an equal one of that name in another folder');
+	move('doubtful/next', 'doubtful/_next');
+	refreshed('doubtful');
+	move('doubtful/_next', 'doubtful/next');
+	is(refreshed('doubtful'), '1 1 2 2', 'until a refresh has seen the first go');
+};
+
+subtest 'many files move with little memory' => sub {
+	my @ids = 1 .. 600;
+
+	$volume->put("crowd/$_.csv", csv($_)) for @ids;
+	define('crowd');
+	$node->refresh('crowd');
+	move("crowd/$_.csv", 'crowd/' . ($_ - 1) . '.csv') for @ids;
+	is($volume->outcome("SET work_mem = 64; SELECT method FROM dlt.refresh('crowd')"), 'none', 'each to the name of the last');
+	is(kept('crowd'), '600|600', 'and each keeps its entry');
+
+	# A listing then meets some files twice, and misses others.
+	my $mover = IPC::Run::start([ $^X, '-e', <<~'PERL', $volume->place('crowd/done/.stop') =~ s/[.]stop\z//r ]);
+		chdir $ARGV[0] or die $!;
+		alarm 180;
+		until (-e '.stop')
+		{
+		    rename "../$_.csv", "$_.csv" for 0 .. 599;
+		    rename "$_.csv", "../$_.csv" for 0 .. 599;
+		}
+		PERL
+
+	$node->sql("SELECT FROM dlt.refresh('crowd');" x 20);
+	$volume->put('crowd/done/.stop', '');
+	$mover->finish;
+	$node->refresh('crowd');
+	is(kept('crowd'), '600|600', 'also while refreshes run');
 };
 
 subtest 'a cut-off gzip' => sub {
@@ -331,20 +591,71 @@ subtest 'a replaced file' => sub {
 	is(warnings_of('replaced', 'file replaced'), '', 'and no event');
 
 	$volume->put("$_/a.csv", csv(3, 4)) for qw(replaced overwritten);
+	is(state_of('replaced'), 'failed', 'other content shows in the state at once');
+	like(refreshed('replaced'), refusal('55000', 'replaced/a.csv', 'replaced.*\n.*allow_overwrites'), 'and fails the refresh');
+	define('replaced', allow_overwrites => 'false');
 	like(
 		($node->attempt("SELECT FROM dlt.refresh('replaced')"))[2],
 		qr{WARNING: .*"landing/replaced/a.csv" has been replaced.*allow_overwrites}s,
-		'the refresh warns');
-	is(refreshed('replaced'), '1 2', 'it is not loaded');
+		'with the option off it warns');
+	comes_to('replaced', 'fresh', '1 2', 'it is not loaded');
 	like(warnings_of('replaced', 'file replaced'), qr{\A.*replaced/a.csv.*\z}, 'one event names it');
 	is($node->sql("SELECT state FROM dlt.files WHERE dataset = 'public.replaced'"),
 		'replaced', 'and so does dlt.files');
-	is(refreshed('overwritten'), '1 2 3 4', 'allow_overwrites loads it whole');
+	comes_to('overwritten', 'stale', '1 2 3 4', 'allow_overwrites loads it whole');
 
 	$volume->put('replaced/a.csv', csv(5 .. 9));
 	is(refreshed('replaced'), '1 2', 'a longer replacement is not taken for added rows');
-	unlink $volume->place('replaced/a.csv') or die $!;
+	define('replaced');
+	is(state_of('replaced'), 'failed', 'one that was passed over fails a flow without the option');
+	remove('replaced/a.csv');
 	is(refreshed('replaced'), '1 2', 'deleting it changes nothing');
+
+	$volume->put('replaced/a.csv', csv(1, 2));
+	comes_to('replaced', 'fresh', '1 2', 'the name may come back with the same content');
+	remove('replaced/a.csv');
+	refreshed('replaced');
+	$volume->put('replaced/a.csv', csv(1, 2, 3));
+	like(refreshed('replaced'), refusal('55000', 'replaced/a.csv', 'replaced'), 'but not with other');
+	move('replaced/a.csv', 'replaced/b.csv');
+	is(refreshed('replaced'), '1 1 2 2 3', 'which loads under a new name');
+	remove('overwritten/a.csv');
+	refreshed('overwritten');
+	$volume->put('overwritten/a.csv', csv(5, 6));
+	is(refreshed('overwritten') . ', ' . kept('overwritten'), '1 2 3 4 5 6, 6|1', 'or with allow_overwrites');
+};
+
+subtest 'a replacement of the same size and time' => sub {
+	my $replace = sub {
+		my ($path, $id) = @_;
+
+		$volume->put($path, csv($id));
+		return utime 1e9, 1e9, $volume->place($path);
+	};
+
+	define('sly');
+	define('sly_allowed', allow_overwrites => 'true');
+	for my $name (qw(sly sly_allowed))
+	{
+		$replace->("$name/a.csv", 1);
+		$node->refresh($name);
+		$replace->("$name/a.csv", 2);
+	}
+	like(refreshed('sly'), refusal('55000', 'sly/a.csv', 'replaced'), 'in place');
+	comes_to('sly_allowed', 'stale', '1 2', 'is loaded if that is allowed');
+	$replace->('sly_allowed/a.tmp', 3);
+	move('sly_allowed/a.tmp', 'sly_allowed/a.csv');
+	comes_to('sly_allowed', 'stale', '1 2 3', 'and so is one that is renamed over it');
+};
+
+subtest 'entries as version 0.1.0 wrote them' => sub {
+	start_with('dated', 'a.csv' => [1], 'b.csv' => [2], 'c.csv' => [3]);
+	$node->sql("UPDATE dlt_internal.file SET changed_at = NULL, born_at = NULL WHERE path LIKE 'landing/dated/%'");
+	move('dated/a.csv', 'dated/d.csv');
+	$volume->append('dated/d.csv', "4,d\n");
+	remove('dated/b.csv');
+	$volume->put('dated/e.csv', csv(2));
+	comes_to('dated', 'stale', '1 2 2 3 4', 'tell a move from an equal file');
 };
 
 subtest 'an unreadable file among good ones' => sub {

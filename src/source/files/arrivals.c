@@ -1,12 +1,9 @@
 /*
  * The files that are new to a flow's streams.
  *
- * A flow's position is the set of paths that it has loaded, each recorded in the transaction that
- * wrote its rows.  The sorted listing is merged with that set, so a loaded file costs one stat().
- *
- * If its size or time has changed, a checksum tells what happened.  The same file with more at its
- * end was still being written when we loaded it, so the rest is loaded now.  Anything else is
- * another file under an old name.
+ * A flow's position is an entry for each file that it has loaded, written in the transaction that
+ * wrote the rows.  identity.c tells what has become of those files.  Here the entries are made to
+ * follow, and what is new is loaded: whole files, and the rows that were added to others.
  */
 #include "postgres.h"
 
@@ -14,196 +11,338 @@
 #include "utils/timestamp.h"
 
 #include "source/files/arrivals.h"
-#include "source/files/opened.h"
 #include "util/compat.h"
 
 /* Opening and recording a file takes about as long as loading this much. */
 #define FILE_OVERHEAD_BYTES 4096
 
-typedef enum FileChange
+#define REPLACED_MESSAGE "file \"%s\" has been replaced since it was loaded"
+
+/* The state of arrivals_find(). */
+typedef struct Follower
 {
-	FILE_SAME,
-	FILE_GROWN,
-	FILE_REPLACED
-} FileChange;
+	Arrivals *arrivals;
+	Pile *rekeyed; /* entries to store once all have left their old keys, since files can swap */
+	CutHandler take_back;
+	void *arg;
+} Follower;
 
-/* Either may be NULL, if the file is only listed or only loaded.  Returns false to stop. */
-typedef bool (*PairVisitor)(const ListedFile *listed, const LoadedFile *loaded, void *arg);
-
-static Listing *
-list_files(List *calls, Oid role, List **volumes)
+static const FormatOptions *
+format_of(const FileStreams *streams, const ListedFile *listed)
 {
-	Listing *listing = listing_create();
+	const FileCall *call =
+		list_nth(streams->calls, bms_next_member(file_streams_of(streams, listed), -1));
 
-	foreach_ptr(FileCall, call, calls)
-	{
-		*volumes = lappend(*volumes, volume_open(call->pattern->volume, role));
-		listing_add(listing, llast(*volumes), call->pattern);
-	}
-	return listing;
+	return &call->format;
 }
 
 static bool
-is_as_last_seen(const ListedFile *listed, const LoadedFile *loaded)
+is_old_enough(const FileStreams *streams, const ListedFile *listed)
 {
-	return listed->size == loaded->size && listed->modified_at == loaded->modified_at;
-}
-
-/* This frees the listing.  The visitor runs in a memory context for its file alone. */
-static void
-visit_pairs(Listing *listing, int32 flow_id, PairVisitor visitor, void *arg)
-{
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "dlt file", ALLOCSET_DEFAULT_SIZES);
-	FileScan *scan = file_scan_begin(flow_id);
-	const ListedFile *listed = listing_next(listing);
-	const LoadedFile *loaded = file_scan_next(scan);
-	MemoryContext previous = MemoryContextSwitchTo(context);
-
-	while (listed != NULL || loaded != NULL)
+	foreach_ptr(FileCall, call, streams->calls)
 	{
-		int order = listed == NULL ? 1 : loaded == NULL ? -1 : strcmp(listed->name, loaded->path);
-
-		if (!visitor(order <= 0 ? listed : NULL, order >= 0 ? loaded : NULL, arg))
-			break;
-		MemoryContextReset(context);
-		listed = order <= 0 ? listing_next(listing) : listed;
-		loaded = order >= 0 ? file_scan_next(scan) : loaded;
+		if (!listed_is_old_enough(listed, call->min_age) &&
+			bms_is_member(foreach_current_index(call), file_streams_of(streams, listed)))
+			return false;
 	}
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(context);
-	file_scan_end(scan);
-	listing_free(listing);
-}
-
-static FileChange
-find_change(const OpenedFile *file, const LoadedFile *loaded)
-{
-	FileSpan start = {file->span.name, file->span.fd, loaded->loaded_size};
-
-	if (file->span.size < start.size || span_checksum(start) != loaded->checksum)
-		return FILE_REPLACED;
-	return file->span.size == start.size ? FILE_SAME :
-		   file->inode == loaded->inode	 ? FILE_GROWN :
-										   FILE_REPLACED;
-}
-
-/* Those of the streams that read a file. */
-static List *
-loaders_of(const Arrivals *arrivals, const ListedFile *listed)
-{
-	List *loaders = NIL;
-
-	foreach_ptr(FileLoader, loader, arrivals->loaders)
-	{
-		const Volume *volume = list_nth(arrivals->volumes, foreach_current_index(loader));
-
-		if (strcmp(volume->name, listed->volume->name) == 0 &&
-			pattern_match(loader->call->pattern, listed->path) == PATH_MATCHES)
-			loaders = lappend(loaders, loader);
-	}
-	return loaders;
-}
-
-/* A file that had no records can be taken for a new one. */
-static bool
-starts_again(List *loaders, const LoadedFile *loaded)
-{
-	bool allows_overwrites = true;
-
-	foreach_ptr(FileLoader, loader, loaders)
-		allows_overwrites &= loader->call->allows_overwrites;
-	return allows_overwrites || loaded->records == 0;
-}
-
-/* Does a file that has been loaded, and has changed, have anything to load?  If not, note that. */
-static bool
-has_rows_to_load(const Arrivals *arrivals, List *loaders, const OpenedFile *file,
-				 const LoadedFile *loaded)
-{
-	FileChange change = find_change(file, loaded);
-	LoadedFile seen = *loaded;
-
-	if (change == FILE_GROWN || (change == FILE_REPLACED && starts_again(loaders, loaded)))
-		return true;
-	seen.size = file->span.size;
-	seen.modified_at = file->modified_at;
-	seen.is_replaced = change == FILE_REPLACED;
-	seen.inode = seen.is_replaced ? seen.inode : file->inode;
-	if (seen.size == loaded->size && seen.modified_at == loaded->modified_at)
-		return false;
-	file_save(&seen);
-	if (seen.is_replaced)
-		report_warn(
-			arrivals->report, "file replaced",
-			psprintf("file \"%s\" has been replaced since it was loaded, and is not loaded again",
-					 seen.path),
-			NULL, "Give the new file a new name, or set allow_overwrites => true.");
-	return false;
-}
-
-static bool
-note_arrival(const ListedFile *listed, const LoadedFile *loaded, void *arg)
-{
-	Arrivals *arrivals = arg;
-	const OpenedFile *file;
-	List *loaders;
-
-	if (listed == NULL ||
-		(loaded != NULL && !loaded->is_replaced && is_as_last_seen(listed, loaded)))
-		return true;
-	loaders = loaders_of(arrivals, listed);
-	foreach_ptr(FileLoader, loader, loaders)
-	{
-		if (!listed_is_old_enough(listed, loader->call->min_age))
-			return true;
-	}
-	if (loaded != NULL && is_as_last_seen(listed, loaded) && !starts_again(loaders, loaded))
-		return true;
-	if (loaded == NULL ||
-		((file = opened_open(listed)) != NULL && has_rows_to_load(arrivals, loaders, file, loaded)))
-		listing_add_file(arrivals->listing, listed);
 	return true;
 }
 
-/* The calls are the flow's streams of files.  The caller holds the dataset's lock. */
+static void
+report_waiting(const Arrivals *arrivals, const ListedFile *listed)
+{
+	report_warn(arrivals->report, "file waiting",
+				psprintf("file \"%s\" is still being written", listed->name), NULL,
+				"A later refresh will load it.");
+}
+
+/*
+ * Open a file once it has stopped changing.  NULL if it is left to a later refresh, as it also is
+ * if another file has taken its name since it was judged.
+ */
+static const OpenedFile *
+open_quiet(const Arrivals *arrivals, const ListedFile *listed, const FormatOptions *format)
+{
+	const OpenedFile *file = opened_open(listed);
+
+	if (file == NULL)
+		return NULL;
+
+	/* Some network file systems number a file anew at any time. */
+	if ((file->stamp.inode == listed->stamp.inode ||
+		 (file->stamp.size == listed->stamp.size &&
+		  file->stamp.modified_at == listed->stamp.modified_at)) &&
+		opened_wait_for_quiet(file, format))
+		return file;
+	report_waiting(arrivals, listed);
+	return NULL;
+}
+
+/* The same, but also NULL if the file is too young, or is no longer what its verdict was on. */
+static const OpenedFile *
+open_as_judged(const Arrivals *arrivals, const ListedFile *listed)
+{
+	const OpenedFile *file;
+
+	if (!is_old_enough(&arrivals->streams, listed))
+		return NULL;
+	file = open_quiet(arrivals, listed, format_of(&arrivals->streams, listed));
+	if (file == NULL || file->stamp.size != listed->stamp.size ||
+		file->stamp.modified_at != listed->stamp.modified_at)
+		return NULL;
+	return file;
+}
+
+static void
+store_entry(const Follower *self, const LoadedFile *before, const LoadedFile *after)
+{
+	if (after->gone_at == before->gone_at && strcmp(after->path, before->path) == 0)
+		file_save(after);
+	else
+	{
+		file_forget(before);
+		pile_append(self->rekeyed, (FilePair){NULL, after});
+	}
+}
+
+/* The entry, under the name that its file has now. */
+static LoadedFile
+follow_file(FilePair pair)
+{
+	LoadedFile entry = *pair.loaded;
+
+	if (entry.loaded_as == NULL && strcmp(entry.path, pair.listed->name) != 0)
+		entry.loaded_as = entry.path;
+	entry.path = pair.listed->name;
+	entry.is_replaced = false;
+	TIMESTAMP_NOEND(entry.gone_at);
+	return entry;
+}
+
+/* An entry from which the whole file is loaded.  The one that it succeeds may be NULL. */
+static LoadedFile
+blank_entry(const Arrivals *arrivals, const ListedFile *listed, const LoadedFile *earlier)
+{
+	return (LoadedFile){.flow_id = arrivals->streams.flow_id,
+						.path = listed->name,
+						.was_overwritten =
+							earlier != NULL && (earlier->records > 0 || earlier->was_overwritten),
+						.gone_at = DT_NOEND};
+}
+
+static void
+note_same(const Follower *self, FilePair pair, const OpenedFile *file)
+{
+	LoadedFile entry = follow_file(pair);
+
+	entry.stamp = file->stamp;
+	store_entry(self, pair.loaded, &entry);
+}
+
+/* Return false if the file has to wait, since it may be in the midst of completing that row. */
+static bool
+mend_cut_row(const Follower *self, const ListedFile *listed, const OpenedFile *file,
+			 LoadedFile *entry)
+{
+	const Arrivals *arrivals = self->arrivals;
+	const CutRow *cut;
+
+	if (!opened_wait_for_quiet(file, format_of(&arrivals->streams, listed)))
+		return false;
+	cut = cut_find(file, entry, arrivals->loaders, file_streams_of(&arrivals->streams, listed));
+	if (cut == NULL)
+		return true;
+	self->take_back(cut, self->arg);
+	report_warn(
+		arrivals->report, "file cut",
+		psprintf("%s was loaded before its end was written, and is now replaced by the whole row",
+				 place_describe(cut->place)),
+		NULL, "Write files under a name that ends in .tmp and then rename them, or set min_age.");
+	cut_forget(cut, entry);
+	return true;
+}
+
+static void
+note_grown(const Follower *self, FilePair pair, const OpenedFile *file)
+{
+	const Arrivals *arrivals = self->arrivals;
+	LoadedFile entry = follow_file(pair);
+
+	/* Its size and time stay as they were, so that it differs from its entry until it is loaded. */
+	entry.stamp.size = entry.loaded_size;
+	entry.stamp.inode = file->stamp.inode;
+	entry.stamp.born_at = file->stamp.born_at;
+	if (is_old_enough(&arrivals->streams, pair.listed))
+	{
+		LoadedFile blank = blank_entry(arrivals, pair.listed, &entry);
+
+		if (file_streams_overwrites(&arrivals->streams, pair.listed) == OVERWRITES_LOAD)
+			pile_put(arrivals->to_load, 0, (FilePair){pair.listed, &blank});
+		else if (mend_cut_row(self, pair.listed, file, &entry))
+			pile_put(arrivals->to_load, 0, (FilePair){pair.listed, &entry});
+		else
+			report_waiting(arrivals, pair.listed);
+	}
+	store_entry(self, pair.loaded, &entry);
+}
+
+/* A file that had no records can be taken for a new one. */
+static Overwrites
+overwrites_of(const FileStreams *streams, FilePair pair)
+{
+	return pair.loaded->records == 0 ? OVERWRITES_LOAD :
+									   file_streams_overwrites(streams, pair.listed);
+}
+
+static void
+skip_replacement(const Follower *self, FilePair pair)
+{
+	const FileStamp *stamp = &pair.listed->stamp;
+	LoadedFile entry = follow_file(pair);
+
+	if (pair.loaded->is_replaced && !file_is_gone(pair.loaded) &&
+		memcmp(stamp, &entry.stamp, sizeof(FileStamp)) == 0)
+		return;
+	if (open_as_judged(self->arrivals, pair.listed) == NULL)
+		return;
+	if (!pair.loaded->is_replaced || stamp->size != entry.stamp.size ||
+		stamp->modified_at != entry.stamp.modified_at)
+		report_warn(self->arrivals->report, "file replaced",
+					psprintf(REPLACED_MESSAGE ", and is not loaded again", entry.path), NULL,
+					"Give the new file a new name, or set allow_overwrites => true.");
+	entry.is_replaced = true;
+	entry.stamp = *stamp;
+	store_entry(self, pair.loaded, &entry);
+}
+
+static void
+load_replacement(const Follower *self, FilePair pair)
+{
+	const Arrivals *arrivals = self->arrivals;
+	LoadedFile blank = blank_entry(arrivals, pair.listed, pair.loaded);
+	LoadedFile entry = follow_file(pair);
+
+	/* The load overwrites the entry that has the name. */
+	if (file_is_gone(pair.loaded))
+		store_entry(self, pair.loaded, &entry);
+	if (is_old_enough(&arrivals->streams, pair.listed))
+		pile_put(arrivals->to_load, 0, (FilePair){pair.listed, &blank});
+}
+
+static void
+note_replaced(const Follower *self, FilePair pair)
+{
+	switch (overwrites_of(&self->arrivals->streams, pair))
+	{
+		case OVERWRITES_LOAD:
+			load_replacement(self, pair);
+			break;
+		case OVERWRITES_SKIP:
+			skip_replacement(self, pair);
+			break;
+		case OVERWRITES_FAIL:
+			if (open_as_judged(self->arrivals, pair.listed) != NULL)
+				ereport(
+					ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg(REPLACED_MESSAGE, pair.listed->name),
+					errhint(
+						"Set allow_overwrites => true to load such files again, or false to pass over them.  "
+						"Or give the new file a new name."));
+			break;
+	}
+}
+
+static void
+refuse_doubt(const Follower *self, FilePair pair)
+{
+	if (open_as_judged(self->arrivals, pair.listed) != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("could not tell whether file \"%s\" has been loaded", pair.listed->name),
+			errdetail(
+				"It starts with all that was loaded from \"%s\", which is gone, but it has another inode and time.",
+				pair.loaded->path),
+			errhint("If it is that file, give it its old name for one refresh.  "
+					"If it is new, refresh once without it, or set allow_overwrites => true."));
+}
+
+static void
+note_gone(const Follower *self, const LoadedFile *loaded)
+{
+	LoadedFile entry = *loaded;
+
+	entry.gone_at = GetCurrentTimestamp();
+	if (loaded->records == 0 && !loaded->was_overwritten)
+		file_forget(loaded);
+	else
+		store_entry(self, loaded, &entry);
+}
+
+static void
+note_verdict(FileVerdict verdict, FilePair pair, const OpenedFile *file, void *arg)
+{
+	const Follower *self = arg;
+
+	switch (verdict)
+	{
+		case FILE_NEW:
+			if (is_old_enough(&self->arrivals->streams, pair.listed))
+				pile_put(self->arrivals->to_load, 0, pair);
+			break;
+		case FILE_SAME:
+			note_same(self, pair, file);
+			break;
+		case FILE_GROWN:
+			note_grown(self, pair, file);
+			break;
+		case FILE_REPLACED:
+			note_replaced(self, pair);
+			break;
+		case FILE_IN_DOUBT:
+			refuse_doubt(self, pair);
+			break;
+		case FILE_GONE:
+			note_gone(self, pair.loaded);
+			break;
+	}
+}
+
+/*
+ * Find what there is to load, and bring the entries of the other files up to date.  The calls are
+ * the flow's streams of files.  The caller holds the dataset's lock, and is not yet writing to it.
+ */
 Arrivals *
-arrivals_find(FileReport *report, List *calls)
+arrivals_find(FileReport *report, List *calls, CutHandler take_back, void *arg)
 {
 	Arrivals *arrivals = palloc0(sizeof(Arrivals));
-	Listing *all = list_files(calls, report->dataset->owner, &arrivals->volumes);
+	Follower follower = {arrivals, pile_create(), take_back, arg};
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt file", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous;
+	FilePair pair;
 
 	arrivals->report = report;
-	arrivals->listing = listing_create();
+	arrivals->streams = file_streams_open(report->flow->id, calls, report->dataset->owner);
+	arrivals->to_load = pile_create();
 	foreach_ptr(FileCall, call, calls)
 		arrivals->loaders =
 			lappend(arrivals->loaders,
 					loader_create(call, report, psprintf("%d", foreach_current_index(call))));
-	visit_pairs(all, report->flow->id, note_arrival, arrivals);
+	identify_files(&arrivals->streams, IDENTIFY_FULLY, note_verdict, &follower);
+
+	previous = MemoryContextSwitchTo(context);
+	for (; pile_next(follower.rekeyed, &pair, NULL); MemoryContextReset(context))
+		file_save(pair.loaded);
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(context);
+	pile_free(follower.rekeyed);
 	return arrivals;
 }
 
 bool
 arrivals_have_news(const Arrivals *arrivals)
 {
-	return !listing_is_empty(arrivals->listing);
-}
-
-/* Where to go on from in a file, or NULL if it has nothing to load after all. */
-static LoadedFile *
-find_progress(const Arrivals *arrivals, List *loaders, const OpenedFile *file)
-{
-	LoadedFile *loaded = file_get(arrivals->report->flow->id, file->span.name);
-	LoadedFile *fresh = palloc0(sizeof(LoadedFile));
-
-	if (loaded != NULL && !has_rows_to_load(arrivals, loaders, file, loaded))
-		return NULL;
-	if (loaded != NULL && !starts_again(loaders, loaded))
-		return loaded;
-	fresh->flow_id = arrivals->report->flow->id;
-	fresh->path = pstrdup(file->span.name);
-	fresh->was_overwritten = loaded != NULL && (loaded->records > 0 || loaded->was_overwritten);
-	return fresh;
+	return !pile_is_empty(arrivals->to_load);
 }
 
 static void
@@ -224,31 +363,29 @@ read_and_record(const Arrivals *arrivals, List *loaders, const OpenedFile *file,
 		(span_checksum(file->span) != checksum ||
 		 opened_may_be_cut(file->span, &((FileLoader *) linitial(loaders))->call->format)))
 		opened_refuse_change(file);
-	after.size = after.loaded_size = file->span.size;
-	after.modified_at = file->modified_at;
-	after.is_replaced = false;
-	after.inode = file->inode;
+	after.stamp = file->stamp;
+	after.loaded_size = file->span.size;
 	after.checksum = checksum;
 	after.loaded_at = GetCurrentTimestamp();
 	after.update_id = arrivals->report->update->id;
+	if (after.records > before->records)
+		after.loaded_as = NULL;
 	file_save(&after);
 }
 
 static void
-load_arrival(const Arrivals *arrivals, const ListedFile *listed)
+load_arrival(const Arrivals *arrivals, FilePair pair)
 {
-	const OpenedFile *file = opened_open(listed);
-	List *loaders = loaders_of(arrivals, listed);
-	const LoadedFile *progress;
+	Bitmapset *streams = file_streams_of(&arrivals->streams, pair.listed);
+	LoadedFile progress = pair.loaded ? *pair.loaded : blank_entry(arrivals, pair.listed, NULL);
+	List *loaders = NIL;
+	const OpenedFile *file;
 
-	if (file == NULL)
-		return;
-	if (!opened_wait_for_quiet(file, &((FileLoader *) linitial(loaders))->call->format))
-		report_warn(arrivals->report, "file waiting",
-					psprintf("file \"%s\" is still being written", listed->name), NULL,
-					"A later refresh will load it.");
-	else if ((progress = find_progress(arrivals, loaders, file)) != NULL)
-		read_and_record(arrivals, loaders, file, progress);
+	for (int i = -1; (i = bms_next_member(streams, i)) >= 0;)
+		loaders = lappend(loaders, list_nth(arrivals->loaders, i));
+	file = open_quiet(arrivals, pair.listed, &((FileLoader *) linitial(loaders))->call->format);
+	if (file != NULL && (progress.loaded_size == 0 || opened_starts_with(file, &progress)))
+		read_and_record(arrivals, loaders, file, &progress);
 }
 
 /* Give each loader's sink the rows of its new files, and record those as loaded. */
@@ -258,14 +395,14 @@ arrivals_load(Arrivals *arrivals)
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt file", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
-	const ListedFile *listed;
+	FilePair pair;
 
-	for (int64 bytes = 0; (listed = listing_next(arrivals->listing)) != NULL;
-		 bytes += listed->size + FILE_OVERHEAD_BYTES)
+	for (int64 bytes = 0; pile_next(arrivals->to_load, &pair, NULL);
+		 bytes += pair.listed->stamp.size + FILE_OVERHEAD_BYTES)
 	{
 		if ((arrivals->has_more = arrivals->most_bytes > 0 && bytes >= arrivals->most_bytes))
 			break;
-		load_arrival(arrivals, listed);
+		load_arrival(arrivals, pair);
 		MemoryContextReset(context);
 	}
 	MemoryContextSwitchTo(previous);
@@ -275,73 +412,86 @@ arrivals_load(Arrivals *arrivals)
 void
 arrivals_free(Arrivals *arrivals)
 {
-	listing_free(arrivals->listing);
+	pile_free(arrivals->to_load);
 }
 
 typedef struct Waiting
 {
-	bool allows_overwrites;
+	FileStreams streams;
 	bool has_files;
 	TimestampTz oldest;
+	StringInfoData obstacle;
 } Waiting;
 
-static bool
-note_waiting(const ListedFile *listed, const LoadedFile *loaded, void *arg)
+static void
+note_waiting(FileVerdict verdict, FilePair pair, const OpenedFile *file, void *arg)
 {
 	Waiting *waiting = arg;
 
-	if (listed == NULL || (loaded != NULL && is_as_last_seen(listed, loaded) &&
-						   !(loaded->is_replaced && waiting->allows_overwrites)))
-		return true;
-	if (!waiting->has_files || listed->modified_at < waiting->oldest)
-		waiting->oldest = listed->modified_at;
+	if (verdict == FILE_SAME || verdict == FILE_GONE)
+		return;
+	if (verdict == FILE_REPLACED)
+	{
+		Overwrites overwrites = overwrites_of(&waiting->streams, pair);
+
+		if (overwrites == OVERWRITES_SKIP)
+			return;
+		if (overwrites == OVERWRITES_FAIL && waiting->obstacle.len == 0 &&
+			is_old_enough(&waiting->streams, pair.listed))
+			appendStringInfo(&waiting->obstacle, REPLACED_MESSAGE, pair.listed->name);
+	}
+	if (!waiting->has_files || pair.listed->stamp.modified_at < waiting->oldest)
+		waiting->oldest = pair.listed->stamp.modified_at;
 	waiting->has_files = true;
-	return true;
 }
 
 /*
- * Has the flow any new or changed files?  If so, *oldest is the earliest of their times.  This
- * opens no file, writes nothing, and needs no lock.
+ * Has the flow any files with rows to load?  If so, *oldest is the earliest of their times.  If one
+ * would fail the refresh, *obstacle is set to say so.  This writes nothing, and needs no lock.
  */
 bool
-arrivals_are_waiting(const Dataset *dataset, const Flow *flow, List *calls, TimestampTz *oldest)
+arrivals_are_waiting(const Dataset *dataset, const Flow *flow, List *calls, TimestampTz *oldest,
+					 char **obstacle)
 {
-	List *volumes = NIL;
-	Waiting waiting = {0};
+	Waiting waiting = {file_streams_open(flow->id, calls, dataset->owner)};
 
-	foreach_ptr(FileCall, call, calls)
-		waiting.allows_overwrites |= call->allows_overwrites;
-	visit_pairs(list_files(calls, dataset->owner, &volumes), flow->id, note_waiting, &waiting);
+	initStringInfo(&waiting.obstacle);
+	identify_files(&waiting.streams, IDENTIFY_QUICKLY, note_waiting, &waiting);
 	*oldest = waiting.oldest;
+	if (waiting.obstacle.len > 0)
+		*obstacle = waiting.obstacle.data;
 	return waiting.has_files;
 }
 
-static bool
-note_loss(const ListedFile *listed, const LoadedFile *loaded, void *arg)
+static void
+note_loss(FileVerdict verdict, FilePair pair, const OpenedFile *file, void *arg)
 {
 	StringInfo loss = arg;
-	const OpenedFile *file;
 
-	if (loaded == NULL || (loaded->records == 0 && !loaded->was_overwritten))
-		return true;
-	if (listed == NULL)
-		appendStringInfo(loss, "File \"%s\" is gone.", loaded->path);
-	else if (loaded->was_overwritten ||
-			 (is_as_last_seen(listed, loaded) ? loaded->is_replaced :
-												(file = opened_open(listed)) == NULL ||
-													find_change(file, loaded) == FILE_REPLACED))
-		appendStringInfo(loss, "File \"%s\" has been replaced.", loaded->path);
-	return loss->len == 0;
+	if (loss->len > 0 || pair.loaded == NULL || pair.loaded->records == 0)
+		return;
+	if (verdict == FILE_GONE)
+		appendStringInfo(loss, "File \"%s\" is gone.", pair.loaded->path);
+	else if (verdict == FILE_REPLACED)
+		appendStringInfo(loss, "File \"%s\" has been replaced.", pair.loaded->path);
 }
 
 /* A sentence about a file that no longer holds what the flow read from it, or NULL. */
 char *
 arrivals_find_loss(const Dataset *dataset, const Flow *flow, List *calls)
 {
-	List *volumes = NIL;
+	FileStreams streams = file_streams_open(flow->id, calls, dataset->owner);
+	FileScan *scan = file_scan_begin(flow->id);
+	const LoadedFile *loaded;
 	StringInfoData loss;
 
 	initStringInfo(&loss);
-	visit_pairs(list_files(calls, dataset->owner, &volumes), flow->id, note_loss, &loss);
+	identify_files(&streams, IDENTIFY_WITH_PAST, note_loss, &loss);
+	while (loss.len == 0 && (loaded = file_scan_next(scan)) != NULL)
+	{
+		if (loaded->was_overwritten)
+			appendStringInfo(&loss, "File \"%s\" has been replaced.", loaded->path);
+	}
+	file_scan_end(scan);
 	return loss.len > 0 ? loss.data : NULL;
 }

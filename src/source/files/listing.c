@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
@@ -26,7 +27,10 @@ enum
 	COL_VOLUME,
 	COL_PATH, /* null if the name tells it */
 	COL_SIZE,
+	COL_INODE,
 	COL_MODIFIED_AT,
+	COL_CHANGED_AT,
+	COL_BORN_AT,
 	COL_LISTED_AT,
 	COLUMNS
 };
@@ -58,16 +62,41 @@ typedef struct Search
 	List *folders;		   /* of Spot */
 } Search;
 
-TimestampTz
-status_modified_at(const struct stat *status)
+static TimestampTz
+time_of(struct statx_timestamp time)
 {
-	return time_t_to_timestamptz(status->st_mtim.tv_sec) + (status->st_mtim.tv_nsec / 1000);
+	return time_t_to_timestamptz(time.tv_sec) + (time.tv_nsec / 1000);
+}
+
+/*
+ * Return the type of what has a name in an open folder, or of an open file if the name is empty.
+ * A link is not followed.  On failure return 0, with errno set.
+ */
+mode_t
+stamp_read(int folder_fd, const char *name, FileStamp *stamp)
+{
+	struct statx status;
+
+	if (statx(folder_fd, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH,
+			  STATX_BASIC_STATS | STATX_BTIME, &status) != 0)
+		return 0;
+	stamp->size = (int64) status.stx_size;
+	stamp->inode = (int64) status.stx_ino;
+	stamp->modified_at = time_of(status.stx_mtime);
+	stamp->changed_at = time_of(status.stx_ctime);
+
+	/* Some file systems claim to know it, and give zero. */
+	stamp->born_at = 0;
+	if ((status.stx_mask & STATX_BTIME) && status.stx_btime.tv_sec != 0)
+		stamp->born_at = time_of(status.stx_btime);
+	return status.stx_mode & S_IFMT;
 }
 
 Listing *
 listing_create(void)
 {
-	const Oid types[COLUMNS] = {TEXTOID, INT4OID, BYTEAOID, INT8OID, INT8OID, INT8OID};
+	const Oid types[COLUMNS] = {TEXTOID, INT4OID, BYTEAOID, INT8OID, INT8OID,
+								INT8OID, INT8OID, INT8OID,	INT8OID};
 	Listing *listing = palloc0(sizeof(Listing));
 	TupleDesc desc = CreateTemplateTupleDesc(COLUMNS);
 
@@ -97,8 +126,8 @@ volume_number(Listing *listing, const Volume *volume)
 }
 
 /* Its volume must last as long as the listing.  Call in a short-lived memory context. */
-void
-listing_add_file(Listing *listing, const ListedFile *file)
+static void
+add_file(Listing *listing, const ListedFile *file)
 {
 	TupleTableSlot *row = ExecClearTuple(listing->input);
 
@@ -109,17 +138,28 @@ listing_add_file(Listing *listing, const ListedFile *file)
 		strcmp(file->name + strlen(file->volume->name) + 1, file->path) == 0;
 	row->tts_values[COL_PATH] =
 		row->tts_isnull[COL_PATH] ? (Datum) 0 : CStringGetTextDatum(file->path);
-	row->tts_values[COL_SIZE] = Int64GetDatum(file->size);
-	row->tts_values[COL_MODIFIED_AT] = Int64GetDatum(file->modified_at);
+	row->tts_values[COL_SIZE] = Int64GetDatum(file->stamp.size);
+	row->tts_values[COL_INODE] = Int64GetDatum(file->stamp.inode);
+	row->tts_values[COL_MODIFIED_AT] = Int64GetDatum(file->stamp.modified_at);
+	row->tts_values[COL_CHANGED_AT] = Int64GetDatum(file->stamp.changed_at);
+	row->tts_values[COL_BORN_AT] = Int64GetDatum(file->stamp.born_at);
 	row->tts_values[COL_LISTED_AT] = Int64GetDatum(file->listed_at);
 	tuplesort_puttupleslot(listing->sort, ExecStoreVirtualTuple(row));
 	listing->count++;
 }
 
+/* This runs twice for every file in every refresh, and psprintf() takes several times as long. */
 static char *
 join_path(const char *folder, const char *name)
 {
-	return psprintf("%s%s%s", folder, *folder != '\0' ? "/" : "", name);
+	size_t name_size = strlen(name) + 1;
+	char *path = palloc(strlen(folder) + 1 + name_size);
+	char *end = stpcpy(path, folder);
+
+	if (end > path)
+		*end++ = '/';
+	memcpy(end, name, name_size);
+	return path;
 }
 
 static char *
@@ -139,13 +179,13 @@ add_folder(Search *search, Spot spot)
 	MemoryContextSwitchTo(previous);
 }
 
-/* The status is not that of a link. */
+/* The type is not that of a link. */
 static void
-visit(Search *search, Spot spot, PathMatch match, const struct stat *status)
+visit(Search *search, Spot spot, PathMatch match, mode_t type, const FileStamp *stamp)
 {
 	char *name;
 
-	if ((match != PATH_MATCHES && !S_ISDIR(status->st_mode)) ||
+	if ((match != PATH_MATCHES && !S_ISDIR(type)) ||
 		(strcmp(spot.path, spot.real) != 0 &&
 		 pattern_match(search->pattern, spot.real) == PATH_MATCHES))
 		return;
@@ -155,12 +195,11 @@ visit(Search *search, Spot spot, PathMatch match, const struct stat *status)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("path \"%s\" is longer than the limit of %d bytes", name, MAXPGPATH - 1),
 				errhint("Rename it."));
-	if (S_ISDIR(status->st_mode))
+	if (S_ISDIR(type))
 		add_folder(search, spot);
-	else if (S_ISREG(status->st_mode))
-		listing_add_file(search->listing,
-						 &(ListedFile){name, search->volume, spot.path, status->st_size,
-									   status_modified_at(status), GetCurrentTimestamp()});
+	else if (S_ISREG(type))
+		add_file(search->listing,
+				 &(ListedFile){name, search->volume, spot.path, *stamp, GetCurrentTimestamp()});
 	else
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot read \"%s\", which is not a regular file", name),
@@ -172,13 +211,14 @@ static bool
 follow(Search *search, char *path, PathMatch match)
 {
 	Spot spot = {path, volume_resolve(search->volume, path)};
-	struct stat status;
+	FileStamp stamp;
+	mode_t type;
 
 	if (spot.real == NULL)
 		return false;
-	if (lstat(full_path(search, spot.real), &status) != 0)
+	if ((type = stamp_read(AT_FDCWD, full_path(search, spot.real), &stamp)) == 0)
 		volume_refuse(search->volume, spot.path);
-	visit(search, spot, match, &status);
+	visit(search, spot, match, type, &stamp);
 	return true;
 }
 
@@ -187,17 +227,18 @@ visit_entry(Search *search, const Spot *folder, DIR *directory, const char *name
 {
 	Spot spot = {join_path(folder->path, name), join_path(folder->real, name)};
 	PathMatch match = pattern_match(search->pattern, spot.path);
-	struct stat status;
+	FileStamp stamp;
+	mode_t type;
 
 	if (match == PATH_DIFFERS || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
 		return;
-	if (fstatat(dirfd(directory), name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+	if ((type = stamp_read(dirfd(directory), name, &stamp)) == 0)
 	{
 		if (errno != ENOENT)
 			volume_refuse(search->volume, spot.path);
 	}
-	else if (!S_ISLNK(status.st_mode))
-		visit(search, spot, match, &status);
+	else if (!S_ISLNK(type))
+		visit(search, spot, match, type, &stamp);
 	else if (!follow(search, spot.path, match) && match == PATH_MATCHES)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE),
 				errmsg("could not read \"%s\", which links to nothing",
@@ -287,8 +328,11 @@ take_output(Listing *listing)
 	file->path = listing->output->tts_isnull[COL_PATH] ?
 					 pstrdup(name + strlen(file->volume->name) + 1) :
 					 TextDatumGetCString(values[COL_PATH]);
-	file->size = DatumGetInt64(values[COL_SIZE]);
-	file->modified_at = DatumGetInt64(values[COL_MODIFIED_AT]);
+	file->stamp.size = DatumGetInt64(values[COL_SIZE]);
+	file->stamp.inode = DatumGetInt64(values[COL_INODE]);
+	file->stamp.modified_at = DatumGetInt64(values[COL_MODIFIED_AT]);
+	file->stamp.changed_at = DatumGetInt64(values[COL_CHANGED_AT]);
+	file->stamp.born_at = DatumGetInt64(values[COL_BORN_AT]);
 	file->listed_at = DatumGetInt64(values[COL_LISTED_AT]);
 	return true;
 }

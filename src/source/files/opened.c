@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <sys/stat.h>
+
 #include "miscadmin.h"
 #include "storage/latch.h"
 #include "utils/timestamp.h"
@@ -20,40 +22,58 @@
 /* Cut off within its last value, a CSV file looks like one that just lacks its last line break. */
 #define QUIET_MS_IF_CUT 500
 
-static struct stat
-read_status(FileSpan span)
-{
-	struct stat status;
+/* The kernel dates files by a clock that ticks every 10 ms at worst. */
+#define CLOCK_TICK_USECS 20000
 
-	if (fstat(span.fd, &status) != 0)
+static mode_t
+read_stamp(FileSpan span, FileStamp *stamp)
+{
+	mode_t type = stamp_read(span.fd, "", stamp);
+
+	if (type == 0)
 		ereport(ERROR, errcode_for_file_access(),
 				errmsg("could not read file \"%s\": %m", span.name));
-	return status;
+	return type;
 }
 
-/* NULL if it is gone.  It is closed when the current memory context is reset. */
+/*
+ * NULL if it is gone.  It is closed when the current memory context is reset.  Another file may
+ * have taken its name since it was listed.
+ */
 OpenedFile *
 opened_open(const ListedFile *listed)
 {
 	OpenedFile *file = palloc(sizeof(OpenedFile));
-	struct stat status;
+	TimestampTz now = GetCurrentTimestamp();
+	FileStamp *stamp = &file->stamp;
 	bool is_as_listed;
 
 	file->span = (FileSpan){pstrdup(listed->name), volume_open_file(listed->volume, listed->path)};
 	if (file->span.fd < 0)
 		return NULL;
-	status = read_status(file->span);
-	if (!S_ISREG(status.st_mode))
+	if (!S_ISREG(read_stamp(file->span, stamp)))
 		opened_refuse_change(file);
-	file->span.size = status.st_size;
-	file->modified_at = status_modified_at(&status);
-	file->inode = (int64) status.st_ino;
+	file->span.size = stamp->size;
 
 	/* The file system's clock may be ahead of ours. */
-	is_as_listed = file->span.size == listed->size && file->modified_at == listed->modified_at;
+	is_as_listed =
+		stamp->size == listed->stamp.size && stamp->modified_at == listed->stamp.modified_at;
 	file->quiet_since = is_as_listed ? listed->listed_at : GetCurrentTimestamp();
-	file->quiet_since = Min(file->quiet_since, file->modified_at);
+	file->quiet_since = Min(file->quiet_since, stamp->modified_at);
+
+	/* A second change within the tick would leave no trace, so the next refresh must look again. */
+	if (stamp->changed_at > now - CLOCK_TICK_USECS && stamp->changed_at <= GetCurrentTimestamp())
+		TIMESTAMP_NOBEGIN(stamp->changed_at);
 	return file;
+}
+
+/* Does it start with all the bytes that were loaded? */
+bool
+opened_starts_with(const OpenedFile *file, const LoadedFile *loaded)
+{
+	FileSpan start = {file->span.name, file->span.fd, loaded->loaded_size};
+
+	return file->span.size >= start.size && span_checksum(start) == loaded->checksum;
 }
 
 /* Could its last record be only the start of one, with nothing to show that? */
@@ -67,9 +87,10 @@ opened_may_be_cut(FileSpan span, const FormatOptions *options)
 bool
 opened_has_changed(const OpenedFile *file)
 {
-	struct stat status = read_status(file->span);
+	FileStamp stamp;
 
-	return status.st_size != file->span.size || status_modified_at(&status) != file->modified_at;
+	(void) read_stamp(file->span, &stamp);
+	return stamp.size != file->stamp.size || stamp.modified_at != file->stamp.modified_at;
 }
 
 /* False if it is still being written. */
@@ -100,5 +121,5 @@ opened_refuse_change(const OpenedFile *file)
 bool
 listed_is_old_enough(const ListedFile *listed, int64 min_age)
 {
-	return min_age == 0 || listed->listed_at - listed->modified_at >= min_age;
+	return min_age == 0 || listed->listed_at - listed->stamp.modified_at >= min_age;
 }

@@ -10,13 +10,13 @@
 
 typedef struct OpenedFile
 {
-	FileSpan span; /* all of it, as it was when opened */
-	TimestampTz modified_at;
+	FileSpan span;	 /* all of it, as it was when opened */
+	FileStamp stamp; /* to be stored with what is read from it */
 	TimestampTz quiet_since;
-	int64 inode;
 } OpenedFile;
 
 extern OpenedFile *opened_open(const ListedFile *listed);
+extern bool opened_starts_with(const OpenedFile *file, const LoadedFile *loaded);
 extern bool opened_may_be_cut(FileSpan span, const FormatOptions *options);
 extern bool opened_wait_for_quiet(const OpenedFile *file, const FormatOptions *options);
 extern bool opened_has_changed(const OpenedFile *file);

@@ -3,7 +3,7 @@
  *
  * A pattern that matches a folder matches all that is below it.  A name with wildcards ignores
  * case, so that *.csv does not pass over what Windows has saved as .CSV.  Hidden and temporary
- * files match only a name that is itself written like one.
+ * files, and those that start with an underscore, match only a name that is itself written so.
  */
 #include "postgres.h"
 
@@ -26,10 +26,18 @@ has_wildcard(const char *name)
 	return strpbrk(name, "*?[\\") != NULL;
 }
 
+/* Spark and Hadoop keep unfinished work under such names.  A folder such as _day=1 is of data. */
 static bool
-is_ignored(const char *name)
+is_job_metadata(const char *name)
 {
-	static const char *const endings[] = {".tmp", ".part", ".partial", ".filepart", ".crdownload"};
+	return *name == '_' && strchr(name, '=') == NULL;
+}
+
+static bool
+is_hidden_or_temporary(const char *name)
+{
+	static const char *const endings[] = {".tmp",	   ".part",		  ".partial",
+										  ".filepart", ".crdownload", "._COPYING_"};
 	const char *ending = strrchr(name, '.');
 
 	for (size_t i = 0; ending != NULL && i < lengthof(endings); i++)
@@ -39,6 +47,12 @@ is_ignored(const char *name)
 	}
 	return *name == '.' || strncmp(name, "~$", 2) == 0 || strcmp(name, "lost+found") == 0 ||
 		   pg_strcasecmp(name, "desktop.ini") == 0 || pg_strcasecmp(name, "Thumbs.db") == 0;
+}
+
+static bool
+is_ignored(const char *name)
+{
+	return is_job_metadata(name) || is_hidden_or_temporary(name);
 }
 
 static void
@@ -133,9 +147,12 @@ pattern_starts(const Pattern *pattern)
 static bool
 name_matches(const char *wanted, const char *name)
 {
-	return strcmp(wanted, name) == 0 ||
-		   (has_wildcard(wanted) && (!is_ignored(name) || is_ignored(wanted)) &&
-			fnmatch(wanted, name, FNM_CASEFOLD) == 0);
+	if (strcmp(wanted, name) == 0)
+		return true;
+	if (!has_wildcard(wanted) || (is_job_metadata(name) && *wanted != '_') ||
+		(is_hidden_or_temporary(name) && !is_hidden_or_temporary(wanted)))
+		return false;
+	return fnmatch(wanted, name, FNM_CASEFOLD) == 0;
 }
 
 /* Match what is left of a path against a choice's names from this one on. */

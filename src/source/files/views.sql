@@ -9,7 +9,8 @@ SELECT d.name AS dataset,
        f.rescued,
        f.quarantined,
        f.loaded_at,
-       f.update_id
+       f.update_id,
+       NULLIF(f.gone_at, 'infinity') AS gone_at
 FROM dlt_internal.file f
 JOIN dlt_internal.flow w ON w.id = f.flow_id
 JOIN dlt_internal.visible_dataset d ON d.id = w.dataset_id

@@ -1,0 +1,110 @@
+/*
+ * The last row of a CSV file, which was loaded before its last value was all written.
+ *
+ * Many whole files lack their last line break, so such a row has to be loaded.  That it was cut
+ * shows only once the file has grown.  The file still has the bytes that it had, so the row can
+ * then be made again, in order to find it and take it back.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "format/file/records.h"
+#include "source/files/cut.h"
+
+typedef struct LineFilter
+{
+	int64 line;
+	RowSink sink;
+} LineFilter;
+
+/* Is the record that starts in the last loaded line no longer what it was? */
+static bool
+last_record_differs(FileSpan span, const LoadedFile *loaded, const FileLoader *loader)
+{
+	Records *records = records_open(span, &loader->call->format, loader->decoder->matcher);
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(row_context);
+	const Record *record = NULL;
+
+	/* A JSON object that is cut short is an error, and is never loaded. */
+	while (records->sheet != NULL && (record = records_next(records)) != NULL &&
+		   record->line < loaded->last_line)
+		MemoryContextReset(row_context);
+	MemoryContextSwitchTo(previous);
+	return record != NULL && record->line == loaded->last_line &&
+		   record->length != loaded->last_length;
+}
+
+/* The file has grown.  NULL if its last loaded row was whole, or has been taken back already. */
+CutRow *
+cut_find(const OpenedFile *file, const LoadedFile *loaded, List *loaders, Bitmapset *streams)
+{
+	const FileLoader *loader = list_nth(loaders, bms_next_member(streams, -1));
+	FileSpan as_loaded = {loaded->loaded_as ? loaded->loaded_as : loaded->path, file->span.fd,
+						  loaded->loaded_size};
+	CutRow *cut;
+
+	if (loaded->last_line_records == 0 ||
+		format_of_name(as_loaded.name, &loader->call->format) == FORMAT_JSON ||
+		(!span_is_gzipped(as_loaded) && span_ends_line(as_loaded)) ||
+		!last_record_differs(file->span, loaded, loader))
+		return NULL;
+	cut = palloc(sizeof(CutRow));
+	*cut = (CutRow){.place = {file->span.name, loaded->last_line},
+					.length = loaded->last_length,
+					.as_loaded = as_loaded,
+					.as_it_is = file->span,
+					.progress = *loaded,
+					.loaders = loaders,
+					.streams = streams};
+	cut->progress.last_line_records--;
+	return cut;
+}
+
+static void
+put_if_of_line(TupleTableSlot *row, void *arg)
+{
+	const LineFilter *filter = arg;
+	int column = row->tts_tupleDescriptor->natts - FILE_COLUMNS + FILE_LINE;
+
+	if (DatumGetInt64(row->tts_values[column]) == filter->line)
+		filter->sink.put(row, filter->sink.arg);
+}
+
+/* Read on from just before the record, with nothing reported or stored.  Return the progress. */
+static LoadedFile
+read_silently(const CutRow *cut, FileSpan span, int stream, RowSink sink)
+{
+	FileLoader loader = *(FileLoader *) list_nth(cut->loaders, stream);
+	LoadedFile progress = cut->progress;
+
+	loader.report = NULL;
+	loader.sink = sink;
+	loader_read(&loader, span, &progress);
+	return progress;
+}
+
+/* Give the sink the row, if any, that a stream makes of the record in one of the two spans. */
+void
+cut_read(const CutRow *cut, FileSpan span, int stream, RowSink sink)
+{
+	LineFilter filter = {cut->place.line, sink};
+
+	(void) read_silently(cut, span, stream, (RowSink){put_if_of_line, &filter});
+}
+
+/* Make the file's entry say that the record has not been read. */
+void
+cut_forget(const CutRow *cut, LoadedFile *entry)
+{
+	LoadedFile twice =
+		read_silently(cut, cut->as_loaded, bms_prev_member(cut->streams, -1), sink_to_nowhere());
+
+	/* The options may have changed since, and with them whether the record fits. */
+	entry->rescued = Max(entry->rescued - (twice.rescued - entry->rescued), 0);
+	entry->quarantined = Max(entry->quarantined - (twice.quarantined - entry->quarantined), 0);
+	entry->records--;
+	entry->last_line_records--;
+}

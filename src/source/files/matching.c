@@ -1,0 +1,498 @@
+/*
+ * Pairing unknown files with the catalog's entries whose files have left their names.
+ *
+ * This goes in rounds, from the strongest evidence to the weakest, each a merge join on another
+ * key:
+ *
+ * 1. The same inode, with the same time of birth: a rename.
+ * 2. The same content and time of modification: a move to another file system, or a restore.
+ * 3. The same name.  If the content differs, the file contests the entry.
+ * 4. The entry's content at the start of a new file.  If the entry is contested, it was copied away
+ *    to make room, as logrotate's copytruncate does.  Otherwise that may be chance.
+ *
+ * A file that moves while the folders are being read can be listed under both names.  So after the
+ * second round the unknown files are also compared with entries that have been claimed already.
+ *
+ * Every pair is confirmed by the checksum of what was loaded.  An entry is claimed only once, and
+ * only if its file has left its name, so equal content alone never hides a file.
+ */
+#include "postgres.h"
+
+#include <sys/stat.h>
+
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "source/files/matching.h"
+#include "util/compat.h"
+
+/* The filter of clues gets the least memory that a Bloom filter can have, which suits this many. */
+#define EXPECTED_CLUES 500000
+
+/* Things that a file and its entry may have in common, and that cost no reading. */
+typedef enum Clue
+{
+	CLUE_INODE,
+	CLUE_BIRTH,
+	CLUE_NAME,
+	CLUE_FILE_TIME, /* these two are the same key, as given by a file and by an entry */
+	CLUE_ENTRY_TIME
+} Clue;
+
+/* A function for a key returns false if its argument has no part in the round. */
+typedef struct Round
+{
+	bool (*entry_key)(Matching *self, FilePair entry, int64 *key);
+	bool (*file_key)(Matching *self, const ListedFile *listed, int64 *key);
+	bool (*claim)(Matching *self, const ListedFile *listed, FilePair entry);
+} Round;
+
+void
+matching_give_verdict(const Matching *self, FileVerdict verdict, const ListedFile *listed,
+					  const LoadedFile *loaded)
+{
+	self->visitor(verdict, (FilePair){listed, loaded}, NULL, self->arg);
+}
+
+/* The file starts with what was loaded. */
+void
+matching_give_match(const Matching *self, FilePair pair, const OpenedFile *file)
+{
+	self->visitor(file->span.size == pair.loaded->loaded_size ? FILE_SAME : FILE_GROWN, pair, file,
+				  self->arg);
+}
+
+/* A deleted file's number is soon given to another, which only its birth tells apart. */
+bool
+stamp_has_inode_of(const FileStamp *stamp, const LoadedFile *loaded)
+{
+	if (stamp->inode != loaded->stamp.inode)
+		return false;
+	if (stamp->born_at != 0 && loaded->stamp.born_at != 0)
+		return stamp->born_at == loaded->stamp.born_at;
+	return stamp->born_at == 0 || stamp->born_at <= loaded->loaded_at;
+}
+
+static int64
+make_key(int64 a, int64 b, int64 c)
+{
+	const int64 parts[] = {a, b, c};
+
+	return (int64) hash_bytes_extended((const unsigned char *) parts, sizeof(parts), 0);
+}
+
+static int64
+name_key(const char *name)
+{
+	return (int64) hash_bytes_extended((const unsigned char *) name, (int) strlen(name), 0);
+}
+
+static int64
+whole_second(TimestampTz time)
+{
+	return time - (((time % USECS_PER_SEC) + USECS_PER_SEC) % USECS_PER_SEC);
+}
+
+static int64
+birth_key(const FileStamp *stamp)
+{
+	return make_key(stamp->inode, stamp->born_at, 0);
+}
+
+static int64
+time_key(const FileStamp *stamp)
+{
+	return make_key(stamp->size, whole_second(stamp->modified_at), 0);
+}
+
+static void
+add_clue(Matching *self, Clue clue, int64 key)
+{
+	int64 element[] = {clue, key};
+
+	if (self->clues == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(self->context);
+
+		self->clues = bloom_create(EXPECTED_CLUES, work_mem, 0);
+		MemoryContextSwitchTo(previous);
+	}
+	bloom_add_element(self->clues, (unsigned char *) element, sizeof(element));
+}
+
+/* True if it has been added, and now and then if not. */
+static bool
+has_clue(const Matching *self, Clue clue, int64 key)
+{
+	int64 element[] = {clue, key};
+
+	return self->clues != NULL &&
+		   !bloom_lacks_element(self->clues, (unsigned char *) element, sizeof(element));
+}
+
+void
+matching_add_unclaimed(Matching *self, const LoadedFile *loaded)
+{
+	add_clue(self, CLUE_ENTRY_TIME, time_key(&loaded->stamp));
+	pile_append(self->entries, (FilePair){NULL, loaded});
+}
+
+/* Files that are long gone can come back, so their entries take part if there is a clue. */
+static void
+add_if_related(Matching *self, const LoadedFile *loaded)
+{
+	bool shares_birth =
+		loaded->stamp.born_at != 0 && has_clue(self, CLUE_BIRTH, birth_key(&loaded->stamp));
+
+	if (file_is_gone(loaded) ? shares_birth : has_clue(self, CLUE_INODE, loaded->stamp.inode))
+		pile_append(self->related, (FilePair){NULL, loaded});
+	if (!file_is_gone(loaded))
+		return;
+	if (self->depth == IDENTIFY_WITH_PAST || shares_birth ||
+		has_clue(self, CLUE_NAME, name_key(loaded->path)) ||
+		has_clue(self, CLUE_FILE_TIME, time_key(&loaded->stamp)))
+		matching_add_unclaimed(self, loaded);
+}
+
+/* Go through the entries again, for those that have something in common with an unknown file. */
+void
+matching_add_related(Matching *self)
+{
+	Pile *files = self->files;
+	const LoadedFile *loaded;
+	FileScan *scan;
+	FilePair pair;
+
+	self->files = pile_create();
+	while (pile_next(files, &pair, NULL))
+	{
+		add_clue(self, CLUE_INODE, pair.listed->stamp.inode);
+		add_clue(self, CLUE_BIRTH, birth_key(&pair.listed->stamp));
+		add_clue(self, CLUE_NAME, name_key(pair.listed->name));
+		add_clue(self, CLUE_FILE_TIME, time_key(&pair.listed->stamp));
+		pile_append(self->files, pair);
+	}
+	pile_free(files);
+
+	scan = file_scan_begin(self->streams->flow_id);
+	while ((loaded = file_scan_next(scan)) != NULL)
+		add_if_related(self, loaded);
+	file_scan_end(scan);
+}
+
+static bool
+claim_by_content(Matching *self, const ListedFile *listed, FilePair entry)
+{
+	const OpenedFile *file = opened_open(listed);
+
+	/* It has moved again since it was listed.  Neither is judged until the next refresh. */
+	if (file == NULL)
+		return true;
+	if (!opened_starts_with(file, entry.loaded))
+		return false;
+	matching_give_match(self, (FilePair){listed, entry.loaded}, file);
+	return true;
+}
+
+/* The first round, in two parts: for entries that know their file's birth, and for the others. */
+
+static bool
+entry_birth(Matching *self, FilePair entry, int64 *key)
+{
+	*key = birth_key(&entry.loaded->stamp);
+	return entry.loaded->stamp.born_at != 0;
+}
+
+static bool
+file_birth(Matching *self, const ListedFile *listed, int64 *key)
+{
+	*key = birth_key(&listed->stamp);
+	return true;
+}
+
+static bool
+entry_inode(Matching *self, FilePair entry, int64 *key)
+{
+	*key = entry.loaded->stamp.inode;
+	return entry.loaded->stamp.born_at == 0 && !file_is_gone(entry.loaded);
+}
+
+static bool
+file_inode(Matching *self, const ListedFile *listed, int64 *key)
+{
+	*key = listed->stamp.inode;
+	return true;
+}
+
+/* With no birth to go by, an equal file needs its time too, which the next round looks at. */
+static bool
+is_surely_same_inode(const ListedFile *listed, const LoadedFile *loaded)
+{
+	return stamp_has_inode_of(&listed->stamp, loaded) &&
+		   (listed->stamp.born_at != 0 || listed->stamp.size != loaded->loaded_size);
+}
+
+static bool
+claim_by_inode(Matching *self, const ListedFile *listed, FilePair entry)
+{
+	return is_surely_same_inode(listed, entry.loaded) && claim_by_content(self, listed, entry);
+}
+
+/* The second round, in two parts: for times that were kept exactly, and to the second as by tar. */
+
+static bool
+entry_content(const LoadedFile *loaded, TimestampTz time, int64 *key)
+{
+	*key = make_key(loaded->loaded_size, loaded->checksum, time);
+	return true;
+}
+
+static bool
+file_content(const Matching *self, const ListedFile *listed, TimestampTz time, int64 *key)
+{
+	const OpenedFile *file;
+
+	if (!has_clue(self, CLUE_ENTRY_TIME, time_key(&listed->stamp)) ||
+		(file = opened_open(listed)) == NULL)
+		return false;
+	*key = make_key(file->span.size, span_checksum(file->span), time);
+	return true;
+}
+
+static bool
+entry_time(Matching *self, FilePair entry, int64 *key)
+{
+	return entry_content(entry.loaded, entry.loaded->stamp.modified_at, key);
+}
+
+static bool
+file_time(Matching *self, const ListedFile *listed, int64 *key)
+{
+	return file_content(self, listed, listed->stamp.modified_at, key);
+}
+
+static bool
+entry_second(Matching *self, FilePair entry, int64 *key)
+{
+	return entry_content(entry.loaded, whole_second(entry.loaded->stamp.modified_at), key);
+}
+
+/* Between the second round and the third, for files that were listed twice. */
+
+static bool
+any_entry_inode(Matching *self, FilePair entry, int64 *key)
+{
+	*key = entry.loaded->stamp.inode;
+	return true;
+}
+
+/* Then one inode can have two names at once. */
+static bool
+is_linked(const ListedFile *listed, const OpenedFile *file)
+{
+	const char *real = volume_resolve(listed->volume, listed->path);
+	struct stat status;
+
+	return (real != NULL && strcmp(real, listed->path) != 0) ||
+		   (fstat(file->span.fd, &status) == 0 && status.st_nlink > 1);
+}
+
+/* The file gets no verdict, and the next refresh sees the move whole. */
+static bool
+claim_for_later(Matching *self, const ListedFile *listed, FilePair entry)
+{
+	const OpenedFile *file;
+
+	if (!is_surely_same_inode(listed, entry.loaded) &&
+		listed->stamp.modified_at != entry.loaded->stamp.modified_at)
+		return false;
+	return (file = opened_open(listed)) == NULL ||
+		   (!is_linked(listed, file) && opened_starts_with(file, entry.loaded));
+}
+
+/* The third round. */
+
+static bool
+entry_name(Matching *self, FilePair entry, int64 *key)
+{
+	*key = name_key(entry.loaded->path);
+	return true;
+}
+
+static bool
+file_name(Matching *self, const ListedFile *listed, int64 *key)
+{
+	*key = name_key(listed->name);
+	return true;
+}
+
+static bool
+claim_by_name(Matching *self, const ListedFile *listed, FilePair entry)
+{
+	const LoadedFile *loaded = entry.loaded;
+
+	if (strcmp(listed->name, loaded->path) != 0)
+		return false;
+
+	/* Nothing is appended to a file that has been deleted, so a longer one is another. */
+	if ((file_is_gone(loaded) && listed->stamp.size != loaded->loaded_size) ||
+		!claim_by_content(self, listed, entry))
+		pile_append(self->entries, (FilePair){listed, loaded});
+	return true;
+}
+
+/* The last round, for the entries whose files have left since the last refresh. */
+
+static bool
+entry_prefix(Matching *self, FilePair entry, int64 *key)
+{
+	Prefix prefix = {entry.loaded->loaded_size, entry.loaded->checksum};
+
+	if (file_is_gone(entry.loaded) || entry.loaded->records == 0 ||
+		(self->depth == IDENTIFY_QUICKLY && entry.listed == NULL))
+		return false;
+	prefixes_add(&self->prefixes, prefix, self->context);
+	*key = make_key(prefix.size, prefix.checksum, 0);
+	return true;
+}
+
+static bool
+file_prefix(Matching *self, const ListedFile *listed, int64 *key)
+{
+	const OpenedFile *file = opened_open(listed);
+	Prefix prefix;
+
+	if (file == NULL || !prefixes_find(&self->prefixes, file->span, &prefix))
+		return false;
+	*key = make_key(prefix.size, prefix.checksum, 0);
+	return true;
+}
+
+/* Is there more than equal bytes to suggest that a file is a copy of one that has gone? */
+static bool
+may_be_copy(const ListedFile *listed, const LoadedFile *loaded)
+{
+	const OpenedFile *file;
+
+	/* A copy is made while the original still has its inode. */
+	if (listed->stamp.inode == loaded->stamp.inode)
+		return false;
+	if (strcmp(strrchr(listed->name, '/'), strrchr(loaded->path, '/')) == 0)
+		return true;
+
+	/* Among thousands of sizes a checksum can agree by chance, but hardly at the end of a line. */
+	return listed->stamp.size > loaded->loaded_size && (file = opened_open(listed)) != NULL &&
+		   span_ends_line((FileSpan){file->span.name, file->span.fd, loaded->loaded_size});
+}
+
+static bool
+claim_by_prefix(Matching *self, const ListedFile *listed, FilePair entry)
+{
+	if (entry.listed != NULL)
+	{
+		if (!claim_by_content(self, listed, entry))
+			return false;
+		pile_append(self->files, (FilePair){entry.listed});
+		return true;
+	}
+	if (file_streams_overwrites(self->streams, listed) == OVERWRITES_LOAD ||
+		!may_be_copy(listed, entry.loaded))
+		return false;
+	matching_give_verdict(self, FILE_IN_DOUBT, listed, entry.loaded);
+	return true;
+}
+
+/* Take those that have a part in the round out of a pile, into one that is sorted by their keys. */
+static Pile *
+take_players(Matching *self, const Round *round, Pile **pile)
+{
+	Pile *all = *pile;
+	Pile *players = pile_create();
+	FilePair pair;
+
+	*pile = pile_create();
+	MemoryContextSwitchTo(self->file_context);
+	while (pile_next(all, &pair, NULL))
+	{
+		int64 key;
+
+		if (pair.loaded ? round->entry_key(self, pair, &key) :
+						  round->file_key(self, pair.listed, &key))
+			pile_put(players, key, pair);
+		else
+			pile_append(*pile, pair);
+		MemoryContextReset(self->file_context);
+	}
+	MemoryContextSwitchTo(self->context);
+	pile_free(all);
+	return players;
+}
+
+/* Among equal keys each file is offered the entries in turn.  What is not paired is put back. */
+static void
+join_players(Matching *self, const Round *round, Pile *files, Pile *entries, Pile *unclaimed)
+{
+	FilePair file;
+	FilePair entry;
+	int64 file_key;
+	int64 entry_key;
+	bool has_file = pile_next(files, &file, &file_key);
+	bool has_entry = pile_next(entries, &entry, &entry_key);
+
+	MemoryContextSwitchTo(self->file_context);
+	while (has_file || has_entry)
+	{
+		if (has_file && has_entry && file_key == entry_key &&
+			!file_streams_differ(self->streams, file.listed, entry.loaded) &&
+			round->claim(self, file.listed, entry))
+		{
+			has_file = pile_next(files, &file, &file_key);
+			has_entry = pile_next(entries, &entry, &entry_key);
+		}
+		else if (has_file && (!has_entry || file_key < entry_key))
+		{
+			pile_append(self->files, file);
+			has_file = pile_next(files, &file, &file_key);
+		}
+		else
+		{
+			pile_append(unclaimed, entry);
+			has_entry = pile_next(entries, &entry, &entry_key);
+		}
+		MemoryContextReset(self->file_context);
+	}
+	MemoryContextSwitchTo(self->context);
+}
+
+/* Pair the unknown files with the entries of a pile. */
+static void
+play_round(Matching *self, Pile **pile, Round round)
+{
+	Pile *entries;
+
+	if (pile_is_empty(self->files) || pile_is_empty(*pile))
+		return;
+	entries = take_players(self, &round, pile);
+	if (!pile_is_empty(entries))
+	{
+		Pile *files = take_players(self, &round, &self->files);
+
+		join_players(self, &round, files, entries, *pile);
+		pile_free(files);
+	}
+	pile_free(entries);
+}
+
+/* Give verdicts on the pairs that are found, and leave the rest in their piles. */
+void
+matching_play_rounds(Matching *self)
+{
+	play_round(self, &self->entries, (Round){entry_birth, file_birth, claim_by_inode});
+	play_round(self, &self->entries, (Round){entry_inode, file_inode, claim_by_inode});
+	play_round(self, &self->entries, (Round){entry_time, file_time, claim_by_content});
+	play_round(self, &self->entries, (Round){entry_second, file_time, claim_by_content});
+	play_round(self, &self->related, (Round){any_entry_inode, file_inode, claim_for_later});
+	play_round(self, &self->entries, (Round){entry_name, file_name, claim_by_name});
+	play_round(self, &self->entries, (Round){entry_prefix, file_prefix, claim_by_prefix});
+}

@@ -1,0 +1,25 @@
+/*
+ * Files, and the catalog's entries for them, sorted within work_mem.
+ */
+#ifndef DLT_FILE_PILE_H
+#define DLT_FILE_PILE_H
+
+#include "source/files/listing.h"
+
+/* Either may be NULL. */
+typedef struct FilePair
+{
+	const ListedFile *listed;
+	const LoadedFile *loaded;
+} FilePair;
+
+typedef struct Pile Pile;
+
+extern Pile *pile_create(void);
+extern void pile_put(Pile *pile, int64 key, FilePair pair);
+extern void pile_append(Pile *pile, FilePair pair);
+extern bool pile_is_empty(const Pile *pile);
+extern bool pile_next(Pile *pile, FilePair *pair, int64 *key);
+extern void pile_free(Pile *pile);
+
+#endif

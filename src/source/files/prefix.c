@@ -1,0 +1,104 @@
+/*
+ * Finding which of many loaded files another file starts with.
+ *
+ * All that we know of a loaded file's bytes is their number and their checksum.  So one pass over
+ * the other file keeps a running checksum, and stops at each of those sizes to look it up.
+ */
+#include "postgres.h"
+
+#include <unistd.h>
+
+#include "miscadmin.h"
+#include "port/pg_crc32c.h"
+
+#include "source/files/prefix.h"
+
+#define FIRST_ROOM 64
+
+/* The set grows in the context. */
+void
+prefixes_add(PrefixSet *set, Prefix prefix, MemoryContext context)
+{
+	if (set->items == NULL)
+		set->items = MemoryContextAlloc(context, sizeof(Prefix) * (set->room = FIRST_ROOM));
+	if (set->count == set->room)
+		set->items = repalloc_huge(set->items, sizeof(Prefix) * (set->room *= 2));
+	set->items[set->count++] = prefix;
+	set->is_sorted = false;
+}
+
+static int
+compare_prefixes(const void *left, const void *right)
+{
+	const Prefix *a = left;
+	const Prefix *b = right;
+
+	if (a->size != b->size)
+		return (a->size > b->size) - (a->size < b->size);
+	return (a->checksum > b->checksum) - (a->checksum < b->checksum);
+}
+
+/* The position of the first item that is not less than this one. */
+static Size
+lower_bound(const PrefixSet *set, Prefix prefix)
+{
+	Size low = 0;
+	Size high = set->count;
+
+	while (low < high)
+	{
+		Size middle = low + ((high - low) / 2);
+
+		if (compare_prefixes(&set->items[middle], &prefix) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/* Find the longest of the set that the span starts with.  Call in a short-lived memory context. */
+bool
+prefixes_find(PrefixSet *set, FileSpan span, Prefix *found)
+{
+	char *block = palloc(BLOCK_BYTES);
+	int64 block_start = 0;
+	int64 block_end = 0;
+	int64 done = 0;
+	Size next;
+	pg_crc32c sum;
+
+	if (!set->is_sorted && set->count > 1)
+		qsort(set->items, set->count, sizeof(Prefix), compare_prefixes);
+	set->is_sorted = true;
+	*found = (Prefix){0};
+	INIT_CRC32C(sum);
+	while ((next = lower_bound(set, (Prefix){done + 1})) < set->count &&
+		   set->items[next].size <= span.size)
+	{
+		int64 stop;
+		Prefix so_far;
+
+		if (done == block_end)
+		{
+			ssize_t count = pread(span.fd, block, BLOCK_BYTES, done);
+
+			CHECK_FOR_INTERRUPTS();
+			if (count < 0)
+				ereport(ERROR, errcode_for_file_access(),
+						errmsg("could not read file \"%s\": %m", span.name));
+			if (count == 0)
+				break;
+			block_start = done;
+			block_end = done + count;
+		}
+		stop = Min(set->items[next].size, block_end);
+		COMP_CRC32C(sum, block + (done - block_start), stop - done);
+		done = stop;
+		so_far = (Prefix){done, sum};
+		FIN_CRC32C(so_far.checksum);
+		if (bsearch(&so_far, set->items, set->count, sizeof(Prefix), compare_prefixes) != NULL)
+			*found = so_far;
+	}
+	return found->size > 0;
+}
