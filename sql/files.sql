@@ -32,11 +32,13 @@ SELECT * FROM test.refresh();
 ROLLBACK;
 SELECT * FROM test.refresh();
 
--- A file that has grown gives its new rows.  One that is touched or replaced gives none.
+-- A file that has grown gives its new rows, and one that is touched none.  A replaced one needs an option.
 CALL test.put('orders/d.csv', E'orderid,año,amount,soldon,paid,code\n6,,,,,\n7,,,,,\n');
 CALL test.shell('touch -d @5 orders/b.csv');
 SELECT * FROM test.refresh();
 CALL test.put('orders/d.csv', E'orderid,año,amount,soldon,paid,code\n8,,,,,\n');
+SELECT * FROM test.refresh();
+SELECT dlt.create_streaming_table('orders', $$SELECT * FROM STREAM read_files('landing/orders', allow_overwrites => false)$$);
 SELECT * FROM test.refresh();
 SELECT * FROM test.refresh();
 SELECT event, message FROM dlt.event_log WHERE level = 'warning' AND event_id > :earlier ORDER BY event_id;

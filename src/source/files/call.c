@@ -49,7 +49,7 @@ file_call_create(char *path, List *options)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("each option of " READ_FILES " needs a name and a value"));
 		else if (strcmp(name, "allow_overwrites") == 0)
-			call->allows_overwrites = option_to_bool(name, value);
+			call->overwrites = option_to_bool(name, value) ? OVERWRITES_LOAD : OVERWRITES_SKIP;
 		else if (strcmp(name, "min_age") == 0)
 			call->min_age = to_microseconds(value);
 		else if (!format_options_set(&call->format, name, value))

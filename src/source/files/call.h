@@ -22,12 +22,20 @@ enum
 	ARG_COUNT
 };
 
+/* What allow_overwrites says of a file that has been replaced. */
+typedef enum Overwrites
+{
+	OVERWRITES_FAIL, /* it is not set */
+	OVERWRITES_SKIP,
+	OVERWRITES_LOAD
+} Overwrites;
+
 typedef struct FileCall
 {
 	char *path;
 	Pattern *pattern;
 	FormatOptions format;
-	bool allows_overwrites;
+	Overwrites overwrites;
 	int64 min_age; /* in microseconds */
 
 	bool is_stream;
