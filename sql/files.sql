@@ -7,7 +7,7 @@ SELECT coalesce(max(event_id), 0) AS earlier FROM dlt.event_log \gset
 
 -- Columns are inferred once, and files load once, in the order of their names.
 CALL test.put('orders/b.csv', E'Order ID,Año,Amount,Sold On,Paid,Code\n2,x,1.5,2026-03-04,true,007\n');
-CALL test.put('orders/2025/a.CSV', E'code;PAID;sold_on;amount;AÑO;orderid\r\n8;falso;25/03/2026;1.234,5;ñ;1\r\n', 'WIN1252');
+CALL test.put('orders/2025/a.CSV', E'code;PAID;sold_on;amount;AÑO;orderid\r\n8;falso;25/03/2026;1,234.5;ñ;1\r\n');
 CALL test.put('orders/.hidden', 'x');
 CALL test.put('orders/c.csv.tmp', 'x');
 SELECT dlt.create_streaming_table('orders', $$SELECT * FROM STREAM read_files('landing/orders')$$);
@@ -130,6 +130,8 @@ CALL test.define($$'landing/prices', format => 'parquet'$$);
 CALL test.define($$'landing/prices', sep => ';'$$);
 CALL test.define($$'landing/prices', delimiter => '||'$$);
 CALL test.define($$'landing/prices', encoding => 'ebcdic'$$);
+CALL test.define($$'landing/prices', encoding => 'ASCII//TRANSLIT'$$);
+CALL test.define($$'landing/prices', odd_lines => 'drop'$$);
 CALL test.define($$'landing/prices', date_format => 'DD/YYYY'$$);
 CALL test.define($$'landing/prices', skip_rows => -1$$);
 CALL test.define($$'landing/prices', schema => 'sku'$$);
@@ -141,6 +143,7 @@ SELECT dlt.create_materialized_view('bad', $$SELECT * FROM STREAM read_files('la
 SELECT * FROM dlt_internal.read_files('landing/prices', '{}', false, true) AS f (sku int);
 CREATE SERVER bad FOREIGN DATA WRAPPER dlt_files OPTIONS (path 'relative');
 CREATE SERVER bad FOREIGN DATA WRAPPER dlt_files OPTIONS (folder '/');
+CREATE SERVER bad FOREIGN DATA WRAPPER dlt_files OPTIONS (path '/', encoding '');
 
 -- A role needs USAGE on the volume, at each refresh, and nothing else.  It cannot move a volume.
 CREATE ROLE regress_dlt_loader;

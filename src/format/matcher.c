@@ -30,6 +30,7 @@ struct Matcher
 {
 	int count;
 	KeyedColumn *columns; /* sorted by key */
+	KeyedColumn *plain;	  /* likewise, by their keys without accents */
 };
 
 /* For the Latin, Greek and Cyrillic alphabets. */
@@ -68,6 +69,15 @@ to_unicode(const char *name, int length, bool *is_ascii)
 	return *is_ascii ? characters : unicode_normalize(UNICODE_NFC, characters);
 }
 
+static void
+append_utf8(StringInfo string, pg_wchar character)
+{
+	uint8 bytes[MAX_MULTIBYTE_CHAR_LEN];
+
+	(void) unicode_to_utf8(character, bytes);
+	appendBinaryStringInfo(string, (char *) bytes, pg_utf_mblen(bytes));
+}
+
 /* In lower case, with underscores for spaces. */
 static char *
 fold_name(const char *name, int length)
@@ -79,14 +89,11 @@ fold_name(const char *name, int length)
 	initStringInfo(&result);
 	for (const pg_wchar *c = to_unicode(name, length, &is_ascii); *c != 0; c++)
 	{
-		uint8 bytes[MAX_MULTIBYTE_CHAR_LEN];
-
 		if (!is_space(*c))
 		{
 			if (is_after_space && result.len > 0)
 				appendStringInfoChar(&result, '_');
-			(void) unicode_to_utf8(lower_case(*c), bytes);
-			appendBinaryStringInfo(&result, (char *) bytes, pg_utf_mblen(bytes));
+			append_utf8(&result, lower_case(*c));
 		}
 		is_after_space = is_space(*c);
 	}
@@ -134,6 +141,27 @@ field_key(const char *name, int length)
 	return drop_underscores(field_column_name(name, length));
 }
 
+/* A key without its accents, in UTF-8. */
+static const char *
+drop_accents(const char *key)
+{
+	StringInfoData result;
+	bool is_ascii;
+
+	if (pg_is_ascii(key))
+		return key;
+	initStringInfo(&result);
+	for (const pg_wchar *c =
+			 unicode_normalize(UNICODE_NFD, to_unicode(key, (int) strlen(key), &is_ascii));
+		 *c != 0; c++)
+	{
+		/* These are Unicode's combining diacritical marks. */
+		if (*c < 0x300 || *c > 0x36F)
+			append_utf8(&result, lower_case(*c));
+	}
+	return result.data;
+}
+
 static int
 compare_keys(const void *a, const void *b)
 {
@@ -146,6 +174,7 @@ matcher_create(List *columns)
 {
 	Matcher *matcher = palloc(sizeof(Matcher));
 	KeyedColumn *sorted = palloc(sizeof(KeyedColumn) * list_length(columns));
+	KeyedColumn *plain = palloc(sizeof(KeyedColumn) * list_length(columns));
 
 	foreach_ptr(char, name, columns)
 		sorted[foreach_current_index(name)] =
@@ -160,7 +189,10 @@ matcher_create(List *columns)
 						   (char *) list_nth(columns, Max(sorted[i - 1].column, sorted[i].column))),
 					errhint("Fields match columns ignoring case, spaces and underscores."));
 	}
-	*matcher = (Matcher){list_length(columns), sorted};
+	*matcher = (Matcher){list_length(columns), sorted, plain};
+	for (int i = 0; i < matcher->count; i++)
+		plain[i] = (KeyedColumn){drop_accents(sorted[i].key), sorted[i].column};
+	qsort(plain, matcher->count, sizeof(KeyedColumn), compare_keys);
 	return matcher;
 }
 
@@ -190,4 +222,19 @@ matcher_find(const Matcher *matcher, const char *name, int length)
 		column =
 			find_key(matcher, drop_underscores(clip(fold_name(name, length), NAMEDATALEN - 1)));
 	return column;
+}
+
+/* For a field that matcher_find() has no column for: the only one that differs by accents, or -1.
+ */
+int
+matcher_find_without_accents(const Matcher *matcher, const char *name, int length)
+{
+	KeyedColumn wanted = {drop_accents(field_key(name, length))};
+	const KeyedColumn *found =
+		bsearch(&wanted, matcher->plain, matcher->count, sizeof(KeyedColumn), compare_keys);
+
+	if (found == NULL || (found > matcher->plain && compare_keys(found - 1, found) == 0) ||
+		(found + 1 < matcher->plain + matcher->count && compare_keys(found, found + 1) == 0))
+		return -1;
+	return found->column;
 }

@@ -14,5 +14,6 @@ extern char *field_key(const char *name, int length);
 extern Matcher *matcher_create(List *columns);
 extern int matcher_count(const Matcher *matcher);
 extern int matcher_find(const Matcher *matcher, const char *name, int length);
+extern int matcher_find_without_accents(const Matcher *matcher, const char *name, int length);
 
 #endif

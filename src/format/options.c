@@ -3,7 +3,8 @@
  */
 #include "postgres.h"
 
-#include "lib/stringinfo.h"
+#include <iconv.h>
+
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
@@ -12,11 +13,11 @@
 FormatOptions
 format_options_default(void)
 {
-	return (FormatOptions){.encoding = ENCODING_UNKNOWN,
-						   .skip_rows = -1,
+	return (FormatOptions){.skip_rows = -1,
 						   .has_header = true,
 						   .delimiter = NO_CHARACTER,
-						   .quote = '"'};
+						   .quote = '"',
+						   .escape = NO_CHARACTER};
 }
 
 void
@@ -46,33 +47,79 @@ to_format(const char *value)
 	return FORMAT_JSON;
 }
 
-static int
-to_encoding(const char *value)
+/*
+ * iconv's name for one of the server's encodings.  Where both know a name, the server's meaning
+ * stands: iconv's own SJIS would turn each backslash into a yen sign.
+ */
+static const char *
+iconv_name(int encoding)
 {
-	StringInfoData name;
-	int encoding;
+	const char *name = pg_encoding_to_char(encoding);
+	char *copy;
 
-	initStringInfo(&name);
-	for (const char *c = value; *c != '\0'; c++)
+	switch (encoding)
 	{
-		if (isalnum((unsigned char) *c))
-			appendStringInfoChar(&name, (char) pg_ascii_tolower(*c));
+		case PG_UTF8:
+			return UTF8_NAME;
+		case PG_SJIS:
+			return "CP932";
+		case PG_EUC_JP:
+			return "EUC-JP-MS";
+		case PG_EUC_JIS_2004:
+			return "EUC-JISX0213";
+		case PG_SHIFT_JIS_2004:
+			return "SHIFT_JISX0213";
+		default:
+			copy = strncmp(name, "WIN", 3) == 0 ? psprintf("CP%s", name + 3) : pstrdup(name);
 	}
-	if (strcmp(name.data, "utf16") == 0)
-		return ENCODING_UTF16;
-	if (strcmp(name.data, "utf16le") == 0)
-		return ENCODING_UTF16LE;
-	if (strcmp(name.data, "utf16be") == 0)
-		return ENCODING_UTF16BE;
+	for (char *c = copy; (c = strchr(c, '_')) != NULL;)
+		*c = '-';
+	return copy;
+}
 
-	/* A code page goes by the name of Windows here. */
-	encoding = pg_char_to_encoding(
-		strncmp(name.data, "cp", 2) == 0 ? psprintf("win%s", name.data + 2) : name.data);
-	if (encoding < 0 || encoding == PG_SQL_ASCII)
-		option_refuse(
-			"encoding", value,
-			"Use 'UTF-16' or an encoding that PostgreSQL knows, such as 'UTF-8' or 'Windows-1252'.");
-	return encoding;
+/* The name to give iconv for an encoding that it or the server knows. */
+const char *
+option_to_encoding(const char *value)
+{
+	const char *name = value;
+	char *bare = palloc0(strlen(value) + 1);
+	const char *suffix = strstr(value, "//");
+	iconv_t descriptor = NO_ICONV;
+
+	/* iconv takes what follows a second slash as leave to drop or replace characters. */
+	if (strchr(value, '/') != strrchr(value, '/') && value[strlen(value) - 1] != '/')
+		suffix = value;
+	if (suffix != NULL && strcmp(suffix, "//") != 0)
+		option_refuse("encoding", value, "Give only the name.  A suffix could lose characters.");
+
+	for (int i = 0, length = 0; value[i] != '\0'; i++)
+	{
+		if (!IS_HIGHBIT_SET(value[i]) && isalnum((uint8) value[i]))
+			bare[length++] = value[i];
+	}
+	if (pg_char_to_encoding(bare) >= 0)
+		name = iconv_name(pg_char_to_encoding(bare));
+	else if (pg_strncasecmp(bare, "cp", 2) == 0 || pg_strncasecmp(bare, "utf16", 5) == 0)
+		name = bare;
+
+	/* To iconv, an empty name means the locale's encoding. */
+	if (*bare != '\0')
+		descriptor = iconv_open(UTF8_NAME, name);
+	if (descriptor == NO_ICONV)
+		option_refuse("encoding", value,
+					  "Use a name that \"iconv -l\" lists on the server, such as 'Windows-1252'.");
+	(void) iconv_close(descriptor);
+	return name;
+}
+
+static OddLines
+to_odd_lines(const char *value)
+{
+	if (pg_strcasecmp(value, "load") == 0)
+		return ODD_LINES_LOAD;
+	if (pg_strcasecmp(value, "set_aside") != 0)
+		option_refuse("odd_lines", value, "Use 'load' or 'set_aside'.");
+	return ODD_LINES_SET_ASIDE;
 }
 
 static int
@@ -136,7 +183,7 @@ format_options_set(FormatOptions *options, const char *name, const char *value)
 	if (strcmp(name, "format") == 0)
 		options->format = to_format(value);
 	else if (strcmp(name, "encoding") == 0)
-		options->encoding = to_encoding(value);
+		options->encoding = option_to_encoding(value);
 	else if (strcmp(name, "decimal_separator") == 0)
 		options->decimal_separator = to_decimal_separator(value);
 	else if (strcmp(name, "date_format") == 0)
@@ -151,6 +198,10 @@ format_options_set(FormatOptions *options, const char *name, const char *value)
 		options->delimiter = to_character(name, value);
 	else if (strcmp(name, "quote") == 0)
 		options->quote = *value == '\0' ? NO_CHARACTER : to_character(name, value);
+	else if (strcmp(name, "escape") == 0)
+		options->escape = *value == '\0' ? NO_CHARACTER : to_character(name, value);
+	else if (strcmp(name, "odd_lines") == 0)
+		options->odd_lines = to_odd_lines(value);
 	else
 		return false;
 	return true;

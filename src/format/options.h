@@ -23,11 +23,16 @@ typedef enum Convention
 	YEAR_FIRST = 1 << 4
 } Convention;
 
-/* Beside the server's numbers for encodings. */
-#define ENCODING_UNKNOWN (-1)
-#define ENCODING_UTF16 (-2)
-#define ENCODING_UTF16LE (-3)
-#define ENCODING_UTF16BE (-4)
+/* What becomes of a line of CSV that may be totals, units or a footer. */
+typedef enum OddLines
+{
+	ODD_LINES_UNSTATED, /* a line in doubt is an error */
+	ODD_LINES_LOAD,
+	ODD_LINES_SET_ASIDE
+} OddLines;
+
+#define UTF8_NAME "UTF-8"
+#define NO_ICONV ((iconv_t) -1) /* NOLINT(performance-no-int-to-ptr) */
 
 #define NO_CHARACTER (-1)
 
@@ -35,7 +40,7 @@ typedef enum Convention
 typedef struct FormatOptions
 {
 	Format format;
-	int encoding;
+	const char *encoding; /* as iconv names it, or NULL */
 	Convention decimal_separator;
 	Convention date_order;
 	const char *null_string; /* or NULL */
@@ -44,7 +49,10 @@ typedef struct FormatOptions
 	bool has_header;
 	int delimiter; /* NO_CHARACTER if unknown */
 	int quote;	   /* NO_CHARACTER if there is none */
+	int escape;	   /* likewise */
+	OddLines odd_lines;
 
+	bool is_inferred;	/* the columns' types are, so nobody has asked for them */
 	bool is_of_message; /* which a program wrote, and which nothing else can settle doubts about */
 } FormatOptions;
 
@@ -53,6 +61,7 @@ extern bool format_options_set(FormatOptions *options, const char *name, const c
 extern void format_options_check(const FormatOptions *options);
 
 extern void option_refuse(const char *name, const char *value, const char *hint);
+extern const char *option_to_encoding(const char *value);
 extern bool option_to_bool(const char *name, const char *value);
 
 #endif

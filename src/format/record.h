@@ -44,6 +44,7 @@ typedef struct Record
 	int length;
 	int64 line;
 	const char *flaw; /* a phrase, if it may be no row of data, or its fields misplaced */
+	bool is_no_row;	  /* it has a flaw, and is totals, units or a note rather than a damaged row */
 } Record;
 
 /* The array of fields must have been allocated. */

@@ -29,6 +29,7 @@ my @ORDERS = (
 	[ 7, 'Ångström', ' C:\new ', '99.90', 5, '2026-01-01', '2026-01-01 12:00:01', 'true' ]);
 
 my %SPELLINGS = (
+	accented => sub { shift =~ tr/oe/ÓÉ/r },
 	upper => sub { uc shift },
 	title => sub { join ' ', map { ucfirst } split /_/, shift },
 	padded => sub { (shift =~ s/_/  /r) . '  ' });
@@ -181,6 +182,7 @@ sub gives_clean_rows
 		"SELECT $LIST, $types, ('{$lines}'::int[])[order_id], NULL FROM clean");
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 
+	$options{encoding} //= $form->{encoding} if $form->{encoding} && !$form->{bom};
 	is($volume->load($query, $file, %options, schema => $SCHEMA), '', "$name, with a schema");
 	is($volume->load($query, $file, %options), '', "$name, inferred") if !$form->{needs_schema};
 	return;
@@ -221,6 +223,9 @@ my %forms = (
 	'UTF-16BE' => { encoding => 'UTF-16BE' },
 	'UTF-16LE with a BOM' => { encoding => 'UTF-16LE', bom => 1 },
 	'UTF-16BE with a BOM' => { encoding => 'UTF-16BE', bom => 1 },
+	'UTF-32LE with a BOM' => { encoding => 'UTF-32LE', bom => 1 },
+	'UTF-32BE with a BOM' => { encoding => 'UTF-32BE', bom => 1 },
+	'header with accents' => { spelling => 'accented', needs_schema => 1 },
 	'header in capitals' => { spelling => 'upper' },
 	'header in words' => { spelling => 'title' },
 	'header with spare spaces' => { spelling => 'padded' },
@@ -248,7 +253,7 @@ gives_clean_rows('null_string', { null => 'n/a' }, \@ORDERS, null_string => 'n/a
 gives_clean_rows('a BOM overrules the option', { bom => 1 }, \@ORDERS, encoding => 'LATIN1');
 
 $volume->put('signs.csv', encode('cp1252', "id,note\n1,“5 €” – it’s Œ\n"));
-is( $volume->load('SELECT note FROM loaded', 'signs.csv'),
+is( $volume->load('SELECT note FROM loaded', 'signs.csv', encoding => 'Windows-1252'),
 	encode_utf8('“5 €” – it’s Œ'),
 	'the signs that Windows-1252 adds to Latin-1');
 
@@ -345,10 +350,35 @@ my @doubts = (
 		error => [ 10_003, 'encoding', 'option encoding' ]
 	},
 	{
-		name => 'Latin-1 and, a block later, UTF-8',
-		bytes => "id,value\n1,Jos\xe9\n${FILLER}2,Jos\xc3\xa9\n",
-		error => [ 10_003, 'encoding', 'option encoding' ]
+		name => 'Latin-1 after a block of ASCII',
+		bytes => "id,value\n${FILLER}2,Jos\xe9\n",
+		error => [ 10_002, 'byte 0xe9', "encoding => 'Windows-1252'" ]
 	},
+	{
+		name => 'a backslash before a quote',
+		bytes => <<~'CSV',
+			id,value
+			1,"a 5\" nail, steel"
+			2,"C:\new\\"
+			3,"\"\\\"""x"
+			4,a\\b
+			CSV
+		error => [ 2, 'follows a closing quote', 'escape' ],
+		cures => [ [ escape => '\\', <<~'ROWS' =~ s/\n\z//r ] ]
+			1|a 5" nail, steel
+			2|C:\new\
+			3|"\""x
+			4|a\\b
+			ROWS
+	},
+	(map {
+		+{
+			name => "$_ without a BOM",
+			bytes => encode($_, "id,value\n1,a\n"),
+			error => [ 1, 'encoding', 'option encoding' ],
+			cures => [ [ encoding => $_, '1|a' ] ]
+		}
+	} qw(UTF-16LE UTF-16BE UTF-32LE)),
 	map {
 		+{
 			name => $_->[0],
@@ -356,11 +386,16 @@ my @doubts = (
 			error => [ 3, 'encoding', 'option encoding' ],
 			cures => [ [ encoding => $_->[0], encode_utf8("1|a\n2|$_->[2]") ] ]
 		}
-	} ( [ 'WIN1250', 'cp1250', 'Wrocław' ],
+	} ( [ 'Windows-1252', 'cp1252', 'José' ],
+		[ 'CP850', 'cp850', 'JAMÓN' ],
+		[ 'macintosh', 'MacRoman', 'España' ],
+		[ 'ISO_8859_5', 'iso-8859-5', 'Москва' ],
+		[ 'EUC_JP', 'euc-jp', '東京都' ],
+		[ 'WIN1250', 'cp1250', 'Wrocław' ],
 		[ 'WIN1251', 'cp1251', 'Москва' ],
 		[ 'WIN1253', 'cp1253', 'Αθήνα' ],
 		[ 'GBK', 'cp936', '北京市朝阳区' ],
-		[ 'SJIS', 'shiftjis', '東京都の表示' ]));
+		[ 'SJIS', 'cp932', '東京都の表示\\~' ]));
 
 for my $doubt (@doubts)
 {
@@ -389,12 +424,45 @@ is( $volume->load('SELECT day, amount, count(*) FROM loaded GROUP BY 1, 2 ORDER 
 	"2026-03-25|2.5|1\n2026-04-03|1234|20000",
 	'the last row of a long file settles how the others are meant');
 
-$volume->put('apart/1.csv', "id,day\n1,25/03/2026\n");
-$volume->put('apart/2.csv', "id,day\n2,03/04/2026\n");
-like(
-	$volume->load('', 'apart'),
-	refusal('22\w{3}', 'apart/2.csv', 2, 'ambiguous', 'date_format'),
-	'one file does not settle how another is meant');
+subtest 'names of encodings' => sub {
+	my $query = 'SELECT note FROM loaded';
+	my @names = split /\n/, $node->sql(<<~'SQL');
+		SELECT DISTINCT pg_encoding_to_char(conforencoding) FROM pg_conversion
+		WHERE contoencoding = pg_char_to_encoding('UTF8')
+		SQL
+
+	$volume->put('plain.csv', "id,note\n1,abc");
+	is($volume->load($query, 'plain.csv', encoding => $_), 'abc', $_)
+	  for @names, qw(utf8 cp-1252 latin-1 IBM437// ISO-10646/UTF8/);
+	like($volume->load($query, 'plain.csv', encoding => $_), qr/\AERROR:  22023: .*encoding/, "not '$_'")
+	  for '', ' ', qw(SQL_ASCII UTF-8//IGNORE CP850//TRANSLIT// ISO-10646/UTF8/IGNORE);
+
+	$volume->put('unmapped.csv', "id,note\n1,a\n2,\x81\n");
+	like(
+		$volume->load($query, 'unmapped.csv', encoding => 'CP1252'),
+		refusal('22021', 'unmapped.csv', 3, 'byte 0x81 is not valid in encoding CP1252', 'option encoding'),
+		'a byte that the encoding lacks is refused');
+	$volume->put('odd.csv', encode('UTF-16LE', "\x{feff}id,note\n1,a\n") . 'b');
+	like($volume->load($query, 'odd.csv'), refusal('22021', 'odd.csv', 3, 'UTF-16LE', 'option encoding'),
+		'and so is half a character');
+};
+
+subtest 'the encoding of a volume' => sub {
+	$volume->put('dos/1.csv', "id,note\n1,a\n");
+	$node->sql($volume->loading('dos'));
+	$volume->put('dos/2.csv', encode('cp850', "id,note\n2,CAÑA\n"));
+	$volume->put('dos/3.csv', encode('UTF-8', "\x{feff}id,note\n3,PÃO\n"));
+	$volume->put('own.csv', encode('UTF-8', "id,note\n4,é\n"));
+
+	my $refresh = "SELECT FROM dlt.refresh('loaded'); SELECT note FROM loaded ORDER BY id";
+
+	like($volume->outcome($refresh), refusal('22021', 'dos/2.csv', 2, 'UTF-8', 'volume'), 'is asked for');
+	$node->sql("ALTER SERVER landing OPTIONS (ADD encoding 'CP850')");
+	is($volume->outcome($refresh), encode_utf8("a\nCAÑA\nPÃO"), 'serves a flow that exists');
+	is($volume->load('SELECT note FROM loaded', 'own.csv', encoding => 'UTF-8'),
+		encode_utf8('é'), 'gives way to that of the call');
+	$node->sql('ALTER SERVER landing OPTIONS (DROP encoding)');
+};
 
 # A record of an odd length, repeated 65,536 times, has a block end at each of its bytes.
 my $AWKWARD = qq{é"€\n😀};
@@ -411,7 +479,7 @@ for my $case (
 		my $file = "straddle-$encoding.$format";
 
 		$volume->put($file, encode($encoding, $top) . $record x 65_536);
-		is( $volume->load(<<~'SQL', $file, schema => 'id int, note text'),
+		is( $volume->load(<<~'SQL', $file, schema => 'id int, note text', encoding => $encoding),
 			SELECT replace(note, E'\r\n', E'\n'), count(id), count(_rescued_data), min(_line), max(_line)
 			FROM loaded GROUP BY note
 			SQL
@@ -425,7 +493,7 @@ sub random_form
 	my %form = (
 		eol => pick("\n", "\r\n", "\r"),
 		encoding => pick(qw(UTF-8 UTF-8 cp1252 UTF-16LE UTF-16BE)),
-		spelling => pick(undef, sort keys %SPELLINGS),
+		spelling => pick(undef, qw(padded title upper)),
 		order => [ shuffled(0 .. $#COLUMNS) ],
 		dates => pick(undef, $DAY_FIRST, $MONTH_FIRST),
 		members => pick(0, 0, 1, 5),
@@ -470,7 +538,7 @@ subtest 'in a LATIN1 database' => sub {
 	copy_clean(\@ORDERS);
 	gives_clean_rows($_, $forms{$_}, \@ORDERS)
 	  for 'clean', 'Windows-1252', 'UTF-16BE with a BOM', 'JSON array',
-	  'JSON with escapes and without nulls';
+	  'JSON with escapes and without nulls', 'header with accents';
 	copy_clean(\@many);
 	gives_clean_rows('several blocks', { eol => "\r\n" }, \@many);
 

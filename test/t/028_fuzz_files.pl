@@ -26,10 +26,12 @@ my @CSV_SEEDS = (
 	lines, ""quoted""",-1.2e3,25 mar 2026,2026-03-25 08:30,f,{},null
 	3,,"1,234.5",20260325,,,,
 	CSV
-	"Orders;;;\r\n;;;\r\nDay;ID;Name;Amount\r\n25/03/2026;2;Jos\xe9;1.100,25\r\n03/04/2026;3;Rui;n/a\r\n",
+	"Orders;;;\r\n;;;\r\nDay;ID;Name;Amount\r\n25/03/2026;2;Jos\xc3\xa9;1.100,25\r\n03/04/2026;3;Rui;n/a\r\n",
 	"\xef\xbb\xbfsep=|\r\"id\"|\"name\"|\"paid\"\r\"1\"|\"\"|\"s\xc3\xad\"\r\"2\"|\"\xf0\x9f\x98\x80\"|\"no\"",
 	"id\tamount\tseen\n007\t1 234,5\t3/25/2026 8:30 PM\n8\t12.0\t3/4/2026 0:00\n",
 	"id, name\n1, a\n2, \"b, c\"\n",
+	"name;id;amount\n;;kg\na;1;2,5\nb;2;1\nTotal;;3,5\nc;3;4;\nname;id;amount\nPage 1;;\n",
+	"id,name,name,d\xc3\xa1y\n1,\"a\\\"b\\\\\",c,,\n2,d,e,,\n",
 	"name\nAna\n\"\"\n");
 my @JSON_SEEDS = (
 	<<~'JSON',
@@ -63,7 +65,9 @@ my %OPTIONS = (
 	header => [qw(false false true)],
 	delimiter => [ ',', ';', '\t', '|', ' ', ':', '1' ],
 	quote => [ '', "'", '"' ],
-	encoding => [qw(UTF8 UTF-16 LATIN1 WIN1252 WIN1251 SJIS GB18030 EUC_JP BIG5 JOHAB)],
+	escape => [ '\\', '\\', '"', ',' ],
+	odd_lines => [qw(load set_aside)],
+	encoding => [qw(UTF8 UTF-16 UCS-4 UTF-7 CP850 WIN1252 CP1258 SJIS GB18030 ISO-2022-JP IBM037)],
 	decimal_separator => [ '.', ',' ],
 	date_format => [qw(DD/MM/YYYY MM/DD/YYYY YY-MM-DD)],
 	null_string => [ 'n/a', 'null', '1', '\N' ],

@@ -73,15 +73,16 @@ span_checksum(FileSpan span)
 	return sum;
 }
 
-/* Does it end with a line break, in one byte or in two? */
+/* Does it end with a line break, in one, two or four bytes? */
 bool
 span_ends_line(FileSpan span)
 {
-	char tail[2];
-	int count = read_at(span, Max(span.size - 2, 0), tail, 2);
-	int last = count == 2 && tail[1] != '\0';
+	char tail[4];
+	int count = read_at(span, Max(span.size - 4, 0), tail, 4);
 
-	return count > 0 && (tail[last] == '\n' || tail[last] == '\r');
+	while (count > 0 && tail[count - 1] == '\0')
+		count--;
+	return count > 0 && (tail[count - 1] == '\n' || tail[count - 1] == '\r');
 }
 
 static bool

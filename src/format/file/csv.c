@@ -4,6 +4,8 @@
  * This is RFC 4180 with any line break.  A quote within a field that does not start with one is an
  * ordinary character.  Anything but spaces after a closing quote is refused, since a quote that
  * was never meant to open a field would otherwise swallow the lines up to the next one.
+ * Within quotes, an escape character makes a quote or another such character an ordinary one, as in
+ * Spark.  Before anything else it is itself ordinary.
  *
  * COPY's parser would not do: it reads one dialect, known beforehand, and stops at a ragged line.
  */
@@ -15,12 +17,31 @@
 #include "format/options.h"
 
 void
-csv_dialect_init(CsvDialect *dialect, int delimiter, int quote)
+csv_dialect_init(CsvDialect *dialect, int delimiter, const FormatOptions *options)
 {
-	*dialect = (CsvDialect){delimiter, quote};
+	*dialect = (CsvDialect){delimiter, options->quote, options->escape};
 	dialect->ends_field['\0'] = dialect->ends_field['\n'] = dialect->ends_field['\r'] = true;
 	if (delimiter != NO_CHARACTER)
 		dialect->ends_field[delimiter] = true;
+}
+
+/* Within quotes, do this character and the next stand for the next alone? */
+static inline bool
+is_escaping(const CsvDialect *dialect, const char *at)
+{
+	return (*at == dialect->quote && at[1] == *at) ||
+		   ((uint8) *at == dialect->escape && (at[1] == *at || at[1] == dialect->quote));
+}
+
+/* The next quote or escape character, or NULL. */
+static const char *
+find_special(const CsvDialect *dialect, const char *at, const char *end)
+{
+	if (dialect->escape == NO_CHARACTER)
+		return memchr(at, dialect->quote, end - at);
+	while (at < end && *at != dialect->quote && *at != dialect->escape)
+		at++;
+	return at < end ? at : NULL;
 }
 
 static void
@@ -31,7 +52,7 @@ unescape(const CsvDialect *dialect, Field *field)
 
 	for (int i = 0; i < field->length; i++)
 	{
-		i += field->value[i] == dialect->quote ||
+		i += is_escaping(dialect, field->value + i) ||
 			 (dialect->has_crlf && field->value[i] == '\r' && field->value[i + 1] == '\n');
 		copy[length++] = field->value[i];
 	}
@@ -48,10 +69,14 @@ split_quoted(const CsvDialect *dialect, const char *start, const char *end, Fiel
 	bool has_escapes = false;
 	int lines;
 
-	while ((stop = memchr(stop, dialect->quote, end - stop)) != NULL && stop[1] == dialect->quote)
+	while ((stop = find_special(dialect, stop, end)) != NULL)
 	{
-		has_escapes = true;
-		stop += 2;
+		bool is_pair = is_escaping(dialect, stop);
+
+		if (!is_pair && *stop == dialect->quote)
+			break;
+		has_escapes |= is_pair;
+		stop += is_pair ? 2 : 1;
 	}
 	if (stop == NULL)
 		return NULL;

@@ -8,8 +8,9 @@
 
 typedef struct CsvDialect
 {
-	int delimiter; /* these two may be NO_CHARACTER */
+	int delimiter; /* these three may be NO_CHARACTER */
 	int quote;
+	int escape;
 	bool has_space; /* after each delimiter */
 	bool has_crlf;	/* which is read as LF within a value too */
 	bool ends_field[256];
@@ -31,7 +32,7 @@ typedef struct CsvExtent
 	int lines;
 } CsvExtent;
 
-extern void csv_dialect_init(CsvDialect *dialect, int delimiter, int quote);
+extern void csv_dialect_init(CsvDialect *dialect, int delimiter, const FormatOptions *options);
 extern CsvResult csv_split(const CsvDialect *dialect, const char *start, const char *end,
 						   bool is_complete, Record *record, CsvExtent *extent);
 

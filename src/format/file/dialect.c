@@ -6,7 +6,7 @@
  * one width, and the header is the first row that is not plainly a title or a note.
  *
  * Only a line with a single value is passed over without a word.  Any other above the header is
- * reported, or refused if it could be a row of the table.
+ * reported, or refused if it could be a row of the table, or the real header with a flaw.
  */
 #include "postgres.h"
 
@@ -30,6 +30,7 @@ typedef struct SampledRow
 	int count;	/* of its fields */
 	int filled;
 	int matches;		 /* with columns */
+	bool is_broken;		 /* it has a delimiter, but its quotes keep it from being split */
 	bool has_spaces;	 /* after each delimiter */
 	bool has_data;		 /* a number or a date */
 	bool has_only_years; /* for data, as a header may */
@@ -100,7 +101,10 @@ describe_row(SampledRow *row, const Record *record, const Matcher *matcher)
 			row->has_data = true;
 			row->has_only_years = i > 0 && is_year(field);
 		}
-		if (matcher != NULL && (column = matcher_find(matcher, field->value, field->length)) >= 0)
+		if (matcher == NULL)
+			continue;
+		if ((column = matcher_find(matcher, field->value, field->length)) >= 0 ||
+			(column = matcher_find_without_accents(matcher, field->value, field->length)) >= 0)
 			matched = bms_add_member(matched, column);
 	}
 	row->matches = bms_num_members(matched);
@@ -131,6 +135,7 @@ take_sample(Sample *sample, const Text *text, const Matcher *matcher, int most_r
 		{
 			row->count = row->filled = 1;
 			extent.length = (int) strcspn(at, "\n\r") + 1;
+			row->is_broken = memchr(at, sample->dialect.delimiter, extent.length - 1) != NULL;
 		}
 		at += extent.length;
 		sample->count++;
@@ -185,12 +190,38 @@ commonest_count(const Sample *sample, int *rows)
 	return commonest;
 }
 
-/* Has it one value; or at most half as many as the next full row, or fewer and data among them? */
+/* The first row from this one on that is not empty, or NULL. */
+static const SampledRow *
+next_filled(const Sample *sample, const SampledRow *row)
+{
+	while (row < sample->rows + sample->count && row->filled == 0)
+		row++;
+	return row < sample->rows + sample->count ? row : NULL;
+}
+
+/* The row of names below a line whose delimiters seem to be punctuation, as in "Sales, March". */
+static const SampledRow *
+names_below_prose(const Sample *sample, const SampledRow *row)
+{
+	const SampledRow *below = next_filled(sample, row + 1);
+
+	if (!row->has_spaces || below == NULL || below->has_spaces || below->filled < 2 ||
+		(below->has_data && !below->has_only_years))
+		return NULL;
+	return below;
+}
+
+/* Is it prose above a header and data?  Has it one value; or at most half as many as the next full
+ * row, or fewer and data among them? */
 static bool
 is_note(const Sample *sample, int index)
 {
 	const SampledRow *row = &sample->rows[index];
+	const SampledRow *names = names_below_prose(sample, row);
+	const SampledRow *data = names ? next_filled(sample, names + 1) : NULL;
 
+	if (data != NULL && data->has_data)
+		return true;
 	for (int i = index + 1; i < Min(sample->count, index + NOTE_ROWS); i++)
 	{
 		const SampledRow *below = &sample->rows[i];
@@ -240,7 +271,7 @@ judge(Sample *sample, int delimiter, const Text *text, const FormatOptions *opti
 {
 	bool by_names = matcher != NULL && options->has_header;
 
-	csv_dialect_init(&sample->dialect, delimiter, options->quote);
+	csv_dialect_init(&sample->dialect, delimiter, options);
 	take_sample(sample, text, by_names ? matcher : NULL,
 				by_names ? Min(most_rows, HEADER_ROWS) : most_rows);
 	if (by_names)
@@ -265,8 +296,9 @@ choose(Sample *best, int delimiter, const Text *text, const FormatOptions *optio
 			continue;
 		judge(sample, delimiters[i], text, options, matcher, most_rows);
 
-		/* If nothing else fits, have the reader meet the limit. */
-		if (sample->score > best->score || (sample->is_too_wide && best->score == 0))
+		/* If nothing else fits, have the reader meet the limit or the faulty quote. */
+		if (sample->score > best->score ||
+			((sample->is_too_wide || sample->rows[0].is_broken) && best->score == 0))
 			*best = *sample;
 	}
 }
@@ -323,6 +355,11 @@ check_rows_above(const Sample *sample, const Text *text)
 	{
 		const SampledRow *row = &sample->rows[i];
 
+		if (row->is_broken)
+			PLACE_ERROR(place_of(text, row), ERRCODE_BAD_COPY_FILE_FORMAT,
+						"a quote is not closed, or text follows a closing quote",
+						errhint("If this is the header, mend it, or check the options quote and "
+								"escape.  Otherwise leave it out with skip_rows."));
 		if (row->filled <= 1)
 			continue;
 		if (row->has_data && row->filled >= sample->rows[sample->header].filled)
@@ -339,12 +376,20 @@ static void
 check_guessed_header(const Sample *sample, const Text *text)
 {
 	const SampledRow *header = &sample->rows[sample->header];
+	const SampledRow *below = next_filled(sample, header + 1);
+	const char *reason = NULL;
 
 	if (header->has_data && !header->has_only_years)
+		reason = "It has a number or a date.";
+	else if (names_below_prose(sample, header) != NULL)
+		reason = "Unlike the next line, it has a space after each delimiter.";
+	else if (sample->header > 0 && header[-1].filled > 0 && (below == NULL || !below->has_data) &&
+			 text_here(text)[header[-1].offset] == sample->dialect.delimiter)
+		reason = "The line above it could be a header whose first column has no name.";
+	if (reason != NULL)
 		PLACE_ERROR(
 			place_of(text, header), ERRCODE_BAD_COPY_FILE_FORMAT,
-			"could not tell whether this line is the header",
-			errdetail("It has a number or a date."),
+			"could not tell whether this line is the header", errdetail("%s", reason),
 			errhint("If there is no header, set header => false.  Otherwise set skip_rows to "
 					"the number of lines above it, even if that is 0."));
 }
@@ -384,9 +429,9 @@ dialect_detect(Text *text, const FormatOptions *options, const Matcher *matcher,
 		choose(best, delimiter, text, options, matcher, 1);
 		if (matcher == NULL || best->rows[0].matches < matcher_count(matcher))
 			choose(best, delimiter, text, options, matcher, SAMPLE_ROWS);
+		*skipped_line = check_rows_above(best, text);
 		if (matcher == NULL && options->has_header && options->skip_rows < 0)
 			check_guessed_header(best, text);
-		*skipped_line = check_rows_above(best, text);
 		text_advance(text, best->rows[best->header].offset);
 		*dialect = best->dialect;
 		note_habits(text, dialect);

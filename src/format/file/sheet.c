@@ -2,18 +2,31 @@
  * The records of a CSV file.
  *
  * Empty rows and repeats of the header are passed over.  A row with more or fewer fields than the
- * header is flagged, since a stray delimiter shifts every value after it.  So is a last row of
- * totals, which would double every sum.
+ * header has a flaw, since a stray delimiter shifts every value after it.  So has a line of totals
+ * or units, or a footer.  No field of such a record is for a column.
  */
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/bitmapset.h"
+#include "utils/hsearch.h"
 
 #include "format/bounds.h"
 #include "format/file/sheet.h"
-#include "format/number.h"
+
+#define LOOKAHEAD_BYTES 8192 /* of the text after a record, to compare it with */
+#define LOOKAHEAD_ROWS 200
+#define FOOTER_LINES 10
+
+#define ODD_LINES_HINT                                                                             \
+	"If such lines are rows, set odd_lines => 'load', and otherwise odd_lines => 'set_aside'."
+
+static Place
+place_of(const Sheet *sheet, const Record *record)
+{
+	return (Place){sheet->text->place.file, record->line};
+}
 
 static void
 refuse_record(const Sheet *sheet, CsvResult result, int lines)
@@ -31,8 +44,9 @@ refuse_record(const Sheet *sheet, CsvResult result, int lines)
 	PLACE_ERROR(
 		place, ERRCODE_BAD_COPY_FILE_FORMAT, "text follows a closing quote",
 		lines > 0 ? errdetail("The quote closes in line " INT64_FORMAT ".", place.line + lines) : 0,
-		errhint("Write a quote within quotes twice, or check the options delimiter and "
-				"quote.  If quotes mean nothing in the file, set quote => ''."));
+		errhint(
+			"Write a quote within quotes twice, or set escape => '\\' if a backslash precedes it.  "
+			"If quotes mean nothing in the file, set quote => ''."));
 }
 
 /* DOS ends a file with Ctrl-Z. */
@@ -49,48 +63,6 @@ is_blank(const Record *record)
 	return true;
 }
 
-/* Has the text that is read so far nothing but empty rows from there on? */
-static bool
-only_blanks_follow(const Sheet *sheet, const char *at)
-{
-	while (isspace((uint8) *at) || (uint8) *at == sheet->dialect.delimiter)
-		at++;
-	return at == text_end(sheet->text);
-}
-
-static bool
-is_label_of_totals(const char *text, int length)
-{
-	static const char *const labels[] = {"total", "totals",		  "totales",	"totais",	 "suma",
-										 "soma",  "totalgeneral", "totalgeral", "grandtotal"};
-	const char *key = field_key(text, length - (text[length - 1] == ':'));
-
-	for (size_t i = 0; i < lengthof(labels); i++)
-	{
-		if (strcmp(key, labels[i]) == 0)
-			return true;
-	}
-	return false;
-}
-
-/* A label such as "Total", and then only numbers. */
-static bool
-has_totals(const Record *record)
-{
-	int filled = 0;
-
-	for (int i = 0; i < record->count; i++)
-	{
-		int length;
-		const char *text = field_trimmed(&record->fields[i], &length);
-
-		if (length > 0 && (filled++ == 0 ? !is_label_of_totals(text, length) :
-										   number_conventions(text, length) == 0))
-			return false;
-	}
-	return filled > 1;
-}
-
 /* Split the next record that is not empty, and say whether a line break ends it. */
 static bool
 split_next(Sheet *sheet, Record *record, bool *is_ended)
@@ -100,13 +72,16 @@ split_next(Sheet *sheet, Record *record, bool *is_ended)
 	while (text_here(text) < text_end(text) || !text->is_complete)
 	{
 		CsvExtent extent;
-		CsvResult result = csv_split(&sheet->dialect, text_here(text), text_end(text),
-									 text->is_complete, record, &extent);
+		CsvResult result = CSV_NEEDS_MORE;
 
-		/* Totals are told by being last, so that must be known. */
-		if (result == CSV_NEEDS_MORE ||
-			(result == CSV_RECORD && !text->is_complete &&
-			 only_blanks_follow(sheet, text_here(text) + extent.length) && has_totals(record)))
+		/* Files that have been joined keep their marks. */
+		if (*text_here(text) == *BYTE_ORDER_MARK &&
+			strncmp(text_here(text), BYTE_ORDER_MARK, 3) == 0)
+			text->buffer.cursor += 3;
+		if (text->is_complete || text_end(text) - text_here(text) >= LOOKAHEAD_BYTES)
+			result = csv_split(&sheet->dialect, text_here(text), text_end(text), text->is_complete,
+							   record, &extent);
+		if (result == CSV_NEEDS_MORE)
 		{
 			text_fill(text);
 			continue;
@@ -118,6 +93,24 @@ split_next(Sheet *sheet, Record *record, bool *is_ended)
 		text->place.line += extent.lines;
 		text->buffer.cursor += extent.length;
 		*is_ended = extent.length > record->length;
+		if (!is_blank(record))
+			return true;
+		sheet->follows_break = true;
+	}
+	return false;
+}
+
+/* Split the next record from *at on that is not empty, as far as the buffer goes, and move *at. */
+static bool
+peek(const Sheet *sheet, const char **at, Record *record)
+{
+	const Text *text = sheet->text;
+	CsvExtent extent;
+
+	while (*at < text_end(text) && csv_split(&sheet->dialect, *at, text_end(text),
+											 text->is_complete, record, &extent) == CSV_RECORD)
+	{
+		*at += extent.length;
 		if (!is_blank(record))
 			return true;
 	}
@@ -135,10 +128,52 @@ is_all_quoted(const Record *record)
 	return true;
 }
 
+/* Call a second "amount" "amount_2", or the first such name that the header does not have. */
+static void
+rename_repeats(Sheet *sheet)
+{
+	typedef struct
+	{
+		char key[NAMEDATALEN];
+		int uses;
+	} Name;
+	HASHCTL control = {.keysize = NAMEDATALEN,
+					   .entrysize = sizeof(Name),
+					   .hcxt = CurrentMemoryContext};
+	HTAB *names =
+		hash_create("dlt header", sheet->width, &control, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+	Name **repeated = palloc0(sizeof(Name *) * sheet->width);
+	bool is_taken;
+
+	for (int i = 0; i < sheet->width; i++)
+	{
+		const char *name = sheet->header[i].name;
+		const char *key = name ? field_key(name, (int) strlen(name)) : "";
+		Name *entry = hash_search(names, key, HASH_ENTER, &is_taken);
+
+		entry->uses = 1;
+		repeated[i] = is_taken && *key != '\0' ? entry : NULL;
+	}
+	for (int i = 0; i < sheet->width; i++)
+	{
+		const char *original = sheet->header[i].name;
+
+		for (is_taken = repeated[i] != NULL; is_taken;)
+		{
+			const char *name = sheet->header[i].name =
+				psprintf("%s_%d", original, ++repeated[i]->uses);
+
+			CHECK_FOR_INTERRUPTS();
+			(void) hash_search(names, field_key(name, (int) strlen(name)), HASH_ENTER, &is_taken);
+		}
+	}
+	hash_destroy(names);
+}
+
 static void
 match_header(Sheet *sheet, const Record *record, const Matcher *matcher)
 {
-	Place place = {sheet->text->place.file, record->line};
+	Place place = place_of(sheet, record);
 	Bitmapset *matched = NULL;
 
 	for (int i = 0; i < sheet->width; i++)
@@ -154,6 +189,18 @@ match_header(Sheet *sheet, const Record *record, const Matcher *matcher)
 		if (field->column >= 0)
 			matched = bms_add_member(matched, field->column);
 	}
+
+	/* A field that differs from a column by accents gets it only if no other field has it. */
+	for (int i = 0; i < sheet->width; i++)
+	{
+		Field *field = &sheet->header[i];
+		int column = -1;
+
+		if (field->column < 0 && field->name != NULL)
+			column = matcher_find_without_accents(matcher, field->name, (int) strlen(field->name));
+		if (column >= 0 && !bms_is_member(column, matched))
+			matched = bms_add_member(matched, field->column = column);
+	}
 	if (matched == NULL)
 		PLACE_ERROR(place, ERRCODE_BAD_COPY_FILE_FORMAT, "found no header that names the columns",
 					errdetail("The first row is: %.*s",
@@ -167,6 +214,7 @@ take_header(Sheet *sheet, const Record *record, const Matcher *matcher)
 {
 	sheet->header = palloc0(sizeof(Field) * record->count);
 	sheet->header_line = record->line;
+	sheet->most_fields = record->count;
 	sheet->quotes_all = is_all_quoted(record);
 	for (int i = 0; i < record->count; i++)
 	{
@@ -174,14 +222,31 @@ take_header(Sheet *sheet, const Record *record, const Matcher *matcher)
 		int length;
 		const char *name = field_trimmed(&record->fields[i], &length);
 
-		field->value = pnstrdup(record->fields[i].value, record->fields[i].length);
+		field->value = pnstrdup(name, length);
 		field->length = (int) strlen(field->value);
-		field->name = length > 0 ? pnstrdup(name, length) : NULL;
+		field->name = length > 0 ? field->value : NULL;
 		field->column = -1;
 		sheet->width = length > 0 ? i + 1 : sheet->width;
 	}
+	rename_repeats(sheet);
 	if (matcher != NULL)
 		match_header(sheet, record, matcher);
+}
+
+/* The number of fields that most rows at the top have, by Boyer and Moore's majority vote. */
+static int
+usual_width(const Sheet *sheet, Record *record)
+{
+	const char *at = text_here(sheet->text);
+	int width = 0;
+	int lead = 0;
+
+	for (int i = 0; i < LOOKAHEAD_ROWS && peek(sheet, &at, record); i++)
+	{
+		width = lead == 0 ? record->count : width;
+		lead += record->count == width ? 1 : -1;
+	}
+	return width;
 }
 
 /* The matcher is NULL if the columns are not known.  The record is only for scratch. */
@@ -193,19 +258,47 @@ sheet_open(Text *text, const FormatOptions *options, const Matcher *matcher, Rec
 
 	sheet->text = text;
 	sheet->options = options;
+	sheet->has_columns = matcher != NULL;
 	sheet->is_empty =
 		!dialect_detect(text, options, matcher, &sheet->dialect, &sheet->skipped_line) ||
 		(options->has_header && !split_next(sheet, record, &is_ended));
 	if (options->has_header && !sheet->is_empty)
 		take_header(sheet, record, matcher);
-	else if (matcher != NULL && !sheet->is_empty)
+	else if (!sheet->is_empty)
 	{
-		sheet->width = matcher_count(matcher);
+		sheet->most_fields = sheet->width =
+			matcher ? matcher_count(matcher) : usual_width(sheet, record);
 		sheet->header = palloc0(sizeof(Field) * sheet->width);
 		for (int i = 0; i < sheet->width; i++)
-			sheet->header[i].column = i;
+			sheet->header[i].column = matcher ? i : -1;
 	}
+	sheet->tally = tally_create(sheet->width);
 	return sheet;
+}
+
+static bool
+is_name(const Field *field, const Field *name)
+{
+	int length;
+	const char *text = field_trimmed(field, &length);
+
+	return length == name->length && pg_strncasecmp(text, name->value, length) == 0;
+}
+
+static bool
+is_in_header(const Sheet *sheet, const Field *field)
+{
+	int length;
+	const char *text = field_trimmed(field, &length);
+
+	if (length == 0 || isdigit((uint8) *text))
+		return false;
+	for (int i = 0; i < sheet->width; i++)
+	{
+		if (length == sheet->header[i].length && is_name(field, &sheet->header[i]))
+			return true;
+	}
+	return false;
 }
 
 /* As when files have been joined.  In a single column it could be a value. */
@@ -216,22 +309,39 @@ repeats_header(const Sheet *sheet, const Record *record)
 		return false;
 	for (int i = 0; i < sheet->width; i++)
 	{
-		const Field *field = &record->fields[i];
-		int mark = i == 0 && strncmp(record->text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
-
-		if (field->length - mark != sheet->header[i].length ||
-			memcmp(field->value + mark, sheet->header[i].value, sheet->header[i].length) != 0)
+		if (!is_name(&record->fields[i], &sheet->header[i]))
 			return false;
 	}
 	return true;
 }
 
+/* The rows under a header that has the names in other places would be misread. */
 static void
+refuse_other_header(const Sheet *sheet, const Record *record)
+{
+	int names = 0;
+
+	if (!is_in_header(sheet, record->fields))
+		return;
+	for (int i = 0; i < record->count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		names += is_in_header(sheet, &record->fields[i]);
+	}
+	if (names > 1 && names * 2 > record->count)
+		PLACE_ERROR(
+			place_of(sheet, record), ERRCODE_BAD_COPY_FILE_FORMAT,
+			"it has a second header, which differs from the first",
+			errhint("Split the file there.  If the line is a row, set odd_lines => 'load'."));
+}
+
+/* Returns whether a field past the header's last name has a value. */
+static bool
 label_fields(const Sheet *sheet, Record *record)
 {
 	const char *null_string = sheet->options->null_string;
 	bool quotes_tell = !sheet->quotes_all || !is_all_quoted(record);
-	bool is_too_long = false;
+	bool overflows = false;
 
 	for (int i = 0; i < record->count; i++)
 	{
@@ -241,14 +351,153 @@ label_fields(const Sheet *sheet, Record *record)
 		field->kind = is_null && !(field->is_quoted && quotes_tell) ? FIELD_NULL : FIELD_TEXT;
 		field->name = i < sheet->width ? sheet->header[i].name : NULL;
 		field->column = i < sheet->width ? sheet->header[i].column : -1;
-		is_too_long |= i >= sheet->width && !field_is_blank(field);
+		overflows |= i >= sheet->width && !field_is_blank(field);
 	}
+	return overflows;
+}
+
+/* Is the line in doubt to be set aside?  Without the user's word this is an error. */
+static bool
+settle_doubt(const Sheet *sheet, const Record *record, const char *resemblance)
+{
+	bool may_be_header = !sheet->has_rows && !sheet->has_columns && sheet->options->has_header;
+
+	if (sheet->options->odd_lines == ODD_LINES_UNSTATED)
+		PLACE_ERROR(place_of(sheet, record), ERRCODE_BAD_COPY_FILE_FORMAT,
+					"could not tell whether this line is a row",
+					errdetail("It looks like %s: %.*s", resemblance,
+							  pg_mbcliplen(record->text, record->length, 200), record->text),
+					errhint(ODD_LINES_HINT "%s",
+							may_be_header ? "  If it is the header, set skip_rows." : ""));
+	return sheet->options->odd_lines == ODD_LINES_SET_ASIDE;
+}
+
+/*
+ * Settle how many fields a row has, given the first that has enough.  Some programs end each row
+ * with a delimiter that the header lacks.  But if only some rows have it, those have been shifted.
+ */
+static void
+count_fields(Sheet *sheet, const Record *first, bool overflows)
+{
+	const char *at = text_here(sheet->text);
+	int rows = 1;
+	Record next;
+
+	sheet->least_fields = sheet->width;
+	if (first->count <= sheet->most_fields || overflows)
+		return;
+	for (next = record_create(); rows < LOOKAHEAD_ROWS && peek(sheet, &at, &next); rows++)
+	{
+		if (next.count >= sheet->width && next.count < first->count &&
+			!repeats_header(sheet, &next))
+			return;
+	}
+	if (rows > 1 || !settle_doubt(sheet, first, "a row that a stray delimiter has shifted"))
+		sheet->least_fields = sheet->most_fields = first->count;
+}
+
+/* A tally of the rows that follow, as far as the buffer goes and up to any repeat of the header. */
+static Tally *
+tally_below(const Sheet *sheet)
+{
+	const char *at = text_here(sheet->text);
+	Tally *tally = tally_create(sheet->width);
+	Record next = record_create();
+
+	for (int i = 0; i < LOOKAHEAD_ROWS && peek(sheet, &at, &next); i++)
+	{
+		if (repeats_header(sheet, &next))
+			break;
+		if (next.count < sheet->width || label_fields(sheet, &next))
+			continue;
+		(void) tally_read(tally, &next);
+		tally_add_row(tally);
+	}
+	return tally;
+}
+
+/* Does nothing follow but a few lines that are about half empty, as footers are? */
+static bool
+is_last(const Sheet *sheet)
+{
+	const char *at = text_here(sheet->text);
+	Record next = record_create();
+
+	for (int lines = 0; peek(sheet, &at, &next); lines++)
+	{
+		int filled = 0;
+
+		for (int i = 0; i < next.count; i++)
+			filled += !field_is_blank(&next.fields[i]);
+		if (lines == FOOTER_LINES || filled == sheet->width || filled * 2 > sheet->width + 1)
+			return false;
+	}
+	return true;
+}
+
+/* What the record looks like if it is no row, or NULL.  It has the right number of fields. */
+static const char *
+judge(Sheet *sheet, const Record *record)
+{
+	const Text *text = sheet->text;
+	Setting setting = {.is_first = !sheet->has_rows,
+					   .may_be_last =
+						   text->is_complete && text_end(text) - text_here(text) < LOOKAHEAD_BYTES,
+					   .follows_break = sheet->follows_break,
+					   .has_no_types = (!sheet->has_columns && sheet->options->has_header) ||
+									   sheet->options->odd_lines == ODD_LINES_SET_ASIDE};
+	const char *resemblance = NULL;
+	Verdict verdict = LINE_IS_ROW;
+	bool is_scant = tally_read(sheet->tally, record);
+
+	if (!setting.is_first)
+		verdict = tally_judge(sheet->tally, setting, &resemblance);
+	else if (is_scant)
+	{
+		Tally *below = tally_below(sheet);
+
+		(void) tally_read(below, record);
+		verdict = tally_judge(below, setting, &resemblance);
+	}
+	if (verdict == LINE_IN_DOUBT_AT_EDGE)
+		verdict = setting.is_first || is_last(sheet) ? LINE_IN_DOUBT : LINE_IS_ROW;
+	if (verdict == LINE_IS_NO_ROW ||
+		(verdict == LINE_IN_DOUBT && settle_doubt(sheet, record, resemblance)))
+	{
+		tally_add_other(sheet->tally);
+		return resemblance;
+	}
+	tally_add_row(sheet->tally);
+	sheet->has_rows = true;
+	return NULL;
+}
+
+/* Label the record's fields, and set its flaw. */
+static void
+examine(Sheet *sheet, Record *record)
+{
+	bool overflows = label_fields(sheet, record);
+	bool loads_all = sheet->options->odd_lines == ODD_LINES_LOAD;
+	const char *resemblance;
+
+	if (!loads_all)
+		refuse_other_header(sheet, record);
+	if (sheet->least_fields == 0 && record->count >= sheet->width)
+		count_fields(sheet, record, overflows);
 	record->flaw = NULL;
-	if (sheet->width > 0 && (is_too_long || record->count < sheet->width))
-		record->flaw = psprintf("it has %d fields, and not %d", record->count, sheet->width);
-	else if (sheet->text->is_complete && only_blanks_follow(sheet, text_here(sheet->text)) &&
-			 has_totals(record))
-		record->flaw = "it looks like a row of totals";
+	record->is_no_row = false;
+	if (overflows || record->count < sheet->width ||
+		(!loads_all && (record->count < sheet->least_fields || record->count > sheet->most_fields)))
+		record->flaw = psprintf("it has %d fields, and not %d", record->count,
+								Max(sheet->width, sheet->least_fields));
+	else if (!loads_all && (resemblance = judge(sheet, record)) != NULL)
+	{
+		record->flaw = psprintf("it looks like %s", resemblance);
+		record->is_no_row = true;
+	}
+	for (int i = 0; record->flaw != NULL && !loads_all && i < record->count; i++)
+		record->fields[i].column = -1;
+	sheet->follows_break = record->flaw != NULL;
 }
 
 /* False at the end.  Call in a short-lived memory context. */
@@ -257,21 +506,23 @@ sheet_next(Sheet *sheet, Record *record)
 {
 	bool is_ended;
 
-	do
+	for (;; sheet->follows_break = true)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (sheet->is_empty || !split_next(sheet, record, &is_ended))
 			return false;
-	} while (repeats_header(sheet, record));
+		if (!repeats_header(sheet, record))
+			break;
+	}
 
 	/* A phrase alone on the last line is a footer, and is flagged like any short row. */
 	if (!is_ended && record->count < sheet->width &&
 		(record->count > 1 || memchr(record->text, ' ', record->length) == NULL))
 		PLACE_ERROR(
-			((Place){sheet->text->place.file, record->line}), ERRCODE_BAD_COPY_FILE_FORMAT,
+			place_of(sheet, record), ERRCODE_BAD_COPY_FILE_FORMAT,
 			"it ends in the middle of a record",
 			errhint(
 				"If it is still being written, refresh later or set min_age.  If it is whole, end it with a line break."));
-	label_fields(sheet, record);
+	examine(sheet, record);
 	return true;
 }

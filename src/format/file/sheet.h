@@ -5,6 +5,7 @@
 #define DLT_SHEET_H
 
 #include "format/file/dialect.h"
+#include "format/file/tally.h"
 
 typedef struct Sheet
 {
@@ -17,7 +18,14 @@ typedef struct Sheet
 	const FormatOptions *options;
 	bool is_empty;
 	CsvDialect dialect;
-	bool quotes_all; /* the header does, so an empty value may be quoted too */
+	bool quotes_all;  /* the header does, so an empty value may be quoted too */
+	bool has_columns; /* they are known, and not being inferred */
+
+	int least_fields; /* that a row has; 0 before the first */
+	int most_fields;
+	Tally *tally;
+	bool has_rows;
+	bool follows_break; /* see Setting */
 } Sheet;
 
 extern Sheet *sheet_open(Text *text, const FormatOptions *options, const Matcher *matcher,

@@ -1,9 +1,8 @@
 /*
  * The text of a file, in the database's encoding.
  *
- * A byte order mark settles the file's encoding, then the user's option.  Failing both it is
- * UTF-16 if it starts like it, and otherwise the first block that is not ASCII decides between
- * UTF-8 and Windows-1252.
+ * A byte order mark settles the file's encoding, then the user's option, and failing both it is
+ * UTF-8.  iconv turns any other into UTF-8, which the server checks and converts for the database.
  */
 #include "postgres.h"
 
@@ -13,14 +12,15 @@
 
 #include "format/bounds.h"
 #include "format/file/text.h"
-#include "format/file/western.h"
 #include "format/options.h"
 
 #define MAX_RECORD_BYTES (MAX_RECORD_MB * 1024 * 1024)
 
 #define LINE_BREAK_BYTES 2 /* at most */
 
-#define ENCODING_HINT "Name its encoding with the option encoding, or save it as UTF-8."
+#define ENCODING_HINT                                                                              \
+	"Name the file's encoding with the option encoding, of read_files or of the volume, as in "    \
+	"encoding => 'Windows-1252'.  Or save it as UTF-8."
 
 /* A line ends with LF, CR LF or CR.  A byte must follow the text. */
 int
@@ -33,15 +33,12 @@ text_count_lines(const char *start, int length)
 	return count;
 }
 
-/* The place at the end of the buffer, and then of so many raw bytes. */
 static Place
-place_ahead(const Text *text, int raw_bytes)
+place_at_end(const Text *text)
 {
 	Place place = text->place;
 
-	place.line += text_count_lines(text_here(text), (int) (text_end(text) - text_here(text))) +
-				  text_count_lines(text->utf8.data, text->utf8.len) +
-				  text_count_lines(text->raw.data, raw_bytes);
+	place.line += text_count_lines(text_here(text), (int) (text_end(text) - text_here(text)));
 	return place;
 }
 
@@ -65,198 +62,170 @@ read_block(Text *text)
 	return count == BLOCK_BYTES;
 }
 
-/* Append as much as is valid, and return how much that is.  Zero bytes pass as they are. */
-static int
-convert(const char *from, int length, int from_encoding, int to_encoding, StringInfo to)
+/* Move raw bytes to the UTF-8, as far as they are valid.  False if an invalid one is next. */
+static bool
+decode(Text *text, bool has_more)
 {
-	Oid function = InvalidOid;
+	StringInfo to = &text->utf8;
+	char *in = text->raw.data;
+	size_t left = text->raw.len;
+	int failure;
+
+	do
+	{
+		char *out;
+		size_t room;
+
+		enlargeStringInfo(to, BLOCK_BYTES);
+		out = to->data + to->len;
+		room = to->maxlen - to->len - 1;
+		failure = iconv(text->iconv, &in, &left, &out, &room) == (size_t) -1 ? errno : 0;
+
+		/* At the end, flush a last letter that iconv has kept back in case an accent follows. */
+		if (failure == 0 && !has_more && iconv(text->iconv, NULL, NULL, &out, &room) == (size_t) -1)
+			failure = errno;
+		to->len = (int) (out - to->data);
+		*out = '\0';
+	} while (failure == E2BIG);
+	discard(&text->raw, text->raw.len - (int) left);
+	return failure == 0 || (failure == EINVAL && has_more);
+}
+
+/* Move UTF-8 to the buffer, as far as the database can hold it.  Zero bytes pass as they are. */
+static void
+take_utf8(Text *text, StringInfo from)
+{
+	int encoding = GetDatabaseEncoding();
+	bool is_direct = encoding == PG_UTF8 || encoding == PG_SQL_ASCII;
+	Oid function = is_direct ? InvalidOid : FindDefaultConversionProc(PG_UTF8, encoding);
+	StringInfo to = &text->buffer;
 	int done = 0;
 
-	if (from_encoding != to_encoding &&
-		!OidIsValid(function = FindDefaultConversionProc(from_encoding, to_encoding)))
+	if (!is_direct && !OidIsValid(function))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
-				errmsg("cannot convert from encoding %s to %s", pg_encoding_to_char(from_encoding),
-					   pg_encoding_to_char(to_encoding)));
-	enlargeStringInfo(to, length * (OidIsValid(function) ? MAX_CONVERSION_GROWTH : 1));
+				errmsg("cannot convert from encoding UTF8 to %s", GetDatabaseEncodingName()));
 	for (;;)
 	{
 		int count;
 
-		if (OidIsValid(function))
+		if (is_direct)
 		{
-			count = pg_do_encoding_conversion_buf(
-				function, from_encoding, to_encoding, (uint8 *) from + done, length - done,
-				(uint8 *) to->data + to->len, to->maxlen - to->len, true);
-			to->len += (int) strlen(to->data + to->len);
+			count = pg_encoding_verifymbstr(PG_UTF8, from->data + done, from->len - done);
+			appendBinaryStringInfo(to, from->data + done, count);
 		}
 		else
 		{
-			count = pg_encoding_verifymbstr(from_encoding, from + done, length - done);
-			appendBinaryStringInfo(to, from + done, count);
+			enlargeStringInfo(to, (from->len - done) * MAX_CONVERSION_GROWTH);
+			count = pg_do_encoding_conversion_buf(
+				function, PG_UTF8, encoding, (uint8 *) from->data + done, from->len - done,
+				(uint8 *) to->data + to->len, to->maxlen - to->len, true);
+			to->len += (int) strlen(to->data + to->len);
 		}
-		if ((done += count) == length || from[done] != '\0')
-			return done;
-		appendStringInfoChar(to, from[done++]);
-	}
-}
-
-static pg_wchar
-utf16_unit(const Text *text, int offset)
-{
-	const uint8 *bytes = (const uint8 *) text->raw.data + offset;
-
-	return text->encoding == ENCODING_UTF16BE ? bytes[0] << 8 | bytes[1] : bytes[1] << 8 | bytes[0];
-}
-
-static int
-convert_utf16(const Text *text, StringInfo to)
-{
-	int done = 0;
-
-	while (done + 2 <= text->raw.len)
-	{
-		pg_wchar code = utf16_unit(text, done);
-		uint8 bytes[MAX_MULTIBYTE_CHAR_LEN];
-
-		if (is_utf16_surrogate_first(code) && done + 4 <= text->raw.len &&
-			is_utf16_surrogate_second(utf16_unit(text, done + 2)))
-			code = surrogate_pair_to_codepoint(code, utf16_unit(text, done += 2));
-		else if (is_utf16_surrogate_first(code) || is_utf16_surrogate_second(code))
+		if ((done += count) == from->len || from->data[done] != '\0')
 			break;
-		done += 2;
-		(void) unicode_to_utf8(code, bytes);
-		appendBinaryStringInfo(to, (char *) bytes, pg_utf_mblen(bytes));
+		appendStringInfoChar(to, from->data[done++]);
 	}
-	return done;
-}
-
-static bool
-is_ascii(const char *bytes, int count)
-{
-	uint64 bits = 0;
-	int i = 0;
-
-	for (uint64 word; i + (int) sizeof(word) <= count; i += sizeof(word))
-	{
-		memcpy(&word, bytes + i, sizeof(word));
-		bits |= word;
-	}
-	for (; i < count; i++)
-		bits |= (uint8) bytes[i];
-	return (bits & UINT64CONST(0x8080808080808080)) == 0;
-}
-
-/* A block may end within a character. */
-static bool
-is_used_up(const Text *text, int done, bool has_more)
-{
-	return text->raw.len - done < (has_more ? MAX_MULTIBYTE_CHAR_LEN : 1);
-}
-
-/* Append the raw bytes as UTF-8, and return how many were valid. */
-static int
-decode(Text *text, StringInfo to, bool has_more)
-{
-	StringInfo raw = &text->raw;
-	int length = to->len;
-	int done;
-
-	if (text->encoding == ENCODING_UTF16LE || text->encoding == ENCODING_UTF16BE)
-		return convert_utf16(text, to);
-	if (text->encoding == ENCODING_UNKNOWN)
-	{
-		done = convert(raw->data, raw->len, PG_UTF8, PG_UTF8, to);
-		if (is_used_up(text, done, has_more))
-		{
-			text->encoding = is_ascii(raw->data, done) ? ENCODING_UNKNOWN : PG_UTF8;
-			return done;
-		}
-		to->len = length;
-		to->data[length] = '\0';
-		text->encoding = PG_WIN1252;
-		text->is_guessed = true;
-	}
-	if (text->is_guessed && (done = western_find_doubt(raw->data, raw->len)) >= 0)
-		PLACE_ERROR(place_ahead(text, done), ERRCODE_CHARACTER_NOT_IN_REPERTOIRE,
-					"its encoding is in doubt",
-					errdetail("It is not UTF-8 throughout, and does not look like Windows-1252."),
-					errhint(ENCODING_HINT));
-	return convert(raw->data, raw->len, text->encoding, PG_UTF8, to);
+	discard(from, done);
 }
 
 static void
 decode_block(Text *text, bool has_more)
 {
-	int encoding = GetDatabaseEncoding();
-	bool is_direct = encoding == PG_UTF8 || encoding == PG_SQL_ASCII;
-	int done = decode(text, is_direct ? &text->buffer : &text->utf8, has_more);
+	StringInfo utf8 = text->iconv ? &text->utf8 : &text->raw;
+	bool is_valid = text->iconv == NULL || decode(text, has_more);
 
-	if (!is_used_up(text, done, has_more))
-		PLACE_ERROR(place_ahead(text, 0), ERRCODE_CHARACTER_NOT_IN_REPERTOIRE,
-					psprintf("byte 0x%02x is not valid in encoding %s",
-							 (uint8) text->raw.data[done],
-							 text->encoding < 0 ? "UTF-16" : pg_encoding_to_char(text->encoding)),
-					errhint(ENCODING_HINT));
-	discard(&text->raw, done);
-	text->is_complete = !has_more;
-	if (is_direct)
-		return;
-
-	done =
-		text->utf8.len - convert(text->utf8.data, text->utf8.len, PG_UTF8, encoding, &text->buffer);
-	resetStringInfo(&text->utf8);
-	if (done > 0)
-		PLACE_ERROR(place_ahead(text, 0), ERRCODE_UNTRANSLATABLE_CHARACTER,
+	take_utf8(text, utf8);
+	if (utf8->len > 0 && pg_encoding_verifymbchar(PG_UTF8, utf8->data, utf8->len) > 0)
+		PLACE_ERROR(place_at_end(text), ERRCODE_UNTRANSLATABLE_CHARACTER,
 					psprintf("a character has no equivalent in the database's encoding %s",
 							 GetDatabaseEncodingName()),
 					errhint("Remove it, or use a database in UTF-8."));
+
+	/* A block may end within a character. */
+	if (!is_valid || utf8->len >= (has_more ? MAX_MULTIBYTE_CHAR_LEN : 1))
+		PLACE_ERROR(place_at_end(text), ERRCODE_CHARACTER_NOT_IN_REPERTOIRE,
+					psprintf("byte 0x%02x is not valid in encoding %s",
+							 (uint8) (utf8->len > 0 ? *utf8->data : *text->raw.data),
+							 text->encoding),
+					errhint(ENCODING_HINT));
+	text->is_complete = !has_more;
 }
 
-static bool
-take_mark(Text *text, const char *mark, int encoding)
+/* Take a byte order mark from the start, and return the encoding that it names, or NULL. */
+static const char *
+take_mark(StringInfo raw)
 {
-	if (strncmp(text->raw.data, mark, strlen(mark)) != 0)
-		return false;
-	discard(&text->raw, (int) strlen(mark));
-	text->encoding = encoding;
-	return true;
+	static const struct
+	{
+		const char *bytes;
+		int length;
+		const char *encoding;
+	} marks[] = {{BYTE_ORDER_MARK, 3, UTF8_NAME},
+				 {"\xff\xfe\0\0", 4, "UTF-32LE"},
+				 {"\0\0\xfe\xff", 4, "UTF-32BE"},
+				 {"\xff\xfe", 2, "UTF-16LE"},
+				 {"\xfe\xff", 2, "UTF-16BE"}};
+
+	for (size_t i = 0; i < lengthof(marks); i++)
+	{
+		if (raw->len >= marks[i].length && memcmp(raw->data, marks[i].bytes, marks[i].length) == 0)
+		{
+			discard(raw, marks[i].length);
+			return marks[i].encoding;
+		}
+	}
+	return NULL;
+}
+
+/* UTF-16 without a mark may be valid as UTF-8, but not as a header. */
+static void
+refuse_zero_in_first_line(const Text *text)
+{
+	const char *line = text->raw.data + strspn(text->raw.data, "\n\r");
+	const char *stop = line + strcspn(line, "\n\r");
+
+	if (*stop == '\0' && stop < text->raw.data + text->raw.len)
+		PLACE_ERROR(
+			text->place, ERRCODE_CHARACTER_NOT_IN_REPERTOIRE,
+			"it has a zero byte, so its encoding is not UTF-8",
+			errdetail("Without a byte order mark, UTF-16 needs the name UTF-16LE or UTF-16BE."),
+			errhint(ENCODING_HINT));
 }
 
 static void
-recognize_encoding(Text *text)
+close_iconv(void *descriptor)
 {
-	const char *start = text->raw.data;
-
-	if (text->raw.len >= 4 &&
-		(memcmp(start, "\xff\xfe\0\0", 4) == 0 || memcmp(start, "\0\0\xfe\xff", 4) == 0))
-		PLACE_ERROR(text->place, ERRCODE_CHARACTER_NOT_IN_REPERTOIRE, "its encoding is UTF-32",
-					errhint("Save it as UTF-8."));
-	if (take_mark(text, BYTE_ORDER_MARK, PG_UTF8) ||
-		take_mark(text, "\xff\xfe", ENCODING_UTF16LE) ||
-		take_mark(text, "\xfe\xff", ENCODING_UTF16BE))
-		return;
-	if (text->encoding == ENCODING_UTF16 ||
-		(text->encoding == ENCODING_UNKNOWN && text->raw.len >= 4 &&
-		 (start[0] == '\0') != (start[1] == '\0') && (start[2] == '\0') == (start[0] == '\0') &&
-		 (start[3] == '\0') == (start[1] == '\0')))
-		text->encoding = *start == '\0' ? ENCODING_UTF16BE : ENCODING_UTF16LE;
+	(void) iconv_close(descriptor);
 }
 
-/* The buffer starts with the first block in it. */
+/* The encoding is a name for iconv, or NULL.  The buffer starts with the first block in it. */
 Text *
-text_open(FileSpan span, int encoding)
+text_open(FileSpan span, const char *encoding)
 {
 	Text *text = palloc0(sizeof(Text));
 	bool has_more;
 
 	text->place = (Place){span.name, 1};
 	text->bytes = bytes_open(span);
-	text->encoding = encoding;
 	initStringInfo(&text->buffer);
 	initStringInfo(&text->raw);
 	initStringInfo(&text->utf8);
 	has_more = read_block(text);
-	recognize_encoding(text);
+	if ((text->encoding = take_mark(&text->raw)) == NULL)
+		text->encoding = encoding;
+	if (text->encoding == NULL)
+	{
+		refuse_zero_in_first_line(text);
+		text->encoding = UTF8_NAME;
+	}
+	if (strcmp(text->encoding, UTF8_NAME) != 0)
+	{
+		if ((text->iconv = iconv_open(UTF8_NAME, text->encoding)) == NO_ICONV)
+			ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
+					errmsg("could not convert from encoding %s: %m", text->encoding));
+		text->closer = (MemoryContextCallback){close_iconv, text->iconv};
+		MemoryContextRegisterResetCallback(CurrentMemoryContext, &text->closer);
+	}
 	decode_block(text, has_more);
 	return text;
 }

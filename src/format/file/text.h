@@ -4,6 +4,8 @@
 #ifndef DLT_TEXT_H
 #define DLT_TEXT_H
 
+#include <iconv.h>
+
 #include "lib/stringinfo.h"
 
 #include "format/file/bytes.h"
@@ -19,13 +21,14 @@ typedef struct Text
 	bool is_complete; /* the buffer has all that is left */
 
 	ByteStream *bytes;
-	int encoding;
-	bool is_guessed;
+	const char *encoding;
+	iconv_t iconv; /* NULL if the file is in UTF-8 */
+	MemoryContextCallback closer;
 	StringInfoData raw;	 /* yet to be decoded */
-	StringInfoData utf8; /* on its way into another encoding */
+	StringInfoData utf8; /* what iconv has made of it */
 } Text;
 
-extern Text *text_open(FileSpan span, int encoding);
+extern Text *text_open(FileSpan span, const char *encoding);
 extern void text_check_length(const Text *text, int length);
 extern void text_fill(Text *text);
 extern void text_advance(Text *text, int count);

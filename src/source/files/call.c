@@ -10,6 +10,7 @@
 #include "format/file/decoder.h"
 #include "source/call/arguments.h"
 #include "source/files/call.h"
+#include "source/files/volume.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/role.h"
@@ -52,14 +53,18 @@ file_call_create(char *path, List *options)
 			call->overwrites = option_to_bool(name, value) ? OVERWRITES_LOAD : OVERWRITES_SKIP;
 		else if (strcmp(name, "min_age") == 0)
 			call->min_age = to_microseconds(value);
+		else if (strcmp(name, "schema") == 0)
+			call->format.is_inferred = strcmp(value, "inferred") == 0;
 		else if (!format_options_set(&call->format, name, value))
 			ereport(
 				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("unrecognized option of " READ_FILES ": %s", name),
 				errhint(
-					"The options are format, schema, header, delimiter, quote, encoding, "
-					"decimal_separator, date_format, null_string, skip_rows, allow_overwrites and min_age."));
+					"The options are format, schema, header, delimiter, quote, escape, encoding, "
+					"decimal_separator, date_format, null_string, skip_rows, odd_lines, allow_overwrites and min_age."));
 	}
+	if (call->format.encoding == NULL)
+		call->format.encoding = volume_encoding(call->pattern->volume);
 	format_options_check(&call->format);
 	return call;
 }

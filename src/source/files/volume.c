@@ -18,6 +18,7 @@
 #include "miscadmin.h"
 #include "storage/fd.h"
 
+#include "format/options.h"
 #include "source/files/volume.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -41,12 +42,15 @@ dlt_validate_volume(PG_FUNCTION_ARGS)
 
 	foreach_node(DefElem, option, untransformRelOptions(PG_GETARG_DATUM(0)))
 	{
-		if (!is_volume || strcmp(option->defname, "path") != 0)
+		if (is_volume && strcmp(option->defname, "path") == 0)
+			path = defGetString(option);
+		else if (is_volume && strcmp(option->defname, "encoding") == 0)
+			(void) option_to_encoding(defGetString(option));
+		else
 			ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
 					errmsg("invalid option \"%s\"", option->defname),
 					errhint("A server of " WRAPPER
-							" takes the option path, and nothing takes any other."));
-		path = defGetString(option);
+							" takes the options path and encoding, and nothing takes any other."));
 	}
 	if (is_volume && !superuser())
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
@@ -59,12 +63,34 @@ dlt_validate_volume(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* NULL if the server, which may itself be NULL, has no such option. */
+static const char *
+find_option(const ForeignServer *server, const char *name)
+{
+	foreach_node(DefElem, option, server ? server->options : NIL)
+	{
+		if (strcmp(option->defname, name) == 0)
+			return defGetString(option);
+	}
+	return NULL;
+}
+
+/* The name for iconv of the encoding that is set on a volume, or NULL.  The volume need not exist.
+ */
+const char *
+volume_encoding(const char *name)
+{
+	const char *value = find_option(name_to_server(name, WRAPPER), "encoding");
+
+	return value ? option_to_encoding(value) : NULL;
+}
+
 static ForeignServer *
 find_server(const char *name, Oid role)
 {
 	ForeignServer *server = name_to_server(name, WRAPPER);
 
-	if (server == NULL || server->options == NIL)
+	if (server == NULL || find_option(server, "path") == NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("volume \"%s\" does not exist", name),
 			errhint("A path starts with a volume, which a superuser makes with CREATE SERVER name "
@@ -100,7 +126,7 @@ volume_open(const char *name, Oid role)
 	Volume *volume = palloc(sizeof(Volume));
 
 	volume->name = server->servername;
-	if ((volume->root = real_path(defGetString(linitial(server->options)))) == NULL)
+	if ((volume->root = real_path(find_option(server, "path"))) == NULL)
 		ereport(ERROR, errcode_for_file_access(),
 				errmsg("could not open volume \"%s\": %m", volume->name),
 				errhint("Its folder must exist on the server, which must be able to read it."));

@@ -11,6 +11,7 @@ typedef struct Volume
 } Volume;
 
 extern void volume_require_usage(const char *name, Oid role);
+extern const char *volume_encoding(const char *name);
 extern Volume *volume_open(const char *name, Oid role);
 extern char *volume_show_path(const Volume *volume, const char *path);
 extern void volume_refuse(const Volume *volume, const char *path);

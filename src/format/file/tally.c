@@ -1,0 +1,493 @@
+/*
+ * Telling the rows of a CSV file from totals, units and footers.
+ *
+ * A tally keeps a few running figures for each column, so its size does not depend on the number
+ * of rows.  A line is of totals if it holds the sums of the rows above it.  But 10, 20, 30 may be
+ * chance, so the line must also differ from those rows: by leaving empty what they all fill, or by
+ * a label unlike their values.  Units and footers are told by such differences alone.  Where the
+ * evidence falls short the verdict is doubt, which only the user can settle.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "format/file/tally.h"
+
+/*
+ * A sum may run from any of these levels, each of which restarts after subtotals of its rank.  The
+ * first and the last allow for subtotals that passed for rows: the first restarts after each line
+ * that adds up, and the last never restarts, but leaves such lines out.
+ */
+#define LEVELS 6
+#define TOP_LEVEL (LEVELS - 1)
+
+#define MARKS 2 /* each number is read with a decimal point, and with a decimal comma */
+#define MAX_DIGITS 18
+#define MAX_SIGN_BYTES 6 /* before the first digit: a minus, a currency sign and spaces */
+
+/* The terms and the significant digits of a sum add up to its weight as evidence. */
+#define UNLIKELY_WEIGHT 5
+#define CONCLUSIVE_WEIGHT 8
+
+typedef enum Sort
+{
+	SORT_EMPTY,
+	SORT_WORD,
+	SORT_NUMBER,
+	SORT_CODE, /* starts like a number but is none, as a date does */
+	SORTS
+} Sort;
+
+typedef struct Sum
+{
+	double value[MARKS];
+	int64 terms; /* other than zero */
+} Sum;
+
+typedef struct Column
+{
+	/* Of the line in hand. */
+	Sort sort;
+	uint64 digits;
+	double unit[MARKS]; /* what its last digit counts, with its sign */
+
+	/* Of the rows so far. */
+	int64 counts[SORTS];
+	int longest;
+	bool has_space;
+	Sum sum;
+	Sum before[LEVELS]; /* the sum when each level restarted */
+} Column;
+
+struct Tally
+{
+	int width;
+	Column *columns;
+	int64 rows;
+	int64 rows_before[LEVELS];
+	bool has_totals;
+	bool follows_totals; /* no row has come since */
+
+	/* Of the line in hand. */
+	const Field *fields;
+	int counts[SORTS];
+	int gaps;  /* empty fields that every row has filled */
+	int first; /* the first field that is not empty */
+	int level; /* at which it adds up, or -1 */
+};
+
+/* How well the line in hand adds up. */
+typedef struct Match
+{
+	int sums;
+	int64 terms;
+	int digits;
+} Match;
+
+Tally *
+tally_create(int width)
+{
+	Tally *tally = palloc0(sizeof(Tally));
+
+	tally->width = width;
+	tally->columns = palloc0(sizeof(Column) * width);
+	return tally;
+}
+
+/* This runs for every field, and its numbers are only compared, so it is laxer than number.c. */
+static inline Sort
+read_field(const Field *field, Column *column)
+{
+	static const double units[MAX_DIGITS + 1] = {1,		1e-1,  1e-2,  1e-3,	 1e-4,	1e-5,  1e-6,
+												 1e-7,	1e-8,  1e-9,  1e-10, 1e-11, 1e-12, 1e-13,
+												 1e-14, 1e-15, 1e-16, 1e-17, 1e-18};
+	int marks[MARKS] = {-1, -1};
+	uint64 digits = 0;
+	double sign = 1;
+	int count = 0;
+
+	if (field->kind == FIELD_NULL)
+		return SORT_EMPTY;
+	for (int i = 0; i < field->length; i++)
+	{
+		uint8 c = field->value[i];
+
+		if (c >= '0' && c <= '9')
+		{
+			digits = (digits * 10) + (c - '0');
+			count++;
+		}
+		else if (((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '/' || c == ':')
+			return count > 0 ? SORT_CODE : SORT_WORD;
+		else if (c == '.' || c == ',')
+			marks[c == ','] = count;
+		else if (c == '-' && count > 0 && i + 1 < field->length)
+			return SORT_CODE;
+		else if (c == '-' || c == '(' || (c == 0x88 && count == 0)) /* the last is within U+2212 */
+			sign = -1;
+		else if (count == 0 && i >= MAX_SIGN_BYTES && c != ' ')
+			return SORT_WORD;
+	}
+	if (count == 0)
+		return field_is_blank(field) ? SORT_EMPTY : SORT_WORD;
+	if (count > MAX_DIGITS)
+		return SORT_CODE;
+	column->digits = digits;
+	for (int mark = 0; mark < MARKS; mark++)
+		column->unit[mark] = sign * units[marks[mark] < 0 ? 0 : count - marks[mark]];
+	return SORT_NUMBER;
+}
+
+/*
+ * Take in hand a line, which has at least the tally's width and has its fields' kinds set.  Returns
+ * whether it has too little in it to be plainly a row without comparing it with others.
+ */
+bool
+tally_read(Tally *tally, const Record *record)
+{
+	tally->fields = record->fields;
+	tally->gaps = 0;
+	tally->level = tally->first = -1;
+	memset(tally->counts, 0, sizeof(tally->counts));
+	for (int i = 0; i < tally->width; i++)
+	{
+		Column *column = &tally->columns[i];
+
+		column->sort = read_field(&record->fields[i], column);
+		tally->counts[column->sort]++;
+		if (column->sort == SORT_EMPTY)
+			tally->gaps += column->counts[SORT_EMPTY] == 0 && tally->rows > 0;
+		else if (tally->first < 0)
+			tally->first = i;
+	}
+	return tally->first >= 0 && tally->counts[SORT_CODE] == 0 &&
+		   tally->columns[0].sort != SORT_NUMBER;
+}
+
+/* Is the column's number the sum of the rows since a level restarted, under either mark? */
+static bool
+is_sum(const Column *column, int level, int64 terms)
+{
+	for (int mark = 0; mark < MARKS; mark++)
+	{
+		double unit = column->unit[mark];
+		double sum = column->sum.value[mark] - column->before[level].value[mark];
+		double slack = 1e-9 + (1e-12 * fabs(column->sum.value[mark]));
+
+		/* A spreadsheet adds up its values, and only then rounds them to write them. */
+		if (fabs(unit) < 1 && terms > 1)
+			slack += Min(fabs(unit) * (double) terms / 2, fabs(sum) / 1000);
+		if (fabs(((double) column->digits * unit) - sum) <= slack)
+			return true;
+	}
+	return false;
+}
+
+static int
+count_significant(uint64 digits)
+{
+	int count = 0;
+
+	for (; digits > 0; digits /= 10)
+		count += count > 0 || digits % 10 != 0;
+	return count;
+}
+
+/* Find the level at which most of the line's numbers are sums, and of those the lowest. */
+static Match
+match_sums(Tally *tally)
+{
+	Match best = {0};
+
+	for (int level = 0; level < LEVELS; level++)
+	{
+		Match match = {0};
+
+		if (level > 1 && tally->rows_before[level] == tally->rows_before[level - 1])
+			continue;
+		for (int i = 0; i < tally->width; i++)
+		{
+			const Column *column = &tally->columns[i];
+			int64 terms = column->sum.terms - column->before[level].terms;
+
+			if (column->sort != SORT_NUMBER || terms == 0 || !is_sum(column, level, terms))
+				continue;
+			match.sums++;
+			match.terms = Max(match.terms, terms);
+			match.digits += count_significant(column->digits);
+		}
+		if (match.sums > best.sums || (match.sums > 0 && match.sums == best.sums && level == 1))
+		{
+			best = match;
+			tally->level = level;
+		}
+	}
+	return best;
+}
+
+static bool
+has_space(const Field *field)
+{
+	int length;
+	const char *text = field_trimmed(field, &length);
+
+	return memchr(text, ' ', length) != NULL;
+}
+
+/* Is the field a word, in a column that mostly has numbers or dates? */
+static bool
+intrudes(const Column *column)
+{
+	int64 values = column->counts[SORT_NUMBER] + column->counts[SORT_CODE];
+
+	return column->sort == SORT_WORD && values > 0 && values >= 2 * column->counts[SORT_WORD];
+}
+
+/* Does the line start with a word that intrudes, other than a key such as B2? */
+static bool
+label_intrudes(const Tally *tally)
+{
+	const Field *field = &tally->fields[tally->first];
+
+	return intrudes(&tally->columns[tally->first]) &&
+		   (has_space(field) ||
+			strpbrk(pnstrdup(field->value, field->length), "0123456789") == NULL);
+}
+
+/* In how many ways the line's first word is unlike its column's values: by spaces, and by length.
+ */
+static int
+label_oddity(const Tally *tally)
+{
+	const Column *column = &tally->columns[tally->first];
+	const Field *field = &tally->fields[tally->first];
+
+	if (column->sort != SORT_WORD || column->longest == 0)
+		return 0;
+	return (!column->has_space && has_space(field)) + (field->length > 2 * column->longest);
+}
+
+/* The word makes no line one of totals by itself, since it may be a name.  It only tips the scale.
+ */
+static bool
+says_total(const Tally *tally)
+{
+	for (int i = 0; i < tally->width; i++)
+	{
+		const Field *field = &tally->fields[i];
+
+		for (int at = 0; tally->columns[i].sort == SORT_WORD && at + 5 <= field->length; at++)
+		{
+			if ((field->value[at] | 0x20) == 't' &&
+				pg_strncasecmp(field->value + at, "total", 5) == 0)
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Judge a line that adds up. */
+static Verdict
+judge_totals(const Tally *tally, Match match)
+{
+	int words = tally->counts[SORT_WORD];
+	int others = tally->width - tally->counts[SORT_EMPTY] - match.sums;
+	int64 weight = match.terms < 3 ? 0 : match.terms + match.digits;
+	bool is_conclusive = weight >= CONCLUSIVE_WEIGHT && match.digits >= 3;
+	bool has_terms = match.terms > 1 || tally->has_totals;
+	bool has_key = tally->columns[0].sort == SORT_NUMBER;
+	bool is_second = tally->level == 0 || tally->level == TOP_LEVEL || tally->has_totals;
+	bool is_bare = tally->gaps > 0 && others <= tally->gaps;
+
+	if (words <= 2 && (says_total(tally) || (has_terms && label_intrudes(tally))))
+	{
+		if (tally->gaps > 0 || (has_terms && words == 1 && tally->counts[SORT_CODE] == 0))
+			return LINE_IS_NO_ROW;
+		if (has_terms || others == 1)
+			return LINE_IN_DOUBT;
+	}
+	if (is_bare && (is_conclusive || (has_terms && !has_key &&
+									  (tally->has_totals || label_oddity(tally) > 0 ||
+									   (others == 0 && tally->gaps + match.sums > 2)))))
+		return LINE_IS_NO_ROW;
+
+	/* A column that numbers its rows adds up in the third. */
+	for (int i = 0; match.sums == 1 && tally->rows == 2 && i < tally->width; i++)
+	{
+		const Column *column = &tally->columns[i];
+
+		if (column->sort == SORT_NUMBER && column->digits == 3 && column->sum.value[0] == 3)
+			return LINE_IS_ROW;
+	}
+	if (is_bare && (weight >= UNLIKELY_WEIGHT || (!has_key && (has_terms || label_oddity(tally)))))
+		return LINE_IN_DOUBT;
+	if (tally->gaps > 0 && is_conclusive)
+		return LINE_IN_DOUBT;
+
+	if (is_conclusive || (others <= 1 + tally->gaps && weight >= UNLIKELY_WEIGHT) ||
+		(others <= 1 && !has_key && match.terms > 1 && is_second))
+		return LINE_IN_DOUBT_AT_EDGE;
+	return LINE_IS_ROW;
+}
+
+/* Judge a line that has only words.  Those of units, or of another header, stand above numbers. */
+static Verdict
+judge_units(const Tally *tally, Setting setting)
+{
+	bool is_at_top = setting.is_first || setting.follows_break;
+	const Field *last = NULL;
+	bool is_varied = false; /* unlike a row of n/a */
+	int intruders = 0;
+
+	for (int i = 0; i < tally->width; i++)
+	{
+		const Field *field = &tally->fields[i];
+
+		if (!intrudes(&tally->columns[i]))
+			continue;
+		is_varied |= last != NULL && (last->length != field->length ||
+									  memcmp(last->value, field->value, field->length) != 0);
+		last = field;
+		intruders++;
+	}
+	if (intruders == 0)
+		return LINE_IS_ROW;
+	if (is_at_top && intruders == tally->counts[SORT_WORD] && tally->counts[SORT_EMPTY] > 0)
+		return LINE_IS_NO_ROW;
+	if ((is_varied && is_at_top) || (setting.has_no_types && (is_varied || setting.is_first)))
+		return LINE_IN_DOUBT;
+	return label_oddity(tally) > 1 ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
+}
+
+/* Judge a line that has one word or phrase and nothing else, as footers and headings do. */
+static Verdict
+judge_phrase(const Tally *tally, Setting setting)
+{
+	const Field *field = &tally->fields[tally->first];
+	int oddity = label_oddity(tally);
+
+	if (tally->follows_totals || (label_intrudes(tally) && has_space(field)))
+		return LINE_IS_NO_ROW;
+	if (label_intrudes(tally))
+		return setting.has_no_types ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
+	if (oddity > 0 && oddity + tally->gaps > 2)
+		return LINE_IN_DOUBT;
+	if (oddity > 0 || (tally->gaps > 1 && has_space(field) &&
+					   field->length > tally->columns[tally->first].longest))
+		return LINE_IN_DOUBT_AT_EDGE;
+	return LINE_IS_ROW;
+}
+
+/* Judge a line that has a label and figures that do not add up, such as an average or a count. */
+static Verdict
+judge_summary(const Tally *tally, Setting setting)
+{
+	int filled = tally->width - tally->counts[SORT_EMPTY];
+	bool is_intruder = label_intrudes(tally);
+
+	if (tally->counts[SORT_WORD] == 1 && tally->counts[SORT_CODE] == 0 &&
+		(is_intruder || filled < tally->width) && says_total(tally))
+	{
+		if (is_intruder)
+			return LINE_IS_NO_ROW;
+		return tally->gaps > 0 ? LINE_IN_DOUBT : LINE_IN_DOUBT_AT_EDGE;
+	}
+	if (tally->gaps > 0 && (is_intruder || tally->follows_totals ||
+							(filled <= tally->gaps + 1 && label_oddity(tally) > 1)))
+		return LINE_IN_DOUBT_AT_EDGE;
+	if (is_intruder && filled == 2 && setting.has_no_types && !setting.is_first)
+		return LINE_IN_DOUBT_AT_EDGE;
+	return LINE_IS_ROW;
+}
+
+/* Judge the line in hand.  Unless it is a row, *resemblance is set to what it looks like. */
+Verdict
+tally_judge(Tally *tally, Setting setting, const char **resemblance)
+{
+	const int *counts = tally->counts;
+	bool has_label = tally->first >= 0 && tally->columns[tally->first].sort == SORT_WORD;
+	Verdict verdict = LINE_IS_ROW;
+	Verdict other = LINE_IS_ROW;
+	Match match = {0};
+
+	if (counts[SORT_NUMBER] > 0 && (tally->gaps > 0 || setting.may_be_last || setting.is_first ||
+									(counts[SORT_WORD] > 0 && counts[SORT_WORD] <= 2)))
+		match = match_sums(tally);
+	if (match.sums > 0)
+	{
+		verdict = judge_totals(tally, match);
+		*resemblance = "a row of totals";
+		if (verdict == LINE_IS_ROW && match.terms < 2)
+			tally->level = -1;
+	}
+	else if (has_label && counts[SORT_NUMBER] + counts[SORT_CODE] == 0)
+	{
+		verdict = judge_units(tally, setting);
+		*resemblance = counts[SORT_WORD] == tally->width ? "a header or units" : "units or a note";
+	}
+	if (has_label && counts[SORT_EMPTY] > 0 && counts[SORT_EMPTY] == tally->width - 1)
+		other = judge_phrase(tally, setting);
+	else if (has_label && tally->width > 1)
+		other = judge_summary(tally, setting);
+	if (other <= verdict)
+		return verdict;
+	*resemblance = "a footer or a heading";
+	return other;
+}
+
+/* Start the sums afresh, at the levels up to this one. */
+static void
+restart(Tally *tally, int highest)
+{
+	for (int level = 0; level <= Min(highest, TOP_LEVEL - 1); level++)
+	{
+		tally->rows_before[level] = tally->rows;
+		for (int i = 0; i < tally->width; i++)
+			tally->columns[i].before[level] = tally->columns[i].sum;
+	}
+}
+
+static inline void
+add_number(Sum *sum, const Column *column)
+{
+	if (column->sort != SORT_NUMBER)
+		return;
+	for (int mark = 0; mark < MARKS; mark++)
+		sum->value[mark] += (double) (int64) column->digits * column->unit[mark];
+	sum->terms += column->digits != 0;
+}
+
+/* Count the line in hand as a row. */
+void
+tally_add_row(Tally *tally)
+{
+	for (int i = 0; i < tally->width; i++)
+	{
+		Column *column = &tally->columns[i];
+		const Field *field = &tally->fields[i];
+
+		column->counts[column->sort]++;
+		column->longest = Max(column->longest, field->length);
+		add_number(&column->sum, column);
+		if (column->sort == SORT_WORD && i == tally->first && !column->has_space)
+			column->has_space = has_space(field);
+	}
+	tally->rows++;
+	tally->follows_totals = false;
+	if (tally->level < 0)
+		return;
+	restart(tally, 0);
+	tally->rows_before[TOP_LEVEL]++;
+	for (Column *column = tally->columns; column < tally->columns + tally->width; column++)
+		add_number(&column->before[TOP_LEVEL], column);
+}
+
+/* Note that the line in hand is no row. */
+void
+tally_add_other(Tally *tally)
+{
+	if (tally->level < 0)
+		return;
+	tally->has_totals = tally->follows_totals = true;
+	restart(tally, Max(tally->level, 1));
+}

@@ -1,0 +1,176 @@
+# Totals, units, footers and shifted rows are never loaded as data, and ordinary rows always are.
+#
+# DLT_SEED and DLT_ROUNDS steer the random files.
+use strict;
+use warnings;
+
+use Dlt::Node;
+use Dlt::Random qw(between pick);
+use Dlt::Volume;
+use List::Util qw(sum0);
+use Test::More;
+
+my $node = Dlt::Node->launch('lines', 'fsync = off');
+my $volume = Dlt::Volume->new($node);
+
+# The types of the columns, the lines that are loaded, and those that are set aside with no value.
+my $SUMMARY = <<~'SQL';
+	SELECT substring(dlt.explain('loaded') FROM '(?n)schema: (.*)'),
+	       string_agg(_line::text, ' ' ORDER BY _line) FILTER (WHERE _rescued_data IS NULL),
+	       string_agg(_line::text, ' ' ORDER BY _line) FILTER (WHERE _rescued_data ? '_malformed' AND
+	           jsonb_strip_nulls(to_jsonb(l) - '{_file,_line,_rescued_data}'::text[]) = '{}')
+	FROM loaded l
+	SQL
+
+# Save lines, of which those that are no rows start with "!".  Return the numbers of the two sorts.
+sub save
+{
+	my ($file, $header, @lines) = @_;
+	my @others = grep { $lines[$_] =~ /\A!/ } 0 .. $#lines;
+	my @rows = grep { $lines[$_] =~ /\A[^!]/ && lc $lines[$_] ne lc $header } 0 .. $#lines;
+
+	$volume->put($file, join '', map { s/\A!//r . "\n" } $header, @lines);
+	return join '|', map { join ' ', map { $_ + 2 } @$_ } \@rows, \@others;
+}
+
+# Assert what becomes of each line, with the columns inferred and given.
+sub sorts
+{
+	my ($name, $schema, $text, %options) = @_;
+	my $expected = "$schema|" . save('a.csv', split m{ / }, $text);
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	is($volume->load($SUMMARY, 'a.csv', %options), $expected, "$name, inferred");
+	is($volume->load($SUMMARY, 'a.csv', %options, schema => $schema), $expected, "$name, with a schema");
+	return;
+}
+
+sub refusal
+{
+	my ($line, $cause, $way) = @_;
+
+	return qr{\AERROR:  22P04: [^\n]*"landing/a.csv", line $line: [^\n]*$cause.*^HINT: [^\n]*$way}ms;
+}
+
+my $TWO = 'item text, amount bigint';
+my $THREE = 'item text, name text, amount bigint';
+my $KEYED = 'id bigint, name text, amount numeric';
+
+sorts(@$_)
+  for (
+	[ 'totals and a footer', $THREE, 'item;name;amount / A;x;10 / B;y;20 / !Gesamt;;30 / !Seite 1;;' ],
+	[ 'totals of one row', $THREE, 'item;name;amount / A;x;10 / !Total;;10' ],
+	[ 'totals without a label', $THREE, 'item;name;amount / A;x;10 / B;y;20 / !;;30' ],
+	[ 'a label among numbers', $KEYED, 'id;name;amount / 1;x;1.000,5 / 2;y;-0,25 / !Razem;;1.000,25' ],
+	[ 'rounded totals', $KEYED, 'id,name,amount / 1,x,33.33 / 2,y,33.33 / 3,z,33.33 / !All,,100.00' ],
+	[ 'units and subtotals', $TWO, 'item,amount / !,kg / nuts,10 / bolts,20 / !Subtotal,30 / !Total,30' ],
+	[
+		'subtotals of two ranks', $THREE,
+		'item;name;amount / A;x;4 / B;x;5 / !Lugo;;9 / C;x;7 / !Vigo;;7 / !Galicia;;16 / '
+		  . 'D;x;1 / E;x;1 / !Faro;;2 / !Algarve;;2 / !Iberia;;18'
+	],
+	[ 'a chance sum before totals', $THREE, 'item;name;amount / A;x;1 / B;y;2 / C;z;3 / !Summe;;6' ],
+	[ 'totals at the top', $THREE, 'item;name;amount / !All stores;;30 / A;x;10 / B;y;20' ],
+	[ 'a footer among numbers', $KEYED, 'id,name,amount / 1,x,1.5 / 2,y,4 /  / !Printed by Ana,,' ],
+	[ 'joined files', $TWO, 'item,amount / !,kg / a,4 / ITEM,Amount / !,kg / b,5' ],
+	[ 'a shifted row', 'a text, b text, c text', 'a,b,c / !1,Gil, Ana, / x,Rui,' ],
+	[ 'mostly shifted rows', 'a text, b text, c text', 'a,b,c / !1,Gil, Ana, / !2,Sa, Rui, / x,Eva,' ],
+	[ 'a short row', $THREE, 'item,name,amount / A,x,1 / !B,2 / C,y,5' ],
+	[ 'a spare delimiter in each row', $TWO, 'item,amount / a,1, / b,5,' ],
+	[ '1, 2, 3', $KEYED, 'id,name,amount / 1,a,1.5 / 2,b,1.5 / 3,,3.0' ],
+	[ '1, 2, 3 after a name', 'item text, n bigint, note text', 'item,n,note / a,1,x / b,2,y / c,3,' ],
+	[ '10, 20, 30', $TWO, 'item,amount / nuts,10 / bolts,20 / washers,30' ],
+	[ '10, 20, 30 with names', $THREE, 'item,name,amount / A,x,10 / B,y,20 / Long name,z,30' ],
+	[ 'doubling', $TWO, 'item,amount / a,1 / b,1 / c,2 / d,4 / e,8 / f,3' ],
+	[ 'a firm called Total', $TWO, 'item,amount / Shell,10 / Galp,20 / Total,7' ],
+	[ 'a row with only its key', $THREE, 'item,name,amount / A,x,10 / B,y,20 / C,,' ]);
+
+# The line in doubt is marked.
+for my $case (
+	[ 'a sum with a gap', $THREE, 'item,name,amount / A,x,10 / B,y,20 / !C,,30' ],
+	[ 'an unlikely sum', $TWO, 'item,amount / nuts,12 / bolts,15 / screws,20 / !Gesamt,47' ],
+	[ 'totals that are wrong', $THREE, 'item,name,amount / A,x,10 / B,y,20 / !Total,,35' ],
+	[ 'an average', $KEYED, 'id,name,amount / 1,x,1.5 / 2,y,2.5 / !Mean,,2' ],
+	[ 'a phrase', $THREE, 'item,name,amount / A,x,10 / B,y,20 / !Printed by Ana,,' ],
+	[ 'units in each column', 'a bigint, b bigint', 'a,b / !kg,EUR / 1,2 / 5,9' ],
+	[ 'totals after a sum', $TWO, 'item,amount / a,4 / b,5 / c,9 / d,1 / e,6 / f,7 / !g,16' ])
+{
+	my ($name, $schema, $text) = @$case;
+	my ($rows, $line) = split /[|]/, save('a.csv', split m{ / }, $text);
+
+	like($volume->load($SUMMARY, 'a.csv', @$_), refusal($line, 'whether', 'odd_lines'), "$name is refused")
+	  for [], [ schema => $schema ];
+	is( $volume->load('SELECT count(*) FROM loaded WHERE _rescued_data IS NULL', 'a.csv', odd_lines => 'load'),
+		1 + split(/ /, $rows),
+		"$name can be loaded");
+	sorts("$name can be set aside", $schema, $text, odd_lines => 'set_aside');
+}
+
+subtest 'headers' => sub {
+	my $rows = q{SELECT to_jsonb(l) - '{_file,_line,_rescued_data}'::text[] FROM loaded l ORDER BY _line};
+	my $load = sub {
+		$volume->put('a.csv', shift() =~ s{ / }{\n}gr . "\n");
+		return $volume->load($rows, 'a.csv', @_);
+	};
+
+	is($load->('Sales by store, March / k,v / A,1'), '{"k": "A", "v": 1}', 'a title with a comma');
+	is($load->('k, v / A,1'), '{"k": "A", "v": 1}', 'a header with a space');
+	like($load->('Sales,March / k,v / A,1'), refusal(2, 'whether', 'skip_rows'), 'a title like a header');
+	like($load->('Staff, March / k,v / A,x'), refusal(1, 'whether', 'skip_rows'), 'a title above words');
+	like($load->(',name / a,b / c,d'), refusal(2, 'whether', 'skip_rows'), 'a header like a title');
+	like($load->('k,v,"note / A,x,"a, b" / B,y,"c, d"', @$_), refusal(1, 'quote', ''), 'an open quote')
+	  for [], [ schema => 'k text, v text, note text' ];
+	like($load->('k,v / a,b / v,k / c,d'), refusal(3, 'second header', 'Split'), 'another order');
+	is($load->(qq{k,v / a,b / \xef\xbb\xbf"K","V"}), '{"k": "a", "v": "b"}', 'a repeat after a mark');
+
+	is($load->('n,n,N / 1,2,3'), '{"n": 1, "n_2": 2, "n_3": 3}', 'a repeated name');
+	is($load->('n,n,n_2 / 1,2,3'), '{"n": 1, "n_2": 3, "n_3": 2}', 'whose number is taken');
+	is($load->('n,n / 1,2', schema => 'n_2 int, n int'), '{"n": 1, "n_2": 2}', 'with a schema');
+	is($load->("a\xc3\xb1o,ano / 1,2", schema => 'ano int'), '{"ano": 2}', 'the exact name comes first');
+	is($load->("Co\xcc\x81digo / 1", schema => 'codigo int'), '{"codigo": 1}', 'a separate accent');
+	is($load->('ano / 1', schema => "a\xc3\xb1o int"), qq{{"a\xc3\xb1o": 1}}, 'an accent in the column');
+};
+
+# Reports of several blocks, and daily files of small numbers, in which sums abound by chance.
+sub report
+{
+	my (@lines, @all);
+
+	for my $group (1 .. between(1, 400))
+	{
+		my @cents = map { between(-500, 99_999) } 1 .. between(3, 40);
+
+		push @all, @cents;
+		push @lines, map { sprintf 'A%d;%s;%.2f', $group, pick(qw(red blue)), $_ / 100 } @cents;
+		push @lines, sprintf '!Gruppe %d;;%.2f', $group, sum0(@cents) / 100;
+	}
+	return map { tr/./,/r } @lines, sprintf('!Alle;;%.2f', sum0(@all) / 100), '!Seite 1;;';
+}
+
+sub ordinary
+{
+	return map {
+		join ';', pick(qw(tea jam bread), 'olive oil'), pick(qw(Ana Rui), 'Eva Paz'), between(-1, 4)
+	} 1 .. pick(2, 3, 3, 4, 5, 8, 50);
+}
+
+my $first_seed = $ENV{DLT_SEED} || 1;
+
+for my $seed ($first_seed .. $first_seed + ($ENV{DLT_ROUNDS} || 3) - 1)
+{
+	srand($seed * 2_654_435_761 % 2**32);
+	my $lines = save('report.csv', 'item;name;amount', report());
+	my $count = 0;
+
+	is($volume->load($SUMMARY, 'report.csv'), "item text, name text, amount numeric|$lines", "a report, seed $seed");
+	for my $day (1 .. 200)
+	{
+		my @rows = ordinary();
+
+		$count += @rows;
+		save("days$seed/$day.csv", 'item;name;amount', @rows);
+	}
+	is($volume->load('SELECT count(amount) FROM loaded', "days$seed"), $count, "daily files, seed $seed");
+}
+
+done_testing();
