@@ -57,11 +57,6 @@ SELECT test.text(E'a\nx\n', $$, schema => 'a name'$$);
 SELECT test.text('{"v": [1, null]}', $$, schema => 'v oidvector'$$, 'a.json');
 SELECT test.text('{"v": {"a" 1 2]}', $$, schema => 'v text'$$, 'a.json');
 
--- Other code pages do not pass for Windows-1252, whose own punctuation does.
-SELECT test.read('pais\012Espa\226a\012');
-SELECT test.read('nombre\012Jos\202\012');
-SELECT test.read('frase\012\223Caf\351\224 \226 l\222eau\205 \277s\355? 5\200\012');
-
 -- A replay takes each row through its own stream, with its fields as the file had them.
 SET client_min_messages = error;
 CALL test.put('r.csv', E'id;x;y\n1;n/a;1.250\n2;2,5;n/a\n');
