@@ -21,6 +21,11 @@
 #define JDBC_INFINITY INT64CONST(9223372036825200000)
 #define JDBC_MINUS_INFINITY INT64CONST(-9223372036832400000)
 
+/* Its infinite dates are those of pgjdbc's binary protocol, the first with or without its sign. */
+#define DEBEZIUM_LAST_DAY 2146033979
+#define DEBEZIUM_SIGNED_LAST_DAY (-2147472692)
+#define DEBEZIUM_FIRST_DAY (-2147472691)
+
 static const struct
 {
 	const char *name;
@@ -57,6 +62,7 @@ static const struct
 			 {"io.debezium.time.IsoDate", {LOGICAL_ZONELESS, DATEOID}},
 			 {"io.debezium.time.IsoTime", {LOGICAL_ZONELESS, TIMEOID}},
 			 {"io.debezium.time.IsoTimestamp", {LOGICAL_ZONELESS, TIMESTAMPOID}},
+			 {"io.debezium.data.Bits", {LOGICAL_BITS, BITOID}},
 			 {"io.debezium.data.Json", {LOGICAL_JSON, JSONBOID}},
 			 {"io.debezium.data.Uuid", {LOGICAL_UUID, UUIDOID}},
 			 {"io.debezium.data.VariableScaleDecimal", {LOGICAL_VARIABLE_DECIMAL, NUMERICOID}}};
@@ -99,13 +105,25 @@ put_quoted(StringInfo out, const char *text)
 	appendStringInfoCharMacro(out, '"');
 }
 
+/* Give the seconds in this text nine digits of fraction.  The column decides what it can hold. */
+static void
+set_nanos(char *text, int nanos)
+{
+	char *fraction = strchr(text, ':') + strlen(":mm:ss");
+	char *rest = pstrdup(fraction + strspn(fraction, ".0123456789"));
+
+	snprintf(fraction, MAXDATELEN - (fraction - text), ".%09d%s", nanos, rest);
+}
+
 static bool
 format_date(int64 days, char *text)
 {
 	struct pg_tm tm;
 
-	if (days == PG_INT32_MAX || days == PG_INT32_MIN)
-		EncodeSpecialDate((DateADT) days, text);
+	if (days == PG_INT32_MAX || days == DEBEZIUM_LAST_DAY || days == DEBEZIUM_SIGNED_LAST_DAY)
+		EncodeSpecialDate(DATEVAL_NOEND, text);
+	else if (days == PG_INT32_MIN || days == DEBEZIUM_FIRST_DAY)
+		EncodeSpecialDate(DATEVAL_NOBEGIN, text);
 	else if (days < -UNIX_EPOCH_JDATE || days >= DATE_END_JULIAN - UNIX_EPOCH_JDATE)
 		return false;
 	else
@@ -135,6 +153,8 @@ format_timestamp(const Logical *logical, int64 count, char *text)
 		tm.tm_isdst = 0;
 		EncodeDateTime(&tm, fraction, logical->kind == LOGICAL_INSTANT, 0, NULL, USE_XSD_DATES,
 					   text);
+		if (logical->per_second == NANOS && count % 1000 != 0)
+			set_nanos(text, (int) (((count % NANOS) + NANOS) % NANOS));
 	}
 	return true;
 }
@@ -147,15 +167,19 @@ format_time(const Logical *logical, int64 count, char *text)
 	uint64 size;
 	int length;
 
-	if (!to_micros(count, logical->per_second, &micros))
+	if (logical->per_second == NANOS)
+		micros = count / 1000;
+	else if (!to_micros(count, logical->per_second, &micros))
 		return false;
 	size = micros < 0 ? -(uint64) micros : (uint64) micros;
-	length = snprintf(text, MAXDATELEN, "%s%02llu:%02d:%02d", micros < 0 ? "-" : "",
+	length = snprintf(text, MAXDATELEN, "%s%02llu:%02d:%02d", count < 0 ? "-" : "",
 					  (unsigned long long) (size / USECS_PER_HOUR),
 					  (int) (size / USECS_PER_MINUTE % MINS_PER_HOUR),
 					  (int) (size / USECS_PER_SEC % SECS_PER_MINUTE));
 	if (size % USECS_PER_SEC != 0)
 		snprintf(text + length, MAXDATELEN - length, ".%06d", (int) (size % USECS_PER_SEC));
+	if (logical->per_second == NANOS && count % 1000 != 0)
+		set_nanos(text, abs((int) (count % NANOS)));
 	return true;
 }
 
@@ -174,12 +198,12 @@ logical_put_integer(StringInfo out, const Logical *logical, int64 value)
 		appendBinaryStringInfo(out, text, pg_lltoa(value, text));
 }
 
-static uint32
-little_endian(const char *bytes)
+uint64
+logical_little_endian(const char *bytes, int length)
 {
-	uint32 result = 0;
+	uint64 result = 0;
 
-	for (int i = sizeof(result) - 1; i >= 0; i--)
+	for (int i = length - 1; i >= 0; i--)
 		result = (result << 8) | (uint8) bytes[i];
 	return result;
 }
@@ -187,10 +211,11 @@ little_endian(const char *bytes)
 static void
 put_duration(StringInfo out, const char *bytes)
 {
-	uint32 millis = little_endian(bytes + 8);
+	uint32 months = (uint32) logical_little_endian(bytes, 4);
+	uint32 days = (uint32) logical_little_endian(bytes + 4, 4);
+	uint32 millis = (uint32) logical_little_endian(bytes + 8, 4);
 
-	appendStringInfo(out, "\"P%uM%uDT%u.%03uS\"", little_endian(bytes), little_endian(bytes + 4),
-					 millis / 1000, millis % 1000);
+	appendStringInfo(out, "\"P%uM%uDT%u.%03uS\"", months, days, millis / 1000, millis % 1000);
 }
 
 /* False for a decimal of a length that we do not take. */
@@ -213,6 +238,18 @@ logical_put_bytes(StringInfo out, const Logical *logical, const char *bytes, int
 	return true;
 }
 
+/* Write a string that starts with a backslash, escaping that unlike the one that starts bytes. */
+static void
+put_unlike_bytes(StringInfo out, const char *text, int length)
+{
+	int quote;
+
+	appendStringInfoString(out, "\"\\u005");
+	quote = out->len;
+	json_put_string(out, text + 1, length - 1);
+	out->data[quote] = 'c';
+}
+
 /*
  * JSON in a string is unwrapped only in an array.  Elsewhere that is left to whoever knows the
  * column, and can tell JSON's null from SQL's.
@@ -228,6 +265,8 @@ logical_put_string(StringInfo out, const Logical *logical, const char *text, int
 		json_read(text, length, &inner, NULL) &&
 		(kind == LOGICAL_JSON || inner.kind == FIELD_NUMBER))
 		appendBinaryStringInfo(out, inner.json, inner.json_length);
+	else if (length > 1 && text[0] == '\\' && text[1] == 'x')
+		put_unlike_bytes(out, text, length);
 	else
 		json_put_string(out, text,
 						length -

@@ -7,6 +7,8 @@
 #include "datatype/timestamp.h"
 #include "lib/stringinfo.h"
 
+#include "format/record.h"
+
 #define MILLIS INT64CONST(1000)
 #define MICROS INT64CONST(1000000)
 #define NANOS INT64CONST(1000000000)
@@ -25,6 +27,7 @@ typedef enum LogicalKind
 	LOGICAL_LOCAL_TIMESTAMP,
 
 	/* Of bytes; a UUID also of a string. */
+	LOGICAL_BITS,
 	LOGICAL_DECIMAL,
 	LOGICAL_DURATION,
 	LOGICAL_UUID,
@@ -44,17 +47,25 @@ typedef struct Logical
 	LogicalKind kind;
 	Oid type;		  /* of a column for it */
 	int64 per_second; /* of a time */
-	int precision;	  /* of a decimal; 0 if unknown */
+	int precision;	  /* a decimal's digits, or the number of bits; 0 if unknown */
 	int scale;
 } Logical;
 
 extern Logical logical_find(const char *name);
 extern bool logical_to_timestamp(int64 count, int64 per_second, Timestamp *result);
+extern uint64 logical_little_endian(const char *bytes, int length);
 
 extern void logical_put_integer(StringInfo out, const Logical *logical, int64 value);
 extern bool logical_put_bytes(StringInfo out, const Logical *logical, const char *bytes,
 							  int length);
 extern void logical_put_string(StringInfo out, const Logical *logical, const char *text, int length,
 							   bool is_element);
+
+/* Did logical_put_bytes() write this field in hex?  logical_put_string() never writes the like. */
+static inline bool
+logical_is_bytes(const Field *field)
+{
+	return field->kind == FIELD_STRING && strncmp(field->json, "\"\\\\x", 4) == 0;
+}
 
 #endif

@@ -113,7 +113,26 @@ http_request(List *options, const char *path, const char *body)
 	return *response;
 }
 
-/* Make text one part of a path. */
+/* Is what goes to this URL encrypted, or kept within this machine? */
+bool
+http_is_private(const char *url)
+{
+	CURLU *parsed;
+	char *host = NULL;
+	bool is_loopback;
+
+	if (pg_strncasecmp(url, "https://", strlen("https://")) == 0)
+		return true;
+	parsed = curl_url();
+	is_loopback = parsed != NULL && curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK &&
+				  curl_url_get(parsed, CURLUPART_HOST, &host, 0) == CURLUE_OK &&
+				  host_is_loopback(host);
+	curl_free(host);
+	curl_url_cleanup(parsed);
+	return is_loopback;
+}
+
+/* Make text one part of a path, or the value of a parameter. */
 char *
 http_escape(const char *text)
 {

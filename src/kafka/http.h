@@ -15,6 +15,7 @@ typedef struct Response
 } Response;
 
 extern Response http_request(List *options, const char *path, const char *body);
+extern bool http_is_private(const char *url);
 extern char *http_escape(const char *text);
 
 #endif

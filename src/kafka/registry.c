@@ -21,6 +21,10 @@
 #define MAX_REFERENCES 200
 #define MAX_CACHED 1000
 
+#define BY_NUMBER "/schemas/ids/"
+#define BY_GUID "/schemas/guids/"
+#define GUID_DIGITS 32
+
 /* The registry's codes for a subject, a version and a schema that it does not have. */
 #define FIRST_NOT_FOUND 40401
 #define LAST_NOT_FOUND 40403
@@ -77,6 +81,19 @@ report_outage(const Registry *registry, const char *why)
 }
 
 static void
+check_password(const Registry *registry)
+{
+	if (kafka_option(registry->options, "basic.auth.user.info") != NULL &&
+		!http_is_private(kafka_option(registry->options, "url")))
+		ereport(ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
+				errmsg("cannot send a password to the schema registry of Kafka server \"%s\" "
+					   "without TLS",
+					   registry->server_name),
+				errhint("Give \"schema.registry.url\" an https:// URL, or that of a tunnel on a "
+						"loopback address."));
+}
+
+static void
 parse(void *arg)
 {
 	Parsing *parsing = arg;
@@ -121,11 +138,14 @@ required_text(const Registry *registry, JsonbContainer *object, const char *name
 static JsonbContainer *
 ask(const Registry *registry, const char *path, const char *body)
 {
-	Response response = http_request(registry->options, path, body);
-	Parsing parsing = {response.body};
+	Parsing parsing = {NULL};
+	Response response;
 	const char *message;
 	const char *code;
 
+	check_password(registry);
+	response = http_request(registry->options, path, body);
+	parsing.text = response.body;
 	if (response.failure != NULL)
 		report_outage(registry, response.failure);
 	(void) attempt(parse, &parsing);
@@ -136,6 +156,16 @@ ask(const Registry *registry, const char *path, const char *body)
 	if (body == NULL && code != NULL && strtol(code, NULL, 10) >= FIRST_NOT_FOUND &&
 		strtol(code, NULL, 10) <= LAST_NOT_FOUND)
 		return NULL;
+
+	/*
+	 * A registry that is older than GUIDs knows no such path, and answers as a wrong URL would. The
+	 * message is to blame if the registry does answer in its own words for another schema.
+	 */
+	if (response.status == 404 && strncmp(path, BY_GUID, strlen(BY_GUID)) == 0)
+	{
+		(void) ask(registry, BY_NUMBER "0", NULL);
+		return NULL;
+	}
 	if (body != NULL && (response.status == 409 || response.status == 422))
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("the schema registry of Kafka server \"%s\" refused a schema at %s",
@@ -150,7 +180,22 @@ ask(const Registry *registry, const char *path, const char *body)
 	return NULL;
 }
 
-/* paths lists the references that have been followed. */
+/* A subject is like ":.context:name", or is in the context of the schema that refers to it. */
+static char *
+qualify_subject(char *subject, const char *referrer)
+{
+	const char *end =
+		referrer != NULL && strncmp(referrer, ":.", 2) == 0 ? strchr(referrer + 1, ':') : NULL;
+
+	if (end == NULL || strncmp(subject, ":.", 2) == 0)
+		return subject;
+	return psprintf("%.*s:%s", (int) (end - referrer), referrer, subject);
+}
+
+/*
+ * paths lists the references that have been followed.  Messages outlive the versions that their
+ * schemas refer to, so deleted versions count.
+ */
 static void
 add_references(const Registry *registry, JsonbContainer *object, RegisteredSchema *schema,
 			   List **paths)
@@ -168,8 +213,9 @@ add_references(const Registry *registry, JsonbContainer *object, RegisteredSchem
 			item->type == jbvBinary && JsonContainerIsObject(item->val.binary.data) ?
 				item->val.binary.data :
 				NULL;
-		char *path = psprintf("/subjects/%s/versions/%s",
-							  http_escape(required_text(registry, reference, "subject")),
+		char *subject = qualify_subject(required_text(registry, reference, "subject"),
+										member_text(object, "subject"));
+		char *path = psprintf("/subjects/%s/versions/%s?deleted=true", http_escape(subject),
 							  http_escape(required_text(registry, reference, "version")));
 		JsonbContainer *found;
 
@@ -232,23 +278,42 @@ remember(Registry *registry, const char *key, void *answer)
 	registry->keys = lappend(registry->keys, pstrdup(key));
 }
 
+/*
+ * Each of the registry's contexts has its own numbers, and the subject tells which is meant.  But a
+ * schema that is named for its record is under another subject, and some registries then find none.
+ */
+static const RegisteredSchema *
+fetch_by_id(const Registry *registry, const char *id, const char *subject)
+{
+	const RegisteredSchema *found;
+
+	if (strlen(id) >= GUID_DIGITS)
+		return fetch_schema(registry, psprintf(BY_GUID "%s", id));
+
+	/* A binary key may start like a larger number, which registries refuse as a wrong path. */
+	if (strtoull(id, NULL, 10) > PG_INT32_MAX)
+		return NULL;
+	found = fetch_schema(registry, psprintf(BY_NUMBER "%s?subject=%s", id, http_escape(subject)));
+	return found ? found : fetch_schema(registry, psprintf(BY_NUMBER "%s", id));
+}
+
 /* A SchemaFinder.  The result lasts until the next call. */
 const RegisteredSchema *
-registry_find(const char *id, void *registry)
+registry_find(const char *id, const char *subject, void *registry)
 {
-	char *path = psprintf("/schemas/%s/%s", strlen(id) >= 32 ? "guids" : "ids", http_escape(id));
-	const RegisteredSchema *found = recall(registry, path);
+	char *key = psprintf("%s %s", id, subject);
+	const RegisteredSchema *found = recall(registry, key);
 	RegisteredSchema *copy;
 	MemoryContext previous;
 
-	if (found != NULL || (found = fetch_schema(registry, path)) == NULL)
+	if (found != NULL || (found = fetch_by_id(registry, id, subject)) == NULL)
 		return found;
 	previous = enter_cache(registry);
 	copy = palloc(sizeof(RegisteredSchema));
 	*copy = (RegisteredSchema){found->type, pstrdup(found->text)};
 	foreach_ptr(char, text, found->references)
 		copy->references = lappend(copy->references, pstrdup(text));
-	remember(registry, path, copy);
+	remember(registry, key, copy);
 	MemoryContextSwitchTo(previous);
 	return copy;
 }

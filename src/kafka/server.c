@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include <arpa/inet.h>
 #include <librdkafka/rdkafka.h>
 
 #include "access/reloptions.h"
@@ -132,6 +133,13 @@ library_takes(const char *name, const char *value)
 	return is_taken;
 }
 
+/* The option has two spellings. */
+static bool
+is_mechanism(const char *name)
+{
+	return strncmp(name, "sasl.mechanism", strlen("sasl.mechanism")) == 0;
+}
+
 /* How to mend a value, or NULL if it is fine. */
 static const char *
 find_fault(char *name, const char *value)
@@ -143,8 +151,7 @@ find_fault(char *name, const char *value)
 		if (pg_strncasecmp(value, "http://", 7) != 0 && pg_strncasecmp(value, "https://", 8) != 0)
 			return "Give an http:// or https:// URL.";
 	}
-	if (strncmp(name, "sasl.mechanism", strlen("sasl.mechanism")) == 0 &&
-		strcmp(value, "PLAIN") != 0 && strcmp(value, "SCRAM-SHA-256") != 0 &&
+	if (is_mechanism(name) && strcmp(value, "PLAIN") != 0 && strcmp(value, "SCRAM-SHA-256") != 0 &&
 		strcmp(value, "SCRAM-SHA-512") != 0)
 		return "Use PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.";
 	if (registry_name(name) == NULL && !library_takes(name, value))
@@ -221,6 +228,59 @@ mapping_options(Oid server, Oid role)
 	return GetUserMapping(role, server)->options;
 }
 
+/* No name but localhost counts, since any other may come to mean another machine. */
+bool
+host_is_loopback(const char *host)
+{
+	struct in_addr address;
+
+	return pg_strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0 ||
+		   (inet_pton(AF_INET, host, &address) == 1 &&
+			ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
+}
+
+/* Each is like "host", "host:9092" or "sasl_plaintext://[::1]:9092". */
+static bool
+brokers_are_loopback(const char *brokers)
+{
+	char *rest = NULL;
+
+	for (char *host = strtok_r(pstrdup(brokers), ", ", &rest); host != NULL;
+		 host = strtok_r(NULL, ", ", &rest))
+	{
+		char *port;
+
+		if (strstr(host, "://") != NULL)
+			host = strstr(host, "://") + strlen("://");
+		if ((port = strrchr(host, ':')) != NULL && strchr(port, ']') == NULL)
+			*port = '\0';
+		if (!host_is_loopback(host))
+			return false;
+	}
+	return true;
+}
+
+/* SASL's mechanism PLAIN, which is our default, sends the password as it is.  SCRAM does not. */
+static void
+check_password(const KafkaServer *server)
+{
+	const char *protocol = kafka_option(server->properties, "security.protocol");
+	const char *brokers = kafka_option(server->properties, "bootstrap.servers");
+	bool is_plain = true;
+
+	foreach_node(DefElem, option, server->properties)
+	{
+		if (is_mechanism(option->defname))
+			is_plain = strcmp(defGetString(option), "PLAIN") == 0;
+	}
+	if (is_plain && protocol != NULL && pg_strcasecmp(protocol, "sasl_plaintext") == 0 &&
+		kafka_option(server->properties, "sasl.password") != NULL && brokers != NULL &&
+		!brokers_are_loopback(brokers))
+		ereport(ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
+				errmsg("cannot send a password to Kafka server \"%s\" without TLS", server->name),
+				errhint("Set \"security.protocol\" to SASL_SSL, or use a SCRAM mechanism."));
+}
+
 /* Check that the role may use the server.  This connects to nothing. */
 KafkaServer *
 kafka_server_get(const char *name, Oid role)
@@ -247,6 +307,7 @@ kafka_server_get(const char *name, Oid role)
 			server->registry_options = lappend(server->registry_options, option);
 		}
 	}
+	check_password(server);
 	return server;
 }
 

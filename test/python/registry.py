@@ -14,7 +14,7 @@ import ssl
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import fastavro
 from calls import from_bytes, serve, to_bytes
@@ -40,6 +40,9 @@ class Schemas:
     def __init__(self):
         self.by_id = {}
         self.subjects = {}
+        self.deleted = set()
+        self.contexts = {}
+        self.is_old = False
         self.lock = threading.Lock()
 
     def add(self, subject, body, check=True):
@@ -67,7 +70,7 @@ class Schemas:
     def parse(self, entry, named):
         for reference in entry.get("references", []):
             if reference["name"] not in named:
-                self.parse(self.version(reference["subject"], reference["version"]), named)
+                self.parse(self.version(reference["subject"], reference["version"], True), named)
         return fastavro.parse_schema(json.loads(entry["schema"]), named)
 
     def find_id(self, number):
@@ -75,7 +78,27 @@ class Schemas:
             raise Refusal(40403, f"Schema {number} not found")
         return self.by_id[int(number)]
 
+    def find_for_subject(self, number, subject):
+        """Ids are Java's ints, and each context has its own."""
+        if not number.isdigit() or int(number) >= 2**31:
+            raise Refusal(404, "HTTP 404 Not Found")
+        for context, schemas in self.contexts.items():
+            if int(number) in schemas.subjects.get(subject, []):
+                return {"subject": f":.{context}:{subject}", **schemas.find_id(number)}
+        if self.is_old and subject and int(number) not in self.subjects.get(subject, []):
+            raise Refusal(40403, f"Schema {number} not found")
+        return self.find_id(number)
+
+    def context_of(self, subject):
+        """The schemas of a subject like ":.context:name", and its name among them."""
+        if not subject.startswith(":."):
+            return self, subject
+        context, name = subject[2:].split(":", 1)
+        return self.contexts.setdefault(context, Schemas()), name
+
     def find_guid(self, guid):
+        if self.is_old:
+            raise Refusal(404, "HTTP 404 Not Found")
         for entry in self.by_id.values():
             if entry["guid"] == guid:
                 return entry
@@ -86,7 +109,9 @@ class Schemas:
             raise Refusal(40401, f"Subject '{subject}' not found.")
         return list(range(1, len(self.subjects[subject]) + 1))
 
-    def version(self, subject, version):
+    def version(self, subject, version, with_deleted=False):
+        if subject in self.deleted and not with_deleted:
+            raise Refusal(40401, f"Subject '{subject}' not found.")
         versions = self.versions(subject)
         if str(version) in ("latest", "-1"):
             version = versions[-1]
@@ -127,9 +152,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def route(self, schemas, body):
         path = [unquote(part) for part in urlsplit(self.path).path.split("/")[1:]]
+        query = dict(parse_qsl(urlsplit(self.path).query))
         match self.command, *path:
             case "GET", "schemas", "ids", number:
-                return schemas.find_id(number)
+                return schemas.find_for_subject(number, query.get("subject"))
             case "GET", "schemas", "guids", guid:
                 return schemas.find_guid(guid)
             case "GET", "subjects":
@@ -137,7 +163,8 @@ class Handler(BaseHTTPRequestHandler):
             case "GET", "subjects", subject, "versions":
                 return schemas.versions(subject)
             case "GET", "subjects", subject, "versions", version:
-                return schemas.version(subject, version)
+                context, name = schemas.context_of(subject)
+                return context.version(name, version, query.get("deleted") == "true")
             case "POST", "subjects", subject, "versions":
                 if "json" not in self.headers.get("Content-Type", ""):
                     raise Refusal(415, "HTTP 415 Unsupported Media Type")
@@ -210,7 +237,14 @@ class Registry:
         return log
 
     def register(self, subject, body, check):
-        return self.schemas.add(subject, body, check)["id"]
+        context, name = self.schemas.context_of(subject)
+        return context.add(name, body, check)["id"]
+
+    def delete(self, subject):
+        self.schemas.deleted.add(subject)
+
+    def act_old(self, on):
+        self.schemas.is_old = bool(on)
 
     def subjects(self):
         return self.schemas.subjects

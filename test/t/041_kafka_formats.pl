@@ -37,7 +37,7 @@ is($topics->load($topic, 'id, name', @json), <<~"END", 'each message of JSON is 
 	1|Ana
 	2|Jos\xc3\xa9
 	~|\xc3\xb1\xf0\x9f\x98\x80\t
-	~|~
+	! it has no field that matches a column
 	5|~
 	6|~
 	! name does not fit type character varying(5)
@@ -91,6 +91,43 @@ is($topics->load($topic, 'n, d, t', @values, %conventions), <<~'END', 'options s
 	END
 unlike($topics->load($topic, 'n IS NULL AS x', @values), qr/! [dt] /, 'a column that is not read need not fit');
 
+$topic = $topics->fill(
+	'{"t": 86400}', '{"t": 20260304}', '{"c": 123456}', '{"c": 3600}', '{"i": 90}', '{"t": "+10000-01-01T00:00:00Z"}',
+	'{"t": "-0043-03-15T12:00:00Z"}', '{"t": "0000-12-31T00:00:00Z"}');
+@values = (format => 'json', schema => 't timestamptz(3), c time, i interval');
+is($topics->load($topic, 't, c, i', @values), <<~'END', 'a number has no unit of its own');
+	! t does not fit type timestamp(3) with time zone
+	! t does not fit type timestamp(3) with time zone
+	! c does not fit type time without time zone
+	! c does not fit type time without time zone
+	! i does not fit type interval
+	10000-01-01 00:00:00+00|~|~
+	0044-03-15 12:00:00+00 BC|~|~
+	0001-12-31 00:00:00+00 BC|~|~
+	END
+is(join("\n", (split /\n/, $topics->load($topic, 't, c, i', @values, timestamp_unit => 's'))[ 0 .. 4 ]) . "\n", <<~'END', 'but that of timestamp_unit');
+	1970-01-02 00:00:00+00|~|~
+	1970-08-23 11:51:44+00|~|~
+	! c does not fit type time without time zone
+	~|01:00:00|~
+	! i does not fit type interval
+	END
+
+$node->sql('CREATE EXTENSION hstore');
+$topic = $topics->fill(
+	'{"b": "AP8=", "n": "MDk=", "m": 1.5, "h": {"a": "\"\\\\", "b": null}}', '{"b": "\\\\x00"}', '{"m": 1.005}', '{"m": "NaN"}',
+	'{"h": "not hstore"}');
+is( $topics->load(
+		$topic, 'b, n, m::numeric, h', format => 'json', schema => 'b bytea, n numeric(5,2), m money, h hstore',
+		binary_encoding => 'base64', decimal_encoding => 'base64'),
+	<<~'END', 'base64 on request, money and hstore');
+	\x00ff|123.45|1.50|"a"=>"\"\\", "b"=>NULL
+	! b does not fit type bytea
+	! m does not fit type money
+	! m does not fit type money
+	! h does not fit type hstore
+	END
+
 $node->sql('CREATE DOMAIN positive AS int NOT NULL CHECK (VALUE > 0); CREATE TYPE pair AS (x positive, y text[])');
 $topic = $topics->fill(
 	'{"a": [[1, 2], [3, null]], "p": {"X": 1, "y": ["a b"], "z": 0}, "j": [[1], "a", {"b": null}]}',
@@ -116,10 +153,10 @@ is($topics->load($topic, 'value, _deleted', format => 'text'), <<~"END", 'text')
 is($topics->load($topic, 'value', format => 'bytes'), "\\x61c3b16f20\n\\x\n~\n\\x6100\n\\xff\n", 'bytes');
 
 $topic = $topics->fill(
-	{ value => '{}', timestamp => 1_772_600_767_250 },
-	{ value => '{}', timestamp => 1, key => '', headers => [ [ a => 'old' ], [ a => "\xc3\xb1" ], [ b => "\xff" ], [ c => undef ] ] },
-	{ value => '{}', timestamp => 1, key => "\0k", headers => { 'dlt.seq' => 70, 'dlt.record' => 'sales.order' } },
-	{ value => '{}', headers => { 'dlt.seq' => 'x' } });
+	{ value => '{"id": 1}', timestamp => 1_772_600_767_250 },
+	{ value => '{"id": 1}', timestamp => 1, key => '', headers => [ [ a => 'old' ], [ a => "\xc3\xb1" ], [ b => "\xff" ], [ c => undef ] ] },
+	{ value => '{"id": 1}', timestamp => 1, key => "\0k", headers => { 'dlt.seq' => 70, 'dlt.record' => 'sales.order' } },
+	{ value => '{"id": 1}', headers => { 'dlt.seq' => 'x' } });
 is($topics->load($topic, '_topic, _partition, _timestamp, _key, _headers, _record, _seq', @json), <<~"END", 'extra columns');
 	$topic|0|2026-03-04 05:06:07.25+00|~|{}|~|0
 	$topic|0|1970-01-01 00:00:00.001+00|\\x|{"a": "\xc3\xb1", "b": "\\\\xff", "c": null}|~|1
@@ -155,6 +192,79 @@ is($topics->load($topic, 'id, name, _deleted', @json, key_format => 'json'), <<~
 	! in its key, id does not fit type integer
 	END
 
+sub wrapped
+{
+	my ($schema, $payload) = @_;
+
+	return qq{{"schema": $schema, "payload": $payload}};
+}
+
+my $int_key = '{"type": "int32"}';
+my $string_id = $registry->register('string', '"string"');
+$topic = $topics->fill(
+	{ key => '1', value => '{"name": "a"}' }, { key => '2', value => '{"id": 2}' }, { key => '3', value => '{"id": 4}' },
+	{ key => '5', value => '{"id": null}' }, { key => undef, value => '{"id": 6}' },
+	map { { key => $_, value => undef } } '7', wrapped($int_key, 8), $registry->encode($string_id, '"9"'), '{"id": 10}', 'x', pack 'N', 11);
+is($topics->load($topic, 'id, name, _deleted', @json, key_column => 'id'), <<~'END', 'a plain key fills key_column');
+	1|a|false
+	2|~|false
+	! in its key, id differs from that in its value
+	5|~|false
+	6|~|false
+	7|~|true
+	8|~|true
+	9|~|true
+	10|~|true
+	! in its key, id does not fit type integer
+	! in its key, it has a zero byte
+	END
+
+my $uuid = '00c31f52-0000-4000-8000-000000000001';
+$topic = $topics->fill(map { { key => $_, value => undef } } pack('l>', -5), pack('q>', 2**32), pack('H*', $uuid =~ tr/-//dr));
+is( $topics->load($topic, 'id', format => 'json', schema => "id $_->[0]", key_format => 'bytes', key_column => 'id') =~ s/^!.*/!/mgr,
+	$_->[1], "a binary key of type $_->[0]")
+  for [ bigint => "-5\n4294967296\n!\n" ], [ uuid => "!\n!\n$uuid\n" ];
+is($topics->load($topic, 'id, _deleted', @json), "~|true\n" x 3, 'a binary key may start like the id of a schema');
+
+$topic = $topics->fill({ key => '7', value => '{"id": 7}' }, { key => '8', value => '{"id": 8}' }, { key => '7', value => undef });
+$node->sql(<<~"SQL");
+	SELECT dlt.apply_changes('compacted', \$\$@{[ $topics->stream($topic, @json, key_format => 'text', key_column => 'id') ]}\$\$,
+	                         keys => '{id}', sequence_by => '_offset', apply_as_deletes => '_deleted');
+	SELECT dlt.refresh('compacted');
+	SQL
+is($node->sql('SELECT id FROM compacted'), 8, 'the tombstone of a plain key deletes its row');
+
+my $key_schema = '{"type": "struct", "name": "shop.visit.Key", "fields": [{"field": "id", "type": "int32"}]}';
+my $row_schema = <<~'JSON';
+	{"type": "struct", "name": "shop.visit.Value", "fields": [{"field": "id", "type": "int32"}, {"field": "name", "type": "string"},
+	 {"field": "day", "type": "int32", "name": "org.apache.kafka.connect.data.Date"}, {"field": "payload", "type": "bytes"}]}
+	JSON
+$topic = $topics->fill(
+	wrapped($row_schema, '{"id": 1, "name": "\\\\x41", "day": 1, "payload": "aGk="}'),
+	'{"payload": {"id": 2}, "schema": null}',
+	{ key => wrapped($key_schema, '{"id": 3}'), value => undef },
+	{ key => wrapped($key_schema, '{"id": 4}'), value => wrapped($row_schema, 'null') },
+	wrapped('{"type": "object"}', '{"id": 5}'),
+	'{"schema": "v1", "payload": "own", "id": 6}');
+my @wrapped = (format => 'json', schema => 'id int, name text, day date, payload text');
+is($topics->load($topic, 'id, name, day, payload, _record, _deleted', @wrapped), <<~'END', "Kafka Connect's wrapper");
+	1|\x41|1970-01-02|hi|shop.visit.Value|false
+	2|~|~|~|~|false
+	3|~|~|~|shop.visit|true
+	4|~|~|~|shop.visit.Value|true
+	~|~|~|{"id": 5}|~|false
+	6|~|~|own|~|false
+	END
+is($topics->load($topic, 'id', @json, record => 'visit'), <<~'END', 'its schema names the record');
+	1
+	! it is of no known record type
+	3
+	4
+	! its schema is not one of Kafka Connect's
+	! it is of no known record type
+	END
+like($topics->load($topic, q{payload -> 'id' AS id}, format => 'json', schema => 'payload jsonb'), qr/\A1\n2\n/, 'or it is read as it is');
+
 my ($order, $item) = map { pack 'xN', $registry->register($_, { title => $_ }, type => 'JSON') } qw(order item);
 $topic = $topics->fill(
 	{ value => '{"id": 1}', headers => { 'dlt.record' => 'order' } },
@@ -167,6 +277,7 @@ $topic = $topics->fill(
 is($topics->load($topic, 'id, record, _record', format => 'json', schema => 'id int, record text', record => 'order'),
 	<<~'END', 'one record type of several');
 	1|~|order
+	! it is of no known record type
 	4|~|order
 	6|~|order
 	! it is a tombstone of no known record type
@@ -179,6 +290,9 @@ for my $case (
 	[ [ schema => 'id int' ], qr/22023: option format is required/ ],
 	[ [ format => 'text', envelope => 'debezium' ], qr/22023: option envelope needs format/ ],
 	[ [ @json, timestamp_unit => 'days' ], qr/22023: invalid value for option timestamp_unit/ ],
+	[ [ @json, key_column => 'absent' ], qr/22023: invalid value for option key_column.*HINT/s ],
+	[ [ @json, decimal_encoding => 'hex' ], qr/22023: invalid value for option decimal_encoding/ ],
+	[ [ format => 'text', key_column => 'value' ], qr/22023: option key_column needs format/ ],
 	[ [ @json, delimiter => ';' ], qr/22023: unrecognized option/ ])
 {
 	$node->fails($topics->define($topic, '*', @{ $case->[0] }), $case->[1], "@{ $case->[0] } is refused");

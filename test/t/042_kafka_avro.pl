@@ -147,6 +147,34 @@ is($topics->refresh, <<~'END', 'old and new schemas alternate');
 is($topics->load($topic, 'id, price, unit', format => 'avro', schema => 'id text, price numeric(3,2), unit text'),
 	"1|~|~\n2|2.50|~\n3|3.50|~\n4|~|~\n", 'declared columns have neither defaults nor aliases');
 
+sub promoted
+{
+	my ($scale, $text, $blob) = @_;
+
+	return record(
+		'Promoted', [ rate => logical('bytes', 'decimal', precision => 10, scale => $scale) ], [ text => $text ], [ blob => $blob ],
+		[ list => { type => 'array', items => [qw(string bytes)] } ], [ pair => record('Pair', [ name => $text ]) ]);
+}
+
+$old = register_for_next(promoted(2, 'string', 'bytes'));
+$new = $registry->register('promoted', promoted(4, 'bytes', 'string'));
+my %promoted = (
+	rate => { '$decimal' => '1.2300' }, text => { '$bytes' => "a\xc3\xb1o" }, blob => "\\x41\0\x{f1}",
+	list => [ '\x41', { '$bytes' => 'A' } ], pair => { name => { '$bytes' => 'hi' } });
+$topic = $topics->fill(
+	$registry->encode($old, { rate => { '$decimal' => '1.00' }, text => '\x41', blob => { '$bytes' => 'A' }, list => [], pair => { name => '' } }),
+	map { $registry->encode($new, { %promoted, %$_ }) } {},
+	{ rate => { '$decimal' => '1.2345' } }, { text => { '$bytes' => "\xff" } });
+is($topics->load($topic, 'rate, text, blob', format => 'avro'), <<~"END", 'strings and bytes are promoted, and nothing is rounded');
+	1.00|\\x41|\\x41
+	1.23|a\xc3\xb1o|\\x5c78343100c3b1
+	! rate does not fit type numeric(10,2)
+	! text does not fit type text
+	END
+$node->sql('CREATE TYPE named AS (name text)');
+like($topics->load($topic, 'list[1] AS a, list[2] AS b, pair', format => 'avro', schema => 'list text[], pair named'),
+	qr/^\\x41\|A\|\(hi\)$/m, 'also in unions, arrays and records');
+
 $registry->register('money', record('base.Money', [ cents => 'long' ]));
 my @uses_money = (references => [ { name => 'base.Money', subject => 'money', version => 1 } ]);
 my $order = $registry->register('shop.Order', record('shop.Order', [ id => 'int' ], [ total => 'base.Money' ]), @uses_money);
@@ -167,6 +195,19 @@ is($topics->load($topic, 'id, total, _record, _deleted', format => 'avro', recor
 	END
 is($topics->load($topic, 'id, "offset"', format => 'avro', record => 'Item'), "a|7\nb|8\n3|~\n", 'and another by its short name');
 like($topics->load($topic, 'value', format => 'avro'), qr/^\{"id": "b", "_offset": 8\}$/m, 'a union of records is one column');
+
+$registry->soft_delete('money');
+$registry->act_old(1);
+$kafka->produce($topic, { value => "\2\2", headers => { __value_schema_id => $registry->guid_header($order) } }, pack 'xN', 2**31);
+like($topics->load($topic, 'id, total', format => 'avro', schema => 'id text, total jsonb'),
+	qr/\A1\|\{"cents": 5\}\n.*^! schema [-\w]{36} is not in the registry\n! schema 2147483648 is not in the registry\n\z/ms,
+	'a deleted reference is found, and ids that an old registry cannot have hold nothing up');
+$registry->act_old(0);
+
+$registry->register(':.south:money', record('base.Money', [ units => 'int' ]));
+$id = $registry->register(':.south:' . $topics->next_topic . '-value', record('Sale', [ total => 'base.Money' ]), @uses_money);
+$topic = $topics->fill(pack('xN', $id) . "\6");
+is($topics->load($topic, 'total', format => 'avro', schema => 'total jsonb'), qq{{"units": 3}\n}, "an id is that of its subject's context");
 
 $id = register_for_next('"string"');
 $topic = $topics->fill($registry->encode($id, '"a\u00f1o"'), $registry->encode($id, '"\u20ac"'));

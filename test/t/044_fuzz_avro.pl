@@ -68,10 +68,11 @@ my @TOKENS = (
 	"\xfe\xff\xff\xff\x0f", "\xff" x 9 . "\1", "\xfe" . "\xff" x 8 . "\1", "\xed\xa0\x80", "\xe2\x82\xac");
 
 my @NAMES = qw(id name amount day seen paid tags doc value);
-my @USUAL_TYPES = ('bigint', 'text', 'numeric(9,2)', qw(date timestamp boolean text[] jsonb jsonb));
+my @USUAL_TYPES = ('bigint', 'text', 'numeric(9,2)', qw(date timestamp(6) boolean text[] jsonb jsonb));
 my @TYPES = (
 	qw(text smallint numeric real boolean date timestamptz time timetz interval json jsonb uuid bytea tsvector pair daterange),
-	qw(int[] numeric[] date[] time[] jsonb[] bytea[] pair[] varchar(3) timestamp(0)), 'numeric(5,-2)');
+	qw(int[] numeric[] date[] time[] jsonb[] bytea[] pair[] varchar(3) timestamp(0)), 'numeric(5,-2)',
+	qw(money bit(9) varbit point polygon circle hstore hstore[] tsquery));
 
 sub with_word_changed
 {
@@ -145,6 +146,10 @@ sub random_options
 	  if $format eq 'json' || chance(0.6);
 	$options{key_format} = pick(qw(json avro text)) if chance(0.2);
 	$options{timestamp_unit} = pick(qw(ms us ns)) if chance(0.2);
+	$options{decimal_encoding} = 'base64' if chance(0.8);
+	$options{binary_encoding} = pick(qw(base64 hex)) if chance(0.2);
+	$options{key_column} = 'id' if $options{schema} && chance(0.2);
+	$options{envelope} = 'debezium_flat' if $envelope eq 'none' && chance(0.2);
 	return %options;
 }
 
@@ -152,7 +157,7 @@ $topics->use_encoding('LATIN1');
 for my $database (qw(latin1 postgres))
 {
 	$node->use_database($database);
-	$node->sql('CREATE TYPE pair AS (x int, y text)');
+	$node->sql('CREATE TYPE pair AS (x int, y text); CREATE EXTENSION hstore');
 }
 
 my $first_seed = $ENV{DLT_SEED} || 1;

@@ -112,6 +112,36 @@ subtest 'the registry' => sub {
 	$node->fails($trial, qr/ERROR:  08.*certificate/s, 'a registry that another authority signed');
 };
 
+# The address 0.0.0.0 leads to this test's own servers, but is no loopback address.
+subtest 'a password needs TLS, except on loopback' => sub {
+	my $open = Dlt::Registry->launch(login => 'reader:registry-secret');
+	my $trial = $impatient . trial('in_the_open', 'registered', format => 'avro');
+	my $refused = qr/ERROR:  08001: cannot send a password.*without TLS.*HINT/s;
+
+	$open->register('row', { type => 'record', name => 'row', fields => [ { name => 'id', type => 'int' } ] });
+	$kafka->create_server($node, 'in_the_open', 'schema.registry.url' => $open->url =~ s/127.0.0.1/0.0.0.0/r);
+	map_user('PUBLIC', 'in_the_open', 'basic.auth.user.info' => 'reader:registry-secret');
+	$node->fails($trial, $refused, "the registry's is refused");
+	is(scalar $open->requests, 0, 'before anything is sent');
+	for my $host (qw(127.0.0.1 localhost))
+	{
+		$node->sql(qq{ALTER SERVER in_the_open OPTIONS (SET "schema.registry.url" '@{[ $open->url =~ s/127.0.0.1/$host/r ]}')});
+		is($node->sql($trial), 7, "but goes to $host");
+	}
+	$open->stop;
+
+	my $definition = 'BEGIN;' . define_stream('trial', 'SELECT id FROM ' . stream('numbers', server => 'unencrypted')) . 'ROLLBACK;';
+	my $brokers = join ',', $kafka->bootstrap, $kafka->bootstrap =~ s/127.0.0.1/0.0.0.0/r;
+
+	$kafka->create_server($node, 'unencrypted', 'security.protocol' => 'SASL_PLAINTEXT');
+	map_user('PUBLIC', 'unencrypted', login('alice'));
+	is(($node->attempt($definition))[0], 0, 'so does that of SASL PLAIN');
+	$node->sql(qq{ALTER SERVER unencrypted OPTIONS (SET "bootstrap.servers" '$brokers')});
+	$node->fails($definition, $refused, 'which is refused if any broker is elsewhere');
+	$node->sql(q{ALTER SERVER unencrypted OPTIONS ("sasl.mechanism" 'SCRAM-SHA-256')});
+	is(($node->attempt($definition))[0], 0, 'whereas SCRAM sends none');
+};
+
 subtest 'rights' => sub {
 	my $server = qq{FOREIGN DATA WRAPPER dlt_kafka OPTIONS ("bootstrap.servers" '@{[ $kafka->bootstrap ]}')};
 	my $refresh = q{SELECT inserted FROM dlt.refresh('owned')};

@@ -129,15 +129,14 @@ static bool
 read_float(AvroInput *reader, bool is_double)
 {
 	char text[DOUBLE_SHORTEST_DECIMAL_LEN];
-	uint64 bits = 0;
+	uint64 bits;
 	Slice bytes;
 	double wide;
 	float narrow;
 
 	if (!take_fixed(reader, is_double ? sizeof(wide) : sizeof(narrow), &bytes))
 		return false;
-	for (int i = bytes.length - 1; i >= 0; i--)
-		bits = (bits << 8) | (uint8) bytes.data[i];
+	bits = logical_little_endian(bytes.data, bytes.length);
 	memcpy(&wide, &bits, sizeof(wide));
 	memcpy(&narrow, &(uint32){(uint32) bits}, sizeof(narrow));
 

@@ -140,6 +140,7 @@ suits(LogicalKind logical, const AvroType *type)
 		case LOGICAL_INSTANT:
 		case LOGICAL_LOCAL_TIMESTAMP:
 			return type->kind == AVRO_INT || type->kind == AVRO_LONG;
+		case LOGICAL_BITS:
 		case LOGICAL_DECIMAL:
 			return type->kind == AVRO_BYTES || type->kind == AVRO_FIXED;
 		case LOGICAL_DURATION:
@@ -161,7 +162,7 @@ set_logical(AvroType *type, const char *name, const Field *precision, const Fiel
 	Logical logical = logical_find(name);
 
 	if (suits(logical.kind, type) &&
-		(logical.kind != LOGICAL_DECIMAL ||
+		((logical.kind != LOGICAL_DECIMAL && logical.kind != LOGICAL_BITS) ||
 		 (read_int(precision, &logical.precision) && read_int(scale, &logical.scale))))
 		type->logical = logical;
 }
@@ -170,11 +171,11 @@ set_logical(AvroType *type, const char *name, const Field *precision, const Fiel
 void
 avro_set_connect_name(AvroType *type, const char *name, const Field *parameters)
 {
-	static const char *const names[] = {"connect.decimal.precision", "scale"};
+	static const char *const names[] = {"connect.decimal.precision", "scale", "length"};
 	Field members[lengthof(names)];
 
 	(void) json_pick(parameters, names, lengthof(names), members);
-	set_logical(type, name, &members[0], &members[1]);
+	set_logical(type, name, &members[logical_find(name).kind == LOGICAL_BITS ? 2 : 0], &members[1]);
 }
 
 static void

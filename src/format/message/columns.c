@@ -11,11 +11,15 @@
 
 #include "format/decimal.h"
 #include "format/message/columns.h"
+#include "format/message/envelope.h"
 #include "format/message/extras.h"
 #include "format/message/shape.h"
 #include "util/compat.h"
+#include "util/names.h"
 
 #define DECLARE_HINT "Declare the columns with the option schema."
+#define GEOMETRY_PREFIX "io.debezium.data.geometry."
+#define POSTGRES_SOURCE "io.debezium.connector.postgresql.Source"
 
 /* Some types cut a value short, and some read it by the settings or the objects of a database. */
 static bool
@@ -57,11 +61,30 @@ scalar_type(const AvroType *type, int32 *typmod)
 		return stated;
 	if (type->logical.kind == LOGICAL_DECIMAL)
 		*typmod = decimal_make_typmod(type->logical.precision, type->logical.scale);
+	if (type->logical.kind == LOGICAL_BITS)
+	{
+		if (type->logical.precision < 1 || type->logical.precision > MaxAttrSize * BITS_PER_BYTE)
+			return VARBITOID;
+		*typmod = type->logical.precision;
+	}
 	return OidIsValid(type->logical.type) ? type->logical.type : by_kind[type->kind];
 }
 
+/* The type for one of Debezium's structures, or else jsonb. */
+static Oid
+structure_type(const AvroType *type, bool is_from_postgres)
+{
+	/* Another database's point may have a system of coordinates, which ours would lose. */
+	if (is_from_postgres && string_equal(type->name, GEOMETRY_PREFIX "Point"))
+		return POINTOID;
+	if (string_equal(type->name, GEOMETRY_PREFIX "Circle"))
+		return CIRCLEOID;
+	return string_equal(type->name, GEOMETRY_PREFIX "Line") ? LINEOID : JSONBOID;
+}
+
 static void
-describe_column(TupleDesc desc, int index, const char *name, const AvroType *type)
+describe_column(TupleDesc desc, int index, const char *name, const AvroType *type,
+				bool is_from_postgres)
 {
 	int32 typmod;
 	Oid oid;
@@ -71,8 +94,9 @@ describe_column(TupleDesc desc, int index, const char *name, const AvroType *typ
 		oid = scalar_type(type, &typmod);
 	else
 		oid = get_array_type(scalar_type(avro_without_null(type->items), &typmod));
-	TupleDescInitEntry(desc, (AttrNumber) (index + 1), name, OidIsValid(oid) ? oid : JSONBOID,
-					   typmod, 0);
+	if (!OidIsValid(oid))
+		oid = structure_type(type, is_from_postgres);
+	TupleDescInitEntry(desc, (AttrNumber) (index + 1), name, oid, typmod, 0);
 }
 
 /* A name that we use ourselves loses its underscore, and matches the field all the same. */
@@ -105,6 +129,21 @@ name_columns(const AvroType *record)
 	return names;
 }
 
+static const AvroType *
+without_deleted_field(const AvroType *record)
+{
+	AvroType *copy = palloc(sizeof(AvroType));
+
+	*copy = *record;
+	copy->members = NIL;
+	foreach_ptr(AvroField, field, record->members)
+	{
+		if (strcmp(field->name, DELETED_FIELD) != 0)
+			copy->members = lappend(copy->members, field);
+	}
+	return copy;
+}
+
 /* The type that has the row's fields, if any does. */
 static const AvroType *
 find_row_type(const AvroType *type, const MessageOptions *options)
@@ -115,11 +154,13 @@ find_row_type(const AvroType *type, const MessageOptions *options)
 			type = branch;
 	}
 	type = avro_without_null(type);
+	if (options->is_flat)
+		return avro_has_fields(type) ? without_deleted_field(type) : type;
 	if (options->is_debezium && !avro_has_fields(type = avro_field_type(type, "after")))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the registered schema is not that of Debezium's change events"),
 				errdetail("It has no record in a field named \"after\"."),
-				errhint("Leave out the option envelope."));
+				errhint("Leave out the option envelope, or make it 'debezium_flat'."));
 	return type;
 }
 
@@ -128,6 +169,8 @@ avro_columns(const RegisteredSchema *schema, const MessageOptions *options, char
 {
 	char *fault;
 	const AvroType *type = avro_parse_schema(schema->text, schema->references, &fault);
+	const AvroType *source = avro_field_type(type, "source");
+	bool is_from_postgres = source != NULL && string_equal(source->name, POSTGRES_SOURCE);
 	TupleDesc desc;
 	List *names;
 
@@ -138,7 +181,7 @@ avro_columns(const RegisteredSchema *schema, const MessageOptions *options, char
 	if (!avro_has_fields(type = find_row_type(type, options)))
 	{
 		desc = CreateTemplateTupleDesc(1);
-		describe_column(desc, 0, VALUE_COLUMN, type);
+		describe_column(desc, 0, VALUE_COLUMN, type, false);
 		*reader = shape_write_reader(NULL, NIL);
 		return desc;
 	}
@@ -148,7 +191,7 @@ avro_columns(const RegisteredSchema *schema, const MessageOptions *options, char
 	{
 		int index = foreach_current_index(field);
 
-		describe_column(desc, index, list_nth(names, index), field->type);
+		describe_column(desc, index, list_nth(names, index), field->type, is_from_postgres);
 	}
 	*reader = shape_write_reader(type, names);
 	return desc;

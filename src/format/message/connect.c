@@ -84,6 +84,8 @@ parse_type(const Field *json, const char **field_name)
 		type->items = parse_type(&keys[type->kind == AVRO_MAP ? KEY_VALUES : KEY_ITEMS], NULL);
 		return type->items ? type : NULL;
 	}
+	if (type->kind == AVRO_RECORD)
+		type->name = json_string(&keys[KEY_NAME]);
 	avro_set_connect_name(type, json_string(&keys[KEY_NAME]), &keys[KEY_PARAMETERS]);
 	return type;
 }

@@ -36,7 +36,7 @@ document_open(Document *self, const Message *message, bool is_key)
 	Slice bytes = is_key ? message->key : message->value;
 	Slice id = message_find_header(message, header);
 
-	*self = (Document){bytes};
+	*self = (Document){bytes, .topic = message->topic, .is_key = is_key};
 	if (id.data != NULL)
 	{
 		if ((id.length != NUMBER_ID_BYTES || *id.data != ID_OF_NUMBER) &&
@@ -58,7 +58,7 @@ document_identify(Document *self, Schemas *schemas)
 {
 	if (self->id.data == NULL)
 		return NULL;
-	if ((self->schema = schemas_find(schemas, self->id)) == NULL)
+	if ((self->schema = schemas_find(schemas, self->id, self->topic, self->is_key)) == NULL)
 		return psprintf("schema %s is not in the registry", schemas_describe_id(self->id));
 	if (self->schema->root != NULL)
 		self->type = avro_take_branch(self->schema->root, &self->bytes);
@@ -92,7 +92,65 @@ document_read_json(Document *self)
 		text = (Slice){text.data + mark, text.length - mark};
 	if ((fault = utf8_to_server(&text.data, &text.length)) != NULL)
 		return psprintf("it %s", fault);
+
+	/* An object must be known by its first byte. */
+	while (text.length > 0 && strchr(" \t\r\n", *text.data) != NULL)
+		text = (Slice){text.data + 1, text.length - 1};
+	if (text.length == 0)
+		text.data = "";
 	self->json = (Field){FIELD_NESTED, .json = text.data, .json_length = text.length};
+	return NULL;
+}
+
+/* Is it an object whose first member is one of the two that a wrapper has? */
+static bool
+starts_like_wrapper(const Field *json)
+{
+	const char *end = json->json + json->json_length;
+	const char *name = memchr(json->json, '"', json->json_length);
+
+	return name != NULL && end - name >= (int) strlen("\"payload\"") &&
+		   (memcmp(name, "\"schema\"", strlen("\"schema\"")) == 0 ||
+			memcmp(name, "\"payload\"", strlen("\"payload\"")) == 0);
+}
+
+/*
+ * If the JSON is Kafka Connect's wrapper, go on to its payload, and take the types of its schema.
+ * After a fault the document is as it was.
+ */
+const char *
+document_unwrap(Document *self, Schemas *schemas)
+{
+	const Field *schema = NULL;
+	const Field *payload = NULL;
+	Record members;
+
+	if (!starts_like_wrapper(&self->json) || !json_members(&self->json, &members) ||
+		members.count != 2)
+		return NULL;
+	for (int i = 0; i < members.count; i++)
+	{
+		if (strcmp(members.fields[i].name, "schema") == 0)
+			schema = &members.fields[i];
+		else if (strcmp(members.fields[i].name, "payload") == 0)
+			payload = &members.fields[i];
+	}
+	if (schema == NULL || payload == NULL ||
+		(schema->kind != FIELD_NULL && !json_is_object(schema)))
+		return NULL;
+	if (schema->kind != FIELD_NULL)
+	{
+		KnownSchema *known = schemas_find_connect(schemas, schema);
+
+		if (known->fault != NULL)
+			return known->fault;
+		self->schema = known;
+		self->type = known->root;
+		self->name = self->name ? self->name : known->root->name;
+		self->typing = TYPING_CONNECT;
+	}
+	self->json = *payload;
+	self->was_wrapped = true;
 	return NULL;
 }
 

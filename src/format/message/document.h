@@ -10,22 +10,26 @@
 typedef enum Typing
 {
 	TYPING_PLAIN,
-	TYPING_AVRO,	/* it was made from Avro, so its fields are in the order of the type's */
-	TYPING_CONNECT, /* they are translated by the type */
-	TYPING_GUESSED	/* they are translated by their columns */
+	TYPING_AVRO,	 /* it was made from Avro, so its fields are in the order of the type's */
+	TYPING_CONNECT,	 /* they are translated by the type */
+	TYPING_BY_COLUMN /* they are Debezium's, and only their columns tell their types */
 } Typing;
 
 typedef struct Document
 {
 	Slice bytes; /* less any framing */
 	Slice id;	 /* of its schema; a null if it has none */
+	const char *topic;
+	bool is_key;
+	bool was_wrapped; /* in Kafka Connect's object of a schema and a payload */
 
 	KnownSchema *schema;  /* or NULL */
 	const AvroType *type; /* or NULL */
 	const char *name;	  /* of its type, or NULL */
 
 	Typing typing;
-	Field json; /* if nested, it may not have been checked */
+	Field json;			/* if nested, it may not have been checked */
+	const Field *event; /* the change event that it is the row of, or NULL */
 } Document;
 
 extern Slice message_find_header(const Message *message, const char *name);
@@ -35,6 +39,7 @@ extern const char *document_open(Document *self, const Message *message, bool is
 extern const char *document_identify(Document *self, Schemas *schemas);
 extern const char *document_read_json(Document *self);
 extern const char *document_read_avro(Document *self);
+extern const char *document_unwrap(Document *self, Schemas *schemas);
 extern const char *document_check_size(Slice bytes);
 
 extern const char *document_explain(const Field *json);

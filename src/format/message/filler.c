@@ -5,13 +5,17 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
+#include "utils/typcache.h"
 
+#include "format/decimal.h"
 #include "format/json.h"
-#include "format/message/debezium.h"
+#include "format/message/adapt.h"
+#include "format/message/envelope.h"
 #include "format/message/filler.h"
-#include "format/message/guess.h"
+#include "format/message/placeholder.h"
 #include "format/message/shape.h"
 #include "format/message/translate.h"
 #include "format/utf8.h"
@@ -45,19 +49,27 @@ struct Filler
 	int width;
 	const bool *is_wanted;
 	Converter **converters;
+	Adapter **adapters;
+	bool *takes_plain; /* the column converts plain JSON as it stands */
 	Matcher *matcher;
 	ReaderField *reader;
 	int value_column; /* or -1 */
+	int key_column;	  /* or -1 */
 	HTAB *names;
 	const KnownName *name_at[KNOWN_POSITIONS];
 
 	/* Of the message. */
 	uint8 *givers;
+	int given_by_value; /* how many columns */
+	int given_by_key;
 	Bitmapset *unchanged;
+	bool has_stray_after; /* a field of a change event's matches no column */
+	bool is_marked_deleted;
 
 	/* Of the document. */
 	const Shape *shape;
 	bool is_key;
+	int mark_position; /* of the field DELETED_FIELD, or -1 */
 };
 
 /* The arguments must last as long as the filler. */
@@ -75,9 +87,16 @@ filler_create(const MessageOptions *options, TupleTableSlot *row, int width, con
 	self->width = width;
 	self->is_wanted = is_wanted;
 	self->converters = palloc(sizeof(Converter *) * width);
+	self->adapters = palloc(sizeof(Adapter *) * width);
+	self->takes_plain = palloc(sizeof(bool) * width);
 	for (int i = 0; i < width; i++)
+	{
 		self->converters[i] = converter_create(TupleDescAttr(desc, i)->atttypid,
 											   TupleDescAttr(desc, i)->atttypmod, &options->text);
+		self->adapters[i] = adapter_create(self->converters[i]);
+		self->takes_plain[i] = !adapter_is_needed(self->adapters[i], options);
+	}
+	self->key_column = message_key_column(options, desc, width);
 	self->matcher = matcher_create(list_truncate(column_names(desc), width));
 	self->reader = shape_parse_reader(options->reader, self->matcher);
 	self->value_column = matcher_find(self->matcher, VALUE_COLUMN, (int) strlen(VALUE_COLUMN));
@@ -92,7 +111,9 @@ filler_begin(Filler *self)
 {
 	memset(self->row->tts_isnull, true, sizeof(bool) * self->width);
 	memset(self->givers, GIVEN_BY_NONE, self->width);
+	self->given_by_value = self->given_by_key = 0;
 	self->unchanged = NULL;
+	self->has_stray_after = self->is_marked_deleted = false;
 }
 
 static int
@@ -120,14 +141,19 @@ match_name(Filler *self, int position, const char *name, int length)
 	return known->column;
 }
 
+static inline bool
+is_name(const char *name, int length, const char *other)
+{
+	return length == (int) strlen(other) && memcmp(name, other, length) == 0;
+}
+
 static void
 name_field(Field *field, int position, const char *name, int length, void *arg)
 {
 	Filler *self = arg;
 	const KnownName *known = position < KNOWN_POSITIONS ? self->name_at[position] : NULL;
 
-	if (self->is_key && length == (int) strlen(RECORD_FIELD) &&
-		memcmp(name, RECORD_FIELD, length) == 0)
+	if (self->is_key && is_name(name, length, RECORD_FIELD))
 		field->column = -1;
 	else if (self->shape != NULL)
 		field->column = self->shape->columns[position];
@@ -135,6 +161,11 @@ name_field(Field *field, int position, const char *name, int length, void *arg)
 		field->column = known->column;
 	else
 		field->column = match_name(self, position, name, length);
+
+	if (field->column < 0 && is_name(name, length, "after"))
+		self->has_stray_after = true;
+	else if (is_name(name, length, DELETED_FIELD))
+		self->mark_position = position;
 }
 
 static char *
@@ -168,103 +199,123 @@ store(Filler *self, int column, const Field *field)
 }
 
 static bool
-translate_field(const AvroType *type, Field *field)
+is_placeholder(const Filler *self, int column, const Field *field, const AvroType *type)
 {
-	StringInfoData text;
-
-	if (type->logical.kind == LOGICAL_NONE && type->kind != AVRO_BYTES && type->kind <= AVRO_STRING)
-		return true;
-	initStringInfo(&text);
-	if (!translate_value(type, field, BYTES_BASE64, false, &text))
+	/* In a json column the placeholder is a string, so a large object need not be taken apart. */
+	if (field->kind == FIELD_NESTED && !self->options->is_debezium &&
+		self->converters[column]->family == FAMILY_JSON)
 		return false;
-	json_set_field(field, text.data, text.len);
-	return true;
+	return placeholder_matches(field, type);
 }
 
-/* A string that holds JSON is the text of a json or text column, and describes any other value. */
-static void
-unwrap_json(const Converter *converter, Field *field)
-{
-	Field inner;
-
-	if (converter->family == FAMILY_JSON)
-		field->kind = FIELD_TEXT;
-	else if (converter->family != FAMILY_TEXT &&
-			 json_read(field->value, field->length, &inner, NULL))
-		*field = inner;
-}
-
-static bool
-note_if_unchanged(Filler *self, int column, const Field *field, const AvroType *type)
-{
-	if (!self->options->is_debezium || !debezium_is_placeholder(field, type))
-		return false;
-	self->unchanged = bms_add_member(self->unchanged, column);
-	return true;
-}
-
-/* Some forms of the placeholder show only before a translation, and some only after. */
+/* Without an envelope there is no column _unchanged, and a null would wipe out the value. */
 static const char *
-put_typed(Filler *self, int column, Field *field, Typing typing, const AvroType *type)
+put_unchanged(Filler *self, int column)
 {
-	const Converter *converter = self->converters[column];
-	const char *doubt = NULL;
+	if (self->options->is_debezium)
+		self->unchanged = bms_add_member(self->unchanged, column);
+	else if (self->is_wanted[column])
+		return psprintf("%s is an unchanged value of Debezium's, which needs envelope => "
+						"'debezium_flat'",
+						column_name(self, column));
+	return NULL;
+}
 
-	if (note_if_unchanged(self, column, field, type))
+/* The type is the one that the document's schema gives the field, or NULL. */
+static const char *
+put_adapted(Filler *self, int column, Field *field, const Document *document, const AvroType *type)
+{
+	Adapting state = {self->options, document->event};
+	Typing typing = document->typing;
+	bool is_nested = field->kind == FIELD_NESTED;
+
+	if (!self->is_wanted[column] && !(is_nested && self->options->is_debezium))
 		return NULL;
-	if (typing == TYPING_CONNECT && type != NULL && !translate_field(type, field))
-		return self->is_wanted[column] ? describe_misfit(self, column) : NULL;
-	if (typing == TYPING_GUESSED || (!self->options->is_debezium && self->options->timestamp_unit))
-		doubt = guess_field(converter, self->options, field);
-	if (doubt != NULL)
-		return self->is_wanted[column] ? psprintf("%s %s", column_name(self, column), doubt) : NULL;
-	if (typing != TYPING_AVRO && field->kind == FIELD_NESTED &&
-		note_if_unchanged(self, column, field, type))
-		return NULL;
-	if (type != NULL && type->logical.kind == LOGICAL_JSON && field->kind == FIELD_STRING)
-		unwrap_json(converter, field);
+	if ((typing == TYPING_CONNECT && type != NULL && !translate_field(type, field)) ||
+		!adapt_field(self->adapters[column], &state, typing, type, field))
+	{
+		if (!self->is_wanted[column])
+			return NULL;
+		return state.doubt ? psprintf("%s %s", column_name(self, column), state.doubt) :
+							 describe_misfit(self, column);
+	}
+
+	/* An array of decimals shows the placeholder only now. */
+	if (is_nested && typing != TYPING_AVRO && self->options->is_debezium &&
+		is_placeholder(self, column, field, type))
+		return put_unchanged(self, column);
 	return store(self, column, field);
+}
+
+static inline const char *
+put(Filler *self, int column, Field *field, const Document *document, const AvroType *type)
+{
+	if (placeholder_may_match(field) && is_placeholder(self, column, field, type))
+		return put_unchanged(self, column);
+	if (self->takes_plain[column] &&
+		(document->typing == TYPING_PLAIN || field->kind == FIELD_NUMBER) &&
+		(type == NULL || type->logical.kind == LOGICAL_NONE))
+		return store(self, column, field);
+	return put_adapted(self, column, field, document, type);
+}
+
+/*
+ * Read the mark that Debezium puts on a flat row.  Its name also matches a column "deleted", which
+ * it fills only if the row has no field of its own for that.
+ */
+static void
+read_mark(Filler *self, Record *record)
+{
+	Field *mark = &record->fields[self->mark_position];
+
+	self->is_marked_deleted = field_is(mark, "true");
+	for (int i = 0; i < record->count; i++)
+	{
+		if (i != self->mark_position && record->fields[i].column == mark->column)
+			mark->column = -1;
+	}
 }
 
 /* The document must be an object.  Call in a short-lived memory context. */
 const char *
-filler_put_fields(Filler *self, const Document *document, bool is_key)
+filler_put_fields(Filler *self, const Document *document)
 {
+	bool is_key = document->is_key;
 	Giver giver = is_key ? GIVEN_BY_KEY : GIVEN_BY_VALUE;
-	Typing typing = document->typing;
-	bool is_plain = !self->options->is_debezium && self->options->timestamp_unit == 0;
 	const Shape *shape =
 		avro_has_fields(document->type) ?
 			shape_find(document->schema, document->type, self->matcher, self->reader) :
 			NULL;
 	Record record = record_create();
 	const char *fault = NULL;
+	int given = 0;
 
 	self->is_key = is_key;
-	self->shape = typing == TYPING_AVRO ? shape : NULL;
+	self->shape = document->typing == TYPING_AVRO ? shape : NULL;
+	self->mark_position = -1;
 	if (!json_split(document->json.json, document->json.json_length, &record, name_field, self,
 					NULL))
 		return document_explain(&document->json);
+	if (self->mark_position >= 0 && !is_key && document->event == NULL)
+		read_mark(self, &record);
 	for (int i = 0; i < record.count && fault == NULL; i++)
 	{
 		Field *field = &record.fields[i];
 		int column = field->column;
-		const AvroType *type;
 
 		if (column < 0 || (is_key && self->givers[column] == GIVEN_BY_VALUE))
 			continue;
 		if (self->givers[column] == giver)
 			return psprintf("%s is given twice", column_name(self, column));
 		self->givers[column] = giver;
-		type = shape ? shape->types[column] : NULL;
-		fault = is_plain && (type == NULL || type->logical.kind != LOGICAL_JSON) ?
-					store(self, column, field) :
-					put_typed(self, column, field, typing, type);
+		given++;
+		fault = put(self, column, field, document, shape ? shape->types[column] : NULL);
 	}
+	*(is_key ? &self->given_by_key : &self->given_by_value) = given;
 	return fault;
 }
 
-/* Put all of a value of Avro in the one column for it. */
+/* Put all of a value that has a schema, but no fields, in the one column for it. */
 const char *
 filler_put_whole(Filler *self, const Document *document)
 {
@@ -273,7 +324,99 @@ filler_put_whole(Filler *self, const Document *document)
 	if (self->value_column < 0)
 		return "it is not a record, and there is no column named value";
 	self->givers[self->value_column] = GIVEN_BY_VALUE;
-	return put_typed(self, self->value_column, &field, TYPING_AVRO, document->type);
+	self->given_by_value = 1;
+	return put(self, self->value_column, &field, document, document->type);
+}
+
+/* An integer or a UUID, as Kafka's serializers write them; or the bytes themselves. */
+static const char *
+read_binary_key(const Filler *self, Slice key, Field *field)
+{
+	const Converter *converter = self->converters[self->key_column];
+	Logical logical = {converter->type == UUIDOID ? LOGICAL_UUID : LOGICAL_NONE};
+	StringInfoData json;
+
+	initStringInfo(&json);
+	if (converter->family == FAMILY_INTEGER)
+	{
+		if (key.length != sizeof(int16) && key.length != sizeof(int32) &&
+			key.length != sizeof(int64))
+			return describe_misfit(self, self->key_column);
+		(void) decimal_to_text(&json, key.data, key.length, 0);
+	}
+	else
+		(void) logical_put_bytes(&json, &logical, key.data, key.length);
+	json_set_field(field, json.data, json.len);
+	return NULL;
+}
+
+static const char *
+put_plain_key(Filler *self, const Document *key, Slice bytes)
+{
+	const Converter *converter = self->converters[self->key_column];
+	Field field = key->json;
+	const char *fault;
+
+	if (field.json != NULL)
+		return put(self, self->key_column, &field, key, key->type);
+	if (converter->type == BYTEAOID ||
+		(self->options->key_format == MESSAGE_BYTES &&
+		 (converter->family == FAMILY_INTEGER || converter->type == UUIDOID)))
+		fault = read_binary_key(self, bytes, &field);
+	else if ((fault = utf8_to_server(&bytes.data, &bytes.length)) != NULL)
+		return psprintf("it %s", fault);
+	else
+		field = (Field){FIELD_TEXT, .value = bytes.data, .length = bytes.length};
+	return fault ? fault : store(self, self->key_column, &field);
+}
+
+/*
+ * Put a key that has no fields in key_column.  The document has no JSON unless the bytes were
+ * decoded.  The value must agree with the key, or the key's tombstone would miss the row.
+ */
+const char *
+filler_put_key(Filler *self, const Document *key, Slice bytes)
+{
+	int column = self->key_column;
+	Form_pg_attribute attribute = TupleDescAttr(self->row->tts_tupleDescriptor, column);
+	bool has_value = !self->row->tts_isnull[column];
+	Datum value = self->row->tts_values[column];
+	const char *fault = put_plain_key(self, key, bytes);
+	TypeCacheEntry *type;
+
+	if (self->givers[column] == GIVEN_BY_NONE)
+	{
+		self->givers[column] = GIVEN_BY_KEY;
+		self->given_by_key = 1;
+	}
+	if (fault != NULL || !has_value)
+		return fault;
+	type = lookup_type_cache(attribute->atttypid, TYPECACHE_EQ_OPR_FINFO);
+	if (self->row->tts_isnull[column] ||
+		(OidIsValid(type->eq_opr) &&
+		 !DatumGetBool(FunctionCall2Coll(&type->eq_opr_finfo, attribute->attcollation, value,
+										 self->row->tts_values[column]))))
+		return psprintf("%s differs from that in its value", column_name(self, column));
+	return NULL;
+}
+
+/* Call once the value and the key have been put.  A row that owes nothing to its value is none. */
+const char *
+filler_check_match(const Filler *self, const Document *value)
+{
+	bool is_full = self->given_by_value + self->given_by_key == self->width;
+
+	if (self->has_stray_after && (!is_full || self->given_by_value == 0) && value->event == NULL &&
+		envelope_is_event(&value->json))
+		return "it is a change event, which needs envelope => 'debezium'";
+	return is_full || self->given_by_value > 0 ? NULL : "it has no field that matches a column";
+}
+
+/* Had the value Debezium's mark of a deleted row? */
+bool
+filler_is_marked_deleted(const Filler *self)
+{
+	return self->is_marked_deleted;
 }
 
 /* Put UTF-8 in the first column. */
@@ -294,7 +437,11 @@ filler_put_defaults(Filler *self)
 	for (int i = 0; i < self->width && fault == NULL; i++)
 	{
 		if (self->givers[i] == GIVEN_BY_NONE && self->reader[i].fallback.json != NULL)
-			fault = store(self, i, &self->reader[i].fallback);
+		{
+			Field field = self->reader[i].fallback;
+
+			fault = put_adapted(self, i, &field, &(Document){.typing = TYPING_AVRO}, NULL);
+		}
 	}
 	return fault;
 }

@@ -13,11 +13,14 @@ extern Filler *filler_create(const MessageOptions *options, TupleTableSlot *row,
 extern void filler_begin(Filler *self);
 
 /* These return NULL, or a phrase that says what is wrong. */
-extern const char *filler_put_fields(Filler *self, const Document *document, bool is_key);
+extern const char *filler_put_fields(Filler *self, const Document *document);
+extern const char *filler_put_key(Filler *self, const Document *key, Slice bytes);
 extern const char *filler_put_whole(Filler *self, const Document *document);
 extern const char *filler_put_text(Filler *self, Slice text);
 extern const char *filler_put_defaults(Filler *self);
+extern const char *filler_check_match(const Filler *self, const Document *value);
 
+extern bool filler_is_marked_deleted(const Filler *self);
 extern List *filler_unchanged(const Filler *self);
 
 #endif

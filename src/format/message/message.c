@@ -8,15 +8,29 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "common/string.h"
 #include "utils/jsonb.h"
 #include "utils/timestamp.h"
 
 #include "format/input.h"
 #include "format/json.h"
+#include "format/message/envelope.h"
 #include "format/message/extras.h"
 #include "format/message/filler.h"
 #include "format/utf8.h"
+#include "util/desc.h"
+
+#define UNTYPED "it is of no known record type"
+
+/* A change event whose type is known.  The tombstone that follows a delete does not say its own. */
+typedef struct TypedEvent
+{
+	int32 partition;
+	int64 offset;
+	uint32 key_hash;
+	char record[3 * NAMEDATALEN]; /* empty if there has been none */
+} TypedEvent;
 
 struct MessageDecoder
 {
@@ -24,6 +38,10 @@ struct MessageDecoder
 	TupleTableSlot *row;
 	bool *is_wanted;
 	bool has_only_value; /* its one column has the name for what has no fields */
+	bool has_payload;	 /* a column has the name of that member of Kafka Connect's wrapper */
+	bool keeps_wrapper;	 /* the columns are those of the wrapper itself */
+	bool reads_keys;	 /* of all messages, and not only of tombstones */
+	TypedEvent last_event;
 	Schemas schemas;
 	Filler *filler;
 	Extras extras;
@@ -39,6 +57,12 @@ typedef struct Decoding
 	ChangeEvent event;
 } Decoding;
 
+static bool
+has_fields(MessageFormat format)
+{
+	return format == MESSAGE_JSON || format == MESSAGE_AVRO;
+}
+
 /* The decoder lasts as long as the current memory context. */
 MessageDecoder *
 message_decoder_create(const MessageOptions *options, TupleDesc desc, const Bitmapset *wanted,
@@ -49,6 +73,7 @@ message_decoder_create(const MessageOptions *options, TupleDesc desc, const Bitm
 
 	self->options = *options;
 	self->options.record = options->record ? pstrdup(options->record) : NULL;
+	self->options.key_column = options->key_column ? pstrdup(options->key_column) : NULL;
 	self->options.text.is_of_message = true;
 	self->row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	self->is_wanted = palloc(sizeof(bool) * desc->natts);
@@ -56,16 +81,13 @@ message_decoder_create(const MessageOptions *options, TupleDesc desc, const Bitm
 		self->is_wanted[i] = bms_is_member(0, wanted) || bms_is_member(i + 1, wanted);
 	self->has_only_value =
 		width == 1 && strcmp(NameStr(TupleDescAttr(desc, 0)->attname), VALUE_COLUMN) == 0;
+	self->has_payload = !options->is_debezium && column_index(desc, "payload") >= 0;
+	self->keeps_wrapper = self->has_payload && width == 1 + (column_index(desc, "schema") >= 0);
+	self->reads_keys = has_fields(options->key_format) || options->key_column != NULL;
 	schemas_init(&self->schemas, finder, arg);
 	self->filler = filler_create(&self->options, self->row, width, self->is_wanted);
 	self->extras = extras_create(self->row, self->is_wanted, width);
 	return self;
-}
-
-static bool
-has_fields(MessageFormat format)
-{
-	return format == MESSAGE_JSON || format == MESSAGE_AVRO;
 }
 
 static bool
@@ -83,8 +105,7 @@ set_type(const MessageDecoder *self, Decoding *decoding, const char *name, bool 
 	decoding->record = name;
 	decoding->is_other =
 		wanted != NULL &&
-		(name == NULL ||
-		 (is_of_schema ? !message_is_of_type(&self->options, name) : strcmp(name, wanted) != 0));
+		(is_of_schema ? !message_is_of_type(&self->options, name) : strcmp(name, wanted) != 0);
 }
 
 static const char *
@@ -121,6 +142,25 @@ read_document(Document *document, MessageFormat format)
 	return format == MESSAGE_AVRO ? document_read_avro(document) : document_read_json(document);
 }
 
+/* The same, and go on to the payload of Kafka Connect's wrapper. */
+static const char *
+read_payload(MessageDecoder *self, Document *document, MessageFormat format)
+{
+	const char *fault = read_document(document, format);
+
+	if (fault != NULL || format == MESSAGE_AVRO)
+		return fault;
+	if (self->options.is_debezium)
+		document->typing = TYPING_BY_COLUMN;
+	if (document->is_key)
+		return document_unwrap(document, &self->schemas);
+	if (!self->keeps_wrapper)
+		fault = document_unwrap(document, &self->schemas);
+
+	/* A row may have a payload and a schema of its own. */
+	return self->has_payload ? NULL : fault;
+}
+
 /* No schema has the number 0, whereas a small binary integer starts as if it had. */
 static bool
 looks_registered(const MessageDecoder *self, const Document *key)
@@ -145,15 +185,19 @@ open_key(MessageDecoder *self, const Decoding *decoding, Document *key)
 		fault = document_identify(key, &self->schemas);
 		format = key->type ? MESSAGE_AVRO : MESSAGE_JSON;
 	}
-	if (fault != NULL || (fault = read_document(key, format)) != NULL)
+	if (fault != NULL || (fault = read_payload(self, key, format)) != NULL)
 		return fault;
+
+	/* A bare key such as 7 or "a" is text, unless key_format says that it is JSON. */
+	if (format == MESSAGE_UNKNOWN && !key->was_wrapped && !json_is_object(&key->json))
+		return "it is not a JSON object";
 	if (!json_read(key->json.json, key->json.json_length, &checked, NULL))
 		return document_explain(&key->json);
 	key->json = checked;
-	return self->options.is_debezium ? debezium_unwrap_key(key, &self->schemas) : NULL;
+	return NULL;
 }
 
-/* A key that is not to be read, or that only looked readable, is left a null. */
+/* A key that is not to be decoded, or that only looked as if it could be, is left without JSON. */
 static const char *
 read_key(MessageDecoder *self, const Decoding *decoding, Document *key)
 {
@@ -169,13 +213,17 @@ read_key(MessageDecoder *self, const Decoding *decoding, Document *key)
 }
 
 static const char *
-put_key(MessageDecoder *self, const Document *key)
+put_key(MessageDecoder *self, const Decoding *decoding, const Document *key)
 {
-	const char *fault;
+	Slice bytes = decoding->message->key;
+	const char *fault = NULL;
 
-	if (!has_fields(self->options.format) || !json_is_object(&key->json))
+	if (!has_fields(self->options.format) || bytes.data == NULL)
 		return NULL;
-	fault = filler_put_fields(self->filler, key, true);
+	if (json_is_object(&key->json))
+		fault = filler_put_fields(self->filler, key);
+	else if (self->options.key_column != NULL && (fault = document_check_size(bytes)) == NULL)
+		fault = filler_put_key(self->filler, key, bytes);
 	return fault ? psprintf("in its key, %s", fault) : NULL;
 }
 
@@ -185,7 +233,7 @@ read_and_put_key(MessageDecoder *self, const Decoding *decoding)
 	Document key;
 	const char *fault = read_key(self, decoding, &key);
 
-	return fault ? fault : put_key(self, &key);
+	return fault ? fault : put_key(self, decoding, &key);
 }
 
 static const char *
@@ -203,16 +251,64 @@ without_key_suffix(const char *name)
 	return name;
 }
 
+static uint32
+hash_key(const Message *message)
+{
+	return message->key.data ? hash_bytes((const uint8 *) message->key.data, message->key.length) :
+							   0;
+}
+
+static bool
+follows_last_event(const MessageDecoder *self, const Message *message)
+{
+	const TypedEvent *last = &self->last_event;
+
+	return *last->record != '\0' && message->partition == last->partition &&
+		   message->offset == last->offset + 1 && hash_key(message) == last->key_hash;
+}
+
+/* A record may go by several names.  Take this one, unless it is NULL or another has matched. */
+static void
+try_type(const MessageDecoder *self, Decoding *decoding, const char *name)
+{
+	if (name != NULL && (decoding->record == NULL || decoding->is_other))
+		set_type(self, decoding, name, true);
+}
+
 static void
 set_type_by_key(const MessageDecoder *self, Decoding *decoding, const Document *key)
 {
-	static const char *const names[] = {RECORD_FIELD};
-	Field name;
+	static const char *const names[] = {RECORD_FIELD, ROUTED_TABLE_FIELD};
+	Field members[lengthof(names)];
 
-	if (json_pick(&key->json, names, 1, &name) && name.kind == FIELD_STRING)
-		set_type(self, decoding, json_string(&name), false);
-	else if (without_key_suffix(key->name) != NULL)
-		set_type(self, decoding, without_key_suffix(key->name), true);
+	(void) json_pick(&key->json, names, lengthof(names), members);
+	if (members[0].kind == FIELD_STRING)
+	{
+		set_type(self, decoding, json_string(&members[0]), false);
+		return;
+	}
+	try_type(self, decoding, without_key_suffix(key->name));
+	try_type(self, decoding, json_string(&members[1]));
+	if (follows_last_event(self, decoding->message))
+		try_type(self, decoding, self->last_event.record);
+}
+
+/* A change event names its table, whatever topic it was routed to and its schema named for. */
+static void
+set_type_by_event(MessageDecoder *self, Decoding *decoding, const Document *value)
+{
+	const Message *message = decoding->message;
+	TypedEvent *last = &self->last_event;
+
+	if (decoding->record == NULL || decoding->is_other)
+		try_type(self, decoding, envelope_table(&value->json));
+	if (self->options.record == NULL || decoding->record == NULL ||
+		strlen(decoding->record) >= sizeof(last->record))
+		return;
+	last->partition = message->partition;
+	last->offset = message->offset;
+	last->key_hash = hash_key(message);
+	strlcpy(last->record, decoding->record, sizeof(last->record));
 }
 
 static const char *
@@ -233,17 +329,19 @@ decode_tombstone(MessageDecoder *self, Decoding *decoding, const LogPlace *place
 	decoding->event = (ChangeEvent){.op = DEBEZIUM_DELETE, .has_position = true, .place = *place};
 	if (place->at == 0)
 		TIMESTAMP_NOBEGIN(decoding->event.place.at);
-	return decoding->is_other ? NULL : put_key(self, &key);
+	return decoding->is_other ? NULL : put_key(self, decoding, &key);
 }
 
 static const char *
 put_row(MessageDecoder *self, const Decoding *decoding, const Document *row, bool is_whole)
 {
-	const char *fault = is_whole ? filler_put_whole(self->filler, row) :
-								   filler_put_fields(self->filler, row, false);
+	const char *fault =
+		is_whole ? filler_put_whole(self->filler, row) : filler_put_fields(self->filler, row);
 
-	if (fault == NULL && has_fields(self->options.key_format))
+	if (fault == NULL && self->reads_keys)
 		fault = read_and_put_key(self, decoding);
+	if (fault == NULL)
+		fault = filler_check_match(self->filler, row);
 	return fault == NULL && row->typing == TYPING_AVRO ? filler_put_defaults(self->filler) : fault;
 }
 
@@ -251,10 +349,9 @@ static const char *
 decode_event(MessageDecoder *self, Decoding *decoding, const Document *value, LogPlace *place)
 {
 	ChangeEvent *event = &decoding->event;
-	const char *fault = debezium_read_event(value, &self->schemas, event);
+	const char *fault = debezium_read_event(value, event);
 
-	if (event->is_tombstone)
-		return decode_tombstone(self, decoding, place);
+	event->row.event = &value->json;
 	debezium_advance(place, event);
 	if (fault != NULL || event->op == DEBEZIUM_TRUNCATE)
 		return fault;
@@ -267,27 +364,82 @@ decode_event(MessageDecoder *self, Decoding *decoding, const Document *value, Lo
 static bool
 is_taken_whole(const MessageDecoder *self, const Document *value)
 {
+	if (value->typing == TYPING_CONNECT)
+		return !json_is_object(&value->json);
 	return value->typing == TYPING_AVRO &&
 		   (!avro_has_fields(value->type) ||
 			(self->has_only_value && self->options.record == NULL &&
 			 avro_without_null(value->schema->root)->kind == AVRO_UNION));
 }
 
+/* A row without an event.  Debezium's does not say whether it was inserted or updated. */
+static const char *
+decode_row(MessageDecoder *self, Decoding *decoding, const Document *value)
+{
+	const char *fault = put_row(self, decoding, value, is_taken_whole(self, value));
+
+	decoding->is_deleted = filler_is_marked_deleted(self->filler);
+	if (self->options.is_flat)
+		decoding->event = (ChangeEvent){.op = decoding->is_deleted ? DEBEZIUM_DELETE : 'u'};
+	return fault;
+}
+
+/* Find the value's type if that is needed, and its JSON unless it is known to be of another. */
+static const char *
+read_value(MessageDecoder *self, Decoding *decoding, Document *value)
+{
+	bool has_events = self->options.is_debezium && !self->options.is_flat;
+	bool finds_type = needs_type(self, decoding);
+	const char *fault = document_open(value, decoding->message, false);
+
+	if (fault != NULL || (fault = identify(self, decoding, value, self->options.format)) != NULL)
+		return fault;
+	if (finds_type)
+		try_type(self, decoding, value->name);
+	if (decoding->is_other && !has_events)
+		return NULL;
+	if ((fault = read_payload(self, value, self->options.format)) != NULL)
+		return decoding->is_other ? NULL : fault;
+	if (finds_type && value->was_wrapped)
+		try_type(self, decoding, value->name);
+	if (finds_type && has_events)
+		set_type_by_event(self, decoding, value);
+	return NULL;
+}
+
+/* Kafka Connect writes a null that has a schema, as a flattened delete does, as JSON's null. */
+static bool
+stands_for_tombstone(const MessageDecoder *self, const Document *value)
+{
+	const Field *json = &value->json;
+
+	return (value->was_wrapped || self->options.is_debezium) &&
+		   json->json_length == (int) strlen("null") &&
+		   memcmp(json->json, "null", json->json_length) == 0;
+}
+
 static const char *
 decode_fields(MessageDecoder *self, Decoding *decoding, LogPlace *place)
 {
 	Document value;
-	const char *fault = document_open(&value, decoding->message, false);
+	const char *fault = read_value(self, decoding, &value);
 
-	if (fault != NULL || (fault = identify(self, decoding, &value, self->options.format)) != NULL)
+	if (fault != NULL || decoding->is_other)
 		return fault;
-	if (needs_type(self, decoding))
-		set_type(self, decoding, value.name, true);
-	if (decoding->is_other || (fault = read_document(&value, self->options.format)) != NULL)
+	if (stands_for_tombstone(self, &value))
+		return decode_tombstone(self, decoding, place);
+	if (decoding->record == NULL && self->options.record != NULL)
+		fault = UNTYPED;
+	else if (self->options.is_debezium && !self->options.is_flat)
+		fault = decode_event(self, decoding, &value, place);
+	else
+		fault = decode_row(self, decoding, &value);
+
+	/* Debezium also sends messages that are about no row, and nothing is lost with them. */
+	if (fault == NULL || !self->options.is_debezium || !envelope_is_notice(&value.json))
 		return fault;
-	return self->options.is_debezium ?
-			   decode_event(self, decoding, &value, place) :
-			   put_row(self, decoding, &value, is_taken_whole(self, &value));
+	decoding->is_other = true;
+	return NULL;
 }
 
 static const char *
@@ -296,10 +448,8 @@ decode_whole(MessageDecoder *self, Decoding *decoding)
 	Slice value = decoding->message->value;
 	const char *fault;
 
-	if (decoding->record == NULL)
-		set_type(self, decoding, NULL, false);
-	if (decoding->is_other)
-		return NULL;
+	if (decoding->record == NULL && self->options.record != NULL)
+		return UNTYPED;
 	if ((fault = document_check_size(value)) != NULL)
 		return fault;
 	if (self->options.format == MESSAGE_TEXT)
@@ -309,9 +459,7 @@ decode_whole(MessageDecoder *self, Decoding *decoding)
 		self->row->tts_values[0] = slice_to_bytea(value);
 		self->row->tts_isnull[0] = false;
 	}
-	return fault == NULL && has_fields(self->options.key_format) ?
-			   read_and_put_key(self, decoding) :
-			   fault;
+	return fault == NULL && self->reads_keys ? read_and_put_key(self, decoding) : fault;
 }
 
 static const char *

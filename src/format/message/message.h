@@ -48,13 +48,26 @@ typedef enum MessageFormat
 	MESSAGE_BYTES
 } MessageFormat;
 
+/* How a string that no schema describes holds a decimal, or bytes. */
+typedef enum WireEncoding
+{
+	WIRE_UNSTATED,
+	WIRE_TEXT,
+	WIRE_BASE64,
+	WIRE_HEX
+} WireEncoding;
+
 typedef struct MessageOptions
 {
 	MessageFormat format;
 	MessageFormat key_format; /* if unknown, each key is taken as it looks */
+	const char *key_column;	  /* that a key without fields fills, or NULL */
 	bool is_debezium;
+	bool is_flat; /* Debezium's rows come without their events, and so without positions */
+	WireEncoding decimal_encoding;
+	WireEncoding binary_encoding;
 	const char *record;	  /* the one type to keep, or NULL */
-	int64 timestamp_unit; /* how many to a second, if an event has no schema; or 0 */
+	int64 timestamp_unit; /* how many to a second, where no schema says; or 0 */
 	const char *reader;	  /* as message_own_columns() gave it, or NULL */
 	FormatOptions text;	  /* for numbers and dates within strings */
 } MessageOptions;
@@ -75,10 +88,10 @@ typedef struct RegisteredSchema
 } RegisteredSchema;
 
 /*
- * Finds a schema by its number in decimal, or by its GUID.  It returns NULL if there is no such
- * schema, and raises an error if it cannot tell.
+ * Finds a schema by its number in decimal, or by its GUID, and by the subject that it is likely to
+ * be under.  It returns NULL if there is no such schema, and raises an error if it cannot tell.
  */
-typedef const RegisteredSchema *(*SchemaFinder)(const char *id, void *arg);
+typedef const RegisteredSchema *(*SchemaFinder)(const char *id, const char *subject, void *arg);
 
 /* How far a partition's change events had come, which its tombstones do not say. */
 typedef struct LogPlace
@@ -98,6 +111,7 @@ typedef struct MessageDecoder MessageDecoder;
 
 extern bool message_options_set(MessageOptions *options, const char *name, const char *value);
 extern void message_options_check(const MessageOptions *options);
+extern int message_key_column(const MessageOptions *options, TupleDesc desc, int width);
 extern bool message_is_of_type(const MessageOptions *options, const char *schema_name);
 
 extern TupleDesc message_own_columns(const MessageOptions *options, const RegisteredSchema *schema,

@@ -51,11 +51,12 @@ schemas_describe_id(Slice id)
 }
 
 static KnownSchema *
-recall(const Schemas *self, Slice key)
+recall(const Schemas *self, Slice key, bool is_of_keys)
 {
 	foreach_ptr(KnownSchema, schema, self->known)
 	{
-		if (schema->key.length == key.length && memcmp(schema->key.data, key.data, key.length) == 0)
+		if (schema->key.length == key.length && schema->is_of_keys == is_of_keys &&
+			memcmp(schema->key.data, key.data, key.length) == 0)
 			return schema;
 	}
 	return NULL;
@@ -101,11 +102,11 @@ read_title(const char *text)
 			   NULL;
 }
 
-/* By a well-formed id.  NULL if the registry has no such schema. */
+/* By a well-formed id, and always for the same topic.  NULL if the registry has no such schema. */
 KnownSchema *
-schemas_find(Schemas *self, Slice id)
+schemas_find(Schemas *self, Slice id, const char *topic, bool is_of_keys)
 {
-	KnownSchema *schema = recall(self, id);
+	KnownSchema *schema = recall(self, id, is_of_keys);
 	const RegisteredSchema *registered;
 	char *fault;
 
@@ -115,10 +116,13 @@ schemas_find(Schemas *self, Slice id)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot read Avro without a schema registry"),
 				errhint("Give the server the option \"schema.registry.url\"."));
-	if ((registered = self->finder(schemas_describe_id(id), self->arg)) == NULL)
+	registered = self->finder(schemas_describe_id(id),
+							  psprintf("%s-%s", topic, is_of_keys ? "key" : "value"), self->arg);
+	if (registered == NULL)
 		return NULL;
 
 	schema = begin_schema(id);
+	schema->is_of_keys = is_of_keys;
 	schema->id = schemas_describe_id(id);
 	schema->type = registered->type;
 	if (schema->type == SCHEMA_PROTOBUF)
@@ -135,7 +139,7 @@ KnownSchema *
 schemas_find_connect(Schemas *self, const Field *json)
 {
 	Slice text = {json->json, json->json_length};
-	KnownSchema *schema = recall(self, text);
+	KnownSchema *schema = recall(self, text, false);
 
 	if (schema != NULL)
 		return schema;

@@ -15,8 +15,9 @@
 
 typedef struct KnownSchema
 {
-	Slice key;		/* its id, or the text of one of Kafka Connect's */
-	const char *id; /* for users to see */
+	Slice key;		 /* its id, or the text of one of Kafka Connect's */
+	bool is_of_keys; /* a registry may give one id to two schemas under different subjects */
+	const char *id;	 /* for users to see */
 	SchemaType type;
 	const char *title;	  /* of a JSON Schema, or NULL */
 	const AvroType *root; /* unless it is a JSON Schema or has a fault */
@@ -37,7 +38,7 @@ typedef struct Schemas
 extern void schemas_init(Schemas *self, SchemaFinder finder, void *arg);
 extern void schemas_trim(Schemas *self);
 extern char *schemas_describe_id(Slice id);
-extern KnownSchema *schemas_find(Schemas *self, Slice id);
+extern KnownSchema *schemas_find(Schemas *self, Slice id, const char *topic, bool is_of_keys);
 extern KnownSchema *schemas_find_connect(Schemas *self, const Field *json);
 
 #endif

@@ -123,7 +123,7 @@ assign(Shape *shape, int position, int column)
 
 	CHECK_FOR_INTERRUPTS();
 	shape->columns[position] = column;
-	if (column >= 0)
+	if (column >= 0 && shape->types[column] == NULL)
 		shape->types[column] = avro_without_null(field->type);
 }
 

@@ -8,24 +8,73 @@
 
 #include "common/base64.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 
 #include "format/bounds.h"
 #include "format/decimal.h"
 #include "format/json.h"
 #include "format/message/translate.h"
 #include "format/number.h"
+#include "util/names.h"
 
 /* False unless it is a string of base64. */
 bool
 translate_base64(const Field *field, Slice *bytes)
 {
 	int room = pg_b64_dec_len(field->length);
-	void *data = palloc(room);
+	void *data;
 
 	if (field->kind != FIELD_STRING)
 		return false;
+	data = palloc(room);
 	*bytes = (Slice){data, pg_b64_decode(field->value, field->length, data, room)};
 	return bytes->length >= 0;
+}
+
+/* False unless the text is pairs of hexadecimal digits. */
+bool
+translate_hex(const char *text, int length, Slice *bytes)
+{
+	char *data;
+
+	for (int i = 0; i < length; i++)
+	{
+		if (!isxdigit((uint8) text[i]))
+			return false;
+	}
+	if (length % 2 != 0)
+		return false;
+	data = palloc(length / 2);
+	*bytes = (Slice){data, (int) hex_decode(text, length, data)};
+	return true;
+}
+
+/* The bytes of a string in UTF-8, also of one that has the zero bytes which text cannot hold. */
+bool
+translate_utf8(const Field *field, Slice *bytes)
+{
+	const char *at;
+	char *data;
+
+	if (field->kind != FIELD_STRING && field->kind != FIELD_UNREADABLE)
+		return false;
+	at = string_as_utf8(pnstrdup(field->value, field->length));
+	*bytes = (Slice){at, (int) strlen(at)};
+	if (field->kind == FIELD_STRING)
+		return true;
+
+	/* The value of an unreadable field still has its escapes. */
+	*bytes = (Slice){data = palloc(bytes->length), 0};
+	while (*at != '\0')
+	{
+		bool is_escape = *at == '\\';
+		pg_wchar code = is_escape ? json_take_escape(&at) : (uint8) *at++;
+
+		if (is_escape && code >= 0x80)
+			return false;
+		data[bytes->length++] = (char) code;
+	}
+	return true;
 }
 
 static bool
@@ -146,5 +195,22 @@ translate_value(const AvroType *type, const Field *field, BytesStyle style, bool
 		logical_put_string(out, &type->logical, field->value, field->length, is_element);
 	else
 		appendBinaryStringInfo(out, field->json, field->json_length);
+	return true;
+}
+
+/* Translate a field of Kafka Connect's JSON in place.  False if it does not fit its type. */
+bool
+translate_field(const AvroType *type, Field *field)
+{
+	StringInfoData text;
+
+	/* Most values stand as they are. */
+	if (type->logical.kind == LOGICAL_NONE && type->kind != AVRO_BYTES &&
+		type->kind <= AVRO_STRING && !logical_is_bytes(field))
+		return true;
+	initStringInfo(&text);
+	if (!translate_value(type, field, BYTES_BASE64, false, &text))
+		return false;
+	json_set_field(field, text.data, text.len);
 	return true;
 }

@@ -14,6 +14,9 @@ typedef enum BytesStyle
 } BytesStyle;
 
 extern bool translate_base64(const Field *field, Slice *bytes);
+extern bool translate_hex(const char *text, int length, Slice *bytes);
+extern bool translate_utf8(const Field *field, Slice *bytes);
+extern bool translate_field(const AvroType *type, Field *field);
 extern bool translate_value(const AvroType *type, const Field *field, BytesStyle style,
 							bool is_element, StringInfo out);
 

@@ -62,7 +62,9 @@ translate_type(TypeName *name)
 	return name;
 }
 
-/* A value that does not fit is null, which a domain may forbid.  The others drop part of a value.
+/*
+ * A value that does not fit is null, which a domain may forbid.  The others drop part of a value,
+ * though a message's money is checked for that.
  */
 static void
 check_type(const ColumnDef *column, Oid type, const char *function)
@@ -71,7 +73,8 @@ check_type(const ColumnDef *column, Oid type, const char *function)
 		OidIsValid(get_element_type(type)) && type != NAMEOID ? get_element_type(type) : type;
 
 	if (get_typtype(inner) == TYPTYPE_DOMAIN || get_typtype(type) == TYPTYPE_PSEUDO ||
-		inner == MONEYOID || inner == NAMEOID || inner == CHAROID)
+		(inner == MONEYOID && strcmp(function, "read_kafka") != 0) || inner == NAMEOID ||
+		inner == CHAROID)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("cannot read column \"%s\" of %s as type %s", column->colname, function,

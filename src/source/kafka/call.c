@@ -110,12 +110,11 @@ set_option(KafkaCall *call, const char *name, const char *value)
 			option_refuse(name, value, "Use 'quarantine' or 'fail'.");
 	}
 	else if (!message_options_set(&call->message, name, value))
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("unrecognized option of " READ_KAFKA ": %s", name),
-			errhint("The options are server, topics, format, key_format, schema, envelope, record, "
-					"starting_offsets, partitions, on_error, timestamp_unit, date_format and "
-					"decimal_separator."));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unrecognized option of " READ_KAFKA ": %s", name),
+				errhint("The options are server, topics, format, key_format, key_column, schema, "
+						"envelope, record, starting_offsets, partitions, on_error, timestamp_unit, "
+						"decimal_encoding, binary_encoding, date_format and decimal_separator."));
 }
 
 /* The options are names and values in turn.  The caller sets the last two fields. */

@@ -71,7 +71,8 @@ keep_earlier_columns(const KafkaCall *call, TupleDesc desc, const char *previous
 	{
 		if (old->message.reader != NULL && strings_equal(old->topics, call->topics) &&
 			string_equal(old->message.record, call->message.record) &&
-			old->message.is_debezium == call->message.is_debezium)
+			(old->message.is_debezium && !old->message.is_flat) ==
+				(call->message.is_debezium && !call->message.is_flat))
 			return columns_merge(
 				columns_first(old->desc, message_check_columns(old->desc, &old->message)), desc);
 	}
@@ -124,6 +125,7 @@ rewrite_read_kafka(ParseState *state, const FuncCall *written, const RangeFuncti
 							errhint("Read it into a streaming table, and define views on that."),
 				parser_errposition(state, written->location));
 	desc = find_columns(call, &arguments, item->coldeflist, previous);
+	(void) message_key_column(&call->message, desc, desc->natts);
 	return call_make(written, item,
 					 list_make2(arguments.first,
 								value_to_text(strings_to_array(arguments.options), TEXTARRAYOID)),

@@ -5,12 +5,15 @@
 #   $registry->stop, ->start                       # it keeps its schemas and its port
 #   $registry->fail_with(50001)                    # answer everything with this error; undef ends it
 #   $registry->hang(1)                             # accept requests but do not answer, until hang(0)
+#   $registry->act_old(1)                          # know no GUIDs, and find an id only under its own subjects
 #   $registry->requests                            # ('GET /schemas/ids/1', ...) since the last call
 #
 # These work while it is stopped:
 #
 #   my $id = $registry->register($subject, $schema);    # JSON text or a structure; further options:
 #       references => [ { name => ..., subject => ..., version => 1 } ], type => 'PROTOBUF', unchecked => 1
+#       A subject like ":.context:name" is in a context with its own ids, which the calls below do not see.
+#   $registry->soft_delete($subject)
 #   $registry->subjects                            # { subject => [ the id of each version ] }
 #   $registry->schema($id)                         # { schema, guid, references, schemaType }
 #   $registry->encode($id, $datum)                 # bytes: a zero, the id, and the Avro
@@ -82,6 +85,20 @@ sub hang
 	my ($self, $on) = @_;
 
 	return $self->{call}->('hang', on => $on ? 1 : 0);
+}
+
+sub act_old
+{
+	my ($self, $on) = @_;
+
+	return $self->{call}->('act_old', on => $on ? 1 : 0);
+}
+
+sub soft_delete
+{
+	my ($self, $subject) = @_;
+
+	return $self->{call}->('delete', subject => $subject);
 }
 
 sub requests
