@@ -301,12 +301,16 @@ fetch_by_id(const Registry *registry, const char *id, const char *subject)
 const RegisteredSchema *
 registry_find(const char *id, const char *subject, void *registry)
 {
-	char *key = psprintf("%s %s", id, subject);
-	const RegisteredSchema *found = recall(registry, key);
+	const RegisteredSchema *found;
 	RegisteredSchema *copy;
 	MemoryContext previous;
+	char *key;
 
-	if (found != NULL || (found = fetch_by_id(registry, id, subject)) == NULL)
+	if (id == NULL)
+		return registry_latest(registry, subject);
+	key = psprintf("%s %s", id, subject);
+	if ((found = recall(registry, key)) != NULL ||
+		(found = fetch_by_id(registry, id, subject)) == NULL)
 		return found;
 	previous = enter_cache(registry);
 	copy = palloc(sizeof(RegisteredSchema));

@@ -127,6 +127,7 @@ is( $topics->load(
 	! m does not fit type money
 	! h does not fit type hstore
 	END
+like($topics->load($topic, 'b', format => 'json', schema => 'b bytea'), qr/\A! b is ambiguous without binary_encoding\n\\x00\n/, 'and not without');
 
 $node->sql('CREATE DOMAIN positive AS int NOT NULL CHECK (VALUE > 0); CREATE TYPE pair AS (x positive, y text[])');
 $topic = $topics->fill(
@@ -225,6 +226,12 @@ is( $topics->load($topic, 'id', format => 'json', schema => "id $_->[0]", key_fo
 	$_->[1], "a binary key of type $_->[0]")
   for [ bigint => "-5\n4294967296\n!\n" ], [ uuid => "!\n!\n$uuid\n" ];
 is($topics->load($topic, 'id, _deleted', @json), "~|true\n" x 3, 'a binary key may start like the id of a schema');
+
+my $foreign_id = $registry->register('other-key', { type => 'record', name => 'Key', fields => [ { name => 'id', type => 'int' } ] });
+$topic = $topics->fill({ key => $registry->encode($foreign_id, { id => 10_000 }), value => undef });
+is($topics->load($topic, 'id', @json), "! its key is ambiguous without key_format\n", 'and a bigint may even decode by one');
+$registry->register("$topic-key", '"int"');
+is($topics->load($topic, 'id', @json), "10000\n", 'which is believed of a topic that has registered keys');
 
 $topic = $topics->fill({ key => '7', value => '{"id": 7}' }, { key => '8', value => '{"id": 8}' }, { key => '7', value => undef });
 $node->sql(<<~"SQL");

@@ -316,7 +316,8 @@ adapt_number(const Adapter *self, Adapting *state, Typing typing, Field *field)
 	if (self->target == TARGET_DECIMAL && !has_schema && field->kind == FIELD_STRING &&
 		!adapt_decimal_string(self->column, state, typing, field))
 		return false;
-	return self->column->type != MONEYOID || set_string(field, literal_of_money(field));
+	return self->column->type != MONEYOID || field_is_blank(field) ||
+		   set_string(field, literal_of_money(field));
 }
 
 /* The bytes that a string stands for, by binary_encoding or else in base64. */
@@ -336,8 +337,11 @@ adapt_bytea(Adapting *state, Typing typing, Field *field)
 
 	if (typing == TYPING_BY_COLUMN || state->options->binary_encoding != WIRE_UNSTATED)
 		return decode_binary(state, field, &bytes) && set_bytes(field, &none, bytes);
+
+	/* PostgreSQL's own text for bytes starts with \x, whereas most programs write base64. */
 	if (typing == TYPING_PLAIN)
-		return true;
+		return field->length == 0 || !translate_base64(field, &bytes) ||
+			   in_doubt(state, "is ambiguous without binary_encoding");
 
 	/* Debezium's schemas do not say which binary.handling.mode has made a string of bytes. */
 	if (state->options->is_debezium)

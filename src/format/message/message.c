@@ -12,6 +12,7 @@
 #include "common/string.h"
 #include "utils/jsonb.h"
 #include "utils/timestamp.h"
+#include "utils/uuid.h"
 
 #include "format/input.h"
 #include "format/json.h"
@@ -197,6 +198,19 @@ open_key(MessageDecoder *self, const Decoding *decoding, Document *key)
 	return NULL;
 }
 
+/*
+ * A binary bigint or UUID may happen to decode as the Avro of some other topic's schema.  A key of
+ * their size counts as Avro only if a sink wrote it, or if its topic is known to have such keys.
+ */
+static bool
+may_be_binary(MessageDecoder *self, const Message *message, const Document *key)
+{
+	return key->typing == TYPING_AVRO && key->id.data == message->key.data &&
+		   (message->key.length == sizeof(int64) || message->key.length == UUID_LEN) &&
+		   avro_field_type(key->type, RECORD_FIELD) == NULL &&
+		   !schemas_have_keys(&self->schemas, message->topic);
+}
+
 /* A key that is not to be decoded, or that only looked as if it could be, is left without JSON. */
 static const char *
 read_key(MessageDecoder *self, const Decoding *decoding, Document *key)
@@ -209,6 +223,8 @@ read_key(MessageDecoder *self, const Decoding *decoding, Document *key)
 		fault = open_key(self, decoding, key);
 	if (fault != NULL)
 		*key = (Document){.json = {FIELD_NULL}};
+	else if (format == MESSAGE_UNKNOWN && may_be_binary(self, decoding->message, key))
+		return "its key is ambiguous without key_format";
 	return fault != NULL && format != MESSAGE_UNKNOWN ? psprintf("in its key, %s", fault) : NULL;
 }
 

@@ -89,7 +89,8 @@ typedef struct RegisteredSchema
 
 /*
  * Finds a schema by its number in decimal, or by its GUID, and by the subject that it is likely to
- * be under.  It returns NULL if there is no such schema, and raises an error if it cannot tell.
+ * be under; or, without an id, the subject's latest.  It returns NULL if there is no such schema,
+ * and raises an error if it cannot tell.
  */
 typedef const RegisteredSchema *(*SchemaFinder)(const char *id, const char *subject, void *arg);
 

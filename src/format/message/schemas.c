@@ -134,6 +134,15 @@ schemas_find(Schemas *self, Slice id, const char *topic, bool is_of_keys)
 	return end_schema(self, schema);
 }
 
+/* Has any schema been registered for the topic's keys?  There must be a finder. */
+bool
+schemas_have_keys(Schemas *self, const char *topic)
+{
+	if (!self->has_key_subject)
+		self->has_key_subject = self->finder(NULL, psprintf("%s-key", topic), self->arg) != NULL;
+	return self->has_key_subject;
+}
+
 /* By the object that a message of Kafka Connect's carries. */
 KnownSchema *
 schemas_find_connect(Schemas *self, const Field *json)

@@ -31,6 +31,7 @@ typedef struct Schemas
 	SchemaFinder finder; /* or NULL */
 	void *arg;
 	List *known;
+	bool has_key_subject; /* the registry has been found to have one for the topic */
 	Size bytes;
 	MemoryContext context;
 } Schemas;
@@ -39,6 +40,7 @@ extern void schemas_init(Schemas *self, SchemaFinder finder, void *arg);
 extern void schemas_trim(Schemas *self);
 extern char *schemas_describe_id(Slice id);
 extern KnownSchema *schemas_find(Schemas *self, Slice id, const char *topic, bool is_of_keys);
+extern bool schemas_have_keys(Schemas *self, const char *topic);
 extern KnownSchema *schemas_find_connect(Schemas *self, const Field *json);
 
 #endif
