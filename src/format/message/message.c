@@ -8,8 +8,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
-#include "common/string.h"
 #include "utils/jsonb.h"
 #include "utils/timestamp.h"
 #include "utils/uuid.h"
@@ -19,19 +17,11 @@
 #include "format/message/envelope.h"
 #include "format/message/extras.h"
 #include "format/message/filler.h"
+#include "format/message/recordtype.h"
 #include "format/utf8.h"
 #include "util/desc.h"
 
 #define UNTYPED "it is of no known record type"
-
-/* A change event whose type is known.  The tombstone that follows a delete does not say its own. */
-typedef struct TypedEvent
-{
-	int32 partition;
-	int64 offset;
-	uint32 key_hash;
-	char record[3 * NAMEDATALEN]; /* empty if there has been none */
-} TypedEvent;
 
 struct MessageDecoder
 {
@@ -42,7 +32,7 @@ struct MessageDecoder
 	bool has_payload;	 /* a column has the name of that member of Kafka Connect's wrapper */
 	bool keeps_wrapper;	 /* the columns are those of the wrapper itself */
 	bool reads_keys;	 /* of all messages, and not only of tombstones */
-	TypedEvent last_event;
+	RecordType type;
 	Schemas schemas;
 	Filler *filler;
 	Extras extras;
@@ -52,8 +42,6 @@ struct MessageDecoder
 typedef struct Decoding
 {
 	const Message *message;
-	const char *record; /* its type, if that is known */
-	bool is_other;
 	bool is_deleted;
 	ChangeEvent event;
 } Decoding;
@@ -88,50 +76,20 @@ message_decoder_create(const MessageOptions *options, TupleDesc desc, const Bitm
 	schemas_init(&self->schemas, finder, arg);
 	self->filler = filler_create(&self->options, self->row, width, self->is_wanted);
 	self->extras = extras_create(self->row, self->is_wanted, width);
+	self->type.options = &self->options;
+	self->type.is_wanted = options->record != NULL || self->extras.is_wanted[EXTRA_RECORD];
 	return self;
-}
-
-static bool
-needs_type(const MessageDecoder *self, const Decoding *decoding)
-{
-	return decoding->record == NULL &&
-		   (self->options.record != NULL || self->extras.is_wanted[EXTRA_RECORD]);
-}
-
-static void
-set_type(const MessageDecoder *self, Decoding *decoding, const char *name, bool is_of_schema)
-{
-	const char *wanted = self->options.record;
-
-	decoding->record = name;
-	decoding->is_other =
-		wanted != NULL &&
-		(is_of_schema ? !message_is_of_type(&self->options, name) : strcmp(name, wanted) != 0);
-}
-
-static const char *
-read_type_header(const MessageDecoder *self, Decoding *decoding)
-{
-	Slice name = message_find_header(decoding->message, RECORD_HEADER);
-	const char *fault;
-
-	if (name.data == NULL || !needs_type(self, decoding))
-		return NULL;
-	if ((fault = utf8_to_server(&name.data, &name.length)) != NULL)
-		return psprintf("header " RECORD_HEADER " %s", fault);
-	set_type(self, decoding, pnstrdup(name.data, name.length), false);
-	return NULL;
 }
 
 /* JSON needs its schema only for a name, so the registry is left alone unless that is wanted. */
 static const char *
-identify(MessageDecoder *self, const Decoding *decoding, Document *document, MessageFormat format)
+identify(MessageDecoder *self, Document *document, MessageFormat format)
 {
 	const char *fault;
 
 	if (format == MESSAGE_AVRO)
 		return document_identify(document, &self->schemas);
-	if (self->schemas.finder == NULL || !needs_type(self, decoding))
+	if (self->schemas.finder == NULL || !record_type_is_needed(&self->type))
 		return NULL;
 	fault = document_identify(document, &self->schemas);
 	return document->schema == NULL && self->options.record == NULL ? NULL : fault;
@@ -180,7 +138,7 @@ open_key(MessageDecoder *self, const Decoding *decoding, Document *key)
 	Field checked;
 
 	if (fault == NULL && format != MESSAGE_UNKNOWN)
-		fault = identify(self, decoding, key, format);
+		fault = identify(self, key, format);
 	else if (fault == NULL && looks_registered(self, key))
 	{
 		fault = document_identify(key, &self->schemas);
@@ -253,81 +211,6 @@ read_and_put_key(MessageDecoder *self, const Decoding *decoding)
 }
 
 static const char *
-without_key_suffix(const char *name)
-{
-	static const char *const suffixes[] = {".Key", "_key", "Key"};
-
-	for (size_t i = 0; name != NULL && i < lengthof(suffixes); i++)
-	{
-		size_t length = strlen(name) - strlen(suffixes[i]);
-
-		if (pg_str_endswith(name, suffixes[i]))
-			return length > 0 ? pnstrdup(name, length) : NULL;
-	}
-	return name;
-}
-
-static uint32
-hash_key(const Message *message)
-{
-	return message->key.data ? hash_bytes((const uint8 *) message->key.data, message->key.length) :
-							   0;
-}
-
-static bool
-follows_last_event(const MessageDecoder *self, const Message *message)
-{
-	const TypedEvent *last = &self->last_event;
-
-	return *last->record != '\0' && message->partition == last->partition &&
-		   message->offset == last->offset + 1 && hash_key(message) == last->key_hash;
-}
-
-/* A record may go by several names.  Take this one, unless it is NULL or another has matched. */
-static void
-try_type(const MessageDecoder *self, Decoding *decoding, const char *name)
-{
-	if (name != NULL && (decoding->record == NULL || decoding->is_other))
-		set_type(self, decoding, name, true);
-}
-
-static void
-set_type_by_key(const MessageDecoder *self, Decoding *decoding, const Document *key)
-{
-	static const char *const names[] = {RECORD_FIELD, ROUTED_TABLE_FIELD};
-	Field members[lengthof(names)];
-
-	(void) json_pick(&key->json, names, lengthof(names), members);
-	if (members[0].kind == FIELD_STRING)
-	{
-		set_type(self, decoding, json_string(&members[0]), false);
-		return;
-	}
-	try_type(self, decoding, without_key_suffix(key->name));
-	try_type(self, decoding, json_string(&members[1]));
-	if (follows_last_event(self, decoding->message))
-		try_type(self, decoding, self->last_event.record);
-}
-
-/* A change event names its table, whatever topic it was routed to and its schema named for. */
-static void
-set_type_by_event(MessageDecoder *self, Decoding *decoding, const Document *value)
-{
-	const Message *message = decoding->message;
-	TypedEvent *last = &self->last_event;
-
-	if (decoding->record == NULL || decoding->is_other)
-		try_type(self, decoding, envelope_table(&value->json));
-	if (self->options.record == NULL || decoding->record == NULL ||
-		strlen(decoding->record) >= sizeof(last->record))
-		return;
-	last->partition = message->partition;
-	last->offset = message->offset;
-	last->key_hash = hash_key(message);
-	strlcpy(last->record, decoding->record, sizeof(last->record));
-}
-
-static const char *
 decode_tombstone(MessageDecoder *self, Decoding *decoding, const LogPlace *place)
 {
 	Document key;
@@ -335,9 +218,9 @@ decode_tombstone(MessageDecoder *self, Decoding *decoding, const LogPlace *place
 
 	if (fault != NULL)
 		return fault;
-	if (needs_type(self, decoding))
-		set_type_by_key(self, decoding, &key);
-	if (decoding->record == NULL && self->options.record != NULL)
+	if (record_type_is_needed(&self->type))
+		record_type_try_key(&self->type, decoding->message, &key);
+	if (record_type_is_missing(&self->type))
 		return "it is a tombstone of no known record type";
 
 	/* With no event before it, it ranks first; a null could not be ranked at all. */
@@ -345,7 +228,7 @@ decode_tombstone(MessageDecoder *self, Decoding *decoding, const LogPlace *place
 	decoding->event = (ChangeEvent){.op = DEBEZIUM_DELETE, .has_position = true, .place = *place};
 	if (place->at == 0)
 		TIMESTAMP_NOBEGIN(decoding->event.place.at);
-	return decoding->is_other ? NULL : put_key(self, decoding, &key);
+	return self->type.is_other ? NULL : put_key(self, decoding, &key);
 }
 
 static const char *
@@ -405,21 +288,21 @@ static const char *
 read_value(MessageDecoder *self, Decoding *decoding, Document *value)
 {
 	bool has_events = self->options.is_debezium && !self->options.is_flat;
-	bool finds_type = needs_type(self, decoding);
+	bool finds_type = record_type_is_needed(&self->type);
 	const char *fault = document_open(value, decoding->message, false);
 
-	if (fault != NULL || (fault = identify(self, decoding, value, self->options.format)) != NULL)
+	if (fault != NULL || (fault = identify(self, value, self->options.format)) != NULL)
 		return fault;
 	if (finds_type)
-		try_type(self, decoding, value->name);
-	if (decoding->is_other && !has_events)
+		record_type_try(&self->type, value->name);
+	if (self->type.is_other && !has_events)
 		return NULL;
 	if ((fault = read_payload(self, value, self->options.format)) != NULL)
-		return decoding->is_other ? NULL : fault;
+		return self->type.is_other ? NULL : fault;
 	if (finds_type && value->was_wrapped)
-		try_type(self, decoding, value->name);
+		record_type_try(&self->type, value->name);
 	if (finds_type && has_events)
-		set_type_by_event(self, decoding, value);
+		record_type_try_event(&self->type, decoding->message, &value->json);
 	return NULL;
 }
 
@@ -440,11 +323,11 @@ decode_fields(MessageDecoder *self, Decoding *decoding, LogPlace *place)
 	Document value;
 	const char *fault = read_value(self, decoding, &value);
 
-	if (fault != NULL || decoding->is_other)
+	if (fault != NULL || self->type.is_other)
 		return fault;
 	if (stands_for_tombstone(self, &value))
 		return decode_tombstone(self, decoding, place);
-	if (decoding->record == NULL && self->options.record != NULL)
+	if (record_type_is_missing(&self->type))
 		fault = UNTYPED;
 	else if (self->options.is_debezium && !self->options.is_flat)
 		fault = decode_event(self, decoding, &value, place);
@@ -454,7 +337,7 @@ decode_fields(MessageDecoder *self, Decoding *decoding, LogPlace *place)
 	/* Debezium also sends messages that are about no row, and nothing is lost with them. */
 	if (fault == NULL || !self->options.is_debezium || !envelope_is_notice(&value.json))
 		return fault;
-	decoding->is_other = true;
+	self->type.is_other = true;
 	return NULL;
 }
 
@@ -464,7 +347,7 @@ decode_whole(MessageDecoder *self, Decoding *decoding)
 	Slice value = decoding->message->value;
 	const char *fault;
 
-	if (decoding->record == NULL && self->options.record != NULL)
+	if (record_type_is_missing(&self->type))
 		return UNTYPED;
 	if ((fault = document_check_size(value)) != NULL)
 		return fault;
@@ -481,9 +364,9 @@ decode_whole(MessageDecoder *self, Decoding *decoding)
 static const char *
 decode(MessageDecoder *self, Decoding *decoding, LogPlace *place)
 {
-	const char *fault = read_type_header(self, decoding);
+	const char *fault = record_type_begin(&self->type, decoding->message);
 
-	if (fault != NULL || decoding->is_other)
+	if (fault != NULL || self->type.is_other)
 		return fault;
 	schemas_trim(&self->schemas);
 	(void) ExecClearTuple(self->row);
@@ -494,11 +377,11 @@ decode(MessageDecoder *self, Decoding *decoding, LogPlace *place)
 		fault = decode_fields(self, decoding, place);
 	else
 		fault = decode_whole(self, decoding);
-	if (fault != NULL || decoding->is_other)
+	if (fault != NULL || self->type.is_other)
 		return fault;
 
-	fault = extras_put_message(&self->extras, decoding->message, decoding->record,
-							   decoding->is_deleted);
+	fault =
+		extras_put_message(&self->extras, decoding->message, self->type.name, decoding->is_deleted);
 	if (self->options.is_debezium)
 		extras_put_event(&self->extras, &decoding->event, filler_unchanged(self->filler));
 	return fault;
@@ -517,14 +400,13 @@ message_decode(MessageDecoder *self, const Message *message, LogPlace *place, Tu
 
 	/* The event is large, and is set before it is used. */
 	decoding.message = message;
-	decoding.record = NULL;
-	decoding.is_other = decoding.is_deleted = false;
+	decoding.is_deleted = false;
 	if ((found = decode(self, &decoding, place)) != NULL)
 	{
 		*fault = pstrdup(found);
 		return DECODED_FAULT;
 	}
-	if (decoding.is_other)
+	if (self->type.is_other)
 		return DECODED_OTHER;
 	*row = ExecStoreVirtualTuple(self->row);
 	return DECODED_ROW;
