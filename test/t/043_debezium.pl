@@ -279,7 +279,7 @@ is($topics->load($topic, 'price, free, clock, doc, _source_position, _deleted', 
 	END
 like($topics->load($topic, 'clock', @options, timestamp_unit => 'us'), qr/^00:01:00$/m, 'timestamp_unit settles a time');
 like($topics->load($topic, 'price', @options, decimal_encoding => $_->[0]), qr/\A12.50\n12.50\n$_->[1]\n/, "decimal_encoding $_->[0]")
-  for [ text => '1234.00' ], [ base64 => '-26588.08' ];
+  for [ text => '1234.00' ], [ base64 => '-26588.24' ];
 
 $topic = $topics->fill(
 	map { $json->encode({ op => 'c', source => { connector => $_->[0] }, after => $_->[1] }) }

@@ -30,7 +30,7 @@ bool
 envelope_is_event(const Field *value)
 {
 	return string_of(value, "op") != NULL && member_of(value, "source").kind == FIELD_NESTED &&
-		   member_of(value, "after").json != NULL;
+		   (member_of(value, "after").json != NULL || member_of(value, "before").json != NULL);
 }
 
 /* Is it a heartbeat, the start or end of a transaction, or a logical decoding message? */

@@ -63,7 +63,7 @@ struct Filler
 	int given_by_value; /* how many columns */
 	int given_by_key;
 	Bitmapset *unchanged;
-	bool has_stray_after; /* a field of a change event's matches no column */
+	bool has_stray_row; /* a field "before" or "after" matches no column */
 	bool is_marked_deleted;
 
 	/* Of the document. */
@@ -113,7 +113,7 @@ filler_begin(Filler *self)
 	memset(self->givers, GIVEN_BY_NONE, self->width);
 	self->given_by_value = self->given_by_key = 0;
 	self->unchanged = NULL;
-	self->has_stray_after = self->is_marked_deleted = false;
+	self->has_stray_row = self->is_marked_deleted = false;
 }
 
 static int
@@ -162,8 +162,8 @@ name_field(Field *field, int position, const char *name, int length, void *arg)
 	else
 		field->column = match_name(self, position, name, length);
 
-	if (field->column < 0 && is_name(name, length, "after"))
-		self->has_stray_after = true;
+	if (field->column < 0 && (is_name(name, length, "after") || is_name(name, length, "before")))
+		self->has_stray_row = true;
 	else if (is_name(name, length, DELETED_FIELD))
 		self->mark_position = position;
 }
@@ -406,7 +406,7 @@ filler_check_match(const Filler *self, const Document *value)
 {
 	bool is_full = self->given_by_value + self->given_by_key == self->width;
 
-	if (self->has_stray_after && (!is_full || self->given_by_value == 0) && value->event == NULL &&
+	if (self->has_stray_row && (!is_full || self->given_by_value == 0) && value->event == NULL &&
 		envelope_is_event(&value->json))
 		return "it is a change event, which needs envelope => 'debezium'";
 	return is_full || self->given_by_value > 0 ? NULL : "it has no field that matches a column";
