@@ -506,6 +506,22 @@ subtest 'logs that are rotated' => sub {
 	comes_to('rotated', 'stale', '1 2 3 4 5 6 7 8', 'a longer copy gives its new rows');
 };
 
+subtest 'files that are packed where they are' => sub {
+	start_with('zipped', 'a.csv' => [1], 'b.csv' => [2], 'c.csv' => [3]);
+	system_or_bail('gzip', map { $volume->place("zipped/$_.csv") } qw(a b));
+	$volume->backdate('zipped/a.csv.gz');
+	move('zipped/b.csv.gz', 'zipped/old/b.1.gz');
+	comes_to('zipped', 'fresh', '1 2 3', 'are known by their name or their time');
+	system_or_bail('gzip', '-d', $volume->place('zipped/a.csv.gz'));
+	comes_to('zipped', 'fresh', '1 2 3', 'also when they are unpacked');
+	$volume->append('zipped/c.csv', "4,d\n");
+	system_or_bail('gzip', $volume->place('zipped/c.csv'));
+	like(refreshed('zipped'), qr/could not tell/, 'one that had grown is in doubt');
+	remove('zipped/c.csv.gz');
+	$volume->put('zipped/c.csv.gz', gzipped(csv(5)));
+	is(refreshed('zipped'), '1 2 3 5', 'and one with other rows is new');
+};
+
 subtest 'an equal file is another file' => sub {
 	start_with('equal', 'a.csv' => [1]);
 	system_or_bail('cp', '-p', map { $volume->place("equal/$_.csv") } qw(a b));

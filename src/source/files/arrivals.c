@@ -262,8 +262,9 @@ refuse_doubt(const Follower *self, FilePair pair)
 			errdetail(
 				"It starts with all that was loaded from \"%s\", which is gone, but it has another inode and time.",
 				pair.loaded->path),
-			errhint("If it is that file, give it its old name for one refresh.  "
-					"If it is new, refresh once without it, or set allow_overwrites => true."));
+			errhint(
+				"If it is that file, put it back as it was, under its old name, for one refresh.  "
+				"If it is new, refresh once without it, or set allow_overwrites => true."));
 }
 
 static void

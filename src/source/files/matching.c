@@ -6,6 +6,7 @@
  *
  * 1. The same inode, with the same time of birth: a rename.
  * 2. The same content and time of modification: a move to another file system, or a restore.
+ *    Packing with gzip counts as a move too, if it keeps the time or the rest of the name.
  * 3. The same name.  If the content differs, the file contests the entry.
  * 4. The entry's content at the start of a new file.  If the entry is contested, it was copied away
  *    to make room, as logrotate's copytruncate does.  Otherwise that may be chance.
@@ -13,7 +14,7 @@
  * A file that moves while the folders are being read can be listed under both names.  So after the
  * second round the unknown files are also compared with entries that have been claimed already.
  *
- * Every pair is confirmed by the checksum of what was loaded.  An entry is claimed only once, and
+ * Pairs are confirmed by the checksum of what was loaded.  An entry is claimed only once, and
  * only if its file has left its name, so equal content alone never hides a file.
  */
 #include "postgres.h"
@@ -22,13 +23,14 @@
 
 #include "common/hashfn.h"
 #include "miscadmin.h"
-#include "utils/memutils.h"
 
-#include "source/files/matching.h"
+#include "source/files/round.h"
 #include "util/compat.h"
 
 /* The filter of clues gets the least memory that a Bloom filter can have, which suits this many. */
 #define EXPECTED_CLUES 500000
+
+#define GZIP_ENDING ".gz"
 
 /* Things that a file and its entry may have in common, and that cost no reading. */
 typedef enum Clue
@@ -39,14 +41,6 @@ typedef enum Clue
 	CLUE_FILE_TIME, /* these two are the same key, as given by a file and by an entry */
 	CLUE_ENTRY_TIME
 } Clue;
-
-/* A function for a key returns false if its argument has no part in the round. */
-typedef struct Round
-{
-	bool (*entry_key)(Matching *self, FilePair entry, int64 *key);
-	bool (*file_key)(Matching *self, const ListedFile *listed, int64 *key);
-	bool (*claim)(Matching *self, const ListedFile *listed, FilePair entry);
-} Round;
 
 void
 matching_give_verdict(const Matching *self, FileVerdict verdict, const ListedFile *listed,
@@ -86,6 +80,24 @@ static int64
 name_key(const char *name)
 {
 	return (int64) hash_bytes_extended((const unsigned char *) name, (int) strlen(name), 0);
+}
+
+static bool
+has_gzip_name(const char *name)
+{
+	size_t length = strlen(name);
+
+	return length > strlen(GZIP_ENDING) &&
+		   strcmp(name + length - strlen(GZIP_ENDING), GZIP_ENDING) == 0;
+}
+
+/* The key of the name, with or without gzip's ending. */
+static int64
+stem_key(const char *name)
+{
+	size_t length = strlen(name) - (has_gzip_name(name) ? strlen(GZIP_ENDING) : 0);
+
+	return (int64) hash_bytes_extended((const unsigned char *) name, (int) length, 0);
 }
 
 static int64
@@ -150,7 +162,7 @@ add_if_related(Matching *self, const LoadedFile *loaded)
 	if (!file_is_gone(loaded))
 		return;
 	if (self->depth == IDENTIFY_WITH_PAST || shares_birth ||
-		has_clue(self, CLUE_NAME, name_key(loaded->path)) ||
+		has_clue(self, CLUE_NAME, stem_key(loaded->path)) ||
 		has_clue(self, CLUE_FILE_TIME, time_key(&loaded->stamp)))
 		matching_add_unclaimed(self, loaded);
 }
@@ -169,7 +181,7 @@ matching_add_related(Matching *self)
 	{
 		add_clue(self, CLUE_INODE, pair.listed->stamp.inode);
 		add_clue(self, CLUE_BIRTH, birth_key(&pair.listed->stamp));
-		add_clue(self, CLUE_NAME, name_key(pair.listed->name));
+		add_clue(self, CLUE_NAME, stem_key(pair.listed->name));
 		add_clue(self, CLUE_FILE_TIME, time_key(&pair.listed->stamp));
 		pile_append(self->files, pair);
 	}
@@ -276,6 +288,69 @@ static bool
 entry_second(Matching *self, FilePair entry, int64 *key)
 {
 	return entry_content(entry.loaded, whole_second(entry.loaded->stamp.modified_at), key);
+}
+
+/* Two more parts, for files that have been packed or unpacked. */
+
+static bool
+entry_stem(Matching *self, FilePair entry, int64 *key)
+{
+	*key = stem_key(entry.loaded->path);
+	return true;
+}
+
+static bool
+file_stem(Matching *self, const ListedFile *listed, int64 *key)
+{
+	*key = stem_key(listed->name);
+	return true;
+}
+
+static bool
+plain_entry_time(Matching *self, FilePair entry, int64 *key)
+{
+	*key = entry.loaded->stamp.modified_at;
+	return !has_gzip_name(entry.loaded->path);
+}
+
+static bool
+packed_file_time(Matching *self, const ListedFile *listed, int64 *key)
+{
+	*key = listed->stamp.modified_at;
+	return has_gzip_name(listed->name);
+}
+
+/* The entry goes on with the size and checksum of the file's new bytes. */
+static bool
+claim_repacked(Matching *self, const ListedFile *listed, FilePair entry)
+{
+	LoadedFile repacked = *entry.loaded;
+	bool is_packed = has_gzip_name(listed->name);
+	bool has_more = false;
+	const OpenedFile *file;
+
+	if (is_packed == has_gzip_name(repacked.path) || repacked.is_replaced ||
+		(file = opened_open(listed)) == NULL || span_is_gzipped(file->span) != is_packed)
+		return false;
+
+	/* The packed bytes cannot be had again, so after gunzip the name and the time must do. */
+	if (!is_packed && listed->stamp.modified_at != repacked.stamp.modified_at)
+		return false;
+	if (is_packed && !prefix_is_unpacked_from(
+						 file->span, (Prefix){repacked.loaded_size, repacked.checksum}, &has_more))
+		return false;
+	if (has_more)
+	{
+		if (file_is_gone(&repacked) ||
+			file_streams_overwrites(self->streams, listed) == OVERWRITES_LOAD)
+			return false;
+		matching_give_verdict(self, FILE_IN_DOUBT, listed, entry.loaded);
+		return true;
+	}
+	repacked.loaded_size = file->span.size;
+	repacked.checksum = span_checksum(file->span);
+	matching_give_match(self, (FilePair){listed, &repacked}, file);
+	return true;
 }
 
 /* Between the second round and the third, for files that were listed twice. */
@@ -403,96 +478,17 @@ claim_by_prefix(Matching *self, const ListedFile *listed, FilePair entry)
 	return true;
 }
 
-/* Take those that have a part in the round out of a pile, into one that is sorted by their keys. */
-static Pile *
-take_players(Matching *self, const Round *round, Pile **pile)
-{
-	Pile *all = *pile;
-	Pile *players = pile_create();
-	FilePair pair;
-
-	*pile = pile_create();
-	MemoryContextSwitchTo(self->file_context);
-	while (pile_next(all, &pair, NULL))
-	{
-		int64 key;
-
-		if (pair.loaded ? round->entry_key(self, pair, &key) :
-						  round->file_key(self, pair.listed, &key))
-			pile_put(players, key, pair);
-		else
-			pile_append(*pile, pair);
-		MemoryContextReset(self->file_context);
-	}
-	MemoryContextSwitchTo(self->context);
-	pile_free(all);
-	return players;
-}
-
-/* Among equal keys each file is offered the entries in turn.  What is not paired is put back. */
-static void
-join_players(Matching *self, const Round *round, Pile *files, Pile *entries, Pile *unclaimed)
-{
-	FilePair file;
-	FilePair entry;
-	int64 file_key;
-	int64 entry_key;
-	bool has_file = pile_next(files, &file, &file_key);
-	bool has_entry = pile_next(entries, &entry, &entry_key);
-
-	MemoryContextSwitchTo(self->file_context);
-	while (has_file || has_entry)
-	{
-		if (has_file && has_entry && file_key == entry_key &&
-			!file_streams_differ(self->streams, file.listed, entry.loaded) &&
-			round->claim(self, file.listed, entry))
-		{
-			has_file = pile_next(files, &file, &file_key);
-			has_entry = pile_next(entries, &entry, &entry_key);
-		}
-		else if (has_file && (!has_entry || file_key < entry_key))
-		{
-			pile_append(self->files, file);
-			has_file = pile_next(files, &file, &file_key);
-		}
-		else
-		{
-			pile_append(unclaimed, entry);
-			has_entry = pile_next(entries, &entry, &entry_key);
-		}
-		MemoryContextReset(self->file_context);
-	}
-	MemoryContextSwitchTo(self->context);
-}
-
-/* Pair the unknown files with the entries of a pile. */
-static void
-play_round(Matching *self, Pile **pile, Round round)
-{
-	Pile *entries;
-
-	if (pile_is_empty(self->files) || pile_is_empty(*pile))
-		return;
-	entries = take_players(self, &round, pile);
-	if (!pile_is_empty(entries))
-	{
-		Pile *files = take_players(self, &round, &self->files);
-
-		join_players(self, &round, files, entries, *pile);
-		pile_free(files);
-	}
-	pile_free(entries);
-}
-
 /* Give verdicts on the pairs that are found, and leave the rest in their piles. */
 void
 matching_play_rounds(Matching *self)
 {
-	play_round(self, &self->entries, (Round){entry_birth, file_birth, claim_by_inode});
-	play_round(self, &self->entries, (Round){entry_inode, file_inode, claim_by_inode});
-	play_round(self, &self->entries, (Round){entry_time, file_time, claim_by_content});
-	play_round(self, &self->entries, (Round){entry_second, file_time, claim_by_content});
-	play_round(self, &self->related, (Round){any_entry_inode, file_inode, claim_for_later});
-	play_round(self, &self->entries, (Round){entry_name, file_name, claim_by_name});
-	play_round(self, &self->entries, (Round){entry_prefix, file_prefix, claim_by_prefix});
+	round_play(self, &self->entries, (Round){entry_birth, file_birth, claim_by_inode});
+	round_play(self, &self->entries, (Round){entry_inode, file_inode, claim_by_inode});
+	round_play(self, &self->entries, (Round){entry_time, file_time, claim_by_content});
+	round_play(self, &self->entries, (Round){entry_second, file_time, claim_by_content});
+	round_play(self, &self->entries, (Round){entry_stem, file_stem, claim_repacked});
+	round_play(self, &self->entries, (Round){plain_entry_time, packed_file_time, claim_repacked});
+	round_play(self, &self->related, (Round){any_entry_inode, file_inode, claim_for_later});
+	round_play(self, &self->entries, (Round){entry_name, file_name, claim_by_name});
+	round_play(self, &self->entries, (Round){entry_prefix, file_prefix, claim_by_prefix});
 }

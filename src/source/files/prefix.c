@@ -102,3 +102,25 @@ prefixes_find(PrefixSet *set, FileSpan span, Prefix *found)
 	}
 	return found->size > 0;
 }
+
+/* Does a gzip file start with these bytes once it is unpacked?  If so, say whether more follow. */
+bool
+prefix_is_unpacked_from(FileSpan span, Prefix prefix, bool *has_more)
+{
+	ByteStream *stream = bytes_open(span);
+	char *block = palloc(BLOCK_BYTES);
+	pg_crc32c sum;
+
+	INIT_CRC32C(sum);
+	for (int64 left = prefix.size; left > 0; left -= BLOCK_BYTES)
+	{
+		int count = (int) Min(left, BLOCK_BYTES);
+
+		if (bytes_read(stream, block, count) < count)
+			return false;
+		COMP_CRC32C(sum, block, count);
+	}
+	FIN_CRC32C(sum);
+	*has_more = bytes_read(stream, block, 1) > 0;
+	return sum == prefix.checksum;
+}

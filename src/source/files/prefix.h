@@ -23,5 +23,6 @@ typedef struct PrefixSet
 
 extern void prefixes_add(PrefixSet *set, Prefix prefix, MemoryContext context);
 extern bool prefixes_find(PrefixSet *set, FileSpan span, Prefix *found);
+extern bool prefix_is_unpacked_from(FileSpan span, Prefix prefix, bool *has_more);
 
 #endif
