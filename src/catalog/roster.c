@@ -1,5 +1,5 @@
 /*
- * Sets of names that belong to a dataset.  Writers hold the dataset's lock.
+ * The open stores of feeds.  Writers hold the dataset's lock.
  */
 #include "postgres.h"
 

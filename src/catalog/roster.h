@@ -1,5 +1,5 @@
 /*
- * Sets of names that belong to a dataset: a feed's open stores, and a sink's up-to-date topics.
+ * The open stores of feeds.
  */
 #ifndef DLT_CATALOG_ROSTER_H
 #define DLT_CATALOG_ROSTER_H

@@ -37,6 +37,10 @@ CREATE FUNCTION dlt.resend(sink text, store text DEFAULT NULL) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_resend';
 COMMENT ON FUNCTION dlt.resend IS 'have a sink send one store, or all, their current data again';
 
+CREATE FUNCTION dlt.resume_sink(name text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_resume_sink';
+COMMENT ON FUNCTION dlt.resume_sink IS 'have a sink publish from this copy of its database, in place of any other';
+
 CREATE VIEW dlt.sinks WITH (security_barrier) AS
 SELECT d.name AS sink, s.server, s.topic, s.format, s.subject_strategy,
        nullif(s.copies, 0) AS copies, s.shared_topic,
@@ -46,15 +50,15 @@ JOIN dlt_internal.visible_dataset d ON d.id = s.dataset_id;
 COMMENT ON VIEW dlt.sinks IS 'each sink, and how far it has published';
 
 CREATE FUNCTION dlt_internal.store_topics(sink oid)
-    RETURNS TABLE (store text, topic text, shared boolean)
+    RETURNS TABLE (store text, topic text, shared boolean, state text, last_error text)
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dlt_store_topics';
 
 CREATE VIEW dlt.store_topics WITH (security_barrier) AS
-SELECT d.name AS sink, t.store, t.topic, t.shared
+SELECT d.name AS sink, t.store, t.topic, t.shared, t.state, t.last_error
 FROM dlt_internal.visible_dataset d
 CROSS JOIN LATERAL dlt_internal.store_topics(d.relation::oid) t
 WHERE d.kind = 's';
-COMMENT ON VIEW dlt.store_topics IS 'the topics that each open store reads';
+COMMENT ON VIEW dlt.store_topics IS 'the topics that each open store reads, and whether they have all its entries';
 
 GRANT SELECT ON dlt.sinks, dlt.store_topics TO PUBLIC;
 

@@ -8,12 +8,14 @@
 
 #include "capture/readers.h"
 #include "catalog/definition.h"
+#include "catalog/era.h"
 #include "catalog/event.h"
 #include "catalog/file.h"
 #include "catalog/offset.h"
 #include "catalog/once_rows.h"
 #include "catalog/provenance.h"
 #include "catalog/quarantine.h"
+#include "catalog/record_key.h"
 #include "catalog/roster.h"
 #include "catalog/sink.h"
 #include "cdc/ledger.h"
@@ -91,6 +93,8 @@ drop_from_catalog(const Dataset *dataset)
 	(void) quarantine_clear(dataset->id);
 	provenance_clear(dataset->id);
 	roster_remove(dataset->id, NULL);
+	era_forget_all(dataset->id);
+	record_key_forget_all(dataset->id);
 	sink_delete(dataset->id);
 	drop_internal_tables(dataset);
 	dataset_delete(dataset->id);

@@ -12,13 +12,14 @@
 
 #include "catalog/definition.h"
 #include "catalog/event.h"
+#include "catalog/record_key.h"
 #include "catalog/roster.h"
 #include "cdc/options.h"
 #include "define/columns.h"
 #include "define/drop.h"
 #include "define/feeds.h"
 #include "define/guard.h"
-#include "demux/table.h"
+#include "demux/replay.h"
 #include "pipeline/access.h"
 #include "pipeline/membership.h"
 #include "pipeline/plan.h"
@@ -165,6 +166,20 @@ refuse_other_keys(const Dataset *dataset, Flow *route)
 				errhint("Send the rows under a new record name, and then drop the old one."));
 }
 
+/* Nor could a store use the deletes that a dropped route of this name has left for other keys. */
+static void
+retire_other_keys(const Dataset *dataset, const Flow *route)
+{
+	foreach_ptr(RecordKey, old, record_key_list(dataset->id))
+	{
+		if (strcmp(old->record, route->name) != 0 || strings_same_set(old->names, route->keys))
+			continue;
+		PushActiveSnapshot(GetLatestSnapshot());
+		feed_table_retire(dataset->relid, route->name, true);
+		PopActiveSnapshot();
+	}
+}
+
 /*
  * Complete a route that has its name, keys and any store_column, and store it.  The columns that
  * say where a row came from are left out, since a store's read_kafka adds its own.
@@ -182,6 +197,8 @@ route_set(const Dataset *dataset, Flow *route, Oid source)
 				errhint("Name those that tell its rows apart, as in keys => '{id}'."));
 	route->keys = columns_resolve(route->keys, desc, "keys");
 	refuse_other_keys(dataset, route);
+	retire_other_keys(dataset, route);
+	record_key_save(dataset->id, route->name, route->keys, desc);
 	if (route->store_column != NULL)
 		route->store_column =
 			linitial(columns_resolve(list_make1(route->store_column), desc, "store_column"));
@@ -294,7 +311,7 @@ find_route(const Dataset *feed, const char *name)
 	return linitial(found);
 }
 
-/* Stores keep the rows that they have: no deletes are sent. */
+/* Stores keep the rows that they have, but for those whose deletes they have yet to read. */
 void
 route_drop(const Dataset *dataset, const Flow *route)
 {
@@ -303,7 +320,7 @@ route_drop(const Dataset *dataset, const Flow *route)
 	drop_flow(route);
 	role_enter(dataset->owner, route->settings, &saved);
 	PushActiveSnapshot(GetLatestSnapshot());
-	feed_table_retire(dataset->relid, route->name);
+	feed_table_retire(dataset->relid, route->name, false);
 	PopActiveSnapshot();
 	role_leave(&saved);
 }
@@ -352,8 +369,7 @@ dlt_read_feed(PG_FUNCTION_ARGS)
 				errmsg("max_rows must not be negative"));
 	InitMaterializedSRF(fcinfo, 0);
 	if (roster_has(feed->id, range.store))
-		(void) feed_table_read(feed->relid, range, GetActiveSnapshot(),
-							   (RowSink){return_entry, fcinfo->resultinfo});
+		replay_read(feed, range, (RowSink){return_entry, fcinfo->resultinfo});
 	else
 		ereport(
 			WARNING, errcode(ERRCODE_WARNING),

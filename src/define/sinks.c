@@ -16,10 +16,13 @@
 #include "catalog/definition.h"
 #include "catalog/event.h"
 #include "catalog/roster.h"
+#include "catalog/sink_topic.h"
 #include "define/drop.h"
 #include "define/feeds.h"
 #include "define/guard.h"
+#include "demux/claim.h"
 #include "demux/publish.h"
+#include "demux/status.h"
 #include "demux/table.h"
 #include "demux/topics.h"
 #include "pipeline/access.h"
@@ -56,6 +59,7 @@ enum
 CHECKED_FUNCTION_INFO_V1(dlt_create_kafka_sink);
 CHECKED_FUNCTION_INFO_V1(dlt_drop_sink);
 CHECKED_FUNCTION_INFO_V1(dlt_resend);
+CHECKED_FUNCTION_INFO_V1(dlt_resume_sink);
 CHECKED_FUNCTION_INFO_V1(dlt_store_topics);
 
 static char *
@@ -102,10 +106,9 @@ parse_config(Jsonb *config)
 	{
 		if (token == WJB_BEGIN_ARRAY ||
 			(token == WJB_VALUE && (value.type == jbvNull || !IsAJsonbScalar(&value))))
-			ereport(
-				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("topic_config must be an object of strings and numbers"),
-				errhint("Give it as in '{\"partitions\": 3, \"cleanup.policy\": \"delete\"}'."));
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("topic_config must be an object of strings and numbers"),
+					errhint("Give it as in '{\"partitions\": 3, \"replication.factor\": 3}'."));
 		if (token == WJB_KEY || token == WJB_VALUE)
 			texts = lappend(texts, value.type == jbvString ?
 									   pnstrdup(value.val.string.val, value.val.string.len) :
@@ -152,6 +155,10 @@ set_options(FunctionCallInfo fcinfo, const Dataset *dataset, bool is_of_feed)
 	server = kafka_server_get(sink.server, dataset->owner);
 	if (strcmp(sink.format, "avro") == 0)
 		registry_require(server);
+	if (old->server == NULL)
+		claim_adopt(&sink);
+	else if (!string_equal(old->server, sink.server))
+		sink_topic_forget(dataset->id, NULL);
 	if (!string_equal(old->server, sink.server) || !string_equal(old->format, sink.format) ||
 		(old->copies == 0) != (sink.copies == 0))
 		sink_start_over(&sink);
@@ -296,9 +303,9 @@ dlt_resend(PG_FUNCTION_ARGS)
 			errhint("The view dlt.store_topics lists them.  To send everything again, name none."));
 	else
 	{
-		roster_remove(dataset->id, topic_of_store(sink, store));
+		sink_start_topic_over(sink, topic_of_store(sink, store));
 		if (sink->copies > 0)
-			roster_remove(dataset->id, topic_of_copy(sink, copy_of_store(sink, store)));
+			sink_start_topic_over(sink, topic_of_copy(sink, copy_of_store(sink, store)));
 	}
 	dataset_save(dataset);
 	event_add(NULL, dataset, "info", "resend",
@@ -309,13 +316,32 @@ dlt_resend(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-static void
-put_topic(const ReturnSetInfo *result, const char *store, const char *topic, bool is_shared)
+Datum
+dlt_resume_sink(PG_FUNCTION_ARGS)
 {
-	tuplestore_putvalues(
-		result->setResult, result->setDesc,
-		(Datum[]){CStringGetTextDatum(store), CStringGetTextDatum(topic), BoolGetDatum(is_shared)},
-		(bool[3]){0});
+	Dataset *dataset;
+	Sink *sink;
+
+	access_begin("resume_sink");
+	dataset = open_named_sink(fcinfo, "name");
+	sink = sink_get(dataset->id);
+	claim_adopt(sink);
+	sink_save(sink);
+	dataset_save(dataset);
+	event_add(NULL, dataset, "info", "resumed", "the sink is to publish from this database", NULL);
+	wake_for_definitions();
+	PG_RETURN_VOID();
+}
+
+static void
+put_topic(const ReturnSetInfo *result, const StoreStatus *status, bool shows_error)
+{
+	Datum values[] = {CStringGetTextDatum(status->store), CStringGetTextDatum(status->topic),
+					  BoolGetDatum(status->is_shared), CStringGetTextDatum(status->state),
+					  CStringGetTextDatum(status->error ? status->error : "")};
+	bool nulls[] = {false, false, false, false, status->error == NULL || !shows_error};
+
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
 Datum
@@ -325,7 +351,7 @@ dlt_store_topics(PG_FUNCTION_ARGS)
 	const Dataset *dataset = dataset_by_relid(PG_GETARG_OID(0));
 	bool is_shown = dataset && dataset->kind == DATASET_SINK && relation_is_visible(dataset->relid);
 	const Dataset *feed = is_shown ? graph_feed_of_sink(dataset) : NULL;
-	const Sink *sink;
+	bool is_owned;
 
 	InitMaterializedSRF(fcinfo, 0);
 
@@ -333,12 +359,8 @@ dlt_store_topics(PG_FUNCTION_ARGS)
 	if (feed == NULL || !relation_is_visible(feed->relid) ||
 		check_enable_rls(feed->relid, InvalidOid, true) == RLS_ENABLED)
 		return (Datum) 0;
-	sink = sink_get(dataset->id);
-	foreach_ptr(char, store, roster_list(feed->id, NULL))
-	{
-		put_topic(result, store, topic_of_store(sink, store), false);
-		if (sink->copies > 0)
-			put_topic(result, store, topic_of_copy(sink, copy_of_store(sink, store)), true);
-	}
+	is_owned = relation_is_owned(dataset->relid);
+	foreach_ptr(StoreStatus, status, sink_store_statuses(dataset, feed))
+		put_topic(result, status, is_owned);
 	return (Datum) 0;
 }

@@ -22,6 +22,7 @@
 #include "capture/cursor.h"
 #include "catalog/roster.h"
 #include "demux/feed.h"
+#include "demux/numbering.h"
 #include "demux/posting.h"
 #include "format/assembler.h"
 #include "ivm/view.h"
@@ -349,6 +350,9 @@ feed_refresh(const Update *update, Dataset *dataset, List *inputs, bool full_ref
 	Outcome outcome = {0};
 	SavedRole saved;
 
+	/* Stores that are ahead of a restored feed are put right even if nothing has changed. */
+	if (dataset->kind == DATASET_FEED)
+		numbering_prepare(dataset);
 	foreach_ptr(FeedInput, input, inputs)
 		take_input(&routing, dataset, input, full_refresh, &outcome, tally);
 	dataset->rebuild_reason = NULL;

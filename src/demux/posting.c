@@ -16,11 +16,10 @@
 #include "utils/partcache.h"
 #include "utils/rel.h"
 
+#include "demux/numbering.h"
 #include "demux/posting.h"
 #include "util/compat.h"
 #include "util/desc.h"
-#include "util/role.h"
-#include "util/sequence.h"
 #include "util/sorter.h"
 #include "util/value.h"
 #include "write/finder.h"
@@ -312,8 +311,7 @@ take_sorted(TupleTableSlot *row, void *arg)
 void
 posting_end(Posting *self)
 {
-	self->next_delete =
-		sequence_take(internal_relation("feed_seq"), self->departures + self->arrivals);
+	self->next_delete = numbering_take(self->dataset, self->departures + self->arrivals);
 	self->next_upsert = self->next_delete + self->departures;
 	self->place_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt key", ALLOCSET_DEFAULT_SIZES);

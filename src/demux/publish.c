@@ -1,9 +1,9 @@
 /*
  * Publishing the entries of a feed or an outbox.
  *
- * A sink's position is a seq, and its roster lists the topics that have been sent all their entries
- * up to there.  Any other topic is sent those first.  Both are stored only once the brokers have
- * every message, so a failure leads to repeats and never to a loss.
+ * A refresh looks at the topics (inspect.c), puts right what it did not write itself (repair.c),
+ * and sends the new entries (dispatch.c).  Positions are stored only once the brokers have every
+ * message, so a failure leads to repeats and never to a loss.
  *
  * A message cannot be taken back, so only what has committed, and is on disk, is ever sent.
  */
@@ -12,158 +12,80 @@
 #include "access/xlog.h"
 #include "access/xloginsert.h"
 #include "catalog/pg_control.h"
-#include "utils/builtins.h"
-#include "utils/memutils.h"
+#include "miscadmin.h"
+#include "utils/hsearch.h"
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
-#include "catalog/flow.h"
-#include "catalog/roster.h"
+#include "demux/claim.h"
+#include "demux/dispatch.h"
+#include "demux/inspect.h"
 #include "demux/publish.h"
-#include "demux/sender.h"
+#include "demux/repair.h"
 #include "demux/table.h"
-#include "demux/topics.h"
 #include "util/compat.h"
 #include "util/role.h"
+#include "util/settings.h"
 
-/* About how many messages a continuous update sends in one transaction. */
-#define BATCH_MESSAGES 500000
+/* A continuous update looks at the topics at every fifth poll, or less often if they are many. */
+#define POLLS_PER_LOOK 5
+#define LOOK_MS_PER_TOPIC 10
 
-typedef struct Publisher
+#define TROUBLE_HINT                                                                               \
+	"Nothing is lost.  The view dlt.store_topics lists the topics, which catch up once the cause " \
+	"is gone."
+
+typedef struct NextLook
 {
-	const Update *update;
-	const Dataset *dataset;
-	const Dataset *source; /* of the entries */
-	Sink *sink;
-	Snapshot snapshot;
-	Tally *tally;
+	int32 dataset_id;
+	TimestampTz at;
+} NextLook;
 
-	Destination *destinations; /* those of stores first, in their order */
-	int count;
-	int store_count;
-	int shared_count;
-
-	Client *client;
-	Sender *sender;
-	int64 messages;
-	Destination *only; /* that entries go to, or NULL */
-} Publisher;
-
-static void
-list_destinations(Publisher *self)
+/* When this process is to look at the sink's topics again; 0 at first. */
+static TimestampTz *
+next_look(const Dataset *dataset)
 {
-	const Sink *sink = self->sink;
-	List *stores =
-		self->source == self->dataset ? NIL : roster_list(self->source->id, self->snapshot);
+	static HTAB *looks = NULL;
+	HASHCTL control = {.keysize = sizeof(int32), .entrysize = sizeof(NextLook)};
+	NextLook *look;
+	bool is_known;
 
-	self->destinations = palloc(sizeof(Destination) * (list_length(stores) + sink->copies + 1));
-	foreach_ptr(char, store, stores)
-		self->destinations[self->count++] =
-			(Destination){topic_of_store(sink, store), store, sink->copies == 0, true};
-	self->store_count = self->count;
-	for (int i = 0; i < sink->copies; i++)
-		self->destinations[self->count++] = (Destination){topic_of_copy(sink, i), NULL, true, true};
-	if (self->source == self->dataset)
-		self->destinations[self->count++] = (Destination){sink->topic, NULL, true, true};
-	self->shared_count = sink->copies > 0 ? sink->copies : self->count;
-}
-
-static int
-compare_topics(const ListCell *a, const ListCell *b)
-{
-	return strcmp(((Destination *) lfirst(a))->topic, ((Destination *) lfirst(b))->topic);
-}
-
-static List *
-in_order_of_topics(const Publisher *self)
-{
-	List *sorted = NIL;
-
-	for (int i = 0; i < self->count; i++)
-		sorted = lappend(sorted, &self->destinations[i]);
-	list_sort(sorted, compare_topics);
-	for (int i = 1; i < self->count; i++)
-	{
-		const Destination *destination = list_nth(sorted, i);
-
-		if (compare_topics(list_nth_cell(sorted, i - 1), list_nth_cell(sorted, i)) == 0)
-			ereport(
-				ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
-				errmsg("sink %s would use topic \"%s\" twice", self->dataset->name,
-					   destination->topic),
-				errhint("Give topic and shared_topic different beginnings, or rename the store."));
-	}
-	return sorted;
-}
-
-/* Those of the destinations whose topics are listed.  Both lists are in the order of topics. */
-static List *
-with_topics(List *sorted, List *topics)
-{
-	List *found = NIL;
-	int next = 0;
-
-	foreach_ptr(Destination, destination, sorted)
-	{
-		while (next < list_length(topics) && strcmp(list_nth(topics, next), destination->topic) < 0)
-			next++;
-		if (next < list_length(topics) && strcmp(list_nth(topics, next), destination->topic) == 0)
-			found = lappend(found, destination);
-	}
-	return found;
-}
-
-/*
- * A topic that has been deleted only leaves the roster now.  If we made it again and then failed,
- * it would pass for one that has everything.  Returns the other missing topics.
- */
-static List *
-set_deleted_aside(const Publisher *self, List *missing)
-{
-	List *others = NIL;
-	List *deleted = NIL;
-
-	foreach_ptr(Destination, destination, missing)
-	{
-		if (destination->is_new)
-			others = lappend(others, destination->topic);
-		else
-		{
-			destination->is_new = destination->is_deleted = true;
-			deleted = lappend(deleted, destination->topic);
-		}
-	}
-	if (deleted != NIL)
-		event_warn(self->update, self->dataset, "topic deleted",
-				   psprintf("topics that have been deleted: %d", list_length(deleted)),
-				   psprintf("The first is \"%s\".", (char *) linitial(deleted)),
-				   "The next refresh makes them again, and sends them all that they had.");
-	return others;
+	if (looks == NULL)
+		looks = hash_create("dlt sinks", 16, &control, HASH_ELEM | HASH_BLOBS);
+	look = hash_search(looks, &dataset->id, HASH_ENTER, &is_known);
+	if (!is_known)
+		look->at = 0;
+	return &look->at;
 }
 
 static void
-connect_and_create_topics(Publisher *self, List *sorted, bool has_new)
+put_off_next_look(const Publisher *self)
 {
-	const KafkaServer *server = kafka_server_get(self->sink->server, self->dataset->owner);
-	TopicConfig config = topics_config(self->sink);
-	List *topics = NIL;
+	int64 milliseconds = Max((int64) dlt_poll_interval * POLLS_PER_LOOK,
+							 (int64) self->destinations->count * LOOK_MS_PER_TOPIC);
 
-	if (strcmp(self->sink->format, "avro") == 0)
-		registry_require(server);
-	self->client = producer_open(server, CLIENT_PRODUCER);
-	if (!has_new && self->client->metadata != NULL)
-		return;
-	foreach_ptr(Destination, destination, sorted)
-		topics = lappend(topics, destination->topic);
-	topics =
-		set_deleted_aside(self, with_topics(sorted, producer_find_missing(self->client, topics)));
-	if (topics == NIL || producer_create_topics(self->client, topics, &config))
-		return;
-	client_close(self->client);
-	self->client = producer_open(server, CLIENT_BARE_PRODUCER);
+	*next_look(self->dataset) = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), milliseconds);
 }
 
-/* Others may have committed without waiting for the disk, and a crash would reuse their seqs. */
+static bool
+must_look(const Publisher *self)
+{
+	if (!self->update->is_continuous || self->sink->takes_over ||
+		*next_look(self->dataset) <= GetCurrentTimestamp())
+		return true;
+	for (int i = 0; i < self->destinations->count; i++)
+	{
+		const Destination *destination = &self->destinations->all[i];
+
+		if (!destination->outlet.had_trouble &&
+			(destination->is_doubtful || destination->stored->position != IN_STEP))
+			return true;
+	}
+	return false;
+}
+
+/* Others may have committed without waiting for the disk, and a crash would undo that. */
 static void
 flush_wal(void)
 {
@@ -174,91 +96,206 @@ flush_wal(void)
 	XLogFlush(XLogInsert(RM_XLOG_ID, XLOG_NOOP));
 }
 
-static void
-send_to(Publisher *self, Destination *destination, const TupleTableSlot *entry)
+/* Does any topic lack entries, or have messages to be read back? */
+static bool
+has_work(const Publisher *self)
 {
-	if (destination == NULL || destination->is_new)
-		return;
-	sender_send(self->sender, destination);
-	self->messages++;
-	*(entry->tts_isnull[ENTRY_VALUE] ? &self->tally->deleted : &self->tally->inserted) += 1;
-}
+	int64 goal = Max(self->last_seq, self->sink->position);
 
-static int
-compare_store(const void *store, const void *destination)
-{
-	return strcmp(store, ((const Destination *) destination)->store);
-}
-
-static void
-send_entry(TupleTableSlot *entry, void *arg)
-{
-	Publisher *self = arg;
-	bool has_route = sender_load(self->sender, entry);
-
-	self->tally->rows_in++;
-	if (self->only == NULL)
-		self->sink->position = DatumGetInt64(entry->tts_values[ENTRY_SEQ]);
-	if (!has_route)
-		return;
-	if (self->only != NULL)
-		send_to(self, self->only, entry);
-	else if (!entry->tts_isnull[ENTRY_STORE])
-		send_to(self,
-				bsearch(TextDatumGetCString(entry->tts_values[ENTRY_STORE]), self->destinations,
-						self->store_count, sizeof(Destination), compare_store),
-				entry);
-	else
+	foreach_ptr(Destination, destination, self->producer.outlets)
 	{
-		for (int i = self->count - self->shared_count; i < self->count; i++)
-			send_to(self, &self->destinations[i], entry);
+		if (destination_is_served(destination) &&
+			(destination->position < goal || destination->read_from != NULL ||
+			 destination->stored->held_count > 0))
+			return true;
 	}
+	return false;
 }
 
-/* Any entry could be a shared one, so a batch is read in steps that are sure to stay near its size.
- */
+/* With no topic left to serve, the refresh has failed. */
 static void
-send_changes(Publisher *self, int64 last, int64 most)
+require_some_topic(const Publisher *self)
 {
-	EntryRange range = {.up_to = last, .most = Max(most / Max(self->shared_count, 1), 1)};
+	const Outlet *first = &self->destinations->all[0].outlet;
 
-	while (self->sink->position < last && self->messages < most)
+	for (int i = 0; i < self->destinations->count; i++)
 	{
-		range.after = self->sink->position;
-		if (feed_table_read(self->source->relid, range, self->snapshot,
-							(RowSink){send_entry, self}) < range.most)
-			self->sink->position = last;
+		if (self->destinations->all[i].outlet.trouble == NULL)
+			return;
 	}
+	ereport(ERROR, errcode(first->sqlstate), errmsg("%s", first->trouble),
+			errhint("Nothing is lost.  Check topic_config, the topic's settings and the Kafka "
+					"user's rights."));
 }
 
-/* Returns the topics that are now up to date. */
-static List *
-send_all(Publisher *self, int64 last, int64 most)
+/* The event log gets each trouble once, and a caller hears of it every time. */
+static void
+report_trouble(const Publisher *self, List *newly_failed)
 {
-	List *topics = NIL;
+	const char *first = NULL;
+	const char *message;
+	int count = 0;
 
-	/* The first time, one pass serves all. */
-	for (int i = 0; self->sink->position == 0 && i < self->count; i++)
-		self->destinations[i].is_new = self->destinations[i].is_deleted;
-	send_changes(self, last, most);
-	for (int i = 0; i < self->count; i++)
+	for (int i = self->destinations->count - 1; i >= 0; i--)
 	{
-		Destination *destination = self->only = &self->destinations[i];
-		EntryRange range = {destination->store, destination->with_shared, 0, self->sink->position,
-							PG_INT64_MAX};
+		const char *error = destination_error(&self->destinations->all[i]);
 
-		if (destination->is_new && !destination->is_deleted && self->messages < most)
+		count += error != NULL;
+		first = error ? error : first;
+	}
+	if (count == 0)
+		return;
+	message = psprintf("topics that lack entries: %d", count);
+	if (newly_failed != NIL)
+		event_warn(self->update, self->dataset, "topic trouble", message,
+				   psprintf("For one, %s", destination_error(linitial(newly_failed))),
+				   TROUBLE_HINT);
+	else if (!self->update->is_continuous)
+		ereport(WARNING, errcode(ERRCODE_WARNING), errmsg("%s: %s", self->dataset->name, message),
+				errdetail("For one, %s", first), errhint(TROUBLE_HINT));
+}
+
+/* The library remembers what it has learned of a topic, so one that changed needs a new client. */
+static void
+disconnect(const Publisher *self)
+{
+	Client *client = self->producer.client;
+	bool is_reusable = self->update->is_continuous && client->kind == CLIENT_PRODUCER;
+
+	foreach_ptr(Destination, destination, self->producer.outlets)
+	{
+		const Outlet *outlet = &destination->outlet;
+
+		is_reusable &= outlet->trouble == NULL || outlet->handle == NULL;
+
+		/* Somebody else writes there, or the topic has been made anew. */
+		if (outlet->is_interleaved && outlet->trouble == NULL)
 		{
-			destination->is_new = false;
-			(void) feed_table_read(self->source->relid, range, self->snapshot,
-								   (RowSink){send_entry, self});
+			*next_look(self->dataset) = 0;
+			self->tally->has_more = true;
 		}
-		if (!destination->is_new)
-			topics = lappend(topics, destination->topic);
 	}
-	producer_flush(self->client);
-	self->tally->has_more = self->sink->position < last || list_length(topics) < self->count;
-	return topics;
+	if (is_reusable)
+		client_park(client);
+	else
+		client_close(client);
+}
+
+/* A client that has written to a topic would take its successor of the same name for that one. */
+static void
+reconnect_if_made_anew(Publisher *self)
+{
+	ClientKind kind = self->producer.client->kind;
+
+	foreach_ptr(Destination, destination, self->producer.outlets)
+	{
+		if (!destination->is_made_anew)
+			continue;
+		client_close(self->producer.client);
+		self->producer.client = producer_connect(self->server, kind);
+		return;
+	}
+}
+
+/* Only the sink's lost_topic is stored, so that a resumed sink finds all this again. */
+static void
+give_way(const Publisher *self)
+{
+	Sink *sink = sink_get(self->dataset->id);
+
+	sink->lost_topic = self->sink->lost_topic;
+	sink_save(sink);
+	client_close(self->producer.client);
+	event_warn(self->update, self->dataset, "sink stopped", claim_why_stopped(self->dataset, sink),
+			   NULL, "If the other is the right one, drop this sink.");
+
+	/* A pipeline's next job then fails, and notifies. */
+	self->tally->has_more = true;
+}
+
+/* Returns false if the sink has had to stop. */
+static bool
+exchange_messages(Publisher *self, bool looks)
+{
+	Sender *sender;
+
+	self->server = kafka_server_get(self->sink->server, self->dataset->owner);
+	if (strcmp(self->sink->format, "avro") == 0)
+		registry_require(self->server);
+	self->producer.client = producer_connect(self->server, CLIENT_PRODUCER);
+	if (looks)
+	{
+		inspect_topics(self);
+		reconnect_if_made_anew(self);
+	}
+	if (has_work(self))
+	{
+		sender = sender_create(self);
+		flush_wal();
+		repair_topics(self, sender);
+		if (self->sink->lost_topic != NULL)
+		{
+			give_way(self);
+			return false;
+		}
+		dispatch_entries(self, sender);
+	}
+	require_some_topic(self);
+	if (looks)
+	{
+		claim_settle(self->sink);
+		put_off_next_look(self);
+	}
+	disconnect(self);
+	return true;
+}
+
+/* A sink with a new claim sends at least its last entry again, so that a rival learns of it. */
+static void
+prepare_claim(const Publisher *self)
+{
+	Sink *sink = self->sink;
+
+	claim_prepare(sink);
+	if (sink->takes_over && sink->position > 0 && sink->position == self->last_seq)
+	{
+		sink->seq_floor = Max(sink->seq_floor, sink->position);
+		sink->position--;
+	}
+}
+
+static void
+publish(Publisher *self)
+{
+	Sink *sink = self->sink;
+	const Sink before = *sink;
+	bool looks;
+
+	prepare_claim(self);
+	self->destinations = destinations_list(self->dataset, self->source, sink, self->snapshot);
+	destinations_check(self->destinations, self->dataset);
+	looks = must_look(self);
+	if (!looks && sink->position >= self->last_seq && self->destinations->obsolete == NIL)
+		return;
+	for (int i = 0; !looks && i < self->destinations->count; i++)
+		self->destinations->all[i].is_left_out = self->destinations->all[i].outlet.had_trouble;
+
+	self->producer.outlets = destinations_served(self->destinations);
+	if (self->producer.outlets == NIL)
+	{
+		/* A new claim waits until there is a topic to make it in. */
+		*sink = before;
+		sink->position = Max(sink->position, self->last_seq);
+	}
+	else if (!exchange_messages(self, looks))
+		return;
+
+	report_trouble(self, destinations_save(self->destinations, sink));
+	if (sink->position != before.position || sink->seq_floor != before.seq_floor ||
+		sink->claim != before.claim)
+		sink_save(sink);
+	if (sink->position != before.position || self->tally->inserted + self->tally->deleted > 0)
+		self->tally->method = "incremental";
 }
 
 /* One that sees nothing of this transaction's own. */
@@ -274,36 +311,21 @@ register_committed_snapshot(void)
 	return snapshot;
 }
 
-static void
-publish(Publisher *self)
+/*
+ * A worker's transaction is the sink's alone, so it can fail.  A caller's may have other datasets,
+ * and a copy of a database should be able to refresh those.
+ */
+static bool
+is_stopped(const Dataset *dataset, const Sink *sink)
 {
-	bool is_continuous = self->update->is_continuous;
-	int64 last = feed_table_last_seq(self->source->relid, self->snapshot);
-	List *served = roster_list(self->dataset->id, NULL);
-	List *sorted;
-	int new_count;
+	const char *why = claim_why_stopped(dataset, sink);
 
-	list_destinations(self);
-	sorted = in_order_of_topics(self);
-	new_count = self->count;
-	foreach_ptr(Destination, destination, with_topics(sorted, served))
-	{
-		destination->is_new = false;
-		new_count--;
-	}
-	if (last <= self->sink->position && new_count == 0 && list_length(served) == self->count)
-		return;
-	connect_and_create_topics(self, sorted, new_count > 0);
-	self->sender = sender_create(self->sink, self->client, flow_list(self->source->id));
-	flush_wal();
-	(void) roster_set(self->dataset->id,
-					  send_all(self, last, is_continuous ? BATCH_MESSAGES : PG_INT64_MAX));
-	sink_save(self->sink);
-	if (is_continuous && self->client->kind == CLIENT_PRODUCER)
-		client_park(self->client);
-	else
-		client_close(self->client);
-	self->tally->method = "incremental";
+	if (why != NULL)
+		ereport(MyBackendType == B_BG_WORKER ? ERROR : WARNING,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE), errmsg("%s", why),
+				errhint("Resuming it stops any other copy.  If this one is not to publish, drop "
+						"the sink."));
+	return why != NULL;
 }
 
 /*
@@ -315,14 +337,8 @@ bool
 sink_publish(const Update *update, const Dataset *dataset, const Dataset *source, bool is_settled,
 			 Tally *tally)
 {
-	Snapshot current = snapshot_register_current();
-	Publisher self = {update,
-					  dataset,
-					  source,
-					  sink_get(dataset->id),
-					  is_settled ? RegisterSnapshot(current) : register_committed_snapshot(),
-					  tally};
-	bool has_waiting;
+	Publisher self = {update, dataset, source, sink_get(dataset->id), .tally = tally};
+	Snapshot current;
 
 	if (check_enable_rls(source->relid, InvalidOid, true) == RLS_ENABLED)
 		ereport(
@@ -330,23 +346,40 @@ sink_publish(const Update *update, const Dataset *dataset, const Dataset *source
 			errmsg("cannot publish %s, whose row-level security applies to the owner of sink %s",
 				   source->name, dataset->name),
 			errhint("Give the sink to the owner of the feed."));
+	if (is_stopped(dataset, self.sink))
+		return false;
 
 	/* The table may have no statistics yet, and only its indexes give the order for free. */
 	role_set("enable_seqscan", "off");
 	role_set("enable_bitmapscan", "off");
+	current = snapshot_register_current();
+	self.snapshot = is_settled ? RegisterSnapshot(current) : register_committed_snapshot();
+	self.last_seq = feed_table_last_seq(source->relid, self.snapshot);
+	self.has_waiting = !is_settled && feed_table_last_seq(source->relid, current) > self.last_seq;
 	publish(&self);
-	has_waiting =
-		!tally->has_more && feed_table_last_seq(source->relid, current) > self.sink->position;
 	UnregisterSnapshot(self.snapshot);
 	UnregisterSnapshot(current);
-	return has_waiting;
+	return self.has_waiting && !tally->has_more;
 }
 
-/* Have every topic sent all its entries again. */
+/* Have one topic, or with NULL each, sent all its entries again.  What it has stays known. */
+void
+sink_start_topic_over(const Sink *sink, const char *topic)
+{
+	foreach_ptr(SinkTopic, stored, sink_topic_list(sink->dataset_id, topic))
+	{
+		stored->position = 0;
+		stored->held_count = 0;
+		stored->error = NULL;
+		sink_topic_save(stored);
+	}
+}
+
+/* Have every topic sent all its entries again, in one pass.  This saves the sink. */
 void
 sink_start_over(Sink *sink)
 {
 	sink->position = 0;
 	sink_save(sink);
-	roster_remove(sink->dataset_id, NULL);
+	sink_start_topic_over(sink, NULL);
 }

@@ -11,5 +11,6 @@
 extern bool sink_publish(const Update *update, const Dataset *dataset, const Dataset *source,
 						 bool is_settled, Tally *tally);
 extern void sink_start_over(Sink *sink);
+extern void sink_start_topic_over(const Sink *sink, const char *topic);
 
 #endif

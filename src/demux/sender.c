@@ -2,6 +2,11 @@
  * Sending entries as messages.
  *
  * An entry is encoded once, however many topics it goes to, unless each has schemas of its own.
+ * One that cannot be encoded, or is too large, is held back from its topic.
+ *
+ * A store takes the message with the highest seq of each key.  So once a topic has had numbers that
+ * are not the feed's, the sink keeps a floor above them.  An entry whose own seq is not above the
+ * floor is sent under the next number, which raises the floor.  No key's numbers then ever fall.
  */
 #include "postgres.h"
 
@@ -9,12 +14,14 @@
 #include "utils/builtins.h"
 
 #include "catalog/definition.h"
-#include "catalog/flow.h"
+#include "catalog/record_key.h"
+#include "demux/claim.h"
 #include "demux/sender.h"
 #include "demux/table.h"
 #include "format/message/payload.h"
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/errors.h"
 #include "util/walk.h"
 
 enum
@@ -25,32 +32,55 @@ enum
 };
 
 #define NO_SCHEMA (-1)
+#define REFUSED_SCHEMA (-2)
+
+/* So much of a key is shown in an error. */
+#define SHOWN_KEY_BYTES 200
 
 typedef struct RecordType
 {
-	const Flow *route;
-	char *header;				   /* its name in UTF-8 */
+	const RecordKey *key;
+	const Flow *route;			   /* NULL if it has been dropped, which leaves only deletes */
+	Slice header;				   /* its name in UTF-8 */
 	PayloadWriter *writers[PARTS]; /* NULL until it is first sent */
+	char *refusal;				   /* of one of its schemas, by the registry */
 } RecordType;
 
 struct Sender
 {
-	const Sink *sink;
-	Client *client;
+	Publisher *publisher;
+	Sink *sink;
 	MessageFormat format;
 	MemoryContext context;
 	int type_count;
 	RecordType *types;
-	int32 *schema_ids; /* for each part of each type, if all topics share them */
+	int32 *schema_ids;		 /* for each part of each type, if all topics share them */
+	Slice writer_headers[2]; /* by whether the seq is raised; made when first needed */
+	bool is_careful;		 /* each value is encoded in a subtransaction */
 
 	/* The entry that is being sent, and the ids that it has been encoded with. */
 	int type;
+	int64 seq;
 	Jsonb *parts[PARTS];
 	StringInfoData bytes[PARTS];
 	int32 encoded_with[PARTS];
-	bool is_encoded;
-	char seq[MAXINT8LEN + 1];
+	bool is_encoded[PARTS];
+	int part;		   /* that is being encoded, or PARTS */
+	const char *fault; /* why it cannot be encoded, or NULL */
+
+	/* The number that it is sent under, once that is chosen. */
+	int number_length;
+	char number[MAXINT8LEN + 1];
+	bool is_raised;
 };
+
+typedef struct Registration
+{
+	Registry *registry;
+	const char *subject;
+	const char *schema;
+	int32 id;
+} Registration;
 
 static int32 *
 make_ids(const Sender *self)
@@ -62,28 +92,51 @@ make_ids(const Sender *self)
 	return ids;
 }
 
-/* routes lists the flows that fill the table of entries. */
+static Slice
+record_header(const char *record)
+{
+	const char *utf8 = pg_server_to_any(record, (int) strlen(record), PG_UTF8);
+
+	return (Slice){utf8, (int) strlen(utf8)};
+}
+
 Sender *
-sender_create(const Sink *sink, Client *client, List *routes)
+sender_create(Publisher *publisher)
 {
 	Sender *self = palloc0(sizeof(Sender));
+	List *keys = record_key_list(publisher->source->id);
 
-	self->sink = sink;
-	self->client = client;
-	self->format = strcmp(sink->format, "avro") == 0 ? MESSAGE_AVRO : MESSAGE_JSON;
+	self->publisher = publisher;
+	self->sink = publisher->sink;
+	self->format = strcmp(self->sink->format, "avro") == 0 ? MESSAGE_AVRO : MESSAGE_JSON;
 	self->context = CurrentMemoryContext;
-	self->types = palloc0(sizeof(RecordType) * list_length(routes));
-	foreach_ptr(Flow, flow, routes)
-	{
-		if (flow->kind == FLOW_ROUTE)
-			self->types[self->type_count++] =
-				(RecordType){flow, pg_server_to_any(flow->name, (int) strlen(flow->name), PG_UTF8)};
-	}
-	if (strcmp(sink->subject_strategy, SUBJECT_BY_RECORD) == 0)
+	self->types = palloc0(sizeof(RecordType) * list_length(keys));
+	foreach_ptr(RecordKey, key, keys)
+		self->types[self->type_count++] = (RecordType){
+			key, flow_by_name(publisher->source->id, key->record), record_header(key->record)};
+	if (strcmp(self->sink->subject_strategy, SUBJECT_BY_RECORD) == 0)
 		self->schema_ids = make_ids(self);
 	for (int i = 0; i < PARTS; i++)
 		initStringInfo(&self->bytes[i]);
+	self->part = PARTS;
 	return self;
+}
+
+/*
+ * From now on, hold back an entry that cannot be encoded, where at first that is an error: a
+ * subtransaction for each value is slow.  Returns whether such an error has cut the last entry
+ * short, and then sets its seq, if that is asked for.
+ */
+bool
+sender_take_care(Sender *self, int64 *seq)
+{
+	bool was_encoding = self->part != PARTS;
+
+	self->is_careful = true;
+	self->part = PARTS;
+	if (was_encoding && seq != NULL)
+		*seq = self->seq;
+	return was_encoding;
 }
 
 static void
@@ -91,48 +144,96 @@ prepare_type(const Sender *self, RecordType *type)
 {
 	MemoryContext previous = MemoryContextSwitchTo(self->context);
 	const Flow *route = type->route;
-	TupleDesc columns = query_result_desc(definition_load(route->definition));
-	TupleDesc keys = CreateTemplateTupleDesc(list_length(route->keys));
+	TupleDesc keys;
 
-	foreach_ptr(char, name, route->keys)
-		column_copy(keys, foreach_current_index(name), name,
-					TupleDescAttr(columns, column_index(columns, name)));
-	type->writers[PART_KEY] = payload_writer_create(self->format, route->name, keys, true);
-	type->writers[PART_VALUE] = payload_writer_create(self->format, route->name, columns, false);
+	if (route == NULL)
+		keys = record_key_columns(type->key);
+	else
+	{
+		TupleDesc columns = query_result_desc(definition_load(route->definition));
+
+		keys = CreateTemplateTupleDesc(list_length(route->keys));
+		foreach_ptr(char, name, route->keys)
+			column_copy(keys, foreach_current_index(name), name,
+						TupleDescAttr(columns, column_index(columns, name)));
+		type->writers[PART_VALUE] =
+			payload_writer_create(self->format, route->name, columns, false);
+	}
+	type->writers[PART_KEY] = payload_writer_create(self->format, type->key->record, keys, true);
 	MemoryContextSwitchTo(previous);
 }
 
-/* False if its route has been dropped.  The entry must last until the next is loaded. */
+/* False for a row of a route that has been dropped.  The entry must last until the next is loaded.
+ */
 bool
 sender_load(Sender *self, TupleTableSlot *entry)
 {
+	bool is_delete;
 	const char *record;
+	RecordType *type;
 
 	slot_getallattrs(entry);
+	is_delete = entry->tts_isnull[ENTRY_VALUE];
 	record = TextDatumGetCString(entry->tts_values[ENTRY_RECORD]);
 	for (self->type = 0; self->type < self->type_count; self->type++)
 	{
-		RecordType *type = &self->types[self->type];
-
-		if (strcmp(type->route->name, record) != 0)
-			continue;
-		if (type->writers[PART_VALUE] == NULL)
-			prepare_type(self, type);
-		self->parts[PART_KEY] = DatumGetJsonbP(entry->tts_values[ENTRY_KEY]);
-		self->parts[PART_VALUE] =
-			entry->tts_isnull[ENTRY_VALUE] ? NULL : DatumGetJsonbP(entry->tts_values[ENTRY_VALUE]);
-		(void) pg_lltoa(DatumGetInt64(entry->tts_values[ENTRY_SEQ]), self->seq);
-		self->is_encoded = false;
-		return true;
+		if (strcmp(self->types[self->type].key->record, record) == 0)
+			break;
 	}
-	return false;
+	type = &self->types[self->type];
+	if (self->type == self->type_count || (type->route == NULL && !is_delete))
+		return false;
+	if (type->writers[PART_KEY] == NULL)
+		prepare_type(self, type);
+
+	self->seq = DatumGetInt64(entry->tts_values[ENTRY_SEQ]);
+	self->parts[PART_KEY] = DatumGetJsonbP(entry->tts_values[ENTRY_KEY]);
+	self->parts[PART_VALUE] = is_delete ? NULL : DatumGetJsonbP(entry->tts_values[ENTRY_VALUE]);
+	self->is_encoded[PART_KEY] = self->is_encoded[PART_VALUE] = false;
+	self->fault = NULL;
+	self->number_length = 0;
+	return true;
+}
+
+/* Of the loaded entry; NULL if it has been dropped. */
+const Flow *
+sender_route(const Sender *self)
+{
+	return self->types[self->type].route;
+}
+
+/*
+ * Do the route's rows now go to a store's other topic, its own or the shared one?  Then a delete in
+ * this topic must keep a lower number than the same key has in that one.  route may be NULL.
+ */
+bool
+route_goes_elsewhere(const Flow *route, const Sink *sink, const Destination *destination)
+{
+	return route != NULL && sink->copies > 0 &&
+		   (route->store_column == NULL) != (destination->store == NULL);
+}
+
+static char *
+error_text(const ErrorData *error)
+{
+	return error->detail ? psprintf("%s: %s", error->message, error->detail) : error->message;
+}
+
+static void
+register_schema(void *arg)
+{
+	Registration *request = arg;
+
+	request->id = registry_add(request->registry, request->subject, request->schema);
 }
 
 static int32
 schema_id(const Sender *self, Destination *destination, int part)
 {
-	const PayloadWriter *writer = self->types[self->type].writers[part];
-	const char *name = payload_schema_name(writer);
+	RecordType *type = &self->types[self->type];
+	const char *name = payload_schema_name(type->writers[part]);
+	Registration request = {self->publisher->producer.client->registry};
+	ErrorData *error;
 	int32 *id;
 
 	if (self->schema_ids == NULL && destination->schema_ids == NULL)
@@ -143,51 +244,157 @@ schema_id(const Sender *self, Destination *destination, int part)
 		return *id;
 	if (strcmp(self->sink->subject_strategy, SUBJECT_BY_TOPIC) == 0)
 		name = part == PART_KEY ? "key" : "value";
-	return *id = registry_add(self->client->registry,
-							  self->schema_ids ? name : psprintf("%s-%s", destination->topic, name),
-							  payload_schema(writer));
-}
-
-static Slice
-encode(Sender *self, Destination *destination, int part)
-{
-	StringInfo bytes = &self->bytes[part];
-	int32 id;
-
-	if (self->parts[part] == NULL)
-		return (Slice){NULL};
-	id = self->format == MESSAGE_AVRO ? schema_id(self, destination, part) : NO_SCHEMA;
-	if (!self->is_encoded || id != self->encoded_with[part])
-	{
-		resetStringInfo(bytes);
-		payload_write(self->types[self->type].writers[part], id, self->parts[part], bytes);
-		self->encoded_with[part] = id;
-	}
-	return (Slice){bytes->data, bytes->len};
+	request.subject = self->schema_ids ? name : psprintf("%s-%s", destination->outlet.topic, name);
+	request.schema = payload_schema(type->writers[part]);
+	if ((error = attempt_anything(register_schema, &request)) == NULL)
+		return *id = request.id;
+	if (error->sqlerrcode != ERRCODE_INVALID_OBJECT_DEFINITION)
+		ReThrowError(error);
+	type->refusal = MemoryContextStrdup(self->context, error_text(error));
+	return *id = REFUSED_SCHEMA;
 }
 
 static void
-name_entry(void *arg)
+write_part(void *arg)
 {
-	const Sender *self = arg;
+	Sender *self = arg;
+	int part = self->part;
 
-	errcontext("entry of record %s with key %s", self->types[self->type].route->name,
-			   JsonbToCString(NULL, &self->parts[PART_KEY]->root, 0));
+	resetStringInfo(&self->bytes[part]);
+	payload_write(self->types[self->type].writers[part], self->encoded_with[part],
+				  self->parts[part], &self->bytes[part]);
 }
 
-/* Send the entry that was loaded last.  Call in a short-lived memory context. */
+/* The result means nothing if this sets self->fault. */
+static Slice
+encode(Sender *self, int part, int32 id)
+{
+	if (self->fault == NULL && (!self->is_encoded[part] || id != self->encoded_with[part]))
+	{
+		const ErrorData *error = NULL;
+
+		self->encoded_with[part] = id;
+		self->part = part;
+		if (self->is_careful)
+			error = attempt(write_part, self);
+		else
+			write_part(self);
+		self->part = PARTS;
+		self->is_encoded[part] = error == NULL;
+		if (error != NULL)
+			self->fault = error_text(error);
+	}
+	return (Slice){self->bytes[part].data, self->bytes[part].len};
+}
+
+/* The loaded entry's key, with any schema's id left at 0.  Empty if it cannot be encoded. */
+Slice
+sender_key(Sender *self)
+{
+	Slice key = encode(self, PART_KEY, 0);
+
+	return self->fault == NULL ? key : (Slice){"", 0};
+}
+
+/* Returns why the entry cannot be encoded for this topic, or NULL. */
+static const char *
+encode_message(Sender *self, Destination *destination, Outgoing *message)
+{
+	Slice *slices[PARTS] = {&message->key, &message->value};
+
+	for (int part = 0; part < PARTS && self->parts[part] != NULL; part++)
+	{
+		int32 id = self->format == MESSAGE_AVRO ? schema_id(self, destination, part) : NO_SCHEMA;
+
+		if (id == REFUSED_SCHEMA)
+			return self->types[self->type].refusal;
+		*slices[part] = encode(self, part, id);
+	}
+	return self->fault;
+}
+
+static void
+set_number(Sender *self, bool is_raised)
+{
+	self->is_raised = is_raised;
+	self->number_length = pg_lltoa(is_raised ? ++self->sink->seq_floor : self->seq, self->number);
+}
+
+/* Have the loaded entry sent under its own seq, even if that is not above the floor. */
+void
+sender_keep_seq(Sender *self)
+{
+	set_number(self, false);
+}
+
+/* Returns false if the message is too large. */
+static bool
+send_message(Sender *self, Destination *destination, Outgoing *message)
+{
+	Slice *writer = &self->writer_headers[self->is_raised];
+	Tally *tally = self->publisher->tally;
+
+	if (writer->data == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(self->context);
+
+		*writer = claim_header(self->sink, self->is_raised);
+		MemoryContextSwitchTo(previous);
+	}
+	message->seq = (Slice){self->number, self->number_length};
+	message->writer = *writer;
+	if (!producer_send(&self->publisher->producer, &destination->outlet, message))
+		return false;
+	if (message->value.data == NULL)
+		tally->deleted++;
+	else
+		tally->inserted++;
+	return true;
+}
+
+static void
+hold(const Sender *self, Destination *destination, const char *why)
+{
+	if (destination->why_held == NULL)
+	{
+		char *key = JsonbToCString(NULL, &self->parts[PART_KEY]->root, 0);
+
+		why = psprintf("the row of record %s with key %.*s is held back from topic \"%s\": %s",
+					   self->types[self->type].key->record,
+					   pg_mbcliplen(key, (int) strlen(key), SHOWN_KEY_BYTES), key,
+					   destination->outlet.topic, why);
+	}
+	destination_hold(self->publisher->destinations, destination, self->seq, why);
+}
+
+/* Send the loaded entry, or hold it back.  Call in a short-lived memory context. */
 void
 sender_send(Sender *self, Destination *destination)
 {
-	ErrorContextCallback callback = {error_context_stack, name_entry, self};
-	Outgoing message = {.record = self->types[self->type].header, .seq = self->seq};
+	Outgoing message = {.record = self->types[self->type].header};
+	const char *fault = encode_message(self, destination, &message);
 
-	error_context_stack = &callback;
-	message.key = encode(self, destination, PART_KEY);
-	message.value = encode(self, destination, PART_VALUE);
-	self->is_encoded = true;
-	if (destination->handle == NULL)
-		destination->handle = client_topic(self->client, destination->topic);
-	producer_send(self->client, destination->handle, &message);
-	error_context_stack = callback.previous;
+	if (fault != NULL)
+	{
+		hold(self, destination, fault);
+		return;
+	}
+	if (self->number_length == 0)
+		set_number(self, self->seq <= self->sink->seq_floor);
+	if (!send_message(self, destination, &message))
+		hold(self, destination,
+			 psprintf("its %d bytes are too many; shorten it, or raise message.max.bytes on the"
+					  " server and max.message.bytes on the topic",
+					  message.key.length + message.value.length));
+}
+
+/* Delete a key that has no entry, as it is in the topic.  This unloads any entry. */
+void
+sender_send_tombstone(Sender *self, Destination *destination, const char *record, Slice key)
+{
+	Outgoing message = {.key = key, .record = record_header(record)};
+
+	set_number(self, true);
+	if (!send_message(self, destination, &message))
+		destination->outlet.refusal = RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;
 }

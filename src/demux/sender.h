@@ -4,28 +4,23 @@
 #ifndef DLT_DEMUX_SENDER_H
 #define DLT_DEMUX_SENDER_H
 
-#include "executor/tuptable.h"
-
-#include "catalog/sink.h"
-#include "kafka/producer.h"
-
-/* A topic, and whose entries it gets. */
-typedef struct Destination
-{
-	char *topic;
-	char *store; /* or NULL */
-	bool with_shared;
-	bool is_new; /* it has to be sent all that it would have had */
-	bool is_deleted;
-
-	rd_kafka_topic_t *handle; /* these two are set when first needed */
-	int32 *schema_ids;
-} Destination;
+#include "catalog/flow.h"
+#include "demux/publisher.h"
 
 typedef struct Sender Sender;
 
-extern Sender *sender_create(const Sink *sink, Client *client, List *routes);
+extern Sender *sender_create(Publisher *publisher);
+extern bool sender_take_care(Sender *self, int64 *seq);
+
 extern bool sender_load(Sender *self, TupleTableSlot *entry);
+extern const Flow *sender_route(const Sender *self);
+extern Slice sender_key(Sender *self);
+extern void sender_keep_seq(Sender *self);
 extern void sender_send(Sender *self, Destination *destination);
+extern void sender_send_tombstone(Sender *self, Destination *destination, const char *record,
+								  Slice key);
+
+extern bool route_goes_elsewhere(const Flow *route, const Sink *sink,
+								 const Destination *destination);
 
 #endif

@@ -11,6 +11,7 @@
 #include "commands/defrem.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "demux/table.h"
 #include "util/compat.h"
@@ -117,24 +118,49 @@ feed_table_last_seq(Oid relid, Snapshot snapshot)
 	return seq;
 }
 
-/* This checks no rights, and runs nothing of any user's. */
-int64
-feed_table_count_after(Oid relid, int64 seq)
+/* Like feed_table_read(), but for the entries that have these seqs. */
+void
+feed_table_read_some(Oid relid, const int64 *seqs, int count, Snapshot snapshot, RowSink sink)
 {
+	StringInfoData list;
+
+	initStringInfo(&list);
+	for (int i = 0; i < count; i++)
+		appendStringInfo(&list, "%s" INT64_FORMAT, i > 0 ? "," : "", seqs[i]);
+	(void) query_run_as_of(psprintf("SELECT " COLUMNS " FROM %s WHERE seq OPERATOR(pg_catalog.=)"
+									" ANY ('{%s}'::pg_catalog.int8[]) ORDER BY seq",
+									relation_name(relid), list.data),
+						   snapshot, sink);
+}
+
+/*
+ * Count the entries after a seq.  A sink that has a callback gets the seq and the store of each.
+ * This checks no rights, and runs nothing of any user's.
+ */
+int64
+feed_table_count_after(Oid relid, int64 seq, RowSink sink)
+{
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
 	int64 count = 0;
 
 	foreach_oid(leaf, feed_table_leaves(relid))
 	{
-		Target *target = target_create(leaf, list_make1("seq"), NIL, MATCH_VALUE);
+		Target *target = target_create(leaf, list_make2("seq", "store"), NIL, MATCH_VALUE);
 		Datum bound = Int64GetDatum(seq);
 		Finder *finder;
 
 		target->order = list_make1_int(0);
 		finder = finder_open(target, false);
-		for (finder_seek_range(finder, NULL, BTGreaterStrategyNumber, &bound); finder_next(finder);)
-			count++;
+		finder_seek_range(finder, NULL, BTGreaterStrategyNumber, &bound);
+		for (; finder_next(finder); count++)
+		{
+			if (sink.put != NULL)
+				sink_put(sink, row_context, finder->row);
+		}
 		finder_close(finder);
 	}
+	MemoryContextDelete(row_context);
 	return count;
 }
 
@@ -145,7 +171,7 @@ feed_entry_is_retired(const TupleTableSlot *entry)
 }
 
 static bool
-find_next_of_record(Finder *finder, const char *record)
+find_next_of_record(Finder *finder, const char *record, bool with_deletes)
 {
 	bool is_found = false;
 
@@ -153,7 +179,8 @@ find_next_of_record(Finder *finder, const char *record)
 	{
 		char *name = TextDatumGetCString(finder->row->tts_values[ENTRY_RECORD]);
 
-		is_found = strcmp(name, record) == 0 && !feed_entry_is_retired(finder->row);
+		is_found = strcmp(name, record) == 0 && !feed_entry_is_retired(finder->row) &&
+				   (with_deletes || !finder->row->tts_isnull[ENTRY_VALUE]);
 		pfree(name);
 	}
 	return is_found;
@@ -168,7 +195,7 @@ feed_table_has(Oid relid, const char *record)
 	{
 		Finder *finder = finder_open(feed_table_target(leaf), true);
 
-		is_found = is_found || find_next_of_record(finder, record);
+		is_found = is_found || find_next_of_record(finder, record, true);
 		finder_close(finder);
 	}
 	return is_found;
@@ -179,7 +206,7 @@ feed_table_has(Oid relid, const char *record)
  * hold those rows: should the record be routed again, they must hear of the ones that are gone.
  */
 void
-feed_table_retire(Oid relid, const char *record)
+feed_table_retire(Oid relid, const char *record, bool with_deletes)
 {
 	foreach_oid(leaf, feed_table_leaves(relid))
 	{
@@ -188,7 +215,7 @@ feed_table_retire(Oid relid, const char *record)
 		Writer *writer = writer_open(leaf, target->columns, NULL);
 		TupleTableSlot *entry = MakeSingleTupleTableSlot(target->desc, &TTSOpsVirtual);
 
-		while (find_next_of_record(finder, record))
+		while (find_next_of_record(finder, record, with_deletes))
 		{
 			row_store(entry, finder->row, ENTRY_COLUMNS);
 			entry->tts_isnull[ENTRY_VALUE] = true;

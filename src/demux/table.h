@@ -39,10 +39,12 @@ extern void feed_table_prepare(const Dataset *dataset);
 extern Target *feed_table_target(Oid relid);
 extern List *feed_table_leaves(Oid relid);
 extern int64 feed_table_read(Oid relid, EntryRange range, Snapshot snapshot, RowSink sink);
+extern void feed_table_read_some(Oid relid, const int64 *seqs, int count, Snapshot snapshot,
+								 RowSink sink);
 extern int64 feed_table_last_seq(Oid relid, Snapshot snapshot);
-extern int64 feed_table_count_after(Oid relid, int64 seq);
+extern int64 feed_table_count_after(Oid relid, int64 seq, RowSink sink);
 extern bool feed_table_has(Oid relid, const char *record);
 extern bool feed_entry_is_retired(const TupleTableSlot *entry);
-extern void feed_table_retire(Oid relid, const char *record);
+extern void feed_table_retire(Oid relid, const char *record, bool with_deletes);
 
 #endif

@@ -1,7 +1,8 @@
 /*
  * The topics of a sink.
  *
- * Stores are configured with these names, so how they are made must never change.
+ * Stores are configured with these names, so how they are made must never change.  A store may
+ * read a topic from its start, or after any absence, so each key's last message has to stay in it.
  */
 #include "postgres.h"
 
@@ -11,6 +12,16 @@
 
 #define STORE_MARK "{store}"
 #define COPY_MARK "{copy}"
+
+#define POLICY "cleanup.policy"
+#define RETENTION_MS "retention.ms"
+#define RETENTION_BYTES "retention.bytes"
+#define TOMBSTONE_MS "delete.retention.ms"
+#define MAX_BYTES "max.message.bytes"
+
+/* A topic keeps its tombstones for a hundred years.  Kafka has no value for "always". */
+#define CENTURY_MS "3155760000000"
+#define DECADE_MS INT64CONST(315360000000)
 
 #define MAX_COPIES 10000
 #define MAX_PARTITIONS 100000
@@ -78,10 +89,83 @@ check_pattern(const char *pattern, const char *mark, int room)
 				mark, MAX_TOPIC_BYTES - room));
 }
 
+/* The settings that the functions below look at. */
+List *
+topics_setting_names(void)
+{
+	return list_make5(POLICY, RETENTION_MS, RETENTION_BYTES, TOMBSTONE_MS, MAX_BYTES);
+}
+
+/* Those that keep each key's last message, be it a delete.  The policy may be left as it is. */
+List *
+topics_safe_settings(bool with_policy)
+{
+	if (with_policy)
+		return list_make4(POLICY, "compact", TOMBSTONE_MS, CENTURY_MS);
+	return list_make2(TOMBSTONE_MS, CENTURY_MS);
+}
+
+static int64
+number_in(List *settings, const char *name, int64 otherwise)
+{
+	const char *value = settings_find(settings, name);
+
+	return value ? strtoll(value, NULL, 10) : otherwise;
+}
+
+/*
+ * Why such a topic would drop messages by age or size, or NULL.  The settings are those of an
+ * existing topic, or else a topic_config, which leaves the rest to Kafka's defaults.
+ */
+const char *
+topics_why_entries_are_lost(List *settings, bool is_existing)
+{
+	const char *policy = settings_find(settings, POLICY);
+
+	if (policy == NULL || strstr(policy, "delete") == NULL)
+		return NULL;
+	if (number_in(settings, RETENTION_MS, is_existing ? -1 : 0) >= 0)
+		return "its " POLICY " has \"delete\", and its " RETENTION_MS " is not -1";
+	if (number_in(settings, RETENTION_BYTES, -1) >= 0)
+		return "its " POLICY " has \"delete\", and its " RETENTION_BYTES " is not -1";
+	return NULL;
+}
+
+/* Could a store that stays away miss a delete?  A topic is compacted unless the settings differ. */
+bool
+topics_forget_deletes(List *settings)
+{
+	const char *policy = settings_find(settings, POLICY);
+
+	return (policy == NULL || strstr(policy, "compact") != NULL) &&
+		   number_in(settings, TOMBSTONE_MS, DECADE_MS) < DECADE_MS;
+}
+
+/* 0 if the settings do not say. */
+int32
+topics_max_bytes(List *settings)
+{
+	return (int32) number_in(settings, MAX_BYTES, 0);
+}
+
+static void
+check_config(const Sink *sink)
+{
+	const char *why = topics_why_entries_are_lost(sink->topic_config, false);
+
+	(void) topics_config(sink);
+	if (why != NULL)
+		refuse(psprintf("topic_config would lose entries, since %s", why),
+			   "Leave out " POLICY ".  A compacted topic keeps the last message of each key.");
+	if (topics_forget_deletes(sink->topic_config))
+		refuse("topic_config would lose deletes, since its " TOMBSTONE_MS " is too short",
+			   "Leave that out.  A store that stays away for longer would keep deleted rows.");
+}
+
 void
 topics_check(const Sink *sink, bool is_of_feed)
 {
-	(void) topics_config(sink);
+	check_config(sink);
 	if (!is_of_feed &&
 		(sink->copies != 0 || sink->shared_topic != NULL || strstr(sink->topic, STORE_MARK)))
 		refuse("only a sink of a feed has stores and copies",
@@ -118,26 +202,26 @@ to_count(const char *name, const char *value)
 	return (int) count;
 }
 
+/* What a topic is created with.  The safe settings overrule those of topic_config. */
 TopicConfig
 topics_config(const Sink *sink)
 {
-	TopicConfig config = {1, -1, NIL};
-	bool has_policy = false;
+	List *given = sink->topic_config;
+	bool keeps_policy =
+		settings_find(given, POLICY) != NULL && topics_why_entries_are_lost(given, false) == NULL;
+	TopicConfig config = {1, -1, topics_safe_settings(!keeps_policy)};
 
-	for (int i = 0; i < list_length(sink->topic_config); i += 2)
+	for (int i = 0; i < list_length(given); i += 2)
 	{
-		char *name = list_nth(sink->topic_config, i);
-		char *value = list_nth(sink->topic_config, i + 1);
+		char *name = list_nth(given, i);
+		char *value = list_nth(given, i + 1);
 
 		if (strcmp(name, "partitions") == 0 || strcmp(name, "num.partitions") == 0)
 			config.partitions = to_count(name, value);
 		else if (strcmp(name, "replication.factor") == 0 || strcmp(name, "replication_factor") == 0)
 			config.replicas = to_count(name, value);
-		else
+		else if (settings_find(config.settings, name) == NULL)
 			config.settings = lappend(lappend(config.settings, name), value);
-		has_policy |= strcmp(name, "cleanup.policy") == 0;
 	}
-	if (!has_policy)
-		config.settings = lappend(lappend(config.settings, "cleanup.policy"), "compact");
 	return config;
 }

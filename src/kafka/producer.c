@@ -1,37 +1,76 @@
 /*
- * Creating topics and sending messages.
+ * Sending messages.
  *
- * The producer is idempotent, so a partition gets its messages in the order they were sent. Nothing
- * counts as sent until producer_flush() has returned.
+ * The producer is idempotent, so a partition gets its messages in the order they were sent.
+ * Nothing counts as sent until producer_flush() has returned and left its outlet without trouble.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "kafka/producer.h"
 #include "util/compat.h"
 #include "util/errors.h"
-#include "util/names.h"
 #include "util/settings.h"
 
-#define TOPICS_PER_REQUEST 100
 #define FLUSH_MS 2
 
 /* Reports of delivery are taken in after so many messages. */
 #define MESSAGES_PER_LOOK 1024
 
+/* The library's batch.size, and the most that a batch adds to the parts of one message. */
+#define BATCH_BYTES 1000000
+#define FRAMING_BYTES 128
+
 static void
-give_up_messages(Client *client)
+purge(const Client *client)
 {
 	(void) rd_kafka_purge(client->handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT |
 											  RD_KAFKA_PURGE_F_NON_BLOCKING);
+}
+
+/* The outlets may be gone by now. */
+static void
+give_up_messages(Client *client)
+{
+	client->take_deliveries = NULL;
+	purge(client);
 	client_take_events(client);
+}
+
+/* An outlet's known end moves only while nothing else lands between our messages. */
+static void
+take_deliveries(Client *client, rd_kafka_event_t *event)
+{
+	const rd_kafka_message_t *message;
+
+	for (; (message = rd_kafka_event_message_next(event)) != NULL; client->awaited--)
+	{
+		Outlet *outlet = message->_private;
+
+		outlet->awaited--;
+		if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR)
+		{
+			if (outlet->refusal == RD_KAFKA_RESP_ERR_NO_ERROR)
+				outlet->refusal = message->err;
+		}
+		else if (message->partition < outlet->partitions &&
+				 message->offset == outlet->ends[message->partition])
+		{
+			int64 stamp = rd_kafka_message_timestamp(message, NULL);
+
+			outlet->ends[message->partition]++;
+			outlet->stamp = Max(outlet->stamp, stamp);
+		}
+		else
+			outlet->is_interleaved = true;
+	}
 }
 
 /* It is leased to the current memory context. */
 Client *
-producer_open(const KafkaServer *server, ClientKind kind)
+producer_connect(const KafkaServer *server, ClientKind kind)
 {
 	Client *new;
 
@@ -44,199 +83,153 @@ producer_open(const KafkaServer *server, ClientKind kind)
 	}
 	new = client_open(server, kind);
 	new->release = give_up_messages;
+	new->take_deliveries = take_deliveries;
 	return new;
 }
 
-static int
-compare_topics(const void *a, const void *b)
+static bool
+has_waited_enough(const Producer *self, TimestampTz since)
 {
-	return strcmp(*(char *const *) a, *(char *const *) b);
-}
+	long waited = TimestampDifferenceMilliseconds(since, GetCurrentTimestamp());
 
-/* Those of the topics that the brokers do not have, or that have no leader yet. */
-List *
-producer_find_missing(Client *client, List *topics)
-{
-	List *missing = NIL;
-	char **present;
-	int count = 0;
-
-	client_fetch_metadata(client, true);
-	present = palloc(sizeof(char *) * client->metadata->topic_cnt);
-	for (int i = 0; i < client->metadata->topic_cnt; i++)
+	if (waited >= dlt_kafka_timeout)
+		return true;
+	if (waited < SHORT_WAIT_MS)
+		return false;
+	foreach_ptr(Outlet, outlet, self->outlets)
 	{
-		if (client->metadata->topics[i].err == RD_KAFKA_RESP_ERR_NO_ERROR)
-			present[count++] = client->metadata->topics[i].topic;
+		if (outlet->awaited > 0 && !outlet->had_trouble)
+			return false;
 	}
-	qsort(present, count, sizeof(char *), compare_topics);
-	foreach_ptr(char, topic, topics)
+	return true;
+}
+
+/* No message is getting through.  If the brokers answer at all, that is the fault of the topics. */
+static void
+give_up_outlets(const Producer *self)
+{
+	Client *client = self->client;
+	const rd_kafka_metadata_t *metadata;
+	Patience exhausted = {.tries = 1};
+
+	if (rd_kafka_metadata(client->handle, false, NULL, &metadata,
+						  Min(dlt_kafka_timeout, SHORT_WAIT_MS)) == RD_KAFKA_RESP_ERR_NO_ERROR)
+		rd_kafka_metadata_destroy(metadata);
+	else
+		(void) client_next_try(client, &exhausted);
+
+	foreach_ptr(Outlet, outlet, self->outlets)
 	{
-		if (bsearch(&topic, present, count, sizeof(char *), compare_topics) == NULL)
-			missing = lappend(missing, topic);
+		if (outlet->awaited > 0 && outlet->refusal == RD_KAFKA_RESP_ERR_NO_ERROR)
+			outlet->refusal = RD_KAFKA_RESP_ERR__MSG_TIMED_OUT;
 	}
-	return missing;
+	purge(client);
 }
 
-/* NULL if the library refuses it.  This raises no error. */
-static rd_kafka_NewTopic_t *
-describe_topic(const char *name, const TopicConfig *config)
-{
-	char ignored[1];
-	rd_kafka_NewTopic_t *topic =
-		rd_kafka_NewTopic_new(name, config->partitions, config->replicas, ignored, sizeof(ignored));
-
-	for (int i = 0; topic != NULL && i < list_length(config->settings); i += 2)
-		(void) rd_kafka_NewTopic_set_config(topic, list_nth(config->settings, i),
-											list_nth(config->settings, i + 1));
-	return topic;
-}
-
+/* Wait until at most so many reports of delivery are awaited. */
 static void
-request_topics(Client *client, List *names, int first, const TopicConfig *config)
+await_deliveries(const Producer *self, int64 most)
 {
-	rd_kafka_NewTopic_t *topics[TOPICS_PER_REQUEST];
-	int wanted = Min(list_length(names) - first, TOPICS_PER_REQUEST);
-	int count = 0;
-
-	while (count < wanted &&
-		   (topics[count] = describe_topic(list_nth(names, first + count), config)) != NULL)
-		count++;
-	if (count == wanted)
-		rd_kafka_CreateTopics(client->handle, topics, count, NULL, client->events);
-	rd_kafka_NewTopic_destroy_array(topics, count);
-	if (count < wanted)
-		client_refuse_topic(client, list_nth(names, first + count), RD_KAFKA_RESP_ERR__INVALID_ARG);
-	client->awaited++;
-}
-
-static void
-check_answers(const Client *client, const char *verb)
-{
-	const Refusal *refusal = &client->refusal;
-
-	if (refusal->code == RD_KAFKA_RESP_ERR_NO_ERROR)
-		return;
-	ereport(
-		ERROR,
-		errcode(refusal->code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ?
-					ERRCODE_INSUFFICIENT_PRIVILEGE :
-				refusal->code < RD_KAFKA_RESP_ERR__END ? ERRCODE_CONNECTION_FAILURE :
-														 ERRCODE_FDW_ERROR),
-		errmsg("could not %s topic \"%s\" on Kafka server \"%s\"", verb, refusal->topic,
-			   client->server_name),
-		errdetail("%s.", foreign_text(refusal->text)),
-		errhint(
-			"Nothing is lost.  Check topic_config, the topic's limits and the Kafka user's rights."));
-}
-
-/* Wait until at most so many answers are awaited, or one is a refusal. */
-static void
-await_answers(Client *client, int64 most)
-{
-	Patience patience = {0};
+	Client *client = self->client;
+	TimestampTz progress_at = GetCurrentTimestamp();
 
 	client_take_events(client);
-	while (client->awaited > most && client->refusal.code == RD_KAFKA_RESP_ERR_NO_ERROR)
+	while (client->awaited > most)
 	{
 		int64 before = client->awaited;
+		Patience patience = {0};
 
 		/* Messages linger to make large batches, but only while more may come. */
 		(void) rd_kafka_flush(client->handle, FLUSH_MS);
 		client_wait(client, &patience);
 		client_take_events(client);
-		if (client->awaited < before)
-			patience = (Patience){0};
+		if (client->awaited == before && !has_waited_enough(self, progress_at))
+			continue;
+		if (client->awaited == before)
+			give_up_outlets(self);
+		progress_at = GetCurrentTimestamp();
 	}
 }
 
-/* The controller answers at once, but the brokers take their time to make the files. */
+static rd_kafka_resp_err_t
+enqueue(const Client *client, Outlet *outlet, const Outgoing *message)
+{
+	return rd_kafka_producev(
+		client->handle, RD_KAFKA_V_RKT(outlet->handle), RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
+		RD_KAFKA_V_OPAQUE(outlet), RD_KAFKA_V_KEY(message->key.data, message->key.length),
+		RD_KAFKA_V_VALUE(unconstify(char *, message->value.data), message->value.length),
+		RD_KAFKA_V_HEADER(RECORD_HEADER, message->record.data, message->record.length),
+		RD_KAFKA_V_HEADER(SEQ_HEADER, message->seq.data, message->seq.length),
+		RD_KAFKA_V_HEADER(WRITER_HEADER, message->writer.data, message->writer.length),
+		RD_KAFKA_V_END);
+}
+
+/* A broker refuses a whole batch that is over its topic's limit, and the library won't split it. */
 static void
-await_topics(Client *client, List *names)
+keep_batch_within_limit(const Producer *self, Outlet *outlet, int64 bytes)
 {
-	Patience patience = {0};
-
-	while ((names = producer_find_missing(client, names)) != NIL)
-		client_wait(client, &patience);
+	if (outlet->awaited > 0 && outlet->awaited_bytes + bytes > outlet->max_bytes)
+		await_deliveries(self, 0);
+	outlet->awaited_bytes = (outlet->awaited > 0 ? outlet->awaited_bytes : 0) + bytes;
 }
 
-/* A real broker always names one of the cluster as its controller; the embedded one does not. */
-static bool
-has_controller(const Client *client)
-{
-	int32 controller = rd_kafka_controllerid(client->handle, 0);
-
-	for (int i = 0; i < client->metadata->broker_cnt; i++)
-	{
-		if (client->metadata->brokers[i].id == controller)
-			return true;
-	}
-	return controller < 0;
-}
-
-/* Call after producer_find_missing().  False if the brokers take no such request. */
+/* Returns false if the message is too large.  Any other refusal becomes the outlet's trouble. */
 bool
-producer_create_topics(Client *client, List *names, const TopicConfig *config)
+producer_send(const Producer *producer, Outlet *outlet, const Outgoing *message)
 {
-	if (!has_controller(client))
+	Client *client = producer->client;
+	int64 bytes = (int64) message->key.length + message->value.length + message->record.length +
+				  message->seq.length + message->writer.length + FRAMING_BYTES;
+	rd_kafka_resp_err_t code;
+
+	if (outlet->max_bytes > 0 && bytes > outlet->max_bytes)
 		return false;
-	for (int first = 0; first < list_length(names); first += TOPICS_PER_REQUEST)
+	if (outlet->max_bytes > 0 && outlet->max_bytes < BATCH_BYTES)
+		keep_batch_within_limit(producer, outlet, bytes);
+	if (outlet->handle == NULL)
+		outlet->handle = client_topic(client, outlet->topic);
+	for (;;)
 	{
-		request_topics(client, names, first, config);
-		await_answers(client, 0);
-		if (client->refusal.code == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE)
-			return false;
-		check_answers(client, "create");
-		await_topics(client, list_copy_head(list_copy_tail(names, first), TOPICS_PER_REQUEST));
+		if (outlet->refusal != RD_KAFKA_RESP_ERR_NO_ERROR)
+			return true;
+		code = enqueue(client, outlet, message);
+		if (code != RD_KAFKA_RESP_ERR__QUEUE_FULL || client->awaited == 0)
+			break;
+		await_deliveries(producer, client->awaited * 3 / 4);
+	}
+
+	/* An empty queue is too small only for a message that is larger than all of it. */
+	if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE || code == RD_KAFKA_RESP_ERR__QUEUE_FULL)
+		return false;
+	if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
+	{
+		outlet->refusal = code;
+		return true;
+	}
+	outlet->awaited++;
+	if (++client->awaited % MESSAGES_PER_LOOK == 0)
+	{
+		CHECK_FOR_INTERRUPTS();
+		client_take_events(client);
 	}
 	return true;
 }
 
-static rd_kafka_resp_err_t
-enqueue(const Client *client, rd_kafka_topic_t *topic, const Outgoing *message)
-{
-	return rd_kafka_producev(
-		client->handle, RD_KAFKA_V_RKT(topic), RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
-		RD_KAFKA_V_KEY(message->key.data, message->key.length),
-		RD_KAFKA_V_VALUE(unconstify(char *, message->value.data), message->value.length),
-		RD_KAFKA_V_HEADER(RECORD_HEADER, message->record, -1),
-		RD_KAFKA_V_HEADER(SEQ_HEADER, message->seq, -1), RD_KAFKA_V_END);
-}
-
 void
-producer_send(Client *client, rd_kafka_topic_t *topic, const Outgoing *message)
+producer_flush(const Producer *producer)
 {
-	rd_kafka_resp_err_t code;
+	Client *client = producer->client;
+	char why[300];
 
-	while ((code = enqueue(client, topic, message)) == RD_KAFKA_RESP_ERR__QUEUE_FULL &&
-		   client->awaited > 0)
+	await_deliveries(producer, 0);
+	if (rd_kafka_fatal_error(client->handle, why, sizeof(why)) != RD_KAFKA_RESP_ERR_NO_ERROR)
+		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+				errmsg("could not write to Kafka server \"%s\"", client->server_name),
+				errdetail("%s.", foreign_text(why)),
+				errhint("Nothing is lost.  Check the rights of the Kafka user, and try again."));
+	foreach_ptr(Outlet, outlet, producer->outlets)
 	{
-		await_answers(client, client->awaited * 3 / 4);
-		check_answers(client, "write to");
+		if (outlet->refusal != RD_KAFKA_RESP_ERR_NO_ERROR)
+			outlet_refuse(outlet, client, "write to", outlet->refusal, NULL);
 	}
-	if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
-		ereport(
-			ERROR,
-			errcode(code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ? ERRCODE_PROGRAM_LIMIT_EXCEEDED :
-																   ERRCODE_FDW_ERROR),
-			errmsg("could not write message %s of record %s to topic \"%s\"", message->seq,
-				   foreign_text(message->record), rd_kafka_topic_name(topic)),
-			code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ?
-				errdetail("Its value has %d bytes.", message->value.length) :
-				errdetail("%s.", rd_kafka_err2str(code)),
-			code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ?
-				errhint(
-					"Raise message.max.bytes on the server and on the topic, or shorten the row.") :
-				0);
-	if (++client->awaited % MESSAGES_PER_LOOK != 0)
-		return;
-	CHECK_FOR_INTERRUPTS();
-	client_take_events(client);
-	check_answers(client, "write to");
-}
-
-void
-producer_flush(Client *client)
-{
-	await_answers(client, 0);
-	check_answers(client, "write to");
 }

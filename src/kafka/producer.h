@@ -1,30 +1,30 @@
 /*
- * Creating topics and sending messages.
+ * Sending messages.
  */
 #ifndef DLT_KAFKA_PRODUCER_H
 #define DLT_KAFKA_PRODUCER_H
 
-#include "kafka/client.h"
+#include "kafka/outlet.h"
 
-typedef struct TopicConfig
-{
-	int partitions;
-	int replicas;	/* -1: as the brokers' default */
-	List *settings; /* names and values in turn */
-} TopicConfig;
+#define WRITER_HEADER "dlt.writer"
 
 typedef struct Outgoing
 {
 	Slice key;
 	Slice value;
-	const char *record; /* these two are its headers */
-	const char *seq;
+	Slice record; /* these three are its headers */
+	Slice seq;
+	Slice writer;
 } Outgoing;
 
-extern Client *producer_open(const KafkaServer *server, ClientKind kind);
-extern List *producer_find_missing(Client *client, List *topics);
-extern bool producer_create_topics(Client *client, List *names, const TopicConfig *config);
-extern void producer_send(Client *client, rd_kafka_topic_t *topic, const Outgoing *message);
-extern void producer_flush(Client *client);
+typedef struct Producer
+{
+	Client *client;
+	List *outlets; /* all that it may send to */
+} Producer;
+
+extern Client *producer_connect(const KafkaServer *server, ClientKind kind);
+extern bool producer_send(const Producer *producer, Outlet *outlet, const Outgoing *message);
+extern void producer_flush(const Producer *producer);
 
 #endif

@@ -39,6 +39,13 @@ first_value(Oid sequence)
 int64
 sequence_take(Oid sequence, int64 count)
 {
+	return sequence_take_from(sequence, 1, count);
+}
+
+/* The same, but this skips any numbers below the least. */
+int64
+sequence_take_from(Oid sequence, int64 least, int64 count)
+{
 	LOCAL_FCINFO(call, 1);
 	bool was_read_only = XactReadOnly;
 	LOCKTAG tag;
@@ -59,6 +66,7 @@ sequence_take(Oid sequence, int64 count)
 
 	value = pg_sequence_last_value(call);
 	last = call->isnull ? first_value(sequence) - 1 : DatumGetInt64(value);
+	last = Max(last, least - 1);
 	if (count > 0)
 		DirectFunctionCall2(setval_oid, ObjectIdGetDatum(sequence), Int64GetDatum(last + count));
 

@@ -61,7 +61,7 @@ needs_polling(List *flows)
 	foreach_ptr(FlowPlan, plan, flows)
 	{
 		if (plan->needs_polling || plan->file_streams != NIL || plan->kafka_streams != NIL ||
-			plan->flow->kind == FLOW_SNAPSHOT ||
+			plan->flow->kind == FLOW_SNAPSHOT || plan->flow->kind == FLOW_PUBLISH ||
 			(plan->view != NULL && view_changes_by_itself(plan->view)) ||
 			(plan->watch != NULL && view_changes_by_itself(plan->watch)))
 			return true;

@@ -1,0 +1,182 @@
+/*
+ * Finding what has become of a sink's topics.
+ *
+ * A topic is not trusted by its name.  The sink stores the offsets up to which it knows each one,
+ * and the latest timestamp before them.  A topic that ends earlier, or has a later message before
+ * those offsets, has been made anew; one whose start has moved has lost messages.  Both are filled
+ * again.  Messages beyond the known offsets are left for repair.c to read.
+ *
+ * No message is fetched here, so a sink that is idle asks only a few questions.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/timestamp.h"
+
+#include "demux/inspect.h"
+#include "demux/numbering.h"
+#include "demux/topics.h"
+#include "kafka/watermarks.h"
+#include "util/compat.h"
+
+/* The library's embedded broker makes a topic when a client that allows it asks about it. */
+static void
+create_by_asking(Publisher *self, List *missing)
+{
+	client_close(self->producer.client);
+	self->producer.client = producer_connect(self->server, CLIENT_BARE_PRODUCER);
+	foreach_ptr(Outlet, outlet, missing)
+		(void) client_topic(self->producer.client, outlet->topic);
+	client_fetch_metadata(self->producer.client, false);
+}
+
+static void
+create_missing(Publisher *self)
+{
+	List *missing = watermarks_find_missing(self->producer.client, self->producer.outlets);
+	TopicConfig config = topics_config(self->sink);
+
+	if (missing == NIL)
+		return;
+	if (admin_is_offered(self->producer.client))
+		admin_create_topics(self->producer.client, missing, &config);
+	else
+		create_by_asking(self, missing);
+	client_fetch_metadata(self->producer.client, true);
+}
+
+/* Deletes may have gone from such a topic already, so it is read back. */
+static void
+mend_settings(const Publisher *self, List *destinations, bool with_policy)
+{
+	admin_change_settings(self->producer.client, destinations, topics_safe_settings(with_policy));
+	foreach_ptr(Destination, destination, destinations)
+		destination->is_doubtful = true;
+}
+
+/*
+ * A compacted topic is made to keep its deletes.  One that drops messages by age or size is
+ * refused, since others may rely on that, unless the sink's own topic_config has made it so.
+ */
+static void
+check_settings(const Publisher *self)
+{
+	List *outlets = outlets_without_trouble(self->producer.outlets);
+	List *answers = admin_read_settings(self->producer.client, outlets, topics_setting_names());
+	bool may_compact = topics_why_entries_are_lost(self->sink->topic_config, false) != NULL;
+	List *forgetful = NIL;
+	List *uncompacted = NIL;
+
+	foreach_ptr(Outlet, outlet, outlets)
+	{
+		List *settings = list_nth(answers, foreach_current_index(outlet));
+		const char *why = topics_why_entries_are_lost(settings, true);
+
+		if (outlet->trouble != NULL)
+			continue;
+		outlet->max_bytes = topics_max_bytes(settings);
+		if (why != NULL && may_compact)
+			uncompacted = lappend(uncompacted, outlet);
+		else if (why != NULL)
+		{
+			outlet->sqlstate = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
+			outlet->trouble = psprintf("topic \"%s\" would lose entries, since %s;"
+									   " set its cleanup.policy to compact",
+									   outlet->topic, why);
+		}
+		else if (topics_forget_deletes(settings))
+			forgetful = lappend(forgetful, outlet);
+	}
+	mend_settings(self, uncompacted, true);
+	mend_settings(self, forgetful, false);
+}
+
+static bool
+is_made_anew(const SinkTopic *stored, const Watermarks *marks)
+{
+	if (marks->partitions < stored->partitions)
+		return true;
+	for (int i = 0; i < stored->partitions; i++)
+	{
+		if (marks->ends[i] < stored->ends[i] ||
+			(marks->later[i] >= 0 && marks->later[i] < stored->ends[i]))
+			return true;
+	}
+	return false;
+}
+
+/* Decide what is to be read back.  Returns whether the topic has lost what it was sent. */
+static bool
+judge(Destination *destination, const Watermarks *marks, bool heeds_starts)
+{
+	const SinkTopic *stored = destination->stored;
+	int64 *from = palloc(sizeof(int64) * marks->partitions);
+	bool has_unread = false;
+	bool has_lost;
+
+	destination->start_sum = 0;
+	for (int i = 0; heeds_starts && i < marks->partitions; i++)
+		destination->start_sum += marks->starts[i];
+	destination->is_made_anew = is_made_anew(stored, marks);
+	has_lost = destination->is_made_anew ||
+			   (stored->partitions > 0 && destination->start_sum != stored->start_sum);
+	destination->is_read_whole = has_lost || stored->partitions == 0 || destination->is_doubtful;
+
+	for (int i = 0; i < marks->partitions; i++)
+	{
+		from[i] = marks->starts[i];
+		if (!destination->is_read_whole && i < stored->partitions)
+			from[i] = Max(from[i], stored->ends[i]);
+		has_unread |= from[i] < marks->ends[i];
+	}
+	if (has_unread)
+		destination->read_from = from;
+	if (has_lost || (destination->is_read_whole && !has_unread))
+		destination_start_over(destination);
+
+	if (destination->is_read_whole)
+		destination->outlet.stamp = 0;
+	destination->outlet.partitions = marks->partitions;
+	destination->outlet.ends = marks->ends;
+	destination->server_start = PgStartTime;
+	destination->is_doubtful = false;
+	return has_lost;
+}
+
+/* A store may hold numbers from a lost history, of which such a topic no longer tells. */
+static void
+prepare_refill(const Publisher *self, List *outlets)
+{
+	int64 above_lost = numbering_above_lost(self->source);
+
+	self->sink->seq_floor = Max(self->sink->seq_floor, above_lost);
+	event_warn(self->update, self->dataset, "topic refilled",
+			   psprintf("topics that have been deleted or emptied: %d", list_length(outlets)),
+			   psprintf("The first is \"%s\".", ((Outlet *) linitial(outlets))->topic),
+			   "Nothing is lost.  They are sent all their entries again.");
+}
+
+/* Make the missing topics, check all, and note in each destination what it needs. */
+void
+inspect_topics(Publisher *publisher)
+{
+	Producer *producer = &publisher->producer;
+	List *emptied = NIL;
+	List *all_marks;
+	bool is_real;
+
+	create_missing(publisher);
+	all_marks = watermarks_find(producer->client, outlets_without_trouble(producer->outlets));
+
+	/* The embedded broker has no settings, and keeps only a topic's latest messages. */
+	is_real = admin_is_offered(producer->client);
+	if (is_real)
+		check_settings(publisher);
+	foreach_ptr(Watermarks, marks, all_marks)
+	{
+		if (marks->outlet->trouble == NULL && judge((Destination *) marks->outlet, marks, is_real))
+			emptied = lappend(emptied, marks->outlet);
+	}
+	if (emptied != NIL)
+		prepare_refill(publisher, emptied);
+}

@@ -1,0 +1,212 @@
+/*
+ * Reading a sink's topics back.
+ *
+ * Sinks may share a topic if their records differ, so only the messages of this sink's routes
+ * count.  Their writers decide whether the sink may go on, and their numbers raise its floor.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
+#include "utils/timestamp.h"
+
+#include "demux/claim.h"
+#include "demux/readback.h"
+#include "format/message/document.h"
+#include "format/number.h"
+#include "kafka/tap.h"
+#include "util/compat.h"
+#include "util/errors.h"
+
+/* So many topics are fetched at a time.  Each has a queue of a few megabytes. */
+#define TOPICS_AT_ONCE 16
+
+/* No sink gives a higher number, and to go above one would spoil all that follow. */
+#define MAX_SEQ (INT64CONST(1) << 53)
+
+typedef struct Readback
+{
+	Publisher *publisher;
+	MessageTaker take;
+	void *arg;
+	List *routes;
+	List *headers; /* their names in UTF-8 */
+	List *clients;
+	MemoryContext message_context;
+	ResourceOwner owner; /* the caller's */
+
+	Destination *destination; /* that is being read */
+	Tap *tap;
+} Readback;
+
+/* NULL if the message is of none. */
+static const Flow *
+find_route(const Readback *self, const Message *message)
+{
+	Slice record = message_find_header(message, RECORD_HEADER);
+
+	foreach_ptr(char, header, self->headers)
+	{
+		if (record.data != NULL && (int) strlen(header) == record.length &&
+			memcmp(header, record.data, record.length) == 0)
+			return list_nth(self->routes, foreach_current_index(header));
+	}
+	return NULL;
+}
+
+/* Was the message written after this server had looked at its topic? */
+static bool
+is_since_last_look(const Destination *destination, const Message *message)
+{
+	const SinkTopic *stored = destination->stored;
+
+	return stored->server_start == PgStartTime && !destination->is_made_anew &&
+		   (message->partition >= stored->partitions ||
+			message->offset >= stored->ends[message->partition]);
+}
+
+static void
+take_message(const Readback *self, const Message *message)
+{
+	Destination *destination = self->destination;
+	Sink *sink = self->publisher->sink;
+	const Flow *route = find_route(self, message);
+	Slice number = message_find_header(message, SEQ_HEADER);
+	Author author;
+	int64 seq;
+
+	destination->outlet.stamp = Max(destination->outlet.stamp, message->timestamp);
+	if (route == NULL || message->key.data == NULL || number.data == NULL ||
+		!number_to_int64(number.data, number.length, &seq) || seq >= MAX_SEQ)
+		return;
+	author = claim_judge(sink, message_find_header(message, WRITER_HEADER));
+	if (author == AUTHOR_RIVAL ||
+		(author == AUTHOR_SENIOR && is_since_last_look(destination, message)))
+		sink->lost_topic = destination->outlet.topic;
+	if (author != AUTHOR_SELF)
+		sink->seq_floor = Max(sink->seq_floor, seq);
+
+	/* What a refresh of our own sent before it was rolled back will be sent again. */
+	if (author != AUTHOR_SELF || destination->is_read_whole)
+		self->take(destination, message, route, seq, self->arg);
+}
+
+/* A temporary file that the taker opens has to outlast the subtransaction that reads a topic. */
+static void
+take_as_caller(const Readback *self, const Message *message)
+{
+	MemoryContext previous = MemoryContextSwitchTo(self->message_context);
+	ResourceOwner owner = CurrentResourceOwner;
+
+	CurrentResourceOwner = self->owner;
+	take_message(self, message);
+	CurrentResourceOwner = owner;
+	MemoryContextSwitchTo(previous);
+	MemoryContextReset(self->message_context);
+}
+
+static bool
+has_unread(const Readback *self)
+{
+	const Outlet *outlet = &self->destination->outlet;
+
+	for (int i = 0; i < outlet->partitions; i++)
+	{
+		if (self->tap->next[i] != NO_OFFSET && self->tap->next[i] < outlet->ends[i])
+			return true;
+	}
+	return false;
+}
+
+static void
+read_topic(void *arg)
+{
+	const Readback *self = arg;
+	const Outlet *outlet = &self->destination->outlet;
+	const Message *message = &self->tap->message;
+	Patience patience = {0};
+
+	while (has_unread(self) && self->publisher->sink->lost_topic == NULL)
+	{
+		TapResult result = tap_next(self->tap);
+
+		CHECK_FOR_INTERRUPTS();
+		if (result == TAP_LOST)
+			client_refuse_topic(self->tap->client, outlet->topic,
+								RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE);
+		if (result == TAP_EMPTY)
+			tap_wait(self->tap, &patience);
+		if (result == TAP_MESSAGE && message->offset < outlet->ends[message->partition])
+		{
+			take_as_caller(self, message);
+			patience = (Patience){0};
+		}
+	}
+}
+
+static Tap *
+start_reading(Readback *self, const Destination *destination)
+{
+	const Outlet *outlet = &destination->outlet;
+	int64 *offsets = palloc(sizeof(int64) * outlet->partitions);
+	Tap *tap = tap_open(&self->clients, self->publisher->server, CLIENT_READER, outlet->topic,
+						self->publisher->dataset->id);
+
+	for (int i = 0; i < outlet->partitions; i++)
+		offsets[i] =
+			destination->read_from[i] < outlet->ends[i] ? destination->read_from[i] : NO_OFFSET;
+	tap_start(tap, outlet->partitions, offsets);
+	return tap;
+}
+
+/* What client_refuse_topic() raises concerns that topic alone. */
+static void
+note_failure(Outlet *outlet, ErrorData *error)
+{
+	if (error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE &&
+		error->sqlerrcode != ERRCODE_UNDEFINED_OBJECT && error->sqlerrcode != ERRCODE_FDW_ERROR)
+		ReThrowError(error);
+	outlet->sqlstate = error->sqlerrcode;
+	outlet->trouble = psprintf("could not read back topic \"%s\": %s", outlet->topic,
+							   error->detail ? error->detail : error->message);
+}
+
+/*
+ * Read each destination from read_from to its outlet's ends.  One that cannot be read is left in
+ * trouble.  This ends early if it sets the sink's lost_topic.
+ */
+void
+readback_run(Publisher *publisher, List *destinations, MessageTaker take, void *arg)
+{
+	Readback self = {publisher, take, arg, .owner = CurrentResourceOwner};
+	List *taps = NIL;
+
+	foreach_ptr(Flow, flow, flow_list(publisher->source->id))
+	{
+		if (flow->kind != FLOW_ROUTE)
+			continue;
+		self.routes = lappend(self.routes, flow);
+		self.headers =
+			lappend(self.headers, pg_server_to_any(flow->name, (int) strlen(flow->name), PG_UTF8));
+	}
+	self.message_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt message", ALLOCSET_DEFAULT_SIZES);
+
+	for (int i = 0; i < list_length(destinations) && publisher->sink->lost_topic == NULL; i++)
+	{
+		ErrorData *error;
+
+		while (list_length(taps) < Min(i + TOPICS_AT_ONCE, list_length(destinations)))
+			taps = lappend(taps, start_reading(&self, list_nth(destinations, list_length(taps))));
+		self.destination = list_nth(destinations, i);
+		self.tap = list_nth(taps, i);
+		if ((error = attempt_anything(read_topic, &self)) != NULL)
+			note_failure(&self.destination->outlet, error);
+		tap_stop(self.tap);
+	}
+	foreach_ptr(Client, client, self.clients)
+		client_close(client);
+	MemoryContextDelete(self.message_context);
+}
