@@ -101,7 +101,7 @@ SELECT dlt.drop_route('feed', 'offers');
 SELECT count(value) FROM feed WHERE record = 's.offers';
 SELECT count(*) FROM dlt.read_feed('feed', '1') WHERE record = 's.offers';
 
--- When a dropped route comes back, stores hear of each row that has gone, before the drop or since.
+-- A dropped route's deletes are still read.  When it comes back, stores hear of each row that has gone since.
 CREATE TABLE badges (id int, code int);
 INSERT INTO badges VALUES (1, 10), (2, 20), (3, 30);
 SELECT dlt.add_route('feed', 'badges', '{id}', shared => true);
@@ -111,7 +111,7 @@ DELETE FROM badges WHERE id = 1;
 SELECT method FROM test.refresh();
 SELECT dlt.drop_route('feed', 'badges');
 DELETE FROM badges WHERE id = 2;
-SELECT count(*) FROM poll('1');
+SELECT * FROM poll('1');
 SELECT dlt.add_route('feed', 'badges', '{id}', shared => true);
 SELECT method FROM test.refresh();
 SELECT * FROM poll('1');
@@ -121,6 +121,7 @@ SELECT dlt.drop_route('feed', 'badges');
 SELECT dlt.add_route('feed', 'badges', '{code}', shared => true);
 SELECT method FROM test.refresh();
 SELECT * FROM poll('1');
+SELECT key FROM dlt.read_feed('feed', '1') WHERE record = 's.badges' ORDER BY 1;
 SELECT dlt.drop_route('feed', 'badges');
 
 -- A key twice is refused, and a row without a store is reported.
@@ -188,11 +189,16 @@ FROM (SELECT to_jsonb(common) FROM common UNION ALL SELECT to_jsonb(rare) FROM r
 LEFT JOIN feed f ON f.value = r.value AND f.value::text = r.value::text;
 SELECT dlt.drop_route('feed', name) FROM unnest('{common,rare}'::text[]) name;
 
--- Numbers go on from wherever they are set to.
-ALTER SEQUENCE dlt_internal.feed_seq RESTART WITH 1000000;
+-- Numbers start at the clock, and do not go back with their sequence.
+SELECT max(seq) AS last FROM feed \gset
+SELECT abs(:last / 1e6 - extract(epoch FROM now())) < 3600 AS is_near_clock;
+ALTER SEQUENCE dlt_internal.feed_seq RESTART;
 INSERT INTO products VALUES (11, 'tea');
 SELECT method FROM test.refresh();
-SELECT max(seq) FROM feed;
+SELECT record, key FROM dlt.read_feed('feed', '1', :last);
+\set VERBOSITY sqlstate
+SELECT * FROM dlt.read_feed('feed', '1', :last + 1000000);
+\set VERBOSITY default
 
 -- What is refused.
 SELECT dlt.add_route('feed', 'products', '{name}');
@@ -221,6 +227,10 @@ SELECT dlt.create_kafka_sink('out', 'feed', 'edge', 's.{store}', 'protobuf');
 SELECT dlt.create_kafka_sink('out', 'feed', 'edge', 's.{store}', copies => 2);
 SELECT dlt.create_kafka_sink('out', 'feed', 'edge', 's.{store}', keys => '{seq}');
 SELECT dlt.create_kafka_sink('out', 'feed', 'edge', 's.{store}', topic_config => '[1]');
+SELECT dlt.create_kafka_sink('out', 'feed', 'edge', 's.{store}', topic_config => '{"cleanup.policy": "delete"}');
+SELECT dlt.create_kafka_sink('out', 'feed', 'edge', 's.{store}',
+    topic_config => '{"cleanup.policy": "compact,delete", "retention.ms": -1, "retention.bytes": 1000}');
+SELECT dlt.create_kafka_sink('out', 'feed', 'edge', 's.{store}', topic_config => '{"delete.retention.ms": 86400000}');
 SELECT dlt.create_kafka_sink('out', 'prices', 'edge', 'prices');
 SELECT dlt.create_kafka_sink('out', 'prices', 'edge', 's.{store}', keys => '{product_id}');
 SELECT dlt.create_kafka_sink('out', 'feed', 'edge', 's.{store}', copies => 2, shared_topic => 'm.{copy}');
@@ -238,13 +248,14 @@ SELECT dlt.drop('feed');
 SELECT dlt.drop_sink('out');
 DROP SERVER edge;
 
--- Not even a feed that is dropped and defined again repeats a seq.
+-- Not even a feed that is dropped and defined again repeats a seq.  Its stores start afresh.
 SELECT max(seq) AS last FROM feed \gset
 SELECT dlt.drop('feed');
 SELECT dlt.create_demux('feed', 'SELECT id FROM stores');
 SELECT dlt.add_route('feed', 'products', '{id}', shared => true);
 SELECT method FROM test.refresh();
 SELECT min(seq) > :last AS goes_on FROM feed;
+SELECT record, key, value IS NULL AS is_delete FROM dlt.read_feed('feed', '1', :last) ORDER BY 3 DESC, 2;
 
 DROP OWNED BY regress_store_1;
 DROP ROLE regress_store_1;

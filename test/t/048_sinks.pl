@@ -5,12 +5,14 @@ use warnings;
 use Dlt::Kafka;
 use Dlt::Pipelines;
 use Dlt::Registry;
+use Dlt::Stores;
 use JSON::PP;
 use Test::More;
 
 my $kafka = Dlt::Kafka->spawn;
 my $registry = Dlt::Registry->launch;
-my $node = Dlt::Pipelines->launch_preloaded('sinks', "dlt.kafka_timeout = '30s'");
+my $node = Dlt::Pipelines->launch_preloaded('sinks', "dlt.kafka_timeout = '30s'", "dlt.poll_interval = '50ms'",
+	'wal_level = replica', 'max_wal_senders = 4');
 my $json = JSON::PP->new->canonical;
 my %read;
 
@@ -112,8 +114,9 @@ $read{'store.3'} = 0;
 $node->sql(q{UPDATE products SET name = 'rice'});
 $node->sql(q{SELECT dlt.refresh('edge.feed')});
 $node->sql(q{BEGIN; SELECT dlt.refresh('to_stores'); ROLLBACK});
-publish('to_stores') for 1, 2;
-is(news('store.3'), 'public.products 1: rice, staff 3: grocer', 'a deleted topic is made again, and filled');
+publish('to_stores');
+is(news('store.3'), 'public.products 1: rice, public.products 1: rice, staff 3: grocer, staff 3: grocer',
+	'a deleted topic is made again and filled, once more if that was rolled back');
 news($_) for qw(store.1 store.2);
 
 $node->fails(<<~'SQL', qr/42501: cannot publish edge.feed, whose row-level security/, 'a policy would hide entries from a sink');
@@ -139,7 +142,7 @@ is(news('store.3'), 'staff 3: clerk', 'and loses nothing');
 note 'copies of the shared masters';
 $node->sql(<<~'SQL');
 	SELECT dlt.create_kafka_sink('copied', 'edge.feed', 'edge', 'own.{store}', copies => 2, shared_topic => 'masters.{copy}',
-	                             topic_config => '{"cleanup.policy": "delete", "retention.ms": 86400000}')
+	                             topic_config => '{"segment.ms": 86400000}')
 	SQL
 publish('copied');
 is(join('; ', map { news($_) } qw(own.3 masters.0 masters.1)),
@@ -147,7 +150,7 @@ is(join('; ', map { news($_) } qw(own.3 masters.0 masters.1)),
 	'go to topics of their own');
 is($node->sql(q{SELECT string_agg(topic, ' ') FROM dlt.store_topics WHERE (sink, store) = ('edge.copied', '3')}),
 	'own.3 masters.1', 'which the view names');
-is($kafka->describe_topic('own.1')->{config}{'retention.ms'}, 86_400_000, 'topic_config is heeded');
+is($kafka->describe_topic('own.1')->{config}{'segment.ms'}, 86_400_000, 'topic_config is heeded');
 $node->fails(
 	q{BEGIN; SELECT dlt.create_kafka_sink('copied', 'edge.feed', topic => 'bad.{store}', topic_config => '{"no.such": 1}');
 	  SELECT dlt.refresh('copied')}, qr/could not create topic "bad.1".*no[.]such/s, 'or refused in the words of the broker');
@@ -196,7 +199,20 @@ for my $case ([ 'avro.1', 'avro', 'NULL' ], [ 'avro.2', 'avro', "'$schema'" ], [
 $node->sql(q{SELECT dlt.create_kafka_sink('in_avro', 'edge.feed', topic => 'both.{store}', subject_strategy => 'TopicRecordNameStrategy')});
 publish('in_avro');
 ok($registry->subjects->{'both.3-staff'}, 'another strategy names subjects by topic too');
-$node->sql(q{SELECT dlt.drop_sink('in_avro'); SELECT dlt.drop_route('edge.feed', 'kinds')});
+
+$node->sql(q{UPDATE kinds SET price = 'NaN' WHERE id = 1; UPDATE kinds SET small = 7 WHERE id IN (2, 3)});
+new_messages('both.3');
+publish('in_avro');
+is(join(' ', sort map { $registry->decode($_->{value})->{id} } new_messages('both.3')), '2 3', 'rows pass one that Avro cannot hold');
+like($node->sql(q{SELECT last_error FROM dlt.store_topics WHERE topic = 'both.3'}),
+	qr/key \{"id": 1\} is held back.*"price".*NaN/, 'which is named');
+$node->sql(q{DELETE FROM kinds WHERE id = 1; SELECT dlt.refresh('edge.feed'); SELECT dlt.drop_route('edge.feed', 'kinds')});
+publish('in_avro');
+is_deeply([ map { ($registry->decode($_->{key}), $_->{value}) } new_messages('both.3') ],
+	[ { _record => 'public.kinds', id => 1 }, undef ], 'a delete is sent even if its route has been dropped');
+is(scalar @{ $registry->subjects->{'both.3-public.kinds_key'} }, 1, 'under the same schema');
+is($node->sql(q{SELECT state FROM dlt.datasets WHERE dataset = 'edge.in_avro'}), 'fresh', 'and then nothing is held back');
+$node->sql(q{SELECT dlt.drop_sink('in_avro')});
 
 note "a table's changes";
 $node->sql(q{SELECT dlt.create_kafka_sink('changes', 'products', 'edge', 'products', keys => '{id}', record => 'p')});
@@ -268,10 +284,9 @@ is(scalar @spread, 200, 'a topic may have several partitions');
 is_deeply([ map { $_->{partition} } @spread ], [ $kafka->produce_from_java('numbers', map { $_->{key} } @spread) ],
 	'and a Java producer would put each key in the same one');
 
-$node->fails(
-	q{BEGIN; INSERT INTO products SELECT 9, string_agg(md5(i::text), '') FROM generate_series(1, 40000) i; COMMIT;
-	  SELECT dlt.refresh('changes')}, qr/54000: could not write message \d+ of record p.*message[.]max[.]bytes/s,
-	'a row that is too large stops the sink');
+$node->sql(q{INSERT INTO products VALUES (9, repeat('x', 1300000)); SELECT dlt.refresh('changes')});
+like($node->sql(q{SELECT state, last_error FROM dlt.datasets WHERE dataset = 'public.changes'}),
+	qr/^failed.*key \{"id": 9\} is held back.*message[.]max[.]bytes/, 'a row that is too large is reported');
 $node->sql(q{DELETE FROM products; SELECT dlt.drop_sink('changes')});
 
 note 'in a continuous pipeline';
@@ -282,10 +297,15 @@ $node->sql(q{UPDATE staff SET name = 'porter' WHERE id = 3});
 $node->wait_until('a change is published', sub { news('store.3') eq 'staff 3: porter' });
 $node->sql(q{SELECT dlt.resend('to_stores', '3')});
 $node->wait_until('a store is sent its data again', sub { news('store.3') =~ /staff 3: porter/ });
+$kafka->delete_topic('store.3');
+$read{'store.3'} = 0;
+$node->wait_until('a deleted topic is filled again', sub { $kafka->describe_topic('store.3') && news('store.3') =~ /staff 3: porter/ });
 is($node->sql(q{SELECT count(*) FROM dlt.event_log WHERE level = 'error' AND update_id = (SELECT max(update_id) FROM dlt.updates)}),
 	0, 'a sink runs by itself');
 
 $node->sql(q{SELECT dlt.drop_pipeline('edge'); DROP SCHEMA edge, back CASCADE; DROP TABLE numbers CASCADE});
 is($node->footprint, '', 'dropping it all leaves nothing');
+
+Dlt::Stores->new($kafka, $node)->check_all;
 
 done_testing();

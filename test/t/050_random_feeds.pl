@@ -1,4 +1,5 @@
-# Stores that follow a feed from random points end with what the plain query gives them.
+# Stores that follow a feed from random points end with what the plain query gives them,
+# also when the feed goes back in time.
 use strict;
 use warnings;
 
@@ -7,7 +8,7 @@ use Test::More;
 
 my $first_seed = $ENV{DLT_SEED} // 1;
 my $rounds = $ENV{DLT_ROUNDS} // 4;
-my $node = Dlt::Node->launch('feeds', "work_mem = '64kB'");
+my $node = Dlt::Node->launch('feeds', "work_mem = '64kB'", 'wal_level = replica', 'max_wal_senders = 4');
 
 my $setup = <<~'SQL';
 	CREATE TABLE stores AS SELECT generate_series(1, 4) AS id;
@@ -21,6 +22,7 @@ my $setup = <<~'SQL';
 
 	-- What each store has made of what it read.
 	CREATE TABLE held (store int, record text, key jsonb, value jsonb, seq bigint, PRIMARY KEY (store, record, key));
+	CREATE INDEX ON held (store, seq);
 	CREATE FUNCTION poll(store int, most int) RETURNS bigint LANGUAGE plpgsql AS $$
 	DECLARE
 	    entry record;
@@ -28,6 +30,12 @@ my $setup = <<~'SQL';
 	BEGIN
 	    FOR entry IN SELECT * FROM dlt.read_feed('feed', $1::text,
 	            (SELECT coalesce(max(seq), 0) FROM held h WHERE h.store = $1), most) LOOP
+	        IF entry.seq <= (SELECT max(seq) FROM held h WHERE h.store = $1) THEN
+	            RAISE 'seq has gone back';
+	        END IF;
+	        IF entry.key ? '*' THEN
+	            DELETE FROM held h WHERE h.store = $1 AND h.record = entry.record;
+	        END IF;
 	        INSERT INTO held VALUES ($1, entry.record, entry.key, entry.value, entry.seq)
 	        ON CONFLICT ON CONSTRAINT held_pkey DO UPDATE SET value = excluded.value, seq = excluded.seq;
 	        taken := taken + 1;
@@ -59,29 +67,66 @@ my @rare_steps = (
 	sub { q{SELECT FROM dlt.add_route('feed', 'moving', shared => true, record => 'moving')} },
 	sub { q{SELECT FROM dlt.add_route('feed', 'moving', store_column => 'store', record => 'moving')} });
 
+sub take_steps
+{
+	my ($server, $name) = @_;
+	my @steps = map { rand() < 0.1 ? $rare_steps[ rand @rare_steps ]->() : $common_steps[ rand @common_steps ]->() } 1 .. 120;
+
+	$server->sql(join ";\n", 'SET client_min_messages = error', @steps, <<~'SQL');
+		SELECT FROM dlt.refresh('feed');
+		SELECT poll(id, NULL) FROM stores;
+		SQL
+	return $server->holds('(SELECT store, record, value FROM held WHERE value IS NOT NULL AND store IN (TABLE stores))',
+		<<~'SQL', $name);
+		SELECT s.id, r.record, r.value
+		FROM (SELECT DISTINCT id FROM stores) s,
+		     LATERAL (SELECT 'own' AS record, to_jsonb(t) AS value FROM own t WHERE store = s.id
+		              UNION ALL SELECT 'common', to_jsonb(t) FROM common t
+		              UNION ALL SELECT 'moving', to_jsonb(t) FROM moving t
+		              WHERE store = s.id OR (SELECT store_column IS NULL FROM dlt.flows WHERE flow = 'moving')) r
+		SQL
+}
+
+# A script that gives another database the stores as they are now.
+sub stores_as_they_are
+{
+	return "TRUNCATE held; COPY held FROM STDIN;\n" . $node->sql('COPY held TO STDOUT') . "\n\\.\n";
+}
+
 for my $seed ($first_seed .. $first_seed + $rounds - 1)
 {
 	srand $seed;
 	$node->use_new_database("seed_$seed");
 	$node->sql("CREATE EXTENSION dlt; $setup");
-	for my $check (1 .. 3)
-	{
-		my @steps = map { rand() < 0.1 ? $rare_steps[ rand @rare_steps ]->() : $common_steps[ rand @common_steps ]->() } 1 .. 120;
+	take_steps($node, "seed $seed, at first");
+	$node->safe_psql('postgres', "CREATE DATABASE earlier_$seed TEMPLATE seed_$seed");
+	take_steps($node, "seed $seed, later");
 
-		$node->sql(join ";\n", 'SET client_min_messages = error', @steps, <<~'SQL');
-			SELECT FROM dlt.refresh('feed');
-			SELECT poll(id, NULL) FROM stores;
-			SQL
-		$node->holds('(SELECT store, record, value FROM held WHERE value IS NOT NULL AND store IN (TABLE stores))',
-			<<~'SQL', "seed $seed, check $check");
-			SELECT s.id, r.record, r.value
-			FROM (SELECT DISTINCT id FROM stores) s,
-			     LATERAL (SELECT 'own' AS record, to_jsonb(t) AS value FROM own t WHERE store = s.id
-			              UNION ALL SELECT 'common', to_jsonb(t) FROM common t
-			              UNION ALL SELECT 'moving', to_jsonb(t) FROM moving t
-			              WHERE store = s.id OR (SELECT store_column IS NULL FROM dlt.flows WHERE flow = 'moving')) r
-			SQL
-	}
+	my $stores = stores_as_they_are();
+	$node->use_database("earlier_$seed");
+	$node->sql($stores);
+	take_steps($node, "seed $seed, back in time");
 }
+
+my $backup = Dlt::Node->new('backup');
+$node->backup('base');
+take_steps($node, 'after a base backup');
+$backup->init_from_backup($node, 'base');
+$backup->use_database($node->database);
+$backup->start;
+$backup->sql(stores_as_they_are());
+take_steps($backup, 'which is then started on the same timeline');
+
+$backup->restart;
+is($backup->sql(q{SELECT FROM dlt.refresh('feed'); SELECT sum(poll(id, NULL)) FROM stores}), 0, 'a restart repeats nothing');
+
+# With its numbers moved ahead, the feed takes the clock to be behind.
+$backup->sql(<<~'SQL');
+	INSERT INTO dlt_internal.feed_era
+	SELECT dataset_id, max(last_seq) + 1e12, max(last_seq) + 1e12, max(last_seq) + 1e12, '-infinity', 0, 0
+	FROM dlt_internal.feed_era GROUP BY 1;
+	UPDATE held SET seq = (SELECT max(last_seq) + 5000 FROM dlt_internal.feed_era), value = '{}';
+	SQL
+take_steps($backup, 'a clock that is behind loses nothing');
 
 done_testing();

@@ -106,6 +106,7 @@ subtest 'a parallel restore' => sub {
 
 	# The launcher would otherwise take minutes to look.
 	$copy->restart;
+	$copy->sql('SELECT dlt.resume_sink(sink) FROM dlt.sinks');
 	$estate->check_moved($copy, new_major => $old_server);
 	$copy->stop;
 };

@@ -1,6 +1,6 @@
 # The day's store-specific messages to a topic for each store: a sink, against Kafka Streams.
 #
-# The sink starts from a filled feed, on a new connection.  Streams starts from the masters' topics,
+# The sink sends a filled feed again, on a new connection.  Streams starts from the masters' topics,
 # and is already running; see StreamsDemux.java.  The stores' topics exist for both.
 
 use strict;
@@ -23,7 +23,7 @@ sub store_topics
 	return [ map { "$side.$_" } 1 .. $STORES ];
 }
 
-$day->kafka->create_topic($_, 'cleanup.policy' => 'compact') for values %topics;
+$day->kafka->create_topic($_, 'cleanup.policy' => 'compact', 'delete.retention.ms' => 3_155_760_000_000) for values %topics;
 $day->produce(\@SPECIFIC);
 
 my $states = Bench::States->new(
@@ -56,12 +56,10 @@ sub check
 
 sub ours_ms
 {
-	my $ms = $states->in_copy(
-		'filled',
-		sub {
-			my ($db) = @_;
-			return elapsed_ms(sub { $db->query(q{SELECT FROM dlt.refresh('to_stores', upstream => false)}) });
-		});
+	my ($db) = @_;
+
+	$db->query(q{SELECT dlt.resend('to_stores')});
+	my $ms = elapsed_ms(sub { $db->query(q{SELECT FROM dlt.refresh('to_stores', upstream => false)}) });
 
 	check('ours');
 	return $ms;
@@ -77,7 +75,15 @@ sub peer_ms
 	return 0 + $ms;
 }
 
-my $ms = interleave(ours => \&ours_ms, peer => \&peer_ms);
+# One copy serves all rounds, since another would first read back what the earlier ones have sent.
+my $ms = $states->in_copy(
+	'filled',
+	sub {
+		my ($db) = @_;
+
+		$db->query(q{SELECT dlt.resume_sink('to_stores')});
+		return interleave(ours => sub { ours_ms($db) }, peer => \&peer_ms);
+	});
 
 heading("Publishing $MESSAGES messages, against a demux in Kafka Streams");
 report("to the topics of $STORES stores", samples => $ms->{ours}, baseline => $ms->{peer}, unit => 'ms', ratio_at_most => 1);

@@ -176,7 +176,7 @@ sub footprint
 	my ($self) = @_;
 	my $catalog = join '',
 	  map { "SELECT DISTINCT 'rows in $_' FROM dlt_internal.$_;" }
-	  qw(dataset flow expectation source reader quarantine kafka_offset roster sink);
+	  qw(dataset flow expectation source reader quarantine kafka_offset roster feed_era record_key sink sink_home sink_topic);
 
 	return $self->sql($catalog . <<~'SQL');
 		SELECT pg_describe_object(d.classid, d.objid, 0)
