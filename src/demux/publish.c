@@ -112,13 +112,14 @@ has_work(const Publisher *self)
 	return false;
 }
 
-/* With no topic left to serve, the refresh has failed. */
+/* With no store left to serve, the refresh has failed.  A sink without stores goes by its one
+ * topic. */
 static void
 require_some_topic(const Publisher *self)
 {
 	const Outlet *first = &self->destinations->all[0].outlet;
 
-	for (int i = 0; i < self->destinations->count; i++)
+	for (int i = 0; i < Max(self->destinations->store_count, 1); i++)
 	{
 		if (self->destinations->all[i].outlet.trouble == NULL)
 			return;

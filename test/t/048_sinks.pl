@@ -203,7 +203,7 @@ ok($registry->subjects->{'both.3-staff'}, 'another strategy names subjects by to
 $node->sql(q{UPDATE kinds SET price = 'NaN' WHERE id = 1; UPDATE kinds SET small = 7 WHERE id IN (2, 3)});
 new_messages('both.3');
 publish('in_avro');
-is(join(' ', sort map { $registry->decode($_->{value})->{id} } new_messages('both.3')), '2 3', 'rows pass one that Avro cannot hold');
+is(join(' ', sort map { $registry->decode($_->{key})->{id} } new_messages('both.3')), '2 3', 'rows pass one that Avro cannot hold');
 like($node->sql(q{SELECT last_error FROM dlt.store_topics WHERE topic = 'both.3'}),
 	qr/key \{"id": 1\} is held back.*"price".*NaN/, 'which is named');
 $node->sql(q{DELETE FROM kinds WHERE id = 1; SELECT dlt.refresh('edge.feed'); SELECT dlt.drop_route('edge.feed', 'kinds')});
