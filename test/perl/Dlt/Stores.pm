@@ -204,7 +204,7 @@ sub make_lost_history
 		DELETE FROM own WHERE id = 4;
 		UPDATE common SET note = 'lost' WHERE id = 1;
 		DELETE FROM common WHERE id = 2;
-		INSERT INTO common SELECT i, 'lost' FROM generate_series(4, 600) i ON CONFLICT DO NOTHING
+		INSERT INTO common SELECT i, 'lost' FROM generate_series(4, 200) i ON CONFLICT DO NOTHING
 		SQL
 	return $self->hold($node, 'the stores get changes that will be lost');
 }
