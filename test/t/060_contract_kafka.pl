@@ -61,7 +61,7 @@ subtest 'a store follows a route that is dropped and added again' => sub {
 		SELECT dlt.resend('to_stores', '1');
 		$deliver
 		SQL
-	$node->refreshes_to('shop', [ 1, 2, 3 ], 'it keeps them while there is no route');
+	$node->refreshes_to('shop', [ 2, 3 ], 'it gets the delete from before the drop, and keeps the other rows');
 	$node->sql("$route $deliver");
 	$node->refreshes_to('shop', [ 3 ], 'and then loses those that have gone');
 };
