@@ -114,6 +114,7 @@ INSERT INTO test.cases (statement) SELECT btrim(line) FROM string_to_table(repla
     dlt.drop_route('$', 'nothing')
     dlt.create_kafka_sink('$', 'gold.feed', topic => 'mine.{store}')
     dlt.resend('$')
+    dlt.resume_sink('$')
     dlt.drop_sink('$')
     dlt.drop('$', cascade => true)
     dlt.drop_flow('$', 'nothing')

@@ -372,42 +372,6 @@ client_note_trouble(Client *client, rd_kafka_resp_err_t code, const char *text)
 			sizeof(client->last_trouble_text));
 }
 
-static void
-note_refusal(Client *client, rd_kafka_resp_err_t code, const char *topic, const char *text)
-{
-	if (code == RD_KAFKA_RESP_ERR_NO_ERROR || code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS ||
-		client->refusal.code != RD_KAFKA_RESP_ERR_NO_ERROR)
-		return;
-	client->refusal.code = code;
-	strlcpy(client->refusal.topic, topic, sizeof(client->refusal.topic));
-	strlcpy(client->refusal.text, text ? text : rd_kafka_err2str(code),
-			sizeof(client->refusal.text));
-}
-
-static void
-note_deliveries(Client *client, rd_kafka_event_t *event)
-{
-	const rd_kafka_message_t *message;
-
-	for (; (message = rd_kafka_event_message_next(event)) != NULL; client->awaited--)
-		note_refusal(client, message->err, rd_kafka_topic_name(message->rkt), NULL);
-}
-
-static void
-note_new_topics(Client *client, rd_kafka_event_t *event)
-{
-	size_t count = 0;
-	const rd_kafka_topic_result_t **results =
-		rd_kafka_CreateTopics_result_topics(rd_kafka_event_CreateTopics_result(event), &count);
-
-	note_refusal(client, rd_kafka_event_error(event), "", rd_kafka_event_error_string(event));
-	for (size_t i = 0; i < count; i++)
-		note_refusal(client, rd_kafka_topic_result_error(results[i]),
-					 rd_kafka_topic_result_name(results[i]),
-					 rd_kafka_topic_result_error_string(results[i]));
-	client->awaited--;
-}
-
 /* This raises no error. */
 void
 client_take_events(Client *client)
@@ -416,10 +380,8 @@ client_take_events(Client *client)
 
 	while ((event = rd_kafka_queue_poll(client->events, 0)) != NULL)
 	{
-		if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_DR)
-			note_deliveries(client, event);
-		else if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_CREATETOPICS_RESULT)
-			note_new_topics(client, event);
+		if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_DR && client->take_deliveries != NULL)
+			client->take_deliveries(client, event);
 		else if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_ERROR)
 			client_note_trouble(client, rd_kafka_event_error(event),
 								rd_kafka_event_error_string(event));

@@ -21,13 +21,6 @@ typedef enum ClientKind
 
 typedef struct Lease Lease;
 
-typedef struct Refusal
-{
-	rd_kafka_resp_err_t code;
-	char topic[MAX_TOPIC_BYTES + 1];
-	char text[300];
-} Refusal;
-
 typedef struct Client
 {
 	MemoryContext context; /* lasts as long as it does */
@@ -50,8 +43,8 @@ typedef struct Client
 	rd_kafka_resp_err_t last_trouble;
 	char last_trouble_text[300];
 
-	int64 awaited;	 /* answers to messages and to requests for topics */
-	Refusal refusal; /* the first */
+	int64 awaited; /* reports of delivery */
+	void (*take_deliveries)(struct Client *client, rd_kafka_event_t *event); /* or NULL */
 
 	Lease *lease; /* NULL while it is parked */
 	TimestampTz parked_at;

@@ -21,10 +21,7 @@
 #include "capture/cursor.h"
 #include "capture/hypertable.h"
 #include "capture/member.h"
-#include "catalog/roster.h"
-#include "catalog/sink.h"
-#include "demux/table.h"
-#include "demux/topics.h"
+#include "demux/status.h"
 #include "ivm/view.h"
 #include "pipeline/graph.h"
 #include "pipeline/loss.h"
@@ -65,37 +62,19 @@ add_backlog(Pending *pending, const Reader *reader, const Backlog *backlog)
 	pending_note_time(pending, backlog->oldest);
 }
 
-/* Has each of a sink's topics been sent all that is before its position?  The feed may be NULL. */
-static bool
-topics_are_served(const Sink *sink, const Dataset *feed)
-{
-	if (feed == NULL)
-		return roster_has(sink->dataset_id, sink->topic);
-	foreach_ptr(char, store, roster_list(feed->id, NULL))
-	{
-		if (!roster_has(sink->dataset_id, topic_of_store(sink, store)))
-			return false;
-	}
-	for (int copy = 0; copy < sink->copies; copy++)
-	{
-		if (!roster_has(sink->dataset_id, topic_of_copy(sink, copy)))
-			return false;
-	}
-	return true;
-}
-
 /* An entry has no time, but it cannot be older than the sink's last refresh. */
 static void
 add_unpublished(Pending *pending, const Dataset *dataset)
 {
 	const Dataset *feed = graph_feed_of_sink(dataset);
-	const Sink *sink = sink_get(dataset->id);
-	int64 count = feed_table_count_after(feed ? feed->relid : dataset->relid, sink->position);
+	SinkStatus status = sink_status(dataset, feed);
 
-	pending->rows += count;
-	pending->has_work |= count > 0 || !topics_are_served(sink, feed);
-	if (count > 0)
+	pending->rows += status.entries;
+	pending->has_work |= status.has_work;
+	if (status.entries > 0)
 		pending_note_time(pending, dataset->last_refresh);
+	if (status.failure != NULL)
+		pending->obstacle = status.failure;
 }
 
 static void
