@@ -18,6 +18,7 @@
 #include "storage/fd.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -32,6 +33,10 @@
 
 /* Recent brokers refuse the nonce that earlier versions of the library send. */
 #define FIRST_WITH_SCRAM 0x02060100
+
+/* A consumer takes answers of this size at least, which is far above what a broker accepts. */
+#define LEAST_RECEIVED_BYTES (INT64CONST(256) * 1024 * 1024)
+#define ANSWER_OVERHEAD (INT64CONST(1024) * 1024)
 
 /* A parked client is closed after this long, and two polls. */
 #define UNUSED_MS 60000
@@ -167,7 +172,34 @@ set_properties(rd_kafka_conf_t *conf, Property *properties)
 static bool
 is_consumer(ClientKind kind)
 {
-	return kind == CLIENT_READER || kind == CLIENT_FOLLOWER;
+	return kind == CLIENT_READER || kind == CLIENT_FOLLOWER || kind == CLIENT_SURVEYOR;
+}
+
+static int64
+get_size(const rd_kafka_conf_t *conf, const char *name)
+{
+	char value[MAXINT8LEN + 1] = "";
+	size_t length = sizeof(value);
+
+	(void) rd_kafka_conf_get(conf, name, value, &length);
+	return strtoi64(value, NULL, 10);
+}
+
+/*
+ * A broker sends a message that is larger than fetch.max.bytes all the same, so only the limit on
+ * answers, which also bounds decompression, could keep a consumer from it.  message.max.bytes is
+ * meant for sinks, but the library refuses a consumer whose fetch.max.bytes is below it.
+ */
+static void
+allow_large_messages(rd_kafka_conf_t *conf)
+{
+	int64 message = get_size(conf, "message.max.bytes");
+	int64 fetch = get_size(conf, "fetch.max.bytes");
+	int64 received = Max(Max(message, fetch), LEAST_RECEIVED_BYTES) + ANSWER_OVERHEAD;
+
+	set_property(conf, "message.max.bytes", psprintf(INT64_FORMAT, Min(message, fetch)));
+	set_property(conf, "receive.message.max.bytes",
+				 psprintf(INT64_FORMAT, Min(received, PG_INT32_MAX)));
 }
 
 static rd_kafka_conf_t *
@@ -186,6 +218,10 @@ configure(const KafkaServer *server, ClientKind kind)
 					 kind == CLIENT_BARE_PRODUCER ? "true" : "false");
 	foreach_node(DefElem, option, server->properties)
 		set_property(conf, option->defname, defGetString(option));
+	if (is_consumer(kind))
+		allow_large_messages(conf);
+	if (kind == CLIENT_SURVEYOR)
+		set_property(conf, "isolation.level", "read_uncommitted");
 	rd_kafka_conf_set_log_cb(conf, NULL);
 	rd_kafka_conf_set_events(conf,
 							 RD_KAFKA_EVENT_ERROR | (is_consumer(kind) ? 0 : RD_KAFKA_EVENT_DR));

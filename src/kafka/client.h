@@ -15,6 +15,7 @@ typedef enum ClientKind
 {
 	CLIENT_READER,	 /* reads up to known offsets */
 	CLIENT_FOLLOWER, /* waits for more */
+	CLIENT_SURVEYOR, /* asks where partitions end, past open transactions */
 	CLIENT_PRODUCER,
 	CLIENT_BARE_PRODUCER /* for a broker that creates topics only as they are written to */
 } ClientKind;

@@ -178,7 +178,7 @@ ask_offsets(const Tap *tap, int count, int64 at, int milliseconds)
 
 /*
  * For each partition, the first offset, the last stable one, or the first with a time at least as
- * late as the one given, which is NO_OFFSET if there is none.
+ * late as the one given, which is NO_OFFSET if there is none.  A surveyor gets the very last.
  */
 int64 *
 tap_find_offsets(Tap *tap, int count, int64 at)
@@ -249,11 +249,11 @@ read_headers(Tap *tap)
 	rd_kafka_headers_t *headers;
 	rd_kafka_resp_err_t code = rd_kafka_message_headers(tap->current, &headers);
 
-	message->header_count = 0;
-	if (code == RD_KAFKA_RESP_ERR__NOENT)
-		return;
 	if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
-		client_refuse_topic(tap->client, tap->topic, code);
+	{
+		message->header_count = code == RD_KAFKA_RESP_ERR__NOENT ? 0 : UNREADABLE_HEADERS;
+		return;
+	}
 	message->header_count = (int) rd_kafka_header_cnt(headers);
 	if (message->header_count > tap->header_room)
 	{

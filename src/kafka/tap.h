@@ -13,6 +13,15 @@
 #define AT_EARLIEST ((int64) RD_KAFKA_OFFSET_BEGINNING)
 #define AT_LATEST ((int64) RD_KAFKA_OFFSET_END)
 
+/* A message's header_count if the library refuses its headers, as it does over 100,000. */
+#define UNREADABLE_HEADERS (-1)
+
+typedef struct Cleanup
+{
+	bool is_compacted;
+	int64 tombstone_ms; /* a tombstone stays for at least so long */
+} Cleanup;
+
 typedef struct Tap
 {
 	Client *client;
@@ -29,6 +38,8 @@ typedef struct Tap
 	rd_kafka_message_t *current;
 	Message message;
 	int header_room;
+	Cleanup cleanup; /* see cleanup_of_topic() */
+	TimestampTz cleanup_at;
 } Tap;
 
 typedef enum TapResult

@@ -24,6 +24,7 @@
 #include "catalog/provenance.h"
 #include "cdc/snapshot_version.h"
 #include "cdc/versions.h"
+#include "pipeline/compaction.h"
 #include "pipeline/loss.h"
 #include "pipeline/once.h"
 #include "source/files/arrivals.h"
@@ -342,6 +343,8 @@ find_in_flows(const Dataset *dataset, List *flows, List *emptied_ids)
 		if (loss == NULL)
 			loss = find_in_flow(dataset, plan, emptied_ids);
 	}
+	if (loss == NULL && loss_has_rows(dataset))
+		loss = compaction_find_loss(dataset, flows);
 	return loss;
 }
 

@@ -1,5 +1,7 @@
 /*
  * dlt.seek(), and how far flows are behind in Kafka, for dlt.kafka_offsets and dlt.datasets.
+ *
+ * Lag is counted to a partition's very end, so it includes what waits behind an open transaction.
  */
 #include "postgres.h"
 
@@ -11,6 +13,7 @@
 #include "catalog/definition.h"
 #include "catalog/event.h"
 #include "pipeline/access.h"
+#include "pipeline/compaction.h"
 #include "pipeline/offsets.h"
 #include "source/kafka/bookmark.h"
 #include "source/kafka/seek.h"
@@ -82,9 +85,9 @@ dlt_seek(PG_FUNCTION_ARGS)
 				flow_name || topic ? errmsg("%s has no such flow or topic", dataset->name) :
 									 errmsg("%s reads nothing from Kafka", dataset->name),
 				errhint("The view dlt.kafka_offsets lists what each dataset reads."));
-	count = kafka_seek(bookmarks, to);
-	foreach_ptr(Client, client, clients)
-		client_close(client);
+	count =
+		kafka_seek(bookmarks, to, to == AT_EARLIEST && compaction_pass_gaps(dataset, bookmarks));
+	kafka_close_clients(clients);
 	dataset_save(dataset);
 	event_add(NULL, dataset, "warning", "seek",
 			  psprintf("partitions moved to %s: %d", position, count), NULL);
@@ -100,7 +103,7 @@ ask_brokers(void *arg)
 
 	new->tap =
 		tap_open(&survey->clients, kafka_server_get(survey->call->server, survey->dataset->owner),
-				 CLIENT_READER, survey->topic, 0);
+				 CLIENT_SURVEYOR, survey->topic, 0);
 	foreach_ptr(Extent, extent, survey->extents)
 	{
 		if (extent->tap == new->tap)
@@ -232,7 +235,6 @@ dlt_kafka_offsets(PG_FUNCTION_ARGS)
 		put_flow(&survey, flow, calls_of(flow));
 		role_leave(&saved);
 	}
-	foreach_ptr(Client, client, survey.clients)
-		client_close(client);
+	kafka_close_clients(survey.clients);
 	return (Datum) 0;
 }

@@ -5,6 +5,9 @@
  * once. One that the query or the table rejects shows only as an error, and perhaps long after it
  * was read. So a topic is first tried whole, in a subtransaction.  If data makes that fail, it is
  * read again a part at a time, and a part that fails is halved until the culprits stand alone.
+ *
+ * Messages are first taken as they arrive.  If ranking them shows that the order between partitions
+ * matters, that try is undone too, and they are read again through a merge.
  */
 #include "postgres.h"
 
@@ -15,12 +18,17 @@
 #include "utils/memutils.h"
 
 #include "capture/member.h"
+#include "format/message/document.h"
+#include "pipeline/compaction.h"
+#include "refresh/floor.h"
 #include "refresh/ingest.h"
 #include "refresh/inlet.h"
+#include "source/kafka/merge.h"
 #include "source/kafka/packed.h"
 #include "source/kafka/reject.h"
 #include "source/read.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/errors.h"
 #include "util/names.h"
 #include "util/role.h"
@@ -34,6 +42,14 @@ typedef struct Progress
 	int64 rejected;
 } Progress;
 
+/* A message of a part.  It is ranked beforehand, since a part is poured more than once. */
+typedef struct RankedMessage
+{
+	bytea *packed;
+	Rank rank;
+	bool keeps_position; /* an event has its own in the place of the rank's */
+} RankedMessage;
+
 typedef struct Ingest
 {
 	const Dataset *dataset;
@@ -43,17 +59,21 @@ typedef struct Ingest
 	const KafkaCall *call;
 	const char *topic;
 	MessageDecoder *decoder;
+	int seq_column;
+	int position_column; /* or -1 */
+	int deleted_column;
 
 	Progress progress;
-	LogPlace *places; /* for each partition */
-	int place_count;
 	char first_reject[400];
 	bool is_replay;
 	int32 last_partition; /* of the last message */
 	int64 last_offset;
 
-	/* Messages come from the passage, or else from the part. */
+	/* Messages come from the part if there is one, else from the merge, else from the passage. */
 	Passage *passage;
+	Merge *merge;
+	Ranker *ranker;
+	bool needs_merge;
 	const ListCell *part;
 	int part_count;
 
@@ -63,7 +83,7 @@ typedef struct Ingest
 } Ingest;
 
 static void
-prepare(Ingest *self, int stream, const char *topic, Registry *registry, int partitions)
+prepare(Ingest *self, int stream, const char *topic, Registry *registry)
 {
 	self->stream = stream;
 	self->call = list_nth(self->plan->kafka_streams, stream);
@@ -71,18 +91,13 @@ prepare(Ingest *self, int stream, const char *topic, Registry *registry, int par
 	self->decoder =
 		message_decoder_create(&self->call->message, self->call->desc, self->call->wanted,
 							   registry ? registry_find : NULL, registry);
-	self->place_count = partitions;
-	self->places = palloc0(sizeof(LogPlace) * partitions);
-}
-
-static LogPlace *
-place_of(const Ingest *self, const Message *message)
-{
-	return &self->places[self->is_replay ? 0 : message->partition];
+	self->seq_column = column_index(self->call->desc, "_seq");
+	self->position_column = column_index(self->call->desc, "_source_position");
+	self->deleted_column = column_index(self->call->desc, DELETED_COLUMN);
 }
 
 static void
-reject(Ingest *self, const Message *message, char *reason)
+reject(Ingest *self, const Message *message, Rank rank, char *reason)
 {
 	if (self->call->fails_on_error && !self->is_replay)
 		ereport(
@@ -95,7 +110,7 @@ reject(Ingest *self, const Message *message, char *reason)
 				 pg_mbcliplen(reason, (int) strlen(reason), sizeof(self->first_reject) - 1),
 				 reason);
 	if (!self->is_replay)
-		message_quarantine(self->plan->flow, message, *place_of(self, message), reason,
+		message_quarantine(self->plan->flow, message, rank, reason,
 						   message_show(self->decoder, message));
 }
 
@@ -112,13 +127,71 @@ open_inlet(Ingest *self)
 }
 
 static const Message *
+receive_message(const Ingest *self)
+{
+	return self->merge ? merge_next(self->merge) : passage_next(self->passage);
+}
+
+static const Message *
 next_message(const Ingest *self, int index)
 {
 	if (self->part == NULL)
-		return passage_next(self->passage);
+		return receive_message(self);
 	CHECK_FOR_INTERRUPTS();
-	return index < self->part_count ? message_unpack(self->part[index].ptr_value, self->topic) :
-									  NULL;
+	if (index >= self->part_count)
+		return NULL;
+	return message_unpack(((RankedMessage *) self->part[index].ptr_value)->packed, self->topic);
+}
+
+static Decoded
+decode(const Ingest *self, const Message *message, LogPlace *place, TupleTableSlot **row,
+	   char **fault)
+{
+	if (message->header_count != UNREADABLE_HEADERS)
+		return message_decode(self->decoder, message, place, row, fault);
+	*fault = "its headers cannot be read";
+	return DECODED_FAULT;
+}
+
+/* Decode a new message and rank it.  This raises an error if the batch must be merged. */
+static Decoded
+decode_new(Ingest *self, const Message *message, Rank *rank, TupleTableSlot **row, char **fault)
+{
+	LogPlace place = {.at = ranker_time(self->ranker, message->partition)};
+	Decoded decoded = decode(self, message, &place, row, fault);
+	bool is_deleted = decoded == DECODED_ROW ?
+						  DatumGetBool((*row)->tts_values[self->deleted_column]) :
+						  message->value.data == NULL;
+
+	if (decoded != DECODED_OTHER && !ranker_next(self->ranker, message, &place, is_deleted, rank))
+	{
+		self->needs_merge = true;
+		elog(ERROR, "partitions of topic \"%s\" need to be merged", self->topic);
+	}
+	return decoded;
+}
+
+static Decoded
+decode_ranked(const Ingest *self, const Message *message, const RankedMessage *ranked, Rank *rank,
+			  TupleTableSlot **row, char **fault)
+{
+	LogPlace place = {.at = ranked->rank.at};
+	Decoded decoded = decode(self, message, &place, row, fault);
+
+	*rank = ranked->rank;
+	if (ranked->keeps_position && place.mark.log > LOG_OF_TIME)
+		rank->position = place.mark.position;
+	return decoded;
+}
+
+/* The decoder has given the row the offset or its header, and the event's own position. */
+static inline void
+put_ranks(const Ingest *self, const Message *message, Rank rank, TupleTableSlot *row)
+{
+	if (rank.seq != message->offset && message_find_header(message, SEQ_HEADER).data == NULL)
+		row->tts_values[self->seq_column] = Int64GetDatum(rank.seq);
+	if (self->position_column >= 0)
+		row->tts_values[self->position_column] = Int64GetDatum(rank.position);
 }
 
 static void
@@ -135,8 +208,10 @@ pour(void *arg)
 	{
 		TupleTableSlot *row;
 		char *fault;
-		Decoded decoded =
-			message_decode(self->decoder, message, place_of(self, message), &row, &fault);
+		Rank rank;
+		Decoded decoded = self->part ? decode_ranked(self, message, self->part[i].ptr_value, &rank,
+													 &row, &fault) :
+									   decode_new(self, message, &rank, &row, &fault);
 
 		self->last_partition = message->partition;
 		self->last_offset = message->offset;
@@ -147,9 +222,12 @@ pour(void *arg)
 			MemoryContextSwitchTo(row_context);
 		}
 		if (decoded == DECODED_ROW)
+		{
+			put_ranks(self, message, rank, row);
 			funnel_put(self->funnel, row, message->value.length + message->key.length);
+		}
 		else if (decoded == DECODED_FAULT)
-			reject(self, message, fault);
+			reject(self, message, rank, fault);
 		MemoryContextReset(row_context);
 	}
 	MemoryContextSwitchTo(context);
@@ -177,7 +255,8 @@ is_fault_of_message(const Ingest *self, const ErrorData *error)
 {
 	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
 
-	return (category == ERRCODE_DATA_EXCEPTION ||
+	return (!self->call->fails_on_error || self->is_replay) &&
+		   (category == ERRCODE_DATA_EXCEPTION ||
 			category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION ||
 			error->sqlerrcode == ERRCODE_PROGRAM_LIMIT_EXCEEDED) &&
 		   !self->progress.tally.has_failed_expectation && !is_about_another_table(self, error);
@@ -190,19 +269,19 @@ try_pouring(Ingest *self)
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt ingest", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
-	Size size = sizeof(LogPlace) * self->place_count;
-	const LogPlace *places = memcpy(palloc(size), self->places, size);
 	Progress before = self->progress;
 	ErrorData *error = attempt_anything(pour, self);
 
-	if (error != NULL && !is_fault_of_message(self, error))
+	if (error != NULL && !self->needs_merge && !is_fault_of_message(self, error))
 		ReThrowError(error);
 	if (error != NULL)
 	{
+		const RankedMessage *alone =
+			self->part && self->part_count == 1 ? self->part->ptr_value : NULL;
+
 		self->progress = before;
-		memcpy(self->places, places, size);
-		if (self->part != NULL && self->part_count == 1)
-			reject(self, message_unpack(self->part->ptr_value, self->topic), error->message);
+		if (alone != NULL)
+			reject(self, message_unpack(alone->packed, self->topic), alone->rank, error->message);
 	}
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
@@ -220,28 +299,100 @@ pour_part(Ingest *self, const ListCell *part, int count)
 	pour_part(self, part + (count / 2), count - (count / 2));
 }
 
+/* Go to the first message, in merged order if so asked now or before, with nothing ranked. */
+static void
+start_reading(Ingest *self, bool is_merged)
+{
+	if (is_merged && self->merge == NULL)
+		self->merge = merge_create(self->passage, self->decoder);
+	if (self->merge != NULL)
+		merge_rewind(self->merge);
+	self->needs_merge = false;
+	self->ranker = ranker_begin(self->passage->bookmark, self->merge != NULL);
+}
+
+/* Undo the reading so far.  A merge has its own copy of the messages. */
+static void
+start_reading_again(Ingest *self)
+{
+	if (self->merge == NULL)
+		(void) passage_begin(self->passage);
+	start_reading(self, self->passage->bookmark->extent->count > 1 && rank_is_wanted(self->call));
+}
+
+/* A list of RankedMessage, in the current memory context, which is NIL at the end. */
+static List *
+take_part(Ingest *self)
+{
+	MemoryContext context = CurrentMemoryContext;
+	MemoryContext row_context = AllocSetContextCreate(context, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	const Message *message;
+	List *part = NIL;
+
+	while (MemoryContextMemAllocated(context, false) < PART_BYTES &&
+		   (message = receive_message(self)) != NULL)
+	{
+		RankedMessage *ranked = palloc0(sizeof(RankedMessage));
+		TupleTableSlot *row;
+		char *fault;
+
+		ranked->packed = message_pack(message);
+		MemoryContextSwitchTo(row_context);
+		(void) decode_new(self, message, &ranked->rank, &row, &fault);
+		MemoryContextSwitchTo(context);
+		MemoryContextReset(row_context);
+		part = lappend(part, ranked);
+	}
+	return part;
+}
+
+/* A part that has been poured stays, so this merges wherever that might turn out to be needed. */
 static void
 pour_in_parts(Ingest *self)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt part", ALLOCSET_DEFAULT_SIZES);
-	bool has_more = passage_begin(self->passage);
+	bool has_more = true;
 
+	start_reading_again(self);
 	while (has_more)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(context);
-		const Message *message = NULL;
-		List *part = NIL;
+		List *part = take_part(self);
 
-		while (MemoryContextMemAllocated(context, false) < PART_BYTES &&
-			   (message = passage_next(self->passage)) != NULL)
-			part = lappend(part, message_pack(message));
-		has_more = message != NULL;
-		if (part != NIL)
+		has_more = part != NIL;
+		if (has_more)
 			pour_part(self, list_head(part), list_length(part));
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(context);
 	}
+	MemoryContextDelete(context);
+}
+
+/* The passage has been begun. */
+static void
+pour_topic(Ingest *self)
+{
+	Bookmark *bookmark = self->passage->bookmark;
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt topic", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	bool is_poured;
+
+	start_reading(self, bookmark->has_grown && rank_is_wanted(self->call));
+	is_poured = try_pouring(self);
+	if (self->needs_merge)
+	{
+		start_reading_again(self);
+		is_poured = try_pouring(self);
+	}
+	if (!is_poured)
+		pour_in_parts(self);
+	ranker_end(self->ranker, bookmark);
+	if (self->merge != NULL)
+		merge_free(self->merge);
+	self->merge = NULL;
+	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
 }
 
@@ -263,18 +414,12 @@ run_passage(Ingest *self, Passage *passage)
 	const Extent *extent = passage->bookmark->extent;
 	ErrorContextCallback callback = {error_context_stack, name_topic, self};
 
-	prepare(self, passage->stream, extent->tap->topic, extent->tap->client->registry,
-			extent->count);
+	prepare(self, passage->stream, extent->tap->topic, extent->tap->client->registry);
 	self->passage = passage;
 	self->part = NULL;
 	self->last_offset = NO_OFFSET;
-	for (int i = 0; i < extent->count; i++)
-		self->places[i] = (LogPlace){passage->moved[i].log_position, passage->moved[i].logged_at};
 	error_context_stack = &callback;
-	if (self->call->fails_on_error)
-		pour(self);
-	else if (!try_pouring(self))
-		pour_in_parts(self);
+	pour_topic(self);
 	error_context_stack = callback.previous;
 	if (passage->bookmark->is_new && self->call->message.record != NULL && self->inlet == NULL &&
 		self->part == NULL && self->last_offset != NO_OFFSET)
@@ -284,11 +429,6 @@ run_passage(Ingest *self, Passage *passage)
 				   self->call->message.record),
 			errhint(
 				"If it should have, compare the name with column _record of a flow without that option."));
-	for (int i = 0; i < extent->count; i++)
-	{
-		passage->moved[i].log_position = self->places[i].position;
-		passage->moved[i].logged_at = self->places[i].at;
-	}
 }
 
 /* The caller holds the dataset's lock, and has added the flow to the intake. */
@@ -302,9 +442,25 @@ ingest_run(const Update *update, const Dataset *dataset, List *flows, const Flow
 	role_enter(dataset->owner, plan->flow->settings, &saved);
 	foreach_ptr(Passage, passage, intake_passages(intake, plan->flow))
 	{
-		if (passage_begin(passage))
+		Bookmark *bookmark = passage->bookmark;
+		bool has_news = passage_begin(passage);
+
+		if (passage->has_passed_gap)
+			event_add(
+				update, dataset, "warning", "seek",
+				psprintf(
+					"topic \"%s\" has lost messages, and is read from its start as its sink refills it",
+					bookmark->topic->name),
+				NULL);
+		if (bookmark->topic->needs_floor)
+			floor_raise(bookmark, plan);
+		if (has_news)
 			run_passage(&self, passage);
-		passage_end(passage);
+		if (passage_end(passage))
+		{
+			compaction_refuse_gap(bookmark, flows);
+			passage_catch_up(passage);
+		}
 	}
 	role_leave(&saved);
 	self.progress.tally.rows_in += self.progress.rejected;
@@ -330,22 +486,22 @@ ingest_replay(const Dataset *dataset, List *flows, const FlowPlan *plan, Quarant
 			  List *registries)
 {
 	Ingest self = {dataset, flows, plan, .is_replay = true};
-	LogPlace place;
-	const Message *message = message_from_entry(entry, &place);
-	bytea *packed = message_pack(message);
+	Rank rank;
+	bool is_ranked;
+	const Message *message = message_from_entry(entry, &rank, &is_ranked);
+	RankedMessage ranked = {message_pack(message), rank, !is_ranked};
 	SavedRole saved;
 
 	foreach_ptr(KafkaCall, call, plan->kafka_streams)
 	{
 		if (strings_contain(call->topics, message->topic))
 			prepare(&self, foreach_current_index(call), message->topic,
-					list_nth(registries, foreach_current_index(call)), 1);
+					list_nth(registries, foreach_current_index(call)));
 	}
 	if (self.call == NULL)
 		return false;
-	self.places[0] = place;
 	role_enter(dataset->owner, plan->flow->settings, &saved);
-	pour_part(&self, &list_make_ptr_cell(packed), 1);
+	pour_part(&self, &list_make_ptr_cell(&ranked), 1);
 	role_leave(&saved);
 	if (self.progress.rejected > 0)
 		entry->reasons = list_make1(pstrdup(self.first_reject));

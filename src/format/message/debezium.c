@@ -3,12 +3,10 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
+
 #include "format/json.h"
 #include "format/message/debezium.h"
-#include "format/number.h"
-
-/* A position in MySQL's log is the number of its file, and then so many bits of an offset. */
-#define OFFSET_BITS 40
 
 enum
 {
@@ -20,66 +18,6 @@ enum
 };
 
 static const char *const key_names[KEY_COUNT] = {"before", "after", "source", "op"};
-
-enum
-{
-	SOURCE_LSN,
-	SOURCE_FILE,
-	SOURCE_POS,
-	SOURCE_SCN,
-	SOURCE_MICROS,
-	SOURCE_MILLIS,
-	SOURCE_COUNT
-};
-
-static const char *const source_names[SOURCE_COUNT] = {"lsn", "file",  "pos",
-													   "scn", "ts_us", "ts_ms"};
-
-static bool
-read_integer(const Field *field, int64 *number)
-{
-	return number_to_int64(field->value, field->length, number);
-}
-
-static bool
-read_binlog_position(const Field *source, int64 *position)
-{
-	const char *file = json_string(&source[SOURCE_FILE]);
-	const char *dot = file ? strrchr(file, '.') : NULL;
-	int64 number;
-	int64 offset;
-
-	if (dot == NULL || !number_to_int64(dot + 1, (int) strlen(dot + 1), &number) ||
-		!read_integer(&source[SOURCE_POS], &offset) || (uint64) offset >> OFFSET_BITS != 0 ||
-		(uint64) number >> (63 - OFFSET_BITS) != 0)
-		return false;
-	*position = (number << OFFSET_BITS) | offset;
-	return true;
-}
-
-static bool
-read_time(const Field *field, int64 per_second, TimestampTz *at)
-{
-	int64 count;
-
-	return read_integer(field, &count) && logical_to_timestamp(count, per_second, at);
-}
-
-static void
-read_source(const Field *json, ChangeEvent *event)
-{
-	Field source[SOURCE_COUNT];
-	LogPlace *place = &event->place;
-
-	if (!json_pick(json, source_names, SOURCE_COUNT, source))
-		return;
-	event->has_position = read_integer(&source[SOURCE_LSN], &place->position) ||
-						  read_binlog_position(source, &place->position) ||
-						  read_integer(&source[SOURCE_SCN], &place->position);
-	if (!read_time(&source[SOURCE_MICROS], MICROS, &place->at) &&
-		!read_time(&source[SOURCE_MILLIS], MILLIS, &place->at))
-		place->at = 0;
-}
 
 /* The event's row stands for the envelope until now. */
 static const char *
@@ -118,21 +56,17 @@ debezium_read_event(const Document *value, ChangeEvent *event)
 	if (op->length != 1 || strchr("crudt", *op->value) == NULL)
 		return "its \"op\" is none of c, r, u, d and t";
 	event->op = *op->value;
-	read_source(&keys[KEY_SOURCE], event);
+	debezium_read_source(&keys[KEY_SOURCE], event->op, &event->place);
 	return choose_row(keys, event);
 }
 
-/*
- * A tombstone follows its delete and must not outrank it.  But compaction may have removed the
- * delete, and then the tombstone must not rank below any event before it.
- */
+/* Tell the decoder's caller, who ranks the events, of one that has been read. */
 void
 debezium_advance(LogPlace *place, const ChangeEvent *event)
 {
-	bool is_delete = event->op == DEBEZIUM_DELETE;
+	const Field *row = &event->row.json;
 
-	if (event->has_position && (is_delete || event->place.position > place->position))
-		place->position = event->place.position;
-	if (event->place.at != 0 && (is_delete || place->at == 0 || event->place.at > place->at))
-		place->at = event->place.at;
+	*place = event->place;
+	if (place->op != 0 && row->json != NULL)
+		place->digest = hash_bytes_extended((const uint8 *) row->json, row->json_length, 0);
 }

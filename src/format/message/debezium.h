@@ -6,18 +6,15 @@
 
 #include "format/message/document.h"
 
-#define DEBEZIUM_DELETE 'd'
-#define DEBEZIUM_TRUNCATE 't'
-
 typedef struct ChangeEvent
 {
 	char op;
 	Document row; /* a null, for a truncate or a delete that says nothing of it */
-	bool has_position;
 	LogPlace place;
 } ChangeEvent;
 
 extern const char *debezium_read_event(const Document *value, ChangeEvent *event);
+extern void debezium_read_source(const Field *json, char op, LogPlace *place);
 extern void debezium_advance(LogPlace *place, const ChangeEvent *event);
 
 #endif

@@ -198,15 +198,14 @@ extras_put_message(const Extras *self, const Message *message, const char *recor
 	return NULL;
 }
 
-/* Call after extras_put_message(). */
+/* Call after extras_put_message().  The row's ranks are raised later, where that is needed. */
 void
 extras_put_event(const Extras *self, const ChangeEvent *event, List *unchanged)
 {
 	put(self, EXTRA_OP, PointerGetDatum(cstring_to_text_with_len(&event->op, 1)));
 	if (event->place.at != 0)
 		put(self, EXTRA_SOURCE_TIMESTAMP, TimestampTzGetDatum(event->place.at));
-	if (event->has_position)
-		put(self, EXTRA_SOURCE_POSITION, Int64GetDatum(event->place.position));
+	put(self, EXTRA_SOURCE_POSITION, Int64GetDatum(event->place.mark.position));
 	if (unchanged != NIL)
 		put(self, EXTRA_UNCHANGED, strings_to_array(unchanged));
 }

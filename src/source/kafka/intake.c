@@ -5,20 +5,38 @@
  * the last stable ones as the refresh began.  A continuous update takes what has come, up to a
  * batch.  In a refresh, messages go straight to a flow that is alone; otherwise they wait in a
  * spool. Either way a flow can read them a second time.
+ *
+ * A later batch outranks an earlier one.  So a batch must not take a key's message from one
+ * partition while an older one may wait in another.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 #include "utils/tuplestore.h"
 
+#include "format/message/document.h"
+#include "kafka/partitioner.h"
 #include "source/kafka/intake.h"
 #include "source/kafka/packed.h"
+#include "source/kafka/rank.h"
+#include "source/kafka/seek.h"
 #include "util/compat.h"
+#include "util/settings.h"
 
 /* About how much a continuous update takes into one transaction, from each topic. */
 #define BATCH_BYTES (INT64CONST(32) * 1024 * 1024)
+
+/* If so many keys at the front of a partition belong there, it has no older keys that do not. */
+#define SAMPLED_KEYS 32
+
+/* An idle continuous update notes only this often that it has caught up. */
+#define CATCH_UP_MS (3600 * 1000)
+
+/* The header by which a sink signs its messages. */
+#define SINK_HEADER "dlt.writer"
 
 struct Intake
 {
@@ -34,6 +52,9 @@ struct Fetch
 	Extent extent;
 	List *passages;
 	int passages_left;
+	TimestampTz started_at;
+	bool orders_keys; /* some passage needs the order between partitions */
+	bool has_grown;	  /* and the topic has gained partitions since that one last read it */
 
 	/* For each partition: where to start, or NO_OFFSET, and what all passages have read before. */
 	int64 *start;
@@ -45,6 +66,14 @@ struct Fetch
 	Tuplestorestate *spool; /* of packed messages, or NULL */
 	TupleTableSlot *slot;
 };
+
+/* What the keys of a continuous update's batch have shown so far. */
+typedef struct Sample
+{
+	int refuted;	  /* partitioners */
+	int *key_counts;  /* for each partition, up to SAMPLED_KEYS */
+	uint32 *last_key; /* a hash */
+} Sample;
 
 /* Its clients are closed with the current memory context at the latest. */
 Intake *
@@ -73,6 +102,7 @@ find_fetch(Intake *intake, const KafkaServer *server, const char *topic, int32 d
 	}
 	new = palloc0(sizeof(Fetch));
 	new->intake = intake;
+	new->started_at = GetCurrentTimestamp();
 	new->extent.tap = tap_open(&intake->clients, server, kind, topic, dataset_id);
 	new->extent.count = tap_count_partitions(new->extent.tap, false);
 	if (!intake->is_continuous)
@@ -98,12 +128,17 @@ intake_add(Intake *intake, const Dataset *dataset, const Flow *flow, List *calls
 
 			*passage = (Passage){bookmark_load(dataset, flow, call, &fetch->extent, starts_over),
 								 foreach_current_index(call),
-								 palloc0(sizeof(KafkaOffset) * fetch->extent.count), fetch};
-			if (passage->bookmark->vanished >= 0)
+								 palloc0(sizeof(Stride) * fetch->extent.count), fetch};
+			if (passage->bookmark->vanished >= 0 && !passage->bookmark->topic->is_of_sink)
 				bookmark_refuse(
 					passage->bookmark,
 					psprintf("Partition %d no longer exists, so the topic was made anew.",
 							 passage->bookmark->vanished));
+			if (fetch->extent.count > 1 && rank_is_wanted(call))
+			{
+				fetch->orders_keys = true;
+				fetch->has_grown |= passage->bookmark->has_grown;
+			}
 			fetch->passages = lappend(fetch->passages, passage);
 			fetch->passages_left++;
 		}
@@ -189,12 +224,84 @@ start_tap(Fetch *fetch)
 	tap_start(extent->tap, extent->count, fetch->start);
 }
 
+/* For each partition, find where the passage that is furthest behind goes on. */
+static void
+find_done(Fetch *fetch)
+{
+	for (int i = 0; i < fetch->extent.count; i++)
+	{
+		fetch->done[i] = NO_OFFSET;
+		foreach_ptr(Passage, passage, fetch->passages)
+		{
+			if (passage->bookmark->offsets[i] != NULL)
+				fetch->done[i] = earlier(fetch->done[i], passage->bookmark->offsets[i]->next);
+		}
+		fetch->reached[i] = fetch->done[i];
+	}
+}
+
+/*
+ * A key's last message in its old partition may be behind an open transaction, while the next can
+ * be read in its new one.  So wait until all that has been written by now is stable.
+ */
+static void
+await_transactions(Fetch *fetch)
+{
+	const Bookmark *bookmark = ((Passage *) linitial(fetch->passages))->bookmark;
+	Extent *extent = &fetch->extent;
+	List *clients = NIL;
+	Tap *surveyor =
+		tap_open(&clients, kafka_server_get(bookmark->call->server, bookmark->dataset->owner),
+				 CLIENT_SURVEYOR, extent->tap->topic, 0);
+	const int64 *written = tap_find_offsets(surveyor, extent->count, AT_LATEST);
+	TimestampTz since = GetCurrentTimestamp();
+
+	kafka_close_clients(clients);
+	for (int i = 0; i < extent->count; i++)
+	{
+		while (extent->end[i] < written[i])
+		{
+			if (TimestampDifferenceExceeds(since, GetCurrentTimestamp(), dlt_kafka_timeout))
+				ereport(
+					ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg(
+						"could not order the messages of topic \"%s\", which has gained partitions",
+						extent->tap->topic),
+					errdetail("Some wait behind an open transaction in partition %d.", i),
+					errhint("Nothing is lost.  Try again when that transaction has ended."));
+			client_wait(extent->tap->client, &(Patience){0});
+			extent->end = tap_find_offsets(extent->tap, extent->count, AT_LATEST);
+		}
+	}
+}
+
+/* A topic that was made anew may end just where the old one did, and so seem to have no news. */
+static void
+check_unread_topic(const Fetch *fetch, const Bookmark *bookmark)
+{
+	for (int i = 0; i < fetch->extent.count; i++)
+	{
+		if (fetch->start[i] != NO_OFFSET &&
+			offset_can_be_checked(bookmark->offsets[i], &fetch->extent))
+			return;
+	}
+	bookmark_refuse(bookmark, bookmark_find_mismatch(bookmark, 1));
+}
+
 static void
 plan_start(Fetch *fetch)
 {
 	Extent *extent = &fetch->extent;
 
 	extent_find_offsets(extent);
+	if (fetch->has_grown)
+		await_transactions(fetch);
+
+	/* A sink sends everything again, deletes included, to a topic that has lost messages. */
+	foreach_ptr(Passage, passage, fetch->passages)
+		passage->has_passed_gap =
+			passage->bookmark->topic->is_of_sink && kafka_pass_gaps(passage->bookmark);
+	find_done(fetch);
 	refuse_gaps(fetch);
 	for (int i = 0; i < extent->count; i++)
 	{
@@ -209,6 +316,8 @@ plan_start(Fetch *fetch)
 				fetch->start[i] = earlier(fetch->start[i], offset_start(offset, extent));
 		}
 	}
+	foreach_ptr(Passage, passage, fetch->passages)
+		check_unread_topic(fetch, passage->bookmark);
 }
 
 /* Retention may have come since the extent was found.  If not, the next try will tell. */
@@ -258,11 +367,63 @@ receive(Fetch *fetch)
 	return NULL;
 }
 
+/* From here on, wait for all that the partitions hold now. */
+static void
+read_to_end(Fetch *fetch)
+{
+	extent_find_offsets(&fetch->extent);
+	fetch->unfinished = 0;
+	for (int i = 0; i < fetch->extent.count; i++)
+		fetch->unfinished +=
+			fetch->reached[i] != NO_OFFSET && fetch->reached[i] < fetch->extent.end[i];
+}
+
+static void
+sample_key(Fetch *fetch, Sample *sample, const Message *message)
+{
+	int32 i = message->partition;
+	uint32 hash;
+
+	if (message->key.data == NULL)
+	{
+		sample->key_counts[i] = SAMPLED_KEYS;
+		return;
+	}
+	sample->refuted = partitioners_refute(sample->refuted, message, fetch->extent.count);
+	if (sample->refuted == ALL_PARTITIONERS)
+		read_to_end(fetch);
+	if (sample->key_counts[i] == SAMPLED_KEYS)
+		return;
+	hash = partitioner_hash(PARTITIONER_CRC32, message->key);
+	sample->key_counts[i] += hash != sample->last_key[i];
+	sample->last_key[i] = hash;
+}
+
+/* May a full batch end here, with no key's older message left behind? */
+static bool
+may_end_batch(const Fetch *fetch, const Sample *sample)
+{
+	if (!fetch->orders_keys || fetch->unfinished == 0)
+		return true;
+	if (fetch->has_grown || sample->refuted == ALL_PARTITIONERS)
+		return false;
+	for (int i = 0; i < fetch->extent.count; i++)
+	{
+		if (fetch->reached[i] != NO_OFFSET && fetch->reached[i] < fetch->extent.end[i] &&
+			sample->key_counts[i] < SAMPLED_KEYS)
+			return false;
+	}
+	return true;
+}
+
 static void
 fill_spool(Fetch *fetch)
 {
 	TupleDesc desc = CreateTemplateTupleDesc(1);
 	const Message *message;
+	Sample sample = {0, palloc0(sizeof(int) * fetch->extent.count),
+					 palloc0(sizeof(uint32) * fetch->extent.count)};
+	bool is_continuous = fetch->intake->is_continuous;
 	int64 bytes = 0;
 
 	TupleDescInitEntry(desc, 1, NULL, BYTEAOID, -1, 0);
@@ -273,8 +434,13 @@ fill_spool(Fetch *fetch)
 		bytea *packed = message_pack(message);
 
 		tuplestore_putvalues(fetch->spool, desc, &(Datum){PointerGetDatum(packed)}, &(bool){false});
-		bytes += message->offset >= fetch->done[message->partition] ? VARSIZE(packed) : 0;
-		fetch->has_more = fetch->intake->is_continuous && bytes >= BATCH_BYTES;
+		if (message->offset >= fetch->done[message->partition])
+		{
+			bytes += VARSIZE(packed);
+			if (is_continuous && fetch->orders_keys && sample.refuted != ALL_PARTITIONERS)
+				sample_key(fetch, &sample, message);
+		}
+		fetch->has_more = is_continuous && bytes >= BATCH_BYTES && may_end_batch(fetch, &sample);
 		pfree(packed);
 	}
 
@@ -292,16 +458,7 @@ begin_fetch(Fetch *fetch)
 	fetch->start = palloc(sizeof(int64) * count);
 	fetch->done = palloc(sizeof(int64) * count);
 	fetch->reached = palloc(sizeof(int64) * count);
-	for (int i = 0; i < count; i++)
-	{
-		fetch->done[i] = NO_OFFSET;
-		foreach_ptr(Passage, passage, fetch->passages)
-		{
-			if (passage->bookmark->offsets[i] != NULL)
-				fetch->done[i] = earlier(fetch->done[i], passage->bookmark->offsets[i]->next);
-		}
-		fetch->reached[i] = fetch->done[i];
-	}
+	find_done(fetch);
 	if (!can_go_on(fetch))
 	{
 		plan_start(fetch);
@@ -334,7 +491,7 @@ passage_begin(Passage *passage)
 
 		if (offset == NULL)
 			continue;
-		passage->moved[i] = *offset;
+		passage->strides[i] = (Stride){offset->last, offset->last_checksum, offset->next};
 		has_news |= fetch->spool ? fetch->reached[i] > offset->last &&
 									   tuplestore_tuple_count(fetch->spool) > 0 :
 								   fetch->extent.end[i] > offset->next;
@@ -356,6 +513,21 @@ read_spool(Fetch *fetch)
 					 NULL;
 }
 
+static inline void
+take_message(Passage *passage, const KafkaOffset *offset, const Message *message)
+{
+	Stride *stride = &passage->strides[message->partition];
+	KafkaTopic *topic = passage->bookmark->topic;
+
+	stride->has_holes |= message->offset > Max(stride->next, offset->trusted);
+	stride->new_count += message->offset >= offset->furthest;
+	stride->last = message->offset;
+	stride->last_checksum = message_checksum(message);
+	stride->next = message->offset + 1;
+	if (message->header_count > 0 && !topic->is_of_sink)
+		topic->is_of_sink = message_find_header(message, SINK_HEADER).data != NULL;
+}
+
 /* The flow's next new message, which lasts until the next call or the context's reset; or NULL. */
 const Message *
 passage_next(Passage *passage)
@@ -369,8 +541,7 @@ passage_next(Passage *passage)
 
 		if (offset != NULL && message->offset >= offset->next)
 		{
-			passage->moved[message->partition].last = message->offset;
-			passage->moved[message->partition].last_checksum = message_checksum(message);
+			take_message(passage, offset, message);
 			break;
 		}
 		if (offset != NULL)
@@ -384,33 +555,73 @@ passage_next(Passage *passage)
 	return message;
 }
 
-/* Store the new offsets.  Call in the transaction that wrote the rows. */
-void
+static void
+advance_offset(const Passage *passage, KafkaOffset *offset)
+{
+	const Fetch *fetch = passage->fetch;
+	const Stride *stride = &passage->strides[offset->partition];
+	int64 next = fetch->reached[offset->partition];
+
+	passage->bookmark->topic->has_holes |=
+		stride->has_holes || next > Max(stride->next, offset->trusted);
+	if (offset->message_count != UNCOUNTED)
+		offset->message_count += stride->new_count;
+	offset->last = stride->last;
+	offset->last_checksum = stride->last_checksum;
+	offset->next = next;
+	offset->furthest = Max(offset->furthest, next);
+	offset->trusted = Max(offset->trusted, next);
+	offset->end = Max(next, fetch->extent.end ? fetch->extent.end[offset->partition] : offset->end);
+}
+
+/*
+ * Store the new offsets, in the transaction that wrote the rows.  Returns whether the flow has read
+ * all that there was.  If so, the caller goes on to passage_catch_up().
+ */
+bool
 passage_end(Passage *passage)
 {
 	Fetch *fetch = passage->fetch;
 	Bookmark *bookmark = passage->bookmark;
+	bool saves_all =
+		bookmark->is_changed || bookmark->topic->partition_count != fetch->extent.count;
 
+	bookmark->topic->partition_count = fetch->extent.count;
 	for (int i = 0; i < fetch->extent.count; i++)
 	{
 		KafkaOffset *offset = bookmark->offsets[i];
-		int64 next;
 
 		if (offset == NULL || fetch->reached[i] <= offset->next)
 			continue;
-		next = fetch->reached[i];
-		*offset = passage->moved[i];
-		offset->next = next;
-		offset->end = Max(next, fetch->extent.end ? fetch->extent.end[i] : offset->end);
-		if (!bookmark->is_new)
+		advance_offset(passage, offset);
+		bookmark->is_changed = true;
+		if (!saves_all)
 			offset_save(offset);
 	}
-	if (bookmark->is_new)
+	if (saves_all)
 		bookmark_save(bookmark);
-	if (--fetch->passages_left > 0)
-		return;
-	if (fetch->spool != NULL)
+	else if (fetch->has_more)
+		offset_save_topic(bookmark->topic);
+	if (--fetch->passages_left == 0 && fetch->spool != NULL)
 		tuplestore_end(fetch->spool);
-	if (!fetch->intake->is_continuous)
+	if (fetch->passages_left == 0 && !fetch->intake->is_continuous)
 		tap_stop(fetch->extent.tap);
+	return !fetch->has_more;
+}
+
+/* Note that no message from before the fetch began is missing. */
+void
+passage_catch_up(Passage *passage)
+{
+	const Fetch *fetch = passage->fetch;
+	KafkaTopic *topic = passage->bookmark->topic;
+
+	if (fetch->intake->is_continuous && !passage->bookmark->is_changed && !topic->has_holes &&
+		!TimestampDifferenceExceeds(topic->caught_up_at, fetch->started_at, CATCH_UP_MS))
+		return;
+	topic->caught_up_at = fetch->started_at;
+	topic->has_holes = false;
+	if (topic->ranks.fewest_partitions == 0)
+		topic->ranks.fewest_partitions = topic->partition_count;
+	offset_save_topic(topic);
 }

@@ -82,7 +82,7 @@ message_unpack(const bytea *packed, const char *topic)
 	message->key = take_slice(&at);
 	message->value = take_slice(&at);
 	message->header_count = front.header_count;
-	message->headers = palloc(sizeof(Header) * front.header_count);
+	message->headers = palloc(sizeof(Header) * Max(front.header_count, 0));
 	for (int i = 0; i < front.header_count; i++)
 	{
 		message->headers[i].name = take_slice(&at).data;

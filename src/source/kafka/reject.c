@@ -2,8 +2,8 @@
  * Messages that made no row, on their way into quarantine and out again.
  *
  * Quarantine keeps the value as its raw bytes, and "topic:partition:offset" as its origin.  Its
- * fields are the rest of the message, in the order below, and then each header's name and value in
- * hex.
+ * fields are the rest of the message, in the order below, then each header's name and value in hex,
+ * and last its _seq.  Entries of version 0.1.0 lack that, and have no ranks of their own.
  */
 #include "postgres.h"
 
@@ -56,11 +56,10 @@ message_origin(const Message *message)
 
 /* The record is jsonb, or 0.  Call in a short-lived memory context. */
 void
-message_quarantine(const Flow *flow, const Message *message, LogPlace place, char *reason,
-				   Datum record)
+message_quarantine(const Flow *flow, const Message *message, Rank rank, char *reason, Datum record)
 {
-	const int64 numbers[] = {message->partition, message->offset, message->timestamp,
-							 place.position, place.at};
+	const int64 numbers[] = {message->partition, message->offset, message->timestamp, rank.position,
+							 rank.at};
 	Quarantined entry = {.dataset_id = flow->dataset_id,
 						 .flow = flow->name,
 						 .reasons = list_make1(reason),
@@ -80,6 +79,7 @@ message_quarantine(const Flow *flow, const Message *message, LogPlace place, cha
 			lappend(entry.values, to_hex((Slice){header->name, (int) strlen(header->name)}));
 		entry.values = lappend(entry.values, to_hex(header->value));
 	}
+	entry.values = lappend(entry.values, psprintf(INT64_FORMAT, rank.seq));
 	if (message->value.data != NULL)
 		entry.raw =
 			PointerGetDatum(cstring_to_text_with_len(message->value.data, message->value.length));
@@ -98,13 +98,15 @@ number_field(const Quarantined *entry, int field)
 	return pg_strtoint64(list_nth(entry->values, field));
 }
 
+/* Without ranks of its own, it gets the offset and how far its partition's events had come. */
 const Message *
-message_from_entry(const Quarantined *entry, LogPlace *place)
+message_from_entry(const Quarantined *entry, Rank *rank, bool *is_ranked)
 {
 	Message *message = palloc0(sizeof(Message));
 
-	*place =
-		(LogPlace){number_field(entry, FIELD_LOG_POSITION), number_field(entry, FIELD_LOGGED_AT)};
+	*is_ranked = (list_length(entry->values) - FIELD_HEADERS) % 2 == 1;
+	*rank = (Rank){number_field(entry, *is_ranked ? list_length(entry->values) - 1 : FIELD_OFFSET),
+				   number_field(entry, FIELD_LOG_POSITION), number_field(entry, FIELD_LOGGED_AT)};
 	message->topic = list_nth(entry->values, FIELD_TOPIC);
 	message->partition = (int32) number_field(entry, FIELD_PARTITION);
 	message->offset = number_field(entry, FIELD_OFFSET);

@@ -6,12 +6,12 @@
 
 #include "catalog/flow.h"
 #include "catalog/quarantine.h"
-#include "format/message/message.h"
+#include "source/kafka/rank.h"
 
 extern char *message_origin(const Message *message);
-extern void message_quarantine(const Flow *flow, const Message *message, LogPlace place,
-							   char *reason, Datum record);
+extern void message_quarantine(const Flow *flow, const Message *message, Rank rank, char *reason,
+							   Datum record);
 extern bool entry_is_message(const Quarantined *entry);
-extern const Message *message_from_entry(const Quarantined *entry, LogPlace *place);
+extern const Message *message_from_entry(const Quarantined *entry, Rank *rank, bool *is_ranked);
 
 #endif

@@ -11,9 +11,9 @@
 #include "util/names.h"
 
 /* The client is leased to the current memory context. */
-static Extent *
-open_extent(List **clients, const Dataset *dataset, const KafkaCall *call, const char *topic,
-			bool may_be_missing)
+Extent *
+kafka_open_extent(List **clients, const Dataset *dataset, const KafkaCall *call, const char *topic,
+				  bool may_be_missing)
 {
 	Extent *extent = palloc0(sizeof(Extent));
 
@@ -24,8 +24,8 @@ open_extent(List **clients, const Dataset *dataset, const KafkaCall *call, const
 	return extent;
 }
 
-static void
-close_all(List *clients)
+void
+kafka_close_clients(List *clients)
 {
 	foreach_ptr(Client, client, clients)
 		client_close(client);
@@ -45,74 +45,61 @@ kafka_pin_latest(const Dataset *dataset, const Flow *flow, List *calls)
 
 			if (offset_list(flow->id, topic) != NIL)
 				continue;
-			bookmark = bookmark_load(dataset, flow, call,
-									 open_extent(&clients, dataset, call, topic, true), false);
-			bookmark_move(bookmark, AT_LATEST, NULL);
+			bookmark =
+				bookmark_load(dataset, flow, call,
+							  kafka_open_extent(&clients, dataset, call, topic, true), false);
 			for (int i = 0; i < bookmark->extent->count; i++)
 			{
-				if (bookmark->offsets[i] != NULL)
-					bookmark->offsets[i]->first = bookmark->offsets[i]->next;
+				KafkaOffset *offset = bookmark->offsets[i];
+
+				if (offset != NULL)
+					offset->first = offset->next = offset->furthest = offset->trusted = offset->end;
 			}
 			bookmark_save(bookmark);
 		}
 	}
-	close_all(clients);
+	kafka_close_clients(clients);
 }
 
-/* Read the last message of each partition again. */
 static bool
 is_made_anew(const Bookmark *bookmark)
 {
+	return bookmark->vanished >= 0 || bookmark_find_mismatch(bookmark, INT_MAX) != NULL;
+}
+
+/*
+ * For each partition, whether it has a gap; or NULL if none has.  Those whose offsets have been
+ * used again are put at their start, so that what they now hold outranks what was read.
+ */
+static bool *
+find_gaps(Bookmark *bookmark)
+{
 	const Extent *extent = bookmark->extent;
-	int64 *starts = palloc(sizeof(int64) * extent->count);
-	Patience patience = {0};
-	int left = 0;
+	bool *gaps = palloc0(sizeof(bool) * extent->count);
+	bool *is_other = palloc0(sizeof(bool) * extent->count);
+	bool is_anew = is_made_anew(bookmark);
 
 	for (int i = 0; i < extent->count; i++)
 	{
 		const KafkaOffset *offset = bookmark->offsets[i];
 
-		if (offset != NULL && offset->next > extent->end[i] && extent->count == 1)
-			return true;
-		starts[i] = offset && offset->last >= extent->first[i] && offset->last < extent->end[i] ?
-						offset->last :
-						NO_OFFSET;
-		left += starts[i] != NO_OFFSET;
+		is_other[i] = is_anew || (offset != NULL && offset->furthest > extent->end[i]);
+		gaps[i] = is_other[i] || bookmark_find_gap(bookmark, i) != NULL;
 	}
-	tap_start(extent->tap, extent->count, starts);
-	while (left > 0)
-	{
-		TapResult result = tap_next(extent->tap);
-		const Message *message = &extent->tap->message;
-
-		if (result == TAP_EMPTY)
-			tap_wait(extent->tap, &patience);
-		else if (starts[message->partition] != NO_OFFSET)
-		{
-			const KafkaOffset *offset = bookmark->offsets[message->partition];
-
-			if (result == TAP_MESSAGE && message->offset < offset->next &&
-				offset_find_mismatch(offset, message) != NULL)
-				return true;
-			starts[message->partition] = NO_OFFSET;
-			left--;
-		}
-	}
-	tap_stop(extent->tap);
-	return bookmark->vanished >= 0;
+	if (memchr(is_other, true, extent->count) != NULL)
+		bookmark_start_anew(bookmark, is_other);
+	return memchr(gaps, true, extent->count) != NULL ? gaps : NULL;
 }
 
-/* For each partition, whether it has a gap; or NULL if none has. */
-static bool *
-find_gaps(const Bookmark *bookmark)
+/* Go on from the start of each partition that has a gap, and return whether any had. */
+bool
+kafka_pass_gaps(Bookmark *bookmark)
 {
-	bool *gaps = palloc(sizeof(bool) * bookmark->extent->count);
-	bool is_anew = is_made_anew(bookmark);
-	bool has_any = false;
+	const bool *gaps = find_gaps(bookmark);
 
-	for (int i = 0; i < bookmark->extent->count; i++)
-		has_any |= gaps[i] = is_anew || bookmark_find_gap(bookmark, i) != NULL;
-	return has_any ? gaps : NULL;
+	if (gaps != NULL)
+		bookmark_move(bookmark, AT_EARLIEST, gaps);
+	return gaps != NULL;
 }
 
 /* Bookmarks for the flow's topics, or for one of them. */
@@ -127,10 +114,10 @@ kafka_open_bookmarks(const Dataset *dataset, const Flow *flow, List *calls, cons
 		foreach_ptr(char, topic, call->topics)
 		{
 			if (only_topic == NULL || strcmp(topic, only_topic) == 0)
-				bookmarks = lappend(bookmarks,
-									bookmark_load(dataset, flow, call,
-												  open_extent(clients, dataset, call, topic, false),
-												  false));
+				bookmarks = lappend(
+					bookmarks,
+					bookmark_load(dataset, flow, call,
+								  kafka_open_extent(clients, dataset, call, topic, false), false));
 		}
 	}
 	return bookmarks;
@@ -138,25 +125,26 @@ kafka_open_bookmarks(const Dataset *dataset, const Flow *flow, List *calls, cons
 
 /*
  * Going to the earliest offsets is how one gets past a gap, and must not double the rows of the
- * partitions that have none.  Returns how many partitions were moved.
+ * partitions that have none.  has_gap tells of one that the caller has dealt with.  Returns how
+ * many partitions were moved.
  */
 int
-kafka_seek(List *bookmarks, int64 to)
+kafka_seek(List *bookmarks, int64 to, bool has_gap)
 {
 	List *gaps = NIL;
-	bool has_gap = false;
 	int count = 0;
 
 	foreach_ptr(Bookmark, bookmark, bookmarks)
 	{
-		gaps = lappend(gaps, to == AT_EARLIEST ? find_gaps(bookmark) : NULL);
+		gaps = lappend(gaps, find_gaps(bookmark));
 		has_gap |= llast(gaps) != NULL;
 	}
 	foreach_ptr(Bookmark, bookmark, bookmarks)
 	{
-		const bool *which = list_nth(gaps, foreach_current_index(bookmark));
+		const bool *which =
+			to == AT_EARLIEST ? list_nth(gaps, foreach_current_index(bookmark)) : NULL;
 
-		if (has_gap && which == NULL)
+		if (to == AT_EARLIEST && has_gap && which == NULL)
 			continue;
 		bookmark_move(bookmark, to, which);
 		bookmark_save(bookmark);
@@ -176,8 +164,8 @@ find_loss(const Bookmark *bookmark)
 	{
 		const KafkaOffset *offset = bookmark->offsets[i];
 
-		is_lost |= offset != NULL && offset->next > offset->first &&
-				   (offset->first < extent->first[i] || offset->next > extent->end[i]);
+		is_lost |= offset != NULL && offset->furthest > offset->first &&
+				   (offset->first < extent->first[i] || offset->furthest > extent->end[i]);
 	}
 	return is_lost ? psprintf("Topic \"%s\" no longer holds all that was read from it.",
 							  extent->tap->topic) :
@@ -193,6 +181,6 @@ kafka_find_loss(const Dataset *dataset, const Flow *flow, List *calls)
 
 	foreach_ptr(Bookmark, bookmark, kafka_open_bookmarks(dataset, flow, calls, NULL, &clients))
 		loss = loss ? loss : find_loss(bookmark);
-	close_all(clients);
+	kafka_close_clients(clients);
 	return loss;
 }

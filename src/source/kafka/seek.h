@@ -4,13 +4,17 @@
 #ifndef DLT_SOURCE_KAFKA_SEEK_H
 #define DLT_SOURCE_KAFKA_SEEK_H
 
-#include "catalog/dataset.h"
-#include "catalog/flow.h"
+#include "source/kafka/bookmark.h"
+
+extern Extent *kafka_open_extent(List **clients, const Dataset *dataset, const KafkaCall *call,
+								 const char *topic, bool may_be_missing);
+extern void kafka_close_clients(List *clients);
 
 extern void kafka_pin_latest(const Dataset *dataset, const Flow *flow, List *calls);
 extern List *kafka_open_bookmarks(const Dataset *dataset, const Flow *flow, List *calls,
 								  const char *only_topic, List **clients);
-extern int kafka_seek(List *bookmarks, int64 to);
+extern bool kafka_pass_gaps(Bookmark *bookmark);
+extern int kafka_seek(List *bookmarks, int64 to, bool has_gap);
 extern char *kafka_find_loss(const Dataset *dataset, const Flow *flow, List *calls);
 
 #endif

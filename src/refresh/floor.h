@@ -1,0 +1,12 @@
+/*
+ * Starting a topic's ranks above those that its flow's target holds.
+ */
+#ifndef DLT_FLOOR_H
+#define DLT_FLOOR_H
+
+#include "pipeline/plan.h"
+#include "source/kafka/bookmark.h"
+
+extern void floor_raise(Bookmark *bookmark, const FlowPlan *plan);
+
+#endif

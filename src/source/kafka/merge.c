@@ -1,0 +1,246 @@
+/*
+ * Putting the messages of a topic's partitions in the order in which they were written.
+ *
+ * Kafka orders only the messages of one partition, and a key moves to another when partitions are
+ * added.  This is a k-way merge of the partitions' new messages.  It keeps each partition's order,
+ * and chooses between partitions by the best evidence that there is:
+ *
+ * 1. The positions of change events, unless their times contradict them.
+ * 2. The growth of the topic, if the timestamps contradict it.  See growth.c.
+ * 3. The timestamps.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "lib/binaryheap.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/tuplestore.h"
+
+#include "source/kafka/growth.h"
+#include "source/kafka/merge.h"
+#include "source/kafka/packed.h"
+#include "util/compat.h"
+
+#define LEAST_KILOBYTES 64
+
+/* The new messages of one partition. */
+typedef struct Lane
+{
+	Tuplestorestate *messages; /* packed; or NULL if there are none */
+	TupleTableSlot *slot;
+	MemoryContext context; /* for the head */
+
+	/* The next message. */
+	const Message *head;
+	LogPlace place;
+	int stage;
+	bool follows_delete; /* it is the tombstone of the message before it */
+} Lane;
+
+struct Merge
+{
+	MemoryContext context;
+	const char *topic;
+	MessageDecoder *decoder; /* NULL unless the messages are change events */
+	Growth *growth;
+	int count;
+	Lane *lanes;
+	binaryheap *heap; /* of the lanes that have a head, with the earliest on top */
+	bool is_top_taken;
+};
+
+static int
+compare_numbers(int64 a, int64 b)
+{
+	return (a > b) - (a < b);
+}
+
+/* For a snapshot's row and a streamed event.  Lower positions come both before and after it. */
+static int
+compare_with_snapshot(const LogPlace *row, const LogPlace *event)
+{
+	return row->mark.log != LOG_NONE && row->mark.log == event->mark.log &&
+				   row->mark.position < event->mark.position ?
+			   -1 :
+			   0;
+}
+
+/* 0 if the events do not tell. */
+static int
+compare_events(const LogPlace *a, const LogPlace *b)
+{
+	int by_time = a->mark.time && b->mark.time ? compare_numbers(a->mark.time, b->mark.time) : 0;
+	int by_position;
+
+	if (a->op == 0 || b->op == 0)
+		return 0;
+	if (a->op == DEBEZIUM_SNAPSHOT && b->op != DEBEZIUM_SNAPSHOT)
+		return compare_with_snapshot(a, b);
+	if (a->op != DEBEZIUM_SNAPSHOT && b->op == DEBEZIUM_SNAPSHOT)
+		return -compare_with_snapshot(b, a);
+	if (a->mark.log != b->mark.log || a->mark.log == LOG_NONE)
+		return by_time;
+
+	/* The halves of a change of key have one position. */
+	by_position = log_compare(&a->mark, &b->mark);
+	if (by_position == 0 && a->mark.log != LOG_OF_TIME)
+		return (b->op == DEBEZIUM_DELETE) - (a->op == DEBEZIUM_DELETE);
+	return by_position * by_time >= 0 ? by_position : 0;
+}
+
+static int
+compare_heads(const Lane *a, const Lane *b)
+{
+	int order = b->follows_delete - a->follows_delete;
+
+	if (order == 0)
+		order = compare_events(&a->place, &b->place);
+	if (order == 0)
+		order = compare_numbers(a->stage, b->stage);
+	if (order == 0)
+		order = compare_numbers(a->head->timestamp, b->head->timestamp);
+	return order != 0 ? order : compare_numbers(a->head->partition, b->head->partition);
+}
+
+/* The heap has its largest on top. */
+static int
+compare_lanes(Datum a, Datum b, void *arg)
+{
+	return compare_heads((Lane *) DatumGetPointer(b), (Lane *) DatumGetPointer(a));
+}
+
+static void
+spool(Merge *self, Passage *passage, TupleDesc desc)
+{
+	MemoryContext row_context =
+		AllocSetContextCreate(self->context, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	const Message *message;
+
+	MemoryContextSwitchTo(row_context);
+	while ((message = passage_next(passage)) != NULL)
+	{
+		Lane *lane = &self->lanes[message->partition];
+		Datum packed = PointerGetDatum(message_pack(message));
+
+		MemoryContextSwitchTo(self->context);
+		if (lane->messages == NULL)
+		{
+			lane->messages =
+				tuplestore_begin_heap(false, false, Max(work_mem / self->count, LEAST_KILOBYTES));
+			lane->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+			lane->context = AllocSetContextCreate(self->context, "dlt lane", ALLOCSET_SMALL_SIZES);
+		}
+		tuplestore_putvalues(lane->messages, desc, &packed, &(bool){false});
+		growth_add(self->growth, message);
+		MemoryContextSwitchTo(row_context);
+		MemoryContextReset(row_context);
+	}
+	MemoryContextSwitchTo(self->context);
+	MemoryContextDelete(row_context);
+}
+
+/*
+ * Take all the messages of a passage that has been begun.  Call outside any subtransaction that
+ * they are read in, and call merge_rewind() next.
+ */
+Merge *
+merge_create(Passage *passage, MessageDecoder *decoder)
+{
+	const Bookmark *bookmark = passage->bookmark;
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt merge", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	Merge *self = palloc0(sizeof(Merge));
+	TupleDesc desc = CreateTemplateTupleDesc(1);
+
+	TupleDescInitEntry(desc, 1, NULL, BYTEAOID, -1, 0);
+	self->context = context;
+	self->topic = bookmark->extent->tap->topic;
+	self->decoder = bookmark->call->message.is_debezium ? decoder : NULL;
+	self->count = bookmark->extent->count;
+	self->growth = growth_create((int) bookmark->topic->ranks.fewest_partitions, self->count);
+	self->lanes = palloc0(sizeof(Lane) * self->count);
+	self->heap = binaryheap_allocate(self->count, compare_lanes, NULL);
+	spool(self, passage, desc);
+	growth_settle(self->growth);
+	MemoryContextSwitchTo(previous);
+	return self;
+}
+
+/* Returns whether the lane has another message. */
+static bool
+advance(const Merge *self, Lane *lane)
+{
+	MemoryContext previous = MemoryContextSwitchTo(self->context);
+	bool was_delete = lane->place.op == DEBEZIUM_DELETE;
+	bool has_one = tuplestore_gettupleslot(lane->messages, true, false, lane->slot);
+
+	MemoryContextReset(lane->context);
+	MemoryContextSwitchTo(lane->context);
+	lane->place = (LogPlace){0};
+	if (has_one)
+	{
+		TupleTableSlot *row;
+		char *fault;
+		bool is_null;
+
+		lane->head =
+			message_unpack(DatumGetByteaPP(slot_getattr(lane->slot, 1, &is_null)), self->topic);
+		lane->stage = growth_stage(self->growth, lane->head);
+		lane->follows_delete = was_delete && lane->head->value.data == NULL;
+		if (self->decoder != NULL && lane->head->header_count != UNREADABLE_HEADERS)
+			(void) message_decode(self->decoder, lane->head, &lane->place, &row, &fault);
+	}
+	MemoryContextSwitchTo(previous);
+	return has_one;
+}
+
+/* Go to the first message. */
+void
+merge_rewind(Merge *self)
+{
+	binaryheap_reset(self->heap);
+	self->is_top_taken = false;
+	for (int i = 0; i < self->count; i++)
+	{
+		Lane *lane = &self->lanes[i];
+
+		if (lane->messages == NULL)
+			continue;
+		tuplestore_rescan(lane->messages);
+		lane->place.op = 0;
+		if (advance(self, lane))
+			binaryheap_add(self->heap, PointerGetDatum(lane));
+	}
+}
+
+/* The next message, which lasts until the next call; or NULL.  This may use the decoder. */
+const Message *
+merge_next(Merge *self)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (self->is_top_taken)
+	{
+		Datum top = binaryheap_first(self->heap);
+
+		if (advance(self, (Lane *) DatumGetPointer(top)))
+			binaryheap_replace_first(self->heap, top);
+		else
+			(void) binaryheap_remove_first(self->heap);
+	}
+	self->is_top_taken = !binaryheap_empty(self->heap);
+	return self->is_top_taken ? ((Lane *) DatumGetPointer(binaryheap_first(self->heap)))->head :
+								NULL;
+}
+
+void
+merge_free(Merge *self)
+{
+	for (int i = 0; i < self->count; i++)
+	{
+		if (self->lanes[i].messages != NULL)
+			tuplestore_end(self->lanes[i].messages);
+	}
+	MemoryContextDelete(self->context);
+}

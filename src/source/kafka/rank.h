@@ -1,0 +1,30 @@
+/*
+ * Giving messages their _seq and _source_position.
+ */
+#ifndef DLT_KAFKA_RANK_H
+#define DLT_KAFKA_RANK_H
+
+#include "source/kafka/bookmark.h"
+
+typedef struct Rank
+{
+	int64 seq;		/* unless the message has a header for it */
+	int64 position; /* for _source_position */
+	TimestampTz at; /* the time for a tombstone, or 0 */
+} Rank;
+
+typedef struct Ranker Ranker;
+
+extern bool rank_is_wanted(const KafkaCall *call);
+
+extern Ranker *ranker_begin(const Bookmark *bookmark, bool is_merged);
+extern TimestampTz ranker_time(const Ranker *self, int32 partition);
+extern bool ranker_next(Ranker *self, const Message *message, const LogPlace *place,
+						bool is_deleted, Rank *rank);
+extern void ranker_end(Ranker *self, Bookmark *bookmark);
+
+extern void rank_start_above(Bookmark *bookmark, int64 seq, int64 position);
+extern void rank_start_anew(Bookmark *bookmark);
+extern void rank_go_back(Bookmark *bookmark, KafkaOffset *offset);
+
+#endif
