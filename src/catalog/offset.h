@@ -14,12 +14,14 @@
 
 #define UNCOUNTED INT64CONST(-1)
 
+#define RECENT_KEYS 32
+
 typedef struct PartitionRanks
 {
 	int64 seq_shift;	  /* _seq less the offset */
 	int64 position_shift; /* _source_position less the position, unless it must be raised */
-	int64 next_position;  /* the lowest that the next event can have */
-	int64 unread_floor;	  /* the same, for a message at furthest_offset or later */
+	int64 next_position;  /* above all that it has given */
+	int64 unread_floor;	  /* the lowest for a message at furthest_offset or later */
 	int64 has_skipped;	  /* a seek has passed over messages */
 	LogMark mark;		  /* the furthest that its stream has come, and the latest time */
 
@@ -27,6 +29,12 @@ typedef struct PartitionRanks
 	int64 last_op;
 	int64 last_identity; /* a delete's key, or a snapshot's position */
 	int64 last_position;
+
+	/* A ring of the last messages' keys and ranks, and a bound above all other ranks. */
+	int64 recent_count;
+	int64 recent_floor;
+	int64 recent_keys[RECENT_KEYS];
+	int64 recent_positions[RECENT_KEYS];
 } PartitionRanks;
 
 typedef struct TopicRanks

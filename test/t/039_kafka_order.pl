@@ -89,11 +89,14 @@ subtest 'ranks are offsets and positions where those are right' => sub {
 	$kafka->produce(
 		'events', event('r', 1, 'a', lsn => 100), event('r', 2, 'a', lsn => 100), event('u', 1, 'b', lsn => 90),
 		event('d', 2, 'a', lsn => 200), rows(undef, [2]), event('r', 1, 'b', lsn => undef), event('u', 1, 'c', lsn => 300),
-		event('u', 1, 'b', lsn => 90), event('u', 1, 'd'));
+		event('u', 1, 'b', lsn => 90), event('c', 3, 'a', lsn => 250), event('d', 3, 'a', lsn => 280), event('c', 3, 'b', lsn => 260),
+		event('u', 1, 'd'));
+	my $positions = '100 100 101 200 200 201 300 101 250 280 301 1000';
+
 	$node->ingest('events', 'events', envelope => 'debezium');
-	is(listed('events', '_source_position', '_offset'), '100 100 101 200 200 201 300 101 1000', 'a position is raised no further than it must be');
+	is(listed('events', '_source_position', '_offset'), $positions, 'a position is raised no further than it must be');
 	$node->sql(q{SELECT dlt.seek('events', 'earliest'); TRUNCATE events});
-	is(listed('events', '_source_position', '_offset'), '100 100 101 200 200 201 300 101 1000', 'and is the same after a seek');
+	is(listed('events', '_source_position', '_offset'), $positions, 'and is the same after a seek');
 };
 
 subtest 'repeats of events that were never read' => sub {

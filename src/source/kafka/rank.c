@@ -6,6 +6,10 @@
  * Instead ranks rise within each partition, and are lifted above those of all partitions when a
  * key may have come from another.
  *
+ * Positions interleave all the time, though, and rarely for one key.  So an event keeps its
+ * position if its partition's last few messages show that no other of its key can have reached
+ * that.
+ *
  * A topic is "scattered" once a key may be in two partitions: it has gained partitions, or no
  * partitioner explains its keys.  Each batch then starts above the batches before it.  If a key may
  * be in two partitions of one batch, or the order between partitions matters as it does for a
@@ -59,7 +63,9 @@ typedef struct Event
 	const LogMark *mark;
 	PartitionRanks *own; /* of its partition */
 	bool is_reread;		 /* after a seek */
-	int64 key;			 /* a hash */
+	bool is_tombstone;
+	bool is_key_change; /* it is the delete or the create of one */
+	int64 key;			/* a hash */
 } Event;
 
 static bool
@@ -277,6 +283,51 @@ has_header(const Event *event, const char *name)
 	return message_find_header(event->message, name).data != NULL;
 }
 
+/* Does the message bear on its own key and no other, with a position that may interleave? */
+static bool
+is_about_one_key(const Event *event)
+{
+	char op = event->place->op;
+
+	if (op == 0)
+		return event->is_tombstone;
+	return event->mark->log == LOG_INTERLEAVED && op != DEBEZIUM_SNAPSHOT &&
+		   op != DEBEZIUM_TRUNCATE && !event->is_key_change;
+}
+
+/* Is this rank above all that the partition has given to the message's key? */
+static bool
+is_free_for_key(const Event *event, int64 rank)
+{
+	const PartitionRanks *own = event->own;
+
+	if (rank < own->recent_floor || !is_about_one_key(event))
+		return false;
+	for (int i = 0; i < Min(own->recent_count, RECENT_KEYS); i++)
+	{
+		if (own->recent_keys[i] == event->key && own->recent_positions[i] >= rank)
+			return false;
+	}
+	return true;
+}
+
+static void
+note_recent(const Event *event, int64 rank)
+{
+	PartitionRanks *own = event->own;
+	int i = (int) (own->recent_count % RECENT_KEYS);
+
+	if (!is_about_one_key(event))
+	{
+		own->recent_floor = Max(own->recent_floor, rank + 1);
+		return;
+	}
+	if (own->recent_count++ >= RECENT_KEYS)
+		own->recent_floor = Max(own->recent_floor, own->recent_positions[i] + 1);
+	own->recent_keys[i] = event->key;
+	own->recent_positions[i] = rank;
+}
+
 /* The rank of a message that ties with no other. */
 static int64
 find_new_position(const Ranker *self, const Event *event)
@@ -290,7 +341,10 @@ find_new_position(const Ranker *self, const Event *event)
 	/* Both halves of a change of key have one position. */
 	if (event->mark->log != LOG_NONE)
 		natural = event->mark->position + own->position_shift + has_header(event, OLD_KEY_HEADER);
-	rank = Max(natural, own->next_position);
+	else if (event->is_tombstone)
+		natural = Max(own->next_position - 1, 0);
+	rank = natural >= own->next_position || is_free_for_key(event, natural) ? natural :
+																			  own->next_position;
 
 	/* A truncate that its own partition has raised must also be above what raised the others. */
 	if (ranks->is_scattered && (!is_late(self, event) || (is_truncate && rank > natural)))
@@ -360,9 +414,7 @@ rank_event(Ranker *self, const Event *event, int64 *position)
 	}
 	if (mark->log != LOG_NONE && !follow_log(self, event))
 		return false;
-	if ((place->op == DEBEZIUM_TRUNCATE || has_header(event, NEW_KEY_HEADER) ||
-		 has_header(event, OLD_KEY_HEADER)) &&
-		!require_merge(self))
+	if ((place->op == DEBEZIUM_TRUNCATE || event->is_key_change) && !require_merge(self))
 		return false;
 	if (repeats_truncate(&self->topic.ranks, event))
 	{
@@ -379,11 +431,11 @@ rank_event(Ranker *self, const Event *event, int64 *position)
 
 /* For a tombstone, or a message that could not be read as an event. */
 static int64
-rank_other(Ranker *self, const Event *event, bool is_tombstone)
+rank_other(Ranker *self, const Event *event)
 {
 	const PartitionRanks *own = event->own;
 
-	if (is_tombstone && own->last_op == DEBEZIUM_DELETE && own->last_identity == event->key)
+	if (event->is_tombstone && own->last_op == DEBEZIUM_DELETE && own->last_identity == event->key)
 		return own->last_position;
 	if (self->repeats != NULL)
 		repeats_forget_key(self->repeats, event->key);
@@ -392,7 +444,7 @@ rank_other(Ranker *self, const Event *event, bool is_tombstone)
 
 /* Returns false if the batch must be merged. */
 static bool
-rank_change(Ranker *self, const Event *event, bool is_deleted, Rank *rank)
+rank_change(Ranker *self, const Event *event, Rank *rank)
 {
 	TopicRanks *ranks = &self->topic.ranks;
 	PartitionRanks *own = event->own;
@@ -400,12 +452,16 @@ rank_change(Ranker *self, const Event *event, bool is_deleted, Rank *rank)
 	const LogPlace *place = event->place;
 
 	if (!event->is_reread)
+	{
 		own->next_position = Max(own->next_position, own->unread_floor);
+		own->recent_floor = Max(own->recent_floor, own->unread_floor);
+	}
 	if (place->op == 0)
-		rank->position = rank_other(self, event, is_deleted);
+		rank->position = rank_other(self, event);
 	else if (!rank_event(self, event, &rank->position))
 		return false;
 
+	note_recent(event, rank->position);
 	own->last_op = (uint8) place->op;
 	own->last_identity = place->op == DEBEZIUM_DELETE ? event->key : event->mark->position;
 	own->last_position = rank->position;
@@ -450,8 +506,11 @@ ranker_next(Ranker *self, const Message *message, const LogPlace *place, bool is
 		self->before = *ranks;
 	if (self->is_debezium)
 	{
+		event.is_tombstone = place->op == 0 && is_deleted;
+		event.is_key_change =
+			has_header(&event, NEW_KEY_HEADER) || has_header(&event, OLD_KEY_HEADER);
 		event.key = repeats_hash_key(message->key.data, message->key.length);
-		if (!rank_change(self, &event, is_deleted, rank))
+		if (!rank_change(self, &event, rank))
 			return false;
 	}
 	rank->seq = rank_offset(self, &offset->ranks, message->offset);
@@ -460,7 +519,7 @@ ranker_next(Ranker *self, const Message *message, const LogPlace *place, bool is
 	if (!self->is_debezium)
 	{
 		rank->position = Max(rank->seq, offset->ranks.next_position);
-		offset->ranks.next_position = rank->position + 1;
+		offset->ranks.recent_floor = offset->ranks.next_position = rank->position + 1;
 		ranks->next_position = Max(ranks->next_position, rank->position + 1);
 		return true;
 	}
