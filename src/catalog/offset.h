@@ -23,6 +23,7 @@ typedef struct PartitionRanks
 	int64 next_position;  /* above all that it has given */
 	int64 unread_floor;	  /* the lowest for a message at furthest_offset or later */
 	int64 has_skipped;	  /* a seek has passed over messages */
+	int64 has_raised;	  /* some event ranks above its position */
 	LogMark mark;		  /* the furthest that its stream has come, and the latest time */
 
 	/* The last message, for one that is to tie with it. */

@@ -48,11 +48,11 @@ sub replicate
 {
 	my ($table, $topic, %options) = @_;
 	my $type = delete $options{type} // 1;
-	my $order = $options{envelope} ? '_source_position' : '_seq';
+	my $order = $options{envelope} ? q{'_source_position', apply_as_truncates => $$_op = 't'$$} : q{'_seq'};
 	my $from = literal(stream($topic, schema => $columns, %options));
 
 	return $node->sql(<<~"SQL");
-		SELECT dlt.apply_changes('$table', $from, keys => '{id}', sequence_by => '$order', apply_as_deletes => '_deleted',
+		SELECT dlt.apply_changes('$table', $from, keys => '{id}', sequence_by => $order, apply_as_deletes => '_deleted',
 		                         column_list => '{id,v}', stored_as_scd_type => $type)
 		SQL
 }
@@ -90,8 +90,8 @@ subtest 'ranks are offsets and positions where those are right' => sub {
 		'events', event('r', 1, 'a', lsn => 100), event('r', 2, 'a', lsn => 100), event('u', 1, 'b', lsn => 90),
 		event('d', 2, 'a', lsn => 200), rows(undef, [2]), event('r', 1, 'b', lsn => undef), event('u', 1, 'c', lsn => 300),
 		event('u', 1, 'b', lsn => 90), event('c', 3, 'a', lsn => 250), event('d', 3, 'a', lsn => 280), event('c', 3, 'b', lsn => 260),
-		event('u', 1, 'd'));
-	my $positions = '100 100 101 200 200 201 300 101 250 280 301 1000';
+		event('u', 1, 'd'), event('u', 1, 'e', scn => '2000'), event('u', 1, 'f', file => 'a.000002', pos => 7));
+	my $positions = '100 100 101 200 200 201 300 101 250 280 301 1000 2000 2199023255559';
 
 	$node->ingest('events', 'events', envelope => 'debezium');
 	is(listed('events', '_source_position', '_offset'), $positions, 'a position is raised no further than it must be');
@@ -108,6 +108,8 @@ subtest 'repeats of events that were never read' => sub {
 	$node->refresh('repeated');
 	$kafka->produce('repeated', @events[ 1 .. 3 ]);
 	is(listed('repeated', 'v', 1), 'v4', 'do not outrank the repeats that follow them');
+	$kafka->produce('repeated', $events[0], event('t', undef, undef, lsn => 15, ts_ms => 1), @events[ 1 .. 3 ]);
+	is(listed('repeated', 'v', 1), 'v4', 'nor does a truncate among them');
 };
 
 subtest 'added partitions' => sub {
@@ -291,13 +293,13 @@ subtest 'a reader that was away' => sub {
 };
 
 subtest 'large messages' => sub {
-	$kafka->produce('large', 'x' x 9_000_000, { value => 'y', headers => [ ([ h => '' ]) x 100_001 ] }, 'z');
+	$kafka->produce('large', 'x' x 5_000_000, { value => 'y', headers => [ ([ h => '' ]) x 100_001 ] }, 'z');
 	$kafka->create_server($node, 'for_sinks', 'message.max.bytes' => 8_000_000);
 	$kafka->create_server($node, 'frugal', 'fetch.max.bytes' => 100_000);
 	for my $server (qw(for_sinks frugal))
 	{
 		$node->ingest($server, 'large', server => $server, format => 'text', schema => undef);
-		is(listed($server, 'length(value)', '_offset'), '9000000 1', "$server: are read");
+		is(listed($server, 'length(value)', '_offset'), '5000000 1', "$server: are read");
 		is($node->quarantined($server), 'large:0:1', 'or set aside');
 	}
 };

@@ -20,6 +20,7 @@
 #include "source/kafka/growth.h"
 #include "source/kafka/merge.h"
 #include "source/kafka/packed.h"
+#include "source/kafka/rank.h"
 #include "util/compat.h"
 
 #define LEAST_KILOBYTES 64
@@ -35,6 +36,7 @@ typedef struct Lane
 	const Message *head;
 	LogPlace place;
 	int stage;
+	bool may_be_delete;
 	bool follows_delete; /* it is the tombstone of the message before it */
 } Lane;
 
@@ -157,7 +159,7 @@ merge_create(Passage *passage, MessageDecoder *decoder)
 	TupleDescInitEntry(desc, 1, NULL, BYTEAOID, -1, 0);
 	self->context = context;
 	self->topic = bookmark->extent->tap->topic;
-	self->decoder = bookmark->call->message.is_debezium ? decoder : NULL;
+	self->decoder = rank_has_events(bookmark->call) ? decoder : NULL;
 	self->count = bookmark->extent->count;
 	self->growth = growth_create((int) bookmark->topic->ranks.fewest_partitions, self->count);
 	self->lanes = palloc0(sizeof(Lane) * self->count);
@@ -173,7 +175,7 @@ static bool
 advance(const Merge *self, Lane *lane)
 {
 	MemoryContext previous = MemoryContextSwitchTo(self->context);
-	bool was_delete = lane->place.op == DEBEZIUM_DELETE;
+	bool was_delete = lane->may_be_delete;
 	bool has_one = tuplestore_gettupleslot(lane->messages, true, false, lane->slot);
 
 	MemoryContextReset(lane->context);
@@ -189,8 +191,13 @@ advance(const Merge *self, Lane *lane)
 			message_unpack(DatumGetByteaPP(slot_getattr(lane->slot, 1, &is_null)), self->topic);
 		lane->stage = growth_stage(self->growth, lane->head);
 		lane->follows_delete = was_delete && lane->head->value.data == NULL;
-		if (self->decoder != NULL && lane->head->header_count != UNREADABLE_HEADERS)
-			(void) message_decode(self->decoder, lane->head, &lane->place, &row, &fault);
+
+		/* An event of another record type is not read far enough to tell. */
+		lane->may_be_delete =
+			self->decoder != NULL && lane->head->header_count != UNREADABLE_HEADERS &&
+			(message_decode(self->decoder, lane->head, &lane->place, &row, &fault) ==
+				 DECODED_OTHER ||
+			 lane->place.op == DEBEZIUM_DELETE);
 	}
 	MemoryContextSwitchTo(previous);
 	return has_one;
@@ -209,7 +216,7 @@ merge_rewind(Merge *self)
 		if (lane->messages == NULL)
 			continue;
 		tuplestore_rescan(lane->messages);
-		lane->place.op = 0;
+		lane->may_be_delete = false;
 		if (advance(self, lane))
 			binaryheap_add(self->heap, PointerGetDatum(lane));
 	}

@@ -46,7 +46,7 @@ struct Ranker
 	KafkaTopic topic;
 	KafkaOffset *offsets; /* for each partition */
 	int count;			  /* of partitions */
-	bool is_debezium;
+	bool has_events;
 	bool is_keyed;	   /* the target is, so even messages without a key need an order */
 	bool orders_keys;  /* between partitions */
 	bool is_merged;	   /* messages come in the order in which they were written */
@@ -76,6 +76,13 @@ reads_column(const KafkaCall *call, const char *name)
 	return index >= 0 && (bms_is_member(0, call->wanted) || bms_is_member(index + 1, call->wanted));
 }
 
+/* Are the messages change events, which tell their place in the source's log? */
+bool
+rank_has_events(const KafkaCall *call)
+{
+	return call->message.is_debezium && !call->message.is_flat;
+}
+
 /* Does the query read a column that tells the order of messages? */
 bool
 rank_is_wanted(const KafkaCall *call)
@@ -98,7 +105,7 @@ ranker_begin(const Bookmark *bookmark, bool is_merged)
 		if (bookmark->offsets[i] != NULL)
 			self->offsets[i] = *bookmark->offsets[i];
 	}
-	self->is_debezium = bookmark->call->message.is_debezium;
+	self->has_events = rank_has_events(bookmark->call);
 	self->is_keyed = bookmark->dataset->kind == DATASET_KEYED;
 	self->orders_keys = self->count > 1 && rank_is_wanted(bookmark->call);
 	self->is_merged = is_merged;
@@ -108,7 +115,7 @@ ranker_begin(const Bookmark *bookmark, bool is_merged)
 		ranks->is_scattered = true;
 	self->refuted = ranks->is_scattered ? 0 : (int) ranks->refuted;
 	self->before = *ranks;
-	if (reads_column(bookmark->call, "_source_position"))
+	if (self->has_events && reads_column(bookmark->call, "_source_position"))
 		self->repeats = repeats_create(&self->topic);
 	return self;
 }
@@ -328,6 +335,19 @@ note_recent(const Event *event, int64 rank)
 	own->recent_positions[i] = rank;
 }
 
+/*
+ * A truncate that the stream had passed repeats one that was never read.  It keeps its position
+ * unless rows from before it may have been repeated too, and raised above that.
+ */
+static bool
+is_harmless_repeat(const Ranker *self, const Event *event)
+{
+	const PartitionRanks *own = event->own;
+
+	return event->place->op == DEBEZIUM_TRUNCATE && !self->orders_keys && !own->has_raised &&
+		   is_before(event->mark, &own->mark) && event->mark->time < own->mark.time;
+}
+
 /* The rank of a message that ties with no other. */
 static int64
 find_new_position(const Ranker *self, const Event *event)
@@ -343,8 +363,10 @@ find_new_position(const Ranker *self, const Event *event)
 		natural = event->mark->position + own->position_shift + has_header(event, OLD_KEY_HEADER);
 	else if (event->is_tombstone)
 		natural = Max(own->next_position - 1, 0);
-	rank = natural >= own->next_position || is_free_for_key(event, natural) ? natural :
-																			  own->next_position;
+	rank = natural;
+	if (natural < own->next_position && !is_free_for_key(event, natural) &&
+		!is_harmless_repeat(self, event))
+		rank = own->next_position;
 
 	/* A truncate that its own partition has raised must also be above what raised the others. */
 	if (ranks->is_scattered && (!is_late(self, event) || (is_truncate && rank > natural)))
@@ -366,8 +388,8 @@ note_truncate(Ranker *self, const Event *event, int64 position)
 {
 	TopicRanks *ranks = &self->topic.ranks;
 
-	/* It repeats one that was never read, so the repeats that follow must outrank it. */
-	if (is_before(event->mark, &event->own->mark))
+	/* If a repeat was raised, those that follow it must outrank it. */
+	if (is_before(event->mark, &event->own->mark) && !is_harmless_repeat(self, event))
 		repeats_forget_all(&self->topic);
 	ranks->has_truncate = true;
 	ranks->truncate = *event->mark;
@@ -387,6 +409,7 @@ note_new_event(Ranker *self, const Event *event, int64 position)
 		ranks->snapshot_floor = Max(ranks->snapshot_floor, position + 1);
 	if (event->mark->log == LOG_NONE)
 		return;
+	event->own->has_raised |= position > event->mark->position + event->own->position_shift;
 	if (!event->is_reread && event->own->position_shift == ranks->position_shift)
 		advance_mark(&ranks->frontier, event->mark, !is_behind(event->mark, &ranks->frontier));
 	if (op != DEBEZIUM_SNAPSHOT)
@@ -504,7 +527,7 @@ ranker_next(Ranker *self, const Message *message, const LogPlace *place, bool is
 		return false;
 	if (self->is_merged)
 		self->before = *ranks;
-	if (self->is_debezium)
+	if (self->has_events)
 	{
 		event.is_tombstone = place->op == 0 && is_deleted;
 		event.is_key_change =
@@ -515,8 +538,8 @@ ranker_next(Ranker *self, const Message *message, const LogPlace *place, bool is
 	}
 	rank->seq = rank_offset(self, &offset->ranks, message->offset);
 
-	/* The query may be given the envelope later, and the message be replayed from quarantine. */
-	if (!self->is_debezium)
+	/* This is for flat events, and for a replay once the query has been given the envelope. */
+	if (!self->has_events)
 	{
 		rank->position = Max(rank->seq, offset->ranks.next_position);
 		offset->ranks.recent_floor = offset->ranks.next_position = rank->position + 1;

@@ -15,6 +15,7 @@ typedef struct Rank
 
 typedef struct Ranker Ranker;
 
+extern bool rank_has_events(const KafkaCall *call);
 extern bool rank_is_wanted(const KafkaCall *call);
 
 extern Ranker *ranker_begin(const Bookmark *bookmark, bool is_merged);
