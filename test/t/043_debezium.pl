@@ -259,19 +259,19 @@ my $topic = $topics->fill(
 	'{"status": "BEGIN", "id": "1:2", "event_count": null, "data_collections": null}');
 my @options = (format => 'json', envelope => 'debezium', schema => 'price numeric(8,2), free numeric, clock time, doc jsonb');
 
-is($topics->load($topic, 'price, free, clock, doc, _source_position, _deleted', @options), <<~'END', 'without a schema');
-	12.50|1234|00:00:00|null|~|false
-	12.50|~|~|{"a": 1}|~|false
+is($topics->load($topic, 'price, free, clock, doc, _deleted', @options), <<~'END', 'without a schema');
+	12.50|1234|00:00:00|null|false
+	12.50|~|~|{"a": 1}|false
 	! price is ambiguous without decimal_encoding
 	! free is in base64, which needs decimal_encoding => 'base64'
 	! clock is ambiguous without timestamp_unit or a precision
 	! doc does not fit type jsonb
-	~|~|~|~|~|false
+	~|~|~|~|false
 	! it has no field that matches a column
-	~|~|~|~|2199023255559|false
-	~|~|~|~|88|false
+	~|~|~|~|false
+	~|~|~|~|false
 	! price is in base64, which needs decimal_encoding => 'base64'
-	~|~|~|~|2199023255559|true
+	~|~|~|~|true
 	! it is not a change event: it has no "op"
 	! its "op" is none of c, r, u, d and t
 	! its "after" is not a row

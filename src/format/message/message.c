@@ -223,9 +223,9 @@ decode_tombstone(MessageDecoder *self, Decoding *decoding, const LogPlace *place
 	if (record_type_is_missing(&self->type))
 		return "it is a tombstone of no known record type";
 
-	/* With no event before it, it ranks first; a null could not be ranked at all. */
+	/* With no event before it, its time is the earliest; a null could not be ranked at all. */
 	decoding->is_deleted = true;
-	decoding->event = (ChangeEvent){.op = DEBEZIUM_DELETE, .has_position = true, .place = *place};
+	decoding->event = (ChangeEvent){.op = DEBEZIUM_DELETE, .place = *place};
 	if (place->at == 0)
 		TIMESTAMP_NOBEGIN(decoding->event.place.at);
 	return self->type.is_other ? NULL : put_key(self, decoding, &key);
@@ -388,8 +388,8 @@ decode(MessageDecoder *self, Decoding *decoding, LogPlace *place)
 }
 
 /*
- * The place is that of the message's partition.  Call in a short-lived memory
- * context.  The row lasts as long as that does, or until the next call.
+ * The place has the time for a tombstone, and is set if the message is an event.  Call in a
+ * short-lived memory context.  The row lasts as long as that does, or until the next call.
  */
 Decoded
 message_decode(MessageDecoder *self, const Message *message, LogPlace *place, TupleTableSlot **row,

@@ -9,6 +9,7 @@
 #include "nodes/bitmapset.h"
 #include "nodes/pg_list.h"
 
+#include "format/message/place.h"
 #include "format/options.h"
 #include "format/wire.h"
 
@@ -93,13 +94,6 @@ typedef struct RegisteredSchema
  * and raises an error if it cannot tell.
  */
 typedef const RegisteredSchema *(*SchemaFinder)(const char *id, const char *subject, void *arg);
-
-/* How far a partition's change events had come, which its tombstones do not say. */
-typedef struct LogPlace
-{
-	int64 position;
-	TimestampTz at; /* or 0 */
-} LogPlace;
 
 typedef enum Decoded
 {
