@@ -25,25 +25,20 @@ LANGUAGE sql AS $$ SELECT test.read(convert_to(content, 'UTF8'), options, name) 
 
 -- No row is taken for the header, or left above it unreported.
 SELECT test.text(E'producto;precio\npan;1\n\nleche;n/d\nsal;3\n');
-SELECT test.text(E'fecha;concepto;debe;haber\n25/03/2026;a;1;\n\nResumen;Cuenta;Debe;Haber\nSaldo;y;1;2\n');
 SELECT test.text(E'nombre;;ciudad\nAna;x;Lima\nRui;y;Porto\n');
-SELECT test.text(E'nombre;ciudad\nAna;Lima;vip\nRui;Porto;vip\n');
 SELECT test.text(E'nombre\nPérez, Ana\nSilva, Rui\n');
 SELECT test.text(E'importe\n1,5\n2,25\n');
 SELECT test.text(E'Ventas;;\nRegión;2024;2025\nNorte;10;20\n');
 SELECT test.text(E'Exportado;2026-03-25\n\nid;nombre;ciudad\n1;Ana;Lima\n');
 SELECT test.text(E'Exportado;2026-03-25\n\nid;nombre\n1;Ana\n');
 SELECT test.text(E'Exportado;2026-03-25\n\nid;nombre\n1;Ana\n', ', skip_rows => 1');
-SELECT test.text(E'id;importe\n1;10\nid;importe;iva\n3;30;1\n', $$, schema => 'id int, importe int, iva int'$$);
 SELECT test.text(E'1;10\nid;importe\n2;20\n', $$, schema => 'id int, importe int'$$);
 SELECT test.text(E'id;importe\n1;10\n', $$, schema => 'id int', skip_rows => 5$$);
 
--- Footers, joined files, and names that are long or repeated.
-SELECT test.text(E'id;importe\n1;2,5\nGenerado por SAP');
+-- An end mark, joined files, and long names.
 SELECT test.text(E'id;importe\n1;2,5\n\x1a');
 SELECT test.text(E'\uFEFFid;nombre\n1;a\n\uFEFFid;nombre\n2;b\n');
 SELECT test.text(format(E'%1$s [a];%1$s [b]\n1;2\n', repeat('pregunta ', 9)));
-SELECT test.text(E'id;x;x\n1;2;3\n', $$, schema => 'id int'$$);
 
 -- Numbers, times and codes.
 SELECT test.text(E'uds\n12.000\n300\n');
@@ -59,7 +54,7 @@ SELECT test.text('{"v": {"a" 1 2]}', $$, schema => 'v text'$$, 'a.json');
 
 -- A replay takes each row through its own stream, with its fields as the file had them.
 SET client_min_messages = error;
-CALL test.put('r.csv', E'id;x;y\n1;n/a;1.250\n2;2,5;n/a\n');
+CALL test.put('r.csv', E'id;x;y\n1;n/a;1.50\n2;2,5;n/a\n');
 CREATE PROCEDURE test.define(y_type text) LANGUAGE sql AS $$
     SELECT dlt.create_streaming_table('t', format($q$
         SELECT 'x' AS k, id, x::text FROM STREAM read_files('landing/r.csv', schema => 'id int, x numeric') UNION ALL

@@ -9,6 +9,7 @@
 #include "format/input.h"
 #include "format/options.h"
 #include "format/record.h"
+#include "format/wire.h"
 
 typedef enum TypeFamily
 {
@@ -26,7 +27,8 @@ typedef enum Fit
 	FIT_VALUE,
 	FIT_NULL,
 	FIT_NONE,
-	FIT_IN_DOUBT /* it depends on a convention that was not given */
+	FIT_IN_DOUBT, /* it depends on a convention that was not given */
+	FIT_CONTRARY  /* to the convention that its column has settled on; only for files */
 } Fit;
 
 typedef struct Converter
@@ -35,9 +37,16 @@ typedef struct Converter
 	TypeFamily family;
 	Convention stated; /* by an option, for this family */
 	bool is_of_message;
+	bool is_inferred;	/* nobody asked for the type, so it takes only what inference would */
+	bool takes_amounts; /* set by a caller that looks at the currency below */
 	TypeInput input;
-	bool holds_dates;		   /* within a value, where the server would read them by DateStyle */
+
+	/* What a value has shown.  A caller that wants to know clears these first. */
+	int shown; /* the convention that it needs, or all that it leaves in doubt */
+	Slice currency;
+
 	struct Converter *element; /* of an array */
+	struct Converter *bound;   /* of a range or a multirange */
 	struct Converter *base;	   /* of a domain */
 	void *domain_cache;
 
@@ -48,7 +57,6 @@ typedef struct Converter
 
 extern Converter *converter_create(Oid type, int32 typmod, const FormatOptions *options);
 extern Fit convert_field(Converter *self, const Field *field, Convention convention, Datum *value);
-extern Convention convert_find_evidence(const Converter *self, const Field *field);
 extern bool convert_is_boolean_word(const char *text, int length);
 
 #endif

@@ -2,16 +2,20 @@
  * Dates as people write them.
  *
  * The server would read 03/04/2026 by DateStyle, which says nothing about the file, and would take
- * "today" for a date.  So we find the day, the month and the year, and leave it only the time.
+ * "today" for a date.  It also reads GMT+1 as POSIX does, as an hour west.  So we leave it only the
+ * names of zones.
  */
 #include "postgres.h"
 
+#include "utils/date.h"
 #include "utils/datetime.h"
 
 #include "format/date.h"
 
 /* As in the server, 69 is 2069 and 70 is 1970. */
 #define CENTURY_PIVOT 70
+
+#define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
 
 typedef struct Part
 {
@@ -170,11 +174,7 @@ date_conventions(const char *text, int length, WrittenDate *date, bool *is_in_do
 	WrittenDate other;
 	int conventions = date_read(text, length, DAY_FIRST, date) ? DAY_FIRST : 0;
 
-	/* ISO dates are by far the most common. */
 	*is_in_doubt = false;
-	if (conventions != 0 && length >= 10 && text[4] == '-' && isdigit((uint8) text[1]) &&
-		isdigit((uint8) text[2]))
-		return DAY_FIRST | MONTH_FIRST;
 	if (date_read(text, length, MONTH_FIRST, &other))
 	{
 		*is_in_doubt = conventions != 0 && other.month != date->month;
@@ -185,46 +185,6 @@ date_conventions(const char *text, int length, WrittenDate *date, bool *is_in_do
 		conventions = YEAR_FIRST;
 	*is_in_doubt |= conventions != 0 && date->has_short_year;
 	return conventions;
-}
-
-/* Read what follows a date, if that is nothing or just hours, minutes and whole seconds. */
-bool
-date_read_plain_time(const WrittenDate *date, TimeOffset *time)
-{
-	Scan scan = {date->rest, date->rest + date->rest_length};
-	Part hours = take_number(&scan, 2);
-	Part minutes = take(&scan, ":") ? take_number(&scan, 2) : (Part){0};
-	Part seconds = take(&scan, ":") ? take_number(&scan, 2) : (Part){0, 2};
-
-	*time = (hours.value * USECS_PER_HOUR) + (minutes.value * USECS_PER_MINUTE) +
-			(seconds.value * USECS_PER_SEC);
-	return date->rest_length == 0 ||
-		   (scan.at == scan.end && hours.digits > 0 && minutes.digits == 2 && seconds.digits == 2 &&
-			hours.value < HOURS_PER_DAY && minutes.value < MINS_PER_HOUR &&
-			seconds.value < SECS_PER_MINUTE);
-}
-
-/* With whatever followed it, in which "p. m." becomes "pm". */
-char *
-date_to_iso(const WrittenDate *date)
-{
-	char *rest = pnstrdup(date->rest, date->rest_length);
-	char *letter = strpbrk(rest, "aApP");
-
-	if (letter != NULL &&
-		(pg_strcasecmp(letter + 1, ".m.") == 0 || pg_strcasecmp(letter + 1, ". m.") == 0))
-		strlcpy(letter + 1, "m", 2);
-	return psprintf("%04d-%02d-%02d %s", date->year, date->month, date->day, rest);
-}
-
-/* Does anything but AM or PM follow its time? */
-bool
-date_has_zone(const WrittenDate *date)
-{
-	const char *after = date_to_iso(date) + strlen("YYYY-MM-DD");
-
-	after += strspn(after, " 0123456789:.");
-	return *after != '\0' && pg_strcasecmp(after, "am") != 0 && pg_strcasecmp(after, "pm") != 0;
 }
 
 /* Two digits, after a separator unless that is 0.  Negative if they are not there. */
@@ -240,80 +200,206 @@ take_pair(Scan *scan, char separator)
 	return ((at[0] - '0') * 10) + (at[1] - '0');
 }
 
-static bool
-take_iso_day(Scan *scan, IsoTime *time)
+/* Take the seconds' fraction.  Round it to microseconds, but never into the next second or day. */
+static void
+take_fraction(Scan *scan, IsoTime *time)
 {
-	int century = take_pair(scan, '\0');
-	int rest = take_pair(scan, '\0');
-	int month = take_pair(scan, '-');
-	int day = take_pair(scan, '-');
-	int year = (century * 100) + rest;
+	int unit = USECS_PER_SEC;
 
-	if (century < 0 || rest < 0 || year == 0 || month < 1 || month > MONTHS_PER_YEAR || day < 1 ||
-		day > day_tab[isleap(year)][month - 1])
+	for (int place = 1; is_at_digit(scan); place++, scan->at++)
+	{
+		unit /= 10;
+		time->time += (TimeOffset) (*scan->at - '0') * unit;
+		if (place == MAX_TIMESTAMP_PRECISION + 1 && *scan->at >= '5' &&
+			time->time < USECS_PER_SEC - 1)
+			time->time++;
+		if (*scan->at != '0')
+			time->precision = place;
+	}
+}
+
+static void
+take_spaces(Scan *scan)
+{
+	while (take(scan, " ") || take(scan, "\xc2\xa0") || take(scan, "\xe2\x80\xaf"))
+		continue;
+}
+
+/* Take a word in any case, unless more letters follow it. */
+static bool
+take_word(Scan *scan, const char *word)
+{
+	int length = (int) strlen(word);
+
+	if (scan->end - scan->at < length || pg_strncasecmp(scan->at, word, length) != 0 ||
+		(scan->end - scan->at > length && isalpha((uint8) scan->at[length])))
 		return false;
-	time->day = date2j(year, month, day) - POSTGRES_EPOCH_JDATE;
+	scan->at += length;
 	return true;
 }
 
-static bool
-take_iso_time(Scan *scan, IsoTime *time)
+/* The hours that AM or PM adds, or -1 if neither is there. */
+static int
+take_half_of_day(Scan *scan)
 {
-	int hours = take_pair(scan, *scan->at == 'T' ? 'T' : ' ');
-	int minutes = take_pair(scan, ':');
-	int seconds = take_pair(scan, ':');
+	static const char *const words[] = {"am", "a.m.", "a. m.", "pm", "p.m.", "p. m."};
 
-	time->time =
-		(hours * USECS_PER_HOUR) + (minutes * USECS_PER_MINUTE) + (seconds * USECS_PER_SEC);
-	if (take(scan, "."))
+	take_spaces(scan);
+	for (size_t i = 0; scan->at < scan->end && isalpha((uint8) *scan->at) && i < lengthof(words);
+		 i++)
 	{
-		for (int unit = USECS_PER_SEC / 10, place = 1; unit > 0 && is_at_digit(scan);
-			 unit /= 10, place++, scan->at++)
-		{
-			time->time += (*scan->at - '0') * unit;
-			time->precision = *scan->at != '0' ? place : time->precision;
-		}
+		if (take_word(scan, words[i]))
+			return *words[i] == 'p' ? HOURS_PER_DAY / 2 : 0;
 	}
-	return hours >= 0 && hours < HOURS_PER_DAY && minutes >= 0 && minutes < MINS_PER_HOUR &&
-		   seconds >= 0 && seconds < SECS_PER_MINUTE;
+	return -1;
 }
 
+/* 9:05, 09:05:30.25, 090530 or 9 pm.  As in the server, 24:00 and a leap second are times too. */
 static bool
-take_iso_zone(Scan *scan, IsoTime *time)
+take_clock(Scan *scan, IsoTime *time)
 {
-	bool is_west = *scan->at == '-';
-	int hours;
-	int minutes;
+	Part hours = take_number(scan, 2);
+	bool has_colons = take(scan, ":");
+	Part minutes = take_number(scan, 2);
+	Part seconds = {0};
+	int half;
+
+	if (has_colons ? take(scan, ":") : is_at_digit(scan))
+	{
+		seconds = take_number(scan, 2);
+		if (seconds.digits == 0)
+			return false;
+		if (take(scan, ".") || take(scan, ","))
+			take_fraction(scan, time);
+	}
+	half = take_half_of_day(scan);
+	if (hours.digits == 0 || (minutes.digits == 0 && (has_colons || half < 0)) ||
+		(!has_colons && (minutes.digits == 1 || seconds.digits == 1)) ||
+		(half >= 0 && hours.value > HOURS_PER_DAY / 2))
+		return false;
+	if (half >= 0)
+		hours.value = (hours.value % (HOURS_PER_DAY / 2)) + half;
+	time->time += (hours.value * USECS_PER_HOUR) + (minutes.value * USECS_PER_MINUTE) +
+				  (seconds.value * USECS_PER_SEC);
+	return minutes.value < MINS_PER_HOUR && seconds.value <= SECS_PER_MINUTE &&
+		   time->time <= USECS_PER_DAY;
+}
+
+/* What follows the sign in +1, +01, +0100, +01:00 or +00:53:28. */
+static bool
+take_offset(Scan *scan, int sign, IsoTime *time)
+{
+	Part hours = take_number(scan, 4);
+	int minutes = 0;
+	int seconds = 0;
+
+	if (hours.digits > 2)
+	{
+		minutes = hours.value % 100;
+		hours.value /= 100;
+	}
+	else if (scan->at < scan->end && *scan->at == ':')
+	{
+		minutes = take_pair(scan, ':');
+		if (scan->at < scan->end && *scan->at == ':')
+			seconds = take_pair(scan, ':');
+	}
+	time->zone = sign * ((hours.value * SECS_PER_HOUR) + (minutes * SECS_PER_MINUTE) + seconds);
+	return hours.digits > 0 && hours.value <= MAX_TZDISP_HOUR && minutes >= 0 &&
+		   minutes < MINS_PER_HOUR && seconds >= 0 && seconds < SECS_PER_MINUTE;
+}
+
+/* After an offset, Java adds [Europe/Madrid], JavaScript (CET) and Go CET.  The offset decides. */
+static bool
+is_remark_on_offset(Scan *scan)
+{
+	int length;
+
+	take_spaces(scan);
+	length = (int) (scan->end - scan->at);
+	if (length == 0 || (*scan->at == '[' && scan->end[-1] == ']') ||
+		(*scan->at == '(' && scan->end[-1] == ')' && isalpha((uint8) scan->at[1])))
+		return true;
+	return length >= 3 &&
+		   (int) strspn(pnstrdup(scan->at, length), "ABCDEFGHIJKLMNOPQRSTUVWXYZ") == length;
+}
+
+/*
+ * The rest as the name of a zone, or NULL if the server could take it for something else: for a
+ * keyword such as "Monday", or for a rule of POSIX such as CET+1, which has digits.  That
+ * also keeps out Etc/GMT+1, which is west by its definition and east to most who write it.
+ */
+static char *
+rest_as_zone_name(const Scan *scan)
+{
+	int length = (int) (scan->end - scan->at);
+	char *name = pnstrdup(scan->at, length);
+	char *lower = pnstrdup(scan->at, length);
+	int value;
+
+	if (!isalpha((uint8) *name) || (int) strlen(name) < length)
+		return NULL;
+	for (int i = 0; i < length; i++)
+		lower[i] = (char) pg_ascii_tolower(lower[i]);
+	if ((int) strspn(lower, strchr(name, '/') ? LOWER_CASE "/_-" : LOWER_CASE) < length)
+		return NULL;
+	return DecodeSpecial(0, lower, &value) == UNKNOWN_FIELD ? name : NULL;
+}
+
+/* Read the rest, which is not empty, as a zone.  Every offset has the sign of ISO 8601. */
+static bool
+read_zone(Scan *scan, IsoTime *time)
+{
+	bool is_utc;
 
 	time->has_zone = true;
-	if (take(scan, "Z"))
-		return true;
-	hours = take_pair(scan, is_west ? '-' : '+');
-	minutes = scan->at < scan->end ? take_pair(scan, ':') : 0;
-	time->zone = ((hours * MINS_PER_HOUR) + minutes) * (is_west ? -1 : 1);
-	return hours >= 0 && hours <= MAX_TZDISP_HOUR && minutes >= 0 && minutes < MINS_PER_HOUR;
+	if (take_word(scan, "z"))
+		return is_remark_on_offset(scan);
+	is_utc = take_word(scan, "utc") || take_word(scan, "gmt") || take_word(scan, "ut");
+	take_spaces(scan);
+	if (take(scan, "+"))
+		return take_offset(scan, 1, time) && is_remark_on_offset(scan);
+	if (take(scan, "-") || take(scan, "\xe2\x88\x92"))
+		return take_offset(scan, -1, time) && is_remark_on_offset(scan);
+	if (is_utc)
+		return scan->at == scan->end;
+	time->zone_name = rest_as_zone_name(scan);
+	return time->zone_name != NULL;
 }
 
-/* A quick way with what programs write.  False does not mean that it is no date. */
+/* Is it a time of day, perhaps with a zone?  No text at all is midnight.  This sets the day to 0.
+ */
 bool
-date_read_iso(const char *text, int length, IsoTime *time)
+time_read(const char *text, int length, IsoTime *time)
 {
 	Scan scan = {text, text + length};
 
 	*time = (IsoTime){0};
-	return take_iso_day(&scan, time) && (scan.at == scan.end || take_iso_time(&scan, time)) &&
-		   (scan.at == scan.end || take_iso_zone(&scan, time)) && scan.at == scan.end;
+	take_spaces(&scan);
+	return length == 0 ||
+		   (take_clock(&scan, time) && (scan.at == scan.end || read_zone(&scan, time)));
 }
 
-/* Does it start as the server writes a date after the year 9999, or before Christ? */
+/*
+ * Read a date as programs write it, and as the server does after the year 9999 or before Christ.
+ * False does not mean that it is no date; a zone's name is left to time_read(), for one.
+ */
 bool
-date_is_remote(const char *text, int length)
+date_read_iso(const char *text, int length, IsoTime *time)
 {
-	Scan scan = {text, text + length};
-	Part year = take_number(&scan, 7);
+	bool is_bc = length > 3 && memcmp(text + length - 3, " BC", 3) == 0;
+	Scan scan = {text, text + length - (is_bc ? 3 : 0)};
+	Part written_year = take_number(&scan, 7);
+	int year = is_bc ? 1 - written_year.value : written_year.value;
 	int month = take_pair(&scan, '-');
 	int day = take_pair(&scan, '-');
 
-	return month > 0 && day > 0 &&
-		   (year.value > 9999 || (year.digits == 4 && memcmp(scan.end - 3, " BC", 3) == 0));
+	if (written_year.digits < 4 || written_year.value == 0 || month < 1 ||
+		month > MONTHS_PER_YEAR || day < 1 || day > day_tab[isleap(year)][month - 1] ||
+		!IS_VALID_JULIAN(year, month, day) ||
+		(scan.at < scan.end && !take(&scan, "T") && !take(&scan, " ")) ||
+		!time_read(scan.at, (int) (scan.end - scan.at), time))
+		return false;
+	time->day = date2j(year, month, day) - POSTGRES_EPOCH_JDATE;
+	return time->zone_name == NULL && IS_VALID_DATE(time->day);
 }

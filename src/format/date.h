@@ -8,6 +8,9 @@
 
 #include "format/options.h"
 
+/* The orders that a date with a year of four digits can leave in doubt. */
+#define DATE_ORDERS (DAY_FIRST | MONTH_FIRST)
+
 typedef struct WrittenDate
 {
 	int year;
@@ -18,28 +21,26 @@ typedef struct WrittenDate
 	int rest_length;
 } WrittenDate;
 
-/* A date in the form of ISO 8601, perhaps with a time. */
+/* A day, a time of day and perhaps a zone. */
 typedef struct IsoTime
 {
 	int32 day; /* as a date counts them */
 	TimeOffset time;
 	int precision; /* the digits after the point, less any zeros at the end */
 	bool has_zone;
-	int zone; /* in minutes east */
+	int zone;			   /* in seconds east */
+	const char *zone_name; /* if it has that in place of an offset */
 } IsoTime;
 
 static inline Timestamp
 iso_time_to_timestamp(const IsoTime *time, bool in_utc)
 {
-	return (time->day * USECS_PER_DAY) + time->time - (in_utc ? time->zone * USECS_PER_MINUTE : 0);
+	return (time->day * USECS_PER_DAY) + time->time - (in_utc ? time->zone * USECS_PER_SEC : 0);
 }
 
 extern bool date_read_iso(const char *text, int length, IsoTime *time);
-extern bool date_is_remote(const char *text, int length);
 extern bool date_read(const char *text, int length, Convention order, WrittenDate *date);
 extern int date_conventions(const char *text, int length, WrittenDate *date, bool *is_in_doubt);
-extern bool date_read_plain_time(const WrittenDate *date, TimeOffset *time);
-extern char *date_to_iso(const WrittenDate *date);
-extern bool date_has_zone(const WrittenDate *date);
+extern bool time_read(const char *text, int length, IsoTime *time);
 
 #endif

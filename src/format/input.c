@@ -47,11 +47,16 @@ call_input(void *arg)
 									call->input->typmod);
 }
 
-/* To some types, such as jsonpath and regclass, bad input is a syntax error or an unknown name. */
+/*
+ * To some types, such as jsonpath and regclass, bad input is a syntax error or an unknown name.
+ * Others, such as hstore, give their errors no code.
+ */
 static void
 blame_data(void *arg)
 {
-	if (ERRCODE_TO_CATEGORY(geterrcode()) == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION)
+	if (ERRCODE_TO_CATEGORY(geterrcode()) == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION ||
+		ERRCODE_TO_CATEGORY(geterrcode()) == ERRCODE_PROGRAM_LIMIT_EXCEEDED ||
+		geterrcode() == ERRCODE_INTERNAL_ERROR)
 		errcode(ERRCODE_INVALID_TEXT_REPRESENTATION);
 }
 
@@ -70,7 +75,8 @@ static bool
 is_fault_of_text(int sqlstate)
 {
 	return ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_DATA_EXCEPTION ||
-		   sqlstate == ERRCODE_FEATURE_NOT_SUPPORTED || sqlstate == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
+		   sqlstate == ERRCODE_FEATURE_NOT_SUPPORTED ||
+		   ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
 }
 
 static bool

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 
 #include "catalog/expectation.h"
@@ -13,7 +14,7 @@
 #include "ivm/plan/explain.h"
 #include "pipeline/access.h"
 #include "pipeline/plan.h"
-#include "source/files/call.h"
+#include "source/files/conventions.h"
 #include "source/kafka/call.h"
 #include "source/stream.h"
 #include "source/syntax.h"
@@ -41,8 +42,18 @@ explain_schema(StringInfo out, TupleDesc desc, int count)
 	}
 }
 
+/* The flow is NULL if what it has settled is not to be shown. */
 static void
-explain_streams(StringInfo out, List *streams)
+explain_files(StringInfo out, const FileCall *call, const Flow *flow)
+{
+	appendStringInfo(out, "\n  reads %s files of %s", call->is_stream ? "new" : "all", call->path);
+	if (flow != NULL)
+		conventions_explain(out, flow, call);
+	explain_schema(out, call->desc, call->desc->natts - FILE_COLUMNS);
+}
+
+static void
+explain_streams(StringInfo out, List *streams, const Flow *flow)
 {
 	const char *const modes[] = {[STREAM_INSERTS] = "new rows",
 								 [STREAM_SKIP_CHANGES] = "new rows, skipping changes,",
@@ -55,10 +66,7 @@ explain_streams(StringInfo out, List *streams)
 							 relation_name(stream->relid));
 	}
 	foreach_ptr(FileCall, call, stream_file_calls(streams))
-	{
-		appendStringInfo(out, "\n  reads new files of %s", call->path);
-		explain_schema(out, call->desc, call->desc->natts - FILE_COLUMNS);
-	}
+		explain_files(out, call, flow);
 	foreach_ptr(KafkaCall, call, stream_kafka_calls(streams))
 	{
 		appendStringInfo(out, "\n  reads new messages of %s on Kafka server %s",
@@ -91,6 +99,7 @@ explain_delivery(StringInfo out, const Dataset *dataset, const FlowPlan *plan)
 static void
 explain_dataset(StringInfo out, const Dataset *dataset)
 {
+	bool is_for_owner = has_privs_of_role(GetUserId(), dataset->owner);
 	SavedRole saved;
 
 	if (!relation_is_visible(dataset->relid))
@@ -120,7 +129,12 @@ explain_dataset(StringInfo out, const Dataset *dataset)
 		else
 			appendStringInfo(out, "flow %s: append%s", flow->name,
 							 flow->kind == FLOW_ONCE ? ", once" : "");
-		explain_streams(out, plan->streams);
+		explain_streams(out, plan->streams, is_for_owner ? flow : NULL);
+		foreach_ptr(FileCall, call, plan->files)
+		{
+			if (!call->is_stream)
+				explain_files(out, call, is_for_owner ? flow : NULL);
+		}
 	}
 	if (dataset->has_history)
 		appendStringInfo(out, "\nkeeps a history of (%s)", names_join(dataset->tracked_columns));
@@ -140,7 +154,7 @@ explain_query(StringInfo out, const char *text)
 	{
 		(void) stream_demands(streams, GetUserId());
 		appendStringInfoString(out, "method: append");
-		explain_streams(out, streams);
+		explain_streams(out, streams, NULL);
 		return;
 	}
 	role_enter(GetUserId(), role_current_settings(), &saved);

@@ -11,6 +11,7 @@
 #include "pipeline/access.h"
 #include "pipeline/plan.h"
 #include "refresh/refresh.h"
+#include "source/files/conventions.h"
 #include "util/args.h"
 #include "util/extension.h"
 #include "util/role.h"
@@ -79,7 +80,16 @@ return_comparison(const RefreshItem *item, void *arg)
 	}
 	plan = linitial(item->flows);
 	role_enter(item->dataset->owner, plan->flow->settings, &saved);
-	view_compare(item->dataset, plan->flow, plan->view, &missing, &extra);
+	PG_TRY();
+	{
+		checked_flow = plan->flow;
+		view_compare(item->dataset, plan->flow, plan->view, &missing, &extra);
+	}
+	PG_FINALLY();
+	{
+		checked_flow = NULL;
+	}
+	PG_END_TRY();
 	role_leave(&saved);
 	tuplestore_putvalues(result->setResult, result->setDesc,
 						 (Datum[]){CStringGetTextDatum(item->dataset->name),

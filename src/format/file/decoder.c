@@ -67,23 +67,22 @@ decoder_create(const FormatOptions *options, TupleDesc desc)
 	self->options = options;
 	self->width = desc->natts - FILE_COLUMNS;
 	self->matcher = matcher_create(list_truncate(column_names(desc), self->width));
-	self->converters = palloc(sizeof(Converter *) * self->width);
-	for (int i = 0; i < self->width; i++)
-		self->converters[i] = converter_create(TupleDescAttr(desc, i)->atttypid,
-											   TupleDescAttr(desc, i)->atttypmod, options);
+	self->settler = settler_create(desc, options, self->matcher);
 	self->is_given = palloc(sizeof(bool) * self->width);
 	rescue_init(&self->rescue);
 	return self;
 }
 
-/* Call in a memory context that lasts as long as the file is read. */
+/*
+ * The span's fd is -1 if the file is not at hand, and the sheet NULL unless it is being read as
+ * CSV. Call in a memory context that lasts as long as the file is read.
+ */
 void
-decoder_begin_file(Decoder *self, FileSpan span)
+decoder_begin_file(Decoder *self, FileSpan span, const Sheet *sheet)
 {
-	self->span = span;
+	self->file = span.name;
 	self->name = CStringGetTextDatum(span.name);
-	self->survey = NULL;
-	self->context = CurrentMemoryContext;
+	settler_begin_file(self->settler, span, sheet);
 }
 
 static char *
@@ -103,41 +102,24 @@ decoder_field_name(const Decoder *self, const Record *record, int position)
 								psprintf("column_%d", position + 1);
 }
 
-/* Convert a field that is in doubt.  Without its file, all we have is how it was settled then. */
-static Fit
-settle(Decoder *self, Field *field, int64 line, Datum *value)
-{
-	Converter *converter = self->converters[field->column];
-	int choices =
-		converter->family == FAMILY_DATE ? DAY_FIRST | MONTH_FIRST : DECIMAL_POINT | DECIMAL_COMMA;
-
-	if (self->span.fd >= 0 && self->survey == NULL)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(self->context);
-
-		self->survey = survey_take(self->span, self->options, self->matcher, self->converters);
-		MemoryContextSwitchTo(previous);
-	}
-	if (self->span.fd >= 0)
-		field->settled = survey_settle(self->survey, field, column_name(self, field->column),
-									   (Place){self->span.name, line});
-	return (field->settled & choices) ? convert_field(converter, field, field->settled, value) :
-										FIT_IN_DOUBT;
-}
-
 static void
 note_misfit(Decoder *self, const Field *field, Fit fit)
 {
 	Form_pg_attribute column = TupleDescAttr(self->row->tts_tupleDescriptor, field->column);
 	const char *name = NameStr(column->attname);
-	bool is_date = self->converters[field->column]->family == FAMILY_DATE;
+	const SettledColumn *settled = &self->settler->columns[field->column];
+	const Converter *converter = settled->converter;
+	char *phrase;
 
-	self->misfits = lappend(
-		self->misfits, fit == FIT_IN_DOUBT ?
-						   psprintf("%s is ambiguous without %s", name,
-									is_date ? "date_format" : "decimal_separator") :
-						   psprintf("%s does not fit type %s", name,
-									format_type_with_typemod(column->atttypid, column->atttypmod)));
+	if (fit == FIT_IN_DOUBT)
+		phrase = psprintf("%s is ambiguous without %s", name,
+						  converter->family == FAMILY_DATE ? "date_format" : "decimal_separator");
+	else if (fit == FIT_CONTRARY)
+		phrase = psprintf("%s does not have %s", name, convention_describe(settled->convention));
+	else
+		phrase = psprintf("%s does not fit type %s", name,
+						  format_type_with_typemod(column->atttypid, column->atttypmod));
+	self->misfits = lappend(self->misfits, phrase);
 	rescue_add(&self->rescue, name, field);
 }
 
@@ -157,13 +139,9 @@ decode_field(Decoder *self, Record *record, int position)
 		return;
 	}
 	self->is_given[column] = true;
-	fit = convert_field(self->converters[column], field, self->converters[column]->stated, value);
-
-	/* In a record that has a flaw, the field may be meant for another column altogether. */
-	if (fit == FIT_IN_DOUBT && record->flaw == NULL)
-		fit = settle(self, field, record->line, value);
+	fit = settler_convert(self->settler, field, record->line, value);
 	self->row->tts_isnull[column] = fit != FIT_VALUE;
-	if (fit == FIT_NONE || fit == FIT_IN_DOUBT)
+	if (fit != FIT_VALUE && fit != FIT_NULL)
 		note_misfit(self, field, fit);
 }
 

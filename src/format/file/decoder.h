@@ -7,7 +7,7 @@
 #include "executor/tuptable.h"
 
 #include "format/file/rescue.h"
-#include "format/file/survey.h"
+#include "format/file/settle.h"
 
 /* A row of a file has these columns after its own. */
 enum
@@ -33,15 +33,13 @@ typedef struct Decoder
 	const FormatOptions *options;
 	int width;
 	Matcher *matcher;
-	Converter **converters;
+	Settler *settler;
 	bool *is_given;
 	Rescue rescue;
 
 	/* Of the file. */
-	FileSpan span; /* its fd is -1 if it is not at hand */
+	const char *file;
 	Datum name;
-	Survey *survey;
-	MemoryContext context;
 } Decoder;
 
 extern TupleDesc decoder_add_columns(TupleDesc columns);
@@ -49,7 +47,7 @@ extern bool decoder_has_column(const char *name);
 extern void decoder_check_columns(TupleDesc desc);
 
 extern Decoder *decoder_create(const FormatOptions *options, TupleDesc desc);
-extern void decoder_begin_file(Decoder *self, FileSpan span);
+extern void decoder_begin_file(Decoder *self, FileSpan span, const Sheet *sheet);
 extern void decoder_decode(Decoder *self, Record *record);
 extern char *decoder_field_name(const Decoder *self, const Record *record, int position);
 extern char *decoder_find_missing(const Decoder *self, const Sheet *sheet);

@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include <arpa/inet.h>
+#include <math.h>
 
 #include "catalog/heap.h"
 #include "catalog/pg_type.h"
@@ -36,7 +36,13 @@ enum
 	SEEN_ZONE = 1 << 5,
 	SEEN_TEXT = 1 << 6,
 	SEEN_NESTED = 1 << 7,
-	SEEN_MANGLED = 1 << 8 /* such as 8.41235E+12, which a spreadsheet makes of a long integer */
+	SEEN_CUT = 1 << 8, /* such as 8.41235E+12, which a spreadsheet makes of a long integer */
+
+	/* These say more about the numbers among them. */
+	SEEN_MAY_BE_TEXT = 1 << 9,
+	SEEN_QUANTITY = 1 << 10,
+	SEEN_POINT = 1 << 11,
+	SEEN_COMMA = 1 << 12
 };
 
 typedef struct InferredColumn
@@ -44,6 +50,7 @@ typedef struct InferredColumn
 	char key[NAMEDATALEN];
 	char *name;
 	int seen;
+	char *currency; /* of its first amount */
 } InferredColumn;
 
 struct Inference
@@ -97,48 +104,44 @@ find_column(Inference *self, const char *name, int position, Place place)
 	column->name =
 		psprintf("%s%s", name, decoder_has_column(name) || SystemAttributeByName(name) ? "_" : "");
 	column->seen = 0;
+	column->currency = NULL;
 	self->columns = lappend(self->columns, column);
 	MemoryContextSwitchTo(previous);
 	return column;
 }
 
-static bool
-has_any(const char *text, int length, const char *characters)
-{
-	for (int i = 0; i < length; i++)
-	{
-		if (strchr(characters, text[i]) != NULL)
-			return true;
-	}
-	return false;
-}
-
-static bool
-is_network_address(const char *text, int length)
-{
-	struct in_addr address;
-
-	return inet_pton(AF_INET, pnstrdup(text, length), &address) == 1;
-}
-
-/* 0 if it is no number, or looks like a code, an address or a telephone number. */
+/* 0 if it is no number, or looks like a code.  Only text can hold several currencies. */
 static int
-sort_of_number(const char *text, int length, Convention stated)
+sort_of_number(const Inference *self, InferredColumn *column, const char *text, int length)
 {
-	int sign = *text == '-';
-	int conventions = number_conventions(text, length) & (stated ? stated : ~0);
+	char *plain = palloc(length + NUMBER_EXTRA_BYTES);
+	WrittenNumber number;
 	int64 integer;
+	int sort;
 
-	if (conventions == 0 || *text == '+' ||
-		(length > sign + 1 && text[sign] == '0' && isdigit((uint8) text[sign + 1])))
+	if (!number_parse(text, length, self->options->decimal_separator, plain, &number) ||
+		number.is_code)
 		return 0;
 	if (number_to_int64(text, length, &integer))
 		return SEEN_INTEGER;
-	if (length > 4 && strncmp(text + length - 4, "E+1", 3) == 0)
-		return SEEN_MANGLED;
-	if (is_network_address(text, length))
-		return 0;
-	return has_any(text, length, " eE") && !has_any(text + 1, length - 1, ".,+-") ? 0 : SEEN_NUMBER;
+	if (number.is_cut && number.has_plus_in_exponent)
+		return fabs(strtod(plain, NULL)) < (double) PG_INT64_MAX ? SEEN_CUT :
+																   SEEN_CUT | SEEN_NUMBER;
+	if (number.currency.data != NULL)
+	{
+		char *currency = pnstrdup(number.currency.data, number.currency.length);
+
+		if (column->currency == NULL)
+			column->currency = MemoryContextStrdup(GetMemoryChunkContext(column->name), currency);
+		if (strcmp(column->currency, currency) != 0)
+			return 0;
+	}
+	sort = SEEN_NUMBER;
+	sort |= number.may_be_text ? SEEN_MAY_BE_TEXT : 0;
+	sort |= number.is_quantity ? SEEN_QUANTITY : 0;
+	sort |= number.shown == DECIMAL_POINT ? SEEN_POINT : 0;
+	sort |= number.shown == DECIMAL_COMMA ? SEEN_COMMA : 0;
+	return sort;
 }
 
 static int
@@ -147,6 +150,7 @@ sort_of_date(const Inference *self, const Field *field, const char *text, int le
 	Convention order = self->options->date_order;
 	WrittenDate date;
 	bool is_in_doubt;
+	IsoTime time;
 	Datum value;
 
 	/* 1.2.10 is more likely a version. */
@@ -158,16 +162,16 @@ sort_of_date(const Inference *self, const Field *field, const char *text, int le
 			return 0;
 		order = conventions & -conventions;
 	}
-	if (!date_read(text, length, order, &date) ||
+	if (!date_read(text, length, order, &date) || !time_read(date.rest, date.rest_length, &time) ||
 		convert_field(self->timestamp, field, order, &value) != FIT_VALUE)
 		return 0;
 	if (date.rest_length == 0)
 		return SEEN_DATE;
-	return date_has_zone(&date) ? SEEN_ZONE : SEEN_TIME;
+	return time.has_zone ? SEEN_ZONE : SEEN_TIME;
 }
 
 static int
-sort_of_field(const Inference *self, const Field *field)
+sort_of_field(const Inference *self, InferredColumn *column, const Field *field)
 {
 	int length;
 	const char *text = field_trimmed(field, &length);
@@ -183,7 +187,7 @@ sort_of_field(const Inference *self, const Field *field)
 	if (field->kind != FIELD_STRING && convert_is_boolean_word(text, length))
 		return SEEN_BOOLEAN;
 	if (field->kind == FIELD_TEXT)
-		sort = sort_of_number(text, length, self->options->decimal_separator);
+		sort = sort_of_number(self, column, text, length);
 	if (sort == 0 && !number_to_int64(text, length, &integer))
 		sort = sort_of_date(self, field, text, length);
 	return sort != 0 ? sort : SEEN_TEXT;
@@ -227,7 +231,7 @@ add_record(Inference *self, const Records *records, InferredColumn **header, con
 		if (column == NULL && (!has_header || !field_is_blank(field)))
 			column = find_column(self, field->name, i, (Place){file, record->line});
 		if (column != NULL && (column->seen & SEEN_NESTED) == 0)
-			column->seen |= sort_of_field(self, field);
+			column->seen |= sort_of_field(self, column, field);
 	}
 }
 
@@ -257,17 +261,28 @@ inference_add_file(Inference *self, FileSpan span)
 static Oid
 type_for(int seen)
 {
+	int remarks = SEEN_MAY_BE_TEXT | SEEN_QUANTITY | SEEN_POINT | SEEN_COMMA;
+	int sorts = seen & ~remarks;
+
 	if (seen & SEEN_NESTED)
 		return JSONBOID;
-	if (seen == SEEN_BOOLEAN)
+
+	/* 101,102,103 is a list, unless the column has a plain quantity that is written the same way.
+	 */
+	if (seen == 0 || ((seen & SEEN_MAY_BE_TEXT) &&
+					  (!(seen & SEEN_QUANTITY) || ((seen & SEEN_POINT) && (seen & SEEN_COMMA)))))
+		return TEXTOID;
+	if (sorts == SEEN_BOOLEAN)
 		return BOOLOID;
-	if ((seen & ~SEEN_MANGLED) == SEEN_INTEGER)
+	if ((sorts & ~(SEEN_INTEGER | SEEN_CUT)) == 0)
 		return INT8OID;
-	if (seen != 0 && (seen & ~(SEEN_INTEGER | SEEN_NUMBER | SEEN_MANGLED)) == 0)
-		return NUMERICOID;
-	if (seen != 0 && (seen & ~(SEEN_DATE | SEEN_TIME | SEEN_ZONE)) == 0)
-		return (seen & SEEN_ZONE) ? TIMESTAMPTZOID : (seen & SEEN_TIME) ? TIMESTAMPOID : DATEOID;
-	return TEXTOID;
+
+	/* Beside fractions, 6.02E+23 is a measurement, to which numeric would add zeros. */
+	if ((sorts & ~(SEEN_INTEGER | SEEN_CUT | SEEN_NUMBER)) == 0)
+		return (seen & SEEN_CUT) ? FLOAT8OID : NUMERICOID;
+	if ((sorts & ~(SEEN_DATE | SEEN_TIME)) == 0)
+		return (seen & SEEN_TIME) ? TIMESTAMPOID : DATEOID;
+	return sorts == SEEN_ZONE ? TIMESTAMPTZOID : TEXTOID;
 }
 
 /* It has no columns if the files had none. */

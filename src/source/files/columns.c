@@ -18,8 +18,8 @@ static bool
 splits_alike(const FormatOptions *a, const FormatOptions *b)
 {
 	return a->format == b->format && a->has_header == b->has_header &&
-		   a->delimiter == b->delimiter && a->quote == b->quote && a->skip_rows == b->skip_rows &&
-		   string_equal(a->null_string, b->null_string);
+		   a->delimiter == b->delimiter && a->quote == b->quote && a->escape == b->escape &&
+		   a->skip_rows == b->skip_rows && string_equal(a->null_string, b->null_string);
 }
 
 /* The descriptor that the same call has in the definition that is being replaced, or NULL. */

@@ -6,6 +6,7 @@
 #include "mb/pg_wchar.h"
 #include "utils/memutils.h"
 
+#include "source/files/conventions.h"
 #include "source/files/load.h"
 #include "source/files/reject.h"
 
@@ -21,6 +22,8 @@ loader_create(const FileCall *call, FileReport *report, const char *key)
 	loader->report = report;
 	loader->findings = report ? report_begin_findings(report, key) : NULL;
 	loader->decoder = decoder_create(&call->format, call->desc);
+	if (report != NULL || checked_flow != NULL)
+		conventions_load(loader->decoder->settler, report ? report->flow : checked_flow, call);
 	return loader;
 }
 
@@ -123,6 +126,26 @@ note_header(FileLoader *loader, const Sheet *sheet, const char *file)
 			psprintf("The first is %s.", place_describe((Place){file, sheet->skipped_line})));
 }
 
+/* A column that is declared as a number takes amounts in any currency, but not in silence. */
+static void
+warn_of_currencies(FileLoader *loader, const char *file)
+{
+	const Settler *settler = loader->decoder->settler;
+
+	for (int i = 0; i < settler->count; i++)
+	{
+		const SettledColumn *column = &settler->columns[i];
+
+		if (column->foreign.line != 0)
+			report_warn(
+				loader->report, "mixed currencies",
+				psprintf("column \"%s\" has amounts in more than one currency", column->name),
+				psprintf("It has had %s, and now has \"%s\" in %s.", column->currency,
+						 column->foreign.text, place_describe((Place){file, column->foreign.line})),
+				"Only the numbers are kept.  To keep the currencies, read it as text.");
+	}
+}
+
 /* Is the record at the progress's end past what was done?  So is the last one, if it has grown. */
 static bool
 is_new(const FileLoader *loader, const LoadedFile *progress, const LoadedFile *done)
@@ -156,7 +179,7 @@ loader_read(FileLoader *loader, FileSpan span, LoadedFile *progress)
 	MemoryContext previous;
 	Record *record;
 
-	decoder_begin_file(loader->decoder, span);
+	decoder_begin_file(loader->decoder, span, records->sheet);
 	if (records->sheet != NULL && loader->report != NULL)
 		note_header(loader, records->sheet, span.name);
 	progress->last_line = 0;
@@ -171,6 +194,12 @@ loader_read(FileLoader *loader, FileSpan span, LoadedFile *progress)
 			load_record(loader, record, (Place){span.name, record->line}, progress);
 	}
 	MemoryContextSwitchTo(previous);
+	settler_end_file(loader->decoder->settler);
+	if (loader->report != NULL)
+	{
+		conventions_store(loader->decoder->settler, loader->report->flow, loader->call);
+		warn_of_currencies(loader, span.name);
+	}
 	if (progress->records == 0 && loader->report != NULL &&
 		(span.size == 0 || loader->call->format.skip_rows > 0))
 		report_warn(

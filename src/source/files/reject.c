@@ -13,6 +13,7 @@
 #include "utils/builtins.h"
 
 #include "format/json.h"
+#include "source/files/conventions.h"
 #include "source/files/reject.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -81,7 +82,7 @@ rejects_put(Rejects *rejects, Decoder *decoder, const Record *record)
 	values[COL_VALUES] = strings_to_array(stored);
 	values[COL_RAW] = PointerGetDatum(cstring_to_text_with_len(record->text, record->length));
 	values[COL_ORIGIN] =
-		CStringGetTextDatum(psprintf("%s:" INT64_FORMAT, decoder->span.name, record->line));
+		CStringGetTextDatum(psprintf("%s:" INT64_FORMAT, decoder->file, record->line));
 	tuplestore_putvalues(rejects->rows, rejects->desc, values, nulls);
 }
 
@@ -135,17 +136,6 @@ origin_file(const Quarantined *entry)
 	return pnstrdup(entry->origin, strrchr(entry->origin, ':') - entry->origin);
 }
 
-/* Would the call read the file that an entry came from? */
-static bool
-is_from(const Quarantined *entry, const FileCall *call)
-{
-	const char *file = origin_file(entry);
-	size_t length = strlen(call->pattern->volume);
-
-	return pg_strncasecmp(file, call->pattern->volume, length) == 0 && file[length] == '/' &&
-		   pattern_match(call->pattern, file + length + 1) == PATH_MATCHES;
-}
-
 /*
  * Which of a flow's streams of files an entry belongs to, or -1.  If its own no longer reads its
  * file, it may be the only one that does.
@@ -159,7 +149,7 @@ reject_find_stream(const Quarantined *entry, List *calls)
 
 	foreach_ptr(FileCall, call, reject_key_is_whole(key) ? NIL : calls)
 	{
-		if (!is_from(entry, call))
+		if (!call_reads_file(call, origin_file(entry)))
 			continue;
 		found = foreach_current_index(call);
 		count++;
@@ -207,7 +197,8 @@ reject_decode(Quarantined *entry, const FileCall *call, bool keeps_rescued)
 	/* No schema can tell where the fields of a record with a flaw belong. */
 	if (linitial(entry->values) != NULL)
 		return NULL;
-	decoder_begin_file(decoder, (FileSpan){origin_file(entry), -1});
+	conventions_load(decoder->settler, flow_by_name(entry->dataset_id, entry->flow), call);
+	decoder_begin_file(decoder, (FileSpan){origin_file(entry), -1}, NULL);
 	record.line = pg_strtoint64(strrchr(entry->origin, ':') + 1);
 	for (int i = 1; i < list_length(entry->names); i++)
 		restore_field(&record, list_nth(entry->names, i), list_nth(entry->values, i), decoder);

@@ -60,6 +60,10 @@ rewrite_read_files(ParseState *state, const FuncCall *written, const RangeFuncti
 				errhint("Use the columns _file and _line."),
 				parser_errposition(state, written->location));
 	volume_require_usage(call->pattern->volume, GetUserId());
+
+	/* The stored call has its columns either way, so it needs a note of where they came from. */
+	if (arguments.schema == NULL && item->coldeflist == NIL)
+		arguments.options = list_concat(arguments.options, list_make2("schema", "inferred"));
 	return call_make(written, item,
 					 list_make4(arguments.first,
 								value_to_text(strings_to_array(arguments.options), TEXTARRAYOID),

@@ -1,0 +1,386 @@
+/*
+ * Settling how each column's numbers and dates are written.
+ *
+ * 25/03/2026 shows that 03/04/2026 is in April, and 2,5 that 1.234 is a thousand and more.  A
+ * column takes its convention from an option or from the first such value, and keeps it for all
+ * later files.  Other columns are no evidence against a valid reading.  If nothing decides a value,
+ * its file is refused.
+ *
+ * A file is read once, and judged at its end, since an error takes back its rows.  It is refused if
+ * it has a value in the other convention, unless that is plainly a stray: earlier files settled the
+ * column, this one confirms it, and none of its values is in doubt.  So in whatever order a set of
+ * files is accepted, it gives the same rows.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "utils/memutils.h"
+
+#include "format/date.h"
+#include "format/file/settle.h"
+#include "format/number.h"
+
+/* Those that can be settled for a column of this family. */
+int
+conventions_of_family(TypeFamily family)
+{
+	if (family == FAMILY_INTEGER || family == FAMILY_NUMBER)
+		return DECIMAL_MARKS;
+	return family == FAMILY_DATE ? DATE_ORDERS : 0;
+}
+
+/* Words to follow "has". */
+const char *
+convention_describe(Convention convention)
+{
+	switch (convention)
+	{
+		case DECIMAL_POINT:
+			return "a decimal point";
+		case DECIMAL_COMMA:
+			return "a decimal comma";
+		case DAY_FIRST:
+			return "the day first";
+		case MONTH_FIRST:
+			return "the month first";
+		case YEAR_FIRST:
+		case CONVENTION_UNKNOWN:
+			break;
+	}
+	elog(ERROR, "unexpected convention %d", convention);
+}
+
+/* The descriptor starts with the matcher's columns. */
+Settler *
+settler_create(TupleDesc desc, const FormatOptions *options, const Matcher *matcher)
+{
+	Settler *self = palloc0(sizeof(Settler));
+
+	self->count = matcher_count(matcher);
+	self->columns = palloc0(sizeof(SettledColumn) * self->count);
+	self->options = options;
+	self->matcher = matcher;
+	for (int i = 0; i < self->count; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, i);
+		SettledColumn *column = &self->columns[i];
+
+		column->name = NameStr(attribute->attname);
+		column->converter = converter_create(attribute->atttypid, attribute->atttypmod, options);
+		column->converter->takes_amounts = true;
+		column->basis = BASIS_NONE;
+	}
+	return self;
+}
+
+/* Has neither a value nor an option settled it? */
+static bool
+is_open(const SettledColumn *column)
+{
+	return column->basis == BASIS_NONE || column->basis == BASIS_FORMAT;
+}
+
+static void
+set_origin(const Settler *self, SettledColumn *column, int64 line)
+{
+	column->origin.file =
+		MemoryContextStrdup(GetMemoryChunkContext(self->columns), self->span.name);
+	column->origin.line = line;
+	column->is_changed = true;
+}
+
+static void
+settle(const Settler *self, SettledColumn *column, Convention convention, Basis basis, int64 line)
+{
+	column->convention = convention;
+	column->basis = basis;
+	column->is_new = true;
+	set_origin(self, column, line);
+}
+
+void
+settler_begin_file(Settler *self, FileSpan span, const Sheet *sheet)
+{
+	self->span = span;
+	self->sheet = sheet;
+	self->is_surveyed = false;
+	for (int i = 0; i < self->count; i++)
+	{
+		SettledColumn *column = &self->columns[i];
+		Convention stated = column->converter->stated;
+
+		column->is_new = column->is_confirmed = false;
+		column->suggested = 0;
+		column->odd.line = column->doubt.line = column->foreign.line = 0;
+		if ((stated & conventions_of_family(column->converter->family)) != 0 &&
+			(column->convention != stated || is_open(column)))
+			settle(self, column, stated, BASIS_OPTION, 0);
+	}
+}
+
+static void
+sight(Sighting *sighting, const Field *field, int64 line)
+{
+	int length;
+	const char *text;
+
+	if (sighting->line != 0)
+		return;
+	text = field_trimmed(field, &length);
+	length = pg_mbcliplen(text, length, NAMEDATALEN - 1);
+	memcpy(sighting->text, text, length);
+	sighting->text[length] = '\0';
+	sighting->line = line;
+}
+
+/* Take note of a value that needs this convention, and return whether the column has it. */
+static bool
+agrees(const Settler *self, SettledColumn *column, Convention shown, int64 line)
+{
+	if (column->basis == BASIS_NONE ||
+		(column->basis == BASIS_FORMAT && shown == column->convention))
+		settle(self, column, shown, BASIS_VALUE, line);
+	column->is_confirmed |= shown == column->convention;
+	return shown == column->convention;
+}
+
+/*
+ * A column that is declared as an integer can hold 1.250 only as 1250.  The value might still be a
+ * fraction that does not fit, so it settles its column only if another column has that convention.
+ */
+static void
+note_grouped_integer(SettledColumn *column, const Field *field, int64 line)
+{
+	Converter *converter = column->converter;
+	bool fits_point;
+	Datum value;
+
+	if (converter->family != FAMILY_INTEGER || converter->is_inferred)
+		return;
+	fits_point = convert_field(converter, field, DECIMAL_POINT, &value) == FIT_VALUE;
+	if (fits_point == (convert_field(converter, field, DECIMAL_COMMA, &value) == FIT_VALUE))
+		return;
+	if (column->suggested == 0)
+		column->suggested_line = line;
+	column->suggested |= fits_point ? DECIMAL_POINT : DECIMAL_COMMA;
+}
+
+static bool
+any_column_has(const Settler *self, int convention)
+{
+	for (int i = 0; i < self->count; i++)
+	{
+		if (!is_open(&self->columns[i]) && (int) self->columns[i].convention == convention)
+			return true;
+	}
+	return false;
+}
+
+static void
+survey_field(const Settler *self, const Field *field, int64 line)
+{
+	SettledColumn *column = &self->columns[field->column];
+	Converter *converter = column->converter;
+	Datum value;
+
+	if (conventions_of_family(converter->family) == 0 || !is_open(column))
+		return;
+	converter->shown = 0;
+	if (convert_field(converter, field, converter->stated, &value) == FIT_IN_DOUBT)
+		note_grouped_integer(column, field, line);
+	else if (converter->shown != 0)
+		(void) agrees(self, column, converter->shown, line);
+}
+
+/* Look through the whole file for values that settle the columns that are still open. */
+static void
+survey(Settler *self)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt survey", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext row_context = AllocSetContextCreate(context, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	Records *records = records_open(self->span, self->options, self->matcher);
+	const Record *record;
+
+	MemoryContextSwitchTo(row_context);
+	for (; (record = records_next(records)) != NULL; MemoryContextReset(row_context))
+	{
+		for (int i = 0; i < record->count; i++)
+		{
+			if (record->fields[i].column >= 0)
+				survey_field(self, &record->fields[i], record->line);
+		}
+	}
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(context);
+	for (int i = 0; i < self->count; i++)
+	{
+		SettledColumn *column = &self->columns[i];
+
+		if (column->basis == BASIS_NONE && any_column_has(self, column->suggested))
+			settle(self, column, column->suggested, BASIS_VALUE, column->suggested_line);
+	}
+	self->is_surveyed = true;
+}
+
+/*
+ * Programs that write JSON, or commas between fields, write 1.250 with a decimal point.  But they
+ * do not write 12 as 12.000, or quote a number for no reason, or have decimal commas elsewhere.
+ */
+static bool
+format_shows_point(const Settler *self, const SettledColumn *column, const Field *field)
+{
+	const Sheet *sheet = self->sheet;
+
+	if (sheet != NULL &&
+		(sheet->dialect.delimiter != ',' || (field->is_quoted && !sheet->quotes_all)))
+		return false;
+	return column->converter->family == FAMILY_NUMBER &&
+		   memchr(field->value, '.', field->length) != NULL && !any_column_has(self, DECIMAL_COMMA);
+}
+
+static bool
+is_of_dates(const SettledColumn *column)
+{
+	return column->converter->family == FAMILY_DATE;
+}
+
+static void
+refuse_doubt(const Settler *self, const SettledColumn *column, const Field *field, int64 line,
+			 const char *detail)
+{
+	bool is_date = is_of_dates(column);
+	Sighting value = {0};
+
+	sight(&value, field, line);
+	PLACE_ERROR(((Place){self->span.name, line}),
+				is_date ? ERRCODE_INVALID_DATETIME_FORMAT : ERRCODE_INVALID_TEXT_REPRESENTATION,
+				psprintf("%s \"%s\" in column \"%s\" is ambiguous", is_date ? "date" : "number",
+						 value.text, column->name),
+				errdetail("%s", detail),
+				errhint("Set %s.  That holds for all columns, so read any that differs as text.",
+						is_date ? "date_format => 'DD/MM/YYYY' or 'MM/DD/YYYY'" :
+								  "decimal_separator => ',' or '.'"));
+}
+
+/* The convention for a value that can be read in two ways, or an error. */
+static Convention
+resolve_doubt(Settler *self, SettledColumn *column, const Field *field, int64 line)
+{
+	sight(&column->doubt, field, line);
+	if ((column->converter->shown & YEAR_FIRST) != 0)
+		refuse_doubt(self, column, field, line, "Its year has only two digits.");
+	if (column->basis == BASIS_FORMAT && format_shows_point(self, column, field))
+		return column->convention;
+	if (is_open(column) && !self->is_surveyed)
+		survey(self);
+	if (column->basis == BASIS_NONE && format_shows_point(self, column, field))
+		settle(self, column, DECIMAL_POINT, BASIS_FORMAT, line);
+	else if (is_open(column))
+		refuse_doubt(self, column, field, line,
+					 "No other value of the column shows how it is meant.");
+	return column->convention;
+}
+
+/* The same without the file: as it was read at the time, or else as the column has been settled. */
+static Convention
+recall_doubt(const SettledColumn *column, const Field *field)
+{
+	if ((column->converter->shown & YEAR_FIRST) != 0)
+		return CONVENTION_UNKNOWN;
+	if ((field->settled & conventions_of_family(column->converter->family)) != 0)
+		return field->settled;
+	return is_open(column) ? CONVENTION_UNKNOWN : column->convention;
+}
+
+static void
+note_currency(const Settler *self, SettledColumn *column, const Field *field, int64 line)
+{
+	Slice currency = column->converter->currency;
+
+	if (column->currency == NULL)
+	{
+		column->currency = MemoryContextStrdup(GetMemoryChunkContext(self->columns),
+											   pnstrdup(currency.data, currency.length));
+		column->is_changed = true;
+		if (column->origin.file == NULL)
+			set_origin(self, column, line);
+	}
+	else if ((int) strlen(column->currency) != currency.length ||
+			 memcmp(column->currency, currency.data, currency.length) != 0)
+		sight(&column->foreign, field, line);
+}
+
+/*
+ * Convert a field by its column's convention, and note in the field how any doubt was resolved.
+ * Call in a short-lived memory context.
+ */
+Fit
+settler_convert(Settler *self, Field *field, int64 line, Datum *value)
+{
+	SettledColumn *column = &self->columns[field->column];
+	Converter *converter = column->converter;
+	Fit fit;
+
+	converter->shown = 0;
+	converter->currency.data = NULL;
+	fit = convert_field(converter, field, converter->stated, value);
+	if (converter->currency.data != NULL)
+		note_currency(self, column, field, line);
+	if (fit == FIT_IN_DOUBT)
+	{
+		field->settled = self->span.fd >= 0 ? resolve_doubt(self, column, field, line) :
+											  recall_doubt(column, field);
+		return field->settled ? convert_field(converter, field, field->settled, value) : fit;
+	}
+	if (converter->shown == 0 || agrees(self, column, converter->shown, line))
+		return fit;
+	sight(&column->odd, field, line);
+	return FIT_CONTRARY;
+}
+
+static void
+refuse_contradiction(const Settler *self, const SettledColumn *column)
+{
+	bool is_date = is_of_dates(column);
+	Convention other = conventions_of_family(column->converter->family) & ~column->convention;
+	const char *own = convention_describe(column->convention);
+
+	PLACE_ERROR(
+		((Place){self->span.name, column->odd.line}),
+		is_date ? ERRCODE_INVALID_DATETIME_FORMAT : ERRCODE_INVALID_TEXT_REPRESENTATION,
+		psprintf("%s \"%s\" has %s, but column \"%s\" has %s", is_date ? "date" : "number",
+				 column->odd.text, convention_describe(other), column->name, own),
+		column->basis == BASIS_FORMAT ?
+			errdetail("It has been read so, with no value to show it, since %s.",
+					  place_describe(column->origin)) :
+			errdetail("That was settled by %s.", column->basis == BASIS_OPTION ?
+													 "an option that has since been removed" :
+													 place_describe(column->origin)),
+		errhint("Mend the file, or set %s, after which values that contradict it do not fit.  "
+				"Read files that are written in another way with a flow of their own.",
+				is_date ? "date_format" : "decimal_separator"));
+}
+
+/* Refuse the file if it is at odds with what is settled. */
+void
+settler_end_file(const Settler *self)
+{
+	for (int i = 0; i < self->count; i++)
+	{
+		const SettledColumn *column = &self->columns[i];
+
+		if (column->odd.line != 0 &&
+			(column->is_new || !column->is_confirmed || column->doubt.line != 0))
+			refuse_contradiction(self, column);
+		if (column->foreign.line != 0 && column->converter->is_inferred)
+			PLACE_ERROR(((Place){self->span.name, column->foreign.line}),
+						ERRCODE_INVALID_TEXT_REPRESENTATION,
+						psprintf("amount \"%s\" is in another currency than column \"%s\", which "
+								 "is in %s",
+								 column->foreign.text, column->name, column->currency),
+						errhint("Give the option schema, with the column as text to keep the "
+								"currencies, or as numeric to drop them."));
+	}
+}

@@ -1,0 +1,70 @@
+/*
+ * Settling how each column's numbers and dates are written.
+ */
+#ifndef DLT_SETTLE_H
+#define DLT_SETTLE_H
+
+#include "format/convert.h"
+#include "format/file/records.h"
+
+/* What a convention rests on.  The catalog stores these values. */
+typedef enum Basis
+{
+	BASIS_NONE = '-',
+	BASIS_VALUE = 'v', /* one that can be read in no other way */
+	BASIS_OPTION = 'o',
+	BASIS_FORMAT = 'f' /* JSON, or commas between fields, until a value shows more */
+} Basis;
+
+/* The first value of some sort in a file.  Its line is 0 if there was none. */
+typedef struct Sighting
+{
+	int64 line;
+	char text[NAMEDATALEN];
+} Sighting;
+
+typedef struct SettledColumn
+{
+	const char *name;
+	Converter *converter;
+
+	/* These last from file to file. */
+	Convention convention;
+	Basis basis;
+	char *currency; /* or NULL */
+	Place origin;	/* of the convention, or else of the currency */
+	bool is_changed;
+
+	/* Of the present file. */
+	bool is_new;	   /* it settled the convention */
+	bool is_confirmed; /* a value needs the convention */
+	Sighting odd;	   /* a value that needs the other */
+	Sighting doubt;
+	Sighting foreign; /* an amount in another currency */
+	int suggested;	  /* the conventions under which its grouped digits are integers */
+	int64 suggested_line;
+} SettledColumn;
+
+typedef struct Settler
+{
+	SettledColumn *columns;
+	int count;
+	const FormatOptions *options;
+	const Matcher *matcher;
+
+	/* Of the present file.  The span's fd is -1 if it is not at hand. */
+	FileSpan span;
+	const Sheet *sheet; /* NULL for JSON */
+	bool is_surveyed;
+} Settler;
+
+extern Settler *settler_create(TupleDesc desc, const FormatOptions *options,
+							   const Matcher *matcher);
+extern void settler_begin_file(Settler *self, FileSpan span, const Sheet *sheet);
+extern Fit settler_convert(Settler *self, Field *field, int64 line, Datum *value);
+extern void settler_end_file(const Settler *self);
+
+extern int conventions_of_family(TypeFamily family);
+extern const char *convention_describe(Convention convention);
+
+#endif
