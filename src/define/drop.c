@@ -7,6 +7,7 @@
 #include "storage/lmgr.h"
 
 #include "capture/readers.h"
+#include "catalog/convention.h"
 #include "catalog/definition.h"
 #include "catalog/era.h"
 #include "catalog/event.h"
@@ -46,6 +47,7 @@ drop_position(const Flow *flow)
 {
 	readers_set(flow->dataset_id, flow->id, InvalidOid, NIL);
 	file_forget_all(flow->id);
+	convention_forget_all(flow->id);
 	offset_forget_all(flow->id, NULL);
 	once_rows_forget(flow->id);
 }

@@ -28,6 +28,7 @@
 #include "pipeline/loss.h"
 #include "pipeline/once.h"
 #include "source/files/arrivals.h"
+#include "source/files/conventions.h"
 #include "source/kafka/seek.h"
 #include "source/read.h"
 #include "source/stream.h"
@@ -315,11 +316,22 @@ static char *
 find_in_flow(const Dataset *dataset, const FlowPlan *plan, List *emptied_ids)
 {
 	SavedRole saved;
-	char *loss;
+	char *volatile loss = NULL;
 
 	role_enter(dataset->owner, plan->flow->settings, &saved);
-	loss =
-		plan->flow->kind == FLOW_SNAPSHOT ? find_in_snapshot(dataset, plan) : once_find_loss(plan);
+	PG_TRY();
+	{
+		checked_flow = plan->flow;
+		if (plan->flow->kind == FLOW_SNAPSHOT)
+			loss = find_in_snapshot(dataset, plan);
+		else
+			loss = once_find_loss(plan);
+	}
+	PG_FINALLY();
+	{
+		checked_flow = NULL;
+	}
+	PG_END_TRY();
 	role_leave(&saved);
 
 	if (loss == NULL)

@@ -510,6 +510,7 @@ sub random_form
 	$form{point} = pick('.', ',');
 	$form{thousands} = pick(undef, ' ', $form{point} =~ tr/.,/,./r);
 	$form{groups_integers} = ($form{thousands} // ' ') ne ' ' && chance(0.5);
+	$form{needs_schema} = $form{groups_integers};
 	$form{title} = pick(undef, 'bare', 'padded');
 	$form{$_} = chance(0.3) for qw(quoted sep repeats);
 	return \%form;
