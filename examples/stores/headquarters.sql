@@ -9,11 +9,8 @@ SELECT dlt.create_streaming_table('bronze.' || name,
            partition_by => CASE WHEN is_per_store THEN 'store_id' END)
 FROM masters;
 
--- Silver keeps the latest row of each key.  A key is always in one partition, so offsets order it.
-SELECT dlt.apply_changes('silver.' || name, 'bronze.' || name, keys, sequence_by => '_offset',
-           apply_as_deletes => '_deleted',
-           except_column_list => '{_topic,_partition,_timestamp,_key,_headers,_record,_seq,_deleted}')
-FROM masters;
+-- Silver keeps the latest row of each key.  The messages know their own order and deletes.
+SELECT dlt.apply_changes('silver.' || name, 'bronze.' || name, keys) FROM masters;
 SELECT dlt.expect_or_quarantine('silver.prices', 'positive', 'price > 0');
 
 SELECT dlt.create_demux('edge.feed', stores => 'SELECT id FROM silver.stores');

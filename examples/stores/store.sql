@@ -5,6 +5,5 @@
 SELECT dlt.apply_changes('shop.' || name,
            format('STREAM read_kafka(server => %L, topics => %L, format => %L, record => %L, schema => %L)',
                   'kafka', 'store.' || :'store', :'format', name, columns),
-           keys, sequence_by => '_seq', apply_as_deletes => '_deleted',
-           except_column_list => '{_topic,_partition,_offset,_timestamp,_key,_headers,_record,_seq,_deleted}')
+           keys)
 FROM masters;

@@ -92,8 +92,9 @@ quarantine_remove_like(const Quarantined *row)
 	catalog_close(&scan);
 }
 
-static bool
-visit_one(int64 id, QuarantineVisitor visitor, void *arg)
+/* Visit the row with this id, if it is still there, and return whether it left. */
+bool
+quarantine_visit_one(int64 id, QuarantineVisitor visitor, void *arg)
 {
 	CatalogScan scan;
 	Quarantined row = {.id = id};
@@ -103,7 +104,10 @@ visit_one(int64 id, QuarantineVisitor visitor, void *arg)
 	catalog_open(&scan, "quarantine", "quarantine_pkey");
 	catalog_where(&scan, COL_ID, Int64GetDatum(id));
 	if (!catalog_next(&scan))
-		elog(ERROR, "quarantined row " INT64_FORMAT " vanished", id);
+	{
+		catalog_close(&scan);
+		return false;
+	}
 	row.dataset_id = DatumGetInt32(scan.row.values[COL_DATASET_ID]);
 	row.flow = catalog_get_text(&scan.row, COL_FLOW);
 	row.reasons = reasons = catalog_get_strings(&scan.row, COL_REASONS);
@@ -147,7 +151,7 @@ quarantine_visit(int32 dataset_id, QuarantineVisitor visitor, void *arg)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(row_context);
 
-		count += visit_one(DatumGetInt64(id), visitor, arg);
+		count += quarantine_visit_one(DatumGetInt64(id), visitor, arg);
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(row_context);
 	}

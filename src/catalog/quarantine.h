@@ -26,6 +26,7 @@ typedef bool (*QuarantineVisitor)(Quarantined *row, void *arg);
 
 extern void quarantine_add(Quarantined *row);
 extern void quarantine_remove_like(const Quarantined *row);
+extern bool quarantine_visit_one(int64 id, QuarantineVisitor visitor, void *arg);
 extern int64 quarantine_visit(int32 dataset_id, QuarantineVisitor visitor, void *arg);
 extern int64 quarantine_clear(int32 dataset_id);
 

@@ -41,7 +41,8 @@ struct Applier
 	/* For a stream that knows its own order. */
 	Mirror *mirror;
 	Projection *to_key;
-	Checker *key_checker; /* if a key might not fit the target; else NULL */
+	bool casts_keys;
+	Checker *key_checker; /* NULL until a key might not fit the target */
 };
 
 static List *
@@ -82,12 +83,15 @@ applier_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Checke
 	self->to_upsert = event_projection(self, source, sequence, EVENT_UPSERT);
 	self->to_delete = event_projection(self, source, sequence, EVENT_DELETE);
 	self->to_truncate = projection_create(sequence, ExecTypeFromExprList(sequence));
-	self->unchanged_column = column_index(source, UNCHANGED_COLUMN);
+	self->unchanged_column = column_index(source, UNCHANGED_OUTPUTS_COLUMN);
+	if (self->unchanged_column < 0)
+		self->unchanged_column = column_index(source, UNCHANGED_COLUMN);
 	if (self->unchanged_column >= 0 &&
 		TupleDescAttr(source, self->unchanged_column)->atttypid != TEXTARRAYOID)
 		self->unchanged_column = -1;
 	self->queue = queue_create(self->layout, true);
 	self->source = source;
+	self->casts_keys = options_casts_keys(self->layout, source);
 	self->truncates = cutoffs_open(self->layout, dataset->has_history);
 	checker_set_delete_columns(
 		checker, list_concat_copy(dataset->keys, options_sequence_reads(terms.sequence, source)));
@@ -102,23 +106,30 @@ require_sequence(const Applier *self, const bool *nulls, TupleTableSlot *row, bo
 	ereport(
 		ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
 		errmsg("row for %s has a null sequence \"%s\"", self->layout->dataset->name,
-			   self->flow->sequence_by ? self->flow->sequence_by : "_changed_at"),
-		errdetail("Failing row contains %s.", row_describe(row, row->tts_tupleDescriptor->natts)),
+			   self->flow->sequence_by ? self->flow->sequence_by : "the stream's own"),
+		errdetail("Failing row contains %s.", row_describe(row, options_shown_width(self->source))),
 		is_truncate ?
 			errhint("No expectation tests a truncate, so leave it out in the source's query.") :
 			errhint("Remove such rows with dlt.expect_or_drop or dlt.expect_or_quarantine."));
 }
 
-/* Leave out the columns that the row calls unchanged, and its nulls if those are ignored. */
-static void
-choose_given(const Applier *self, TupleTableSlot *row, TupleTableSlot *event)
+/* The names of the columns that the row calls unchanged. */
+static List *
+unchanged_names(const Applier *self, TupleTableSlot *row)
 {
-	const Layout *layout = self->layout;
-	bool has_no_names = true;
+	bool is_null = true;
 	Datum names = self->unchanged_column < 0 ?
 					  (Datum) 0 :
-					  slot_getattr(row, self->unchanged_column + 1, &has_no_names);
-	List *unchanged = has_no_names ? NIL : strings_from_array(names);
+					  slot_getattr(row, self->unchanged_column + 1, &is_null);
+
+	return is_null ? NIL : strings_from_array(names);
+}
+
+/* Leave out the columns that are unchanged, and the row's nulls if those are ignored. */
+static void
+choose_given(const Applier *self, List *unchanged, TupleTableSlot *event)
+{
+	const Layout *layout = self->layout;
 	Bitmapset *given = NULL;
 
 	if (unchanged == NIL && !self->flow->ignore_null_updates)
@@ -148,6 +159,15 @@ typedef enum RowOutcome
 	ROW_REMOVED /* by an expectation */
 } RowOutcome;
 
+static void
+add_truncate(Applier *self, TupleTableSlot *row)
+{
+	TupleTableSlot *sequence = projection_apply(self->to_truncate, row);
+
+	require_sequence(self, sequence->tts_isnull, row, true);
+	cutoffs_add(self->truncates, sequence->tts_values);
+}
+
 /* A truncate is dealt with here.  An event lasts until the next call. */
 static RowOutcome
 make_event(Applier *self, TupleTableSlot *row, TupleTableSlot **event)
@@ -155,22 +175,21 @@ make_event(Applier *self, TupleTableSlot *row, TupleTableSlot **event)
 	const Layout *layout = self->layout;
 	const TupleTableSlot *tests = projection_apply(self->tests, row);
 	bool is_delete = is_true(tests, 1);
+	List *unchanged = unchanged_names(self, row);
 
 	if (is_true(tests, 0))
 	{
-		TupleTableSlot *sequence = projection_apply(self->to_truncate, row);
-
-		require_sequence(self, sequence->tts_isnull, row, true);
-		cutoffs_add(self->truncates, sequence->tts_values);
+		add_truncate(self, row);
 		return ROW_TRUNCATE;
 	}
+	checker_set_unchanged(self->checker, row, unchanged);
 	if (!checker_passes(self->checker, row, 1, is_delete))
 		return ROW_REMOVED;
 	*event = projection_apply(is_delete ? self->to_delete : self->to_upsert, row);
 	options_require_key(layout, *event, row);
 	require_sequence(self, (*event)->tts_isnull + layout->width, row, false);
 	if (!is_delete)
-		choose_given(self, row, *event);
+		choose_given(self, unchanged, *event);
 	return ROW_EVENT;
 }
 
@@ -186,21 +205,6 @@ applier_put(Applier *self, TupleTableSlot *row)
 	return outcome != ROW_REMOVED;
 }
 
-static bool
-keys_are_cast(const Applier *self)
-{
-	foreach_ptr(char, name, self->layout->dataset->keys)
-	{
-		Form_pg_attribute from = TupleDescAttr(self->source, column_index(self->source, name));
-		Form_pg_attribute to = TupleDescAttr(self->layout->desc, foreach_current_index(name));
-
-		if (from->atttypid != to->atttypid ||
-			(to->atttypmod >= 0 && from->atttypmod != to->atttypmod))
-			return true;
-	}
-	return false;
-}
-
 static void
 prepare_steps(Applier *self)
 {
@@ -212,14 +216,6 @@ prepare_steps(Applier *self)
 			no_sequence, makeNullConst(TupleDescAttr(layout->desc, layout->width + i)->atttypid, -1,
 									   InvalidOid));
 	self->to_key = event_projection(self, self->source, no_sequence, EVENT_DELETE);
-
-	/* An expectation may be all that kept such a row from failing the refresh when it came. */
-	if (keys_are_cast(self))
-	{
-		self->key_checker =
-			checker_begin(layout->dataset, self->flow->name, self->source, CHECK_FILTER, NULL);
-		checker_set_delete_columns(self->key_checker, layout->dataset->keys);
-	}
 }
 
 /* Call before any row is put, and call mirror_end() before applier_end(). */
@@ -255,37 +251,111 @@ applier_is_delete(Applier *self, TupleTableSlot *row)
 	return is_true(projection_apply(self->tests, row), 1);
 }
 
-/* Put a step that is no event, unless the row has a key that the target cannot have. */
-static void
-put_step(Applier *self, TupleTableSlot *row, ChangePlace place, MirrorStep step)
+/* An expectation may be all that kept a row with this key from failing the refresh when it came. */
+static bool
+key_is_expected(Applier *self, TupleTableSlot *row)
 {
-	TupleTableSlot *event;
+	if (self->key_checker == NULL)
+	{
+		const Dataset *dataset = self->layout->dataset;
+		MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(self));
 
-	if (self->key_checker != NULL && !checker_passes(self->key_checker, row, 1, true))
-		return;
-	event = projection_apply(step == MIRROR_LEAVE ? self->to_delete : self->to_key, row);
-	if (memchr(event->tts_isnull, true, self->layout->key_count) == NULL)
-		mirror_put(self->mirror, event, place, step);
+		self->key_checker =
+			checker_begin(dataset, self->flow->name, self->source, CHECK_FILTER, NULL);
+		checker_set_delete_columns(self->key_checker, dataset->keys);
+		MemoryContextSwitchTo(previous);
+	}
+	return checker_passes(self->key_checker, row, 1, true);
 }
 
-/* Call these two in a short-lived memory context. */
+static bool
+has_null_key(const Applier *self, const TupleTableSlot *event)
+{
+	return memchr(event->tts_isnull, true, self->layout->key_count) != NULL;
+}
+
+/*
+ * Put a step that is no event, unless the row has a key that the target cannot have.  The row needs
+ * its key and, if it is certain that it held that, what the sequence reads.  Call this and the rest
+ * in a short-lived memory context.
+ */
 void
+applier_put_departure(Applier *self, TupleTableSlot *row, ChangePlace place, MirrorStep step)
+{
+	const Layout *layout = self->layout;
+	bool has_sequence = step == MIRROR_LEAVE || step == MIRROR_UNSELECTED;
+	TupleTableSlot *event;
+
+	if (self->casts_keys && !key_is_expected(self, row))
+		return;
+	event = projection_apply(has_sequence ? self->to_delete : self->to_key, row);
+	if (has_null_key(self, event))
+		return;
+	if (self->mirror != NULL)
+		mirror_put(self->mirror, event, place, step);
+	else if (memchr(event->tts_isnull + layout->width, true, layout->sequence_count) == NULL)
+	{
+		Assert(step == MIRROR_UNSELECTED);
+		event->tts_values[layout->kind_column] = CharGetDatum(EVENT_UNSELECTED);
+		queue_put(self->queue, event);
+	}
+}
+
+/* Returns whether the row's values go into the target.  Without a mirror the place is not used. */
+bool
 applier_put_arrival(Applier *self, TupleTableSlot *row, ChangePlace place)
 {
 	TupleTableSlot *event;
 	RowOutcome outcome = make_event(self, row, &event);
 
-	if (outcome == ROW_EVENT)
+	if (outcome == ROW_EVENT && self->mirror == NULL)
+		queue_put(self->queue, event);
+	else if (outcome == ROW_EVENT)
 		mirror_put(self->mirror, event, place, MIRROR_EVENT);
-	else if (outcome == ROW_REMOVED)
-		put_step(self, row, place, MIRROR_REJECTED);
+	else if (outcome == ROW_REMOVED && self->mirror != NULL)
+		applier_put_departure(self, row, place, MIRROR_REJECTED);
+	return outcome == ROW_EVENT && event_kind(self->layout, event) == EVENT_UPSERT;
 }
 
-/* The row needs its key and, if it is certain that it held that, what the sequence reads. */
+/*
+ * Put a message that deletes its key.  No expectation holds it back, but one may excuse its key.
+ * Unless the row has what the sequence reads, there must be a mirror.
+ */
 void
-applier_put_departure(Applier *self, TupleTableSlot *row, ChangePlace place, bool is_certain)
+applier_put_delete(Applier *self, TupleTableSlot *row, ChangePlace place, bool has_sequence)
 {
-	put_step(self, row, place, is_certain ? MIRROR_LEAVE : MIRROR_MAY_LEAVE);
+	TupleTableSlot *event;
+
+	if (self->casts_keys && !key_is_expected(self, row))
+		return;
+	event = projection_apply(has_sequence ? self->to_delete : self->to_key, row);
+	if (has_null_key(self, event) && !key_is_expected(self, row))
+		return;
+	if (has_null_key(self, event))
+		ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
+				errmsg("the key of a delete does not give (%s) of %s",
+					   names_join(self->layout->dataset->keys), self->layout->dataset->name),
+				errdetail("Failing row contains %s.",
+						  row_describe(row, options_shown_width(self->source))),
+				errhint("Choose keys that the messages are keyed by. If their key is a bare value, "
+						"name its column with the option key_column of read_kafka."));
+	if (self->mirror != NULL)
+		mirror_put(self->mirror, event, place, MIRROR_LEAVE);
+	else
+	{
+		require_sequence(self, event->tts_isnull + self->layout->width, row, false);
+		queue_put(self->queue, event);
+	}
+}
+
+/* Put a message that deletes all keys.  Without a mirror, the row has what the sequence reads. */
+void
+applier_put_truncate(Applier *self, TupleTableSlot *row, ChangePlace place)
+{
+	if (self->mirror != NULL)
+		mirror_truncate(self->mirror, place);
+	else
+		add_truncate(self, row);
 }
 
 /* Go on with the batch that another flow's applier began, in the place of ending that one. */

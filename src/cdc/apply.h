@@ -22,8 +22,11 @@ extern void applier_begin_mirror(Applier *self, const MirrorRules *rules, Mirror
 extern void applier_continue_mirror(Applier *self, const Applier *earlier);
 extern Mirror *applier_mirror(const Applier *self);
 extern bool applier_is_delete(Applier *self, TupleTableSlot *row);
-extern void applier_put_arrival(Applier *self, TupleTableSlot *row, ChangePlace place);
+extern bool applier_put_arrival(Applier *self, TupleTableSlot *row, ChangePlace place);
 extern void applier_put_departure(Applier *self, TupleTableSlot *row, ChangePlace place,
-								  bool is_certain);
+								  MirrorStep step);
+extern void applier_put_delete(Applier *self, TupleTableSlot *row, ChangePlace place,
+							   bool has_sequence);
+extern void applier_put_truncate(Applier *self, TupleTableSlot *row, ChangePlace place);
 
 #endif

@@ -10,6 +10,7 @@
 #include "cdc/cutoffs.h"
 #include "cdc/entries.h"
 #include "cdc/erase.h"
+#include "cdc/held.h"
 #include "cdc/timeline.h"
 #include "util/compat.h"
 #include "util/sorter.h"
@@ -19,7 +20,8 @@ struct Eraser
 {
 	const Layout *layout;
 	Finder *finder;
-	EntryFile *file; /* without history, this is all that is used */
+	Held *held;
+	EntryFile *file; /* without history, nothing below this is used */
 
 	Tuplesortstate *sort; /* the versions, as bare events */
 	Timeline *timeline;
@@ -40,6 +42,7 @@ eraser_begin(const Dataset *dataset)
 	const Layout *layout = self->layout = layout_create(dataset);
 
 	self->finder = finder_open(layout->table, true);
+	self->held = held_open(layout, 0);
 	if (!dataset->has_history)
 	{
 		self->file = entries_open(layout, 0);
@@ -79,6 +82,7 @@ eraser_put(Eraser *self, ItemPointer tid)
 	finder_fetch(self->finder, tid);
 	if (self->file != NULL)
 	{
+		held_forget_key(self->held, self->finder->row);
 		erase_latest(self, self->finder->row);
 		return;
 	}
@@ -133,7 +137,10 @@ end_run(Eraser *self)
 	if (is_truncated)
 		add_tombstone(self, truncate, EVENT_DELETE);
 	else if (is_current)
+	{
 		add_tombstone(self, last, EVENT_PURGED);
+		held_forget_key(self->held, self->key);
+	}
 
 	/* What the next event took over from the run, it now has to give itself. */
 	if (next != NULL && event_is_partial(layout, next))
@@ -195,10 +202,12 @@ eraser_end(Eraser *self)
 	if (self->file != NULL)
 	{
 		entries_close(self->file);
+		held_close(self->held);
 		return;
 	}
 	sorter_finish(self->sort, self->layout->desc, (RowSink){erase_version, self});
 	end_run(self);
+	held_close(self->held);
 	writer_close(self->ledger);
 	cutoffs_close(self->truncates);
 	timeline_close(self->timeline);

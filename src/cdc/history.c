@@ -210,7 +210,7 @@ take_point(History *self, bool has_stored)
 	else
 	{
 		layout_keep(layout, point->event, self->queue->next);
-		if (event_kind(layout, point->event) == EVENT_DEPARTURE)
+		if (kind_is_delete(event_kind(layout, point->event)))
 			point->event->tts_values[layout->kind_column] = CharGetDatum(EVENT_DELETE);
 		ItemPointerSetInvalid(&point->tid);
 		point->is_changed = true;
@@ -223,7 +223,8 @@ take_point(History *self, bool has_stored)
 	{
 		if (event_kind(layout, event) == EVENT_DEPARTURE)
 			point->is_ended = kind_is_upsert(event_kind(layout, point->event));
-		else if (event_kind(layout, event) != EVENT_VISIT)
+		else if (event_kind(layout, event) != EVENT_VISIT &&
+				 event_kind(layout, event) != EVENT_UNSELECTED)
 		{
 			point->is_ended = false;
 			self->tally->late += is_late(self, event);

@@ -164,6 +164,10 @@ apply_event(Latest *self, TupleTableSlot *event)
 		tied = order == 0 ? entry : tied;
 	}
 	is_last = after == list_length(self->entries);
+	if (kind == EVENT_UNSELECTED && tied != NULL)
+		return;
+	if (kind == EVENT_UNSELECTED)
+		kind = EVENT_DELETE;
 	if (tied != NULL && tied->kind == EVENT_PURGED)
 	{
 		self->tally->late += is_last;

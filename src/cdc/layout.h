@@ -30,7 +30,8 @@ typedef enum EventKind
 	/* These are never stored. */
 	EVENT_VISIT = 'v', /* no event, but a truncate may bear on this key */
 	EVENT_DEPARTURE =
-		'x',		   /* in a history, a delete that ends a tied upsert's version and keeps it */
+		'x', /* in a history, a delete that ends a tied upsert's version and keeps it */
+	EVENT_UNSELECTED = 'o', /* a delete that loses ties */
 	EVENT_RETURN = 'n' /* without history, an upsert that undoes a delete with a later sequence */
 } EventKind;
 
@@ -136,7 +137,7 @@ kind_is_upsert(EventKind kind)
 static inline bool
 kind_is_delete(EventKind kind)
 {
-	return kind == EVENT_DELETE || kind == EVENT_DEPARTURE;
+	return kind == EVENT_DELETE || kind == EVENT_DEPARTURE || kind == EVENT_UNSELECTED;
 }
 
 static inline bool

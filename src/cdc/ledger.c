@@ -40,11 +40,19 @@ ledger_undo_name(const Dataset *dataset)
 	return psprintf("undo_%d", dataset->id);
 }
 
+/* See held.c. */
+char *
+ledger_held_name(const Dataset *dataset)
+{
+	return psprintf("held_%d", dataset->id);
+}
+
 /* Any of the tables may not exist. */
 List *
 ledger_table_names(const Dataset *dataset)
 {
-	return list_make3(ledger_name(dataset), cutoffs_name(dataset), ledger_undo_name(dataset));
+	return list_make4(ledger_name(dataset), cutoffs_name(dataset), ledger_undo_name(dataset),
+					  ledger_held_name(dataset));
 }
 
 bool

@@ -7,6 +7,7 @@
 #include "cdc/layout.h"
 
 extern char *ledger_undo_name(const Dataset *dataset);
+extern char *ledger_held_name(const Dataset *dataset);
 extern List *ledger_table_names(const Dataset *dataset);
 extern bool ledger_is_started(const Dataset *dataset);
 extern bool ledger_takes_events(const Dataset *dataset);

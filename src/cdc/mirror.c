@@ -11,7 +11,8 @@
  * rows do share one.  So a duplicate that came and went between refreshes does no harm.
  *
  * If the sequence is not the stream's, rows may share a key, and the one with the highest sequence
- * wins as for any other events.
+ * wins as for any other events.  So it is with Kafka's messages, whose keys are never in doubt. The
+ * position of a message takes the place of the time of a transaction.
  */
 #include "postgres.h"
 
@@ -125,7 +126,7 @@ put_visit(TupleTableSlot *key, void *arg)
 
 /*
  * Events go to the queue, and truncates may go to the cutoffs.  PASS_CHANGES adds the keys in doubt
- * to the tuplestore, and PASS_CHECK settles those.
+ * to the tuplestore, if there is one, and PASS_CHECK settles those.
  */
 Mirror *
 mirror_begin(EventQueue *queue, Cutoffs *truncates, const MirrorRules *rules, MirrorPass pass,
@@ -284,6 +285,16 @@ remove_key(Mirror *self, ChangePlace place)
 		queue_event(self, draft_delete(self, self->key, place));
 }
 
+/* A message that gives no row to this flow may give one to another, with the same sequence. */
+static EventKind
+leaving_kind(const Mirror *self)
+{
+	if (sorted_field(self, self->leaving, SORT_STEP) == MIRROR_UNSELECTED &&
+		(self->has_stream_order || self->rules->is_shared))
+		return EVENT_UNSELECTED;
+	return departure_kind(self);
+}
+
 /* Nothing has taken over the key from the row that is leaving. */
 static void
 confirm_departure(Mirror *self)
@@ -303,7 +314,7 @@ confirm_departure(Mirror *self)
 		remove_key(self, place_of(self, leaving));
 	else
 		queue_event(self, layout_draft_bare(layout, leaving, event_sequence(layout, leaving),
-											departure_kind(self)));
+											leaving_kind(self)));
 
 	/* If the key moved between tables, the delete of its old row may have taken the new one. */
 	self->state.is_in_doubt |= self->state.is_contested && !is_present(self);
@@ -458,7 +469,7 @@ end_key(Mirror *self)
 	confirm_truncate(self);
 	if (self->pass == PASS_CHECK && self->state.is_visited && !self->state.is_held)
 		remove_key(self, self->end);
-	else if (self->pass != PASS_CHECK && self->state.is_in_doubt)
+	else if (self->pass != PASS_CHECK && self->state.is_in_doubt && self->doubts != NULL)
 		tuplestore_puttupleslot(self->doubts, self->key);
 }
 
@@ -501,6 +512,7 @@ take_sorted(TupleTableSlot *change, void *arg)
 			break;
 		case MIRROR_LEAVE:
 		case MIRROR_MAY_LEAVE:
+		case MIRROR_UNSELECTED:
 			if (!TTS_EMPTY(self->leaving) && step == MIRROR_MAY_LEAVE)
 				break;
 			row_store(self->leaving, change, change->tts_tupleDescriptor->natts);

@@ -30,9 +30,10 @@ typedef enum MirrorStep
 {
 	MIRROR_VISIT, /* nothing; but the key is in the target, and a truncate or a check bears on it */
 	MIRROR_LEAVE, /* the row that held the key has gone */
-	MIRROR_MAY_LEAVE, /* a row has gone, which may or may not have held the key */
-	MIRROR_REJECTED,  /* a row has come, and an expectation removed it */
-	MIRROR_EVENT	  /* a row has come, and stands for an upsert or a delete */
+	MIRROR_MAY_LEAVE,  /* a row has gone, which may or may not have held the key */
+	MIRROR_UNSELECTED, /* a message for the key has given no row */
+	MIRROR_REJECTED,   /* a row has come, and an expectation removed it */
+	MIRROR_EVENT	   /* a row has come, and stands for an upsert or a delete */
 } MirrorStep;
 
 /* What is being read. */

@@ -4,9 +4,9 @@
  * A flow that takes events stores as its terms the sequence's expressions, its test for a delete
  * and its test for a truncate.  One that takes snapshots stores the query for their version.
  *
- * Without sequence_by, the sequence is the time of the stream's change, which the query need not
- * select.  It follows the query's own columns as TIME_COLUMN, and so stays with a row in
- * quarantine.
+ * Without sequence_by, the sequence is the time of a table's change or the position of a message,
+ * which the query need not select.  It follows the query's own columns, as TIME_COLUMN or among
+ * those of effect.h, and so stays with a row in quarantine.
  */
 #include "postgres.h"
 
@@ -27,7 +27,45 @@
 #include "util/walk.h"
 #include "write/terms.h"
 
-#define TIME_COLUMN "_stream_time"
+static const struct
+{
+	const char *name;
+	Oid type;
+} effect_fields[EFFECT_FIELDS] = {{POSITION_COLUMN, INT8OID},
+								  {SEQ_COLUMN, INT8OID},
+								  {EFFECT_COLUMN, INT4OID},
+								  {UNCHANGED_OUTPUTS_COLUMN, TEXTARRAYOID},
+								  {OTHER_KEY_COLUMN, TEXTARRAYOID}};
+
+static bool
+is_effect_field(const char *name)
+{
+	for (int i = 0; i < EFFECT_FIELDS; i++)
+	{
+		if (strcmp(name, effect_fields[i].name) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* The rows that events are made from, given the result of a query that reads messages. */
+TupleDesc
+options_message_desc(TupleDesc result)
+{
+	TupleDesc desc = columns_extend(result, EFFECT_FIELDS);
+
+	for (int i = 0; i < EFFECT_FIELDS; i++)
+	{
+		if (column_index(result, effect_fields[i].name) >= 0)
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("column \"%s\" of the source has a name that its messages need",
+						   effect_fields[i].name),
+					errhint("Rename it in a query."));
+		TupleDescInitEntry(desc, (AttrNumber) (result->natts + i + 1), effect_fields[i].name,
+						   effect_fields[i].type, -1, 0);
+	}
+	return desc;
+}
 
 static TupleDesc
 with_time(TupleDesc source)
@@ -38,7 +76,14 @@ with_time(TupleDesc source)
 	return columns_merge(source, time);
 }
 
-/* The rows that a flow's events are made from, given the result of its query. */
+/* The source with each column that a stream's own order may be in, for terms to read. */
+static TupleDesc
+with_orders(TupleDesc source)
+{
+	return columns_merge(with_time(source), options_message_desc(CreateTemplateTupleDesc(0)));
+}
+
+/* The rows that events are made from, given the result of a query that reads no messages. */
 TupleDesc
 options_source_desc(const Flow *flow, TupleDesc result)
 {
@@ -63,21 +108,23 @@ parse_test(const char *text, TupleDesc source, const char *alias)
 }
 
 static List *
-parse_sequence(const Flow *flow, TupleDesc source, const char *alias)
+parse_sequence(const Flow *flow, TupleDesc source, const char *alias, const char *order_column)
 {
 	if (flow->sequence_by != NULL)
 		return terms_parse(flow->sequence_by, source, alias);
-	if (column_index(source, TIME_COLUMN) >= 0)
+	if (column_index(source, order_column) >= 0)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
-				errmsg("column \"%s\" of the source has a name that its order needs", TIME_COLUMN),
+				errmsg("column \"%s\" of the source has a name that its order needs", order_column),
 				errhint("Rename it in a query, or give sequence_by."));
-	return list_make1(column_var(with_time(source), source->natts));
+	source = with_orders(source);
+	return list_make1(column_var(source, column_index(source, order_column)));
 }
 
+/* Without sequence_by, the sequence is the named one of the columns that follow the source's. */
 EventTerms
-options_parse_terms(const Flow *flow, TupleDesc source, const char *alias)
+options_parse_terms(const Flow *flow, TupleDesc source, const char *alias, const char *order_column)
 {
-	List *sequence = parse_sequence(flow, source, alias);
+	List *sequence = parse_sequence(flow, source, alias, order_column);
 	Node *is_delete = parse_test(flow->apply_as_deletes, source, alias);
 
 	/* "(a, b)" means the same as "a, b". */
@@ -94,13 +141,13 @@ options_terms_to_query(EventTerms terms, TupleDesc source)
 {
 	return terms_to_query(
 		list_concat_copy(terms.sequence, list_make2(terms.is_delete, terms.is_truncate)),
-		with_time(source));
+		with_orders(source));
 }
 
 EventTerms
 options_bind_terms(const Query *stored, TupleDesc source)
 {
-	List *terms = terms_bind(stored, with_time(source), InvalidOid);
+	List *terms = terms_bind(stored, with_orders(source), InvalidOid);
 	int count = list_length(terms) - 2;
 
 	return (EventTerms){list_copy_head(terms, count), list_nth(terms, count), llast(terms)};
@@ -115,8 +162,8 @@ options_load_terms(const Flow *flow, TupleDesc source)
 static bool
 is_kept(const Flow *flow, const char *name)
 {
-	if (flow->kind == FLOW_APPLY_CHANGES && flow->sequence_by == NULL &&
-		strcmp(name, TIME_COLUMN) == 0)
+	if (flow->kind == FLOW_APPLY_CHANGES &&
+		(is_effect_field(name) || (flow->sequence_by == NULL && strcmp(name, TIME_COLUMN) == 0)))
 		return false;
 	return flow->column_list != NIL ? strings_contain(flow->column_list, name) :
 									  !strings_contain(flow->except_column_list, name);
@@ -147,7 +194,7 @@ options_sequence_reads(List *sequence, TupleDesc source)
 {
 	List *names = NIL;
 
-	source = with_time(source);
+	source = with_orders(source);
 	foreach_node(Var, var, pull_var_clause((Node *) sequence, 0))
 		names = strings_add(names, NameStr(TupleDescAttr(source, var->varattno - 1)->attname));
 	return names;
@@ -160,7 +207,7 @@ options_kept_sequence(const Dataset *dataset, const Flow *flow, TupleDesc source
 	TupleDesc table = relation_columns(dataset->relid);
 	List *names = NIL;
 
-	source = with_time(source);
+	source = with_orders(source);
 	foreach_ptr(Var, var, sequence)
 	{
 		char *name =
@@ -217,6 +264,29 @@ options_row_terms(const Layout *layout, const Flow *flow, TupleDesc source, bool
 		kept, row, with_values && !flow->ignore_null_updates ? layout->dataset->relid : InvalidOid);
 }
 
+/* Might a key of the source fail to fit the target? */
+bool
+options_casts_keys(const Layout *layout, TupleDesc source)
+{
+	foreach_ptr(char, name, layout->dataset->keys)
+	{
+		Form_pg_attribute from = TupleDescAttr(source, column_index(source, name));
+		Form_pg_attribute to = TupleDescAttr(layout->desc, foreach_current_index(name));
+
+		if (from->atttypid != to->atttypid ||
+			(to->atttypmod >= 0 && from->atttypmod != to->atttypmod))
+			return true;
+	}
+	return false;
+}
+
+/* How many of the columns of a flow's rows are not those of effect.h. */
+int
+options_shown_width(TupleDesc source)
+{
+	return source->natts - (column_index(source, EFFECT_COLUMN) >= 0 ? EFFECT_FIELDS : 0);
+}
+
 /* The row starts with the key, and was made from the source's. */
 void
 options_require_key(const Layout *layout, TupleTableSlot *row, TupleTableSlot *source)
@@ -239,7 +309,7 @@ options_require_key(const Layout *layout, TupleTableSlot *row, TupleTableSlot *s
 		errmsg("row for %s has a null key \"%s\"", layout->dataset->name,
 			   (char *) list_nth(layout->dataset->keys, (int) (null - row->tts_isnull))),
 		errdetail("Failing row contains %s.",
-				  row_describe(source, source->tts_tupleDescriptor->natts)),
+				  row_describe(source, options_shown_width(source->tts_tupleDescriptor))),
 		is_truncate ?
 			errhint(
 				"To follow truncates, add apply_as_truncates => $$_change_type = 'truncate'$$.") :

@@ -7,7 +7,10 @@
 #include "nodes/parsenodes.h"
 
 #include "catalog/flow.h"
+#include "cdc/effect.h"
 #include "cdc/layout.h"
+
+#define TIME_COLUMN "_stream_time"
 
 /* Expressions over a row of the flow's query. */
 typedef struct EventTerms
@@ -18,7 +21,9 @@ typedef struct EventTerms
 } EventTerms;
 
 extern TupleDesc options_source_desc(const Flow *flow, TupleDesc result);
-extern EventTerms options_parse_terms(const Flow *flow, TupleDesc source, const char *alias);
+extern TupleDesc options_message_desc(TupleDesc result);
+extern EventTerms options_parse_terms(const Flow *flow, TupleDesc source, const char *alias,
+									  const char *order_column);
 extern Query *options_terms_to_query(EventTerms terms, TupleDesc source);
 extern EventTerms options_bind_terms(const Query *stored, TupleDesc source);
 extern EventTerms options_load_terms(const Flow *flow, TupleDesc source);
@@ -32,6 +37,8 @@ extern bool options_is_our_column(const char *name);
 
 extern List *options_row_terms(const Layout *layout, const Flow *flow, TupleDesc source,
 							   bool with_values);
+extern bool options_casts_keys(const Layout *layout, TupleDesc source);
+extern int options_shown_width(TupleDesc source);
 extern void options_require_key(const Layout *layout, TupleTableSlot *row, TupleTableSlot *source);
 
 #endif

@@ -2,8 +2,8 @@
  * How the options of apply_changes bear on the deletes, truncates and order of its streams.
  *
  * A stream's deletes and truncates apply unless the flow's condition for them is plainly false.  A
- * condition for deletes that reads _change_type is also asked about each deleted row, which stays
- * as an update if it says no.  Any other condition only adds deletes of its own.
+ * condition for deletes that reads _change_type, _deleted or _op is also asked about each deleted
+ * row, which stays as an update if it says no.  Any other condition only adds deletes of its own.
  *
  * All of this follows from the stored query and terms.
  */
@@ -13,8 +13,10 @@
 
 #include "catalog/definition.h"
 #include "cdc/reading.h"
-#include "source/trace.h"
+#include "source/departures.h"
+#include "source/identity.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 #include "util/role.h"
 #include "util/walk.h"
@@ -119,6 +121,81 @@ reading_rules(const Flow *flow, const Query *query, EventTerms terms)
 }
 
 static bool
+reads_message_kind(List *messages, Node *condition)
+{
+	foreach_node(Var, var, pull_var_clause(condition, 0))
+	{
+		foreach_ptr(MessageStream, stream, messages)
+		{
+			foreach_ptr(Trace, trace, stream->traces)
+			{
+				if (bms_overlap(trace_columns(trace, list_nth(trace->outputs, var->varattno - 1)),
+								stream->kinds))
+					return true;
+			}
+		}
+	}
+	return false;
+}
+
+static MessageOrder
+order_of_sequence(List *messages, TupleDesc result, List *sequence)
+{
+	const Var *var = linitial(sequence);
+
+	if (list_length(sequence) > 1 || !IsA(var, Var))
+		return ORDER_OTHER;
+	if (var->varattno <= result->natts)
+		return messages_order_of_output(messages, var->varattno - 1);
+	if (strings_contain(options_sequence_reads(sequence, result), POSITION_COLUMN))
+	{
+		foreach_ptr(MessageStream, stream, messages)
+		{
+			if (messages_own_order(stream) == ORDER_POSITION)
+				return ORDER_POSITION;
+		}
+	}
+	return ORDER_SEQ;
+}
+
+/* The query has these MessageStreams and this result, to which the terms are bound. */
+MessageRules
+reading_message_rules(const Flow *flow, List *messages, TupleDesc result, EventTerms terms)
+{
+	MessageRules rules = {0};
+
+	if (messages == NIL)
+		return rules;
+	rules.follows_deletes = !is_turned_off(flow->apply_as_deletes, terms.is_delete);
+	rules.tests_deletes = !rules.follows_deletes || reads_message_kind(messages, terms.is_delete);
+	rules.follows_truncates = !is_turned_off(flow->apply_as_truncates, terms.is_truncate);
+	rules.order = order_of_sequence(messages, result, terms.sequence);
+	return rules;
+}
+
+/*
+ * Refuse keys by which the row of a message could not be found.  A plain topic that is read as
+ * events may never have a delete, and is refused only when it does.
+ */
+void
+reading_refuse_unknown_keys(const Flow *flow, List *messages, TupleDesc result, MessageRules rules,
+							List *keys, const char *target)
+{
+	Bitmapset *outputs = NULL;
+
+	foreach_ptr(char, name, keys)
+		outputs = bms_add_member(outputs, column_index(result, name));
+	foreach_ptr(MessageStream, stream, messages)
+	{
+		int unknown = identity_find_unknown_key(stream, outputs);
+
+		if (unknown >= 0 && rules.follows_deletes && messages_have_deletes(stream) &&
+			(flow->sequence_by == NULL || stream->call->message.is_debezium))
+			departures_refuse_key(NameStr(TupleDescAttr(result, unknown)->attname), target);
+	}
+}
+
+static bool
 is_added_name(const char *name)
 {
 	for (int i = 0; i < CHANGE_COLUMNS; i++)
@@ -163,18 +240,37 @@ output_named(const Query *query, const char *name)
 	return NULL;
 }
 
+static List *
+leave_out_message_columns(const Query *query, List *except_column_list, List *spared)
+{
+	List *messages = messages_of_query(query);
+
+	except_column_list = list_copy(except_column_list);
+	foreach_node(TargetEntry, target, query_outputs(query))
+	{
+		if (messages_add_output(messages, target) && !strings_contain(spared, target->resname))
+			except_column_list = strings_add(except_column_list, target->resname);
+	}
+	return except_column_list;
+}
+
 /*
  * For a flow that takes its order from its streams: return except_column_list with the columns that
  * they add, unless there is a column_list.  A table's own columns of those names get them back in
  * the query.  Calling this again changes nothing.
+ *
+ * Of the columns that read_kafka adds, the spared ones stay.  Those are the keys, and any that the
+ * target has from when it had a sequence_by, since it would take a reset to drop them.
  */
 List *
-reading_leave_out_added(Query *query, List *column_list, List *except_column_list)
+reading_leave_out_added(Query *query, List *column_list, List *except_column_list, List *spared)
 {
 	List *traces = trace_changes(query);
 
-	if (traces == NIL || column_list != NIL)
+	if (column_list != NIL)
 		return except_column_list;
+	if (traces == NIL)
+		return leave_out_message_columns(query, except_column_list, spared);
 	foreach_node(TargetEntry, target, query_outputs(query))
 	{
 		char *name = name_before_clash(linitial(traces), target);
@@ -203,7 +299,7 @@ reading_added_columns(const Flow *flow)
 	if (flow->kind != FLOW_APPLY_CHANGES || flow->sequence_by != NULL || flow->definition == NULL ||
 		!OidIsValid(internal_relation(flow->definition)))
 		return NIL;
-	return reading_leave_out_added(definition_load(flow->definition), NIL, NIL);
+	return reading_leave_out_added(definition_load(flow->definition), NIL, NIL, NIL);
 }
 
 /* To a mirror, a column of its table is data, even if it has a name that a stream might add. */

@@ -6,6 +6,7 @@
 
 #include "cdc/mirror.h"
 #include "cdc/options.h"
+#include "source/messages.h"
 
 typedef struct ReadingRules
 {
@@ -15,8 +16,22 @@ typedef struct ReadingRules
 	List *parts; /* a SequencePart for each part of the sequence */
 } ReadingRules;
 
+/* The same for streams of messages. */
+typedef struct MessageRules
+{
+	bool follows_deletes;
+	bool tests_deletes;
+	bool follows_truncates;
+	MessageOrder order; /* that the sequence is */
+} MessageRules;
+
 extern ReadingRules reading_rules(const Flow *flow, const Query *query, EventTerms terms);
-extern List *reading_leave_out_added(Query *query, List *column_list, List *except_column_list);
+extern MessageRules reading_message_rules(const Flow *flow, List *messages, TupleDesc result,
+										  EventTerms terms);
+extern void reading_refuse_unknown_keys(const Flow *flow, List *messages, TupleDesc result,
+										MessageRules rules, List *keys, const char *target);
+extern List *reading_leave_out_added(Query *query, List *column_list, List *except_column_list,
+									 List *spared);
 extern List *reading_added_columns(const Flow *flow);
 extern bool reading_tells_origin(List *flows, const char *name);
 extern bool reading_is_plain_mirror(const Flow *flow);

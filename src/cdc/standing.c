@@ -1,7 +1,8 @@
 /*
  * Looking up how keys stand in a target of apply_changes, with or without history.
  *
- * A scan sees the target as it was when the scan began, and takes keys in ascending order.
+ * A scan sees the target as it was when the scan began, and takes keys in ascending order, unless
+ * it was begun with a count of 0.
  */
 #include "postgres.h"
 
@@ -37,21 +38,35 @@ standing_begin(const Layout *layout, int64 key_count, bool needs_last_event)
 	return scan;
 }
 
+/* The timeline shows the key's last event and version, of all or of those before a moment. */
 static Standing
-standing_in_history(Timeline *timeline, TupleTableSlot *key)
+standing_in_history(const Timeline *timeline, const Datum *before)
 {
 	const Layout *layout = timeline->layout;
+	const TupleTableSlot *version = timeline->version;
 	Standing standing = {0};
 
-	timeline_find_last_onward(timeline, key);
-	standing.is_present =
-		timeline->version != NULL && timeline->version->tts_isnull[layout->width + 1];
+	if (version != NULL)
+		standing.is_present =
+			version->tts_isnull[layout->width + 1] ||
+			(before != NULL &&
+			 layout_compare_moments(layout, event_sequence(layout, version) + 1, before) >= 0);
 	if (timeline->event != NULL)
 	{
 		standing.is_purged = kind_is_purged(event_kind(layout, timeline->event));
 		standing.sequence = event_sequence(layout, timeline->event);
+		if (standing.is_present && kind_is_upsert(event_kind(layout, timeline->event)))
+			standing.row = timeline->event;
 	}
 	return standing;
+}
+
+/* How a key of a history stood just before a moment.  Otherwise like the next. */
+Standing
+standing_before(StandingScan *scan, TupleTableSlot *key, Datum moment)
+{
+	timeline_find_last(scan->timeline, key, &moment);
+	return standing_in_history(scan->timeline, &moment);
 }
 
 /* The result lasts until the next call.  Call in a short-lived memory context. */
@@ -62,14 +77,18 @@ standing_of_key(StandingScan *scan, TupleTableSlot *key)
 	List *entries = NIL;
 
 	if (scan->timeline != NULL)
-		return standing_in_history(scan->timeline, key);
+	{
+		timeline_find_last_onward(scan->timeline, key);
+		return standing_in_history(scan->timeline, NULL);
+	}
 	if (scan->finder != NULL)
 	{
 		finder_seek_onward(scan->finder, key);
 		standing.is_present = finder_next_of_key(scan->finder, key);
+		standing.row = standing.is_present ? scan->finder->row : NULL;
 	}
 	if (scan->entries != NULL)
-		entries = entries_read(scan->entries, key, standing.is_present ? scan->finder->row : NULL);
+		entries = entries_read(scan->entries, key, standing.row);
 	if (entries != NIL)
 	{
 		const Entry *last = llast(entries);

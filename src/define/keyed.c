@@ -20,17 +20,17 @@
 #include "define/columns.h"
 #include "define/keyed.h"
 #include "source/departures.h"
-#include "source/kafka/call.h"
-#include "source/stream.h"
+#include "source/identity.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
 #include "util/relation.h"
+#include "util/role.h"
 #include "util/walk.h"
 #include "write/terms.h"
 
 static void
-draft_columns(KeyedDraft *draft, const Request *request, Flow *flow)
+draft_columns(KeyedDraft *draft, const Request *request, const Dataset *dataset, Flow *flow)
 {
 	TupleDesc source;
 	TupleDesc kept;
@@ -42,7 +42,8 @@ draft_columns(KeyedDraft *draft, const Request *request, Flow *flow)
 	}
 	if (draft->takes_events && flow->sequence_by == NULL)
 		flow->except_column_list =
-			reading_leave_out_added(request->query, flow->column_list, flow->except_column_list);
+			reading_leave_out_added(request->query, flow->column_list, flow->except_column_list,
+									list_concat_copy(request->keys, dataset->value_columns));
 	source = query_result_desc(request->query);
 	flow->column_list = columns_resolve(flow->column_list, source, "column_list");
 	flow->except_column_list =
@@ -66,44 +67,127 @@ draft_columns(KeyedDraft *draft, const Request *request, Flow *flow)
 	}
 }
 
-/* A query that filters may have left the deletes out on purpose. */
-static void
-warn_of_deletes(Query *query)
+/* What the sequence of a stored flow is, if that reads messages. */
+static MessageOrder
+stored_order(const Flow *flow)
 {
-	foreach_node(Query, level, query_levels(query))
+	const Query *query;
+	TupleDesc result;
+
+	if (flow->kind != FLOW_APPLY_CHANGES || flow->terms == NULL ||
+		!OidIsValid(internal_relation(flow->definition)) ||
+		!OidIsValid(internal_relation(flow->terms)))
+		return ORDER_OTHER;
+	query = definition_load(flow->definition);
+	result = query_result_desc(query);
+	return reading_message_rules(flow, messages_of_query(query), result,
+								 options_load_terms(flow, result))
+		.order;
+}
+
+/* Are the query's streams all of CHANGES, or all of messages with their order and their deletes? */
+static bool
+knows_order(Query *query)
+{
+	List *streams = stream_find(query, NULL);
+	List *messages = messages_find(query, streams);
+
+	foreach_ptr(Stream, stream, streams)
 	{
-		if (level->jointree->quals != NULL)
-			return;
-	}
-	foreach_ptr(KafkaCall, call, stream_kafka_calls(stream_find(query, NULL)))
-	{
-		if (!call->message.is_debezium)
+		const MessageStream *found = messages_of_stream(messages, stream);
+
+		if (messages == NIL && stream->mode == STREAM_CHANGES)
 			continue;
-		ereport(WARNING, errcode(ERRCODE_WARNING),
-				errmsg("the source's deletes will be applied as updates"),
-				errhint("Add apply_as_deletes => $$_deleted$$, or 'false' if that is meant."));
-		return;
+		if (found == NULL || !messages_have_deletes(found) ||
+			(messages_own_order(found) != ORDER_SEQ && messages_own_order(found) != ORDER_POSITION))
+			return false;
+	}
+	return true;
+}
+
+/* Does a condition over the old result read a column of read_kafka that the new one lacks? */
+static bool
+reads_dropped_column(Node *condition, TupleDesc old_result, TupleDesc result)
+{
+	bool reads_dropped = false;
+
+	foreach_ptr(char, name, options_sequence_reads(list_make1(condition), old_result))
+	{
+		if (!message_has_column(name))
+			return false;
+		reads_dropped |= column_index(result, name) < 0;
+	}
+	return reads_dropped;
+}
+
+/*
+ * A flow that goes over to its stream's order need no longer select the columns that the stream
+ * adds.  The options that it had for them go, since the stream now says the same.
+ */
+static void
+forget_stream_options(const Request *request, Flow *flow)
+{
+	TupleDesc old_result = query_result_desc(definition_load(flow->definition));
+	TupleDesc result = query_result_desc(request->query);
+	EventTerms terms = options_load_terms(flow, old_result);
+
+	if (reads_dropped_column(terms.is_delete, old_result, result))
+		flow->apply_as_deletes = NULL;
+	if (reads_dropped_column(terms.is_truncate, old_result, result))
+		flow->apply_as_truncates = NULL;
+	foreach_ptr(char, name, column_names(old_result))
+	{
+		if (message_has_column(name) && column_index(result, name) < 0)
+			flow->except_column_list = strings_remove(flow->except_column_list, name);
 	}
 }
 
-/* A repeated call keeps the sequence that it leaves out, and an empty one stands for the stream's.
+/*
+ * An empty sequence stands for the stream's.  A repeated call keeps one that it leaves out, unless
+ * that only said where a message is in its stream.
  */
 static void
-draft_sequence(const Request *request, const Dataset *dataset, Flow *flow)
+draft_sequence(const KeyedDraft *draft, const Request *request, const Dataset *dataset, Flow *flow)
 {
+	bool had_position = flow->sequence_by != NULL && draft->old_order != ORDER_OTHER;
+
 	if (request->sequence_by != NULL || request->sets_tests)
 		flow->sequence_by = string_equal(request->sequence_by, "") ? NULL : request->sequence_by;
+	else if (had_position && knows_order(request->query))
+		flow->sequence_by = NULL;
 	if (flow->sequence_by != NULL)
 		return;
-	foreach_ptr(Stream, stream, stream_find(request->query, NULL))
+	if (!knows_order(request->query))
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("cannot tell the order of the events for %s", dataset->name),
+				errdetail("Only CHANGES and the messages of Kafka know their own order."),
+				errhint("Give sequence_by, or SEQUENCE BY in a script. To mirror a table, read "
+						"CHANGES(table)."));
+	if (had_position)
+		forget_stream_options(request, flow);
+}
+
+/*
+ * The column that has the stream's own order.  The offsets that a target has stored cannot be
+ * compared with Debezium's positions, so such a target goes on by _seq.
+ */
+static const char *
+order_column(const KeyedDraft *draft, const Dataset *dataset, List *messages)
+{
+	bool has_positions = false;
+
+	if (messages == NIL)
+		return TIME_COLUMN;
+	foreach_ptr(MessageStream, stream, messages)
 	{
-		if (!stream_knows_order(stream))
-			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-					errmsg("cannot tell the order of the events for %s", dataset->name),
-					errdetail("Only CHANGES knows its own order."),
-					errhint("Give sequence_by, or SEQUENCE BY in a script. To mirror a table, read "
-							"CHANGES(table)."));
+		if (stream->columns[ADDED_SEQ] < 0)
+			return POSITION_COLUMN;
+		has_positions |= messages_own_order(stream) == ORDER_POSITION;
 	}
+	if (has_positions && dataset->last_refresh != 0 &&
+		(draft->old_order == ORDER_OFFSET || draft->old_order == ORDER_SEQ))
+		return SEQ_COLUMN;
+	return POSITION_COLUMN;
 }
 
 static void
@@ -111,6 +195,9 @@ draft_events(KeyedDraft *draft, const Request *request, const Dataset *dataset, 
 {
 	TupleDesc source = query_result_desc(request->query);
 	const Stream *first_stream = linitial(stream_find(request->query, NULL));
+	List *messages = messages_of_query(request->query);
+	Bitmapset *keys = NULL;
+	MessageRules rules;
 	EventTerms terms;
 
 	if (request->apply_as_deletes != NULL || request->sets_tests)
@@ -120,13 +207,27 @@ draft_events(KeyedDraft *draft, const Request *request, const Dataset *dataset, 
 	if (request->ignore_null_updates != CHOICE_UNSET)
 		flow->ignore_null_updates = request->ignore_null_updates == CHOICE_TRUE;
 	terms = options_parse_terms(
-		flow, source, stream_is_call(first_stream) ? "source" : get_rel_name(first_stream->relid));
+		flow, source, stream_is_call(first_stream) ? "source" : get_rel_name(first_stream->relid),
+		order_column(draft, dataset, messages));
 	draft->sequence = terms.sequence;
 	draft->terms = options_terms_to_query(terms, source);
 	if (reading_rules(flow, request->query, terms).follows_deletes)
 		departures_refuse_unknown(request->query, draft->keys, dataset->name);
-	if (flow->apply_as_deletes == NULL)
-		warn_of_deletes(request->query);
+	if (messages == NIL)
+		return;
+
+	/* This refuses the names that a refresh will need. */
+	(void) options_message_desc(source);
+	rules = reading_message_rules(flow, messages, source, terms);
+	reading_refuse_unknown_keys(flow, messages, source, rules, draft->keys, dataset->name);
+	draft->order = rules.order;
+	foreach_ptr(char, key, draft->keys)
+		keys = bms_add_member(keys, column_index(source, key));
+	foreach_ptr(MessageStream, stream, messages)
+	{
+		if (rules.follows_deletes)
+			identity_refuse_bare_key(stream, keys, dataset->name);
+	}
 }
 
 static void
@@ -183,9 +284,10 @@ keyed_draft(const Request *request, const Dataset *dataset, Flow *flow, List *ot
 	flow->except_column_list = list_copy(flow->except_column_list);
 	foreach_ptr(char, name, reading_added_columns(&old))
 		flow->except_column_list = strings_remove(flow->except_column_list, name);
+	draft->old_order = stored_order(&old);
 	if (draft->takes_events)
-		draft_sequence(request, dataset, flow);
-	draft_columns(draft, request, flow);
+		draft_sequence(draft, request, dataset, flow);
+	draft_columns(draft, request, dataset, flow);
 	if (draft->takes_events)
 		draft_events(draft, request, dataset, flow);
 	else
@@ -248,12 +350,23 @@ keyed_describe_misfit(const KeyedDraft *draft, const Dataset *dataset)
 	return NULL;
 }
 
+/* Can the draft's sequence be compared with those that the old flow has stored? */
+static bool
+keeps_order(const KeyedDraft *draft, const Flow *old_flow, TupleDesc source)
+{
+	/* A message's _seq is above every _offset that its key has had. */
+	if (draft->order != ORDER_OTHER && draft->old_order != ORDER_OTHER)
+		return draft->order == draft->old_order ||
+			   (draft->order == ORDER_SEQ && draft->old_order == ORDER_OFFSET);
+	return equal(options_load_terms(old_flow, source).sequence,
+				 options_bind_terms(draft->terms, source).sequence);
+}
+
 /* Anything that would make what is stored useless, as a phrase; or NULL. */
 char *
 keyed_describe_loss(const KeyedDraft *draft, const Dataset *dataset, const Flow *old_flow,
 					const Query *query)
 {
-	TupleDesc source = query_result_desc(query);
 	char *misfit;
 
 	if (ledger_is_started(dataset) && ledger_takes_events(dataset) != draft->takes_events)
@@ -269,8 +382,7 @@ keyed_describe_loss(const KeyedDraft *draft, const Dataset *dataset, const Flow 
 			return psprintf("drop column \"%s\"", name);
 	}
 	if (draft->takes_events && old_flow != NULL && dataset->last_refresh != 0 &&
-		!equal(options_load_terms(old_flow, source).sequence,
-			   options_bind_terms(draft->terms, source).sequence))
+		!keeps_order(draft, old_flow, query_result_desc(query)))
 		return "change what its events are ordered by";
 	return NULL;
 }

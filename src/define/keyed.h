@@ -6,6 +6,7 @@
 
 #include "define/declared.h"
 #include "define/define.h"
+#include "source/messages.h"
 
 /* What a request wants of its target. */
 typedef struct KeyedDraft
@@ -15,6 +16,10 @@ typedef struct KeyedDraft
 	bool takes_events; /* rather than snapshots */
 	List *sequence;	   /* its expressions */
 	Query *terms;	   /* to store with the flow; may be NULL */
+
+	/* What the sequence of a flow that reads messages is, and what it was. */
+	MessageOrder order;
+	MessageOrder old_order;
 } KeyedDraft;
 
 extern KeyedDraft *keyed_draft(const Request *request, const Dataset *dataset, Flow *flow,

@@ -29,7 +29,7 @@
 #include "source/files/call.h"
 #include "source/files/volume.h"
 #include "source/kafka/call.h"
-#include "source/stream.h"
+#include "source/messages.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/relation.h"
@@ -126,6 +126,26 @@ sign_query(Query *query)
 					fingerprint->details);
 }
 
+/* A flow needs some of the columns that read_kafka adds, even if its query does not read them. */
+static void
+plan_messages(FlowPlan *plan)
+{
+	plan->messages = messages_find(plan->query, plan->streams);
+	foreach_ptr(MessageStream, stream, plan->messages)
+	{
+		const Bitmapset *wanted = messages_wanted(stream, plan->flow->kind == FLOW_APPLY_CHANGES);
+
+		if (OidIsValid(stream->relid))
+			plan->demands = demand_add(plan->demands, stream->relid, NEED_INSERTS, wanted);
+		else
+		{
+			KafkaCall *call = list_nth(plan->kafka_streams, stream->number);
+
+			call->wanted = bms_add_members(call->wanted, wanted);
+		}
+	}
+}
+
 static FlowPlan *
 plan_flow(const Dataset *dataset, Flow *flow)
 {
@@ -163,6 +183,7 @@ plan_flow(const Dataset *dataset, Flow *flow)
 		plan->file_streams = stream_file_calls(plan->streams);
 		plan->kafka_streams = stream_kafka_calls(plan->streams);
 		plan->demands = stream_demands(plan->streams, dataset->owner);
+		plan_messages(plan);
 	}
 	foreach_ptr(KafkaCall, call, plan->kafka_streams)
 		(void) kafka_server_get(call->server, dataset->owner);

@@ -17,6 +17,7 @@ typedef struct FlowPlan
 	List *files;		 /* all its FileCalls */
 	List *file_streams;	 /* those of its streams */
 	List *kafka_streams; /* its KafkaCalls */
+	List *messages;		 /* its MessageStreams */
 	ViewPlan *view;		 /* for a materialized view's flow */
 	ViewPlan *watch;	 /* for a route, or a feed's stores: what its query rests on */
 	bool awaits_capture; /* one of its demands is pending */

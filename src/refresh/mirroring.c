@@ -166,7 +166,7 @@ put_arrival(TupleTableSlot *result, void *arg)
 		is_of_kind(type, CHANGE_DELETE) && applier_is_delete(self->applier, row))
 		return;
 	self->mirroring->tally->rows_in += self->counts_rows;
-	applier_put_arrival(self->applier, row, place_of(result));
+	(void) applier_put_arrival(self->applier, row, place_of(result));
 }
 
 static void
@@ -177,7 +177,8 @@ put_departure(TupleTableSlot *result, bool is_certain, void *arg)
 
 	self->mirroring->tally->rows_in +=
 		is_certain && is_of_kind(change_field(result, CHANGE_TYPE, &is_null), CHANGE_DELETE);
-	applier_put_departure(self->applier, source_row(self, result), place_of(result), is_certain);
+	applier_put_departure(self->applier, source_row(self, result), place_of(result),
+						  is_certain ? MIRROR_LEAVE : MIRROR_MAY_LEAVE);
 }
 
 /* Nothing tells which of the target's rows came from which table. */

@@ -176,8 +176,9 @@ flow_request(Script *script, const ScriptItem *item, const ScriptFlow *flow, con
 	request->query_text = render_flow(script, flow);
 	request->query = syntax_analyze(request->query_text, define_find_previous(request));
 	if (flow->applies_changes && request->sequence_by == NULL)
-		request->except_column_list = reading_leave_out_added(request->query, request->column_list,
-															  request->except_column_list);
+		request->except_column_list = reading_leave_out_added(
+			request->query, request->column_list, request->except_column_list,
+			list_concat_copy(request->keys, old ? old->value_columns : NIL));
 	return request;
 }
 

@@ -123,6 +123,16 @@ reads_only_streams(const Query *query)
 	return others == 0 && trace_is_repeatable((Node *) copy);
 }
 
+void
+departures_refuse_key(const char *key, const char *target)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg("cannot follow deletes into %s by key \"%s\"", target, key),
+			errdetail("The key that a deleted row had cannot be computed from that row alone."),
+			errhint("Compute the keys from the stream's columns with immutable functions, or use "
+					"a materialized view. To keep deleted rows, add apply_as_deletes => 'false'."));
+}
+
 /* Refuse keys by which a row that leaves could not be found.  The target's name is for the error.
  */
 void
@@ -133,12 +143,7 @@ departures_refuse_unknown(const Query *query, List *keys, const char *target)
 	if (key == NULL && !reads_only_streams(query))
 		key = find_unknown_key(query, keys);
 	if (key != NULL)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-			errmsg("cannot follow deletes into %s by key \"%s\"", target, key),
-			errdetail("The key that a deleted row had cannot be computed from that row alone."),
-			errhint("Compute the keys from the stream's columns with immutable functions, or use "
-					"a materialized view. To keep deleted rows, add apply_as_deletes => 'false'."));
+		departures_refuse_key(key, target);
 }
 
 /* Does the query read one table's changes, with keys that include the columns of a unique index? */

@@ -14,6 +14,7 @@ typedef struct Departures Departures;
  */
 typedef void (*DepartureSink)(TupleTableSlot *row, bool is_certain, void *arg);
 
+extern void departures_refuse_key(const char *key, const char *target);
 extern void departures_refuse_unknown(const Query *query, List *keys, const char *target);
 extern bool departures_have_unique_keys(const Query *query, List *keys);
 extern Departures *departures_begin(const Query *query, List *cursors, List *keys,

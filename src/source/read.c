@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parsetree.h"
+#include "utils/builtins.h"
 
 #include "source/call/arguments.h"
 #include "source/changes.h"
@@ -17,6 +18,7 @@
 #include "source/standin.h"
 #include "source/stream.h"
 #include "util/compat.h"
+#include "util/names.h"
 #include "util/relation.h"
 #include "util/walk.h"
 
@@ -60,6 +62,8 @@ struct Funnel
 	StreamRows *standin;
 	RowByRow *row_by_row; /* or NULL */
 	FileLoader *loader;	  /* if it is for files that are being loaded */
+	RowGate gate;		  /* or NULL */
+	void *gate_arg;
 };
 
 bool
@@ -283,6 +287,8 @@ read_changes(const StandIns *standins, const ChangeFilter *filter, bool whole_ta
 void
 funnel_put(Funnel *self, TupleTableSlot *row, int64 bytes)
 {
+	if (self->gate != NULL && !self->gate(row, self->gate_arg))
+		return;
 	if (self->row_by_row != NULL)
 	{
 		project_row(row, self->row_by_row);
@@ -321,13 +327,9 @@ read_files(Reading *reading, Arrivals *arrivals, RowByRow *row_by_row)
 	arrivals_load(arrivals);
 }
 
-/*
- * Give the sink the query's result for the cursors' new rows, and for the files that have arrived,
- * if it reads any.  The filter may be NULL.  The caller then advances the cursors.
- */
-void
-streams_read(const Query *query, List *cursors, Arrivals *arrivals, const ChangeFilter *filter,
-			 RowSink sink)
+static void
+read_streams(const Query *query, List *cursors, List *left_out, Arrivals *arrivals,
+			 const ChangeFilter *filter, RowSink sink)
 {
 	List *streams = stream_find(copyObjectImpl(query), NULL);
 	Reading reading = {standins_create(query, cursors, sink), can_go_in_parts(query, streams)};
@@ -342,7 +344,13 @@ streams_read(const Query *query, List *cursors, Arrivals *arrivals, const Change
 	read_changes(reading.standins, filter, false);
 	foreach_ptr(StreamRows, standin, reading.standins->all)
 	{
-		if (standin->cursor != NULL && !standin->is_changes)
+		if (standin->cursor == NULL || standin->is_changes)
+			continue;
+
+		/* A stand-in without a cursor gives nothing, even if its stream has yet to start. */
+		if (list_member_oid(left_out, standin->cursor->relid))
+			standin->cursor = NULL;
+		else
 			read_table(&reading, standin, row_by_row);
 	}
 	if (arrivals != NULL)
@@ -357,6 +365,25 @@ streams_read(const Query *query, List *cursors, Arrivals *arrivals, const Change
 	standins_free(reading.standins);
 }
 
+/*
+ * Give the sink the query's result for the cursors' new rows, and for the files that have arrived,
+ * if it reads any.  The filter may be NULL.  The caller then advances the cursors.
+ */
+void
+streams_read(const Query *query, List *cursors, Arrivals *arrivals, const ChangeFilter *filter,
+			 RowSink sink)
+{
+	read_streams(query, cursors, NIL, arrivals, filter, sink);
+}
+
+/* The same, but the caller goes on to read these tables itself, with funnel_put_new_rows(). */
+void
+streams_read_others(const Query *query, List *cursors, List *left_out, Arrivals *arrivals,
+					RowSink sink)
+{
+	read_streams(query, cursors, left_out, arrivals, NULL, sink);
+}
+
 /* Give the sink the query's result for all present rows of the tables whose CHANGES it reads. */
 void
 streams_read_again(const Query *query, List *cursors, RowSink sink)
@@ -368,6 +395,19 @@ streams_read_again(const Query *query, List *cursors, RowSink sink)
 	standins_free(standins);
 }
 
+static Funnel *
+create_funnel(StandIns *standins, StreamRows *standin)
+{
+	Funnel *self = palloc0(sizeof(Funnel));
+
+	self->reading = palloc(sizeof(Reading));
+	*self->reading = (Reading){standins, can_go_in_parts(standins->query, standins->streams)};
+	self->standin = standin;
+	if (is_row_by_row(standins->query, standins->streams))
+		self->row_by_row = prepare_row_by_row(standins);
+	return self;
+}
+
 /*
  * Give the sink the query's result for rows of one of its streams of files or of Kafka, counted
  * from 0.  Its other streams have none.
@@ -375,15 +415,74 @@ streams_read_again(const Query *query, List *cursors, RowSink sink)
 Funnel *
 funnel_open(const Query *query, StreamMode mode, int number, RowSink sink)
 {
-	Funnel *self = palloc0(sizeof(Funnel));
 	StandIns *standins = standins_create(query, NIL, sink);
 
-	self->reading = palloc(sizeof(Reading));
-	*self->reading = (Reading){standins, can_go_in_parts(query, standins->streams)};
-	self->standin = standin_of_call(standins, mode, number);
-	self->row_by_row =
-		is_row_by_row(query, standins->streams) ? prepare_row_by_row(standins) : NULL;
-	return self;
+	return create_funnel(standins, standin_of_call(standins, mode, number));
+}
+
+/* The same for the rows of a table that the query reads with STREAM. */
+Funnel *
+funnel_open_table(const Query *query, List *cursors, Oid relid, RowSink sink)
+{
+	StandIns *standins = standins_create(query, cursors, sink);
+
+	foreach_ptr(StreamRows, standin, standins->all)
+	{
+		if (standin->cursor != NULL && standin->cursor->relid == relid && !standin->is_changes)
+			return create_funnel(standins, standin);
+	}
+	elog(ERROR, "the query does not stream %s", relation_name(relid));
+	return NULL;
+}
+
+void
+funnel_set_gate(Funnel *self, RowGate gate, void *arg)
+{
+	self->gate = gate;
+	self->gate_arg = arg;
+}
+
+static void
+put_table_row(TupleTableSlot *row, void *arg)
+{
+	Funnel *self = arg;
+
+	funnel_put(self, row, row->tts_tupleDescriptor->natts * (int64) sizeof(Datum));
+}
+
+/* As in store_new_row(), a stream that has not started takes the rows that were purged. */
+static void
+put_logged_row(const Change *change, void *arg)
+{
+	Funnel *self = arg;
+
+	if (change->op == (self->standin->cursor->reader->started ? OP_INSERT : OP_PURGE))
+		put_table_row(change->row, self);
+}
+
+/* Put all that is new in the table of funnel_open_table(). */
+void
+funnel_put_new_rows(Funnel *self)
+{
+	const Cursor *cursor = self->standin->cursor;
+	TupleDesc desc = self->standin->desc;
+	List *columns = NIL;
+
+	if (cursor->reader->started || cursor->backlog.counts.purges > 0)
+		cursor_read(cursor, put_logged_row, self);
+	if (cursor->reader->started)
+		return;
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		columns = lappend(columns, column->attisdropped ?
+									   pstrdup("NULL") :
+									   pstrdup(quote_identifier(NameStr(column->attname))));
+	}
+	(void) query_run_sql(
+		psprintf("SELECT %s FROM %s", strings_join(columns, ", "), relation_name(cursor->relid)),
+		NULL, (RowSink){put_table_row, self});
 }
 
 void

@@ -46,13 +46,6 @@ stream_is_call(const Stream *stream)
 	return !OidIsValid(stream->relid);
 }
 
-/* Does it give its rows in an order that apply_changes can take for their sequence? */
-static inline bool
-stream_knows_order(const Stream *stream)
-{
-	return stream->mode == STREAM_CHANGES;
-}
-
 extern List *stream_find(Query *query, ParseState *state);
 extern bool stream_is_in_entry(List *levels, int rtindex);
 extern List *stream_file_calls(List *streams);

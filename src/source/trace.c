@@ -20,18 +20,15 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "source/call/arguments.h"
 #include "source/trace.h"
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/walk.h"
 
-/* The values of varno. */
+/* The values of varno.  An unknown Var's varattno is its place in Trace.unknowns. */
 #define ROW_ENTRY 1
 #define UNKNOWN_ENTRY 2
-
-/* The values of varattno for what is unknown. */
-#define UNKNOWN_VALUE 1
-#define UNKNOWN_FROM_KIND 2 /* it is computed from _change_type */
 
 /* Takes a trace through one level of the query. */
 typedef struct Tracer
@@ -51,20 +48,39 @@ typedef struct KindChange
 static List *trace_level(List *streams, List *levels);
 static Node *flatten(Node *node, Tracer *tracer);
 
-/* A stand-in for a node, which is computed from these Vars of the tracer's level. */
-static Node *
-unknown(Tracer *tracer, Node *node, List *vars)
+/* The stream's columns that these Vars of the tracer's level are computed from. */
+static Bitmapset *
+columns_behind(Tracer *tracer, List *vars)
 {
-	AttrNumber number = UNKNOWN_VALUE;
+	Bitmapset *columns = NULL;
 
 	foreach_node(Var, var, copyObject(vars))
 	{
 		var->varlevelsup = 0;
-		if (trace_reads_kind(tracer->trace, flatten((Node *) var, tracer)))
-			number = UNKNOWN_FROM_KIND;
+		columns =
+			bms_add_members(columns, trace_columns(tracer->trace, flatten((Node *) var, tracer)));
 	}
-	return (Node *) makeVar(UNKNOWN_ENTRY, number, exprType(node), exprTypmod(node),
-							exprCollation(node), 0);
+	return columns;
+}
+
+/* A stand-in for a node, which is computed from these Vars of the tracer's level. */
+static Node *
+unknown(Tracer *tracer, Node *node, List *vars)
+{
+	Bitmapset *columns = columns_behind(tracer, vars);
+	Trace *trace = tracer->trace;
+
+	trace->unknowns = lappend(trace->unknowns, columns);
+	return (Node *) makeVar(UNKNOWN_ENTRY, (AttrNumber) list_length(trace->unknowns),
+							exprType(node), exprTypmod(node), exprCollation(node), 0);
+}
+
+static void
+add_join_columns(Tracer *tracer, List *vars)
+{
+	Bitmapset *columns = columns_behind(tracer, vars);
+
+	tracer->trace->join_columns = bms_add_members(tracer->trace->join_columns, columns);
 }
 
 /* The Vars of its own level that an entry's columns are computed from. */
@@ -98,7 +114,8 @@ flatten_var(Var *var, Tracer *tracer)
 	if (var->varno == tracer->rtindex && tracer->inputs != NIL)
 		return copyObjectImpl(list_nth(tracer->inputs, number - 1));
 
-	if (tracer->level == stream->level && var->varno == stream->marker_index)
+	if (tracer->level == stream->level && var->varno == stream->marker_index &&
+		!stream_is_call(stream))
 		number += tracer->trace->width;
 	else if (var->varno != tracer->rtindex)
 		return unknown(tracer, (Node *) var, lateral_vars(rte));
@@ -148,10 +165,11 @@ trace_from_item(Tracer *tracer, Node *item)
 			(tracer->level != stream->level || rtindex != stream->marker_index))
 			tracer->trace->is_joined = true;
 	}
-	else if (join->jointype == JOIN_LEFT)
-		trace_from_item(tracer, join->larg);
-	else if (join->jointype == JOIN_RIGHT)
-		trace_from_item(tracer, join->rarg);
+	else if (join->jointype == JOIN_LEFT || join->jointype == JOIN_RIGHT)
+	{
+		trace_from_item(tracer, join->jointype == JOIN_LEFT ? join->larg : join->rarg);
+		add_join_columns(tracer, pull_vars_of_level(join->quals, 0));
+	}
 	else
 	{
 		trace_from_item(tracer, join->larg);
@@ -170,6 +188,11 @@ trace_through(Trace *trace, Query *level, int rtindex)
 	foreach_ptr(Node, item, level->jointree->fromlist)
 		trace_from_item(&tracer, item);
 	add_filters(&tracer, level->jointree->quals);
+	foreach_node(RangeTblEntry, rte, level->rtable)
+	{
+		if (rte->lateral && foreach_current_index(rte) + 1 != rtindex)
+			add_join_columns(&tracer, lateral_vars(rte));
+	}
 	trace->is_joined |= level->hasTargetSRFs;
 	trace->outputs = (List *) flatten((Node *) query_output_expressions(level), &tracer);
 }
@@ -217,11 +240,14 @@ trace_level(List *streams, List *levels)
 	{
 		Trace *trace;
 
-		if (stream->level != level || stream->mode != STREAM_CHANGES)
+		if (stream->level != level)
 			continue;
 		trace = palloc0(sizeof(Trace));
 		trace->stream = stream;
-		trace->width = relation_columns(stream->relid)->natts;
+		if (stream_is_call(stream))
+			trace->width = call_desc(rt_fetch(stream->table_index, level->rtable))->natts;
+		else
+			trace->width = relation_columns(stream->relid)->natts;
 		trace_through(trace, level, stream->table_index);
 		return list_make1(trace);
 	}
@@ -239,13 +265,44 @@ trace_level(List *streams, List *levels)
 	return traces;
 }
 
-/* A Trace for each way from a stream of CHANGES to the query's result. */
+/* A Trace for each way from a stream to the query's result. */
 List *
-trace_changes(const Query *query)
+trace_streams(const Query *query)
 {
 	Query *copy = copyObjectImpl(query);
 
 	return trace_level(stream_find(copy, NULL), list_make1(copy));
+}
+
+/* The same for the streams of CHANGES alone. */
+List *
+trace_changes(const Query *query)
+{
+	Query *copy = copyObjectImpl(query);
+	List *streams = NIL;
+
+	foreach_ptr(Stream, stream, stream_find(copy, NULL))
+	{
+		if (stream->mode == STREAM_CHANGES)
+			streams = lappend(streams, stream);
+	}
+	return trace_level(streams, list_make1(copy));
+}
+
+/* The stream's columns that an expression, or a list of them, depends on, counted from 0. */
+Bitmapset *
+trace_columns(const Trace *trace, Node *expression)
+{
+	Bitmapset *columns = NULL;
+
+	foreach_node(Var, var, pull_var_clause(expression, 0))
+	{
+		if (var->varno == UNKNOWN_ENTRY)
+			columns = bms_add_members(columns, list_nth(trace->unknowns, var->varattno - 1));
+		else if (var->varattno > 0)
+			columns = bms_add_member(columns, var->varattno - 1);
+	}
+	return columns;
 }
 
 static bool
@@ -306,13 +363,7 @@ trace_is_known(Node *expression)
 bool
 trace_reads_kind(const Trace *trace, Node *expression)
 {
-	foreach_node(Var, var, pull_var_clause(expression, 0))
-	{
-		if (trace_change_column(trace, (Node *) var) == CHANGE_TYPE ||
-			(var->varno == UNKNOWN_ENTRY && var->varattno == UNKNOWN_FROM_KIND))
-			return true;
-	}
-	return false;
+	return bms_is_member(trace->width + CHANGE_TYPE, trace_columns(trace, expression));
 }
 
 /* The number in the stream's row of the column that an expression is, or 0. */

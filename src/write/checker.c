@@ -9,6 +9,8 @@
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/fmgrprotos.h"
 
 #include "catalog/definition.h"
@@ -26,11 +28,20 @@
 #include "write/checker.h"
 #include "write/terms.h"
 
+/* One of the conditions that a rule joins with AND. */
+typedef struct RulePart
+{
+	Bitmapset *columns; /* of the row, counted from 0 */
+	ExprState *condition;
+} RulePart;
+
 typedef struct Rule
 {
 	Expectation *expectation;
 	List *columns;
+	Expr *expression;
 	ExprState *condition;
+	List *parts; /* NIL until a row has a column that is unknown */
 	bool tests_deletes;
 	bool is_broken; /* by the last row */
 	int64 passed;
@@ -46,6 +57,8 @@ struct Checker
 	Tally *tally;
 	List *rules;
 	ExprContext *context;
+	int shown;			/* how many of a row's columns are for people to see */
+	Bitmapset *unknown; /* the columns that the next row has no value for */
 
 	/* Rows for quarantine, each followed by its reasons and its weight. */
 	Tuplestorestate *set_aside;
@@ -92,6 +105,7 @@ checker_begin(const Dataset *dataset, const char *flow, TupleDesc row, CheckMode
 	checker->dataset = dataset;
 	checker->flow = flow;
 	checker->desc = row;
+	checker->shown = row->natts;
 	checker->mode = mode;
 	checker->tally = tally ? tally : palloc0(sizeof(Tally));
 	if (mode == CHECK_RECOUNT)
@@ -104,6 +118,7 @@ checker_begin(const Dataset *dataset, const char *flow, TupleDesc row, CheckMode
 
 		rule->expectation = expectation;
 		rule->columns = terms_columns(stored);
+		rule->expression = condition;
 		rule->condition = ExecInitQual(list_make1(expression_planner(condition)), NULL);
 		checker->rules = lappend(checker->rules, rule);
 		if (expectation->action == EXPECT_QUARANTINE && checker->set_aside == NULL &&
@@ -131,6 +146,69 @@ checker_set_delete_columns(Checker *checker, List *names)
 		foreach_ptr(char, column, rule->columns)
 			rule->tests_deletes &= strings_contain(names, column);
 	}
+}
+
+/* Keep so many of a row's last columns out of errors and records.  Quarantine still stores them. */
+void
+checker_hide_columns(Checker *checker, int count)
+{
+	checker->shown = checker->desc->natts - count;
+}
+
+/*
+ * This row is the next to be tested, and its nulls in the named columns stand for values that are
+ * not known.  What a rule says of those is not tested.  Call in a short-lived memory context.
+ */
+void
+checker_set_unchanged(Checker *checker, TupleTableSlot *row, List *names)
+{
+	foreach_ptr(char, name, names)
+	{
+		int column = name != NULL ? column_index(checker->desc, name) : -1;
+
+		if (column >= 0 && slot_attisnull(row, column + 1))
+			checker->unknown = bms_add_member(checker->unknown, column);
+	}
+}
+
+static List *
+split_condition(List *parts, Expr *condition)
+{
+	RulePart *part;
+
+	if (is_andclause(condition))
+	{
+		foreach_ptr(Expr, argument, ((BoolExpr *) condition)->args)
+			parts = split_condition(parts, argument);
+		return parts;
+	}
+	part = palloc0(sizeof(RulePart));
+	foreach_node(Var, var, pull_var_clause((Node *) condition, 0))
+		part->columns = bms_add_member(part->columns, var->varattno - 1);
+	part->condition = ExecInitQual(list_make1(expression_planner(condition)), NULL);
+	return lappend(parts, part);
+}
+
+/* Does the row in the checker's context meet the rule, as far as can be told? */
+static bool
+meets(Checker *checker, Rule *rule, const Bitmapset *unknown)
+{
+	if (unknown == NULL)
+		return ExecQualAndReset(rule->condition, checker->context);
+	if (rule->parts == NIL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(checker));
+
+		rule->parts = split_condition(NIL, rule->expression);
+		MemoryContextSwitchTo(previous);
+	}
+	foreach_ptr(RulePart, part, rule->parts)
+	{
+		if (!bms_overlap(part->columns, unknown) &&
+			!ExecQualAndReset(part->condition, checker->context))
+			return false;
+	}
+	return true;
 }
 
 /* All the rules that the last row broke, if one of them asks for quarantine; else NIL. */
@@ -170,7 +248,7 @@ fail(const Checker *checker, const Rule *rule, TupleTableSlot *row)
 	ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
 			errmsg("row of %s violates expectation \"%s\"", checker->dataset->name,
 				   rule->expectation->name),
-			errdetail("Failing row contains %s.", row_describe(row, checker->desc->natts)),
+			errdetail("Failing row contains %s.", row_describe(row, checker->shown)),
 			errhint("The condition is: %s", rule->expectation->condition),
 			err_generic_string(PG_DIAG_CONSTRAINT_NAME, rule->expectation->name));
 }
@@ -181,7 +259,9 @@ checker_passes(Checker *checker, TupleTableSlot *row, int64 weight, bool is_dele
 {
 	bool is_dropped = false;
 	bool is_quarantined = false;
+	const Bitmapset *unknown = checker->unknown;
 
+	checker->unknown = NULL;
 	foreach_ptr(Rule, rule, checker->rules)
 	{
 		ExpectAction action = rule->expectation->action;
@@ -190,7 +270,7 @@ checker_passes(Checker *checker, TupleTableSlot *row, int64 weight, bool is_dele
 		if (is_delete && !rule->tests_deletes)
 			continue;
 		checker->context->ecxt_scantuple = row;
-		if (ExecQualAndReset(rule->condition, checker->context))
+		if (meets(checker, rule, unknown))
 		{
 			rule->passed += weight;
 			continue;
@@ -231,19 +311,60 @@ make_record(void *arg)
 
 /* jsonb refuses some escapes that json allows.  Such a row is shown as strings. */
 static Datum
-record_of(const Checker *checker, TupleTableSlot *row, const Quarantined *entry)
+record_of(Checker *checker, TupleTableSlot *row, const Quarantined *entry)
 {
 	Recording recording = {checker->to_record, row};
 	bool has_escapes = false;
 
+	if (checker->to_record == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(checker));
+
+		checker->to_record = record_projection(columns_first(checker->desc, checker->shown));
+		recording.to_record = checker->to_record;
+		MemoryContextSwitchTo(previous);
+	}
 	foreach_ptr(char, value, entry->values)
 		has_escapes |= value != NULL && strstr(value, "\\u") != NULL;
 	if (!has_escapes)
 		make_record(&recording);
 	else if (attempt(make_record, &recording) != NULL)
-		return DirectFunctionCall2(jsonb_object_two_arg, strings_to_array(entry->names),
-								   strings_to_array(entry->values));
+		return DirectFunctionCall2(jsonb_object_two_arg,
+								   strings_to_array(list_copy_head(entry->names, checker->shown)),
+								   strings_to_array(list_copy_head(entry->values, checker->shown)));
 	return recording.record;
+}
+
+/* Call with portable styles set.  The entry has no reasons yet. */
+static Quarantined
+entry_of_row(Checker *checker, TupleTableSlot *row)
+{
+	Quarantined entry = {.dataset_id = checker->dataset->id, .flow = pstrdup(checker->flow)};
+
+	slot_getallattrs(row);
+	entry.names = column_names(checker->desc);
+	for (int i = 0; i < checker->desc->natts; i++)
+		entry.values =
+			lappend(entry.values, row->tts_isnull[i] ?
+									  NULL :
+									  value_to_text(row->tts_values[i],
+													TupleDescAttr(checker->desc, i)->atttypid));
+	return entry;
+}
+
+/* A row as quarantine would have it, less its reasons.  Its record lasts until the next call. */
+Quarantined
+checker_make_entry(Checker *checker, TupleTableSlot *row, bool has_record)
+{
+	int guc_level = NewGUCNestLevel();
+	Quarantined entry;
+
+	role_set_portable_styles();
+	entry = entry_of_row(checker, row);
+	if (has_record)
+		entry.record = record_of(checker, row, &entry);
+	AtEOXact_GUC(false, guc_level);
+	return entry;
 }
 
 static void
@@ -251,19 +372,10 @@ quarantine_row(TupleTableSlot *row, void *arg)
 {
 	Checker *checker = arg;
 	int count = checker->desc->natts;
-	Quarantined entry = {.dataset_id = checker->dataset->id, .flow = pstrdup(checker->flow)};
-	int64 weight;
+	Quarantined entry = entry_of_row(checker, row);
+	int64 weight = DatumGetInt64(row->tts_values[count + 1]);
 
-	slot_getallattrs(row);
 	entry.reasons = strings_from_array(row->tts_values[count]);
-	weight = DatumGetInt64(row->tts_values[count + 1]);
-	entry.names = column_names(checker->desc);
-	for (int i = 0; i < count; i++)
-		entry.values =
-			lappend(entry.values, row->tts_isnull[i] ?
-									  NULL :
-									  value_to_text(row->tts_values[i],
-													TupleDescAttr(checker->desc, i)->atttypid));
 	entry.record = record_of(checker, row, &entry);
 	for (; weight > 0; weight--)
 		quarantine_add(&entry);
@@ -277,7 +389,6 @@ write_quarantine(Checker *checker)
 	int guc_level = NewGUCNestLevel();
 
 	role_set_portable_styles();
-	checker->to_record = record_projection(checker->desc);
 	(void) sink_drain(checker->set_aside, checker->set_aside_row->tts_tupleDescriptor,
 					  (RowSink){quarantine_row, checker});
 	AtEOXact_GUC(false, guc_level);

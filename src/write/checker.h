@@ -7,6 +7,7 @@
 #include "executor/tuptable.h"
 
 #include "catalog/dataset.h"
+#include "catalog/quarantine.h"
 #include "write/writer.h"
 
 typedef enum CheckMode
@@ -23,8 +24,11 @@ extern Checker *checker_begin(const Dataset *dataset, const char *flow, TupleDes
 							  CheckMode mode, Tally *tally);
 extern bool checker_has_expectations(const Checker *checker);
 extern void checker_set_delete_columns(Checker *checker, List *names);
+extern void checker_hide_columns(Checker *checker, int count);
+extern void checker_set_unchanged(Checker *checker, TupleTableSlot *row, List *names);
 extern bool checker_passes(Checker *checker, TupleTableSlot *row, int64 weight, bool is_delete);
 extern List *checker_quarantine_reasons(const Checker *checker);
+extern Quarantined checker_make_entry(Checker *checker, TupleTableSlot *row, bool has_record);
 extern void checker_end(Checker *checker);
 
 extern void expectations_restart(const Dataset *dataset);

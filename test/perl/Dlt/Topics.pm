@@ -83,8 +83,11 @@ sub define
 {
 	my ($self, $topic, $columns, %options) = @_;
 
+	# A streaming table must keep _unchanged.  It is shown only if it is asked for.
+	my $hidden = ($options{envelope} // '') =~ /^debezium/ && $columns !~ /_unchanged|^[*]/ ? '_unchanged,' : '';
+
 	return "DROP TABLE IF EXISTS loaded;\n"
-	  . define_stream('loaded', "SELECT _offset AS place, $columns FROM " . $self->stream($topic, %options));
+	  . define_stream('loaded', "SELECT $hidden _offset AS place, $columns FROM " . $self->stream($topic, %options));
 }
 
 sub refresh
@@ -94,7 +97,8 @@ sub refresh
 	return $self->node->sql("SET client_encoding = 'UTF8';\n" . ($script // '') . <<~'SQL') . "\n";
 		SELECT FROM dlt.refresh('loaded') \g /dev/null
 		SELECT string_agg(format('coalesce(%I::text, ''~'')', attname), ', ' ORDER BY attnum) AS columns
-		FROM pg_attribute WHERE attrelid = 'loaded'::regclass AND attnum > 1 \gset
+		FROM pg_attribute
+		WHERE attrelid = 'loaded'::regclass AND attnum > 1 AND attname <> 'place' \gset
 		SELECT line
 		FROM (SELECT place, array_to_string(ARRAY[:columns], '|') FROM loaded
 		      UNION ALL
@@ -118,7 +122,7 @@ sub columns
 
 	return $self->node->sql(<<~'SQL');
 		SELECT string_agg(attname || ' ' || format_type(atttypid, atttypmod), ', ' ORDER BY attnum)
-		FROM pg_attribute WHERE attrelid = 'loaded'::regclass AND attnum > 1 AND attname !~ '^_'
+		FROM pg_attribute WHERE attrelid = 'loaded'::regclass AND attnum > 1 AND attname !~ '^_|^place$'
 		SQL
 }
 

@@ -1,0 +1,230 @@
+/*
+ * What is held for the keys of a target, so that no unchanged value is lost.
+ *
+ * inherit.c says what the items are for.  The table is made when it is first needed, and is empty
+ * most of the time.  Values are stored as text beside the names of their columns, as in quarantine,
+ * so the table need not follow a change of the flow's query.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+
+#include "cdc/held.h"
+#include "cdc/ledger.h"
+#include "util/compat.h"
+#include "util/desc.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "write/writer.h"
+
+/* These follow the key. */
+enum
+{
+	COL_FLOW_ID,
+	COL_KIND,
+	COL_POSITION,
+	COL_SEQ,
+	COL_ENTRY_ID,
+	COL_OTHER_KEY,
+	COL_NAMES,
+	COL_VALUES,
+	COL_COUNT
+};
+
+static const struct
+{
+	const char *name;
+	Oid type;
+} columns[COL_COUNT] = {{"flow_id", INT4OID},		   {"kind", CHAROID},
+						{"position", INT8OID},		   {"seq", INT8OID},
+						{"entry_id", INT8OID},		   {"other_key", TEXTARRAYOID},
+						{"field_names", TEXTARRAYOID}, {"field_values", TEXTARRAYOID}};
+
+struct Held
+{
+	const Layout *layout;
+	int32 flow_id;
+	Finder *finder; /* NULL if nothing was held when this was opened */
+	Writer *writer; /* NULL until something changes */
+	TupleTableSlot *row;
+};
+
+static TupleDesc
+held_desc(const Layout *layout)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(layout->key_count + COL_COUNT);
+
+	for (int i = 0; i < layout->key_count; i++)
+		column_copy(desc, i, psprintf("key_%d", i + 1), TupleDescAttr(layout->desc, i));
+	for (int i = 0; i < COL_COUNT; i++)
+		TupleDescInitEntry(desc, (AttrNumber) (layout->key_count + i + 1), columns[i].name,
+						   columns[i].type, -1, 0);
+	return desc;
+}
+
+/* Make the table if it is missing. */
+static Target *
+held_target(const Layout *layout)
+{
+	const char *name = ledger_held_name(layout->dataset);
+	TupleDesc desc = held_desc(layout);
+	Oid relid = internal_relation(name);
+	Target *target;
+
+	if (!OidIsValid(relid))
+	{
+		relid = relation_create_internal(name, desc, "", "");
+		relation_attach_to(relid, layout->dataset->relid);
+	}
+	target =
+		target_create(relid, column_names(desc), row_first_columns(layout->key_count), MATCH_VALUE);
+	target->is_state = true;
+	return target;
+}
+
+/* Reading gives the flow's items as they are now.  The caller holds the dataset's lock. */
+Held *
+held_open(const Layout *layout, int32 flow_id)
+{
+	Held *self = palloc0(sizeof(Held));
+	Oid relid = internal_relation(ledger_held_name(layout->dataset));
+
+	self->layout = layout;
+	self->flow_id = flow_id;
+	if (OidIsValid(relid))
+	{
+		Target *target = held_target(layout);
+
+		if (!finder_target_is_empty(target))
+		{
+			target_ensure_index(target);
+			self->finder = finder_open(target, false);
+		}
+	}
+	return self;
+}
+
+bool
+held_is_empty(const Held *self)
+{
+	return self->finder == NULL;
+}
+
+static HeldItem *
+found_item(const Held *self)
+{
+	const Datum *values = self->finder->row->tts_values + self->layout->key_count;
+	HeldItem *item = palloc(sizeof(HeldItem));
+
+	*item = (HeldItem){.kind = DatumGetChar(values[COL_KIND]),
+					   .position = DatumGetInt64(values[COL_POSITION]),
+					   .seq = DatumGetInt64(values[COL_SEQ]),
+					   .other_key = strings_from_array(values[COL_OTHER_KEY]),
+					   .entry_id = DatumGetInt64(values[COL_ENTRY_ID]),
+					   .names = strings_from_array(values[COL_NAMES]),
+					   .values = strings_from_array(values[COL_VALUES]),
+					   .tid = self->finder->stored->tts_tid};
+	return item;
+}
+
+static int
+compare_items(const ListCell *a, const ListCell *b)
+{
+	const HeldItem *first = lfirst(a);
+	const HeldItem *second = lfirst(b);
+
+	if (first->position != second->position)
+		return first->position < second->position ? -1 : 1;
+	if (first->seq != second->seq)
+		return first->seq < second->seq ? -1 : 1;
+
+	/* The effects of one message went into quarantine in their order. */
+	return (first->entry_id > second->entry_id) - (first->entry_id < second->entry_id);
+}
+
+/* The HeldItems of a key, in the order of their messages.  The row starts with the target's key. */
+List *
+held_read(Held *self, TupleTableSlot *key)
+{
+	List *items = NIL;
+
+	if (self->finder == NULL)
+		return NIL;
+	finder_seek(self->finder, key);
+	while (finder_next_of_key(self->finder, key))
+	{
+		if (DatumGetInt32(self->finder->row->tts_values[self->layout->key_count + COL_FLOW_ID]) ==
+			self->flow_id)
+			items = lappend(items, found_item(self));
+	}
+	list_sort(items, compare_items);
+	return items;
+}
+
+static Writer *
+open_writer(Held *self)
+{
+	if (self->writer == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(self));
+		Target *target = held_target(self->layout);
+
+		self->writer = writer_open(target->relid, target->columns, NULL);
+		self->row = MakeSingleTupleTableSlot(target->desc, &TTSOpsVirtual);
+		MemoryContextSwitchTo(previous);
+	}
+	return self->writer;
+}
+
+static void
+insert_item(Held *self, TupleTableSlot *key, const HeldItem *item)
+{
+	Writer *writer = open_writer(self);
+	Datum *values = self->row->tts_values + self->layout->key_count;
+
+	row_store(self->row, key, self->layout->key_count);
+	values[COL_FLOW_ID] = Int32GetDatum(self->flow_id);
+	values[COL_KIND] = CharGetDatum(item->kind);
+	values[COL_POSITION] = Int64GetDatum(item->position);
+	values[COL_SEQ] = Int64GetDatum(item->seq);
+	values[COL_ENTRY_ID] = Int64GetDatum(item->entry_id);
+	values[COL_OTHER_KEY] = strings_to_array(item->other_key);
+	values[COL_NAMES] = strings_to_array(item->names);
+	values[COL_VALUES] = strings_to_array(item->values);
+	memset(self->row->tts_isnull + self->layout->key_count, false, sizeof(bool) * COL_COUNT);
+	writer_insert(writer, self->row);
+}
+
+/* Store those of a key's items that are new, and remove those that have been released. */
+void
+held_write(Held *self, TupleTableSlot *key, List *items)
+{
+	foreach_ptr(HeldItem, item, items)
+	{
+		if (item->is_released && tid_is_valid(&item->tid))
+			writer_delete(open_writer(self), &item->tid);
+		else if (!item->is_released && !tid_is_valid(&item->tid))
+			insert_item(self, key, item);
+	}
+}
+
+/* Remove all that any flow holds for a key.  Call once at most for each. */
+void
+held_forget_key(Held *self, TupleTableSlot *key)
+{
+	if (self->finder == NULL)
+		return;
+	finder_seek(self->finder, key);
+	while (finder_next_of_key(self->finder, key))
+		writer_delete(open_writer(self), &self->finder->stored->tts_tid);
+}
+
+void
+held_close(Held *self)
+{
+	if (self->finder != NULL)
+		finder_close(self->finder);
+	if (self->writer != NULL)
+		writer_close(self->writer);
+}

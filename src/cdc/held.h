@@ -1,0 +1,41 @@
+/*
+ * What is held for the keys of a target, so that no unchanged value is lost.
+ */
+#ifndef DLT_HELD_H
+#define DLT_HELD_H
+
+#include "cdc/layout.h"
+
+/* The table stores these values. */
+typedef enum HeldKind
+{
+	HELD_WAITING = 'w',	 /* a row in quarantine, which lacks a value */
+	HELD_UNSTORED = 'u', /* the values of the key's last row, which did not go into the target */
+	HELD_HANDOVER = 'h', /* the values of a row that has left the other key for this one */
+	HELD_ARRIVAL = 'a'	 /* word that a row has come from the other key, and needs no handover */
+} HeldKind;
+
+typedef struct HeldItem
+{
+	HeldKind kind;
+	int64 position;
+	int64 seq;
+	List *other_key;
+	int64 entry_id; /* in quarantine */
+	List *names;	/* NIL if it has no values */
+	List *values;	/* as text */
+
+	ItemPointerData tid; /* valid if the table has it */
+	bool is_released;
+} HeldItem;
+
+typedef struct Held Held;
+
+extern Held *held_open(const Layout *layout, int32 flow_id);
+extern bool held_is_empty(const Held *self);
+extern List *held_read(Held *self, TupleTableSlot *key);
+extern void held_write(Held *self, TupleTableSlot *key, List *items);
+extern void held_forget_key(Held *self, TupleTableSlot *key);
+extern void held_close(Held *self);
+
+#endif

@@ -1,0 +1,38 @@
+/*
+ * Finding the values that a message leaves out as unchanged.
+ */
+#ifndef DLT_INHERIT_H
+#define DLT_INHERIT_H
+
+#include "catalog/flow.h"
+#include "catalog/quarantine.h"
+#include "cdc/effect.h"
+#include "cdc/layout.h"
+#include "write/checker.h"
+
+/* Where the rows go once they have their values.  Each has the columns of effect.h. */
+typedef struct InheritSink
+{
+	bool (*put)(TupleTableSlot *row, void *arg); /* false if the target is not to have its values */
+	bool (*is_delete)(TupleTableSlot *row, void *arg); /* by the flow's own condition */
+	void *arg;
+} InheritSink;
+
+typedef struct InheritRules
+{
+	bool has_stream_order; /* the target's sequence is the messages' position */
+	bool keeps_deleted;	   /* a key may be in the target after its row has left the source */
+	bool is_filtered;	   /* a key may be missing from the target while the source has it */
+	bool fails_on_error;   /* no message is to go to quarantine for good */
+} InheritRules;
+
+typedef struct Inheritance Inheritance;
+
+extern Inheritance *inheritance_begin(const Dataset *dataset, const Flow *flow, TupleDesc source,
+									  Checker *checker, InheritRules rules, InheritSink sink);
+extern void inheritance_put(Inheritance *self, TupleTableSlot *row);
+extern void inheritance_truncate(Inheritance *self, int64 position);
+extern void inheritance_end(Inheritance *self);
+extern bool inheritance_holds_entry(const Quarantined *entry);
+
+#endif

@@ -1,0 +1,135 @@
+/*
+ * The row that a key had in the target before a message.
+ *
+ * A scan sees the target as it was when it first looked.  It looks each key up once, unless a
+ * history is asked about its past.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+
+#include "cdc/predecessor.h"
+#include "util/compat.h"
+#include "util/desc.h"
+#include "util/names.h"
+#include "util/value.h"
+
+struct PredecessorScan
+{
+	const Layout *layout;
+	bool has_stream_order;
+	int *positions;			 /* for each column of the source, that in the layout; or -1 */
+	StandingScan *standings; /* NULL until a key is looked up */
+	TupleTableSlot *row;
+
+	bool is_looked_up;
+	bool shows_last; /* the standing is that after all of the key's events */
+	Standing standing;
+	int64 newest;
+};
+
+/* The source describes the flow's rows, of which the target keeps the named columns. */
+PredecessorScan *
+predecessors_begin(const Layout *layout, TupleDesc source, List *kept, bool has_stream_order)
+{
+	PredecessorScan *self = palloc0(sizeof(PredecessorScan));
+	List *names = list_concat_copy(layout->dataset->keys, layout->dataset->value_columns);
+
+	self->layout = layout;
+	self->has_stream_order = has_stream_order;
+	self->positions = palloc(sizeof(int) * source->natts);
+	foreach_ptr(char, name, column_names(source))
+		self->positions[foreach_current_index(name)] =
+			strings_contain(kept, name) ? strings_position(names, name) : -1;
+	self->row = MakeSingleTupleTableSlot(source, &TTSOpsVirtual);
+	return self;
+}
+
+/* Call before asking about another key.  Keys may come in any order. */
+void
+predecessors_next_key(PredecessorScan *self)
+{
+	self->is_looked_up = false;
+}
+
+static int64
+standing_position(const PredecessorScan *self)
+{
+	if (!self->has_stream_order || self->standing.sequence == NULL)
+		return NO_POSITION;
+	return DatumGetInt64(*self->standing.sequence);
+}
+
+static void
+look_up_last(PredecessorScan *self, TupleTableSlot *key)
+{
+	if (self->standings == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(self));
+
+		self->standings = standing_begin(self->layout, 0, self->has_stream_order);
+		MemoryContextSwitchTo(previous);
+	}
+	self->standing = standing_of_key(self->standings, key);
+	self->newest = standing_position(self);
+	self->is_looked_up = self->shows_last = true;
+}
+
+/* The position of the key's last event.  Call in a context that lasts as long as the key does. */
+int64
+predecessors_newest(PredecessorScan *self, TupleTableSlot *key)
+{
+	if (!self->is_looked_up)
+		look_up_last(self, key);
+	return self->newest;
+}
+
+/* The columns that the target does not keep are null. */
+static TupleTableSlot *
+as_source_row(const PredecessorScan *self, const TupleTableSlot *stored)
+{
+	TupleTableSlot *row = ExecStoreAllNullTuple(self->row);
+
+	for (int i = 0; i < row->tts_tupleDescriptor->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(row->tts_tupleDescriptor, i);
+		int position = self->positions[i];
+		Oid type;
+
+		if (position < 0 || stored->tts_isnull[position])
+			continue;
+		type = TupleDescAttr(self->layout->desc, position)->atttypid;
+		row->tts_values[i] = stored->tts_values[position];
+		row->tts_isnull[i] = false;
+		if (type != column->atttypid && type != getBaseType(column->atttypid))
+			row->tts_values[i] =
+				value_from_text(value_to_text(row->tts_values[i], type), column->atttypid, -1);
+	}
+	return row;
+}
+
+/*
+ * How the key stood at a position.  A target without history can tell only how it stands now, which
+ * may be later.  Call predecessors_newest() first.  The result lasts until the next call.
+ */
+Predecessor
+predecessors_find(PredecessorScan *self, TupleTableSlot *key, int64 position)
+{
+	Assert(self->is_looked_up);
+	if (self->layout->dataset->has_history && self->newest > position)
+	{
+		self->standing = standing_before(self->standings, key, Int64GetDatum(position + 1));
+		self->shows_last = false;
+	}
+	else if (!self->shows_last)
+		look_up_last(self, key);
+	return (Predecessor){self->shows_last ? self->newest : standing_position(self),
+						 self->standing.row ? as_source_row(self, self->standing.row) : NULL};
+}
+
+void
+predecessors_end(PredecessorScan *self)
+{
+	if (self->standings != NULL)
+		standing_end(self->standings);
+}

@@ -1,0 +1,27 @@
+/*
+ * The row that a key had in the target before a message.
+ */
+#ifndef DLT_PREDECESSOR_H
+#define DLT_PREDECESSOR_H
+
+#include "cdc/standing.h"
+
+/* Where a key has no event, or the target's sequence is not the stream's. */
+#define NO_POSITION PG_INT64_MIN
+
+typedef struct Predecessor
+{
+	int64 position;		 /* of the key's last event, or of its last before the message */
+	TupleTableSlot *row; /* as the flow's query would give it; NULL if the key had none */
+} Predecessor;
+
+typedef struct PredecessorScan PredecessorScan;
+
+extern PredecessorScan *predecessors_begin(const Layout *layout, TupleDesc source, List *kept,
+										   bool has_stream_order);
+extern void predecessors_next_key(PredecessorScan *self);
+extern int64 predecessors_newest(PredecessorScan *self, TupleTableSlot *key);
+extern Predecessor predecessors_find(PredecessorScan *self, TupleTableSlot *key, int64 position);
+extern void predecessors_end(PredecessorScan *self);
+
+#endif

@@ -1,0 +1,18 @@
+/*
+ * Appending messages that leave values out as unchanged.
+ */
+#ifndef DLT_OMISSIONS_H
+#define DLT_OMISSIONS_H
+
+#include "pipeline/plan.h"
+#include "source/messages.h"
+#include "source/read.h"
+
+typedef struct Omissions Omissions;
+
+extern bool omissions_may_come(const FlowPlan *plan);
+extern Omissions *omissions_begin(const Dataset *dataset, const FlowPlan *plan, Query *query);
+extern void omissions_watch(Omissions *self, const MessageStream *stream, Funnel *funnel);
+extern TupleTableSlot *omissions_mark(Omissions *self, TupleTableSlot *result);
+
+#endif

@@ -1,0 +1,23 @@
+/*
+ * Running the flows of apply_changes that read Kafka's messages.
+ */
+#ifndef DLT_REPLICATING_H
+#define DLT_REPLICATING_H
+
+#include "kafka/registry.h"
+#include "pipeline/plan.h"
+#include "source/messages.h"
+#include "source/read.h"
+#include "write/checker.h"
+
+typedef struct Replicator Replicator;
+
+extern Replicator *replicator_begin(const Dataset *dataset, int flow_count, const FlowPlan *plan,
+									TupleDesc desc, Checker *checker, Tally *tally);
+extern Query *replicator_prepare_query(Replicator *self, RowSink *sink);
+extern void replicator_watch(Replicator *self, const MessageStream *stream, Funnel *funnel,
+							 Registry *registry, bool is_replay);
+extern bool replicator_put_event(Replicator *self, TupleTableSlot *row);
+extern void replicator_end(Replicator *self);
+
+#endif

@@ -1,0 +1,27 @@
+/*
+ * Reading the key of a message, given its row.
+ */
+#ifndef DLT_MESSAGE_KEYS_H
+#define DLT_MESSAGE_KEYS_H
+
+#include "kafka/registry.h"
+#include "source/messages.h"
+
+/* Debezium sends a change of key as a delete with the one header, and a create with the other. */
+#define NEW_KEY_HEADER "__debezium.newkey"
+#define OLD_KEY_HEADER "__debezium.oldkey"
+
+typedef struct MessageKey
+{
+	Bitmapset *columns; /* of the stream, that its fields fill; NULL if it has no such field */
+	bool is_of_record;	/* it names a record type, as those of a sink do */
+} MessageKey;
+
+typedef struct KeyReader KeyReader;
+
+extern KeyReader *key_reader_create(const MessageStream *stream, Registry *registry);
+extern MessageKey key_reader_describe(KeyReader *self, Datum key);
+extern TupleTableSlot *key_reader_read_header(KeyReader *self, Datum headers, const char *name,
+											  TupleTableSlot *row);
+
+#endif

@@ -1,0 +1,392 @@
+# apply_changes over Kafka's messages: a replica equals its source, whatever the query.
+#
+# The first part is a property test.  DLT_SEED sets its first seed, and DLT_ROUNDS their number.
+use strict;
+use warnings;
+
+use Dlt::Kafka;
+use Dlt::Node;
+use Dlt::Random qw(between chance);
+use Dlt::Replicas qw(event tombstone move UNCHANGED);
+use Dlt::Sql qw(literal);
+use JSON::PP;
+use Test::More;
+
+my $kafka = Dlt::Kafka->spawn;
+my $node = Dlt::Node->launch('main', 'fsync = off', 'client_min_messages = error');
+my $json = JSON::PP->new->canonical;
+my $topic_count = 0;
+
+$kafka->wait_until_ready;
+$kafka->create_server($node, 'broker');
+
+sub stream
+{
+	my ($topic, %options) = @_;
+
+	%options = (server => 'broker', topics => $topic, format => 'json', %options);
+	return 'STREAM read_kafka(' . join(', ', map { "$_ => " . literal($options{$_}) } sort keys %options) . ')';
+}
+
+# A new topic with these messages, and a schema of the same name.  Returns the name.
+sub fill
+{
+	my (@messages) = @_;
+	my $topic = 't' . ++$topic_count;
+
+	$kafka->create_topic($topic);
+	$kafka->produce($topic, @messages) if @messages;
+	return $topic;
+}
+
+sub debezium
+{
+	my ($topic, %options) = @_;
+
+	return stream($topic, envelope => 'debezium', schema => 'id int, n int, doc text, note text', %options);
+}
+
+sub plain
+{
+	my ($key, $value, %more) = @_;
+
+	return { key => $json->encode($key), value => $value && $json->encode({ %$key, %$value }), %more };
+}
+
+sub apply
+{
+	my ($target, $source, $more, $keys) = @_;
+
+	return sprintf "SELECT FROM dlt.apply_changes('%s', %s, keys => '{%s}'%s);\n", $target, literal($source),
+	  $keys // 'id', $more ? ", $more" : '';
+}
+
+sub append
+{
+	my ($target, $query) = @_;
+
+	return sprintf "SELECT FROM dlt.create_streaming_table('%s', %s);\n", $target, literal($query);
+}
+
+# Run a script and refresh; return the table's rows on one line.
+sub rows
+{
+	my ($table, $script, $columns) = @_;
+
+	$node->sql(($script // '') . "SELECT FROM dlt.refresh('$table');");
+	return $node->sql('SELECT ' . ($columns // '*') . " FROM $table t ORDER BY t") =~ tr/\n/ /r;
+}
+
+sub refused
+{
+	my ($table, $script, $pattern, $name) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	return $node->fails("BEGIN; $script SELECT dlt.refresh('$table');", $pattern, $name);
+}
+
+sub reasons
+{
+	my ($table) = @_;
+
+	return $node->sql("SELECT reasons[1] FROM dlt.quarantine WHERE dataset = '$table' ORDER BY id");
+}
+
+sub whole { my ($row) = @_; return @$row{qw(id n doc note)}; }
+sub is_good { my ($value) = @_; return ($value // '') =~ /^good/; }
+
+# Each flow has its query, in which # is the stream; a model; and perhaps options and a rule.
+my %flows = (
+	whole => { query => '#', model => \&whole },
+	renamed => {
+		query => 'SELECT id, note AS doc, upper(doc) AS note FROM (SELECT * FROM #) m',
+		model => sub { my ($row) = @_; return ($row->{id}, $row->{note}, uc($row->{doc} // '')); }
+	},
+	filtered => {
+		query => 'SELECT id, n FROM # WHERE n % 3 > 0 AND NOT _deleted',
+		model => sub { my ($row) = @_; return $row->{n} % 3 ? @$row{qw(id n)} : (); }
+	},
+	by_large => {
+		query => q{SELECT id, n, doc FROM # WHERE doc LIKE 'good%'},
+		model => sub { my ($row) = @_; return is_good($row->{doc}) ? @$row{qw(id n doc)} : (); }
+	},
+	joined => {
+		query => 'SELECT id, n, name FROM # JOIN names ON n % 3 = rest',
+		model => sub { my ($row) = @_; return $row->{n} % 3 ? (@$row{qw(id n)}, 'name' . $row->{n} % 3) : (); }
+	},
+	outer_joined => {
+		query => 'SELECT id, doc, name FROM # LEFT JOIN names ON n % 3 = rest',
+		model => sub { my ($row) = @_; return (@$row{qw(id doc)}, $row->{n} % 3 ? 'name' . $row->{n} % 3 : undef); }
+	},
+	checked => {
+		query => '#',
+		rule => q{n % 4 > 0 AND doc LIKE 'good%'},
+		model => sub { my ($row) = @_; return $row->{n} % 4 && is_good($row->{doc}) ? whole($row) : 'rejected'; }
+	},
+	own_order => {
+		query => 'SELECT * FROM (SELECT id, n, doc, note, n AS version FROM #) m',
+		options => q{sequence_by => 'version', except_column_list => '{version}'},
+		model => \&whole
+	});
+
+sub define_flows
+{
+	my ($schema, $stream) = @_;
+	my $script = append("$schema.bronze", "SELECT * FROM $stream");
+	my %targets;
+
+	for my $name (sort keys %flows)
+	{
+		for my $variant ([ 'topic', $stream ], [ 'table', "STREAM($schema.bronze)" ])
+		{
+			for my $type (1, 2)
+			{
+				my $flow = $flows{$name};
+				my $target = "$schema.${name}_$variant->[0]_$type";
+
+				$script .= apply($target, $flow->{query} =~ s/#/$variant->[1]/r,
+					join ', ', "stored_as_scd_type => $type", $flow->{options} // ());
+				$script .= "SELECT FROM dlt.expect_or_drop('$target', 'rule', " . literal($flow->{rule}) . ");\n"
+				  if $flow->{rule};
+				$targets{$target} = { %$flow, type => $type };
+			}
+		}
+	}
+	$node->sql($script);
+	return %targets;
+}
+
+# What each target holds, and what it should.
+sub compare
+{
+	my ($table, $targets, $name) = @_;
+	my ($script, $wanted) = ('', '');
+
+	for my $target (sort keys %$targets)
+	{
+		my $flow = $targets->{$target};
+		my $columns = $flow->{query} =~ /^SELECT (id.*?) FROM/ ? $1 =~ s/[\w()]+ AS //gr : 'id, n, doc, note';
+		my $lines = $flow->{type} == 1 ? $table->latest($flow->{model}) : $table->history($flow->{model});
+
+		$script .= "SELECT '$target';\n";
+		$script .=
+		  $flow->{type} == 1
+		  ? "TABLE $target ORDER BY id;\n"
+		  : "SELECT $columns, __end_at IS NULL FROM $target ORDER BY id, __start_at;\n";
+		$wanted .= "$target\n" . ($lines eq '' ? '' : "$lines\n");
+	}
+	$script .= <<~'SQL';
+		SELECT count(*) FROM dlt.quarantine;
+		SELECT format('SELECT %L FROM dlt_internal.%I WHERE kind <> ''u''', 'left in ' || relname, relname)
+		FROM pg_class WHERE relname ~ '^held_\d+$' \gexec
+		SQL
+	return is_deeply([ split /\n(?=\w+[.])/, $node->sql($script) ], [ split /\n(?=\w+[.])/, "${wanted}0" ], $name);
+}
+
+# Partitions fall behind one another, so the halves of a change of key come in any order.
+sub run_round
+{
+	my ($seed) = @_;
+	my $table = Dlt::Replicas->new(3);
+	my $topic = "round$seed";
+
+	srand($seed * 2_654_435_761 % 2**32);
+	$kafka->create_topic($topic, partitions => 3);
+	my %targets = define_flows($topic, debezium($topic));
+
+	for my $step (1 .. 9)
+	{
+		my $is_checked = $step % 3 == 0;
+
+		if ($step == 7 && chance(0.7))
+		{
+			$table->change for 1 .. 3;
+			$kafka->produce($topic, $table->take_all);
+			$table->truncate_all;
+			$kafka->produce($topic, $table->take_all);
+		}
+		$table->change for 1 .. between(5, 30);
+		my @messages = $is_checked ? $table->take_all : $table->take_some;
+
+		$kafka->produce($topic, @messages) if @messages;
+		$node->sql("SET work_mem = '64kB'; SELECT FROM dlt.refresh('$topic')");
+		return 0 if $is_checked && !compare($table, \%targets, "seed $seed, step $step");
+	}
+	$node->sql("DROP SCHEMA $topic CASCADE");
+	return 1;
+}
+
+$node->sql(q{CREATE TABLE names AS SELECT rest, 'name' || rest AS name FROM generate_series(1, 2) rest});
+for my $round (0 .. ($ENV{DLT_ROUNDS} // 2) - 1)
+{
+	last if !run_round(($ENV{DLT_SEED} // 1) + $round);
+}
+
+subtest 'a plain topic' => sub {
+	my $topic = fill(map { plain({ id => $_ }, { n => $_ }) } 1 .. 4);
+	my $stream = stream($topic, schema => 'id int, n int');
+
+	is(rows('p.short', apply('p.short', $stream)), '1|1 2|2 3|3 4|4', 'the keys are all that it needs');
+	$node->sql(
+		'SELECT FROM dlt.deploy(' . literal(<<~"SQL") . ", pipeline => 'scripted');"
+			CREATE OR REFRESH STREAMING TABLE scripted.t;
+			CREATE FLOW f AS AUTO CDC INTO scripted.t FROM $stream KEYS (id);
+			SQL
+		  . apply('p.given', "SELECT id, n, _seq FROM $stream WHERE n < 10", q{sequence_by => '_seq'})
+		  . apply('p.all', $stream, q{apply_as_deletes => 'false'})
+		  . apply('p.marked', "SELECT id, n, _deleted AS is_gone FROM $stream", q{apply_as_deletes => 'false'})
+		  . apply('p.own', $stream, q{apply_as_deletes => 'n = 30'})
+		  . apply('p.low', "SELECT id, n FROM $stream WHERE n < 10", q{name => 'low'})
+		  . apply('p.split', "SELECT id, n FROM $stream WHERE n < 10", q{name => 'low'})
+		  . apply('p.split', "SELECT id, n FROM $stream WHERE n >= 10", q{name => 'high'})
+		  . q{SELECT FROM dlt.refresh('p');});
+	$kafka->produce($topic, plain({ id => 1 }, undef), plain({ id => 2 }, { n => 20 }), plain({ id => 3 }, { n => 30 }),
+		plain({ id => 2 }, { n => 5 }));
+	is(rows('p.short'), '2|5 3|30 4|4', 'a tombstone deletes');
+	is(rows('scripted.t'), '2|5 3|30 4|4', 'in a script too');
+	is(rows('p.given', '', 'id, n'), '2|5 4|4', 'with sequence_by, deletes apply, and a row leaves the filter');
+	is(rows('p.all'), '1|1 2|5 3|30 4|4', 'deletes can be turned off');
+	is(rows('p.marked'), '1|1|t 2|5|f 3|30|f 4|4|f', 'and then mark the row, which keeps its values');
+	is(rows('p.own'), '2|5 4|4', 'another condition adds deletes');
+	is(rows('p.split'), '2|5 3|30 4|4', 'a row passes between the filters of two flows');
+};
+
+subtest 'keys' => sub {
+	my $topic = fill(
+		(map { plain({ store => $_, item => 1 }, { code => "a$_" }) } 1, 2),
+		(map { plain({ store => $_, item => 2 }, { code => "b$_" }) } 1, 2),
+		plain({ store => 2, item => 1 }, undef));
+	my $stream = stream($topic, schema => 'store int, item int, code text');
+	my $refusal = qr/42P17: the keys of k.t are not those of its messages.*the key \(store, item\)/s;
+
+	is(rows('k.one', apply('k.one', "SELECT item, code FROM $stream WHERE store = 1", '', 'item')),
+		'1|a1 2|b1', "another store's messages have no effect");
+	refused('k.t', apply('k.t', $stream, '', 'item'), $refusal, 'a part of the key is refused');
+	refused('k.t', apply('k.t', "SELECT item, _seq FROM $stream JOIN names ON store = rest", q{sequence_by => '_seq'}, 'item'),
+		$refusal, 'with sequence_by too, if a join picks the rest');
+	refused('k.t', apply('k.t', $stream, '', 'code'), $refusal, 'and so is another column');
+	refused('k.t', apply('k.t', "SELECT name FROM $stream JOIN names ON store = rest", '', 'name'),
+		qr/42P17: cannot follow deletes into k.t by key "name"/, 'or one of another table');
+	is(rows('k.events', apply('k.events', $stream, q{sequence_by => '_seq', apply_as_deletes => 'false'}, 'code'), 'code'),
+		'a1 b1 a2 b2', 'the way that the hint names works');
+
+	$topic = fill({ key => 7, value => '{"id": 7}' }, { key => 8, value => '{"id": 8}' }, { key => 7, value => undef });
+	refused('k.t', apply('k.t', stream($topic, schema => 'id int', key_format => 'text')),
+		qr/42P17: cannot follow deletes into k.t without key_column/, 'a bare key must have a column');
+	is(rows('k.bare', apply('k.bare', stream($topic, schema => 'id int', key_column => 'id'))), 8, 'and then deletes');
+	is(rows('k.bytes', apply('k.bytes', q{SELECT convert_from(_key, 'UTF8') AS id FROM } . stream($topic, format => 'text'))),
+		8, 'as does one that the query reads');
+
+	$topic = fill(event('c', { id => 1, doc => 'a' }));
+	refused('k.t', apply('k.t', debezium($topic), q{sequence_by => '_source_position'}, 'doc'),
+		qr/42P17: the keys of k.t are not/, "Debezium's messages are never taken as events unasked");
+	$node->sql(append('k.bronze', 'SELECT id::bigint AS number, doc, _key, _op, _seq FROM ' . debezium($topic)));
+	refused('k.t', apply('k.t', 'k.bronze', '', 'doc'), qr/the key \(number\)/, 'also from a table');
+	is(rows('k.t', apply('k.t', 'k.bronze', '', 'number')), '1|a', 'which may rename and cast the key');
+};
+
+subtest 'truncates' => sub {
+	my @topics = map { fill(event('c', { id => $_ }), event('t', undef), event('c', { id => $_ + 10 })) } 1, 2;
+	my $both = debezium(join ',', @topics);
+
+	is(rows('r.kept', apply('r.kept', debezium($topics[0]), q{apply_as_truncates => 'false'}), 'id'), '1 11', 'can be turned off');
+	refused('r.t', apply('r.t', $both), qr/55000: cannot apply a truncate to r.t/, 'one of several topics is refused');
+	is(rows('r.t', apply('r.t', $both, q{apply_as_truncates => 'false'}), 'id'), '1 2 11 12', 'until the flow says what to do');
+};
+
+subtest 'queries that cannot keep an unchanged value' => sub {
+	my $topic = fill(event('c', { id => 1, n => 1, doc => 'long', note => 'a' }),
+		event('u', { id => 1, n => 2, doc => UNCHANGED, note => 'b' }));
+	my $stream = debezium($topic);
+	my $needs = qr/0A000: the query of q.t needs the value of "doc"/;
+
+	refused('q.t', apply('q.t', "SELECT id, doc || note AS text FROM $stream"), $needs, 'an expression with another column');
+	refused('q.t', apply('q.t', "SELECT id FROM $stream WHERE length(doc) > n"), $needs, 'such a condition');
+	refused('q.t', apply('q.t', "SELECT id, rest FROM $stream LEFT JOIN names ON name = doc"), $needs, 'a join');
+	refused('q.t', apply('q.t', "SELECT id, (SELECT rest FROM names WHERE name = doc) FROM $stream"), $needs, 'a subquery');
+	refused('q.t', apply('q.t', "SELECT id, to_jsonb(m) FROM (SELECT id, doc FROM $stream) m"), $needs, 'a whole row');
+	refused('q.t', apply('q.t', "SELECT id, doc FROM $stream WHERE n > 1"),
+		qr/55000: a message leaves "doc" out as unchanged, and q.t has never had its value/, 'a row that enters the filter');
+	refused('q.t', append('q.t', "SELECT id, doc FROM $stream"),
+		qr/0A000: cannot append a message to q.t without its _unchanged/, 'a streaming table without _unchanged');
+	refused('q.t', append('q.t', "SELECT * FROM $stream WHERE doc <> ''"), $needs, 'or with a filter');
+
+	is(rows('q.other', apply('q.other', "SELECT id, note || n AS text FROM $stream WHERE note <> ''")),
+		'1|b2', 'the same over other columns is harmless');
+	is(rows('q.narrow', append('q.narrow', "SELECT id, note FROM $stream")), '1|a 1|b', 'in a streaming table too');
+	is( rows(
+			'q.bronze',
+			append('q.bronze', "SELECT id, n, coalesce(doc, '') AS body, note AS doc, _unchanged, _deleted, _seq FROM $stream")
+			  . q{SELECT FROM dlt.expect_or_drop('q.bronze', 'has_body', 'n > 0 AND length(body) > 0');},
+			'body, doc, _unchanged'),
+		'long|a| |b|{body}',
+		'_unchanged names the columns of its table, and no rule tests them');
+	is(rows('q.silver', apply('q.silver', 'SELECT id, body, doc FROM STREAM(q.bronze)')), '1|long|b', 'so they are kept');
+	refused('q.t', append('q.t', 'SELECT id, body FROM STREAM(q.bronze)'), qr/without its _unchanged/, 'and not dropped further on');
+	is( rows(
+			'q.strict',
+			q{SELECT FROM dlt.create_streaming_table('q.strict', columns => 'id int, n int, doc varchar(9) NOT NULL');}
+			  . apply('q.strict', "SELECT id, n, doc FROM $stream")
+			  . q{SELECT FROM dlt.expect_or_fail('q.strict', 'is_long', 'length(doc) > n');}),
+		'1|2|long',
+		'constraints and rules see the value');
+};
+
+subtest 'a value that has not come' => sub {
+	my $topic = fill(map { event('u', { id => $_, n => 1, doc => UNCHANGED }) } 1, 2);
+	my @move = move(3, { id => 4, n => 2, doc => UNCHANGED });
+	my $held = q{SELECT format('SELECT count(*) FROM dlt_internal.held_%s', id) FROM dlt_internal.dataset
+		WHERE relation = 'w.t'::regclass \gexec};
+
+	refused('w.t', apply('w.t', debezium($topic, on_error => 'fail')), qr/55000: .* has never had its value/, 'can fail the refresh');
+	is(rows('w.t', apply('w.t', debezium($topic))), '', 'else its row is not stored');
+	is(reasons('w.t'), join("\n", ('doc is unchanged, and its value has not come') x 2), 'but waits in quarantine');
+	is($node->sql(q{SELECT dlt.replay('w.t')}), 0, 'where a replay leaves it');
+	$kafka->produce($topic, event('r', { id => 1, n => 1, doc => 'read' }), event('d', { id => 2 }));
+	is(rows('w.t') . reasons('w.t'), '1|1|read|', 'until a snapshot or a delete makes it obsolete');
+
+	$kafka->produce($topic, event('c', { id => 3, n => 1, doc => 'moved' }, lsn => 1), @move[ 0, 1 ]);
+	is(rows('w.t'), '1|1|read|', 'a row is between two keys');
+	$node->run_log([ 'pg_dump', '-Fc', '-f', $node->basedir . '/dump', '-d', $node->connstr('postgres') ]);
+	$node->use_new_database('restored');
+	$node->run_log([ 'pg_restore', '-d', $node->connstr('restored'), $node->basedir . '/dump' ]);
+	$kafka->produce($topic, $move[2], @move);
+	is(rows('w.t') . reasons('w.t'), '1|1|read| 4|2|moved|', 'its value survives a dump, and the messages coming twice');
+	$node->use_database('postgres');
+
+	$kafka->produce($topic, event('u', { id => 1, n => -1, doc => 'secret' }));
+	rows('w.t', q{SELECT FROM dlt.expect_or_drop('w.t', 'positive', 'n > 0');});
+	is($node->sql($held), 1, 'the values of a row that was dropped are held');
+	$node->sql(q{SELECT dlt.purge('w.t', 'id = 1')});
+	is($node->sql($held), 0, 'until its key is purged');
+};
+
+subtest 'going over to the order of the stream' => sub {
+	my $topic = fill(map { plain({ id => $_ }, { n => 0 }) } (1 .. 6) x 2);
+	my $events = fill(map { event('c', { id => 1, n => $_ }, lsn => $_) } 1 .. 3);
+	my $stream = stream($topic, schema => 'id int, n int');
+	my $old = q{sequence_by => '_offset', apply_as_deletes => '_deleted'};
+
+	$node->sql(apply('o.listed', "SELECT id, n, _offset, _deleted FROM $stream", "$old, except_column_list => '{_offset,_deleted}'")
+		  . apply('o.wide', $stream, $old)
+		  . apply('o.history', $stream, "$old, column_list => '{id,n}', stored_as_scd_type => 2")
+		  . append('o.bronze', "SELECT * FROM $stream")
+		  . apply('o.silver', 'o.bronze', $old)
+		  . apply('o.events', debezium($events), q{sequence_by => '_seq', column_list => '{id,n}'})
+		  . apply('o.positions', debezium($events), q{sequence_by => '_source_position'})
+		  . q{SELECT FROM dlt.refresh('o');});
+	$kafka->add_partitions($topic, 3);
+	$kafka->produce($topic, map { plain({ id => $_ }, { n => 1 }) } 1 .. 6);
+	$kafka->produce($events, event('u', { id => 1, n => 4 }, lsn => 4));
+	refused("o.$_", '', qr/55000: ordering o.$_ by _offset would drop a newer message/, "$_: _offset is refused")
+	  for qw(listed wide history silver);
+	$node->sql(apply('o.listed', "SELECT id, n FROM $stream")
+		  . (join '', map { apply("o.$_", $stream) } qw(wide history))
+		  . apply('o.silver', 'o.bronze')
+		  . (join '', map { apply("o.$_", debezium($events)) } qw(events positions events)));
+	is(rows("o.$_", '', 'n'), '1 1 1 1 1 1', "$_: the short call needs no reset") for qw(listed wide silver);
+	is(rows('o.history', '', 'n, __end_at IS NULL'), join(' ', ('0|f 1|t') x 6), 'a history goes on');
+	is(rows("o.$_", '', 'n'), 4, "$_: so does a replica of Debezium") for qw(events positions);
+};
+
+done_testing();
