@@ -58,6 +58,7 @@ typedef struct Ingest
 	int stream;
 	const KafkaCall *call;
 	const char *topic;
+	Registry *registry;
 	MessageDecoder *decoder;
 	int seq_column;
 	int position_column; /* or -1 */
@@ -88,6 +89,7 @@ prepare(Ingest *self, int stream, const char *topic, Registry *registry)
 	self->stream = stream;
 	self->call = list_nth(self->plan->kafka_streams, stream);
 	self->topic = topic;
+	self->registry = registry;
 	self->decoder =
 		message_decoder_create(&self->call->message, self->call->desc, self->call->wanted,
 							   registry ? registry_find : NULL, registry);
@@ -117,13 +119,9 @@ reject(Ingest *self, const Message *message, Rank rank, char *reason)
 static void
 open_inlet(Ingest *self)
 {
-	RowSink sink;
-	const Query *query;
-
 	self->inlet = inlet_begin(self->dataset, self->flows, self->plan->flow->name, CHECK_ADD,
 							  &self->progress.tally);
-	query = inlet_prepare_query(self->inlet, self->plan->query, &sink);
-	self->funnel = funnel_open(query, STREAM_KAFKA, self->stream, sink);
+	self->funnel = inlet_open_kafka(self->inlet, self->stream, self->registry, self->is_replay);
 }
 
 static const Message *

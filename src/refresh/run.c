@@ -54,14 +54,14 @@ run_streaming_flow(const FlowRun *run)
 {
 	const FlowPlan *plan = run->plan;
 	Inlet *inlet = inlet_begin(run->dataset, run->flows, plan->flow->name, CHECK_ADD, run->tally);
-	RowSink sink;
-	Query *query = inlet_prepare_query(inlet, plan->query, &sink);
 
 	if (run->batch != NULL && *run->batch != NULL)
 		applier_continue(inlet->applier, *run->batch);
 	if (plan->flow->kind == FLOW_ONCE)
 	{
 		Flow done = *plan->flow;
+		RowSink sink;
+		Query *query = inlet_prepare_query(inlet, plan->query, &sink);
 
 		once_run(plan, query, sink);
 		done.done = true;
@@ -73,7 +73,7 @@ run_streaming_flow(const FlowRun *run)
 		if (run->update->is_continuous)
 			run->tally->has_more |= cursors_limit(run->cursors, BATCH_LOG_BYTES);
 		deletes_check_backlog(plan->query, run->cursors, run->dataset);
-		streams_read(query, run->cursors, run->arrivals, NULL, sink);
+		inlet_read_streams(inlet, run->cursors, run->arrivals);
 	}
 	if (run->batch != NULL)
 	{
@@ -291,7 +291,7 @@ flows_share_batch(const Dataset *dataset, List *flows)
 		return false;
 	foreach_ptr(FlowPlan, plan, flows)
 	{
-		if (plan->kafka_streams != NIL)
+		if (plan->messages != NIL)
 			return false;
 		foreach_ptr(Stream, stream, plan->streams)
 		{
