@@ -127,6 +127,13 @@ is( $topics->load(
 	END
 like($topics->load($topic, 'b', format => 'json', schema => 'b bytea'), qr/\A! b is ambiguous without binary_encoding\n\\x00\n/, 'and not without');
 
+$topic = $topics->fill('{"n": "a b", "c": "x"}', '{"n": "' . 'n' x 64 . '"}', '{"c": "xy"}');
+is($topics->load($topic, 'n, c', format => 'json', schema => 'n name, c "char"'), <<~'END', 'nothing is cut short');
+	a b|x
+	! n does not fit type name
+	! c does not fit type "char"
+	END
+
 $node->sql('CREATE DOMAIN positive AS int NOT NULL CHECK (VALUE > 0); CREATE TYPE pair AS (x positive, y text[])');
 $topic = $topics->fill(
 	'{"a": [[1, 2], [3, null]], "p": {"X": 1, "y": ["a b"], "z": 0}, "j": [[1], "a", {"b": null}]}',

@@ -42,6 +42,7 @@ typedef enum Target
 	TARGET_BOOLEAN,
 	TARGET_NUMBER, /* an integer or a float */
 	TARGET_TEXT,
+	TARGET_SHORT_TEXT, /* name or "char", whose input functions cut a value short */
 	TARGET_JSON,
 	TARGET_DECIMAL, /* numeric or money */
 	TARGET_TEMPORAL,
@@ -94,6 +95,9 @@ find_target(const Converter *column)
 		case TIMESTAMPTZOID:
 		case INTERVALOID:
 			return TARGET_TEMPORAL;
+		case NAMEOID:
+		case CHAROID:
+			return TARGET_SHORT_TEXT;
 		case BYTEAOID:
 			return TARGET_BYTEA;
 		case BITOID:
@@ -376,6 +380,12 @@ adapt_bits(const Converter *column, Typing typing, Field *field)
 	return translate_base64(field, &bytes) && set_bits(column, NULL, field, bytes);
 }
 
+static bool
+is_short_enough(const Converter *column, const Field *field)
+{
+	return field->length <= (column->type == NAMEOID ? NAMEDATALEN - 1 : 1);
+}
+
 /* The field holds what its schema calls bytes. */
 static bool
 adapt_bytes(const Adapter *self, const AvroType *type, Field *field)
@@ -390,7 +400,8 @@ adapt_bytes(const Adapter *self, const AvroType *type, Field *field)
 		return false;
 	if (self->target == TARGET_BITS || (type != NULL && type->logical.kind == LOGICAL_BITS))
 		return set_bits(self->column, type, field, bytes);
-	return set_text_of_bytes(field, bytes);
+	return set_text_of_bytes(field, bytes) &&
+		   (self->target != TARGET_SHORT_TEXT || is_short_enough(self->column, field));
 }
 
 /* A string that holds JSON is the text of a json or text column, and describes any other value. */
@@ -505,6 +516,8 @@ adapt_field(const Adapter *self, Adapting *state, Typing typing, const AvroType 
 			return adapt_bytea(state, typing, field);
 		case TARGET_BITS:
 			return adapt_bits(self->column, typing, field);
+		case TARGET_SHORT_TEXT:
+			return is_short_enough(self->column, field);
 		case TARGET_GEOMETRY:
 			return !json_is_object(field) ||
 				   set_string(field, literal_of_geometry(field, self->column->type));

@@ -64,17 +64,18 @@ translate_type(TypeName *name)
 
 /*
  * A value that does not fit is null, which a domain may forbid.  The others drop part of a value,
- * though a message's money is checked for that.
+ * which only the values of messages are checked for.
  */
 static void
 check_type(const ColumnDef *column, Oid type, const char *function)
 {
 	Oid inner =
 		OidIsValid(get_element_type(type)) && type != NAMEOID ? get_element_type(type) : type;
+	bool drops_part = inner == MONEYOID || inner == NAMEOID || inner == CHAROID;
+	bool is_checked = strcmp(function, "read_kafka") == 0 && (inner == type || inner == MONEYOID);
 
 	if (get_typtype(inner) == TYPTYPE_DOMAIN || get_typtype(type) == TYPTYPE_PSEUDO ||
-		(inner == MONEYOID && strcmp(function, "read_kafka") != 0) || inner == NAMEOID ||
-		inner == CHAROID)
+		(drops_part && !is_checked))
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("cannot read column \"%s\" of %s as type %s", column->colname, function,
