@@ -12,6 +12,7 @@
 #include "utils/jsonb.h"
 #include "utils/memutils.h"
 
+#include "format/utf8.h"
 #include "kafka/http.h"
 #include "kafka/registry.h"
 #include "util/compat.h"
@@ -93,13 +94,37 @@ check_password(const Registry *registry)
 						"loopback address."));
 }
 
+/*
+ * The answer in the database's encoding.  A character that this lacks is most likely in a schema's
+ * "doc", so it becomes an escape in the schema which spoils only the string that it is in.
+ */
+static char *
+answer_to_server(const char *text)
+{
+	const char *end = text + strlen(text);
+	StringInfoData result;
+
+	initStringInfo(&result);
+	while (text < end)
+	{
+		const char *character = text;
+		int length = Min(pg_utf_mblen((const uint8 *) text), (int) (end - text));
+
+		text += length;
+		if (utf8_to_server(&character, &length) == NULL)
+			appendBinaryStringInfo(&result, character, length);
+		else
+			appendStringInfoString(&result, "\\\\u0000");
+	}
+	return result.data;
+}
+
 static void
 parse(void *arg)
 {
 	Parsing *parsing = arg;
-	Jsonb *value = DatumGetJsonbP(DirectFunctionCall1(
-		jsonb_in,
-		CStringGetDatum(pg_any_to_server(parsing->text, (int) strlen(parsing->text), PG_UTF8))));
+	Jsonb *value = DatumGetJsonbP(
+		DirectFunctionCall1(jsonb_in, CStringGetDatum(answer_to_server(parsing->text))));
 
 	parsing->object = JB_ROOT_IS_OBJECT(value) ? &value->root : NULL;
 }

@@ -222,4 +222,7 @@ $topics->use_encoding('LATIN1');
 is($topics->load($topic, 'value', format => 'avro'),
 	"a\xc3\xb1o\n! a string in it has a character that the database's encoding lacks\n", 'another encoding');
 
+$id = register_for_next(record('Noted', [ price => 'int', doc => "in \x{20ac}" ]));
+is($topics->load($topics->fill($registry->encode($id, { price => 5 })), 'price', format => 'avro'), "5\n", 'which a schema need not keep to');
+
 done_testing();
