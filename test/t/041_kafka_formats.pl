@@ -115,7 +115,8 @@ is(join("\n", (split /\n/, $topics->load($topic, 't, c, i', @values, timestamp_u
 
 $node->sql('CREATE EXTENSION hstore');
 $topic = $topics->fill(
-	'{"b": "AP8=", "n": "MDk=", "m": 1.5, "h": {"a": "\"\\\\", "b": null}}', '{"b": "\\\\x00"}', '{"m": 1.005}', '{"m": "NaN"}');
+	'{"b": "AP8=", "n": "MDk=", "m": 1.5, "h": {"a": "\"\\\\", "b": null}}', '{"b": "\\\\x00"}', '{"m": 1.005}', '{"m": "NaN"}',
+	'{"h": "not hstore"}');
 is( $topics->load(
 		$topic, 'b, n, m::numeric, h', format => 'json', schema => 'b bytea, n numeric(5,2), m money, h hstore',
 		binary_encoding => 'base64', decimal_encoding => 'base64'),
@@ -124,6 +125,7 @@ is( $topics->load(
 	! b does not fit type bytea
 	! m does not fit type money
 	! m does not fit type money
+	! h does not fit type hstore
 	END
 like($topics->load($topic, 'b', format => 'json', schema => 'b bytea'), qr/\A! b is ambiguous without binary_encoding\n\\x00\n/, 'and not without');
 

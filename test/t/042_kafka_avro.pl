@@ -54,7 +54,7 @@ my @cases = (
 	[ logical('long', 'timestamp-millis'), 'timestamp with time zone', -1 => '1969-12-31 23:59:59.999+00' ],
 	[ logical('long', 'timestamp-micros'), 'timestamp with time zone',
 		1772600767000001 => '2026-03-04 05:06:07.000001+00', '-9223372036854775808' => '-infinity' ],
-	[ logical('long', 'timestamp-nanos'), 'timestamp with time zone', -1000 => '1969-12-31 23:59:59.999999+00' ],
+	[ logical('long', 'timestamp-nanos'), 'timestamp with time zone', -1 => '1969-12-31 23:59:59.999999+00' ],
 	[ logical('long', 'local-timestamp-millis'), 'timestamp without time zone', 1500 => '1970-01-01 00:00:01.5' ],
 	[ logical('string', 'uuid'), 'uuid', map { (qq{"$_"} => $_) } '6ba7b810-9dad-11d1-80b4-00c04fd430c8' ],
 	[ logical('fixed', 'uuid', name => 'Id', size => 16), 'uuid',
@@ -164,10 +164,11 @@ my %promoted = (
 $topic = $topics->fill(
 	$registry->encode($old, { rate => { '$decimal' => '1.00' }, text => '\x41', blob => { '$bytes' => 'A' }, list => [], pair => { name => '' } }),
 	map { $registry->encode($new, { %promoted, %$_ }) } {},
-	{ text => { '$bytes' => "\xff" } });
+	{ rate => { '$decimal' => '1.2345' } }, { text => { '$bytes' => "\xff" } });
 is($topics->load($topic, 'rate, text, blob', format => 'avro'), <<~"END", 'strings and bytes are promoted, and nothing is rounded');
 	1.00|\\x41|\\x41
 	1.23|a\xc3\xb1o|\\x5c78343100c3b1
+	! rate does not fit type numeric(10,2)
 	! text does not fit type text
 	END
 $node->sql('CREATE TYPE named AS (name text)');

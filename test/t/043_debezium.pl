@@ -294,6 +294,25 @@ is( $topics->load($topic, 'clock, flag, at, spot, photo', @options, schema => 'c
 	! photo does not fit type bytea
 	END
 
+# Java does not always write the shortest digits of a float.
+$topic = $topics->fill(
+	map { qq{{"op": "c", "after": {$_}}} } '"r": 1.4E-45, "d": 4.9E-324', '"r": 3.4028235E38, "d": 1.7976931348623157E308',
+	'"r": 1.17549435E-38, "d": 9.999999999999999E22', '"r": 1.23456792E8, "d": 2.82879384806159008E17', '"r": 1.0E10, "d": -0.0',
+	'"r": "NaN", "d": "-Infinity", "n": "NAN"', '"n": "POSITIVE_INFINITY"', '"n": "NEGATIVE_INFINITY"', '"n": "NaN"',
+	'"doc": "' . '[' x 500_000 . '"');
+is($topics->load($topic, 'r, d, n, doc', @options, schema => 'r real, d float8, n numeric, doc jsonb'), <<~'END', 'the edges of numbers');
+	1e-45|5e-324|~|~
+	3.4028235e+38|1.7976931348623157e+308|~|~
+	1.1754944e-38|9.999999999999999e+22|~|~
+	1.2345679e+08|2.82879384806159e+17|~|~
+	1e+10|-0|~|~
+	NaN|-Infinity|NaN|~
+	~|~|Infinity|~
+	~|~|-Infinity|~
+	~|~|NaN|~
+	! doc does not fit type jsonb
+	END
+
 my $encoded = struct('event', [ op => { type => 'string' } ], [ after => struct('row', [ photo => { type => 'string' } ], [ at => named('int64', 'time.NanoTimestamp') ]) ]);
 $topic = $topics->fill($json->encode({ schema => $encoded, payload => { op => 'c', after => { photo => '00ff', at => 1000 } } }));
 is( $topics->load($topic, 'photo, at', @options, schema => 'photo bytea, at timestamp', timestamp_unit => 'ms', @{ $_->[0] }),

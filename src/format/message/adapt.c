@@ -317,6 +317,11 @@ adapt_number(const Adapter *self, Adapting *state, Typing typing, Field *field)
 
 	if (typing == TYPING_BY_COLUMN && json_is_object(field) && !translate_field(&variable, field))
 		return false;
+
+	/* With decimal.handling.mode = string, Debezium has its own words for the infinities. */
+	if (field->kind == FIELD_STRING &&
+		(field_is(field, "POSITIVE_INFINITY") || field_is(field, "NEGATIVE_INFINITY")))
+		return set_string(field, field_is(field, "POSITIVE_INFINITY") ? "Infinity" : "-Infinity");
 	if (self->target == TARGET_DECIMAL && !has_schema && field->kind == FIELD_STRING &&
 		!adapt_decimal_string(self->column, state, typing, field))
 		return false;
