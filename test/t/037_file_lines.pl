@@ -73,6 +73,7 @@ sorts(@$_)
 	[ 'totals at the top', $THREE, 'item;name;amount / !All stores;;30 / A;x;10 / B;y;20' ],
 	[ 'a footer among numbers', $KEYED, 'id,name,amount / 1,x,1.5 / 2,y,4 /  / !Printed by Ana,,' ],
 	[ 'joined files', $TWO, 'item,amount / !,kg / a,4 / ITEM,Amount / !,kg / b,5' ],
+	[ 'totals with a unit', 'item text, name text, amount text', 'item;name;amount / A;x;10 kg / B;y;20 kg / !Summe;;30 kg' ],
 	[ 'a shifted row', 'a text, b text, c text', 'a,b,c / !1,Gil, Ana, / x,Rui,' ],
 	[ 'mostly shifted rows', 'a text, b text, c text', 'a,b,c / !1,Gil, Ana, / !2,Sa, Rui, / x,Eva,' ],
 	[ 'a short row', $THREE, 'item,name,amount / A,x,1 / !B,2 / C,y,5' ],
@@ -83,6 +84,7 @@ sorts(@$_)
 	[ '10, 20, 30 with names', $THREE, 'item,name,amount / A,x,10 / B,y,20 / Long name,z,30' ],
 	[ 'doubling', $TWO, 'item,amount / a,1 / b,1 / c,2 / d,4 / e,8 / f,3' ],
 	[ 'a firm called Total', $TWO, 'item,amount / Shell,10 / Galp,20 / Total,7' ],
+	[ 'a last value that is missing', 'item text, name text', 'item,name / Ana,x / Rui,y / Eva Paz,' ],
 	[ 'a row with only its key', $THREE, 'item,name,amount / A,x,10 / B,y,20 / C,,' ]);
 
 # The line in doubt is marked.
@@ -92,6 +94,10 @@ for my $case (
 	[ 'totals that are wrong', $THREE, 'item,name,amount / A,x,10 / B,y,20 / !Total,,35' ],
 	[ 'an average', $KEYED, 'id,name,amount / 1,x,1.5 / 2,y,2.5 / !Mean,,2' ],
 	[ 'a phrase', $THREE, 'item,name,amount / A,x,10 / B,y,20 / !Printed by Ana,,' ],
+	[ 'a time', $THREE, 'item,name,amount / A,x,10 / B,y,20 / !25/03/2026 10:15,,' ],
+	[ 'a count', $THREE, 'item,name,amount / nuts,x,10 / bolts,y,20 / !Rows,2,' ],
+	[ 'a sum with a long label', $TWO, 'item,amount / nuts,10 / bolts,20 / !Summe aller Teile,30' ],
+	[ 'a sum without a key', 'id bigint, item text, price bigint, amount bigint', 'id,item,price,amount / 7,nuts,5,10 / 9,bolts,5,25 / !,Razem,5,35' ],
 	[ 'units in each column', 'a bigint, b bigint', 'a,b / !kg,EUR / 1,2 / 5,9' ],
 	[ 'totals after a sum', $TWO, 'item,amount / a,4 / b,5 / c,9 / d,1 / e,6 / f,7 / !g,16' ])
 {
@@ -115,6 +121,7 @@ subtest 'headers' => sub {
 
 	is($load->('Sales by store, March / k,v / A,1'), '{"k": "A", "v": 1}', 'a title with a comma');
 	is($load->('k, v / A,1'), '{"k": "A", "v": 1}', 'a header with a space');
+	is($load->('k,v / --,--- / A,1'), '{"k": "A", "v": 1}', 'a rule of dashes');
 	like($load->('Sales,March / k,v / A,1'), refusal(2, 'whether', 'skip_rows'), 'a title like a header');
 	like($load->('Staff, March / k,v / A,x'), refusal(1, 'whether', 'skip_rows'), 'a title above words');
 	like($load->(',name / a,b / c,d'), refusal(2, 'whether', 'skip_rows'), 'a header like a title');

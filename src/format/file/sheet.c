@@ -49,11 +49,15 @@ refuse_record(const Sheet *sheet, CsvResult result, int lines)
 			"If quotes mean nothing in the file, set quote => ''."));
 }
 
-/* DOS ends a file with Ctrl-Z. */
+/* DOS ends a file with Ctrl-Z, and reports have rules of dashes. */
 static bool
 is_blank(const Record *record)
 {
 	if (record->length == 1 && *record->text == '\x1a')
+		return true;
+	if ((*record->text == '-' || *record->text == '=') && record->count > 1 &&
+		record->text[1] == *record->text &&
+		strspn(record->text, "-=+ ,;|\t") == (size_t) record->length)
 		return true;
 	for (int i = 0; i < record->count; i++)
 	{
@@ -363,12 +367,16 @@ settle_doubt(const Sheet *sheet, const Record *record, const char *resemblance)
 	bool may_be_header = !sheet->has_rows && !sheet->has_columns && sheet->options->has_header;
 
 	if (sheet->options->odd_lines == ODD_LINES_UNSTATED)
-		PLACE_ERROR(place_of(sheet, record), ERRCODE_BAD_COPY_FILE_FORMAT,
-					"could not tell whether this line is a row",
-					errdetail("It looks like %s: %.*s", resemblance,
-							  pg_mbcliplen(record->text, record->length, 200), record->text),
-					errhint(ODD_LINES_HINT "%s",
-							may_be_header ? "  If it is the header, set skip_rows." : ""));
+		PLACE_ERROR(
+			place_of(sheet, record), ERRCODE_BAD_COPY_FILE_FORMAT,
+			"could not tell whether this line is a row",
+			errdetail("It looks like %s: %.*s", resemblance,
+					  pg_mbcliplen(record->text, record->length, 200), record->text),
+			errhint(
+				ODD_LINES_HINT "%s",
+				may_be_header ?
+					"  If it is the header, set skip_rows.  If a word in it means no value, set null_string." :
+					""));
 	return sheet->options->odd_lines == ODD_LINES_SET_ASIDE;
 }
 

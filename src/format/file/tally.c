@@ -24,6 +24,8 @@
 #define MARKS 2 /* each number is read with a decimal point, and with a decimal comma */
 #define MAX_DIGITS 18
 #define MAX_SIGN_BYTES 6 /* before the first digit: a minus, a currency sign and spaces */
+#define MAX_UNIT_BYTES 3 /* after a space, as in 12 EUR */
+#define PHRASE_BYTES 8	 /* by which a footer is longer than any value above it */
 
 /* The terms and the significant digits of a sum add up to its weight as evidence. */
 #define UNLIKELY_WEIGHT 5
@@ -55,6 +57,7 @@ typedef struct Column
 	int64 counts[SORTS];
 	int longest;
 	bool has_space;
+	bool has_negatives;
 	Sum sum;
 	Sum before[LEVELS]; /* the sum when each level restarted */
 } Column;
@@ -82,6 +85,8 @@ typedef struct Match
 	int sums;
 	int64 terms;
 	int digits;
+	bool is_large;	 /* a sum has more than one digit */
+	bool may_cancel; /* its terms have both signs, so more of them do not make it rarer */
 } Match;
 
 Tally *
@@ -118,7 +123,13 @@ read_field(const Field *field, Column *column)
 			count++;
 		}
 		else if (((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '/' || c == ':')
-			return count > 0 ? SORT_CODE : SORT_WORD;
+		{
+			if (count == 0)
+				return SORT_WORD;
+			if (field->value[i - 1] != ' ' || field->length - i > MAX_UNIT_BYTES)
+				return SORT_CODE;
+			break;
+		}
 		else if (c == '.' || c == ',')
 			marks[c == ','] = count;
 		else if (c == '-' && count > 0 && i + 1 < field->length)
@@ -214,6 +225,8 @@ match_sums(Tally *tally)
 				continue;
 			match.sums++;
 			match.terms = Max(match.terms, terms);
+			match.is_large |= column->digits >= 10;
+			match.may_cancel |= column->has_negatives;
 			match.digits += count_significant(column->digits);
 		}
 		if (match.sums > best.sums || (match.sums > 0 && match.sums == best.sums && level == 1))
@@ -231,7 +244,12 @@ has_space(const Field *field)
 	int length;
 	const char *text = field_trimmed(field, &length);
 
-	return memchr(text, ' ', length) != NULL;
+	for (int i = 0; i < length; i++)
+	{
+		if (text[i] == ' ')
+			return true;
+	}
+	return false;
 }
 
 /* Is the field a word, in a column that mostly has numbers or dates? */
@@ -254,17 +272,40 @@ label_intrudes(const Tally *tally)
 			strpbrk(pnstrdup(field->value, field->length), "0123456789") == NULL);
 }
 
-/* In how many ways the line's first word is unlike its column's values: by spaces, and by length.
- */
+/* How unlike its column's values a field is, from 0 to 3: by having a space, and by its length. */
 static int
-label_oddity(const Tally *tally)
+oddity(const Tally *tally, int position)
 {
-	const Column *column = &tally->columns[tally->first];
-	const Field *field = &tally->fields[tally->first];
+	const Column *column = &tally->columns[position];
+	const Field *field = &tally->fields[position];
 
-	if (column->sort != SORT_WORD || column->longest == 0)
+	if (column->sort == SORT_EMPTY || column->sort == SORT_NUMBER || column->longest == 0)
 		return 0;
-	return (!column->has_space && has_space(field)) + (field->length > 2 * column->longest);
+	return (!column->has_space && has_space(field)) + (field->length > (2 * column->longest) + 1) +
+		   (field->length > (4 * column->longest) + 1);
+}
+
+static int
+greatest_oddity(const Tally *tally)
+{
+	int greatest = 0;
+
+	for (int i = 0; i < tally->width; i++)
+		greatest = Max(greatest, oddity(tally, i));
+	return greatest;
+}
+
+/* Has the line a number or a date where the rows have only words? */
+static bool
+has_misplaced_value(const Tally *tally)
+{
+	for (const Column *column = tally->columns; column < tally->columns + tally->width; column++)
+	{
+		if ((column->sort == SORT_NUMBER || column->sort == SORT_CODE) &&
+			column->counts[SORT_WORD] == tally->rows)
+			return true;
+	}
+	return false;
 }
 
 /* The word makes no line one of totals by itself, since it may be a name.  It only tips the scale.
@@ -286,48 +327,76 @@ says_total(const Tally *tally)
 	return false;
 }
 
-/* Judge a line that adds up. */
-static Verdict
-judge_totals(const Tally *tally, Match match)
+static int64
+weigh(Match match)
 {
-	int words = tally->counts[SORT_WORD];
-	int others = tally->width - tally->counts[SORT_EMPTY] - match.sums;
-	int64 weight = match.terms < 3 ? 0 : match.terms + match.digits;
-	bool is_conclusive = weight >= CONCLUSIVE_WEIGHT && match.digits >= 3;
-	bool has_terms = match.terms > 1 || tally->has_totals;
-	bool has_key = tally->columns[0].sort == SORT_NUMBER;
-	bool is_second = tally->level == 0 || tally->level == TOP_LEVEL || tally->has_totals;
-	bool is_bare = tally->gaps > 0 && others <= tally->gaps;
+	if (match.terms < 3 || !match.is_large)
+		return 0;
+	return (match.may_cancel ? 2 : match.terms) + match.digits;
+}
 
-	if (words <= 2 && (says_total(tally) || (has_terms && label_intrudes(tally))))
-	{
-		if (tally->gaps > 0 || (has_terms && words == 1 && tally->counts[SORT_CODE] == 0))
-			return LINE_IS_NO_ROW;
-		if (has_terms || others == 1)
-			return LINE_IN_DOUBT;
-	}
-	if (is_bare && (is_conclusive || (has_terms && !has_key &&
-									  (tally->has_totals || label_oddity(tally) > 0 ||
-									   (others == 0 && tally->gaps + match.sums > 2)))))
-		return LINE_IS_NO_ROW;
-
-	/* A column that numbers its rows adds up in the third. */
+/* Is the only sum the 3 of a column that numbers its rows? */
+static bool
+counts_to_three(const Tally *tally, Match match)
+{
 	for (int i = 0; match.sums == 1 && tally->rows == 2 && i < tally->width; i++)
 	{
 		const Column *column = &tally->columns[i];
 
 		if (column->sort == SORT_NUMBER && column->digits == 3 && column->sum.value[0] == 3)
-			return LINE_IS_ROW;
+			return true;
 	}
-	if (is_bare && (weight >= UNLIKELY_WEIGHT || (!has_key && (has_terms || label_oddity(tally)))))
-		return LINE_IN_DOUBT;
-	if (tally->gaps > 0 && is_conclusive)
+	return false;
+}
+
+/* Judge a line that adds up. */
+static Verdict
+judge_totals(const Tally *tally, Match match)
+{
+	int gaps = tally->gaps;
+	int words = tally->counts[SORT_WORD];
+	int others = tally->width - tally->counts[SORT_EMPTY] - match.sums;
+	int odd = greatest_oddity(tally);
+	int64 weight = weigh(match);
+	bool is_unlikely = weight >= UNLIKELY_WEIGHT;
+	bool is_conclusive = weight >= CONCLUSIVE_WEIGHT && match.digits >= 3;
+	bool is_second = tally->level == 0 || tally->level == TOP_LEVEL || tally->has_totals;
+	bool has_terms = match.terms > 1 || tally->has_totals;
+	bool has_key = tally->columns[0].sort == SORT_NUMBER;
+
+	/* Its label speaks for totals. */
+	if (words <= 2 && (says_total(tally) || (has_terms && label_intrudes(tally))))
+	{
+		if (gaps > 0 || (has_terms && words == 1 && tally->counts[SORT_CODE] == 0))
+			return LINE_IS_NO_ROW;
+		if (has_terms || others == 1)
+			return LINE_IN_DOUBT;
+	}
+
+	/* It has little but sums, and leaves out what rows have. */
+	if (gaps > 0 && others <= gaps)
+	{
+		bool is_unlike_rows = odd > 0 || (others == 0 && gaps + match.sums > 2);
+
+		if (is_conclusive || (has_terms && !has_key && (is_unlike_rows || tally->has_totals)))
+			return LINE_IS_NO_ROW;
+		if (is_unlikely || (!has_key && (has_terms || odd > 0) && !counts_to_three(tally, match)))
+			return LINE_IN_DOUBT;
+	}
+	else if (gaps > 0 && (is_conclusive ||
+						  (has_terms && (tally->first > 0 || (odd > 1 && others <= gaps + 1)))))
 		return LINE_IN_DOUBT;
 
-	if (is_conclusive || (others <= 1 + tally->gaps && weight >= UNLIKELY_WEIGHT) ||
-		(others <= 1 && !has_key && match.terms > 1 && is_second))
+	/* It looks like a row, so only a sum that chance would hardly give tells against it. */
+	if (is_conclusive || (is_unlikely && others <= gaps + 1))
 		return LINE_IN_DOUBT_AT_EDGE;
-	return LINE_IS_ROW;
+	if (match.terms < 2 || has_key || (!match.is_large && !tally->has_totals))
+		return LINE_IS_ROW;
+	if (others <= 1 && ((is_second && (odd > 0 || !match.may_cancel)) || odd > 1 ||
+						(odd > 0 && match.digits >= 3)))
+		return LINE_IN_DOUBT_AT_EDGE;
+	return others == 2 && odd > 0 && (is_second || is_unlikely) ? LINE_IN_DOUBT_AT_EDGE :
+																  LINE_IS_ROW;
 }
 
 /* Judge a line that has only words.  Those of units, or of another header, stand above numbers. */
@@ -354,9 +423,10 @@ judge_units(const Tally *tally, Setting setting)
 		return LINE_IS_ROW;
 	if (is_at_top && intruders == tally->counts[SORT_WORD] && tally->counts[SORT_EMPTY] > 0)
 		return LINE_IS_NO_ROW;
-	if ((is_varied && is_at_top) || (setting.has_no_types && (is_varied || setting.is_first)))
+	if ((is_at_top && (is_varied || tally->first > 0)) ||
+		(setting.has_no_types && (is_varied || setting.is_first)))
 		return LINE_IN_DOUBT;
-	return label_oddity(tally) > 1 ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
+	return oddity(tally, tally->first) > 1 ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
 }
 
 /* Judge a line that has one word or phrase and nothing else, as footers and headings do. */
@@ -364,16 +434,17 @@ static Verdict
 judge_phrase(const Tally *tally, Setting setting)
 {
 	const Field *field = &tally->fields[tally->first];
-	int oddity = label_oddity(tally);
+	int longest = tally->columns[tally->first].longest;
+	int odd = oddity(tally, tally->first);
 
 	if (tally->follows_totals || (label_intrudes(tally) && has_space(field)))
 		return LINE_IS_NO_ROW;
 	if (label_intrudes(tally))
 		return setting.has_no_types ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
-	if (oddity > 0 && oddity + tally->gaps > 2)
+	if (odd > 0 && odd + tally->gaps > 2)
 		return LINE_IN_DOUBT;
-	if (oddity > 0 || (tally->gaps > 1 && has_space(field) &&
-					   field->length > tally->columns[tally->first].longest))
+	if (odd > 1 || (odd > 0 && (tally->width > 2 || field->length > longest + PHRASE_BYTES)) ||
+		(tally->gaps > 1 && has_space(field) && field->length > longest))
 		return LINE_IN_DOUBT_AT_EDGE;
 	return LINE_IS_ROW;
 }
@@ -392,8 +463,11 @@ judge_summary(const Tally *tally, Setting setting)
 			return LINE_IS_NO_ROW;
 		return tally->gaps > 0 ? LINE_IN_DOUBT : LINE_IN_DOUBT_AT_EDGE;
 	}
-	if (tally->gaps > 0 && (is_intruder || tally->follows_totals ||
-							(filled <= tally->gaps + 1 && label_oddity(tally) > 1)))
+	if (tally->gaps > 0 && (is_intruder || tally->follows_totals))
+		return LINE_IN_DOUBT_AT_EDGE;
+	if (tally->gaps > 0 && filled <= tally->gaps + 1 &&
+		(has_misplaced_value(tally) ||
+		 (oddity(tally, tally->first) > 1 && (tally->counts[SORT_WORD] == 1 || tally->gaps > 1))))
 		return LINE_IN_DOUBT_AT_EDGE;
 	if (is_intruder && filled == 2 && setting.has_no_types && !setting.is_first)
 		return LINE_IN_DOUBT_AT_EDGE;
@@ -425,7 +499,7 @@ tally_judge(Tally *tally, Setting setting, const char **resemblance)
 		verdict = judge_units(tally, setting);
 		*resemblance = counts[SORT_WORD] == tally->width ? "a header or units" : "units or a note";
 	}
-	if (has_label && counts[SORT_EMPTY] > 0 && counts[SORT_EMPTY] == tally->width - 1)
+	if (tally->width > 1 && counts[SORT_EMPTY] == tally->width - 1 && counts[SORT_NUMBER] == 0)
 		other = judge_phrase(tally, setting);
 	else if (has_label && tally->width > 1)
 		other = judge_summary(tally, setting);
@@ -469,7 +543,8 @@ tally_add_row(Tally *tally)
 		column->counts[column->sort]++;
 		column->longest = Max(column->longest, field->length);
 		add_number(&column->sum, column);
-		if (column->sort == SORT_WORD && i == tally->first && !column->has_space)
+		column->has_negatives |= column->unit[0] < 0;
+		if (!column->has_space && column->sort != SORT_NUMBER)
 			column->has_space = has_space(field);
 	}
 	tally->rows++;
