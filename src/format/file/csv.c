@@ -11,6 +11,9 @@
  */
 #include "postgres.h"
 
+#include "port/pg_bitutils.h"
+#include "port/pg_bswap.h"
+
 #include "format/bounds.h"
 #include "format/file/csv.h"
 #include "format/file/text.h"
@@ -91,10 +94,36 @@ split_quoted(const CsvDialect *dialect, const char *start, const char *end, Fiel
 	return stop;
 }
 
+/*
+ * Skip to the first delimiter or control character, eight bytes at a time, or else to near the end.
+ * Subtracting from each byte borrows in those that are smaller, and the first such is never false.
+ */
+static inline const char *
+skip_ordinary(const CsvDialect *dialect, const char *at, const char *end)
+{
+	const uint64 ones = UINT64CONST(0x0101010101010101);
+
+	for (uint64 word; end - at >= (int) sizeof(word); at += sizeof(word))
+	{
+		uint64 other;
+		uint64 hits;
+
+		memcpy(&word, at, sizeof(word));
+#ifdef WORDS_BIGENDIAN
+		word = pg_bswap64(word);
+#endif
+		other = word ^ (ones * (uint8) dialect->delimiter);
+		hits = (((other - ones) & ~other) | ((word - (ones * ' ')) & ~word)) & (ones << 7);
+		if (hits != 0)
+			return at + (pg_rightmost_one_pos64(hits) / BITS_PER_BYTE);
+	}
+	return at;
+}
+
 static const char *
 split_plain(const CsvDialect *dialect, const char *start, const char *end, Field *field)
 {
-	const char *stop = start;
+	const char *stop = skip_ordinary(dialect, start, end);
 
 	for (;; stop++)
 	{

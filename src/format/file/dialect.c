@@ -303,6 +303,14 @@ choose(Sample *best, int delimiter, const Text *text, const FormatOptions *optio
 	}
 }
 
+static bool
+has_lines(const Text *text, int count)
+{
+	for (const char *at = text_here(text); count > 0 && at < text_end(text); at++)
+		count -= text_count_lines(at, 1);
+	return count == 0;
+}
+
 /* Go to the first line that is not empty, with some lines in the buffer.  False if there is none.
  */
 static bool
@@ -315,7 +323,7 @@ go_to_content(Text *text)
 
 		if (blanks < length && (text_here(text)[blanks] == '\n' || text_here(text)[blanks] == '\r'))
 			text_skip_lines(text, 1);
-		else if (text->is_complete || text_count_lines(text_here(text), length) >= 3)
+		else if (text->is_complete || has_lines(text, 3))
 			return blanks < length;
 		else
 			text_fill(text);

@@ -23,9 +23,10 @@
 
 #define MARKS 2 /* each number is read with a decimal point, and with a decimal comma */
 #define MAX_DIGITS 18
-#define MAX_SIGN_BYTES 6 /* before the first digit: a minus, a currency sign and spaces */
-#define MAX_UNIT_BYTES 3 /* after a space, as in 12 EUR */
-#define PHRASE_BYTES 8	 /* by which a footer is longer than any value above it */
+#define MAX_SIGN_BYTES 6   /* before the first digit: a minus, a currency sign and spaces */
+#define MAX_UNIT_BYTES 3   /* after a space, as in 12 EUR */
+#define PHRASE_BYTES 8	   /* by which a footer is longer than any value above it */
+#define MAX_ROUNDING 0.001 /* of a sum */
 
 /* The terms and the significant digits of a sum add up to its weight as evidence. */
 #define UNLIKELY_WEIGHT 5
@@ -106,14 +107,16 @@ read_field(const Field *field, Column *column)
 	static const double units[MAX_DIGITS + 1] = {1,		1e-1,  1e-2,  1e-3,	 1e-4,	1e-5,  1e-6,
 												 1e-7,	1e-8,  1e-9,  1e-10, 1e-11, 1e-12, 1e-13,
 												 1e-14, 1e-15, 1e-16, 1e-17, 1e-18};
-	int marks[MARKS] = {-1, -1};
+	int length = field->length;
+	int point = -1;
+	int comma = -1;
 	uint64 digits = 0;
 	double sign = 1;
 	int count = 0;
 
 	if (field->kind == FIELD_NULL)
 		return SORT_EMPTY;
-	for (int i = 0; i < field->length; i++)
+	for (int i = 0; i < length; i++)
 	{
 		uint8 c = field->value[i];
 
@@ -130,8 +133,10 @@ read_field(const Field *field, Column *column)
 				return SORT_CODE;
 			break;
 		}
-		else if (c == '.' || c == ',')
-			marks[c == ','] = count;
+		else if (c == '.')
+			point = count;
+		else if (c == ',')
+			comma = count;
 		else if (c == '-' && count > 0 && i + 1 < field->length)
 			return SORT_CODE;
 		else if (c == '-' || c == '(' || (c == 0x88 && count == 0)) /* the last is within U+2212 */
@@ -144,8 +149,8 @@ read_field(const Field *field, Column *column)
 	if (count > MAX_DIGITS)
 		return SORT_CODE;
 	column->digits = digits;
-	for (int mark = 0; mark < MARKS; mark++)
-		column->unit[mark] = sign * units[marks[mark] < 0 ? 0 : count - marks[mark]];
+	column->unit[0] = sign * units[point < 0 ? 0 : count - point];
+	column->unit[1] = sign * units[comma < 0 ? 0 : count - comma];
 	return SORT_NUMBER;
 }
 
@@ -156,21 +161,23 @@ read_field(const Field *field, Column *column)
 bool
 tally_read(Tally *tally, const Record *record)
 {
-	tally->fields = record->fields;
-	tally->gaps = 0;
-	tally->level = tally->first = -1;
-	memset(tally->counts, 0, sizeof(tally->counts));
-	for (int i = 0; i < tally->width; i++)
-	{
-		Column *column = &tally->columns[i];
+	Column *column = tally->columns;
+	const Field *field = tally->fields = record->fields;
 
-		column->sort = read_field(&record->fields[i], column);
-		tally->counts[column->sort]++;
-		if (column->sort == SORT_EMPTY)
-			tally->gaps += column->counts[SORT_EMPTY] == 0 && tally->rows > 0;
-		else if (tally->first < 0)
-			tally->first = i;
+	tally->gaps = 0;
+	tally->level = -1;
+	memset(tally->counts, 0, sizeof(tally->counts));
+	for (int left = tally->width; left > 0; left--, column++, field++)
+	{
+		Sort sort = column->sort = read_field(field, column);
+
+		tally->counts[sort]++;
+		if (sort == SORT_EMPTY && column->counts[SORT_EMPTY] == 0 && tally->rows > 0)
+			tally->gaps++;
 	}
+	tally->first = tally->counts[SORT_EMPTY] == tally->width ? -1 : 0;
+	while (tally->first >= 0 && tally->columns[tally->first].sort == SORT_EMPTY)
+		tally->first++;
 	return tally->first >= 0 && tally->counts[SORT_CODE] == 0 &&
 		   tally->columns[0].sort != SORT_NUMBER;
 }
@@ -183,12 +190,15 @@ is_sum(const Column *column, int level, int64 terms)
 	{
 		double unit = column->unit[mark];
 		double sum = column->sum.value[mark] - column->before[level].value[mark];
+		double error = fabs(((double) (int64) column->digits * unit) - sum);
 		double slack = 1e-9 + (1e-12 * fabs(column->sum.value[mark]));
 
+		if (error > slack + (fabs(sum) * MAX_ROUNDING))
+			continue;
+
 		/* A spreadsheet adds up its values, and only then rounds them to write them. */
-		if (fabs(unit) < 1 && terms > 1)
-			slack += Min(fabs(unit) * (double) terms / 2, fabs(sum) / 1000);
-		if (fabs(((double) column->digits * unit) - sum) <= slack)
+		if (error <= slack ||
+			(fabs(unit) < 1 && terms > 1 && error <= slack + (fabs(unit) * (double) terms / 2)))
 			return true;
 	}
 	return false;
@@ -214,14 +224,19 @@ match_sums(Tally *tally)
 	{
 		Match match = {0};
 
-		if (level > 1 && tally->rows_before[level] == tally->rows_before[level - 1])
+		/* Of levels that have the same rows, 1 stands for 0, and otherwise the lowest. */
+		if (level != 1 &&
+			tally->rows_before[level] == tally->rows_before[level == 0 ? 1 : level - 1])
 			continue;
 		for (int i = 0; i < tally->width; i++)
 		{
 			const Column *column = &tally->columns[i];
-			int64 terms = column->sum.terms - column->before[level].terms;
+			int64 terms;
 
-			if (column->sort != SORT_NUMBER || terms == 0 || !is_sum(column, level, terms))
+			if (column->sort != SORT_NUMBER)
+				continue;
+			terms = column->sum.terms - column->before[level].terms;
+			if (terms == 0 || !is_sum(column, level, terms))
 				continue;
 			match.sums++;
 			match.terms = Max(match.terms, terms);
@@ -474,6 +489,14 @@ judge_summary(const Tally *tally, Setting setting)
 	return LINE_IS_ROW;
 }
 
+/* A shortcut for most rows: one amid others that has its key, a date or a code, and no gap. */
+static bool
+is_plainly_row(const Tally *tally, Setting setting)
+{
+	return tally->gaps == 0 && !setting.may_be_last && !setting.is_first &&
+		   tally->columns[0].sort == SORT_NUMBER && tally->counts[SORT_CODE] > 0;
+}
+
 /* Judge the line in hand.  Unless it is a row, *resemblance is set to what it looks like. */
 Verdict
 tally_judge(Tally *tally, Setting setting, const char **resemblance)
@@ -484,6 +507,8 @@ tally_judge(Tally *tally, Setting setting, const char **resemblance)
 	Verdict other = LINE_IS_ROW;
 	Match match = {0};
 
+	if (is_plainly_row(tally, setting))
+		return LINE_IS_ROW;
 	if (counts[SORT_NUMBER] > 0 && (tally->gaps > 0 || setting.may_be_last || setting.is_first ||
 									(counts[SORT_WORD] > 0 && counts[SORT_WORD] <= 2)))
 		match = match_sums(tally);
