@@ -398,8 +398,10 @@ judge_totals(const Tally *tally, Match match)
 		if (is_unlikely || (!has_key && (has_terms || odd > 0) && !counts_to_three(tally, match)))
 			return LINE_IN_DOUBT;
 	}
-	else if (gaps > 0 && (is_conclusive ||
-						  (has_terms && (tally->first > 0 || (odd > 1 && others <= gaps + 1)))))
+	if (gaps > 0 && is_conclusive)
+		return LINE_IN_DOUBT;
+	if (gaps > 0 && others <= gaps + 1 && has_terms && (tally->first > 0 || odd > 1) &&
+		!counts_to_three(tally, match))
 		return LINE_IN_DOUBT;
 
 	/* It looks like a row, so only a sum that chance would hardly give tells against it. */
