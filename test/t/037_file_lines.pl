@@ -138,6 +138,29 @@ subtest 'headers' => sub {
 	is($load->('ano / 1', schema => "a\xc3\xb1o int"), qq{{"a\xc3\xb1o": 1}}, 'an accent in the column');
 };
 
+$volume->put('accents/1.csv', "C\xc3\xb3digo\n1\n");
+$volume->put('accents/2.csv', "Codigo\n2\n");
+is($volume->load($SUMMARY, 'accents'), qq{"c\xc3\xb3digo" bigint|2 2|}, 'files that differ by accents share a column');
+
+subtest 'flows with keys' => sub {
+	my $outcome = <<~'SQL';
+		SELECT FROM dlt.refresh('keyed');
+		SELECT string_agg(item, ' ' ORDER BY item),
+		       (SELECT string_agg(origin, ' ') FROM dlt.quarantine WHERE dataset = 'public.keyed')
+		FROM keyed;
+		SQL
+
+	save('a.csv', 'item,name,amount', 'A,x,10', 'B,y,20', 'Total,,30');
+	for my $call (q{apply_changes('keyed', $$STREAM read_files('landing/a.csv')$$, '{item}', '_line')},
+		q{apply_changes_from_snapshot('keyed', $$SELECT * FROM read_files('landing/a.csv')$$, '{item}')})
+	{
+		is($volume->outcome("DROP TABLE IF EXISTS keyed; SELECT FROM dlt.$call; $outcome"),
+			'A B|landing/a.csv:4', 'totals go to quarantine');
+	}
+	save('a.csv', 'item,name,amount', 'A,x,10', 'B,y,z,20');
+	like($volume->outcome($outcome), qr/line 3: it has 4 fields.*must be whole/s, 'a shifted row fails a snapshot');
+};
+
 # Reports of several blocks, and daily files of small numbers, in which sums abound by chance.
 sub report
 {

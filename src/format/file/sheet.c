@@ -174,10 +174,11 @@ rename_repeats(Sheet *sheet)
 	hash_destroy(names);
 }
 
-static void
-match_header(Sheet *sheet, const Record *record, const Matcher *matcher)
+/* Set the column of each field of the header.  False if none has one. */
+bool
+sheet_match(const Sheet *sheet, const Matcher *matcher)
 {
-	Place place = place_of(sheet, record);
+	Place place = {sheet->text->place.file, sheet->header_line};
 	Bitmapset *matched = NULL;
 
 	for (int i = 0; i < sheet->width; i++)
@@ -205,12 +206,7 @@ match_header(Sheet *sheet, const Record *record, const Matcher *matcher)
 		if (column >= 0 && !bms_is_member(column, matched))
 			matched = bms_add_member(matched, field->column = column);
 	}
-	if (matched == NULL)
-		PLACE_ERROR(place, ERRCODE_BAD_COPY_FILE_FORMAT, "found no header that names the columns",
-					errdetail("The first row is: %.*s",
-							  pg_mbcliplen(record->text, record->length, 200), record->text),
-					errhint("Check the options schema, format, delimiter and skip_rows.  If there "
-							"is no header, set header => false."));
+	return matched != NULL;
 }
 
 static void
@@ -233,8 +229,13 @@ take_header(Sheet *sheet, const Record *record, const Matcher *matcher)
 		sheet->width = length > 0 ? i + 1 : sheet->width;
 	}
 	rename_repeats(sheet);
-	if (matcher != NULL)
-		match_header(sheet, record, matcher);
+	if (matcher != NULL && !sheet_match(sheet, matcher))
+		PLACE_ERROR(place_of(sheet, record), ERRCODE_BAD_COPY_FILE_FORMAT,
+					"found no header that names the columns",
+					errdetail("The first row is: %.*s",
+							  pg_mbcliplen(record->text, record->length, 200), record->text),
+					errhint("Check the options schema, format, delimiter and skip_rows.  If there "
+							"is no header, set header => false."));
 }
 
 /* The number of fields that most rows at the top have, by Boyer and Moore's majority vote. */

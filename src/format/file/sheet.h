@@ -30,6 +30,7 @@ typedef struct Sheet
 
 extern Sheet *sheet_open(Text *text, const FormatOptions *options, const Matcher *matcher,
 						 Record *record);
+extern bool sheet_match(const Sheet *sheet, const Matcher *matcher);
 extern bool sheet_next(Sheet *sheet, Record *record);
 
 #endif
