@@ -193,26 +193,27 @@ sort_of_field(const Inference *self, InferredColumn *column, const Field *field)
 	return sort != 0 ? sort : SEEN_TEXT;
 }
 
-/* The column for each field of a header.  One with no name gets it once it has a value. */
+/*
+ * The column for each field of a header.  One with no name gets it once it has a value.  As when
+ * the file is loaded, a name may differ by accents from that of an earlier file's column.
+ */
 static InferredColumn **
 add_header(Inference *self, const Sheet *sheet, const char *file)
 {
 	InferredColumn **columns = palloc0(sizeof(InferredColumn *) * (sheet->width + 1));
-	Place place = {file, sheet->header_line};
-	List *named = NIL;
+	List *names = NIL;
 
+	foreach_ptr(InferredColumn, column, self->columns)
+		names = lappend(names, column->name);
+	(void) sheet_match(sheet, matcher_create(names));
 	for (int i = 0; i < sheet->width; i++)
 	{
-		if (sheet->header[i].name == NULL)
-			continue;
-		columns[i] = find_column(self, sheet->header[i].name, i, place);
-		if (list_member_ptr(named, columns[i]))
-			PLACE_ERROR(
-				place, ERRCODE_DUPLICATE_COLUMN,
-				psprintf("the header has \"%s\" twice", sheet->header[i].name),
-				errhint(
-					"Rename one.  If this is not the header, set skip_rows or header => false."));
-		named = lappend(named, columns[i]);
+		Field *field = &sheet->header[i];
+
+		if (field->name != NULL && field->column >= 0)
+			columns[i] = list_nth(self->columns, field->column);
+		else if (field->name != NULL)
+			columns[i] = find_column(self, field->name, i, (Place){file, sheet->header_line});
 	}
 	return columns;
 }

@@ -56,13 +56,12 @@ static void
 reject(FileLoader *loader, const Record *record, Place place)
 {
 	/* A snapshot without the row would delete its key. */
-	if (loader->report->flow->kind == FLOW_SNAPSHOT)
-		PLACE_ERROR(
-			place, ERRCODE_INVALID_TEXT_REPRESENTATION, (char *) linitial(loader->decoder->misfits),
-			errdetail("The record is: %s", show_record(record)),
-			errhint(
-				"A snapshot must be whole.  Mend the file or the schema, or keep " RESCUED_COLUMN
-				"."));
+	if (loader->report->flow->kind == FLOW_SNAPSHOT && !record->is_no_row)
+		PLACE_ERROR(place, ERRCODE_INVALID_TEXT_REPRESENTATION,
+					(char *) linitial(loader->decoder->misfits),
+					errdetail("The record is: %s", show_record(record)),
+					errhint("A snapshot must be whole.  Mend the file or the schema, or %s.",
+							record->flaw ? "set odd_lines => 'load'" : "keep " RESCUED_COLUMN));
 	note_misfit(loader, &loader->findings->rejected, record, place);
 	rejects_put(loader->findings->rejects, loader->decoder, record);
 }
@@ -81,6 +80,20 @@ note_rescued(FileLoader *loader, const Record *record, Place place)
 			psprintf("The first is \"%s\", in %s.", decoder->unknown_field, place_describe(place)));
 }
 
+/* Does a record with a misfit go on as a row?  One with a flaw has no key to be applied by. */
+static bool
+is_rescued(const FileLoader *loader, const Record *record)
+{
+	const FileReport *report = loader->report;
+
+	if (!loader->call->keeps_rescued || report == NULL)
+		return loader->call->keeps_rescued;
+	if (record->flaw != NULL && loader->call->format.odd_lines != ODD_LINES_LOAD &&
+		(report->flow->kind == FLOW_APPLY_CHANGES || report->flow->kind == FLOW_SNAPSHOT))
+		return false;
+	return !report->drops_rescued;
+}
+
 static void
 load_record(FileLoader *loader, Record *record, Place place, LoadedFile *progress)
 {
@@ -89,8 +102,7 @@ load_record(FileLoader *loader, Record *record, Place place, LoadedFile *progres
 
 	decoder_decode(decoder, record);
 	progress->records++;
-	if (decoder->misfits != NIL &&
-		(!loader->call->keeps_rescued || (loader->report && loader->report->drops_rescued)))
+	if (decoder->misfits != NIL && !is_rescued(loader, record))
 	{
 		progress->quarantined++;
 		if (loader->report != NULL)
