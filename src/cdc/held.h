@@ -12,6 +12,7 @@ typedef enum HeldKind
 	HELD_WAITING = 'w',	 /* a row in quarantine, which lacks a value */
 	HELD_UNSTORED = 'u', /* the values of the key's last row, which did not go into the target */
 	HELD_HANDOVER = 'h', /* the values of a row that has left the other key for this one */
+	HELD_PROMISE = 'p',	 /* word that such a row has left, and is itself waiting for values */
 	HELD_ARRIVAL = 'a'	 /* word that a row has come from the other key, and needs no handover */
 } HeldKind;
 
@@ -25,8 +26,11 @@ typedef struct HeldItem
 	List *names;	/* NIL if it has no values */
 	List *values;	/* as text */
 
+	/* These are not stored. */
 	ItemPointerData tid; /* valid if the table has it */
 	bool is_released;
+	bool is_claimed;		/* a handover or a promise is that of a row which has had its turn */
+	struct HeldItem *claim; /* that of a waiting row, or NULL */
 } HeldItem;
 
 typedef struct Held Held;

@@ -286,31 +286,42 @@ release(Inheritance *self, HeldItem *item)
 	item->is_released = true;
 }
 
-/* The item of this kind for a move from the other key: the last up to a position, or the first. */
+/*
+ * Find the handover or the promise for a row that has come from the other key, or return NULL.  A
+ * row can go between the same two keys more than once, so each arrival must call this in its turn.
+ * Its own is the last one up to its position, unless it was read before that.
+ */
 static HeldItem *
-find_move(const Inheritance *self, HeldKind kind, List *other, int64 position)
+claim_move(const Inheritance *self, List *other, int64 position)
 {
 	HeldItem *found = NULL;
 
 	foreach_ptr(HeldItem, item, self->state.items)
 	{
-		if (item->kind != kind || item->is_released || !strings_equal(item->other_key, other))
+		if ((item->kind != HELD_HANDOVER && item->kind != HELD_PROMISE) || item->is_released ||
+			item->is_claimed || !strings_equal(item->other_key, other))
 			continue;
-		if (found == NULL || (item->position <= position &&
-							  (item->position > found->position || found->names == NIL)))
+		if (found == NULL || (item->position <= position && item->position > found->position) ||
+			(item->position == found->position && found->names == NIL))
 			found = item;
 	}
+	if (found != NULL)
+		found->is_claimed = true;
 	return found;
 }
 
-/* A row has come from the other key, and has no more use for its handover. */
-static void
-finish_move(Inheritance *self, List *other, int64 position)
+static bool
+is_handover(const HeldItem *claim)
 {
-	HeldItem *handover = find_move(self, HELD_HANDOVER, other, position);
+	return claim != NULL && claim->kind == HELD_HANDOVER;
+}
 
-	if (handover != NULL)
-		release(self, handover);
+/* A row has come from the other key, and has no more use for what it has claimed. */
+static void
+finish_move(Inheritance *self, HeldItem *claim, List *other, int64 position)
+{
+	if (is_handover(claim))
+		release(self, claim);
 	else
 		(void) add_item(self, HELD_ARRIVAL, position, other);
 }
@@ -325,7 +336,7 @@ supersede_waiting(Inheritance *self)
 	{
 		release(self, item);
 		if (item->other_key != NIL)
-			finish_move(self, item->other_key, item->position);
+			finish_move(self, item->claim, item->other_key, item->position);
 	}
 	self->state.waiting = NIL;
 	self->state.lacking = NULL;
@@ -406,6 +417,7 @@ consult_target(Inheritance *self, int64 position)
 			{
 				know(self, stored.row ? KNOWN_WHOLE : KNOWN_ABSENT, stored.position, stored.row);
 				state->is_in_target = true;
+				state->has_moved = false;
 			}
 		}
 	}
@@ -434,7 +446,8 @@ confirm_leaving(Inheritance *self)
 		return;
 	state->is_leaving = false;
 	if (state->leaving_other_key != NIL && !is_repeated(self, state->leaving_at, NULL))
-		finish_move(self, state->leaving_other_key, state->leaving_at);
+		finish_move(self, claim_move(self, state->leaving_other_key, state->leaving_at),
+					state->leaving_other_key, state->leaving_at);
 	know_absent(self, state->leaving_at);
 }
 
@@ -478,19 +491,19 @@ key_as_text(const Inheritance *self)
 	return texts;
 }
 
-/* Leave the key's values, if it has any, for the row's new key, and visit that in the next pass. */
+/* Leave a handover or a promise for the row's new key, and visit that in the next pass. */
 static void
-hand_over(Inheritance *self)
+hand_over(Inheritance *self, HeldKind kind)
 {
-	HeldItem handover = {HELD_HANDOVER, effect_position(self->row), 0, key_as_text(self)};
+	HeldItem handover = {kind, effect_position(self->row), 0, key_as_text(self)};
 	List *names = NIL;
 	TupleTableSlot *new_key;
 
 	if (self->state.knowledge == KNOWN_WHOLE)
 		put_values(self, &handover, self->known);
-	else if (!self->rules.has_stream_order && !self->rules.is_filtered)
+	else if (kind == HELD_HANDOVER && !self->rules.is_filtered)
 	{
-		/* This is the tombstone of a delete that an earlier batch has had. */
+		/* Only a filter gives meaning to a handover without values: the row did not pass it. */
 		return;
 	}
 	foreach_int(column, self->key_columns)
@@ -513,15 +526,19 @@ take_move(Inheritance *self, HeldItem *item)
 	KeyState *state = &self->state;
 	int64 position = effect_position(self->row);
 
-	if (state->has_moved || (item == NULL && newest_stored(self) >= position))
+	if (item == NULL && newest_stored(self) >= position)
+		return;
+	consult_target(self, position - 1);
+	if (state->has_moved)
 	{
 		if (item != NULL)
 			release(self, item);
 		return;
 	}
-	consult_target(self, position - 1);
 	if (state->knowledge == KNOWN_IN_PART)
 	{
+		if (item == NULL)
+			hand_over(self, HELD_PROMISE);
 		(void) hold_back(self, item, "the row that changes its key waits for an unchanged value");
 
 		/* Nothing that comes later can do without them. */
@@ -530,7 +547,7 @@ take_move(Inheritance *self, HeldItem *item)
 	}
 	else
 	{
-		hand_over(self);
+		hand_over(self, HELD_HANDOVER);
 		if (item != NULL)
 			release(self, item);
 	}
@@ -604,7 +621,7 @@ pass_on(Inheritance *self, HeldItem *item)
 
 /* The row being worked on lacks this column, or else it is not known whether it belongs. */
 static void
-wait_for_value(Inheritance *self, HeldItem *item, List *other, int column)
+wait_for_value(Inheritance *self, HeldItem *item, HeldItem *claim, List *other, int column)
 {
 	KeyState *state = &self->state;
 	const char *name = column >= 0 ? column_name(self, column) : NULL;
@@ -617,6 +634,7 @@ wait_for_value(Inheritance *self, HeldItem *item, List *other, int column)
 							"the filter tests an unchanged value, which has not come");
 	previous = MemoryContextSwitchTo(self->key_context);
 	item->other_key = copy_strings(other);
+	item->claim = claim;
 	state->waiting = lappend(state->waiting, item);
 	MemoryContextSwitchTo(previous);
 	know(self, KNOWN_IN_PART, effect_position(self->row), self->row);
@@ -626,13 +644,12 @@ wait_for_value(Inheritance *self, HeldItem *item, List *other, int column)
 
 /* Learn what the row being worked on had under the other key. */
 static void
-consult_other_key(Inheritance *self, List *other, const HeldItem *item)
+consult_other_key(Inheritance *self, const HeldItem *claim, const HeldItem *item)
 {
 	int64 position = effect_position(self->row);
-	const HeldItem *handover = find_move(self, HELD_HANDOVER, other, position);
 
-	if (handover != NULL && handover->names != NIL)
-		know_held_values(self, handover, position);
+	if (is_handover(claim) && claim->names != NIL)
+		know_held_values(self, claim, position);
 	else if (item != NULL || self->rules.keeps_deleted)
 		know(self, KNOWN_ABSENT, position, NULL);
 	else
@@ -640,7 +657,7 @@ consult_other_key(Inheritance *self, List *other, const HeldItem *item)
 		/* If the key has a row, that is this one, and the connector has gone back a long way. */
 		consult_target(self, position);
 	}
-	self->state.awaits_move = handover == NULL;
+	self->state.awaits_move = !is_handover(claim);
 }
 
 /* Without history, has the target gone past a message, so that nothing it lacks can matter? */
@@ -659,15 +676,18 @@ take_arrival(Inheritance *self, HeldItem *item)
 	Effect effect = effect_of(self->row);
 	const Bitmapset *unchanged = unchanged_of_row(self);
 	List *other = other_key(self);
+	HeldItem *claim = NULL;
 	int lacking = -1;
 
 	state->is_leaving = state->has_moved = false;
 	if (other != NIL && is_repeated(self, position, item))
 		other = NIL;
+	if (other != NIL)
+		claim = claim_move(self, other, position);
 	if (unchanged != NULL || effect != EFFECT_ROW)
 	{
 		if (other != NIL)
-			consult_other_key(self, other, item);
+			consult_other_key(self, claim, item);
 		else
 			consult_target(self, position);
 		lacking = bms_next_member(bms_intersect(fill_row(self, unchanged), self->kept), -1);
@@ -688,11 +708,11 @@ take_arrival(Inheritance *self, HeldItem *item)
 	}
 	else
 	{
-		wait_for_value(self, item, other, lacking);
+		wait_for_value(self, item, claim, other, lacking);
 		return;
 	}
 	if (other != NIL)
-		finish_move(self, other, position);
+		finish_move(self, claim, other, position);
 }
 
 static void
@@ -765,6 +785,14 @@ take_item(Inheritance *self, HeldItem *item)
 	{
 		confirm_leaving(self);
 		know_held_values(self, item, item->position);
+		self->state.has_moved = false;
+	}
+	else if (item->kind == HELD_ARRIVAL)
+	{
+		HeldItem *claim = claim_move(self, item->other_key, item->position);
+
+		if (is_handover(claim))
+			claim->is_released = item->is_released = true;
 	}
 	else if (item->kind == HELD_WAITING)
 	{
@@ -836,20 +864,17 @@ settle_unstored(Inheritance *self)
 		put_values(self, add_item(self, HELD_UNSTORED, state->position, NIL), self->known);
 }
 
-/* A handover is of no use to a row that came before it, and did without. */
+/* A promise goes once its handover has come. */
 static void
-settle_moves(Inheritance *self)
+release_kept_promises(List *items)
 {
-	foreach_ptr(HeldItem, item, self->state.items)
+	foreach_ptr(HeldItem, promise, items)
 	{
-		HeldItem *handover = NULL;
-
-		if (item->kind == HELD_ARRIVAL)
-			handover = find_move(self, HELD_HANDOVER, item->other_key, item->position);
-		if (handover == NULL)
+		if (promise->kind != HELD_PROMISE)
 			continue;
-		release(self, handover);
-		release(self, item);
+		foreach_ptr(HeldItem, item, items)
+			promise->is_released |= is_handover(item) && item->position == promise->position &&
+									strings_equal(item->other_key, promise->other_key);
 	}
 }
 
@@ -869,7 +894,6 @@ end_key(Inheritance *self)
 	if (state->lacking != NULL && (self->rules.is_filtered || self->rules.fails_on_error))
 		refuse_lack(self);
 	settle_unstored(self);
-	settle_moves(self);
 	if (state->items != NIL && target_key(self) != NULL)
 		held_write(self->held, target_key(self), state->items);
 	MemoryContextSwitchTo(previous);
@@ -897,6 +921,7 @@ begin_key(Inheritance *self, const TupleTableSlot *row)
 
 		state->items = held_read(self->held, target_key(self));
 		state->items_read = list_length(state->items);
+		release_kept_promises(state->items);
 		MemoryContextSwitchTo(previous);
 	}
 }
