@@ -39,9 +39,18 @@ create_missing(Publisher *self)
 	if (missing == NIL)
 		return;
 	if (admin_is_offered(self->producer.client))
-		admin_create_topics(self->producer.client, missing, &config);
+	{
+		List *hidden = admin_create_topics(self->producer.client, missing, &config);
+
+		/* The brokers do not list a topic that is forbidden to us, but this request says so. */
+		(void) admin_read_settings(self->producer.client, hidden, topics_setting_names());
+	}
 	else
 		create_by_asking(self, missing);
+
+	/* A topic that has just been made is worth waiting for. */
+	foreach_ptr(Outlet, outlet, missing)
+		outlet->had_trouble = false;
 	client_fetch_metadata(self->producer.client, true);
 }
 

@@ -20,6 +20,7 @@ typedef struct Request
 	void (*take)(struct Request *request, int first, rd_kafka_event_t *answer);
 
 	const TopicConfig *config; /* to create them with */
+	List *existing;			   /* the outlets that could not be created, since they exist */
 	List *names;			   /* of the settings to read; NIL for those that a topic overrides */
 	List *settings;			   /* a list for each outlet: what was read, or is to be written */
 } Request;
@@ -62,7 +63,7 @@ outlet_at(const Request *request, int index)
 static void
 refuse(const Request *request, int index, rd_kafka_resp_err_t code, const char *text)
 {
-	if (code != RD_KAFKA_RESP_ERR_NO_ERROR && code != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS)
+	if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
 		outlet_refuse(outlet_at(request, index), request->client, request->verb, code, text);
 }
 
@@ -136,17 +137,27 @@ take_creation(Request *request, int first, rd_kafka_event_t *answer)
 		rd_kafka_CreateTopics_result_topics(rd_kafka_event_CreateTopics_result(answer), &count);
 
 	for (int i = 0; i < (int) count; i++)
-		refuse(request, first + i, rd_kafka_topic_result_error(results[i]),
-			   rd_kafka_topic_result_error_string(results[i]));
+	{
+		rd_kafka_resp_err_t code = rd_kafka_topic_result_error(results[i]);
+
+		if (code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS)
+			request->existing = lappend(request->existing, outlet_at(request, first + i));
+		else
+			refuse(request, first + i, code, rd_kafka_topic_result_error_string(results[i]));
+	}
 }
 
-/* The controller answers at once, and the brokers may have the topics only later. */
-void
+/*
+ * The controller answers at once, and the brokers may have the topics only later.  Returns the
+ * outlets whose topics were there already.
+ */
+List *
 admin_create_topics(Client *client, List *outlets, const TopicConfig *config)
 {
 	Request request = {client, outlets, "create", send_creation, take_creation, .config = config};
 
 	run(&request);
+	return request.existing;
 }
 
 static void

@@ -17,7 +17,7 @@ typedef struct TopicConfig
 extern const char *settings_find(List *settings, const char *name);
 
 extern bool admin_is_offered(const Client *client);
-extern void admin_create_topics(Client *client, List *outlets, const TopicConfig *config);
+extern List *admin_create_topics(Client *client, List *outlets, const TopicConfig *config);
 extern List *admin_read_settings(Client *client, List *outlets, List *names);
 extern void admin_change_settings(Client *client, List *outlets, List *settings);
 

@@ -30,7 +30,7 @@ typedef struct Outlet
 	bool is_interleaved;		 /* a message has landed elsewhere than at the known end */
 } Outlet;
 
-/* The longest wait for outlets that all had trouble last time. */
+/* The longest wait for one answer, or for outlets that all had trouble last time. */
 #define SHORT_WAIT_MS 2000
 
 extern void outlet_refuse(Outlet *outlet, const Client *client, const char *verb,

@@ -232,13 +232,11 @@ try_all(Client *client, List *wanted)
 static bool
 is_worth_waiting(List *left, TimestampTz since)
 {
-	long waited = TimestampDifferenceMilliseconds(since, GetCurrentTimestamp());
-
-	if (waited >= dlt_kafka_timeout)
+	if (TimestampDifferenceExceeds(since, GetCurrentTimestamp(), dlt_kafka_timeout))
 		return false;
 	foreach_ptr(Watermarks, marks, left)
 	{
-		if (waited < SHORT_WAIT_MS || !marks->outlet->had_trouble)
+		if (!marks->outlet->had_trouble)
 			return true;
 	}
 	return false;

@@ -9,7 +9,7 @@ use Dlt::Stores;
 use JSON::PP;
 use Test::More;
 
-my $kafka = Dlt::Kafka->spawn;
+my $kafka = Dlt::Kafka->spawn(acls => 1);
 my $registry = Dlt::Registry->launch;
 my $node = Dlt::Pipelines->launch_preloaded('sinks', "dlt.kafka_timeout = '30s'", "dlt.poll_interval = '50ms'",
 	'wal_level = replica', 'max_wal_senders = 4');

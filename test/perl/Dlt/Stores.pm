@@ -163,6 +163,27 @@ sub check_topics
 	return;
 }
 
+sub check_rights
+{
+	my ($self) = @_;
+	my $kafka = $self->{kafka};
+	my $node = $self->begin('rights');
+
+	publish($node);
+	for my $operation (qw(all write describe_configs read))
+	{
+		# Only a topic with a message that the sink does not know has to be read.
+		$kafka->produce('rights.2', { key => 'other', value => 'other' }) if $operation eq 'read';
+		$kafka->forbid('rights.2', $operation);
+		like(publish($node, "UPDATE own SET note = '$operation'"), qr/"rights.2".*authoriz/i, "a topic forbids $operation");
+		is(states($node), 'failed: fresh failed fresh', 'and the others are served');
+	}
+	$kafka->forbid('rights.2');
+	is(publish($node) . states($node), 'fresh: fresh fresh fresh', 'the ban is lifted');
+	$self->hold($node, 'and the store catches up');
+	return;
+}
+
 sub check_large_rows
 {
 	my ($self) = @_;
@@ -292,6 +313,7 @@ sub check_all
 	my ($self) = @_;
 
 	subtest 'topics' => sub { $self->check_topics };
+	subtest 'rights' => sub { $self->check_rights };
 	subtest 'large rows' => sub { $self->check_large_rows };
 	subtest 'a dump' => sub { $self->check_dump };
 	subtest 'physical copies' => sub { $self->check_physical_copies };
