@@ -67,6 +67,7 @@ CREATE TABLE dlt_internal.sink_topic (
     stamp bigint NOT NULL,              -- the latest timestamp of a message before those ends
     server_start timestamptz NOT NULL,  -- of the server that found all this
     max_bytes integer NOT NULL,         -- its max.message.bytes, or 0 if that is not known
+    other_records integer[],            -- checksums of the records in it that had no route
     PRIMARY KEY (dataset_id, topic)
 );
 

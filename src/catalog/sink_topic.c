@@ -22,7 +22,8 @@ enum
 	COL_START_SUM,
 	COL_STAMP,
 	COL_SERVER_START,
-	COL_MAX_BYTES
+	COL_MAX_BYTES,
+	COL_OTHER_RECORDS
 };
 
 static void
@@ -50,6 +51,7 @@ from_row(const CatalogRow *row)
 	topic->stamp = DatumGetInt64(row->values[COL_STAMP]);
 	topic->server_start = DatumGetTimestampTz(row->values[COL_SERVER_START]);
 	topic->max_bytes = DatumGetInt32(row->values[COL_MAX_BYTES]);
+	topic->other_records = catalog_get_integers(row, COL_OTHER_RECORDS);
 	return topic;
 }
 
@@ -82,7 +84,8 @@ sink_topic_equal(const SinkTopic *a, const SinkTopic *b)
 		   string_equal(a->error, b->error) && a->is_doubtful == b->is_doubtful &&
 		   numbers_equal(a->ends, a->partitions, b->ends, b->partitions) &&
 		   a->start_sum == b->start_sum && a->stamp == b->stamp &&
-		   a->server_start == b->server_start && a->max_bytes == b->max_bytes;
+		   a->server_start == b->server_start && a->max_bytes == b->max_bytes &&
+		   equal(a->other_records, b->other_records);
 }
 
 void
@@ -103,6 +106,7 @@ sink_topic_save(const SinkTopic *topic)
 	row.values[COL_STAMP] = Int64GetDatum(topic->stamp);
 	row.values[COL_SERVER_START] = TimestampTzGetDatum(topic->server_start);
 	row.values[COL_MAX_BYTES] = Int32GetDatum(topic->max_bytes);
+	catalog_set_integers(&row, COL_OTHER_RECORDS, topic->other_records);
 
 	open_topics(&scan, topic->dataset_id, topic->topic);
 	(void) catalog_next(&scan);

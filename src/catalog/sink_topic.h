@@ -26,6 +26,7 @@ typedef struct SinkTopic
 	int64 stamp;
 	TimestampTz server_start;
 	int32 max_bytes;
+	List *other_records; /* of int */
 } SinkTopic;
 
 extern List *sink_topic_list(int32 dataset_id, const char *topic);

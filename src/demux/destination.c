@@ -7,11 +7,16 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
+#include "mb/pg_wchar.h"
+
 #include "catalog/roster.h"
 #include "demux/destination.h"
 #include "demux/topics.h"
 #include "util/compat.h"
 #include "util/names.h"
+
+#define MAX_OTHER_RECORDS 1000
 
 static void
 add(Destinations *self, char *topic, char *store, bool with_shared)
@@ -59,6 +64,7 @@ take_stored(Destination *destination, const Sink *sink, SinkTopic *stored)
 	destination->is_doubtful = stored->is_doubtful;
 	destination->start_sum = stored->start_sum;
 	destination->server_start = stored->server_start;
+	destination->other_records = list_copy(stored->other_records);
 
 	outlet->had_trouble = stored->position != IN_STEP && stored->error != NULL;
 	outlet->partitions = stored->partitions;
@@ -174,6 +180,36 @@ destination_hold(const Destinations *self, Destination *destination, int64 seq, 
 		destination->held[destination->held_count++] = seq;
 }
 
+static int
+record_checksum(const char *utf8, int length)
+{
+	return (int) hash_bytes((const unsigned char *) utf8, length);
+}
+
+/* Note a message whose record has no route.  A failover may have lost that route. */
+void
+destination_note_other_record(const Destinations *self, Destination *destination, Slice record)
+{
+	MemoryContext previous = MemoryContextSwitchTo(self->context);
+
+	if (list_length(destination->other_records) < MAX_OTHER_RECORDS)
+		destination->other_records = list_append_unique_int(
+			destination->other_records, record_checksum(record.data, record.length));
+	MemoryContextSwitchTo(previous);
+}
+
+/* Have messages of this record been passed over, when it had no route? */
+bool
+destination_has_other_record(const Destination *destination, const char *record)
+{
+	const char *utf8;
+
+	if (destination->other_records == NIL)
+		return false;
+	utf8 = pg_server_to_any(record, (int) strlen(record), PG_UTF8);
+	return list_member_int(destination->other_records, record_checksum(utf8, (int) strlen(utf8)));
+}
+
 /* Why it lacks entries at the end of this refresh, or NULL. */
 const char *
 destination_error(const Destination *destination)
@@ -208,6 +244,7 @@ state_to_store(const Destination *destination, const Sink *sink)
 	state.stamp = outlet->stamp;
 	state.server_start = destination->server_start;
 	state.max_bytes = outlet->max_bytes;
+	state.other_records = destination->other_records;
 	return state;
 }
 

@@ -9,6 +9,7 @@
 #include "catalog/dataset.h"
 #include "catalog/sink.h"
 #include "catalog/sink_topic.h"
+#include "format/wire.h"
 #include "kafka/outlet.h"
 
 /* So many held entries are listed for a topic.  A full list may be incomplete. */
@@ -37,6 +38,7 @@ typedef struct Destination
 	int64 *read_from;	/* for each partition; NULL if there is nothing to read back */
 	bool is_read_whole; /* else only from its known ends */
 	bool is_made_anew;
+	List *other_records; /* readback_run() adds to these */
 
 	int32 *schema_ids; /* set when first needed */
 } Destination;
@@ -69,6 +71,9 @@ extern List *destinations_save(const Destinations *self, const Sink *sink);
 extern void destination_start_over(Destination *destination);
 extern void destination_hold(const Destinations *self, Destination *destination, int64 seq,
 							 const char *why);
+extern void destination_note_other_record(const Destinations *self, Destination *destination,
+										  Slice record);
+extern bool destination_has_other_record(const Destination *destination, const char *record);
 extern const char *destination_error(const Destination *destination);
 
 #endif

@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
+#include "catalog/flow.h"
 #include "demux/inspect.h"
 #include "demux/numbering.h"
 #include "demux/topics.h"
@@ -100,6 +101,20 @@ check_settings(const Publisher *self)
 	mend_settings(self, forgetful, false);
 }
 
+/* Messages that were passed over count once their record is routed. */
+static void
+check_routes(const Publisher *self)
+{
+	foreach_ptr(Flow, flow, flow_list(self->source->id))
+	{
+		foreach_ptr(Destination, destination, self->producer.outlets)
+		{
+			if (flow->kind == FLOW_ROUTE && destination_has_other_record(destination, flow->name))
+				destination->is_doubtful = true;
+		}
+	}
+}
+
 static bool
 is_made_anew(const SinkTopic *stored, const Watermarks *marks)
 {
@@ -144,7 +159,10 @@ judge(Destination *destination, const Watermarks *marks, bool heeds_starts)
 		destination_start_over(destination);
 
 	if (destination->is_read_whole)
+	{
 		destination->outlet.stamp = 0;
+		destination->other_records = NIL;
+	}
 	destination->outlet.partitions = marks->partitions;
 	destination->outlet.ends = marks->ends;
 	destination->server_start = PgStartTime;
@@ -181,6 +199,7 @@ inspect_topics(Publisher *publisher)
 	is_real = admin_is_offered(producer->client);
 	if (is_real)
 		check_settings(publisher);
+	check_routes(publisher);
 	foreach_ptr(Watermarks, marks, all_marks)
 	{
 		if (marks->outlet->trouble == NULL && judge((Destination *) marks->outlet, marks, is_real))

@@ -41,12 +41,10 @@ typedef struct Readback
 	Tap *tap;
 } Readback;
 
-/* NULL if the message is of none. */
+/* By the header of a message; NULL if there is none. */
 static const Flow *
-find_route(const Readback *self, const Message *message)
+find_route(const Readback *self, Slice record)
 {
-	Slice record = message_find_header(message, RECORD_HEADER);
-
 	foreach_ptr(char, header, self->headers)
 	{
 		if (record.data != NULL && (int) strlen(header) == record.length &&
@@ -72,12 +70,15 @@ take_message(const Readback *self, const Message *message)
 {
 	Destination *destination = self->destination;
 	Sink *sink = self->publisher->sink;
-	const Flow *route = find_route(self, message);
+	Slice record = message_find_header(message, RECORD_HEADER);
+	const Flow *route = find_route(self, record);
 	Slice number = message_find_header(message, SEQ_HEADER);
 	Author author;
 	int64 seq;
 
 	destination->outlet.stamp = Max(destination->outlet.stamp, message->timestamp);
+	if (route == NULL && record.data != NULL)
+		destination_note_other_record(self->publisher->destinations, destination, record);
 	if (route == NULL || message->key.data == NULL || number.data == NULL ||
 		!number_to_int64(number.data, number.length, &seq) || seq >= MAX_SEQ)
 		return;

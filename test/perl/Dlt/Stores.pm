@@ -295,11 +295,15 @@ sub check_physical_copies
 	$self->hold($node, 'and the stores follow the original');
 	$backup->stop;
 
+	my $route = q{CREATE TABLE extra (id int, note text); SELECT dlt.add_route('feed', 'extra', '{id}', shared => true);};
+	publish($node, "$route INSERT INTO extra VALUES (1, 'lost')");
+
 	# The standby lags, since nothing is archived for it.
 	my $standby = $self->start_backup('standby', has_restoring => 1);
 	$standby->promote;
 	publish($standby);
-	$self->hold($standby, 'a promoted standby puts the stores right');
+	publish($standby, $route);
+	$self->hold($standby, 'a promoted standby puts the stores right, also for a route that is added once more');
 	$node->restart;
 	like(publish($node, q{UPDATE own SET note = 'late'}), qr/is stopped/, 'and the old primary stops when it comes back');
 	publish($standby, q{UPDATE own SET note = 'promoted' WHERE id = 2});
