@@ -16,6 +16,8 @@ from confluent_kafka import (
     TopicPartition,
 )
 from confluent_kafka.admin import (
+    AclBinding,
+    AclBindingFilter,
     AdminClient,
     ConfigResource,
     NewPartitions,
@@ -176,6 +178,16 @@ class Client:
     def delete_records(self, topic, partition, before):
         place = TopicPartition(topic, int(partition), int(before))
         results(self.admin.delete_records([place]))
+
+    def forbid(self, topic, operations):
+        def rule(operation, permission):
+            return AclBinding("topic", topic, "literal", "User:*", "*", operation, permission)
+
+        old = AclBindingFilter("topic", topic, "literal", None, None, "any", "any")
+        rules = [rule("all", "allow")] + [rule(operation, "deny") for operation in operations]
+        results(self.admin.delete_acls([old]))
+        results(self.admin.create_acls(rules))
+        wait_until(lambda: set(self.admin.describe_acls(old).result(TIMEOUT)) == set(rules))
 
     def current_writer(self):
         if self.transaction:

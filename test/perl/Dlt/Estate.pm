@@ -219,6 +219,8 @@ sub check_topic
 	}
 	is_deeply([ sort grep { $live{$_} } keys %live ], [ sort split /\n/, $node->sql($query) ], "topic $suffix has its rows");
 	is("@repeats", '', 'in order, and each once');
+	cmp_ok($self->{kafka}->describe_topic("$self->{topic}.$suffix")->{config}{'delete.retention.ms'},
+		'>', 1e12, 'and keeps its tombstones');
 	return;
 }
 

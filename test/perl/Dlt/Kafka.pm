@@ -9,6 +9,7 @@
 #
 #   $kafka->create_topic($topic, partitions => 3, 'cleanup.policy' => 'compact')    # or [ topics ]
 #   $kafka->delete_topic($topic), ->add_partitions($topic, $total), ->delete_records($topic, $partition, $before)
+#   $kafka->forbid($topic, 'write', 'read')        # to all, in place of earlier bans; needs acls => 1
 #   $kafka->topics                                 # their names, sorted
 #   $kafka->describe_topic($topic)                 # { partitions, config => {...} }, or undef
 #   $kafka->offsets($topic)                        # ({ first, end }, ...), by partition
@@ -121,6 +122,9 @@ sub basic_settings
 		'controller.quorum.voters=1@' . $self->bootstrap('CONTROLLER'),
 		"log.dirs=$self->{folder}/data",
 		'auto.create.topics.enable=false',
+		$self->{acls}
+		? ('authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer', 'allow.everyone.if.no.acl.found=true')
+		: (),
 		# One node is all there is.
 		'offsets.topic.replication.factor=1',
 		'offsets.topic.num.partitions=1',
@@ -299,6 +303,13 @@ sub delete_records
 	my ($self, $topic, $partition, $before) = @_;
 
 	return $self->{call}->('delete_records', topic => $topic, partition => $partition, before => $before);
+}
+
+sub forbid
+{
+	my ($self, $topic, @operations) = @_;
+
+	return $self->{call}->('forbid', topic => $topic, operations => \@operations);
 }
 
 sub topics
