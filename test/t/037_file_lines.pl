@@ -94,6 +94,8 @@ for my $case (
 	[ 'totals that are wrong', $THREE, 'item,name,amount / A,x,10 / B,y,20 / !Total,,35' ],
 	[ 'an average', $KEYED, 'id,name,amount / 1,x,1.5 / 2,y,2.5 / !Mean,,2' ],
 	[ 'a phrase', $THREE, 'item,name,amount / A,x,10 / B,y,20 / !Printed by Ana,,' ],
+	[ 'a sum of 1 and 2', $THREE, 'item,name,amount / nuts,x,1 / bolts,y,2 / !Summe,,3' ],
+	[ 'a sum where rows have gaps too', $THREE, 'item,name,amount / nuts,x,10 / bolts,,20 / !Summe,,30' ],
 	[ 'a time', $THREE, 'item,name,amount / A,x,10 / B,y,20 / !25/03/2026 10:15,,' ],
 	[ 'a count', $THREE, 'item,name,amount / nuts,x,10 / bolts,y,20 / !Rows,2,' ],
 	[ 'a sum with a long label', $TWO, 'item,amount / nuts,10 / bolts,20 / !Summe aller Teile,30' ],

@@ -14,6 +14,7 @@
 
 #include "format/bounds.h"
 #include "format/file/sheet.h"
+#include "format/file/verdict.h"
 
 #define LOOKAHEAD_BYTES 8192 /* of the text after a record, to compare it with */
 #define LOOKAHEAD_ROWS 200
@@ -277,7 +278,7 @@ sheet_open(Text *text, const FormatOptions *options, const Matcher *matcher, Rec
 		for (int i = 0; i < sheet->width; i++)
 			sheet->header[i].column = matcher ? i : -1;
 	}
-	sheet->tally = tally_create(sheet->width);
+	sheet->profile = profile_create(sheet->width);
 	return sheet;
 }
 
@@ -405,12 +406,13 @@ count_fields(Sheet *sheet, const Record *first, bool overflows)
 		sheet->least_fields = sheet->most_fields = first->count;
 }
 
-/* A tally of the rows that follow, as far as the buffer goes and up to any repeat of the header. */
-static Tally *
-tally_below(const Sheet *sheet)
+/* A profile of the rows that follow, as far as the buffer goes and up to any repeat of the header.
+ */
+static Profile *
+profile_below(const Sheet *sheet)
 {
 	const char *at = text_here(sheet->text);
-	Tally *tally = tally_create(sheet->width);
+	Profile *profile = profile_create(sheet->width);
 	Record next = record_create();
 
 	for (int i = 0; i < LOOKAHEAD_ROWS && peek(sheet, &at, &next); i++)
@@ -419,10 +421,10 @@ tally_below(const Sheet *sheet)
 			break;
 		if (next.count < sheet->width || label_fields(sheet, &next))
 			continue;
-		(void) tally_read(tally, &next);
-		tally_add_row(tally);
+		(void) profile_read(profile, &next);
+		profile_add_row(profile);
 	}
-	return tally;
+	return profile;
 }
 
 /* Does nothing follow but a few lines that are about half empty, as footers are? */
@@ -457,26 +459,26 @@ judge(Sheet *sheet, const Record *record)
 									   sheet->options->odd_lines == ODD_LINES_SET_ASIDE};
 	const char *resemblance = NULL;
 	Verdict verdict = LINE_IS_ROW;
-	bool is_scant = tally_read(sheet->tally, record);
+	bool is_scant = profile_read(sheet->profile, record);
 
 	if (!setting.is_first)
-		verdict = tally_judge(sheet->tally, setting, &resemblance);
+		verdict = verdict_of_line(sheet->profile, setting, &resemblance);
 	else if (is_scant)
 	{
-		Tally *below = tally_below(sheet);
+		Profile *below = profile_below(sheet);
 
-		(void) tally_read(below, record);
-		verdict = tally_judge(below, setting, &resemblance);
+		(void) profile_read(below, record);
+		verdict = verdict_of_line(below, setting, &resemblance);
 	}
 	if (verdict == LINE_IN_DOUBT_AT_EDGE)
 		verdict = setting.is_first || is_last(sheet) ? LINE_IN_DOUBT : LINE_IS_ROW;
 	if (verdict == LINE_IS_NO_ROW ||
 		(verdict == LINE_IN_DOUBT && settle_doubt(sheet, record, resemblance)))
 	{
-		tally_add_other(sheet->tally);
+		profile_add_other(sheet->profile);
 		return resemblance;
 	}
-	tally_add_row(sheet->tally);
+	profile_add_row(sheet->profile);
 	sheet->has_rows = true;
 	return NULL;
 }

@@ -5,7 +5,6 @@
 #define DLT_SHEET_H
 
 #include "format/file/dialect.h"
-#include "format/file/tally.h"
 
 typedef struct Sheet
 {
@@ -23,7 +22,7 @@ typedef struct Sheet
 
 	int least_fields; /* that a row has; 0 before the first */
 	int most_fields;
-	Tally *tally;
+	struct Profile *profile;
 	bool has_rows;
 	bool follows_break; /* see Setting */
 } Sheet;

@@ -1,12 +1,10 @@
 /*
  * Telling the rows of a CSV file from totals, units and footers.
  */
-#ifndef DLT_TALLY_H
-#define DLT_TALLY_H
+#ifndef DLT_VERDICT_H
+#define DLT_VERDICT_H
 
-#include "format/record.h"
-
-typedef struct Tally Tally;
+#include "format/file/profile.h"
 
 /* In rising order of evidence that a line is no row. */
 typedef enum Verdict
@@ -20,16 +18,12 @@ typedef enum Verdict
 /* What the reader knows about a line, beside its fields. */
 typedef struct Setting
 {
-	bool is_first;		/* so that the tally is of the rows below it */
+	bool is_first;		/* so that the profile is of the rows below it */
 	bool may_be_last;	/* the end of the file is near */
 	bool follows_break; /* an empty line, a repeat of the header, or a line that is no row */
 	bool has_no_types;	/* a word among numbers would retype its column, and not be rescued */
 } Setting;
 
-extern Tally *tally_create(int width);
-extern bool tally_read(Tally *tally, const Record *record);
-extern Verdict tally_judge(Tally *tally, Setting setting, const char **resemblance);
-extern void tally_add_row(Tally *tally);
-extern void tally_add_other(Tally *tally);
+extern Verdict verdict_of_line(Profile *profile, Setting setting, const char **resemblance);
 
 #endif

@@ -1,0 +1,238 @@
+/*
+ * Running figures for the columns of a CSV file, to compare each line with.
+ *
+ * A line is first taken in hand, and then added as a row or as something else.  The size of a
+ * profile does not depend on the number of rows.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "format/file/profile.h"
+
+#define MAX_DIGITS 18
+#define MAX_SIGN_BYTES 6   /* before the first digit: a minus, a currency sign and spaces */
+#define MAX_UNIT_BYTES 3   /* after a space, as in 12 EUR */
+#define MAX_ROUNDING 0.001 /* of a sum */
+
+Profile *
+profile_create(int width)
+{
+	Profile *profile = palloc0(sizeof(Profile));
+
+	profile->width = width;
+	profile->columns = palloc0(sizeof(ProfiledColumn) * width);
+	return profile;
+}
+
+/* This runs for every field, and its numbers are only compared, so it is laxer than number.c. */
+static inline ValueSort
+read_field(const Field *field, ProfiledColumn *column)
+{
+	static const double units[MAX_DIGITS + 1] = {1,		1e-1,  1e-2,  1e-3,	 1e-4,	1e-5,  1e-6,
+												 1e-7,	1e-8,  1e-9,  1e-10, 1e-11, 1e-12, 1e-13,
+												 1e-14, 1e-15, 1e-16, 1e-17, 1e-18};
+	int length = field->length;
+	int point = -1;
+	int comma = -1;
+	uint64 digits = 0;
+	double sign = 1;
+	int count = 0;
+
+	if (field->kind == FIELD_NULL)
+		return SORT_EMPTY;
+	for (int i = 0; i < length; i++)
+	{
+		uint8 c = field->value[i];
+
+		if (c >= '0' && c <= '9')
+		{
+			digits = (digits * 10) + (c - '0');
+			count++;
+		}
+		else if (((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '/' || c == ':')
+		{
+			if (count == 0)
+				return SORT_WORD;
+			if (field->value[i - 1] != ' ' || field->length - i > MAX_UNIT_BYTES)
+				return SORT_CODE;
+			break;
+		}
+		else if (c == '.')
+			point = count;
+		else if (c == ',')
+			comma = count;
+		else if (c == '-' && count > 0 && i + 1 < field->length)
+			return SORT_CODE;
+		else if (c == '-' || c == '(' || (c == 0x88 && count == 0)) /* the last is within U+2212 */
+			sign = -1;
+		else if (count == 0 && i >= MAX_SIGN_BYTES && c != ' ')
+			return SORT_WORD;
+	}
+	if (count == 0)
+		return field_is_blank(field) ? SORT_EMPTY : SORT_WORD;
+	if (count > MAX_DIGITS)
+		return SORT_CODE;
+	column->digits = digits;
+	column->unit[0] = sign * units[point < 0 ? 0 : count - point];
+	column->unit[1] = sign * units[comma < 0 ? 0 : count - comma];
+	return SORT_NUMBER;
+}
+
+/*
+ * Take in hand a line, which has at least the profile's width and has its fields' kinds set.
+ * Returns whether it has too little in it to be plainly a row without comparing it with others.
+ */
+bool
+profile_read(Profile *profile, const Record *record)
+{
+	ProfiledColumn *column = profile->columns;
+	const Field *field = profile->fields = record->fields;
+
+	profile->gaps = 0;
+	profile->level = -1;
+	memset(profile->counts, 0, sizeof(profile->counts));
+	for (int left = profile->width; left > 0; left--, column++, field++)
+	{
+		ValueSort sort = column->sort = read_field(field, column);
+
+		profile->counts[sort]++;
+		if (sort == SORT_EMPTY && column->counts[SORT_EMPTY] == 0 && profile->rows > 0)
+			profile->gaps++;
+	}
+	profile->first = profile->counts[SORT_EMPTY] == profile->width ? -1 : 0;
+	while (profile->first >= 0 && profile->columns[profile->first].sort == SORT_EMPTY)
+		profile->first++;
+	return profile->first >= 0 && profile->counts[SORT_CODE] == 0 &&
+		   profile->columns[0].sort != SORT_NUMBER;
+}
+
+/* Is the column's number the sum of the rows since a level restarted, under either mark? */
+static bool
+is_sum(const ProfiledColumn *column, int level, int64 terms)
+{
+	for (int mark = 0; mark < MARKS; mark++)
+	{
+		double unit = column->unit[mark];
+		double sum = column->sum.value[mark] - column->before[level].value[mark];
+		double error = fabs(((double) (int64) column->digits * unit) - sum);
+		double slack = 1e-9 + (1e-12 * fabs(column->sum.value[mark]));
+
+		if (error > slack + (fabs(sum) * MAX_ROUNDING))
+			continue;
+
+		/* A spreadsheet adds up its values, and only then rounds them to write them. */
+		if (error <= slack ||
+			(fabs(unit) < 1 && terms > 1 && error <= slack + (fabs(unit) * (double) terms / 2)))
+			return true;
+	}
+	return false;
+}
+
+static int
+count_significant(uint64 digits)
+{
+	int count = 0;
+
+	for (; digits > 0; digits /= 10)
+		count += count > 0 || digits % 10 != 0;
+	return count;
+}
+
+/* Find the level at which most of the line's numbers are sums, and of those the lowest. */
+Match
+profile_match(Profile *profile)
+{
+	Match best = {0};
+
+	for (int level = 0; level < LEVELS; level++)
+	{
+		Match match = {0};
+
+		/* Of levels that have the same rows, 1 stands for 0, and otherwise the lowest. */
+		if (level != 1 &&
+			profile->rows_before[level] == profile->rows_before[level == 0 ? 1 : level - 1])
+			continue;
+		for (int i = 0; i < profile->width; i++)
+		{
+			const ProfiledColumn *column = &profile->columns[i];
+			int64 terms;
+
+			if (column->sort != SORT_NUMBER)
+				continue;
+			terms = column->sum.terms - column->before[level].terms;
+			if (terms == 0 || !is_sum(column, level, terms))
+				continue;
+			match.sums++;
+			match.terms = Max(match.terms, terms);
+			match.is_large |= column->digits >= 10;
+			match.may_cancel |= column->has_negatives;
+			match.digits += count_significant(column->digits);
+		}
+		if (match.sums > best.sums || (match.sums > 0 && match.sums == best.sums && level == 1))
+		{
+			best = match;
+			profile->level = level;
+		}
+	}
+	return best;
+}
+
+/* Start the sums afresh, at the levels up to this one. */
+static void
+restart(Profile *profile, int highest)
+{
+	for (int level = 0; level <= Min(highest, TOP_LEVEL - 1); level++)
+	{
+		profile->rows_before[level] = profile->rows;
+		for (int i = 0; i < profile->width; i++)
+			profile->columns[i].before[level] = profile->columns[i].sum;
+	}
+}
+
+static inline void
+add_number(Sum *sum, const ProfiledColumn *column)
+{
+	if (column->sort != SORT_NUMBER)
+		return;
+	for (int mark = 0; mark < MARKS; mark++)
+		sum->value[mark] += (double) (int64) column->digits * column->unit[mark];
+	sum->terms += column->digits != 0;
+}
+
+/* Count the line in hand as a row. */
+void
+profile_add_row(Profile *profile)
+{
+	for (int i = 0; i < profile->width; i++)
+	{
+		ProfiledColumn *column = &profile->columns[i];
+		const Field *field = &profile->fields[i];
+
+		column->counts[column->sort]++;
+		column->longest = Max(column->longest, field->length);
+		add_number(&column->sum, column);
+		column->has_negatives |= column->unit[0] < 0;
+		if (!column->has_space && column->sort != SORT_NUMBER)
+			column->has_space = field_has_space(field);
+	}
+	profile->rows++;
+	profile->follows_totals = false;
+	if (profile->level < 0)
+		return;
+	restart(profile, 0);
+	profile->rows_before[TOP_LEVEL]++;
+	for (ProfiledColumn *column = profile->columns; column < profile->columns + profile->width;
+		 column++)
+		add_number(&column->before[TOP_LEVEL], column);
+}
+
+/* Note that the line in hand is no row. */
+void
+profile_add_other(Profile *profile)
+{
+	if (profile->level < 0)
+		return;
+	profile->has_totals = profile->follows_totals = true;
+	restart(profile, Max(profile->level, 1));
+}

@@ -1,0 +1,97 @@
+/*
+ * Running figures for the columns of a CSV file, to compare each line with.
+ */
+#ifndef DLT_PROFILE_H
+#define DLT_PROFILE_H
+
+#include "format/record.h"
+
+/*
+ * A sum may run from any of these levels, each of which restarts after subtotals of its rank.  The
+ * first and the last allow for subtotals that passed for rows: the first restarts after each line
+ * that adds up, and the last never restarts, but leaves such lines out.
+ */
+#define LEVELS 6
+#define TOP_LEVEL (LEVELS - 1)
+
+#define MARKS 2 /* each number is read with a decimal point, and with a decimal comma */
+
+typedef enum ValueSort
+{
+	SORT_EMPTY,
+	SORT_WORD,
+	SORT_NUMBER,
+	SORT_CODE, /* starts like a number but is none, as a date does */
+	SORTS
+} ValueSort;
+
+typedef struct Sum
+{
+	double value[MARKS];
+	int64 terms; /* other than zero */
+} Sum;
+
+typedef struct ProfiledColumn
+{
+	/* Of the line in hand. */
+	ValueSort sort;
+	uint64 digits;
+	double unit[MARKS]; /* what its last digit counts, with its sign */
+
+	/* Of the rows so far. */
+	int64 counts[SORTS];
+	int longest;
+	bool has_space;
+	bool has_negatives;
+	Sum sum;
+	Sum before[LEVELS]; /* the sum when each level restarted */
+} ProfiledColumn;
+
+typedef struct Profile
+{
+	int width;
+	ProfiledColumn *columns;
+	int64 rows;
+	int64 rows_before[LEVELS];
+	bool has_totals;
+	bool follows_totals; /* no row has come since */
+
+	/* Of the line in hand. */
+	const Field *fields;
+	int counts[SORTS];
+	int gaps;  /* empty fields that every row has filled */
+	int first; /* the first field that is not empty */
+	int level; /* at which it adds up, or -1 */
+} Profile;
+
+/* How well the line in hand adds up. */
+typedef struct Match
+{
+	int sums;
+	int64 terms;
+	int digits;
+	bool is_large;	 /* a sum has more than one digit */
+	bool may_cancel; /* its terms have both signs, so more of them do not make it rarer */
+} Match;
+
+extern Profile *profile_create(int width);
+extern bool profile_read(Profile *profile, const Record *record);
+extern Match profile_match(Profile *profile);
+extern void profile_add_row(Profile *profile);
+extern void profile_add_other(Profile *profile);
+
+static inline bool
+field_has_space(const Field *field)
+{
+	int length;
+	const char *text = field_trimmed(field, &length);
+
+	for (int i = 0; i < length; i++)
+	{
+		if (text[i] == ' ')
+			return true;
+	}
+	return false;
+}
+
+#endif
