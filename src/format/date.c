@@ -29,13 +29,13 @@ typedef struct Scan
 	const char *end;
 } Scan;
 
-static bool
+static inline bool
 is_at_digit(const Scan *scan)
 {
 	return scan->at < scan->end && *scan->at >= '0' && *scan->at <= '9';
 }
 
-static bool
+static inline bool
 take(Scan *scan, const char *text)
 {
 	int length = (int) strlen(text);
@@ -46,7 +46,7 @@ take(Scan *scan, const char *text)
 	return is_there;
 }
 
-static Part
+static inline Part
 take_number(Scan *scan, int most_digits)
 {
 	Part part = {0};
@@ -218,20 +218,28 @@ take_fraction(Scan *scan, IsoTime *time)
 	}
 }
 
-static void
+static inline void
 take_spaces(Scan *scan)
 {
 	while (take(scan, " ") || take(scan, "\xc2\xa0") || take(scan, "\xe2\x80\xaf"))
 		continue;
 }
 
+/* The letter is in lower case, and either case matches it. */
+static inline bool
+is_at_letter(const Scan *scan, char letter)
+{
+	return scan->at < scan->end && (*scan->at == letter || *scan->at == letter - 'a' + 'A');
+}
+
 /* Take a word in any case, unless more letters follow it. */
-static bool
+static inline bool
 take_word(Scan *scan, const char *word)
 {
 	int length = (int) strlen(word);
 
-	if (scan->end - scan->at < length || pg_strncasecmp(scan->at, word, length) != 0 ||
+	if (!is_at_letter(scan, *word) || scan->end - scan->at < length ||
+		(length > 1 && pg_strncasecmp(scan->at, word, length) != 0) ||
 		(scan->end - scan->at > length && isalpha((uint8) scan->at[length])))
 		return false;
 	scan->at += length;
@@ -245,8 +253,9 @@ take_half_of_day(Scan *scan)
 	static const char *const words[] = {"am", "a.m.", "a. m.", "pm", "p.m.", "p. m."};
 
 	take_spaces(scan);
-	for (size_t i = 0; scan->at < scan->end && isalpha((uint8) *scan->at) && i < lengthof(words);
-		 i++)
+	if (!is_at_letter(scan, 'a') && !is_at_letter(scan, 'p'))
+		return -1;
+	for (size_t i = 0; i < lengthof(words); i++)
 	{
 		if (take_word(scan, words[i]))
 			return *words[i] == 'p' ? HOURS_PER_DAY / 2 : 0;

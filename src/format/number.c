@@ -30,7 +30,7 @@ put(Scan *scan, char c)
 		*scan->out++ = c;
 }
 
-static bool
+static inline bool
 take(Scan *scan, char c)
 {
 	bool is_there = scan->at < scan->end && *scan->at == c;
@@ -39,7 +39,7 @@ take(Scan *scan, char c)
 	return is_there;
 }
 
-static bool
+static inline bool
 take_utf8(Scan *scan, const char *character)
 {
 	size_t length = strlen(character);
@@ -67,14 +67,14 @@ take_digits(Scan *scan)
 	return (int) (scan->at - start);
 }
 
-static bool
+static inline bool
 take_minus(Scan *scan)
 {
 	return take(scan, '-') || take_utf8(scan, "\xe2\x88\x92");
 }
 
 /* Spreadsheets write spaces that do not break. */
-static bool
+static inline bool
 take_space(Scan *scan)
 {
 	return take(scan, ' ') || take_utf8(scan, "\xc2\xa0") || take_utf8(scan, "\xe2\x80\xaf");
