@@ -86,6 +86,15 @@ SELECT test.land('i/1.csv', E'id;v;w\n1;12.000;2,5\n');
 SELECT test.land('i/1.csv', E'id;v;w\n1;12.000;2,5\n2;1.250;\n');
 DROP TABLE t;
 
+-- The beginning of a value settles nothing that its whole leaves in doubt, and may be a stray.
+CALL test.define($$'landing/g', schema => 'id int, v numeric'$$);
+SELECT test.land('g/1.csv', E'id;v\n1;1,2');
+SELECT test.land('g/1.csv', E'id;v\n1;1,234\n');
+SELECT test.land('g/1.csv', E'id;v\n1;1,23\n');
+SELECT test.land('g/2.csv', E'id;v\n2;2,5\n3;1.2');
+SELECT test.land('g/2.csv', E'id;v\n2;2,5\n3;1.250,5\n');
+DROP TABLE t;
+
 -- Dates.  A replay reads a field that was no column by what has been settled since.
 CALL test.put('d/0.csv', E'id;v\nx;05/04/2026\n');
 SELECT dlt.create_streaming_table('t', $$SELECT id, NULL::date AS v FROM STREAM read_files('landing/d', schema => 'id int')$$);

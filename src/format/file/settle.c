@@ -73,6 +73,19 @@ settler_create(TupleDesc desc, const FormatOptions *options, const Matcher *matc
 	return self;
 }
 
+/* Start from what another settler of the same columns has settled, and leave that one as it is. */
+void
+settler_copy(Settler *self, const Settler *from)
+{
+	for (int i = 0; i < self->count; i++)
+	{
+		Converter *converter = self->columns[i].converter;
+
+		self->columns[i] = from->columns[i];
+		self->columns[i].converter = converter;
+	}
+}
+
 /* Has neither a value nor an option settled it? */
 static bool
 is_open(const SettledColumn *column)
@@ -247,17 +260,15 @@ is_of_dates(const SettledColumn *column)
 }
 
 static void
-refuse_doubt(const Settler *self, const SettledColumn *column, const Field *field, int64 line,
+refuse_doubt(const Settler *self, const SettledColumn *column, const Sighting *value,
 			 const char *detail)
 {
 	bool is_date = is_of_dates(column);
-	Sighting value = {0};
 
-	sight(&value, field, line);
-	PLACE_ERROR(((Place){self->span.name, line}),
+	PLACE_ERROR(((Place){self->span.name, value->line}),
 				is_date ? ERRCODE_INVALID_DATETIME_FORMAT : ERRCODE_INVALID_TEXT_REPRESENTATION,
 				psprintf("%s \"%s\" in column \"%s\" is ambiguous", is_date ? "date" : "number",
-						 value.text, column->name),
+						 value->text, column->name),
 				errdetail("%s", detail),
 				errhint("Set %s.  That holds for all columns, so read any that differs as text.",
 						is_date ? "date_format => 'DD/MM/YYYY' or 'MM/DD/YYYY'" :
@@ -268,18 +279,29 @@ refuse_doubt(const Settler *self, const SettledColumn *column, const Field *fiel
 static Convention
 resolve_doubt(Settler *self, SettledColumn *column, const Field *field, int64 line)
 {
+	const char *refusal = NULL;
+
 	sight(&column->doubt, field, line);
 	if ((column->converter->shown & YEAR_FIRST) != 0)
-		refuse_doubt(self, column, field, line, "Its year has only two digits.");
-	if (column->basis == BASIS_FORMAT && format_shows_point(self, column, field))
+		refusal = "Its year has only two digits.";
+	else if (column->basis == BASIS_FORMAT && format_shows_point(self, column, field))
 		return column->convention;
-	if (is_open(column) && !self->is_surveyed)
-		survey(self);
-	if (column->basis == BASIS_NONE && format_shows_point(self, column, field))
-		settle(self, column, DECIMAL_POINT, BASIS_FORMAT, line);
 	else if (is_open(column))
-		refuse_doubt(self, column, field, line,
-					 "No other value of the column shows how it is meant.");
+	{
+		if (!self->is_surveyed)
+			survey(self);
+		if (column->basis == BASIS_NONE && format_shows_point(self, column, field))
+			settle(self, column, DECIMAL_POINT, BASIS_FORMAT, line);
+		else if (is_open(column))
+			refusal = "No other value of the column shows how it is meant.";
+	}
+	if (refusal != NULL)
+	{
+		Sighting value = {0};
+
+		sight(&value, field, line);
+		refuse_doubt(self, column, &value, refusal);
+	}
 	return column->convention;
 }
 
@@ -363,9 +385,18 @@ refuse_contradiction(const Settler *self, const SettledColumn *column)
 				is_date ? "date_format" : "decimal_separator"));
 }
 
-/* Refuse the file if it is at odds with what is settled. */
+/* A file that was cut in the middle of 1,234 has shown a decimal comma that its whole does not. */
+static bool
+was_settled_by_cut(const Settler *self, const SettledColumn *column)
+{
+	return column->basis == BASIS_VALUE && !column->is_new && !column->is_confirmed &&
+		   column->doubt.line == column->origin.line &&
+		   strcmp(column->origin.file, self->span.name) == 0;
+}
+
+/* Refuse the file if it is at odds with what is settled.  One that has grown is read in parts. */
 void
-settler_end_file(const Settler *self)
+settler_end_file(const Settler *self, bool is_later_part)
 {
 	for (int i = 0; i < self->count; i++)
 	{
@@ -374,6 +405,9 @@ settler_end_file(const Settler *self)
 		if (column->odd.line != 0 &&
 			(column->is_new || !column->is_confirmed || column->doubt.line != 0))
 			refuse_contradiction(self, column);
+		if (is_later_part && was_settled_by_cut(self, column))
+			refuse_doubt(self, column, &column->doubt,
+						 "Only its beginning, which was loaded before, showed how it is meant.");
 		if (column->foreign.line != 0 && column->converter->is_inferred)
 			PLACE_ERROR(((Place){self->span.name, column->foreign.line}),
 						ERRCODE_INVALID_TEXT_REPRESENTATION,

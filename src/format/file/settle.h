@@ -60,9 +60,10 @@ typedef struct Settler
 
 extern Settler *settler_create(TupleDesc desc, const FormatOptions *options,
 							   const Matcher *matcher);
+extern void settler_copy(Settler *self, const Settler *from);
 extern void settler_begin_file(Settler *self, FileSpan span, const Sheet *sheet);
 extern Fit settler_convert(Settler *self, Field *field, int64 line, Datum *value);
-extern void settler_end_file(const Settler *self);
+extern void settler_end_file(const Settler *self, bool is_later_part);
 
 extern int conventions_of_family(TypeFamily family);
 extern const char *convention_describe(Convention convention);

@@ -77,12 +77,9 @@ put_if_of_line(TupleTableSlot *row, void *arg)
 static LoadedFile
 read_silently(const CutRow *cut, FileSpan span, int stream, RowSink sink)
 {
-	FileLoader loader = *(FileLoader *) list_nth(cut->loaders, stream);
 	LoadedFile progress = cut->progress;
 
-	loader.report = NULL;
-	loader.sink = sink;
-	loader_read(&loader, span, &progress);
+	loader_read(loader_for_rereading(list_nth(cut->loaders, stream), sink), span, &progress);
 	return progress;
 }
 

@@ -27,6 +27,22 @@ loader_create(const FileCall *call, FileReport *report, const char *key)
 	return loader;
 }
 
+/* A loader for records that were loaded before.  It reports nothing, and keeps nothing that it
+ * settles. */
+FileLoader *
+loader_for_rereading(const FileLoader *original, RowSink sink)
+{
+	FileLoader *loader = palloc(sizeof(FileLoader));
+
+	*loader = *original;
+	loader->report = NULL;
+	loader->sink = sink;
+	loader->is_rereading = true;
+	loader->decoder = decoder_create(&loader->call->format, loader->call->desc);
+	settler_copy(loader->decoder->settler, original->decoder->settler);
+	return loader;
+}
+
 static void
 name_place(void *place)
 {
@@ -158,23 +174,13 @@ warn_of_currencies(FileLoader *loader, const char *file)
 	}
 }
 
-/* Is the record at the progress's end past what was done?  So is the last one, if it has grown. */
+/* Is the record at the progress's end past what was done? */
 static bool
-is_new(const FileLoader *loader, const LoadedFile *progress, const LoadedFile *done)
+is_new(const LoadedFile *progress, const LoadedFile *done)
 {
 	if (progress->last_line != done->last_line)
 		return progress->last_line > done->last_line;
-	if (progress->last_line_records != done->last_line_records)
-		return progress->last_line_records > done->last_line_records;
-	if (progress->last_length == done->last_length)
-		return false;
-	report_warn(
-		loader->report, "file cut",
-		psprintf("%s was loaded before its end was written, and is now loaded again",
-				 place_describe((Place){progress->path, progress->last_line})),
-		NULL,
-		"Remove the earlier row.  Write files under a name that ends in .tmp and then rename them, or set min_age.");
-	return true;
+	return progress->last_line_records > done->last_line_records;
 }
 
 /*
@@ -202,11 +208,12 @@ loader_read(FileLoader *loader, FileSpan span, LoadedFile *progress)
 			record->line == progress->last_line ? progress->last_line_records + 1 : 1;
 		progress->last_line = record->line;
 		progress->last_length = record->length;
-		if (is_new(loader, progress, &done))
+		if (is_new(progress, &done))
 			load_record(loader, record, (Place){span.name, record->line}, progress);
 	}
 	MemoryContextSwitchTo(previous);
-	settler_end_file(loader->decoder->settler);
+	if (!loader->is_rereading)
+		settler_end_file(loader->decoder->settler, done.last_line > 0);
 	if (loader->report != NULL)
 	{
 		conventions_store(loader->decoder->settler, loader->report->flow, loader->call);

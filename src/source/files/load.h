@@ -21,9 +21,11 @@ typedef struct FileLoader
 	const FileReport *report; /* these two may be NULL */
 	Findings *findings;
 	Decoder *decoder;
+	bool is_rereading;
 } FileLoader;
 
 extern FileLoader *loader_create(const FileCall *call, FileReport *report, const char *key);
+extern FileLoader *loader_for_rereading(const FileLoader *original, RowSink sink);
 extern void loader_read(FileLoader *loader, FileSpan span, LoadedFile *progress);
 
 #endif
