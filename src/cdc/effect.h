@@ -25,7 +25,10 @@ typedef enum EffectField
 
 #define EFFECT_FIELDS (EFFECT_OTHER_KEY + 1)
 
-/* Those of one message take place in this order.  Only from EFFECT_ROW on is the row whole. */
+/*
+ * Those of one message take place in this order.  Only from EFFECT_ROW on is the row whole.  An
+ * EFFECT_UNSELECTED has values too if its EFFECT_UNCHANGED is not null.
+ */
 typedef enum Effect
 {
 	EFFECT_VISIT = 0,		/* none, but what is held for the key is to be looked at */

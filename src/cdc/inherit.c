@@ -7,7 +7,8 @@
  *
  * The target does not always have them, and then held.c keeps what is needed:
  *
- * - The row before was removed by an expectation, or stood for a delete.  Its values are held.
+ * - The row before was left out by the query, was removed by an expectation, or stood for a delete.
+ *   Its values are held.
  * - The row has changed its key.  The old key hands its values over to the new one.  The two halves
  *   of such a move may come in either order, and in different batches.
  * - Nothing has given the values yet.  The row waits in quarantine, and is tried again whenever its
@@ -25,12 +26,14 @@
 #include "cdc/cutoffs.h"
 #include "cdc/held.h"
 #include "cdc/inherit.h"
+#include "cdc/ledger.h"
 #include "cdc/options.h"
 #include "cdc/predecessor.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/errors.h"
 #include "util/names.h"
+#include "util/role.h"
 #include "util/sorter.h"
 #include "util/value.h"
 #include "write/terms.h"
@@ -43,7 +46,8 @@ typedef enum Knowledge
 {
 	KNOWN_NOTHING, /* but what the target says */
 	KNOWN_ABSENT,
-	KNOWN_IN_PART, /* its last message is waiting */
+	KNOWN_IN_PART,	  /* its last message is waiting */
+	KNOWN_UNSELECTED, /* the query left it out; its EFFECT_UNCHANGED has the values not known */
 	KNOWN_WHOLE
 } Knowledge;
 
@@ -55,10 +59,9 @@ typedef struct KeyState
 	bool is_in_target; /* the values that are known are those that the target will have */
 	bool has_moved;	   /* the row has gone to another key, and none has come since */
 
-	/* An EFFECT_UNSELECTED that a row of the same message may yet cancel. */
+	/* Inheritance.leaving has an EFFECT_UNSELECTED that a row of its message may yet cancel. */
 	bool is_leaving;
-	int64 leaving_at;
-	List *leaving_other_key;
+	HeldItem *leaving_item; /* that has it waiting, or NULL */
 
 	List *items;	 /* all its HeldItems */
 	int items_taken; /* how many of those that were read have had their turn */
@@ -100,6 +103,7 @@ struct Inheritance
 	TupleTableSlot *target_key;
 	TupleTableSlot *known; /* the row's values, if KeyState.knowledge has any */
 	TupleTableSlot *row;   /* the one being worked on */
+	TupleTableSlot *leaving;
 	TupleTableSlot *spare;
 };
 
@@ -159,6 +163,7 @@ inheritance_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Ch
 	self->target_key = MakeSingleTupleTableSlot(key_desc, &TTSOpsVirtual);
 	self->known = MakeSingleTupleTableSlot(source, &TTSOpsVirtual);
 	self->row = MakeSingleTupleTableSlot(source, &TTSOpsVirtual);
+	self->leaving = MakeSingleTupleTableSlot(source, &TTSOpsVirtual);
 	self->spare = MakeSingleTupleTableSlot(source, &TTSOpsVirtual);
 	return self;
 }
@@ -348,8 +353,8 @@ put_values(const Inheritance *self, HeldItem *item, TupleTableSlot *row)
 {
 	Quarantined entry = checker_make_entry(self->checker, row, false);
 
-	item->names = list_truncate(entry.names, self->width);
-	item->values = list_truncate(entry.values, self->width);
+	item->names = entry.names;
+	item->values = entry.values;
 }
 
 /* Fill a row by the names of its columns. */
@@ -386,8 +391,20 @@ know(Inheritance *self, Knowledge knowledge, int64 position, TupleTableSlot *row
 static void
 know_held_values(Inheritance *self, const HeldItem *item, int64 position)
 {
-	read_values(self->spare, item->names, item->values);
-	know(self, KNOWN_WHOLE, position, self->spare);
+	TupleTableSlot *row = self->spare;
+
+	read_values(row, item->names, item->values);
+	if (effect_has(row, EFFECT_KIND) && effect_of(row) == EFFECT_UNSELECTED)
+		know(self, KNOWN_UNSELECTED, position, row);
+	else
+		know(self, KNOWN_WHOLE, position, row);
+}
+
+/* Does Inheritance.known have the values of a row that is not waiting? */
+static bool
+knows_values(const KeyState *state)
+{
+	return state->knowledge == KNOWN_WHOLE || state->knowledge == KNOWN_UNSELECTED;
 }
 
 static void
@@ -431,24 +448,9 @@ is_repeated(Inheritance *self, int64 position, const HeldItem *item)
 {
 	const KeyState *state = &self->state;
 
-	if (state->position == position &&
-		(state->knowledge == KNOWN_WHOLE || state->knowledge == KNOWN_IN_PART))
+	if (state->position == position && (knows_values(state) || state->knowledge == KNOWN_IN_PART))
 		return true;
 	return item == NULL && newest_stored(self) >= position;
-}
-
-static void
-confirm_leaving(Inheritance *self)
-{
-	KeyState *state = &self->state;
-
-	if (!state->is_leaving)
-		return;
-	state->is_leaving = false;
-	if (state->leaving_other_key != NIL && !is_repeated(self, state->leaving_at, NULL))
-		finish_move(self, claim_move(self, state->leaving_other_key, state->leaving_at),
-					state->leaving_other_key, state->leaving_at);
-	know_absent(self, state->leaving_at);
 }
 
 /* Put the row being worked on in quarantine, unless this item has it there already. */
@@ -479,6 +481,28 @@ inheritance_holds_entry(const Quarantined *entry)
 	return strings_contain(entry->names, WAITING_FIELD);
 }
 
+static bool
+count_waiting(Quarantined *entry, void *count)
+{
+	*(int64 *) count += inheritance_holds_entry(entry);
+	return false;
+}
+
+/* Say that a target lacks rows which wait in quarantine, or return NULL if none does. */
+char *
+inheritance_describe_waiting(const Dataset *dataset)
+{
+	int64 count = 0;
+
+	if (OidIsValid(internal_relation(ledger_held_name(dataset))))
+		(void) quarantine_visit(dataset->id, count_waiting, &count);
+	if (count == 0)
+		return NULL;
+	return psprintf("rows that wait in quarantine for an unchanged value: " INT64_FORMAT
+					"; if it is not in the topic, have Debezium send them again",
+					count);
+}
+
 /* The key's columns as text, as EFFECT_OTHER_KEY has them. */
 static List *
 key_as_text(const Inheritance *self)
@@ -499,7 +523,7 @@ hand_over(Inheritance *self, HeldKind kind)
 	List *names = NIL;
 	TupleTableSlot *new_key;
 
-	if (self->state.knowledge == KNOWN_WHOLE)
+	if (knows_values(&self->state))
 		put_values(self, &handover, self->known);
 	else if (kind == HELD_HANDOVER && !self->rules.is_filtered)
 	{
@@ -555,15 +579,15 @@ take_move(Inheritance *self, HeldItem *item)
 	state->has_moved = true;
 }
 
-/* The columns that the row being worked on leaves out. */
+/* The columns that a row leaves out. */
 static Bitmapset *
-unchanged_of_row(const Inheritance *self)
+unchanged_of_row(const Inheritance *self, const TupleTableSlot *row)
 {
 	Bitmapset *columns = NULL;
 
-	if (!effect_has(self->row, EFFECT_UNCHANGED))
+	if (!effect_has(row, EFFECT_UNCHANGED))
 		return NULL;
-	foreach_ptr(char, name, strings_from_array(effect_get(self->row, EFFECT_UNCHANGED)))
+	foreach_ptr(char, name, strings_from_array(effect_get(row, EFFECT_UNCHANGED)))
 	{
 		if (column_index(self->desc, name) >= 0)
 			columns = bms_add_member(columns, column_index(self->desc, name));
@@ -580,7 +604,8 @@ fill_row(Inheritance *self, const Bitmapset *unchanged)
 {
 	const KeyState *state = &self->state;
 	TupleTableSlot *row = self->row;
-	bool has_values = state->knowledge == KNOWN_WHOLE || state->knowledge == KNOWN_IN_PART;
+	bool has_values = knows_values(state) || state->knowledge == KNOWN_IN_PART;
+	const Bitmapset *unknown = has_values ? unchanged_of_row(self, self->known) : unchanged;
 	Bitmapset *missing = NULL;
 	List *names = NIL;
 
@@ -591,9 +616,10 @@ fill_row(Inheritance *self, const Bitmapset *unchanged)
 			row->tts_values[i] = self->known->tts_values[i];
 			row->tts_isnull[i] = self->known->tts_isnull[i];
 		}
-		if (row->tts_isnull[i] && state->knowledge != KNOWN_WHOLE)
+		if (row->tts_isnull[i] && state->knowledge != KNOWN_WHOLE && bms_is_member(i, unknown))
 			missing = bms_add_member(missing, i);
-		if (row->tts_isnull[i] || state->is_in_target)
+		if (state->is_in_target || bms_is_member(i, missing) ||
+			(row->tts_isnull[i] && !bms_is_member(i, self->kept)))
 			names = lappend(names, column_name(self, i));
 	}
 	effect_set(row, EFFECT_UNCHANGED, strings_to_array(names), names == NIL);
@@ -668,30 +694,56 @@ is_overtaken(Inheritance *self, int64 position)
 		   (newest_stored(self) > position || self->truncated_at > position);
 }
 
+/* The other key of a row that has moved to this one, unless the move has been seen before. */
+static List *
+old_key(Inheritance *self, const HeldItem *item)
+{
+	List *other = other_key(self);
+
+	return other != NIL && !is_repeated(self, effect_position(self->row), item) ? other : NIL;
+}
+
+/* Fill the row being worked on, and return a column that it still lacks, or -1. */
+static int
+inherit_values(Inheritance *self, const HeldItem *item, const HeldItem *claim, List *other)
+{
+	const Bitmapset *unchanged = unchanged_of_row(self, self->row);
+
+	if (unchanged == NULL && effect_of(self->row) <= EFFECT_ROW)
+		return -1;
+	if (other != NIL)
+		consult_other_key(self, claim, item);
+	else
+		consult_target(self, effect_position(self->row));
+	return Max(bms_next_member(bms_intersect(fill_row(self, unchanged), self->kept), -1), -1);
+}
+
+/* The row being worked on stays out of the target.  A later one may need its values. */
+static void
+pass_over(Inheritance *self, HeldItem *item, bool has_values)
+{
+	if (item != NULL)
+		release(self, item);
+	know_absent(self, effect_position(self->row));
+	if (!has_values)
+		return;
+	effect_set(self->row, EFFECT_KIND, Int32GetDatum(EFFECT_UNSELECTED), false);
+	know(self, KNOWN_UNSELECTED, effect_position(self->row), self->row);
+}
+
 static void
 take_arrival(Inheritance *self, HeldItem *item)
 {
 	KeyState *state = &self->state;
 	int64 position = effect_position(self->row);
 	Effect effect = effect_of(self->row);
-	const Bitmapset *unchanged = unchanged_of_row(self);
-	List *other = other_key(self);
-	HeldItem *claim = NULL;
-	int lacking = -1;
+	List *other = old_key(self, item);
+	HeldItem *claim = claim_move(self, other, position);
+	int lacking = inherit_values(self, item, claim, other);
 
+	if (state->is_leaving && state->leaving_item != NULL)
+		release(self, state->leaving_item);
 	state->is_leaving = state->has_moved = false;
-	if (other != NIL && is_repeated(self, position, item))
-		other = NIL;
-	if (other != NIL)
-		claim = claim_move(self, other, position);
-	if (unchanged != NULL || effect != EFFECT_ROW)
-	{
-		if (other != NIL)
-			consult_other_key(self, claim, item);
-		else
-			consult_target(self, position);
-		lacking = bms_next_member(bms_intersect(fill_row(self, unchanged), self->kept), -1);
-	}
 
 	if ((lacking < 0 && (effect == EFFECT_ROW || state->knowledge == KNOWN_WHOLE)) ||
 		target_key(self) == NULL)
@@ -701,11 +753,7 @@ take_arrival(Inheritance *self, HeldItem *item)
 		(void) self->sink.put(self->row, self->sink.arg);
 	else if (effect == EFFECT_ROW_IF_PRESENT && state->knowledge != KNOWN_IN_PART &&
 			 !state->awaits_move)
-	{
-		if (item != NULL)
-			release(self, item);
-		know(self, KNOWN_ABSENT, position, NULL);
-	}
+		pass_over(self, item, true);
 	else
 	{
 		wait_for_value(self, item, claim, other, lacking);
@@ -716,15 +764,43 @@ take_arrival(Inheritance *self, HeldItem *item)
 }
 
 static void
-begin_leaving(Inheritance *self)
+begin_leaving(Inheritance *self, HeldItem *item)
 {
-	MemoryContext previous = MemoryContextSwitchTo(self->key_context);
-
+	row_store(self->leaving, self->row, self->desc->natts);
+	ExecMaterializeSlot(self->leaving);
 	self->state.is_leaving = true;
+	self->state.leaving_item = item;
 	self->state.has_moved = false;
-	self->state.leaving_at = effect_position(self->row);
-	self->state.leaving_other_key = other_key(self);
-	MemoryContextSwitchTo(previous);
+}
+
+/* The key has come to a message at this position, and so no row has cancelled an earlier leaving.
+ */
+static void
+confirm_leaving(Inheritance *self, int64 next_position)
+{
+	KeyState *state = &self->state;
+	HeldItem *item = state->leaving_item;
+	HeldItem *claim;
+	List *other;
+	bool has_values;
+	int lacking;
+
+	if (!state->is_leaving || effect_position(self->leaving) == next_position)
+		return;
+	state->is_leaving = false;
+	row_store(self->row, self->leaving, self->desc->natts);
+	has_values = effect_has(self->row, EFFECT_UNCHANGED);
+	other = old_key(self, item);
+	claim = claim_move(self, other, effect_position(self->row));
+	lacking = inherit_values(self, item, claim, other);
+	if (lacking >= 0 && state->awaits_move)
+	{
+		wait_for_value(self, item, claim, other, lacking);
+		return;
+	}
+	pass_over(self, item, has_values);
+	if (other != NIL)
+		finish_move(self, claim, other, effect_position(self->row));
 }
 
 /* Work on Inheritance.row.  The item is the one that has it waiting, or NULL. */
@@ -734,14 +810,12 @@ take_row(Inheritance *self, HeldItem *item)
 	int64 position = effect_position(self->row);
 	Effect effect = effect_of(self->row);
 
-	if (position != self->state.leaving_at)
-		confirm_leaving(self);
 	if (self->state.is_blocked && effect != EFFECT_VISIT)
 	{
 		(void) hold_back(self, item, "an earlier row of its key waits for an unchanged value");
 		return;
 	}
-	if (item != NULL && effect > EFFECT_MOVE && effect < EFFECT_ROW)
+	if (item != NULL && (effect == EFFECT_DELETE || effect == EFFECT_KEPT_DELETE))
 		release(self, item);
 	switch (effect)
 	{
@@ -751,7 +825,7 @@ take_row(Inheritance *self, HeldItem *item)
 			take_move(self, item);
 			break;
 		case EFFECT_UNSELECTED:
-			begin_leaving(self);
+			begin_leaving(self, item);
 			(void) self->sink.put(self->row, self->sink.arg);
 			break;
 		case EFFECT_DELETE:
@@ -781,9 +855,11 @@ load_entry(Quarantined *entry, void *arg)
 static void
 take_item(Inheritance *self, HeldItem *item)
 {
+	if (item->kind == HELD_HANDOVER || item->kind == HELD_PROMISE)
+		return;
+	confirm_leaving(self, item->position);
 	if (item->kind == HELD_UNSTORED)
 	{
-		confirm_leaving(self);
 		know_held_values(self, item, item->position);
 		self->state.has_moved = false;
 	}
@@ -794,7 +870,7 @@ take_item(Inheritance *self, HeldItem *item)
 		if (is_handover(claim))
 			claim->is_released = item->is_released = true;
 	}
-	else if (item->kind == HELD_WAITING)
+	else
 	{
 		/* The user may have discarded it. */
 		ExecClearTuple(self->row);
@@ -838,7 +914,7 @@ refuse_lack(const Inheritance *self)
 			errmsg("a message leaves out as unchanged a value that the filter of %s needs", target),
 		errdetail("The key is %s.", row_describe(key, self->layout->key_count)),
 		self->rules.is_filtered ?
-			errhint("A row that the query leaves out is not kept. Replicate all rows, with "
+			errhint("Give the source table REPLICA IDENTITY FULL; or replicate all rows, with "
 					"full_refresh => true, and filter them in a materialized view.") :
 			errhint("Read the topic from its start, or have Debezium send the row again. To let "
 					"such messages wait in quarantine, leave out on_error."));
@@ -849,7 +925,7 @@ static void
 settle_unstored(Inheritance *self)
 {
 	KeyState *state = &self->state;
-	bool is_wanted = state->knowledge == KNOWN_WHOLE && !state->is_in_target;
+	bool is_wanted = knows_values(state) && !state->is_in_target;
 
 	foreach_ptr(HeldItem, item, state->items)
 	{
@@ -888,7 +964,7 @@ end_key(Inheritance *self)
 		return;
 	previous = MemoryContextSwitchTo(self->key_context);
 	take_items(self, PG_INT64_MAX, PG_INT64_MAX);
-	confirm_leaving(self);
+	confirm_leaving(self, PG_INT64_MAX);
 	if (state->waiting != NIL && is_overtaken(self, ((HeldItem *) llast(state->waiting))->position))
 		supersede_waiting(self);
 	if (state->lacking != NULL && (self->rules.is_filtered || self->rules.fails_on_error))
@@ -938,6 +1014,7 @@ take_sorted(TupleTableSlot *row, void *arg)
 		begin_key(self, row);
 	}
 	take_items(self, effect_position(row), effect_seq(row));
+	confirm_leaving(self, effect_position(row));
 	row_store(self->row, row, self->desc->natts);
 	take_row(self, NULL);
 }

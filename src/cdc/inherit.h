@@ -33,6 +33,7 @@ extern Inheritance *inheritance_begin(const Dataset *dataset, const Flow *flow, 
 extern void inheritance_put(Inheritance *self, TupleTableSlot *row);
 extern void inheritance_truncate(Inheritance *self, int64 position);
 extern void inheritance_end(Inheritance *self);
+extern char *inheritance_describe_waiting(const Dataset *dataset);
 extern bool inheritance_holds_entry(const Quarantined *entry);
 
 #endif

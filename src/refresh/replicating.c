@@ -6,10 +6,11 @@
  * has no old row, so one for which the query gives nothing takes its key out of the target.
  *
  * The exception is a message that fails a condition on its key, topic or record type.  It is about
- * a row that the query never gives, and has no effect at all.
+ * a row that the query never gives, and has no effect.
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
@@ -37,7 +38,10 @@ typedef struct Route
 	ProjectionInfo *to_key; /* these give some columns of the result */
 	ProjectionInfo *to_delete;
 	ProjectionInfo *to_unselected;
-	ProjectionInfo *to_row; /* NULL until it is needed */
+	ProjectionInfo *to_values; /* the same, with all that the target needs */
+	bool values_may_fail;
+	Bitmapset *large_columns; /* those of variable length that it reads */
+	ProjectionInfo *to_row;	  /* NULL until it is needed */
 } Route;
 
 struct Replicator
@@ -79,7 +83,8 @@ struct Replicator
 /* A message on its way along a route. */
 typedef struct Trial
 {
-	const Route *route;
+	const Way *way;
+	ProjectionInfo *projection;
 	TupleTableSlot *message;
 	TupleTableSlot *result;
 } Trial;
@@ -156,11 +161,11 @@ add_stream_rules(const Replicator *self, const MessageStream *stream, ReplicaRul
 	foreach_ptr(Trace, trace, stream->traces)
 	{
 		bool is_decided = !trace->is_joined && trace_is_known((Node *) trace->filters);
-		bool may_drop =
-			!is_decided || !bms_is_subset(trace_columns(trace, (Node *) trace->filters), constant);
+		const Bitmapset *tested = trace_columns(trace, (Node *) trace->filters);
+		bool may_drop = !is_decided || !bms_is_subset(tested, constant);
 
 		rules->needs_mirror |= !is_decided;
-		rules->inherit.is_filtered |= may_drop;
+		rules->inherit.is_filtered |= !is_decided || !bms_is_subset(tested, stream->added);
 		rules->deletes_have_sequence &= has_known_sequence(self, trace);
 
 		/* An event that is late must not bring back a row that a later one took out. */
@@ -438,6 +443,12 @@ set_identities(Replicator *self)
 	foreach_ptr(Route, route, self->routes)
 	{
 		route->identity = identity_columns(route->way, self->keys, self->key);
+
+		/* A row that the target's own keys keep out may yet bring its values to another key. */
+		if (self->inherits && self->rules.follows_deletes)
+			route->identity =
+				bms_del_members(route->identity, bms_difference(way_columns(route->way, self->keys),
+																self->stream->added));
 		route->selectors = bms_union(route->identity, self->stream->added);
 	}
 }
@@ -573,7 +584,41 @@ run_trial(void *arg)
 {
 	Trial *trial = arg;
 
-	trial->result = way_project(trial->route->way, trial->route->to_unselected, trial->message);
+	trial->result = way_project(trial->way, trial->projection, trial->message);
+}
+
+/* NULL if the projection fails, as it may on a row that a filter was to keep from it. */
+static TupleTableSlot *
+try_projection(const Way *way, ProjectionInfo *projection, bool may_fail, TupleTableSlot *message)
+{
+	Trial trial = {way, projection, message};
+
+	if (may_fail)
+		(void) attempt(run_trial, &trial);
+	else
+		run_trial(&trial);
+	return trial.result;
+}
+
+/*
+ * Are the values of a message that gives no row to be held, for a later one that does?  PostgreSQL
+ * never stores a value apart from its row unless it is larger than a pointer to it would be.
+ */
+static bool
+has_values_to_hold(const Replicator *self, const Route *route, const TupleTableSlot *message,
+				   const Bitmapset *unchanged)
+{
+	if (!self->inherits || list_length(self->routes) > 1 ||
+		!unchanged_can_be_kept(route->way, unchanged, self->needed))
+		return false;
+	for (int i = -1; (i = bms_next_member(route->large_columns, i)) >= 0;)
+	{
+		if (bms_is_member(i, unchanged) ||
+			(!message->tts_isnull[i] &&
+			 toast_raw_datum_size(message->tts_values[i]) > MAXALIGN(TOAST_POINTER_SIZE)))
+			return true;
+	}
+	return false;
 }
 
 /* With ignore_null_updates, a null that a condition tests is no reason for the row to leave. */
@@ -596,9 +641,11 @@ tests_ignored_null(const Replicator *self, const Way *way, const TupleTableSlot 
 
 /* The route gives no row for the message, or may not. */
 static void
-put_unselected(Replicator *self, const Route *route, TupleTableSlot *message)
+put_unselected(Replicator *self, const Route *route, TupleTableSlot *message,
+			   const Bitmapset *unchanged)
 {
-	Trial trial = {route, message};
+	TupleTableSlot *result = NULL;
+	bool has_values;
 	List *old_key = NIL;
 
 	if (!self->rules.follows_deletes || self->unknown_key >= 0 ||
@@ -608,20 +655,27 @@ put_unselected(Replicator *self, const Route *route, TupleTableSlot *message)
 		old_key = key_in_header(self, route, message_field(self->stream, message, ADDED_HEADERS),
 								OLD_KEY_HEADER, message);
 
+	if (has_values_to_hold(self, route, message, unchanged))
+		result = try_projection(route->way, route->to_values, route->values_may_fail, message);
+	has_values = result != NULL;
+	if (!has_values)
+		result = try_projection(route->way, route->to_unselected, route->may_fail, message);
+
 	/* A row on which the keys fail cannot have been in the result. */
-	if (route->may_fail)
-		(void) attempt(run_trial, &trial);
-	else
-		run_trial(&trial);
-	if (trial.result == NULL)
+	if (result == NULL)
 		return;
 	for (int i = -1; (i = bms_next_member(self->keys, i)) >= 0;)
 	{
-		if (trial.result->tts_isnull[i])
+		if (result->tts_isnull[i])
 			return;
 	}
 	check_key(self, message);
-	begin_effect(self, trial.result, EFFECT_UNSELECTED, message, self->stream->columns);
+	begin_effect(self, result, EFFECT_UNSELECTED, message, self->stream->columns);
+	if (has_values)
+	{
+		effect_set(self->row, EFFECT_UNCHANGED, strings_to_array(NIL), false);
+		set_unchanged(self, unchanged_outputs(self->ways, unchanged, NULL, self->dataset->name));
+	}
 	set_old_key(self, old_key);
 	put_effect(self);
 }
@@ -636,9 +690,7 @@ put_assumed_row(Replicator *self, Route *route, TupleTableSlot *message, const B
 	const Way *way = route->way;
 	const char *target = self->dataset->name;
 	const Bitmapset *outputs = unchanged_outputs(self->ways, unchanged, self->needed, target);
-	Effect effect = way_may_drop(way, bms_union(route->identity, unchanged)) ?
-						EFFECT_ROW_OF_PRESENT :
-						EFFECT_ROW_IF_PRESENT;
+	Bitmapset *constant = bms_union(route->identity, unchanged);
 	List *old_key;
 
 	/* The target must show whether the row's last message met them. */
@@ -655,9 +707,12 @@ put_assumed_row(Replicator *self, Route *route, TupleTableSlot *message, const B
 	}
 	old_key = key_in_header(self, route, message_field(self->stream, message, ADDED_HEADERS),
 							OLD_KEY_HEADER, message);
+	if (old_key == NIL)
+		constant = bms_add_members(constant, identity_columns(way, self->keys, self->key));
 	self->tally->rows_in++;
-	begin_effect(self, way_project(way, route->to_row, message), effect, message,
-				 self->stream->columns);
+	begin_effect(self, way_project(way, route->to_row, message),
+				 way_may_drop(way, constant) ? EFFECT_ROW_OF_PRESENT : EFFECT_ROW_IF_PRESENT,
+				 message, self->stream->columns);
 	set_unchanged(self, outputs);
 	set_old_key(self, old_key);
 	put_effect(self);
@@ -678,7 +733,7 @@ take_row(Replicator *self, TupleTableSlot *message)
 		if (way_rejects(way, message, unchanged))
 		{
 			if (!is_excluded(self, route, message, true))
-				put_unselected(self, route, message);
+				put_unselected(self, route, message, unchanged);
 			continue;
 		}
 		check_key(self, message);
@@ -688,7 +743,7 @@ take_row(Replicator *self, TupleTableSlot *message)
 			continue;
 		}
 		if (!way->is_decided)
-			put_unselected(self, route, message);
+			put_unselected(self, route, message, unchanged);
 		is_wanted = true;
 	}
 	return is_wanted;
@@ -721,6 +776,8 @@ create_route(const Replicator *self, const Way *way)
 {
 	Route *route = palloc0(sizeof(Route));
 	const Bitmapset *with_sequence = bms_union(self->keys, self->sequence_reads);
+	const Bitmapset *read = bms_difference(way_columns(way, bms_difference(self->kept, self->keys)),
+										   way->stream->added);
 	Bitmapset *of_delete = bms_copy(self->deletes_have_sequence ? with_sequence : self->keys);
 
 	if (self->rules.tests_deletes)
@@ -729,9 +786,19 @@ create_route(const Replicator *self, const Way *way)
 	{
 		if (is_plain_output(way, i))
 			of_delete = bms_add_member(of_delete, i);
-		else if (bms_is_member(i, with_sequence))
-			route->may_fail = true;
+		else if (trace_is_known(list_nth(way->trace->outputs, i)))
+		{
+			route->may_fail |= bms_is_member(i, with_sequence);
+			route->values_may_fail |= bms_is_member(i, self->needed);
+		}
 	}
+	for (int i = -1; (i = bms_next_member(read, i)) >= 0;)
+	{
+		if (TupleDescAttr(way->stream->desc, i)->attlen == -1)
+			route->large_columns = bms_add_member(route->large_columns, i);
+	}
+	if (self->inherits)
+		route->to_values = way_projection(way, self->needed);
 	route->way = way;
 	route->to_key = way_projection(way, self->keys);
 	route->to_delete = way_projection(way, of_delete);

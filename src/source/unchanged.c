@@ -91,20 +91,32 @@ refuse_output(const Way *way, int output, const Bitmapset *unchanged, const char
 		   psprintf("Column \"%s\"", NameStr(TupleDescAttr(way->result, output)->attname)), target);
 }
 
+/* Is each of these columns of the result either given by the message or itself unchanged? */
+bool
+unchanged_can_be_kept(const Way *way, const Bitmapset *unchanged, const Bitmapset *outputs)
+{
+	for (int i = -1; (i = bms_next_member(outputs, i)) >= 0;)
+	{
+		if (way_misreads(way, way->output_columns[i], unchanged) &&
+			!(bms_is_subset(way->output_columns[i], unchanged) &&
+			  trace_is_known(list_nth(way->trace->outputs, i))))
+			return false;
+	}
+	return true;
+}
+
 static Bitmapset *
 outputs_by_way(const Way *way, const Bitmapset *unchanged, const Bitmapset *needed,
 			   const char *target)
 {
 	Bitmapset *outputs = NULL;
 
-	foreach_ptr(Node, output, way->trace->outputs)
+	for (int i = 0; i < way->result->natts; i++)
 	{
-		int i = foreach_current_index(output);
-
 		if (!way_misreads(way, way->output_columns[i], unchanged))
 			continue;
 		if (bms_is_member(i, needed) &&
-			!(bms_is_subset(way->output_columns[i], unchanged) && trace_is_known(output)))
+			!unchanged_can_be_kept(way, unchanged, bms_make_singleton(i)))
 			refuse_output(way, i, unchanged, target);
 		outputs = bms_add_member(outputs, i);
 	}

@@ -9,6 +9,8 @@
 extern Bitmapset *unchanged_columns(const MessageStream *stream, Datum names);
 extern bool unchanged_is_tested(const Way *way, const Bitmapset *unchanged, const char *target);
 extern void unchanged_refuse_test(const Way *way, const Bitmapset *unchanged, const char *target);
+extern bool unchanged_can_be_kept(const Way *way, const Bitmapset *unchanged,
+								  const Bitmapset *outputs);
 extern Bitmapset *unchanged_outputs(List *ways, const Bitmapset *unchanged, const Bitmapset *needed,
 									const char *target);
 

@@ -103,16 +103,16 @@ my %flows = (
 		model => sub { my ($row) = @_; return ($row->{id}, $row->{note}, uc($row->{doc} // '')); }
 	},
 	filtered => {
-		query => 'SELECT id, n FROM # WHERE n % 3 > 0 AND NOT _deleted',
-		model => sub { my ($row) = @_; return $row->{n} % 3 ? @$row{qw(id n)} : (); }
+		query => 'SELECT id, n, doc, note FROM # WHERE n % 3 > 0 AND id % 4 > 0 AND NOT _deleted',
+		model => sub { my ($row) = @_; return $row->{n} % 3 && $row->{id} % 4 ? whole($row) : (); }
 	},
 	by_large => {
-		query => q{SELECT id, n, doc FROM # WHERE doc LIKE 'good%'},
-		model => sub { my ($row) = @_; return is_good($row->{doc}) ? @$row{qw(id n doc)} : (); }
+		query => q{SELECT id, n, doc, note FROM # WHERE doc LIKE 'good%'},
+		model => sub { my ($row) = @_; return is_good($row->{doc}) ? whole($row) : (); }
 	},
 	joined => {
-		query => 'SELECT id, n, name FROM # JOIN names ON n % 3 = rest',
-		model => sub { my ($row) = @_; return $row->{n} % 3 ? (@$row{qw(id n)}, 'name' . $row->{n} % 3) : (); }
+		query => 'SELECT id, doc, name FROM # JOIN names ON n % 3 = rest',
+		model => sub { my ($row) = @_; return $row->{n} % 3 ? (@$row{qw(id doc)}, 'name' . $row->{n} % 3) : (); }
 	},
 	outer_joined => {
 		query => 'SELECT id, doc, name FROM # LEFT JOIN names ON n % 3 = rest',
@@ -306,7 +306,7 @@ subtest 'queries that cannot keep an unchanged value' => sub {
 	refused('q.t', apply('q.t', "SELECT id, (SELECT rest FROM names WHERE name = doc) FROM $stream"), $needs, 'a subquery');
 	refused('q.t', apply('q.t', "SELECT id, to_jsonb(m) FROM (SELECT id, doc FROM $stream) m"), $needs, 'a whole row');
 	refused('q.t', apply('q.t', "SELECT id, doc FROM $stream WHERE n > 1"),
-		qr/55000: a message leaves "doc" out as unchanged, and q.t has never had its value/, 'a row that enters the filter');
+		qr/55000: a message leaves "doc" out as unchanged, and q.t has never had its value/, 'a value that was too short to hold while its row was left out');
 	refused('q.t', append('q.t', "SELECT id, doc FROM $stream"),
 		qr/0A000: cannot append a message to q.t without its _unchanged/, 'a streaming table without _unchanged');
 	refused('q.t', append('q.t', "SELECT * FROM $stream WHERE doc <> ''"), $needs, 'or with a filter');
@@ -341,6 +341,7 @@ subtest 'a value that has not come' => sub {
 	refused('w.t', apply('w.t', debezium($topic, on_error => 'fail')), qr/55000: .* has never had its value/, 'can fail the refresh');
 	is(rows('w.t', apply('w.t', debezium($topic))), '', 'else its row is not stored');
 	is(reasons('w.t'), join("\n", ('doc is unchanged, and its value has not come') x 2), 'but waits in quarantine');
+	like($node->sql(q{SELECT state, last_error FROM dlt.datasets WHERE dataset = 'w.t'}), qr/^failed.rows that wait/, 'as its state says');
 	is($node->sql(q{SELECT dlt.replay('w.t')}), 0, 'where a replay leaves it');
 	$kafka->produce($topic, event('r', { id => 1, n => 1, doc => 'read' }), event('d', { id => 2 }));
 	is(rows('w.t') . reasons('w.t'), '1|1|read|', 'until a snapshot or a delete makes it obsolete');

@@ -110,7 +110,7 @@ sub large_value
 {
 	my ($self) = @_;
 
-	return chance(0.1) ? undef : (chance(0.25) ? 'bad' : 'good') . ++$self->{count};
+	return chance(0.1) ? undef : (chance(0.25) ? 'bad' : 'good') . ++$self->{count} . '.' x 24;
 }
 
 # The row after an update, and the same as its message has it.  A null is never left out.
