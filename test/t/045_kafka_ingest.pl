@@ -1,9 +1,10 @@
-# Reading topics that an outside client wrote: what arrives, from where, and in which transaction.
+# Reading topics that an outside client wrote: what arrives, from where, in which order and in which transaction.
 use strict;
 use warnings;
 
-use Dlt::Ingest qw(stream numbered $NUMBERED);
+use Dlt::Ingest qw(stream numbered rows event $NUMBERED);
 use Dlt::Kafka;
+use Dlt::Ordering qw(check_order);
 use Dlt::Sql qw(define_stream);
 use List::Util qw(sum);
 use PostgreSQL::Test::Utils;
@@ -14,8 +15,8 @@ my $node = Dlt::Ingest->launch_preloaded('ingest');
 
 $kafka->wait_until_ready;
 $kafka->create_server($node, 'kafka');
-$kafka->create_topic([qw(columns raw codecs undone other marked timed sought mixed busy)]);
-$kafka->create_topic([qw(spread growing backlog moved)], partitions => 2);
+$kafka->create_topic([qw(columns raw codecs undone other marked timed sought mixed busy events repeated held)]);
+$kafka->create_topic([qw(spread growing backlog moved steady grown blocked cut)], partitions => 2);
 $kafka->create_topic('shared', partitions => 4);
 $kafka->create_topic('compacted', 'cleanup.policy' => 'compact', 'segment.ms' => 100, 'min.cleanable.dirty.ratio' => 0);
 
@@ -256,6 +257,93 @@ subtest 'added partitions' => sub {
 	$node->refreshes_to('by_hand', [ 1 .. 3 ], 'a new partition is read from its start');
 	$node->comes_to_count('live.growing', 3, 'also by the worker');
 	$node->stop_pipeline('live');
+};
+
+subtest 'the order of random streams' => sub { check_order($node, $kafka, 12) };
+
+subtest 'ranks are offsets and positions where those are right' => sub {
+	$node->ingest('steady', 'steady');
+	for my $v (qw(a b))
+	{
+		$kafka->produce('steady', rows($v, [ 1 .. 20 ]));
+		$node->refresh('steady');
+	}
+	$node->sql(q{SELECT dlt.seek('steady', 'earliest')});
+	is($node->listed('steady', '_seq - _offset', 1), join(' ', (0) x 80), 'in a topic whose keys stay, also after a seek');
+
+	$kafka->produce(
+		'events', event('r', 1, 'a', lsn => 100), event('r', 2, 'a', lsn => 100), event('u', 1, 'b', lsn => 90),
+		event('d', 2, 'a', lsn => 200), rows(undef, [2]), event('r', 1, 'b', lsn => undef), event('u', 1, 'c', lsn => 300),
+		event('u', 1, 'b', lsn => 90), event('c', 3, 'a', lsn => 250), event('d', 3, 'a', lsn => 280), event('c', 3, 'b', lsn => 260),
+		event('u', 1, 'd'), event('u', 1, 'e', scn => '2000'), event('u', 1, 'f', file => 'a.000002', pos => 7));
+	my $positions = '100 100 101 200 200 201 300 101 250 280 301 1000 2000 2199023255559';
+
+	$node->ingest('events', 'events', envelope => 'debezium');
+	is($node->listed('events', '_source_position', '_offset'), $positions, 'a position is raised no further than it must be');
+	$node->sql(q{SELECT dlt.seek('events', 'earliest'); TRUNCATE events});
+	is($node->listed('events', '_source_position', '_offset'), $positions, 'and is the same after a seek');
+};
+
+subtest 'repeats of events that were never read' => sub {
+	my @events = map { event('u', 1, "v$_", lsn => 10 * $_, ts_ms => $_) } 1 .. 4;
+
+	$kafka->produce('repeated', @events[ 0, 1 ]);
+	$node->replicate('repeated', 'repeated', envelope => 'debezium', starting_offsets => 'latest');
+	$kafka->produce('repeated', @events[ 2, 3 ]);
+	$node->refresh('repeated');
+	$kafka->produce('repeated', @events[ 1 .. 3 ]);
+	is($node->listed('repeated', 'v', 1), 'v4', 'do not outrank the repeats that follow them');
+	$kafka->produce('repeated', $events[0], event('t', undef, undef, lsn => 15, ts_ms => 1), @events[ 1 .. 3 ]);
+	is($node->listed('repeated', 'v', 1), 'v4', 'nor does a truncate among them');
+};
+
+subtest 'keys that move to added partitions' => sub {
+	$kafka->produce('grown', rows('old', [ 1 .. 30 ]));
+	$node->replicate('read_before', 'grown', on_error => 'fail');
+	$node->refresh('read_before');
+	$kafka->produce('grown', rows('unread', [ 1 .. 30 ]), { partition => 0, value => '{"id": 31, "v": "new"}' });
+	$kafka->add_partitions('grown', 3);
+	$kafka->produce('grown', rows('new', [ 1 .. 30 ], timestamp => 1000));
+	$node->replicate('read_after', 'grown', on_error => 'fail');
+	$node->replicate('checked', 'grown');
+	$node->sql(q{ALTER TABLE checked ADD CHECK (id <> 31)});
+	is($node->listed('read_before', 'v', 1), join(' ', ('new') x 31), 'old and new messages wait together, and the clock is off');
+	is($node->listed('read_after', 'v', 1), join(' ', ('new') x 31), 'or are read for the first time');
+	is($node->listed('checked', 'v', 1), join(' ', ('new') x 30), 'or with a row that the table rejects');
+
+	$node->replicate('blocked', 'blocked');
+	$node->refresh('blocked');
+	$kafka->begin;
+	$kafka->produce('blocked', rows('old', [1], partition => 0));
+	$kafka->add_partitions('blocked', 3);
+	$kafka->produce_with({}, 'blocked', rows('new', [1], partition => 2));
+	$node->fails(q{SET dlt.kafka_timeout = '1s'; SELECT dlt.refresh('blocked')}, qr/ERROR:  40001: .*open transaction/s,
+		'an old message behind an open transaction is waited for');
+	$kafka->commit;
+	is($node->listed('blocked', 'v', 1), 'new', 'and then takes its place');
+
+	$kafka->produce_series('cut', 1, 4000, { key => '{"id":#}', value => '{"id": #, "v": "old", "filler": "' . 'x' x 10_000 . '"}' });
+	$kafka->add_partitions('cut', 3);
+	$kafka->produce('cut', rows('new', [ 1 .. 4000 ]));
+	$node->replicate('batched.cut', 'cut');
+	$node->run_continuously('batched');
+	$node->wait_until('the backlog is read', q{SELECT sum(lag) = 0 FROM dlt.kafka_offsets WHERE topic = 'cut'});
+	is($node->sql('SELECT v, count(*) FROM batched.cut GROUP BY v'), 'new|4000', "a worker's batch leaves no old message behind");
+	$node->stop_pipeline('batched');
+};
+
+subtest 'lag behind an open transaction' => sub {
+	$node->ingest('held', 'held');
+	$kafka->begin;
+	$kafka->produce('held', numbered(0, 1));
+	$kafka->produce_with({}, 'held', numbered(0, 2 .. 4));
+	$node->refreshes_to('held', [], 'messages wait behind an open transaction');
+	is($node->offsets('held', 'lag'), 4, 'and are counted');
+	is($node->sql(q{SELECT state FROM dlt.datasets WHERE dataset = 'public.held'}), 'stale', 'so the table is not fresh');
+	$kafka->abort;
+	$node->refreshes_to('held', [ 2 .. 4 ], 'until it ends');
+	is($node->offsets('held', 'lag'), 0, 'which leaves no lag');
+	is($node->sql(q{SELECT inserted FROM dlt.refresh('held', full_refresh => true)}), 3, 'and is no loss to a full refresh');
 };
 
 subtest 'a backlog of several batches' => sub {

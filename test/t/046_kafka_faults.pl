@@ -2,7 +2,7 @@
 use strict;
 use warnings;
 
-use Dlt::Ingest qw(stream numbered $NUMBERED);
+use Dlt::Ingest qw(stream numbered rows event $NUMBERED);
 use Dlt::Kafka;
 use Dlt::Registry;
 use Dlt::Sql qw(define_stream);
@@ -20,7 +20,14 @@ note "seed $seed";
 $kafka->wait_until_ready;
 $kafka->create_server($node, 'kafka', 'schema.registry.url' => $registry->url);
 $kafka->create_topic([qw(nul broken long rejected unwritable registered anew outage)]);
+$kafka->create_topic([qw(same_length first second store upgraded replayed)]);
 $kafka->create_topic([qw(expiring killed)], partitions => 2);
+$kafka->create_topic('large', 'max.message.bytes' => 20_000_000);
+
+my %eager = ('cleanup.policy' => 'compact', 'segment.ms' => 100, 'min.cleanable.dirty.ratio' => 0);
+
+$kafka->create_topic([qw(thinned toasted)], %eager);
+$kafka->create_topic([qw(missed marked)], %eager, 'delete.retention.ms' => 1);
 
 subtest 'one bad record in 5,000' => sub {
 	my %bad = (nul => '{"id": 0, "name": "a\u0000b"}', broken => '{"id": 0, "na', long => '{"id": 0, "name": "far too long"}');
@@ -190,6 +197,157 @@ subtest 'a topic is made anew' => sub {
 	$node->sql(q{SELECT dlt.seek('anew.rows', 'earliest')});
 	$node->comes_to_count('anew.rows', 9, 'until a seek');
 	$node->stop_pipeline('anew');
+};
+
+sub make_anew
+{
+	my ($topic) = @_;
+
+	$kafka->delete_topic($topic);
+	return $kafka->create_topic($topic);
+}
+
+subtest 'another topic' => sub {
+	$kafka->produce('same_length', rows('old', [ 2, 1 ]));
+	$node->replicate('same_length', 'same_length');
+	$node->refresh('same_length');
+	make_anew('same_length');
+	$kafka->produce('same_length', rows('new', [ 1, 2 ]));
+	$node->fails(q{SELECT dlt.refresh('same_length')}, qr/ERROR:  55000: .*made anew/, 'one that ends where the old one did is noticed');
+	$node->sql(q{SELECT dlt.seek('same_length', '1970-01-02')});
+	is($node->listed('same_length', 'v', 'id'), 'new new', 'its messages outrank the old after any seek');
+
+	$kafka->produce('first', rows('old', [ 2, 1 ]));
+	$kafka->produce('second', rows('new', [1]));
+	$node->replicate('pointed', 'first');
+	$node->refresh('pointed');
+	$node->replicate('pointed', 'second');
+	is($node->listed('pointed', 'v', 'id'), 'new old', 'and so do those of a topic that the flow is pointed at');
+
+	$kafka->produce('store', rows('old', [ 1, 2 ], headers => { 'dlt.seq' => '70', 'dlt.writer' => 'a' }));
+	$node->ingest('store', 'store');
+	$node->refresh('store');
+	make_anew('store');
+	$kafka->produce('store', rows('new', [ 1 .. 3 ], headers => { 'dlt.seq' => '80', 'dlt.writer' => 'a' }));
+	is($node->listed('store', '_seq', '_seq'), '70 70 80 80 80', "a sink's topic is followed with no seek, and keeps its numbers");
+};
+
+subtest 'a flow whose catalog has only offsets' => sub {
+	$kafka->produce('upgraded', event('u', 1, 'old', file => 'a.000812', pos => 4), event('d', 2, 'old', file => 'a.000812', pos => 5));
+	$node->replicate('upgraded', 'upgraded', envelope => 'debezium');
+	$node->refresh('upgraded');
+
+	# As version 0.1.0 left it after a seek.
+	$node->sql(<<~'SQL');
+		DELETE FROM dlt_internal.kafka_topic WHERE topic = 'upgraded';
+		DELETE FROM dlt_internal.kafka_event WHERE topic = 'upgraded';
+		UPDATE dlt_internal.kafka_offset
+		SET log_position = 0, furthest_offset = NULL, trusted_offset = NULL, message_count = NULL, ranks = NULL
+		WHERE topic = 'upgraded'
+		SQL
+	$kafka->produce('upgraded', map { event('u', $_, 'new', file => 'b.000003', pos => $_) } 1, 2);
+	is($node->listed('upgraded', 'v', 'id'), 'new new', 'goes on above what its target holds');
+};
+
+subtest 'replay' => sub {
+	my $query = 'SELECT id, v::int, _seq, _source_position FROM ' . stream('replayed', schema => 'id int, v text', envelope => 'debezium');
+
+	$kafka->produce('replayed', event('r', 1, '1', lsn => 100));
+	$node->sql(define_stream('replayed', $query) . q{SELECT dlt.refresh('replayed')});
+	make_anew('replayed');
+	$node->sql(q{SELECT dlt.seek('replayed', 'earliest')});
+	$kafka->produce('replayed', event('r', 1, '2', lsn => 200), event('u', 1, 'three', lsn => 150), event('u', 1, '4', lsn => 160));
+	$node->refresh('replayed');
+	$node->sql(define_stream('replayed', $query =~ s/v::int/replace(v, 'three', '3')::int AS v/r) . q{SELECT dlt.replay('replayed')});
+	is($node->listed('replayed', '_seq, _source_position', 'v'), '(0,100) (1,200) (2,201) (3,202)', 'a message keeps its ranks');
+};
+
+# Write to a topic until none of its messages matches.
+sub compact_away
+{
+	my ($topic, $filler, $is_doomed) = @_;
+
+	return $node->wait_until(
+		"$topic is compacted",
+		sub {
+			$kafka->produce($topic, $filler);
+			return !grep { $is_doomed->() } $kafka->consume($topic);
+		});
+}
+
+sub refresh_fully
+{
+	my ($table, $more) = @_;
+
+	return "SELECT FROM dlt.refresh('$table', full_refresh => true" . ($more // '') . ')';
+}
+
+subtest 'a full refresh of a compacted topic' => sub {
+	my $refused = qr/ERROR:  55000: .*without losing rows.*compacted/s;
+
+	$kafka->produce('thinned', rows('old', [ 1, 2 ]));
+	$kafka->produce('toasted', event('c', 1, 'large', lsn => 1));
+	$node->replicate('thin.replica', 'thinned');
+	$node->replicate('thin.history', 'thinned', type => 2);
+	$node->replicate('thin.toasted', 'toasted', envelope => 'debezium');
+	$node->ingest('thin.messages', 'thinned');
+	$node->sql(define_stream('thin.ids', 'SELECT id FROM ' . stream('thinned')));
+	$node->refresh('thin');
+	is($node->sql(refresh_fully('thin') . '; SELECT count(*) FROM thin.messages'), 2, 'loses nothing before the cleaner comes');
+
+	$kafka->produce('thinned', rows('new', [1]), rows(undef, [2]));
+	$kafka->produce('toasted', event('u', 1, '__debezium_unavailable_value', lsn => 2));
+	compact_away('thinned', rows('filler', [9]), sub { $_->{offset} < 2 });
+	compact_away('toasted', event('c', 9, 'filler', lsn => 3), sub { $_->{offset} < 1 });
+	$node->refreshes_to('thin.replica', [ 1, 9 ], 'compaction within the retention is no gap');
+	is($node->listed('thin.ids', 'id', 'id') =~ s/( 9)+//r, '1 1 2 2', 'also for a table without keys');
+	$node->refresh('thin');
+	$node->fails(refresh_fully('thin.messages'), $refused, 'a table of messages would lose some');
+	$node->fails(refresh_fully('thin.history'), $refused, 'a history would lose versions');
+	$node->fails(refresh_fully('thin.toasted'), $refused, 'a replica would lose an unchanged value');
+	$node->sql(refresh_fully('thin.replica'));
+	is($node->listed('thin.replica', 'v', 'id'), 'new filler', 'a plain replica loses nothing');
+};
+
+subtest 'a reader that was away' => sub {
+	my $gap = qr/ERROR:  55000: .*gap.*deletes.*delete.retention.ms.*full_refresh.*seek/s;
+
+	$kafka->produce($_, rows('old', [ 1, 2 ])) for qw(missed marked);
+	$node->replicate("away.$_", 'missed') for qw(rebuilt kept);
+	$node->replicate('away.marked', 'marked');
+	$node->ingest("away.all_$_", $_) for qw(missed marked);
+	$node->refresh('away');
+
+	for my $ending (qw(abort commit))
+	{
+		$kafka->begin;
+		$kafka->produce('marked', rows($ending, [1]));
+		$kafka->$ending;
+	}
+	$kafka->produce('missed', rows(undef, [1]));
+	compact_away('marked', rows('filler', [9]), sub { $_->{offset} < 1 });
+	compact_away('missed', rows('filler', [9]), sub { $_->{key} eq '{"id":1}' });
+	is($node->listed('away.marked', 'v', 'id'), 'commit old filler', 'markers, aborts and compaction are no gap');
+	is($node->listed('away.all_marked', 'id', 'id') =~ s/( 9)+//r, '1 1 2', 'also for a table of messages');
+
+	$node->fails("SELECT dlt.refresh('away.$_')", $gap, "$_: a delete that is gone is one") for qw(rebuilt kept all_missed);
+	$node->sql(refresh_fully('away.rebuilt', ', allow_loss => true'));
+	$node->refreshes_to('away.rebuilt', [ 2, 9 ], 'a full refresh puts it right');
+	$node->sql(q{SELECT dlt.seek('away.kept', 'earliest'); SELECT dlt.seek('away.all_missed', 'earliest')});
+	$node->refreshes_to('away.kept', [ 1, 2, 9 ], 'a seek goes on without the delete');
+	is($node->listed('away.all_missed', 'id', 'id') =~ s/( 9)+//r, '1 2', 'and reads nothing twice');
+};
+
+subtest 'large messages' => sub {
+	$kafka->produce('large', 'x' x 5_000_000, { value => 'y', headers => [ ([ h => '' ]) x 100_001 ] }, 'z');
+	$kafka->create_server($node, 'for_sinks', 'message.max.bytes' => 8_000_000);
+	$kafka->create_server($node, 'frugal', 'fetch.max.bytes' => 100_000);
+	for my $server (qw(for_sinks frugal))
+	{
+		$node->ingest($server, 'large', server => $server, format => 'text', schema => undef);
+		is($node->listed($server, 'length(value)', '_offset'), '5000000 1', "$server: are read");
+		is($node->quarantined($server), 'large:0:1', 'or set aside');
+	}
 };
 
 # Return the id of a worker, a random moment after it has committed something.

@@ -8,9 +8,10 @@ use parent 'Dlt::Pipelines';
 
 use Dlt::Sql qw(literal);
 use Exporter qw(import);
+use JSON::PP;
 use Test::More;
 
-our @EXPORT_OK = qw(stream numbered $NUMBERED);
+our @EXPORT_OK = qw(stream numbered rows event $NUMBERED);
 
 # A template for Dlt::Kafka's produce_series and start_load.
 our $NUMBERED = '{"id": #}';
@@ -41,6 +42,49 @@ sub ingest
 
 	return $self->sql(sprintf 'SELECT FROM dlt.create_streaming_table(%s, %s)',
 		literal($table), literal('SELECT * FROM ' . stream(@stream)));
+}
+
+# A message for each id, which the producer places as Java's does.  With no v, they are tombstones.
+sub rows
+{
+	my ($v, $ids, %more) = @_;
+
+	return map { { key => qq({"id":$_}), value => defined $v ? qq({"id": $_, "v": "$v"}) : undef, %more } } @$ids;
+}
+
+# A change event of Debezium's.
+sub event
+{
+	my ($op, $id, $v, %source) = @_;
+	my $row = { id => $id, v => $v };
+
+	return {
+		key => defined $id ? qq({"id":$id}) : undef,
+		value => JSON::PP->new->canonical->encode({ op => $op, before => $row, after => $row, source => { ts_ms => 1, %source } })
+	};
+}
+
+# Define a target of apply_changes that goes by the stream's ranks.  The option type is its SCD type.
+sub replicate
+{
+	my ($self, $table, $topic, %options) = @_;
+	my $type = delete $options{type} // 1;
+	my $order = $options{envelope} ? q{'_source_position', apply_as_truncates => $$_op = 't'$$} : q{'_seq'};
+	my $from = literal(stream($topic, schema => 'id int, v text', %options));
+
+	return $self->sql(<<~"SQL");
+		SELECT dlt.apply_changes('$table', $from, keys => '{id}', sequence_by => $order, apply_as_deletes => '_deleted',
+		                         column_list => '{id,v}', stored_as_scd_type => $type)
+		SQL
+}
+
+# Refresh a table, and return an expression for each of its rows.
+sub listed
+{
+	my ($self, $table, $expression, $order) = @_;
+
+	$self->refresh($table);
+	return $self->sql("SELECT string_agg(($expression)::text, ' ' ORDER BY $order) FROM $table");
 }
 
 sub ids
