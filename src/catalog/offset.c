@@ -65,6 +65,18 @@ get_words(const CatalogRow *row, int column, void *to, int count)
 	memcpy(to, words, sizeof(int64) * Min(length, count));
 }
 
+/* Most of them are zero unless the messages are change events, and those at the end are left out.
+ */
+static void
+set_words(CatalogRow *row, int column, const void *from, int count)
+{
+	const int64 *words = from;
+
+	while (count > 0 && words[count - 1] == 0)
+		count--;
+	catalog_set_counts(row, column, words, count);
+}
+
 /* In the order of their partitions. */
 List *
 offset_list(int32 flow_id, const char *topic)
@@ -120,7 +132,7 @@ offset_save(const KafkaOffset *offset)
 	row.values[COL_TRUSTED] = Int64GetDatum(offset->trusted);
 	row.values[COL_MESSAGE_COUNT] = Int64GetDatum(offset->message_count);
 	row.nulls[COL_MESSAGE_COUNT] = offset->message_count == UNCOUNTED;
-	catalog_set_counts(&row, COL_RANKS, (const int64 *) &offset->ranks, WORDS(PartitionRanks));
+	set_words(&row, COL_RANKS, &offset->ranks, WORDS(PartitionRanks));
 
 	open_flow(&scan, "kafka_offset", offset->flow_id, offset->topic);
 	catalog_where(&scan, COL_PARTITION, row.values[COL_PARTITION]);
@@ -192,7 +204,7 @@ offset_save_topic(const KafkaTopic *topic)
 	row.values[TOPIC_NEEDS_FLOOR] = BoolGetDatum(topic->needs_floor);
 	row.values[TOPIC_HAS_HOLES] = BoolGetDatum(topic->has_holes);
 	catalog_set_nonzero(&row, TOPIC_CAUGHT_UP_AT, topic->caught_up_at);
-	catalog_set_counts(&row, TOPIC_RANKS, (const int64 *) &topic->ranks, WORDS(TopicRanks));
+	set_words(&row, TOPIC_RANKS, &topic->ranks, WORDS(TopicRanks));
 
 	open_flow(&scan, "kafka_topic", topic->flow_id, topic->name);
 	(void) catalog_next(&scan);

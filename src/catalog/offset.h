@@ -12,7 +12,9 @@
 
 #include "format/message/place.h"
 
+/* For KafkaOffset's message_count, and for its first once the topic has been made anew. */
 #define UNCOUNTED INT64CONST(-1)
+#define IN_FORMER_TOPIC INT64CONST(-1)
 
 #define RECENT_KEYS 32
 
@@ -55,8 +57,9 @@ typedef struct TopicRanks
 	int64 has_truncate;
 	LogMark truncate;
 	int64 truncate_shift;
-	int64 truncate_seq;
 	int64 truncate_position;
+	int64 truncate_seq; /* or 0 if there was only one partition */
+	int64 late_seq;		/* for the next row that was written before it */
 
 	/* The numbers of the remembered events. */
 	int64 first_event;

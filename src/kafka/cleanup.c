@@ -7,7 +7,6 @@
 #include "utils/timestamp.h"
 
 #include "kafka/cleanup.h"
-#include "util/settings.h"
 
 /* How long a connection takes a topic's settings on trust. */
 #define SETTINGS_MS 60000
@@ -19,7 +18,7 @@ static const Cleanup assumed = {true, INT64CONST(86400000)};
 
 /* The answer comes on the queue, also if it is a timeout. */
 static void
-ask_for_settings(const Tap *tap, rd_kafka_queue_t *queue)
+ask_for_settings(const Tap *tap, rd_kafka_queue_t *queue, int milliseconds)
 {
 	rd_kafka_t *handle = tap->client->handle;
 	rd_kafka_ConfigResource_t *topic =
@@ -28,7 +27,7 @@ ask_for_settings(const Tap *tap, rd_kafka_queue_t *queue)
 		rd_kafka_AdminOptions_new(handle, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS);
 	char ignored[1];
 
-	(void) rd_kafka_AdminOptions_set_request_timeout(options, dlt_kafka_timeout, ignored,
+	(void) rd_kafka_AdminOptions_set_request_timeout(options, milliseconds, ignored,
 													 sizeof(ignored));
 	rd_kafka_DescribeConfigs(handle, &topic, 1, options, queue);
 	rd_kafka_AdminOptions_destroy(options);
@@ -59,21 +58,21 @@ read_settings(rd_kafka_event_t *answer)
 	return cleanup;
 }
 
-const Cleanup *
-cleanup_of_topic(Tap *tap)
+/* Returns false if no broker has answered. */
+static bool
+try_for_settings(Tap *tap, int milliseconds)
 {
-	rd_kafka_queue_t *queue;
+	rd_kafka_queue_t *queue = rd_kafka_queue_new(tap->client->handle);
+	volatile rd_kafka_resp_err_t code;
 
-	if (!TimestampDifferenceExceeds(tap->cleanup_at, GetCurrentTimestamp(), SETTINGS_MS))
-		return &tap->cleanup;
-	queue = rd_kafka_queue_new(tap->client->handle);
 	PG_TRY();
 	{
 		rd_kafka_event_t *answer;
 
-		ask_for_settings(tap, queue);
+		ask_for_settings(tap, queue, milliseconds);
 		while ((answer = rd_kafka_queue_poll(queue, POLL_MS)) == NULL)
 			CHECK_FOR_INTERRUPTS();
+		code = rd_kafka_event_error(answer);
 		tap->cleanup = read_settings(answer);
 		rd_kafka_event_destroy(answer);
 	}
@@ -82,6 +81,20 @@ cleanup_of_topic(Tap *tap)
 		rd_kafka_queue_destroy(queue);
 	}
 	PG_END_TRY();
-	tap->cleanup_at = GetCurrentTimestamp();
+	return code == RD_KAFKA_RESP_ERR_NO_ERROR || code == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE;
+}
+
+const Cleanup *
+cleanup_of_topic(Tap *tap)
+{
+	Patience patience = {0};
+
+	if (tap->cleanup_at == 0 ||
+		TimestampDifferenceExceeds(tap->cleanup_at, GetCurrentTimestamp(), SETTINGS_MS))
+	{
+		while (!try_for_settings(tap, client_next_try(tap->client, &patience)))
+			client_wait(tap->client, &patience);
+		tap->cleanup_at = GetCurrentTimestamp();
+	}
 	return &tap->cleanup;
 }

@@ -257,7 +257,8 @@ compaction_find_loss(const Dataset *dataset, List *flows)
 			return NULL;
 	}
 	return psprintf(
-		"Topic \"%s\" has been compacted, and no longer holds all that was read from it.", topic);
+		"Topic \"%s\" has been compacted or made anew, and no longer holds all that was read from it.",
+		topic);
 }
 
 /* Can a tombstone have been written and removed since the flow last caught up? */

@@ -1,8 +1,8 @@
 /*
  * Starting a topic's ranks above those that its flow's target holds.
  *
- * The catalog usually knows the highest ranks that a flow has given.  It does not if the flow has
- * been pointed at another topic, or if version 0.1.0 gave them, whose offsets and positions went
+ * The catalog usually knows the highest ranks that a flow has given.  It does not if the topic
+ * takes the place of another, or if version 0.1.0 gave them, whose offsets and positions went
  * back with the topic's.  Then the target is read, once.
  */
 #include "postgres.h"
@@ -109,13 +109,14 @@ first_of_sequence(const FlowPlan *plan)
 			   NULL;
 }
 
-/* The rows of a table that only gains them are not ranked against those of other topics. */
+/* A table that only gains rows does not rank those of topics that it reads side by side. */
 static const char *
 rows_of_topic(const Bookmark *bookmark)
 {
 	TupleDesc table = relation_columns(bookmark->dataset->relid);
 
-	if (bookmark->dataset->kind == DATASET_KEYED || column_index(table, "_topic") < 0)
+	if (bookmark->dataset->kind == DATASET_KEYED || column_index(table, "_topic") < 0 ||
+		bookmark_follows_other_input(bookmark))
 		return "";
 	return psprintf("WHERE _topic::pg_catalog.text OPERATOR(pg_catalog.=) %s",
 					quote_literal_cstr(bookmark->topic->name));

@@ -216,6 +216,7 @@ subtest 'another topic' => sub {
 	$node->fails(q{SELECT dlt.refresh('same_length')}, qr/ERROR:  55000: .*made anew/, 'one that ends where the old one did is noticed');
 	$node->sql(q{SELECT dlt.seek('same_length', '1970-01-02')});
 	is($node->listed('same_length', 'v', 'id'), 'new new', 'its messages outrank the old after any seek');
+	is($node->sql(q{SELECT inserted FROM dlt.refresh('same_length', full_refresh => true)}), 2, 'and give all the rows again');
 
 	$kafka->produce('first', rows('old', [ 2, 1 ]));
 	$kafka->produce('second', rows('new', [1]));

@@ -9,14 +9,13 @@
 #include "port/pg_crc32c.h"
 #include "utils/timestamp.h"
 
+#include "catalog/provenance.h"
 #include "source/kafka/bookmark.h"
 #include "source/kafka/rank.h"
 #include "util/compat.h"
-#include "util/names.h"
 
-/* For KafkaOffset.first: it is yet to be set, or rows were read from a topic that is gone. */
+/* KafkaOffset.first, until it is set. */
 #define NOT_STARTED PG_INT64_MAX
-#define IN_FORMER_TOPIC INT64CONST(-1)
 
 void
 extent_find_offsets(Extent *extent)
@@ -104,18 +103,14 @@ refuse_missing_partitions(const Bookmark *bookmark)
 				errhint("Its partitions are numbered from 0 to %d.", extent->count - 1));
 }
 
-/* Has the flow read a topic that its query no longer names? */
-static bool
-has_former_topic(const Flow *flow)
+/* May the target have rows of a topic that its flows no longer read? */
+bool
+bookmark_follows_other_input(const Bookmark *bookmark)
 {
-	List *names = NIL;
-
-	/* The flow has each as "server/topic". */
-	foreach_ptr(char, name, flow->topics)
-		names = lappend(names, strrchr(name, '/') + 1);
-	foreach_ptr(KafkaOffset, offset, offset_list(flow->id, NULL))
+	foreach_ptr(Provenance, entry, provenance_list(bookmark->dataset->id))
 	{
-		if (!strings_contain(names, offset->topic))
+		if (entry->kind == PROVENANCE_FORMER_INPUT && entry->input != NULL &&
+			!OidIsValid(entry->relid))
 			return true;
 	}
 	return false;
@@ -159,8 +154,8 @@ load_topic(Bookmark *bookmark, List *stored, bool starts_over)
 		bookmark->is_changed = true;
 		if (!starts_over && stored != NIL)
 			adopt_offsets(bookmark, stored);
-		else if (!starts_over && bookmark->dataset->kind == DATASET_KEYED)
-			topic->needs_floor = has_former_topic(bookmark->flow);
+		else if (!starts_over)
+			topic->needs_floor = bookmark_follows_other_input(bookmark);
 	}
 	bookmark->has_grown = topic->partition_count > 0 && topic->partition_count < extent->count;
 	if (bookmark->has_grown && topic->ranks.fewest_partitions > 0)

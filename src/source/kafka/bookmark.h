@@ -46,6 +46,7 @@ extern void extent_find_offsets(Extent *extent);
 
 extern Bookmark *bookmark_load(const Dataset *dataset, const Flow *flow, const KafkaCall *call,
 							   Extent *extent, bool starts_over);
+extern bool bookmark_follows_other_input(const Bookmark *bookmark);
 extern void bookmark_move(Bookmark *bookmark, int64 to, const bool *which);
 extern void bookmark_start_anew(Bookmark *bookmark, const bool *which);
 extern void bookmark_save(const Bookmark *bookmark);

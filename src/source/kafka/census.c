@@ -98,9 +98,11 @@ census_take(const Bookmark *bookmark, CensusTaker taker, void *arg)
 
 		if (offset == NULL)
 			continue;
-		if (offset->message_count != UNCOUNTED)
+		if (offset->first == IN_FORMER_TOPIC)
+			census.is_thinned = true;
+		else if (offset->message_count != UNCOUNTED)
 			census.is_thinned |= counts[i].read < offset->message_count;
-		else if (counts[i].read < offset->furthest - Max(offset->first, 0))
+		else if (counts[i].read < offset->furthest - offset->first)
 			census.is_thinned |= cleanup_of_topic(extent->tap)->is_compacted;
 		census.has_holes |= counts[i].untrusted < extent->end[i] - offset->trusted;
 	}

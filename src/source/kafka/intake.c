@@ -19,6 +19,7 @@
 
 #include "format/message/document.h"
 #include "kafka/partitioner.h"
+#include "kafka/producer.h"
 #include "source/kafka/intake.h"
 #include "source/kafka/packed.h"
 #include "source/kafka/rank.h"
@@ -34,9 +35,6 @@
 
 /* An idle continuous update notes only this often that it has caught up. */
 #define CATCH_UP_MS (3600 * 1000)
-
-/* The header by which a sink signs its messages. */
-#define SINK_HEADER "dlt.writer"
 
 struct Intake
 {
@@ -525,7 +523,7 @@ take_message(Passage *passage, const KafkaOffset *offset, const Message *message
 	stride->last_checksum = message_checksum(message);
 	stride->next = message->offset + 1;
 	if (message->header_count > 0 && !topic->is_of_sink)
-		topic->is_of_sink = message_find_header(message, SINK_HEADER).data != NULL;
+		topic->is_of_sink = message_find_header(message, WRITER_HEADER).data != NULL;
 }
 
 /* The flow's next new message, which lasts until the next call or the context's reset; or NULL. */

@@ -40,6 +40,9 @@
 /* A new log starts so far above all ranks, to leave room for the unread events of the old. */
 #define SHIFT_MARGIN (INT64CONST(1) << 44)
 
+/* A truncate's _seq leaves so much room below it, for earlier rows that come late. */
+#define TRUNCATE_MARGIN (INT64CONST(1) << 30)
+
 /* This works on copies, so that a batch can be tried again. */
 struct Ranker
 {
@@ -395,6 +398,13 @@ note_truncate(Ranker *self, const Event *event, int64 position)
 	ranks->truncate = *event->mark;
 	ranks->truncate_shift = event->own->position_shift;
 	ranks->truncate_position = position;
+	if (self->orders_keys)
+	{
+		ranks->late_seq = ranks->next_seq;
+		ranks->truncate_seq =
+			Max(ranks->next_seq, event->message->offset + event->own->seq_shift) + TRUNCATE_MARGIN;
+		ranks->next_seq = ranks->truncate_seq + 1;
+	}
 }
 
 static void
@@ -508,6 +518,33 @@ rank_offset(Ranker *self, PartitionRanks *own, int64 offset)
 	return offset + own->seq_shift;
 }
 
+/* The _seq of a change event that has this _source_position. */
+static int64
+rank_event_offset(Ranker *self, const Event *event, int64 position)
+{
+	TopicRanks *ranks = &self->topic.ranks;
+
+	if (!ranks->has_truncate || ranks->truncate_seq == 0 || position > ranks->truncate_position ||
+		event->is_reread)
+		return rank_offset(self, event->own, event->message->offset);
+	if (position == ranks->truncate_position)
+		return ranks->truncate_seq;
+	return Min(ranks->late_seq++, ranks->truncate_seq - 1);
+}
+
+/* Its position is for flat events, and for a replay once the query has been given the envelope. */
+static Rank
+rank_plain(Ranker *self, PartitionRanks *own, int64 offset)
+{
+	TopicRanks *ranks = &self->topic.ranks;
+	int64 seq = rank_offset(self, own, offset);
+	int64 position = Max(seq, own->next_position);
+
+	own->recent_floor = own->next_position = position + 1;
+	ranks->next_position = Max(ranks->next_position, position + 1);
+	return (Rank){seq, position};
+}
+
 /*
  * Rank the next message of its partition.  The place is what decoding it has left.  If this returns
  * false, the ranks so far are void, and the batch must be ranked again in merged order.  Call in a
@@ -517,41 +554,27 @@ bool
 ranker_next(Ranker *self, const Message *message, const LogPlace *place, bool is_deleted,
 			Rank *rank)
 {
-	TopicRanks *ranks = &self->topic.ranks;
 	KafkaOffset *offset = &self->offsets[message->partition];
-	Event event = {message, place, &place->mark, &offset->ranks,
-				   message->offset < offset->furthest && !offset->ranks.has_skipped};
+	Event event;
 
-	*rank = (Rank){0};
 	if (self->orders_keys && !is_at_home(self, message) && !require_merge(self))
 		return false;
 	if (self->is_merged)
-		self->before = *ranks;
-	if (self->has_events)
-	{
-		event.is_tombstone = place->op == 0 && is_deleted;
-		event.is_key_change =
-			has_header(&event, NEW_KEY_HEADER) || has_header(&event, OLD_KEY_HEADER);
-		event.key = repeats_hash_key(message->key.data, message->key.length);
-		if (!rank_change(self, &event, rank))
-			return false;
-	}
-	rank->seq = rank_offset(self, &offset->ranks, message->offset);
-
-	/* This is for flat events, and for a replay once the query has been given the envelope. */
+		self->before = self->topic.ranks;
 	if (!self->has_events)
 	{
-		rank->position = Max(rank->seq, offset->ranks.next_position);
-		offset->ranks.recent_floor = offset->ranks.next_position = rank->position + 1;
-		ranks->next_position = Max(ranks->next_position, rank->position + 1);
+		*rank = rank_plain(self, &offset->ranks, message->offset);
 		return true;
 	}
-	if (!self->orders_keys || !ranks->has_truncate || event.is_reread)
-		return true;
-	if (rank->position == ranks->truncate_position)
-		ranks->truncate_seq = rank->seq;
-	else if (rank->position < ranks->truncate_position)
-		rank->seq = Min(rank->seq, ranks->truncate_seq - 1);
+
+	event = (Event){message, place, &place->mark, &offset->ranks};
+	event.is_reread = message->offset < offset->furthest && !offset->ranks.has_skipped;
+	event.is_tombstone = place->op == 0 && is_deleted;
+	event.is_key_change = has_header(&event, NEW_KEY_HEADER) || has_header(&event, OLD_KEY_HEADER);
+	event.key = repeats_hash_key(message->key.data, message->key.length);
+	if (!rank_change(self, &event, rank))
+		return false;
+	rank->seq = rank_event_offset(self, &event, rank->position);
 	return true;
 }
 
@@ -598,7 +621,7 @@ rank_start_anew(Bookmark *bookmark)
 	TopicRanks *ranks = &bookmark->topic->ranks;
 
 	repeats_forget_all(bookmark->topic);
-	ranks->has_truncate = false;
+	ranks->has_truncate = ranks->truncate_seq = 0;
 	ranks->frontier = (LogMark){0};
 	ranks->fewest_partitions = 0;
 	for (int i = 0; i < bookmark->extent->count; i++)

@@ -165,7 +165,7 @@ find_loss(const Bookmark *bookmark)
 		const KafkaOffset *offset = bookmark->offsets[i];
 
 		is_lost |= offset != NULL && offset->furthest > offset->first &&
-				   (offset->first < extent->first[i] || offset->furthest > extent->end[i]);
+				   (Max(offset->first, 0) < extent->first[i] || offset->furthest > extent->end[i]);
 	}
 	return is_lost ? psprintf("Topic \"%s\" no longer holds all that was read from it.",
 							  extent->tap->topic) :

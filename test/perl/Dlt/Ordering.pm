@@ -211,7 +211,7 @@ sub play
 	}
 	$self->{is_doomed} = $phase >= $self->{first_phase} && $phase < $PHASES && chance(0.08);
 	$self->emit($source->write_all_keys) if $self->{is_doomed};
-	$self->deliver($kind eq 'postgres' && $phase < $PHASES && !$self->{is_doomed});
+	$self->deliver($kind ne 'plain' && $kind ne 'other' && $phase < $PHASES && !$self->{is_doomed});
 	return if $phase < $self->{first_phase};
 	push @{ $self->{story} }, '|';
 	@$self{qw(unread_growths is_clock_off)} = ();
