@@ -8,12 +8,19 @@
 
 #include "utils/timestamp.h"
 
+#include "kafka/admin.h"
 #include "kafka/tap.h"
 #include "util/compat.h"
 #include "util/settings.h"
 
 /* How long a follower takes a topic's number of partitions on trust. */
 #define METADATA_MS 2000
+
+/* The same for its settings. */
+#define SETTINGS_MS 60000
+
+/* Kafka's default for delete.retention.ms. */
+#define USUAL_TOMBSTONE_MS INT64CONST(86400000)
 
 /* See prompt_brokers(). */
 #define PROMPT_BYTES (INT64CONST(2) * 1024 * 1024)
@@ -201,6 +208,35 @@ tap_find_offsets(Tap *tap, int count, int64 at)
 		offsets[client->partitions->elems[i].partition] =
 			Max(client->partitions->elems[i].offset, NO_OFFSET);
 	return offsets;
+}
+
+/*
+ * What the brokers' cleaner may do to the topic.  If the Kafka user may not read its settings,
+ * assume compaction with the usual retention.  Call after tap_count_partitions().
+ */
+const Cleanup *
+tap_find_cleanup(Tap *tap)
+{
+	Outlet outlet = {tap->topic};
+	List *settings = NIL;
+	const char *policy;
+	const char *retention;
+
+	if (tap->cleanup_at != 0 &&
+		!TimestampDifferenceExceeds(tap->cleanup_at, GetCurrentTimestamp(), SETTINGS_MS))
+		return &tap->cleanup;
+	if (admin_is_offered(tap->client))
+		settings = linitial(admin_read_settings(
+			tap->client, list_make1(&outlet), list_make2("cleanup.policy", "delete.retention.ms")));
+	if (outlet.sqlstate == ERRCODE_CONNECTION_FAILURE)
+		ereport(ERROR, errcode(outlet.sqlstate), errmsg("%s", outlet.trouble),
+				errhint("Nothing is lost.  Try again when it is back."));
+	policy = settings_find(settings, "cleanup.policy");
+	retention = settings_find(settings, "delete.retention.ms");
+	tap->cleanup = (Cleanup){policy == NULL || strstr(policy, "compact") != NULL,
+							 retention ? strtoi64(retention, NULL, 10) : USUAL_TOMBSTONE_MS};
+	tap->cleanup_at = GetCurrentTimestamp();
+	return &tap->cleanup;
 }
 
 /* Has it been reading these partitions without a break, in which the topic could have changed? */

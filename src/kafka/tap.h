@@ -38,7 +38,7 @@ typedef struct Tap
 	rd_kafka_message_t *current;
 	Message message;
 	int header_room;
-	Cleanup cleanup; /* see cleanup_of_topic() */
+	Cleanup cleanup; /* see tap_find_cleanup() */
 	TimestampTz cleanup_at;
 } Tap;
 
@@ -54,6 +54,7 @@ extern Tap *tap_open(List **clients, const KafkaServer *server, ClientKind kind,
 					 int32 reader_id);
 extern int tap_count_partitions(Tap *tap, bool may_be_missing);
 extern int64 *tap_find_offsets(Tap *tap, int count, int64 at);
+extern const Cleanup *tap_find_cleanup(Tap *tap);
 extern bool tap_is_intact(Tap *tap, int count);
 extern void tap_start(Tap *tap, int count, const int64 *offsets);
 extern void tap_stop(Tap *tap);

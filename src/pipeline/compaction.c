@@ -20,7 +20,6 @@
 #include "catalog/quarantine.h"
 #include "cdc/layout.h"
 #include "format/message/extras.h"
-#include "kafka/cleanup.h"
 #include "pipeline/compaction.h"
 #include "pipeline/plan.h"
 #include "source/kafka/census.h"
@@ -265,7 +264,7 @@ compaction_find_loss(const Dataset *dataset, List *flows)
 static bool
 has_been_away(const Bookmark *bookmark)
 {
-	const Cleanup *cleanup = cleanup_of_topic(bookmark->extent->tap);
+	const Cleanup *cleanup = tap_find_cleanup(bookmark->extent->tap);
 
 	return cleanup->is_compacted &&
 		   (GetCurrentTimestamp() - bookmark->topic->caught_up_at) / 1000 > cleanup->tombstone_ms;

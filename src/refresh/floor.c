@@ -11,6 +11,7 @@
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 
+#include "cdc/effect.h"
 #include "cdc/ledger.h"
 #include "cdc/options.h"
 #include "refresh/floor.h"
@@ -96,17 +97,24 @@ look_at_sequences(const Dataset *dataset, int64 *floor)
 	}
 }
 
-/* The output that a keyed flow's sequence starts with, or NULL. */
-static const TargetEntry *
-first_of_sequence(const FlowPlan *plan)
+/* Which rank a keyed flow's sequence starts with. */
+static RankKind
+kind_of_sequence(const FlowPlan *plan, const KafkaCall *call)
 {
-	List *outputs = query_outputs(plan->query);
-	const Var *var =
-		linitial(options_load_terms(plan->flow, query_result_desc(plan->query)).sequence);
+	TupleDesc result = query_result_desc(plan->query);
+	Node *first = linitial(options_load_terms(plan->flow, result).sequence);
+	const char *name;
 
-	return IsA(var, Var) && var->varattno <= list_length(outputs) ?
-			   list_nth(outputs, var->varattno - 1) :
-			   NULL;
+	if (!IsA(first, Var))
+		return RANK_NONE;
+	name = linitial(options_sequence_reads(list_make1(first), result));
+	if (column_index(result, name) >= 0)
+		return kind_of_output(plan->query,
+							  list_nth(query_outputs(plan->query), column_index(result, name)));
+
+	/* It has the stream's own order. */
+	return strcmp(name, POSITION_COLUMN) == 0 && call->message.is_debezium ? RANK_POSITION :
+																			 RANK_SEQ;
 }
 
 /* A table that only gains rows does not rank those of topics that it reads side by side. */
@@ -138,8 +146,7 @@ floor_raise(Bookmark *bookmark, const FlowPlan *plan)
 	}
 	if (dataset->kind == DATASET_KEYED)
 	{
-		const TargetEntry *first = first_of_sequence(plan);
-		RankKind kind = first ? kind_of_output(plan->query, first) : RANK_NONE;
+		RankKind kind = kind_of_sequence(plan, bookmark->call);
 
 		if (kind != RANK_NONE)
 			look_at_sequences(dataset, &floors[kind]);

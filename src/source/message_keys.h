@@ -7,10 +7,6 @@
 #include "kafka/registry.h"
 #include "source/messages.h"
 
-/* Debezium sends a change of key as a delete with the one header, and a create with the other. */
-#define NEW_KEY_HEADER "__debezium.newkey"
-#define OLD_KEY_HEADER "__debezium.oldkey"
-
 typedef struct MessageKey
 {
 	Bitmapset *columns; /* of the stream, that its fields fill; NULL if it has no such field */

@@ -6,6 +6,10 @@
 
 #include "format/message/document.h"
 
+/* Debezium sends a change of key as a delete with the one header, and a create with the other. */
+#define NEW_KEY_HEADER "__debezium.newkey"
+#define OLD_KEY_HEADER "__debezium.oldkey"
+
 typedef struct ChangeEvent
 {
 	char op;

@@ -9,7 +9,6 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "kafka/cleanup.h"
 #include "source/kafka/census.h"
 #include "source/kafka/seek.h"
 
@@ -103,7 +102,7 @@ census_take(const Bookmark *bookmark, CensusTaker taker, void *arg)
 		else if (offset->message_count != UNCOUNTED)
 			census.is_thinned |= counts[i].read < offset->message_count;
 		else if (counts[i].read < offset->furthest - offset->first)
-			census.is_thinned |= cleanup_of_topic(extent->tap)->is_compacted;
+			census.is_thinned |= tap_find_cleanup(extent->tap)->is_compacted;
 		census.has_holes |= counts[i].untrusted < extent->end[i] - offset->trusted;
 	}
 	kafka_close_clients(clients);

@@ -27,15 +27,11 @@
 
 #include "common/hashfn.h"
 
-#include "format/message/document.h"
+#include "format/message/debezium.h"
 #include "kafka/partitioner.h"
 #include "source/kafka/rank.h"
 #include "source/kafka/repeats.h"
 #include "util/desc.h"
-
-/* An event that is one half of a change of key has the other key in a header. */
-#define NEW_KEY_HEADER "__debezium.newkey"
-#define OLD_KEY_HEADER "__debezium.oldkey"
 
 /* A new log starts so far above all ranks, to leave room for the unread events of the old. */
 #define SHIFT_MARGIN (INT64CONST(1) << 44)

@@ -64,18 +64,14 @@ sub event
 	};
 }
 
-# Define a target of apply_changes that goes by the stream's ranks.  The option type is its SCD type.
+# Define a target of apply_changes in the stream's own order.  The option type is its SCD type.
 sub replicate
 {
 	my ($self, $table, $topic, %options) = @_;
 	my $type = delete $options{type} // 1;
-	my $order = $options{envelope} ? q{'_source_position', apply_as_truncates => $$_op = 't'$$} : q{'_seq'};
 	my $from = literal(stream($topic, schema => 'id int, v text', %options));
 
-	return $self->sql(<<~"SQL");
-		SELECT dlt.apply_changes('$table', $from, keys => '{id}', sequence_by => $order, apply_as_deletes => '_deleted',
-		                         column_list => '{id,v}', stored_as_scd_type => $type)
-		SQL
+	return $self->sql("SELECT dlt.apply_changes('$table', $from, keys => '{id}', stored_as_scd_type => $type)");
 }
 
 # Refresh a table, and return an expression for each of its rows.

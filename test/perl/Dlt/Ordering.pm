@@ -67,14 +67,11 @@ sub define
 {
 	my ($self) = @_;
 	my $name = $self->{name};
-	my $is_plain = $self->{kind} eq 'plain';
-	my $from = stream($name, schema => 'id int, v int', envelope => $is_plain ? undef : 'debezium');
-	my $options = q{keys => '{id}', column_list => '{id,v}', apply_as_deletes => '_deleted', sequence_by => }
-	  . ($is_plain ? q{'_seq'} : q{'_source_position', apply_as_truncates => $$_op = 't'$$});
+	my $from = stream($name, schema => 'id int, v int', envelope => $self->{kind} eq 'plain' ? undef : 'debezium');
 
 	return define_stream("ordered.${name}_all", "SELECT * FROM $from") . <<~"SQL";
-		SELECT dlt.apply_changes('ordered.${name}_replica', \$\$$from\$\$, $options);
-		SELECT dlt.apply_changes('ordered.${name}_history', \$\$$from\$\$, $options, stored_as_scd_type => 2);
+		SELECT dlt.apply_changes('ordered.${name}_replica', \$\$$from\$\$, keys => '{id}');
+		SELECT dlt.apply_changes('ordered.${name}_history', \$\$$from\$\$, keys => '{id}', stored_as_scd_type => 2);
 		SQL
 }
 
