@@ -242,8 +242,7 @@ is($topics->load($topic, 'id', @json), "10000\n", 'which is believed of a topic 
 
 $topic = $topics->fill({ key => '7', value => '{"id": 7}' }, { key => '8', value => '{"id": 8}' }, { key => '7', value => undef });
 $node->sql(<<~"SQL");
-	SELECT dlt.apply_changes('compacted', \$\$@{[ $topics->stream($topic, @json, key_format => 'text', key_column => 'id') ]}\$\$,
-	                         keys => '{id}', sequence_by => '_offset', apply_as_deletes => '_deleted');
+	SELECT dlt.apply_changes('compacted', \$\$@{[ $topics->stream($topic, @json, key_format => 'text', key_column => 'id') ]}\$\$, keys => '{id}');
 	SELECT dlt.refresh('compacted');
 	SQL
 is($node->sql('SELECT id FROM compacted'), 8, 'the tombstone of a plain key deletes its row');

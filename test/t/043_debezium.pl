@@ -345,8 +345,7 @@ for my $form (qw(avro wrapped bare))
 		3|~|true
 		END
 	$node->sql(<<~"SQL");
-		SELECT dlt.apply_changes('flat_$form', \$\$@{[ $topics->stream($topic, @format, envelope => 'debezium_flat') ]}\$\$,
-		                         keys => '{id}', sequence_by => '_offset', apply_as_deletes => '_deleted');
+		SELECT dlt.apply_changes('flat_$form', \$\$@{[ $topics->stream($topic, @format, envelope => 'debezium_flat') ]}\$\$, keys => '{id}');
 		SELECT dlt.refresh('flat_$form');
 		SQL
 	is($node->sql("SELECT id, day, note FROM flat_$form"), '1|1970-01-03|long', "$form: and with it");
