@@ -3,6 +3,8 @@
 #
 # Each folder is named after the files it was made from, so that checkouts can share the cache.
 
+dependency_plugin=org.apache.maven.plugins:maven-dependency-plugin:3.6.1
+
 # Whether any of the given Perl programs needs the rig.
 uses_kafka() {
 	(($# > 0)) && grep -qE '^use Dlt::(Kafka|Registry)' "$@"
@@ -21,6 +23,21 @@ need_kafka() {
 	need_python_clients
 	install_once archive archive_classes "$java/pom.xml" "$java"/*.java "$DLT_JAVA"
 	export DLT_CLASS_ARCHIVE=$archive/broker.jsa
+}
+
+uses_debezium() {
+	(($# > 0)) && grep -q '^use Dlt::Debezium' "$@"
+}
+
+# Export DLT_DEBEZIUM and DLT_APICURIO, the class paths of Kafka Connect and of a real schema
+# registry.  Call need_kafka first.
+need_debezium() {
+	local java=$checkout/test/java programs=${DLT_CLASSPATH%%:*} debezium apicurio
+
+	install_once debezium fetch_debezium "$java/debezium/pom.xml"
+	install_once apicurio assemble_apicurio "$java/apicurio/pom.xml"
+	export DLT_DEBEZIUM="$programs:$debezium/*"
+	export DLT_APICURIO="$programs:$apicurio/target/apicurio-for-tests-1-runner.jar"
 }
 
 # Export DLT_PYTHON.  This needs no Java.
@@ -78,11 +95,31 @@ need_java() {
 	export DLT_JAVA
 }
 
+maven() {
+	quietly mvn --batch-mode --quiet -Dmaven.repo.local="$cache/kafka/maven" "$@"
+}
+
 fetch_jars() {
 	say "Installing with Maven into $1: Apache Kafka"
-	quietly mvn --batch-mode --quiet --file "$java/pom.xml" -DoutputDirectory="$1" \
-		-Dmaven.repo.local="$cache/kafka/maven" \
-		org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies
+	maven --file "$java/pom.xml" -DoutputDirectory="$1" "$dependency_plugin:copy-dependencies"
+}
+
+fetch_debezium() {
+	say "Installing with Maven into $1: Kafka Connect and Debezium"
+	maven --file "$java/debezium/pom.xml" -DoutputDirectory="$1" "$dependency_plugin:copy-dependencies"
+}
+
+# Quarkus wants the registry's own settings beside the project, and to be told where its classes are.
+assemble_apicurio() {
+	local resources=$1/src/main/resources
+
+	say "Installing with Maven into $1: Apicurio Registry"
+	install -D -m 644 "$java/apicurio/pom.xml" "$1/pom.xml"
+	maven --file "$1/pom.xml" -DoutputDirectory="$resources" -DincludeArtifactIds=apicurio-registry-app \
+		-Dmdep.unpack.includes=application.properties "$dependency_plugin:unpack-dependencies"
+	printf '\nquarkus.index-dependency.app.%s' group-id=io.apicurio artifact-id=apicurio-registry-app \
+		>>"$resources/application.properties"
+	maven --file "$1/pom.xml" package
 }
 
 compile_java() {

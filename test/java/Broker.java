@@ -1,17 +1,9 @@
-import java.io.IOException;
-import java.io.OutputStream;
-
 /**
- * Broker PROPERTIES [FORMAT-OPTION ...]: run Apache Kafka until standard input ends, so that it
- * cannot outlive the test that started it. With options, format its storage first; doing that
- * here saves starting a second JVM.
+ * Broker PROPERTIES [FORMAT-OPTION ...]: run Apache Kafka. With options, format its storage first;
+ * doing that here saves starting a second JVM.
  */
 public class Broker {
     public static void main(String[] args) throws Exception {
-        Thread watcher = new Thread(Broker::haltAtEndOfInput);
-        watcher.setDaemon(true);
-        watcher.start();
-
         if (args.length > 1) {
             String[] format = new String[args.length + 2];
             format[0] = "format";
@@ -22,14 +14,5 @@ public class Broker {
             }
         }
         kafka.Kafka.main(new String[] {args[0]});
-    }
-
-    private static void haltAtEndOfInput() {
-        try {
-            System.in.transferTo(OutputStream.nullOutputStream());
-        } catch (IOException e) {
-            e.printStackTrace();
-        }
-        Runtime.getRuntime().halt(0);
     }
 }

@@ -40,15 +40,14 @@ use strict;
 use warnings;
 
 use Carp qw(croak);
-use Dlt::Rig qw(need_rig free_port certificates python write_file);
+use Dlt::Rig qw(need_rig free_port certificates python quick_jvm start_process write_file);
 use Dlt::Sql qw(literal);
 use File::Temp qw(tempdir);
 use IO::Socket::INET;
 use POSIX qw(WNOHANG);
 use Time::HiRes qw(usleep);
 
-my @quick_jvm = qw(-Xms256m -Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData
-  -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -XX:-PrintWarnings);
+my @quick_jvm = quick_jvm();
 my @archived = $ENV{DLT_CLASS_ARCHIVE} ? "-XX:SharedArchiveFile=$ENV{DLT_CLASS_ARCHIVE}" : ();
 my @users = qw(alice bob);
 my @scram = qw(SCRAM-SHA-256 SCRAM-SHA-512);
@@ -170,21 +169,13 @@ sub java
 		'-Dorg.slf4j.simpleLogger.defaultLogLevel=warn', @arguments);
 }
 
-# The broker halts when the pipe to it closes.
 sub run_broker
 {
 	my ($self, @format) = @_;
-	my @command = java(@{ $self->{jvm} }, 'Broker', "$self->{folder}/server.properties", @format);
 
-	pipe my $input, $self->{lifeline} or croak "could not make a pipe: $!";
-	$self->{pid} = fork // croak "could not fork: $!";
-	return if $self->{pid};
-
-	open my $log, '>>', $self->{log} or POSIX::_exit(1);
-	POSIX::dup2(fileno $input, 0);
-	POSIX::dup2(fileno $log, $_) for 1, 2;
-	close $log;
-	exec @command or POSIX::_exit(1);
+	@$self{qw(pid lifeline)} =
+	  start_process($self->{log}, java(@{ $self->{jvm} }, qw(Lifeline Broker), "$self->{folder}/server.properties", @format));
+	return;
 }
 
 sub wait_until_ready

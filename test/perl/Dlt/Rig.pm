@@ -1,4 +1,4 @@
-# What Dlt::Kafka and Dlt::Registry share: free ports, certificates, and a Python process to call.
+# What the outside servers share: free ports, certificates, JVMs, and a Python process to call.
 #
 # Benchmarks use these modules too, so PostgreSQL's TAP modules may be absent.
 package Dlt::Rig;
@@ -13,9 +13,10 @@ use File::Temp qw(tempdir);
 use IO::Socket::INET;
 use IPC::Open2 qw(open2);
 use JSON::PP;
+use POSIX ();
 use Test::More ();
 
-our @EXPORT_OK = qw(need_rig free_port certificates python write_file);
+our @EXPORT_OK = qw(need_rig free_port certificates python quick_jvm start_process write_file);
 
 my $json = JSON::PP->new->ascii;
 
@@ -70,6 +71,30 @@ sub certificates
 
 	croak "could not make certificates: $output" if $? != 0;
 	return $folder;
+}
+
+# Options for a JVM that is to start quickly and run briefly.
+sub quick_jvm
+{
+	return qw(-Xms256m -Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData
+	  -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -XX:-PrintWarnings);
+}
+
+# Run a command with its output in a log.  Return its process id and a pipe to its input, which
+# closes when the test ends; test/java/Lifeline.java then halts.
+sub start_process
+{
+	my ($log_path, @command) = @_;
+
+	pipe my $input, my $lifeline or croak "could not make a pipe: $!";
+	my $pid = fork // croak "could not fork: $!";
+	return ($pid, $lifeline) if $pid;
+
+	open my $log, '>>', $log_path or POSIX::_exit(1);
+	POSIX::dup2(fileno $input, 0);
+	POSIX::dup2(fileno $log, $_) for 1, 2;
+	close $log;
+	exec @command or POSIX::_exit(1);
 }
 
 # Start a program of test/python, and return a function that calls its methods by name, with named
