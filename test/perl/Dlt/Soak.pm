@@ -19,6 +19,7 @@ use Dlt::Soak::Producer;
 use Dlt::Soak::Refresher;
 use Dlt::Soak::Schema;
 use Dlt::Soak::Server;
+use Dlt::Soak::Store;
 use Dlt::Soak::Writer;
 use Dlt::Volume;
 use List::Util qw(sum0);
@@ -33,19 +34,23 @@ sub new
 	my ($class, %options) = @_;
 	my $self = bless {%options}, $class;
 	my $kafka = $self->{kafka};
-	my $node = $self->{node} = Dlt::Soak::Server->launch_for_soak;
+	my $node = $self->{node} = Dlt::Soak::Server->launch_for_soak('soak');
+	my $shops = $self->{shops} = Dlt::Soak::Server->launch_for_soak('shops');
+	my @stores = map { Dlt::Soak::Store->new(name => $_, kafka => $kafka, node => $node, shops => $shops) } Dlt::Soak::Schema::stores();
 	my $volume = Dlt::Volume->new($node);
 	my $ledger = Dlt::Soak::Ledger->new;
 
 	$kafka->wait_until_ready;
 	$self->{producer} = Dlt::Soak::Producer->new($kafka, $ledger);
-	$kafka->create_server($node, 'kafka');
+	$kafka->create_server($_, 'kafka') for $node, $shops;
 	Dlt::Soak::Schema::create($node);
+	$node->wait_until('the stores have topics', sub { @stores == grep { /^store[.]/ } $kafka->topics });
+	$_->open_for_business for @stores;
 
-	$self->{faults} = Dlt::Soak::Faults->new($node, $kafka);
 	$self->{gauges} = Dlt::Soak::Gauges->new($node);
-	$self->{oracle} = Dlt::Soak::Oracle->new($node, $kafka, $ledger);
+	$self->{oracle} = Dlt::Soak::Oracle->new($node, $ledger, @stores);
 	$self->{crew} = Dlt::Soak::Crew->new($node, $ledger, $self->{seed});
+	$self->{faults} = Dlt::Soak::Faults->new(%$self{qw(node kafka crew oracle minutes)});
 	$self->{crew}->hire("writer_$_", Dlt::Soak::Writer->new($_)) for 0, 1;
 	$self->{crew}->hire(lander => Dlt::Soak::Lander->new($volume));
 	$self->{crew}->hire(admin => Dlt::Soak::Admin->new);
@@ -121,7 +126,7 @@ sub check
 	$self->{crew}->pause;
 	$self->{producer}->stop;
 	$self->{oracle}->check;
-	$self->{node}->check_log;
+	$self->{$_}->check_log for qw(node shops);
 	$self->{say}->(sprintf '%5.1f min: all is right after %d faults', $self->minutes_run, $self->fault_count);
 	return;
 }
@@ -140,12 +145,12 @@ sub minutes_run
 	return (time - $self->{started}) / 60;
 }
 
-# What the server is doing, to go with a failure.
+# What the servers are doing, to go with a failure.
 sub situation
 {
 	my ($self) = @_;
 
-	return $self->{node}->situation;
+	return join "\n", map { $self->{$_}->situation } qw(node shops);
 }
 
 sub section

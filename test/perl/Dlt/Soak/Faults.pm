@@ -6,6 +6,7 @@ use warnings;
 
 use Dlt::Random qw(chance pick);
 use Dlt::Soak::Schema;
+use Dlt::Soak::StoreFaults;
 use PostgreSQL::Test::Utils ();
 use Time::HiRes qw(sleep);
 
@@ -26,7 +27,8 @@ my %DEADLY = (
 	'server stopped, fast' => [ stop_server => 'fast' ],
 	'server stopped, immediate' => [ stop_server => 'immediate' ],
 	'server killed' => ['kill_server'],
-	'pipeline stopped' => ['stop_pipeline']);
+	'pipeline stopped' => ['stop_pipeline'],
+	map { $_ => [ trouble_stores => $_ ] } Dlt::Soak::StoreFaults::kinds());
 my %SURVIVABLE = (
 	'broker killed' => [ interrupt_broker => qw(crash start) ],
 	'broker frozen' => [ interrupt_broker => qw(freeze thaw) ],
@@ -35,18 +37,21 @@ my %SURVIVABLE = (
 	'client cancelled' => ['cancel_clients'],
 	'dataset locked' => ['lock_dataset']);
 
+# Takes node, kafka, crew, oracle and minutes.
 sub new
 {
-	my ($class, $node, $kafka) = @_;
+	my ($class, %options) = @_;
 
-	return bless { node => $node, kafka => $kafka, counts => {} }, $class;
+	return bless { %options, store_faults => Dlt::Soak::StoreFaults->new(%options), counts => {} }, $class;
 }
 
 sub counts { return shift->{counts}; }
 
+# A short run makes do with one way of going back in time.
 sub kinds
 {
-	my @kinds = sort(keys %DEADLY, keys %SURVIVABLE);
+	my ($self) = @_;
+	my @kinds = grep { $self->{minutes} >= 1 || $_ ne 'older dump restored' } sort(keys %DEADLY, keys %SURVIVABLE);
 
 	return @kinds;
 }
@@ -62,7 +67,7 @@ sub unused_kinds
 {
 	my ($self) = @_;
 
-	return grep { !$self->{counts}{$_} } kinds();
+	return grep { !$self->{counts}{$_} } $self->kinds;
 }
 
 # From now on, no outage has a deadly fault within it.
@@ -91,6 +96,13 @@ sub linger
 	sleep rand 2;
 	return if $self->{spares_processes} || chance(0.5);
 	return $self->inflict(pick('scheduler killed', 'scheduler terminated', 'server stopped, fast', 'server killed'));
+}
+
+sub trouble_stores
+{
+	my ($self, $kind) = @_;
+
+	return $self->{store_faults}->inflict($kind);
 }
 
 sub terminate

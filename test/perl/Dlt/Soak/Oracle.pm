@@ -7,17 +7,14 @@ use warnings;
 
 use Carp qw(croak);
 use Dlt::Soak::Model;
-use Dlt::Soak::Schema;
 use Dlt::Soak::Server;
-use Dlt::Soak::Store;
 use Dlt::Sql qw(difference);
 use List::Util qw(head);
 use Time::HiRes qw(sleep);
 
 sub new
 {
-	my ($class, $node, $kafka, $ledger) = @_;
-	my @stores = map { Dlt::Soak::Store->new($node, $kafka, $_) } Dlt::Soak::Schema::stores();
+	my ($class, $node, $ledger, @stores) = @_;
 
 	return bless { node => $node, ledger => $ledger, stores => \@stores, model => Dlt::Soak::Model->new, counts => {} }, $class;
 }
@@ -25,11 +22,20 @@ sub new
 sub counts { return shift->{counts}; }
 sub model { return shift->{model}; }
 
+sub stores { return @{ shift->{stores} }; }
+
+sub present_stores
+{
+	my ($self) = @_;
+
+	return grep { !$_->is_away } $self->stores;
+}
+
 sub poll_stores
 {
 	my ($self) = @_;
 
-	$_->polled_rows for @{ $self->{stores} };
+	$_->polled_rows for $self->present_stores;
 	return;
 }
 
@@ -70,6 +76,7 @@ sub check
 {
 	my ($self) = @_;
 
+	$_->come_back for grep { $_->is_away } $self->stores;
 	$self->model->take($self->{ledger}->news);
 	$self->check_tables;
 	$self->check_views;
@@ -103,17 +110,22 @@ sub check_views
 	return;
 }
 
+# For this it is enough that the crew is paused.
 sub check_stores
 {
 	my ($self) = @_;
 
-	for my $store (@{ $self->{stores} })
+	$self->model->take($self->{ledger}->news);
+	for my $store ($self->present_stores)
 	{
 		my $wanted = $self->model->store_rows($store->name);
 
 		$self->settle("a store's feed against the ledger", $store->name, sub { mismatch($store->polled_rows, $wanted) });
 		$self->settle("a store's topic against the ledger", $store->name, sub { mismatch($store->consumed_rows, $wanted) });
+		$self->settle("a store's tables against the ledger", $store->name, sub { mismatch($store->applied_rows, $wanted) });
 	}
+	$self->settle('headquarters shows all stores as served',
+		'dlt.store_topics', sub { $self->{node}->sql("SELECT * FROM dlt.store_topics WHERE state <> 'fresh'") });
 	return;
 }
 

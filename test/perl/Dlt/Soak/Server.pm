@@ -1,4 +1,4 @@
-# The soak test's server: its settings, its processes, and what its log may say.
+# A server of the soak test: its settings, its processes, and what its log may say.
 package Dlt::Soak::Server;
 
 use strict;
@@ -17,10 +17,12 @@ sub max_events { return 3000; }
 
 # What faults and contention explain, by SQLSTATE or by text.
 my $EXPECTED = join '|',
-  '^(08...|40001|40P01|55P03|57014|57P0[123]) ',
+  '^(08...|3D000|40001|40P01|55P03|57014|57P0[123]) ',
   'File too large', 'could not write block', 'postmaster exit',
   'pre-existing shared memory block', 'prepared transaction .* is busy',
-  'no transaction in progress', 'terminating background worker', 'WARNING: .*quarantine';
+  'no transaction in progress', 'terminating background worker', 'WARNING: .*quarantine',
+  'neither primary_conninfo nor restore_command', 'WARNING: +edge.to_stores: .*topics',
+  '^42704 shop_\d\S+ topic .* does not exist';
 
 sub init_cluster
 {
@@ -33,11 +35,12 @@ sub init_cluster
 # processes that cannot write, and dynamic shared memory is reserved since a segment is a file too.
 sub launch_for_soak
 {
-	my ($class) = @_;
-	my $self = $class->create('soak', <<~'CONF', 'dlt.max_events = ' . max_events());
+	my ($class, $name) = @_;
+	my $self = $class->create($name, <<~'CONF', 'dlt.max_events = ' . max_events());
 		shared_preload_libraries = 'dlt'
 		restart_after_crash = on
 		wal_level = replica
+		max_wal_senders = 2
 		max_wal_size = 64MB
 		min_wal_size = 32MB
 		shared_buffers = 8MB
@@ -110,7 +113,7 @@ sub check_log
 	my @unexpected = grep { !/$EXPECTED/ } @complaints, @failures;
 
 	$self->{dlt_checked} += length $text;
-	push @unexpected, $text =~ /(could not refresh .* SQLSTATE (?!08|40|XX000).*)/g;
+	push @unexpected, grep { !/shop_\d.* 42704/ } $text =~ /(could not refresh .* SQLSTATE (?!08|40|XX000).*)/g;
 	push @unexpected, $text =~ /(.*terminated by signal (?!9:).*)/g;
 	croak join "\n", 'the server has logged:', splice(@unexpected, 0, 10), '' if @unexpected;
 	return;
