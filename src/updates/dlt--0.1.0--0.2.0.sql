@@ -540,6 +540,80 @@ SELECT setval(CASE class WHEN 'w' THEN 'dlt_internal.warning_serial'
 FROM dlt_internal.event WHERE class <> 'r' GROUP BY class;
 
 --
+-- Files
+--
+
+ALTER TABLE dlt_internal.file
+    ADD changed_at timestamptz, ADD born_at timestamptz,
+    ADD gone_at timestamptz NOT NULL DEFAULT 'infinity', ADD loaded_as text,
+    DROP CONSTRAINT file_pkey, ADD PRIMARY KEY (flow_id, path, gone_at);
+
+CREATE OR REPLACE VIEW dlt.files WITH (security_barrier) AS
+SELECT d.name AS dataset,
+       w.name AS flow,
+       f.path COLLATE "default" AS path,
+       CASE WHEN f.is_replaced THEN 'replaced' ELSE 'loaded' END AS state,
+       f.loaded_size AS size,
+       f.modified_at,
+       f.records AS rows,
+       f.rescued,
+       f.quarantined,
+       f.loaded_at,
+       f.update_id,
+       NULLIF(f.gone_at, 'infinity') AS gone_at
+FROM dlt_internal.file f
+JOIN dlt_internal.flow w ON w.id = f.flow_id
+JOIN dlt_internal.visible_dataset d ON d.id = w.dataset_id
+WHERE d.is_owned;
+
+CREATE TABLE dlt_internal.convention (
+    flow_id integer NOT NULL,
+    path text COLLATE "C" NOT NULL,     -- as read_files is given it
+    column_name text COLLATE "C" NOT NULL,  -- in the form that fields are matched by
+    convention integer NOT NULL,        -- the decimal mark or the order of dates; or 0
+    basis "char" NOT NULL,              -- a value, an option or the file's format
+    currency text,
+    file text NOT NULL,                 -- these two tell where it was settled
+    line bigint NOT NULL,
+    PRIMARY KEY (flow_id, path, column_name)
+);
+
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.convention', '');
+
+--
+-- Reading Kafka
+--
+
+-- A flow's next refresh fills in the new columns and tables; see adopt_offsets().
+ALTER TABLE dlt_internal.kafka_offset
+    ADD furthest_offset bigint, ADD trusted_offset bigint, ADD message_count bigint, ADD ranks bigint[];
+
+CREATE TABLE dlt_internal.kafka_topic (
+    flow_id integer NOT NULL,
+    topic text COLLATE "C" NOT NULL,
+    partition_count integer NOT NULL,   -- when it was last read
+    is_of_sink boolean NOT NULL,        -- a sink writes it, and so refills it
+    needs_floor boolean NOT NULL,       -- the target may hold ranks that are not accounted for here
+    has_holes boolean NOT NULL,         -- offsets without a message were passed since caught_up_at
+    caught_up_at timestamptz,           -- all that had been written by then has been read
+    ranks bigint[],                     -- TopicRanks, in offset.h
+    PRIMARY KEY (flow_id, topic)
+);
+
+-- The latest change events of a topic, by which one that is sent again is known.
+CREATE TABLE dlt_internal.kafka_event (
+    flow_id integer NOT NULL,
+    topic text COLLATE "C" NOT NULL,
+    end_number bigint NOT NULL,         -- events are numbered from 0, and these end before this one
+    events bigint[] NOT NULL,           -- of RankedEvent, in offset.h
+    PRIMARY KEY (flow_id, topic, end_number)
+);
+ALTER TABLE dlt_internal.kafka_event ALTER events SET STORAGE EXTERNAL;
+
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.kafka_topic', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.kafka_event', '');
+
+--
 -- Grants
 --
 
