@@ -127,6 +127,30 @@ $node->safe_psql('past', <<~'SQL');
 	DELETE FROM accounts WHERE id = 2;
 	SQL
 
+# Stores that have had all but the last change, one that has had nothing, and a view built on dlt's.
+$node->safe_psql('postgres', 'CREATE DATABASE chain');
+$node->use_database('chain');
+$node->sql('CREATE EXTENSION dlt');
+$kafka->create_server($node, 'broker');
+$node->sql(<<~'SQL');
+	CREATE DOMAIN code AS numeric(4, 1);
+	CREATE DOMAIN article AS code;
+	CREATE TYPE aisle AS ENUM ('dairy');
+	CREATE TABLE goods AS SELECT i::article AS id, 'dairy'::aisle AS aisle FROM generate_series(1, 20) i;
+	CREATE TABLE stores AS SELECT generate_series(1, 2) AS id;
+	CREATE VIEW served AS TABLE dlt.store_topics;
+	SELECT dlt.create_demux('feed', 'TABLE stores');
+	SELECT dlt.add_route('feed', 'goods', '{id,aisle}', shared => true);
+	SELECT dlt.create_kafka_sink('sink', 'feed', 'broker', 'chain.{store}');
+	SELECT dlt.refresh('feed');
+	SELECT dlt.refresh('sink');
+	CREATE TABLE polled AS SELECT max(seq) AS seq FROM feed;
+	DELETE FROM goods WHERE id = 1;
+	INSERT INTO stores VALUES (3);
+	SELECT dlt.refresh('feed');
+	SQL
+$node->use_database('postgres');
+
 $node->stop;
 system_or_bail('cp', '--recursive', '--remove-destination', "$ENV{DLT_UPDATE}/.", $ENV{DLT_SERVER});
 $node->start;
@@ -140,7 +164,7 @@ if ($node->sql($is_current) ne 't')
 	$node->command_like([ 'pg_dump', 'postgres' ], qr/^COPY dlt_internal[.]dataset /m, 'a backup can still be made');
 }
 
-$node->safe_psql($_, 'ALTER EXTENSION dlt UPDATE') for qw(postgres updated past);
+$node->safe_psql($_, 'ALTER EXTENSION dlt UPDATE') for qw(postgres updated past chain);
 is($node->sql($is_current), 't', 'the extension is updated');
 $estate->check_moved($node);
 
@@ -159,6 +183,21 @@ subtest 'what happened before the update still counts' => sub {
 		SELECT has_function_privilege('public', oid, 'EXECUTE'), has_function_privilege('pg_monitor', oid, 'EXECUTE')
 		FROM pg_proc WHERE oid = 'dlt.deploy'::regproc
 		SQL
+};
+
+subtest 'stores go on from where they are' => sub {
+	my $keys = 'SELECT names, types::regtype[], types[1] ~ $$[(]4,1[)]$$ FROM dlt_internal.record_key';
+
+	$node->use_database('chain');
+	is($node->sql($keys), '{id,aisle}|{numeric,text}|t', 'the keys of records are known');
+	$node->sql(q{DELETE FROM goods WHERE id = 2; SELECT dlt.refresh('feed')});
+	is($node->sql(q{SELECT key ->> 'id', value FROM polled, dlt.read_feed('feed', '1', polled.seq)}),
+		"1.0|\n2.0|", 'a store that polls gets just the changes');
+	is($node->sql(q{SELECT inserted, deleted FROM dlt.refresh('sink') WHERE dataset = 'public.sink'}),
+		'18|6', 'so do the topics, and the new store gets all');
+	is(scalar(my @messages = $kafka->consume('chain.1')), 22, 'nothing was sent twice');
+	is($node->sql('SELECT DISTINCT state FROM served JOIN dlt.store_topics USING (topic)'), 'fresh', 'all are fresh');
+	is($node->sql(q{SELECT message FROM dlt.event_log WHERE level <> 'info'}), '', 'with no warning');
 };
 
 is(difference_from_fresh(), '', 'its objects are those of a fresh install');
