@@ -614,6 +614,113 @@ SELECT pg_catalog.pg_extension_config_dump('dlt_internal.kafka_topic', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.kafka_event', '');
 
 --
+-- Feeds and sinks
+--
+
+CREATE TABLE dlt_internal.feed_era (
+    dataset_id integer NOT NULL,
+    first_seq bigint NOT NULL,
+    last_seq bigint NOT NULL,
+    replay_seq bigint NOT NULL,         -- from here to first_seq, the numbers are kept for replays
+    server_start timestamptz NOT NULL,  -- these three tell where the era began.  The OIDs are
+    database_oid oid NOT NULL,          -- only compared, and are meant to differ after a restore
+    table_oid oid NOT NULL,
+    PRIMARY KEY (dataset_id, first_seq)
+);
+
+-- All the numbers so far are one era, which has ended, so stores that poll go on from where they are.
+INSERT INTO dlt_internal.feed_era
+SELECT d.id, 1, s.last_value, 1, '-infinity', 0, 0
+FROM dlt_internal.dataset d, dlt_internal.feed_seq s WHERE d.kind = 'f';
+
+CREATE TABLE dlt_internal.record_key (
+    dataset_id integer NOT NULL,
+    record text COLLATE "C" NOT NULL,
+    names text[] NOT NULL,
+    types text[] NOT NULL,              -- built-in types only; text stands for any other
+    PRIMARY KEY (dataset_id, record)
+);
+
+-- A route that was dropped has left no entries to send.  The types are those of record_key_save().
+WITH RECURSIVE key (dataset_id, record, name, number, type, typmod) AS (
+    SELECT f.dataset_id, f.name, k.name, k.number, a.atttypid, a.atttypmod
+    FROM dlt_internal.flow f
+    CROSS JOIN unnest(f.keys) WITH ORDINALITY k (name, number)
+    LEFT JOIN pg_attribute a
+      ON a.attrelid = to_regclass(format('dlt_internal.%I', f.definition)) AND a.attname::text = k.name
+    WHERE f.kind = 'r'
+    UNION ALL
+    SELECT k.dataset_id, k.record, k.name, k.number, t.typbasetype, t.typtypmod
+    FROM key k JOIN pg_type t ON t.oid = k.type WHERE t.typtype = 'd')
+INSERT INTO dlt_internal.record_key
+SELECT k.dataset_id, k.record, array_agg(k.name ORDER BY k.number),
+       array_agg(CASE WHEN k.type < 10000 THEN format_type(k.type, k.typmod) ELSE 'text' END ORDER BY k.number)
+FROM key k LEFT JOIN pg_type t ON t.oid = k.type WHERE t.typtype IS DISTINCT FROM 'd'
+GROUP BY k.dataset_id, k.record;
+
+-- Each sink belongs to this database, and claims its topics at its next refresh.
+ALTER TABLE dlt_internal.sink ADD seq_floor bigint, ADD claim bigint, ADD takes_over boolean, ADD lost_topic text;
+UPDATE dlt_internal.sink SET seq_floor = 0, claim = 0, takes_over = true;
+ALTER TABLE dlt_internal.sink
+    ALTER seq_floor SET NOT NULL, ALTER claim SET NOT NULL, ALTER takes_over SET NOT NULL;
+
+CREATE TABLE dlt_internal.sink_home (
+    dataset_id integer PRIMARY KEY,
+    database_oid oid NOT NULL,
+    timeline bigint NOT NULL
+);
+
+INSERT INTO dlt_internal.sink_home
+SELECT s.dataset_id, d.oid, 0 FROM dlt_internal.sink s, pg_database d WHERE d.datname = current_database();
+
+CREATE TABLE dlt_internal.sink_topic (
+    dataset_id integer NOT NULL,
+    topic text COLLATE "C" NOT NULL,
+    position bigint,                    -- NULL: that of the sink
+    held bigint[],                      -- the seqs of entries up to there that could not be sent
+    error text,                         -- why it is behind, or why those are held back
+    is_doubtful boolean NOT NULL,       -- all of it has to be read back
+    ends bigint[],                      -- for each partition, the offset up to which it is known
+    start_sum bigint NOT NULL,          -- of the partitions' first offsets
+    stamp bigint NOT NULL,              -- the latest timestamp of a message before those ends
+    server_start timestamptz NOT NULL,  -- of the server that found all this
+    max_bytes integer NOT NULL,         -- its max.message.bytes, or 0 if that is not known
+    other_records integer[],            -- checksums of the records in it that had no route
+    PRIMARY KEY (dataset_id, topic)
+);
+
+-- A sink's roster listed the topics that are in step with it.  Their ends are not known, so its next
+-- refresh reads them back once, and sends only what they lack.
+WITH listed AS (
+    DELETE FROM dlt_internal.roster r USING dlt_internal.sink s WHERE s.dataset_id = r.dataset_id
+    RETURNING r.dataset_id, r.name)
+INSERT INTO dlt_internal.sink_topic (dataset_id, topic, is_doubtful, start_sum, stamp, server_start, max_bytes)
+SELECT dataset_id, name, false, 0, 0, '-infinity', 0 FROM listed;
+
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.feed_era', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.record_key', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.sink_topic', '');
+
+CREATE FUNCTION dlt.resume_sink(name text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_resume_sink';
+COMMENT ON FUNCTION dlt.resume_sink IS 'have a sink publish from this copy of its database, in place of any other';
+
+-- The view is replaced and not dropped, since users' own views may be built on it.
+ALTER FUNCTION dlt_internal.store_topics(oid) RENAME TO former_store_topics;
+CREATE FUNCTION dlt_internal.store_topics(sink oid)
+    RETURNS TABLE (store text, topic text, shared boolean, state text, last_error text)
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dlt_store_topics';
+
+CREATE OR REPLACE VIEW dlt.store_topics WITH (security_barrier) AS
+SELECT d.name AS sink, t.store, t.topic, t.shared, t.state, t.last_error
+FROM dlt_internal.visible_dataset d
+CROSS JOIN LATERAL dlt_internal.store_topics(d.relation::oid) t
+WHERE d.kind = 's';
+COMMENT ON VIEW dlt.store_topics IS 'the topics that each open store reads, and whether they have all its entries';
+
+DROP FUNCTION dlt_internal.former_store_topics(oid);
+
+--
 -- Grants
 --
 
