@@ -65,8 +65,7 @@ get_words(const CatalogRow *row, int column, void *to, int count)
 	memcpy(to, words, sizeof(int64) * Min(length, count));
 }
 
-/* Most of them are zero unless the messages are change events, and those at the end are left out.
- */
+/* Most are zero unless the messages are change events, and those at the end are left out. */
 static void
 set_words(CatalogRow *row, int column, const void *from, int count)
 {

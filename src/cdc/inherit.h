@@ -5,7 +5,6 @@
 #define DLT_INHERIT_H
 
 #include "catalog/flow.h"
-#include "catalog/quarantine.h"
 #include "cdc/effect.h"
 #include "cdc/layout.h"
 #include "write/checker.h"
@@ -33,7 +32,5 @@ extern Inheritance *inheritance_begin(const Dataset *dataset, const Flow *flow, 
 extern void inheritance_put(Inheritance *self, TupleTableSlot *row);
 extern void inheritance_truncate(Inheritance *self, int64 position);
 extern void inheritance_end(Inheritance *self);
-extern char *inheritance_describe_waiting(const Dataset *dataset);
-extern bool inheritance_holds_entry(const Quarantined *entry);
 
 #endif

@@ -77,8 +77,7 @@ take_row(TupleTableSlot *row, void *arg)
 	tuplestore_puttupleslot(self->keys, projection_apply(self->to_key, row));
 }
 
-/* A delete that was read accounts for no row.  One that is yet to be read accounts for its key's.
- */
+/* A delete that was read accounts for no row.  One yet to be read accounts for its key's. */
 static void
 take_message(const Message *message, bool was_read, void *arg)
 {

@@ -21,7 +21,7 @@
 #include "capture/cursor.h"
 #include "capture/hypertable.h"
 #include "capture/member.h"
-#include "cdc/inherit.h"
+#include "cdc/waiting.h"
 #include "demux/status.h"
 #include "ivm/view.h"
 #include "pipeline/graph.h"
@@ -222,7 +222,7 @@ find_by_plans(Pending *pending, const Dataset *dataset, Survey *survey)
 	if (dataset->kind != DATASET_VIEW && loss_is_emptied_unseen(dataset))
 		pending->obstacle = "its rows are missing, as after a restore that left them out";
 	if (dataset->kind == DATASET_KEYED && pending->obstacle == NULL)
-		pending->obstacle = inheritance_describe_waiting(dataset);
+		pending->obstacle = waiting_describe(dataset);
 	foreach_ptr(FlowPlan, plan, flows)
 		add_flow(pending, dataset, plan, survey);
 }

@@ -13,7 +13,7 @@
 
 #include "catalog/event.h"
 #include "catalog/quarantine.h"
-#include "cdc/inherit.h"
+#include "cdc/waiting.h"
 #include "pipeline/access.h"
 #include "pipeline/loss.h"
 #include "pipeline/plan.h"
@@ -178,7 +178,7 @@ try_again(Quarantined *entry, void *arg)
 	Replay *replay = arg;
 	List *reasons;
 
-	if (!is_chosen(entry, &replay->ids) || inheritance_holds_entry(entry))
+	if (!is_chosen(entry, &replay->ids) || waiting_has_entry(entry))
 		return false;
 	if (entry_is_message(entry))
 		return try_message_again(replay, entry);

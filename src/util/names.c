@@ -156,6 +156,17 @@ strings_equal(List *a, List *b)
 	return true;
 }
 
+/* The strings are copied too.  Any may be NULL. */
+List *
+strings_copy(List *strings)
+{
+	List *copy = NIL;
+
+	foreach_ptr(char, string, strings)
+		copy = lappend(copy, string ? pstrdup(string) : NULL);
+	return copy;
+}
+
 /* Append a copy of the string, unless it is there. */
 List *
 strings_add(List *strings, const char *string)

@@ -22,6 +22,7 @@ extern bool strings_same_set(List *a, List *b);
 extern const char *string_as_utf8(const char *string);
 extern uint32 string_checksum(const char *string);
 extern bool string_equal(const char *a, const char *b);
+extern List *strings_copy(List *strings);
 extern List *strings_add(List *strings, const char *string);
 extern List *strings_remove(List *strings, const char *string);
 extern char *strings_join(List *strings, const char *separator);

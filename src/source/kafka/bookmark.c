@@ -69,8 +69,7 @@ bookmark_move(Bookmark *bookmark, int64 to, const bool *which)
 	bookmark->is_changed = true;
 }
 
-/* The marked partitions are not those that were read.  Go to their start, above all ranks so far.
- */
+/* The marked partitions are not those that were read.  Go to their start, above all ranks. */
 void
 bookmark_start_anew(Bookmark *bookmark, const bool *which)
 {

@@ -1,0 +1,262 @@
+/*
+ * What is known of a key's row while inherit.c works through its messages.
+ *
+ * The knowledge comes from the key's last message, from the values that are held for it, or from
+ * the target, whichever is the latest.  Values that the target will not have are held when the key
+ * is done with.
+ */
+#include "postgres.h"
+
+#include "cdc/knowledge.h"
+#include "util/compat.h"
+#include "util/desc.h"
+#include "util/errors.h"
+#include "util/names.h"
+#include "util/value.h"
+
+typedef struct KeyCast
+{
+	Projection *to_key;
+	TupleTableSlot *row;
+	TupleTableSlot *result;
+} KeyCast;
+
+char *
+knowledge_column_name(const Inheritance *self, int column)
+{
+	return NameStr(TupleDescAttr(self->desc, column)->attname);
+}
+
+static void
+cast_key(void *arg)
+{
+	KeyCast *cast = arg;
+
+	cast->result = projection_apply(cast->to_key, cast->row);
+}
+
+/* A row's key as the target has it, or NULL if it does not fit.  An expectation may remove it. */
+TupleTableSlot *
+knowledge_cast_key(const Inheritance *self, TupleTableSlot *row)
+{
+	KeyCast cast = {self->to_key, row};
+
+	if (self->casts_keys)
+		(void) attempt(cast_key, &cast);
+	else
+		cast_key(&cast);
+	return cast.result;
+}
+
+TupleTableSlot *
+knowledge_target_key(Inheritance *self)
+{
+	if (!self->state.is_key_made)
+	{
+		TupleTableSlot *key = knowledge_cast_key(self, self->key);
+
+		if (key != NULL)
+		{
+			row_store(self->target_key, key, self->layout->key_count);
+			ExecMaterializeSlot(self->state.target_key = self->target_key);
+		}
+		self->state.is_key_made = true;
+	}
+	return self->state.target_key;
+}
+
+/* The position of the key's last event in the target. */
+int64
+knowledge_newest_stored(Inheritance *self)
+{
+	MemoryContext previous = MemoryContextSwitchTo(self->key_context);
+	int64 position = NO_POSITION;
+
+	if (knowledge_target_key(self) != NULL)
+		position = predecessors_newest(self->predecessors, knowledge_target_key(self));
+	MemoryContextSwitchTo(previous);
+	return position;
+}
+
+/* Without history, has the target gone past a message, so that nothing it lacks can matter? */
+bool
+knowledge_is_overtaken(Inheritance *self, int64 position)
+{
+	return !self->layout->dataset->has_history &&
+		   (knowledge_newest_stored(self) > position || self->truncated_at > position);
+}
+
+/* Hold something for the key. */
+HeldItem *
+knowledge_add_item(Inheritance *self, HeldKind kind, int64 position, List *other)
+{
+	MemoryContext previous = MemoryContextSwitchTo(self->key_context);
+	HeldItem *item = palloc0(sizeof(HeldItem));
+
+	item->kind = kind;
+	item->position = position;
+	item->other_key = strings_copy(other);
+	self->state.items = lappend(self->state.items, item);
+	MemoryContextSwitchTo(previous);
+	return item;
+}
+
+/* Give an item a row's values. */
+void
+knowledge_put_values(const Inheritance *self, HeldItem *item, TupleTableSlot *row)
+{
+	Quarantined entry = checker_make_entry(self->checker, row, false);
+
+	item->names = entry.names;
+	item->values = entry.values;
+}
+
+/* Fill a row by the names of its columns. */
+void
+knowledge_read_values(TupleTableSlot *row, List *names, List *values)
+{
+	ExecStoreAllNullTuple(row);
+	foreach_ptr(char, value, values)
+	{
+		int i =
+			column_index(row->tts_tupleDescriptor, list_nth(names, foreach_current_index(value)));
+		Form_pg_attribute column;
+
+		if (i < 0 || value == NULL)
+			continue;
+		column = TupleDescAttr(row->tts_tupleDescriptor, i);
+		row->tts_values[i] = value_from_text(value, column->atttypid, column->atttypmod);
+		row->tts_isnull[i] = false;
+	}
+}
+
+void
+knowledge_set(Inheritance *self, Knowledge knowledge, int64 position, TupleTableSlot *row)
+{
+	self->state.knowledge = knowledge;
+	self->state.position = position;
+	self->state.is_in_target = false;
+	if (row == NULL)
+		return;
+	row_store(self->known, row, self->desc->natts);
+	ExecMaterializeSlot(self->known);
+}
+
+void
+knowledge_set_held(Inheritance *self, const HeldItem *item, int64 position)
+{
+	TupleTableSlot *row = self->spare;
+
+	knowledge_read_values(row, item->names, item->values);
+	if (effect_has(row, EFFECT_KIND) && effect_of(row) == EFFECT_UNSELECTED)
+		knowledge_set(self, KNOWN_UNSELECTED, position, row);
+	else
+		knowledge_set(self, KNOWN_WHOLE, position, row);
+}
+
+/* Does Inheritance.known have the values of a row that is not waiting? */
+bool
+knowledge_has_values(const KeyState *state)
+{
+	return state->knowledge == KNOWN_WHOLE || state->knowledge == KNOWN_UNSELECTED;
+}
+
+/* Bring the knowledge up to a position from the target, where that knows better. */
+void
+knowledge_consult_target(Inheritance *self, int64 position)
+{
+	KeyState *state = &self->state;
+
+	if (knowledge_target_key(self) != NULL)
+	{
+		int64 newest = knowledge_newest_stored(self);
+
+		if (state->knowledge == KNOWN_NOTHING || newest > state->position)
+		{
+			Predecessor stored =
+				predecessors_find(self->predecessors, knowledge_target_key(self), position);
+
+			if (stored.position <= position &&
+				(state->knowledge == KNOWN_NOTHING || stored.position > state->position))
+			{
+				knowledge_set(self, stored.row ? KNOWN_WHOLE : KNOWN_ABSENT, stored.position,
+							  stored.row);
+				state->is_in_target = true;
+				state->has_moved = false;
+			}
+		}
+	}
+	if (state->position < self->truncated_at && self->truncated_at <= position)
+		knowledge_set(self, KNOWN_ABSENT, self->truncated_at, NULL);
+}
+
+/* The columns that a row leaves out. */
+Bitmapset *
+knowledge_unchanged_of(const Inheritance *self, const TupleTableSlot *row)
+{
+	Bitmapset *columns = NULL;
+
+	if (!effect_has(row, EFFECT_UNCHANGED))
+		return NULL;
+	foreach_ptr(char, name, strings_from_array(effect_get(row, EFFECT_UNCHANGED)))
+	{
+		if (column_index(self->desc, name) >= 0)
+			columns = bms_add_member(columns, column_index(self->desc, name));
+	}
+	return columns;
+}
+
+/*
+ * Give the row being worked on the values that are known, and return the columns that still have
+ * none.  A value that the target will not have by then counts as given by this row.
+ */
+Bitmapset *
+knowledge_fill_row(Inheritance *self, const Bitmapset *unchanged)
+{
+	const KeyState *state = &self->state;
+	TupleTableSlot *row = self->row;
+	bool has_values = knowledge_has_values(state) || state->knowledge == KNOWN_IN_PART;
+	const Bitmapset *unknown = has_values ? knowledge_unchanged_of(self, self->known) : unchanged;
+	Bitmapset *missing = NULL;
+	List *names = NIL;
+
+	for (int i = -1; (i = bms_next_member(unchanged, i)) >= 0;)
+	{
+		if (row->tts_isnull[i] && has_values)
+		{
+			row->tts_values[i] = self->known->tts_values[i];
+			row->tts_isnull[i] = self->known->tts_isnull[i];
+		}
+		if (row->tts_isnull[i] && state->knowledge != KNOWN_WHOLE && bms_is_member(i, unknown))
+			missing = bms_add_member(missing, i);
+		if (state->is_in_target || bms_is_member(i, missing) ||
+			(row->tts_isnull[i] && !bms_is_member(i, self->kept)))
+			names = lappend(names, knowledge_column_name(self, i));
+	}
+	effect_set(row, EFFECT_UNCHANGED, strings_to_array(names), names == NIL);
+
+	/* The row may now point into the slot that it is about to replace. */
+	ExecMaterializeSlot(row);
+	return missing;
+}
+
+/* Hold the values of the key's last row if the target lacks them, and no earlier ones. */
+void
+knowledge_hold(Inheritance *self)
+{
+	KeyState *state = &self->state;
+	bool is_wanted = knowledge_has_values(state) && !state->is_in_target;
+
+	foreach_ptr(HeldItem, item, state->items)
+	{
+		if (item->kind != HELD_UNSTORED)
+			continue;
+		if (is_wanted && item->position == state->position)
+			is_wanted = false;
+		else
+			item->is_released = true;
+	}
+	if (is_wanted)
+		knowledge_put_values(self, knowledge_add_item(self, HELD_UNSTORED, state->position, NIL),
+							 self->known);
+}

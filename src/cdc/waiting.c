@@ -1,0 +1,158 @@
+/*
+ * Rows that wait in quarantine for an unchanged value.
+ *
+ * Each has an entry in quarantine, which shows it to the owner, and a HeldItem by which its key
+ * finds that entry.  It is tried again whenever its key has news.  Without history, a later row
+ * that needs nothing from it makes it obsolete.
+ */
+#include "postgres.h"
+
+#include "catalog/event.h"
+#include "cdc/handover.h"
+#include "cdc/ledger.h"
+#include "cdc/waiting.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/role.h"
+#include "util/value.h"
+
+/* A field that only the entries of waiting rows have in quarantine. */
+#define WAITING_FIELD "_stream_waiting"
+
+/* Put the row being worked on in quarantine, unless this item has it there already. */
+HeldItem *
+waiting_add(Inheritance *self, HeldItem *item, const char *reason)
+{
+	Quarantined entry;
+
+	if (item != NULL)
+		return item;
+	entry = checker_make_entry(self->checker, self->row, true);
+	entry.reasons = list_make1(pstrdup(reason));
+	entry.names = lappend(entry.names, WAITING_FIELD);
+	entry.values = lappend(entry.values, NULL);
+	quarantine_add(&entry);
+	self->waiting_count++;
+
+	item = knowledge_add_item(self, HELD_WAITING, effect_position(self->row), NIL);
+	item->seq = effect_seq(self->row);
+	item->entry_id = entry.id;
+	return item;
+}
+
+/* The row being worked on lacks this column, or else it is not known whether it belongs. */
+void
+waiting_for_value(Inheritance *self, HeldItem *item, HeldItem *claim, List *other, int column)
+{
+	KeyState *state = &self->state;
+	const char *name = column >= 0 ? knowledge_column_name(self, column) : NULL;
+	MemoryContext previous;
+
+	if ((item == NULL || other != NIL) && !state->awaits_move)
+		state->lacking = name ? name : "";
+	item = waiting_add(self, item,
+					   name ? psprintf("%s is unchanged, and its value has not come", name) :
+							  "the filter tests an unchanged value, which has not come");
+	previous = MemoryContextSwitchTo(self->key_context);
+	item->other_key = strings_copy(other);
+	item->claim = claim;
+	state->waiting = lappend(state->waiting, item);
+	MemoryContextSwitchTo(previous);
+	knowledge_set(self, KNOWN_IN_PART, effect_position(self->row), self->row);
+	state->is_blocked =
+		state->awaits_move && !self->rules.has_stream_order && self->layout->dataset->has_history;
+}
+
+static bool
+remove_entry(Quarantined *entry, void *arg)
+{
+	return true;
+}
+
+void
+waiting_release(Inheritance *self, HeldItem *item)
+{
+	if (item->kind == HELD_WAITING && !item->is_released &&
+		quarantine_visit_one(item->entry_id, remove_entry, NULL))
+		self->waiting_count--;
+	item->is_released = true;
+}
+
+/* Nothing later needs the rows that wait.  A history still needs their versions. */
+void
+waiting_supersede(Inheritance *self)
+{
+	if (self->layout->dataset->has_history)
+		return;
+	foreach_ptr(HeldItem, item, self->state.waiting)
+	{
+		waiting_release(self, item);
+		if (item->other_key != NIL)
+			handover_finish(self, item->claim, item->other_key, item->position);
+	}
+	self->state.waiting = NIL;
+	self->state.lacking = NULL;
+}
+
+void
+waiting_refuse(const Inheritance *self)
+{
+	const char *target = self->layout->dataset->name;
+	const char *name = self->state.lacking;
+	TupleTableSlot *key = self->state.target_key;
+
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		*name != '\0' ?
+			errmsg("a message leaves \"%s\" out as unchanged, and %s has never had its value", name,
+				   target) :
+			errmsg("a message leaves out as unchanged a value that the filter of %s needs", target),
+		errdetail("The key is %s.", row_describe(key, self->layout->key_count)),
+		self->rules.is_filtered ?
+			errhint("Give the source table REPLICA IDENTITY FULL; or replicate all rows, with "
+					"full_refresh => true, and filter them in a materialized view.") :
+			errhint("Read the topic from its start, or have Debezium send the row again. To let "
+					"such messages wait in quarantine, leave out on_error."));
+}
+
+/* Call at the end of a batch. */
+void
+waiting_warn(const Inheritance *self)
+{
+	if (self->waiting_count > 0)
+		event_warn(NULL, self->layout->dataset, "quarantined",
+				   psprintf("rows that wait in quarantine for an unchanged value: " INT64_FORMAT,
+							self->waiting_count),
+				   "Their messages leave out a large value that has not come with an earlier one.",
+				   "They leave by themselves when it comes.  If it has left the topic, have "
+				   "Debezium send the rows again with an incremental snapshot.");
+}
+
+/* Does a row in quarantine wait for a value?  It leaves by itself, so a replay passes it over. */
+bool
+waiting_has_entry(const Quarantined *entry)
+{
+	return strings_contain(entry->names, WAITING_FIELD);
+}
+
+static bool
+count_waiting(Quarantined *entry, void *count)
+{
+	*(int64 *) count += waiting_has_entry(entry);
+	return false;
+}
+
+/* Say that a target lacks rows which wait in quarantine, or return NULL if none does. */
+char *
+waiting_describe(const Dataset *dataset)
+{
+	int64 count = 0;
+
+	if (OidIsValid(internal_relation(ledger_held_name(dataset))))
+		(void) quarantine_visit(dataset->id, count_waiting, &count);
+	if (count == 0)
+		return NULL;
+	return psprintf("rows that wait in quarantine for an unchanged value: " INT64_FORMAT
+					"; if it is not in the topic, have Debezium send them again",
+					count);
+}

@@ -1,0 +1,13 @@
+/*
+ * Deciding what a message does to a replica, before the flow's query sees it.
+ */
+#ifndef DLT_ROUTING_H
+#define DLT_ROUTING_H
+
+#include "refresh/effects.h"
+
+extern bool routing_is_delete(Datum deleted, Datum operation);
+extern bool routing_admit(TupleTableSlot *message, void *arg);
+extern void routing_begin(Replicator *self, Registry *registry);
+
+#endif
