@@ -2,8 +2,9 @@
  * Making a date, a time, a timestamp or an interval from text.
  *
  * The server's input functions round, and drop a time or a zone that the type has no room for. Here
- * such a value does not fit.  But no type has digits below a microsecond, so one that states no
- * precision rounds them.
+ * such a value does not fit.  The exception is a message's digits below a microsecond, in a type
+ * that states no precision, since a replica of a database that has them could hold no row
+ * otherwise.
  */
 #include "postgres.h"
 
@@ -19,7 +20,9 @@
 static bool
 is_rounded(const Converter *self, const IsoTime *time)
 {
-	return self->input.typmod >= 0 && self->input.typmod < time->precision;
+	if (self->input.typmod >= 0)
+		return time->precision > self->input.typmod;
+	return time->precision > MAX_TIMESTAMP_PRECISION && !self->is_of_message;
 }
 
 /*
@@ -188,6 +191,18 @@ temporal_from_time(Converter *self, const char *text, int length, Datum *value)
 	return FIT_VALUE;
 }
 
+/* The digits that follow the last point, less any zeros at their end. */
+static int
+precision_of(const char *text)
+{
+	const char *point = strrchr(text, '.');
+	int digits = point ? (int) strspn(point + 1, "0123456789") : 0;
+
+	while (digits > 0 && point[digits] == '0')
+		digits--;
+	return digits;
+}
+
 /* An interval's modifier may drop whole fields, so the text is read both with it and without. */
 Fit
 temporal_from_interval(Converter *self, const char *text, int length, Datum *value)
@@ -196,7 +211,8 @@ temporal_from_interval(Converter *self, const char *text, int length, Datum *val
 	TypeInput unrestricted = self->input;
 	Datum whole;
 
-	if (!input_try(&self->input, string, value))
+	if (!input_try(&self->input, string, value) ||
+		(precision_of(string) > MAX_INTERVAL_PRECISION && !self->is_of_message))
 		return FIT_NONE;
 
 	/* A bare number counts the modifier's own unit, as 5 does in "interval day". */

@@ -9,6 +9,7 @@
 #include <math.h>
 
 #include "format/file/profile.h"
+#include "format/number.h"
 
 #define MAX_DIGITS 18
 #define MAX_SIGN_BYTES 6   /* before the first digit: a minus, a currency sign and spaces */
@@ -23,6 +24,16 @@ profile_create(int width)
 	profile->width = width;
 	profile->columns = palloc0(sizeof(ProfiledColumn) * width);
 	return profile;
+}
+
+/* Is it an amount such as R$ 12 or EUR 12?  Most words are told without being parsed. */
+static inline bool
+has_currency_in_front(const Field *field)
+{
+	const char *text = field->value;
+
+	return field->length > 3 && (text[1] == '$' || text[2] == '$' || text[3] == ' ') &&
+		   number_read(text, field->length, CONVENTION_UNKNOWN, NULL);
 }
 
 /* This runs for every field, and its numbers are only compared, so it is laxer than number.c. */
@@ -52,8 +63,10 @@ read_field(const Field *field, ProfiledColumn *column)
 		}
 		else if (((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '/' || c == ':')
 		{
-			if (count == 0)
+			if (count == 0 && !has_currency_in_front(field))
 				return SORT_WORD;
+			if (count == 0)
+				continue;
 			if (field->value[i - 1] != ' ' || field->length - i > MAX_UNIT_BYTES)
 				return SORT_CODE;
 			break;
@@ -168,6 +181,8 @@ profile_match(Profile *profile)
 			match.is_large |= column->digits >= 10;
 			match.may_cancel |= column->has_negatives;
 			match.digits += count_significant(column->digits);
+			match.is_irregular |= terms > 2 || (count_significant(column->digits) > 1 &&
+												column->digits * 2 != column->last_digits * 3);
 		}
 		if (match.sums > best.sums || (match.sums > 0 && match.sums == best.sums && level == 1))
 		{
@@ -212,10 +227,13 @@ profile_add_row(Profile *profile)
 		column->counts[column->sort]++;
 		column->longest = Max(column->longest, field->length);
 		add_number(&column->sum, column);
+		column->last_digits = column->digits;
 		column->has_negatives |= column->unit[0] < 0;
 		if (!column->has_space && column->sort != SORT_NUMBER)
 			column->has_space = field_has_space(field);
 	}
+	if (profile->first >= 0)
+		profile->label_shapes |= field_shape(&profile->fields[profile->first]);
 	profile->rows++;
 	profile->follows_totals = false;
 	if (profile->level < 0)

@@ -43,6 +43,7 @@ typedef struct ProfiledColumn
 	int longest;
 	bool has_space;
 	bool has_negatives;
+	uint64 last_digits;
 	Sum sum;
 	Sum before[LEVELS]; /* the sum when each level restarted */
 } ProfiledColumn;
@@ -53,6 +54,7 @@ typedef struct Profile
 	ProfiledColumn *columns;
 	int64 rows;
 	int64 rows_before[LEVELS];
+	int label_shapes; /* of each row's first value */
 	bool has_totals;
 	bool follows_totals; /* no row has come since */
 
@@ -70,8 +72,10 @@ typedef struct Match
 	int sums;
 	int64 terms;
 	int digits;
-	bool is_large;	 /* a sum has more than one digit */
-	bool may_cancel; /* its terms have both signs, so more of them do not make it rarer */
+	bool is_large; /* a sum has more than one digit */
+	bool
+		is_irregular; /* it is not just two terms with a round sum, or a series such as 5, 10, 15 */
+	bool may_cancel;  /* its terms have both signs, so more of them do not make it rarer */
 } Match;
 
 extern Profile *profile_create(int width);
@@ -92,6 +96,17 @@ field_has_space(const Field *field)
 			return true;
 	}
 	return false;
+}
+
+/* A bit for how a value that is not empty starts and ends: with a capital, a digit or neither. */
+static inline int
+field_shape(const Field *field)
+{
+	char first = field->value[0];
+	char last = field->value[field->length - 1];
+
+	return 1 << ((first >= 'A' && first <= 'Z') + (2 * (last >= 'A' && last <= 'Z')) +
+				 (4 * (last >= '0' && last <= '9')));
 }
 
 #endif

@@ -36,6 +36,14 @@ label_intrudes(const Profile *profile)
 			strpbrk(pnstrdup(field->value, field->length), "0123456789") == NULL);
 }
 
+/* Does the line start with a word that is written as no row's is, as Summe below nuts or A1? */
+static bool
+label_stands_out(const Profile *profile)
+{
+	return profile->columns[profile->first].sort == SORT_WORD &&
+		   (profile->label_shapes & field_shape(&profile->fields[profile->first])) == 0;
+}
+
 /* How unlike its column's values a field is, from 0 to 3: by having a space, and by its length. */
 static int
 oddity(const Profile *profile, int position)
@@ -171,7 +179,9 @@ judge_totals(const Profile *profile, Match match)
 		!counts_to_three(profile, match))
 		return LINE_IN_DOUBT;
 
-	/* It looks like a row, so only a sum that chance would hardly give tells against it. */
+	/* It is as full as a row, so only its label or a sum that chance would hardly give can tell. */
+	if (match.terms > 1 && others <= 1 + match.is_large && label_stands_out(profile))
+		return match.is_large && others == 1 ? LINE_IN_DOUBT : LINE_IN_DOUBT_AT_EDGE;
 	if (is_conclusive || (is_unlikely && others <= gaps + 1))
 		return LINE_IN_DOUBT_AT_EDGE;
 	if (match.terms < 2 || has_key || (!match.is_large && !profile->has_totals))
@@ -179,12 +189,12 @@ judge_totals(const Profile *profile, Match match)
 	if (others <= 2 &&
 		((is_second && !match.may_cancel) || (odd > 0 && (is_second || is_unlikely))))
 		return LINE_IN_DOUBT_AT_EDGE;
-	if (others <= 1 && (odd > 1 || (odd > 0 && match.digits >= 3) || omits_usual_value(profile)))
+	if (others <= 1 && (match.is_irregular || odd > 1 || omits_usual_value(profile)))
 		return LINE_IN_DOUBT_AT_EDGE;
 	return LINE_IS_ROW;
 }
 
-/* Judge a line that has only words.  Those of units, or of another header, stand above numbers. */
+/* Judge a line whose words stand above numbers, as those of units or of another header do. */
 static Verdict
 judge_units(const Profile *profile, Setting setting)
 {
@@ -206,9 +216,13 @@ judge_units(const Profile *profile, Setting setting)
 	}
 	if (intruders == 0)
 		return LINE_IS_ROW;
+
+	/* A unit can have a number in it, as 1000 t has. */
+	if (profile->counts[SORT_NUMBER] > 0)
+		return LINE_IN_DOUBT;
 	if (is_at_top && intruders == profile->counts[SORT_WORD] && profile->counts[SORT_EMPTY] > 0)
 		return LINE_IS_NO_ROW;
-	if ((is_at_top && (is_varied || profile->first > 0)) ||
+	if ((is_at_top && (is_varied || profile->first > 0 || label_stands_out(profile))) ||
 		(setting.has_no_types && (is_varied || setting.is_first)))
 		return LINE_IN_DOUBT;
 	return oddity(profile, profile->first) > 1 ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
@@ -243,6 +257,7 @@ judge_summary(const Profile *profile, Setting setting)
 {
 	int filled = profile->width - profile->counts[SORT_EMPTY];
 	bool is_intruder = label_intrudes(profile);
+	bool is_odd = oddity(profile, profile->first) + (filled > 1 && label_stands_out(profile)) > 1;
 
 	if (profile->counts[SORT_WORD] == 1 && profile->counts[SORT_CODE] == 0 &&
 		(is_intruder || filled < profile->width) && says_total(profile))
@@ -254,8 +269,8 @@ judge_summary(const Profile *profile, Setting setting)
 	if (profile->gaps > 0 && (is_intruder || profile->follows_totals))
 		return LINE_IN_DOUBT_AT_EDGE;
 	if (profile->gaps > 0 && filled <= profile->gaps + 1 &&
-		(has_misplaced_value(profile) || (oddity(profile, profile->first) > 1 &&
-										  (profile->counts[SORT_WORD] == 1 || profile->gaps > 1))))
+		(has_misplaced_value(profile) ||
+		 (is_odd && (profile->counts[SORT_WORD] == 1 || profile->gaps > 1))))
 		return LINE_IN_DOUBT_AT_EDGE;
 	if (is_intruder && filled == 2 && setting.has_no_types && !setting.is_first)
 		return LINE_IN_DOUBT_AT_EDGE;
@@ -292,7 +307,8 @@ verdict_of_line(Profile *profile, Setting setting, const char **resemblance)
 		if (verdict == LINE_IS_ROW && match.terms < 2)
 			profile->level = -1;
 	}
-	else if (has_label && counts[SORT_NUMBER] + counts[SORT_CODE] == 0)
+	else if ((has_label && counts[SORT_NUMBER] + counts[SORT_CODE] == 0) ||
+			 (setting.is_first && profile->first > 0 && profile->gaps > 0))
 	{
 		verdict = judge_units(profile, setting);
 		*resemblance =
