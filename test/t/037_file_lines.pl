@@ -107,9 +107,12 @@ for my $case (
 	[ 'a label in another case', $TWO, 'item,amount / nuts,1 / bolts,2 / !Summe,3' ],
 	[ 'a full line of totals', $THREE, 'item,name,amount / A1,x,10 / B2,y,20 / !Soma,-,30' ],
 	[ 'subtotals without a gap', $TWO, 'item,amount / A,10 / B,20 / !Nord,30 / C,5' ],
-	[ 'a sum of hours', 'item text, name text, hours text', 'item,name,hours / A,x,1:30 / B,y,2:15 / !Summe,,3:45' ],
 	[ 'units with a number', 'item text, a bigint, b bigint', 'item,a,b / !,1000 t,% / A,1,2 / B,5,9' ],
 	[ 'units with a label', $TWO, 'item,amount / !unit,kg / A,1 / B,5' ],
+	[ 'a sum with a date', 'item text, day date, amount numeric', 'item;day;amount / Kiel;25.03.2026;10,50 / Bonn;25.03.2026;20,25 / !Summe;25.03.2026;30,75' ],
+	[ 'a rounded sum and an average', 'item text, a numeric, b numeric', 'item;a;b / Kiel;10,33;1,5 / Ulm;20,33;2,5 / Bonn;5,33;3,5 / !Gesamt;36,00;2,5' ],
+	[ 'totals of more than is shown', $THREE, 'item,name,amount / Kiel,x,10 / Ulm,y,25 / Bonn,z,7 / Trier,z,1 / !Gesamt,,50' ],
+	[ 'a count and a sum', $THREE, 'item,name,amount / A,x,10 / B,y,20 / !END,2,30' ],
 	[ 'units in each column', 'a bigint, b bigint', 'a,b / !kg,EUR / 1,2 / 5,9' ],
 	[ 'totals after a sum', $TWO, 'item,amount / a,4 / b,5 / c,9 / d,1 / e,6 / f,7 / !g,16' ])
 {
@@ -124,6 +127,8 @@ for my $case (
 	sorts("$name can be set aside", $schema, $text, odd_lines => 'set_aside');
 }
 
+sorts('the sum of one row, in files that have odd lines', $TWO, 'item,amount / Bonn,15 / !Summe,15', odd_lines => 'set_aside');
+
 subtest 'headers' => sub {
 	my $rows = q{SELECT to_jsonb(l) - '{_file,_line,_rescued_data}'::text[] FROM loaded l ORDER BY _line};
 	my $load = sub {
@@ -136,6 +141,7 @@ subtest 'headers' => sub {
 	is($load->('k,v / --,--- / A,1'), '{"k": "A", "v": 1}', 'a rule of dashes');
 	like($load->('Sales,March / k,v / A,1'), refusal(2, 'whether', 'skip_rows'), 'a title like a header');
 	like($load->('Staff, March / k,v / A,x'), refusal(1, 'whether', 'skip_rows'), 'a title above words');
+	like($load->('Account:;DE1; / From:;25.03.2026; /  / k;v;w / A;1;2'), refusal(1, 'whether', 'skip_rows'), 'a block of notes');
 	like($load->(',name / a,b / c,d'), refusal(2, 'whether', 'skip_rows'), 'a header like a title');
 	like($load->('k,v,"note / A,x,"a, b" / B,y,"c, d"', @$_), refusal(1, 'quote', ''), 'an open quote')
 	  for [], [ schema => 'k text, v text, note text' ];

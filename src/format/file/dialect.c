@@ -379,6 +379,22 @@ check_rows_above(const Sample *sample, const Text *text)
 	return line;
 }
 
+/* Does a wider table, with names of its own, start further down, as below a block of notes? */
+static bool
+has_wider_table_below(const Sample *sample, const SampledRow *header)
+{
+	for (const SampledRow *row = header + 1; row < sample->rows + Min(sample->count, HEADER_ROWS);
+		 row++)
+	{
+		const SampledRow *data = next_filled(sample, row + 1);
+
+		if (row->filled > header->filled && !row->has_data && data != NULL && data->has_data &&
+			data->count == row->count && (row->count > header->count || row[-1].filled == 0))
+			return true;
+	}
+	return false;
+}
+
 /* With no names to go by, a row of data would be lost by being taken for the header. */
 static void
 check_guessed_header(const Sample *sample, const Text *text)
@@ -391,6 +407,8 @@ check_guessed_header(const Sample *sample, const Text *text)
 		reason = "It has a number or a date.";
 	else if (names_below_prose(sample, header) != NULL)
 		reason = "Unlike the next line, it has a space after each delimiter.";
+	else if (has_wider_table_below(sample, header))
+		reason = "A line below it has more names.";
 	else if (sample->header > 0 && header[-1].filled > 0 && (below == NULL || !below->has_data) &&
 			 text_here(text)[header[-1].offset] == sample->dialect.delimiter)
 		reason = "The line above it could be a header whose first column has no name.";

@@ -193,6 +193,22 @@ profile_match(Profile *profile)
 	return best;
 }
 
+/* Is one of the line's numbers as large as several rows together, as totals with a flaw are? */
+bool
+profile_is_outweighed(const Profile *profile)
+{
+	for (const ProfiledColumn *column = profile->columns;
+		 column < profile->columns + profile->width; column++)
+	{
+		int mark = fabs(column->unit[1]) < 1;
+
+		if (column->sort == SORT_NUMBER && column->sum.terms > 3 && !column->has_negatives &&
+			(double) column->digits * column->unit[mark] >= column->sum.value[mark])
+			return true;
+	}
+	return false;
+}
+
 /* Start the sums afresh, at the levels up to this one. */
 static void
 restart(Profile *profile, int highest)

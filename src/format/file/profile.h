@@ -81,6 +81,7 @@ typedef struct Match
 extern Profile *profile_create(int width);
 extern bool profile_read(Profile *profile, const Record *record);
 extern Match profile_match(Profile *profile);
+extern bool profile_is_outweighed(const Profile *profile);
 extern void profile_add_row(Profile *profile);
 extern void profile_add_other(Profile *profile);
 

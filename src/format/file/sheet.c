@@ -455,8 +455,8 @@ judge(Sheet *sheet, const Record *record)
 					   .may_be_last =
 						   text->is_complete && text_end(text) - text_here(text) < LOOKAHEAD_BYTES,
 					   .follows_break = sheet->follows_break,
-					   .has_no_types = (!sheet->has_columns && sheet->options->has_header) ||
-									   sheet->options->odd_lines == ODD_LINES_SET_ASIDE};
+					   .has_odd_lines = sheet->options->odd_lines == ODD_LINES_SET_ASIDE,
+					   .has_no_types = !sheet->has_columns && sheet->options->has_header};
 	const char *resemblance = NULL;
 	Verdict verdict = LINE_IS_ROW;
 	bool is_scant = profile_read(sheet->profile, record);

@@ -16,6 +16,13 @@
 #define UNLIKELY_WEIGHT 5
 #define CONCLUSIVE_WEIGHT 8
 
+/* Is a word among numbers a cause for doubt, and not just a value that does not fit? */
+static bool
+is_wary(Setting setting)
+{
+	return setting.has_no_types || setting.has_odd_lines;
+}
+
 /* Is the field a word, in a column that mostly has numbers or dates? */
 static bool
 intrudes(const ProfiledColumn *column)
@@ -141,7 +148,7 @@ omits_usual_value(const Profile *profile)
 
 /* Judge a line that adds up. */
 static Verdict
-judge_totals(const Profile *profile, Match match)
+judge_totals(const Profile *profile, Setting setting, Match match)
 {
 	int gaps = profile->gaps;
 	int words = profile->counts[SORT_WORD];
@@ -180,16 +187,22 @@ judge_totals(const Profile *profile, Match match)
 		return LINE_IN_DOUBT;
 
 	/* It is as full as a row, so only its label or a sum that chance would hardly give can tell. */
-	if (match.terms > 1 && others <= 1 + match.is_large && label_stands_out(profile))
+	if (match.terms > 1 && others <= 1 + match.is_large &&
+		(label_stands_out(profile) || has_misplaced_value(profile)))
 		return match.is_large && others == 1 ? LINE_IN_DOUBT : LINE_IN_DOUBT_AT_EDGE;
 	if (is_conclusive || (is_unlikely && others <= gaps + 1))
 		return LINE_IN_DOUBT_AT_EDGE;
+	if (setting.has_odd_lines && !setting.is_first && !has_key && match.is_large)
+		return LINE_IN_DOUBT_AT_EDGE;
 	if (match.terms < 2 || has_key || (!match.is_large && !profile->has_totals))
 		return LINE_IS_ROW;
-	if (others <= 2 &&
-		((is_second && !match.may_cancel) || (odd > 0 && (is_second || is_unlikely))))
+	if (!setting.is_first && match.sums * 3 >= profile->counts[SORT_NUMBER] &&
+		(is_unlikely || (match.is_irregular && match.digits >= 3)))
 		return LINE_IN_DOUBT_AT_EDGE;
-	if (others <= 1 && (match.is_irregular || odd > 1 || omits_usual_value(profile)))
+	if (others <= 2 && is_second && (!match.may_cancel || odd > 0))
+		return LINE_IN_DOUBT_AT_EDGE;
+	if (others <= 1 &&
+		((match.is_irregular && !setting.is_first) || odd > 1 || omits_usual_value(profile)))
 		return LINE_IN_DOUBT_AT_EDGE;
 	return LINE_IS_ROW;
 }
@@ -223,7 +236,7 @@ judge_units(const Profile *profile, Setting setting)
 	if (is_at_top && intruders == profile->counts[SORT_WORD] && profile->counts[SORT_EMPTY] > 0)
 		return LINE_IS_NO_ROW;
 	if ((is_at_top && (is_varied || profile->first > 0 || label_stands_out(profile))) ||
-		(setting.has_no_types && (is_varied || setting.is_first)))
+		(is_wary(setting) && (is_varied || setting.is_first)))
 		return LINE_IN_DOUBT;
 	return oddity(profile, profile->first) > 1 ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
 }
@@ -239,7 +252,7 @@ judge_phrase(const Profile *profile, Setting setting)
 	if (profile->follows_totals || (label_intrudes(profile) && field_has_space(field)))
 		return LINE_IS_NO_ROW;
 	if (label_intrudes(profile))
-		return setting.has_no_types ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
+		return is_wary(setting) ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
 
 	/* Otherwise it may be a row that has only its key, unless it is unlike the other keys. */
 	if (odd > 0 && odd + profile->gaps > 2)
@@ -257,22 +270,23 @@ judge_summary(const Profile *profile, Setting setting)
 {
 	int filled = profile->width - profile->counts[SORT_EMPTY];
 	bool is_intruder = label_intrudes(profile);
-	bool is_odd = oddity(profile, profile->first) + (filled > 1 && label_stands_out(profile)) > 1;
+	bool is_odd = oddity(profile, profile->first) > 1;
 
 	if (profile->counts[SORT_WORD] == 1 && profile->counts[SORT_CODE] == 0 &&
-		(is_intruder || filled < profile->width) && says_total(profile))
+		(is_intruder || filled < profile->width || profile->rows == 0) && says_total(profile))
 	{
 		if (is_intruder)
 			return LINE_IS_NO_ROW;
 		return profile->gaps > 0 ? LINE_IN_DOUBT : LINE_IN_DOUBT_AT_EDGE;
 	}
-	if (profile->gaps > 0 && (is_intruder || profile->follows_totals))
+	if (profile->gaps > 0 &&
+		(is_intruder || profile->follows_totals || profile_is_outweighed(profile)))
 		return LINE_IN_DOUBT_AT_EDGE;
 	if (profile->gaps > 0 && filled <= profile->gaps + 1 &&
 		(has_misplaced_value(profile) ||
 		 (is_odd && (profile->counts[SORT_WORD] == 1 || profile->gaps > 1))))
 		return LINE_IN_DOUBT_AT_EDGE;
-	if (is_intruder && filled == 2 && setting.has_no_types && !setting.is_first)
+	if (is_intruder && filled == 2 && is_wary(setting) && !setting.is_first)
 		return LINE_IN_DOUBT_AT_EDGE;
 	return LINE_IS_ROW;
 }
@@ -302,7 +316,7 @@ verdict_of_line(Profile *profile, Setting setting, const char **resemblance)
 		match = profile_match(profile);
 	if (match.sums > 0)
 	{
-		verdict = judge_totals(profile, match);
+		verdict = judge_totals(profile, setting, match);
 		*resemblance = "a row of totals";
 		if (verdict == LINE_IS_ROW && match.terms < 2)
 			profile->level = -1;
@@ -320,6 +334,6 @@ verdict_of_line(Profile *profile, Setting setting, const char **resemblance)
 		other = judge_summary(profile, setting);
 	if (other <= verdict)
 		return verdict;
-	*resemblance = "a footer or a heading";
+	*resemblance = counts[SORT_NUMBER] > 0 ? "totals or a footer" : "a footer or a heading";
 	return other;
 }

@@ -21,6 +21,7 @@ typedef struct Setting
 	bool is_first;		/* so that the profile is of the rows below it */
 	bool may_be_last;	/* the end of the file is near */
 	bool follows_break; /* an empty line, a repeat of the header, or a line that is no row */
+	bool has_odd_lines; /* the user has said so */
 	bool has_no_types;	/* a word among numbers would retype its column, and not be rescued */
 } Setting;
 

@@ -247,7 +247,7 @@ note_replaced(const Follower *self, FilePair pair)
 					errmsg(REPLACED_MESSAGE, pair.listed->name),
 					errhint(
 						"Set allow_overwrites => true to load such files again, or false to pass over them.  "
-						"Or give the new file a new name."));
+						"Or give the new file a new name.  If it corrects the old one, refresh with full_refresh => true and allow_loss => true."));
 			break;
 	}
 }

@@ -61,11 +61,14 @@ show_record(const Record *record)
 static void
 note_misfit(FileLoader *loader, Finding *finding, const Record *record, Place place)
 {
-	if (finding->count++ == 0)
-		findings_set_first(loader->findings, finding,
-						   psprintf("The first is in %s, where %s: %s", place_describe(place),
-									(char *) linitial(loader->decoder->misfits),
-									show_record(record)));
+	if (finding->count++ > 0)
+		return;
+	if (record->flaw != NULL && loader->call->format.odd_lines != ODD_LINES_LOAD)
+		finding->hint =
+			"Such lines are not loaded as data.  If all lines are rows, set odd_lines => 'load'.  If the wrong line was taken for the header, set skip_rows.";
+	findings_set_first(loader->findings, finding,
+					   psprintf("The first is in %s, where %s: %s", place_describe(place),
+								(char *) linitial(loader->decoder->misfits), show_record(record)));
 }
 
 static void

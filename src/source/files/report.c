@@ -68,7 +68,7 @@ warn_of(const FileReport *report, const Finding *finding, const char *event, con
 {
 	if (finding->count > 0)
 		report_warn(report, event, psprintf("%s: " INT64_FORMAT, what, finding->count),
-					finding->first, hint);
+					finding->first, finding->hint ? finding->hint : hint);
 }
 
 /* Returns how many records went to quarantine. */

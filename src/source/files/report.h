@@ -15,6 +15,7 @@ typedef struct Finding
 {
 	int64 count;
 	char *first;
+	const char *hint; /* for the first, if the usual one would not help */
 } Finding;
 
 /* Those of one reading of files. */
