@@ -32,15 +32,16 @@ typedef enum EffectField
 typedef enum Effect
 {
 	EFFECT_VISIT = 0,		/* none, but what is held for the key is to be looked at */
-	EFFECT_MOVE = 1,		/* the row is about to go to the other key */
-	EFFECT_UNSELECTED = 2,	/* the row leaves, unless the query gives one for this message */
-	EFFECT_DELETE = 3,		/* the row leaves */
-	EFFECT_KEPT_DELETE = 4, /* the row has left the source, and is only updated */
-	EFFECT_ROW = 5,
+	EFFECT_REJECTED = 1,	/* the message is in quarantine, with the values that it gives */
+	EFFECT_MOVE = 2,		/* the row is about to go to the other key */
+	EFFECT_UNSELECTED = 3,	/* the row leaves, unless the query gives one for this message */
+	EFFECT_DELETE = 4,		/* the row leaves */
+	EFFECT_KEPT_DELETE = 5, /* the row has left the source, and is only updated */
+	EFFECT_ROW = 6,
 
 	/* These two are for a row that meets a condition on unchanged values if it did before. */
-	EFFECT_ROW_IF_PRESENT = 6, /* nothing else can have kept it out */
-	EFFECT_ROW_OF_PRESENT = 7  /* if it was not in the target, nobody knows */
+	EFFECT_ROW_IF_PRESENT = 7, /* nothing else can have kept it out */
+	EFFECT_ROW_OF_PRESENT = 8  /* if it was not in the target, nobody knows */
 } Effect;
 
 /* The row ends with these columns, and all have been fetched. */

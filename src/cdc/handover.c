@@ -93,6 +93,8 @@ handover_claim(const Inheritance *self, List *other, int64 position)
 {
 	HeldItem *found = NULL;
 
+	if (other == NIL)
+		return NULL;
 	foreach_ptr(HeldItem, item, self->state.items)
 	{
 		if ((item->kind != HELD_HANDOVER && item->kind != HELD_PROMISE) || item->is_released ||

@@ -11,6 +11,7 @@ typedef enum HeldKind
 {
 	HELD_WAITING = 'w',	 /* a row in quarantine, which lacks a value */
 	HELD_UNSTORED = 'u', /* the values of the key's last row, which did not go into the target */
+	HELD_REJECTED = 'r', /* word of a message in quarantine; names has what it left unchanged */
 	HELD_HANDOVER = 'h', /* the values of a row that has left the other key for this one */
 	HELD_PROMISE = 'p',	 /* word that such a row has left, and is itself waiting for values */
 	HELD_ARRIVAL = 'a'	 /* word that a row has come from the other key, and needs no handover */
@@ -29,7 +30,7 @@ typedef struct HeldItem
 	/* These are not stored. */
 	ItemPointerData tid; /* valid if the table has it */
 	bool is_released;
-	bool is_claimed;		/* a handover or a promise is that of a row which has had its turn */
+	bool is_claimed; /* by a row that has had its turn, or for values by a rejected message */
 	struct HeldItem *claim; /* that of a waiting row, or NULL */
 } HeldItem;
 

@@ -10,6 +10,7 @@
  * - The row before was left out by the query, was removed by an expectation, or stood for a delete.
  *   Its values are held.
  * - The row has changed its key.  The old key hands its values over to the new one; see handover.c.
+ * - The message before is in quarantine, and may have given other values; see rejection.c.
  * - Nothing has given the values yet.  The row waits in quarantine; see waiting.c.
  *
  * A handover is for the next pass to find, so a batch takes a pass for each move of one row.  A row
@@ -18,11 +19,13 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "cdc/cutoffs.h"
 #include "cdc/handover.h"
 #include "cdc/options.h"
+#include "cdc/rejection.h"
 #include "cdc/waiting.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -64,6 +67,8 @@ inheritance_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Ch
 	self->casts_keys = options_casts_keys(layout, source);
 	self->key_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt key", ALLOCSET_DEFAULT_SIZES);
+	self->item_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt held item", ALLOCSET_DEFAULT_SIZES);
 	self->truncated_at = rules.has_stream_order ? last_truncate(layout) : NO_POSITION;
 	self->predecessors = predecessors_begin(layout, source, kept, rules.has_stream_order);
 	self->key = MakeSingleTupleTableSlot(source, &TTSOpsVirtual);
@@ -265,7 +270,7 @@ take_row(Inheritance *self, HeldItem *item)
 	int64 position = effect_position(self->row);
 	Effect effect = effect_of(self->row);
 
-	if (self->state.is_blocked && effect != EFFECT_VISIT)
+	if (self->state.is_blocked && effect != EFFECT_VISIT && effect != EFFECT_REJECTED)
 	{
 		(void) waiting_add(self, item, "an earlier row of its key waits for an unchanged value");
 		return;
@@ -275,6 +280,9 @@ take_row(Inheritance *self, HeldItem *item)
 	switch (effect)
 	{
 		case EFFECT_VISIT:
+			break;
+		case EFFECT_REJECTED:
+			rejection_add(self);
 			break;
 		case EFFECT_MOVE:
 			take_move(self, item);
@@ -318,6 +326,8 @@ take_item(Inheritance *self, HeldItem *item)
 		knowledge_set_held(self, item, item->position);
 		self->state.has_moved = false;
 	}
+	else if (item->kind == HELD_REJECTED)
+		rejection_take(self, item);
 	else if (item->kind == HELD_ARRIVAL)
 	{
 		HeldItem *claim = handover_claim(self, item->other_key, item->position);
@@ -346,11 +356,16 @@ take_items(Inheritance *self, int64 position, int64 seq)
 	while (state->items_taken < state->items_read)
 	{
 		HeldItem *item = list_nth(state->items, state->items_taken);
+		MemoryContext previous;
 
 		if (item->position > position || (item->position == position && item->seq > seq))
 			return;
 		state->items_taken++;
+		previous = MemoryContextSwitchTo(self->item_context);
 		take_item(self, item);
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(self->item_context);
+		CHECK_FOR_INTERRUPTS();
 	}
 }
 
@@ -370,7 +385,7 @@ end_key(Inheritance *self)
 		waiting_supersede(self);
 	if (state->lacking != NULL && (self->rules.is_filtered || self->rules.fails_on_error))
 		waiting_refuse(self);
-	knowledge_hold(self);
+	(void) rejection_settle(self, PG_INT64_MAX);
 	if (state->items != NIL && knowledge_target_key(self) != NULL)
 		held_write(self->held, knowledge_target_key(self), state->items);
 	MemoryContextSwitchTo(previous);
@@ -441,4 +456,5 @@ inheritance_end(Inheritance *self)
 	predecessors_end(self->predecessors);
 	waiting_warn(self);
 	MemoryContextDelete(self->key_context);
+	MemoryContextDelete(self->item_context);
 }

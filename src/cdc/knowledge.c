@@ -136,6 +136,7 @@ knowledge_set(Inheritance *self, Knowledge knowledge, int64 position, TupleTable
 	self->state.knowledge = knowledge;
 	self->state.position = position;
 	self->state.is_in_target = false;
+	self->state.awaits_replay &= knowledge == KNOWN_IN_PART;
 	if (row == NULL)
 		return;
 	row_store(self->known, row, self->desc->natts);
@@ -240,23 +241,33 @@ knowledge_fill_row(Inheritance *self, const Bitmapset *unchanged)
 	return missing;
 }
 
-/* Hold the values of the key's last row if the target lacks them, and no earlier ones. */
-void
-knowledge_hold(Inheritance *self)
+/*
+ * Hold the values of the key's last row if the target lacks them, and return that item or NULL.
+ * Those of other rows before the position go, unless they are claimed.
+ */
+HeldItem *
+knowledge_hold(Inheritance *self, int64 before)
 {
 	KeyState *state = &self->state;
 	bool is_wanted = knowledge_has_values(state) && !state->is_in_target;
+	HeldItem *held = NULL;
 
 	foreach_ptr(HeldItem, item, state->items)
 	{
-		if (item->kind != HELD_UNSTORED)
+		if (item->kind != HELD_UNSTORED || item->is_released || item->position >= before)
 			continue;
-		if (is_wanted && item->position == state->position)
-			is_wanted = false;
-		else
+		if (is_wanted && held == NULL && item->position == state->position)
+			held = item;
+		else if (!item->is_claimed)
 			item->is_released = true;
 	}
-	if (is_wanted)
-		knowledge_put_values(self, knowledge_add_item(self, HELD_UNSTORED, state->position, NIL),
-							 self->known);
+	if (is_wanted && held == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(self->key_context);
+
+		held = knowledge_add_item(self, HELD_UNSTORED, state->position, NIL);
+		knowledge_put_values(self, held, self->known);
+		MemoryContextSwitchTo(previous);
+	}
+	return held;
 }

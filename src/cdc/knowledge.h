@@ -16,7 +16,7 @@ typedef enum Knowledge
 {
 	KNOWN_NOTHING, /* but what the target says */
 	KNOWN_ABSENT,
-	KNOWN_IN_PART,	  /* its last message is waiting */
+	KNOWN_IN_PART,	  /* its last message is waiting, or was rejected */
 	KNOWN_UNSELECTED, /* the query left it out; its EFFECT_UNCHANGED has the values not known */
 	KNOWN_WHOLE
 } Knowledge;
@@ -25,9 +25,10 @@ typedef enum Knowledge
 typedef struct KeyState
 {
 	Knowledge knowledge;
-	int64 position;	   /* of the message that the knowledge is from */
-	bool is_in_target; /* the values that are known are those that the target will have */
-	bool has_moved;	   /* the row has gone to another key, and none has come since */
+	int64 position;		/* of the message that the knowledge is from */
+	bool is_in_target;	/* the values that are known are those that the target will have */
+	bool awaits_replay; /* those that are not known may be in a message that was rejected */
+	bool has_moved;		/* the row has gone to another key, and none has come since */
 
 	/* Inheritance.leaving has an EFFECT_UNSELECTED that a row of its message may yet cancel. */
 	bool is_leaving;
@@ -61,6 +62,7 @@ struct Inheritance
 	bool casts_keys;
 
 	MemoryContext key_context;
+	MemoryContext item_context;
 	Tuplesortstate *sort; /* the rows of the next pass, or NULL */
 	int64 truncated_at;
 	int64 waiting_count; /* how many more rows wait than did before */
@@ -92,6 +94,6 @@ extern bool knowledge_has_values(const KeyState *state);
 extern void knowledge_consult_target(Inheritance *self, int64 position);
 extern Bitmapset *knowledge_unchanged_of(const Inheritance *self, const TupleTableSlot *row);
 extern Bitmapset *knowledge_fill_row(Inheritance *self, const Bitmapset *unchanged);
-extern void knowledge_hold(Inheritance *self);
+extern HeldItem *knowledge_hold(Inheritance *self, int64 before);
 
 #endif

@@ -40,19 +40,35 @@ waiting_add(Inheritance *self, HeldItem *item, const char *reason)
 	return item;
 }
 
+/*
+ * Can the row being worked on wait in the place of those before it?  It has all that they gave.  An
+ * expectation might remove it, though, and then the target is to have the row before.
+ */
+static bool
+replaces_waiting(const Inheritance *self)
+{
+	return effect_of(self->row) == EFFECT_ROW && !self->state.awaits_move &&
+		   !checker_has_expectations(self->checker);
+}
+
 /* The row being worked on lacks this column, or else it is not known whether it belongs. */
 void
 waiting_for_value(Inheritance *self, HeldItem *item, HeldItem *claim, List *other, int column)
 {
 	KeyState *state = &self->state;
 	const char *name = column >= 0 ? knowledge_column_name(self, column) : NULL;
+	const char *reason = "the filter tests an unchanged value, which has not come";
 	MemoryContext previous;
 
-	if ((item == NULL || other != NIL) && !state->awaits_move)
+	if (other == NIL && replaces_waiting(self))
+		waiting_supersede(self);
+	if ((item == NULL || other != NIL) && !state->awaits_move && !state->awaits_replay)
 		state->lacking = name ? name : "";
-	item = waiting_add(self, item,
-					   name ? psprintf("%s is unchanged, and its value has not come", name) :
-							  "the filter tests an unchanged value, which has not come");
+	if (state->awaits_replay)
+		reason = "it needs an unchanged value from an earlier message, which was quarantined";
+	else if (name != NULL)
+		reason = psprintf("%s is unchanged, and its value has not come", name);
+	item = waiting_add(self, item, reason);
 	previous = MemoryContextSwitchTo(self->key_context);
 	item->other_key = strings_copy(other);
 	item->claim = claim;
@@ -115,6 +131,15 @@ waiting_refuse(const Inheritance *self)
 					"such messages wait in quarantine, leave out on_error."));
 }
 
+static const char *
+way_on(const Dataset *dataset)
+{
+	if (dataset->has_history)
+		return "replay the message that has it, or have Debezium send the rows again and then "
+			   "call dlt.discard for the versions that still wait";
+	return "replay the message that has it, or have Debezium send the rows again";
+}
+
 /* Call at the end of a batch. */
 void
 waiting_warn(const Inheritance *self)
@@ -124,8 +149,8 @@ waiting_warn(const Inheritance *self)
 				   psprintf("rows that wait in quarantine for an unchanged value: " INT64_FORMAT,
 							self->waiting_count),
 				   "Their messages leave out a large value that has not come with an earlier one.",
-				   "They leave by themselves when it comes.  If it has left the topic, have "
-				   "Debezium send the rows again with an incremental snapshot.");
+				   psprintf("They leave by themselves when it comes. If it does not, %s.",
+							way_on(self->layout->dataset)));
 }
 
 /* Does a row in quarantine wait for a value?  It leaves by itself, so a replay passes it over. */
@@ -153,6 +178,6 @@ waiting_describe(const Dataset *dataset)
 	if (count == 0)
 		return NULL;
 	return psprintf("rows that wait in quarantine for an unchanged value: " INT64_FORMAT
-					"; if it is not in the topic, have Debezium send them again",
-					count);
+					"; if it does not come, %s",
+					count, way_on(dataset));
 }

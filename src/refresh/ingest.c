@@ -23,9 +23,11 @@
 #include "refresh/floor.h"
 #include "refresh/ingest.h"
 #include "refresh/inlet.h"
+#include "refresh/routing.h"
 #include "source/kafka/merge.h"
 #include "source/kafka/packed.h"
 #include "source/kafka/reject.h"
+#include "source/kafka/reread.h"
 #include "source/read.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -50,6 +52,16 @@ typedef struct RankedMessage
 	bool keeps_position; /* an event has its own in the place of the rank's */
 } RankedMessage;
 
+/* What has been made of a message. */
+typedef struct Outcome
+{
+	Decoded decoded;
+	TupleTableSlot *row;
+	char *fault;
+	LogPlace place;
+	Rank rank;
+} Outcome;
+
 typedef struct Ingest
 {
 	const Dataset *dataset;
@@ -60,6 +72,7 @@ typedef struct Ingest
 	const char *topic;
 	Registry *registry;
 	MessageDecoder *decoder;
+	Rereader *rereader; /* NULL unless the target is a replica of Debezium */
 	int seq_column;
 	int position_column; /* or -1 */
 	int deleted_column;
@@ -77,6 +90,7 @@ typedef struct Ingest
 	bool needs_merge;
 	const ListCell *part;
 	int part_count;
+	char *verdict; /* why the part's one message is to be rejected, or NULL */
 
 	/* These are opened for the first row of a try. */
 	Inlet *inlet;
@@ -93,6 +107,9 @@ prepare(Ingest *self, int stream, const char *topic, Registry *registry)
 	self->decoder =
 		message_decoder_create(&self->call->message, self->call->desc, self->call->wanted,
 							   registry ? registry_find : NULL, registry);
+	self->rereader = NULL;
+	if (self->dataset->kind == DATASET_KEYED && self->call->message.is_debezium)
+		self->rereader = rereader_create(self->call, registry);
 	self->seq_column = column_index(self->call->desc, "_seq");
 	self->position_column = column_index(self->call->desc, "_source_position");
 	self->deleted_column = column_index(self->call->desc, DELETED_COLUMN);
@@ -116,12 +133,19 @@ reject(Ingest *self, const Message *message, Rank rank, char *reason)
 						   message_show(self->decoder, message));
 }
 
+/* Do nothing if it is open. */
 static void
-open_inlet(Ingest *self)
+open_inlet(Ingest *self, MemoryContext context)
 {
+	MemoryContext previous;
+
+	if (self->inlet != NULL)
+		return;
+	previous = MemoryContextSwitchTo(context);
 	self->inlet = inlet_begin(self->dataset, self->flows, self->plan->flow->name, CHECK_ADD,
 							  &self->progress.tally);
 	self->funnel = inlet_open_kafka(self->inlet, self->stream, self->registry, self->is_replay);
+	MemoryContextSwitchTo(previous);
 }
 
 static const Message *
@@ -141,45 +165,48 @@ next_message(const Ingest *self, int index)
 	return message_unpack(((RankedMessage *) self->part[index].ptr_value)->packed, self->topic);
 }
 
-static Decoded
-decode(const Ingest *self, const Message *message, LogPlace *place, TupleTableSlot **row,
-	   char **fault)
+static void
+decode(const Ingest *self, const Message *message, Outcome *outcome)
 {
+	outcome->decoded = DECODED_FAULT;
+	outcome->fault = "its headers cannot be read";
 	if (message->header_count != UNREADABLE_HEADERS)
-		return message_decode(self->decoder, message, place, row, fault);
-	*fault = "its headers cannot be read";
-	return DECODED_FAULT;
+		outcome->decoded =
+			message_decode(self->decoder, message, &outcome->place, &outcome->row, &outcome->fault);
 }
 
 /* Decode a new message and rank it.  This raises an error if the batch must be merged. */
-static Decoded
-decode_new(Ingest *self, const Message *message, Rank *rank, TupleTableSlot **row, char **fault)
+static void
+decode_new(Ingest *self, const Message *message, Outcome *outcome)
 {
-	LogPlace place = {.at = ranker_time(self->ranker, message->partition)};
-	Decoded decoded = decode(self, message, &place, row, fault);
-	bool is_deleted = decoded == DECODED_ROW ?
-						  DatumGetBool((*row)->tts_values[self->deleted_column]) :
-						  message->value.data == NULL;
+	bool is_deleted = message->value.data == NULL;
 
-	if (decoded != DECODED_OTHER && !ranker_next(self->ranker, message, &place, is_deleted, rank))
+	outcome->place = (LogPlace){.at = ranker_time(self->ranker, message->partition)};
+	decode(self, message, outcome);
+	if (outcome->decoded == DECODED_ROW)
+		is_deleted = DatumGetBool(outcome->row->tts_values[self->deleted_column]);
+	if (outcome->decoded != DECODED_OTHER &&
+		!ranker_next(self->ranker, message, &outcome->place, is_deleted, &outcome->rank))
 	{
 		self->needs_merge = true;
 		elog(ERROR, "partitions of topic \"%s\" need to be merged", self->topic);
 	}
-	return decoded;
 }
 
-static Decoded
-decode_ranked(const Ingest *self, const Message *message, const RankedMessage *ranked, Rank *rank,
-			  TupleTableSlot **row, char **fault)
+static void
+decode_ranked(const Ingest *self, const Message *message, const RankedMessage *ranked,
+			  Outcome *outcome)
 {
-	LogPlace place = {.at = ranked->rank.at};
-	Decoded decoded = decode(self, message, &place, row, fault);
-
-	*rank = ranked->rank;
-	if (ranked->keeps_position && place.mark.log > LOG_OF_TIME)
-		rank->position = place.mark.position;
-	return decoded;
+	outcome->place = (LogPlace){.at = ranked->rank.at};
+	outcome->rank = ranked->rank;
+	decode(self, message, outcome);
+	if (ranked->keeps_position && outcome->place.mark.log > LOG_OF_TIME)
+		outcome->rank.position = outcome->place.mark.position;
+	if (self->verdict != NULL)
+	{
+		outcome->decoded = DECODED_FAULT;
+		outcome->fault = self->verdict;
+	}
 }
 
 /* The decoder has given the row the offset or its header, and the event's own position. */
@@ -190,6 +217,40 @@ put_ranks(const Ingest *self, const Message *message, Rank rank, TupleTableSlot 
 		row->tts_values[self->seq_column] = Int64GetDatum(rank.seq);
 	if (self->position_column >= 0)
 		row->tts_values[self->position_column] = Int64GetDatum(rank.position);
+}
+
+/* The context is that of the try. */
+static inline void
+put_row(Ingest *self, const Message *message, const Outcome *outcome, MemoryContext context)
+{
+	TupleTableSlot *departure = NULL;
+
+	open_inlet(self, context);
+	if (self->rereader != NULL && message->key.data == NULL && outcome->place.has_old_row)
+		departure = rereader_find_departure(self->rereader, message, outcome->row,
+											replicator_key_columns(self->inlet->replicator));
+	if (departure != NULL)
+	{
+		put_ranks(self, message, outcome->rank, departure);
+		funnel_put(self->funnel, departure, 0);
+	}
+	put_ranks(self, message, outcome->rank, outcome->row);
+	funnel_put(self->funnel, outcome->row, message->value.length + message->key.length);
+}
+
+/* A replica must learn of the message, or later ones would keep the values that it replaces. */
+static void
+put_fault(Ingest *self, const Message *message, const Outcome *outcome, MemoryContext context)
+{
+	TupleTableSlot *row;
+
+	reject(self, message, outcome->rank, outcome->fault);
+	if (self->rereader == NULL || self->is_replay ||
+		(row = rereader_salvage(self->rereader, message)) == NULL)
+		return;
+	open_inlet(self, context);
+	put_ranks(self, message, outcome->rank, row);
+	routing_reject(self->inlet->replicator, row);
 }
 
 static void
@@ -204,28 +265,18 @@ pour(void *arg)
 	MemoryContextSwitchTo(row_context);
 	for (int i = 0; (message = next_message(self, i)) != NULL; i += self->part != NULL)
 	{
-		TupleTableSlot *row;
-		char *fault;
-		Rank rank;
-		Decoded decoded = self->part ? decode_ranked(self, message, self->part[i].ptr_value, &rank,
-													 &row, &fault) :
-									   decode_new(self, message, &rank, &row, &fault);
+		Outcome outcome;
 
+		if (self->part != NULL)
+			decode_ranked(self, message, self->part[i].ptr_value, &outcome);
+		else
+			decode_new(self, message, &outcome);
 		self->last_partition = message->partition;
 		self->last_offset = message->offset;
-		if (decoded == DECODED_ROW && self->inlet == NULL)
-		{
-			MemoryContextSwitchTo(context);
-			open_inlet(self);
-			MemoryContextSwitchTo(row_context);
-		}
-		if (decoded == DECODED_ROW)
-		{
-			put_ranks(self, message, rank, row);
-			funnel_put(self->funnel, row, message->value.length + message->key.length);
-		}
-		else if (decoded == DECODED_FAULT)
-			reject(self, message, rank, fault);
+		if (outcome.decoded == DECODED_ROW)
+			put_row(self, message, &outcome, context);
+		else if (outcome.decoded == DECODED_FAULT)
+			put_fault(self, message, &outcome, context);
 		MemoryContextReset(row_context);
 	}
 	MemoryContextSwitchTo(context);
@@ -260,6 +311,25 @@ is_fault_of_message(const Ingest *self, const ErrorData *error)
 		   !self->progress.tally.has_failed_expectation && !is_about_another_table(self, error);
 }
 
+static bool try_pouring(Ingest *self);
+
+/* For a replica the message is poured once more, as a fault.  If even that fails, we come back. */
+static void
+reject_alone(Ingest *self, char *reason)
+{
+	const RankedMessage *alone = self->part->ptr_value;
+
+	if (self->verdict == NULL && self->rereader != NULL && !self->is_replay)
+	{
+		self->verdict = reason;
+		(void) try_pouring(self);
+		self->verdict = NULL;
+	}
+	else
+		reject(self, message_unpack(alone->packed, self->topic), alone->rank,
+			   self->verdict ? self->verdict : reason);
+}
+
 /* Pour the messages, or else undo that, and return false.  A message that is alone is rejected. */
 static bool
 try_pouring(Ingest *self)
@@ -273,14 +343,9 @@ try_pouring(Ingest *self)
 	if (error != NULL && !self->needs_merge && !is_fault_of_message(self, error))
 		ReThrowError(error);
 	if (error != NULL)
-	{
-		const RankedMessage *alone =
-			self->part && self->part_count == 1 ? self->part->ptr_value : NULL;
-
 		self->progress = before;
-		if (alone != NULL)
-			reject(self, message_unpack(alone->packed, self->topic), alone->rank, error->message);
-	}
+	if (error != NULL && self->part != NULL && self->part_count == 1)
+		reject_alone(self, error->message);
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
 	return error == NULL;
@@ -331,12 +396,12 @@ take_part(Ingest *self)
 		   (message = receive_message(self)) != NULL)
 	{
 		RankedMessage *ranked = palloc0(sizeof(RankedMessage));
-		TupleTableSlot *row;
-		char *fault;
+		Outcome outcome = {0};
 
 		ranked->packed = message_pack(message);
 		MemoryContextSwitchTo(row_context);
-		(void) decode_new(self, message, &ranked->rank, &row, &fault);
+		decode_new(self, message, &outcome);
+		ranked->rank = outcome.rank;
 		MemoryContextSwitchTo(context);
 		MemoryContextReset(row_context);
 		part = lappend(part, ranked);

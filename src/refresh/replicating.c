@@ -269,6 +269,13 @@ replicator_watch(Replicator *self, const MessageStream *stream, Funnel *funnel, 
 	funnel_set_gate(funnel, routing_admit, self);
 }
 
+/* The watched stream's own columns that the target's keys are computed from. */
+Bitmapset *
+replicator_key_columns(const Replicator *self)
+{
+	return bms_difference(columns_behind(self->stream, self->keys), self->stream->added);
+}
+
 /* Fill a column of effect.h that is null from the query's own column of that name, if any. */
 static void
 take_own_column(const Replicator *self, TupleTableSlot *row, EffectField field, const char *name)

@@ -17,6 +17,7 @@ extern Replicator *replicator_begin(const Dataset *dataset, int flow_count, cons
 extern Query *replicator_prepare_query(Replicator *self, RowSink *sink);
 extern void replicator_watch(Replicator *self, const MessageStream *stream, Funnel *funnel,
 							 Registry *registry, bool is_replay);
+extern Bitmapset *replicator_key_columns(const Replicator *self);
 extern bool replicator_put_event(Replicator *self, TupleTableSlot *row);
 extern void replicator_end(Replicator *self);
 

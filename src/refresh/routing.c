@@ -375,6 +375,46 @@ routing_admit(TupleTableSlot *message, void *arg)
 	return false;
 }
 
+/* The columns of the result that are computed from these alone. */
+static Bitmapset *
+outputs_within(const Way *way, const Bitmapset *columns)
+{
+	Bitmapset *outputs = NULL;
+
+	for (int i = 0; i < way->result->natts; i++)
+	{
+		if (!bms_is_empty(way->output_columns[i]) && bms_is_subset(way->output_columns[i], columns))
+			outputs = bms_add_member(outputs, i);
+	}
+	return outputs;
+}
+
+/* The message has gone to quarantine.  Its row has nulls for the values that do not fit. */
+void
+routing_reject(Replicator *self, TupleTableSlot *message)
+{
+	const MessageStream *stream = self->stream;
+	Datum operation = message_field(stream, message, ADDED_OP);
+	const Bitmapset *unchanged =
+		unchanged_columns(stream, message_field(stream, message, ADDED_UNCHANGED));
+
+	if (!self->inherits || self->unknown_key >= 0 || is_operation(operation, DEBEZIUM_TRUNCATE) ||
+		routing_is_delete(message_field(stream, message, ADDED_DELETED), operation))
+		return;
+	foreach_ptr(Route, route, self->routes)
+	{
+		TupleTableSlot *key;
+
+		if (is_excluded(self, route, message, false) ||
+			(key = try_projection(route->way, route->to_key, route->may_fail, message)) == NULL)
+			continue;
+		effects_begin(self, key, EFFECT_REJECTED, message, stream->columns);
+		effects_set_unchanged(self,
+							  bms_difference(outputs_within(route->way, unchanged), self->keys));
+		effects_put(self);
+	}
+}
+
 static bool
 is_plain_output(const Way *way, int output)
 {

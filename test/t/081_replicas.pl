@@ -362,6 +362,64 @@ subtest 'a value that has not come' => sub {
 	is($node->sql($held), 0, 'until its key is purged');
 };
 
+subtest 'a value that a quarantined message has replaced' => sub {
+	my $topic = fill(
+		(map { event('c', { id => $_, n => 1, doc => 'old' x 9, note => 'kept' x 9 }) } 1 .. 4),
+		event('u', { id => 1, n => 1 << 40, doc => 'new', note => UNCHANGED }),
+		event('u', { id => 2, n => 1 << 40, doc => UNCHANGED, note => UNCHANGED }),
+		event('u', { id => 3, n => -1, doc => 'new', note => UNCHANGED }),
+		event('u', { id => 4, n => 1 << 40, doc => 'new', note => UNCHANGED }),
+		map { event('u', { id => $_, n => 3, doc => UNCHANGED, note => UNCHANGED }) } 1, 2);
+	my $columns = 'id int, n bigint, doc text, note text';
+	my $shown = 'id, n, left(doc, 3), left(note, 4)';
+	my $define = sub {
+		my ($stream) = @_;
+
+		return
+			apply('x.plain', $stream)
+		  . apply('x.history', $stream, 'stored_as_scd_type => 2')
+		  . apply('x.filtered', "SELECT id, n, doc, note FROM $stream WHERE n <> 1");
+	};
+
+	$node->sql((join '', map { "SELECT dlt.create_streaming_table('x.$_', columns => '$columns, CONSTRAINT c CHECK (n > 0)');" } qw(plain filtered))
+		  . "SELECT dlt.create_streaming_table('x.history', columns => '$columns, __start_at bigint, __end_at bigint');"
+		  . $define->(debezium($topic)));
+	is(rows('x.plain', '', $shown), '1|1|old|kept 2|3|old|kept 3|1|old|kept 4|1|old|kept', 'is not kept, but one that it left unchanged is');
+	is(rows('x.filtered', '', $shown), '2|3|old|kept', 'also for a row that enters a filter');
+	rows('x.history');
+	$kafka->produce(
+		$topic,
+		(map { event('u', { id => 1, n => $_, doc => UNCHANGED, note => UNCHANGED }) } 4, 5),
+		event('u', { id => 3, n => 3, doc => UNCHANGED, note => UNCHANGED }),
+		move(4, { id => 5, n => 6, doc => UNCHANGED, note => UNCHANGED }));
+	is(rows('x.plain', '', 'id, n'), '1|1 2|3 3|1', 'later messages wait too');
+	is($node->sql(q{SELECT record->>'n' FROM dlt.quarantine WHERE dataset = 'x.plain' AND record->>'id' = '1'}), 5, 'the last for all');
+	rows("x.$_") for qw(filtered history);
+	like($node->sql(q{SELECT last_error FROM dlt.datasets WHERE dataset = 'x.history'}), qr/replay.*dlt.discard/, 'the ways on are named');
+
+	$node->sql(q{ALTER TABLE x.plain DROP CONSTRAINT c; ALTER TABLE x.filtered DROP CONSTRAINT c;}
+		  . $define->(debezium($topic, schema => $columns))
+		  . join '', map { "SELECT dlt.replay('x.$_');" } qw(plain filtered history));
+	is(rows("x.$_", '', $shown) . reasons("x.$_"), '1|5|new|kept 2|3|old|kept 3|3|new|kept 5|6|new|kept', "$_: a replay brings it") for qw(plain filtered);
+	is($node->sql(q{SELECT string_agg(id || left(doc, 1), ' ' ORDER BY id, __start_at) FROM x.history}) . reasons('x.history'),
+		'1o 1n 1n 1n 1n 2o 2o 2o 3o 3n 3n 4o 4n 5n', 'and every version');
+};
+
+subtest 'a table without a key' => sub {
+	my $change = sub {
+		my ($lsn, $old, $new) = @_;
+
+		return $json->encode({ op => $old ? 'u' : 'c', source => { lsn => $lsn }, before => $old, after => $new });
+	};
+	my $topic = fill(
+		$change->(1, undef, { id => 1, n => 1 }),
+		$change->(2, { id => 1, n => 1 }, { id => 1, n => 2 }),
+		$change->(3, { id => 1, n => 2 }, { id => 2, n => 2 }));
+
+	is(rows('n.t', apply('n.t', debezium($topic)), 'id, n'), '2|2', "a row leaves the target's key when an update changes that");
+	is(rows('n.history', apply('n.history', debezium($topic), 'stored_as_scd_type => 2'), 'id, __start_at, __end_at'), '1|1|2 1|2|3 2|3|', 'in a history too');
+};
+
 subtest 'going over to the order of the stream' => sub {
 	my $topic = fill(map { plain({ id => $_ }, { n => 0 }) } (1 .. 6) x 2);
 	my $events = fill(map { event('c', { id => 1, n => $_ }, lsn => $_) } 1 .. 3);

@@ -40,7 +40,7 @@ choose_row(const Field *keys, ChangeEvent *event)
 
 /* Returns NULL, or a phrase that says what is wrong. */
 const char *
-debezium_read_event(const Document *value, ChangeEvent *event)
+debezium_read_event(const Document *value, bool reads_old_row, ChangeEvent *event)
 {
 	Document *envelope = &event->row;
 	const Field *op;
@@ -57,6 +57,10 @@ debezium_read_event(const Document *value, ChangeEvent *event)
 		return "its \"op\" is none of c, r, u, d and t";
 	event->op = *op->value;
 	debezium_read_source(&keys[KEY_SOURCE], event->op, &event->place);
+	event->place.has_old_row =
+		event->op == DEBEZIUM_UPDATE && keys[KEY_BEFORE].kind == FIELD_NESTED;
+	if (reads_old_row && event->place.has_old_row)
+		event->op = DEBEZIUM_DELETE;
 	return choose_row(keys, event);
 }
 

@@ -17,7 +17,8 @@ typedef struct ChangeEvent
 	LogPlace place;
 } ChangeEvent;
 
-extern const char *debezium_read_event(const Document *value, ChangeEvent *event);
+extern const char *debezium_read_event(const Document *value, bool reads_old_row,
+									   ChangeEvent *event);
 extern void debezium_read_source(const Field *json, char op, LogPlace *place);
 extern void debezium_advance(LogPlace *place, const ChangeEvent *event);
 

@@ -310,6 +310,8 @@ filler_put_fields(Filler *self, const Document *document)
 		self->givers[column] = giver;
 		given++;
 		fault = put(self, column, field, document, shape ? shape->types[column] : NULL);
+		if (fault != NULL && self->options->ignores_misfits)
+			fault = NULL;
 	}
 	*(is_key ? &self->given_by_key : &self->given_by_value) = given;
 	return fault;

@@ -248,7 +248,7 @@ static const char *
 decode_event(MessageDecoder *self, Decoding *decoding, const Document *value, LogPlace *place)
 {
 	ChangeEvent *event = &decoding->event;
-	const char *fault = debezium_read_event(value, event);
+	const char *fault = debezium_read_event(value, self->options.reads_old_rows, event);
 
 	event->row.event = &value->json;
 	debezium_advance(place, event);
@@ -279,7 +279,8 @@ decode_row(MessageDecoder *self, Decoding *decoding, const Document *value)
 
 	decoding->is_deleted = filler_is_marked_deleted(self->filler);
 	if (self->options.is_flat)
-		decoding->event = (ChangeEvent){.op = decoding->is_deleted ? DEBEZIUM_DELETE : 'u'};
+		decoding->event =
+			(ChangeEvent){.op = decoding->is_deleted ? DEBEZIUM_DELETE : DEBEZIUM_UPDATE};
 	return fault;
 }
 

@@ -71,6 +71,10 @@ typedef struct MessageOptions
 	int64 timestamp_unit; /* how many to a second, where no schema says; or 0 */
 	const char *reader;	  /* as message_own_columns() gave it, or NULL */
 	FormatOptions text;	  /* for numbers and dates within strings */
+
+	/* No option sets these, which are for a second reading of a change event. */
+	bool ignores_misfits; /* a value that does not fit is null */
+	bool reads_old_rows;  /* an update counts as a delete of its "before" */
 } MessageOptions;
 
 typedef enum SchemaType

@@ -7,6 +7,7 @@
 #include "datatype/timestamp.h"
 
 #define DEBEZIUM_SNAPSHOT 'r'
+#define DEBEZIUM_UPDATE 'u'
 #define DEBEZIUM_DELETE 'd'
 #define DEBEZIUM_TRUNCATE 't'
 
@@ -33,6 +34,7 @@ typedef struct LogPlace
 	char op;			  /* or 0 if the message is no event */
 	bool starts_snapshot; /* it is a snapshot's first row */
 	bool is_incremental;  /* it is a row of a snapshot that runs beside the stream */
+	bool has_old_row;	  /* it is an update with a "before" */
 	LogMark mark;
 	uint64 digest;	/* of its row */
 	TimestampTz at; /* or 0 */

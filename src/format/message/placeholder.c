@@ -20,8 +20,7 @@ static const Slice forms[] = {
 	FORM("\\x5f5f646562657a69756d5f756e617661696c61626c655f76616c7565"),
 	FORM("5f5f646562657a69756d5f756e617661696c61626c655f76616c7565"),
 	FORM("b68a35a7-17ad-35b3-af2a-ae46edb4545a"), /* the UUID of that name */
-	FORM("\"" PLACEHOLDER "\""),
-	FORM("{\"" PLACEHOLDER "\":\"" PLACEHOLDER "\"}")};
+	FORM("\"" PLACEHOLDER "\"")};
 
 static bool
 has_placeholder_text(const Field *field)
@@ -68,6 +67,26 @@ is_placeholder_array(const Record *elements, const AvroType *type)
 	return true;
 }
 
+static bool
+is_placeholder_map(const Field *field)
+{
+	Record members;
+
+	return json_members(field, &members) && members.count == 1 &&
+		   strcmp(members.fields[0].name, PLACEHOLDER) == 0;
+}
+
+/* An hstore comes as the text of a JSON object. */
+static bool
+has_placeholder_map(const Field *field)
+{
+	static const char start[] = "{\"" PLACEHOLDER "\"";
+	Field inner;
+
+	return field->length > (int) strlen(start) && memcmp(field->value, start, strlen(start)) == 0 &&
+		   json_read(field->value, field->length, &inner, NULL) && is_placeholder_map(&inner);
+}
+
 /* The type is NULL if it is unknown. */
 bool
 placeholder_matches(const Field *field, const AvroType *type)
@@ -77,9 +96,8 @@ placeholder_matches(const Field *field, const AvroType *type)
 	if (field->kind == FIELD_NULL || !placeholder_may_match(field))
 		return false;
 	if (field->kind != FIELD_NESTED)
-		return has_placeholder_text(field);
+		return has_placeholder_text(field) || has_placeholder_map(field);
 	if (json_is_array(field))
 		return json_elements(field, &parts) && is_placeholder_array(&parts, type);
-	return json_members(field, &parts) && parts.count == 1 &&
-		   strcmp(parts.fields[0].name, PLACEHOLDER) == 0;
+	return is_placeholder_map(field);
 }

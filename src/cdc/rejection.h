@@ -1,0 +1,13 @@
+/*
+ * Keeping rows from inheriting values that a quarantined message has replaced.
+ */
+#ifndef DLT_REJECTION_H
+#define DLT_REJECTION_H
+
+#include "cdc/knowledge.h"
+
+extern void rejection_add(Inheritance *self);
+extern void rejection_take(Inheritance *self, HeldItem *item);
+extern HeldItem *rejection_settle(Inheritance *self, int64 before);
+
+#endif

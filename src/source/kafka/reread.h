@@ -1,0 +1,18 @@
+/*
+ * Decoding a change event a second time, for what a replica needs to know beside its row.
+ */
+#ifndef DLT_KAFKA_REREAD_H
+#define DLT_KAFKA_REREAD_H
+
+#include "kafka/registry.h"
+#include "source/kafka/call.h"
+
+typedef struct Rereader Rereader;
+
+extern Rereader *rereader_create(const KafkaCall *call, Registry *registry);
+extern TupleTableSlot *rereader_salvage(Rereader *self, const Message *message);
+extern TupleTableSlot *rereader_find_departure(Rereader *self, const Message *message,
+											   const TupleTableSlot *row,
+											   const Bitmapset *key_columns);
+
+#endif
