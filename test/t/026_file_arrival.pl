@@ -339,8 +339,8 @@ subtest 'a writer that pauses' => sub {
 # Load a file whose last row is cut, by a query in which FILES stands for its stream.  Then complete it.
 sub cut_and_complete
 {
-	my ($name, $definition, $start, $rest) = @_;
-	my $call = read_files($name, schema => 'id int, amount int');
+	my ($name, $definition, $start, $rest, @options) = @_;
+	my $call = read_files($name, schema => 'id int, amount int', @options);
 
 	$volume->put("$name/a.csv", "id,amount\n$start");
 	$node->sql($definition =~ s/FILES/STREAM $call/gr);
@@ -387,6 +387,13 @@ subtest 'a cut row never stands beside its whole' => sub {
 	$node->refresh('stamped');
 	$volume->append('stamped/b.csv', "50\n");
 	is(amounts('stamped'), '1:1250|0', 'with the time of loading, a key, and a file that has moved');
+
+	cut_and_complete('again', stream_of('again', $plain), '1,12', "50\n", allow_overwrites => 'true');
+	is(amounts('again'), '1:1250|0', 'with allow_overwrites');
+	cut_and_complete('recopied', stream_of('recopied', $plain), '1,12', '');
+	$volume->put('recopied/b.csv', "id,amount\n1,1250\n");
+	unlink $volume->place('recopied/a.csv') or die $!;
+	like(amounts('recopied'), qr/could not tell whether/, 'a whole copy under another name is in doubt');
 
 	cut_and_complete('parted', stream_of('parted', $plain, q{, partition_by => 'amount'}), "1,5\n2,12", "50\n");
 	is(amounts('parted'), '1:5 2:1250|0', 'in another partition');

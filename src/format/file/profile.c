@@ -32,7 +32,8 @@ has_currency_in_front(const Field *field)
 {
 	const char *text = field->value;
 
-	return field->length > 3 && (text[1] == '$' || text[2] == '$' || text[3] == ' ') &&
+	return field->length > 3 && (uint8) text[field->length - 1] <= '9' &&
+		   (text[1] == '$' || text[2] == '$' || text[3] == ' ') &&
 		   number_read(text, field->length, CONVENTION_UNKNOWN, NULL);
 }
 

@@ -174,12 +174,13 @@ note_grown(const Follower *self, FilePair pair, const OpenedFile *file)
 	entry.stamp.born_at = file->stamp.born_at;
 	if (is_old_enough(&arrivals->streams, pair.listed))
 	{
-		LoadedFile blank = blank_entry(arrivals, pair.listed, &entry);
+		bool is_ready = mend_cut_row(self, pair.listed, file, &entry);
+		LoadedFile start = entry;
 
 		if (file_streams_overwrites(&arrivals->streams, pair.listed) == OVERWRITES_LOAD)
-			pile_put(arrivals->to_load, 0, (FilePair){pair.listed, &blank});
-		else if (mend_cut_row(self, pair.listed, file, &entry))
-			pile_put(arrivals->to_load, 0, (FilePair){pair.listed, &entry});
+			start = blank_entry(arrivals, pair.listed, &entry);
+		if (is_ready)
+			pile_append(arrivals->to_load, (FilePair){pair.listed, &start});
 		else
 			report_waiting(arrivals, pair.listed);
 	}
@@ -226,7 +227,7 @@ load_replacement(const Follower *self, FilePair pair)
 	if (file_is_gone(pair.loaded))
 		store_entry(self, pair.loaded, &entry);
 	if (is_old_enough(&arrivals->streams, pair.listed))
-		pile_put(arrivals->to_load, 0, (FilePair){pair.listed, &blank});
+		pile_append(arrivals->to_load, (FilePair){pair.listed, &blank});
 }
 
 static void
@@ -288,7 +289,7 @@ note_verdict(FileVerdict verdict, FilePair pair, const OpenedFile *file, void *a
 	{
 		case FILE_NEW:
 			if (is_old_enough(&self->arrivals->streams, pair.listed))
-				pile_put(self->arrivals->to_load, 0, pair);
+				pile_append(self->arrivals->to_load, pair);
 			break;
 		case FILE_SAME:
 			note_same(self, pair, file);
@@ -324,7 +325,7 @@ arrivals_find(FileReport *report, List *calls, CutHandler take_back, void *arg)
 
 	arrivals->report = report;
 	arrivals->streams = file_streams_open(report->flow->id, calls, report->dataset->owner);
-	arrivals->to_load = pile_create();
+	arrivals->to_load = pile_create_by_name();
 	foreach_ptr(FileCall, call, calls)
 		arrivals->loaders =
 			lappend(arrivals->loaders,

@@ -9,41 +9,17 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "catalog/pg_collation.h"
-#include "catalog/pg_type.h"
-#include "miscadmin.h"
 #include "storage/fd.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "source/files/listing.h"
+#include "source/files/pile.h"
 #include "util/compat.h"
-#include "util/sorter.h"
-
-enum
-{
-	COL_NAME,
-	COL_VOLUME,
-	COL_PATH, /* null if the name tells it */
-	COL_SIZE,
-	COL_INODE,
-	COL_MODIFIED_AT,
-	COL_CHANGED_AT,
-	COL_BORN_AT,
-	COL_LISTED_AT,
-	COLUMNS
-};
 
 struct Listing
 {
-	Tuplesortstate *sort;
-	TupleTableSlot *input;
-	TupleTableSlot *output;
-	List *volumes;
-	int64 count;
-	bool is_sorted;
-	ListedFile file;
+	Pile *files;
+	char last_name[MAXPGPATH]; /* several patterns may match one file */
 };
 
 /* A path as the pattern reaches it, and where that is. */
@@ -95,57 +71,10 @@ stamp_read(int folder_fd, const char *name, FileStamp *stamp)
 Listing *
 listing_create(void)
 {
-	const Oid types[COLUMNS] = {TEXTOID, INT4OID, BYTEAOID, INT8OID, INT8OID,
-								INT8OID, INT8OID, INT8OID,	INT8OID};
 	Listing *listing = palloc0(sizeof(Listing));
-	TupleDesc desc = CreateTemplateTupleDesc(COLUMNS);
 
-	for (int i = 0; i < COLUMNS; i++)
-		TupleDescInitEntry(desc, (AttrNumber) (i + 1), NULL, types[i], -1, 0);
-	TupleDescInitEntryCollation(desc, COL_NAME + 1, C_COLLATION_OID);
-	listing->sort = sorter_begin(desc, list_make1_int(COL_NAME));
-	listing->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
-	listing->output = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	listing->files = pile_create_by_name();
 	return listing;
-}
-
-static int
-volume_number(Listing *listing, const Volume *volume)
-{
-	MemoryContext previous;
-
-	foreach_ptr(Volume, known, listing->volumes)
-	{
-		if (known == volume)
-			return foreach_current_index(known);
-	}
-	previous = MemoryContextSwitchTo(GetMemoryChunkContext(listing));
-	listing->volumes = lappend(listing->volumes, unconstify(Volume *, volume));
-	MemoryContextSwitchTo(previous);
-	return list_length(listing->volumes) - 1;
-}
-
-/* Its volume must last as long as the listing.  Call in a short-lived memory context. */
-static void
-add_file(Listing *listing, const ListedFile *file)
-{
-	TupleTableSlot *row = ExecClearTuple(listing->input);
-
-	memset(row->tts_isnull, false, sizeof(bool) * COLUMNS);
-	row->tts_values[COL_NAME] = CStringGetTextDatum(file->name);
-	row->tts_values[COL_VOLUME] = Int32GetDatum(volume_number(listing, file->volume));
-	row->tts_isnull[COL_PATH] =
-		strcmp(file->name + strlen(file->volume->name) + 1, file->path) == 0;
-	row->tts_values[COL_PATH] =
-		row->tts_isnull[COL_PATH] ? (Datum) 0 : CStringGetTextDatum(file->path);
-	row->tts_values[COL_SIZE] = Int64GetDatum(file->stamp.size);
-	row->tts_values[COL_INODE] = Int64GetDatum(file->stamp.inode);
-	row->tts_values[COL_MODIFIED_AT] = Int64GetDatum(file->stamp.modified_at);
-	row->tts_values[COL_CHANGED_AT] = Int64GetDatum(file->stamp.changed_at);
-	row->tts_values[COL_BORN_AT] = Int64GetDatum(file->stamp.born_at);
-	row->tts_values[COL_LISTED_AT] = Int64GetDatum(file->listed_at);
-	tuplesort_puttupleslot(listing->sort, ExecStoreVirtualTuple(row));
-	listing->count++;
 }
 
 /* This runs twice for every file in every refresh, and psprintf() takes several times as long. */
@@ -198,8 +127,9 @@ visit(Search *search, Spot spot, PathMatch match, mode_t type, const FileStamp *
 	if (S_ISDIR(type))
 		add_folder(search, spot);
 	else if (S_ISREG(type))
-		add_file(search->listing,
-				 &(ListedFile){name, search->volume, spot.path, *stamp, GetCurrentTimestamp()});
+		pile_append(search->listing->files,
+					(FilePair){&(ListedFile){name, search->volume, spot.path, *stamp,
+											 GetCurrentTimestamp()}});
 	else
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot read \"%s\", which is not a regular file", name),
@@ -300,62 +230,27 @@ listing_add(Listing *listing, const Volume *volume, const Pattern *pattern)
 bool
 listing_is_empty(const Listing *listing)
 {
-	return listing->count == 0;
-}
-
-/* Take the sorter's row as the file, unless it is the same one again. */
-static bool
-take_output(Listing *listing)
-{
-	ListedFile *file = &listing->file;
-	const Datum *values = listing->output->tts_values;
-	char *name;
-
-	slot_getallattrs(listing->output);
-	name = TextDatumGetCString(values[COL_NAME]);
-	if (file->name != NULL && strcmp(file->name, name) == 0)
-	{
-		pfree(name);
-		return false;
-	}
-	if (file->name != NULL)
-	{
-		pfree(file->name);
-		pfree(file->path);
-	}
-	file->name = name;
-	file->volume = list_nth(listing->volumes, DatumGetInt32(values[COL_VOLUME]));
-	file->path = listing->output->tts_isnull[COL_PATH] ?
-					 pstrdup(name + strlen(file->volume->name) + 1) :
-					 TextDatumGetCString(values[COL_PATH]);
-	file->stamp.size = DatumGetInt64(values[COL_SIZE]);
-	file->stamp.inode = DatumGetInt64(values[COL_INODE]);
-	file->stamp.modified_at = DatumGetInt64(values[COL_MODIFIED_AT]);
-	file->stamp.changed_at = DatumGetInt64(values[COL_CHANGED_AT]);
-	file->stamp.born_at = DatumGetInt64(values[COL_BORN_AT]);
-	file->listed_at = DatumGetInt64(values[COL_LISTED_AT]);
-	return true;
+	return pile_is_empty(listing->files);
 }
 
 /* Each file once, and then NULL.  The result lasts until the next call.  No more may be added. */
 const ListedFile *
 listing_next(Listing *listing)
 {
-	MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(listing));
-	bool found = false;
+	FilePair pair;
 
-	CHECK_FOR_INTERRUPTS();
-	if (!listing->is_sorted)
-		tuplesort_performsort(listing->sort);
-	listing->is_sorted = true;
-	while (!found && tuplesort_gettupleslot(listing->sort, true, false, listing->output, NULL))
-		found = take_output(listing);
-	MemoryContextSwitchTo(previous);
-	return found ? &listing->file : NULL;
+	while (pile_next(listing->files, &pair, NULL))
+	{
+		if (strcmp(pair.listed->name, listing->last_name) == 0)
+			continue;
+		strlcpy(listing->last_name, pair.listed->name, MAXPGPATH);
+		return pair.listed;
+	}
+	return NULL;
 }
 
 void
 listing_free(Listing *listing)
 {
-	tuplesort_end(listing->sort);
+	pile_free(listing->files);
 }

@@ -456,9 +456,16 @@ may_be_copy(const ListedFile *listed, const LoadedFile *loaded)
 	if (strcmp(strrchr(listed->name, '/'), strrchr(loaded->path, '/')) == 0)
 		return true;
 
-	/* Among thousands of sizes a checksum can agree by chance, but hardly at the end of a line. */
-	return listed->stamp.size > loaded->loaded_size && (file = opened_open(listed)) != NULL &&
-		   span_ends_line((FileSpan){file->span.name, file->span.fd, loaded->loaded_size});
+	if (listed->stamp.size <= loaded->loaded_size || (file = opened_open(listed)) == NULL)
+		return false;
+
+	/*
+	 * Among thousands of sizes a checksum can agree by chance, but hardly with a line break in its
+	 * place too: at the end, or before a last row that was cut.
+	 */
+	return span_ends_line((FileSpan){file->span.name, file->span.fd, loaded->loaded_size}) ||
+		   span_ends_line((FileSpan){file->span.name, file->span.fd,
+									 loaded->loaded_size - loaded->last_length});
 }
 
 static bool

@@ -21,9 +21,9 @@ enum
 	COL_KEY,
 	COL_NAME, /* the listed file's, or else the entry's */
 	COL_AGE,
-	COL_LISTED, /* a ListedFile's bytes; its volume outlasts the pile */
-	COL_LISTED_PATH,
-	COL_LOADED, /* a LoadedFile's bytes */
+	COL_LISTED,		 /* a ListedFile's bytes; its volume outlasts the pile */
+	COL_LISTED_PATH, /* null if the name tells it */
+	COL_LOADED,		 /* a LoadedFile's bytes */
 	COL_LOADED_PATH,
 	COL_LOADED_AS,
 	COLUMNS
@@ -40,8 +40,8 @@ struct Pile
 	bool is_sorted;
 };
 
-Pile *
-pile_create(void)
+static Pile *
+create_sorted(List *columns)
 {
 	const Oid types[COLUMNS] = {INT8OID,  TEXTOID,	INT8OID,  BYTEAOID,
 								BYTEAOID, BYTEAOID, BYTEAOID, BYTEAOID};
@@ -56,11 +56,24 @@ pile_create(void)
 	TupleDescInitEntryCollation(desc, COL_NAME + 1, C_COLLATION_OID);
 	pile->context = context;
 	pile->row_context = AllocSetContextCreate(context, "dlt row", ALLOCSET_DEFAULT_SIZES);
-	pile->sort = sorter_begin(desc, list_make3_int(COL_KEY, COL_NAME, COL_AGE));
+	pile->sort = sorter_begin(desc, columns);
 	pile->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	pile->output = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	MemoryContextSwitchTo(previous);
 	return pile;
+}
+
+Pile *
+pile_create(void)
+{
+	return create_sorted(list_make3_int(COL_KEY, COL_NAME, COL_AGE));
+}
+
+/* This one pays no heed to keys. */
+Pile *
+pile_create_by_name(void)
+{
+	return create_sorted(list_make1_int(COL_NAME));
 }
 
 static void
@@ -75,6 +88,12 @@ set_string(TupleTableSlot *row, int column, const char *string)
 {
 	if (string != NULL)
 		set_bytes(row, column, string, strlen(string));
+}
+
+static char *
+path_in_name(const ListedFile *listed)
+{
+	return listed->name + strlen(listed->volume->name) + 1;
 }
 
 /* The pair is copied. */
@@ -92,7 +111,8 @@ pile_put(Pile *pile, int64 key, FilePair pair)
 	{
 		set_string(row, COL_NAME, pair.listed->name);
 		set_bytes(row, COL_LISTED, pair.listed, sizeof(ListedFile));
-		set_string(row, COL_LISTED_PATH, pair.listed->path);
+		if (strcmp(pair.listed->path, path_in_name(pair.listed)) != 0)
+			set_string(row, COL_LISTED_PATH, pair.listed->path);
 	}
 	if (pair.loaded != NULL)
 	{
@@ -140,7 +160,8 @@ take_output(TupleTableSlot *row)
 	if ((listed = get_bytes(row, COL_LISTED)) != NULL)
 	{
 		listed->name = get_bytes(row, COL_NAME);
-		listed->path = get_bytes(row, COL_LISTED_PATH);
+		if ((listed->path = get_bytes(row, COL_LISTED_PATH)) == NULL)
+			listed->path = path_in_name(listed);
 	}
 	if ((loaded = get_bytes(row, COL_LOADED)) != NULL)
 	{

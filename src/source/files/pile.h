@@ -16,6 +16,7 @@ typedef struct FilePair
 typedef struct Pile Pile;
 
 extern Pile *pile_create(void);
+extern Pile *pile_create_by_name(void);
 extern void pile_put(Pile *pile, int64 key, FilePair pair);
 extern void pile_append(Pile *pile, FilePair pair);
 extern bool pile_is_empty(const Pile *pile);
