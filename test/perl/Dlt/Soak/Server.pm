@@ -21,7 +21,7 @@ my $EXPECTED = join '|',
   'File too large', 'could not write block', 'postmaster exit',
   'pre-existing shared memory block', 'prepared transaction .* is busy',
   'no transaction in progress', 'terminating background worker', 'WARNING: .*quarantine',
-  'neither primary_conninfo nor restore_command', 'WARNING: +edge.to_stores: .*topics',
+  'neither "?primary_conninfo"? nor "?restore_command', 'WARNING: +edge.to_stores: .*topics',
   '^42704 shop_\d\S+ topic .* does not exist';
 
 sub init_cluster
