@@ -63,8 +63,12 @@ iconv_name(int encoding)
 			return UTF8_NAME;
 		case PG_SJIS:
 			return "CP932";
-		case PG_EUC_JP:
-			return "EUC-JP-MS";
+		case PG_LATIN9:
+			return "ISO-8859-15";
+		case PG_KOI8R:
+			return "KOI8-R";
+		case PG_KOI8U:
+			return "KOI8-U";
 		case PG_EUC_JIS_2004:
 			return "EUC-JISX0213";
 		case PG_SHIFT_JIS_2004:
@@ -99,8 +103,10 @@ option_to_encoding(const char *value)
 	}
 	if (pg_char_to_encoding(bare) >= 0)
 		name = iconv_name(pg_char_to_encoding(bare));
-	else if (pg_strncasecmp(bare, "cp", 2) == 0 || pg_strncasecmp(bare, "utf16", 5) == 0)
+	else if (pg_strncasecmp(bare, "cp", 2) == 0 && isdigit((uint8) bare[2]))
 		name = bare;
+	else if (pg_strncasecmp(bare, "utf16", 5) == 0)
+		name = psprintf("UTF-16%s", bare + 5);
 
 	/* To iconv, an empty name means the locale's encoding. */
 	if (*bare != '\0')

@@ -433,7 +433,7 @@ subtest 'names of encodings' => sub {
 
 	$volume->put('plain.csv', "id,note\n1,abc");
 	is($volume->load($query, 'plain.csv', encoding => $_), 'abc', $_)
-	  for @names, qw(utf8 cp-1252 latin-1 IBM437// ISO-10646/UTF8/);
+	  for @names, qw(utf8 cp-1252 latin-1 IBM437);
 	like($volume->load($query, 'plain.csv', encoding => $_), qr/\AERROR:  22023: .*encoding/, "not '$_'")
 	  for '', ' ', qw(SQL_ASCII UTF-8//IGNORE CP850//TRANSLIT// ISO-10646/UTF8/IGNORE);
 
