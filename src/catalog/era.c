@@ -13,7 +13,6 @@ enum
 	COL_DATASET_ID,
 	COL_FIRST_SEQ,
 	COL_LAST_SEQ,
-	COL_REPLAY_SEQ,
 	COL_SERVER_START,
 	COL_DATABASE_OID,
 	COL_TABLE_OID
@@ -49,7 +48,6 @@ era_find(int32 dataset_id, int64 seq, Snapshot snapshot)
 		era->dataset_id = dataset_id;
 		era->first_seq = DatumGetInt64(values[COL_FIRST_SEQ]);
 		era->last_seq = DatumGetInt64(values[COL_LAST_SEQ]);
-		era->replay_seq = DatumGetInt64(values[COL_REPLAY_SEQ]);
 		era->server_start = DatumGetTimestampTz(values[COL_SERVER_START]);
 		era->database_oid = DatumGetObjectId(values[COL_DATABASE_OID]);
 		era->table_oid = DatumGetObjectId(values[COL_TABLE_OID]);
@@ -67,7 +65,6 @@ era_save(const Era *era)
 	row.values[COL_DATASET_ID] = Int32GetDatum(era->dataset_id);
 	row.values[COL_FIRST_SEQ] = Int64GetDatum(era->first_seq);
 	row.values[COL_LAST_SEQ] = Int64GetDatum(era->last_seq);
-	row.values[COL_REPLAY_SEQ] = Int64GetDatum(era->replay_seq);
 	row.values[COL_SERVER_START] = TimestampTzGetDatum(era->server_start);
 	row.values[COL_DATABASE_OID] = ObjectIdGetDatum(era->database_oid);
 	row.values[COL_TABLE_OID] = ObjectIdGetDatum(era->table_oid);

@@ -13,7 +13,6 @@ typedef struct Era
 	int32 dataset_id;
 	int64 first_seq;
 	int64 last_seq;
-	int64 replay_seq;
 	TimestampTz server_start;
 	Oid database_oid;
 	Oid table_oid;

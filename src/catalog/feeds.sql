@@ -8,7 +8,6 @@ CREATE TABLE dlt_internal.feed_era (
     dataset_id integer NOT NULL,
     first_seq bigint NOT NULL,
     last_seq bigint NOT NULL,
-    replay_seq bigint NOT NULL,         -- from here to first_seq, the numbers are kept for replays
     server_start timestamptz NOT NULL,  -- these three tell where the era began.  The OIDs are
     database_oid oid NOT NULL,          -- only compared, and are meant to differ after a restore
     table_oid oid NOT NULL,

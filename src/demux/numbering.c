@@ -82,12 +82,13 @@ current_era(const Dataset *dataset)
 	/* The clock's remainder keeps apart two copies that start from one backup. */
 	if (era != NULL && start <= era->last_seq)
 		start = era->last_seq + BLIND_GAP + (start % BLIND_GAP);
+
+	/* So many numbers before the era are kept for replays. */
 	reserved = most_entries(dataset) + ROOM_FOR_ROUTES;
 
 	era = palloc(sizeof(Era));
 	era->dataset_id = dataset->id;
-	era->replay_seq = sequence_take_from(internal_relation("feed_seq"), start, reserved);
-	era->first_seq = era->replay_seq + reserved;
+	era->first_seq = sequence_take_from(internal_relation("feed_seq"), start, reserved) + reserved;
 	era->last_seq = era->first_seq - 1;
 	era->server_start = PgStartTime;
 	era->database_oid = MyDatabaseId;

@@ -621,7 +621,6 @@ CREATE TABLE dlt_internal.feed_era (
     dataset_id integer NOT NULL,
     first_seq bigint NOT NULL,
     last_seq bigint NOT NULL,
-    replay_seq bigint NOT NULL,         -- from here to first_seq, the numbers are kept for replays
     server_start timestamptz NOT NULL,  -- these three tell where the era began.  The OIDs are
     database_oid oid NOT NULL,          -- only compared, and are meant to differ after a restore
     table_oid oid NOT NULL,
@@ -630,7 +629,7 @@ CREATE TABLE dlt_internal.feed_era (
 
 -- All the numbers so far are one era, which has ended, so stores that poll go on from where they are.
 INSERT INTO dlt_internal.feed_era
-SELECT d.id, 1, s.last_value, 1, '-infinity', 0, 0
+SELECT d.id, 1, s.last_value, '-infinity', 0, 0
 FROM dlt_internal.dataset d, dlt_internal.feed_seq s WHERE d.kind = 'f';
 
 CREATE TABLE dlt_internal.record_key (

@@ -123,7 +123,7 @@ is($backup->sql(q{SELECT FROM dlt.refresh('feed'); SELECT sum(poll(id, NULL)) FR
 # With its numbers moved ahead, the feed takes the clock to be behind.
 $backup->sql(<<~'SQL');
 	INSERT INTO dlt_internal.feed_era
-	SELECT dataset_id, max(last_seq) + 1e12, max(last_seq) + 1e12, max(last_seq) + 1e12, '-infinity', 0, 0
+	SELECT dataset_id, max(last_seq) + 1e12, max(last_seq) + 1e12, '-infinity', 0, 0
 	FROM dlt_internal.feed_era GROUP BY 1;
 	UPDATE held SET seq = (SELECT max(last_seq) + 5000 FROM dlt_internal.feed_era), value = '{}';
 	SQL
