@@ -10,7 +10,7 @@ SELECT dlt.create_streaming_table('bronze.' || name,
 FROM masters;
 
 -- Silver keeps the latest row of each key.  The messages know their own order and deletes.
-SELECT dlt.apply_changes('silver.' || name, 'bronze.' || name, keys) FROM masters;
+SELECT dlt.apply_changes('silver.' || name, 'bronze.' || name, keys => keys) FROM masters;
 SELECT dlt.expect_or_quarantine('silver.prices', 'positive', 'price > 0');
 
 SELECT dlt.create_demux('edge.feed', stores => 'SELECT id FROM silver.stores');

@@ -5,5 +5,5 @@
 SELECT dlt.apply_changes('shop.' || name,
            format('STREAM read_kafka(server => %L, topics => %L, format => %L, record => %L, schema => %L)',
                   'kafka', 'store.' || :'store', :'format', name, columns),
-           keys)
+           keys => keys)
 FROM masters;

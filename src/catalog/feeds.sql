@@ -67,6 +67,7 @@ CREATE TABLE dlt_internal.sink_topic (
     server_start timestamptz NOT NULL,  -- of the server that found all this
     max_bytes integer NOT NULL,         -- its max.message.bytes, or 0 if that is not known
     other_records integer[],            -- checksums of the records in it that had no route
+    reset_seq bigint NOT NULL,          -- of the resets that are to end its refill, or 0
     PRIMARY KEY (dataset_id, topic)
 );
 

@@ -23,7 +23,8 @@ enum
 	COL_STAMP,
 	COL_SERVER_START,
 	COL_MAX_BYTES,
-	COL_OTHER_RECORDS
+	COL_OTHER_RECORDS,
+	COL_RESET_SEQ
 };
 
 static void
@@ -52,6 +53,7 @@ from_row(const CatalogRow *row)
 	topic->server_start = DatumGetTimestampTz(row->values[COL_SERVER_START]);
 	topic->max_bytes = DatumGetInt32(row->values[COL_MAX_BYTES]);
 	topic->other_records = catalog_get_integers(row, COL_OTHER_RECORDS);
+	topic->reset_seq = DatumGetInt64(row->values[COL_RESET_SEQ]);
 	return topic;
 }
 
@@ -85,7 +87,7 @@ sink_topic_equal(const SinkTopic *a, const SinkTopic *b)
 		   numbers_equal(a->ends, a->partitions, b->ends, b->partitions) &&
 		   a->start_sum == b->start_sum && a->stamp == b->stamp &&
 		   a->server_start == b->server_start && a->max_bytes == b->max_bytes &&
-		   equal(a->other_records, b->other_records);
+		   equal(a->other_records, b->other_records) && a->reset_seq == b->reset_seq;
 }
 
 void
@@ -107,6 +109,7 @@ sink_topic_save(const SinkTopic *topic)
 	row.values[COL_SERVER_START] = TimestampTzGetDatum(topic->server_start);
 	row.values[COL_MAX_BYTES] = Int32GetDatum(topic->max_bytes);
 	catalog_set_integers(&row, COL_OTHER_RECORDS, topic->other_records);
+	row.values[COL_RESET_SEQ] = Int64GetDatum(topic->reset_seq);
 
 	open_topics(&scan, topic->dataset_id, topic->topic);
 	(void) catalog_next(&scan);

@@ -27,6 +27,7 @@ typedef struct SinkTopic
 	TimestampTz server_start;
 	int32 max_bytes;
 	List *other_records; /* of int */
+	int64 reset_seq;
 } SinkTopic;
 
 extern List *sink_topic_list(int32 dataset_id, const char *topic);

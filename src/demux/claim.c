@@ -21,8 +21,10 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
+#include "catalog/sink_topic.h"
 #include "demux/claim.h"
 #include "demux/numbering.h"
+#include "util/compat.h"
 
 /* Ends the header of a message whose seq is above its entry's. */
 #define RAISED_MARK "+"
@@ -40,6 +42,21 @@ claim_adopt(Sink *sink)
 	sink->takes_over = true;
 	sink->lost_topic = NULL;
 	sink_save_home(sink->dataset_id, this_home());
+
+	/* Another database of this very server may have written to them since. */
+	foreach_ptr(SinkTopic, topic, sink_topic_list(sink->dataset_id, NULL))
+	{
+		topic->server_start = DT_NOBEGIN;
+		sink_topic_save(topic);
+	}
+}
+
+/* Has it been defined, resumed or promoted since its last refresh? */
+bool
+claim_is_due(const Sink *sink)
+{
+	return sink->takes_over || (!RecoveryInProgress() &&
+								sink_get_home(sink->dataset_id).timeline != this_home().timeline);
 }
 
 /* Why it must send nothing, with the way on; or NULL. */
@@ -65,7 +82,7 @@ claim_prepare(Sink *sink)
 {
 	int64 now = numbering_clock();
 
-	sink->takes_over |= sink_get_home(sink->dataset_id).timeline != this_home().timeline;
+	sink->takes_over = claim_is_due(sink);
 	if (sink->takes_over)
 		sink->claim = Max(now, sink->claim + 1);
 }

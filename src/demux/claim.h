@@ -18,6 +18,7 @@ typedef enum Author
 } Author;
 
 extern void claim_adopt(Sink *sink);
+extern bool claim_is_due(const Sink *sink);
 extern char *claim_why_stopped(const Dataset *dataset, const Sink *sink);
 extern void claim_prepare(Sink *sink);
 extern void claim_settle(Sink *sink);

@@ -62,6 +62,7 @@ take_stored(Destination *destination, const Sink *sink, SinkTopic *stored)
 	destination->position = stored->position == IN_STEP ? sink->position : stored->position;
 	destination->safe_position = destination->position;
 	destination->is_doubtful = stored->is_doubtful;
+	destination->reset_seq = stored->reset_seq;
 	destination->start_sum = stored->start_sum;
 	destination->server_start = stored->server_start;
 	destination->other_records = list_copy(stored->other_records);
@@ -238,6 +239,7 @@ state_to_store(const Destination *destination, const Sink *sink)
 	state.held = destination->held;
 	state.error = destination->why_held;
 	state.is_doubtful = destination->is_doubtful;
+	state.reset_seq = destination->reset_seq;
 	state.partitions = outlet->partitions;
 	state.ends = outlet->ends;
 	state.start_sum = destination->start_sum;

@@ -31,6 +31,7 @@ typedef struct Destination
 	int64 *held;
 	char *why_held; /* for the first */
 	bool is_doubtful;
+	int64 reset_seq;
 
 	/* These are set by inspect_topics(). */
 	int64 start_sum;

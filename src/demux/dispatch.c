@@ -241,6 +241,68 @@ catch_up(Dispatch *self, List *served, bool had_trouble)
 	}
 }
 
+/* The routes; or NIL if some row of theirs may be yet to be sent. */
+static List *
+routes_sent_whole(const Publisher *publisher)
+{
+	List *routes = NIL;
+
+	if (publisher->has_waiting || publisher->sink->position < publisher->last_seq)
+		return NIL;
+	foreach_ptr(Flow, flow, flow_list(publisher->source->id))
+	{
+		if (flow->kind == FLOW_ROUTE && flow->signature == NULL)
+			return NIL;
+		if (flow->kind == FLOW_ROUTE)
+			routes = lappend(routes, flow);
+	}
+	return routes;
+}
+
+/* A reset takes away the rows that a refill has not brought, so it waits until that is whole. */
+static void
+send_resets(const Dispatch *self, List *destinations)
+{
+	const Publisher *publisher = self->publisher;
+	List *routes = routes_sent_whole(publisher);
+	TupleTableSlot *entry =
+		MakeSingleTupleTableSlot(feed_table_target(publisher->source->relid)->desc, &TTSOpsVirtual);
+
+	foreach_ptr(Flow, route, routes)
+	{
+		feed_entry_make_reset(entry, route);
+		(void) sender_load(self->sender, entry);
+		foreach_ptr(Destination, destination, destinations)
+		{
+			if (!route_goes_elsewhere(route, publisher->sink, destination))
+				sender_send_reset(self->sender, destination);
+		}
+	}
+	ExecDropSingleTupleTableSlot(entry);
+	producer_flush(&publisher->producer);
+	foreach_ptr(Destination, destination, destinations)
+	{
+		if (routes != NIL && destination->held_count == 0)
+			destination->reset_seq = 0;
+	}
+}
+
+static void
+end_refills(const Dispatch *self)
+{
+	const Publisher *publisher = self->publisher;
+	List *refilled = NIL;
+
+	foreach_ptr(Destination, destination, destinations_served(publisher->destinations))
+	{
+		if (destination->reset_seq != 0 && destination->position == publisher->sink->position &&
+			destination->held_count == 0 && !destination->is_doubtful)
+			refilled = lappend(refilled, destination);
+	}
+	if (refilled != NIL)
+		send_resets(self, refilled);
+}
+
 /* This moves the positions of the sink and its destinations, and flushes the producer. */
 void
 dispatch_entries(Publisher *publisher, Sender *sender)
@@ -256,4 +318,5 @@ dispatch_entries(Publisher *publisher, Sender *sender)
 	producer_flush(&publisher->producer);
 	catch_up(&self, served, true);
 	producer_flush(&publisher->producer);
+	end_refills(&self);
 }

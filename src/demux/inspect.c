@@ -170,13 +170,25 @@ judge(Destination *destination, const Watermarks *marks, bool heeds_starts)
 	return has_lost;
 }
 
-/* A store may hold numbers from a lost history, of which such a topic no longer tells. */
+/*
+ * If this server has not seen the topic before, its stores may hold rows and numbers from a lost
+ * history, of which the topic no longer tells.  It is then filled above all those numbers, and
+ * resets remove what stays below.
+ */
 static void
 prepare_refill(const Publisher *self, List *outlets)
 {
-	int64 above_lost = numbering_above_lost(self->source);
+	Sink *sink = self->sink;
+	int64 reset_seq = Max(numbering_above_lost(self->source), sink->seq_floor + 1);
 
-	self->sink->seq_floor = Max(self->sink->seq_floor, above_lost);
+	/* A copy that has run beside this database may have begun a later era. */
+	if (sink->takes_over)
+		reset_seq = Max(reset_seq, numbering_clock());
+	foreach_ptr(Destination, destination, outlets)
+	{
+		if (destination->stored->server_start != PgStartTime)
+			destination->reset_seq = sink->seq_floor = reset_seq;
+	}
 	event_warn(self->update, self->dataset, "topic refilled",
 			   psprintf("topics that have been deleted or emptied: %d", list_length(outlets)),
 			   psprintf("The first is \"%s\".", ((Outlet *) linitial(outlets))->topic),

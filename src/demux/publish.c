@@ -106,7 +106,7 @@ has_work(const Publisher *self)
 	{
 		if (destination_is_served(destination) &&
 			(destination->position < goal || destination->read_from != NULL ||
-			 destination->stored->held_count > 0))
+			 destination->stored->held_count > 0 || destination->reset_seq != 0))
 			return true;
 	}
 	return false;

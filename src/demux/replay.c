@@ -12,17 +12,12 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-#include "utils/jsonb.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/flow.h"
 #include "demux/numbering.h"
 #include "demux/replay.h"
 #include "util/compat.h"
-
-/* The member of a key that makes its delete a reset. */
-#define RESET_MEMBER "*"
 
 typedef struct Replay
 {
@@ -56,35 +51,6 @@ put_entry(TupleTableSlot *entry, void *arg)
 	put_numbered(self);
 }
 
-static void
-push_member(JsonbParseState **state, char *name, JsonbValue value)
-{
-	JsonbValue key = {.type = jbvString, .val.string = {.len = (int) strlen(name), .val = name}};
-
-	(void) pushJsonbValue(state, WJB_KEY, &key);
-	(void) pushJsonbValue(state, WJB_VALUE, &value);
-}
-
-/* Its key also has the route's columns, as every other key of the record does. */
-static void
-put_reset(Replay *self, const Flow *route)
-{
-	TupleTableSlot *output = self->output;
-	JsonbParseState *state = NULL;
-
-	(void) pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
-	foreach_ptr(char, name, route->keys)
-		push_member(&state, name, (JsonbValue){.type = jbvNull});
-	push_member(&state, RESET_MEMBER, (JsonbValue){.type = jbvBool, .val.boolean = true});
-
-	ExecStoreAllNullTuple(output);
-	output->tts_values[ENTRY_RECORD] = CStringGetTextDatum(route->name);
-	output->tts_values[ENTRY_KEY] =
-		JsonbPGetDatum(JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL)));
-	output->tts_isnull[ENTRY_RECORD] = output->tts_isnull[ENTRY_KEY] = false;
-	put_numbered(self);
-}
-
 /* Give the part of the replay that the range asks for, and return how many entries that was. */
 static int64
 read_replay(const Dataset *feed, const Era *era, EntryRange range, RowSink sink)
@@ -103,7 +69,10 @@ read_replay(const Dataset *feed, const Era *era, EntryRange range, RowSink sink)
 	self.output = MakeSingleTupleTableSlot(feed_table_target(feed->relid)->desc, &TTSOpsVirtual);
 	self.next_seq = era->first_seq - count - list_length(routes);
 	foreach_ptr(Flow, route, routes)
-		put_reset(&self, route);
+	{
+		feed_entry_make_reset(self.output, route);
+		put_numbered(&self);
+	}
 	(void) feed_table_read(feed->relid, earlier, GetActiveSnapshot(), (RowSink){put_entry, &self});
 	ExecDropSingleTupleTableSlot(self.output);
 	return range.most - self.room;

@@ -61,6 +61,7 @@ struct Sender
 	/* The entry that is being sent, and the ids that it has been encoded with. */
 	int type;
 	int64 seq;
+	bool is_reset;
 	Jsonb *parts[PARTS];
 	StringInfoData bytes[PARTS];
 	int32 encoded_with[PARTS];
@@ -371,7 +372,7 @@ hold(const Sender *self, Destination *destination, const char *why)
 void
 sender_send(Sender *self, Destination *destination)
 {
-	Outgoing message = {.record = self->types[self->type].header};
+	Outgoing message = {.record = self->types[self->type].header, .is_reset = self->is_reset};
 	const char *fault = encode_message(self, destination, &message);
 
 	if (fault != NULL)
@@ -386,6 +387,17 @@ sender_send(Sender *self, Destination *destination)
 			 psprintf("its %d bytes are too many; shorten it, or raise message.max.bytes on the"
 					  " server and max.message.bytes on the topic",
 					  message.key.length + message.value.length));
+}
+
+/* Send the loaded entry, which feed_entry_make_reset() has made, under the topic's reset_seq. */
+void
+sender_send_reset(Sender *self, Destination *destination)
+{
+	self->seq = destination->reset_seq;
+	self->is_reset = true;
+	sender_keep_seq(self);
+	sender_send(self, destination);
+	self->is_reset = false;
 }
 
 /* Delete a key that has no entry, as it is in the topic.  This unloads any entry. */

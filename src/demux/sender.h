@@ -17,6 +17,7 @@ extern const Flow *sender_route(const Sender *self);
 extern Slice sender_key(Sender *self);
 extern void sender_keep_seq(Sender *self);
 extern void sender_send(Sender *self, Destination *destination);
+extern void sender_send_reset(Sender *self, Destination *destination);
 extern void sender_send_tombstone(Sender *self, Destination *destination, const char *record,
 								  Slice key);
 

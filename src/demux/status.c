@@ -19,7 +19,8 @@
 typedef struct Unsent
 {
 	const Destinations *destinations;
-	bool *of_store; /* for each destination */
+	bool is_claim_due; /* none has been looked at since the sink took it over */
+	bool *of_store;	   /* for each destination */
 	bool has_shared;
 } Unsent;
 
@@ -27,7 +28,8 @@ typedef struct Unsent
 static bool
 is_behind(const Destination *destination)
 {
-	return destination->stored->position != IN_STEP || destination->is_doubtful;
+	return destination->stored->position != IN_STEP || destination->is_doubtful ||
+		   destination->reset_seq != 0;
 }
 
 /* The feed is NULL if the sink has an outbox. */
@@ -42,7 +44,7 @@ sink_status(const Dataset *dataset, const Dataset *feed)
 	int errors = 0;
 
 	destinations_check(destinations, dataset);
-	status.has_work = status.entries > 0 || (sink->takes_over && destinations->count > 0);
+	status.has_work = status.entries > 0 || (claim_is_due(sink) && destinations->count > 0);
 	for (int i = 0; i < destinations->count; i++)
 	{
 		const Destination *destination = &destinations->all[i];
@@ -90,7 +92,7 @@ judge(const Unsent *unsent, const char *store, int index, const char *failure)
 	status->error = failure ? failure : destination->stored->error;
 	if (status->error != NULL)
 		status->state = "failed";
-	else if (is_behind(destination) || unsent->of_store[index] ||
+	else if (unsent->is_claim_due || is_behind(destination) || unsent->of_store[index] ||
 			 (destination->with_shared && unsent->has_shared))
 		status->state = "stale";
 	else
@@ -104,7 +106,7 @@ sink_store_statuses(const Dataset *dataset, const Dataset *feed)
 {
 	const Sink *sink = sink_get(dataset->id);
 	const Destinations *destinations = destinations_list(dataset, feed, sink, NULL);
-	Unsent unsent = {destinations, palloc0(sizeof(bool) * destinations->count)};
+	Unsent unsent = {destinations, claim_is_due(sink), palloc0(sizeof(bool) * destinations->count)};
 	const char *failure = claim_why_stopped(dataset, sink);
 	List *statuses = NIL;
 

@@ -10,6 +10,7 @@
 #include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
 #include "utils/builtins.h"
+#include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -24,6 +25,9 @@
 
 /* Below any seq that is ever read. */
 #define RETIRED_SEQ 0
+
+/* The member of a key that makes its delete a reset. */
+#define RESET_MEMBER "*"
 
 #define COLUMNS "store, record, key, value, seq"
 
@@ -162,6 +166,36 @@ feed_table_count_after(Oid relid, int64 seq, RowSink sink)
 	}
 	MemoryContextDelete(row_context);
 	return count;
+}
+
+static void
+push_member(JsonbParseState **state, char *name, JsonbValue value)
+{
+	JsonbValue key = {.type = jbvString, .val.string = {.len = (int) strlen(name), .val = name}};
+
+	(void) pushJsonbValue(state, WJB_KEY, &key);
+	(void) pushJsonbValue(state, WJB_VALUE, &value);
+}
+
+/*
+ * Store the delete of all of a route's rows, with no seq yet.  Its key also has the route's
+ * columns, as every other key of the record does.
+ */
+void
+feed_entry_make_reset(TupleTableSlot *entry, const Flow *route)
+{
+	JsonbParseState *state = NULL;
+
+	(void) pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	foreach_ptr(char, name, route->keys)
+		push_member(&state, name, (JsonbValue){.type = jbvNull});
+	push_member(&state, RESET_MEMBER, (JsonbValue){.type = jbvBool, .val.boolean = true});
+
+	ExecStoreAllNullTuple(entry);
+	entry->tts_values[ENTRY_RECORD] = CStringGetTextDatum(route->name);
+	entry->tts_values[ENTRY_KEY] =
+		JsonbPGetDatum(JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL)));
+	entry->tts_isnull[ENTRY_RECORD] = entry->tts_isnull[ENTRY_KEY] = false;
 }
 
 bool

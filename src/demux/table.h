@@ -5,6 +5,7 @@
 #define DLT_DEMUX_TABLE_H
 
 #include "catalog/dataset.h"
+#include "catalog/flow.h"
 #include "util/query.h"
 #include "write/target.h"
 
@@ -44,6 +45,7 @@ extern void feed_table_read_some(Oid relid, const int64 *seqs, int count, Snapsh
 extern int64 feed_table_last_seq(Oid relid, Snapshot snapshot);
 extern int64 feed_table_count_after(Oid relid, int64 seq, RowSink sink);
 extern bool feed_table_has(Oid relid, const char *record);
+extern void feed_entry_make_reset(TupleTableSlot *entry, const Flow *route);
 extern bool feed_entry_is_retired(const TupleTableSlot *entry);
 extern void feed_table_retire(Oid relid, const char *record, bool with_deletes);
 

@@ -161,7 +161,8 @@ enqueue(const Client *client, Outlet *outlet, const Outgoing *message)
 		RD_KAFKA_V_HEADER(RECORD_HEADER, message->record.data, message->record.length),
 		RD_KAFKA_V_HEADER(SEQ_HEADER, message->seq.data, message->seq.length),
 		RD_KAFKA_V_HEADER(WRITER_HEADER, message->writer.data, message->writer.length),
-		RD_KAFKA_V_END);
+		message->is_reset ? RD_KAFKA_VTYPE_HEADER : RD_KAFKA_VTYPE_END, RESET_HEADER, "1",
+		(ssize_t) 1, RD_KAFKA_V_END);
 }
 
 /* A broker refuses a whole batch that is over its topic's limit, and the library won't split it. */

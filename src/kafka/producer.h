@@ -15,6 +15,7 @@ typedef struct Outgoing
 	Slice record; /* these three are its headers */
 	Slice seq;
 	Slice writer;
+	bool is_reset; /* it has that header too */
 } Outgoing;
 
 typedef struct Producer

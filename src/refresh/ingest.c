@@ -42,6 +42,7 @@ typedef struct Progress
 {
 	Tally tally;
 	int64 rejected;
+	bool has_passed_reset; /* that the target could not follow */
 } Progress;
 
 /* A message of a part.  It is ranked beforehand, since a part is poured more than once. */
@@ -238,6 +239,21 @@ put_row(Ingest *self, const Message *message, const Outcome *outcome, MemoryCont
 	funnel_put(self->funnel, outcome->row, message->value.length + message->key.length);
 }
 
+static inline bool
+is_reset(const Message *message)
+{
+	return message->value.data == NULL && message_find_header(message, RESET_HEADER).data != NULL;
+}
+
+/* A sink's reset is no row, so it bears only on a replica. */
+static void
+put_reset(Ingest *self, TupleTableSlot *row, MemoryContext context)
+{
+	open_inlet(self, context);
+	if (self->inlet->replicator != NULL && !routing_reset(self->inlet->replicator, row))
+		self->progress.has_passed_reset = true;
+}
+
 /* A replica must learn of the message, or later ones would keep the values that it replaces. */
 static void
 put_fault(Ingest *self, const Message *message, const Outcome *outcome, MemoryContext context)
@@ -273,7 +289,9 @@ pour(void *arg)
 			decode_new(self, message, &outcome);
 		self->last_partition = message->partition;
 		self->last_offset = message->offset;
-		if (outcome.decoded == DECODED_ROW)
+		if (outcome.decoded == DECODED_ROW && is_reset(message))
+			put_reset(self, outcome.row, context);
+		else if (outcome.decoded == DECODED_ROW)
 			put_row(self, message, &outcome, context);
 		else if (outcome.decoded == DECODED_FAULT)
 			put_fault(self, message, &outcome, context);
@@ -531,6 +549,11 @@ ingest_run(const Update *update, const Dataset *dataset, List *flows, const Flow
 	if (self.progress.tally.rows_in > tally->rows_in)
 		self.progress.tally.method = dataset->kind == DATASET_KEYED ? "apply_changes" : "append";
 	*tally = self.progress.tally;
+	if (self.progress.has_passed_reset)
+		event_warn(update, dataset, "reset passed over",
+				   "may have rows that the database of its topic's sink has lost",
+				   "The topic was lost too, and the table has other sources or its own sequence.",
+				   "Refresh it fully, with allow_loss.");
 	if (self.progress.rejected > 0)
 		event_warn(
 			update, dataset, "quarantined",

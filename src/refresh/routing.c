@@ -120,6 +120,25 @@ take_truncate(Replicator *self, TupleTableSlot *message)
 	}
 }
 
+/*
+ * A sink has sent all the rows of the message's record again, so those below its _seq are gone.
+ * Returns false if the target cannot tell which those are.
+ */
+bool
+routing_reset(Replicator *self, TupleTableSlot *message)
+{
+	bool is_concerned = false;
+
+	foreach_ptr(Route, route, self->routes)
+		is_concerned |= !way_excludes(route->way, message, self->stream->addresses, false);
+	if (!is_concerned || !self->rules.follows_deletes)
+		return true;
+	if (self->has_others || self->rules.order != ORDER_SEQ)
+		return false;
+	take_truncate(self, message);
+	return true;
+}
+
 /* Returns whether the row stays in the target although its message deletes it. */
 static bool
 route_delete(Replicator *self, const Route *route, TupleTableSlot *message)

@@ -685,6 +685,7 @@ CREATE TABLE dlt_internal.sink_topic (
     server_start timestamptz NOT NULL,  -- of the server that found all this
     max_bytes integer NOT NULL,         -- its max.message.bytes, or 0 if that is not known
     other_records integer[],            -- checksums of the records in it that had no route
+    reset_seq bigint NOT NULL,          -- of the resets that are to end its refill, or 0
     PRIMARY KEY (dataset_id, topic)
 );
 
@@ -693,8 +694,9 @@ CREATE TABLE dlt_internal.sink_topic (
 WITH listed AS (
     DELETE FROM dlt_internal.roster r USING dlt_internal.sink s WHERE s.dataset_id = r.dataset_id
     RETURNING r.dataset_id, r.name)
-INSERT INTO dlt_internal.sink_topic (dataset_id, topic, is_doubtful, start_sum, stamp, server_start, max_bytes)
-SELECT dataset_id, name, false, 0, 0, '-infinity', 0 FROM listed;
+INSERT INTO dlt_internal.sink_topic
+    (dataset_id, topic, is_doubtful, start_sum, stamp, server_start, max_bytes, reset_seq)
+SELECT dataset_id, name, false, 0, 0, '-infinity', 0, 0 FROM listed;
 
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.feed_era', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.record_key', '');

@@ -15,6 +15,7 @@
 
 #define RECORD_HEADER "dlt.record"
 #define SEQ_HEADER "dlt.seq"
+#define RESET_HEADER "dlt.reset"
 
 /* The one column for what has no fields. */
 #define VALUE_COLUMN "value"

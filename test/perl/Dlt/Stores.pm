@@ -264,6 +264,62 @@ sub check_dump
 	return;
 }
 
+# Real stores, each in a schema, since only dlt knows what to do with a reset.
+sub check_lost_topics
+{
+	my ($self) = @_;
+	my $node = $self->begin('disaster');
+	my $dump = PostgreSQL::Test::Utils::tempdir() . '/disaster';
+	my $read = sub {
+		my ($store, $options) = @_;
+
+		return "STREAM read_kafka(server => 'kafka', topics => 'disaster.$store', format => 'json', "
+		  . "schema => 'id int, note text'$options)";
+	};
+	my ($own, $common, $any) = map { $read->(1, $_) } q{, record => 'own'}, q{, record => 'common'}, '';
+
+	publish($node);
+	$node->command_ok([ 'pg_dump', '--format=custom', "--file=$dump", $node->connstr('disaster') ], 'pg_dump');
+	$node->sql(<<~"SQL");
+		SELECT dlt.apply_changes('shop.common', \$\$$common\$\$, keys => '{id}');
+		SELECT dlt.apply_changes('shop.history', \$\$$common\$\$, keys => '{id}', stored_as_scd_type => 2);
+		SELECT dlt.apply_changes('shop.by_seq', \$\$$common\$\$, '{id}', '_seq', apply_as_deletes => '_deleted');
+		SELECT dlt.apply_changes('shop.own', \$\$SELECT id, note FROM $any WHERE _record = 'own'\$\$, keys => '{id}');
+		SELECT dlt.apply_changes('shop.mixed', \$\$$common\$\$, keys => '{id}');
+		SELECT dlt.apply_changes('shop.mixed', \$\$@{[ $read->(2, q{, record => 'own'}) ]}\$\$, '{id}', name => 'other');
+		SELECT dlt.create_streaming_table('shop.log', \$\$SELECT id FROM $own\$\$);
+		SQL
+	publish($node, q{INSERT INTO own VALUES (30, 1, 'lost'); DELETE FROM own WHERE id = 6});
+	$self->make_lost_history($node);
+	$node->refresh('shop');
+
+	$self->{kafka}->delete_topic('disaster.1');
+	$node->use_new_database('recovered');
+	$node->command_ok([ 'pg_restore', '--dbname=recovered', $dump ], 'pg_restore');
+	$node->sql(q{SELECT dlt.resume_sink('sink')});
+	is(states($node), 'stale: stale stale stale', 'a resumed sink has yet to look at its topics');
+	publish($node, q{UPDATE common SET note = repeat('x', 1300000) WHERE id = 3});
+	is($self->count_resets, 0, 'no reset is sent while a row is held back');
+	publish($node, q{UPDATE common SET note = 'short' WHERE id = 3});
+	is(publish($node) . states($node) . ' ' . $self->count_resets, 'fresh: fresh fresh fresh 2', 'then one for each record');
+
+	my %share = map { $_ => $node->sql("SELECT id, note FROM $_ ORDER BY id") } 'common', 'own WHERE store = 1';
+	$node->use_database('disaster');
+	like(($node->attempt(q{SELECT dlt.refresh('shop')}))[2], qr/shop[.]mixed: may have rows/, 'a table of two sources warns');
+	is($node->sql("SELECT id, note FROM shop.$_ ORDER BY id"), $share{common}, "shop.$_ loses the rows of the lost history")
+	  for 'common', 'by_seq', 'history WHERE __end_at IS NULL';
+	is($node->sql('SELECT id, note FROM shop.own ORDER BY id'), $share{'own WHERE store = 1'}, 'and so does shop.own');
+	is($node->sql('SELECT count(*) FROM shop.log WHERE id IS NULL'), 0, 'a reset is no row');
+	return;
+}
+
+sub count_resets
+{
+	my ($self) = @_;
+
+	return scalar grep { exists $_->{headers}{'dlt.reset'} } map { $self->{kafka}->consume("$self->{name}.$_") } 1 .. 3;
+}
+
 sub start_backup
 {
 	my ($self, $name, %options) = @_;
@@ -320,6 +376,7 @@ sub check_all
 	subtest 'rights' => sub { $self->check_rights };
 	subtest 'large rows' => sub { $self->check_large_rows };
 	subtest 'a dump' => sub { $self->check_dump };
+	subtest 'a dump, and a lost topic' => sub { $self->check_lost_topics };
 	subtest 'physical copies' => sub { $self->check_physical_copies };
 	return;
 }
