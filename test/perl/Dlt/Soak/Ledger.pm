@@ -25,7 +25,11 @@ sub append
 	my ($self, @entries) = @_;
 
 	open my $file, '>>', $self->{path} or croak "could not open the ledger: $!";
-	flock $file, LOCK_EX or croak "could not lock the ledger: $!";
+	# The crew's alarm may interrupt the wait.
+	until (flock $file, LOCK_EX)
+	{
+		croak "could not lock the ledger: $!" if !$!{EINTR};
+	}
 	print {$file} map { join("\t", @$_) . "\n" } @entries;
 	close $file or croak "could not write the ledger: $!";
 	return;
