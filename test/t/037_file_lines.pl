@@ -84,6 +84,7 @@ sorts(@$_)
 	[ '10, 20, 30', $TWO, 'item,amount / nuts,10 / bolts,20 / washers,30' ],
 	[ '10, 20, 30 with names', $THREE, 'item,name,amount / Ana,x,10 / Rui,y,20 / Eva Maria Paz,z,30' ],
 	[ '5, 10, 15', $TWO, 'item,amount / nuts,5 / bolts,10 / washers,15' ],
+	[ 'a sum among keys', $TWO, 'item,amount / A1,10 / B2,5 / C3,15' ],
 	[ 'doubling', $TWO, 'item,amount / a,1 / b,1 / c,2 / d,4 / e,8 / f,3' ],
 	[ 'a firm called Total', $TWO, 'item,amount / Shell,10 / Galp,20 / Total,7' ],
 	[ 'a last value that is missing', 'item text, name text', 'item,name / Ana,x / Rui,y / Eva Paz,' ],

@@ -51,6 +51,16 @@ label_stands_out(const Profile *profile)
 		   (profile->label_shapes & field_shape(&profile->fields[profile->first])) == 0;
 }
 
+/* Does the line start with a word that could name totals, unlike the keys C and SKU12? */
+static bool
+label_is_wordy(const Profile *profile)
+{
+	const Field *field = &profile->fields[profile->first];
+
+	return profile->columns[profile->first].sort == SORT_WORD && field->length > 2 &&
+		   !isdigit((uint8) field->value[field->length - 1]);
+}
+
 /* How unlike its column's values a field is, from 0 to 3: by having a space, and by its length. */
 static int
 oddity(const Profile *profile, int position)
@@ -160,6 +170,7 @@ judge_totals(const Profile *profile, Setting setting, Match match)
 	bool is_second = profile->level == 0 || profile->level == TOP_LEVEL || profile->has_totals;
 	bool has_terms = match.terms > 1 || profile->has_totals;
 	bool has_key = profile->columns[0].sort == SORT_NUMBER;
+	bool could_close = !setting.is_first && label_is_wordy(profile);
 
 	/* Its label speaks for totals. */
 	if (words <= 2 && (says_total(profile) || (has_terms && label_intrudes(profile))))
@@ -192,17 +203,17 @@ judge_totals(const Profile *profile, Setting setting, Match match)
 		return match.is_large && others == 1 ? LINE_IN_DOUBT : LINE_IN_DOUBT_AT_EDGE;
 	if (is_conclusive || (is_unlikely && others <= gaps + 1))
 		return LINE_IN_DOUBT_AT_EDGE;
-	if (setting.has_odd_lines && !setting.is_first && !has_key && match.is_large)
+	if (setting.has_odd_lines && could_close && match.is_large)
 		return LINE_IN_DOUBT_AT_EDGE;
 	if (match.terms < 2 || has_key || (!match.is_large && !profile->has_totals))
 		return LINE_IS_ROW;
-	if (!setting.is_first && match.sums * 3 >= profile->counts[SORT_NUMBER] &&
+	if (could_close && match.sums * 3 >= profile->counts[SORT_NUMBER] &&
 		(is_unlikely || (match.is_irregular && match.digits >= 3)))
 		return LINE_IN_DOUBT_AT_EDGE;
 	if (others <= 2 && is_second && (!match.may_cancel || odd > 0))
 		return LINE_IN_DOUBT_AT_EDGE;
 	if (others <= 1 &&
-		((match.is_irregular && !setting.is_first) || odd > 1 || omits_usual_value(profile)))
+		((match.is_irregular && could_close) || odd > 1 || omits_usual_value(profile)))
 		return LINE_IN_DOUBT_AT_EDGE;
 	return LINE_IS_ROW;
 }
