@@ -19,6 +19,8 @@ from confluent_kafka.admin import (
     AclBinding,
     AclBindingFilter,
     AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
     ConfigResource,
     NewPartitions,
     NewTopic,
@@ -159,6 +161,11 @@ class Client:
         results(self.admin.delete_topics([topic]))
         wait_until(lambda: topic not in self.topics())
         self.writer = None
+
+    def configure_topic(self, topic, name, value):
+        entry = ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource("topic", topic, incremental_configs=[entry])
+        results(self.admin.incremental_alter_configs([resource]))
 
     def describe_topic(self, topic):
         if topic not in self.topics():

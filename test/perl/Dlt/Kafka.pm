@@ -9,6 +9,7 @@
 #
 #   $kafka->create_topic($topic, partitions => 3, 'cleanup.policy' => 'compact')    # or [ topics ]
 #   $kafka->delete_topic($topic), ->add_partitions($topic, $total), ->delete_records($topic, $partition, $before)
+#   $kafka->configure_topic($topic, $name => $value)
 #   $kafka->forbid($topic, 'write', 'read')        # to all, in place of earlier bans; needs acls => 1
 #   $kafka->topics                                 # their names, sorted
 #   $kafka->describe_topic($topic)                 # { partitions, config => {...} }, or undef
@@ -280,6 +281,13 @@ sub delete_topic
 	my ($self, $topic) = @_;
 
 	return $self->{call}->('delete_topic', topic => $topic);
+}
+
+sub configure_topic
+{
+	my ($self, $topic, $name, $value) = @_;
+
+	return $self->{call}->('configure_topic', topic => $topic, name => $name, value => $value);
 }
 
 sub add_partitions

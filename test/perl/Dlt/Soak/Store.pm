@@ -93,7 +93,8 @@ sub polled_rows
 	return flattened($self->{rows});
 }
 
-# Messages may be repeated, so of those of a key the highest sequence counts.
+# Messages may be repeated, so of those of a key the highest sequence counts.  This reads the whole topic,
+# so a reset has nothing to take away.
 sub consumed_rows
 {
 	my ($self) = @_;
@@ -106,7 +107,7 @@ sub consumed_rows
 
 		$latest{ $message->{key} } = $message if !$known || $message->{headers}{'dlt.seq'} > $known->{headers}{'dlt.seq'};
 	}
-	apply(\%rows, $_->{headers}{'dlt.record'}, @$_{qw(key value)}) for values %latest;
+	apply(\%rows, $_->{headers}{'dlt.record'}, @$_{qw(key value)}) for grep { !exists $_->{headers}{'dlt.reset'} } values %latest;
 	return flattened(\%rows);
 }
 

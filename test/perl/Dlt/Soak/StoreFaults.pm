@@ -181,8 +181,10 @@ sub end_of
 	return ($self->{kafka}->offsets($store->topic))[0]{end};
 }
 
-# First an operator makes it anew with a setting that refuses every message, and then deletes that
-# one too.  The sink is stopped for each step, since the operator waits to see the topic gone.
+# An operator makes it anew with a setting that refuses every message, mends that, and then deletes
+# this one too.  The sink is stopped for each deletion, since the operator waits to see the topic gone.
+# The setting has to be mended first: a broker that restarts may give a deleted topic's settings to
+# its successor.
 sub remake_topic
 {
 	my ($self) = @_;
@@ -205,6 +207,8 @@ sub remake_topic
 
 		$node->wait_until('another store is served meanwhile', sub { $self->end_of($other) > $end });
 	}
+	$kafka->configure_topic($store->topic, 'max.message.bytes' => 1_000_000);
+	$self->wait_for_state('failed');
 	$node->sql("SELECT dlt.stop('edge')");
 	$kafka->delete_topic($store->topic);
 	$node->sql("SELECT dlt.start('edge')");
