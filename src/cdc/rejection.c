@@ -1,7 +1,7 @@
 /*
  * Keeping rows from inheriting values that a quarantined message has replaced.
  *
- * A message that could not be decoded or stored may have changed a large value, which the next one
+ * A message that could not be decoded or stored may have given a large value, which the next one
  * then leaves out.  So word of it is held for its key.  From there on only the values that it left
  * unchanged are known, and a row that needs another waits until the message is replayed.
  */
@@ -45,9 +45,17 @@ forget_given_values(Inheritance *self, const HeldItem *item)
 	const Bitmapset *unknown = NULL;
 	List *names = NIL;
 
-	if (self->state.knowledge != KNOWN_WHOLE)
-		unknown = knowledge_unchanged_of(self, self->known);
-	row_store(row, self->known, self->desc->natts);
+	if (self->state.knowledge == KNOWN_ABSENT)
+	{
+		unknown = bms_add_range(NULL, 0, self->width - 1);
+		ExecStoreAllNullTuple(row);
+	}
+	else
+	{
+		if (self->state.knowledge != KNOWN_WHOLE)
+			unknown = knowledge_unchanged_of(self, self->known);
+		row_store(row, self->known, self->desc->natts);
+	}
 	for (int i = 0; i < self->width; i++)
 	{
 		char *name = knowledge_column_name(self, i);
@@ -61,6 +69,7 @@ forget_given_values(Inheritance *self, const HeldItem *item)
 	ExecMaterializeSlot(row);
 	knowledge_set(self, KNOWN_IN_PART, item->position, row);
 	self->state.awaits_replay = true;
+	self->state.has_moved = false;
 }
 
 /* Give a HELD_REJECTED its turn, which comes after that of its message if that is being replayed.
@@ -74,8 +83,7 @@ rejection_take(Inheritance *self, HeldItem *item)
 	if (state->is_blocked)
 		return;
 	knowledge_consult_target(self, item->position);
-	if (state->position >= item->position ||
-		(!knowledge_has_values(state) && state->knowledge != KNOWN_IN_PART))
+	if (state->position >= item->position || state->knowledge == KNOWN_NOTHING)
 	{
 		item->is_released = true;
 		return;

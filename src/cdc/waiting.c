@@ -19,6 +19,11 @@
 /* A field that only the entries of waiting rows have in quarantine. */
 #define WAITING_FIELD "_stream_waiting"
 
+/* The versions of a history, and a row that has left its key, outlast a new snapshot. */
+#define WAY_ON                                                                                     \
+	"call dlt.replay if its message is in quarantine; else have Debezium send the rows again, "    \
+	"and then call dlt.discard for any that still wait"
+
 /* Put the row being worked on in quarantine, unless this item has it there already. */
 HeldItem *
 waiting_add(Inheritance *self, HeldItem *item, const char *reason)
@@ -131,15 +136,6 @@ waiting_refuse(const Inheritance *self)
 					"such messages wait in quarantine, leave out on_error."));
 }
 
-static const char *
-way_on(const Dataset *dataset)
-{
-	if (dataset->has_history)
-		return "replay the message that has it, or have Debezium send the rows again and then "
-			   "call dlt.discard for the versions that still wait";
-	return "replay the message that has it, or have Debezium send the rows again";
-}
-
 /* Call at the end of a batch. */
 void
 waiting_warn(const Inheritance *self)
@@ -149,8 +145,7 @@ waiting_warn(const Inheritance *self)
 				   psprintf("rows that wait in quarantine for an unchanged value: " INT64_FORMAT,
 							self->waiting_count),
 				   "Their messages leave out a large value that has not come with an earlier one.",
-				   psprintf("They leave by themselves when it comes. If it does not, %s.",
-							way_on(self->layout->dataset)));
+				   "They leave by themselves when it comes. If it does not, " WAY_ON ".");
 }
 
 /* Does a row in quarantine wait for a value?  It leaves by itself, so a replay passes it over. */
@@ -178,6 +173,6 @@ waiting_describe(const Dataset *dataset)
 	if (count == 0)
 		return NULL;
 	return psprintf("rows that wait in quarantine for an unchanged value: " INT64_FORMAT
-					"; if it does not come, %s",
-					count, way_on(dataset));
+					"; if it does not come, " WAY_ON,
+					count);
 }

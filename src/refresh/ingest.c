@@ -502,8 +502,8 @@ run_passage(Ingest *self, Passage *passage)
 	error_context_stack = &callback;
 	pour_topic(self);
 	error_context_stack = callback.previous;
-	if (passage->bookmark->is_new && self->call->message.record != NULL && self->inlet == NULL &&
-		self->part == NULL && self->last_offset != NO_OFFSET)
+	if (passage->bookmark->is_new && self->call->message.record != NULL &&
+		passage->bookmark->topic->ranks.next_seq == 0 && self->last_offset != NO_OFFSET)
 		ereport(
 			NOTICE,
 			errmsg("topic \"%s\" has no row of record \"%s\" so far", self->topic,

@@ -249,7 +249,7 @@ my $topic = $topics->fill(
 	(map { $json->encode({ op => 'c', after => $_ }) }
 		{ price => '12.5', free => '1234', clock => 0, doc => 'null' }, { price => 12.5, doc => { a => 1 } },
 		{ price => '1234' }, { free => 'MDk=' }, { clock => 60_000_000 }, { doc => '{' },
-		{ doc => qq{{"$PLACEHOLDER":"$PLACEHOLDER"}} }, { other => 1 }),
+		{ doc => qq{{"$PLACEHOLDER": "$PLACEHOLDER"}} }, { other => 1 }),
 	'{"op": "c", "after": {"doc": null}, "source": {"file": "mysql-bin.000002", "pos": 7}}',
 	'{"op": "c", "after": {"doc": null}, "source": {"scn": "88"}}',
 	'{"schema": null, "payload": {"op": "c", "after": {"price": "MDk="}}}',

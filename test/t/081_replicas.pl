@@ -391,7 +391,9 @@ subtest 'a value that a quarantined message has replaced' => sub {
 		$topic,
 		(map { event('u', { id => 1, n => $_, doc => UNCHANGED, note => UNCHANGED }) } 4, 5),
 		event('u', { id => 3, n => 3, doc => UNCHANGED, note => UNCHANGED }),
-		move(4, { id => 5, n => 6, doc => UNCHANGED, note => UNCHANGED }));
+		move(4, { id => 5, n => 6, doc => UNCHANGED, note => UNCHANGED }),
+		event('c', { id => 6, n => 1 << 40, doc => 'first', note => 'a' }),
+		move(6, { id => 7, n => 1 << 40, doc => UNCHANGED, note => 'b' }));
 	is(rows('x.plain', '', 'id, n'), '1|1 2|3 3|1', 'later messages wait too');
 	is($node->sql(q{SELECT record->>'n' FROM dlt.quarantine WHERE dataset = 'x.plain' AND record->>'id' = '1'}), 5, 'the last for all');
 	rows("x.$_") for qw(filtered history);
@@ -400,9 +402,11 @@ subtest 'a value that a quarantined message has replaced' => sub {
 	$node->sql(q{ALTER TABLE x.plain DROP CONSTRAINT c; ALTER TABLE x.filtered DROP CONSTRAINT c;}
 		  . $define->(debezium($topic, schema => $columns))
 		  . join '', map { "SELECT dlt.replay('x.$_');" } qw(plain filtered history));
-	is(rows("x.$_", '', $shown) . reasons("x.$_"), '1|5|new|kept 2|3|old|kept 3|3|new|kept 5|6|new|kept', "$_: a replay brings it") for qw(plain filtered);
+	is(rows("x.$_", '', $shown) . reasons("x.$_"), '1|5|new|kept 2|3|old|kept 3|3|new|kept 5|6|new|kept 7|1099511627776|fir|b',
+		"$_: a replay brings it, also to another key")
+	  for qw(plain filtered);
 	is($node->sql(q{SELECT string_agg(id || left(doc, 1), ' ' ORDER BY id, __start_at) FROM x.history}) . reasons('x.history'),
-		'1o 1n 1n 1n 1n 2o 2o 2o 3o 3n 3n 4o 4n 5n', 'and every version');
+		'1o 1n 1n 1n 1n 2o 2o 2o 3o 3n 3n 4o 4n 5n 6f 7f', 'and every version');
 };
 
 subtest 'a table without a key' => sub {
@@ -418,6 +422,17 @@ subtest 'a table without a key' => sub {
 
 	is(rows('n.t', apply('n.t', debezium($topic)), 'id, n'), '2|2', "a row leaves the target's key when an update changes that");
 	is(rows('n.history', apply('n.history', debezium($topic), 'stored_as_scd_type => 2'), 'id, __start_at, __end_at'), '1|1|2 1|2|3 2|3|', 'in a history too');
+};
+
+subtest 'a record type that has no row' => sub {
+	my $topic = fill(plain({ id => 1 }, {}, headers => { 'dlt.record' => 'a' }));
+	my $refresh = sub { return ($node->psql('postgres', q{SET client_min_messages = notice; SELECT dlt.refresh('y')}))[2]; };
+
+	$node->sql(join '', map { apply("y.$_", stream($topic, schema => 'id int', record => $_)) } qw(a b));
+	like($refresh->(), qr/no row of record "b"/, 'is told at the first reading');
+	$kafka->add_partitions($topic, 2);
+	$kafka->produce($topic, plain({ id => 1 }, {}, headers => { 'dlt.record' => 'b' }));
+	unlike($refresh->(), qr/no row of record/, 'but not when the topic gains partitions');
 };
 
 subtest 'going over to the order of the stream' => sub {
