@@ -67,10 +67,14 @@ static bool
 is_repeated(Inheritance *self, int64 position, const HeldItem *item)
 {
 	const KeyState *state = &self->state;
+	const HeldItem *rejection;
 
 	if (state->position == position &&
 		(knowledge_has_values(state) || state->knowledge == KNOWN_IN_PART))
 		return true;
+	rejection = knowledge_find_rejection(self);
+	if (rejection != NULL && rejection->other_key != NIL)
+		return false;
 	return item == NULL && knowledge_newest_stored(self) >= position;
 }
 

@@ -31,7 +31,7 @@ typedef struct HeldItem
 	ItemPointerData tid; /* valid if the table has it */
 	bool is_released;
 	bool is_claimed; /* by a row that has had its turn, or for values by a rejected message */
-	struct HeldItem *claim; /* that of a waiting row, or NULL */
+	struct HeldItem *claim; /* that of a waiting or rejected row, or NULL */
 } HeldItem;
 
 typedef struct Held Held;

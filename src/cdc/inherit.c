@@ -173,6 +173,11 @@ inherit_values(Inheritance *self, const HeldItem *item, const HeldItem *claim, L
 		return -1;
 	if (other != NIL)
 		handover_consult(self, claim, item);
+	else if (effect_of(self->row) == EFFECT_UNSELECTED)
+	{
+		/* If the row has waited, the target already has its leaving. */
+		knowledge_consult_target(self, effect_position(self->row) - (item != NULL));
+	}
 	else
 		knowledge_consult_target(self, effect_position(self->row));
 	return Max(bms_next_member(bms_intersect(knowledge_fill_row(self, unchanged), self->kept), -1),
@@ -210,7 +215,8 @@ take_arrival(Inheritance *self, HeldItem *item)
 		knowledge_target_key(self) == NULL)
 		pass_on(self, item);
 	else if (item == NULL && (self->sink.is_delete(self->row, self->sink.arg) ||
-							  (other == NIL && knowledge_is_overtaken(self, position))))
+							  (other == NIL && knowledge_is_overtaken(self, position) &&
+							   knowledge_find_rejection(self) == NULL)))
 		(void) self->sink.put(self->row, self->sink.arg);
 	else if (effect == EFFECT_ROW_IF_PRESENT && state->knowledge != KNOWN_IN_PART &&
 			 !state->awaits_move)
@@ -253,7 +259,7 @@ confirm_leaving(Inheritance *self, int64 next_position)
 	other = handover_old_key(self, item);
 	claim = handover_claim(self, other, effect_position(self->row));
 	lacking = inherit_values(self, item, claim, other);
-	if (lacking >= 0 && state->awaits_move)
+	if (lacking >= 0 && (state->awaits_move || state->awaits_replay))
 	{
 		waiting_for_value(self, item, claim, other, lacking);
 		return;
@@ -320,7 +326,9 @@ take_item(Inheritance *self, HeldItem *item)
 {
 	if (item->kind == HELD_HANDOVER || item->kind == HELD_PROMISE)
 		return;
-	confirm_leaving(self, item->position);
+
+	/* Word of a rejection comes after all the effects of its message. */
+	confirm_leaving(self, item->position + (item->kind == HELD_REJECTED));
 	if (item->kind == HELD_UNSTORED)
 	{
 		knowledge_set_held(self, item, item->position);
@@ -385,7 +393,8 @@ end_key(Inheritance *self)
 		waiting_supersede(self);
 	if (state->lacking != NULL && (self->rules.is_filtered || self->rules.fails_on_error))
 		waiting_refuse(self);
-	(void) rejection_settle(self, PG_INT64_MAX);
+	rejection_settle(self, PG_INT64_MAX);
+	(void) knowledge_hold(self, PG_INT64_MAX);
 	if (state->items != NIL && knowledge_target_key(self) != NULL)
 		held_write(self->held, knowledge_target_key(self), state->items);
 	MemoryContextSwitchTo(previous);

@@ -86,6 +86,18 @@ knowledge_is_overtaken(Inheritance *self, int64 position)
 		   (knowledge_newest_stored(self) > position || self->truncated_at > position);
 }
 
+/* The word of a rejected message that the row being worked on is the replay of; or NULL. */
+const HeldItem *
+knowledge_find_rejection(const Inheritance *self)
+{
+	foreach_ptr(HeldItem, item, self->state.items)
+	{
+		if (item->kind == HELD_REJECTED && item->position == effect_position(self->row))
+			return item;
+	}
+	return NULL;
+}
+
 /* Hold something for the key. */
 HeldItem *
 knowledge_add_item(Inheritance *self, HeldKind kind, int64 position, List *other)

@@ -84,6 +84,7 @@ extern TupleTableSlot *knowledge_cast_key(const Inheritance *self, TupleTableSlo
 extern TupleTableSlot *knowledge_target_key(Inheritance *self);
 extern int64 knowledge_newest_stored(Inheritance *self);
 extern bool knowledge_is_overtaken(Inheritance *self, int64 position);
+extern const HeldItem *knowledge_find_rejection(const Inheritance *self);
 extern HeldItem *knowledge_add_item(Inheritance *self, HeldKind kind, int64 position, List *other);
 extern void knowledge_put_values(const Inheritance *self, HeldItem *item, TupleTableSlot *row);
 extern void knowledge_read_values(TupleTableSlot *row, List *names, List *values);

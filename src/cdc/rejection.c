@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "cdc/handover.h"
 #include "cdc/rejection.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -22,20 +23,43 @@ has_waiting_row(const KeyState *state, int64 before)
 	return false;
 }
 
-/* Like knowledge_hold(), but first let go of the rejections that no row can depend on any more. */
-HeldItem *
+/* Can the target tell what a key had at any earlier position? */
+static bool
+shows_past(const Inheritance *self)
+{
+	return self->layout->dataset->has_history && self->rules.has_stream_order;
+}
+
+/*
+ * No later row depends on the message.  A history is still to have its version, and so keeps word
+ * of it if it needs values that are held, or that come from another key.
+ */
+static void
+supersede(Inheritance *self, HeldItem *item)
+{
+	if (shows_past(self) && (item->claim != NULL || item->other_key != NIL))
+		return;
+	item->is_released = true;
+	if (item->other_key != NIL)
+		handover_finish(self, item->claim, item->other_key, item->position);
+	else if (item->claim != NULL)
+		item->claim->is_claimed = false;
+}
+
+/* Let go of the rejections before the position, once the target has gone past them. */
+void
 rejection_settle(Inheritance *self, int64 before)
 {
-	if (self->state.awaits_replay || has_waiting_row(&self->state, before))
-		return knowledge_hold(self, before);
-	foreach_ptr(HeldItem, item, self->state.items)
+	const KeyState *state = &self->state;
+
+	if (state->awaits_replay || has_waiting_row(state, before) ||
+		(state->knowledge == KNOWN_WHOLE && !state->is_in_target))
+		return;
+	foreach_ptr(HeldItem, item, state->items)
 	{
-		if (item->kind == HELD_REJECTED && item->position < before)
-			item->is_released = true;
-		else if (item->kind == HELD_UNSTORED)
-			item->is_claimed = false;
+		if (item->kind == HELD_REJECTED && !item->is_released && item->position < before)
+			supersede(self, item);
 	}
-	return knowledge_hold(self, before);
 }
 
 static void
@@ -45,7 +69,7 @@ forget_given_values(Inheritance *self, const HeldItem *item)
 	const Bitmapset *unknown = NULL;
 	List *names = NIL;
 
-	if (self->state.knowledge == KNOWN_ABSENT)
+	if (self->state.knowledge == KNOWN_ABSENT || self->state.knowledge == KNOWN_NOTHING)
 	{
 		unknown = bms_add_range(NULL, 0, self->width - 1);
 		ExecStoreAllNullTuple(row);
@@ -80,19 +104,32 @@ rejection_take(Inheritance *self, HeldItem *item)
 	KeyState *state = &self->state;
 	HeldItem *values;
 
-	if (state->is_blocked)
-		return;
 	knowledge_consult_target(self, item->position);
-	if (state->position >= item->position || state->knowledge == KNOWN_NOTHING)
+	if (state->position == item->position)
 	{
 		item->is_released = true;
 		return;
 	}
+	item->claim = handover_claim(self, item->other_key, item->position);
+	if (state->is_blocked)
+		return;
+	if (state->position > item->position)
+	{
+		supersede(self, item);
+		return;
+	}
 
-	/* A replay will need the values from before the message, even if its key is gone. */
-	state->is_in_target = false;
-	if ((values = rejection_settle(self, item->position)) != NULL)
+	rejection_settle(self, item->position);
+
+	/* A replay will need the values from before the message, even if its key is gone by then. */
+	state->is_in_target &= shows_past(self);
+	if (state->position == NO_POSITION)
+		state->position = item->position - 1;
+	if ((values = knowledge_hold(self, item->position)) != NULL && item->other_key == NIL)
+	{
 		values->is_claimed = true;
+		item->claim = values;
+	}
 	forget_given_values(self, item);
 }
 
@@ -100,10 +137,11 @@ rejection_take(Inheritance *self, HeldItem *item)
 void
 rejection_add(Inheritance *self)
 {
-	HeldItem *item = knowledge_add_item(self, HELD_REJECTED, effect_position(self->row), NIL);
+	List *other = handover_old_key(self, NULL);
+	HeldItem *item = knowledge_add_item(self, HELD_REJECTED, effect_position(self->row), other);
 
 	item->seq = PG_INT64_MAX;
-	if (effect_has(self->row, EFFECT_UNCHANGED))
+	if (other == NIL && effect_has(self->row, EFFECT_UNCHANGED))
 	{
 		MemoryContext previous = MemoryContextSwitchTo(self->key_context);
 

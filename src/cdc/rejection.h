@@ -8,6 +8,6 @@
 
 extern void rejection_add(Inheritance *self);
 extern void rejection_take(Inheritance *self, HeldItem *item);
-extern HeldItem *rejection_settle(Inheritance *self, int64 before);
+extern void rejection_settle(Inheritance *self, int64 before);
 
 #endif

@@ -46,14 +46,22 @@ waiting_add(Inheritance *self, HeldItem *item, const char *reason)
 }
 
 /*
- * Can the row being worked on wait in the place of those before it?  It has all that they gave.  An
- * expectation might remove it, though, and then the target is to have the row before.
+ * Let the row being worked on wait in the place of the one just before it, whose values it has.  An
+ * expectation might remove it, though, and then the target is to have that one.
  */
-static bool
-replaces_waiting(const Inheritance *self)
+static void
+replace_predecessor(Inheritance *self)
 {
-	return effect_of(self->row) == EFFECT_ROW && !self->state.awaits_move &&
-		   !checker_has_expectations(self->checker);
+	KeyState *state = &self->state;
+	HeldItem *last = state->waiting != NIL ? llast(state->waiting) : NULL;
+
+	if (last == NULL || last->position != state->position || state->knowledge != KNOWN_IN_PART ||
+		last->other_key != NIL || effect_of(self->row) != EFFECT_ROW ||
+		effect_of(self->known) != EFFECT_ROW || self->layout->dataset->has_history ||
+		checker_has_expectations(self->checker))
+		return;
+	waiting_release(self, last);
+	state->waiting = list_delete_last(state->waiting);
 }
 
 /* The row being worked on lacks this column, or else it is not known whether it belongs. */
@@ -65,8 +73,8 @@ waiting_for_value(Inheritance *self, HeldItem *item, HeldItem *claim, List *othe
 	const char *reason = "the filter tests an unchanged value, which has not come";
 	MemoryContext previous;
 
-	if (other == NIL && replaces_waiting(self))
-		waiting_supersede(self);
+	if (other == NIL)
+		replace_predecessor(self);
 	if ((item == NULL || other != NIL) && !state->awaits_move && !state->awaits_replay)
 		state->lacking = name ? name : "";
 	if (state->awaits_replay)

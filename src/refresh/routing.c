@@ -423,11 +423,16 @@ routing_reject(Replicator *self, TupleTableSlot *message)
 	foreach_ptr(Route, route, self->routes)
 	{
 		TupleTableSlot *key;
+		List *old_key;
 
-		if (is_excluded(self, route, message, false) ||
-			(key = try_projection(route->way, route->to_key, route->may_fail, message)) == NULL)
+		if (is_excluded(self, route, message, false))
+			continue;
+		old_key = effects_key_in_header(self, route, message_field(stream, message, ADDED_HEADERS),
+										OLD_KEY_HEADER, message);
+		if ((key = try_projection(route->way, route->to_key, route->may_fail, message)) == NULL)
 			continue;
 		effects_begin(self, key, EFFECT_REJECTED, message, stream->columns);
+		effects_set_old_key(self, old_key);
 		effects_set_unchanged(self,
 							  bms_difference(outputs_within(route->way, unchanged), self->keys));
 		effects_put(self);
