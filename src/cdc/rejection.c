@@ -96,8 +96,7 @@ forget_given_values(Inheritance *self, const HeldItem *item)
 	self->state.has_moved = false;
 }
 
-/* Give a HELD_REJECTED its turn, which comes after that of its message if that is being replayed.
- */
+/* Give a HELD_REJECTED its turn.  If its message is being replayed, that has just had its own. */
 void
 rejection_take(Inheritance *self, HeldItem *item)
 {

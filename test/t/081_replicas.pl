@@ -409,6 +409,34 @@ subtest 'a value that a quarantined message has replaced' => sub {
 		'1o 1n 1n 1n 1n 2o 2o 2o 3o 3n 3n 4o 4n 5n 6f 7f', 'and every version');
 };
 
+subtest 'a replay after later messages' => sub {
+	my %same = (doc => UNCHANGED, note => UNCHANGED);
+	my $topic = fill(
+		event('c', { id => 1, n => 2, doc => 'first', note => 'a' }),
+		event('u', { id => 1, n => 1, doc => 'second' x 9, note => UNCHANGED }),
+		(map { event('u', { id => 1, n => $_, %same }) } 1 << 40, 1),
+		event('c', { id => 2, n => 2, doc => 'moved', note => 'a' }),
+		move(2, { id => 3, n => 1 << 40, %same }),
+		(map { event('u', { id => 3, n => $_, %same }) } 1, 3, 4),
+		move(3, { id => 4, n => 5, %same }));
+	my @targets = qw(checked history filtered);
+	my $define = sub {
+		my $stream = debezium($topic, schema => "id int, n $_[0], doc text, note text");
+		my $query = "SELECT id, n::bigint, doc, note FROM $stream";
+
+		return
+			apply('l.checked', $query)
+		  . apply('l.history', $query, 'stored_as_scd_type => 2')
+		  . apply('l.filtered', "$query WHERE n <> 1 OR id = 1");
+	};
+
+	$node->sql($define->('int') . join '', map { "SELECT dlt.expect_or_drop('l.$_', 'rule', 'n <> 1');" } @targets);
+	$node->sql(q{SELECT dlt.refresh('l');} . $define->('bigint') . join '', map { "SELECT dlt.replay('l.$_');" } @targets);
+	is(rows("l.$_", '', 'id, left(doc, 5)') . reasons("l.$_"), '1|secon 4|moved', "$_: finds the values from before it") for qw(checked filtered);
+	is($node->sql(q{SELECT string_agg(id || left(doc, 1), ' ' ORDER BY id, __start_at) FROM l.history}) . reasons('l.history'),
+		'1f 1s 2m 3m 3m 3m 4m', 'for each version');
+};
+
 subtest 'a table without a key' => sub {
 	my $change = sub {
 		my ($lsn, $old, $new) = @_;
