@@ -108,13 +108,11 @@ for my $case (
 	[ 'a label in another case', $TWO, 'item,amount / nuts,1 / bolts,2 / !Summe,3' ],
 	[ 'a full line of totals', $THREE, 'item,name,amount / A1,x,10 / B2,y,20 / !Soma,-,30' ],
 	[ 'subtotals without a gap', $TWO, 'item,amount / A,10 / B,20 / !Nord,30 / C,5' ],
-	[ 'units with a number', 'item text, a bigint, b bigint', 'item,a,b / !,1000 t,% / A,1,2 / B,5,9' ],
-	[ 'units with a label', $TWO, 'item,amount / !unit,kg / A,1 / B,5' ],
 	[ 'a sum with a date', 'item text, day date, amount numeric', 'item;day;amount / Kiel;25.03.2026;10,50 / Bonn;25.03.2026;20,25 / !Summe;25.03.2026;30,75' ],
 	[ 'a rounded sum and an average', 'item text, a numeric, b numeric', 'item;a;b / Kiel;10,33;1,5 / Ulm;20,33;2,5 / Bonn;5,33;3,5 / !Gesamt;36,00;2,5' ],
 	[ 'totals of more than is shown', $THREE, 'item,name,amount / Kiel,x,10 / Ulm,y,25 / Bonn,z,7 / Trier,z,1 / !Gesamt,,50' ],
 	[ 'a count and a sum', $THREE, 'item,name,amount / A,x,10 / B,y,20 / !END,2,30' ],
-	[ 'units in each column', 'a bigint, b bigint', 'a,b / !kg,EUR / 1,2 / 5,9' ],
+	[ 'units in each column', 'item text, a bigint, b bigint', 'item,a,b / !unit,kg,EUR / A,1,2 / B,5,9' ],
 	[ 'totals after a sum', $TWO, 'item,amount / a,4 / b,5 / c,9 / d,1 / e,6 / f,7 / !g,16' ])
 {
 	my ($name, $schema, $text) = @$case;
@@ -126,6 +124,21 @@ for my $case (
 		1 + split(/ /, $rows),
 		"$name can be loaded");
 	sorts("$name can be set aside", $schema, $text, odd_lines => 'set_aside');
+}
+
+# Such a line could retype a column that is inferred.  In one that is declared, its words do not fit.
+for my $case (
+	[ 'id int', 'id / 1 / 2 / !unknown' ],
+	[ 'a int, b int', 'a,b / !kg,EUR / 1,2 / 5,9' ],
+	[ 'id int, name text', 'id,name / !oops,a / 1,b / 5,c' ],
+	[ 'item text, a int, b int', 'item,a,b / !,1000 t,% / A,1,2 / B,5,9' ])
+{
+	my ($schema, $text) = @$case;
+	my (undef, $line) = split /[|]/, save('a.csv', split m{ / }, $text);
+	my $rescued = 'SELECT _line FROM loaded WHERE _rescued_data IS NOT NULL';
+
+	like($volume->load($rescued, 'a.csv'), refusal($line, 'whether', 'odd_lines'), "$text is refused");
+	is($volume->load($rescued, 'a.csv', schema => $schema), $line, "$text is rescued under a schema");
 }
 
 sorts('the sum of one row, in files that have odd lines', $TWO, 'item,amount / Bonn,15 / !Summe,15', odd_lines => 'set_aside');

@@ -243,13 +243,18 @@ judge_units(const Profile *profile, Setting setting)
 
 	/* A unit can have a number in it, as 1000 t has. */
 	if (profile->counts[SORT_NUMBER] > 0)
-		return LINE_IN_DOUBT;
+		return is_wary(setting) ? LINE_IN_DOUBT : LINE_IS_ROW;
 	if (is_at_top && intruders == profile->counts[SORT_WORD] && profile->counts[SORT_EMPTY] > 0)
 		return LINE_IS_NO_ROW;
-	if ((is_at_top && (is_varied || profile->first > 0 || label_stands_out(profile))) ||
+
+	/* Where types are known, a word or a whole line that does not fit is rescued and reported. */
+	if (!is_wary(setting) && (intruders == 1 || intruders == profile->counts[SORT_WORD]))
+		return LINE_IS_ROW;
+	if ((is_at_top && (is_varied || profile->first > 0)) ||
 		(is_wary(setting) && (is_varied || setting.is_first)))
 		return LINE_IN_DOUBT;
-	return oddity(profile, profile->first) > 1 ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
+	return is_wary(setting) && oddity(profile, profile->first) > 1 ? LINE_IN_DOUBT_AT_EDGE :
+																	 LINE_IS_ROW;
 }
 
 /* Judge a line that has one word or phrase and nothing else, as footers and headings do. */
