@@ -368,7 +368,7 @@ set_bits(const Converter *column, const AvroType *type, Field *field, Slice byte
 
 	if (column->type == BITOID)
 		width = column->input.typmod;
-	else if (column->type != VARBITOID && type->logical.precision < PG_INT32_MAX)
+	else if (column->type != VARBITOID && type != NULL && type->logical.precision < PG_INT32_MAX)
 		width = type->logical.precision;
 	return set_string(field, literal_of_bits(bytes, width));
 }

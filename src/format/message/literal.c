@@ -34,7 +34,8 @@ literal_of_bits(Slice bytes, int width)
 
 	if (room > MEGABYTES(MAX_DECODED_MB))
 		return NULL;
-	digits = memset(palloc0(room + 1), '0', room);
+	digits = psprintf("%0*d", room, 0);
+	digits[room] = '\0';
 	for (int i = 0; i < count; i++)
 		digits[room - 1 - i] += ((uint8) bytes.data[i / BITS_PER_BYTE] >> (i % BITS_PER_BYTE)) & 1;
 	first = digits + strspn(digits, "0");

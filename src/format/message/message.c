@@ -43,6 +43,7 @@ typedef struct Decoding
 {
 	const Message *message;
 	bool is_deleted;
+	Document value;
 	ChangeEvent event;
 } Decoding;
 
@@ -321,22 +322,22 @@ stands_for_tombstone(const MessageDecoder *self, const Document *value)
 static const char *
 decode_fields(MessageDecoder *self, Decoding *decoding, LogPlace *place)
 {
-	Document value;
-	const char *fault = read_value(self, decoding, &value);
+	Document *value = &decoding->value;
+	const char *fault = read_value(self, decoding, value);
 
 	if (fault != NULL || self->type.is_other)
 		return fault;
-	if (stands_for_tombstone(self, &value))
+	if (stands_for_tombstone(self, value))
 		return decode_tombstone(self, decoding, place);
 	if (record_type_is_missing(&self->type))
 		fault = UNTYPED;
 	else if (self->options.is_debezium && !self->options.is_flat)
-		fault = decode_event(self, decoding, &value, place);
+		fault = decode_event(self, decoding, value, place);
 	else
-		fault = decode_row(self, decoding, &value);
+		fault = decode_row(self, decoding, value);
 
 	/* Debezium also sends messages that are about no row, and nothing is lost with them. */
-	if (fault == NULL || !self->options.is_debezium || !envelope_is_notice(&value.json))
+	if (fault == NULL || !self->options.is_debezium || !envelope_is_notice(&value->json))
 		return fault;
 	self->type.is_other = true;
 	return NULL;
@@ -399,7 +400,7 @@ message_decode(MessageDecoder *self, const Message *message, LogPlace *place, Tu
 	Decoding decoding;
 	const char *found;
 
-	/* The event is large, and is set before it is used. */
+	/* The value and the event are large, and are set before they are used. */
 	decoding.message = message;
 	decoding.is_deleted = false;
 	if ((found = decode(self, &decoding, place)) != NULL)

@@ -109,7 +109,8 @@ rank_event_offset(Ranker *self, const Message *message, int64 position)
 		return rank_offset(self, &offset->ranks, message->offset);
 	if (position == ranks->truncate_position)
 		return ranks->truncate_seq;
-	return Min(ranks->late_seq++, ranks->truncate_seq - 1);
+	ranks->late_seq++;
+	return Min(ranks->late_seq, ranks->truncate_seq) - 1;
 }
 
 /* Its position is for flat events, and for a replay once the query has been given the envelope. */
