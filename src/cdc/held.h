@@ -9,12 +9,13 @@
 /* The table stores these values. */
 typedef enum HeldKind
 {
-	HELD_WAITING = 'w',	 /* a row in quarantine, which lacks a value */
-	HELD_UNSTORED = 'u', /* the values of the key's last row, which did not go into the target */
-	HELD_REJECTED = 'r', /* word of a message in quarantine; names has what it left unchanged */
-	HELD_HANDOVER = 'h', /* the values of a row that has left the other key for this one */
-	HELD_PROMISE = 'p',	 /* word that such a row has left, and is itself waiting for values */
-	HELD_ARRIVAL = 'a'	 /* word that a row has come from the other key, and needs no handover */
+	HELD_WAITING = 'w',	  /* a row in quarantine, which lacks a value */
+	HELD_UNSTORED = 'u',  /* the values of the key's last row, which did not go into the target */
+	HELD_REJECTED = 'r',  /* word of a message in quarantine; names has what it left unchanged */
+	HELD_OVERTAKEN = 'o', /* the same, once later messages have been applied */
+	HELD_HANDOVER = 'h',  /* the values of a row that has left the other key for this one */
+	HELD_PROMISE = 'p',	  /* word that such a row has left, and is itself waiting for values */
+	HELD_ARRIVAL = 'a'	  /* word that a row has come from the other key, and needs no handover */
 } HeldKind;
 
 typedef struct HeldItem

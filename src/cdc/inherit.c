@@ -135,7 +135,8 @@ take_move(Inheritance *self, HeldItem *item)
 
 		/* Nothing that comes later can do without them. */
 		state->waiting = NIL;
-		state->is_blocked = state->awaits_move && !self->rules.has_stream_order;
+		state->is_blocked =
+			(state->awaits_move || state->awaits_replay) && !self->rules.has_stream_order;
 	}
 	else
 	{
@@ -324,7 +325,7 @@ load_entry(Quarantined *entry, void *arg)
 static void
 take_item(Inheritance *self, HeldItem *item)
 {
-	if (item->kind == HELD_HANDOVER || item->kind == HELD_PROMISE)
+	if (item->kind == HELD_HANDOVER || item->kind == HELD_PROMISE || item->kind == HELD_OVERTAKEN)
 		return;
 
 	/* Word of a rejection comes after all the effects of its message. */
@@ -441,7 +442,8 @@ take_sorted(TupleTableSlot *row, void *arg)
 	take_items(self, effect_position(row), effect_seq(row));
 	confirm_leaving(self, effect_position(row));
 	row_store(self->row, row, self->desc->natts);
-	take_row(self, NULL);
+	if (!rejection_take_overtaken(self))
+		take_row(self, NULL);
 }
 
 static void

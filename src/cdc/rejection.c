@@ -40,6 +40,8 @@ supersede(Inheritance *self, HeldItem *item)
 	if (shows_past(self) && (item->claim != NULL || item->other_key != NIL))
 		return;
 	item->is_released = true;
+	if (!self->rules.has_stream_order && !self->layout->dataset->has_history)
+		(void) knowledge_add_item(self, HELD_OVERTAKEN, item->position, NIL);
 	if (item->other_key != NIL)
 		handover_finish(self, item->claim, item->other_key, item->position);
 	else if (item->claim != NULL)
@@ -148,4 +150,28 @@ rejection_add(Inheritance *self)
 		MemoryContextSwitchTo(previous);
 	}
 	rejection_take(self, item);
+}
+
+/*
+ * If the row being worked on is the replay of a HELD_OVERTAKEN, deal with it and return true.  The
+ * target's sequence cannot tell that it is old.  It must not bring back a deleted key, nor take
+ * its unchanged values from a later row.
+ */
+bool
+rejection_take_overtaken(Inheritance *self)
+{
+	if (self->rules.has_stream_order)
+		return false;
+	foreach_ptr(HeldItem, item, self->state.items)
+	{
+		if (item->kind != HELD_OVERTAKEN || item->position != effect_position(self->row))
+			continue;
+		item->is_released = true;
+		knowledge_consult_target(self, item->position);
+		if (effect_of(self->row) == EFFECT_ROW && !effect_has(self->row, EFFECT_UNCHANGED) &&
+			self->state.knowledge == KNOWN_WHOLE)
+			(void) self->sink.put(self->row, self->sink.arg);
+		return true;
+	}
+	return false;
 }

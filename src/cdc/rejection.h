@@ -7,6 +7,7 @@
 #include "cdc/knowledge.h"
 
 extern void rejection_add(Inheritance *self);
+extern bool rejection_take_overtaken(Inheritance *self);
 extern void rejection_take(Inheritance *self, HeldItem *item);
 extern void rejection_settle(Inheritance *self, int64 before);
 

@@ -73,7 +73,8 @@ waiting_for_value(Inheritance *self, HeldItem *item, HeldItem *claim, List *othe
 	const char *reason = "the filter tests an unchanged value, which has not come";
 	MemoryContext previous;
 
-	if (other == NIL)
+	/* A row that is in quarantine already is not stored again with the values that it gains. */
+	if (item == NULL && other == NIL)
 		replace_predecessor(self);
 	if ((item == NULL || other != NIL) && !state->awaits_move && !state->awaits_replay)
 		state->lacking = name ? name : "";

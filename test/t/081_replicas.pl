@@ -418,8 +418,11 @@ subtest 'a replay after later messages' => sub {
 		event('c', { id => 2, n => 2, doc => 'moved', note => 'a' }),
 		move(2, { id => 3, n => 1 << 40, %same }),
 		(map { event('u', { id => 3, n => $_, %same }) } 1, 3, 4),
-		move(3, { id => 4, n => 5, %same }));
-	my @targets = qw(checked history filtered);
+		move(3, { id => 4, n => 5, %same }),
+		event('c', { id => 5, n => 2, doc => 'gone', note => 'a' }),
+		event('u', { id => 5, n => 1 << 40, %same }),
+		event('d', { id => 5 }));
+	my @targets = qw(checked history filtered own);
 	my $define = sub {
 		my $stream = debezium($topic, schema => "id int, n $_[0], doc text, note text");
 		my $query = "SELECT id, n::bigint, doc, note FROM $stream";
@@ -427,6 +430,7 @@ subtest 'a replay after later messages' => sub {
 		return
 			apply('l.checked', $query)
 		  . apply('l.history', $query, 'stored_as_scd_type => 2')
+		  . apply('l.own', "$query WHERE id = 5", q{sequence_by => 'n'})
 		  . apply('l.filtered', "$query WHERE n <> 1 OR id = 1");
 	};
 
@@ -434,7 +438,20 @@ subtest 'a replay after later messages' => sub {
 	$node->sql(q{SELECT dlt.refresh('l');} . $define->('bigint') . join '', map { "SELECT dlt.replay('l.$_');" } @targets);
 	is(rows("l.$_", '', 'id, left(doc, 5)') . reasons("l.$_"), '1|secon 4|moved', "$_: finds the values from before it") for qw(checked filtered);
 	is($node->sql(q{SELECT string_agg(id || left(doc, 1), ' ' ORDER BY id, __start_at) FROM l.history}) . reasons('l.history'),
-		'1f 1s 2m 3m 3m 3m 4m', 'for each version');
+		'1f 1s 2m 3m 3m 3m 4m 5g 5g', 'for each version');
+	is(rows('l.own') . reasons('l.own'), '', 'and brings back no deleted row, whatever the sequence');
+};
+
+subtest 'a replay that leaves a row waiting' => sub {
+	my $topic = fill(
+		event('c', { id => 1, n => 1 << 40, doc => 'old', note => 'a' }),
+		event('u', { id => 1, n => 1 << 40, doc => 'new', note => UNCHANGED }),
+		event('u', { id => 1, n => 3, doc => UNCHANGED, note => UNCHANGED }));
+	my $define = sub { return apply('z.t', 'SELECT id, n::bigint, doc, note FROM ' . debezium($topic, schema => "id int, n $_[0], doc text, note text")); };
+	my $replay = q{SELECT dlt.replay('z.t', array_agg(id)) FROM dlt.quarantine WHERE origin = '%s:0:%d';};
+
+	rows('z.t', $define->('int'));
+	is(rows('z.t', $define->('bigint') . join '', map { sprintf $replay, $topic, $_ } 1, 0), '1|3|new|a', 'loses none of its values');
 };
 
 subtest 'a table without a key' => sub {
