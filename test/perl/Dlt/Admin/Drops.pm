@@ -55,7 +55,8 @@ sub column_in_use
 	my ($db) = @_;
 	my $source = pick(Dlt::Admin::Pipeline::sources());
 
-	return $db->refuse('CASCADE', "ALTER TABLE {$source} DROP COLUMN {$source.amount}");
+	# A writer locks its view and then the table, and ALTER TABLE would lock them in the other order.
+	return $db->refuse('CASCADE', 'LOCK ' . Dlt::Admin::Pipeline::door($source), "ALTER TABLE {$source} DROP COLUMN {$source.amount}");
 }
 
 # The table keeps the rows that the flow wrote, and gets no more.
