@@ -255,6 +255,7 @@ tap_start(Tap *tap, int count, const int64 *offsets)
 	tap->next = repalloc(tap->next, sizeof(int64) * count);
 	tap->queue = rd_kafka_queue_new(tap->client->handle);
 	tap->troubles = tap->client->troubles;
+	tap->latest = -1;
 	client_watch_queue(tap->queue);
 	for (; tap->count < count; tap->count++)
 	{
@@ -314,6 +315,7 @@ read_message(Tap *tap)
 
 	message->offset = current->offset;
 	message->timestamp = rd_kafka_message_timestamp(current, NULL);
+	tap->latest = Max(tap->latest, message->timestamp);
 	message->key = (Slice){current->key, (int) current->key_len};
 	message->value = (Slice){current->payload, (int) current->len};
 	read_headers(tap);

@@ -34,6 +34,7 @@ typedef struct Tap
 	rd_kafka_queue_t *queue;
 	int64 troubles; /* the client's, when it was started */
 	int64 bytes;	/* given since the brokers were last prompted */
+	int64 latest;	/* the highest timestamp given since it was started, or -1 */
 	bool is_told;
 	rd_kafka_message_t *current;
 	Message message;

@@ -20,7 +20,7 @@ note "seed $seed";
 $kafka->wait_until_ready;
 $kafka->create_server($node, 'kafka', 'schema.registry.url' => $registry->url);
 $kafka->create_topic([qw(nul broken long rejected unwritable registered anew outage)]);
-$kafka->create_topic([qw(same_length first second store upgraded replayed)]);
+$kafka->create_topic([qw(same_length first second store upgraded replayed unseen unseen_store)]);
 $kafka->create_topic([qw(expiring killed)], partitions => 2);
 $kafka->create_topic('large', 'max.message.bytes' => 20_000_000);
 
@@ -206,6 +206,30 @@ sub make_anew
 	$kafka->delete_topic($topic);
 	return $kafka->create_topic($topic);
 }
+
+subtest 'a topic is made anew and filled between two fetches' => sub {
+	my @of_sink = (headers => { 'dlt.seq' => '70', 'dlt.writer' => 'a' });
+
+	$kafka->produce('unseen', rows('old', [ 1, 2 ]));
+	$kafka->produce('unseen_store', rows('old', [ 1, 2 ], @of_sink));
+	$node->ingest("unseen.$_", $_) for qw(unseen unseen_store);
+	$node->run_continuously('unseen');
+	$node->comes_to_count("unseen.$_", 2, "a worker follows $_") for qw(unseen unseen_store);
+	$kafka->produce('unseen_store', rows('late', [3], @of_sink, timestamp => 1000));
+	$node->comes_to_count('unseen.unseen_store', 3, 'a timestamp out of order is no cause for alarm');
+
+	my @workers = split /\n/, $node->sql(q{SELECT pid FROM pg_stat_activity WHERE backend_type = 'dlt worker'});
+
+	kill 'STOP', @workers;
+	make_anew($_) for qw(unseen unseen_store);
+	$kafka->produce('unseen', rows('new', [ 4 .. 8 ]));
+	$kafka->produce('unseen_store', rows('new', [ 4 .. 8 ], @of_sink));
+	kill 'CONT', @workers;
+	$node->comes_to_count('unseen.unseen_store', 8, "a sink's topic is read from its start");
+	$node->wait_for_failure('unseen.unseen', 'made anew');
+	is($node->ids('unseen.unseen'), '1 2', 'any other stops its flow');
+	$node->stop_pipeline('unseen');
+};
 
 subtest 'another topic' => sub {
 	$kafka->produce('same_length', rows('old', [ 2, 1 ]));

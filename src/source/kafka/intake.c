@@ -238,6 +238,16 @@ find_done(Fetch *fetch)
 	}
 }
 
+/* A second connection for questions, whose client is added to the list. */
+static Tap *
+open_surveyor(const Fetch *fetch, List **clients)
+{
+	const Bookmark *bookmark = ((Passage *) linitial(fetch->passages))->bookmark;
+
+	return tap_open(clients, kafka_server_get(bookmark->call->server, bookmark->dataset->owner),
+					CLIENT_SURVEYOR, fetch->extent.tap->topic, 0);
+}
+
 /*
  * A key's last message in its old partition may be behind an open transaction, while the next can
  * be read in its new one.  So wait until all that has been written by now is stable.
@@ -245,13 +255,10 @@ find_done(Fetch *fetch)
 static void
 await_transactions(Fetch *fetch)
 {
-	const Bookmark *bookmark = ((Passage *) linitial(fetch->passages))->bookmark;
 	Extent *extent = &fetch->extent;
 	List *clients = NIL;
-	Tap *surveyor =
-		tap_open(&clients, kafka_server_get(bookmark->call->server, bookmark->dataset->owner),
-				 CLIENT_SURVEYOR, extent->tap->topic, 0);
-	const int64 *written = tap_find_offsets(surveyor, extent->count, AT_LATEST);
+	const int64 *written =
+		tap_find_offsets(open_surveyor(fetch, &clients), extent->count, AT_LATEST);
 	TimestampTz since = GetCurrentTimestamp();
 
 	kafka_close_clients(clients);
@@ -447,6 +454,53 @@ fill_spool(Fetch *fetch)
 		tap_stop(fetch->extent.tap);
 }
 
+/*
+ * If a topic is made anew and filled between two fetches, the library goes on at the same offset
+ * and reports nothing.  The sign of that is a message among those already read whose timestamp is
+ * above the latest that they had.  Timestamps out of order can give the same sign.
+ *
+ * The tap's own connection would answer only after its next fetch.
+ */
+static bool
+may_be_made_anew(const Fetch *fetch, int64 latest)
+{
+	const int64 *later;
+
+	if (latest < 0 || latest == PG_INT64_MAX)
+		return false;
+	later = tap_find_offsets(open_surveyor(fetch, &fetch->intake->clients), fetch->extent.count,
+							 latest + 1);
+	foreach_ptr(Passage, passage, fetch->passages)
+	{
+		for (int i = 0; i < fetch->extent.count; i++)
+		{
+			const KafkaOffset *offset = passage->bookmark->offsets[i];
+
+			if (offset != NULL && later[i] != NO_OFFSET && later[i] <= offset->last)
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Spool what has come since the last job.  Returns false if the tap has to be started afresh. */
+static bool
+go_on(Fetch *fetch)
+{
+	int64 latest = fetch->extent.tap->latest;
+
+	if (!can_go_on(fetch))
+		return false;
+	fill_spool(fetch);
+	if (tuplestore_tuple_count(fetch->spool) == 0 || !may_be_made_anew(fetch, latest))
+		return true;
+	tuplestore_end(fetch->spool);
+	fetch->spool = NULL;
+	fetch->extent.end = NULL;
+	fetch->has_more = false;
+	return false;
+}
+
 static void
 begin_fetch(Fetch *fetch)
 {
@@ -457,13 +511,13 @@ begin_fetch(Fetch *fetch)
 	fetch->done = palloc(sizeof(int64) * count);
 	fetch->reached = palloc(sizeof(int64) * count);
 	find_done(fetch);
-	if (!can_go_on(fetch))
+	if (!go_on(fetch))
 	{
 		plan_start(fetch);
 		start_tap(fetch);
+		if (fetch->intake->is_continuous || list_length(fetch->passages) > 1)
+			fill_spool(fetch);
 	}
-	if (fetch->intake->is_continuous || list_length(fetch->passages) > 1)
-		fill_spool(fetch);
 	MemoryContextSwitchTo(previous);
 }
 
