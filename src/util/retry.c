@@ -71,11 +71,15 @@ static volatile LockRequest awaited;
 /* The last transaction that was left holding locks from retry_lock(). */
 static TransactionId holding_xid = InvalidTransactionId;
 
-/* The error of a lock timeout does not say which lock it was, so look while the wait lasts. */
+/*
+ * The error of a lock timeout does not say which lock it was, so look while the wait lasts.  A
+ * FATAL error leaves the timer running, so this is also called after the process has given up
+ * MyProc.
+ */
 static void
 note_awaited_lock(void)
 {
-	const LOCK *lock = MyProc->waitLock;
+	const LOCK *lock = MyProc != NULL ? MyProc->waitLock : NULL;
 
 	if (lock != NULL)
 		awaited = (LockRequest){lock->tag, MyProc->waitLockMode};

@@ -31,6 +31,22 @@ $node->sql('SELECT pg_terminate_backend(' . $bank->hold_refresh . ')');
 like($bank->held_outcome, qr/terminating connection/, 'a refresh can be terminated');
 is($node->sql('SELECT count(*) FROM held.entries'), 0, 'nothing of it is kept');
 
+# A definition has a timer running, which may fire at any point of the process's exit.
+$node->sql(<<~'SQL');
+	CREATE FUNCTION end_session() RETURNS event_trigger LANGUAGE plpgsql AS $$
+	BEGIN
+	    IF current_setting('application_name') = 'doomed' THEN
+	        PERFORM pg_sleep(random() / 200), pg_terminate_backend(pg_backend_pid()), pg_sleep(10);
+	    END IF;
+	END $$;
+	CREATE EVENT TRIGGER end_session ON ddl_command_end EXECUTE FUNCTION end_session();
+	SQL
+my $definition = q{SET application_name = doomed; SELECT dlt.create_materialized_view('doomed', 'SELECT 1 AS id')};
+
+is(scalar(grep { ($node->attempt($definition))[2] =~ /terminating connection due to administrator/ } 1 .. 40),
+	40, 'a definition can be terminated');
+$node->sql('DROP FUNCTION end_session CASCADE');
+
 # Ever longer timeouts strike at ever later points, in one session that must survive them all.
 my (undef, $output, $messages) =
   $node->attempt(join('', map { <<~"SQL" } 1 .. 40), on_error_stop => 0);

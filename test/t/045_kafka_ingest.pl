@@ -402,7 +402,7 @@ subtest 'flows of one topic in a continuous pipeline' => sub {
 			return keys %states >= 10;
 		});
 	is(sum(map { abs } values %states), 0, 'no snapshot sees one table ahead of another');
-	is(clients_of_workers(), 1, 'they have one consumer');
+	is(clients_of_workers(), 2, 'they have one consumer, and one client that asks about the topic');
 	my $count = $kafka->stop_load;
 
 	$node->sql("CREATE VIEW all_busy AS $all");

@@ -186,11 +186,14 @@ earlier(int64 a, int64 b)
 	return a == NO_OFFSET ? b : Min(a, b);
 }
 
+/* A gap in a sink's topic is not refused, since plan_start() passes it. */
 static void
 refuse_gaps(Fetch *fetch)
 {
 	foreach_ptr(Passage, passage, fetch->passages)
 	{
+		if (passage->bookmark->topic->is_of_sink)
+			continue;
 		for (int i = 0; i < fetch->extent.count; i++)
 			bookmark_refuse(passage->bookmark, bookmark_find_gap(passage->bookmark, i));
 	}

@@ -133,11 +133,11 @@ sub check_topics
 		[ $CENTURY_MS, 3_600_000 ], 'a compacted topic is made to keep tombstones, and its other settings');
 	is($kafka->describe_topic('topics.3')->{config}{'delete.retention.ms'}, $CENTURY_MS, 'a new one keeps them too');
 
-	# This topic takes no message of the present time.
-	$self->remake_topic('topics.2', 'message.timestamp.before.max.ms' => 0, 'message.timestamp.after.max.ms' => 0);
+	$self->remake_topic('topics.2');
+	$kafka->forbid('topics.2', 'write');
 	like(publish($node, q{UPDATE common SET note = 'second'}), qr/could not write to topic "topics.2"/, 'one refuses messages');
 	$self->hold($node, 'which holds up no other', stores => [ 1, 3 ]);
-	$self->remake_topic('topics.2');
+	$kafka->forbid('topics.2');
 	publish($node, 'DELETE FROM common WHERE id = 1');
 	$self->hold($node, 'it catches up once the cause is gone');
 
