@@ -126,7 +126,9 @@ sub restore_in_place
 	my $dump = $self->take_dump;
 
 	$self->get_ahead;
-	$node->safe_psql('template1', 'DROP DATABASE postgres WITH (FORCE); CREATE DATABASE postgres');
+
+	# Without the checkpoint, the next recovery would drop that database again, and warn that it is gone.
+	$node->safe_psql('template1', 'DROP DATABASE postgres WITH (FORCE); CREATE DATABASE postgres; CHECKPOINT');
 	restore($node, $dump);
 	$node->sql("SELECT dlt.resume_sink('to_stores');" . join '', map { "SELECT dlt.start('$_');" } Dlt::Soak::Schema::continuous_pipelines());
 	$self->{oracle}->check_stores;
