@@ -263,7 +263,7 @@ draft_flow(Definer *self)
 	if (flow->kind == FLOW_APPEND)
 		deletes_refuse_hidden(request->query, self->dataset);
 	if (request->kind == DATASET_KEYED)
-		self->keyed = keyed_draft(request, self->dataset, flow, self->other_flows);
+		self->keyed = keyed_draft(request, self->dataset, flow, self->old_flow, self->other_flows);
 }
 
 /* What the change would do, columns aside, that loses stored rows, as a phrase; or NULL. */

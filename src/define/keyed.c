@@ -258,12 +258,13 @@ changes_rows(const Flow *old, const Flow *flow, const Query *query)
 		   !string_equal(old->apply_as_deletes, flow->apply_as_deletes);
 }
 
-/* Also sets the options of the flow, which starts as the one that it replaces. */
+/* Also sets the options of the flow, which starts with those of old_flow unless that is NULL. */
 KeyedDraft *
-keyed_draft(const Request *request, const Dataset *dataset, Flow *flow, List *other_flows)
+keyed_draft(const Request *request, const Dataset *dataset, Flow *flow, const Flow *old_flow,
+			List *other_flows)
 {
 	KeyedDraft *draft = palloc0(sizeof(KeyedDraft));
-	Flow old = *flow;
+	Flow old = old_flow != NULL ? *old_flow : *flow;
 
 	draft->takes_events = flow->kind == FLOW_APPLY_CHANGES;
 	draft->has_history = request->scd_type != 0 ? request->scd_type == 2 : dataset->has_history;

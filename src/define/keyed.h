@@ -23,7 +23,7 @@ typedef struct KeyedDraft
 } KeyedDraft;
 
 extern KeyedDraft *keyed_draft(const Request *request, const Dataset *dataset, Flow *flow,
-							   List *other_flows);
+							   const Flow *old_flow, List *other_flows);
 extern char *keyed_describe_misfit(const KeyedDraft *draft, const Dataset *dataset);
 extern char *keyed_describe_loss(const KeyedDraft *draft, const Dataset *dataset,
 								 const Flow *old_flow, const Query *query);
