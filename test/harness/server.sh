@@ -1,8 +1,9 @@
 # Throw-away servers.  They live in a scratch folder and listen only on a socket inside it.
 
-# What pg_regress and isolation tests want of their server.
+# What pg_regress and isolation tests want of their server.  Each refresh that fails takes a worker for
+# a moment, and some tests fail many in a row.
 # shellcheck disable=SC2034 # the demo and the benchmarks have their own
-test_settings=("fsync = off" "max_prepared_transactions = 10")
+test_settings=("fsync = off" "max_prepared_transactions = 10" "max_worker_processes = 40")
 
 # Let the user that runs the servers change what is in a folder, but not what its links lead to.
 give_away() {
