@@ -211,7 +211,7 @@ offset_save_topic(const KafkaTopic *topic)
 	catalog_close(&scan);
 }
 
-/* These are numbered from first on, and take one row. */
+/* Store the events in one row, numbered from first on. */
 void
 offset_add_events(const KafkaTopic *topic, int64 first, const RankedEvent *events, int count)
 {

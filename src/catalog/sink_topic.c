@@ -57,7 +57,7 @@ from_row(const CatalogRow *row)
 	return topic;
 }
 
-/* One topic, or with NULL all, in the order of their names' bytes. */
+/* The stored state of a sink's topic, or with NULL of all, in the order of their names' bytes. */
 List *
 sink_topic_list(int32 dataset_id, const char *topic)
 {
@@ -117,7 +117,7 @@ sink_topic_save(const SinkTopic *topic)
 	catalog_close(&scan);
 }
 
-/* One topic, or with NULL all. */
+/* Delete the stored state of a sink's topic, or with NULL of all. */
 void
 sink_topic_forget(int32 dataset_id, const char *topic)
 {

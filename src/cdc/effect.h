@@ -39,7 +39,7 @@ typedef enum Effect
 	EFFECT_KEPT_DELETE = 5, /* the row has left the source, and is only updated */
 	EFFECT_ROW = 6,
 
-	/* These two are for a row that meets a condition on unchanged values if it did before. */
+	/* Effects of a row that meets a condition on unchanged values if it did before. */
 	EFFECT_ROW_IF_PRESENT = 7, /* nothing else can have kept it out */
 	EFFECT_ROW_OF_PRESENT = 8  /* if it was not in the target, nobody knows */
 } Effect;

@@ -18,7 +18,7 @@
 #include "util/role.h"
 #include "write/writer.h"
 
-/* These follow the key. */
+/* The table's columns after those of the key. */
 enum
 {
 	COL_FLOW_ID,

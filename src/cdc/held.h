@@ -28,7 +28,7 @@ typedef struct HeldItem
 	List *names;	/* NIL if it has no values */
 	List *values;	/* as text */
 
-	/* These are not stored. */
+	/* The remaining fields exist only in memory. */
 	ItemPointerData tid; /* valid if the table has it */
 	bool is_released;
 	bool is_claimed; /* by a row that has had its turn, or for values by a rejected message */

@@ -18,7 +18,7 @@
 #include "util/sorter.h"
 #include "util/value.h"
 
-/* These follow the key. */
+/* The table's columns after those of the key. */
 enum
 {
 	COL_SEQ,

@@ -16,7 +16,7 @@ typedef struct ReadingRules
 	List *parts; /* a SequencePart for each part of the sequence */
 } ReadingRules;
 
-/* The same for streams of messages. */
+/* How a flow of apply_changes reads its streams of Kafka messages. */
 typedef struct MessageRules
 {
 	bool follows_deletes;

@@ -221,13 +221,12 @@ draft_events(KeyedDraft *draft, const Request *request, const Dataset *dataset, 
 	rules = reading_message_rules(flow, messages, source, terms);
 	reading_refuse_unknown_keys(flow, messages, source, rules, draft->keys, dataset->name);
 	draft->order = rules.order;
+	if (!rules.follows_deletes)
+		return;
 	foreach_ptr(char, key, draft->keys)
 		keys = bms_add_member(keys, column_index(source, key));
 	foreach_ptr(MessageStream, stream, messages)
-	{
-		if (rules.follows_deletes)
-			identity_refuse_bare_key(stream, keys, dataset->name);
-	}
+		identity_refuse_bare_key(stream, keys, dataset->name);
 }
 
 static void

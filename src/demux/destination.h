@@ -33,7 +33,7 @@ typedef struct Destination
 	bool is_doubtful;
 	int64 reset_seq;
 
-	/* These are set by inspect_topics(). */
+	/* What inspect_topics() has found out about the topic. */
 	int64 start_sum;
 	TimestampTz server_start;
 	int64 *read_from;	/* for each partition; NULL if there is nothing to read back */

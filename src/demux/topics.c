@@ -96,7 +96,7 @@ topics_setting_names(void)
 	return list_make5(POLICY, RETENTION_MS, RETENTION_BYTES, TOMBSTONE_MS, MAX_BYTES);
 }
 
-/* Those that keep each key's last message, be it a delete.  The policy may be left as it is. */
+/* The settings that keep each key's last message, even a delete.  The policy is optional. */
 List *
 topics_safe_settings(bool with_policy)
 {

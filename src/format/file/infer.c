@@ -38,7 +38,7 @@ enum
 	SEEN_NESTED = 1 << 7,
 	SEEN_CUT = 1 << 8, /* such as 8.41235E+12, which a spreadsheet makes of a long integer */
 
-	/* These say more about the numbers among them. */
+	/* Flags that say more about the column's numbers. */
 	SEEN_MAY_BE_TEXT = 1 << 9,
 	SEEN_QUANTITY = 1 << 10,
 	SEEN_POINT = 1 << 11,

@@ -20,7 +20,7 @@
 #include "format/file/settle.h"
 #include "format/number.h"
 
-/* Those that can be settled for a column of this family. */
+/* The mask of the conventions that can be settled for a column of this family. */
 int
 conventions_of_family(TypeFamily family)
 {
