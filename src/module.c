@@ -10,6 +10,7 @@
 
 #include "capture/buffer.h"
 #include "capture/trigger.h"
+#include "ivm/step/choice.h"
 #include "pipeline/plan.h"
 #include "util/board.h"
 #include "util/extension.h"
@@ -38,6 +39,7 @@ PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
+	choice_define_setting();
 	DefineCustomIntVariable("dlt.event_retention", "How long updates and events are kept.",
 							"-1 keeps them forever.", &dlt_event_retention, DEFAULT_EVENT_RETENTION,
 							-1, INT_MAX, PGC_SUSET, GUC_UNIT_S, NULL, NULL, NULL);

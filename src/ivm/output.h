@@ -5,7 +5,7 @@
 #define DLT_OUTPUT_H
 
 #include "catalog/flow.h"
-#include "ivm/rules/delta.h"
+#include "ivm/delta/pass.h"
 #include "write/target.h"
 #include "write/writer.h"
 

@@ -218,26 +218,33 @@ row_rough_hash(TupleTableSlot *row, int first, int end)
 
 /* Both rows have the key's columns at the key's positions. */
 bool
-row_key_equal(const RowKey *key, TupleTableSlot *a, TupleTableSlot *b)
+row_key_equal_values(const RowKey *key, const Datum *a, const bool *a_nulls, const Datum *b,
+					 const bool *b_nulls)
 {
-	slot_getallattrs(a);
-	slot_getallattrs(b);
 	for (int i = 0; i < key->count; i++)
 	{
 		int index = key->columns[i];
 		Form_pg_attribute column = TupleDescAttr(key->desc, index);
 
-		if (a->tts_isnull[index] != b->tts_isnull[index])
+		if (a_nulls[index] != b_nulls[index])
 			return false;
-		if (a->tts_isnull[index])
+		if (a_nulls[index])
 			continue;
 		if (key->types[i] == NULL ?
-				!datum_same_image(a->tts_values[index], b->tts_values[index], column) :
+				!datum_same_image(a[index], b[index], column) :
 				!DatumGetBool(FunctionCall2Coll(&key->types[i]->eq_opr_finfo, column->attcollation,
-												a->tts_values[index], b->tts_values[index])))
+												a[index], b[index])))
 			return false;
 	}
 	return true;
+}
+
+bool
+row_key_equal(const RowKey *key, TupleTableSlot *a, TupleTableSlot *b)
+{
+	slot_getallattrs(a);
+	slot_getallattrs(b);
+	return row_key_equal_values(key, a->tts_values, a->tts_isnull, b->tts_values, b->tts_isnull);
 }
 
 /*

@@ -54,6 +54,8 @@ extern RowKey *row_key_create(TupleDesc desc, List *columns, RowMatch match);
 extern List *row_first_columns(int count);
 extern uint64 row_key_hash(const RowKey *key, const Datum *values, const bool *nulls);
 extern uint32 row_rough_hash(TupleTableSlot *row, int first, int end);
+extern bool row_key_equal_values(const RowKey *key, const Datum *a, const bool *a_nulls,
+								 const Datum *b, const bool *b_nulls);
 extern bool row_key_equal(const RowKey *key, TupleTableSlot *a, TupleTableSlot *b);
 extern bool type_can_match_by_value(Oid type);
 

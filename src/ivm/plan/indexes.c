@@ -64,7 +64,7 @@ starts_with_one_of(Relation index, List *keys)
 }
 
 static bool
-has_index_of_method(Oid relid, List *keys, bool is_btree)
+has_index(Oid relid, List *keys)
 {
 	Relation table = table_open(relid, AccessShareLock);
 	bool found = false;
@@ -74,25 +74,11 @@ has_index_of_method(Oid relid, List *keys, bool is_btree)
 		Relation index = index_open(oid, AccessShareLock);
 
 		found |= index->rd_index->indisvalid && index->rd_rel->relam != BRIN_AM_OID &&
-				 (!is_btree || index->rd_rel->relam == BTREE_AM_OID) &&
 				 RelationGetIndexPredicate(index) == NIL && starts_with_one_of(index, keys);
 		index_close(index, AccessShareLock);
 	}
 	table_close(table, NoLock);
 	return found;
-}
-
-static bool
-has_index(Oid relid, List *keys)
-{
-	return has_index_of_method(relid, keys, false);
-}
-
-/* Can an index find a TABLE step's rows by a range of one of its columns? */
-bool
-indexes_serve_range(const Step *table, int column)
-{
-	return has_index_of_method(table->relid, list_make1(list_nth(table->targets, column)), true);
 }
 
 static bool

@@ -93,6 +93,8 @@ finish_step(ViewPlan *plan, Step *step, int32 dataset_id)
 		step->state_number = plan->state_count++;
 		step->state = state_name(dataset_id, plan->state_count);
 	}
+	foreach_ptr(Step, input, step->inputs)
+		input->reader_count++;
 	sql_write_step(step);
 	foreach_ptr(Step, trail, step->trails)
 		sql_write_step(trail);

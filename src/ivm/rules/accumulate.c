@@ -201,13 +201,10 @@ take_unsorted_row(TupleTableSlot *row, void *arg)
  * may rescan does.
  */
 static bool
-needs_netting(Pass *pass, const Step *step, const Delta *changes)
+needs_netting(Pass *pass, const Step *step)
 {
-	if (!changes->has_negatives)
-		return false;
-	if (step_may_rescan(step) || pass->is_careful ||
-		tuplestore_tuple_count(changes->rows) <= SMALL_DELTA)
-		return true;
+	if (step_may_rescan(step) || pass->is_careful)
+		return pass_delta(pass, linitial(step->inputs))->has_negatives;
 	pass->took_shortcut = true;
 	return false;
 }
@@ -252,7 +249,6 @@ void
 accumulate_delta(Pass *pass, const Step *step, Delta *delta)
 {
 	const Step *input = linitial(step->inputs);
-	const Delta *changes = pass_delta(pass, input);
 	Accumulation self = {.pass = pass,
 						 .step = step,
 						 .delta = delta,
@@ -268,13 +264,13 @@ accumulate_delta(Pass *pass, const Step *step, Delta *delta)
 	self.finder = finder_open(self.target, false);
 	self.writer = writer_open(self.target->relid, self.target->columns, &tally);
 
-	if (needs_netting(pass, step, changes))
-		delta_read(changes, net_weighted_sink(self.netter));
+	if (needs_netting(pass, step))
+		pass_stream(pass, input, net_weighted_sink(self.netter));
 	else
 	{
 		/* Adding floats in the order they came gives the sum that a scan of the table would. */
 		net_keep_order(self.netter);
-		delta_read(changes, (RowSink){take_unsorted_row, &self});
+		pass_stream(pass, input, (RowSink){take_unsorted_row, &self});
 		close_groups(&self);
 	}
 	net_finish(self.netter, take_sorted_row, &self);

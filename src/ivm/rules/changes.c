@@ -6,6 +6,7 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "funcapi.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "ivm/rules/rules.h"
@@ -24,15 +25,15 @@ typedef struct TableReader
 {
 	TupleDesc table_desc;
 	ExprContext *context;
-	List *taps;
+	List *steps; /* of StepReader */
 } TableReader;
 
 static void
-put_change(const TableReader *reader, const StepReader *tap, const Change *change)
+put_change(const TableReader *reader, const StepReader *own, const Change *change)
 {
-	TupleTableSlot *row = ExecClearTuple(tap->row);
+	TupleTableSlot *row = ExecClearTuple(own->row);
 
-	foreach_int(number, tap->step->columns)
+	foreach_int(number, own->step->columns)
 	{
 		int i = foreach_current_index(number);
 
@@ -42,7 +43,7 @@ put_change(const TableReader *reader, const StepReader *tap, const Change *chang
 						 HeapTupleGetDatum(heap_form_tuple(
 							 reader->table_desc, change->row->tts_values, change->row->tts_isnull));
 	}
-	delta_put(tap->delta, ExecStoreVirtualTuple(row),
+	delta_put(own->delta, ExecStoreVirtualTuple(row),
 			  change->op == OP_INSERT || change->op == OP_UPDATE_NEW ? 1 : -1);
 }
 
@@ -53,35 +54,46 @@ take_change(const Change *change, void *arg)
 
 	ResetExprContext(reader->context);
 	reader->context->ecxt_scantuple = change->row;
-	foreach_ptr(StepReader, tap, change->row != NULL ? reader->taps : NIL)
+	foreach_ptr(StepReader, own, change->row != NULL ? reader->steps : NIL)
 	{
-		if (ExecQual(tap->quals, reader->context))
-			put_change(reader, tap, change);
+		if (ExecQual(own->quals, reader->context))
+			put_change(reader, own, change);
 	}
 }
 
-/* Fill the deltas of all steps that read the cursor's table, in one pass over its log. */
+static StepReader *
+step_reader(const Step *step, Delta *delta, EState *estate)
+{
+	StepReader *reader = palloc(sizeof(StepReader));
+
+	*reader = (StepReader){step, ExecPrepareQual(step->quals, estate),
+						   MakeSingleTupleTableSlot(step->desc, &TTSOpsVirtual), delta};
+	return reader;
+}
+
+/* The other steps that read the same table get their deltas too, so that its log is read once. */
 void
-table_deltas(const Pass *pass, const Cursor *cursor)
+table_delta(Pass *pass, const Step *step, Delta *delta)
 {
 	EState *estate = CreateExecutorState();
-	Relation table = table_open(cursor->relid, AccessShareLock);
-	TableReader reader = {RelationGetDescr(table), GetPerTupleExprContext(estate)};
+	Relation table = table_open(step->relid, AccessShareLock);
+	TableReader reader = {RelationGetDescr(table), GetPerTupleExprContext(estate),
+						  list_make1(step_reader(step, delta, estate))};
 
-	foreach_ptr(Step, step, pass->plan->steps)
+	foreach_ptr(Step, other, pass->plan->steps)
 	{
-		StepReader *tap;
+		MemoryContext previous;
 
-		if (step->kind != STEP_TABLE || step->relid != cursor->relid)
+		if (other == step || other->kind != STEP_TABLE || other->relid != step->relid)
 			continue;
-		tap = palloc(sizeof(StepReader));
-		*tap = (StepReader){step, ExecPrepareQual(step->quals, estate),
-							MakeSingleTupleTableSlot(step->desc, &TTSOpsVirtual),
-							pass_delta(pass, step)};
-		reader.taps = lappend(reader.taps, tap);
+		Assert(pass->deltas[other->number] == NULL);
+		previous = MemoryContextSwitchTo(GetMemoryChunkContext(pass->deltas));
+		pass->deltas[other->number] = delta_create(other->desc);
+		MemoryContextSwitchTo(previous);
+		reader.steps =
+			lappend(reader.steps, step_reader(other, pass->deltas[other->number], estate));
 	}
-	if (reader.taps != NIL)
-		cursor_read(cursor, take_change, &reader);
+	cursor_read(cursor_of(pass->cursors, step->relid), take_change, &reader);
 	table_close(table, NoLock);
 	FreeExecutorState(estate);
 }

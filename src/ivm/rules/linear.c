@@ -1,68 +1,62 @@
 /*
  * The deltas of linear steps, through which weights simply pass.
  *
- * In a join, each changed input's delta meets the new rows of the inputs before it and the old rows
- * of those after.  Old is new less the delta.  Saying that in two terms leaves the planner plain
- * joins, which it can drive from a delta through indexes.
+ * A join's delta has one term for each changed input.  That input's delta meets the new rows of the
+ * inputs before it and the old rows of those after.  Any order of the inputs gives the same sum, so
+ * it is chosen for speed:
+ *
+ * - The largest comes first.  Its old rows are then never needed, so its delta can be streamed, and
+ *   the items of a new order find in the orders' delta alone that they had no order before.
+ * - Inputs of one row come last.  A change of one meets all rows, in a query of its own.
  */
 #include "postgres.h"
 
-#include "ivm/rules/ranges.h"
-#include "ivm/rules/reduce.h"
+#include "nodes/nodeFuncs.h"
+
+#include "capture/cursor.h"
+#include "ivm/join/estimate.h"
+#include "ivm/join/order.h"
 #include "ivm/rules/rules.h"
 #include "ivm/step/band.h"
+#include "ivm/step/choice.h"
+#include "ivm/step/expr.h"
 #include "ivm/step/sql.h"
 #include "util/compat.h"
 
-/* A join's terms double with each input whose old rows are spelled out as two terms. */
-#define MAX_SPLIT_INPUTS 5
+/* A delta is streamed unnetted only if each of its rows is expected to lead to at most so many. */
+#define MAX_STREAMED_FANOUT 4
 
 typedef struct Terms
 {
 	Pass *pass;
 	const Step *step;
 	Delta *delta;
-	Bitmapset *changed;
-	InputForm *forms;
-	Bitmapset *near;  /* the inputs whose present rows are read as INPUT_NEAR */
-	bool meets_all;	  /* the input whose delta they have is one row that all the others meet */
-	const Band *band; /* of that input, if it has one */
+	Joiner *joiner;
+	JoinGraph *graph;
+	Bitmapset *old_inputs; /* the changed inputs whose terms are still to come */
 } Terms;
 
-static InputForm
-present_form(const Terms *terms, int input)
+/* Of the inputs whose terms are still to come, the one to take next. */
+static int
+next_input(const Terms *terms)
 {
-	return bms_is_member(input, terms->near) ? INPUT_NEAR : INPUT_NEW;
-}
+	int best = -1;
+	double most_rows = 0;
 
-/* Pass the terms in which the inputs from the given one on have their old rows. */
-static void
-run_terms(const Terms *terms, int input, int splits)
-{
-	InputForm *forms = terms->forms;
-
-	if (input == list_length(terms->step->inputs))
+	if (bms_get_singleton_member(terms->old_inputs, &best))
+		return best;
+	for (int i = -1; (i = bms_next_member(terms->old_inputs, i)) >= 0;)
 	{
-		char *sql = sql_for_term(terms->step, forms, terms->band ? terms->band->condition : NULL);
+		const Step *input = list_nth(terms->step->inputs, i);
+		double rows = input->is_single ? 0 : 1 + estimate_size(terms->pass, input)->scanned;
 
-		if (terms->meets_all)
-			(void) pass_lookup(terms->pass, terms->step, sql, terms->delta->desc,
-							   delta_sink(terms->delta));
-		else
-			(void) pass_query(terms->pass, sql, terms->delta->desc, delta_sink(terms->delta));
-		return;
+		if (best < 0 || (rows > 0 && (most_rows == 0 || choice(rows > most_rows))))
+		{
+			best = i;
+			most_rows = rows;
+		}
 	}
-	forms[input] = present_form(terms, input);
-	if (bms_is_member(input, terms->changed) &&
-		((Step *) list_nth(terms->step->inputs, input))->is_single)
-		forms[input] = INPUT_BEFORE;
-	else if (bms_is_member(input, terms->changed))
-	{
-		if (splits < MAX_SPLIT_INPUTS)
-			run_terms(terms, input + 1, splits + 1);
-		forms[input] = splits++ < MAX_SPLIT_INPUTS ? INPUT_UNDO : INPUT_OLD;
-	}
-	run_terms(terms, input + 1, splits);
+	return best;
 }
 
 /* A threshold that is or was null has passed all rows. */
@@ -78,74 +72,160 @@ usable_band(const Terms *terms, int input)
 	return NULL;
 }
 
-/* Returns tuplestores, for the caller to free. */
-static List *
-fetch_near_rows(Terms *terms, int input, const Delta *changes)
-{
-	List *stores = NIL;
-
-	terms->near = NULL;
-	for (int i = 0; i < list_length(terms->step->inputs); i++)
-	{
-		Tuplestorestate *rows = ranges_fetch(terms->pass, terms->step, changes, input, i);
-
-		if (rows == NULL)
-			continue;
-		stores = lappend(stores, rows);
-		terms->near = bms_add_member(terms->near, i);
-	}
-	return stores;
-}
-
-/* Pass the terms that have this input's delta, of which reduced is the useful part, or NULL. */
+/* The term of an input that has one row, which all rows of the others meet. */
 static void
-run_terms_of(Terms *terms, int input, const Delta *reduced)
+run_term_of_single(const Terms *terms, int input)
 {
-	const Step *changed = list_nth(terms->step->inputs, input);
-	const char *was_partial = terms->pass->why_partial;
-	int64 rows_before = tuplestore_tuple_count(terms->delta->rows);
-	List *near =
-		fetch_near_rows(terms, input, reduced ? reduced : pass_delta(terms->pass, changed));
+	Pass *pass = terms->pass;
+	const Step *step = terms->step;
+	InputForm *forms = palloc(sizeof(InputForm) * list_length(step->inputs));
+	const char *was_partial = pass->why_partial;
+	Statement statement = {.desc = terms->delta->desc, .sink = delta_sink(terms->delta)};
+	const Band *band;
 
-	for (int i = 0; i <= input; i++)
-		terms->forms[i] = i < input ? present_form(terms, i) : INPUT_DELTA;
-	terms->meets_all = changed->is_single && list_length(terms->step->inputs) > 1;
-	terms->band = usable_band(terms, input);
-	run_terms(terms, input + 1, 0);
-	foreach_ptr(Tuplestorestate, rows, near)
-		tuplestore_end(rows);
-	if (!terms->meets_all || terms->band != NULL ||
-		(terms->pass->why_partial == was_partial &&
-		 tuplestore_tuple_count(terms->delta->rows) - rows_before <= (int64) 2 * MANY_ROWS))
+	foreach_ptr(Step, other, step->inputs)
+	{
+		int i = foreach_current_index(other);
+
+		forms[i] = INPUT_NEW;
+		if (i != input && !bms_is_member(i, terms->old_inputs))
+			continue;
+		Assert(other->is_single);
+		forms[i] = i == input ? INPUT_DELTA : INPUT_BEFORE;
+		(void) pass_netted_delta(pass, other);
+	}
+	band = usable_band(terms, input);
+	statement.sql = sql_for_term(step, forms, band ? band->condition : NULL);
+	pass_run_lookup(pass, step, 0, &statement);
+
+	if (band != NULL ||
+		(pass->why_partial == was_partial && statement.rows <= 2 * (uint64) MANY_ROWS))
 		return;
 
 	/* No index would have helped. */
-	terms->pass->why_partial = was_partial;
-	pass_was_partial(terms->pass, terms->step,
-					 psprintf("all of its rows depend on step %d", changed->number + 1));
+	pass->why_partial = was_partial;
+	pass_was_partial(pass, step,
+					 psprintf("all of its rows depend on step %d",
+							  ((Step *) list_nth(step->inputs, input))->number + 1));
+}
+
+/* A guess at the size of a delta that has not been computed. */
+static double
+logged_rows(const Pass *pass, const Step *step)
+{
+	double rows = 0;
+
+	if (pass->deltas[step->number] != NULL)
+		return (double) tuplestore_tuple_count(pass->deltas[step->number]->rows);
+	if (step->kind == STEP_TABLE)
+		return (double) backlog_rows(&cursor_of(pass->cursors, step->relid)->backlog);
+	foreach_ptr(Step, input, step->inputs)
+	{
+		if (pass->may_change[input->number])
+			rows += logged_rows(pass, input);
+	}
+	return rows;
+}
+
+/* Run an input's term with a chain that gives these targets to the sink. */
+static void
+run_chain(const Terms *terms, int input, List *targets, RowSink sink, bool was_old)
+{
+	const Step *driver = list_nth(terms->step->inputs, input);
+	double rows = Max(logged_rows(terms->pass, driver), 1);
+	double most_rows;
+	ChainPlan plan = {terms->graph->join, input, graph_own_quals(terms->graph, input),
+					  order_hops(terms->joiner, terms->graph, input, rows, &most_rows), targets};
+	const RowSet *changes = was_old ? joiner_changes(terms->joiner, driver) : NULL;
+	Chain *chain;
+
+	foreach_ptr(Hop, hop, plan.hops)
+		hop->reads_old_rows = bms_is_member(hop->operand, terms->old_inputs);
+	chain = chain_begin(terms->joiner, &plan, sink);
+
+	if (changes != NULL)
+		row_set_read(changes, chain_input(chain));
+	else if (pass_can_stream(terms->pass, driver) && most_rows <= rows * MAX_STREAMED_FANOUT)
+		pass_stream(terms->pass, driver, chain_input(chain));
+	else
+		delta_read(pass_netted_delta(terms->pass, driver), chain_input(chain));
+	chain_end(chain);
+}
+
+/* Only the server can expand set-returning functions, so it gets the joined rows. */
+static void
+run_chain_with_sets(const Terms *terms, int input, bool was_old)
+{
+	const Step *step = terms->step;
+	List *columns = expr_vars((Node *) step->targets);
+	Delta *joined = delta_create(ExecTypeFromExprList(columns));
+	List *names = NIL;
+
+	run_chain(terms, input, columns, delta_sink(joined), was_old);
+	foreach_node(Var, var, columns)
+		names = lappend(names, psprintf("a%d", var->varattno));
+	pass_name_rows(terms->pass, step, "joined", joined->rows, joined->desc);
+	if (!delta_is_empty(joined))
+		(void) pass_query(terms->pass,
+						  psprintf("SELECT %s, w FROM %s %s", step->targets_sql,
+								   sql_rows_name("joined", step),
+								   sql_alias("i", lappend(names, "w"))),
+						  terms->delta->desc, delta_sink(terms->delta));
+	tuplestore_end(joined->rows);
+}
+
+static void
+run_term(const Terms *terms, int input, bool was_old)
+{
+	const Step *step = terms->step;
+
+	if (((Step *) list_nth(step->inputs, input))->is_single && list_length(step->inputs) > 1)
+		run_term_of_single(terms, input);
+	else if (expression_returns_set((Node *) step->targets))
+		run_chain_with_sets(terms, input, was_old);
+	else
+		run_chain(terms, input, step->targets, delta_sink(terms->delta), was_old);
+}
+
+/* Compute the deltas of the inputs whose terms are to come, and forget those that are empty. */
+static void
+drop_unchanged_inputs(Terms *terms)
+{
+	for (int i = -1; (i = bms_next_member(terms->old_inputs, i)) >= 0;)
+	{
+		const Step *input = list_nth(terms->step->inputs, i);
+
+		if (delta_is_empty(input->is_single ? pass_netted_delta(terms->pass, input) :
+											  pass_delta(terms->pass, input)))
+			terms->old_inputs = bms_del_member(terms->old_inputs, i);
+	}
 }
 
 void
 select_delta(Pass *pass, const Step *step, Delta *delta)
 {
-	Terms terms = {pass, step, delta,
-				   .forms = palloc0(sizeof(InputForm) * list_length(step->inputs))};
-	List *reduced = NIL;
+	Terms terms = {pass, step, delta, joiner_begin(pass, step)};
+	bool is_first = true;
 
+	terms.graph = graph_create(step->inputs, step->quals);
 	foreach_ptr(Step, input, step->inputs)
 	{
-		if (!delta_is_empty(pass_netted_delta(pass, input)))
-			terms.changed = bms_add_member(terms.changed, foreach_current_index(input));
+		if (pass->may_change[input->number] &&
+			!(input->is_single && delta_is_empty(pass_netted_delta(pass, input))))
+			terms.old_inputs = bms_add_member(terms.old_inputs, foreach_current_index(input));
 	}
-	for (int input = -1; (input = bms_next_member(terms.changed, input)) >= 0;)
-		reduced = lappend(reduced, delta_reduce(pass, step, terms.changed, input));
-	for (int i = 0, input = -1; (input = bms_next_member(terms.changed, input)) >= 0; i++)
-		run_terms_of(&terms, input, list_nth(reduced, i));
-	foreach_ptr(Delta, rows, reduced)
+
+	while (!bms_is_empty(terms.old_inputs))
 	{
-		if (rows != NULL)
-			tuplestore_end(rows->rows);
+		int input = next_input(&terms);
+
+		terms.old_inputs = bms_del_member(terms.old_inputs, input);
+		if (is_first)
+			drop_unchanged_inputs(&terms);
+		run_term(&terms, input, !is_first);
+		is_first = false;
 	}
+	joiner_end(terms.joiner);
 }
 
 void
@@ -157,8 +237,8 @@ expand_delta(Pass *pass, const Step *step, Delta *delta)
 }
 
 void
-union_delta(const Pass *pass, const Step *step, Delta *delta)
+union_delta(Pass *pass, const Step *step, Delta *delta)
 {
 	foreach_ptr(Step, input, step->inputs)
-		delta_read(pass_delta(pass, input), delta_sink(delta));
+		pass_stream(pass, input, delta_sink(delta));
 }

@@ -7,166 +7,186 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/typcache.h"
 
+#include "ivm/join/order.h"
 #include "ivm/plan/indexes.h"
-#include "ivm/rules/ranges.h"
 #include "ivm/rules/rules.h"
+#include "ivm/step/choice.h"
+#include "ivm/step/expr.h"
 #include "ivm/step/sql.h"
 #include "util/compat.h"
 #include "util/desc.h"
-#include "util/names.h"
 
 /* Exact for any number of rows that there can be, and far quicker than a sum of bigints. */
 #define NET_WEIGHT "pg_catalog.sum(w::pg_catalog.float8)::pg_catalog.int8"
 
-/* The keys of k are those of d. */
-static char *
-same_keys_sql(const Step *keys)
+/* With fewer rows than this for each key, it pays to look for rows before counting the key's. */
+#define FEW_ROWS_PER_KEY 0.8
+
+typedef struct Flips
 {
-	StringInfoData sql;
+	const Step *step;
+	Delta *delta;
+	RowSink chain;
+	TupleTableSlot *key; /* with its gain, and a weight of 1 or -1 */
+} Flips;
 
-	initStringInfo(&sql);
-	appendStringInfoString(&sql, "true");
-	for (int i = 0; i < keys->desc->natts; i++)
-	{
-		Oid type = TupleDescAttr(keys->desc, i)->atttypid;
+static void
+judge_changed_rows(Joiner *joiner, const Delta *changes, Delta *delta)
+{
+	ChainPlan plan = plan_match(joiner->step, joiner->step->inputs);
+	Chain *chain = chain_begin(joiner, &plan, delta_sink(delta));
 
-		appendStringInfoString(&sql, " AND ");
-		generate_operator_clause(&sql, psprintf("k.c%d", i + 1), type,
-								 lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr,
-								 psprintf("d.c%d", i + 1), type);
-	}
-	return sql.data;
+	delta_read(changes, chain_input(chain));
+	chain_end(chain);
 }
 
-/* The keys whose rows changed in number, weighted with how many they gained, or else 0. */
+/* Takes a key with the number of rows that it gained or lost as its weight. */
+static void
+take_changed_key(TupleTableSlot *row, void *arg)
+{
+	Flips *flips = arg;
+	TupleTableSlot *key = flips->key;
+	int width = row->tts_tupleDescriptor->natts - 1;
+	int64 gain = row_weight(row);
+
+	row_store(key, row, width);
+	key->tts_values[width] = Int64GetDatum(Max(gain, 0));
+	key->tts_values[width + 1] = Int64GetDatum(gain > 0 ? 1 : -1);
+	key->tts_isnull[width] = key->tts_isnull[width + 1] = false;
+	flips->chain.put(key, flips->chain.arg);
+}
+
+/* Takes an old row whose key appeared, with a positive weight, or vanished. */
+static void
+take_flipped_row(TupleTableSlot *row, void *arg)
+{
+	const Flips *flips = arg;
+	int64 weight = row_weight(row);
+
+	if (flips->step->mode == FLAG_MATCHED)
+	{
+		Datum *flag = &row->tts_values[flips->step->desc->natts - 1];
+
+		*flag = BoolGetDatum(false);
+		delta_put(flips->delta, row, -weight);
+		*flag = BoolGetDatum(true);
+	}
+	delta_put(flips->delta, row, flips->step->mode == KEEP_UNMATCHED ? -weight : weight);
+}
+
+/* The conditions that each column of one operand of the join equals that of another. */
+static List *
+same_keys(List *columns, List *others)
+{
+	List *quals = NIL;
+
+	foreach_node(Var, var, columns)
+		quals = lappend(
+			quals, make_opclause(lookup_type_cache(var->vartype, TYPECACHE_EQ_OPR)->eq_opr, BOOLOID,
+								 false, (Expr *) var, list_nth(others, foreach_current_index(var)),
+								 InvalidOid, var->varcollid));
+	return quals;
+}
+
+/*
+ * The chain from changed keys to the old rows that change sides.  Its operands are the step's rows,
+ * the changed keys with their gains, and the present keys.
+ */
+static ChainPlan
+plan_flips(Joiner *joiner, bool has_changed_rows)
+{
+	const Step *step = joiner->step;
+	Step *rows = linitial(step->inputs);
+	Step *keys = lsecond(step->inputs);
+	Step *gains = step_select(list_make1(keys), NIL, lappend(step_vars(keys, 0), make_int8(0)));
+	List *operands = list_make3(rows, gains, keys);
+	int gain_column = step_width(step);
+	JoinGraph *to_rows = graph_create(operands, step->quals);
+	JoinGraph *to_keys = graph_create(
+		operands, same_keys(step_vars(keys, gain_column + 1), step_vars(keys, rows->desc->natts)));
+	Hop *find = graph_hop(to_rows, bms_make_singleton(1), 0, HOP_JOIN);
+	Hop *count = graph_hop(to_keys, bms_make_singleton(1), 2, HOP_FEW);
+	ChainPlan plan = {to_rows->join, 1, graph_own_quals(to_rows, 1), list_make2(count, find),
+					  step_vars(rows, 0)};
+
+	find->reads_old_rows = has_changed_rows;
+	count->column = gain_column;
+	if (step->mode == FLAG_MATCHED)
+		plan.targets = lappend(plan.targets, makeBoolConst(true, false));
+
+	/* Keys are counted for each row found only through an index; see few_partners_sql(). */
+	if (choice(order_fanout(joiner, to_rows, 0, find->keys) < FEW_ROWS_PER_KEY) &&
+		indexes_serve(keys, step_vars(keys, 0)))
+	{
+		count->joined = bms_add_member(count->joined, 0);
+		plan.hops = list_make2(find, count);
+	}
+	return plan;
+}
+
+/* The keys' delta, netted by value, in memory; or NULL if it cannot be had that way. */
+static RowSet *
+net_keys(const Step *keys, const Delta *changes)
+{
+	RowSet *set;
+
+	for (int i = 0; i < keys->desc->natts; i++)
+	{
+		if (!type_can_match_by_value(TupleDescAttr(keys->desc, i)->atttypid))
+			return NULL;
+	}
+	set = row_set_create(keys->desc, MATCH_VALUE);
+	delta_read(changes, row_set_netting_sink(set));
+	return set->is_full ? NULL : set;
+}
+
+/* The same rows as net_keys() gives. */
 static char *
-gains_sql(const Step *keys)
+netted_keys_sql(const Step *keys)
 {
 	List *columns = column_names(keys->desc);
 
 	return psprintf("SELECT %s FROM %s%s%s HAVING " NET_WEIGHT " OPERATOR(pg_catalog.<>) 0",
-					sql_select_list(lappend(list_copy(columns), "GREATEST(" NET_WEIGHT ", 0)")),
+					sql_select_list(lappend(list_copy(columns), NET_WEIGHT)),
 					sql_rows_name("delta", keys), columns != NIL ? " GROUP BY " : "",
 					sql_select_list(columns));
 }
 
-/* Those to look up.  It is cheaper to first drop the keys that no row has, if there may be many. */
-static char *
-candidates_sql(const Step *step, InputForm form)
-{
-	char *gains = sql_rows_name("gains", step);
-
-	if (form == INPUT_NEW && !step_is_filtered(linitial(step->inputs)))
-		return gains;
-	return psprintf("(SELECT * FROM %s %s WHERE EXISTS (SELECT FROM %s WHERE %s) OFFSET 0)", gains,
-					sql_alias("i1", sql_operand_columns(step, 1)), sql_operand(step, 0, form),
-					step->quals_sql);
-}
-
-/*
- * The keys that appeared, with weight 1, and those that vanished, with -1.  Without an index, a
- * lookup for each key would be a scan for each, so they are counted in one join.
- */
-static char *
-flips_sql(const Step *step, InputForm form)
-{
-	const Step *keys = lsecond(step->inputs);
-	List *columns = column_names(keys->desc);
-	char *present = psprintf("(%s) %s", keys->sql, sql_alias("k", columns));
-	List *outputs = NIL;
-	char *select;
-
-	foreach_ptr(char, column, columns)
-		outputs = lappend(outputs, psprintf("d.%s", column));
-	select =
-		psprintf("SELECT %s FROM %s %s",
-				 sql_select_list(lappend(
-					 list_copy(outputs),
-					 "CASE WHEN w OPERATOR(pg_catalog.>) 0 THEN 1 ELSE -1 END::pg_catalog.int8")),
-				 candidates_sql(step, form), sql_alias("d", columns));
-	if (columns == NIL || indexes_serve(keys, step_vars(keys, 0)))
-		return psprintf("%s WHERE NOT EXISTS (SELECT FROM %s WHERE %s OFFSET w)", select, present,
-						same_keys_sql(keys));
-	return psprintf("%s LEFT JOIN %s ON %s GROUP BY %s, w "
-					"HAVING pg_catalog.count(k.c1) OPERATOR(pg_catalog.=) w",
-					select, present, same_keys_sql(keys), sql_select_list(outputs));
-}
-
-/* What the flips do to the first input's rows in this form. */
-static char *
-term_sql(const Step *step, InputForm form)
-{
-	List *outputs = sql_operand_columns(step, 0);
-	bool is_flag = step->mode == FLAG_MATCHED;
-
-	if (is_flag)
-		outputs = lappend(outputs, "flag");
-	outputs =
-		lappend(outputs, psprintf("w1 OPERATOR(pg_catalog.*) %s%s",
-								  is_flag					 ? "sign" :
-								  step->mode == KEEP_MATCHED ? "1" :
-															   "-1",
-								  sql_form_has_weights(form) ? " OPERATOR(pg_catalog.*) w0" : ""));
-	return psprintf(
-		"SELECT %s FROM %s, %s %s%s WHERE %s", sql_select_list(outputs), sql_operand(step, 0, form),
-		sql_rows_name("flips", step), sql_alias("i1", lappend(sql_operand_columns(step, 1), "w1")),
-		is_flag ? ", (VALUES (true, 1), (false, -1)) v(flag, sign)" : "", step->quals_sql);
-}
-
-/* Pass a query that gives weighted keys, and name its result. */
-static Delta *
-fetch_keys(const Pass *pass, const Step *step, const char *kind, const char *sql)
-{
-	Delta *keys = delta_create(((Step *) lsecond(step->inputs))->desc);
-
-	(void) pass_query(pass, sql, keys->desc, sink_to_tuplestore(keys->rows));
-	pass_name_rows(pass, step, kind, keys->rows, keys->desc);
-	return keys;
-}
-
 static void
-add_flipped_rows(const Pass *pass, const Step *step, InputForm form, Delta *delta)
+add_flipped_rows(Joiner *joiner, bool has_changed_rows, Delta *delta)
 {
-	Delta *flips = fetch_keys(pass, step, "flips", flips_sql(step, form));
+	const Step *keys = lsecond(joiner->step->inputs);
+	const Delta *changes = pass_named_delta(joiner->pass, keys);
+	const RowSet *netted = net_keys(keys, changes);
+	ChainPlan plan = plan_flips(joiner, has_changed_rows);
+	Flips flips = {joiner->step, delta};
+	Chain *chain = chain_begin(joiner, &plan, (RowSink){take_flipped_row, &flips});
+	RowSink sink = {take_changed_key, &flips};
 
-	if (!delta_is_empty(flips))
-		(void) pass_query(pass, term_sql(step, form), delta->desc, delta_sink(delta));
-	tuplestore_end(flips->rows);
-}
-
-/* Only behind a filter is each of the keys looked up among those rows; see candidates_sql(). */
-static void
-add_flipped_present_rows(const Pass *pass, const Step *step, Delta *delta)
-{
-	Tuplestorestate *near =
-		step_is_filtered(linitial(step->inputs)) ?
-			ranges_fetch(pass, step, pass_delta(pass, lsecond(step->inputs)), 1, 0) :
-			NULL;
-
-	add_flipped_rows(pass, step, near ? INPUT_NEAR : INPUT_NEW, delta);
-	if (near != NULL)
-		tuplestore_end(near);
+	flips.chain = chain_input(chain);
+	flips.key = MakeSingleTupleTableSlot(weighted_desc(changes->desc), &TTSOpsVirtual);
+	if (netted != NULL)
+		row_set_read(netted, sink);
+	else
+		(void) pass_query(joiner->pass, netted_keys_sql(keys), changes->desc, sink);
+	chain_end(chain);
 }
 
 void
 match_delta(Pass *pass, const Step *step, Delta *delta)
 {
-	bool has_changed_rows = !delta_is_empty(pass_netted_delta(pass, linitial(step->inputs)));
-	Delta *gains;
+	const Delta *changes = pass_netted_delta(pass, linitial(step->inputs));
+	bool has_changed_keys = !delta_is_empty(pass_delta(pass, lsecond(step->inputs)));
+	Joiner *joiner = joiner_begin(pass, step);
 
-	if (has_changed_rows)
-		(void) pass_query(pass, sql_for_match(step, INPUT_DELTA), delta->desc, delta_sink(delta));
-
-	/* Grouping by the keys nets them. */
-	if (delta_is_empty(pass_named_delta(pass, lsecond(step->inputs))))
-		return;
-	gains = fetch_keys(pass, step, "gains", gains_sql(lsecond(step->inputs)));
-	if (!delta_is_empty(gains))
-		add_flipped_present_rows(pass, step, delta);
-	if (!delta_is_empty(gains) && has_changed_rows)
-		add_flipped_rows(pass, step, INPUT_UNDO, delta);
-	tuplestore_end(gains->rows);
+	if (!delta_is_empty(changes))
+		judge_changed_rows(joiner, changes, delta);
+	if (has_changed_keys)
+		add_flipped_rows(joiner, !delta_is_empty(changes), delta);
+	joiner_end(joiner);
 }

@@ -36,6 +36,7 @@ step_delta(Pass *pass, const Step *step, Delta *delta)
 	switch (step->kind)
 	{
 		case STEP_TABLE:
+			table_delta(pass, step, delta);
 			break;
 		case STEP_SELECT:
 			select_delta(pass, step, delta);
@@ -71,40 +72,53 @@ step_delta(Pass *pass, const Step *step, Delta *delta)
 	}
 }
 
+/* Can the step have a delta?  Its inputs with state have had their turn. */
 static bool
-may_change(const Pass *pass, const Step *step)
+may_change(Pass *pass, const Step *step)
 {
+	if (step->kind == STEP_TABLE)
+		return backlog_rows(&cursor_of(pass->cursors, step->relid)->backlog) > 0;
+
 	foreach_ptr(Step, input, step->inputs)
 	{
-		if (!delta_is_empty(pass_delta(pass, input)))
+		/* Opening state costs more than storing a delta, unless the rule can take a stream. */
+		if (pass->may_change[input->number] && step_has_state(step) && step->kind != STEP_AGGREGATE)
+			(void) pass_delta(pass, input);
+		if (pass->may_change[input->number])
 			return true;
 	}
-	return step->inputs == NIL;
+	return step->inputs == NIL && step_has_state(step);
 }
 
 /* Bring all state tables up to date, and put the last step's delta in result. */
 void
 deltas_compute(Pass *pass, Delta *result)
 {
-	pass->deltas = palloc0(sizeof(Delta *) * list_length(pass->plan->steps));
-	foreach_ptr(Step, step, pass->plan->steps)
-		pass->deltas[step->number] = step == pass->plan->root ? result : delta_create(step->desc);
-	foreach_ptr(Cursor, cursor, pass->cursors)
-	{
-		if (backlog_rows(&cursor->backlog) > 0)
-			table_deltas(pass, cursor);
-	}
+	int count = list_length(pass->plan->steps);
+
+	pass->deltas = palloc0(sizeof(Delta *) * count);
+	pass->may_change = palloc0(sizeof(bool) * count);
+	pass->apply_rule = step_delta;
+
 	foreach_ptr(Step, step, pass->plan->steps)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (may_change(pass, step))
-			step_delta(pass, step, pass->deltas[step->number]);
-		pass->has_changes |= !delta_is_empty(pass_delta(pass, step));
+		pass->may_change[step->number] = may_change(pass, step);
+		if (!pass->may_change[step->number])
+			continue;
+		if (step == pass->plan->root)
+		{
+			step_delta(pass, step, result);
+			pass->has_changes |= !delta_is_empty(result);
+		}
+		else if (step_has_state(step))
+			pass->has_changes |= !delta_is_empty(pass_delta(pass, step));
 	}
-	foreach_ptr(Step, step, pass->plan->steps)
+
+	for (int i = 0; i < count; i++)
 	{
-		if (step != pass->plan->root)
-			tuplestore_end(pass->deltas[step->number]->rows);
+		if (pass->deltas[i] != NULL)
+			tuplestore_end(pass->deltas[i]->rows);
 	}
 }
 

@@ -1,14 +1,14 @@
 /*
  * The rules that give each kind of step its delta, and its state from scratch.
  *
- * A step's inputs have had their turn, so their deltas are complete and their state is up to date.
+ * When a rule runs, the state of all steps below is up to date.  It asks the pass for their deltas.
  * Tables are only ever read as they are now.
  */
 #ifndef DLT_RULES_H
 #define DLT_RULES_H
 
 #include "capture/cursor.h"
-#include "ivm/rules/delta.h"
+#include "ivm/delta/pass.h"
 #include "write/target.h"
 
 /* rules.c */
@@ -16,12 +16,12 @@ extern void deltas_compute(Pass *pass, Delta *result);
 extern void rules_compute_whole(Pass *pass, const Step *step, RowSink sink);
 
 /* changes.c */
-extern void table_deltas(const Pass *pass, const Cursor *cursor);
+extern void table_delta(Pass *pass, const Step *step, Delta *delta);
 
 /* linear.c */
 extern void select_delta(Pass *pass, const Step *step, Delta *delta);
 extern void expand_delta(Pass *pass, const Step *step, Delta *delta);
-extern void union_delta(const Pass *pass, const Step *step, Delta *delta);
+extern void union_delta(Pass *pass, const Step *step, Delta *delta);
 
 /* match.c */
 extern void match_delta(Pass *pass, const Step *step, Delta *delta);

@@ -17,6 +17,7 @@
 
 #include "ivm/step/expr.h"
 #include "util/compat.h"
+#include "util/walk.h"
 
 typedef struct Visit
 {
@@ -146,6 +147,47 @@ expr_substitute(Node *node, List *values)
 	if (node != NULL && IsA(node, Var))
 		return copyObjectImpl(list_nth(values, ((Var *) node)->varattno - 1));
 	return expression_tree_mutator(node, expr_substitute, values);
+}
+
+static void
+shift_var(Var *var, int outward, void *offset)
+{
+	var->varattno = var->varattnosyn = (AttrNumber) (var->varattno + *(int *) offset);
+}
+
+/* A copy of a bound expression in which each Var reads the column that is so much further on. */
+Node *
+expr_shifted(Node *node, int offset)
+{
+	node = copyObject(node);
+	expr_visit_vars(node, shift_var, &offset);
+	return node;
+}
+
+/* A Var may be of a domain where the row has the base type, or the other way round. */
+static Node *
+fit_vars(Node *node, TupleDesc row)
+{
+	Var *var = (Var *) node;
+	Oid type;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_mutator(node, fit_vars, row);
+	type = TupleDescAttr(row, var->varattno - 1)->atttypid;
+	if (type == var->vartype)
+		return node;
+	if (getBaseType(type) != getBaseType(var->vartype))
+		elog(ERROR, "a step takes a column of type %u for one of type %u", type, var->vartype);
+	return (Node *) makeRelabelType((Expr *) column_var(row, var->varattno - 1), var->vartype,
+									var->vartypmod, var->varcollid, COERCE_IMPLICIT_CAST);
+}
+
+/* A bound expression with no subquery, or a list of them, ready for the executor to run on a row.
+ */
+Node *
+expr_plan(Node *node, TupleDesc row)
+{
+	return (Node *) expression_planner((Expr *) fit_vars(node, row));
 }
 
 /* The node as its own query would have it; NULL if it is a part of a subquery alone. */

@@ -4,6 +4,7 @@
 #ifndef DLT_EXPR_H
 #define DLT_EXPR_H
 
+#include "access/tupdesc.h"
 #include "nodes/parsenodes.h"
 
 /* outward is 0 for a Var of the expression's own query, 1 for the query around that, and so on. */
@@ -27,6 +28,8 @@ extern List *vars_read(List *vars, Node *node);
 extern bool expr_reads_only(Node *node, List *vars);
 extern Node *expr_bind(Node *node, List *vars);
 extern Node *expr_substitute(Node *node, List *values);
+extern Node *expr_shifted(Node *node, int offset);
+extern Node *expr_plan(Node *node, TupleDesc row);
 extern Node *expr_collated_like(Node *column, Node *original);
 extern Node *expr_replace(Node *node, List *from, List *to);
 extern List *expr_find(Node *node, NodeTag tag);

@@ -20,12 +20,6 @@
 #include "util/sorter.h"
 #include "util/walk.h"
 
-static void
-shift_var(Var *var, int outward, void *offset)
-{
-	var->varattno = var->varattnosyn = (AttrNumber) (var->varattno - *(int *) offset);
-}
-
 static bool
 reads_just(const Step *step, Node *value, int operand)
 {
@@ -46,9 +40,8 @@ follow_to_operands(const Step *step, List *values)
 		foreach_ptr(Node, value, values)
 		{
 			if (reads_just(step, value, foreach_current_index(operand)))
-				own = lappend(own, copyObject(value));
+				own = lappend(own, expr_shifted(value, -offset));
 		}
-		expr_visit_vars((Node *) own, shift_var, &offset);
 		lookups = list_concat(lookups, lookups_of_values(operand, own));
 	}
 	return lookups;

@@ -129,13 +129,6 @@ sql_rows_name(const char *kind, const Step *step)
 	return psprintf("dlt_%s_%d", kind, step->number);
 }
 
-/* The kind of rows that INPUT_NEAR reads.  One step may be several operands of a join. */
-char *
-sql_near_kind(int operand)
-{
-	return psprintf("near%d", operand);
-}
-
 /* Of a table called t.  Number 0 is the whole row. */
 static char *
 numbered_column(Oid relid, int number)
@@ -155,13 +148,6 @@ numbered_columns(Oid relid, List *numbers)
 	return columns;
 }
 
-/* One of a TABLE step's columns, as a condition on the table calls it. */
-char *
-sql_table_column(const Step *table, int column)
-{
-	return numbered_column(table->relid, list_nth_int(table->columns, column));
-}
-
 /* Column number 0 is the whole row. */
 char *
 sql_for_table(Oid relid, List *columns, bool only)
@@ -170,48 +156,26 @@ sql_for_table(Oid relid, List *columns, bool only)
 					only ? "ONLY " : "", relation_name(relid));
 }
 
-/* A TABLE step's columns in its table's rows that meet a condition, and last whether it has them.
- */
-char *
-sql_for_unfiltered(const Step *table, const char *condition)
-{
-	List *targets = lappend(numbered_columns(table->relid, table->columns), table->quals_sql);
-
-	return psprintf("SELECT %s FROM %s t WHERE %s", sql_select_list(targets),
-					relation_name(table->relid), condition);
-}
-
-bool
-sql_form_has_weights(InputForm form)
-{
-	return form != INPUT_NEW && form != INPUT_NEAR;
-}
-
 static char *
-rows_sql(const Step *input, int operand, InputForm form)
+rows_sql(const Step *input, InputForm form)
 {
 	switch (form)
 	{
 		case INPUT_NEW:
 			return psprintf("(%s)", input->sql);
-		case INPUT_NEAR:
-			return sql_rows_name(sql_near_kind(operand), input);
 		case INPUT_DELTA:
 			return sql_rows_name("delta", input);
 		case INPUT_UNDO:
 			return psprintf(
 				"(SELECT %s FROM %s)",
 				sql_select_list(lappend(column_names(input->desc), "OPERATOR(pg_catalog.-) w")),
-				rows_sql(input, operand, INPUT_DELTA));
+				rows_sql(input, INPUT_DELTA));
 		case INPUT_BEFORE:
-			return psprintf("(SELECT * FROM %s u(%s) WHERE w OPERATOR(pg_catalog.>) 0)",
-							rows_sql(input, operand, INPUT_UNDO),
-							sql_select_list(lappend(column_names(input->desc), "w")));
-		case INPUT_OLD:
 			break;
 	}
-	return psprintf("(SELECT i.*, 1::pg_catalog.int8 FROM (%s) i UNION ALL %s)", input->sql,
-					rows_sql(input, operand, INPUT_UNDO));
+	return psprintf("(SELECT * FROM %s u(%s) WHERE w OPERATOR(pg_catalog.>) 0)",
+					rows_sql(input, INPUT_UNDO),
+					sql_select_list(lappend(column_names(input->desc), "w")));
 }
 
 List *
@@ -228,9 +192,9 @@ sql_operand(const Step *step, int operand, InputForm form)
 {
 	List *columns = sql_operand_columns(step, operand);
 
-	if (sql_form_has_weights(form))
+	if (form != INPUT_NEW)
 		columns = lappend(columns, psprintf("w%d", operand));
-	return psprintf("%s %s", rows_sql(list_nth(step_operands(step), operand), operand, form),
+	return psprintf("%s %s", rows_sql(list_nth(step_operands(step), operand), form),
 					sql_alias(operand == 0 ? "i" : psprintf("i%d", operand), columns));
 }
 
@@ -247,7 +211,7 @@ sql_for_term(const Step *step, const InputForm *forms, const char *condition)
 	for (int i = 0; i < list_length(step->inputs); i++)
 	{
 		items = lappend(items, sql_operand(step, i, forms ? forms[i] : INPUT_NEW));
-		if (forms != NULL && sql_form_has_weights(forms[i]))
+		if (forms != NULL && forms[i] != INPUT_NEW)
 			weights = lappend(weights, psprintf("w%d", i));
 	}
 	return psprintf("SELECT %s%s%s%s%s WHERE %s%s%s", step->targets_sql,
@@ -257,9 +221,8 @@ sql_for_term(const Step *step, const InputForm *forms, const char *condition)
 					condition ? condition : "");
 }
 
-/* A MATCH step over its first input in this form, and the present rows of its second. */
-char *
-sql_for_match(const Step *step, InputForm form)
+static char *
+match_sql(const Step *step)
 {
 	List *columns = sql_operand_columns(step, 0);
 	char *exists = psprintf("EXISTS (SELECT FROM %s WHERE %s)", sql_operand(step, 1, INPUT_NEW),
@@ -267,10 +230,8 @@ sql_for_match(const Step *step, InputForm form)
 
 	if (step->mode == FLAG_MATCHED)
 		columns = lappend(columns, exists);
-	if (form != INPUT_NEW)
-		columns = lappend(columns, "w0");
 	return psprintf("SELECT %s FROM %s WHERE %s%s", sql_select_list(columns),
-					sql_operand(step, 0, form), step->mode == KEEP_UNMATCHED ? "NOT " : "",
+					sql_operand(step, 0, INPUT_NEW), step->mode == KEEP_UNMATCHED ? "NOT " : "",
 					step->mode == FLAG_MATCHED ? "true" : exists);
 }
 
@@ -336,14 +297,14 @@ present_sql(const Step *step)
 		case STEP_EXPAND:
 			return sql_for_expansion(step, INPUT_NEW);
 		case STEP_MATCH:
-			return sql_for_match(step, INPUT_NEW);
+			return match_sql(step);
 		case STEP_OUTER_JOIN:
 			return psprintf("SELECT * FROM %s %s JOIN %s ON %s", sql_operand(step, 0, INPUT_NEW),
 							step->join_type == JOIN_FULL ? "FULL" : "LEFT",
 							sql_operand(step, 1, INPUT_NEW), step->quals_sql);
 		case STEP_UNION:
 			foreach_ptr(Step, input, step->inputs)
-				branches = lappend(branches, rows_sql(input, 0, INPUT_NEW));
+				branches = lappend(branches, rows_sql(input, INPUT_NEW));
 			return strings_join(branches, " UNION ALL ");
 		default:
 			return NULL;

@@ -9,12 +9,10 @@
 /* How one input takes part in one term of a delta. */
 typedef enum InputForm
 {
-	INPUT_NEW,	  /* its present rows */
-	INPUT_NEAR,	  /* those of them that ranges_fetch() has read */
-	INPUT_DELTA,  /* its delta */
-	INPUT_UNDO,	  /* its delta, negated */
-	INPUT_BEFORE, /* the old row of an input that has just one */
-	INPUT_OLD	  /* INPUT_NEW and INPUT_UNDO together */
+	INPUT_NEW,	 /* its present rows */
+	INPUT_DELTA, /* its delta */
+	INPUT_UNDO,	 /* its delta, negated */
+	INPUT_BEFORE /* the old row of an input that has just one */
 } InputForm;
 
 extern List *sql_names(char letter, int first, int count);
@@ -24,16 +22,11 @@ extern char *sql_expression(Node *expression, int width);
 extern char *sql_sort_key(const SortKey *key, const char *value);
 extern char *sql_order_by(List *order, int width);
 extern char *sql_rows_name(const char *kind, const Step *step);
-extern char *sql_near_kind(int operand);
-extern char *sql_table_column(const Step *table, int column);
-extern bool sql_form_has_weights(InputForm form);
 extern List *sql_operand_columns(const Step *step, int operand);
 extern char *sql_operand(const Step *step, int operand, InputForm form);
 
 extern char *sql_for_table(Oid relid, List *columns, bool only);
-extern char *sql_for_unfiltered(const Step *table, const char *condition);
 extern char *sql_for_term(const Step *step, const InputForm *forms, const char *condition);
-extern char *sql_for_match(const Step *step, InputForm form);
 extern char *sql_for_expansion(const Step *step, InputForm form);
 extern void sql_write_step(Step *step);
 

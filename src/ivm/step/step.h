@@ -87,6 +87,7 @@ typedef struct Step /* NOLINT(clang-analyzer-optin.performance.Padding): grouped
 	StepKind kind;
 	int number; /* its place in the plan's list */
 	List *inputs;
+	int reader_count; /* how often it is an input of other steps */
 	TupleDesc desc;
 	bool has_key;
 	List *key;		/* columns that should tell its rows apart; only speed depends on it */
@@ -104,7 +105,9 @@ typedef struct Step /* NOLINT(clang-analyzer-optin.performance.Padding): grouped
 
 	/* TABLE */
 	Oid relid;
-	List *columns; /* by number; 0 is the whole row */
+	List *columns;		 /* by number; 0 is the whole row */
+	double planned_rows; /* the planner's estimate, once join/estimate.c has asked; else 0 */
+	double planned_size; /* the rows that the table had then */
 
 	/* SELECT */
 	List *bands; /* of Band */

@@ -1,0 +1,47 @@
+/*
+ * One refresh of one view: its steps' deltas, and the queries that it runs.
+ */
+#ifndef DLT_PASS_H
+#define DLT_PASS_H
+
+#include "catalog/dataset.h"
+#include "ivm/delta/delta.h"
+#include "ivm/plan/viewplan.h"
+
+typedef struct Pass
+{
+	Dataset *dataset;
+	const ViewPlan *plan;
+	List *cursors;
+	QueryEnvironment *environment;
+
+	/* These arrays go by step number.  A rebuild has none of them. */
+	Delta **deltas;			/* NULL for a step whose delta has not been stored */
+	bool *may_change;		/* false if the delta is known to be empty */
+	struct StepSize *sizes; /* see join/estimate.c */
+
+	/* Computes a step's delta. */
+	void (*apply_rule)(struct Pass *pass, const Step *step, Delta *delta);
+
+	bool has_changes;	/* some state has changed */
+	bool is_careful;	/* net all deltas, so that no expression meets a row that never was */
+	bool took_shortcut; /* which a careful pass would not have */
+	int64 rescanned_groups;
+	int64 window_rows; /* in the partitions that were computed again */
+	const char *why_partial;
+} Pass;
+
+extern Delta *pass_delta(Pass *pass, const Step *step);
+extern Delta *pass_named_delta(Pass *pass, const Step *step);
+extern Delta *pass_netted_delta(Pass *pass, const Step *step);
+extern bool pass_can_stream(const Pass *pass, const Step *step);
+extern void pass_stream(Pass *pass, const Step *step, RowSink sink);
+extern void pass_name_rows(const Pass *pass, const Step *step, const char *kind,
+						   Tuplestorestate *rows, TupleDesc desc);
+extern uint64 pass_query(const Pass *pass, const char *sql, TupleDesc desc, RowSink sink);
+extern void pass_run_lookup(Pass *pass, const Step *step, int64 keys, Statement *statement);
+extern double pass_lookup(Pass *pass, const Step *step, const char *sql, TupleDesc desc,
+						  RowSink sink);
+extern void pass_was_partial(Pass *pass, const Step *step, const char *why);
+
+#endif

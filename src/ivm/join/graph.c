@@ -1,0 +1,229 @@
+/*
+ * The conditions of a join, and the keys that they give for looking up each operand.
+ *
+ * Equalities are closed under transitivity, as in the planner's equivalence classes: from a = b and
+ * b = c, the rows of c can be looked up by a before b has been joined.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+
+#include "ivm/join/graph.h"
+#include "ivm/step/expr.h"
+#include "util/compat.h"
+
+/* One side of an equality, which reads a single operand. */
+typedef struct Member
+{
+	Node *value;
+	Oid type; /* as the operator takes it */
+	Oid family;
+	int operand;
+	int class; /* members that must be equal have the same */
+} Member;
+
+/* The key's condition, for two other expressions of the same types. */
+Node *
+probe_key_qual(const ProbeKey *key, Node *value, Node *given)
+{
+	return (Node *) make_opclause(key->opno, BOOLOID, false, (Expr *) value, (Expr *) given,
+								  InvalidOid, key->collation);
+}
+
+/* Add a key for an operand, unless no operator suits.  A qual of NULL is made from the comparison.
+ */
+static ProbeKey *
+add_key(JoinGraph *graph, int operand, const Comparison *comparison, Node *qual)
+{
+	Oid opno = comparison_operator(comparison, comparison->strategy);
+	ProbeKey *key;
+
+	if (!OidIsValid(opno) || !op_strict(opno))
+		return NULL;
+	key = palloc(sizeof(ProbeKey));
+	key->value = expr_shifted(comparison->value, -step_operand_offset(graph->join, operand));
+	key->given = comparison->other;
+	key->opno = opno;
+	key->collation = exprCollation(comparison->value);
+	key->strategy = comparison->strategy;
+	key->is_hashable = key->strategy == BTEqualStrategyNumber &&
+					   op_hashjoinable(opno, exprType(comparison->value));
+	key->qual = qual ? qual : probe_key_qual(key, comparison->value, comparison->other);
+	key->needs = step_operands_read(graph->join, comparison->other);
+	graph->keys[operand] = lappend(graph->keys[operand], key);
+	return key;
+}
+
+static Member *
+find_member(List **members, const Comparison *comparison, int operand)
+{
+	Member *member;
+
+	foreach_ptr(Member, known, *members)
+	{
+		if (known->operand == operand && equal(known->value, comparison->value))
+			return known;
+	}
+	member = palloc(sizeof(Member));
+	*member = (Member){comparison->value, comparison->value_type, comparison->family, operand,
+					   list_length(*members)};
+	*members = lappend(*members, member);
+	return member;
+}
+
+/* Add the keys of one condition.  If it equates two members, their classes become one. */
+static void
+add_condition(JoinGraph *graph, Node *qual, List **members)
+{
+	Member *sides[2] = {NULL, NULL};
+	int merged;
+
+	for (int side = 0; side < 2; side++)
+	{
+		Comparison comparison;
+		ProbeKey *key;
+		int operand;
+
+		if (!expr_is_comparison(qual, side, &comparison) ||
+			!bms_get_singleton_member(step_operands_read(graph->join, comparison.value),
+									  &operand) ||
+			bms_is_member(operand, step_operands_read(graph->join, comparison.other)))
+			continue;
+		key = add_key(graph, operand, &comparison, qual);
+
+		/* An equality that has no hash, as of a timestamp with a timestamptz, is not transitive. */
+		if (key != NULL && key->is_hashable)
+			sides[side] = find_member(members, &comparison, operand);
+	}
+
+	if (sides[0] == NULL || sides[1] == NULL || sides[0]->family != sides[1]->family)
+		return;
+	merged = sides[1]->class;
+	foreach_ptr(Member, member, *members)
+	{
+		if (member->class == merged)
+			member->class = sides[0]->class;
+	}
+}
+
+static bool
+has_key_from(const JoinGraph *graph, const Member *member, const Member *other)
+{
+	foreach_ptr(ProbeKey, key, graph->keys[member->operand])
+	{
+		if (key->is_hashable && key->given == other->value)
+			return true;
+	}
+	return false;
+}
+
+static void
+add_implied_keys(JoinGraph *graph, List *members)
+{
+	foreach_ptr(Member, member, members)
+	{
+		foreach_ptr(Member, other, members)
+		{
+			if (member->class == other->class && member->operand != other->operand &&
+				!has_key_from(graph, member, other))
+				(void) add_key(graph, member->operand,
+							   &(Comparison){member->value, other->value, BTEqualStrategyNumber,
+											 member->family, member->type, other->type},
+							   NULL);
+		}
+	}
+}
+
+/* The conditions' Vars count across the operands' columns. */
+JoinGraph *
+graph_create(List *operands, List *quals)
+{
+	JoinGraph *graph = palloc(sizeof(JoinGraph));
+	List *members = NIL;
+
+	graph->join = palloc(sizeof(Step));
+	*graph->join = (Step){.kind = STEP_SELECT, .number = -1, .inputs = operands, .quals = quals};
+	graph->reads = palloc(sizeof(Bitmapset *) * list_length(quals));
+	graph->keys = palloc0(sizeof(List *) * list_length(operands));
+
+	foreach_ptr(Node, qual, quals)
+	{
+		graph->reads[foreach_current_index(qual)] = step_operands_read(graph->join, qual);
+		if (list_length(operands) > 1)
+			add_condition(graph, qual, &members);
+	}
+	if (list_length(operands) > 2)
+		add_implied_keys(graph, members);
+	return graph;
+}
+
+static bool
+has_equality_on(List *keys, Node *value)
+{
+	foreach_ptr(ProbeKey, key, keys)
+	{
+		if (key->is_hashable && equal(key->value, value))
+			return true;
+	}
+	return false;
+}
+
+/* The keys by which an operand can be looked up from the joined ones. */
+List *
+graph_keys(const JoinGraph *graph, const Bitmapset *joined, int operand)
+{
+	List *keys = NIL;
+
+	foreach_ptr(ProbeKey, key, graph->keys[operand])
+	{
+		if (bms_is_subset(key->needs, joined) && !has_equality_on(keys, key->value))
+			keys = lappend(keys, key);
+	}
+	return keys;
+}
+
+/* The conditions that read no other operand than this one. */
+List *
+graph_own_quals(const JoinGraph *graph, int operand)
+{
+	Bitmapset *own = bms_make_singleton(operand);
+	List *quals = NIL;
+
+	foreach_ptr(Node, qual, graph->join->quals)
+	{
+		if (bms_is_subset(graph->reads[foreach_current_index(qual)], own))
+			quals = lappend(quals, qual);
+	}
+	return quals;
+}
+
+/*
+ * The hop from the joined operands to another.  In HOP_JOIN it tests the conditions that can now be
+ * tested for the first time.  In any other mode, all conditions are about the partner.
+ */
+Hop *
+graph_hop(const JoinGraph *graph, const Bitmapset *joined, int operand, HopMode mode)
+{
+	Bitmapset *available = bms_add_member(bms_copy(joined), operand);
+	Hop *hop = palloc0(sizeof(Hop));
+
+	hop->mode = mode;
+	hop->operand = operand;
+	hop->joined = bms_copy(joined);
+	hop->keys = graph_keys(graph, joined, operand);
+
+	/* A lookup may find rows with other keys, which no other condition should see. */
+	foreach_ptr(ProbeKey, key, hop->keys)
+		hop->quals = list_append_unique_ptr(hop->quals, key->qual);
+	foreach_ptr(Node, qual, graph->join->quals)
+	{
+		const Bitmapset *reads = graph->reads[foreach_current_index(qual)];
+
+		if (mode != HOP_JOIN || (bms_is_member(operand, reads) && bms_is_subset(reads, available)))
+			hop->quals = list_append_unique_ptr(hop->quals, qual);
+	}
+	return hop;
+}

@@ -1,0 +1,215 @@
+/*
+ * Looking a table's rows up through an index.
+ *
+ * Changes come in runs with one key, such as the items of an order, so the outcome of the last
+ * lookup is remembered if it was one row or none.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/tableam.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "ivm/join/scan.h"
+#include "util/compat.h"
+
+typedef enum Outcome
+{
+	OUTCOME_UNKNOWN,
+	OUTCOME_NO_ROW,
+	OUTCOME_ONE_ROW /* which is still in the slot */
+} Outcome;
+
+/* Where the argument of a scan key comes from. */
+typedef struct Argument
+{
+	int position; /* among the given values; -1 for a constant */
+	bool is_varlena;
+} Argument;
+
+struct KeyScan
+{
+	MemoryContext context;
+	IndexScanDesc scan;
+	bool is_unique;
+	int key_count;
+	ScanKeyData *keys;
+	Argument *arguments;
+	bool can_remember; /* all given values are passed by value */
+	Outcome last;
+
+	TupleTableSlot *stored;
+	ExprState *quals;
+	ExprContext *expression_context;
+	int width;
+	int *columns; /* for each of the step's, the table's, counted from 0 */
+	int last_column;
+	Datum *values;
+	bool *nulls;
+
+	int64 descents;
+	int64 fetches;
+	int64 *rejected;
+};
+
+static void
+prepare_key(KeyScan *scan, int i, Relation index, const IndexCondition *condition)
+{
+	const ProbeKey *key = condition->key;
+	Datum constant = condition->position < 0 ? castNode(Const, key->given)->constvalue : (Datum) 0;
+	int strategy;
+	Oid value_type;
+	Oid given_type;
+	int16 length;
+	bool is_by_value;
+
+	get_op_opfamily_properties(key->opno, index->rd_opfamily[condition->column], false, &strategy,
+							   &value_type, &given_type);
+	ScanKeyEntryInitialize(&scan->keys[i], 0, (AttrNumber) (condition->column + 1),
+						   (StrategyNumber) strategy, given_type, key->collation,
+						   get_opcode(key->opno), constant);
+	get_typlenbyval(exprType(key->given), &length, &is_by_value);
+	scan->arguments[i] = (Argument){condition->position, length == -1};
+	scan->can_remember &= is_by_value || condition->position < 0;
+}
+
+static void
+prepare_columns(KeyScan *scan, const Step *step)
+{
+	scan->width = step->desc->natts;
+	scan->columns = palloc(sizeof(int) * scan->width);
+	scan->values = palloc(sizeof(Datum) * scan->width);
+	scan->nulls = palloc(sizeof(bool) * scan->width);
+	for (int i = 0; i < scan->width; i++)
+	{
+		scan->columns[i] = step->kind == STEP_TABLE ? list_nth_int(step->columns, i) - 1 : i;
+		scan->last_column = Max(scan->last_column, scan->columns[i] + 1);
+	}
+}
+
+/* Rows that the step's own conditions reject are added to the count. */
+KeyScan *
+key_scan_begin(Joiner *joiner, const Step *step, const IndexChoice *choice, int64 *rejected)
+{
+	const StepTable *table = joiner_table(joiner, step);
+	KeyScan *scan = palloc0(sizeof(KeyScan));
+
+	scan->context = CurrentMemoryContext;
+	scan->is_unique = choice->is_unique;
+	scan->rejected = rejected;
+	scan->key_count = list_length(choice->conditions);
+	scan->keys = palloc(sizeof(ScanKeyData) * scan->key_count);
+	scan->arguments = palloc(sizeof(Argument) * scan->key_count);
+	scan->can_remember = true;
+	foreach_ptr(IndexCondition, condition, choice->conditions)
+		prepare_key(scan, foreach_current_index(condition), choice->index, condition);
+	prepare_columns(scan, step);
+
+	scan->stored = table_slot_create(table->table, NULL);
+	if (table->quals != NIL)
+	{
+		scan->quals = ExecInitQual(table->quals, NULL);
+		scan->expression_context = CreateStandaloneExprContext();
+		scan->expression_context->ecxt_scantuple = scan->stored;
+	}
+	scan->scan = index_beginscan(table->table, choice->index, joiner_snapshot(joiner), NULL,
+								 scan->key_count, 0);
+	return scan;
+}
+
+/* Put the given values in the scan keys, and return whether any differs from before. */
+static bool
+set_arguments(KeyScan *scan, const Datum *given)
+{
+	bool has_changed = !scan->can_remember;
+
+	for (int i = 0; i < scan->key_count; i++)
+	{
+		const Argument *argument = &scan->arguments[i];
+		Datum value;
+
+		if (argument->position < 0)
+			continue;
+		value = given[argument->position];
+		if (argument->is_varlena)
+			value = PointerGetDatum(PG_DETOAST_DATUM(value));
+		has_changed |= value != scan->keys[i].sk_argument;
+		scan->keys[i].sk_argument = value;
+	}
+	return has_changed;
+}
+
+/* Fetch the next row that meets the step's conditions into scan->values. */
+static bool
+fetch_row(KeyScan *scan, bool is_first)
+{
+	/* An index keeps some of what it allocates from one call to the next. */
+	MemoryContext previous = MemoryContextSwitchTo(scan->context);
+	bool is_found;
+
+	if (is_first)
+		index_rescan(scan->scan, scan->keys, scan->key_count, NULL, 0);
+	while ((is_found = index_getnext_slot(scan->scan, ForwardScanDirection, scan->stored)))
+	{
+		CHECK_FOR_INTERRUPTS();
+		scan->fetches++;
+		if (scan->quals == NULL || ExecQualAndReset(scan->quals, scan->expression_context))
+			break;
+		(*scan->rejected)++;
+	}
+	MemoryContextSwitchTo(previous);
+	if (!is_found)
+		return false;
+
+	slot_getsomeattrs(scan->stored, scan->last_column);
+	for (int i = 0; i < scan->width; i++)
+	{
+		scan->values[i] = scan->stored->tts_values[scan->columns[i]];
+		scan->nulls[i] = scan->stored->tts_isnull[scan->columns[i]];
+	}
+	return true;
+}
+
+/*
+ * Visit the step's rows that the index has for the given values, of which none is null.  Returns
+ * false if the visitor did.  Call in a short-lived memory context.
+ */
+bool
+key_scan_run(KeyScan *scan, const Datum *given, RowVisitor visit, void *arg)
+{
+	if (set_arguments(scan, given) || scan->last == OUTCOME_UNKNOWN)
+	{
+		scan->descents++;
+		if (!fetch_row(scan, true))
+			scan->last = OUTCOME_NO_ROW;
+		else
+			scan->last = scan->is_unique ? OUTCOME_ONE_ROW : OUTCOME_UNKNOWN;
+	}
+
+	if (scan->last == OUTCOME_NO_ROW)
+		return true;
+	do
+	{
+		if (!visit(scan->values, scan->nulls, arg))
+			return false;
+	} while (scan->last == OUTCOME_UNKNOWN && fetch_row(scan, false));
+	return true;
+}
+
+/* What the lookups so far have cost. */
+double
+key_scan_cost(const KeyScan *scan)
+{
+	return (double) scan->descents * COST_DESCENT + (double) scan->fetches * COST_FETCH;
+}
+
+void
+key_scan_end(KeyScan *scan)
+{
+	index_endscan(scan->scan);
+	ExecDropSingleTupleTableSlot(scan->stored);
+}
