@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "ivm/join/finger.h"
 #include "ivm/join/scan.h"
 #include "util/compat.h"
 
@@ -35,6 +36,8 @@ struct KeyScan
 {
 	MemoryContext context;
 	IndexScanDesc scan;
+	Finger *finger;	  /* or NULL */
+	bool uses_finger; /* for the present lookup */
 	bool is_unique;
 	int key_count;
 	ScanKeyData *keys;
@@ -118,6 +121,7 @@ key_scan_begin(Joiner *joiner, const Step *step, const IndexChoice *choice, int6
 	}
 	scan->scan = index_beginscan(table->table, choice->index, joiner_snapshot(joiner), NULL,
 								 scan->key_count, 0);
+	scan->finger = finger_create(table->table, choice, joiner_snapshot(joiner));
 	return scan;
 }
 
@@ -143,6 +147,24 @@ set_arguments(KeyScan *scan, const Datum *given)
 	return has_changed;
 }
 
+static void
+begin_lookup(KeyScan *scan)
+{
+	scan->uses_finger = scan->finger && finger_seek(scan->finger, scan->keys[0].sk_argument);
+	if (scan->uses_finger)
+		return;
+	scan->descents++;
+	index_rescan(scan->scan, scan->keys, scan->key_count, NULL, 0);
+}
+
+static inline bool
+fetch_stored_row(KeyScan *scan)
+{
+	if (scan->uses_finger)
+		return finger_next(scan->finger, scan->stored);
+	return index_getnext_slot(scan->scan, ForwardScanDirection, scan->stored);
+}
+
 /* Fetch the next row that meets the step's conditions into scan->values. */
 static bool
 fetch_row(KeyScan *scan, bool is_first)
@@ -152,8 +174,8 @@ fetch_row(KeyScan *scan, bool is_first)
 	bool is_found;
 
 	if (is_first)
-		index_rescan(scan->scan, scan->keys, scan->key_count, NULL, 0);
-	while ((is_found = index_getnext_slot(scan->scan, ForwardScanDirection, scan->stored)))
+		begin_lookup(scan);
+	while ((is_found = fetch_stored_row(scan)))
 	{
 		CHECK_FOR_INTERRUPTS();
 		scan->fetches++;
@@ -183,7 +205,6 @@ key_scan_run(KeyScan *scan, const Datum *given, RowVisitor visit, void *arg)
 {
 	if (set_arguments(scan, given) || scan->last == OUTCOME_UNKNOWN)
 	{
-		scan->descents++;
 		if (!fetch_row(scan, true))
 			scan->last = OUTCOME_NO_ROW;
 		else
@@ -210,6 +231,8 @@ key_scan_cost(const KeyScan *scan)
 void
 key_scan_end(KeyScan *scan)
 {
+	if (scan->finger != NULL)
+		finger_end(scan->finger);
 	index_endscan(scan->scan);
 	ExecDropSingleTupleTableSlot(scan->stored);
 }

@@ -88,7 +88,10 @@ sub round
 
 	seed_with($seed);
 	my @schema = schema();
-	my $trial = { views => [], actions => [ @schema, history() ] };
+
+	# In two rounds of three, the small tables also take the paths that are meant for large ones.
+	my $choices = { sql => 'SET dlt.debug_choice_seed = ' . ($seed % 3 ? $seed : 0) };
+	my $trial = { views => [], actions => [ $choices, @schema, history() ] };
 	my @failures;
 
 	run_trial($self->{session}, { views => [], actions => \@schema });
