@@ -76,6 +76,7 @@ converter_create(Oid type, int32 typmod, const FormatOptions *options)
 	self->family = family_of(type);
 	self->stated = self->family == FAMILY_DATE ? options->date_order : options->decimal_separator;
 	self->is_of_message = options->is_of_message;
+	self->rounds_to_micros = options->rounds_to_micros;
 	self->is_inferred = options->is_inferred;
 	input_init(&self->input, self->family == FAMILY_INTEGER ? NUMERICOID : type, typmod);
 	if (OidIsValid(get_element_type(type)) && get_array_type(get_element_type(type)) == type)

@@ -37,6 +37,7 @@ typedef struct Converter
 	TypeFamily family;
 	Convention stated; /* by an option, for this family */
 	bool is_of_message;
+	bool rounds_to_micros;
 	bool is_inferred;	/* nobody asked for the type, so it takes only what inference would */
 	bool takes_amounts; /* set by a caller that looks at the currency below */
 	TypeInput input;

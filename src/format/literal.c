@@ -23,7 +23,7 @@ may_change(const Converter *self)
 	if (self->type == NUMERICOID || self->type == VARCHAROID)
 		return self->input.typmod >= 0;
 	if (self->type == INTERVALOID)
-		return self->input.typmod >= 0 || !self->is_of_message;
+		return self->input.typmod >= 0 || !self->rounds_to_micros;
 	return self->family == FAMILY_NUMBER || self->family == FAMILY_DATE || self->type == TIMEOID ||
 		   self->type == TIMETZOID || literal_needs_care(self);
 }

@@ -52,7 +52,8 @@ typedef struct FormatOptions
 	int escape;	   /* likewise */
 	OddLines odd_lines;
 
-	bool is_inferred;	/* the columns' types are, so nobody has asked for them */
+	bool is_inferred;	   /* the columns' types are, so nobody has asked for them */
+	bool rounds_to_micros; /* a time with more digits fits all the same */
 	bool is_of_message; /* which a program wrote, and which nothing else can settle doubts about */
 } FormatOptions;
 

@@ -2,9 +2,7 @@
  * Making a date, a time, a timestamp or an interval from text.
  *
  * The server's input functions round, and drop a time or a zone that the type has no room for. Here
- * such a value does not fit.  The exception is a message's digits below a microsecond, in a type
- * that states no precision, since a replica of a database that has them could hold no row
- * otherwise.
+ * such a value does not fit, unless an option asks for rounding to microseconds.
  */
 #include "postgres.h"
 
@@ -20,9 +18,9 @@
 static bool
 is_rounded(const Converter *self, const IsoTime *time)
 {
-	if (self->input.typmod >= 0)
+	if (self->input.typmod >= 0 && self->input.typmod < MAX_TIMESTAMP_PRECISION)
 		return time->precision > self->input.typmod;
-	return time->precision > MAX_TIMESTAMP_PRECISION && !self->is_of_message;
+	return time->precision > MAX_TIMESTAMP_PRECISION && !self->rounds_to_micros;
 }
 
 /*
@@ -212,7 +210,7 @@ temporal_from_interval(Converter *self, const char *text, int length, Datum *val
 	Datum whole;
 
 	if (!input_try(&self->input, string, value) ||
-		(precision_of(string) > MAX_INTERVAL_PRECISION && !self->is_of_message))
+		(precision_of(string) > MAX_INTERVAL_PRECISION && !self->rounds_to_micros))
 		return FIT_NONE;
 
 	/* A bare number counts the modifier's own unit, as 5 does in "interval day". */

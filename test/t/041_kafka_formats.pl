@@ -62,7 +62,7 @@ is( $node->sql("SELECT record FROM dlt.quarantine WHERE origin IN ('$topic:0:8',
 
 $topic = $topics->fill(
 	'{"n": "12.345", "d": "2026-03-04", "t": "2026-03-04T05:06:07.25+01:30"}',
-	'{"n": 1e2, "d": "25/03/2026", "t": "2026-03-04 05:06:07.1234567Z"}',
+	'{"n": 1e2, "d": "25/03/2026", "t": "2026-03-04 05:06:07.123457000Z"}',
 	'{"n": "NaN", "d": "0001-02-29 BC", "t": "12026-03-04T05:06:07"}',
 	'{"n": "", "d": "infinity", "t": "2026-03-04"}',
 	'{"n": "1,234"}', '{"d": "03/04/2026"}', '{"d": "today"}', '{"t": 1772600767250}');
@@ -90,6 +90,27 @@ is($topics->load($topic, 'n, d, t', @values, %conventions), <<~'END', 'options s
 	~|~|2026-03-04 05:06:07.25+00
 	END
 unlike($topics->load($topic, 'n IS NULL AS x', @values), qr/! [dt] /, 'a column that is not read need not fit');
+
+$topic = $topics->fill(
+	'{"t": "2026-03-04 05:06:07.1234567"}', '{"p": 1772600767123456789}', '{"c": "05:06:07.0000001"}', '{"i": "00:00:01.0000009"}',
+	'{"a": "{00:00:01.0000009}"}', '{"m": 1772600767123456789}');
+@values = (format => 'json', schema => 't timestamp, p timestamp(6), c time, i interval, a interval[], m timestamp(3)', timestamp_unit => 'ns');
+is($topics->load($topic, 't, p, c, i, a, m', @values), <<~'END', 'nanoseconds do not fit');
+	! t has digits below a microsecond, which need round_to_microseconds
+	! p has digits below a microsecond, which need round_to_microseconds
+	! c has digits below a microsecond, which need round_to_microseconds
+	! i has digits below a microsecond, which need round_to_microseconds
+	! a does not fit type interval[]
+	! m does not fit type timestamp(3) without time zone
+	END
+is($topics->load($topic, 't, p, c, i, a, m', @values, round_to_microseconds => 'true'), <<~'END', 'unless they are to be rounded');
+	2026-03-04 05:06:07.123457|~|~|~|~|~
+	~|2026-03-04 05:06:07.123457|~|~|~|~
+	~|~|05:06:07|~|~|~
+	~|~|~|00:00:01.000001|~|~
+	~|~|~|~|{00:00:01.000001}|~
+	! m does not fit type timestamp(3) without time zone
+	END
 
 $topic = $topics->fill(
 	'{"t": 86400}', '{"t": 20260304}', '{"c": 123456}', '{"c": 3600}', '{"i": 90}', '{"t": "+10000-01-01T00:00:00Z"}',

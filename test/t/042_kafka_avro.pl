@@ -54,7 +54,7 @@ my @cases = (
 	[ logical('long', 'timestamp-millis'), 'timestamp with time zone', -1 => '1969-12-31 23:59:59.999+00' ],
 	[ logical('long', 'timestamp-micros'), 'timestamp with time zone',
 		1772600767000001 => '2026-03-04 05:06:07.000001+00', '-9223372036854775808' => '-infinity' ],
-	[ logical('long', 'timestamp-nanos'), 'timestamp with time zone', -1 => '1969-12-31 23:59:59.999999+00' ],
+	[ logical('long', 'timestamp-nanos'), 'timestamp with time zone', -1000 => '1969-12-31 23:59:59.999999+00' ],
 	[ logical('long', 'local-timestamp-millis'), 'timestamp without time zone', 1500 => '1970-01-01 00:00:01.5' ],
 	[ logical('string', 'uuid'), 'uuid', map { (qq{"$_"} => $_) } '6ba7b810-9dad-11d1-80b4-00c04fd430c8' ],
 	[ logical('fixed', 'uuid', name => 'Id', size => 16), 'uuid',

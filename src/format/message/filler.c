@@ -183,6 +183,17 @@ describe_misfit(const Filler *self, int column)
 					format_type_with_typemod(attribute->atttypid, attribute->atttypmod));
 }
 
+/* Would a value that does not fit do so with the option round_to_microseconds? */
+static bool
+fits_if_rounded(const Converter *converter, const Field *field)
+{
+	Converter rounding = *converter;
+	Datum value;
+
+	rounding.rounds_to_micros = true;
+	return convert_field(&rounding, field, rounding.stated, &value) == FIT_VALUE;
+}
+
 static inline const char *
 store(Filler *self, int column, const Field *field)
 {
@@ -193,6 +204,9 @@ store(Filler *self, int column, const Field *field)
 		return NULL;
 	fit = convert_field(converter, field, converter->stated, &self->row->tts_values[column]);
 	self->row->tts_isnull[column] = fit != FIT_VALUE;
+	if (fit == FIT_NONE && fits_if_rounded(converter, field))
+		return psprintf("%s has digits below a microsecond, which need round_to_microseconds",
+						column_name(self, column));
 	if (fit == FIT_IN_DOUBT)
 		return psprintf("%s is ambiguous without date_format", column_name(self, column));
 	return fit == FIT_NONE ? describe_misfit(self, column) : NULL;

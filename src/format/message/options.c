@@ -88,6 +88,8 @@ message_options_set(MessageOptions *options, const char *name, const char *value
 		options->record = value;
 	else if (strcmp(name, "timestamp_unit") == 0)
 		options->timestamp_unit = to_unit(value);
+	else if (strcmp(name, "round_to_microseconds") == 0)
+		options->text.rounds_to_micros = option_to_bool(name, value);
 	else if (strcmp(name, "reader_schema") == 0)
 		options->reader = value;
 	else
@@ -106,6 +108,8 @@ find_option_for_fields(const MessageOptions *options)
 		return "key_column";
 	if (options->timestamp_unit != 0)
 		return "timestamp_unit";
+	if (options->text.rounds_to_micros)
+		return "round_to_microseconds";
 	if (options->decimal_encoding != WIRE_UNSTATED)
 		return "decimal_encoding";
 	return options->binary_encoding != WIRE_UNSTATED ? "binary_encoding" : NULL;

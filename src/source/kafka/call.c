@@ -114,7 +114,8 @@ set_option(KafkaCall *call, const char *name, const char *value)
 				errmsg("unrecognized option of " READ_KAFKA ": %s", name),
 				errhint("The options are server, topics, format, key_format, key_column, schema, "
 						"envelope, record, starting_offsets, partitions, on_error, timestamp_unit, "
-						"decimal_encoding, binary_encoding, date_format and decimal_separator."));
+						"round_to_microseconds, decimal_encoding, binary_encoding, date_format "
+						"and decimal_separator."));
 }
 
 /* The options are names and values in turn.  The caller sets the last two fields. */
