@@ -11,6 +11,7 @@
 #include "utils/datetime.h"
 
 #include "format/date.h"
+#include "format/scan.h"
 
 /* As in the server, 69 is 2069 and 70 is 1970. */
 #define CENTURY_PIVOT 70
@@ -22,29 +23,6 @@ typedef struct Part
 	int value;
 	int digits; /* 0 for the name of a month */
 } Part;
-
-typedef struct Scan
-{
-	const char *at;
-	const char *end;
-} Scan;
-
-static inline bool
-is_at_digit(const Scan *scan)
-{
-	return scan->at < scan->end && *scan->at >= '0' && *scan->at <= '9';
-}
-
-static inline bool
-take(Scan *scan, const char *text)
-{
-	int length = (int) strlen(text);
-	bool is_there = scan->end - scan->at >= length && *scan->at == *text &&
-					(length == 1 || memcmp(scan->at, text, length) == 0);
-
-	scan->at += is_there ? length : 0;
-	return is_there;
-}
 
 static inline Part
 take_number(Scan *scan, int most_digits)
@@ -218,13 +196,6 @@ take_fraction(Scan *scan, IsoTime *time)
 	}
 }
 
-static inline void
-take_spaces(Scan *scan)
-{
-	while (take(scan, " ") || take(scan, "\xc2\xa0") || take(scan, "\xe2\x80\xaf"))
-		continue;
-}
-
 /* The letter is in lower case, and either case matches it. */
 static inline bool
 is_at_letter(const Scan *scan, char letter)
@@ -252,7 +223,7 @@ take_half_of_day(Scan *scan)
 {
 	static const char *const words[] = {"am", "a.m.", "a. m.", "pm", "p.m.", "p. m."};
 
-	take_spaces(scan);
+	(void) take_spaces(scan);
 	if (!is_at_letter(scan, 'a') && !is_at_letter(scan, 'p'))
 		return -1;
 	for (size_t i = 0; i < lengthof(words); i++)
@@ -324,7 +295,7 @@ is_remark_on_offset(Scan *scan)
 {
 	int length;
 
-	take_spaces(scan);
+	(void) take_spaces(scan);
 	length = (int) (scan->end - scan->at);
 	if (length == 0 || (*scan->at == '[' && scan->end[-1] == ']') ||
 		(*scan->at == '(' && scan->end[-1] == ')' && isalpha((uint8) scan->at[1])))
@@ -365,10 +336,10 @@ read_zone(Scan *scan, IsoTime *time)
 	if (take_word(scan, "z"))
 		return is_remark_on_offset(scan);
 	is_utc = take_word(scan, "utc") || take_word(scan, "gmt") || take_word(scan, "ut");
-	take_spaces(scan);
+	(void) take_spaces(scan);
 	if (take(scan, "+"))
 		return take_offset(scan, 1, time) && is_remark_on_offset(scan);
-	if (take(scan, "-") || take(scan, "\xe2\x88\x92"))
+	if (take_minus(scan))
 		return take_offset(scan, -1, time) && is_remark_on_offset(scan);
 	if (is_utc)
 		return scan->at == scan->end;
@@ -384,7 +355,7 @@ time_read(const char *text, int length, IsoTime *time)
 	Scan scan = {text, text + length};
 
 	*time = (IsoTime){0};
-	take_spaces(&scan);
+	(void) take_spaces(&scan);
 	return length == 0 ||
 		   (take_clock(&scan, time) && (scan.at == scan.end || read_zone(&scan, time)));
 }

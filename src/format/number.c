@@ -8,53 +8,19 @@
 #include "postgres.h"
 
 #include "common/int.h"
-#include "mb/pg_wchar.h"
 
 #include "format/number.h"
+#include "format/scan.h"
 
 #define GROUP_DIGITS 3
 #define SAFE_DIGITS 18 /* so many cannot overflow an int64 */
 #define MOST_DIGITS_IN_SPREADSHEET 11
-
-typedef struct Scan
-{
-	const char *at;
-	const char *end;
-	char *out; /* NULL if the number is only being checked */
-} Scan;
 
 static void
 put(Scan *scan, char c)
 {
 	if (scan->out != NULL)
 		*scan->out++ = c;
-}
-
-static inline bool
-take(Scan *scan, char c)
-{
-	bool is_there = scan->at < scan->end && *scan->at == c;
-
-	scan->at += is_there;
-	return is_there;
-}
-
-static inline bool
-take_utf8(Scan *scan, const char *character)
-{
-	size_t length = strlen(character);
-	bool is_there = scan->at < scan->end && IS_HIGHBIT_SET(*scan->at) &&
-					GetDatabaseEncoding() == PG_UTF8 && (size_t) (scan->end - scan->at) >= length &&
-					memcmp(scan->at, character, length) == 0;
-
-	scan->at += is_there ? length : 0;
-	return is_there;
-}
-
-static bool
-is_at_digit(const Scan *scan)
-{
-	return scan->at < scan->end && *scan->at >= '0' && *scan->at <= '9';
 }
 
 static int
@@ -67,29 +33,6 @@ take_digits(Scan *scan)
 	return (int) (scan->at - start);
 }
 
-static inline bool
-take_minus(Scan *scan)
-{
-	return take(scan, '-') || take_utf8(scan, "\xe2\x88\x92");
-}
-
-/* Spreadsheets write spaces that do not break. */
-static inline bool
-take_space(Scan *scan)
-{
-	return take(scan, ' ') || take_utf8(scan, "\xc2\xa0") || take_utf8(scan, "\xe2\x80\xaf");
-}
-
-static bool
-take_spaces(Scan *scan)
-{
-	const char *start = scan->at;
-
-	while (take_space(scan))
-		continue;
-	return scan->at > start;
-}
-
 /* A dollar after up to three capitals, as in R$; a pound or a yen; or one of U+20A0 to U+20BF. */
 static bool
 take_currency_sign(Scan *scan)
@@ -98,18 +41,18 @@ take_currency_sign(Scan *scan)
 
 	while (ahead.at < ahead.end && ahead.at - scan->at < 3 && *ahead.at >= 'A' && *ahead.at <= 'Z')
 		ahead.at++;
-	if (take(&ahead, '$'))
+	if (take(&ahead, "$"))
 	{
 		*scan = ahead;
 		return true;
 	}
 	ahead = *scan;
-	if (take_utf8(&ahead, "\xe2\x82") && ahead.at < ahead.end && (uint8) *ahead.at >= 0xA0)
+	if (take(&ahead, "\xe2\x82") && ahead.at < ahead.end && (uint8) *ahead.at >= 0xA0)
 	{
 		scan->at = ahead.at + 1;
 		return true;
 	}
-	return take_utf8(scan, "\xc2\xa3") || take_utf8(scan, "\xc2\xa5");
+	return take(scan, "\xc2\xa3") || take(scan, "\xc2\xa5");
 }
 
 /* Not any three capitals will do, since those of 12 MIO or 12 DEB change the value. */
@@ -155,7 +98,7 @@ take_currency(Scan *scan, bool is_in_front, WrittenNumber *number)
 
 /* Take the groups that follow the first digits, and return how many, or -1 if one is not whole. */
 static int
-take_groups(Scan *scan, char mark, bool *has_spaces, bool *has_padded_group)
+take_groups(Scan *scan, const char *mark, bool *has_spaces, bool *has_padded_group)
 {
 	for (int groups = 0;; groups++)
 	{
@@ -183,7 +126,7 @@ take_exponent(Scan *scan, int whole_digits, int fraction_digits, WrittenNumber *
 	if (is_negative)
 		put(scan, '-');
 	else
-		number->has_plus_in_exponent = take(scan, '+');
+		number->has_plus_in_exponent = take(scan, "+");
 	start = scan->at;
 	if (!number_to_int64(start, take_digits(scan), &exponent))
 		return false;
@@ -206,9 +149,9 @@ take_magnitude(Scan *scan, Convention convention, WrittenNumber *number)
 	int fraction = 0;
 
 	if (may_group)
-		groups = take_groups(scan, convention == DECIMAL_POINT ? ',' : '.', &has_spaces,
+		groups = take_groups(scan, convention == DECIMAL_POINT ? "," : ".", &has_spaces,
 							 &has_padded_group);
-	if (take(scan, convention == DECIMAL_POINT ? '.' : ','))
+	if (take(scan, convention == DECIMAL_POINT ? "." : ","))
 	{
 		put(scan, '.');
 		fraction = take_digits(scan);
@@ -223,7 +166,7 @@ take_magnitude(Scan *scan, Convention convention, WrittenNumber *number)
 	number->is_code |= starts_with_zero && digits > 1;
 	if (fraction > 0 || (groups > 0 && !has_spaces))
 		number->shown = convention;
-	if (groups == 0 && (take(scan, 'e') || take(scan, 'E')))
+	if (groups == 0 && (take(scan, "e") || take(scan, "E")))
 		return take_exponent(scan, digits, fraction, number);
 	if (groups == 0 ? may_group && fraction == GROUP_DIGITS :
 					  groups == 1 && fraction == 0 && !has_spaces)
@@ -245,14 +188,14 @@ take_amount(Scan *scan, Convention convention, WrittenNumber *number)
 	bool is_negative;
 
 	take_currency(scan, true, number);
-	has_bracket = take(scan, '(');
+	has_bracket = take(scan, "(");
 	is_negative = has_bracket || take_minus(scan);
 	(void) take_spaces(scan);
 	take_currency(scan, true, number);
 	if (!take_magnitude(scan, convention, number))
 		return false;
 	take_currency(scan, false, number);
-	if (has_bracket && !take(scan, ')'))
+	if (has_bracket && !take(scan, ")"))
 		return false;
 	if (!is_negative)
 		is_negative = take_minus(scan);
@@ -287,7 +230,7 @@ number_parse(const char *text, int length, Convention convention, char *plain,
 	if (take_minus(&scan))
 		put(&scan, '-');
 	else
-		number->is_code = take(&scan, '+');
+		number->is_code = take(&scan, "+");
 	if (!take_magnitude(&scan, convention, number) || scan.at < scan.end)
 	{
 		/* What has a digit at each end is no amount. */
@@ -302,21 +245,13 @@ number_parse(const char *text, int length, Convention convention, char *plain,
 	return true;
 }
 
-/* The same, for callers that want only the value. */
+/* Do as number_parse() does, for a caller that wants only the value. */
 bool
 number_read(const char *text, int length, Convention convention, char *plain)
 {
 	WrittenNumber number;
 
 	return number_parse(text, length, convention, plain, &number);
-}
-
-/* Those under which it is a number. */
-int
-number_conventions(const char *text, int length)
-{
-	return (number_read(text, length, DECIMAL_POINT, NULL) ? DECIMAL_POINT : 0) |
-		   (number_read(text, length, DECIMAL_COMMA, NULL) ? DECIMAL_COMMA : 0);
 }
 
 /* False unless it is nothing but digits, perhaps after a minus, and in range. */

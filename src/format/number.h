@@ -32,7 +32,6 @@ typedef struct WrittenNumber
 extern bool number_parse(const char *text, int length, Convention convention, char *plain,
 						 WrittenNumber *number);
 extern bool number_read(const char *text, int length, Convention convention, char *plain);
-extern int number_conventions(const char *text, int length);
 extern bool number_to_int64(const char *text, int length, int64 *result);
 
 #endif

@@ -10,6 +10,7 @@
 #include "catalog/pg_type.h"
 #include "common/shortest_dec.h"
 #include "utils/builtins.h"
+#include "utils/numeric.h"
 
 #include "format/decimal.h"
 #include "format/number.h"
@@ -20,6 +21,9 @@
 
 /* The most that we ask snprintf() for. */
 #define MAX_FLOAT_DIGITS 200
+
+/* A price has so few digits that its hundredths cannot overflow an int64. */
+#define MAX_PRICE_BYTES 15
 
 /* The digits of a number from the first to the last that is not zero. */
 typedef struct Significand
@@ -179,6 +183,49 @@ is_misread(const Converter *self, const WrittenNumber *number)
 	return number->is_cut && self->family == FAMILY_INTEGER;
 }
 
+/*
+ * Make a numeric of the likes of 12, -0.5 and 12,50, several times faster than numeric_in() does.
+ * False for any other spelling: with three decimals it may be in doubt, and 007 may be a code.
+ */
+static bool
+read_price(Converter *self, const char *text, int length, Convention convention, Datum *value)
+{
+	const char *start = text + (*text == '-');
+	const char *end = text + length;
+	const char *mark = NULL;
+	int64 digits = 0;
+
+	if (length > MAX_PRICE_BYTES || start == end)
+		return false;
+	for (const char *at = start; at < end; at++)
+	{
+		if (*at >= '0' && *at <= '9')
+			digits = (digits * 10) + (*at - '0');
+		else if ((*at == '.' || *at == ',') && mark == NULL && at > start)
+			mark = at;
+		else
+			return false;
+	}
+	if (*start == '0' && start + 1 != (mark ? mark : end))
+		return false;
+	if (start > text)
+		digits = -digits;
+	if (mark == NULL)
+		*value = NumericGetDatum(int64_to_numeric(digits));
+	else
+	{
+		Convention shown = *mark == '.' ? DECIMAL_POINT : DECIMAL_COMMA;
+		int scale = (int) (end - mark) - 1;
+
+		if (scale < 1 || scale > 2 || (convention != CONVENTION_UNKNOWN && convention != shown))
+			return false;
+		if (convention == CONVENTION_UNKNOWN)
+			self->shown = shown;
+		*value = NumericGetDatum(int64_div_fast_to_numeric(digits, scale));
+	}
+	return true;
+}
+
 /* The text is not empty, and has no spaces around it. */
 Fit
 numeric_from_text(Converter *self, const char *text, int length, Convention convention,
@@ -198,6 +245,9 @@ numeric_from_text(Converter *self, const char *text, int length, Convention conv
 			return FIT_NONE;
 		convention = DECIMAL_POINT;
 	}
+	if (self->type == NUMERICOID && self->input.typmod < 0 &&
+		read_price(self, text, length, convention, value))
+		return FIT_VALUE;
 	plain = palloc(length + NUMBER_EXTRA_BYTES);
 	if (!number_parse(text, length, convention, plain, &number) || is_misread(self, &number))
 		return FIT_NONE;
