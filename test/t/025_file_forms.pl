@@ -461,7 +461,20 @@ subtest 'the encoding of a volume' => sub {
 	is($volume->outcome($refresh), encode_utf8("a\nCAÑA\nPÃO"), 'serves a flow that exists');
 	is($volume->load('SELECT note FROM loaded', 'own.csv', encoding => 'UTF-8'),
 		encode_utf8('é'), 'gives way to that of the call');
+	like($volume->load('TABLE loaded', 'own.csv'), refusal('22021', 'own.csv', 2, 'looks like UTF-8', "encoding => 'UTF-8'"),
+		'does not garble a file in UTF-8');
 	$node->sql('ALTER SERVER landing OPTIONS (DROP encoding)');
+};
+
+subtest 'UTF-8 under another encoding' => sub {
+	my @load = ('SELECT note FROM loaded WHERE _line = 2', 'long.csv', encoding => 'Windows-1252');
+	my $top = "id,note\n1," . 'a' x (65_536 - 14) . "\n2,";
+
+	$volume->put('long.csv', "$top\xc3\xa9\n");
+	like($volume->load(@load), refusal('22021', 'long.csv', 3, 'looks like UTF-8', 'UTF-8'),
+		'is refused, also if its only letter lies in two blocks');
+	$volume->put('long.csv', "id,note\n2,\xc9\x94\n${FILLER}3,\xe9\n");
+	is($volume->load(@load), encode_utf8('É”'), 'a file that is valid UTF-8 only at its start is read');
 };
 
 # A record of an odd length, repeated 65,536 times, has a block end at each of its bytes.

@@ -88,6 +88,11 @@ sorts(@$_)
 	[ 'doubling', $TWO, 'item,amount / a,1 / b,1 / c,2 / d,4 / e,8 / f,3' ],
 	[ 'a firm called Total', $TWO, 'item,amount / Shell,10 / Galp,20 / Total,7' ],
 	[ 'a last value that is missing', 'item text, name text', 'item,name / Ana,x / Rui,y / Eva Paz,' ],
+	[ 'a round figure twice', $TWO, 'item,amount / nuts,100 / bolts,100' ],
+	[ 'the same figure in each row', $TWO, 'item,amount / nuts,15 / bolts,15 / screws,15' ],
+	[ 'an average amid rows', $TWO, 'item,amount / nuts,12 / bolts,18 / Big screws,15 / washers,7' ],
+	[ 'a single row with a zero', 'item text, a bigint, b bigint', 'item,a,b / nuts,0,7' ],
+	[ 'times of day', 'item text, opens text', 'item,opens / Kiel,8:00 / Bonn,9:30 / Trier,10:00' ],
 	[ 'a row with only its key', $THREE, 'item,name,amount / A,x,10 / B,y,20 / C,,' ]);
 
 # The line in doubt is marked.
@@ -113,6 +118,14 @@ for my $case (
 	[ 'totals of more than is shown', $THREE, 'item,name,amount / Kiel,x,10 / Ulm,y,25 / Bonn,z,7 / Trier,z,1 / !Gesamt,,50' ],
 	[ 'a count and a sum', $THREE, 'item,name,amount / A,x,10 / B,y,20 / !END,2,30' ],
 	[ 'units in each column', 'item text, a bigint, b bigint', 'item,a,b / !unit,kg,EUR / A,1,2 / B,5,9' ],
+	[ 'the sum of one row', $TWO, 'item,amount / Bonn,15 / !Summe,15' ],
+	[ 'the sums of one row, with a gap', $THREE, 'item,name,amount / Bonn,x,10 / !Summe,,10' ],
+	[ 'a sum of hours', 'item text, hours text', 'item,hours / Ana,7:45 / Rui,8:30 / !Summe,16:15' ],
+	[ 'a sum of hours with seconds', 'item text, hours text', 'item,hours / Ana,20:45:40 / Rui,8:30:30 / !Summe,29:16:10' ],
+	[ 'an average of two', $TWO, 'item,amount / Madrid,10 / Vigo,20 / !Mittel,15' ],
+	[ 'two rounded averages', 'item text, a numeric, b numeric', 'item;a;b / Kiel;10,5;1,5 / Ulm;20;2 / Bonn;5;4,5 / !Mittel;11,83;2,67' ],
+	[ 'subtotals that are written like rows', $TWO, 'item,amount / Lugo,53 / Vigo,43 / Faro,51 / !Razem,147 / Porto,29' ],
+	[ 'a last word in capitals', $THREE, 'item,name,amount / Lugo,x,5 / Vigo,y,8 / !END,,' ],
 	[ 'totals after a sum', $TWO, 'item,amount / a,4 / b,5 / c,9 / d,1 / e,6 / f,7 / !g,16' ])
 {
 	my ($name, $schema, $text) = @$case;
@@ -141,7 +154,17 @@ for my $case (
 	is($volume->load($rescued, 'a.csv', schema => $schema), $line, "$text is rescued under a schema");
 }
 
-sorts('the sum of one row, in files that have odd lines', $TWO, 'item,amount / Bonn,15 / !Summe,15', odd_lines => 'set_aside');
+sorts("$_, in files that have odd lines", $TWO, "item,amount / $_", odd_lines => 'set_aside')
+  for 'Bonn,100 / !Summe,100', 'Madrid,10 / Vigo,20 / !Summe,30';
+
+subtest 'the totals of no rows' => sub {
+	my @load = ('SELECT count(amount) FROM loaded', 'a.csv', schema => 'item text, amount numeric');
+
+	save('a.csv', 'item;amount', 'Summe;0,00');
+	like($volume->load(@load), refusal(2, 'whether', 'odd_lines'), 'are refused');
+	is($volume->load(@load, odd_lines => 'set_aside'), 0, 'can be set aside');
+	is($volume->load(@load, odd_lines => 'load'), 1, 'can be loaded');
+};
 
 subtest 'headers' => sub {
 	my $rows = q{SELECT to_jsonb(l) - '{_file,_line,_rescued_data}'::text[] FROM loaded l ORDER BY _line};
@@ -159,6 +182,17 @@ subtest 'headers' => sub {
 	like($load->(',name / a,b / c,d'), refusal(2, 'whether', 'skip_rows'), 'a header like a title');
 	like($load->('k,v,"note / A,x,"a, b" / B,y,"c, d"', @$_), refusal(1, 'quote', ''), 'an open quote')
 	  for [], [ schema => 'k text, v text, note text' ];
+	like($load->($_), refusal(1, 'whether', 'skip_rows'), "a title above words: $_")
+	  for 'Staff,March / k,v,w / A,x,y', 'Staff,March, / k,v,w / A,x,y', 'Staff,March /  / k,v / A,x', 'List:,Staff / k,v / A,x';
+	is($load->(',v,w / A,x,y / B,x,z') =~ tr/{//, 2, 'words below a header whose first column has no name');
+	is($load->('k,v /  / A,x /  / B,y') =~ tr/{//, 2, 'words with an empty line after each');
+	for my $text ('k,"v / A,5" / B,y', '"k,v / A,5" / B,y / C,z', 'k,"v / A,x / B,5" / C,z')
+	{
+		like($load->($text, @$_), refusal(1, '(?:quote|header)', ''), "a quote that a row closes: $text")
+		  for [], [ schema => 'k text, v text' ];
+	}
+	is($load->('"k / id",v,"w / kg" / A,x,y'), '{"v": "x", "k_id": "A", "w_kg": "y"}', 'line breaks in names');
+	is($load->('k,"v / a,b" / A,x', schema => 'k text, "v a,b" text'), '{"k": "A", "v a,b": "x"}', 'with a delimiter');
 	like($load->('k,v / a,b / v,k / c,d'), refusal(3, 'second header', 'Split'), 'another order');
 	is($load->(qq{k,v / a,b / \xef\xbb\xbf"K","V"}), '{"k": "a", "v": "b"}', 'a repeat after a mark');
 

@@ -29,9 +29,12 @@ typedef struct SampledRow
 	int offset; /* from the cursor */
 	int count;	/* of its fields */
 	int filled;
+	int reach;			 /* its fields up to the last that is filled */
 	int matches;		 /* with columns */
 	bool is_broken;		 /* it has a delimiter, but its quotes keep it from being split */
+	int delimiters;		 /* in quotes too, if it takes several lines; else -1 */
 	bool has_spaces;	 /* after each delimiter */
+	bool is_captioned;	 /* only its first value ends in a colon */
 	bool has_data;		 /* a number or a date */
 	bool has_only_years; /* for data, as a header may */
 } SampledRow;
@@ -54,7 +57,7 @@ looks_like_data(const Field *field)
 	WrittenDate date;
 	bool is_in_doubt;
 
-	return number_conventions(text, length) != 0 ||
+	return number_read(text, length, CONVENTION_UNKNOWN, NULL) ||
 		   date_conventions(text, length, &date, &is_in_doubt) != 0;
 }
 
@@ -81,6 +84,22 @@ has_spaces(const Record *record)
 	return record->count > 1;
 }
 
+static bool
+ends_in_colon(const Field *field)
+{
+	return field->length > 0 && field->value[field->length - 1] == ':';
+}
+
+static int
+count_delimiters(const CsvDialect *dialect, const Record *record)
+{
+	int count = 0;
+
+	for (int i = 0; i < record->length; i++)
+		count += (uint8) record->text[i] == dialect->delimiter;
+	return count;
+}
+
 static void
 describe_row(SampledRow *row, const Record *record, const Matcher *matcher)
 {
@@ -88,6 +107,8 @@ describe_row(SampledRow *row, const Record *record, const Matcher *matcher)
 
 	row->count = record->count;
 	row->has_spaces = has_spaces(record);
+	row->is_captioned = record->count > 1 && ends_in_colon(&record->fields[0]) &&
+						!ends_in_colon(&record->fields[1]);
 	for (int i = 0; i < record->count; i++)
 	{
 		const Field *field = &record->fields[i];
@@ -96,6 +117,7 @@ describe_row(SampledRow *row, const Record *record, const Matcher *matcher)
 		if (field_is_blank(field))
 			continue;
 		row->filled++;
+		row->reach = i + 1;
 		if ((!row->has_data || row->has_only_years) && looks_like_data(field))
 		{
 			row->has_data = true;
@@ -125,15 +147,19 @@ take_sample(Sample *sample, const Text *text, const Matcher *matcher, int most_r
 		CsvResult result =
 			csv_split(&sample->dialect, at, text_end(text), text->is_complete, &record, &extent);
 
-		*row = (SampledRow){(int) (at - text_here(text))};
+		*row = (SampledRow){(int) (at - text_here(text)), .delimiters = -1};
 		sample->is_too_wide |= result == CSV_TOO_WIDE && sample->count == 0;
 		if (result == CSV_RECORD)
+		{
 			describe_row(row, &record, sample->count < HEADER_ROWS ? matcher : NULL);
+			if (extent.lines > (extent.length > record.length))
+				row->delimiters = count_delimiters(&sample->dialect, &record);
+		}
 		else if (result == CSV_NEEDS_MORE && sample->count > 0)
 			break;
 		else
 		{
-			row->count = row->filled = 1;
+			row->count = row->filled = row->reach = 1;
 			extent.length = (int) strcspn(at, "\n\r") + 1;
 			row->is_broken = memchr(at, sample->dialect.delimiter, extent.length - 1) != NULL;
 		}
@@ -353,6 +379,27 @@ place_of(const Text *text, const SampledRow *row)
 				   text->place.line + text_count_lines(text_here(text), row->offset)};
 }
 
+/*
+ * A quote that is left open in the header takes in the lines up to the next quote.  But a name may
+ * have a line break too, so the sign is that there are delimiters enough for two rows.
+ */
+static void
+refuse_swallowed_rows(const Sample *sample, const Text *text)
+{
+	const SampledRow *header = &sample->rows[sample->header];
+
+	for (const SampledRow *row = sample->rows; row <= header; row++)
+	{
+		if (row->delimiters >= 2 * (header->count - 1) && row->matches < row->filled)
+			PLACE_ERROR(
+				place_of(text, row), ERRCODE_BAD_COPY_FILE_FORMAT,
+				"a quote is not closed in its line, and takes in what may be a row",
+				errhint(
+					"Close the quote, or set quote => ''.  If a name is meant to have a line "
+					"break, give all names in the option schema.  Leave out a title with skip_rows."));
+	}
+}
+
 /* Returns the first line above the header that has several values, or 0. */
 static int64
 check_rows_above(const Sample *sample, const Text *text)
@@ -386,13 +433,29 @@ has_wider_table_below(const Sample *sample, const SampledRow *header)
 	for (const SampledRow *row = header + 1; row < sample->rows + Min(sample->count, HEADER_ROWS);
 		 row++)
 	{
-		const SampledRow *data = next_filled(sample, row + 1);
+		const SampledRow *next = next_filled(sample, row + 1);
 
-		if (row->filled > header->filled && !row->has_data && data != NULL && data->has_data &&
-			data->count == row->count && (row->count > header->count || row[-1].filled == 0))
+		if (row->filled <= header->filled || row->has_data || next == NULL ||
+			next->count != row->count)
+			continue;
+		if (next->has_data && (row->count > header->count || row[-1].filled == 0))
+			return true;
+
+		/* In a table of words, only their place tells the names from a row that is shifted. */
+		if (row->reach > header->reach && (row == header + 1 || row[-1].filled == 0))
 			return true;
 	}
 	return false;
+}
+
+/* Does an empty line part it from a line of words, which no empty line follows in turn? */
+static bool
+stands_apart(const Sample *sample, const SampledRow *header)
+{
+	const SampledRow *below = next_filled(sample, header + 1);
+
+	return below != NULL && below > header + 1 && !below->has_data &&
+		   next_filled(sample, below + 1) == below + 1;
 }
 
 /* With no names to go by, a row of data would be lost by being taken for the header. */
@@ -409,6 +472,8 @@ check_guessed_header(const Sample *sample, const Text *text)
 		reason = "Unlike the next line, it has a space after each delimiter.";
 	else if (has_wider_table_below(sample, header))
 		reason = "A line below it has more names.";
+	else if (header->is_captioned || stands_apart(sample, header))
+		reason = "It is set off like a title, by a colon or by an empty line.";
 	else if (sample->header > 0 && header[-1].filled > 0 && (below == NULL || !below->has_data) &&
 			 text_here(text)[header[-1].offset] == sample->dialect.delimiter)
 		reason = "The line above it could be a header whose first column has no name.";
@@ -455,6 +520,8 @@ dialect_detect(Text *text, const FormatOptions *options, const Matcher *matcher,
 		choose(best, delimiter, text, options, matcher, 1);
 		if (matcher == NULL || best->rows[0].matches < matcher_count(matcher))
 			choose(best, delimiter, text, options, matcher, SAMPLE_ROWS);
+		if (options->has_header)
+			refuse_swallowed_rows(best, text);
 		*skipped_line = check_rows_above(best, text);
 		if (matcher == NULL && options->has_header && options->skip_rows < 0)
 			check_guessed_header(best, text);

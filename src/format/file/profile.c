@@ -15,6 +15,7 @@
 #define MAX_SIGN_BYTES 6   /* before the first digit: a minus, a currency sign and spaces */
 #define MAX_UNIT_BYTES 3   /* after a space, as in 12 EUR */
 #define MAX_ROUNDING 0.001 /* of a sum */
+#define MAX_ROUNDING_OF_AVERAGE 0.005
 
 Profile *
 profile_create(int width)
@@ -35,6 +36,34 @@ has_currency_in_front(const Field *field)
 	return field->length > 3 && (uint8) text[field->length - 1] <= '9' &&
 		   (text[1] == '$' || text[2] == '$' || text[3] == ' ') &&
 		   number_read(text, field->length, CONVENTION_UNKNOWN, NULL);
+}
+
+/* A length of time such as 7:30 or 7:30:15 is a number of minutes. */
+static ValueSort
+read_duration(const Field *field, ProfiledColumn *column)
+{
+	int length;
+	const char *text = field_trimmed(field, &length);
+	int colons = 0;
+	uint64 part = 0;
+
+	column->digits = 0;
+	for (int i = *text == '-'; i < length; i++)
+	{
+		if (text[i] == ':' && (length - i == 3 || length - i == 6))
+		{
+			column->digits = (column->digits + part) * 60;
+			part = 0;
+			colons++;
+		}
+		else if (isdigit((uint8) text[i]) && length <= MAX_DIGITS)
+			part = (part * 10) + (text[i] - '0');
+		else
+			return SORT_CODE;
+	}
+	column->digits += part;
+	column->unit[0] = column->unit[1] = (*text == '-' ? -1.0 : 1.0) / (colons == 2 ? 60 : 1);
+	return SORT_NUMBER;
 }
 
 /* This runs for every field, and its numbers are only compared, so it is laxer than number.c. */
@@ -62,6 +91,12 @@ read_field(const Field *field, ProfiledColumn *column)
 			digits = (digits * 10) + (c - '0');
 			count++;
 		}
+		else if (c == '.')
+			point = count;
+		else if (c == ',')
+			comma = count;
+		else if (c == ':' && count > 0)
+			return read_duration(field, column);
 		else if (((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '/' || c == ':')
 		{
 			if (count == 0 && !has_currency_in_front(field))
@@ -72,10 +107,6 @@ read_field(const Field *field, ProfiledColumn *column)
 				return SORT_CODE;
 			break;
 		}
-		else if (c == '.')
-			point = count;
-		else if (c == ',')
-			comma = count;
 		else if (c == '-' && count > 0 && i + 1 < field->length)
 			return SORT_CODE;
 		else if (c == '-' || c == '(' || (c == 0x88 && count == 0)) /* the last is within U+2212 */
@@ -121,23 +152,25 @@ profile_read(Profile *profile, const Record *record)
 		   profile->columns[0].sort != SORT_NUMBER;
 }
 
-/* Is the column's number the sum of the rows since a level restarted, under either mark? */
+/*
+ * Is the column's number, under either mark, the sum of the rows since a level restarted, divided
+ * by a count?  It may be off by so many roundings of its last decimal, since a spreadsheet computes
+ * with its exact values, and rounds each only to write it.
+ */
 static bool
-is_sum(const ProfiledColumn *column, int level, int64 terms)
+is_quotient(const ProfiledColumn *column, int level, int64 count, int64 roundings)
 {
 	for (int mark = 0; mark < MARKS; mark++)
 	{
 		double unit = column->unit[mark];
-		double sum = column->sum.value[mark] - column->before[level].value[mark];
+		double sum = (column->sum.value[mark] - column->before[level].value[mark]) / (double) count;
 		double error = fabs(((double) (int64) column->digits * unit) - sum);
 		double slack = 1e-9 + (1e-12 * fabs(column->sum.value[mark]));
 
-		if (error > slack + (fabs(sum) * MAX_ROUNDING))
-			continue;
-
-		/* A spreadsheet adds up its values, and only then rounds them to write them. */
-		if (error <= slack ||
-			(fabs(unit) < 1 && terms > 1 && error <= slack + (fabs(unit) * (double) terms / 2)))
+		if (fabs(unit) < 1)
+			slack += Min(fabs(unit) * (double) roundings / 2,
+						 fabs(sum) * (count == 1 ? MAX_ROUNDING : MAX_ROUNDING_OF_AVERAGE));
+		if (error <= slack)
 			return true;
 	}
 	return false;
@@ -153,44 +186,79 @@ count_significant(uint64 digits)
 	return count;
 }
 
+static Match
+match_level(const Profile *profile, int level, bool takes_averages)
+{
+	int64 rows = profile->rows - profile->rows_before[level];
+	Match match = {0};
+
+	for (int i = 0; i < profile->width; i++)
+	{
+		const ProfiledColumn *column = &profile->columns[i];
+		const Field *field = &profile->fields[i];
+		int64 terms = column->sum.terms - column->before[level].terms;
+		int digits;
+
+		if (column->sort != SORT_NUMBER)
+		{
+			match.others +=
+				column->sort != SORT_EMPTY && i > profile->first && !field_is(field, "-");
+			continue;
+		}
+		if (terms == 0)
+		{
+			match.sums += column->digits == 0 && profile->rows == 0;
+			match.others += column->digits != 0;
+			continue;
+		}
+
+		/* Where all rows have the same number, the next one has their average too. */
+		if (is_quotient(column, level, 1, terms > 1 ? terms : 0))
+			match.sums++;
+		else if (takes_averages && rows > 1 && column->digits != column->last_digits &&
+				 is_quotient(column, level, rows, 1))
+		{
+			match.averages++;
+			terms = Min(terms, 2); /* more of them make an average no rarer */
+		}
+		else
+		{
+			match.others++;
+			continue;
+		}
+		digits = count_significant(column->digits);
+		match.terms = Max(match.terms, terms);
+		match.digits += digits;
+		match.is_large |= column->digits >= 10;
+		match.may_cancel |= column->has_negatives;
+		match.is_irregular |=
+			terms > 2 || (digits > 1 && column->digits * 2 != column->last_digits * 3);
+	}
+	return match;
+}
+
 /* Find the level at which most of the line's numbers are sums, and of those the lowest. */
 Match
-profile_match(Profile *profile)
+profile_match(Profile *profile, bool takes_averages)
 {
-	Match best = {0};
+	Match best = match_level(profile, 1, takes_averages);
 
+	profile->level = best.sums > 0 ? 1 : -1;
 	for (int level = 0; level < LEVELS; level++)
 	{
-		Match match = {0};
+		Match match;
 
 		/* Of levels that have the same rows, 1 stands for 0, and otherwise the lowest. */
-		if (level != 1 &&
+		if (level == 1 ||
 			profile->rows_before[level] == profile->rows_before[level == 0 ? 1 : level - 1])
 			continue;
-		for (int i = 0; i < profile->width; i++)
-		{
-			const ProfiledColumn *column = &profile->columns[i];
-			int64 terms;
-
-			if (column->sort != SORT_NUMBER)
-				continue;
-			terms = column->sum.terms - column->before[level].terms;
-			if (terms == 0 || !is_sum(column, level, terms))
-				continue;
-			match.sums++;
-			match.terms = Max(match.terms, terms);
-			match.is_large |= column->digits >= 10;
-			match.may_cancel |= column->has_negatives;
-			match.digits += count_significant(column->digits);
-			match.is_irregular |= terms > 2 || (count_significant(column->digits) > 1 &&
-												column->digits * 2 != column->last_digits * 3);
-		}
-		if (match.sums > best.sums || (match.sums > 0 && match.sums == best.sums && level == 1))
-		{
-			best = match;
+		match = match_level(profile, level, takes_averages);
+		if (match.sums > best.sums)
 			profile->level = level;
-		}
+		if (match.sums > best.sums || (best.sums == 0 && match.averages > best.averages))
+			best = match;
 	}
+	profile->terms = best.terms;
 	return best;
 }
 
@@ -222,11 +290,10 @@ restart(Profile *profile, int highest)
 	}
 }
 
+/* The column has a number in hand. */
 static inline void
 add_number(Sum *sum, const ProfiledColumn *column)
 {
-	if (column->sort != SORT_NUMBER)
-		return;
 	for (int mark = 0; mark < MARKS; mark++)
 		sum->value[mark] += (double) (int64) column->digits * column->unit[mark];
 	sum->terms += column->digits != 0;
@@ -243,23 +310,31 @@ profile_add_row(Profile *profile)
 
 		column->counts[column->sort]++;
 		column->longest = Max(column->longest, field->length);
-		add_number(&column->sum, column);
-		column->last_digits = column->digits;
-		column->has_negatives |= column->unit[0] < 0;
-		if (!column->has_space && column->sort != SORT_NUMBER)
+		if (column->sort == SORT_NUMBER)
+		{
+			add_number(&column->sum, column);
+			column->last_digits = column->digits;
+			column->has_negatives |= column->unit[0] < 0;
+		}
+		else if (column->sort == SORT_WORD && !column->has_space)
 			column->has_space = field_has_space(field);
 	}
 	if (profile->first >= 0)
 		profile->label_shapes |= field_shape(&profile->fields[profile->first]);
 	profile->rows++;
 	profile->follows_totals = false;
-	if (profile->level < 0)
+
+	/* A row that adds up may be subtotals after all, unless it only repeats a figure. */
+	if (profile->level < 0 || profile->terms < 2)
 		return;
 	restart(profile, 0);
 	profile->rows_before[TOP_LEVEL]++;
 	for (ProfiledColumn *column = profile->columns; column < profile->columns + profile->width;
 		 column++)
-		add_number(&column->before[TOP_LEVEL], column);
+	{
+		if (column->sort == SORT_NUMBER)
+			add_number(&column->before[TOP_LEVEL], column);
+	}
 }
 
 /* Note that the line in hand is no row. */

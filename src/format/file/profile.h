@@ -41,7 +41,7 @@ typedef struct ProfiledColumn
 	/* Of the rows so far. */
 	int64 counts[SORTS];
 	int longest;
-	bool has_space;
+	bool has_space; /* within a word */
 	bool has_negatives;
 	uint64 last_digits;
 	Sum sum;
@@ -61,26 +61,28 @@ typedef struct Profile
 	/* Of the line in hand. */
 	const Field *fields;
 	int counts[SORTS];
-	int gaps;  /* empty fields that every row has filled */
-	int first; /* the first field that is not empty */
-	int level; /* at which it adds up, or -1 */
+	int gaps;	 /* empty fields that every row has filled */
+	int first;	 /* the first field that is not empty */
+	int level;	 /* at which it adds up, or -1 */
+	int64 terms; /* of its sums */
 } Profile;
 
 /* How well the line in hand adds up. */
 typedef struct Match
 {
 	int sums;
+	int averages;
+	int others; /* values that are neither, apart from a label, zeros below zeros, and dashes */
 	int64 terms;
-	int digits;
-	bool is_large; /* a sum has more than one digit */
-	bool
-		is_irregular; /* it is not just two terms with a round sum, or a series such as 5, 10, 15 */
-	bool may_cancel;  /* its terms have both signs, so more of them do not make it rarer */
+	int digits;		   /* that are significant */
+	bool is_large;	   /* a figure has more than one digit */
+	bool is_irregular; /* it is not a round figure of few terms, or a series such as 5, 10, 15 */
+	bool may_cancel;   /* its terms have both signs */
 } Match;
 
 extern Profile *profile_create(int width);
 extern bool profile_read(Profile *profile, const Record *record);
-extern Match profile_match(Profile *profile);
+extern Match profile_match(Profile *profile, bool takes_averages);
 extern bool profile_is_outweighed(const Profile *profile);
 extern void profile_add_row(Profile *profile);
 extern void profile_add_other(Profile *profile);
@@ -91,12 +93,7 @@ field_has_space(const Field *field)
 	int length;
 	const char *text = field_trimmed(field, &length);
 
-	for (int i = 0; i < length; i++)
-	{
-		if (text[i] == ' ')
-			return true;
-	}
-	return false;
+	return memchr(text, ' ', length) != NULL;
 }
 
 /* A bit for how a value that is not empty starts and ends: with a capital, a digit or neither. */

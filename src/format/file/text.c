@@ -3,6 +3,7 @@
  *
  * A byte order mark settles the file's encoding, then the user's option, and failing both it is
  * UTF-8.  iconv turns any other into UTF-8, which the server checks and converts for the database.
+ * We never choose another encoding than that, but refuse a file that plainly has another.
  */
 #include "postgres.h"
 
@@ -47,6 +48,33 @@ discard(StringInfo string, int count)
 {
 	memmove(string->data, string->data + count, string->len - count + 1);
 	string->len -= count;
+}
+
+/*
+ * Every byte is valid in an encoding such as Windows-1252, so iconv would garble a file in UTF-8
+ * without an error.  But text in another encoding is hardly ever valid UTF-8 from start to end,
+ * unless it is all ASCII.  Call for each block, before it is decoded.
+ */
+static void
+refuse_utf8(Text *text, bool has_more)
+{
+	StringInfo rest = &text->unchecked;
+	const char *block = text->raw.data;
+
+	for (int i = 0; i < text->raw.len && text->first_line_beyond_ascii == 0; i++)
+	{
+		if (IS_HIGHBIT_SET(block[i]))
+			text->first_line_beyond_ascii = place_at_end(text).line + text_count_lines(block, i);
+	}
+	appendBinaryStringInfo(rest, block, text->raw.len);
+	discard(rest, pg_encoding_verifymbstr(PG_UTF8, rest->data, rest->len));
+	text->may_be_utf8 = rest->len < (has_more ? MAX_MULTIBYTE_CHAR_LEN : 1);
+	if (text->may_be_utf8 && !has_more && text->first_line_beyond_ascii > 0)
+		PLACE_ERROR(((Place){text->place.file, text->first_line_beyond_ascii}),
+					ERRCODE_CHARACTER_NOT_IN_REPERTOIRE,
+					psprintf("it looks like UTF-8, but its encoding is set to %s", text->encoding),
+					errhint("Read it by a call with encoding => 'UTF-8', or save it as UTF-8 with "
+							"a byte order mark, which overrules the option."));
 }
 
 /* False at the end. */
@@ -132,8 +160,11 @@ static void
 decode_block(Text *text, bool has_more)
 {
 	StringInfo utf8 = text->iconv ? &text->utf8 : &text->raw;
-	bool is_valid = text->iconv == NULL || decode(text, has_more);
+	bool is_valid;
 
+	if (text->may_be_utf8)
+		refuse_utf8(text, has_more);
+	is_valid = text->iconv == NULL || decode(text, has_more);
 	take_utf8(text, utf8);
 	if (utf8->len > 0 && pg_encoding_verifymbchar(PG_UTF8, utf8->data, utf8->len) > 0)
 		PLACE_ERROR(place_at_end(text), ERRCODE_UNTRANSLATABLE_CHARACTER,
@@ -210,13 +241,18 @@ text_open(FileSpan span, const char *encoding)
 	initStringInfo(&text->buffer);
 	initStringInfo(&text->raw);
 	initStringInfo(&text->utf8);
+	initStringInfo(&text->unchecked);
 	has_more = read_block(text);
-	if ((text->encoding = take_mark(&text->raw)) == NULL)
-		text->encoding = encoding;
-	if (text->encoding == NULL)
+	text->encoding = take_mark(&text->raw);
+	if (text->encoding == NULL && encoding == NULL)
 	{
 		refuse_zero_in_first_line(text);
 		text->encoding = UTF8_NAME;
+	}
+	else if (text->encoding == NULL)
+	{
+		text->encoding = encoding;
+		text->may_be_utf8 = strcmp(encoding, UTF8_NAME) != 0;
 	}
 	if (strcmp(text->encoding, UTF8_NAME) != 0)
 	{

@@ -26,6 +26,11 @@ typedef struct Text
 	MemoryContextCallback closer;
 	StringInfoData raw;	 /* yet to be decoded */
 	StringInfoData utf8; /* what iconv has made of it */
+
+	/* For telling whether a file that iconv decodes is really in UTF-8. */
+	bool may_be_utf8;
+	StringInfoData unchecked;
+	int64 first_line_beyond_ascii; /* or 0 */
 } Text;
 
 extern Text *text_open(FileSpan span, const char *encoding);

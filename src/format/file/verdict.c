@@ -2,19 +2,36 @@
  * Telling the rows of a CSV file from totals, units and footers.
  *
  * A line is of totals if it holds the sums of the rows above it.  But 10, 20, 30 may be chance, so
- * the line must also differ from those rows: by leaving empty what they all fill, or by a label
- * unlike their values.  Units and footers are told by such differences alone.  Where the evidence
- * falls short the verdict is doubt, which only the user can settle.
+ * the line gets points: for how rare its sums are, and for how unlike the rows it is, by its label
+ * or by leaving empty what they all fill.  Units and footers are told by such differences alone.
+ * Where the evidence falls short the verdict is doubt, which only the user can settle.
  */
 #include "postgres.h"
 
 #include "format/file/verdict.h"
 
-#define PHRASE_BYTES 8 /* by which a footer is longer than any value above it */
+/* With so many points a line that adds up is in doubt: as the first or last, or anywhere. */
+#define POINTS_AT_EDGE 2
+#define POINTS_ANYWHERE 3
 
-/* The terms and the significant digits of a sum add up to its weight as evidence. */
-#define UNLIKELY_WEIGHT 5
-#define CONCLUSIVE_WEIGHT 8
+/* How seldom chance gives the figures of a line.  The values are points. */
+typedef enum Rarity
+{
+	SUM_SMALL = -1,	   /* 1, 2, 3 */
+	SUM_ROUND = 0,	   /* 10, 20, 30 */
+	SUM_UNCOMMON = 1,  /* 12, 7, 19 */
+	SUM_UNLIKELY = 3,  /* 12, 15, 20, 47 */
+	SUM_CONCLUSIVE = 5 /* more terms and digits than that */
+} Rarity;
+
+/* What the first value of a line is like.  The values are points. */
+typedef enum Label
+{
+	LABEL_KEY = 0,	  /* a number, a date, or the likes of C and SKU12 among their kind */
+	LABEL_NAME = 1,	  /* a word that is written as those of the rows are, or none at all */
+	LABEL_ODD = 3,	  /* in another case, much longer, or the first with a space */
+	LABEL_TELLING = 5 /* a word among numbers, or one with "total" in it */
+} Label;
 
 /* Is a word among numbers a cause for doubt, and not just a value that does not fit? */
 static bool
@@ -43,64 +60,7 @@ label_intrudes(const Profile *profile)
 			strpbrk(pnstrdup(field->value, field->length), "0123456789") == NULL);
 }
 
-/* Does the line start with a word that is written as no row's is, as Summe below nuts or A1? */
-static bool
-label_stands_out(const Profile *profile)
-{
-	return profile->columns[profile->first].sort == SORT_WORD &&
-		   (profile->label_shapes & field_shape(&profile->fields[profile->first])) == 0;
-}
-
-/* Does the line start with a word that could name totals, unlike the keys C and SKU12? */
-static bool
-label_is_wordy(const Profile *profile)
-{
-	const Field *field = &profile->fields[profile->first];
-
-	return profile->columns[profile->first].sort == SORT_WORD && field->length > 2 &&
-		   !isdigit((uint8) field->value[field->length - 1]);
-}
-
-/* How unlike its column's values a field is, from 0 to 3: by having a space, and by its length. */
-static int
-oddity(const Profile *profile, int position)
-{
-	const ProfiledColumn *column = &profile->columns[position];
-	const Field *field = &profile->fields[position];
-
-	if (column->sort == SORT_EMPTY || column->sort == SORT_NUMBER || column->longest == 0)
-		return 0;
-	return (!column->has_space && field_has_space(field)) +
-		   (field->length > (2 * column->longest) + 1) +
-		   (field->length > (4 * column->longest) + 1);
-}
-
-static int
-greatest_oddity(const Profile *profile)
-{
-	int greatest = 0;
-
-	for (int i = 0; i < profile->width; i++)
-		greatest = Max(greatest, oddity(profile, i));
-	return greatest;
-}
-
-/* Has the line a number or a date where the rows have only words? */
-static bool
-has_misplaced_value(const Profile *profile)
-{
-	for (const ProfiledColumn *column = profile->columns;
-		 column < profile->columns + profile->width; column++)
-	{
-		if ((column->sort == SORT_NUMBER || column->sort == SORT_CODE) &&
-			column->counts[SORT_WORD] == profile->rows)
-			return true;
-	}
-	return false;
-}
-
-/* The word makes no line one of totals by itself, since it may be a name.  It only tips the scale.
- */
+/* The word makes no line one of totals by itself, since it may be a name. */
 static bool
 says_total(const Profile *profile)
 {
@@ -118,104 +78,143 @@ says_total(const Profile *profile)
 	return false;
 }
 
-/* Small numbers, and two terms, add up by chance all the time. */
-static int64
-weigh(Match match)
+/* Is the line's first value more than twice as long as any in its column? */
+static bool
+label_is_long(const Profile *profile)
 {
-	if (match.terms < 3 || !match.is_large)
-		return 0;
-	return (match.may_cancel ? 2 : match.terms) + match.digits;
+	const ProfiledColumn *column = &profile->columns[profile->first];
+
+	return column->sort != SORT_NUMBER && column->longest > 0 &&
+		   profile->fields[profile->first].length > (2 * column->longest) + 1;
 }
 
-/* Is the only sum the 3 of a column that numbers its rows?  That comes before any empty field. */
+/* Is the line's first value a phrase, where the rows have short values or single words? */
 static bool
-counts_to_three(const Profile *profile, Match match)
+label_is_phrase(const Profile *profile)
 {
-	if (match.sums != 1 || profile->rows != 2)
-		return false;
-	for (int i = 0; i < profile->width && profile->columns[i].sort != SORT_EMPTY; i++)
+	const ProfiledColumn *column = &profile->columns[profile->first];
+
+	return label_is_long(profile) ||
+		   (column->sort == SORT_WORD && column->longest > 0 && !column->has_space &&
+			field_has_space(&profile->fields[profile->first]));
+}
+
+static Label
+rate_label(const Profile *profile)
+{
+	const Field *field = &profile->fields[profile->first];
+
+	if (profile->counts[SORT_WORD] <= 2 && (says_total(profile) || label_intrudes(profile)))
+		return LABEL_TELLING;
+	if (profile->columns[profile->first].sort != SORT_WORD)
+		return profile->first > 0 && profile->gaps > 0 ? LABEL_NAME : LABEL_KEY;
+	if (label_is_phrase(profile) ||
+		(profile->rows > 0 && (profile->label_shapes & field_shape(field)) == 0))
+		return LABEL_ODD;
+	if (field->length > 2 && !isdigit((uint8) field->value[field->length - 1]))
+		return LABEL_NAME;
+	return LABEL_KEY;
+}
+
+/* Has the line a number or a date where the rows have only words? */
+static bool
+has_misplaced_value(const Profile *profile)
+{
+	for (int i = 0; i < profile->width; i++)
 	{
 		const ProfiledColumn *column = &profile->columns[i];
 
-		if (column->sort == SORT_NUMBER && column->digits == 3 && column->sum.value[0] == 3)
+		if ((column->sort == SORT_NUMBER || column->sort == SORT_CODE) && profile->rows > 0 &&
+			column->counts[SORT_WORD] == profile->rows)
 			return true;
 	}
 	return false;
 }
 
-/* Does the line leave empty a field that half of the rows fill? */
-static bool
-omits_usual_value(const Profile *profile)
+/* Each term and each significant digit makes a sum rarer, unless terms of both signs can cancel. */
+static Rarity
+rate_sums(Match match)
 {
-	for (const ProfiledColumn *column = profile->columns;
-		 column < profile->columns + profile->width; column++)
-	{
-		if (column->sort == SORT_EMPTY && column->counts[SORT_EMPTY] * 2 <= profile->rows)
-			return true;
-	}
-	return false;
+	int64 weight = (match.may_cancel ? 2 : match.terms) + match.digits;
+
+	/* The totals of a report without rows are zeros. */
+	if (match.terms == 0)
+		return SUM_UNCOMMON;
+	if (!match.is_large)
+		return SUM_SMALL;
+	if (!match.is_irregular)
+		return SUM_ROUND;
+	if (match.terms == 1 || weight < 5)
+		return SUM_UNCOMMON;
+	return match.terms > 2 && match.digits > 2 && weight >= 8 ? SUM_CONCLUSIVE : SUM_UNLIKELY;
 }
 
-/* Judge a line that adds up. */
+/* Is a line that adds up so unlike the rows that it can be set aside without asking? */
+static bool
+is_surely_totals(const Profile *profile, Match match, Label label)
+{
+	bool has_terms = match.terms > 1 || profile->has_totals;
+	bool has_only_sums = profile->counts[SORT_EMPTY] + match.sums == profile->width;
+
+	if (label == LABEL_TELLING)
+		return profile->gaps > 0 ||
+			   (has_terms && profile->counts[SORT_WORD] == 1 && profile->counts[SORT_CODE] == 0);
+
+	/* Otherwise it must leave out more than it has beside its sums. */
+	if (match.others >= profile->gaps)
+		return false;
+	if (rate_sums(match) == SUM_CONCLUSIVE)
+		return true;
+	return has_terms && profile->columns[0].sort != SORT_NUMBER &&
+		   (label_is_phrase(profile) || profile->has_totals ||
+			(has_only_sums && profile->gaps + match.sums > 2));
+}
+
+/* Amid the rows there are many chances to add up, so it takes a mark on the line or a longer sum.
+ */
+static bool
+may_be_subtotals(const Profile *profile, Match match, Label label)
+{
+	if (match.sums == 0 || match.terms < 2)
+		return false;
+	return profile->gaps > 0 || (label >= LABEL_ODD && match.others == 0) ||
+		   (label >= LABEL_NAME && match.terms > 2 && !match.may_cancel);
+}
+
+/* Judge a line that has sums or averages. */
 static Verdict
 judge_totals(const Profile *profile, Setting setting, Match match)
 {
-	int gaps = profile->gaps;
-	int words = profile->counts[SORT_WORD];
-	int others = profile->width - profile->counts[SORT_EMPTY] - match.sums;
-	int odd = greatest_oddity(profile);
-	int64 weight = weigh(match);
-	bool is_unlikely = weight >= UNLIKELY_WEIGHT;
-	bool is_conclusive = weight >= CONCLUSIVE_WEIGHT && match.digits >= 3;
-	bool is_second = profile->level == 0 || profile->level == TOP_LEVEL || profile->has_totals;
-	bool has_terms = match.terms > 1 || profile->has_totals;
+	Label label = rate_label(profile);
+	int points = (int) rate_sums(match) + (int) label;
 	bool has_key = profile->columns[0].sort == SORT_NUMBER;
-	bool could_close = !setting.is_first && label_is_wordy(profile);
+	bool is_second = profile->level == 0 || profile->level == TOP_LEVEL || profile->has_totals;
 
-	/* Its label speaks for totals. */
-	if (words <= 2 && (says_total(profile) || (has_terms && label_intrudes(profile))))
-	{
-		if (gaps > 0 || (has_terms && words == 1 && profile->counts[SORT_CODE] == 0))
-			return LINE_IS_NO_ROW;
-		if (has_terms || others == 1)
-			return LINE_IN_DOUBT;
-	}
+	if (match.sums > 0 && is_surely_totals(profile, match, label))
+		return LINE_IS_NO_ROW;
 
-	/* It has little but sums, and leaves out what rows have. */
-	if (gaps > 0 && others <= gaps)
-	{
-		bool is_unlike_rows = odd > 0 || (others == 0 && gaps + match.sums > 2);
+	/* Values that are neither label nor sum speak for a row, the more if they outnumber the sums.
+	 */
+	if (match.others > 0 || has_key)
+		points -=
+			match.terms < 2 || match.others + has_key > 2 * (match.sums + match.averages) ? 3 : 2;
+	if (profile->gaps > 0 || has_misplaced_value(profile))
+		points += profile->gaps == 1 ? 2 : 3;
 
-		if (is_conclusive || (has_terms && !has_key && (is_unlike_rows || profile->has_totals)))
-			return LINE_IS_NO_ROW;
-		if (is_unlikely || (!has_key && (has_terms || odd > 0) && !counts_to_three(profile, match)))
-			return LINE_IN_DOUBT;
-	}
-	if (gaps > 0 && is_conclusive)
+	/* Totals seldom stand above their rows. */
+	if (setting.is_first && profile->rows > 0)
+		points--;
+
+	/* A file that has had a line that adds up, or is said to have totals, is likely a report. */
+	if (match.is_large && !has_key &&
+		((is_second && match.terms > 1 && !match.may_cancel) ||
+		 (setting.has_odd_lines && label >= LABEL_NAME && !setting.is_first)))
+		points += 2;
+
+	if (points >= POINTS_ANYWHERE &&
+		(label == LABEL_TELLING || may_be_subtotals(profile, match, label)))
 		return LINE_IN_DOUBT;
-	if (gaps > 0 && others <= gaps + 1 && has_terms && (profile->first > 0 || odd > 1) &&
-		!counts_to_three(profile, match))
-		return LINE_IN_DOUBT;
-
-	/* It is as full as a row, so only its label or a sum that chance would hardly give can tell. */
-	if (match.terms > 1 && others <= 1 + match.is_large &&
-		(label_stands_out(profile) || has_misplaced_value(profile)))
-		return match.is_large && others == 1 ? LINE_IN_DOUBT : LINE_IN_DOUBT_AT_EDGE;
-	if (is_conclusive || (is_unlikely && others <= gaps + 1))
-		return LINE_IN_DOUBT_AT_EDGE;
-	if (setting.has_odd_lines && could_close && match.is_large)
-		return LINE_IN_DOUBT_AT_EDGE;
-	if (match.terms < 2 || has_key || (!match.is_large && !profile->has_totals))
-		return LINE_IS_ROW;
-	if (could_close && match.sums * 3 >= profile->counts[SORT_NUMBER] &&
-		(is_unlikely || (match.is_irregular && match.digits >= 3)))
-		return LINE_IN_DOUBT_AT_EDGE;
-	if (others <= 2 && is_second && (!match.may_cancel || odd > 0))
-		return LINE_IN_DOUBT_AT_EDGE;
-	if (others <= 1 &&
-		((match.is_irregular && could_close) || odd > 1 || omits_usual_value(profile)))
-		return LINE_IN_DOUBT_AT_EDGE;
-	return LINE_IS_ROW;
+	return points >= POINTS_AT_EDGE ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
 }
 
 /* Judge a line whose words stand above numbers, as those of units or of another header do. */
@@ -253,8 +252,7 @@ judge_units(const Profile *profile, Setting setting)
 	if ((is_at_top && (is_varied || profile->first > 0)) ||
 		(is_wary(setting) && (is_varied || setting.is_first)))
 		return LINE_IN_DOUBT;
-	return is_wary(setting) && oddity(profile, profile->first) > 1 ? LINE_IN_DOUBT_AT_EDGE :
-																	 LINE_IS_ROW;
+	return is_wary(setting) && label_is_long(profile) ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
 }
 
 /* Judge a line that has one word or phrase and nothing else, as footers and headings do. */
@@ -262,31 +260,28 @@ static Verdict
 judge_phrase(const Profile *profile, Setting setting)
 {
 	const Field *field = &profile->fields[profile->first];
-	int longest = profile->columns[profile->first].longest;
-	int odd = oddity(profile, profile->first);
+	bool has_space = field_has_space(field);
 
-	if (profile->follows_totals || (label_intrudes(profile) && field_has_space(field)))
+	if (profile->follows_totals || (label_intrudes(profile) && has_space))
 		return LINE_IS_NO_ROW;
 	if (label_intrudes(profile))
 		return is_wary(setting) ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
 
 	/* Otherwise it may be a row that has only its key, unless it is unlike the other keys. */
-	if (odd > 0 && odd + profile->gaps > 2)
+	if (label_is_phrase(profile) && profile->gaps > 1)
 		return LINE_IN_DOUBT;
-	if (odd > 1 || (odd > 0 && (profile->width > 2 || field->length > longest + PHRASE_BYTES)))
-		return LINE_IN_DOUBT_AT_EDGE;
-	if (profile->gaps > 1 && field->length > (field_has_space(field) ? longest : 2 * longest))
+	if (label_is_long(profile) || (profile->width > 2 && rate_label(profile) >= LABEL_ODD) ||
+		(profile->gaps > 1 && has_space))
 		return LINE_IN_DOUBT_AT_EDGE;
 	return LINE_IS_ROW;
 }
 
-/* Judge a line that has a label and figures that do not add up, such as an average or a count. */
+/* Judge a line that has a label and figures that need not add up, such as a count. */
 static Verdict
 judge_summary(const Profile *profile, Setting setting)
 {
 	int filled = profile->width - profile->counts[SORT_EMPTY];
 	bool is_intruder = label_intrudes(profile);
-	bool is_odd = oddity(profile, profile->first) > 1;
 
 	if (profile->counts[SORT_WORD] == 1 && profile->counts[SORT_CODE] == 0 &&
 		(is_intruder || filled < profile->width || profile->rows == 0) && says_total(profile))
@@ -299,20 +294,11 @@ judge_summary(const Profile *profile, Setting setting)
 		(is_intruder || profile->follows_totals || profile_is_outweighed(profile)))
 		return LINE_IN_DOUBT_AT_EDGE;
 	if (profile->gaps > 0 && filled <= profile->gaps + 1 &&
-		(has_misplaced_value(profile) ||
-		 (is_odd && (profile->counts[SORT_WORD] == 1 || profile->gaps > 1))))
+		(has_misplaced_value(profile) || label_is_long(profile)))
 		return LINE_IN_DOUBT_AT_EDGE;
 	if (is_intruder && filled == 2 && is_wary(setting) && !setting.is_first)
 		return LINE_IN_DOUBT_AT_EDGE;
 	return LINE_IS_ROW;
-}
-
-/* A shortcut for most rows: one amid others that has its key, a date or a code, and no gap. */
-static bool
-is_plainly_row(const Profile *profile, Setting setting)
-{
-	return profile->gaps == 0 && !setting.may_be_last && !setting.is_first &&
-		   profile->columns[0].sort == SORT_NUMBER && profile->counts[SORT_CODE] > 0;
 }
 
 /* Judge the line in hand.  Unless it is a row, *resemblance is set to what it looks like. */
@@ -321,21 +307,23 @@ verdict_of_line(Profile *profile, Setting setting, const char **resemblance)
 {
 	const int *counts = profile->counts;
 	bool has_label = profile->first >= 0 && profile->columns[profile->first].sort == SORT_WORD;
+	bool is_at_edge = setting.may_be_last || setting.is_first;
 	Verdict verdict = LINE_IS_ROW;
 	Verdict other = LINE_IS_ROW;
 	Match match = {0};
 
-	if (is_plainly_row(profile, setting))
+	/* Most rows are amid others, and have their key and no gap. */
+	if (profile->first < 0 ||
+		(profile->gaps == 0 && !is_at_edge && profile->columns[0].sort == SORT_NUMBER &&
+		 (counts[SORT_CODE] > 0 || counts[SORT_WORD] == 0)))
 		return LINE_IS_ROW;
-	if (counts[SORT_NUMBER] > 0 && (profile->gaps > 0 || setting.may_be_last || setting.is_first ||
-									(counts[SORT_WORD] > 0 && counts[SORT_WORD] <= 2)))
-		match = profile_match(profile);
-	if (match.sums > 0)
+	if (counts[SORT_NUMBER] > 0 &&
+		(profile->gaps > 0 || is_at_edge || (counts[SORT_WORD] > 0 && counts[SORT_WORD] <= 2)))
+		match = profile_match(profile, is_at_edge);
+	if (match.sums + match.averages > 0)
 	{
 		verdict = judge_totals(profile, setting, match);
-		*resemblance = "a row of totals";
-		if (verdict == LINE_IS_ROW && match.terms < 2)
-			profile->level = -1;
+		*resemblance = match.sums > 0 ? "a row of totals" : "a row of averages";
 	}
 	else if ((has_label && counts[SORT_NUMBER] + counts[SORT_CODE] == 0) ||
 			 (setting.is_first && profile->first > 0 && profile->gaps > 0))
