@@ -252,7 +252,7 @@ take_clock(Scan *scan, IsoTime *time)
 		if (take(scan, ".") || take(scan, ","))
 			take_fraction(scan, time);
 	}
-	half = take_half_of_day(scan);
+	half = scan->at < scan->end ? take_half_of_day(scan) : -1;
 	if (hours.digits == 0 || (minutes.digits == 0 && (has_colons || half < 0)) ||
 		(!has_colons && (minutes.digits == 1 || seconds.digits == 1)) ||
 		(half >= 0 && hours.value > HOURS_PER_DAY / 2))

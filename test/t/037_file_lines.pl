@@ -155,7 +155,8 @@ for my $case (
 }
 
 sorts("$_, in files that have odd lines", $TWO, "item,amount / $_", odd_lines => 'set_aside')
-  for 'Bonn,100 / !Summe,100', 'Madrid,10 / Vigo,20 / !Summe,30';
+  for 'Bonn,100 / !Summe,100', 'Madrid,10 / Vigo,20 / !Summe,30', 'Madrid,12 / Vigo,24 / Lugo,9 / !Summe,45 / !Mittel,15',
+  'Madrid,10 / Vigo,26 / !Summe,36 / !Mittel,18';
 
 subtest 'the totals of no rows' => sub {
 	my @load = ('SELECT count(amount) FROM loaded', 'a.csv', schema => 'item text, amount numeric');

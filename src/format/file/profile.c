@@ -157,20 +157,22 @@ profile_read(Profile *profile, const Record *record)
  * by a count?  It may be off by so many roundings of its last decimal, since a spreadsheet computes
  * with its exact values, and rounds each only to write it.
  */
-static bool
+static inline bool
 is_quotient(const ProfiledColumn *column, int level, int64 count, int64 roundings)
 {
+	double most_rounding = count == 1 ? MAX_ROUNDING : MAX_ROUNDING_OF_AVERAGE;
+
 	for (int mark = 0; mark < MARKS; mark++)
 	{
 		double unit = column->unit[mark];
-		double sum = (column->sum.value[mark] - column->before[level].value[mark]) / (double) count;
-		double error = fabs(((double) (int64) column->digits * unit) - sum);
+		double sum = column->sum.value[mark] - column->before[level].value[mark];
+		double error = fabs(((double) (int64) column->digits * unit * (double) count) - sum);
 		double slack = 1e-9 + (1e-12 * fabs(column->sum.value[mark]));
 
-		if (fabs(unit) < 1)
-			slack += Min(fabs(unit) * (double) roundings / 2,
-						 fabs(sum) * (count == 1 ? MAX_ROUNDING : MAX_ROUNDING_OF_AVERAGE));
-		if (error <= slack)
+		if (error > slack + (fabs(sum) * most_rounding))
+			continue;
+		if (error <= slack ||
+			(fabs(unit) < 1 && error <= slack + (fabs(unit) * (double) (count * roundings) / 2)))
 			return true;
 	}
 	return false;
@@ -195,16 +197,11 @@ match_level(const Profile *profile, int level, bool takes_averages)
 	for (int i = 0; i < profile->width; i++)
 	{
 		const ProfiledColumn *column = &profile->columns[i];
-		const Field *field = &profile->fields[i];
 		int64 terms = column->sum.terms - column->before[level].terms;
 		int digits;
 
 		if (column->sort != SORT_NUMBER)
-		{
-			match.others +=
-				column->sort != SORT_EMPTY && i > profile->first && !field_is(field, "-");
 			continue;
-		}
 		if (terms == 0)
 		{
 			match.sums += column->digits == 0 && profile->rows == 0;
@@ -259,6 +256,13 @@ profile_match(Profile *profile, bool takes_averages)
 			best = match;
 	}
 	profile->terms = best.terms;
+	for (int i = profile->first + 1; best.sums + best.averages > 0 && i < profile->width; i++)
+	{
+		ValueSort sort = profile->columns[i].sort;
+
+		best.others +=
+			sort == SORT_CODE || (sort == SORT_WORD && !field_is(&profile->fields[i], "-"));
+	}
 	return best;
 }
 

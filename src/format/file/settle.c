@@ -305,7 +305,7 @@ resolve_doubt(Settler *self, SettledColumn *column, const Field *field, int64 li
 	return column->convention;
 }
 
-/* The same without the file: as it was read at the time, or else as the column has been settled. */
+/* The convention for such a value without its file: as it was read then, or as is settled now. */
 static Convention
 recall_doubt(const SettledColumn *column, const Field *field)
 {

@@ -173,12 +173,15 @@ is_surely_totals(const Profile *profile, Match match, Label label)
 /* Amid the rows there are many chances to add up, so it takes a mark on the line or a longer sum.
  */
 static bool
-may_be_subtotals(const Profile *profile, Match match, Label label)
+may_be_subtotals(const Profile *profile, Setting setting, Match match, Label label)
 {
 	if (match.sums == 0 || match.terms < 2)
 		return false;
-	return profile->gaps > 0 || (label >= LABEL_ODD && match.others == 0) ||
-		   (label >= LABEL_NAME && match.terms > 2 && !match.may_cancel);
+	if (profile->gaps > 0 || (label >= LABEL_ODD && match.others == 0))
+		return true;
+	if (label < LABEL_NAME || match.may_cancel)
+		return false;
+	return match.terms > 2 || (setting.has_odd_lines && match.is_irregular && match.others == 0);
 }
 
 /* Judge a line that has sums or averages. */
@@ -212,7 +215,7 @@ judge_totals(const Profile *profile, Setting setting, Match match)
 		points += 2;
 
 	if (points >= POINTS_ANYWHERE &&
-		(label == LABEL_TELLING || may_be_subtotals(profile, match, label)))
+		(label == LABEL_TELLING || may_be_subtotals(profile, setting, match, label)))
 		return LINE_IN_DOUBT;
 	return points >= POINTS_AT_EDGE ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
 }
