@@ -78,7 +78,7 @@ open_quiet(const Arrivals *arrivals, const ListedFile *listed, const FormatOptio
 	return NULL;
 }
 
-/* The same, but also NULL if the file is too young, or is no longer what its verdict was on. */
+/* As open_quiet(), but also NULL if the file is too young, or has changed since its verdict. */
 static const OpenedFile *
 open_as_judged(const Arrivals *arrivals, const ListedFile *listed)
 {

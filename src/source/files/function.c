@@ -50,7 +50,7 @@ read_file(FileLoader *loader, const ListedFile *listed)
 		opened_refuse_change(file);
 }
 
-/* The same for each run of one call; see reject_key_is_whole(). */
+/* A key that each run of one call has alike; see reject_key_is_whole(). */
 static char *
 call_key(const FileCall *call, Datum options)
 {

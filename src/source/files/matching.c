@@ -23,8 +23,9 @@
 
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "utils/memutils.h"
 
-#include "source/files/round.h"
+#include "source/files/matching.h"
 #include "util/compat.h"
 
 /* The filter of clues gets the least memory that a Bloom filter can have, which suits this many. */
@@ -41,6 +42,23 @@ typedef enum Clue
 	CLUE_FILE_TIME, /* these two are the same key, as given by a file and by an entry */
 	CLUE_ENTRY_TIME
 } Clue;
+
+/* What a round joins on. */
+typedef enum Key
+{
+	KEY_BIRTH, /* with the inode */
+	KEY_INODE, /* for entries that do not know their file's birth */
+	KEY_CONTENT_AND_TIME,
+	KEY_CONTENT_AND_SECOND, /* as tar keeps times */
+	KEY_STEM,				/* these two are for files that have been packed or unpacked */
+	KEY_TIME_OF_PACKED,
+	KEY_ANY_INODE, /* for files that were listed twice */
+	KEY_NAME,
+	KEY_PREFIX /* for entries whose files have left since the last refresh */
+} Key;
+
+/* Returns whether a file and an entry of equal keys are a pair, and has then dealt with both. */
+typedef bool (*Claim)(Matching *self, const ListedFile *listed, FilePair entry);
 
 void
 matching_give_verdict(const Matching *self, FileVerdict verdict, const ListedFile *listed,
@@ -193,6 +211,89 @@ matching_add_related(Matching *self)
 	file_scan_end(scan);
 }
 
+/* False if the entry has no part in the round. */
+static bool
+entry_key(Matching *self, Key kind, FilePair entry, int64 *key)
+{
+	const LoadedFile *loaded = entry.loaded;
+	const FileStamp *stamp = &loaded->stamp;
+
+	switch (kind)
+	{
+		case KEY_BIRTH:
+			*key = birth_key(stamp);
+			return stamp->born_at != 0;
+		case KEY_INODE:
+		case KEY_ANY_INODE:
+			*key = stamp->inode;
+			return kind == KEY_ANY_INODE || (stamp->born_at == 0 && !file_is_gone(loaded));
+		case KEY_CONTENT_AND_TIME:
+			*key = make_key(loaded->loaded_size, loaded->checksum, stamp->modified_at);
+			return true;
+		case KEY_CONTENT_AND_SECOND:
+			*key =
+				make_key(loaded->loaded_size, loaded->checksum, whole_second(stamp->modified_at));
+			return true;
+		case KEY_STEM:
+		case KEY_NAME:
+			*key = kind == KEY_STEM ? stem_key(loaded->path) : name_key(loaded->path);
+			return true;
+		case KEY_TIME_OF_PACKED:
+			*key = stamp->modified_at;
+			return !has_gzip_name(loaded->path);
+		case KEY_PREFIX:
+			if (file_is_gone(loaded) || loaded->records == 0 ||
+				(self->depth == IDENTIFY_QUICKLY && entry.listed == NULL))
+				return false;
+			prefixes_add(&self->prefixes, (Prefix){loaded->loaded_size, loaded->checksum},
+						 self->context);
+			*key = make_key(loaded->loaded_size, loaded->checksum, 0);
+			return true;
+	}
+	pg_unreachable();
+}
+
+/* False if the file has no part in the round.  The entries have all been given their keys. */
+static bool
+file_key(Matching *self, Key kind, const ListedFile *listed, int64 *key)
+{
+	const FileStamp *stamp = &listed->stamp;
+	const OpenedFile *file;
+	Prefix prefix;
+
+	switch (kind)
+	{
+		case KEY_BIRTH:
+			*key = birth_key(stamp);
+			return true;
+		case KEY_INODE:
+		case KEY_ANY_INODE:
+			*key = stamp->inode;
+			return true;
+		case KEY_CONTENT_AND_TIME:
+		case KEY_CONTENT_AND_SECOND:
+			if (!has_clue(self, CLUE_ENTRY_TIME, time_key(stamp)) ||
+				(file = opened_open(listed)) == NULL)
+				return false;
+			*key = make_key(file->span.size, span_checksum(file->span), stamp->modified_at);
+			return true;
+		case KEY_STEM:
+		case KEY_NAME:
+			*key = kind == KEY_STEM ? stem_key(listed->name) : name_key(listed->name);
+			return true;
+		case KEY_TIME_OF_PACKED:
+			*key = stamp->modified_at;
+			return has_gzip_name(listed->name);
+		case KEY_PREFIX:
+			if ((file = opened_open(listed)) == NULL ||
+				!prefixes_find(&self->prefixes, file->span, &prefix))
+				return false;
+			*key = make_key(prefix.size, prefix.checksum, 0);
+			return true;
+	}
+	pg_unreachable();
+}
+
 static bool
 claim_by_content(Matching *self, const ListedFile *listed, FilePair entry)
 {
@@ -204,36 +305,6 @@ claim_by_content(Matching *self, const ListedFile *listed, FilePair entry)
 	if (!opened_starts_with(file, entry.loaded))
 		return false;
 	matching_give_match(self, (FilePair){listed, entry.loaded}, file);
-	return true;
-}
-
-/* The first round, in two parts: for entries that know their file's birth, and for the others. */
-
-static bool
-entry_birth(Matching *self, FilePair entry, int64 *key)
-{
-	*key = birth_key(&entry.loaded->stamp);
-	return entry.loaded->stamp.born_at != 0;
-}
-
-static bool
-file_birth(Matching *self, const ListedFile *listed, int64 *key)
-{
-	*key = birth_key(&listed->stamp);
-	return true;
-}
-
-static bool
-entry_inode(Matching *self, FilePair entry, int64 *key)
-{
-	*key = entry.loaded->stamp.inode;
-	return entry.loaded->stamp.born_at == 0 && !file_is_gone(entry.loaded);
-}
-
-static bool
-file_inode(Matching *self, const ListedFile *listed, int64 *key)
-{
-	*key = listed->stamp.inode;
 	return true;
 }
 
@@ -249,75 +320,6 @@ static bool
 claim_by_inode(Matching *self, const ListedFile *listed, FilePair entry)
 {
 	return is_surely_same_inode(listed, entry.loaded) && claim_by_content(self, listed, entry);
-}
-
-/* The second round, in two parts: for times that were kept exactly, and to the second as by tar. */
-
-static bool
-entry_content(const LoadedFile *loaded, TimestampTz time, int64 *key)
-{
-	*key = make_key(loaded->loaded_size, loaded->checksum, time);
-	return true;
-}
-
-static bool
-file_content(const Matching *self, const ListedFile *listed, TimestampTz time, int64 *key)
-{
-	const OpenedFile *file;
-
-	if (!has_clue(self, CLUE_ENTRY_TIME, time_key(&listed->stamp)) ||
-		(file = opened_open(listed)) == NULL)
-		return false;
-	*key = make_key(file->span.size, span_checksum(file->span), time);
-	return true;
-}
-
-static bool
-entry_time(Matching *self, FilePair entry, int64 *key)
-{
-	return entry_content(entry.loaded, entry.loaded->stamp.modified_at, key);
-}
-
-static bool
-file_time(Matching *self, const ListedFile *listed, int64 *key)
-{
-	return file_content(self, listed, listed->stamp.modified_at, key);
-}
-
-static bool
-entry_second(Matching *self, FilePair entry, int64 *key)
-{
-	return entry_content(entry.loaded, whole_second(entry.loaded->stamp.modified_at), key);
-}
-
-/* Two more parts, for files that have been packed or unpacked. */
-
-static bool
-entry_stem(Matching *self, FilePair entry, int64 *key)
-{
-	*key = stem_key(entry.loaded->path);
-	return true;
-}
-
-static bool
-file_stem(Matching *self, const ListedFile *listed, int64 *key)
-{
-	*key = stem_key(listed->name);
-	return true;
-}
-
-static bool
-plain_entry_time(Matching *self, FilePair entry, int64 *key)
-{
-	*key = entry.loaded->stamp.modified_at;
-	return !has_gzip_name(entry.loaded->path);
-}
-
-static bool
-packed_file_time(Matching *self, const ListedFile *listed, int64 *key)
-{
-	*key = listed->stamp.modified_at;
-	return has_gzip_name(listed->name);
 }
 
 /* The entry goes on with the size and checksum of the file's new bytes. */
@@ -353,15 +355,6 @@ claim_repacked(Matching *self, const ListedFile *listed, FilePair entry)
 	return true;
 }
 
-/* Between the second round and the third, for files that were listed twice. */
-
-static bool
-any_entry_inode(Matching *self, FilePair entry, int64 *key)
-{
-	*key = entry.loaded->stamp.inode;
-	return true;
-}
-
 /* Then one inode can have two names at once. */
 static bool
 is_linked(const ListedFile *listed, const OpenedFile *file)
@@ -386,22 +379,6 @@ claim_for_later(Matching *self, const ListedFile *listed, FilePair entry)
 		   (!is_linked(listed, file) && opened_starts_with(file, entry.loaded));
 }
 
-/* The third round. */
-
-static bool
-entry_name(Matching *self, FilePair entry, int64 *key)
-{
-	*key = name_key(entry.loaded->path);
-	return true;
-}
-
-static bool
-file_name(Matching *self, const ListedFile *listed, int64 *key)
-{
-	*key = name_key(listed->name);
-	return true;
-}
-
 static bool
 claim_by_name(Matching *self, const ListedFile *listed, FilePair entry)
 {
@@ -414,33 +391,6 @@ claim_by_name(Matching *self, const ListedFile *listed, FilePair entry)
 	if ((file_is_gone(loaded) && listed->stamp.size != loaded->loaded_size) ||
 		!claim_by_content(self, listed, entry))
 		pile_append(self->entries, (FilePair){listed, loaded});
-	return true;
-}
-
-/* The last round, for the entries whose files have left since the last refresh. */
-
-static bool
-entry_prefix(Matching *self, FilePair entry, int64 *key)
-{
-	Prefix prefix = {entry.loaded->loaded_size, entry.loaded->checksum};
-
-	if (file_is_gone(entry.loaded) || entry.loaded->records == 0 ||
-		(self->depth == IDENTIFY_QUICKLY && entry.listed == NULL))
-		return false;
-	prefixes_add(&self->prefixes, prefix, self->context);
-	*key = make_key(prefix.size, prefix.checksum, 0);
-	return true;
-}
-
-static bool
-file_prefix(Matching *self, const ListedFile *listed, int64 *key)
-{
-	const OpenedFile *file = opened_open(listed);
-	Prefix prefix;
-
-	if (file == NULL || !prefixes_find(&self->prefixes, file->span, &prefix))
-		return false;
-	*key = make_key(prefix.size, prefix.checksum, 0);
 	return true;
 }
 
@@ -485,17 +435,98 @@ claim_by_prefix(Matching *self, const ListedFile *listed, FilePair entry)
 	return true;
 }
 
+/* Take what has a part in the round out of a pile, into one that is sorted by the key. */
+static Pile *
+take_players(Matching *self, Key kind, Pile **pile)
+{
+	Pile *all = *pile;
+	Pile *players = pile_create();
+	FilePair pair;
+
+	*pile = pile_create();
+	MemoryContextSwitchTo(self->file_context);
+	while (pile_next(all, &pair, NULL))
+	{
+		int64 key;
+
+		if (pair.loaded ? entry_key(self, kind, pair, &key) :
+						  file_key(self, kind, pair.listed, &key))
+			pile_put(players, key, pair);
+		else
+			pile_append(*pile, pair);
+		MemoryContextReset(self->file_context);
+	}
+	MemoryContextSwitchTo(self->context);
+	pile_free(all);
+	return players;
+}
+
+/* Among equal keys each file is offered the entries in turn.  What is not paired is put back. */
+static void
+join_players(Matching *self, Claim claim, Pile *files, Pile *entries, Pile *unclaimed)
+{
+	FilePair file;
+	FilePair entry;
+	int64 of_file;
+	int64 of_entry;
+	bool has_file = pile_next(files, &file, &of_file);
+	bool has_entry = pile_next(entries, &entry, &of_entry);
+
+	MemoryContextSwitchTo(self->file_context);
+	while (has_file || has_entry)
+	{
+		if (has_file && has_entry && of_file == of_entry &&
+			!file_streams_differ(self->streams, file.listed, entry.loaded) &&
+			claim(self, file.listed, entry))
+		{
+			has_file = pile_next(files, &file, &of_file);
+			has_entry = pile_next(entries, &entry, &of_entry);
+		}
+		else if (has_file && (!has_entry || of_file < of_entry))
+		{
+			pile_append(self->files, file);
+			has_file = pile_next(files, &file, &of_file);
+		}
+		else
+		{
+			pile_append(unclaimed, entry);
+			has_entry = pile_next(entries, &entry, &of_entry);
+		}
+		MemoryContextReset(self->file_context);
+	}
+	MemoryContextSwitchTo(self->context);
+}
+
+/* Pair the unknown files with the entries of a pile. */
+static void
+play_round(Matching *self, Pile **pile, Key kind, Claim claim)
+{
+	Pile *entries;
+
+	if (pile_is_empty(self->files) || pile_is_empty(*pile))
+		return;
+	entries = take_players(self, kind, pile);
+	if (!pile_is_empty(entries))
+	{
+		Pile *files = take_players(self, kind, &self->files);
+
+		join_players(self, claim, files, entries, *pile);
+		pile_free(files);
+	}
+	pile_free(entries);
+}
+
 /* Give verdicts on the pairs that are found, and leave the rest in their piles. */
 void
 matching_play_rounds(Matching *self)
 {
-	round_play(self, &self->entries, (Round){entry_birth, file_birth, claim_by_inode});
-	round_play(self, &self->entries, (Round){entry_inode, file_inode, claim_by_inode});
-	round_play(self, &self->entries, (Round){entry_time, file_time, claim_by_content});
-	round_play(self, &self->entries, (Round){entry_second, file_time, claim_by_content});
-	round_play(self, &self->entries, (Round){entry_stem, file_stem, claim_repacked});
-	round_play(self, &self->entries, (Round){plain_entry_time, packed_file_time, claim_repacked});
-	round_play(self, &self->related, (Round){any_entry_inode, file_inode, claim_for_later});
-	round_play(self, &self->entries, (Round){entry_name, file_name, claim_by_name});
-	round_play(self, &self->entries, (Round){entry_prefix, file_prefix, claim_by_prefix});
+	play_round(self, &self->entries, KEY_BIRTH, claim_by_inode);
+	play_round(self, &self->entries, KEY_INODE, claim_by_inode);
+	play_round(self, &self->entries, KEY_CONTENT_AND_TIME, claim_by_content);
+	play_round(self, &self->entries, KEY_CONTENT_AND_SECOND, claim_by_content);
+	play_round(self, &self->entries, KEY_STEM, claim_repacked);
+	play_round(self, &self->entries, KEY_TIME_OF_PACKED, claim_repacked);
+	play_round(self, &self->related, KEY_ANY_INODE, claim_for_later);
+	play_round(self, &self->entries, KEY_NAME, claim_by_name);
+	play_round(self, &self->entries, KEY_PREFIX, claim_by_prefix);
 }

@@ -123,7 +123,8 @@ is_of_whole_reading(Quarantined *entry, void *flow)
 		   reject_key_is_whole(linitial(entry->names));
 }
 
-/* Those describe the files as they are now, so each run of the flow replaces them. */
+/* Readings without STREAM describe the files as they are now, so each run replaces their rejects.
+ */
 void
 rejects_forget_whole_readings(const Flow *flow)
 {
