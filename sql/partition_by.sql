@@ -163,6 +163,18 @@ INSERT INTO raw VALUES (3, 3, 0);
 SELECT * FROM refresh('strict');
 ROLLBACK;
 
+-- Making a partition leaves no lock that would keep out the writers of a table at either end of a foreign key.
+CREATE TABLE labels (store int, price numeric, FOREIGN KEY (store, price) REFERENCES strict);
+BEGIN;
+INSERT INTO raw VALUES (3, 3, 1);
+SELECT * FROM refresh('strict');
+SELECT relation::regclass, mode FROM pg_locks
+WHERE relation IN ('stores'::regclass, 'labels'::regclass) AND mode NOT IN ('AccessShareLock', 'RowShareLock');
+INSERT INTO labels VALUES (3, 1);
+DO $$BEGIN DELETE FROM strict WHERE store = 3; EXCEPTION WHEN foreign_key_violation THEN RAISE NOTICE 'refused'; END$$;
+ROLLBACK;
+DROP TABLE labels;
+
 -- Partitions follow the table's replica identity, name, schema and owner.
 SELECT * FROM parts('strict');
 ALTER TABLE strict REPLICA IDENTITY USING INDEX strict_pkey;

@@ -54,6 +54,7 @@ typedef struct Retry
 	int max_timeout_ms;
 	List *missed; /* of LockRequest, the latest first */
 	bool has_locked;
+	bool keeps_no_locks; /* the work lets its locks go, so none may be taken for it */
 } Retry;
 
 typedef struct Call
@@ -181,15 +182,16 @@ static void
 run_round(void *arg)
 {
 	Retry *retry = arg;
+	List *first = retry->keeps_no_locks ? NIL : retry->missed;
 	int guc_level = NewGUCNestLevel();
 
-	foreach_ptr(LockRequest, request, retry->missed)
+	foreach_ptr(LockRequest, request, first)
 	{
 		if (can_queue_for(request))
 			(void) LockAcquire(&request->tag, request->mode, false, false);
 	}
 	role_set("lock_timeout", psprintf("%d", retry->timeout_ms));
-	foreach_ptr(LockRequest, request, retry->missed)
+	foreach_ptr(LockRequest, request, first)
 	{
 		if (request->tag.locktag_type == LOCKTAG_RELATION)
 			retry_lock(request->tag.locktag_field2, request->mode);
@@ -323,9 +325,8 @@ remember_missed(Retry *retry, const LockRequest *request)
 }
 
 static void
-run(void (*work)(void *), void *arg, int max_timeout_ms)
+run(Retry retry, int max_timeout_ms)
 {
-	Retry retry = {work, arg};
 	TimestampTz start = 0;
 	int unexplained = 0;
 
@@ -380,14 +381,21 @@ retry_run(void (*work)(void *), void *arg)
 	if (current != NULL)
 		work(arg);
 	else
-		run(work, arg, PG_INT32_MAX);
+		run((Retry){work, arg}, PG_INT32_MAX);
 }
 
 /* The same for work that nobody asked for, which had better starve than be noticed. */
 void
 retry_run_briefly(void (*work)(void *), void *arg)
 {
-	run(work, arg, BRIEF_TIMEOUT_MS);
+	run((Retry){work, arg}, BRIEF_TIMEOUT_MS);
+}
+
+/* As retry_run_briefly(), for work that gives its locks back before the transaction ends. */
+void
+retry_run_keeping_no_locks(void (*work)(void *), void *arg)
+{
+	run((Retry){work, arg, .keeps_no_locks = true}, BRIEF_TIMEOUT_MS);
 }
 
 static void

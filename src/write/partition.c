@@ -3,7 +3,10 @@
  *
  * A partition is created and then attached, which blocks neither readers nor writers of the table.
  * It is empty then, so its readers' logs need no mark.  Nobody else can see it until we commit, so
- * its locks protect nothing.  Only those on its relations are kept, as util/slots.c explains.
+ * its locks protect nothing.  Only those on its relations are kept, as util/locks.c explains.
+ *
+ * ATTACH also locks out the writers of each table that a foreign key links to ours, though it
+ * changes nothing that they use.  So it gives way to them, and lets that lock go when it ends.
  */
 #include "postgres.h"
 
@@ -34,11 +37,13 @@
 #include "util/protect.h"
 #include "util/query.h"
 #include "util/relation.h"
+#include "util/retry.h"
 #include "util/role.h"
 #include "util/row.h"
 #include "util/system.h"
 #include "util/value.h"
 #include "write/partition.h"
+#include "write/references.h"
 
 /* What all partitions of a table have in common. */
 typedef struct Mold
@@ -47,8 +52,15 @@ typedef struct Mold
 	Oid type; /* of the values */
 	Oid schema;
 	Oid tablespace;
-	int relations; /* at most so many come with each: itself, its indexes and its TOAST */
+	int relations;	/* at most so many come with each: itself, its indexes and its TOAST */
+	bool is_linked; /* to other tables, by foreign keys */
 } Mold;
+
+typedef struct Attachment
+{
+	Oid relid;
+	const char *sql;
+} Attachment;
 
 struct Shortfall
 {
@@ -154,6 +166,14 @@ lock_and_describe(Oid parent)
 		may_have_toast |= TupleDescAttr(desc, i)->attstorage != TYPSTORAGE_PLAIN;
 	mold.relations += may_have_toast ? 2 : 0;
 	table_close(table, NoLock);
+
+	/* A reader's lock keeps the foreign keys as they are until we commit. */
+	foreach_oid(linked, references_linked_tables(parent))
+	{
+		LockRelationOid(linked, AccessShareLock);
+		(void) find_all_inheritors(linked, AccessShareLock, NULL);
+		mold.is_linked = true;
+	}
 	return mold;
 }
 
@@ -210,6 +230,17 @@ partition_lock_relations(Oid relid)
 	}
 }
 
+static void
+attach_and_unlock(void *arg)
+{
+	const Attachment *attachment = arg;
+	ResourceOwner outer = locks_borrow();
+
+	ddl_run_sql("%s", attachment->sql);
+	locks_give_back(outer);
+	partition_lock_relations(attachment->relid);
+}
+
 static Oid
 make_one(const Mold *mold, NullableDatum value)
 {
@@ -217,14 +248,18 @@ make_one(const Mold *mold, NullableDatum value)
 	char *name = partition_choose_name(mold->parent, text, mold->schema);
 	char *qualified = quote_qualified_identifier(get_namespace_name(mold->schema), name);
 	char *parent = relation_name(mold->parent);
+	char *attach = psprintf("ALTER TABLE %s ATTACH PARTITION %s FOR VALUES IN (%s)", parent,
+							qualified, text ? quote_literal_cstr(text) : "NULL");
 	Oid relid;
 
 	ddl_run_sql("CREATE TABLE %s (LIKE %s INCLUDING COMPRESSION INCLUDING CONSTRAINTS"
 				" INCLUDING DEFAULTS INCLUDING GENERATED INCLUDING STORAGE)",
 				qualified, parent);
-	ddl_run_sql("ALTER TABLE %s ATTACH PARTITION %s FOR VALUES IN (%s)", parent, qualified,
-				text ? quote_literal_cstr(text) : "NULL");
 	relid = get_relname_relid(name, mold->schema);
+	if (mold->is_linked)
+		retry_run_keeping_no_locks(attach_and_unlock, &(Attachment){relid, attach});
+	else
+		ddl_run_sql("%s", attach);
 	partition_copy_identity(mold->parent, relid);
 	partition_copy_row_security(mold->parent, relid);
 	follow_membership(relid);

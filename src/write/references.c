@@ -23,6 +23,7 @@
 #include "util/compat.h"
 #include "util/query.h"
 #include "util/row.h"
+#include "util/system.h"
 #include "write/references.h"
 #include "write/writer_state.h"
 
@@ -46,6 +47,22 @@ typedef struct References
 
 /* NULL outside a refresh. */
 static References *references = NULL;
+
+/* The tables at the other end of a table's foreign keys, whichever way they point. */
+List *
+references_linked_tables(Oid relid)
+{
+	List *relids = NIL;
+
+	foreach_ptr(
+		FormData_pg_trigger, trigger,
+		system_rows(TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, relid))
+	{
+		if (RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_NONE)
+			relids = list_append_unique_oid(relids, trigger->tgconstrrelid);
+	}
+	return relids;
+}
 
 /* Put off the checks among these tables.  Call references_end() later, after an error too. */
 void

@@ -6,6 +6,7 @@
 
 #include "nodes/execnodes.h"
 
+extern List *references_linked_tables(Oid relid);
 extern void references_begin(List *relids);
 extern void references_check(Oid relid);
 extern void references_end(void);
