@@ -131,4 +131,25 @@ SELECT equal FROM test.check('generated');
 UPDATE g SET v = 5;
 SELECT method, equal FROM test.check('generated');
 
+-- A plan that is cached notices that a hypertable has got compression.  This imitates TimescaleDB's catalog.
+BEGIN;
+CREATE SCHEMA _timescaledb_catalog;
+CREATE TABLE _timescaledb_catalog.hypertable AS
+SELECT name 's' AS schema_name, name 'metrics' AS table_name, 0::smallint AS compression_state;
+ALTER EXTENSION plpgsql ADD TABLE _timescaledb_catalog.hypertable;
+CREATE TABLE metrics (n int);
+CREATE TABLE metrics_chunk () INHERITS (metrics);
+SELECT dlt.create_table('series.' || kind || '_' || source, format(query, source))
+FROM unnest('{metrics,metrics_chunk}'::text[]) source,
+     (VALUES ('view', 'TABLE %s'), ('stream', 'SELECT * FROM STREAM(%s)')) q (kind, query);
+SELECT count(*) FROM dlt.refresh('series');
+SELECT DISTINCT method FROM dlt.refresh('series');
+SELECT DISTINCT method FROM dlt.refresh('series');
+UPDATE _timescaledb_catalog.hypertable SET compression_state = 1;
+SELECT test.sqlstate($$SELECT dlt.refresh('series.stream_metrics')$$),
+       test.sqlstate($$SELECT dlt.refresh('series.stream_metrics_chunk')$$);
+SELECT dataset, method FROM dlt.refresh('series.view_metrics series.view_metrics_chunk');
+SELECT dataset, method, reason FROM dlt.refresh('series.view_metrics series.view_metrics_chunk');
+ROLLBACK;
+
 \i :root/test/sql/cleanup.sql

@@ -19,6 +19,7 @@
 #include "utils/syscache.h"
 
 #include "capture/extensions.h"
+#include "capture/member.h"
 #include "util/compat.h"
 #include "util/system.h"
 
@@ -102,6 +103,20 @@ table_is_hypertable(Oid relid)
 	return hypertable_kind(relid) != NO_HYPERTABLE;
 }
 
+/* Is it a hypertable with compression, or a chunk of one?  No invalidation tells of a change. */
+bool
+table_is_compressed(Oid relid)
+{
+	if (!extensions_have_timescale())
+		return false;
+	foreach_oid(ancestor, member_ancestors(relid))
+	{
+		if (hypertable_kind(ancestor) == COMPRESSED_HYPERTABLE)
+			return true;
+	}
+	return false;
+}
+
 /* Distributed, reference and local tables alike keep their rows in shards. */
 static bool
 is_managed_by_citus(Oid relid)
@@ -133,7 +148,8 @@ table_what_hides_changes(Oid relid)
 		return "stored by an access method other than heap";
 	if (is_managed_by_citus(relid))
 		return "a Citus table";
-	if (hypertable_kind(relid) == COMPRESSED_HYPERTABLE)
-		return "a hypertable with compression";
+	if (table_is_compressed(relid))
+		return table_is_hypertable(relid) ? "a hypertable with compression" :
+											"a chunk of a hypertable with compression";
 	return NULL;
 }

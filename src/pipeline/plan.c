@@ -13,6 +13,7 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "capture/extensions.h"
 #include "capture/hypertable.h"
 #include "capture/log.h"
 #include "capture/member.h"
@@ -44,8 +45,9 @@ typedef struct CacheEntry
 	bool is_being_built;
 	MemoryContext context;
 	List *flows;
-	List *inputs;	 /* for each table that is read, the list of its members */
-	List *relations; /* whose invalidation is the plan's */
+	List *inputs;	  /* for each table that is read, the list of its members */
+	List *relations;  /* whose invalidation is the plan's */
+	List *compressed; /* the inputs that were hypertables with compression */
 } CacheEntry;
 
 static HTAB *cache = NULL;
@@ -291,6 +293,19 @@ settle_readers(const Dataset *dataset, List *flows)
 	return false;
 }
 
+static List *
+list_compressed(const CacheEntry *entry)
+{
+	List *relids = NIL;
+
+	foreach_ptr(List, members, entry->inputs)
+	{
+		if (table_is_compressed(linitial_oid(members)))
+			relids = lappend_oid(relids, linitial_oid(members));
+	}
+	return relids;
+}
+
 static void
 build(CacheEntry *entry, const Dataset *dataset, bool starts_over)
 {
@@ -322,6 +337,7 @@ build(CacheEntry *entry, const Dataset *dataset, bool starts_over)
 	attach_internal_objects(dataset, entry->flows);
 	foreach_ptr(FlowPlan, plan, entry->flows)
 		note_dependencies(entry, plan);
+	entry->compressed = list_compressed(entry);
 	entry->is_being_built = false;
 	MemoryContextSwitchTo(previous);
 }
@@ -353,7 +369,8 @@ plan_get(const Dataset *dataset, bool starts_over)
 	/* Locking takes in invalidations.  A plan that is still being built met an error. */
 	if (entry->is_valid && !entry->is_being_built)
 		lock_inputs(entry);
-	if (!entry->is_valid || entry->is_being_built)
+	if (!entry->is_valid || entry->is_being_built ||
+		!equal(entry->compressed, list_compressed(entry)))
 	{
 		build(entry, dataset, starts_over);
 		lock_inputs(entry);
