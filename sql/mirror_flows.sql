@@ -58,6 +58,47 @@ DELETE FROM west WHERE id = 4;
 DELETE FROM east WHERE id = 5;
 SELECT test.wrong_targets();
 
+-- A key that has been in both tables for some refreshes stays when either loses it.
+BEGIN;
+DELETE FROM targets WHERE sequence IS NULL OR shape = 'filters' OR (shape = 'branches' AND sequence <> 'version');
+SELECT count(dlt.drop(dataset)) FROM dlt.datasets WHERE dataset NOT IN (SELECT 's.' || name FROM targets);
+INSERT INTO west SELECT * FROM east WHERE id IN (2, 4);
+SELECT count(*) FROM dlt.refresh();
+DELETE FROM east WHERE id = 2;
+DELETE FROM west WHERE id = 4;
+SELECT test.wrong_targets();
+
+-- If the newer row goes, the older takes its place.
+DELETE FROM targets WHERE scd = 2 AND sequence = 'version' RETURNING dlt.drop(name);
+INSERT INTO west VALUES (4, 9, 'newer');
+SELECT count(*) FROM dlt.refresh();
+DELETE FROM west WHERE id = 4;
+SELECT test.wrong_targets();
+ROLLBACK;
+
+-- Beside another kind of stream, or partial events, a flow has to say what its deletes do.
+BEGIN;
+CREATE TABLE archive (LIKE east);
+SELECT dlt.apply_changes('mixed', 'CHANGES(east)', '{id}', 'version', name => 'live', except_column_list => '{_change_type,_changed_at,_change_id}');
+SAVEPOINT refused;
+SELECT dlt.apply_changes('mixed', 'archive', '{id}', 'version', name => 'old');
+ROLLBACK TO refused;
+SELECT test.sqlstate($$SELECT dlt.apply_changes('mixed', 'CHANGES(west)', '{id}', 'version', name => 'parts', ignore_null_updates => true,
+                                                except_column_list => '{_change_type,_changed_at,_change_id}')$$),
+       test.sqlstate($$SELECT dlt.apply_changes('in_one', 'SELECT id, version FROM CHANGES(east) UNION ALL SELECT id, version FROM STREAM(archive)',
+                                                '{id}', 'version')$$);
+SELECT dlt.apply_changes('mixed', 'CHANGES(east)', '{id}', 'version', name => 'live', apply_as_deletes => 'false'),
+       dlt.apply_changes('mixed', 'archive', '{id}', 'version', name => 'old');
+SELECT inserted FROM dlt.refresh('mixed');
+INSERT INTO archive SELECT * FROM east WHERE id = 4;
+SELECT deleted FROM dlt.refresh('mixed');
+DELETE FROM east WHERE id = 4;
+SELECT deleted FROM dlt.refresh('mixed');
+SELECT dlt.apply_changes('mixed', 'CHANGES(east)', '{id}', 'version', name => 'live', apply_as_deletes => $$_change_type = 'delete'$$);
+DELETE FROM east WHERE id = 2;
+SELECT deleted FROM dlt.refresh('mixed');
+ROLLBACK;
+
 -- Only flows with a sequence may have one key for good.
 INSERT INTO west VALUES (6, 3, 'both');
 SELECT FROM dlt.refresh('flows_none_1');
@@ -84,5 +125,21 @@ SELECT dlt.apply_changes('numbers', 'SELECT side::int AS n FROM CHANGES(west) JO
 SELECT inserted FROM dlt.refresh('numbers');
 DELETE FROM west;
 SELECT deleted FROM dlt.refresh('numbers');
+
+-- A row leaves when an update moves it off its partner, and when it is deleted after its partner.
+SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
+CREATE TABLE staff (id int PRIMARY KEY, badge int, team int, version int);
+CREATE TABLE teams AS SELECT generate_series(1, 2) AS team;
+INSERT INTO staff VALUES (1, 1, 1, 1), (2, 2, 2, 1), (3, 3, 2, 1), (4, 4, 1, 1), (5, 5, 9, 1);
+SELECT count(dlt.apply_changes(concat_ws('_', key, shape, sequence), query, ARRAY[key], sequence))
+FROM unnest('{id,badge}'::text[]) key, unnest('{NULL,version}'::text[]) sequence, (VALUES
+    ('joins', 'SELECT id, badge, version FROM CHANGES(staff) JOIN teams USING (team)'),
+    ('tests', 'SELECT id, badge, version FROM CHANGES(staff) WHERE team IN (TABLE teams)')) q (shape, query);
+SELECT sum(inserted) FROM dlt.refresh();
+DELETE FROM teams WHERE team = 2;
+UPDATE staff SET team = 9, version = 2 WHERE id = 1;
+DELETE FROM staff WHERE id = 2;
+UPDATE staff SET team = 1, version = 2 WHERE id IN (3, 5);
+SELECT dataset, inserted, deleted FROM dlt.refresh() ORDER BY 1;
 
 \i :root/test/sql/cleanup.sql

@@ -317,7 +317,8 @@ confirm_departure(Mirror *self)
 											leaving_kind(self)));
 
 	/* If the key moved between tables, the delete of its old row may have taken the new one. */
-	self->state.is_in_doubt |= self->state.is_contested && !is_present(self);
+	self->state.is_in_doubt |=
+		(self->state.is_contested || self->rules->may_have_twins) && !is_present(self);
 	self->state.is_held = false;
 	ExecClearTuple(leaving);
 }

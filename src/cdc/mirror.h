@@ -52,6 +52,7 @@ typedef struct MirrorRules
 	bool has_own_deletes;	 /* some rows that come may stand for deletes */
 	bool has_several_tables; /* so a key may arrive in one a moment before it leaves another */
 	bool may_share_keys;   /* two of those may have one key, though the sequence is the stream's */
+	bool may_have_twins;   /* a key that leaves one table may have been in another all along */
 	bool truncates_by_key; /* so a key that is truncated and loaded again keeps its version */
 	bool is_shared;		   /* the target has rows from elsewhere too */
 	bool owns_keys;		   /* even so, none of those may have one of this stream's keys */

@@ -31,6 +31,7 @@
 #include "pipeline/loss.h"
 #include "pipeline/membership.h"
 #include "pipeline/plan.h"
+#include "pipeline/sharing.h"
 #include "source/deletes.h"
 #include "source/kafka/call.h"
 #include "source/kafka/seek.h"
@@ -423,6 +424,7 @@ define_settle(Dataset *dataset)
 			indexes_create_on_datasets(plan->view, dataset->owner, true);
 		kafka_pin_latest(dataset, plan->flow, plan->kafka_streams);
 	}
+	sharing_refuse_unsure_deletes(dataset, flows);
 	plan_set_readers(dataset, flows);
 	plan_invalidate(dataset);
 }

@@ -24,10 +24,12 @@
 #include "cdc/apply.h"
 #include "cdc/ledger.h"
 #include "cdc/reading.h"
+#include "pipeline/sharing.h"
 #include "refresh/mirroring.h"
 #include "source/carry.h"
 #include "source/departures.h"
 #include "source/read.h"
+#include "source/trace.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
@@ -86,24 +88,11 @@ mirroring_is_for(const FlowPlan *plan)
 	return false;
 }
 
-/*
- * Are all of a target's flows to be given to one call of mirroring_run()?  Those that ignore nulls
- * are not, since each gives some columns of keys that they all have.
- */
+/* Are all of a target's flows to be given to one call of mirroring_run()? */
 bool
 mirroring_joins_flows(List *flows)
 {
-	foreach_ptr(FlowPlan, plan, flows)
-	{
-		if (!mirroring_is_for(plan) || plan->files != NIL || plan->flow->ignore_null_updates)
-			return false;
-		foreach_ptr(Stream, stream, plan->streams)
-		{
-			if (stream->mode != STREAM_CHANGES)
-				return false;
-		}
-	}
-	return list_length(flows) > 1;
+	return list_length(flows) > 1 && sharing_reads_only_changes(flows);
 }
 
 /* The row ends with the columns that CHANGES adds. */
@@ -415,6 +404,31 @@ can_spare_versions(const Mirroring *self)
 	return !has_quarantine;
 }
 
+/*
+ * May another table still have a key that one of them loses?  A query that gives only deletes is
+ * meant to remove the keys of other tables, so that does not count then.
+ */
+static bool
+may_have_twins(const Mirroring *self)
+{
+	Bitmapset *sources = NULL;
+
+	if (self->rules.is_shared ||
+		(mirror_has_stream_order(&self->rules) && !self->rules.may_share_keys))
+		return false;
+	foreach_ptr(MirroredFlow, flow, self->flows)
+	{
+		foreach_ptr(Trace, trace, trace_changes(flow->plan->query))
+		{
+			if (trace_passes_only_departures(trace))
+				return false;
+		}
+	}
+	foreach_ptr(Reader, reader, self->readers)
+		sources = bms_add_member(sources, reader->source_id);
+	return bms_num_members(sources) > 1;
+}
+
 /* The count is that of all the target's flows. */
 static void
 choose_rules(Mirroring *self, int flow_count)
@@ -447,6 +461,7 @@ choose_rules(Mirroring *self, int flow_count)
 	rules->parts = common_parts(self);
 	rules->truncates_by_key = !mirror_has_stream_order(rules) || can_spare_versions(self);
 	rules->has_several_tables = list_length(self->readers) > 1;
+	rules->may_have_twins = may_have_twins(self);
 	rules->has_unique_keys =
 		!self->has_others && departures_have_unique_keys(first->plan->query, self->dataset->keys);
 }
@@ -481,6 +496,8 @@ mirroring_run(const Dataset *dataset, List *flows, List *inputs, Tally *tally)
 {
 	Mirroring self = {dataset, tally};
 
+	/* A target that 0.1.0 defined has not been through this check. */
+	sharing_refuse_unsure_deletes(dataset, flows);
 	foreach_ptr(MirrorInput, input, inputs)
 		self.flows = lappend(self.flows, prepare_flow(&self, input));
 	choose_rules(&self, list_length(flows));
