@@ -224,7 +224,7 @@ UPDATE test.cases SET statement = replace(statement, '(UPDATE)', '(' || :update 
 -- A function needs a case, unless it only computes from its arguments.
 SELECT name AS without_a_case FROM test.functions
 WHERE NOT EXISTS (SELECT FROM test.cases WHERE strpos(statement, name || '(') > 0)
-  AND name !~ '^dlt_internal\.((image|value)_hash|scale_tally(_add|_combine)?|variance|named_row|first_of|any_value|(relation|role)_(in|out))$';
+  AND name !~ '^dlt_internal\.((image|value)_hash|scale_tally(_add|_combine)?|variance|named_row|note_clock_text|first_of|any_value|(relation|role)_(in|out))$';
 
 -- The keeper holds its locks meanwhile, so a call that locks before it checks would show 55P03.
 ANALYZE dlt_internal.quarantine, dlt_internal.event;

@@ -163,4 +163,41 @@ SELECT dlt.create_materialized_view('among_many', 'SELECT dynamic_1(n) FROM numb
 SELECT method, equal FROM test.check();
 SELECT max(total_bytes) < 1024 * 1024 AS is_small FROM pg_backend_memory_contexts WHERE name = 'dlt plan';
 
+-- Text that stands for the present time has a view rebuilt for as long as it is there.
+SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
+CREATE TABLE memos (id int, at text, doc jsonb);
+CREATE TYPE stamped AS (at timestamptz, remark text);
+CREATE VIEW parsed_memos AS SELECT id, at::timestamptz FROM memos;
+INSERT INTO memos VALUES (1, '2026-01-01 10:00 America/Nome', '{"remark": "buy now", "at": "2026-01-01"}');
+SELECT count(dlt.create_materialized_view(name, query)) FROM (VALUES
+    ('cast_column', 'SELECT id, at::timestamptz FROM memos'),
+    ('cast_in_view', 'SELECT max(at) FROM parsed_memos'),
+    ('cast_in_rule', 'SELECT id, at FROM memos'),
+    ('cast_to_array', $$SELECT format('{"%s"}', at)::timestamp[] AS ats FROM memos$$),
+    ('json_columns', 'SELECT r.* FROM memos, jsonb_to_record(doc) r (at timestamptz, remark text)'),
+    ('json_type', 'SELECT (jsonb_populate_record(NULL::stamped, doc)).at FROM memos')) v (name, query);
+SELECT dlt.expect('cast_in_rule', 'is_recent', $$at::date > '2000-01-01'$$);
+SELECT count(*) FROM dlt.refresh();
+INSERT INTO memos VALUES (2, ' Now', '{"at": "now"}');
+SELECT dataset, method, equal FROM test.check();
+SELECT * FROM test.check();
+DELETE FROM memos WHERE id = 2;
+SELECT dataset, method, equal FROM test.check();
+INSERT INTO memos VALUES (3, '2026-01-02', '{"at": "2026-01-02", "remark": "today"}');
+SELECT dataset, method, equal FROM test.check();
+SELECT count(dlt.drop(dataset)) > 0 AS is_dropped FROM dlt.datasets;
+SELECT count(dlt.create_materialized_view(name, query)) > 0 AS is_defined FROM (VALUES
+    ('by_cast', 0, $$SELECT (doc ->> 'at')::timestamptz AS at FROM memos$$),
+    ('by_value', 170000, $$SELECT json_value(doc, '$.at' RETURNING timestamptz) FROM memos$$),
+    ('by_table', 170000, $$SELECT t.* FROM memos, json_table(doc, '$' COLUMNS (at timestamptz)) t$$)) v (name, version, query)
+WHERE version <= current_setting('server_version_num')::int;
+SELECT DISTINCT method, equal FROM test.check();
+SELECT DISTINCT method, equal FROM test.check();
+INSERT INTO memos VALUES (4, NULL, '{"at": "now"}');
+SELECT DISTINCT method, equal FROM test.check();
+SELECT DISTINCT method, equal FROM test.check();
+SELECT dlt.create_materialized_view('strictly', 'SELECT at::date FROM memos', refresh_policy => 'incremental strict');
+INSERT INTO memos VALUES (4, 'yesterday');
+SELECT dlt.refresh('strictly');
+
 \i :root/test/sql/cleanup.sql

@@ -27,6 +27,7 @@
 #include "refresh/run.h"
 #include "source/deletes.h"
 #include "source/read.h"
+#include "util/clock_text.h"
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -34,6 +35,8 @@
 /* About how much a continuous update takes into one transaction. */
 #define BATCH_LOG_BYTES (INT64CONST(16) * 1024 * 1024)
 #define BATCH_FILE_BYTES (INT64CONST(64) * 1024 * 1024)
+
+#define CLOCK_TEXT_REASON "it reads text such as 'now' or 'today' as a date or time"
 
 /* One flow's part in a refresh. */
 typedef struct FlowRun
@@ -86,12 +89,36 @@ run_streaming_flow(const FlowRun *run)
 }
 
 static void
-run_view_flow(const FlowRun *run)
+refresh_view(void *arg)
 {
-	List *extracts = run->dataset->extracts;
+	const FlowRun *run = arg;
 
 	view_refresh(run->dataset, run->plan->flow, run->plan->view, run->cursors, run->is_full,
 				 run->tally);
+}
+
+/* The rows are right for this moment only, so the next refresh has to compute them again. */
+static void
+expire_view(Dataset *dataset)
+{
+	if (dataset->policy == POLICY_STRICT)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot refresh %s incrementally: " CLOCK_TEXT_REASON, dataset->name),
+				errdetail("Its refresh policy is \"incremental strict\"."),
+				errhint("Correct the text in its source, or choose another policy."));
+	view_forget_state(dataset, CLOCK_TEXT_REASON);
+}
+
+static void
+run_view_flow(const FlowRun *run)
+{
+	List *extracts = run->dataset->extracts;
+	FlowRun copy = *run;
+
+	if (run->plan->view->root->is_always)
+		refresh_view(&copy);
+	else if (clock_text_watch(refresh_view, &copy))
+		expire_view(run->dataset);
 	if (!equal(extracts, run->dataset->extracts))
 		plan_invalidate(run->dataset);
 }

@@ -127,6 +127,14 @@ CREATE EVENT TRIGGER dlt_clean ON ddl_command_start EXECUTE FUNCTION dlt_interna
 ALTER EVENT TRIGGER dlt_clean ENABLE ALWAYS;
 
 --
+-- Text that stands for the present time
+--
+
+CREATE FUNCTION dlt_internal.note_clock_text(anyelement, text[]) RETURNS anyelement
+    LANGUAGE c STABLE STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'dlt_note_clock_text';
+COMMENT ON FUNCTION dlt_internal.note_clock_text(anyelement, text[]) IS 'tell a refresh of text that stands for the present time';
+
+--
 -- New arguments
 --
 

@@ -16,6 +16,7 @@
 #include "catalog/definition.h"
 #include "catalog/expectation.h"
 #include "catalog/quarantine.h"
+#include "util/clock_text.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/errors.h"
@@ -119,7 +120,8 @@ checker_begin(const Dataset *dataset, const char *flow, TupleDesc row, CheckMode
 		rule->expectation = expectation;
 		rule->columns = terms_columns(stored);
 		rule->expression = condition;
-		rule->condition = ExecInitQual(list_make1(expression_planner(condition)), NULL);
+		rule->condition =
+			ExecInitQual(list_make1(expression_planner(clock_text_instrument(condition))), NULL);
 		checker->rules = lappend(checker->rules, rule);
 		if (expectation->action == EXPECT_QUARANTINE && checker->set_aside == NULL &&
 			(mode == CHECK_ADD || mode == CHECK_RECOUNT))

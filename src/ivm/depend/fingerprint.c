@@ -226,6 +226,7 @@ fingerprint_take(List *queries)
 		result->details = 0;
 		(void) survey_node((Node *) queries, &second);
 	} while (list_length(second.schemas) > known_schemas);
+	survey_time_zones(&second);
 	foreach_oid(function,
 				list_difference_oid(second.seen[KIND_FUNCTION], first.seen[KIND_FUNCTION]))
 		result->outline_is_partial |= routine_is_interpreted(function);

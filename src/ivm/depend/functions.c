@@ -105,6 +105,7 @@ static void
 add_string_body(Survey *survey, const Body *body)
 {
 	survey->schemas = list_union_oid(survey->schemas, body->schemas);
+	survey->has_zoned_type = survey->may_use_zone = true;
 	survey_collation(survey, DEFAULT_COLLATION_OID);
 	foreach_ptr(char, word, body->words)
 		add_objects_named(survey, word);
@@ -179,6 +180,8 @@ survey_function(Oid function, void *arg)
 {
 	Survey *survey = arg;
 	Body *body;
+
+	survey->may_use_zone |= function_may_use_time_zone(function);
 
 	/* Of a built-in function's forms, the one that is given no configuration is the stable one. */
 	if (survey_wants_details(survey) && OidIsValid(function) && function_searches_text(function) &&

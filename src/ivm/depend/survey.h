@@ -28,6 +28,8 @@ typedef struct Survey
 	List *schemas;		/* where the names in a string may be looked up */
 	List *seen[KIND_COUNT];
 	bool has_all_functions; /* dynamic SQL has already brought in every function */
+	bool has_zoned_type;	/* the result rests on the rules of time zones if both of these hold */
+	bool may_use_zone;
 } Survey;
 
 extern bool survey_wants_details(const Survey *survey);
@@ -47,5 +49,9 @@ extern bool survey_function(Oid function, void *arg);
 extern void survey_type(Survey *survey, Oid type);
 extern void survey_domain_checks(Survey *survey, Oid type);
 extern bool survey_node(Node *node, Survey *survey);
+
+extern bool type_has_time_zone(Oid type);
+extern bool function_may_use_time_zone(Oid function);
+extern void survey_time_zones(Survey *survey);
 
 #endif

@@ -123,6 +123,7 @@ survey_type(Survey *survey, Oid type)
 	type = getBaseType(type);
 	if (!survey_is_first_sight(survey, KIND_TYPE, type))
 		return;
+	survey->has_zoned_type |= type_has_time_zone(type);
 	if (survey_wants_details(survey) && (type == REGCONFIGOID || type == REGDICTIONARYOID))
 		survey_all_text_search(survey);
 	if (type < FirstNormalObjectId)
