@@ -1,7 +1,7 @@
 /*
  * The record of events.
  *
- * Rows here are only inserted and, by retention.c, deleted, so nobody waits to write them.  A
+ * Nobody waits to add a row here.  Only retention.c deletes them, and redact.c replaces some.  A
  * failure rolls its transaction back, so a background task puts it on record.
  */
 #include "postgres.h"
@@ -14,6 +14,7 @@
 
 #include "catalog/event.h"
 #include "catalog/failure.h"
+#include "catalog/redact.h"
 #include "catalog/retention.h"
 #include "catalog/table.h"
 #include "util/activity.h"
@@ -36,6 +37,7 @@ enum
 	FAILURE_STATE,
 	FAILURE_MESSAGE,
 	FAILURE_DETAILS,
+	FAILURE_SQLSTATE,
 	FAILURE_FIELDS
 };
 
@@ -178,11 +180,16 @@ state_after(const ErrorData *error)
 	return error->sqlerrcode == ERRCODE_QUERY_CANCELED ? UPDATE_CANCELLED : UPDATE_FAILED;
 }
 
-/* Call in a transaction after the one that failed. */
+/* Call in a short transaction after the one that failed. */
 void
-event_add_error(const Update *update, const Dataset *dataset, const ErrorData *error)
+event_add_error(const Update *update, const Dataset *dataset, const ErrorData *error,
+				TimestampTz failed_at)
 {
 	TimestampTz now = GetCurrentTimestamp();
+	ErrorData redacted = {.sqlerrcode = error->sqlerrcode, .message = REDACTED_ERROR};
+
+	if (redact_is_due(failed_at))
+		error = &redacted;
 
 	/* What made the refresh fail, such as a full disk, may keep its event from being written. */
 	activity_prepare();
@@ -215,6 +222,7 @@ update_record_failure(const Update *update, const Dataset *dataset, const ErrorD
 	fields[FAILURE_STATE] = psprintf("%d", state_after(error));
 	fields[FAILURE_MESSAGE] = error->message ? error->message : "unknown error";
 	fields[FAILURE_DETAILS] = error_details(error);
+	fields[FAILURE_SQLSTATE] = pstrdup(unpack_sql_state(error->sqlerrcode));
 	for (int i = 0; i < FAILURE_FIELDS; i++)
 		nodes = lappend(nodes, fields[i] ? makeString(fields[i]) : NULL);
 
@@ -247,6 +255,11 @@ dlt_record_failure(const char *argument)
 	dataset.name = fields[FAILURE_DATASET];
 	if (dataset.name != NULL)
 		dataset.id = pg_strtoint32(fields[FAILURE_DATASET_ID]);
+	if (redact_is_due(pg_strtoint64(fields[FAILURE_AT])))
+	{
+		fields[FAILURE_MESSAGE] = REDACTED_ERROR;
+		fields[FAILURE_DETAILS] = details_json(fields[FAILURE_SQLSTATE], NULL, NULL, NULL);
+	}
 
 	update_end(&update, pg_strtoint32(fields[FAILURE_STATE]), fields[FAILURE_MESSAGE]);
 	add_at(pg_strtoint64(fields[FAILURE_AT]), &update, dataset.name ? &dataset : NULL, "error",

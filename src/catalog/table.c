@@ -12,6 +12,7 @@
 
 #include "access/heapam.h"
 #include "access/relscan.h"
+#include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_type.h"
@@ -188,6 +189,23 @@ catalog_try_delete(CatalogScan *scan)
 {
 	prepare_to_write(scan);
 	return relation_try_delete(scan->table, &scan->tuple->t_self);
+}
+
+/*
+ * Replace the current row, for rows that no lock protects and that nobody updates.  This waits for
+ * a transaction that is deleting or replacing it, and does nothing if that commits.
+ */
+void
+catalog_replace_unless_gone(CatalogScan *scan, CatalogRow *row)
+{
+	HeapTuple tuple = heap_form_tuple(RelationGetDescr(scan->table), row->values, row->nulls);
+	TM_FailureData failure;
+
+	prepare_to_write(scan);
+	if (table_tuple_delete(scan->table, &scan->tuple->t_self, GetCurrentCommandId(true),
+						   InvalidSnapshot, InvalidSnapshot, true, &failure, false) == TM_Ok)
+		CatalogTupleInsert(scan->table, tuple);
+	heap_freetuple(tuple);
 }
 
 /* Delete the rows that the scan finds, and close it. */

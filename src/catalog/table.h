@@ -42,6 +42,7 @@ extern void catalog_insert(CatalogScan *scan, CatalogRow *row);
 extern void catalog_save(CatalogScan *scan, CatalogRow *row);
 extern void catalog_delete(CatalogScan *scan);
 extern bool catalog_try_delete(CatalogScan *scan);
+extern void catalog_replace_unless_gone(CatalogScan *scan, CatalogRow *row);
 extern int64 catalog_delete_all(CatalogScan *scan);
 extern void catalog_close(CatalogScan *scan);
 extern int64 catalog_next_id(const char *sequence);

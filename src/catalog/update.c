@@ -126,6 +126,21 @@ update_save(const Update *update)
 	catalog_close(&scan);
 }
 
+/* This does nothing unless the update has ended with another error. */
+void
+update_replace_error(int64 id, const char *error)
+{
+	CatalogScan scan;
+
+	if (open_one(&scan, id) && !scan.row.nulls[COL_ERROR] &&
+		strcmp(catalog_get_text(&scan.row, COL_ERROR), error) != 0)
+	{
+		catalog_set_text(&scan.row, COL_ERROR, error);
+		catalog_replace_unless_gone(&scan, &scan.row);
+	}
+	catalog_close(&scan);
+}
+
 static Update *
 from_row(const CatalogRow *row)
 {

@@ -40,6 +40,7 @@ extern const char *update_state_name(UpdateState state);
 extern Update *update_begin(const char *selector, bool full_refresh);
 extern void update_end(Update *update, UpdateState state, const char *error);
 extern void update_save(const Update *update);
+extern void update_replace_error(int64 id, const char *error);
 
 extern Update *update_get(int64 id, bool *is_uncommitted);
 extern List *update_list_active(void);

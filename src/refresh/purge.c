@@ -8,11 +8,13 @@
 
 #include "capture/member.h"
 #include "catalog/event.h"
+#include "catalog/redact.h"
 #include "catalog/source.h"
 #include "cdc/erase.h"
 #include "cdc/ledger.h"
 #include "cdc/snapshot_undo.h"
 #include "pipeline/access.h"
+#include "pipeline/graph.h"
 #include "pipeline/loss.h"
 #include "refresh/quarantined.h"
 #include "util/args.h"
@@ -104,6 +106,40 @@ purge_rows(const Dataset *dataset, Tuplestorestate *tids, TupleDesc desc)
 	return tally.deleted;
 }
 
+/*
+ * The datasets that may have seen a row of this one: itself, all below it, and those of the
+ * caller's that are above it or share a source with it.
+ */
+static List *
+list_related(Dataset *dataset)
+{
+	List *related = lcons(dataset, graph_downstream(list_make1_oid(dataset->relid)));
+	List *upstream = list_make1(dataset);
+	List *relids = NIL;
+
+	/* This is no graph_with_upstream(), since a cycle must not prevent a purge. */
+	for (int i = 0; i < list_length(upstream); i++)
+	{
+		foreach_ptr(Flow, flow, flow_list(((Dataset *) list_nth(upstream, i))->id))
+		{
+			foreach_oid(relid, list_difference_oid(graph_flow_inputs(flow), relids))
+			{
+				Dataset *parent = dataset_by_relid(relid);
+
+				relids = lappend_oid(relids, relid);
+				if (parent != NULL)
+					upstream = lappend(upstream, parent);
+			}
+		}
+	}
+	foreach_ptr(Dataset, other, list_concat(upstream, graph_downstream(relids)))
+	{
+		if (OidIsValid(other->owner) && relation_is_owned(other->relid))
+			related = lappend(related, other);
+	}
+	return related;
+}
+
 Datum
 dlt_purge(PG_FUNCTION_ARGS)
 {
@@ -140,6 +176,7 @@ dlt_purge(PG_FUNCTION_ARGS)
 	error_context_stack = callback.previous;
 
 	loss_note_rows(dataset, 0, count);
+	redact_records(list_related(dataset));
 
 	/* The condition may name whoever is being erased, so it stays out of the log. */
 	dataset_save(dataset);

@@ -232,13 +232,16 @@ refresh_decide_full(Selection selection, bool allow_loss)
 	return refresh.full_ids;
 }
 
-/* A flow from Kafka needs its errors at once, to quarantine the message that causes one. */
-static void
-postpone_references(const Refresh *refresh)
+/*
+ * Call references_begin() for these RefreshItems.  A flow from Kafka needs its errors at once, to
+ * quarantine the message that causes one.
+ */
+void
+refresh_postpone_references(List *items)
 {
 	List *relids = NIL;
 
-	foreach_ptr(RefreshItem, item, refresh->items)
+	foreach_ptr(RefreshItem, item, items)
 	{
 		bool can_wait = item->flows != NIL;
 
@@ -276,7 +279,7 @@ run_all(Refresh *refresh)
 			refresh->update->selected_ids =
 				lappend_int(refresh->update->selected_ids, item->dataset->id);
 	}
-	postpone_references(refresh);
+	refresh_postpone_references(refresh->items);
 	refresh->intake = intake_create(false);
 	foreach_ptr(RefreshItem, item, refresh->items)
 	{

@@ -32,6 +32,7 @@ typedef struct RefreshRequest
 } RefreshRequest;
 
 extern void refresh_run(const RefreshRequest *request);
+extern void refresh_postpone_references(List *items);
 extern List *refresh_decide_full(Selection selection, bool allow_loss);
 
 #endif

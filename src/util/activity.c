@@ -2,8 +2,9 @@
  * What dlt's views need to know, and no committed row can tell: which refreshes are running, which
  * have just failed, and which updates lack a process.
  *
- * It lives in shared memory, and nothing but those views depends on it.  Without preloading it
- * comes out of the server's spare memory, so the tables are small, and may be missing altogether.
+ * It lives in shared memory, and only those views and the text of errors depend on it.  Without
+ * preloading it comes out of the server's spare memory, so the tables are small, and may be missing
+ * altogether.
  */
 #include "postgres.h"
 
@@ -47,6 +48,7 @@ typedef struct Activity
 	slock_t mutex; /* for all of it; the first field, for board_try_attach() */
 	RunningRefresh refreshes[MAX_REFRESHES];
 	RecentFailure failures[MAX_FAILURES];
+	TimestampTz last_purge; /* in any database */
 	Wait launches[MAX_LAUNCHES];
 	Wait starved[MAX_STARVED];
 } Activity;
@@ -196,6 +198,47 @@ activity_find_failure(Oid relid, TimestampTz after)
 	}
 	SpinLockRelease(&activity->mutex);
 	return found.at > after ? pstrdup(found.message) : NULL;
+}
+
+/* Give a dataset's last failure another message, if there is one. */
+void
+activity_replace_failure(Oid relid, const char *message)
+{
+	if (!attach())
+		return;
+	SpinLockAcquire(&activity->mutex);
+	for (int i = 0; i < MAX_FAILURES; i++)
+	{
+		if (activity->failures[i].database == MyDatabaseId && activity->failures[i].relid == relid)
+			strncpy(activity->failures[i].message, message, MAX_ERROR_BYTES - 1);
+	}
+	SpinLockRelease(&activity->mutex);
+}
+
+void
+activity_note_purge(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (!attach())
+		return;
+	SpinLockAcquire(&activity->mutex);
+	activity->last_purge = Max(activity->last_purge, now);
+	SpinLockRelease(&activity->mutex);
+}
+
+/* 0 if there has been none. */
+TimestampTz
+activity_last_purge(void)
+{
+	TimestampTz at;
+
+	if (!attach())
+		return 0;
+	SpinLockAcquire(&activity->mutex);
+	at = activity->last_purge;
+	SpinLockRelease(&activity->mutex);
+	return at;
 }
 
 /* Say that a scheduler is being started for the database, or that it has arrived or cannot. */

@@ -27,6 +27,9 @@ extern List *activity_list_refreshes(void);
 extern void activity_prepare(void);
 extern void activity_note_failure(Oid relid, TimestampTz at, const char *message);
 extern char *activity_find_failure(Oid relid, TimestampTz after);
+extern void activity_replace_failure(Oid relid, const char *message);
+extern void activity_note_purge(void);
+extern TimestampTz activity_last_purge(void);
 
 extern void activity_set_launch(Oid database, bool is_launching);
 extern bool activity_is_launching(void);

@@ -12,6 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/event.h"
+#include "catalog/redact.h"
 #include "catalog/retention.h"
 #include "util/compat.h"
 #include "util/errors.h"
@@ -161,7 +162,8 @@ back_off(int attempts)
 /* In production a continuous update never gives up: it only tells, when a triggered one would have.
  */
 static void
-handle_failure(Course *course, AgendaEntry *entry, uint64 turn, const char *error)
+handle_failure(Course *course, AgendaEntry *entry, uint64 turn, const char *error,
+			   TimestampTz failed_at)
 {
 	int retries = course->pipeline->is_development ? 0 : course->pipeline->retries;
 
@@ -179,6 +181,7 @@ handle_failure(Course *course, AgendaEntry *entry, uint64 turn, const char *erro
 		course->error =
 			MemoryContextStrdup(course->context, psprintf("%s: %s", entry->name, error));
 		course->failed_dataset = entry->name;
+		course->failed_at = failed_at;
 	}
 	entry->due_turn = 0;
 	tell_of_failure(course, entry, agenda_skip_below(entry));
@@ -194,7 +197,7 @@ handle_loss(Course *course, AgendaEntry *entry, uint64 turn)
 	event_add(course->update, &(Dataset){.id = entry->dataset_id, .name = entry->name}, "error",
 			  "failed", error, NULL);
 	task_commit();
-	handle_failure(course, entry, turn, error);
+	handle_failure(course, entry, turn, error, GetCurrentTimestamp());
 }
 
 static void
@@ -245,7 +248,7 @@ course_end_job(Course *course, const Job *job)
 	else if (job->result == JOB_LOST)
 		handle_loss(course, entry, turn);
 	else
-		handle_failure(course, entry, turn, job->error);
+		handle_failure(course, entry, turn, job->error, job->started_at);
 
 	/* Nothing tells when an outage is over. */
 	if (job->met_outage)
@@ -293,6 +296,8 @@ course_try_end(Course *course)
 	if (update != NULL && update_is_active(update))
 	{
 		retention_trim_updates(update->id);
+		if (course->failed_dataset != NULL && redact_is_due(course->failed_at))
+			course->error = REDACTED_ERROR;
 		update_end(update, course->outcome, course->error);
 		announce_state(update);
 		if (update->state == UPDATE_FAILED)

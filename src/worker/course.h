@@ -17,6 +17,7 @@ typedef struct Course
 	UpdateState outcome; /* that it will have once its agenda is done */
 	char *error;
 	char *failed_dataset;
+	TimestampTz failed_at; /* when that dataset was last tried */
 	bool has_told_of_wait;
 } Course;
 

@@ -1,6 +1,6 @@
 /*
  * Refreshing one dataset in a worker, in a transaction of its own.  Datasets that read the same
- * topic make one job, and so do those that must start over together.
+ * topic make one job, and so do those that must start over or meet a foreign key together.
  *
  * Rows and positions commit together, so a job can be lost at any point and simply run again.
  */
@@ -15,6 +15,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
+#include "utils/timestamp.h"
 
 #include "catalog/event.h"
 #include "catalog/failure.h"
@@ -30,8 +31,10 @@
 #include "util/role.h"
 #include "util/task.h"
 #include "worker/job.h"
+#include "worker/linked.h"
 #include "worker/restart.h"
 #include "write/partition.h"
+#include "write/references.h"
 
 /* A table is analyzed at once if a job changes this many rows, and this share of them. */
 #define ANALYZE_ROWS 500
@@ -41,15 +44,18 @@ typedef struct Work
 {
 	Job *job;
 	Update *update;
-	List *items;	  /* of RefreshItem */
-	Dataset *dataset; /* whose fault an error is */
+	List *items;		   /* of RefreshItem */
+	Dataset *dataset;	   /* whose fault an error is */
+	TimestampTz failed_at; /* no later than that error was raised */
+	bool takes_linked;	   /* the datasets that foreign keys link to the job's are refreshed too */
 } Work;
 
 static void
 name_dataset(void *arg)
 {
-	const Work *work = arg;
+	Work *work = arg;
 
+	work->failed_at = GetCurrentTimestamp();
 	locks_explain_error(NULL);
 	if (work->dataset != NULL)
 		errcontext("refresh of %s", work->dataset->name);
@@ -129,6 +135,8 @@ prepare(Work *work)
 	for (int i = 0; work->update != NULL && i < work->job->dataset_count; i++)
 		ids = lappend_int(ids, work->job->dataset_ids[i]);
 	list_sort(ids, list_int_cmp);
+	if (ids != NIL && work->takes_linked)
+		ids = linked_widen_job(work->update, ids);
 	if (ids != NIL)
 		ids = restart_widen_job(work->update, ids);
 	by_id = list_copy(ids);
@@ -146,6 +154,7 @@ run_items(Work *work)
 	Intake *intake = intake_create(work->update->is_continuous);
 	bool has_worked = false;
 
+	refresh_postpone_references(work->items);
 	foreach_ptr(RefreshItem, item, work->items)
 	{
 		work->dataset = item->dataset;
@@ -166,8 +175,13 @@ run_items(Work *work)
 		if (work->update->is_continuous && failure_find(item->dataset) != NULL)
 			run_note_success(item->dataset, &item->tally);
 		work->job->has_more |= item->tally.has_more;
-		work->job->is_polled |= needs_polling(item->flows);
+		work->job->is_polled |= needs_polling(item->flows) || item->dataset->rebuild_reason != NULL;
 		has_worked |= strcmp(item->tally.method, "none") != 0;
+	}
+	foreach_ptr(RefreshItem, item, work->items)
+	{
+		work->dataset = item->dataset;
+		references_check(item->dataset->relid);
 	}
 	work->job->has_more |= intake_has_more(intake);
 	intake_end(intake);
@@ -228,7 +242,10 @@ make_partitions(void *shortfall)
 	} while (has_more);
 }
 
-/* Partitions that are too many for the job's transaction get transactions of their own. */
+/*
+ * Partitions that are too many for the job's transaction get transactions of their own.  A foreign
+ * key that is broken may hold once other datasets have changed too.
+ */
 static ErrorData *
 try_refresh(Work *work)
 {
@@ -239,11 +256,18 @@ try_refresh(Work *work)
 
 		(void) partitions_take_shortfall();
 		error = task_try(refresh_in_transaction, work);
+		references_end();
+		if (error != NULL && error->sqlerrcode == ERRCODE_FOREIGN_KEY_VIOLATION &&
+			!work->takes_linked)
+		{
+			*work = (Work){work->job, .takes_linked = true};
+			continue;
+		}
 		if (error == NULL || (shortfall = partitions_take_shortfall()) == NULL)
 			return error;
 		if ((error = task_try(make_partitions, shortfall)) != NULL)
 			return error;
-		*work = (Work){work->job};
+		*work = (Work){work->job, .takes_linked = work->takes_linked};
 	}
 }
 
@@ -251,9 +275,14 @@ static void
 record_failure(void *arg)
 {
 	const Work *work = linitial(arg);
+	ErrorData error = *(ErrorData *) lsecond(arg);
 
 	task_begin_transaction();
-	event_add_error(work->update, work->dataset, lsecond(arg));
+	if (error.sqlerrcode == ERRCODE_FOREIGN_KEY_VIOLATION && error.hint == NULL &&
+		work->dataset != NULL)
+		error.hint = linked_hint(work->dataset);
+	event_add_error(work->update, work->dataset, &error,
+					Max(work->failed_at, work->job->started_at));
 	task_commit();
 }
 

@@ -95,4 +95,58 @@ $node->restart;
 is($node->sql("SELECT count(*) FROM dlt.updates WHERE state = 'failed'"),
 	$failures, 'each failure stays on record once');
 
+# Which of dlt's own tables, and dlt.datasets, have a text.
+sub copies_of
+{
+	my ($text) = @_;
+
+	return $node->sql(<<~"SQL");
+		SELECT string_agg(rtrim(name, '_0123456789'), ',' ORDER BY name)
+		FROM (SELECT oid::regclass::text FROM pg_class
+		      WHERE relnamespace = 'dlt_internal'::regnamespace AND relkind = 'r'
+		      UNION ALL VALUES ('dlt.datasets')) tables (name)
+		WHERE query_to_xml(format('SELECT t::text FROM %s t', name), false, true, '')::text LIKE '%$text%'
+		SQL
+}
+
+$node->sql(<<~'SQL');
+	CREATE TABLE people (id int, phone text);
+	CREATE TABLE parts (weight text);
+	INSERT INTO people VALUES (1, 'ask Zelda');
+	INSERT INTO parts VALUES ('heavy');
+	SELECT dlt.create_streaming_table('crm.people', 'SELECT * FROM STREAM(public.people, skip_changes => true)');
+	SELECT dlt.create_materialized_view('crm.' || name, 'SELECT phone::bigint FROM ' || source)
+	FROM (VALUES ('below', 'crm.people'), ('beside', 'public.people'), ('gone', 'crm.people')) v (name, source);
+	SELECT dlt.create_materialized_view('weights', 'SELECT weight::int FROM parts');
+	SELECT dlt.create_pipeline('crm', development => true);
+	SELECT dlt.expect_or_fail('crm.people', 'has_number', $$phone ~ '[0-9]'$$);
+	SQL
+for my $dataset (qw(weights crm.people))
+{
+	$node->fails("SELECT dlt.refresh('$dataset')", qr/heavy|Zelda/, "$dataset fails");
+	next_failure();
+}
+$node->sql(q{SELECT dlt.drop_expectation('crm.people', 'has_number'); SELECT dlt.start('crm')});
+next_failure();
+$node->sql(q{SELECT dlt.drop('crm.gone')});
+is(copies_of('Zelda'), 'dlt.datasets,dlt_internal.event,dlt_internal.log,dlt_internal.update', 'errors quote a row');
+
+# The last failure is put on record while the purge runs, or after it.
+$node->sql(<<~'SQL');
+	DO $$
+	BEGIN
+	    PERFORM dlt.refresh('crm.below');
+	EXCEPTION WHEN invalid_text_representation THEN
+	    PERFORM dlt.purge('crm.people', 'id = 1');
+	END $$
+	SQL
+next_failure();
+is(copies_of('Zelda'), 'dlt_internal.log', 'a purge leaves only the delete that waits for a view');
+$node->refresh('crm.below');
+is(copies_of('Zelda'), '', 'and its refresh no copy at all');
+like(status_of('crm.beside', 'NONE'), qr/^failed[|].*removed by a purge/, 'a failed dataset stays so');
+is($node->sql(q{SELECT DISTINCT details FROM dlt.event_log WHERE dataset = 'crm.below' AND level = 'error'}),
+	'{"sqlstate": "22P02"}', 'the errors keep their SQLSTATE');
+is(copies_of('heavy'), 'dlt.datasets,dlt_internal.event,dlt_internal.update', 'and unrelated ones their text');
+
 done_testing();

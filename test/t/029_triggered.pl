@@ -124,6 +124,22 @@ $node->sql(<<~'SQL');
 	SQL
 is($node->run_update(q{'kept', 'kept.never'}), 'failed', 'a conflict that never passes is a failure');
 
+$node->sql(<<~'SQL');
+	CREATE TABLE lines (id int, head int);
+	INSERT INTO lines VALUES (1, 1);
+	SELECT dlt.create_materialized_view('keyed.heads', 'SELECT DISTINCT head FROM public.lines', columns => 'PRIMARY KEY (head)');
+	SELECT dlt.create_materialized_view('keyed.lines', 'TABLE public.lines', columns => 'id int, head int REFERENCES keyed.heads');
+	SELECT dlt.create_pipeline('keyed', development => true);
+	SELECT dlt.refresh('keyed');
+	UPDATE lines SET head = 2;
+	SQL
+$update = $node->sql(q{SELECT dlt.start('keyed', 'keyed.lines')});
+is($node->outcome($update), 'failed', 'a foreign key fails an update that has only one of its datasets');
+like($node->sql("SELECT details ->> 'hint' FROM dlt.event_log WHERE update_id = $update AND event = 'failed'"),
+	qr/needs keyed.heads to change too/, 'the error names the other');
+is($node->run_update(q{'keyed'}), 'completed', 'an update that has both changes them together');
+is($node->sql('SELECT * FROM keyed.heads FULL JOIN keyed.lines USING (head)'), '2|1', 'and they are right');
+
 $node->append_conf('postgresql.conf', "max_worker_processes = 3\nmax_logical_replication_workers = 0");
 $node->restart;
 $node->set_gate('closed');
