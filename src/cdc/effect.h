@@ -13,17 +13,21 @@
 #define EFFECT_COLUMN "_stream_effect"
 #define UNCHANGED_OUTPUTS_COLUMN "_stream_unchanged"
 #define OTHER_KEY_COLUMN "_stream_other_key"
+#define COMMITTED_AT_COLUMN "_stream_committed_at"
+#define IS_CREATE_COLUMN "_stream_is_create"
 
 typedef enum EffectField
 {
-	EFFECT_POSITION,  /* bigint: where the message stands among those of its key */
-	EFFECT_SEQ,		  /* bigint: the same, for messages with one position */
-	EFFECT_KIND,	  /* integer: an Effect */
-	EFFECT_UNCHANGED, /* text[]: the columns of the row that the message does not give */
-	EFFECT_OTHER_KEY  /* text[]: the key that the row has moved from or to, or null */
+	EFFECT_POSITION,	 /* bigint: where the message stands among those of its key */
+	EFFECT_SEQ,			 /* bigint: the same, for messages with one position */
+	EFFECT_KIND,		 /* integer: an Effect */
+	EFFECT_UNCHANGED,	 /* text[]: the columns of the row that the message does not give */
+	EFFECT_OTHER_KEY,	 /* text[]: the key that the row has moved from or to, or null */
+	EFFECT_COMMITTED_AT, /* timestamptz: when the source's transaction did, or null */
+	EFFECT_IS_CREATE	 /* boolean: true if the row is new to its key, and else null */
 } EffectField;
 
-#define EFFECT_FIELDS (EFFECT_OTHER_KEY + 1)
+#define EFFECT_FIELDS (EFFECT_IS_CREATE + 1)
 
 /*
  * Those of one message take place in this order.  Only from EFFECT_ROW on is the row whole.  An

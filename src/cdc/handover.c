@@ -34,21 +34,15 @@ key_as_text(const Inheritance *self)
 	return texts;
 }
 
-/* Leave a handover or a promise for the row's new key, and visit that in the next pass. */
-void
-handover_leave(Inheritance *self, HeldKind kind)
+/* Hold the item for the row's new key, and visit that in the next pass. */
+static void
+leave_item(Inheritance *self, HeldItem handover)
 {
-	HeldItem handover = {kind, effect_position(self->row), 0, key_as_text(self)};
 	List *names = NIL;
 	TupleTableSlot *new_key;
 
-	if (knowledge_has_values(&self->state))
-		knowledge_put_values(self, &handover, self->known);
-	else if (kind == HELD_HANDOVER && !self->rules.is_filtered)
-	{
-		/* Only a filter gives meaning to a handover without values: the row did not pass it. */
-		return;
-	}
+	handover.position = effect_position(self->row);
+	handover.other_key = key_as_text(self);
 	foreach_int(column, self->key_columns)
 		names = lappend(names, knowledge_column_name(self, column));
 	knowledge_read_values(self->spare, names, other_key(self));
@@ -60,6 +54,29 @@ handover_leave(Inheritance *self, HeldKind kind)
 	effect_set(self->spare, EFFECT_SEQ, Int64GetDatum(0), false);
 	effect_set(self->spare, EFFECT_KIND, Int32GetDatum(EFFECT_VISIT), false);
 	inheritance_put(self, self->spare);
+}
+
+/* Leave a handover or a promise of the key's row. */
+void
+handover_leave(Inheritance *self, HeldKind kind)
+{
+	HeldItem handover = {kind};
+
+	if (knowledge_has_values(&self->state))
+		knowledge_put_values(self, &handover, self->known);
+	else if (kind == HELD_HANDOVER && !self->rules.is_filtered)
+	{
+		/* Only a filter gives meaning to a handover without values: the row did not pass it. */
+		return;
+	}
+	leave_item(self, handover);
+}
+
+/* Leave a handover of a row that is held, if that is the one which moves. */
+void
+handover_leave_held(Inheritance *self, const HeldItem *row)
+{
+	leave_item(self, (HeldItem){HELD_HANDOVER, .names = row->names, .values = row->values});
 }
 
 /* Has the key had this message before?  A connector repeats some after a restart. */

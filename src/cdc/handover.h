@@ -7,6 +7,7 @@
 #include "cdc/knowledge.h"
 
 extern void handover_leave(Inheritance *self, HeldKind kind);
+extern void handover_leave_held(Inheritance *self, const HeldItem *row);
 extern List *handover_old_key(Inheritance *self, const HeldItem *item);
 extern HeldItem *handover_claim(const Inheritance *self, List *other, int64 position);
 extern bool handover_has_come(const HeldItem *claim);

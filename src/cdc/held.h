@@ -15,7 +15,10 @@ typedef enum HeldKind
 	HELD_OVERTAKEN = 'o', /* the same, once later messages have been applied */
 	HELD_HANDOVER = 'h',  /* the values of a row that has left the other key for this one */
 	HELD_PROMISE = 'p',	  /* word that such a row has left, and is itself waiting for values */
-	HELD_ARRIVAL = 'a'	  /* word that a row has come from the other key, and needs no handover */
+	HELD_ARRIVAL = 'a',	  /* word that a row has come from the other key, and needs no handover */
+	HELD_RIVAL = 'v',	  /* a row that still had the key when a create brought another */
+	HELD_SPARED = 's',	  /* word that a delete was of such a row, and leaves the key as it is */
+	HELD_DOUBT = 'q'	  /* word in quarantine that a delete may have been of such a row */
 } HeldKind;
 
 typedef struct HeldItem

@@ -179,7 +179,7 @@ recall_ended_version(History *self)
 	const Layout *layout = self->layout;
 	TupleTableSlot *event;
 
-	if (layout->sequence_count > 1 || event_kind(layout, self->current.event) != EVENT_DELETE)
+	if (layout->sequence_count > 1 || !kind_is_delete(event_kind(layout, self->current.event)))
 		return;
 	event = layout_draft(layout, self->timeline->version, layout->width + 1);
 	event->tts_values[layout->kind_column] = CharGetDatum(EVENT_START);
@@ -210,7 +210,7 @@ take_point(History *self, bool has_stored)
 	else
 	{
 		layout_keep(layout, point->event, self->queue->next);
-		if (kind_is_delete(event_kind(layout, point->event)))
+		if (event_kind(layout, point->event) == EVENT_DEPARTURE)
 			point->event->tts_values[layout->kind_column] = CharGetDatum(EVENT_DELETE);
 		ItemPointerSetInvalid(&point->tid);
 		point->is_changed = true;

@@ -13,6 +13,8 @@
  * - The message before is in quarantine, and may have given other values; see rejection.c.
  * - Nothing has given the values yet.  The row waits in quarantine; see waiting.c.
  *
+ * The same pass over each key's messages shows overlap.c where two rows have had one key.
+ *
  * A handover is for the next pass to find, so a batch takes a pass for each move of one row.  A row
  * that has waited is a late event, which its position puts in its place.  If the sequence is not
  * the position, nothing would, so the later messages of its key wait behind it.
@@ -25,6 +27,7 @@
 #include "cdc/cutoffs.h"
 #include "cdc/handover.h"
 #include "cdc/options.h"
+#include "cdc/overlap.h"
 #include "cdc/rejection.h"
 #include "cdc/waiting.h"
 #include "util/compat.h"
@@ -70,6 +73,7 @@ inheritance_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Ch
 	self->item_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt held item", ALLOCSET_DEFAULT_SIZES);
 	self->truncated_at = rules.has_stream_order ? last_truncate(layout) : NO_POSITION;
+	self->truncated_before = self->truncated_at;
 	self->predecessors = predecessors_begin(layout, source, kept, rules.has_stream_order);
 	self->key = MakeSingleTupleTableSlot(source, &TTSOpsVirtual);
 	self->target_key = MakeSingleTupleTableSlot(key_desc, &TTSOpsVirtual);
@@ -77,6 +81,7 @@ inheritance_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Ch
 	self->row = MakeSingleTupleTableSlot(source, &TTSOpsVirtual);
 	self->leaving = MakeSingleTupleTableSlot(source, &TTSOpsVirtual);
 	self->spare = MakeSingleTupleTableSlot(source, &TTSOpsVirtual);
+	overlap_begin(self);
 	return self;
 }
 
@@ -100,6 +105,11 @@ inheritance_put(Inheritance *self, TupleTableSlot *row)
 void
 inheritance_truncate(Inheritance *self, int64 position)
 {
+	MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(self));
+
+	self->truncates = lappend(self->truncates, palloc(sizeof(int64)));
+	*(int64 *) llast(self->truncates) = position;
+	MemoryContextSwitchTo(previous);
 	self->truncated_at = Max(self->truncated_at, position);
 }
 
@@ -192,8 +202,13 @@ pass_over(Inheritance *self, HeldItem *item, bool has_values)
 	if (item != NULL)
 		waiting_release(self, item);
 	know_absent(self, effect_position(self->row));
-	if (!has_values)
+	self->state.is_left_out = true;
+
+	/* The ledger tells overlap.c of such a row only if it is in the order of the stream. */
+	if (!has_values && (self->rules.has_stream_order || self->rules.overlap.frontier == NULL))
 		return;
+	if (!has_values)
+		knowledge_forget_values(self, self->row);
 	effect_set(self->row, EFFECT_KIND, Int32GetDatum(EFFECT_UNSELECTED), false);
 	knowledge_set(self, KNOWN_UNSELECTED, effect_position(self->row), self->row);
 }
@@ -325,7 +340,8 @@ load_entry(Quarantined *entry, void *arg)
 static void
 take_item(Inheritance *self, HeldItem *item)
 {
-	if (item->kind == HELD_HANDOVER || item->kind == HELD_PROMISE || item->kind == HELD_OVERTAKEN)
+	if (item->kind != HELD_UNSTORED && item->kind != HELD_REJECTED && item->kind != HELD_ARRIVAL &&
+		item->kind != HELD_WAITING)
 		return;
 
 	/* Word of a rejection comes after all the effects of its message. */
@@ -389,6 +405,7 @@ end_key(Inheritance *self)
 	previous = MemoryContextSwitchTo(self->key_context);
 	take_items(self, PG_INT64_MAX, PG_INT64_MAX);
 	confirm_leaving(self, PG_INT64_MAX);
+	overlap_end_key(self);
 	if (state->waiting != NIL &&
 		knowledge_is_overtaken(self, ((HeldItem *) llast(state->waiting))->position))
 		waiting_supersede(self);
@@ -415,7 +432,7 @@ begin_key(Inheritance *self, const TupleTableSlot *row)
 		self->key->tts_isnull[column] = false;
 	}
 	ExecMaterializeSlot(self->key);
-	*state = (KeyState){.position = NO_POSITION};
+	*state = (KeyState){.position = NO_POSITION, .judged_position = NO_POSITION};
 	predecessors_next_key(self->predecessors);
 	if (!held_is_empty(self->held) && knowledge_target_key(self) != NULL)
 	{
@@ -442,6 +459,8 @@ take_sorted(TupleTableSlot *row, void *arg)
 	take_items(self, effect_position(row), effect_seq(row));
 	confirm_leaving(self, effect_position(row));
 	row_store(self->row, row, self->desc->natts);
+	if (self->rules.overlap.frontier != NULL && overlap_take_row(self))
+		return;
 	if (!rejection_take_overtaken(self))
 		take_row(self, NULL);
 }

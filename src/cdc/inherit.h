@@ -6,6 +6,7 @@
 
 #include "catalog/flow.h"
 #include "cdc/effect.h"
+#include "cdc/frontier.h"
 #include "cdc/layout.h"
 #include "write/checker.h"
 
@@ -17,12 +18,22 @@ typedef struct InheritSink
 	void *arg;
 } InheritSink;
 
+/* What overlap.c needs to know of the flow.  The sets are of the columns of its rows. */
+typedef struct OverlapRules
+{
+	Frontier *frontier;		   /* NULL unless deletes of change events apply */
+	Bitmapset *own_values;	   /* the kept values that tell of the row, and not of its message */
+	Bitmapset *deleted_values; /* those of them that a delete has too */
+	bool shows_filter;		   /* the query's conditions read no others */
+} OverlapRules;
+
 typedef struct InheritRules
 {
 	bool has_stream_order; /* the target's sequence is the messages' position */
 	bool keeps_deleted;	   /* a key may be in the target after its row has left the source */
 	bool is_filtered;	   /* a key may be missing from the target while the source has it */
 	bool fails_on_error;   /* no message is to go to quarantine for good */
+	OverlapRules overlap;
 } InheritRules;
 
 typedef struct Inheritance Inheritance;

@@ -123,6 +123,15 @@ knowledge_put_values(const Inheritance *self, HeldItem *item, TupleTableSlot *ro
 	item->values = entry.values;
 }
 
+/* Have a row that has no values say that none of them is known. */
+void
+knowledge_forget_values(const Inheritance *self, TupleTableSlot *row)
+{
+	List *names = list_truncate(column_names(self->desc), self->width);
+
+	effect_set(row, EFFECT_UNCHANGED, strings_to_array(names), false);
+}
+
 /* Fill a row by the names of its columns. */
 void
 knowledge_read_values(TupleTableSlot *row, List *names, List *values)
@@ -147,7 +156,7 @@ knowledge_set(Inheritance *self, Knowledge knowledge, int64 position, TupleTable
 {
 	self->state.knowledge = knowledge;
 	self->state.position = position;
-	self->state.is_in_target = false;
+	self->state.is_in_target = self->state.is_left_out = false;
 	self->state.awaits_replay &= knowledge == KNOWN_IN_PART;
 	if (row == NULL)
 		return;
@@ -195,6 +204,7 @@ knowledge_consult_target(Inheritance *self, int64 position)
 				knowledge_set(self, stored.row ? KNOWN_WHOLE : KNOWN_ABSENT, stored.position,
 							  stored.row);
 				state->is_in_target = true;
+				state->is_left_out = stored.is_left_out;
 				state->has_moved = false;
 			}
 		}

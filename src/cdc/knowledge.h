@@ -21,6 +21,14 @@ typedef enum Knowledge
 	KNOWN_WHOLE
 } Knowledge;
 
+/* A message that brings a row to a key. */
+typedef struct Create
+{
+	int64 position;
+	TimestampTz transaction;
+	bool is_move; /* the row comes from another key */
+} Create;
+
 /* The key being worked on. */
 typedef struct KeyState
 {
@@ -29,6 +37,12 @@ typedef struct KeyState
 	bool is_in_target;	/* the values that are known are those that the target will have */
 	bool awaits_replay; /* those that are not known may be in a message that was rejected */
 	bool has_moved;		/* the row has gone to another key, and none has come since */
+	bool is_left_out;	/* it is KNOWN_ABSENT from the target, but the source has it */
+
+	/* These are for overlap.c. */
+	int64 judged_position; /* of the last message that it has seen */
+	bool has_unchecked;	   /* it is not known yet whether a create has met a stored row */
+	Create unchecked;
 
 	/* Inheritance.leaving has an EFFECT_UNSELECTED that a row of its message may yet cancel. */
 	bool is_leaving;
@@ -63,8 +77,13 @@ struct Inheritance
 
 	MemoryContext key_context;
 	MemoryContext item_context;
-	Tuplesortstate *sort; /* the rows of the next pass, or NULL */
-	int64 truncated_at;
+	Tuplesortstate *sort;	/* the rows of the next pass, or NULL */
+	int64 truncated_at;		/* the position of the last truncate */
+	int64 truncated_before; /* that of the last before this batch */
+	List *truncates;		/* pointers to those of this batch */
+	RowKey *by_own_values;	/* see OverlapRules */
+	RowKey *by_deleted_values;
+	int64 doubt_count;	 /* how many more keys are in doubt than were before */
 	int64 waiting_count; /* how many more rows wait than did before */
 
 	/* The pass under way. */
@@ -87,6 +106,7 @@ extern bool knowledge_is_overtaken(Inheritance *self, int64 position);
 extern const HeldItem *knowledge_find_rejection(const Inheritance *self);
 extern HeldItem *knowledge_add_item(Inheritance *self, HeldKind kind, int64 position, List *other);
 extern void knowledge_put_values(const Inheritance *self, HeldItem *item, TupleTableSlot *row);
+extern void knowledge_forget_values(const Inheritance *self, TupleTableSlot *row);
 extern void knowledge_read_values(TupleTableSlot *row, List *names, List *values);
 extern void knowledge_set(Inheritance *self, Knowledge knowledge, int64 position,
 						  TupleTableSlot *row);

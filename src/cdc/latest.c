@@ -153,7 +153,7 @@ apply_event(Latest *self, TupleTableSlot *event)
 	if (kind == EVENT_RETURN)
 	{
 		kind = EVENT_UPSERT;
-		if (self->entries != NIL && ((Entry *) llast(self->entries))->kind == EVENT_DELETE)
+		if (self->entries != NIL && kind_is_delete(((Entry *) llast(self->entries))->kind))
 			self->entries = NIL;
 	}
 	foreach_ptr(Entry, entry, self->entries)
@@ -166,8 +166,6 @@ apply_event(Latest *self, TupleTableSlot *event)
 	is_last = after == list_length(self->entries);
 	if (kind == EVENT_UNSELECTED && tied != NULL)
 		return;
-	if (kind == EVENT_UNSELECTED)
-		kind = EVENT_DELETE;
 	if (tied != NULL && tied->kind == EVENT_PURGED)
 	{
 		self->tally->late += is_last;

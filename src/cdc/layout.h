@@ -24,14 +24,14 @@ typedef enum EventKind
 	EVENT_UPSERT = 'u',
 	EVENT_START = 's', /* an upsert that starts a version */
 	EVENT_DELETE = 'd',
+	EVENT_UNSELECTED = 'o',	  /* a delete that loses ties, for a row that the source still has */
 	EVENT_PURGED = 'p',		  /* a delete that wins ties */
 	EVENT_PURGED_RANGE = 'r', /* the same, and it shuts out all up to the next stored event */
 
 	/* These are never stored. */
 	EVENT_VISIT = 'v', /* no event, but a truncate may bear on this key */
 	EVENT_DEPARTURE =
-		'x', /* in a history, a delete that ends a tied upsert's version and keeps it */
-	EVENT_UNSELECTED = 'o', /* a delete that loses ties */
+		'x',		   /* in a history, a delete that ends a tied upsert's version and keeps it */
 	EVENT_RETURN = 'n' /* without history, an upsert that undoes a delete with a later sequence */
 } EventKind;
 

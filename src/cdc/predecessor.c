@@ -124,7 +124,8 @@ predecessors_find(PredecessorScan *self, TupleTableSlot *key, int64 position)
 	else if (!self->shows_last)
 		look_up_last(self, key);
 	return (Predecessor){self->shows_last ? self->newest : standing_position(self),
-						 self->standing.row ? as_source_row(self, self->standing.row) : NULL};
+						 self->standing.row ? as_source_row(self, self->standing.row) : NULL,
+						 self->standing.is_left_out};
 }
 
 void

@@ -13,6 +13,7 @@ typedef struct Predecessor
 {
 	int64 position;		 /* of the key's last event, or of its last before the message */
 	TupleTableSlot *row; /* as the flow's query would give it; NULL if the key had none */
+	bool is_left_out;	 /* it had none because the query gave none for its last message */
 } Predecessor;
 
 typedef struct PredecessorScan PredecessorScan;

@@ -54,6 +54,7 @@ standing_in_history(const Timeline *timeline, const Datum *before)
 	if (timeline->event != NULL)
 	{
 		standing.is_purged = kind_is_purged(event_kind(layout, timeline->event));
+		standing.is_left_out = event_kind(layout, timeline->event) == EVENT_UNSELECTED;
 		standing.sequence = event_sequence(layout, timeline->event);
 		if (standing.is_present && kind_is_upsert(event_kind(layout, timeline->event)))
 			standing.row = timeline->event;
@@ -94,6 +95,7 @@ standing_of_key(StandingScan *scan, TupleTableSlot *key)
 		const Entry *last = llast(entries);
 
 		standing.is_purged = kind_is_purged(last->kind);
+		standing.is_left_out = last->kind == EVENT_UNSELECTED;
 		standing.sequence = last->sequence;
 	}
 	return standing;

@@ -10,6 +10,7 @@ typedef struct Standing
 {
 	bool is_present;	   /* the key has a row, or a current version */
 	bool is_purged;		   /* a purge was the last thing to happen to it */
+	bool is_left_out;	   /* its last message gave no row */
 	const Datum *sequence; /* of its last event, or NULL */
 	TupleTableSlot *row;   /* its key and values, if it is present */
 } Standing;

@@ -4,6 +4,8 @@
  * Each has an entry in quarantine, which shows it to the owner, and a HeldItem by which its key
  * finds that entry.  It is tried again whenever its key has news.  Without history, a later row
  * that needs nothing from it makes it obsolete.
+ *
+ * A key that overlap.c is in doubt about waits in the same way, for any later message.
  */
 #include "postgres.h"
 
@@ -16,8 +18,14 @@
 #include "util/role.h"
 #include "util/value.h"
 
-/* A field that only the entries of waiting rows have in quarantine. */
+/* Fields that only the entries of waiting rows, and of keys in doubt, have in quarantine. */
 #define WAITING_FIELD "_stream_waiting"
+#define DOUBT_FIELD "_stream_doubt"
+
+#define DOUBTS "keys that may lack a row, since they had two at once: " INT64_FORMAT
+#define DOUBT_WAY_ON                                                                               \
+	"have Debezium send the keys in dlt.quarantine again with an incremental snapshot, "           \
+	"and then call dlt.discard for any that the source does not have"
 
 /* The versions of a history, and a row that has left its key, outlast a new snapshot. */
 #define WAY_ON                                                                                     \
@@ -93,6 +101,28 @@ waiting_for_value(Inheritance *self, HeldItem *item, HeldItem *claim, List *othe
 		state->awaits_move && !self->rules.has_stream_order && self->layout->dataset->has_history;
 }
 
+/* The row being worked on is a delete, and may not be of the row that it removes. */
+void
+waiting_add_doubt(Inheritance *self)
+{
+	Quarantined entry;
+
+	if (self->rules.fails_on_error)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot tell which of two rows with one key has left the source of %s",
+					   self->layout->dataset->name),
+				errdetail("The key is %s.",
+						  row_describe(self->state.target_key, self->layout->key_count)),
+				errhint("Leave out on_error, and have Debezium send the row again."));
+	entry = checker_make_entry(self->checker, self->row, true);
+	entry.reasons = list_make1("its key had two rows, and one of them may have stayed");
+	entry.names = lappend(entry.names, DOUBT_FIELD);
+	entry.values = lappend(entry.values, NULL);
+	quarantine_add(&entry);
+	self->doubt_count++;
+	knowledge_add_item(self, HELD_DOUBT, effect_position(self->row), NIL)->entry_id = entry.id;
+}
+
 static bool
 remove_entry(Quarantined *entry, void *arg)
 {
@@ -105,6 +135,9 @@ waiting_release(Inheritance *self, HeldItem *item)
 	if (item->kind == HELD_WAITING && !item->is_released &&
 		quarantine_visit_one(item->entry_id, remove_entry, NULL))
 		self->waiting_count--;
+	if (item->kind == HELD_DOUBT && !item->is_released &&
+		quarantine_visit_one(item->entry_id, remove_entry, NULL))
+		self->doubt_count--;
 	item->is_released = true;
 }
 
@@ -155,19 +188,33 @@ waiting_warn(const Inheritance *self)
 							self->waiting_count),
 				   "Their messages leave out a large value that has not come with an earlier one.",
 				   "They leave by themselves when it comes. If it does not, " WAY_ON ".");
+	if (self->doubt_count > 0)
+		event_warn(NULL, self->layout->dataset, "quarantined", psprintf(DOUBTS, self->doubt_count),
+				   "A deferrable key allows that, and a delete did not show which row had left.",
+				   "To settle them, " DOUBT_WAY_ON ".");
 }
 
-/* Does a row in quarantine wait for a value?  It leaves by itself, so a replay passes it over. */
+/* Does a row in quarantine wait for a message?  It leaves by itself, so a replay passes it over. */
 bool
 waiting_has_entry(const Quarantined *entry)
 {
-	return strings_contain(entry->names, WAITING_FIELD);
+	return strings_contain(entry->names, WAITING_FIELD) ||
+		   strings_contain(entry->names, DOUBT_FIELD);
 }
 
-static bool
-count_waiting(Quarantined *entry, void *count)
+typedef struct WaitingCounts
 {
-	*(int64 *) count += waiting_has_entry(entry);
+	int64 rows;
+	int64 doubts;
+} WaitingCounts;
+
+static bool
+count_waiting(Quarantined *entry, void *arg)
+{
+	WaitingCounts *counts = arg;
+
+	counts->rows += strings_contain(entry->names, WAITING_FIELD);
+	counts->doubts += strings_contain(entry->names, DOUBT_FIELD);
 	return false;
 }
 
@@ -175,13 +222,15 @@ count_waiting(Quarantined *entry, void *count)
 char *
 waiting_describe(const Dataset *dataset)
 {
-	int64 count = 0;
+	WaitingCounts counts = {0};
 
 	if (OidIsValid(internal_relation(ledger_held_name(dataset))))
-		(void) quarantine_visit(dataset->id, count_waiting, &count);
-	if (count == 0)
+		(void) quarantine_visit(dataset->id, count_waiting, &counts);
+	if (counts.doubts > 0)
+		return psprintf(DOUBTS "; " DOUBT_WAY_ON, counts.doubts);
+	if (counts.rows == 0)
 		return NULL;
 	return psprintf("rows that wait in quarantine for an unchanged value: " INT64_FORMAT
 					"; if it does not come, " WAY_ON,
-					count);
+					counts.rows);
 }

@@ -10,6 +10,7 @@
 extern HeldItem *waiting_add(Inheritance *self, HeldItem *item, const char *reason);
 extern void waiting_for_value(Inheritance *self, HeldItem *item, HeldItem *claim, List *other,
 							  int column);
+extern void waiting_add_doubt(Inheritance *self);
 extern void waiting_release(Inheritance *self, HeldItem *item);
 extern void waiting_supersede(Inheritance *self);
 extern void waiting_refuse(const Inheritance *self);

@@ -12,6 +12,29 @@
 #include "util/names.h"
 #include "util/value.h"
 
+/* The value is one of _op, or 0. */
+bool
+effects_is_operation(Datum value, char operation)
+{
+	const text *name = value != (Datum) 0 ? DatumGetTextPP(value) : NULL;
+
+	return name != NULL && VARSIZE_ANY_EXHDR(name) == 1 && *VARDATA_ANY(name) == operation;
+}
+
+/* Tell what overlap.c needs of a change event, from a row that has the added columns. */
+static void
+set_transaction(Replicator *self, const TupleTableSlot *from, const int *columns)
+{
+	int time = columns[ADDED_SOURCE_TIMESTAMP];
+	int operation = columns[ADDED_OP];
+
+	if (time >= 0)
+		effect_set(self->row, EFFECT_COMMITTED_AT, from->tts_values[time], from->tts_isnull[time]);
+	if (operation >= 0 && !from->tts_isnull[operation] &&
+		effects_is_operation(from->tts_values[operation], DEBEZIUM_CREATE))
+		effect_set(self->row, EFFECT_IS_CREATE, BoolGetDatum(true), false);
+}
+
 /* Take a number from a row that has it in this column, or in none. */
 static void
 set_number(Replicator *self, EffectField field, const TupleTableSlot *from, int column)
@@ -42,6 +65,8 @@ effects_begin(Replicator *self, TupleTableSlot *result, Effect effect, const Tup
 	effect_set(effects_begin_row(self, result), EFFECT_KIND, Int32GetDatum(effect), false);
 	set_number(self, EFFECT_POSITION, from, columns[self->position]);
 	set_number(self, EFFECT_SEQ, from, columns[ADDED_SEQ]);
+	if (self->frontier != NULL)
+		set_transaction(self, from, columns);
 }
 
 void

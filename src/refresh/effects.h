@@ -35,6 +35,7 @@ struct Replicator
 	bool has_others; /* the target has rows of more than one topic, stream or flow */
 	bool inherits;
 	bool deletes_have_sequence;
+	Frontier *frontier; /* see OverlapRules */
 
 	/* Sets of the columns of the query's result. */
 	TupleDesc result;
@@ -61,6 +62,7 @@ struct Replicator
 	bool is_key_checked;
 };
 
+extern bool effects_is_operation(Datum value, char operation);
 extern TupleTableSlot *effects_begin_row(Replicator *self, TupleTableSlot *result);
 extern void effects_begin(Replicator *self, TupleTableSlot *result, Effect effect,
 						  const TupleTableSlot *from, const int *columns);

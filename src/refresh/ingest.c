@@ -14,6 +14,7 @@
 #include "catalog/namespace.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -234,6 +235,8 @@ put_row(Ingest *self, const Message *message, const Outcome *outcome, MemoryCont
 	{
 		put_ranks(self, message, outcome->rank, departure);
 		funnel_put(self->funnel, departure, 0);
+		outcome->row->tts_values[column_index(self->call->desc, "_op")] =
+			PointerGetDatum(cstring_to_text_with_len(&(char){DEBEZIUM_CREATE}, 1));
 	}
 	put_ranks(self, message, outcome->rank, outcome->row);
 	funnel_put(self->funnel, outcome->row, message->value.length + message->key.length);

@@ -74,12 +74,47 @@ has_known_sequence(const Replicator *self, const Trace *trace)
 	return true;
 }
 
+/* Narrow the rules down to what holds for this stream too. */
+static void
+add_overlap_rules(const Replicator *self, const MessageStream *stream, OverlapRules *rules)
+{
+	if (rules->frontier == NULL)
+		*rules = (OverlapRules){frontier_create(), bms_difference(self->kept, self->keys),
+								bms_difference(self->kept, self->keys), .shows_filter = true};
+	foreach_ptr(Trace, trace, stream->traces)
+	{
+		foreach_ptr(Node, output, trace->outputs)
+		{
+			int i = foreach_current_index(output);
+			const Bitmapset *columns = trace_columns(trace, output);
+
+			if (!bms_is_empty(columns) && bms_is_subset(columns, stream->added))
+				rules->own_values = bms_del_member(rules->own_values, i);
+			if (!IsA(output, Var) || !trace_is_known(output) ||
+				!bms_is_member(i, rules->own_values))
+				rules->deleted_values = bms_del_member(rules->deleted_values, i);
+		}
+	}
+	foreach_ptr(Trace, trace, stream->traces)
+	{
+		const Bitmapset *shown = bms_union(
+			columns_behind(stream, bms_union(rules->deleted_values, self->keys)), stream->added);
+
+		rules->shows_filter &= !trace->is_joined && trace_is_known((Node *) trace->filters) &&
+							   bms_is_subset(trace_columns(trace, (Node *) trace->filters), shown);
+	}
+}
+
 static void
 add_stream_rules(const Replicator *self, const MessageStream *stream, ReplicaRules *rules)
 {
 	const Bitmapset *constant = bms_union(stream->added, columns_behind(stream, self->keys));
 
-	rules->inherits |= may_leave_values_out(self, stream);
+	if (stream->call->message.is_debezium && self->rules.follows_deletes &&
+		messages_have_deletes(stream))
+		add_overlap_rules(self, stream, &rules->inherit.overlap);
+	rules->inherits |=
+		may_leave_values_out(self, stream) || rules->inherit.overlap.frontier != NULL;
 	rules->inherit.fails_on_error |= !OidIsValid(stream->relid) && stream->call->fails_on_error;
 	rules->has_seq &= stream->columns[ADDED_SEQ] >= 0;
 	rules->deletes_have_sequence &=
@@ -147,6 +182,7 @@ replicator_begin(const Dataset *dataset, int flow_count, const FlowPlan *plan, T
 
 	rules = choose_rules(self, is_shared);
 	self->inherits = rules.inherits;
+	self->frontier = rules.inherit.overlap.frontier;
 	self->deletes_have_sequence = rules.deletes_have_sequence;
 	checker_hide_columns(checker, EFFECT_FIELDS);
 	self->replica = replica_begin(dataset, plan->flow, desc, checker, tally, &rules);
@@ -235,7 +271,9 @@ replicator_prepare_query(Replicator *self, RowSink *sink)
 	bool is_carried[ADDED_COLUMNS] = {0};
 
 	is_carried[ADDED_SEQ] = true;
-	is_carried[ADDED_DELETED] = is_carried[ADDED_OP] = self->rules.tests_deletes;
+	is_carried[ADDED_DELETED] = self->rules.tests_deletes;
+	is_carried[ADDED_OP] = self->rules.tests_deletes || self->frontier != NULL;
+	is_carried[ADDED_SOURCE_TIMESTAMP] = self->frontier != NULL;
 	is_carried[ADDED_HEADERS] = self->inherits;
 	foreach_ptr(MessageStream, stream, messages)
 	{

@@ -361,20 +361,26 @@ take_row(Replicator *self, TupleTableSlot *message)
 	return is_wanted;
 }
 
-/* The value is one of _op, or 0. */
-static bool
-is_operation(Datum value, char operation)
-{
-	const text *name = value != (Datum) 0 ? DatumGetTextPP(value) : NULL;
-
-	return name != NULL && VARSIZE_ANY_EXHDR(name) == 1 && *VARDATA_ANY(name) == operation;
-}
-
 /* The values are those of _deleted and _op. */
 bool
 routing_is_delete(Datum deleted, Datum operation)
 {
-	return DatumGetBool(deleted) || is_operation(operation, DEBEZIUM_DELETE);
+	return DatumGetBool(deleted) || effects_is_operation(operation, DEBEZIUM_DELETE);
+}
+
+static void
+note_transaction(const Replicator *self, const TupleTableSlot *message)
+{
+	const MessageStream *stream = self->stream;
+	const int *columns = stream->columns;
+	int32 partition = UNKNOWN_PARTITION;
+
+	if (columns[ADDED_PARTITION] >= 0 && columns[ADDED_SEQ] >= 0 &&
+		(stream->topic_count == 1 || !OidIsValid(stream->relid)))
+		partition = DatumGetInt32(message_field(stream, message, ADDED_PARTITION));
+	frontier_note(self->frontier, partition,
+				  DatumGetInt64(message_field(stream, message, ADDED_SEQ)),
+				  DatumGetTimestampTz(message_field(stream, message, ADDED_SOURCE_TIMESTAMP)));
 }
 
 /* The gate of the funnel.  Returns whether the query is to see the message. */
@@ -385,10 +391,12 @@ routing_admit(TupleTableSlot *message, void *arg)
 	Datum operation;
 
 	slot_getallattrs(message);
+	if (self->frontier != NULL)
+		note_transaction(self, message);
 	operation = message_field(self->stream, message, ADDED_OP);
 	if (routing_is_delete(message_field(self->stream, message, ADDED_DELETED), operation))
 		return take_delete(self, message);
-	if (!is_operation(operation, DEBEZIUM_TRUNCATE))
+	if (!effects_is_operation(operation, DEBEZIUM_TRUNCATE))
 		return take_row(self, message);
 	take_truncate(self, message);
 	return false;
@@ -417,7 +425,8 @@ routing_reject(Replicator *self, TupleTableSlot *message)
 	const Bitmapset *unchanged =
 		unchanged_columns(stream, message_field(stream, message, ADDED_UNCHANGED));
 
-	if (!self->inherits || self->unknown_key >= 0 || is_operation(operation, DEBEZIUM_TRUNCATE) ||
+	if (!self->inherits || self->unknown_key >= 0 ||
+		effects_is_operation(operation, DEBEZIUM_TRUNCATE) ||
 		routing_is_delete(message_field(stream, message, ADDED_DELETED), operation))
 		return;
 	foreach_ptr(Route, route, self->routes)

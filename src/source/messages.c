@@ -28,10 +28,16 @@ static const struct
 {
 	const char *name;
 	Oid type;
-} added_columns[ADDED_COLUMNS] = {
-	{"_key", BYTEAOID}, {"_headers", JSONBOID},			 {"_offset", INT8OID},
-	{"_seq", INT8OID},	{"_source_position", INT8OID},	 {DELETED_COLUMN, BOOLOID},
-	{"_op", TEXTOID},	{UNCHANGED_COLUMN, TEXTARRAYOID}};
+} added_columns[ADDED_COLUMNS] = {{"_key", BYTEAOID},
+								  {"_headers", JSONBOID},
+								  {"_offset", INT8OID},
+								  {"_seq", INT8OID},
+								  {"_source_position", INT8OID},
+								  {DELETED_COLUMN, BOOLOID},
+								  {"_op", TEXTOID},
+								  {"_partition", INT4OID},
+								  {"_source_timestamp", TIMESTAMPTZOID},
+								  {UNCHANGED_COLUMN, TEXTARRAYOID}};
 
 static const char *const address_names[] = {"_topic", "_partition", "_record", "_key", "_headers"};
 

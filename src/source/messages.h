@@ -19,6 +19,8 @@ typedef enum AddedColumn
 	ADDED_POSITION,
 	ADDED_DELETED,
 	ADDED_OP,
+	ADDED_PARTITION,
+	ADDED_SOURCE_TIMESTAMP,
 	ADDED_UNCHANGED
 } AddedColumn;
 
@@ -64,7 +66,7 @@ extern MessageOrder messages_own_order(const MessageStream *stream);
 extern MessageOrder messages_order_of_output(List *messages, int output);
 extern bool messages_add_output(List *messages, const TargetEntry *output);
 
-/* The value of an added column in a row of the stream, or 0 for a null.  Not for numbers. */
+/* The value of an added column in a row of the stream, or 0 for a null. */
 static inline Datum
 message_field(const MessageStream *stream, const TupleTableSlot *row, AddedColumn column)
 {

@@ -3,6 +3,7 @@
 # The first part is a property test.  DLT_SEED sets its first seed, and DLT_ROUNDS their number.
 use strict;
 use warnings;
+use feature qw(state);
 
 use Dlt::Kafka;
 use Dlt::Node;
@@ -467,6 +468,88 @@ subtest 'a table without a key' => sub {
 
 	is(rows('n.t', apply('n.t', debezium($topic)), 'id, n'), '2|2', "a row leaves the target's key when an update changes that");
 	is(rows('n.history', apply('n.history', debezium($topic), 'stored_as_scd_type => 2'), 'id, __start_at, __end_at'), '1|1|2 1|2|3 2|3|', 'in a history too');
+};
+
+# The messages of one transaction on a table with REPLICA IDENTITY FULL.  Each change is the old
+# and the new row, as [ id, n ].
+sub transaction
+{
+	my (@changes) = @_;
+	state $time = 1000;
+	my @messages;
+
+	$time++;
+	for my $change (@changes)
+	{
+		my ($old, $new) = map { $_ && { id => $_->[0], n => $_->[1] } } @$change;
+
+		push @messages,
+			!$old ? event('c', $new, time => $time)
+		  : !$new ? (event('d', $old, time => $time), tombstone({ id => $old->{id} }))
+		  : $old->{id} == $new->{id} ? event('u', $new, time => $time)
+		  : move($old, $new, time => $time);
+	}
+	return @messages;
+}
+
+subtest 'a deferrable key' => sub {
+	my @first = transaction(map { [ undef, $_ ] } [ 1, 10 ], [ 2, 21 ], [ 3, 30 ], [ 4, 30 ], [ 5, 51 ], [ 8, 80 ], [ 9, 90 ]);
+	my @shift = transaction(map { [ $_, [ $_->[0] + 1, $_->[1] ] ] } [ 1, 10 ], [ 2, 21 ], [ 3, 30 ], [ 4, 30 ], [ 5, 51 ]);
+	my @others = (
+		transaction([ [ 8, 80 ], [ 9, 80 ] ], [ [ 9, 90 ], [ 8, 90 ] ]),
+		transaction([ undef, [ 3, 32 ] ], [ [ 3, 32 ], [ 3, 34 ] ], [ [ 3, 21 ], undef ]),
+		transaction([ undef, [ 20, 2 ] ], [ [ 20, 2 ], [ 21, 2 ] ], [ [ 21, 2 ], undef ]));
+	my @rest = (@shift, @others);
+	my $even = '2|10 3|34 4|30 5|30 8|90 9|80';
+	my $all = $even =~ s/8/6|51 8/r;
+	my %ways = (
+		'at once' => [ [ @first, @rest ] ],
+		'with repeats' => [ \@first, [ @shift, @shift ], \@others, \@rest ],
+		'a message at a time' => [ \@first, map { [$_] } @rest ]);
+
+	for my $way (sort keys %ways)
+	{
+		my $topic = fill();
+		my $stream = debezium($topic, schema => 'id int, n int');
+
+		$node->sql(apply("$topic.plain", $stream)
+			  . apply("$topic.history", $stream, 'stored_as_scd_type => 2')
+			  . apply("$topic.even", "SELECT id, n FROM $stream WHERE n % 2 = 0")
+			  . apply("$topic.even_history", "SELECT id, n FROM $stream WHERE n % 2 = 0", 'stored_as_scd_type => 2')
+			  . apply("$topic.checked", $stream)
+			  . "SELECT FROM dlt.expect_or_drop('$topic.checked', 'is_even', 'n % 2 = 0');"
+			  . append("$topic.bronze", "SELECT * FROM $stream")
+			  . apply("$topic.silver", "$topic.bronze"));
+		for my $batch (@{ $ways{$way} })
+		{
+			$kafka->produce($topic, @$batch);
+			$node->sql("SELECT FROM dlt.refresh('$topic')");
+		}
+		is( $node->sql(
+				join '',
+				(map { "SELECT string_agg(id || '|' || n, ' ' ORDER BY id) FROM $topic.$_;" } 'plain', 'silver',
+					'history WHERE __end_at IS NULL', 'even', 'even_history WHERE __end_at IS NULL', 'checked'),
+				"SELECT count(*) FROM $topic.history;",
+				"SELECT count(*) FROM dlt.quarantine WHERE dataset LIKE '$topic.%'"),
+			join("\n", ($all) x 3, ($even) x 3, 17, 0),
+			"$way: rows are renumbered, swapped and replaced");
+	}
+
+	my $topic = fill(transaction([ undef, [ 1, 10 ] ], [ undef, [ 2, 20 ] ], [ undef, [ 5, 51 ] ], [ undef, [ 6, 60 ] ]));
+	my $stream = debezium($topic, schema => 'id int, n int');
+
+	rows('d.own', apply('d.own', "SELECT id, n FROM $stream WHERE n % 2 = 0", q{sequence_by => 'n'}));
+	$kafka->produce(
+		$topic,
+		transaction([ [ 1, 10 ], [ 2, 10 ] ], [ [ 2, 10 ], [ 3, 10 ] ]),
+		transaction([ [ 6, 60 ], [ 5, 60 ] ], [ [ 5, 51 ], [ 6, 51 ] ]));
+	refused('d.t', apply('d.t', debezium($topic, on_error => 'fail')), qr/55000: cannot tell which of two rows/, 'a row that passes through a key');
+	is(rows('d.t', apply('d.t', $stream)), '3|10 5|60 6|51', 'takes the other with it');
+	like($node->sql(q{SELECT state, last_error FROM dlt.datasets WHERE dataset = 'd.t'}), qr/^failed.keys that may.*incremental snapshot/, 'as the state says');
+	rows('d.own');
+	is($node->sql(q{SELECT record->>'id' FROM dlt.quarantine WHERE dataset = 'd.own' ORDER BY 1}), "2\n5", 'any such key is in doubt under a sequence of the row');
+	$kafka->produce($topic, event('r', { id => 2, n => 20 }));
+	is(rows('d.t') . reasons('d.t'), '2|20 3|10 5|60 6|51', 'until the row comes again');
 };
 
 subtest 'a record type that has no row' => sub {

@@ -90,6 +90,9 @@ sub create_source
 		ALTER TABLE things ALTER note SET DEFAULT 'none', ALTER big SET STORAGE EXTERNAL,
 		    ALTER big_bytes SET STORAGE EXTERNAL, ALTER big_json SET STORAGE EXTERNAL;
 		CREATE TABLE signals (id varchar(42) PRIMARY KEY, type varchar(32), data varchar(2048));
+		CREATE TABLE places (id integer PRIMARY KEY DEFERRABLE, n integer);
+		ALTER TABLE places REPLICA IDENTITY FULL;
+		INSERT INTO places SELECT g, g / 3 FROM generate_series(1, 20) g;
 		CREATE TABLE orders (must_stop boolean);
 		CREATE SEQUENCE ids START 2 INCREMENT 2;
 
@@ -133,7 +136,7 @@ sub add_connectors
 	{
 		$debezium->add_connector(
 			$form, $form,
-			'table.include.list' => 'public.things,public.signals',
+			'table.include.list' => 'public.things,public.places,public.signals',
 			'signal.data.collection' => 'public.signals',
 			'skipped.operations' => 'none',
 			'interval.handling.mode' => 'string',
@@ -157,6 +160,8 @@ sub define_replicas
 			SELECT dlt.apply_changes('replica.${form}_all', \$\$$stream\$\$, keys => '{id}');
 			SELECT dlt.apply_changes('replica.${form}_some', keys => '{code}',
 			    source => \$\$SELECT id AS code, n, big AS body FROM $stream WHERE id % 3 > 0\$\$);
+			SELECT dlt.apply_changes('replica.${form}_places', keys => '{id}', source => \$\$STREAM read_kafka(server => 'broker',
+			    topics => '$form.public.places', envelope => 'debezium', $options{$form}, schema => 'id integer, n integer')\$\$);
 			SQL
 	}
 	return;
@@ -189,6 +194,7 @@ sub check_replicas
 			"(SELECT code, n, md5(body) FROM replica.${form}_some)",
 			'SELECT id, n, md5(big) FROM things WHERE id % 3 > 0',
 			"$when: so does the one with a filter and other names");
+		$node->holds("replica.${form}_places", 'TABLE places', "$when: and the one with a deferrable key");
 	}
 	return;
 }
@@ -246,7 +252,7 @@ $node->start;
 create_source();
 add_connectors();
 $kafka->wait_until_ready;
-$kafka->create_topic([ map { "$_.public.things" } @forms ]);
+$kafka->create_topic([ map { ("$_.public.things", "$_.public.places") } @forms ]);
 
 with_writers('the snapshot', sub { $debezium->start; define_replicas(); wait_for_messages(220) });
 
@@ -255,11 +261,14 @@ with_writers(
 	sub {
 		wait_for_messages(20);
 		$node->refresh('replica');
+		$node->sql('UPDATE places SET id = id + 1; UPDATE places SET id = 12 - id WHERE id IN (2, 10)');
 		$debezium->crash;
 		$debezium->start;
 		wait_for_messages(30);
 		$kafka->add_partitions("$_.public.things", 3) for @forms;
+		$kafka->add_partitions("$_.public.places", 3) for @forms;
 		wait_for_messages(50);
+		$node->sql('UPDATE places SET id = id + 2');
 	});
 
 with_writers(

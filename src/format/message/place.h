@@ -7,6 +7,7 @@
 #include "datatype/timestamp.h"
 
 #define DEBEZIUM_SNAPSHOT 'r'
+#define DEBEZIUM_CREATE 'c'
 #define DEBEZIUM_UPDATE 'u'
 #define DEBEZIUM_DELETE 'd'
 #define DEBEZIUM_TRUNCATE 't'

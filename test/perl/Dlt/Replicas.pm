@@ -32,7 +32,7 @@ sub event
 {
 	my ($op, $row, %options) = @_;
 	my $key = $options{key} // ($row && { id => $row->{id} });
-	my $source = { lsn => $options{lsn} // ($lsn += 10), ts_ms => 1 };
+	my $source = { lsn => $options{lsn} // ($lsn += 10), ts_ms => $options{time} // 1 };
 
 	return {
 		key => $key && $json->encode($key),
@@ -48,18 +48,19 @@ sub tombstone
 	return { key => $json->encode($key), value => undef, headers => $options{headers} // {} };
 }
 
-# The three messages for a row that had another id.
+# The three messages for a row that had another id.  The whole old row may stand for that.
 sub move
 {
-	my ($old_id, $row) = @_;
+	my ($old, $row, %options) = @_;
+	my $old_id = ref $old ? $old->{id} : $old;
 	my @to = (headers => { '__debezium.newkey' => $json->encode({ id => $row->{id} }) });
 	my @from = (headers => { '__debezium.oldkey' => $json->encode({ id => $old_id }) });
 
 	$lsn += 10;
 	return (
-		event('d', { id => $old_id }, lsn => $lsn, @to),
+		event('d', ref $old ? $old : { id => $old_id }, lsn => $lsn, @to, %options),
 		tombstone({ id => $old_id }, @to),
-		event('c', $row, lsn => $lsn, @from));
+		event('c', $row, lsn => $lsn, @from, %options));
 }
 
 sub new

@@ -1,0 +1,13 @@
+/*
+ * Following a key that has two rows for part of a transaction.
+ */
+#ifndef DLT_OVERLAP_H
+#define DLT_OVERLAP_H
+
+#include "cdc/knowledge.h"
+
+extern void overlap_begin(Inheritance *self);
+extern bool overlap_take_row(Inheritance *self);
+extern void overlap_end_key(Inheritance *self);
+
+#endif
