@@ -2,7 +2,8 @@
  * Finding the offsets of many topics at once.
  *
  * One partition that does not answer spoils the library's whole call.  So each leader is asked by
- * itself, and a topic without a leader is not asked about.
+ * itself, and a topic without a leader is not asked about.  If a leader refuses a request, that is
+ * halved until the partitions at fault stand alone.
  */
 #include "postgres.h"
 
@@ -166,7 +167,8 @@ ask(Client *client, List *questions, Asked asked)
 	return code;
 }
 
-/* The questions are for one leader.  If it fails to answer, their outlets get the refusal. */
+/* The questions are for one leader.  The outlets of those that it does not answer get the refusal.
+ */
 static void
 ask_leader(Client *client, List *questions)
 {
@@ -186,6 +188,15 @@ ask_leader(Client *client, List *questions)
 		code = ask(client, not_empty, ASK_LATER);
 	if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
 		return;
+
+	/* The library's own codes, such as that of a timeout, are negative and tell of no partition. */
+	if (code > RD_KAFKA_RESP_ERR__END && list_length(questions) > 1)
+	{
+		CHECK_FOR_INTERRUPTS();
+		ask_leader(client, list_truncate(list_copy(questions), list_length(questions) / 2));
+		ask_leader(client, list_copy_tail(questions, list_length(questions) / 2));
+		return;
+	}
 	foreach_ptr(Question, question, questions)
 		question->marks->outlet->refusal = code;
 }

@@ -11,6 +11,7 @@
 #   $kafka->delete_topic($topic), ->add_partitions($topic, $total), ->delete_records($topic, $partition, $before)
 #   $kafka->configure_topic($topic, $name => $value)
 #   $kafka->forbid($topic, 'write', 'read')        # to all, in place of earlier bans; needs acls => 1
+#   $kafka->flip_log($topic)                       # damages the file of partition 0; a second call mends it
 #   $kafka->topics                                 # their names, sorted
 #   $kafka->describe_topic($topic)                 # { partitions, config => {...} }, or undef
 #   $kafka->offsets($topic)                        # ({ first, end }, ...), by partition
@@ -234,6 +235,17 @@ sub restart
 
 	$self->stop;
 	return $self->start;
+}
+
+sub flip_log
+{
+	my ($self, $topic) = @_;
+
+	open my $file, '+<:raw', "$self->{folder}/data/$topic-0/" . '0' x 20 . '.log' or croak "could not open the log of $topic: $!";
+	read $file, my $bytes, -s $file;
+	seek $file, 0, 0;
+	print {$file} ~$bytes;
+	return close $file;
 }
 
 sub freeze

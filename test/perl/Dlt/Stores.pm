@@ -181,6 +181,13 @@ sub check_rights
 	$kafka->forbid('rights.2');
 	is(publish($node) . states($node), 'fresh: fresh fresh fresh', 'the ban is lifted');
 	$self->hold($node, 'and the store catches up');
+
+	# Only the search for a later message than the sink's reads the broker's file.
+	$kafka->produce('rights.2', { key => 'later', value => 'other' });
+	$kafka->flip_log('rights.2');
+	like(publish($node, q{SET dlt.kafka_timeout = '1s'; UPDATE own SET note = 'damaged'}), qr/could not reach.*"rights.2"/, 'a partition gives no offsets');
+	is(states($node), 'failed: fresh failed fresh', 'which spoils no other answer of its broker');
+	$kafka->flip_log('rights.2');
 	return;
 }
 
