@@ -116,6 +116,7 @@ quarantine_visit_one(int64 id, QuarantineVisitor visitor, void *arg)
 	row.values = catalog_get_strings(&scan.row, COL_FIELD_VALUES);
 	row.raw = scan.row.values[COL_RAW];
 	row.origin = catalog_get_text(&scan.row, COL_ORIGIN);
+	row.at = DatumGetTimestampTz(scan.row.values[COL_AT]);
 
 	leaves = visitor(&row, arg);
 	if (leaves)
@@ -158,6 +159,37 @@ quarantine_visit(int32 dataset_id, QuarantineVisitor visitor, void *arg)
 	tuplesort_end(ids);
 	MemoryContextDelete(row_context);
 	return count;
+}
+
+bool
+quarantine_is_empty(int32 dataset_id)
+{
+	CatalogScan scan;
+	bool has_row;
+
+	open_dataset(&scan, dataset_id);
+	has_row = catalog_next(&scan);
+	catalog_close(&scan);
+	return !has_row;
+}
+
+/* When the oldest of the dataset's records that made no row came, or 0 if it has none. */
+TimestampTz
+quarantine_oldest_record(int32 dataset_id)
+{
+	CatalogScan scan;
+	TimestampTz oldest = 0;
+
+	open_dataset(&scan, dataset_id);
+	while (catalog_next(&scan))
+	{
+		TimestampTz at = DatumGetTimestampTz(scan.row.values[COL_AT]);
+
+		if (!scan.row.nulls[COL_ORIGIN] && (oldest == 0 || at < oldest))
+			oldest = at;
+	}
+	catalog_close(&scan);
+	return oldest;
 }
 
 int64

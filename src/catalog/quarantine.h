@@ -4,6 +4,7 @@
 #ifndef DLT_QUARANTINE_H
 #define DLT_QUARANTINE_H
 
+#include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 
 typedef struct Quarantined
@@ -19,6 +20,8 @@ typedef struct Quarantined
 	/* For a record that its source could not make a row of; else 0 and NULL. */
 	Datum raw;
 	char *origin;
+
+	TimestampTz at; /* when it came; set only for a visitor */
 } Quarantined;
 
 /* Returns whether the row is to leave quarantine.  If it stays, changed reasons are kept. */
@@ -28,6 +31,8 @@ extern void quarantine_add(Quarantined *row);
 extern void quarantine_remove_like(const Quarantined *row);
 extern bool quarantine_visit_one(int64 id, QuarantineVisitor visitor, void *arg);
 extern int64 quarantine_visit(int32 dataset_id, QuarantineVisitor visitor, void *arg);
+extern bool quarantine_is_empty(int32 dataset_id);
+extern TimestampTz quarantine_oldest_record(int32 dataset_id);
 extern int64 quarantine_clear(int32 dataset_id);
 
 #endif

@@ -274,6 +274,18 @@ has_null_key(const Applier *self, const TupleTableSlot *event)
 	return memchr(event->tts_isnull, true, self->layout->key_count) != NULL;
 }
 
+/* An event with the row's key, or NULL if the target cannot have that.  There must be a mirror. */
+TupleTableSlot *
+applier_key_of(Applier *self, TupleTableSlot *row)
+{
+	TupleTableSlot *event;
+
+	if (self->casts_keys && !key_is_expected(self, row))
+		return NULL;
+	event = projection_apply(self->to_key, row);
+	return has_null_key(self, event) ? NULL : event;
+}
+
 /*
  * Put a step that is no event, unless the row has a key that the target cannot have.  The row needs
  * its key and, if it is certain that it held that, what the sequence reads.  Call this and the rest

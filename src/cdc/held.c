@@ -220,6 +220,24 @@ held_forget_key(Held *self, TupleTableSlot *key)
 		writer_delete(open_writer(self), &self->finder->stored->tts_tid);
 }
 
+/* Remove the flow's HELD_DELETE and HELD_TRUNCATE items.  This reads the whole table. */
+void
+held_forget_deletions(Held *self)
+{
+	Finder *finder = finder_open(held_target(self->layout), true);
+
+	while (finder_next(finder))
+	{
+		const Datum *values = finder->row->tts_values + self->layout->key_count;
+		HeldKind kind = DatumGetChar(values[COL_KIND]);
+
+		if (DatumGetInt32(values[COL_FLOW_ID]) == self->flow_id &&
+			(kind == HELD_DELETE || kind == HELD_TRUNCATE))
+			writer_delete(open_writer(self), &finder->stored->tts_tid);
+	}
+	finder_close(finder);
+}
+
 void
 held_close(Held *self)
 {

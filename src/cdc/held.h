@@ -16,6 +16,8 @@ typedef enum HeldKind
 	HELD_HANDOVER = 'h',  /* the values of a row that has left the other key for this one */
 	HELD_PROMISE = 'p',	  /* word that such a row has left, and is itself waiting for values */
 	HELD_ARRIVAL = 'a',	  /* word that a row has come from the other key, and needs no handover */
+	HELD_DELETE = 'd',	  /* word of the key's last delete, for deletions.c */
+	HELD_TRUNCATE = 't',  /* word of the last truncate, likewise */
 	HELD_RIVAL = 'v',	  /* a row that still had the key when a create brought another */
 	HELD_SPARED = 's',	  /* word that a delete was of such a row, and leaves the key as it is */
 	HELD_DOUBT = 'q'	  /* word in quarantine that a delete may have been of such a row */
@@ -45,6 +47,7 @@ extern bool held_is_empty(const Held *self);
 extern List *held_read(Held *self, TupleTableSlot *key);
 extern void held_write(Held *self, TupleTableSlot *key, List *items);
 extern void held_forget_key(Held *self, TupleTableSlot *key);
+extern void held_forget_deletions(Held *self);
 extern void held_close(Held *self);
 
 #endif

@@ -12,7 +12,9 @@
 
 #include "catalog/pg_type.h"
 
+#include "catalog/quarantine.h"
 #include "cdc/apply.h"
+#include "cdc/deletions.h"
 #include "cdc/ledger.h"
 #include "cdc/overtaking.h"
 #include "cdc/replica.h"
@@ -30,8 +32,10 @@ struct Replica
 	Applier *applier;
 	Inheritance *inheritance; /* or NULL */
 	OffsetCheck *offsets;	  /* or NULL */
+	Deletions *deletions;	  /* NULL if deletes have a sequence */
 	bool has_old_messages;
 	int64 late_before;
+	int64 dropped_before;
 };
 
 static ChangePlace
@@ -40,11 +44,30 @@ place_of(const TupleTableSlot *row)
 	return (ChangePlace){effect_position(row), effect_seq(row)};
 }
 
-/* Returns whether the row's values go into the target. */
+/* Has a message that came after the row's own deleted its key, in an earlier batch? */
+static bool
+is_obsolete(const Replica *self, TupleTableSlot *row)
+{
+	TupleTableSlot *key;
+
+	return self->deletions != NULL && deletions_may_follow(self->deletions, effect_position(row)) &&
+		   (key = applier_key_of(self->applier, row)) != NULL &&
+		   deletions_follow(self->deletions, key, effect_position(row));
+}
+
+/* Returns false if the target lacks values of the row that a later one may need. */
 static bool
 apply_row(TupleTableSlot *row, void *arg)
 {
 	Replica *self = arg;
+	TupleTableSlot *key;
+
+	/* A table gives a message that is replayed there like any other. */
+	if ((self->has_old_messages || self->rules.table_ids != NIL) && is_obsolete(self, row))
+		return true;
+	if (self->deletions != NULL && effect_of(row) == EFFECT_DELETE &&
+		(key = applier_key_of(self->applier, row)) != NULL)
+		deletions_add(self->deletions, key, effect_position(row));
 
 	if (effect_of(row) == EFFECT_UNSELECTED)
 		applier_put_departure(self->applier, row, place_of(row), MIRROR_UNSELECTED);
@@ -92,7 +115,8 @@ replica_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Checke
 {
 	Replica *self = palloc(sizeof(Replica));
 
-	*self = (Replica){dataset, tally, *rules, .late_before = tally->late};
+	*self = (Replica){dataset, tally, *rules, .late_before = tally->late,
+					  .dropped_before = tally->dropped};
 	foreach_ptr(char, name, dataset->keys)
 		self->key_columns = lappend_int(self->key_columns, column_index(source, name));
 	choose_mirror_rules(self);
@@ -105,6 +129,8 @@ replica_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Checke
 		self->inheritance = inheritance_begin(dataset, flow, source, checker, self->rules.inherit,
 											  (InheritSink){apply_row, test_delete, self});
 	}
+	if (rules->order == ORDER_OTHER && !rules->deletes_have_sequence)
+		self->deletions = deletions_begin(dataset, flow->id);
 	if (rules->order == ORDER_OFFSET)
 		self->offsets = offset_check_begin(dataset, source, rules->offset_column, rules->has_seq);
 	return self;
@@ -140,6 +166,11 @@ has_key(const Replica *self, const TupleTableSlot *row)
 void
 replica_put(Replica *self, TupleTableSlot *row)
 {
+	TupleTableSlot *key;
+
+	if (self->has_old_messages && self->deletions != NULL && effect_of(row) == EFFECT_DELETE &&
+		(key = applier_key_of(self->applier, row)) != NULL)
+		deletions_refuse_replay(self->deletions, key);
 	if (self->offsets != NULL)
 		offset_check_put(self->offsets, row, effect_position(row));
 	if (self->inheritance != NULL && has_key(self, row))
@@ -152,6 +183,9 @@ replica_put(Replica *self, TupleTableSlot *row)
 bool
 replica_put_event(Replica *self, TupleTableSlot *row)
 {
+	/* Only a row from quarantine has both. */
+	if (effect_has(row, EFFECT_KIND) && effect_has(row, EFFECT_POSITION) && is_obsolete(self, row))
+		return true;
 	return applier_put(self->applier, row);
 }
 
@@ -160,7 +194,21 @@ replica_truncate(Replica *self, TupleTableSlot *row)
 {
 	if (self->inheritance != NULL)
 		inheritance_truncate(self->inheritance, effect_position(row));
+	if (self->deletions != NULL)
+		deletions_add_truncate(self->deletions, effect_position(row));
 	applier_put_truncate(self->applier, row, place_of(row));
+}
+
+/* The rows that expectations have removed in this batch may not be in quarantine yet. */
+static bool
+may_be_replayed(const Replica *self)
+{
+	foreach_int(id, self->rules.table_ids)
+	{
+		if (!quarantine_is_empty(id))
+			return true;
+	}
+	return self->tally->dropped > self->dropped_before || !quarantine_is_empty(self->dataset->id);
 }
 
 void
@@ -168,6 +216,8 @@ replica_end(Replica *self)
 {
 	if (self->inheritance != NULL)
 		inheritance_end(self->inheritance);
+	if (self->deletions != NULL)
+		deletions_end(self->deletions, may_be_replayed(self));
 	if (self->rules.needs_mirror)
 		mirror_end(applier_mirror(self->applier), (ChangePlace){0});
 	applier_end(self->applier);

@@ -18,6 +18,7 @@ typedef struct ReplicaRules
 	InheritRules inherit;		/* but for has_stream_order */
 	int offset_column;			/* of the source, for ORDER_OFFSET */
 	bool has_seq;
+	List *table_ids; /* of the datasets that its messages come through */
 } ReplicaRules;
 
 typedef struct Replica Replica;

@@ -9,6 +9,8 @@
  */
 #include "postgres.h"
 
+#include "utils/timestamp.h"
+
 #include "catalog/event.h"
 #include "cdc/handover.h"
 #include "cdc/ledger.h"
@@ -22,6 +24,13 @@
 #define WAITING_FIELD "_stream_waiting"
 #define DOUBT_FIELD "_stream_doubt"
 
+/*
+ * The value of WAITING_FIELD for a row that waits for the other half of its change of key.  That is
+ * in another partition, and is no cause for alarm unless it takes long.
+ */
+#define MOVING "moving"
+#define MOVE_PATIENCE_MS (5 * 60 * 1000)
+
 #define DOUBTS "keys that may lack a row, since they had two at once: " INT64_FORMAT
 #define DOUBT_WAY_ON                                                                               \
 	"have Debezium send the keys in dlt.quarantine again with an incremental snapshot, "           \
@@ -31,6 +40,14 @@
 #define WAY_ON                                                                                     \
 	"call dlt.replay if its message is in quarantine; else have Debezium send the rows again, "    \
 	"and then call dlt.discard for any that still wait"
+
+static bool
+is_moving(const Quarantined *entry)
+{
+	int field = strings_position(entry->names, WAITING_FIELD);
+
+	return field >= 0 && string_equal(list_nth(entry->values, field), MOVING);
+}
 
 /* Put the row being worked on in quarantine, unless this item has it there already. */
 HeldItem *
@@ -43,9 +60,10 @@ waiting_add(Inheritance *self, HeldItem *item, const char *reason)
 	entry = checker_make_entry(self->checker, self->row, true);
 	entry.reasons = list_make1(pstrdup(reason));
 	entry.names = lappend(entry.names, WAITING_FIELD);
-	entry.values = lappend(entry.values, NULL);
+	entry.values = lappend(entry.values,
+						   self->state.awaits_move && !self->state.awaits_replay ? MOVING : NULL);
 	quarantine_add(&entry);
-	self->waiting_count++;
+	self->waiting_count += !is_moving(&entry);
 
 	item = knowledge_add_item(self, HELD_WAITING, effect_position(self->row), NIL);
 	item->seq = effect_seq(self->row);
@@ -124,20 +142,19 @@ waiting_add_doubt(Inheritance *self)
 }
 
 static bool
-remove_entry(Quarantined *entry, void *arg)
+remove_entry(Quarantined *entry, void *count)
 {
+	*(int64 *) count -= !is_moving(entry);
 	return true;
 }
 
 void
 waiting_release(Inheritance *self, HeldItem *item)
 {
-	if (item->kind == HELD_WAITING && !item->is_released &&
-		quarantine_visit_one(item->entry_id, remove_entry, NULL))
-		self->waiting_count--;
-	if (item->kind == HELD_DOUBT && !item->is_released &&
-		quarantine_visit_one(item->entry_id, remove_entry, NULL))
-		self->doubt_count--;
+	if (item->kind == HELD_WAITING && !item->is_released)
+		(void) quarantine_visit_one(item->entry_id, remove_entry, &self->waiting_count);
+	if (item->kind == HELD_DOUBT && !item->is_released)
+		(void) quarantine_visit_one(item->entry_id, remove_entry, &self->doubt_count);
 	item->is_released = true;
 }
 
@@ -206,6 +223,7 @@ typedef struct WaitingCounts
 {
 	int64 rows;
 	int64 doubts;
+	TimestampTz moving_since;
 } WaitingCounts;
 
 static bool
@@ -213,19 +231,27 @@ count_waiting(Quarantined *entry, void *arg)
 {
 	WaitingCounts *counts = arg;
 
-	counts->rows += strings_contain(entry->names, WAITING_FIELD);
+	if (!is_moving(entry) ||
+		TimestampDifferenceExceeds(entry->at, GetCurrentTimestamp(), MOVE_PATIENCE_MS))
+		counts->rows += strings_contain(entry->names, WAITING_FIELD);
+	else if (counts->moving_since == 0)
+		counts->moving_since = entry->at;
 	counts->doubts += strings_contain(entry->names, DOUBT_FIELD);
 	return false;
 }
 
-/* Say that a target lacks rows which wait in quarantine, or return NULL if none does. */
+/*
+ * Say that a target lacks rows which wait in quarantine, or return NULL if none does.  Rows that
+ * have only just changed their keys do not count, and the time of the first of those is set, or 0.
+ */
 char *
-waiting_describe(const Dataset *dataset)
+waiting_describe(const Dataset *dataset, TimestampTz *moving_since)
 {
 	WaitingCounts counts = {0};
 
 	if (OidIsValid(internal_relation(ledger_held_name(dataset))))
 		(void) quarantine_visit(dataset->id, count_waiting, &counts);
+	*moving_since = counts.moving_since;
 	if (counts.doubts > 0)
 		return psprintf(DOUBTS "; " DOUBT_WAY_ON, counts.doubts);
 	if (counts.rows == 0)

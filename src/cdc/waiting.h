@@ -16,6 +16,6 @@ extern void waiting_supersede(Inheritance *self);
 extern void waiting_refuse(const Inheritance *self);
 extern void waiting_warn(const Inheritance *self);
 extern bool waiting_has_entry(const Quarantined *entry);
-extern char *waiting_describe(const Dataset *dataset);
+extern char *waiting_describe(const Dataset *dataset, TimestampTz *moving_since);
 
 #endif

@@ -21,6 +21,7 @@
 #include "capture/cursor.h"
 #include "capture/hypertable.h"
 #include "capture/member.h"
+#include "catalog/quarantine.h"
 #include "cdc/waiting.h"
 #include "demux/status.h"
 #include "ivm/view.h"
@@ -29,6 +30,7 @@
 #include "pipeline/pending.h"
 #include "pipeline/plan.h"
 #include "source/files/arrivals.h"
+#include "source/messages.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/relation.h"
@@ -210,6 +212,34 @@ lock_inputs_or_fail(const Dataset *dataset)
 	}
 }
 
+/* A change has waited in quarantine since this time, unless it is 0. */
+static void
+note_quarantined(Pending *pending, TimestampTz since)
+{
+	pending->has_work |= since != 0;
+	pending_note_time(pending, since);
+}
+
+/* A replica lacks the changes of the messages that it, or a table on their way, has set aside. */
+static void
+add_quarantined(Pending *pending, const Dataset *dataset, List *flows)
+{
+	List *ids = NIL;
+	TimestampTz moving_since = 0;
+
+	if (pending->obstacle == NULL)
+		pending->obstacle = waiting_describe(dataset, &moving_since);
+	note_quarantined(pending, moving_since);
+	foreach_ptr(FlowPlan, plan, flows)
+	{
+		foreach_ptr(MessageStream, stream, plan->messages)
+			ids =
+				list_concat_unique_int(list_append_unique_int(ids, dataset->id), stream->table_ids);
+	}
+	foreach_int(id, ids)
+		note_quarantined(pending, quarantine_oldest_record(id));
+}
+
 static void
 find_by_plans(Pending *pending, const Dataset *dataset, Survey *survey)
 {
@@ -221,8 +251,8 @@ find_by_plans(Pending *pending, const Dataset *dataset, Survey *survey)
 		note_build(pending);
 	if (dataset->kind != DATASET_VIEW && loss_is_emptied_unseen(dataset))
 		pending->obstacle = "its rows are missing, as after a restore that left them out";
-	if (dataset->kind == DATASET_KEYED && pending->obstacle == NULL)
-		pending->obstacle = waiting_describe(dataset);
+	if (dataset->kind == DATASET_KEYED)
+		add_quarantined(pending, dataset, flows);
 	foreach_ptr(FlowPlan, plan, flows)
 		add_flow(pending, dataset, plan, survey);
 }

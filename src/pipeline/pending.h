@@ -9,7 +9,7 @@
 
 typedef struct Pending
 {
-	bool has_work;		/* the next refresh is known to have something to do */
+	bool has_work;		/* the next refresh is known to have something to do, or a replay has */
 	bool is_uncertain;	/* it may find work that cannot be seen beforehand */
 	bool is_uncounted;	/* rows is not the number of changes that it will read */
 	int64 rows;			/* changes in logs, messages in topics, and entries to publish */

@@ -74,7 +74,7 @@ typedef struct Ingest
 	const char *topic;
 	Registry *registry;
 	MessageDecoder *decoder;
-	Rereader *rereader; /* NULL unless the target is a replica of Debezium */
+	Rereader *rereader; /* NULL unless the messages are Debezium's */
 	int seq_column;
 	int position_column; /* or -1 */
 	int deleted_column;
@@ -110,11 +110,17 @@ prepare(Ingest *self, int stream, const char *topic, Registry *registry)
 		message_decoder_create(&self->call->message, self->call->desc, self->call->wanted,
 							   registry ? registry_find : NULL, registry);
 	self->rereader = NULL;
-	if (self->dataset->kind == DATASET_KEYED && self->call->message.is_debezium)
+	if (self->call->message.is_debezium)
 		self->rereader = rereader_create(self->call, registry);
 	self->seq_column = column_index(self->call->desc, "_seq");
 	self->position_column = column_index(self->call->desc, "_source_position");
 	self->deleted_column = column_index(self->call->desc, DELETED_COLUMN);
+}
+
+static bool
+replicates_debezium(const Ingest *self)
+{
+	return self->rereader != NULL && self->dataset->kind == DATASET_KEYED;
 }
 
 static void
@@ -221,23 +227,35 @@ put_ranks(const Ingest *self, const Message *message, Rank rank, TupleTableSlot 
 		row->tts_values[self->position_column] = Int64GetDatum(rank.position);
 }
 
+/* An update without a message key may have changed a replica's.  Then it is a delete and a create.
+ */
+static void
+take_old_row(Ingest *self, const Message *message, const Outcome *outcome)
+{
+	TupleTableSlot *departure;
+
+	if (!replicates_debezium(self))
+	{
+		rereader_mark_changes(self->rereader, message, outcome->row);
+		return;
+	}
+	departure = rereader_find_departure(self->rereader, message, outcome->row,
+										replicator_key_columns(self->inlet->replicator));
+	if (departure == NULL)
+		return;
+	put_ranks(self, message, outcome->rank, departure);
+	funnel_put(self->funnel, departure, 0);
+	outcome->row->tts_values[column_index(self->call->desc, "_op")] =
+		PointerGetDatum(cstring_to_text_with_len(&(char){DEBEZIUM_CREATE}, 1));
+}
+
 /* The context is that of the try. */
 static inline void
 put_row(Ingest *self, const Message *message, const Outcome *outcome, MemoryContext context)
 {
-	TupleTableSlot *departure = NULL;
-
 	open_inlet(self, context);
-	if (self->rereader != NULL && message->key.data == NULL && outcome->place.has_old_row)
-		departure = rereader_find_departure(self->rereader, message, outcome->row,
-											replicator_key_columns(self->inlet->replicator));
-	if (departure != NULL)
-	{
-		put_ranks(self, message, outcome->rank, departure);
-		funnel_put(self->funnel, departure, 0);
-		outcome->row->tts_values[column_index(self->call->desc, "_op")] =
-			PointerGetDatum(cstring_to_text_with_len(&(char){DEBEZIUM_CREATE}, 1));
-	}
+	if (message->key.data == NULL && outcome->place.has_old_row)
+		take_old_row(self, message, outcome);
 	put_ranks(self, message, outcome->rank, outcome->row);
 	funnel_put(self->funnel, outcome->row, message->value.length + message->key.length);
 }
@@ -264,7 +282,7 @@ put_fault(Ingest *self, const Message *message, const Outcome *outcome, MemoryCo
 	TupleTableSlot *row;
 
 	reject(self, message, outcome->rank, outcome->fault);
-	if (self->rereader == NULL || self->is_replay ||
+	if (!replicates_debezium(self) || self->is_replay ||
 		(row = rereader_salvage(self->rereader, message)) == NULL)
 		return;
 	open_inlet(self, context);
@@ -340,7 +358,7 @@ reject_alone(Ingest *self, char *reason)
 {
 	const RankedMessage *alone = self->part->ptr_value;
 
-	if (self->verdict == NULL && self->rereader != NULL && !self->is_replay)
+	if (self->verdict == NULL && replicates_debezium(self) && !self->is_replay)
 	{
 		self->verdict = reason;
 		(void) try_pouring(self);

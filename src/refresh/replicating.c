@@ -116,6 +116,7 @@ add_stream_rules(const Replicator *self, const MessageStream *stream, ReplicaRul
 	rules->inherits |=
 		may_leave_values_out(self, stream) || rules->inherit.overlap.frontier != NULL;
 	rules->inherit.fails_on_error |= !OidIsValid(stream->relid) && stream->call->fails_on_error;
+	rules->table_ids = list_concat_unique_int(rules->table_ids, stream->table_ids);
 	rules->has_seq &= stream->columns[ADDED_SEQ] >= 0;
 	rules->deletes_have_sequence &=
 		bms_is_subset(columns_behind(stream, self->sequence_reads), stream->added);

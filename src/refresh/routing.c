@@ -14,10 +14,12 @@
 #include "format/message/debezium.h"
 #include "refresh/routing.h"
 #include "source/departures.h"
+#include "source/kafka/reread.h"
 #include "source/unchanged.h"
 #include "util/compat.h"
 #include "util/errors.h"
 #include "util/names.h"
+#include "util/relation.h"
 
 /* A message on its way along a route. */
 typedef struct Trial
@@ -330,6 +332,36 @@ put_assumed_row(Replicator *self, Route *route, TupleTableSlot *message, const B
 	effects_put(self);
 }
 
+/* A table of messages does not have the key that an update without a message key has left. */
+static void
+refuse_hidden_move(const Replicator *self, const TupleTableSlot *message)
+{
+	const MessageStream *stream = self->stream;
+	Datum headers = message_field(stream, message, ADDED_HEADERS);
+	const Bitmapset *columns;
+
+	if (headers == (Datum) 0 || message_field(stream, message, ADDED_KEY) != (Datum) 0)
+		return;
+	columns = bms_difference(way_columns(linitial(self->ways), self->keys), stream->added);
+	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
+	{
+		const char *name;
+
+		if (stream->origins[i] < 0)
+			continue;
+		name = NameStr(TupleDescAttr(stream->call->desc, stream->origins[i])->attname);
+		if (reread_is_marked_changed(headers, name))
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot follow a change of key into %s", self->dataset->name),
+				errdetail(
+					"A message without a key has changed \"%s\", and %s does not have the old value.",
+					name, relation_name(stream->relid)),
+				errhint("Read the topic directly, with reset => true; or set the connector's "
+						"message.key.columns, and have it fill a new topic."));
+	}
+}
+
 /* Returns whether the query is to see the message. */
 static bool
 take_row(Replicator *self, TupleTableSlot *message)
@@ -338,6 +370,8 @@ take_row(Replicator *self, TupleTableSlot *message)
 		unchanged_columns(self->stream, message_field(self->stream, message, ADDED_UNCHANGED));
 	bool is_wanted = false;
 
+	if (self->frontier != NULL && OidIsValid(self->stream->relid))
+		refuse_hidden_move(self, message);
 	foreach_ptr(Route, route, self->routes)
 	{
 		const Way *way = route->way;

@@ -139,8 +139,10 @@ stream_of_table(Oid relid)
 			if (self->call == NULL)
 				take_origins(self, input, query_result_desc(query));
 			self->topic_count += input->topic_count;
+			self->table_ids = list_concat_unique_int(self->table_ids, input->table_ids);
 		}
 	}
+	self->table_ids = lappend_int(self->table_ids, dataset->id);
 	return self->call != NULL ? self : NULL;
 }
 

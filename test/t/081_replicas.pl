@@ -443,6 +443,59 @@ subtest 'a replay after later messages' => sub {
 	is(rows('l.own') . reasons('l.own'), '', 'and brings back no deleted row, whatever the sequence');
 };
 
+subtest 'a replay under a sequence of the row' => sub {
+	my @changes = ([ 1, 1 ], [ 1, 1 << 40 ], [1], [ 2, 1 << 40 ], [2], [ 2, 2 ], [ 3, 1 ], [ 3, 1 << 40 ], [ 4, 7 ], [4], [ 5, 1 ], [5]);
+	my %topics = (
+		plain => fill(map { plain({ id => $_->[0] }, $_->[1] && { n => $_->[1] }) } @changes),
+		events => fill(
+			(map { event('c', { id => $_->[0], n => $_->[1] }) } [ 8, 1 << 40 ], [ 9, 7 ]),
+			event('t', undef), map { event($_->[1] ? 'u' : 'd', { id => $_->[0], n => $_->[1] }) } @changes));
+
+	for my $kind (sort keys %topics)
+	{
+		my $define = sub {
+			my $stream = stream($topics{$kind}, schema => "id int, n $_[0]", $kind eq 'events' ? (envelope => 'debezium') : ());
+
+			return append("$kind.bronze", "SELECT id, n::bigint, _deleted, _seq@{[ $kind eq 'events' ? ', _op' : '' ]} FROM $stream")
+			  . join '', map {
+				apply("$kind.$_->[0]", "SELECT id, n::bigint FROM $_->[1]", "sequence_by => 'n'" . ($_->[2] // ''))
+			  } [ 'latest', $stream ], [ 'silver', "STREAM($kind.bronze)" ],
+			  [ 'history', "$stream WHERE n > 0", q{, stored_as_scd_type => 2, track_history_column_list => '{n}'} ];
+		};
+		my $states = "SELECT string_agg(state, ' ' ORDER BY dataset) FROM dlt.datasets WHERE dataset LIKE '$kind.%'";
+		my $rule = sub { return join '', map { "SELECT FROM dlt.expect_or_quarantine('$kind.$_', 'rule', '$_[0]');" } qw(latest history) };
+
+		$node->sql($define->('int') . $rule->('n <> 7') . "SELECT FROM dlt.refresh('$kind')");
+		is($node->sql($states), 'fresh stale stale stale', "$kind: a replica is stale while a message is set aside, there or on its way");
+		$node->sql($define->('bigint') . $rule->('true') . join '', map { "SELECT dlt.replay('$kind.$_');" } qw(bronze latest history));
+		is(rows("$kind.$_") . reasons("$kind.$_"), '2|2 3|1099511627776', "$_: a replay brings back no deleted row") for qw(latest silver);
+		is(rows("$kind.history", '', 'id, n, __end_at IS NULL'), '1|1|f 2|2|t 3|1|f 3|1099511627776|t 5|1|f', 'nor a version');
+		is($node->sql($states), 'fresh fresh fresh fresh', 'and leaves all fresh');
+	}
+
+	my $topic = fill(event('d', { id => 1, n => 1 << 40 }), event('c', { id => 1, n => 1 }));
+	my $define = sub { return apply('e.t', 'SELECT id, n::bigint FROM ' . debezium($topic, schema => "id int, n $_[0]"), q{sequence_by => 'n'}); };
+
+	rows('e.t', $define->('int'));
+	like(rows('e.t', $define->('bigint') . q{SELECT dlt.replay('e.t');}) . ' ' . reasons('e.t'),
+		qr/^1\|1 it deletes the key \(id\)=\(1\), whose row in e.t may be later/, 'a delete is not replayed over a row that may be later');
+};
+
+subtest 'a change of key whose second half comes first' => sub {
+	my @move = move(1, { id => 2, n => 1, doc => UNCHANGED });
+	my $topic = fill();
+	my $status = q{SELECT state, (SELECT count(*) FROM dlt.event_log e WHERE e.dataset = d.dataset AND level = 'warning')
+		FROM dlt.datasets d WHERE dataset = 'm.t'};
+
+	$kafka->add_partitions($topic, 2);
+	$kafka->produce($topic, { %{ event('c', { id => 1, doc => 'long' }, lsn => 1) }, partition => 0 }, { %{ $move[2] }, partition => 1 });
+	rows('m.t', apply('m.t', debezium($topic)));
+	is($node->sql($status), 'stale|0', 'is no cause for alarm');
+	is($node->sql(qq{UPDATE dlt_internal.quarantine SET at = at - interval '1 hour'; $status}), 'failed|0', 'unless it takes long');
+	$kafka->produce($topic, map { +{ %$_, partition => 0 } } @move[ 0, 1 ]);
+	is(rows('m.t') . ' ' . $node->sql($status), '2|1|long| fresh|0', 'and passes');
+};
+
 subtest 'a replay that leaves a row waiting' => sub {
 	my $topic = fill(
 		event('c', { id => 1, n => 1 << 40, doc => 'old', note => 'a' }),
@@ -468,6 +521,11 @@ subtest 'a table without a key' => sub {
 
 	is(rows('n.t', apply('n.t', debezium($topic)), 'id, n'), '2|2', "a row leaves the target's key when an update changes that");
 	is(rows('n.history', apply('n.history', debezium($topic), 'stored_as_scd_type => 2'), 'id, __start_at, __end_at'), '1|1|2 1|2|3 2|3|', 'in a history too');
+	$node->sql(append('n.bronze', 'SELECT * FROM ' . debezium($topic)));
+	refused('n.silver', apply('n.silver', 'n.bronze'), qr/55000: cannot follow a change of key into n.silver.*"id"/s, 'a table in between has no old key');
+	$topic = fill($change->(1, undef, { id => 1, n => 1 }), $change->(2, { id => 1, n => 1 }, { id => 1, n => 2 }));
+	is(rows('n.silver', append('n.other', 'SELECT * FROM ' . debezium($topic)) . apply('n.silver', 'n.other'), 'id, n'),
+		'1|2', 'which other updates do not need');
 };
 
 # The messages of one transaction on a table with REPLICA IDENTITY FULL.  Each change is the old

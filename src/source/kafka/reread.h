@@ -14,5 +14,7 @@ extern TupleTableSlot *rereader_salvage(Rereader *self, const Message *message);
 extern TupleTableSlot *rereader_find_departure(Rereader *self, const Message *message,
 											   const TupleTableSlot *row,
 											   const Bitmapset *key_columns);
+extern void rereader_mark_changes(Rereader *self, const Message *message, TupleTableSlot *row);
+extern bool reread_is_marked_changed(Datum headers, const char *column);
 
 #endif
