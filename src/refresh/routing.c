@@ -14,10 +14,12 @@
 #include "format/message/debezium.h"
 #include "refresh/routing.h"
 #include "source/departures.h"
+#include "source/kafka/reread.h"
 #include "source/unchanged.h"
 #include "util/compat.h"
 #include "util/errors.h"
 #include "util/names.h"
+#include "util/relation.h"
 
 /* A message on its way along a route. */
 typedef struct Trial
@@ -330,6 +332,36 @@ put_assumed_row(Replicator *self, Route *route, TupleTableSlot *message, const B
 	effects_put(self);
 }
 
+/* A table of messages does not have the key that an update without a message key has left. */
+static void
+refuse_hidden_move(const Replicator *self, const TupleTableSlot *message)
+{
+	const MessageStream *stream = self->stream;
+	Datum headers = message_field(stream, message, ADDED_HEADERS);
+	const Bitmapset *columns;
+
+	if (headers == (Datum) 0 || message_field(stream, message, ADDED_KEY) != (Datum) 0)
+		return;
+	columns = bms_difference(way_columns(linitial(self->ways), self->keys), stream->added);
+	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
+	{
+		const char *name;
+
+		if (stream->origins[i] < 0)
+			continue;
+		name = NameStr(TupleDescAttr(stream->call->desc, stream->origins[i])->attname);
+		if (reread_is_marked_changed(headers, name))
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot follow a change of key into %s", self->dataset->name),
+				errdetail(
+					"A message without a key has changed \"%s\", and %s does not have the old value.",
+					name, relation_name(stream->relid)),
+				errhint("Read the topic directly, with reset => true; or set the connector's "
+						"message.key.columns, and have it fill a new topic."));
+	}
+}
+
 /* Returns whether the query is to see the message. */
 static bool
 take_row(Replicator *self, TupleTableSlot *message)
@@ -338,6 +370,8 @@ take_row(Replicator *self, TupleTableSlot *message)
 		unchanged_columns(self->stream, message_field(self->stream, message, ADDED_UNCHANGED));
 	bool is_wanted = false;
 
+	if (self->frontier != NULL && OidIsValid(self->stream->relid))
+		refuse_hidden_move(self, message);
 	foreach_ptr(Route, route, self->routes)
 	{
 		const Way *way = route->way;
@@ -361,20 +395,26 @@ take_row(Replicator *self, TupleTableSlot *message)
 	return is_wanted;
 }
 
-/* The value is one of _op, or 0. */
-static bool
-is_operation(Datum value, char operation)
-{
-	const text *name = value != (Datum) 0 ? DatumGetTextPP(value) : NULL;
-
-	return name != NULL && VARSIZE_ANY_EXHDR(name) == 1 && *VARDATA_ANY(name) == operation;
-}
-
 /* The values are those of _deleted and _op. */
 bool
 routing_is_delete(Datum deleted, Datum operation)
 {
-	return DatumGetBool(deleted) || is_operation(operation, DEBEZIUM_DELETE);
+	return DatumGetBool(deleted) || effects_is_operation(operation, DEBEZIUM_DELETE);
+}
+
+static void
+note_transaction(const Replicator *self, const TupleTableSlot *message)
+{
+	const MessageStream *stream = self->stream;
+	const int *columns = stream->columns;
+	int32 partition = UNKNOWN_PARTITION;
+
+	if (columns[ADDED_PARTITION] >= 0 && columns[ADDED_SEQ] >= 0 &&
+		(stream->topic_count == 1 || !OidIsValid(stream->relid)))
+		partition = DatumGetInt32(message_field(stream, message, ADDED_PARTITION));
+	frontier_note(self->frontier, partition,
+				  DatumGetInt64(message_field(stream, message, ADDED_SEQ)),
+				  DatumGetTimestampTz(message_field(stream, message, ADDED_SOURCE_TIMESTAMP)));
 }
 
 /* The gate of the funnel.  Returns whether the query is to see the message. */
@@ -385,10 +425,12 @@ routing_admit(TupleTableSlot *message, void *arg)
 	Datum operation;
 
 	slot_getallattrs(message);
+	if (self->frontier != NULL)
+		note_transaction(self, message);
 	operation = message_field(self->stream, message, ADDED_OP);
 	if (routing_is_delete(message_field(self->stream, message, ADDED_DELETED), operation))
 		return take_delete(self, message);
-	if (!is_operation(operation, DEBEZIUM_TRUNCATE))
+	if (!effects_is_operation(operation, DEBEZIUM_TRUNCATE))
 		return take_row(self, message);
 	take_truncate(self, message);
 	return false;
@@ -417,7 +459,8 @@ routing_reject(Replicator *self, TupleTableSlot *message)
 	const Bitmapset *unchanged =
 		unchanged_columns(stream, message_field(stream, message, ADDED_UNCHANGED));
 
-	if (!self->inherits || self->unknown_key >= 0 || is_operation(operation, DEBEZIUM_TRUNCATE) ||
+	if (!self->inherits || self->unknown_key >= 0 ||
+		effects_is_operation(operation, DEBEZIUM_TRUNCATE) ||
 		routing_is_delete(message_field(stream, message, ADDED_DELETED), operation))
 		return;
 	foreach_ptr(Route, route, self->routes)
