@@ -16,6 +16,7 @@
 #include "utils/typcache.h"
 
 #include "ivm/step/expr.h"
+#include "util/clock_text.h"
 #include "util/compat.h"
 #include "util/walk.h"
 
@@ -187,7 +188,7 @@ fit_vars(Node *node, TupleDesc row)
 Node *
 expr_plan(Node *node, TupleDesc row)
 {
-	return (Node *) expression_planner((Expr *) fit_vars(node, row));
+	return (Node *) expression_planner(clock_text_instrument((Expr *) fit_vars(node, row)));
 }
 
 /* The node as its own query would have it; NULL if it is a part of a subquery alone. */
