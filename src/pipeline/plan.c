@@ -48,6 +48,8 @@ typedef struct CacheEntry
 	List *inputs;	  /* for each table that is read, the list of its members */
 	List *relations;  /* whose invalidation is the plan's */
 	List *compressed; /* the inputs that were hypertables with compression */
+	List *types;	  /* the same, as their hash values in the catalog cache */
+	bool rests_on_any_type;
 } CacheEntry;
 
 static HTAB *cache = NULL;
@@ -77,16 +79,36 @@ invalidate_all(Datum arg, int cache_id, uint32 hash)
 	invalidate_relation(arg, InvalidOid);
 }
 
+/* Each table has a row type, so a session that makes temporary tables comes here all the time. */
+static void
+invalidate_type(Datum arg, int cache_id, uint32 hash)
+{
+	HASH_SEQ_STATUS status;
+	CacheEntry *entry;
+
+	hash_seq_init(&status, cache);
+	while ((entry = hash_seq_search(&status)) != NULL)
+	{
+		if (entry->is_valid && (hash == 0 || entry->is_being_built || entry->rests_on_any_type ||
+								list_member_int(entry->types, (int) hash)))
+		{
+			entry->is_valid = false;
+			has_obsolete = true;
+		}
+	}
+}
+
 void
 plan_init(void)
 {
-	const int caches[] = {PROCOID,	 OPEROID,		   TYPEOID,		   ENUMOID,		COLLOID,
-						  AUTHOID,	 NAMESPACEOID,	   AUTHMEMROLEMEM, DATABASEOID, AGGFNOID,
-						  AMPROCNUM, CASTSOURCETARGET, TSCONFIGOID,	   TSCONFIGMAP, TSDICTOID};
+	const int caches[] = {PROCOID,			OPEROID,		ENUMOID,	 COLLOID,  AUTHOID,
+						  NAMESPACEOID,		AUTHMEMROLEMEM, DATABASEOID, AGGFNOID, AMPROCNUM,
+						  CASTSOURCETARGET, TSCONFIGOID,	TSCONFIGMAP, TSDICTOID};
 	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(CacheEntry)};
 
 	cache = hash_create("dlt plans", 64, &control, HASH_ELEM | HASH_BLOBS);
 	CacheRegisterRelcacheCallback(invalidate_relation, (Datum) 0);
+	CacheRegisterSyscacheCallback(TYPEOID, invalidate_type, (Datum) 0);
 	for (size_t i = 0; i < lengthof(caches); i++)
 		CacheRegisterSyscacheCallback(caches[i], invalidate_all, (Datum) 0);
 }
@@ -238,6 +260,14 @@ note_dependencies(CacheEntry *entry, const FlowPlan *plan)
 								   plan->view  ? plan->view->relations :
 								   plan->watch ? plan->watch->relations :
 												 definition_relations(definition));
+	if (plan->view == NULL || plan->view->rests_on_any_type)
+		entry->rests_on_any_type = true;
+	else
+	{
+		foreach_oid(type, plan->view->types)
+			entry->types = lappend_int(
+				entry->types, (int) GetSysCacheHashValue1(TYPEOID, ObjectIdGetDatum(type)));
+	}
 	foreach_oid(relid, graph_flow_inputs(plan->flow))
 	{
 		entry->inputs = lappend(entry->inputs, member_list(relid));
@@ -312,7 +342,8 @@ build(CacheEntry *entry, const Dataset *dataset, bool starts_over)
 	MemoryContext previous = MemoryContextSwitchTo(entry->context);
 
 	MemoryContextReset(entry->context);
-	entry->inputs = NIL;
+	entry->inputs = entry->types = NIL;
+	entry->rests_on_any_type = false;
 	entry->relations = list_make1_oid(dataset->relid);
 	entry->is_valid = entry->is_being_built = true;
 	entry->flows = plan_build(dataset);

@@ -236,6 +236,9 @@ fingerprint_take(List *queries)
 	initStringInfo(&result->outline);
 	appendStringInfoString(&result->outline, outline.data);
 	result->relations = list_copy(result->relations);
+	result->types = list_copy(result->types);
+	foreach_oid(function, second.seen[KIND_FUNCTION])
+		result->may_name_any_type |= function >= FirstNormalObjectId;
 	result->functions = list_copy(first.seen[KIND_FUNCTION]);
 	MemoryContextDelete(scratch);
 	return result;

@@ -14,6 +14,8 @@ typedef struct Fingerprint
 	bool outline_is_partial; /* the details have a function or dictionary of the user's besides */
 	List *relations;		 /* whose change calls for a new look */
 	List *functions;		 /* that the queries call, but for built-in ones */
+	List *types;			 /* of the user's that they rest on */
+	bool may_name_any_type;	 /* as the body of a function can */
 } Fingerprint;
 
 extern Fingerprint *fingerprint_take(List *queries);

@@ -113,14 +113,33 @@ add_type_details(Survey *survey, Oid type)
 	}
 }
 
+/* The type under all layers of domains and arrays.  A change to any layer calls for a new look. */
+static Oid
+innermost_type(Survey *survey, Oid type)
+{
+	for (;;)
+	{
+		Oid inner = get_element_type(type);
+
+		if (type >= FirstNormalObjectId)
+			survey->result->types = list_append_unique_oid(survey->result->types, type);
+		if (get_typtype(type) == TYPTYPE_DOMAIN)
+		{
+			HeapTuple tuple = SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(type));
+
+			inner = ((Form_pg_type) GETSTRUCT(tuple))->typbasetype;
+		}
+		if (!OidIsValid(inner))
+			return type;
+		type = inner;
+	}
+}
+
 /* The names in an enum or a row type show in its text and JSON. */
 void
 survey_type(Survey *survey, Oid type)
 {
-	/* An array's elements may be of a domain over another array. */
-	while (OidIsValid(get_base_element_type(type)))
-		type = get_base_element_type(type);
-	type = getBaseType(type);
+	type = innermost_type(survey, type);
 	if (!survey_is_first_sight(survey, KIND_TYPE, type))
 		return;
 	survey->has_zoned_type |= type_has_time_zone(type);

@@ -127,6 +127,8 @@ sign(ViewPlan *plan, Fingerprint *fingerprint)
 	first_part =
 		psprintf(UINT64_FORMAT, hash_bytes_extended((unsigned char *) text.data, text.len, 0));
 	plan->relations = fingerprint->relations;
+	plan->types = fingerprint->types;
+	plan->rests_on_any_type = fingerprint->may_name_any_type;
 	plan->signature = psprintf("%s/" UINT64_FORMAT, first_part, fingerprint->details);
 	plan->short_signature = fingerprint->outline_is_partial ? NULL : first_part;
 }

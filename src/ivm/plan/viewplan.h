@@ -16,7 +16,9 @@ typedef struct ViewPlan
 	List *steps; /* each after its inputs */
 	int state_count;
 	List *demands;
-	List *relations;	   /* whose change makes the plan obsolete */
+	List *relations; /* whose change makes the plan obsolete */
+	List *types;	 /* the same */
+	bool rests_on_any_type;
 	char *signature;	   /* changes if stored rows or state would no longer fit the plan */
 	char *short_signature; /* see view_plan_fits(); or NULL */
 	const char *why_not_incremental;
