@@ -60,7 +60,7 @@ SELECT count(dlt.drop(name)) = count(*) AS dropped FROM queries;
 
 -- The same SQL where it is no view's.
 CREATE TABLE probes (tail int PRIMARY KEY);
-SELECT dlt.explain('SELECT * FROM walks') LIKE '%it is recursive%' AS explained;
+SELECT dlt.explain('SELECT * FROM walks') LIKE '%anonymous record%' AS explained;
 SELECT dlt.create_streaming_table('streamed', $$
     SELECT to_jsonb(u.*) AS j, (SELECT count(*) FROM walks w WHERE w.tail = u.tail AND looped) AS loops
     FROM STREAM(probes) JOIN nodes USING (tail) AS u$$);

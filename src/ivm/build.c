@@ -43,6 +43,8 @@ build_state(Pass *pass, const Step *step)
 		stored_replace(pass, step, NULL);
 	if (step->kind == STEP_AGGREGATE || step->kind == STEP_KEEP || step->kind == STEP_RESCOPE)
 		(void) state_indexed_target(step);
+	if (step->kind == STEP_RECURSIVE)
+		recursion_index_state(step);
 	indexes_create_on_state(pass->plan, step, is_new);
 	if (is_new || is_reloaded || was_empty)
 		state_analyze(step);

@@ -105,6 +105,7 @@ log_change(const Writer *writer, char op, TupleTableSlot *old_row, TupleTableSlo
 		capture_change(source_id, writer->table, op, old_row, new_row);
 }
 
+/* Store the inserted rows that wait to be written together. */
 void
 writer_flush(Writer *writer)
 {

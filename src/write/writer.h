@@ -33,6 +33,7 @@ extern Writer *writer_open_target(const Target *target, Tally *tally);
 extern Writer *writer_open_partition(Writer *parent, Oid relid, CmdType command);
 extern void writer_skip_indexes(Writer *writer);
 extern void writer_insert(Writer *writer, TupleTableSlot *row);
+extern void writer_flush(Writer *writer);
 extern bool writer_may_alter_rows(const Writer *writer);
 extern RowSink writer_sink(Writer *writer);
 extern void writer_update(Writer *writer, ItemPointer tid, TupleTableSlot *row);

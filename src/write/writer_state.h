@@ -53,7 +53,6 @@ struct Writer
 extern bool writer_trigger_fires(const Trigger *trigger);
 extern void writer_begin_command(Writer *writer, CmdType command);
 extern void writer_refuse_concurrent_change(const Writer *writer);
-extern void writer_flush(Writer *writer);
 extern void writer_set_given_columns(const Writer *writer, TupleTableSlot *stored,
 									 TupleTableSlot *row);
 extern void writer_fetch_old_row(Writer *writer, ItemPointer tid);

@@ -16,6 +16,7 @@
 
 #include "ivm/compile/aggregate.h"
 #include "ivm/compile/compile.h"
+#include "ivm/compile/endless.h"
 #include "ivm/compile/from.h"
 #include "ivm/compile/grouping.h"
 #include "ivm/compile/known.h"
@@ -109,6 +110,7 @@ compile_level(Level *level)
 	Rows *rows;
 
 	level_fail(level, known_why_not(query));
+	endless_refuse(level);
 	if (level->why != NULL)
 		return step_create(STEP_SELECT, NIL, query_output_expressions(query));
 	if (query->setOperations != NULL)

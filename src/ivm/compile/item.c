@@ -14,6 +14,7 @@
 #include "ivm/compile/compile.h"
 #include "ivm/compile/item.h"
 #include "ivm/compile/recompute.h"
+#include "ivm/compile/recursive.h"
 #include "ivm/compile/table.h"
 #include "ivm/step/inspect.h"
 #include "ivm/step/sql.h"
@@ -87,7 +88,9 @@ is_sorted(const Level *level, List *queries)
 	if (rte->rtekind != RTE_CTE)
 		return rte->relkind == RELKIND_VIEW && is_sorted(level, list_make1(view_query(rte->relid)));
 	cte = query_find_cte(queries, rte, &queries);
-	return !cte->cterecursive && is_sorted(level, lcons(cte->ctequery, queries));
+	if (cte->cterecursive)
+		return !rte->self_reference;
+	return is_sorted(level, lcons(cte->ctequery, queries));
 }
 
 /* An item that has just the step's columns. */
@@ -137,7 +140,7 @@ compile_cte(Level *level, List *queries, const RangeTblEntry *rte, bool with_ord
 	Compiler *compiler = level->compiler;
 	CommonTableExpr *cte = query_find_cte(queries, rte, &queries);
 	Query *query = castNode(Query, cte->ctequery);
-	FromItem item = {.numbers = first_numbers(list_length(rte->coltypes))};
+	FromItem item = {.numbers = first_numbers(list_length(query_outputs(query)))};
 
 	Assert(!cte->cterecursive);
 	queries = lcons(query, queries);
@@ -204,11 +207,14 @@ item_compile(Level *level, List *queries, int rtindex, bool with_order)
 	RangeTblEntry *rte = rt_fetch(rtindex, query->rtable);
 	Bitmapset *read = query_columns_read(query, rtindex);
 	StandIn *stand_in = stand_in_of(level, rte);
+	List *around;
 
 	if (stand_in != NULL)
 		return item_of_step(stand_in->step);
 	if (rte->rtekind == RTE_RELATION)
 		return compile_relation(level, query, rtindex, read, with_order);
+	if (rte->rtekind == RTE_CTE && query_find_cte(queries, rte, &around)->cterecursive)
+		return recursive_item(level, queries, rtindex, with_order);
 	if (rte->rtekind == RTE_CTE)
 		return compile_cte(level, queries, rte, with_order);
 	return item_of_query(level, lcons(prune_outputs(rte->subquery, read), list_copy(queries)),

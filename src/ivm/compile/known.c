@@ -79,12 +79,6 @@ is_known_entry(const RangeTblEntry *rte)
 static const char *
 why_unknown_clause(const Query *query)
 {
-	/* Only a recursive item can have SEARCH or CYCLE. */
-	foreach_node(CommonTableExpr, cte, query->cteList)
-	{
-		if (cte->cterecursive)
-			return "it is recursive";
-	}
 	if (query->rowMarks != NIL)
 		return "it locks rows";
 	foreach_node(RangeTblEntry, rte, query->rtable)

@@ -416,6 +416,21 @@ refuse_repeated_names(Level *level, Query *query)
 	}
 }
 
+/* Does a recursive item read a table, a view or another WITH item? */
+static bool
+reads_other_rows(const CommonTableExpr *cte)
+{
+	foreach_node(Query, level, query_levels(castNode(Query, cte->ctequery)))
+	{
+		foreach_node(RangeTblEntry, rte, level->rtable)
+		{
+			if (rte->rtekind == RTE_RELATION || (rte->rtekind == RTE_CTE && !rte->self_reference))
+				return true;
+		}
+	}
+	return false;
+}
+
 static void
 search_query(Place place, Query *query)
 {
@@ -438,7 +453,10 @@ search_query(Place place, Query *query)
 	{
 		if (is_closed(&place, (Query *) cte->ctequery))
 			continue;
-		search_query(place, (Query *) cte->ctequery);
+		if (!cte->cterecursive)
+			search_query(place, (Query *) cte->ctequery);
+		else if (reads_other_rows(cte))
+			level_fail(place.level, "a recursion in a correlated subquery reads a table");
 		place.correlated_ctes = lappend(list_copy(place.correlated_ctes), cte);
 		ctes = lappend(ctes, cte);
 	}

@@ -15,8 +15,9 @@
 typedef struct Compiler
 {
 	Oid owner;
-	List *ctes;		 /* those compiled so far */
-	List *cte_steps; /* and what they became */
+	List *ctes;		  /* those compiled so far */
+	List *cte_steps;  /* and what they became */
+	List *recursions; /* see recursive.c */
 	List *stand_ins;
 } Compiler;
 

@@ -28,6 +28,8 @@ add_in_order(List **steps, Step *step)
 	foreach_ptr(Step, input, steps_read(step))
 		add_in_order(steps, input);
 	*steps = lappend(*steps, step);
+	if (step->term != NULL)
+		add_in_order(steps, step->term);
 }
 
 /* Each after its inputs, and numbered so. */

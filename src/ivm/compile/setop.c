@@ -20,8 +20,8 @@
 #include "util/compat.h"
 
 /* One side with the operation's types, and then the marks. */
-static Step *
-compile_side(Level *level, const SetOperationStmt *operation, Node *tree, List *marks)
+Step *
+set_operation_side(Level *level, const SetOperationStmt *operation, Node *tree, List *marks)
 {
 	Rows *rows = set_operation_compile(level, tree);
 	List *targets = NIL;
@@ -46,8 +46,8 @@ compile_union_all(Level *level, const SetOperationStmt *operation, List *left_ma
 				  List *right_marks)
 {
 	Step *step =
-		step_union(list_make2(compile_side(level, operation, operation->larg, left_marks),
-							  compile_side(level, operation, operation->rarg, right_marks)));
+		step_union(list_make2(set_operation_side(level, operation, operation->larg, left_marks),
+							  set_operation_side(level, operation, operation->rarg, right_marks)));
 
 	foreach_int(typmod, operation->colTypmods)
 		TupleDescAttr(step->desc, foreach_current_index(typmod))->atttypmod = typmod;

@@ -6,6 +6,8 @@
 
 #include "ivm/compile/level.h"
 
+extern Step *set_operation_side(Level *level, const SetOperationStmt *operation, Node *tree,
+								List *marks);
 extern Rows *set_operation_compile(Level *level, Node *tree);
 
 #endif

@@ -459,6 +459,18 @@ take_spooled_row(int64 weight, void *arg)
 	(void) advance(stage->chain, stage->next, weight);
 }
 
+/* Do rows wait in spools?  If not, the sink has had all results so far. */
+bool
+chain_holds_rows(const Chain *chain)
+{
+	for (const Stage *stage = chain->first; stage != NULL; stage = stage->next)
+	{
+		if (stage->spool != NULL)
+			return true;
+	}
+	return false;
+}
+
 /* Join the rows that wait in spools, and free the chain. */
 void
 chain_end(Chain *chain)

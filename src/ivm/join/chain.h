@@ -20,6 +20,7 @@ typedef struct Chain Chain;
 
 extern Chain *chain_begin(Joiner *joiner, const ChainPlan *plan, RowSink output);
 extern RowSink chain_input(Chain *chain);
+extern bool chain_holds_rows(const Chain *chain);
 extern void chain_end(Chain *chain);
 
 extern Chain *chain_open_nested(Prober *prober, const ChainPlan *plan);

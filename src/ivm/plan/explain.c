@@ -115,6 +115,9 @@ describe(const Step *step)
 									 psprintf("top: %s", count_of(step->limit, "row"));
 		case STEP_CLOCK:
 			return "the time of the refresh";
+		case STEP_RECURSIVE:
+			return step->is_distinct ? "semi-naive recursion: union, by counting derivations" :
+									   "semi-naive recursion: union all";
 		case STEP_RECOMPUTE:
 			break;
 	}
@@ -143,7 +146,8 @@ explain_step(Explanation *self, const Step *step, int depth)
 						 count_of(dataset->state_rows[step->state_number], "row"));
 	else if (step->state != NULL)
 		appendStringInfoString(self->out, " [keeps state]");
-	foreach_ptr(Step, input, step->inputs)
+	foreach_ptr(Step, input,
+				step->term ? list_make2(linitial(step->inputs), step->term) : step->inputs)
 		explain_step(self, input, depth + 1);
 }
 

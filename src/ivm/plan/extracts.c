@@ -32,7 +32,7 @@ typedef struct Census
 static bool
 can_extract(const Step *join, const Step *input)
 {
-	return join->kind == STEP_SELECT && list_length(join->inputs) > 1 &&
+	return join->kind == STEP_SELECT && join->loop == NULL && list_length(join->inputs) > 1 &&
 		   input->kind == STEP_TABLE && input->quals != NIL && !list_member_int(input->columns, 0);
 }
 

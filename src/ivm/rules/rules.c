@@ -69,6 +69,9 @@ step_delta(Pass *pass, const Step *step, Delta *delta)
 		case STEP_RECOMPUTE:
 			recompute_delta(pass, step, delta);
 			break;
+		case STEP_RECURSIVE:
+			recursion_delta(pass, step, delta);
+			break;
 	}
 }
 
@@ -78,6 +81,10 @@ may_change(Pass *pass, const Step *step)
 {
 	if (step->kind == STEP_TABLE)
 		return backlog_rows(&cursor_of(pass->cursors, step->relid)->backlog) > 0;
+
+	/* The rule of a recursion runs the steps of its loop. */
+	if (step->loop != NULL)
+		return false;
 
 	foreach_ptr(Step, input, step->inputs)
 	{
@@ -142,6 +149,9 @@ rules_compute_whole(Pass *pass, const Step *step, RowSink sink)
 			break;
 		case STEP_CLOCK:
 			(void) pass_query(pass, psprintf("SELECT %s", step->targets_sql), step->desc, sink);
+			break;
+		case STEP_RECURSIVE:
+			recursion_whole(step, sink);
 			break;
 		default:
 			Assert(step->kind == STEP_RECOMPUTE);

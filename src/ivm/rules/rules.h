@@ -34,6 +34,11 @@ extern void accumulate_whole(const Pass *pass, const Step *step, RowSink sink);
 extern void rescope_delta(Pass *pass, const Step *step, Delta *delta);
 extern void rescope_whole(Pass *pass, const Step *step, RowSink sink);
 
+/* recursion.c */
+extern void recursion_delta(Pass *pass, const Step *step, Delta *delta);
+extern void recursion_whole(const Step *step, RowSink sink);
+extern void recursion_index_state(const Step *step);
+
 /* stored.c */
 extern void keep_delta(Pass *pass, const Step *step, Delta *delta);
 extern void stored_apply(Pass *pass, const Step *step, const Target *target, Netter *netter,

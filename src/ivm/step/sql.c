@@ -278,8 +278,9 @@ write_expressions(Step *step)
 					 step->kind == STEP_RESCOPE ? " OFFSET 0" : "");
 }
 
-static char *
-present_sql(const Step *step)
+/* From the SQL of its operands.  The step's expressions have been written. */
+char *
+sql_for_present_rows(const Step *step)
 {
 	List *branches = NIL;
 
@@ -316,5 +317,5 @@ void
 sql_write_step(Step *step)
 {
 	write_expressions(step);
-	step->sql = present_sql(step);
+	step->sql = sql_for_present_rows(step);
 }

@@ -108,12 +108,23 @@ step_is_constant(const Step *step)
 	if (step->kind == STEP_TABLE || step->kind == STEP_CLOCK || step->is_always ||
 		step->watched != NIL)
 		return false;
+
+	/* A recursion's inputs are not known while its term is being compiled. */
+	if (step->kind == STEP_RECURSIVE && step->term == NULL)
+		return false;
 	foreach_ptr(Step, input, step->inputs)
 	{
 		if (!step_is_constant(input))
 			return false;
 	}
 	return true;
+}
+
+/* Is it that RECURSIVE step, or made of its rows within its recursive term? */
+bool
+step_is_in_loop(const Step *step, const Step *recursive)
+{
+	return step == recursive || step->loop == recursive;
 }
 
 /* Is there a condition anywhere in the SQL for its present rows, or in that of an extract? */

@@ -33,7 +33,8 @@ typedef enum StepKind
 	STEP_RESCOPE,	/* each row, with its window functions or correlated subqueries */
 	STEP_TOP,		/* ORDER BY with LIMIT or OFFSET */
 	STEP_CLOCK,		/* one row of expressions that read the time */
-	STEP_RECOMPUTE	/* run a query whole, and compare */
+	STEP_RECOMPUTE, /* run a query whole, and compare */
+	STEP_RECURSIVE	/* the rows of a recursion, each with its iteration */
 } StepKind;
 
 typedef enum AccumulatorKind
@@ -145,6 +146,16 @@ typedef struct Step /* NOLINT(clang-analyzer-optin.performance.Padding): grouped
 	int64 offset;
 	bool with_ties;
 
+	/*
+	 * RECURSIVE.  Its first input is the base term.  The steps of the recursive term that depend on
+	 * its rows are its loop, and come after it in the plan; whatever else they read is its input
+	 * too.
+	 */
+	struct Step *term; /* the last step of the loop */
+	int iteration;	   /* the column that has it, counted from 0 */
+	bool is_distinct;  /* UNION without ALL */
+	struct Step *loop; /* for a step of any kind: the RECURSIVE step whose loop it is in, or NULL */
+
 	/* RECOMPUTE */
 	Query *query;
 	const char *reason;
@@ -169,6 +180,7 @@ extern Bitmapset *step_operands_read(const Step *step, Node *node);
 
 extern bool step_has_state(const Step *step);
 extern bool step_is_constant(const Step *step);
+extern bool step_is_in_loop(const Step *step, const Step *recursive);
 extern bool step_is_filtered(const Step *step);
 extern bool step_joins_by_key(const Step *step, int input);
 extern bool step_may_rescan(const Step *step);

@@ -20,6 +20,7 @@ use Dlt::Random::Choices
   qw(choose choose_by fresh_name list_of maybe one_of optional rationed spend uses);
 use Dlt::Random::Expression
   qw(any_type column comparison computed condition constant expression of_type);
+use Dlt::Random::Recursion qw(recursive_item);
 use Dlt::Random::Subquery;
 use Dlt::Random::Tables qw(tables);
 use Exporter qw(import);
@@ -122,15 +123,23 @@ sub constant_or_null
 	return maybe(0.15) ? computed($type, "NULL::$type") : constant($type);
 }
 
-# The numbers that can be reached from 1 by following a pair of columns.
 sub recursion
+{
+	my ($scope) = @_;
+	my $item = recursive_item($scope);
+
+	return aliased($item->{sql}, $item->{columns});
+}
+
+# The numbers that can be reached from 1, by a term that reads the recursion twice.
+sub doubled_recursion
 {
 	my $table = relation(choose_by('name', tables()));
 	my ($from, $to) = map { choose_by('sql', of_type($table->{columns}, 'int'))->{sql} } 1, 2;
 
 	return aliased(
-		'(WITH RECURSIVE r (n) AS (SELECT 1 UNION '
-		  . "SELECT $to FROM r JOIN $table->{sql} ON $from = r.n) TABLE r)",
+		'(WITH RECURSIVE r (n) AS (SELECT 1 UNION (WITH w AS (TABLE r) '
+		  . "SELECT $to FROM w JOIN $table->{sql} ON $from = w.n, w x WHERE x.n <= w.n)) TABLE r)",
 		[ computed('int', '') ], ['a']);
 }
 
@@ -169,7 +178,8 @@ sub item
 		[ 'upstream dataset', rationed(3), sub { stored_query($scope, 'dataset') } ],
 		[ 'VALUES', 1.5, sub { values_list('', \&constant_or_null) } ],
 		[ 'function in FROM', 1, sub { function('', \&constant) } ],
-		[ 'other: recursion', $other, \&recursion ],
+		[ '-recursion', rationed(7), sub { recursion($scope) } ],
+		[ 'other: non-linear recursion', $other, \&doubled_recursion ],
 		[ 'other: whole row', $other, sub { whole_row($scope) } ],
 		[ 'other: ROW()', $other, sub { extended_table('ROW(a, tag)') } ],
 		[ 'other: mutable function', $other, $mutable ],

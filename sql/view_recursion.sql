@@ -1,0 +1,164 @@
+-- Recursive queries are maintained from their changes, and end whenever the plain query does.
+\getenv root PG_ABS_SRCDIR
+\i :root/test/sql/helpers.sql
+
+SET statement_timeout = '60s';
+CREATE DOMAIN label AS varchar(20) NOT NULL;
+CREATE TABLE staff (id int PRIMARY KEY, boss int, name label COLLATE "C", pay numeric);
+CREATE TABLE edges (tail int, head int, cost numeric);
+CREATE TABLE closed (id int);
+INSERT INTO staff SELECT i, nullif(i / 2, 0), 'n' || i, i FROM generate_series(1, 15) i;
+INSERT INTO edges VALUES (1, 2, 1), (1, 2, 1), (2, 3, 1.0), (3, 1, 2), (3, 4, 1), (4, 5, 1), (5, 4, 1), (7, 8, 1), (4, NULL, 1);
+INSERT INTO closed VALUES (5);
+CREATE RECURSIVE VIEW chart (id, depth) AS
+    SELECT id, 0 FROM staff WHERE boss IS NULL UNION ALL SELECT s.id, depth + 1 FROM staff s JOIN chart c ON s.boss = c.id;
+
+CREATE TABLE queries (name text, query text);
+INSERT INTO queries VALUES
+    ('paths', $$WITH RECURSIVE r AS (SELECT id, name, name::text AS path FROM staff WHERE boss IS NULL
+        UNION ALL SELECT s.id, s.name, path || '/' || s.name FROM staff s JOIN r ON s.boss = r.id) TABLE r$$),
+    ('in_view', 'SELECT depth, count(*), sum(pay) FROM chart JOIN staff USING (id) GROUP BY 1'),
+    ('read_twice', $$WITH RECURSIVE paid AS (SELECT * FROM staff WHERE pay > 0),
+        r AS (SELECT id AS top, id FROM chart UNION ALL SELECT top, p.id FROM r JOIN paid p ON p.boss = r.id)
+        SELECT a.top, count(*) FROM r a JOIN r b ON b.top = a.id GROUP BY 1$$),
+    ('breadcrumb', $$WITH RECURSIVE up AS (SELECT boss, name FROM staff WHERE id = 13
+        UNION ALL SELECT s.boss, s.name FROM staff s JOIN up ON s.id = up.boss AND s.id IN (SELECT id FROM chart))
+        SELECT string_agg(name, ' < ') FROM up$$),
+    ('members', 'SELECT name FROM staff WHERE id IN (SELECT id FROM chart WHERE depth > 2)'),
+    ('outer_join', $$WITH RECURSIVE r AS (SELECT id, 0::numeric AS cost FROM staff WHERE boss IS NULL
+        UNION ALL SELECT s.id, e.cost FROM r JOIN staff s ON s.boss = r.id LEFT JOIN edges e ON e.tail = s.id
+        WHERE NOT EXISTS (SELECT FROM closed WHERE id = s.id)) TABLE r$$),
+    ('lateral', $$WITH RECURSIVE r AS (SELECT id, 0::bigint AS links FROM staff WHERE boss IS NULL
+        UNION ALL SELECT s.id, links + (SELECT count(*) FROM edges WHERE tail = s.id)
+        FROM r, LATERAL (SELECT id FROM staff WHERE boss = r.id ORDER BY pay DESC, id LIMIT 2) s) TABLE r$$),
+    ('walks', $$WITH RECURSIVE r AS (SELECT 1 AS node, 0 AS hops
+        UNION ALL SELECT head, hops + 1 FROM r JOIN edges ON tail = node WHERE hops < 7) SELECT node FROM r$$),
+    ('simple_paths', $$WITH RECURSIVE r AS (SELECT head, ARRAY[tail, head] AS path FROM edges
+        UNION ALL SELECT e.head, path || e.head FROM r JOIN edges e ON tail = r.head WHERE NOT e.head = ANY (path)) TABLE r$$),
+    ('reached', 'WITH RECURSIVE r (n) AS (SELECT 1 UNION SELECT DISTINCT head FROM edges JOIN r ON tail = n) TABLE r'),
+    ('closure', $$WITH RECURSIVE r AS (SELECT tail, head FROM edges
+        UNION SELECT r.tail, e.head FROM r JOIN edges e ON e.tail = r.head) TABLE r$$),
+    ('undirected', $$WITH RECURSIVE r (n) AS (SELECT 8 UNION (WITH w AS (TABLE r)
+        SELECT head FROM edges JOIN w ON tail = n UNION ALL SELECT tail FROM edges JOIN w ON head = n)) TABLE r$$),
+    ('cycle', $$WITH RECURSIVE r AS (SELECT * FROM edges UNION ALL SELECT e.* FROM edges e JOIN r ON e.tail = r.head)
+        CYCLE tail, head SET looped TO 'y' DEFAULT 'n' USING path SELECT tail, head, looped FROM r$$),
+    ('search', $$WITH RECURSIVE r AS (SELECT id, name FROM staff WHERE boss IS NULL
+        UNION ALL SELECT s.id, s.name FROM staff s JOIN r ON s.boss = r.id)
+        SEARCH DEPTH FIRST BY name SET place CYCLE name SET looped USING path SELECT id, looped FROM r ORDER BY place$$),
+    ('calendar', $$WITH RECURSIVE days (day) AS (SELECT date '2024-01-01' UNION ALL SELECT day + 1 FROM days WHERE day < '2024-01-09')
+        SELECT day, count(id) FROM days LEFT JOIN staff ON pay = extract(day FROM day) GROUP BY 1$$),
+    ('until_today', $$WITH RECURSIVE days (day) AS (SELECT date '2024-01-01' + id FROM closed
+        UNION ALL SELECT day + 400 FROM days WHERE day < current_date) TABLE days$$),
+    ('digits', $$SELECT id, (WITH RECURSIVE d (n) AS (SELECT s.id UNION ALL SELECT n / 2 FROM d WHERE n > 1)
+        SELECT sum(n) FROM d) FROM staff s$$);
+SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'incremental strict')) FROM queries;
+SELECT * FROM test.check() WHERE NOT equal;
+
+-- A moved subtree, a new leaf, and other tables changed too.
+UPDATE staff SET boss = 9 WHERE id = 3;
+INSERT INTO staff VALUES (16, 13, 'n16', 1);
+UPDATE closed SET id = 7;
+INSERT INTO edges VALUES (5, 7, 3);
+SELECT dataset, method, equal FROM test.check();
+
+-- Old and new edges together form a cycle that neither state has.
+UPDATE staff SET boss = CASE id WHEN 4 THEN 1 ELSE 4 END WHERE id IN (2, 4);
+UPDATE edges SET tail = head, head = tail WHERE tail = 7;
+SELECT * FROM test.check() WHERE NOT equal;
+
+-- A cycle that is cut off keeps none of its rows alive, and comes back whole.
+UPDATE staff SET boss = 13 WHERE id = 3;
+DELETE FROM edges WHERE (tail, head) = (3, 4);
+SELECT * FROM test.check() WHERE NOT equal;
+SELECT array_agg(n ORDER BY n) FROM reached;
+UPDATE staff SET boss = 1 WHERE id = 3;
+INSERT INTO edges VALUES (2, 5, 1);
+DELETE FROM edges WHERE ctid = (SELECT min(ctid) FROM edges WHERE (tail, head) = (1, 2));
+SELECT * FROM test.check() WHERE NOT equal;
+SELECT array_agg(n ORDER BY n) FROM reached;
+
+SELECT unnest(string_to_array(dlt.explain(query), E'\n')) AS explain FROM queries WHERE name IN ('paths', 'reached');
+SELECT count(dlt.drop(name)) FROM queries;
+
+-- Of equal values that are written differently, UNION keeps the one of the earliest iteration.
+CREATE TABLE amounts (before numeric, after numeric);
+INSERT INTO amounts VALUES (0, 1), (1, 2), (2, 3.00), (3, 4), (3, 0.0);
+SELECT dlt.create_materialized_view('spelled', refresh_policy => 'incremental strict', query => $$
+    WITH RECURSIVE r (n) AS (SELECT 0::numeric UNION SELECT after + 0 * n FROM amounts JOIN r ON before = n) TABLE r$$);
+SELECT equal FROM test.check();
+INSERT INTO amounts VALUES (0, 3.0);
+SELECT method, equal FROM test.check();
+SELECT array_agg(n ORDER BY n) FROM spelled;
+DELETE FROM amounts WHERE (before, after) = (0, 3);
+SELECT method, equal FROM test.check();
+SELECT array_agg(n ORDER BY n) FROM spelled;
+SELECT dlt.drop('spelled');
+
+-- What is recomputed.  Where the item can be run by itself, the rest of the query is not.
+TRUNCATE queries;
+\set endless 'WITH RECURSIVE r (n) AS (SELECT min(id) FROM staff UNION ALL SELECT n + 1 FROM r)'
+CREATE VIEW endless AS :endless TABLE r;
+INSERT INTO queries VALUES
+    ('limited', :'endless' || ' SELECT * FROM r LIMIT 3'),
+    ('limited_view', 'SELECT name FROM staff JOIN (SELECT n FROM endless LIMIT 3) e ON n = id'),
+    ('limited_for_each', :'endless' || ' SELECT id, (SELECT n FROM r WHERE n > pay LIMIT 1) FROM staff'),
+    ('exists', 'SELECT id FROM closed WHERE EXISTS (SELECT FROM endless WHERE n = 5)'),
+    ('correlated', $$SELECT id, (WITH RECURSIVE r (n) AS (SELECT c.id UNION SELECT head FROM edges JOIN r ON tail = n)
+        SELECT count(*) FROM r) FROM closed c$$),
+    ('path_read', $$WITH RECURSIVE r AS (SELECT * FROM edges UNION ALL SELECT e.* FROM edges e JOIN r ON e.tail = r.head)
+        CYCLE tail SET looped USING path SELECT path::text FROM r$$),
+    ('in_order', $$WITH RECURSIVE r (n) AS (SELECT 13 UNION ALL SELECT DISTINCT boss FROM staff JOIN r ON id = n)
+        SELECT array_agg(n) FROM r$$);
+INSERT INTO queries SELECT name, format($$WITH RECURSIVE other AS (TABLE closed), e AS (TABLE edges),
+        r (n, d) AS (SELECT 1, 0 UNION ALL (%s)) SELECT name, d FROM r JOIN staff ON id = n$$, term)
+FROM (VALUES
+    ('distinct', 'SELECT DISTINCT head, d + 1 FROM e JOIN r ON tail = n WHERE d < 4'),
+    ('ranked', 'SELECT rank() OVER (ORDER BY head)::int, d + 1 FROM e JOIN r ON tail = n WHERE d < 4'),
+    ('first', 'SELECT head, d + 1 FROM e JOIN r ON tail = n WHERE d < 4 ORDER BY 1 LIMIT 1'),
+    ('squared', 'WITH w AS (TABLE r) SELECT head, w.d + 1 FROM e JOIN w ON tail = n, w x WHERE w.d < 3'),
+    ('negated', 'WITH w AS (TABLE r) SELECT head, d + 1 FROM e JOIN w ON tail = n WHERE d < 4 AND head NOT IN (SELECT n FROM w)')
+    ) t (name, term);
+SELECT count(dlt.create_materialized_view(name, query)) FROM queries;
+SELECT * FROM test.check() WHERE NOT equal;
+INSERT INTO edges VALUES (1, 4, 1);
+UPDATE staff SET boss = 5 WHERE id = 6;
+INSERT INTO closed VALUES (2);
+SELECT * FROM test.check();
+UPDATE staff SET name = 'renamed' WHERE id = 4;
+SELECT * FROM test.check('squared');
+SELECT count(dlt.drop(name)) FROM queries;
+
+-- Work is in proportion to the change, also down a long chain, and in little memory.
+CREATE TABLE tree (id int PRIMARY KEY, parent int);
+INSERT INTO tree SELECT i, CASE WHEN i > 18000 THEN i - 1 ELSE nullif(i / 3, 0) END FROM generate_series(1, 20000) i;
+CREATE INDEX tree_parent ON tree (parent);
+ANALYZE tree;
+CREATE FUNCTION rows_read() RETURNS numeric LANGUAGE sql AS $$
+    SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
+    WHERE relnamespace IN ('s'::regnamespace, 'dlt_internal'::regnamespace)
+$$;
+SELECT count(dlt.create_materialized_view(name, refresh_policy => 'incremental', query => format($$
+    WITH RECURSIVE r AS (SELECT id, 0 AS depth FROM tree WHERE parent IS NULL
+    %s SELECT t.id, depth + 1 FROM tree t JOIN r ON t.parent = r.id) TABLE r$$, operator)))
+FROM (VALUES ('tree_bag', 'UNION ALL'), ('tree_set', 'UNION')) v (name, operator);
+SELECT count(*) FROM dlt.refresh();
+UPDATE tree SET parent = 7 WHERE id = 1000;
+INSERT INTO tree VALUES (20001, 20000);
+BEGIN;
+SELECT rows_read() AS before \gset
+SELECT dataset, method, ins, del FROM test.refresh() ORDER BY 1;
+SELECT rows_read() - :before < 500 AS read_few;
+COMMIT;
+SET work_mem = '64kB';
+UPDATE tree SET parent = parent / 3 WHERE id % 5 = 0 AND id BETWEEN 30 AND 18000;
+SELECT * FROM test.check();
+RESET work_mem;
+
+-- Without the index, each level reads the table, and a deep change is left to the server.
+UPDATE tree SET parent = 1 WHERE id > 18008;
+SELECT count(*) FROM dlt.refresh();
+DROP INDEX tree_parent;
+UPDATE tree SET parent = 1 WHERE id = 18001;
+SELECT * FROM test.check();
+
+\i :root/test/sql/cleanup.sql
