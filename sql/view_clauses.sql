@@ -43,6 +43,42 @@ DELETE FROM edges WHERE tail = 3;
 SELECT * FROM test.check();
 SELECT count(dlt.drop(name)) FROM queries;
 
+-- ONLY, constants that are written as subqueries, and functions that could be marked IMMUTABLE.
+CREATE TABLE base (id int PRIMARY KEY, n int);
+CREATE TABLE heir (more text) INHERITS (base);
+INSERT INTO base VALUES (1, 1), (2, 2), (4, 4);
+INSERT INTO heir VALUES (1, 10), (3, 30);
+CREATE FUNCTION twice(int) RETURNS int RETURN $1 * 2;
+CREATE FUNCTION plus(int, int) RETURNS int BEGIN ATOMIC SELECT coalesce($1, 0) + twice($2); END;
+CREATE AGGREGATE total(int) (sfunc = plus, stype = int);
+CREATE FUNCTION day_of(text) RETURNS date RETURN $1::date;
+CREATE FUNCTION looked_up(int) RETURNS bigint RETURN (SELECT count(*) FROM heir WHERE id = $1);
+CREATE FUNCTION countdown(int) RETURNS int RETURN 0;
+CREATE OR REPLACE FUNCTION countdown(int) RETURNS int RETURN CASE WHEN $1 > 0 THEN countdown($1 - 1) ELSE 0 END;
+TRUNCATE queries;
+INSERT INTO queries VALUES
+    ('only_both', 'SELECT o.id, o.n, a.n AS any_n FROM ONLY base o JOIN base a USING (id)'),
+    ('only_correlated', 'SELECT tail, (SELECT sum(n) FROM ONLY base WHERE id <= tail) FROM nodes'),
+    ('only_rescanned', 'SELECT id % 2 AS odd, max(n) FROM ONLY base GROUP BY 1'),
+    ('constant_limit', 'SELECT n FROM base ORDER BY n LIMIT (SELECT 2) OFFSET (SELECT 3) - 2'),
+    ('constant_frame', 'SELECT sum(n) OVER (ORDER BY n ROWS (SELECT 1) PRECEDING) FROM base'),
+    ('varying_limit', 'SELECT n FROM base ORDER BY n LIMIT (SELECT min(n) FROM base)'),
+    ('body_known', 'SELECT twice(id), total(n) FROM base GROUP BY 1'),
+    ('body_reads_clock', $$SELECT id, day_of('today') > '2000-01-01' AS is_later FROM base$$),
+    ('body_reads_table', 'SELECT looked_up(id) FROM base'),
+    ('body_calls_itself', 'SELECT countdown(id) FROM base');
+SELECT count(dlt.create_materialized_view(name, query)) FROM queries;
+SELECT * FROM test.check() WHERE NOT equal;
+CREATE TABLE late_heir () INHERITS (heir);
+INSERT INTO late_heir VALUES (2, 200);
+INSERT INTO base VALUES (3, 3);
+UPDATE base SET n = n + 5 WHERE id = 1;
+DELETE FROM base WHERE id = 4 OR n = 30;
+SELECT * FROM test.check();
+CREATE OR REPLACE FUNCTION twice(int) RETURNS int RETURN $1 * 3;
+SELECT * FROM test.check('body_known');
+SELECT count(dlt.drop(name)) FROM queries;
+
 -- SQL that only some servers have.  Nothing is listed unless it differs or is not incremental.
 TRUNCATE queries;
 INSERT INTO queries SELECT name, query FROM (VALUES

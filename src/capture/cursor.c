@@ -343,7 +343,8 @@ read_batch(LogDecoder *decoder, const Batch *batch, ChangeCallback callback, voi
 		MemoryContext previous;
 
 		next = row_after(row);
-		change.op = VARDATA_ANY(ops)[i];
+		change.op = (char) (VARDATA_ANY(ops)[i] & ~OP_OF_CHILD);
+		change.is_of_child = (VARDATA_ANY(ops)[i] & OP_OF_CHILD) != 0;
 		if (skipping == 0)
 			skipping = rows_to_skip(decoder, batch, change.op, row);
 		if (skipping > 0)

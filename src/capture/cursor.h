@@ -23,7 +23,8 @@ typedef struct Cursor
 typedef struct Change
 {
 	const Batch *batch;
-	char op; /* 0 for a batch that is a mark */
+	char op;		  /* 0 for a batch that is a mark */
+	bool is_of_child; /* the row is in a partition or child of the table */
 	CommandId command;
 	TupleTableSlot *row; /* shaped like the table, with nulls in columns not demanded */
 } Change;

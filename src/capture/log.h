@@ -17,6 +17,10 @@
 #define OP_UPDATE_OLD 'O' /* always followed by its OP_UPDATE_NEW */
 #define OP_UPDATE_NEW 'N'
 
+/* Added to any of those, it makes a small letter: the row is in a partition or child of the source.
+ */
+#define OP_OF_CHILD 0x20
+
 /*
  * Marks tell of what happened to a table other than row by row.  None of these things respects
  * older snapshots.

@@ -44,6 +44,7 @@ typedef struct Capture
 	bool is_valid;
 	bool has_log;
 	bool is_member;
+	bool is_child;					/* it is not the source's own table */
 	char trigger_name[NAMEDATALEN]; /* of the row trigger */
 	MemoryContext context;
 	Log log;
@@ -143,6 +144,7 @@ build(Capture *capture, int32 source_id, Relation table)
 	if (!capture->has_log)
 		return;
 	capture->is_member = list_member_oid(member_ancestors(RelationGetRelid(table)), source->relid);
+	capture->is_child = RelationGetRelid(table) != source->relid;
 	strlcpy(capture->trigger_name, member_row_trigger_name(source_id), NAMEDATALEN);
 	if (capture->is_member)
 		hypertable_note_chunk(source, RelationGetRelid(table));
@@ -179,6 +181,8 @@ static void
 add_row(Capture *capture, LogBuffer *buffer, char op, CommandId command, TupleTableSlot *row,
 		const bool *wanted)
 {
+	if (capture->is_child)
+		op |= OP_OF_CHILD;
 	if (capture->is_verbatim && wanted == NULL && TTS_IS_BUFFERTUPLE(row))
 	{
 		HeapTuple tuple = ExecFetchSlotHeapTuple(row, false, NULL);

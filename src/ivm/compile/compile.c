@@ -16,6 +16,7 @@
 
 #include "ivm/compile/aggregate.h"
 #include "ivm/compile/compile.h"
+#include "ivm/compile/constant.h"
 #include "ivm/compile/endless.h"
 #include "ivm/compile/from.h"
 #include "ivm/compile/grouping.h"
@@ -151,7 +152,8 @@ compile_level(Level *level)
 static Step *
 compile_query(Compiler *compiler, List *queries, const char **why)
 {
-	Level level = {.compiler = compiler, .query = linitial(queries), .queries = queries};
+	List *folded = constants_fold(queries);
+	Level level = {.compiler = compiler, .query = linitial(folded), .queries = folded};
 	Step *step;
 
 	check_stack_depth();

@@ -192,7 +192,7 @@ compile_relation(Level *level, Query *query, int rtindex, const Bitmapset *read,
 			item.numbers = lappend_int(item.numbers, number);
 	}
 	if (why == NULL)
-		item.step = table_step(rte->relid, item.numbers);
+		item.step = table_step(rte->relid, item.numbers, !rte->inh);
 	else
 		item.step = recompute_always(
 			query_parse(sql_for_table(rte->relid, item.numbers, !rte->inh), NULL), why);

@@ -14,6 +14,7 @@
 #include "capture/member.h"
 #include "ivm/compile/table.h"
 #include "util/compat.h"
+#include "util/relation.h"
 #include "util/walk.h"
 
 /* Vars that are numbered as in the table. */
@@ -32,13 +33,14 @@ table_vars(Oid relid, List *columns)
 
 /* Column number 0 is the whole row. */
 Step *
-table_step(Oid relid, List *columns)
+table_step(Oid relid, List *columns, bool is_only)
 {
-	List *key = member_primary_key(relid);
+	List *key = is_only ? relation_primary_key(relid) : member_primary_key(relid);
 	List *vars = table_vars(relid, columns);
 	Step *step = step_create(STEP_TABLE, NIL, vars);
 
 	step->relid = relid;
+	step->is_only = is_only;
 	step->columns = columns;
 	step->targets = vars;
 	foreach_int(number, columns)
@@ -121,7 +123,7 @@ table_narrow(Level *level, const Rows *table, List **quals, List *targets)
 	foreach_node(Var, var, columns)
 		numbers = lappend_int(
 			numbers, list_nth_int(table->step->columns, vars_position(table->columns, var)));
-	step = table_step(table->step->relid, numbers);
+	step = table_step(table->step->relid, numbers, table->step->is_only);
 	step->quals = own;
 	return rows_create(level, step, columns);
 }

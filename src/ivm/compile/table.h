@@ -6,7 +6,7 @@
 
 #include "ivm/compile/level.h"
 
-extern Step *table_step(Oid relid, List *columns);
+extern Step *table_step(Oid relid, List *columns, bool is_only);
 extern Rows *table_narrow(Level *level, const Rows *table, List **quals, List *targets);
 
 #endif

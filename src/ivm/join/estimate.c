@@ -61,7 +61,7 @@ estimate_stored_rows(Pass *pass, const Step *step)
 		return size->stored;
 	if (step->state != NULL)
 		size->stored = (double) pass->dataset->state_rows[step->state_number];
-	else if (has_subclass(step->relid))
+	else if (!step->is_only && has_subclass(step->relid))
 		size->stored = analyzed_rows(step->relid);
 	else
 		size->stored = relation_estimate_rows(step->relid);
@@ -87,7 +87,7 @@ static void
 size_table(Pass *pass, const Step *table, StepSize *size)
 {
 	size->rows = estimate_stored_rows(pass, table);
-	if (table->quals != NIL || has_subclass(table->relid))
+	if (table->quals != NIL || (!table->is_only && has_subclass(table->relid)))
 	{
 		/* The answer is kept with the plan, which a new ANALYZE makes obsolete. */
 		if (table->planned_rows == 0)

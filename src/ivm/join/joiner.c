@@ -51,7 +51,8 @@ can_scan_table(const Step *step, Relation table)
 {
 	Oid relid = RelationGetRelid(table);
 
-	if (table->rd_rel->relkind != RELKIND_RELATION || table->rd_rel->relhassubclass ||
+	if (table->rd_rel->relkind != RELKIND_RELATION ||
+		(table->rd_rel->relhassubclass && !step->is_only) ||
 		pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK ||
 		check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED)
 		return false;

@@ -36,7 +36,8 @@ describe_table(const Step *step)
 		names = lappend(names, number == 0 ?
 								   "*" :
 								   names_join(list_make1(get_attname(step->relid, number, false))));
-	return psprintf("changes of %s (%s)%s", relation_name(step->relid), strings_join(names, ", "),
+	return psprintf("changes of %s%s (%s)%s", step->is_only ? "ONLY " : "",
+					relation_name(step->relid), strings_join(names, ", "),
 					step->quals != NIL ? ", filtered" : "");
 }
 

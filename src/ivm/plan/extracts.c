@@ -60,8 +60,8 @@ count_rows(const char *sql)
 static bool
 has_rows(const Step *table, int64 least)
 {
-	return count_rows(psprintf("%s LIMIT " INT64_FORMAT, sql_for_table(table->relid, NIL, false),
-							   least)) == least;
+	return count_rows(psprintf("%s LIMIT " INT64_FORMAT,
+							   sql_for_table(table->relid, NIL, table->is_only), least)) == least;
 }
 
 /* Estimates would not do: a dataset that the same refresh has filled has no statistics. */

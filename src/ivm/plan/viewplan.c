@@ -121,6 +121,8 @@ sign(ViewPlan *plan, Fingerprint *fingerprint)
 	{
 		appendStringInfo(&text, "\n%d %d %d %s %s", step->kind, step->is_always, step->desc->natts,
 						 step->targets_sql, step->kind == STEP_TABLE ? "" : step->quals_sql);
+		if (step->is_only)
+			appendStringInfoString(&text, " only");
 		foreach_oid(domain, state_stripped_domains(step))
 			fingerprint_add_detail(fingerprint, format_type_be_qualified(domain));
 	}

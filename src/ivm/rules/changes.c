@@ -56,6 +56,8 @@ take_change(const Change *change, void *arg)
 	reader->context->ecxt_scantuple = change->row;
 	foreach_ptr(StepReader, own, change->row != NULL ? reader->steps : NIL)
 	{
+		if (own->step->is_only && change->is_of_child)
+			continue;
 		if (ExecQual(own->quals, reader->context))
 			put_change(reader, own, change);
 	}

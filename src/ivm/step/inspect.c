@@ -37,7 +37,10 @@ typedef struct Instability
 {
 	bool allows_clock;
 	char *why;
+	List *callers; /* the functions whose bodies the search is in */
 } Instability;
+
+static bool find_instability(Node *node, Instability *search);
 
 /*
  * Built-in functions that are stable only because of settings that a flow pins, or of names in
@@ -127,6 +130,22 @@ is_clock(Oid function)
 		   function == F_STATEMENT_TIMESTAMP;
 }
 
+/*
+ * Could a function be marked IMMUTABLE, to judge by its body?  Only a body in standard SQL tells,
+ * since that is stored as it was parsed.  Nothing in it may depend on a setting, even a pinned one.
+ */
+static bool
+has_immutable_body(Oid function, const Instability *search)
+{
+	Instability inner = {.callers = lappend_oid(list_copy(search->callers), function)};
+	const Body *body;
+
+	if (list_member_oid(search->callers, function) || (body = routine_body(function)) == NULL)
+		return false;
+	return body->tree != NULL && routine_find_lookup(function) == NULL &&
+		   !find_instability(body->tree, &inner);
+}
+
 static bool
 is_unstable_function(Oid function, void *arg)
 {
@@ -138,9 +157,10 @@ is_unstable_function(Oid function, void *arg)
 		if (is_unstable_function(part, search))
 			return true;
 	}
-	if (is_pinned(function) || (search->allows_clock && is_clock(function)))
+	if ((is_pinned(function) && search->callers == NIL) ||
+		(search->allows_clock && is_clock(function)))
 		return false;
-	if (func_volatile(function) != PROVOLATILE_IMMUTABLE)
+	if (func_volatile(function) != PROVOLATILE_IMMUTABLE && !has_immutable_body(function, search))
 		search->why = psprintf("%s() is not immutable", get_func_name(function));
 	else if ((lookup = routine_find_lookup(function)) != NULL)
 		search->why = psprintf("%s() %s", get_func_name(function), lookup);
@@ -400,8 +420,6 @@ inspect_why_no_log(Query *level, int rtindex, Oid owner)
 		return why;
 	if (check_enable_rls(rte->relid, owner, true) == RLS_ENABLED)
 		return psprintf("%s has row-level security", name);
-	if (!rte->inh && list_length(member_list(rte->relid)) > 1)
-		return psprintf("%s is read with ONLY", name);
 	if (bms_is_member(SYSTEM_COLUMN, query_columns_read(level, rtindex)))
 		return psprintf("a system column of %s is read", name);
 	return NULL;

@@ -290,7 +290,7 @@ sql_for_present_rows(const Step *step)
 	switch (step->kind)
 	{
 		case STEP_TABLE:
-			return psprintf("%s%s%s", sql_for_table(step->relid, step->columns, false),
+			return psprintf("%s%s%s", sql_for_table(step->relid, step->columns, step->is_only),
 							step->quals != NIL ? " WHERE " : "",
 							step->quals != NIL ? step->quals_sql : "");
 		case STEP_SELECT:

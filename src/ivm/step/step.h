@@ -106,6 +106,7 @@ typedef struct Step /* NOLINT(clang-analyzer-optin.performance.Padding): grouped
 
 	/* TABLE */
 	Oid relid;
+	bool is_only;		 /* without the rows of its children */
 	List *columns;		 /* by number; 0 is the whole row */
 	double planned_rows; /* the planner's estimate, once join/estimate.c has asked; else 0 */
 	double planned_size; /* the rows that the table had then */

@@ -56,7 +56,8 @@ sub tables
 	my @columns = map { +{ name => $_->{name}, type => $_->{type}, canonical => 1 } } @COLUMNS;
 	my $id = { name => 'id', type => 'int', canonical => 1 };
 
-	return map { +{ name => $_, columns => [ @columns, $_ eq 'keyed' ? $id : () ] } } @TABLES;
+	return map { +{ name => $_, columns => [ @columns, $_ eq 'keyed' ? $id : () ] } } @TABLES,
+	  'ONLY keyless';
 }
 
 sub statements
@@ -80,6 +81,8 @@ sub schema
 	return statements(
 		"CREATE TABLE keyed (id int PRIMARY KEY, $columns)",
 		"CREATE TABLE keyless ($columns)",
+		"CREATE TABLE heir ($reversed)",
+		'ALTER TABLE heir INHERIT keyless',
 		"CREATE TABLE indexed ($columns)",
 		"CREATE TABLE parted ($columns) PARTITION BY LIST (a)",
 		'CREATE TABLE parted_low PARTITION OF parted FOR VALUES IN (0, 1)',
@@ -94,7 +97,7 @@ sub schema
 		"CREATE AGGREGATE sum_of_squares(numeric) "
 		  . "(SFUNC = add_square, STYPE = numeric, INITCOND = '0')"
 	  ),
-	  map { insert($_, chance(0.04) ? 1 : 10) } @TABLES;
+	  insert('heir', 3), map { insert($_, chance(0.04) ? 1 : 10) } @TABLES;
 }
 
 sub row
@@ -149,6 +152,7 @@ sub change
 	my $names = join ', ', @NAMES;
 	my ($row, $other_row) = map { join ', ', row() } 1, 2;
 	my %special = (
+		keyless => ["INSERT INTO heir ($names) VALUES ($row)"],
 		parted => [ 'UPDATE parted_low SET b = b + 1 WHERE ' . some_rows() ],
 		keyed => [
 			"INSERT INTO keyed VALUES ($key, $row) "
