@@ -224,7 +224,7 @@ UPDATE test.cases SET statement = replace(statement, '(UPDATE)', '(' || :update 
 -- A function needs a case, unless it only computes from its arguments.
 SELECT name AS without_a_case FROM test.functions
 WHERE NOT EXISTS (SELECT FROM test.cases WHERE strpos(statement, name || '(') > 0)
-  AND name !~ '^dlt_internal\.((image|value)_hash|scale_tally(_add|_combine)?|variance|named_row|note_clock_text|first_of|any_value|(relation|role)_(in|out))$';
+  AND name !~ '^dlt_internal\.((image|value)_hash|scale_tally.*|exact_s.*|(float|real)_sum|float_average|(float_)?variance|tie_break|named_row|note_clock_text|first_of|any_value|(relation|role)_(in|out))$';
 
 -- The keeper holds its locks meanwhile, so a call that locks before it checks would show 55P03.
 ANALYZE dlt_internal.quarantine, dlt_internal.event;
@@ -303,6 +303,9 @@ INSERT INTO test.samples VALUES
     ('bigint', ARRAY['0', '-1', '2', $$'-9223372036854775808'$$, '9223372036854775807']),
     ('integer', ARRAY['0', '-1', '2147483647']),
     ('numeric', ARRAY['0', '-1e-16000', $$'NaN'$$, $$'-Infinity'$$]),
+    ('double precision', ARRAY['0', '-1e308', $$'NaN'$$, '5e-324']),
+    ('bytea', ARRAY[$$''$$, $$'\x0064'$$, $$'\x01c700000001'$$, $$'\x03ff'$$, $$'\x0000ffffffff00000000'$$]),
+    ('internal', ARRAY['NULL']),
     ('boolean', ARRAY['true', 'false']),
     ('interval', ARRAY[$$'-1 day'$$]),
     ('jsonb', ARRAY[$$'1'$$, $$'[{}]'$$, $$'{"a": null}'$$]),

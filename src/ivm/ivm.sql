@@ -7,6 +7,46 @@ CREATE FUNCTION dlt_internal.scale_tally_combine(bigint[], bigint[]) RETURNS big
 CREATE AGGREGATE dlt_internal.scale_tally(numeric) (
     SFUNC = dlt_internal.scale_tally_add, COMBINEFUNC = dlt_internal.scale_tally_combine,
     STYPE = bigint[], SSPACE = 64, INITCOND = '{}', PARALLEL = SAFE);
+CREATE AGGREGATE dlt_internal.scale_tally_merge(bigint[]) (
+    SFUNC = dlt_internal.scale_tally_combine, COMBINEFUNC = dlt_internal.scale_tally_combine,
+    STYPE = bigint[], SSPACE = 64, INITCOND = '{}', PARALLEL = SAFE);
+
+-- Sums of floats and of their squares with no rounding, and the sum of such sums.
+CREATE FUNCTION dlt_internal.exact_sum_add(internal, double precision) RETURNS internal
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_exact_sum_add';
+CREATE FUNCTION dlt_internal.exact_sum_add_square(internal, double precision) RETURNS internal
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_exact_sum_add_square';
+CREATE FUNCTION dlt_internal.exact_sum_add_stored(internal, bytea) RETURNS internal
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_exact_sum_add_stored';
+CREATE FUNCTION dlt_internal.exact_sum_combine(internal, internal) RETURNS internal
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_exact_sum_combine';
+CREATE FUNCTION dlt_internal.exact_sum_store(internal) RETURNS bytea
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_exact_sum_store';
+CREATE FUNCTION dlt_internal.exact_sum_load(bytea, internal) RETURNS internal
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_exact_sum_load';
+CREATE AGGREGATE dlt_internal.exact_sum(double precision) (
+    SFUNC = dlt_internal.exact_sum_add, COMBINEFUNC = dlt_internal.exact_sum_combine,
+    FINALFUNC = dlt_internal.exact_sum_store, SERIALFUNC = dlt_internal.exact_sum_store,
+    DESERIALFUNC = dlt_internal.exact_sum_load, STYPE = internal, SSPACE = 128, PARALLEL = SAFE);
+CREATE AGGREGATE dlt_internal.exact_squares(double precision) (
+    SFUNC = dlt_internal.exact_sum_add_square, COMBINEFUNC = dlt_internal.exact_sum_combine,
+    FINALFUNC = dlt_internal.exact_sum_store, SERIALFUNC = dlt_internal.exact_sum_store,
+    DESERIALFUNC = dlt_internal.exact_sum_load, STYPE = internal, SSPACE = 128, PARALLEL = SAFE);
+CREATE AGGREGATE dlt_internal.exact_sum_merge(bytea) (
+    SFUNC = dlt_internal.exact_sum_add_stored, COMBINEFUNC = dlt_internal.exact_sum_combine,
+    FINALFUNC = dlt_internal.exact_sum_store, SERIALFUNC = dlt_internal.exact_sum_store,
+    DESERIALFUNC = dlt_internal.exact_sum_load, STYPE = internal, SSPACE = 128, PARALLEL = SAFE);
+
+-- From a count and such sums, the results of sum(), avg(), and var_pop() and its kind.
+CREATE FUNCTION dlt_internal.float_sum(bigint, bytea) RETURNS double precision
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_float_sum';
+CREATE FUNCTION dlt_internal.real_sum(bigint, bytea) RETURNS real
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_real_sum';
+CREATE FUNCTION dlt_internal.float_average(bigint, bytea) RETURNS double precision
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_float_average';
+CREATE FUNCTION dlt_internal.float_variance(bigint, bytea, bytea, sample boolean, root boolean)
+    RETURNS double precision
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_float_variance';
 
 -- From a count, a sum and a sum of squares, what var_pop() and its kind give for numerics.
 CREATE FUNCTION dlt_internal.variance(bigint, numeric, numeric, sample boolean, root boolean)
@@ -22,6 +62,10 @@ CREATE FUNCTION dlt_internal.first_of(anyelement, anyelement) RETURNS anyelement
     LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE AS 'SELECT $1';
 CREATE AGGREGATE dlt_internal.any_value(anyelement) (
     SFUNC = dlt_internal.first_of, STYPE = anyelement, PARALLEL = SAFE);
+
+-- A last sort key, by which dlt.verify() has a query choose among ties as the view did.
+CREATE FUNCTION dlt_internal.tie_break(bigint, bigint, bigint, bigint) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dlt_tie_break';
 
 CREATE FUNCTION dlt_internal.follow_types() RETURNS event_trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_follow_types';

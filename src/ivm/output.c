@@ -194,29 +194,23 @@ output_apply(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, con
 	return is_applied;
 }
 
-static void
-count_difference(const NetRow *net, void *arg)
-{
-	int64 *counts = arg;
-
-	counts[net->weight < 0] += Max(net->weight, -net->weight);
-}
-
-/* Compare the table with its plain query, byte for byte. */
+/*
+ * Pass on the rows by which the result of a query, which stands for the view's own, differs from
+ * the table.  Those that have the same key, which may be NULL, come together.
+ */
 void
-view_compare(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, int64 *missing,
-			 int64 *extra)
+output_compare(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, Query *query,
+			   const RowKey *key, NetCallback callback, void *arg)
 {
-	int64 counts[2] = {0, 0};
+	ViewPlan changed = *plan;
 	Output output;
 
+	changed.query = query;
 	output_begin(&output, dataset, flow, plan, CHECK_FILTER, NULL);
-	output.netter = net_begin(output.target->desc, NULL);
+	output.netter = net_begin(output.target->desc, key);
 	output.next = net_sink(output.netter);
-	(void) read_result(&output, plan, false);
+	(void) read_result(&output, &changed, false);
 	(void) reconcile_put_stored(output.target, output.netter);
-	net_finish(output.netter, count_difference, counts);
+	net_finish(output.netter, callback, arg);
 	checker_end(output.checker);
-	*missing = counts[0];
-	*extra = counts[1];
 }

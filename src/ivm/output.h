@@ -14,7 +14,7 @@ extern void output_replace(const Dataset *dataset, const Flow *flow, const ViewP
 						   bool from_state, Tally *tally);
 extern bool output_apply(const Dataset *dataset, const Flow *flow, const ViewPlan *plan,
 						 const Delta *delta, Tally *tally);
-extern void view_compare(const Dataset *dataset, const Flow *flow, const ViewPlan *plan,
-						 int64 *missing, int64 *extra);
+extern void output_compare(const Dataset *dataset, const Flow *flow, const ViewPlan *plan,
+						   Query *query, const RowKey *key, NetCallback callback, void *arg);
 
 #endif

@@ -7,7 +7,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "ivm/output.h"
+#include "ivm/verify/verify.h"
 #include "pipeline/access.h"
 #include "pipeline/plan.h"
 #include "refresh/refresh.h"

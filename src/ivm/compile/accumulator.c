@@ -3,7 +3,7 @@
  *
  * They become three steps: one that computes the keys and the aggregates' arguments, one that
  * accumulates them, and one that computes the aggregates from the accumulators.  Those results are
- * to have the very bytes that the server's aggregates give.
+ * to have the very bytes that the server's aggregates give, except that floats are added exactly.
  */
 #include "postgres.h"
 
@@ -21,6 +21,7 @@
 
 #include "ivm/compile/accumulator.h"
 #include "ivm/compile/call.h"
+#include "ivm/rules/packing.h"
 #include "ivm/step/lookups.h"
 #include "util/compat.h"
 #include "util/role.h"
@@ -32,7 +33,7 @@ typedef struct Builder
 	List *keys;
 	List *inputs; /* the keys, and then the arguments */
 	List *accumulators;
-	List *state; /* a Var for each key and each accumulator */
+	List *state; /* a Var for each key and each accumulator, numbered by its position */
 	bool has_opaque;
 } Builder;
 
@@ -94,7 +95,7 @@ add_state_column(Builder *builder, Oid type, int32 typmod, Oid collation)
 		builder->state, makeVar(1, list_length(builder->state) + 1, type, typmod, collation, 0));
 }
 
-/* Returns the accumulator's column in the state.  The argument may be NULL. */
+/* Returns the accumulator's position.  The argument may be NULL. */
 static int
 accumulate(Builder *builder, Accumulator wanted, Node *argument)
 {
@@ -109,10 +110,9 @@ accumulate(Builder *builder, Accumulator wanted, Node *argument)
 	}
 	added = palloc(sizeof(Accumulator));
 	*added = wanted;
+	added->collation = exprCollation(wanted.kind == ACCUMULATE_EXTREME ? argument : wanted.call);
 	builder->accumulators = lappend(builder->accumulators, added);
-	add_state_column(builder, wanted.type, -1,
-					 wanted.kind == ACCUMULATE_EXTREME ? exprCollation(argument) :
-														 exprCollation(wanted.call));
+	add_state_column(builder, wanted.type, -1, added->collation);
 	return list_length(builder->state) - 1;
 }
 
@@ -165,9 +165,7 @@ static Node *
 sum_of(Builder *builder, Node *argument)
 {
 	Oid type = exprType(argument);
-	Accumulator sum = {.kind = ACCUMULATE_SUM,
-					   .count = count_column(builder, argument),
-					   .scales = -1};
+	Accumulator sum = {.kind = ACCUMULATE_SUM, .count = count_column(builder, argument)};
 
 	sum.type = type == INT2OID || type == INT4OID ? INT8OID : type == INT8OID ? NUMERICOID : type;
 	if (type == NUMERICOID && !has_fixed_scale(argument))
@@ -180,15 +178,11 @@ sum_of(Builder *builder, Node *argument)
 static Node *
 average_of(Builder *builder, Node *argument, Oid type)
 {
-	Node *value = type == FLOAT8OID ? make_cast(argument, type) : argument;
-	Node *sum = make_cast(sum_of(builder, value), type);
-	Node *count = make_cast(state_var(builder, count_column(builder, value)),
+	Node *sum = make_cast(sum_of(builder, argument), type);
+	Node *count = make_cast(state_var(builder, count_column(builder, argument)),
 							type == NUMERICOID ? NUMERICOID : FLOAT8OID);
-	Oid divide = type == NUMERICOID ? F_NUMERIC_DIV :
-				 type == FLOAT8OID	? F_FLOAT8DIV :
-									  F_INTERVAL_DIV;
 
-	return make_call(divide, list_make2(sum, count));
+	return make_call(type == NUMERICOID ? F_NUMERIC_DIV : F_INTERVAL_DIV, list_make2(sum, count));
 }
 
 /* Of integers and numerics, for which the server too keeps exact sums. */
@@ -203,6 +197,41 @@ variance_of(Builder *builder, Node *argument, const char *name)
 	return make_call(internal_function("variance"),
 					 list_make5(count, sum, squares, makeBoolConst(!strstr(name, "pop"), false),
 								makeBoolConst(name[0] == 's', false)));
+}
+
+/*
+ * The result of a sum, an average or a variance of floats, from the count of the values, their
+ * exact sum and, for a variance, that of their squares.
+ */
+Node *
+float_result(const Aggref *call, Node *count, Node *sum, Node *squares)
+{
+	const char *name = get_func_name(call->aggfnoid);
+
+	if (aggregate_rule(call) == RULE_VARIANCE)
+		return make_call(internal_function("float_variance"),
+						 list_make5(count, sum, squares, makeBoolConst(!strstr(name, "pop"), false),
+									makeBoolConst(name[0] == 's', false)));
+	if (aggregate_rule(call) == RULE_AVERAGE)
+		name = "float_average";
+	else
+		name = call->aggtype == FLOAT4OID ? "real_sum" : "float_sum";
+	return make_call(internal_function(name), list_make2(count, sum));
+}
+
+static Node *
+floats_of(Builder *builder, Node *argument, const Aggref *call)
+{
+	Node *value = make_cast(argument, FLOAT8OID);
+	int count = count_column(builder, argument);
+	Accumulator exact = {.kind = ACCUMULATE_FLOATS, .type = BYTEAOID, .count = count};
+	Node *sum = state_var(builder, accumulate(builder, exact, value));
+	Node *squares = NULL;
+
+	exact.kind = ACCUMULATE_SQUARES;
+	if (aggregate_rule(call) == RULE_VARIANCE)
+		squares = state_var(builder, accumulate(builder, exact, value));
+	return float_result(call, state_var(builder, count), sum, squares);
 }
 
 /* bool_and() is false if any value is, and bool_or() true if any is. */
@@ -249,7 +278,7 @@ aggregate_rule(const Aggref *call)
 		return RULE_SUM;
 	if (strcmp(name, "avg") == 0)
 		return RULE_AVERAGE;
-	if ((strncmp(name, "var", 3) == 0 || strncmp(name, "stddev", 6) == 0) && !is_float)
+	if (strncmp(name, "var", 3) == 0 || strncmp(name, "stddev", 6) == 0)
 		return RULE_VARIANCE;
 	if (call->aggfnoid == F_BOOL_AND || call->aggfnoid == F_EVERY || call->aggfnoid == F_BOOL_OR)
 		return RULE_BOOLEAN;
@@ -257,6 +286,16 @@ aggregate_rule(const Aggref *call)
 		getBaseType(exprType(first_argument(call))) == call->aggtype && call->aggtype != RECORDOID)
 		return RULE_EXTREME;
 	return RULE_OPAQUE;
+}
+
+/* Is it an aggregate of floats that is computed from exact sums? */
+bool
+aggregate_sums_floats(const Aggref *call)
+{
+	AggregateRule rule = aggregate_rule(call);
+
+	return (rule == RULE_SUM || rule == RULE_AVERAGE || rule == RULE_VARIANCE) &&
+		   (call->aggtype == FLOAT4OID || call->aggtype == FLOAT8OID);
 }
 
 static Node *
@@ -313,6 +352,8 @@ compile_call(Builder *builder, const Aggref *call)
 {
 	Node *argument = aggregate_argument(call);
 
+	if (call->aggdistinct == NIL && aggregate_sums_floats(call))
+		return floats_of(builder, argument, call);
 	switch (call->aggdistinct != NIL ? RULE_OPAQUE : aggregate_rule(call))
 	{
 		case RULE_COUNT:
@@ -344,8 +385,9 @@ compile_call(Builder *builder, const Aggref *call)
 	return opaque_result(builder, call);
 }
 
+/* finer_rows is NULL, or the count of a finer group's rows. */
 static void
-add_keys(Builder *builder, List *keys)
+add_keys(Builder *builder, List *keys, Node *finer_rows)
 {
 	bool may_mix = false;
 
@@ -360,48 +402,125 @@ add_keys(Builder *builder, List *keys)
 		add_state_column(builder, exprType(key), exprTypmod(key), exprCollation(key));
 		may_mix |= !key_has_one_image(key);
 	}
-	(void) count_column(builder, NULL);
+	(void) accumulate(
+		builder,
+		(Accumulator){.kind = ACCUMULATE_ROWS, .type = INT8OID, .merges = finer_rows != NULL},
+		finer_rows);
 	if (may_mix)
 		(void) accumulate(builder, (Accumulator){.kind = ACCUMULATE_MIXED, .type = BOOLOID}, NULL);
 }
 
 /*
- * The keys and then the calls, known as columns.  An opaque aggregate rescans its group at every
- * change, so its input is stored, and no source needs an index for it.  So is that of one that
- * may rescan, if no index could have its key, such as at::date.
+ * An opaque aggregate rescans its group at every change, so its input is stored, and no source
+ * needs an index for it.  So is that of one that may rescan, if no index could have its key, such
+ * as at::date.
  */
+static void
+make_step(Groups *groups, const Builder *builder, const InnerJoin *from)
+{
+	Rows *input = join_compute(from, builder->inputs);
+	int key_count = list_length(builder->keys);
+	Step *step = step_create(STEP_AGGREGATE, NIL,
+							 packing_lay_out(list_copy_head(builder->state, key_count),
+											 builder->accumulators, &groups->values));
+
+	step->key_count = key_count;
+	step->accumulators = builder->accumulators;
+	step->has_key = true;
+	step->key = row_first_columns(key_count);
+	step->is_single = key_count == 0;
+	if (builder->has_opaque ?
+			step_stored_in(input->step) == NULL :
+			step_may_rescan(step) && key_count > 0 &&
+				!lookups_are_possible(input->step,
+									  list_truncate(step_vars(input->step, 0), key_count)))
+		input = rows_kept(from->level, input);
+	else if (step_may_rescan(step) && key_count > 0)
+		input = rows_for_lookups(from->level, input);
+	step->inputs = list_make1(input->step);
+	groups->rows = rows_of(from->level, step);
+}
+
+Groups *
+groups_compile(const InnerJoin *from, List *keys, List *calls)
+{
+	Builder builder = {.level = from->level};
+	Groups *groups = palloc0(sizeof(Groups));
+
+	add_keys(&builder, keys, NULL);
+	groups->keys = builder.keys;
+	foreach_node(Aggref, call, calls)
+		groups->results = lappend(groups->results, compile_call(&builder, call));
+	make_step(groups, &builder, from);
+	return groups;
+}
+
+/* The column of the groups that has one of their keys. */
+Node *
+groups_key_column(const Groups *groups, Node *key)
+{
+	return list_nth(groups->rows->columns, exprs_position(groups->keys, key));
+}
+
+/*
+ * Group by some of the keys of finer groups, by merging their accumulators, which must be neither
+ * opaque nor packed.  The results are theirs, and then those of further calls over their columns.
+ */
+Groups *
+groups_coarsen(Level *level, const Groups *finer, List *keys, List *more_calls)
+{
+	Builder builder = {.level = level};
+	Groups *groups = palloc0(sizeof(Groups));
+	const Step *step = finer->rows->step;
+	List *key_columns = NIL;
+	List *own_vars = list_copy_head(finer->values, step->key_count); /* by the finer position */
+
+	groups->keys = list_concat_unique(NIL, keys);
+	foreach_ptr(Node, key, groups->keys)
+		key_columns = lappend(key_columns, groups_key_column(finer, key));
+	add_keys(&builder, key_columns, list_nth(finer->rows->columns, step->key_count));
+	foreach_ptr(Accumulator, accumulator, step->accumulators)
+	{
+		Accumulator own = *accumulator;
+		Node *column = list_nth(finer->rows->columns, accumulator->column);
+
+		Assert(own.kind != ACCUMULATE_OPAQUE && own.element == 0);
+		own.merges = true;
+		if (own.count > 0)
+			own.count = list_nth_node(Var, own_vars, own.count)->varattno - 1;
+		if (own.scales > 0)
+			own.scales = list_nth_node(Var, own_vars, own.scales)->varattno - 1;
+		own_vars = lappend(own_vars, own.kind == ACCUMULATE_MIXED ?
+										 NULL :
+										 state_var(&builder, accumulate(&builder, own, column)));
+	}
+	groups->results = (List *) expr_substitute((Node *) finer->results, own_vars);
+	foreach_node(Aggref, call, more_calls)
+		groups->results = lappend(groups->results, compile_call(&builder, call));
+	make_step(groups, &builder, join_of(level, finer->rows));
+	return groups;
+}
+
+/* Some keys of the groups and then some of their results, known as columns. */
+Rows *
+groups_project(Level *level, const Groups *groups, List *keys, List *results, List *columns)
+{
+	List *targets = NIL;
+
+	foreach_ptr(Node, key, keys)
+		targets = lappend(
+			targets, copyObjectImpl(list_nth(groups->values, exprs_position(groups->keys, key))));
+	targets = list_concat(targets, (List *) expr_substitute((Node *) results, groups->values));
+	return rows_create(level, step_select(list_make1(groups->rows->step), NIL, targets), columns);
+}
+
+/* The keys and then the calls, known as columns. */
 Rows *
 accumulators_compile(const InnerJoin *from, List *keys, List *calls, List *columns)
 {
-	Builder builder = {.level = from->level};
-	List *targets = NIL;
-	Rows *input;
-	Step *step;
+	Groups *groups = groups_compile(from, keys, calls);
 
-	add_keys(&builder, keys);
-	foreach_ptr(Node, key, keys)
-		targets = lappend(targets, state_var(&builder, position_of(&builder.keys, key)));
-	foreach_node(Aggref, call, calls)
-		targets = lappend(targets, compile_call(&builder, call));
-	input = join_compute(from, builder.inputs);
-
-	step = step_create(STEP_AGGREGATE, NIL, builder.state);
-	step->key_count = list_length(builder.keys);
-	step->accumulators = builder.accumulators;
-	step->has_key = true;
-	step->key = row_first_columns(step->key_count);
-	step->is_single = keys == NIL;
-	if (builder.has_opaque ?
-			step_stored_in(input->step) == NULL :
-			step_may_rescan(step) && keys != NIL &&
-				!lookups_are_possible(input->step,
-									  list_truncate(step_vars(input->step, 0), step->key_count)))
-		input = rows_kept(from->level, input);
-	else if (step_may_rescan(step) && keys != NIL)
-		input = rows_for_lookups(from->level, input);
-	step->inputs = list_make1(input->step);
-	(void) rows_of(from->level, step);
-	return rows_create(from->level, step_select(list_make1(step), NIL, targets), columns);
+	return groups_project(from->level, groups, keys, groups->results, columns);
 }
 
 /* The built-in one for exactly that type; or InvalidOid. */

@@ -1,9 +1,10 @@
 /*
  * Compiling aggregates over one set of keys.
  *
- * An aggregate with DISTINCT accumulates the distinct pairs of a key and its argument.  When there
- * are several kinds of rows to accumulate, they go into one union, each with nulls in the columns
- * of the others, which every accumulator passes over.
+ * An aggregate with DISTINCT accumulates the distinct pairs of a key and its argument.  If there is
+ * one such argument, the pairs are finer groups that have the other aggregates' accumulators too,
+ * so the input is read once.  With several, each kind of row goes into one union, with nulls in the
+ * columns of the others, which every accumulator passes over.
  */
 #include "postgres.h"
 
@@ -16,6 +17,9 @@
 #include "ivm/compile/aggregate.h"
 #include "util/compat.h"
 #include "util/row.h"
+
+/* The accumulators of so many calls are never packed. */
+#define MAX_MERGED_CALLS 40
 
 Rows *
 aggregate_distinct(Level *level, Rows *rows)
@@ -127,22 +131,123 @@ compile_with_distinct(const InnerJoin *from, List *keys, List *calls, List *colu
 								columns);
 }
 
-/* The keys and then the calls, known as columns. */
-Rows *
-aggregate_compile(const InnerJoin *from, List *keys, List *calls, List *columns)
+/* A copy of the calls, without the DISTINCT that changes nothing. */
+static List *
+simplified(List *calls)
 {
-	bool has_distinct = false;
-	bool has_opaque = false;
-
 	calls = copyObject(calls);
 	foreach_node(Aggref, call, calls)
 	{
 		if (aggregate_rule(call) == RULE_EXTREME || aggregate_rule(call) == RULE_BOOLEAN)
 			call->aggdistinct = NIL;
-		has_distinct |= call->aggdistinct != NIL;
-		has_opaque |= !can_accumulate(call);
 	}
-	if (has_distinct && !has_opaque)
+	return calls;
+}
+
+static List *
+distinct_arguments(List *calls)
+{
+	List *arguments = NIL;
+
+	foreach_node(Aggref, call, calls)
+	{
+		if (call->aggdistinct != NIL)
+			arguments = list_append_unique(arguments, aggregate_argument(call));
+	}
+	return arguments;
+}
+
+static List *
+plain_calls(List *calls)
+{
+	List *plain = NIL;
+
+	foreach_node(Aggref, call, calls)
+	{
+		if (call->aggdistinct == NIL)
+			plain = lappend(plain, call);
+	}
+	return plain;
+}
+
+static bool
+can_accumulate_all(List *calls)
+{
+	foreach_node(Aggref, call, calls)
+	{
+		if (!can_accumulate(call))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Can the calls be computed from the accumulators of finer groups?  The pairs for a DISTINCT are
+ * small groups, which would lose an extreme at nearly every delete.
+ */
+bool
+aggregate_can_merge(List *calls)
+{
+	int most_distinct = 1;
+
+	calls = simplified(calls);
+	foreach_node(Aggref, call, calls)
+	{
+		if (aggregate_rule(call) == RULE_EXTREME)
+			most_distinct = 0;
+	}
+	return can_accumulate_all(calls) && list_length(distinct_arguments(calls)) <= most_distinct &&
+		   list_length(calls) <= MAX_MERGED_CALLS;
+}
+
+/*
+ * For calls that can be merged: the groups that they are computed from, which are made from finer
+ * ones for the same calls unless that is NULL.
+ */
+Groups *
+aggregate_groups(const InnerJoin *from, const Groups *finer, List *keys, List *calls)
+{
+	calls = simplified(calls);
+	keys = list_concat_copy(keys, distinct_arguments(calls));
+	if (finer != NULL)
+		return groups_coarsen(from->level, finer, keys, NIL);
+	return groups_compile(from, keys, plain_calls(calls));
+}
+
+/* The keys and then the calls, from what aggregate_groups() made for them. */
+Rows *
+aggregate_results(Level *level, const Groups *groups, List *keys, List *calls, List *columns)
+{
+	int next_plain = 0;
+	int next_distinct = list_length(groups->results);
+	List *distinct = NIL;
+	List *results = NIL;
+
+	calls = simplified(calls);
+	foreach_node(Aggref, call, calls)
+	{
+		if (call->aggdistinct != NIL)
+			distinct = lappend(
+				distinct, over_column(call, groups_key_column(groups, aggregate_argument(call))));
+	}
+	if (distinct != NIL)
+		groups = groups_coarsen(level, groups, keys, distinct);
+	foreach_node(Aggref, call, calls)
+		results =
+			lappend(results, list_nth(groups->results,
+									  call->aggdistinct != NIL ? next_distinct++ : next_plain++));
+	return groups_project(level, groups, keys, results, columns);
+}
+
+/* The keys and then the calls, known as columns. */
+Rows *
+aggregate_compile(const InnerJoin *from, List *keys, List *calls, List *columns)
+{
+	calls = simplified(calls);
+	if (distinct_arguments(calls) == NIL || !can_accumulate_all(calls))
+		return accumulators_compile(from, keys, calls, columns);
+	if (plain_calls(calls) == NIL || !aggregate_can_merge(calls))
 		return compile_with_distinct(from, keys, calls, columns);
-	return accumulators_compile(from, keys, calls, columns);
+	return aggregate_results(from->level, aggregate_groups(from, NULL, keys, calls), keys, calls,
+							 columns);
 }

@@ -1,7 +1,9 @@
 /*
  * Compiling GROUP BY, with grouping sets, and HAVING.
  *
- * Grouping sets are the UNION ALL of an aggregate step for each.
+ * Grouping sets are the UNION ALL of an aggregate step for each.  Where the aggregates allow, a set
+ * is made from the groups of the smallest set that includes it, and only the largest read the
+ * input.
  */
 #include "postgres.h"
 
@@ -67,15 +69,32 @@ grouping_value(const GroupingFunc *function, List *set)
 							  true);
 }
 
-/* The keys, the calls and the GROUPING functions for one set of sortgrouprefs. */
+static List *
+keys_of_set(const Grouping *grouping, List *set)
+{
+	List *keys = NIL;
+
+	foreach_ptr(Node, key, grouping->keys)
+	{
+		if (is_in_set(grouping, foreach_current_index(key), set))
+			keys = lappend(keys, key);
+	}
+	return keys;
+}
+
+/*
+ * The keys, the calls and the GROUPING functions for one set of sortgrouprefs.  They come from the
+ * groups unless that is NULL.
+ */
 static Rows *
-compile_set(const InnerJoin *from, const Grouping *grouping, List *set)
+compile_set(const InnerJoin *from, const Grouping *grouping, List *set, const Groups *groups)
 {
 	Level *level = from->level;
-	List *keys = NIL;
+	List *keys = keys_of_set(grouping, set);
 	List *columns = NIL;
 	List *targets = NIL;
 	List *results = level_new_vars(level, grouping->calls);
+	Rows *rows;
 
 	foreach_ptr(Node, key, grouping->keys)
 	{
@@ -83,17 +102,30 @@ compile_set(const InnerJoin *from, const Grouping *grouping, List *set)
 
 		targets =
 			lappend(targets, is_grouped ? (Node *) level_new_var(level, key) : make_null_like(key));
-		if (!is_grouped)
-			continue;
-		keys = lappend(keys, key);
-		columns = lappend(columns, llast(targets));
+		if (is_grouped)
+			columns = lappend(columns, llast(targets));
 	}
 	targets = list_concat(targets, results);
 	foreach_node(GroupingFunc, function, grouping->functions)
 		targets = lappend(targets, grouping_value(function, set));
-	return join_compute(join_of(level, aggregate_compile(from, keys, grouping->calls,
-														 list_concat(columns, results))),
-						targets);
+	columns = list_concat(columns, results);
+	if (groups != NULL)
+		rows = aggregate_results(level, groups, keys, grouping->calls, columns);
+	else
+		rows = aggregate_compile(from, keys, grouping->calls, columns);
+	return join_compute(join_of(level, rows), targets);
+}
+
+/* The place of the first later set that includes one, or -1.  The sets are in order of size. */
+static int
+finer_set(List *sets, int place)
+{
+	for (int i = place + 1; i < list_length(sets); i++)
+	{
+		if (list_difference_int(list_nth(sets, place), list_nth(sets, i)) == NIL)
+			return i;
+	}
+	return -1;
 }
 
 static Step *
@@ -104,17 +136,82 @@ compile_sets(const InnerJoin *from, Grouping *grouping)
 	List *sets = query->groupingSets != NIL ?
 					 expand_grouping_sets(query->groupingSets, query->groupDistinct, -1) :
 					 list_make1(grouping->references);
+	int count = list_length(sets);
+	bool merges = aggregate_can_merge(grouping->calls);
+	Groups **groups = palloc0(sizeof(Groups *) * count);
+	int readers = 0;
 	List *branches = NIL;
 
-	if (list_length(sets) > MAX_GROUPING_SETS)
+	if (count > MAX_GROUPING_SETS)
 		level_fail(level, psprintf("it has more than %d grouping sets", MAX_GROUPING_SETS));
-	if (list_length(sets) == 1 || level->why != NULL)
-		return compile_set(from, grouping, linitial(sets))->step;
+	if (count == 1 || level->why != NULL)
+		return compile_set(from, grouping, linitial(sets), NULL)->step;
 
-	from = join_of(level, aggregate_input(from, &grouping->keys, grouping->calls));
-	foreach_ptr(List, set, sets)
-		branches = lappend(branches, compile_set(from, grouping, set)->step);
+	for (int i = 0; i < count; i++)
+		readers += !merges || finer_set(sets, i) < 0;
+	if (readers > 1)
+		from = join_of(level, aggregate_input(from, &grouping->keys, grouping->calls));
+	for (int i = count - 1; merges && i >= 0; i--)
+	{
+		int finer = finer_set(sets, i);
+
+		groups[i] = aggregate_groups(from, finer >= 0 ? groups[finer] : NULL,
+									 keys_of_set(grouping, list_nth(sets, i)), grouping->calls);
+	}
+	for (int i = 0; i < count; i++)
+		branches =
+			lappend(branches, compile_set(from, grouping, list_nth(sets, i), groups[i])->step);
 	return step_union(branches);
+}
+
+/*
+ * Can an input of one row be joined to the groups instead of to their rows?  It can if only calls
+ * such as max() read it, as a way to get its value past GROUP BY.  Those go into *calls.
+ */
+static bool
+passes_through(const InnerJoin *from, const Rows *input, List *later, List **calls)
+{
+	const Query *query = from->level->query;
+	List *readers = list_concat_copy(from->quals, sort_key_values(from->level->arrival));
+
+	if (!input->step->is_single || query->groupClause == NIL || query->groupingSets != NIL ||
+		list_length(from->inputs) == 1)
+		return false;
+	foreach_node(Aggref, call, expr_find((Node *) later, T_Aggref))
+	{
+		Node *argument = aggregate_argument(call);
+
+		if (aggregate_rule(call) == RULE_EXTREME && IsA(argument, Var) &&
+			exprType(argument) == call->aggtype && expr_reads_only(argument, input->columns))
+			*calls = lappend(*calls, call);
+	}
+	readers = lappend(readers, expr_replace((Node *) later, *calls, make_nulls_like(*calls)));
+	return *calls != NIL && vars_read(input->columns, (Node *) readers) == NIL;
+}
+
+/*
+ * Take such inputs out of the join and return them, and put their columns in the place of those
+ * calls.  Every row has the same value, so each that went would otherwise cost a rescan.
+ */
+static List *
+take_passing_inputs(InnerJoin *from, List **later)
+{
+	List *taken = NIL;
+
+	foreach_ptr(Rows, input, list_copy(from->inputs))
+	{
+		List *calls = NIL;
+		List *arguments = NIL;
+
+		if (!passes_through(from, input, *later, &calls))
+			continue;
+		foreach_node(Aggref, call, calls)
+			arguments = lappend(arguments, aggregate_argument(call));
+		*later = (List *) expr_replace((Node *) *later, calls, arguments);
+		from->inputs = list_delete_ptr(from->inputs, input);
+		taken = lappend(taken, input);
+	}
+	return taken;
 }
 
 static List *
@@ -129,6 +226,7 @@ grouping_compile(InnerJoin *from, List **targets, List *having)
 {
 	Level *level = from->level;
 	List *later = list_make2(*targets, having);
+	List *passing = take_passing_inputs(from, &later);
 	Grouping grouping = {.calls = expr_find((Node *) later, T_Aggref),
 						 .functions = expr_find((Node *) later, T_GroupingFunc)};
 	List *vars;
@@ -171,6 +269,7 @@ grouping_compile(InnerJoin *from, List **targets, List *having)
 	grouping.calls = lsecond(lifted);
 
 	groups = join_of(level, rows_create(level, compile_sets(from, &grouping), vars));
+	groups->inputs = list_concat(groups->inputs, passing);
 	sublinks_filter(groups, lsecond(later), *targets);
 	return groups;
 }

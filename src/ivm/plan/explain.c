@@ -63,14 +63,18 @@ describe_aggregate(const Step *step)
 		is_opaque |= accumulator->kind == ACCUMULATE_OPAQUE;
 		if (accumulator->kind == ACCUMULATE_SUM)
 			names = strings_add(names, "sum");
+		else if (accumulator->kind == ACCUMULATE_FLOATS)
+			names = strings_add(names, "exact sum");
 		else if (accumulator->kind == ACCUMULATE_EXTREME)
 			names = strings_add(names, get_func_name(accumulator->function));
 		else if (accumulator->kind == ACCUMULATE_OPAQUE)
 			names =
 				strings_add(names, get_func_name(castNode(Aggref, accumulator->call)->aggfnoid));
 	}
-	return psprintf("%s: %s by %s%s", is_opaque ? "rescope" : "accumulate",
+	return psprintf("%s: %s by %s%s%s", is_opaque ? "rescope" : "accumulate",
 					strings_join(names, ", "), count_of(step->key_count, "key"),
+					((Accumulator *) linitial(step->accumulators))->merges ? ", from finer groups" :
+																			 "",
 					!is_opaque && step_may_rescan(step) ? "; a delete may rescan its group" : "");
 }
 

@@ -47,24 +47,47 @@ lookup_table(const Lookup *lookup)
 	return lookup->step->state ? internal_relation(lookup->step->state) : lookup->step->relid;
 }
 
+/* Is the index's column at that place one of the keys? */
 static bool
-starts_with_one_of(Relation index, List *keys)
+has_one_at(Relation index, int place, List *keys)
 {
-	AttrNumber first = index->rd_index->indkey.values[0];
+	AttrNumber number = index->rd_index->indkey.values[place];
+	int expression = 0;
 
+	for (int i = 0; i < place; i++)
+		expression += index->rd_index->indkey.values[i] == InvalidAttrNumber;
 	foreach_ptr(Node, key, keys)
 	{
-		if (IsA(key, Var) ? ((Var *) key)->varattno == first :
-							first == InvalidAttrNumber &&
-								equal(eval_const_expressions(NULL, key),
-									  expr_unlabeled(linitial(RelationGetIndexExpressions(index)))))
+		if (IsA(key, Var) ?
+				((Var *) key)->varattno == number :
+				number == InvalidAttrNumber &&
+					equal(eval_const_expressions(NULL, key),
+						  expr_unlabeled(list_nth(RelationGetIndexExpressions(index), expression))))
 			return true;
 	}
 	return false;
 }
 
+/* An index must start with one of the keys.  For a period, it must go on from others to that. */
 static bool
-has_index(Oid relid, List *keys)
+index_suits(Relation index, List *keys, List *period)
+{
+	if (period == NIL)
+		return has_one_at(index, 0, keys);
+	for (int i = 0; i < index->rd_index->indnkeyatts; i++)
+	{
+		/* A range of times alone would have the rows of all the other keys' groups. */
+		if (has_one_at(index, i, period))
+			return i > 0 || list_length(keys) == 1 ||
+				   (index->rd_index->indnkeyatts > 1 && has_one_at(index, 1, keys));
+		if (!has_one_at(index, i, keys))
+			break;
+	}
+	return false;
+}
+
+static bool
+has_index(Oid relid, List *keys, List *period)
 {
 	Relation table = table_open(relid, AccessShareLock);
 	bool found = false;
@@ -74,19 +97,21 @@ has_index(Oid relid, List *keys)
 		Relation index = index_open(oid, AccessShareLock);
 
 		found |= index->rd_index->indisvalid && index->rd_rel->relam != BRIN_AM_OID &&
-				 RelationGetIndexPredicate(index) == NIL && starts_with_one_of(index, keys);
+				 RelationGetIndexPredicate(index) == NIL && index_suits(index, keys, period);
 		index_close(index, AccessShareLock);
 	}
 	table_close(table, NoLock);
 	return found;
 }
 
-static bool
-are_all_served(List *lookups)
+/* Are there lookups, and has each an index? */
+bool
+indexes_serve_all(List *lookups)
 {
 	foreach_ptr(Lookup, lookup, lookups)
 	{
-		if (!OidIsValid(lookup_table(lookup)) || !has_index(lookup_table(lookup), lookup->keys))
+		if (!OidIsValid(lookup_table(lookup)) ||
+			!has_index(lookup_table(lookup), lookup->keys, lookup->period))
 			return false;
 	}
 	return lookups != NIL;
@@ -96,14 +121,14 @@ are_all_served(List *lookups)
 bool
 indexes_serve(const Step *step, List *values)
 {
-	return are_all_served(lookups_of_values(step, values));
+	return indexes_serve_all(lookups_of_values(step, values));
 }
 
 /* Or those of one operand of a join, by the others? */
 bool
 indexes_serve_operand(const Step *step, int operand)
 {
-	return are_all_served(lookups_of_operand(step, operand));
+	return indexes_serve_all(lookups_of_operand(step, operand));
 }
 
 static char *
@@ -112,6 +137,16 @@ key_sql(Oid relid, Node *key)
 	char *sql = expression_to_sql(key, deparse_context_for("t", relid), false);
 
 	return IsA(key, Var) ? sql : psprintf("(%s)", sql);
+}
+
+/* A numeric can be too long as well, though for state that only means a rebuild. */
+static ValueSize
+key_size(const Lookup *lookup, Node *key)
+{
+	if (lookup->step->state == NULL && getBaseType(exprType(key)) == NUMERICOID &&
+		exprTypmod(key) < 0)
+		return VALUE_LONG;
+	return value_size(exprType(key), exprTypmod(key));
 }
 
 /*
@@ -127,13 +162,9 @@ unasked_definition(const Lookup *lookup)
 
 	foreach_ptr(Node, key, lookup->keys)
 	{
-		ValueSize size = value_size(exprType(key), exprTypmod(key));
+		ValueSize size = key_size(lookup, key);
 		char *name = IsA(key, Var) ? key_sql(lookup_table(lookup), key) : NULL;
 
-		/* A numeric can be too long as well, though for state that only means a rebuild. */
-		if (lookup->step->state == NULL && getBaseType(exprType(key)) == NUMERICOID &&
-			exprTypmod(key) < 0)
-			size = VALUE_LONG;
 		if (name != NULL && size == VALUE_SHORT && list_length(names) < MAX_SHORT_COLUMNS)
 			names = lappend(names, name);
 		else if (name == NULL || other != NULL)
@@ -146,12 +177,31 @@ unasked_definition(const Lookup *lookup)
 	return names != NIL ? psprintf("(%s)", strings_join(names, ", ")) : other;
 }
 
+/* Such an index has a period's column only if it can have all the keys. */
+static const Lookup *
+unasked_lookup(const Lookup *lookup)
+{
+	foreach_ptr(Node, key, lookup->period != NIL ? lookup->keys : NIL)
+	{
+		if (!IsA(key, Var) || key_size(lookup, key) != VALUE_SHORT ||
+			list_length(lookup->keys) > MAX_SHORT_COLUMNS)
+		{
+			Lookup *plain = palloc(sizeof(Lookup));
+
+			*plain = (Lookup){lookup->step, list_difference(lookup->keys, lookup->period)};
+			return plain;
+		}
+	}
+	return lookup;
+}
+
 static void
 create_unasked(const Lookup *lookup)
 {
 	char *definition;
 
-	if (!has_index(lookup_table(lookup), lookup->keys) &&
+	lookup = unasked_lookup(lookup);
+	if (!has_index(lookup_table(lookup), lookup->keys, lookup->period) &&
 		(definition = unasked_definition(lookup)) != NULL)
 		relation_try_index(lookup_table(lookup), definition);
 }
@@ -186,7 +236,7 @@ indexes_missing(const ViewPlan *plan, Oid owner, bool is_defined)
 		Oid relid = lookup->step->relid;
 		List *keys = NIL;
 
-		if (!OidIsValid(relid) || has_index(relid, lookup->keys))
+		if (!OidIsValid(relid) || has_index(relid, lookup->keys, lookup->period))
 			continue;
 		if (is_on_own_dataset(lookup, owner) && (!is_defined || is_indexed_now(lookup, false)))
 			continue;
@@ -251,6 +301,6 @@ indexes_create_clustering(const Dataset *dataset)
 	if (dataset->cluster_by == NIL)
 		return;
 	first.varattno = get_attnum(dataset->relid, linitial(dataset->cluster_by));
-	if (!has_index(dataset->relid, list_make1(&first)))
+	if (!has_index(dataset->relid, list_make1(&first), NIL))
 		relation_try_index(dataset->relid, psprintf("(%s)", names_join(dataset->cluster_by)));
 }

@@ -17,6 +17,7 @@ typedef enum ValueSize
 
 extern ValueSize value_size(Oid type, int32 typmod);
 
+extern bool indexes_serve_all(List *lookups);
 extern bool indexes_serve(const Step *step, List *values);
 extern bool indexes_serve_operand(const Step *step, int operand);
 extern List *indexes_missing(const ViewPlan *plan, Oid owner, bool is_defined);

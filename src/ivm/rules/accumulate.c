@@ -1,212 +1,321 @@
 /*
  * The delta of an aggregate step.
  *
- * The input's delta is sorted by group, and each group that it touches is read from the state
- * table, updated and written back.  The step's delta is those groups' old and new state.  Groups
- * whose accumulators cannot be updated are deleted, and at the end computed again from their rows.
+ * The input's delta is summed up by group in a hash table.  Once that fills work_mem, the rows of
+ * further groups are sorted by their key's hash, and take the table's place afterwards, a table at
+ * a time.  Each group is then read from the state table, updated and written back, in the order of
+ * the hash, which is about that of the state's index.  The step's delta is those groups' old and
+ * new state.  Groups whose accumulators cannot be updated are deleted, and at the end computed
+ * again from their rows.
+ *
+ * Nothing is set up until a row comes, since a filter or a join often lets none through.
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "ivm/plan/indexes.h"
 #include "ivm/rules/group.h"
 #include "ivm/rules/group_sql.h"
 #include "ivm/rules/rules.h"
+#include "ivm/step/choice.h"
+#include "ivm/step/lookups.h"
 #include "ivm/step/state.h"
 #include "util/compat.h"
 #include "write/finder.h"
 #include "write/writer.h"
 
-/* The first groups to come stay open, which spares a view with few groups the sort. */
-#define RESIDENT_GROUPS 64
-
-typedef struct OpenGroup
-{
-	uint64 key_hash;
-	GroupTotals *group;
-	TupleTableSlot *stored; /* or NULL */
-	ItemPointerData tid;
-} OpenGroup;
+#define FIRST_BUCKETS 64
+#define FEW_GROUPS 32
 
 typedef struct Accumulation
 {
 	Pass *pass;
 	const Step *step;
 	Delta *delta;
+	MemoryContext context;
+	GroupRules *rules; /* NULL until a row has come */
 	Target *target;
+
+	/* The hash table, with linear probing.  It is in the groups' memory, and at most half full. */
+	GroupChange **buckets;
+	uint32 bucket_count;
+	uint32 group_count;
+	uint64 last_hash; /* of the sorted rows */
+	Netter *overflow; /* the rows of groups that found no room, or NULL */
+
 	RowKey *whole;
-	GroupRules *rules;
 	Finder *finder;
 	Writer *writer;
-	MemoryContext context;
+	Tally tally;
 
-	uint64 key_hash;
-	List *open;		/* the resident groups; later those with that hash, nearly always one */
-	Netter *netter; /* the rows of the others */
-
-	/* The groups to rescan, each weighted with the number of its pattern of nulls. */
+	/* The groups to rescan, or NULL.  Each is weighted with the number of its pattern of nulls. */
 	Delta *rescans;
 	List *null_patterns;  /* of Bitmapset */
 	int64 most_rescanned; /* rows of one group */
 } Accumulation;
 
-static int
-null_pattern(Accumulation *self, TupleTableSlot *state)
+static void
+ask_for_rescan(Accumulation *self, TupleTableSlot *state)
 {
-	MemoryContext previous;
+	MemoryContext previous = MemoryContextSwitchTo(self->context);
 	Bitmapset *nulls = NULL;
+	int number = 0;
 
 	for (int i = 0; i < self->step->key_count; i++)
 	{
 		if (state->tts_isnull[i])
 			nulls = bms_add_member(nulls, i);
 	}
-	foreach_ptr(Bitmapset, pattern, self->null_patterns)
-	{
-		if (bms_equal(pattern, nulls))
-			return foreach_current_index(pattern);
-	}
-	previous = MemoryContextSwitchTo(self->context);
-	self->null_patterns = lappend(self->null_patterns, bms_copy(nulls));
+	while (number < list_length(self->null_patterns) &&
+		   !bms_equal(list_nth(self->null_patterns, number), nulls))
+		number++;
+	if (number == list_length(self->null_patterns))
+		self->null_patterns = lappend(self->null_patterns, nulls);
+	else
+		bms_free(nulls);
+	if (self->rescans == NULL)
+		self->rescans = delta_create(self->step->desc);
 	MemoryContextSwitchTo(previous);
-	return list_length(self->null_patterns) - 1;
+
+	delta_put(self->rescans, state, number);
+	self->pass->rescanned_groups++;
 }
 
 static void
-take_extremes(TupleTableSlot *extremes, void *arg)
+take_extremes(TupleTableSlot *extremes, void *rules)
 {
-	Accumulation *self = arg;
-
-	group_set_extremes(self->rules, ((OpenGroup *) linitial(self->open))->group, extremes);
+	group_set_extremes(rules, extremes);
 }
 
 /* For the one group of a step without keys. */
 static void
-look_up_extremes(Accumulation *self)
+look_up_extremes(Accumulation *self, GroupChange *group)
 {
 	TupleDesc desc;
 	char *sql = extremes_sql(self->step, &desc);
 
 	self->pass->rescanned_groups++;
-	self->most_rescanned =
-		(int64) pass_lookup(self->pass, self->step, sql, desc, (RowSink){take_extremes, self});
+	self->most_rescanned = (int64) pass_lookup(self->pass, self->step, sql, desc,
+											   (RowSink){take_extremes, self->rules});
+	group->has_lost_extreme = false;
 }
 
 static void
-close_group(Accumulation *self, OpenGroup *open)
+write_group(Accumulation *self, GroupChange *group)
 {
-	TupleTableSlot *state = open->group->state;
-	int64 rows = group_finish(self->rules, open->group);
+	bool is_stored = finder_find_key(self->finder, group_key(self->rules, group));
+	TupleTableSlot *stored = is_stored ? self->finder->row : NULL;
+	int64 rows = group_finish(self->rules, group, stored);
 	bool is_kept = rows > 0 || self->step->key_count == 0;
+	TupleTableSlot *state;
+	ItemPointerData tid = self->finder->stored->tts_tid;
 
 	if (rows < 0)
 		delta_out_of_step();
-	if (self->step->key_count == 0 && open->group->has_lost_extreme && !open->group->needs_rescan)
-		look_up_extremes(self);
-	if (is_kept && (open->group->needs_rescan || open->group->has_lost_extreme))
+	if (self->step->key_count == 0 && group->has_lost_extreme && !group->needs_rescan)
+		look_up_extremes(self, group);
+	state = group_state(self->rules);
+	if (is_kept && (group->needs_rescan || group->has_lost_extreme))
 	{
-		delta_put(self->rescans, state, null_pattern(self, state));
-		self->pass->rescanned_groups++;
+		ask_for_rescan(self, state);
 		self->most_rescanned = Max(self->most_rescanned, rows);
 		is_kept = false;
 	}
-	if (is_kept && open->stored != NULL && row_key_equal(self->whole, open->stored, state))
+	if (is_kept && is_stored && row_key_equal(self->whole, stored, state))
 		return;
 
-	if (open->stored != NULL)
-		delta_put(self->delta, open->stored, -1);
+	if (is_stored)
+		delta_put(self->delta, stored, -1);
 	if (is_kept)
 		delta_put(self->delta, state, 1);
-	if (is_kept && open->stored != NULL)
-		writer_update(self->writer, &open->tid, state);
+	if (is_kept && is_stored)
+		writer_update(self->writer, &tid, state);
 	else if (is_kept)
 		writer_insert(self->writer, state);
-	else if (open->stored != NULL)
-		writer_delete(self->writer, &open->tid);
+	else if (is_stored)
+		writer_delete(self->writer, &tid);
+}
+
+static int
+compare_hashes(const void *a, const void *b)
+{
+	int64 first = (int64) (*(GroupChange *const *) a)->key_hash;
+	int64 second = (int64) (*(GroupChange *const *) b)->key_hash;
+
+	return (first > second) - (first < second);
 }
 
 static void
-close_groups(Accumulation *self)
+make_buckets(Accumulation *self, uint32 count)
 {
-	foreach_ptr(OpenGroup, open, self->open)
-		close_group(self, open);
-	self->open = NIL;
-	MemoryContextReset(self->rules->context);
+	self->bucket_count = count;
+	self->buckets = MemoryContextAllocExtended(self->rules->context, sizeof(GroupChange *) * count,
+											   MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
 }
 
-static OpenGroup *
-open_group(Accumulation *self, TupleTableSlot *row, uint64 key_hash)
+/* Write all groups of the hash table to the state, and empty it. */
+static void
+write_groups(Accumulation *self)
 {
-	bool is_stored = finder_find_key(self->finder, row);
-	MemoryContext previous = MemoryContextSwitchTo(self->rules->context);
-	OpenGroup *open = palloc0(sizeof(OpenGroup));
+	MemoryContext row_context =
+		AllocSetContextCreate(self->context, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(row_context);
+	uint32 count = 0;
 
-	if (is_stored)
+	for (uint32 i = 0; i < self->bucket_count; i++)
 	{
-		open->stored = ExecCopySlot(MakeSingleTupleTableSlot(self->step->desc, &TTSOpsVirtual),
-									self->finder->row);
-		open->tid = self->finder->stored->tts_tid;
+		if (self->buckets[i] != NULL)
+			self->buckets[count++] = self->buckets[i];
 	}
-	open->key_hash = key_hash;
-	self->open = lappend(self->open, open);
+	qsort((void *) self->buckets, count, sizeof(GroupChange *), compare_hashes);
+	for (uint32 i = 0; i < count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		write_group(self, self->buckets[i]);
+		MemoryContextReset(row_context);
+	}
 	MemoryContextSwitchTo(previous);
-	open->group = group_begin(self->rules, open->stored, row);
-	return open;
+	MemoryContextDelete(row_context);
+
+	MemoryContextReset(self->rules->context);
+	make_buckets(self, FIRST_BUCKETS);
+	self->group_count = 0;
 }
 
-static OpenGroup *
-find_open_group(const Accumulation *self, TupleTableSlot *row, uint64 key_hash)
+/* The bucket of the group that has this key, or else the free one where it belongs. */
+static GroupChange **
+find_bucket(const Accumulation *self, uint64 key_hash, const Datum *key, const bool *nulls)
 {
-	foreach_ptr(OpenGroup, open, self->open)
+	/* The hash of an integer is that integer, so it has to be mixed. */
+	uint32 i = murmurhash32((uint32) (key_hash ^ (key_hash >> 31)));
+
+	for (;; i++)
 	{
-		if (open->key_hash == key_hash && row_key_equal(self->target->key, open->group->state, row))
-			return open;
+		GroupChange **bucket = &self->buckets[i & (self->bucket_count - 1)];
+
+		if (*bucket == NULL || ((*bucket)->key_hash == key_hash &&
+								row_key_equal_values(self->target->key, (*bucket)->key,
+													 (*bucket)->key_nulls, key, nulls)))
+			return bucket;
 	}
-	return NULL;
+}
+
+static void
+grow_table(Accumulation *self)
+{
+	GroupChange **old = self->buckets;
+	uint32 old_count = self->bucket_count;
+
+	make_buckets(self, 2 * old_count);
+	for (uint32 i = 0; i < old_count; i++)
+	{
+		if (old[i] != NULL)
+			*find_bucket(self, old[i]->key_hash, old[i]->key, old[i]->key_nulls) = old[i];
+	}
+	pfree((void *) old);
+}
+
+static bool
+is_full(const Accumulation *self)
+{
+	return self->group_count > 0 && (self->group_count >= PG_INT32_MAX / 2 ||
+									 choice(MemoryContextMemAllocated(self->rules->context, false) >
+											work_mem * (Size) 1024));
+}
+
+/* Add a row to its group, which is made in the bucket if that is free. */
+static void
+add_row(Accumulation *self, GroupChange **bucket, uint64 key_hash, TupleTableSlot *row,
+		int64 weight)
+{
+	GroupChange *group = *bucket;
+
+	if (group == NULL)
+	{
+		group = *bucket = group_begin(self->rules, row);
+		group->key_hash = key_hash;
+		if (++self->group_count > self->bucket_count / 2)
+			grow_table(self);
+	}
+	group_add(self->rules, group, row, weight);
+}
+
+static void
+begin(Accumulation *self)
+{
+	MemoryContext previous = MemoryContextSwitchTo(self->context);
+
+	self->target = state_target(self->step);
+	self->rules = group_rules(self->step);
+	make_buckets(self, FIRST_BUCKETS);
+	MemoryContextSwitchTo(previous);
+}
+
+static void
+take_row(TupleTableSlot *row, void *arg)
+{
+	Accumulation *self = arg;
+	int64 weight = row_weight(row); /* which fetches all columns */
+	uint64 key_hash;
+	GroupChange **bucket;
+
+	if (self->rules == NULL)
+		begin(self);
+	key_hash = row_key_hash(self->target->key, row->tts_values, row->tts_isnull);
+	bucket = find_bucket(self, key_hash, row->tts_values, row->tts_isnull);
+
+	/* No group is made once one has been turned away, so that none has rows in both places. */
+	if (*bucket == NULL && self->overflow == NULL && is_full(self))
+	{
+		MemoryContext previous = MemoryContextSwitchTo(self->context);
+
+		self->overflow =
+			net_begin(((Step *) linitial(self->step->inputs))->desc, self->target->key);
+		net_keep_order(self->overflow);
+		MemoryContextSwitchTo(previous);
+	}
+	if (*bucket == NULL && self->overflow != NULL)
+		net_put(self->overflow, row, weight);
+	else
+		add_row(self, bucket, key_hash, row, weight);
 }
 
 static void
 take_sorted_row(const NetRow *net, void *arg)
 {
 	Accumulation *self = arg;
-	OpenGroup *open;
+	TupleTableSlot *row = net->row;
 
-	if (net->key_hash != self->key_hash)
-		close_groups(self);
-	self->key_hash = net->key_hash;
-	if ((open = find_open_group(self, net->row, net->key_hash)) == NULL)
-		open = open_group(self, net->row, net->key_hash);
-	group_add(self->rules, open->group, net->row, net->weight);
-}
-
-static void
-take_unsorted_row(TupleTableSlot *row, void *arg)
-{
-	Accumulation *self = arg;
-	int64 weight = row_weight(row);
-	uint64 key_hash = row_key_hash(self->target->key, row->tts_values, row->tts_isnull);
-	OpenGroup *open = find_open_group(self, row, key_hash);
-
-	if (open == NULL && list_length(self->open) < RESIDENT_GROUPS)
-		open = open_group(self, row, key_hash);
-	if (open != NULL)
-		group_add(self->rules, open->group, row, weight);
-	else
-		net_put(self->netter, row, weight);
+	if (net->key_hash != self->last_hash && is_full(self))
+		write_groups(self);
+	self->last_hash = net->key_hash;
+	add_row(self, find_bucket(self, net->key_hash, row->tts_values, row->tts_isnull), net->key_hash,
+			row, net->weight);
 }
 
 /*
  * Counts and exact sums do not mind a row that comes and goes, unless it overflows them.  Whatever
  * may rescan does.
  */
-static bool
-needs_netting(Pass *pass, const Step *step)
+static void
+read_input(Accumulation *self)
 {
-	if (step_may_rescan(step) || pass->is_careful)
-		return pass_delta(pass, linitial(step->inputs))->has_negatives;
-	pass->took_shortcut = true;
-	return false;
+	Pass *pass = self->pass;
+	const Step *input = linitial(self->step->inputs);
+
+	if (step_may_rescan(self->step) || pass->is_careful)
+	{
+		Delta *delta = pass_delta(pass, input);
+
+		if (!delta->is_netted && delta->has_positives && delta->has_negatives)
+			delta_net(delta, input->desc);
+	}
+	else
+		pass->took_shortcut = true;
+	pass_stream(pass, input, (RowSink){take_row, self});
 }
 
 static void
@@ -221,7 +330,21 @@ take_rescanned(TupleTableSlot *state, void *arg)
 void
 accumulate_whole(const Pass *pass, const Step *step, RowSink sink)
 {
-	(void) pass_query(pass, groups_sql(step, "true"), step->desc, sink);
+	(void) pass_query(pass, groups_sql(step), step->desc, sink);
+}
+
+/*
+ * Is it best to look up each group by the period of time that its key names?  An index on the time
+ * alone gives other groups' rows as well, again for each group, and so serves only for a few.
+ */
+static bool
+periods_pay(const Accumulation *self)
+{
+	List *by_time = lookups_of_period(self->step);
+
+	return by_time != NIL && (indexes_serve_all(lookups_of_groups(self->step)) ||
+							  (tuplestore_tuple_count(self->rescans->rows) <= FEW_GROUPS &&
+							   indexes_serve_all(by_time)));
 }
 
 static void
@@ -230,13 +353,17 @@ rescan(Accumulation *self)
 	const Step *step = self->step;
 	const Step *stored = step_stored_in(linitial(step->inputs));
 
-	pass_name_rows(self->pass, step, "groups", self->rescans->rows, self->rescans->desc);
-	for (int i = 0; i < list_length(self->null_patterns); i++)
-		(void) pass_lookup(self->pass, step,
-						   groups_sql(step, step->key_count > 0 ?
-												rescan_condition(step, self->null_patterns, i) :
-												"true"),
-						   step->desc, (RowSink){take_rescanned, self});
+	if (self->rescans != NULL)
+	{
+		bool by_period = choice(periods_pay(self));
+
+		pass_name_rows(self->pass, step, "groups", self->rescans->rows, self->rescans->desc);
+		for (int i = 0; i < list_length(self->null_patterns); i++)
+			(void) pass_lookup(self->pass, step,
+							   rescan_sql(step, self->null_patterns, i, by_period), step->desc,
+							   (RowSink){take_rescanned, self});
+		tuplestore_end(self->rescans->rows);
+	}
 
 	/* Reading another step's groups is not reading a source, but reading a copy of one is. */
 	if (step->key_count == 0 && self->most_rescanned > MANY_ROWS &&
@@ -248,37 +375,29 @@ rescan(Accumulation *self)
 void
 accumulate_delta(Pass *pass, const Step *step, Delta *delta)
 {
-	const Step *input = linitial(step->inputs);
 	Accumulation self = {.pass = pass,
 						 .step = step,
 						 .delta = delta,
 						 .context = CurrentMemoryContext};
-	Tally tally = {0};
 
-	self.target = state_indexed_target(step);
+	read_input(&self);
+	if (self.rules == NULL)
+		return;
+
+	target_ensure_index(self.target);
 	self.whole = row_key_create(step->desc, row_first_columns(step->desc->natts), MATCH_IMAGE);
-	self.rules = group_rules(step);
-	self.rescans = delta_create(step->desc);
-
-	self.netter = net_begin(input->desc, self.target->key);
 	self.finder = finder_open(self.target, false);
-	self.writer = writer_open(self.target->relid, self.target->columns, &tally);
-
-	if (needs_netting(pass, step))
-		pass_stream(pass, input, net_weighted_sink(self.netter));
-	else
+	self.writer = writer_open(self.target->relid, self.target->columns, &self.tally);
+	write_groups(&self);
+	if (self.overflow != NULL)
 	{
-		/* Adding floats in the order they came gives the sum that a scan of the table would. */
-		net_keep_order(self.netter);
-		pass_stream(pass, input, (RowSink){take_unsorted_row, &self});
-		close_groups(&self);
+		net_finish(self.overflow, take_sorted_row, &self);
+		write_groups(&self);
 	}
-	net_finish(self.netter, take_sorted_row, &self);
-	close_groups(&self);
 	finder_close(self.finder);
 	rescan(&self);
 	writer_close(self.writer);
-	tuplestore_end(self.rescans->rows);
-	state_count_rows(pass->dataset, step, &tally);
-	delta->is_netted = self.null_patterns == NIL;
+	MemoryContextDelete(self.rules->context);
+	state_count_rows(pass->dataset, step, &self.tally);
+	delta->is_netted = self.rescans == NULL;
 }

@@ -6,7 +6,7 @@
 
 #include "executor/tuptable.h"
 
-#include "ivm/step/step.h"
+#include "ivm/rules/cell.h"
 #include "util/row.h"
 
 /* What all groups of a step share. */
@@ -14,27 +14,38 @@ typedef struct GroupRules
 {
 	const Step *step;
 	RowKey *key_image;
-	FmgrInfo *comparisons; /* by state column, for extremes */
+	int cell_count;
+	CellRule *cells; /* one for each accumulator */
+	bool may_mix;
+	bool has_opaque;
 	MemoryContext context; /* where groups live */
+
+	/* The keys and accumulators of the group that was last finished. */
+	Datum *values;
+	bool *nulls;
+	TupleTableSlot *state;
 } GroupRules;
 
-typedef struct GroupTotals
+/* What a delta does to one group. */
+typedef struct GroupChange
 {
-	TupleTableSlot *state;
-	NullableDatum *best_added; /* by state column, for extremes */
-	NullableDatum *best_removed;
+	uint64 key_hash;
+	Datum *key;
+	bool *key_nulls;
 	bool has_removals;
+	bool is_mixed; /* its key has come with different bytes */
 	bool has_lost_extreme;
 	bool needs_rescan; /* the accumulators alone cannot tell its other values */
-} GroupTotals;
+	Cell cells[FLEXIBLE_ARRAY_MEMBER];
+} GroupChange;
 
 extern GroupRules *group_rules(const Step *step);
-extern GroupTotals *group_begin(const GroupRules *rules, TupleTableSlot *stored,
-								TupleTableSlot *row);
-extern void group_add(const GroupRules *rules, GroupTotals *group, TupleTableSlot *row,
+extern GroupChange *group_begin(const GroupRules *rules, TupleTableSlot *row);
+extern void group_add(const GroupRules *rules, GroupChange *group, TupleTableSlot *row,
 					  int64 weight);
-extern void group_set_extremes(const GroupRules *rules, GroupTotals *group,
-							   TupleTableSlot *extremes);
-extern int64 group_finish(const GroupRules *rules, GroupTotals *group);
+extern TupleTableSlot *group_key(const GroupRules *rules, const GroupChange *group);
+extern int64 group_finish(const GroupRules *rules, GroupChange *group, TupleTableSlot *stored);
+extern void group_set_extremes(const GroupRules *rules, TupleTableSlot *extremes);
+extern TupleTableSlot *group_state(const GroupRules *rules);
 
 #endif

@@ -3,15 +3,33 @@
  */
 #include "postgres.h"
 
+#include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "ivm/rules/group_sql.h"
+#include "ivm/rules/packing.h"
+#include "ivm/step/period.h"
 #include "ivm/step/sql.h"
 #include "util/compat.h"
 #include "util/role.h"
-#include "util/walk.h"
+
+/* For an accumulator that adds up those of a finer grouping.  An extreme needs nothing special. */
+static char *
+merging_sql(const Accumulator *accumulator)
+{
+	int column = accumulator->input + 1;
+
+	if (accumulator->kind == ACCUMULATE_ROWS || accumulator->kind == ACCUMULATE_COUNT)
+		return psprintf("COALESCE(pg_catalog.sum(a%d)::pg_catalog.int8, 0)", column);
+	if (accumulator->kind == ACCUMULATE_SUM)
+		return psprintf("pg_catalog.sum(a%d)::%s", column,
+						format_type_be_qualified(accumulator->type));
+	if (accumulator->kind == ACCUMULATE_SCALES)
+		return psprintf("%s.scale_tally_merge(a%d)", INTERNAL_SCHEMA, column);
+	return psprintf("%s.exact_sum_merge(a%d)", INTERNAL_SCHEMA, column);
+}
 
 static char *
 accumulator_sql(const Step *step, const Accumulator *accumulator, const char *keys)
@@ -19,6 +37,8 @@ accumulator_sql(const Step *step, const Accumulator *accumulator, const char *ke
 	int column = accumulator->input + 1;
 	Oid function = accumulator->function;
 
+	if (accumulator->merges && accumulator->kind != ACCUMULATE_EXTREME)
+		return merging_sql(accumulator);
 	switch (accumulator->kind)
 	{
 		case ACCUMULATE_ROWS:
@@ -29,6 +49,10 @@ accumulator_sql(const Step *step, const Accumulator *accumulator, const char *ke
 			return psprintf("pg_catalog.sum(a%d)", column);
 		case ACCUMULATE_SCALES:
 			return psprintf("%s.scale_tally(a%d)", INTERNAL_SCHEMA, column);
+		case ACCUMULATE_FLOATS:
+			return psprintf("%s.exact_sum(a%d)", INTERNAL_SCHEMA, column);
+		case ACCUMULATE_SQUARES:
+			return psprintf("%s.exact_squares(a%d)", INTERNAL_SCHEMA, column);
 		case ACCUMULATE_EXTREME:
 			return psprintf(
 				"%s(a%d)",
@@ -45,35 +69,41 @@ accumulator_sql(const Step *step, const Accumulator *accumulator, const char *ke
 					INTERNAL_SCHEMA, keys, INTERNAL_SCHEMA, keys);
 }
 
-/* The state of the groups that meet a condition. */
-char *
-groups_sql(const Step *step, const char *condition)
+/* The state of the groups that the rows of a FROM item, which meet a condition, belong to. */
+static char *
+state_sql(const Step *step, const char *rows, const char *condition)
 {
-	List *targets = sql_names('a', 0, step->key_count);
-	char *keys = sql_select_list(targets);
+	List *keys = sql_names('a', 0, step->key_count);
+	char *key_list = sql_select_list(keys);
+	List *values = NIL;
 
 	foreach_ptr(Accumulator, accumulator, step->accumulators)
-		targets = lappend(targets, accumulator_sql(step, accumulator, keys));
-	return psprintf("SELECT %s FROM %s WHERE %s%s%s", sql_select_list(targets),
-					sql_operand(step, 0, INPUT_NEW), condition,
-					step->key_count > 0 ? " GROUP BY " : "", keys);
+		values = lappend(values, accumulator_sql(step, accumulator, key_list));
+	return psprintf("SELECT %s FROM %s WHERE %s%s%s",
+					sql_select_list(list_concat(keys, packing_sql(step, values))), rows, condition,
+					step->key_count > 0 ? " GROUP BY " : "", key_list);
+}
+
+/* The state of all groups. */
+char *
+groups_sql(const Step *step)
+{
+	return state_sql(step, sql_operand(step, 0, INPUT_NEW), "true");
 }
 
 /*
- * That a row belongs to a group in the step's tuplestore "groups" that has one pattern of nulls.
- * Null keys are spelled out, since IS NOT DISTINCT FROM can use neither an index nor a hash.
+ * The conditions that a row belongs to the group g, which has these null keys: *on_nulls gets those
+ * that do not read g.  Null keys are spelled out, since IS NOT DISTINCT FROM can use neither an
+ * index nor a hash.
  */
-char *
-rescan_condition(const Step *step, List *null_patterns, int pattern)
+static char *
+key_conditions(const Step *step, const Bitmapset *nulls, char **on_nulls)
 {
-	Bitmapset *nulls = list_nth(null_patterns, pattern);
 	StringInfoData outer;
 	StringInfoData inner;
 
 	initStringInfo(&outer);
 	initStringInfo(&inner);
-	if (list_length(null_patterns) > 1)
-		appendStringInfo(&inner, " AND g.w OPERATOR(pg_catalog.=) %d", pattern);
 	for (int i = 0; i < step->key_count; i++)
 	{
 		Oid type = TupleDescAttr(step->desc, i)->atttypid;
@@ -88,8 +118,42 @@ rescan_condition(const Step *step, List *null_patterns, int pattern)
 								 lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr,
 								 psprintf("g.c%d", i + 1), type);
 	}
-	return psprintf("%sEXISTS (SELECT FROM %s g WHERE true%s)", outer.data,
-					sql_rows_name("groups", step), inner.data);
+	*on_nulls = outer.data;
+	return inner.data;
+}
+
+/*
+ * The state of the groups in the step's tuplestore "groups" that have one pattern of nulls.  With
+ * by_period each is looked up by itself, within the range of times that its key gives.
+ */
+char *
+rescan_sql(const Step *step, List *null_patterns, int pattern, bool by_period)
+{
+	const Step *input = linitial(step->inputs);
+	const Bitmapset *nulls = list_nth(null_patterns, pattern);
+	char *groups = psprintf("%s g", sql_rows_name("groups", step));
+	char *of_pattern = "true";
+	char *on_nulls;
+	char *on_values = key_conditions(step, nulls, &on_nulls);
+	PeriodKey period;
+	char *range;
+	char *rows;
+
+	if (step->key_count == 0)
+		return groups_sql(step);
+	if (list_length(null_patterns) > 1)
+		of_pattern = psprintf("g.w OPERATOR(pg_catalog.=) %d", pattern);
+	if (!by_period || !period_key_find(step, &period))
+		return state_sql(step, sql_operand(step, 0, INPUT_NEW),
+						 psprintf("%sEXISTS (SELECT FROM %s WHERE %s%s)", on_nulls, groups,
+								  of_pattern, on_values));
+
+	range = period_condition(
+		&period, bms_is_member(period.key, nulls) ? NULL : psprintf("g.c%d", period.key + 1));
+	rows = psprintf("(%s) %s", sql_for_term(input, NULL, range),
+					sql_alias("i", sql_operand_columns(step, 0)));
+	return psprintf("SELECT x.* FROM %s, LATERAL (%s) x WHERE %s", groups,
+					state_sql(step, rows, psprintf("%strue%s", on_nulls, on_values)), of_pattern);
 }
 
 /* For a step without keys.  Asked for nothing else, the server can read them off an index. */
@@ -104,7 +168,7 @@ extremes_sql(const Step *step, TupleDesc *desc)
 		if (accumulator->kind != ACCUMULATE_EXTREME)
 			continue;
 		calls = lappend(calls, accumulator_sql(step, accumulator, ""));
-		vars = lappend(vars, column_var(step->desc, foreach_current_index(accumulator)));
+		vars = lappend(vars, makeVar(1, 1, accumulator->type, -1, accumulator->collation, 0));
 	}
 	*desc = ExecTypeFromExprList(vars);
 	return psprintf("SELECT %s FROM %s", sql_select_list(calls), sql_operand(step, 0, INPUT_NEW));

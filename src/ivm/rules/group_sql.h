@@ -6,8 +6,8 @@
 
 #include "ivm/step/step.h"
 
-extern char *groups_sql(const Step *step, const char *condition);
-extern char *rescan_condition(const Step *step, List *null_patterns, int pattern);
+extern char *groups_sql(const Step *step);
+extern char *rescan_sql(const Step *step, List *null_patterns, int pattern, bool by_period);
 extern char *extremes_sql(const Step *step, TupleDesc *desc);
 
 #endif

@@ -11,6 +11,7 @@
 #include "fmgr.h"
 #include "utils/fmgrprotos.h"
 
+#include "ivm/rules/decimal.h"
 #include "ivm/rules/scales.h"
 #include "util/compat.h"
 
@@ -65,21 +66,40 @@ add_count(ArrayType *tally, ScaleCount addition)
 }
 
 ArrayType *
-scales_add(ArrayType *tally, Numeric value, int64 weight)
+scales_add(ArrayType *tally, Datum value, int64 weight)
 {
-	if (numeric_is_nan(value) || numeric_is_inf(value))
+	Decimal decimal;
+	Numeric number;
+
+	if (decimal_from_numeric(value, &decimal))
+		return add_count(tally, (ScaleCount){decimal.scale, weight});
+	number = DatumGetNumeric(value);
+	if (numeric_is_nan(number) || numeric_is_inf(number))
 		return tally;
-	return add_count(tally, (ScaleCount){DatumGetInt32(DirectFunctionCall1(numeric_scale,
-																		   NumericGetDatum(value))),
-										 weight});
+	value = DirectFunctionCall1(numeric_scale, NumericGetDatum(number));
+	return add_count(tally, (ScaleCount){DatumGetInt32(value), weight});
 }
 
-int
-scales_largest(ArrayType *tally)
+ArrayType *
+scales_merge(ArrayType *tally, ArrayType *other, int64 weight)
+{
+	for (int i = 0; i < pair_count(other); i++)
+	{
+		ScaleCount pair = ((ScaleCount *) ARR_DATA_PTR(other))[i];
+
+		tally = add_count(tally, (ScaleCount){pair.scale, pair.count * weight});
+	}
+	return tally;
+}
+
+/* Drop the decimals of a sum that none of its values has. */
+Datum
+scales_round(Datum sum, ArrayType *tally)
 {
 	int count = pair_count(tally);
+	int64 largest = count == 0 ? 0 : ((ScaleCount *) ARR_DATA_PTR(tally))[count - 1].scale;
 
-	return count == 0 ? 0 : (int) ((ScaleCount *) ARR_DATA_PTR(tally))[count - 1].scale;
+	return DirectFunctionCall2(numeric_round, sum, Int32GetDatum((int32) largest));
 }
 
 /* Only an aggregate's own state may be changed in place. */
@@ -93,16 +113,11 @@ state_argument(FunctionCallInfo fcinfo)
 Datum
 dlt_scale_tally_add(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_ARRAYTYPE_P(scales_add(state_argument(fcinfo), PG_GETARG_NUMERIC(1), 1));
+	PG_RETURN_ARRAYTYPE_P(scales_add(state_argument(fcinfo), PG_GETARG_DATUM(1), 1));
 }
 
 Datum
 dlt_scale_tally_combine(PG_FUNCTION_ARGS)
 {
-	ArrayType *tally = state_argument(fcinfo);
-	ArrayType *other = PG_GETARG_ARRAYTYPE_P(1);
-
-	for (int i = 0; i < pair_count(other); i++)
-		tally = add_count(tally, ((ScaleCount *) ARR_DATA_PTR(other))[i]);
-	PG_RETURN_ARRAYTYPE_P(tally);
+	PG_RETURN_ARRAYTYPE_P(scales_merge(state_argument(fcinfo), PG_GETARG_ARRAYTYPE_P(1), 1));
 }

@@ -7,7 +7,8 @@
 #include "utils/array.h"
 #include "utils/numeric.h"
 
-extern ArrayType *scales_add(ArrayType *tally, Numeric value, int64 weight);
-extern int scales_largest(ArrayType *tally);
+extern ArrayType *scales_add(ArrayType *tally, Datum value, int64 weight);
+extern ArrayType *scales_merge(ArrayType *tally, ArrayType *other, int64 weight);
+extern Datum scales_round(Datum sum, ArrayType *tally);
 
 #endif

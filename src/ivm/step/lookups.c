@@ -16,6 +16,7 @@
 #include "ivm/step/band.h"
 #include "ivm/step/expr.h"
 #include "ivm/step/lookups.h"
+#include "ivm/step/period.h"
 #include "util/compat.h"
 #include "util/sorter.h"
 #include "util/walk.h"
@@ -174,13 +175,49 @@ lookups_of_operand(const Step *step, int operand)
 	return has_equality ? lookups : follow_to_operands(step, ranges);
 }
 
+/* By just the column that a key of an aggregate step is a period of. */
+List *
+lookups_of_period(const Step *step)
+{
+	PeriodKey period;
+
+	if (!period_key_find(step, &period))
+		return NIL;
+	return follow_to_operands(linitial(step->inputs), list_make1(period.column));
+}
+
+/* In place of the key that is a period, if an index can have that, look up its column. */
+static List *
+add_period(List *lookups, Lookup *of_column)
+{
+	Node *column = linitial(of_column->keys);
+
+	foreach_ptr(Lookup, lookup, lookups)
+	{
+		if (lookup->step != of_column->step || list_member(lookup->keys, column))
+			continue;
+		lookup->period = list_make1(column);
+		foreach_ptr(Node, key, lookup->keys)
+		{
+			if (equal(period_column(key), column))
+				lookup->period = lappend(lookup->period, key);
+		}
+		lookup->keys = lappend(list_difference(lookup->keys, lookup->period), column);
+		return lookups;
+	}
+	return lappend(lookups, of_column);
+}
+
 /* By an aggregate step's key. */
 List *
 lookups_of_groups(const Step *step)
 {
 	const Step *input = linitial(step->inputs);
+	List *lookups = lookups_of_values(input, list_truncate(step_vars(input, 0), step->key_count));
 
-	return lookups_of_values(input, list_truncate(step_vars(input, 0), step->key_count));
+	foreach_ptr(Lookup, of_column, lookups_of_period(step))
+		lookups = add_period(lookups, of_column);
+	return lookups;
 }
 
 static List *

@@ -145,9 +145,7 @@ step_may_rescan(const Step *step)
 {
 	foreach_ptr(Accumulator, accumulator, step->accumulators)
 	{
-		if (accumulator->kind == ACCUMULATE_EXTREME || accumulator->kind == ACCUMULATE_OPAQUE ||
-			(accumulator->kind == ACCUMULATE_SUM &&
-			 (accumulator->type == FLOAT4OID || accumulator->type == FLOAT8OID)))
+		if (accumulator->kind == ACCUMULATE_EXTREME || accumulator->kind == ACCUMULATE_OPAQUE)
 			return true;
 	}
 	return false;

@@ -43,19 +43,28 @@ typedef enum AccumulatorKind
 	ACCUMULATE_COUNT,	/* of values that are not null */
 	ACCUMULATE_SUM,		/* null while the count is 0 */
 	ACCUMULATE_SCALES,	/* of numeric values; see scale_tally() */
+	ACCUMULATE_FLOATS,	/* their exact sum; see float_sum.c */
+	ACCUMULATE_SQUARES, /* the exact sum of the squares of floats */
 	ACCUMULATE_EXTREME, /* min, max and their kind */
 	ACCUMULATE_MIXED,	/* has the key come with different bytes, as 1.0 and 1.00? */
 	ACCUMULATE_OPAQUE	/* any other aggregate: each change rescans the group */
 } AccumulatorKind;
 
-/* One column of an aggregate step's state.  Columns are counted from 0. */
+/*
+ * One value that an aggregate step keeps for each group.  Columns are counted from 0, and so are
+ * positions, which count the step's keys and then its accumulators.
+ */
 typedef struct Accumulator
 {
 	AccumulatorKind kind;
-	int input; /* the column of the input that it reads */
+	int input;	 /* the column of the input that it reads, or -1 */
+	bool merges; /* that column is the same accumulator of a finer grouping */
 	Oid type;
-	int count;		   /* SUM, EXTREME: the state column that counts the same input */
-	int scales;		   /* SUM: the same for its scales, or -1 */
+	Oid collation;
+	int column;		   /* of the state */
+	int element;	   /* its subscript if that column is an array of accumulators; else 0 */
+	int count;		   /* a sum or an extreme: the position of the count of its values; else 0 */
+	int scales;		   /* SUM: the position of the tally of their scales, or 0 */
 	Oid function;	   /* EXTREME: the aggregate */
 	Oid sort_operator; /* EXTREME: true if its left side wins */
 	Node *call;		   /* OPAQUE */

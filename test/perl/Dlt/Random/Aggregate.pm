@@ -26,6 +26,10 @@ my @PLAIN = (
 	[
 		'variance', 3,
 		{ numeric => [ map { ("$_(I)", "$_(N)") } qw(var_pop var_samp stddev stddev_pop) ] } ],
+	[
+		# Quarters of whole numbers add up without rounding, also in the server's own sums.
+		'sum of floats', 2,
+		{ other => [ 'sum(I::float8 / 4)', 'avg(I::float8 / 4)', 'sum((I % 1000)::real)' ] } ],
 	[ 'bool_and and bool_or', 3, { other => [ 'bool_and(I > 0)', 'bool_or(I > 1)' ] } ],
 	[ 'user-defined aggregate', 1, { int => ['sum_of_squares(I)'] } ]);
 

@@ -11,13 +11,31 @@ use Exporter qw(import);
 
 our @EXPORT_OK = qw(grouped windowed);
 
+my @PERIODS = (
+	"date_trunc('hour', %s)", "date_trunc('day', %s)",
+	'(%s)::date', "date_trunc('week', %s AT TIME ZONE 'Asia/Kolkata')");
+
+# A key that names a period of time, if the scope has a time.
+sub period_key
+{
+	my ($scope) = @_;
+
+	return if !of_type($scope->{columns}, 'time');
+	return optional(
+		'period', 0.2,
+		sub {
+			uses('GROUP BY a period');
+			computed('other', sprintf choose(@PERIODS), column($scope, 'time')->{sql});
+		});
+}
+
 # Subqueries may refer to a key only if it is a column.
 sub plain_keys
 {
 	my ($scope) = @_;
 	my $own = { %{$scope}, outer => [], place => 'in GROUP BY' };
 	my @keys = map { canonical($_) } expression($own, 'int'),
-	  list_of('key', 2, 0.25, sub { expression($own, any_type()) });
+	  list_of('key', 2, 0.25, sub { expression($own, any_type()) }), period_key($own);
 
 	return (
 		'GROUP BY ' . join(', ', map { $_->{sql} } @keys),

@@ -1,0 +1,17 @@
+/*
+ * Accumulators in the rows of a state table.
+ */
+#ifndef DLT_PACKING_H
+#define DLT_PACKING_H
+
+#include "executor/tuptable.h"
+
+#include "ivm/step/step.h"
+
+extern List *packing_lay_out(List *keys, List *accumulators, List **values);
+extern List *packing_sql(const Step *step, List *accumulators);
+extern void packing_read(const Step *step, TupleTableSlot *row, Datum *values, bool *nulls);
+extern void packing_write(const Step *step, const Datum *values, const bool *nulls,
+						  TupleTableSlot *row);
+
+#endif

@@ -1,0 +1,19 @@
+/*
+ * How a query's values may differ from one right result to another.
+ */
+#ifndef DLT_LEEWAY_H
+#define DLT_LEEWAY_H
+
+#include "nodes/parsenodes.h"
+
+/* It stands for equal values with different bytes, such as 1.0 and 1.00, and may be any of them. */
+#define LEEWAY_EQUAL 1
+
+/* It is computed from floats of that type, which are added in no fixed order. */
+#define LEEWAY_FLOAT4 2
+#define LEEWAY_FLOAT8 4
+
+extern int leeway_of_column(Query *query, int number);
+extern Query *leeway_add_exactly(Query *query);
+
+#endif
