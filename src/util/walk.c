@@ -264,6 +264,24 @@ query_of_name(const char *name, int width)
 	return query;
 }
 
+/* A copy with its own list of targets, range table entries and WITH items, but not their parts. */
+Query *
+query_shallow_copy(const Query *query)
+{
+	Query *copy = palloc(sizeof(Query));
+
+	*copy = *query;
+	copy->targetList = list_copy(query->targetList);
+	copy->rtable = copy->cteList = NIL;
+	foreach_node(CommonTableExpr, cte, query->cteList)
+		copy->cteList = lappend(
+			copy->cteList, memcpy(palloc(sizeof(CommonTableExpr)), cte, sizeof(CommonTableExpr)));
+	foreach_node(RangeTblEntry, rte, query->rtable)
+		copy->rtable = lappend(copy->rtable,
+							   memcpy(palloc(sizeof(RangeTblEntry)), rte, sizeof(RangeTblEntry)));
+	return copy;
+}
+
 TargetEntry *
 query_add_target(Query *query, Node *value, bool is_junk)
 {

@@ -23,6 +23,7 @@ extern bool query_limits(const Query *query, int64 *limit, int64 *offset);
 extern void query_drop_needless_limit(Query *query);
 extern void query_drop_outputs(Query *query);
 extern Query *query_of_name(const char *name, int width);
+extern Query *query_shallow_copy(const Query *query);
 extern TargetEntry *query_add_target(Query *query, Node *value, bool is_junk);
 extern Var *column_var(TupleDesc desc, int index);
 extern bool query_has_limit(const Query *query);

@@ -1,8 +1,9 @@
 /*
  * Compiling a FROM clause, with its WHERE.
  *
- * Inner joins are flattened into one.  A part of the clause that refers to the parts before it, or
- * that is a function or a VALUES list, is made into a subquery and run for each row it refers to.
+ * Inner joins are flattened into one, and left joins come after all of it that they can.  Each
+ * condition goes as far down as it may.  A part of the clause that refers to the parts before it,
+ * or that is a function or a VALUES list, is made into a subquery and run for each row it refers to.
  */
 #include "postgres.h"
 
@@ -15,57 +16,16 @@
 #include "ivm/compile/correlated.h"
 #include "ivm/compile/from.h"
 #include "ivm/compile/item.h"
+#include "ivm/compile/jointree.h"
 #include "ivm/compile/outer.h"
+#include "ivm/compile/pushdown.h"
+#include "ivm/compile/semijoin.h"
 #include "ivm/compile/sublink.h"
+#include "ivm/compile/unique.h"
 #include "util/compat.h"
 #include "util/walk.h"
 
-static InnerJoin *compile_tree(Level *level, Node *tree, List *later);
-
-/* The range table entries of a part of the join tree, its joins included. */
-static Bitmapset *
-members_of(Node *tree)
-{
-	JoinExpr *join = (JoinExpr *) tree;
-
-	check_stack_depth();
-	if (IsA(tree, RangeTblRef))
-		return bms_make_singleton(((RangeTblRef *) tree)->rtindex);
-	return bms_add_member(bms_join(members_of(join->larg), members_of(join->rarg)), join->rtindex);
-}
-
-/* The Vars by which a part of the join tree refers to other parts. */
-static List *
-outside_vars(Level *level, Node *tree)
-{
-	Bitmapset *members = members_of(tree);
-	List *vars = NIL;
-
-	for (int rtindex = -1; (rtindex = bms_next_member(members, rtindex)) >= 0;)
-	{
-		RangeTblEntry *rte = rt_fetch(rtindex, level->query->rtable);
-		Node *content =
-			(Node *) list_make4(rte->subquery, rte->functions, rte->values_lists, rte->tablefunc);
-
-		foreach_node(Var, var, expr_vars(level_expression(level, (Node *) expr_vars(content))))
-		{
-			if (!bms_is_member(var->varno, members))
-				vars = lappend(vars, var);
-		}
-	}
-	return vars;
-}
-
-static bool
-is_run_for_each_row(Level *level, Node *tree)
-{
-	RTEKind kind = IsA(tree, RangeTblRef) ?
-					   rt_fetch(((RangeTblRef *) tree)->rtindex, level->query->rtable)->rtekind :
-					   RTE_JOIN;
-
-	return kind == RTE_FUNCTION || kind == RTE_VALUES || kind == RTE_TABLEFUNC ||
-		   outside_vars(level, tree) != NIL;
-}
+static InnerJoin *compile_tree(Level *level, Node *tree, List *above, List *own, List *later);
 
 static void
 bring_members_back(Var *var, int outward, void *members)
@@ -81,7 +41,7 @@ bring_members_back(Var *var, int outward, void *members)
 static Query *
 subquery_of(Level *level, Node *tree, Node *condition, List *outputs)
 {
-	Bitmapset *members = members_of(tree);
+	Bitmapset *members = jointree_members(tree);
 	Query *query = query_of_name(NULL, 0);
 
 	foreach_node(RangeTblEntry, rte, level->query->rtable)
@@ -109,7 +69,7 @@ subquery_of(Level *level, Node *tree, Node *condition, List *outputs)
 static List *
 outputs_of(Node *tree, List *later)
 {
-	Bitmapset *members = members_of(tree);
+	Bitmapset *members = jointree_members(tree);
 	List *outputs = NIL;
 
 	foreach_node(Var, var, expr_vars((Node *) later))
@@ -141,10 +101,64 @@ may_depend_on_order(const Level *level)
 			(query->sortClause == NIL && (query->limitCount || query->limitOffset)));
 }
 
-static Rows *
-compile_item(Level *level, int rtindex, List *later)
+static List *
+conditions_within(List *conditions, const Bitmapset *members)
 {
-	FromItem item = item_compile(level, level->queries, rtindex, may_depend_on_order(level));
+	List *within = NIL;
+
+	foreach_ptr(Node, condition, conditions)
+	{
+		bool is_within = true;
+
+		foreach_node(Var, var, expr_vars(condition))
+			is_within &= bms_is_member(var->varno, members);
+		if (is_within)
+			within = lappend(within, condition);
+	}
+	return within;
+}
+
+static List *
+conditions_outside(List *conditions, Node *tree)
+{
+	Bitmapset *members = jointree_members(tree);
+	List *outside = NIL;
+
+	foreach_ptr(Node, condition, conditions)
+	{
+		bool is_outside = true;
+
+		foreach_node(Var, var, expr_vars(condition))
+			is_outside &= !bms_is_member(var->varno, members);
+		if (is_outside)
+			outside = lappend(outside, condition);
+	}
+	return outside;
+}
+
+/* Compile an item with those of the join's conditions that it can take, which then leave the join. */
+static FromItem
+compile_filtered_item(InnerJoin *join, int rtindex, List *known)
+{
+	Level *level = join->level;
+	List *own = conditions_within(join->quals, bms_make_singleton(rtindex));
+	RangeTblEntry *rte = rt_fetch(rtindex, level->query->rtable);
+	List *left = list_copy(own);
+	FromItem item;
+
+	if (rte->rtekind != RTE_RELATION || rte->relkind == RELKIND_VIEW)
+		left = list_concat_unique(left, pushdown_implied(known, rtindex));
+	item = item_compile_filtered(level, level->queries, rtindex, may_depend_on_order(level), &left);
+	join->quals = list_difference_ptr(join->quals, list_difference_ptr(own, left));
+	return item;
+}
+
+/* The known conditions hold for all rows that matter, and may imply some for the item. */
+static Rows *
+compile_item(InnerJoin *join, int rtindex, List *known, List *later)
+{
+	Level *level = join->level;
+	FromItem item = compile_filtered_item(join, rtindex, known);
 	Rows *rows = rows_of(level, item.step);
 	List *missing = NIL;
 
@@ -176,83 +190,128 @@ compile_item(Level *level, int rtindex, List *later)
 }
 
 static Rows *
-compile_outer_join(Level *level, const JoinExpr *join, List *later)
+compile_full_join(Level *level, const Part *part, List *later)
 {
-	List *on = expr_conjuncts(level_expression(level, join->quals));
-	List *lateral_vars = outside_vars(level, join->rarg);
-	List *all = list_make3(on, lateral_vars, later);
-	InnerJoin *left = compile_tree(level, join->larg, all);
+	List *all = list_make2(part->on, later);
+	InnerJoin *left = compile_tree(level, part->join->larg, NIL, NIL, all);
 
-	if (join->jointype == JOIN_LEFT && lateral_vars != NIL)
-	{
-		add_lateral(left, join->rarg, JOIN_LEFT, join->quals, later);
-		return join_collapse(left, later);
-	}
-	return outer_join_compile(left, compile_tree(level, join->rarg, all), join->jointype, on,
-							  later);
+	return outer_join_full(left, compile_tree(level, part->join->rarg, NIL, NIL, all), part->on,
+						   later);
 }
 
-/* Collect the parts and the conditions of a tree of inner joins. */
+/* What the parts from this one on read of those before them. */
+static List *
+read_by_parts(List *parts, int first)
+{
+	List *read = NIL;
+
+	foreach_ptr(Part, part, list_copy_tail(parts, first))
+	{
+		if (part->kind != PART_FULL)
+			read = lappend(lappend(read, part->on), part->lateral);
+	}
+	return read;
+}
+
+/* A left join that finds at most one partner, of which nothing is read, changes nothing. */
+static bool
+is_needless(const Part *part, List *later)
+{
+	return list_length(part->side->inputs) == 1 &&
+		   vars_read(join_columns(part->side), (Node *) later) == NIL &&
+		   condition_is_plain((Node *) part->on) &&
+		   rows_are_unique_for(linitial(part->side->inputs), part->on);
+}
+
+/*
+ * Compile the nullable sides of the left joins, each with those of its conditions that read nothing
+ * else.  Returns the parts without the needless ones.  The last goes first, since it may be all
+ * that reads another.
+ */
+static List *
+compile_nullable_sides(const InnerJoin *join, List *parts, List *later)
+{
+	for (int i = list_length(parts) - 1; i >= 0; i--)
+	{
+		Part *part = list_nth(parts, i);
+		List *after;
+		List *own;
+
+		if (part->kind != PART_LEFT)
+			continue;
+		after = list_make3(join->quals, read_by_parts(parts, i + 1), later);
+		own = conditions_within(part->on, jointree_members(part->tree));
+		part->on = list_difference_ptr(part->on, own);
+		part->side = compile_tree(
+			join->level, part->tree,
+			list_concat_copy(part->on, conditions_outside(join->quals, part->tree)), own,
+			list_make2(part->on, after));
+		if (is_needless(part, after))
+			parts = list_delete_nth_cell(parts, i);
+	}
+	return parts;
+}
+
+/* Add the parts that need nothing from the others.  Returns the rest. */
+static List *
+add_independent_parts(InnerJoin *join, List *parts, List *above, List *later)
+{
+	List *all = list_make3(join->quals, read_by_parts(parts, 0), later);
+	List *rest = NIL;
+
+	/* A condition that one item takes still holds for the next. */
+	above = list_concat_copy(join->quals, above);
+	foreach_ptr(Part, part, parts)
+	{
+		Rows *rows = NULL;
+
+		if (part->kind == PART_ITEM)
+			rows = compile_item(join, castNode(RangeTblRef, part->tree)->rtindex, above, all);
+		else if (part->kind == PART_FULL)
+			rows = compile_full_join(join->level, part, all);
+
+		if (rows != NULL)
+			join->inputs = lappend(join->inputs, rows);
+		else
+			rest = lappend(rest, part);
+	}
+	return rest;
+}
+
 static void
-flatten(Level *level, Node *tree, List **parts, List **quals)
+add_dependent_part(InnerJoin *join, const Part *part, List *later)
 {
-	JoinExpr *join = (JoinExpr *) tree;
-
-	check_stack_depth();
-	if (IsA(tree, FromExpr))
-	{
-		foreach_ptr(Node, item, ((FromExpr *) tree)->fromlist)
-			flatten(level, item, parts, quals);
-		*quals = lappend(*quals, ((FromExpr *) tree)->quals);
-	}
-	else if (IsA(tree, JoinExpr) && join->jointype == JOIN_INNER)
-	{
-		flatten(level, join->larg, parts, quals);
-		flatten(level, join->rarg, parts, quals);
-		*quals = lappend(*quals, join->quals);
-	}
+	if (part->kind == PART_LEFT)
+		outer_join_left(join, part->side, part->on, later);
+	else if (part->kind == PART_LEFT_LATERAL)
+		add_lateral(join, part->tree, JOIN_LEFT, part->join->quals, later);
 	else
-		*parts = lappend(*parts, tree);
+		add_lateral(join, part->tree, JOIN_INNER, NULL, later);
 }
 
-/* The tree refers to nothing outside itself. */
+/*
+ * The tree refers to nothing outside itself.  Its own conditions are applied.  Those above are not,
+ * but it may leave out any row that cannot meet them.
+ */
 static InnerJoin *
-compile_tree(Level *level, Node *tree, List *later)
+compile_tree(Level *level, Node *tree, List *above, List *own, List *later)
 {
 	InnerJoin *join = join_create(level, NIL, NIL);
-	List *parts = NIL;
-	List *clauses = NIL;
-	List *with_sublinks = NIL;
-	List *lateral = NIL;
-	List *lateral_vars = NIL;
+	FlatTree flat = jointree_flatten(level, tree, list_concat_copy(own, above));
+	List *with_sublinks = sublinks_set_aside(join, list_concat(flat.conditions, own));
+	List *parts = compile_nullable_sides(join, flat.parts, list_make2(with_sublinks, later));
 
-	flatten(level, tree, &parts, &clauses);
-	foreach_ptr(Node, clause, clauses)
-		with_sublinks =
-			list_concat(with_sublinks,
-						sublinks_set_aside(join, expr_conjuncts(level_expression(level, clause))));
-	foreach_ptr(Node, part, parts)
+	parts = add_independent_parts(join, parts, above, list_make2(with_sublinks, later));
+	foreach_ptr(Part, part, parts)
 	{
-		if (!is_run_for_each_row(level, part))
-			continue;
-		lateral = lappend(lateral, part);
-		lateral_vars = lappend(lateral_vars, outside_vars(level, part));
-	}
+		int i = foreach_current_index(part);
 
-	foreach_ptr(Node, part, list_difference_ptr(parts, lateral))
-	{
-		List *all = list_make4(join->quals, with_sublinks, lateral_vars, later);
-
-		join->inputs =
-			lappend(join->inputs, IsA(part, RangeTblRef) ?
-									  compile_item(level, ((RangeTblRef *) part)->rtindex, all) :
-									  compile_outer_join(level, castNode(JoinExpr, part), all));
+		if (part->kind == PART_LEFT)
+			with_sublinks = sublinks_apply_semijoins(join, with_sublinks,
+													 list_make2(read_by_parts(parts, i), later));
+		add_dependent_part(join, part,
+						   list_make3(with_sublinks, read_by_parts(parts, i + 1), later));
 	}
-	foreach_ptr(Node, part, lateral)
-		add_lateral(join, part, JOIN_INNER, NULL,
-					list_make3(with_sublinks,
-							   list_copy_tail(lateral_vars, foreach_current_index(part) + 1),
-							   later));
 	sublinks_filter(join, with_sublinks, list_make2(later, sort_key_values(level->arrival)));
 	return join;
 }
@@ -260,5 +319,5 @@ compile_tree(Level *level, Node *tree, List *later)
 InnerJoin *
 from_compile(Level *level, List *later)
 {
-	return compile_tree(level, (Node *) level->query->jointree, later);
+	return compile_tree(level, (Node *) level->query->jointree, NIL, NIL, later);
 }

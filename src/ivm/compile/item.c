@@ -6,13 +6,17 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parsetree.h"
+#include "utils/rel.h"
 
 #include "catalog/definition.h"
 #include "ivm/compile/compile.h"
 #include "ivm/compile/item.h"
+#include "ivm/compile/prune.h"
+#include "ivm/compile/pushdown.h"
 #include "ivm/compile/recompute.h"
 #include "ivm/compile/recursive.h"
 #include "ivm/compile/table.h"
@@ -26,26 +30,18 @@
 
 #define MAX_REPEATED_STEPS 24
 
+/* What a query wants of one of its items. */
+typedef struct Request
+{
+	const Bitmapset *read;
+	List **conditions; /* see item_compile_filtered() */
+	bool with_order;
+} Request;
+
 static List *
 first_numbers(int count)
 {
 	return list_delete_first(row_first_columns(count + 1));
-}
-
-/* Have a subquery give nulls for the outputs that nobody reads, so that fewer are captured. */
-static Query *
-prune_outputs(Query *query, const Bitmapset *read)
-{
-	if (query->setOperations || (query->distinctClause && !query->hasDistinctOn) ||
-		query->hasTargetSRFs || bms_is_member(0, read))
-		return query;
-	query = copyObject(query);
-	foreach_node(TargetEntry, target, query_outputs(query))
-	{
-		if (!bms_is_member(target->resno, read) && target->ressortgroupref == 0)
-			target->expr = (Expr *) makeBoolConst(false, true);
-	}
-	return query;
 }
 
 /* A copy of the query whose outputs go on with whatever else it is sorted by. */
@@ -134,8 +130,18 @@ spelled_steps(const Step *step, int count)
 	return count + 1;
 }
 
+/* The first of the queries is the item, and has no other reader. */
 static FromItem
-compile_cte(Level *level, List *queries, const RangeTblEntry *rte, bool with_order)
+compile_as_requested(Level *level, List *queries, const Request *request, bool is_barrier)
+{
+	Query *query = prune_outputs(linitial(queries), request->read);
+
+	query = pushdown_into(query, request->conditions, is_barrier);
+	return item_of_query(level, lcons(query, list_copy_tail(queries, 1)), request->with_order);
+}
+
+static FromItem
+compile_cte(Level *level, List *queries, const RangeTblEntry *rte, const Request *request)
 {
 	Compiler *compiler = level->compiler;
 	CommonTableExpr *cte = query_find_cte(queries, rte, &queries);
@@ -144,8 +150,13 @@ compile_cte(Level *level, List *queries, const RangeTblEntry *rte, bool with_ord
 
 	Assert(!cte->cterecursive);
 	queries = lcons(query, queries);
-	if (with_order && is_sorted(level, queries) && !contain_volatile_functions((Node *) query))
-		return item_of_query(level, queries, true);
+	if (cte->cterefcount == 1 && cte->ctematerialized != CTEMaterializeAlways &&
+		!contain_volatile_functions((Node *) query))
+		return compile_as_requested(level, queries, request, false);
+	if (request->with_order && is_sorted(level, queries) &&
+		!contain_volatile_functions((Node *) query))
+		return compile_as_requested(level, queries,
+									&(Request){request->read, &(List *){NIL}, true}, false);
 
 	foreach_ptr(CommonTableExpr, known, compiler->ctes)
 	{
@@ -154,6 +165,7 @@ compile_cte(Level *level, List *queries, const RangeTblEntry *rte, bool with_ord
 	}
 	if (item.step != NULL)
 		return item;
+	linitial(queries) = prune_outputs(query, prune_columns_of_cte(lsecond(queries), cte));
 	item.step = compile_subquery(level, queries);
 
 	/* Each reader repeats a step's SQL, which a chain of such items would double every time. */
@@ -168,9 +180,20 @@ compile_cte(Level *level, List *queries, const RangeTblEntry *rte, bool with_ord
 	return item;
 }
 
-static FromItem
-compile_relation(Level *level, Query *query, int rtindex, const Bitmapset *read, bool with_order)
+static bool
+is_security_barrier(Oid view)
 {
+	Relation relation = relation_open(view, AccessShareLock);
+	bool is_barrier = RelationIsSecurityView(relation);
+
+	relation_close(relation, NoLock);
+	return is_barrier;
+}
+
+static FromItem
+compile_relation(Level *level, Query *query, int rtindex, const Request *request)
+{
+	const Bitmapset *read = request->read;
 	RangeTblEntry *rte = rt_fetch(rtindex, query->rtable);
 	Oid owner = level->compiler->owner;
 	bool is_view = rte->relkind == RELKIND_VIEW;
@@ -183,8 +206,8 @@ compile_relation(Level *level, Query *query, int rtindex, const Bitmapset *read,
 	if (why == NULL)
 		relation_require_rights(rte->relid, owner, ACL_SELECT);
 	if (why == NULL && is_view)
-		return item_of_query(level, list_make1(prune_outputs(view_query(rte->relid), read)),
-							 with_order);
+		return compile_as_requested(level, list_make1(view_query(rte->relid)), request,
+									is_security_barrier(rte->relid));
 
 	for (int number = -1; (number = bms_next_member(read, number)) >= 0;)
 	{
@@ -199,26 +222,34 @@ compile_relation(Level *level, Query *query, int rtindex, const Bitmapset *read,
 	return item;
 }
 
-/* with_order asks for the order of a subquery that has ORDER BY. */
+/*
+ * with_order asks for the order of a subquery that has ORDER BY.  The conditions read the item
+ * alone.  Those that all of its rows then meet are removed from the list.
+ */
 FromItem
-item_compile(Level *level, List *queries, int rtindex, bool with_order)
+item_compile_filtered(Level *level, List *queries, int rtindex, bool with_order, List **conditions)
 {
 	Query *query = linitial(queries);
 	RangeTblEntry *rte = rt_fetch(rtindex, query->rtable);
-	Bitmapset *read = query_columns_read(query, rtindex);
+	Request request = {query_columns_read(query, rtindex), conditions, with_order};
 	StandIn *stand_in = stand_in_of(level, rte);
 	List *around;
 
 	if (stand_in != NULL)
 		return item_of_step(stand_in->step);
 	if (rte->rtekind == RTE_RELATION)
-		return compile_relation(level, query, rtindex, read, with_order);
+		return compile_relation(level, query, rtindex, &request);
 	if (rte->rtekind == RTE_CTE && query_find_cte(queries, rte, &around)->cterecursive)
 		return recursive_item(level, queries, rtindex, with_order);
 	if (rte->rtekind == RTE_CTE)
-		return compile_cte(level, queries, rte, with_order);
-	return item_of_query(level, lcons(prune_outputs(rte->subquery, read), list_copy(queries)),
-						 with_order);
+		return compile_cte(level, queries, rte, &request);
+	return compile_as_requested(level, lcons(rte->subquery, list_copy(queries)), &request, false);
+}
+
+FromItem
+item_compile(Level *level, List *queries, int rtindex, bool with_order)
+{
+	return item_compile_filtered(level, queries, rtindex, with_order, &(List *){NIL});
 }
 
 /* For an item that has this many columns. */

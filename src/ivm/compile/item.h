@@ -16,6 +16,8 @@ typedef struct FromItem
 extern FromItem item_of_step(Step *step);
 extern FromItem item_of_query(Level *level, List *queries, bool with_order);
 extern FromItem item_compile(Level *level, List *queries, int rtindex, bool with_order);
+extern FromItem item_compile_filtered(Level *level, List *queries, int rtindex, bool with_order,
+									  List **conditions);
 
 extern StandIn *stand_in_create(Level *level, const FromItem *item, int width);
 extern void stand_in_take_place(const StandIn *stand_in, RangeTblEntry *rte);

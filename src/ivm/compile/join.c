@@ -42,8 +42,8 @@ join_columns(const InnerJoin *join)
 }
 
 /* Remove and return the conditions that read some of the columns and no others. */
-static List *
-take_quals(InnerJoin *join, List *columns)
+List *
+join_take_quals(InnerJoin *join, List *columns)
 {
 	List *taken = NIL;
 	List *left = NIL;
@@ -120,7 +120,7 @@ replace_input(InnerJoin *join, const Rows *input, Rows *by)
 static void
 keep_with_value(InnerJoin *join, Rows *input, Node *value, List *targets)
 {
-	InnerJoin *own = join_create(join->level, list_make1(input), take_quals(join, input->columns));
+	InnerJoin *own = join_create(join->level, list_make1(input), join_take_quals(join, input->columns));
 	Var *var = level_new_var(join->level, value);
 	List *columns;
 
@@ -264,12 +264,12 @@ move_inputs(InnerJoin *from, InnerJoin *to, Node *reader)
 }
 
 /*
- * Take the inputs that an expression reads out of the join, and return them joined.  Their
+ * Take the inputs that an expression reads out of the join, with their conditions.  Their
  * neighbours, which are all inputs that conditions tie to them, come too if asked for, or if they
  * may be needed to connect them.
  */
-Rows *
-join_take(InnerJoin *join, Node *reader, bool with_neighbours, List *later)
+InnerJoin *
+join_split(InnerJoin *join, Node *reader, bool with_neighbours)
 {
 	InnerJoin *part = join_create(join->level, NIL, NIL);
 	List *available = join_columns(join);
@@ -286,6 +286,15 @@ join_take(InnerJoin *join, Node *reader, bool with_neighbours, List *later)
 				move_inputs(join, part, qual);
 		}
 	}
-	part->quals = take_quals(join, join_columns(part));
+	part->quals = join_take_quals(join, join_columns(part));
+	return part;
+}
+
+/* As join_split(), but returns the inputs joined. */
+Rows *
+join_take(InnerJoin *join, Node *reader, bool with_neighbours, List *later)
+{
+	InnerJoin *part = join_split(join, reader, with_neighbours);
+
 	return join_collapse(part, list_make3(reader, join->quals, later));
 }

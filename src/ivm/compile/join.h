@@ -16,9 +16,11 @@ typedef struct InnerJoin
 extern InnerJoin *join_create(Level *level, List *inputs, List *quals);
 extern InnerJoin *join_of(Level *level, Rows *rows);
 extern List *join_columns(const InnerJoin *join);
+extern List *join_take_quals(InnerJoin *join, List *columns);
 extern Rows *join_project(const InnerJoin *join, List *targets, List *columns);
 extern Rows *join_compute(const InnerJoin *join, List *targets);
 extern Rows *join_collapse(const InnerJoin *join, List *later);
+extern InnerJoin *join_split(InnerJoin *join, Node *reader, bool with_neighbours);
 extern Rows *join_take(InnerJoin *join, Node *reader, bool with_neighbours, List *later);
 extern Rows *rows_for_lookups(Level *level, Rows *rows);
 

@@ -81,55 +81,110 @@ infer_key(Step *step, const Step *inner)
 		step->key = lappend_int(step->key, left->desc->natts + column);
 }
 
-/* Remove the conditions that only choose among the rows of the nullable side, and apply them. */
-static List *
-filter_nullable_side(InnerJoin *side, List *on, List *later)
+static Step *
+matched_rows(Level *level, Rows *left, Rows *right, List *on, List *columns)
 {
-	List *own = NIL;
+	InnerJoin *inner = join_create(level, list_make2(left, right), NIL);
 
-	foreach_ptr(Node, condition, on)
-	{
-		if (expr_reads_only(condition, join_columns(side)))
-			own = lappend(own, condition);
-	}
-	on = list_difference_ptr(on, own);
-	sublinks_filter(side, own, list_make2(on, later));
-	return on;
+	sublinks_filter(inner, on, columns);
+	return join_project(inner, columns, columns)->step;
 }
 
-Rows *
-outer_join_compile(InnerJoin *left_side, InnerJoin *right_side, JoinType type, List *on,
-				   List *later)
+static Step *
+outer_join_step(Level *level, Rows *left, Rows *right, JoinType type, List *on)
 {
-	Level *level = left_side->level;
-	Rows *left;
-	Rows *right;
-	InnerJoin *inner;
-	List *columns;
-	List *parts;
+	List *columns = list_concat_copy(left->columns, right->columns);
+	List *parts = list_make1(matched_rows(level, left, right, on, columns));
 	Step *step;
 
-	if (type == JOIN_RIGHT)
-		return outer_join_compile(right_side, left_side, JOIN_LEFT, on, later);
-	if (type == JOIN_LEFT)
-		on = filter_nullable_side(right_side, on, later);
-	left = compile_side(left_side, &on, later);
-	right = compile_side(right_side, &on, later);
-	columns = list_concat_copy(left->columns, right->columns);
-
-	inner = join_create(level, list_make2(left, right), NIL);
-	sublinks_filter(inner, on, columns);
-	parts = list_make2(join_project(inner, columns, columns)->step,
-					   padded_rows(level, left, right, on, columns));
+	parts = lappend(parts, padded_rows(level, left, right, on, columns));
 	if (type == JOIN_FULL)
 		parts = lappend(parts, padded_rows(level, right, left, on, columns));
 	if (!condition_is_plain((Node *) on))
-		return rows_create(level, step_union(parts), columns);
+		return step_union(parts);
 
 	step = step_create(STEP_OUTER_JOIN, parts, columns);
 	step->join_type = type;
 	step->sides = list_make2(left->step, right->step);
 	step->quals = (List *) expr_bind((Node *) on, columns);
 	infer_key(step, linitial(parts));
-	return rows_create(level, step, columns);
+	return step;
+}
+
+/* The conditions that say that one of the columns is null. */
+static List *
+null_tests(List *conditions, List *columns)
+{
+	List *tests = NIL;
+
+	foreach_ptr(NullTest, test, conditions)
+	{
+		if (IsA(test, NullTest) && test->nulltesttype == IS_NULL && !test->argisrow &&
+			IsA(test->arg, Var) && vars_position(columns, (Var *) test->arg) >= 0)
+			tests = lappend(tests, test);
+	}
+	return tests;
+}
+
+/*
+ * A left join below conditions that want a null in its nullable side is an antijoin if ON rejects
+ * that null.  Otherwise the rows that really have one, mostly none, are joined as well.  That pays
+ * only where each row may have very many partners.
+ */
+static Step *
+left_join_step(Level *level, Rows *left, Rows *right, List *on, List *tests)
+{
+	List *columns = list_concat_copy(left->columns, right->columns);
+	Rows *with_nulls;
+
+	foreach_node(NullTest, test, tests)
+	{
+		if (conditions_reject_nulls(on, list_make1(test->arg)))
+			return padded_rows(level, left, right, on, columns);
+	}
+	if (tests == NIL || semijoin_is_keyed(right->columns, on))
+		return outer_join_step(level, left, right, JOIN_LEFT, on);
+
+	with_nulls = join_collapse(join_create(level, list_make1(right), tests), right->columns);
+	return step_union(
+		list_make2(matched_rows(level, left, rows_kept(level, with_nulls), on, columns),
+				   padded_rows(level, left, right, on, columns)));
+}
+
+/*
+ * Left join a side to a join.  All that is tied to the inputs that ON reads goes below the left
+ * join, with its conditions, so that only the rows that remain look for partners.
+ */
+void
+outer_join_left(InnerJoin *join, InnerJoin *side, List *on, List *later)
+{
+	Level *level = join->level;
+	InnerJoin *preserved = join_split(join, (Node *) on, true);
+	Rows *left;
+	Rows *right;
+	Step *step;
+
+	if (preserved->inputs == NIL)
+	{
+		preserved->inputs = join->inputs;
+		join->inputs = NIL;
+		preserved->quals = join_take_quals(join, join_columns(preserved));
+	}
+	later = list_make2(join->quals, later);
+	left = compile_side(preserved, &on, later);
+	right = compile_side(side, &on, later);
+	step = left_join_step(level, left, right, on, null_tests(join->quals, right->columns));
+	join->inputs = lappend(
+		join->inputs, rows_create(level, step, list_concat_copy(left->columns, right->columns)));
+}
+
+Rows *
+outer_join_full(InnerJoin *left_side, InnerJoin *right_side, List *on, List *later)
+{
+	Level *level = left_side->level;
+	Rows *left = compile_side(left_side, &on, later);
+	Rows *right = compile_side(right_side, &on, later);
+
+	return rows_create(level, outer_join_step(level, left, right, JOIN_FULL, on),
+					   list_concat_copy(left->columns, right->columns));
 }

@@ -6,7 +6,7 @@
 
 #include "ivm/compile/join.h"
 
-extern Rows *outer_join_compile(InnerJoin *left, InnerJoin *right, JoinType type, List *on,
-								List *later);
+extern void outer_join_left(InnerJoin *join, InnerJoin *side, List *on, List *later);
+extern Rows *outer_join_full(InnerJoin *left_side, InnerJoin *right_side, List *on, List *later);
 
 #endif

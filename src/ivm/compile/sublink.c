@@ -364,18 +364,27 @@ sublinks_set_aside(InnerJoin *join, List *conditions)
 	return aside;
 }
 
+/* Apply those conditions that are semijoins of the columns that the join has.  Returns the rest. */
+List *
+sublinks_apply_semijoins(InnerJoin *join, List *conditions, List *later)
+{
+	List *rest = NIL;
+
+	foreach_ptr(Node, condition, conditions)
+	{
+		if (!expr_reads_only(condition, join_columns(join)) ||
+			!filter_by_semijoin(join, condition, list_make2(conditions, later)))
+			rest = lappend(rest, condition);
+	}
+	return rest;
+}
+
 /* Add any conditions.  Subqueries that are run for each row see only those that pass the others. */
 void
 sublinks_filter(InnerJoin *join, List *conditions, List *later)
 {
-	List *rest = NIL;
+	List *rest = sublinks_apply_semijoins(join, sublinks_set_aside(join, conditions), later);
 
-	conditions = sublinks_set_aside(join, conditions);
-	foreach_ptr(Node, condition, conditions)
-	{
-		if (!filter_by_semijoin(join, condition, list_make2(conditions, later)))
-			rest = lappend(rest, condition);
-	}
 	rest = sublinks_lift(join, rest, later);
 	join->quals = list_concat(join->quals, rest);
 }

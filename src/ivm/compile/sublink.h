@@ -7,6 +7,7 @@
 #include "ivm/compile/join.h"
 
 extern List *sublinks_set_aside(InnerJoin *join, List *conditions);
+extern List *sublinks_apply_semijoins(InnerJoin *join, List *conditions, List *later);
 extern void sublinks_filter(InnerJoin *join, List *conditions, List *later);
 extern List *sublinks_lift(InnerJoin *join, List *expressions, List *later);
 

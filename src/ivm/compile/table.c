@@ -5,13 +5,13 @@
 
 #include "access/stratnum.h"
 #include "access/table.h"
-#include "access/transam.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "capture/member.h"
+#include "ivm/compile/failure.h"
 #include "ivm/compile/table.h"
 #include "util/compat.h"
 #include "util/relation.h"
@@ -52,45 +52,6 @@ table_step(Oid relid, List *columns, bool is_only)
 	return step;
 }
 
-static bool
-is_plain_comparison(Oid opno)
-{
-	const char *name = get_opname(opno);
-
-	return opno < FirstGenbkiObjectId && (strspn(name, "<=>") == strlen(name) ||
-										  strcmp(name, "~~") == 0 || strcmp(name, "!~~") == 0);
-}
-
-/* Anything but comparisons of columns and constants might fail for some row. */
-static bool
-may_fail(Node *node, void *arg)
-{
-	if (node == NULL || !contain_var_clause(node))
-		return false;
-	switch (nodeTag(node))
-	{
-		case T_Var:
-			return ((Var *) node)->varattno == 0 || type_is_rowtype(exprType(node));
-		case T_OpExpr:
-			if (!is_plain_comparison(((OpExpr *) node)->opno))
-				return true;
-			break;
-		case T_ScalarArrayOpExpr:
-			if (!is_plain_comparison(((ScalarArrayOpExpr *) node)->opno))
-				return true;
-			break;
-		case T_List:
-		case T_BoolExpr:
-		case T_BooleanTest:
-		case T_NullTest:
-		case T_RelabelType:
-			break;
-		default:
-			return true;
-	}
-	return expression_tree_walker(node, may_fail, arg);
-}
-
 /*
  * Have the table's step test what it can of a join's conditions, and give only the columns that
  * the rest and the targets read.  It tests rows before they are netted, which is what makes that
@@ -108,7 +69,7 @@ table_narrow(Level *level, const Rows *table, List **quals, List *targets)
 	foreach_ptr(Node, qual, *quals)
 	{
 		if (expr_vars(qual) != NIL && expr_reads_only(qual, table->columns) &&
-			!may_fail(qual, NULL))
+			!expr_may_fail(qual))
 			own = lappend(own,
 						  expr_substitute(expr_bind(qual, table->columns), table->step->targets));
 		else

@@ -10,6 +10,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "parser/parse_coerce.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
@@ -342,6 +343,22 @@ expr_conjuncts(Node *qual)
 			parts = lappend(parts, part);
 	}
 	return parts;
+}
+
+static void
+mark_var(Var *var, int outward, void *vars)
+{
+	var->varno = vars_position(vars, var) >= 0 ? 2 : 1;
+}
+
+/* Is one of the conditions sure not to hold when all of the Vars are null? */
+bool
+conditions_reject_nulls(List *conditions, List *vars)
+{
+	/* The server answers that for the columns of a relation, so make the Vars those of one. */
+	conditions = copyObject(conditions);
+	expr_visit_vars((Node *) conditions, mark_var, vars);
+	return bms_is_member(2, find_nonnullable_rels((Node *) conditions));
 }
 
 /*

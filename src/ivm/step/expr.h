@@ -38,6 +38,7 @@ extern Node *expr_sublink_test(const SubLink *link, List *values);
 extern int exprs_position(List *nodes, Node *node);
 extern Node *expr_unlabeled(Node *node);
 extern List *expr_conjuncts(Node *qual);
+extern bool conditions_reject_nulls(List *conditions, List *vars);
 extern bool expr_is_comparison(Node *node, int side, Comparison *comparison);
 extern Oid comparison_operator(const Comparison *comparison, int strategy);
 

@@ -17,6 +17,7 @@ use Dlt::Random::Expression qw(any_type canonical column comparison computed con
   of_type outer_column sort_key);
 use Dlt::Random::From qw(from_clause);
 use Dlt::Random::Grouping qw(grouped windowed);
+use Dlt::Random::Rewrites qw(rewritable_query);
 use Dlt::Random::Subquery;
 use Exporter qw(import);
 
@@ -68,6 +69,7 @@ sub query
 	return one_of(
 		'query',
 		[ '-select', 20, sub { select_query($scope, %demands) } ],
+		%demands ? () : [ '-rewritable', rationed(5), \&rewritable_query ],
 		[ 'WITH', rationed(2), sub { with_query($scope, %demands) } ],
 		$demands{form} ? () : [ '-set', rationed(4), sub { set_operation($scope, %demands) } ]);
 }
