@@ -3,7 +3,8 @@
  *
  * Inner joins are flattened into one, and left joins come after all of it that they can.  Each
  * condition goes as far down as it may.  A part of the clause that refers to the parts before it,
- * or that is a function or a VALUES list, is made into a subquery and run for each row it refers to.
+ * or that is a function or a VALUES list, is made into a subquery and run for each row it refers
+ * to.
  */
 #include "postgres.h"
 
@@ -136,7 +137,8 @@ conditions_outside(List *conditions, Node *tree)
 	return outside;
 }
 
-/* Compile an item with those of the join's conditions that it can take, which then leave the join. */
+/* Compile an item with those of the join's conditions that it can take, which then leave the join.
+ */
 static FromItem
 compile_filtered_item(InnerJoin *join, int rtindex, List *known)
 {
@@ -242,10 +244,10 @@ compile_nullable_sides(const InnerJoin *join, List *parts, List *later)
 		after = list_make3(join->quals, read_by_parts(parts, i + 1), later);
 		own = conditions_within(part->on, jointree_members(part->tree));
 		part->on = list_difference_ptr(part->on, own);
-		part->side = compile_tree(
-			join->level, part->tree,
-			list_concat_copy(part->on, conditions_outside(join->quals, part->tree)), own,
-			list_make2(part->on, after));
+		part->side =
+			compile_tree(join->level, part->tree,
+						 list_concat_copy(part->on, conditions_outside(join->quals, part->tree)),
+						 own, list_make2(part->on, after));
 		if (is_needless(part, after))
 			parts = list_delete_nth_cell(parts, i);
 	}

@@ -155,8 +155,8 @@ compile_cte(Level *level, List *queries, const RangeTblEntry *rte, const Request
 		return compile_as_requested(level, queries, request, false);
 	if (request->with_order && is_sorted(level, queries) &&
 		!contain_volatile_functions((Node *) query))
-		return compile_as_requested(level, queries,
-									&(Request){request->read, &(List *){NIL}, true}, false);
+		return compile_as_requested(level, queries, &(Request){request->read, &(List *){NIL}, true},
+									false);
 
 	foreach_ptr(CommonTableExpr, known, compiler->ctes)
 	{

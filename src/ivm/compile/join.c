@@ -120,7 +120,8 @@ replace_input(InnerJoin *join, const Rows *input, Rows *by)
 static void
 keep_with_value(InnerJoin *join, Rows *input, Node *value, List *targets)
 {
-	InnerJoin *own = join_create(join->level, list_make1(input), join_take_quals(join, input->columns));
+	InnerJoin *own =
+		join_create(join->level, list_make1(input), join_take_quals(join, input->columns));
 	Var *var = level_new_var(join->level, value);
 	List *columns;
 

@@ -140,7 +140,8 @@ flatten(Level *level, Node *tree, const Bitmapset *needed, FlatTree *flat)
 		(void) add_part(flat, PART_ITEM, tree, NIL);
 }
 
-/* The tree refers to nothing outside itself.  Only its rows that meet the conditions above matter. */
+/* The tree refers to nothing outside itself.  Only its rows that meet the conditions above matter.
+ */
 FlatTree
 jointree_flatten(Level *level, Node *tree, List *above)
 {

@@ -215,7 +215,8 @@ equates_columns(Node *condition, int side, int rtindex, Var **own, Var **other)
 		   key_has_one_image((Node *) *own);
 }
 
-/* The conditions on one item that follow from known ones: from a.year = 2000 and a.year = b.year, b.year = 2000. */
+/* The conditions on one item that follow from known ones: from a.year = 2000 and a.year = b.year,
+ * b.year = 2000. */
 List *
 pushdown_implied(List *known, int rtindex)
 {

@@ -1,18 +1,25 @@
 /*
  * Telling rows by whether other rows match them.
  *
- * If the two are tied by equalities alone, a MATCH step does that with no state.  Otherwise it is a
- * correlated EXISTS like any other.
+ * If the two are tied by equalities alone, a MATCH step does that with no state.  With one
+ * inequality besides, only the greatest or the least value of each key matters, so the step matches
+ * the rows with those.  Conditions that come apart into a few such arms get a step for each.  Any
+ * others make a correlated EXISTS.
  */
 #include "postgres.h"
 
 #include "access/stratnum.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
 
+#include "ivm/compile/accumulator.h"
 #include "ivm/compile/aggregate.h"
+#include "ivm/compile/arms.h"
 #include "ivm/compile/correlated.h"
+#include "ivm/compile/failure.h"
 #include "ivm/compile/item.h"
 #include "ivm/compile/semijoin.h"
 #include "ivm/compile/single.h"
@@ -35,78 +42,190 @@ tells_keys_apart(const Comparison *comparison)
 	return comparison->other_type != TIMESTAMPTZOID || comparison->value_type == TIMESTAMPTZOID;
 }
 
-/* Which side of an equality reads the other rows alone, while its partner does not; or -1. */
+/* Which side of a comparison reads the other rows alone, while its partner does not; or -1. */
 static int
-key_side(Node *condition, List *other_columns)
+other_side(Node *condition, List *other_columns, Comparison *comparison)
 {
 	for (int side = 0; side < 2; side++)
 	{
-		Comparison comparison;
-
-		if (expr_is_comparison(condition, side, &comparison) &&
-			comparison.strategy == BTEqualStrategyNumber && tells_keys_apart(&comparison) &&
-			expr_reads_only(comparison.value, other_columns) &&
-			vars_read(other_columns, comparison.other) == NIL)
+		if (expr_is_comparison(condition, side, comparison) && tells_keys_apart(comparison) &&
+			expr_reads_only(comparison->value, other_columns) &&
+			vars_read(other_columns, comparison->other) == NIL)
 			return side;
 	}
 	return -1;
 }
 
+/* The same, if it is an equality. */
+static int
+key_side(Node *condition, List *other_columns)
+{
+	Comparison comparison;
+	int side = other_side(condition, other_columns, &comparison);
+
+	return side >= 0 && comparison.strategy == BTEqualStrategyNumber ? side : -1;
+}
+
+static bool
+reads_both_sides(Node *condition, List *other_columns)
+{
+	return vars_read(other_columns, condition) != NIL && !expr_reads_only(condition, other_columns);
+}
+
+/* Do only equalities tie the rows to the others? */
 bool
 semijoin_is_keyed(List *other_columns, List *conditions)
 {
 	foreach_ptr(Node, condition, conditions)
 	{
 		if (!condition_is_plain(condition) ||
-			(vars_read(other_columns, condition) != NIL &&
-			 !expr_reads_only(condition, other_columns) && key_side(condition, other_columns) < 0))
+			(reads_both_sides(condition, other_columns) && key_side(condition, other_columns) < 0))
 			return false;
 	}
 	return true;
+}
+
+bool
+exprs_can_be_grouped(List *values)
+{
+	foreach_ptr(Node, value, values)
+	{
+		if (get_typtype(exprType(value)) == TYPTYPE_PSEUDO ||
+			!type_can_match_by_value(exprType(value)))
+			return false;
+	}
+	return true;
+}
+
+/* The aggregate for the one value of the other rows that decides an inequality; or NULL. */
+static Aggref *
+deciding_extreme(Node *inequality, List *other_columns)
+{
+	Comparison comparison;
+	Oid function;
+	Aggref *call;
+
+	if (other_side(inequality, other_columns, &comparison) < 0 ||
+		!OidIsValid(get_negator(((OpExpr *) inequality)->opno)) || expr_may_need_guard(inequality))
+		return NULL;
+	function = aggregate_for_type(comparison.strategy < BTEqualStrategyNumber ? "min" : "max",
+								  comparison.value_type);
+	call = OidIsValid(function) ? make_aggregate(function, comparison.value) : NULL;
+	return call != NULL && aggregate_rule(call) == RULE_EXTREME ? call : NULL;
 }
 
 static bool
-can_group_by(List *vars)
+one_step_can_match(List *other_columns, List *conditions)
 {
-	foreach_node(Var, var, vars)
+	List *keys = NIL;
+	List *others = NIL;
+
+	foreach_ptr(Node, condition, conditions)
 	{
-		if (!type_can_match_by_value(var->vartype))
-			return false;
+		int side = key_side(condition, other_columns);
+
+		if (!reads_both_sides(condition, other_columns))
+			continue;
+		if (side >= 0)
+			keys = lappend(keys, list_nth(((OpExpr *) condition)->args, side));
+		else
+			others = lappend(others, condition);
 	}
-	return true;
+	return others == NIL || (list_length(others) == 1 && exprs_can_be_grouped(keys) &&
+							 deciding_extreme(linitial(others), other_columns) != NULL);
 }
 
-/* The keys of the other rows.  *conditions become those that are left, over the keys. */
-static Rows *
-compile_keys(Level *level, Rows *other, List **conditions)
+/* The conditions of each MATCH step that is needed; NIL if none would do. */
+static List *
+matchable_arms(List *other_columns, List *conditions)
 {
-	InnerJoin *join = join_of(level, other);
-	List *left = NIL;
-	List *keys = NIL;
-	List *vars = NIL;
+	List *arms;
 
-	foreach_ptr(Node, condition, (List *) copyObject(*conditions))
+	if (!condition_is_plain((Node *) conditions))
+		return NIL;
+	arms = arms_find(conditions, other_columns);
+	foreach_ptr(List, arm, arms)
 	{
-		ListCell *key;
-
-		if (expr_reads_only(condition, other->columns))
-		{
-			join->quals = lappend(join->quals, condition);
-			continue;
-		}
-		left = lappend(left, condition);
-		if (vars_read(other->columns, condition) == NIL)
-			continue;
-		key = list_nth_cell(((OpExpr *) condition)->args, key_side(condition, other->columns));
-		keys = lappend(keys, lfirst(key));
-		vars = lappend(vars, level_new_var(level, lfirst(key)));
-		lfirst(key) = expr_collated_like(llast(vars), lfirst(key));
+		if (!one_step_can_match(other_columns, arm))
+			return NIL;
 	}
-	*conditions = left;
-	other = join_project(join, keys, vars);
-	if (keys == NIL)
+	return arms;
+}
+
+/* Can the semijoin do without a subquery that is run for each row? */
+bool
+semijoin_can_match(List *other_columns, List *conditions)
+{
+	return matchable_arms(other_columns, conditions) != NIL;
+}
+
+/* Put a new Var in place of one side of a comparison. */
+static Var *
+replace_side(Level *level, Node *comparison, int side)
+{
+	ListCell *cell = list_nth_cell(((OpExpr *) comparison)->args, side);
+	Var *var = level_new_var(level, lfirst(cell));
+
+	lfirst(cell) = expr_collated_like((Node *) var, lfirst(cell));
+	return var;
+}
+
+/* Of the conditions that read both sides, all but one at most are equalities. */
+SemijoinKeys
+semijoin_keys(Level *level, List *other_columns, List *conditions)
+{
+	SemijoinKeys keys = {0};
+
+	foreach_ptr(Node, condition, (List *) copyObject(conditions))
+	{
+		int side = key_side(condition, other_columns);
+
+		if (expr_reads_only(condition, other_columns))
+			keys.filters = lappend(keys.filters, condition);
+		else if (vars_read(other_columns, condition) == NIL)
+			keys.conditions = lappend(keys.conditions, condition);
+		else if (side < 0)
+			keys.inequality = condition;
+		else
+		{
+			keys.values = lappend(keys.values, list_nth(((OpExpr *) condition)->args, side));
+			keys.vars = lappend(keys.vars, replace_side(level, condition, side));
+			keys.conditions = lappend(keys.conditions, condition);
+		}
+	}
+	return keys;
+}
+
+/* Each key once, with its extreme last.  The inequality then reads that, and ends the conditions.
+ */
+static Rows *
+compile_extremes(Level *level, Rows *other, SemijoinKeys *keys)
+{
+	Aggref *call = deciding_extreme(keys->inequality, other->columns);
+	Var *extreme = replace_side(level, keys->inequality,
+								other_side(keys->inequality, other->columns, &(Comparison){0}));
+	List *columns = lappend(list_copy(keys->vars), extreme);
+	Rows *groups = aggregate_compile(join_create(level, list_make1(other), keys->filters),
+									 keys->values, list_make1(call), columns);
+
+	keys->conditions = lappend(keys->conditions, keys->inequality);
+	return join_project(join_create(level, list_make1(groups),
+									list_make1(make_null_test((Node *) extreme, IS_NOT_NULL))),
+						columns, columns);
+}
+
+/* What a MATCH step needs of the other rows. */
+static Rows *
+compile_keys(Level *level, Rows *other, SemijoinKeys *keys)
+{
+	if (keys->inequality != NULL)
+		return compile_extremes(level, other, keys);
+	other = join_project(join_create(level, list_make1(other), keys->filters), keys->values,
+						 keys->vars);
+	if (keys->values == NIL)
 		return rows_of(level, step_if_any(level, other));
-	if (lookups_are_possible(other->step, step_vars(other->step, 0)) || !can_group_by(vars))
+	if (lookups_are_possible(other->step, step_vars(other->step, 0)) ||
+		!exprs_can_be_grouped(keys->vars))
 		return rows_for_lookups(level, other);
 
 	/* No index can have a key such as at::date, so count its rows. */
@@ -118,15 +237,17 @@ static Node *
 add_match(InnerJoin *join, Rows *other, List *conditions, MatchMode mode, List *later)
 {
 	Level *level = join->level;
-	Rows *keys = compile_keys(level, other, &conditions);
-	Rows *rows = rows_for_lookups(level, join_take(join, (Node *) conditions, false, later));
+	SemijoinKeys split = semijoin_keys(level, other->columns, conditions);
+	Rows *keys = compile_keys(level, other, &split);
+	Rows *rows = rows_for_lookups(level, join_take(join, (Node *) split.conditions, false, later));
 	List *flag =
 		mode == FLAG_MATCHED ? list_make1(level_new_var(level, makeBoolConst(true, false))) : NIL;
 	Step *step = step_copying(STEP_MATCH, list_make2(rows->step, keys->step), flag);
 
 	step->mode = mode;
-	step->quals =
-		(List *) expr_bind((Node *) conditions, list_concat_copy(rows->columns, keys->columns));
+	step->has_extreme = split.inequality != NULL;
+	step->quals = (List *) expr_bind((Node *) split.conditions,
+									 list_concat_copy(rows->columns, keys->columns));
 	join->inputs =
 		lappend(join->inputs, rows_create(level, step, list_concat_copy(rows->columns, flag)));
 	return flag != NIL ? linitial(flag) : NULL;
@@ -162,16 +283,26 @@ exists_sublink(Level *level, const Rows *other, List *conditions)
 	return link;
 }
 
-/* Give the join a column that tells whether any of the other rows meets the conditions. */
+/* Give the join columns, and return an expression that tells whether any of the other rows meets
+ * the conditions. */
 Node *
 semijoin_flag(InnerJoin *join, Rows *other, List *conditions, List *later)
 {
+	List *arms = matchable_arms(other->columns, conditions);
 	List *links;
-	List *flags;
+	List *flags = NIL;
 	Rows *rows;
 
-	if (semijoin_is_keyed(other->columns, conditions))
-		return add_match(join, other, conditions, FLAG_MATCHED, later);
+	foreach_ptr(List, arm, arms)
+	{
+		List *rest = list_copy_tail(arms, foreach_current_index(arm) + 1);
+		Node *flag = add_match(join, other, arm, FLAG_MATCHED, list_make3(rest, flags, later));
+
+		flags = lappend(flags, flag);
+	}
+	if (flags != NIL)
+		return list_length(flags) > 1 ? (Node *) make_orclause(flags) : linitial(flags);
+
 	links = list_make1(exists_sublink(join->level, other, conditions));
 	flags = level_new_vars(join->level, links);
 	rows = join_take(join, (Node *) links, true, later);
@@ -183,11 +314,15 @@ semijoin_flag(InnerJoin *join, Rows *other, List *conditions, List *later)
 void
 semijoin_filter(InnerJoin *join, Rows *other, List *conditions, MatchMode mode, List *later)
 {
+	List *arms = matchable_arms(other->columns, conditions);
 	Node *flag;
 
-	if (semijoin_is_keyed(other->columns, conditions))
+	if (list_length(arms) == 1 || (arms != NIL && mode == KEEP_UNMATCHED))
 	{
-		(void) add_match(join, other, conditions, mode, later);
+		foreach_ptr(List, arm, arms)
+			(void) add_match(
+				join, other, arm, mode,
+				list_make2(list_copy_tail(arms, foreach_current_index(arm) + 1), later));
 		return;
 	}
 	flag = semijoin_flag(join, other, conditions, later);

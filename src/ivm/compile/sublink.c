@@ -3,8 +3,10 @@
  *
  * Each is given the cheapest rule that fits it:
  *
- * - EXISTS and IN that are tied to the row by equalities are semijoins.  Where a null result
- *   matters, IN also needs to know whether the subquery is empty and whether it has a null.
+ * - EXISTS and IN that are tied to the row by equalities, and perhaps an inequality, are semijoins.
+ *   Where a null result matters, IN also needs to know whether the subquery is empty and whether it
+ *   has a null.
+ * - Aggregates that are tied to the row by equalities are a join with groups.
  * - ANY and ALL with another comparison need only those two facts, and one extreme value.
  * - One that does not depend on the row stays where it is, until singles_hoist() joins it.
  * - Any other is run for each row, and its result stored.
@@ -15,27 +17,20 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
+#include "capture/member.h"
 #include "ivm/compile/accumulator.h"
-#include "ivm/compile/compile.h"
 #include "ivm/compile/correlated.h"
+#include "ivm/compile/decorrelate.h"
 #include "ivm/compile/semijoin.h"
 #include "ivm/compile/single.h"
 #include "ivm/compile/sublink.h"
+#include "ivm/compile/untie.h"
 #include "ivm/step/inspect.h"
 #include "util/compat.h"
 #include "util/walk.h"
-
-/* A subquery, apart from the conditions that tie it to the row. */
-typedef struct Untied
-{
-	Level *level;
-	Query *query;
-	List *columns; /* the level's Vars for the query's outputs */
-	List *inner;   /* those outputs, where they are plain columns that were added */
-	List *conditions;
-} Untied;
 
 static bool
 depends_on_row(Node *node)
@@ -48,78 +43,41 @@ depends_on_row(Node *node)
 	return false;
 }
 
-static void
-count_outer_var(Var *var, int outward, void *count)
-{
-	*(int *) count += outward > 0;
-}
-
+/* Is the column a part of its table's primary key, but not all of it? */
 static bool
-is_correlated(Node *node)
+is_part_of_key(const Query *query, const Var *var)
 {
-	int count = 0;
+	RangeTblEntry *rte = rt_fetch(var->varno, query->rtable);
+	List *key = rte->relkind == RELKIND_RELATION ? member_primary_key(rte->relid) : NIL;
 
-	expr_visit_vars(node, count_outer_var, &count);
-	return count > 0;
+	return list_length(key) > 1 && list_member_int(key, var->varattno);
 }
 
-static Var *
-add_output(Untied *untied, Node *value)
-{
-	(void) query_add_target(untied->query, copyObject(value), false);
-	untied->columns = lappend(untied->columns, level_new_var(untied->level, value));
-	untied->inner = lappend(untied->inner, copyObject(value));
-	return llast(untied->columns);
-}
-
-/* Turn a Var of a condition in the subquery into one for the level. */
-static void
-move_out(Var *var, int outward, void *arg)
-{
-	Untied *untied = arg;
-
-	if (outward > 0)
-	{
-		var->varlevelsup--;
-		return;
-	}
-	foreach_ptr(Node, known, untied->inner)
-	{
-		if (equal(known, var))
-		{
-			*var = *list_nth_node(Var, untied->columns, foreach_current_index(known));
-			return;
-		}
-	}
-	*var = *add_output(untied, (Node *) var);
-}
-
-/* Move the conditions that read the row out of a subquery that only filters. */
+/*
+ * Does it ask, for the rows of a join, whether an order has a line that differs, or the like?  Such
+ * groups are small and many, so their least and greatest values would be a large state, of which
+ * the join needs little.
+ */
 static bool
-move_conditions_out(Untied *untied, bool with_outputs)
+compares_lines(const Untied *untied)
 {
-	Query *query = untied->query;
-	List *outputs = with_outputs ? query_output_expressions(query) : NIL;
-	List *own = NIL;
+	bool has_not_equal = false;
+	bool has_parent = false;
 
-	query_drop_outputs(query);
-	foreach_ptr(Node, output, outputs)
-		(void) add_output(untied, output);
-	foreach_ptr(Node, condition, expr_conjuncts(query->jointree->quals))
+	foreach_ptr(Node, condition, untied->conditions)
 	{
-		if (!is_correlated(condition))
-			own = lappend(own, condition);
-		else if (!condition_is_plain(condition))
-			return false;
+		List *read = vars_read(untied->columns, condition);
+		int column = read != NIL ? vars_position(untied->columns, linitial(read)) : -1;
+		Node *inner = column >= 0 && untied->inner ? list_nth(untied->inner, column) : NULL;
+
+		if (!IsA(condition, OpExpr) || inner == NULL || !IsA(inner, Var))
+			continue;
+		if (strcmp(get_opname(((OpExpr *) condition)->opno), "<>") == 0)
+			has_not_equal = true;
 		else
-		{
-			condition = copyObject(condition);
-			expr_visit_vars(condition, move_out, untied);
-			untied->conditions = lappend(untied->conditions, condition);
-		}
+			has_parent |= is_part_of_key(untied->query, (Var *) inner);
 	}
-	query->jointree->quals = own != NIL ? (Node *) make_ands_explicit(own) : NULL;
-	return !query_refers_outward(query, false);
+	return has_not_equal && has_parent && query_sole_item(untied->level->query) == 0;
 }
 
 /* Can EXISTS or IN be had as a semijoin on keys, if null counts as false? */
@@ -136,21 +94,12 @@ untie(Level *level, const SubLink *link, Untied *untied)
 		query_drop_needless_limit(query);
 	if (!query_refers_outward(query, false))
 		untied->columns = level_new_vars(level, query_output_expressions(query));
-	else if (!query_only_filters(query) || !move_conditions_out(untied, !is_exists))
+	else if (!query_only_filters(query) || !untie_conditions(untied, !is_exists))
 		return false;
 	untied->conditions =
 		list_concat(untied->conditions, expr_conjuncts(expr_sublink_test(link, untied->columns)));
-	return semijoin_is_keyed(untied->columns, untied->conditions);
-}
-
-static Rows *
-compile_untied(const Untied *untied)
-{
-	Level *level = untied->level;
-
-	return rows_create(level,
-					   compile_subquery(level, lcons(untied->query, list_copy(level->queries))),
-					   untied->columns);
+	return semijoin_is_keyed(untied->columns, untied->conditions) ||
+		   (semijoin_can_match(untied->columns, untied->conditions) && !compares_lines(untied));
 }
 
 /* For ANY and ALL over one column of a subquery that refers to nothing outside: the comparison. */
@@ -217,9 +166,9 @@ deciding_aggregate(const Comparison *comparison)
 							  exprType(comparison->value));
 }
 
-/* The value of a subquery as an expression over new inputs of the join; or NULL. */
+/* The value of EXISTS, IN or ANY as an expression over new inputs of the join; or NULL. */
 static Node *
-lift_without_state(InnerJoin *join, const SubLink *link, List *later)
+lift_test(InnerJoin *join, const SubLink *link, List *later)
 {
 	Comparison comparison;
 	Untied untied;
@@ -227,14 +176,14 @@ lift_without_state(InnerJoin *join, const SubLink *link, List *later)
 	Rows *set;
 
 	if (link->subLinkType == EXISTS_SUBLINK && untie(join->level, link, &untied))
-		return semijoin_flag(join, compile_untied(&untied), untied.conditions, later);
+		return semijoin_flag(join, untied_compile(&untied), untied.conditions, later);
 	if (link->subLinkType != ANY_SUBLINK ||
 		!compares_with_set(join->level, link, &untied, &comparison) ||
 		(comparison.strategy != BTEqualStrategyNumber &&
 		 !OidIsValid(deciding_aggregate(&comparison))))
 		return NULL;
 
-	set = compile_untied(&untied);
+	set = untied_compile(&untied);
 	if (comparison.strategy == BTEqualStrategyNumber)
 		is_true = semijoin_flag(join, set, untied.conditions, later);
 	else
@@ -272,12 +221,9 @@ guarded_sublinks(List *expressions)
 	return guards;
 }
 
-/*
- * Give the join columns for the subqueries that depend on the row.  Returns the expressions,
- * changed to read those.
- */
-List *
-sublinks_lift(InnerJoin *join, List *expressions, List *later)
+/* As sublinks_lift().  If the expressions are filters, rows that cannot pass may be left out. */
+static List *
+lift(InnerJoin *join, List *expressions, bool are_filters, List *later)
 {
 	List *links = NIL;
 	List *values = NIL;
@@ -290,13 +236,16 @@ sublinks_lift(InnerJoin *join, List *expressions, List *later)
 	foreach_node(SubLink, link, expr_find((Node *) expressions, T_SubLink))
 	{
 		Node *any = without_all((Node *) link);
+		List *needed = list_make4(expressions, stored, values, later);
 		Node *value;
 
 		if (sublink_is_single(link))
 			continue;
-		value =
-			lift_without_state(join, is_notclause(any) ? (SubLink *) get_notclausearg(any) : link,
-							   list_make4(expressions, stored, values, later));
+		if (link->subLinkType == EXPR_SUBLINK)
+			value = decorrelate(join, link, are_filters ? expressions : NIL, needed);
+		else
+			value = lift_test(join, is_notclause(any) ? (SubLink *) get_notclausearg(any) : link,
+							  needed);
 		if (value == NULL)
 		{
 			value = (Node *) level_new_var(join->level, (Node *) link);
@@ -315,6 +264,16 @@ sublinks_lift(InnerJoin *join, List *expressions, List *later)
 	rows = join_take(join, (Node *) stored, true, list_make2(expressions, later));
 	join->inputs = lappend(join->inputs, correlated_sublinks(join->level, rows, stored, vars));
 	return expressions;
+}
+
+/*
+ * Give the join columns for the subqueries that depend on the row.  Returns the expressions,
+ * changed to read those.
+ */
+List *
+sublinks_lift(InnerJoin *join, List *expressions, List *later)
+{
+	return lift(join, expressions, false, later);
 }
 
 /* Apply a condition that is all EXISTS or IN, or the negation of one, if a semijoin can. */
@@ -336,7 +295,7 @@ filter_by_semijoin(InnerJoin *join, Node *condition, List *later)
 		!compares_with_set(join->level, link, &untied, &comparison))
 		return false;
 
-	set = compile_untied(&untied);
+	set = untied_compile(&untied);
 	semijoin_filter(join, set, untied.conditions, is_negated ? KEEP_UNMATCHED : KEEP_MATCHED,
 					later);
 	if (is_negated && link->subLinkType == ANY_SUBLINK)
@@ -385,6 +344,6 @@ sublinks_filter(InnerJoin *join, List *conditions, List *later)
 {
 	List *rest = sublinks_apply_semijoins(join, sublinks_set_aside(join, conditions), later);
 
-	rest = sublinks_lift(join, rest, later);
+	rest = lift(join, rest, true, later);
 	join->quals = list_concat(join->quals, rest);
 }

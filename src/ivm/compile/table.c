@@ -68,8 +68,7 @@ table_narrow(Level *level, const Rows *table, List **quals, List *targets)
 
 	foreach_ptr(Node, qual, *quals)
 	{
-		if (expr_vars(qual) != NIL && expr_reads_only(qual, table->columns) &&
-			!expr_may_fail(qual))
+		if (expr_vars(qual) != NIL && expr_reads_only(qual, table->columns) && !expr_may_fail(qual))
 			own = lappend(own,
 						  expr_substitute(expr_bind(qual, table->columns), table->step->targets));
 		else

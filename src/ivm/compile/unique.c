@@ -29,8 +29,7 @@ is_fixed(List *equalities, int column, Oid family, Oid collation)
 	{
 		Var *var = (Var *) expr_unlabeled(equality->value);
 
-		if (IsA(var, Var) && var->varattno == column &&
-			family == equality->family &&
+		if (IsA(var, Var) && var->varattno == column && family == equality->family &&
 			exprCollation(equality->value) == collation)
 			return true;
 	}
@@ -115,10 +114,10 @@ step_is_unique_for(const Step *step, List *equalities)
 	{
 		Form_pg_attribute key = TupleDescAttr(step->desc, i);
 
-		if (!is_fixed(equalities, i + 1,
-					  lookup_type_cache(getBaseType(key->atttypid), TYPECACHE_BTREE_OPFAMILY)
-						  ->btree_opf,
-					  key->attcollation))
+		if (!is_fixed(
+				equalities, i + 1,
+				lookup_type_cache(getBaseType(key->atttypid), TYPECACHE_BTREE_OPFAMILY)->btree_opf,
+				key->attcollation))
 			return false;
 	}
 	return true;

@@ -53,6 +53,17 @@ describe_select(const Step *step)
 }
 
 static char *
+describe_match(const Step *step)
+{
+	const char *rows = "whether each row has a partner";
+
+	if (step->mode != FLAG_MATCHED)
+		rows =
+			step->mode == KEEP_MATCHED ? "rows that have a partner" : "rows that have no partner";
+	return psprintf("match: %s%s", rows, step->has_extreme ? ", by the extreme of their key" : "");
+}
+
+static char *
 describe_aggregate(const Step *step)
 {
 	List *names = list_make1("count");
@@ -106,9 +117,7 @@ describe(const Step *step)
 			return psprintf("linear: %s join, as matched and padded rows",
 							step->join_type == JOIN_FULL ? "full" : "left");
 		case STEP_MATCH:
-			return step->mode == KEEP_MATCHED	? "match: rows that have a partner" :
-				   step->mode == KEEP_UNMATCHED ? "match: rows that have no partner" :
-												  "match: whether each row has a partner";
+			return describe_match(step);
 		case STEP_AGGREGATE:
 			return describe_aggregate(step);
 		case STEP_KEEP:

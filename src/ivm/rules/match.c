@@ -4,12 +4,17 @@
  * Changed rows are judged by the keys that there are now.  The old rows change sides where a key
  * has appeared or vanished.  Finding those keys takes no state: a key that gained n rows is new if
  * it has just n, and one that lost rows is gone if it has none.  So no more than n + 1 are read.
+ *
+ * With an inequality, each key comes once, with its extreme.  The old rows that change sides are
+ * then those between the old extreme and the new.
  */
 #include "postgres.h"
 
+#include "access/stratnum.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "ivm/join/order.h"
@@ -34,6 +39,13 @@ typedef struct Flips
 	RowSink chain;
 	TupleTableSlot *key; /* with its gain, and a weight of 1 or -1 */
 } Flips;
+
+/* Changed keys, each with the further of its two extremes, and then the nearer. */
+typedef struct Moves
+{
+	Delta *bounded;
+	Delta *unbounded; /* keys that appeared or vanished, whose nearer extreme is null */
+} Moves;
 
 static void
 judge_changed_rows(Joiner *joiner, const Delta *changes, Delta *delta)
@@ -177,6 +189,99 @@ add_flipped_rows(Joiner *joiner, bool has_changed_rows, Delta *delta)
 	chain_end(chain);
 }
 
+/* Which argument of the step's inequality reads the extreme. */
+static int
+extreme_side(const Step *step)
+{
+	OpExpr *inequality = llast(step->quals);
+
+	return bms_is_member(1, step_operands_read(step, linitial(inequality->args))) ? 0 : 1;
+}
+
+/* The rows of Moves.  The weight is positive if the further extreme is the new one. */
+static char *
+moves_sql(const Step *step)
+{
+	const Step *keys = lsecond(step->inputs);
+	List *columns = column_names(keys->desc);
+	char *extreme = llast(columns);
+	List *key = list_copy_head(columns, list_length(columns) - 1);
+	Comparison comparison;
+	bool is_max;
+	char *ends;
+
+	(void) expr_is_comparison(llast(step->quals), extreme_side(step), &comparison);
+	is_max = comparison.strategy > BTEqualStrategyNumber;
+	ends = psprintf("pg_catalog.%s(%s), CASE WHEN pg_catalog.count(*) OPERATOR(pg_catalog.>) 1 "
+					"THEN pg_catalog.%s(%s) END, (pg_catalog.array_agg(w ORDER BY %s %s))[1]",
+					is_max ? "max" : "min", extreme, is_max ? "min" : "max", extreme, extreme,
+					is_max ? "DESC" : "ASC");
+	return psprintf(
+		"SELECT %s FROM (%s) %s%s%s HAVING pg_catalog.count(*) OPERATOR(pg_catalog.>) 0",
+		sql_select_list(lappend(list_copy(key), ends)), netted_keys_sql(keys),
+		sql_alias("n", lappend(columns, "w")), key != NIL ? " GROUP BY " : "",
+		sql_select_list(key));
+}
+
+static void
+take_move(TupleTableSlot *row, void *arg)
+{
+	const Moves *moves = arg;
+	int64 weight = row_weight(row);
+	bool is_bounded = !slot_attisnull(row, row->tts_tupleDescriptor->natts - 1);
+
+	delta_put(is_bounded ? moves->bounded : moves->unbounded, row, weight);
+}
+
+/* Join moves to the old rows that meet the conditions, which then change sides. */
+static void
+flip_rows(Joiner *joiner, List *operands, List *quals, const Delta *moves, bool has_changed_rows,
+		  Delta *delta)
+{
+	JoinGraph *graph = graph_create(operands, quals);
+	Hop *find = graph_hop(graph, bms_make_singleton(1), 0, HOP_JOIN);
+	ChainPlan plan = {graph->join, 1, graph_own_quals(graph, 1), list_make1(find),
+					  step_vars(linitial(operands), 0)};
+	Flips flips = {joiner->step, delta};
+	Chain *chain;
+
+	find->reads_old_rows = has_changed_rows;
+	if (joiner->step->mode == FLAG_MATCHED)
+		plan.targets = lappend(plan.targets, makeBoolConst(true, false));
+	chain = chain_begin(joiner, &plan, (RowSink){take_flipped_row, &flips});
+	delta_read(moves, chain_input(chain));
+	chain_end(chain);
+}
+
+/* The rows that meet the inequality with the further extreme, and not with the nearer. */
+static void
+add_passed_rows(Joiner *joiner, bool has_changed_rows, Delta *delta)
+{
+	const Step *step = joiner->step;
+	Step *keys = lsecond(step->inputs);
+	List *columns = step_vars(keys, 0);
+	Step *moved = step_select(list_make1(keys), NIL, lappend(columns, llast(columns)));
+	List *operands = list_make2(linitial(step->inputs), moved);
+	Moves moves = {delta_create(moved->desc), delta_create(moved->desc)};
+	OpExpr *not_near = copyObjectImpl(llast(step->quals));
+	ListCell *extreme = list_nth_cell(not_near->args, extreme_side(step));
+
+	lfirst(extreme) = expr_shifted(lfirst(extreme), 1);
+	not_near->opno = get_negator(not_near->opno);
+	not_near->opfuncid = get_opcode(not_near->opno);
+
+	(void) pass_named_delta(joiner->pass, keys);
+	(void) pass_query(joiner->pass, moves_sql(step), moves.bounded->desc,
+					  (RowSink){take_move, &moves});
+	if (!delta_is_empty(moves.bounded))
+		flip_rows(joiner, operands, lappend(list_copy(step->quals), not_near), moves.bounded,
+				  has_changed_rows, delta);
+	if (!delta_is_empty(moves.unbounded))
+		flip_rows(joiner, operands, step->quals, moves.unbounded, has_changed_rows, delta);
+	tuplestore_end(moves.bounded->rows);
+	tuplestore_end(moves.unbounded->rows);
+}
+
 void
 match_delta(Pass *pass, const Step *step, Delta *delta)
 {
@@ -186,7 +291,9 @@ match_delta(Pass *pass, const Step *step, Delta *delta)
 
 	if (!delta_is_empty(changes))
 		judge_changed_rows(joiner, changes, delta);
-	if (has_changed_keys)
+	if (has_changed_keys && step->has_extreme)
+		add_passed_rows(joiner, !delta_is_empty(changes), delta);
+	else if (has_changed_keys)
 		add_flipped_rows(joiner, !delta_is_empty(changes), delta);
 	joiner_end(joiner);
 }

@@ -168,6 +168,10 @@ lookups_of_operand(const Step *step, int operand)
 		if (i == operand || step_is_constant(other))
 			continue;
 		has_equality |= values != NIL;
+
+		/* An extreme that moves passes a range of the key's rows. */
+		if (step->has_extreme && operand == 0 && values != NIL)
+			values = list_concat_unique(values, compared_values(step, operand, i, false));
 		lookups = list_concat(lookups, follow_to_operands(step, values));
 		if (!other->is_single)
 			ranges = list_concat(ranges, compared_values(step, operand, i, false));

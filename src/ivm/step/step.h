@@ -132,6 +132,7 @@ typedef struct Step /* NOLINT(clang-analyzer-optin.performance.Padding): grouped
 
 	/* MATCH.  The second input is nothing but the keys. */
 	MatchMode mode;
+	bool has_extreme; /* they end in each key's maximum or minimum, which the last qual reads */
 
 	/* AGGREGATE.  Both its input and its state start with the group's key. */
 	int key_count;
