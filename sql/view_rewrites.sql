@@ -1,0 +1,86 @@
+-- What the compiler rewrites, and what it must leave alone.
+\getenv root PG_ABS_SRCDIR
+\i :root/test/sql/helpers.sql
+
+CREATE TABLE sales (id int PRIMARY KEY, day int, promo int, amount int, code text);
+CREATE TABLE days (id int PRIMARY KEY, year int);
+CREATE TABLE promos (id int CONSTRAINT promo_key PRIMARY KEY, name text);
+INSERT INTO sales VALUES (1, 1, 1, 10, '1'), (2, 2, NULL, 0, 'none'), (3, 1, 2, 30, '3');
+INSERT INTO days VALUES (1, 2000), (2, 2001);
+INSERT INTO promos VALUES (1, 'spring');
+CREATE FUNCTION steps(query text) RETURNS SETOF text LANGUAGE sql AS $$
+    SELECT unnest(string_to_array(split_part(dlt.explain(query), E'\nmissing', 1), E'\n')) OFFSET 1
+$$;
+
+-- Conditions and inner joins go below a left join.
+SELECT steps($$SELECT s.id, name FROM sales s LEFT JOIN promos p ON p.id = promo JOIN days d ON d.id = day
+               WHERE year = 2000 AND amount > 0$$);
+
+-- A condition makes an outer join inner, or an antijoin.
+SELECT steps($$SELECT s.id FROM sales s FULL JOIN promos p ON p.id = promo WHERE name = 'spring' AND amount > 0$$);
+SELECT steps($$SELECT s.id FROM sales s LEFT JOIN promos p ON p.id = promo WHERE p.id IS NULL$$);
+
+-- A condition passes WITH items, GROUP BY keys and UNION ALL, and crosses an equality.
+SELECT steps($$WITH totals AS (SELECT day, sum(amount) FROM sales GROUP BY 1),
+                    both_kinds AS (SELECT * FROM totals UNION ALL SELECT id, 0 FROM days WHERE year > 0)
+               SELECT b.* FROM both_kinds b JOIN days d ON d.id = b.day WHERE d.id < 2$$);
+
+-- Nested joins become one, and WITH items and UNION ALL carry only what is read.
+SELECT steps($$SELECT name FROM (SELECT s.*, year FROM sales s JOIN days d ON d.id = day) s JOIN promos p ON p.id = promo$$);
+SELECT steps($$WITH a AS (SELECT * FROM sales UNION ALL SELECT * FROM sales), b AS (SELECT * FROM a)
+               SELECT x.id FROM b x JOIN b y ON y.id = x.day$$);
+
+-- A condition that can fail stays behind whatever shields it.
+CREATE VIEW barrier WITH (security_barrier) AS SELECT s.* FROM sales s JOIN days d ON d.id = day AND year = 2000;
+SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'incremental strict')) FROM (VALUES
+    ('materialized', $$WITH s AS MATERIALIZED (SELECT s.* FROM sales s JOIN days d ON d.id = day AND year = 2000)
+                       SELECT id FROM s WHERE code::int > 0$$),
+    ('offset', $$SELECT id FROM (SELECT s.* FROM sales s JOIN days d ON d.id = day AND year = 2000 OFFSET 0) s
+                 WHERE code::int > 0$$),
+    ('shielded', 'SELECT id FROM barrier WHERE code::int > 0'),
+    ('asked_for', 'SELECT id, (SELECT sum(10 / amount) FROM sales WHERE day = d.id) FROM days d WHERE year = 2000'),
+    ('unread', 'SELECT s.id FROM sales s LEFT JOIN promos p ON p.id = promo')) q(name, query);
+SELECT count(*) FROM dlt.refresh();
+INSERT INTO sales VALUES (4, 2, 1, 0, 'none'), (5, 1, 1, 5, '5');
+SELECT * FROM test.check();
+
+-- A left join that nobody reads is left out, for as long as its key is unique.
+SELECT steps('unread');
+ALTER TABLE promos DROP CONSTRAINT promo_key;
+INSERT INTO promos VALUES (1, 'again');
+SELECT * FROM test.check('unread');
+INSERT INTO promos VALUES (1, 'and again');
+SELECT * FROM test.check('unread');
+
+-- A semijoin with an inequality reads the rows between its key's old extreme and the new.
+CREATE TABLE events (id int PRIMARY KEY, device int, at int);
+INSERT INTO events SELECT i, i % 2, i / 4 FROM generate_series(1, 12000) i;
+CREATE INDEX ON events (device, id);
+CREATE INDEX ON events (device, at, id);
+ANALYZE events;
+SELECT count(dlt.create_materialized_view('latest.' || name, query, refresh_policy => 'incremental strict')) FROM (VALUES
+    ('not_exists', 'SELECT id FROM events e WHERE NOT EXISTS (SELECT FROM events WHERE device = e.device AND id > e.id)'),
+    ('no_key', 'SELECT count(*) FROM events e WHERE EXISTS (SELECT FROM events WHERE id > e.id)'),
+    ('another', 'SELECT count(*) FROM events e WHERE EXISTS (SELECT FROM events WHERE device = e.device AND id <> e.id)'),
+    ('rows', 'SELECT id FROM events e WHERE NOT EXISTS (SELECT FROM events WHERE device = e.device AND (at, id) > (e.at, e.id))'),
+    ('left_join', 'SELECT e.id FROM events e LEFT JOIN events x ON x.device = e.device AND x.at > e.at WHERE x.id IS NULL'),
+    ('maximum', 'SELECT id FROM events e WHERE at = (SELECT max(at) FROM events WHERE device = e.device)')) q(name, query);
+SELECT steps('SELECT id FROM events e WHERE NOT EXISTS (SELECT FROM events WHERE device = e.device AND id > e.id)');
+SELECT count(*) FROM dlt.refresh('latest');
+INSERT INTO events SELECT i, i % 2, i / 4 FROM generate_series(12001, 12020) i;
+CREATE FUNCTION rows_read() RETURNS numeric LANGUAGE sql AS $$
+    SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
+    WHERE relnamespace IN ('s'::regnamespace, 'dlt_internal'::regnamespace)
+$$;
+BEGIN;
+SELECT rows_read() AS before \gset
+SELECT dataset, method, inserted, updated, deleted FROM dlt.refresh('latest') ORDER BY 1;
+SELECT rows_read() - :before < 3000 AS read_few;
+COMMIT;
+SELECT (SELECT array_agg(id ORDER BY id) FROM latest.not_exists) AS not_exists,
+       (SELECT array_agg(id ORDER BY id) FROM latest.rows) AS rows,
+       (SELECT array_agg(id ORDER BY id) FROM latest.left_join) AS left_join,
+       (SELECT array_agg(id ORDER BY id) FROM latest.maximum) AS maximum,
+       (TABLE latest.no_key) AS no_key, (TABLE latest.another) AS another;
+
+\i :root/test/sql/cleanup.sql
