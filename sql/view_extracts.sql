@@ -9,7 +9,7 @@ SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'increm
     ('bounded', 'SELECT sum(amount) FROM sales JOIN products ON id = product_id WHERE brand < 2'),
     ('few', 'SELECT name, amount FROM sales JOIN products ON id = product_id WHERE brand = 7'),
     ('many', 'SELECT sum(amount) FROM sales JOIN products ON id = product_id WHERE brand <> 7'),
-    ('nested', $$SELECT id, (SELECT sum(amount) FROM sales WHERE product_id = id) FROM sales s, products
+    ('nested', $$SELECT id, (SELECT sum(abs(amount)) FROM sales WHERE product_id = id) FROM sales s, products
                  WHERE id = s.product_id AND name LIKE 'a1%' AND amount > 40$$),
     ('outer', 'SELECT brand, count(*) FROM sales LEFT JOIN products ON id = product_id AND brand IN (1, 7) GROUP BY 1'),
     ('whole_row', 'SELECT to_jsonb(p.*) ->> ''name'' AS name FROM sales JOIN products p ON id = product_id WHERE brand = 7')

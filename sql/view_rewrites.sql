@@ -31,6 +31,7 @@ SELECT steps($$WITH a AS (SELECT * FROM sales UNION ALL SELECT * FROM sales), b 
                SELECT x.id FROM b x JOIN b y ON y.id = x.day$$);
 
 -- A condition that can fail stays behind whatever shields it.
+CREATE VIEW unread_query AS SELECT s.id FROM sales s LEFT JOIN promos p ON p.id = promo;
 CREATE VIEW barrier WITH (security_barrier) AS SELECT s.* FROM sales s JOIN days d ON d.id = day AND year = 2000;
 SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'incremental strict')) FROM (VALUES
     ('materialized', $$WITH s AS MATERIALIZED (SELECT s.* FROM sales s JOIN days d ON d.id = day AND year = 2000)
@@ -39,13 +40,13 @@ SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'increm
                  WHERE code::int > 0$$),
     ('shielded', 'SELECT id FROM barrier WHERE code::int > 0'),
     ('asked_for', 'SELECT id, (SELECT sum(10 / amount) FROM sales WHERE day = d.id) FROM days d WHERE year = 2000'),
-    ('unread', 'SELECT s.id FROM sales s LEFT JOIN promos p ON p.id = promo')) q(name, query);
+    ('unread', 'TABLE unread_query')) q(name, query);
 SELECT count(*) FROM dlt.refresh();
 INSERT INTO sales VALUES (4, 2, 1, 0, 'none'), (5, 1, 1, 5, '5');
 SELECT * FROM test.check();
 
 -- A left join that nobody reads is left out, for as long as its key is unique.
-SELECT steps('unread');
+SELECT steps('TABLE unread_query');
 ALTER TABLE promos DROP CONSTRAINT promo_key;
 INSERT INTO promos VALUES (1, 'again');
 SELECT * FROM test.check('unread');
@@ -58,7 +59,7 @@ INSERT INTO events SELECT i, i % 2, i / 4 FROM generate_series(1, 12000) i;
 CREATE INDEX ON events (device, id);
 CREATE INDEX ON events (device, at, id);
 ANALYZE events;
-SELECT count(dlt.create_materialized_view('latest.' || name, query, refresh_policy => 'incremental strict')) FROM (VALUES
+SELECT count(dlt.create_materialized_view('gold.' || name, query, refresh_policy => 'incremental strict')) FROM (VALUES
     ('not_exists', 'SELECT id FROM events e WHERE NOT EXISTS (SELECT FROM events WHERE device = e.device AND id > e.id)'),
     ('no_key', 'SELECT count(*) FROM events e WHERE EXISTS (SELECT FROM events WHERE id > e.id)'),
     ('another', 'SELECT count(*) FROM events e WHERE EXISTS (SELECT FROM events WHERE device = e.device AND id <> e.id)'),
@@ -66,7 +67,7 @@ SELECT count(dlt.create_materialized_view('latest.' || name, query, refresh_poli
     ('left_join', 'SELECT e.id FROM events e LEFT JOIN events x ON x.device = e.device AND x.at > e.at WHERE x.id IS NULL'),
     ('maximum', 'SELECT id FROM events e WHERE at = (SELECT max(at) FROM events WHERE device = e.device)')) q(name, query);
 SELECT steps('SELECT id FROM events e WHERE NOT EXISTS (SELECT FROM events WHERE device = e.device AND id > e.id)');
-SELECT count(*) FROM dlt.refresh('latest');
+SELECT count(*) FROM dlt.refresh('gold');
 INSERT INTO events SELECT i, i % 2, i / 4 FROM generate_series(12001, 12020) i;
 CREATE FUNCTION rows_read() RETURNS numeric LANGUAGE sql AS $$
     SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
@@ -74,13 +75,13 @@ CREATE FUNCTION rows_read() RETURNS numeric LANGUAGE sql AS $$
 $$;
 BEGIN;
 SELECT rows_read() AS before \gset
-SELECT dataset, method, inserted, updated, deleted FROM dlt.refresh('latest') ORDER BY 1;
+SELECT dataset, method, inserted, updated, deleted FROM dlt.refresh('gold') ORDER BY 1;
 SELECT rows_read() - :before < 3000 AS read_few;
 COMMIT;
-SELECT (SELECT array_agg(id ORDER BY id) FROM latest.not_exists) AS not_exists,
-       (SELECT array_agg(id ORDER BY id) FROM latest.rows) AS rows,
-       (SELECT array_agg(id ORDER BY id) FROM latest.left_join) AS left_join,
-       (SELECT array_agg(id ORDER BY id) FROM latest.maximum) AS maximum,
-       (TABLE latest.no_key) AS no_key, (TABLE latest.another) AS another;
+SELECT (SELECT array_agg(id ORDER BY id) FROM gold.not_exists) AS not_exists,
+       (SELECT array_agg(id ORDER BY id) FROM gold.rows) AS rows,
+       (SELECT array_agg(id ORDER BY id) FROM gold.left_join) AS left_join,
+       (SELECT array_agg(id ORDER BY id) FROM gold.maximum) AS maximum,
+       (TABLE gold.no_key) AS no_key, (TABLE gold.another) AS another;
 
 \i :root/test/sql/cleanup.sql

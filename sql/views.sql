@@ -84,7 +84,7 @@ UPDATE y SET n = 3;
 SELECT * FROM test.check();
 
 -- So does a subquery's state, for a group that the query filters out first.
-SELECT dlt.create_materialized_view('filtered', 'SELECT * FROM (SELECT k, sum(6 / n) FROM y GROUP BY k) g WHERE k > 0');
+SELECT dlt.create_materialized_view('filtered', 'SELECT * FROM (SELECT k, sum(6 / n) FROM y GROUP BY k) g WHERE k > (SELECT 0)');
 SELECT * FROM test.check('filtered');
 INSERT INTO y VALUES (0, 0);
 SELECT * FROM test.check('filtered');
