@@ -72,7 +72,7 @@ SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
 -- These cannot help reading everything.
 DROP INDEX child_at;
 CREATE INDEX ON parent ((score > 0), score);
-SELECT count(dlt.create_materialized_view(name, query)) FROM (VALUES
+SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'incremental')) FROM (VALUES
     ('in_array', 'SELECT id FROM child WHERE amount = ANY (ARRAY(SELECT id FROM child WHERE id < 5))'),
     ('no_group', 'SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY amount) FROM child'),
     ('no_index_group', 'SELECT note, max(amount), count(*) FROM child GROUP BY 1'),

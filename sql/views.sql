@@ -106,14 +106,6 @@ UPDATE grows SET v = v + 1 WHERE id <= 25000;
 SELECT * FROM test.check('by_cost');
 UPDATE grows SET v = v + 1;
 SELECT * FROM test.check('by_cost');
--- Past timings decide what the size alone does not.
-INSERT INTO grows SELECT i, 0 FROM generate_series(1, 30000) i;
-UPDATE dlt_internal.dataset SET change_ms = 0.1, rebuild_row_ms = 0.001;
-SELECT method, equal, regexp_replace(reason, 'takes \d+', 'takes N') AS reason FROM test.check('by_cost');
-INSERT INTO grows SELECT i, 0 FROM generate_series(1, 30000) i;
-UPDATE dlt_internal.dataset SET change_ms = 0.001, rebuild_row_ms = 0.1;
-SELECT method, equal, regexp_replace(reason, 'takes \d+', 'takes N') AS reason FROM test.check('by_cost');
-SELECT change_ms <> 0.001 AS was_timed FROM dlt_internal.dataset WHERE relation::oid = 'by_cost'::regclass;
 DROP TABLE by_cost;
 
 -- The policies that insist.

@@ -305,6 +305,26 @@ position_last_batch_is_left(const Log *log, const Reader *reader)
 }
 
 /*
+ * The ids that all of these readers have consumed, and that none of them knows to be gone.  *gone
+ * gets the latter.  Unless it is NULL, own takes the place of its catalog row.
+ */
+static List *
+finished_ids(List *readers, const Reader *own, List **gone)
+{
+	List *wanted = NIL;
+
+	*gone = NIL;
+	foreach_ptr(Reader, stored, readers)
+	{
+		const Reader *reader = own != NULL && own->flow_id == stored->flow_id ? own : stored;
+
+		wanted = ranges_union(wanted, list_concat(unconsumed(reader), reader->uncommitted));
+		*gone = ranges_union(*gone, reader->cleaned);
+	}
+	return ranges_complement(ranges_union(wanted, *gone), PG_INT64_MAX);
+}
+
+/*
  * Delete the batches that every reader has consumed.  Positions only grow, and a new reader starts
  * past all that was logged before it, so this needs no lock.  Returns whether it deleted any.
  *
@@ -314,21 +334,16 @@ position_last_batch_is_left(const Log *log, const Reader *reader)
 static bool
 clean(const Log *log, Reader *own)
 {
-	List *wanted = NIL;
-	List *gone = NIL;
+	List *gone;
 	List *finished;
 	Snapshot latest;
 	bool has_deleted;
 	bool is_complete;
 
-	foreach_ptr(Reader, stored, reader_list_of_source(log->source_id))
-	{
-		const Reader *reader = own != NULL && own->flow_id == stored->flow_id ? own : stored;
-
-		wanted = ranges_union(wanted, list_concat(unconsumed(reader), reader->uncommitted));
-		gone = ranges_union(gone, reader->cleaned);
-	}
-	finished = ranges_complement(ranges_union(wanted, gone), PG_INT64_MAX);
+	/* The newest reader tends to come last, which spares each of the others a look at them all. */
+	if (finished_ids(reader_newest_of_source(log->source_id), own, &gone) == NIL)
+		return false;
+	finished = finished_ids(reader_list_of_source(log->source_id), own, &gone);
 	if (finished == NIL)
 		return false;
 

@@ -58,11 +58,13 @@ CREATE TABLE dlt_internal.dataset (
     extracts integer[],                 -- the steps of a view whose filtered rows it keeps
     state_rows bigint[],                -- in each of a view's state tables
     rebuild_row_ms double precision NOT NULL,   -- its last rebuild's time per source row, or 0
-    change_ms double precision NOT NULL,        -- its refreshes' time per changed row, or 0
+    rebuild_ms double precision NOT NULL,       -- and in all
     lost text,                          -- the error, if a cascade took a flow that it still lacks
     column_order text[],                -- as defined; NULL if the table has them in that order
-    filled_oid oid NOT NULL             -- the table's, if it is known to have rows; else 0.  This
+    filled_oid oid NOT NULL,            -- the table's, if it is known to have rows; else 0.  This
                                         -- is a bare number, so that it differs after a restore.
+    overruns integer NOT NULL,          -- refreshes in a row that were too slow from the changes
+    overrun_changes bigint NOT NULL     -- how many changes the last that was tried had
 );
 CREATE INDEX dataset_relation_idx ON dlt_internal.dataset (relation pg_catalog.oid_ops);
 

@@ -44,10 +44,12 @@ enum
 	COL_EXTRACTS,
 	COL_STATE_ROWS,
 	COL_REBUILD_ROW_MS,
-	COL_CHANGE_MS,
+	COL_REBUILD_MS,
 	COL_LOST,
 	COL_COLUMN_ORDER,
-	COL_FILLED_OID
+	COL_FILLED_OID,
+	COL_OVERRUNS,
+	COL_OVERRUN_CHANGES
 };
 
 int32
@@ -104,10 +106,12 @@ from_row(const CatalogRow *row)
 	dataset->extracts = catalog_get_integers(row, COL_EXTRACTS);
 	dataset->state_rows = catalog_get_counts(row, COL_STATE_ROWS, &dataset->state_count);
 	dataset->rebuild_row_ms = DatumGetFloat8(row->values[COL_REBUILD_ROW_MS]);
-	dataset->change_ms = DatumGetFloat8(row->values[COL_CHANGE_MS]);
+	dataset->rebuild_ms = DatumGetFloat8(row->values[COL_REBUILD_MS]);
 	dataset->lost = catalog_get_text(row, COL_LOST);
 	dataset->column_order = catalog_get_strings(row, COL_COLUMN_ORDER);
 	dataset->filled_oid = DatumGetObjectId(row->values[COL_FILLED_OID]);
+	dataset->overruns = DatumGetInt32(row->values[COL_OVERRUNS]);
+	dataset->overrun_changes = DatumGetInt64(row->values[COL_OVERRUN_CHANGES]);
 	return dataset;
 }
 
@@ -269,10 +273,12 @@ dataset_save(const Dataset *dataset)
 	catalog_set_integers(&row, COL_EXTRACTS, dataset->extracts);
 	catalog_set_counts(&row, COL_STATE_ROWS, dataset->state_rows, dataset->state_count);
 	row.values[COL_REBUILD_ROW_MS] = Float8GetDatum(dataset->rebuild_row_ms);
-	row.values[COL_CHANGE_MS] = Float8GetDatum(dataset->change_ms);
+	row.values[COL_REBUILD_MS] = Float8GetDatum(dataset->rebuild_ms);
 	catalog_set_text(&row, COL_LOST, dataset->lost);
 	catalog_set_strings(&row, COL_COLUMN_ORDER, dataset->column_order);
 	row.values[COL_FILLED_OID] = ObjectIdGetDatum(dataset->filled_oid);
+	row.values[COL_OVERRUNS] = Int32GetDatum(dataset->overruns);
+	row.values[COL_OVERRUN_CHANGES] = Int64GetDatum(dataset->overrun_changes);
 
 	open_by_id(&scan, dataset->id);
 	(void) catalog_next(&scan);

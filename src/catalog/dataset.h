@@ -56,10 +56,12 @@ typedef struct Dataset
 	int state_count;
 	int64 *state_rows;
 	double rebuild_row_ms;
-	double change_ms;
+	double rebuild_ms;
 	char *lost;
 	List *column_order;
 	Oid filled_oid;
+	int32 overruns;
+	int64 overrun_changes;
 } Dataset;
 
 /* Does it hold rows that only its own history explains? */

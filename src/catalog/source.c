@@ -272,15 +272,29 @@ reader_list_of_flow(int32 flow_id)
 	return fetch_readers(&scan);
 }
 
-List *
-reader_list_of_source(int32 source_id)
+static List *
+readers_of_source(int32 source_id, bool only_newest)
 {
 	CatalogScan scan;
 
 	catalog_open(&scan, "reader", "reader_source_idx");
 	catalog_where(&scan, READER_SOURCE_ID, Int32GetDatum(source_id));
 	catalog_descend(&scan, READER_FLOW_ID);
+	scan.finds_one = only_newest;
 	return fetch_readers(&scan);
+}
+
+List *
+reader_list_of_source(int32 source_id)
+{
+	return readers_of_source(source_id, false);
+}
+
+/* A list of just the reader whose flow was defined last, if the source has any. */
+List *
+reader_newest_of_source(int32 source_id)
+{
+	return readers_of_source(source_id, true);
 }
 
 /* NULL if the flow does not read that source. */

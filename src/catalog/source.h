@@ -63,6 +63,7 @@ extern void source_delete(int32 id);
 
 extern List *reader_list_of_flow(int32 flow_id);
 extern List *reader_list_of_source(int32 source_id);
+extern List *reader_newest_of_source(int32 source_id);
 extern Reader *reader_get(int32 flow_id, int32 source_id);
 extern void reader_save(const Reader *reader);
 extern void reader_delete(const Reader *reader);

@@ -7,7 +7,7 @@
 #include "access/genam.h"
 #include "nodes/pg_list.h"
 
-#define MAX_CATALOG_COLUMNS 32
+#define MAX_CATALOG_COLUMNS 40
 
 /* Columns are counted from 0. */
 typedef struct CatalogRow

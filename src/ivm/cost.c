@@ -1,10 +1,10 @@
 /*
  * Whether rebuilding a view is cheaper than working from its changes.
  *
- * A rebuild is taken to cost what the last one did, in proportion to its sources' rows, and a
- * change what changes did before.  Besides that, and before anything has been timed, there is a
- * rule of thumb: an updated or deleted row has to be netted and taken back out, which costs several
- * times what reading it again would.
+ * The cost of a change cannot be foreseen: one row may meet a million.  So the policy auto tries,
+ * with a budget of a little less than the last rebuild took, and rebuilds if that runs out.  Both
+ * together then take less than twice a rebuild.  Two kinds of change are not even tried: one that
+ * updates or deletes much of the sources, and one like those that have lately run out of time.
  */
 #include "postgres.h"
 
@@ -14,20 +14,23 @@
 #include "util/compat.h"
 #include "util/relation.h"
 
-/* Fewer changes than this are quick however small the tables are. */
+/* Fewer changes than this are always tried, and are not worth a word in the reason. */
 #define FEW_CHANGES 20000
 
-/* With fewer rows than this, a timing shows mostly fixed costs. */
-#define FEW_TO_TIME 10000
-
+/* Taking a row back out costs several times what reading it again would. */
 #define REBUILD_SHARE 0.2
 
-/* A changed row costs less the more there are, so timings would rule out too much below this. */
-#define SMALL_SHARE 0.05
+/* With fewer rows than this, a timing shows mostly fixed costs, and does not scale. */
+#define FEW_TO_TIME 10000
 
-/* Timings vary, so a rebuild has to promise a clear gain, of at least some milliseconds. */
-#define CLEAR_GAIN 1.5
-#define CLEAR_GAIN_MS 100
+/* What a rebuild is taken to cost for each source row, until one of that size has been timed. */
+#define UNTIMED_ROW_MS 0.01
+
+#define BUDGET_SHARE 0.8
+
+/* After so many overruns in a row, only every so many of the like changes is tried. */
+#define OVERRUNS_TO_LEARN 2
+#define RETRY_EVERY 8
 
 static double
 source_rows(List *cursors)
@@ -53,35 +56,67 @@ count_changes(List *cursors, bool with_inserts)
 	return changes;
 }
 
-CostVerdict
-cost_choose(Dataset *dataset, List *cursors)
+/* Why the view is to be rebuilt with no attempt to work from the changes; or NULL. */
+char *
+cost_why_rebuild(Dataset *dataset, List *cursors)
+{
+	int64 removals = count_changes(cursors, false);
+	double rows = removals < FEW_CHANGES ? 0 : source_rows(cursors);
+
+	if (removals >= FEW_CHANGES && (double) removals >= rows * REBUILD_SHARE)
+		return psprintf("cheaper than " INT64_FORMAT " updates and deletes in about %.0f rows",
+						removals, rows);
+
+	if (dataset->overruns < OVERRUNS_TO_LEARN ||
+		count_changes(cursors, true) * 2 < dataset->overrun_changes)
+		return NULL;
+	if (++dataset->overruns % RETRY_EVERY == 0)
+	{
+		dataset->overruns = OVERRUNS_TO_LEARN - 1;
+		return NULL;
+	}
+	return psprintf("working from " INT64_FORMAT " changes has lately taken longer than a rebuild",
+					dataset->overrun_changes);
+}
+
+/* The size of a change that was large enough for a rebuild to be thought of; or NULL. */
+char *
+cost_describe_change(List *cursors)
 {
 	int64 changes = count_changes(cursors, true);
-	int64 removals = count_changes(cursors, false);
-	double rows = changes < FEW_CHANGES ? 0 : source_rows(cursors);
-	double rebuild_ms = rows * dataset->rebuild_row_ms;
-	double changes_ms = (double) changes * dataset->change_ms;
-	CostVerdict choice = {false, NULL};
 
 	if (changes < FEW_CHANGES)
-		return choice;
-	if (removals >= FEW_CHANGES && (double) removals >= rows * REBUILD_SHARE)
-		return (CostVerdict){true, psprintf("cheaper than " INT64_FORMAT
-											" updates and deletes in about %.0f rows",
-											removals, rows)};
-	if (rebuild_ms == 0 || changes_ms == 0 || (double) changes < rows * SMALL_SHARE)
-		return (CostVerdict){false,
-							 psprintf(INT64_FORMAT " changes in about %.0f rows", changes, rows)};
+		return NULL;
+	return psprintf(INT64_FORMAT " changes in about %.0f rows", changes, source_rows(cursors));
+}
 
-	choice.rebuilds = changes_ms > Max(rebuild_ms * CLEAR_GAIN, rebuild_ms + CLEAR_GAIN_MS);
-	choice.reason = psprintf("by past timings, " INT64_FORMAT " changes take about %.0f ms, and a "
-							 "rebuild from about %.0f rows takes %.0f ms",
-							 changes, changes_ms, rows, rebuild_ms);
+/* How long an attempt may take. */
+double
+cost_budget_ms(const Dataset *dataset, List *cursors)
+{
+	double rows = source_rows(cursors);
 
-	/* Else one slow refresh would rule out ever timing another. */
-	if (choice.rebuilds)
-		dataset->change_ms *= 0.8;
-	return choice;
+	if (rows < FEW_TO_TIME)
+		return dataset->rebuild_ms * BUDGET_SHARE;
+	if (dataset->rebuild_row_ms > 0)
+		return rows * dataset->rebuild_row_ms * BUDGET_SHARE;
+	return Max(dataset->rebuild_ms, rows * UNTIMED_ROW_MS) * BUDGET_SHARE;
+}
+
+void
+cost_note_overrun(Dataset *dataset, List *cursors)
+{
+	dataset->overruns++;
+	dataset->overrun_changes = count_changes(cursors, true);
+}
+
+/* A far smaller change says nothing about those that overran. */
+void
+cost_note_success(Dataset *dataset, List *cursors)
+{
+	if (dataset->overruns < OVERRUNS_TO_LEARN ||
+		count_changes(cursors, true) * 2 >= dataset->overrun_changes)
+		dataset->overruns = 0;
 }
 
 void
@@ -89,15 +124,6 @@ cost_note_rebuild(Dataset *dataset, List *cursors, int64 microseconds)
 {
 	double rows = source_rows(cursors);
 
-	dataset->rebuild_row_ms = rows < FEW_TO_TIME ? 0 : (double) microseconds / 1000 / rows;
-}
-
-void
-cost_note_changes(Dataset *dataset, List *cursors, int64 microseconds)
-{
-	int64 changes = count_changes(cursors, true);
-	double each = (double) microseconds / 1000 / (double) Max(changes, 1);
-
-	if (changes >= FEW_TO_TIME)
-		dataset->change_ms = dataset->change_ms == 0 ? each : (dataset->change_ms + each) / 2;
+	dataset->rebuild_ms = (double) microseconds / 1000;
+	dataset->rebuild_row_ms = rows < FEW_TO_TIME ? 0 : dataset->rebuild_ms / rows;
 }

@@ -15,6 +15,7 @@
 #include "ivm/rules/rules.h"
 #include "ivm/step/state.h"
 #include "ivm/view.h"
+#include "util/budget.h"
 #include "util/compat.h"
 #include "util/errors.h"
 #include "util/names.h"
@@ -35,6 +36,7 @@ typedef struct Attempt
 {
 	Pass pass;
 	Delta *delta;
+	bool ran_out_of_time;
 } Attempt;
 
 static void
@@ -45,7 +47,15 @@ compute(void *arg)
 	deltas_compute(&attempt->pass, attempt->delta);
 }
 
-/* Returns the error, if the data caused one; nothing has then changed. */
+static double
+budget_ms(void *arg)
+{
+	const Attempt *attempt = arg;
+
+	return cost_budget_ms(attempt->pass.dataset, attempt->pass.cursors);
+}
+
+/* Returns the error, if the data or the budget caused one; nothing has then changed. */
 static ErrorData *
 try_deltas(Attempt *work, Pass pass)
 {
@@ -56,7 +66,11 @@ try_deltas(Attempt *work, Pass pass)
 	memcpy(counts, dataset->state_rows, sizeof(int64) * dataset->state_count);
 	pass.environment = create_queryEnv();
 	*work = (Attempt){pass, delta_create(pass.plan->root->desc)};
-	if ((error = attempt(compute, work)) == NULL)
+	if (dataset->policy == POLICY_AUTO)
+		work->ran_out_of_time = !budget_run(LEAST_BUDGET_MS, budget_ms, compute, work, &error);
+	else
+		error = attempt(compute, work);
+	if (error == NULL)
 		return NULL;
 	dataset->state_rows = counts;
 	tuplestore_end(work->delta->rows);
@@ -70,14 +84,21 @@ try_deltas(Attempt *work, Pass pass)
  * and a subquery is computed for rows that the query around it would have filtered first.
  */
 static const char *
-maintain(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors, Tally *tally)
+maintain(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors, Tally *tally,
+		 bool *ran_out_of_time)
 {
 	Attempt work;
 	ErrorData *error = try_deltas(&work, (Pass){dataset, plan, cursors});
 	bool is_applied;
 
-	if (error != NULL && work.pass.took_shortcut)
+	if (error != NULL && work.pass.took_shortcut && !work.ran_out_of_time)
 		error = try_deltas(&work, (Pass){dataset, plan, cursors, .is_careful = true});
+	if (work.ran_out_of_time)
+	{
+		*ran_out_of_time = true;
+		cost_note_overrun(dataset, cursors);
+		return psprintf("working from the changes was given up, because %s", error->message);
+	}
 	if (error != NULL)
 		return psprintf("working from the changes failed: %s", error->message);
 	is_applied = delta_is_empty(work.delta) || output_apply(dataset, flow, plan, work.delta, tally);
@@ -238,7 +259,7 @@ rebuild(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
 		output_replace(dataset, flow, plan, false, tally);
 	cost_note_rebuild(dataset, cursors, GetCurrentTimestamp() - start);
 	if (!view_plan_fits(plan, dataset->signature))
-		dataset->change_ms = 0;
+		dataset->overruns = 0;
 	dataset->signature = error == NULL ? plan->signature : NO_SIGNATURE;
 	dataset->rebuild_reason =
 		error == NULL ?
@@ -275,9 +296,8 @@ void
 view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
 			 bool full_refresh, Tally *tally)
 {
-	TimestampTz start = GetCurrentTimestamp();
 	const char *why = why_new(dataset, plan, cursors);
-	CostVerdict choice = {false, NULL};
+	bool is_by_cost = false;
 
 	if (why == NULL)
 		dataset->signature = plan->signature;
@@ -287,8 +307,9 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 		plan = choose_extracts(dataset, plan);
 
 	/* Dropping an index, or defining an input again, makes for a new plan. */
-	if (why != NULL || full_refresh || statement_cache_is_empty(plan->statements))
+	if (why != NULL || full_refresh || !plan->has_indexed_datasets)
 		indexes_create_on_datasets(plan, dataset->owner, false);
+	unconstify(ViewPlan *, plan)->has_indexed_datasets = true;
 	if (why == NULL && full_refresh)
 		why = "full_refresh was asked for";
 	if (why == NULL)
@@ -297,22 +318,23 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 		if ((why = view_why_logs_fall_short(dataset, cursors)) == NULL)
 			why = why_steps_fall_short(dataset, plan);
 		if (why == NULL && dataset->policy == POLICY_AUTO)
-			choice = cost_choose(dataset, cursors);
+			is_by_cost = (why = cost_why_rebuild(dataset, cursors)) != NULL;
 		if (why == NULL)
-			why = choice.rebuilds ? choice.reason : maintain(dataset, flow, plan, cursors, tally);
+			why = maintain(dataset, flow, plan, cursors, tally, &is_by_cost);
 		refuse_if_strict(dataset, why);
 	}
 	if (why == NULL)
 	{
 		refuse_if_strict(dataset, string_equal(tally->method, "partial") ? tally->reason : NULL);
-		cost_note_changes(dataset, cursors, GetCurrentTimestamp() - start);
-		tally->reason = tally->reason ? tally->reason : choice.reason;
+		cost_note_success(dataset, cursors);
+		if (tally->reason == NULL && dataset->policy == POLICY_AUTO)
+			tally->reason = cost_describe_change(cursors);
 		return;
 	}
 
 	if (dataset->extracts != NIL)
 		plan = view_compile_for_rebuild(plan, dataset);
-	rebuild(dataset, flow, plan, cursors, choice.rebuilds, tally);
+	rebuild(dataset, flow, plan, cursors, is_by_cost, tally);
 	tally->method = "full";
 	tally->reason = why;
 }

@@ -15,7 +15,7 @@ SELECT d.id, d.relation, d.kind, d.pipeline, d.allow_reset, d.refresh_policy, d.
        d.clusters_for_readers, d.columns, d.constraint_names, d.keys, d.has_history, d.track_list,
        d.track_except_list, d.value_columns, d.tracked_columns, d.sequence_columns, d.script_digest,
        d.signature, d.rebuild_reason, d.last_refresh, d.last_method, d.last_full_id, d.extracts,
-       d.state_rows, d.rebuild_row_ms, d.change_ms,
+       d.state_rows, d.rebuild_row_ms, d.rebuild_ms,
        pg_catalog.format('%I.%I', n.nspname, c.relname) COLLATE "default" AS name,
        coalesce(d.pipeline, n.nspname::text COLLATE "default") AS pipeline_name,
        c.relowner AS owner,

@@ -6,9 +6,13 @@ SET LOCAL search_path = pg_catalog, pg_temp;
 -- Lost flows, rows that exist nowhere else, and restores
 --
 
-ALTER TABLE dlt_internal.dataset ADD lost text, ADD column_order text[], ADD filled_oid oid;
-UPDATE dlt_internal.dataset SET filled_oid = 0;
-ALTER TABLE dlt_internal.dataset ALTER filled_oid SET NOT NULL;
+ALTER TABLE dlt_internal.dataset ADD lost text, ADD column_order text[], ADD filled_oid oid,
+    ADD overruns integer, ADD overrun_changes bigint;
+ALTER TABLE dlt_internal.dataset RENAME change_ms TO rebuild_ms;
+ALTER VIEW dlt_internal.visible_dataset RENAME change_ms TO rebuild_ms;
+UPDATE dlt_internal.dataset SET filled_oid = 0, overruns = 0, overrun_changes = 0, rebuild_ms = 0;
+ALTER TABLE dlt_internal.dataset ALTER filled_oid SET NOT NULL, ALTER overruns SET NOT NULL,
+    ALTER overrun_changes SET NOT NULL;
 
 CREATE TABLE dlt_internal.provenance (
     dataset_id integer NOT NULL,

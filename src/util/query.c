@@ -16,6 +16,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "util/budget.h"
 #include "util/compat.h"
 #include "util/query.h"
 #include "util/role.h"
@@ -61,6 +62,7 @@ sink_put(RowSink sink, MemoryContext row_context, TupleTableSlot *row)
 {
 	MemoryContext previous = MemoryContextSwitchTo(row_context);
 
+	budget_tick();
 	sink.put(row, sink.arg);
 	MemoryContextSwitchTo(previous);
 	MemoryContextReset(row_context);
@@ -109,6 +111,7 @@ execute_plan(PlannedStmt *plan, const char *text, QueryEnvironment *environment,
 	desc = CreateQueryDesc(plan, text, GetActiveSnapshot(), InvalidSnapshot, &receiver.receiver,
 						   NULL, environment, inspector ? INSTRUMENT_ROWS : 0);
 	ExecutorStart(desc, 0);
+	budget_watch_plan(desc->planstate);
 	ExecutorRun(desc, ForwardScanDirection, 0);
 	count = desc->estate->es_processed;
 	ExecutorFinish(desc);

@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "util/budget.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/sorter.h"
@@ -266,6 +267,7 @@ net_finish(Netter *netter, NetCallback callback, void *arg)
 	while (callback != NULL && tuplesort_gettupleslot(netter->sort, true, false, sorted, NULL))
 	{
 		CHECK_FOR_INTERRUPTS();
+		budget_tick();
 		slot_getsomeattrs(sorted, HEADER_COLUMNS);
 		if (memcmp(hashes, sorted->tts_values, sizeof(hashes)) != 0)
 			end_run(netter);

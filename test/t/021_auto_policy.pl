@@ -64,4 +64,35 @@ is(
 $node->holds('totals', $totals, 'the view equals its query after them');
 is($node->logged_batches, 0, 'the log is empty');
 
+# The two dials never show the same number, but one's new number is the other's old one.  So a term
+# of the delta meets four million pairs of points, where the query meets none.
+$node->sql(<<~'SQL');
+	CREATE TABLE dials (side int, k int);
+	CREATE TABLE points AS SELECT i, i % 20 AS k FROM generate_series(1, 40000) i;
+	CREATE INDEX ON points (k);
+	INSERT INTO dials VALUES (1, 1), (2, 2);
+	ANALYZE dials, points;
+	SQL
+my $pairs = 'SELECT count(*) FROM dials a, dials b, points p, points q '
+  . 'WHERE a.side = 1 AND b.side = 2 AND a.k = b.k AND p.k = a.k AND q.k = b.k AND p.i <> q.i';
+
+sub turn_dials
+{
+	my ($how) = @_;
+
+	$node->sql("UPDATE dials SET k = $how");
+	return $node->sql("SELECT method, reason FROM dlt.refresh('pairs')");
+}
+
+$node->sql(define_view('pairs', $pairs, 'auto') . "SELECT dlt.refresh('pairs');");
+like(
+	turn_dials('3 - k'),
+	qr/^full[|].* given up, because it took more than \d+ ms$/,
+	"attempt $_ takes longer than a rebuild, and is given up") for 1, 2;
+like(turn_dials('3 - k'), qr/^full[|].* has lately taken longer/, 'the third is not begun');
+$node->holds('pairs', $pairs, 'the view equals its query after them');
+
+my @methods = map { turn_dials('k + 100') =~ s/[|].*//r } 1 .. 8;
+is("@methods[ 0, -2, -1 ]", 'full incremental incremental', 'such changes are soon tried again');
+
 done_testing();

@@ -23,6 +23,7 @@
 #include "ivm/join/spool.h"
 #include "ivm/step/choice.h"
 #include "ivm/step/expr.h"
+#include "util/budget.h"
 #include "util/compat.h"
 
 /* A hop gives up its probe after so many rejected rows, if they outnumber the useful ones so far.
@@ -146,6 +147,7 @@ static inline bool
 is_partner(Stage *stage, const Datum *values, const bool *nulls)
 {
 	CHECK_FOR_INTERRUPTS();
+	budget_tick();
 	place(stage->chain, stage->offset, stage->operand->desc->natts, values, nulls);
 	if (ExecQualAndReset(stage->quals, stage->chain->scratch))
 		return true;

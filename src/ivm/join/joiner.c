@@ -10,6 +10,7 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/tableam.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 #include "utils/acl.h"
@@ -23,6 +24,7 @@
 #include "ivm/step/state.h"
 #include "util/compat.h"
 #include "util/role.h"
+#include "write/terms.h"
 
 /* A source that was loaded for being small may prove a little larger, and that is no matter. */
 #define LOADED_KEYS (MANY_ROWS / 16)
@@ -171,13 +173,40 @@ joiner_changes(Joiner *joiner, const Step *step)
 	return set->is_full ? NULL : set;
 }
 
+/* Pass a table's rows to a sink, as its step gives them. */
+static void
+scan_table(Joiner *joiner, const StepTable *own, RowSink sink)
+{
+	const Step *step = own->step;
+	TableScanDesc scan = table_beginscan(own->table, joiner_snapshot(joiner), 0, NULL);
+	TupleTableSlot *stored = table_slot_create(own->table, NULL);
+	ExprState *quals = ExecInitQual(own->quals, NULL);
+	Projection *projection =
+		projection_create(step->state ? step_vars(step, 0) : step->targets, step->desc);
+
+	projection->context->ecxt_scantuple = stored;
+	while (table_scan_getnextslot(scan, ForwardScanDirection, stored))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (ExecQualAndReset(quals, projection->context))
+			sink.put(projection_apply(projection, stored), sink.arg);
+	}
+	ExecDropSingleTupleTableSlot(stored);
+	table_endscan(scan);
+}
+
 /* All of a step's present rows, in memory; NULL if they are too many. */
 const RowSet *
 joiner_load(Joiner *joiner, const Step *step)
 {
 	RowSet *set;
 
-	if (find_or_add(joiner, &joiner->loads, step, &set) && !set->is_full)
+	if (!find_or_add(joiner, &joiner->loads, step, &set) || set->is_full)
+		return set->is_full ? NULL : set;
+
+	if (step_is_stored(step) && joiner_table(joiner, step)->table != NULL)
+		scan_table(joiner, joiner_table(joiner, step), row_set_listing_sink(set));
+	else
 		pass_run_lookup(joiner->pass, joiner->step, LOADED_KEYS,
 						&(Statement){step->sql, step->desc, row_set_listing_sink(set)});
 	return set->is_full ? NULL : set;

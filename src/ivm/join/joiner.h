@@ -40,6 +40,13 @@ typedef struct StepTable
 /* Takes a row that a lookup has found, and returns whether more are wanted. */
 typedef bool (*RowVisitor)(const Datum *values, const bool *nulls, void *arg);
 
+/* Are the step's rows those of one table, be it a source or state? */
+static inline bool
+step_is_stored(const Step *step)
+{
+	return step->kind == STEP_TABLE || step->state != NULL;
+}
+
 extern Joiner *joiner_begin(Pass *pass, const Step *step);
 extern const StepTable *joiner_table(Joiner *joiner, const Step *step);
 extern Snapshot joiner_snapshot(Joiner *joiner);

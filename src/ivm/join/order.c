@@ -182,6 +182,31 @@ keep_if_good(List *beam, Prefix *prefix, int width)
 	return list_truncate(beam, width);
 }
 
+/*
+ * The operands that may come next.  As in the planner, one that no condition ties to the joined
+ * ones comes only if there is no other: were it to have more rows than expected, they would
+ * multiply.
+ */
+static Bitmapset *
+next_operands(const Search *search, const Bitmapset *joined)
+{
+	Bitmapset *left = bms_difference(bms_add_range(NULL, 0, search->count - 1), joined);
+	Bitmapset *tied = NULL;
+
+	for (int i = -1; (i = bms_next_member(left, i)) >= 0;)
+	{
+		bool is_tied = ((Step *) list_nth(search->graph->join->inputs, i))->is_single;
+
+		foreach_ptr(ProbeKey, key, search->graph->keys[i])
+			is_tied |= key->needs != NULL && bms_is_subset(key->needs, joined);
+		foreach_ptr(Bitmapset, reads, search->filters)
+			is_tied |= bms_is_member(i, reads) && bms_overlap(reads, joined);
+		if (is_tied)
+			tied = bms_add_member(tied, i);
+	}
+	return tied != NULL ? tied : left;
+}
+
 static List *
 list_filters(const JoinGraph *graph)
 {
@@ -227,12 +252,10 @@ order_hops(Joiner *joiner, const JoinGraph *graph, int driver, double rows, doub
 		CHECK_FOR_INTERRUPTS();
 		foreach_ptr(Prefix, prefix, beam)
 		{
-			for (int operand = 0; operand < count; operand++)
-			{
-				if (!bms_is_member(operand, prefix->joined))
-					longer =
-						keep_if_good(longer, extend(&search, prefix, operand, remaining), width);
-			}
+			Bitmapset *candidates = next_operands(&search, prefix->joined);
+
+			for (int i = -1; (i = bms_next_member(candidates, i)) >= 0;)
+				longer = keep_if_good(longer, extend(&search, prefix, i, remaining), width);
 		}
 		beam = longer;
 	}

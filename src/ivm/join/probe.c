@@ -34,6 +34,9 @@
 /* How many lookups the order of a nested join is chosen for. */
 #define NESTED_LOOKUPS 16
 
+/* What it costs to begin to load a table. */
+#define COST_LOAD (10 * COST_DESCENT)
+
 /* A lookup by a query costs more than one of our own: its keys are stored and read back. */
 #define COST_BY_QUERY (3 * COST_DESCENT)
 
@@ -50,12 +53,6 @@ struct Probe
 	Chain *chain;
 	List *branches;
 };
-
-static bool
-is_stored(const Step *step)
-{
-	return step->kind == STEP_TABLE || step->state != NULL;
-}
 
 static bool
 has_hashable_key(List *keys)
@@ -156,7 +153,7 @@ probe_cost(Joiner *joiner, const Step *step, List *keys)
 	double cost = 0;
 
 	check_stack_depth();
-	if (is_stored(step))
+	if (step_is_stored(step))
 		return stored_cost(joiner, step, keys);
 	if (step->kind == STEP_UNION)
 	{
@@ -280,7 +277,7 @@ open_scan(Probe *probe)
 	if (size->largest_source > MANY_ROWS || !has_hashable_key(probe->keys))
 		probe->load_cost = INFINITY;
 	else
-		probe->load_cost = choice(true) ? COST_QUERY + size->scanned * COST_SCAN_ROW : 0;
+		probe->load_cost = choice(true) ? COST_LOAD + size->scanned * COST_SCAN_ROW : 0;
 	return true;
 }
 
@@ -311,8 +308,8 @@ probe_open(Prober *prober, const Step *step, List *keys)
 
 	probe = palloc(sizeof(Probe));
 	*probe = (Probe){prober, step, keys};
-	if (is_stored(step) ? open_scan(probe) :
-						  !isinf(probe_cost(prober->joiner, step, keys)) && open_parts(probe))
+	if (step_is_stored(step) ? open_scan(probe) :
+							   !isinf(probe_cost(prober->joiner, step, keys)) && open_parts(probe))
 		return probe;
 	return is_small(prober->joiner->pass, step, keys) && open_hash(probe) ? probe : NULL;
 }

@@ -16,6 +16,7 @@
 
 #include "ivm/join/finger.h"
 #include "ivm/join/scan.h"
+#include "util/budget.h"
 #include "util/compat.h"
 
 typedef enum Outcome
@@ -178,6 +179,7 @@ fetch_row(KeyScan *scan, bool is_first)
 	while ((is_found = fetch_stored_row(scan)))
 	{
 		CHECK_FOR_INTERRUPTS();
+		budget_tick();
 		scan->fetches++;
 		if (scan->quals == NULL || ExecQualAndReset(scan->quals, scan->expression_context))
 			break;

@@ -2,19 +2,24 @@
  * Keeping the few rows of a large dimension that pass a view's filter.
  *
  * A join would otherwise look each changed row up in that table, mostly to drop it, at a cost that
- * grows with the table.  The choice rests on the data, so it is made when the view is built anew,
- * and stored as the numbers that the tables' steps have in the plan without extracts.  Only speed
- * depends on it: any list of numbers gives a plan with the same rows.
+ * grows with the table; and without an index it would read the table whole.  The choice rests on
+ * the data, so it is made when the view is built anew, and stored as the numbers that the filtering
+ * steps have in the plan without extracts.  Only speed depends on it: any list of numbers gives a
+ * plan with the same rows.
  */
 #include "postgres.h"
 
 #include "access/stratnum.h"
 #include "catalog/pg_class.h"
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 
 #include "ivm/plan/extracts.h"
+#include "ivm/plan/indexes.h"
 #include "ivm/step/expr.h"
+#include "ivm/step/lookups.h"
 #include "ivm/step/sql.h"
+#include "ivm/step/state.h"
 #include "util/compat.h"
 #include "util/errors.h"
 #include "util/query.h"
@@ -24,16 +29,47 @@
 
 typedef struct Census
 {
-	const Step *table;
+	const Step *step;
 	bool keeps_few_of_many;
 } Census;
 
-/* A table's whole row in a state table would stand in the way of ALTER TABLE. */
+/* Is the step made of tables alone, by filters and semijoins? */
+static bool
+only_filters_tables(const Step *step)
+{
+	check_stack_depth();
+	if (step->kind == STEP_TABLE)
+		return true;
+	if (step->kind != STEP_MATCH && (step->kind != STEP_SELECT || list_length(step->inputs) != 1))
+		return false;
+	foreach_ptr(Step, input, step->inputs)
+	{
+		if (!only_filters_tables(input->is_extract ? linitial(input->inputs) : input))
+			return false;
+	}
+	return true;
+}
+
+/* A row type or a domain in a state table would stand in the way of DDL, or change its type. */
+static bool
+has_plain_columns(const Step *step)
+{
+	for (int i = 0; i < step->desc->natts; i++)
+	{
+		if (type_is_rowtype(TupleDescAttr(step->desc, i)->atttypid))
+			return false;
+	}
+	return state_stripped_domains(step_keep(unconstify(Step *, step))) == NIL;
+}
+
 static bool
 can_extract(const Step *join, const Step *input)
 {
-	return join->kind == STEP_SELECT && join->loop == NULL && list_length(join->inputs) > 1 &&
-		   input->kind == STEP_TABLE && input->quals != NIL && !list_member_int(input->columns, 0);
+	bool filters = input->kind == STEP_TABLE ? input->quals != NIL : input->kind == STEP_MATCH;
+
+	return (join->kind == STEP_SELECT || join->kind == STEP_MATCH) && join->loop == NULL &&
+		   list_length(join->inputs) > 1 && filters && only_filters_tables(input) &&
+		   has_plain_columns(input);
 }
 
 /* Such filters are mostly on the time of facts, which change too often to be worth a copy. */
@@ -64,15 +100,24 @@ has_rows(const Step *table, int64 least)
 							   sql_for_table(table->relid, NIL, table->is_only), least)) == least;
 }
 
+/* The table whose rows a step filters. */
+static const Step *
+filtered_table(const Step *step)
+{
+	while (step->kind != STEP_TABLE)
+		step = linitial(step->inputs);
+	return step;
+}
+
 /* Estimates would not do: a dataset that the same refresh has filled has no statistics. */
 static void
 take_census(void *arg)
 {
 	Census *census = arg;
-	const Step *table = census->table;
+	const Step *table = filtered_table(census->step);
 
-	census->keeps_few_of_many =
-		has_rows(table, MANY_ROWS + 1) && has_rows(table, count_rows(table->sql) * LEAST_REDUCTION);
+	census->keeps_few_of_many = has_rows(table, MANY_ROWS + 1) &&
+								has_rows(table, count_rows(census->step->sql) * LEAST_REDUCTION);
 }
 
 /*
@@ -80,12 +125,42 @@ take_census(void *arg)
  * lock every partition, also those that the query prunes.
  */
 static bool
-keeps_few_of_many(const Step *table)
+keeps_few_of_many(const Step *step)
 {
-	Census census = {table};
+	Census census = {step};
 
-	return get_rel_relkind(table->relid) == RELKIND_RELATION &&
+	return get_rel_relkind(filtered_table(step)->relid) == RELKIND_RELATION &&
 		   attempt(take_census, &census) == NULL && census.keeps_few_of_many;
+}
+
+/* Would looking rows up in the step read a table whole, for lack of an index in one of its parts?
+ */
+static bool
+lacks_inner_index(const Step *step)
+{
+	if (step->kind == STEP_MATCH && !indexes_serve_operand(step, 1))
+		return true;
+	foreach_ptr(Step, input, step->inputs)
+	{
+		if (lacks_inner_index(input))
+			return true;
+	}
+	return false;
+}
+
+/* Would an extract of a join's operand spare it work, provided that it has few rows? */
+static bool
+would_gain(const Step *join, int operand)
+{
+	const Step *input = list_nth(join->inputs, operand);
+
+	if (lookups_of_operand(join, operand) != NIL &&
+		(!indexes_serve_operand(join, operand) || lacks_inner_index(input)))
+		return true;
+	if (input->kind != STEP_TABLE || has_only_bounds(input))
+		return false;
+	return join->kind == STEP_SELECT ? step_joins_by_key(join, operand) :
+									   operand == 1 && input->has_key;
 }
 
 /* Of a plan without extracts, the numbers of the steps that are worth one.  This reads tables. */
@@ -99,8 +174,7 @@ extracts_choose(List *steps)
 		foreach_ptr(Step, input, join->inputs)
 		{
 			if (can_extract(join, input) && !list_member_int(numbers, input->number) &&
-				!has_only_bounds(input) && step_joins_by_key(join, foreach_current_index(input)) &&
-				keeps_few_of_many(input))
+				would_gain(join, foreach_current_index(input)) && keeps_few_of_many(input))
 				numbers = lappend_int(numbers, input->number);
 		}
 	}
@@ -119,7 +193,7 @@ extracts_insert(List *steps, List *numbers)
 
 		foreach_ptr(Step, input, join->inputs)
 		{
-			bool is_extracted = can_extract(join, input) && list_member_int(numbers, input->number);
+			bool is_extracted = list_member_int(numbers, input->number) && can_extract(join, input);
 
 			if (is_extracted && extracts[input->number] == NULL)
 			{

@@ -22,6 +22,7 @@ typedef struct ViewPlan
 	char *signature;	   /* changes if stored rows or state would no longer fit the plan */
 	char *short_signature; /* see view_plan_fits(); or NULL */
 	const char *why_not_incremental;
+	bool has_indexed_datasets; /* a refresh has made the indexes that its lookups need on those */
 	StatementCache *statements;
 } ViewPlan;
 

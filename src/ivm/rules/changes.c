@@ -10,6 +10,7 @@
 #include "utils/rel.h"
 
 #include "ivm/rules/rules.h"
+#include "util/budget.h"
 #include "util/compat.h"
 
 /* One step that reads the table. */
@@ -52,6 +53,7 @@ take_change(const Change *change, void *arg)
 {
 	TableReader *reader = arg;
 
+	budget_tick();
 	ResetExprContext(reader->context);
 	reader->context->ecxt_scantuple = change->row;
 	foreach_ptr(StepReader, own, change->row != NULL ? reader->steps : NIL)

@@ -7,6 +7,7 @@
 
 #include "ivm/plan/top.h"
 #include "ivm/rules/rules.h"
+#include "util/budget.h"
 #include "util/compat.h"
 
 static void
@@ -18,7 +19,9 @@ recompute_delta(Pass *pass, const Step *step, Delta *delta)
 		must_run |= backlog_rows(&cursor_of(pass->cursors, demand->relid)->backlog) > 0;
 	if (!must_run)
 		return;
+	budget_pause();
 	stored_replace(pass, step, delta);
+	budget_resume();
 	pass_was_partial(pass, step, step->reason);
 }
 

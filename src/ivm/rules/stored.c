@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/guc.h"
 
 #include "ivm/rules/rules.h"
 #include "ivm/step/state.h"
@@ -74,9 +75,16 @@ fill_empty_state(Pass *pass, const Step *step, const Target *target, bool with_i
 void
 stored_reload(Pass *pass, const Step *step)
 {
+	int guc_level;
+
 	ddl_run_sql("TRUNCATE ONLY %s.%s", INTERNAL_SCHEMA, step->state);
 	fill_empty_state(pass, step, state_target(step), false);
+
+	/* The server gives notice if the table has no index. */
+	guc_level = NewGUCNestLevel();
+	role_set("client_min_messages", "warning");
 	ddl_run_sql("REINDEX TABLE %s.%s", INTERNAL_SCHEMA, step->state);
+	AtEOXact_GUC(false, guc_level);
 }
 
 /* Compute a step's state whole and write the difference, which also goes to the delta if any. */

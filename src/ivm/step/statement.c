@@ -86,12 +86,6 @@ statement_cache_create(void)
 	return cache;
 }
 
-bool
-statement_cache_is_empty(const StatementCache *cache)
-{
-	return cache->kept == NIL;
-}
-
 /* In rows or in pages.  The plan has locked its tables. */
 static double
 present_size(const RangeTblEntry *rte, QueryEnvironment *environment)

@@ -21,7 +21,6 @@ typedef struct Statement
 } Statement;
 
 extern StatementCache *statement_cache_create(void);
-extern bool statement_cache_is_empty(const StatementCache *cache);
 extern void statement_run(StatementCache *cache, QueryEnvironment *environment,
 						  Statement *statement);
 

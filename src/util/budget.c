@@ -1,0 +1,148 @@
+/*
+ * Giving up work that takes too long.
+ *
+ * The work runs in a subtransaction, and its loops read the clock now and then.  A timer that
+ * cancelled the query would need no such loops, but could swallow a user's own cancel.
+ *
+ * What counts is the processor's time, so that a busy machine does not change the outcome.  Work
+ * that mostly waits for the disk is given up too, though later.
+ */
+#include "postgres.h"
+
+#include <time.h>
+
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+
+#include "util/budget.h"
+#include "util/errors.h"
+
+#define TICKS_PER_CHECK 128
+
+/* Beyond twice its budget, work may wait for this long. */
+#define WAITING_MS 1000
+
+typedef struct Budget
+{
+	double ms;
+	BudgetSource source; /* NULL once it has been asked */
+	void *arg;
+	double wall_start;
+	double cpu_start;
+	bool is_paused;
+	bool is_spent;
+} Budget;
+
+int budget_ticks_left = 0;
+static Budget budget;
+
+static double
+clock_ms(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return (double) now.tv_sec * 1000 + (double) now.tv_nsec / 1e6;
+}
+
+/* The wall clock is far quicker to read, and is never behind the processor's. */
+static bool
+is_over(void)
+{
+	double wall = clock_ms(CLOCK_MONOTONIC) - budget.wall_start;
+
+	return wall > budget.ms && (wall > 2 * budget.ms + WAITING_MS ||
+								clock_ms(CLOCK_THREAD_CPUTIME_ID) - budget.cpu_start > budget.ms);
+}
+
+void
+budget_check(void)
+{
+	if (budget.source != NULL && is_over())
+	{
+		double ms = budget.source(budget.arg);
+
+		budget.ms = Max(budget.ms, ms);
+		budget.source = NULL;
+	}
+	budget_ticks_left = TICKS_PER_CHECK;
+	if (!is_over())
+		return;
+	budget.is_spent = true;
+	ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("it took more than %.0f ms", budget.ms));
+}
+
+/* What ExecProcNode() would call, after a tick. */
+static TupleTableSlot *
+next_row(PlanState *node)
+{
+	TupleTableSlot *row;
+
+	budget_tick();
+	if (node->instrument == NULL)
+		return node->ExecProcNodeReal(node);
+	InstrStartNode(node->instrument);
+	row = node->ExecProcNodeReal(node);
+	InstrStopNode(node->instrument, TupIsNull(row) ? 0 : 1);
+	return row;
+}
+
+static bool
+watch_node(PlanState *node, void *arg)
+{
+	node->ExecProcNode = next_row;
+	return planstate_tree_walker(node, watch_node, arg);
+}
+
+/* If a budget is running, have a query that has been started tick for each row of each node. */
+void
+budget_watch_plan(PlanState *plan)
+{
+	if (budget_ticks_left > 0)
+		(void) watch_node(plan, NULL);
+}
+
+/*
+ * Do the work as attempt() does, and set *error to the result.  Returns false if that error came
+ * from running out of time.  The source is asked for the budget only once least_ms have gone by.
+ */
+bool
+budget_run(double least_ms, BudgetSource source, void (*work)(void *), void *arg, ErrorData **error)
+{
+	Assert(budget_ticks_left == 0);
+	budget = (Budget){least_ms, source, arg, clock_ms(CLOCK_MONOTONIC),
+					  clock_ms(CLOCK_THREAD_CPUTIME_ID)};
+	budget_ticks_left = TICKS_PER_CHECK;
+	PG_TRY();
+	{
+		*error = attempt(work, arg);
+	}
+	PG_FINALLY();
+	{
+		budget_ticks_left = 0;
+	}
+	PG_END_TRY();
+	return *error == NULL || !budget.is_spent;
+}
+
+/*
+ * Stop the budget's clocks for a part of the work that would have to be done after giving up too.
+ * If that part fails, so must the work.
+ */
+void
+budget_pause(void)
+{
+	budget.is_paused = budget_ticks_left > 0;
+	budget_ticks_left = 0;
+	budget.wall_start -= clock_ms(CLOCK_MONOTONIC);
+	budget.cpu_start -= clock_ms(CLOCK_THREAD_CPUTIME_ID);
+}
+
+void
+budget_resume(void)
+{
+	budget_ticks_left = budget.is_paused ? TICKS_PER_CHECK : 0;
+	budget.wall_start += clock_ms(CLOCK_MONOTONIC);
+	budget.cpu_start += clock_ms(CLOCK_THREAD_CPUTIME_ID);
+}
