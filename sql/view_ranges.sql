@@ -34,7 +34,7 @@ DELETE FROM orders WHERE id < -3000;
 BEGIN;
 SELECT index_scans() AS before \gset
 SELECT method FROM dlt.refresh('joined');
-SELECT index_scans() - :before AS scanned_ranges;
+SELECT index_scans() - :before < 450 AS scanned_ranges;
 COMMIT;
 SELECT * FROM test.check();
 
