@@ -134,6 +134,13 @@ quarantine_visit_one(int64 id, QuarantineVisitor visitor, void *arg)
 int64
 quarantine_visit(int32 dataset_id, QuarantineVisitor visitor, void *arg)
 {
+	return quarantine_visit_after(dataset_id, 0, visitor, arg);
+}
+
+/* Like quarantine_visit(), for the rows whose ids are above this one. */
+int64
+quarantine_visit_after(int32 dataset_id, int64 after, QuarantineVisitor visitor, void *arg)
+{
 	Tuplesortstate *ids = sorter_begin_int64();
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt quarantine", ALLOCSET_DEFAULT_SIZES);
@@ -144,7 +151,10 @@ quarantine_visit(int32 dataset_id, QuarantineVisitor visitor, void *arg)
 
 	open_dataset(&scan, dataset_id);
 	while (catalog_next(&scan))
-		tuplesort_putdatum(ids, scan.row.values[COL_ID], false);
+	{
+		if (DatumGetInt64(scan.row.values[COL_ID]) > after)
+			tuplesort_putdatum(ids, scan.row.values[COL_ID], false);
+	}
 	catalog_close(&scan);
 
 	tuplesort_performsort(ids);

@@ -31,6 +31,8 @@ extern void quarantine_add(Quarantined *row);
 extern void quarantine_remove_like(const Quarantined *row);
 extern bool quarantine_visit_one(int64 id, QuarantineVisitor visitor, void *arg);
 extern int64 quarantine_visit(int32 dataset_id, QuarantineVisitor visitor, void *arg);
+extern int64 quarantine_visit_after(int32 dataset_id, int64 after, QuarantineVisitor visitor,
+									void *arg);
 extern bool quarantine_is_empty(int32 dataset_id);
 extern TimestampTz quarantine_oldest_record(int32 dataset_id);
 extern int64 quarantine_clear(int32 dataset_id);

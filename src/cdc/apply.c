@@ -276,13 +276,13 @@ has_null_key(const Applier *self, const TupleTableSlot *event)
 
 /* An event with the row's key, or NULL if the target cannot have that.  There must be a mirror. */
 TupleTableSlot *
-applier_key_of(Applier *self, TupleTableSlot *row)
+applier_key_of(Applier *self, TupleTableSlot *row, bool has_sequence)
 {
 	TupleTableSlot *event;
 
 	if (self->casts_keys && !key_is_expected(self, row))
 		return NULL;
-	event = projection_apply(self->to_key, row);
+	event = projection_apply(has_sequence ? self->to_delete : self->to_key, row);
 	return has_null_key(self, event) ? NULL : event;
 }
 

@@ -10,6 +10,7 @@
 
 #include "catalog/pg_type.h"
 
+#include "catalog/event.h"
 #include "cdc/deletions.h"
 #include "cdc/held.h"
 #include "cdc/predecessor.h"
@@ -24,6 +25,7 @@ struct Deletions
 	int32 flow_id;
 	Held *held;
 	TupleTableSlot *no_key;
+	int64 lost_versions;
 
 	/* What was held when the batch began, or NO_POSITION. */
 	int64 held_delete;
@@ -95,11 +97,41 @@ deletions_may_follow(const Deletions *self, int64 position)
 	return position < self->held_delete || position < self->held_truncate;
 }
 
-/* Has an earlier batch deleted the key after this position?  Call in a short-lived context. */
-bool
-deletions_follow(Deletions *self, TupleTableSlot *key, int64 position)
+/* Has the history a version at the event's sequence, and a later event to end what is spliced in?
+ */
+static bool
+falls_in_version(const Deletions *self, TupleTableSlot *event)
 {
-	return position < self->held_truncate || position < find_position(self, key, HELD_DELETE);
+	const Layout *layout = self->layout;
+	StandingScan *scan;
+	const Datum *last;
+	bool is_present;
+
+	if (event->tts_isnull[layout->width])
+		return false;
+	scan = standing_begin(layout, 0, true);
+	last = standing_of_key(scan, event).sequence;
+	is_present = last != NULL && layout_compare(layout, last, event_sequence(layout, event)) > 0 &&
+				 standing_before(scan, event, *event_sequence(layout, event)).is_present;
+	standing_end(scan);
+	return is_present;
+}
+
+/*
+ * Is the event to be left out, since an earlier batch has deleted its key after this position?
+ * Call in a short-lived memory context.
+ */
+bool
+deletions_follow(Deletions *self, TupleTableSlot *event, int64 position)
+{
+	if (position >= self->held_truncate && position >= find_position(self, event, HELD_DELETE))
+		return false;
+	if (!self->layout->dataset->has_history)
+		return true;
+	if (falls_in_version(self, event))
+		return false;
+	self->lost_versions += !event->tts_isnull[self->layout->width];
+	return true;
 }
 
 /* For a delete from quarantine.  Nothing tells whether the key's row came before it or after. */
@@ -167,4 +199,10 @@ deletions_end(Deletions *self, bool may_be_replayed)
 			held_forget_deletions(self->held);
 	}
 	held_close(self->held);
+	if (self->lost_versions > 0)
+		event_warn(
+			NULL, self->layout->dataset, "replayed",
+			psprintf("replayed messages that add no version: " INT64_FORMAT, self->lost_versions),
+			"Later messages have deleted their keys, and sequence_by does not tell where.",
+			"A full refresh reads the messages in their order.");
 }

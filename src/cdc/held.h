@@ -18,9 +18,10 @@ typedef enum HeldKind
 	HELD_ARRIVAL = 'a',	  /* word that a row has come from the other key, and needs no handover */
 	HELD_DELETE = 'd',	  /* word of the key's last delete, for deletions.c */
 	HELD_TRUNCATE = 't',  /* word of the last truncate, likewise */
-	HELD_RIVAL = 'v',	  /* a row that still had the key when a create brought another */
-	HELD_SPARED = 's',	  /* word that a delete was of such a row, and leaves the key as it is */
-	HELD_DOUBT = 'q'	  /* word in quarantine that a delete may have been of such a row */
+	HELD_TOLD = 'n',   /* the last entry of a table's quarantine that has been seen; see hidden.c */
+	HELD_RIVAL = 'v',  /* a row that still had the key when a create brought another */
+	HELD_SPARED = 's', /* word that a delete was of such a row, and leaves the key as it is */
+	HELD_DOUBT = 'q'   /* word in quarantine that a delete may have been of such a row */
 } HeldKind;
 
 typedef struct HeldItem

@@ -85,6 +85,13 @@ inheritance_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Ch
 	return self;
 }
 
+/* A replayed row that lacks a value is to wait, so that it holds up no other. */
+void
+inheritance_expect_old_messages(Inheritance *self)
+{
+	self->has_old_messages = true;
+}
+
 /* The row has a key and a position. */
 void
 inheritance_put(Inheritance *self, TupleTableSlot *row)
@@ -409,7 +416,8 @@ end_key(Inheritance *self)
 	if (state->waiting != NIL &&
 		knowledge_is_overtaken(self, ((HeldItem *) llast(state->waiting))->position))
 		waiting_supersede(self);
-	if (state->lacking != NULL && (self->rules.is_filtered || self->rules.fails_on_error))
+	if (state->lacking != NULL && !self->has_old_messages &&
+		(self->rules.is_filtered || self->rules.fails_on_error))
 		waiting_refuse(self);
 	rejection_settle(self, PG_INT64_MAX);
 	(void) knowledge_hold(self, PG_INT64_MAX);

@@ -40,6 +40,7 @@ typedef struct Inheritance Inheritance;
 
 extern Inheritance *inheritance_begin(const Dataset *dataset, const Flow *flow, TupleDesc source,
 									  Checker *checker, InheritRules rules, InheritSink sink);
+extern void inheritance_expect_old_messages(Inheritance *self);
 extern void inheritance_put(Inheritance *self, TupleTableSlot *row);
 extern void inheritance_truncate(Inheritance *self, int64 position);
 extern void inheritance_end(Inheritance *self);

@@ -75,6 +75,7 @@ struct Inheritance
 	Projection *to_key; /* the target's */
 	bool casts_keys;
 
+	bool has_old_messages;
 	MemoryContext key_context;
 	MemoryContext item_context;
 	Tuplesortstate *sort;	/* the rows of the next pass, or NULL */

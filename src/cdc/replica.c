@@ -51,7 +51,7 @@ is_obsolete(const Replica *self, TupleTableSlot *row)
 	TupleTableSlot *key;
 
 	return self->deletions != NULL && deletions_may_follow(self->deletions, effect_position(row)) &&
-		   (key = applier_key_of(self->applier, row)) != NULL &&
+		   (key = applier_key_of(self->applier, row, effect_of(row) >= EFFECT_ROW)) != NULL &&
 		   deletions_follow(self->deletions, key, effect_position(row));
 }
 
@@ -66,7 +66,7 @@ apply_row(TupleTableSlot *row, void *arg)
 	if ((self->has_old_messages || self->rules.table_ids != NIL) && is_obsolete(self, row))
 		return true;
 	if (self->deletions != NULL && effect_of(row) == EFFECT_DELETE &&
-		(key = applier_key_of(self->applier, row)) != NULL)
+		(key = applier_key_of(self->applier, row, false)) != NULL)
 		deletions_add(self->deletions, key, effect_position(row));
 
 	if (effect_of(row) == EFFECT_UNSELECTED)
@@ -142,6 +142,8 @@ replica_expect_old_messages(Replica *self)
 {
 	self->has_old_messages = true;
 	self->mirror_rules.has_departures = false;
+	if (self->inheritance != NULL)
+		inheritance_expect_old_messages(self->inheritance);
 }
 
 /* Does apply_as_deletes hold for the row? */
@@ -169,7 +171,7 @@ replica_put(Replica *self, TupleTableSlot *row)
 	TupleTableSlot *key;
 
 	if (self->has_old_messages && self->deletions != NULL && effect_of(row) == EFFECT_DELETE &&
-		(key = applier_key_of(self->applier, row)) != NULL)
+		(key = applier_key_of(self->applier, row, false)) != NULL)
 		deletions_refuse_replay(self->deletions, key);
 	if (self->offsets != NULL)
 		offset_check_put(self->offsets, row, effect_position(row));

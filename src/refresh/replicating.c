@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "format/message/debezium.h"
+#include "refresh/hidden.h"
 #include "refresh/routing.h"
 #include "source/unchanged.h"
 #include "util/compat.h"
@@ -303,6 +304,7 @@ replicator_watch(Replicator *self, const MessageStream *stream, Funnel *funnel, 
 		(self->unknown_key >= 0 || bms_overlap(columns_behind(stream, self->kept), stream->kinds));
 	self->ways = ways_create(stream, self->result);
 	routing_begin(self, registry);
+	hidden_tell_rejections(self);
 	if (is_replay)
 		replica_expect_old_messages(self->replica);
 	funnel_set_gate(funnel, routing_admit, self);

@@ -13,6 +13,8 @@
 #include "utils/acl.h"
 #include "utils/jsonb.h"
 
+#include "source/kafka/reject.h"
+#include "source/kafka/reread.h"
 #include "source/message_keys.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -25,7 +27,9 @@ struct KeyReader
 	Registry *registry;
 	MemoryContext context;
 	MessageDecoder *decoder; /* NULL until a key is read */
+	Rereader *rereader;		 /* NULL until a rejected message is */
 	TupleTableSlot *row;
+	TupleTableSlot *rejected;
 };
 
 /* The registry is that of the stream's call, or NULL.  For a table it is looked for here. */
@@ -123,7 +127,7 @@ key_reader_describe(KeyReader *self, Datum key)
 }
 
 static void
-put_key_column(KeyReader *self, const TupleTableSlot *decoded, int position)
+put_key_column(KeyReader *self, TupleTableSlot *row, const TupleTableSlot *decoded, int position)
 {
 	int origin = self->stream->origins[position];
 	Form_pg_attribute column = TupleDescAttr(self->stream->desc, position);
@@ -132,8 +136,8 @@ put_key_column(KeyReader *self, const TupleTableSlot *decoded, int position)
 
 	if (type != column->atttypid)
 		value = value_from_text(value_to_text(value, type), column->atttypid, column->atttypmod);
-	self->row->tts_values[position] = value;
-	self->row->tts_isnull[position] = false;
+	row->tts_values[position] = value;
+	row->tts_isnull[position] = false;
 }
 
 /*
@@ -163,11 +167,86 @@ key_reader_read_header(KeyReader *self, Datum headers, const char *name, TupleTa
 
 	ExecStoreAllNullTuple(self->row);
 	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
-		put_key_column(self, decoded, i);
+		put_key_column(self, self->row, decoded, i);
 	for (int i = -1; row != NULL && (i = bms_next_member(stream->added, i)) >= 0;)
 	{
 		self->row->tts_values[i] = row->tts_values[i];
 		self->row->tts_isnull[i] = row->tts_isnull[i] || i == stream->columns[ADDED_KEY];
 	}
 	return self->row;
+}
+
+/* The stream's _unchanged for a row of its call. */
+static List *
+unchanged_in_stream(const MessageStream *stream, const TupleTableSlot *decoded)
+{
+	int column = column_index(stream->call->desc, UNCHANGED_COLUMN);
+	List *given =
+		decoded->tts_isnull[column] ? NIL : strings_from_array(decoded->tts_values[column]);
+	List *names = NIL;
+
+	for (int i = 0; i < stream->desc->natts; i++)
+	{
+		if (stream->origins[i] >= 0 &&
+			strings_contain(
+				given, NameStr(TupleDescAttr(stream->call->desc, stream->origins[i])->attname)))
+			names = lappend(names, NameStr(TupleDescAttr(stream->desc, i)->attname));
+	}
+	return names;
+}
+
+static void
+put_added_column(KeyReader *self, AddedColumn column, Datum value)
+{
+	int position = self->stream->columns[column];
+
+	if (position < 0)
+		return;
+	self->rejected->tts_values[position] = value;
+	self->rejected->tts_isnull[position] = false;
+}
+
+/*
+ * Return a row of a table's stream for a change event in quarantine, with its key and the added
+ * columns; or NULL if even those cannot be read.  Otherwise like key_reader_read_header().
+ */
+TupleTableSlot *
+key_reader_read_rejected(KeyReader *self, const Quarantined *entry)
+{
+	const MessageStream *stream = self->stream;
+	Rank rank;
+	bool is_ranked;
+	const Message *message = message_from_entry(entry, &rank, &is_ranked);
+	const TupleTableSlot *decoded;
+	Bitmapset *columns;
+
+	if (!is_ranked || message->key.data == NULL ||
+		!strings_contain(stream->call->topics, message->topic) ||
+		(decoded = decode(self, message->key)) == NULL)
+		return NULL;
+	columns = bms_add_members(filled_columns(stream, decoded), stream->added);
+	if (self->rereader == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(self->context);
+		KafkaCall *call = palloc(sizeof(KafkaCall));
+
+		*call = *stream->call;
+		call->wanted = bms_make_singleton(0);
+		self->rereader = rereader_create(call, self->registry);
+		self->rejected = MakeSingleTupleTableSlot(stream->desc, &TTSOpsVirtual);
+		MemoryContextSwitchTo(previous);
+	}
+	if ((decoded = rereader_salvage(self->rereader, message)) == NULL)
+		return NULL;
+
+	ExecStoreAllNullTuple(self->rejected);
+	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
+	{
+		if (stream->origins[i] >= 0 && !decoded->tts_isnull[stream->origins[i]])
+			put_key_column(self, self->rejected, decoded, i);
+	}
+	put_added_column(self, ADDED_SEQ, Int64GetDatum(rank.seq));
+	put_added_column(self, ADDED_POSITION, Int64GetDatum(rank.position));
+	put_added_column(self, ADDED_UNCHANGED, strings_to_array(unchanged_in_stream(stream, decoded)));
+	return self->rejected;
 }

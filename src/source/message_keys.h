@@ -4,6 +4,7 @@
 #ifndef DLT_MESSAGE_KEYS_H
 #define DLT_MESSAGE_KEYS_H
 
+#include "catalog/quarantine.h"
 #include "kafka/registry.h"
 #include "source/messages.h"
 
@@ -19,5 +20,6 @@ extern KeyReader *key_reader_create(const MessageStream *stream, Registry *regis
 extern MessageKey key_reader_describe(KeyReader *self, Datum key);
 extern TupleTableSlot *key_reader_read_header(KeyReader *self, Datum headers, const char *name,
 											  TupleTableSlot *row);
+extern TupleTableSlot *key_reader_read_rejected(KeyReader *self, const Quarantined *entry);
 
 #endif

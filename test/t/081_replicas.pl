@@ -410,6 +410,25 @@ subtest 'a value that a quarantined message has replaced' => sub {
 		'1o 1n 1n 1n 1n 2o 2o 2o 3o 3n 3n 4o 4n 5n 6f 7f', 'and every version');
 };
 
+subtest 'a message that a table in between has quarantined' => sub {
+	my %same = (doc => UNCHANGED, note => UNCHANGED);
+	my $topic = fill(
+		(map { event('c', { id => $_, n => 1, doc => 'old', note => 'kept' }) } 1 .. 3),
+		event('u', { id => 1, n => 1 << 40, doc => 'new', note => UNCHANGED }),
+		event('u', { id => 1, n => 3, %same }),
+		(map { event('u', { id => 2, n => $_, %same }) } 1 << 40, 3),
+		event('u', { id => 3, n => 1 << 40, doc => 'new', note => UNCHANGED }),
+		move(3, { id => 4, n => 4, %same }));
+	my $define = sub {
+		return append('h.bronze', 'SELECT id, n::bigint, doc AS body, note, _key, _headers, _op, _seq, _unchanged FROM '
+			  . debezium($topic, schema => "id int, n $_[0], doc text, note text"));
+	};
+
+	is(rows('h.t', $define->('int') . apply('h.t', 'h.bronze')), '1|1|old|kept 2|3|old|kept', 'keeps the rows waiting that need its values');
+	is(rows('h.t', $define->('bigint') . q{SELECT dlt.replay('h.bronze');}) . reasons('h.t'),
+		'1|3|new|kept 2|3|old|kept 4|4|new|kept', 'until it is replayed there');
+};
+
 subtest 'a replay after later messages' => sub {
 	my %same = (doc => UNCHANGED, note => UNCHANGED);
 	my $topic = fill(
@@ -444,7 +463,7 @@ subtest 'a replay after later messages' => sub {
 };
 
 subtest 'a replay under a sequence of the row' => sub {
-	my @changes = ([ 1, 1 ], [ 1, 1 << 40 ], [1], [ 2, 1 << 40 ], [2], [ 2, 2 ], [ 3, 1 ], [ 3, 1 << 40 ], [ 4, 7 ], [4], [ 5, 1 ], [5]);
+	my @changes = ([ 1, 1 ], [ 1, 1 << 40 ], [1], [ 2, 1 << 40 ], [2], [ 2, 2 ], [ 3, 1 ], [ 3, 1 << 40 ], [ 4, 7 ], [4], [ 5, 1 ], [ 5, 7 ], [ 5, 9 ], [5]);
 	my %topics = (
 		plain => fill(map { plain({ id => $_->[0] }, $_->[1] && { n => $_->[1] }) } @changes),
 		events => fill(
@@ -469,7 +488,7 @@ subtest 'a replay under a sequence of the row' => sub {
 		is($node->sql($states), 'fresh stale stale stale', "$kind: a replica is stale while a message is set aside, there or on its way");
 		$node->sql($define->('bigint') . $rule->('true') . join '', map { "SELECT dlt.replay('$kind.$_');" } qw(bronze latest history));
 		is(rows("$kind.$_") . reasons("$kind.$_"), '2|2 3|1099511627776', "$_: a replay brings back no deleted row") for qw(latest silver);
-		is(rows("$kind.history", '', 'id, n, __end_at IS NULL'), '1|1|f 2|2|t 3|1|f 3|1099511627776|t 5|1|f', 'nor a version');
+		is(rows("$kind.history", '', 'id, n, __end_at IS NULL'), '1|1|f 2|2|t 3|1|f 3|1099511627776|t 5|1|f 5|7|f 5|9|f', 'nor a version, but one between two others is added');
 		is($node->sql($states), 'fresh fresh fresh fresh', 'and leaves all fresh');
 	}
 
