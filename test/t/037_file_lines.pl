@@ -92,6 +92,7 @@ sorts(@$_)
 	[ 'the same figure in each row', $TWO, 'item,amount / nuts,15 / bolts,15 / screws,15' ],
 	[ 'an average amid rows', $TWO, 'item,amount / nuts,12 / bolts,18 / Big screws,15 / washers,7' ],
 	[ 'a single row with a zero', 'item text, a bigint, b bigint', 'item,a,b / nuts,0,7' ],
+	[ 'whole hours twice', 'item text, hours text', 'item,hours / Ana,8:00 / Rui,8:00' ],
 	[ 'times of day', 'item text, opens text', 'item,opens / Kiel,8:00 / Bonn,9:30 / Trier,10:00' ],
 	[ 'a row with only its key', $THREE, 'item,name,amount / A,x,10 / B,y,20 / C,,' ]);
 
@@ -121,6 +122,7 @@ for my $case (
 	[ 'the sum of one row', $TWO, 'item,amount / Bonn,15 / !Summe,15' ],
 	[ 'the sums of one row, with a gap', $THREE, 'item,name,amount / Bonn,x,10 / !Summe,,10' ],
 	[ 'a sum of hours', 'item text, hours text', 'item,hours / Ana,7:45 / Rui,8:30 / !Summe,16:15' ],
+	[ 'a sum of whole hours', 'item text, hours text', 'item,hours / Ana,7:45 / Rui,8:15 / !Summe,16:00' ],
 	[ 'a sum of hours with seconds', 'item text, hours text', 'item,hours / Ana,20:45:40 / Rui,8:30:30 / !Summe,29:16:10' ],
 	[ 'an average of two', $TWO, 'item,amount / Madrid,10 / Vigo,20 / !Mittel,15' ],
 	[ 'two rounded averages', 'item text, a numeric, b numeric', 'item;a;b / Kiel;10,5;1,5 / Ulm;20;2 / Bonn;5;4,5 / !Mittel;11,83;2,67' ],

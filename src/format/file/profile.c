@@ -63,6 +63,13 @@ read_duration(const Field *field, ProfiledColumn *column)
 	}
 	column->digits += part;
 	column->unit[0] = column->unit[1] = (*text == '-' ? -1.0 : 1.0) / (colons == 2 ? 60 : 1);
+
+	/* 8:00 is as round a figure as 8 is. */
+	for (; colons > 0 && column->digits % 60 == 0; colons--)
+	{
+		column->digits /= 60;
+		column->unit[0] = column->unit[1] *= 60;
+	}
 	return SORT_NUMBER;
 }
 
