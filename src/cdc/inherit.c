@@ -106,6 +106,7 @@ inheritance_put(Inheritance *self, TupleTableSlot *row)
 		MemoryContextSwitchTo(previous);
 	}
 	tuplesort_puttupleslot(self->sort, row);
+	self->row_count++;
 }
 
 /* Every row has left. */
@@ -482,6 +483,7 @@ run_pass(Inheritance *self)
 	self->held = held_open(self->layout, self->flow->id);
 	sorter_finish(sort, self->desc, (RowSink){take_sorted, self});
 	end_key(self);
+	overlap_end_pass(self);
 	held_close(self->held);
 }
 

@@ -79,6 +79,7 @@ struct Inheritance
 	MemoryContext key_context;
 	MemoryContext item_context;
 	Tuplesortstate *sort;	/* the rows of the next pass, or NULL */
+	int64 row_count;		/* how many have been put */
 	int64 truncated_at;		/* the position of the last truncate */
 	int64 truncated_before; /* that of the last before this batch */
 	List *truncates;		/* pointers to those of this batch */
@@ -90,6 +91,7 @@ struct Inheritance
 	/* The pass under way. */
 	Held *held;
 	PredecessorScan *predecessors;
+	StandingScan *sweep; /* for overlap.c; NULL until it is needed */
 	KeyState state;
 	TupleTableSlot *key; /* a row with nothing else */
 	TupleTableSlot *target_key;

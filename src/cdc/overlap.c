@@ -299,11 +299,52 @@ overlap_take_row(Inheritance *self)
 	return is_spared;
 }
 
+/* The keys come in the order of the source's columns.  Is that the order of the target's too? */
+static bool
+has_target_order(const Inheritance *self)
+{
+	foreach_int(column, self->key_columns)
+	{
+		if (TupleDescAttr(self->desc, column)->attcollation !=
+			TupleDescAttr(self->layout->desc, foreach_current_index(column))->attcollation)
+			return false;
+	}
+	return !self->casts_keys;
+}
+
+/* A bulk load has a create for each key, so one sweep along the target tells which are new. */
+static bool
+may_be_stored(Inheritance *self)
+{
+	Standing standing;
+
+	if (!has_target_order(self))
+		return true;
+	if (self->sweep == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(self));
+
+		self->sweep = standing_begin(self->layout, self->row_count, self->rules.has_stream_order);
+		MemoryContextSwitchTo(previous);
+	}
+	standing = standing_of_key(self->sweep, projection_apply(self->to_key, self->key));
+	return standing.is_present || standing.is_left_out;
+}
+
 /* A later batch may go on with the transaction of the key's last create. */
 void
 overlap_end_key(Inheritance *self)
 {
 	if (self->state.has_unchecked &&
-		frontier_is_open(self->rules.overlap.frontier, self->state.unchecked.transaction))
+		frontier_is_open(self->rules.overlap.frontier, self->state.unchecked.transaction) &&
+		may_be_stored(self))
 		check_create(self);
+}
+
+void
+overlap_end_pass(Inheritance *self)
+{
+	if (self->sweep != NULL)
+		standing_end(self->sweep);
+	self->sweep = NULL;
 }

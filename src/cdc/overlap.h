@@ -9,5 +9,6 @@
 extern void overlap_begin(Inheritance *self);
 extern bool overlap_take_row(Inheritance *self);
 extern void overlap_end_key(Inheritance *self);
+extern void overlap_end_pass(Inheritance *self);
 
 #endif
