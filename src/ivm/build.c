@@ -12,6 +12,7 @@
 #include "ivm/plan/indexes.h"
 #include "ivm/rules/rules.h"
 #include "ivm/step/state.h"
+#include "ivm/window/index.h"
 #include "util/compat.h"
 #include "util/errors.h"
 #include "util/names.h"
@@ -45,6 +46,8 @@ build_state(Pass *pass, const Step *step)
 		(void) state_indexed_target(step);
 	if (step->kind == STEP_RECURSIVE)
 		recursion_index_state(step);
+	if (step->kind == STEP_WINDOW)
+		window_indexes_ensure(step);
 	indexes_create_on_state(pass->plan, step, is_new);
 	if (is_new || is_reloaded || was_empty)
 		state_analyze(step);

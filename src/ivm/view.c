@@ -110,14 +110,15 @@ maintain(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors
 		tally->rows_in += backlog_rows(&cursor->backlog);
 	if (tally->rows_in == 0 && !work.pass.has_changes && work.pass.why_partial == NULL)
 		return NULL;
+	pass_judge_windows(&work.pass, tally->inserted + tally->updated + tally->deleted);
 	tally->method = work.pass.why_partial ? "partial" : "incremental";
 	tally->reason = work.pass.why_partial;
 	if (tally->reason == NULL && work.pass.rescanned_groups > 0)
 		tally->reason = psprintf("rescanned " INT64_FORMAT " %s", work.pass.rescanned_groups,
 								 work.pass.rescanned_groups == 1 ? "group" : "groups");
-	if (tally->reason == NULL && work.pass.window_rows > MANY_ROWS)
+	if (tally->reason == NULL && work.pass.window_rows > 0)
 		tally->reason =
-			psprintf("computed partitions of " INT64_FORMAT " rows again", work.pass.window_rows);
+			psprintf("computed " INT64_FORMAT " rows of a window again", work.pass.window_rows);
 	return NULL;
 }
 

@@ -1,8 +1,9 @@
 /*
  * Compiling window functions and DISTINCT ON.
  *
- * The functions that share a PARTITION BY make one RESCOPE step, whose scope is that partition.
- * DISTINCT ON keeps the rows whose row_number() is 1.
+ * The functions that share a PARTITION BY make one WINDOW step for each ORDER BY.  If one of them
+ * needs its whole partition, they make a single RESCOPE step instead, whose scope is that
+ * partition. DISTINCT ON keeps the rows whose row_number() is 1.
  */
 #include "postgres.h"
 
@@ -11,8 +12,10 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "ivm/compile/call.h"
+#include "ivm/compile/frames.h"
 #include "ivm/compile/sublink.h"
 #include "ivm/compile/window.h"
 #include "util/compat.h"
@@ -25,6 +28,15 @@ typedef struct Window
 	List *partition; /* of SortKey */
 	List *order;
 } Window;
+
+/* The calls that one step computes. */
+typedef struct Stage
+{
+	List *windows;
+	List *calls;
+	List *vars;		 /* that stand for the calls' values */
+	bool is_ordered; /* it is a WINDOW step */
+} Stage;
 
 static List *
 add_sort_keys(Query *query, List *keys, List *columns)
@@ -72,6 +84,80 @@ add_calls(Level *level, const Rows *rows, List *windows, List *calls, List *vars
 				step->scope, vars_position(rows->columns, castNode(Var, key->value)));
 	}
 	return rows_create(level, step, list_concat_copy(rows->columns, vars));
+}
+
+static List *
+bind_keys(List *keys, List *columns)
+{
+	List *bound = NIL;
+
+	foreach_ptr(SortKey, key, keys)
+	{
+		SortKey *own = palloc(sizeof(SortKey));
+
+		*own = (SortKey){expr_bind(key->value, columns), key->clause};
+		bound = lappend(bound, own);
+	}
+	return bound;
+}
+
+/* For a stage whose windows have the same keys.  NULL if no WINDOW step can compute it. */
+static Windowing *
+analyze_stage(const Stage *stage, const Rows *rows)
+{
+	const Window *first = linitial(stage->windows);
+	List *clauses = NIL;
+
+	foreach_ptr(Window, window, stage->windows)
+		clauses = lappend(clauses, window->clause);
+	return frames_analyze(bind_keys(first->partition, rows->columns),
+						  bind_keys(first->order, rows->columns), clauses,
+						  (List *) expr_bind((Node *) stage->calls, rows->columns));
+}
+
+/*
+ * The columns whose hash orders peers.  A row should keep its place when its other columns change,
+ * so they are its key if it has one, and never the results of other windows.  An enum is left out,
+ * since its hash changes in a restore.
+ */
+static List *
+tie_columns(const Windowing *window, const Rows *rows, List *results)
+{
+	const Step *input = rows->step;
+	List *columns = NIL;
+
+	foreach_int(column, input->has_key ? input->key : row_first_columns(input->desc->natts))
+	{
+		Var *var = list_nth(rows->columns, column);
+
+		if (vars_position(results, var) < 0 && !type_is_enum(getBaseType(var->vartype)))
+			columns = lappend_int(columns, column);
+	}
+	foreach_ptr(SortKey, key, list_concat_copy(window->partition, window->order))
+		columns = list_delete_int(columns, sort_key_column(key));
+	return columns;
+}
+
+/* The rows with the values of a stage's calls, and then some columns of the step's own. */
+static Rows *
+add_ordered_calls(Level *level, const Rows *rows, const Stage *stage, List *results)
+{
+	Windowing *window = analyze_stage(stage, rows);
+	List *own = NIL;
+	List *added;
+	Step *step;
+
+	foreach_ptr(WindowCall, call, window->calls)
+	{
+		if (!call->is_shown)
+			own = lappend(own, call->function);
+	}
+	own = lappend(lappend(own, make_int8(0)), makeNullConst(INT4OID, -1, InvalidOid));
+	added = list_concat_copy(stage->vars, level_new_vars(level, own));
+	window->tie_columns = tie_columns(window, rows, results);
+	step = step_copying(STEP_WINDOW, list_make1(rows->step), added);
+	step->window = window;
+	return rows_create(level, step, list_concat_copy(rows->columns, added));
 }
 
 static Window *
@@ -177,20 +263,119 @@ share_partition(const Window *a, const Window *b)
 	return equal(a->clause->partitionClause, b->clause->partitionClause);
 }
 
+static bool
+share_order(const Window *a, const Window *b)
+{
+	return equal(a->clause->orderClause, b->clause->orderClause);
+}
+
+/* Divide a stage into one for each set of windows that are alike. */
+static List *
+split_stage(const Stage *whole, bool (*are_alike)(const Window *, const Window *))
+{
+	List *left = whole->windows;
+	List *stages = NIL;
+
+	while (left != NIL)
+	{
+		Stage *stage = palloc0(sizeof(Stage));
+
+		foreach_ptr(Window, window, left)
+		{
+			if (are_alike(window, linitial(left)))
+				stage->windows = lappend(stage->windows, window);
+		}
+		foreach_node(WindowFunc, call, whole->calls)
+		{
+			if (find_window(stage->windows, call) == NULL)
+				continue;
+			stage->calls = lappend(stage->calls, call);
+			stage->vars = lappend(stage->vars, list_nth(whole->vars, foreach_current_index(call)));
+		}
+		stages = lappend(stages, stage);
+		left = list_difference_ptr(left, stage->windows);
+	}
+	return stages;
+}
+
+static bool
+has_rank(const Stage *stage)
+{
+	foreach_node(WindowFunc, call, stage->calls)
+	{
+		if (window_call_is_rank(call))
+			return true;
+	}
+	return false;
+}
+
+/* Ranks come last, where a bound on them may spare the rows above it. */
+static List *
+plan_stages(const Stage *all, const Rows *rows)
+{
+	List *stages = NIL;
+	List *ranking = NIL;
+
+	foreach_ptr(Stage, partitioned, split_stage(all, share_partition))
+	{
+		List *ordered = split_stage(partitioned, share_order);
+		bool needs_partition = false;
+
+		foreach_ptr(Stage, stage, ordered)
+			needs_partition |= analyze_stage(stage, rows) == NULL;
+		if (needs_partition)
+		{
+			stages = lappend(stages, partitioned);
+			continue;
+		}
+		foreach_ptr(Stage, stage, ordered)
+		{
+			stage->is_ordered = true;
+			if (has_rank(stage))
+				ranking = lappend(ranking, stage);
+			else
+				stages = lappend(stages, stage);
+		}
+	}
+	return list_concat(stages, ranking);
+}
+
+/* The rows with just their key, and the columns that the targets and the later stages read. */
+static Rows *
+keep_needed(Level *level, Rows *rows, List *targets, List *later_stages)
+{
+	List *readers = list_copy(targets);
+	List *needed;
+
+	foreach_int(column, rows->step->key)
+		readers = lappend(readers, list_nth(rows->columns, column));
+	foreach_ptr(Stage, stage, later_stages)
+	{
+		readers = list_concat(readers, stage->calls);
+		foreach_ptr(Window, window, stage->windows)
+			readers = list_concat(readers, sort_key_values(window_keys(window)));
+	}
+	needed = vars_read(rows->columns, (Node *) readers);
+	return join_project(join_of(level, rows), needed, needed);
+}
+
 /* Changes the targets to read the functions' values. */
 InnerJoin *
 windows_compile(InnerJoin *from, List **targets)
 {
 	Level *level = from->level;
-	List *calls = expr_find((Node *) *targets, T_WindowFunc);
-	List *vars = level_new_vars(level, calls);
-	List *windows = list_windows(level, calls, *targets);
+	Stage all = {0};
+	List *stages;
 	Rows *rows;
 
-	if (calls == NIL)
+	*targets = (List *) frames_split_averages((Node *) *targets, level->query->windowClause);
+	all.calls = expr_find((Node *) *targets, T_WindowFunc);
+	if (all.calls == NIL)
 		return from;
-	*targets = (List *) expr_replace((Node *) *targets, calls, vars);
-	foreach_ptr(Window, window, windows)
+	all.vars = level_new_vars(level, all.calls);
+	all.windows = list_windows(level, all.calls, *targets);
+	*targets = (List *) expr_replace((Node *) *targets, all.calls, all.vars);
+	foreach_ptr(Window, window, all.windows)
 	{
 		foreach_ptr(SortKey, key, window_keys(window))
 		{
@@ -199,40 +384,59 @@ windows_compile(InnerJoin *from, List **targets)
 		}
 	}
 	level->arrival = NIL;
-	rows = compile_inputs(from, windows, &calls, *targets);
+	rows = compile_inputs(from, all.windows, &all.calls, *targets);
 
-	while (windows != NIL)
+	stages = plan_stages(&all, rows);
+	foreach_ptr(Stage, stage, stages)
 	{
-		List *own = NIL;
-		List *own_calls = NIL;
-		List *own_vars = NIL;
-
-		foreach_ptr(Window, window, windows)
+		if (!stage->is_ordered)
 		{
-			if (share_partition(window, linitial(windows)))
-				own = lappend(own, window);
+			rows = add_calls(level, rows, stage->windows, stage->calls, stage->vars);
+			continue;
 		}
-		foreach_node(WindowFunc, call, calls)
-		{
-			if (find_window(own, call) == NULL)
-				continue;
-			own_calls = lappend(own_calls, call);
-			own_vars = lappend(own_vars, list_nth(vars, foreach_current_index(call)));
-		}
-		rows = add_calls(level, rows, own, own_calls, own_vars);
-		windows = list_difference_ptr(windows, own);
+		rows = add_ordered_calls(level, rows, stage, all.vars);
+		rows = keep_needed(level, rows, *targets,
+						   list_copy_tail(stages, foreach_current_index(stage) + 1));
 	}
 	return join_of(level, rows);
 }
 
-/* The keys are columns of the rows.  We store only whether a row is first, which seldom changes. */
+/* Within a partition, its own keys order nothing. */
+static List *
+order_within(List *partition, List *order)
+{
+	List *keys = NIL;
+
+	foreach_ptr(SortKey, key, order)
+	{
+		bool is_constant = false;
+
+		foreach_ptr(SortKey, other, partition)
+			is_constant |=
+				equal(key->value, other->value) && key->clause->eqop == other->clause->eqop;
+		if (!is_constant)
+			keys = lappend(keys, key);
+	}
+	return keys;
+}
+
+static Node *
+make_is_first(Node *number)
+{
+	Oid equals = lookup_type_cache(INT8OID, TYPECACHE_EQ_OPR)->eq_opr;
+
+	return (Node *) make_opclause(equals, BOOLOID, false, (Expr *) number, (Expr *) make_int8(1),
+								  InvalidOid, InvalidOid);
+}
+
+/* The keys are columns of the rows. */
 Rows *
 distinct_on_compile(Level *level, Rows *rows, List *partition, List *order)
 {
-	Window window = {makeNode(WindowClause), partition, order};
+	Window window = {makeNode(WindowClause), partition, order_within(partition, order)};
 	WindowFunc *number = makeNode(WindowFunc);
-	List *calls = list_make1(make_call(F_INT8EQ, list_make2(number, make_int8(1))));
-	List *vars;
+	Stage stage = {list_make1(&window), list_make1(number)};
+	Node *is_first;
 	Rows *numbered;
 	Step *step;
 
@@ -240,11 +444,23 @@ distinct_on_compile(Level *level, Rows *rows, List *partition, List *order)
 	number->wintype = INT8OID;
 	number->winref = window.clause->winref = 1;
 	window.clause->frameOptions = FRAMEOPTION_DEFAULTS;
-	vars = level_new_vars(level, calls);
-	numbered = add_calls(level, rows, list_make1(&window), calls, vars);
+	if (analyze_stage(&stage, rows) != NULL)
+	{
+		stage.vars = level_new_vars(level, stage.calls);
+		numbered = add_ordered_calls(level, rows, &stage, NIL);
+		is_first = make_is_first(linitial(stage.vars));
+	}
+	else
+	{
+		/* Store only whether a row is first, which seldom changes. */
+		List *calls = list_make1(make_is_first((Node *) number));
+
+		is_first = (Node *) level_new_var(level, linitial(calls));
+		numbered = add_calls(level, rows, stage.windows, calls, list_make1(is_first));
+	}
 	step =
-		step_select(list_make1(numbered->step),
-					(List *) expr_bind((Node *) vars, numbered->columns), step_vars(rows->step, 0));
+		step_select(list_make1(numbered->step), list_make1(expr_bind(is_first, numbered->columns)),
+					step_vars(rows->step, 0));
 	step->has_key = true;
 	step->key = NIL;
 	foreach_ptr(SortKey, key, partition)

@@ -18,6 +18,9 @@
 /* The server may well scan a table that has at most this many rows for each key that is wanted. */
 #define SCANNED_ROWS_PER_KEY 32
 
+/* Computing this many rows of a window for each that changes is still in proportion. */
+#define WINDOW_ROWS_PER_CHANGE 100
+
 /* The step's stored delta.  It may have rows that cancel, and that the step never had. */
 Delta *
 pass_delta(Pass *pass, const Step *step)
@@ -146,6 +149,26 @@ pass_lookup(Pass *pass, const Step *step, const char *sql, TupleDesc desc, RowSi
 
 	pass_run_lookup(pass, step, 0, &statement);
 	return statement.source_rows;
+}
+
+/* Note that a step computed the window functions of so many rows, for so many changed ones. */
+void
+pass_note_windows(Pass *pass, const Step *step, int64 rows, int64 changes)
+{
+	if (rows <= Max(MANY_ROWS, pass->window_rows) || rows <= changes * WINDOW_ROWS_PER_CHANGE)
+		return;
+	pass->window_rows = rows;
+	pass->window_step = step->number;
+}
+
+/* The refresh is partial if those rows are out of proportion also to what the view has written. */
+void
+pass_judge_windows(Pass *pass, int64 written)
+{
+	if (pass->window_rows > written * WINDOW_ROWS_PER_CHANGE)
+		pass_was_partial(
+			pass, list_nth(pass->plan->steps, pass->window_step),
+			psprintf("the change reached " INT64_FORMAT " rows of its windows", pass->window_rows));
 }
 
 /* The first reason stands. */

@@ -27,7 +27,8 @@ typedef struct Pass
 	bool is_careful;	/* net all deltas, so that no expression meets a row that never was */
 	bool took_shortcut; /* which a careful pass would not have */
 	int64 rescanned_groups;
-	int64 window_rows; /* in the partitions that were computed again */
+	int64 window_rows; /* computed again by the window step that most outdid its changes */
+	int window_step;
 	const char *why_partial;
 } Pass;
 
@@ -42,6 +43,8 @@ extern uint64 pass_query(const Pass *pass, const char *sql, TupleDesc desc, RowS
 extern void pass_run_lookup(Pass *pass, const Step *step, int64 keys, Statement *statement);
 extern double pass_lookup(Pass *pass, const Step *step, const char *sql, TupleDesc desc,
 						  RowSink sink);
+extern void pass_note_windows(Pass *pass, const Step *step, int64 rows, int64 changes);
+extern void pass_judge_windows(Pass *pass, int64 written);
 extern void pass_was_partial(Pass *pass, const Step *step, const char *why);
 
 #endif

@@ -9,6 +9,7 @@
 
 #include "ivm/plan/explain.h"
 #include "ivm/plan/indexes.h"
+#include "ivm/step/window.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/relation.h"
@@ -124,6 +125,8 @@ describe(const Step *step)
 			return step->is_extract ? "keep: the few rows that pass" : "keep: an indexed copy";
 		case STEP_RESCOPE:
 			return describe_rescope(step);
+		case STEP_WINDOW:
+			return window_describe(step);
 		case STEP_TOP:
 			return step->limit < 0 ? "top: all rows past an offset" :
 									 psprintf("top: %s", count_of(step->limit, "row"));

@@ -20,25 +20,14 @@
 #include "ivm/plan/top.h"
 #include "ivm/step/expr.h"
 #include "ivm/step/lookups.h"
+#include "ivm/step/sizes.h"
 #include "util/compat.h"
 #include "util/deparse.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
 
-/* Text up to this long always fits in a B-tree entry, beside a few other columns. */
-#define SHORT_TEXT 128
 #define MAX_SHORT_COLUMNS 4
-
-ValueSize
-value_size(Oid type, int32 typmod)
-{
-	type = getBaseTypeAndTypmod(type, &typmod);
-	if (get_typlen(type) > 0 || type == NUMERICOID ||
-		((type == VARCHAROID || type == BPCHAROID) && typmod >= 0 && typmod <= SHORT_TEXT))
-		return VALUE_SHORT;
-	return type == TEXTOID || type == VARCHAROID ? VALUE_LONG_TEXT : VALUE_LONG;
-}
 
 /* InvalidOid for a state table that has yet to be made. */
 static Oid

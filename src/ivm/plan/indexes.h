@@ -7,16 +7,6 @@
 #include "catalog/dataset.h"
 #include "ivm/plan/viewplan.h"
 
-/* Whether a B-tree can take every value of a type. */
-typedef enum ValueSize
-{
-	VALUE_SHORT,
-	VALUE_LONG_TEXT,
-	VALUE_LONG
-} ValueSize;
-
-extern ValueSize value_size(Oid type, int32 typmod);
-
 extern bool indexes_serve_all(List *lookups);
 extern bool indexes_serve(const Step *step, List *values);
 extern bool indexes_serve_operand(const Step *step, int operand);

@@ -7,31 +7,14 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "common/int.h"
-#include "nodes/nodeFuncs.h"
-#include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
-#include "ivm/plan/indexes.h"
 #include "ivm/plan/top.h"
+#include "ivm/step/sizes.h"
 #include "ivm/step/sql.h"
 #include "util/compat.h"
-#include "util/names.h"
 
 #define MAX_INDEXED_KEYS 4
-#define MAX_INDEXED_BYTES 500
-
-static ValueSize
-key_size(const SortKey *key)
-{
-	TypeCacheEntry *type =
-		lookup_type_cache(exprType(key->value), TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
-
-	if (key->clause->sortop != type->lt_opr && key->clause->sortop != type->gt_opr)
-		return VALUE_LONG;
-	return value_size(exprType(key->value), exprTypmod(key->value));
-}
 
 static List *
 indexed_keys(const Step *step)
@@ -40,7 +23,7 @@ indexed_keys(const Step *step)
 
 	foreach_ptr(SortKey, key, step->order)
 	{
-		if (key_size(key) == VALUE_LONG || list_length(keys) == MAX_INDEXED_KEYS)
+		if (sort_key_size(key) == VALUE_LONG || list_length(keys) == MAX_INDEXED_KEYS)
 			break;
 		keys = lappend(keys, key);
 	}
@@ -60,15 +43,14 @@ key_name(const Step *step, const SortKey *key, bool is_stored)
 static char *
 too_long_sql(const Step *step, bool is_stored)
 {
-	List *tests = NIL;
+	List *names = NIL;
 
 	foreach_ptr(SortKey, key, indexed_keys(step))
 	{
-		if (key_size(key) == VALUE_LONG_TEXT)
-			tests = lappend(tests, psprintf("pg_catalog.octet_length(%s) OPERATOR(pg_catalog.>) %d",
-											key_name(step, key, is_stored), MAX_INDEXED_BYTES));
+		if (sort_key_size(key) == VALUE_LONG_TEXT)
+			names = lappend(names, key_name(step, key, is_stored));
 	}
-	return tests != NIL ? psprintf("(%s)", strings_join(tests, " OR ")) : NULL;
+	return sql_too_long(names);
 }
 
 /* What follows the name of the input's state table in CREATE INDEX. */

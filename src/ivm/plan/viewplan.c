@@ -11,6 +11,7 @@
 #include "capture/readers.h"
 #include "ivm/compile/compile.h"
 #include "ivm/compile/merge.h"
+#include "ivm/compile/ranks.h"
 #include "ivm/compile/recompute.h"
 #include "ivm/depend/fingerprint.h"
 #include "ivm/plan/extracts.h"
@@ -19,6 +20,7 @@
 #include "ivm/step/inspect.h"
 #include "ivm/step/sql.h"
 #include "ivm/step/state.h"
+#include "ivm/step/window.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/role.h"
@@ -32,6 +34,7 @@ simplify(const ViewPlan *plan, Step *root, Oid owner)
 {
 	const char *why = NULL;
 
+	ranks_bound(root);
 	steps_merge(root);
 	foreach_ptr(Step, step, steps_in_order(root))
 	{
@@ -123,6 +126,8 @@ sign(ViewPlan *plan, Fingerprint *fingerprint)
 						 step->targets_sql, step->kind == STEP_TABLE ? "" : step->quals_sql);
 		if (step->is_only)
 			appendStringInfoString(&text, " only");
+		if (step->kind == STEP_WINDOW)
+			appendStringInfoString(&text, window_signature(step));
 		foreach_oid(domain, state_stripped_domains(step))
 			fingerprint_add_detail(fingerprint, format_type_be_qualified(domain));
 	}

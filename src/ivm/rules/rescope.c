@@ -29,6 +29,7 @@ typedef struct Rescoping
 	Tuplesortstate *touched;  /* ctids, with repeats */
 	TupleTableSlot *last_row; /* whose scope was last collected */
 	const char *touches_all;  /* why, if it does */
+	int64 changed_rows;
 	Netter *inputs;
 	Netter *outputs;
 } Rescoping;
@@ -69,6 +70,7 @@ take_changed_input(const NetRow *net, void *arg)
 {
 	Rescoping *self = arg;
 
+	self->changed_rows += Max(net->weight, -net->weight);
 	net_put(self->inputs, net->row, net->weight);
 	if (self->step->windows != NULL || (self->step->lateral != NULL && net->weight < 0))
 		touch_scope(self, net->row);
@@ -190,7 +192,7 @@ rescope_delta(Pass *pass, const Step *step, Delta *delta)
 
 	net_finish(self.inputs, put_copies, scope);
 	if (step->windows != NULL)
-		pass->window_rows += tuplestore_tuple_count(scope);
+		pass_note_windows(pass, step, tuplestore_tuple_count(scope), self.changed_rows);
 	if (step->windows != NULL && step->scope == NIL)
 		self.touches_all = "its window has no PARTITION BY";
 	if (compute_scope(pass, step, scope, net_sink(self.outputs)) > MANY_ROWS && self.touches_all)

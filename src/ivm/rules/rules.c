@@ -7,6 +7,7 @@
 
 #include "ivm/plan/top.h"
 #include "ivm/rules/rules.h"
+#include "ivm/window/window.h"
 #include "util/budget.h"
 #include "util/compat.h"
 
@@ -62,6 +63,9 @@ step_delta(Pass *pass, const Step *step, Delta *delta)
 			break;
 		case STEP_RESCOPE:
 			rescope_delta(pass, step, delta);
+			break;
+		case STEP_WINDOW:
+			window_delta(pass, step, delta);
 			break;
 		case STEP_TOP:
 			top_delta(pass, step, delta);
@@ -146,6 +150,9 @@ rules_compute_whole(Pass *pass, const Step *step, RowSink sink)
 			break;
 		case STEP_RESCOPE:
 			rescope_whole(pass, step, sink);
+			break;
+		case STEP_WINDOW:
+			window_whole(pass, step, sink);
 			break;
 		case STEP_TOP:
 			(void) pass_query(pass, top_sql(step), step->desc, sink);

@@ -188,7 +188,8 @@ void
 state_create(const Step *step, const Dataset *dataset)
 {
 	/* These update rows in place, which the free space keeps off the indexes. */
-	bool updates = step->kind == STEP_AGGREGATE || step->kind == STEP_RESCOPE;
+	bool updates =
+		step->kind == STEP_AGGREGATE || step->kind == STEP_RESCOPE || step->kind == STEP_WINDOW;
 
 	follow_dataset(relation_create_internal(step->state, stored_desc(step), "",
 											updates ? "WITH (fillfactor = 90)" : ""),

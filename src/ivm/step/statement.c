@@ -29,9 +29,6 @@
 
 #define MAX_KEPT 256
 
-/* Reading this share of a table through an index is reading it whole. */
-#define NEARLY_ALL 0.8
-
 /* A plan serves for sizes within this factor, where sizes up to about the slack are all alike. */
 #define SIZE_FACTOR 4
 #define SIZE_SLACK 4

@@ -16,6 +16,9 @@
 /* Reading this many rows for any change is no longer in proportion to it. */
 #define MANY_ROWS 10000
 
+/* Reading this share of a table through an index is reading it whole. */
+#define NEARLY_ALL 0.8
+
 /* The numbers are part of a view's signature, so add new kinds only with a new STATE_FORMAT. */
 typedef enum StepKind
 {
@@ -34,7 +37,8 @@ typedef enum StepKind
 	STEP_TOP,		/* ORDER BY with LIMIT or OFFSET */
 	STEP_CLOCK,		/* one row of expressions that read the time */
 	STEP_RECOMPUTE, /* run a query whole, and compare */
-	STEP_RECURSIVE	/* the rows of a recursion, each with its iteration */
+	STEP_RECURSIVE, /* the rows of a recursion, each with its iteration */
+	STEP_WINDOW		/* each row, in order, with window functions that look only so far */
 } StepKind;
 
 typedef enum AccumulatorKind
@@ -150,6 +154,9 @@ typedef struct Step /* NOLINT(clang-analyzer-optin.performance.Padding): grouped
 	List *stand_ins;
 	List *scope;  /* the columns that rows to be computed together share */
 	List *trails; /* SELECT steps that lead from a change to the stored rows it may affect */
+
+	/* WINDOW */
+	struct Windowing *window;
 
 	/* TOP */
 	List *order; /* of SortKey */

@@ -19,6 +19,7 @@ use Dlt::Random::From qw(from_clause);
 use Dlt::Random::Grouping qw(grouped windowed);
 use Dlt::Random::Rewrites qw(rewritable_query);
 use Dlt::Random::Subquery;
+use Dlt::Random::Window qw(window_query);
 use Exporter qw(import);
 
 our @EXPORT_OK = qw(random_view);
@@ -70,6 +71,7 @@ sub query
 		'query',
 		[ '-select', 20, sub { select_query($scope, %demands) } ],
 		%demands ? () : [ '-rewritable', rationed(5), \&rewritable_query ],
+		%demands ? () : [ '-ordered windows', 2.5, sub { window_query($scope) } ],
 		[ 'WITH', rationed(2), sub { with_query($scope, %demands) } ],
 		$demands{form} ? () : [ '-set', rationed(4), sub { set_operation($scope, %demands) } ]);
 }

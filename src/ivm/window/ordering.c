@@ -1,0 +1,159 @@
+/*
+ * The rows that the work on a WINDOW step passes around, and their order.
+ *
+ * A row's place in its partition is given by the keys of the order and its tie.  The rows of one
+ * place are told apart by their copy, so the order is total.  It is stored, and so two rows that do
+ * not change never swap.  Comparisons may detoast: call them in a short-lived memory context.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+
+#include "ivm/window/ordering.h"
+#include "util/compat.h"
+#include "util/desc.h"
+#include "util/walk.h"
+
+static SortKey *
+ascending_key(TupleDesc desc, int column)
+{
+	SortKey *key = palloc(sizeof(SortKey));
+
+	key->value = (Node *) column_var(desc, column);
+	key->clause = makeNode(SortGroupClause);
+	key->clause->sortop = lookup_type_cache(exprType(key->value), TYPECACHE_LT_OPR)->lt_opr;
+	return key;
+}
+
+static TupleDesc
+working_desc(const Ordering *ordering)
+{
+	TupleDesc desc = columns_extend(ordering->step->desc, EXTRA_COUNT);
+
+	TupleDescInitEntry(desc, ordering_extra(ordering, EXTRA_STORED_AT) + 1, NULL, INT8OID, -1, 0);
+	TupleDescInitEntry(desc, ordering_extra(ordering, EXTRA_IS_NEW) + 1, NULL, BOOLOID, -1, 0);
+	TupleDescInitEntry(desc, ordering_extra(ordering, EXTRA_IS_ANCHOR) + 1, NULL, BOOLOID, -1, 0);
+	return desc;
+}
+
+Ordering *
+ordering_create(const Step *step)
+{
+	Ordering *ordering = palloc0(sizeof(Ordering));
+	const Windowing *window = step->window;
+
+	ordering->step = step;
+	ordering->window = window;
+	ordering->desc = working_desc(ordering);
+	ordering->input =
+		row_key_create(ordering->desc, row_first_columns(window_call_column(step, 0)), MATCH_IMAGE);
+	ordering->tie = row_key_create(ordering->desc, window->tie_columns, MATCH_VALUE);
+
+	ordering->keys = list_concat_copy(window->partition, window->order);
+	ordering->partition_end = list_length(window->partition);
+	ordering->order_end = list_length(ordering->keys);
+	ordering->keys = lappend(ordering->keys, ascending_key(step->desc, window_tie_column(step)));
+	ordering->keys = lappend(ordering->keys, ascending_key(step->desc, window_copy_column(step)));
+	ordering->comparators = palloc0(sizeof(SortSupportData) * list_length(ordering->keys));
+	foreach_ptr(SortKey, key, ordering->keys)
+	{
+		SortSupport comparator = &ordering->comparators[foreach_current_index(key)];
+
+		comparator->ssup_cxt = CurrentMemoryContext;
+		comparator->ssup_collation = exprCollation(key->value);
+		comparator->ssup_nulls_first = key->clause->nulls_first;
+		comparator->ssup_attno = (AttrNumber) (sort_key_column(key) + 1);
+		PrepareSortSupportFromOrderingOp(key->clause->sortop, comparator);
+	}
+	return ordering;
+}
+
+TupleTableSlot *
+ordering_slot(const Ordering *ordering, const TupleTableSlotOps *kind)
+{
+	return MakeSingleTupleTableSlot(ordering->desc, kind);
+}
+
+/* Make a virtual slot show a row of the input as a new working row, with its tie and a copy of 0.
+ */
+void
+ordering_show_input(const Ordering *ordering, TupleTableSlot *slot, TupleTableSlot *input)
+{
+	int tie = window_tie_column(ordering->step);
+
+	row_store(slot, input, ordering->input->count);
+	for (int i = ordering->input->count; i < ordering->desc->natts; i++)
+	{
+		slot->tts_values[i] = (Datum) 0;
+		slot->tts_isnull[i] = i < tie;
+	}
+	slot->tts_values[tie] =
+		UInt64GetDatum(row_key_hash(ordering->tie, slot->tts_values, slot->tts_isnull));
+	slot->tts_values[ordering_extra(ordering, EXTRA_IS_NEW)] = BoolGetDatum(true);
+}
+
+/* For working rows, by all of the keys. */
+Tuplesortstate *
+ordering_sorter(const Ordering *ordering)
+{
+	int count = list_length(ordering->keys);
+	AttrNumber *columns = palloc(sizeof(AttrNumber) * count);
+	Oid *operators = palloc(sizeof(Oid) * count);
+	Oid *collations = palloc(sizeof(Oid) * count);
+	bool *nulls_first = palloc(sizeof(bool) * count);
+
+	for (int i = 0; i < count; i++)
+	{
+		columns[i] = ordering->comparators[i].ssup_attno;
+		operators[i] = ((SortKey *) list_nth(ordering->keys, i))->clause->sortop;
+		collations[i] = ordering->comparators[i].ssup_collation;
+		nulls_first[i] = ordering->comparators[i].ssup_nulls_first;
+	}
+	return tuplesort_begin_heap(ordering->desc, count, columns, operators, collations, nulls_first,
+								work_mem, NULL, TUPLESORT_NONE);
+}
+
+static int
+compare(const Ordering *ordering, TupleTableSlot *a, TupleTableSlot *b, int first, int end)
+{
+	slot_getallattrs(a);
+	slot_getallattrs(b);
+	for (int i = first; i < end; i++)
+	{
+		SortSupport comparator = &ordering->comparators[i];
+		int column = comparator->ssup_attno - 1;
+		int order = ApplySortComparator(a->tts_values[column], a->tts_isnull[column],
+										b->tts_values[column], b->tts_isnull[column], comparator);
+
+		if (order != 0)
+			return order;
+	}
+	return 0;
+}
+
+bool
+ordering_same_partition(const Ordering *ordering, TupleTableSlot *a, TupleTableSlot *b)
+{
+	return compare(ordering, a, b, 0, ordering->partition_end) == 0;
+}
+
+/* This and the two below are for rows of one partition. */
+bool
+ordering_are_peers(const Ordering *ordering, TupleTableSlot *a, TupleTableSlot *b)
+{
+	return compare(ordering, a, b, ordering->partition_end, ordering->order_end) == 0;
+}
+
+int
+ordering_compare_places(const Ordering *ordering, TupleTableSlot *a, TupleTableSlot *b)
+{
+	return compare(ordering, a, b, ordering->partition_end, ordering->order_end + 1);
+}
+
+int
+ordering_compare_rows(const Ordering *ordering, TupleTableSlot *a, TupleTableSlot *b)
+{
+	return compare(ordering, a, b, ordering->partition_end, ordering->order_end + 2);
+}

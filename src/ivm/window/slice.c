@@ -1,0 +1,401 @@
+/*
+ * The delta of a WINDOW step.
+ *
+ * Changes are taken in the step's order.  Around each we read a slice of its partition: the rows
+ * that it affects, and on both sides those that are needed to compute them.  Further changes that
+ * fall within the slice join it.  The slice is computed, and what differs is written.
+ *
+ * Each slice leaves the state right for the changes taken so far, and the next one reads that.  The
+ * one exception is a running value, whose change may go on to the partition's end.  If the last
+ * rows of a slice have not kept their values, a longer slice goes on from there.  A rank stops
+ * changing at its cap, so a top-k reads no more than its first rows.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "ivm/step/choice.h"
+#include "ivm/step/state.h"
+#include "ivm/window/changes.h"
+#include "ivm/window/evaluator.h"
+#include "ivm/window/fringe.h"
+#include "ivm/window/reader.h"
+#include "ivm/window/window.h"
+#include "util/compat.h"
+
+/* Starting a slice costs about as much as reading this many more rows in the last one. */
+#define SLICE_COST_ROWS 8
+
+/* While a running value goes on changing, each slice is this much longer, up to a limit. */
+#define SLICE_GROWTH 4
+#define MAX_SPARE_ROWS 4096
+
+/* Rows are counted from the slice's first, which is 0. */
+typedef struct Slice
+{
+	bool has_anchor;
+	int64 first_affected;
+	int64 end_affected;
+	bool ends_partition;
+	int64 spare_rows;  /* to be computed beyond what the changes affect directly */
+	int64 rows_before; /* the place where it began */
+
+	int64 computed;		/* so far */
+	int64 settled_rows; /* how many in turn, up to the last one computed, kept their values */
+} Slice;
+
+typedef struct Slicer
+{
+	const Ordering *ordering;
+	Delta *delta;
+	SortedChanges *changes;
+	PartitionReader *reader;
+	Evaluator *evaluator;
+	Writer *writer;
+	Fringe *before;
+	Fringe *after;
+	RowKey *results;
+	MemoryContext row_context;
+
+	TupleTableSlot *shown;
+	TupleTableSlot *start; /* the place where the slice begins */
+	TupleTableSlot *first; /* its first row */
+	TupleTableSlot *last;  /* and the last that it affects */
+	Slice slice;
+	int64 computed_rows;
+} Slicer;
+
+static ItemPointerData
+stored_at(const Slicer *self, TupleTableSlot *row)
+{
+	return tid_from_int64(
+		DatumGetInt64(row->tts_values[ordering_extra(self->ordering, EXTRA_STORED_AT)]));
+}
+
+/* Rows above the bound are left out of the delta, since the step's one reader would drop them. */
+static void
+report(Slicer *self, TupleTableSlot *row, int64 weight)
+{
+	if (window_row_is_read(self->ordering->step, row))
+		delta_put(self->delta, row, weight);
+}
+
+/* The place of the next changes, if it is in the slice's partition; else NULL. */
+static TupleTableSlot *
+next_place(const Slicer *self)
+{
+	TupleTableSlot *place = sorted_changes_place(self->changes);
+
+	return place != NULL && ordering_same_partition(self->ordering, place, self->start) ? place :
+																						  NULL;
+}
+
+static TupleTableSlot *
+next_stored_row(Slicer *self)
+{
+	MemoryContextReset(self->row_context);
+	return partition_reader_next(self->reader);
+}
+
+/* Go back from the start to the slice's first row, and have the reader go forward from that. */
+static void
+find_first_row(Slicer *self)
+{
+	Slice *slice = &self->slice;
+	TupleTableSlot *row;
+
+	fringe_start(self->before, self->start, 0);
+	partition_reader_seek(self->reader, self->start, BackwardScanDirection);
+	while ((row = next_stored_row(self)) != NULL)
+	{
+		Standing standing = fringe_next(self->before, row);
+
+		if (standing == STANDING_OUTSIDE && self->ordering->window->settling_rows == 0)
+			break;
+		ExecCopySlot(self->first, row);
+		slice->rows_before++;
+		slice->first_affected += standing != STANDING_AFFECTED;
+		if (standing == STANDING_OUTSIDE)
+		{
+			slice->has_anchor = true;
+			break;
+		}
+	}
+	if (row == NULL)
+		partition_reader_rewind(self->reader, self->start);
+	else
+		partition_reader_seek(self->reader, slice->rows_before > 0 ? self->first : self->start,
+							  ForwardScanDirection);
+}
+
+static void
+put_addition(Slicer *self, TupleTableSlot *row, int64 copy, Datum stored_at)
+{
+	if (copy > PG_INT32_MAX)
+		delta_out_of_step();
+	row->tts_values[window_copy_column(self->ordering->step)] = Int32GetDatum((int32) copy);
+	row->tts_values[ordering_extra(self->ordering, EXTRA_STORED_AT)] = stored_at;
+	evaluator_put(self->evaluator, row);
+}
+
+/* A row that comes to the same place takes over from the one that goes, which makes an update. */
+static void
+remove_row(Slicer *self, TupleTableSlot *row, int64 copy)
+{
+	TupleTableSlot *successor = sorted_changes_take_addition(self->changes);
+	ItemPointerData tid = stored_at(self, row);
+
+	report(self, row, -1);
+	if (successor != NULL)
+		put_addition(self, successor, copy,
+					 row->tts_values[ordering_extra(self->ordering, EXTRA_STORED_AT)]);
+	else
+		writer_delete(self->writer, &tid);
+}
+
+/* Put the rows of a place, as its changes leave them.  Returns the first stored row after it. */
+static TupleTableSlot *
+merge_place(Slicer *self, TupleTableSlot *place, TupleTableSlot *row)
+{
+	TupleTableSlot *addition;
+	int64 copy = -1;
+
+	for (; row != NULL && ordering_compare_places(self->ordering, row, place) == 0;
+		 row = next_stored_row(self))
+	{
+		copy = DatumGetInt32(row->tts_values[window_copy_column(self->ordering->step)]);
+		if (sorted_changes_take_removal(self->changes, row))
+			remove_row(self, row, copy);
+		else
+			evaluator_put(self->evaluator, row);
+	}
+	while ((addition = sorted_changes_take_addition(self->changes)) != NULL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		put_addition(self, addition, ++copy, Int64GetDatum(0));
+		MemoryContextReset(self->row_context);
+	}
+	return row;
+}
+
+/* Put the stored rows before the start.  Returns the one after them. */
+static TupleTableSlot *
+put_rows_before(Slicer *self)
+{
+	TupleTableSlot *row = next_stored_row(self);
+
+	for (int64 i = 0; i < self->slice.rows_before; i++)
+	{
+		if (row == NULL)
+			delta_out_of_step();
+		else if (i == 0 && self->slice.has_anchor)
+			row->tts_values[ordering_extra(self->ordering, EXTRA_IS_ANCHOR)] = BoolGetDatum(true);
+		evaluator_put(self->evaluator, row);
+		row = next_stored_row(self);
+	}
+	return row;
+}
+
+/* Read on from the start until the rows are out of the reach of every change that was met. */
+static void
+fill_slice(Slicer *self)
+{
+	Slice *slice = &self->slice;
+	TupleTableSlot *row = put_rows_before(self);
+	TupleTableSlot *place = next_place(self);
+	int64 to_next_change = choice(true) ? SLICE_COST_ROWS + slice->rows_before : 0;
+
+	fringe_start(self->after, self->start, slice->spare_rows);
+	while (row != NULL || place != NULL)
+	{
+		Standing standing;
+
+		if (place != NULL &&
+			(row == NULL || ordering_compare_places(self->ordering, place, row) <= 0))
+		{
+			row = merge_place(self, place, row);
+			fringe_start(self->after, place, slice->spare_rows);
+			sorted_changes_advance(self->changes);
+
+			/* Reading on for as long as another slice would take to start may spare that one. */
+			if ((place = next_place(self)) != NULL)
+				fringe_spare(self->after, to_next_change);
+			slice->end_affected = evaluator_row_count(self->evaluator);
+			MemoryContextReset(self->row_context);
+			continue;
+		}
+		if ((standing = fringe_next(self->after, row)) == STANDING_OUTSIDE)
+			return;
+		evaluator_put(self->evaluator, row);
+		if (standing == STANDING_AFFECTED)
+			slice->end_affected = evaluator_row_count(self->evaluator);
+		row = next_stored_row(self);
+	}
+	slice->end_affected = evaluator_row_count(self->evaluator);
+	slice->ends_partition = true;
+}
+
+/* Returns whether the row had to be written. */
+static bool
+write_row(Slicer *self, TupleTableSlot *given, TupleTableSlot *result)
+{
+	bool is_new = DatumGetBool(given->tts_values[ordering_extra(self->ordering, EXTRA_IS_NEW)]);
+	ItemPointerData tid = stored_at(self, given);
+
+	if (!is_new && row_key_equal(self->results, given, result))
+		return false;
+	if (!is_new)
+		report(self, given, -1);
+	report(self, result, 1);
+	if (tid_is_valid(&tid))
+		writer_update(self->writer, &tid, result);
+	else
+		writer_insert(self->writer, result);
+	return true;
+}
+
+static void
+take_result(TupleTableSlot *given, TupleTableSlot *result, void *arg)
+{
+	Slicer *self = arg;
+	Slice *slice = &self->slice;
+	int64 number = slice->computed++;
+
+	if (number < slice->first_affected || number >= slice->end_affected)
+		return;
+	slice->settled_rows = write_row(self, given, result) ? 0 : slice->settled_rows + 1;
+	if (number == slice->end_affected - 1 && !slice->ends_partition)
+	{
+		row_store(self->shown, given, self->ordering->desc->natts);
+		ExecCopySlot(self->last, self->shown);
+	}
+}
+
+/*
+ * Compute and write the slice that begins at self->start, which is a change or else the row that
+ * the last slice ended with.  Returns false if a running value is still changing at its end.
+ */
+static bool
+run_slice(Slicer *self, int64 spare_rows)
+{
+	Slice *slice = &self->slice;
+	int64 settling_rows = self->ordering->window->settling_rows;
+
+	*slice = (Slice){.spare_rows = Max(spare_rows, settling_rows)};
+	if (partition_reader_can_seek(self->reader, self->start))
+		find_first_row(self);
+	else
+	{
+		partition_reader_sort(self->reader, self->start);
+		slice->spare_rows = PG_INT64_MAX;
+	}
+	fill_slice(self);
+	evaluator_run(self->evaluator, take_result, self);
+
+	/* A wide frame is read for any change, and is out of proportion only if it is very wide. */
+	self->computed_rows +=
+		slice->computed > MANY_ROWS ? slice->computed : slice->end_affected - slice->first_affected;
+	return slice->ends_partition || slice->settled_rows >= settling_rows;
+}
+
+static void
+see_written_rows(Slicer *self)
+{
+	writer_flush(self->writer);
+	partition_reader_catch_up(self->reader);
+}
+
+static void
+apply_changes(Slicer *self)
+{
+	TupleTableSlot *place;
+
+	while ((place = sorted_changes_place(self->changes)) != NULL)
+	{
+		int64 spare_rows = 0;
+
+		ExecCopySlot(self->start, place);
+		while (!run_slice(self, spare_rows))
+		{
+			see_written_rows(self);
+			ExecCopySlot(self->start, self->last);
+			spare_rows = choice(true) ? Max(spare_rows * SLICE_GROWTH, 2 * SLICE_COST_ROWS) : 1;
+			spare_rows = Min(spare_rows, MAX_SPARE_ROWS);
+		}
+		if (next_place(self) != NULL)
+			see_written_rows(self);
+	}
+}
+
+static void
+begin_slices(Slicer *self, Tally *tally)
+{
+	const Ordering *ordering = self->ordering;
+	const Target *target = state_target(ordering->step);
+	List *results = NIL;
+
+	for (int i = 0; i < list_length(ordering->window->calls); i++)
+		results = lappend_int(results, window_call_column(ordering->step, i));
+	self->reader = partition_reader_open(ordering);
+	self->evaluator = evaluator_begin(ordering, true);
+	self->writer = writer_open(target->relid, target->columns, tally);
+	self->before = fringe_create(ordering, BackwardScanDirection);
+	self->after = fringe_create(ordering, ForwardScanDirection);
+	self->results = row_key_create(ordering->desc, results, MATCH_IMAGE);
+	self->row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	self->shown = ordering_slot(ordering, &TTSOpsVirtual);
+	self->start = ordering_slot(ordering, &TTSOpsMinimalTuple);
+	self->first = ordering_slot(ordering, &TTSOpsMinimalTuple);
+	self->last = ordering_slot(ordering, &TTSOpsMinimalTuple);
+}
+
+static void
+end_slices(Slicer *self)
+{
+	writer_close(self->writer);
+	evaluator_end(self->evaluator);
+	partition_reader_close(self->reader);
+	MemoryContextDelete(self->row_context);
+}
+
+static void
+account_for_work(const Slicer *self, Pass *pass, const Tally *tally)
+{
+	const Step *step = self->ordering->step;
+	int64 stored_rows = pass->dataset->state_rows[step->state_number];
+
+	if (step->window->partition == NIL && stored_rows > MANY_ROWS &&
+		(double) self->computed_rows > (double) stored_rows * NEARLY_ALL &&
+		self->computed_rows > 2 * sorted_changes_count(self->changes))
+		pass_was_partial(pass, step, "the change reached nearly all rows of its window");
+	pass_note_windows(pass, step, self->computed_rows, sorted_changes_count(self->changes));
+	pass->has_changes = true;
+	state_count_rows(pass->dataset, step, tally);
+}
+
+/* The delta is not netted: one slice may change a row that the last one wrote. */
+void
+window_delta(Pass *pass, const Step *step, Delta *delta)
+{
+	Slicer self = {ordering_create(step), delta};
+	Tally tally = {0};
+
+	self.changes = sorted_changes_begin(self.ordering);
+	pass_stream(pass, linitial(step->inputs), sorted_changes_sink(self.changes));
+	sorted_changes_sort(self.changes);
+	if (sorted_changes_place(self.changes) != NULL)
+	{
+		MemoryContext previous;
+
+		begin_slices(&self, &tally);
+		previous = MemoryContextSwitchTo(self.row_context);
+		apply_changes(&self);
+		MemoryContextSwitchTo(previous);
+		end_slices(&self);
+
+		account_for_work(&self, pass, &tally);
+	}
+	sorted_changes_end(self.changes);
+}
