@@ -79,7 +79,18 @@ SELECT count(*) FROM sums JOIN (SELECT g, sum(n) AS n, sum(i) AS i FROM t GROUP 
 WHERE NOT record_image_eq(ROW(sums.n, sums.i), ROW(q.n, q.i));
 DELETE FROM t WHERE scale(n) % 3 = 1 OR n > 1e12;
 SELECT * FROM test.check();
-DROP TABLE sums, t;
+DROP TABLE sums;
+
+-- A refresh does its own arithmetic on them.
+CREATE TABLE factors AS SELECT DISTINCT ON (n::text) n FROM t WHERE g > 0 AND g % 3 = 0 UNION ALL VALUES ('NaN'::numeric), ('-Infinity'), (0.000);
+SELECT dlt.create_materialized_view('arithmetic', 'SELECT a.n + b.n AS sum, a.n - b.n AS difference, a.n * b.n AS product FROM t a, factors b WHERE g < -100',
+                                    refresh_policy => 'incremental');
+DELETE FROM t;
+SELECT * FROM test.check();
+INSERT INTO t SELECT -101, n FROM factors;
+SELECT * FROM test.check();
+SELECT * FROM dlt.verify();
+DROP TABLE arithmetic, factors, t;
 
 -- A sum of floats is the exact sum, rounded once.  Each float here has its exact value beside it.
 CREATE TABLE t (id int, g int, exact numeric, f float8, r real);

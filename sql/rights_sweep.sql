@@ -224,7 +224,7 @@ UPDATE test.cases SET statement = replace(statement, '(UPDATE)', '(' || :update 
 -- A function needs a case, unless it only computes from its arguments.
 SELECT name AS without_a_case FROM test.functions
 WHERE NOT EXISTS (SELECT FROM test.cases WHERE strpos(statement, name || '(') > 0)
-  AND name !~ '^dlt_internal\.((image|value)_hash|scale_tally.*|exact_s.*|(float|real)_sum|float_average|(float_)?variance|tie_break|named_row|note_clock_text|first_of|any_value|(relation|role)_(in|out))$';
+  AND name !~ '^dlt_internal\.((image|value)_hash|scale_tally.*|exact_s.*|decimal_.*|(float|real)_sum|float_average|(float_)?variance|tie_break|named_row|note_clock_text|first_of|any_value|(relation|role)_(in|out))$';
 
 -- The keeper holds its locks meanwhile, so a call that locks before it checks would show 55P03.
 ANALYZE dlt_internal.quarantine, dlt_internal.event;

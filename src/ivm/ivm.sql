@@ -63,6 +63,14 @@ CREATE FUNCTION dlt_internal.first_of(anyelement, anyelement) RETURNS anyelement
 CREATE AGGREGATE dlt_internal.any_value(anyelement) (
     SFUNC = dlt_internal.first_of, STYPE = anyelement, PARALLEL = SAFE);
 
+-- Operators that give the same as +, - and *, and are quicker for short values.
+CREATE FUNCTION dlt_internal.decimal_add(numeric, numeric) RETURNS numeric
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_decimal_add';
+CREATE FUNCTION dlt_internal.decimal_subtract(numeric, numeric) RETURNS numeric
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_decimal_subtract';
+CREATE FUNCTION dlt_internal.decimal_multiply(numeric, numeric) RETURNS numeric
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_decimal_multiply';
+
 -- A last sort key, by which dlt.verify() has a query choose among ties as the view did.
 CREATE FUNCTION dlt_internal.tie_break(bigint, bigint, bigint, bigint) RETURNS bigint
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dlt_tie_break';

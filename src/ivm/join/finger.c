@@ -63,18 +63,14 @@ integer_value(Datum value, int16 length)
 	return length == sizeof(int32) ? DatumGetInt32(value) : DatumGetInt16(value);
 }
 
-/* NULL unless the lookup is by one integer, in a B-tree that has those in rising order. */
+/* For values of that type, in the first column.  NULL unless those are integers in rising order. */
 Finger *
-finger_create(Relation table, const IndexChoice *choice, Snapshot snapshot)
+finger_create_for_index(Relation table, Relation index, Oid given_type, Snapshot snapshot)
 {
-	const IndexCondition *condition = linitial(choice->conditions);
-	Relation index = choice->index;
 	Oid type = index->rd_opcintype[0];
-	Oid given_type = getBaseType(exprType(condition->key->given));
 	Finger *finger;
 
-	if (list_length(choice->conditions) > 1 || condition->key->strategy != BTEqualStrategyNumber ||
-		index->rd_opfamily[0] != INTEGER_BTREE_FAM_OID || index->rd_indoption[0] != 0 ||
+	if (index->rd_opfamily[0] != INTEGER_BTREE_FAM_OID || index->rd_indoption[0] != 0 ||
 		!is_integer(given_type))
 		return NULL;
 
@@ -86,6 +82,18 @@ finger_create(Relation table, const IndexChoice *choice, Snapshot snapshot)
 														  BTGreaterEqualStrategyNumber)),
 						   (Datum) 0);
 	return finger;
+}
+
+/* NULL unless the lookup is by one such integer. */
+Finger *
+finger_create(Relation table, const IndexChoice *choice, Snapshot snapshot)
+{
+	const IndexCondition *condition = linitial(choice->conditions);
+
+	if (list_length(choice->conditions) > 1 || condition->key->strategy != BTEqualStrategyNumber)
+		return NULL;
+	return finger_create_for_index(table, choice->index,
+								   getBaseType(exprType(condition->key->given)), snapshot);
 }
 
 static void

@@ -14,8 +14,10 @@
 
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "ivm/join/finger.h"
 #include "ivm/plan/indexes.h"
 #include "ivm/rules/group.h"
 #include "ivm/rules/group_sql.h"
@@ -48,6 +50,7 @@ typedef struct Accumulation
 
 	RowKey *whole;
 	Finder *finder;
+	Finger *finger; /* or NULL */
 	Writer *writer;
 	Tally tally;
 
@@ -103,10 +106,32 @@ look_up_extremes(Accumulation *self, GroupChange *group)
 	group->has_lost_extreme = false;
 }
 
+/* Have the finder show the group's row of the state, if there is one. */
+static bool
+find_stored(Accumulation *self, const GroupChange *group)
+{
+	Finder *finder = self->finder;
+
+	if (self->finger != NULL && !group->key_nulls[0])
+	{
+		MemoryContext previous = MemoryContextSwitchTo(self->context);
+		bool is_near = finger_seek(self->finger, group->key[0]);
+		bool is_found = is_near && finger_next(self->finger, finder->stored);
+		ItemPointerData tid = finder->stored->tts_tid;
+
+		MemoryContextSwitchTo(previous);
+		if (is_found)
+			finder_fetch(finder, &tid);
+		if (is_near)
+			return is_found;
+	}
+	return finder_find_key(finder, group_key(self->rules, group));
+}
+
 static void
 write_group(Accumulation *self, GroupChange *group)
 {
-	bool is_stored = finder_find_key(self->finder, group_key(self->rules, group));
+	bool is_stored = find_stored(self, group);
 	TupleTableSlot *stored = is_stored ? self->finder->row : NULL;
 	int64 rows = group_finish(self->rules, group, stored);
 	bool is_kept = rows > 0 || self->step->key_count == 0;
@@ -372,6 +397,22 @@ rescan(Accumulation *self)
 						 "it has no GROUP BY, and an aggregate that needs all of its rows");
 }
 
+static void
+open_state(Accumulation *self)
+{
+	TupleDesc desc = self->step->desc;
+	Finder *finder;
+
+	target_ensure_index(self->target);
+	self->whole = row_key_create(desc, row_first_columns(desc->natts), MATCH_IMAGE);
+	finder = self->finder = finder_open(self->target, false);
+	if (self->step->key_count == 1 && finder->index != NULL && !finder->by_hash)
+		self->finger = finger_create_for_index(finder->table, finder->index,
+											   getBaseType(TupleDescAttr(desc, 0)->atttypid),
+											   finder->snapshot);
+	self->writer = writer_open(self->target->relid, self->target->columns, &self->tally);
+}
+
 void
 accumulate_delta(Pass *pass, const Step *step, Delta *delta)
 {
@@ -384,16 +425,15 @@ accumulate_delta(Pass *pass, const Step *step, Delta *delta)
 	if (self.rules == NULL)
 		return;
 
-	target_ensure_index(self.target);
-	self.whole = row_key_create(step->desc, row_first_columns(step->desc->natts), MATCH_IMAGE);
-	self.finder = finder_open(self.target, false);
-	self.writer = writer_open(self.target->relid, self.target->columns, &self.tally);
+	open_state(&self);
 	write_groups(&self);
 	if (self.overflow != NULL)
 	{
 		net_finish(self.overflow, take_sorted_row, &self);
 		write_groups(&self);
 	}
+	if (self.finger != NULL)
+		finger_end(self.finger);
 	finder_close(self.finder);
 	rescan(&self);
 	writer_close(self.writer);

@@ -6,7 +6,7 @@
 
 #include "fmgr.h"
 
-#include "ivm/rules/decimal.h"
+#include "ivm/step/decimal.h"
 #include "ivm/step/step.h"
 
 /* It starts as all zeros. */

@@ -11,8 +11,8 @@
 #include "fmgr.h"
 #include "utils/fmgrprotos.h"
 
-#include "ivm/rules/decimal.h"
 #include "ivm/rules/scales.h"
+#include "ivm/step/decimal.h"
 #include "util/compat.h"
 
 typedef struct ScaleCount

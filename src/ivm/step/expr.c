@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "ivm/step/arithmetic.h"
 #include "ivm/step/expr.h"
 #include "util/clock_text.h"
 #include "util/compat.h"
@@ -189,7 +190,9 @@ fit_vars(Node *node, TupleDesc row)
 Node *
 expr_plan(Node *node, TupleDesc row)
 {
-	return (Node *) expression_planner(clock_text_instrument((Expr *) fit_vars(node, row)));
+	Expr *planned = expression_planner(clock_text_instrument((Expr *) fit_vars(node, row)));
+
+	return arithmetic_speed_up((Node *) planned);
 }
 
 /* The node as its own query would have it; NULL if it is a part of a subquery alone. */

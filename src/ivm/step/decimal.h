@@ -1,5 +1,5 @@
 /*
- * Adding numerics without allocating.
+ * Numerics that fit in 64 bits.
  */
 #ifndef DLT_DECIMAL_H
 #define DLT_DECIMAL_H
@@ -14,5 +14,6 @@ typedef struct Decimal
 extern bool decimal_from_numeric(Datum numeric, Decimal *result);
 extern Datum decimal_to_numeric(Decimal value);
 extern bool decimal_add(Decimal *sum, Decimal value, int64 weight);
+extern bool decimal_multiply(Decimal *value, Decimal factor);
 
 #endif

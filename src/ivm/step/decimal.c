@@ -1,5 +1,5 @@
 /*
- * Adding numerics without allocating.
+ * Numerics that fit in 64 bits.
  *
  * Most numerics fit in 64 bits as a count of their smallest unit.  The server exports no cheap way
  * to get at that, so we read and write its short format, which is fixed because it is on disk: a
@@ -11,7 +11,7 @@
 #include "common/int.h"
 #include "fmgr.h"
 
-#include "ivm/rules/decimal.h"
+#include "ivm/step/decimal.h"
 #include "util/compat.h"
 
 #define BASE 10000
@@ -173,5 +173,18 @@ decimal_add(Decimal *sum, Decimal value, int64 weight)
 		pg_add_s64_overflow(units, value.units, &units))
 		return false;
 	*sum = (Decimal){units, Max(sum->scale, value.scale)};
+	return true;
+}
+
+/* The scales add up.  If the product would not fit, the value stays as it was. */
+bool
+decimal_multiply(Decimal *value, Decimal factor)
+{
+	int64 units;
+
+	if (value->scale + factor.scale > MAX_SCALE ||
+		pg_mul_s64_overflow(value->units, factor.units, &units))
+		return false;
+	*value = (Decimal){units, value->scale + factor.scale};
 	return true;
 }
