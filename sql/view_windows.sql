@@ -56,6 +56,7 @@ SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'increm
     ('peers_and_rows', 'SELECT k, o, count(*) OVER w a, lag(o, 2) OVER w b, row_number() OVER w c FROM t WINDOW w AS (PARTITION BY k ORDER BY o DESC)'),
     ('range', 'SELECT id, sum(v) OVER (w RANGE BETWEEN 4 PRECEDING AND 2 PRECEDING) a, min(v) OVER (w RANGE BETWEEN CURRENT ROW AND 3 FOLLOWING) b FROM t WINDOW w AS (PARTITION BY k ORDER BY o DESC NULLS LAST)'),
     ('ranks', 'SELECT id, rank() OVER w, dense_rank() OVER w FROM t WINDOW w AS (PARTITION BY k ORDER BY m, o / 4 DESC)'),
+    ('stacked_copies', 'SELECT k, count(*) OVER (ORDER BY k ROWS 2 PRECEDING) a, rank() OVER (ORDER BY k DESC) b FROM t'),
     ('text_order', $$SELECT id, lag(id) OVER w, sum(f) OVER w, string_agg(m::text, ',') OVER w FROM t WINDOW w AS (PARTITION BY k, m ORDER BY word DESC, id)$$),
     ('top_by_rank', 'SELECT * FROM (SELECT id, rank() OVER (ORDER BY o / 2 DESC)::int AS place FROM t) q WHERE 25 > place')) q(name, query);
 SELECT regexp_replace(dataset, '^s\.', '') AS view, string_agg(rule[1], '; ') AS rules

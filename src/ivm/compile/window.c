@@ -116,45 +116,46 @@ analyze_stage(const Stage *stage, const Rows *rows)
 }
 
 /*
- * The columns whose hash orders peers.  A row should keep its place when its other columns change,
- * so they are its key if it has one, and never the results of other windows.  An enum is left out,
- * since its hash changes in a restore.
+ * Choose the columns whose hash orders peers.  A row should keep its place when its other columns
+ * change, so they are its key if it has one, and the results of other windows count last.  An enum
+ * is left out, since its hash changes in a restore.
  */
-static List *
-tie_columns(const Windowing *window, const Rows *rows, List *results)
+static void
+choose_tie_columns(Windowing *window, const Rows *rows, List *results)
 {
 	const Step *input = rows->step;
-	List *columns = NIL;
+	List *columns = input->has_key ? list_copy(input->key) : row_first_columns(input->desc->natts);
 
-	foreach_int(column, input->has_key ? input->key : row_first_columns(input->desc->natts))
+	foreach_ptr(SortKey, key, list_concat_copy(window->partition, window->order))
+		columns = list_delete_int(columns, sort_key_column(key));
+	foreach_int(column, columns)
 	{
 		Var *var = list_nth(rows->columns, column);
 
-		if (vars_position(results, var) < 0 && !type_is_enum(getBaseType(var->vartype)))
-			columns = lappend_int(columns, column);
+		if (type_is_enum(getBaseType(var->vartype)))
+			continue;
+		if (vars_position(results, var) >= 0)
+			window->minor_tie_columns = lappend_int(window->minor_tie_columns, column);
+		else
+			window->tie_columns = lappend_int(window->tie_columns, column);
 	}
-	foreach_ptr(SortKey, key, list_concat_copy(window->partition, window->order))
-		columns = list_delete_int(columns, sort_key_column(key));
-	return columns;
 }
 
-/* The rows with the values of a stage's calls, and then some columns of the step's own. */
+/* The rows with the values of a stage's calls, among some columns of the step's own. */
 static Rows *
 add_ordered_calls(Level *level, const Rows *rows, const Stage *stage, List *results)
 {
 	Windowing *window = analyze_stage(stage, rows);
-	List *own = NIL;
-	List *added;
+	List *tie_and_copy = list_make2(make_int8(0), makeNullConst(INT4OID, -1, InvalidOid));
+	List *added = list_concat(level_new_vars(level, tie_and_copy), stage->vars);
 	Step *step;
 
 	foreach_ptr(WindowCall, call, window->calls)
 	{
 		if (!call->is_shown)
-			own = lappend(own, call->function);
+			added = lappend(added, level_new_var(level, (Node *) call->function));
 	}
-	own = lappend(lappend(own, make_int8(0)), makeNullConst(INT4OID, -1, InvalidOid));
-	added = list_concat_copy(stage->vars, level_new_vars(level, own));
-	window->tie_columns = tie_columns(window, rows, results);
+	choose_tie_columns(window, rows, results);
 	step = step_copying(STEP_WINDOW, list_make1(rows->step), added);
 	step->window = window;
 	return rows_create(level, step, list_concat_copy(rows->columns, added));
@@ -340,15 +341,13 @@ plan_stages(const Stage *all, const Rows *rows)
 	return list_concat(stages, ranking);
 }
 
-/* The rows with just their key, and the columns that the targets and the later stages read. */
+/* The rows with just the wanted columns and those that the later stages read. */
 static Rows *
-keep_needed(Level *level, Rows *rows, List *targets, List *later_stages)
+keep_needed(Level *level, Rows *rows, List *wanted, List *later_stages)
 {
-	List *readers = list_copy(targets);
+	List *readers = list_copy(wanted);
 	List *needed;
 
-	foreach_int(column, rows->step->key)
-		readers = lappend(readers, list_nth(rows->columns, column));
 	foreach_ptr(Stage, stage, later_stages)
 	{
 		readers = list_concat(readers, stage->calls);
@@ -359,6 +358,19 @@ keep_needed(Level *level, Rows *rows, List *targets, List *later_stages)
 	return join_project(join_of(level, rows), needed, needed);
 }
 
+/* The columns that tell rows apart: their key, or else all. */
+static List *
+identifying_columns(const Rows *rows)
+{
+	List *columns = NIL;
+
+	if (!rows->step->has_key)
+		return rows->columns;
+	foreach_int(column, rows->step->key)
+		columns = lappend(columns, list_nth(rows->columns, column));
+	return columns;
+}
+
 /* Changes the targets to read the functions' values. */
 InnerJoin *
 windows_compile(InnerJoin *from, List **targets)
@@ -366,6 +378,7 @@ windows_compile(InnerJoin *from, List **targets)
 	Level *level = from->level;
 	Stage all = {0};
 	List *stages;
+	List *wanted;
 	Rows *rows;
 
 	*targets = (List *) frames_split_averages((Node *) *targets, level->query->windowClause);
@@ -387,6 +400,7 @@ windows_compile(InnerJoin *from, List **targets)
 	rows = compile_inputs(from, all.windows, &all.calls, *targets);
 
 	stages = plan_stages(&all, rows);
+	wanted = list_concat_copy(*targets, identifying_columns(rows));
 	foreach_ptr(Stage, stage, stages)
 	{
 		if (!stage->is_ordered)
@@ -395,7 +409,7 @@ windows_compile(InnerJoin *from, List **targets)
 			continue;
 		}
 		rows = add_ordered_calls(level, rows, stage, all.vars);
-		rows = keep_needed(level, rows, *targets,
+		rows = keep_needed(level, rows, wanted,
 						   list_copy_tail(stages, foreach_current_index(stage) + 1));
 	}
 	return join_of(level, rows);

@@ -53,21 +53,34 @@ keep_delta(Pass *pass, const Step *step, Delta *delta)
 	stored_apply(pass, step, target, netter, delta);
 }
 
-/* By way of a tuplestore, so that the query may run in parallel. */
+/* Rows go by way of a tuplestore, so that the query may run in parallel. */
+static void
+write_whole(Pass *pass, const Step *step, const Target *target, Writer *writer)
+{
+	Tuplestorestate *rows;
+
+	/* A window's rows come out of a sort, when its query has ended. */
+	if (step->kind == STEP_WINDOW)
+	{
+		rules_compute_whole(pass, step, writer_sink(writer));
+		return;
+	}
+	rows = tuplestore_begin_heap(false, false, work_mem);
+	rules_compute_whole(pass, step, sink_to_tuplestore(rows));
+	(void) sink_drain(rows, target->desc, writer_sink(writer));
+	tuplestore_end(rows);
+}
+
 static void
 fill_empty_state(Pass *pass, const Step *step, const Target *target, bool with_indexes)
 {
-	Tuplestorestate *rows = tuplestore_begin_heap(false, false, work_mem);
 	Tally tally = {0};
-	Writer *writer;
+	Writer *writer = writer_open(target->relid, target->columns, &tally);
 
-	rules_compute_whole(pass, step, sink_to_tuplestore(rows));
-	writer = writer_open(target->relid, target->columns, &tally);
 	if (!with_indexes)
 		writer_skip_indexes(writer);
-	(void) sink_drain(rows, target->desc, writer_sink(writer));
+	write_whole(pass, step, target, writer);
 	writer_close(writer);
-	tuplestore_end(rows);
 	pass->dataset->state_rows[step->state_number] = tally.inserted;
 }
 

@@ -27,6 +27,9 @@ window_signature(const Step *step)
 	appendStringInfo(&text, " bound %d ties", window->bound);
 	foreach_int(column, window->tie_columns)
 		appendStringInfo(&text, " %d", column);
+	appendStringInfoString(&text, " then");
+	foreach_int(column, window->minor_tie_columns)
+		appendStringInfo(&text, " %d", column);
 	appendStringInfoString(&text, " calls");
 	foreach_ptr(WindowCall, call, window->calls)
 		appendStringInfo(&text, " %d/" INT64_FORMAT, call->carried, call->cap);

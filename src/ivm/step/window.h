@@ -1,9 +1,9 @@
 /*
  * What a WINDOW step computes, and how far a change can reach in it.
  *
- * The step's columns are those of its input, one for each call, and then the two that put peers in
- * an order that lasts: the tie, which is a hash of some input columns, and a number for the copies
- * that agree even on that.
+ * The step's columns are those of its input, two that put peers in an order that lasts, and one for
+ * each call.  The two are the tie, which is a hash of some input columns, and a number for the
+ * copies that agree even on that.
  */
 #ifndef DLT_STEP_WINDOW_H
 #define DLT_STEP_WINDOW_H
@@ -50,9 +50,10 @@ typedef struct Windowing
 {
 	List *partition; /* of SortKey, whose values are columns of the input */
 	List *order;
-	List *tie_columns; /* counted from 0 */
-	List *frames;	   /* of WindowClause, without their keys */
-	List *calls;	   /* of WindowCall */
+	List *tie_columns;		 /* counted from 0 */
+	List *minor_tie_columns; /* they decide only among rows that agree on those */
+	List *frames;			 /* of WindowClause, without their keys */
+	List *calls;			 /* of WindowCall */
 
 	Reach behind;
 	Reach ahead;
@@ -67,21 +68,21 @@ typedef struct Windowing
 
 /* These columns are counted from 0. */
 static inline int
-window_call_column(const Step *step, int call)
-{
-	return ((Step *) linitial(step->inputs))->desc->natts + call;
-}
-
-static inline int
 window_tie_column(const Step *step)
 {
-	return step->desc->natts - 2;
+	return ((Step *) linitial(step->inputs))->desc->natts;
 }
 
 static inline int
 window_copy_column(const Step *step)
 {
-	return step->desc->natts - 1;
+	return window_tie_column(step) + 1;
+}
+
+static inline int
+window_call_column(const Step *step, int call)
+{
+	return window_tie_column(step) + 2 + call;
 }
 
 static inline int

@@ -20,6 +20,7 @@
 
 #include "ivm/step/expr.h"
 #include "ivm/window/evaluator.h"
+#include "util/budget.h"
 #include "util/compat.h"
 #include "util/query.h"
 #include "util/walk.h"
@@ -96,7 +97,7 @@ frame_number(const Windowing *window, const WindowFunc *function)
 
 /* It gives each working row, and then the values of the calls. */
 static Query *
-make_query(const Ordering *ordering, bool has_anchors)
+make_query(const Ordering *ordering)
 {
 	const Windowing *window = ordering->window;
 	Query *query = query_of_name(ROWS_NAME, ordering->desc->natts);
@@ -117,7 +118,7 @@ make_query(const Ordering *ordering, bool has_anchors)
 	foreach_ptr(WindowCall, call, window->calls)
 	{
 		WindowFunc *function =
-			has_anchors ? anchored_function(ordering, call) : copyObject(call->function);
+			ordering->is_rebuild ? copyObject(call->function) : anchored_function(ordering, call);
 
 		function->winref = frame_number(window, function);
 		(void) query_add_target(query, (Node *) function, false);
@@ -149,13 +150,12 @@ remove_sorts(Plan *plan)
 	}
 }
 
-/* has_anchors: a batch may begin with one. */
 Evaluator *
-evaluator_begin(const Ordering *ordering, bool has_anchors)
+evaluator_begin(const Ordering *ordering)
 {
 	Evaluator *self = palloc0(sizeof(Evaluator));
 	QueryEnvironment *environment = create_queryEnv();
-	PlannedStmt *plan = pg_plan_query(make_query(ordering, has_anchors), QUERY_TEXT, 0, NULL);
+	PlannedStmt *plan = pg_plan_query(make_query(ordering), QUERY_TEXT, 0, NULL);
 
 	self->ordering = ordering;
 	self->rows = tuplestore_begin_heap(false, false, work_mem);
@@ -169,6 +169,7 @@ evaluator_begin(const Ordering *ordering, bool has_anchors)
 	self->query = CreateQueryDesc(plan, QUERY_TEXT, GetActiveSnapshot(), InvalidSnapshot,
 								  None_Receiver, NULL, environment, 0);
 	ExecutorStart(self->query, 0);
+	budget_watch_plan(self->query->planstate);
 	return self;
 }
 
@@ -235,7 +236,7 @@ form_result(Evaluator *self, TupleTableSlot *row)
 	TupleTableSlot *result = self->result;
 	int first = window_call_column(ordering->step, 0);
 
-	row_store(result, row, ordering->step->desc->natts);
+	row_store(result, row, first);
 	foreach_ptr(WindowCall, call, ordering->window->calls)
 	{
 		int i = foreach_current_index(call);
@@ -273,7 +274,7 @@ evaluator_run(Evaluator *self, ResultCallback callback, void *arg)
 			break;
 		MemoryContextSwitchTo(self->row_context);
 		slot_getallattrs(row);
-		if (DatumGetBool(row->tts_values[is_anchor]))
+		if (!self->ordering->is_rebuild && DatumGetBool(row->tts_values[is_anchor]))
 			note_anchor(self, row);
 		form_result(self, row);
 		callback(row, self->result, arg);

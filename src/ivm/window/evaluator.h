@@ -14,7 +14,7 @@ typedef struct Evaluator Evaluator;
  */
 typedef void (*ResultCallback)(TupleTableSlot *given, TupleTableSlot *result, void *arg);
 
-extern Evaluator *evaluator_begin(const Ordering *ordering, bool has_anchors);
+extern Evaluator *evaluator_begin(const Ordering *ordering);
 extern void evaluator_put(Evaluator *evaluator, TupleTableSlot *row);
 extern int64 evaluator_row_count(const Evaluator *evaluator);
 extern void evaluator_run(Evaluator *evaluator, ResultCallback callback, void *arg);

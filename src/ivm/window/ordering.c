@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 
@@ -15,6 +16,9 @@
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/walk.h"
+
+/* The low bits of a tie that its minor columns get, if it has any. */
+#define MINOR_TIE_BITS 24
 
 static SortKey *
 ascending_key(TupleDesc desc, int column)
@@ -39,17 +43,22 @@ working_desc(const Ordering *ordering)
 }
 
 Ordering *
-ordering_create(const Step *step)
+ordering_create(const Step *step, bool is_rebuild)
 {
 	Ordering *ordering = palloc0(sizeof(Ordering));
 	const Windowing *window = step->window;
 
 	ordering->step = step;
 	ordering->window = window;
-	ordering->desc = working_desc(ordering);
+	ordering->is_rebuild = is_rebuild;
+	if (is_rebuild)
+		ordering->desc = columns_first(step->desc, window_call_column(step, 0));
+	else
+		ordering->desc = working_desc(ordering);
 	ordering->input =
-		row_key_create(ordering->desc, row_first_columns(window_call_column(step, 0)), MATCH_IMAGE);
+		row_key_create(ordering->desc, row_first_columns(window_tie_column(step)), MATCH_IMAGE);
 	ordering->tie = row_key_create(ordering->desc, window->tie_columns, MATCH_VALUE);
+	ordering->minor_tie = row_key_create(ordering->desc, window->minor_tie_columns, MATCH_VALUE);
 
 	ordering->keys = list_concat_copy(window->partition, window->order);
 	ordering->partition_end = list_length(window->partition);
@@ -76,22 +85,35 @@ ordering_slot(const Ordering *ordering, const TupleTableSlotOps *kind)
 	return MakeSingleTupleTableSlot(ordering->desc, kind);
 }
 
+static uint64
+tie_of(const Ordering *ordering, TupleTableSlot *row)
+{
+	uint64 tie = row_key_hash(ordering->tie, row->tts_values, row->tts_isnull);
+	uint64 minor;
+
+	if (ordering->minor_tie->count == 0)
+		return tie;
+	minor = row_key_hash(ordering->minor_tie, row->tts_values, row->tts_isnull);
+	return (tie << MINOR_TIE_BITS) |
+		   (murmurhash32((uint32) (minor ^ (minor >> 32))) >> (32 - MINOR_TIE_BITS));
+}
+
 /* Make a virtual slot show a row of the input as a new working row, with its tie and a copy of 0.
  */
 void
 ordering_show_input(const Ordering *ordering, TupleTableSlot *slot, TupleTableSlot *input)
 {
-	int tie = window_tie_column(ordering->step);
+	const Step *step = ordering->step;
 
 	row_store(slot, input, ordering->input->count);
 	for (int i = ordering->input->count; i < ordering->desc->natts; i++)
 	{
 		slot->tts_values[i] = (Datum) 0;
-		slot->tts_isnull[i] = i < tie;
+		slot->tts_isnull[i] = i >= window_call_column(step, 0) && i < step->desc->natts;
 	}
-	slot->tts_values[tie] =
-		UInt64GetDatum(row_key_hash(ordering->tie, slot->tts_values, slot->tts_isnull));
-	slot->tts_values[ordering_extra(ordering, EXTRA_IS_NEW)] = BoolGetDatum(true);
+	slot->tts_values[window_tie_column(step)] = UInt64GetDatum(tie_of(ordering, slot));
+	if (!ordering->is_rebuild)
+		slot->tts_values[ordering_extra(ordering, EXTRA_IS_NEW)] = BoolGetDatum(true);
 }
 
 /* For working rows, by all of the keys. */

@@ -10,7 +10,10 @@
 #include "ivm/step/window.h"
 #include "util/row.h"
 
-/* A working row has the step's columns and then these, none of which is ever null. */
+/*
+ * A working row has the step's columns and then these, none of which is ever null.  In a rebuild it
+ * ends with the copy instead.
+ */
 typedef enum Extra
 {
 	EXTRA_STORED_AT, /* the ctid as a number, or 0 for a row that is yet to be inserted */
@@ -23,9 +26,11 @@ typedef struct Ordering
 {
 	const Step *step;
 	const Windowing *window;
+	bool is_rebuild;
 	TupleDesc desc; /* of a working row */
 	RowKey *input;	/* the input's columns, by their bytes */
 	RowKey *tie;
+	RowKey *minor_tie;
 
 	/* Rows sort by the partition's keys, the order's, the tie and the copy. */
 	List *keys; /* of SortKey */
@@ -40,7 +45,7 @@ ordering_extra(const Ordering *ordering, Extra extra)
 	return ordering->step->desc->natts + (int) extra;
 }
 
-extern Ordering *ordering_create(const Step *step);
+extern Ordering *ordering_create(const Step *step, bool is_rebuild);
 extern TupleTableSlot *ordering_slot(const Ordering *ordering, const TupleTableSlotOps *kind);
 extern void ordering_show_input(const Ordering *ordering, TupleTableSlot *slot,
 								TupleTableSlot *input);

@@ -23,6 +23,7 @@
 #include "ivm/step/choice.h"
 #include "ivm/window/index.h"
 #include "ivm/window/reader.h"
+#include "util/budget.h"
 #include "util/compat.h"
 #include "util/query.h"
 #include "util/role.h"
@@ -257,6 +258,7 @@ fetch_row(PartitionReader *self)
 
 		MemoryContextSwitchTo(previous);
 		CHECK_FOR_INTERRUPTS();
+		budget_tick();
 		if (!found)
 			return false;
 		row_store(row, self->stored, ordering->step->desc->natts);

@@ -27,7 +27,8 @@
 /* Starting a slice costs about as much as reading this many more rows in the last one. */
 #define SLICE_COST_ROWS 8
 
-/* While a running value goes on changing, each slice is this much longer, up to a limit. */
+/* A slice looks for a running value to settle within some rows, and each next one within more. */
+#define FIRST_SPARE_ROWS 4
 #define SLICE_GROWTH 4
 #define MAX_SPARE_ROWS 4096
 
@@ -309,18 +310,19 @@ see_written_rows(Slicer *self)
 static void
 apply_changes(Slicer *self)
 {
+	bool has_carries = self->ordering->window->settling_rows > 0;
 	TupleTableSlot *place;
 
 	while ((place = sorted_changes_place(self->changes)) != NULL)
 	{
-		int64 spare_rows = 0;
+		int64 spare_rows = has_carries && choice(true) ? FIRST_SPARE_ROWS : 0;
 
 		ExecCopySlot(self->start, place);
 		while (!run_slice(self, spare_rows))
 		{
 			see_written_rows(self);
 			ExecCopySlot(self->start, self->last);
-			spare_rows = choice(true) ? Max(spare_rows * SLICE_GROWTH, 2 * SLICE_COST_ROWS) : 1;
+			spare_rows = choice(true) ? Max(spare_rows, 1) * SLICE_GROWTH : 1;
 			spare_rows = Min(spare_rows, MAX_SPARE_ROWS);
 		}
 		if (next_place(self) != NULL)
@@ -338,7 +340,7 @@ begin_slices(Slicer *self, Tally *tally)
 	for (int i = 0; i < list_length(ordering->window->calls); i++)
 		results = lappend_int(results, window_call_column(ordering->step, i));
 	self->reader = partition_reader_open(ordering);
-	self->evaluator = evaluator_begin(ordering, true);
+	self->evaluator = evaluator_begin(ordering);
 	self->writer = writer_open(target->relid, target->columns, tally);
 	self->before = fringe_create(ordering, BackwardScanDirection);
 	self->after = fringe_create(ordering, ForwardScanDirection);
@@ -379,7 +381,7 @@ account_for_work(const Slicer *self, Pass *pass, const Tally *tally)
 void
 window_delta(Pass *pass, const Step *step, Delta *delta)
 {
-	Slicer self = {ordering_create(step), delta};
+	Slicer self = {ordering_create(step, false), delta};
 	Tally tally = {0};
 
 	self.changes = sorted_changes_begin(self.ordering);

@@ -64,14 +64,14 @@ void
 window_whole(const Pass *pass, const Step *step, RowSink sink)
 {
 	const Step *input = linitial(step->inputs);
-	Computation self = {ordering_create(step), .sink = sink};
+	Computation self = {ordering_create(step, true), .sink = sink};
 
 	self.sort = ordering_sorter(self.ordering);
 	self.shown = ordering_slot(self.ordering, &TTSOpsVirtual);
 	self.previous = ordering_slot(self.ordering, &TTSOpsMinimalTuple);
 	(void) pass_query(pass, input->sql, input->desc, (RowSink){sort_row, &self, true});
 
-	self.evaluator = evaluator_begin(self.ordering, false);
+	self.evaluator = evaluator_begin(self.ordering);
 	sorter_finish(self.sort, self.ordering->desc, (RowSink){take_sorted_row, &self});
 	evaluator_run(self.evaluator, pass_result, &self);
 	evaluator_end(self.evaluator);
