@@ -54,11 +54,13 @@ SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'increm
     ('numeric_key', 'SELECT id, lag(id) OVER (PARTITION BY n % 2 < 1, round(n / 50, v / 9) ORDER BY n, id) FROM t'),
     ('peers', 'SELECT id, sum(v) OVER w a, count(*) FILTER (WHERE v > 3) OVER w b, sum(big) OVER w c, sum(n) OVER w d, last_value(o) OVER w e, sum(span) OVER w g FROM t WINDOW w AS (PARTITION BY name ORDER BY o)'),
     ('peers_and_rows', 'SELECT k, o, count(*) OVER w a, lag(o, 2) OVER w b, row_number() OVER w c FROM t WINDOW w AS (PARTITION BY k ORDER BY o DESC)'),
+    ('pivot', 'SELECT k, max(CASE place WHEN 1 THEN v WHEN 3 THEN -v END), sum(whole) FILTER (WHERE place IS NULL OR place = 2) FROM (SELECT *, sum(v) OVER (PARTITION BY m) AS whole FROM (SELECT k, m, v, row_number() OVER (PARTITION BY k ORDER BY o, id) AS place FROM t) q) r GROUP BY k'),
     ('range', 'SELECT id, sum(v) OVER (w RANGE BETWEEN 4 PRECEDING AND 2 PRECEDING) a, min(v) OVER (w RANGE BETWEEN CURRENT ROW AND 3 FOLLOWING) b FROM t WINDOW w AS (PARTITION BY k ORDER BY o DESC NULLS LAST)'),
     ('ranks', 'SELECT id, rank() OVER w, dense_rank() OVER w FROM t WINDOW w AS (PARTITION BY k ORDER BY m, o / 4 DESC)'),
     ('stacked_copies', 'SELECT k, count(*) OVER (ORDER BY k ROWS 2 PRECEDING) a, rank() OVER (ORDER BY k DESC) b FROM t'),
     ('text_order', $$SELECT id, lag(id) OVER w, sum(f) OVER w, string_agg(m::text, ',') OVER w FROM t WINDOW w AS (PARTITION BY k, m ORDER BY word DESC, id)$$),
-    ('top_by_rank', 'SELECT * FROM (SELECT id, rank() OVER (ORDER BY o / 2 DESC)::int AS place FROM t) q WHERE 25 > place')) q(name, query);
+    ('top_by_rank', 'SELECT * FROM (SELECT id, rank() OVER (ORDER BY o / 2 DESC)::int AS place FROM t) q WHERE 25 > place'),
+    ('variances', 'SELECT id, stddev(v) OVER w, var_pop(n) OVER w, variance(big) FILTER (WHERE v > 0) OVER w FROM t WINDOW w AS (PARTITION BY k ORDER BY o)')) q(name, query);
 SELECT regexp_replace(dataset, '^s\.', '') AS view, string_agg(rule[1], '; ') AS rules
 FROM dlt.datasets, regexp_matches(dlt.explain(dataset), '\d\. ((?:window|rescope|keep)[^[]*) \[', 'g') rule
 GROUP BY 1 ORDER BY 1;

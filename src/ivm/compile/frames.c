@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
@@ -22,6 +23,7 @@
 #include "ivm/compile/level.h"
 #include "ivm/step/sizes.h"
 #include "util/compat.h"
+#include "util/role.h"
 #include "util/row.h"
 
 /* An index entry has room for this many keys of the order, and this many of varying length. */
@@ -118,16 +120,41 @@ split_average(const WindowFunc *function)
 	return make_call(F_FLOAT8DIV, list_make2(sum, make_cast(count, FLOAT8OID)));
 }
 
-/* A running average cannot go on from its own value, but its sum and its count can. */
+/* A variance of integers or numerics, from the exact sums that the server too keeps; or NULL. */
+static Node *
+split_variance(const WindowFunc *function)
+{
+	char *name = get_func_name(function->winfnoid);
+	bool is_deviation = strncmp(name, "stddev", strlen("stddev")) == 0;
+	Node *value;
+
+	if (function->winfnoid >= FirstGenbkiObjectId || function->wintype != NUMERICOID ||
+		(!is_deviation && strncmp(name, "var", strlen("var")) != 0))
+		return NULL;
+	value = make_cast(linitial(function->args), NUMERICOID);
+	return make_call(internal_function("variance"),
+					 list_make5(other_aggregate(function, F_COUNT_ANY, value),
+								other_aggregate(function, F_SUM_NUMERIC, value),
+								other_aggregate(function, F_SUM_NUMERIC,
+												make_call(F_NUMERIC_MUL, list_make2(value, value))),
+								makeBoolConst(strstr(name, "pop") == NULL, false),
+								makeBoolConst(is_deviation, false)));
+}
+
+/* A running average or variance cannot go on from its own value, but its sums and its count can. */
 Node *
-frames_split_averages(Node *targets, List *clauses)
+frames_split_aggregates(Node *targets, List *clauses)
 {
 	foreach_node(WindowFunc, function, expr_find(targets, T_WindowFunc))
 	{
-		Node *quotient = is_running(clause_of(clauses, function)) ? split_average(function) : NULL;
+		Node *split;
 
-		if (quotient != NULL)
-			targets = expr_replace(targets, list_make1(function), list_make1(quotient));
+		if (!is_running(clause_of(clauses, function)))
+			continue;
+		if ((split = split_average(function)) == NULL)
+			split = split_variance(function);
+		if (split != NULL)
+			targets = expr_replace(targets, list_make1(function), list_make1(split));
 	}
 	return targets;
 }

@@ -6,7 +6,7 @@
 
 #include "ivm/step/window.h"
 
-extern Node *frames_split_averages(Node *targets, List *clauses);
+extern Node *frames_split_aggregates(Node *targets, List *clauses);
 extern Windowing *frames_analyze(List *partition, List *order, List *clauses, List *functions);
 
 #endif

@@ -18,6 +18,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "ivm/compile/level.h"
 #include "ivm/compile/merge.h"
 #include "ivm/compile/ranks.h"
 #include "ivm/step/expr.h"
@@ -44,6 +45,7 @@ typedef struct Search
 } Search;
 
 static Use use_of(List *steps, const Step *step, int column);
+static bool reads_exactly(Node *node, Search *search);
 
 static bool
 is_column(Node *node, int column)
@@ -52,6 +54,12 @@ is_column(Node *node, int column)
 		(((FuncExpr *) node)->funcid == F_INT4_INT8 || ((FuncExpr *) node)->funcid == F_INT8_INT4))
 		node = linitial(((FuncExpr *) node)->args);
 	return IsA(node, Var) && ((Var *) node)->varattno == column + 1;
+}
+
+static bool
+is_null_test(Node *node, int column)
+{
+	return IsA(node, NullTest) && is_column((Node *) ((NullTest *) node)->arg, column);
 }
 
 /* A whole number as a cap; NO_CAP for anything else. */
@@ -166,8 +174,27 @@ bound_in(Node *condition, int column)
 		}
 		return most;
 	}
+	if (is_null_test(condition, column))
+		return ((NullTest *) condition)->nulltesttype == IS_NULL ? 0 : NO_CAP;
 	use = use_in_comparison(condition, column);
 	return use.drops ? use.cap : NO_CAP;
+}
+
+/* As reads_exactly(), for "CASE column WHEN ...". */
+static bool
+case_reads_exactly(CaseExpr *choice, Search *search)
+{
+	foreach_node(CaseWhen, when, choice->args)
+	{
+		OpExpr *test = copyObjectImpl(when->expr);
+
+		if (!IsA(test, OpExpr) || !IsA(linitial(test->args), CaseTestExpr))
+			return true;
+		linitial(test->args) = choice->arg;
+		if (reads_exactly((Node *) list_make2(test, when->result), search))
+			return true;
+	}
+	return reads_exactly((Node *) choice->defresult, search);
 }
 
 /* Raise the cap for each comparison of the column.  True if it is read in any other way. */
@@ -182,6 +209,11 @@ reads_exactly(Node *node, Search *search)
 		return is_column(node, search->column);
 	if (IsA(node, SubLink))
 		return true;
+	if (is_null_test(node, search->column))
+		return false;
+	if (IsA(node, CaseExpr) && ((CaseExpr *) node)->arg != NULL &&
+		is_column((Node *) ((CaseExpr *) node)->arg, search->column))
+		return case_reads_exactly((CaseExpr *) node, search);
 	use = use_in_comparison(node, search->column);
 	if (use.cap == NO_CAP)
 		return expression_tree_walker(node, reads_exactly, search);
@@ -216,23 +248,28 @@ use_in_select(List *steps, const Step *select, int column)
 	return is_exact ? exact : (Use){search.cap, false};
 }
 
-/* For a step that hands the column on, and whose other rows depend on this one being there. */
+/* The keys and the calls of a step that computes window functions. */
+static List *
+window_expressions(const Step *step)
+{
+	List *expressions;
+
+	if (step->kind == STEP_RESCOPE)
+		return list_copy_tail(step->windows->targetList, step_width(step));
+	expressions = sort_key_values(list_concat_copy(step->window->partition, step->window->order));
+	foreach_ptr(WindowCall, call, step->window->calls)
+		expressions = lappend(expressions, call->function);
+	return expressions;
+}
+
+/* Such a step hands the column on, but its other rows depend on this one being there. */
 static Use
 use_past_windows(List *steps, const Step *reader, int column)
 {
-	const Windowing *window = reader->window;
 	Search search = {column, use_of(steps, reader, column).cap};
 
-	foreach_ptr(SortKey, key, list_concat_copy(window->partition, window->order))
-	{
-		if (sort_key_column(key) == column)
-			return exact;
-	}
-	foreach_ptr(WindowCall, call, window->calls)
-	{
-		if (reads_exactly((Node *) call->function, &search))
-			return exact;
-	}
+	if (reads_exactly((Node *) window_expressions(reader), &search))
+		return exact;
 	return (Use){search.cap, false};
 }
 
@@ -246,7 +283,7 @@ use_in_reader(List *steps, const Step *reader, int input, int column)
 		return use_in_select(steps, reader, step_operand_offset(reader, input) + column);
 	if (reader->kind == STEP_KEEP || reader->kind == STEP_UNION || reader->kind == STEP_OUTER_JOIN)
 		return use_of(steps, reader, column);
-	if (reader->kind == STEP_WINDOW)
+	if (reader->kind == STEP_WINDOW || reader->windows != NULL)
 		return use_past_windows(steps, reader, column);
 	if (reader->kind != STEP_MATCH || input > 0 || reads_exactly((Node *) reader->quals, &search))
 		return exact;

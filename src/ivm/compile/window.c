@@ -381,7 +381,7 @@ windows_compile(InnerJoin *from, List **targets)
 	List *wanted;
 	Rows *rows;
 
-	*targets = (List *) frames_split_averages((Node *) *targets, level->query->windowClause);
+	*targets = (List *) frames_split_aggregates((Node *) *targets, level->query->windowClause);
 	all.calls = expr_find((Node *) *targets, T_WindowFunc);
 	if (all.calls == NIL)
 		return from;

@@ -19,7 +19,7 @@ my @AGGREGATES = (
 	'sum(I)', 'count(*)', 'count(I)', 'max(I)',
 	'min(I) FILTER (WHERE I > 0)',
 	'sum(I) FILTER (WHERE I <> 1)',
-	'sum(I::bigint)', 'sum(N)', 'avg(N)', 'avg(I)', 'min(N)', 'bool_and(I < 3)');
+	'sum(I::bigint)', 'sum(N)', 'avg(N)', 'avg(I)', 'min(N)', 'stddev(N)', 'bool_and(I < 3)');
 my @POSITIONAL = ('first_value(I)', 'last_value(I)', 'sum(I / 7::float8)', 'avg(I / 7::real)');
 my @NEIGHBOURS = ('lag(I)', 'lead(I)', 'lag(N, 2)', 'lead(I, 3, 0)', 'lag(I, -1)');
 
