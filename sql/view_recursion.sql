@@ -3,6 +3,7 @@
 \i :root/test/sql/helpers.sql
 
 SET statement_timeout = '60s';
+SET jit = off;
 CREATE DOMAIN label AS varchar(20) NOT NULL;
 CREATE TABLE staff (id int PRIMARY KEY, boss int, name label COLLATE "C", pay numeric);
 CREATE TABLE edges (tail int, head int, cost numeric);
@@ -94,6 +95,32 @@ SELECT method, equal FROM test.check();
 SELECT array_agg(n ORDER BY n) FROM spelled;
 SELECT dlt.drop('spelled');
 
+-- A sparse graph with long ways and many cycles, under random changes and random choices.
+CREATE TABLE arcs (tail int, head int);
+CREATE INDEX ON arcs (tail);
+CREATE FUNCTION shuffle(rounds int) RETURNS SETOF text LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM setseed(0.5);
+    FOR round IN 1 .. rounds LOOP
+        PERFORM set_config('dlt.debug_choice_seed', (round * (round % 3 / 2))::text, true);
+        DELETE FROM arcs WHERE random() < 0.08;
+        UPDATE arcs SET tail = head, head = tail WHERE random() < 0.03;
+        INSERT INTO arcs SELECT random() * 24, random() * 24 FROM generate_series(1, CASE round WHEN 1 THEN 36 ELSE 3 END);
+        RETURN QUERY SELECT concat_ws(' ', round, dataset, method, reason) FROM test.check()
+        WHERE NOT equal OR (round > 1 AND method <> 'incremental');
+    END LOOP;
+END
+$$;
+SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'incremental')) FROM (VALUES
+    ('from_few', 'WITH RECURSIVE r (n) AS (SELECT tail FROM arcs WHERE tail < 2 UNION SELECT head FROM arcs JOIN r ON tail = n) TABLE r'),
+    ('from_all', 'WITH RECURSIVE r AS (TABLE arcs UNION SELECT r.tail, a.head FROM r JOIN arcs a ON a.tail = r.head) TABLE r'),
+    ('scale_is_distance', $$WITH RECURSIVE r (origin, n) AS (SELECT tail, head::numeric FROM arcs
+        UNION SELECT origin, round(head, scale(n) + 1) FROM r JOIN arcs ON tail = n::int) TABLE r$$),
+    ('until_looped', $$WITH RECURSIVE r AS (SELECT * FROM arcs WHERE tail = 1 UNION ALL SELECT a.* FROM r JOIN arcs a ON a.tail = r.head)
+        CYCLE head SET looped USING path SELECT head, looped FROM r$$)) v (name, query);
+SELECT shuffle(30);
+SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
+
 -- What is recomputed.  Where the item can be run by itself, the rest of the query is not.
 TRUNCATE queries;
 \set endless 'WITH RECURSIVE r (n) AS (SELECT min(id) FROM staff UNION ALL SELECT n + 1 FROM r)'
@@ -149,6 +176,25 @@ SELECT rows_read() AS before \gset
 SELECT dataset, method, ins, del FROM test.refresh() ORDER BY 1;
 SELECT rows_read() - :before < 500 AS read_few;
 COMMIT;
+
+-- A second way to a row changes nothing that is made from it, nor does the loss of the longer way.
+CREATE TABLE links AS SELECT parent AS tail, id AS head FROM tree;
+CREATE INDEX ON links (tail);
+ANALYZE links;
+SELECT dlt.create_materialized_view('linked', refresh_policy => 'incremental', query => $$
+    WITH RECURSIVE r (n) AS (SELECT 2 UNION SELECT head FROM links JOIN r ON tail = n) SELECT count(*) FROM r$$);
+SELECT equal FROM test.check('linked');
+INSERT INTO links VALUES (2, 18001), (20000, 8);
+DELETE FROM links WHERE tail = 18000;
+BEGIN;
+SELECT rows_read() AS before \gset
+SELECT method, upd FROM test.refresh('linked');
+SELECT rows_read() - :before < 100 AS read_few;
+COMMIT;
+DELETE FROM links WHERE tail = 2 AND head IN (8, 18001);
+SELECT * FROM test.check('linked');
+SELECT dlt.drop('linked');
+
 SET work_mem = '64kB';
 UPDATE tree SET parent = parent / 3 WHERE id % 5 = 0 AND id BETWEEN 30 AND 18000;
 SELECT * FROM test.check();

@@ -20,6 +20,8 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "ivm/compile/accumulator.h"
+#include "ivm/compile/aggregate.h"
 #include "ivm/compile/alone.h"
 #include "ivm/compile/carry.h"
 #include "ivm/compile/cycle.h"
@@ -161,6 +163,8 @@ create_step(const CommonTableExpr *cte, Step *base, bool is_distinct)
 	for (int i = 0; i < step->iteration; i++)
 		TupleDescAttr(step->desc, i)->atttypmod =
 			i < list_length(cte->ctecoltypmods) ? list_nth_int(cte->ctecoltypmods, i) : -1;
+	foreach_ptr(Node, column, is_distinct ? row_vars(step) : NIL)
+		step->keeps_earliest |= !key_has_one_image(column);
 	return step;
 }
 
@@ -236,9 +240,10 @@ compile_recursion(Compiler *compiler, Recursion *recursion, List *queries)
 }
 
 static Recursion *
-find_recursion(Compiler *compiler, List *queries, const RangeTblEntry *rte)
+find_recursion(Compiler *compiler, List *readers, const RangeTblEntry *rte)
 {
-	const CommonTableExpr *cte = query_find_cte(queries, rte, &queries);
+	List *queries;
+	const CommonTableExpr *cte = query_find_cte(readers, rte, &queries);
 	Recursion *recursion;
 
 	foreach_ptr(Recursion, known, compiler->recursions)
@@ -255,6 +260,11 @@ find_recursion(Compiler *compiler, List *queries, const RangeTblEntry *rte)
 	}
 	compiler->recursions = lappend(compiler->recursions, recursion);
 	recursion->why = compile_recursion(compiler, recursion, queries);
+
+	/* A series or a calendar never changes, so it needs only its rows. */
+	if (recursion->why == NULL && step_is_constant(recursion->step) &&
+		alone_query(readers, rte, recursion->numbers, true) != NULL)
+		recursion->why = "its recursion reads no table";
 	if (recursion->why != NULL)
 		recursion->step = NULL;
 	return recursion;
@@ -302,6 +312,21 @@ columns_needed(const Level *level, Query *query, int rtindex)
 	if (query == level->query && query_only_filters(query))
 		unsorted.targetList = query_outputs(query);
 	return columns_read(&unsorted, rtindex);
+}
+
+/* Does the query only aggregate its rows, in ways that their order does not show in? */
+static bool
+ignores_order(const Query *query)
+{
+	foreach_node(Aggref, call,
+				 expr_find((Node *) list_make2(query->targetList, query->havingQual), T_Aggref))
+	{
+		if (call->aggorder == NIL && aggregate_rule(call) == RULE_OPAQUE)
+			return false;
+	}
+
+	/* An aggregate of the query's could also stand in a subquery. */
+	return query->hasAggs && !query->hasSubLinks;
 }
 
 static SortKey *
@@ -367,6 +392,9 @@ recursive_item(Level *level, List *queries, int rtindex, bool with_order)
 	if (rte->self_reference)
 		return working_item(recursion, rte);
 
+	with_order &= !ignores_order(query);
+	if (rows != NULL && rows->is_distinct && with_order)
+		rows->keeps_earliest = true;
 	if (rows == NULL &&
 		(rows = recomputed_step(level, recursion, queries, rte, with_order)) == NULL)
 	{

@@ -124,6 +124,8 @@ sign(ViewPlan *plan, Fingerprint *fingerprint)
 	{
 		appendStringInfo(&text, "\n%d %d %d %s %s", step->kind, step->is_always, step->desc->natts,
 						 step->targets_sql, step->kind == STEP_TABLE ? "" : step->quals_sql);
+		if (step->keeps_earliest)
+			appendStringInfoString(&text, " earliest");
 		if (step->is_only)
 			appendStringInfoString(&text, " only");
 		if (step->kind == STEP_WINDOW)

@@ -2,13 +2,17 @@
  * The state of a recursion that has UNION without ALL.
  *
  * A candidate is a row that the base or the recursive term gives in some iteration.  It is stored
- * with the number of times that it is given there, and with whether it is a member of the result.
- * Of the candidates with equal values, the member is one of the earliest iteration, as in the
- * server; so 1.0 wins over a later 1.00.  The term is applied to members alone.
+ * with the number of times that it is given there.  Of the candidates with equal values, one is the
+ * member of the result, and the term is applied to members alone.
  *
- * Iterations are settled in rising order.  When a member goes, its value is an orphan, and waits
- * for the iteration of its next candidate.  If that candidate came of a cycle through the member
- * itself, it has gone by then.  So the rows of a cycle never keep each other alive.
+ * A member stays as long as its values are given in its own iteration or an earlier one.  What a
+ * cycle makes of the member comes later, so the rows of a cycle never keep each other alive.
+ * Iterations are settled in rising order.  Values that lose their earliest candidate are in doubt,
+ * and wait for the iteration of their next.
+ *
+ * The server's member is always of the earliest iteration.  Where that shows, as when 1.0 wins over
+ * a later 1.00, the step keeps the earliest too.  Elsewhere a shorter way to a row moves nothing,
+ * and a member may have a count of 0.
  *
  * Readers of the step see only members, and never the count.  Its delta leaves out all else.
  */
@@ -55,8 +59,8 @@ struct Candidates
 	Writer *writer;
 	Tally tally;
 
-	RowQueue *orphans; /* each has the iteration that its member was in as its weight */
-	TupleTableSlot *orphan;
+	RowQueue *doubts;
+	TupleTableSlot *doubt;
 
 	int32 iteration; /* that is being settled */
 	uint64 last_hash;
@@ -142,8 +146,8 @@ candidates_open(Pass *pass, const Step *step)
 	self->stored = table_slot_create(self->table, NULL);
 	self->written = MakeSingleTupleTableSlot(target->desc, &TTSOpsVirtual);
 	self->writer = writer_open(target->relid, target->columns, &self->tally);
-	self->orphans = row_queue_create(step->term->desc, step->iteration);
-	self->orphan = MakeSingleTupleTableSlot(weighted_desc(step->term->desc), &TTSOpsVirtual);
+	self->doubts = row_queue_create(step->term->desc, step->iteration);
+	self->doubt = MakeSingleTupleTableSlot(weighted_desc(step->term->desc), &TTSOpsVirtual);
 	return self;
 }
 
@@ -224,64 +228,87 @@ update_stored(Candidates *self, int64 count, bool is_member)
 				  complete(self, self->stored, count, is_member));
 }
 
-/* Have the row's values wait for an iteration.  They have no candidate before the origin. */
 static void
-add_orphan(Candidates *self, TupleTableSlot *row, int64 iteration, int64 origin)
+delete_stored(Candidates *self)
 {
-	RowSink sink = row_queue_sink(self->orphans);
-	TupleTableSlot *orphan = self->orphan;
-
-	row_store(orphan, row, self->width);
-	orphan->tts_values[self->width] = Int32GetDatum((int32) iteration);
-	orphan->tts_values[self->width + 1] = Int64GetDatum(origin);
-	orphan->tts_isnull[self->width] = orphan->tts_isnull[self->width + 1] = false;
-	sink.put(orphan, sink.arg);
-}
-
-static void
-change_count(Candidates *self, int64 change)
-{
-	int64 count = stored_count(self) + change;
-
-	if (count < 0)
-		delta_out_of_step();
-	if (count > 0)
-	{
-		update_stored(self, count, stored_is_member(self));
-		return;
-	}
 	if (stored_is_member(self))
-	{
 		announce(self, self->stored, -1);
-		add_orphan(self, self->stored, self->iteration, self->iteration);
-	}
 	writer_delete(self->writer, &self->stored->tts_tid);
 }
 
-/* The scan is at the first candidate of an iteration.  Go to the member, if that has it. */
+/* Have the row's values looked at again when an iteration is settled, unless that is NO_TURN. */
+static void
+add_doubt(Candidates *self, TupleTableSlot *row, int64 iteration)
+{
+	RowSink sink = row_queue_sink(self->doubts);
+	TupleTableSlot *doubt = self->doubt;
+
+	if (iteration == NO_TURN)
+		return;
+	row_store(doubt, row, self->width);
+	doubt->tts_values[self->width] = Int32GetDatum((int32) iteration);
+	doubt->tts_values[self->width + 1] = Int64GetDatum(1);
+	doubt->tts_isnull[self->width] = doubt->tts_isnull[self->width + 1] = false;
+	sink.put(doubt, sink.arg);
+}
+
+/* Go to the earliest candidate with the row's values.  Returns its iteration, or else NO_TURN. */
+static int64
+find_earliest(Candidates *self, TupleTableSlot *row)
+{
+	seek(self, row, 0);
+	return find_next(self, row);
+}
+
+/* Go to the row's own candidate in the present iteration, if there is one. */
 static bool
-find_member(Candidates *self, TupleTableSlot *row, int64 iteration)
+find_same(Candidates *self, TupleTableSlot *row)
+{
+	seek(self, row, self->iteration);
+	while (find_next(self, row) == self->iteration)
+	{
+		if (row_key_equal(self->image, self->stored, row))
+			return true;
+	}
+	return false;
+}
+
+/* The scan is at a candidate.  Go to the member, if it is that one or a later one. */
+static bool
+find_member(Candidates *self, TupleTableSlot *row)
 {
 	while (!stored_is_member(self))
 	{
-		if (find_next(self, row) != iteration)
+		if (find_next(self, row) == NO_TURN)
 			return false;
 	}
 	return true;
 }
 
-/* A new candidate that is earlier than all others takes the place of the member. */
+/* The scan is at the row's candidate, which is no longer given. */
+static void
+remove_candidate(Candidates *self, TupleTableSlot *row)
+{
+	if (stored_is_member(self) && !self->step->keeps_earliest)
+		update_stored(self, 0, true);
+	else
+		delete_stored(self);
+	add_doubt(self, row, self->iteration);
+}
+
 static void
 add_candidate(Candidates *self, TupleTableSlot *row, int64 count)
 {
-	int64 earliest;
-	bool is_member;
+	int64 earliest = find_earliest(self, row);
+	bool is_member = earliest > self->iteration;
 
-	seek(self, row, 0);
-	earliest = find_next(self, row);
-	is_member = earliest > self->iteration;
-	if (is_member && earliest != NO_TURN && find_member(self, row, earliest))
-		update_stored(self, stored_count(self), false);
+	if (is_member && earliest != NO_TURN && find_member(self, row))
+	{
+		if (self->step->keeps_earliest)
+			update_stored(self, stored_count(self), false);
+		else
+			is_member = false;
+	}
 	if (is_member)
 		announce(self, row, 1);
 	writer_insert(self->writer, complete(self, row, count, is_member));
@@ -300,49 +327,68 @@ static void
 take_change(const NetRow *net, void *arg)
 {
 	Candidates *self = arg;
+	bool is_stored;
+	int64 count;
 
 	if (net->key_hash == self->last_hash)
 		publish(self);
 	self->last_hash = net->key_hash;
 
-	seek(self, net->row, self->iteration);
-	while (find_next(self, net->row) == self->iteration)
-	{
-		if (!row_key_equal(self->image, self->stored, net->row))
-			continue;
-		change_count(self, net->weight);
-		return;
-	}
-	if (net->weight < 0)
+	is_stored = find_same(self, net->row);
+	count = net->weight + (is_stored ? stored_count(self) : 0);
+	if (count < 0)
 		delta_out_of_step();
-	add_candidate(self, net->row, net->weight);
+	if (!is_stored)
+		add_candidate(self, net->row, count);
+	else if (count > 0)
+		update_stored(self, count, stored_is_member(self));
+	else
+		remove_candidate(self, net->row);
 }
 
-/* Takes values that lost their member.  They may have got another since. */
+/* Takes values that are in doubt.  With a candidate in an iteration that is settled, they stay. */
 static void
-take_orphan(TupleTableSlot *row, void *arg)
+take_doubt(const NetRow *net, void *arg)
 {
 	Candidates *self = arg;
-	int64 origin = row_weight(row);
-	int64 earliest;
+	TupleTableSlot *row = net->row;
+	int64 earliest = find_earliest(self, row);
 
-	seek(self, row, (int32) origin);
-	earliest = find_next(self, row);
-	if (earliest > self->iteration && earliest != NO_TURN)
-		add_orphan(self, row, earliest, origin);
-	if (earliest != self->iteration || find_member(self, row, earliest))
+	if (earliest < self->iteration)
 		return;
-
-	seek(self, row, self->iteration);
-	(void) find_next(self, row);
-	update_stored(self, stored_count(self), true);
+	if (earliest > self->iteration)
+		add_doubt(self, row, earliest);
+	else if (stored_count(self) == 0)
+	{
+		delete_stored(self);
+		add_doubt(self, row, find_next(self, row));
+	}
+	else if (!find_member(self, row))
+	{
+		(void) find_earliest(self, row);
+		update_stored(self, stored_count(self), true);
+	}
 }
 
-/* The first iteration that an orphan waits for; or NO_TURN. */
+/* The first iteration that a doubt waits for; or NO_TURN. */
 int64
 candidates_next_iteration(const Candidates *self)
 {
-	return row_queue_next_turn(self->orphans);
+	return row_queue_next_turn(self->doubts);
+}
+
+/* Net a queue's rows for the present iteration, and pass them to the callback. */
+static void
+take_turn(Candidates *self, RowQueue *queue, NetCallback callback)
+{
+	Netter *netter;
+
+	if (row_queue_next_turn(queue) != self->iteration)
+		return;
+	netter = net_begin(self->step->term->desc, self->value);
+	row_queue_take(queue, self->iteration, net_weighted_sink(netter));
+	net_finish(netter, callback, self);
+	publish(self);
 }
 
 /*
@@ -352,21 +398,16 @@ candidates_next_iteration(const Candidates *self)
 void
 candidates_settle(Candidates *self, RowQueue *changes, int64 iteration, Delta *members)
 {
-	Netter *netter = net_begin(self->step->term->desc, self->value);
-
 	self->iteration = (int32) iteration;
 	self->members = members;
-	row_queue_take(changes, iteration, net_weighted_sink(netter));
-	net_finish(netter, take_change, self);
-	publish(self);
-	row_queue_take(self->orphans, iteration, (RowSink){take_orphan, self});
-	publish(self);
+	take_turn(self, changes, take_change);
+	take_turn(self, self->doubts, take_doubt);
 }
 
 void
 candidates_close(Candidates *self)
 {
-	row_queue_free(self->orphans);
+	row_queue_free(self->doubts);
 	writer_close(self->writer);
 	ExecDropSingleTupleTableSlot(self->stored);
 	index_endscan(self->scan);

@@ -169,9 +169,10 @@ typedef struct Step /* NOLINT(clang-analyzer-optin.performance.Padding): grouped
 	 * its rows are its loop, and come after it in the plan; whatever else they read is its input
 	 * too.
 	 */
-	struct Step *term; /* the last step of the loop */
-	int iteration;	   /* the column that has it, counted from 0 */
-	bool is_distinct;  /* UNION without ALL */
+	struct Step *term;	 /* the last step of the loop */
+	int iteration;		 /* the column that has it, counted from 0 */
+	bool is_distinct;	 /* UNION without ALL */
+	bool keeps_earliest; /* with UNION: a row's iteration is the first that gives it */
 	struct Step *loop; /* for a step of any kind: the RECURSIVE step whose loop it is in, or NULL */
 
 	/* RECOMPUTE */
