@@ -81,6 +81,6 @@ for my $commit (qw(on off))
 			samples => $ms->{$readers},
 			baseline => $ms->{0},
 			unit => 'ms',
-			ratio_at_most => 1.15);
+			ratio_at_most => $commit eq 'on' ? 1.15 : 1.12);
 	}
 }

@@ -123,10 +123,22 @@ use_unpacked_packages() {
 
 # Make sure of $cache/NAME/bin/NAME, from PyPI's wheels of the further arguments.
 need_python_tool() {
-	local name=$1 folder=$cache/$1
+	[[ -x $cache/$1/bin/$1 ]] || install_wheels "$@"
+}
+
+# Make sure that $cache/NAME/bin/python has the wheels of the further arguments.
+need_python_libraries() {
+	local record=$cache/$1/wheels
+
+	[[ ! -f $record || $(<"$record") != "$*" ]] || return 0
+	install_wheels "$@"
+	echo "$*" >"$record"
+}
+
+install_wheels() {
+	local folder=$cache/$1
 	shift
 
-	[[ ! -x $folder/bin/$name ]] || return 0
 	need_packages python3-venv
 	say "Installing with pip into $folder: $*"
 	quietly python3 -m venv "$folder"

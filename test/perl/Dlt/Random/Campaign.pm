@@ -1,10 +1,11 @@
 # Runs rounds of random views, and reports each kind of failure once, shrunk to a short script.
 #
-#   DLT_SEED     the seed of the first round; the others count up from it
-#   DLT_ROUNDS   the number of rounds
-#   DLT_MINUTES  how long to go on instead
-#   DLT_SLICE    "2/4" runs only the second of every four seeds
-#   DLT_SKIP     a pattern; queries are left out if it matches a construct named in the totals
+#   DLT_SEED        the seed of the first round; the others count up from it
+#   DLT_ROUNDS      the number of rounds
+#   DLT_MINUTES     how long to go on instead
+#   DLT_MORE_SEEDS  the seeds of further rounds, separated by spaces
+#   DLT_SLICE       "2/4" runs only the second of every four seeds
+#   DLT_SKIP        a pattern; queries are left out if it matches a construct named in the totals
 package Dlt::Random::Campaign;
 
 use strict;
@@ -49,6 +50,11 @@ sub check_random_views
 	for (; $end ? time < $end : $seed <= $last_seed; $seed++)
 	{
 		$self->round($seed) if ($seed - $slice) % $slices == 0;
+	}
+	for my $other (grep { ($_ - $slice) % $slices == 0 } split q{ }, $ENV{DLT_MORE_SEEDS} // '')
+	{
+		diag "a further round, which DLT_SEED=$other DLT_ROUNDS=1 repeats";
+		$self->round($other);
 	}
 	$self->{session}->disconnect;
 	$self->summarize($seed - 1);
