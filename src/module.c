@@ -22,12 +22,14 @@ PG_MODULE_MAGIC;
 
 #define DEFAULT_EVENT_RETENTION (30 * 24 * 60 * 60)
 #define DEFAULT_MAX_LOG_SIZE (1024 * 1024)
+#define DEFAULT_PLAN_CACHE_SIZE (64 * 1024)
 #define DEFAULT_MAX_EVENTS 1000000
 #define DEFAULT_POLL_INTERVAL 1000
 #define DEFAULT_KAFKA_TIMEOUT 10000
 
 int dlt_event_retention = DEFAULT_EVENT_RETENTION;
 int dlt_max_log_size = DEFAULT_MAX_LOG_SIZE;
+int dlt_plan_cache_size = DEFAULT_PLAN_CACHE_SIZE;
 int dlt_max_events = DEFAULT_MAX_EVENTS;
 int dlt_poll_interval = DEFAULT_POLL_INTERVAL;
 int dlt_kafka_timeout = DEFAULT_KAFKA_TIMEOUT;
@@ -47,6 +49,10 @@ _PG_init(void)
 		"dlt.max_log_size", "How much of a table's change log may wait for one materialized view.",
 		"Past this the view is rebuilt instead. -1 sets no limit.", &dlt_max_log_size,
 		DEFAULT_MAX_LOG_SIZE, -1, INT_MAX, PGC_SUSET, GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomIntVariable("dlt.plan_cache_size",
+							"How much memory a session keeps for plans between refreshes.", NULL,
+							&dlt_plan_cache_size, DEFAULT_PLAN_CACHE_SIZE, 0, MAX_KILOBYTES,
+							PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
 	DefineCustomIntVariable("dlt.max_events", "How many events of each class are kept.", NULL,
 							&dlt_max_events, DEFAULT_MAX_EVENTS, 1, INT_MAX, PGC_SUSET, 0, NULL,
 							NULL, NULL);

@@ -71,15 +71,15 @@ log_find(int32 source_id, Log *log)
 	return OidIsValid(log->table) && OidIsValid(log->sequence) && OidIsValid(log->row_type);
 }
 
-/* The row type starts without attributes. */
+/* The row type starts with these attributes, as CREATE TYPE lists them. */
 void
-log_create(int32 source_id)
+log_create(int32 source_id, const char *attributes)
 {
 	char *name = psprintf("%s.log_%d", INTERNAL_SCHEMA, source_id);
 	SavedRole saved;
 
 	role_enter_internal(&saved);
-	ddl_run_sql("CREATE TYPE %s_row AS ()", name);
+	ddl_run_sql("CREATE TYPE %s_row AS (%s)", name, attributes);
 	ddl_run_sql("REVOKE ALL ON TYPE %s_row FROM PUBLIC", name);
 	ddl_run_sql("CREATE TABLE %s (batch_id bigint PRIMARY KEY, first_batch_id bigint,"
 				" changed_at timestamptz, marks integer, needs integer, inserts integer,"

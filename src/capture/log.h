@@ -89,7 +89,7 @@ typedef struct LogScan
 } LogScan;
 
 extern bool log_find(int32 source_id, Log *log);
-extern void log_create(int32 source_id);
+extern void log_create(int32 source_id, const char *attributes);
 extern void log_drop(int32 source_id);
 
 extern bool log_append(const Log *log, Batch *batch);

@@ -65,6 +65,32 @@ logged_column_names(Oid relid, const Bitmapset *columns)
 	return names;
 }
 
+static char *
+attribute_sql(Form_pg_attribute column)
+{
+	return psprintf("%s %s", quote_identifier(NameStr(column->attname)),
+					column_type_sql(getBaseType(column->atttypid), -1, InvalidOid));
+}
+
+/* The attributes of a new log's row type.  To add them later takes time by their square. */
+char *
+logged_first_attributes(Oid relid, int needs, List *names)
+{
+	TupleDesc desc = relation_columns(relid);
+	List *attributes = NIL;
+
+	if (needs & NEED_WHOLE_ROWS)
+		names = logged_column_names(relid, bms_make_singleton(0));
+	foreach_ptr(char, name, names)
+	{
+		int column = column_index(desc, name);
+
+		if (column >= 0)
+			attributes = lappend(attributes, attribute_sql(TupleDescAttr(desc, column)));
+	}
+	return strings_join(attributes, ", ");
+}
+
 /* As text, the constant default that rows older than a column show; or NULL. */
 static char *
 value_in_older_rows(Oid root, const char *name)
@@ -94,7 +120,9 @@ note_new_attribute(Source *source, const Log *log, Form_pg_attribute column, boo
 
 	late->name = pstrdup(NameStr(column->attname));
 	late->last_batch = log_last_id(log);
-	late->value = was_retyped ? NULL : value_in_older_rows(source->relid, late->name);
+	late->value = was_retyped || late->last_batch == 0 ?
+					  NULL :
+					  value_in_older_rows(source->relid, late->name);
 	for (int i = list_length(source->late_columns) - 1; i >= 0; i--)
 	{
 		if (strcmp(((LateColumn *) list_nth(source->late_columns, i))->name, late->name) == 0)
@@ -137,9 +165,7 @@ sync_row_type(Source *source, const Log *log, TupleDesc table_desc)
 
 		if (strings_contain(logged, name))
 			continue;
-		changes = lappend(changes,
-						  psprintf("ADD ATTRIBUTE %s %s", quote_identifier(name),
-								   column_type_sql(getBaseType(column->atttypid), -1, InvalidOid)));
+		changes = lappend(changes, psprintf("ADD ATTRIBUTE %s", attribute_sql(column)));
 		note_new_attribute(source, log, column, column_index(desc, name) >= 0);
 	}
 	if (changes != NIL)

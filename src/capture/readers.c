@@ -126,8 +126,9 @@ readers_forget_source(const Source *source)
 
 /* The caller has locked writers out. */
 static Source *
-source_ensure(Oid relid, Log *log)
+source_ensure(const Demand *demand, Log *log)
 {
+	Oid relid = demand->relid;
 	Source *source = source_by_relid(relid);
 
 	if (source != NULL && log_find(source->id, log))
@@ -141,7 +142,7 @@ source_ensure(Oid relid, Log *log)
 	do
 		source->id = object_next_id();
 	while (log_find(source->id, log));
-	log_create(source->id);
+	log_create(source->id, logged_first_attributes(relid, demand->needs, demand->columns));
 	(void) log_find(source->id, log);
 	return source;
 }
@@ -242,7 +243,7 @@ serve(const ReaderSet *set, const Demand *demand)
 
 	relation_require_rights(demand->relid, set->owner, ACL_SELECT | ACL_TRIGGER);
 	lock_out_writers(demand->relid);
-	source = source_ensure(demand->relid, &log);
+	source = source_ensure(demand, &log);
 	hypertable_allow_new_chunks();
 
 	/* Triggers can only have gone while our event triggers were off. */

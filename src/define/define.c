@@ -485,6 +485,8 @@ redefine(Definer *self)
 	partitioned_check_columns(reshape);
 	if (self->is_new && self->request->partition_by != NULL)
 		partitioned_create(reshape, self->request);
+	else if (self->is_new)
+		reshape_create_if_wide(reshape, self->request->comment);
 	if (loss == NULL && self->request->kind != DATASET_VIEW)
 		loss = reshape_describe_loss(reshape);
 	if (loss != NULL)

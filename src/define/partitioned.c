@@ -55,20 +55,9 @@ partitioned_create(Reshape *reshape, const Request *request)
 						 quote_identifier(resolve_column(reshape, request->partition_by)));
 	CreateStmt *statement =
 		castNode(CreateStmt, linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT))->stmt);
-	Oid schema = get_rel_namespace(dataset->relid);
-	UserText user_text;
 
 	linitial_node(PartitionElem, statement->partspec->partParams)->location = -1;
-	foreach_ptr(Column, column, reshape->wanted)
-		statement->tableElts = lappend(statement->tableElts, column->definition);
-	relation_drop(dataset->relid);
-	user_text_begin(&user_text, reshape->new->text ? reshape->new->text : "", DECLARED_PREFIX);
-	ddl_run((Node *) statement, reshape->new->sql);
-	user_text_end(&user_text);
-
-	dataset->relid = get_relname_relid(statement->relation->relname, schema);
-	CreateComments(dataset->relid, RelationRelationId, 0, request->comment);
-	reshape->added = NIL;
+	reshape_replace_table(reshape, statement, request->comment);
 }
 
 static void

@@ -8,6 +8,7 @@
 
 #include "access/table.h"
 #include "catalog/pg_constraint.h"
+#include "commands/comment.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_coerce.h"
 #include "storage/lmgr.h"
@@ -36,6 +37,7 @@
 
 #define KEYED_FILLFACTOR 80
 #define KEY_FILLFACTOR 70
+#define MANY_COLUMNS 64
 
 /* wanted lists all the columns that the table is to have. */
 Reshape *
@@ -332,6 +334,40 @@ alter_all(void *arg)
 	}
 	alter_table(reshape, commands);
 	dataset->constraint_names = add_constraints(reshape);
+}
+
+/* Replace the empty table of a new dataset by that of a statement, with the wanted columns. */
+void
+reshape_replace_table(Reshape *reshape, CreateStmt *statement, const char *comment)
+{
+	Dataset *dataset = reshape->dataset;
+	Oid schema = get_rel_namespace(dataset->relid);
+	UserText user_text;
+
+	foreach_ptr(Column, column, reshape->wanted)
+		statement->tableElts = lappend(statement->tableElts, column->definition);
+	relation_drop(dataset->relid);
+	user_text_begin(&user_text, reshape->new->text ? reshape->new->text : "", DECLARED_PREFIX);
+	ddl_run((Node *) statement, reshape->new->sql);
+	user_text_end(&user_text);
+
+	dataset->relid = get_relname_relid(statement->relation->relname, schema);
+	CreateComments(dataset->relid, RelationRelationId, 0, comment);
+	reshape->added = NIL;
+}
+
+/* For a new dataset.  ADD COLUMN takes time and memory by the square of the number of columns. */
+void
+reshape_create_if_wide(Reshape *reshape, const char *comment)
+{
+	Oid relid = reshape->dataset->relid;
+	CreateStmt *statement = makeNode(CreateStmt);
+
+	if (list_length(reshape->wanted) <= MANY_COLUMNS)
+		return;
+	statement->relation =
+		makeRangeVar(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid), -1);
+	reshape_replace_table(reshape, statement, comment);
 }
 
 /* Delete all rows, whatever the caller's snapshot.  Streams that read the table will stop. */

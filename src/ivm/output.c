@@ -10,6 +10,7 @@
 
 #include "ivm/output.h"
 #include "ivm/plan/indexes.h"
+#include "ivm/step/sql.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/relation.h"
@@ -91,13 +92,14 @@ take_result_row(TupleTableSlot *row, void *arg)
 static int64
 read_result(Output *output, const ViewPlan *plan, bool from_state)
 {
-	Statement statement = {plan->root->sql, plan->root->desc, {take_result_row, output}};
+	Statement statement = {NULL, plan->root->desc, {take_result_row, output}};
 
 	/* Conditions may call functions that parallel mode forbids. */
 	statement.sink.only_collects =
 		output->next.only_collects && !checker_has_expectations(output->checker);
 	if (!from_state)
 		return (int64) query_run(plan->query, NULL, statement.sink);
+	statement.sql = sql_for_step(plan->root);
 	statement_run(NULL, NULL, &statement);
 	return (int64) statement.rows;
 }

@@ -3,7 +3,8 @@
  *
  * Making a plan checks the owner's rights and the capture triggers, and compiles a view.  Plans
  * are cached until anything that they rest on is invalidated, grants and role memberships
- * included, so a refresh with nothing to do repeats none of that.
+ * included, so a refresh with nothing to do repeats none of that.  Between refreshes, the plans
+ * that were used longest ago are dropped until the rest fit in dlt.plan_cache_size.
  */
 #include "postgres.h"
 
@@ -35,6 +36,7 @@
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "util/settings.h"
 #include "util/wake.h"
 #include "util/walk.h"
 
@@ -43,6 +45,8 @@ typedef struct CacheEntry
 	Oid relid;
 	bool is_valid;
 	bool is_being_built;
+	uint64 last_use;
+	Size size; /* with its statements; 0 if it has been used since that was measured */
 	MemoryContext context;
 	List *flows;
 	List *inputs;	  /* for each table that is read, the list of its members */
@@ -54,6 +58,7 @@ typedef struct CacheEntry
 
 static HTAB *cache = NULL;
 static bool has_obsolete = false;
+static uint64 use_count = 0;
 
 static void
 invalidate_relation(Datum arg, Oid relid)
@@ -397,6 +402,9 @@ plan_get(const Dataset *dataset, bool starts_over)
 		entry->context =
 			AllocSetContextCreate(CacheMemoryContext, "dlt plan", ALLOCSET_START_SMALL_SIZES);
 
+	entry->last_use = ++use_count;
+	entry->size = 0;
+
 	/* Locking takes in invalidations.  A plan that is still being built met an error. */
 	if (entry->is_valid && !entry->is_being_built)
 		lock_inputs(entry);
@@ -461,12 +469,68 @@ plan_redefine(Dataset *dataset)
 	plan_invalidate(dataset);
 }
 
+static Size
+entry_size(CacheEntry *entry)
+{
+	if (entry->size > 0)
+		return entry->size;
+	entry->size = MemoryContextMemAllocated(entry->context, true);
+	foreach_ptr(FlowPlan, plan, entry->flows)
+	{
+		if (plan->view != NULL)
+			entry->size += statement_cache_size(plan->view->statements);
+	}
+	return entry->size;
+}
+
+static int
+compare_latest_first(const ListCell *a, const ListCell *b)
+{
+	return ((CacheEntry *) lfirst(a))->last_use > ((CacheEntry *) lfirst(b))->last_use ? -1 : 1;
+}
+
+/* Make obsolete the plans that do not fit in the cache beside those that were used after them. */
+static void
+evict(void)
+{
+	HASH_SEQ_STATUS status;
+	CacheEntry *entry;
+	List *entries = NIL;
+	uint64 room = (uint64) dlt_plan_cache_size * 1024;
+	uint64 total = 0;
+
+	hash_seq_init(&status, cache);
+	while ((entry = hash_seq_search(&status)) != NULL)
+	{
+		/* A plan that is still being built met an error. */
+		if (entry->is_being_built)
+			entry->is_valid = false;
+		has_obsolete |= !entry->is_valid;
+		if (!entry->is_valid)
+			continue;
+		total += entry_size(entry);
+		entries = lappend(entries, entry);
+	}
+	if (total > room)
+		list_sort(entries, compare_latest_first);
+	for (; total > room; entries = list_delete_last(entries))
+	{
+		entry = llast(entries);
+		total -= entry->size;
+		entry->is_valid = false;
+		has_obsolete = true;
+	}
+	list_free(entries);
+}
+
+/* Also frees the plans that the cache has no room for.  No plan may be in use. */
 void
 plan_free_obsolete(void)
 {
 	HASH_SEQ_STATUS status;
 	CacheEntry *entry;
 
+	evict();
 	if (!has_obsolete)
 		return;
 	has_obsolete = false;

@@ -350,6 +350,7 @@ refresh_run(const RefreshRequest *request)
 	PG_END_TRY();
 	access_set_busy(false);
 	activity_end_refresh();
+	plan_free_obsolete();
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
 }

@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/guc.h"
 #include "utils/ruleutils.h"
 
@@ -25,9 +26,14 @@ enter_iso_style(void)
 char *
 expression_to_sql(Node *expression, List *context, bool shows_implicit)
 {
-	int guc_level = enter_iso_style();
-	char *sql = deparse_expression(expression, context, false, shows_implicit);
+	int guc_level;
+	char *sql;
 
+	/* Putting a setting back takes far longer than a small expression does. */
+	if (DateStyle == USE_ISO_DATES)
+		return deparse_expression(expression, context, false, shows_implicit);
+	guc_level = enter_iso_style();
+	sql = deparse_expression(expression, context, false, shows_implicit);
 	AtEOXact_GUC(false, guc_level);
 	return sql;
 }

@@ -6,6 +6,7 @@
 
 extern int dlt_event_retention; /* seconds; -1 keeps everything */
 extern int dlt_max_log_size;	/* kB; -1 sets no limit */
+extern int dlt_plan_cache_size; /* kB */
 extern int dlt_max_events;
 extern int dlt_poll_interval; /* milliseconds */
 extern int dlt_kafka_timeout; /* milliseconds */

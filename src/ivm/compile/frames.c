@@ -180,7 +180,7 @@ reach_groups(Reach *reach, int64 groups)
 }
 
 static void
-reach_range(Reach *reach, Datum offset, Oid in_range)
+reach_range(Reach *reach, Const *offset, Oid in_range)
 {
 	RangeOffset *range = palloc(sizeof(RangeOffset));
 
@@ -188,13 +188,14 @@ reach_range(Reach *reach, Datum offset, Oid in_range)
 	reach->ranges = lappend(reach->ranges, range);
 }
 
-static Datum
+static Const *
 interval_of(int64 days, int64 microseconds)
 {
 	Interval *interval = palloc0(sizeof(Interval));
 
 	interval->time = (days * USECS_PER_DAY) + microseconds;
-	return IntervalPGetDatum(interval);
+	return makeConst(INTERVALOID, -1, InvalidOid, sizeof(Interval), IntervalPGetDatum(interval),
+					 false, false);
 }
 
 /*
@@ -238,7 +239,7 @@ reach_offset(Windowing *window, Reach *reach, int options, Node *offset, Oid in_
 	else if (value->consttype == INTERVALOID)
 		return reach_interval(window, reach, DatumGetIntervalP(value->constvalue), in_range);
 	else
-		reach_range(reach, value->constvalue, in_range);
+		reach_range(reach, value, in_range);
 	return true;
 }
 

@@ -23,6 +23,7 @@
 
 #include "ivm/join/estimate.h"
 #include "ivm/step/expr.h"
+#include "ivm/step/sql.h"
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -75,8 +76,9 @@ planned_rows(const Step *table)
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt estimate", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
-	Query *query = linitial_node(Query, QueryRewrite(query_parse(table->sql, NULL)));
-	double rows = pg_plan_query(query, table->sql, 0, NULL)->planTree->plan_rows;
+	char *sql = sql_for_step(table);
+	Query *query = linitial_node(Query, QueryRewrite(query_parse(sql, NULL)));
+	double rows = pg_plan_query(query, sql, 0, NULL)->planTree->plan_rows;
 
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);

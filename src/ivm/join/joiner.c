@@ -21,6 +21,7 @@
 
 #include "ivm/join/joiner.h"
 #include "ivm/step/expr.h"
+#include "ivm/step/sql.h"
 #include "ivm/step/state.h"
 #include "util/compat.h"
 #include "util/role.h"
@@ -208,7 +209,7 @@ joiner_load(Joiner *joiner, const Step *step)
 		scan_table(joiner, joiner_table(joiner, step), row_set_listing_sink(set));
 	else
 		pass_run_lookup(joiner->pass, joiner->step, LOADED_KEYS,
-						&(Statement){step->sql, step->desc, row_set_listing_sink(set)});
+						&(Statement){sql_for_step(step), step->desc, row_set_listing_sink(set)});
 	return set->is_full ? NULL : set;
 }
 

@@ -116,8 +116,9 @@ take_census(void *arg)
 	Census *census = arg;
 	const Step *table = filtered_table(census->step);
 
-	census->keeps_few_of_many = has_rows(table, MANY_ROWS + 1) &&
-								has_rows(table, count_rows(census->step->sql) * LEAST_REDUCTION);
+	census->keeps_few_of_many =
+		has_rows(table, MANY_ROWS + 1) &&
+		has_rows(table, count_rows(sql_for_step(census->step)) * LEAST_REDUCTION);
 }
 
 /*

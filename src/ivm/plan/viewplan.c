@@ -7,6 +7,7 @@
 #include "common/hashfn.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "capture/readers.h"
 #include "ivm/compile/compile.h"
@@ -14,6 +15,7 @@
 #include "ivm/compile/ranks.h"
 #include "ivm/compile/recompute.h"
 #include "ivm/depend/fingerprint.h"
+#include "ivm/plan/copy.h"
 #include "ivm/plan/extracts.h"
 #include "ivm/plan/viewplan.h"
 #include "ivm/step/band.h"
@@ -157,6 +159,9 @@ view_plan_fits(const ViewPlan *plan, const char *signature)
 static ViewPlan *
 compile(Query *query, const Dataset *dataset, List *conditions, bool bypasses_extracts)
 {
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt compiler", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(scratch);
 	ViewPlan *plan = palloc0(sizeof(ViewPlan));
 	const char *why_full = dataset->policy == POLICY_FULL ? "its refresh policy is full" : NULL;
 	Fingerprint *fingerprint;
@@ -182,15 +187,19 @@ compile(Query *query, const Dataset *dataset, List *conditions, bool bypasses_ex
 	if (dataset->extracts != NIL)
 		extracts_insert(steps_in_order(plan->root), dataset->extracts);
 	plan->steps = steps_in_order(plan->root);
-	plan->statements = statement_cache_create();
 	foreach_ptr(Step, step, plan->steps)
 	{
 		finish_step(plan, step, dataset->id);
 		if (step->is_extract && bypasses_extracts)
-			step->sql = ((Step *) linitial(step->inputs))->sql;
+			step->fixed_sql = sql_for_step(linitial(step->inputs));
 	}
 	sign(plan, fingerprint);
 	AtEOXact_GUC(false, guc_level);
+
+	MemoryContextSwitchTo(previous);
+	plan = view_plan_copy(plan);
+	MemoryContextDelete(scratch);
+	plan->statements = statement_cache_create();
 	return plan;
 }
 

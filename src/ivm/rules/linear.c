@@ -119,7 +119,9 @@ logged_rows(const Pass *pass, const Step *step)
 		return (double) tuplestore_tuple_count(pass->deltas[step->number]->rows);
 	if (step->kind == STEP_TABLE)
 		return (double) backlog_rows(&cursor_of(pass->cursors, step->relid)->backlog);
-	foreach_ptr(Step, input, step->inputs)
+
+	/* Both inputs of an outer join read its left side, so following them would double each time. */
+	foreach_ptr(Step, input, step_operands(step))
 	{
 		if (pass->may_change[input->number])
 			rows += logged_rows(pass, input);

@@ -50,21 +50,20 @@ spelled_out(Step *step, const Step *recursive)
 	*copy = *step;
 	if (step == recursive)
 	{
-		copy->sql = "TABLE dlt_working";
+		copy->fixed_sql = "TABLE dlt_working";
 		return copy;
 	}
 
-	copy->state = NULL;
+	copy->state = copy->fixed_sql = NULL;
 	copy->sides = each_spelled_out(step->sides, recursive);
 	if (step->kind != STEP_OUTER_JOIN)
 		copy->inputs = each_spelled_out(step->inputs, recursive);
 	if (step->kind == STEP_KEEP)
-		copy->sql = ((Step *) linitial(copy->inputs))->sql;
+		copy->fixed_sql = sql_for_step(linitial(copy->inputs));
 	else if (step->kind == STEP_RESCOPE)
-		copy->sql = psprintf("WITH %s AS (%s) SELECT * FROM (%s) s", sql_rows_name("scope", step),
-							 ((Step *) linitial(copy->inputs))->sql, scope_sql(step, false));
-	else
-		copy->sql = sql_for_present_rows(copy);
+		copy->fixed_sql =
+			psprintf("WITH %s AS (%s) SELECT * FROM (%s) s", sql_rows_name("scope", step),
+					 sql_for_step(linitial(copy->inputs)), scope_sql(step, false));
 	return copy;
 }
 
@@ -103,7 +102,7 @@ static char *
 term_sql(const Step *step, const char *working_rows)
 {
 	return psprintf("WITH dlt_working AS (%s) SELECT * FROM (%s) s", working_rows,
-					spelled_out(step->term, step)->sql);
+					sql_for_step(spelled_out(step->term, step)));
 }
 
 /* For UNION ALL: the rows of the state. */
@@ -113,7 +112,7 @@ recursion_sql_for_rows(const Step *step)
 	char *iteration = psprintf("a%d", step->iteration + 1);
 
 	return psprintf("WITH RECURSIVE dlt_recursion AS (%s UNION ALL %s) TABLE dlt_recursion",
-					select_from(step, ((Step *) linitial(step->inputs))->sql, iteration),
+					select_from(step, sql_for_step(linitial(step->inputs)), iteration),
 					select_from(step, term_sql(step, "TABLE dlt_recursion"), iteration));
 }
 
@@ -124,7 +123,7 @@ recursion_sql_for_candidates(const Step *step)
 	int number = step->iteration + 1;
 	char *hidden = psprintf(HIDE_ITERATION, number);
 	char *given = psprintf("a%d, %d::pg_catalog.int8", number, CANDIDATE_WEIGHT);
-	char *base = ((Step *) linitial(step->inputs))->sql;
+	char *base = sql_for_step(linitial(step->inputs));
 	char *members = select_from(step, "TABLE dlt_recursion",
 								psprintf(SHOW_ITERATION ", 1::pg_catalog.int8", number));
 	char *term = term_sql(step, psprintf("SELECT *, true FROM (%s) s", members));

@@ -206,6 +206,6 @@ rescope_whole(Pass *pass, const Step *step, RowSink sink)
 	const Step *input = linitial(step->inputs);
 	Tuplestorestate *scope = tuplestore_begin_heap(false, false, work_mem);
 
-	(void) pass_query(pass, input->sql, input->desc, sink_to_tuplestore(scope));
+	(void) pass_query(pass, sql_for_step(input), input->desc, sink_to_tuplestore(scope));
 	(void) compute_scope(pass, step, scope, sink);
 }

@@ -7,6 +7,7 @@
 
 #include "ivm/plan/top.h"
 #include "ivm/rules/rules.h"
+#include "ivm/step/sql.h"
 #include "ivm/window/window.h"
 #include "util/budget.h"
 #include "util/compat.h"
@@ -146,7 +147,7 @@ rules_compute_whole(Pass *pass, const Step *step, RowSink sink)
 			accumulate_whole(pass, step, sink);
 			break;
 		case STEP_KEEP:
-			(void) pass_query(pass, ((Step *) linitial(step->inputs))->sql, step->desc, sink);
+			(void) pass_query(pass, sql_for_step(linitial(step->inputs)), step->desc, sink);
 			break;
 		case STEP_RESCOPE:
 			rescope_whole(pass, step, sink);

@@ -23,7 +23,7 @@ stand_in_sql(const StandIn *stand_in)
 	foreach_int(column, stand_in->columns)
 		columns = lappend(columns, column < 0 ? "NULL" : psprintf("a%d", column + 1));
 	return psprintf("%s AS NOT MATERIALIZED (SELECT %s FROM (%s) %s%s)", stand_in->name,
-					sql_select_list(columns), stand_in->step->sql,
+					sql_select_list(columns), sql_for_step(stand_in->step),
 					sql_alias("s", sql_names('a', 0, width)), sql_order_by(stand_in->order, width));
 }
 

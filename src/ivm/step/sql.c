@@ -11,6 +11,7 @@
 
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "nodes/plannodes.h"
@@ -86,11 +87,39 @@ deparse_each(List *expressions, List *context)
 	return parts;
 }
 
+static bool
+are_all_columns(List *expressions)
+{
+	foreach_ptr(Node, expression, expressions)
+	{
+		if (!IsA(expression, Var))
+			return false;
+	}
+	return true;
+}
+
+/* As deparse_each(), for a step's operands.  Plain columns need no context. */
+static List *
+deparse_targets(List *targets, List *context)
+{
+	List *parts = NIL;
+
+	foreach_ptr(Node, target, targets)
+	{
+		if (IsA(target, Var))
+			parts = lappend(parts, psprintf("(a%d)", ((Var *) target)->varattno));
+		else
+			parts = list_concat(parts, deparse_each(list_make1(target), context));
+	}
+	return parts;
+}
+
 /* Over operands that have this many columns. */
 char *
 sql_expression(Node *expression, int width)
 {
-	return linitial(deparse_each(list_make1(expression), deparse_context(width)));
+	return linitial(deparse_targets(list_make1(expression),
+									IsA(expression, Var) ? NIL : deparse_context(width)));
 }
 
 /* As in ORDER BY; and for a default order, as in CREATE INDEX. */
@@ -162,7 +191,7 @@ rows_sql(const Step *input, InputForm form)
 	switch (form)
 	{
 		case INPUT_NEW:
-			return psprintf("(%s)", input->sql);
+			return psprintf("(%s)", sql_for_step(input));
 		case INPUT_DELTA:
 			return sql_rows_name("delta", input);
 		case INPUT_UNDO:
@@ -260,16 +289,23 @@ lateral_sql(Query *query, List *context)
 	return expression_to_sql((Node *) &link, context, true);
 }
 
-static void
-write_expressions(Step *step)
+/* Deparse the step's own expressions, which the other functions here put into their SQL. */
+void
+sql_write_step(Step *step)
 {
 	bool is_table = step->kind == STEP_TABLE;
-	List *context =
-		is_table ? deparse_context_for("t", step->relid) : deparse_context(step_width(step));
+	List *context = NIL;
+
+	/* Making a context takes time by the square of the columns. */
+	if (is_table && step->quals != NIL)
+		context = deparse_context_for("t", step->relid);
+	else if (!is_table &&
+			 (step->quals || step->lateral || step->sublinks || !are_all_columns(step->targets)))
+		context = deparse_context(step_width(step));
 
 	step->quals_sql =
 		step->quals != NIL ? strings_join(deparse_each(step->quals, context), " AND ") : "true";
-	step->targets_sql = is_table ? "" : sql_select_list(deparse_each(step->targets, context));
+	step->targets_sql = is_table ? "" : sql_select_list(deparse_targets(step->targets, context));
 	if (step->lateral != NULL)
 		step->body_sql = lateral_sql(step->lateral, context);
 	else if (step->sublinks != NIL)
@@ -278,12 +314,18 @@ write_expressions(Step *step)
 					 step->kind == STEP_RESCOPE ? " OFFSET 0" : "");
 }
 
-/* From the SQL of its operands.  The step's expressions have been written. */
+/*
+ * For the step's present rows.  It spells out all steps down to the tables and states, and few
+ * refreshes need it, so it is put together at each call.  A step's fixed_sql takes its place.
+ */
 char *
-sql_for_present_rows(const Step *step)
+sql_for_step(const Step *step)
 {
 	List *branches = NIL;
 
+	check_stack_depth();
+	if (step->fixed_sql != NULL)
+		return step->fixed_sql;
 	if (step->state != NULL)
 		return psprintf("SELECT %s FROM %s.%s", names_join(column_names(step->desc)),
 						INTERNAL_SCHEMA, step->state);
@@ -310,12 +352,4 @@ sql_for_present_rows(const Step *step)
 		default:
 			return NULL;
 	}
-}
-
-/* Call for a step's inputs and operands first. */
-void
-sql_write_step(Step *step)
-{
-	write_expressions(step);
-	step->sql = sql_for_present_rows(step);
 }

@@ -83,6 +83,21 @@ statement_cache_create(void)
 	return cache;
 }
 
+/* The bytes of the statements and their plans, which lie outside the cache's own context. */
+Size
+statement_cache_size(const StatementCache *cache)
+{
+	Size size = 0;
+
+	foreach_ptr(Kept, kept, cache->kept)
+	{
+		size += MemoryContextMemAllocated(kept->source->context, true);
+		if (kept->source->gplan != NULL)
+			size += MemoryContextMemAllocated(kept->source->gplan->context, true);
+	}
+	return size;
+}
+
 /* In rows or in pages.  The plan has locked its tables. */
 static double
 present_size(const RangeTblEntry *rte, QueryEnvironment *environment)

@@ -21,6 +21,7 @@ typedef struct Statement
 } Statement;
 
 extern StatementCache *statement_cache_create(void);
+extern Size statement_cache_size(const StatementCache *cache);
 extern void statement_run(StatementCache *cache, QueryEnvironment *environment,
 						  Statement *statement);
 

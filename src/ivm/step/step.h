@@ -96,6 +96,7 @@ typedef struct StandIn
 	List *order;   /* of SortKey */
 } StandIn;
 
+/* A field that points to anything needs a line in plan/copy.c. */
 typedef struct Step /* NOLINT(clang-analyzer-optin.performance.Padding): grouped by kind */
 {
 	StepKind kind;
@@ -109,7 +110,7 @@ typedef struct Step /* NOLINT(clang-analyzer-optin.performance.Padding): grouped
 
 	char *state;	  /* the state table's name, or NULL */
 	int state_number; /* counted from 0 */
-	char *sql;		  /* for its present rows */
+	char *fixed_sql;  /* mostly NULL; see sql_for_step() */
 
 	/* TABLE: its quals number Vars as the table does.  Also SELECT, OUTER_JOIN, MATCH and CLOCK. */
 	List *quals;

@@ -15,7 +15,7 @@
 /* A distance between values of the order, as in a RANGE frame. */
 typedef struct RangeOffset
 {
-	Datum offset;
+	Const *offset;
 	Oid in_range; /* the B-tree support function */
 } RangeOffset;
 

@@ -102,9 +102,10 @@ reaches(const Fringe *self, const Side *side, TupleTableSlot *from, TupleTableSl
 
 		/* On the lower side, this asks whether value >= base - offset. */
 		if (!base_is_null && !value_is_null &&
-			DatumGetBool(FunctionCall5Coll(
-				&side->in_range[foreach_current_index(range)], key->ssup_collation, value, base,
-				range->offset, BoolGetDatum(side->is_lower), BoolGetDatum(!side->is_lower))))
+			DatumGetBool(FunctionCall5Coll(&side->in_range[foreach_current_index(range)],
+										   key->ssup_collation, value, base,
+										   range->offset->constvalue, BoolGetDatum(side->is_lower),
+										   BoolGetDatum(!side->is_lower))))
 			return true;
 	}
 	return false;

@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "ivm/step/sql.h"
 #include "ivm/window/evaluator.h"
 #include "ivm/window/window.h"
 #include "util/sorter.h"
@@ -69,7 +70,7 @@ window_whole(const Pass *pass, const Step *step, RowSink sink)
 	self.sort = ordering_sorter(self.ordering);
 	self.shown = ordering_slot(self.ordering, &TTSOpsVirtual);
 	self.previous = ordering_slot(self.ordering, &TTSOpsMinimalTuple);
-	(void) pass_query(pass, input->sql, input->desc, (RowSink){sort_row, &self, true});
+	(void) pass_query(pass, sql_for_step(input), input->desc, (RowSink){sort_row, &self, true});
 
 	self.evaluator = evaluator_begin(self.ordering);
 	sorter_finish(self.sort, self.ordering->desc, (RowSink){take_sorted_row, &self});
