@@ -84,4 +84,28 @@ SELECT (SELECT array_agg(id ORDER BY id) FROM gold.not_exists) AS not_exists,
        (SELECT array_agg(id ORDER BY id) FROM gold.maximum) AS maximum,
        (TABLE gold.no_key) AS no_key, (TABLE gold.another) AS another;
 
+-- A wide chain of left joins has a small plan, and is refreshed at once however long it is.
+SELECT format('CREATE TABLE wide AS SELECT 1 AS id, %s', string_agg('1 AS c' || i, ', ')) AS ddl
+FROM generate_series(1, 100) i \gset
+:ddl;
+SELECT dlt.create_materialized_view('silver.wide', format('WITH s0 AS (SELECT * FROM wide), %s SELECT * FROM s40', string_agg(
+    format('s%s AS (SELECT p.*, d.year AS y%1$s FROM s%s p LEFT JOIN days d ON d.id = p.id)', i, i - 1), ', ')), comment => 'wide')
+FROM generate_series(1, 40) i;
+SELECT method FROM dlt.refresh('silver');
+UPDATE wide SET c100 = 2;
+UPDATE days SET year = year + 1;
+SELECT method FROM dlt.refresh('silver');
+SELECT c100, y1, y40, obj_description(tableoid, 'pg_class') FROM silver.wide;
+CREATE VIEW plans AS
+SELECT count(*) > 0 AS has_plans, max(total_bytes) < 8e6 AS all_small FROM pg_backend_memory_contexts WHERE name = 'dlt plan';
+TABLE plans;
+
+-- A session keeps the latest plans that fit.
+SET dlt.plan_cache_size = '1MB';
+SELECT count(*) FROM dlt.refresh('silver');
+TABLE plans;
+SELECT count(*) FROM dlt.refresh('unread');
+TABLE plans;
+RESET dlt.plan_cache_size;
+
 \i :root/test/sql/cleanup.sql
