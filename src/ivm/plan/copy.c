@@ -177,6 +177,7 @@ copy_windowing(const Windowing *window)
 	copy->partition = copy_sort_keys(window->partition);
 	copy->order = copy_sort_keys(window->order);
 	copy->tie_columns = list_copy(window->tie_columns);
+	copy->minor_tie_columns = list_copy(window->minor_tie_columns);
 	copy->frames = copyObject(window->frames);
 	copy->behind.ranges = copy_ranges(window->behind.ranges);
 	copy->ahead.ranges = copy_ranges(window->ahead.ranges);

@@ -46,6 +46,7 @@ typedef struct WindowCall
 	bool is_shown; /* false for one that is there only to be gone on from */
 } WindowCall;
 
+/* A field that points to anything needs a line in plan/copy.c. */
 typedef struct Windowing
 {
 	List *partition; /* of SortKey, whose values are columns of the input */
