@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "capture/batch_id.h"
 #include "capture/log.h"
 #include "util/compat.h"
 #include "util/query.h"
@@ -106,6 +107,29 @@ log_drop(int32 source_id)
 }
 
 /*
+ * A log's only index is its primary key, which spares us the executor's description of indexes.
+ * The exceptions are a restore that has yet to make it, and REINDEX CONCURRENTLY.
+ */
+static void
+insert_batch(Relation table, HeapTuple tuple, Datum id)
+{
+	Oid key = RelationGetPrimaryKeyIndex(table, false);
+	bool is_null = false;
+	Relation index;
+
+	/* Asking for the key has filled rd_indexlist. */
+	if (!OidIsValid(key) || list_length(table->rd_indexlist) != 1)
+	{
+		CatalogTupleInsert(table, tuple);
+		return;
+	}
+	index = index_open(key, RowExclusiveLock);
+	simple_heap_insert(table, tuple);
+	(void) index_insert(index, &id, &is_null, &tuple->t_self, table, UNIQUE_CHECK_YES, false, NULL);
+	index_close(index, RowExclusiveLock);
+}
+
+/*
  * Number a batch and add it.  False if this transaction has dropped the log.
  *
  * For log_has_appender(), a lock is held from before the id is taken until the batch can be found,
@@ -122,7 +146,7 @@ log_append(const Log *log, Batch *batch)
 	if (table == NULL)
 		return false;
 	LockRelationOid(log->row_relation, RowExclusiveLock);
-	batch->id = sequence_take(log->sequence, 1);
+	batch->id = batch_id_take(log->sequence);
 	if (batch->first_id == 0)
 		batch->first_id = batch->id;
 
@@ -143,7 +167,7 @@ log_append(const Log *log, Batch *batch)
 		nulls[i] = values[i] == (Datum) 0;
 
 	tuple = heap_form_tuple(RelationGetDescr(table), values, nulls);
-	CatalogTupleInsert(table, tuple);
+	insert_batch(table, tuple, values[COL_ID]);
 	heap_freetuple(tuple);
 	UnlockRelationOid(log->row_relation, RowExclusiveLock);
 	table_close(table, NoLock);

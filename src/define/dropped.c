@@ -9,7 +9,11 @@
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "capture/follow.h"
@@ -40,25 +44,81 @@ typedef struct Dropped
 	const char *part; /* a trigger's or column's name */
 } Dropped;
 
+/* The columns of pg_event_trigger_dropped_objects() that we read. */
+enum
+{
+	COL_OBJID = 1,
+	COL_ORIGINAL = 3,
+	COL_IS_TEMPORARY = 5,
+	COL_OBJECT_TYPE = 6,
+	COL_ADDRESS_NAMES = 10
+};
+
+static bool
+is_followed_type(const char *type)
+{
+	return strcmp(type, "table") == 0 || strcmp(type, "table column") == 0 ||
+		   strcmp(type, "trigger") == 0 || strcmp(type, "view") == 0 || strcmp(type, "server") == 0;
+}
+
+/* NULL if the object is of no concern to us. */
+static Dropped *
+read_dropped(TupleTableSlot *row)
+{
+	const Datum *values = row->tts_values;
+	Dropped *object;
+	char *type;
+	Datum *names = NULL;
+	int count = 0;
+
+	slot_getallattrs(row);
+	type = TextDatumGetCString(values[COL_OBJECT_TYPE]);
+	if (DatumGetBool(values[COL_IS_TEMPORARY]) || !is_followed_type(type))
+		return NULL;
+	if (!row->tts_isnull[COL_ADDRESS_NAMES])
+		deconstruct_array(DatumGetArrayTypeP(values[COL_ADDRESS_NAMES]), TEXTOID, -1, false,
+						  TYPALIGN_INT, &names, NULL, &count);
+
+	object = palloc0(sizeof(Dropped));
+	object->type = type;
+	object->oid = DatumGetObjectId(values[COL_OBJID]);
+	object->was_named = DatumGetBool(values[COL_ORIGINAL]);
+	if (count > 0)
+		object->schema = TextDatumGetCString(names[0]);
+	if (count > 1)
+		object->relation = TextDatumGetCString(names[1]);
+	if (count > 2)
+		object->part = TextDatumGetCString(names[2]);
+	return object;
+}
+
+/* Every DROP in the database comes here, so we call the function without planning a query. */
 static List *
 list_dropped(void)
 {
+	LOCAL_FCINFO(call, 0);
+	ReturnSetInfo result = {.type = T_ReturnSetInfo,
+							.econtext = CreateStandaloneExprContext(),
+							.allowedModes = SFRM_Materialize};
 	List *objects = NIL;
+	FmgrInfo function;
+	TupleTableSlot *row;
 
-	foreach_ptr(List, row,
-				query_fetch_text(
-					"SELECT object_type, objid::text, original::text, address_names[1],"
-					" address_names[2], address_names[3]"
-					" FROM pg_event_trigger_dropped_objects() WHERE NOT is_temporary"
-					" AND object_type IN ('table', 'table column', 'trigger', 'view', 'server')"))
+	fmgr_info(F_PG_EVENT_TRIGGER_DROPPED_OBJECTS, &function);
+	InitFunctionCallInfoData(*call, &function, 0, InvalidOid, NULL, (Node *) &result);
+	(void) FunctionCallInvoke(call);
+
+	row = MakeSingleTupleTableSlot(result.setDesc, &TTSOpsMinimalTuple);
+	while (tuplestore_gettupleslot(result.setResult, true, false, row))
 	{
-		Dropped *object = palloc(sizeof(Dropped));
+		Dropped *object = read_dropped(row);
 
-		*object = (Dropped){
-			list_nth(row, 0), atooid(list_nth(row, 1)), string_equal(list_nth(row, 2), "true"),
-			list_nth(row, 3), list_nth(row, 4),			list_nth(row, 5)};
-		objects = lappend(objects, object);
+		if (object != NULL)
+			objects = lappend(objects, object);
 	}
+	ExecDropSingleTupleTableSlot(row);
+	tuplestore_end(result.setResult);
+	FreeExprContext(result.econtext, true);
 	return objects;
 }
 
@@ -196,9 +256,12 @@ follow_trigger(const Dropped *object)
 void
 dropped_follow(void)
 {
-	List *objects = list_dropped();
 	List *views = NIL;
+	List *objects;
 
+	/* The catalog is read as the command has left it. */
+	CommandCounterIncrement();
+	objects = list_dropped();
 	foreach_ptr(Dropped, object, objects)
 	{
 		if (strcmp(object->type, "table") == 0)

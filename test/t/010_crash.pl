@@ -35,4 +35,36 @@ like($bank->held_outcome, qr/connection to server was lost/, 'its client loses t
 is($node->sql('SELECT count(*) FROM held.entries'), $before, 'nothing of that refresh is kept');
 $bank->check('after a killed refresh');
 
+# A log's sequence is in the WAL only now and then.  A batch whose id came twice would count as
+# consumed, so each crash follows a refresh, and is followed by a write.
+sub check_write_after_crash
+{
+	my ($label) = @_;
+	my $write = 'INSERT INTO ticks VALUES (1);';
+
+	$node->sql($write x 3 . "SELECT dlt.refresh('counted.ticks')");
+	$node->stop('immediate');
+	$node->start;
+	$node->sql("$write SELECT dlt.refresh('counted.ticks')");
+	is($node->sql('SELECT count(*) FROM counted.ticks'), $node->sql('SELECT count(*) FROM ticks'),
+		"no batch id is repeated after a crash $label");
+	return;
+}
+
+$node->sql('CREATE DATABASE original');
+$node->use_database('original');
+$node->sql(<<~'SQL');
+	CREATE EXTENSION dlt;
+	CREATE TABLE ticks (n integer);
+	SELECT dlt.create_streaming_table('counted.ticks', 'SELECT * FROM STREAM(ticks)');
+	SELECT dlt.refresh('counted.ticks');
+	SQL
+check_write_after_crash('among writes');
+$node->sql('CHECKPOINT');
+check_write_after_crash('that follows a checkpoint');
+$node->use_database('postgres');
+$node->sql('CREATE DATABASE copied TEMPLATE original');
+$node->use_database('copied');
+check_write_after_crash('in a copy of the database');
+
 done_testing();
