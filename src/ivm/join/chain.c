@@ -481,6 +481,12 @@ chain_end(Chain *chain)
 
 	for (Stage *stage = chain->first; stage != NULL; stage = stage->next)
 	{
+		elog(DEBUG2,
+			 "dlt joins step %d to step %d: " INT64_FORMAT " rows came or went on, " INT64_FORMAT
+			 " were fetched in vain",
+			 stage->operand->number + 1,
+			 ((Step *) list_nth(chain->plan.join->inputs, chain->plan.driver))->number + 1,
+			 stage->used, stage->prober->rejected);
 		prober_close(stage->prober);
 		if (stage->spool != NULL)
 			spool_join(stage->spool, chain->row, take_spooled_row, stage);

@@ -137,6 +137,53 @@ add_implied_keys(JoinGraph *graph, List *members)
 	}
 }
 
+/* What each arm of an OR demands of one operand alone, as an OR again; NULL if an arm has nothing.
+ */
+static Node *
+implied_filter(const Step *join, const BoolExpr *choice, int operand)
+{
+	Bitmapset *own = bms_make_singleton(operand);
+	List *arms = NIL;
+
+	foreach_ptr(Expr, arm, choice->args)
+	{
+		List *parts = NIL;
+
+		foreach_ptr(Node, part, make_ands_implicit(arm))
+		{
+			if (bms_equal(step_operands_read(join, part), own))
+				parts = lappend(parts, part);
+		}
+		if (parts == NIL)
+			return NULL;
+		arms = lappend(arms, make_ands_explicit(parts));
+	}
+	return (Node *) make_orclause(arms);
+}
+
+/* From (a = 1 AND b = 2) OR (a = 3 AND b = 4), rows can be dropped by a before b is joined. */
+static List *
+implied_filters(const Step *join)
+{
+	List *filters = NIL;
+
+	foreach_ptr(Node, qual, join->quals)
+	{
+		Bitmapset *reads = is_orclause(qual) ? step_operands_read(join, qual) : NULL;
+
+		if (bms_num_members(reads) < 2)
+			continue;
+		for (int operand = -1; (operand = bms_next_member(reads, operand)) >= 0;)
+		{
+			Node *filter = implied_filter(join, (BoolExpr *) qual, operand);
+
+			if (filter != NULL)
+				filters = lappend(filters, filter);
+		}
+	}
+	return filters;
+}
+
 /* The conditions' Vars count across the operands' columns. */
 JoinGraph *
 graph_create(List *operands, List *quals)
@@ -146,6 +193,7 @@ graph_create(List *operands, List *quals)
 
 	graph->join = palloc(sizeof(Step));
 	*graph->join = (Step){.kind = STEP_SELECT, .number = -1, .inputs = operands, .quals = quals};
+	quals = graph->join->quals = list_concat(implied_filters(graph->join), quals);
 	graph->reads = palloc(sizeof(Bitmapset *) * list_length(quals));
 	graph->keys = palloc0(sizeof(List *) * list_length(operands));
 
