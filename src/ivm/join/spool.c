@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -215,6 +217,8 @@ spool_join(Spool *spool, TupleTableSlot *wide_row, SpoolCallback callback, void 
 {
 	Pass *pass = spool->joiner->pass;
 	const Step *step = spool->joiner->step;
+	const Step *operand = list_nth(spool->join->inputs, spool->hop->operand);
+	bool has_index = !isinf(probe_cost(spool->joiner, operand, spool->hop->keys));
 	TupleDesc desc = ExecTypeFromExprList(spool->results);
 	RowSink sink = {take_result, spool};
 	Netter *netter = NULL;
@@ -228,12 +232,12 @@ spool_join(Spool *spool, TupleTableSlot *wide_row, SpoolCallback callback, void 
 	if (spool->hop->reads_old_rows)
 	{
 		netter = net_begin(desc, NULL);
-		(void) pass_netted_delta(pass, list_nth(spool->join->inputs, spool->hop->operand));
+		(void) pass_netted_delta(pass, operand);
 		if (pass_query(pass, hop_sql(spool, INPUT_UNDO), weighted_desc(desc),
 					   net_weighted_sink(netter)) > 0)
 			sink = net_weighted_sink(netter);
 	}
-	pass_run_lookup(pass, step, tuplestore_tuple_count(spool->rows),
+	pass_run_lookup(pass, step, has_index ? tuplestore_tuple_count(spool->rows) : 0,
 					&(Statement){hop_sql(spool, INPUT_NEW), weighted_desc(desc), sink});
 	if (netter != NULL)
 		net_finish(netter, take_netted_result, spool);
