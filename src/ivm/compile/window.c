@@ -18,6 +18,7 @@
 #include "ivm/compile/frames.h"
 #include "ivm/compile/sublink.h"
 #include "ivm/compile/window.h"
+#include "ivm/step/inspect.h"
 #include "util/compat.h"
 #include "util/row.h"
 #include "util/walk.h"
@@ -117,8 +118,8 @@ analyze_stage(const Stage *stage, const Rows *rows)
 
 /*
  * Choose the columns whose hash orders peers.  A row should keep its place when its other columns
- * change, so they are its key if it has one, and the results of other windows count last.  An enum
- * is left out, since its hash changes in a restore.
+ * change, so they are its key if it has one, and the results of other windows count last.  Enums
+ * and their kind are left out, since their hashes change in a restore.
  */
 static void
 choose_tie_columns(Windowing *window, const Rows *rows, List *results)
@@ -132,7 +133,7 @@ choose_tie_columns(Windowing *window, const Rows *rows, List *results)
 	{
 		Var *var = list_nth(rows->columns, column);
 
-		if (type_is_enum(getBaseType(var->vartype)))
+		if (inspect_holds_object_ids(var->vartype))
 			continue;
 		if (vars_position(results, var) >= 0)
 			window->minor_tie_columns = lappend_int(window->minor_tie_columns, column);
@@ -341,13 +342,15 @@ plan_stages(const Stage *all, const Rows *rows)
 	return list_concat(stages, ranking);
 }
 
-/* The rows with just the wanted columns and those that the later stages read. */
+/* The rows with just their key, and the columns that the targets and the later stages read. */
 static Rows *
-keep_needed(Level *level, Rows *rows, List *wanted, List *later_stages)
+keep_needed(Level *level, Rows *rows, List *targets, List *later_stages)
 {
-	List *readers = list_copy(wanted);
+	List *readers = list_copy(targets);
 	List *needed;
 
+	foreach_int(column, rows->step->key)
+		readers = lappend(readers, list_nth(rows->columns, column));
 	foreach_ptr(Stage, stage, later_stages)
 	{
 		readers = list_concat(readers, stage->calls);
@@ -358,19 +361,6 @@ keep_needed(Level *level, Rows *rows, List *wanted, List *later_stages)
 	return join_project(join_of(level, rows), needed, needed);
 }
 
-/* The columns that tell rows apart: their key, or else all. */
-static List *
-identifying_columns(const Rows *rows)
-{
-	List *columns = NIL;
-
-	if (!rows->step->has_key)
-		return rows->columns;
-	foreach_int(column, rows->step->key)
-		columns = lappend(columns, list_nth(rows->columns, column));
-	return columns;
-}
-
 /* Changes the targets to read the functions' values. */
 InnerJoin *
 windows_compile(InnerJoin *from, List **targets)
@@ -378,7 +368,6 @@ windows_compile(InnerJoin *from, List **targets)
 	Level *level = from->level;
 	Stage all = {0};
 	List *stages;
-	List *wanted;
 	Rows *rows;
 
 	*targets = (List *) frames_split_aggregates((Node *) *targets, level->query->windowClause);
@@ -400,7 +389,6 @@ windows_compile(InnerJoin *from, List **targets)
 	rows = compile_inputs(from, all.windows, &all.calls, *targets);
 
 	stages = plan_stages(&all, rows);
-	wanted = list_concat_copy(*targets, identifying_columns(rows));
 	foreach_ptr(Stage, stage, stages)
 	{
 		if (!stage->is_ordered)
@@ -409,7 +397,7 @@ windows_compile(InnerJoin *from, List **targets)
 			continue;
 		}
 		rows = add_ordered_calls(level, rows, stage, all.vars);
-		rows = keep_needed(level, rows, wanted,
+		rows = keep_needed(level, rows, *targets,
 						   list_copy_tail(stages, foreach_current_index(stage) + 1));
 	}
 	return join_of(level, rows);

@@ -191,6 +191,22 @@ component_types(Oid type)
 	return types;
 }
 
+/* Is a value of the type stored with the OID of an object, as an enum's or a regclass is? */
+bool
+inspect_holds_object_ids(Oid type)
+{
+	check_stack_depth();
+	type = getBaseType(type);
+	foreach_oid(component, component_types(type))
+	{
+		if (inspect_holds_object_ids(component))
+			return true;
+	}
+	if (type == INT4OID || type == OIDOID)
+		return false;
+	return type_is_enum(type) || IsBinaryCoercible(type, OIDOID);
+}
+
 /* Is reading the type from text, or else writing it as text or JSON, unstable?  regclass is. */
 static bool
 has_unstable_text(Oid type, bool is_input, Instability *search)

@@ -186,6 +186,13 @@ evaluator_row_count(const Evaluator *self)
 	return tuplestore_tuple_count(self->rows);
 }
 
+/* Empty the batch without computing it. */
+void
+evaluator_clear(Evaluator *self)
+{
+	tuplestore_clear(self->rows);
+}
+
 static void
 note_anchor(Evaluator *self, TupleTableSlot *row)
 {
@@ -282,7 +289,7 @@ evaluator_run(Evaluator *self, ResultCallback callback, void *arg)
 		MemoryContextReset(self->row_context);
 	}
 	MemoryContextSwitchTo(previous);
-	tuplestore_clear(self->rows);
+	evaluator_clear(self);
 }
 
 void

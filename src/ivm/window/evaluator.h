@@ -17,6 +17,7 @@ typedef void (*ResultCallback)(TupleTableSlot *given, TupleTableSlot *result, vo
 extern Evaluator *evaluator_begin(const Ordering *ordering);
 extern void evaluator_put(Evaluator *evaluator, TupleTableSlot *row);
 extern int64 evaluator_row_count(const Evaluator *evaluator);
+extern void evaluator_clear(Evaluator *evaluator);
 extern void evaluator_run(Evaluator *evaluator, ResultCallback callback, void *arg);
 extern void evaluator_end(Evaluator *evaluator);
 

@@ -64,6 +64,7 @@ typedef struct Slicer
 	TupleTableSlot *first; /* its first row */
 	TupleTableSlot *last;  /* and the last that it affects */
 	Slice slice;
+	bool expects_few_before; /* the last slice began near its partition's start */
 	int64 computed_rows;
 } Slicer;
 
@@ -123,6 +124,7 @@ find_first_row(Slicer *self)
 			break;
 		}
 	}
+	self->expects_few_before = row == NULL && slice->rows_before < SLICE_COST_ROWS;
 	if (row == NULL)
 		partition_reader_rewind(self->reader, self->start);
 	else
@@ -198,12 +200,50 @@ put_rows_before(Slicer *self)
 	return row;
 }
 
+/*
+ * Put all rows before the start, if they are few, and set *next to the one after them.  Where
+ * partitions are small, this spares going backward and seeking again.
+ */
+static bool
+put_few_rows_before(Slicer *self, TupleTableSlot **next)
+{
+	partition_reader_rewind(self->reader, self->start);
+	while ((*next = next_stored_row(self)) != NULL &&
+		   ordering_compare_places(self->ordering, *next, self->start) < 0)
+	{
+		if (evaluator_row_count(self->evaluator) == 2 * SLICE_COST_ROWS)
+		{
+			evaluator_clear(self->evaluator);
+			return false;
+		}
+		evaluator_put(self->evaluator, *next);
+	}
+	return true;
+}
+
+/* Put the slice's rows before its start, and return the stored row after them. */
+static TupleTableSlot *
+open_slice(Slicer *self, bool starts_at_change)
+{
+	TupleTableSlot *row;
+
+	if (!partition_reader_can_seek(self->reader, self->start))
+	{
+		partition_reader_sort(self->reader, self->start);
+		self->slice.spare_rows = PG_INT64_MAX;
+		return next_stored_row(self);
+	}
+	if (starts_at_change && choice(self->expects_few_before) && put_few_rows_before(self, &row))
+		return row;
+	find_first_row(self);
+	return put_rows_before(self);
+}
+
 /* Read on from the start until the rows are out of the reach of every change that was met. */
 static void
-fill_slice(Slicer *self)
+fill_slice(Slicer *self, TupleTableSlot *row)
 {
 	Slice *slice = &self->slice;
-	TupleTableSlot *row = put_rows_before(self);
 	TupleTableSlot *place = next_place(self);
 	int64 to_next_change = choice(true) ? SLICE_COST_ROWS + slice->rows_before : 0;
 
@@ -278,20 +318,13 @@ take_result(TupleTableSlot *given, TupleTableSlot *result, void *arg)
  * the last slice ended with.  Returns false if a running value is still changing at its end.
  */
 static bool
-run_slice(Slicer *self, int64 spare_rows)
+run_slice(Slicer *self, bool starts_at_change, int64 spare_rows)
 {
 	Slice *slice = &self->slice;
 	int64 settling_rows = self->ordering->window->settling_rows;
 
 	*slice = (Slice){.spare_rows = Max(spare_rows, settling_rows)};
-	if (partition_reader_can_seek(self->reader, self->start))
-		find_first_row(self);
-	else
-	{
-		partition_reader_sort(self->reader, self->start);
-		slice->spare_rows = PG_INT64_MAX;
-	}
-	fill_slice(self);
+	fill_slice(self, open_slice(self, starts_at_change));
 	evaluator_run(self->evaluator, take_result, self);
 
 	/* A wide frame is read for any change, and is out of proportion only if it is very wide. */
@@ -318,7 +351,7 @@ apply_changes(Slicer *self)
 		int64 spare_rows = has_carries && choice(true) ? FIRST_SPARE_ROWS : 0;
 
 		ExecCopySlot(self->start, place);
-		while (!run_slice(self, spare_rows))
+		for (bool is_first = true; !run_slice(self, is_first, spare_rows); is_first = false)
 		{
 			see_written_rows(self);
 			ExecCopySlot(self->start, self->last);
