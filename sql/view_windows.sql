@@ -71,6 +71,7 @@ BEGIN
     FOR round IN 1 .. rounds LOOP
         PERFORM change((ARRAY[1, 2, 6, 40])[round % 4 + 1]);
         PERFORM set_config('dlt.debug_choice_seed', (round % 3 * round)::text, true);
+        PERFORM set_config('work_mem', CASE WHEN round > 6 THEN '64kB' ELSE '4MB' END, true);
         RETURN QUERY SELECT round || ' ' || dataset FROM test.check() WHERE NOT equal;
     END LOOP;
 END
