@@ -84,6 +84,16 @@ SELECT (SELECT array_agg(id ORDER BY id) FROM gold.not_exists) AS not_exists,
        (SELECT array_agg(id ORDER BY id) FROM gold.maximum) AS maximum,
        (TABLE gold.no_key) AS no_key, (TABLE gold.another) AS another;
 
+-- When a key loses its extreme, the next is read off the index.
+DELETE FROM events WHERE id > 12010;
+BEGIN;
+SELECT rows_read() AS before \gset
+SELECT count(*) FROM dlt.refresh('gold') WHERE method = 'incremental';
+SELECT rows_read() - :before < 3000 AS read_few;
+COMMIT;
+SELECT (SELECT array_agg(id ORDER BY id) FROM gold.not_exists) AS not_exists,
+       (SELECT array_agg(id ORDER BY id) FROM gold.maximum) AS maximum;
+
 -- A wide chain of left joins has a small plan, and is refreshed at once however long it is.
 SELECT format('CREATE TABLE wide AS SELECT 1 AS id, %s', string_agg('1 AS c' || i, ', ')) AS ddl
 FROM generate_series(1, 100) i \gset

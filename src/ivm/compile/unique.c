@@ -101,8 +101,6 @@ step_is_unique_for(const Step *step, List *equalities)
 		return true;
 	if (step->kind == STEP_TABLE)
 		return table_is_unique_for(step->relid, through_targets(step, equalities));
-	if (step->kind == STEP_KEEP)
-		return step_is_unique_for(linitial(step->inputs), equalities);
 	if (step->kind == STEP_SELECT)
 		return list_length(step->inputs) == 1 && !expression_returns_set((Node *) step->targets) &&
 			   step_is_unique_for(linitial(step->inputs), through_targets(step, equalities));

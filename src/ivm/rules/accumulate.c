@@ -32,6 +32,9 @@
 #define FIRST_BUCKETS 64
 #define FEW_GROUPS 32
 
+/* A query for one group takes about as long as a rescan does for this many rows. */
+#define LARGE_GROUP 256
+
 typedef struct Accumulation
 {
 	Pass *pass;
@@ -93,17 +96,37 @@ take_extremes(TupleTableSlot *extremes, void *rules)
 	group_set_extremes(rules, extremes);
 }
 
-/* For the one group of a step without keys. */
+/* Is it best to read a group's lost extremes off an index, and leave its other rows alone? */
+static bool
+lookup_pays(const Accumulation *self, const GroupChange *group, int64 rows)
+{
+	const Step *step = self->step;
+
+	if (step->key_count == 0)
+		return true;
+	for (int i = 0; i < step->key_count; i++)
+	{
+		if (group->key_nulls[i])
+			return false;
+	}
+	return rows > 0 && choice(rows >= LARGE_GROUP && indexes_serve_all(lookups_of_extremes(step)));
+}
+
 static void
 look_up_extremes(Accumulation *self, GroupChange *group)
 {
+	const Step *step = self->step;
+	Tuplestorestate *key = tuplestore_begin_heap(false, false, work_mem);
 	TupleDesc desc;
-	char *sql = extremes_sql(self->step, &desc);
+	char *sql = extremes_sql(step, &desc);
 
+	tuplestore_puttupleslot(key, group_state(self->rules));
+	pass_name_rows(self->pass, step, "group", key, step->desc);
 	self->pass->rescanned_groups++;
 	self->most_rescanned = (int64) pass_lookup(self->pass, self->step, sql, desc,
 											   (RowSink){take_extremes, self->rules});
 	group->has_lost_extreme = false;
+	tuplestore_end(key);
 }
 
 /* Have the finder show the group's row of the state, if there is one. */
@@ -140,7 +163,7 @@ write_group(Accumulation *self, GroupChange *group)
 
 	if (rows < 0)
 		delta_out_of_step();
-	if (self->step->key_count == 0 && group->has_lost_extreme && !group->needs_rescan)
+	if (group->has_lost_extreme && !group->needs_rescan && lookup_pays(self, group, rows))
 		look_up_extremes(self, group);
 	state = group_state(self->rules);
 	if (is_kept && (group->needs_rescan || group->has_lost_extreme))

@@ -156,13 +156,28 @@ rescan_sql(const Step *step, List *null_patterns, int pattern, bool by_period)
 					state_sql(step, rows, psprintf("%strue%s", on_nulls, on_values)), of_pattern);
 }
 
-/* For a step without keys.  Asked for nothing else, the server can read them off an index. */
+/*
+ * The extremes of the group in the step's tuplestore "group", which has no null key; or of a step
+ * without keys.  Asked for nothing else, the server can read them off an index.
+ */
 char *
 extremes_sql(const Step *step, TupleDesc *desc)
 {
 	List *calls = NIL;
 	List *vars = NIL;
+	StringInfoData condition;
 
+	initStringInfo(&condition);
+	for (int i = 0; i < step->key_count; i++)
+	{
+		Oid type = TupleDescAttr(step->desc, i)->atttypid;
+
+		appendStringInfoString(&condition, i == 0 ? " WHERE " : " AND ");
+		generate_operator_clause(
+			&condition, psprintf("a%d", i + 1), type,
+			lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr,
+			psprintf("(SELECT c%d FROM %s)", i + 1, sql_rows_name("group", step)), type);
+	}
 	foreach_ptr(Accumulator, accumulator, step->accumulators)
 	{
 		if (accumulator->kind != ACCUMULATE_EXTREME)
@@ -171,5 +186,6 @@ extremes_sql(const Step *step, TupleDesc *desc)
 		vars = lappend(vars, makeVar(1, 1, accumulator->type, -1, accumulator->collation, 0));
 	}
 	*desc = ExecTypeFromExprList(vars);
-	return psprintf("SELECT %s FROM %s", sql_select_list(calls), sql_operand(step, 0, INPUT_NEW));
+	return psprintf("SELECT %s FROM %s%s", sql_select_list(calls), sql_operand(step, 0, INPUT_NEW),
+					condition.data);
 }

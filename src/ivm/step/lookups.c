@@ -152,44 +152,6 @@ compared_values(const Step *step, int operand, int other, bool by_equality)
 	return values;
 }
 
-/* For a step that joins: how one operand is looked up from the others that change. */
-List *
-lookups_of_operand(const Step *step, int operand)
-{
-	List *lookups = NIL;
-	List *ranges = NIL;
-	bool has_equality = false;
-
-	foreach_ptr(Step, other, step_operands(step))
-	{
-		int i = foreach_current_index(other);
-		List *values = compared_values(step, operand, i, true);
-
-		if (i == operand || step_is_constant(other))
-			continue;
-		has_equality |= values != NIL;
-
-		/* An extreme that moves passes a range of the key's rows. */
-		if (step->has_extreme && operand == 0 && values != NIL)
-			values = list_concat_unique(values, compared_values(step, operand, i, false));
-		lookups = list_concat(lookups, follow_to_operands(step, values));
-		if (!other->is_single)
-			ranges = list_concat(ranges, compared_values(step, operand, i, false));
-	}
-	return has_equality ? lookups : follow_to_operands(step, ranges);
-}
-
-/* By just the column that a key of an aggregate step is a period of. */
-List *
-lookups_of_period(const Step *step)
-{
-	PeriodKey period;
-
-	if (!period_key_find(step, &period))
-		return NIL;
-	return follow_to_operands(linitial(step->inputs), list_make1(period.column));
-}
-
 /* In place of the key that is a period, if an index can have that, look up its column. */
 static List *
 add_period(List *lookups, Lookup *of_column)
@@ -212,6 +174,49 @@ add_period(List *lookups, Lookup *of_column)
 	return lappend(lookups, of_column);
 }
 
+/* For a step that joins: how one operand is looked up from the others that change. */
+List *
+lookups_of_operand(const Step *step, int operand)
+{
+	List *lookups = NIL;
+	List *ranges = NIL;
+	bool has_equality = false;
+
+	foreach_ptr(Step, other, step_operands(step))
+	{
+		int i = foreach_current_index(other);
+		List *values = compared_values(step, operand, i, true);
+
+		if (i == operand || step_is_constant(other))
+			continue;
+		has_equality |= values != NIL;
+		lookups = list_concat(lookups, follow_to_operands(step, values));
+		if (!other->is_single)
+			ranges = list_concat(ranges, compared_values(step, operand, i, false));
+	}
+	if (!has_equality)
+		return follow_to_operands(step, ranges);
+
+	/* An extreme that moves passes a range of its key's rows. */
+	if (step->has_extreme && operand == 0)
+	{
+		foreach_ptr(Lookup, by_range, follow_to_operands(step, compared_values(step, 0, 1, false)))
+			lookups = add_period(lookups, by_range);
+	}
+	return lookups;
+}
+
+/* By just the column that a key of an aggregate step is a period of. */
+List *
+lookups_of_period(const Step *step)
+{
+	PeriodKey period;
+
+	if (!period_key_find(step, &period))
+		return NIL;
+	return follow_to_operands(linitial(step->inputs), list_make1(period.column));
+}
+
 /* By an aggregate step's key. */
 List *
 lookups_of_groups(const Step *step)
@@ -222,6 +227,35 @@ lookups_of_groups(const Step *step)
 	foreach_ptr(Lookup, of_column, lookups_of_period(step))
 		lookups = add_period(lookups, of_column);
 	return lookups;
+}
+
+/* By an aggregate step's key, in the order of each extreme.  NIL unless one table has them all. */
+List *
+lookups_of_extremes(const Step *step)
+{
+	const Step *input = linitial(step->inputs);
+	const Step *source = input;
+	List *all = NIL;
+
+	while (source->kind == STEP_SELECT && list_length(source->inputs) == 1)
+		source = linitial(source->inputs);
+	if (source->kind != STEP_TABLE && !step_has_state(source))
+		return NIL;
+	foreach_ptr(Accumulator, accumulator, step->accumulators)
+	{
+		List *by_key;
+		List *by_value;
+
+		if (accumulator->kind != ACCUMULATE_EXTREME)
+			continue;
+		by_key = lookups_of_values(input, list_truncate(step_vars(input, 0), step->key_count));
+		by_value =
+			lookups_of_values(input, list_make1(column_var(input->desc, accumulator->input)));
+		if (by_key == NIL || by_value == NIL)
+			return NIL;
+		all = list_concat(all, add_period(by_key, linitial(by_value)));
+	}
+	return all;
 }
 
 static List *

@@ -20,6 +20,7 @@ extern bool lookups_are_possible(const Step *step, List *values);
 extern List *lookups_of_operand(const Step *step, int operand);
 extern List *lookups_of_period(const Step *step);
 extern List *lookups_of_groups(const Step *step);
+extern List *lookups_of_extremes(const Step *step);
 extern List *lookups_of_steps(List *steps);
 
 #endif
