@@ -57,6 +57,8 @@ SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'increm
     ('pivot', 'SELECT k, max(CASE place WHEN 1 THEN v WHEN 3 THEN -v END), sum(whole) FILTER (WHERE place IS NULL OR place = 2) FROM (SELECT *, sum(v) OVER (PARTITION BY m) AS whole FROM (SELECT k, m, v, row_number() OVER (PARTITION BY k ORDER BY o, id) AS place FROM t) q) r GROUP BY k'),
     ('range', 'SELECT id, sum(v) OVER (w RANGE BETWEEN 4 PRECEDING AND 2 PRECEDING) a, min(v) OVER (w RANGE BETWEEN CURRENT ROW AND 3 FOLLOWING) b FROM t WINDOW w AS (PARTITION BY k ORDER BY o DESC NULLS LAST)'),
     ('ranks', 'SELECT id, rank() OVER w, dense_rank() OVER w FROM t WINDOW w AS (PARTITION BY k ORDER BY m, o / 4 DESC)'),
+    ('running_to_elsewhere', 'SELECT id, max(v) OVER (w RANGE BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) a, avg(v) OVER (w GROUPS BETWEEN UNBOUNDED PRECEDING AND 1 FOLLOWING) b FROM t WINDOW w AS (PARTITION BY k, m ORDER BY o)'),
+    ('running_without_ties', 'SELECT id, max(v) OVER (PARTITION BY k, m ORDER BY o / 3 RANGE UNBOUNDED PRECEDING EXCLUDE TIES) FROM t'),
     ('stacked_copies', 'SELECT k, count(*) OVER (ORDER BY k ROWS 2 PRECEDING) a, rank() OVER (ORDER BY k DESC) b FROM t'),
     ('text_order', $$SELECT id, lag(id) OVER w, sum(f) OVER w, string_agg(m::text, ',') OVER w FROM t WINDOW w AS (PARTITION BY k, m ORDER BY word DESC, id)$$),
     ('top_by_rank', 'SELECT * FROM (SELECT id, rank() OVER (ORDER BY o / 2 DESC)::int AS place FROM t) q WHERE 25 > place'),

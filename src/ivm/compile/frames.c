@@ -49,17 +49,15 @@ clause_of(List *clauses, const WindowFunc *function)
 	return NULL;
 }
 
-/* Does the frame go from the partition's start to the row, or to some rows before it? */
+/* Does the frame go from the partition's start to somewhere near the row? */
 static bool
 is_running(const WindowClause *clause)
 {
 	int options = clause->frameOptions;
 
-	if (!(options & FRAMEOPTION_START_UNBOUNDED_PRECEDING) || (options & FRAMEOPTION_EXCLUSION))
-		return false;
-	if (options & FRAMEOPTION_ROWS)
-		return (options & (FRAMEOPTION_END_CURRENT_ROW | FRAMEOPTION_END_OFFSET_PRECEDING)) != 0;
-	return (options & FRAMEOPTION_END_CURRENT_ROW) && clause->orderClause != NIL;
+	return (options & FRAMEOPTION_START_UNBOUNDED_PRECEDING) &&
+		   !(options & FRAMEOPTION_END_UNBOUNDED_FOLLOWING) &&
+		   ((options & FRAMEOPTION_ROWS) || clause->orderClause != NIL);
 }
 
 static Node *
@@ -340,7 +338,7 @@ static void
 set_carry(Windowing *window, WindowCall *call, Carry carry)
 {
 	call->carry = carry;
-	window->settling_rows = Max(window->settling_rows, 1);
+	window->has_carries = true;
 }
 
 /* Have a call go on from a further one, which is stored but which nobody else reads. */
@@ -373,11 +371,11 @@ static bool
 analyze_running(Windowing *window, WindowCall *call, const WindowClause *clause)
 {
 	int options = clause->frameOptions;
+	bool is_plain = !(options & (FRAMEOPTION_END_OFFSET | FRAMEOPTION_EXCLUSION));
 	Carry carry = carry_of(call->function);
 
-	/* A frame that holds its own row has the partition's first, wherever it ends. */
-	if (call->function->winfnoid == F_FIRST_VALUE &&
-		!(options & (FRAMEOPTION_END_OFFSET | FRAMEOPTION_EXCLUSION)))
+	/* With no offset and no exclusion, a frame has the partition's first row wherever it ends. */
+	if (call->function->winfnoid == F_FIRST_VALUE && is_plain)
 	{
 		set_carry(window, call, carry);
 		return true;
@@ -385,17 +383,24 @@ analyze_running(Windowing *window, WindowCall *call, const WindowClause *clause)
 	if (!is_running(clause) || !reach_frame(window, clause))
 		return false;
 	if (call->function->winfnoid == F_LAST_VALUE)
-		return true;
-	if (carry == CARRY_NONE || window->behind.rows > PG_INT32_MAX)
+		return is_plain || ((options & FRAMEOPTION_ROWS) && !(options & FRAMEOPTION_EXCLUSION));
+	if (carry == CARRY_NONE)
 		return false;
 
 	set_carry(window, call, carry);
-	window->carries_peers |= !(options & FRAMEOPTION_ROWS);
-	if (options & FRAMEOPTION_END_OFFSET_PRECEDING)
+	if (is_plain)
 	{
-		carry_by_other(window, call, up_to_own_row(window, call->function), carry);
-		window->settling_rows = Max(window->settling_rows, window->behind.rows + 1);
+		window->carries_peers |= !(options & FRAMEOPTION_ROWS);
+		return true;
 	}
+
+	/* A frame without the row's peers goes on from the last row of the group before. */
+	if (options & (FRAMEOPTION_EXCLUDE_GROUP | FRAMEOPTION_EXCLUDE_TIES))
+	{
+		reach_groups(&window->behind, 1);
+		reach_groups(&window->ahead, 0);
+	}
+	carry_by_other(window, call, up_to_own_row(window, call->function), carry);
 	return true;
 }
 

@@ -58,10 +58,8 @@ typedef struct Windowing
 
 	Reach behind;
 	Reach ahead;
+	bool has_carries;
 	bool carries_peers; /* a value so far includes the row's later peers */
-
-	/* Once so many rows in turn have kept their values, all later ones do.  0 with no carries. */
-	int64 settling_rows;
 
 	/* The call above whose cap nobody reads a row, or -1.  Calls with no cap are null there. */
 	int bound;

@@ -42,8 +42,8 @@ typedef struct Slice
 	int64 spare_rows;  /* to be computed beyond what the changes affect directly */
 	int64 rows_before; /* the place where it began */
 
-	int64 computed;		/* so far */
-	int64 settled_rows; /* how many in turn, up to the last one computed, kept their values */
+	int64 computed;	  /* so far */
+	bool is_changing; /* the last of those is within the reach of one that had to be written */
 } Slice;
 
 typedef struct Slicer
@@ -56,6 +56,7 @@ typedef struct Slicer
 	Writer *writer;
 	Fringe *before;
 	Fringe *after;
+	Fringe *after_written;
 	RowKey *results;
 	MemoryContext row_context;
 
@@ -113,7 +114,7 @@ find_first_row(Slicer *self)
 	{
 		Standing standing = fringe_next(self->before, row);
 
-		if (standing == STANDING_OUTSIDE && self->ordering->window->settling_rows == 0)
+		if (standing == STANDING_OUTSIDE && !self->ordering->window->has_carries)
 			break;
 		ExecCopySlot(self->first, row);
 		slice->rows_before++;
@@ -302,15 +303,25 @@ take_result(TupleTableSlot *given, TupleTableSlot *result, void *arg)
 	Slicer *self = arg;
 	Slice *slice = &self->slice;
 	int64 number = slice->computed++;
+	bool is_written;
 
 	if (number < slice->first_affected || number >= slice->end_affected)
 		return;
-	slice->settled_rows = write_row(self, given, result) ? 0 : slice->settled_rows + 1;
-	if (number == slice->end_affected - 1 && !slice->ends_partition)
+	is_written = write_row(self, given, result);
+	if (slice->ends_partition || !self->ordering->window->has_carries)
+		return;
+
+	/* Once a row has kept its values, and those in its reach have too, all later ones will. */
+	row_store(self->shown, given, self->ordering->desc->natts);
+	if (is_written)
 	{
-		row_store(self->shown, given, self->ordering->desc->natts);
-		ExecCopySlot(self->last, self->shown);
+		fringe_start(self->after_written, self->shown, 0);
+		slice->is_changing = true;
 	}
+	else if (slice->is_changing)
+		slice->is_changing = fringe_next(self->after_written, self->shown) == STANDING_AFFECTED;
+	if (number == slice->end_affected - 1)
+		ExecCopySlot(self->last, self->shown);
 }
 
 /*
@@ -321,16 +332,15 @@ static bool
 run_slice(Slicer *self, bool starts_at_change, int64 spare_rows)
 {
 	Slice *slice = &self->slice;
-	int64 settling_rows = self->ordering->window->settling_rows;
 
-	*slice = (Slice){.spare_rows = Max(spare_rows, settling_rows)};
+	*slice = (Slice){.spare_rows = spare_rows};
 	fill_slice(self, open_slice(self, starts_at_change));
 	evaluator_run(self->evaluator, take_result, self);
 
 	/* A wide frame is read for any change, and is out of proportion only if it is very wide. */
 	self->computed_rows +=
 		slice->computed > MANY_ROWS ? slice->computed : slice->end_affected - slice->first_affected;
-	return slice->ends_partition || slice->settled_rows >= settling_rows;
+	return !slice->is_changing;
 }
 
 static void
@@ -343,19 +353,20 @@ see_written_rows(Slicer *self)
 static void
 apply_changes(Slicer *self)
 {
-	bool has_carries = self->ordering->window->settling_rows > 0;
 	TupleTableSlot *place;
 
 	while ((place = sorted_changes_place(self->changes)) != NULL)
 	{
-		int64 spare_rows = has_carries && choice(true) ? FIRST_SPARE_ROWS : 0;
+		int64 spare_rows = 0;
 
+		if (self->ordering->window->has_carries)
+			spare_rows = choice(true) ? FIRST_SPARE_ROWS : 1;
 		ExecCopySlot(self->start, place);
 		for (bool is_first = true; !run_slice(self, is_first, spare_rows); is_first = false)
 		{
 			see_written_rows(self);
 			ExecCopySlot(self->start, self->last);
-			spare_rows = choice(true) ? Max(spare_rows, 1) * SLICE_GROWTH : 1;
+			spare_rows = choice(true) ? spare_rows * SLICE_GROWTH : 1;
 			spare_rows = Min(spare_rows, MAX_SPARE_ROWS);
 		}
 		if (next_place(self) != NULL)
@@ -377,6 +388,7 @@ begin_slices(Slicer *self, Tally *tally)
 	self->writer = writer_open(target->relid, target->columns, tally);
 	self->before = fringe_create(ordering, BackwardScanDirection);
 	self->after = fringe_create(ordering, ForwardScanDirection);
+	self->after_written = fringe_create(ordering, ForwardScanDirection);
 	self->results = row_key_create(ordering->desc, results, MATCH_IMAGE);
 	self->row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);

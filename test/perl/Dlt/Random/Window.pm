@@ -23,8 +23,15 @@ my @AGGREGATES = (
 my @POSITIONAL = ('first_value(I)', 'last_value(I)', 'sum(I / 7::float8)', 'avg(I / 7::real)');
 my @NEIGHBOURS = ('lag(I)', 'lead(I)', 'lag(N, 2)', 'lead(I, 3, 0)', 'lag(I, -1)');
 
-my @RUNNING_ROWS = ('ROWS UNBOUNDED PRECEDING',
-	map { "ROWS BETWEEN UNBOUNDED PRECEDING AND $_ PRECEDING" } 1, 2);
+my @RUNNING_ROWS = (
+	'ROWS UNBOUNDED PRECEDING',
+	'ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW',
+	map { "ROWS BETWEEN UNBOUNDED PRECEDING AND $_" } '1 PRECEDING', '2 PRECEDING', '1 FOLLOWING');
+my @RUNNING_PEERS = (
+	('RANGE UNBOUNDED PRECEDING') x 3,
+	'RANGE BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING',
+	'GROUPS BETWEEN UNBOUNDED PRECEDING AND 1 FOLLOWING',
+	'GROUPS UNBOUNDED PRECEDING EXCLUDE TIES');
 my @SLIDING_ROWS = (
 	'ROWS 1 PRECEDING',
 	'ROWS BETWEEN 2 PRECEDING AND 1 FOLLOWING EXCLUDE CURRENT ROW',
@@ -70,7 +77,7 @@ sub window_call
 		[ 'rank among peers', 4, sub { $rank->($peers, [ 'rank()', 'dense_rank()' ]) } ],
 		[ 'lag and lead', 3, sub { $over->($total, \@NEIGHBOURS) } ],
 		[ 'running aggregate', 3, sub { $over->($total, \@any, @RUNNING_ROWS) } ],
-		[ 'running aggregate with peers', 2, sub { $over->($peers, \@AGGREGATES) } ],
+		[ 'running RANGE or GROUPS', 2, sub { $over->($peers, \@AGGREGATES, @RUNNING_PEERS) } ],
 		[ 'sliding ROWS', 2, sub { $over->($total, \@any, @SLIDING_ROWS) } ],
 		[ 'sliding RANGE or GROUPS', 2, sub { $over->($peers, \@AGGREGATES, @SLIDING_PEERS) } ]);
 }
