@@ -38,7 +38,11 @@ my %VIEWS = (
 	inlined => 'SELECT store, sum(doubled) FROM raw.doubled GROUP BY store',
 	called => "SELECT id, raw.twice(amount) FROM $SALES",
 	counted => "SELECT id, amount FROM $SALES JOIN (WITH RECURSIVE n (i) AS "
-	  . "(SELECT min(id) FROM $ITEMS UNION ALL SELECT i + 1 FROM n WHERE i < 9) TABLE n) n ON i = item");
+	  . "(SELECT min(id) FROM $ITEMS UNION ALL SELECT DISTINCT i + 1 FROM n WHERE i < 9) TABLE n) n ON i = item",
+	reached => "WITH RECURSIVE r AS (SELECT id, size FROM $ITEMS UNION SELECT s.id, size FROM $SALES s JOIN r ON s.item = r.id) TABLE r");
+
+# A part of the first is recomputed, and version 0.1.0 recomputed the second.
+my %IS_AUTO = (counted => 1, reached => 1);
 
 my $SCRIPT = <<~"SQL";
 	CREATE STREAMING TABLE sales (CONSTRAINT large EXPECT (amount > 5) ON VIOLATION DROP ROW)
@@ -119,7 +123,7 @@ sub datasets
 	my $topic = $self->{topic};
 	my $messages = "read_kafka(server => 'broker', topics => '$topic.in', format => 'json', schema => 'id int')";
 
-	return join '', (map { define_view("kept.$_", $VIEWS{$_}, $_ eq 'counted' ? 'auto' : undef) } sort keys %VIEWS),
+	return join '', (map { define_view("kept.$_", $VIEWS{$_}, $IS_AUTO{$_} ? 'auto' : undef) } sort keys %VIEWS),
 	  define_stream('kept.files', 'SELECT id FROM STREAM ' . read_files('*.csv', schema => 'id int')),
 	  define_stream('kept.messages', "SELECT id FROM STREAM $messages"), <<~"SQL";
 		SELECT dlt.create_streaming_table('kept.by_store', 'SELECT * FROM STREAM($SALES)', partition_by => 'store');
@@ -232,7 +236,7 @@ sub check_moved
 {
 	my ($self, $node, %options) = @_;
 	my %wanted = (
-		(map { ("kept.$_" => 'incremental') } grep { $_ ne 'counted' } keys %VIEWS),
+		(map { ("kept.$_" => 'incremental') } grep { !$IS_AUTO{$_} } keys %VIEWS),
 		(map { ("kept.$_" => 'append') } qw(files messages by_store backfilled)),
 		'scripted.sales' => 'append',
 		'scripted.total' => 'incremental');
@@ -248,8 +252,8 @@ sub check_moved
 		$self->change($node);
 		my $methods = $node->refresh('kept scripted');
 
-		# Recursion needs the policy "auto", which goes by cost.
-		delete $methods->{'kept.counted'};
+		# The policy "auto" goes by cost.
+		delete @{$methods}{ map { "kept.$_" } keys %IS_AUTO };
 		for my $view ($is_first && $options{new_major} ? qw(kept.inlined kept.called) : ())
 		{
 			note "$view was rebuilt" if $methods->{$view} =~ s/^full$/incremental/;
