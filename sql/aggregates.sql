@@ -40,7 +40,7 @@ TABLE overall;
 DROP TABLE grouped;
 
 -- A key is shown as one of the rows that are still there.
-SELECT dlt.create_materialized_view('keys', 'SELECT n, count(*) FROM t GROUP BY n');
+SELECT dlt.create_materialized_view('keys', 'SELECT n, count(*) FROM t GROUP BY n', refresh_policy => 'incremental');
 INSERT INTO t (n) VALUES (1.0), (1.00);
 SELECT * FROM test.refresh('keys');
 DELETE FROM t WHERE scale(n) = 1;
@@ -197,7 +197,8 @@ INSERT INTO t SELECT i % 2, at, at, at, i
 FROM generate_series(1, 12000) i, LATERAL (SELECT timestamptz '2023-01-01' + i * interval '47 min') a (at);
 INSERT INTO t SELECT 0, at, at, at, v FROM unnest('{infinity,-infinity,NULL}'::timestamptz[]) at, generate_series(1, 2) v;
 CREATE INDEX ON t (device);
-SELECT count(dlt.create_materialized_view(name, format('SELECT device, %s AS period, min(v), max(v) FROM t GROUP BY 1, 2', key)))
+SELECT count(dlt.create_materialized_view(name, format('SELECT device, %s AS period, min(v), max(v) FROM t GROUP BY 1, 2', key),
+                                          refresh_policy => 'incremental'))
 FROM (VALUES ('bin', $$date_bin('5 hours', at, '2023-06-01')$$), ('day', 'at::date'), ('hour', $$date_trunc('hour', at)$$),
              ('local_day', 'local::date'), ('midnight', $$date_trunc('day', at)$$), ('week', $$date_trunc('week', day)$$),
              ('zoned', $$date_trunc('day', at, 'Australia/Lord_Howe')$$),

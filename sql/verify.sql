@@ -22,6 +22,7 @@ SELECT count(dlt.create_materialized_view(schema || '.' || name, query, refresh_
     ('latest', 'SELECT g, upper(name) FROM ranked WHERE place <= 2'),
     ('names', 'SELECT name FROM t ORDER BY score LIMIT 14'),
     ('numbered', 'SELECT id, place, rank FROM ranked'),
+    ('neighbours', 'SELECT id, row_number() OVER w, lag(id) OVER w, sum(id) OVER w FROM t WINDOW w AS (ORDER BY score ROWS 2 PRECEDING)'),
     ('page', 'SELECT id FROM t ORDER BY score OFFSET 14 LIMIT 12'),
     ('sums', 'SELECT g, sum(f) AS f, sum(r) AS r, sum(n) AS n FROM t GROUP BY g'),
     ('top', 'WITH top AS (SELECT id, score FROM t ORDER BY score DESC LIMIT 5) SELECT id + 1 AS id FROM top UNION ALL SELECT 0'),

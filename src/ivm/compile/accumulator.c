@@ -81,11 +81,17 @@ key_has_one_image(Node *key)
 											 ObjectIdGetDatum(type->btree_opintype)));
 }
 
+/* The node is added if the list lacks it.  A pivot has very many, and mostly asks for the last. */
 static int
 position_of(List **list, Node *node)
 {
-	*list = list_append_unique(*list, node);
-	return exprs_position(*list, node);
+	for (int i = list_length(*list) - 1; i >= 0; i--)
+	{
+		if (equal(list_nth(*list, i), node))
+			return i;
+	}
+	*list = lappend(*list, node);
+	return list_length(*list) - 1;
 }
 
 static void
@@ -223,7 +229,7 @@ static Node *
 floats_of(Builder *builder, Node *argument, const Aggref *call)
 {
 	Node *value = make_cast(argument, FLOAT8OID);
-	int count = count_column(builder, argument);
+	int count = count_column(builder, value);
 	Accumulator exact = {.kind = ACCUMULATE_FLOATS, .type = BYTEAOID, .count = count};
 	Node *sum = state_var(builder, accumulate(builder, exact, value));
 	Node *squares = NULL;

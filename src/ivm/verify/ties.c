@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -19,6 +20,7 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "ivm/step/expr.h"
@@ -176,6 +178,21 @@ find_window_calls(Node *node, List **calls)
 	return expression_tree_walker(node, find_window_calls, (void *) calls);
 }
 
+/* Does the window's frame count rows, with no regard to which are peers? */
+static bool
+frame_ignores_peers(const WindowClause *window)
+{
+	return (window->frameOptions & FRAMEOPTION_ROWS) &&
+		   !(window->frameOptions & (FRAMEOPTION_EXCLUDE_GROUP | FRAMEOPTION_EXCLUDE_TIES));
+}
+
+static bool
+is_one_of(Oid function, const char *names)
+{
+	return function < FirstGenbkiObjectId &&
+		   strstr(names, psprintf(" %s ", get_func_name(function)));
+}
+
 /*
  * The calls of a window that take peers one by one, if row_number() is among them.  They have to
  * agree on an order, so there are none if a call is left over that could tell it.
@@ -190,16 +207,14 @@ numbering_calls(const Query *query, const WindowClause *window)
 	(void) find_window_calls((Node *) query->targetList, &all);
 	foreach_node(WindowFunc, call, all)
 	{
-		Oid function = call->winfnoid;
-		bool ranks = function == F_RANK_ || function == F_DENSE_RANK_ ||
-					 function == F_PERCENT_RANK_ || function == F_CUME_DIST_;
-
-		if (call->winref != window->winref)
+		if (call->winref != window->winref ||
+			is_one_of(call->winfnoid, " rank dense_rank percent_rank cume_dist "))
 			continue;
-		has_numbers |= function == F_ROW_NUMBER;
-		if (function == F_ROW_NUMBER || function == F_NTILE)
+		has_numbers |= call->winfnoid == F_ROW_NUMBER;
+		if (is_one_of(call->winfnoid, " row_number ntile lag lead ") ||
+			(call->winagg && frame_ignores_peers(window)))
 			calls = lappend(calls, call);
-		else if (!ranks && (!call->winagg || (window->frameOptions & FRAMEOPTION_ROWS)))
+		else if (!call->winagg || (window->frameOptions & FRAMEOPTION_ROWS))
 			return NIL;
 	}
 	return has_numbers ? calls : NIL;
@@ -230,6 +245,12 @@ guide_window(const Target *view, Query *query, const WindowClause *window, List 
 							 list_concat_copy(window->partitionClause, window->orderClause),
 							 query->targetList)));
 	own->frameOptions = FRAMEOPTION_DEFAULTS;
+	if (frame_ignores_peers(window))
+	{
+		own->frameOptions = window->frameOptions;
+		own->startOffset = copyObject(window->startOffset);
+		own->endOffset = copyObject(window->endOffset);
+	}
 	own->winref = list_length(query->windowClause) + 1;
 	query->windowClause = lappend(query->windowClause, own);
 	foreach_node(WindowFunc, call, calls)
@@ -338,22 +359,19 @@ guide_level(const Target *view, List *levels, List *shown)
 
 /*
  * Change a query whose views are expanded so that it prefers the view's rows, and call a function
- * that runs it.  shown is over its outputs.  Returns false if the data made that fail.
+ * that runs it.  shown is over its outputs.  An error that the data causes there is passed over.
  */
-bool
+void
 ties_attempt(Query *query, List *shown, const Target *view, void (*work)(void *), void *arg)
 {
-	bool has_run;
-
 	PG_TRY();
 	{
 		guide_level(view, list_make1(query), shown);
-		has_run = attempt(work, arg) == NULL;
+		(void) attempt(work, arg);
 	}
 	PG_FINALLY();
 	{
 		guides_forget();
 	}
 	PG_END_TRY();
-	return has_run;
 }

@@ -8,7 +8,7 @@
 
 #include "write/target.h"
 
-extern bool ties_attempt(Query *query, List *shown, const Target *view, void (*work)(void *),
+extern void ties_attempt(Query *query, List *shown, const Target *view, void (*work)(void *),
 						 void *arg);
 
 #endif

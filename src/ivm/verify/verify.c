@@ -18,11 +18,11 @@
 #include "utils/memutils.h"
 
 #include "ivm/output.h"
+#include "ivm/step/choice.h"
 #include "ivm/verify/leeway.h"
 #include "ivm/verify/ties.h"
 #include "ivm/verify/verify.h"
 #include "util/compat.h"
-#include "util/errors.h"
 #include "util/walk.h"
 
 /* By how much of its size a value may differ that comes from floats added in another order. */
@@ -54,6 +54,8 @@ typedef struct Check
 
 	int64 missing;
 	int64 extra;
+	int64 closest; /* the fewest differences from any form of the query so far, or -1 */
+	int64 closest_missing;
 } Check;
 
 static double
@@ -167,6 +169,11 @@ compare(void *arg)
 	output_compare(check->dataset, check->flow, check->plan, check->query, check->key,
 				   take_difference, check);
 	count_waiting(check);
+	if (check->closest < 0 || check->missing + check->extra < check->closest)
+	{
+		check->closest = check->missing + check->extra;
+		check->closest_missing = check->missing;
+	}
 }
 
 /*
@@ -219,6 +226,22 @@ expanded(const Query *query)
 	return linitial_node(Query, QueryRewrite(copy));
 }
 
+/* Breaking ties computes the view's columns for rows that it does not show, which may fail. */
+static void
+compare_other_forms(Check *check)
+{
+	Query *query = expanded(check->plan->query);
+	List *shown = allow_leeway(check, query);
+
+	foreach_ptr(Query, form, list_append_unique(list_make1(leeway_add_exactly(query)), query))
+	{
+		check->query = copyObject(form);
+		ties_attempt(check->query, shown, check->target, compare, check);
+		if (check->closest == 0)
+			break;
+	}
+}
+
 /*
  * Count the rows that the view lacks and those that it has too many, beside the closest result of
  * its query.  The caller acts as the owner.
@@ -227,32 +250,21 @@ void
 view_compare(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, int64 *missing,
 			 int64 *extra)
 {
-	Check check = {dataset, flow, plan, view_target(dataset, plan), plan->query};
-	Query *query;
-	List *shown;
+	Check check = {dataset, flow, plan, view_target(dataset, plan), plan->query, .closest = -1};
 
 	check.waiting_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt differences", ALLOCSET_DEFAULT_SIZES);
-	compare(&check);
-	*missing = check.missing;
-	*extra = check.extra;
-	if (*missing + *extra == 0)
-		return;
 
-	query = expanded(plan->query);
-	shown = allow_leeway(&check, query);
-	foreach_ptr(Query, form, list_append_unique(list_make1(leeway_add_exactly(query)), query))
+	/* The query as it stands is the cheapest to run, and usually settles it. */
+	if (choice(true))
+		compare(&check);
+	if (check.closest != 0)
+		compare_other_forms(&check);
+	if (check.closest < 0)
 	{
-		/* Breaking ties computes the view's columns for rows that it does not show, which may fail.
-		 */
-		check.query = copyObject(form);
-		if (ties_attempt(check.query, shown, check.target, compare, &check) &&
-			check.missing + check.extra < *missing + *extra)
-		{
-			*missing = check.missing;
-			*extra = check.extra;
-		}
-		if (*missing + *extra == 0)
-			break;
+		check.query = plan->query;
+		compare(&check);
 	}
+	*missing = check.closest_missing;
+	*extra = check.closest - check.closest_missing;
 }

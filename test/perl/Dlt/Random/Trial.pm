@@ -229,6 +229,18 @@ sub refresh
 	return;
 }
 
+# dlt.verify runs the query in forms of its own, which must give the same rows.
+sub verify
+{
+	my ($self, $view) = @_;
+	my $doubted = $self->execute($view, 'verify',
+		"SELECT * FROM dlt.verify('trial.$view->{name}') WHERE NOT ok") // return 0;
+
+	return 1 if $doubted eq '';
+	$self->fail($view, 'verify', '', "verify doubts right rows:\n$doubted");
+	return 0;
+}
+
 sub compare
 {
 	my ($self, $view) = @_;
@@ -241,6 +253,7 @@ sub compare
 		return $self->fail($view, 'wrong rows', '', "$object->{name} has wrong rows:\n$faults")
 		  if $faults ne '';
 	}
+	return if !$view->{clock} && ++$view->{comparisons} % 3 == 0 && !$self->verify($view);
 	my (undef, $rows) = $self->{session}->run("SELECT count(*) FROM $view->{name}");
 
 	$self->{counts}{comparisons}++;
