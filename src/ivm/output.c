@@ -39,7 +39,7 @@ typedef struct Output
 Target *
 view_target(const Dataset *dataset, const ViewPlan *plan)
 {
-	TupleDesc desc = query_result_desc(plan->query);
+	TupleDesc desc = plan->result;
 	List *key = NIL;
 	RowMatch match = MATCH_VALUE;
 
@@ -64,10 +64,9 @@ output_begin(Output *output, const Dataset *dataset, const Flow *flow, const Vie
 	Target *target = view_target(dataset, plan);
 
 	*output = (Output){.target = target};
-	output->typed = MakeSingleTupleTableSlot(query_result_desc(plan->query), &TTSOpsVirtual);
-	output->casts = projection_create(
-		terms_assign_by_name(query_result_desc(plan->query), target->desc, InvalidOid),
-		target->desc);
+	output->typed = MakeSingleTupleTableSlot(plan->result, &TTSOpsVirtual);
+	output->casts = projection_create(terms_assign_by_name(plan->result, target->desc, InvalidOid),
+									  target->desc);
 	output->checker = checker_begin(dataset, flow->name, target->desc, mode, tally);
 }
 
@@ -98,7 +97,7 @@ read_result(Output *output, const ViewPlan *plan, bool from_state)
 	statement.sink.only_collects =
 		output->next.only_collects && !checker_has_expectations(output->checker);
 	if (!from_state)
-		return (int64) query_run(plan->query, NULL, statement.sink);
+		return (int64) query_run(view_plan_with_query(plan)->query, NULL, statement.sink);
 	statement.sql = sql_for_step(plan->root);
 	statement_run(NULL, NULL, &statement);
 	return (int64) statement.rows;

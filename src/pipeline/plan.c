@@ -180,11 +180,16 @@ plan_flow(const Dataset *dataset, Flow *flow)
 {
 	FlowPlan *plan = palloc0(sizeof(FlowPlan));
 	List *conditions = NIL;
+	MemoryContext of_query =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt query", ALLOCSET_START_SMALL_SIZES);
+	MemoryContext previous;
 	SavedRole saved;
 
 	role_enter(dataset->owner, flow->settings, &saved);
 	plan->flow = flow;
+	previous = MemoryContextSwitchTo(of_query);
 	plan->query = definition_load(flow->definition);
+	MemoryContextSwitchTo(previous);
 	check_rights(plan->query, dataset->owner);
 	plan->trouble = describe_replaced_input(flow);
 	if (flow->is_exact)
@@ -217,6 +222,15 @@ plan_flow(const Dataset *dataset, Flow *flow)
 	foreach_ptr(KafkaCall, call, plan->kafka_streams)
 		(void) kafka_server_get(call->server, dataset->owner);
 	role_leave(&saved);
+
+	/* A view needs its query only to be rebuilt or verified, but calls of read_files point into it.
+	 */
+	if (plan->view != NULL && plan->files == NIL)
+	{
+		plan->view->definition = flow->definition;
+		plan->query = plan->view->query = NULL;
+		MemoryContextDelete(of_query);
+	}
 	return plan;
 }
 

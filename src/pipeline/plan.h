@@ -11,7 +11,7 @@
 typedef struct FlowPlan
 {
 	Flow *flow;
-	Query *query;
+	Query *query; /* may be NULL for a view */
 	List *streams;
 	List *demands;
 	List *files;		 /* all its FileCalls */

@@ -83,7 +83,7 @@ return_comparison(const RefreshItem *item, void *arg)
 	PG_TRY();
 	{
 		checked_flow = plan->flow;
-		view_compare(item->dataset, plan->flow, plan->view, &missing, &extra);
+		view_compare(item->dataset, plan->flow, view_plan_with_query(plan->view), &missing, &extra);
 	}
 	PG_FINALLY();
 	{

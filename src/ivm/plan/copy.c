@@ -236,7 +236,7 @@ copy_step(Copier *self, const Step *step, Step *copy)
 	copy->order = copy_sort_keys(step->order);
 	copy->term = copied_step(self, step->term);
 	copy->loop = copied_step(self, step->loop);
-	copy->query = step->query == self->plan->query ? step->query : copyObject(step->query);
+	copy->query = copyObject(step->query);
 	copy->reason = copy_string(step->reason);
 	copy->watched = copy_demands(step->watched);
 

@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 
 #include "capture/readers.h"
+#include "catalog/definition.h"
 #include "ivm/compile/compile.h"
 #include "ivm/compile/merge.h"
 #include "ivm/compile/ranks.h"
@@ -26,6 +27,7 @@
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/role.h"
+#include "util/walk.h"
 
 /* Raise it when a state table comes to mean something else: each view is then rebuilt once. */
 #define STATE_FORMAT 1
@@ -199,6 +201,7 @@ compile(Query *query, const Dataset *dataset, List *conditions, bool bypasses_ex
 	MemoryContextSwitchTo(previous);
 	plan = view_plan_copy(plan);
 	MemoryContextDelete(scratch);
+	plan->result = query_result_desc(query);
 	plan->statements = statement_cache_create();
 	return plan;
 }
@@ -217,7 +220,21 @@ view_compile(Query *query, const Dataset *dataset, List *conditions)
 ViewPlan *
 view_compile_for_rebuild(const ViewPlan *plan, const Dataset *dataset)
 {
-	return compile(plan->query, dataset, plan->conditions, true);
+	return compile(view_plan_with_query(plan)->query, dataset, plan->conditions, true);
+}
+
+/* A query may be larger than all of its steps, and a refresh from changes does without it. */
+const ViewPlan *
+view_plan_with_query(const ViewPlan *plan)
+{
+	ViewPlan *whole;
+
+	if (plan->query != NULL)
+		return plan;
+	whole = palloc(sizeof(ViewPlan));
+	*whole = *plan;
+	whole->query = definition_load(plan->definition);
+	return whole;
 }
 
 /* As view_compile(), for a query that is no view's. */

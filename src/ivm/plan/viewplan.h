@@ -10,8 +10,10 @@
 
 typedef struct ViewPlan
 {
-	Query *query;
-	List *conditions; /* of the view's expectations, which decide its rows too */
+	Query *query; /* NULL if it has been left in the catalog; see view_plan_with_query() */
+	const char *definition; /* its name there */
+	TupleDesc result;		/* its columns */
+	List *conditions;		/* of the view's expectations, which decide its rows too */
 	Step *root;
 	List *steps; /* each after its inputs */
 	int state_count;
@@ -29,6 +31,7 @@ typedef struct ViewPlan
 extern ViewPlan *view_compile(Query *query, const Dataset *dataset, List *conditions);
 extern ViewPlan *view_compile_for_rebuild(const ViewPlan *plan, const Dataset *dataset);
 extern ViewPlan *view_compile_query(Query *query, int32 dataset_id, Oid owner);
+extern const ViewPlan *view_plan_with_query(const ViewPlan *plan);
 extern bool view_plan_fits(const ViewPlan *plan, const char *signature);
 
 #endif
