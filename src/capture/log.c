@@ -18,7 +18,6 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "capture/batch_id.h"
 #include "capture/log.h"
 #include "util/compat.h"
 #include "util/query.h"
@@ -146,7 +145,7 @@ log_append(const Log *log, Batch *batch)
 	if (table == NULL)
 		return false;
 	LockRelationOid(log->row_relation, RowExclusiveLock);
-	batch->id = batch_id_take(log->sequence);
+	batch->id = sequence_take(log->sequence, 1);
 	if (batch->first_id == 0)
 		batch->first_id = batch->id;
 

@@ -35,8 +35,8 @@ like($bank->held_outcome, qr/connection to server was lost/, 'its client loses t
 is($node->sql('SELECT count(*) FROM held.entries'), $before, 'nothing of that refresh is kept');
 $bank->check('after a killed refresh');
 
-# A log's sequence is in the WAL only now and then.  A batch whose id came twice would count as
-# consumed, so each crash follows a refresh, and is followed by a write.
+# A batch whose id came twice would count as consumed, so each crash follows a refresh, and is
+# followed by a write.
 sub check_write_after_crash
 {
 	my ($label) = @_;
