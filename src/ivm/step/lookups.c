@@ -133,21 +133,35 @@ lookups_are_possible(const Step *step, List *values)
 		   lookups_of_values(step, values) != NIL;
 }
 
-/* What one operand has that is compared with something of another, in equalities or otherwise. */
+/* The step's comparisons that have a value of one operand alone on a side, as seen from that side.
+ */
 static List *
-compared_values(const Step *step, int operand, int other, bool by_equality)
+comparisons_of(const Step *step, int operand)
 {
-	List *values = NIL;
+	List *comparisons = NIL;
 
 	for (int i = 0; i < 2 * list_length(step->quals); i++)
 	{
-		Comparison comparison;
+		Comparison *comparison = palloc(sizeof(Comparison));
 
-		if (expr_is_comparison(list_nth(step->quals, i / 2), i % 2, &comparison) &&
-			(comparison.strategy == BTEqualStrategyNumber) == by_equality &&
-			reads_just(step, comparison.value, operand) &&
-			reads_just(step, comparison.other, other))
-			values = list_append_unique(values, comparison.value);
+		if (expr_is_comparison(list_nth(step->quals, i / 2), i % 2, comparison) &&
+			reads_just(step, comparison->value, operand))
+			comparisons = lappend(comparisons, comparison);
+	}
+	return comparisons;
+}
+
+/* The values that are compared with something of another operand, in equalities or otherwise. */
+static List *
+compared_values(const Step *step, List *comparisons, int other, bool by_equality)
+{
+	List *values = NIL;
+
+	foreach_ptr(Comparison, comparison, comparisons)
+	{
+		if ((comparison->strategy == BTEqualStrategyNumber) == by_equality &&
+			reads_just(step, comparison->other, other))
+			values = list_append_unique(values, comparison->value);
 	}
 	return values;
 }
@@ -178,6 +192,7 @@ add_period(List *lookups, Lookup *of_column)
 List *
 lookups_of_operand(const Step *step, int operand)
 {
+	List *comparisons = comparisons_of(step, operand);
 	List *lookups = NIL;
 	List *ranges = NIL;
 	bool has_equality = false;
@@ -185,14 +200,14 @@ lookups_of_operand(const Step *step, int operand)
 	foreach_ptr(Step, other, step_operands(step))
 	{
 		int i = foreach_current_index(other);
-		List *values = compared_values(step, operand, i, true);
+		List *values = compared_values(step, comparisons, i, true);
 
 		if (i == operand || step_is_constant(other))
 			continue;
 		has_equality |= values != NIL;
 		lookups = list_concat(lookups, follow_to_operands(step, values));
 		if (!other->is_single)
-			ranges = list_concat(ranges, compared_values(step, operand, i, false));
+			ranges = list_concat(ranges, compared_values(step, comparisons, i, false));
 	}
 	if (!has_equality)
 		return follow_to_operands(step, ranges);
