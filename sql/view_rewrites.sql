@@ -53,6 +53,27 @@ SELECT * FROM test.check('unread');
 INSERT INTO promos VALUES (1, 'and again');
 SELECT * FROM test.check('unread');
 
+-- An antijoin pads a column whose domain refuses nulls.
+CREATE DOMAIN positive AS int NOT NULL;
+CREATE TABLE refunds (sale positive);
+SELECT dlt.create_materialized_view('kept', refresh_policy => 'incremental strict', query => $$
+    SELECT count(*), max(coalesce(sale, 0)) FROM sales LEFT JOIN refunds ON sale = id WHERE sale IS NULL $$);
+SELECT * FROM test.check('kept');
+INSERT INTO refunds VALUES (1);
+SELECT * FROM test.check('kept');
+
+-- Where the clocks go forward, timestamps sort otherwise than the moments that they stand for.
+SET TimeZone = 'Europe/Berlin';
+CREATE TABLE times AS SELECT t AS local, t::timestamptz AS moment
+FROM generate_series(timestamp '2024-03-31 01:00', '2024-03-31 04:00', '30 min') t;
+SET enable_hashjoin = off;
+SET enable_nestloop = off;
+SELECT dlt.create_materialized_view('zoned', 'SELECT local, (SELECT count(*) FROM times WHERE moment = t.local) FROM times t');
+SELECT * FROM test.check('zoned');
+RESET enable_hashjoin;
+RESET enable_nestloop;
+SET TimeZone = 'UTC';
+
 -- A semijoin with an inequality reads the rows between its key's old extreme and the new.
 CREATE TABLE events (id int PRIMARY KEY, device int, at int);
 INSERT INTO events SELECT i, i % 2, i / 4 FROM generate_series(1, 12000) i;

@@ -139,7 +139,8 @@ decorrelate(InnerJoin *join, SubLink *link, List *filters, List *later)
 	List *results;
 	Rows *groups;
 
-	if (output == NULL || asks_for_few_groups(join, untied.conditions))
+	if (output == NULL || conditions_mix_times(untied.conditions) ||
+		asks_for_few_groups(join, untied.conditions))
 		return NULL;
 	keys = semijoin_keys(level, untied.columns, untied.conditions);
 	if (keys.values == NIL || !exprs_can_be_grouped(keys.values))

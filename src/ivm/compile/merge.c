@@ -8,8 +8,10 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
 
 #include "ivm/compile/failure.h"
 #include "ivm/compile/merge.h"
@@ -84,6 +86,19 @@ has_guarded_condition(const Step *step, int merged)
 	return false;
 }
 
+/* Within an expression's SQL, such a null would be cast to its domain, which may refuse it. */
+static bool
+pads_domain(const Step *step)
+{
+	foreach_ptr(Node, target, step->targets)
+	{
+		if (IsA(target, Const) && ((Const *) target)->constisnull &&
+			get_typtype(exprType(target)) == TYPTYPE_DOMAIN)
+			return true;
+	}
+	return false;
+}
+
 static bool
 can_merge(const Step *step, int merged)
 {
@@ -92,7 +107,7 @@ can_merge(const Step *step, int merged)
 
 	/* A COLLATE clause is stronger within an expression than in a column that it passes through. */
 	if (input->kind != STEP_SELECT || expression_returns_set((Node *) input->targets) ||
-		expr_find((Node *) input->targets, T_CollateExpr) != NIL ||
+		expr_find((Node *) input->targets, T_CollateExpr) != NIL || pads_domain(input) ||
 		(is_join && has_guarded_condition(step, merged)))
 		return false;
 	if (list_length(step->inputs) == 1)

@@ -42,6 +42,25 @@ tells_keys_apart(const Comparison *comparison)
 	return comparison->other_type != TIMESTAMPTZOID || comparison->value_type == TIMESTAMPTZOID;
 }
 
+/*
+ * Does one of the conditions compare a timestamp with a timestamptz?  The two disagree on the order
+ * around a change of the clocks, so a merge join or an index may miss what a subquery finds.
+ */
+bool
+conditions_mix_times(List *conditions)
+{
+	foreach_ptr(Node, condition, conditions)
+	{
+		Comparison comparison;
+
+		if (expr_is_comparison(condition, 0, &comparison) &&
+			((comparison.value_type == TIMESTAMPOID && comparison.other_type == TIMESTAMPTZOID) ||
+			 (comparison.value_type == TIMESTAMPTZOID && comparison.other_type == TIMESTAMPOID)))
+			return true;
+	}
+	return false;
+}
+
 /* Which side of a comparison reads the other rows alone, while its partner does not; or -1. */
 static int
 other_side(Node *condition, List *other_columns, Comparison *comparison)
@@ -131,7 +150,8 @@ one_step_can_match(List *other_columns, List *conditions)
 		else
 			others = lappend(others, condition);
 	}
-	return others == NIL || (list_length(others) == 1 && exprs_can_be_grouped(keys) &&
+	return others == NIL || (list_length(others) == 1 && !conditions_mix_times(conditions) &&
+							 exprs_can_be_grouped(keys) &&
 							 deciding_extreme(linitial(others), other_columns) != NULL);
 }
 

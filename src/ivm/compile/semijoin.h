@@ -17,6 +17,7 @@ typedef struct SemijoinKeys
 } SemijoinKeys;
 
 extern bool condition_is_plain(Node *condition);
+extern bool conditions_mix_times(List *conditions);
 extern bool exprs_can_be_grouped(List *values);
 extern bool semijoin_is_keyed(List *other_columns, List *conditions);
 extern bool semijoin_can_match(List *other_columns, List *conditions);
