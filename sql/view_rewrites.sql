@@ -70,6 +70,8 @@ SET enable_hashjoin = off;
 SET enable_nestloop = off;
 SELECT dlt.create_materialized_view('zoned', 'SELECT local, (SELECT count(*) FROM times WHERE moment = t.local) FROM times t');
 SELECT * FROM test.check('zoned');
+INSERT INTO times SELECT NULL, moment FROM times;
+SELECT * FROM test.check('zoned');
 RESET enable_hashjoin;
 RESET enable_nestloop;
 SET TimeZone = 'UTC';

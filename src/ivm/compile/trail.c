@@ -8,7 +8,11 @@
 #include "postgres.h"
 
 #include "access/stratnum.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "utils/typcache.h"
 
+#include "ivm/compile/semijoin.h"
 #include "ivm/compile/trail.h"
 #include "util/compat.h"
 
@@ -54,6 +58,24 @@ shortest_way(Leaf *leaf, List *columns, bool by_equality)
 	return NIL;
 }
 
+/* A merge join of timestamps with timestamptzs misses rows where the clocks go forward. */
+static Node *
+safe_to_merge(Node *condition)
+{
+	Comparison comparison;
+	Expr *value;
+	Expr *other;
+
+	if (!expr_is_comparison(condition, 0, &comparison) ||
+		comparison.strategy != BTEqualStrategyNumber ||
+		!conditions_mix_times(list_make1(condition)))
+		return condition;
+	value = (Expr *) make_cast(comparison.value, TIMESTAMPTZOID);
+	other = (Expr *) make_cast(comparison.other, TIMESTAMPTZOID);
+	return (Node *) make_opclause(lookup_type_cache(TIMESTAMPTZOID, TYPECACHE_EQ_OPR)->eq_opr,
+								  BOOLOID, false, value, other, InvalidOid, InvalidOid);
+}
+
 /*
  * A SELECT step without targets, whose inputs are the leaf, those on the way, and last the RESCOPE
  * step.  The level knows the first columns of that as given.
@@ -78,7 +100,7 @@ trail_find(Leaf *leaf, Step *rescope, List *columns)
 	foreach_ptr(Node, condition, leaf->conditions)
 	{
 		if (expr_reads_only(condition, all) && vars_read(joined, condition) != NIL)
-			quals = lappend(quals, condition);
+			quals = lappend(quals, safe_to_merge(condition));
 	}
 	return step_select(lappend(steps, rescope), (List *) expr_bind((Node *) quals, all), NIL);
 }
