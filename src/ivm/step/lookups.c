@@ -215,7 +215,8 @@ lookups_of_operand(const Step *step, int operand)
 	/* An extreme that moves passes a range of its key's rows. */
 	if (step->has_extreme && operand == 0)
 	{
-		foreach_ptr(Lookup, by_range, follow_to_operands(step, compared_values(step, 0, 1, false)))
+		foreach_ptr(Lookup, by_range,
+					follow_to_operands(step, compared_values(step, comparisons, 1, false)))
 			lookups = add_period(lookups, by_range);
 	}
 	return lookups;
