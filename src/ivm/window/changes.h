@@ -10,13 +10,13 @@
 typedef struct SortedChanges SortedChanges;
 
 extern SortedChanges *sorted_changes_begin(const Ordering *ordering);
-extern RowSink sorted_changes_sink(SortedChanges *changes);
-extern void sorted_changes_sort(SortedChanges *changes);
-extern TupleTableSlot *sorted_changes_place(const SortedChanges *changes);
-extern bool sorted_changes_take_removal(SortedChanges *changes, TupleTableSlot *stored);
-extern TupleTableSlot *sorted_changes_take_addition(SortedChanges *changes);
-extern void sorted_changes_advance(SortedChanges *changes);
-extern int64 sorted_changes_count(const SortedChanges *changes);
-extern void sorted_changes_end(SortedChanges *changes);
+extern RowSink sorted_changes_sink(SortedChanges *self);
+extern void sorted_changes_sort(SortedChanges *self);
+extern TupleTableSlot *sorted_changes_place(const SortedChanges *self);
+extern bool sorted_changes_take_removal(SortedChanges *self, TupleTableSlot *stored);
+extern TupleTableSlot *sorted_changes_take_addition(SortedChanges *self);
+extern void sorted_changes_advance(SortedChanges *self);
+extern int64 sorted_changes_count(const SortedChanges *self);
+extern void sorted_changes_end(SortedChanges *self);
 
 #endif

@@ -15,11 +15,11 @@ typedef struct Evaluator Evaluator;
 typedef void (*ResultCallback)(TupleTableSlot *given, TupleTableSlot *result, void *arg);
 
 extern Evaluator *evaluator_begin(const Ordering *ordering);
-extern void evaluator_put(Evaluator *evaluator, TupleTableSlot *row);
-extern int64 evaluator_row_count(const Evaluator *evaluator);
-extern void evaluator_clear(Evaluator *evaluator);
-extern void evaluator_run(Evaluator *evaluator, ResultCallback callback, void *arg);
-extern void evaluator_end(Evaluator *evaluator);
+extern void evaluator_put(Evaluator *self, TupleTableSlot *row);
+extern int64 evaluator_row_count(const Evaluator *self);
+extern void evaluator_clear(Evaluator *self);
+extern void evaluator_run(Evaluator *self, ResultCallback callback, void *arg);
+extern void evaluator_end(Evaluator *self);
 
 extern bool window_row_is_read(const Step *step, TupleTableSlot *row);
 

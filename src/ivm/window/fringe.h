@@ -19,8 +19,8 @@ typedef enum Standing
 typedef struct Fringe Fringe;
 
 extern Fringe *fringe_create(const Ordering *ordering, ScanDirection direction);
-extern void fringe_start(Fringe *fringe, TupleTableSlot *change, int64 spare_rows);
-extern void fringe_spare(Fringe *fringe, int64 rows);
-extern Standing fringe_next(Fringe *fringe, TupleTableSlot *row);
+extern void fringe_start(Fringe *self, TupleTableSlot *change, int64 spare_rows);
+extern void fringe_spare(Fringe *self, int64 rows);
+extern Standing fringe_next(Fringe *self, TupleTableSlot *row);
 
 #endif

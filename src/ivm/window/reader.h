@@ -11,13 +11,13 @@
 typedef struct PartitionReader PartitionReader;
 
 extern PartitionReader *partition_reader_open(const Ordering *ordering);
-extern void partition_reader_catch_up(PartitionReader *reader);
-extern bool partition_reader_can_seek(PartitionReader *reader, TupleTableSlot *row);
-extern void partition_reader_sort(PartitionReader *reader, TupleTableSlot *row);
-extern void partition_reader_rewind(PartitionReader *reader, TupleTableSlot *row);
-extern void partition_reader_seek(PartitionReader *reader, TupleTableSlot *row,
+extern void partition_reader_catch_up(PartitionReader *self);
+extern bool partition_reader_can_seek(PartitionReader *self, TupleTableSlot *row);
+extern void partition_reader_sort(PartitionReader *self, TupleTableSlot *row);
+extern void partition_reader_rewind(PartitionReader *self, TupleTableSlot *row);
+extern void partition_reader_seek(PartitionReader *self, TupleTableSlot *row,
 								  ScanDirection direction);
-extern TupleTableSlot *partition_reader_next(PartitionReader *reader);
-extern void partition_reader_close(PartitionReader *reader);
+extern TupleTableSlot *partition_reader_next(PartitionReader *self);
+extern void partition_reader_close(PartitionReader *self);
 
 #endif
