@@ -21,7 +21,6 @@
 #include "utils/lsyscache.h"
 
 #include "ivm/compile/accumulator.h"
-#include "ivm/compile/aggregate.h"
 #include "ivm/compile/alone.h"
 #include "ivm/compile/carry.h"
 #include "ivm/compile/cycle.h"
