@@ -35,7 +35,7 @@ sub outputs
 	my $number = value_of($from, 'int');
 	my $value = value_of($from, $type);
 
-	return (maybe(0.5) ? "($number % 4)::int" : "least($number, 5)::int",
+	return (maybe(0.5) ? "($number % 4)::int" : "greatest(least($number, 5), -1)::int",
 		$type eq 'text' ? "left($value, 2)" : "trim_scale(round(greatest(least($value, 9), -9), 1))");
 }
 
