@@ -42,7 +42,7 @@ SELECT dlt.explain('bronze.orders');
 SELECT dlt.explain('silver.customers');
 SELECT dlt.explain('SELECT id FROM STREAM(orders, skip_changes => true)');
 SELECT dlt.explain($$
-    SELECT customer, max(amount) FROM orders JOIN (SELECT id FROM "a<b>""c" LIMIT (SELECT 1)) c ON c.id = customer
+    SELECT customer, max(amount) FROM orders JOIN (SELECT id FROM "a<b>""c" LIMIT (SELECT count(*) FROM orders)) c ON c.id = customer
     GROUP BY 1 $$);
 SELECT dlt.explain('SELECT id, now() FROM orders');
 SELECT dlt.explain('gold.spent');

@@ -15,6 +15,7 @@ my $kafka = Dlt::Kafka->launch;
 my $node = Dlt::Pipelines->launch('update', @Dlt::Estate::SETTINGS);
 my $estate = Dlt::Estate->new($node, $kafka);
 my $is_current = q{SELECT installed_version = default_version FROM pg_available_extensions WHERE name = 'dlt'};
+my $release = $node->sql(q{SELECT extversion FROM pg_extension WHERE extname = 'dlt'});
 
 # Write the definitions of the extension's objects to a file.  Only pg_upgrade's kind of dump has them.
 sub save_definitions
@@ -166,7 +167,7 @@ if ($node->sql($is_current) ne 't')
 
 $node->safe_psql($_, 'ALTER EXTENSION dlt UPDATE') for qw(postgres updated past chain);
 is($node->sql($is_current), 't', 'the extension is updated');
-$estate->check_moved($node);
+$estate->check_moved($node, from_first_version => $release eq '0.1.0');
 
 subtest 'what happened before the update still counts' => sub {
 	$node->use_database('past');

@@ -130,6 +130,8 @@ why_new(const Dataset *dataset, const ViewPlan *plan, List *cursors)
 		return dataset->last_refresh == 0 ? "first build" : "its definition changed";
 	if (strcmp(dataset->signature, NO_SIGNATURE) == 0)
 		return dataset->rebuild_reason ? dataset->rebuild_reason : "it had no state";
+	if (!view_plan_fits(plan, dataset->signature) && strchr(dataset->signature, '/') == NULL)
+		return "its steps have changed since dlt 0.1.0 built it";
 	if (!view_plan_fits(plan, dataset->signature))
 		return "a view, function, type or table that it uses changed";
 	foreach_ptr(Cursor, cursor, cursors)

@@ -21,8 +21,8 @@
 
 #include "ivm/compile/accumulator.h"
 #include "ivm/compile/call.h"
-#include "ivm/rules/packing.h"
 #include "ivm/step/lookups.h"
+#include "ivm/step/packing.h"
 #include "util/compat.h"
 #include "util/role.h"
 #include "util/row.h"

@@ -12,8 +12,8 @@
 #include "utils/memutils.h"
 
 #include "ivm/rules/group.h"
-#include "ivm/rules/packing.h"
 #include "ivm/rules/scales.h"
+#include "ivm/step/packing.h"
 #include "util/compat.h"
 
 GroupRules *

@@ -9,7 +9,7 @@
 #include "utils/typcache.h"
 
 #include "ivm/rules/group_sql.h"
-#include "ivm/rules/packing.h"
+#include "ivm/step/packing.h"
 #include "ivm/step/period.h"
 #include "ivm/step/sql.h"
 #include "util/compat.h"

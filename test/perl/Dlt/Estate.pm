@@ -232,6 +232,7 @@ sub check_topic
 #
 # A view's signature has the text that the server gives for a plain view or a function, which a
 # new major version may lay out differently; so with "new_major", views on those may be rebuilt once.
+# With "from_first_version", so are the views that version 0.1.0 compiled to other steps.
 sub check_moved
 {
 	my ($self, $node, %options) = @_;
@@ -258,7 +259,9 @@ sub check_moved
 		{
 			note "$view was rebuilt" if $methods->{$view} =~ s/^full$/incremental/;
 		}
-		is_deeply($methods, \%wanted, 'nothing is rebuilt');
+		my @replanned = $is_first && $options{from_first_version} ? qw(kept.latest kept.distinct_items) : ();
+
+		is_deeply($methods, { %wanted, map { $_ => 'full' } @replanned }, 'nothing else is rebuilt');
 		unlike(join(' ', values %{ $node->refresh('edge') }), qr/full/, 'nor is the feed');
 	}
 	$self->check_rows($node);
@@ -268,7 +271,7 @@ sub check_moved
 	$self->check_topic($node, 1, "SELECT '$SALES', id FROM $SALES WHERE store = 1 UNION ALL SELECT '$ITEMS', id FROM $ITEMS");
 	$self->check_topic($node, 'items', "SELECT '$ITEMS', id FROM $ITEMS");
 
-	$self->{shop}->check_moved($node);
+	$self->{shop}->check_moved($node, %options);
 	is($node->sql(q{SELECT message FROM dlt.event_log WHERE level = 'error'}), '', 'nothing has failed');
 
 	$node->sql(q{SELECT dlt.drop_pipeline('live'), dlt.drop_pipeline('timed')});

@@ -179,15 +179,17 @@ sub check_rows
 }
 
 # Assert that the shop carries on in the cluster that it was moved to.  This uses the shop up.
+# With "from_first_version", the views that version 0.1.0 compiled to other steps are rebuilt once.
 sub check_moved
 {
-	my ($self, $node) = @_;
+	my ($self, $node, %options) = @_;
 	my ($name, $raw) = $self->schemas;
 	my %views = $self->view_queries;
 	my %wanted = (
 		"$name.orders" => 'append',
 		(map { ("$name.$_" => 'apply_changes') } qw(products titles history visits customers)),
-		(map { ("$name.$_" => 'incremental') } keys %views));
+		(map { ("$name.$_" => 'incremental') } keys %views),
+		(map { ("$name.$_" => 'full') } $options{from_first_version} ? qw(ranked stocked) : ()));
 
 	$self->run($node, $self->changes(4));
 	my $methods = $node->refresh($name);

@@ -18,7 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "ivm/rules/packing.h"
+#include "ivm/step/packing.h"
 #include "ivm/step/sql.h"
 #include "util/compat.h"
 
