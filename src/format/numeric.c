@@ -156,19 +156,6 @@ to_integer(Converter *self, char *plain, Datum *value)
 	return integer_datum(self, number, value);
 }
 
-/* The text is a number of JSON, which has one spelling and is never a code. */
-Fit
-numeric_from_json(Converter *self, const char *text, int length, Datum *value)
-{
-	int64 integer;
-
-	if (self->family == FAMILY_NUMBER)
-		return to_fraction(self, pnstrdup(text, length), true, value);
-	if (number_to_int64(text, length, &integer))
-		return integer_datum(self, integer, value);
-	return to_integer(self, pnstrdup(text, length), value);
-}
-
 /* Would reading this spelling into the column lose something, or make something up? */
 static bool
 is_misread(const Converter *self, const WrittenNumber *number)
@@ -224,6 +211,22 @@ read_price(Converter *self, const char *text, int length, Convention convention,
 		*value = NumericGetDatum(int64_div_fast_to_numeric(digits, scale));
 	}
 	return true;
+}
+
+/* The text is a number of JSON, which has one spelling and is never a code. */
+Fit
+numeric_from_json(Converter *self, const char *text, int length, Datum *value)
+{
+	int64 integer;
+
+	if (self->type == NUMERICOID && self->input.typmod < 0 &&
+		read_price(self, text, length, DECIMAL_POINT, value))
+		return FIT_VALUE;
+	if (self->family == FAMILY_NUMBER)
+		return to_fraction(self, pnstrdup(text, length), true, value);
+	if (number_to_int64(text, length, &integer))
+		return integer_datum(self, integer, value);
+	return to_integer(self, pnstrdup(text, length), value);
 }
 
 /* The text is not empty, and has no spaces around it. */
