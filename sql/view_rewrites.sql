@@ -45,6 +45,25 @@ SELECT count(*) FROM dlt.refresh();
 INSERT INTO sales VALUES (4, 2, 1, 0, 'none'), (5, 1, 1, 5, '5');
 SELECT * FROM test.check();
 
+-- An equality of another type, a subquery that is run as written, and aggregates that only look like max or sum.
+CREATE TABLE words (id int, word text, n int);
+INSERT INTO words VALUES (1, 'a', -1), (2, 'a ', 1);
+CREATE AGGREGATE at_least_0(int) (sfunc = int4larger, stype = int, initcond = '0', sortop = >);
+CREATE FUNCTION add_or_null(int, int) RETURNS int IMMUTABLE STRICT RETURN nullif($1 + $2, 0);
+CREATE AGGREGATE sum_until_0(int) (sfunc = add_or_null, stype = int);
+SELECT count(dlt.create_materialized_view('alike.' || name, query, refresh_policy => 'incremental strict')) FROM (VALUES
+    ('padded', $$SELECT s.* FROM words w JOIN (SELECT word, count(*) FROM words GROUP BY 1) s ON s.word::bpchar = w.word::bpchar
+                 WHERE w.word = 'a'$$),
+    ('unpruned', $$SELECT (WITH c AS MATERIALIZED (SELECT id, word FROM words)
+                           SELECT max(id) FROM (SELECT id, upper(word) FROM c WHERE id = w.id) s) FROM words w$$),
+    ('initial', 'SELECT id, (SELECT at_least_0(n) FROM words WHERE id = w.id - 1) FROM words w'),
+    ('running', 'SELECT id, sum_until_0(n) OVER (ORDER BY id) FROM words')) q(name, query);
+SELECT count(*) FROM dlt.refresh('alike');
+INSERT INTO words SELECT i, 'a  ', CASE i WHEN 40 THEN 5 END FROM generate_series(3, 40) i;
+SELECT * FROM test.check('alike');
+DELETE FROM words WHERE id <= 2;
+SELECT * FROM test.check('alike.running');
+
 -- A left join that nobody reads is left out, for as long as its key is unique.
 SELECT steps('TABLE unread_query');
 ALTER TABLE promos DROP CONSTRAINT promo_key;

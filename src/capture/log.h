@@ -17,8 +17,7 @@
 #define OP_UPDATE_OLD 'O' /* always followed by its OP_UPDATE_NEW */
 #define OP_UPDATE_NEW 'N'
 
-/* Added to any of those, it makes a small letter: the row is in a partition or child of the source.
- */
+/* Added to an op, which becomes a small letter, if the row is in a partition or a child. */
 #define OP_OF_CHILD 0x20
 
 /*

@@ -254,11 +254,14 @@ boolean_of(Builder *builder, Node *argument, bool is_and)
 					 NULL);
 }
 
+/* InvalidOid unless the aggregate gives one of its values, which an initial state need not be. */
 static Oid
 sort_operator_of(Oid aggregate)
 {
 	HeapTuple tuple = SearchSysCacheCopy1(AGGFNOID, ObjectIdGetDatum(aggregate));
 
+	if (!heap_attisnull(tuple, Anum_pg_aggregate_agginitval, NULL))
+		return InvalidOid;
 	return ((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop;
 }
 

@@ -351,7 +351,7 @@ carry_by_other(Windowing *window, WindowCall *call, WindowFunc *function, Carry 
 	call->carried = other->carried;
 }
 
-/* The same function over all rows up to its own. */
+/* A copy of the function, over all rows up to its own. */
 static WindowFunc *
 up_to_own_row(Windowing *window, const WindowFunc *like)
 {

@@ -196,6 +196,7 @@ prune_columns_of_cte(Query *owner, const CommonTableExpr *cte)
 {
 	List *uses = NIL;
 
-	count_reads((Census){&uses}, owner, true);
+	/* An owner that reads a row or a WITH item from further out may itself be run for each row. */
+	count_reads((Census){&uses}, owner, !query_refers_outward(owner, true));
 	return use_of(&uses, cte)->read;
 }

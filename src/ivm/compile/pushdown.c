@@ -14,6 +14,7 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "ivm/compile/accumulator.h"
 #include "ivm/compile/failure.h"
@@ -202,21 +203,32 @@ static bool
 equates_columns(Node *condition, int side, int rtindex, Var **own, Var **other)
 {
 	Comparison comparison;
+	TypeCacheEntry *type;
 
 	if (!expr_is_comparison(condition, side, &comparison) ||
 		comparison.strategy != BTEqualStrategyNumber)
 		return false;
 	*own = (Var *) expr_unlabeled(comparison.value);
 	*other = (Var *) expr_unlabeled(comparison.other);
-	return IsA(*own, Var) && IsA(*other, Var) && (*own)->varno == rtindex &&
-		   (*other)->varno != rtindex && (*own)->vartype == (*other)->vartype &&
-		   (*own)->varcollid == (*other)->varcollid && (*own)->vartypmod == (*other)->vartypmod &&
+	if (!IsA(*own, Var) || !IsA(*other, Var) || (*own)->varno != rtindex ||
+		(*other)->varno == rtindex)
+		return false;
+
+	/* A cast that changes no byte, as of text to citext, may still bring another equality. */
+	type = lookup_type_cache(getBaseType((*own)->vartype), TYPECACHE_BTREE_OPFAMILY);
+	if (comparison.family != type->btree_opf ||
+		exprCollation(comparison.value) != (*own)->varcollid)
+		return false;
+	return (*own)->vartype == (*other)->vartype && (*own)->varcollid == (*other)->varcollid &&
+		   (*own)->vartypmod == (*other)->vartypmod &&
 		   exprType(comparison.value) == exprType(comparison.other) &&
 		   key_has_one_image((Node *) *own);
 }
 
-/* The conditions on one item that follow from known ones: from a.year = 2000 and a.year = b.year,
- * b.year = 2000. */
+/*
+ * The conditions on one item that follow from known ones: from a.year = 2000 and a.year = b.year,
+ * b.year = 2000.
+ */
 List *
 pushdown_implied(List *known, int rtindex)
 {

@@ -75,7 +75,7 @@ other_side(Node *condition, List *other_columns, Comparison *comparison)
 	return -1;
 }
 
-/* The same, if it is an equality. */
+/* As other_side(), but only for an equality. */
 static int
 key_side(Node *condition, List *other_columns)
 {
@@ -216,8 +216,7 @@ semijoin_keys(Level *level, List *other_columns, List *conditions)
 	return keys;
 }
 
-/* Each key once, with its extreme last.  The inequality then reads that, and ends the conditions.
- */
+/* Each key once, with its extreme last.  The inequality, reading that, ends the conditions. */
 static Rows *
 compile_extremes(Level *level, Rows *other, SemijoinKeys *keys)
 {
@@ -303,8 +302,10 @@ exists_sublink(Level *level, const Rows *other, List *conditions)
 	return link;
 }
 
-/* Give the join columns, and return an expression that tells whether any of the other rows meets
- * the conditions. */
+/*
+ * Give the join columns, and return an expression that tells whether any of the other rows meets
+ * the conditions.
+ */
 Node *
 semijoin_flag(InnerJoin *join, Rows *other, List *conditions, List *later)
 {

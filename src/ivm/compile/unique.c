@@ -76,7 +76,7 @@ table_is_unique_for(Oid relid, List *equalities)
 	return is_unique;
 }
 
-/* The same equalities, over what the step's targets read. */
+/* Copies of the equalities, over what the step's targets read. */
 static List *
 through_targets(const Step *step, List *equalities)
 {

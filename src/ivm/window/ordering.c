@@ -161,7 +161,7 @@ ordering_same_partition(const Ordering *ordering, TupleTableSlot *a, TupleTableS
 	return compare(ordering, a, b, 0, ordering->partition_end) == 0;
 }
 
-/* This and the two below are for rows of one partition. */
+/* The comparisons from here on are for rows of one partition. */
 bool
 ordering_are_peers(const Ordering *ordering, TupleTableSlot *a, TupleTableSlot *b)
 {

@@ -12,6 +12,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
@@ -101,11 +102,30 @@ next_stored_row(Slicer *self)
 	return partition_reader_next(self->reader);
 }
 
+/*
+ * Is a running aggregate of the user's null in this row?  It may then have had no value yet, or its
+ * transition function may have made it null for good.  Such a row tells nothing of the later ones.
+ */
+static bool
+hides_running_state(const Slicer *self, TupleTableSlot *row)
+{
+	const Step *step = self->ordering->step;
+
+	foreach_ptr(WindowCall, call, step->window->calls)
+	{
+		if (call->carry == CARRY_SEED && call->function->winfnoid >= FirstGenbkiObjectId &&
+			row->tts_isnull[window_call_column(step, call->carried)])
+			return window_row_is_read(step, row);
+	}
+	return false;
+}
+
 /* Go back from the start to the slice's first row, and have the reader go forward from that. */
 static void
 find_first_row(Slicer *self)
 {
 	Slice *slice = &self->slice;
+	bool takes_partition = false;
 	TupleTableSlot *row;
 
 	fringe_start(self->before, self->start, 0);
@@ -119,12 +139,17 @@ find_first_row(Slicer *self)
 		ExecCopySlot(self->first, row);
 		slice->rows_before++;
 		slice->first_affected += standing != STANDING_AFFECTED;
-		if (standing == STANDING_OUTSIDE)
+		if (standing != STANDING_OUTSIDE || takes_partition)
+			continue;
+		takes_partition = hides_running_state(self, row);
+		if (!takes_partition)
 		{
 			slice->has_anchor = true;
 			break;
 		}
 	}
+	if (takes_partition)
+		slice->spare_rows = PG_INT64_MAX;
 	self->expects_few_before = row == NULL && slice->rows_before < SLICE_COST_ROWS;
 	if (row == NULL)
 		partition_reader_rewind(self->reader, self->start);
@@ -313,7 +338,7 @@ take_result(TupleTableSlot *given, TupleTableSlot *result, void *arg)
 
 	/* Once a row has kept its values, and those in its reach have too, all later ones will. */
 	row_store(self->shown, given, self->ordering->desc->natts);
-	if (is_written)
+	if (is_written || hides_running_state(self, result))
 	{
 		fringe_start(self->after_written, self->shown, 0);
 		slice->is_changing = true;
