@@ -77,5 +77,24 @@ SELECT count(*) FROM dlt.refresh();
 INSERT INTO alarms VALUES (7, 'code7', 700), (8, 'code8', 800), (NULL, NULL, NULL);
 SELECT name, m.* FROM unnest('{by_constant,by_expression,by_range}'::text[]) name, measure(name, 100) m;
 SELECT dataset, equal FROM test.check();
+DROP TABLE by_constant, by_expression, by_range;
+
+-- A condition that keeps rows from a cast or a division in the plain query does so in a refresh.
+CREATE TABLE wanted (n int);
+CREATE TABLE notes (id int PRIMARY KEY, body text, parts int);
+INSERT INTO notes SELECT i, CASE WHEN i % 2 = 0 THEN i::text ELSE 'none' END, i % 3 FROM generate_series(1, 20) i;
+SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'incremental strict')) FROM (VALUES
+    ('guard_last', $$SELECT id FROM notes WHERE body::int > 4 AND body ~ '^\d+$'$$),
+    ('guarded_key', $$SELECT id FROM wanted JOIN notes ON body::int = n WHERE body ~ '^\d+$'$$),
+    ('guarded_left', $$SELECT id, n FROM notes LEFT JOIN wanted ON body::int = n WHERE body ~ '^\d+$'$$),
+    ('guarded_test', $$SELECT id FROM wanted JOIN notes ON id = n AND n / parts > 1 WHERE abs(parts) > 0$$),
+    ('guarded_union', $$SELECT n FROM wanted JOIN (SELECT body FROM notes UNION ALL SELECT body FROM notes) u
+                        ON body::int = n WHERE body ~ '^\d+$'$$)
+    ) q(name, query);
+SELECT count(*) FROM dlt.refresh();
+INSERT INTO wanted VALUES (2), (3), (4), (22);
+INSERT INTO notes VALUES (21, 'none', 0), (22, '22', 1);
+SELECT dataset, method FROM dlt.refresh() ORDER BY dataset;
+SELECT dataset, equal FROM test.check();
 
 \i :root/test/sql/cleanup.sql

@@ -3,12 +3,17 @@
  *
  * Equalities are closed under transitivity, as in the planner's equivalence classes: from a = b and
  * b = c, the rows of c can be looked up by a before b has been joined.
+ *
+ * Conditions are tested in the server's order, on which queries rely to keep a row from a cast or a
+ * division that would fail: first those on one operand alone, and among them the cheapest first.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
 #include "ivm/join/graph.h"
@@ -39,12 +44,13 @@ static ProbeKey *
 add_key(JoinGraph *graph, int operand, const Comparison *comparison, Node *qual)
 {
 	Oid opno = comparison_operator(comparison, comparison->strategy);
+	int offset = step_operand_offset(graph->join, operand);
 	ProbeKey *key;
 
 	if (!OidIsValid(opno) || !op_strict(opno))
 		return NULL;
 	key = palloc(sizeof(ProbeKey));
-	key->value = expr_shifted(comparison->value, -step_operand_offset(graph->join, operand));
+	key->value = expr_shifted(comparison->value, -offset);
 	key->given = comparison->other;
 	key->opno = opno;
 	key->collation = exprCollation(comparison->value);
@@ -53,6 +59,9 @@ add_key(JoinGraph *graph, int operand, const Comparison *comparison, Node *qual)
 					   op_hashjoinable(opno, exprType(comparison->value));
 	key->qual = qual ? qual : probe_key_qual(key, comparison->value, comparison->other);
 	key->needs = step_operands_read(graph->join, comparison->other);
+	key->guards = NIL;
+	if (!IsA(expr_unlabeled(key->value), Var))
+		key->guards = (List *) expr_shifted((Node *) graph_own_quals(graph, operand), -offset);
 	graph->keys[operand] = lappend(graph->keys[operand], key);
 	return key;
 }
@@ -193,16 +202,14 @@ graph_create(List *operands, List *quals)
 
 	graph->join = palloc(sizeof(Step));
 	*graph->join = (Step){.kind = STEP_SELECT, .number = -1, .inputs = operands, .quals = quals};
-	quals = graph->join->quals = list_concat(implied_filters(graph->join), quals);
+	quals = graph->join->quals = list_concat_copy(quals, implied_filters(graph->join));
 	graph->reads = palloc(sizeof(Bitmapset *) * list_length(quals));
 	graph->keys = palloc0(sizeof(List *) * list_length(operands));
 
 	foreach_ptr(Node, qual, quals)
-	{
 		graph->reads[foreach_current_index(qual)] = step_operands_read(graph->join, qual);
-		if (list_length(operands) > 1)
-			add_condition(graph, qual, &members);
-	}
+	foreach_ptr(Node, qual, list_length(operands) > 1 ? quals : NIL)
+		add_condition(graph, qual, &members);
 	if (list_length(operands) > 2)
 		add_implied_keys(graph, members);
 	return graph;
@@ -233,6 +240,30 @@ graph_keys(const JoinGraph *graph, const Bitmapset *joined, int operand)
 	return keys;
 }
 
+/* Conditions that cost the same keep their order. */
+static List *
+cheapest_first(List *quals)
+{
+	List *sorted = NIL;
+	Cost *costs;
+
+	if (list_length(quals) < 2)
+		return quals;
+	costs = palloc(sizeof(Cost) * list_length(quals));
+	foreach_ptr(Node, qual, quals)
+	{
+		QualCost cost;
+		int place = 0;
+
+		cost_qual_eval_node(&cost, eval_const_expressions(NULL, qual), NULL);
+		costs[list_length(sorted)] = cost.per_tuple;
+		for (int i = 0; i < list_length(sorted); i++)
+			place += costs[i] <= cost.per_tuple;
+		sorted = list_insert_nth(sorted, place, qual);
+	}
+	return sorted;
+}
+
 /* The conditions that read no other operand than this one. */
 List *
 graph_own_quals(const JoinGraph *graph, int operand)
@@ -245,7 +276,7 @@ graph_own_quals(const JoinGraph *graph, int operand)
 		if (bms_is_subset(graph->reads[foreach_current_index(qual)], own))
 			quals = lappend(quals, qual);
 	}
-	return quals;
+	return cheapest_first(quals);
 }
 
 /*
@@ -257,13 +288,20 @@ graph_hop(const JoinGraph *graph, const Bitmapset *joined, int operand, HopMode 
 {
 	Bitmapset *available = bms_add_member(bms_copy(joined), operand);
 	Hop *hop = palloc0(sizeof(Hop));
+	List *others = NIL;
 
 	hop->mode = mode;
 	hop->operand = operand;
 	hop->joined = bms_copy(joined);
 	hop->keys = graph_keys(graph, joined, operand);
 
-	/* A lookup may find rows with other keys, which no other condition should see. */
+	/* A lookup may find rows with other keys, which only the guards of a key should see. */
+	foreach_ptr(ProbeKey, key, hop->keys)
+	{
+		if (key->guards == NIL)
+			hop->quals = list_append_unique_ptr(hop->quals, key->qual);
+	}
+	hop->quals = list_concat_unique_ptr(hop->quals, graph_own_quals(graph, operand));
 	foreach_ptr(ProbeKey, key, hop->keys)
 		hop->quals = list_append_unique_ptr(hop->quals, key->qual);
 	foreach_ptr(Node, qual, graph->join->quals)
@@ -271,7 +309,8 @@ graph_hop(const JoinGraph *graph, const Bitmapset *joined, int operand, HopMode 
 		const Bitmapset *reads = graph->reads[foreach_current_index(qual)];
 
 		if (mode != HOP_JOIN || (bms_is_member(operand, reads) && bms_is_subset(reads, available)))
-			hop->quals = list_append_unique_ptr(hop->quals, qual);
+			others = lappend(others, qual);
 	}
+	hop->quals = list_concat(hop->quals, cheapest_first(list_difference_ptr(others, hop->quals)));
 	return hop;
 }

@@ -17,6 +17,7 @@ typedef struct ProbeKey
 	bool is_hashable;
 	Node *qual;		  /* the whole condition, over the join's columns */
 	Bitmapset *needs; /* the operands that given reads */
+	List *guards;	  /* over the step's own columns; a row that fails one is kept from the value */
 } ProbeKey;
 
 typedef struct JoinGraph

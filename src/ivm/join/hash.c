@@ -141,6 +141,7 @@ hash_scan_begin(Joiner *joiner, const RowSet *set, List *keys)
 		HashedKey *hashed = &scan->keys[scan->key_count];
 		RegProcedure value_function;
 		RegProcedure given_function;
+		Node *hash;
 
 		if (!key->is_hashable ||
 			!get_op_hash_functions(key->opno, &value_function, &given_function))
@@ -149,8 +150,11 @@ hash_scan_begin(Joiner *joiner, const RowSet *set, List *keys)
 		hashed->collation = key->collation;
 		fmgr_info(given_function, &hashed->function);
 		scan->key_count++;
-		hashes = lappend(hashes, makeFuncExpr(value_function, INT4OID, list_make1(key->value),
-											  InvalidOid, key->collation, COERCE_EXPLICIT_CALL));
+		hash = (Node *) makeFuncExpr(value_function, INT4OID, list_make1(key->value), InvalidOid,
+									 key->collation, COERCE_EXPLICIT_CALL);
+		if (key->guards != NIL)
+			hash = make_case((Node *) make_ands_explicit(key->guards), hash, NULL);
+		hashes = lappend(hashes, hash);
 	}
 	scan->table = get_table(joiner, set, hashes);
 	return scan;

@@ -85,7 +85,7 @@ has_parts(const Step *step)
 	return step->kind == STEP_MATCH;
 }
 
-/* The keys on one of a step's operands that follow from keys on the step. */
+/* The keys on one of a step's operands that follow from keys on the step; for estimates. */
 static List *
 operand_keys(const Step *step, int operand, List *keys)
 {
@@ -106,16 +106,19 @@ operand_keys(const Step *step, int operand, List *keys)
 		copy = palloc(sizeof(ProbeKey));
 		*copy = *key;
 		copy->value = expr_shifted(value, -step_operand_offset(step, operand));
+		copy->guards = NIL;
 		own = lappend(own, copy);
 	}
 	return own;
 }
 
-/* Would a padded row fail the keys?  Then an outer join's rows are those of its inner part. */
+/* Is the step a left join whose padded rows fail the keys?  Then its inner part has all others. */
 static bool
-rejects_padding(const Step *outer_join, List *keys)
+rejects_padding(const Step *step, List *keys)
 {
-	foreach_ptr(ProbeKey, key, operand_keys(outer_join, 1, keys))
+	if (step->kind != STEP_OUTER_JOIN || step->join_type != JOIN_LEFT)
+		return false;
+	foreach_ptr(ProbeKey, key, operand_keys(step, 1, keys))
 	{
 		if (IsA(expr_unlabeled(key->value), Var))
 			return true;
@@ -161,7 +164,7 @@ probe_cost(Joiner *joiner, const Step *step, List *keys)
 			cost += part_cost(joiner, branch, keys);
 		return cost;
 	}
-	if (step->kind == STEP_OUTER_JOIN && rejects_padding(step, keys))
+	if (rejects_padding(step, keys))
 		return probe_cost(joiner, linitial(step->inputs), keys);
 	if (!has_parts(step))
 		return INFINITY;
@@ -197,8 +200,11 @@ key_quals(List *keys, List *targets, List *given)
 	List *quals = NIL;
 
 	foreach_ptr(ProbeKey, key, keys)
+	{
+		quals = list_concat_unique(quals, (List *) expr_substitute((Node *) key->guards, targets));
 		quals = lappend(quals, probe_key_qual(key, expr_substitute(key->value, targets),
 											  list_nth(given, foreach_current_index(key))));
+	}
 	return quals;
 }
 
@@ -208,7 +214,7 @@ plan_inner_join(Joiner *joiner, const Step *step, List *keys)
 	Step *given = given_operand(keys);
 	List *quals = key_quals(keys, step->targets, step_vars(given, step_width(step)));
 	JoinGraph *graph =
-		graph_create(lappend(list_copy(step->inputs), given), list_concat(quals, step->quals));
+		graph_create(lappend(list_copy(step->inputs), given), list_concat_copy(step->quals, quals));
 	int driver = list_length(step->inputs);
 
 	return (ChainPlan){graph->join, driver, graph_own_quals(graph, driver),
@@ -303,7 +309,7 @@ probe_open(Prober *prober, const Step *step, List *keys)
 	Probe *probe;
 
 	check_stack_depth();
-	if (step->kind == STEP_OUTER_JOIN && rejects_padding(step, keys))
+	if (rejects_padding(step, keys))
 		return probe_open(prober, linitial(step->inputs), keys);
 
 	probe = palloc(sizeof(Probe));
