@@ -52,7 +52,7 @@ typedef struct CacheEntry
 	List *inputs;	  /* for each table that is read, the list of its members */
 	List *relations;  /* whose invalidation is the plan's */
 	List *compressed; /* the inputs that were hypertables with compression */
-	List *types;	  /* the same, as their hash values in the catalog cache */
+	List *types;	  /* whose invalidation is the plan's, by their hashes in the catalog cache */
 	bool rests_on_any_type;
 } CacheEntry;
 
@@ -223,8 +223,7 @@ plan_flow(const Dataset *dataset, Flow *flow)
 		(void) kafka_server_get(call->server, dataset->owner);
 	role_leave(&saved);
 
-	/* A view needs its query only to be rebuilt or verified, but calls of read_files point into it.
-	 */
+	/* Only rebuilding and verifying need a view's query, but calls of read_files point into it. */
 	if (plan->view != NULL && plan->files == NIL)
 	{
 		plan->view->definition = flow->definition;

@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
@@ -104,9 +103,7 @@ add_row(RowSet *set, TupleTableSlot *slot, uint32 hash, int64 weight)
 static uint32
 hash_row(const RowSet *set, const Datum *values, const bool *nulls)
 {
-	uint64 hash = row_key_hash(set->identity, values, nulls);
-
-	return murmurhash32((uint32) hash ^ (uint32) ((hash >> 32) * 0x9E3779B1));
+	return mix_row_hash(row_key_hash(set->identity, values, nulls));
 }
 
 static SetRow *

@@ -4,6 +4,8 @@
 #ifndef DLT_ROWSET_H
 #define DLT_ROWSET_H
 
+#include "common/hashfn.h"
+
 #include "util/query.h"
 #include "util/row.h"
 
@@ -30,6 +32,13 @@ typedef struct RowSet
 	MemoryContext row_context;
 	Size max_bytes;
 } RowSet;
+
+/* The hash of an integer key is that integer, so it has to be mixed to pick a bucket. */
+static inline uint32
+mix_row_hash(uint64 hash)
+{
+	return murmurhash32((uint32) hash ^ (uint32) ((hash >> 32) * 0x9E3779B1));
+}
 
 extern RowSet *row_set_create(TupleDesc desc, RowMatch match);
 extern RowSink row_set_netting_sink(RowSet *set);

@@ -26,8 +26,7 @@
 #include "util/budget.h"
 #include "util/compat.h"
 
-/* A hop gives up its probe after so many rejected rows, if they outnumber the useful ones so far.
- */
+/* A hop gives up its probe after so many rejected rows, if they far outnumber the useful ones. */
 #define MANY_REJECTED 5000
 #define REJECTED_FOR_EACH_USED 16
 
@@ -191,8 +190,7 @@ join_row_unless_new(const Datum *values, const bool *nulls, void *arg)
 	return true;
 }
 
-/* Join the operand's rows as they were: those present, less those that came, plus those that went.
- */
+/* Join the operand's old rows: those present, less those that came, plus those that went. */
 static void
 join_old_rows(Stage *stage)
 {
@@ -221,8 +219,7 @@ join_old_rows(Stage *stage)
 	(void) probe_run(stage->probe, stage->given, has_new_rows ? join_row_unless_new : join_row,
 					 stage);
 
-	/* Were a new row's bytes to differ from the stored ones, it would still have to be taken off.
-	 */
+	/* A new row whose bytes differ from the stored ones still has to be taken off. */
 	hash_scan_rewind(stage->change_scan);
 	while (has_new_rows && (change = hash_scan_next(stage->change_scan)) != NULL)
 	{

@@ -12,11 +12,11 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "ivm/delta/rowset.h"
 #include "ivm/join/finger.h"
 #include "ivm/plan/indexes.h"
 #include "ivm/rules/group.h"
@@ -237,10 +237,7 @@ write_groups(Accumulation *self)
 static GroupChange **
 find_bucket(const Accumulation *self, uint64 key_hash, const Datum *key, const bool *nulls)
 {
-	/* The hash of an integer is that integer, so it has to be mixed. */
-	uint32 i = murmurhash32((uint32) (key_hash ^ (key_hash >> 31)));
-
-	for (;; i++)
+	for (uint32 i = mix_row_hash(key_hash);; i++)
 	{
 		GroupChange **bucket = &self->buckets[i & (self->bucket_count - 1)];
 

@@ -9,7 +9,6 @@
 
 #include "catalog/pg_type.h"
 #include "common/int.h"
-#include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
@@ -125,12 +124,14 @@ add_interval(const CellRule *rule, Cell *cell, Datum value, int64 weight)
 	if (weight < 0)
 		value = DirectFunctionCall1(interval_um, value);
 
-	/* Multiplying would round. */
-	for (int64 i = 0; i < Max(weight, -weight); i++)
+	/* Multiplying would round, so the value is doubled for each bit of the weight. */
+	for (int64 rest = Max(weight, -weight); rest > 0; rest /= 2)
 	{
-		CHECK_FOR_INTERRUPTS();
-		keep(rule, &cell->value, &cell->has_value,
-			 cell->has_value ? DirectFunctionCall2(interval_pl, cell->value, value) : value);
+		if (rest % 2 == 1)
+			keep(rule, &cell->value, &cell->has_value,
+				 cell->has_value ? DirectFunctionCall2(interval_pl, cell->value, value) : value);
+		if (rest > 1)
+			value = DirectFunctionCall2(interval_pl, value, value);
 	}
 	return true;
 }

@@ -157,7 +157,7 @@ net_keys(const Step *keys, const Delta *changes)
 	return set->is_full ? NULL : set;
 }
 
-/* The same rows as net_keys() gives. */
+/* The keys' delta, netted by value, as a query. */
 static char *
 netted_keys_sql(const Step *keys)
 {
