@@ -5,7 +5,7 @@
 CREATE TABLE parent (id int PRIMARY KEY, region int, score numeric);
 CREATE TABLE child (id int PRIMARY KEY, parent_id int, amount int, at timestamptz, note text);
 INSERT INTO parent SELECT i, i % 500, i FROM generate_series(1, 15000) i;
-INSERT INTO child SELECT i, i % 14000, i, now() - i * interval '1 minute', md5(i::text) FROM generate_series(1, 30000) i;
+INSERT INTO child SELECT i, i % 14000, i, date_trunc('hour', now()) - i * interval '1 minute', md5(i::text) FROM generate_series(1, 30000) i;
 CREATE INDEX ON child (parent_id);
 CREATE INDEX child_at ON child (at);
 ANALYZE parent, child;
