@@ -130,6 +130,8 @@ INSERT INTO queries VALUES
     ('limited_view', 'SELECT name FROM staff JOIN (SELECT n FROM endless LIMIT 3) e ON n = id'),
     ('limited_for_each', :'endless' || ' SELECT id, (SELECT n FROM r WHERE n > pay LIMIT 1) FROM staff'),
     ('exists', 'SELECT id FROM closed WHERE EXISTS (SELECT FROM endless WHERE n = 5)'),
+    ('exists_for_each', 'SELECT id FROM closed WHERE EXISTS (SELECT FROM endless WHERE n > id)'),
+    ('any', 'SELECT id, id < ANY (TABLE endless) AS is_below FROM closed'),
     ('correlated', $$SELECT id, (WITH RECURSIVE r (n) AS (SELECT c.id UNION SELECT head FROM edges JOIN r ON tail = n)
         SELECT count(*) FROM r) FROM closed c$$),
     ('path_read', $$WITH RECURSIVE r AS (SELECT * FROM edges UNION ALL SELECT e.* FROM edges e JOIN r ON e.tail = r.head)

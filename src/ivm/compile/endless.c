@@ -8,6 +8,7 @@
 
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
 
 #include "catalog/definition.h"
 #include "ivm/compile/endless.h"
@@ -21,9 +22,24 @@ typedef struct Search
 	List *queries; /* the one that is being searched, and those around it */
 } Search;
 
+/* Does a recursive term go on from every row, with no join or condition that could end it? */
+static bool
+is_unchecked(const CommonTableExpr *cte)
+{
+	const Query *item = castNode(Query, cte->ctequery);
+	const Node *right = castNode(SetOperationStmt, item->setOperations)->rarg;
+	const Query *term;
+
+	if (cte->cycle_clause != NULL || !IsA(right, RangeTblRef))
+		return false;
+	term = rt_fetch(((const RangeTblRef *) right)->rtindex, item->rtable)->subquery;
+	return term->jointree->quals == NULL && query_sole_item(term) != 0 &&
+		   rt_fetch(query_sole_item(term), term->rtable)->self_reference;
+}
+
 /* Can the first of the queries give a row before a recursion below it has ended? */
 static bool
-streams_recursion(const Level *level, List *queries, List **seen)
+streams_recursion(const Level *level, List *queries, bool only_unchecked, List **seen)
 {
 	Query *query = linitial(queries);
 
@@ -44,14 +60,24 @@ streams_recursion(const Level *level, List *queries, List **seen)
 		{
 			CommonTableExpr *cte = query_find_cte(queries, rte, &inner);
 
-			if (cte->cterecursive)
+			if (cte->cterecursive && (!only_unchecked || is_unchecked(cte)))
 				return true;
 			inner = lcons(cte->ctequery, inner);
 		}
-		if (inner != NIL && streams_recursion(level, inner, seen))
+		if (inner != NIL && streams_recursion(level, inner, only_unchecked, seen))
 			return true;
 	}
 	return false;
+}
+
+/* Any subquery may stop at the first row that decides it, so an unchecked recursion can do. */
+static bool
+streams_unchecked(const Search *search, const SubLink *link)
+{
+	List *seen = NIL;
+
+	return streams_recursion(search->level, lcons(link->subselect, list_copy(search->queries)),
+							 true, &seen);
 }
 
 static bool search_node(Node *node, Search *search);
@@ -62,7 +88,7 @@ search_query(Search *search, bool stops)
 {
 	List *seen = NIL;
 
-	if (stops && streams_recursion(search->level, search->queries, &seen))
+	if (stops && streams_recursion(search->level, search->queries, false, &seen))
 		return true;
 	return query_tree_walker(linitial_node(Query, search->queries), search_node, search,
 							 QTW_IGNORE_JOINALIASES);
@@ -78,6 +104,8 @@ search_node(Node *node, Search *search)
 
 	if (node == NULL)
 		return false;
+	if (IsA(node, SubLink) && streams_unchecked(search, (SubLink *) node))
+		return true;
 	is_exists = IsA(node, SubLink) && ((SubLink *) node)->subLinkType == EXISTS_SUBLINK;
 	if (is_exists)
 		node = ((SubLink *) node)->subselect;
@@ -86,7 +114,7 @@ search_node(Node *node, Search *search)
 
 	inner = (Search){search->level, lcons(node, list_copy(search->queries))};
 	if (!query_refers_outward((Query *) node, false))
-		return is_exists && streams_recursion(search->level, inner.queries, &seen);
+		return is_exists && streams_recursion(search->level, inner.queries, false, &seen);
 
 	/* A correlated EXISTS reads to the end for any row that has no partner. */
 	return search_query(&inner, !is_exists && ((Query *) node)->limitCount != NULL);
