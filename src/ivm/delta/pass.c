@@ -15,9 +15,6 @@
 #include "ivm/step/sql.h"
 #include "util/relation.h"
 
-/* The server may well scan a table that has at most this many rows for each key that is wanted. */
-#define SCANNED_ROWS_PER_KEY 32
-
 /* Computing this many rows of a window for each that changes is still in proportion. */
 #define WINDOW_ROWS_PER_CHANGE 100
 

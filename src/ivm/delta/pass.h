@@ -8,6 +8,9 @@
 #include "ivm/delta/delta.h"
 #include "ivm/plan/viewplan.h"
 
+/* The server may well scan a table that has at most this many rows for each key that is wanted. */
+#define SCANNED_ROWS_PER_KEY 32
+
 typedef struct Pass
 {
 	Dataset *dataset;

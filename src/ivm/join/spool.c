@@ -14,6 +14,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 
+#include "ivm/join/estimate.h"
 #include "ivm/join/spool.h"
 #include "ivm/plan/indexes.h"
 #include "ivm/step/expr.h"
@@ -211,6 +212,22 @@ take_netted_result(const NetRow *net, void *spool)
 	give_result(spool, net->row, net->weight);
 }
 
+static void
+join_present_rows(const Spool *spool, TupleDesc desc, RowSink sink)
+{
+	Joiner *joiner = spool->joiner;
+	const Step *operand = list_nth(spool->join->inputs, spool->hop->operand);
+	bool has_index = !isinf(probe_cost(joiner, operand, spool->hop->keys));
+	int64 keys = tuplestore_tuple_count(spool->rows);
+	Statement statement = {hop_sql(spool, INPUT_NEW), desc, sink};
+
+	/* If each key has many rows, the planner would scan the table even for a single key. */
+	statement.avoids_scans =
+		has_index && operand->kind == STEP_TABLE &&
+		(double) keys * SCANNED_ROWS_PER_KEY < estimate_size(joiner->pass, operand)->scanned;
+	pass_run_lookup(joiner->pass, joiner->step, has_index ? keys : 0, &statement);
+}
+
 /* Join the stored rows to the operand, put each result in the wide row, and free the spool. */
 void
 spool_join(Spool *spool, TupleTableSlot *wide_row, SpoolCallback callback, void *arg)
@@ -218,7 +235,6 @@ spool_join(Spool *spool, TupleTableSlot *wide_row, SpoolCallback callback, void 
 	Pass *pass = spool->joiner->pass;
 	const Step *step = spool->joiner->step;
 	const Step *operand = list_nth(spool->join->inputs, spool->hop->operand);
-	bool has_index = !isinf(probe_cost(spool->joiner, operand, spool->hop->keys));
 	TupleDesc desc = ExecTypeFromExprList(spool->results);
 	RowSink sink = {take_result, spool};
 	Netter *netter = NULL;
@@ -237,8 +253,7 @@ spool_join(Spool *spool, TupleTableSlot *wide_row, SpoolCallback callback, void 
 					   net_weighted_sink(netter)) > 0)
 			sink = net_weighted_sink(netter);
 	}
-	pass_run_lookup(pass, step, has_index ? tuplestore_tuple_count(spool->rows) : 0,
-					&(Statement){hop_sql(spool, INPUT_NEW), weighted_desc(desc), sink});
+	join_present_rows(spool, weighted_desc(desc), sink);
 	if (netter != NULL)
 		net_finish(netter, take_netted_result, spool);
 	tuplestore_end(spool->rows);

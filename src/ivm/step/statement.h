@@ -14,6 +14,7 @@ typedef struct Statement
 	TupleDesc desc; /* of the rows that it must give */
 	RowSink sink;
 	bool watches_scans;
+	bool avoids_scans; /* each table that it reads has an index for it */
 
 	uint64 rows;
 	double source_rows;	  /* with watches_scans: the most that it read of one source */
