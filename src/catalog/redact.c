@@ -28,6 +28,8 @@
 /* Those who record errors share the lock on this part of no object. */
 #define RECORDER_LOCK 1
 
+#define SQLSTATE_LENGTH 5
+
 /* An update in which a dataset has failed.  Its own error repeats that dataset's. */
 typedef struct FailedUpdate
 {
@@ -90,6 +92,28 @@ remove_detail(CatalogRow *event, const char *field)
 	return true;
 }
 
+/* Lost connections, deadlocks, full disks and their kind have messages that no row has a part in.
+ */
+static bool
+message_may_quote_row(const CatalogRow *event)
+{
+	static const char *const harmless[] = {"08", "22012", "28", "40", "53", "57", "58"};
+	JsonbValue found;
+	JsonbValue *code = NULL;
+
+	if (!event->nulls[EVENT_DETAILS])
+		code = getKeyJsonValueFromContainer(&DatumGetJsonbP(event->values[EVENT_DETAILS])->root,
+											"sqlstate", strlen("sqlstate"), &found);
+	if (code == NULL || code->type != jbvString || code->val.string.len != SQLSTATE_LENGTH)
+		return true;
+	for (size_t i = 0; i < lengthof(harmless); i++)
+	{
+		if (strncmp(code->val.string.val, harmless[i], strlen(harmless[i])) == 0)
+			return false;
+	}
+	return true;
+}
+
 static void
 redact_event(CatalogScan *scan)
 {
@@ -100,11 +124,12 @@ redact_event(CatalogScan *scan)
 
 	if (has_text(&event, EVENT_LEVEL, "error") && strcmp(message, REDACTED_ERROR) != 0)
 	{
-		catalog_set_text(&event, EVENT_MESSAGE, REDACTED_ERROR);
-		(void) remove_detail(&event, "detail");
-		(void) remove_detail(&event, "hint");
-		(void) remove_detail(&event, "context");
-		has_changed = true;
+		has_changed = message_may_quote_row(&event);
+		if (has_changed)
+			catalog_set_text(&event, EVENT_MESSAGE, REDACTED_ERROR);
+		has_changed |= remove_detail(&event, "detail");
+		has_changed |= remove_detail(&event, "hint");
+		has_changed |= remove_detail(&event, "context");
 	}
 	else if (has_text(&event, EVENT_LEVEL, "warning"))
 		has_changed = remove_detail(&event, "detail");
@@ -152,7 +177,8 @@ visit_dataset_event(Redaction *self, CatalogScan *scan)
 		bool is_known;
 		FailedUpdate *update = hash_search(self->failed_updates, &id, HASH_ENTER, &is_known);
 
-		update->is_redacted = is_redacted || (is_known && update->is_redacted);
+		update->is_redacted =
+			(is_redacted && message_may_quote_row(event)) || (is_known && update->is_redacted);
 	}
 	if (has_text(event, EVENT_EVENT, "changed"))
 	{
@@ -179,7 +205,8 @@ visit_update_error(Redaction *self, CatalogScan *scan)
 	update = hash_search(self->failed_updates, &id, HASH_FIND, NULL);
 	if (update != NULL ? !update->is_redacted : !is_callers(event))
 		return;
-	update_replace_error(id, REDACTED_ERROR);
+	if (update != NULL || message_may_quote_row(event))
+		update_replace_error(id, REDACTED_ERROR);
 	if (event->nulls[EVENT_DATASET_ID])
 		redact_event(scan);
 }

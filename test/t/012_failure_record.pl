@@ -149,4 +149,15 @@ is($node->sql(q{SELECT DISTINCT details FROM dlt.event_log WHERE dataset = 'crm.
 	'{"sqlstate": "22P02"}', 'the errors keep their SQLSTATE');
 is(copies_of('heavy'), 'dlt.datasets,dlt_internal.event,dlt_internal.update', 'and unrelated ones their text');
 
+$node->sql(<<~'SQL');
+	SELECT dlt.create_materialized_view('crm.ratio', 'SELECT 1 / (count(*) - count(*)) FROM crm.people');
+	INSERT INTO people (id) VALUES (77);
+	SELECT dlt.refresh('crm.people');
+	SQL
+$node->fails(q{SELECT dlt.refresh('crm.ratio')}, qr/division by zero/, 'a view fails with a message that quotes nothing');
+next_failure();
+$node->sql(q{SELECT dlt.purge('crm.people', 'id = 77')});
+is($node->sql(q{SELECT message FROM dlt.event_log WHERE dataset = 'crm.ratio' AND level = 'error'}),
+	'division by zero', 'a purge leaves that message');
+
 done_testing();
