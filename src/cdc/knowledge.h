@@ -30,7 +30,7 @@ typedef struct Create
 } Create;
 
 /* The key being worked on. */
-typedef struct KeyState
+typedef struct KeyState /* NOLINT(clang-analyzer-optin.performance.Padding): grouped by use */
 {
 	Knowledge knowledge;
 	int64 position;		/* of the message that the knowledge is from */
