@@ -40,7 +40,7 @@ sub check_random_views
 		session => Dlt::Random::Session->new($conninfo),
 		folder => $folder,
 		shrink_time => $ENV{DLT_MINUTES} ? 60 * $ENV{DLT_MINUTES} : $SHRINK_ALL,
-		counts => { map { $_ => 0 } qw(queries refreshes changed comparisons empty failures) } },
+		counts => { map { $_ => 0 } qw(queries refreshes changed comparisons empty overgrown failures) } },
 	  __PACKAGE__;
 	my $seed = $ENV{DLT_SEED} || 1;
 	my $end = $ENV{DLT_MINUTES} ? time + 60 * $ENV{DLT_MINUTES} : undef;
@@ -172,6 +172,7 @@ sub summarize
 	{
 		cmp_ok($changed, '>', 25, 'the changes reach the views');
 		cmp_ok($empty, '<', 25, 'most views have rows');
+		cmp_ok($counts{overgrown}, '<', 3 + $counts{queries} / 100, 'few views read many rows');
 	}
 	diag "$self->{seen}{$_} times: $_" for sort keys %{ $self->{seen} };
 	diag sprintf 'totals to seed %d: %d queries, %d refreshes (%.0f%% changed rows, %.0f%% empty), '

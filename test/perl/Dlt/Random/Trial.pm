@@ -10,10 +10,17 @@ use warnings;
 
 use Dlt::Sql qw(define_view difference);
 use Exporter qw(import);
+use Time::HiRes qw(time);
 
 our @EXPORT_OK = qw(run_trial measure);
 
 my $MAX_ROWS = 2000;
+
+# A view whose plain query takes longer may outgrow the statement timeout with the next change.
+my $MAX_SECONDS = 0.5;
+
+# The reasons for a partial refresh that are given only from 10,000 rows on.
+my $OF_MANY_ROWS = qr/it read all of|all of its rows|the change reached|OFFSET without LIMIT/;
 
 my @PROLOGUE = (
 	'SET client_min_messages = error',
@@ -85,6 +92,15 @@ sub retire
 
 	$self->{retired}{ $view->{name} } = 1 if $view;
 	return;
+}
+
+# Retire a view whose changing tables have made some part of it huge.
+sub overgrow
+{
+	my ($self, $view) = @_;
+
+	$self->{counts}{overgrown}++;
+	return $self->retire($view);
 }
 
 sub is_active
@@ -224,6 +240,7 @@ sub refresh
 			$self->{counts}{changed}++ if $written;
 		}
 		next if !$view->{incremental} || $self->{rebuilds} || $method =~ /^(?:incremental|none)$/;
+		return $self->overgrow($view) if $method eq 'partial' && $reason =~ $OF_MANY_ROWS;
 		return $self->fail($view, "method $method", $reason, "$dataset was $method: $reason");
 	}
 	return;
@@ -248,10 +265,12 @@ sub compare
 	for my $object (grep { $_->{kind} eq 'dataset' } @{ $view->{objects} })
 	{
 		my $query = difference(@{$object}{qw(name sql)}) =~ s/\s*\n\s*/ /gr =~ s/ \z//r;
+		my $start = time;
 		my $faults = $self->execute($view, 'the plain query', $query) // return;
 
 		return $self->fail($view, 'wrong rows', '', "$object->{name} has wrong rows:\n$faults")
 		  if $faults ne '';
+		return $self->retire($view) if time - $start > $MAX_SECONDS;
 	}
 	return if !$view->{clock} && ++$view->{comparisons} % 3 == 0 && !$self->verify($view);
 	my (undef, $rows) = $self->{session}->run("SELECT count(*) FROM $view->{name}");
