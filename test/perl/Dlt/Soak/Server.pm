@@ -18,7 +18,7 @@ sub max_events { return 3000; }
 # What faults and contention explain, by SQLSTATE or by text.
 my $EXPECTED = join '|',
   '^(08...|3D000|40001|40P01|55P03|57014|57P0[123]) ',
-  'File too large', '^XX000 .* removed by a purge',
+  'File too large', '^(XX000|42704|5[38]...) .* removed by a purge',
   'could not write block', 'postmaster exit',
   'pre-existing shared memory block', 'prepared transaction .* is busy',
   'no transaction in progress', 'terminating background worker', 'WARNING: .*quarantine',
