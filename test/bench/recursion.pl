@@ -40,7 +40,7 @@ sub define
 {
 	my ($query) = @_;
 
-	$db->query("SELECT dlt.create_materialized_view('gold.result', \$\$$query\$\$)");
+	$db->query("SELECT dlt.create_materialized_view('gold.result', \$\$$query\$\$, refresh_policy => 'incremental')");
 	return;
 }
 

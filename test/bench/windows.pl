@@ -53,7 +53,7 @@ sub define
 {
 	my ($view, $query) = @_;
 
-	$db->query("SELECT dlt.create_materialized_view('$view', \$\$$query\$\$)");
+	$db->query("SELECT dlt.create_materialized_view('$view', \$\$$query\$\$, refresh_policy => 'incremental')");
 	return;
 }
 
