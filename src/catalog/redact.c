@@ -25,7 +25,7 @@
 #include "util/activity.h"
 #include "util/compat.h"
 
-/* Those who record errors share the lock on this part of no object. */
+/* The lock that backends share while they record an error: a part of no real object. */
 #define RECORDER_LOCK 1
 
 #define SQLSTATE_LENGTH 5

@@ -39,7 +39,7 @@ typedef struct KeyState /* NOLINT(clang-analyzer-optin.performance.Padding): gro
 	bool has_moved;		/* the row has gone to another key, and none has come since */
 	bool is_left_out;	/* it is KNOWN_ABSENT from the target, but the source has it */
 
-	/* These are for overlap.c. */
+	/* What overlap.c keeps for the key. */
 	int64 judged_position; /* of the last message that it has seen */
 	bool has_unchecked;	   /* it is not known yet whether a create has met a stored row */
 	Create unchecked;

@@ -18,7 +18,7 @@ typedef struct Pass
 	List *cursors;
 	QueryEnvironment *environment;
 
-	/* These arrays go by step number.  A rebuild has none of them. */
+	/* What is known of each step, by its number.  A rebuild has none of the three arrays. */
 	Delta **deltas;			/* NULL for a step whose delta has not been stored */
 	bool *may_change;		/* false if the delta is known to be empty */
 	struct StepSize *sizes; /* see join/estimate.c */

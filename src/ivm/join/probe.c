@@ -40,7 +40,7 @@
 /* A lookup by a query costs more than one of our own: its keys are stored and read back. */
 #define COST_BY_QUERY (3 * COST_DESCENT)
 
-/* One of scan, hash, chain and branches is in use. */
+/* A probe finds its rows by one of scan, hash, chain and branches. */
 struct Probe
 {
 	Prober *prober;

@@ -9,7 +9,7 @@
 #include "ivm/step/decimal.h"
 #include "ivm/step/step.h"
 
-/* It starts as all zeros. */
+/* A new cell is all zeros. */
 typedef struct Cell
 {
 	Decimal small; /* a count, or as much of a sum as fits */

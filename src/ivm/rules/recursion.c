@@ -27,7 +27,7 @@
 /* Without an index each round reads a source whole.  After so many, the server's way is quicker. */
 #define MAX_SCANNING_ROUNDS 4
 
-/* One of netter and candidates is in use. */
+/* A recursive step's refresh.  It uses either netter or candidates. */
 typedef struct Recursing
 {
 	const Step *step;

@@ -65,7 +65,7 @@ typedef struct Windowing
 	int bound;
 } Windowing;
 
-/* These columns are counted from 0. */
+/* The columns of a window's state, counted from 0. */
 static inline int
 window_tie_column(const Step *step)
 {
