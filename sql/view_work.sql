@@ -54,7 +54,7 @@ SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'increm
 SELECT count(*) FROM dlt.refresh();
 UPDATE parent SET score = score + 1 WHERE id IN (7, 14500);
 DELETE FROM child WHERE parent_id IN (1, 7);
-INSERT INTO child VALUES (0, 14500, 5, now() - interval '1 hour', '0');
+INSERT INTO child VALUES (0, 14500, 5, date_trunc('hour', now()) - interval '3 hours', '0');
 SELECT * FROM measure();
 SELECT dataset FROM dlt.verify() WHERE NOT ok;
 
