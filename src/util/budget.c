@@ -73,6 +73,16 @@ budget_check(void)
 			errmsg("it took more than %.0f ms", budget.ms));
 }
 
+/* Count time spent waiting for parallel workers as the work's own.  It may raise an error. */
+void
+budget_charge(double ms)
+{
+	if (budget_ticks_left == 0)
+		return;
+	budget.cpu_start -= ms;
+	budget_check();
+}
+
 /* What ExecProcNode() would call, after a tick. */
 static TupleTableSlot *
 next_row(PlanState *node)

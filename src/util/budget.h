@@ -17,6 +17,7 @@ extern bool budget_run(double least_ms, BudgetSource source, void (*work)(void *
 extern void budget_pause(void);
 extern void budget_resume(void);
 extern void budget_check(void);
+extern void budget_charge(double ms);
 extern void budget_watch_plan(PlanState *plan);
 
 /* Call for each row in any loop that the work may spend long in.  It may raise an error. */

@@ -6,6 +6,9 @@
 
 #include "fmgr.h"
 
+/* For the processes that we start to load. */
+#define DLT_LIBRARY "$libdir/dlt"
+
 /*
  * PG_FUNCTION_INFO_V1, for a function that is refused unless the versions agree.
  *

@@ -36,8 +36,9 @@ typedef struct TextRows
 
 static int ddl_depth = 0;
 
-static void
-push_current_snapshot(void)
+/* Make the snapshot that a query would get the active one.  The caller pops it. */
+void
+snapshot_push_current(void)
 {
 	CommandCounterIncrement();
 	PushCopiedSnapshot(GetActiveSnapshot());
@@ -50,7 +51,7 @@ snapshot_register_current(void)
 {
 	Snapshot snapshot;
 
-	push_current_snapshot();
+	snapshot_push_current();
 	snapshot = RegisterSnapshot(GetActiveSnapshot());
 	PopActiveSnapshot();
 	return snapshot;
@@ -129,7 +130,7 @@ query_execute(PlannedStmt *plan, const char *text, QueryEnvironment *environment
 {
 	uint64 count;
 
-	push_current_snapshot();
+	snapshot_push_current();
 	count = execute_plan(plan, text, environment, sink, inspector, arg);
 	PopActiveSnapshot();
 	return count;
@@ -146,7 +147,7 @@ execute(Query *query, const char *text, QueryEnvironment *environment, Snapshot 
 	if (snapshot != NULL)
 		PushActiveSnapshot(snapshot);
 	else
-		push_current_snapshot();
+		snapshot_push_current();
 	AcquireRewriteLocks(query, true, false);
 	query = linitial_node(Query, QueryRewrite(query));
 	plan = pg_plan_query(query, text, sink.only_collects ? CURSOR_OPT_PARALLEL_OK : 0, NULL);

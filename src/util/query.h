@@ -23,6 +23,7 @@ typedef struct RowSink
 
 typedef void (*QueryInspector)(QueryDesc *query, void *arg);
 
+extern void snapshot_push_current(void);
 extern Snapshot snapshot_register_current(void);
 
 extern Query *query_parse(const char *sql, QueryEnvironment *environment);

@@ -24,8 +24,6 @@
 #include "util/extension.h"
 #include "util/task.h"
 
-#define LIBRARY "$libdir/dlt"
-
 typedef struct Task
 {
 	Oid database;
@@ -46,7 +44,7 @@ task_describe(const char *title, const char *function)
 	worker.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
 	worker.bgw_start_time = BgWorkerStart_RecoveryFinished;
 	worker.bgw_restart_time = BGW_NEVER_RESTART;
-	strlcpy(worker.bgw_library_name, LIBRARY, sizeof(worker.bgw_library_name));
+	strlcpy(worker.bgw_library_name, DLT_LIBRARY, sizeof(worker.bgw_library_name));
 	strlcpy(worker.bgw_function_name, function, BGW_MAXLEN);
 	strlcpy(worker.bgw_name, title, BGW_MAXLEN);
 	strlcpy(worker.bgw_type, title, BGW_MAXLEN);
@@ -259,7 +257,7 @@ dlt_task_main(Datum handle)
 	task_give_way_to_locks();
 	task_begin_transaction();
 	if (extension_is_current())
-		((TaskFunction) load_external_function(LIBRARY, task->function, true, NULL))(
+		((TaskFunction) load_external_function(DLT_LIBRARY, task->function, true, NULL))(
 			task->argument);
 	task_commit();
 }

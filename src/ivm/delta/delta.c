@@ -43,7 +43,7 @@ store_row(TupleTableSlot *row, void *arg)
 Delta *
 delta_create(TupleDesc desc)
 {
-	Delta *delta = delta_create_streaming(desc, (RowSink){store_row});
+	Delta *delta = delta_create_streaming(desc, (RowSink){store_row, .only_collects = true});
 
 	delta->reader.arg = delta;
 	delta->rows = tuplestore_begin_heap(false, false, work_mem);

@@ -177,3 +177,14 @@ pass_was_partial(Pass *pass, const Step *step, const char *why)
 			GetMemoryChunkContext(pass->deltas),
 			psprintf("step %d was recomputed, because %s", step->number + 1, why));
 }
+
+/* Free the stored deltas, which may have temporary files. */
+void
+pass_end(Pass *pass)
+{
+	for (int i = 0; i < list_length(pass->plan->steps); i++)
+	{
+		if (pass->deltas[i] != NULL)
+			tuplestore_end(pass->deltas[i]->rows);
+	}
+}

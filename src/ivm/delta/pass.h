@@ -49,5 +49,6 @@ extern double pass_lookup(Pass *pass, const Step *step, const char *sql, TupleDe
 extern void pass_note_windows(Pass *pass, const Step *step, int64 rows, int64 changes);
 extern void pass_judge_windows(Pass *pass, int64 written);
 extern void pass_was_partial(Pass *pass, const Step *step, const char *why);
+extern void pass_end(Pass *pass);
 
 #endif

@@ -447,7 +447,7 @@ take_driver_row(TupleTableSlot *row, void *arg)
 RowSink
 chain_input(Chain *chain)
 {
-	return (RowSink){take_driver_row, chain};
+	return (RowSink){take_driver_row, chain, chain->output.only_collects};
 }
 
 static void

@@ -360,7 +360,7 @@ read_input(Accumulation *self)
 	}
 	else
 		pass->took_shortcut = true;
-	pass_stream(pass, input, (RowSink){take_row, self});
+	pass_stream(pass, input, (RowSink){take_row, self, .only_collects = true});
 }
 
 static void

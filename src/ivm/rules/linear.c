@@ -16,6 +16,7 @@
 #include "capture/cursor.h"
 #include "ivm/join/estimate.h"
 #include "ivm/join/order.h"
+#include "ivm/parallel/exchange.h"
 #include "ivm/rules/rules.h"
 #include "ivm/step/band.h"
 #include "ivm/step/choice.h"
@@ -139,19 +140,19 @@ run_chain(const Terms *terms, int input, List *targets, RowSink sink, bool was_o
 	ChainPlan plan = {terms->graph->join, input, graph_own_quals(terms->graph, input),
 					  order_hops(terms->joiner, terms->graph, input, rows, &most_rows), targets};
 	const RowSet *changes = was_old ? joiner_changes(terms->joiner, driver) : NULL;
-	Chain *chain;
+	Exchange *exchange;
 
 	foreach_ptr(Hop, hop, plan.hops)
 		hop->reads_old_rows = bms_is_member(hop->operand, terms->old_inputs);
-	chain = chain_begin(terms->joiner, &plan, sink);
+	exchange = exchange_begin(terms->joiner, &plan, rows, sink);
 
 	if (changes != NULL)
-		row_set_read(changes, chain_input(chain));
+		row_set_read(changes, exchange_input(exchange));
 	else if (pass_can_stream(terms->pass, driver) && most_rows <= rows * MAX_STREAMED_FANOUT)
-		pass_stream(terms->pass, driver, chain_input(chain));
+		pass_stream(terms->pass, driver, exchange_input(exchange));
 	else
-		delta_read(pass_netted_delta(terms->pass, driver), chain_input(chain));
-	chain_end(chain);
+		delta_read(pass_netted_delta(terms->pass, driver), exchange_input(exchange));
+	exchange_end(exchange);
 }
 
 /* Only the server can expand set-returning functions, so it gets the joined rows. */

@@ -18,6 +18,7 @@
 #include "utils/typcache.h"
 
 #include "ivm/join/order.h"
+#include "ivm/parallel/exchange.h"
 #include "ivm/plan/indexes.h"
 #include "ivm/rules/rules.h"
 #include "ivm/step/choice.h"
@@ -51,10 +52,11 @@ static void
 judge_changed_rows(Joiner *joiner, const Delta *changes, Delta *delta)
 {
 	ChainPlan plan = plan_match(joiner->step, joiner->step->inputs);
-	Chain *chain = chain_begin(joiner, &plan, delta_sink(delta));
+	Exchange *exchange = exchange_begin(
+		joiner, &plan, (double) tuplestore_tuple_count(changes->rows), delta_sink(delta));
 
-	delta_read(changes, chain_input(chain));
-	chain_end(chain);
+	delta_read(changes, exchange_input(exchange));
+	exchange_end(exchange);
 }
 
 /* Takes a key with the number of rows that it gained or lost as its weight. */
@@ -177,16 +179,18 @@ add_flipped_rows(Joiner *joiner, bool has_changed_rows, Delta *delta)
 	const RowSet *netted = net_keys(keys, changes);
 	ChainPlan plan = plan_flips(joiner, has_changed_rows);
 	Flips flips = {joiner->step, delta};
-	Chain *chain = chain_begin(joiner, &plan, (RowSink){take_flipped_row, &flips});
+	double rows = (double) (netted ? netted->count : tuplestore_tuple_count(changes->rows));
+	Exchange *exchange = exchange_begin(
+		joiner, &plan, rows, (RowSink){take_flipped_row, &flips, delta_sink(delta).only_collects});
 	RowSink sink = {take_changed_key, &flips};
 
-	flips.chain = chain_input(chain);
+	flips.chain = exchange_input(exchange);
 	flips.key = MakeSingleTupleTableSlot(weighted_desc(changes->desc), &TTSOpsVirtual);
 	if (netted != NULL)
 		row_set_read(netted, sink);
 	else
 		(void) pass_query(joiner->pass, netted_keys_sql(keys), changes->desc, sink);
-	chain_end(chain);
+	exchange_end(exchange);
 }
 
 /* Which argument of the step's inequality reads the extreme. */

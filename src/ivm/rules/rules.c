@@ -129,12 +129,7 @@ deltas_compute(Pass *pass, Delta *result)
 		else if (step_has_state(step))
 			pass->has_changes |= !delta_is_empty(pass_delta(pass, step));
 	}
-
-	for (int i = 0; i < count; i++)
-	{
-		if (pass->deltas[i] != NULL)
-			tuplestore_end(pass->deltas[i]->rows);
-	}
+	pass_end(pass);
 }
 
 /* All the rows of a step that has state, from the present rows of its inputs. */
