@@ -13,6 +13,7 @@ my $node = Dlt::Node->launch(
 	'fsync = off',
 	'restart_after_crash = on',
 	'autovacuum_naptime = 5s',
+	'max_parallel_workers_per_gather = 1',
 	'max_locks_per_transaction = 512',
 	"temp_file_limit = '1GB'");
 

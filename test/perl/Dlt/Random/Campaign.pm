@@ -27,6 +27,7 @@ our @EXPORT_OK = qw(check_random_views);
 my $DEFAULT_ROUNDS = 80;
 my $VIEWS = 12;
 my $MAX_LENGTH = 3000;
+my $PARALLEL_EVERY = 19;
 
 # Seconds for shrinking one failure, and for all of them in a run of fixed length.
 my $SHRINK_ONE = 30;
@@ -88,16 +89,25 @@ sub fit_view
 	croak 'could not make a query';
 }
 
+# In two rounds of three, the small tables also take the paths that are meant for large ones.  Parallel
+# workers are slow to start, so only a few rounds give them every delta.
+sub settings
+{
+	my ($seed) = @_;
+	my @parallel = $seed % $PARALLEL_EVERY ? ('DEFAULT') x 3 : (0, 0, 'off');
+
+	return map { +{ sql => "SET $_" } } 'dlt.debug_choice_seed = ' . ($seed % 3 ? $seed : 0),
+	  "parallel_setup_cost = $parallel[0]", "parallel_tuple_cost = $parallel[1]",
+	  "parallel_leader_participation = $parallel[2]";
+}
+
 sub round
 {
 	my ($self, $seed) = @_;
 
 	seed_with($seed);
 	my @schema = schema();
-
-	# In two rounds of three, the small tables also take the paths that are meant for large ones.
-	my $choices = { sql => 'SET dlt.debug_choice_seed = ' . ($seed % 3 ? $seed : 0) };
-	my $trial = { views => [], actions => [ $choices, @schema, history() ] };
+	my $trial = { views => [], actions => [ settings($seed), @schema, history() ] };
 	my @failures;
 
 	run_trial($self->{session}, { views => [], actions => \@schema });
