@@ -87,7 +87,21 @@ DELETE FROM parent WHERE id = 15000;
 SELECT * FROM measure();
 SELECT unnest(string_to_array(regexp_replace(dlt.explain('no_index_time'), 'state_\d+', 'state_N', 'g'), E'\n')) AS explain;
 
--- The strict policy does not allow that.
+-- One changed row that all the facts join has them all read, though through an index.
+CREATE TABLE currency (id int PRIMARY KEY, rate numeric);
+CREATE TABLE payment (currency_id int, amount int);
+CREATE INDEX ON payment (currency_id);
+INSERT INTO currency VALUES (1, 1), (2, 2);
+INSERT INTO payment SELECT 1 + i / 12000, i FROM generate_series(1, 12010) i;
+ANALYZE currency, payment;
+SELECT dlt.create_materialized_view('converted', 'SELECT sum(amount * rate) FROM payment JOIN currency c ON c.id = currency_id', refresh_policy => 'incremental strict');
+SELECT method FROM dlt.refresh('converted');
+UPDATE currency SET rate = 3 WHERE id = 2;
+SELECT * FROM test.check('converted');
+UPDATE currency SET rate = 3 WHERE id = 1;
+SELECT * FROM test.check('converted');
+
+-- The strict policy does not allow a step to be recomputed.
 SELECT dlt.create_materialized_view('no_partition', 'SELECT id, rank() OVER (ORDER BY amount) FROM child', refresh_policy => 'incremental strict');
 SELECT method FROM dlt.refresh('no_partition');
 DELETE FROM child WHERE id = 4;

@@ -6,17 +6,6 @@
 
 #include "catalog/dataset.h"
 
-/*
- * Any attempt may take this many milliseconds of the processor's time, so that the first refresh in
- * a connection does not give up over the filling of caches.  Checks make a build several times
- * slower.
- */
-#ifdef USE_ASSERT_CHECKING
-#define LEAST_BUDGET_MS 500
-#else
-#define LEAST_BUDGET_MS 25
-#endif
-
 extern char *cost_why_rebuild(Dataset *dataset, List *cursors);
 extern char *cost_describe_change(List *cursors);
 extern double cost_budget_ms(const Dataset *dataset, List *cursors);

@@ -67,7 +67,7 @@ try_deltas(Attempt *work, Pass pass)
 	pass.environment = create_queryEnv();
 	*work = (Attempt){pass, delta_create(pass.plan->root->desc)};
 	if (dataset->policy == POLICY_AUTO)
-		work->ran_out_of_time = !budget_run(LEAST_BUDGET_MS, budget_ms, compute, work, &error);
+		work->ran_out_of_time = !budget_run(budget_ms, compute, work, &error);
 	else
 		error = attempt(compute, work);
 	if (error == NULL)
@@ -75,6 +75,16 @@ try_deltas(Attempt *work, Pass pass)
 	dataset->state_rows = counts;
 	tuplestore_end(work->delta->rows);
 	return error;
+}
+
+static void
+refuse_if_strict(const Dataset *dataset, const char *why)
+{
+	if (dataset->policy == POLICY_STRICT && why != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot refresh %s incrementally: %s", dataset->name, why),
+				errdetail("Its refresh policy is \"incremental strict\"."),
+				errhint("Refresh it with full_refresh => true."));
 }
 
 /*
@@ -113,6 +123,13 @@ maintain(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors
 	pass_judge_windows(&work.pass, tally->inserted + tally->updated + tally->deleted);
 	tally->method = work.pass.why_partial ? "partial" : "incremental";
 	tally->reason = work.pass.why_partial;
+	refuse_if_strict(dataset, work.pass.why_partial);
+	if (tally->reason == NULL && OidIsValid(work.pass.table_read_whole))
+	{
+		tally->method = "partial";
+		tally->reason = psprintf("the change reached so much of %s that all of it was read",
+								 relation_name(work.pass.table_read_whole));
+	}
 	if (tally->reason == NULL && work.pass.rescanned_groups > 0)
 		tally->reason = psprintf("rescanned " INT64_FORMAT " %s", work.pass.rescanned_groups,
 								 work.pass.rescanned_groups == 1 ? "group" : "groups");
@@ -208,16 +225,6 @@ view_is_current(const Dataset *dataset, const ViewPlan *plan, List *cursors)
 {
 	return string_equal(dataset->signature, plan->signature) &&
 		   rows_are_current(dataset, plan, cursors);
-}
-
-static void
-refuse_if_strict(const Dataset *dataset, const char *why)
-{
-	if (dataset->policy == POLICY_STRICT && why != NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("cannot refresh %s incrementally: %s", dataset->name, why),
-				errdetail("Its refresh policy is \"incremental strict\"."),
-				errhint("Refresh it with full_refresh => true."));
 }
 
 static void
@@ -328,7 +335,6 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 	}
 	if (why == NULL)
 	{
-		refuse_if_strict(dataset, string_equal(tally->method, "partial") ? tally->reason : NULL);
 		cost_note_success(dataset, cursors);
 		if (tally->reason == NULL && dataset->policy == POLICY_AUTO)
 			tally->reason = cost_describe_change(cursors);

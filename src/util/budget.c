@@ -19,6 +19,20 @@
 
 #define TICKS_PER_CHECK 128
 
+/*
+ * Any work may take a few milliseconds.  Until it has handled many rows it may take longer, since
+ * its time may have gone into filling the caches of a new connection.  Checks make a build several
+ * times slower.
+ */
+#define MANY_TICKS 12000
+#ifdef USE_ASSERT_CHECKING
+#define LEAST_MS 500
+#define LEAST_MS_FOR_FEW_TICKS 500
+#else
+#define LEAST_MS 3
+#define LEAST_MS_FOR_FEW_TICKS 25
+#endif
+
 /* Beyond twice its budget, work may wait for this long. */
 #define WAITING_MS 1000
 
@@ -27,6 +41,7 @@ typedef struct Budget
 	double ms;
 	BudgetSource source; /* NULL once it has been asked */
 	void *arg;
+	int64 ticks;
 	double wall_start;
 	double cpu_start;
 	bool is_paused;
@@ -45,24 +60,30 @@ clock_ms(clockid_t clock)
 	return (double) now.tv_sec * 1000 + (double) now.tv_nsec / 1e6;
 }
 
+static double
+allowed_ms(void)
+{
+	return Max(budget.ms, budget.ticks < MANY_TICKS ? LEAST_MS_FOR_FEW_TICKS : LEAST_MS);
+}
+
 /* The wall clock is far quicker to read, and is never behind the processor's. */
 static bool
 is_over(void)
 {
 	double wall = clock_ms(CLOCK_MONOTONIC) - budget.wall_start;
+	double ms = allowed_ms();
 
-	return wall > budget.ms && (wall > 2 * budget.ms + WAITING_MS ||
-								clock_ms(CLOCK_THREAD_CPUTIME_ID) - budget.cpu_start > budget.ms);
+	return wall > ms && (wall > 2 * ms + WAITING_MS ||
+						 clock_ms(CLOCK_THREAD_CPUTIME_ID) - budget.cpu_start > ms);
 }
 
 void
 budget_check(void)
 {
+	budget.ticks += TICKS_PER_CHECK - budget_ticks_left;
 	if (budget.source != NULL && is_over())
 	{
-		double ms = budget.source(budget.arg);
-
-		budget.ms = Max(budget.ms, ms);
+		budget.ms = budget.source(budget.arg);
 		budget.source = NULL;
 	}
 	budget_ticks_left = TICKS_PER_CHECK;
@@ -70,7 +91,7 @@ budget_check(void)
 		return;
 	budget.is_spent = true;
 	ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-			errmsg("it took more than %.0f ms", budget.ms));
+			errmsg("it took more than %.0f ms", allowed_ms()));
 }
 
 /* Count time spent waiting for parallel workers as the work's own.  It may raise an error. */
@@ -115,14 +136,16 @@ budget_watch_plan(PlanState *plan)
 
 /*
  * Do the work as attempt() does, and set *error to the result.  Returns false if that error came
- * from running out of time.  The source is asked for the budget only once least_ms have gone by.
+ * from running out of time.  The source is asked for the budget only once the least has gone by.
  */
 bool
-budget_run(double least_ms, BudgetSource source, void (*work)(void *), void *arg, ErrorData **error)
+budget_run(BudgetSource source, void (*work)(void *), void *arg, ErrorData **error)
 {
 	Assert(budget_ticks_left == 0);
-	budget = (Budget){least_ms, source, arg, clock_ms(CLOCK_MONOTONIC),
-					  clock_ms(CLOCK_THREAD_CPUTIME_ID)};
+	budget = (Budget){.source = source,
+					  .arg = arg,
+					  .wall_start = clock_ms(CLOCK_MONOTONIC),
+					  .cpu_start = clock_ms(CLOCK_THREAD_CPUTIME_ID)};
 	budget_ticks_left = TICKS_PER_CHECK;
 	PG_TRY();
 	{

@@ -12,8 +12,7 @@ typedef double (*BudgetSource)(void *arg);
 /* Ticks until the clock is next read; 0 if no budget is running. */
 extern int budget_ticks_left;
 
-extern bool budget_run(double least_ms, BudgetSource source, void (*work)(void *), void *arg,
-					   ErrorData **error);
+extern bool budget_run(BudgetSource source, void (*work)(void *), void *arg, ErrorData **error);
 extern void budget_pause(void);
 extern void budget_resume(void);
 extern void budget_check(void);

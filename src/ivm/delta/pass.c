@@ -120,15 +120,18 @@ pass_query(const Pass *pass, const char *sql, TupleDesc desc, RowSink sink)
 
 /*
  * Run a query that looks up the rows of so many keys for a step.  If it reads a large source whole,
- * though the keys are few beside its rows, the refresh is partial.
+ * the refresh is partial; and if the keys are few beside its rows, the step is to blame.
  */
 void
 pass_run_lookup(Pass *pass, const Step *step, int64 keys, Statement *statement)
 {
 	statement->watches_scans = pass->deltas != NULL;
 	pass_statement(pass, statement);
-	if (OidIsValid(statement->table_read_whole) &&
-		statement->source_rows > (double) keys * SCANNED_ROWS_PER_KEY)
+	if (!OidIsValid(statement->table_read_whole))
+		return;
+	if (statement->source_rows <= (double) keys * SCANNED_ROWS_PER_KEY)
+		pass->table_read_whole = statement->table_read_whole;
+	else
 		pass_was_partial(
 			pass, step,
 			psprintf("it read all of %s; dlt.explain() names any index that would help",

@@ -8,7 +8,7 @@
 #include "ivm/delta/delta.h"
 #include "ivm/plan/viewplan.h"
 
-/* The server may well scan a table that has at most this many rows for each key that is wanted. */
+/* Reading a table whole is in proportion if it has at most this many rows for each wanted key. */
 #define SCANNED_ROWS_PER_KEY 32
 
 typedef struct Pass
@@ -33,6 +33,7 @@ typedef struct Pass
 	int64 window_rows; /* computed again by the window step that most outdid its changes */
 	int window_step;
 	const char *why_partial;
+	Oid table_read_whole; /* a large source, if the change reached so much of it */
 } Pass;
 
 extern Delta *pass_delta(Pass *pass, const Step *step);

@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "ivm/join/estimate.h"
 #include "ivm/join/finger.h"
 #include "ivm/join/scan.h"
 #include "util/budget.h"
@@ -35,6 +36,8 @@ typedef struct Argument
 
 struct KeyScan
 {
+	Pass *pass;
+	const Step *step;
 	MemoryContext context;
 	IndexScanDesc scan;
 	Finger *finger;	  /* or NULL */
@@ -55,6 +58,7 @@ struct KeyScan
 	Datum *values;
 	bool *nulls;
 
+	int64 lookups;
 	int64 descents;
 	int64 fetches;
 	int64 *rejected;
@@ -102,6 +106,8 @@ key_scan_begin(Joiner *joiner, const Step *step, const IndexChoice *choice, int6
 	const StepTable *table = joiner_table(joiner, step);
 	KeyScan *scan = palloc0(sizeof(KeyScan));
 
+	scan->pass = joiner->pass;
+	scan->step = step;
 	scan->context = CurrentMemoryContext;
 	scan->is_unique = choice->is_unique;
 	scan->rejected = rejected;
@@ -151,6 +157,7 @@ set_arguments(KeyScan *scan, const Datum *given)
 static void
 begin_lookup(KeyScan *scan)
 {
+	scan->lookups++;
 	scan->uses_finger = scan->finger && finger_seek(scan->finger, scan->keys[0].sk_argument);
 	if (scan->uses_finger)
 		return;
@@ -230,9 +237,21 @@ key_scan_cost(const KeyScan *scan)
 	return (double) scan->descents * COST_DESCENT + (double) scan->fetches * COST_FETCH;
 }
 
+/* Have a few lookups fetched nearly all rows of a large source? */
+static bool
+has_read_whole(const KeyScan *scan)
+{
+	return scan->step->kind == STEP_TABLE && scan->fetches > MANY_ROWS &&
+		   scan->fetches > scan->lookups * SCANNED_ROWS_PER_KEY &&
+		   estimate_stored_rows(scan->pass, scan->step) > MANY_ROWS &&
+		   (double) scan->fetches >= estimate_stored_rows(scan->pass, scan->step) * NEARLY_ALL;
+}
+
 void
 key_scan_end(KeyScan *scan)
 {
+	if (has_read_whole(scan))
+		scan->pass->table_read_whole = scan->step->relid;
 	if (scan->finger != NULL)
 		finger_end(scan->finger);
 	index_endscan(scan->scan);

@@ -22,6 +22,9 @@
 #include "util/compat.h"
 #include "util/names.h"
 
+/* With fewer rows than this for each key, a scan may well be faster than the lookups. */
+#define LEAST_ROWS_PER_LOOKUP 4
+
 struct Spool
 {
 	Joiner *joiner;
@@ -224,7 +227,7 @@ join_present_rows(const Spool *spool, TupleDesc desc, RowSink sink)
 	/* If each key has many rows, the planner would scan the table even for a single key. */
 	statement.avoids_scans =
 		has_index && operand->kind == STEP_TABLE &&
-		(double) keys * SCANNED_ROWS_PER_KEY < estimate_size(joiner->pass, operand)->scanned;
+		(double) keys * LEAST_ROWS_PER_LOOKUP < estimate_size(joiner->pass, operand)->scanned;
 	pass_run_lookup(joiner->pass, joiner->step, has_index ? keys : 0, &statement);
 }
 

@@ -61,6 +61,7 @@ typedef struct WorkerPlace
 	char rows[ROWS_QUEUE_BYTES];
 	char results[RESULTS_QUEUE_BYTES];
 	char why_partial[REASON_BYTES]; /* or empty */
+	Oid table_read_whole;
 } WorkerPlace;
 
 /* In the file, what comes before each packet of a delta. */
@@ -236,6 +237,7 @@ job_create(Joiner *joiner, const ChainPlan *plan, int workers)
 		shm_mq_set_sender(shm_mq_create(places[i].rows, ROWS_QUEUE_BYTES), MyProc);
 		shm_mq_set_receiver(shm_mq_create(places[i].results, RESULTS_QUEUE_BYTES), MyProc);
 		places[i].why_partial[0] = '\0';
+		places[i].table_read_whole = InvalidOid;
 	}
 	return parallel;
 }
@@ -289,19 +291,25 @@ job_load(dsm_segment *segment, shm_toc *toc, ChainPlan *plan)
 void
 job_report(shm_toc *toc, const Pass *pass)
 {
+	WorkerPlace *place = place_of(toc, ParallelWorkerNumber);
+
+	place->table_read_whole = pass->table_read_whole;
 	if (pass->why_partial != NULL)
-		strlcpy(place_of(toc, ParallelWorkerNumber)->why_partial, pass->why_partial, REASON_BYTES);
+		strlcpy(place->why_partial, pass->why_partial, REASON_BYTES);
 }
 
 /* In the leader, once all workers have finished. */
 void
 job_collect_reports(const ParallelContext *parallel, Pass *pass)
 {
-	for (int i = 0; i < parallel->nworkers_launched && pass->why_partial == NULL; i++)
+	for (int i = 0; i < parallel->nworkers_launched; i++)
 	{
-		const char *why = place_of(parallel->toc, i)->why_partial;
+		const WorkerPlace *place = place_of(parallel->toc, i);
 
-		if (why[0] != '\0')
-			pass->why_partial = MemoryContextStrdup(GetMemoryChunkContext(pass->deltas), why);
+		if (OidIsValid(place->table_read_whole))
+			pass->table_read_whole = place->table_read_whole;
+		if (pass->why_partial == NULL && place->why_partial[0] != '\0')
+			pass->why_partial =
+				MemoryContextStrdup(GetMemoryChunkContext(pass->deltas), place->why_partial);
 	}
 }

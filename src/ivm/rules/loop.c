@@ -138,6 +138,8 @@ finish_round(Loop *loop, const Bitmapset *borrowed)
 		if (round->deltas[i] != NULL && !bms_is_member(i, borrowed))
 			tuplestore_end(round->deltas[i]->rows);
 	}
+	if (OidIsValid(round->table_read_whole))
+		outer->table_read_whole = round->table_read_whole;
 	if (outer->why_partial == NULL && round->why_partial != NULL)
 		outer->why_partial =
 			MemoryContextStrdup(GetMemoryChunkContext(outer->deltas), round->why_partial);

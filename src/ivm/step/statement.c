@@ -194,7 +194,10 @@ get_plan(void *arg)
 	if (!planning->statement->watches_scans && planning->is_kept)
 		role_set("enable_memoize", "off");
 	if (planning->statement->avoids_scans)
+	{
 		role_set("enable_seqscan", "off");
+		role_set("enable_hashjoin", "off");
+	}
 	planning->plan = GetCachedPlan(kept->source, NULL, CurrentResourceOwner, planning->environment);
 	if (sizes_fit(planning, kept))
 		return;
