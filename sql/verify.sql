@@ -83,6 +83,46 @@ SELECT name, what, missing + extra = 0 AS ok FROM (VALUES
     ('unordered', 'a row twice', 'DELETE FROM t WHERE id NOT IN (7, 30, 59); UPDATE t SET id = 7 WHERE id = 30')
 ) v (name, what, statement), after(name, statement);
 
+-- Results that show the order of tied rows, in ways that do not tell which order that was.
+SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
+SELECT count(dlt.create_materialized_view('silver.' || name, query, refresh_policy => 'incremental')) FROM (VALUES
+    ('arrays', 'SELECT x, ARRAY(SELECT id FROM t WHERE g = x ORDER BY score) AS ids FROM generate_series(0, 2) x'),
+    ('changes', 'SELECT id FROM (SELECT id, lag(id) OVER (ORDER BY score) FROM t) q WHERE lag < id'),
+    ('ends', 'SELECT id, first_value(name) OVER w, last_value(name) OVER w, nth_value(name, 2) OVER w FROM t WINDOW w AS (PARTITION BY g ORDER BY score)'),
+    ('finished', $$SELECT id, lag(id, 1, 0) OVER (ORDER BY score) + (id = 7 AND setting('test.copy') = 'altered')::int AS lag FROM t$$),
+    ('lagged', 'SELECT id, g, lag(name) OVER w, lead(id, 2) OVER w FROM t WINDOW w AS (ORDER BY score)'),
+    ('lists', $$SELECT g, string_agg(id::text, ',') AS ids, array_agg(name ORDER BY score) AS names, json_agg(id) FROM t GROUP BY g$$),
+    ('of_first', 'SELECT sum(id) FROM (SELECT DISTINCT ON (g) id FROM t ORDER BY g, score) q'),
+    ('of_ranks', 'SELECT sum(id) FROM (SELECT DISTINCT ON (1) rank() OVER (ORDER BY score), id FROM t) q'),
+    ('of_groups', 'SELECT name, sum(sum(id)) OVER (ORDER BY count(*) ROWS 1 PRECEDING) FROM t GROUP BY name'),
+    ('ordered_list', 'SELECT g, array_agg(name ORDER BY id) FROM t GROUP BY g'),
+    ('ordered_tiles', 'SELECT id, ntile(7) OVER (ORDER BY score, f) FROM t'),
+    ('running', 'SELECT g, sum(id) OVER (PARTITION BY g ORDER BY score ROWS UNBOUNDED PRECEDING) FROM t'),
+    ('tiles', 'SELECT id, ntile(7) OVER w, lag(name) OVER w FROM t WINDOW w AS (ORDER BY score)')
+) v (name, query);
+SELECT count(*) FROM dlt.refresh();
+CREATE INDEX reshuffled ON copies (md5(id || 'x'));
+CLUSTER copies USING reshuffled;
+SELECT dataset, ok, differs(dataset) FROM dlt.verify('silver') ORDER BY 1;
+
+SET client_min_messages = warning;
+SELECT name, what, missing + extra = 0 AS ok FROM (VALUES
+    ('arrays', 'another element', 'UPDATE t SET id = 99 WHERE id = 7'),
+    ('changes', 'a lost row', 'DELETE FROM t WHERE id = 7'),
+    ('ends', 'another value', $$UPDATE t SET name = 'z' WHERE id = 7$$),
+    ('finished', 'one wrong value from a right state', 'SELECT'),
+    ('lagged', 'another value', $$UPDATE t SET name = 'z' WHERE id = 7$$),
+    ('lagged', 'a row in another place', 'UPDATE t SET score = 3 WHERE id = 7'),
+    ('lists', 'digits swapped', 'UPDATE t SET id = 21 WHERE id = 12'),
+    ('of_first', 'a row that is no peer', 'UPDATE t SET score = -1 WHERE id = 60'),
+    ('of_groups', 'another sum', 'UPDATE t SET id = 99 WHERE id = 7'),
+    ('ordered_list', 'another order', 'UPDATE t SET id = 9 - id WHERE id IN (3, 6)'),
+    ('ordered_tiles', 'another order', 'UPDATE t SET f = -f'),
+    ('running', 'another value', 'UPDATE t SET id = 99 WHERE id = 7'),
+    ('tiles', 'another value', $$UPDATE t SET name = 'z' WHERE id = 7$$)
+) v (name, what, statement), after(name, statement);
+RESET client_min_messages;
+
 SELECT test.sqlstate('SELECT dlt_internal.tie_break(0, 0, 0, 0)');
 
 \i :root/test/sql/cleanup.sql

@@ -1,19 +1,7 @@
 -- A join's delta is worked out a hop at a time, at a cost that grows only with its tables' number.
 \getenv root PG_ABS_SRCDIR
 \i :root/test/sql/helpers.sql
-
-CREATE FUNCTION rows_read() RETURNS numeric LANGUAGE sql AS $$
-    SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relnamespace = 's'::regnamespace
-$$;
-CREATE FUNCTION measure(name text, most int, OUT method text, OUT read_few boolean, OUT reason text)
-LANGUAGE plpgsql AS $$
-DECLARE
-    before numeric := rows_read();
-BEGIN
-    SELECT r.method, r.reason INTO method, reason FROM dlt.refresh(name) r;
-    read_few := rows_read() - before < most;
-END
-$$;
+\i :root/test/sql/work.sql
 
 -- Twenty dimensions, each of which changes in rows that the same facts have.
 SELECT format('CREATE TABLE facts AS SELECT g AS id, %s FROM generate_series(1, 400) g',
@@ -30,8 +18,8 @@ SELECT dlt.create_materialized_view('star', :'star', refresh_policy => 'incremen
 SELECT dlt.create_materialized_view('left_star', replace(:'star', 'JOIN', 'LEFT JOIN'), refresh_policy => 'incremental strict');
 SELECT count(*) FROM dlt.refresh();
 :change;
-SELECT * FROM measure('star', 3000);
-SELECT * FROM measure('left_star', 20000);
+SELECT * FROM test.measure('star', 3000, with_state => false);
+SELECT * FROM test.measure('left_star', 20000, with_state => false);
 SELECT dataset, equal FROM test.check();
 
 -- The same when each hop is left to the server, or takes any other way.
@@ -56,7 +44,7 @@ SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'increm
     ) q(name, query);
 SELECT count(*) FROM dlt.refresh();
 INSERT INTO plans VALUES (110, 1), (3, 2);
-SELECT name, m.* FROM unnest('{all_years,one_year,same_week}'::text[]) name, measure(name, 100) m;
+SELECT name, m.* FROM unnest('{all_years,one_year,same_week}'::text[]) name, test.measure(name, 100, with_state => false) m;
 SELECT dataset, equal FROM test.check();
 DROP TABLE all_years, one_year, same_week;
 
@@ -75,7 +63,7 @@ SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'increm
     ) q(name, query);
 SELECT count(*) FROM dlt.refresh();
 INSERT INTO alarms VALUES (7, 'code7', 700), (8, 'code8', 800), (NULL, NULL, NULL);
-SELECT name, m.* FROM unnest('{by_constant,by_expression,by_range}'::text[]) name, measure(name, 100) m;
+SELECT name, m.* FROM unnest('{by_constant,by_expression,by_range}'::text[]) name, test.measure(name, 100, with_state => false) m;
 SELECT dataset, equal FROM test.check();
 DROP TABLE by_constant, by_expression, by_range;
 

@@ -1,6 +1,7 @@
 -- What the compiler rewrites, and what it must leave alone.
 \getenv root PG_ABS_SRCDIR
 \i :root/test/sql/helpers.sql
+\i :root/test/sql/work.sql
 
 CREATE TABLE sales (id int PRIMARY KEY, day int, promo int, amount int, code text);
 CREATE TABLE days (id int PRIMARY KEY, year int);
@@ -111,14 +112,10 @@ SELECT count(dlt.create_materialized_view('gold.' || name, query, refresh_policy
 SELECT steps('SELECT id FROM events e WHERE NOT EXISTS (SELECT FROM events WHERE device = e.device AND id > e.id)');
 SELECT count(*) FROM dlt.refresh('gold');
 INSERT INTO events SELECT i, i % 2, i / 4 FROM generate_series(12001, 12020) i;
-CREATE FUNCTION rows_read() RETURNS numeric LANGUAGE sql AS $$
-    SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
-    WHERE relnamespace IN ('s'::regnamespace, 'dlt_internal'::regnamespace)
-$$;
 BEGIN;
-SELECT rows_read() AS before \gset
+SELECT test.rows_read() AS before \gset
 SELECT dataset, method, inserted, updated, deleted FROM dlt.refresh('gold') ORDER BY 1;
-SELECT rows_read() - :before < 3000 AS read_few;
+SELECT test.rows_read() - :before < 3000 AS read_few;
 COMMIT;
 SELECT (SELECT array_agg(id ORDER BY id) FROM gold.not_exists) AS not_exists,
        (SELECT array_agg(id ORDER BY id) FROM gold.rows) AS rows,
@@ -129,9 +126,9 @@ SELECT (SELECT array_agg(id ORDER BY id) FROM gold.not_exists) AS not_exists,
 -- When a key loses its extreme, the next is read off the index.
 DELETE FROM events WHERE id > 12010;
 BEGIN;
-SELECT rows_read() AS before \gset
+SELECT test.rows_read() AS before \gset
 SELECT count(*) FROM dlt.refresh('gold') WHERE method = 'incremental';
-SELECT rows_read() - :before < 3000 AS read_few;
+SELECT test.rows_read() - :before < 3000 AS read_few;
 COMMIT;
 SELECT (SELECT array_agg(id ORDER BY id) FROM gold.not_exists) AS not_exists,
        (SELECT array_agg(id ORDER BY id) FROM gold.maximum) AS maximum;

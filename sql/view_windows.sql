@@ -1,6 +1,7 @@
 -- Window functions equal their query, and read only the rows that a change reaches.
 \getenv root PG_ABS_SRCDIR
 \i :root/test/sql/helpers.sql
+\i :root/test/sql/work.sql
 
 -- Keys of many types, with nulls and peers, and now and then a text that no B-tree can take.
 SET TimeZone = 'Europe/Berlin';
@@ -111,23 +112,6 @@ INSERT INTO readings SELECT i * 2, 'd' || i % 2, timestamp '2024-01-01' + i * in
 FROM generate_series(1, 24000) i;
 CREATE TABLE devices (device text PRIMARY KEY, owner text);
 INSERT INTO devices VALUES ('d0', 'ann'), ('d1', 'bob');
-CREATE FUNCTION rows_read() RETURNS numeric LANGUAGE sql AS $$
-    SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
-    WHERE relnamespace IN ('s'::regnamespace, 'dlt_internal'::regnamespace)
-$$;
-CREATE FUNCTION measure(OUT name text, OUT method text, OUT read_few boolean, OUT reason text)
-RETURNS SETOF record LANGUAGE plpgsql AS $$
-DECLARE
-    before numeric;
-BEGIN
-    FOR name IN SELECT dataset FROM dlt.datasets ORDER BY 1 LOOP
-        before := rows_read();
-        SELECT r.method, r.reason INTO method, reason FROM dlt.refresh(name) r;
-        read_few := rows_read() - before < 1000;
-        RETURN NEXT;
-    END LOOP;
-END
-$$;
 SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'incremental')) FROM (VALUES
     ('gaps', 'SELECT id, at - lag(at) OVER (PARTITION BY device ORDER BY at) AS gap FROM readings'),
     ('hourly', $$SELECT id, avg(v) OVER (ORDER BY at RANGE '1 hour' PRECEDING) FROM readings$$),
@@ -144,12 +128,12 @@ UPDATE readings SET note = 'checked' WHERE id = 20000;
 INSERT INTO readings VALUES (10001, 'd1', '2024-01-08 00:01', 0, 0, 'late');
 DELETE FROM readings WHERE id = 97 * 2 * 100;
 UPDATE devices SET owner = 'cy' WHERE device = 'd0';
-SELECT * FROM measure();
+SELECT * FROM test.measure_all(1000);
 SELECT dataset FROM dlt.verify() WHERE NOT ok;
 
 -- A running total that changes early changes all later rows, in proportion to what it writes.
 UPDATE readings SET v = v + 1 WHERE id = 400;
-SELECT * FROM measure() WHERE name = 's.total';
+SELECT * FROM test.measure_all(1000) WHERE name = 's.total';
 SELECT dataset FROM dlt.verify('total') WHERE NOT ok;
 
 \i :root/test/sql/cleanup.sql

@@ -197,7 +197,8 @@ output_apply(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, con
 
 /*
  * Pass on the rows by which the result of a query, which stands for the view's own, differs from
- * the table.  Those that have the same key, which may be NULL, come together.
+ * the table.  Those that have the same key, which may be NULL, come together.  With no query, the
+ * result is that of the steps.
  */
 void
 output_compare(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, Query *query,
@@ -210,7 +211,7 @@ output_compare(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, Q
 	output_begin(&output, dataset, flow, plan, CHECK_FILTER, NULL);
 	output.netter = net_begin(output.target->desc, key);
 	output.next = net_sink(output.netter);
-	(void) read_result(&output, &changed, false);
+	(void) read_result(&output, &changed, query == NULL);
 	(void) reconcile_put_stored(output.target, output.netter);
 	net_finish(output.netter, callback, arg);
 	checker_end(output.checker);

@@ -5,6 +5,8 @@
  * the rows that it sorts, and asks dlt_internal.tie_break() where each belongs among those that its
  * order does not tell apart.  Any answer gives a right result, so a guide may be wrong, as it is if
  * hashes collide or if the view shows too little to tell rows apart.
+ *
+ * A watcher is a guide that breaks no ties, and only notes whether there are any.
  */
 #include "postgres.h"
 
@@ -43,6 +45,9 @@ typedef struct Meetings
 struct Guide
 {
 	int number;
+	bool is_watcher;
+	bool saw_ties;
+
 	Node *hash;		/* the query's expression for it */
 	ShownRow *rows; /* in order of hash and position */
 	Size row_count;
@@ -145,6 +150,24 @@ guide_create(const Target *view, List *values, int position)
 	return guide;
 }
 
+Guide *
+guide_create_watcher(void)
+{
+	Guide *guide = palloc0(sizeof(Guide));
+
+	guide->number = list_length(guides);
+	guide->is_watcher = true;
+	guide->hash = make_int8(0);
+	guides = lappend(guides, guide);
+	return guide;
+}
+
+bool
+guide_saw_ties(const Guide *guide)
+{
+	return guide->saw_ties;
+}
+
 /* Call when the query has run or failed. */
 void
 guides_forget(void)
@@ -157,6 +180,13 @@ call_of(const Guide *guide, Node *peers, Node *last)
 {
 	return make_call(internal_function("tie_break"),
 					 list_make4(make_int8(guide->number), guide->hash, peers, last));
+}
+
+/* An expression that tells a watcher of a tie if there are more rows than places for them. */
+Node *
+guide_watch(Guide *guide, Node *rows, Node *places)
+{
+	return call_of(guide, rows, places);
 }
 
 /* The sort key for rows that come in any order.  Peers have the same peer_values. */
@@ -256,6 +286,11 @@ dlt_tie_break(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot break ties while no view is being verified"));
 	guide = list_nth(guides, (int) number);
+	if (guide->is_watcher)
+	{
+		guide->saw_ties |= PG_GETARG_INT64(2) > PG_GETARG_INT64(3);
+		PG_RETURN_INT64(0);
+	}
 	if (guide->meetings != NULL)
 		PG_RETURN_INT64(place_among_peers(guide, PG_GETARG_INT64(1), PG_GETARG_INT64(2)));
 	PG_RETURN_INT64(

@@ -11,6 +11,9 @@ typedef struct Guide Guide;
 extern Guide *guide_create(const Target *view, List *values, int position);
 extern Node *guide_key(Guide *guide, List *peer_values);
 extern Node *guide_limit_key(Guide *guide, Node *first, Node *last, int64 offset, int64 limit);
+extern Guide *guide_create_watcher(void);
+extern Node *guide_watch(Guide *guide, Node *rows, Node *places);
+extern bool guide_saw_ties(const Guide *guide);
 extern void guides_forget(void);
 
 #endif

@@ -15,6 +15,7 @@
 
 #include "ivm/compile/accumulator.h"
 #include "ivm/verify/leeway.h"
+#include "ivm/verify/order.h"
 #include "util/compat.h"
 #include "util/role.h"
 #include "util/walk.h"
@@ -22,49 +23,81 @@
 typedef struct Search
 {
 	List *levels; /* the query that an expression is in, and then those around it */
+	List *tied;	  /* the calls that meet rows in no stated order; see probe.c */
 	int leeway;
 } Search;
 
-static int column_leeway(List *levels, int number);
-static bool find_leeway(Node *node, Search *search);
+static int column_leeway(const Search *scope, int number);
+static int own_leeway(const Search *scope, Node *node);
 
+/* What is computed from a list in no fixed order may be anything. */
 static int
-expression_leeway(List *levels, Node *node)
+computed_from(int leeway)
 {
-	Search search = {levels, 0};
+	return leeway & LEEWAY_ORDER ? (leeway & ~LEEWAY_LIST) | LEEWAY_ANY : leeway;
+}
 
-	(void) find_leeway(node, &search);
-	return search.leeway;
+static bool
+find_leeway(Node *node, Search *search)
+{
+	if (node == NULL)
+		return false;
+	search->leeway |= own_leeway(search, node);
+	return expression_tree_walker(node, find_leeway, search);
 }
 
 static int
-subquery_leeway(List *levels, Node *query, int number)
+expression_leeway(const Search *scope, Node *node)
 {
-	return column_leeway(lcons(query, list_copy(levels)), number);
+	Search parts = {scope->levels, scope->tied};
+
+	if (node == NULL)
+		return 0;
+	(void) expression_tree_walker(node, find_leeway, &parts);
+	return own_leeway(scope, node) | computed_from(parts.leeway);
+}
+
+static Search
+scope_within(const Search *scope, Node *query)
+{
+	return (Search){lcons(query, list_copy(scope->levels)), scope->tied};
+}
+
+/* A number of 0 stands for all outputs together, of which only the leeway of order counts. */
+static int
+subquery_leeway(const Search *scope, Node *query, int number)
+{
+	Search inner = scope_within(scope, query);
+	int leeway = 0;
+
+	if (number > 0)
+		return column_leeway(&inner, number);
+	foreach_node(TargetEntry, target, scope->tied != NIL ? query_outputs((Query *) query) : NIL)
+		leeway |= column_leeway(&inner, target->resno);
+	return computed_from(leeway) & LEEWAY_ANY;
 }
 
 static int
-var_leeway(List *levels, const Var *var)
+var_leeway(const Search *from, const Var *var)
 {
-	Query *query;
-	RangeTblEntry *rte;
+	Search scope = {list_copy_tail(from->levels, (int) var->varlevelsup), from->tied};
+	RangeTblEntry *rte = rt_fetch(var->varno, linitial_node(Query, scope.levels)->rtable);
 
-	levels = list_copy_tail(levels, (int) var->varlevelsup);
-	query = linitial(levels);
-	rte = rt_fetch(var->varno, query->rtable);
-	if (var->varattno < 1)
+	if (var->varattno < 0)
 		return 0;
 	if (rte->rtekind == RTE_SUBQUERY)
-		return subquery_leeway(levels, (Node *) rte->subquery, var->varattno);
+		return subquery_leeway(&scope, (Node *) rte->subquery, var->varattno);
+	if (rte->rtekind == RTE_JOIN && var->varattno == 0)
+		return expression_leeway(&scope, (Node *) rte->joinaliasvars) & LEEWAY_ANY;
 	if (rte->rtekind == RTE_JOIN)
-		return expression_leeway(levels, list_nth(rte->joinaliasvars, var->varattno - 1));
+		return expression_leeway(&scope, list_nth(rte->joinaliasvars, var->varattno - 1));
 	if (rte->rtekind == RTE_CTE)
 	{
-		List *around;
-		CommonTableExpr *cte = query_find_cte(levels, rte, &around);
+		Search around = {NIL, scope.tied};
+		CommonTableExpr *cte = query_find_cte(scope.levels, rte, &around.levels);
 
-		if (!list_member_ptr(levels, cte->ctequery))
-			return subquery_leeway(around, cte->ctequery, var->varattno);
+		if (!list_member_ptr(scope.levels, cte->ctequery))
+			return subquery_leeway(&around, cte->ctequery, var->varattno);
 	}
 	return 0;
 }
@@ -97,51 +130,54 @@ is_group_key(Query *query, Node *node)
 	return false;
 }
 
-static bool
-find_leeway(Node *node, Search *search)
+/* The leeway that a node has by itself, whatever its arguments are. */
+static int
+own_leeway(const Search *scope, Node *node)
 {
-	if (node == NULL)
-		return false;
-	if (is_group_key(linitial(search->levels), node) && !key_has_one_image(node))
-		search->leeway |= LEEWAY_EQUAL;
+	Query *query = linitial(scope->levels);
+	int leeway = list_member(scope->tied, node) ? order_leeway(query, node) : 0;
+
+	if (is_group_key(query, node) && !key_has_one_image(node))
+		leeway |= LEEWAY_EQUAL;
 	if (IsA(node, Var))
-		search->leeway |= var_leeway(search->levels, (Var *) node);
-	else if (IsA(node, SubLink) && ((SubLink *) node)->subLinkType == EXPR_SUBLINK)
-		search->leeway |= subquery_leeway(search->levels, ((SubLink *) node)->subselect, 1);
+		leeway |= var_leeway(scope, (Var *) node);
+	else if (IsA(node, SubLink))
+		leeway |= subquery_leeway(scope, ((SubLink *) node)->subselect,
+								  ((SubLink *) node)->subLinkType == EXPR_SUBLINK ? 1 : 0);
 	else if (IsA(node, WindowFunc) && ((WindowFunc *) node)->winagg)
-		search->leeway |= aggregate_leeway(((WindowFunc *) node)->winfnoid, exprType(node));
+		leeway |= aggregate_leeway(((WindowFunc *) node)->winfnoid, exprType(node));
 	else if (IsA(node, Aggref))
 	{
 		Aggref *call = (Aggref *) node;
 
 		if (call->aggkind == AGGKIND_NORMAL)
-			search->leeway |= aggregate_leeway(call->aggfnoid, call->aggtype);
+			leeway |= aggregate_leeway(call->aggfnoid, call->aggtype);
 		if (call->aggdistinct != NIL || call->aggkind != AGGKIND_NORMAL)
-			search->leeway |= LEEWAY_EQUAL;
+			leeway |= LEEWAY_EQUAL;
 	}
-	return expression_tree_walker(node, find_leeway, search);
+	return leeway;
 }
 
 static int
-set_operation_leeway(List *levels, Node *node, int number)
+set_operation_leeway(const Search *scope, Node *node, int number)
 {
 	SetOperationStmt *operation = (SetOperationStmt *) node;
-	Query *query = linitial(levels);
+	Query *query = linitial(scope->levels);
 
 	check_stack_depth();
 	if (IsA(node, RangeTblRef))
 		return subquery_leeway(
-			levels, (Node *) rt_fetch(((RangeTblRef *) node)->rtindex, query->rtable)->subquery,
+			scope, (Node *) rt_fetch(((RangeTblRef *) node)->rtindex, query->rtable)->subquery,
 			number);
 	return (operation->groupClauses != NIL ? LEEWAY_EQUAL : 0) |
-		   set_operation_leeway(levels, operation->larg, number) |
-		   set_operation_leeway(levels, operation->rarg, number);
+		   set_operation_leeway(scope, operation->larg, number) |
+		   set_operation_leeway(scope, operation->rarg, number);
 }
 
 static int
-column_leeway(List *levels, int number)
+column_leeway(const Search *scope, int number)
 {
-	Query *query = linitial(levels);
+	Query *query = linitial(scope->levels);
 	TargetEntry *target = get_tle_by_resno(query->targetList, (AttrNumber) number);
 	int leeway;
 
@@ -151,18 +187,86 @@ column_leeway(List *levels, int number)
 	if (target == NULL)
 		return 0;
 	if (query->setOperations != NULL)
-		return set_operation_leeway(levels, query->setOperations, number);
-	leeway = expression_leeway(levels, flatten_group_exprs(NULL, query, (Node *) target->expr));
+		return set_operation_leeway(scope, query->setOperations, number);
+	leeway = expression_leeway(scope, flatten_group_exprs(NULL, query, (Node *) target->expr));
 	if (query->distinctClause != NIL && !query->hasDistinctOn)
 		leeway |= LEEWAY_EQUAL;
 	return leeway;
 }
 
-/* The flags for an output of a query whose views are expanded.  It is counted from 1. */
+/*
+ * The flags for an output of a query whose views are expanded.  It is counted from 1.  tied has the
+ * calls that meet rows in no stated order.
+ */
 int
-leeway_of_column(Query *query, int number)
+leeway_of_column(Query *query, int number, List *tied)
 {
-	return column_leeway(list_make1(query), number);
+	return column_leeway(&(Search){list_make1(query), tied}, number);
+}
+
+/* Does the level compare, group, sort or expand its rows by this output? */
+static bool
+decides_rows(const Query *query, const TargetEntry *target)
+{
+	List *keys = list_concat_copy(query->groupClause, query->distinctClause);
+
+	if (query_has_limit(query) || query->hasDistinctOn)
+		keys = list_concat(keys, query->sortClause);
+	foreach_node(WindowClause, window, query->windowClause)
+		keys = list_concat(list_concat(keys, window->partitionClause), window->orderClause);
+	return (target->ressortgroupref != 0 &&
+			get_sortgroupref_clause_noerr(target->ressortgroupref, keys) != NULL) ||
+		   expression_returns_set((Node *) target->expr);
+}
+
+/* Is any part of the set operation more than a UNION ALL? */
+static bool
+compares_rows(const Node *node)
+{
+	const SetOperationStmt *operation = (const SetOperationStmt *) node;
+
+	check_stack_depth();
+	return node != NULL && IsA(node, SetOperationStmt) &&
+		   (operation->groupClauses != NIL || compares_rows(operation->larg) ||
+			compares_rows(operation->rarg));
+}
+
+static bool
+rows_vary(Node *node, Search *scope)
+{
+	Query *query = (Query *) node;
+	Search inner;
+	List *deciding;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, CommonTableExpr) && ((CommonTableExpr *) node)->cterecursive &&
+		subquery_leeway(scope, ((CommonTableExpr *) node)->ctequery, 0) != 0)
+		return true;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, rows_vary, scope);
+
+	inner = scope_within(scope, node);
+	deciding = list_make2(query->jointree, flatten_group_exprs(NULL, query, query->havingQual));
+	foreach_node(RangeTblEntry, rte, query->rtable)
+		deciding =
+			list_concat(deciding, list_make3(rte->functions, rte->values_lists, rte->tablefunc));
+	if (expression_leeway(&inner, (Node *) deciding) & LEEWAY_ORDER)
+		return true;
+	foreach_node(TargetEntry, target, query->targetList)
+	{
+		if ((compares_rows(query->setOperations) || decides_rows(query, target)) &&
+			(column_leeway(&inner, target->resno) & LEEWAY_ORDER))
+			return true;
+	}
+	return query_tree_walker(query, rows_vary, &inner, QTW_IGNORE_JOINALIASES);
+}
+
+/* Does the order of tied rows decide which rows the query has, and not only some columns? */
+bool
+leeway_of_rows(Query *query, List *tied)
+{
+	return rows_vary((Node *) query, &(Search){NIL, tied});
 }
 
 /* Another aggregate of the same rows, which takes the argument as a float8. */

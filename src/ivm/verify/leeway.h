@@ -13,7 +13,17 @@
 #define LEEWAY_FLOAT4 2
 #define LEEWAY_FLOAT8 4
 
-extern int leeway_of_column(Query *query, int number);
+/* It lists tied rows in any order, so its text has the same words, or at least the same bytes. */
+#define LEEWAY_WORDS 8
+#define LEEWAY_BYTES 16
+#define LEEWAY_LIST (LEEWAY_WORDS | LEEWAY_BYTES)
+
+/* It depends on the order of tied rows in some other way. */
+#define LEEWAY_ANY 32
+#define LEEWAY_ORDER (LEEWAY_LIST | LEEWAY_ANY)
+
+extern int leeway_of_column(Query *query, int number, List *tied);
+extern bool leeway_of_rows(Query *query, List *tied);
 extern Query *leeway_add_exactly(Query *query);
 
 #endif
