@@ -1,6 +1,7 @@
 -- Recursive queries are maintained from their changes, and end whenever the plain query does.
 \getenv root PG_ABS_SRCDIR
 \i :root/test/sql/helpers.sql
+\i :root/test/sql/work.sql
 
 SET statement_timeout = '60s';
 SET jit = off;
@@ -157,15 +158,38 @@ UPDATE staff SET name = 'renamed' WHERE id = 4;
 SELECT * FROM test.check('squared');
 SELECT count(dlt.drop(name)) FROM queries;
 
+-- A recursion that only the data makes endless is given up, if a subquery may not need all of it.
+CREATE TABLE ring (tail int, head int);
+CREATE TABLE wanted (id int);
+INSERT INTO ring VALUES (1, 2), (2, 3), (3, 4);
+INSERT INTO wanted VALUES (2), (3);
+SELECT count(dlt.create_materialized_view(name, format('WITH RECURSIVE r (n, d) AS (SELECT 1, 0 %s) %s', term, reader)))
+FROM (VALUES
+    ('ring_any', 'UNION SELECT head, d + 1 FROM ring JOIN r ON tail = n', 'SELECT id, id < ANY (SELECT n FROM r) AS is_below FROM wanted'),
+    ('ring_exists', 'UNION ALL SELECT head, 0 FROM ring JOIN r ON tail = n', 'SELECT id FROM wanted WHERE EXISTS (SELECT FROM r WHERE n > id ORDER BY n)'),
+    ('ring_fanning', 'UNION ALL SELECT head, 0 FROM ring JOIN r ON tail = n, generate_series(1, 9)', 'SELECT id FROM wanted WHERE id < ANY (SELECT n FROM r)'),
+    ('ring_recomputed', 'UNION ALL SELECT n + 1, 0 FROM r WHERE n > 0', 'SELECT id FROM wanted WHERE EXISTS (SELECT FROM r WHERE n > id)')
+    ) v (name, term, reader);
+SELECT * FROM test.check('ring_recomputed');
+SELECT dlt.drop('ring_recomputed');
+SELECT * FROM test.check() WHERE NOT equal;
+INSERT INTO wanted VALUES (1);
+SELECT * FROM test.check();
+INSERT INTO ring VALUES (4, 1);
+SELECT dataset, method, equal FROM test.check();
+DELETE FROM wanted WHERE id = 2;
+SELECT * FROM test.check();
+DELETE FROM ring WHERE tail = 4;
+SELECT dataset, method, equal FROM test.check();
+INSERT INTO wanted VALUES (7);
+SELECT * FROM test.check();
+SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
+
 -- Work is in proportion to the change, also down a long chain, and in little memory.
 CREATE TABLE tree (id int PRIMARY KEY, parent int);
 INSERT INTO tree SELECT i, CASE WHEN i > 18000 THEN i - 1 ELSE nullif(i / 3, 0) END FROM generate_series(1, 20000) i;
 CREATE INDEX tree_parent ON tree (parent);
 ANALYZE tree;
-CREATE FUNCTION rows_read() RETURNS numeric LANGUAGE sql AS $$
-    SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
-    WHERE relnamespace IN ('s'::regnamespace, 'dlt_internal'::regnamespace)
-$$;
 SELECT count(dlt.create_materialized_view(name, refresh_policy => 'incremental', query => format($$
     WITH RECURSIVE r AS (SELECT id, 0 AS depth FROM tree WHERE parent IS NULL
     %s SELECT t.id, depth + 1 FROM tree t JOIN r ON t.parent = r.id) TABLE r$$, operator)))
@@ -174,9 +198,9 @@ SELECT count(*) FROM dlt.refresh();
 UPDATE tree SET parent = 7 WHERE id = 1000;
 INSERT INTO tree VALUES (20001, 20000);
 BEGIN;
-SELECT rows_read() AS before \gset
+SELECT test.rows_read() AS before \gset
 SELECT dataset, method, ins, del FROM test.refresh() ORDER BY 1;
-SELECT rows_read() - :before < 500 AS read_few;
+SELECT test.rows_read() - :before < 500 AS read_few;
 COMMIT;
 
 -- A second way to a row changes nothing that is made from it, nor does the loss of the longer way.
@@ -189,9 +213,9 @@ SELECT equal FROM test.check('linked');
 INSERT INTO links VALUES (2, 18001), (20000, 8);
 DELETE FROM links WHERE tail = 18000;
 BEGIN;
-SELECT rows_read() AS before \gset
+SELECT test.rows_read() AS before \gset
 SELECT method, upd FROM test.refresh('linked');
-SELECT rows_read() - :before < 100 AS read_few;
+SELECT test.rows_read() - :before < 100 AS read_few;
 COMMIT;
 DELETE FROM links WHERE tail = 2 AND head IN (8, 18001);
 SELECT * FROM test.check('linked');

@@ -163,7 +163,9 @@ compile_query(Compiler *compiler, List *queries, const char **why)
 		return step;
 	if (query_refers_outward(level.query, true))
 		return NULL;
-	return recompute_on_change(level.query, compiler->owner, level.why);
+	step = recompute_on_change(level.query, compiler->owner, level.why);
+	step->may_be_endless = list_length(queries) > 1 && endless_is_streamed(&level);
+	return step;
 }
 
 /* Compile the first of the queries, which the others are around, for a level that reads it. */

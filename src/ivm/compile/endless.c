@@ -3,6 +3,7 @@
  *
  * The server runs a recursion only as far as its rows are asked for, whereas a step stores them
  * all. So a level that stops asking, by LIMIT or EXISTS, is recomputed together with the recursion.
+ * Where the recursion is likely to end by itself, its step is marked for rules/runaway.c instead.
  */
 #include "postgres.h"
 
@@ -14,6 +15,7 @@
 #include "ivm/compile/endless.h"
 #include "ivm/compile/item.h"
 #include "util/compat.h"
+#include "util/names.h"
 #include "util/walk.h"
 
 typedef struct Search
@@ -37,16 +39,17 @@ is_unchecked(const CommonTableExpr *cte)
 		   rt_fetch(query_sole_item(term), term->rtable)->self_reference;
 }
 
-/* Can the first of the queries give a row before a recursion below it has ended? */
-static bool
-streams_recursion(const Level *level, List *queries, bool only_unchecked, List **seen)
+static List *
+collect_streamed(const Level *level, List *queries, bool ignores_sort, List **seen)
 {
 	Query *query = linitial(queries);
+	List *recursions = NIL;
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
-	if (query->sortClause != NIL || query->hasAggs || list_member_ptr(*seen, query))
-		return false;
+	if ((query->sortClause != NIL && !ignores_sort) || query->hasAggs ||
+		list_member_ptr(*seen, query))
+		return NIL;
 	*seen = lappend(*seen, query);
 	foreach_node(RangeTblEntry, rte, query->rtable)
 	{
@@ -60,24 +63,47 @@ streams_recursion(const Level *level, List *queries, bool only_unchecked, List *
 		{
 			CommonTableExpr *cte = query_find_cte(queries, rte, &inner);
 
-			if (cte->cterecursive && (!only_unchecked || is_unchecked(cte)))
-				return true;
+			if (cte->cterecursive)
+				recursions = lappend(recursions, cte);
 			inner = lcons(cte->ctequery, inner);
 		}
-		if (inner != NIL && streams_recursion(level, inner, only_unchecked, seen))
-			return true;
+		if (inner != NIL)
+			recursions = list_concat(recursions, collect_streamed(level, inner, false, seen));
 	}
-	return false;
+	return recursions;
 }
 
-/* Any subquery may stop at the first row that decides it, so an unchecked recursion can do. */
-static bool
-streams_unchecked(const Search *search, const SubLink *link)
+/*
+ * The recursive items that need not have ended when the first of the queries gives a row.  The
+ * server drops the ORDER BY of a query under EXISTS.
+ */
+static List *
+streamed_recursions(const Level *level, List *queries, bool is_exists)
 {
 	List *seen = NIL;
 
-	return streams_recursion(search->level, lcons(link->subselect, list_copy(search->queries)),
-							 true, &seen);
+	return collect_streamed(level, queries, is_exists, &seen);
+}
+
+/*
+ * Any subquery may stop at the first row that decides it, so an unchecked recursion can do.  Any
+ * other usually ends by itself, and is only noted.
+ */
+static bool
+streams_unchecked(const Search *search, const SubLink *link)
+{
+	Compiler *compiler = search->level->compiler;
+	List *queries = lcons(link->subselect, list_copy(search->queries));
+
+	foreach_node(CommonTableExpr, cte,
+				 streamed_recursions(search->level, queries, link->subLinkType == EXISTS_SUBLINK))
+	{
+		if (is_unchecked(cte))
+			return true;
+		if (link->subLinkType != ARRAY_SUBLINK)
+			compiler->cut_short = strings_add(compiler->cut_short, cte->ctename);
+	}
+	return false;
 }
 
 static bool search_node(Node *node, Search *search);
@@ -86,9 +112,7 @@ static bool search_node(Node *node, Search *search);
 static bool
 search_query(Search *search, bool stops)
 {
-	List *seen = NIL;
-
-	if (stops && streams_recursion(search->level, search->queries, false, &seen))
+	if (stops && streamed_recursions(search->level, search->queries, false) != NIL)
 		return true;
 	return query_tree_walker(linitial_node(Query, search->queries), search_node, search,
 							 QTW_IGNORE_JOINALIASES);
@@ -100,7 +124,6 @@ search_node(Node *node, Search *search)
 {
 	bool is_exists;
 	Search inner;
-	List *seen = NIL;
 
 	if (node == NULL)
 		return false;
@@ -114,7 +137,7 @@ search_node(Node *node, Search *search)
 
 	inner = (Search){search->level, lcons(node, list_copy(search->queries))};
 	if (!query_refers_outward((Query *) node, false))
-		return is_exists && streams_recursion(search->level, inner.queries, false, &seen);
+		return is_exists && streamed_recursions(search->level, inner.queries, true) != NIL;
 
 	/* A correlated EXISTS reads to the end for any row that has no partner. */
 	return search_query(&inner, !is_exists && ((Query *) node)->limitCount != NULL);
@@ -126,4 +149,18 @@ endless_refuse(Level *level)
 {
 	if (search_query(&(Search){level, level->queries}, level->query->limitCount != NULL))
 		level_fail(level, "a recursion may end only by its LIMIT or EXISTS");
+}
+
+/* Does the level hand on the rows of a recursion that a subquery around it may cut short? */
+bool
+endless_is_streamed(const Level *level)
+{
+	foreach_node(
+		CommonTableExpr, cte,
+		level->compiler->cut_short != NIL ? streamed_recursions(level, level->queries, false) : NIL)
+	{
+		if (strings_contain(level->compiler->cut_short, cte->ctename))
+			return true;
+	}
+	return false;
 }

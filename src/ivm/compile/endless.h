@@ -7,5 +7,6 @@
 #include "ivm/compile/level.h"
 
 extern void endless_refuse(Level *level);
+extern bool endless_is_streamed(const Level *level);
 
 #endif

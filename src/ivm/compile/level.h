@@ -18,6 +18,7 @@ typedef struct Compiler
 	List *ctes;		  /* those compiled so far */
 	List *cte_steps;  /* and what they became */
 	List *recursions; /* see recursive.c */
+	List *cut_short;  /* the names of recursive items that a subquery may not read to the end */
 	List *stand_ins;
 } Compiler;
 

@@ -31,6 +31,7 @@
 #include "ivm/compile/recursive.h"
 #include "ivm/compile/setop.h"
 #include "util/compat.h"
+#include "util/names.h"
 #include "util/row.h"
 #include "util/walk.h"
 
@@ -224,6 +225,7 @@ compile_recursion(Compiler *compiler, Recursion *recursion, List *queries)
 		return level.why;
 
 	step = create_step(cte, compile_base(&level, cte, operation), !operation->all);
+	step->may_be_endless = strings_contain(compiler->cut_short, cte->ctename);
 	recursion->step = rows_of(&level, step)->step;
 	carry_through_term(&level, cte,
 					   list_copy_tail(row_vars(step), list_length(recursion->numbers)));
@@ -286,6 +288,7 @@ recomputed_step(Level *level, Recursion *recursion, List *queries, const RangeTb
 	if (query == NULL)
 		return NULL;
 	step = recompute_on_change(query, level->compiler->owner, recursion->why);
+	step->may_be_endless = strings_contain(level->compiler->cut_short, recursion->cte->ctename);
 	if (!with_order)
 		recursion->recomputed = step;
 	return step;

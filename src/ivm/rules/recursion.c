@@ -20,6 +20,7 @@
 #include "ivm/rules/loop.h"
 #include "ivm/rules/recursion_sql.h"
 #include "ivm/rules/rules.h"
+#include "ivm/rules/runaway.h"
 #include "ivm/step/choice.h"
 #include "ivm/step/state.h"
 #include "util/compat.h"
@@ -36,6 +37,7 @@ typedef struct Recursing
 	Loop *loop;
 	Netter *netter; /* for UNION ALL: the changes so far, which are written at the end */
 	Candidates *candidates;
+	RowSink settled; /* takes the changes of each iteration */
 } Recursing;
 
 typedef struct CandidateOutput
@@ -66,7 +68,7 @@ run_iteration(const Recursing *self, int64 iteration)
 		row_queue_take(self->changes, iteration, delta_sink(rows));
 	if (rows->has_positives && rows->has_negatives)
 		delta_net(rows, self->step->desc);
-	delta_read(rows, self->netter ? net_weighted_sink(self->netter) : delta_sink(self->delta));
+	delta_read(rows, self->settled);
 	return loop_run(self->loop, rows);
 }
 
@@ -121,6 +123,8 @@ recursion_delta(Pass *pass, const Step *step, Delta *delta)
 		self.candidates = candidates_open(pass, step);
 	else
 		self.netter = net_begin(step->desc, target->key);
+	self.settled =
+		runaway_guard(pass, step, self.netter ? net_weighted_sink(self.netter) : delta_sink(delta));
 
 	is_done = run_iterations(&self);
 	loop_end(self.loop);
@@ -153,20 +157,22 @@ put_candidate(const NetRow *net, void *arg)
 
 /* The query is planned as the user's would be, also within a refresh from changes. */
 void
-recursion_whole(const Step *step, RowSink sink)
+recursion_whole(const Pass *pass, const Step *step, RowSink sink)
 {
 	TupleDesc desc = step->term->desc;
 	Netter *netter;
 
 	if (!step->is_distinct)
 	{
-		statement_run(NULL, NULL, &(Statement){recursion_sql_for_rows(step), step->desc, sink});
+		statement_run(NULL, NULL,
+					  &(Statement){recursion_sql_for_rows(step), step->desc,
+								   runaway_guard(pass, step, sink)});
 		return;
 	}
 	netter = net_begin(desc, NULL);
 	statement_run(NULL, NULL,
 				  &(Statement){recursion_sql_for_candidates(step), weighted_desc(desc),
-							   net_weighted_sink(netter)});
+							   runaway_guard(pass, step, net_weighted_sink(netter))});
 	net_finish(netter, put_candidate,
 			   &(CandidateOutput){MakeSingleTupleTableSlot(step->desc, &TTSOpsVirtual), sink});
 }

@@ -7,6 +7,7 @@
 
 #include "ivm/plan/top.h"
 #include "ivm/rules/rules.h"
+#include "ivm/rules/runaway.h"
 #include "ivm/step/sql.h"
 #include "ivm/window/window.h"
 #include "util/budget.h"
@@ -157,11 +158,11 @@ rules_compute_whole(Pass *pass, const Step *step, RowSink sink)
 			(void) pass_query(pass, psprintf("SELECT %s", step->targets_sql), step->desc, sink);
 			break;
 		case STEP_RECURSIVE:
-			recursion_whole(step, sink);
+			recursion_whole(pass, step, sink);
 			break;
 		default:
 			Assert(step->kind == STEP_RECOMPUTE);
-			(void) query_run(step->query, NULL, sink);
+			(void) query_run(step->query, NULL, runaway_guard(pass, step, sink));
 			break;
 	}
 }

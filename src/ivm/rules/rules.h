@@ -36,7 +36,7 @@ extern void rescope_whole(Pass *pass, const Step *step, RowSink sink);
 
 /* recursion.c */
 extern void recursion_delta(Pass *pass, const Step *step, Delta *delta);
-extern void recursion_whole(const Step *step, RowSink sink);
+extern void recursion_whole(const Pass *pass, const Step *step, RowSink sink);
 extern void recursion_index_state(const Step *step);
 
 /* stored.c */

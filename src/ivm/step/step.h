@@ -176,6 +176,10 @@ typedef struct Step /* NOLINT(clang-analyzer-optin.performance.Padding): grouped
 	bool keeps_earliest; /* with UNION: a row's iteration is the first that gives it */
 	struct Step *loop; /* for a step of any kind: the RECURSIVE step whose loop it is in, or NULL */
 
+	/* RECURSIVE, and RECOMPUTE of a recursion: the query may not need all its rows; see runaway.c
+	 */
+	bool may_be_endless;
+
 	/* RECOMPUTE */
 	Query *query;
 	const char *reason;
