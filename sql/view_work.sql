@@ -1,6 +1,7 @@
 -- A refresh reads in proportion to the change, or else does not call itself incremental.
 \getenv root PG_ABS_SRCDIR
 \i :root/test/sql/helpers.sql
+\i :root/test/sql/work.sql
 
 CREATE TABLE parent (id int PRIMARY KEY, region int, score numeric);
 CREATE TABLE child (id int PRIMARY KEY, parent_id int, amount int, at timestamptz, note text);
@@ -9,25 +10,6 @@ INSERT INTO child SELECT i, i % 14000, i, date_trunc('hour', now()) - i * interv
 CREATE INDEX ON child (parent_id);
 CREATE INDEX child_at ON child (at);
 ANALYZE parent, child;
-
--- By the server's own counters, for the sources and the state together.
-CREATE FUNCTION rows_read() RETURNS numeric LANGUAGE sql AS $$
-    SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
-    WHERE relnamespace IN ('s'::regnamespace, 'dlt_internal'::regnamespace)
-$$;
-CREATE FUNCTION measure(OUT name text, OUT method text, OUT read_few boolean, OUT reason text)
-RETURNS SETOF record LANGUAGE plpgsql AS $$
-DECLARE
-    before numeric;
-BEGIN
-    FOR name IN SELECT dataset FROM dlt.datasets ORDER BY 1 LOOP
-        before := rows_read();
-        SELECT r.method, r.reason INTO method, reason FROM dlt.refresh(name) r;
-        read_few := rows_read() - before < 2000;
-        RETURN NEXT;
-    END LOOP;
-END
-$$;
 
 SELECT count(dlt.create_materialized_view(name, query, refresh_policy => 'incremental')) FROM (VALUES
     ('above_all', 'SELECT id FROM parent WHERE score > ALL (SELECT amount / 3 FROM child WHERE id < 100)'),
@@ -55,7 +37,7 @@ SELECT count(*) FROM dlt.refresh();
 UPDATE parent SET score = score + 1 WHERE id IN (7, 14500);
 DELETE FROM child WHERE parent_id IN (1, 7);
 INSERT INTO child VALUES (0, 14500, 5, date_trunc('hour', now()) - interval '3 hours', '0');
-SELECT * FROM measure();
+SELECT * FROM test.measure_all(2000);
 SELECT dataset FROM dlt.verify() WHERE NOT ok;
 
 -- A rebuild reloads large state tables.  Kept plans follow that, and its rollback.
@@ -84,7 +66,7 @@ UPDATE child SET note = 'same' WHERE id IN (2, 3);
 SELECT count(*) FROM dlt.refresh();
 DELETE FROM child WHERE id = 3;
 DELETE FROM parent WHERE id = 15000;
-SELECT * FROM measure();
+SELECT * FROM test.measure_all(2000);
 SELECT unnest(string_to_array(regexp_replace(dlt.explain('no_index_time'), 'state_\d+', 'state_N', 'g'), E'\n')) AS explain;
 
 -- One changed row that all the facts join has them all read, though through an index.
@@ -106,5 +88,67 @@ SELECT dlt.create_materialized_view('no_partition', 'SELECT id, rank() OVER (ORD
 SELECT method FROM dlt.refresh('no_partition');
 DELETE FROM child WHERE id = 4;
 SELECT method FROM dlt.refresh('no_partition');
+
+-- EXISTS on a range, or on a type with no max(), does not read the other rows of its key.
+SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
+CREATE TABLE spans (id int PRIMARY KEY, k int, low int, high int, u uuid);
+CREATE TABLE marks (id int PRIMARY KEY, k int, at int, until int, u uuid);
+INSERT INTO spans SELECT i, i % 2, i * 10, i * 10 + 25, md5(i::text)::uuid FROM generate_series(1, 2000) i;
+INSERT INTO marks SELECT i, i % 2, i * 17, i * 17 + 3, nullif(md5('m' || i), md5('m3'))::uuid FROM generate_series(1, 1200) i;
+CREATE INDEX ON marks (k, at, until);
+CREATE INDEX ON spans (k, u);
+ANALYZE spans, marks;
+SELECT count(dlt.create_materialized_view(name, refresh_policy => 'incremental', query =>
+    format('SELECT id FROM spans s WHERE NOT EXISTS (SELECT FROM marks m WHERE m.k = s.k AND %s)', condition))) FROM (VALUES
+    ('later_uuid', 'm.u > s.u'),
+    ('other_uuid', 'm.u <> s.u'),
+    ('overlapping', 'at <= high AND until >= low'),
+    ('within', 'at BETWEEN low AND high')) q(name, condition);
+SELECT dlt.explain('within') LIKE '%missing%' AS lacks_index;
+BEGIN;
+SELECT pg_stat_get_xact_numscans('marks'::regclass) AS scans \gset
+SELECT method FROM dlt.refresh('within');
+SELECT pg_stat_get_xact_numscans('marks'::regclass) - :scans AS scans_of_build;
+COMMIT;
+SELECT count(*) FROM dlt.refresh();
+UPDATE marks SET at = at + 40, until = until + 40 WHERE id = 600;
+DELETE FROM marks WHERE u = (SELECT u FROM marks ORDER BY u DESC NULLS LAST LIMIT 1);
+SELECT name, method, read_few FROM test.measure_all(300);
+SELECT dataset FROM test.check() WHERE NOT equal;
+DELETE FROM marks WHERE k = 0 AND id <> 2;
+UPDATE marks SET u = NULL WHERE k = 1;
+UPDATE spans SET u = md5('m2')::uuid WHERE id = 2;
+SELECT dataset, method, equal FROM test.check();
+
+-- Of many long ranges, a value decides only those that hold no later one.
+UPDATE spans SET high = high + 9000 WHERE k = 1;
+SELECT count(*) FROM dlt.refresh('within');
+INSERT INTO marks VALUES (0, 1, 10001);
+SELECT * FROM test.measure('within', 300);
+
+-- Few values and many changes, with open and closed ends, nulls, and conditions on either side.
+SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
+TRUNCATE spans, marks;
+CREATE INDEX ON marks (at);
+SELECT count(dlt.create_materialized_view(name, refresh_policy => 'incremental', query =>
+    format('SELECT id FROM spans s WHERE EXISTS (SELECT FROM marks m WHERE %s)', condition))) FROM (VALUES
+    ('closed', 'm.k = s.k AND at BETWEEN low AND high'),
+    ('filtered', 'at >= low AND high > at AND until % 3 = 0 AND s.k > 0'),
+    ('more', 'm.k = s.k AND at BETWEEN low AND high AND (until + s.id) % 2 = 0'),
+    ('nested', 'at BETWEEN low AND high AND until IN (VALUES (1), (2), (3))'),
+    ('open', 'm.k = s.k::bigint AND at > low AND at < low + 4::bigint')) q(name, condition);
+DO $$
+BEGIN
+    PERFORM setseed(0.3);
+    FOR round IN 1 .. 12 LOOP
+        PERFORM set_config('dlt.debug_choice_seed', (round * (round % 4 / 3))::text, true);
+        DELETE FROM marks WHERE random() < 0.3;
+        UPDATE marks SET at = at + 2 WHERE random() < 0.2;
+        INSERT INTO marks SELECT round * 10 + i, random() * 2, nullif((random() * 40)::int, 7), random() * 6 FROM generate_series(0, 5) i;
+        INSERT INTO spans SELECT round * 20 + i, random() * 2, i * 2, nullif(i * 2 + (random() * 12)::int, 9) FROM generate_series(0, 19) i;
+        ASSERT (SELECT bool_and(equal AND (round = 1 OR method = 'incremental')) FROM test.check());
+    END LOOP;
+END
+$$;
 
 \i :root/test/sql/cleanup.sql

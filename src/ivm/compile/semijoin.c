@@ -12,8 +12,10 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_oper.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "ivm/compile/accumulator.h"
 #include "ivm/compile/aggregate.h"
@@ -23,10 +25,12 @@
 #include "ivm/compile/item.h"
 #include "ivm/compile/semijoin.h"
 #include "ivm/compile/single.h"
+#include "ivm/compile/window.h"
 #include "ivm/step/inspect.h"
 #include "ivm/step/lookups.h"
 #include "util/compat.h"
 #include "util/row.h"
+#include "util/sorter.h"
 
 /* Does it depend on nothing but the row? */
 bool
@@ -116,21 +120,44 @@ exprs_can_be_grouped(List *values)
 	return true;
 }
 
-/* The aggregate for the one value of the other rows that decides an inequality; or NULL. */
+/* The aggregate for the one value of the other rows that decides a comparison; or NULL. */
 static Aggref *
-deciding_extreme(Node *inequality, List *other_columns)
+deciding_extreme(const Comparison *comparison)
+{
+	Oid function = aggregate_for_type(comparison->strategy < BTEqualStrategyNumber ? "min" : "max",
+									  comparison->value_type);
+	Aggref *call = OidIsValid(function) ? make_aggregate(function, comparison->value) : NULL;
+
+	return call != NULL && aggregate_rule(call) == RULE_EXTREME ? call : NULL;
+}
+
+/* For a type with no min() and max(), such as uuid: can a sort find the value that decides? */
+static bool
+sort_finds_extreme(const Comparison *comparison, List *keys)
+{
+	Oid type = exprType(comparison->value);
+
+	foreach_ptr(Node, key, keys)
+	{
+		if (!type_is_sortable(exprType(key)))
+			return false;
+	}
+	return exprs_can_be_grouped(list_make1(comparison->value)) && type_is_sortable(type) &&
+		   OidIsValid(get_array_type(type)) && !type_is_rowtype(type) &&
+		   !type_is_array_domain(type) &&
+		   lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf == comparison->family;
+}
+
+/* Does one value for each key decide the inequality, and can that be had? */
+static bool
+has_deciding_value(Node *inequality, List *other_columns, List *keys)
 {
 	Comparison comparison;
-	Oid function;
-	Aggref *call;
 
-	if (other_side(inequality, other_columns, &comparison) < 0 ||
-		!OidIsValid(get_negator(((OpExpr *) inequality)->opno)) || expr_may_need_guard(inequality))
-		return NULL;
-	function = aggregate_for_type(comparison.strategy < BTEqualStrategyNumber ? "min" : "max",
-								  comparison.value_type);
-	call = OidIsValid(function) ? make_aggregate(function, comparison.value) : NULL;
-	return call != NULL && aggregate_rule(call) == RULE_EXTREME ? call : NULL;
+	return other_side(inequality, other_columns, &comparison) >= 0 &&
+		   OidIsValid(get_negator(((OpExpr *) inequality)->opno)) &&
+		   !expr_may_need_guard(inequality) &&
+		   (deciding_extreme(&comparison) != NULL || sort_finds_extreme(&comparison, keys));
 }
 
 static bool
@@ -152,7 +179,7 @@ one_step_can_match(List *other_columns, List *conditions)
 	}
 	return others == NIL || (list_length(others) == 1 && !conditions_mix_times(conditions) &&
 							 exprs_can_be_grouped(keys) &&
-							 deciding_extreme(linitial(others), other_columns) != NULL);
+							 has_deciding_value(linitial(others), other_columns, keys));
 }
 
 /* The conditions of each MATCH step that is needed; NIL if none would do. */
@@ -216,18 +243,53 @@ semijoin_keys(Level *level, List *other_columns, List *conditions)
 	return keys;
 }
 
+static SortKey *
+sort_key_of(Var *column, bool is_descending)
+{
+	SortKey *key = palloc(sizeof(SortKey));
+	Oid less;
+	Oid greater;
+
+	*key = (SortKey){(Node *) column, makeNode(SortGroupClause)};
+	get_sort_group_operators(column->vartype, true, true, true, &less, &key->clause->eqop, &greater,
+							 &key->clause->hashable);
+	key->clause->sortop = is_descending ? greater : less;
+	return key;
+}
+
+/* As compile_extremes(), by DISTINCT ON.  The columns are the keys' Vars and then the extreme's. */
+static Rows *
+compile_first_values(Level *level, Rows *other, const SemijoinKeys *keys,
+					 const Comparison *comparison, List *columns)
+{
+	List *filters =
+		lappend(list_copy(keys->filters), make_null_test(comparison->value, IS_NOT_NULL));
+	Rows *rows = join_project(join_create(level, list_make1(other), filters),
+							  lappend(list_copy(keys->values), comparison->value), columns);
+	SortKey *order = sort_key_of(llast(columns), comparison->strategy > BTEqualStrategyNumber);
+	List *partition = NIL;
+
+	foreach_node(Var, key, keys->vars)
+		partition = lappend(partition, sort_key_of(key, false));
+	return rows_kept(level, distinct_on_compile(level, rows, partition, list_make1(order)));
+}
+
 /* Each key once, with its extreme last.  The inequality, reading that, ends the conditions. */
 static Rows *
 compile_extremes(Level *level, Rows *other, SemijoinKeys *keys)
 {
-	Aggref *call = deciding_extreme(keys->inequality, other->columns);
-	Var *extreme = replace_side(level, keys->inequality,
-								other_side(keys->inequality, other->columns, &(Comparison){0}));
+	Comparison comparison;
+	int side = other_side(keys->inequality, other->columns, &comparison);
+	Aggref *call = deciding_extreme(&comparison);
+	Var *extreme = replace_side(level, keys->inequality, side);
 	List *columns = lappend(list_copy(keys->vars), extreme);
-	Rows *groups = aggregate_compile(join_create(level, list_make1(other), keys->filters),
-									 keys->values, list_make1(call), columns);
+	Rows *groups;
 
 	keys->conditions = lappend(keys->conditions, keys->inequality);
+	if (call == NULL)
+		return compile_first_values(level, other, keys, &comparison, columns);
+	groups = aggregate_compile(join_create(level, list_make1(other), keys->filters), keys->values,
+							   list_make1(call), columns);
 	return join_project(join_create(level, list_make1(groups),
 									list_make1(make_null_test((Node *) extreme, IS_NOT_NULL))),
 						columns, columns);

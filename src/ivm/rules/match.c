@@ -202,6 +202,16 @@ extreme_side(const Step *step)
 	return bms_is_member(1, step_operands_read(step, linitial(inequality->args))) ? 0 : 1;
 }
 
+/* The greatest or the least of a group's values in a column, also if its type has no max(). */
+static char *
+extreme_sql(const char *column, Oid type, bool is_max)
+{
+	if (type_is_array_domain(type))
+		return psprintf("pg_catalog.%s(%s)", is_max ? "max" : "min", column);
+	return psprintf("(pg_catalog.array_agg(%s ORDER BY %s %s))[1]", column, column,
+					is_max ? "DESC" : "ASC");
+}
+
 /* The rows of Moves.  The weight is positive if the further extreme is the new one. */
 static char *
 moves_sql(const Step *step)
@@ -210,16 +220,17 @@ moves_sql(const Step *step)
 	List *columns = column_names(keys->desc);
 	char *extreme = llast(columns);
 	List *key = list_copy_head(columns, list_length(columns) - 1);
+	Oid type = TupleDescAttr(keys->desc, keys->desc->natts - 1)->atttypid;
 	Comparison comparison;
 	bool is_max;
 	char *ends;
 
 	(void) expr_is_comparison(llast(step->quals), extreme_side(step), &comparison);
 	is_max = comparison.strategy > BTEqualStrategyNumber;
-	ends = psprintf("pg_catalog.%s(%s), CASE WHEN pg_catalog.count(*) OPERATOR(pg_catalog.>) 1 "
-					"THEN pg_catalog.%s(%s) END, (pg_catalog.array_agg(w ORDER BY %s %s))[1]",
-					is_max ? "max" : "min", extreme, is_max ? "min" : "max", extreme, extreme,
-					is_max ? "DESC" : "ASC");
+	ends = psprintf("%s, CASE WHEN pg_catalog.count(*) OPERATOR(pg_catalog.>) 1 "
+					"THEN %s END, (pg_catalog.array_agg(w ORDER BY %s %s))[1]",
+					extreme_sql(extreme, type, is_max), extreme_sql(extreme, type, !is_max),
+					extreme, is_max ? "DESC" : "ASC");
 	return psprintf(
 		"SELECT %s FROM (%s) %s%s%s HAVING pg_catalog.count(*) OPERATOR(pg_catalog.>) 0",
 		sql_select_list(lappend(list_copy(key), ends)), netted_keys_sql(keys),

@@ -9,13 +9,16 @@
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "ivm/rules/range_sql.h"
 #include "ivm/rules/rules.h"
 #include "ivm/rules/scope_sql.h"
 #include "ivm/step/sql.h"
 #include "ivm/step/state.h"
 #include "util/compat.h"
+#include "util/role.h"
 #include "util/sorter.h"
 #include "write/finder.h"
 
@@ -205,7 +208,14 @@ rescope_whole(Pass *pass, const Step *step, RowSink sink)
 {
 	const Step *input = linitial(step->inputs);
 	Tuplestorestate *scope = tuplestore_begin_heap(false, false, work_mem);
+	int guc_level;
 
 	(void) pass_query(pass, sql_for_step(input), input->desc, sink_to_tuplestore(scope));
+
+	/* The server may expect a scan to meet a row of the range at once. */
+	guc_level = NewGUCNestLevel();
+	if (range_is_probed(step))
+		role_set("enable_seqscan", "off");
 	(void) compute_scope(pass, step, scope, sink);
+	AtEOXact_GUC(false, guc_level);
 }

@@ -6,6 +6,7 @@
 #include "access/stratnum.h"
 
 #include "ivm/plan/indexes.h"
+#include "ivm/rules/range_sql.h"
 #include "ivm/rules/scope_sql.h"
 #include "ivm/step/expr.h"
 #include "ivm/step/sql.h"
@@ -68,7 +69,7 @@ needs_joins(const Step *step, bool is_whole)
 	foreach_ptr(Node, link, step->sublinks)
 		has_exists |= is_exists(link);
 	if (has_exists && is_whole && list_length(step->sublinks) == 1)
-		return true;
+		return !range_is_probed(step);
 	foreach_ptr(Step, trail, has_exists ? step->trails : NIL)
 	{
 		if (!indexes_serve_operand(trail, 0))
@@ -154,9 +155,12 @@ trail_sql(const Step *trail)
 	char *stored = psprintf("%s.%s %s", INTERNAL_SCHEMA, ((Step *) llast(trail->inputs))->state,
 							sql_alias("stored", sql_operand_columns(trail, last)));
 	List *items = NIL;
+	char *sql;
 
 	for (int i = 0; i < last; i++)
 		items = lappend(items, sql_operand(trail, i, i == 0 ? INPUT_DELTA : INPUT_NEW));
+	if ((sql = range_trail_sql(trail, sql_select_list(items), stored)) != NULL)
+		return sql;
 	return psprintf(suits_semijoin(trail) ?
 						"SELECT stored.ctid FROM %s WHERE EXISTS (SELECT FROM %s WHERE %s)" :
 						"SELECT stored.ctid FROM %s, %s WHERE %s",

@@ -222,6 +222,44 @@ lookups_of_operand(const Step *step, int operand)
 	return lookups;
 }
 
+/*
+ * For a trail of one leaf that several inequalities tie to the stored rows, as with a range: how
+ * one of the two is looked up by the keys and then those values.  Else NIL.
+ *
+ * Only the first value limits an index scan.  Changes mostly come at the high end, so one that has
+ * a lower bound is put first.
+ */
+List *
+lookups_of_ranges(const Step *trail, int operand)
+{
+	List *comparisons = comparisons_of(trail, operand);
+	List *bounds = NIL;
+	List *lookups;
+
+	if (list_length(trail->inputs) != 2)
+		return NIL;
+	foreach_ptr(Comparison, comparison, comparisons)
+	{
+		if (compared_values(trail, list_make1(comparison), 1 - operand, false) == NIL)
+			continue;
+		if (comparison->strategy > BTEqualStrategyNumber)
+			bounds = lcons(comparison->value, bounds);
+		else
+			bounds = lappend(bounds, comparison->value);
+	}
+	if (list_length(bounds) < 2)
+		return NIL;
+	lookups = follow_to_operands(trail, compared_values(trail, comparisons, 1 - operand, true));
+	if (lookups == NIL)
+		return follow_to_operands(trail, bounds);
+	foreach_ptr(Node, value, list_concat_unique(NIL, bounds))
+	{
+		foreach_ptr(Lookup, by_range, follow_to_operands(trail, list_make1(value)))
+			lookups = add_period(lookups, by_range);
+	}
+	return lookups;
+}
+
 /* By just the column that a key of an aggregate step is a period of. */
 List *
 lookups_of_period(const Step *step)
@@ -274,6 +312,18 @@ lookups_of_extremes(const Step *step)
 	return all;
 }
 
+static List *lookups_of_step(const Step *step);
+
+static List *
+lookups_of_trail(const Step *trail)
+{
+	List *of_leaf = lookups_of_ranges(trail, 0);
+	List *of_stored = lookups_of_ranges(trail, 1);
+
+	return of_leaf != NIL && of_stored != NIL ? list_concat(of_leaf, of_stored) :
+												lookups_of_step(trail);
+}
+
 static List *
 lookups_of_step(const Step *step)
 {
@@ -291,7 +341,7 @@ lookups_of_step(const Step *step)
 				lookups_of_values(input, list_make1(column_var(input->desc, accumulator->input))));
 	}
 	foreach_ptr(Step, trail, step->trails)
-		lookups = list_concat(lookups, lookups_of_step(trail));
+		lookups = list_concat(lookups, lookups_of_trail(trail));
 	foreach_ptr(Band, band, step->bands)
 	{
 		foreach_ptr(Node, value, band->values)
