@@ -188,6 +188,7 @@ INSERT INTO test.cases (statement) SELECT btrim(line) FROM string_to_table(repla
     dlt_internal.dataset_state('$'::regclass) WHERE state IS NOT NULL
     dlt_internal.inputs('$'::regclass)
     dlt_internal.store_topics('$'::regclass)
+    dlt.store_status('gold.feed')
     dlt_internal.kafka_offsets()
     dlt_internal.jobs()
     dlt_internal.refreshes()

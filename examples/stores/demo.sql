@@ -58,6 +58,7 @@ SELECT dataset, inserted FROM dlt.refresh('shop');
 SELECT dataset, method, rows_in, inserted, updated, deleted FROM dlt.refresh('edge.feed') WHERE dataset = 'edge.feed';
 SELECT dataset, method, rows_in AS entries FROM dlt.refresh('to_stores') WHERE method <> 'none';
 SELECT count(*), sum(price) FROM silver.prices WHERE store_id = 2;
+SELECT store, state, behind FROM dlt.store_status();
 \connect store_2
 SELECT sum(inserted) AS inserted, sum(updated) AS updated, sum(deleted) AS deleted FROM dlt.refresh('shop');
 SELECT count(*), sum(price) FROM shop.prices;

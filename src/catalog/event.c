@@ -15,6 +15,7 @@
 #include "catalog/event.h"
 #include "catalog/failure.h"
 #include "catalog/redact.h"
+#include "catalog/reporter.h"
 #include "catalog/retention.h"
 #include "catalog/table.h"
 #include "util/activity.h"
@@ -197,6 +198,7 @@ event_add_error(const Update *update, const Dataset *dataset, const ErrorData *e
 		activity_note_failure(dataset->relid, now, error->message);
 	add_at(now, update, dataset, "error", update_state_name(state_after(error)), error->message,
 		   error_details(error));
+	reporter_note_failure(dataset);
 }
 
 /*
@@ -264,6 +266,7 @@ dlt_record_failure(const char *argument)
 	update_end(&update, pg_strtoint32(fields[FAILURE_STATE]), fields[FAILURE_MESSAGE]);
 	add_at(pg_strtoint64(fields[FAILURE_AT]), &update, dataset.name ? &dataset : NULL, "error",
 		   update_state_name(update.state), fields[FAILURE_MESSAGE], fields[FAILURE_DETAILS]);
+	reporter_note_failure(dataset.name ? &dataset : NULL);
 }
 
 /* Tell the caller, and put it on record.  The detail may be NULL. */

@@ -8,12 +8,28 @@
  */
 #include "postgres.h"
 
+#include "utils/jsonb.h"
 #include "utils/timestamp.h"
 
 #include "catalog/event_row.h"
 #include "catalog/failure.h"
 #include "catalog/table.h"
 #include "util/activity.h"
+
+static int
+sqlstate_of(const CatalogRow *event)
+{
+	const JsonbValue *value = NULL;
+	const char *code;
+
+	if (!event->nulls[EVENT_DETAILS])
+		value = getKeyJsonValueFromContainer(&DatumGetJsonbP(event->values[EVENT_DETAILS])->root,
+											 "sqlstate", strlen("sqlstate"), NULL);
+	if (value == NULL || value->type != jbvString || value->val.string.len != 5)
+		return ERRCODE_INTERNAL_ERROR;
+	code = value->val.string.val;
+	return MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4]);
+}
 
 static LastError
 find_since(int32 dataset_id, TimestampTz last_refresh)
@@ -30,6 +46,7 @@ find_since(int32 dataset_id, TimestampTz last_refresh)
 		{
 			found.event_id = DatumGetInt64(scan.row.values[EVENT_ID]);
 			found.message = catalog_get_text(&scan.row, EVENT_MESSAGE);
+			found.sqlstate = sqlstate_of(&scan.row);
 		}
 		else if (strcmp(catalog_get_text(&scan.row, EVENT_EVENT), "reset") != 0)
 			continue;

@@ -9,8 +9,9 @@
 /* The last thing to happen to a dataset since its last good refresh: an error or a reset. */
 typedef struct LastError
 {
-	int64 event_id; /* these two are 0 and NULL unless it is an error */
+	int64 event_id; /* these three are 0 and NULL unless it is an error */
 	char *message;
+	int sqlstate;
 	TimestampTz at; /* of that refresh, if it is neither */
 } LastError;
 

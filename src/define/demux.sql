@@ -60,5 +60,11 @@ CROSS JOIN LATERAL dlt_internal.store_topics(d.relation::oid) t
 WHERE d.kind = 's';
 COMMENT ON VIEW dlt.store_topics IS 'the topics that each open store reads, and whether they have all its entries';
 
+CREATE FUNCTION dlt.store_status(sink text DEFAULT NULL)
+    RETURNS TABLE (sink text, store text, state text, behind bigint, reported_at timestamptz,
+                   sqlstate text, reporter text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_store_status';
+COMMENT ON FUNCTION dlt.store_status IS 'how far each store has read its topics, and whether it is in trouble';
+
 GRANT SELECT ON dlt.sinks, dlt.store_topics TO PUBLIC;
 

@@ -12,6 +12,7 @@
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
+#include "utils/timestamp.h"
 
 #include "catalog/definition.h"
 #include "catalog/event.h"
@@ -21,6 +22,7 @@
 #include "define/feeds.h"
 #include "define/guard.h"
 #include "demux/claim.h"
+#include "demux/lag.h"
 #include "demux/publish.h"
 #include "demux/status.h"
 #include "demux/table.h"
@@ -61,6 +63,7 @@ CHECKED_FUNCTION_INFO_V1(dlt_drop_sink);
 CHECKED_FUNCTION_INFO_V1(dlt_resend);
 CHECKED_FUNCTION_INFO_V1(dlt_resume_sink);
 CHECKED_FUNCTION_INFO_V1(dlt_store_topics);
+CHECKED_FUNCTION_INFO_V1(dlt_store_status);
 
 static char *
 parse_format(const char *text)
@@ -336,12 +339,31 @@ dlt_resume_sink(PG_FUNCTION_ARGS)
 static void
 put_topic(const ReturnSetInfo *result, const StoreStatus *status, bool shows_error)
 {
+	static const char *const states[] =
+		{[TOPIC_FRESH] = "fresh", [TOPIC_STALE] = "stale", [TOPIC_FAILED] = "failed"};
 	Datum values[] = {CStringGetTextDatum(status->store), CStringGetTextDatum(status->topic),
-					  BoolGetDatum(status->is_shared), CStringGetTextDatum(status->state),
+					  BoolGetDatum(status->is_shared), CStringGetTextDatum(states[status->state]),
 					  CStringGetTextDatum(status->error ? status->error : "")};
 	bool nulls[] = {false, false, false, false, status->error == NULL || !shows_error};
 
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+/* The feed of a sink whose stores the caller may see, or else NULL.  The dataset may be NULL. */
+static const Dataset *
+find_visible_feed(const Dataset *dataset)
+{
+	const Dataset *feed;
+
+	if (dataset == NULL || dataset->kind != DATASET_SINK || !relation_is_visible(dataset->relid))
+		return NULL;
+
+	/* The stores are the feed's data. */
+	feed = graph_feed_of_sink(dataset);
+	if (feed == NULL || !relation_is_visible(feed->relid) ||
+		check_enable_rls(feed->relid, InvalidOid, true) == RLS_ENABLED)
+		return NULL;
+	return feed;
 }
 
 Datum
@@ -349,18 +371,62 @@ dlt_store_topics(PG_FUNCTION_ARGS)
 {
 	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	const Dataset *dataset = dataset_by_relid(PG_GETARG_OID(0));
-	bool is_shown = dataset && dataset->kind == DATASET_SINK && relation_is_visible(dataset->relid);
-	const Dataset *feed = is_shown ? graph_feed_of_sink(dataset) : NULL;
+	const Dataset *feed = find_visible_feed(dataset);
 	bool is_owned;
 
 	InitMaterializedSRF(fcinfo, 0);
-
-	/* The stores are the feed's data. */
-	if (feed == NULL || !relation_is_visible(feed->relid) ||
-		check_enable_rls(feed->relid, InvalidOid, true) == RLS_ENABLED)
+	if (feed == NULL)
 		return (Datum) 0;
 	is_owned = relation_is_owned(dataset->relid);
 	foreach_ptr(StoreStatus, status, sink_store_statuses(dataset, feed))
 		put_topic(result, status, is_owned);
+	return (Datum) 0;
+}
+
+static void
+put_store(const ReturnSetInfo *result, const Dataset *dataset, const StoreLag *lag)
+{
+	Datum values[] = {CStringGetTextDatum(dataset->name),
+					  CStringGetTextDatum(lag->store),
+					  CStringGetTextDatum(lag_state(lag)),
+					  Int64GetDatum(lag->messages),
+					  TimestampTzGetDatum(lag->reported_at),
+					  CStringGetTextDatum(unpack_sql_state(lag->sqlstate)),
+					  CStringGetTextDatum(lag->reporter ? lag->reporter : "")};
+	bool nulls[lengthof(values)] = {[3] = !lag->is_known,
+									[4] = lag->reported_at == 0,
+									[5] = lag->sqlstate == 0,
+									[6] = lag->reporter == NULL};
+
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+Datum
+dlt_store_status(PG_FUNCTION_ARGS)
+{
+	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	const char *name = arg_text(fcinfo, 0);
+	List *datasets;
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (name != NULL)
+	{
+		Dataset *dataset = access_find_sink(name);
+
+		datasets = list_make1(dataset ? dataset : access_find(name));
+		if (relation_is_visible(((Dataset *) linitial(datasets))->relid))
+			delivery_require_kind(linitial(datasets), DATASET_SINK);
+	}
+	else
+		datasets = access_visible_datasets();
+	foreach_ptr(Dataset, dataset, datasets)
+	{
+		const Dataset *feed = find_visible_feed(dataset);
+
+		if (feed == NULL)
+			continue;
+		foreach_ptr(StoreLag, lag, lag_of_stores(dataset, feed))
+			put_store(result, dataset, lag);
+	}
 	return (Datum) 0;
 }

@@ -89,18 +89,19 @@ judge(const Unsent *unsent, const char *store, int index, const char *failure)
 	status->store = store;
 	status->topic = destination->outlet.topic;
 	status->is_shared = destination->store == NULL;
+	status->stamp = destination->stored->stamp;
 	status->error = failure ? failure : destination->stored->error;
 	if (status->error != NULL)
-		status->state = "failed";
+		status->state = TOPIC_FAILED;
 	else if (unsent->is_claim_due || is_behind(destination) || unsent->of_store[index] ||
 			 (destination->with_shared && unsent->has_shared))
-		status->state = "stale";
+		status->state = TOPIC_STALE;
 	else
-		status->state = "fresh";
+		status->state = TOPIC_FRESH;
 	return status;
 }
 
-/* A StoreStatus for each topic of each open store. */
+/* A StoreStatus for each topic of each open store.  A shared one follows the store's own. */
 List *
 sink_store_statuses(const Dataset *dataset, const Dataset *feed)
 {

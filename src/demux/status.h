@@ -13,14 +13,22 @@ typedef struct SinkStatus
 	char *failure; /* why it or one of its topics is not being served, or NULL */
 } SinkStatus;
 
+typedef enum TopicState
+{
+	TOPIC_FRESH,
+	TOPIC_STALE,
+	TOPIC_FAILED
+} TopicState;
+
 /* A row of dlt.store_topics. */
 typedef struct StoreStatus
 {
 	const char *store;
 	const char *topic;
 	bool is_shared;
-	const char *state;
+	TopicState state;
 	const char *error; /* or NULL */
+	int64 stamp;	   /* of the topic's latest message that the sink knows, in milliseconds */
 } StoreStatus;
 
 extern SinkStatus sink_status(const Dataset *dataset, const Dataset *feed);

@@ -401,6 +401,7 @@ client_topic(Client *client, const char *name)
 void
 client_note_trouble(Client *client, rd_kafka_resp_err_t code, const char *text)
 {
+	client->has_lost_all_brokers |= code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN;
 	if (client->troubles++ > 0 && code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
 		return;
 	client->last_trouble = code;
@@ -464,6 +465,14 @@ client_next_try(Client *client, Patience *patience)
 		(patience->tries > 1 && client->last_trouble == RD_KAFKA_RESP_ERR__AUTHENTICATION))
 		give_up(client);
 	return (int) Min(left, Min(FIRST_TRY_MS * (int64) patience->tries, LONGEST_TRY_MS));
+}
+
+/* For work that is not worth waiting for until the brokers are back. */
+void
+client_check_brokers(const Client *client)
+{
+	if (client->has_lost_all_brokers)
+		give_up(client);
 }
 
 /* Wait a moment for an event or a message.  This counts as a try. */

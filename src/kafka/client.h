@@ -43,6 +43,7 @@ typedef struct Client
 	int64 troubles; /* how many errors the library has reported */
 	rd_kafka_resp_err_t last_trouble;
 	char last_trouble_text[300];
+	bool has_lost_all_brokers; /* at some time */
 
 	int64 awaited; /* reports of delivery */
 	void (*take_deliveries)(struct Client *client, rd_kafka_event_t *event); /* or NULL */
@@ -74,6 +75,7 @@ extern void clients_clear_socket(void);
 extern void client_note_trouble(Client *client, rd_kafka_resp_err_t code, const char *text);
 extern void client_take_events(Client *client);
 extern int client_next_try(Client *client, Patience *patience);
+extern void client_check_brokers(const Client *client);
 extern void client_wait(Client *client, Patience *patience);
 extern void client_refuse_topic(const Client *client, const char *topic, rd_kafka_resp_err_t code);
 extern void client_fetch_metadata(Client *client, bool of_all_topics);

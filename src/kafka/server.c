@@ -18,6 +18,7 @@
 #include "miscadmin.h"
 #include "utils/syscache.h"
 
+#include "kafka/report.h"
 #include "kafka/server.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -25,6 +26,10 @@
 #define WRAPPER "dlt_kafka"
 #define REGISTRY_PREFIX "schema.registry."
 #define REGISTRY_LOGIN "basic.auth.user.info"
+
+/* Options that are not passed to the library. */
+#define GROUP_OPTION "group.id"
+#define REPORTS_OPTION "enable.reports"
 
 #define ON_SERVER 0x01
 #define ON_MAPPING 0x02
@@ -48,6 +53,9 @@ static const Option known_options[] = {
 	{"queued.max.messages.kbytes", ON_SERVER},
 	{"socket.keepalive.enable", ON_SERVER},
 	{"socket.timeout.ms", ON_SERVER},
+
+	{GROUP_OPTION, ON_SERVER},
+	{REPORTS_OPTION, ON_SERVER},
 
 	{"security.protocol", ON_SERVER},
 	{"ssl.ca.location", ON_SERVER},
@@ -151,6 +159,13 @@ find_fault(char *name, const char *value)
 		if (pg_strncasecmp(value, "http://", 7) != 0 && pg_strncasecmp(value, "https://", 8) != 0)
 			return "Give an http:// or https:// URL.";
 	}
+	if (strcmp(name, REPORTS_OPTION) == 0)
+		return strcmp(value, "true") == 0 || strcmp(value, "false") == 0 ? NULL :
+																		   "Use true or false.";
+	if (strcmp(name, GROUP_OPTION) == 0 &&
+		(!topic_name_is_valid(value) || strcmp(value, STORES_GROUP) == 0))
+		return "Give a name of letters, digits, dots, underscores and hyphens, other "
+			   "than " STORES_GROUP ".";
 	if (is_mechanism(name) && strcmp(value, "PLAIN") != 0 && strcmp(value, "SCRAM-SHA-256") != 0 &&
 		strcmp(value, "SCRAM-SHA-512") != 0)
 		return "Use PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.";
@@ -289,6 +304,7 @@ kafka_server_get(const char *name, Oid role)
 	KafkaServer *server = palloc0(sizeof(KafkaServer));
 
 	server->name = found->servername;
+	server->reports = true;
 	server->identity = psprintf("%u %s", role, server->name);
 	foreach_node(DefElem, option,
 				 list_concat_copy(found->options, mapping_options(found->serverid, role)))
@@ -299,7 +315,11 @@ kafka_server_get(const char *name, Oid role)
 		check_place(option->defname, ON_SERVER | ON_MAPPING);
 		server->identity =
 			psprintf("%s %s %zu %s", server->identity, option->defname, strlen(value), value);
-		if (registry_name(option->defname) == NULL)
+		if (strcmp(option->defname, GROUP_OPTION) == 0)
+			server->group = pstrdup(value);
+		else if (strcmp(option->defname, REPORTS_OPTION) == 0)
+			server->reports = strcmp(value, "true") == 0;
+		else if (registry_name(option->defname) == NULL)
 			server->properties = lappend(server->properties, option);
 		else
 		{

@@ -14,6 +14,8 @@ typedef struct KafkaServer
 	char *name;
 	List *properties; /* for librdkafka; these two of DefElem */
 	List *registry_options;
+	char *group;	/* to which flows also commit their offsets, or NULL */
+	bool reports;	/* false if they commit to no group at all */
 	char *identity; /* the same for two that would connect alike */
 } KafkaServer;
 

@@ -1,8 +1,8 @@
 /*
  * Reading one topic through a client.
  *
- * There is no consumer group: the caller says where each partition starts, and Kafka stores nothing
- * for us.  Each topic has a queue of its own, so one connection serves many.
+ * A tap joins no consumer group: the caller says where each partition starts.  Each topic has a
+ * queue of its own, so one connection serves many.
  */
 #include "postgres.h"
 

@@ -79,6 +79,25 @@ watermarks_find_missing(Client *client, List *outlets)
 	return missing;
 }
 
+/* Fetch the client's metadata, and return each outlet's number of partitions; 0 if it is missing.
+ */
+List *
+watermarks_count_partitions(Client *client, List *outlets)
+{
+	const rd_kafka_metadata_topic_t **sorted;
+	List *counts = NIL;
+
+	client_fetch_metadata(client, true);
+	sorted = sort_topics(client);
+	foreach_ptr(Outlet, outlet, outlets)
+	{
+		const rd_kafka_metadata_topic_t *topic = find_topic(client, sorted, outlet);
+
+		counts = lappend_int(counts, topic ? topic->partition_cnt : 0);
+	}
+	return counts;
+}
+
 /* Add a question for each partition, or else note why the topic cannot be asked about. */
 static List *
 add_questions(List *questions, Watermarks *marks, const rd_kafka_metadata_topic_t *topic)
@@ -255,7 +274,7 @@ is_worth_waiting(List *left, TimestampTz since)
 
 /*
  * The watermarks of each outlet, in the same order.  One that does not answer in time is in
- * trouble, and its offsets mean nothing.  Call after watermarks_find_missing().
+ * trouble, and its offsets mean nothing.  The client must have the metadata of all topics.
  */
 List *
 watermarks_find(Client *client, List *outlets)

@@ -16,6 +16,7 @@ typedef struct Watermarks
 } Watermarks;
 
 extern List *watermarks_find_missing(Client *client, List *outlets);
+extern List *watermarks_count_partitions(Client *client, List *outlets);
 extern List *watermarks_find(Client *client, List *outlets);
 
 #endif

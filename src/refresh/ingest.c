@@ -28,6 +28,7 @@
 #include "source/kafka/merge.h"
 #include "source/kafka/packed.h"
 #include "source/kafka/reject.h"
+#include "source/kafka/reporter.h"
 #include "source/kafka/reread.h"
 #include "source/read.h"
 #include "util/compat.h"
@@ -563,6 +564,7 @@ ingest_run(const Update *update, const Dataset *dataset, List *flows, const Flow
 			compaction_refuse_gap(bookmark, flows);
 			passage_catch_up(passage);
 		}
+		reporter_note_bookmark(bookmark, update->is_continuous);
 	}
 	role_leave(&saved);
 	self.progress.tally.rows_in += self.progress.rejected;

@@ -786,6 +786,12 @@ COMMENT ON VIEW dlt.store_topics IS 'the topics that each open store reads, and 
 
 DROP FUNCTION dlt_internal.former_store_topics(oid);
 
+CREATE FUNCTION dlt.store_status(sink text DEFAULT NULL)
+    RETURNS TABLE (sink text, store text, state text, behind bigint, reported_at timestamptz,
+                   sqlstate text, reporter text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_store_status';
+COMMENT ON FUNCTION dlt.store_status IS 'how far each store has read its topics, and whether it is in trouble';
+
 --
 -- Grants
 --

@@ -186,11 +186,11 @@ class Client:
         place = TopicPartition(topic, int(partition), int(before))
         results(self.admin.delete_records([place]))
 
-    def forbid(self, topic, operations):
+    def forbid(self, topic, operations, kind="topic"):
         def rule(operation, permission):
-            return AclBinding("topic", topic, "literal", "User:*", "*", operation, permission)
+            return AclBinding(kind, topic, "literal", "User:*", "*", operation, permission)
 
-        old = AclBindingFilter("topic", topic, "literal", None, None, "any", "any")
+        old = AclBindingFilter(kind, topic, "literal", None, None, "any", "any")
         rules = [rule("all", "allow")] + [rule(operation, "deny") for operation in operations]
         results(self.admin.delete_acls([old]))
         results(self.admin.create_acls(rules))

@@ -11,6 +11,8 @@
 #   $kafka->delete_topic($topic), ->add_partitions($topic, $total), ->delete_records($topic, $partition, $before)
 #   $kafka->configure_topic($topic, $name => $value)
 #   $kafka->forbid($topic, 'write', 'read')        # to all, in place of earlier bans; needs acls => 1
+#   $kafka->forbid_group($group, 'read')           # the same for a consumer group
+#   $kafka->consumer_groups(@arguments)            # the words of each line that kafka-consumer-groups prints
 #   $kafka->flip_log($topic)                       # damages the file of partition 0; a second call mends it
 #   $kafka->topics                                 # their names, sorted
 #   $kafka->describe_topic($topic)                 # { partitions, config => {...} }, or undef
@@ -321,6 +323,25 @@ sub forbid
 	my ($self, $topic, @operations) = @_;
 
 	return $self->{call}->('forbid', topic => $topic, operations => \@operations);
+}
+
+sub forbid_group
+{
+	my ($self, $group, @operations) = @_;
+
+	return $self->{call}->('forbid', topic => $group, operations => \@operations, kind => 'group');
+}
+
+sub consumer_groups
+{
+	my ($self, @arguments) = @_;
+	my @tool = ('org.apache.kafka.tools.consumer.group.ConsumerGroupCommand', '--bootstrap-server', $self->bootstrap);
+
+	open my $output, '-|', java(@quick_jvm, @tool, @arguments) or croak "could not run Java: $!";
+	my @lines = map { [split] } grep { /\S/ } <$output>;
+
+	close $output or croak 'kafka-consumer-groups failed';
+	return @lines;
 }
 
 sub topics

@@ -126,6 +126,11 @@ sub check_stores
 	}
 	$self->settle('headquarters shows all stores as served',
 		'dlt.store_topics', sub { $self->{node}->sql("SELECT * FROM dlt.store_topics WHERE state <> 'fresh'") });
+	for my $name (map { $_->name } $self->present_stores)
+	{
+		$self->settle('headquarters shows a store as caught up',
+			$name, sub { $self->{node}->sql("SELECT * FROM dlt.store_status() WHERE store = '$name' AND state <> 'caught up'") });
+	}
 	return;
 }
 

@@ -226,12 +226,16 @@ sub send_away
 	my $store = pick(@present);
 
 	return if @present == 1;
+	my $status = "FROM dlt.store_status() WHERE store = '" . $store->name . "'";
+
+	$self->{node}->wait_until('that store has reported', "SELECT state IN ('behind', 'caught up') $status");
 	$store->leave;
 	my $ids = join ',', map { /\A(\d+)\|\d+\|/ } @{ $store->applied_rows };
 
 	$self->{node}->wait_until('an account leaves that store',
 		"SELECT count(*) < cardinality('{$ids}'::int[]) FROM accounts WHERE id = ANY ('{$ids}') AND branch = " . $store->name)
 	  if $ids ne '';
+	$self->{node}->wait_until('headquarters shows that store as behind', "SELECT state = 'behind' AND behind > 0 $status");
 	$self->{kafka}->describe_topic($store->topic)->{config}{'delete.retention.ms'} > 31 * 86_400_000
 	  or croak 'the brokers would forget the deletes of ' . $store->topic;
 	return;
