@@ -74,6 +74,15 @@ INSERT INTO west VALUES (4, 9, 'newer');
 SELECT count(*) FROM dlt.refresh();
 DELETE FROM west WHERE id = 4;
 SELECT test.wrong_targets();
+
+-- A purged key does not come back from one table when the other loses it.
+INSERT INTO west VALUES (4, 9, 'purged');
+SELECT count(*) FROM dlt.refresh();
+SELECT count(dlt.purge(name, 'id = 4')) FROM targets;
+DELETE FROM west WHERE id = 4;
+SELECT count(*) FROM dlt.refresh();
+SELECT string_agg(format('SELECT %L AS target FROM %I WHERE id = 4', name, name), ' UNION ALL ' ORDER BY name) AS returned FROM targets \gset
+:returned;
 ROLLBACK;
 
 -- Beside another kind of stream, or partial events, a flow has to say what its deletes do.

@@ -64,6 +64,7 @@ typedef struct TopicRanks
 	/* The numbers of the remembered events. */
 	int64 first_event;
 	int64 end_event;
+	int64 renewed_until; /* the latest time when an event that seemed a repeat ranked as new */
 } TopicRanks;
 
 typedef struct RankedEvent

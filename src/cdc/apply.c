@@ -193,6 +193,15 @@ make_event(Applier *self, TupleTableSlot *row, TupleTableSlot **event)
 	return ROW_EVENT;
 }
 
+/* The event that a row stands for, which lasts until the next call; or NULL.  Nothing is put. */
+TupleTableSlot *
+applier_event_of(Applier *self, TupleTableSlot *row)
+{
+	TupleTableSlot *event;
+
+	return make_event(self, row, &event) == ROW_EVENT ? event : NULL;
+}
+
 /* False if an expectation removed the row.  Call in a short-lived memory context. */
 bool
 applier_put(Applier *self, TupleTableSlot *row)
@@ -274,7 +283,7 @@ has_null_key(const Applier *self, const TupleTableSlot *event)
 	return memchr(event->tts_isnull, true, self->layout->key_count) != NULL;
 }
 
-/* An event with the row's key, or NULL if the target cannot have that.  There must be a mirror. */
+/* An event with the row's key, or NULL if that cannot be.  Only a mirror's may lack a sequence. */
 TupleTableSlot *
 applier_key_of(Applier *self, TupleTableSlot *row, bool has_sequence)
 {
@@ -286,6 +295,19 @@ applier_key_of(Applier *self, TupleTableSlot *row, bool has_sequence)
 	return has_null_key(self, event) ? NULL : event;
 }
 
+/* The event for a row that the query leaves out, or NULL if it lacks a key or a sequence. */
+TupleTableSlot *
+applier_unselected_of(Applier *self, TupleTableSlot *row)
+{
+	const Layout *layout = self->layout;
+	TupleTableSlot *event = applier_key_of(self, row, true);
+
+	if (event == NULL || !event_has_sequence(layout, event))
+		return NULL;
+	event->tts_values[layout->kind_column] = CharGetDatum(EVENT_UNSELECTED);
+	return event;
+}
+
 /*
  * Put a step that is no event, unless the row has a key that the target cannot have.  The row needs
  * its key and, if it is certain that it held that, what the sequence reads.  Call this and the rest
@@ -294,23 +316,14 @@ applier_key_of(Applier *self, TupleTableSlot *row, bool has_sequence)
 void
 applier_put_departure(Applier *self, TupleTableSlot *row, ChangePlace place, MirrorStep step)
 {
-	const Layout *layout = self->layout;
 	bool has_sequence = step == MIRROR_LEAVE || step == MIRROR_UNSELECTED;
 	TupleTableSlot *event;
 
-	if (self->casts_keys && !key_is_expected(self, row))
-		return;
-	event = projection_apply(has_sequence ? self->to_delete : self->to_key, row);
-	if (has_null_key(self, event))
-		return;
-	if (self->mirror != NULL)
+	Assert(self->mirror != NULL || step == MIRROR_UNSELECTED);
+	if (self->mirror != NULL && (event = applier_key_of(self, row, has_sequence)) != NULL)
 		mirror_put(self->mirror, event, place, step);
-	else if (memchr(event->tts_isnull + layout->width, true, layout->sequence_count) == NULL)
-	{
-		Assert(step == MIRROR_UNSELECTED);
-		event->tts_values[layout->kind_column] = CharGetDatum(EVENT_UNSELECTED);
+	else if (self->mirror == NULL && (event = applier_unselected_of(self, row)) != NULL)
 		queue_put(self->queue, event);
-	}
 }
 
 /* Returns whether the row's values go into the target.  Without a mirror the place is not used. */

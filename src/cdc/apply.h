@@ -14,6 +14,7 @@ typedef struct Applier Applier;
 extern Applier *applier_begin(const Dataset *dataset, const Flow *flow, TupleDesc source,
 							  Checker *checker, Tally *tally);
 extern void applier_continue(Applier *self, const Applier *earlier);
+extern TupleTableSlot *applier_event_of(Applier *self, TupleTableSlot *row);
 extern bool applier_put(Applier *self, TupleTableSlot *row);
 extern void applier_end(Applier *self);
 
@@ -22,6 +23,7 @@ extern void applier_begin_mirror(Applier *self, const MirrorRules *rules, Mirror
 extern void applier_continue_mirror(Applier *self, const Applier *earlier);
 extern Mirror *applier_mirror(const Applier *self);
 extern TupleTableSlot *applier_key_of(Applier *self, TupleTableSlot *row, bool has_sequence);
+extern TupleTableSlot *applier_unselected_of(Applier *self, TupleTableSlot *row);
 extern bool applier_is_delete(Applier *self, TupleTableSlot *row);
 extern bool applier_put_arrival(Applier *self, TupleTableSlot *row, ChangePlace place);
 extern void applier_put_departure(Applier *self, TupleTableSlot *row, ChangePlace place,

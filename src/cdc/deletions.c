@@ -1,54 +1,75 @@
 /*
- * Keeping a replayed message from bringing back a row that a later one has deleted.
+ * Giving a replayed message its place among the deletes that have been applied since.
  *
  * If a replica's sequence is a column of its rows, a delete has none of its own, and the ledger
  * cannot tell that a message from quarantine came before it.  So for as long as anything is in
- * quarantine, the position of each key's last delete is held.  The positions of the last truncate
- * and of the last delete of all are held under a key of nulls.
+ * quarantine, the position of each key's last delete is held.  A row that leaves the filter counts
+ * as deleted.  A history also holds the earlier deletes, and the sequence that each one took.
+ *
+ * A table on the way gives a replayed delete like any other message.  To recognize that, the
+ * position of each key's last row is held too.
+ *
+ * The positions of the last truncate and of the last delete of all are held under a key of nulls.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
 
-#include "catalog/event.h"
 #include "cdc/deletions.h"
 #include "cdc/held.h"
 #include "cdc/predecessor.h"
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/role.h"
 #include "util/sorter.h"
 #include "util/value.h"
 
 struct Deletions
 {
 	const Layout *layout;
-	int32 flow_id;
 	Held *held;
 	TupleTableSlot *no_key;
-	int64 lost_versions;
 
 	/* What was held when the batch began, or NO_POSITION. */
 	int64 held_delete;
 	int64 held_truncate;
+	int64 held_row;
 
-	/* Those of the batch.  A row has the key and the inverted position, so that the last is first.
-	 */
+	/* Those of the batch.  Each is sorted as a bare event, followed by its position. */
 	int64 last_delete;
 	int64 last_truncate;
+	int64 last_row;
 	Tuplesortstate *sort;
 	TupleTableSlot *row;
-	TupleTableSlot *last_key; /* that has been held */
+
+	/* The key whose items are being brought up to date. */
+	TupleTableSlot *key;
+	List *items;
+	MemoryContext key_context;
 };
+
+static HeldItem *
+find_last(List *items, HeldKind kind)
+{
+	HeldItem *last = NULL;
+
+	foreach_ptr(HeldItem, item, items)
+	{
+		if (item->kind == kind && !item->is_released &&
+			(last == NULL || item->position > last->position))
+			last = item;
+	}
+	return last;
+}
 
 static int64
 find_position(Deletions *self, TupleTableSlot *key, HeldKind kind)
 {
-	foreach_ptr(HeldItem, item, held_read(self->held, key))
-	{
-		if (item->kind == kind)
-			return item->position;
-	}
-	return NO_POSITION;
+	const HeldItem *last = find_last(held_read(self->held, key), kind);
+
+	return last != NULL ? last->position : NO_POSITION;
 }
 
 /* The caller holds the dataset's lock. */
@@ -57,31 +78,57 @@ deletions_begin(const Dataset *dataset, int32 flow_id)
 {
 	Deletions *self = palloc(sizeof(Deletions));
 	const Layout *layout = layout_create(dataset);
-	TupleDesc desc = columns_extend(columns_first(layout->desc, layout->key_count), 1);
+	TupleDesc desc = columns_extend(layout->desc, 1);
 
 	TupleDescInitEntry(desc, (AttrNumber) desc->natts, NULL, INT8OID, -1, 0);
-	*self = (Deletions){layout, flow_id, held_open(layout, flow_id),
-						ExecStoreAllNullTuple(layout_slot(layout))};
+	*self =
+		(Deletions){layout, held_open(layout, flow_id), ExecStoreAllNullTuple(layout_slot(layout))};
 	self->held_delete = find_position(self, self->no_key, HELD_DELETE);
 	self->held_truncate = find_position(self, self->no_key, HELD_TRUNCATE);
-	self->last_delete = self->last_truncate = NO_POSITION;
-	self->sort = sorter_begin(desc, row_first_columns(desc->natts));
+	self->held_row = find_position(self, self->no_key, HELD_ROW);
+	self->last_delete = self->last_truncate = self->last_row = NO_POSITION;
+	self->sort =
+		sorter_begin(desc, lappend_int(row_first_columns(layout->key_count), desc->natts - 1));
 	self->row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
-	self->last_key = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	self->key = layout_slot(layout);
 	return self;
 }
 
-/* Throughout, a key is a row that starts with the target's key. */
-void
-deletions_add(Deletions *self, TupleTableSlot *key, int64 position)
+static void
+add_sorted(Deletions *self, TupleTableSlot *key, int64 position, const Datum *sequence,
+		   EventKind kind)
 {
-	int count = self->layout->key_count;
+	const Layout *layout = self->layout;
+	TupleTableSlot *row = self->row;
 
-	row_store(self->row, key, count);
-	self->row->tts_values[count] = Int64GetDatum(~position);
-	self->row->tts_isnull[count] = false;
-	tuplesort_puttupleslot(self->sort, self->row);
+	row_store(row, key, layout->key_count);
+	memset(row->tts_isnull + layout->key_count, true,
+		   sizeof(bool) * (layout->desc->natts - layout->key_count));
+	for (int i = 0; sequence != NULL && i < layout->sequence_count; i++)
+	{
+		row->tts_values[layout->width + i] = sequence[i];
+		row->tts_isnull[layout->width + i] = false;
+	}
+	row->tts_values[layout->kind_column] = CharGetDatum(kind);
+	row->tts_values[layout->desc->natts] = Int64GetDatum(position);
+	row->tts_isnull[layout->kind_column] = row->tts_isnull[layout->desc->natts] = false;
+	tuplesort_puttupleslot(self->sort, row);
+}
+
+/* The sequence is as in Deletion.  It replaces that of a delete which is held at this position. */
+void
+deletions_add(Deletions *self, TupleTableSlot *key, int64 position, const Datum *sequence)
+{
+	add_sorted(self, key, position, self->layout->dataset->has_history ? sequence : NULL,
+			   EVENT_DELETE);
 	self->last_delete = Max(self->last_delete, position);
+}
+
+void
+deletions_add_row(Deletions *self, TupleTableSlot *key, int64 position)
+{
+	add_sorted(self, key, position, NULL, EVENT_UPSERT);
+	self->last_row = Max(self->last_row, position);
 }
 
 void
@@ -90,48 +137,53 @@ deletions_add_truncate(Deletions *self, int64 position)
 	self->last_truncate = Max(self->last_truncate, position);
 }
 
-/* False if deletions_follow() is sure to be, for any key. */
+/* False if deletions_find_next() is sure to find nothing, for any key. */
 bool
 deletions_may_follow(const Deletions *self, int64 position)
 {
 	return position < self->held_delete || position < self->held_truncate;
 }
 
-/* Has the history a version at the event's sequence, and a later event to end what is spliced in?
- */
-static bool
-falls_in_version(const Deletions *self, TupleTableSlot *event)
+static const Datum *
+read_sequence(const Layout *layout, List *texts)
 {
-	const Layout *layout = self->layout;
-	StandingScan *scan;
-	const Datum *last;
-	bool is_present;
+	Datum *sequence = palloc(sizeof(Datum) * layout->sequence_count);
 
-	if (event->tts_isnull[layout->width])
-		return false;
-	scan = standing_begin(layout, 0, true);
-	last = standing_of_key(scan, event).sequence;
-	is_present = last != NULL && layout_compare(layout, last, event_sequence(layout, event)) > 0 &&
-				 standing_before(scan, event, *event_sequence(layout, event)).is_present;
-	standing_end(scan);
-	return is_present;
+	foreach_ptr(char, text, texts)
+	{
+		int i = foreach_current_index(text);
+
+		sequence[i] =
+			value_from_text(text, TupleDescAttr(layout->desc, layout->width + i)->atttypid, -1);
+	}
+	return texts != NIL ? sequence : NULL;
 }
 
-/*
- * Is the event to be left out, since an earlier batch has deleted its key after this position?
- * Call in a short-lived memory context.
- */
-bool
-deletions_follow(Deletions *self, TupleTableSlot *event, int64 position)
+/* The first that an earlier batch has applied to the key after this position, or NULL. */
+Deletion *
+deletions_find_next(Deletions *self, TupleTableSlot *key, int64 position)
 {
-	if (position >= self->held_truncate && position >= find_position(self, event, HELD_DELETE))
-		return false;
-	if (!self->layout->dataset->has_history)
-		return true;
-	if (falls_in_version(self, event))
-		return false;
-	self->lost_versions += !event->tts_isnull[self->layout->width];
-	return true;
+	Deletion *next = palloc(sizeof(Deletion));
+	bool is_truncated = position < self->held_truncate;
+
+	foreach_ptr(HeldItem, item, held_read(self->held, key))
+	{
+		if (item->kind != HELD_DELETE || item->position <= position)
+			continue;
+		if (is_truncated && item->position > self->held_truncate)
+			break;
+		*next = (Deletion){item->position, read_sequence(self->layout, item->values)};
+		return next;
+	}
+	*next = (Deletion){self->held_truncate};
+	return is_truncated ? next : NULL;
+}
+
+/* Has an earlier batch added a row for the key with a later position? */
+bool
+deletions_has_later_row(Deletions *self, TupleTableSlot *key, int64 position)
+{
+	return position < self->held_row && position < find_position(self, key, HELD_ROW);
 }
 
 /* For a delete from quarantine.  Nothing tells whether the key's row came before it or after. */
@@ -150,36 +202,100 @@ deletions_refuse_replay(const Deletions *self, TupleTableSlot *key)
 }
 
 static void
-hold(Deletions *self, TupleTableSlot *key, HeldKind kind, int64 position)
+add_item(Deletions *self, HeldKind kind, int64 position, List *values)
 {
-	List *items = NIL;
+	HeldItem *item = palloc(sizeof(HeldItem));
 
-	if (position == NO_POSITION)
+	*item = (HeldItem){kind, position, .values = values};
+	self->items = lappend(self->items, item);
+}
+
+/* Hold the position, unless the key has a later one of the kind. */
+static void
+hold_last(Deletions *self, HeldKind kind, int64 position)
+{
+	HeldItem *last = find_last(self->items, kind);
+
+	if (position == NO_POSITION || (last != NULL && last->position >= position))
 		return;
-	foreach_ptr(HeldItem, item, held_read(self->held, key))
+	if (last != NULL)
+		last->is_released = true;
+	add_item(self, kind, position, NIL);
+}
+
+/* A tombstone has the position of its delete, and finds no row. */
+static void
+hold_for_history(Deletions *self, const TupleTableSlot *event, int64 position)
+{
+	const Layout *layout = self->layout;
+	List *texts = NIL;
+
+	for (int i = layout->width; i < layout->kind_column && !event->tts_isnull[i]; i++)
+		texts = lappend(
+			texts, value_to_text(event->tts_values[i], TupleDescAttr(layout->desc, i)->atttypid));
+	foreach_ptr(HeldItem, item, self->items)
 	{
-		if (item->kind != kind)
+		if (item->kind != HELD_DELETE || item->position != position || item->is_released)
 			continue;
-		if (item->position >= position)
+		if (texts == NIL)
 			return;
 		item->is_released = true;
-		items = lappend(items, item);
 	}
-	held_write(self->held, key, lappend(items, &(HeldItem){kind, position}));
+	add_item(self, HELD_DELETE, position, texts);
+}
+
+/* Store the items of the present key, and go on to another, or to none. */
+static void
+change_key(Deletions *self, TupleTableSlot *key)
+{
+	const Layout *layout = self->layout;
+
+	held_write(self->held, self->key, self->items);
+	self->items = NIL;
+	MemoryContextReset(self->key_context);
+	if (key == NULL)
+		return;
+	layout_keep(layout, self->key, layout_draft(layout, key, layout->key_count));
+	self->items = held_read(self->held, self->key);
 }
 
 static void
 hold_sorted(TupleTableSlot *row, void *arg)
 {
 	Deletions *self = arg;
-	int count = self->layout->key_count;
+	const Layout *layout = self->layout;
+	MemoryContext previous = MemoryContextSwitchTo(self->key_context);
+	int64 position;
 
 	slot_getallattrs(row);
-	if (!TTS_EMPTY(self->last_key) && layout_same_key(self->layout, self->last_key, row))
-		return;
-	row_store(self->last_key, row, count + 1);
-	ExecMaterializeSlot(self->last_key);
-	hold(self, row, HELD_DELETE, ~DatumGetInt64(row->tts_values[count]));
+	position = DatumGetInt64(row->tts_values[layout->desc->natts]);
+	if (TTS_EMPTY(self->key) || !layout_same_key(layout, self->key, row))
+		change_key(self, row);
+	if (event_kind(layout, row) == EVENT_UPSERT)
+		hold_last(self, HELD_ROW, position);
+	else if (layout->dataset->has_history)
+		hold_for_history(self, row, position);
+	else
+		hold_last(self, HELD_DELETE, position);
+	MemoryContextSwitchTo(previous);
+}
+
+static void
+hold_all(Deletions *self)
+{
+	int guc_level = NewGUCNestLevel();
+
+	role_set_portable_styles();
+	self->key_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt key", ALLOCSET_DEFAULT_SIZES);
+	sorter_finish(self->sort, self->row->tts_tupleDescriptor, (RowSink){hold_sorted, self});
+	change_key(self, self->no_key);
+	hold_last(self, HELD_DELETE, self->last_delete);
+	hold_last(self, HELD_TRUNCATE, self->last_truncate);
+	hold_last(self, HELD_ROW, self->last_row);
+	change_key(self, NULL);
+	MemoryContextDelete(self->key_context);
+	AtEOXact_GUC(false, guc_level);
 }
 
 /* Unless a message that has been read may yet be replayed, all that is held is let go. */
@@ -187,22 +303,13 @@ void
 deletions_end(Deletions *self, bool may_be_replayed)
 {
 	if (may_be_replayed)
-	{
-		sorter_finish(self->sort, self->row->tts_tupleDescriptor, (RowSink){hold_sorted, self});
-		hold(self, self->no_key, HELD_DELETE, self->last_delete);
-		hold(self, self->no_key, HELD_TRUNCATE, self->last_truncate);
-	}
+		hold_all(self);
 	else
 	{
 		tuplesort_end(self->sort);
-		if (self->held_delete != NO_POSITION || self->held_truncate != NO_POSITION)
+		if (self->held_delete != NO_POSITION || self->held_truncate != NO_POSITION ||
+			self->held_row != NO_POSITION)
 			held_forget_deletions(self->held);
 	}
 	held_close(self->held);
-	if (self->lost_versions > 0)
-		event_warn(
-			NULL, self->layout->dataset, "replayed",
-			psprintf("replayed messages that add no version: " INT64_FORMAT, self->lost_versions),
-			"Later messages have deleted their keys, and sequence_by does not tell where.",
-			"A full refresh reads the messages in their order.");
 }

@@ -1,5 +1,5 @@
 /*
- * Keeping a replayed message from bringing back a row that a later one has deleted.
+ * Giving a replayed message its place among the deletes that have been applied since.
  */
 #ifndef DLT_DELETIONS_H
 #define DLT_DELETIONS_H
@@ -8,11 +8,22 @@
 
 typedef struct Deletions Deletions;
 
+/* What took a key's row away after some message. */
+typedef struct Deletion
+{
+	int64 position;
+	const Datum *sequence; /* that it has in the history; NULL if it found no row */
+} Deletion;
+
+/* Throughout, a key is a row that starts with the target's key. */
 extern Deletions *deletions_begin(const Dataset *dataset, int32 flow_id);
-extern void deletions_add(Deletions *self, TupleTableSlot *key, int64 position);
+extern void deletions_add(Deletions *self, TupleTableSlot *key, int64 position,
+						  const Datum *sequence);
+extern void deletions_add_row(Deletions *self, TupleTableSlot *key, int64 position);
 extern void deletions_add_truncate(Deletions *self, int64 position);
 extern bool deletions_may_follow(const Deletions *self, int64 position);
-extern bool deletions_follow(Deletions *self, TupleTableSlot *event, int64 position);
+extern Deletion *deletions_find_next(Deletions *self, TupleTableSlot *key, int64 position);
+extern bool deletions_has_later_row(Deletions *self, TupleTableSlot *key, int64 position);
 extern void deletions_refuse_replay(const Deletions *self, TupleTableSlot *key);
 extern void deletions_end(Deletions *self, bool may_be_replayed);
 

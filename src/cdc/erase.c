@@ -99,6 +99,12 @@ is_at(const Eraser *self, EventKind kind)
 }
 
 static bool
+is_at_start(const Eraser *self)
+{
+	return is_at(self, EVENT_START) || is_at(self, EVENT_ENDED_START);
+}
+
+static bool
 is_at_moment(const Eraser *self, const Datum *moment)
 {
 	return self->timeline->event != NULL &&
@@ -143,7 +149,7 @@ end_run(Eraser *self)
 	}
 
 	/* What the next event took over from the run, it now has to give itself. */
-	if (next != NULL && event_is_partial(layout, next))
+	if (next != NULL && event_is_partial(layout, next) && !is_at(self, EVENT_ENDED_UPSERT))
 		writer_update(self->ledger, self->timeline->entry_tid,
 					  layout_draft(layout, next, layout->given_column));
 	ExecClearTuple(self->last);
@@ -162,7 +168,7 @@ begin_run(Eraser *self, TupleTableSlot *version)
 
 	/* With several parts to the sequence, the version before may have events at this moment. */
 	timeline_seek(self->timeline, self->key, start);
-	while (is_at_moment(self, start) && !is_at(self, EVENT_START))
+	while (is_at_moment(self, start) && !is_at_start(self))
 	{
 		goes_on = is_at(self, EVENT_PURGED_RANGE);
 		timeline_advance(self->timeline);
@@ -181,7 +187,7 @@ erase_version(TupleTableSlot *version, void *arg)
 
 	slot_getallattrs(version);
 	if (TTS_EMPTY(self->last) || !layout_same_key(self->layout, self->key, version) ||
-		!is_at_moment(self, start) || !is_at(self, EVENT_START))
+		!is_at_moment(self, start) || !is_at_start(self))
 	{
 		end_run(self);
 		begin_run(self, version);
@@ -193,6 +199,13 @@ erase_version(TupleTableSlot *version, void *arg)
 			writer_delete(self->ledger, self->timeline->entry_tid);
 		timeline_advance(self->timeline);
 	}
+
+	/* Of an upsert that a departure ended, the delete stays and the values go. */
+	if (is_at(self, EVENT_ENDED_UPSERT))
+		writer_update(self->ledger, self->timeline->entry_tid,
+					  layout_draft_bare(self->layout, self->key,
+										event_sequence(self->layout, self->timeline->event),
+										EVENT_DELETE));
 }
 
 void

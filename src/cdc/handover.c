@@ -141,8 +141,16 @@ void
 handover_consult(Inheritance *self, const HeldItem *claim, const HeldItem *item)
 {
 	int64 position = effect_position(self->row);
+	bool is_repeat = false;
 
-	if (handover_has_come(claim) && claim->names != NIL)
+	/* Under a sequence of the row, only a row that has the key already shows a move to be a repeat.
+	 */
+	if (!self->rules.has_stream_order && item == NULL && !self->rules.keeps_deleted)
+	{
+		knowledge_consult_target(self, position);
+		is_repeat = self->state.knowledge == KNOWN_WHOLE;
+	}
+	if (handover_has_come(claim) && claim->names != NIL && !is_repeat)
 		knowledge_set_held(self, claim, position);
 	else if (item != NULL || self->rules.keeps_deleted)
 		knowledge_set(self, KNOWN_ABSENT, position, NULL);

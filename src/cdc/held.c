@@ -220,7 +220,7 @@ held_forget_key(Held *self, TupleTableSlot *key)
 		writer_delete(open_writer(self), &self->finder->stored->tts_tid);
 }
 
-/* Remove the flow's HELD_DELETE and HELD_TRUNCATE items.  This reads the whole table. */
+/* Remove the flow's items of deletions.c.  This reads the whole table. */
 void
 held_forget_deletions(Held *self)
 {
@@ -232,7 +232,7 @@ held_forget_deletions(Held *self)
 		HeldKind kind = DatumGetChar(values[COL_KIND]);
 
 		if (DatumGetInt32(values[COL_FLOW_ID]) == self->flow_id &&
-			(kind == HELD_DELETE || kind == HELD_TRUNCATE))
+			(kind == HELD_DELETE || kind == HELD_TRUNCATE || kind == HELD_ROW))
 			writer_delete(open_writer(self), &finder->stored->tts_tid);
 	}
 	finder_close(finder);

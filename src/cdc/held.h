@@ -16,11 +16,13 @@ typedef enum HeldKind
 	HELD_HANDOVER = 'h',  /* the values of a row that has left the other key for this one */
 	HELD_PROMISE = 'p',	  /* word that such a row has left, and is itself waiting for values */
 	HELD_ARRIVAL = 'a',	  /* word that a row has come from the other key, and needs no handover */
-	HELD_DELETE = 'd',	  /* word of the key's last delete, for deletions.c */
+	HELD_DELETE = 'd',	  /* word of a delete, for deletions.c; values has its sequence, if any */
 	HELD_TRUNCATE = 't',  /* word of the last truncate, likewise */
+	HELD_ROW = 'l',		  /* word of the key's last row, likewise */
 	HELD_TOLD = 'n',   /* the last entry of a table's quarantine that has been seen; see hidden.c */
 	HELD_RIVAL = 'v',  /* a row that still had the key when a create brought another */
 	HELD_SPARED = 's', /* word that a delete was of such a row, and leaves the key as it is */
+	HELD_MARKED = 'm', /* word that the target's row has left the source, and so is no rival */
 	HELD_DOUBT = 'q'   /* word in quarantine that a delete may have been of such a row */
 } HeldKind;
 

@@ -172,20 +172,19 @@ merge_tied(History *self, TupleTableSlot *event)
 	self->tally->tied++;
 }
 
-/* A version that a departure ended as it began is stored as its row and a delete. */
-static void
-recall_ended_version(History *self)
+/* Take apart a stored event that stands for an upsert and a departure.  Returns whether it did. */
+static bool
+split_ended(History *self)
 {
 	const Layout *layout = self->layout;
-	TupleTableSlot *event;
+	TupleTableSlot *event = self->current.event;
+	EventKind kind = event_kind(layout, event);
 
-	if (layout->sequence_count > 1 || !kind_is_delete(event_kind(layout, self->current.event)))
-		return;
-	event = layout_draft(layout, self->timeline->version, layout->width + 1);
-	event->tts_values[layout->kind_column] = CharGetDatum(EVENT_START);
-	event->tts_isnull[layout->kind_column] = false;
-	layout_keep(layout, self->current.event, event);
-	self->current.is_changed = self->current.is_ended = true;
+	if (!kind_is_ended(kind))
+		return false;
+	event->tts_values[layout->kind_column] =
+		CharGetDatum(kind == EVENT_ENDED_START ? EVENT_START : EVENT_UPSERT);
+	return true;
 }
 
 /* Make the current point of the timeline's event, of new ones, or of both. */
@@ -194,17 +193,15 @@ take_point(History *self, bool has_stored)
 {
 	const Layout *layout = self->layout;
 	Point *point = &self->current;
+	bool was_ended = false;
 	TupleTableSlot *event;
 
-	point->is_ended = false;
 	if (has_stored)
 	{
 		take_stored(self, point);
+		was_ended = split_ended(self);
 		if (self->timeline->version != NULL)
-		{
 			versions_meet(self->versions, self->timeline->version_tid);
-			recall_ended_version(self);
-		}
 		timeline_advance(self->timeline);
 	}
 	else
@@ -217,6 +214,7 @@ take_point(History *self, bool has_stored)
 		self->tally->late += is_late(self, point->event);
 		queue_advance(self->queue);
 	}
+	point->is_ended = was_ended;
 	while ((event = queue_next_of_key(self->queue, self->first)) != NULL &&
 		   layout_compare(layout, event_sequence(layout, event),
 						  event_sequence(layout, point->event)) == 0)
@@ -233,6 +231,7 @@ take_point(History *self, bool has_stored)
 		queue_advance(self->queue);
 		MemoryContextReset(self->context);
 	}
+	point->is_changed |= point->is_ended != was_ended;
 }
 
 /* End the open version at the first truncate after its last event, up to a sequence or NULL. */
@@ -312,7 +311,12 @@ pass_point(History *self, EventKind kind, bool differs)
 
 	if (kind == EVENT_UPSERT && self->previous.is_implied)
 		record(self, &self->previous, EVENT_START);
-	if (differs)
+	if (differs && point.is_ended)
+	{
+		point.is_implied = false;
+		record(self, &point, kind == EVENT_START ? EVENT_ENDED_START : EVENT_ENDED_UPSERT);
+	}
+	else if (differs)
 	{
 		point.is_implied = !tid_is_valid(&point.tid) && kind == EVENT_START &&
 						   self->rows_imply_events && !event_is_partial(self->layout, point.event);
@@ -321,25 +325,11 @@ pass_point(History *self, EventKind kind, bool differs)
 	}
 	if (kind == EVENT_START)
 		versions_start(self->versions, point.event);
-	self->is_open = kind_is_upsert(kind);
+	if (point.is_ended)
+		versions_end(self->versions, point.event, event_sequence(self->layout, point.event));
+	self->is_open = kind_is_upsert(kind) && !point.is_ended;
 	self->current = self->previous;
 	self->previous = point;
-}
-
-/* Give the current upsert its version, end that at once, and pass the point on as a delete. */
-static void
-pass_ended_point(History *self, EventKind kind)
-{
-	const Layout *layout = self->layout;
-	TupleTableSlot *event = self->current.event;
-
-	if (kind == EVENT_START)
-		versions_start(self->versions, event);
-	versions_end(self->versions, event, event_sequence(layout, event));
-	layout_keep(layout, event,
-				layout_draft_bare(layout, event, event_sequence(layout, event), EVENT_DELETE));
-	self->current.is_changed = self->versions->may_differ = true;
-	pass_point(self, EVENT_DELETE, true);
 }
 
 /* Work out the next point.  If that proves the rest to be as stored, and may_stop, return false. */
@@ -359,11 +349,6 @@ redo_point(History *self, bool has_stored, bool may_stop)
 
 	if (self->is_open && kind != EVENT_UPSERT)
 		versions_end(self->versions, self->previous.event, sequence);
-	if (self->current.is_ended)
-	{
-		pass_ended_point(self, kind);
-		return true;
-	}
 	if (may_stop && (!self->versions->may_differ || (!differs && kind != EVENT_UPSERT)))
 		return false;
 	pass_point(self, kind, differs);

@@ -92,6 +92,13 @@ inheritance_expect_old_messages(Inheritance *self)
 	self->has_old_messages = true;
 }
 
+/* The target's keys have turned out not to be the source's, so any number of rows may share one. */
+void
+inheritance_ignore_overlaps(Inheritance *self)
+{
+	self->rules.overlap.frontier = NULL;
+}
+
 /* The row has a key and a position. */
 void
 inheritance_put(Inheritance *self, TupleTableSlot *row)
@@ -293,6 +300,16 @@ confirm_leaving(Inheritance *self, int64 next_position)
 		handover_finish(self, claim, other, effect_position(self->row));
 }
 
+/* A delete has kept its old values only so that overlap.c can tell which row it is of. */
+static void
+forget_unchanged(const Inheritance *self)
+{
+	const Bitmapset *unchanged = knowledge_unchanged_of(self, self->row);
+
+	for (int i = -1; (i = bms_next_member(unchanged, i)) >= 0;)
+		self->row->tts_isnull[i] = true;
+}
+
 /* Work on Inheritance.row.  The item is the one that has it waiting, or NULL. */
 static void
 take_row(Inheritance *self, HeldItem *item)
@@ -326,6 +343,9 @@ take_row(Inheritance *self, HeldItem *item)
 			(void) self->sink.put(self->row, self->sink.arg);
 			break;
 		case EFFECT_KEPT_DELETE:
+			if (self->rules.overlap.frontier != NULL)
+				overlap_note_mark(self);
+			forget_unchanged(self);
 			(void) self->sink.put(self->row, self->sink.arg);
 			break;
 		case EFFECT_ROW:

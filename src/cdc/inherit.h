@@ -21,10 +21,11 @@ typedef struct InheritSink
 /* What overlap.c needs to know of the flow.  The sets are of the columns of its rows. */
 typedef struct OverlapRules
 {
-	Frontier *frontier;		   /* NULL unless deletes of change events apply */
+	Frontier *frontier;		   /* NULL unless deletes of change events remove or mark rows */
 	Bitmapset *own_values;	   /* the kept values that tell of the row, and not of its message */
 	Bitmapset *deleted_values; /* those of them that a delete has too */
 	bool shows_filter;		   /* the query's conditions read no others */
+	bool only_marks;		   /* no delete removes its row */
 } OverlapRules;
 
 typedef struct InheritRules
@@ -41,6 +42,7 @@ typedef struct Inheritance Inheritance;
 extern Inheritance *inheritance_begin(const Dataset *dataset, const Flow *flow, TupleDesc source,
 									  Checker *checker, InheritRules rules, InheritSink sink);
 extern void inheritance_expect_old_messages(Inheritance *self);
+extern void inheritance_ignore_overlaps(Inheritance *self);
 extern void inheritance_put(Inheritance *self, TupleTableSlot *row);
 extern void inheritance_truncate(Inheritance *self, int64 position);
 extern void inheritance_end(Inheritance *self);

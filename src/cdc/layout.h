@@ -24,6 +24,8 @@ typedef enum EventKind
 	EVENT_UPSERT = 'u',
 	EVENT_START = 's', /* an upsert that starts a version */
 	EVENT_DELETE = 'd',
+	EVENT_ENDED_UPSERT = 'U', /* an upsert, and then a departure with the same sequence */
+	EVENT_ENDED_START = 'S',
 	EVENT_UNSELECTED = 'o',	  /* a delete that loses ties, for a row that the source still has */
 	EVENT_PURGED = 'p',		  /* a delete that wins ties */
 	EVENT_PURGED_RANGE = 'r', /* the same, and it shuts out all up to the next stored event */
@@ -108,6 +110,13 @@ event_sequence(const Layout *layout, const TupleTableSlot *event)
 	return event->tts_values + layout->width;
 }
 
+/* A delete on its way to mirror.c may have none yet. */
+static inline bool
+event_has_sequence(const Layout *layout, const TupleTableSlot *event)
+{
+	return memchr(event->tts_isnull + layout->width, true, layout->sequence_count) == NULL;
+}
+
 static inline EventKind
 event_kind(const Layout *layout, const TupleTableSlot *event)
 {
@@ -132,6 +141,12 @@ static inline bool
 kind_is_upsert(EventKind kind)
 {
 	return kind == EVENT_UPSERT || kind == EVENT_START;
+}
+
+static inline bool
+kind_is_ended(EventKind kind)
+{
+	return kind == EVENT_ENDED_UPSERT || kind == EVENT_ENDED_START;
 }
 
 static inline bool

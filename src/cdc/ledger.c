@@ -163,9 +163,10 @@ fill_entry(const Layout *layout, Finder *entries, Finder *versions, Writer *writ
 {
 	TupleTableSlot *draft = layout_draft(layout, entries->row, layout->desc->natts);
 	int count = layout->width - first;
+	EventKind kind = event_kind(layout, draft);
 
 	finder_seek_range(versions, draft, BTLessEqualStrategyNumber, event_sequence(layout, draft));
-	if (!kind_is_upsert(event_kind(layout, draft)) || !finder_next(versions) ||
+	if (!(kind_is_upsert(kind) || kind_is_ended(kind)) || !finder_next(versions) ||
 		memchr(versions->row->tts_isnull + first, false, count) == NULL)
 		return;
 	memcpy(draft->tts_values + first, versions->row->tts_values + first, sizeof(Datum) * count);

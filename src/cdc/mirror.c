@@ -269,6 +269,7 @@ queue_event(Mirror *self, TupleTableSlot *event)
 	if (!is_late || event_kind(layout, event) == EVENT_RETURN)
 		self->state.is_present = !kind_is_delete(event_kind(layout, event));
 	self->state.is_looked_up = true;
+	self->state.is_purged &= !self->state.is_present;
 
 	/* Two tables number their changes apart, so their positions can contradict their times. */
 	self->state.is_in_doubt |= is_late && self->has_stream_order && !self->rules->is_shared;
@@ -281,6 +282,9 @@ queue_event(Mirror *self, TupleTableSlot *event)
 static void
 remove_key(Mirror *self, ChangePlace place)
 {
+	if (self->rules->deletions != NULL)
+		deletions_add(self->rules->deletions, self->key, place.time,
+					  is_present(self) ? event_sequence(self->layout, self->newest) : NULL);
 	if (self->has_stream_order || self->state.has_newest)
 		queue_event(self, draft_delete(self, self->key, place));
 }
@@ -295,30 +299,59 @@ leaving_kind(const Mirror *self)
 	return departure_kind(self);
 }
 
+/* Delete the key at the sequence of the row that is leaving. */
+static void
+queue_departure(Mirror *self)
+{
+	const Layout *layout = self->layout;
+	const Datum *sequence = event_sequence(layout, self->leaving);
+
+	if (self->rules->deletions != NULL)
+		deletions_add(self->rules->deletions, self->key, place_of(self, self->leaving).time,
+					  sequence);
+	queue_event(self, layout_draft_bare(layout, self->leaving, sequence, leaving_kind(self)));
+}
+
+/* A purged key that leaves one table stays purged, so that another table cannot bring it back. */
+static void
+renew_purge(Mirror *self)
+{
+	const Layout *layout = self->layout;
+	const Datum *sequence = event_sequence(layout, self->leaving);
+
+	if (!event_has_sequence(layout, self->leaving) || is_before_newest(self, sequence))
+		return;
+	queue_put(self->queue, layout_draft_bare(layout, self->leaving, sequence, EVENT_PURGED));
+	note_sequence(self, sequence);
+}
+
 /* Nothing has taken over the key from the row that is leaving. */
 static void
 confirm_departure(Mirror *self)
 {
 	const Layout *layout = self->layout;
 	TupleTableSlot *leaving = self->leaving;
+	bool is_purged;
 
 	if (TTS_EMPTY(leaving))
 		return;
+	is_purged = self->rules->may_have_twins && !is_present(self) && self->state.is_purged;
 	if (self->state.rivals > 0)
 		self->state.rivals--;
+	else if (is_purged)
+		renew_purge(self);
 	else if (sorted_field(self, leaving, SORT_STEP) == MIRROR_MAY_LEAVE)
 		self->state.is_in_doubt |= is_present(self);
-	else if (memchr(leaving->tts_isnull + layout->width, true, layout->sequence_count) != NULL ||
+	else if (!event_has_sequence(layout, leaving) ||
 			 (self->rules->has_unique_keys &&
 			  is_before_newest(self, event_sequence(layout, leaving))))
 		remove_key(self, place_of(self, leaving));
 	else
-		queue_event(self, layout_draft_bare(layout, leaving, event_sequence(layout, leaving),
-											leaving_kind(self)));
+		queue_departure(self);
 
 	/* If the key moved between tables, the delete of its old row may have taken the new one. */
-	self->state.is_in_doubt |=
-		(self->state.is_contested || self->rules->may_have_twins) && !is_present(self);
+	self->state.is_in_doubt |= (self->state.is_contested || self->rules->may_have_twins) &&
+							   !is_purged && !is_present(self);
 	self->state.is_held = false;
 	ExecClearTuple(leaving);
 }

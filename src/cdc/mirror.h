@@ -8,6 +8,7 @@
 #include "utils/tuplestore.h"
 
 #include "cdc/cutoffs.h"
+#include "cdc/deletions.h"
 #include "cdc/queue.h"
 
 /* Where a change stands in its stream.  The changes of one transaction have the same time. */
@@ -56,6 +57,7 @@ typedef struct MirrorRules
 	bool truncates_by_key; /* so a key that is truncated and loaded again keeps its version */
 	bool is_shared;		   /* the target has rows from elsewhere too */
 	bool owns_keys;		   /* even so, none of those may have one of this stream's keys */
+	Deletions *deletions;  /* is told of each row that leaves; or NULL */
 } MirrorRules;
 
 typedef struct Mirror Mirror;

@@ -12,6 +12,9 @@
  * Creates also meet rows after a snapshot that raced with writers, or a truncate that was not sent.
  * Those rivals meet no delete in their transaction, and go with the key's next message.
  *
+ * A delete that only marks its row is judged in the same way.  The marked row is no rival, so word
+ * of the mark is held until the key has a row again.
+ *
  * Whether a new row has met a stored one takes a lookup.  That is put off until the key's next
  * message, and is not made at all if the batch ends the create's transaction without one.
  */
@@ -165,6 +168,48 @@ has_item_here(const Inheritance *self, HeldKind kind)
 	return false;
 }
 
+/*
+ * Has the delete being worked on been spared before?  A very old repeat can have a lower position
+ * than it had at first, but no delete can have come between the newest row and a spared one.
+ */
+static bool
+was_spared(Inheritance *self)
+{
+	int64 position = effect_position(self->row);
+
+	foreach_ptr(HeldItem, item, self->state.items)
+	{
+		if (item->kind != HELD_SPARED || item->position < position)
+			continue;
+		if (item->position == position || knowledge_newest_stored(self) < position)
+			return true;
+	}
+	return false;
+}
+
+/* The delete being worked on leaves its row in the target. */
+void
+overlap_note_mark(Inheritance *self)
+{
+	if (!has_item_here(self, HELD_MARKED))
+		(void) knowledge_add_item(self, HELD_MARKED, effect_position(self->row), NIL);
+}
+
+/* A row has come.  Returns whether the key's last one had been marked as deleted. */
+static bool
+release_marks(const Inheritance *self)
+{
+	bool is_marked = false;
+
+	foreach_ptr(HeldItem, item, self->state.items)
+	{
+		if (item->kind == HELD_MARKED && !item->is_released &&
+			item->position < effect_position(self->row))
+			is_marked = item->is_released = true;
+	}
+	return is_marked;
+}
+
 /* Can the delete being worked on be of this rival, and leave the newest row as the key's? */
 static bool
 is_delete_of(Inheritance *self, const HeldItem *item)
@@ -207,7 +252,6 @@ find_leaver(Inheritance *self, List *rivals)
 static void
 spare_newest(Inheritance *self, HeldItem *rival)
 {
-	rival->is_released = true;
 	(void) knowledge_add_item(self, HELD_SPARED, effect_position(self->row), NIL);
 	if (effect_of(self->row) == EFFECT_MOVE)
 		handover_leave_held(self, rival);
@@ -233,11 +277,19 @@ judge_delete(Inheritance *self, List *rivals)
 		((HeldItem *) linitial(rivals))->is_released = true;
 		return false;
 	}
-	if ((leaver = find_leaver(self, rivals)) != NULL)
-		spare_newest(self, leaver);
-	else
+	if ((leaver = find_leaver(self, rivals)) == NULL)
+	{
 		waiting_add_doubt(self);
-	return leaver != NULL;
+		return false;
+	}
+
+	/* If an expectation has removed the newest row, the rival is the one that the mark goes on. */
+	leaver->is_released = true;
+	if (!self->state.is_in_target &&
+		(self->rules.overlap.only_marks || effect_of(self->row) == EFFECT_KEPT_DELETE))
+		return false;
+	spare_newest(self, leaver);
+	return true;
 }
 
 /* The key has one row at most, and the message being worked on tells which. */
@@ -264,14 +316,15 @@ overlap_take_row(Inheritance *self)
 	KeyState *state = &self->state;
 	const TupleTableSlot *row = self->row;
 	Effect effect = effect_of(row);
-	bool is_delete = effect == EFFECT_MOVE || effect == EFFECT_DELETE;
+	bool is_delete =
+		effect == EFFECT_MOVE || effect == EFFECT_DELETE || effect == EFFECT_KEPT_DELETE;
 	bool is_move = effect_has(row, EFFECT_OTHER_KEY);
 	bool is_spared = false;
 
 	/* A key is blocked only for an unchanged value, which a deferrable key's table never has. */
-	if (effect == EFFECT_VISIT || effect == EFFECT_KEPT_DELETE || state->is_blocked)
+	if (effect == EFFECT_VISIT || state->is_blocked)
 		return false;
-	if (is_delete && has_item_here(self, HELD_SPARED))
+	if (is_delete && was_spared(self))
 		return true;
 
 	/* One message can have several effects, and can come again. */
@@ -293,10 +346,13 @@ overlap_take_row(Inheritance *self)
 			release_settled(self);
 	}
 
+	if (is_delete || release_marks(self))
+		return is_spared;
+
 	/* Without its transaction, only a change of key is rare enough to be suspected. */
-	if (!is_delete && (is_move || (effect_has(row, EFFECT_IS_CREATE) && transaction_of(row) != 0)))
+	if (is_move || (effect_has(row, EFFECT_IS_CREATE) && transaction_of(row) != 0))
 		take_create(self, (Create){effect_position(row), transaction_of(row), is_move});
-	return is_spared;
+	return false;
 }
 
 /* The keys come in the order of the source's columns.  Is that the order of the target's too? */

@@ -8,6 +8,7 @@
 
 extern void overlap_begin(Inheritance *self);
 extern bool overlap_take_row(Inheritance *self);
+extern void overlap_note_mark(Inheritance *self);
 extern void overlap_end_key(Inheritance *self);
 extern void overlap_end_pass(Inheritance *self);
 

@@ -18,6 +18,7 @@
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
+#include "util/relation.h"
 #include "util/role.h"
 #include "util/walk.h"
 
@@ -192,6 +193,28 @@ reading_refuse_unknown_keys(const Flow *flow, List *messages, TupleDesc result, 
 		if (unknown >= 0 && rules.follows_deletes && messages_have_deletes(stream) &&
 			(flow->sequence_by == NULL || stream->call->message.is_debezium))
 			departures_refuse_key(NameStr(TupleDescAttr(result, unknown)->attname), target);
+	}
+}
+
+/*
+ * Refuse a table of change events that does not keep enough to tell which row a delete is of.  A
+ * flow whose apply_as_deletes reads _deleted or _op has said for itself what a delete is.
+ */
+void
+reading_refuse_narrow_tables(List *messages, MessageRules rules, const char *target)
+{
+	foreach_ptr(MessageStream, stream, messages)
+	{
+		if (stream->lost_columns == NIL || !messages_have_deletes(stream) || rules.tests_deletes)
+			continue;
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg("cannot follow the deletes of %s into %s", relation_name(stream->relid), target),
+			errdetail("The table lacks %s of read_kafka, which show a truncate, a change of "
+					  "key, and a key that has two rows for a moment.",
+					  names_join(stream->lost_columns)),
+			errhint("Select those columns in each streaming table on the way. To have every "
+					"delete simply remove its key, add apply_as_deletes => '_deleted'."));
 	}
 }
 

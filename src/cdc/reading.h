@@ -30,6 +30,7 @@ extern MessageRules reading_message_rules(const Flow *flow, List *messages, Tupl
 										  EventTerms terms);
 extern void reading_refuse_unknown_keys(const Flow *flow, List *messages, TupleDesc result,
 										MessageRules rules, List *keys, const char *target);
+extern void reading_refuse_narrow_tables(List *messages, MessageRules rules, const char *target);
 extern List *reading_leave_out_added(Query *query, List *column_list, List *except_column_list,
 									 List *spared);
 extern List *reading_added_columns(const Flow *flow);

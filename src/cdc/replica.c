@@ -12,12 +12,14 @@
 
 #include "catalog/pg_type.h"
 
+#include "catalog/event.h"
 #include "catalog/quarantine.h"
 #include "cdc/apply.h"
 #include "cdc/deletions.h"
 #include "cdc/ledger.h"
 #include "cdc/overtaking.h"
 #include "cdc/replica.h"
+#include "cdc/splice.h"
 #include "util/compat.h"
 #include "util/desc.h"
 
@@ -33,7 +35,10 @@ struct Replica
 	Inheritance *inheritance; /* or NULL */
 	OffsetCheck *offsets;	  /* or NULL */
 	Deletions *deletions;	  /* NULL if deletes have a sequence */
+	Splicer *splicer;		  /* NULL until a history needs it */
 	bool has_old_messages;
+	bool tables_may_replay; /* one on the way has something in quarantine */
+	int64 misfits;			/* replayed messages that have found no place */
 	int64 late_before;
 	int64 dropped_before;
 };
@@ -51,8 +56,52 @@ is_obsolete(const Replica *self, TupleTableSlot *row)
 	TupleTableSlot *key;
 
 	return self->deletions != NULL && deletions_may_follow(self->deletions, effect_position(row)) &&
-		   (key = applier_key_of(self->applier, row, effect_of(row) >= EFFECT_ROW)) != NULL &&
-		   deletions_follow(self->deletions, key, effect_position(row));
+		   (key = applier_key_of(self->applier, row, false)) != NULL &&
+		   deletions_find_next(self->deletions, key, effect_position(row)) != NULL;
+}
+
+/* An obsolete row can still start or end a version.  False if an expectation removed it. */
+static bool
+put_obsolete(Replica *self, TupleTableSlot *row)
+{
+	TupleTableSlot *event;
+
+	if (!self->dataset->has_history ||
+		(effect_of(row) < EFFECT_ROW && effect_of(row) != EFFECT_UNSELECTED))
+		return true;
+	if (effect_of(row) == EFFECT_UNSELECTED)
+		event = applier_unselected_of(self->applier, row);
+	else
+		event = applier_event_of(self->applier, row);
+	if (event == NULL)
+		return false;
+	if (self->splicer == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(self));
+
+		self->splicer = splicer_begin(self->dataset, self->deletions);
+		MemoryContextSwitchTo(previous);
+	}
+	splicer_put(self->splicer, event, effect_position(row));
+	return true;
+}
+
+/* Note where a row of a table stands.  Returns true for a delete that a later row has overtaken. */
+static bool
+follow_table(Replica *self, TupleTableSlot *row)
+{
+	TupleTableSlot *key;
+
+	if (effect_of(row) >= EFFECT_ROW && self->tables_may_replay &&
+		(key = applier_key_of(self->applier, row, false)) != NULL)
+		deletions_add_row(self->deletions, key, effect_position(row));
+	if (effect_of(row) != EFFECT_DELETE ||
+		(key = applier_key_of(self->applier, row, false)) == NULL ||
+		!deletions_has_later_row(self->deletions, key, effect_position(row)))
+		return false;
+	deletions_add(self->deletions, key, effect_position(row), NULL);
+	self->misfits++;
+	return true;
 }
 
 /* Returns false if the target lacks values of the row that a later one may need. */
@@ -60,14 +109,13 @@ static bool
 apply_row(TupleTableSlot *row, void *arg)
 {
 	Replica *self = arg;
-	TupleTableSlot *key;
+	bool has_tables = self->rules.table_ids != NIL;
 
 	/* A table gives a message that is replayed there like any other. */
-	if ((self->has_old_messages || self->rules.table_ids != NIL) && is_obsolete(self, row))
-		return true;
-	if (self->deletions != NULL && effect_of(row) == EFFECT_DELETE &&
-		(key = applier_key_of(self->applier, row, false)) != NULL)
-		deletions_add(self->deletions, key, effect_position(row));
+	if ((self->has_old_messages || has_tables) && is_obsolete(self, row))
+		return put_obsolete(self, row);
+	if (has_tables && self->deletions != NULL && follow_table(self, row))
+		return false;
 
 	if (effect_of(row) == EFFECT_UNSELECTED)
 		applier_put_departure(self->applier, row, place_of(row), MIRROR_UNSELECTED);
@@ -106,6 +154,7 @@ choose_mirror_rules(Replica *self)
 	rules->may_share_keys = true;
 	rules->truncates_by_key = !mirror_has_stream_order(rules);
 	rules->is_shared = self->rules.is_shared;
+	rules->deletions = self->deletions;
 }
 
 /* The caller holds the dataset's lock and acts as its owner. */
@@ -119,6 +168,12 @@ replica_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Checke
 					  .dropped_before = tally->dropped};
 	foreach_ptr(char, name, dataset->keys)
 		self->key_columns = lappend_int(self->key_columns, column_index(source, name));
+	if (rules->order == ORDER_OTHER && !rules->deletes_have_sequence)
+	{
+		self->deletions = deletions_begin(dataset, flow->id);
+		foreach_int(id, rules->table_ids)
+			self->tables_may_replay |= !quarantine_is_empty(id);
+	}
 	choose_mirror_rules(self);
 	self->applier = applier_begin(dataset, flow, source, checker, tally);
 	if (self->rules.needs_mirror)
@@ -129,8 +184,6 @@ replica_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Checke
 		self->inheritance = inheritance_begin(dataset, flow, source, checker, self->rules.inherit,
 											  (InheritSink){apply_row, test_delete, self});
 	}
-	if (rules->order == ORDER_OTHER && !rules->deletes_have_sequence)
-		self->deletions = deletions_begin(dataset, flow->id);
 	if (rules->order == ORDER_OFFSET)
 		self->offsets = offset_check_begin(dataset, source, rules->offset_column, rules->has_seq);
 	return self;
@@ -144,6 +197,14 @@ replica_expect_old_messages(Replica *self)
 	self->mirror_rules.has_departures = false;
 	if (self->inheritance != NULL)
 		inheritance_expect_old_messages(self->inheritance);
+}
+
+/* See inheritance_ignore_overlaps(). */
+void
+replica_ignore_overlaps(Replica *self)
+{
+	if (self->inheritance != NULL)
+		inheritance_ignore_overlaps(self->inheritance);
 }
 
 /* Does apply_as_deletes hold for the row? */
@@ -187,7 +248,7 @@ replica_put_event(Replica *self, TupleTableSlot *row)
 {
 	/* Only a row from quarantine has both. */
 	if (effect_has(row, EFFECT_KIND) && effect_has(row, EFFECT_POSITION) && is_obsolete(self, row))
-		return true;
+		return put_obsolete(self, row);
 	return applier_put(self->applier, row);
 }
 
@@ -205,12 +266,8 @@ replica_truncate(Replica *self, TupleTableSlot *row)
 static bool
 may_be_replayed(const Replica *self)
 {
-	foreach_int(id, self->rules.table_ids)
-	{
-		if (!quarantine_is_empty(id))
-			return true;
-	}
-	return self->tally->dropped > self->dropped_before || !quarantine_is_empty(self->dataset->id);
+	return self->tables_may_replay || self->tally->dropped > self->dropped_before ||
+		   !quarantine_is_empty(self->dataset->id);
 }
 
 void
@@ -218,11 +275,18 @@ replica_end(Replica *self)
 {
 	if (self->inheritance != NULL)
 		inheritance_end(self->inheritance);
-	if (self->deletions != NULL)
-		deletions_end(self->deletions, may_be_replayed(self));
 	if (self->rules.needs_mirror)
 		mirror_end(applier_mirror(self->applier), (ChangePlace){0});
 	applier_end(self->applier);
+	if (self->splicer != NULL)
+		self->misfits += splicer_end(self->splicer, self->tally);
+	if (self->deletions != NULL)
+		deletions_end(self->deletions, may_be_replayed(self));
+	if (self->misfits > 0)
+		event_warn(NULL, self->dataset, "replayed",
+				   psprintf("replayed messages that have no effect: " INT64_FORMAT, self->misfits),
+				   "Their keys have later rows, and sequence_by gives them no place among those.",
+				   "A full refresh reads the messages in their order.");
 	if (self->offsets != NULL)
 		offset_check_end(self->offsets,
 						 self->tally->late > self->late_before && !self->has_old_messages);

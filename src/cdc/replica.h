@@ -26,6 +26,7 @@ typedef struct Replica Replica;
 extern Replica *replica_begin(const Dataset *dataset, const Flow *flow, TupleDesc source,
 							  Checker *checker, Tally *tally, const ReplicaRules *rules);
 extern void replica_expect_old_messages(Replica *self);
+extern void replica_ignore_overlaps(Replica *self);
 extern bool replica_is_delete(Replica *self, TupleTableSlot *row);
 extern void replica_put(Replica *self, TupleTableSlot *row);
 extern bool replica_put_event(Replica *self, TupleTableSlot *row);

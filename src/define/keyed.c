@@ -220,6 +220,7 @@ draft_events(KeyedDraft *draft, const Request *request, const Dataset *dataset, 
 	(void) options_message_desc(source);
 	rules = reading_message_rules(flow, messages, source, terms);
 	reading_refuse_unknown_keys(flow, messages, source, rules, draft->keys, dataset->name);
+	reading_refuse_narrow_tables(messages, rules, dataset->name);
 	draft->order = rules.order;
 	if (!rules.follows_deletes)
 		return;

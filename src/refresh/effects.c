@@ -79,18 +79,25 @@ effects_put(Replicator *self)
 		(void) replica_put_event(self->replica, self->row);
 }
 
+/* Say that the message does not give these columns, whatever they hold. */
 void
-effects_set_unchanged(Replicator *self, const Bitmapset *outputs)
+effects_name_unchanged(Replicator *self, const Bitmapset *outputs)
 {
 	List *names = NIL;
 
 	for (int i = -1; (i = bms_next_member(outputs, i)) >= 0;)
-	{
-		self->row->tts_isnull[i] = true;
 		names = lappend(names, NameStr(TupleDescAttr(self->result, i)->attname));
-	}
 	if (names != NIL)
 		effect_set(self->row, EFFECT_UNCHANGED, strings_to_array(names), false);
+}
+
+/* Name the columns as unchanged, and make them null. */
+void
+effects_set_unchanged(Replicator *self, const Bitmapset *outputs)
+{
+	for (int i = -1; (i = bms_next_member(outputs, i)) >= 0;)
+		self->row->tts_isnull[i] = true;
+	effects_name_unchanged(self, outputs);
 }
 
 /* The keys in a row of the query's result, as text; or NIL if one is null. */

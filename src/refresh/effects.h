@@ -67,6 +67,7 @@ extern TupleTableSlot *effects_begin_row(Replicator *self, TupleTableSlot *resul
 extern void effects_begin(Replicator *self, TupleTableSlot *result, Effect effect,
 						  const TupleTableSlot *from, const int *columns);
 extern void effects_put(Replicator *self);
+extern void effects_name_unchanged(Replicator *self, const Bitmapset *outputs);
 extern void effects_set_unchanged(Replicator *self, const Bitmapset *outputs);
 extern List *effects_key_as_text(const Replicator *self, const TupleTableSlot *result);
 extern List *effects_key_in_header(Replicator *self, const Route *route, Datum headers,

@@ -81,7 +81,8 @@ add_overlap_rules(const Replicator *self, const MessageStream *stream, OverlapRu
 {
 	if (rules->frontier == NULL)
 		*rules = (OverlapRules){frontier_create(), bms_difference(self->kept, self->keys),
-								bms_difference(self->kept, self->keys), .shows_filter = true};
+								bms_difference(self->kept, self->keys), .shows_filter = true,
+								.only_marks = !self->rules.follows_deletes};
 	foreach_ptr(Trace, trace, stream->traces)
 	{
 		foreach_ptr(Node, output, trace->outputs)
@@ -106,13 +107,21 @@ add_overlap_rules(const Replicator *self, const MessageStream *stream, OverlapRu
 	}
 }
 
+/* Does the target keep a column that tells a delete from a row? */
+static bool
+keeps_kind(const Replicator *self, const MessageStream *stream)
+{
+	return bms_overlap(columns_behind(stream, self->kept), stream->kinds);
+}
+
 static void
 add_stream_rules(const Replicator *self, const MessageStream *stream, ReplicaRules *rules)
 {
 	const Bitmapset *constant = bms_union(stream->added, columns_behind(stream, self->keys));
+	bool marks_rows = keeps_kind(self, stream) && identity_find_unknown_key(stream, self->keys) < 0;
 
-	if (stream->call->message.is_debezium && self->rules.follows_deletes &&
-		messages_have_deletes(stream))
+	if (stream->call->message.is_debezium && messages_have_deletes(stream) &&
+		(self->rules.follows_deletes || marks_rows))
 		add_overlap_rules(self, stream, &rules->inherit.overlap);
 	rules->inherits |=
 		may_leave_values_out(self, stream) || rules->inherit.overlap.frontier != NULL;
@@ -172,6 +181,10 @@ replicator_begin(const Dataset *dataset, int flow_count, const FlowPlan *plan, T
 	self->rules = reading_message_rules(plan->flow, plan->messages, result, terms);
 	reading_refuse_unknown_keys(plan->flow, plan->messages, result, self->rules, dataset->keys,
 								dataset->name);
+
+	/* A table may have lost columns since.  A flow with sequence_by may be older than the rule. */
+	if (plan->flow->sequence_by == NULL)
+		reading_refuse_narrow_tables(plan->messages, self->rules, dataset->name);
 	self->has_others = is_shared || ((MessageStream *) linitial(plan->messages))->topic_count > 1;
 	self->keys = outputs_named(self, dataset->keys);
 	self->kept = outputs_named(self, column_names(options_kept_desc(plan->flow, result)));
@@ -248,7 +261,10 @@ put_result(TupleTableSlot *result, void *arg)
 												 carried_field(self, result, ADDED_OP)))
 	{
 		effects_begin(self, result, EFFECT_KEPT_DELETE, result, self->carried);
-		effects_set_unchanged(self, outputs_that_deletes_lack(self));
+		if (self->frontier != NULL)
+			effects_name_unchanged(self, outputs_that_deletes_lack(self));
+		else
+			effects_set_unchanged(self, outputs_that_deletes_lack(self));
 		effects_put(self);
 		return;
 	}
@@ -300,8 +316,7 @@ replicator_watch(Replicator *self, const MessageStream *stream, Funnel *funnel, 
 	self->position = position_column(self, stream);
 	self->unknown_key = identity_find_unknown_key(stream, self->keys);
 	self->shows_deleted =
-		self->rules.tests_deletes &&
-		(self->unknown_key >= 0 || bms_overlap(columns_behind(stream, self->kept), stream->kinds));
+		self->rules.tests_deletes && (self->unknown_key >= 0 || keeps_kind(self, stream));
 	self->ways = ways_create(stream, self->result);
 	routing_begin(self, registry);
 	hidden_tell_rejections(self);

@@ -76,6 +76,8 @@ check_key(Replicator *self, const TupleTableSlot *message)
 		if (self->rules.follows_deletes && self->unknown_key < 0)
 			identity_check(way, self->keys, self->key, self->plan->flow->sequence_by != NULL,
 						   self->dataset->name);
+		else if (!identity_is_same(way, self->keys, self->key))
+			replica_ignore_overlaps(self->replica);
 	}
 }
 

@@ -120,6 +120,27 @@ origins_of(const MessageStream *stream, const Bitmapset *columns)
 	return origins;
 }
 
+/* Do rows with different message keys have different keys in the target? */
+static bool
+reads_whole_key(const Way *way, const Bitmapset *keys, MessageKey key)
+{
+	const MessageStream *stream = way->stream;
+	const Bitmapset *read = way_columns(way, keys);
+	const Bitmapset *own = bms_difference(read, stream->added);
+
+	return (stream->columns[ADDED_KEY] >= 0 && bms_is_member(stream->columns[ADDED_KEY], read)) ||
+		   bms_is_subset(origins_of(stream, key.columns),
+						 origins_of(stream, bms_union(own, pinned_columns(way))));
+}
+
+/* Are the target's keys computed from all of the message's key, and from no other column? */
+bool
+identity_is_same(const Way *way, const Bitmapset *keys, MessageKey key)
+{
+	return bms_is_subset(way_columns(way, keys), bms_union(key.columns, way->stream->added)) &&
+		   reads_whole_key(way, keys, key);
+}
+
 static void
 refuse(const Way *way, MessageKey key, const char *target, const char *why)
 {
@@ -143,16 +164,12 @@ identity_check(const Way *way, const Bitmapset *keys, MessageKey key, bool has_s
 			   const char *target)
 {
 	const MessageStream *stream = way->stream;
-	const Bitmapset *read = way_columns(way, keys);
-	const Bitmapset *own = bms_difference(read, stream->added);
+	const Bitmapset *own = bms_difference(way_columns(way, keys), stream->added);
 	bool has_whole_key;
 
 	if (key.columns == NULL || bms_is_member(0, origins_of(stream, own)))
 		return;
-	has_whole_key =
-		(stream->columns[ADDED_KEY] >= 0 && bms_is_member(stream->columns[ADDED_KEY], read)) ||
-		bms_is_subset(origins_of(stream, key.columns),
-					  origins_of(stream, bms_union(own, pinned_columns(way))));
+	has_whole_key = reads_whole_key(way, keys, key);
 
 	if (!bms_is_subset(own, key.columns))
 	{

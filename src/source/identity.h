@@ -12,6 +12,7 @@ extern int identity_find_unknown_key(const MessageStream *stream, const Bitmapse
 extern void identity_refuse_bare_key(const MessageStream *stream, const Bitmapset *keys,
 									 const char *target);
 extern Bitmapset *identity_columns(const Way *way, const Bitmapset *keys, MessageKey key);
+extern bool identity_is_same(const Way *way, const Bitmapset *keys, MessageKey key);
 extern void identity_check(const Way *way, const Bitmapset *keys, MessageKey key, bool has_sequence,
 						   const char *target);
 

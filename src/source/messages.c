@@ -41,6 +41,10 @@ static const struct
 
 static const char *const address_names[] = {"_topic", "_partition", "_record", "_key", "_headers"};
 
+/* What tells a change event's key, a change of that, a truncate, and two rows with one key. */
+static const AddedColumn event_columns[] = {ADDED_KEY, ADDED_HEADERS, ADDED_OP,
+											ADDED_SOURCE_TIMESTAMP};
+
 typedef struct Carrying
 {
 	List *messages;
@@ -114,6 +118,39 @@ take_origins(MessageStream *self, const MessageStream *input, TupleDesc result)
 	}
 }
 
+/* Does a query's result have the input's added column as it is, under its own name? */
+static bool
+passes_column(const MessageStream *input, TupleDesc result, AddedColumn column)
+{
+	const char *name = added_columns[column].name;
+	int output = column_index(result, name);
+
+	if (output < 0 || strings_contain(input->lost_columns, name))
+		return false;
+	foreach_ptr(Trace, trace, input->traces)
+	{
+		if (trace_table_column(trace, list_nth(trace->outputs, output)) !=
+			input->columns[column] + 1)
+			return false;
+	}
+	return true;
+}
+
+static void
+note_lost_columns(MessageStream *self, const MessageStream *input, TupleDesc result)
+{
+	if (!input->call->message.is_debezium || input->call->message.is_flat)
+		return;
+	for (size_t i = 0; i < lengthof(event_columns); i++)
+	{
+		AddedColumn column = event_columns[i];
+
+		if (self->columns[column] < 0 || !passes_column(input, result, column))
+			self->lost_columns =
+				strings_add(self->lost_columns, pstrdup(added_columns[column].name));
+	}
+}
+
 /* NULL unless the table stores messages. */
 static MessageStream *
 stream_of_table(Oid relid)
@@ -138,6 +175,7 @@ stream_of_table(Oid relid)
 		{
 			if (self->call == NULL)
 				take_origins(self, input, query_result_desc(query));
+			note_lost_columns(self, input, query_result_desc(query));
 			self->topic_count += input->topic_count;
 			self->table_ids = list_concat_unique_int(self->table_ids, input->table_ids);
 		}

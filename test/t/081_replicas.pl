@@ -17,6 +17,7 @@ my $kafka = Dlt::Kafka->spawn;
 my $node = Dlt::Node->launch('main', 'fsync = off', 'client_min_messages = error');
 my $json = JSON::PP->new->canonical;
 my $topic_count = 0;
+my $event_columns = '_key, _headers, _op, _source_timestamp';
 
 $kafka->wait_until_ready;
 $kafka->create_server($node, 'broker');
@@ -281,7 +282,7 @@ subtest 'keys' => sub {
 	$topic = fill(event('c', { id => 1, doc => 'a' }));
 	refused('k.t', apply('k.t', debezium($topic), q{sequence_by => '_source_position'}, 'doc'),
 		qr/42P17: the keys of k.t are not/, "Debezium's messages are never taken as events unasked");
-	$node->sql(append('k.bronze', 'SELECT id::bigint AS number, doc, _key, _op, _seq FROM ' . debezium($topic)));
+	$node->sql(append('k.bronze', "SELECT id::bigint AS number, doc, $event_columns, _seq FROM " . debezium($topic)));
 	refused('k.t', apply('k.t', 'k.bronze', '', 'doc'), qr/the key \(number\)/, 'also from a table');
 	is(rows('k.t', apply('k.t', 'k.bronze', '', 'number')), '1|a', 'which may rename and cast the key');
 };
@@ -317,7 +318,7 @@ subtest 'queries that cannot keep an unchanged value' => sub {
 	is(rows('q.narrow', append('q.narrow', "SELECT id, note FROM $stream")), '1|a 1|b', 'in a streaming table too');
 	is( rows(
 			'q.bronze',
-			append('q.bronze', "SELECT id, n, coalesce(doc, '') AS body, note AS doc, _unchanged, _deleted, _seq FROM $stream")
+			append('q.bronze', "SELECT id, n, coalesce(doc, '') AS body, note AS doc, _unchanged, $event_columns, _seq FROM $stream")
 			  . q{SELECT FROM dlt.expect_or_drop('q.bronze', 'has_body', 'n > 0 AND length(body) > 0');},
 			'body, doc, _unchanged'),
 		'long|a| |b|{body}',
@@ -420,7 +421,7 @@ subtest 'a message that a table in between has quarantined' => sub {
 		event('u', { id => 3, n => 1 << 40, doc => 'new', note => UNCHANGED }),
 		move(3, { id => 4, n => 4, %same }));
 	my $define = sub {
-		return append('h.bronze', 'SELECT id, n::bigint, doc AS body, note, _key, _headers, _op, _seq, _unchanged FROM '
+		return append('h.bronze', "SELECT id, n::bigint, doc AS body, note, $event_columns, _seq, _unchanged FROM "
 			  . debezium($topic, schema => "id int, n $_[0], doc text, note text"));
 	};
 
@@ -475,7 +476,7 @@ subtest 'a replay under a sequence of the row' => sub {
 		my $define = sub {
 			my $stream = stream($topics{$kind}, schema => "id int, n $_[0]", $kind eq 'events' ? (envelope => 'debezium') : ());
 
-			return append("$kind.bronze", "SELECT id, n::bigint, _deleted, _seq@{[ $kind eq 'events' ? ', _op' : '' ]} FROM $stream")
+			return append("$kind.bronze", "SELECT id, n::bigint, _deleted, _seq@{[ $kind eq 'events' ? qq{, $event_columns} : '' ]} FROM $stream")
 			  . join '', map {
 				apply("$kind.$_->[0]", "SELECT id, n::bigint FROM $_->[1]", "sequence_by => 'n'" . ($_->[2] // ''))
 			  } [ 'latest', $stream ], [ 'silver', "STREAM($kind.bronze)" ],
@@ -488,7 +489,9 @@ subtest 'a replay under a sequence of the row' => sub {
 		is($node->sql($states), 'fresh stale stale stale', "$kind: a replica is stale while a message is set aside, there or on its way");
 		$node->sql($define->('bigint') . $rule->('true') . join '', map { "SELECT dlt.replay('$kind.$_');" } qw(bronze latest history));
 		is(rows("$kind.$_") . reasons("$kind.$_"), '2|2 3|1099511627776', "$_: a replay brings back no deleted row") for qw(latest silver);
-		is(rows("$kind.history", '', 'id, n, __end_at IS NULL'), '1|1|f 2|2|t 3|1|f 3|1099511627776|t 5|1|f 5|7|f 5|9|f', 'nor a version, but one between two others is added');
+		is( rows("$kind.history", '', 'id, n, __end_at') =~ s/1099511627776/big/gr,
+			'1|1|big 1|big|big 2|2| 3|1|big 3|big| 4|7|7 5|1|7 5|7|9 5|9|9' . ($kind eq 'events' ? ' 8|big|big 9|7|7' : ''),
+			'a history gains its version, unless a later row has a lower sequence');
 		is($node->sql($states), 'fresh fresh fresh fresh', 'and leaves all fresh');
 	}
 
@@ -498,6 +501,104 @@ subtest 'a replay under a sequence of the row' => sub {
 	rows('e.t', $define->('int'));
 	like(rows('e.t', $define->('bigint') . q{SELECT dlt.replay('e.t');}) . ' ' . reasons('e.t'),
 		qr/^1\|1 it deletes the key \(id\)=\(1\), whose row in e.t may be later/, 'a delete is not replayed over a row that may be later');
+};
+
+# The oracle is a history that gets every message in its turn.  Others set some aside, and replay those.
+subtest 'replays into a history under a sequence of the row' => sub {
+	my $topic = fill();
+	my $query = sub { return "SELECT id, n, n / 3 AS era, doc::int FROM $_[0] WHERE n % 5 > 0"; };
+	my %sequences = (one => 'n', two => 'era, n');
+	my ($n, %is_present);
+	my $stream = sub { return debezium($topic, schema => "id int, n int, doc $_[0], note $_[1]"); };
+	my $define = sub {
+		my ($type, $rule) = @_;
+		my $script = append('v.bronze', "SELECT id, n, doc, $event_columns, _source_position, _unchanged, note::text FROM " . $stream->('int', $type));
+
+		for my $name (sort keys %sequences)
+		{
+			my %sources = (oracle => $stream->('int', 'text'), rule => $stream->('int', 'text'), topic => $stream->('int', $type), table => 'STREAM(v.bronze)');
+
+			$script .= apply("v.${_}_$name", $query->($sources{$_}) =~ s/ FROM/, note::text FROM/r,
+				"sequence_by => '$sequences{$name}', stored_as_scd_type => 2, except_column_list => '{note}'")
+			  for sort keys %sources;
+			$script .= "SELECT FROM dlt.expect_or_quarantine('v.rule_$name', 'rule', " . literal($rule) . ');';
+		}
+		return $script . apply('v.latest', $query->('STREAM(v.bronze)'), q{sequence_by => 'n'});
+	};
+
+	srand 5;
+	$node->sql($define->('int', q{note = '0'}));
+	for my $batch (1 .. 3)
+	{
+		my @messages;
+
+		for my $id (map { between(1, 30) } 1 .. 80)
+		{
+			my $row = { id => $id, n => ++$n, doc => between(1, 2), note => chance(0.3) ? 'bad' : '0' };
+			my $op = !$is_present{$id} ? 'c' : chance(0.4) ? 'd' : 'u';
+
+			$is_present{$id} = $op ne 'd';
+			push @messages, $op eq 'd' ? (event('d', { id => $id }, time => $n), tombstone({ id => $id })) : event($op, $row, time => $n);
+		}
+		%is_present = () if $batch == 2;
+		$kafka->produce($topic, @messages, $batch == 2 ? event('t', undef, time => $n) : ());
+		$node->sql(q{SELECT FROM dlt.refresh('v')});
+	}
+	$node->sql($define->('text', 'true') . q{SELECT dlt.replay(dataset) FROM dlt.quarantine GROUP BY dataset HAVING dataset LIKE 'v.%';});
+	for my $name (sort keys %sequences)
+	{
+		is_deeply([ split / /, rows("v.${_}_$name") ], [ split / /, rows("v.oracle_$name") ], "$_, by $sequences{$name}") for qw(topic rule table);
+	}
+	is(rows('v.latest', '', 'id, n'), $node->sql('SELECT id, n FROM v.oracle_one WHERE __end_at IS NULL ORDER BY id') =~ tr/\n/ /r,
+		'and a row that has left the filter stays out of a replica');
+
+	$node->sql(q{SELECT dlt.purge('v.oracle_two', 'true')});
+	is( $node->sql(q{SELECT format('SELECT count(*) FROM dlt_internal.ledger_%s WHERE value_1 IS NOT NULL', id)
+			FROM dlt_internal.dataset WHERE relation = 'v.oracle_two'::regclass \gexec}),
+		0, 'a purge leaves no value of a version that a delete has ended');
+
+	$topic = fill(event('c', { id => 1, n => 1 }), event('d', { id => 1, n => 1 << 40 }), event('c', { id => 1, n => 2 }));
+	$define = sub { return append('g.bronze', "SELECT id, n::bigint, $event_columns, _seq FROM " . debezium($topic, schema => "id int, n $_[0]")); };
+	rows('g.t', $define->('int') . apply('g.t', 'SELECT id, n FROM STREAM(g.bronze)', q{sequence_by => 'n'}));
+	is(rows('g.t', $define->('bigint') . q{SELECT dlt.replay('g.bronze');}), '1|2', 'a delete that a table replays spares a later row');
+};
+
+subtest 'a table in between that lacks columns' => sub {
+	my $topic = fill(event('c', { id => 1, n => 1 }), event('c', { id => 2, n => 2 }), event('d', { id => 2 }));
+	my $stream = debezium($topic, schema => 'id int, n int');
+	my $narrow = "SELECT id, n, _key, _deleted, _seq FROM $stream";
+	my $refusal = qr/42P17: cannot follow the deletes of i.\w+ into i.t.*lacks _headers, _op, _source_timestamp/s;
+
+	$node->sql(append('i.narrow', $narrow) . append('i.wide', "SELECT * FROM $stream"));
+	refused('i.t', apply('i.t', 'i.narrow'), $refusal, 'is refused');
+	refused('i.t', apply('i.t', 'i.narrow', q{sequence_by => '_seq'}), $refusal, 'with sequence_by too');
+	refused('i.t', append('i.filled', "SELECT *, '{}'::jsonb AS _headers, 'u' AS _op, now() AS _source_timestamp FROM STREAM(i.narrow)") . apply('i.t', 'i.filled'),
+		$refusal, 'as is one that only has their names');
+	refused('i.t', apply('i.t', 'SELECT id, n FROM STREAM(i.wide)') . 'SELECT dlt.create_streaming_table(\'i.wide\', ' . literal($narrow) . ', reset => true);',
+		$refusal, 'or that loses them');
+	is(rows('i.told', apply('i.told', 'i.narrow', q{apply_as_deletes => '_deleted'})), '1|1', 'unless the flow says what a delete is');
+	is(rows('i.t', append('i.narrow', "SELECT id, n, $event_columns, _deleted, _seq FROM $stream") . apply('i.t', 'i.narrow')), '1|1', 'or the table gains them');
+};
+
+subtest 'repeats of a change of key' => sub {
+	my @created = map { event('c', { id => $_, n => 1, doc => "of $_" }, time => 1) } 1, 2, 5;
+	my @moves = map { move($_, { id => $_ + 1, n => 2, doc => UNCHANGED }, time => 3) } 1, 5;
+	my @rest = map { event('c', { id => $_, n => 3, doc => 'new' }, time => 4) } 1, 5;
+	my @repeated = (event('d', { id => 2 }, time => 2, lsn => decode_json($created[-1]{value})->{source}{lsn} + 1), @moves, @rest);
+	my $topic = fill(@created, @repeated);
+	my $source = 'SELECT id, n, doc FROM ' . debezium($topic) . ' WHERE id < 9';
+
+	$node->sql(apply('a.t', $source) . apply('a.history', $source, 'stored_as_scd_type => 2') . apply('a.own', "$source AND id > 4", q{sequence_by => 'n'}));
+	$kafka->produce_series($topic, 1, 66_000, { key => '{"id":9}', value => '{"op":"u","source":{"lsn":#000000,"ts_ms":5},"after":{"id":9}}' });
+	$node->sql(q{SELECT FROM dlt.refresh('a')});
+	my $history = rows('a.history');
+
+	$kafka->produce($topic, @repeated[ 0 .. 5 ]);
+	rows('a.own');
+	$kafka->produce($topic, @repeated[ 6 .. $#repeated ]);
+	is(rows('a.t') . reasons('a.t'), '1|3|new 2|2|of 1 5|3|new 6|2|of 5', "carry no other row's value, however old they are");
+	is(rows('a.history') . reasons('a.history'), $history, 'and add no version');
+	is(rows('a.own') . reasons('a.own'), '5|3|new 6|2|of 5', 'nor under a sequence of the row');
 };
 
 subtest 'a change of key whose second half comes first' => sub {
@@ -593,6 +694,7 @@ subtest 'a deferrable key' => sub {
 			  . apply("$topic.history", $stream, 'stored_as_scd_type => 2')
 			  . apply("$topic.even", "SELECT id, n FROM $stream WHERE n % 2 = 0")
 			  . apply("$topic.even_history", "SELECT id, n FROM $stream WHERE n % 2 = 0", 'stored_as_scd_type => 2')
+			  . apply("$topic.marked", "SELECT id, n, _deleted AS is_gone FROM $stream", q{apply_as_deletes => 'false'})
 			  . apply("$topic.checked", $stream)
 			  . "SELECT FROM dlt.expect_or_drop('$topic.checked', 'is_even', 'n % 2 = 0');"
 			  . append("$topic.bronze", "SELECT * FROM $stream")
@@ -605,10 +707,10 @@ subtest 'a deferrable key' => sub {
 		is( $node->sql(
 				join '',
 				(map { "SELECT string_agg(id || '|' || n, ' ' ORDER BY id) FROM $topic.$_;" } 'plain', 'silver',
-					'history WHERE __end_at IS NULL', 'even', 'even_history WHERE __end_at IS NULL', 'checked'),
+					'marked WHERE NOT is_gone', 'history WHERE __end_at IS NULL', 'even', 'even_history WHERE __end_at IS NULL', 'checked'),
 				"SELECT count(*) FROM $topic.history;",
 				"SELECT count(*) FROM dlt.quarantine WHERE dataset LIKE '$topic.%'"),
-			join("\n", ($all) x 3, ($even) x 3, 17, 0),
+			join("\n", ($all) x 4, ($even) x 3, 17, 0),
 			"$way: rows are renumbered, swapped and replaced");
 	}
 
@@ -627,6 +729,29 @@ subtest 'a deferrable key' => sub {
 	is($node->sql(q{SELECT record->>'id' FROM dlt.quarantine WHERE dataset = 'd.own' ORDER BY 1}), "2\n5", 'any such key is in doubt under a sequence of the row');
 	$kafka->produce($topic, event('r', { id => 2, n => 20 }));
 	is(rows('d.t') . reasons('d.t'), '2|20 3|10 5|60 6|51', 'until the row comes again');
+};
+
+subtest 'deletes that only mark their rows' => sub {
+	my @again = transaction([ undef, [ 1, 11 ] ], [ [ 1, 11 ], undef ]);
+	my @batches = (
+		[ transaction([ undef, [ 1, 10 ] ], [ undef, [ 2, 20 ] ], [ undef, [ 3, 20 ] ]), transaction([ [ 1, 10 ], undef ]) ],
+		\@again,
+		[ transaction([ [ 2, 20 ], undef ]), transaction([ undef, [ 2, 21 ] ], [ [ 2, 21 ], undef ]) ],
+		[ transaction([ undef, [ 4, 20 ] ], [ [ 4, 20 ], undef ]) ],
+		[ transaction([ undef, [ 3, 31 ] ], [ [ 3, 20 ], undef ]) ]);
+	my $topic = fill();
+	my $stream = debezium($topic, schema => 'id int, n int');
+	my $off = q{apply_as_deletes => 'false'};
+
+	$node->sql(apply('f.t', "SELECT id, n, _deleted AS is_gone FROM $stream", $off)
+		  . apply('f.events', "SELECT id % 2 AS parity, n, _deleted, _seq FROM $stream", "$off, sequence_by => '_seq'", 'parity'));
+	for my $batch (@batches)
+	{
+		$kafka->produce($topic, @$batch);
+		$node->sql(q{SELECT FROM dlt.refresh('f')});
+	}
+	is(rows('f.t') . reasons('f.t'), '1|11|t 2|21|t 3|31|f 4|20|t', 'a marked row is no second row of its key');
+	is(reasons('f.events'), '', "nor are rows that share a key which is not the message's");
 };
 
 subtest 'a record type that has no row' => sub {

@@ -242,6 +242,14 @@ is_harmless_repeat(const Ranker *self, const Event *event)
 		   is_before(event->mark, &own->mark) && event->mark->time < own->mark.time;
 }
 
+/* The rank of an event that need not be raised.  Both halves of a change of key have one position.
+ */
+static int64
+natural_rank(const Event *event)
+{
+	return event->mark->position + event->own->position_shift + has_header(event, OLD_KEY_HEADER);
+}
+
 /* The rank of a message that ties with no other. */
 static int64
 find_new_position(const Ranker *self, const Event *event)
@@ -252,9 +260,8 @@ find_new_position(const Ranker *self, const Event *event)
 	int64 natural = 0;
 	int64 rank;
 
-	/* Both halves of a change of key have one position. */
 	if (event->mark->log != LOG_NONE)
-		natural = event->mark->position + own->position_shift + has_header(event, OLD_KEY_HEADER);
+		natural = natural_rank(event);
 	else if (event->is_tombstone)
 		natural = Max(own->next_position - 1, 0);
 	rank = natural;
@@ -318,6 +325,33 @@ note_new_event(Ranker *self, const Event *event, int64 position)
 					 log_compare(event->mark, &event->own->mark) > 0);
 }
 
+/*
+ * Is an event that repeats_find() does not know a repeat all the same, of one that has left the
+ * ring?  Its natural rank is then at most that of its original, so it changes no row.  As a new
+ * event, a change of key would take its unchanged values from whichever row has the old key by now.
+ *
+ * Once a repeat has ranked as new, those that follow it must too, so as to outrank it.
+ */
+static bool
+is_old_repeat(Ranker *self, const Event *event, const RankedEvent *entry)
+{
+	TopicRanks *ranks = &self->topic.ranks;
+	const LogMark *mark = event->mark;
+	const LogMark *last = &event->own->mark;
+
+	if (mark->log != LOG_INTERLEAVED || event->place->op == DEBEZIUM_TRUNCATE ||
+		!is_before(mark, last))
+		return false;
+
+	/* Without their commits, only the times tell a repeat from a transaction that was open. */
+	if (((mark->commit != 0 && last->commit != 0) || mark->time < last->time) &&
+		mark->time > ranks->renewed_until && mark->time >= ranks->shifted_at &&
+		repeats_is_too_old(self->repeats, entry))
+		return true;
+	ranks->renewed_until = Max(ranks->renewed_until, Max(last->time, ranks->frontier.time));
+	return false;
+}
+
 /* Returns false if the batch must be merged. */
 static bool
 rank_event(Ranker *self, const Event *event, int64 *position)
@@ -334,6 +368,11 @@ rank_event(Ranker *self, const Event *event, int64 *position)
 	if (is_remembered && repeats_find(self->repeats, &entry, choose_recall(self, event)))
 	{
 		*position = entry.rank;
+		return true;
+	}
+	if (is_remembered && is_old_repeat(self, event, &entry))
+	{
+		*position = natural_rank(event);
 		return true;
 	}
 	if (mark->log != LOG_NONE && !follow_log(self, event))

@@ -6,9 +6,10 @@
  * go through the same versions twice.  Positions do not prove a repeat, since they also go back in
  * a failover.  So the latest events of a topic are remembered, in a ring.
  *
- * A repeat whose original is not remembered ranks as a new event.  The later events of its key are
- * then about to be repeated too, and must outrank it.  So an unknown event that may precede a
- * remembered one of its key voids all of those.
+ * position.c knows a repeat that is older than the whole ring by its place in the log.  Any other
+ * whose original is not remembered ranks as a new event.  The later events of its key are then
+ * about to be repeated too, and must outrank it.  So an unknown event that may precede a remembered
+ * one of its key voids all of those.
  *
  * A healthy stream only adds to the ring.  The stored events are loaded, and all are chained by
  * their keys, when the first is looked up.
@@ -125,6 +126,23 @@ repeats_find(Repeats *self, RankedEvent *event, Recall recall)
 	}
 	if (must_void)
 		event->key |= VOIDS_EARLIER;
+	return false;
+}
+
+/* Is the ring full of events that are no older than this one?  Call after repeats_find(). */
+bool
+repeats_is_too_old(const Repeats *self, const RankedEvent *event)
+{
+	const TopicRanks *ranks = &self->topic->ranks;
+
+	if (self->latest == NULL || ranks->end_event - ranks->first_event < RING_SIZE)
+		return false;
+	for (int64 number = ranks->first_event; number < ranks->end_event; number++)
+	{
+		/* What repeats_forget_key() adds has no time. */
+		if (self->ring[number % RING_SIZE].time != 0)
+			return event->time <= self->ring[number % RING_SIZE].time;
+	}
 	return false;
 }
 

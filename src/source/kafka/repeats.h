@@ -17,6 +17,7 @@ typedef enum Recall
 
 extern Repeats *repeats_create(KafkaTopic *topic);
 extern bool repeats_find(Repeats *self, RankedEvent *event, Recall recall);
+extern bool repeats_is_too_old(const Repeats *self, const RankedEvent *event);
 extern void repeats_add(Repeats *self, const RankedEvent *event);
 extern void repeats_forget_key(Repeats *self, int64 key);
 extern void repeats_forget_all(KafkaTopic *topic);
