@@ -51,8 +51,8 @@ to_format(const char *value)
  * iconv's name for one of the server's encodings.  Where both know a name, the server's meaning
  * stands: iconv's own SJIS would turn each backslash into a yen sign.
  */
-static const char *
-iconv_name(int encoding)
+const char *
+encoding_iconv_name(int encoding)
 {
 	const char *name = pg_encoding_to_char(encoding);
 	char *copy;
@@ -102,7 +102,7 @@ option_to_encoding(const char *value)
 			bare[length++] = value[i];
 	}
 	if (pg_char_to_encoding(bare) >= 0)
-		name = iconv_name(pg_char_to_encoding(bare));
+		name = encoding_iconv_name(pg_char_to_encoding(bare));
 	else if (pg_strncasecmp(bare, "cp", 2) == 0 && isdigit((uint8) bare[2]))
 		name = bare;
 	else if (pg_strncasecmp(bare, "utf16", 5) == 0)

@@ -62,6 +62,7 @@ extern bool format_options_set(FormatOptions *options, const char *name, const c
 extern void format_options_check(const FormatOptions *options);
 
 extern void option_refuse(const char *name, const char *value, const char *hint);
+extern const char *encoding_iconv_name(int encoding);
 extern const char *option_to_encoding(const char *value);
 extern bool option_to_bool(const char *name, const char *value);
 

@@ -127,6 +127,8 @@ for my $case (
 	[ 'an average of two', $TWO, 'item,amount / Madrid,10 / Vigo,20 / !Mittel,15' ],
 	[ 'two rounded averages', 'item text, a numeric, b numeric', 'item;a;b / Kiel;10,5;1,5 / Ulm;20;2 / Bonn;5;4,5 / !Mittel;11,83;2,67' ],
 	[ 'subtotals that are written like rows', $TWO, 'item,amount / Lugo,53 / Vigo,43 / Faro,51 / !Razem,147 / Porto,29' ],
+	[ 'a footer where rows have gaps too', $THREE, 'item,name,amount / Ulm,,7 / Kiel,x, / Bonn,y,40 / !Page 1 of 1,,' ],
+	[ 'a sum of both signs', $TWO, 'item,amount / Bonn,144 / Ulm,-2 / Porto,12 / Kiel,46 / !Razem,200' ],
 	[ 'a last word in capitals', $THREE, 'item,name,amount / Lugo,x,5 / Vigo,y,8 / !END,,' ],
 	[ 'totals after a sum', $TWO, 'item,amount / a,4 / b,5 / c,9 / d,1 / e,6 / f,7 / !g,16' ])
 {

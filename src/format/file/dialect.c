@@ -225,28 +225,27 @@ next_filled(const Sample *sample, const SampledRow *row)
 	return row < sample->rows + sample->count ? row : NULL;
 }
 
-/* The row of names below a line whose delimiters seem to be punctuation, as in "Sales, March". */
+/* The next row that is not empty, if it could be a header; else NULL. */
 static const SampledRow *
-names_below_prose(const Sample *sample, const SampledRow *row)
+names_below(const Sample *sample, const SampledRow *row)
 {
 	const SampledRow *below = next_filled(sample, row + 1);
 
-	if (!row->has_spaces || below == NULL || below->has_spaces || below->filled < 2 ||
-		(below->has_data && !below->has_only_years))
-		return NULL;
-	return below;
+	return below && below->filled > 1 && (!below->has_data || below->has_only_years) ? below : NULL;
 }
 
-/* Is it prose above a header and data?  Has it one value; or at most half as many as the next full
- * row, or fewer and data among them? */
+/*
+ * Is it prose such as "Sales, March", above a header and data?  Has it one value; or at most half
+ * as many as the next full row, or fewer and data among them?
+ */
 static bool
 is_note(const Sample *sample, int index)
 {
 	const SampledRow *row = &sample->rows[index];
-	const SampledRow *names = names_below_prose(sample, row);
+	const SampledRow *names = names_below(sample, row);
 	const SampledRow *data = names ? next_filled(sample, names + 1) : NULL;
 
-	if (data != NULL && data->has_data)
+	if (data != NULL && data->has_data && row->has_spaces && !names->has_spaces)
 		return true;
 	for (int i = index + 1; i < Min(sample->count, index + NOTE_ROWS); i++)
 	{
@@ -379,49 +378,34 @@ place_of(const Text *text, const SampledRow *row)
 				   text->place.line + text_count_lines(text_here(text), row->offset)};
 }
 
-/*
- * A quote that is left open in the header takes in the lines up to the next quote.  But a name may
- * have a line break too, so the sign is that there are delimiters enough for two rows.
- */
-static void
-refuse_swallowed_rows(const Sample *sample, const Text *text)
+/* Check the header and what is above it.  Return the first line above with several values, or 0. */
+static int64
+check_top(const Sample *sample, const Text *text, bool has_header)
 {
 	const SampledRow *header = &sample->rows[sample->header];
+	int64 line = 0;
 
 	for (const SampledRow *row = sample->rows; row <= header; row++)
 	{
-		if (row->delimiters >= 2 * (header->count - 1) && row->matches < row->filled)
+		/* A name may have a line break, so an open quote shows by delimiters enough for two rows.
+		 */
+		bool takes_in_row =
+			has_header && row->delimiters >= 2 * (header->count - 1) && row->matches < row->filled;
+
+		if (takes_in_row || (row < header && row->is_broken))
 			PLACE_ERROR(
 				place_of(text, row), ERRCODE_BAD_COPY_FILE_FORMAT,
-				"a quote is not closed in its line, and takes in what may be a row",
-				errhint(
-					"Close the quote, or set quote => ''.  If a name is meant to have a line "
-					"break, give all names in the option schema.  Leave out a title with skip_rows."));
-	}
-}
-
-/* Returns the first line above the header that has several values, or 0. */
-static int64
-check_rows_above(const Sample *sample, const Text *text)
-{
-	int64 line = 0;
-
-	for (int i = sample->header - 1; i >= 0; i--)
-	{
-		const SampledRow *row = &sample->rows[i];
-
-		if (row->is_broken)
-			PLACE_ERROR(place_of(text, row), ERRCODE_BAD_COPY_FILE_FORMAT,
-						"a quote is not closed, or text follows a closing quote",
-						errhint("If this is the header, mend it, or check the options quote and "
-								"escape.  Otherwise leave it out with skip_rows."));
-		if (row->filled <= 1)
+				"a quote is not closed in its line, or text follows a closing quote",
+				errhint("Mend it, or check the options quote and escape.  If a name is meant to "
+						"have a line break, give all names in the option schema.  Leave out "
+						"a title with skip_rows."));
+		if (row == header || row->filled <= 1)
 			continue;
-		if (row->has_data && row->filled >= sample->rows[sample->header].filled)
+		if (row->has_data && row->filled >= header->filled)
 			PLACE_ERROR(
 				place_of(text, row), ERRCODE_BAD_COPY_FILE_FORMAT, "it has data above its header",
 				errhint("Move the header to the top, or leave those lines out with skip_rows."));
-		line = place_of(text, row).line;
+		line = line == 0 ? place_of(text, row).line : line;
 	}
 	return line;
 }
@@ -448,14 +432,15 @@ has_wider_table_below(const Sample *sample, const SampledRow *header)
 	return false;
 }
 
-/* Does an empty line part it from a line of words, which no empty line follows in turn? */
+/* Is it set off from names below it: by spaces, by a colon, or by an empty line that they lack? */
 static bool
-stands_apart(const Sample *sample, const SampledRow *header)
+is_like_title(const Sample *sample, const SampledRow *row)
 {
-	const SampledRow *below = next_filled(sample, header + 1);
+	const SampledRow *names = names_below(sample, row);
 
-	return below != NULL && below > header + 1 && !below->has_data &&
-		   next_filled(sample, below + 1) == below + 1;
+	return row->is_captioned ||
+		   (names != NULL && ((row->has_spaces && !names->has_spaces) ||
+							  (names > row + 1 && next_filled(sample, names + 1) == names + 1)));
 }
 
 /* With no names to go by, a row of data would be lost by being taken for the header. */
@@ -468,12 +453,10 @@ check_guessed_header(const Sample *sample, const Text *text)
 
 	if (header->has_data && !header->has_only_years)
 		reason = "It has a number or a date.";
-	else if (names_below_prose(sample, header) != NULL)
-		reason = "Unlike the next line, it has a space after each delimiter.";
+	else if (is_like_title(sample, header))
+		reason = "It is set off like a title, by spaces, a colon or an empty line.";
 	else if (has_wider_table_below(sample, header))
 		reason = "A line below it has more names.";
-	else if (header->is_captioned || stands_apart(sample, header))
-		reason = "It is set off like a title, by a colon or by an empty line.";
 	else if (sample->header > 0 && header[-1].filled > 0 && (below == NULL || !below->has_data) &&
 			 text_here(text)[header[-1].offset] == sample->dialect.delimiter)
 		reason = "The line above it could be a header whose first column has no name.";
@@ -520,9 +503,7 @@ dialect_detect(Text *text, const FormatOptions *options, const Matcher *matcher,
 		choose(best, delimiter, text, options, matcher, 1);
 		if (matcher == NULL || best->rows[0].matches < matcher_count(matcher))
 			choose(best, delimiter, text, options, matcher, SAMPLE_ROWS);
-		if (options->has_header)
-			refuse_swallowed_rows(best, text);
-		*skipped_line = check_rows_above(best, text);
+		*skipped_line = check_top(best, text, options->has_header);
 		if (matcher == NULL && options->has_header && options->skip_rows < 0)
 			check_guessed_header(best, text);
 		text_advance(text, best->rows[best->header].offset);

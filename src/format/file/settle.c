@@ -73,19 +73,6 @@ settler_create(TupleDesc desc, const FormatOptions *options, const Matcher *matc
 	return self;
 }
 
-/* Start from what another settler of the same columns has settled, and leave that one as it is. */
-void
-settler_copy(Settler *self, const Settler *from)
-{
-	for (int i = 0; i < self->count; i++)
-	{
-		Converter *converter = self->columns[i].converter;
-
-		self->columns[i] = from->columns[i];
-		self->columns[i].converter = converter;
-	}
-}
-
 /* Has neither a value nor an option settled it? */
 static bool
 is_open(const SettledColumn *column)

@@ -60,7 +60,6 @@ typedef struct Settler
 
 extern Settler *settler_create(TupleDesc desc, const FormatOptions *options,
 							   const Matcher *matcher);
-extern void settler_copy(Settler *self, const Settler *from);
 extern void settler_begin_file(Settler *self, FileSpan span, const Sheet *sheet);
 extern Fit settler_convert(Settler *self, Field *field, int64 line, Datum *value);
 extern void settler_end_file(const Settler *self, bool is_later_part);

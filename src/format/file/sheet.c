@@ -68,9 +68,9 @@ is_blank(const Record *record)
 	return true;
 }
 
-/* Split the next record that is not empty, and say whether a line break ends it. */
+/* Split the next record that is not empty. */
 static bool
-split_next(Sheet *sheet, Record *record, bool *is_ended)
+split_next(Sheet *sheet, Record *record)
 {
 	Text *text = sheet->text;
 
@@ -97,7 +97,6 @@ split_next(Sheet *sheet, Record *record, bool *is_ended)
 		record->line = text->place.line;
 		text->place.line += extent.lines;
 		text->buffer.cursor += extent.length;
-		*is_ended = extent.length > record->length;
 		if (!is_blank(record))
 			return true;
 		sheet->follows_break = true;
@@ -260,14 +259,13 @@ Sheet *
 sheet_open(Text *text, const FormatOptions *options, const Matcher *matcher, Record *record)
 {
 	Sheet *sheet = palloc0(sizeof(Sheet));
-	bool is_ended;
 
 	sheet->text = text;
 	sheet->options = options;
 	sheet->has_columns = matcher != NULL;
 	sheet->is_empty =
 		!dialect_detect(text, options, matcher, &sheet->dialect, &sheet->skipped_line) ||
-		(options->has_header && !split_next(sheet, record, &is_ended));
+		(options->has_header && !split_next(sheet, record));
 	if (options->has_header && !sheet->is_empty)
 		take_header(sheet, record, matcher);
 	else if (!sheet->is_empty)
@@ -451,24 +449,26 @@ static const char *
 judge(Sheet *sheet, const Record *record)
 {
 	const Text *text = sheet->text;
-	Setting setting = {.is_first = !sheet->has_rows,
-					   .may_be_last =
-						   text->is_complete && text_end(text) - text_here(text) < LOOKAHEAD_BYTES,
+	bool has_odd_lines = sheet->options->odd_lines == ODD_LINES_SET_ASIDE;
+	bool is_near_end = text->is_complete && text_end(text) - text_here(text) < LOOKAHEAD_BYTES;
+	Setting setting = {.is_at_edge = !sheet->has_rows || is_near_end,
+					   .is_first = !sheet->has_rows,
 					   .follows_break = sheet->follows_break,
-					   .has_odd_lines = sheet->options->odd_lines == ODD_LINES_SET_ASIDE,
-					   .has_no_types = !sheet->has_columns && sheet->options->has_header};
+					   .has_odd_lines = has_odd_lines,
+					   .is_wary =
+						   has_odd_lines || (!sheet->has_columns && sheet->options->has_header)};
 	const char *resemblance = NULL;
 	Verdict verdict = LINE_IS_ROW;
 	bool is_scant = profile_read(sheet->profile, record);
 
 	if (!setting.is_first)
-		verdict = verdict_of_line(sheet->profile, setting, &resemblance);
+		verdict = profile_judge(sheet->profile, setting, &resemblance);
 	else if (is_scant)
 	{
 		Profile *below = profile_below(sheet);
 
 		(void) profile_read(below, record);
-		verdict = verdict_of_line(below, setting, &resemblance);
+		verdict = profile_judge(below, setting, &resemblance);
 	}
 	if (verdict == LINE_IN_DOUBT_AT_EDGE)
 		verdict = setting.is_first || is_last(sheet) ? LINE_IN_DOUBT : LINE_IS_ROW;
@@ -515,19 +515,17 @@ examine(Sheet *sheet, Record *record)
 bool
 sheet_next(Sheet *sheet, Record *record)
 {
-	bool is_ended;
-
 	for (;; sheet->follows_break = true)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (sheet->is_empty || !split_next(sheet, record, &is_ended))
+		if (sheet->is_empty || !split_next(sheet, record))
 			return false;
 		if (!repeats_header(sheet, record))
 			break;
 	}
 
 	/* A phrase alone on the last line is a footer, and is flagged like any short row. */
-	if (!is_ended && record->count < sheet->width &&
+	if (record->text + record->length == text_end(sheet->text) && record->count < sheet->width &&
 		(record->count > 1 || memchr(record->text, ' ', record->length) == NULL))
 		PLACE_ERROR(
 			place_of(sheet, record), ERRCODE_BAD_COPY_FILE_FORMAT,

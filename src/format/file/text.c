@@ -2,14 +2,12 @@
  * The text of a file, in the database's encoding.
  *
  * A byte order mark settles the file's encoding, then the user's option, and failing both it is
- * UTF-8.  iconv turns any other into UTF-8, which the server checks and converts for the database.
- * We never choose another encoding than that, but refuse a file that plainly has another.
+ * UTF-8.  iconv converts it, unless the database has the same.  We never choose another
+ * encoding than that, but refuse a file that plainly has another.
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
 #include "mb/pg_wchar.h"
-#include "utils/memutils.h"
 
 #include "format/bounds.h"
 #include "format/file/text.h"
@@ -90,96 +88,80 @@ read_block(Text *text)
 	return count == BLOCK_BYTES;
 }
 
-/* Move raw bytes to the UTF-8, as far as they are valid.  False if an invalid one is next. */
+/* The encoding of the buffer. */
+static int
+target_encoding(void)
+{
+	return GetDatabaseEncoding() == PG_SQL_ASCII ? PG_UTF8 : GetDatabaseEncoding();
+}
+
+/* How many of the bytes can go into the buffer as they are.  Zero bytes can. */
+static int
+count_valid(const char *bytes, int length)
+{
+	int count = 0;
+
+	for (;; count++)
+	{
+		count += pg_encoding_verifymbstr(target_encoding(), bytes + count, length - count);
+		if (count == length || bytes[count] != '\0')
+			return count;
+	}
+}
+
+/* Move raw bytes to the buffer, as far as they are valid.  False if an invalid one is next. */
 static bool
 decode(Text *text, bool has_more)
 {
-	StringInfo to = &text->utf8;
+	StringInfo to = &text->buffer;
 	char *in = text->raw.data;
 	size_t left = text->raw.len;
-	int failure;
 
-	do
+	if (text->iconv == NULL)
 	{
+		left -= count_valid(in, text->raw.len);
+		appendBinaryStringInfo(to, in, text->raw.len - (int) left);
+	}
+	else
+	{
+		size_t room = (left + 1) * MAX_CONVERSION_GROWTH;
 		char *out;
-		size_t room;
 
-		enlargeStringInfo(to, BLOCK_BYTES);
+		enlargeStringInfo(to, (int) room);
 		out = to->data + to->len;
-		room = to->maxlen - to->len - 1;
-		failure = iconv(text->iconv, &in, &left, &out, &room) == (size_t) -1 ? errno : 0;
 
 		/* At the end, flush a last letter that iconv has kept back in case an accent follows. */
-		if (failure == 0 && !has_more && iconv(text->iconv, NULL, NULL, &out, &room) == (size_t) -1)
-			failure = errno;
-		to->len = (int) (out - to->data);
+		if (iconv(text->iconv, &in, &left, &out, &room) != (size_t) -1 && !has_more)
+			(void) iconv(text->iconv, NULL, NULL, &out, &room);
 		*out = '\0';
-	} while (failure == E2BIG);
-	discard(&text->raw, text->raw.len - (int) left);
-	return failure == 0 || (failure == EINVAL && has_more);
-}
-
-/* Move UTF-8 to the buffer, as far as the database can hold it.  Zero bytes pass as they are. */
-static void
-take_utf8(Text *text, StringInfo from)
-{
-	int encoding = GetDatabaseEncoding();
-	bool is_direct = encoding == PG_UTF8 || encoding == PG_SQL_ASCII;
-	Oid function = is_direct ? InvalidOid : FindDefaultConversionProc(PG_UTF8, encoding);
-	StringInfo to = &text->buffer;
-	int done = 0;
-
-	if (!is_direct && !OidIsValid(function))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
-				errmsg("cannot convert from encoding UTF8 to %s", GetDatabaseEncodingName()));
-	for (;;)
-	{
-		int count;
-
-		if (is_direct)
-		{
-			count = pg_encoding_verifymbstr(PG_UTF8, from->data + done, from->len - done);
-			appendBinaryStringInfo(to, from->data + done, count);
-		}
-		else
-		{
-			enlargeStringInfo(to, (from->len - done) * MAX_CONVERSION_GROWTH);
-			count = pg_do_encoding_conversion_buf(
-				function, PG_UTF8, encoding, (uint8 *) from->data + done, from->len - done,
-				(uint8 *) to->data + to->len, to->maxlen - to->len, true);
-			to->len += (int) strlen(to->data + to->len);
-		}
-		if ((done += count) == from->len || from->data[done] != '\0')
-			break;
-		appendStringInfoChar(to, from->data[done++]);
+		to->len += count_valid(to->data + to->len, (int) (out - to->data) - to->len);
+		if (to->data + to->len != out)
+			return false;
 	}
-	discard(from, done);
+	discard(&text->raw, text->raw.len - (int) left);
+
+	/* A block may end within a character. */
+	return left < (has_more ? MAX_MULTIBYTE_CHAR_LEN : 1);
 }
 
 static void
 decode_block(Text *text, bool has_more)
 {
-	StringInfo utf8 = text->iconv ? &text->utf8 : &text->raw;
-	bool is_valid;
-
 	if (text->may_be_utf8)
 		refuse_utf8(text, has_more);
-	is_valid = text->iconv == NULL || decode(text, has_more);
-	take_utf8(text, utf8);
-	if (utf8->len > 0 && pg_encoding_verifymbchar(PG_UTF8, utf8->data, utf8->len) > 0)
-		PLACE_ERROR(place_at_end(text), ERRCODE_UNTRANSLATABLE_CHARACTER,
-					psprintf("a character has no equivalent in the database's encoding %s",
-							 GetDatabaseEncodingName()),
-					errhint("Remove it, or use a database in UTF-8."));
-
-	/* A block may end within a character. */
-	if (!is_valid || utf8->len >= (has_more ? MAX_MULTIBYTE_CHAR_LEN : 1))
-		PLACE_ERROR(place_at_end(text), ERRCODE_CHARACTER_NOT_IN_REPERTOIRE,
-					psprintf("byte 0x%02x is not valid in encoding %s",
-							 (uint8) (utf8->len > 0 ? *utf8->data : *text->raw.data),
-							 text->encoding),
-					errhint(ENCODING_HINT));
 	text->is_complete = !has_more;
+	if (decode(text, has_more))
+		return;
+	if (target_encoding() != PG_UTF8)
+		PLACE_ERROR(place_at_end(text), ERRCODE_UNTRANSLATABLE_CHARACTER,
+					psprintf("a character is not valid in encoding %s, or has no equivalent in the "
+							 "database's encoding %s",
+							 text->encoding, GetDatabaseEncodingName()),
+					errhint(ENCODING_HINT "  A database in UTF-8 can hold any character."));
+	PLACE_ERROR(place_at_end(text), ERRCODE_CHARACTER_NOT_IN_REPERTOIRE,
+				psprintf("byte 0x%02x is not valid in encoding %s", (uint8) *text->raw.data,
+						 text->encoding),
+				errhint(ENCODING_HINT));
 }
 
 /* Take a byte order mark from the start, and return the encoding that it names, or NULL. */
@@ -234,13 +216,13 @@ Text *
 text_open(FileSpan span, const char *encoding)
 {
 	Text *text = palloc0(sizeof(Text));
+	const char *target = encoding_iconv_name(target_encoding());
 	bool has_more;
 
 	text->place = (Place){span.name, 1};
 	text->bytes = bytes_open(span);
 	initStringInfo(&text->buffer);
 	initStringInfo(&text->raw);
-	initStringInfo(&text->utf8);
 	initStringInfo(&text->unchecked);
 	has_more = read_block(text);
 	text->encoding = take_mark(&text->raw);
@@ -254,9 +236,9 @@ text_open(FileSpan span, const char *encoding)
 		text->encoding = encoding;
 		text->may_be_utf8 = strcmp(encoding, UTF8_NAME) != 0;
 	}
-	if (strcmp(text->encoding, UTF8_NAME) != 0)
+	if (strcmp(text->encoding, target) != 0)
 	{
-		if ((text->iconv = iconv_open(UTF8_NAME, text->encoding)) == NO_ICONV)
+		if ((text->iconv = iconv_open(target, text->encoding)) == NO_ICONV)
 			ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
 					errmsg("could not convert from encoding %s: %m", text->encoding));
 		text->closer = (MemoryContextCallback){close_iconv, text->iconv};

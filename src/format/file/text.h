@@ -22,10 +22,9 @@ typedef struct Text
 
 	ByteStream *bytes;
 	const char *encoding;
-	iconv_t iconv; /* NULL if the file is in UTF-8 */
+	iconv_t iconv; /* NULL if the file is in the database's encoding */
 	MemoryContextCallback closer;
-	StringInfoData raw;	 /* yet to be decoded */
-	StringInfoData utf8; /* what iconv has made of it */
+	StringInfoData raw; /* yet to be decoded */
 
 	/* For telling whether a file that iconv decodes is really in UTF-8. */
 	bool may_be_utf8;

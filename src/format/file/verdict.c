@@ -1,48 +1,405 @@
 /*
  * Telling the rows of a CSV file from totals, units and footers.
  *
- * A line is of totals if it holds the sums of the rows above it.  But 10, 20, 30 may be chance, so
- * the line gets points: for how rare its sums are, and for how unlike the rows it is, by its label
- * or by leaving empty what they all fill.  Units and footers are told by such differences alone.
- * Where the evidence falls short the verdict is doubt, which only the user can settle.
+ * A profile keeps running figures for each column.  A line is taken in hand, compared with them,
+ * and then added as a row or as something else.  It gets points for each sign that it is no row: it
+ * holds the sums of the rows, it leaves empty what they all fill, or its label is unlike theirs.
+ * Values such as any row has take points away.  One point is chance, as in 10, 20, 30.  More are
+ * doubt, which only the user can settle, unless the line both adds up and is marked as totals.
+ *
+ * Units have a rule of their own: they are words where the rows have numbers.
  */
 #include "postgres.h"
 
-#include "format/file/verdict.h"
+#include <math.h>
 
-/* With so many points a line that adds up is in doubt: as the first or last, or anywhere. */
-#define POINTS_AT_EDGE 2
-#define POINTS_ANYWHERE 3
+#include "datatype/timestamp.h"
+
+#include "format/file/verdict.h"
+#include "format/number.h"
+
+#define LEVELS 4 /* a sum runs from the last totals of one of so many ranks, or from the top */
+#define MARKS 2	 /* each number is read with a decimal point, and with a decimal comma */
+
+#define MAX_DIGITS 18
+#define MAX_SIGN_BYTES 6   /* before the first digit: a minus, a currency sign and spaces */
+#define MAX_UNIT_BYTES 3   /* after a space, as in 12 EUR */
+#define MAX_ROUNDING 0.005 /* of a sum */
+
+#define POINTS_OF_DOUBT 2
 
 /* How seldom chance gives the figures of a line.  The values are points. */
 typedef enum Rarity
 {
-	SUM_SMALL = -1,	   /* 1, 2, 3 */
-	SUM_ROUND = 0,	   /* 10, 20, 30 */
-	SUM_UNCOMMON = 1,  /* 12, 7, 19 */
-	SUM_UNLIKELY = 3,  /* 12, 15, 20, 47 */
-	SUM_CONCLUSIVE = 5 /* more terms and digits than that */
+	SUM_NONE = 0,
+	SUM_ROUND = 1,	  /* 1, 2, 3; or 10, 20, 30; or a series such as 5, 10, 15 */
+	SUM_UNCOMMON = 2, /* 12, 7, 19 */
+	SUM_UNLIKELY = 3  /* 12, 15, 20, 47 */
 } Rarity;
 
 /* What the first value of a line is like.  The values are points. */
 typedef enum Label
 {
-	LABEL_KEY = 0,	  /* a number, a date, or the likes of C and SKU12 among their kind */
-	LABEL_NAME = 1,	  /* a word that is written as those of the rows are, or none at all */
-	LABEL_ODD = 3,	  /* in another case, much longer, or the first with a space */
-	LABEL_TELLING = 5 /* a word among numbers, or one with "total" in it */
+	LABEL_KEY = -1,	  /* a number, a date, or the likes of C and SKU12 among their kind */
+	LABEL_NAME = 0,	  /* a word that is written as those of the rows are, or none at all */
+	LABEL_ODD = 1,	  /* in another case, much longer, or the first with a space */
+	LABEL_TELLING = 2 /* a word among numbers, or one with "total" in it */
 } Label;
 
-/* Is a word among numbers a cause for doubt, and not just a value that does not fit? */
-static bool
-is_wary(Setting setting)
+typedef enum ValueSort
 {
-	return setting.has_no_types || setting.has_odd_lines;
+	SORT_EMPTY,
+	SORT_WORD,
+	SORT_NUMBER,
+	SORT_CODE, /* starts like a number but is none, as a date does */
+	SORTS
+} ValueSort;
+
+typedef struct Sum
+{
+	double value[MARKS];
+	int64 terms; /* other than zero */
+} Sum;
+
+typedef struct Column
+{
+	/* Of the line in hand. */
+	ValueSort sort;
+	uint64 digits;
+	double unit[MARKS]; /* what its last digit counts, with its sign */
+
+	/* Of the rows so far. */
+	int64 counts[SORTS];
+	int longest;
+	int shapes; /* of its words */
+	bool has_space;
+	bool has_negatives;
+	uint64 last_digits;
+	Sum sum;
+	Sum before[LEVELS]; /* the sum when each level restarted */
+} Column;
+
+struct Profile
+{
+	int width;
+	Column *columns;
+	int64 rows;
+	int64 rows_before[LEVELS];
+	int64 bare_rows; /* with a single value */
+	bool has_totals;
+	bool follows_totals; /* no row has come since */
+
+	/* Of the line in hand. */
+	const Field *fields;
+	int counts[SORTS];
+	int gaps;  /* empty fields that every row has filled */
+	int first; /* the first field that is not empty, or -1 */
+	int level; /* at which it adds up, or -1 */
+};
+
+/* How well the line in hand adds up. */
+typedef struct Match
+{
+	int sums;
+	int shares;	 /* averages, or halves of a sum that has taken in subtotals */
+	int others;	 /* values that are neither, apart from a label, zeros below zeros, and dashes */
+	int64 terms; /* no more than 2 if they can cancel, since such sums come about often */
+	Rarity rarity;
+	bool is_large; /* a figure has several digits */
+} Match;
+
+Profile *
+profile_create(int width)
+{
+	Profile *self = palloc0(sizeof(Profile));
+
+	self->width = width;
+	self->columns = palloc0(sizeof(Column) * width);
+	return self;
+}
+
+/* Is it an amount such as R$ 12 or EUR 12?  Most words are told without being parsed. */
+static inline bool
+has_currency_in_front(const Field *field)
+{
+	const char *text = field->value;
+
+	return field->length > 3 && (uint8) text[field->length - 1] <= '9' &&
+		   (text[1] == '$' || text[2] == '$' || text[3] == ' ') &&
+		   number_read(text, field->length, CONVENTION_UNKNOWN, NULL);
+}
+
+/* A length of time such as 7:30 or 7:30:15 is counted in the largest unit that measures it. */
+static ValueSort
+read_duration(const Field *field, Column *column)
+{
+	const char *text = pnstrdup(field->value, field->length);
+	unsigned hours = 0;
+	unsigned minutes = 0;
+	unsigned seconds = 0;
+	int unit;
+
+	if (text[strspn(text, " -0123456789:")] != '\0' ||
+		sscanf(text + strspn(text, " -"), "%6u:%2u:%2u", &hours, &minutes, &seconds) < 2)
+		return SORT_CODE;
+	unit = seconds != 0 ? 1 : minutes != 0 ? SECS_PER_MINUTE : SECS_PER_HOUR;
+	column->digits = ((hours * SECS_PER_HOUR) + (minutes * SECS_PER_MINUTE) + seconds) / unit;
+	column->unit[0] = column->unit[1] = strchr(text, '-') ? -unit : unit;
+	return SORT_NUMBER;
+}
+
+/* This runs for every field, and its numbers are only compared, so it is laxer than number.c. */
+static inline ValueSort
+read_field(const Field *field, Column *column)
+{
+	static const double units[MAX_DIGITS + 1] = {1,		1e-1,  1e-2,  1e-3,	 1e-4,	1e-5,  1e-6,
+												 1e-7,	1e-8,  1e-9,  1e-10, 1e-11, 1e-12, 1e-13,
+												 1e-14, 1e-15, 1e-16, 1e-17, 1e-18};
+	int length = field->length;
+	int point = -1;
+	int comma = -1;
+	uint64 digits = 0;
+	double sign = 1;
+	int count = 0;
+
+	if (field->kind == FIELD_NULL)
+		return SORT_EMPTY;
+	for (int i = 0; i < length; i++)
+	{
+		uint8 c = field->value[i];
+
+		if (c >= '0' && c <= '9')
+		{
+			digits = (digits * 10) + (c - '0');
+			count++;
+		}
+		else if (c == '.')
+			point = count;
+		else if (c == ',')
+			comma = count;
+		else if (c == ':' && count > 0)
+			return read_duration(field, column);
+		else if (((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '/' || c == ':')
+		{
+			if (count == 0 && !has_currency_in_front(field))
+				return SORT_WORD;
+			if (count == 0)
+				continue;
+			if (field->value[i - 1] != ' ' || length - i > MAX_UNIT_BYTES)
+				return SORT_CODE;
+			break;
+		}
+		else if (c == '-' && count > 0 && i + 1 < length)
+			return SORT_CODE;
+		else if (c == '-' || c == '(' || (c == 0x88 && count == 0)) /* the last is within U+2212 */
+			sign = -1;
+		else if (count == 0 && i >= MAX_SIGN_BYTES && c != ' ')
+			return SORT_WORD;
+	}
+	if (count == 0)
+		return field_is_blank(field) ? SORT_EMPTY : SORT_WORD;
+	if (count > MAX_DIGITS)
+		return SORT_CODE;
+	column->digits = digits;
+	column->unit[0] = sign * units[point < 0 ? 0 : count - point];
+	column->unit[1] = sign * units[comma < 0 ? 0 : count - comma];
+	return SORT_NUMBER;
+}
+
+/*
+ * Take in hand a line, which has at least the profile's width and has its fields' kinds set.
+ * Returns whether it has too little in it to be plainly a row without comparing it with others.
+ */
+bool
+profile_read(Profile *self, const Record *record)
+{
+	self->fields = record->fields;
+	self->gaps = 0;
+	self->level = self->first = -1;
+	memset(self->counts, 0, sizeof(self->counts));
+	for (int i = self->width - 1; i >= 0; i--)
+	{
+		Column *column = &self->columns[i];
+		ValueSort sort = column->sort = read_field(&record->fields[i], column);
+
+		self->counts[sort]++;
+		if (sort != SORT_EMPTY)
+			self->first = i;
+		else if (column->counts[SORT_EMPTY] == 0 && self->rows > 0)
+			self->gaps++;
+	}
+	return self->first >= 0 && self->counts[SORT_CODE] == 0 && self->columns[0].sort != SORT_NUMBER;
+}
+
+static inline bool
+has_space(const Field *field)
+{
+	int length;
+	const char *text = field_trimmed(field, &length);
+
+	return memchr(text, ' ', length) != NULL;
+}
+
+/* A bit for how a word starts and ends: with a capital, a digit or neither. */
+static inline int
+shape_of(const Field *field)
+{
+	char first = field->value[0];
+	char last = field->value[field->length - 1];
+
+	return 1 << ((first >= 'A' && first <= 'Z') + (2 * (last >= 'A' && last <= 'Z')) +
+				 (4 * (last >= '0' && last <= '9')));
+}
+
+/* Count the line in hand as a row. */
+void
+profile_add_row(Profile *self)
+{
+	for (int i = 0; i < self->width; i++)
+	{
+		Column *column = &self->columns[i];
+		const Field *field = &self->fields[i];
+
+		column->counts[column->sort]++;
+		column->longest = Max(column->longest, field->length);
+		if (column->sort == SORT_NUMBER)
+		{
+			for (int mark = 0; mark < MARKS; mark++)
+				column->sum.value[mark] += (double) (int64) column->digits * column->unit[mark];
+			column->sum.terms += column->digits != 0;
+			column->last_digits = column->digits;
+			column->has_negatives |= column->unit[0] < 0;
+		}
+		else if (column->sort == SORT_WORD)
+		{
+			column->shapes |= shape_of(field);
+			column->has_space = column->has_space || has_space(field);
+		}
+	}
+	self->rows++;
+	self->bare_rows += self->counts[SORT_EMPTY] == self->width - 1;
+	self->follows_totals = false;
+}
+
+/* Note that the line in hand is no row.  After totals, the sums up to their level start afresh. */
+void
+profile_add_other(Profile *self)
+{
+	for (int level = 0; level <= Min(self->level, LEVELS - 2); level++)
+	{
+		self->has_totals = self->follows_totals = true;
+		self->rows_before[level] = self->rows;
+		for (int i = 0; i < self->width; i++)
+			self->columns[i].before[level] = self->columns[i].sum;
+	}
+}
+
+/*
+ * Is the column's number, under either mark, the sum of the rows since a level restarted, divided
+ * by a count?  It may be off by so many roundings of its last decimal, since a spreadsheet computes
+ * with its exact values, and rounds each only to write it.
+ */
+static inline bool
+is_quotient(const Column *column, int level, int64 count, int64 roundings)
+{
+	for (int mark = 0; mark < MARKS; mark++)
+	{
+		double unit = column->unit[mark];
+		double sum = column->sum.value[mark] - column->before[level].value[mark];
+		double error = fabs(((double) (int64) column->digits * unit * (double) count) - sum);
+		double rounding = fabs(unit) < 1 ? fabs(unit) * (double) roundings / 2 : 0;
+
+		if (error <= 1e-9 + (1e-12 * fabs(column->sum.value[mark])) +
+						 Min(rounding, fabs(sum) * MAX_ROUNDING))
+			return true;
+	}
+	return false;
+}
+
+/* Each term and each significant digit makes a figure rarer. */
+static void
+rate_figure(Match *match, const Column *column, int64 terms)
+{
+	Rarity rarity = SUM_UNLIKELY;
+	int digits = 0;
+
+	for (uint64 rest = column->digits; rest > 0; rest /= 10)
+		digits += digits > 0 || rest % 10 != 0;
+	if (column->digits < 10 ||
+		(terms <= 2 && (digits == 1 || column->digits * 2 == column->last_digits * 3)))
+		rarity = SUM_ROUND;
+	else if (match->rarity < SUM_UNCOMMON && (terms == 1 || terms + digits < 5))
+		rarity = SUM_UNCOMMON;
+	match->rarity = Max(match->rarity, rarity);
+	match->terms = Max(match->terms, column->has_negatives ? Min(terms, 2) : terms);
+	match->is_large |= column->digits >= 10;
+}
+
+static Match
+match_level(const Profile *self, int level, bool takes_shares)
+{
+	int64 rows = self->rows - self->rows_before[level];
+	Match match = {0};
+
+	for (int i = self->first; i < self->width; i++)
+	{
+		const Column *column = &self->columns[i];
+		int64 terms = column->sum.terms - column->before[level].terms;
+
+		if (column->sort != SORT_NUMBER)
+			match.others += i > self->first && column->sort != SORT_EMPTY &&
+							!(self->fields[i].length <= 3 && field_is(&self->fields[i], "-"));
+		else if (self->rows == 0 && column->digits == 0)
+		{
+			/* The totals of a report without rows are zeros. */
+			match.sums++;
+			match.rarity = SUM_UNCOMMON;
+		}
+		else if (terms == 0)
+			match.others += column->digits != 0;
+		else if (is_quotient(column, level, 1, terms > 1 ? terms : 0))
+		{
+			match.sums++;
+			rate_figure(&match, column, terms);
+		}
+		else if (takes_shares && rows > 1 && column->digits != column->last_digits &&
+				 (is_quotient(column, level, rows, rows) ||
+				  (terms >= 6 && is_quotient(column, level, 2, terms))))
+		{
+			/* Many terms make an average no rarer. */
+			match.shares++;
+			rate_figure(&match, column, is_quotient(column, level, rows, rows) ? 2 : terms / 2);
+		}
+		else
+			match.others++;
+	}
+	return match;
+}
+
+/* Find the level at which most of the line's numbers are sums, and of those the lowest. */
+static Match
+find_match(Profile *self, bool takes_shares)
+{
+	Match best = {0};
+
+	for (int level = 0; level < LEVELS; level++)
+	{
+		Match match;
+
+		if (level > 0 && self->rows_before[level] == self->rows_before[level - 1])
+			continue;
+		match = match_level(self, level, takes_shares);
+		if (match.sums > best.sums)
+			self->level = level;
+		if (level == 0 || match.sums > best.sums || (best.sums == 0 && match.shares > best.shares))
+			best = match;
+	}
+	return best;
 }
 
 /* Is the field a word, in a column that mostly has numbers or dates? */
 static bool
-intrudes(const ProfiledColumn *column)
+intrudes(const Column *column)
 {
 	int64 values = column->counts[SORT_NUMBER] + column->counts[SORT_CODE];
 
@@ -51,189 +408,145 @@ intrudes(const ProfiledColumn *column)
 
 /* Does the line start with a word that intrudes, other than a key such as B2? */
 static bool
-label_intrudes(const Profile *profile)
+label_intrudes(const Profile *self)
 {
-	const Field *field = &profile->fields[profile->first];
+	const Field *field = &self->fields[self->first];
 
-	return intrudes(&profile->columns[profile->first]) &&
-		   (field_has_space(field) ||
+	return intrudes(&self->columns[self->first]) &&
+		   (has_space(field) ||
 			strpbrk(pnstrdup(field->value, field->length), "0123456789") == NULL);
 }
 
 /* The word makes no line one of totals by itself, since it may be a name. */
 static bool
-says_total(const Profile *profile)
+says_total(const Profile *self)
 {
-	for (int i = 0; i < profile->width; i++)
+	for (int i = 0; i < self->width; i++)
 	{
-		const Field *field = &profile->fields[i];
+		const Field *field = &self->fields[i];
 
-		for (int at = 0; profile->columns[i].sort == SORT_WORD && at + 5 <= field->length; at++)
-		{
-			if ((field->value[at] | 0x20) == 't' &&
-				pg_strncasecmp(field->value + at, "total", 5) == 0)
-				return true;
-		}
+		if (self->columns[i].sort == SORT_WORD &&
+			strcasestr(pnstrdup(field->value, field->length), "total") != NULL)
+			return true;
 	}
 	return false;
 }
 
 /* Is the line's first value more than twice as long as any in its column? */
 static bool
-label_is_long(const Profile *profile)
+label_is_long(const Profile *self)
 {
-	const ProfiledColumn *column = &profile->columns[profile->first];
+	int longest = self->columns[self->first].longest;
 
-	return column->sort != SORT_NUMBER && column->longest > 0 &&
-		   profile->fields[profile->first].length > (2 * column->longest) + 1;
-}
-
-/* Is the line's first value a phrase, where the rows have short values or single words? */
-static bool
-label_is_phrase(const Profile *profile)
-{
-	const ProfiledColumn *column = &profile->columns[profile->first];
-
-	return label_is_long(profile) ||
-		   (column->sort == SORT_WORD && column->longest > 0 && !column->has_space &&
-			field_has_space(&profile->fields[profile->first]));
+	return longest > 0 && self->fields[self->first].length > (2 * longest) + 1;
 }
 
 static Label
-rate_label(const Profile *profile)
+rate_label(const Profile *self)
 {
-	const Field *field = &profile->fields[profile->first];
+	const Field *field = &self->fields[self->first];
+	const Column *column = &self->columns[self->first];
 
-	if (profile->counts[SORT_WORD] <= 2 && (says_total(profile) || label_intrudes(profile)))
+	if (self->counts[SORT_WORD] <= 2 && (says_total(self) || label_intrudes(self)))
 		return LABEL_TELLING;
-	if (profile->columns[profile->first].sort != SORT_WORD)
-		return profile->first > 0 && profile->gaps > 0 ? LABEL_NAME : LABEL_KEY;
-	if (label_is_phrase(profile) ||
-		(profile->rows > 0 && (profile->label_shapes & field_shape(field)) == 0))
+	if (column->sort == SORT_NUMBER)
+		return self->first > 0 && self->gaps > 0 ? LABEL_NAME : LABEL_KEY;
+	if (label_is_long(self))
+		return LABEL_ODD;
+	if (column->sort == SORT_CODE)
+		return LABEL_KEY;
+	if (self->rows > 0 &&
+		((column->shapes & shape_of(field)) == 0 || (!column->has_space && has_space(field))))
 		return LABEL_ODD;
 	if (field->length > 2 && !isdigit((uint8) field->value[field->length - 1]))
 		return LABEL_NAME;
 	return LABEL_KEY;
 }
 
-/* Has the line a number or a date where the rows have only words? */
+/* Has the line a figure where the rows have only words, or one as large as many rows together? */
 static bool
-has_misplaced_value(const Profile *profile)
+has_misplaced_figure(const Profile *self)
 {
-	for (int i = 0; i < profile->width; i++)
+	for (const Column *column = self->columns; column < self->columns + self->width; column++)
 	{
-		const ProfiledColumn *column = &profile->columns[i];
+		int mark = fabs(column->unit[1]) < 1;
 
-		if ((column->sort == SORT_NUMBER || column->sort == SORT_CODE) && profile->rows > 0 &&
-			column->counts[SORT_WORD] == profile->rows)
+		if (column->sort >= SORT_NUMBER && self->rows > 0 &&
+			column->counts[SORT_WORD] == self->rows)
+			return true;
+		if (column->sort == SORT_NUMBER && self->level < 0 && column->sum.terms > 3 &&
+			!column->has_negatives &&
+			(double) column->digits * column->unit[mark] >= column->sum.value[mark])
 			return true;
 	}
 	return false;
 }
 
-/* Each term and each significant digit makes a sum rarer, unless terms of both signs can cancel. */
-static Rarity
-rate_sums(Match match)
-{
-	int64 weight = (match.may_cancel ? 2 : match.terms) + match.digits;
-
-	/* The totals of a report without rows are zeros. */
-	if (match.terms == 0)
-		return SUM_UNCOMMON;
-	if (!match.is_large)
-		return SUM_SMALL;
-	if (!match.is_irregular)
-		return SUM_ROUND;
-	if (match.terms == 1 || weight < 5)
-		return SUM_UNCOMMON;
-	return match.terms > 2 && match.digits > 2 && weight >= 8 ? SUM_CONCLUSIVE : SUM_UNLIKELY;
-}
-
 /* Is a line that adds up so unlike the rows that it can be set aside without asking? */
 static bool
-is_surely_totals(const Profile *profile, Match match, Label label)
+is_surely_totals(const Profile *self, Match match, Label label)
 {
-	bool has_terms = match.terms > 1 || profile->has_totals;
-	bool has_only_sums = profile->counts[SORT_EMPTY] + match.sums == profile->width;
+	bool has_terms = match.terms > 1 || self->has_totals;
 
 	if (label == LABEL_TELLING)
-		return profile->gaps > 0 ||
-			   (has_terms && profile->counts[SORT_WORD] == 1 && profile->counts[SORT_CODE] == 0);
+		return self->gaps > 0 || (has_terms && match.others == 0);
 
 	/* Otherwise it must leave out more than it has beside its sums. */
-	if (match.others >= profile->gaps)
+	if (!has_terms || self->gaps <= match.others || self->columns[0].sort == SORT_NUMBER)
 		return false;
-	if (rate_sums(match) == SUM_CONCLUSIVE)
-		return true;
-	return has_terms && profile->columns[0].sort != SORT_NUMBER &&
-		   (label_is_phrase(profile) || profile->has_totals ||
-			(has_only_sums && profile->gaps + match.sums > 2));
+	return self->has_totals || (match.rarity == SUM_UNLIKELY && match.terms > 2) ||
+		   (label == LABEL_ODD && (match.is_large || label_is_long(self))) ||
+		   (self->counts[SORT_WORD] + match.others == 0 && self->gaps + match.sums > 2);
 }
 
-/* Amid the rows there are many chances to add up, so it takes a mark on the line or a longer sum.
- */
-static bool
-may_be_subtotals(const Profile *profile, Setting setting, Match match, Label label)
-{
-	if (match.sums == 0 || match.terms < 2)
-		return false;
-	if (profile->gaps > 0 || (label >= LABEL_ODD && match.others == 0))
-		return true;
-	if (label < LABEL_NAME || match.may_cancel)
-		return false;
-	return match.terms > 2 || (setting.has_odd_lines && match.is_irregular && match.others == 0);
-}
-
-/* Judge a line that has sums or averages. */
+/* Judge a line that has sums, or shares of sums. */
 static Verdict
-judge_totals(const Profile *profile, Setting setting, Match match)
+judge_totals(const Profile *self, Setting setting, Match match)
 {
-	Label label = rate_label(profile);
-	int points = (int) rate_sums(match) + (int) label;
-	bool has_key = profile->columns[0].sort == SORT_NUMBER;
-	bool is_second = profile->level == 0 || profile->level == TOP_LEVEL || profile->has_totals;
+	Label label = rate_label(self);
+	bool is_report = self->has_totals || setting.has_odd_lines;
+	int points = (int) match.rarity + (int) label;
 
-	if (match.sums > 0 && is_surely_totals(profile, match, label))
+	if (match.sums > 0 && is_surely_totals(self, match, label))
 		return LINE_IS_NO_ROW;
+	if (self->gaps > 0 || has_misplaced_figure(self))
+		points += match.is_large && self->columns[0].sort != SORT_NUMBER ? 2 : 1;
 
-	/* Values that are neither label nor sum speak for a row, the more if they outnumber the sums.
+	/* Other values speak for a row, the more so if they outnumber the sums. */
+	if (match.others > 0)
+		points -= match.terms < 2 || match.others > 2 * (match.sums + match.shares) ? 2 : 1;
+
+	/* Totals seldom stand above their rows, and often stand in files that are known to have some.
 	 */
-	if (match.others > 0 || has_key)
-		points -=
-			match.terms < 2 || match.others + has_key > 2 * (match.sums + match.averages) ? 3 : 2;
-	if (profile->gaps > 0 || has_misplaced_value(profile))
-		points += profile->gaps == 1 ? 2 : 3;
-
-	/* Totals seldom stand above their rows. */
-	if (setting.is_first && profile->rows > 0)
+	if (setting.is_first && self->rows > 0)
 		points--;
+	else if (match.is_large && is_report)
+		points++;
+	if (points < POINTS_OF_DOUBT)
+		return LINE_IS_ROW;
 
-	/* A file that has had a line that adds up, or is said to have totals, is likely a report. */
-	if (match.is_large && !has_key &&
-		((is_second && match.terms > 1 && !match.may_cancel) ||
-		 (setting.has_odd_lines && label >= LABEL_NAME && !setting.is_first)))
-		points += 2;
-
-	if (points >= POINTS_ANYWHERE &&
-		(label == LABEL_TELLING || may_be_subtotals(profile, setting, match, label)))
+	/* Amid the rows there are many chances to add up, so it takes a mark or a further point. */
+	if (match.sums > 0 &&
+		(label == LABEL_TELLING || (label == LABEL_ODD && match.is_large && match.terms > 1) ||
+		 (points > POINTS_OF_DOUBT && match.terms > (self->gaps > 0 || is_report ? 1 : 2))))
 		return LINE_IN_DOUBT;
-	return points >= POINTS_AT_EDGE ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
+	return LINE_IN_DOUBT_AT_EDGE;
 }
 
-/* Judge a line whose words stand above numbers, as those of units or of another header do. */
+/* Judge a line whose words may stand above numbers, as those of units or of another header do. */
 static Verdict
-judge_units(const Profile *profile, Setting setting)
+judge_units(const Profile *self, Setting setting)
 {
 	bool is_at_top = setting.is_first || setting.follows_break;
 	const Field *last = NULL;
 	bool is_varied = false; /* unlike a row of n/a */
 	int intruders = 0;
 
-	for (int i = 0; i < profile->width; i++)
+	for (int i = 0; i < self->width; i++)
 	{
-		const Field *field = &profile->fields[i];
+		const Field *field = &self->fields[i];
 
-		if (!intrudes(&profile->columns[i]))
+		if (!intrudes(&self->columns[i]))
 			continue;
 		is_varied |= last != NULL && (last->length != field->length ||
 									  memcmp(last->value, field->value, field->length) != 0);
@@ -242,105 +555,93 @@ judge_units(const Profile *profile, Setting setting)
 	}
 	if (intruders == 0)
 		return LINE_IS_ROW;
-
-	/* A unit can have a number in it, as 1000 t has. */
-	if (profile->counts[SORT_NUMBER] > 0)
-		return is_wary(setting) ? LINE_IN_DOUBT : LINE_IS_ROW;
-	if (is_at_top && intruders == profile->counts[SORT_WORD] && profile->counts[SORT_EMPTY] > 0)
+	if (is_at_top && self->counts[SORT_EMPTY] > 0 &&
+		self->counts[SORT_EMPTY] + intruders == self->width)
 		return LINE_IS_NO_ROW;
+	if (setting.is_wary)
+		return is_varied || setting.is_first ? LINE_IN_DOUBT : LINE_IS_ROW;
 
 	/* Where types are known, a word or a whole line that does not fit is rescued and reported. */
-	if (!is_wary(setting) && (intruders == 1 || intruders == profile->counts[SORT_WORD]))
-		return LINE_IS_ROW;
-	if ((is_at_top && (is_varied || profile->first > 0)) ||
-		(is_wary(setting) && (is_varied || setting.is_first)))
-		return LINE_IN_DOUBT;
-	return is_wary(setting) && label_is_long(profile) ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
+	return is_at_top && is_varied && intruders < self->counts[SORT_WORD] ? LINE_IN_DOUBT :
+																		   LINE_IS_ROW;
 }
 
 /* Judge a line that has one word or phrase and nothing else, as footers and headings do. */
 static Verdict
-judge_phrase(const Profile *profile, Setting setting)
+judge_phrase(const Profile *self)
 {
-	const Field *field = &profile->fields[profile->first];
-	bool has_space = field_has_space(field);
+	bool is_phrase = has_space(&self->fields[self->first]);
+	Label label = rate_label(self);
 
-	if (profile->follows_totals || (label_intrudes(profile) && has_space))
+	if (self->follows_totals || (is_phrase && label_intrudes(self)))
 		return LINE_IS_NO_ROW;
-	if (label_intrudes(profile))
-		return is_wary(setting) ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
 
-	/* Otherwise it may be a row that has only its key, unless it is unlike the other keys. */
-	if (label_is_phrase(profile) && profile->gaps > 1)
+	/* It may be a row that has only its key, unless it is unlike the other keys. */
+	if ((self->bare_rows > 0 && label < LABEL_ODD) ||
+		(self->width == 2 && label < LABEL_TELLING && !label_is_long(self)))
+		return LINE_IS_ROW;
+	if (is_phrase && label >= LABEL_ODD && self->gaps > 1)
 		return LINE_IN_DOUBT;
-	if (label_is_long(profile) || (profile->width > 2 && rate_label(profile) >= LABEL_ODD) ||
-		(profile->gaps > 1 && has_space))
-		return LINE_IN_DOUBT_AT_EDGE;
-	return LINE_IS_ROW;
+	return is_phrase || label >= LABEL_ODD ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
 }
 
 /* Judge a line that has a label and figures that need not add up, such as a count. */
 static Verdict
-judge_summary(const Profile *profile, Setting setting)
+judge_summary(const Profile *self, Setting setting)
 {
-	int filled = profile->width - profile->counts[SORT_EMPTY];
-	bool is_intruder = label_intrudes(profile);
+	int values = self->width - self->counts[SORT_EMPTY] - 1; /* beside the label */
+	bool is_intruder = label_intrudes(self);
 
-	if (profile->counts[SORT_WORD] == 1 && profile->counts[SORT_CODE] == 0 &&
-		(is_intruder || filled < profile->width || profile->rows == 0) && says_total(profile))
+	if (self->counts[SORT_WORD] == 1 && self->counts[SORT_CODE] == 0 && values > 0 &&
+		(is_intruder || self->counts[SORT_EMPTY] > 0 || self->rows == 0) && says_total(self))
 	{
 		if (is_intruder)
 			return LINE_IS_NO_ROW;
-		return profile->gaps > 0 ? LINE_IN_DOUBT : LINE_IN_DOUBT_AT_EDGE;
+		return self->gaps > 0 ? LINE_IN_DOUBT : LINE_IN_DOUBT_AT_EDGE;
 	}
-	if (profile->gaps > 0 &&
-		(is_intruder || profile->follows_totals || profile_is_outweighed(profile)))
+	if (self->gaps > 0 && (is_intruder || self->follows_totals || has_misplaced_figure(self) ||
+						   (values <= self->gaps && label_is_long(self))))
 		return LINE_IN_DOUBT_AT_EDGE;
-	if (profile->gaps > 0 && filled <= profile->gaps + 1 &&
-		(has_misplaced_value(profile) || label_is_long(profile)))
-		return LINE_IN_DOUBT_AT_EDGE;
-	if (is_intruder && filled == 2 && is_wary(setting) && !setting.is_first)
+	if (is_intruder && setting.is_wary && (values <= 1 || label_is_long(self)))
 		return LINE_IN_DOUBT_AT_EDGE;
 	return LINE_IS_ROW;
 }
 
 /* Judge the line in hand.  Unless it is a row, *resemblance is set to what it looks like. */
 Verdict
-verdict_of_line(Profile *profile, Setting setting, const char **resemblance)
+profile_judge(Profile *self, Setting setting, const char **resemblance)
 {
-	const int *counts = profile->counts;
-	bool has_label = profile->first >= 0 && profile->columns[profile->first].sort == SORT_WORD;
-	bool is_at_edge = setting.may_be_last || setting.is_first;
+	const int *counts = self->counts;
+	bool has_label = self->first >= 0 && self->columns[self->first].sort == SORT_WORD;
 	Verdict verdict = LINE_IS_ROW;
-	Verdict other = LINE_IS_ROW;
+	Verdict footer = LINE_IS_ROW;
 	Match match = {0};
 
 	/* Most rows are amid others, and have their key and no gap. */
-	if (profile->first < 0 ||
-		(profile->gaps == 0 && !is_at_edge && profile->columns[0].sort == SORT_NUMBER &&
+	if (self->first < 0 ||
+		(self->gaps == 0 && !setting.is_at_edge && self->columns[0].sort == SORT_NUMBER &&
 		 (counts[SORT_CODE] > 0 || counts[SORT_WORD] == 0)))
 		return LINE_IS_ROW;
 	if (counts[SORT_NUMBER] > 0 &&
-		(profile->gaps > 0 || is_at_edge || (counts[SORT_WORD] > 0 && counts[SORT_WORD] <= 2)))
-		match = profile_match(profile, is_at_edge);
-	if (match.sums + match.averages > 0)
+		(self->gaps > 0 || setting.is_at_edge || (counts[SORT_WORD] > 0 && counts[SORT_WORD] <= 2)))
+		match = find_match(self, setting.is_at_edge);
+	if (match.sums + match.shares > 0)
 	{
-		verdict = judge_totals(profile, setting, match);
-		*resemblance = match.sums > 0 ? "a row of totals" : "a row of averages";
+		verdict = judge_totals(self, setting, match);
+		*resemblance = match.sums > 0 ? "a row of totals" : "a row of totals or averages";
 	}
 	else if ((has_label && counts[SORT_NUMBER] + counts[SORT_CODE] == 0) ||
-			 (setting.is_first && profile->first > 0 && profile->gaps > 0))
+			 (setting.is_first && self->first > 0 && self->gaps > 0))
 	{
-		verdict = judge_units(profile, setting);
-		*resemblance =
-			counts[SORT_WORD] == profile->width ? "a header or units" : "units or a note";
+		verdict = judge_units(self, setting);
+		*resemblance = counts[SORT_WORD] == self->width ? "a header or units" : "units or a note";
 	}
-	if (profile->width > 1 && counts[SORT_EMPTY] == profile->width - 1 && counts[SORT_NUMBER] == 0)
-		other = judge_phrase(profile, setting);
-	else if (has_label && profile->width > 1)
-		other = judge_summary(profile, setting);
-	if (other <= verdict)
+	if (self->width > 1 && counts[SORT_EMPTY] == self->width - 1 && counts[SORT_NUMBER] == 0)
+		footer = judge_phrase(self);
+	else if (has_label)
+		footer = judge_summary(self, setting);
+	if (footer <= verdict)
 		return verdict;
 	*resemblance = counts[SORT_NUMBER] > 0 ? "totals or a footer" : "a footer or a heading";
-	return other;
+	return footer;
 }

@@ -4,7 +4,7 @@
 #ifndef DLT_VERDICT_H
 #define DLT_VERDICT_H
 
-#include "format/file/profile.h"
+#include "format/record.h"
 
 /* In rising order of evidence that a line is no row. */
 typedef enum Verdict
@@ -18,13 +18,19 @@ typedef enum Verdict
 /* What the reader knows about a line, beside its fields. */
 typedef struct Setting
 {
+	bool is_at_edge;	/* it is the first, or the end of the file is near */
 	bool is_first;		/* so that the profile is of the rows below it */
-	bool may_be_last;	/* the end of the file is near */
 	bool follows_break; /* an empty line, a repeat of the header, or a line that is no row */
 	bool has_odd_lines; /* the user has said so */
-	bool has_no_types;	/* a word among numbers would retype its column, and not be rescued */
+	bool is_wary;		/* a word among numbers is a cause for doubt, and no mere misfit */
 } Setting;
 
-extern Verdict verdict_of_line(Profile *profile, Setting setting, const char **resemblance);
+typedef struct Profile Profile;
+
+extern Profile *profile_create(int width);
+extern bool profile_read(Profile *self, const Record *record);
+extern Verdict profile_judge(Profile *self, Setting setting, const char **resemblance);
+extern void profile_add_row(Profile *self);
+extern void profile_add_other(Profile *self);
 
 #endif

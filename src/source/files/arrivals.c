@@ -18,15 +18,6 @@
 
 #define REPLACED_MESSAGE "file \"%s\" has been replaced since it was loaded"
 
-/* The state of arrivals_find(). */
-typedef struct Follower
-{
-	Arrivals *arrivals;
-	Pile *rekeyed; /* entries to store once all have left their old keys, since files can swap */
-	CutHandler take_back;
-	void *arg;
-} Follower;
-
 static const FormatOptions *
 format_of(const FileStreams *streams, const ListedFile *listed)
 {
@@ -49,9 +40,9 @@ is_old_enough(const FileStreams *streams, const ListedFile *listed)
 }
 
 static void
-report_waiting(const Arrivals *arrivals, const ListedFile *listed)
+report_waiting(const Arrivals *self, const ListedFile *listed)
 {
-	report_warn(arrivals->report, "file waiting",
+	report_warn(self->report, "file waiting",
 				psprintf("file \"%s\" is still being written", listed->name), NULL,
 				"A later refresh will load it.");
 }
@@ -61,7 +52,7 @@ report_waiting(const Arrivals *arrivals, const ListedFile *listed)
  * if another file has taken its name since it was judged.
  */
 static const OpenedFile *
-open_quiet(const Arrivals *arrivals, const ListedFile *listed, const FormatOptions *format)
+open_quiet(const Arrivals *self, const ListedFile *listed)
 {
 	const OpenedFile *file = opened_open(listed);
 
@@ -72,21 +63,19 @@ open_quiet(const Arrivals *arrivals, const ListedFile *listed, const FormatOptio
 	if ((file->stamp.inode == listed->stamp.inode ||
 		 (file->stamp.size == listed->stamp.size &&
 		  file->stamp.modified_at == listed->stamp.modified_at)) &&
-		opened_wait_for_quiet(file, format))
+		opened_wait_for_quiet(file, format_of(&self->streams, listed)))
 		return file;
-	report_waiting(arrivals, listed);
+	report_waiting(self, listed);
 	return NULL;
 }
 
 /* As open_quiet(), but also NULL if the file is too young, or has changed since its verdict. */
 static const OpenedFile *
-open_as_judged(const Arrivals *arrivals, const ListedFile *listed)
+open_as_judged(const Arrivals *self, const ListedFile *listed)
 {
-	const OpenedFile *file;
+	const OpenedFile *file =
+		is_old_enough(&self->streams, listed) ? open_quiet(self, listed) : NULL;
 
-	if (!is_old_enough(&arrivals->streams, listed))
-		return NULL;
-	file = open_quiet(arrivals, listed, format_of(&arrivals->streams, listed));
 	if (file == NULL || file->stamp.size != listed->stamp.size ||
 		file->stamp.modified_at != listed->stamp.modified_at)
 		return NULL;
@@ -94,7 +83,7 @@ open_as_judged(const Arrivals *arrivals, const ListedFile *listed)
 }
 
 static void
-store_entry(const Follower *self, const LoadedFile *before, const LoadedFile *after)
+store_entry(const Arrivals *self, const LoadedFile *before, const LoadedFile *after)
 {
 	if (after->gone_at == before->gone_at && strcmp(after->path, before->path) == 0)
 		file_save(after);
@@ -121,40 +110,30 @@ follow_file(FilePair pair)
 
 /* An entry from which the whole file is loaded.  The one that it succeeds may be NULL. */
 static LoadedFile
-blank_entry(const Arrivals *arrivals, const ListedFile *listed, const LoadedFile *earlier)
+blank_entry(const Arrivals *self, const ListedFile *listed, const LoadedFile *earlier)
 {
-	return (LoadedFile){.flow_id = arrivals->streams.flow_id,
+	return (LoadedFile){.flow_id = self->streams.flow_id,
 						.path = listed->name,
 						.was_overwritten =
 							earlier != NULL && (earlier->records > 0 || earlier->was_overwritten),
 						.gone_at = DT_NOEND};
 }
 
-static void
-note_same(const Follower *self, FilePair pair, const OpenedFile *file)
-{
-	LoadedFile entry = follow_file(pair);
-
-	entry.stamp = file->stamp;
-	store_entry(self, pair.loaded, &entry);
-}
-
 /* Return false if the file has to wait, since it may be in the midst of completing that row. */
 static bool
-mend_cut_row(const Follower *self, const ListedFile *listed, const OpenedFile *file,
+mend_cut_row(const Arrivals *self, const ListedFile *listed, const OpenedFile *file,
 			 LoadedFile *entry)
 {
-	const Arrivals *arrivals = self->arrivals;
 	const CutRow *cut;
 
-	if (!opened_wait_for_quiet(file, format_of(&arrivals->streams, listed)))
+	if (!opened_wait_for_quiet(file, format_of(&self->streams, listed)))
 		return false;
-	cut = cut_find(file, entry, arrivals->loaders, file_streams_of(&arrivals->streams, listed));
+	cut = cut_find(file, entry, self->loaders, file_streams_of(&self->streams, listed));
 	if (cut == NULL)
 		return true;
 	self->take_back(cut, self->arg);
 	report_warn(
-		arrivals->report, "file cut",
+		self->report, "file cut",
 		psprintf("%s was loaded before its end was written, and is now replaced by the whole row",
 				 place_describe(cut->place)),
 		NULL, "Write files under a name that ends in .tmp and then rename them, or set min_age.");
@@ -163,26 +142,25 @@ mend_cut_row(const Follower *self, const ListedFile *listed, const OpenedFile *f
 }
 
 static void
-note_grown(const Follower *self, FilePair pair, const OpenedFile *file)
+note_grown(const Arrivals *self, FilePair pair, const OpenedFile *file)
 {
-	const Arrivals *arrivals = self->arrivals;
 	LoadedFile entry = follow_file(pair);
 
 	/* Its size and time stay as they were, so that it differs from its entry until it is loaded. */
 	entry.stamp.size = entry.loaded_size;
 	entry.stamp.inode = file->stamp.inode;
 	entry.stamp.born_at = file->stamp.born_at;
-	if (is_old_enough(&arrivals->streams, pair.listed))
+	if (is_old_enough(&self->streams, pair.listed))
 	{
 		bool is_ready = mend_cut_row(self, pair.listed, file, &entry);
 		LoadedFile start = entry;
 
-		if (file_streams_overwrites(&arrivals->streams, pair.listed) == OVERWRITES_LOAD)
-			start = blank_entry(arrivals, pair.listed, &entry);
+		if (file_streams_overwrites(&self->streams, pair.listed) == OVERWRITES_LOAD)
+			start = blank_entry(self, pair.listed, &entry);
 		if (is_ready)
-			pile_append(arrivals->to_load, (FilePair){pair.listed, &start});
+			pile_put(self->to_load, 0, (FilePair){pair.listed, &start});
 		else
-			report_waiting(arrivals, pair.listed);
+			report_waiting(self, pair.listed);
 	}
 	store_entry(self, pair.loaded, &entry);
 }
@@ -196,7 +174,7 @@ overwrites_of(const FileStreams *streams, FilePair pair)
 }
 
 static void
-skip_replacement(const Follower *self, FilePair pair)
+skip_replacement(const Arrivals *self, FilePair pair)
 {
 	const FileStamp *stamp = &pair.listed->stamp;
 	LoadedFile entry = follow_file(pair);
@@ -204,11 +182,11 @@ skip_replacement(const Follower *self, FilePair pair)
 	if (pair.loaded->is_replaced && !file_is_gone(pair.loaded) &&
 		memcmp(stamp, &entry.stamp, sizeof(FileStamp)) == 0)
 		return;
-	if (open_as_judged(self->arrivals, pair.listed) == NULL)
+	if (open_as_judged(self, pair.listed) == NULL)
 		return;
 	if (!pair.loaded->is_replaced || stamp->size != entry.stamp.size ||
 		stamp->modified_at != entry.stamp.modified_at)
-		report_warn(self->arrivals->report, "file replaced",
+		report_warn(self->report, "file replaced",
 					psprintf(REPLACED_MESSAGE ", and is not loaded again", entry.path), NULL,
 					"Give the new file a new name, or set allow_overwrites => true.");
 	entry.is_replaced = true;
@@ -217,23 +195,22 @@ skip_replacement(const Follower *self, FilePair pair)
 }
 
 static void
-load_replacement(const Follower *self, FilePair pair)
+load_replacement(const Arrivals *self, FilePair pair)
 {
-	const Arrivals *arrivals = self->arrivals;
-	LoadedFile blank = blank_entry(arrivals, pair.listed, pair.loaded);
+	LoadedFile blank = blank_entry(self, pair.listed, pair.loaded);
 	LoadedFile entry = follow_file(pair);
 
 	/* The load overwrites the entry that has the name. */
 	if (file_is_gone(pair.loaded))
 		store_entry(self, pair.loaded, &entry);
-	if (is_old_enough(&arrivals->streams, pair.listed))
-		pile_append(arrivals->to_load, (FilePair){pair.listed, &blank});
+	if (is_old_enough(&self->streams, pair.listed))
+		pile_put(self->to_load, 0, (FilePair){pair.listed, &blank});
 }
 
 static void
-note_replaced(const Follower *self, FilePair pair)
+note_replaced(const Arrivals *self, FilePair pair)
 {
-	switch (overwrites_of(&self->arrivals->streams, pair))
+	switch (overwrites_of(&self->streams, pair))
 	{
 		case OVERWRITES_LOAD:
 			load_replacement(self, pair);
@@ -242,7 +219,7 @@ note_replaced(const Follower *self, FilePair pair)
 			skip_replacement(self, pair);
 			break;
 		case OVERWRITES_FAIL:
-			if (open_as_judged(self->arrivals, pair.listed) != NULL)
+			if (open_as_judged(self, pair.listed) != NULL)
 				ereport(
 					ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg(REPLACED_MESSAGE, pair.listed->name),
@@ -254,9 +231,9 @@ note_replaced(const Follower *self, FilePair pair)
 }
 
 static void
-refuse_doubt(const Follower *self, FilePair pair)
+refuse_doubt(const Arrivals *self, FilePair pair)
 {
-	if (open_as_judged(self->arrivals, pair.listed) != NULL)
+	if (open_as_judged(self, pair.listed) != NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("could not tell whether file \"%s\" has been loaded", pair.listed->name),
@@ -269,30 +246,21 @@ refuse_doubt(const Follower *self, FilePair pair)
 }
 
 static void
-note_gone(const Follower *self, const LoadedFile *loaded)
-{
-	LoadedFile entry = *loaded;
-
-	entry.gone_at = GetCurrentTimestamp();
-	if (loaded->records == 0 && !loaded->was_overwritten)
-		file_forget(loaded);
-	else
-		store_entry(self, loaded, &entry);
-}
-
-static void
 note_verdict(FileVerdict verdict, FilePair pair, const OpenedFile *file, void *arg)
 {
-	const Follower *self = arg;
+	const Arrivals *self = arg;
+	LoadedFile entry;
 
 	switch (verdict)
 	{
 		case FILE_NEW:
-			if (is_old_enough(&self->arrivals->streams, pair.listed))
-				pile_append(self->arrivals->to_load, pair);
+			if (is_old_enough(&self->streams, pair.listed))
+				pile_put(self->to_load, 0, pair);
 			break;
 		case FILE_SAME:
-			note_same(self, pair, file);
+			entry = follow_file(pair);
+			entry.stamp = file->stamp;
+			store_entry(self, pair.loaded, &entry);
 			break;
 		case FILE_GROWN:
 			note_grown(self, pair, file);
@@ -304,7 +272,12 @@ note_verdict(FileVerdict verdict, FilePair pair, const OpenedFile *file, void *a
 			refuse_doubt(self, pair);
 			break;
 		case FILE_GONE:
-			note_gone(self, pair.loaded);
+			entry = *pair.loaded;
+			entry.gone_at = GetCurrentTimestamp();
+			if (entry.records == 0 && !entry.was_overwritten)
+				file_forget(pair.loaded);
+			else
+				store_entry(self, pair.loaded, &entry);
 			break;
 	}
 }
@@ -317,27 +290,27 @@ Arrivals *
 arrivals_find(FileReport *report, List *calls, CutHandler take_back, void *arg)
 {
 	Arrivals *arrivals = palloc0(sizeof(Arrivals));
-	Follower follower = {arrivals, pile_create(), take_back, arg};
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt file", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous;
 	FilePair pair;
 
-	arrivals->report = report;
+	*arrivals =
+		(Arrivals){.report = report, .rekeyed = pile_create(), .take_back = take_back, .arg = arg};
 	arrivals->streams = file_streams_open(report->flow->id, calls, report->dataset->owner);
-	arrivals->to_load = pile_create_by_name();
+	arrivals->to_load = pile_create();
 	foreach_ptr(FileCall, call, calls)
 		arrivals->loaders =
 			lappend(arrivals->loaders,
 					loader_create(call, report, psprintf("%d", foreach_current_index(call))));
-	identify_files(&arrivals->streams, IDENTIFY_FULLY, note_verdict, &follower);
+	identify_files(&arrivals->streams, IDENTIFY_FULLY, note_verdict, arrivals);
 
 	previous = MemoryContextSwitchTo(context);
-	for (; pile_next(follower.rekeyed, &pair, NULL); MemoryContextReset(context))
+	for (; pile_next(arrivals->rekeyed, &pair); MemoryContextReset(context))
 		file_save(pair.loaded);
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
-	pile_free(follower.rekeyed);
+	pile_free(arrivals->rekeyed);
 	return arrivals;
 }
 
@@ -348,46 +321,36 @@ arrivals_have_news(const Arrivals *arrivals)
 }
 
 static void
-read_and_record(const Arrivals *arrivals, List *loaders, const OpenedFile *file,
-				const LoadedFile *before)
+load_arrival(const Arrivals *arrivals, FilePair pair)
 {
-	uint32 checksum = span_checksum(file->span);
-	LoadedFile after = *before;
+	Bitmapset *streams = file_streams_of(&arrivals->streams, pair.listed);
+	LoadedFile before = pair.loaded ? *pair.loaded : blank_entry(arrivals, pair.listed, NULL);
+	LoadedFile after = before;
+	const OpenedFile *file = open_quiet(arrivals, pair.listed);
+	uint32 checksum;
 
-	foreach_ptr(FileLoader, loader, loaders)
+	if (file == NULL || (before.loaded_size > 0 && !opened_starts_with(file, &before)))
+		return;
+	checksum = span_checksum(file->span);
+	for (int i = -1; (i = bms_next_member(streams, i)) >= 0;)
 	{
-		after = *before;
-		loader_read(loader, file->span, &after);
+		after = before;
+		loader_read(list_nth(arrivals->loaders, i), file->span, &after);
 	}
 
 	/* More at its end does no harm. */
 	if (opened_has_changed(file) &&
 		(span_checksum(file->span) != checksum ||
-		 opened_may_be_cut(file->span, &((FileLoader *) linitial(loaders))->call->format)))
+		 opened_may_be_cut(file->span, format_of(&arrivals->streams, pair.listed))))
 		opened_refuse_change(file);
 	after.stamp = file->stamp;
 	after.loaded_size = file->span.size;
 	after.checksum = checksum;
 	after.loaded_at = GetCurrentTimestamp();
 	after.update_id = arrivals->report->update->id;
-	if (after.records > before->records)
+	if (after.records > before.records)
 		after.loaded_as = NULL;
 	file_save(&after);
-}
-
-static void
-load_arrival(const Arrivals *arrivals, FilePair pair)
-{
-	Bitmapset *streams = file_streams_of(&arrivals->streams, pair.listed);
-	LoadedFile progress = pair.loaded ? *pair.loaded : blank_entry(arrivals, pair.listed, NULL);
-	List *loaders = NIL;
-	const OpenedFile *file;
-
-	for (int i = -1; (i = bms_next_member(streams, i)) >= 0;)
-		loaders = lappend(loaders, list_nth(arrivals->loaders, i));
-	file = open_quiet(arrivals, pair.listed, &((FileLoader *) linitial(loaders))->call->format);
-	if (file != NULL && (progress.loaded_size == 0 || opened_starts_with(file, &progress)))
-		read_and_record(arrivals, loaders, file, &progress);
 }
 
 /* Give each loader's sink the rows of its new files, and record those as loaded. */
@@ -399,7 +362,7 @@ arrivals_load(Arrivals *arrivals)
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	FilePair pair;
 
-	for (int64 bytes = 0; pile_next(arrivals->to_load, &pair, NULL);
+	for (int64 bytes = 0; pile_next(arrivals->to_load, &pair);
 		 bytes += pair.listed->stamp.size + FILE_OVERHEAD_BYTES)
 	{
 		if ((arrivals->has_more = arrivals->most_bytes > 0 && bytes >= arrivals->most_bytes))

@@ -15,6 +15,11 @@ typedef struct Arrivals
 	Pile *to_load;	  /* each with the entry to go on from, if any */
 	int64 most_bytes; /* to start another file within, unless it is 0 */
 	bool has_more;	  /* than that */
+
+	/* For arrivals_find() alone. */
+	Pile *rekeyed; /* entries to store once all have left their old keys, since files can swap */
+	CutHandler take_back;
+	void *arg;
 } Arrivals;
 
 extern Arrivals *arrivals_find(FileReport *report, List *calls, CutHandler take_back, void *arg);

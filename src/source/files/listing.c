@@ -73,7 +73,7 @@ listing_create(void)
 {
 	Listing *listing = palloc0(sizeof(Listing));
 
-	listing->files = pile_create_by_name();
+	listing->files = pile_create();
 	return listing;
 }
 
@@ -127,9 +127,9 @@ visit(Search *search, Spot spot, PathMatch match, mode_t type, const FileStamp *
 	if (S_ISDIR(type))
 		add_folder(search, spot);
 	else if (S_ISREG(type))
-		pile_append(search->listing->files,
-					(FilePair){&(ListedFile){name, search->volume, spot.path, *stamp,
-											 GetCurrentTimestamp()}});
+		pile_put(search->listing->files, 0,
+				 (FilePair){&(ListedFile){name, search->volume, spot.path, *stamp,
+										  GetCurrentTimestamp()}});
 	else
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot read \"%s\", which is not a regular file", name),
@@ -239,7 +239,7 @@ listing_next(Listing *listing)
 {
 	FilePair pair;
 
-	while (pile_next(listing->files, &pair, NULL))
+	while (pile_next(listing->files, &pair))
 	{
 		if (strcmp(pair.listed->name, listing->last_name) == 0)
 			continue;

@@ -27,19 +27,15 @@ loader_create(const FileCall *call, FileReport *report, const char *key)
 	return loader;
 }
 
-/* A loader for records that were loaded before.  It reports nothing, and keeps nothing that it
- * settles. */
+/* A loader for records that were loaded before.  It reports nothing, and stores nothing. */
 FileLoader *
 loader_for_rereading(const FileLoader *original, RowSink sink)
 {
 	FileLoader *loader = palloc(sizeof(FileLoader));
 
-	*loader = *original;
-	loader->report = NULL;
-	loader->sink = sink;
-	loader->is_rereading = true;
+	*loader = (FileLoader){original->call, sink, original->sink_is_prompt, .is_rereading = true};
 	loader->decoder = decoder_create(&loader->call->format, loader->call->desc);
-	settler_copy(loader->decoder->settler, original->decoder->settler);
+	conventions_load(loader->decoder->settler, original->report->flow, loader->call);
 	return loader;
 }
 

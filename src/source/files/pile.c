@@ -2,92 +2,53 @@
  * Files, and the catalog's entries for them, sorted within work_mem.
  *
  * A pile is filled and then read once.  The order is by a key of the caller's choice, then by name,
- * and among entries of one name from the newest to the oldest.
+ * and among entries of one name from the newest to the oldest.  Each pair is sorted as a string of
+ * bytes that starts with those three.
  */
 #include "postgres.h"
 
-#include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
+#include "libpq/pqformat.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
+#include "utils/typcache.h"
 
 #include "source/files/pile.h"
 #include "util/compat.h"
-#include "util/sorter.h"
-
-enum
-{
-	COL_KEY,
-	COL_NAME, /* the listed file's, or else the entry's */
-	COL_AGE,
-	COL_LISTED,		 /* a ListedFile's bytes; its volume outlasts the pile */
-	COL_LISTED_PATH, /* null if the name tells it */
-	COL_LOADED,		 /* a LoadedFile's bytes */
-	COL_LOADED_PATH,
-	COL_LOADED_AS,
-	COLUMNS
-};
 
 struct Pile
 {
 	MemoryContext context;
-	MemoryContext row_context;
+	MemoryContext item_context; /* for the pair that was read last */
 	Tuplesortstate *sort;
-	TupleTableSlot *input;
-	TupleTableSlot *output;
+	StringInfoData item;
 	int64 count;
 	bool is_sorted;
 };
 
-static Pile *
-create_sorted(List *columns)
+Pile *
+pile_create(void)
 {
-	const Oid types[COLUMNS] = {INT8OID,  TEXTOID,	INT8OID,  BYTEAOID,
-								BYTEAOID, BYTEAOID, BYTEAOID, BYTEAOID};
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt files", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
-	TupleDesc desc = CreateTemplateTupleDesc(COLUMNS);
 	Pile *pile = palloc0(sizeof(Pile));
 
-	for (int i = 0; i < COLUMNS; i++)
-		TupleDescInitEntry(desc, (AttrNumber) (i + 1), NULL, types[i], -1, 0);
-	TupleDescInitEntryCollation(desc, COL_NAME + 1, C_COLLATION_OID);
 	pile->context = context;
-	pile->row_context = AllocSetContextCreate(context, "dlt row", ALLOCSET_DEFAULT_SIZES);
-	pile->sort = sorter_begin(desc, columns);
-	pile->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
-	pile->output = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	pile->item_context = AllocSetContextCreate(context, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	pile->sort =
+		tuplesort_begin_datum(BYTEAOID, lookup_type_cache(BYTEAOID, TYPECACHE_LT_OPR)->lt_opr,
+							  InvalidOid, false, work_mem, NULL, TUPLESORT_NONE);
+	pq_begintypsend(&pile->item);
 	MemoryContextSwitchTo(previous);
 	return pile;
 }
 
-Pile *
-pile_create(void)
-{
-	return create_sorted(list_make3_int(COL_KEY, COL_NAME, COL_AGE));
-}
-
-/* This one pays no heed to keys. */
-Pile *
-pile_create_by_name(void)
-{
-	return create_sorted(list_make1_int(COL_NAME));
-}
-
+/* NULL is sent as an empty string. */
 static void
-set_bytes(TupleTableSlot *row, int column, const void *bytes, size_t size)
+send_string(StringInfo item, const char *string)
 {
-	row->tts_isnull[column] = false;
-	row->tts_values[column] = PointerGetDatum(cstring_to_text_with_len(bytes, (int) size));
-}
-
-static void
-set_string(TupleTableSlot *row, int column, const char *string)
-{
-	if (string != NULL)
-		set_bytes(row, column, string, strlen(string));
+	pq_sendbytes(item, string ? string : "", string ? (int) strlen(string) + 1 : 1);
 }
 
 static char *
@@ -96,38 +57,33 @@ path_in_name(const ListedFile *listed)
 	return listed->name + strlen(listed->volume->name) + 1;
 }
 
-/* The pair is copied. */
+/* The pair is copied.  Its volume must outlast the pile. */
 void
-pile_put(Pile *pile, int64 key, FilePair pair)
+pile_put(Pile *pile, uint64 key, FilePair pair)
 {
-	MemoryContext previous = MemoryContextSwitchTo(pile->row_context);
-	TupleTableSlot *row = ExecClearTuple(pile->input);
+	StringInfo item = &pile->item;
+	const ListedFile *listed = pair.listed;
+	const LoadedFile *loaded = pair.loaded;
 
 	Assert(!pile->is_sorted);
-	memset(row->tts_isnull, true, sizeof(bool) * COLUMNS);
-	row->tts_isnull[COL_KEY] = false;
-	row->tts_values[COL_KEY] = Int64GetDatum(key);
-	if (pair.listed != NULL)
+	item->len = VARHDRSZ;
+	pq_sendint64(item, key);
+	send_string(item, listed ? listed->name : loaded->path);
+	pq_sendbyte(item, loaded != NULL);
+	if (loaded != NULL)
 	{
-		set_string(row, COL_NAME, pair.listed->name);
-		set_bytes(row, COL_LISTED, pair.listed, sizeof(ListedFile));
-		if (strcmp(pair.listed->path, path_in_name(pair.listed)) != 0)
-			set_string(row, COL_LISTED_PATH, pair.listed->path);
+		pq_sendint64(item, DT_NOEND - loaded->gone_at);
+		pq_sendbytes(item, (const char *) loaded, sizeof(LoadedFile));
+		send_string(item, loaded->path);
+		send_string(item, loaded->loaded_as);
 	}
-	if (pair.loaded != NULL)
+	if (listed != NULL)
 	{
-		if (pair.listed == NULL)
-			set_string(row, COL_NAME, pair.loaded->path);
-		row->tts_isnull[COL_AGE] = false;
-		row->tts_values[COL_AGE] = Int64GetDatum(-pair.loaded->gone_at);
-		set_bytes(row, COL_LOADED, pair.loaded, sizeof(LoadedFile));
-		set_string(row, COL_LOADED_PATH, pair.loaded->path);
-		set_string(row, COL_LOADED_AS, pair.loaded->loaded_as);
+		pq_sendbytes(item, (const char *) listed, sizeof(ListedFile));
+		send_string(item, strcmp(listed->path, path_in_name(listed)) == 0 ? NULL : listed->path);
 	}
-	tuplesort_puttupleslot(pile->sort, ExecStoreVirtualTuple(row));
+	tuplesort_putdatum(pile->sort, PointerGetDatum(pq_endtypsend(item)), false);
 	pile->count++;
-	MemoryContextSwitchTo(previous);
-	MemoryContextReset(pile->row_context);
 }
 
 /* For a pile whose order does not matter.  Input that is in order already costs no sorting. */
@@ -143,51 +99,67 @@ pile_is_empty(const Pile *pile)
 	return pile->count == 0;
 }
 
-/* An aligned copy that a zero byte follows, or NULL. */
-static void *
-get_bytes(const TupleTableSlot *row, int column)
+static char *
+get_string(StringInfo item)
 {
-	return row->tts_isnull[column] ? NULL : TextDatumGetCString(row->tts_values[column]);
+	const char *string = pq_getmsgrawstring(item);
+
+	return *string == '\0' ? NULL : unconstify(char *, string);
+}
+
+static void *
+get_struct(StringInfo item, int size)
+{
+	return memcpy(palloc(size), pq_getmsgbytes(item, size), size);
 }
 
 static FilePair
-take_output(TupleTableSlot *row)
+get_pair(StringInfo item)
 {
-	ListedFile *listed;
-	LoadedFile *loaded;
+	char *name = get_string(item);
+	ListedFile *listed = NULL;
+	LoadedFile *loaded = NULL;
 
-	slot_getallattrs(row);
-	if ((listed = get_bytes(row, COL_LISTED)) != NULL)
+	if (pq_getmsgbyte(item))
 	{
-		listed->name = get_bytes(row, COL_NAME);
-		if ((listed->path = get_bytes(row, COL_LISTED_PATH)) == NULL)
-			listed->path = path_in_name(listed);
+		(void) pq_getmsgint64(item);
+		loaded = get_struct(item, sizeof(LoadedFile));
+		loaded->path = get_string(item);
+		loaded->loaded_as = get_string(item);
 	}
-	if ((loaded = get_bytes(row, COL_LOADED)) != NULL)
+	if (item->cursor < item->len)
 	{
-		loaded->path = get_bytes(row, COL_LOADED_PATH);
-		loaded->loaded_as = get_bytes(row, COL_LOADED_AS);
+		listed = get_struct(item, sizeof(ListedFile));
+		listed->name = name;
+		if ((listed->path = get_string(item)) == NULL)
+			listed->path = path_in_name(listed);
 	}
 	return (FilePair){listed, loaded};
 }
 
-/* False at the end.  The pair lasts until the next call.  The key may be NULL. */
+/* False at the end.  The pair lasts until the next call. */
 bool
-pile_next(Pile *pile, FilePair *pair, int64 *key)
+pile_next(Pile *pile, FilePair *pair)
 {
-	MemoryContext previous = MemoryContextSwitchTo(pile->row_context);
+	MemoryContext previous = MemoryContextSwitchTo(pile->item_context);
+	Datum value;
+	bool is_null;
 	bool found;
 
 	CHECK_FOR_INTERRUPTS();
-	MemoryContextReset(pile->row_context);
+	MemoryContextReset(pile->item_context);
 	if (!pile->is_sorted)
 		tuplesort_performsort(pile->sort);
 	pile->is_sorted = true;
-	found = tuplesort_gettupleslot(pile->sort, true, false, pile->output, NULL);
-	if (found)
-		*pair = take_output(pile->output);
-	if (found && key != NULL)
-		*key = DatumGetInt64(pile->output->tts_values[COL_KEY]);
+	if ((found = tuplesort_getdatum(pile->sort, true, true, &value, &is_null, NULL)))
+	{
+		const bytea *bytes = DatumGetByteaP(value);
+		StringInfoData item = {VARDATA(bytes), (int) (VARSIZE(bytes) - VARHDRSZ)};
+		uint64 key = pq_getmsgint64(&item);
+
+		*pair = get_pair(&item);
+		pair->key = key;
+	}
 	MemoryContextSwitchTo(previous);
 	return found;
 }
