@@ -22,6 +22,7 @@
 #define MARKS 2	 /* each number is read with a decimal point, and with a decimal comma */
 
 #define MAX_DIGITS 18
+#define MAX_DURATION_BYTES 12
 #define MAX_SIGN_BYTES 6   /* before the first digit: a minus, a currency sign and spaces */
 #define MAX_UNIT_BYTES 3   /* after a space, as in 12 EUR */
 #define MAX_ROUNDING 0.005 /* of a sum */
@@ -133,18 +134,31 @@ has_currency_in_front(const Field *field)
 static ValueSort
 read_duration(const Field *field, Column *column)
 {
-	const char *text = pnstrdup(field->value, field->length);
-	unsigned hours = 0;
-	unsigned minutes = 0;
-	unsigned seconds = 0;
-	int unit;
+	int length;
+	const char *text = field_trimmed(field, &length);
+	int64 seconds = 0;
+	int64 part = 0;
+	int unit = SECS_PER_HOUR;
 
-	if (text[strspn(text, " -0123456789:")] != '\0' ||
-		sscanf(text + strspn(text, " -"), "%6u:%2u:%2u", &hours, &minutes, &seconds) < 2)
-		return SORT_CODE;
-	unit = seconds != 0 ? 1 : minutes != 0 ? SECS_PER_MINUTE : SECS_PER_HOUR;
-	column->digits = ((hours * SECS_PER_HOUR) + (minutes * SECS_PER_MINUTE) + seconds) / unit;
-	column->unit[0] = column->unit[1] = strchr(text, '-') ? -unit : unit;
+	for (int i = *text == '-'; i < length; i++)
+	{
+		if (text[i] == ':' && (length - i == 3 || length - i == 6))
+		{
+			seconds += part * unit;
+			part = 0;
+			unit /= SECS_PER_MINUTE;
+		}
+		else if (text[i] >= '0' && text[i] <= '9' && length <= MAX_DURATION_BYTES)
+			part = (part * 10) + (text[i] - '0');
+		else
+			return SORT_CODE;
+	}
+	seconds += part * unit;
+	unit = seconds % SECS_PER_MINUTE != 0 ? 1 :
+		   seconds % SECS_PER_HOUR != 0	  ? SECS_PER_MINUTE :
+											SECS_PER_HOUR;
+	column->digits = seconds / unit;
+	column->unit[0] = column->unit[1] = *text == '-' ? -unit : unit;
 	return SORT_NUMBER;
 }
 
