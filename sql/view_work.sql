@@ -89,6 +89,20 @@ SELECT method FROM dlt.refresh('no_partition');
 DELETE FROM child WHERE id = 4;
 SELECT method FROM dlt.refresh('no_partition');
 
+-- A change to the one large group of a median has all rows read.  For a maximum, explain names the index to add.
+SELECT dlt.create_materialized_view('median', 'SELECT id % 1 AS k, percentile_disc(0.5) WITHIN GROUP (ORDER BY amount) FROM child GROUP BY 1', refresh_policy => 'incremental'),
+       dlt.create_materialized_view('largest', 'SELECT currency_id, max(amount) FROM payment GROUP BY 1');
+SELECT method FROM dlt.refresh('median largest');
+DELETE FROM child WHERE id = 5;
+SELECT method, equal, regexp_replace(reason, 'state_\d+', 'state_N') FROM test.check('median');
+SELECT substring(dlt.explain('largest') FROM 'CREATE INDEX.*');
+
+-- A state is indexed by the text that tells its rows apart, and not by the first key.
+SELECT dlt.create_materialized_view('by_text', 'SELECT c.id, n FROM child c JOIN (SELECT left(note, 1) AS initial, note, id % 2 AS odd, count(*) AS n FROM child GROUP BY 1, 2, 3) g ON (initial, g.note, odd) = (c.id::text, c.note, c.amount)');
+SELECT method FROM dlt.refresh('by_text');
+SELECT substring(indexdef FROM 'USING.*') FROM pg_indexes
+WHERE tablename = substring(dlt.explain('by_text') FROM 'state_\d+_\d+') AND indexdef LIKE '%spgist%';
+
 -- EXISTS on a range, or on a type with no max(), does not read the other rows of its key.
 SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
 CREATE TABLE spans (id int PRIMARY KEY, k int, low int, high int, u uuid);

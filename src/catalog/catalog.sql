@@ -64,7 +64,8 @@ CREATE TABLE dlt_internal.dataset (
     filled_oid oid NOT NULL,            -- the table's, if it is known to have rows; else 0.  This
                                         -- is a bare number, so that it differs after a restore.
     overruns integer NOT NULL,          -- refreshes in a row that were too slow from the changes
-    overrun_changes bigint NOT NULL     -- how many changes the last that was tried had
+    overrun_changes bigint NOT NULL,    -- how many changes the last that was tried had
+    overrun_sources bigint NOT NULL     -- and a bit for each source that they were in
 );
 CREATE INDEX dataset_relation_idx ON dlt_internal.dataset (relation pg_catalog.oid_ops);
 

@@ -49,7 +49,8 @@ enum
 	COL_COLUMN_ORDER,
 	COL_FILLED_OID,
 	COL_OVERRUNS,
-	COL_OVERRUN_CHANGES
+	COL_OVERRUN_CHANGES,
+	COL_OVERRUN_SOURCES
 };
 
 int32
@@ -112,6 +113,7 @@ from_row(const CatalogRow *row)
 	dataset->filled_oid = DatumGetObjectId(row->values[COL_FILLED_OID]);
 	dataset->overruns = DatumGetInt32(row->values[COL_OVERRUNS]);
 	dataset->overrun_changes = DatumGetInt64(row->values[COL_OVERRUN_CHANGES]);
+	dataset->overrun_sources = DatumGetInt64(row->values[COL_OVERRUN_SOURCES]);
 	return dataset;
 }
 
@@ -279,6 +281,7 @@ dataset_save(const Dataset *dataset)
 	row.values[COL_FILLED_OID] = ObjectIdGetDatum(dataset->filled_oid);
 	row.values[COL_OVERRUNS] = Int32GetDatum(dataset->overruns);
 	row.values[COL_OVERRUN_CHANGES] = Int64GetDatum(dataset->overrun_changes);
+	row.values[COL_OVERRUN_SOURCES] = Int64GetDatum(dataset->overrun_sources);
 
 	open_by_id(&scan, dataset->id);
 	(void) catalog_next(&scan);

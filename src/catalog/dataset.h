@@ -62,6 +62,7 @@ typedef struct Dataset
 	Oid filled_oid;
 	int32 overruns;
 	int64 overrun_changes;
+	int64 overrun_sources;
 } Dataset;
 
 /* Does it hold rows that only its own history explains? */

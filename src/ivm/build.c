@@ -48,9 +48,11 @@ build_state(Pass *pass, const Step *step)
 		recursion_index_state(step);
 	if (step->kind == STEP_WINDOW)
 		window_indexes_ensure(step);
-	indexes_create_on_state(pass->plan, step, is_new);
+
+	/* The statistics tell which columns are best indexed for the other steps. */
 	if (is_new || is_reloaded || was_empty)
 		state_analyze(step);
+	indexes_create_on_state(pass->plan, step, is_new);
 }
 
 static bool

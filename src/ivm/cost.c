@@ -56,6 +56,28 @@ count_changes(List *cursors, bool with_inserts)
 	return changes;
 }
 
+/* A bit for each source that has changes.  In a very wide view, some sources share a bit. */
+static int64
+changed_sources(List *cursors)
+{
+	int64 sources = 0;
+
+	foreach_ptr(Cursor, cursor, cursors)
+	{
+		if (backlog_rows(&cursor->backlog) > 0)
+			sources |= INT64CONST(1) << (foreach_current_index(cursor) % 63);
+	}
+	return sources;
+}
+
+/* Is this change at least half as large as the last that overran, and in all of its sources? */
+static bool
+is_like_overrun(const Dataset *dataset, List *cursors)
+{
+	return count_changes(cursors, true) * 2 >= dataset->overrun_changes &&
+		   (dataset->overrun_sources & ~changed_sources(cursors)) == 0;
+}
+
 /* Why the view is to be rebuilt with no attempt to work from the changes; or NULL. */
 char *
 cost_why_rebuild(Dataset *dataset, List *cursors)
@@ -67,8 +89,7 @@ cost_why_rebuild(Dataset *dataset, List *cursors)
 		return psprintf("cheaper than " INT64_FORMAT " updates and deletes in about %.0f rows",
 						removals, rows);
 
-	if (dataset->overruns < OVERRUNS_TO_LEARN ||
-		count_changes(cursors, true) * 2 < dataset->overrun_changes)
+	if (dataset->overruns < OVERRUNS_TO_LEARN || !is_like_overrun(dataset, cursors))
 		return NULL;
 	if (++dataset->overruns % RETRY_EVERY == 0)
 	{
@@ -108,14 +129,14 @@ cost_note_overrun(Dataset *dataset, List *cursors)
 {
 	dataset->overruns++;
 	dataset->overrun_changes = count_changes(cursors, true);
+	dataset->overrun_sources = changed_sources(cursors);
 }
 
-/* A far smaller change says nothing about those that overran. */
+/* A change of another kind says nothing about those that overran. */
 void
 cost_note_success(Dataset *dataset, List *cursors)
 {
-	if (dataset->overruns < OVERRUNS_TO_LEARN ||
-		count_changes(cursors, true) * 2 >= dataset->overrun_changes)
+	if (dataset->overruns < OVERRUNS_TO_LEARN || is_like_overrun(dataset, cursors))
 		dataset->overruns = 0;
 }
 

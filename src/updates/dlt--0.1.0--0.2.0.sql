@@ -7,12 +7,13 @@ SET LOCAL search_path = pg_catalog, pg_temp;
 --
 
 ALTER TABLE dlt_internal.dataset ADD lost text, ADD column_order text[], ADD filled_oid oid,
-    ADD overruns integer, ADD overrun_changes bigint;
+    ADD overruns integer, ADD overrun_changes bigint, ADD overrun_sources bigint;
 ALTER TABLE dlt_internal.dataset RENAME change_ms TO rebuild_ms;
 ALTER VIEW dlt_internal.visible_dataset RENAME change_ms TO rebuild_ms;
-UPDATE dlt_internal.dataset SET filled_oid = 0, overruns = 0, overrun_changes = 0, rebuild_ms = 0;
+UPDATE dlt_internal.dataset SET filled_oid = 0, overruns = 0, overrun_changes = 0,
+    overrun_sources = 0, rebuild_ms = 0;
 ALTER TABLE dlt_internal.dataset ALTER filled_oid SET NOT NULL, ALTER overruns SET NOT NULL,
-    ALTER overrun_changes SET NOT NULL;
+    ALTER overrun_changes SET NOT NULL, ALTER overrun_sources SET NOT NULL;
 
 CREATE TABLE dlt_internal.provenance (
     dataset_id integer NOT NULL,

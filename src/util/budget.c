@@ -81,17 +81,33 @@ void
 budget_check(void)
 {
 	budget.ticks += TICKS_PER_CHECK - budget_ticks_left;
-	if (budget.source != NULL && is_over())
-	{
-		budget.ms = budget.source(budget.arg);
-		budget.source = NULL;
-	}
 	budget_ticks_left = TICKS_PER_CHECK;
 	if (!is_over())
 		return;
+	if (budget.source != NULL)
+	{
+		BudgetSource source = budget.source;
+
+		budget.source = NULL;
+		budget.ms = source(budget.arg);
+		if (!is_over())
+			return;
+	}
 	budget.is_spent = true;
 	ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-			errmsg("it took more than %.0f ms", allowed_ms()));
+			errmsg("it would have taken more than %.0f ms", allowed_ms()));
+}
+
+/* The work is about to take this much longer.  Give up now if that would be too long. */
+void
+budget_expect(double ms)
+{
+	if (budget_ticks_left == 0)
+		return;
+	budget.wall_start -= ms;
+	budget_charge(ms);
+	budget.wall_start += ms;
+	budget.cpu_start += ms;
 }
 
 /* Count time spent waiting for parallel workers as the work's own.  It may raise an error. */

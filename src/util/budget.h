@@ -16,6 +16,7 @@ extern bool budget_run(BudgetSource source, void (*work)(void *), void *arg, Err
 extern void budget_pause(void);
 extern void budget_resume(void);
 extern void budget_check(void);
+extern void budget_expect(double ms);
 extern void budget_charge(double ms);
 extern void budget_watch_plan(PlanState *plan);
 

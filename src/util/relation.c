@@ -11,7 +11,9 @@
 #include "catalog/objectaddress.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_index.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_publication.h"
+#include "catalog/pg_statistic.h"
 #include "miscadmin.h"
 #include "optimizer/plancat.h"
 #include "storage/lmgr.h"
@@ -19,6 +21,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/selfuncs.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
@@ -124,6 +127,24 @@ relation_estimate_rows(Oid relid)
 		estimate_rel_size(table, NULL, &pages, &rows, &all_visible);
 	table_close(table, AccessShareLock);
 	return rows;
+}
+
+/* The distinct values in a column of a table or an index that has this many rows. */
+double
+relation_estimate_distinct(Oid relid, AttrNumber column, double rows)
+{
+	HeapTuple tuple = SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(relid), Int16GetDatum(column),
+									  BoolGetDatum(has_subclass(relid)));
+	double distinct = 0;
+
+	if (tuple != NULL)
+	{
+		distinct = ((Form_pg_statistic) GETSTRUCT(tuple))->stadistinct;
+		ReleaseSysCache(tuple);
+	}
+	if (distinct == 0)
+		return Min(rows, DEFAULT_NUM_DISTINCT);
+	return Max(distinct > 0 ? distinct : -distinct * rows, 1);
 }
 
 /* The primary key's column numbers, in its order, even if it is deferrable; or NIL. */

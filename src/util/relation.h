@@ -17,6 +17,7 @@ extern void relation_require_rights(Oid relid, Oid role, uint64 rights);
 extern TupleDesc relation_columns(Oid relid);
 extern bool relation_is_empty(Oid relid);
 extern double relation_estimate_rows(Oid relid);
+extern double relation_estimate_distinct(Oid relid, AttrNumber column, double rows);
 extern List *relation_primary_key(Oid relid);
 extern bool relation_is_newer_than_snapshot(Oid relid);
 extern void relation_refuse_if_being_written(Oid relid);

@@ -87,10 +87,13 @@ sub turn_dials
 $node->sql(define_view('pairs', $pairs, 'auto') . "SELECT dlt.refresh('pairs');");
 like(
 	turn_dials('3 - k'),
-	qr/^full[|].* given up, because it took more than \d+ ms$/,
+	qr/^full[|].* given up, because it would have taken more than \d+ ms$/,
 	"attempt $_ takes longer than a rebuild, and is given up") for 1, 2;
 like(turn_dials('3 - k'), qr/^full[|].* has lately taken longer/, 'the third is not begun');
 $node->holds('pairs', $pairs, 'the view equals its query after them');
+
+$node->sql('INSERT INTO points VALUES (0, 5), (-1, 6), (-2, 7), (-3, 8)');
+is($node->sql("SELECT method FROM dlt.refresh('pairs')"), 'incremental', 'a change to another source is tried');
 
 my @methods = map { turn_dials('k + 100') =~ s/[|].*//r } 1 .. 8;
 is("@methods[ 0, -2, -1 ]", 'full incremental incremental', 'such changes are soon tried again');

@@ -33,7 +33,7 @@ typedef struct Pass
 	int64 window_rows; /* computed again by the window step that most outdid its changes */
 	int window_step;
 	const char *why_partial;
-	Oid table_read_whole; /* a large source, if the change reached so much of it */
+	Oid table_read_whole; /* a large source or a copy of one, if the change reached so much */
 } Pass;
 
 extern Delta *pass_delta(Pass *pass, const Step *step);

@@ -9,17 +9,14 @@
 
 #include <math.h>
 
-#include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_statistic.h"
 #include "miscadmin.h"
 #include "rewrite/rewriteHandler.h"
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/selfuncs.h"
-#include "utils/syscache.h"
 
 #include "ivm/join/estimate.h"
 #include "ivm/step/expr.h"
@@ -172,24 +169,6 @@ estimate_size(Pass *pass, const Step *step)
 	return size;
 }
 
-/* The distinct values in a column of a table or an index that has this many rows. */
-double
-estimate_column_distinct(Oid relid, AttrNumber column, double rows)
-{
-	HeapTuple tuple = SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(relid), Int16GetDatum(column),
-									  BoolGetDatum(has_subclass(relid)));
-	double distinct = 0;
-
-	if (tuple != NULL)
-	{
-		distinct = ((Form_pg_statistic) GETSTRUCT(tuple))->stadistinct;
-		ReleaseSysCache(tuple);
-	}
-	if (distinct == 0)
-		return Min(rows, DEFAULT_NUM_DISTINCT);
-	return Max(distinct > 0 ? distinct : -distinct * rows, 1);
-}
-
 /* Columns are counted from 0.  Filters are left out of it: values come from the whole table. */
 static double
 distinct_in_column(Pass *pass, const Step *step, int column)
@@ -204,10 +183,10 @@ distinct_in_column(Pass *pass, const Step *step, int column)
 		if (step->has_key && list_length(step->key) == 1 && linitial_int(step->key) == column)
 			return rows;
 		if (step->state != NULL)
-			return estimate_column_distinct(internal_relation(step->state),
-											(AttrNumber) (column + 1), rows);
-		return estimate_column_distinct(step->relid,
-										(AttrNumber) list_nth_int(step->columns, column), rows);
+			return relation_estimate_distinct(internal_relation(step->state),
+											  (AttrNumber) (column + 1), rows);
+		return relation_estimate_distinct(step->relid,
+										  (AttrNumber) list_nth_int(step->columns, column), rows);
 	}
 	if (step->kind == STEP_SELECT)
 		return estimate_distinct(pass, step, list_nth(step->targets, column));

@@ -19,7 +19,6 @@ typedef struct StepSize
 
 extern const StepSize *estimate_size(Pass *pass, const Step *step);
 extern double estimate_stored_rows(Pass *pass, const Step *step);
-extern double estimate_column_distinct(Oid relid, AttrNumber column, double rows);
 extern double estimate_distinct(Pass *pass, const Step *join, Node *value);
 
 #endif

@@ -17,6 +17,7 @@
 #include "ivm/join/index.h"
 #include "ivm/step/expr.h"
 #include "util/compat.h"
+#include "util/relation.h"
 
 /* The share of a key's rows that one bound is taken to leave. */
 #define BOUND_SHARE 0.2
@@ -129,8 +130,8 @@ column_distinct(Relation index, int column, double rows)
 	AttrNumber number = index->rd_index->indkey.values[column];
 
 	if (number == InvalidAttrNumber)
-		return estimate_column_distinct(RelationGetRelid(index), (AttrNumber) (column + 1), rows);
-	return estimate_column_distinct(index->rd_index->indrelid, number, rows);
+		return relation_estimate_distinct(RelationGetRelid(index), (AttrNumber) (column + 1), rows);
+	return relation_estimate_distinct(index->rd_index->indrelid, number, rows);
 }
 
 /* What one index can do for the candidates.  It has no conditions if it serves none of the keys. */

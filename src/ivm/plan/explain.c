@@ -175,7 +175,7 @@ explain_step(Explanation *self, const Step *step, int depth)
 void
 view_explain(StringInfo out, const ViewPlan *plan, const Dataset *dataset, Oid owner)
 {
-	List *missing = indexes_missing(plan, owner, dataset != NULL);
+	List *missing = indexes_missing(plan, dataset, owner);
 	bool is_built = dataset != NULL && view_plan_fits(plan, dataset->signature);
 
 	appendStringInfo(out, "method: %s",

@@ -29,6 +29,12 @@
 
 #define MAX_SHORT_COLUMNS 4
 
+/* A B-tree is preferred to another index unless that has so many times its distinct values. */
+#define FAR_MORE_DISTINCT 8
+
+/* With so many rows in a group, a lost minimum or maximum is worth an index. */
+#define LARGE_GROUP_ROWS 1000
+
 /* InvalidOid for a state table that has yet to be made. */
 static Oid
 lookup_table(const Lookup *lookup)
@@ -138,32 +144,57 @@ key_size(const Lookup *lookup, Node *key)
 	return value_size(exprType(key), exprTypmod(key));
 }
 
+/* The index for a column whose values may be too long for a B-tree; or NULL. */
+static char *
+long_value_definition(const Lookup *lookup, Node *key)
+{
+	char *name = key_sql(lookup_table(lookup), key);
+
+	if (key_size(lookup, key) == VALUE_LONG_TEXT &&
+		get_collation_isdeterministic(exprCollation(key)))
+		return psprintf("USING spgist (%s)", name);
+	if (OidIsValid(lookup_type_cache(exprType(key), TYPECACHE_HASH_PROC)->hash_proc))
+		return psprintf("USING hash (%s)", name);
+	return NULL;
+}
+
 /*
  * An index that nobody asked for must never fail a write, so it has no expressions.  A B-tree
- * refuses long values, so it takes only short columns; failing those it is a radix tree on text;
- * failing that a hash index; and failing that, NULL.
+ * refuses long values, so it takes only short columns.  If there are none, or a long column tells
+ * the rows apart far better, it is on the long column with most distinct values.  NULL if no
+ * column can be indexed.
  */
 static char *
 unasked_definition(const Lookup *lookup)
 {
+	Oid relid = lookup_table(lookup);
+	double rows = Max(relation_estimate_rows(relid), 1);
 	List *names = NIL;
+	double short_distinct = 1;
 	char *other = NULL;
+	double other_distinct = 0;
 
 	foreach_ptr(Node, key, lookup->keys)
 	{
-		ValueSize size = key_size(lookup, key);
-		char *name = IsA(key, Var) ? key_sql(lookup_table(lookup), key) : NULL;
+		double distinct;
 
-		if (name != NULL && size == VALUE_SHORT && list_length(names) < MAX_SHORT_COLUMNS)
-			names = lappend(names, name);
-		else if (name == NULL || other != NULL)
+		if (!IsA(key, Var))
 			continue;
-		else if (size == VALUE_LONG_TEXT && get_collation_isdeterministic(exprCollation(key)))
-			other = psprintf("USING spgist (%s)", name);
-		else if (OidIsValid(lookup_type_cache(exprType(key), TYPECACHE_HASH_PROC)->hash_proc))
-			other = psprintf("USING hash (%s)", name);
+		distinct = relation_estimate_distinct(relid, ((Var *) key)->varattno, rows);
+		if (key_size(lookup, key) == VALUE_SHORT && list_length(names) < MAX_SHORT_COLUMNS)
+		{
+			names = lappend(names, key_sql(relid, key));
+			short_distinct *= distinct;
+		}
+		else if (distinct > other_distinct && long_value_definition(lookup, key) != NULL)
+		{
+			other = long_value_definition(lookup, key);
+			other_distinct = distinct;
+		}
 	}
-	return names != NIL ? psprintf("(%s)", strings_join(names, ", ")) : other;
+	if (names == NIL || other_distinct > short_distinct * FAR_MORE_DISTINCT)
+		return other;
+	return psprintf("(%s)", strings_join(names, ", "));
 }
 
 /* Such an index has a period's column only if it can have all the keys. */
@@ -214,20 +245,46 @@ is_indexed_now(const Lookup *lookup, bool is_definition)
 	return is_definition || CheckRelationOidLockedByMe(relid, ShareLock, true);
 }
 
-/* The CREATE INDEX statements that are left to the user. */
-List *
-indexes_missing(const ViewPlan *plan, Oid owner, bool is_defined)
+/* For a view that has been built, the lookups of extremes in groups that have proved large. */
+static List *
+lookups_in_large_groups(const ViewPlan *plan, const Dataset *dataset)
 {
+	List *lookups = NIL;
+
+	if (dataset == NULL || !view_plan_fits(plan, dataset->signature))
+		return NIL;
+	foreach_ptr(Step, step, plan->steps)
+	{
+		if (step->kind != STEP_AGGREGATE || step->key_count == 0)
+			continue;
+		foreach_ptr(Lookup, lookup, lookups_of_extremes(step))
+		{
+			double groups = (double) Max(dataset->state_rows[step->state_number], 1);
+			double rows = lookup->step->state ? 0 : relation_estimate_rows(lookup->step->relid);
+
+			if (rows > MANY_ROWS && rows > groups * LARGE_GROUP_ROWS)
+				lookups = lappend(lookups, lookup);
+		}
+	}
+	return lookups;
+}
+
+/* The CREATE INDEX statements that are left to the user.  The dataset may be NULL. */
+List *
+indexes_missing(const ViewPlan *plan, const Dataset *dataset, Oid owner)
+{
+	List *large = lookups_in_large_groups(plan, dataset);
 	List *statements = NIL;
 
-	foreach_ptr(Lookup, lookup, lookups_of_steps(plan->steps))
+	foreach_ptr(Lookup, lookup, list_concat(lookups_of_steps(plan->steps), large))
 	{
 		Oid relid = lookup->step->relid;
 		List *keys = NIL;
 
 		if (!OidIsValid(relid) || has_index(relid, lookup->keys, lookup->period))
 			continue;
-		if (is_on_own_dataset(lookup, owner) && (!is_defined || is_indexed_now(lookup, false)))
+		if (!list_member_ptr(large, lookup) && is_on_own_dataset(lookup, owner) &&
+			(dataset == NULL || is_indexed_now(lookup, false)))
 			continue;
 		foreach_ptr(Node, key, list_copy_head(lookup->keys, INDEX_MAX_KEYS))
 			keys = lappend(keys, key_sql(relid, key));

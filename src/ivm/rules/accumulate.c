@@ -17,6 +17,7 @@
 #include "utils/memutils.h"
 
 #include "ivm/delta/rowset.h"
+#include "ivm/join/estimate.h"
 #include "ivm/join/finger.h"
 #include "ivm/plan/indexes.h"
 #include "ivm/rules/group.h"
@@ -26,6 +27,7 @@
 #include "ivm/step/lookups.h"
 #include "ivm/step/state.h"
 #include "util/compat.h"
+#include "util/role.h"
 #include "write/finder.h"
 #include "write/writer.h"
 
@@ -59,8 +61,8 @@ typedef struct Accumulation
 
 	/* The groups to rescan, or NULL.  Each is weighted with the number of its pattern of nulls. */
 	Delta *rescans;
-	List *null_patterns;  /* of Bitmapset */
-	int64 most_rescanned; /* rows of one group */
+	List *null_patterns; /* of Bitmapset */
+	int64 rescanned_rows;
 } Accumulation;
 
 static void
@@ -123,8 +125,8 @@ look_up_extremes(Accumulation *self, GroupChange *group)
 	tuplestore_puttupleslot(key, group_state(self->rules));
 	pass_name_rows(self->pass, step, "group", key, step->desc);
 	self->pass->rescanned_groups++;
-	self->most_rescanned = (int64) pass_lookup(self->pass, self->step, sql, desc,
-											   (RowSink){take_extremes, self->rules});
+	self->rescanned_rows += (int64) pass_lookup(self->pass, self->step, sql, desc,
+												(RowSink){take_extremes, self->rules});
 	group->has_lost_extreme = false;
 	tuplestore_end(key);
 }
@@ -169,7 +171,7 @@ write_group(Accumulation *self, GroupChange *group)
 	if (is_kept && (group->needs_rescan || group->has_lost_extreme))
 	{
 		ask_for_rescan(self, state);
-		self->most_rescanned = Max(self->most_rescanned, rows);
+		self->rescanned_rows += rows;
 		is_kept = false;
 	}
 	if (is_kept && is_stored && row_key_equal(self->whole, stored, state))
@@ -411,10 +413,14 @@ rescan(Accumulation *self)
 	}
 
 	/* Reading another step's groups is not reading a source, but reading a copy of one is. */
-	if (step->key_count == 0 && self->most_rescanned > MANY_ROWS &&
-		(stored == NULL || stored->kind != STEP_AGGREGATE))
+	if (self->rescanned_rows <= MANY_ROWS || (stored != NULL && stored->kind == STEP_AGGREGATE))
+		return;
+	if (step->key_count == 0)
 		pass_was_partial(self->pass, step,
 						 "it has no GROUP BY, and an aggregate that needs all of its rows");
+	else if (stored != NULL && stored->state != NULL &&
+			 (double) self->rescanned_rows >= estimate_stored_rows(self->pass, stored) * NEARLY_ALL)
+		self->pass->table_read_whole = internal_relation(stored->state);
 }
 
 static void

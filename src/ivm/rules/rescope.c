@@ -17,10 +17,14 @@
 #include "ivm/rules/scope_sql.h"
 #include "ivm/step/sql.h"
 #include "ivm/step/state.h"
+#include "util/budget.h"
 #include "util/compat.h"
 #include "util/role.h"
 #include "util/sorter.h"
 #include "write/finder.h"
+
+/* About what it takes to compute a stored row again, and to write it here and in the view. */
+#define TOUCHED_ROW_MS 0.006
 
 typedef struct Rescoping
 {
@@ -33,6 +37,7 @@ typedef struct Rescoping
 	TupleTableSlot *last_row; /* whose scope was last collected */
 	const char *touches_all;  /* why, if it does */
 	int64 changed_rows;
+	int64 touches;
 	Netter *inputs;
 	Netter *outputs;
 } Rescoping;
@@ -40,6 +45,7 @@ typedef struct Rescoping
 static void
 touch(Rescoping *self, ItemPointer tid)
 {
+	self->touches++;
 	tuplesort_putdatum(self->touched, Int64GetDatum(tid_to_int64(tid)), false);
 }
 
@@ -129,6 +135,7 @@ take_touched_rows(Rescoping *self)
 	Datum value;
 	bool is_null;
 
+	budget_expect((double) self->touches * TOUCHED_ROW_MS);
 	tuplesort_performsort(self->touched);
 	while (tuplesort_getdatum(self->touched, true, false, &value, &is_null, NULL))
 	{

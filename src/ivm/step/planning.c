@@ -11,7 +11,10 @@
  * delta does drive is never taken to give just a row or two, or the next delta would be read for
  * each.
  *
- * The hooks for both are in place only while one of our queries is being planned.
+ * A rebuild has a like trouble.  The keys of a state go together, so a join on several is taken to
+ * give one row, and a table is then scanned for each of the thousands that it does give.
+ *
+ * The hooks for all this are in place only while one of our queries is being planned.
  */
 #include "postgres.h"
 
@@ -21,6 +24,7 @@
 #include "lib/hyperloglog.h"
 #include "optimizer/cost.h"
 #include "optimizer/paths.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/selfuncs.h"
 
@@ -45,6 +49,7 @@ typedef struct NamedRows
 typedef struct Provider
 {
 	QueryEnvironment *environment;
+	bool is_small;
 	get_relation_stats_hook_type next_statistics_hook;
 	set_join_pathlist_hook_type next_join_hook;
 } Provider;
@@ -174,13 +179,35 @@ largest_delta(const PlannerInfo *root, const RelOptInfo *join)
 	return largest;
 }
 
+static bool
+joins_state(const PlannerInfo *root, const RelOptInfo *join)
+{
+	for (int i = -1; (i = bms_next_member(join->relids, i)) >= 0;)
+	{
+		const RangeTblEntry *rte = root->simple_rte_array[i];
+
+		if (rte->rtekind == RTE_RELATION && get_rel_namespace(rte->relid) == internal_schema())
+			return true;
+	}
+	return false;
+}
+
 static void
 correct_join(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInfo *inner,
 			 JoinType type, JoinPathExtraData *extra)
 {
-	Cost least = has_delta(root) ? UNDRIVEN_SCANS * largest_scan(root, join) : 0;
+	double least_rows = 0;
+	Cost least_cost = 0;
 
-	join->rows = Max(join->rows, Min(largest_delta(root, join), FEWEST_JOINED_ROWS));
+	if (provider->is_small)
+	{
+		least_rows = largest_delta(root, join);
+		least_cost = has_delta(root) ? UNDRIVEN_SCANS * largest_scan(root, join) : 0;
+	}
+	else if (joins_state(root, join))
+		least_rows = Min(outer->rows, inner->rows);
+
+	join->rows = Max(join->rows, Min(least_rows, FEWEST_JOINED_ROWS));
 	if (provider->next_join_hook != NULL)
 		provider->next_join_hook(root, join, outer, inner, type, extra);
 	foreach_ptr(Path, path, join->pathlist)
@@ -188,7 +215,7 @@ correct_join(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInfo 
 		if (path->param_info != NULL)
 			continue;
 		path->rows = join->rows;
-		path->total_cost = Max(path->total_cost, least);
+		path->total_cost = Max(path->total_cost, least_cost);
 	}
 }
 
@@ -215,7 +242,7 @@ favour_lookups(void)
 void
 planning_assist(QueryEnvironment *environment, bool is_small, void (*plan)(void *), void *arg)
 {
-	Provider own = {environment, get_relation_stats_hook, set_join_pathlist_hook};
+	Provider own = {environment, is_small, get_relation_stats_hook, set_join_pathlist_hook};
 	int guc_level = NewGUCNestLevel();
 
 	/* No refresh can start within another, so this is never nested. */
@@ -223,11 +250,9 @@ planning_assist(QueryEnvironment *environment, bool is_small, void (*plan)(void 
 	PG_TRY();
 	{
 		get_relation_stats_hook = answer;
+		set_join_pathlist_hook = correct_join;
 		if (is_small)
-		{
-			set_join_pathlist_hook = correct_join;
 			favour_lookups();
-		}
 		plan(arg);
 	}
 	PG_FINALLY();
