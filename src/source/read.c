@@ -20,6 +20,7 @@
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/relation.h"
+#include "util/row.h"
 #include "util/walk.h"
 
 /* About what the processor's cache holds. */
@@ -53,6 +54,7 @@ typedef struct RowByRow
 	ExprContext *context;
 	ExprState *filter;
 	ProjectionInfo *projection;
+	bool is_copy; /* the result is the row's first columns as they are */
 	RowSink sink;
 } RowByRow;
 
@@ -212,10 +214,16 @@ static void
 project_row(TupleTableSlot *row, void *arg)
 {
 	RowByRow *self = arg;
+	TupleTableSlot *result = self->projection->pi_state.resultslot;
 
 	self->context->ecxt_scantuple = row;
-	if (ExecQualAndReset(self->filter, self->context))
-		self->sink.put(ExecProject(self->projection), self->sink.arg);
+	if (!ExecQualAndReset(self->filter, self->context))
+		return;
+	if (self->is_copy)
+		row_store(result, row, result->tts_tupleDescriptor->natts);
+	else
+		(void) ExecProject(self->projection);
+	self->sink.put(result, self->sink.arg);
 }
 
 static void
@@ -237,6 +245,7 @@ prepare_row_by_row(const StandIns *standins)
 	self->context = CreateStandaloneExprContext();
 	self->sink = standins->sink;
 	self->filter = ExecInitQual(make_ands_implicit(expression_planner((Expr *) filter)), NULL);
+	self->is_copy = targets_copy_row((List *) targets);
 	self->projection = ExecBuildProjectionInfo(
 		(List *) expression_planner((Expr *) targets), self->context,
 		MakeSingleTupleTableSlot(query_result_desc(query), &TTSOpsVirtual), NULL, NULL);

@@ -311,3 +311,16 @@ query_has_limit(const Query *query)
 
 	return !query_limits(query, &limit, &offset) || limit >= 0 || offset > 0;
 }
+
+/* Does the target list give the first columns of its one row, in their order? */
+bool
+targets_copy_row(List *targets)
+{
+	foreach_node(TargetEntry, target, targets)
+	{
+		if (!IsA(target->expr, Var) ||
+			((Var *) target->expr)->varattno != foreach_current_index(target) + 1)
+			return false;
+	}
+	return true;
+}

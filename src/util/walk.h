@@ -26,6 +26,7 @@ extern Query *query_of_name(const char *name, int width);
 extern Query *query_shallow_copy(const Query *query);
 extern TargetEntry *query_add_target(Query *query, Node *value, bool is_junk);
 extern Var *column_var(TupleDesc desc, int index);
+extern bool targets_copy_row(List *targets);
 extern bool query_has_limit(const Query *query);
 
 #endif

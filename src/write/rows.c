@@ -8,6 +8,7 @@
 #include "catalog/pg_inherits.h"
 #include "executor/nodeModifyTable.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -49,11 +50,21 @@ begin_row(Writer *writer, CmdType command)
 void
 writer_set_given_columns(const Writer *writer, TupleTableSlot *stored, TupleTableSlot *row)
 {
-	slot_getsomeattrs(row, writer->column_count);
-	for (int i = 0; i < writer->column_count; i++)
+	int count = writer->column_count;
+
+	slot_getsomeattrs(row, count);
+	if (writer->has_table_order)
 	{
-		stored->tts_values[writer->columns[i]] = row->tts_values[i];
-		stored->tts_isnull[writer->columns[i]] = row->tts_isnull[i];
+		memcpy(stored->tts_values, row->tts_values, sizeof(Datum) * count);
+		memcpy(stored->tts_isnull, row->tts_isnull, sizeof(bool) * count);
+	}
+	else
+	{
+		for (int i = 0; i < count; i++)
+		{
+			stored->tts_values[writer->columns[i]] = row->tts_values[i];
+			stored->tts_isnull[writer->columns[i]] = row->tts_isnull[i];
+		}
 	}
 	ExecStoreVirtualTuple(stored);
 }
@@ -114,8 +125,13 @@ writer_flush(Writer *writer)
 	if (writer->group_rows == 0)
 		return;
 	previous = begin_row(writer, CMD_INSERT);
+
+	/* An empty table has no free space to find, and looking would create its free space map. */
+	if (!writer->has_flushed && RelationGetNumberOfBlocks(writer->table) == 0)
+		writer->insert_options = TABLE_INSERT_SKIP_FSM;
+	writer->has_flushed = true;
 	table_multi_insert(writer->table, writer->group, writer->group_rows, GetCurrentCommandId(true),
-					   0, NULL);
+					   writer->insert_options, NULL);
 	for (int i = 0; i < writer->group_rows; i++)
 	{
 		TupleTableSlot *stored = writer->group[i];

@@ -378,6 +378,7 @@ projection_create(List *terms, TupleDesc result)
 	foreach_ptr(Expr, term, terms)
 		targets = lappend(targets, makeTargetEntry(expression_planner(term),
 												   foreach_current_index(term) + 1, NULL, false));
+	projection->is_copy = list_length(targets) == result->natts && targets_copy_row(targets);
 	projection->context = CreateStandaloneExprContext();
 	projection->info = ExecBuildProjectionInfo(
 		targets, projection->context, MakeSingleTupleTableSlot(result, &TTSOpsVirtual), NULL, NULL);
@@ -388,6 +389,13 @@ projection_create(List *terms, TupleDesc result)
 TupleTableSlot *
 projection_apply(Projection *projection, TupleTableSlot *row)
 {
+	TupleTableSlot *result = projection->info->pi_state.resultslot;
+
+	if (projection->is_copy)
+	{
+		row_store(result, row, result->tts_tupleDescriptor->natts);
+		return result;
+	}
 	ResetExprContext(projection->context);
 	projection->context->ecxt_scantuple = row;
 	return ExecProject(projection->info);

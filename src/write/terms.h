@@ -12,6 +12,7 @@ typedef struct Projection
 {
 	ProjectionInfo *info;
 	ExprContext *context;
+	bool is_copy; /* the result is the row's first columns as they are */
 } Projection;
 
 extern List *terms_parse(const char *text, TupleDesc row, const char *alias);

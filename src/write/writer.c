@@ -102,8 +102,12 @@ prepare_columns(Writer *writer, List *columns)
 {
 	writer->column_count = list_length(columns);
 	writer->columns = palloc(sizeof(int) * writer->column_count);
+	writer->has_table_order = true;
 	foreach_int(number, columns)
+	{
 		writer->columns[foreach_current_index(number)] = number - 1;
+		writer->has_table_order &= number - 1 == foreach_current_index(number);
+	}
 
 	writer->defaults = palloc0(sizeof(ExprState *) * writer->desc->natts);
 	for (int i = 0; i < writer->desc->natts; i++)
@@ -252,6 +256,29 @@ writer_refuse_concurrent_change(const Writer *writer)
 			errhint("Run the transaction again."));
 }
 
+/* Most partitions have their parent's layout, which saves a search of the catalog for each column.
+ */
+static List *
+columns_in_partition(const Writer *parent, Oid relid)
+{
+	Relation partition = table_open(relid, NoLock);
+	TupleDesc desc = RelationGetDescr(partition);
+	List *columns = NIL;
+
+	for (int i = 0; i < parent->column_count; i++)
+	{
+		int index = parent->columns[i];
+		const char *name = NameStr(TupleDescAttr(parent->desc, index)->attname);
+
+		if (index < desc->natts && strcmp(name, NameStr(TupleDescAttr(desc, index)->attname)) == 0)
+			columns = lappend_int(columns, index + 1);
+		else
+			columns = lappend_int(columns, get_attnum(relid, name));
+	}
+	table_close(partition, NoLock);
+	return columns;
+}
+
 /*
  * A writer for one kind of change to a partition.  It takes the same rows as the partitioned
  * table's writer, and shares its tally.  Open one at a time.
@@ -259,7 +286,7 @@ writer_refuse_concurrent_change(const Writer *writer)
 Writer *
 writer_open_partition(Writer *parent, Oid relid, CmdType command)
 {
-	List *columns = NIL;
+	List *columns;
 	Writer *writer;
 
 	/* DETACH CONCURRENTLY does not wait for a transaction that has only an old snapshot. */
@@ -273,10 +300,7 @@ writer_open_partition(Writer *parent, Oid relid, CmdType command)
 			errmsg("cannot write partition %s, which is not a plain table", relation_name(relid)),
 			errhint("Detach it."));
 
-	for (int i = 0; i < parent->column_count; i++)
-		columns = lappend_int(
-			columns,
-			get_attnum(relid, NameStr(TupleDescAttr(parent->desc, parent->columns[i])->attname)));
+	columns = columns_in_partition(parent, relid);
 
 	/* Transition tables belong to the innermost open writer, so this comes first. */
 	if (!parent->has_begun[command])

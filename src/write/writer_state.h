@@ -30,6 +30,7 @@ struct Writer
 	const RowKey *compared; /* see Target */
 	int column_count;
 	int *columns;		  /* for each column of a given row, the table's, counted from 0 */
+	bool has_table_order; /* the given columns are the table's first ones */
 	ExprState **defaults; /* for each column of the table; NULL if it is given or has none */
 	bool has_defaults;
 	TupleDesc desc;
@@ -48,6 +49,8 @@ struct Writer
 	TupleTableSlot *group[GROUP_ROWS];
 	int group_rows;
 	Size group_bytes;
+	bool has_flushed;
+	int insert_options; /* for table_multi_insert(), chosen at the first flush */
 };
 
 extern bool writer_trigger_fires(const Trigger *trigger);
