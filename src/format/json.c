@@ -8,6 +8,10 @@
  */
 #include "postgres.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include "common/jsonapi.h"
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
@@ -33,11 +37,26 @@ typedef struct Scanner
 static const char *skip_nested(Scanner *scan, const char *at);
 
 /* How many bytes at the start need no escape in a string. */
-static inline int
+static pg_attribute_always_inline int
 count_plain(const char *text, const char *end)
 {
 	const char *at = text;
 
+#ifdef __SSE2__
+	for (__m128i bytes; end - at >= (int) sizeof(bytes); at += sizeof(bytes))
+	{
+		__m128i controls;
+		__m128i marks;
+		uint32 found;
+
+		memcpy(&bytes, at, sizeof(bytes));
+		controls = _mm_cmpeq_epi8(_mm_min_epu8(bytes, _mm_set1_epi8(' ' - 1)), bytes);
+		marks = _mm_or_si128(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')),
+							 _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
+		if ((found = _mm_movemask_epi8(_mm_or_si128(controls, marks))) != 0)
+			return (int) (at - text) + pg_rightmost_one_pos32(found);
+	}
+#endif
 	for (uint64 word; end - at >= (int) sizeof(word); at += sizeof(word))
 	{
 		uint64 found;
@@ -77,6 +96,8 @@ skip_spaces(const Scanner *scan, const char *at)
 static const char *
 skip_escape(const Scanner *scan, const char *at)
 {
+	if (is_at(scan, at, '"'))
+		return at + 1;
 	if (!is_at(scan, at, 'u'))
 		return at < scan->end && *at != '\0' && strchr("\"\\/bfnrt", *at) != NULL ? at + 1 : NULL;
 	for (int i = 0; i < UNICODE_ESCAPE_DIGITS; i++)
@@ -163,6 +184,8 @@ json_take_escape(const char **at)
 	pg_wchar code = 0;
 
 	*at += 2;
+	if (letter == '"')
+		return letter;
 	if (letter != 'u')
 		return (uint8) "\"\\/\b\f\n\r\t"[strchr(letters, letter) - letters];
 	for (int i = 0; i < UNICODE_ESCAPE_DIGITS; i++, (*at)++)
@@ -407,10 +430,13 @@ json_elements(const Field *field, Record *record)
 		   json_split(field->json, field->json_length, record, NULL, NULL, NULL);
 }
 
+#define LENGTH_BUCKETS 32
+
+/* The names that are wanted, and a set of their positions for each length, modulo the buckets. */
 typedef struct Names
 {
 	const char *const *names;
-	int count;
+	uint32 by_length[LENGTH_BUCKETS];
 } Names;
 
 static void
@@ -419,27 +445,33 @@ find_name(Field *field, int position, const char *name, int length, void *arg)
 	const Names *wanted = arg;
 
 	field->column = -1;
-	for (int i = 0; i < wanted->count && length > 0; i++)
+	for (uint32 left = wanted->by_length[length % LENGTH_BUCKETS]; left != 0; left &= left - 1)
 	{
+		int i = pg_rightmost_one_pos32(left);
 		const char *other = wanted->names[i];
 
-		if (*other == *name && strncmp(other, name, length) == 0 && other[length] == '\0')
+		if (length > 0 && *other == *name && strncmp(other, name, length) == 0 &&
+			other[length] == '\0')
 			field->column = i;
 	}
 }
 
 /*
- * Find the members of an object that have just these names.  One that is absent is a null without
- * JSON.  False if the field is no valid object, or has one of them twice.
+ * Find the members of an object that have just these names, at most 32.  One that is absent is a
+ * null without JSON.  False if the field is no valid object, or has one of them twice.
  */
 bool
 json_pick(const Field *object, const char *const *names, int count, Field *members)
 {
 	Record record = record_create();
-	bool is_valid =
-		object->kind == FIELD_NESTED && json_split(object->json, object->json_length, &record,
-												   find_name, &(Names){names, count}, NULL);
+	Names wanted = {names};
+	bool is_valid;
 
+	Assert(count <= (int) sizeof(*wanted.by_length) * BITS_PER_BYTE);
+	for (int i = 0; i < count; i++)
+		wanted.by_length[strlen(names[i]) % LENGTH_BUCKETS] |= UINT32_C(1) << i;
+	is_valid = object->kind == FIELD_NESTED &&
+			   json_split(object->json, object->json_length, &record, find_name, &wanted, NULL);
 	for (int i = 0; i < count; i++)
 		members[i] = (Field){FIELD_NULL};
 	for (int i = 0; is_valid && i < record.count; i++)
@@ -469,7 +501,10 @@ json_put_string(StringInfo out, const char *text, int length)
 		int plain = count_plain(text, end);
 		const char *known;
 
-		appendBinaryStringInfo(out, text, plain);
+		if (plain >= out->maxlen - out->len)
+			enlargeStringInfo(out, plain);
+		memcpy(out->data + out->len, text, plain);
+		out->len += plain;
 		if ((text += plain) == end)
 			break;
 		if ((known = memchr(escaped, *text, sizeof(escaped) - 1)) != NULL)

@@ -8,15 +8,30 @@
 
 #include "format/utf8.h"
 
+/* The compiler tests so many bytes with one instruction. */
+#define LANES 16
+
+/* Is it all ASCII, with no zero byte? */
 static bool
 is_ascii(const char *text, int length)
 {
-	for (int i = 0; i < length; i++)
+	uint8 lanes[LANES] = {0};
+	uint8 found = 0;
+	int i = 0;
+
+	/* Zero is the one byte of ASCII whose top bit is set by taking 1 away. */
+	for (; i + LANES <= length; i += LANES)
 	{
-		if (IS_HIGHBIT_SET(text[i]))
-			return false;
+		const uint8 *bytes = (const uint8 *) text + i;
+
+		for (int lane = 0; lane < LANES; lane++)
+			lanes[lane] |= bytes[lane] | (uint8) (bytes[lane] - 1);
 	}
-	return true;
+	for (int lane = 0; lane < LANES; lane++)
+		found |= lanes[lane];
+	for (; i < length; i++)
+		found |= (uint8) text[i] | (uint8) (text[i] - 1);
+	return !IS_HIGHBIT_SET(found);
 }
 
 static bool
@@ -43,13 +58,16 @@ convert(const char **text, int *length)
 const char *
 utf8_to_server(const char **text, int *length)
 {
-	int valid = pg_encoding_verifymbstr(PG_UTF8, *text, *length);
-	int encoding = GetDatabaseEncoding();
+	int encoding;
+	int valid;
 
+	if (is_ascii(*text, *length))
+		return NULL;
+	encoding = GetDatabaseEncoding();
+	valid = pg_encoding_verifymbstr(PG_UTF8, *text, *length);
 	if (valid < *length)
 		return (*text)[valid] == '\0' ? "has a zero byte" : "is not valid UTF-8";
-	if (encoding == PG_UTF8 || encoding == PG_SQL_ASCII || is_ascii(*text, *length) ||
-		convert(text, length))
+	if (encoding == PG_UTF8 || encoding == PG_SQL_ASCII || convert(text, length))
 		return NULL;
 	return "has a character that the database's encoding lacks";
 }

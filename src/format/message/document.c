@@ -94,7 +94,7 @@ document_read_json(Document *self)
 		return psprintf("it %s", fault);
 
 	/* An object must be known by its first byte. */
-	while (text.length > 0 && strchr(" \t\r\n", *text.data) != NULL)
+	while (text.length > 0 && (uint8) *text.data <= ' ' && strchr(" \t\r\n", *text.data) != NULL)
 		text = (Slice){text.data + 1, text.length - 1};
 	if (text.length == 0)
 		text.data = "";

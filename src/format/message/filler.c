@@ -40,6 +40,7 @@ typedef struct KnownName
 	char name[NAMEDATALEN];
 	int length;
 	int column;
+	bool is_ordinary; /* name_any_field() has no rule for it */
 } KnownName;
 
 struct Filler
@@ -116,6 +117,12 @@ filler_begin(Filler *self)
 	self->has_stray_row = self->is_marked_deleted = false;
 }
 
+static inline bool
+is_name(const char *name, int length, const char *other)
+{
+	return length == (int) strlen(other) && memcmp(name, other, length) == 0;
+}
+
 static int
 match_name(Filler *self, int position, const char *name, int length)
 {
@@ -135,30 +142,22 @@ match_name(Filler *self, int position, const char *name, int length)
 		known = hash_search(self->names, key, HASH_ENTER, NULL);
 		known->length = length;
 		known->column = column;
+		known->is_ordinary = !is_name(name, length, "after") && !is_name(name, length, "before") &&
+							 !is_name(name, length, DELETED_FIELD) &&
+							 !is_name(name, length, RECORD_FIELD);
 	}
-	if (position < KNOWN_POSITIONS && !self->is_key)
+	if (position < KNOWN_POSITIONS && !self->is_key && known->is_ordinary)
 		self->name_at[position] = known;
 	return known->column;
 }
 
-static inline bool
-is_name(const char *name, int length, const char *other)
+static pg_noinline void
+name_any_field(Filler *self, Field *field, int position, const char *name, int length)
 {
-	return length == (int) strlen(other) && memcmp(name, other, length) == 0;
-}
-
-static void
-name_field(Field *field, int position, const char *name, int length, void *arg)
-{
-	Filler *self = arg;
-	const KnownName *known = position < KNOWN_POSITIONS ? self->name_at[position] : NULL;
-
 	if (self->is_key && is_name(name, length, RECORD_FIELD))
 		field->column = -1;
 	else if (self->shape != NULL)
 		field->column = self->shape->columns[position];
-	else if (known != NULL && known->length == length && memcmp(known->name, name, length) == 0)
-		field->column = known->column;
 	else
 		field->column = match_name(self, position, name, length);
 
@@ -166,6 +165,20 @@ name_field(Field *field, int position, const char *name, int length, void *arg)
 		self->has_stray_row = true;
 	else if (is_name(name, length, DELETED_FIELD))
 		self->mark_position = position;
+}
+
+/* Most messages have the same name in each place as the message before. */
+static void
+name_field(Field *field, int position, const char *name, int length, void *arg)
+{
+	Filler *self = arg;
+	const KnownName *known = position < KNOWN_POSITIONS ? self->name_at[position] : NULL;
+
+	if (known != NULL && self->shape == NULL && known->length == length &&
+		memcmp(known->name, name, length) == 0)
+		field->column = known->column;
+	else
+		name_any_field(self, field, position, name, length);
 }
 
 static char *
