@@ -14,4 +14,16 @@ typedef struct Slice
 	int length;
 } Slice;
 
+/* So much of a slice is asked for, in lines of this size. */
+#define PREFETCH_BYTES 1024
+#define CACHE_LINE_BYTES 64
+
+/* Start to bring the bytes into the processor's cache, some time before they are read. */
+static inline void
+slice_prefetch(Slice bytes)
+{
+	for (int i = 0; i < Min(bytes.length, PREFETCH_BYTES); i += CACHE_LINE_BYTES)
+		__builtin_prefetch(bytes.data + i);
+}
+
 #endif

@@ -39,6 +39,9 @@ void
 tap_stop(Tap *tap)
 {
 	drop_current(tap);
+	if (tap->coming != NULL)
+		rd_kafka_message_destroy(tap->coming);
+	tap->coming = NULL;
 	for (int i = 0; i < tap->count; i++)
 	{
 		if (tap->next[i] != NO_OFFSET)
@@ -325,6 +328,28 @@ read_message(Tap *tap)
 		prompt_brokers(tap);
 }
 
+/* Another thread has written the coming message, so reading it would wait for memory. */
+static void
+look_ahead(Tap *tap)
+{
+	const rd_kafka_message_t *coming = tap->coming = rd_kafka_consume_queue(tap->queue, 0);
+
+	if (coming == NULL)
+		return;
+	slice_prefetch((Slice){coming->key, (int) coming->key_len});
+	slice_prefetch((Slice){coming->payload, (int) coming->len});
+}
+
+/* Make the next message the current one.  False if there is none. */
+static bool
+advance(Tap *tap)
+{
+	drop_current(tap);
+	tap->current = tap->coming ? tap->coming : rd_kafka_consume_queue(tap->queue, 0);
+	tap->coming = NULL;
+	return tap->current != NULL;
+}
+
 /* The library tries again after most errors.  After others it would skip messages. */
 static bool
 is_passing(rd_kafka_resp_err_t code)
@@ -339,8 +364,7 @@ TapResult
 tap_next(Tap *tap)
 {
 	tap->is_told = false;
-	for (drop_current(tap); (tap->current = rd_kafka_consume_queue(tap->queue, 0)) != NULL;
-		 drop_current(tap))
+	while (advance(tap))
 	{
 		rd_kafka_resp_err_t code = tap->current->err;
 		int32 partition = tap->message.partition = tap->current->partition;
@@ -352,6 +376,7 @@ tap_next(Tap *tap)
 			if (tap->current->offset < tap->next[partition])
 				continue;
 			read_message(tap);
+			look_ahead(tap);
 			return TAP_MESSAGE;
 		}
 		if (is_read && code == RD_KAFKA_RESP_ERR__PARTITION_EOF)
@@ -367,6 +392,17 @@ tap_next(Tap *tap)
 		break; /* what comes after may be of another topic by the same name */
 	}
 	return TAP_EMPTY;
+}
+
+/* Is tap_next() sure to give a later message of the same partition, at an offset below the end? */
+bool
+tap_has_sequel(const Tap *tap, int64 end)
+{
+	const rd_kafka_message_t *coming = tap->coming;
+
+	return coming != NULL && coming->err == RD_KAFKA_RESP_ERR_NO_ERROR &&
+		   coming->partition == tap->message.partition && coming->offset > tap->message.offset &&
+		   coming->offset < end;
 }
 
 void
@@ -387,7 +423,8 @@ taps_tell_of_news(void (*tell)(int32 reader_id))
 		client_take_events(client);
 		foreach_ptr(Tap, tap, client->taps)
 		{
-			if (tap->is_told || tap->queue == NULL || rd_kafka_queue_length(tap->queue) == 0)
+			if (tap->is_told || tap->queue == NULL ||
+				(tap->coming == NULL && rd_kafka_queue_length(tap->queue) == 0))
 				continue;
 			tap->is_told = true;
 			tell(tap->reader_id);

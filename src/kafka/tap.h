@@ -37,6 +37,7 @@ typedef struct Tap
 	int64 latest;	/* the highest timestamp given since it was started, or -1 */
 	bool is_told;
 	rd_kafka_message_t *current;
+	rd_kafka_message_t *coming; /* taken from the queue a turn ahead, or NULL */
 	Message message;
 	int header_room;
 	Cleanup cleanup; /* see tap_find_cleanup() */
@@ -60,6 +61,7 @@ extern bool tap_is_intact(Tap *tap, int count);
 extern void tap_start(Tap *tap, int count, const int64 *offsets);
 extern void tap_stop(Tap *tap);
 extern TapResult tap_next(Tap *tap);
+extern bool tap_has_sequel(const Tap *tap, int64 end);
 extern void tap_wait(Tap *tap, Patience *patience);
 extern void taps_tell_of_news(void (*tell)(int32 reader_id));
 

@@ -568,6 +568,14 @@ read_spool(Fetch *fetch)
 					 NULL;
 }
 
+/* False if the passage is sure to take another message of this one's partition. */
+static inline bool
+may_be_last(const Fetch *fetch, const Message *message)
+{
+	return fetch->spool != NULL ||
+		   !tap_has_sequel(fetch->extent.tap, fetch->extent.end[message->partition]);
+}
+
 static inline void
 take_message(Passage *passage, const KafkaOffset *offset, const Message *message)
 {
@@ -577,7 +585,8 @@ take_message(Passage *passage, const KafkaOffset *offset, const Message *message
 	stride->has_holes |= message->offset > Max(stride->next, offset->trusted);
 	stride->new_count += message->offset >= offset->furthest;
 	stride->last = message->offset;
-	stride->last_checksum = message_checksum(message);
+	if (may_be_last(passage->fetch, message))
+		stride->last_checksum = message_checksum(message);
 	stride->next = message->offset + 1;
 	if (message->header_count > 0 && !topic->is_of_sink)
 		topic->is_of_sink = message_find_header(message, WRITER_HEADER).data != NULL;
