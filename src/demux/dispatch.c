@@ -35,6 +35,7 @@ typedef struct Dispatch
 	Pass pass;
 	int64 start;	   /* the sink's position before the changes */
 	Destination *only; /* that catches up */
+	Destination *last; /* of the last entry that was for a store, or NULL */
 	EntryRange range;
 	int64 count; /* of the entries that the range had */
 } Dispatch;
@@ -71,10 +72,19 @@ offer(const Dispatch *self, Destination *destination, int64 seq)
 		sender_send(self->sender, destination);
 }
 
+/* NULL if the store is not open.  A store's entries tend to come together. */
+static Destination *
+find_store(Dispatch *self, const char *store)
+{
+	if (self->last == NULL || strcmp(self->last->store, store) != 0)
+		self->last = destinations_find_store(self->publisher->destinations, store);
+	return self->last;
+}
+
 static void
 send_entry(TupleTableSlot *entry, void *arg)
 {
-	const Dispatch *self = arg;
+	Dispatch *self = arg;
 	const Publisher *publisher = self->publisher;
 	const Destinations *destinations = publisher->destinations;
 	bool is_loaded = sender_load(self->sender, entry);
@@ -94,8 +104,8 @@ send_entry(TupleTableSlot *entry, void *arg)
 	}
 	else if (!entry->tts_isnull[ENTRY_STORE])
 	{
-		Destination *destination = destinations_find_store(
-			destinations, TextDatumGetCString(entry->tts_values[ENTRY_STORE]));
+		Destination *destination =
+			find_store(self, TextDatumGetCString(entry->tts_values[ENTRY_STORE]));
 
 		if (destination != NULL)
 			offer(self, destination, seq);

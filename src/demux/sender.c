@@ -190,6 +190,9 @@ sender_load(Sender *self, TupleTableSlot *entry)
 	self->seq = DatumGetInt64(entry->tts_values[ENTRY_SEQ]);
 	self->parts[PART_KEY] = DatumGetJsonbP(entry->tts_values[ENTRY_KEY]);
 	self->parts[PART_VALUE] = is_delete ? NULL : DatumGetJsonbP(entry->tts_values[ENTRY_VALUE]);
+	if (!is_delete)
+		slice_prefetch(
+			(Slice){(char *) self->parts[PART_VALUE], (int) VARSIZE(self->parts[PART_VALUE])});
 	self->is_encoded[PART_KEY] = self->is_encoded[PART_VALUE] = false;
 	self->fault = NULL;
 	self->number_length = 0;

@@ -23,6 +23,9 @@
 #define BATCH_BYTES 1000000
 #define FRAMING_BYTES 128
 
+/* See open_topic(). */
+#define MANY_TOPICS 100
+
 static void
 purge(const Client *client)
 {
@@ -174,6 +177,27 @@ keep_batch_within_limit(const Producer *self, Outlet *outlet, int64 bytes)
 	outlet->awaited_bytes = (outlet->awaited > 0 ? outlet->awaited_bytes : 0) + bytes;
 }
 
+/*
+ * For each new handle the library walks a list of all the others, which is slow unless they are
+ * still in the processor's cache.  So once many have been needed, the rest are made together.
+ */
+static void
+open_topic(const Producer *self, Outlet *outlet)
+{
+	Client *client = self->client;
+	bool was_few = hash_get_num_entries(client->topics) < MANY_TOPICS;
+
+	outlet->handle = client_topic(client, outlet->topic);
+	if (!was_few || hash_get_num_entries(client->topics) < MANY_TOPICS)
+		return;
+	foreach_ptr(Outlet, other, self->outlets)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (other->trouble == NULL && !other->had_trouble)
+			other->handle = client_topic(client, other->topic);
+	}
+}
+
 /* Returns false if the message is too large.  Any other refusal becomes the outlet's trouble. */
 bool
 producer_send(const Producer *producer, Outlet *outlet, const Outgoing *message)
@@ -188,7 +212,7 @@ producer_send(const Producer *producer, Outlet *outlet, const Outgoing *message)
 	if (outlet->max_bytes > 0 && outlet->max_bytes < BATCH_BYTES)
 		keep_batch_within_limit(producer, outlet, bytes);
 	if (outlet->handle == NULL)
-		outlet->handle = client_topic(client, outlet->topic);
+		open_topic(producer, outlet);
 	for (;;)
 	{
 		if (outlet->refusal != RD_KAFKA_RESP_ERR_NO_ERROR)
