@@ -122,16 +122,6 @@ spool_put(Spool *spool, TupleTableSlot *wide_row, int64 weight)
 	tuplestore_puttupleslot(spool->rows, ExecStoreVirtualTuple(slot));
 }
 
-static List *
-names_of(List *columns)
-{
-	List *names = NIL;
-
-	foreach_node(Var, var, columns)
-		names = lappend(names, psprintf("a%d", var->varattno));
-	return names;
-}
-
 static char *
 quals_sql(const Spool *spool)
 {
@@ -157,7 +147,8 @@ few_partners_sql(const Spool *spool, const char *select, const char *partners, c
 						partners, quals, hop->column + 1);
 	return psprintf("%s LEFT JOIN %s ON %s GROUP BY %s "
 					"HAVING pg_catalog.count(a%d) OPERATOR(pg_catalog.<=) a%d",
-					select, partners, quals, sql_select_list(lappend(names_of(spool->stored), "w")),
+					select, partners, quals,
+					sql_select_list(lappend(sql_var_names(spool->stored), "w")),
 					step_operand_offset(spool->join, hop->operand) + 1, hop->column + 1);
 }
 
@@ -169,7 +160,7 @@ hop_sql(const Spool *spool, InputForm form)
 	char *partners = sql_operand(spool->join, hop->operand, form);
 	char *quals = quals_sql(spool);
 	char *exists = psprintf("EXISTS (SELECT FROM %s WHERE %s)", partners, quals);
-	List *outputs = names_of(spool->results);
+	List *outputs = sql_var_names(spool->results);
 	char *select;
 
 	/* The flag's operand is the join's last, and the targets always read it. */
@@ -179,7 +170,7 @@ hop_sql(const Spool *spool, InputForm form)
 		outputs, form == INPUT_NEW ? "w" : psprintf("w OPERATOR(pg_catalog.*) w%d", hop->operand));
 	select = psprintf("SELECT %s FROM %s %s", sql_select_list(outputs),
 					  sql_rows_name("spool", spool->joiner->step),
-					  sql_alias("s", lappend(names_of(spool->stored), "w")));
+					  sql_alias("s", lappend(sql_var_names(spool->stored), "w")));
 
 	if (hop->mode == HOP_JOIN)
 		return psprintf("%s, %s WHERE %s", select, partners, quals);

@@ -162,17 +162,14 @@ run_chain_with_sets(const Terms *terms, int input, bool was_old)
 	const Step *step = terms->step;
 	List *columns = expr_vars((Node *) step->targets);
 	Delta *joined = delta_create(ExecTypeFromExprList(columns));
-	List *names = NIL;
 
 	run_chain(terms, input, columns, delta_sink(joined), was_old);
-	foreach_node(Var, var, columns)
-		names = lappend(names, psprintf("a%d", var->varattno));
 	pass_name_rows(terms->pass, step, "joined", joined->rows, joined->desc);
 	if (!delta_is_empty(joined))
 		(void) pass_query(terms->pass,
 						  psprintf("SELECT %s, w FROM %s %s", step->targets_sql,
 								   sql_rows_name("joined", step),
-								   sql_alias("i", lappend(names, "w"))),
+								   sql_alias("i", lappend(sql_var_names(columns), "w"))),
 						  terms->delta->desc, delta_sink(terms->delta));
 	tuplestore_end(joined->rows);
 }
@@ -198,8 +195,7 @@ drop_unchanged_inputs(Terms *terms)
 	{
 		const Step *input = list_nth(terms->step->inputs, i);
 
-		if (delta_is_empty(input->is_single ? pass_netted_delta(terms->pass, input) :
-											  pass_delta(terms->pass, input)))
+		if (delta_is_empty(pass_delta(terms->pass, input)))
 			terms->old_inputs = bms_del_member(terms->old_inputs, i);
 	}
 }

@@ -40,6 +40,17 @@ sql_names(char letter, int first, int count)
 	return names;
 }
 
+/* The names that these columns of a step's operands have in its SQL. */
+List *
+sql_var_names(List *vars)
+{
+	List *names = NIL;
+
+	foreach_node(Var, var, vars)
+		names = lappend(names, psprintf("a%d", var->varattno));
+	return names;
+}
+
 char *
 sql_alias(const char *name, List *columns)
 {

@@ -16,6 +16,7 @@ typedef enum InputForm
 } InputForm;
 
 extern List *sql_names(char letter, int first, int count);
+extern List *sql_var_names(List *vars);
 extern char *sql_alias(const char *name, List *columns);
 extern char *sql_select_list(List *columns);
 extern char *sql_expression(Node *expression, int width);
