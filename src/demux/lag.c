@@ -175,13 +175,14 @@ lag_of_stores(const Dataset *dataset, const Dataset *feed)
 	List *own = NIL;
 	List *shared = NIL;
 	List *lags = NIL;
+	Topic *last = NULL;
 
 	foreach_ptr(StoreStatus, status, sink_store_statuses(dataset, feed))
 	{
-		if (status->is_shared)
-			((Topic *) llast(own))->shared = find_topic(&shared, status);
-		else
-			(void) add_topic(&own, status);
+		if (!status->is_shared)
+			last = add_topic(&own, status);
+		else if (last != NULL)
+			last->shared = find_topic(&shared, status);
 	}
 	if (own != NIL)
 		ask_brokers(dataset, own, shared);
