@@ -4,7 +4,7 @@
  * If a replica's sequence is a column of its rows, a delete has none of its own, and the ledger
  * cannot tell that a message from quarantine came before it.  So for as long as anything is in
  * quarantine, the position of each key's last delete is held.  A row that leaves the filter counts
- * as deleted.  A history also holds the earlier deletes, and the sequence that each one took.
+ * as deleted.  A history also holds some earlier deletes, and the sequence that each one took.
  *
  * A table on the way gives a replayed delete like any other message.  To recognize that, the
  * position of each key's last row is held too.
@@ -25,6 +25,9 @@
 #include "util/role.h"
 #include "util/sorter.h"
 #include "util/value.h"
+
+/* A history holds this many of one key's deletes. */
+#define MAX_HELD_DELETES 64
 
 struct Deletions
 {
@@ -168,11 +171,13 @@ deletions_find_next(Deletions *self, TupleTableSlot *key, int64 position)
 
 	foreach_ptr(HeldItem, item, held_read(self->held, key))
 	{
-		if (item->kind != HELD_DELETE || item->position <= position)
+		if ((item->kind != HELD_DELETE && item->kind != HELD_FORGOTTEN) ||
+			item->position <= position)
 			continue;
-		if (is_truncated && item->position > self->held_truncate)
+		if (is_truncated && item->kind == HELD_DELETE && item->position > self->held_truncate)
 			break;
-		*next = (Deletion){item->position, read_sequence(self->layout, item->values)};
+		*next = (Deletion){item->position, read_sequence(self->layout, item->values),
+						   item->kind == HELD_FORGOTTEN};
 		return next;
 	}
 	*next = (Deletion){self->held_truncate};
@@ -210,6 +215,15 @@ add_item(Deletions *self, HeldKind kind, int64 position, List *values)
 	self->items = lappend(self->items, item);
 }
 
+/* An item that was never stored leaves the list at once, so that the list stays short. */
+static void
+release_item(Deletions *self, HeldItem *item)
+{
+	item->is_released = true;
+	if (!tid_is_valid(&item->tid))
+		self->items = list_delete_ptr(self->items, item);
+}
+
 /* Hold the position, unless the key has a later one of the kind. */
 static void
 hold_last(Deletions *self, HeldKind kind, int64 position)
@@ -219,7 +233,7 @@ hold_last(Deletions *self, HeldKind kind, int64 position)
 	if (position == NO_POSITION || (last != NULL && last->position >= position))
 		return;
 	if (last != NULL)
-		last->is_released = true;
+		release_item(self, last);
 	add_item(self, kind, position, NIL);
 }
 
@@ -229,17 +243,31 @@ hold_for_history(Deletions *self, const TupleTableSlot *event, int64 position)
 {
 	const Layout *layout = self->layout;
 	List *texts = NIL;
+	HeldItem *same = NULL;
+	HeldItem *oldest = NULL;
+	int count = 0;
 
 	for (int i = layout->width; i < layout->kind_column && !event->tts_isnull[i]; i++)
 		texts = lappend(
 			texts, value_to_text(event->tts_values[i], TupleDescAttr(layout->desc, i)->atttypid));
 	foreach_ptr(HeldItem, item, self->items)
 	{
-		if (item->kind != HELD_DELETE || item->position != position || item->is_released)
+		if (item->kind != HELD_DELETE || item->is_released)
 			continue;
-		if (texts == NIL)
-			return;
-		item->is_released = true;
+		count++;
+		if (item->position == position)
+			same = item;
+		if (oldest == NULL || item->position < oldest->position)
+			oldest = item;
+	}
+	if (same != NULL && texts == NIL)
+		return;
+	if (same != NULL)
+		release_item(self, same);
+	else if (oldest != NULL && count >= MAX_HELD_DELETES)
+	{
+		hold_last(self, HELD_FORGOTTEN, oldest->position);
+		release_item(self, oldest);
 	}
 	add_item(self, HELD_DELETE, position, texts);
 }

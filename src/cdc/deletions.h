@@ -13,6 +13,7 @@ typedef struct Deletion
 {
 	int64 position;
 	const Datum *sequence; /* that it has in the history; NULL if it found no row */
+	bool is_forgotten;	   /* so many others have followed it that its sequence is not known */
 } Deletion;
 
 /* Throughout, a key is a row that starts with the target's key. */

@@ -232,7 +232,8 @@ held_forget_deletions(Held *self)
 		HeldKind kind = DatumGetChar(values[COL_KIND]);
 
 		if (DatumGetInt32(values[COL_FLOW_ID]) == self->flow_id &&
-			(kind == HELD_DELETE || kind == HELD_TRUNCATE || kind == HELD_ROW))
+			(kind == HELD_DELETE || kind == HELD_TRUNCATE || kind == HELD_ROW ||
+			 kind == HELD_FORGOTTEN))
 			writer_delete(open_writer(self), &finder->stored->tts_tid);
 	}
 	finder_close(finder);

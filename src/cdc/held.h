@@ -19,6 +19,7 @@ typedef enum HeldKind
 	HELD_DELETE = 'd',	  /* word of a delete, for deletions.c; values has its sequence, if any */
 	HELD_TRUNCATE = 't',  /* word of the last truncate, likewise */
 	HELD_ROW = 'l',		  /* word of the key's last row, likewise */
+	HELD_FORGOTTEN = 'f', /* word of the last delete that a history no longer holds, likewise */
 	HELD_TOLD = 'n',   /* the last entry of a table's quarantine that has been seen; see hidden.c */
 	HELD_RIVAL = 'v',  /* a row that still had the key when a create brought another */
 	HELD_SPARED = 's', /* word that a delete was of such a row, and leaves the key as it is */

@@ -136,7 +136,7 @@ take_sorted(TupleTableSlot *event, void *arg)
 
 	if (deletion->sequence == NULL || layout_compare(layout, sequence, deletion->sequence) >= 0)
 	{
-		if (!has_room(self, event, deletion))
+		if (deletion->is_forgotten || !has_room(self, event, deletion))
 		{
 			self->misfits++;
 			return;

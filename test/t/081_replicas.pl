@@ -503,7 +503,7 @@ subtest 'a replay under a sequence of the row' => sub {
 		qr/^1\|1 it deletes the key \(id\)=\(1\), whose row in e.t may be later/, 'a delete is not replayed over a row that may be later');
 };
 
-# The oracle is a history that gets every message in its turn.  Others set some aside, and replay those.
+# The oracle is a history that gets every message in its turn.  The others replay some of them.
 subtest 'replays into a history under a sequence of the row' => sub {
 	my $topic = fill();
 	my $query = sub { return "SELECT id, n, n / 3 AS era, doc::int FROM $_[0] WHERE n % 5 > 0"; };
@@ -557,6 +557,17 @@ subtest 'replays into a history under a sequence of the row' => sub {
 			FROM dlt_internal.dataset WHERE relation = 'v.oracle_two'::regclass \gexec}),
 		0, 'a purge leaves no value of a version that a delete has ended');
 
+	$topic = fill(map { (plain({ id => 1 }, { n => $_, note => $_ == 1 || $_ == 70 ? 'bad' : 0 }), plain({ id => 1 }, undef)) } 1 .. 70);
+	$define = sub {
+		return apply('g.often', 'SELECT id, n, note::text FROM ' . stream($topic, schema => "id int, n int, note $_[0]"),
+			q{sequence_by => 'n', stored_as_scd_type => 2});
+	};
+	rows('g.often', $define->('int'));
+	$node->sql($define->('text') . q{SELECT dlt.replay('g.often')});
+	is( $node->sql(q{SELECT min(n), max(n), count(__end_at) FROM g.often;
+			SELECT count(*) FROM dlt.event_log WHERE dataset = 'g.often' AND message LIKE '%have no effect: 1'}),
+		"2|70|69\n1", 'a row from before very many deletes has no place, and says so');
+
 	$topic = fill(event('c', { id => 1, n => 1 }), event('d', { id => 1, n => 1 << 40 }), event('c', { id => 1, n => 2 }));
 	$define = sub { return append('g.bronze', "SELECT id, n::bigint, $event_columns, _seq FROM " . debezium($topic, schema => "id int, n $_[0]")); };
 	rows('g.t', $define->('int') . apply('g.t', 'SELECT id, n FROM STREAM(g.bronze)', q{sequence_by => 'n'}));
@@ -581,24 +592,27 @@ subtest 'a table in between that lacks columns' => sub {
 };
 
 subtest 'repeats of a change of key' => sub {
-	my @created = map { event('c', { id => $_, n => 1, doc => "of $_" }, time => 1) } 1, 2, 5;
+	my @created = map { event('c', { id => $_, n => 1, doc => "of $_" }, time => 1) } 7, 1, 2, 5;
 	my @moves = map { move($_, { id => $_ + 1, n => 2, doc => UNCHANGED }, time => 3) } 1, 5;
 	my @rest = map { event('c', { id => $_, n => 3, doc => 'new' }, time => 4) } 1, 5;
 	my @repeated = (event('d', { id => 2 }, time => 2, lsn => decode_json($created[-1]{value})->{source}{lsn} + 1), @moves, @rest);
-	my $topic = fill(@created, @repeated);
+	my @overlap = (event('c', { id => 7, n => 4, doc => 'new' }, time => 4), event('d', { id => 7, n => 1, doc => 'of 7' }, time => 4));
+
+	# The snapshot's row raises the position of the delete after it.
+	my $topic = fill(@created, @repeated, $overlap[0], event('r', { id => 9 }, lsn => 900_000, time => 4), $overlap[1]);
 	my $source = 'SELECT id, n, doc FROM ' . debezium($topic) . ' WHERE id < 9';
 
-	$node->sql(apply('a.t', $source) . apply('a.history', $source, 'stored_as_scd_type => 2') . apply('a.own', "$source AND id > 4", q{sequence_by => 'n'}));
+	$node->sql(apply('a.t', $source) . apply('a.history', $source, 'stored_as_scd_type => 2') . apply('a.own', "$source AND id IN (5, 6)", q{sequence_by => 'n'}));
 	$kafka->produce_series($topic, 1, 66_000, { key => '{"id":9}', value => '{"op":"u","source":{"lsn":#000000,"ts_ms":5},"after":{"id":9}}' });
 	$node->sql(q{SELECT FROM dlt.refresh('a')});
 	my $history = rows('a.history');
 
 	$kafka->produce($topic, @repeated[ 0 .. 5 ]);
 	rows('a.own');
-	$kafka->produce($topic, @repeated[ 6 .. $#repeated ]);
-	is(rows('a.t') . reasons('a.t'), '1|3|new 2|2|of 1 5|3|new 6|2|of 5', "carry no other row's value, however old they are");
+	$kafka->produce($topic, @repeated[ 6 .. $#repeated ], @overlap);
+	is(rows('a.t') . reasons('a.t'), '1|3|new 2|2|of 1 5|3|new 6|2|of 5 7|4|new', "carry no other row's value, however old they are");
 	is(rows('a.history') . reasons('a.history'), $history, 'and add no version');
-	is(rows('a.own') . reasons('a.own'), '5|3|new 6|2|of 5', 'nor under a sequence of the row');
+	is(rows('a.own'), '5|3|new 6|2|of 5', 'nor under a sequence of the row');
 };
 
 subtest 'a change of key whose second half comes first' => sub {
