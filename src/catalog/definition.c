@@ -63,9 +63,9 @@ definition_store(const Dataset *dataset, const char *label, const Query *query)
 	return name;
 }
 
-/* A copy of any view's query, with the view and the relations that it names locked. */
-Query *
-view_query(Oid view)
+/* This locks the view alone. */
+static Query *
+copy_view_query(Oid view)
 {
 	Relation relation = relation_open(view, AccessShareLock);
 	Query *query = copyObject(get_view_query(relation));
@@ -73,12 +73,21 @@ view_query(Oid view)
 	relation_close(relation, NoLock);
 	for (int i = 0; i < VIEW_PLACEHOLDER_ENTRIES; i++)
 		rte_change_kind(list_nth(query->rtable, i), RTE_RESULT);
+	return query;
+}
+
+/* A copy of any view's query, with the view and the relations that it names locked. */
+Query *
+view_query(Oid view)
+{
+	Query *query = copy_view_query(view);
+
 	AcquireRewriteLocks(query, true, false);
 	return query;
 }
 
-Query *
-definition_load(const char *name)
+static Oid
+find_view(const char *name)
 {
 	Oid view = internal_relation(name);
 
@@ -86,7 +95,20 @@ definition_load(const char *name)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("stored definition %s.%s does not exist", INTERNAL_SCHEMA, name),
 				errhint("Define the dataset again, or drop it."));
-	return view_query(view);
+	return view;
+}
+
+Query *
+definition_load(const char *name)
+{
+	return view_query(find_view(name));
+}
+
+/* The relations that the query names are not locked, so it must not be planned or deparsed. */
+Query *
+definition_peek(const char *name)
+{
+	return copy_view_query(find_view(name));
 }
 
 /* With a second range table entry, columns are qualified on every server version. */

@@ -10,6 +10,7 @@
 
 extern char *definition_store(const Dataset *dataset, const char *label, const Query *query);
 extern Query *definition_load(const char *name);
+extern Query *definition_peek(const char *name);
 extern bool definition_same(const Query *a, const Query *b);
 extern bool definition_equals(const char *name, const Query *query);
 extern void definition_drop(const char *name);

@@ -183,6 +183,20 @@ quarantine_is_empty(int32 dataset_id)
 	return !has_row;
 }
 
+/* Has the dataset a record that made no row? */
+bool
+quarantine_has_record(int32 dataset_id)
+{
+	CatalogScan scan;
+	bool has_record = false;
+
+	open_dataset(&scan, dataset_id);
+	while (!has_record && catalog_next(&scan))
+		has_record = !scan.row.nulls[COL_ORIGIN];
+	catalog_close(&scan);
+	return has_record;
+}
+
 /* When the oldest of the dataset's records that made no row came, or 0 if it has none. */
 TimestampTz
 quarantine_oldest_record(int32 dataset_id)

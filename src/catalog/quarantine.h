@@ -34,6 +34,7 @@ extern int64 quarantine_visit(int32 dataset_id, QuarantineVisitor visitor, void 
 extern int64 quarantine_visit_after(int32 dataset_id, int64 after, QuarantineVisitor visitor,
 									void *arg);
 extern bool quarantine_is_empty(int32 dataset_id);
+extern bool quarantine_has_record(int32 dataset_id);
 extern TimestampTz quarantine_oldest_record(int32 dataset_id);
 extern int64 quarantine_clear(int32 dataset_id);
 

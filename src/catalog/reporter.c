@@ -27,6 +27,7 @@ static bool has_news = false;	/* since this process last started the task */
 static bool has_failed = false; /* so the next good reading is news */
 static TimestampTz started_at = 0;
 static TimestampTz logged_at = 0;
+static TimestampTz lacked_slot_at = 0; /* when that was last logged */
 
 static void
 start_task(void)
@@ -34,13 +35,23 @@ start_task(void)
 	TimestampTz now = GetCurrentTimestamp();
 	bool logs = TimestampDifferenceExceeds(logged_at, now, LOG_MS);
 
-	if (!task_start("dlt offset reporter", "dlt_report_offsets",
-					psprintf(REPORTER_ARGUMENT, GetTopTransactionIdIfAny(), logs)))
-		return;
-	has_news = false;
-	started_at = now;
-	if (logs)
-		logged_at = now;
+	if (task_start("dlt offset reporter", "dlt_report_offsets",
+				   psprintf(REPORTER_ARGUMENT, GetTopTransactionIdIfAny(), logs)))
+	{
+		has_news = false;
+		started_at = now;
+		if (logs)
+			logged_at = now;
+	}
+
+	/* A flow that has failed may read only topics that are not reported on. */
+	else if (!has_failed && TimestampDifferenceExceeds(lacked_slot_at, now, LOG_MS))
+	{
+		ereport(LOG, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("could not report offsets to Kafka: no background worker is free"),
+				errhint("Raise max_worker_processes."));
+		lacked_slot_at = now;
+	}
 }
 
 /* Nothing may fail after commit, so the task starts before, and waits for the transaction. */

@@ -79,8 +79,7 @@ watermarks_find_missing(Client *client, List *outlets)
 	return missing;
 }
 
-/* Fetch the client's metadata, and return each outlet's number of partitions; 0 if it is missing.
- */
+/* Fetch the client's metadata, and count each outlet's partitions.  A missing topic has none. */
 List *
 watermarks_count_partitions(Client *client, List *outlets)
 {

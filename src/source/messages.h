@@ -43,9 +43,8 @@ typedef struct MessageStream
 	const KafkaCall *call;
 	int *origins; /* for each column, the one of the call that it is computed from; or -1 */
 	int topic_count;
-	List *
-		lost_columns; /* names of those that a replica of Debezium needs, and a table has dropped */
-	List *table_ids;  /* of the datasets that they have come through */
+	List *lost_columns; /* names of added columns that a replica needs, and a table lacks */
+	List *table_ids;	/* of the datasets that they have come through */
 } MessageStream;
 
 /* What a query makes of the stream's order. */

@@ -9,7 +9,7 @@ use Time::HiRes qw(time);
 
 my $kafka = Dlt::Kafka->spawn(acls => 1);
 my $headquarters = Dlt::Pipelines->launch_preloaded('headquarters', "dlt.kafka_timeout = '30s'");
-my $store = Dlt::Pipelines->launch_preloaded('store', "dlt.kafka_timeout = '30s'", "dlt.poll_interval = '50ms'");
+my $store = Dlt::Pipelines->launch_preloaded('store', "dlt.kafka_timeout = '30s'", "dlt.poll_interval = '50ms'", 'max_prepared_transactions = 1');
 my $REPORTERS = "FROM pg_stat_activity WHERE backend_type = 'dlt offset reporter'";
 
 $kafka->wait_until_ready;
@@ -82,6 +82,8 @@ shows('unserved||', 'a store whose topic is yet to be made is not served');
 publish('INSERT INTO prices SELECT store, id, id FROM stores, generate_series(1, 10) id; INSERT INTO products VALUES (1, 1), (2, 2)');
 is(status('state, behind, reported_at, reporter'), 'unreported|||', 'a store that has never read has not reported');
 
+my $before_reading = $store->sql('SELECT now()');
+
 replicate('shop.prices', 'store.1', 'prices');
 refresh_store();
 $headquarters->wait_until('the store has reported', sub { status('reporter') ne '' });
@@ -89,7 +91,7 @@ is(status('state'), 'unreported', 'nor has one that leaves out its shared topic'
 replicate('shop.products', 'masters.0', 'products');
 refresh_store();
 shows('caught up|0|', 'the short call reports by itself');
-is(status("reported_at BETWEEN now() - interval '1 minute' AND now()"), 't', 'with the time');
+is(status("reported_at BETWEEN '$before_reading' AND now()"), 't', 'with the time');
 is(status('state', 2), 'unreported', 'and for that store alone, although the other shares a topic with it');
 
 $headquarters->sql("UPDATE prices SET amount = amount + 1 WHERE id <= 3; SELECT dlt.refresh('edge.feed')");
@@ -121,6 +123,7 @@ publish('INSERT INTO prices VALUES (1, 12, 12)');
 shows('failed|1|P0042', 'and reports its own');
 $store->sql("SELECT dlt.stop('shop'); DROP TRIGGER refuse ON shop.prices");
 
+wait_for_reporters();
 $kafka->delete_topic('store.1');
 publish('SELECT');
 shows('unreported||', 'a report does not outlive its topic');
@@ -159,7 +162,15 @@ publish('UPDATE prices SET amount = 13 WHERE id = 13');
 refresh_store();
 wait_for_reporters();
 is(status('behind'), 1, 'a copy can be kept from reporting');
-$store->sql(q{ALTER SERVER edge OPTIONS (DROP "enable.reports")});
+$store->sql(<<~'SQL');
+	ALTER SERVER edge OPTIONS (DROP "enable.reports");
+	CREATE TABLE lookup (id int);
+	SELECT dlt.create_streaming_table('other.joined', $$SELECT id FROM STREAM read_kafka('edge', topics => 'plain', format => 'text'), lookup$$);
+	BEGIN; LOCK lookup; PREPARE TRANSACTION 'locked';
+	SQL
+refresh_store();
+shows('quarantined|0|', 'a lock on a table that some flow joins holds up no report');
+$store->sql("ROLLBACK PREPARED 'locked'");
 
 $kafka->forbid_group('dlt.stores', 'read', 'describe');
 my $log_start = -s $store->logfile;
@@ -171,7 +182,8 @@ $store->wait_for_log(qr/LOG: +could not report offsets to Kafka: could not use c
 like(error_of($headquarters, 'SELECT dlt.store_status()'), qr/could not use consumer group "dlt.stores"/, 'headquarters names the group');
 $kafka->forbid_group('dlt.stores');
 
-# The broker stops answering between the reading and the commit.
+# The broker stops answering between the reading and the commit.  The reporter gives up if it has no
+# connection after ten seconds, so little is done meanwhile.
 wait_for_reporters();
 my $pid = $kafka->{pid};
 my $started = time;
@@ -179,10 +191,20 @@ my $started = time;
 $store->sql("BEGIN; SELECT dlt.refresh('shop');\n\\! kill -STOP $pid\nCOMMIT");
 cmp_ok(time - $started, '<', 20, 'a commit does not wait for the report');
 $store->wait_until('the reporter waits, and holds no snapshot', "SELECT bool_and(backend_xmin IS NULL) $REPORTERS");
+$kafka->thaw;
+$headquarters->wait_until('the report arrives late', sub { status('behind') eq '0' });
+
+$kafka->freeze;
 like(error_of($headquarters, "SET dlt.kafka_timeout = '500ms'; SELECT dlt.store_status()"),
 	qr/could not reach Kafka server "edge"/, 'without the brokers headquarters does not guess');
 $kafka->thaw;
-$headquarters->wait_until('the report arrives late', sub { status('behind') eq '0' });
+
+$store->append_conf('postgresql.conf', 'max_worker_processes = 0');
+$store->restart;
+$log_start = -s $store->logfile;
+refresh_store();
+ok($store->wait_for_log(qr/LOG: +could not report offsets to Kafka: no background worker is free/, $log_start),
+	'a store without a free worker refreshes, and says why it does not report');
 
 $headquarters->sql('CREATE ROLE viewer; GRANT USAGE ON SCHEMA edge TO viewer; GRANT SELECT ON edge.to_stores TO viewer');
 my $seen = 'SET ROLE viewer; SELECT count(*) FROM dlt.store_status()';

@@ -387,8 +387,7 @@ check_top(const Sample *sample, const Text *text, bool has_header)
 
 	for (const SampledRow *row = sample->rows; row <= header; row++)
 	{
-		/* A name may have a line break, so an open quote shows by delimiters enough for two rows.
-		 */
+		/* A name may have a line break, so an open quote shows by two rows' delimiters. */
 		bool takes_in_row =
 			has_header && row->delimiters >= 2 * (header->count - 1) && row->matches < row->filled;
 

@@ -530,8 +530,7 @@ judge_totals(const Profile *self, Setting setting, Match match)
 	if (match.others > 0)
 		points -= match.terms < 2 || match.others > 2 * (match.sums + match.shares) ? 2 : 1;
 
-	/* Totals seldom stand above their rows, and often stand in files that are known to have some.
-	 */
+	/* Totals seldom stand above their rows, and are likelier in a file known to have some. */
 	if (setting.is_first && self->rows > 0)
 		points--;
 	else if (match.is_large && is_report)

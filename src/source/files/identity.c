@@ -154,8 +154,7 @@ give_verdict(const Matching *self, FileVerdict verdict, const ListedFile *listed
 	self->visitor(verdict, (FilePair){listed, loaded}, NULL, self->arg);
 }
 
-/* If the file, which may be NULL, starts with what was loaded, give that verdict and return true.
- */
+/* If the file starts with what was loaded, give its verdict and return true.  It may be NULL. */
 static bool
 confirm(const Matching *self, const ListedFile *listed, const LoadedFile *loaded,
 		const OpenedFile *file)
@@ -490,8 +489,7 @@ sort_by_key(Matching *self, Key kind, Pile **pile)
 	return sorted;
 }
 
-/* Offer each unknown file the pile's entries of its key in turn.  What is not paired is put back.
- */
+/* Offer each unknown file the pile's entries of its key in turn, and put back the unpaired. */
 static void
 play_round(Matching *self, Pile **pile, Key kind, Claim claim)
 {

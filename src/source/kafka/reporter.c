@@ -132,7 +132,7 @@ add_flow(Reporter *self, const Dataset *dataset, const Flow *flow, KafkaCall *ca
 		report->at = Max(report->at, error.at);
 	if (report->sqlstate == 0)
 		report->sqlstate = error.sqlstate;
-	report->has_quarantined |= quarantine_oldest_record(dataset->id) != 0;
+	report->has_quarantined |= quarantine_has_record(dataset->id);
 	if (offsets == NIL)
 		reading->unstarted = lappend(reading->unstarted, call);
 	foreach_ptr(KafkaOffset, offset, offsets)
@@ -156,6 +156,7 @@ add_unstarted(const Reading *reading)
 	}
 }
 
+/* This locks no table of a user, so that neither the report nor the user has to wait. */
 static void
 find_readings(Reporter *self)
 {
@@ -169,7 +170,7 @@ find_readings(Reporter *self)
 		if (dataset == NULL || !OidIsValid(dataset->owner) || flow->done)
 			continue;
 		role_enter(dataset->owner, flow->settings, &saved);
-		calls = kafka_calls_of_query(definition_load(flow->definition));
+		calls = kafka_calls_of_query(definition_peek(flow->definition));
 		role_leave(&saved);
 		foreach_ptr(KafkaCall, call, calls)
 		{
