@@ -49,6 +49,8 @@ INSERT INTO queries VALUES
         SEARCH DEPTH FIRST BY name SET place CYCLE name SET looped USING path SELECT id, looped FROM r ORDER BY place$$),
     ('calendar', $$WITH RECURSIVE days (day) AS (SELECT date '2024-01-01' UNION ALL SELECT day + 1 FROM days WHERE day < '2024-01-09')
         SELECT day, count(id) FROM days LEFT JOIN staff ON pay = extract(day FROM day) GROUP BY 1$$),
+    ('needless_join', $$WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL
+        SELECT n + 1 FROM r LEFT JOIN (SELECT count(*) FROM closed) c ON n = c.count WHERE n < 3) SELECT id FROM staff JOIN r ON n = id$$),
     ('until_today', $$WITH RECURSIVE days (day) AS (SELECT date '2024-01-01' + id FROM closed
         UNION ALL SELECT day + 400 FROM days WHERE day < current_date) TABLE days$$),
     ('digits', $$SELECT id, (WITH RECURSIVE d (n) AS (SELECT s.id UNION ALL SELECT n / 2 FROM d WHERE n > 1)

@@ -140,6 +140,36 @@ SELECT count(*) FROM dlt.refresh('within');
 INSERT INTO marks VALUES (0, 1, 10001);
 SELECT * FROM test.measure('within', 300);
 
+-- An as-of lookup reaches the rows until the next value, and any other inequality those past it.
+SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
+CREATE TABLE rates (currency text, day int, rate int, PRIMARY KEY (currency, day));
+CREATE TABLE payments AS SELECT i AS id, 'EUR' AS currency, i % 300 AS day FROM generate_series(1, 3000) i;
+INSERT INTO rates SELECT 'EUR', i, i FROM generate_series(0, 299) i;
+ANALYZE rates, payments;
+SELECT count(dlt.create_materialized_view(name, refresh_policy => 'incremental', query =>
+    format(query, 'FROM rates r WHERE r.currency = p.currency AND r.day <= p.day'))) FROM (VALUES
+    ('as_of', 'SELECT id, (SELECT rate %s ORDER BY r.day DESC LIMIT 1) FROM payments p'),
+    ('as_of_joined', 'SELECT id, rate FROM payments p, LATERAL (SELECT rate %s ORDER BY r.day DESC LIMIT 1) l'),
+    ('last_two', 'SELECT id, rate FROM payments p, LATERAL (SELECT rate %s ORDER BY r.day DESC LIMIT 2) l')) q(name, query);
+SELECT count(*) FROM dlt.refresh();
+INSERT INTO rates VALUES ('EUR', 400, 1);
+SELECT * FROM test.measure_all(100);
+UPDATE rates SET rate = 0 WHERE day = 2;
+SELECT * FROM test.measure_all(200) WHERE name LIKE '%as_of%';
+SELECT dataset FROM test.check() WHERE NOT equal;
+
+-- An index that is read from end to end for its order is no better than a scan.
+SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
+CREATE TABLE visits AS SELECT i AS id, i / 4 AS guest FROM generate_series(1, 12000) i;
+CREATE INDEX ON visits (id);
+CREATE TABLE guests AS SELECT 1 AS guest;
+ANALYZE visits;
+SELECT dlt.create_materialized_view('last_visits', refresh_policy => 'incremental', query =>
+    'SELECT guest, (SELECT id FROM visits v WHERE v.guest + 0 = g.guest ORDER BY id DESC LIMIT 1) FROM guests g');
+SELECT count(*) FROM dlt.refresh();
+INSERT INTO guests VALUES (2000), (2001), (2002), (2003);
+SELECT * FROM test.check();
+
 -- Few values and many changes, with open and closed ends, nulls, and conditions on either side.
 SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
 TRUNCATE spans, marks;
@@ -151,6 +181,13 @@ SELECT count(dlt.create_materialized_view(name, refresh_policy => 'incremental',
     ('more', 'm.k = s.k AND at BETWEEN low AND high AND (until + s.id) % 2 = 0'),
     ('nested', 'at BETWEEN low AND high AND until IN (VALUES (1), (2), (3))'),
     ('open', 'm.k = s.k::bigint AND at > low AND at < low + 4::bigint')) q(name, condition);
+SELECT count(dlt.create_materialized_view(name, refresh_policy => 'incremental', query =>
+    format('SELECT id, (SELECT m.id FROM marks m WHERE %s LIMIT 1) AS mark FROM spans s', rest))) FROM (VALUES
+    ('first_ever', 'm.k = s.k AND at <= high ORDER BY at, id'),
+    ('following', 'at > low AND until > 1 ORDER BY at, id'),
+    ('last_within', 'm.k = s.k AND at BETWEEN low AND high ORDER BY at DESC, id'),
+    ('longest', 'm.k = s.k AND at >= low AND until < 5 ORDER BY until DESC, id'),
+    ('preceding', 'm.k = s.k AND low > at ORDER BY at DESC, id')) q(name, rest);
 DO $$
 BEGIN
     PERFORM setseed(0.3);

@@ -262,10 +262,18 @@ find_recursion(Compiler *compiler, List *readers, const RangeTblEntry *rte)
 	compiler->recursions = lappend(compiler->recursions, recursion);
 	recursion->why = compile_recursion(compiler, recursion, queries);
 
-	/* A series or a calendar never changes, so it needs only its rows. */
-	if (recursion->why == NULL && step_is_constant(recursion->step) &&
-		alone_query(readers, rte, recursion->numbers, true) != NULL)
-		recursion->why = "its recursion reads no table";
+	/*
+	 * A series or a calendar never changes, so it needs only its rows.  Its query may still name a
+	 * table that its steps have no need of, and would then be run for that table's changes.
+	 */
+	if (recursion->why == NULL && step_is_constant(recursion->step))
+	{
+		const char *why = "its recursion reads no table";
+		Query *alone = alone_query(readers, rte, recursion->numbers, true);
+
+		if (alone != NULL && step_is_constant(recompute_on_change(alone, compiler->owner, why)))
+			recursion->why = why;
+	}
 	if (recursion->why != NULL)
 		recursion->step = NULL;
 	return recursion;

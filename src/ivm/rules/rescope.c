@@ -12,6 +12,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "ivm/join/estimate.h"
 #include "ivm/rules/range_sql.h"
 #include "ivm/rules/rules.h"
 #include "ivm/rules/scope_sql.h"
@@ -165,17 +166,39 @@ put_copies(const NetRow *net, void *scope)
 	}
 }
 
+/* An index that the server picks for its order, as it may with no statistics, can cost a scan. */
+static void
+note_source_rows(Pass *pass, const Step *step, double rows)
+{
+	const Step *largest = NULL;
+
+	foreach_ptr(Step, leaf, rows > MANY_ROWS ? list_copy_tail(step->inputs, 1) : NIL)
+	{
+		if (leaf->kind == STEP_TABLE &&
+			(largest == NULL ||
+			 estimate_stored_rows(pass, leaf) > estimate_stored_rows(pass, largest)))
+			largest = leaf;
+	}
+	if (largest != NULL && estimate_stored_rows(pass, largest) > MANY_ROWS &&
+		rows >= estimate_stored_rows(pass, largest) * NEARLY_ALL)
+		pass->table_read_whole = largest->relid;
+}
+
 /* Frees the scope.  Returns how many rows that took, its own and the sources'. */
 static double
 compute_scope(Pass *pass, const Step *step, Tuplestorestate *scope, RowSink sink)
 {
 	double rows = (double) tuplestore_tuple_count(scope);
+	double source_rows = 0;
 
 	pass_name_rows(pass, step, "scope", scope, ((Step *) linitial(step->inputs))->desc);
 	if (rows > 0)
-		rows += pass_lookup(pass, step, scope_sql(step, pass->deltas == NULL), step->desc, sink);
+		source_rows =
+			pass_lookup(pass, step, scope_sql(step, pass->deltas == NULL), step->desc, sink);
+	if (pass->deltas != NULL)
+		note_source_rows(pass, step, source_rows);
 	tuplestore_end(scope);
-	return rows;
+	return rows + source_rows;
 }
 
 void
@@ -203,6 +226,10 @@ rescope_delta(Pass *pass, const Step *step, Delta *delta)
 	net_finish(self.inputs, put_copies, scope);
 	if (step->windows != NULL)
 		pass_note_windows(pass, step, tuplestore_tuple_count(scope), self.changed_rows);
+	else if (tuplestore_tuple_count(scope) > MANY_ROWS &&
+			 (double) tuplestore_tuple_count(scope) - (double) self.changed_rows >=
+				 estimate_stored_rows(pass, step) * NEARLY_ALL)
+		pass->table_read_whole = self.target->relid;
 	if (step->windows != NULL && step->scope == NIL)
 		self.touches_all = "its window has no PARTITION BY";
 	if (compute_scope(pass, step, scope, net_sink(self.outputs)) > MANY_ROWS && self.touches_all)

@@ -159,7 +159,7 @@ trail_sql(const Step *trail)
 
 	for (int i = 0; i < last; i++)
 		items = lappend(items, sql_operand(trail, i, i == 0 ? INPUT_DELTA : INPUT_NEW));
-	if ((sql = range_trail_sql(trail, sql_select_list(items), stored)) != NULL)
+	if ((sql = range_trail_sql(trail, stored)) != NULL)
 		return sql;
 	return psprintf(suits_semijoin(trail) ?
 						"SELECT stored.ctid FROM %s WHERE EXISTS (SELECT FROM %s WHERE %s)" :

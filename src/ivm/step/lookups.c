@@ -17,6 +17,7 @@
 #include "ivm/step/expr.h"
 #include "ivm/step/lookups.h"
 #include "ivm/step/period.h"
+#include "ivm/step/sizes.h"
 #include "util/compat.h"
 #include "util/sorter.h"
 #include "util/walk.h"
@@ -222,18 +223,30 @@ lookups_of_operand(const Step *step, int operand)
 	return lookups;
 }
 
+static bool
+are_short(List *values)
+{
+	foreach_ptr(Node, value, values)
+	{
+		if (value_size(exprType(value), exprTypmod(value)) != VALUE_SHORT)
+			return false;
+	}
+	return true;
+}
+
 /*
- * For a trail of one leaf that several inequalities tie to the stored rows, as with a range: how
- * one of the two is looked up by the keys and then those values.  Else NIL.
+ * For a trail of one leaf that at least so many inequalities tie to the stored rows: how one of the
+ * two is looked up by the keys and then the compared values.  Else NIL.
  *
  * Only the first value limits an index scan.  Changes mostly come at the high end, so one that has
  * a lower bound is put first.
  */
 List *
-lookups_of_ranges(const Step *trail, int operand)
+lookups_of_ranges(const Step *trail, int operand, int fewest)
 {
 	List *comparisons = comparisons_of(trail, operand);
 	List *bounds = NIL;
+	List *keys = compared_values(trail, comparisons, 1 - operand, true);
 	List *lookups;
 
 	if (list_length(trail->inputs) != 2)
@@ -247,11 +260,15 @@ lookups_of_ranges(const Step *trail, int operand)
 		else
 			bounds = lappend(bounds, comparison->value);
 	}
-	if (list_length(bounds) < 2)
+	if (list_length(bounds) < fewest)
 		return NIL;
-	lookups = follow_to_operands(trail, compared_values(trail, comparisons, 1 - operand, true));
-	if (lookups == NIL)
-		return follow_to_operands(trail, bounds);
+	if (operand == 1 && !are_short(bounds))
+		return NIL;
+
+	/* State gets no B-tree on a key that may be long, so the bounds need one of their own. */
+	lookups = follow_to_operands(trail, keys);
+	if (lookups == NIL || (operand == 1 && !are_short(keys)))
+		return list_concat(lookups, follow_to_operands(trail, bounds));
 	foreach_ptr(Node, value, list_concat_unique(NIL, bounds))
 	{
 		foreach_ptr(Lookup, by_range, follow_to_operands(trail, list_make1(value)))
@@ -317,11 +334,12 @@ static List *lookups_of_step(const Step *step);
 static List *
 lookups_of_trail(const Step *trail)
 {
-	List *of_leaf = lookups_of_ranges(trail, 0);
-	List *of_stored = lookups_of_ranges(trail, 1);
+	List *of_leaf = lookups_of_ranges(trail, 0, 2);
+	List *of_stored = lookups_of_ranges(trail, 1, 1);
 
-	return of_leaf != NIL && of_stored != NIL ? list_concat(of_leaf, of_stored) :
-												lookups_of_step(trail);
+	if (of_stored == NIL)
+		return lookups_of_step(trail);
+	return list_concat(of_leaf != NIL ? of_leaf : lookups_of_operand(trail, 0), of_stored);
 }
 
 static List *

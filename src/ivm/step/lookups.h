@@ -17,7 +17,7 @@ typedef struct Lookup
 
 extern List *lookups_of_values(const Step *step, List *values);
 extern bool lookups_are_possible(const Step *step, List *values);
-extern List *lookups_of_ranges(const Step *trail, int operand);
+extern List *lookups_of_ranges(const Step *trail, int operand, int fewest);
 extern List *lookups_of_operand(const Step *step, int operand);
 extern List *lookups_of_period(const Step *step);
 extern List *lookups_of_groups(const Step *step);
