@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use Dlt::Node;
-use Dlt::Sql qw(literal);
+use Dlt::Sql qw(define_view);
 use List::Util qw(sum);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -46,12 +46,20 @@ $node->sql(<<~'SQL');
 	SELECT dlt.apply_changes('silver.products', 'silver.lines', keys => '{stock_code}',
 	    sequence_by => 'invoiced_at, line', column_list => '{stock_code,description}');
 	SQL
-$node->sql("SELECT dlt.create_materialized_view('$_', " . literal($gold{$_}) . ')')
-  for sort keys %gold;
+
+# In the first week a day is so much of all rows that a rebuild may be as fast, and auto may choose it.
+my %policy_from_day = (0 => 'incremental', 7 => 'auto');
+
+sub set_policy
+{
+	my ($policy) = @_;
+
+	return defined $policy ? join '', map { define_view($_, $gold{$_}, $policy) } sort keys %gold : '';
+}
 
 my $columns =
   'invoice, stock_code, description, quantity, invoiced_at, unit_price, customer, country';
-my $report = $node->sql(join '', map { <<~"SQL" } 0 .. $#days);
+my $report = $node->sql(join '', map { set_policy($policy_from_day{$_}) . <<~"SQL" } 0 .. $#days);
 	\\copy landing ($columns) FROM '$days[$_]' (FORMAT csv, HEADER)
 	SELECT $_ + 1, dataset, method, dropped, reason FROM dlt.refresh('gold');
 	SQL
