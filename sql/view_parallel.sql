@@ -72,6 +72,14 @@ SELECT * FROM test.check();
 RESET max_parallel_workers;
 SELECT count(dlt.drop(dataset)) FROM dlt.datasets;
 
+-- Text that a worker reads as the present time makes the next refresh a rebuild.
+SELECT dlt.create_materialized_view('latest', 'SELECT max(note::timestamptz) FROM sale WHERE id < 0', refresh_policy => 'incremental');
+SELECT method FROM dlt.refresh('latest');
+INSERT INTO sale SELECT -i, 1, 1, CASE i WHEN 500 THEN 'now' ELSE '2020-01-01' END FROM generate_series(1, 1000) i;
+SELECT dataset, method, equal FROM test.check();
+SELECT dataset, method, equal FROM test.check();
+SELECT dlt.drop('latest');
+
 -- A worker's error fails the refresh, and nothing is lost.
 SELECT dlt.create_materialized_view('ratio', 'SELECT sum(1 / amount) FROM sale WHERE id > 30000', refresh_policy => 'incremental');
 SELECT method FROM dlt.refresh('ratio');

@@ -285,6 +285,13 @@ plan_query(Query *query, const char *text, int options, ParamListInfo parameters
 	return standard_planner(query, text, options, parameters);
 }
 
+/* For a parallel worker's leader: the worker's own watch has found such text. */
+void
+clock_text_note_found(void)
+{
+	has_found = true;
+}
+
 /* Do some work, and tell whether it has read such text.  Plans that it keeps go on telling. */
 bool
 clock_text_watch(void (*work)(void *), void *arg)

@@ -7,6 +7,7 @@
 #include "nodes/primnodes.h"
 
 extern bool clock_text_watch(void (*work)(void *), void *arg);
+extern void clock_text_note_found(void);
 extern Expr *clock_text_instrument(Expr *expression);
 
 #endif

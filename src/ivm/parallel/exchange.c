@@ -194,16 +194,20 @@ serve_workers(Exchange *self)
 	return has_workers;
 }
 
+/* The wait for a worker to start shows only how busy the machine is, so it costs no budget. */
 static void
-wait_for_workers(void)
+wait_for_workers(const Exchange *self)
 {
 	double start = clock_us();
+	bool is_work = false;
 
+	for (int i = 0; i < self->link_count; i++)
+		is_work |= self->links[i].is_ready && self->links[i].results != NULL;
 	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, WAIT_MS,
 					 PG_WAIT_EXTENSION);
 	ResetLatch(MyLatch);
 	CHECK_FOR_INTERRUPTS();
-	budget_charge((clock_us() - start) / 1000);
+	budget_charge(is_work ? (clock_us() - start) / 1000 : 0);
 }
 
 static void
@@ -213,7 +217,7 @@ share_row(Exchange *self, TupleTableSlot *row)
 		(void) serve_workers(self);
 	while (self->open_link == NULL && !parallel_leader_participation && serve_workers(self) &&
 		   self->open_link == NULL)
-		wait_for_workers();
+		wait_for_workers(self);
 
 	/* A spool's query may scan a table, which is best done once. */
 	if (self->open_link == NULL || chain_holds_rows(self->chain))
@@ -331,7 +335,7 @@ finish_workers(Exchange *self)
 		}
 		if (!has_workers)
 			break;
-		wait_for_workers();
+		wait_for_workers(self);
 	}
 
 	WaitForParallelWorkersToFinish(self->parallel);

@@ -11,6 +11,7 @@
 
 #include "catalog/pg_proc.h"
 #include "optimizer/clauses.h"
+#include "rewrite/rewriteHandler.h"
 #include "storage/buffile.h"
 #include "storage/proc.h"
 #include "storage/sharedfileset.h"
@@ -19,6 +20,7 @@
 #include "ivm/parallel/job.h"
 #include "ivm/parallel/nodes.h"
 #include "ivm/parallel/packet.h"
+#include "util/clock_text.h"
 #include "util/compat.h"
 #include "util/extension.h"
 
@@ -55,13 +57,14 @@ typedef struct JobHeader
 	int64 state_rows[FLEXIBLE_ARRAY_MEMBER];
 } JobHeader;
 
-/* One worker's part of the shared memory. */
+/* One worker's part of the shared memory.  A queue must begin at an aligned address. */
 typedef struct WorkerPlace
 {
-	char rows[ROWS_QUEUE_BYTES];
+	char rows[ROWS_QUEUE_BYTES] pg_attribute_aligned(MAXIMUM_ALIGNOF);
 	char results[RESULTS_QUEUE_BYTES];
 	char why_partial[REASON_BYTES]; /* or empty */
 	Oid table_read_whole;
+	bool has_read_clock; /* see util/clock_text.c */
 } WorkerPlace;
 
 /* In the file, what comes before each packet of a delta. */
@@ -238,6 +241,7 @@ job_create(Joiner *joiner, const ChainPlan *plan, int workers)
 		shm_mq_set_receiver(shm_mq_create(places[i].results, RESULTS_QUEUE_BYTES), MyProc);
 		places[i].why_partial[0] = '\0';
 		places[i].table_read_whole = InvalidOid;
+		places[i].has_read_clock = false;
 	}
 	return parallel;
 }
@@ -271,6 +275,7 @@ job_load(dsm_segment *segment, shm_toc *toc, ChainPlan *plan)
 						 .policy = header->policy,
 						 .extracts = list_nth(tree, TREE_EXTRACTS),
 						 .state_rows = header->state_rows};
+	AcquireRewriteLocks(list_nth(tree, TREE_QUERY), true, false);
 	view = view_compile(list_nth(tree, TREE_QUERY), dataset, list_nth(tree, TREE_CONDITIONS));
 	if (strcmp(view->signature, strVal(list_nth(tree, TREE_SIGNATURE))) != 0)
 		return NULL;
@@ -287,12 +292,13 @@ job_load(dsm_segment *segment, shm_toc *toc, ChainPlan *plan)
 	return joiner_begin(pass, list_nth(view->steps, header->step));
 }
 
-/* In a worker that is done: tell the leader if a table had to be read whole. */
+/* In a worker that is done: tell the leader if it read a table whole, or text by the clock. */
 void
-job_report(shm_toc *toc, const Pass *pass)
+job_report(shm_toc *toc, const Pass *pass, bool has_read_clock)
 {
 	WorkerPlace *place = place_of(toc, ParallelWorkerNumber);
 
+	place->has_read_clock = has_read_clock;
 	place->table_read_whole = pass->table_read_whole;
 	if (pass->why_partial != NULL)
 		strlcpy(place->why_partial, pass->why_partial, REASON_BYTES);
@@ -306,6 +312,8 @@ job_collect_reports(const ParallelContext *parallel, Pass *pass)
 	{
 		const WorkerPlace *place = place_of(parallel->toc, i);
 
+		if (place->has_read_clock)
+			clock_text_note_found();
 		if (OidIsValid(place->table_read_whole))
 			pass->table_read_whole = place->table_read_whole;
 		if (pass->why_partial == NULL && place->why_partial[0] != '\0')

@@ -19,7 +19,7 @@ extern bool job_is_possible(Joiner *joiner, const ChainPlan *plan);
 extern ParallelContext *job_create(Joiner *joiner, const ChainPlan *plan, int workers);
 extern WorkerQueues job_queues(shm_toc *toc, int worker);
 extern Joiner *job_load(dsm_segment *segment, shm_toc *toc, ChainPlan *plan);
-extern void job_report(shm_toc *toc, const Pass *pass);
+extern void job_report(shm_toc *toc, const Pass *pass, bool has_read_clock);
 extern void job_collect_reports(const ParallelContext *parallel, Pass *pass);
 
 #endif

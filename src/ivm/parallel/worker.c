@@ -9,76 +9,78 @@
 
 #include "ivm/parallel/job.h"
 #include "ivm/parallel/packet.h"
+#include "util/clock_text.h"
 
-typedef struct ResultSender
+typedef struct Worker
 {
-	shm_mq_handle *queue;
-	StringInfoData packet;
-} ResultSender;
+	Joiner *joiner;
+	ChainPlan plan;
+	shm_mq_handle *rows;
+	shm_mq_handle *results;
+	StringInfoData packet; /* of results */
+} Worker;
 
 PGDLLEXPORT void dlt_parallel_main(dsm_segment *segment, shm_toc *toc);
 
 static void
-send_packet(ResultSender *sender)
+send_packet(Worker *self)
 {
-	if (shm_mq_send(sender->queue, sender->packet.len, sender->packet.data, false, true) !=
+	if (shm_mq_send(self->results, self->packet.len, self->packet.data, false, true) !=
 		SHM_MQ_SUCCESS)
 		ereport(ERROR, errcode(ERRCODE_ADMIN_SHUTDOWN),
 				errmsg("the refresh that started this parallel worker has ended"));
-	resetStringInfo(&sender->packet);
+	resetStringInfo(&self->packet);
 }
 
 static void
 send_result(TupleTableSlot *row, void *arg)
 {
-	ResultSender *sender = arg;
+	Worker *self = arg;
 
-	packet_add(&sender->packet, row);
-	if (sender->packet.len >= PACKET_BYTES)
-		send_packet(sender);
+	packet_add(&self->packet, row);
+	if (self->packet.len >= PACKET_BYTES)
+		send_packet(self);
 }
 
 /* The leader detaches from the queue of rows once it has sent them all. */
 static void
-run_chain(Joiner *joiner, const ChainPlan *plan, shm_mq_handle *rows, ResultSender *sender)
+run_chain(void *arg)
 {
-	const Step *driver = list_nth(plan->join->inputs, plan->driver);
-	Chain *chain = chain_begin(joiner, plan, (RowSink){send_result, sender});
+	Worker *self = arg;
+	const Step *driver = list_nth(self->plan.join->inputs, self->plan.driver);
+	Chain *chain = chain_begin(self->joiner, &self->plan, (RowSink){send_result, self});
 	PacketReader reader = packet_reader(weighted_desc(driver->desc), chain_input(chain));
 	Size length;
 	void *data;
 
-	send_packet(sender);
-	while (shm_mq_receive(rows, &length, &data, false) == SHM_MQ_SUCCESS)
+	send_packet(self);
+	while (shm_mq_receive(self->rows, &length, &data, false) == SHM_MQ_SUCCESS)
 		packet_read(&reader, data, length);
 	chain_end(chain);
-	send_packet(sender);
+	send_packet(self);
 }
 
 void
 dlt_parallel_main(dsm_segment *segment, shm_toc *toc)
 {
 	WorkerQueues queues = job_queues(toc, ParallelWorkerNumber);
-	ResultSender sender;
-	shm_mq_handle *rows;
-	ChainPlan plan;
-	Joiner *joiner;
+	Worker self;
 
 	shm_mq_set_receiver(queues.rows, MyProc);
 	shm_mq_set_sender(queues.results, MyProc);
-	rows = shm_mq_attach(queues.rows, segment, NULL);
-	sender.queue = shm_mq_attach(queues.results, segment, NULL);
-	initStringInfo(&sender.packet);
+	self.rows = shm_mq_attach(queues.rows, segment, NULL);
+	self.results = shm_mq_attach(queues.results, segment, NULL);
+	initStringInfo(&self.packet);
 
-	if ((joiner = job_load(segment, toc, &plan)) != NULL)
+	if ((self.joiner = job_load(segment, toc, &self.plan)) != NULL)
 	{
-		Pass *pass = joiner->pass;
+		Pass *pass = self.joiner->pass;
+		bool has_read_clock = clock_text_watch(run_chain, &self);
 
-		run_chain(joiner, &plan, rows, &sender);
-		joiner_end(joiner);
-		job_report(toc, pass);
+		joiner_end(self.joiner);
+		job_report(toc, pass, has_read_clock);
 		pass_end(pass);
 	}
-	shm_mq_detach(rows);
-	shm_mq_detach(sender.queue);
+	shm_mq_detach(self.rows);
+	shm_mq_detach(self.results);
 }
