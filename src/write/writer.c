@@ -256,8 +256,7 @@ writer_refuse_concurrent_change(const Writer *writer)
 			errhint("Run the transaction again."));
 }
 
-/* Most partitions have their parent's layout, which saves a search of the catalog for each column.
- */
+/* Most partitions have their parent's layout, so most columns need no search of the catalog. */
 static List *
 columns_in_partition(const Writer *parent, Oid relid)
 {
