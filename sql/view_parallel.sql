@@ -80,6 +80,21 @@ SELECT dataset, method, equal FROM test.check();
 SELECT dataset, method, equal FROM test.check();
 SELECT dlt.drop('latest');
 
+-- A source is read whole also if each process reads only a part of it.
+CREATE TABLE shop (id int PRIMARY KEY, name text);
+CREATE TABLE visit AS SELECT i % 400 AS shop_id FROM generate_series(1, 16000) i;
+CREATE INDEX ON visit (shop_id);
+ANALYZE visit;
+SELECT dlt.create_materialized_view('visited', 'SELECT sum(length(name) + shop_id) FROM visit JOIN shop ON id = shop_id', refresh_policy => 'incremental');
+SELECT method FROM dlt.refresh('visited');
+INSERT INTO shop SELECT i, repeat('x', 1000) FROM generate_series(0, 399) i;
+RESET parallel_leader_participation;
+SELECT * FROM test.check();
+DELETE FROM shop;
+SET parallel_leader_participation = off;
+SELECT * FROM test.check();
+SELECT dlt.drop('visited');
+
 -- A worker's error fails the refresh, and nothing is lost.
 SELECT dlt.create_materialized_view('ratio', 'SELECT sum(1 / amount) FROM sale WHERE id > 30000', refresh_policy => 'incremental');
 SELECT method FROM dlt.refresh('ratio');

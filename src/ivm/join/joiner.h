@@ -4,6 +4,7 @@
 #ifndef DLT_JOINER_H
 #define DLT_JOINER_H
 
+#include "port/atomics.h"
 #include "utils/relcache.h"
 
 #include "ivm/delta/pass.h"
@@ -26,6 +27,9 @@ typedef struct Joiner
 	List *changes;	   /* of StepRows */
 	List *loads;	   /* of StepRows */
 	List *hashes;	   /* see hash.c */
+
+	/* While a chain has parallel workers: the rows that all have fetched, by step.  Else NULL. */
+	pg_atomic_uint64 *shared_fetches;
 } Joiner;
 
 /* The table of a TABLE step or of a step with state. */

@@ -36,7 +36,7 @@ typedef struct Argument
 
 struct KeyScan
 {
-	Pass *pass;
+	Joiner *joiner;
 	const Step *step;
 	MemoryContext context;
 	IndexScanDesc scan;
@@ -106,7 +106,7 @@ key_scan_begin(Joiner *joiner, const Step *step, const IndexChoice *choice, int6
 	const StepTable *table = joiner_table(joiner, step);
 	KeyScan *scan = palloc0(sizeof(KeyScan));
 
-	scan->pass = joiner->pass;
+	scan->joiner = joiner;
 	scan->step = step;
 	scan->context = CurrentMemoryContext;
 	scan->is_unique = choice->is_unique;
@@ -237,21 +237,30 @@ key_scan_cost(const KeyScan *scan)
 	return (double) scan->descents * COST_DESCENT + (double) scan->fetches * COST_FETCH;
 }
 
-/* Have a few lookups fetched nearly all rows of a large source? */
+/*
+ * Have a few lookups fetched nearly all rows of a large source?  Parallel processes add up their
+ * fetches, so call it once.
+ */
 static bool
 has_read_whole(const KeyScan *scan)
 {
-	return scan->step->kind == STEP_TABLE && scan->fetches > MANY_ROWS &&
-		   scan->fetches > scan->lookups * SCANNED_ROWS_PER_KEY &&
-		   estimate_stored_rows(scan->pass, scan->step) > MANY_ROWS &&
-		   (double) scan->fetches >= estimate_stored_rows(scan->pass, scan->step) * NEARLY_ALL;
+	Joiner *joiner = scan->joiner;
+	int64 fetches = scan->fetches;
+
+	if (scan->step->kind != STEP_TABLE || fetches <= scan->lookups * SCANNED_ROWS_PER_KEY)
+		return false;
+	if (joiner->shared_fetches != NULL)
+		fetches =
+			(int64) pg_atomic_add_fetch_u64(&joiner->shared_fetches[scan->step->number], fetches);
+	return fetches > MANY_ROWS && estimate_stored_rows(joiner->pass, scan->step) > MANY_ROWS &&
+		   (double) fetches >= estimate_stored_rows(joiner->pass, scan->step) * NEARLY_ALL;
 }
 
 void
 key_scan_end(KeyScan *scan)
 {
 	if (has_read_whole(scan))
-		scan->pass->table_read_whole = scan->step->relid;
+		scan->joiner->pass->table_read_whole = scan->step->relid;
 	if (scan->finger != NULL)
 		finger_end(scan->finger);
 	index_endscan(scan->scan);

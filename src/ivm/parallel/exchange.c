@@ -343,8 +343,6 @@ finish_workers(Exchange *self)
 	elog(DEBUG1,
 		 "dlt gave %d parallel workers " INT64_FORMAT " of " INT64_FORMAT " rows of step %d",
 		 self->link_count, self->shared_rows, self->rows, self->joiner->step->number + 1);
-	DestroyParallelContext(self->parallel);
-	ExitParallelMode();
 }
 
 /* As chain_end(). */
@@ -353,7 +351,15 @@ exchange_end(Exchange *exchange)
 {
 	if (exchange->phase == PHASE_SHARING)
 		finish_workers(exchange);
+
+	/* The chain's end adds to the counts in shared memory. */
 	chain_end(exchange->chain);
+	if (exchange->phase == PHASE_SHARING)
+	{
+		exchange->joiner->shared_fetches = NULL;
+		DestroyParallelContext(exchange->parallel);
+		ExitParallelMode();
+	}
 	if (exchange->may_share)
 		PopActiveSnapshot();
 }

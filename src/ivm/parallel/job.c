@@ -34,7 +34,8 @@ enum
 {
 	KEY_HEADER = 1,
 	KEY_TREE,
-	KEY_PLACES
+	KEY_PLACES,
+	KEY_FETCHES
 };
 
 /* The parts of the job that are nodes, in the order of their list. */
@@ -213,6 +214,7 @@ job_create(Joiner *joiner, const ChainPlan *plan, int workers)
 	char *tree = nodeToString(list_make5(view->query, view->conditions, dataset->extracts,
 										 makeString(view->signature), chain_plan_to_node(plan)));
 	Size state_bytes = sizeof(int64) * dataset->state_count;
+	Size fetch_bytes = sizeof(pg_atomic_uint64) * list_length(view->steps);
 	ParallelContext *parallel = CreateParallelContext(DLT_LIBRARY, "dlt_parallel_main", workers);
 	WorkerPlace *places;
 	JobHeader *header;
@@ -220,7 +222,8 @@ job_create(Joiner *joiner, const ChainPlan *plan, int workers)
 	shm_toc_estimate_chunk(&parallel->estimator, sizeof(JobHeader) + state_bytes);
 	shm_toc_estimate_chunk(&parallel->estimator, strlen(tree) + 1);
 	shm_toc_estimate_chunk(&parallel->estimator, sizeof(WorkerPlace) * workers);
-	shm_toc_estimate_keys(&parallel->estimator, 3);
+	shm_toc_estimate_chunk(&parallel->estimator, fetch_bytes);
+	shm_toc_estimate_keys(&parallel->estimator, 4);
 	InitializeParallelDSM(parallel);
 	if (parallel->nworkers == 0)
 		return parallel;
@@ -233,6 +236,10 @@ job_create(Joiner *joiner, const ChainPlan *plan, int workers)
 	if (old_operands(plan) != NIL)
 		write_deltas(joiner, plan, &header->files.fs);
 	memcpy(add_part(parallel, KEY_TREE, strlen(tree) + 1), tree, strlen(tree) + 1);
+
+	joiner->shared_fetches = add_part(parallel, KEY_FETCHES, fetch_bytes);
+	for (int i = 0; i < list_length(view->steps); i++)
+		pg_atomic_init_u64(&joiner->shared_fetches[i], 0);
 
 	places = add_part(parallel, KEY_PLACES, sizeof(WorkerPlace) * workers);
 	for (int i = 0; i < workers; i++)
@@ -269,6 +276,7 @@ job_load(dsm_segment *segment, shm_toc *toc, ChainPlan *plan)
 	Dataset *dataset = palloc(sizeof(Dataset));
 	Pass *pass = palloc(sizeof(Pass));
 	const ViewPlan *view;
+	Joiner *joiner;
 
 	*dataset = (Dataset){.id = header->dataset_id,
 						 .owner = header->owner,
@@ -289,7 +297,9 @@ job_load(dsm_segment *segment, shm_toc *toc, ChainPlan *plan)
 		SharedFileSetAttach(&header->files, segment);
 		read_deltas(pass, plan, &header->files.fs);
 	}
-	return joiner_begin(pass, list_nth(view->steps, header->step));
+	joiner = joiner_begin(pass, list_nth(view->steps, header->step));
+	joiner->shared_fetches = shm_toc_lookup(toc, KEY_FETCHES, false);
+	return joiner;
 }
 
 /* In a worker that is done: tell the leader if it read a table whole, or text by the clock. */
