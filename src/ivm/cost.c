@@ -14,11 +14,17 @@
 #include "util/compat.h"
 #include "util/relation.h"
 
-/* Fewer changes than this are always tried, and are not worth a word in the reason. */
+/* Fewer changes than this are mostly tried, and are not worth a word in the reason. */
 #define FEW_CHANGES 20000
 
 /* Taking a row back out costs several times what reading it again would. */
 #define REBUILD_SHARE 0.2
+
+/* A small view with a slow rebuild is rebuilt for fewer changes, if they are to most of its rows.
+ */
+#define SLOW_REBUILD_MS 50
+#define FEWEST_CHANGES 1000
+#define MOST_ROWS 0.5
 
 /* With fewer rows than this, a timing shows mostly fixed costs, and does not scale. */
 #define FEW_TO_TIME 10000
@@ -78,16 +84,24 @@ is_like_overrun(const Dataset *dataset, List *cursors)
 		   (dataset->overrun_sources & ~changed_sources(cursors)) == 0;
 }
 
+static bool
+removes_much(const Dataset *dataset, List *cursors, int64 removals)
+{
+	if (removals >= FEW_CHANGES)
+		return (double) removals >= source_rows(cursors) * REBUILD_SHARE;
+	return removals >= FEWEST_CHANGES && dataset->rebuild_ms >= SLOW_REBUILD_MS &&
+		   (double) removals >= source_rows(cursors) * MOST_ROWS;
+}
+
 /* Why the view is to be rebuilt with no attempt to work from the changes; or NULL. */
 char *
 cost_why_rebuild(Dataset *dataset, List *cursors)
 {
 	int64 removals = count_changes(cursors, false);
-	double rows = removals < FEW_CHANGES ? 0 : source_rows(cursors);
 
-	if (removals >= FEW_CHANGES && (double) removals >= rows * REBUILD_SHARE)
+	if (removes_much(dataset, cursors, removals))
 		return psprintf("cheaper than " INT64_FORMAT " updates and deletes in about %.0f rows",
-						removals, rows);
+						removals, source_rows(cursors));
 
 	if (dataset->overruns < OVERRUNS_TO_LEARN || !is_like_overrun(dataset, cursors))
 		return NULL;

@@ -17,7 +17,7 @@ use Dlt::Random::Query qw(random_view);
 use Dlt::Random::Session;
 use Dlt::Random::Shrink qw(shrink);
 use Dlt::Random::Tables qw(history schema);
-use Dlt::Random::Trial qw(measure run_trial);
+use Dlt::Random::Trial qw(measure query_grows_slow run_trial);
 use Exporter qw(import);
 use List::Util qw(max min);
 use Test::More;
@@ -101,6 +101,17 @@ sub settings
 	  "parallel_leader_participation = $parallel[2]";
 }
 
+# A refresh that timed out is no fault if the changes had made its query huge.
+sub excuse
+{
+	my ($self, $trial, $failure) = @_;
+
+	return 0 if !$failure->{view} || $failure->{signature} !~ /statement timeout/;
+	return 0 if !query_grows_slow($self->{session}, $trial, $failure->{view});
+	$self->{counts}{overgrown}++;
+	return 1;
+}
+
 sub round
 {
 	my ($self, $seed) = @_;
@@ -126,7 +137,7 @@ sub round
 		my $outcome = run_trial($self->{session}, $trial);
 		my @left = grep { !$outcome->{retired}{ $_->{name} } } @{ $trial->{views} };
 
-		push @failures, map { [ $trial, $_ ] } @{ $outcome->{failures} };
+		push @failures, map { [ $trial, $_ ] } grep { !$self->excuse($trial, $_) } @{ $outcome->{failures} };
 		if (!$outcome->{aborted} || @left == @{ $trial->{views} })
 		{
 			$self->{counts}{$_} += $outcome->{counts}{$_} for keys %{ $outcome->{counts} };

@@ -12,12 +12,15 @@ use Dlt::Sql qw(define_view difference);
 use Exporter qw(import);
 use Time::HiRes qw(time);
 
-our @EXPORT_OK = qw(run_trial measure);
+our @EXPORT_OK = qw(run_trial measure query_grows_slow);
 
 my $MAX_ROWS = 2000;
 
 # A view whose plain query takes longer may outgrow the statement timeout with the next change.
 my $MAX_SECONDS = 0.5;
+
+# A refresh may time out only if its plain query takes this long.
+my $SLOW_SECONDS = 0.1;
 
 # The reasons for a partial refresh that are given only from 10,000 rows on.
 my $OF_MANY_ROWS = qr/it read all of|all of its rows|the change reached|OFFSET without LIMIT/;
@@ -45,12 +48,20 @@ sub run_trial
 {
 	my ($session, $trial) = @_;
 	my $self =
-	  bless { session => $session, views => $trial->{views}, failures => [], counts => {} },
+	  bless { session => $session, %{$trial}{qw(views is_plain)}, failures => [], counts => {} },
 	  __PACKAGE__;
 
 	$self->perform((map { +{ sql => $_ } } @PROLOGUE), @{ $trial->{actions} });
 	$session->run('ROLLBACK') if $self->{in_transaction};
 	return $self;
+}
+
+# Go through a trial with one of its views as a plain view.  Does that query ever get slow?
+sub query_grows_slow
+{
+	my ($session, $trial, $view) = @_;
+
+	return run_trial($session, { %{$trial}, views => [$view], is_plain => 1 })->{counts}{overgrown};
 }
 
 # The number of rows that a view would have in the present tables, or nothing if it is unfit for a
@@ -205,7 +216,7 @@ sub define
 		my ($name, $sql) = @{$object}{qw(name sql)};
 
 		$self->execute($view, 'a definition',
-			$object->{kind} eq 'view'
+			$object->{kind} eq 'view' || $self->{is_plain}
 			? "CREATE VIEW $name AS $sql"
 			: define_view($name, $sql, $policy) =~ s/;\n\z//r);
 	}
@@ -218,8 +229,18 @@ sub check
 	my ($self, $view, $first) = @_;
 	my $body = sub { $self->refresh($view, $first); $self->compare($view) };
 
+	return $self->time_query($view) if $self->{is_plain};
 	return $body->() if !$view->{clock} || $self->{in_transaction};
 	return $self->enclose($view, 'BEGIN', 'COMMIT', $body);
+}
+
+sub time_query
+{
+	my ($self, $view) = @_;
+	my $start = time;
+
+	$self->execute($view, 'the plain query', "SELECT count(r.*::text) FROM $view->{name} r");
+	return time - $start > $SLOW_SECONDS ? $self->overgrow($view) : ();
 }
 
 sub refresh
