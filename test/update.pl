@@ -150,6 +150,33 @@ $node->sql(<<~'SQL');
 	INSERT INTO stores VALUES (3);
 	SELECT dlt.refresh('feed');
 	SQL
+
+# Replicas of Debezium by each sequence that the manual showed, and one below a table of few columns.
+sub produce_event
+{
+	my ($op, $lsn, $id, $price) = @_;
+	my $row = qq({"id": $id, "price": $price});
+	my $images = $op eq 'd' ? qq("before": $row, "after": null) : qq("before": null, "after": $row);
+	my $source = qq({"connector": "postgresql", "table": "prices", "lsn": $lsn, "ts_ms": 1700000000000});
+
+	$kafka->produce('prices', { key => qq({"id": $id}), value => qq({$images, "op": "$op", "source": $source}) });
+	return;
+}
+
+my @replicas = qw(by_source_position by_seq by_offset below_table);
+my $events = q{STREAM read_kafka(server => 'broker', topics => 'prices', format => 'json', envelope => 'debezium',
+                                 schema => 'id int, price int')};
+
+$kafka->create_topic('prices', partitions => 1);
+produce_event('c', 1000 + $_, $_, 10) for 1 .. 3;
+$node->sql(<<~"SQL");
+	SELECT dlt.create_streaming_table('raw', \$\$SELECT id, price, _deleted, _seq, _source_position FROM $events\$\$);
+	SELECT dlt.apply_changes(name, source, '{id}', sequence, apply_as_deletes => deletes,
+	                         column_list => '{id,price}')
+	FROM (SELECT 'by' || s, \$\$SELECT * FROM $events\$\$, s, '_deleted' FROM unnest('{_source_position,_seq,_offset}'::text[]) s
+	      UNION ALL VALUES ('below_table', 'raw', '_source_position', NULL)) flow(name, source, sequence, deletes);
+	SELECT dlt.refresh('raw @replicas');
+	SQL
 $node->use_database('postgres');
 
 $node->stop;
@@ -199,6 +226,15 @@ subtest 'stores go on from where they are' => sub {
 	is(scalar(my @messages = $kafka->consume('chain.1')), 22, 'nothing was sent twice');
 	is($node->sql('SELECT DISTINCT state FROM served JOIN dlt.store_topics USING (topic)'), 'fresh', 'all are fresh');
 	is($node->sql(q{SELECT message FROM dlt.event_log WHERE level <> 'info'}), '', 'with no warning');
+};
+
+subtest 'replicas of Debezium carry on' => sub {
+	$node->use_database('chain');
+	produce_event('u', 2000, 1, 20);
+	produce_event('u', 900, 2, 30);    # a transaction that began before the snapshot
+	produce_event('d', 2001, 3, 10);
+	$node->sql("SELECT dlt.refresh('raw @replicas')");
+	is($node->sql("SELECT id, price FROM $_ ORDER BY id"), "1|20\n2|30", "$_ has every change") for @replicas;
 };
 
 is(difference_from_fresh(), '', 'its objects are those of a fresh install');
