@@ -63,7 +63,7 @@ definition_store(const Dataset *dataset, const char *label, const Query *query)
 	return name;
 }
 
-/* This locks the view alone. */
+/* Copy a view's query, with a lock on the view but on none of its tables. */
 static Query *
 copy_view_query(Oid view)
 {

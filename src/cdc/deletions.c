@@ -40,7 +40,7 @@ struct Deletions
 	int64 held_truncate;
 	int64 held_row;
 
-	/* Those of the batch.  Each is sorted as a bare event, followed by its position. */
+	/* The batch's deletions.  Each is sorted as a bare event, followed by its position. */
 	int64 last_delete;
 	int64 last_truncate;
 	int64 last_row;

@@ -162,7 +162,7 @@ read_duration(const Field *field, Column *column)
 	return SORT_NUMBER;
 }
 
-/* This runs for every field, and its numbers are only compared, so it is laxer than number.c. */
+/* Sort a field by its look.  Its number is only compared, so this is laxer than number.c. */
 static inline ValueSort
 read_field(const Field *field, Column *column)
 {
@@ -589,7 +589,7 @@ judge_phrase(const Profile *self)
 	if (self->follows_totals || (is_phrase && label_intrudes(self)))
 		return LINE_IS_NO_ROW;
 
-	/* It may be a row that has only its key, unless it is unlike the other keys. */
+	/* The line may be a row that has only its key, unless that is unlike the other keys. */
 	if ((self->bare_rows > 0 && label < LABEL_ODD) ||
 		(self->width == 2 && label < LABEL_TELLING && !label_is_long(self)))
 		return LINE_IS_ROW;

@@ -35,8 +35,8 @@
 typedef struct Range
 {
 	List *filters; /* which read the leaf alone */
-	List *keys;	   /* of Comparison */
-	List *bounds;  /* the same, for the inequalities */
+	List *keys;	   /* the equalities, each a Comparison */
+	List *bounds;  /* the inequalities, each a Comparison */
 
 	/* The one bound that a further value may break, where further is greater if it is an upper. */
 	Comparison *end;

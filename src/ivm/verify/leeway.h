@@ -13,12 +13,12 @@
 #define LEEWAY_FLOAT4 2
 #define LEEWAY_FLOAT8 4
 
-/* It lists tied rows in any order, so its text has the same words, or at least the same bytes. */
+/* The value lists tied rows in any order, so it has the same words, or at least the same bytes. */
 #define LEEWAY_WORDS 8
 #define LEEWAY_BYTES 16
 #define LEEWAY_LIST (LEEWAY_WORDS | LEEWAY_BYTES)
 
-/* It depends on the order of tied rows in some other way. */
+/* The value depends on the order of tied rows in some other way. */
 #define LEEWAY_ANY 32
 #define LEEWAY_ORDER (LEEWAY_LIST | LEEWAY_ANY)
 

@@ -191,11 +191,8 @@ add_probes(Query *query)
 static void
 run_query(void *query)
 {
-	RowSink sink = sink_to_nowhere();
-
-	/* The guides are this process's. */
-	sink.only_collects = false;
-	(void) query_run(query, NULL, sink);
+	/* The guides are this process's, and this sink allows no parallel workers. */
+	(void) query_run(query, NULL, sink_to_nowhere());
 }
 
 /* For a query whose views are expanded.  If its data causes an error, the ties so far count. */

@@ -156,7 +156,7 @@ add_unstarted(const Reading *reading)
 	}
 }
 
-/* This locks no table of a user, so that neither the report nor the user has to wait. */
+/* Find the flows that read Kafka.  No user's table is locked, so that nobody has to wait. */
 static void
 find_readings(Reporter *self)
 {
