@@ -337,8 +337,9 @@ measure_tenth() if $part{scaling};
 my $db = load($ENV{PGDATABASE}, $scale);
 my $one_row = $part{one_row} && measure_one_row($db);
 
-measure_query($db, $_) for @changes ? @names : ();
+# dbt takes new orders to have the highest keys, which a scattered change would end.
 measure_peers($db) if $part{peers};
+measure_query($db, $_) for @changes ? @names : ();
 if ($part{half})
 {
 	measure_half($db, grep { reads_orders($db, $_) } @names);

@@ -29,12 +29,13 @@
 
 /*
  * The server's costs of parallel queries, as times here.  By default a delta needs 5,000 rows that
- * take 0.25 microseconds each, of which 10 ms have been done and 40 ms are left.
+ * take 0.25 microseconds each, of which 50 ms have been done and 200 ms are left.  A new process
+ * has to map each shared buffer that it reads, so it is slow for its first tenth of a second.
  */
 #define LEAST_ROWS (parallel_setup_cost * 5)
 #define LEAST_ROW_US (parallel_tuple_cost * 2.5)
-#define LEAST_DONE_US (parallel_setup_cost * 10)
-#define LEAST_LEFT_US (parallel_setup_cost * 40)
+#define LEAST_DONE_US (parallel_setup_cost * 50)
+#define LEAST_LEFT_US (parallel_setup_cost * 200)
 
 /* One row in so many is timed, or is followed by a look at the workers' queues. */
 #define ROWS_PER_LOOK 61

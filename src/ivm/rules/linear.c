@@ -130,6 +130,15 @@ logged_rows(const Pass *pass, const Step *step)
 	return rows;
 }
 
+/* How many of so many logged rows are expected to pass the step's filter, if it is a table. */
+static double
+passing_rows(Pass *pass, const Step *step, double rows)
+{
+	if (step->kind != STEP_TABLE || pass->deltas[step->number] != NULL || rows < MANY_ROWS)
+		return rows;
+	return rows * estimate_size(pass, step)->rows / estimate_size(pass, step)->scanned;
+}
+
 /* Run an input's term with a chain that gives these targets to the sink. */
 static void
 run_chain(const Terms *terms, int input, List *targets, RowSink sink, bool was_old)
@@ -144,7 +153,7 @@ run_chain(const Terms *terms, int input, List *targets, RowSink sink, bool was_o
 
 	foreach_ptr(Hop, hop, plan.hops)
 		hop->reads_old_rows = bms_is_member(hop->operand, terms->old_inputs);
-	exchange = exchange_begin(terms->joiner, &plan, rows, sink);
+	exchange = exchange_begin(terms->joiner, &plan, passing_rows(terms->pass, driver, rows), sink);
 
 	if (changes != NULL)
 		row_set_read(changes, exchange_input(exchange));
