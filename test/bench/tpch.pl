@@ -300,7 +300,7 @@ sub print_dbt
 	return;
 }
 
-# Each time is a difference of two medians, which noise can bring to zero or below.
+# Each time is a difference of two times, which noise can bring to zero or below.
 sub print_pg_ivm
 {
 	my ($version) = @_;

@@ -5,11 +5,14 @@ package Bench::Tpc::PgIvm;
 use strict;
 use warnings FATAL => 'all';
 
-use Bench::Report qw(median);
 use Bench::Tpc;
 use Exporter qw(import);
+use List::Util qw(min);
 
 our @EXPORT_OK = qw(pg_ivm_version against_pg_ivm);
+
+# The change takes longer than what is added to it, so the difference needs many tries.
+my $TRIES_PER_ROUND = 5;
 
 # Empty if the server does not have it.
 sub pg_ivm_version
@@ -52,29 +55,33 @@ sub check_and_drop_immv
 	return;
 }
 
+# The least CPU time of some statements.  They are rolled back, so that each try changes the same rows.
+sub least_ms
+{
+	my ($db, $sql, $tables) = @_;
+	local $db->{counts_cpu} = 1;
+
+	$db->settle($tables);
+	return min(map { $db->timed("BEGIN; $sql; ROLLBACK") } 1 .. $TRIES_PER_ROUND * $ENV{ROUNDS});
+}
+
 # pg_ivm works inside the writer's statements, so each side's time is what it adds to the change:
 # for dlt, capture and a refresh.  No view may be defined.  Returns a hash of pg_ivm_ms and dlt_ms,
 # or nothing if pg_ivm refuses the query.
 sub against_pg_ivm
 {
 	my ($db, $name, $change, $tables) = @_;
-	my $median_ms = sub {
-		my ($sql) = @_;
-
-		$db->settle($tables);
-		$db->query($sql);
-		return median(map { $db->timed($sql) } 1 .. $ENV{ROUNDS});
-	};
 
 	create_immv($db, $db->text($name)) or return;
-	my $with_pg_ivm = $median_ms->($change);
+	$db->query($change);
+	my $with_pg_ivm = least_ms($db, $change, $tables);
 	check_and_drop_immv($db, $name);
 
-	my $alone = $median_ms->($change);
+	my $alone = least_ms($db, $change, $tables);
 
 	$db->define($name);
 	$db->refresh($name);
-	my $with_dlt = $median_ms->("$change; SELECT FROM dlt.refresh('views.$name')");
+	my $with_dlt = least_ms($db, "$change; SELECT FROM dlt.refresh('views.$name')", $tables);
 	$db->drop($name);
 	return { pg_ivm_ms => $with_pg_ivm - $alone, dlt_ms => $with_dlt - $alone };
 }
