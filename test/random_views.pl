@@ -1,5 +1,5 @@
 #!/usr/bin/env perl
-# random_views.pl CONNINFO [FOLDER]: run t/015_random_views.pl's rounds on a running server.
+# random_views.pl CONNINFO [FOLDER]: run t/301_random_views.pl's rounds on a running server.
 #
 # Give it a scratch database: it drops the schema "trial" there, and a bug may crash the server.
 # Scripts that fail are saved in FOLDER, by default the current one.

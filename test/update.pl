@@ -5,15 +5,15 @@
 use strict;
 use warnings;
 
-use Dlt::Estate;
+use Dlt::AllState;
 use Dlt::Kafka;
 use Dlt::Pipelines;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $kafka = Dlt::Kafka->launch;
-my $node = Dlt::Pipelines->launch('update', @Dlt::Estate::SETTINGS);
-my $estate = Dlt::Estate->new($node, $kafka);
+my $node = Dlt::Pipelines->launch('update', @Dlt::AllState::SETTINGS);
+my $all_state = Dlt::AllState->new($node, $kafka);
 my $is_current = q{SELECT installed_version = default_version FROM pg_available_extensions WHERE name = 'dlt'};
 my $release = $node->sql(q{SELECT extversion FROM pg_extension WHERE extname = 'dlt'});
 
@@ -183,7 +183,7 @@ $node->stop;
 system_or_bail('cp', '--recursive', '--remove-destination', "$ENV{DLT_UPDATE}/.", $ENV{DLT_SERVER});
 $node->start;
 
-$estate->change($node);
+$all_state->change($node);
 pass('the new library captures changes before the update');
 $node->safe_psql('fresh', 'CREATE EXTENSION dlt');
 if ($node->sql($is_current) ne 't')
@@ -194,7 +194,7 @@ if ($node->sql($is_current) ne 't')
 
 $node->safe_psql($_, 'ALTER EXTENSION dlt UPDATE') for qw(postgres updated past chain);
 is($node->sql($is_current), 't', 'the extension is updated');
-$estate->check_moved($node, from_first_version => $release eq '0.1.0');
+$all_state->check_moved($node, from_first_version => $release eq '0.1.0');
 
 subtest 'what happened before the update still counts' => sub {
 	$node->use_database('past');

@@ -5,7 +5,7 @@
 
 dependency_plugin=org.apache.maven.plugins:maven-dependency-plugin:3.6.1
 
-# Whether any of the given Perl programs needs the rig.
+# Whether any of the given Perl programs needs Kafka.
 uses_kafka() {
 	(($# > 0)) && grep -qE '^use Dlt::(Kafka|Registry)' "$@"
 }

@@ -1,4 +1,4 @@
-"""The Python end of Dlt::Rig::python: a JSON line in for each call, and one out for its result.
+"""The Python end of Dlt::OutsideServer::python: a JSON line in for each call, and one out for its result.
 
 Bytes travel as strings of the code points 0 to 255.
 """

@@ -16,7 +16,7 @@ use strict;
 use warnings;
 
 use Carp qw(croak);
-use Dlt::Rig qw(write_file);
+use Dlt::OutsideServer qw(write_file);
 use File::Spec;
 use File::Temp qw(tempdir);
 use IPC::Run;

@@ -16,7 +16,7 @@ use strict;
 use warnings;
 
 use Carp qw(croak);
-use Dlt::Rig qw(free_port quick_jvm start_process write_file);
+use Dlt::OutsideServer qw(free_port quick_jvm start_process write_file);
 use File::Temp qw(tempdir);
 use HTTP::Tiny;
 use POSIX qw(WNOHANG);

@@ -34,7 +34,7 @@
 # "secure" adds listeners.  bootstrap('SSL') wants a client's certificate.  bootstrap('SASL_SSL')
 # takes PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512, from "alice" with the password "alice-secret" and from
 # "bob" with "bob-secret".  bootstrap('MISNAMED') is TLS with a certificate for another host.  The
-# certificates are those of Dlt::Rig::certificates().
+# certificates are those of Dlt::OutsideServer::certificates().
 #
 # Without the rig, launch and spawn skip the whole test, so call them before any assertion.  The
 # broker ends with the test, however that ends.
@@ -44,7 +44,7 @@ use strict;
 use warnings;
 
 use Carp qw(croak);
-use Dlt::Rig qw(need_rig free_port certificates python quick_jvm start_process write_file);
+use Dlt::OutsideServer qw(need_rig free_port certificates python quick_jvm start_process write_file);
 use Dlt::Sql qw(literal);
 use File::Temp qw(tempdir);
 use IO::Socket::INET;

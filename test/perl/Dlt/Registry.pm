@@ -25,7 +25,7 @@
 # A datum to encode is a structure, or JSON text in UTF-8.  Dates and times are given as Avro's
 # numbers.  What JSON lacks is written {"$bytes": "\u00ff"}, {"$decimal": "1.50"}, {"$float": "nan"} and
 # {"$union": ["branch", value]}.  A decoded datum has bytes as "\xff", decimals as strings, and dates
-# and times in ISO 8601.  With tls, the authority is ca.crt in Dlt::Rig::certificates().
+# and times in ISO 8601.  With tls, the authority is ca.crt in Dlt::OutsideServer::certificates().
 #
 # Without the rig, launch skips the whole test, so call it before any assertion.
 package Dlt::Registry;
@@ -34,7 +34,7 @@ use strict;
 use warnings;
 
 use Carp qw(croak);
-use Dlt::Rig qw(need_rig free_port certificates python);
+use Dlt::OutsideServer qw(need_rig free_port certificates python);
 use Encode ();
 use JSON::PP;
 

@@ -12,7 +12,7 @@ use Bench qw(scaled);
 use Bench::States;
 use Carp qw(croak);
 use Dlt::Kafka;
-use Dlt::Rig qw(python);
+use Dlt::OutsideServer qw(python);
 use Exporter qw(import);
 use List::Util qw(max);
 use POSIX qw(ceil);

@@ -11,7 +11,7 @@ use Dlt::Admin::Names;
 use Dlt::Admin::Oracle;
 use Dlt::Admin::Pipeline;
 use Dlt::Admin::Writer;
-use Dlt::Rig qw(write_file);
+use Dlt::OutsideServer qw(write_file);
 use Dlt::Soak::Crew;
 use Dlt::Soak::Ledger;
 use PostgreSQL::Test::Utils ();

@@ -9,7 +9,7 @@ use strict;
 use warnings;
 
 use Carp qw(croak);
-use Dlt::Rig qw(write_file);
+use Dlt::OutsideServer qw(write_file);
 use Dlt::Soak::Session;
 use Fcntl qw(LOCK_EX LOCK_NB);
 use IO::File;

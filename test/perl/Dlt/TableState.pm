@@ -1,9 +1,9 @@
 # A pipeline with every kind of state that must survive a move to another cluster: positions,
 # pending batches, aggregate state, ledgers, truncates, change ids, counters and quarantined rows.
 #
-# A shop has its datasets in the schema <name> and its sources in <name>_raw.  All of it belongs
+# It has its datasets in the schema <name> and its sources in <name>_raw.  All of it belongs
 # to an ordinary role.
-package Dlt::Shop;
+package Dlt::TableState;
 
 use strict;
 use warnings;
@@ -21,7 +21,7 @@ sub create_owner
 	return;
 }
 
-# Build a shop, and leave it with changes pending and its readers at different positions.
+# Build the pipeline, and leave it with changes pending and its readers at different positions.
 sub new
 {
 	my ($class, $node, $name) = @_;
@@ -178,7 +178,7 @@ sub check_rows
 	return;
 }
 
-# Assert that the shop carries on in the cluster that it was moved to.  This uses the shop up.
+# Assert that the pipeline carries on in the cluster that it was moved to.  Call this only once.
 # With "from_first_version", the views that version 0.1.0 compiled to other steps are rebuilt once.
 sub check_moved
 {

@@ -5,7 +5,7 @@ use warnings;
 use Dlt::Ingest qw(stream numbered);
 use Dlt::Kafka;
 use Dlt::Registry;
-use Dlt::Rig qw(certificates);
+use Dlt::OutsideServer qw(certificates);
 use Dlt::Sql qw(define_stream literal);
 use PostgreSQL::Test::Utils;
 use Test::More;

@@ -1,7 +1,7 @@
 # What the outside servers share: free ports, certificates, JVMs, and a Python process to call.
 #
 # Benchmarks use these modules too, so PostgreSQL's TAP modules may be absent.
-package Dlt::Rig;
+package Dlt::OutsideServer;
 
 use strict;
 use warnings;

@@ -7,7 +7,7 @@ use warnings;
 use Dlt::Debezium;
 use Dlt::Kafka;
 use Dlt::Node;
-use Dlt::Rig qw(free_port);
+use Dlt::OutsideServer qw(free_port);
 use Dlt::Sql qw(literal);
 use IPC::Run;
 use List::Util qw(min pairs sum);

@@ -6,7 +6,7 @@ use Dlt::Browser;
 use Dlt::Kafka;
 use Dlt::Node;
 use Dlt::Project;
-use Dlt::Rig qw(write_file);
+use Dlt::OutsideServer qw(write_file);
 use Dlt::Sql qw(literal);
 use File::Spec;
 use List::Util qw(first uniq);

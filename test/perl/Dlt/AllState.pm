@@ -1,23 +1,23 @@
 # A database with every kind of state that dlt stores, all of it with changes pending.
 #
-#   my $estate = Dlt::Estate->new($node, $kafka);    # a node of Dlt::Pipelines, preloaded
+#   my $all_state = Dlt::AllState->new($node, $kafka);    # a node of Dlt::Pipelines, preloaded
 #   ...                                              # move the database, or update the extension
-#   $estate->check_moved($other_node);
+#   $all_state->check_moved($other_node);
 #
-# It has a Dlt::Shop, and adds what that lacks.  Its background pipelines are left in the middle of
-# a refresh, waiting at the gate.  Its topics are its own, so estates can share a broker.
-package Dlt::Estate;
+# It has a Dlt::TableState, and adds what that lacks.  Its background pipelines are left in the middle of
+# a refresh, waiting at the gate.  Its topics are its own, so several can share a broker.
+package Dlt::AllState;
 
 use strict;
 use warnings;
 
-use Dlt::Shop;
+use Dlt::TableState;
 use Dlt::Sql qw(define_stream define_view literal);
 use Dlt::Volume qw(read_files);
 use JSON::PP qw(decode_json);
 use Test::More;
 
-# What a server needs for an estate's workers.
+# What a server needs for its workers.
 our @SETTINGS = ("shared_preload_libraries = 'dlt'", 'max_worker_processes = 16');
 
 my $ITEMS = 'raw.items';
@@ -51,23 +51,23 @@ my $SCRIPT = <<~"SQL";
 	SQL
 my $DEPLOY = 'dlt.deploy(' . literal($SCRIPT) . ", schema => 'scripted')";
 
-my $estates = 0;
+my $instances = 0;
 
-# The role that owns an estate.  A cluster that one is restored into needs it first.
+# The role that owns all of it.  A cluster that one is restored into needs it first.
 sub create_owner
 {
 	my ($class, $node) = @_;
 
-	return Dlt::Shop->create_owner($node);
+	return Dlt::TableState->create_owner($node);
 }
 
 sub new
 {
 	my ($class, $node, $kafka) = @_;
-	my $self = bless { kafka => $kafka, topic => 'estate' . ++$estates, round => 0 }, $class;
+	my $self = bless { kafka => $kafka, topic => 'state' . ++$instances, round => 0 }, $class;
 
 	$class->create_owner($node);
-	$self->{shop} = Dlt::Shop->new($node, 'shop');
+	$self->{table_state} = Dlt::TableState->new($node, 'shop');
 	$self->{volume} = Dlt::Volume->new($node);
 	$node->create_gate;
 	$kafka->create_topic("$self->{topic}.in", partitions => 2);
@@ -96,7 +96,7 @@ sub run
 {
 	my ($self, $node, $script) = @_;
 
-	return $self->{shop}->run($node, $script);
+	return $self->{table_state}->run($node, $script);
 }
 
 sub sources
@@ -150,7 +150,7 @@ sub pipelines
 		SQL
 }
 
-# Write the next round of changes to every table, folder and topic but the shop's.  Each round
+# Write the next round of changes to every table, folder and topic but Dlt::TableState's.  Each round
 # brings a new store, and so a new partition, and a message that goes to quarantine.
 sub change
 {
@@ -228,7 +228,7 @@ sub check_topic
 	return;
 }
 
-# Assert that everything carries on where it left off.  This uses the estate up.
+# Assert that everything carries on where it left off.  Call this only once.
 #
 # A view's signature has the text that the server gives for a plain view or a function, which a
 # new major version may lay out differently; so with "new_major", views on those may be rebuilt once.
@@ -271,7 +271,7 @@ sub check_moved
 	$self->check_topic($node, 1, "SELECT '$SALES', id FROM $SALES WHERE store = 1 UNION ALL SELECT '$ITEMS', id FROM $ITEMS");
 	$self->check_topic($node, 'items', "SELECT '$ITEMS', id FROM $ITEMS");
 
-	$self->{shop}->check_moved($node, %options);
+	$self->{table_state}->check_moved($node, %options);
 	is($node->sql(q{SELECT message FROM dlt.event_log WHERE level = 'error'}), '', 'nothing has failed');
 
 	$node->sql(q{SELECT dlt.drop_pipeline('live'), dlt.drop_pipeline('timed')});

@@ -5,7 +5,7 @@ use strict;
 use warnings;
 
 use Cwd qw(getcwd);
-use Dlt::Estate;
+use Dlt::AllState;
 use Dlt::Kafka;
 use Dlt::Pipelines;
 use File::Spec;
@@ -24,7 +24,7 @@ sub create_node
 	my $node = Dlt::Pipelines->new($name, install_path => $installation);
 
 	# The default for checksums changed in 18, and pg_upgrade wants both sides alike.
-	return $node->prepare(['--data-checksums'], @Dlt::Estate::SETTINGS, @settings);
+	return $node->prepare(['--data-checksums'], @Dlt::AllState::SETTINGS, @settings);
 }
 
 sub launch_estate
@@ -34,11 +34,11 @@ sub launch_estate
 
 	$node->start;
 	$node->sql('CREATE EXTENSION dlt');
-	return ($node, Dlt::Estate->new($node, $kafka));
+	return ($node, Dlt::AllState->new($node, $kafka));
 }
 
 subtest 'pg_upgrade' => sub {
-	my ($old, $estate) = launch_estate('old', $old_server);
+	my ($old, $all_state) = launch_estate('old', $old_server);
 	my $new = create_node('new');
 	my $home = getcwd;
 
@@ -66,7 +66,7 @@ subtest 'pg_upgrade' => sub {
 	}
 
 	$new->start;
-	$estate->check_moved($new, new_major => $old_server);
+	$all_state->check_moved($new, new_major => $old_server);
 	$new->stop;
 };
 
@@ -74,40 +74,40 @@ subtest 'a promoted standby' => sub {
 	my $primary = create_node('primary', undef, 'wal_level = replica', 'max_wal_senders = 4');
 	my $standby = Dlt::Pipelines->new('standby');
 
-	# All of the estate reaches the standby through the WAL.
+	# All of the state reaches the standby through the WAL.
 	$primary->start;
 	$primary->backup('base');
 	$standby->init_from_backup($primary, 'base', has_streaming => 1);
 	$standby->use_database('postgres');
 	$standby->start;
 	$primary->sql('CREATE EXTENSION dlt');
-	my $estate = Dlt::Estate->new($primary, $kafka);
+	my $all_state = Dlt::AllState->new($primary, $kafka);
 
 	$primary->wait_for_catchup($standby);
 	is($standby->sql(q{SELECT count(*) FROM pg_stat_activity WHERE backend_type LIKE 'dlt%'}), 0, 'a standby is idle');
 	is($standby->sql(q{SELECT state FROM dlt.datasets WHERE dataset = 'live.ticks'}), 'stale', 'and shows what waits');
 	$primary->stop('immediate');
 	$standby->promote;
-	$estate->check_moved($standby);
+	$all_state->check_moved($standby);
 	$standby->stop;
 };
 
 subtest 'a parallel restore' => sub {
-	my ($origin, $estate) = launch_estate('origin', $old_server);
+	my ($origin, $all_state) = launch_estate('origin', $old_server);
 	my $copy = create_node('copy');
 
 	$copy->command_ok([ 'pg_dump', '--format=directory', '--jobs=2', "--file=$folder/dump", $origin->connstr('postgres') ],
 		'pg_dump');
 	$origin->stop;
 	$copy->start;
-	Dlt::Estate->create_owner($copy);
+	Dlt::AllState->create_owner($copy);
 	$copy->command_checks_all([ 'pg_restore', '--jobs=4', '--dbname=postgres', "$folder/dump" ],
 		0, [], [qr/\A\z/], 'pg_restore');
 
 	# The launcher would otherwise take minutes to look.
 	$copy->restart;
 	$copy->sql('SELECT dlt.resume_sink(sink) FROM dlt.sinks');
-	$estate->check_moved($copy, new_major => $old_server);
+	$all_state->check_moved($copy, new_major => $old_server);
 	$copy->stop;
 };
 

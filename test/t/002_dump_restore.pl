@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use Dlt::Node;
-use Dlt::Shop;
+use Dlt::TableState;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -12,9 +12,9 @@ my $origin = Dlt::Node->launch('origin');
 my $copy = Dlt::Node->create('copy');
 
 $copy->start;
-Dlt::Shop->create_owner($_) for $origin, $copy;
+Dlt::TableState->create_owner($_) for $origin, $copy;
 
-my $shop = Dlt::Shop->new($origin, 'shop');
+my $table_state = Dlt::TableState->new($origin, 'shop');
 cmp_ok($origin->logged_batches, '>', 0, 'changes are pending');
 
 $origin->command_ok([ 'pg_dump', "--file=$folder/plain", 'postgres' ], 'plain dump');
@@ -35,7 +35,7 @@ for my $name (sort keys %restores)
 			0, [], [qr/\A\z/], $program);
 		is($copy->logged_batches, $origin->logged_batches, 'restored rows are not captured as new');
 
-		$shop->check_moved($copy);
+		$table_state->check_moved($copy);
 		is($copy->logged_batches, 0, 'the logs end empty');
 
 		$copy->sql('DROP SCHEMA shop CASCADE');

@@ -3,7 +3,7 @@
 # Every transaction leaves the sum of the balances equal to the sum of the entries, so the
 # datasets of one refresh must agree on it too.  The pipelines "fast" and "slow" are refreshed by
 # the load.  "held" is left to the test, which can hold its refresh half way.
-package Dlt::Bank;
+package Dlt::Transfers;
 
 use strict;
 use warnings;

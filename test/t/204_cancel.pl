@@ -2,18 +2,18 @@
 use strict;
 use warnings;
 
-use Dlt::Bank;
+use Dlt::Transfers;
 use Dlt::Node;
 use Test::More;
 
 my $node = Dlt::Node->launch('cancel');
-my $bank = Dlt::Bank->new($node);
+my $transfers = Dlt::Transfers->new($node);
 
-$bank->start;
-$bank->run_for(10, 1);
+$transfers->start;
+$transfers->run_for(10, 1);
 
-$node->sql('SELECT pg_cancel_backend(' . $bank->hold_refresh . ')');
-like($bank->held_outcome, qr/canceling statement due to user request/,
+$node->sql('SELECT pg_cancel_backend(' . $transfers->hold_refresh . ')');
+like($transfers->held_outcome, qr/canceling statement due to user request/,
 	'a refresh can be cancelled');
 is($node->sql('SELECT count(*) FROM held.entries'), 0, 'nothing of it is kept');
 
@@ -27,8 +27,8 @@ like(
 	WHERE u.selector = 'held' AND e.level = 'error'
 	SQL
 
-$node->sql('SELECT pg_terminate_backend(' . $bank->hold_refresh . ')');
-like($bank->held_outcome, qr/terminating connection/, 'a refresh can be terminated');
+$node->sql('SELECT pg_terminate_backend(' . $transfers->hold_refresh . ')');
+like($transfers->held_outcome, qr/terminating connection/, 'a refresh can be terminated');
 is($node->sql('SELECT count(*) FROM held.entries'), 0, 'nothing of it is kept');
 
 # A definition has a timer running, which may fire at any point of the process's exit.
@@ -65,8 +65,8 @@ is(join("\n", grep { !/statement timeout/ } @errors), '', 'and there are no othe
 $node->wait_until('a timeout is on record',
 	"SELECT EXISTS (SELECT FROM dlt.updates WHERE error LIKE '%statement timeout%')");
 
-$bank->run_for(10, 1);
-$bank->stop;
-$bank->check('afterwards');
+$transfers->run_for(10, 1);
+$transfers->stop;
+$transfers->check('afterwards');
 
 done_testing();

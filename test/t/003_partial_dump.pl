@@ -3,15 +3,15 @@ use strict;
 use warnings;
 
 use Dlt::Node;
-use Dlt::Shop;
+use Dlt::TableState;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $folder = PostgreSQL::Test::Utils::tempdir;
 my $node = Dlt::Node->launch('partial');
 
-Dlt::Shop->create_owner($node);
-my ($omitted, $kept) = map { Dlt::Shop->new($node, $_) } qw(omitted kept);
+Dlt::TableState->create_owner($node);
+my ($omitted, $kept) = map { Dlt::TableState->new($node, $_) } qw(omitted kept);
 
 # Dump the original database with some options, and restore it as a new current database.
 sub copy_database

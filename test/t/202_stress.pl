@@ -3,27 +3,27 @@
 use strict;
 use warnings;
 
-use Dlt::Bank;
+use Dlt::Transfers;
 use Dlt::Node;
 use Dlt::Sql qw(define_stream define_view);
 use Test::More;
 
 my $node = Dlt::Node->launch('stress');
-my $bank = Dlt::Bank->new($node);
+my $transfers = Dlt::Transfers->new($node);
 my $overdrawn = 'SELECT id, balance FROM accounts WHERE balance < 0';
 
-$bank->start;
+$transfers->start;
 for my $round (1 .. 3)
 {
-	$bank->run_for(30, 3);
+	$transfers->run_for(30, 3);
 	$node->sql(define_stream("late.entries_$round", 'SELECT account, amount FROM STREAM(entries)')
 		  . define_view("late.overdrawn_$round", $overdrawn));
 	$node->refresh('late');
 }
-$bank->run_for(30, 3);
-$bank->stop;
+$transfers->run_for(30, 3);
+$transfers->stop;
 
-$bank->check('after the load');
+$transfers->check('after the load');
 for my $round (1 .. 3)
 {
 	$node->holds(

@@ -3,15 +3,15 @@ use strict;
 use warnings;
 
 use Dlt::Node;
-use Dlt::Shop;
+use Dlt::TableState;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $folder = PostgreSQL::Test::Utils::tempdir;
 my $node = Dlt::Node->launch('origin');
 
-Dlt::Shop->create_owner($node);
-my $shop = Dlt::Shop->new($node, 'shop');
+Dlt::TableState->create_owner($node);
+my $table_state = Dlt::TableState->new($node, 'shop');
 
 # What a shop lacks: partitions with keys, a type and a function of the user's, and a pipeline.
 $node->sql(<<~'SQL');
@@ -99,7 +99,7 @@ for my $name (sort keys %cleaning)
 	};
 }
 check_edge();
-$shop->check_moved($node);
+$table_state->check_moved($node);
 
 my %loading = (
 	script => [ @psql, "--file=$folder/data" ],
