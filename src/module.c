@@ -12,10 +12,10 @@
 #include "capture/trigger.h"
 #include "ivm/step/choice.h"
 #include "pipeline/plan.h"
-#include "util/board.h"
+#include "shmem/shared_state.h"
+#include "shmem/wake.h"
 #include "util/extension.h"
 #include "util/settings.h"
-#include "util/wake.h"
 #include "worker/launcher.h"
 
 PG_MODULE_MAGIC;
@@ -73,7 +73,7 @@ _PG_init(void)
 	MarkGUCPrefixReserved("dlt");
 
 	extension_init();
-	board_init();
+	shared_state_init();
 	wake_init();
 	launcher_register();
 	buffer_init();

@@ -24,8 +24,8 @@
 #include "capture/buffer.h"
 #include "capture/limit.h"
 #include "capture/spill.h"
+#include "shmem/wake.h"
 #include "util/compat.h"
-#include "util/wake.h"
 
 #define BATCH_BYTES (256 * 1024)
 #define BATCH_CHANGES 1000000

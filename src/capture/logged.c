@@ -148,7 +148,7 @@ sync_row_type(Source *source, const Log *log, TupleDesc table_desc)
 	SavedRole saved;
 
 	role_enter_internal(&saved);
-	role_set_portable_styles();
+	guc_use_portable_styles();
 	foreach_ptr(char, name, column_names(desc))
 	{
 		int column = column_index(table_desc, name);

@@ -18,7 +18,7 @@
 #include "catalog/reporter.h"
 #include "catalog/retention.h"
 #include "catalog/table.h"
-#include "util/activity.h"
+#include "shmem/activity.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/task.h"

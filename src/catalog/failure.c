@@ -14,7 +14,7 @@
 #include "catalog/event_row.h"
 #include "catalog/failure.h"
 #include "catalog/table.h"
-#include "util/activity.h"
+#include "shmem/activity.h"
 
 static int
 sqlstate_of(const CatalogRow *event)

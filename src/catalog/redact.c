@@ -22,7 +22,7 @@
 #include "catalog/redact.h"
 #include "catalog/table.h"
 #include "catalog/update.h"
-#include "util/activity.h"
+#include "shmem/activity.h"
 #include "util/compat.h"
 
 /* The lock that backends share while they record an error: a part of no real object. */

@@ -21,7 +21,7 @@
 #include "util/desc.h"
 #include "util/names.h"
 #include "util/value.h"
-#include "write/terms.h"
+#include "write/expressions.h"
 
 struct Applier
 {
@@ -52,8 +52,9 @@ sequence_terms(const Layout *layout, List *sequence)
 
 	foreach_ptr(Node, term, sequence)
 		terms = lappend(
-			terms, term_assign(term, TupleDescAttr(layout->desc,
-												   layout->width + foreach_current_index(term))));
+			terms,
+			expression_assign(
+				term, TupleDescAttr(layout->desc, layout->width + foreach_current_index(term))));
 	return terms;
 }
 
@@ -73,7 +74,7 @@ applier_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Checke
 			  Tally *tally)
 {
 	Applier *self = palloc0(sizeof(Applier));
-	EventTerms terms = options_load_terms(flow, source);
+	EventExpressions terms = options_load_terms(flow, source);
 	List *tests = list_make2(terms.is_truncate, terms.is_delete);
 	List *sequence;
 

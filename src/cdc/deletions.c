@@ -313,7 +313,7 @@ hold_all(Deletions *self)
 {
 	int guc_level = NewGUCNestLevel();
 
-	role_set_portable_styles();
+	guc_use_portable_styles();
 	self->key_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt key", ALLOCSET_DEFAULT_SIZES);
 	sorter_finish(self->sort, self->row->tts_tupleDescriptor, (RowSink){hold_sorted, self});

@@ -9,7 +9,7 @@
 #include "cdc/held.h"
 #include "cdc/inherit.h"
 #include "cdc/predecessor.h"
-#include "write/terms.h"
+#include "write/expressions.h"
 
 /* What is known of a key's row. */
 typedef enum Knowledge

@@ -25,7 +25,7 @@
 #include "util/sorter.h"
 #include "util/value.h"
 #include "util/walk.h"
-#include "write/terms.h"
+#include "write/expressions.h"
 
 static const struct
 {
@@ -104,14 +104,14 @@ options_require_order(const char *argument, const char *text, Node *term)
 static Node *
 parse_test(const char *text, TupleDesc source, const char *alias)
 {
-	return text ? terms_parse_condition(text, source, alias) : makeBoolConst(false, false);
+	return text ? expressions_parse_condition(text, source, alias) : makeBoolConst(false, false);
 }
 
 static List *
 parse_sequence(const Flow *flow, TupleDesc source, const char *alias, const char *order_column)
 {
 	if (flow->sequence_by != NULL)
-		return terms_parse(flow->sequence_by, source, alias);
+		return expressions_parse(flow->sequence_by, source, alias);
 	if (column_index(source, order_column) >= 0)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
 				errmsg("column \"%s\" of the source has a name that its order needs", order_column),
@@ -121,7 +121,7 @@ parse_sequence(const Flow *flow, TupleDesc source, const char *alias, const char
 }
 
 /* Without sequence_by, the sequence is the named one of the columns that follow the source's. */
-EventTerms
+EventExpressions
 options_parse_terms(const Flow *flow, TupleDesc source, const char *alias, const char *order_column)
 {
 	List *sequence = parse_sequence(flow, source, alias, order_column);
@@ -133,27 +133,28 @@ options_parse_terms(const Flow *flow, TupleDesc source, const char *alias, const
 		sequence = linitial_node(RowExpr, sequence)->args;
 	foreach_ptr(Node, term, sequence)
 		options_require_order("sequence_by", flow->sequence_by, term);
-	return (EventTerms){sequence, is_delete, parse_test(flow->apply_as_truncates, source, alias)};
+	return (EventExpressions){sequence, is_delete,
+							  parse_test(flow->apply_as_truncates, source, alias)};
 }
 
 Query *
-options_terms_to_query(EventTerms terms, TupleDesc source)
+options_terms_to_query(EventExpressions terms, TupleDesc source)
 {
-	return terms_to_query(
+	return expressions_to_query(
 		list_concat_copy(terms.sequence, list_make2(terms.is_delete, terms.is_truncate)),
 		with_orders(source));
 }
 
-EventTerms
+EventExpressions
 options_bind_terms(const Query *stored, TupleDesc source)
 {
-	List *terms = terms_bind(stored, with_orders(source), InvalidOid);
+	List *terms = expressions_bind(stored, with_orders(source), InvalidOid);
 	int count = list_length(terms) - 2;
 
-	return (EventTerms){list_copy_head(terms, count), list_nth(terms, count), llast(terms)};
+	return (EventExpressions){list_copy_head(terms, count), list_nth(terms, count), llast(terms)};
 }
 
-EventTerms
+EventExpressions
 options_load_terms(const Flow *flow, TupleDesc source)
 {
 	return options_bind_terms(definition_load(flow->terms), source);
@@ -260,7 +261,7 @@ options_row_terms(const Layout *layout, const Flow *flow, TupleDesc source, bool
 	}
 	for (int i = 0; i < layout->width; i++)
 		TupleDescCopyEntry(row, i + 1, layout->desc, i + 1);
-	return terms_assign_by_name(
+	return expressions_assign_by_name(
 		kept, row, with_values && !flow->ignore_null_updates ? layout->dataset->relid : InvalidOid);
 }
 

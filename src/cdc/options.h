@@ -13,20 +13,20 @@
 #define TIME_COLUMN "_stream_time"
 
 /* Expressions over a row of the flow's query. */
-typedef struct EventTerms
+typedef struct EventExpressions
 {
 	List *sequence;
 	Node *is_delete;
 	Node *is_truncate;
-} EventTerms;
+} EventExpressions;
 
 extern TupleDesc options_source_desc(const Flow *flow, TupleDesc result);
 extern TupleDesc options_message_desc(TupleDesc result);
-extern EventTerms options_parse_terms(const Flow *flow, TupleDesc source, const char *alias,
-									  const char *order_column);
-extern Query *options_terms_to_query(EventTerms terms, TupleDesc source);
-extern EventTerms options_bind_terms(const Query *stored, TupleDesc source);
-extern EventTerms options_load_terms(const Flow *flow, TupleDesc source);
+extern EventExpressions options_parse_terms(const Flow *flow, TupleDesc source, const char *alias,
+											const char *order_column);
+extern Query *options_terms_to_query(EventExpressions terms, TupleDesc source);
+extern EventExpressions options_bind_terms(const Query *stored, TupleDesc source);
+extern EventExpressions options_load_terms(const Flow *flow, TupleDesc source);
 extern void options_require_order(const char *argument, const char *text, Node *term);
 
 extern TupleDesc options_kept_desc(const Flow *flow, TupleDesc source);

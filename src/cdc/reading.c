@@ -103,7 +103,7 @@ refuse_bare_deletes(const Flow *flow, List *traces)
 
 /* The terms are bound to the query's result. */
 ReadingRules
-reading_rules(const Flow *flow, const Query *query, EventTerms terms)
+reading_rules(const Flow *flow, const Query *query, EventExpressions terms)
 {
 	List *traces = trace_changes(query);
 	ReadingRules rules = {0};
@@ -161,7 +161,7 @@ order_of_sequence(List *messages, TupleDesc result, List *sequence)
 
 /* The query has these MessageStreams and this result, to which the terms are bound. */
 MessageRules
-reading_message_rules(const Flow *flow, List *messages, TupleDesc result, EventTerms terms)
+reading_message_rules(const Flow *flow, List *messages, TupleDesc result, EventExpressions terms)
 {
 	MessageRules rules = {0};
 

@@ -25,9 +25,9 @@ typedef struct MessageRules
 	MessageOrder order; /* that the sequence is */
 } MessageRules;
 
-extern ReadingRules reading_rules(const Flow *flow, const Query *query, EventTerms terms);
+extern ReadingRules reading_rules(const Flow *flow, const Query *query, EventExpressions terms);
 extern MessageRules reading_message_rules(const Flow *flow, List *messages, TupleDesc result,
-										  EventTerms terms);
+										  EventExpressions terms);
 extern void reading_refuse_unknown_keys(const Flow *flow, List *messages, TupleDesc result,
 										MessageRules rules, List *keys, const char *target);
 extern void reading_refuse_narrow_tables(List *messages, MessageRules rules, const char *target);

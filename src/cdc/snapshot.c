@@ -27,7 +27,7 @@
 #include "util/value.h"
 #include "util/walk.h"
 #include "write/checker.h"
-#include "write/terms.h"
+#include "write/expressions.h"
 
 /* A sorted row has the table's columns and then its origin: one of these, or its tid. */
 #define ORIGIN_SNAPSHOT 0

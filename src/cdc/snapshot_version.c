@@ -21,7 +21,7 @@
 #include "util/query.h"
 #include "util/value.h"
 #include "util/walk.h"
-#include "write/terms.h"
+#include "write/expressions.h"
 #include "write/writer.h"
 
 #define ROWS_NAME "dlt_snapshot"
@@ -153,8 +153,8 @@ evaluate(VersionReader *self)
 	TargetEntry *target = linitial(self->query->targetList);
 	QueryEnvironment *environment = self->rows ? substitute_rows(self) : NULL;
 
-	target->expr =
-		(Expr *) term_assign((Node *) target->expr, TupleDescAttr(layout->desc, layout->width));
+	target->expr = (Expr *) expression_assign((Node *) target->expr,
+											  TupleDescAttr(layout->desc, layout->width));
 	(void) query_run(self->query, environment, (RowSink){read_row, self, true});
 	if (self->rows != NULL)
 		tuplestore_end(self->rows);

@@ -21,7 +21,7 @@
 #include "util/role.h"
 #include "util/sorter.h"
 #include "util/walk.h"
-#include "write/terms.h"
+#include "write/expressions.h"
 
 /* The exact names of the columns that an argument lists. */
 List *
@@ -330,8 +330,8 @@ columns_check_flows(const Dataset *dataset)
 				ereport(ERROR, errcode(ERRCODE_GENERATED_ALWAYS),
 						errmsg("cannot fill generated column \"%s\" of %s", name, dataset->name),
 						errhint("Leave it out of the query."));
-			(void) term_assign((Node *) column_var(given, foreach_current_index(name)),
-							   TupleDescAttr(table, index));
+			(void) expression_assign((Node *) column_var(given, foreach_current_index(name)),
+									 TupleDescAttr(table, index));
 		}
 	}
 }

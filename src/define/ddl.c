@@ -23,13 +23,13 @@
 #include "define/partitioned.h"
 #include "define/servers.h"
 #include "ivm/step/state.h"
+#include "shmem/wake.h"
 #include "util/compat.h"
 #include "util/extension.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
-#include "util/wake.h"
 
 PG_FUNCTION_INFO_V1(dlt_follow_ddl);
 

@@ -17,8 +17,8 @@
 #include "catalog/provenance.h"
 #include "catalog/quarantine.h"
 #include "catalog/record_key.h"
-#include "catalog/roster.h"
 #include "catalog/sink.h"
+#include "catalog/store_list.h"
 #include "cdc/ledger.h"
 #include "define/drop.h"
 #include "define/lost.h"
@@ -28,6 +28,7 @@
 #include "pipeline/access.h"
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"
+#include "shmem/wake.h"
 #include "util/args.h"
 #include "util/compat.h"
 #include "util/extension.h"
@@ -36,7 +37,6 @@
 #include "util/relation.h"
 #include "util/retry.h"
 #include "util/role.h"
-#include "util/wake.h"
 
 CHECKED_FUNCTION_INFO_V1(dlt_drop);
 CHECKED_FUNCTION_INFO_V1(dlt_drop_flow);
@@ -94,7 +94,7 @@ drop_from_catalog(const Dataset *dataset)
 		drop_expectation(expectation);
 	(void) quarantine_clear(dataset->id);
 	provenance_clear(dataset->id);
-	roster_remove(dataset->id, NULL);
+	store_list_remove(dataset->id, NULL);
 	era_forget_all(dataset->id);
 	record_key_forget_all(dataset->id);
 	sink_delete(dataset->id);

@@ -22,7 +22,7 @@
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/walk.h"
-#include "write/terms.h"
+#include "write/expressions.h"
 
 CHECKED_FUNCTION_INFO_V1(dlt_expect);
 CHECKED_FUNCTION_INFO_V1(dlt_expect_or_drop);
@@ -45,13 +45,13 @@ checked_row(const Dataset *dataset)
 static bool
 bind_condition(const Dataset *dataset, Expectation *expectation, TupleDesc row)
 {
-	Node *condition = terms_parse_condition(expectation->condition, row->natts > 0 ? row : NULL,
-											get_rel_name(dataset->relid));
+	Node *condition = expressions_parse_condition(
+		expectation->condition, row->natts > 0 ? row : NULL, get_rel_name(dataset->relid));
 	Query *query;
 
 	if (condition == NULL)
 		return false;
-	query = terms_to_query(list_make1(condition), row);
+	query = expressions_to_query(list_make1(condition), row);
 	if (definition_equals(expectation->definition, query))
 		return false;
 	definition_drop(expectation->definition);
@@ -69,7 +69,7 @@ still_fits(const Expectation *expectation, TupleDesc row)
 		return false;
 	foreach_node(Var, var, pull_var_clause((Node *) query->targetList, 0))
 	{
-		int index = column_index(row, list_nth(terms_columns(query), var->varattno - 1));
+		int index = column_index(row, list_nth(expressions_columns(query), var->varattno - 1));
 
 		if (index < 0 || TupleDescAttr(row, index)->atttypid != var->vartype)
 			return false;

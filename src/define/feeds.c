@@ -13,7 +13,7 @@
 #include "catalog/definition.h"
 #include "catalog/event.h"
 #include "catalog/record_key.h"
-#include "catalog/roster.h"
+#include "catalog/store_list.h"
 #include "cdc/options.h"
 #include "define/columns.h"
 #include "define/drop.h"
@@ -368,7 +368,7 @@ dlt_read_feed(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_ROW_COUNT_IN_LIMIT_CLAUSE),
 				errmsg("max_rows must not be negative"));
 	InitMaterializedSRF(fcinfo, 0);
-	if (roster_has(feed->id, range.store))
+	if (store_list_has(feed->id, range.store))
 		replay_read(feed, range, (RowSink){return_entry, fcinfo->resultinfo});
 	else
 		ereport(

@@ -27,7 +27,7 @@
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/walk.h"
-#include "write/terms.h"
+#include "write/expressions.h"
 
 static void
 draft_columns(KeyedDraft *draft, const Request *request, const Dataset *dataset, Flow *flow)
@@ -129,7 +129,7 @@ forget_stream_options(const Request *request, Flow *flow)
 {
 	TupleDesc old_result = query_result_desc(definition_load(flow->definition));
 	TupleDesc result = query_result_desc(request->query);
-	EventTerms terms = options_load_terms(flow, old_result);
+	EventExpressions terms = options_load_terms(flow, old_result);
 
 	if (reads_dropped_column(terms.is_delete, old_result, result))
 		flow->apply_as_deletes = NULL;
@@ -198,7 +198,7 @@ draft_events(KeyedDraft *draft, const Request *request, const Dataset *dataset, 
 	List *messages = messages_of_query(request->query);
 	Bitmapset *keys = NULL;
 	MessageRules rules;
-	EventTerms terms;
+	EventExpressions terms;
 
 	if (request->apply_as_deletes != NULL || request->sets_tests)
 		flow->apply_as_deletes = request->apply_as_deletes;
@@ -240,10 +240,10 @@ draft_snapshots(KeyedDraft *draft, const Request *request, Flow *flow)
 	if (request->sequence_by != NULL)
 		flow->sequence_by = request->sequence_by;
 	if (flow->sequence_by != NULL)
-		draft->terms = terms_parse_over(flow->sequence_by, request->query,
-										list_length(tables) == 1 ?
-											linitial_node(RangeTblEntry, tables)->eref->aliasname :
-											"source");
+		draft->terms = expressions_parse_over(
+			flow->sequence_by, request->query,
+			list_length(tables) == 1 ? linitial_node(RangeTblEntry, tables)->eref->aliasname :
+									   "source");
 	draft->sequence = list_make1(snapshot_version_term(draft->terms));
 	options_require_order("version", flow->sequence_by, linitial(draft->sequence));
 }

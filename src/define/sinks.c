@@ -16,8 +16,8 @@
 
 #include "catalog/definition.h"
 #include "catalog/event.h"
-#include "catalog/roster.h"
 #include "catalog/sink_topic.h"
+#include "catalog/store_list.h"
 #include "define/drop.h"
 #include "define/feeds.h"
 #include "define/guard.h"
@@ -30,6 +30,7 @@
 #include "pipeline/access.h"
 #include "pipeline/graph.h"
 #include "pipeline/membership.h"
+#include "shmem/wake.h"
 #include "util/compat.h"
 #include "util/extension.h"
 #include "util/names.h"
@@ -37,7 +38,6 @@
 #include "util/relation.h"
 #include "util/retry.h"
 #include "util/role.h"
-#include "util/wake.h"
 
 #define PUBLISH_FLOW "(publish)"
 
@@ -299,7 +299,7 @@ dlt_resend(PG_FUNCTION_ARGS)
 	feed = graph_feed_of_sink(dataset);
 	if (store == NULL)
 		sink_start_over(sink);
-	else if (feed == NULL || !roster_has(feed->id, store))
+	else if (feed == NULL || !store_list_has(feed->id, store))
 		ereport(
 			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 			errmsg("sink %s has no open store \"%s\"", dataset->name, store),

@@ -6,7 +6,7 @@
 
 #include "catalog/dataset.h"
 #include "catalog/sink.h"
-#include "format/wire.h"
+#include "format/value/wire.h"
 
 /* Who wrote a message, as seen by a sink. */
 typedef enum Author

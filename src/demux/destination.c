@@ -10,7 +10,7 @@
 #include "common/hashfn.h"
 #include "mb/pg_wchar.h"
 
-#include "catalog/roster.h"
+#include "catalog/store_list.h"
 #include "demux/destination.h"
 #include "demux/topics.h"
 #include "util/compat.h"
@@ -82,7 +82,7 @@ destinations_list(const Dataset *dataset, const Dataset *source, const Sink *sin
 				  Snapshot snapshot)
 {
 	Destinations *self = palloc0(sizeof(Destinations));
-	List *stores = source == dataset ? NIL : roster_list(source->id, snapshot);
+	List *stores = source == dataset ? NIL : store_list_get(source->id, snapshot);
 	List *stored = sink_topic_list(dataset->id, NULL);
 	int next = 0;
 

@@ -9,7 +9,7 @@
 #include "catalog/dataset.h"
 #include "catalog/sink.h"
 #include "catalog/sink_topic.h"
-#include "format/wire.h"
+#include "format/value/wire.h"
 #include "kafka/outlet.h"
 
 /* So many held entries are listed for a topic.  A full list may be incomplete. */

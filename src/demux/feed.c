@@ -20,11 +20,11 @@
 #include "utils/memutils.h"
 
 #include "capture/cursor.h"
-#include "catalog/roster.h"
+#include "catalog/store_list.h"
 #include "demux/feed.h"
+#include "demux/feed_writer.h"
 #include "demux/numbering.h"
-#include "demux/posting.h"
-#include "format/assembler.h"
+#include "format/value/assembler.h"
 #include "ivm/view.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -32,12 +32,12 @@
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/walk.h"
+#include "write/expressions.h"
 #include "write/finder.h"
-#include "write/terms.h"
 
 typedef struct Routing
 {
-	Posting *posting;
+	FeedWriter *feed_writer;
 	const Flow *flow;
 	Projection *to_entry;
 	Assembler *to_key; /* these two may be NULL, and leave it to the projection */
@@ -65,7 +65,7 @@ static Node *
 object_term(const Assembler *assembler, List *values, List *names)
 {
 	return assembler ? (Node *) makeNullConst(JSONBOID, -1, InvalidOid) :
-					   term_to_jsonb(values, names);
+					   expression_to_jsonb(values, names);
 }
 
 /* values has a Var for each of the route's columns. */
@@ -110,7 +110,7 @@ put_present_row(TupleTableSlot *row, void *arg)
 	TupleTableSlot *entry = make_entry(self, row);
 
 	if (self->flow->store_column == NULL || !entry->tts_isnull[ENTRY_STORE])
-		posting_put(self->posting, entry, 1);
+		feed_writer_put(self->feed_writer, entry, 1);
 	else
 		self->storeless++;
 }
@@ -128,9 +128,9 @@ put_change(const Change *change, void *arg)
 	if (self->flow->store_column != NULL && entry->tts_isnull[ENTRY_STORE])
 		self->storeless += comes;
 	else if (self->counts_changes)
-		posting_put(self->posting, entry, comes ? 1 : -1);
+		feed_writer_put(self->feed_writer, entry, comes ? 1 : -1);
 	if (self->restates)
-		posting_put(self->posting, entry, 0);
+		feed_writer_put(self->feed_writer, entry, 0);
 }
 
 static bool
@@ -146,7 +146,7 @@ has_key_of(const TupleTableSlot *entry, const Flow *route)
 
 /* What an earlier route of this name left is stated anew: as a delete, unless its row comes. */
 static void
-withdraw_entry(Posting *posting, TupleTableSlot *entry, List *routes)
+withdraw_entry(FeedWriter *feed_writer, TupleTableSlot *entry, List *routes)
 {
 	const char *record = TextDatumGetCString(entry->tts_values[ENTRY_RECORD]);
 
@@ -155,15 +155,15 @@ withdraw_entry(Posting *posting, TupleTableSlot *entry, List *routes)
 		if (strcmp(route->name, record) != 0)
 			continue;
 		if (!entry->tts_isnull[ENTRY_VALUE])
-			posting_put(posting, entry, -1);
+			feed_writer_put(feed_writer, entry, -1);
 		else if (feed_entry_is_retired(entry) && has_key_of(entry, route))
-			posting_put(posting, entry, 0);
+			feed_writer_put(feed_writer, entry, 0);
 	}
 }
 
 /* Have the present entries of these routes go. */
 static void
-withdraw(Posting *posting, Oid relid, List *routes)
+withdraw(FeedWriter *feed_writer, Oid relid, List *routes)
 {
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
@@ -174,7 +174,7 @@ withdraw(Posting *posting, Oid relid, List *routes)
 		MemoryContext previous = MemoryContextSwitchTo(row_context);
 
 		for (; finder_next(finder); MemoryContextReset(row_context))
-			withdraw_entry(posting, finder->row, routes);
+			withdraw_entry(feed_writer, finder->row, routes);
 		MemoryContextSwitchTo(previous);
 		finder_close(finder);
 	}
@@ -224,7 +224,7 @@ static void
 enter_flow(const Dataset *dataset, const Flow *flow, SavedRole *saved)
 {
 	role_enter(dataset->owner, flow->settings, saved);
-	role_set_portable_styles();
+	guc_use_portable_styles();
 }
 
 static void
@@ -276,7 +276,7 @@ read_stores(const Dataset *dataset, const FeedInput *input)
 						 CurrentMemoryContext};
 
 	(void) query_run(input->plan->query, NULL, (RowSink){add_store, &listing});
-	return roster_set(dataset->id, listing.stores) > 0;
+	return store_list_set(dataset->id, listing.stores) > 0;
 }
 
 /* What was read is right for this snapshot, but the log may be unable to take it on from there. */
@@ -319,8 +319,8 @@ take_input(Routing *routing, Dataset *dataset, const FeedInput *input, bool full
 	if (is_route)
 	{
 		why = why ? why : route_why_whole(input->plan);
-		if (routing->posting == NULL)
-			routing->posting = posting_begin(dataset, tally);
+		if (routing->feed_writer == NULL)
+			routing->feed_writer = feed_writer_begin(dataset, tally);
 
 		/* A refresh that then failed may have sent any state that a key has been in since the last.
 		 */
@@ -356,11 +356,11 @@ feed_refresh(const Update *update, Dataset *dataset, List *inputs, bool full_ref
 	foreach_ptr(FeedInput, input, inputs)
 		take_input(&routing, dataset, input, full_refresh, &outcome, tally);
 	dataset->rebuild_reason = NULL;
-	if (routing.posting != NULL)
+	if (routing.feed_writer != NULL)
 	{
 		role_enter(dataset->owner, routing.flow->settings, &saved);
-		withdraw(routing.posting, dataset->relid, outcome.whole_routes);
-		posting_end(routing.posting);
+		withdraw(routing.feed_writer, dataset->relid, outcome.whole_routes);
+		feed_writer_end(routing.feed_writer);
 		role_leave(&saved);
 	}
 	if ((tally->dropped = routing.storeless) > 0)

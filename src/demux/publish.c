@@ -351,8 +351,8 @@ sink_publish(const Update *update, const Dataset *dataset, const Dataset *source
 		return false;
 
 	/* The table may have no statistics yet, and only its indexes give the order for free. */
-	role_set("enable_seqscan", "off");
-	role_set("enable_bitmapscan", "off");
+	guc_override("enable_seqscan", "off");
+	guc_override("enable_bitmapscan", "off");
 	current = snapshot_register_current();
 	self.snapshot = is_settled ? RegisterSnapshot(current) : register_committed_snapshot();
 	self.last_seq = feed_table_last_seq(source->relid, self.snapshot);

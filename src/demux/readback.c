@@ -15,8 +15,8 @@
 #include "demux/claim.h"
 #include "demux/readback.h"
 #include "format/message/document.h"
-#include "format/number.h"
-#include "kafka/tap.h"
+#include "format/value/number.h"
+#include "kafka/consumer.h"
 #include "util/compat.h"
 #include "util/errors.h"
 
@@ -38,7 +38,7 @@ typedef struct Readback
 	ResourceOwner owner; /* the caller's */
 
 	Destination *destination; /* that is being read */
-	Tap *tap;
+	Consumer *consumer;
 } Readback;
 
 /* By the header of a message; NULL if there is none. */
@@ -115,7 +115,7 @@ has_unread(const Readback *self)
 
 	for (int i = 0; i < outlet->partitions; i++)
 	{
-		if (self->tap->next[i] != NO_OFFSET && self->tap->next[i] < outlet->ends[i])
+		if (self->consumer->next[i] != NO_OFFSET && self->consumer->next[i] < outlet->ends[i])
 			return true;
 	}
 	return false;
@@ -126,20 +126,20 @@ read_topic(void *arg)
 {
 	const Readback *self = arg;
 	const Outlet *outlet = &self->destination->outlet;
-	const Message *message = &self->tap->message;
+	const Message *message = &self->consumer->message;
 	Patience patience = {0};
 
 	while (has_unread(self) && self->publisher->sink->lost_topic == NULL)
 	{
-		TapResult result = tap_next(self->tap);
+		ConsumerResult result = consumer_next(self->consumer);
 
 		CHECK_FOR_INTERRUPTS();
-		if (result == TAP_LOST)
-			client_refuse_topic(self->tap->client, outlet->topic,
+		if (result == CONSUMER_LOST)
+			client_refuse_topic(self->consumer->client, outlet->topic,
 								RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE);
-		if (result == TAP_EMPTY)
-			tap_wait(self->tap, &patience);
-		if (result == TAP_MESSAGE && message->offset < outlet->ends[message->partition])
+		if (result == CONSUMER_EMPTY)
+			consumer_wait(self->consumer, &patience);
+		if (result == CONSUMER_MESSAGE && message->offset < outlet->ends[message->partition])
 		{
 			take_as_caller(self, message);
 			patience = (Patience){0};
@@ -147,19 +147,19 @@ read_topic(void *arg)
 	}
 }
 
-static Tap *
+static Consumer *
 start_reading(Readback *self, const Destination *destination)
 {
 	const Outlet *outlet = &destination->outlet;
 	int64 *offsets = palloc(sizeof(int64) * outlet->partitions);
-	Tap *tap = tap_open(&self->clients, self->publisher->server, CLIENT_READER, outlet->topic,
-						self->publisher->dataset->id);
+	Consumer *consumer = consumer_open(&self->clients, self->publisher->server, CLIENT_READER,
+									   outlet->topic, self->publisher->dataset->id);
 
 	for (int i = 0; i < outlet->partitions; i++)
 		offsets[i] =
 			destination->read_from[i] < outlet->ends[i] ? destination->read_from[i] : NO_OFFSET;
-	tap_start(tap, outlet->partitions, offsets);
-	return tap;
+	consumer_start(consumer, outlet->partitions, offsets);
+	return consumer;
 }
 
 /* What client_refuse_topic() raises concerns that topic alone. */
@@ -182,7 +182,7 @@ void
 readback_run(Publisher *publisher, List *destinations, MessageTaker take, void *arg)
 {
 	Readback self = {publisher, take, arg, .owner = CurrentResourceOwner};
-	List *taps = NIL;
+	List *consumers = NIL;
 
 	foreach_ptr(Flow, flow, flow_list(publisher->source->id))
 	{
@@ -199,13 +199,14 @@ readback_run(Publisher *publisher, List *destinations, MessageTaker take, void *
 	{
 		ErrorData *error;
 
-		while (list_length(taps) < Min(i + TOPICS_AT_ONCE, list_length(destinations)))
-			taps = lappend(taps, start_reading(&self, list_nth(destinations, list_length(taps))));
+		while (list_length(consumers) < Min(i + TOPICS_AT_ONCE, list_length(destinations)))
+			consumers = lappend(
+				consumers, start_reading(&self, list_nth(destinations, list_length(consumers))));
 		self.destination = list_nth(destinations, i);
-		self.tap = list_nth(taps, i);
+		self.consumer = list_nth(consumers, i);
 		if ((error = attempt_anything(read_topic, &self)) != NULL)
 			note_failure(&self.destination->outlet, error);
-		tap_stop(self.tap);
+		consumer_stop(self.consumer);
 	}
 	foreach_ptr(Client, client, self.clients)
 		client_close(client);

@@ -17,8 +17,8 @@
 #include "util/sorter.h"
 #include "util/walk.h"
 #include "write/checker.h"
+#include "write/expressions.h"
 #include "write/reconcile.h"
-#include "write/terms.h"
 
 /* The way from the query's rows to the table. */
 typedef struct Output
@@ -65,8 +65,8 @@ output_begin(Output *output, const Dataset *dataset, const Flow *flow, const Vie
 
 	*output = (Output){.target = target};
 	output->typed = MakeSingleTupleTableSlot(plan->result, &TTSOpsVirtual);
-	output->casts = projection_create(terms_assign_by_name(plan->result, target->desc, InvalidOid),
-									  target->desc);
+	output->casts = projection_create(
+		expressions_assign_by_name(plan->result, target->desc, InvalidOid), target->desc);
 	output->checker = checker_begin(dataset, flow->name, target->desc, mode, tally);
 }
 

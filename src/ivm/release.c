@@ -24,12 +24,12 @@
 #include "capture/member.h"
 #include "ivm/step/state.h"
 #include "ivm/view.h"
+#include "shmem/wake.h"
 #include "util/compat.h"
 #include "util/extension.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/system.h"
-#include "util/wake.h"
 
 PG_FUNCTION_INFO_V1(dlt_follow_types);
 

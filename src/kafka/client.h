@@ -34,7 +34,7 @@ typedef struct Client
 
 	/* These hold what the library has given out, so that an error leaks nothing. */
 	HTAB *topics;
-	List *taps;
+	List *consumers;
 	const rd_kafka_metadata_t *metadata;
 	TimestampTz metadata_at;
 	rd_kafka_topic_partition_list_t *partitions;

@@ -12,7 +12,7 @@
 #include "utils/jsonb.h"
 #include "utils/memutils.h"
 
-#include "format/utf8.h"
+#include "format/value/utf8.h"
 #include "kafka/http.h"
 #include "kafka/registry.h"
 #include "util/compat.h"

@@ -32,7 +32,7 @@
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/walk.h"
-#include "write/terms.h"
+#include "write/expressions.h"
 
 #define KEY_COLUMN "_key"
 
@@ -49,14 +49,14 @@ typedef struct Survivors
 	/* For the topic that is being read into a keyed target. */
 	const KafkaCall *call;
 	MessageDecoder *decoder;
-	Funnel *funnel;
+	QueryInput *query_input;
 	Projection *to_key;
 } Survivors;
 
 static List *
-open_bookmarks(const Dataset *dataset, const FlowPlan *plan, List **clients)
+open_offsets(const Dataset *dataset, const FlowPlan *plan, List **clients)
 {
-	return kafka_open_bookmarks(dataset, plan->flow, plan->kafka_streams, NULL, clients);
+	return kafka_open_offsets(dataset, plan->flow, plan->kafka_streams, NULL, clients);
 }
 
 static void
@@ -91,14 +91,14 @@ take_message(const Message *message, bool was_read, void *arg)
 		return;
 	self->lack_values |= unchanged >= 0 && !row->tts_isnull[unchanged];
 	if (!was_read || !DatumGetBool(row->tts_values[column_index(self->call->desc, DELETED_COLUMN)]))
-		funnel_put(self->funnel, row, message->value.length + message->key.length);
+		query_input_put(self->query_input, row, message->value.length + message->key.length);
 }
 
 static void
-run_query_on_topic(Survivors *self, const FlowPlan *plan, const Bookmark *bookmark)
+run_query_on_topic(Survivors *self, const FlowPlan *plan, const FlowOffsets *flow_offsets)
 {
-	const KafkaCall *call = self->call = bookmark->call;
-	Registry *registry = bookmark->extent->tap->client->registry;
+	const KafkaCall *call = self->call = flow_offsets->call;
+	Registry *registry = flow_offsets->watermarks->consumer->client->registry;
 	int stream = 0;
 
 	while (list_nth(plan->kafka_streams, stream) != call)
@@ -106,11 +106,12 @@ run_query_on_topic(Survivors *self, const FlowPlan *plan, const Bookmark *bookma
 	self->decoder = message_decoder_create(&call->message, call->desc, call->wanted,
 										   registry ? registry_find : NULL, registry);
 	self->to_key = projection_create(
-		terms_assign_by_name(query_result_desc(plan->query), self->desc, InvalidOid), self->desc);
-	self->funnel =
-		funnel_open(copyObjectImpl(plan->query), STREAM_KAFKA, stream, (RowSink){take_row, self});
-	(void) census_take(bookmark, take_message, self);
-	funnel_close(self->funnel);
+		expressions_assign_by_name(query_result_desc(plan->query), self->desc, InvalidOid),
+		self->desc);
+	self->query_input = query_input_open(copyObjectImpl(plan->query), STREAM_KAFKA, stream,
+										 (RowSink){take_row, self});
+	(void) census_take(flow_offsets, take_message, self);
+	query_input_close(self->query_input);
 }
 
 /* A query for the keys of the target's present rows, or NULL if its columns do not tell them. */
@@ -160,12 +161,12 @@ compare_keys(void *arg)
 		List *clients = NIL;
 
 		role_enter(self->dataset->owner, plan->flow->settings, &saved);
-		foreach_ptr(Bookmark, bookmark, open_bookmarks(self->dataset, plan, &clients))
+		foreach_ptr(FlowOffsets, flow_offsets, open_offsets(self->dataset, plan, &clients))
 		{
 			if (self->dataset->kind == DATASET_KEYED)
-				run_query_on_topic(self, plan, bookmark);
+				run_query_on_topic(self, plan, flow_offsets);
 			else
-				(void) census_take(bookmark, take_bare_key, self);
+				(void) census_take(flow_offsets, take_bare_key, self);
 		}
 		kafka_close_clients(clients);
 		role_leave(&saved);
@@ -229,10 +230,10 @@ find_thinned_topic(const Dataset *dataset, List *flows)
 
 	foreach_ptr(FlowPlan, plan, flows)
 	{
-		foreach_ptr(Bookmark, bookmark, open_bookmarks(dataset, plan, &clients))
+		foreach_ptr(FlowOffsets, flow_offsets, open_offsets(dataset, plan, &clients))
 		{
-			if (topic == NULL && census_take(bookmark, NULL, NULL).is_thinned)
-				topic = pstrdup(bookmark->topic->name);
+			if (topic == NULL && census_take(flow_offsets, NULL, NULL).is_thinned)
+				topic = pstrdup(flow_offsets->topic->name);
 		}
 	}
 	kafka_close_clients(clients);
@@ -261,37 +262,38 @@ compaction_find_loss(const Dataset *dataset, List *flows)
 
 /* Can a tombstone have been written and removed since the flow last caught up? */
 static bool
-has_been_away(const Bookmark *bookmark)
+has_been_away(const FlowOffsets *flow_offsets)
 {
-	const Cleanup *cleanup = tap_find_cleanup(bookmark->extent->tap);
+	const Cleanup *cleanup = consumer_find_cleanup(flow_offsets->watermarks->consumer);
 
 	return cleanup->is_compacted &&
-		   (GetCurrentTimestamp() - bookmark->topic->caught_up_at) / 1000 > cleanup->tombstone_ms;
+		   (GetCurrentTimestamp() - flow_offsets->topic->caught_up_at) / 1000 >
+			   cleanup->tombstone_ms;
 }
 
 /* A tombstone that matters goes only after the message that was read of its key. */
 static bool
-may_have_missed_delete(const Bookmark *bookmark, List *flows)
+may_have_missed_delete(const FlowOffsets *flow_offsets, List *flows)
 {
-	Census census = census_take(bookmark, NULL, NULL);
+	Census census = census_take(flow_offsets, NULL, NULL);
 
-	return census.is_thinned && (census.has_holes || bookmark->topic->has_holes) &&
-		   find_survivors(bookmark->dataset, flows).has_orphans;
+	return census.is_thinned && (census.has_holes || flow_offsets->topic->has_holes) &&
+		   find_survivors(flow_offsets->dataset, flows).has_orphans;
 }
 
 /* Call when the flow has caught up, and its rows have been written. */
 void
-compaction_refuse_gap(const Bookmark *bookmark, List *flows)
+compaction_refuse_gap(const FlowOffsets *flow_offsets, List *flows)
 {
-	const char *name = bookmark->dataset->name;
+	const char *name = flow_offsets->dataset->name;
 
-	if (bookmark->topic->has_holes && has_been_away(bookmark) &&
-		may_have_missed_delete(bookmark, flows))
+	if (flow_offsets->topic->has_holes && has_been_away(flow_offsets) &&
+		may_have_missed_delete(flow_offsets, flows))
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg(
 				"%s has a gap in topic \"%s\": compaction may have removed deletes before they were read",
-				name, bookmark->topic->name),
+				name, flow_offsets->topic->name),
 			errdetail("The topic was not read for longer than its delete.retention.ms."),
 			errhint(
 				"To rebuild %s from what the topic has, refresh it with full_refresh => true and allow_loss => true.  "
@@ -301,22 +303,23 @@ compaction_refuse_gap(const Bookmark *bookmark, List *flows)
 
 /* For dlt.seek: let the flows go on past such gaps, and return whether there were any. */
 bool
-compaction_pass_gaps(const Dataset *dataset, List *bookmarks)
+compaction_pass_gaps(const Dataset *dataset, List *all_offsets)
 {
 	bool has_gap = false;
 
-	foreach_ptr(Bookmark, bookmark, bookmarks)
+	foreach_ptr(FlowOffsets, flow_offsets, all_offsets)
 	{
-		if (!has_been_away(bookmark) || !may_have_missed_delete(bookmark, plan_build(dataset)))
+		if (!has_been_away(flow_offsets) ||
+			!may_have_missed_delete(flow_offsets, plan_build(dataset)))
 			continue;
 		has_gap = true;
-		bookmark->topic->has_holes = false;
-		for (int i = 0; i < bookmark->extent->count; i++)
+		flow_offsets->topic->has_holes = false;
+		for (int i = 0; i < flow_offsets->watermarks->count; i++)
 		{
-			if (bookmark->offsets[i] != NULL)
-				bookmark->offsets[i]->trusted = bookmark->extent->end[i];
+			if (flow_offsets->offsets[i] != NULL)
+				flow_offsets->offsets[i]->trusted = flow_offsets->watermarks->end[i];
 		}
-		bookmark_save(bookmark);
+		flow_offsets_save(flow_offsets);
 	}
 	return has_gap;
 }

@@ -4,10 +4,10 @@
 #ifndef DLT_COMPACTION_H
 #define DLT_COMPACTION_H
 
-#include "source/kafka/bookmark.h"
+#include "source/kafka/flow_offsets.h"
 
 extern char *compaction_find_loss(const Dataset *dataset, List *flows);
-extern void compaction_refuse_gap(const Bookmark *bookmark, List *flows);
-extern bool compaction_pass_gaps(const Dataset *dataset, List *bookmarks);
+extern void compaction_refuse_gap(const FlowOffsets *flow_offsets, List *flows);
+extern bool compaction_pass_gaps(const Dataset *dataset, List *all_offsets);
 
 #endif

@@ -27,8 +27,8 @@
 #include "pipeline/compaction.h"
 #include "pipeline/loss.h"
 #include "pipeline/once.h"
-#include "source/files/arrivals.h"
 #include "source/files/conventions.h"
+#include "source/files/new_files.h"
 #include "source/kafka/seek.h"
 #include "source/read.h"
 #include "source/stream.h"
@@ -335,7 +335,7 @@ find_in_flow(const Dataset *dataset, const FlowPlan *plan, List *emptied_ids)
 	role_leave(&saved);
 
 	if (loss == NULL)
-		loss = arrivals_find_loss(dataset, plan->flow, plan->file_streams);
+		loss = new_files_find_loss(dataset, plan->flow, plan->file_streams);
 	if (loss == NULL)
 		loss = kafka_find_loss(dataset, plan->flow, plan->kafka_streams);
 	if (loss == NULL)

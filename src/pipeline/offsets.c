@@ -15,7 +15,8 @@
 #include "pipeline/access.h"
 #include "pipeline/compaction.h"
 #include "pipeline/offsets.h"
-#include "source/kafka/bookmark.h"
+#include "shmem/wake.h"
+#include "source/kafka/flow_offsets.h"
 #include "source/kafka/seek.h"
 #include "util/args.h"
 #include "util/compat.h"
@@ -25,7 +26,6 @@
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/settings.h"
-#include "util/wake.h"
 
 /* A view waits no longer than this for a server. */
 #define VIEW_TIMEOUT_MS 2000
@@ -37,13 +37,13 @@ struct Survey
 	TopicLag lag;
 	List *clients;
 	List *unreachable; /* the names of servers */
-	List *extents;
+	List *all_watermarks;
 
 	/* The topic that is being asked about. */
 	const Dataset *dataset;
 	const KafkaCall *call;
 	const char *topic;
-	Extent *extent;
+	TopicWatermarks *watermarks;
 };
 
 CHECKED_FUNCTION_INFO_V1(dlt_seek);
@@ -63,7 +63,7 @@ dlt_seek(PG_FUNCTION_ARGS)
 	const char *flow_name = arg_label(fcinfo, 2, "flow");
 	const char *topic = arg_text(fcinfo, 3);
 	int64 to = kafka_parse_start("to_position", position);
-	List *bookmarks = NIL;
+	List *all_offsets = NIL;
 	List *clients = NIL;
 	Dataset *dataset;
 	int count;
@@ -76,17 +76,17 @@ dlt_seek(PG_FUNCTION_ARGS)
 
 		role_enter(dataset->owner, flow->settings, &saved);
 		if (flow_name == NULL || strcmp(flow->name, flow_name) == 0)
-			bookmarks = list_concat(
-				bookmarks, kafka_open_bookmarks(dataset, flow, calls_of(flow), topic, &clients));
+			all_offsets = list_concat(
+				all_offsets, kafka_open_offsets(dataset, flow, calls_of(flow), topic, &clients));
 		role_leave(&saved);
 	}
-	if (bookmarks == NIL)
+	if (all_offsets == NIL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				flow_name || topic ? errmsg("%s has no such flow or topic", dataset->name) :
 									 errmsg("%s reads nothing from Kafka", dataset->name),
 				errhint("The view dlt.kafka_offsets lists what each dataset reads."));
-	count =
-		kafka_seek(bookmarks, to, to == AT_EARLIEST && compaction_pass_gaps(dataset, bookmarks));
+	count = kafka_seek(all_offsets, to,
+					   to == AT_EARLIEST && compaction_pass_gaps(dataset, all_offsets));
 	kafka_close_clients(clients);
 	dataset_save(dataset);
 	event_add(NULL, dataset, "warning", "seek",
@@ -99,31 +99,31 @@ static void
 ask_brokers(void *arg)
 {
 	Survey *survey = arg;
-	Extent *new = palloc0(sizeof(Extent));
+	TopicWatermarks *new = palloc0(sizeof(TopicWatermarks));
 
-	new->tap =
-		tap_open(&survey->clients, kafka_server_get(survey->call->server, survey->dataset->owner),
-				 CLIENT_SURVEYOR, survey->topic, 0);
-	foreach_ptr(Extent, extent, survey->extents)
+	new->consumer = consumer_open(&survey->clients,
+								  kafka_server_get(survey->call->server, survey->dataset->owner),
+								  CLIENT_SURVEYOR, survey->topic, 0);
+	foreach_ptr(TopicWatermarks, watermarks, survey->all_watermarks)
 	{
-		if (extent->tap == new->tap)
-			survey->extent = extent;
+		if (watermarks->consumer == new->consumer)
+			survey->watermarks = watermarks;
 	}
-	if (survey->extent != NULL)
+	if (survey->watermarks != NULL)
 		return;
-	new->count = tap_count_partitions(new->tap, true);
-	extent_find_offsets(new);
-	survey->extents = lappend(survey->extents, survey->extent = new);
+	new->count = consumer_count_partitions(new->consumer, true);
+	topic_watermarks_fetch(new);
+	survey->all_watermarks = lappend(survey->all_watermarks, survey->watermarks = new);
 }
 
-/* Leaves survey->extent NULL if the brokers do not tell. */
+/* Leaves survey->watermarks NULL if the brokers do not tell. */
 static void
-find_extent(Survey *survey)
+find_watermarks(Survey *survey)
 {
 	MemoryContext previous;
 	ErrorData *error;
 
-	survey->extent = NULL;
+	survey->watermarks = NULL;
 	if (strings_contain(survey->unreachable, survey->call->server))
 		return;
 	previous = MemoryContextSwitchTo(survey->context);
@@ -139,10 +139,10 @@ find_extent(Survey *survey)
 static void
 put_partition(Survey *survey, const Flow *flow, int32 partition, const KafkaOffset *offset)
 {
-	const Extent *extent = survey->extent;
-	bool is_live = extent != NULL && partition < extent->count;
-	int64 next = offset ? offset->next : is_live ? extent->first[partition] : 0;
-	int64 end = is_live ? extent->end[partition] : offset ? offset->end : 0;
+	const TopicWatermarks *watermarks = survey->watermarks;
+	bool is_live = watermarks != NULL && partition < watermarks->count;
+	int64 next = offset ? offset->next : is_live ? watermarks->first[partition] : 0;
+	int64 end = is_live ? watermarks->end[partition] : offset ? offset->end : 0;
 
 	if (!kafka_call_takes(survey->call, partition))
 		return;
@@ -168,8 +168,8 @@ put_topic(Survey *survey, const Flow *flow)
 	int32 partition = 0;
 	int count;
 
-	find_extent(survey);
-	count = survey->extent ? survey->extent->count : 0;
+	find_watermarks(survey);
+	count = survey->watermarks ? survey->watermarks->count : 0;
 	survey->lag.is_live &= count > 0;
 	foreach_ptr(KafkaOffset, offset, offset_list(flow->id, survey->topic))
 	{
@@ -186,7 +186,7 @@ put_topic(Survey *survey, const Flow *flow)
 static void
 put_flow(Survey *survey, const Flow *flow, List *calls)
 {
-	role_set("dlt.kafka_timeout", psprintf("%d", Min(dlt_kafka_timeout, VIEW_TIMEOUT_MS)));
+	guc_override("dlt.kafka_timeout", psprintf("%d", Min(dlt_kafka_timeout, VIEW_TIMEOUT_MS)));
 	foreach_ptr(KafkaCall, call, calls)
 	{
 		foreach_ptr(char, topic, call->topics)

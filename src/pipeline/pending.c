@@ -29,7 +29,7 @@
 #include "pipeline/loss.h"
 #include "pipeline/pending.h"
 #include "pipeline/plan.h"
-#include "source/files/arrivals.h"
+#include "source/files/new_files.h"
 #include "source/messages.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -88,8 +88,8 @@ add_files(Pending *pending, const Dataset *dataset, const FlowPlan *plan)
 	/* A standby's folder need not be the primary's. */
 	if (RecoveryInProgress())
 		pending->is_uncertain = pending->is_uncounted = true;
-	else if (arrivals_are_waiting(dataset, plan->flow, plan->file_streams, &oldest,
-								  &pending->obstacle))
+	else if (new_files_are_waiting(dataset, plan->flow, plan->file_streams, &oldest,
+								   &pending->obstacle))
 	{
 		pending->has_work = pending->is_uncounted = true;
 		pending_note_time(pending, oldest);
@@ -303,10 +303,10 @@ try_finder(PendingFinder finder, Pending *pending, const Dataset *dataset, Surve
 		SavedRole saved;
 
 		role_enter(dataset->owner, NIL, &saved);
-		role_set("lock_timeout", "1");
+		guc_override("lock_timeout", "1");
 
 		/* The caller may have no right to hear what the owner's functions say. */
-		role_set("client_min_messages", "error");
+		guc_override("client_min_messages", "error");
 		PushActiveSnapshot(GetLatestSnapshot());
 		finder(pending, dataset, survey);
 		PopActiveSnapshot();

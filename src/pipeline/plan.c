@@ -28,6 +28,7 @@
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"
 #include "pipeline/upkeep.h"
+#include "shmem/wake.h"
 #include "source/files/call.h"
 #include "source/files/volume.h"
 #include "source/kafka/call.h"
@@ -37,7 +38,6 @@
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/settings.h"
-#include "util/wake.h"
 #include "util/walk.h"
 
 typedef struct CacheEntry

@@ -70,7 +70,7 @@ lock_and_set_readers(void *id)
 	int guc_level = NewGUCNestLevel();
 
 	/* The transaction that started us has yet to commit, and no writer waits behind this lock. */
-	role_set("lock_timeout", "10s");
+	guc_override("lock_timeout", "10s");
 	if (dataset != NULL)
 		dataset = dataset_lock(dataset);
 	AtEOXact_GUC(false, guc_level);

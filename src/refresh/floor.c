@@ -119,22 +119,22 @@ kind_of_sequence(const FlowPlan *plan, const KafkaCall *call)
 
 /* A table that only gains rows does not rank those of topics that it reads side by side. */
 static const char *
-rows_of_topic(const Bookmark *bookmark)
+rows_of_topic(const FlowOffsets *flow_offsets)
 {
-	TupleDesc table = relation_columns(bookmark->dataset->relid);
+	TupleDesc table = relation_columns(flow_offsets->dataset->relid);
 
-	if (bookmark->dataset->kind == DATASET_KEYED || column_index(table, "_topic") < 0 ||
-		bookmark_follows_other_input(bookmark))
+	if (flow_offsets->dataset->kind == DATASET_KEYED || column_index(table, "_topic") < 0 ||
+		flow_offsets_follows_other_input(flow_offsets))
 		return "";
 	return psprintf("WHERE _topic::pg_catalog.text OPERATOR(pg_catalog.=) %s",
-					quote_literal_cstr(bookmark->topic->name));
+					quote_literal_cstr(flow_offsets->topic->name));
 }
 
-/* The caller acts as the dataset's owner, and saves the bookmark. */
+/* The caller acts as the dataset's owner, and saves the set of offsets. */
 void
-floor_raise(Bookmark *bookmark, const FlowPlan *plan)
+floor_raise(FlowOffsets *flow_offsets, const FlowPlan *plan)
 {
-	const Dataset *dataset = bookmark->dataset;
+	const Dataset *dataset = flow_offsets->dataset;
 	int64 floors[RANK_KINDS] = {0};
 
 	foreach_node(TargetEntry, output, query_outputs(plan->query))
@@ -142,16 +142,16 @@ floor_raise(Bookmark *bookmark, const FlowPlan *plan)
 		RankKind kind = kind_of_output(plan->query, output);
 
 		if (kind != RANK_NONE)
-			look_at(dataset->relid, output->resname, rows_of_topic(bookmark), &floors[kind]);
+			look_at(dataset->relid, output->resname, rows_of_topic(flow_offsets), &floors[kind]);
 	}
 	if (dataset->kind == DATASET_KEYED)
 	{
-		RankKind kind = kind_of_sequence(plan, bookmark->call);
+		RankKind kind = kind_of_sequence(plan, flow_offsets->call);
 
 		if (kind != RANK_NONE)
 			look_at_sequences(dataset, &floors[kind]);
 	}
-	rank_start_above(bookmark, floors[RANK_SEQ], floors[RANK_POSITION]);
-	bookmark->topic->needs_floor = false;
-	bookmark->is_changed = true;
+	rank_start_above(flow_offsets, floors[RANK_SEQ], floors[RANK_POSITION]);
+	flow_offsets->topic->needs_floor = false;
+	flow_offsets->is_changed = true;
 }

@@ -5,8 +5,8 @@
 #define DLT_FLOOR_H
 
 #include "pipeline/plan.h"
-#include "source/kafka/bookmark.h"
+#include "source/kafka/flow_offsets.h"
 
-extern void floor_raise(Bookmark *bookmark, const FlowPlan *plan);
+extern void floor_raise(FlowOffsets *flow_offsets, const FlowPlan *plan);
 
 #endif

@@ -23,8 +23,8 @@
 #include "pipeline/compaction.h"
 #include "refresh/floor.h"
 #include "refresh/ingest.h"
-#include "refresh/inlet.h"
 #include "refresh/routing.h"
+#include "refresh/table_writer.h"
 #include "source/kafka/merge.h"
 #include "source/kafka/packed.h"
 #include "source/kafka/reject.h"
@@ -86,8 +86,9 @@ typedef struct Ingest
 	int32 last_partition; /* of the last message */
 	int64 last_offset;
 
-	/* Messages come from the part if there is one, else from the merge, else from the passage. */
-	Passage *passage;
+	/* Messages come from the part if there is one, else from the merge, else from the topic scan.
+	 */
+	TopicScan *scan;
 	Merge *merge;
 	Ranker *ranker;
 	bool needs_merge;
@@ -96,8 +97,8 @@ typedef struct Ingest
 	char *verdict; /* why the part's one message is to be rejected, or NULL */
 
 	/* These are opened for the first row of a try. */
-	Inlet *inlet;
-	Funnel *funnel;
+	TableWriter *table_writer;
+	QueryInput *query_input;
 } Ingest;
 
 static void
@@ -144,23 +145,24 @@ reject(Ingest *self, const Message *message, Rank rank, char *reason)
 
 /* Do nothing if it is open. */
 static void
-open_inlet(Ingest *self, MemoryContext context)
+open_table_writer(Ingest *self, MemoryContext context)
 {
 	MemoryContext previous;
 
-	if (self->inlet != NULL)
+	if (self->table_writer != NULL)
 		return;
 	previous = MemoryContextSwitchTo(context);
-	self->inlet = inlet_begin(self->dataset, self->flows, self->plan->flow->name, CHECK_ADD,
-							  &self->progress.tally);
-	self->funnel = inlet_open_kafka(self->inlet, self->stream, self->registry, self->is_replay);
+	self->table_writer = table_writer_begin(self->dataset, self->flows, self->plan->flow->name,
+											CHECK_ADD, &self->progress.tally);
+	self->query_input =
+		table_writer_open_kafka(self->table_writer, self->stream, self->registry, self->is_replay);
 	MemoryContextSwitchTo(previous);
 }
 
 static const Message *
 receive_message(const Ingest *self)
 {
-	return self->merge ? merge_next(self->merge) : passage_next(self->passage);
+	return self->merge ? merge_next(self->merge) : topic_scan_next(self->scan);
 }
 
 static const Message *
@@ -241,11 +243,11 @@ take_old_row(Ingest *self, const Message *message, const Outcome *outcome)
 		return;
 	}
 	departure = rereader_find_departure(self->rereader, message, outcome->row,
-										replicator_key_columns(self->inlet->replicator));
+										replicator_key_columns(self->table_writer->replicator));
 	if (departure == NULL)
 		return;
 	put_ranks(self, message, outcome->rank, departure);
-	funnel_put(self->funnel, departure, 0);
+	query_input_put(self->query_input, departure, 0);
 	outcome->row->tts_values[column_index(self->call->desc, "_op")] =
 		PointerGetDatum(cstring_to_text_with_len(&(char){DEBEZIUM_CREATE}, 1));
 }
@@ -254,11 +256,11 @@ take_old_row(Ingest *self, const Message *message, const Outcome *outcome)
 static inline void
 put_row(Ingest *self, const Message *message, const Outcome *outcome, MemoryContext context)
 {
-	open_inlet(self, context);
+	open_table_writer(self, context);
 	if (message->key.data == NULL && outcome->place.has_old_row)
 		take_old_row(self, message, outcome);
 	put_ranks(self, message, outcome->rank, outcome->row);
-	funnel_put(self->funnel, outcome->row, message->value.length + message->key.length);
+	query_input_put(self->query_input, outcome->row, message->value.length + message->key.length);
 }
 
 static inline bool
@@ -271,8 +273,9 @@ is_reset(const Message *message)
 static void
 put_reset(Ingest *self, TupleTableSlot *row, MemoryContext context)
 {
-	open_inlet(self, context);
-	if (self->inlet->replicator != NULL && !routing_reset(self->inlet->replicator, row))
+	open_table_writer(self, context);
+	if (self->table_writer->replicator != NULL &&
+		!routing_reset(self->table_writer->replicator, row))
 		self->progress.has_passed_reset = true;
 }
 
@@ -286,9 +289,9 @@ put_fault(Ingest *self, const Message *message, const Outcome *outcome, MemoryCo
 	if (!replicates_debezium(self) || self->is_replay ||
 		(row = rereader_salvage(self->rereader, message)) == NULL)
 		return;
-	open_inlet(self, context);
+	open_table_writer(self, context);
 	put_ranks(self, message, outcome->rank, row);
-	routing_reject(self->inlet->replicator, row);
+	routing_reject(self->table_writer->replicator, row);
 }
 
 static void
@@ -299,7 +302,7 @@ pour(void *arg)
 	MemoryContext row_context = AllocSetContextCreate(context, "dlt row", ALLOCSET_DEFAULT_SIZES);
 	const Message *message;
 
-	self->inlet = NULL;
+	self->table_writer = NULL;
 	MemoryContextSwitchTo(row_context);
 	for (int i = 0; (message = next_message(self, i)) != NULL; i += self->part != NULL)
 	{
@@ -320,10 +323,10 @@ pour(void *arg)
 		MemoryContextReset(row_context);
 	}
 	MemoryContextSwitchTo(context);
-	if (self->inlet == NULL)
+	if (self->table_writer == NULL)
 		return;
-	funnel_close(self->funnel);
-	inlet_end(self->inlet);
+	query_input_close(self->query_input);
+	table_writer_end(self->table_writer);
 }
 
 /* As when a trigger writes elsewhere.  A partition that was made for the row is gone by now. */
@@ -407,11 +410,11 @@ static void
 start_reading(Ingest *self, bool is_merged)
 {
 	if (is_merged && self->merge == NULL)
-		self->merge = merge_create(self->passage, self->decoder);
+		self->merge = merge_create(self->scan, self->decoder);
 	if (self->merge != NULL)
 		merge_rewind(self->merge);
 	self->needs_merge = false;
-	self->ranker = ranker_begin(self->passage->bookmark, self->merge != NULL);
+	self->ranker = ranker_begin(self->scan->flow_offsets, self->merge != NULL);
 }
 
 /* Undo the reading so far.  A merge has its own copy of the messages. */
@@ -419,8 +422,9 @@ static void
 start_reading_again(Ingest *self)
 {
 	if (self->merge == NULL)
-		(void) passage_begin(self->passage);
-	start_reading(self, self->passage->bookmark->extent->count > 1 && rank_is_wanted(self->call));
+		(void) topic_scan_begin(self->scan);
+	start_reading(self,
+				  self->scan->flow_offsets->watermarks->count > 1 && rank_is_wanted(self->call));
 }
 
 /* A list of RankedMessage, in the current memory context, which is NIL at the end. */
@@ -472,17 +476,17 @@ pour_in_parts(Ingest *self)
 	MemoryContextDelete(context);
 }
 
-/* The passage has been begun. */
+/* The topic scan has been begun. */
 static void
 pour_topic(Ingest *self)
 {
-	Bookmark *bookmark = self->passage->bookmark;
+	FlowOffsets *flow_offsets = self->scan->flow_offsets;
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt topic", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	bool is_poured;
 
-	start_reading(self, bookmark->has_grown && rank_is_wanted(self->call));
+	start_reading(self, flow_offsets->has_grown && rank_is_wanted(self->call));
 	is_poured = try_pouring(self);
 	if (self->needs_merge)
 	{
@@ -491,7 +495,7 @@ pour_topic(Ingest *self)
 	}
 	if (!is_poured)
 		pour_in_parts(self);
-	ranker_end(self->ranker, bookmark);
+	ranker_end(self->ranker, flow_offsets);
 	if (self->merge != NULL)
 		merge_free(self->merge);
 	self->merge = NULL;
@@ -512,20 +516,21 @@ name_topic(void *arg)
 }
 
 static void
-run_passage(Ingest *self, Passage *passage)
+run_scan(Ingest *self, TopicScan *scan)
 {
-	const Extent *extent = passage->bookmark->extent;
+	const TopicWatermarks *watermarks = scan->flow_offsets->watermarks;
 	ErrorContextCallback callback = {error_context_stack, name_topic, self};
 
-	prepare(self, passage->stream, extent->tap->topic, extent->tap->client->registry);
-	self->passage = passage;
+	prepare(self, scan->stream, watermarks->consumer->topic,
+			watermarks->consumer->client->registry);
+	self->scan = scan;
 	self->part = NULL;
 	self->last_offset = NO_OFFSET;
 	error_context_stack = &callback;
 	pour_topic(self);
 	error_context_stack = callback.previous;
-	if (passage->bookmark->is_new && self->call->message.record != NULL &&
-		passage->bookmark->topic->ranks.next_seq == 0 && self->last_offset != NO_OFFSET)
+	if (scan->flow_offsets->is_new && self->call->message.record != NULL &&
+		scan->flow_offsets->topic->ranks.next_seq == 0 && self->last_offset != NO_OFFSET)
 		ereport(
 			NOTICE,
 			errmsg("topic \"%s\" has no row of record \"%s\" so far", self->topic,
@@ -534,37 +539,37 @@ run_passage(Ingest *self, Passage *passage)
 				"If it should have, compare the name with column _record of a flow without that option."));
 }
 
-/* The caller holds the dataset's lock, and has added the flow to the intake. */
+/* The caller holds the dataset's lock, and has added the flow to the fetch set. */
 void
 ingest_run(const Update *update, const Dataset *dataset, List *flows, const FlowPlan *plan,
-		   const Intake *intake, Tally *tally)
+		   const FetchSet *fetch_set, Tally *tally)
 {
 	Ingest self = {dataset, flows, plan, .progress = {*tally}};
 	SavedRole saved;
 
 	role_enter(dataset->owner, plan->flow->settings, &saved);
-	foreach_ptr(Passage, passage, intake_passages(intake, plan->flow))
+	foreach_ptr(TopicScan, scan, fetch_set_scans(fetch_set, plan->flow))
 	{
-		Bookmark *bookmark = passage->bookmark;
-		bool has_news = passage_begin(passage);
+		FlowOffsets *flow_offsets = scan->flow_offsets;
+		bool has_news = topic_scan_begin(scan);
 
-		if (passage->has_passed_gap)
+		if (scan->has_passed_gap)
 			event_add(
 				update, dataset, "warning", "seek",
 				psprintf(
 					"topic \"%s\" has lost messages, and is read from its start as its sink refills it",
-					bookmark->topic->name),
+					flow_offsets->topic->name),
 				NULL);
-		if (bookmark->topic->needs_floor)
-			floor_raise(bookmark, plan);
+		if (flow_offsets->topic->needs_floor)
+			floor_raise(flow_offsets, plan);
 		if (has_news)
-			run_passage(&self, passage);
-		if (passage_end(passage))
+			run_scan(&self, scan);
+		if (topic_scan_end(scan))
 		{
-			compaction_refuse_gap(bookmark, flows);
-			passage_catch_up(passage);
+			compaction_refuse_gap(flow_offsets, flows);
+			topic_scan_catch_up(scan);
 		}
-		reporter_note_bookmark(bookmark, update->is_continuous);
+		reporter_note_offsets(flow_offsets, update->is_continuous);
 	}
 	role_leave(&saved);
 	self.progress.tally.rows_in += self.progress.rejected;

@@ -7,11 +7,11 @@
 #include "catalog/event.h"
 #include "catalog/quarantine.h"
 #include "pipeline/plan.h"
-#include "source/kafka/intake.h"
+#include "source/kafka/fetch_set.h"
 #include "write/writer.h"
 
 extern void ingest_run(const Update *update, const Dataset *dataset, List *flows,
-					   const FlowPlan *plan, const Intake *intake, Tally *tally);
+					   const FlowPlan *plan, const FetchSet *fetch_set, Tally *tally);
 extern bool ingest_replay(const Dataset *dataset, List *flows, const FlowPlan *plan,
 						  Quarantined *entry, List *registries);
 

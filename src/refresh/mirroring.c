@@ -59,7 +59,7 @@ typedef struct MirroredFlow
 	Mirroring *mirroring;
 	const FlowPlan *plan;
 	List *cursors;
-	Arrivals *arrivals;
+	NewFiles *new_files;
 	ReadingRules reading;
 	List *sequence_reads;
 
@@ -238,7 +238,7 @@ read_changes(MirroredFlow *self)
 		self->departures = departures_begin(self->query, self->cursors, mirroring->dataset->keys,
 											mirroring->rules.has_unique_keys, self->sequence_reads,
 											put_departure, self);
-	streams_read(self->query, self->cursors, self->arrivals, &(ChangeFilter){route_change, self},
+	streams_read(self->query, self->cursors, self->new_files, &(ChangeFilter){route_change, self},
 				 (RowSink){put_arrival, self});
 	if (self->departures != NULL)
 		departures_end(self->departures);
@@ -473,9 +473,9 @@ prepare_flow(Mirroring *mirroring, const MirrorInput *input)
 	const FlowPlan *plan = input->plan;
 	MirroredFlow *self = palloc(sizeof(MirroredFlow));
 	TupleDesc result = query_result_desc(plan->query);
-	EventTerms terms = options_load_terms(plan->flow, result);
+	EventExpressions terms = options_load_terms(plan->flow, result);
 
-	*self = (MirroredFlow){mirroring, plan, input->cursors, input->arrivals};
+	*self = (MirroredFlow){mirroring, plan, input->cursors, input->new_files};
 	self->reading = reading_rules(plan->flow, plan->query, terms);
 	if (self->reading.follows_deletes)
 		departures_refuse_unknown(plan->query, dataset->keys, dataset->name);

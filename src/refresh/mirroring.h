@@ -5,14 +5,14 @@
 #define DLT_MIRRORING_H
 
 #include "pipeline/plan.h"
-#include "source/files/arrivals.h"
+#include "source/files/new_files.h"
 #include "write/writer.h"
 
 typedef struct MirrorInput
 {
 	const FlowPlan *plan;
 	List *cursors;
-	Arrivals *arrivals; /* NULL if it streams no files */
+	NewFiles *new_files; /* NULL if it streams no files */
 } MirrorInput;
 
 extern bool mirroring_is_for(const FlowPlan *plan);

@@ -78,13 +78,13 @@ admit(TupleTableSlot *message, void *arg)
 	return true;
 }
 
-/* The funnel is to be given the rows of this stream. */
+/* The query input is to be given the rows of this stream. */
 void
-omissions_watch(Omissions *self, const MessageStream *stream, Funnel *funnel)
+omissions_watch(Omissions *self, const MessageStream *stream, QueryInput *query_input)
 {
 	self->stream = stream;
 	self->ways = ways_create(stream, self->result);
-	funnel_set_gate(funnel, admit, self);
+	query_input_set_gate(query_input, admit, self);
 }
 
 static char *

@@ -12,7 +12,7 @@ typedef struct Omissions Omissions;
 
 extern bool omissions_may_come(const FlowPlan *plan);
 extern Omissions *omissions_begin(const Dataset *dataset, const FlowPlan *plan, Query *query);
-extern void omissions_watch(Omissions *self, const MessageStream *stream, Funnel *funnel);
+extern void omissions_watch(Omissions *self, const MessageStream *stream, QueryInput *query_input);
 extern TupleTableSlot *omissions_mark(Omissions *self, TupleTableSlot *result);
 
 #endif

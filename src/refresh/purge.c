@@ -24,7 +24,7 @@
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/walk.h"
-#include "write/terms.h"
+#include "write/expressions.h"
 #include "write/writer.h"
 
 typedef struct Purge
@@ -159,7 +159,7 @@ dlt_purge(PG_FUNCTION_ARGS)
 				errmsg("cannot purge materialized view %s", dataset->name),
 				errhint("Remove the rows from the tables that it reads."));
 	relation_refuse_if_being_written(dataset->relid);
-	search = terms_parse_search(arg_required_text(fcinfo, 1, "condition"), dataset->relid);
+	search = expressions_parse_search(arg_required_text(fcinfo, 1, "condition"), dataset->relid);
 
 	locks_expect_reading(dataset->relid, list_length(member_list(dataset->relid)));
 	error_context_stack = &callback;

@@ -24,7 +24,7 @@
 #include "util/sorter.h"
 #include "util/value.h"
 #include "util/walk.h"
-#include "write/terms.h"
+#include "write/expressions.h"
 
 #define ROWS_NAME "quarantine"
 
@@ -59,7 +59,8 @@ default_value(Oid relid, TupleDesc desc, int index, bool *is_null)
 
 	TupleDescCopyEntry(column, 1, desc, index + 1);
 	result = projection_apply(
-		projection_create(terms_assign_by_name(CreateTemplateTupleDesc(0), column, relid), column),
+		projection_create(expressions_assign_by_name(CreateTemplateTupleDesc(0), column, relid),
+						  column),
 		NULL);
 	*is_null = result->tts_isnull[0];
 	return result->tts_values[0];

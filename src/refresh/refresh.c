@@ -23,8 +23,8 @@
 #include "pipeline/selector.h"
 #include "refresh/refresh.h"
 #include "refresh/run.h"
-#include "util/activity.h"
-#include "util/board.h"
+#include "shmem/activity.h"
+#include "shmem/shared_state.h"
 #include "util/compat.h"
 #include "util/locks.h"
 #include "util/names.h"
@@ -38,7 +38,7 @@ typedef struct Refresh
 	Update *update;
 	List *items; /* in dependency order */
 	List *full_ids;
-	Intake *intake;
+	FetchSet *fetch_set;
 	const Dataset *current; /* whose fault an error is, if anyone's */
 } Refresh;
 
@@ -75,7 +75,7 @@ static void
 list_items(Refresh *refresh)
 {
 	List *datasets = graph_with_upstream(refresh->selection.datasets);
-	List *active_updates = board_is_listening() ? update_list_active() : NIL;
+	List *active_updates = shared_state_is_listening() ? update_list_active() : NIL;
 
 	/* A continuous update may be only part of the way through a backlog. */
 	if (active_updates != NIL && flow_waits_to_run_once(datasets))
@@ -184,7 +184,7 @@ run_item(Refresh *refresh, RefreshItem *item)
 	{
 		refresh->current = item->dataset;
 		activity_set_dataset(item->dataset->id);
-		run_dataset(refresh->update, item->dataset, item->flows, item->is_full, refresh->intake,
+		run_dataset(refresh->update, item->dataset, item->flows, item->is_full, refresh->fetch_set,
 					&item->tally);
 	}
 	INSTR_TIME_SET_CURRENT(end);
@@ -280,11 +280,11 @@ run_all(Refresh *refresh)
 				lappend_int(refresh->update->selected_ids, item->dataset->id);
 	}
 	refresh_postpone_references(refresh->items);
-	refresh->intake = intake_create(false);
+	refresh->fetch_set = fetch_set_create(false);
 	foreach_ptr(RefreshItem, item, refresh->items)
 	{
 		refresh->current = item->dataset;
-		run_announce(refresh->intake, item->dataset, item->flows, item->is_full);
+		run_announce(refresh->fetch_set, item->dataset, item->flows, item->is_full);
 	}
 	refresh->current = NULL;
 	foreach_ptr(RefreshItem, item, refresh->items)
@@ -296,7 +296,7 @@ run_all(Refresh *refresh)
 		MemoryContextReset(item_context);
 	}
 	check_references(refresh);
-	intake_end(refresh->intake);
+	fetch_set_end(refresh->fetch_set);
 	update_record_success(refresh->update);
 	PopActiveSnapshot();
 }

@@ -18,9 +18,9 @@
 #include "pipeline/loss.h"
 #include "pipeline/plan.h"
 #include "refresh/ingest.h"
-#include "refresh/inlet.h"
 #include "refresh/quarantined.h"
 #include "refresh/refresh.h"
+#include "refresh/table_writer.h"
 #include "source/files/reject.h"
 #include "source/kafka/reject.h"
 #include "source/read.h"
@@ -48,10 +48,10 @@ typedef struct Replay
 	MemoryContext context;
 	Tally tally;
 
-	/* Rows are taken in the order they came, so the inlet changes whenever the flow does. */
+	/* Rows are taken in the order they came, so the table writer changes whenever the flow does. */
 	char *flow_name;
 	bool takes_records;
-	Inlet *inlet;
+	TableWriter *table_writer;
 	TupleTableSlot *row;
 	Query *query; /* these two for records */
 	RowSink sink;
@@ -97,18 +97,18 @@ is_chosen(Quarantined *row, void *arg)
 }
 
 static void
-close_inlet(Replay *replay)
+close_table_writer(Replay *replay)
 {
-	if (replay->inlet == NULL)
+	if (replay->table_writer == NULL)
 		return;
-	inlet_end(replay->inlet);
+	table_writer_end(replay->table_writer);
 	role_leave(&replay->saved);
-	replay->inlet = NULL;
+	replay->table_writer = NULL;
 	replay->flow_name = NULL;
 }
 
 static void
-open_inlet(Replay *replay, const char *flow_name, bool takes_records)
+open_table_writer(Replay *replay, const char *flow_name, bool takes_records)
 {
 	const FlowPlan *plan = plan_find(replay->flows, flow_name);
 	MemoryContext previous;
@@ -116,16 +116,18 @@ open_inlet(Replay *replay, const char *flow_name, bool takes_records)
 	if (string_equal(replay->flow_name, flow_name) && replay->takes_records == takes_records)
 		return;
 	previous = MemoryContextSwitchTo(replay->context);
-	close_inlet(replay);
+	close_table_writer(replay);
 	role_enter(replay->dataset->owner, plan ? plan->flow->settings : role_current_settings(),
 			   &replay->saved);
 	replay->flow_name = pstrdup(flow_name);
 	replay->takes_records = takes_records;
-	replay->inlet = inlet_begin(replay->dataset, replay->flows, replay->flow_name,
-								takes_records ? CHECK_ADD : CHECK_TRY, &replay->tally);
-	replay->row = MakeSingleTupleTableSlot(replay->inlet->desc, &TTSOpsVirtual);
+	replay->table_writer =
+		table_writer_begin(replay->dataset, replay->flows, replay->flow_name,
+						   takes_records ? CHECK_ADD : CHECK_TRY, &replay->tally);
+	replay->row = MakeSingleTupleTableSlot(replay->table_writer->desc, &TTSOpsVirtual);
 	if (takes_records && plan != NULL)
-		replay->query = inlet_prepare_query(replay->inlet, plan->query, &replay->sink);
+		replay->query =
+			table_writer_prepare_query(replay->table_writer, plan->query, &replay->sink);
 	MemoryContextSwitchTo(previous);
 }
 
@@ -136,18 +138,18 @@ try_record_again(Replay *replay, Quarantined *entry)
 	int stream = plan ? reject_find_stream(entry, plan->file_streams) : -1;
 	const FileCall *call;
 	TupleTableSlot *row;
-	Funnel *funnel;
+	QueryInput *query_input;
 
 	if (stream < 0)
 		return false;
 	call = list_nth(plan->file_streams, stream);
-	open_inlet(replay, entry->flow, true);
-	row = reject_decode(entry, call, call->keeps_rescued && !inlet_drops_rescued(plan));
+	open_table_writer(replay, entry->flow, true);
+	row = reject_decode(entry, call, call->keeps_rescued && !table_writer_drops_rescued(plan));
 	if (row == NULL)
 		return false;
-	funnel = funnel_open(replay->query, STREAM_FILES, stream, replay->sink);
-	funnel_put(funnel, row, 0);
-	funnel_close(funnel);
+	query_input = query_input_open(replay->query, STREAM_FILES, stream, replay->sink);
+	query_input_put(query_input, row, 0);
+	query_input_close(query_input);
 	return true;
 }
 
@@ -157,7 +159,7 @@ try_message_again(Replay *replay, Quarantined *entry)
 	const FlowPlan *plan = plan_find(replay->flows, entry->flow);
 	MemoryContext previous = MemoryContextSwitchTo(replay->context);
 
-	close_inlet(replay);
+	close_table_writer(replay);
 	if (plan != NULL && plan != replay->plan_of_registries)
 	{
 		replay->plan_of_registries = plan;
@@ -184,10 +186,10 @@ try_again(Quarantined *entry, void *arg)
 		return try_message_again(replay, entry);
 	if (entry->origin != NULL)
 		return try_record_again(replay, entry);
-	open_inlet(replay, entry->flow, false);
+	open_table_writer(replay, entry->flow, false);
 	quarantined_read(entry, replay->dataset->relid, replay->row);
-	if (inlet_put(replay->inlet, replay->row, false) ||
-		(reasons = checker_quarantine_reasons(replay->inlet->checker)) == NIL)
+	if (table_writer_put(replay->table_writer, replay->row, false) ||
+		(reasons = checker_quarantine_reasons(replay->table_writer->checker)) == NIL)
 		return true;
 	entry->reasons = reasons;
 	return false;
@@ -205,7 +207,7 @@ replay_rows(const Dataset *dataset, Ids ids)
 	PG_TRY();
 	{
 		count = quarantine_visit(dataset->id, try_again, &replay);
-		close_inlet(&replay);
+		close_table_writer(&replay);
 	}
 	PG_FINALLY();
 	{

@@ -173,7 +173,7 @@ replicator_begin(const Dataset *dataset, int flow_count, const FlowPlan *plan, T
 {
 	Replicator *self = palloc(sizeof(Replicator));
 	TupleDesc result = query_result_desc(plan->query);
-	EventTerms terms = options_load_terms(plan->flow, result);
+	EventExpressions terms = options_load_terms(plan->flow, result);
 	bool is_shared = flow_count > 1 || list_length(plan->streams) > 1;
 	ReplicaRules rules;
 
@@ -305,12 +305,12 @@ replicator_prepare_query(Replicator *self, RowSink *sink)
 }
 
 /*
- * The funnel, which runs the prepared query, is to be given the rows of this stream.  The registry
- * is that of a call, or NULL.
+ * The query input, which runs the prepared query, is to be given the rows of this stream.  The
+ * registry is that of a call, or NULL.
  */
 void
-replicator_watch(Replicator *self, const MessageStream *stream, Funnel *funnel, Registry *registry,
-				 bool is_replay)
+replicator_watch(Replicator *self, const MessageStream *stream, QueryInput *query_input,
+				 Registry *registry, bool is_replay)
 {
 	self->stream = stream;
 	self->position = position_column(self, stream);
@@ -322,7 +322,7 @@ replicator_watch(Replicator *self, const MessageStream *stream, Funnel *funnel, 
 	hidden_tell_rejections(self);
 	if (is_replay)
 		replica_expect_old_messages(self->replica);
-	funnel_set_gate(funnel, routing_admit, self);
+	query_input_set_gate(query_input, routing_admit, self);
 }
 
 /* The watched stream's own columns that the target's keys are computed from. */

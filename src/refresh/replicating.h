@@ -15,7 +15,7 @@ typedef struct Replicator Replicator;
 extern Replicator *replicator_begin(const Dataset *dataset, int flow_count, const FlowPlan *plan,
 									TupleDesc desc, Checker *checker, Tally *tally);
 extern Query *replicator_prepare_query(Replicator *self, RowSink *sink);
-extern void replicator_watch(Replicator *self, const MessageStream *stream, Funnel *funnel,
+extern void replicator_watch(Replicator *self, const MessageStream *stream, QueryInput *query_input,
 							 Registry *registry, bool is_replay);
 extern Bitmapset *replicator_key_columns(const Replicator *self);
 extern bool replicator_put_event(Replicator *self, TupleTableSlot *row);

@@ -20,8 +20,8 @@
 #include "capture/member.h"
 #include "catalog/definition.h"
 #include "catalog/quarantine.h"
-#include "refresh/inlet.h"
 #include "refresh/retract.h"
+#include "refresh/table_writer.h"
 #include "source/read.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -33,13 +33,13 @@ typedef struct Undo
 {
 	const Retraction *retraction;
 	const CutRow *cut;
-	Inlet *inlet; /* nothing is put in, but it has the casts and the expectations */
+	TableWriter *table_writer; /* nothing is put in, but it has the casts and the expectations */
 	Query *query;
 	List *given;  /* the names of the columns that the query gives */
 	List *steady; /* those of them that come out the same each time */
 
 	MemoryContext context;
-	List *rows; /* what the query has given, in slots of the inlet's form */
+	List *rows; /* what the query has given, in slots of the table writer's form */
 } Undo;
 
 /* A row of the table. */
@@ -65,18 +65,18 @@ static void
 keep_row(TupleTableSlot *row, void *arg)
 {
 	Undo *self = arg;
-	TupleTableSlot *cast = projection_apply(self->inlet->casts, row);
+	TupleTableSlot *cast = projection_apply(self->table_writer->casts, row);
 	MemoryContext previous = MemoryContextSwitchTo(self->context);
-	TupleTableSlot *copy = MakeSingleTupleTableSlot(self->inlet->desc, &TTSOpsVirtual);
+	TupleTableSlot *copy = MakeSingleTupleTableSlot(self->table_writer->desc, &TTSOpsVirtual);
 
 	self->rows = lappend(self->rows, ExecCopySlot(copy, cast));
 	MemoryContextSwitchTo(previous);
 }
 
 static void
-put_in_funnel(TupleTableSlot *row, void *funnel)
+put_in_query_input(TupleTableSlot *row, void *query_input)
 {
-	funnel_put(funnel, row, 0);
+	query_input_put(query_input, row, 0);
 }
 
 /* What the query makes of the record in one of the cut's two spans. */
@@ -86,10 +86,11 @@ run_query(Undo *self, FileSpan span)
 	self->rows = NIL;
 	for (int stream = -1; (stream = bms_next_member(self->cut->streams, stream)) >= 0;)
 	{
-		Funnel *funnel = funnel_open(self->query, STREAM_FILES, stream, (RowSink){keep_row, self});
+		QueryInput *query_input =
+			query_input_open(self->query, STREAM_FILES, stream, (RowSink){keep_row, self});
 
-		cut_read(self->cut, span, stream, (RowSink){put_in_funnel, funnel});
-		funnel_close(funnel);
+		cut_read(self->cut, span, stream, (RowSink){put_in_query_input, query_input});
+		query_input_close(query_input);
 	}
 	return self->rows;
 }
@@ -190,8 +191,10 @@ is_overridden(const Undo *self, TupleTableSlot *event, List *wholes)
 {
 	const Dataset *dataset = self->retraction->dataset;
 	const Flow *flow = self->retraction->plan->flow;
-	List *names = list_concat_copy(dataset->keys, terms_columns(definition_load(flow->terms)));
-	Checker *checker = checker_begin(dataset, flow->name, self->inlet->desc, CHECK_FILTER, NULL);
+	List *names =
+		list_concat_copy(dataset->keys, expressions_columns(definition_load(flow->terms)));
+	Checker *checker =
+		checker_begin(dataset, flow->name, self->table_writer->desc, CHECK_FILTER, NULL);
 	bool found = false;
 
 	foreach_ptr(TupleTableSlot, whole, wholes)
@@ -234,7 +237,7 @@ find_columns(Undo *self)
 {
 	foreach_node(TargetEntry, output, query_outputs(self->retraction->plan->query))
 	{
-		if (column_index(self->inlet->desc, output->resname) < 0)
+		if (column_index(self->table_writer->desc, output->resname) < 0)
 			continue;
 		self->given = lappend(self->given, output->resname);
 		if (!contain_mutable_functions((Node *) output->expr))
@@ -250,10 +253,10 @@ undo_expectations(const Undo *self, List *rows)
 
 	foreach_ptr(TupleTableSlot, row, rows)
 	{
-		if (checker_passes(self->inlet->checker, row, -1, false))
+		if (checker_passes(self->table_writer->checker, row, -1, false))
 			kept = lappend(kept, row);
-		else if (checker_quarantine_reasons(self->inlet->checker) != NIL &&
-				 list_length(self->steady) < self->inlet->desc->natts)
+		else if (checker_quarantine_reasons(self->table_writer->checker) != NIL &&
+				 list_length(self->steady) < self->table_writer->desc->natts)
 			refuse(self, "It is in quarantine, where it cannot be told from other rows.");
 	}
 	return kept;
@@ -268,9 +271,10 @@ undo_rows(Undo *self)
 	RowSink unused;
 	List *rows;
 
-	self->inlet = inlet_begin(retraction->dataset, retraction->flows, retraction->plan->flow->name,
-							  CHECK_ADD, retraction->tally);
-	self->query = inlet_prepare_query(self->inlet, retraction->plan->query, &unused);
+	self->table_writer =
+		table_writer_begin(retraction->dataset, retraction->flows, retraction->plan->flow->name,
+						   CHECK_ADD, retraction->tally);
+	self->query = table_writer_prepare_query(self->table_writer, retraction->plan->query, &unused);
 	find_columns(self);
 	rows = run_query(self, self->cut->as_loaded);
 	if (rows == NIL && filter_may_vary(self->query))
@@ -278,7 +282,7 @@ undo_rows(Undo *self)
 	rows = undo_expectations(self, rows);
 	if (is_keyed)
 		wholes = run_query(self, self->cut->as_it_is);
-	inlet_end(self->inlet);
+	table_writer_end(self->table_writer);
 
 	foreach_ptr(TupleTableSlot, row, rows)
 	{

@@ -419,7 +419,7 @@ note_transaction(const Replicator *self, const TupleTableSlot *message)
 				  DatumGetTimestampTz(message_field(stream, message, ADDED_SOURCE_TIMESTAMP)));
 }
 
-/* The gate of the funnel.  Returns whether the query is to see the message. */
+/* The gate of the query input.  Returns whether the query is to see the message. */
 bool
 routing_admit(TupleTableSlot *message, void *arg)
 {

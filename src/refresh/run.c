@@ -21,10 +21,10 @@
 #include "pipeline/plan.h"
 #include "refresh/deliver.h"
 #include "refresh/ingest.h"
-#include "refresh/inlet.h"
 #include "refresh/mirroring.h"
 #include "refresh/retract.h"
 #include "refresh/run.h"
+#include "refresh/table_writer.h"
 #include "source/deletes.h"
 #include "source/read.h"
 #include "util/clock_text.h"
@@ -48,23 +48,24 @@ typedef struct FlowRun
 	bool is_full;
 	Tally *tally;
 	List *cursors;
-	Arrivals *arrivals; /* NULL if it streams no files */
-	Applier **batch;	/* if the flows share one, the last applier to have added to it */
+	NewFiles *new_files; /* NULL if it streams no files */
+	Applier **batch;	 /* if the flows share one, the last applier to have added to it */
 } FlowRun;
 
 static void
 run_streaming_flow(const FlowRun *run)
 {
 	const FlowPlan *plan = run->plan;
-	Inlet *inlet = inlet_begin(run->dataset, run->flows, plan->flow->name, CHECK_ADD, run->tally);
+	TableWriter *table_writer =
+		table_writer_begin(run->dataset, run->flows, plan->flow->name, CHECK_ADD, run->tally);
 
 	if (run->batch != NULL && *run->batch != NULL)
-		applier_continue(inlet->applier, *run->batch);
+		applier_continue(table_writer->applier, *run->batch);
 	if (plan->flow->kind == FLOW_ONCE)
 	{
 		Flow done = *plan->flow;
 		RowSink sink;
-		Query *query = inlet_prepare_query(inlet, plan->query, &sink);
+		Query *query = table_writer_prepare_query(table_writer, plan->query, &sink);
 
 		once_run(plan, query, sink);
 		done.done = true;
@@ -76,15 +77,15 @@ run_streaming_flow(const FlowRun *run)
 		if (run->update->is_continuous)
 			run->tally->has_more |= cursors_limit(run->cursors, BATCH_LOG_BYTES);
 		deletes_check_backlog(plan->query, run->cursors, run->dataset);
-		inlet_read_streams(inlet, run->cursors, run->arrivals);
+		table_writer_read_streams(table_writer, run->cursors, run->new_files);
 	}
 	if (run->batch != NULL)
 	{
-		*run->batch = inlet->applier;
-		checker_end(inlet->checker);
+		*run->batch = table_writer->applier;
+		checker_end(table_writer->checker);
 	}
 	else
-		inlet_end(inlet);
+		table_writer_end(table_writer);
 	run->tally->method = run->dataset->kind == DATASET_KEYED ? "apply_changes" : "append";
 }
 
@@ -177,7 +178,7 @@ has_work(const FlowRun *run)
 		return !plan->flow->done;
 	return plan->flow->kind == FLOW_SNAPSHOT || plan_must_reread(plan) ||
 		   streams_have_news(run->cursors) ||
-		   (run->arrivals != NULL && arrivals_have_news(run->arrivals));
+		   (run->new_files != NULL && new_files_have_news(run->new_files));
 }
 
 static void
@@ -198,7 +199,7 @@ run_flow(const FlowRun *run)
 		run_snapshot_flow(run);
 	else if (mirroring_is_for(plan))
 	{
-		MirrorInput input = {plan, run->cursors, run->arrivals};
+		MirrorInput input = {plan, run->cursors, run->new_files};
 
 		mirroring_run(run->dataset, run->flows, list_make1(&input), run->tally);
 	}
@@ -245,13 +246,13 @@ run_flow_with_files(FlowRun *run)
 	FileReport *report = report_create(run->update, run->dataset, run->plan->flow);
 	int64 rejected;
 
-	report->drops_rescued = inlet_drops_rescued(run->plan);
+	report->drops_rescued = table_writer_drops_rescued(run->plan);
 	if (run->plan->file_streams != NIL)
-		run->arrivals =
-			arrivals_find(report, run->plan->file_streams, retract_cut_row,
-						  &(Retraction){run->dataset, run->flows, run->plan, run->tally});
-	if (run->arrivals != NULL && run->update->is_continuous)
-		run->arrivals->most_bytes = BATCH_FILE_BYTES;
+		run->new_files =
+			new_files_find(report, run->plan->file_streams, retract_cut_row,
+						   &(Retraction){run->dataset, run->flows, run->plan, run->tally});
+	if (run->new_files != NULL && run->update->is_continuous)
+		run->new_files->most_bytes = BATCH_FILE_BYTES;
 	PG_TRY();
 	{
 		current_file_report = report;
@@ -262,10 +263,10 @@ run_flow_with_files(FlowRun *run)
 		current_file_report = NULL;
 	}
 	PG_END_TRY();
-	if (run->arrivals != NULL)
+	if (run->new_files != NULL)
 	{
-		run->tally->has_more |= run->arrivals->has_more;
-		arrivals_free(run->arrivals);
+		run->tally->has_more |= run->new_files->has_more;
+		new_files_free(run->new_files);
 	}
 	rejected = report_finish(report);
 	run->tally->rows_in += rejected;
@@ -342,7 +343,7 @@ apply_shared_batch(const Dataset *dataset, List *flows, Applier *batch)
 /* Returns the dataset's expectations as they were before any flow added to their counts. */
 static List *
 run_each_flow(const Update *update, Dataset *dataset, List *flows, bool is_full,
-			  const Intake *intake, Tally *tally)
+			  const FetchSet *fetch_set, Tally *tally)
 {
 	List *counts_before = NIL;
 	Applier *batch = NULL;
@@ -366,7 +367,7 @@ run_each_flow(const Update *update, Dataset *dataset, List *flows, bool is_full,
 		else
 			run_flow(&run);
 		if (plan->kafka_streams != NIL)
-			ingest_run(update, dataset, flows, plan, intake, tally);
+			ingest_run(update, dataset, flows, plan, fetch_set, tally);
 	}
 	if (batch != NULL)
 		apply_shared_batch(dataset, flows, batch);
@@ -409,16 +410,16 @@ check_for_missing_rows(Dataset *dataset, List *flows)
 
 /* Call for every dataset before any is run. */
 void
-run_announce(Intake *intake, const Dataset *dataset, List *flows, bool full_refresh)
+run_announce(FetchSet *fetch_set, const Dataset *dataset, List *flows, bool full_refresh)
 {
 	foreach_ptr(FlowPlan, plan, flows)
-		intake_add(intake, dataset, plan->flow, plan->kafka_streams, full_refresh);
+		fetch_set_add(fetch_set, dataset, plan->flow, plan->kafka_streams, full_refresh);
 }
 
 /* full_refresh empties a streaming table first; the caller has seen that this is allowed. */
 void
 run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
-			const Intake *intake, Tally *tally)
+			const FetchSet *fetch_set, Tally *tally)
 {
 	bool starts_over = full_refresh && dataset_is_streaming(dataset);
 	TimestampTz start = GetCurrentTimestamp();
@@ -438,7 +439,7 @@ run_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refre
 		run_joined_mirrors(dataset, flows, full_refresh, tally);
 	}
 	else
-		counts_before = run_each_flow(update, dataset, flows, full_refresh, intake, tally);
+		counts_before = run_each_flow(update, dataset, flows, full_refresh, fetch_set, tally);
 	if (starts_over)
 	{
 		tally->method = "full";

@@ -59,10 +59,11 @@ void
 script_enter(Script *script, const ScriptSection *section)
 {
 	script->section = section;
-	role_set("search_path", section->schema == NULL ?
-								script->search_path :
-								psprintf("%s%s%s", quote_identifier(section->schema),
-										 *script->search_path ? ", " : "", script->search_path));
+	guc_override("search_path",
+				 section->schema == NULL ?
+					 script->search_path :
+					 psprintf("%s%s%s", quote_identifier(section->schema),
+							  *script->search_path ? ", " : "", script->search_path));
 }
 
 /* Errors that have no place of their own will be put at this token. */
@@ -118,7 +119,7 @@ script_load(Script *script)
 	const ScriptSection *first = script->section;
 	List *path = NIL;
 
-	role_set("standard_conforming_strings", "on");
+	guc_override("standard_conforming_strings", "on");
 	script->tokens = tokens_scan(&script->blame, text_expand(&script->blame, script->variables));
 	script_parse(script);
 	foreach_ptr(ScriptItem, item, script->items)

@@ -75,7 +75,7 @@ typedef struct Loader
 	HTAB *long_transactions;
 	Tuplesortstate *sort;
 	TupleTableSlot *input;
-	int64 arrivals;
+	int64 new_files;
 	bool nets_by_hash;
 
 	/* The arrivals that wait for the departures of their transaction, or of their command. */
@@ -288,7 +288,7 @@ sort_change(const Change *change, void *arg)
 	extra[SORT_HASH] = UInt64GetDatum(
 		loader->nets_by_hash ? row_key_hash(loader->whole, input->tts_values, input->tts_isnull) :
 							   0);
-	extra[SORT_ARRIVAL] = Int64GetDatum(loader->arrivals++);
+	extra[SORT_ARRIVAL] = Int64GetDatum(loader->new_files++);
 	extra[SORT_OP] = Int64GetDatum(change->row ? change->op : OP_TRUNCATE);
 	extra[SORT_AT] = Int64GetDatum(whole ? whole->changed_at : batch->changed_at);
 	memset(input->tts_isnull + loader->width, false, sizeof(bool) * SORT_COLUMNS);

@@ -58,7 +58,7 @@ typedef struct RowByRow
 	RowSink sink;
 } RowByRow;
 
-struct Funnel
+struct QueryInput
 {
 	Reading *reading;
 	StreamRows *standin;
@@ -294,7 +294,7 @@ read_changes(const StandIns *standins, const ChangeFilter *filter, bool whole_ta
 
 /* The row was made of so many bytes.  Call in a short-lived memory context. */
 void
-funnel_put(Funnel *self, TupleTableSlot *row, int64 bytes)
+query_input_put(QueryInput *self, TupleTableSlot *row, int64 bytes)
 {
 	if (self->gate != NULL && !self->gate(row, self->gate_arg))
 		return;
@@ -313,31 +313,31 @@ funnel_put(Funnel *self, TupleTableSlot *row, int64 bytes)
 static void
 put_file_row(TupleTableSlot *row, void *arg)
 {
-	Funnel *self = arg;
+	QueryInput *self = arg;
 
-	funnel_put(self, row, self->loader->bytes);
+	query_input_put(self, row, self->loader->bytes);
 	self->loader->bytes = 0;
 }
 
 static void
-read_files(Reading *reading, Arrivals *arrivals, RowByRow *row_by_row)
+read_files(Reading *reading, NewFiles *new_files, RowByRow *row_by_row)
 {
-	foreach_ptr(FileLoader, loader, arrivals->loaders)
+	foreach_ptr(FileLoader, loader, new_files->loaders)
 	{
-		Funnel *funnel = palloc(sizeof(Funnel));
+		QueryInput *query_input = palloc(sizeof(QueryInput));
 
-		*funnel = (Funnel){
+		*query_input = (QueryInput){
 			reading,
 			standin_of_call(reading->standins, STREAM_FILES, foreach_current_index(loader)),
 			row_by_row, loader};
-		loader->sink = (RowSink){put_file_row, funnel};
+		loader->sink = (RowSink){put_file_row, query_input};
 		loader->sink_is_prompt = row_by_row != NULL;
 	}
-	arrivals_load(arrivals);
+	new_files_load(new_files);
 }
 
 static void
-read_streams(const Query *query, List *cursors, List *left_out, Arrivals *arrivals,
+read_streams(const Query *query, List *cursors, List *left_out, NewFiles *new_files,
 			 const ChangeFilter *filter, RowSink sink)
 {
 	List *streams = stream_find(copyObjectImpl(query), NULL);
@@ -362,8 +362,8 @@ read_streams(const Query *query, List *cursors, List *left_out, Arrivals *arriva
 		else
 			read_table(&reading, standin, row_by_row);
 	}
-	if (arrivals != NULL)
-		read_files(&reading, arrivals, row_by_row);
+	if (new_files != NULL)
+		read_files(&reading, new_files, row_by_row);
 	standins_run(reading.standins, false);
 	standins_run(reading.standins, true);
 
@@ -379,18 +379,18 @@ read_streams(const Query *query, List *cursors, List *left_out, Arrivals *arriva
  * if it reads any.  The filter may be NULL.  The caller then advances the cursors.
  */
 void
-streams_read(const Query *query, List *cursors, Arrivals *arrivals, const ChangeFilter *filter,
+streams_read(const Query *query, List *cursors, NewFiles *new_files, const ChangeFilter *filter,
 			 RowSink sink)
 {
-	read_streams(query, cursors, NIL, arrivals, filter, sink);
+	read_streams(query, cursors, NIL, new_files, filter, sink);
 }
 
-/* The same, but the caller goes on to read these tables itself, with funnel_put_new_rows(). */
+/* The same, but the caller goes on to read these tables itself, with query_input_put_new_rows(). */
 void
-streams_read_others(const Query *query, List *cursors, List *left_out, Arrivals *arrivals,
+streams_read_others(const Query *query, List *cursors, List *left_out, NewFiles *new_files,
 					RowSink sink)
 {
-	read_streams(query, cursors, left_out, arrivals, NULL, sink);
+	read_streams(query, cursors, left_out, new_files, NULL, sink);
 }
 
 /* Give the sink the query's result for all present rows of the tables whose CHANGES it reads. */
@@ -404,10 +404,10 @@ streams_read_again(const Query *query, List *cursors, RowSink sink)
 	standins_free(standins);
 }
 
-static Funnel *
-create_funnel(StandIns *standins, StreamRows *standin)
+static QueryInput *
+create_query_input(StandIns *standins, StreamRows *standin)
 {
-	Funnel *self = palloc0(sizeof(Funnel));
+	QueryInput *self = palloc0(sizeof(QueryInput));
 
 	self->reading = palloc(sizeof(Reading));
 	*self->reading = (Reading){standins, can_go_in_parts(standins->query, standins->streams)};
@@ -421,31 +421,31 @@ create_funnel(StandIns *standins, StreamRows *standin)
  * Give the sink the query's result for rows of one of its streams of files or of Kafka, counted
  * from 0.  Its other streams have none.
  */
-Funnel *
-funnel_open(const Query *query, StreamMode mode, int number, RowSink sink)
+QueryInput *
+query_input_open(const Query *query, StreamMode mode, int number, RowSink sink)
 {
 	StandIns *standins = standins_create(query, NIL, sink);
 
-	return create_funnel(standins, standin_of_call(standins, mode, number));
+	return create_query_input(standins, standin_of_call(standins, mode, number));
 }
 
 /* The same for the rows of a table that the query reads with STREAM. */
-Funnel *
-funnel_open_table(const Query *query, List *cursors, Oid relid, RowSink sink)
+QueryInput *
+query_input_open_table(const Query *query, List *cursors, Oid relid, RowSink sink)
 {
 	StandIns *standins = standins_create(query, cursors, sink);
 
 	foreach_ptr(StreamRows, standin, standins->all)
 	{
 		if (standin->cursor != NULL && standin->cursor->relid == relid && !standin->is_changes)
-			return create_funnel(standins, standin);
+			return create_query_input(standins, standin);
 	}
 	elog(ERROR, "the query does not stream %s", relation_name(relid));
 	return NULL;
 }
 
 void
-funnel_set_gate(Funnel *self, RowGate gate, void *arg)
+query_input_set_gate(QueryInput *self, RowGate gate, void *arg)
 {
 	self->gate = gate;
 	self->gate_arg = arg;
@@ -454,24 +454,24 @@ funnel_set_gate(Funnel *self, RowGate gate, void *arg)
 static void
 put_table_row(TupleTableSlot *row, void *arg)
 {
-	Funnel *self = arg;
+	QueryInput *self = arg;
 
-	funnel_put(self, row, row->tts_tupleDescriptor->natts * (int64) sizeof(Datum));
+	query_input_put(self, row, row->tts_tupleDescriptor->natts * (int64) sizeof(Datum));
 }
 
 /* As in store_new_row(), a stream that has not started takes the rows that were purged. */
 static void
 put_logged_row(const Change *change, void *arg)
 {
-	Funnel *self = arg;
+	QueryInput *self = arg;
 
 	if (change->op == (self->standin->cursor->reader->started ? OP_INSERT : OP_PURGE))
 		put_table_row(change->row, self);
 }
 
-/* Put all that is new in the table of funnel_open_table(). */
+/* Put all that is new in the table of query_input_open_table(). */
 void
-funnel_put_new_rows(Funnel *self)
+query_input_put_new_rows(QueryInput *self)
 {
 	const Cursor *cursor = self->standin->cursor;
 	TupleDesc desc = self->standin->desc;
@@ -495,7 +495,7 @@ funnel_put_new_rows(Funnel *self)
 }
 
 void
-funnel_close(Funnel *self)
+query_input_close(QueryInput *self)
 {
 	standins_run(self->reading->standins, false);
 	if (self->row_by_row != NULL)

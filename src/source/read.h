@@ -8,13 +8,13 @@
 
 #include "capture/cursor.h"
 #include "source/changes.h"
-#include "source/files/arrivals.h"
+#include "source/files/new_files.h"
 #include "source/stream.h"
 
 /* Takes the rows of one stream of files or of Kafka, or those of one table. */
-typedef struct Funnel Funnel;
+typedef struct QueryInput QueryInput;
 
-/* Sees each row that is put in a funnel, and returns whether the query is to see it. */
+/* Sees each row that is put in a query input, and returns whether the query is to see it. */
 typedef bool (*RowGate)(TupleTableSlot *row, void *arg);
 
 /* Sees each row of CHANGES before the query is run, and returns whether the query is to see it. */
@@ -27,17 +27,18 @@ typedef struct ChangeFilter
 extern bool streams_have_news(List *cursors);
 extern bool stream_backlog_alters_rows(const Cursor *cursor);
 extern bool stream_has_loss(const Cursor *cursor, List *streams);
-extern void streams_read(const Query *query, List *cursors, Arrivals *arrivals,
+extern void streams_read(const Query *query, List *cursors, NewFiles *new_files,
 						 const ChangeFilter *filter, RowSink sink);
 extern void streams_read_others(const Query *query, List *cursors, List *left_out,
-								Arrivals *arrivals, RowSink sink);
+								NewFiles *new_files, RowSink sink);
 extern void streams_read_again(const Query *query, List *cursors, RowSink sink);
 
-extern Funnel *funnel_open(const Query *query, StreamMode mode, int number, RowSink sink);
-extern Funnel *funnel_open_table(const Query *query, List *cursors, Oid relid, RowSink sink);
-extern void funnel_set_gate(Funnel *self, RowGate gate, void *arg);
-extern void funnel_put_new_rows(Funnel *self);
-extern void funnel_put(Funnel *self, TupleTableSlot *row, int64 bytes);
-extern void funnel_close(Funnel *self);
+extern QueryInput *query_input_open(const Query *query, StreamMode mode, int number, RowSink sink);
+extern QueryInput *query_input_open_table(const Query *query, List *cursors, Oid relid,
+										  RowSink sink);
+extern void query_input_set_gate(QueryInput *self, RowGate gate, void *arg);
+extern void query_input_put_new_rows(QueryInput *self);
+extern void query_input_put(QueryInput *self, TupleTableSlot *row, int64 bytes);
+extern void query_input_close(QueryInput *self);
 
 #endif

@@ -18,7 +18,7 @@ enter_iso_style(void)
 {
 	int guc_level = NewGUCNestLevel();
 
-	role_set("DateStyle", "ISO");
+	guc_override("DateStyle", "ISO");
 	return guc_level;
 }
 

@@ -190,7 +190,7 @@ run_round(void *arg)
 		if (can_queue_for(request))
 			(void) LockAcquire(&request->tag, request->mode, false, false);
 	}
-	role_set("lock_timeout", psprintf("%d", retry->timeout_ms));
+	guc_override("lock_timeout", psprintf("%d", retry->timeout_ms));
 	foreach_ptr(LockRequest, request, first)
 	{
 		if (request->tag.locktag_type == LOCKTAG_RELATION)

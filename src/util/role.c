@@ -75,7 +75,7 @@ role_current_settings(void)
 
 /* Change a setting until the matching role_leave(). */
 void
-role_set(const char *name, const char *value)
+guc_override(const char *name, const char *value)
 {
 	/* A locale that a restored definition names may be missing here: warn and go on. */
 	if (strcmp(GetConfigOption(name, false, false), value) != 0)
@@ -85,10 +85,10 @@ role_set(const char *name, const char *value)
 
 /* Likewise, write values as text that reads back the same under any settings. */
 void
-role_set_portable_styles(void)
+guc_use_portable_styles(void)
 {
-	role_set("DateStyle", "ISO");
-	role_set("IntervalStyle", "postgres");
+	guc_override("DateStyle", "ISO");
+	guc_override("IntervalStyle", "postgres");
 }
 
 /* Become the role, as a restricted operation.  Without settings, only pg_catalog is searched. */
@@ -101,14 +101,14 @@ role_enter(Oid role, List *settings, SavedRole *saved)
 	saved->guc_level = NewGUCNestLevel();
 
 	for (size_t i = 0; i < lengthof(fixed_settings); i++)
-		role_set(fixed_settings[i][0], fixed_settings[i][1]);
+		guc_override(fixed_settings[i][0], fixed_settings[i][1]);
 	if (settings == NIL)
-		role_set("search_path", "pg_catalog, pg_temp");
+		guc_override("search_path", "pg_catalog, pg_temp");
 	foreach_ptr(char, setting, settings)
 	{
 		size_t name_length = strcspn(setting, "=");
 
-		role_set(pnstrdup(setting, name_length), setting + name_length + 1);
+		guc_override(pnstrdup(setting, name_length), setting + name_length + 1);
 	}
 }
 
@@ -130,8 +130,8 @@ void
 role_enter_internal(SavedRole *saved)
 {
 	role_enter(internal_owner(), NIL, saved);
-	role_set("default_tablespace", "");
-	role_set("default_table_access_method", "heap");
+	guc_override("default_tablespace", "");
+	guc_override("default_table_access_method", "heap");
 }
 
 void

@@ -18,8 +18,8 @@ typedef struct SavedRole
 extern List *role_current_settings(void);
 extern void role_enter(Oid role, List *settings, SavedRole *saved);
 extern void role_enter_internal(SavedRole *saved);
-extern void role_set(const char *name, const char *value);
-extern void role_set_portable_styles(void);
+extern void guc_override(const char *name, const char *value);
+extern void guc_use_portable_styles(void);
 extern void role_leave(const SavedRole *saved);
 
 extern Oid internal_schema(void);

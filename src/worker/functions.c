@@ -23,14 +23,14 @@
 #include "catalog/pipeline.h"
 #include "pipeline/access.h"
 #include "refresh/refresh.h"
+#include "shmem/shared_state.h"
+#include "shmem/wake.h"
 #include "util/args.h"
-#include "util/board.h"
 #include "util/compat.h"
 #include "util/extension.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/restore.h"
-#include "util/wake.h"
 #include "worker/announce.h"
 #include "worker/launcher.h"
 #include "worker/mail.h"
@@ -172,7 +172,7 @@ dlt_create_pipeline(PG_FUNCTION_ARGS)
 	set_timing(pipeline, arg_text(fcinfo, 1), arg_text(fcinfo, 2));
 	pipeline->is_development = arg_bool(fcinfo, 3, pipeline->is_development);
 	pipeline->max_workers =
-		read_count(fcinfo, 4, "max_workers", 1, MAX_SEATS, pipeline->max_workers);
+		read_count(fcinfo, 4, "max_workers", 1, MAX_WORKER_SLOTS, pipeline->max_workers);
 	pipeline->retries = read_count(fcinfo, 5, "retries", 0, MAX_RETRIES, pipeline->retries);
 	if (!PG_ARGISNULL(6))
 		pipeline->notify = arg_strings(fcinfo, 6, "notify");
@@ -397,29 +397,29 @@ Datum
 dlt_jobs(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	Board *board = board_try_get();
+	SharedState *shared = shared_state_try_get();
 
 	InitMaterializedSRF(fcinfo, 0);
-	for (int i = 0; board != NULL && i < MAX_SEATS; i++)
+	for (int i = 0; shared != NULL && i < MAX_WORKER_SLOTS; i++)
 	{
-		Seat seat;
+		WorkerSlot slot;
 
-		SpinLockAcquire(&board->mutex);
-		seat = board->seats[i];
-		SpinLockRelease(&board->mutex);
-		if (seat.state != SEAT_WORKING || seat.database != MyDatabaseId)
+		SpinLockAcquire(&shared->mutex);
+		slot = shared->workers[i];
+		SpinLockRelease(&shared->mutex);
+		if (slot.state != WORKER_WORKING || slot.database != MyDatabaseId)
 			continue;
-		for (int j = 0; j < seat.job.dataset_count; j++)
+		for (int j = 0; j < slot.job.dataset_count; j++)
 		{
-			const Dataset *dataset = dataset_by_id(seat.job.dataset_ids[j]);
+			const Dataset *dataset = dataset_by_id(slot.job.dataset_ids[j]);
 
 			if (dataset == NULL || !relation_is_visible(dataset->relid))
 				continue;
 			tuplestore_putvalues(result->setResult, result->setDesc,
-								 (Datum[]){Int32GetDatum(seat.pid),
-										   Int64GetDatum(seat.job.update_id),
-										   Int32GetDatum(seat.job.dataset_ids[j]),
-										   TimestampTzGetDatum(seat.job.started_at)},
+								 (Datum[]){Int32GetDatum(slot.pid),
+										   Int64GetDatum(slot.job.update_id),
+										   Int32GetDatum(slot.job.dataset_ids[j]),
+										   TimestampTzGetDatum(slot.job.started_at)},
 								 (bool[4]){0});
 		}
 	}

@@ -130,7 +130,7 @@ prepare(Work *work)
 	List *ids = NIL;
 	List *by_id;
 
-	role_set("lock_timeout", psprintf("%d", Max(DeadlockTimeout / 2, 1)));
+	guc_override("lock_timeout", psprintf("%d", Max(DeadlockTimeout / 2, 1)));
 	work->update = update_get(work->job->update_id, NULL);
 	for (int i = 0; work->update != NULL && i < work->job->dataset_count; i++)
 		ids = lappend_int(ids, work->job->dataset_ids[i]);
@@ -151,7 +151,7 @@ prepare(Work *work)
 static bool
 run_items(Work *work)
 {
-	Intake *intake = intake_create(work->update->is_continuous);
+	FetchSet *fetch_set = fetch_set_create(work->update->is_continuous);
 	bool has_worked = false;
 
 	refresh_postpone_references(work->items);
@@ -163,13 +163,14 @@ run_items(Work *work)
 		if (item->is_full)
 			loss_check(item->dataset, item->flows, work->update->full_ids,
 					   work->update->allow_loss);
-		run_announce(intake, item->dataset, item->flows, item->is_full);
+		run_announce(fetch_set, item->dataset, item->flows, item->is_full);
 	}
 	foreach_ptr(RefreshItem, item, work->items)
 	{
 		work->dataset = item->dataset;
 		show_activity(work);
-		run_dataset(work->update, item->dataset, item->flows, item->is_full, intake, &item->tally);
+		run_dataset(work->update, item->dataset, item->flows, item->is_full, fetch_set,
+					&item->tally);
 
 		/* A continuous update that finds nothing to do writes nothing, unless to end a failure. */
 		if (work->update->is_continuous && failure_find(item->dataset) != NULL)
@@ -183,8 +184,8 @@ run_items(Work *work)
 		work->dataset = item->dataset;
 		references_check(item->dataset->relid);
 	}
-	work->job->has_more |= intake_has_more(intake);
-	intake_end(intake);
+	work->job->has_more |= fetch_set_has_more(fetch_set);
+	fetch_set_end(fetch_set);
 	return has_worked;
 }
 

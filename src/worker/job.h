@@ -4,7 +4,7 @@
 #ifndef DLT_JOB_H
 #define DLT_JOB_H
 
-#include "util/board.h"
+#include "shmem/shared_state.h"
 
 extern void job_run(Job *job);
 

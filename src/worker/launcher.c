@@ -15,10 +15,10 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "util/board.h"
+#include "shmem/shared_state.h"
+#include "shmem/wake.h"
 #include "util/compat.h"
 #include "util/task.h"
-#include "util/wake.h"
 #include "worker/launcher.h"
 
 #define RESTART_SECONDS 5
@@ -84,14 +84,14 @@ list_databases(void)
 static bool
 is_served(Oid database)
 {
-	Board *board = board_get();
-	const Desk *desk;
+	SharedState *shared = shared_state_get();
+	const SchedulerSlot *slot;
 	bool result;
 
-	SpinLockAcquire(&board->mutex);
-	desk = board_find_desk(board, database, false);
-	result = desk != NULL && desk->is_serving;
-	SpinLockRelease(&board->mutex);
+	SpinLockAcquire(&shared->mutex);
+	slot = scheduler_slot_find(shared, database, false);
+	result = slot != NULL && slot->is_serving;
+	SpinLockRelease(&shared->mutex);
 	return result;
 }
 
@@ -99,13 +99,13 @@ is_served(Oid database)
 static bool
 want_slot(bool wants)
 {
-	Board *board = board_get();
+	SharedState *shared = shared_state_get();
 	bool may_take;
 
-	SpinLockAcquire(&board->mutex);
-	board->launcher_wants_slot = wants;
-	may_take = !board_has_starving(board, NULL);
-	SpinLockRelease(&board->mutex);
+	SpinLockAcquire(&shared->mutex);
+	shared->launcher_wants_slot = wants;
+	may_take = !shared_state_has_starving(shared, NULL);
+	SpinLockRelease(&shared->mutex);
 	return may_take;
 }
 
@@ -132,23 +132,23 @@ visit(Oid database)
 static TimestampTz
 take_due(List **databases, TimestampTz now)
 {
-	Board *board = board_get();
+	SharedState *shared = shared_state_get();
 	TimestampTz next = TimestampTzPlusMilliseconds(now, TICK_MS);
 
-	for (int i = 0; i < MAX_DESKS; i++)
+	for (int i = 0; i < MAX_SCHEDULER_SLOTS; i++)
 	{
-		Desk *desk = &board->desks[i];
+		SchedulerSlot *slot = &shared->schedulers[i];
 		Oid database = InvalidOid;
 
-		SpinLockAcquire(&board->mutex);
-		if (desk->due_at > now)
-			next = Min(next, desk->due_at);
-		else if (desk->due_at != 0 && desk->pid == 0)
+		SpinLockAcquire(&shared->mutex);
+		if (slot->due_at > now)
+			next = Min(next, slot->due_at);
+		else if (slot->due_at != 0 && slot->pid == 0)
 		{
-			database = desk->database;
-			board_free_desk(board, desk);
+			database = slot->database;
+			scheduler_slot_free(shared, slot);
 		}
-		SpinLockRelease(&board->mutex);
+		SpinLockRelease(&shared->mutex);
 		if (OidIsValid(database))
 			*databases = list_append_unique_oid(*databases, database);
 	}
@@ -158,15 +158,16 @@ take_due(List **databases, TimestampTz now)
 void
 dlt_launcher_main(Datum argument)
 {
-	Board *board = board_get();
+	SharedState *shared = shared_state_get();
 	TimestampTz survey_at = 0;
 	List *waiting = NIL;
 	bool has_told = false;
 
-	/* This stays set, since the server starts us again and desks keep their times meanwhile. */
-	SpinLockAcquire(&board->mutex);
-	board->has_launcher = true;
-	SpinLockRelease(&board->mutex);
+	/* This stays set, since the server starts us again and scheduler slots keep their times
+	 * meanwhile. */
+	SpinLockAcquire(&shared->mutex);
+	shared->has_launcher = true;
+	SpinLockRelease(&shared->mutex);
 	task_connect(InvalidOid);
 	for (;;)
 	{

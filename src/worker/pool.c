@@ -2,7 +2,7 @@
  * A scheduler's workers.
  *
  * They are started when there is work for them, serve any pipeline of the database, and are kept
- * for a while since they cache their plans.  A worker is dismissed by taking its seat away.
+ * for a while since they cache their plans.  A worker is dismissed by taking its worker slot away.
  *
  * A continuous update has one of them for its Kafka worker, which keeps its connections between
  * jobs.  Other jobs go to that one last.
@@ -23,40 +23,40 @@
 
 typedef struct Worker
 {
-	Seat *seat;
+	WorkerSlot *slot;
 	BackgroundWorkerHandle *handle;
-	SeatState state; /* as we last saw it; never SEAT_DONE */
-	Job job;		 /* while it is working */
+	WorkerState state; /* as we last saw it; never WORKER_DONE */
+	Job job;		   /* while it is working */
 	TimestampTz idle_since;
 	int64 kafka_update_id; /* whose Kafka worker it is, or 0 */
 } Worker;
 
 static List *workers = NIL;
 
-static Seat *
-take_seat(void)
+static WorkerSlot *
+take_slot(void)
 {
-	Board *board = board_get();
-	Seat *seat = NULL;
+	SharedState *shared = shared_state_get();
+	WorkerSlot *slot = NULL;
 
-	SpinLockAcquire(&board->mutex);
-	for (int i = 0; seat == NULL && i < MAX_SEATS; i++)
-		seat = board->seats[i].state == SEAT_FREE ? &board->seats[i] : NULL;
-	if (seat != NULL)
-		*seat =
-			(Seat){SEAT_STARTING, MyDatabaseId, ++board->last_ticket, .scheduler_latch = MyLatch};
-	SpinLockRelease(&board->mutex);
-	return seat;
+	SpinLockAcquire(&shared->mutex);
+	for (int i = 0; slot == NULL && i < MAX_WORKER_SLOTS; i++)
+		slot = shared->workers[i].state == WORKER_FREE ? &shared->workers[i] : NULL;
+	if (slot != NULL)
+		*slot = (WorkerSlot){WORKER_STARTING, MyDatabaseId, ++shared->last_ticket,
+							 .scheduler_latch = MyLatch};
+	SpinLockRelease(&shared->mutex);
+	return slot;
 }
 
 static void
-free_seat(Seat *seat)
+free_slot(WorkerSlot *slot)
 {
-	Board *board = board_get();
+	SharedState *shared = shared_state_get();
 
-	SpinLockAcquire(&board->mutex);
-	*seat = (Seat){SEAT_FREE};
-	SpinLockRelease(&board->mutex);
+	SpinLockAcquire(&shared->mutex);
+	*slot = (WorkerSlot){WORKER_FREE};
+	SpinLockRelease(&shared->mutex);
 }
 
 /* Start one more.  False if there is no slot. */
@@ -64,21 +64,21 @@ bool
 pool_grow(void)
 {
 	BackgroundWorker process = task_describe("dlt worker", "dlt_worker_main");
-	Worker worker = {take_seat(), .state = SEAT_STARTING};
+	Worker worker = {take_slot(), .state = WORKER_STARTING};
 	MemoryContext previous;
 	bool is_started;
 
-	if (worker.seat == NULL)
+	if (worker.slot == NULL)
 		return false;
-	process.bgw_main_arg =
-		UInt64GetDatum(((uint64) worker.seat->ticket << 32) | (worker.seat - board_get()->seats));
+	process.bgw_main_arg = UInt64GetDatum(((uint64) worker.slot->ticket << 32) |
+										  (worker.slot - shared_state_get()->workers));
 	process.bgw_notify_pid = MyProcPid;
 	memcpy(process.bgw_extra, &MyDatabaseId, sizeof(Oid));
 	previous = MemoryContextSwitchTo(TopMemoryContext);
 	if ((is_started = RegisterDynamicBackgroundWorker(&process, &worker.handle)))
 		workers = lappend(workers, memcpy(palloc(sizeof(Worker)), &worker, sizeof(Worker)));
 	else
-		free_seat(worker.seat);
+		free_slot(worker.slot);
 	MemoryContextSwitchTo(previous);
 	return is_started;
 }
@@ -86,7 +86,7 @@ pool_grow(void)
 static void
 dismiss(Worker *worker)
 {
-	free_seat(worker->seat);
+	free_slot(worker->slot);
 	TerminateBackgroundWorker(worker->handle);
 	workers = list_delete_ptr(workers, worker);
 	pfree(worker->handle);
@@ -100,7 +100,7 @@ pool_is_empty(void)
 }
 
 int
-pool_count(SeatState state)
+pool_count(WorkerState state)
 {
 	int count = 0;
 
@@ -115,7 +115,7 @@ pool_count_jobs(int64 update_id)
 	int count = 0;
 
 	foreach_ptr(Worker, worker, workers)
-		count += worker->state == SEAT_WORKING && worker->job.update_id == update_id;
+		count += worker->state == WORKER_WORKING && worker->job.update_id == update_id;
 	return count;
 }
 
@@ -125,7 +125,7 @@ pool_holds_up(int32 dataset_id, int64 kafka_update_id)
 {
 	foreach_ptr(Worker, worker, workers)
 	{
-		if (worker->state != SEAT_WORKING)
+		if (worker->state != WORKER_WORKING)
 			continue;
 		if (worker->job.dataset_ids[0] == dataset_id ||
 			(kafka_update_id != 0 && worker->kafka_update_id == kafka_update_id &&
@@ -144,7 +144,7 @@ choose_worker(const Job *job)
 
 	foreach_ptr(Worker, worker, workers)
 	{
-		if (worker->state != SEAT_IDLE)
+		if (worker->state != WORKER_IDLE)
 			continue;
 		if (job->follows_kafka && worker->kafka_update_id == job->update_id)
 			return worker;
@@ -160,7 +160,7 @@ choose_worker(const Job *job)
 void
 pool_assign(const Job *job)
 {
-	Board *board = board_get();
+	SharedState *shared = shared_state_get();
 	Worker *chosen = choose_worker(job);
 	Latch *latch;
 
@@ -170,30 +170,30 @@ pool_assign(const Job *job)
 			worker->kafka_update_id = worker == chosen ? job->update_id : 0;
 	}
 	chosen->job = *job;
-	SpinLockAcquire(&board->mutex);
-	chosen->seat->job = *job;
-	chosen->seat->state = chosen->state = SEAT_WORKING;
-	latch = chosen->seat->latch;
-	SpinLockRelease(&board->mutex);
+	SpinLockAcquire(&shared->mutex);
+	chosen->slot->job = *job;
+	chosen->slot->state = chosen->state = WORKER_WORKING;
+	latch = chosen->slot->latch;
+	SpinLockRelease(&shared->mutex);
 	SetLatch(latch);
 }
 
 /* Returns whether it has finished a job, which is then given. */
 static bool
-look_at_seat(Worker *worker, Job *job)
+look_at_slot(Worker *worker, Job *job)
 {
-	Board *board = board_get();
+	SharedState *shared = shared_state_get();
 	bool is_done;
-	bool was_idle = worker->state == SEAT_IDLE;
+	bool was_idle = worker->state == WORKER_IDLE;
 
-	SpinLockAcquire(&board->mutex);
-	if ((is_done = worker->seat->state == SEAT_DONE))
+	SpinLockAcquire(&shared->mutex);
+	if ((is_done = worker->slot->state == WORKER_DONE))
 	{
-		*job = worker->seat->job;
-		worker->seat->state = SEAT_IDLE;
+		*job = worker->slot->job;
+		worker->slot->state = WORKER_IDLE;
 	}
-	worker->state = worker->seat->state;
-	SpinLockRelease(&board->mutex);
+	worker->state = worker->slot->state;
+	SpinLockRelease(&shared->mutex);
 	if (!was_idle)
 		worker->idle_since = GetCurrentTimestamp();
 	return is_done;
@@ -210,13 +210,13 @@ pool_collect(Job *job)
 		bool is_gone = GetBackgroundWorkerPid(worker->handle, &pid) == BGWH_STOPPED;
 		bool is_lost;
 
-		if (look_at_seat(worker, job))
+		if (look_at_slot(worker, job))
 			return true;
 		if (!is_gone)
 			continue;
 		*job = worker->job;
 		job->result = JOB_LOST;
-		is_lost = worker->state == SEAT_WORKING;
+		is_lost = worker->state == WORKER_WORKING;
 		dismiss(worker);
 		if (is_lost)
 			return true;
@@ -232,7 +232,7 @@ pool_cancel(int64 update_id)
 	{
 		Worker *worker = list_nth(workers, i);
 
-		if (worker->state == SEAT_WORKING && worker->job.update_id == update_id)
+		if (worker->state == WORKER_WORKING && worker->job.update_id == update_id)
 			dismiss(worker);
 	}
 }
@@ -245,7 +245,7 @@ pool_shrink(int keep, int idle_ms)
 	{
 		Worker *worker = list_nth(workers, i);
 
-		if (worker->state == SEAT_IDLE &&
+		if (worker->state == WORKER_IDLE &&
 			TimestampDifferenceExceeds(worker->idle_since, GetCurrentTimestamp(), idle_ms))
 			dismiss(worker);
 	}

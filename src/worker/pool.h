@@ -4,11 +4,11 @@
 #ifndef DLT_POOL_H
 #define DLT_POOL_H
 
-#include "util/board.h"
+#include "shmem/shared_state.h"
 
 extern bool pool_grow(void);
 extern bool pool_is_empty(void);
-extern int pool_count(SeatState state);
+extern int pool_count(WorkerState state);
 extern int pool_count_jobs(int64 update_id);
 extern bool pool_holds_up(int32 dataset_id, int64 kafka_update_id);
 

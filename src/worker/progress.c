@@ -14,12 +14,12 @@
 
 #include "catalog/pipeline.h"
 #include "catalog/update.h"
-#include "util/activity.h"
-#include "util/board.h"
+#include "shmem/activity.h"
+#include "shmem/shared_state.h"
+#include "shmem/wake.h"
 #include "util/compat.h"
 #include "util/extension.h"
 #include "util/relation.h"
-#include "util/wake.h"
 #include "worker/launcher.h"
 
 /* Time enough for the launcher to send a scheduler, and for that to queue an update. */
@@ -32,19 +32,20 @@ CHECKED_FUNCTION_INFO_V1(dlt_refreshes);
 static bool
 has_scheduler(void)
 {
-	Board *board = board_try_get();
-	const Desk *desk;
+	SharedState *shared = shared_state_try_get();
+	const SchedulerSlot *slot;
 	bool is_there;
 
-	/* A scheduler takes its desk before it stops counting as on its way, so ask in this order. */
+	/* A scheduler takes its scheduler slot before it stops counting as on its way, so ask in this
+	 * order. */
 	if (wake_will_summon() || activity_is_launching())
 		return true;
-	if (board == NULL)
+	if (shared == NULL)
 		return false;
-	SpinLockAcquire(&board->mutex);
-	desk = board_find_desk(board, MyDatabaseId, false);
-	is_there = desk != NULL && desk->pid != 0 && !desk->is_starving;
-	SpinLockRelease(&board->mutex);
+	SpinLockAcquire(&shared->mutex);
+	slot = scheduler_slot_find(shared, MyDatabaseId, false);
+	is_there = slot != NULL && slot->pid != 0 && !slot->is_starving;
+	SpinLockRelease(&shared->mutex);
 	return is_there;
 }
 

@@ -18,17 +18,17 @@
 #include "utils/timestamp.h"
 
 #include "catalog/retention.h"
-#include "util/activity.h"
+#include "shmem/activity.h"
 #include "util/compat.h"
 #include "util/extension.h"
 #include "util/query.h"
 #include "util/restore.h"
 #include "util/task.h"
-#include "worker/course.h"
-#include "worker/desk.h"
 #include "worker/launcher.h"
 #include "worker/mail.h"
 #include "worker/pool.h"
+#include "worker/scheduler_slot.h"
+#include "worker/update_run.h"
 #include "worker/updates.h"
 
 #define TICK_MS 1000
@@ -39,7 +39,7 @@
 
 typedef struct Scheduler
 {
-	List *courses; /* the one that was served last is last */
+	List *runs; /* the one that was served last is last */
 	bool must_look;
 	bool has_definitions;
 	bool has_prepared;
@@ -59,39 +59,39 @@ wake_in(Scheduler *self, int milliseconds)
 		Min(self->wake_at, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), milliseconds));
 }
 
-static Course *
-find_course(const Scheduler *self, int64 update_id)
+static UpdateRun *
+find_run(const Scheduler *self, int64 update_id)
 {
-	foreach_ptr(Course, course, self->courses)
+	foreach_ptr(UpdateRun, run, self->runs)
 	{
-		if (course->update->id == update_id)
-			return course;
+		if (run->update->id == update_id)
+			return run;
 	}
 	return NULL;
 }
 
 static void
-put_last(Scheduler *self, Course *course)
+put_last(Scheduler *self, UpdateRun *run)
 {
 	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
 
-	self->courses = lappend(list_delete_ptr(self->courses, course), course);
+	self->runs = lappend(list_delete_ptr(self->runs, run), run);
 	MemoryContextSwitchTo(previous);
 }
 
 static void
-remove_course(Scheduler *self, Course *course)
+remove_run(Scheduler *self, UpdateRun *run)
 {
-	self->courses = list_delete_ptr(self->courses, course);
-	MemoryContextDelete(course->context);
+	self->runs = list_delete_ptr(self->runs, run);
+	MemoryContextDelete(run->context);
 }
 
 static bool
 is_continuous(const Scheduler *self)
 {
-	foreach_ptr(Course, course, self->courses)
+	foreach_ptr(UpdateRun, run, self->runs)
 	{
-		if (course->update->is_continuous)
+		if (run->update->is_continuous)
 			return true;
 	}
 	return false;
@@ -102,25 +102,25 @@ is_continuous(const Scheduler *self)
 static void
 follow_updates(Scheduler *self, List *active)
 {
-	List *stopped = list_copy(self->courses);
+	List *stopped = list_copy(self->runs);
 
 	foreach_ptr(Update, update, active)
 	{
-		Course *old = find_course(self, update->id);
+		UpdateRun *old = find_run(self, update->id);
 
 		stopped = list_delete_ptr(stopped, old);
 		if (update->state != UPDATE_RUNNING ||
 			(old != NULL &&
-			 (!update->is_continuous || !self->has_definitions || course_is_over(old))))
+			 (!update->is_continuous || !self->has_definitions || update_run_is_over(old))))
 			continue;
-		put_last(self, course_create(update->id, active, old));
+		put_last(self, update_run_create(update->id, active, old));
 		if (old != NULL)
-			remove_course(self, old);
+			remove_run(self, old);
 	}
-	foreach_ptr(Course, course, stopped)
+	foreach_ptr(UpdateRun, run, stopped)
 	{
-		pool_cancel(course->update->id);
-		remove_course(self, course);
+		pool_cancel(run->update->id);
+		remove_run(self, run);
 	}
 }
 
@@ -161,19 +161,18 @@ look_at_catalog(Scheduler *self)
 	self->due_at = queue.due_at;
 	self->must_look = queue.is_held_up;
 	self->has_definitions = false;
-	desk_set_state(true, is_continuous(self));
+	scheduler_slot_set_state(true, is_continuous(self));
 }
 
 static void
 mark_sources(const Scheduler *self, const News *news)
 {
-	foreach_ptr(Course, course, self->courses)
+	foreach_ptr(UpdateRun, run, self->runs)
 	{
-		if (course->update->is_continuous && news->source_count > MAX_WAKES)
-			agenda_mark_all(course->agenda);
-		for (int i = 0; course->update->is_continuous && i < Min(news->source_count, MAX_WAKES);
-			 i++)
-			agenda_mark_source(course->agenda, news->sources[i]);
+		if (run->update->is_continuous && news->source_count > MAX_WAKES)
+			agenda_mark_all(run->agenda);
+		for (int i = 0; run->update->is_continuous && i < Min(news->source_count, MAX_WAKES); i++)
+			agenda_mark_source(run->agenda, news->sources[i]);
 	}
 }
 
@@ -223,16 +222,16 @@ collect_jobs(Scheduler *self)
 
 	while (pool_collect(&job))
 	{
-		Course *course = find_course(self, job.update_id);
+		UpdateRun *run = find_run(self, job.update_id);
 
-		if (course != NULL)
-			course_end_job(course, &job);
+		if (run != NULL)
+			update_run_end_job(run, &job);
 	}
-	foreach_ptr(Course, course, list_copy(self->courses))
+	foreach_ptr(UpdateRun, run, list_copy(self->runs))
 	{
-		if (!course_is_over(course))
+		if (!update_run_is_over(run))
 			continue;
-		if (!course_try_end(course))
+		if (!update_run_try_end(run))
 		{
 			wake_in(self, SOON_MS);
 			continue;
@@ -240,8 +239,8 @@ collect_jobs(Scheduler *self)
 
 		/* Another continuous update may have left datasets to this one. */
 		self->must_look = true;
-		self->has_definitions |= course->update->is_continuous;
-		remove_course(self, course);
+		self->has_definitions |= run->update->is_continuous;
+		remove_run(self, run);
 	}
 }
 
@@ -250,22 +249,22 @@ collect_jobs(Scheduler *self)
  * only if that leaves one idle, so that one with long jobs cannot take them all.
  */
 static int
-serve_course(Scheduler *self, Course *course, bool gives_further)
+serve_run(Scheduler *self, UpdateRun *run, bool gives_further)
 {
-	int running = pool_count_jobs(course->update->id);
-	int most = gives_further ? course->pipeline->max_workers : 1;
-	List *ready = course_is_over(course) ? NIL :
-										   agenda_ready(course->agenda, GetCurrentTimestamp(),
-														most - running, &self->wake_at);
+	int running = pool_count_jobs(run->update->id);
+	int most = gives_further ? run->pipeline->max_workers : 1;
+	List *ready = update_run_is_over(run) ? NIL :
+											agenda_ready(run->agenda, GetCurrentTimestamp(),
+														 most - running, &self->wake_at);
 
 	foreach_ptr(AgendaEntry, entry, ready)
 	{
 		if (pool_holds_up(entry->dataset_id, entry->kafka_update_id))
 			continue;
-		if (pool_count(SEAT_IDLE) <= (running > 0))
+		if (pool_count(WORKER_IDLE) <= (running > 0))
 			return list_length(ready) - foreach_current_index(entry);
-		course_start_job(course, entry);
-		put_last(self, course);
+		update_run_start_job(run, entry);
+		put_last(self, run);
 		running++;
 	}
 	return 0;
@@ -273,13 +272,13 @@ serve_course(Scheduler *self, Course *course, bool gives_further)
 
 /* Let dlt.pipelines know which courses found no slot for a worker. */
 static void
-show_starved(List *courses)
+show_starved(List *runs)
 {
-	int64 *update_ids = palloc(sizeof(int64) * list_length(courses));
+	int64 *update_ids = palloc(sizeof(int64) * list_length(runs));
 
-	foreach_ptr(Course, course, courses)
-		update_ids[foreach_current_index(course)] = course->update->id;
-	activity_set_starved(update_ids, list_length(courses));
+	foreach_ptr(UpdateRun, run, runs)
+		update_ids[foreach_current_index(run)] = run->update->id;
+	activity_set_starved(update_ids, list_length(runs));
 }
 
 static void
@@ -288,27 +287,27 @@ dispatch(Scheduler *self)
 	List *starved = NIL;
 	int wanted = 0;
 
-	foreach_ptr(Course, course, list_copy(self->courses))
+	foreach_ptr(UpdateRun, run, list_copy(self->runs))
 	{
-		if (serve_course(self, course, false) > 0)
-			starved = lappend(starved, course);
+		if (serve_run(self, run, false) > 0)
+			starved = lappend(starved, run);
 	}
-	foreach_ptr(Course, course, list_copy(self->courses))
-		wanted += serve_course(self, course, true);
+	foreach_ptr(UpdateRun, run, list_copy(self->runs))
+		wanted += serve_run(self, run, true);
 
 	/* With the one that is to stay idle, if any update wants a further worker. */
 	wanted += wanted > list_length(starved);
-	for (wanted -= pool_count(SEAT_STARTING) + pool_count(SEAT_IDLE); wanted > 0; wanted--)
+	for (wanted -= pool_count(WORKER_STARTING) + pool_count(WORKER_IDLE); wanted > 0; wanted--)
 	{
 		if (pool_grow())
 			continue;
-		foreach_ptr(Course, course, pool_count(SEAT_STARTING) == 0 ? starved : NIL)
-			course_tell_of_wait(course);
+		foreach_ptr(UpdateRun, run, pool_count(WORKER_STARTING) == 0 ? starved : NIL)
+			update_run_tell_of_wait(run);
 		wake_in(self, SOON_MS * 5);
 		break;
 	}
-	show_starved(wanted > 0 && pool_count(SEAT_STARTING) == 0 ? starved : NIL);
-	desk_set_starving(starved != NIL && pool_is_empty());
+	show_starved(wanted > 0 && pool_count(WORKER_STARTING) == 0 ? starved : NIL);
+	scheduler_slot_set_starving(starved != NIL && pool_is_empty());
 }
 
 static void
@@ -320,7 +319,7 @@ send_mail(Scheduler *self)
 	if (failure != NULL)
 	{
 		task_begin_transaction();
-		course_note_mail_failure(update_id, failure);
+		update_run_note_mail_failure(update_id, failure);
 		task_commit();
 	}
 	if (mail_is_pending())
@@ -330,8 +329,8 @@ send_mail(Scheduler *self)
 static bool
 has_nothing_to_do(const Scheduler *self, TimestampTz now)
 {
-	return self->courses == NIL && !self->must_look && !mail_is_pending() &&
-		   pool_count(SEAT_STARTING) + pool_count(SEAT_IDLE) == 0 &&
+	return self->runs == NIL && !self->must_look && !mail_is_pending() &&
+		   pool_count(WORKER_STARTING) + pool_count(WORKER_IDLE) == 0 &&
 		   (self->due_at == 0 || self->due_at > TimestampTzPlusMilliseconds(now, STAY_MS));
 }
 
@@ -339,13 +338,13 @@ has_nothing_to_do(const Scheduler *self, TimestampTz now)
 static bool
 make_room(Scheduler *self, TimestampTz now)
 {
-	if (!desk_is_crowded())
+	if (!scheduler_slot_is_crowded())
 		return false;
 	pool_shrink(0, SOON_MS);
 	wake_in(self, SOON_MS * 2);
 	return pool_is_empty() && !mail_is_pending() && !self->must_look &&
-		   desk_try_yield(now, self->courses != NIL ? TimestampTzPlusMilliseconds(now, TICK_MS) :
-													  self->due_at);
+		   scheduler_slot_try_yield(
+			   now, self->runs != NIL ? TimestampTzPlusMilliseconds(now, TICK_MS) : self->due_at);
 }
 
 static void
@@ -360,7 +359,7 @@ go_round(Scheduler *self, TimestampTz now)
 
 	/* A job's commit was announced before its end, so this has all that the collected ones changed.
 	 */
-	news = desk_take_news();
+	news = scheduler_slot_take_news();
 	self->has_definitions |= news.has_definitions;
 	self->has_prepared |= news.has_prepared;
 	if (self->must_look || self->has_definitions || (self->due_at != 0 && now >= self->due_at))
@@ -369,9 +368,9 @@ go_round(Scheduler *self, TimestampTz now)
 	dispatch(self);
 	send_mail(self);
 
-	foreach_ptr(Course, course, self->courses)
+	foreach_ptr(UpdateRun, run, self->runs)
 	{
-		if (course_is_over(course))
+		if (update_run_is_over(run))
 			wake_in(self, SOON_MS);
 	}
 	if (self->must_look)
@@ -386,20 +385,21 @@ dlt_scheduler_main(Datum database)
 	MemoryContext context =
 		AllocSetContextCreate(TopMemoryContext, "dlt scheduler", ALLOCSET_DEFAULT_SIZES);
 	Scheduler self = {.has_prepared = true};
-	bool has_desk = desk_claim(DatumGetObjectId(database));
+	bool has_scheduler_slot = scheduler_slot_claim(DatumGetObjectId(database));
 
 	activity_set_launch(DatumGetObjectId(database), false);
-	if (!has_desk)
+	if (!has_scheduler_slot)
 		return;
 	task_connect(DatumGetObjectId(database));
-	desk_note_connected();
+	scheduler_slot_note_connected();
 	task_give_way_to_locks();
 	for (;;)
 	{
 		MemoryContextSwitchTo(context);
 		MemoryContextReset(context);
 		go_round(&self, GetCurrentTimestamp());
-		if (has_nothing_to_do(&self, GetCurrentTimestamp()) && desk_try_leave(self.due_at))
+		if (has_nothing_to_do(&self, GetCurrentTimestamp()) &&
+			scheduler_slot_try_leave(self.due_at))
 			return;
 		if (make_room(&self, GetCurrentTimestamp()))
 			return;

@@ -27,7 +27,7 @@
 #include "util/value.h"
 #include "util/walk.h"
 #include "write/checker.h"
-#include "write/terms.h"
+#include "write/expressions.h"
 
 /* One of the conditions that a rule joins with AND. */
 typedef struct RulePart
@@ -114,11 +114,11 @@ checker_begin(const Dataset *dataset, const char *flow, TupleDesc row, CheckMode
 	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
 	{
 		Query *stored = definition_load(expectation->definition);
-		Expr *condition = linitial(terms_bind(stored, row, dataset->relid));
+		Expr *condition = linitial(expressions_bind(stored, row, dataset->relid));
 		Rule *rule = palloc0(sizeof(Rule));
 
 		rule->expectation = expectation;
-		rule->columns = terms_columns(stored);
+		rule->columns = expressions_columns(stored);
 		rule->expression = condition;
 		rule->condition =
 			ExecInitQual(list_make1(expression_planner(clock_text_instrument(condition))), NULL);
@@ -299,7 +299,7 @@ record_projection(TupleDesc desc)
 
 	for (int i = 0; i < desc->natts; i++)
 		values = lappend(values, column_var(desc, i));
-	terms = list_make1(term_to_jsonb(values, column_names(desc)));
+	terms = list_make1(expression_to_jsonb(values, column_names(desc)));
 	return projection_create(terms, ExecTypeFromExprList(terms));
 }
 
@@ -361,7 +361,7 @@ checker_make_entry(Checker *checker, TupleTableSlot *row, bool has_record)
 	int guc_level = NewGUCNestLevel();
 	Quarantined entry;
 
-	role_set_portable_styles();
+	guc_use_portable_styles();
 	entry = entry_of_row(checker, row);
 	if (has_record)
 		entry.record = record_of(checker, row, &entry);
@@ -390,7 +390,7 @@ write_quarantine(Checker *checker)
 {
 	int guc_level = NewGUCNestLevel();
 
-	role_set_portable_styles();
+	guc_use_portable_styles();
 	(void) sink_drain(checker->set_aside, checker->set_aside_row->tts_tupleDescriptor,
 					  (RowSink){quarantine_row, checker});
 	AtEOXact_GUC(false, guc_level);

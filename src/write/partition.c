@@ -209,7 +209,7 @@ portable_text(Datum value, Oid type)
 	int level = NewGUCNestLevel();
 	char *text;
 
-	role_set_portable_styles();
+	guc_use_portable_styles();
 	text = value_to_text(value, type);
 	AtEOXact_GUC(false, level);
 	return text;
@@ -409,8 +409,8 @@ partitions_make(Oid parent, const NullableDatum *values, int count, Oid *relids)
 		return;
 	check_locks(&mold, values, count, missing);
 	level = NewGUCNestLevel();
-	role_set("default_tablespace",
-			 OidIsValid(mold.tablespace) ? get_tablespace_name(mold.tablespace) : "");
+	guc_override("default_tablespace",
+				 OidIsValid(mold.tablespace) ? get_tablespace_name(mold.tablespace) : "");
 	make_missing(&mold, values, count, relids);
 	AtEOXact_GUC(false, level);
 	check_bounds(&mold, values, count, relids);

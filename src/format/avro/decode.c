@@ -13,10 +13,10 @@
 #include "miscadmin.h"
 
 #include "format/avro/decode.h"
-#include "format/bounds.h"
-#include "format/decimal.h"
-#include "format/json.h"
-#include "format/utf8.h"
+#include "format/value/bounds.h"
+#include "format/value/decimal.h"
+#include "format/value/json.h"
+#include "format/value/utf8.h"
 #include "util/compat.h"
 
 #define CUT_SHORT "it ends too soon"

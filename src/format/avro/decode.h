@@ -5,7 +5,7 @@
 #define DLT_AVRO_DECODE_H
 
 #include "format/avro/schema.h"
-#include "format/wire.h"
+#include "format/value/wire.h"
 
 extern const AvroType *avro_take_branch(const AvroType *type, Slice *bytes);
 extern char *avro_to_json(const AvroType *type, Slice bytes, StringInfo out);

@@ -12,11 +12,11 @@
 #include "utils/date.h"
 
 #include "format/avro/encode.h"
-#include "format/date.h"
-#include "format/decimal.h"
-#include "format/logical.h"
-#include "format/number.h"
-#include "format/wire.h"
+#include "format/value/date.h"
+#include "format/value/decimal.h"
+#include "format/value/logical.h"
+#include "format/value/number.h"
+#include "format/value/wire.h"
 #include "util/compat.h"
 
 #define MAX_LONG_BYTES 10

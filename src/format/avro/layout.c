@@ -16,8 +16,8 @@
 
 #include "format/avro/layout.h"
 #include "format/avro/schema.h"
-#include "format/decimal.h"
-#include "format/wire.h"
+#include "format/value/decimal.h"
+#include "format/value/wire.h"
 #include "util/compat.h"
 #include "util/names.h"
 

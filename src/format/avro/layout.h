@@ -7,7 +7,7 @@
 #include "access/tupdesc.h"
 #include "nodes/pg_list.h"
 
-#include "format/input.h"
+#include "format/value/input.h"
 
 typedef enum AvroForm
 {

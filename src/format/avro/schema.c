@@ -11,9 +11,9 @@
 #include "utils/uuid.h"
 
 #include "format/avro/schema.h"
-#include "format/bounds.h"
-#include "format/json.h"
-#include "format/number.h"
+#include "format/value/bounds.h"
+#include "format/value/json.h"
+#include "format/value/number.h"
 #include "util/compat.h"
 #include "util/names.h"
 

@@ -6,8 +6,8 @@
 
 #include "nodes/pg_list.h"
 
-#include "format/logical.h"
-#include "format/record.h"
+#include "format/value/logical.h"
+#include "format/value/record.h"
 
 /* Our own properties: the name of a type in pg_catalog, and that of a field's column. */
 #define TYPE_PROPERTY "dlt.type"

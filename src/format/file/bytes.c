@@ -12,9 +12,9 @@
 #include "port/pg_crc32c.h"
 #include "utils/memutils.h"
 
-#include "format/bounds.h"
 #include "format/file/bytes.h"
 #include "format/file/place.h"
+#include "format/value/bounds.h"
 
 #define MEGABYTE (INT64CONST(1024) * 1024)
 #define GZIP_ONLY (16 + MAX_WBITS)

@@ -14,10 +14,10 @@
 #include "port/pg_bitutils.h"
 #include "port/pg_bswap.h"
 
-#include "format/bounds.h"
 #include "format/file/csv.h"
 #include "format/file/text.h"
-#include "format/options.h"
+#include "format/value/bounds.h"
+#include "format/value/options.h"
 
 void
 csv_dialect_init(CsvDialect *dialect, int delimiter, const FormatOptions *options)

@@ -4,7 +4,7 @@
 #ifndef DLT_CSV_H
 #define DLT_CSV_H
 
-#include "format/record.h"
+#include "format/value/record.h"
 
 typedef struct CsvDialect
 {

@@ -78,7 +78,7 @@ decoder_create(const FormatOptions *options, TupleDesc desc)
  * CSV. Call in a memory context that lasts as long as the file is read.
  */
 void
-decoder_begin_file(Decoder *self, FileSpan span, const Sheet *sheet)
+decoder_begin_file(Decoder *self, FileSpan span, const CsvReader *sheet)
 {
 	self->file = span.name;
 	self->name = CStringGetTextDatum(span.name);
@@ -184,7 +184,7 @@ decoder_decode(Decoder *self, Record *record)
 
 /* The name of a column that a header lacks, or NULL. */
 char *
-decoder_find_missing(const Decoder *self, const Sheet *sheet)
+decoder_find_missing(const Decoder *self, const CsvReader *sheet)
 {
 	Bitmapset *missing = bms_add_range(NULL, 0, self->width - 1);
 

@@ -13,9 +13,9 @@
 #include "nodes/bitmapset.h"
 #include "utils/memutils.h"
 
-#include "format/date.h"
 #include "format/file/dialect.h"
-#include "format/number.h"
+#include "format/value/date.h"
+#include "format/value/number.h"
 
 #define SAMPLE_ROWS 200
 #define HEADER_ROWS 50 /* the header is among these */

@@ -6,8 +6,8 @@
 
 #include "format/file/csv.h"
 #include "format/file/text.h"
-#include "format/matcher.h"
-#include "format/options.h"
+#include "format/value/matcher.h"
+#include "format/value/options.h"
 
 extern bool dialect_detect(Text *text, const FormatOptions *options, const Matcher *matcher,
 						   CsvDialect *dialect, int64 *skipped_line);

@@ -14,11 +14,11 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
-#include "format/bounds.h"
-#include "format/date.h"
 #include "format/file/decoder.h"
 #include "format/file/infer.h"
-#include "format/number.h"
+#include "format/value/bounds.h"
+#include "format/value/date.h"
+#include "format/value/number.h"
 #include "util/compat.h"
 
 #define SAMPLE_FILES 100
@@ -198,14 +198,14 @@ sort_of_field(const Inference *self, InferredColumn *column, const Field *field)
  * the file is loaded, a name may differ by accents from that of an earlier file's column.
  */
 static InferredColumn **
-add_header(Inference *self, const Sheet *sheet, const char *file)
+add_header(Inference *self, const CsvReader *sheet, const char *file)
 {
 	InferredColumn **columns = palloc0(sizeof(InferredColumn *) * (sheet->width + 1));
 	List *names = NIL;
 
 	foreach_ptr(InferredColumn, column, self->columns)
 		names = lappend(names, column->name);
-	(void) sheet_match(sheet, matcher_create(names));
+	(void) csv_reader_match(sheet, matcher_create(names));
 	for (int i = 0; i < sheet->width; i++)
 	{
 		Field *field = &sheet->header[i];

@@ -7,7 +7,7 @@
 #include "access/tupdesc.h"
 
 #include "format/file/bytes.h"
-#include "format/options.h"
+#include "format/value/options.h"
 
 typedef struct Inference Inference;
 

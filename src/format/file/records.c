@@ -52,6 +52,6 @@ records_open(FileSpan span, const FormatOptions *options, const Matcher *matcher
 	if (format == FORMAT_JSON || (format == FORMAT_UNKNOWN && starts_like_json(text)))
 		records->objects = objects_open(text, options, matcher);
 	else
-		records->sheet = sheet_open(text, options, matcher, &records->record);
+		records->sheet = csv_reader_open(text, options, matcher, &records->record);
 	return records;
 }

@@ -4,13 +4,13 @@
 #ifndef DLT_RECORDS_H
 #define DLT_RECORDS_H
 
-#include "format/file/objects.h"
-#include "format/file/sheet.h"
+#include "format/file/csv_reader.h"
+#include "format/file/json_reader.h"
 
 typedef struct Records
 {
 	Record record;
-	Sheet *sheet; /* one of these two */
+	CsvReader *sheet; /* one of these two */
 	Objects *objects;
 } Records;
 
@@ -21,7 +21,7 @@ extern Records *records_open(FileSpan span, const FormatOptions *options, const 
 static inline Record *
 records_next(Records *records)
 {
-	bool has_next = records->sheet ? sheet_next(records->sheet, &records->record) :
+	bool has_next = records->sheet ? csv_reader_next(records->sheet, &records->record) :
 									 objects_next(records->objects, &records->record);
 
 	return has_next ? &records->record : NULL;

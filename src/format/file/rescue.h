@@ -6,8 +6,8 @@
 
 #include "nodes/pg_list.h"
 
-#include "format/input.h"
-#include "format/record.h"
+#include "format/value/input.h"
+#include "format/value/record.h"
 
 typedef struct Rescue
 {

@@ -16,9 +16,9 @@
 #include "mb/pg_wchar.h"
 #include "utils/memutils.h"
 
-#include "format/date.h"
 #include "format/file/settle.h"
-#include "format/number.h"
+#include "format/value/date.h"
+#include "format/value/number.h"
 
 /* The mask of the conventions that can be settled for a column of this family. */
 int
@@ -99,7 +99,7 @@ settle(const Settler *self, SettledColumn *column, Convention convention, Basis 
 }
 
 void
-settler_begin_file(Settler *self, FileSpan span, const Sheet *sheet)
+settler_begin_file(Settler *self, FileSpan span, const CsvReader *sheet)
 {
 	self->span = span;
 	self->sheet = sheet;
@@ -231,7 +231,7 @@ survey(Settler *self)
 static bool
 format_shows_point(const Settler *self, const SettledColumn *column, const Field *field)
 {
-	const Sheet *sheet = self->sheet;
+	const CsvReader *sheet = self->sheet;
 
 	if (sheet != NULL &&
 		(sheet->dialect.delimiter != ',' || (field->is_quoted && !sheet->quotes_all)))

@@ -4,8 +4,8 @@
 #ifndef DLT_SETTLE_H
 #define DLT_SETTLE_H
 
-#include "format/convert.h"
 #include "format/file/records.h"
+#include "format/value/convert.h"
 
 /* What a convention rests on.  The catalog stores these values. */
 typedef enum Basis
@@ -54,13 +54,13 @@ typedef struct Settler
 
 	/* Of the present file.  The span's fd is -1 if it is not at hand. */
 	FileSpan span;
-	const Sheet *sheet; /* NULL for JSON */
+	const CsvReader *sheet; /* NULL for JSON */
 	bool is_surveyed;
 } Settler;
 
 extern Settler *settler_create(TupleDesc desc, const FormatOptions *options,
 							   const Matcher *matcher);
-extern void settler_begin_file(Settler *self, FileSpan span, const Sheet *sheet);
+extern void settler_begin_file(Settler *self, FileSpan span, const CsvReader *sheet);
 extern Fit settler_convert(Settler *self, Field *field, int64 line, Datum *value);
 extern void settler_end_file(const Settler *self, bool is_later_part);
 

@@ -9,9 +9,9 @@
 
 #include "mb/pg_wchar.h"
 
-#include "format/bounds.h"
 #include "format/file/text.h"
-#include "format/options.h"
+#include "format/value/bounds.h"
+#include "format/value/options.h"
 
 #define MAX_RECORD_BYTES (MAX_RECORD_MB * 1024 * 1024)
 

@@ -16,7 +16,7 @@
 #include "datatype/timestamp.h"
 
 #include "format/file/verdict.h"
-#include "format/number.h"
+#include "format/value/number.h"
 
 #define LEVELS 4 /* a sum runs from the last totals of one of so many ranks, or from the top */
 #define MARKS 2	 /* each number is read with a decimal point, and with a decimal comma */

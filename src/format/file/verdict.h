@@ -4,7 +4,7 @@
 #ifndef DLT_VERDICT_H
 #define DLT_VERDICT_H
 
-#include "format/record.h"
+#include "format/value/record.h"
 
 /* In rising order of evidence that a line is no row. */
 typedef enum Verdict

@@ -16,16 +16,16 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "format/bounds.h"
-#include "format/decimal.h"
-#include "format/json.h"
-#include "format/matcher.h"
 #include "format/message/adapt.h"
 #include "format/message/envelope.h"
 #include "format/message/literal.h"
 #include "format/message/translate.h"
-#include "format/number.h"
-#include "format/utf8.h"
+#include "format/value/bounds.h"
+#include "format/value/decimal.h"
+#include "format/value/json.h"
+#include "format/value/matcher.h"
+#include "format/value/number.h"
+#include "format/value/utf8.h"
 #include "util/names.h"
 
 /* Debezium sends a time or a timestamp of up to this precision in milliseconds. */

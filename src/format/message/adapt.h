@@ -4,8 +4,8 @@
 #ifndef DLT_ADAPT_H
 #define DLT_ADAPT_H
 
-#include "format/convert.h"
 #include "format/message/document.h"
+#include "format/value/convert.h"
 
 typedef struct Adapter Adapter;
 

@@ -9,11 +9,11 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "format/decimal.h"
 #include "format/message/columns.h"
 #include "format/message/envelope.h"
 #include "format/message/extras.h"
 #include "format/message/shape.h"
+#include "format/value/decimal.h"
 #include "util/compat.h"
 #include "util/names.h"
 

@@ -5,8 +5,8 @@
 
 #include "miscadmin.h"
 
-#include "format/json.h"
 #include "format/message/connect.h"
+#include "format/value/json.h"
 #include "util/names.h"
 
 enum

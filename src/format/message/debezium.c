@@ -5,8 +5,8 @@
 
 #include "common/hashfn.h"
 
-#include "format/json.h"
 #include "format/message/debezium.h"
+#include "format/value/json.h"
 
 enum
 {

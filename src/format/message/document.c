@@ -6,10 +6,10 @@
 #include "postgres.h"
 
 #include "format/avro/decode.h"
-#include "format/bounds.h"
-#include "format/json.h"
 #include "format/message/document.h"
-#include "format/utf8.h"
+#include "format/value/bounds.h"
+#include "format/value/json.h"
+#include "format/value/utf8.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 

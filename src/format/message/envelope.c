@@ -5,8 +5,8 @@
  */
 #include "postgres.h"
 
-#include "format/json.h"
 #include "format/message/envelope.h"
+#include "format/value/json.h"
 #include "util/names.h"
 
 static Field

@@ -4,7 +4,7 @@
 #ifndef DLT_ENVELOPE_H
 #define DLT_ENVELOPE_H
 
-#include "format/record.h"
+#include "format/value/record.h"
 
 /* The field with which ExtractNewRecordState marks a row as deleted, or as not. */
 #define DELETED_FIELD "__deleted"

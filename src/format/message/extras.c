@@ -10,8 +10,8 @@
 #include "utils/timestamp.h"
 
 #include "format/message/extras.h"
-#include "format/number.h"
-#include "format/utf8.h"
+#include "format/value/number.h"
+#include "format/value/utf8.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"

@@ -10,15 +10,15 @@
 #include "utils/hsearch.h"
 #include "utils/typcache.h"
 
-#include "format/decimal.h"
-#include "format/json.h"
 #include "format/message/adapt.h"
 #include "format/message/envelope.h"
 #include "format/message/filler.h"
 #include "format/message/placeholder.h"
 #include "format/message/shape.h"
 #include "format/message/translate.h"
-#include "format/utf8.h"
+#include "format/value/decimal.h"
+#include "format/value/json.h"
+#include "format/value/utf8.h"
 #include "util/desc.h"
 
 /* Matching a name is slow, so we keep so many; and which one was last at each of so many places. */

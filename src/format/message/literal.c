@@ -8,10 +8,10 @@
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 
-#include "format/bounds.h"
-#include "format/json.h"
 #include "format/message/literal.h"
 #include "format/message/translate.h"
+#include "format/value/bounds.h"
+#include "format/value/json.h"
 #include "util/errors.h"
 
 /* The well-known binary of OGC's Simple Features, in little-endian order as Debezium writes it. */

@@ -4,8 +4,8 @@
 #ifndef DLT_LITERAL_H
 #define DLT_LITERAL_H
 
-#include "format/record.h"
-#include "format/wire.h"
+#include "format/value/record.h"
+#include "format/value/wire.h"
 
 /* These return NULL if the value is not one of their kind. */
 extern const char *literal_of_bits(Slice bytes, int width);

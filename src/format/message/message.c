@@ -12,13 +12,13 @@
 #include "utils/timestamp.h"
 #include "utils/uuid.h"
 
-#include "format/input.h"
-#include "format/json.h"
 #include "format/message/envelope.h"
 #include "format/message/extras.h"
 #include "format/message/filler.h"
 #include "format/message/recordtype.h"
-#include "format/utf8.h"
+#include "format/value/input.h"
+#include "format/value/json.h"
+#include "format/value/utf8.h"
 #include "util/desc.h"
 
 #define UNTYPED "it is of no known record type"

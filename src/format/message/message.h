@@ -10,8 +10,8 @@
 #include "nodes/pg_list.h"
 
 #include "format/message/place.h"
-#include "format/options.h"
-#include "format/wire.h"
+#include "format/value/options.h"
+#include "format/value/wire.h"
 
 #define RECORD_HEADER "dlt.record"
 #define SEQ_HEADER "dlt.seq"

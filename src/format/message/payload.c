@@ -10,9 +10,9 @@
 #include "utils/memutils.h"
 
 #include "format/avro/encode.h"
-#include "format/json.h"
 #include "format/message/payload.h"
 #include "format/message/schemas.h"
+#include "format/value/json.h"
 
 struct PayloadWriter
 {

@@ -7,9 +7,9 @@
 
 #include "common/hashfn.h"
 
-#include "format/json.h"
 #include "format/message/debezium.h"
-#include "format/number.h"
+#include "format/value/json.h"
+#include "format/value/number.h"
 
 /* A position in MySQL's log is the number of its file, and then so many bits of an offset. */
 #define OFFSET_BITS 40

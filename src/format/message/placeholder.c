@@ -5,9 +5,9 @@
  */
 #include "postgres.h"
 
-#include "format/json.h"
 #include "format/message/placeholder.h"
-#include "format/wire.h"
+#include "format/value/json.h"
+#include "format/value/wire.h"
 
 #define FORM(text)                                                                                 \
 	{                                                                                              \

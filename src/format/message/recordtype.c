@@ -9,10 +9,10 @@
 #include "common/hashfn.h"
 #include "common/string.h"
 
-#include "format/json.h"
 #include "format/message/envelope.h"
 #include "format/message/recordtype.h"
-#include "format/utf8.h"
+#include "format/value/json.h"
+#include "format/value/utf8.h"
 
 static void
 set_exact_name(RecordType *self, const char *name)

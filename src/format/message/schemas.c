@@ -10,10 +10,10 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "format/bounds.h"
-#include "format/json.h"
 #include "format/message/connect.h"
 #include "format/message/schemas.h"
+#include "format/value/bounds.h"
+#include "format/value/json.h"
 #include "util/compat.h"
 
 #define MAX_KNOWN_SCHEMAS 500

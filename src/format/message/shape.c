@@ -9,9 +9,9 @@
 
 #include "miscadmin.h"
 
-#include "format/json.h"
 #include "format/message/shape.h"
 #include "format/message/translate.h"
+#include "format/value/json.h"
 #include "util/compat.h"
 #include "util/names.h"
 

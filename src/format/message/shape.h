@@ -4,8 +4,8 @@
 #ifndef DLT_SHAPE_H
 #define DLT_SHAPE_H
 
-#include "format/matcher.h"
 #include "format/message/schemas.h"
+#include "format/value/matcher.h"
 
 /* What the schema that the columns were taken from says of one of them. */
 typedef struct ReaderField

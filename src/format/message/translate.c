@@ -10,11 +10,11 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
-#include "format/bounds.h"
-#include "format/decimal.h"
-#include "format/json.h"
 #include "format/message/translate.h"
-#include "format/number.h"
+#include "format/value/bounds.h"
+#include "format/value/decimal.h"
+#include "format/value/json.h"
+#include "format/value/number.h"
 #include "util/names.h"
 
 /* False unless it is a string of base64. */

@@ -25,7 +25,7 @@
 #include "ivm/step/state.h"
 #include "util/compat.h"
 #include "util/role.h"
-#include "write/terms.h"
+#include "write/expressions.h"
 
 /* A source that was loaded for being small may prove a little larger, and that is no matter. */
 #define LOADED_KEYS (MANY_ROWS / 16)

@@ -170,7 +170,7 @@ compile(Query *query, const Dataset *dataset, List *conditions, bool bypasses_ex
 	int guc_level = NewGUCNestLevel();
 
 	/* Constants go through text, also into the signature. */
-	role_set("DateStyle", "ISO");
+	guc_override("DateStyle", "ISO");
 	plan->query = query;
 	plan->conditions = conditions;
 	fingerprint = fingerprint_take(lcons(query, list_copy(conditions)));

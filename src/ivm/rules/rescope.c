@@ -249,7 +249,7 @@ rescope_whole(Pass *pass, const Step *step, RowSink sink)
 	/* The server may expect a scan to meet a row of the range at once. */
 	guc_level = NewGUCNestLevel();
 	if (range_is_probed(step))
-		role_set("enable_seqscan", "off");
+		guc_override("enable_seqscan", "off");
 	(void) compute_scope(pass, step, scope, sink);
 	AtEOXact_GUC(false, guc_level);
 }

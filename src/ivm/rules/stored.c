@@ -95,7 +95,7 @@ stored_reload(Pass *pass, const Step *step)
 
 	/* The server gives notice if the table has no index. */
 	guc_level = NewGUCNestLevel();
-	role_set("client_min_messages", "warning");
+	guc_override("client_min_messages", "warning");
 	ddl_run_sql("REINDEX TABLE %s.%s", INTERNAL_SCHEMA, step->state);
 	AtEOXact_GUC(false, guc_level);
 }

@@ -227,12 +227,12 @@ correct_join(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInfo 
 static void
 favour_lookups(void)
 {
-	role_set("random_page_cost", "0.25");
-	role_set("seq_page_cost", "0.25");
-	role_set("cpu_tuple_cost", "0.02");
-	role_set("enable_mergejoin", "off");
-	role_set("from_collapse_limit", "16");
-	role_set("join_collapse_limit", "16");
+	guc_override("random_page_cost", "0.25");
+	guc_override("seq_page_cost", "0.25");
+	guc_override("cpu_tuple_cost", "0.02");
+	guc_override("enable_mergejoin", "off");
+	guc_override("from_collapse_limit", "16");
+	guc_override("join_collapse_limit", "16");
 }
 
 /*

@@ -238,8 +238,8 @@ state_analyze(const Step *step)
 {
 	int guc_level = NewGUCNestLevel();
 
-	role_set("default_statistics_target", "10");
-	role_set("client_min_messages", "error");
+	guc_override("default_statistics_target", "10");
+	guc_override("client_min_messages", "error");
 	ddl_run_sql("ANALYZE (SKIP_LOCKED) %s.%s", INTERNAL_SCHEMA, step->state);
 	AtEOXact_GUC(false, guc_level);
 }

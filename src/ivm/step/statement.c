@@ -192,11 +192,11 @@ get_plan(void *arg)
 
 	/* It takes a delta's keys to repeat far more than they do.  A subquery's are worth the risk. */
 	if (!planning->statement->watches_scans && planning->is_kept)
-		role_set("enable_memoize", "off");
+		guc_override("enable_memoize", "off");
 	if (planning->statement->avoids_scans)
 	{
-		role_set("enable_seqscan", "off");
-		role_set("enable_hashjoin", "off");
+		guc_override("enable_seqscan", "off");
+		guc_override("enable_hashjoin", "off");
 	}
 	planning->plan = GetCachedPlan(kept->source, NULL, CurrentResourceOwner, planning->environment);
 	if (sizes_fit(planning, kept))

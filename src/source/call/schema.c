@@ -10,9 +10,9 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "format/bounds.h"
-#include "format/matcher.h"
-#include "format/options.h"
+#include "format/value/bounds.h"
+#include "format/value/matcher.h"
+#include "format/value/options.h"
 #include "source/call/schema.h"
 #include "util/compat.h"
 #include "util/desc.h"

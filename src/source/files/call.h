@@ -7,7 +7,7 @@
 #include "access/tupdesc.h"
 #include "nodes/parsenodes.h"
 
-#include "format/options.h"
+#include "format/value/options.h"
 #include "source/files/pattern.h"
 
 #define READ_FILES "read_files"

@@ -138,7 +138,7 @@ load_record(FileLoader *loader, Record *record, Place place, LoadedFile *progres
 }
 
 static void
-note_header(FileLoader *loader, const Sheet *sheet, const char *file)
+note_header(FileLoader *loader, const CsvReader *sheet, const char *file)
 {
 	Findings *findings = loader->findings;
 	const char *column = decoder_find_missing(loader->decoder, sheet);

@@ -5,7 +5,7 @@
 #define DLT_OPENED_H
 
 #include "format/file/bytes.h"
-#include "format/options.h"
+#include "format/value/options.h"
 #include "source/files/listing.h"
 
 typedef struct OpenedFile

@@ -12,7 +12,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
-#include "format/json.h"
+#include "format/value/json.h"
 #include "source/files/conventions.h"
 #include "source/files/reject.h"
 #include "util/compat.h"

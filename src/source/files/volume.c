@@ -18,7 +18,7 @@
 #include "miscadmin.h"
 #include "storage/fd.h"
 
-#include "format/options.h"
+#include "format/value/options.h"
 #include "source/files/volume.h"
 #include "util/compat.h"
 #include "util/names.h"

@@ -8,7 +8,7 @@
 #include "utils/datetime.h"
 #include "utils/timestamp.h"
 
-#include "kafka/tap.h"
+#include "kafka/consumer.h"
 #include "source/call/arguments.h"
 #include "source/kafka/call.h"
 #include "util/compat.h"
@@ -76,7 +76,7 @@ set_partitions(KafkaCall *call, const char *value)
 					  "List them, as in '0,2' or '0-5', or give a share, as in '1/2' and '2/2'.");
 }
 
-/* A value of starting_offsets, as tap_find_offsets() takes it. */
+/* A value of starting_offsets, as consumer_find_offsets() takes it. */
 int64
 kafka_parse_start(const char *name, const char *value)
 {

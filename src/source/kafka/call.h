@@ -15,7 +15,7 @@ typedef struct KafkaCall
 	char *server;
 	List *topics;
 	MessageOptions message;
-	int64 start; /* as tap_find_offsets() takes it */
+	int64 start; /* as consumer_find_offsets() takes it */
 	bool fails_on_error;
 
 	/* Its share of the partitions: those listed, or one in so many, or else all. */

@@ -28,72 +28,74 @@ count_message(const KafkaOffset *offset, const Message *message, Count *count)
 }
 
 static Count *
-scan(const Bookmark *bookmark, const Extent *extent, CensusTaker taker, void *arg)
+scan(const FlowOffsets *flow_offsets, const TopicWatermarks *watermarks, CensusTaker taker,
+	 void *arg)
 {
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
-	Count *counts = palloc0(sizeof(Count) * extent->count);
-	int64 *starts = palloc(sizeof(int64) * extent->count);
-	Tap *tap = extent->tap;
+	Count *counts = palloc0(sizeof(Count) * watermarks->count);
+	int64 *starts = palloc(sizeof(int64) * watermarks->count);
+	Consumer *consumer = watermarks->consumer;
 	Patience patience = {0};
 	int left = 0;
 
-	for (int i = 0; i < extent->count; i++)
+	for (int i = 0; i < watermarks->count; i++)
 	{
-		const KafkaOffset *offset = i < bookmark->extent->count ? bookmark->offsets[i] : NULL;
+		const KafkaOffset *offset =
+			i < flow_offsets->watermarks->count ? flow_offsets->offsets[i] : NULL;
 
-		starts[i] = offset ? Max(offset->first, extent->first[i]) : NO_OFFSET;
-		if (starts[i] >= extent->end[i])
+		starts[i] = offset ? Max(offset->first, watermarks->first[i]) : NO_OFFSET;
+		if (starts[i] >= watermarks->end[i])
 			starts[i] = NO_OFFSET;
 		left += starts[i] != NO_OFFSET;
 	}
-	tap_start(tap, extent->count, starts);
+	consumer_start(consumer, watermarks->count, starts);
 	while (left > 0)
 	{
-		TapResult result = tap_next(tap);
-		const Message *message = &tap->message;
+		ConsumerResult result = consumer_next(consumer);
+		const Message *message = &consumer->message;
 		int32 i = message->partition;
 
 		CHECK_FOR_INTERRUPTS();
-		if (result == TAP_EMPTY)
+		if (result == CONSUMER_EMPTY)
 		{
-			tap_wait(tap, &patience);
+			consumer_wait(consumer, &patience);
 			continue;
 		}
 		patience = (Patience){0};
 		if (counts[i].is_done)
 			continue;
-		if (result == TAP_MESSAGE && message->offset < extent->end[i])
-			count_message(bookmark->offsets[i], message, &counts[i]);
-		if (result == TAP_MESSAGE && taker != NULL)
+		if (result == CONSUMER_MESSAGE && message->offset < watermarks->end[i])
+			count_message(flow_offsets->offsets[i], message, &counts[i]);
+		if (result == CONSUMER_MESSAGE && taker != NULL)
 		{
 			MemoryContext previous = MemoryContextSwitchTo(row_context);
 
-			taker(message, message->offset < bookmark->offsets[i]->next, arg);
+			taker(message, message->offset < flow_offsets->offsets[i]->next, arg);
 			MemoryContextSwitchTo(previous);
 			MemoryContextReset(row_context);
 		}
-		counts[i].is_done = result == TAP_LOST || tap->next[i] >= extent->end[i];
+		counts[i].is_done = result == CONSUMER_LOST || consumer->next[i] >= watermarks->end[i];
 		left -= counts[i].is_done;
 	}
-	tap_stop(tap);
+	consumer_stop(consumer);
 	MemoryContextDelete(row_context);
 	return counts;
 }
 
 /* This uses a connection of its own.  The taker may be NULL. */
 Census
-census_take(const Bookmark *bookmark, CensusTaker taker, void *arg)
+census_take(const FlowOffsets *flow_offsets, CensusTaker taker, void *arg)
 {
 	List *clients = NIL;
-	const Extent *extent = kafka_open_extent(&clients, bookmark->dataset, bookmark->call,
-											 bookmark->topic->name, false);
-	const Count *counts = scan(bookmark, extent, taker, arg);
+	const TopicWatermarks *watermarks = kafka_open_watermarks(
+		&clients, flow_offsets->dataset, flow_offsets->call, flow_offsets->topic->name, false);
+	const Count *counts = scan(flow_offsets, watermarks, taker, arg);
 	Census census = {0};
 
-	for (int i = 0; i < Min(extent->count, bookmark->extent->count); i++)
+	for (int i = 0; i < Min(watermarks->count, flow_offsets->watermarks->count); i++)
 	{
-		const KafkaOffset *offset = bookmark->offsets[i];
+		const KafkaOffset *offset = flow_offsets->offsets[i];
 
 		if (offset == NULL)
 			continue;
@@ -102,8 +104,8 @@ census_take(const Bookmark *bookmark, CensusTaker taker, void *arg)
 		else if (offset->message_count != UNCOUNTED)
 			census.is_thinned |= counts[i].read < offset->message_count;
 		else if (counts[i].read < offset->furthest - offset->first)
-			census.is_thinned |= tap_find_cleanup(extent->tap)->is_compacted;
-		census.has_holes |= counts[i].untrusted < extent->end[i] - offset->trusted;
+			census.is_thinned |= consumer_find_cleanup(watermarks->consumer)->is_compacted;
+		census.has_holes |= counts[i].untrusted < watermarks->end[i] - offset->trusted;
 	}
 	kafka_close_clients(clients);
 	return census;

@@ -4,7 +4,7 @@
 #ifndef DLT_KAFKA_CENSUS_H
 #define DLT_KAFKA_CENSUS_H
 
-#include "source/kafka/bookmark.h"
+#include "source/kafka/flow_offsets.h"
 
 typedef struct Census
 {
@@ -15,6 +15,6 @@ typedef struct Census
 /* It is called in a memory context that is reset before the next message. */
 typedef void (*CensusTaker)(const Message *message, bool was_read, void *arg);
 
-extern Census census_take(const Bookmark *bookmark, CensusTaker taker, void *arg);
+extern Census census_take(const FlowOffsets *flow_offsets, CensusTaker taker, void *arg);
 
 #endif

@@ -113,14 +113,14 @@ compare_lanes(Datum a, Datum b, void *arg)
 }
 
 static void
-spool(Merge *self, Passage *passage, TupleDesc desc)
+spool(Merge *self, TopicScan *scan, TupleDesc desc)
 {
 	MemoryContext row_context =
 		AllocSetContextCreate(self->context, "dlt row", ALLOCSET_DEFAULT_SIZES);
 	const Message *message;
 
 	MemoryContextSwitchTo(row_context);
-	while ((message = passage_next(passage)) != NULL)
+	while ((message = topic_scan_next(scan)) != NULL)
 	{
 		Lane *lane = &self->lanes[message->partition];
 		Datum packed = PointerGetDatum(message_pack(message));
@@ -143,13 +143,13 @@ spool(Merge *self, Passage *passage, TupleDesc desc)
 }
 
 /*
- * Take all the messages of a passage that has been begun.  Call outside any subtransaction that
+ * Take all the messages of a topic scan that has been begun.  Call outside any subtransaction that
  * they are read in, and call merge_rewind() next.
  */
 Merge *
-merge_create(Passage *passage, MessageDecoder *decoder)
+merge_create(TopicScan *scan, MessageDecoder *decoder)
 {
-	const Bookmark *bookmark = passage->bookmark;
+	const FlowOffsets *flow_offsets = scan->flow_offsets;
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt merge", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
@@ -158,13 +158,13 @@ merge_create(Passage *passage, MessageDecoder *decoder)
 
 	TupleDescInitEntry(desc, 1, NULL, BYTEAOID, -1, 0);
 	self->context = context;
-	self->topic = bookmark->extent->tap->topic;
-	self->decoder = rank_has_events(bookmark->call) ? decoder : NULL;
-	self->count = bookmark->extent->count;
-	self->growth = growth_create((int) bookmark->topic->ranks.fewest_partitions, self->count);
+	self->topic = flow_offsets->watermarks->consumer->topic;
+	self->decoder = rank_has_events(flow_offsets->call) ? decoder : NULL;
+	self->count = flow_offsets->watermarks->count;
+	self->growth = growth_create((int) flow_offsets->topic->ranks.fewest_partitions, self->count);
 	self->lanes = palloc0(sizeof(Lane) * self->count);
 	self->heap = binaryheap_allocate(self->count, compare_lanes, NULL);
-	spool(self, passage, desc);
+	spool(self, scan, desc);
 	growth_settle(self->growth);
 	MemoryContextSwitchTo(previous);
 	return self;

@@ -4,11 +4,11 @@
 #ifndef DLT_KAFKA_MERGE_H
 #define DLT_KAFKA_MERGE_H
 
-#include "source/kafka/intake.h"
+#include "source/kafka/fetch_set.h"
 
 typedef struct Merge Merge;
 
-extern Merge *merge_create(Passage *passage, MessageDecoder *decoder);
+extern Merge *merge_create(TopicScan *scan, MessageDecoder *decoder);
 extern void merge_rewind(Merge *self);
 extern const Message *merge_next(Merge *self);
 extern void merge_free(Merge *self);

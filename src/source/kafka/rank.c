@@ -41,22 +41,22 @@ rank_is_wanted(const KafkaCall *call)
 }
 
 Ranker *
-ranker_begin(const Bookmark *bookmark, bool is_merged)
+ranker_begin(const FlowOffsets *flow_offsets, bool is_merged)
 {
 	Ranker *self = palloc0(sizeof(Ranker));
 	TopicRanks *ranks = &self->topic.ranks;
 
-	self->topic = *bookmark->topic;
-	self->count = bookmark->extent->count;
+	self->topic = *flow_offsets->topic;
+	self->count = flow_offsets->watermarks->count;
 	self->offsets = palloc(sizeof(KafkaOffset) * self->count);
 	for (int i = 0; i < self->count; i++)
 	{
-		if (bookmark->offsets[i] != NULL)
-			self->offsets[i] = *bookmark->offsets[i];
+		if (flow_offsets->offsets[i] != NULL)
+			self->offsets[i] = *flow_offsets->offsets[i];
 	}
-	self->has_events = rank_has_events(bookmark->call);
-	self->is_keyed = bookmark->dataset->kind == DATASET_KEYED;
-	self->orders_keys = self->count > 1 && rank_is_wanted(bookmark->call);
+	self->has_events = rank_has_events(flow_offsets->call);
+	self->is_keyed = flow_offsets->dataset->kind == DATASET_KEYED;
+	self->orders_keys = self->count > 1 && rank_is_wanted(flow_offsets->call);
 	self->is_merged = is_merged;
 
 	/* The query may come to read ranks, and we would not know where keys have been. */
@@ -64,7 +64,7 @@ ranker_begin(const Bookmark *bookmark, bool is_merged)
 		ranks->is_scattered = true;
 	self->refuted = ranks->is_scattered ? 0 : (int) ranks->refuted;
 	self->before = *ranks;
-	if (self->has_events && reads_column(bookmark->call, "_source_position"))
+	if (self->has_events && reads_column(flow_offsets->call, "_source_position"))
 		self->repeats = repeats_create(&self->topic);
 	return self;
 }
@@ -153,18 +153,18 @@ ranker_next(Ranker *self, const Message *message, const LogPlace *place, bool is
 	return true;
 }
 
-/* Keep what was learnt, once the batch has been written.  The caller saves the bookmark. */
+/* Keep what was learnt, once the batch has been written.  The caller saves the set of offsets. */
 void
-ranker_end(Ranker *self, Bookmark *bookmark)
+ranker_end(Ranker *self, FlowOffsets *flow_offsets)
 {
 	self->topic.ranks.refuted = self->refuted;
-	bookmark->topic->ranks = self->topic.ranks;
+	flow_offsets->topic->ranks = self->topic.ranks;
 	for (int i = 0; i < self->count; i++)
 	{
-		if (bookmark->offsets[i] == NULL)
+		if (flow_offsets->offsets[i] == NULL)
 			continue;
-		bookmark->offsets[i]->ranks = self->offsets[i].ranks;
-		bookmark->offsets[i]->logged_at = self->offsets[i].logged_at;
+		flow_offsets->offsets[i]->ranks = self->offsets[i].ranks;
+		flow_offsets->offsets[i]->logged_at = self->offsets[i].logged_at;
 	}
 	if (self->repeats != NULL)
 		repeats_save(self->repeats);
@@ -172,15 +172,15 @@ ranker_end(Ranker *self, Bookmark *bookmark)
 
 /* Give the messages that are yet to be read ranks of at least these. */
 void
-rank_start_above(Bookmark *bookmark, int64 seq, int64 position)
+rank_start_above(FlowOffsets *flow_offsets, int64 seq, int64 position)
 {
-	TopicRanks *ranks = &bookmark->topic->ranks;
+	TopicRanks *ranks = &flow_offsets->topic->ranks;
 
 	ranks->next_seq = Max(ranks->next_seq, seq);
 	ranks->next_position = Max(ranks->next_position, position);
-	for (int i = 0; i < bookmark->extent->count; i++)
+	for (int i = 0; i < flow_offsets->watermarks->count; i++)
 	{
-		KafkaOffset *offset = bookmark->offsets[i];
+		KafkaOffset *offset = flow_offsets->offsets[i];
 
 		if (offset == NULL)
 			continue;
@@ -191,20 +191,21 @@ rank_start_above(Bookmark *bookmark, int64 seq, int64 position)
 
 /* For a topic that was made anew, whose offsets have been set to its start. */
 void
-rank_start_anew(Bookmark *bookmark)
+rank_start_anew(FlowOffsets *flow_offsets)
 {
-	TopicRanks *ranks = &bookmark->topic->ranks;
+	TopicRanks *ranks = &flow_offsets->topic->ranks;
 
-	repeats_forget_all(bookmark->topic);
+	repeats_forget_all(flow_offsets->topic);
 	ranks->has_truncate = ranks->truncate_seq = 0;
 	ranks->frontier = (LogMark){0};
 	ranks->fewest_partitions = 0;
-	for (int i = 0; i < bookmark->extent->count; i++)
+	for (int i = 0; i < flow_offsets->watermarks->count; i++)
 	{
-		if (bookmark->offsets[i] != NULL)
-			bookmark->offsets[i]->ranks = (PartitionRanks){.position_shift = ranks->position_shift};
+		if (flow_offsets->offsets[i] != NULL)
+			flow_offsets->offsets[i]->ranks =
+				(PartitionRanks){.position_shift = ranks->position_shift};
 	}
-	rank_start_above(bookmark, ranks->next_seq, ranks->next_position);
+	rank_start_above(flow_offsets, ranks->next_seq, ranks->next_position);
 }
 
 /*
@@ -213,12 +214,12 @@ rank_start_anew(Bookmark *bookmark)
  * that were never read, so after a seek has skipped some, all rank as new.
  */
 void
-rank_go_back(Bookmark *bookmark, KafkaOffset *offset)
+rank_go_back(FlowOffsets *flow_offsets, KafkaOffset *offset)
 {
 	PartitionRanks *own = &offset->ranks;
 
-	repeats_forget_all(bookmark->topic);
-	bookmark->topic->ranks.fewest_partitions = 0;
+	repeats_forget_all(flow_offsets->topic);
+	flow_offsets->topic->ranks.fewest_partitions = 0;
 	offset->logged_at = 0;
 	own->last_op = 0;
 	if (!own->has_skipped)

@@ -4,7 +4,7 @@
 #ifndef DLT_KAFKA_RANK_H
 #define DLT_KAFKA_RANK_H
 
-#include "source/kafka/bookmark.h"
+#include "source/kafka/flow_offsets.h"
 
 typedef struct Rank
 {
@@ -18,14 +18,14 @@ typedef struct Ranker Ranker;
 extern bool rank_has_events(const KafkaCall *call);
 extern bool rank_is_wanted(const KafkaCall *call);
 
-extern Ranker *ranker_begin(const Bookmark *bookmark, bool is_merged);
+extern Ranker *ranker_begin(const FlowOffsets *flow_offsets, bool is_merged);
 extern TimestampTz ranker_time(const Ranker *self, int32 partition);
 extern bool ranker_next(Ranker *self, const Message *message, const LogPlace *place,
 						bool is_deleted, Rank *rank);
-extern void ranker_end(Ranker *self, Bookmark *bookmark);
+extern void ranker_end(Ranker *self, FlowOffsets *flow_offsets);
 
-extern void rank_start_above(Bookmark *bookmark, int64 seq, int64 position);
-extern void rank_start_anew(Bookmark *bookmark);
-extern void rank_go_back(Bookmark *bookmark, KafkaOffset *offset);
+extern void rank_start_above(FlowOffsets *flow_offsets, int64 seq, int64 position);
+extern void rank_start_anew(FlowOffsets *flow_offsets);
+extern void rank_go_back(FlowOffsets *flow_offsets, KafkaOffset *offset);
 
 #endif

@@ -74,14 +74,15 @@ typedef struct Reporter
 
 PGDLLEXPORT void dlt_report_offsets(const char *argument);
 
-/* Call when a flow has read a topic, in the transaction that stores the bookmark. */
+/* Call when a flow has read a topic, in the transaction that stores the set of offsets. */
 void
-reporter_note_bookmark(const Bookmark *bookmark, bool is_continuous)
+reporter_note_offsets(const FlowOffsets *flow_offsets, bool is_continuous)
 {
-	const KafkaServer *server = kafka_server_get(bookmark->call->server, bookmark->dataset->owner);
+	const KafkaServer *server =
+		kafka_server_get(flow_offsets->call->server, flow_offsets->dataset->owner);
 
-	if (server->reports && (bookmark->topic->is_of_sink || server->group != NULL))
-		reporter_note_reading(is_continuous, bookmark->is_changed);
+	if (server->reports && (flow_offsets->topic->is_of_sink || server->group != NULL))
+		reporter_note_reading(is_continuous, flow_offsets->is_changed);
 }
 
 static Reading *

@@ -4,8 +4,8 @@
 #ifndef DLT_SOURCE_KAFKA_REPORTER_H
 #define DLT_SOURCE_KAFKA_REPORTER_H
 
-#include "source/kafka/bookmark.h"
+#include "source/kafka/flow_offsets.h"
 
-extern void reporter_note_bookmark(const Bookmark *bookmark, bool is_continuous);
+extern void reporter_note_offsets(const FlowOffsets *flow_offsets, bool is_continuous);
 
 #endif

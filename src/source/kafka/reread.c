@@ -10,7 +10,7 @@
 #include "utils/jsonb.h"
 #include "utils/memutils.h"
 
-#include "kafka/tap.h"
+#include "kafka/consumer.h"
 #include "source/kafka/reread.h"
 #include "util/desc.h"
 

@@ -10,7 +10,7 @@
 
 #include "catalog/definition.h"
 #include "format/message/payload.h"
-#include "kafka/tap.h"
+#include "kafka/consumer.h"
 #include "source/call/arguments.h"
 #include "source/call/schema.h"
 #include "source/kafka/call.h"

@@ -5,23 +5,23 @@
 
 #include "utils/memutils.h"
 
-#include "source/kafka/bookmark.h"
+#include "source/kafka/flow_offsets.h"
 #include "source/kafka/seek.h"
 #include "util/compat.h"
 #include "util/names.h"
 
 /* The client is leased to the current memory context. */
-Extent *
-kafka_open_extent(List **clients, const Dataset *dataset, const KafkaCall *call, const char *topic,
-				  bool may_be_missing)
+TopicWatermarks *
+kafka_open_watermarks(List **clients, const Dataset *dataset, const KafkaCall *call,
+					  const char *topic, bool may_be_missing)
 {
-	Extent *extent = palloc0(sizeof(Extent));
+	TopicWatermarks *watermarks = palloc0(sizeof(TopicWatermarks));
 
-	extent->tap = tap_open(clients, kafka_server_get(call->server, dataset->owner), CLIENT_READER,
-						   topic, dataset->id);
-	extent->count = tap_count_partitions(extent->tap, may_be_missing);
-	extent_find_offsets(extent);
-	return extent;
+	watermarks->consumer = consumer_open(clients, kafka_server_get(call->server, dataset->owner),
+										 CLIENT_READER, topic, dataset->id);
+	watermarks->count = consumer_count_partitions(watermarks->consumer, may_be_missing);
+	topic_watermarks_fetch(watermarks);
+	return watermarks;
 }
 
 void
@@ -41,30 +41,30 @@ kafka_pin_latest(const Dataset *dataset, const Flow *flow, List *calls)
 	{
 		foreach_ptr(char, topic, call->start == AT_LATEST ? call->topics : NIL)
 		{
-			Bookmark *bookmark;
+			FlowOffsets *flow_offsets;
 
 			if (offset_list(flow->id, topic) != NIL)
 				continue;
-			bookmark =
-				bookmark_load(dataset, flow, call,
-							  kafka_open_extent(&clients, dataset, call, topic, true), false);
-			for (int i = 0; i < bookmark->extent->count; i++)
+			flow_offsets = flow_offsets_load(
+				dataset, flow, call, kafka_open_watermarks(&clients, dataset, call, topic, true),
+				false);
+			for (int i = 0; i < flow_offsets->watermarks->count; i++)
 			{
-				KafkaOffset *offset = bookmark->offsets[i];
+				KafkaOffset *offset = flow_offsets->offsets[i];
 
 				if (offset != NULL)
 					offset->first = offset->next = offset->furthest = offset->trusted = offset->end;
 			}
-			bookmark_save(bookmark);
+			flow_offsets_save(flow_offsets);
 		}
 	}
 	kafka_close_clients(clients);
 }
 
 static bool
-is_made_anew(const Bookmark *bookmark)
+is_made_anew(const FlowOffsets *flow_offsets)
 {
-	return bookmark->vanished >= 0 || bookmark_find_mismatch(bookmark, INT_MAX) != NULL;
+	return flow_offsets->vanished >= 0 || flow_offsets_find_mismatch(flow_offsets, INT_MAX) != NULL;
 }
 
 /*
@@ -72,55 +72,56 @@ is_made_anew(const Bookmark *bookmark)
  * used again are put at their start, so that what they now hold outranks what was read.
  */
 static bool *
-find_gaps(Bookmark *bookmark)
+find_gaps(FlowOffsets *flow_offsets)
 {
-	const Extent *extent = bookmark->extent;
-	bool *gaps = palloc0(sizeof(bool) * extent->count);
-	bool *is_other = palloc0(sizeof(bool) * extent->count);
-	bool is_anew = is_made_anew(bookmark);
+	const TopicWatermarks *watermarks = flow_offsets->watermarks;
+	bool *gaps = palloc0(sizeof(bool) * watermarks->count);
+	bool *is_other = palloc0(sizeof(bool) * watermarks->count);
+	bool is_anew = is_made_anew(flow_offsets);
 
-	for (int i = 0; i < extent->count; i++)
+	for (int i = 0; i < watermarks->count; i++)
 	{
-		const KafkaOffset *offset = bookmark->offsets[i];
+		const KafkaOffset *offset = flow_offsets->offsets[i];
 
-		is_other[i] = is_anew || (offset != NULL && offset->furthest > extent->end[i]);
-		gaps[i] = is_other[i] || bookmark_find_gap(bookmark, i) != NULL;
+		is_other[i] = is_anew || (offset != NULL && offset->furthest > watermarks->end[i]);
+		gaps[i] = is_other[i] || flow_offsets_find_gap(flow_offsets, i) != NULL;
 	}
-	if (memchr(is_other, true, extent->count) != NULL)
-		bookmark_start_anew(bookmark, is_other);
-	return memchr(gaps, true, extent->count) != NULL ? gaps : NULL;
+	if (memchr(is_other, true, watermarks->count) != NULL)
+		flow_offsets_start_anew(flow_offsets, is_other);
+	return memchr(gaps, true, watermarks->count) != NULL ? gaps : NULL;
 }
 
 /* Go on from the start of each partition that has a gap, and return whether any had. */
 bool
-kafka_pass_gaps(Bookmark *bookmark)
+kafka_pass_gaps(FlowOffsets *flow_offsets)
 {
-	const bool *gaps = find_gaps(bookmark);
+	const bool *gaps = find_gaps(flow_offsets);
 
 	if (gaps != NULL)
-		bookmark_move(bookmark, AT_EARLIEST, gaps);
+		flow_offsets_move(flow_offsets, AT_EARLIEST, gaps);
 	return gaps != NULL;
 }
 
-/* Bookmarks for the flow's topics, or for one of them. */
+/* Offsets for the flow's topics, or for one of them. */
 List *
-kafka_open_bookmarks(const Dataset *dataset, const Flow *flow, List *calls, const char *only_topic,
-					 List **clients)
+kafka_open_offsets(const Dataset *dataset, const Flow *flow, List *calls, const char *only_topic,
+				   List **clients)
 {
-	List *bookmarks = NIL;
+	List *all_offsets = NIL;
 
 	foreach_ptr(KafkaCall, call, calls)
 	{
 		foreach_ptr(char, topic, call->topics)
 		{
 			if (only_topic == NULL || strcmp(topic, only_topic) == 0)
-				bookmarks = lappend(
-					bookmarks,
-					bookmark_load(dataset, flow, call,
-								  kafka_open_extent(clients, dataset, call, topic, false), false));
+				all_offsets = lappend(
+					all_offsets,
+					flow_offsets_load(dataset, flow, call,
+									  kafka_open_watermarks(clients, dataset, call, topic, false),
+									  false));
 		}
 	}
-	return bookmarks;
+	return all_offsets;
 }
 
 /*
@@ -129,46 +130,47 @@ kafka_open_bookmarks(const Dataset *dataset, const Flow *flow, List *calls, cons
  * many partitions were moved.
  */
 int
-kafka_seek(List *bookmarks, int64 to, bool has_gap)
+kafka_seek(List *all_offsets, int64 to, bool has_gap)
 {
 	List *gaps = NIL;
 	int count = 0;
 
-	foreach_ptr(Bookmark, bookmark, bookmarks)
+	foreach_ptr(FlowOffsets, flow_offsets, all_offsets)
 	{
-		gaps = lappend(gaps, find_gaps(bookmark));
+		gaps = lappend(gaps, find_gaps(flow_offsets));
 		has_gap |= llast(gaps) != NULL;
 	}
-	foreach_ptr(Bookmark, bookmark, bookmarks)
+	foreach_ptr(FlowOffsets, flow_offsets, all_offsets)
 	{
 		const bool *which =
-			to == AT_EARLIEST ? list_nth(gaps, foreach_current_index(bookmark)) : NULL;
+			to == AT_EARLIEST ? list_nth(gaps, foreach_current_index(flow_offsets)) : NULL;
 
 		if (to == AT_EARLIEST && has_gap && which == NULL)
 			continue;
-		bookmark_move(bookmark, to, which);
-		bookmark_save(bookmark);
-		for (int i = 0; i < bookmark->extent->count; i++)
-			count += bookmark->offsets[i] != NULL && (which == NULL || which[i]);
+		flow_offsets_move(flow_offsets, to, which);
+		flow_offsets_save(flow_offsets);
+		for (int i = 0; i < flow_offsets->watermarks->count; i++)
+			count += flow_offsets->offsets[i] != NULL && (which == NULL || which[i]);
 	}
 	return count;
 }
 
 static char *
-find_loss(const Bookmark *bookmark)
+find_loss(const FlowOffsets *flow_offsets)
 {
-	const Extent *extent = bookmark->extent;
-	bool is_lost = is_made_anew(bookmark);
+	const TopicWatermarks *watermarks = flow_offsets->watermarks;
+	bool is_lost = is_made_anew(flow_offsets);
 
-	for (int i = 0; i < extent->count; i++)
+	for (int i = 0; i < watermarks->count; i++)
 	{
-		const KafkaOffset *offset = bookmark->offsets[i];
+		const KafkaOffset *offset = flow_offsets->offsets[i];
 
-		is_lost |= offset != NULL && offset->furthest > offset->first &&
-				   (Max(offset->first, 0) < extent->first[i] || offset->furthest > extent->end[i]);
+		is_lost |=
+			offset != NULL && offset->furthest > offset->first &&
+			(Max(offset->first, 0) < watermarks->first[i] || offset->furthest > watermarks->end[i]);
 	}
 	return is_lost ? psprintf("Topic \"%s\" no longer holds all that was read from it.",
-							  extent->tap->topic) :
+							  watermarks->consumer->topic) :
 					 NULL;
 }
 
@@ -179,8 +181,8 @@ kafka_find_loss(const Dataset *dataset, const Flow *flow, List *calls)
 	List *clients = NIL;
 	char *loss = NULL;
 
-	foreach_ptr(Bookmark, bookmark, kafka_open_bookmarks(dataset, flow, calls, NULL, &clients))
-		loss = loss ? loss : find_loss(bookmark);
+	foreach_ptr(FlowOffsets, flow_offsets, kafka_open_offsets(dataset, flow, calls, NULL, &clients))
+		loss = loss ? loss : find_loss(flow_offsets);
 	kafka_close_clients(clients);
 	return loss;
 }

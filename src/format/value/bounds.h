@@ -1,0 +1,29 @@
+/*
+ * The limits on what a file or a message may hold.  docs/files.md and docs/kafka-formats.md
+ * state them.
+ */
+#ifndef DLT_FORMAT_VALUE_BOUNDS_H
+#define DLT_FORMAT_VALUE_BOUNDS_H
+
+#define MAX_RECORD_MB 32
+#define MAX_RECORD_FIELDS 20000
+#define MAX_JSON_DEPTH 500
+#define MAX_ARRAY_ELEMENTS 100000 /* for a column of an array type */
+
+/* The columns of a table, less the three that every file has. */
+#define MAX_FILE_COLUMNS 1597
+
+/* A gzip file may unpack to this much, and beyond that to so many times its size. */
+#define MAX_UNPACKED_MB 256
+#define MAX_UNPACKED_RATIO 250
+
+#define MAX_MESSAGE_MB 16
+#define MAX_DECODED_MB 32		/* of Avro, written as JSON */
+#define MAX_SCHEMA_MB 2			/* with all that it refers to */
+#define MAX_EMPTY_VALUES 100000 /* that take no bytes of a message, as Avro's nulls do */
+#define MAX_DECIMAL_BYTES 1024
+#define MAX_TYPE_NAME_BYTES 1000
+
+#define MEGABYTES(count) ((count) *1024 * 1024)
+
+#endif

@@ -1,0 +1,69 @@
+/*
+ * What a user has said about the format of files.
+ */
+#ifndef DLT_FORMAT_VALUE_OPTIONS_H
+#define DLT_FORMAT_VALUE_OPTIONS_H
+
+typedef enum Format
+{
+	FORMAT_UNKNOWN,
+	FORMAT_CSV,
+	FORMAT_JSON
+} Format;
+
+/* The ways to read a number, or a date, that may leave doubt.  Each is a bit.  Quarantine stores
+ * them. */
+typedef enum Convention
+{
+	CONVENTION_UNKNOWN = 0,
+	DECIMAL_POINT = 1 << 0,
+	DECIMAL_COMMA = 1 << 1,
+	DAY_FIRST = 1 << 2,
+	MONTH_FIRST = 1 << 3,
+	YEAR_FIRST = 1 << 4
+} Convention;
+
+/* What becomes of a line of CSV that may be totals, units or a footer. */
+typedef enum OddLines
+{
+	ODD_LINES_UNSTATED, /* a line in doubt is an error */
+	ODD_LINES_LOAD,
+	ODD_LINES_SET_ASIDE
+} OddLines;
+
+#define UTF8_NAME "UTF-8"
+#define NO_ICONV ((iconv_t) -1) /* NOLINT(performance-no-int-to-ptr) */
+
+#define NO_CHARACTER (-1)
+
+/* What is unknown is worked out for each file. */
+typedef struct FormatOptions
+{
+	Format format;
+	const char *encoding; /* as iconv names it, or NULL */
+	Convention decimal_separator;
+	Convention date_order;
+	const char *null_string; /* or NULL */
+	int64 skip_rows;		 /* or -1 */
+
+	bool has_header;
+	int delimiter; /* NO_CHARACTER if unknown */
+	int quote;	   /* NO_CHARACTER if there is none */
+	int escape;	   /* likewise */
+	OddLines odd_lines;
+
+	bool is_inferred;	   /* the columns' types are, so nobody has asked for them */
+	bool rounds_to_micros; /* a time with more digits fits all the same */
+	bool is_of_message; /* which a program wrote, and which nothing else can settle doubts about */
+} FormatOptions;
+
+extern FormatOptions format_options_default(void);
+extern bool format_options_set(FormatOptions *options, const char *name, const char *value);
+extern void format_options_check(const FormatOptions *options);
+
+extern void option_refuse(const char *name, const char *value, const char *hint);
+extern const char *encoding_iconv_name(int encoding);
+extern const char *option_to_encoding(const char *value);
+extern bool option_to_bool(const char *name, const char *value);
+
+#endif

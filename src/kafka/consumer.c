@@ -1,0 +1,439 @@
+/*
+ * Reading one topic through a client.
+ *
+ * A consumer joins no consumer group: the caller says where each partition starts.  Each topic has
+ * a queue of its own, so one connection serves many.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "kafka/admin.h"
+#include "kafka/consumer.h"
+#include "util/compat.h"
+#include "util/settings.h"
+
+/* How long a follower takes a topic's number of partitions on trust. */
+#define METADATA_MS 2000
+
+/* The same for its settings. */
+#define SETTINGS_MS 60000
+
+/* Kafka's default for delete.retention.ms. */
+#define USUAL_TOMBSTONE_MS INT64CONST(86400000)
+
+/* See prompt_brokers(). */
+#define PROMPT_BYTES (INT64CONST(2) * 1024 * 1024)
+#define MESSAGE_OVERHEAD 64
+
+static void
+drop_current(Consumer *consumer)
+{
+	if (consumer->current != NULL)
+		rd_kafka_message_destroy(consumer->current);
+	consumer->current = NULL;
+}
+
+/* This raises no error. */
+void
+consumer_stop(Consumer *consumer)
+{
+	drop_current(consumer);
+	if (consumer->coming != NULL)
+		rd_kafka_message_destroy(consumer->coming);
+	consumer->coming = NULL;
+	for (int i = 0; i < consumer->count; i++)
+	{
+		if (consumer->next[i] != NO_OFFSET)
+			(void) rd_kafka_consume_stop(consumer->handle, i);
+	}
+	consumer->count = 0;
+	if (consumer->queue != NULL)
+		rd_kafka_queue_destroy(consumer->queue);
+	consumer->queue = NULL;
+}
+
+static void
+stop_all(Client *client)
+{
+	foreach_ptr(Consumer, consumer, client->consumers)
+		consumer_stop(consumer);
+}
+
+static Consumer *
+find_consumer(const Client *client, const char *topic)
+{
+	foreach_ptr(Consumer, consumer, client->consumers)
+	{
+		if (strcmp(consumer->topic, topic) == 0)
+			return consumer;
+	}
+	return NULL;
+}
+
+/* A client can read a partition from only one place, so each reader of a topic needs its own. */
+static Client *
+choose_client(List *clients, const KafkaServer *server, ClientKind kind, const char *topic,
+			  int32 reader_id)
+{
+	Client *free_one = NULL;
+
+	foreach_ptr(Client, client, clients)
+	{
+		const Consumer *consumer = find_consumer(client, topic);
+
+		if (!client_is_for(client, server, kind))
+			continue;
+		if (consumer != NULL && consumer->reader_id == reader_id)
+			return client;
+		if (consumer == NULL && free_one == NULL)
+			free_one = client;
+	}
+	return free_one;
+}
+
+/* This uses one of the listed clients, or else adds one, leased to the current memory context. */
+Consumer *
+consumer_open(List **clients, const KafkaServer *server, ClientKind kind, const char *topic,
+			  int32 reader_id)
+{
+	Client *client =
+		choose_client(list_concat_copy(*clients, clients_parked()), server, kind, topic, reader_id);
+	MemoryContext previous;
+	Consumer *consumer;
+
+	if (client == NULL)
+		client = client_open(server, kind);
+	else if (client->lease == NULL)
+		client_unpark(client);
+	*clients = list_append_unique_ptr(*clients, client);
+	if ((consumer = find_consumer(client, topic)) != NULL)
+		return consumer;
+
+	previous = MemoryContextSwitchTo(client->context);
+	consumer = palloc0(sizeof(Consumer));
+	consumer->client = client;
+	consumer->message.topic = consumer->topic = pstrdup(topic);
+	consumer->reader_id = reader_id;
+	consumer->handle = client_topic(client, topic);
+	consumer->next = palloc(0);
+	consumer->message.headers = palloc(0);
+	client->consumers = lappend(client->consumers, consumer);
+	client->release = stop_all;
+	MemoryContextSwitchTo(previous);
+	return consumer;
+}
+
+static const rd_kafka_metadata_topic_t *
+known_metadata(const Consumer *consumer)
+{
+	const rd_kafka_metadata_t *metadata = consumer->client->metadata;
+
+	for (int i = 0; metadata != NULL && i < metadata->topic_cnt; i++)
+	{
+		if (strcmp(metadata->topics[i].topic, consumer->topic) == 0)
+			return &metadata->topics[i];
+	}
+	return NULL;
+}
+
+/* 0 if the topic may be missing, and is. */
+int
+consumer_count_partitions(Consumer *consumer, bool may_be_missing)
+{
+	Client *client = consumer->client;
+	const rd_kafka_metadata_topic_t *topic = known_metadata(consumer);
+	Patience patience = {0};
+
+	if (topic != NULL && topic->err == RD_KAFKA_RESP_ERR_NO_ERROR &&
+		!TimestampDifferenceExceeds(client->metadata_at, GetCurrentTimestamp(), METADATA_MS))
+		return topic->partition_cnt;
+	for (;; client_wait(client, &patience))
+	{
+		client_fetch_metadata(client, false);
+		if ((topic = known_metadata(consumer)) == NULL ||
+			topic->err == RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE)
+			continue;
+		if (topic->err == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART && may_be_missing)
+			return 0;
+		if (topic->err != RD_KAFKA_RESP_ERR_NO_ERROR)
+			client_refuse_topic(client, consumer->topic, topic->err);
+		return topic->partition_cnt;
+	}
+}
+
+/* Leaves the answers in client->partitions. */
+static rd_kafka_resp_err_t
+ask_offsets(const Consumer *consumer, int count, int64 at, int milliseconds)
+{
+	Client *client = consumer->client;
+	rd_kafka_resp_err_t code;
+
+	if (client->partitions != NULL)
+		rd_kafka_topic_partition_list_destroy(client->partitions);
+	client->partitions = rd_kafka_topic_partition_list_new(count);
+	for (int i = 0; i < count; i++)
+		rd_kafka_topic_partition_list_add(client->partitions, consumer->topic, i)->offset = at;
+	code = rd_kafka_offsets_for_times(client->handle, client->partitions, milliseconds);
+	for (int i = 0; code == RD_KAFKA_RESP_ERR_NO_ERROR && i < count; i++)
+	{
+		const rd_kafka_topic_partition_t *answer = &client->partitions->elems[i];
+
+		code = at < 0 && answer->offset < 0 && answer->err == RD_KAFKA_RESP_ERR_NO_ERROR ?
+				   RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE :
+				   answer->err;
+	}
+	return code;
+}
+
+/*
+ * For each partition, the first offset, the last stable one, or the first with a time at least as
+ * late as the one given, which is NO_OFFSET if there is none.  A surveyor gets the very last.
+ */
+int64 *
+consumer_find_offsets(Consumer *consumer, int count, int64 at)
+{
+	Client *client = consumer->client;
+	int64 *offsets = palloc(sizeof(int64) * count);
+	Patience patience = {0};
+	rd_kafka_resp_err_t code;
+
+	while (count > 0 &&
+		   (code = ask_offsets(consumer, count, at, client_next_try(client, &patience))) !=
+			   RD_KAFKA_RESP_ERR_NO_ERROR)
+	{
+		if (code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
+			client_refuse_topic(client, consumer->topic, code);
+		if (client->troubles == 0)
+			client_note_trouble(client, code, NULL);
+		client_wait(client, &patience);
+	}
+	for (int i = 0; i < count; i++)
+		offsets[client->partitions->elems[i].partition] =
+			Max(client->partitions->elems[i].offset, NO_OFFSET);
+	return offsets;
+}
+
+/*
+ * What the brokers' cleaner may do to the topic.  If the Kafka user may not read its settings,
+ * assume compaction with the usual retention.  Call after consumer_count_partitions().
+ */
+const Cleanup *
+consumer_find_cleanup(Consumer *consumer)
+{
+	Outlet outlet = {consumer->topic};
+	List *settings = NIL;
+	const char *policy;
+	const char *retention;
+
+	if (consumer->cleanup_at != 0 &&
+		!TimestampDifferenceExceeds(consumer->cleanup_at, GetCurrentTimestamp(), SETTINGS_MS))
+		return &consumer->cleanup;
+	if (admin_is_offered(consumer->client))
+		settings =
+			linitial(admin_read_settings(consumer->client, list_make1(&outlet),
+										 list_make2("cleanup.policy", "delete.retention.ms")));
+	if (outlet.sqlstate == ERRCODE_CONNECTION_FAILURE)
+		ereport(ERROR, errcode(outlet.sqlstate), errmsg("%s", outlet.trouble),
+				errhint("Nothing is lost.  Try again when it is back."));
+	policy = settings_find(settings, "cleanup.policy");
+	retention = settings_find(settings, "delete.retention.ms");
+	consumer->cleanup = (Cleanup){policy == NULL || strstr(policy, "compact") != NULL,
+								  retention ? strtoi64(retention, NULL, 10) : USUAL_TOMBSTONE_MS};
+	consumer->cleanup_at = GetCurrentTimestamp();
+	return &consumer->cleanup;
+}
+
+/* Has it been reading these partitions without a break, in which the topic could have changed? */
+bool
+consumer_is_intact(Consumer *consumer, int count)
+{
+	client_take_events(consumer->client);
+	return consumer->count == count && consumer->troubles == consumer->client->troubles;
+}
+
+/* Partitions with NO_OFFSET are left out. */
+void
+consumer_start(Consumer *consumer, int count, const int64 *offsets)
+{
+	consumer_stop(consumer);
+	consumer->next = repalloc(consumer->next, sizeof(int64) * count);
+	consumer->queue = rd_kafka_queue_new(consumer->client->handle);
+	consumer->troubles = consumer->client->troubles;
+	consumer->latest = -1;
+	client_watch_queue(consumer->queue);
+	for (; consumer->count < count; consumer->count++)
+	{
+		int i = consumer->count;
+
+		consumer->next[i] = offsets[i];
+		if (offsets[i] != NO_OFFSET &&
+			rd_kafka_consume_start_queue(consumer->handle, i, offsets[i], consumer->queue) != 0)
+			client_refuse_topic(consumer->client, consumer->topic, rd_kafka_last_error());
+	}
+}
+
+/*
+ * A thread that has found the queue full sleeps for up to a second, however soon there is room. Any
+ * request for its broker wakes it, so send one and do not wait for the answer.
+ */
+static void
+prompt_brokers(Consumer *consumer)
+{
+	(void) ask_offsets(consumer, consumer->count, AT_LATEST, 0);
+	consumer->bytes = 0;
+}
+
+static void
+read_headers(Consumer *consumer)
+{
+	Message *message = &consumer->message;
+	rd_kafka_headers_t *headers;
+	rd_kafka_resp_err_t code = rd_kafka_message_headers(consumer->current, &headers);
+
+	if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
+	{
+		message->header_count = code == RD_KAFKA_RESP_ERR__NOENT ? 0 : UNREADABLE_HEADERS;
+		return;
+	}
+	message->header_count = (int) rd_kafka_header_cnt(headers);
+	if (message->header_count > consumer->header_room)
+	{
+		message->headers = repalloc(message->headers, sizeof(Header) * message->header_count);
+		consumer->header_room = message->header_count;
+	}
+	for (int i = 0; i < message->header_count; i++)
+	{
+		const void *value;
+		size_t length;
+
+		(void) rd_kafka_header_get_all(headers, i, &message->headers[i].name, &value, &length);
+		message->headers[i].value = (Slice){value, (int) length};
+	}
+}
+
+static void
+read_message(Consumer *consumer)
+{
+	const rd_kafka_message_t *current = consumer->current;
+	Message *message = &consumer->message;
+
+	message->offset = current->offset;
+	message->timestamp = rd_kafka_message_timestamp(current, NULL);
+	consumer->latest = Max(consumer->latest, message->timestamp);
+	message->key = (Slice){current->key, (int) current->key_len};
+	message->value = (Slice){current->payload, (int) current->len};
+	read_headers(consumer);
+	consumer->next[current->partition] = current->offset + 1;
+	consumer->bytes += (int64) current->len + MESSAGE_OVERHEAD;
+	if (consumer->bytes >= PROMPT_BYTES)
+		prompt_brokers(consumer);
+}
+
+/* Another thread has written the coming message, so reading it would wait for memory. */
+static void
+look_ahead(Consumer *consumer)
+{
+	const rd_kafka_message_t *coming = consumer->coming =
+		rd_kafka_consume_queue(consumer->queue, 0);
+
+	if (coming == NULL)
+		return;
+	slice_prefetch((Slice){coming->key, (int) coming->key_len});
+	slice_prefetch((Slice){coming->payload, (int) coming->len});
+}
+
+/* Make the next message the current one.  False if there is none. */
+static bool
+advance(Consumer *consumer)
+{
+	drop_current(consumer);
+	consumer->current =
+		consumer->coming ? consumer->coming : rd_kafka_consume_queue(consumer->queue, 0);
+	consumer->coming = NULL;
+	return consumer->current != NULL;
+}
+
+/* The library tries again after most errors.  After others it would skip messages. */
+static bool
+is_passing(rd_kafka_resp_err_t code)
+{
+	return code != RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED &&
+		   code != RD_KAFKA_RESP_ERR__BAD_MSG && code != RD_KAFKA_RESP_ERR__BAD_COMPRESSION &&
+		   code != RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED && code != RD_KAFKA_RESP_ERR_INVALID_MSG;
+}
+
+/* This does not wait.  consumer->message lasts until the next call, and always tells the partition.
+ */
+ConsumerResult
+consumer_next(Consumer *consumer)
+{
+	consumer->is_told = false;
+	while (advance(consumer))
+	{
+		rd_kafka_resp_err_t code = consumer->current->err;
+		int32 partition = consumer->message.partition = consumer->current->partition;
+		bool is_read =
+			partition >= 0 && partition < consumer->count && consumer->next[partition] != NO_OFFSET;
+
+		if (is_read && code == RD_KAFKA_RESP_ERR_NO_ERROR)
+		{
+			if (consumer->current->offset < consumer->next[partition])
+				continue;
+			read_message(consumer);
+			look_ahead(consumer);
+			return CONSUMER_MESSAGE;
+		}
+		if (is_read && code == RD_KAFKA_RESP_ERR__PARTITION_EOF)
+		{
+			consumer->next[partition] = Max(consumer->next[partition], consumer->current->offset);
+			return CONSUMER_MOVED;
+		}
+		if (code == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET)
+			return CONSUMER_LOST;
+		if (!is_passing(code))
+			client_refuse_topic(consumer->client, consumer->topic, code);
+		client_note_trouble(consumer->client, code, rd_kafka_message_errstr(consumer->current));
+		break; /* what comes after may be of another topic by the same name */
+	}
+	return CONSUMER_EMPTY;
+}
+
+/* Is consumer_next() sure to give a later message of the same partition, at an offset below the
+ * end? */
+bool
+consumer_has_sequel(const Consumer *consumer, int64 end)
+{
+	const rd_kafka_message_t *coming = consumer->coming;
+
+	return coming != NULL && coming->err == RD_KAFKA_RESP_ERR_NO_ERROR &&
+		   coming->partition == consumer->message.partition &&
+		   coming->offset > consumer->message.offset && coming->offset < end;
+}
+
+void
+consumer_wait(Consumer *consumer, Patience *patience)
+{
+	if (patience->tries == 1)
+		prompt_brokers(consumer);
+	client_wait(consumer->client, patience);
+}
+
+/* For each parked consumer that has messages, once until it is read. */
+void
+consumers_tell_of_news(void (*tell)(int32 reader_id))
+{
+	clients_clear_socket();
+	foreach_ptr(Client, client, clients_parked())
+	{
+		client_take_events(client);
+		foreach_ptr(Consumer, consumer, client->consumers)
+		{
+			if (consumer->is_told || consumer->queue == NULL ||
+				(consumer->coming == NULL && rd_kafka_queue_length(consumer->queue) == 0))
+				continue;
+			consumer->is_told = true;
+			tell(consumer->reader_id);
+		}
+	}
+}

@@ -1,0 +1,34 @@
+/*
+ * The files that are new to a flow's streams.
+ */
+#ifndef DLT_SOURCE_FILES_NEW_FILES_H
+#define DLT_SOURCE_FILES_NEW_FILES_H
+
+#include "source/files/cut.h"
+#include "source/files/identity.h"
+
+typedef struct NewFiles
+{
+	List *loaders; /* for each of the flow's streams of files, in order */
+	FileReport *report;
+	FileStreams streams;
+	Pile *to_load;	  /* each with the entry to go on from, if any */
+	int64 most_bytes; /* to start another file within, unless it is 0 */
+	bool has_more;	  /* than that */
+
+	/* For new_files_find() alone. */
+	Pile *rekeyed; /* entries to store once all have left their old keys, since files can swap */
+	CutHandler take_back;
+	void *arg;
+} NewFiles;
+
+extern NewFiles *new_files_find(FileReport *report, List *calls, CutHandler take_back, void *arg);
+extern bool new_files_have_news(const NewFiles *new_files);
+extern void new_files_load(NewFiles *new_files);
+extern void new_files_free(NewFiles *new_files);
+
+extern bool new_files_are_waiting(const Dataset *dataset, const Flow *flow, List *calls,
+								  TimestampTz *oldest, char **obstacle);
+extern char *new_files_find_loss(const Dataset *dataset, const Flow *flow, List *calls);
+
+#endif
