@@ -14,6 +14,7 @@
 
 #include "format/file/bytes.h"
 #include "format/file/place.h"
+#include "format/format.h"
 #include "format/value/bounds.h"
 
 #define MEGABYTE (INT64CONST(1024) * 1024)
@@ -85,19 +86,20 @@ span_ends_line(FileSpan span)
 	return count > 0 && (tail[count - 1] == '\n' || tail[count - 1] == '\r');
 }
 
-static bool
-starts_with(FileSpan span, const char *signature)
+bool
+span_starts_with(FileSpan span, const char *signature)
 {
-	char start[8];
+	char start[16];
 	int length = (int) strlen(signature);
 
+	Assert(length <= (int) sizeof(start));
 	return read_at(span, 0, start, length) == length && memcmp(start, signature, length) == 0;
 }
 
 bool
 span_is_gzipped(FileSpan span)
 {
-	return starts_with(span, "\x1f\x8b");
+	return span_starts_with(span, "\x1f\x8b");
 }
 
 static void
@@ -118,10 +120,11 @@ refuse_other_formats(FileSpan span)
 
 	for (size_t i = 0; i < lengthof(kinds); i++)
 	{
-		if (starts_with(span, kinds[i][0]))
-			PLACE_ERROR(
-				(Place){span.name}, ERRCODE_BAD_COPY_FILE_FORMAT, psprintf("it is %s", kinds[i][1]),
-				errhint("Save it as CSV or JSON, plain or gzipped, or leave it out of the path."));
+		if (span_starts_with(span, kinds[i][0]))
+			PLACE_ERROR((Place){span.name}, ERRCODE_BAD_COPY_FILE_FORMAT,
+						psprintf("it is %s", kinds[i][1]),
+						errhint("Save it in format %s, or leave it out of the path.",
+								format_list_names(format_is_for_files)));
 	}
 }
 

@@ -74,15 +74,15 @@ decoder_create(const FormatOptions *options, TupleDesc desc)
 }
 
 /*
- * The span's fd is -1 if the file is not at hand, and the sheet NULL unless it is being read as
- * CSV. Call in a memory context that lasts as long as the file is read.
+ * The reader is NULL if the records come from quarantine, and then the span has only a name.  Call
+ * in a memory context that lasts as long as the file is read.
  */
 void
-decoder_begin_file(Decoder *self, FileSpan span, const CsvReader *sheet)
+decoder_begin_file(Decoder *self, FileSpan span, const FileReader *reader)
 {
 	self->file = span.name;
 	self->name = CStringGetTextDatum(span.name);
-	settler_begin_file(self->settler, span, sheet);
+	settler_begin_file(self->settler, span, reader);
 }
 
 static char *
@@ -184,16 +184,14 @@ decoder_decode(Decoder *self, Record *record)
 
 /* The name of a column that a header lacks, or NULL. */
 char *
-decoder_find_missing(const Decoder *self, const CsvReader *sheet)
+decoder_find_missing(const Decoder *self, const FileReader *reader)
 {
 	Bitmapset *missing = bms_add_range(NULL, 0, self->width - 1);
 
-	for (int i = 0; i < sheet->width; i++)
+	for (int i = 0; i < reader->width; i++)
 	{
-		if (sheet->header[i].column >= 0)
-			missing = bms_del_member(missing, sheet->header[i].column);
+		if (reader->header[i].column >= 0)
+			missing = bms_del_member(missing, reader->header[i].column);
 	}
-	return sheet->is_empty || bms_is_empty(missing) ?
-			   NULL :
-			   column_name(self, bms_next_member(missing, -1));
+	return bms_is_empty(missing) ? NULL : column_name(self, bms_next_member(missing, -1));
 }

@@ -47,9 +47,9 @@ extern bool decoder_has_column(const char *name);
 extern void decoder_check_columns(TupleDesc desc);
 
 extern Decoder *decoder_create(const FormatOptions *options, TupleDesc desc);
-extern void decoder_begin_file(Decoder *self, FileSpan span, const CsvReader *sheet);
+extern void decoder_begin_file(Decoder *self, FileSpan span, const FileReader *reader);
 extern void decoder_decode(Decoder *self, Record *record);
 extern char *decoder_field_name(const Decoder *self, const Record *record, int position);
-extern char *decoder_find_missing(const Decoder *self, const CsvReader *sheet);
+extern char *decoder_find_missing(const Decoder *self, const FileReader *reader);
 
 #endif

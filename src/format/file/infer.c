@@ -198,33 +198,33 @@ sort_of_field(const Inference *self, InferredColumn *column, const Field *field)
  * the file is loaded, a name may differ by accents from that of an earlier file's column.
  */
 static InferredColumn **
-add_header(Inference *self, const CsvReader *sheet, const char *file)
+add_header(Inference *self, const FileReader *reader, const char *file)
 {
-	InferredColumn **columns = palloc0(sizeof(InferredColumn *) * (sheet->width + 1));
+	InferredColumn **columns = palloc0(sizeof(InferredColumn *) * (reader->width + 1));
 	List *names = NIL;
 
 	foreach_ptr(InferredColumn, column, self->columns)
 		names = lappend(names, column->name);
-	(void) csv_reader_match(sheet, matcher_create(names));
-	for (int i = 0; i < sheet->width; i++)
+	(void) reader_match_header(reader, matcher_create(names), file);
+	for (int i = 0; i < reader->width; i++)
 	{
-		Field *field = &sheet->header[i];
+		Field *field = &reader->header[i];
 
 		if (field->name != NULL && field->column >= 0)
 			columns[i] = list_nth(self->columns, field->column);
 		else if (field->name != NULL)
-			columns[i] = find_column(self, field->name, i, (Place){file, sheet->header_line});
+			columns[i] = find_column(self, field->name, i, (Place){file, reader->header_line});
 	}
 	return columns;
 }
 
 static void
-add_record(Inference *self, const Records *records, InferredColumn **header, const char *file)
+add_record(Inference *self, const FileReader *reader, InferredColumn **header, const char *file)
 {
-	const Record *record = &records->record;
-	bool has_header = header != NULL && self->options->has_header;
+	const Record *record = &reader->record;
+	bool has_header = reader->has_header;
 
-	for (int i = 0; i < (has_header ? records->sheet->width : record->count); i++)
+	for (int i = 0; i < (has_header ? reader->width : record->count); i++)
 	{
 		const Field *field = &record->fields[i];
 		InferredColumn *column = has_header ? header[i] : NULL;
@@ -242,14 +242,14 @@ inference_add_file(Inference *self, FileSpan span)
 {
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
-	Records *records = records_open(span, self->options, NULL);
-	InferredColumn **header = records->sheet ? add_header(self, records->sheet, span.name) : NULL;
+	FileReader *reader = reader_open(span, self->options, NULL);
+	InferredColumn **header = reader->has_header ? add_header(self, reader, span.name) : NULL;
 	MemoryContext previous = MemoryContextSwitchTo(row_context);
 
-	for (int count = 0; count < SAMPLE_RECORDS_PER_FILE && records_next(records) != NULL; count++)
+	for (int count = 0; count < SAMPLE_RECORDS_PER_FILE && reader_next(reader) != NULL; count++)
 	{
-		if (records->record.flaw == NULL)
-			add_record(self, records, header, span.name);
+		if (reader->record.flaw == NULL)
+			add_record(self, reader, header, span.name);
 		self->records++;
 		MemoryContextReset(row_context);
 	}

@@ -99,10 +99,10 @@ settle(const Settler *self, SettledColumn *column, Convention convention, Basis 
 }
 
 void
-settler_begin_file(Settler *self, FileSpan span, const CsvReader *sheet)
+settler_begin_file(Settler *self, FileSpan span, const FileReader *reader)
 {
 	self->span = span;
-	self->sheet = sheet;
+	self->reader = reader;
 	self->is_surveyed = false;
 	for (int i = 0; i < self->count; i++)
 	{
@@ -200,11 +200,11 @@ survey(Settler *self)
 		AllocSetContextCreate(CurrentMemoryContext, "dlt survey", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext row_context = AllocSetContextCreate(context, "dlt row", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
-	Records *records = records_open(self->span, self->options, self->matcher);
+	FileReader *reader = reader_open(self->span, self->options, self->matcher);
 	const Record *record;
 
 	MemoryContextSwitchTo(row_context);
-	for (; (record = records_next(records)) != NULL; MemoryContextReset(row_context))
+	for (; (record = reader_next(reader)) != NULL; MemoryContextReset(row_context))
 	{
 		for (int i = 0; i < record->count; i++)
 		{
@@ -231,10 +231,10 @@ survey(Settler *self)
 static bool
 format_shows_point(const Settler *self, const SettledColumn *column, const Field *field)
 {
-	const CsvReader *sheet = self->sheet;
+	const FormatRoutine *format = self->reader->format;
 
-	if (sheet != NULL &&
-		(sheet->dialect.delimiter != ',' || (field->is_quoted && !sheet->quotes_all)))
+	if (format->implies_decimal_point == NULL ||
+		!format->implies_decimal_point(self->reader, field))
 		return false;
 	return column->converter->family == FAMILY_NUMBER &&
 		   memchr(field->value, '.', field->length) != NULL && !any_column_has(self, DECIMAL_COMMA);
@@ -339,8 +339,8 @@ settler_convert(Settler *self, Field *field, int64 line, Datum *value)
 		note_currency(self, column, field, line);
 	if (fit == FIT_IN_DOUBT)
 	{
-		field->settled = self->span.fd >= 0 ? resolve_doubt(self, column, field, line) :
-											  recall_doubt(column, field);
+		field->settled = self->reader != NULL ? resolve_doubt(self, column, field, line) :
+												recall_doubt(column, field);
 		return field->settled ? convert_field(converter, field, field->settled, value) : fit;
 	}
 	if (converter->shown == 0 || agrees(self, column, converter->shown, line))

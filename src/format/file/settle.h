@@ -4,7 +4,8 @@
 #ifndef DLT_SETTLE_H
 #define DLT_SETTLE_H
 
-#include "format/file/records.h"
+#include "format/file/place.h"
+#include "format/file/reader.h"
 #include "format/value/convert.h"
 
 /* What a convention rests on.  The catalog stores these values. */
@@ -52,15 +53,15 @@ typedef struct Settler
 	const FormatOptions *options;
 	const Matcher *matcher;
 
-	/* Of the present file.  The span's fd is -1 if it is not at hand. */
+	/* Of the present file.  The reader is NULL if the records come from quarantine. */
 	FileSpan span;
-	const CsvReader *sheet; /* NULL for JSON */
+	const FileReader *reader;
 	bool is_surveyed;
 } Settler;
 
 extern Settler *settler_create(TupleDesc desc, const FormatOptions *options,
 							   const Matcher *matcher);
-extern void settler_begin_file(Settler *self, FileSpan span, const CsvReader *sheet);
+extern void settler_begin_file(Settler *self, FileSpan span, const FileReader *reader);
 extern Fit settler_convert(Settler *self, Field *field, int64 line, Datum *value);
 extern void settler_end_file(const Settler *self, bool is_later_part);
 

@@ -211,11 +211,33 @@ close_iconv(void *descriptor)
 	(void) iconv_close(descriptor);
 }
 
-/* The encoding is a name for iconv, or NULL.  The buffer starts with the first block in it. */
+void
+text_skip_lines(Text *text, int64 count)
+{
+	while (count > 0)
+	{
+		const char *stop = text_here(text);
+
+		while (stop < text_end(text) && *stop != '\n' && *stop != '\r')
+			stop++;
+		if (stop + 1 >= text_end(text) && !text->is_complete)
+		{
+			text_fill(text);
+			continue;
+		}
+		count = stop == text_end(text) ? 0 : count - 1;
+		if (stop < text_end(text))
+			stop += stop[0] == '\r' && stop[1] == '\n' ? 2 : 1;
+		text_advance(text, (int) (stop - text_here(text)));
+	}
+}
+
+/* Open a file by the options encoding and skip_rows.  The buffer starts with some text in it. */
 Text *
-text_open(FileSpan span, const char *encoding)
+text_open(FileSpan span, const FormatOptions *options)
 {
 	Text *text = palloc0(sizeof(Text));
+	const char *encoding = options->encoding;
 	const char *target = encoding_iconv_name(target_encoding());
 	bool has_more;
 
@@ -245,6 +267,7 @@ text_open(FileSpan span, const char *encoding)
 		MemoryContextRegisterResetCallback(CurrentMemoryContext, &text->closer);
 	}
 	decode_block(text, has_more);
+	text_skip_lines(text, options->skip_rows);
 	return text;
 }
 
@@ -284,25 +307,4 @@ text_advance(Text *text, int count)
 {
 	text->place.line += text_count_lines(text_here(text), count);
 	text->buffer.cursor += count;
-}
-
-void
-text_skip_lines(Text *text, int64 count)
-{
-	while (count > 0)
-	{
-		const char *stop = text_here(text);
-
-		while (stop < text_end(text) && *stop != '\n' && *stop != '\r')
-			stop++;
-		if (stop + 1 >= text_end(text) && !text->is_complete)
-		{
-			text_fill(text);
-			continue;
-		}
-		count = stop == text_end(text) ? 0 : count - 1;
-		if (stop < text_end(text))
-			stop += stop[0] == '\r' && stop[1] == '\n' ? 2 : 1;
-		text_advance(text, (int) (stop - text_here(text)));
-	}
 }

@@ -10,6 +10,7 @@
 
 #include "format/file/bytes.h"
 #include "format/file/place.h"
+#include "format/value/options.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -32,7 +33,7 @@ typedef struct Text
 	int64 first_line_beyond_ascii; /* or 0 */
 } Text;
 
-extern Text *text_open(FileSpan span, const char *encoding);
+extern Text *text_open(FileSpan span, const FormatOptions *options);
 extern void text_check_length(const Text *text, int length);
 extern void text_fill(Text *text);
 extern void text_advance(Text *text, int count);

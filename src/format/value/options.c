@@ -37,16 +37,6 @@ option_to_bool(const char *name, const char *value)
 	return result;
 }
 
-static Format
-to_format(const char *value)
-{
-	if (pg_strcasecmp(value, "csv") == 0)
-		return FORMAT_CSV;
-	if (pg_strcasecmp(value, "json") != 0)
-		option_refuse("format", value, "Use 'csv' or 'json'.  Either may be gzipped.");
-	return FORMAT_JSON;
-}
-
 /*
  * iconv's name for one of the server's encodings.  Where both know a name, the server's meaning
  * stands: iconv's own SJIS would turn each backslash into a yen sign.
@@ -182,13 +172,11 @@ to_row_count(const char *value)
 	return pg_strtoint64(value);
 }
 
-/* False if there is no such option. */
+/* Set any option but format, which the caller looks up.  False if there is no such option. */
 bool
 format_options_set(FormatOptions *options, const char *name, const char *value)
 {
-	if (strcmp(name, "format") == 0)
-		options->format = to_format(value);
-	else if (strcmp(name, "encoding") == 0)
+	if (strcmp(name, "encoding") == 0)
 		options->encoding = option_to_encoding(value);
 	else if (strcmp(name, "decimal_separator") == 0)
 		options->decimal_separator = to_decimal_separator(value);

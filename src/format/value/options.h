@@ -4,13 +4,6 @@
 #ifndef DLT_FORMAT_VALUE_OPTIONS_H
 #define DLT_FORMAT_VALUE_OPTIONS_H
 
-typedef enum Format
-{
-	FORMAT_UNKNOWN,
-	FORMAT_CSV,
-	FORMAT_JSON
-} Format;
-
 /* The ways to read a number, or a date, that may leave doubt.  Each is a bit.  Quarantine stores
  * them. */
 typedef enum Convention
@@ -39,8 +32,8 @@ typedef enum OddLines
 /* What is unknown is worked out for each file. */
 typedef struct FormatOptions
 {
-	Format format;
-	const char *encoding; /* as iconv names it, or NULL */
+	const struct FormatRoutine *format; /* or NULL */
+	const char *encoding;				/* as iconv names it, or NULL */
 	Convention decimal_separator;
 	Convention date_order;
 	const char *null_string; /* or NULL */

@@ -1,5 +1,5 @@
 /*
- * A record of a file as fields of text, whatever its format.
+ * A record of a file as fields, whatever its format.
  */
 #ifndef DLT_FORMAT_VALUE_RECORD_H
 #define DLT_FORMAT_VALUE_RECORD_H
@@ -15,7 +15,8 @@ typedef enum FieldKind
 	FIELD_NUMBER = 'n',
 	FIELD_BOOLEAN = 'b',
 	FIELD_NESTED = 'j',
-	FIELD_UNREADABLE = 'u' /* a string with an escape that text cannot hold */
+	FIELD_UNREADABLE = 'u', /* a string with an escape that text cannot hold */
+	FIELD_DATUM = 'd'		/* of a format that has types; it becomes JSON before it is stored */
 } FieldKind;
 
 /* No zero byte need follow the value. */
@@ -23,10 +24,22 @@ typedef struct Field
 {
 	FieldKind kind;
 	bool is_quoted;
-	const char *value; /* unquoted and unescaped */
-	int length;
-	int json_length;
-	const char *json; /* as it was written, if it is of JSON */
+	union
+	{
+		struct
+		{
+			const char *value; /* unquoted and unescaped */
+			int length;
+			int json_length;
+			const char *json; /* as it was written, if it is of JSON */
+		};
+		struct /* of FIELD_DATUM */
+		{
+			Datum datum;
+			Oid type;
+			int32 typmod;
+		};
+	};
 
 	const char *name;	/* NULL if the file gives it none */
 	int column;			/* that it is for, or -1 */

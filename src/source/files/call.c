@@ -49,6 +49,8 @@ file_call_create(char *path, List *options)
 		if (name == NULL || value == NULL)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("each option of " READ_FILES " needs a name and a value"));
+		else if (strcmp(name, "format") == 0)
+			call->format.format = file_format_by_name(value);
 		else if (strcmp(name, "allow_overwrites") == 0)
 			call->overwrites = option_to_bool(name, value) ? OVERWRITES_LOAD : OVERWRITES_SKIP;
 		else if (strcmp(name, "min_age") == 0)

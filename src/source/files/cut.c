@@ -9,7 +9,8 @@
 
 #include "utils/memutils.h"
 
-#include "format/file/records.h"
+#include "format/file/bytes.h"
+#include "format/file/reader.h"
 #include "source/files/cut.h"
 
 typedef struct LineFilter
@@ -22,16 +23,18 @@ typedef struct LineFilter
 static bool
 last_record_differs(FileSpan span, const LoadedFile *loaded, const FileLoader *loader)
 {
-	Records *records = records_open(span, &loader->call->format, loader->decoder->matcher);
+	FileReader *reader = reader_open(span, &loader->call->format, loader->decoder->matcher);
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(row_context);
 	const Record *record = NULL;
 
-	/* A JSON object that is cut short is an error, and is never loaded. */
-	while (records->sheet != NULL && (record = records_next(records)) != NULL &&
-		   record->line < loaded->last_line)
-		MemoryContextReset(row_context);
+	/* In other formats a record that is cut short is an error, and is never loaded. */
+	if (reader->format->hides_truncation)
+	{
+		while ((record = reader_next(reader)) != NULL && record->line < loaded->last_line)
+			MemoryContextReset(row_context);
+	}
 	MemoryContextSwitchTo(previous);
 	return record != NULL && record->line == loaded->last_line &&
 		   record->length != loaded->last_length;
@@ -47,7 +50,7 @@ cut_find(const OpenedFile *file, const LoadedFile *loaded, List *loaders, Bitmap
 	CutRow *cut;
 
 	if (loaded->last_line_records == 0 ||
-		format_of_name(as_loaded.name, &loader->call->format) == FORMAT_JSON ||
+		!file_may_hide_truncation(as_loaded.name, &loader->call->format) ||
 		(!span_is_gzipped(as_loaded) && span_ends_line(as_loaded)) ||
 		!last_record_differs(file->span, loaded, loader))
 		return NULL;

@@ -138,19 +138,19 @@ load_record(FileLoader *loader, Record *record, Place place, LoadedFile *progres
 }
 
 static void
-note_header(FileLoader *loader, const CsvReader *sheet, const char *file)
+note_header(FileLoader *loader, const FileReader *reader, const char *file)
 {
 	Findings *findings = loader->findings;
-	const char *column = decoder_find_missing(loader->decoder, sheet);
+	const char *column = reader->has_header ? decoder_find_missing(loader->decoder, reader) : NULL;
 
 	if (column != NULL && findings->missing.count++ == 0)
 		findings_set_first(
 			findings, &findings->missing,
 			psprintf("The first is file \"%s\", whose header lacks \"%s\".", file, column));
-	if (sheet->skipped_line > 0 && findings->skipped.count++ == 0)
+	if (reader->skipped_line > 0 && findings->skipped.count++ == 0)
 		findings_set_first(
 			findings, &findings->skipped,
-			psprintf("The first is %s.", place_describe((Place){file, sheet->skipped_line})));
+			psprintf("The first is %s.", place_describe((Place){file, reader->skipped_line})));
 }
 
 /* A column that is declared as a number takes amounts in any currency, but not in silence. */
@@ -189,19 +189,19 @@ is_new(const LoadedFile *progress, const LoadedFile *done)
 void
 loader_read(FileLoader *loader, FileSpan span, LoadedFile *progress)
 {
-	Records *records = records_open(span, &loader->call->format, loader->decoder->matcher);
+	FileReader *reader = reader_open(span, &loader->call->format, loader->decoder->matcher);
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
 	LoadedFile done = *progress;
 	MemoryContext previous;
 	Record *record;
 
-	decoder_begin_file(loader->decoder, span, records->sheet);
-	if (records->sheet != NULL && loader->report != NULL)
-		note_header(loader, records->sheet, span.name);
+	decoder_begin_file(loader->decoder, span, reader);
+	if (loader->report != NULL)
+		note_header(loader, reader, span.name);
 	progress->last_line = 0;
 	previous = MemoryContextSwitchTo(row_context);
-	for (; (record = records_next(records)) != NULL; MemoryContextReset(row_context))
+	for (; (record = reader_next(reader)) != NULL; MemoryContextReset(row_context))
 	{
 		progress->last_line_records =
 			record->line == progress->last_line ? progress->last_line_records + 1 : 1;

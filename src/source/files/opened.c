@@ -14,7 +14,8 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "format/file/records.h"
+#include "format/file/place.h"
+#include "format/file/reader.h"
 #include "source/files/opened.h"
 
 #define QUIET_MS 100
@@ -80,7 +81,7 @@ opened_starts_with(const OpenedFile *file, const LoadedFile *loaded)
 bool
 opened_may_be_cut(FileSpan span, const FormatOptions *options)
 {
-	return span.size > 0 && format_of_name(span.name, options) != FORMAT_JSON &&
+	return span.size > 0 && file_may_hide_truncation(span.name, options) &&
 		   !span_is_gzipped(span) && !span_ends_line(span);
 }
 

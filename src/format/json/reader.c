@@ -10,7 +10,8 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "format/file/json_reader.h"
+#include "format/file/text.h"
+#include "format/json/reader.h"
 #include "format/value/bounds.h"
 #include "format/value/json.h"
 
@@ -34,29 +35,48 @@ typedef struct KnownName
 	int column;
 } KnownName;
 
-struct Objects
+typedef struct JsonReader
 {
+	FileReader base;
 	Text *text;
 	const char *null_string;
 	const Matcher *matcher;
 	Position position;
 	KnownName *known[KNOWN_NAMES];
-};
+} JsonReader;
 
-/* The matcher is NULL if the columns are not known. */
-Objects *
-objects_open(Text *text, const FormatOptions *options, const Matcher *matcher)
+/* Does the text start with an object, an array of objects, or an empty array? */
+bool
+json_recognize_text(const char *text)
 {
-	Objects *self = palloc0(sizeof(Objects));
+	const char *start = text + strspn(text, " \t\n\r");
+	const char *after = start + (*start == '[');
 
-	self->text = text;
+	after += strspn(after, " \t\n\r");
+	return *after == '{' || (*start == '[' && *after == ']');
+}
+
+/* A program that writes JSON writes decimal points, even within strings. */
+bool
+json_implies_decimal_point(const FileReader *file, const Field *field)
+{
+	return true;
+}
+
+FileReader *
+json_reader_open(FileSpan span, const FormatOptions *options, const Matcher *matcher)
+{
+	JsonReader *self = palloc0(sizeof(JsonReader));
+
+	self->base.record = record_create();
+	self->text = text_open(span, options);
 	self->null_string = options->null_string;
 	self->matcher = matcher;
-	return self;
+	return &self->base;
 }
 
 static void
-refuse_cut_off(const Objects *self)
+refuse_cut_off(const JsonReader *self)
 {
 	PLACE_ERROR(self->text->place, ERRCODE_BAD_COPY_FILE_FORMAT,
 				"it ends in the middle of its JSON", errhint(STILL_WRITTEN_HINT));
@@ -83,7 +103,7 @@ skip_spaces(Text *text)
 
 /* Go to the next object's brace.  False at the end of the file. */
 static bool
-find_start(Objects *self)
+find_start(JsonReader *self)
 {
 	Text *text = self->text;
 
@@ -164,7 +184,7 @@ measure_object(const Text *text)
 static void
 name_field(Field *field, int position, const char *name, int length, void *arg)
 {
-	Objects *self = arg;
+	JsonReader *self = arg;
 	bool can_keep = position < KNOWN_NAMES && length > 0 && length < NAMEDATALEN;
 	KnownName *known;
 
@@ -192,7 +212,7 @@ name_field(Field *field, int position, const char *name, int length, void *arg)
 }
 
 static void
-apply_null_string(const Objects *self, Record *record)
+apply_null_string(const JsonReader *self, Record *record)
 {
 	for (int i = 0; i < record->count; i++)
 	{
@@ -203,10 +223,11 @@ apply_null_string(const Objects *self, Record *record)
 	}
 }
 
-/* False at the end.  Call in a short-lived memory context. */
 bool
-objects_next(Objects *self, Record *record)
+json_reader_next(FileReader *file)
 {
+	JsonReader *self = (JsonReader *) file;
+	Record *record = &file->record;
 	Text *text = self->text;
 	JsonFault fault;
 

@@ -1,8 +1,8 @@
 /*
  * Telling the rows of a CSV file from totals, units and footers.
  */
-#ifndef DLT_VERDICT_H
-#define DLT_VERDICT_H
+#ifndef DLT_FORMAT_CSV_VERDICT_H
+#define DLT_FORMAT_CSV_VERDICT_H
 
 #include "format/value/record.h"
 

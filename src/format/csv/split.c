@@ -14,7 +14,7 @@
 #include "port/pg_bitutils.h"
 #include "port/pg_bswap.h"
 
-#include "format/file/csv.h"
+#include "format/csv/split.h"
 #include "format/file/text.h"
 #include "format/value/bounds.h"
 #include "format/value/options.h"

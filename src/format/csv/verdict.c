@@ -15,7 +15,7 @@
 
 #include "datatype/timestamp.h"
 
-#include "format/file/verdict.h"
+#include "format/csv/verdict.h"
 #include "format/value/number.h"
 
 #define LEVELS 4 /* a sum runs from the last totals of one of so many ranks, or from the top */

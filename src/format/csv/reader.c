@@ -9,11 +9,12 @@
 
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "nodes/bitmapset.h"
 #include "utils/hsearch.h"
 
-#include "format/file/csv_reader.h"
-#include "format/file/verdict.h"
+#include "format/csv/dialect.h"
+#include "format/csv/reader.h"
+#include "format/csv/verdict.h"
+#include "format/file/reader.h"
 #include "format/value/bounds.h"
 
 #define LOOKAHEAD_BYTES 8192 /* of the text after a record, to compare it with */
@@ -22,6 +23,23 @@
 
 #define ODD_LINES_HINT                                                                             \
 	"If such lines are rows, set odd_lines => 'load', and otherwise odd_lines => 'set_aside'."
+
+typedef struct CsvReader
+{
+	FileReader base; /* without a header, its fields have columns but no names */
+	Text *text;
+	const FormatOptions *options;
+	bool is_empty;
+	CsvDialect dialect;
+	bool quotes_all;  /* the header does, so an empty value may be quoted too */
+	bool has_columns; /* they are known, and not being inferred */
+
+	int least_fields; /* that a row has; 0 before the first */
+	int most_fields;
+	Profile *profile;
+	bool has_rows;
+	bool follows_break; /* see Setting */
+} CsvReader;
 
 static Place
 place_of(const CsvReader *reader, const Record *record)
@@ -144,27 +162,27 @@ rename_repeats(CsvReader *reader)
 	HASHCTL control = {.keysize = NAMEDATALEN,
 					   .entrysize = sizeof(Name),
 					   .hcxt = CurrentMemoryContext};
-	HTAB *names =
-		hash_create("dlt header", reader->width, &control, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
-	Name **repeated = palloc0(sizeof(Name *) * reader->width);
+	HTAB *names = hash_create("dlt header", reader->base.width, &control,
+							  HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+	Name **repeated = palloc0(sizeof(Name *) * reader->base.width);
 	bool is_taken;
 
-	for (int i = 0; i < reader->width; i++)
+	for (int i = 0; i < reader->base.width; i++)
 	{
-		const char *name = reader->header[i].name;
+		const char *name = reader->base.header[i].name;
 		const char *key = name ? field_key(name, (int) strlen(name)) : "";
 		Name *entry = hash_search(names, key, HASH_ENTER, &is_taken);
 
 		entry->uses = 1;
 		repeated[i] = is_taken && *key != '\0' ? entry : NULL;
 	}
-	for (int i = 0; i < reader->width; i++)
+	for (int i = 0; i < reader->base.width; i++)
 	{
-		const char *original = reader->header[i].name;
+		const char *original = reader->base.header[i].name;
 
 		for (is_taken = repeated[i] != NULL; is_taken;)
 		{
-			const char *name = reader->header[i].name =
+			const char *name = reader->base.header[i].name =
 				psprintf("%s_%d", original, ++repeated[i]->uses);
 
 			CHECK_FOR_INTERRUPTS();
@@ -174,51 +192,17 @@ rename_repeats(CsvReader *reader)
 	hash_destroy(names);
 }
 
-/* Set the column of each field of the header.  False if none has one. */
-bool
-csv_reader_match(const CsvReader *reader, const Matcher *matcher)
-{
-	Place place = {reader->text->place.file, reader->header_line};
-	Bitmapset *matched = NULL;
-
-	for (int i = 0; i < reader->width; i++)
-	{
-		Field *field = &reader->header[i];
-		const char *name = field->name ? field->name : psprintf("column_%d", i + 1);
-
-		field->column = matcher_find(matcher, name, (int) strlen(name));
-		if (field->column >= 0 && bms_is_member(field->column, matched))
-			PLACE_ERROR(
-				place, ERRCODE_DUPLICATE_COLUMN, psprintf("the header has \"%s\" twice", name),
-				errhint("Rename one, or match by position with header => false and skip_rows."));
-		if (field->column >= 0)
-			matched = bms_add_member(matched, field->column);
-	}
-
-	/* A field that differs from a column by accents gets it only if no other field has it. */
-	for (int i = 0; i < reader->width; i++)
-	{
-		Field *field = &reader->header[i];
-		int column = -1;
-
-		if (field->column < 0 && field->name != NULL)
-			column = matcher_find_without_accents(matcher, field->name, (int) strlen(field->name));
-		if (column >= 0 && !bms_is_member(column, matched))
-			matched = bms_add_member(matched, field->column = column);
-	}
-	return matched != NULL;
-}
-
 static void
 take_header(CsvReader *reader, const Record *record, const Matcher *matcher)
 {
-	reader->header = palloc0(sizeof(Field) * record->count);
-	reader->header_line = record->line;
+	reader->base.header = palloc0(sizeof(Field) * record->count);
+	reader->base.has_header = true;
+	reader->base.header_line = record->line;
 	reader->most_fields = record->count;
 	reader->quotes_all = is_all_quoted(record);
 	for (int i = 0; i < record->count; i++)
 	{
-		Field *field = &reader->header[i];
+		Field *field = &reader->base.header[i];
 		int length;
 		const char *name = field_trimmed(&record->fields[i], &length);
 
@@ -226,10 +210,10 @@ take_header(CsvReader *reader, const Record *record, const Matcher *matcher)
 		field->length = (int) strlen(field->value);
 		field->name = length > 0 ? field->value : NULL;
 		field->column = -1;
-		reader->width = length > 0 ? i + 1 : reader->width;
+		reader->base.width = length > 0 ? i + 1 : reader->base.width;
 	}
 	rename_repeats(reader);
-	if (matcher != NULL && !csv_reader_match(reader, matcher))
+	if (matcher != NULL && !reader_match_header(&reader->base, matcher, reader->text->place.file))
 		PLACE_ERROR(place_of(reader, record), ERRCODE_BAD_COPY_FILE_FORMAT,
 					"found no header that names the columns",
 					errdetail("The first row is: %.*s",
@@ -254,30 +238,32 @@ usual_width(const CsvReader *reader, Record *record)
 	return width;
 }
 
-/* The matcher is NULL if the columns are not known.  The record is only for scratch. */
-CsvReader *
-csv_reader_open(Text *text, const FormatOptions *options, const Matcher *matcher, Record *record)
+FileReader *
+csv_reader_open(FileSpan span, const FormatOptions *options, const Matcher *matcher)
 {
 	CsvReader *reader = palloc0(sizeof(CsvReader));
+	Text *text = text_open(span, options);
+	Record *record = &reader->base.record;
 
+	*record = record_create();
 	reader->text = text;
 	reader->options = options;
 	reader->has_columns = matcher != NULL;
 	reader->is_empty =
-		!dialect_detect(text, options, matcher, &reader->dialect, &reader->skipped_line) ||
+		!dialect_detect(text, options, matcher, &reader->dialect, &reader->base.skipped_line) ||
 		(options->has_header && !split_next(reader, record));
 	if (options->has_header && !reader->is_empty)
 		take_header(reader, record, matcher);
 	else if (!reader->is_empty)
 	{
-		reader->most_fields = reader->width =
+		reader->most_fields = reader->base.width =
 			matcher ? matcher_count(matcher) : usual_width(reader, record);
-		reader->header = palloc0(sizeof(Field) * reader->width);
-		for (int i = 0; i < reader->width; i++)
-			reader->header[i].column = matcher ? i : -1;
+		reader->base.header = palloc0(sizeof(Field) * reader->base.width);
+		for (int i = 0; i < reader->base.width; i++)
+			reader->base.header[i].column = matcher ? i : -1;
 	}
-	reader->profile = profile_create(reader->width);
-	return reader;
+	reader->profile = profile_create(reader->base.width);
+	return &reader->base;
 }
 
 static bool
@@ -297,9 +283,9 @@ is_in_header(const CsvReader *reader, const Field *field)
 
 	if (length == 0 || isdigit((uint8) *text))
 		return false;
-	for (int i = 0; i < reader->width; i++)
+	for (int i = 0; i < reader->base.width; i++)
 	{
-		if (length == reader->header[i].length && is_name(field, &reader->header[i]))
+		if (length == reader->base.header[i].length && is_name(field, &reader->base.header[i]))
 			return true;
 	}
 	return false;
@@ -309,11 +295,12 @@ is_in_header(const CsvReader *reader, const Field *field)
 static bool
 repeats_header(const CsvReader *reader, const Record *record)
 {
-	if (!reader->options->has_header || reader->width < 2 || record->count < reader->width)
+	if (!reader->options->has_header || reader->base.width < 2 ||
+		record->count < reader->base.width)
 		return false;
-	for (int i = 0; i < reader->width; i++)
+	for (int i = 0; i < reader->base.width; i++)
 	{
-		if (!is_name(&record->fields[i], &reader->header[i]))
+		if (!is_name(&record->fields[i], &reader->base.header[i]))
 			return false;
 	}
 	return true;
@@ -353,9 +340,9 @@ label_fields(const CsvReader *reader, Record *record)
 		bool is_null = field->length == 0 || (null_string != NULL && field_is(field, null_string));
 
 		field->kind = is_null && !(field->is_quoted && quotes_tell) ? FIELD_NULL : FIELD_TEXT;
-		field->name = i < reader->width ? reader->header[i].name : NULL;
-		field->column = i < reader->width ? reader->header[i].column : -1;
-		overflows |= i >= reader->width && !field_is_blank(field);
+		field->name = i < reader->base.width ? reader->base.header[i].name : NULL;
+		field->column = i < reader->base.width ? reader->base.header[i].column : -1;
+		overflows |= i >= reader->base.width && !field_is_blank(field);
 	}
 	return overflows;
 }
@@ -391,12 +378,12 @@ count_fields(CsvReader *reader, const Record *first, bool overflows)
 	int rows = 1;
 	Record next;
 
-	reader->least_fields = reader->width;
+	reader->least_fields = reader->base.width;
 	if (first->count <= reader->most_fields || overflows)
 		return;
 	for (next = record_create(); rows < LOOKAHEAD_ROWS && peek(reader, &at, &next); rows++)
 	{
-		if (next.count >= reader->width && next.count < first->count &&
+		if (next.count >= reader->base.width && next.count < first->count &&
 			!repeats_header(reader, &next))
 			return;
 	}
@@ -410,14 +397,14 @@ static Profile *
 profile_below(const CsvReader *reader)
 {
 	const char *at = text_here(reader->text);
-	Profile *profile = profile_create(reader->width);
+	Profile *profile = profile_create(reader->base.width);
 	Record next = record_create();
 
 	for (int i = 0; i < LOOKAHEAD_ROWS && peek(reader, &at, &next); i++)
 	{
 		if (repeats_header(reader, &next))
 			break;
-		if (next.count < reader->width || label_fields(reader, &next))
+		if (next.count < reader->base.width || label_fields(reader, &next))
 			continue;
 		(void) profile_read(profile, &next);
 		profile_add_row(profile);
@@ -438,7 +425,8 @@ is_last(const CsvReader *reader)
 
 		for (int i = 0; i < next.count; i++)
 			filled += !field_is_blank(&next.fields[i]);
-		if (lines == FOOTER_LINES || filled == reader->width || filled * 2 > reader->width + 1)
+		if (lines == FOOTER_LINES || filled == reader->base.width ||
+			filled * 2 > reader->base.width + 1)
 			return false;
 	}
 	return true;
@@ -493,15 +481,15 @@ examine(CsvReader *reader, Record *record)
 
 	if (!loads_all)
 		refuse_other_header(reader, record);
-	if (reader->least_fields == 0 && record->count >= reader->width)
+	if (reader->least_fields == 0 && record->count >= reader->base.width)
 		count_fields(reader, record, overflows);
 	record->flaw = NULL;
 	record->is_no_row = false;
-	if (overflows || record->count < reader->width ||
+	if (overflows || record->count < reader->base.width ||
 		(!loads_all &&
 		 (record->count < reader->least_fields || record->count > reader->most_fields)))
 		record->flaw = psprintf("it has %d fields, and not %d", record->count,
-								Max(reader->width, reader->least_fields));
+								Max(reader->base.width, reader->least_fields));
 	else if (!loads_all && (resemblance = judge(reader, record)) != NULL)
 	{
 		record->flaw = psprintf("it looks like %s", resemblance);
@@ -512,10 +500,22 @@ examine(CsvReader *reader, Record *record)
 	reader->follows_break = record->flaw != NULL;
 }
 
-/* False at the end.  Call in a short-lived memory context. */
+/* A program that puts commas between fields writes decimal points, and has no need to quote them.
+ */
 bool
-csv_reader_next(CsvReader *reader, Record *record)
+csv_implies_decimal_point(const FileReader *file, const Field *field)
 {
+	const CsvReader *reader = (const CsvReader *) file;
+
+	return reader->dialect.delimiter == ',' && (!field->is_quoted || reader->quotes_all);
+}
+
+bool
+csv_reader_next(FileReader *file)
+{
+	CsvReader *reader = (CsvReader *) file;
+	Record *record = &file->record;
+
 	for (;; reader->follows_break = true)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -526,7 +526,8 @@ csv_reader_next(CsvReader *reader, Record *record)
 	}
 
 	/* A phrase alone on the last line is a footer, and is flagged like any short row. */
-	if (record->text + record->length == text_end(reader->text) && record->count < reader->width &&
+	if (record->text + record->length == text_end(reader->text) &&
+		record->count < reader->base.width &&
 		(record->count > 1 || memchr(record->text, ' ', record->length) == NULL))
 		PLACE_ERROR(
 			place_of(reader, record), ERRCODE_BAD_COPY_FILE_FORMAT,

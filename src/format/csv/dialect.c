@@ -13,7 +13,7 @@
 #include "nodes/bitmapset.h"
 #include "utils/memutils.h"
 
-#include "format/file/dialect.h"
+#include "format/csv/dialect.h"
 #include "format/value/date.h"
 #include "format/value/number.h"
 

@@ -1,8 +1,8 @@
 /*
  * Splitting CSV into records and fields.
  */
-#ifndef DLT_CSV_H
-#define DLT_CSV_H
+#ifndef DLT_FORMAT_CSV_SPLIT_H
+#define DLT_FORMAT_CSV_SPLIT_H
 
 #include "format/value/record.h"
 

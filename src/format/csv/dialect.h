@@ -1,10 +1,10 @@
 /*
  * Working out a CSV file's delimiter, and where its header is.
  */
-#ifndef DLT_DIALECT_H
-#define DLT_DIALECT_H
+#ifndef DLT_FORMAT_CSV_DIALECT_H
+#define DLT_FORMAT_CSV_DIALECT_H
 
-#include "format/file/csv.h"
+#include "format/csv/split.h"
 #include "format/file/text.h"
 #include "format/value/matcher.h"
 #include "format/value/options.h"
