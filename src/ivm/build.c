@@ -12,15 +12,15 @@
 #include "ivm/plan/indexes.h"
 #include "ivm/rules/rules.h"
 #include "ivm/step/state.h"
-#include "ivm/window/index.h"
 #include "util/compat.h"
 #include "util/errors.h"
 #include "util/names.h"
 #include "util/role.h"
 
 /*
- * Loading a large table afresh is several times as fast as writing the difference to it.  Nothing
- * but a dump reads state, and we do not wait for one.
+ * Should the state be truncated and loaded afresh?  If so, this has locked it exclusively.  For a
+ * large table that is several times as fast as writing the difference.  Nothing but a dump reads
+ * state, and we do not wait for one.
  */
 static bool
 can_reload(const Pass *pass, const Step *step)
@@ -42,12 +42,7 @@ build_state(Pass *pass, const Step *step)
 		stored_reload(pass, step);
 	else
 		stored_replace(pass, step, NULL);
-	if (step->kind == STEP_AGGREGATE || step->kind == STEP_KEEP || step->kind == STEP_RESCOPE)
-		(void) state_indexed_target(step);
-	if (step->kind == STEP_RECURSIVE)
-		recursion_index_state(step);
-	if (step->kind == STEP_WINDOW)
-		window_indexes_ensure(step);
+	rules_index_state(step);
 
 	/* The statistics tell which columns are best indexed for the other steps. */
 	if (is_new || is_reloaded || was_empty)
@@ -85,11 +80,13 @@ build_all(void *arg)
 }
 
 /*
- * With cursors for changed_only, the state is known to be right up to those, and what they do not
- * affect is left alone.
+ * Build a view's state tables from scratch, in a subtransaction.
  *
- * Returns the error, with no state left, if it could not be built.  A subquery's state has all of
- * its rows, and may meet an error in one that the query itself filters out.
+ * changed_only is NIL, or has cursors up to which the state is known to be right.  State that their
+ * changes do not reach is then left alone.
+ *
+ * Returns NULL; or the error, with no state left.  A subquery's state has all of its rows, and so
+ * may meet an error in one that the query itself filters out.
  */
 ErrorData *
 states_build(Dataset *dataset, const ViewPlan *plan, List *changed_only)

@@ -105,7 +105,10 @@ cost_why_rebuild(Dataset *dataset, List *cursors)
 
 	if (dataset->overruns < OVERRUNS_TO_LEARN || !is_like_overrun(dataset, cursors))
 		return NULL;
-	if (++dataset->overruns % RETRY_EVERY == 0)
+
+	/* Count this change too, and now and then try one again, in case things have changed. */
+	dataset->overruns++;
+	if (dataset->overruns % RETRY_EVERY == 0)
 	{
 		dataset->overruns = OVERRUNS_TO_LEARN - 1;
 		return NULL;
@@ -125,7 +128,9 @@ cost_describe_change(List *cursors)
 	return psprintf(INT64_FORMAT " changes in about %.0f rows", changes, source_rows(cursors));
 }
 
-/* How long an attempt may take. */
+/*
+ * Return how long an attempt to work from the changes may take before the view is rebuilt instead.
+ */
 double
 cost_budget_ms(const Dataset *dataset, List *cursors)
 {
@@ -146,7 +151,9 @@ cost_note_overrun(Dataset *dataset, List *cursors)
 	dataset->overrun_sources = changed_sources(cursors);
 }
 
-/* A change of another kind says nothing about those that overran. */
+/*
+ * Forget past overruns.  Once they have been learned, only the success of a like change does that.
+ */
 void
 cost_note_success(Dataset *dataset, List *cursors)
 {

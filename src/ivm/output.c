@@ -129,7 +129,10 @@ load_empty_table(Output *output, const Dataset *dataset, const ViewPlan *plan, b
 	writer_close(writer);
 }
 
-/* From the steps, whose state is up to date, or else from the plain query. */
+/*
+ * Make the table hold the view's whole result.  With from_state that is read from the steps, whose
+ * state must be up to date, and otherwise from the plain query.
+ */
 void
 output_replace(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, bool from_state,
 			   Tally *tally)
@@ -174,7 +177,7 @@ write_netted_row(const NetRow *net, void *arg)
 		reconcile_row(net, output->reconciler);
 }
 
-/* False if the table turned out not to hold a row that was to go. */
+/* Net a view's delta and write it.  Returns false if a row that was to go was not in the table. */
 bool
 output_apply(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, const Delta *delta,
 			 Tally *tally)

@@ -82,8 +82,10 @@ release_state(Holders *holders, Oid type)
 	{
 		Dataset *dataset = dataset_by_id(id);
 
-		if (dataset == NULL || !OidIsValid(dataset->owner) ||
-			(dataset = dataset_lock(dataset)) == NULL)
+		if (dataset == NULL || !OidIsValid(dataset->owner))
+			continue;
+		dataset = dataset_lock(dataset);
+		if (dataset == NULL)
 			continue;
 		if (list_member_int(holders->nested, id))
 			states_drop(id, 0);

@@ -10,7 +10,7 @@
 #include "ivm/build.h"
 #include "ivm/cost.h"
 #include "ivm/output.h"
-#include "ivm/plan/extracts.h"
+#include "ivm/plan/auxiliary.h"
 #include "ivm/plan/indexes.h"
 #include "ivm/rules/rules.h"
 #include "ivm/step/state.h"
@@ -21,7 +21,7 @@
 #include "util/names.h"
 #include "util/relation.h"
 
-/* No plan has it, so the next refresh is full too, for the dataset's rebuild_reason. */
+/* No plan has this signature, so the next refresh is full, for the dataset's rebuild_reason. */
 #define NO_SIGNATURE "0"
 
 typedef struct Replacement
@@ -55,7 +55,10 @@ budget_ms(void *arg)
 	return cost_budget_ms(attempt->pass.dataset, attempt->pass.cursors);
 }
 
-/* Returns the error, if the data or the budget caused one; nothing has then changed. */
+/*
+ * Compute the deltas and update the state, in a subtransaction.  Returns NULL; or the error that
+ * the data or the budget caused, in which case nothing has changed.
+ */
 static ErrorData *
 try_deltas(Attempt *work, Pass pass)
 {
@@ -88,7 +91,7 @@ refuse_if_strict(const Dataset *dataset, const char *why)
 }
 
 /*
- * Returns NULL, or why the view has to be rebuilt after all.
+ * Refresh the view from its changes.  Returns NULL, or why it has to be rebuilt after all.
  *
  * Deltas can raise an error that the query would not: a join's term may pair rows that never met,
  * and a subquery is computed for rows that the query around it would have filtered first.
@@ -101,8 +104,9 @@ maintain(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors
 	ErrorData *error = try_deltas(&work, (Pass){dataset, plan, cursors});
 	bool is_applied;
 
-	if (error != NULL && work.pass.took_shortcut && !work.ran_out_of_time)
-		error = try_deltas(&work, (Pass){dataset, plan, cursors, .is_careful = true});
+	/* The error may have come from a row that came and went, which netting would remove. */
+	if (error != NULL && work.pass.skipped_netting && !work.ran_out_of_time)
+		error = try_deltas(&work, (Pass){dataset, plan, cursors, .nets_all_deltas = true});
 	if (work.ran_out_of_time)
 	{
 		*ran_out_of_time = true;
@@ -139,7 +143,9 @@ maintain(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors
 	return NULL;
 }
 
-/* A rebuild that even the strict policy allows. */
+/*
+ * Return why the view must be built anew, or NULL.  Even the strict policy allows such a rebuild.
+ */
 static const char *
 why_new(const Dataset *dataset, const ViewPlan *plan, List *cursors)
 {
@@ -159,7 +165,10 @@ why_new(const Dataset *dataset, const ViewPlan *plan, List *cursors)
 	return NULL;
 }
 
-/* Why they do not tell all that has changed, or NULL. */
+/*
+ * Return why the change logs are incomplete (a TRUNCATE, a rewrite, lost capture), or any reason
+ * for a rebuild that the dataset has noted.  NULL if they tell all that has changed.
+ */
 const char *
 view_why_logs_fall_short(const Dataset *dataset, List *cursors)
 {
@@ -178,6 +187,7 @@ view_why_logs_fall_short(const Dataset *dataset, List *cursors)
 	return dataset->rebuild_reason;
 }
 
+/* Return why the steps cannot work from changes, or NULL if they can. */
 static const char *
 why_steps_fall_short(const Dataset *dataset, const ViewPlan *plan)
 {
@@ -191,7 +201,7 @@ why_steps_fall_short(const Dataset *dataset, const ViewPlan *plan)
 	return NULL;
 }
 
-/* Can its result change though no log shows it? */
+/* Can the view's result change though no log shows it, as when it reads the clock? */
 bool
 view_changes_by_itself(const ViewPlan *plan)
 {
@@ -235,7 +245,11 @@ replace_from_steps(void *arg)
 	output_replace(work->dataset, work->flow, work->plan, true, work->tally);
 }
 
-/* The steps' SQL lets a condition meet rows that a WITH item would have kept from it. */
+/*
+ * Write the view's whole result from its steps.  Returns false after an error in the data, which
+ * the plain query may not have: the steps' SQL lets a condition meet rows that a WITH item would
+ * have kept from it.
+ */
 static bool
 output_from_steps(const Dataset *dataset, const Flow *flow, const ViewPlan *plan, Tally *tally)
 {
@@ -257,7 +271,10 @@ view_forget_state(Dataset *dataset, const char *reason)
 	dataset->rebuild_reason = pstrdup(reason);
 }
 
-/* See states_build() for changed_only.  Without state, the plain query has the last word. */
+/*
+ * Rebuild the view's state and rows; see states_build() for changed_only.  If the steps fail, the
+ * rows come from the plain query, and an error there is the user's.
+ */
 static void
 rebuild(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors, bool changed_only,
 		Tally *tally)
@@ -270,12 +287,12 @@ rebuild(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
 	cost_note_rebuild(dataset, cursors, GetCurrentTimestamp() - start);
 	if (!view_plan_fits(plan, dataset->signature))
 		dataset->overruns = 0;
-	dataset->signature = error == NULL ? plan->signature : NO_SIGNATURE;
-	dataset->rebuild_reason =
-		error == NULL ?
-			NULL :
-			psprintf("it had no state, since a step failed where the query does not: %s",
-					 error->message);
+	dataset->signature = plan->signature;
+	dataset->rebuild_reason = NULL;
+	if (error != NULL)
+		view_forget_state(
+			dataset, psprintf("it had no state, since a step failed where the query does not: %s",
+							  error->message));
 
 	/* What was built is right for this snapshot, but the log cannot take it on from there. */
 	foreach_ptr(Cursor, cursor, cursors)
@@ -285,22 +302,25 @@ rebuild(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
 	}
 }
 
-/* For a view that is about to be built anew.  Returns its plan without extracts. */
+/*
+ * Choose the auxiliary views of a view that is about to be built anew.  Returns its plan without
+ * them.
+ */
 static const ViewPlan *
-choose_extracts(Dataset *dataset, const ViewPlan *plan)
+choose_auxiliary_views(Dataset *dataset, const ViewPlan *plan)
 {
 	if (dataset->extracts != NIL)
 	{
 		dataset->extracts = NIL;
 		plan = view_compile_for_rebuild(plan, dataset);
 	}
-	dataset->extracts = extracts_choose(plan->steps);
+	dataset->extracts = auxiliary_views_choose(plan->steps);
 	return plan;
 }
 
 /*
- * The caller then advances the cursors and saves the dataset.  If its extracts have changed, the
- * plan is obsolete.
+ * Refresh a view, and say in the tally how.  The caller then advances the cursors and saves the
+ * dataset.  If dataset->extracts, its list of auxiliary views, has changed, the plan is obsolete.
  */
 void
 view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors,
@@ -314,7 +334,7 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 	if (!full_refresh && rows_are_current(dataset, plan, cursors))
 		return;
 	if (why != NULL || full_refresh)
-		plan = choose_extracts(dataset, plan);
+		plan = choose_auxiliary_views(dataset, plan);
 
 	/* Dropping an index, or defining an input again, makes for a new plan. */
 	if (why != NULL || full_refresh || !plan->has_indexed_datasets)
@@ -325,10 +345,14 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 	if (why == NULL)
 	{
 		refuse_if_strict(dataset, plan->why_not_incremental);
-		if ((why = view_why_logs_fall_short(dataset, cursors)) == NULL)
+		why = view_why_logs_fall_short(dataset, cursors);
+		if (why == NULL)
 			why = why_steps_fall_short(dataset, plan);
 		if (why == NULL && dataset->policy == POLICY_AUTO)
-			is_by_cost = (why = cost_why_rebuild(dataset, cursors)) != NULL;
+		{
+			why = cost_why_rebuild(dataset, cursors);
+			is_by_cost = why != NULL;
+		}
 		if (why == NULL)
 			why = maintain(dataset, flow, plan, cursors, tally, &is_by_cost);
 		refuse_if_strict(dataset, why);

@@ -81,7 +81,10 @@ key_has_one_image(Node *key)
 											 ObjectIdGetDatum(type->btree_opintype)));
 }
 
-/* The node is added if the list lacks it.  A pivot has very many, and mostly asks for the last. */
+/*
+ * Return a node's position in the list, adding it if need be.  The search runs backwards, since a
+ * pivot has very many nodes and mostly asks for the last.
+ */
 static int
 position_of(List **list, Node *node)
 {
@@ -101,7 +104,7 @@ add_state_column(Builder *builder, Oid type, int32 typmod, Oid collation)
 		builder->state, makeVar(1, list_length(builder->state) + 1, type, typmod, collation, 0));
 }
 
-/* Returns the accumulator's position.  The argument may be NULL. */
+/* Find or add an accumulator of an argument, which may be NULL.  Returns its position. */
 static int
 accumulate(Builder *builder, Accumulator wanted, Node *argument)
 {
@@ -128,7 +131,10 @@ state_var(const Builder *builder, int column)
 	return copyObjectImpl(list_nth(builder->state, column));
 }
 
-/* Built-in arithmetic is null just when an operand is. */
+/*
+ * List the operands that can make an expression null.  Built-in arithmetic is null just when one
+ * is.
+ */
 static List *
 nullable_operands(Node *node)
 {
@@ -144,7 +150,10 @@ nullable_operands(Node *node)
 							  nullable_operands(lsecond(op->args)));
 }
 
-/* Something that is null when the argument is.  A rebuild computes it beside the argument. */
+/*
+ * Return a cheap expression that is null just when the argument is, to be counted in its place.  A
+ * rebuild computes it beside the argument.
+ */
 static Node *
 cheapest_to_count(Node *argument)
 {
@@ -173,14 +182,23 @@ sum_of(Builder *builder, Node *argument)
 	Oid type = exprType(argument);
 	Accumulator sum = {.kind = ACCUMULATE_SUM, .count = count_column(builder, argument)};
 
-	sum.type = type == INT2OID || type == INT4OID ? INT8OID : type == INT8OID ? NUMERICOID : type;
+	/* Integers are summed in a wider type, as by the server. */
+	if (type == INT2OID || type == INT4OID)
+		sum.type = INT8OID;
+	else if (type == INT8OID)
+		sum.type = NUMERICOID;
+	else
+		sum.type = type;
 	if (type == NUMERICOID && !has_fixed_scale(argument))
 		sum.scales = accumulate(
 			builder, (Accumulator){.kind = ACCUMULATE_SCALES, .type = INT8ARRAYOID}, argument);
 	return state_var(builder, accumulate(builder, sum, argument));
 }
 
-/* The server divides just so.  With no values the sum is null, and so is this. */
+/*
+ * Compute avg() as the server does, by sum over count.  With no values the sum is null, and so is
+ * this.
+ */
 static Node *
 average_of(Builder *builder, Node *argument, Oid type)
 {
@@ -191,7 +209,10 @@ average_of(Builder *builder, Node *argument, Oid type)
 	return make_call(type == NUMERICOID ? F_NUMERIC_DIV : F_INTERVAL_DIV, list_make2(sum, count));
 }
 
-/* Of integers and numerics, for which the server too keeps exact sums. */
+/*
+ * Compute a variance or deviation of integers or numerics, from the exact sums that the server too
+ * keeps.
+ */
 static Node *
 variance_of(Builder *builder, Node *argument, const char *name)
 {
@@ -254,7 +275,10 @@ boolean_of(Builder *builder, Node *argument, bool is_and)
 					 NULL);
 }
 
-/* InvalidOid unless the aggregate gives one of its values, which an initial state need not be. */
+/*
+ * Return the sort operator of an aggregate such as min(), or InvalidOid.  One with an initial state
+ * does not count, since its result need not be one of its values.
+ */
 static Oid
 sort_operator_of(Oid aggregate)
 {
@@ -307,6 +331,10 @@ aggregate_sums_floats(const Aggref *call)
 		   (call->aggtype == FLOAT4OID || call->aggtype == FLOAT8OID);
 }
 
+/*
+ * Add an aggregate that cannot be updated from a delta, and that the server computes again from the
+ * group's rows.  Returns its result.
+ */
 static Node *
 opaque_result(Builder *builder, const Aggref *call)
 {
@@ -394,7 +422,10 @@ compile_call(Builder *builder, const Aggref *call)
 	return opaque_result(builder, call);
 }
 
-/* finer_rows is NULL, or the count of a finer group's rows. */
+/*
+ * Add the group's keys and the count of its rows.  finer_rows is NULL, or the count of a finer
+ * group's rows.
+ */
 static void
 add_keys(Builder *builder, List *keys, Node *finer_rows)
 {
@@ -420,9 +451,11 @@ add_keys(Builder *builder, List *keys, Node *finer_rows)
 }
 
 /*
- * An opaque aggregate rescans its group at every change, so its input is stored, and no source
- * needs an index for it.  So is that of one that may rescan, if no index could have its key, such
- * as at::date.
+ * Make the aggregate step.
+ *
+ * An opaque aggregate rescans its group at every change, so its input is materialized, and no
+ * source needs an index for it.  So is the input of one that may rescan, if no index could have its
+ * key.
  */
 static void
 make_step(Groups *groups, const Builder *builder, const InnerJoin *from)
@@ -432,19 +465,24 @@ make_step(Groups *groups, const Builder *builder, const InnerJoin *from)
 	Step *step = step_create(STEP_AGGREGATE, NIL,
 							 packing_lay_out(list_copy_head(builder->state, key_count),
 											 builder->accumulators, &groups->values));
+	bool looks_up_groups;
+	bool materializes_input = false;
 
 	step->key_count = key_count;
 	step->accumulators = builder->accumulators;
 	step->has_key = true;
 	step->key = row_first_columns(key_count);
 	step->is_single = key_count == 0;
-	if (builder->has_opaque ?
-			step_stored_in(input->step) == NULL :
-			step_may_rescan(step) && key_count > 0 &&
-				!lookups_are_possible(input->step,
-									  list_truncate(step_vars(input->step, 0), key_count)))
-		input = rows_kept(from->level, input);
-	else if (step_may_rescan(step) && key_count > 0)
+
+	looks_up_groups = step_may_rescan(step) && key_count > 0;
+	if (builder->has_opaque)
+		materializes_input = step_stored_in(input->step) == NULL;
+	else if (looks_up_groups)
+		materializes_input =
+			!lookups_are_possible(input->step, list_truncate(step_vars(input->step, 0), key_count));
+	if (materializes_input)
+		input = rows_materialized(from->level, input);
+	else if (looks_up_groups)
 		input = rows_for_lookups(from->level, input);
 	step->inputs = list_make1(input->step);
 	groups->rows = rows_of(from->level, step);
@@ -510,7 +548,10 @@ groups_coarsen(Level *level, const Groups *finer, List *keys, List *more_calls)
 	return groups;
 }
 
-/* Some keys of the groups and then some of their results, known as columns. */
+/*
+ * Project groups to some of their keys and then some results.  The level knows those by the Vars in
+ * columns.
+ */
 Rows *
 groups_project(Level *level, const Groups *groups, List *keys, List *results, List *columns)
 {
@@ -523,7 +564,9 @@ groups_project(Level *level, const Groups *groups, List *keys, List *results, Li
 	return rows_create(level, step_select(list_make1(groups->rows->step), NIL, targets), columns);
 }
 
-/* The keys and then the calls, known as columns. */
+/*
+ * Compile an aggregation whose rows have the keys and then the calls, known by the Vars in columns.
+ */
 Rows *
 accumulators_compile(const InnerJoin *from, List *keys, List *calls, List *columns)
 {
@@ -532,7 +575,7 @@ accumulators_compile(const InnerJoin *from, List *keys, List *calls, List *colum
 	return groups_project(from->level, groups, keys, groups->results, columns);
 }
 
-/* The built-in one for exactly that type; or InvalidOid. */
+/* Find the built-in aggregate of this name for exactly this type.  InvalidOid if there is none. */
 Oid
 aggregate_for_type(const char *name, Oid type)
 {

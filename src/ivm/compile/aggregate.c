@@ -81,6 +81,7 @@ calls_over(List *calls, List *columns)
 	return plain;
 }
 
+/* Compile DISTINCT aggregates by way of a union, as described at the top. */
 static Rows *
 compile_with_distinct(const InnerJoin *from, List *keys, List *calls, List *columns)
 {
@@ -201,8 +202,8 @@ aggregate_can_merge(List *calls)
 }
 
 /*
- * For calls that can be merged: the groups that they are computed from, which are made from finer
- * ones for the same calls unless that is NULL.
+ * Make the groups that calls are computed from, for which aggregate_can_merge() holds.  If finer is
+ * not NULL, it has finer groups for the same calls, which are read in place of the input.
  */
 Groups *
 aggregate_groups(const InnerJoin *from, const Groups *finer, List *keys, List *calls)
@@ -239,7 +240,10 @@ aggregate_results(Level *level, const Groups *groups, List *keys, List *calls, L
 	return groups_project(level, groups, keys, results, columns);
 }
 
-/* The keys and then the calls, known as columns. */
+/*
+ * Compile an aggregation, with or without DISTINCT calls.  Its rows have the keys and then the
+ * calls, which the level knows by the Vars in columns.
+ */
 Rows *
 aggregate_compile(const InnerJoin *from, List *keys, List *calls, List *columns)
 {

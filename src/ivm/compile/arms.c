@@ -72,7 +72,7 @@ arms_of_rows(const RowCompareExpr *rows)
 		if (!expr_is_comparison(pair, 0, &comparison))
 			return NIL;
 		if (i < list_length(rows->opnos) - 1)
-			pair = with_strategy(&comparison, comparison.strategy < BTEqualStrategyNumber ?
+			pair = with_strategy(&comparison, comparison_is_less(&comparison) ?
 												  BTLessStrategyNumber :
 												  BTGreaterStrategyNumber);
 		arms = lappend(arms, lappend(list_copy(equalities), pair));
@@ -83,7 +83,9 @@ arms_of_rows(const RowCompareExpr *rows)
 	return arms;
 }
 
-/* Each arm is tested by itself, so none may rely on another to keep rows from it. */
+/*
+ * Return the arms of an OR; or NIL if one may fail, since each is tested without the others' guard.
+ */
 static List *
 arms_of_either(List *alternatives, List *other_columns)
 {
@@ -96,7 +98,9 @@ arms_of_either(List *alternatives, List *other_columns)
 	return arms;
 }
 
-/* A condition that cannot or need not be taken apart is its own one arm. */
+/*
+ * Return the arms of one condition.  If it cannot or need not be taken apart, it is the only arm.
+ */
 static List *
 arms_of(Node *condition, List *other_columns)
 {
@@ -116,7 +120,10 @@ arms_of(Node *condition, List *other_columns)
 	return arms != NIL ? arms : list_make1(list_make1(condition));
 }
 
-/* NIL if they would be too many.  Only conditions that read both sides are taken apart. */
+/*
+ * Bring a list of conditions into disjunctive normal form.  Returns the arms, or NIL if they would
+ * be too many.  Only conditions that read both sides are taken apart.
+ */
 List *
 arms_find(List *conditions, List *other_columns)
 {

@@ -14,7 +14,7 @@
 #include "ivm/step/expr.h"
 #include "util/compat.h"
 
-/* What is left to the call itself, around the value. */
+/* Is the node mere syntax around an argument's value, which stays with the call? */
 static bool
 is_wrapping(Node *node)
 {
@@ -33,7 +33,9 @@ guard(Node *node, Expr *filter)
 	return make_case((Node *) filter, node, NULL);
 }
 
-/* An argument may fail for the rows that FILTER rejects.  The filter may be NULL. */
+/*
+ * Wrap arguments in a CASE, since they may fail for rows that FILTER rejects.  filter may be NULL.
+ */
 List *
 call_guard_arguments(List *arguments, Expr *filter)
 {
@@ -55,7 +57,10 @@ find_inputs(Node *node, List **inputs)
 	return false;
 }
 
-/* The arguments; and for an anonymous record, which cannot be stored, what it is made from. */
+/*
+ * List what the step below must compute: each argument or, for an anonymous record, which cannot be
+ * stored, what it is made from.
+ */
 List *
 call_inputs(Node *arguments)
 {

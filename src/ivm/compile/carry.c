@@ -164,7 +164,9 @@ widen_query(Carrier *self, List *queries)
 					widen_entry(self, queries, rt_fetch(linitial_int(readers), query->rtable)));
 }
 
-/* A term's DISTINCT does nothing that the item's UNION would not, if both compare the same types.
+/*
+ * Drop the recursive term's DISTINCT if the item's UNION compares the same types, and so does its
+ * work.
  */
 static void
 drop_needless_distinct(const Query *item, const SetOperationStmt *operation)

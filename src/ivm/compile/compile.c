@@ -36,7 +36,7 @@ deciding_order(const Query *query)
 	return query_has_limit(query) || query->hasDistinctOn ? query->sortClause : NIL;
 }
 
-/* Does it keep some rows and not others that its order does not tell apart? */
+/* Does the query keep some rows and drop others that its order does not tell apart? */
 static bool
 breaks_ties(const Query *query)
 {
@@ -61,8 +61,8 @@ is_needed(Level *level, const TargetEntry *target, Node *value)
 }
 
 /*
- * All up to the select list.  *columns gets the Var for each entry of the target list, or NULL if
- * it is not needed.
+ * Compile a level from its FROM clause up to its select list.  *columns gets the Var for each entry
+ * of the target list, or NULL for one that is not needed.
  */
 static Rows *
 compile_select(Level *level, List **columns)
@@ -100,6 +100,10 @@ compile_select(Level *level, List **columns)
 	return join_project(join, needed, vars);
 }
 
+/*
+ * Compile one level: its set operation or select list, then DISTINCT, then LIMIT.  If that sets
+ * level->why, the step has the right columns but is of no other use.
+ */
 static Step *
 compile_level(Level *level)
 {
@@ -124,9 +128,9 @@ compile_level(Level *level)
 
 	distinct = level_sort_keys(level, query->distinctClause, columns);
 	order = level_sort_keys(level, deciding_order(query), columns);
-	foreach_ptr(SortKey, key, query->hasDistinctOn ? NIL : distinct)
+	foreach_ptr(SortKey, key, distinct)
 	{
-		if (!sort_key_has_default_equality(key))
+		if (!query->hasDistinctOn && !sort_key_has_default_equality(key))
 			level_fail(level, "it groups by an operator of its own");
 	}
 	if (query->hasDistinctOn)
@@ -148,7 +152,10 @@ compile_level(Level *level)
 	return query->limitOffset != NULL ? step_stored(rows->step) : rows->step;
 }
 
-/* NULL, with *why set, if the query can be neither maintained nor run by itself. */
+/*
+ * Compile the first of the queries to steps, or else to one RECOMPUTE step.  Returns NULL, with
+ * *why set, if it can be neither maintained nor run by itself.
+ */
 static Step *
 compile_query(Compiler *compiler, List *queries, const char **why)
 {
@@ -159,7 +166,8 @@ compile_query(Compiler *compiler, List *queries, const char **why)
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
 	step = compile_level(&level);
-	if ((*why = level.why) == NULL)
+	*why = level.why;
+	if (level.why == NULL)
 		return step;
 	if (query_refers_outward(level.query, true))
 		return NULL;
@@ -181,7 +189,10 @@ compile_subquery(Level *level, List *queries)
 	return step_create(STEP_SELECT, NIL, query_output_expressions(linitial(queries)));
 }
 
-/* The same for one that only hands on the rows of a sorted subquery.  Sets *order to theirs. */
+/*
+ * As compile_subquery(), for a query that hands on a sorted subquery's rows.  *order gets their
+ * order.
+ */
 Step *
 compile_passing_order(Level *level, List *queries, List **order)
 {
@@ -196,7 +207,7 @@ compile_passing_order(Level *level, List *queries, List **order)
 	return step;
 }
 
-/* The same for the subquery of EXISTS, whose outputs do not matter. */
+/* As compile_subquery(), for the subquery of EXISTS, whose outputs do not matter. */
 Rows *
 compile_existence(Level *level, List *queries, Query *query)
 {
@@ -207,7 +218,7 @@ compile_existence(Level *level, List *queries, Query *query)
 	return rows_of(level, compile_subquery(level, lcons(query, list_copy(queries))));
 }
 
-/* The last step of a query.  The caller acts as the owner. */
+/* Compile a view's query, and return its last step.  The caller acts as the owner. */
 Step *
 steps_compile(Query *query, Oid owner)
 {

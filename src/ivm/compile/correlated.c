@@ -19,11 +19,11 @@
 static Step *
 make_step(const Leaves *leaves, const Rows *rows, List *vars)
 {
-	Step *step = step_copying(leaves->leaves != NIL ? STEP_RESCOPE : STEP_EXPAND,
+	Step *step = step_copying(leaves->leaves != NIL ? STEP_PARTITION_RECOMPUTE : STEP_EXPAND,
 							  list_make1(rows->step), vars);
 
-	step->stand_ins = leaves->stand_ins;
-	step->scope =
+	step->substitutes = leaves->substitutes;
+	step->partition_key =
 		rows->step->has_key ? rows->step->key : row_first_columns(rows->step->desc->natts);
 	foreach_ptr(Leaf, leaf, leaves->leaves)
 	{

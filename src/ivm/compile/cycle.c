@@ -29,7 +29,9 @@ key_positions(const CommonTableExpr *cte)
 {
 	List *positions = NIL;
 
-	foreach_node(String, wanted, cte->cycle_clause ? cte->cycle_clause->cycle_col_list : NIL)
+	if (cte->cycle_clause == NULL)
+		return NIL;
+	foreach_node(String, wanted, cte->cycle_clause->cycle_col_list)
 	{
 		foreach_node(String, name, cte->ctecolnames)
 		{
@@ -42,7 +44,10 @@ key_positions(const CommonTableExpr *cte)
 	return positions;
 }
 
-/* As base types: an array of a domain in a table would keep it from getting constraints. */
+/*
+ * Return a row's values of the clause's columns, as base types.  An array of a domain in a table
+ * would keep that domain from getting constraints.
+ */
 static List *
 key_values(const CommonTableExpr *cte, List *row)
 {

@@ -19,12 +19,15 @@
 #include "ivm/compile/failure.h"
 #include "ivm/compile/outer.h"
 #include "ivm/compile/semijoin.h"
-#include "ivm/compile/untie.h"
+#include "ivm/compile/unnest.h"
 #include "util/compat.h"
 #include "util/row.h"
 #include "util/walk.h"
 
-/* Groups are accumulated whether or not a row asks for them, so no argument may need a guard. */
+/*
+ * Can the output's aggregates be accumulated?  That is done for every group, whether or not a row
+ * asks for it, so no argument may need a guard.
+ */
 static bool
 can_accumulate_all(Node *output)
 {
@@ -46,9 +49,11 @@ can_accumulate_all(Node *output)
 	return true;
 }
 
-/* Returns the subquery's output over the untied columns, or NULL if it has another form. */
+/*
+ * Unnest an aggregate subquery.  Returns its output over the new columns, or NULL if it cannot be.
+ */
 static Node *
-untie_aggregates(Level *level, const SubLink *link, Untied *untied)
+unnest_aggregates(Level *level, const SubLink *link, Unnested *unnested)
 {
 	Query *query = castNode(Query, link->subselect);
 	Node *output;
@@ -58,11 +63,12 @@ untie_aggregates(Level *level, const SubLink *link, Untied *untied)
 	query = copyObject(query);
 	query->hasAggs = false;
 	output = linitial(query_output_expressions(query));
-	*untied = (Untied){level, query};
+	*unnested = (Unnested){level, query};
 	if (!query_only_filters(query) || !can_accumulate_all(output) ||
-		!untie_conditions(untied, false) || !semijoin_is_keyed(untied->columns, untied->conditions))
+		!unnest_conditions(unnested, false) ||
+		!semijoin_is_keyed(unnested->columns, unnested->conditions))
 		return NULL;
-	return untie_expression(untied, output);
+	return unnest_expression(unnested, output);
 }
 
 /* Do the conditions read the whole key of the input? */
@@ -91,8 +97,9 @@ is_filtered(const InnerJoin *join, const Rows *input)
 }
 
 /*
- * Where each group belongs to one row, and a filter picks some of the rows, most groups would be
- * kept up for nothing.  It is then cheaper to run the subquery for the rows that ask.
+ * Do the join's rows ask for only a few of the groups?  Where each group belongs to one row, and a
+ * filter picks some of the rows, most groups would be kept up for nothing. It is then cheaper to
+ * run the subquery for the rows that ask.
  */
 static bool
 asks_for_few_groups(const InnerJoin *join, List *conditions)
@@ -107,7 +114,7 @@ asks_for_few_groups(const InnerJoin *join, List *conditions)
 	return false;
 }
 
-/* What stands for each call in a row that may have found no group. */
+/* Return each call's value for a row that may have found no group: count() is then 0, not null. */
 static List *
 results_or_defaults(List *calls, List *results)
 {
@@ -132,24 +139,24 @@ Node *
 decorrelate(InnerJoin *join, SubLink *link, List *filters, List *later)
 {
 	Level *level = join->level;
-	Untied untied;
-	Node *output = untie_aggregates(level, link, &untied);
+	Unnested unnested;
+	Node *output = unnest_aggregates(level, link, &unnested);
 	SemijoinKeys keys;
 	List *calls;
 	List *results;
 	Rows *groups;
 
-	if (output == NULL || conditions_mix_times(untied.conditions) ||
-		asks_for_few_groups(join, untied.conditions))
+	if (output == NULL || conditions_mix_times(unnested.conditions) ||
+		asks_for_few_groups(join, unnested.conditions))
 		return NULL;
-	keys = semijoin_keys(level, untied.columns, untied.conditions);
+	keys = semijoin_keys(level, unnested.columns, unnested.conditions);
 	if (keys.values == NIL || !exprs_can_be_grouped(keys.values))
 		return NULL;
 
 	calls = expr_find(output, T_Aggref);
 	results = level_new_vars(level, calls);
 	groups =
-		aggregate_compile(join_create(level, list_make1(untied_compile(&untied)), keys.filters),
+		aggregate_compile(join_create(level, list_make1(unnested_compile(&unnested)), keys.filters),
 						  keys.values, calls, list_concat_copy(keys.vars, results));
 	output = expr_replace(output, calls, results_or_defaults(calls, results));
 

@@ -59,7 +59,7 @@ collect_streamed(const Level *level, List *queries, bool ignores_sort, List **se
 			inner = lcons(rte->subquery, list_copy(queries));
 		else if (rte->rtekind == RTE_RELATION && rte->relkind == RELKIND_VIEW)
 			inner = list_make1(view_query(rte->relid));
-		else if (rte->rtekind == RTE_CTE && !rte->self_reference && !stand_in_of(level, rte))
+		else if (rte->rtekind == RTE_CTE && !rte->self_reference && !cte_substitute_of(level, rte))
 		{
 			CommonTableExpr *cte = query_find_cte(queries, rte, &inner);
 
@@ -86,8 +86,8 @@ streamed_recursions(const Level *level, List *queries, bool is_exists)
 }
 
 /*
- * Any subquery may stop at the first row that decides it, so an unchecked recursion can do.  Any
- * other usually ends by itself, and is only noted.
+ * Does the sublink read an unchecked recursion?  It may stop at the first row that decides it, so
+ * the query can end all the same.  Any other recursion usually ends by itself, and is only noted.
  */
 static bool
 streams_unchecked(const Search *search, const SubLink *link)
@@ -108,7 +108,9 @@ streams_unchecked(const Search *search, const SubLink *link)
 
 static bool search_node(Node *node, Search *search);
 
-/* stops: the query's reader, or its own LIMIT, may want no more rows. */
+/*
+ * Search a query for a recursion that is cut short.  stops: its reader or its LIMIT may stop early.
+ */
 static bool
 search_query(Search *search, bool stops)
 {
@@ -155,9 +157,9 @@ endless_refuse(Level *level)
 bool
 endless_is_streamed(const Level *level)
 {
-	foreach_node(
-		CommonTableExpr, cte,
-		level->compiler->cut_short != NIL ? streamed_recursions(level, level->queries, false) : NIL)
+	if (level->compiler->cut_short == NIL)
+		return false;
+	foreach_node(CommonTableExpr, cte, streamed_recursions(level, level->queries, false))
 	{
 		if (strings_contain(level->compiler->cut_short, cte->ctename))
 			return true;

@@ -74,7 +74,10 @@ may_fail(Node *node, bool *ignores_overflow)
 	return expression_tree_walker(node, may_fail, ignores_overflow);
 }
 
-/* Anything but comparisons of columns and constants might. */
+/*
+ * May the expression raise an error?  Anything but comparisons of columns and constants is taken
+ * to.
+ */
 bool
 expr_may_fail(Node *node)
 {

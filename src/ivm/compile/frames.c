@@ -139,7 +139,10 @@ split_variance(const WindowFunc *function)
 								makeBoolConst(is_deviation, false)));
 }
 
-/* A running average or variance cannot go on from its own value, but its sums and its count can. */
+/*
+ * Rewrite running averages and variances in terms of sums and counts, which can go on from a stored
+ * value as the former cannot.
+ */
 Node *
 frames_split_aggregates(Node *targets, List *clauses)
 {
@@ -149,7 +152,8 @@ frames_split_aggregates(Node *targets, List *clauses)
 
 		if (!is_running(clause_of(clauses, function)))
 			continue;
-		if ((split = split_average(function)) == NULL)
+		split = split_average(function);
+		if (split == NULL)
 			split = split_variance(function);
 		if (split != NULL)
 			targets = expr_replace(targets, list_make1(function), list_make1(split));
@@ -157,7 +161,7 @@ frames_split_aggregates(Node *targets, List *clauses)
 	return targets;
 }
 
-/* NULL unless it is a constant that is not null. */
+/* Fold an expression to a constant.  Returns NULL if it is no constant, or a null. */
 static Const *
 constant_of(Node *node)
 {
@@ -197,10 +201,12 @@ interval_of(int64 days, int64 microseconds)
 }
 
 /*
+ * Extend a reach by the interval of a RANGE frame.  Returns false if it is negative or too long.
+ *
  * Months, and days in a time zone, differ in length, so a later row's frame may start or end before
- * an earlier row's.  The server never moves a frame back, and a row's frame thus depends on the
- * rows of the day before it.  Reach for the longest that the interval can be, with days to spare on
- * both sides.
+ * an earlier row's. The server never moves a frame back, and a row's frame thus depends on the rows
+ * of the day before it. Reach for the longest that the interval can be, with days to spare on both
+ * sides.
  */
 static bool
 reach_interval(Windowing *window, Reach *reach, const Interval *offset, Oid in_range)
@@ -222,7 +228,10 @@ reach_interval(Windowing *window, Reach *reach, const Interval *offset, Oid in_r
 	return true;
 }
 
-/* For one end of a frame that is so far PRECEDING or FOLLOWING. */
+/*
+ * Extend a reach to a frame's "offset PRECEDING" or "offset FOLLOWING".  False if that cannot be
+ * done.
+ */
 static bool
 reach_offset(Windowing *window, Reach *reach, int options, Node *offset, Oid in_range)
 {
@@ -265,7 +274,10 @@ reach_frame(Windowing *window, const WindowClause *clause)
 		   reach_offset(window, end, options, clause->endOffset, clause->endInRangeFunc);
 }
 
-/* For lag, the sign is 1, and for lead -1. */
+/*
+ * Extend the reach for lag(), with a sign of 1, or lead(), with -1.  False unless the distance is
+ * constant.
+ */
 static bool
 reach_neighbour(Windowing *window, const WindowFunc *function, int sign)
 {
@@ -366,7 +378,7 @@ up_to_own_row(Windowing *window, const WindowFunc *like)
 	return function;
 }
 
-/* For a call whose frame begins at the partition's start. */
+/* As analyze_call(), for a call whose frame begins at the partition's start. */
 static bool
 analyze_running(Windowing *window, WindowCall *call, const WindowClause *clause)
 {
@@ -404,6 +416,10 @@ analyze_running(Windowing *window, WindowCall *call, const WindowClause *clause)
 	return true;
 }
 
+/*
+ * Extend the window's reach for one call, and choose its carry.  False if it needs its whole
+ * partition.
+ */
 static bool
 analyze_call(Windowing *window, WindowCall *call, const WindowClause *clause)
 {

@@ -155,7 +155,10 @@ compile_filtered_item(InnerJoin *join, int rtindex, List *known)
 	return item;
 }
 
-/* The known conditions hold for all rows that matter, and may imply some for the item. */
+/*
+ * Compile an item of FROM.  The known conditions hold for all rows that matter, and may imply some
+ * for it.
+ */
 static Rows *
 compile_item(InnerJoin *join, int rtindex, List *known, List *later)
 {
@@ -215,7 +218,7 @@ read_by_parts(List *parts, int first)
 	return read;
 }
 
-/* A left join that finds at most one partner, of which nothing is read, changes nothing. */
+/* Can a left join be removed?  It can if it finds at most one partner, of which nothing is read. */
 static bool
 is_needless(const Part *part, List *later)
 {
@@ -292,8 +295,8 @@ add_dependent_part(InnerJoin *join, const Part *part, List *later)
 }
 
 /*
- * The tree refers to nothing outside itself.  Its own conditions are applied.  Those above are not,
- * but it may leave out any row that cannot meet them.
+ * Compile a join tree that refers to nothing outside itself.  Its own conditions are applied. Those
+ * above are not, but it may leave out any row that cannot meet them.
  */
 static InnerJoin *
 compile_tree(Level *level, Node *tree, List *above, List *own, List *later)

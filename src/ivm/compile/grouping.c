@@ -1,9 +1,9 @@
 /*
  * Compiling GROUP BY, with grouping sets, and HAVING.
  *
- * Grouping sets are the UNION ALL of an aggregate step for each.  Where the aggregates allow, a set
- * is made from the groups of the smallest set that includes it, and only the largest read the
- * input.
+ * Grouping sets are the UNION ALL of an aggregate step for each. Where the aggregates allow, a set
+ * is made from the groups of the smallest set that includes it, its smallest parent in the cube's
+ * lattice, and only the largest read the input.
  */
 #include "postgres.h"
 
@@ -21,7 +21,7 @@
 #include "util/role.h"
 #include "util/row.h"
 
-/* Each has a state table. */
+/* Each grouping set has a state table. */
 #define MAX_GROUPING_SETS 256
 
 typedef struct Grouping
@@ -65,8 +65,7 @@ grouping_value(const GroupingFunc *function, List *set)
 
 	foreach_int(reference, function->refs)
 		value = value * 2 + !list_member_int(set, reference);
-	return (Node *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(value), false,
-							  true);
+	return make_int4(value);
 }
 
 static List *
@@ -128,14 +127,21 @@ finer_set(List *sets, int place)
 	return -1;
 }
 
+/* List the sets of sortgrouprefs, smallest first.  A plain GROUP BY is one set. */
+static List *
+grouping_sets(const Query *query, const Grouping *grouping)
+{
+	if (query->groupingSets == NIL)
+		return list_make1(grouping->references);
+	return expand_grouping_sets(query->groupingSets, query->groupDistinct, -1);
+}
+
 static Step *
 compile_sets(const InnerJoin *from, Grouping *grouping)
 {
 	Level *level = from->level;
 	Query *query = level->query;
-	List *sets = query->groupingSets != NIL ?
-					 expand_grouping_sets(query->groupingSets, query->groupDistinct, -1) :
-					 list_make1(grouping->references);
+	List *sets = grouping_sets(query, grouping);
 	int count = list_length(sets);
 	bool merges = aggregate_can_merge(grouping->calls);
 	Groups **groups = palloc0(sizeof(Groups *) * count);
@@ -151,12 +157,16 @@ compile_sets(const InnerJoin *from, Grouping *grouping)
 		readers += !merges || finer_set(sets, i) < 0;
 	if (readers > 1)
 		from = join_of(level, aggregate_input(from, &grouping->keys, grouping->calls));
-	for (int i = count - 1; merges && i >= 0; i--)
+	if (merges)
 	{
-		int finer = finer_set(sets, i);
+		/* The largest sets come first, so that each finds the groups of its parent made. */
+		for (int i = count - 1; i >= 0; i--)
+		{
+			int finer = finer_set(sets, i);
 
-		groups[i] = aggregate_groups(from, finer >= 0 ? groups[finer] : NULL,
-									 keys_of_set(grouping, list_nth(sets, i)), grouping->calls);
+			groups[i] = aggregate_groups(from, finer >= 0 ? groups[finer] : NULL,
+										 keys_of_set(grouping, list_nth(sets, i)), grouping->calls);
+		}
 	}
 	for (int i = 0; i < count; i++)
 		branches =
@@ -220,7 +230,10 @@ grouping_columns(const Grouping *grouping)
 	return list_concat(list_concat_copy(grouping->keys, grouping->calls), grouping->functions);
 }
 
-/* Returns the groups that pass HAVING, and changes the targets to read those. */
+/*
+ * Compile GROUP BY and HAVING.  Returns the groups that pass, and changes the targets to read
+ * those.
+ */
 InnerJoin *
 grouping_compile(InnerJoin *from, List **targets, List *having)
 {

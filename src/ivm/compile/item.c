@@ -76,7 +76,7 @@ is_sorted(const Level *level, List *queries)
 	check_stack_depth();
 	if (query->sortClause != NIL)
 		return true;
-	if (rte == NULL || stand_in_of(level, rte) || query->hasAggs || query->hasWindowFuncs ||
+	if (rte == NULL || cte_substitute_of(level, rte) || query->hasAggs || query->hasWindowFuncs ||
 		query->groupClause || query->groupingSets || query->havingQual || query->distinctClause)
 		return false;
 	if (rte->rtekind == RTE_SUBQUERY)
@@ -96,7 +96,7 @@ item_of_step(Step *step)
 	return (FromItem){step, first_numbers(step->desc->natts)};
 }
 
-/* Here the first of the queries is the item itself. */
+/* Compile an item that is a query: the first of the list.  with_order asks for its order too. */
 FromItem
 item_of_query(Level *level, List *queries, bool with_order)
 {
@@ -118,11 +118,13 @@ item_of_query(Level *level, List *queries, bool with_order)
 	return item;
 }
 
-/* Add how many steps the SQL for its present rows has, but stop once those are many. */
+/* Add to count the steps that a step's SQL spells out, but stop once those are many. */
 static int
 spelled_steps(const Step *step, int count)
 {
-	foreach_ptr(Step, operand, step_has_state(step) ? NIL : step_operands(step))
+	if (step_has_state(step))
+		return count + 1;
+	foreach_ptr(Step, operand, step_operands(step))
 	{
 		if (count <= MAX_REPEATED_STEPS)
 			count = spelled_steps(operand, count);
@@ -130,7 +132,10 @@ spelled_steps(const Step *step, int count)
 	return count + 1;
 }
 
-/* The first of the queries is the item, and has no other reader. */
+/*
+ * Compile the first of the queries for its only reader, with outputs pruned and conditions pushed
+ * down.
+ */
 static FromItem
 compile_as_requested(Level *level, List *queries, const Request *request, bool is_barrier)
 {
@@ -140,6 +145,10 @@ compile_as_requested(Level *level, List *queries, const Request *request, bool i
 	return item_of_query(level, lcons(query, list_copy_tail(queries, 1)), request->with_order);
 }
 
+/*
+ * Compile a plain WITH item: inlined if it has one reader, and otherwise to a step that its readers
+ * share.
+ */
 static FromItem
 compile_cte(Level *level, List *queries, const RangeTblEntry *rte, const Request *request)
 {
@@ -190,6 +199,10 @@ is_security_barrier(Oid view)
 	return is_barrier;
 }
 
+/*
+ * Compile a table to a TABLE step, and a view by inlining it.  Where neither can be done, recompute
+ * it.
+ */
 static FromItem
 compile_relation(Level *level, Query *query, int rtindex, const Request *request)
 {
@@ -223,8 +236,8 @@ compile_relation(Level *level, Query *query, int rtindex, const Request *request
 }
 
 /*
- * with_order asks for the order of a subquery that has ORDER BY.  The conditions read the item
- * alone.  Those that all of its rows then meet are removed from the list.
+ * Compile an item of FROM.  with_order asks for the order of a subquery that has ORDER BY. The
+ * conditions read the item alone. Those that all of its rows then meet are removed from the list.
  */
 FromItem
 item_compile_filtered(Level *level, List *queries, int rtindex, bool with_order, List **conditions)
@@ -232,11 +245,11 @@ item_compile_filtered(Level *level, List *queries, int rtindex, bool with_order,
 	Query *query = linitial(queries);
 	RangeTblEntry *rte = rt_fetch(rtindex, query->rtable);
 	Request request = {query_columns_read(query, rtindex), conditions, with_order};
-	StandIn *stand_in = stand_in_of(level, rte);
+	CteSubstitute *substitute = cte_substitute_of(level, rte);
 	List *around;
 
-	if (stand_in != NULL)
-		return item_of_step(stand_in->step);
+	if (substitute != NULL)
+		return item_of_step(substitute->step);
 	if (rte->rtekind == RTE_RELATION)
 		return compile_relation(level, query, rtindex, &request);
 	if (rte->rtekind == RTE_CTE && query_find_cte(queries, rte, &around)->cterecursive)
@@ -252,31 +265,34 @@ item_compile(Level *level, List *queries, int rtindex, bool with_order)
 	return item_compile_filtered(level, queries, rtindex, with_order, &(List *){NIL});
 }
 
-/* For an item that has this many columns. */
-StandIn *
-stand_in_create(Level *level, const FromItem *item, int width)
+/* Make a CTE substitute for an item that has this many columns. */
+CteSubstitute *
+cte_substitute_create(Level *level, const FromItem *item, int width)
 {
 	Compiler *compiler = level->compiler;
-	StandIn *stand_in = palloc0(sizeof(StandIn));
+	CteSubstitute *substitute = palloc0(sizeof(CteSubstitute));
 
-	stand_in->name = psprintf("dlt_item_%d", list_length(compiler->stand_ins));
-	stand_in->step = item->step;
-	stand_in->order = item->order;
+	substitute->name = psprintf("dlt_item_%d", list_length(compiler->substitutes));
+	substitute->step = item->step;
+	substitute->order = item->order;
 	for (int i = 0; i < width; i++)
-		stand_in->columns = lappend_int(stand_in->columns, -1);
+		substitute->columns = lappend_int(substitute->columns, -1);
 	foreach_int(number, item->numbers)
 	{
 		if (number > 0)
-			lfirst_int(list_nth_cell(stand_in->columns, number - 1)) =
+			lfirst_int(list_nth_cell(substitute->columns, number - 1)) =
 				foreach_current_index(number);
 	}
-	compiler->stand_ins = lappend(compiler->stand_ins, stand_in);
-	return stand_in;
+	compiler->substitutes = lappend(compiler->substitutes, substitute);
+	return substitute;
 }
 
-/* The entry keeps its name and those of its columns.  It is then fit only to be deparsed. */
+/*
+ * Turn an entry into a reference to a CTE substitute.  It keeps its name and those of its columns,
+ * and is then fit only to be deparsed.
+ */
 void
-stand_in_take_place(const StandIn *stand_in, RangeTblEntry *rte)
+cte_substitute_take_place(const CteSubstitute *substitute, RangeTblEntry *rte)
 {
 	foreach_node(String, name, rte->eref->colnames)
 	{
@@ -284,32 +300,35 @@ stand_in_take_place(const StandIn *stand_in, RangeTblEntry *rte)
 			strVal(name) = "dlt_dropped";
 	}
 	rte_change_kind(rte, RTE_CTE);
-	rte->ctename = stand_in->name;
+	rte->ctename = substitute->name;
 	rte->ctelevelsup = 0;
 	rte->subquery = NULL;
 	rte->lateral = false;
 	rte->alias = rte->eref;
 }
 
-/* SELECT * FROM a stand-in whose columns are the first of its step. */
+/* Make SELECT * FROM a CTE substitute whose columns are the first of its step. */
 Query *
-stand_in_query(const StandIn *stand_in)
+cte_substitute_query(const CteSubstitute *substitute)
 {
-	List *vars = list_truncate(step_vars(stand_in->step, 0), list_length(stand_in->columns));
-	Query *query = query_of_name(stand_in->name, list_length(vars));
+	List *vars = list_truncate(step_vars(substitute->step, 0), list_length(substitute->columns));
+	Query *query = query_of_name(substitute->name, list_length(vars));
 
 	foreach_ptr(Node, var, vars)
 		(void) query_add_target(query, var, false);
 	return query;
 }
 
-StandIn *
-stand_in_of(const Level *level, const RangeTblEntry *rte)
+/* Return the CTE substitute that an entry refers to, or NULL. */
+CteSubstitute *
+cte_substitute_of(const Level *level, const RangeTblEntry *rte)
 {
-	foreach_ptr(StandIn, stand_in, rte->rtekind == RTE_CTE ? level->compiler->stand_ins : NIL)
+	if (rte->rtekind != RTE_CTE)
+		return NULL;
+	foreach_ptr(CteSubstitute, substitute, level->compiler->substitutes)
 	{
-		if (strcmp(stand_in->name, rte->ctename) == 0)
-			return stand_in;
+		if (strcmp(substitute->name, rte->ctename) == 0)
+			return substitute;
 	}
 	return NULL;
 }

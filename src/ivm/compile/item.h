@@ -19,9 +19,9 @@ extern FromItem item_compile(Level *level, List *queries, int rtindex, bool with
 extern FromItem item_compile_filtered(Level *level, List *queries, int rtindex, bool with_order,
 									  List **conditions);
 
-extern StandIn *stand_in_create(Level *level, const FromItem *item, int width);
-extern void stand_in_take_place(const StandIn *stand_in, RangeTblEntry *rte);
-extern Query *stand_in_query(const StandIn *stand_in);
-extern StandIn *stand_in_of(const Level *level, const RangeTblEntry *rte);
+extern CteSubstitute *cte_substitute_create(Level *level, const FromItem *item, int width);
+extern void cte_substitute_take_place(const CteSubstitute *substitute, RangeTblEntry *rte);
+extern Query *cte_substitute_query(const CteSubstitute *substitute);
+extern CteSubstitute *cte_substitute_of(const Level *level, const RangeTblEntry *rte);
 
 #endif

@@ -68,8 +68,9 @@ is_bare_table(const Step *step)
 }
 
 /*
- * The server takes a join's condition to the indexes under a subquery only if it can merge the
- * subquery into the join.  It cannot with a full join, or with a UNION ALL that filters.
+ * Can an index find some of the step's rows?  The server takes a join's condition to the indexes
+ * under a subquery only if it can merge the subquery into the join. It cannot with a full join, or
+ * with a UNION ALL that filters.
  */
 static bool
 can_look_up(const Step *step)
@@ -81,7 +82,9 @@ can_look_up(const Step *step)
 		return false;
 	foreach_ptr(Step, operand, step_operands(step))
 	{
-		if (step->kind == STEP_UNION ? !is_bare_table(operand) : !can_look_up(operand))
+		if (step->kind == STEP_UNION && !is_bare_table(operand))
+			return false;
+		if (step->kind != STEP_UNION && !can_look_up(operand))
 			return false;
 	}
 	return true;
@@ -91,14 +94,16 @@ can_look_up(const Step *step)
 Rows *
 rows_for_lookups(Level *level, Rows *rows)
 {
-	return can_look_up(rows->step) ? rows : rows_kept(level, rows);
+	return can_look_up(rows->step) ? rows : rows_materialized(level, rows);
 }
 
 /* The input that has all of an expression's columns, if it has any; else NULL. */
 static Rows *
 sole_input(const InnerJoin *join, Node *node)
 {
-	foreach_ptr(Rows, input, expr_vars(node) != NIL ? join->inputs : NIL)
+	if (expr_vars(node) == NIL)
+		return NULL;
+	foreach_ptr(Rows, input, join->inputs)
 	{
 		if (expr_reads_only(node, input->columns))
 			return input;
@@ -118,7 +123,7 @@ replace_input(InnerJoin *join, const Rows *input, Rows *by)
 
 /* Store an input with a value that is computed from it, which the conditions then read. */
 static void
-keep_with_value(InnerJoin *join, Rows *input, Node *value, List *targets)
+materialize_with_value(InnerJoin *join, Rows *input, Node *value, List *targets)
 {
 	InnerJoin *own =
 		join_create(join->level, list_make1(input), join_take_quals(join, input->columns));
@@ -127,9 +132,10 @@ keep_with_value(InnerJoin *join, Rows *input, Node *value, List *targets)
 
 	join->quals = (List *) expr_replace((Node *) join->quals, list_make1(value), list_make1(var));
 	columns = vars_read(input->columns, (Node *) list_make2(join->quals, targets));
-	replace_input(join, input,
-				  rows_kept(join->level, join_project(own, lappend(list_copy(columns), value),
-													  lappend(list_copy(columns), var))));
+	replace_input(
+		join, input,
+		rows_materialized(join->level, join_project(own, lappend(list_copy(columns), value),
+													lappend(list_copy(columns), var))));
 }
 
 static bool
@@ -176,9 +182,11 @@ index_threshold(InnerJoin *join, List *targets)
 		Comparison comparison;
 		Rows *input = unstored_input(join, qual, 0, &comparison);
 
-		if (input == NULL && (input = unstored_input(join, qual, 1, &comparison)) == NULL)
+		if (input == NULL)
+			input = unstored_input(join, qual, 1, &comparison);
+		if (input == NULL)
 			continue;
-		keep_with_value(join, input, comparison.value, targets);
+		materialize_with_value(join, input, comparison.value, targets);
 		return true;
 	}
 	return false;
@@ -196,7 +204,8 @@ gather_singles(InnerJoin *join)
 			continue;
 		if (list_length(some->inputs) == MAX_SINGLES)
 		{
-			Rows *gathered = rows_kept(join->level, join_collapse(some, join_columns(some)));
+			Rows *gathered =
+				rows_materialized(join->level, join_collapse(some, join_columns(some)));
 
 			join->inputs = lappend(list_difference_ptr(join->inputs, some->inputs), gathered);
 			some->inputs = list_make1(gathered);
@@ -205,7 +214,10 @@ gather_singles(InnerJoin *join)
 	}
 }
 
-/* The join as a step.  Its targets and conditions have no subquery that depends on the row. */
+/*
+ * Finish the join as a SELECT step that computes the targets, which the level then knows by the
+ * Vars in columns.  The targets and conditions must have no subquery that depends on the row.
+ */
 Rows *
 join_project(const InnerJoin *join, List *targets, List *columns)
 {
@@ -217,8 +229,11 @@ join_project(const InnerJoin *join, List *targets, List *columns)
 
 	targets = singles_hoist(final, targets);
 	level_require_stable(level, (Node *) list_make2(final->quals, targets));
-	for (int tries = list_length(final->quals); tries > 0 && index_threshold(final, targets);)
-		tries--;
+	for (int tries = list_length(final->quals); tries > 0; tries--)
+	{
+		if (!index_threshold(final, targets))
+			break;
+	}
 	gather_singles(final);
 	foreach_ptr(Rows, input, list_copy(final->inputs))
 	{
@@ -230,20 +245,22 @@ join_project(const InnerJoin *join, List *targets, List *columns)
 		steps = lappend(steps, many > 1 ? rows_for_lookups(level, input)->step : input->step);
 
 	bound = (List *) expr_bind((Node *) list_make2(final->quals, targets), join_columns(final));
+
+	/* A step that would only hand on its one input is left out. */
 	if (list_length(steps) == 1 && final->quals == NIL &&
 		equal(lsecond(bound), step_vars(linitial(steps), 0)))
 		return rows_create(level, linitial(steps), columns);
 	return rows_create(level, step_select(steps, linitial(bound), lsecond(bound)), columns);
 }
 
-/* The same, with a new Var for each target. */
+/* As join_project(), with a new Var for each target. */
 Rows *
 join_compute(const InnerJoin *join, List *targets)
 {
 	return join_project(join, targets, level_new_vars(join->level, targets));
 }
 
-/* The same, with just the columns that are read later. */
+/* As join_project(), with just the columns that are read later. */
 Rows *
 join_collapse(const InnerJoin *join, List *later)
 {

@@ -113,7 +113,10 @@ flatten_join(Level *level, JoinExpr *join, const Bitmapset *needed, FlatTree *fl
 	part->on = conditions_of(level, join->quals);
 }
 
-/* A row in which one of the needed entries is padded would be rejected further up. */
+/*
+ * Add a join tree's parts and conditions to the flat one.  needed has the entries whose padded rows
+ * would be rejected further up.
+ */
 static void
 flatten(Level *level, Node *tree, const Bitmapset *needed, FlatTree *flat)
 {
@@ -140,7 +143,9 @@ flatten(Level *level, Node *tree, const Bitmapset *needed, FlatTree *flat)
 		(void) add_part(flat, PART_ITEM, tree, NIL);
 }
 
-/* The tree refers to nothing outside itself.  Only its rows that meet the conditions above matter.
+/*
+ * Flatten a tree that refers to nothing outside itself.  Only rows that meet the conditions above
+ * matter.
  */
 FlatTree
 jointree_flatten(Level *level, Node *tree, List *above)

@@ -86,7 +86,9 @@ leaf_var(const Place *place, const Frame *frame, const Var *var)
 
 		return column != NULL && IsA(column, Var) ? leaf_var(place, frame, column) : NULL;
 	}
-	foreach_int(number, list_member_ptr(place->companions, leaf) ? leaf->numbers : NIL)
+	if (!list_member_ptr(place->companions, leaf))
+		return NULL;
+	foreach_int(number, leaf->numbers)
 	{
 		if (number == var->varattno)
 			return list_nth(leaf->rows->columns, foreach_current_index(number));
@@ -141,14 +143,14 @@ add_leaf(Place *place, const FromItem *item)
 	return leaf;
 }
 
-static StandIn *
-add_stand_in(const Place *place, const Leaf *leaf, List *order, int width)
+static CteSubstitute *
+add_substitute(const Place *place, const Leaf *leaf, List *order, int width)
 {
-	StandIn *stand_in =
-		stand_in_create(place->level, &(FromItem){leaf->rows->step, leaf->numbers, order}, width);
+	CteSubstitute *substitute = cte_substitute_create(
+		place->level, &(FromItem){leaf->rows->step, leaf->numbers, order}, width);
 
-	place->found->stand_ins = lappend(place->found->stand_ins, stand_in);
-	return stand_in;
+	place->found->substitutes = lappend(place->found->substitutes, substitute);
+	return substitute;
 }
 
 /* Move a time window on one of these leaves into that leaf, which then has deltas for it. */
@@ -197,13 +199,16 @@ is_leaf(const Place *place, const RangeTblEntry *rte)
 	List *queries;
 
 	if (rte->rtekind == RTE_CTE)
-		return stand_in_of(place->level, rte) != NULL ||
+		return cte_substitute_of(place->level, rte) != NULL ||
 			   !list_member_ptr(place->correlated_ctes,
 								query_find_cte(place->queries, rte, &queries));
 	return rte->rtekind == RTE_RELATION ||
 		   (rte->rtekind == RTE_SUBQUERY && is_closed(place, rte->subquery));
 }
 
+/*
+ * Have the subquery read a leaf's step, through a CTE substitute.  A plain table is read as it is.
+ */
 static void
 read_step_instead(const Place *place, int rtindex, List *order)
 {
@@ -224,7 +229,8 @@ read_step_instead(const Place *place, int rtindex, List *order)
 		 bms_is_member(0, query_columns_read(frame->query, rtindex))))
 		level_fail(place->level, "a subquery uses the whole row or the key of a view or table");
 	leaf->rows = rows_for_lookups(place->level, leaf->rows);
-	stand_in_take_place(add_stand_in(place, leaf, order, list_length(rte->eref->colnames)), rte);
+	cte_substitute_take_place(add_substitute(place, leaf, order, list_length(rte->eref->colnames)),
+							  rte);
 }
 
 static void
@@ -261,7 +267,10 @@ flatten(Node *tree, InnerGroup *group)
 	}
 }
 
-/* Returns the place within the group. */
+/*
+ * Make leaves of a group's items, collect its conditions, and search on.  Returns the place within
+ * it.
+ */
 static Place
 search_group(Place place, const InnerGroup *group)
 {
@@ -326,7 +335,7 @@ sublink_conditions(const Place *place, const SubLink *link, List *columns)
 	return list_make1(test);
 }
 
-/* It may be run for many rows, so it is stored. */
+/* Make a leaf of an uncorrelated sublink.  It may be run for many rows, so it is materialized. */
 static void
 add_closed_sublink(Place place, SubLink *link)
 {
@@ -342,12 +351,13 @@ add_closed_sublink(Place place, SubLink *link)
 		item = item_of_query(level, lcons(query, list_copy(place.queries)),
 							 link->subLinkType == ARRAY_SUBLINK);
 	if (step_stored_in(item.step) == NULL && !step_is_constant(item.step))
-		item.step = step_keep(item.step);
+		item.step = step_materialize(item.step);
 	leaf = add_leaf(&place, &item);
 	leaf->companions = place.companions;
 	leaf->conditions =
 		list_concat_copy(place.conditions, sublink_conditions(&place, link, leaf->rows->columns));
-	instead = stand_in_query(add_stand_in(&place, leaf, item.order, list_length(item.numbers)));
+	instead =
+		cte_substitute_query(add_substitute(&place, leaf, item.order, list_length(item.numbers)));
 
 	/* A set operation takes its names from its first branch. */
 	foreach_node(TargetEntry, target, instead->targetList)
@@ -402,7 +412,7 @@ search_sublinks(Node *node, Place *place)
 	return search_sublinks(link->testexpr, place);
 }
 
-/* Deparsing makes an item's column names unique, which would show in its whole row. */
+/* Refuse a whole row that has a name twice: deparsing makes the names unique, which would show. */
 static void
 refuse_repeated_names(Level *level, Query *query)
 {
@@ -462,20 +472,23 @@ search_query(Place place, Query *query)
 	}
 
 	flatten((Node *) query->jointree, &group);
-	foreach_node(RangeTblEntry, rte, query->setOperations ? query->rtable : NIL)
+	if (query->setOperations)
 	{
-		if (rte->rtekind != RTE_SUBQUERY)
-			continue;
-		if (is_closed(&place, rte->subquery))
+		foreach_node(RangeTblEntry, rte, query->rtable)
 		{
-			/* A branch has to stay a subquery. */
-			SubLink branch = {.subLinkType = EXPR_SUBLINK, .subselect = (Node *) rte->subquery};
+			if (rte->rtekind != RTE_SUBQUERY)
+				continue;
+			if (is_closed(&place, rte->subquery))
+			{
+				/* A branch has to stay a subquery. */
+				SubLink branch = {.subLinkType = EXPR_SUBLINK, .subselect = (Node *) rte->subquery};
 
-			add_closed_sublink(place, &branch);
-			rte->subquery = (Query *) branch.subselect;
+				add_closed_sublink(place, &branch);
+				rte->subquery = (Query *) branch.subselect;
+			}
+			else
+				search_query(place, rte->subquery);
 		}
-		else
-			search_query(place, rte->subquery);
 	}
 	within = search_group(place, &group);
 
@@ -485,7 +498,10 @@ search_query(Place place, Query *query)
 	query->cteList = ctes;
 }
 
-/* The node is a subquery of the level, or a list of its sublinks.  It is changed in place. */
+/*
+ * Find the leaves of a subquery of the level, or of a list of its sublinks.  The node is changed in
+ * place.
+ */
 Leaves *
 leaves_find(Level *level, Node *node)
 {

@@ -23,7 +23,7 @@ typedef struct Leaf
 typedef struct Leaves
 {
 	List *leaves;
-	List *stand_ins;
+	List *substitutes;
 } Leaves;
 
 extern Leaves *leaves_find(Level *level, Node *node);

@@ -24,7 +24,10 @@
 
 #define CAST_JSON_AGGREGATE "it has a JSON aggregate with RETURNING"
 
-/* Compiling goes on to the end of the level, so that no caller has to check. */
+/*
+ * Mark the level to be recomputed, unless why is NULL.  The first reason is kept.  Compiling goes
+ * on to the end of the level, so that no caller has to check.
+ */
 void
 level_fail(Level *level, const char *why)
 {
@@ -81,7 +84,7 @@ spell_out_row(Level *level, const Var *var)
 	return var->vartype == RECORDOID ? fieldnames_attach(row, columns) : (Node *) row;
 }
 
-/* A padded row is null, which a row of nulls is not. */
+/* Make an entry's whole row null where an outer join pads it.  A row of nulls would not be null. */
 static Node *
 unless_padded(Level *level, int rtindex, Node *row)
 {
@@ -92,11 +95,12 @@ unless_padded(Level *level, int rtindex, Node *row)
 	foreach_node(RangeTblEntry, rte, level->query->rtable)
 		is_plain_item &= !rte->lateral && rte->rtekind != RTE_FUNCTION;
 	if (!is_plain_item)
+	{
 		level_fail(level, "it refers to a whole row that an outer join may pad");
-	return is_plain_item ?
-			   make_case((Node *) makeVar(rtindex, PRESENCE_COLUMN, BOOLOID, -1, InvalidOid, 0),
-						 row, NULL) :
-			   row;
+		return row;
+	}
+	return make_case((Node *) makeVar(rtindex, PRESENCE_COLUMN, BOOLOID, -1, InvalidOid, 0), row,
+					 NULL);
 }
 
 static Node *
@@ -181,7 +185,9 @@ level_new_vars(Level *level, List *like)
 	return vars;
 }
 
-/* targets has what now stands for each entry of the query's target list. */
+/*
+ * Make SortKeys of clauses.  targets has what now stands for each entry of the query's target list.
+ */
 List *
 level_sort_keys(Level *level, List *clauses, List *targets)
 {
@@ -215,7 +221,10 @@ sort_key_has_default_equality(const SortKey *key)
 	return key->clause->eqop == lookup_type_cache(exprType(key->value), TYPECACHE_EQ_OPR)->eq_opr;
 }
 
-/* Any step's rows may have to be stored, or taken apart again by name. */
+/*
+ * Pair a step with the Vars that the level knows its columns by.  Any step's rows may have to be
+ * stored, so the level fails if no table could hold them.
+ */
 Rows *
 rows_create(Level *level, Step *step, List *columns)
 {
@@ -240,7 +249,7 @@ rows_of(Level *level, Step *step)
 }
 
 Rows *
-rows_kept(Level *level, const Rows *rows)
+rows_materialized(Level *level, const Rows *rows)
 {
-	return rows_create(level, step_keep(rows->step), rows->columns);
+	return rows_create(level, step_materialize(rows->step), rows->columns);
 }

@@ -19,7 +19,7 @@ typedef struct Compiler
 	List *cte_steps;  /* and what they became */
 	List *recursions; /* see recursive.c */
 	List *cut_short;  /* the names of recursive items that a subquery may not read to the end */
-	List *stand_ins;
+	List *substitutes;
 } Compiler;
 
 typedef struct Level
@@ -51,6 +51,6 @@ extern bool sort_key_has_default_equality(const SortKey *key);
 
 extern Rows *rows_create(Level *level, Step *step, List *columns);
 extern Rows *rows_of(Level *level, Step *step);
-extern Rows *rows_kept(Level *level, const Rows *rows);
+extern Rows *rows_materialized(Level *level, const Rows *rows);
 
 #endif

@@ -40,7 +40,7 @@ add_in_order(List **steps, Step *step)
 		add_in_order(steps, step->term);
 }
 
-/* Each after its inputs, and numbered so. */
+/* Sort the steps topologically, each after its inputs, and number them in that order. */
 List *
 steps_in_order(Step *root)
 {
@@ -71,7 +71,10 @@ merged_columns(const Step *step, int merged)
 	return columns;
 }
 
-/* Merged with a join, a condition may meet rows that the join would have dropped. */
+/*
+ * Could a condition fail once the input is merged?  It may then meet rows that the input's join
+ * drops.
+ */
 static bool
 has_guarded_condition(const Step *step, int merged)
 {
@@ -86,7 +89,10 @@ has_guarded_condition(const Step *step, int merged)
 	return false;
 }
 
-/* Within an expression's SQL, such a null would be cast to its domain, which may refuse it. */
+/*
+ * Does the step give a null constant of a domain?  Within an expression's SQL, that would be cast
+ * to the domain, which may refuse it.
+ */
 static bool
 pads_domain(const Step *step)
 {
@@ -150,7 +156,11 @@ steps_merge(Step *root)
 	}
 	foreach_ptr(Step, step, steps)
 	{
-		for (int i = list_length(step->inputs) - 1; step->kind == STEP_SELECT && i >= 0; i--)
+		if (step->kind != STEP_SELECT)
+			continue;
+
+		/* Go backwards, since a merge moves the inputs after it. */
+		for (int i = list_length(step->inputs) - 1; i >= 0; i--)
 		{
 			if (readers[((Step *) list_nth(step->inputs, i))->number] == 1 && can_merge(step, i))
 				merge_input(step, i);

@@ -52,6 +52,7 @@ compile_side(InnerJoin *side, List **on, List *later)
 													  list_concat_copy(columns, vars)));
 }
 
+/* Make the antijoin of the rows with the other side, padded with nulls to these columns. */
 static Step *
 padded_rows(Level *level, Rows *rows, Rows *other, List *on, List *columns)
 {
@@ -90,6 +91,9 @@ matched_rows(Level *level, Rows *left, Rows *right, List *on, List *columns)
 	return join_project(inner, columns, columns)->step;
 }
 
+/*
+ * Make an outer join, whose inputs are its matched rows and the padded rows of one or both sides.
+ */
 static Step *
 outer_join_step(Level *level, Rows *left, Rows *right, JoinType type, List *on)
 {
@@ -147,7 +151,7 @@ left_join_step(Level *level, Rows *left, Rows *right, List *on, List *tests)
 
 	with_nulls = join_collapse(join_create(level, list_make1(right), tests), right->columns);
 	return step_union(
-		list_make2(matched_rows(level, left, rows_kept(level, with_nulls), on, columns),
+		list_make2(matched_rows(level, left, rows_materialized(level, with_nulls), on, columns),
 				   padded_rows(level, left, right, on, columns)));
 }
 

@@ -59,10 +59,13 @@ dispensable_outputs(const Query *query)
 			!(query->hasTargetSRFs && expression_returns_set((Node *) target->expr)))
 			outputs = bms_add_member(outputs, target->resno);
 	}
-	foreach_node(RangeTblEntry, rte, query->setOperations ? query->rtable : NIL)
+	if (query->setOperations)
 	{
-		if (rte->rtekind == RTE_SUBQUERY)
-			outputs = bms_int_members(outputs, dispensable_outputs(rte->subquery));
+		foreach_node(RangeTblEntry, rte, query->rtable)
+		{
+			if (rte->rtekind == RTE_SUBQUERY)
+				outputs = bms_int_members(outputs, dispensable_outputs(rte->subquery));
+		}
 	}
 	return outputs;
 }
@@ -116,7 +119,10 @@ without_outputs(const Query *original, const Bitmapset *unread)
 	return query;
 }
 
-/* read has the numbers of the outputs that are needed; 0 stands for all. */
+/*
+ * Return the query without its unread outputs.  read has the numbers of the others; 0 stands for
+ * all.
+ */
 Query *
 prune_outputs(Query *query, const Bitmapset *read)
 {
@@ -150,7 +156,10 @@ count_reads_of_sublinks(Node *node, Census *census)
 	return false;
 }
 
-/* A subquery that may be run for each row is run as it was written, so nothing in it is pruned. */
+/*
+ * Note the columns of WITH items that a query reads.  A subquery that may be run for each row is
+ * run as it was written, so nothing in it is pruned.
+ */
 static void
 count_reads(Census census, Query *query, bool is_pruning)
 {

@@ -68,10 +68,13 @@ push_into_where(Query *query, Node *condition)
 
 	foreach_node(Var, var, expr_vars(condition))
 	{
+		Node *value = value_in_where(query, var);
+
+		if (value == NULL)
+			return NULL;
 		while (list_length(values) < var->varattno)
 			values = lappend(values, NULL);
-		if ((lfirst(list_nth_cell(values, var->varattno - 1)) = value_in_where(query, var)) == NULL)
-			return NULL;
+		lfirst(list_nth_cell(values, var->varattno - 1)) = value;
 	}
 	query = query_shallow_copy(query);
 	query->jointree =
@@ -139,7 +142,7 @@ push_into_branches(Query *query, Node *condition, bool *is_complete)
 	return query;
 }
 
-/* Sets *is_complete to false if some of the query's rows may still fail the condition. */
+/* Return the query with one more condition.  Clears *is_complete if some rows may still fail it. */
 static Query *
 push_condition(Query *query, Node *condition, bool *is_complete)
 {

@@ -118,7 +118,9 @@ use_in_comparison(Node *node, int column)
 		operation.opno = ((ScalarArrayOpExpr *) node)->opno;
 		operation.args = ((ScalarArrayOpExpr *) node)->args;
 	}
-	for (int side = 0; side < 2 && list_length(operation.args) == 2; side++)
+	if (list_length(operation.args) != 2)
+		return exact;
+	for (int side = 0; side < 2; side++)
 	{
 		bool is_unequal = false;
 		int64 cap;
@@ -132,12 +134,13 @@ use_in_comparison(Node *node, int column)
 			if (!expr_is_comparison((Node *) &operation, side, &comparison))
 				return exact;
 		}
-		if ((cap = cap_of_constant(comparison.other)) == NO_CAP)
+		cap = cap_of_constant(comparison.other);
+		if (cap == NO_CAP)
 			return exact;
 		if (comparison.strategy == BTLessStrategyNumber ||
 			comparison.strategy == BTGreaterEqualStrategyNumber)
 			cap = Max(cap - 1, 0);
-		return (Use){cap, !is_unequal && comparison.strategy <= BTEqualStrategyNumber};
+		return (Use){cap, !is_unequal && !comparison_is_greater(&comparison)};
 	}
 	return exact;
 }
@@ -221,7 +224,9 @@ reads_exactly(Node *node, Search *search)
 	return false;
 }
 
-/* The column is counted across the step's operands. */
+/*
+ * Return the use that a SELECT step and its readers make of a column, counted across its operands.
+ */
 static Use
 use_in_select(List *steps, const Step *select, int column)
 {
@@ -254,7 +259,7 @@ window_expressions(const Step *step)
 {
 	List *expressions;
 
-	if (step->kind == STEP_RESCOPE)
+	if (step->kind == STEP_PARTITION_RECOMPUTE)
 		return list_copy_tail(step->windows->targetList, step_width(step));
 	expressions = sort_key_values(list_concat_copy(step->window->partition, step->window->order));
 	foreach_ptr(WindowCall, call, step->window->calls)
@@ -262,7 +267,9 @@ window_expressions(const Step *step)
 	return expressions;
 }
 
-/* Such a step hands the column on, but its other rows depend on this one being there. */
+/*
+ * Return the use by a step with window functions.  It never drops a row, since others depend on it.
+ */
 static Use
 use_past_windows(List *steps, const Step *reader, int column)
 {
@@ -281,7 +288,8 @@ use_in_reader(List *steps, const Step *reader, int input, int column)
 
 	if (reader->kind == STEP_SELECT)
 		return use_in_select(steps, reader, step_operand_offset(reader, input) + column);
-	if (reader->kind == STEP_KEEP || reader->kind == STEP_UNION || reader->kind == STEP_OUTER_JOIN)
+	if (reader->kind == STEP_MATERIALIZE || reader->kind == STEP_UNION ||
+		reader->kind == STEP_OUTER_JOIN)
 		return use_of(steps, reader, column);
 	if (reader->kind == STEP_WINDOW || reader->windows != NULL)
 		return use_past_windows(steps, reader, column);
@@ -374,10 +382,12 @@ filter_by_bound(List *steps, Step *step)
 
 	*window = *step;
 	filter = step_select(list_make1(window), list_make1(test), step_vars(window, 0));
-	*step = is_searched(steps, step) ? *step_keep(filter) : *filter;
+	*step = is_searched(steps, step) ? *step_materialize(filter) : *filter;
 }
 
-/* Call before steps are merged. */
+/*
+ * Give each rank its cap, and filter out the rows that nobody reads.  Call before steps are merged.
+ */
 void
 ranks_bound(Step *root)
 {

@@ -27,12 +27,17 @@ watch_tables(Step *step, Query *query, Oid owner)
 				continue;
 			if (rte->relkind == RELKIND_VIEW)
 			{
-				if ((why = inspect_why_not_inlined(rte->relid, owner)) == NULL)
+				why = inspect_why_not_inlined(rte->relid, owner);
+				if (why == NULL)
 					why = watch_tables(step, view_query(rte->relid), owner);
 			}
-			else if ((why = inspect_why_no_log(level, rtindex, owner)) == NULL)
-				step->watched = demand_add(step->watched, rte->relid, NEED_DELTAS,
-										   query_columns_read(level, rtindex));
+			else
+			{
+				why = inspect_why_no_log(level, rtindex, owner);
+				if (why == NULL)
+					step->watched = demand_add(step->watched, rte->relid, NEED_DELTAS,
+											   query_columns_read(level, rtindex));
+			}
 			if (why == NULL)
 				relation_require_rights(rte->relid, owner, ACL_SELECT);
 		}
@@ -51,7 +56,9 @@ recompute_always(Query *query, const char *reason)
 	return step;
 }
 
-/* It runs when a table under it changes, if logs can tell that, and otherwise always. */
+/*
+ * Make a step that runs a query when a table under it changes; or always, if logs cannot tell that.
+ */
 Step *
 recompute_on_change(Query *query, Oid owner, const char *reason)
 {
@@ -61,6 +68,7 @@ recompute_on_change(Query *query, Oid owner, const char *reason)
 	step->is_always = why_always != NULL;
 	if (step->is_always)
 	{
+		/* This only picks the words to show: keep the given reason if it says as much. */
 		if (strstr(reason, why_always) == NULL)
 			step->reason = why_always;
 		step->watched = NIL;

@@ -15,13 +15,11 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parse_oper.h"
 #include "parser/parsetree.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "ivm/compile/accumulator.h"
-#include "ivm/compile/alone.h"
 #include "ivm/compile/carry.h"
 #include "ivm/compile/cycle.h"
 #include "ivm/compile/join.h"
@@ -30,6 +28,7 @@
 #include "ivm/compile/recompute.h"
 #include "ivm/compile/recursive.h"
 #include "ivm/compile/setop.h"
+#include "ivm/compile/standalone.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/row.h"
@@ -43,13 +42,6 @@ typedef struct Recursion
 	const char *why; /* it is recomputed */
 	Step *recomputed;
 } Recursion;
-
-static Node *
-make_int4(int32 value)
-{
-	return (Node *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(value), false,
-							  true);
-}
 
 /* The step's columns up to the iteration. */
 static List *
@@ -96,9 +88,10 @@ is_linear(const Step *step, const Step *recursive)
 		return count == 1;
 	if (count > 1 || !step_is_in_loop(linitial(inputs), recursive))
 		return false;
-	return step->kind == STEP_MATCH || step->kind == STEP_EXPAND || step->kind == STEP_KEEP ||
+	return step->kind == STEP_MATCH || step->kind == STEP_EXPAND ||
+		   step->kind == STEP_MATERIALIZE ||
 		   (step->kind == STEP_OUTER_JOIN && step->join_type == JOIN_LEFT) ||
-		   (step->kind == STEP_RESCOPE && step->windows == NULL);
+		   (step->kind == STEP_PARTITION_RECOMPUTE && step->windows == NULL);
 }
 
 /* Mark the term's steps that depend on the RECURSIVE step, and give it their other inputs. */
@@ -125,7 +118,10 @@ close_loop(Level *level, Step *recursive, Step *term)
 	recursive->term = term;
 }
 
-/* The base's key tells the rows of each iteration apart if the term hands it on. */
+/*
+ * Infer a recursion's key: the base term's key and the iteration, if the recursive term hands that
+ * key on.
+ */
 static void
 infer_key(Step *step, const Step *term)
 {
@@ -163,8 +159,11 @@ create_step(const CommonTableExpr *cte, Step *base, bool is_distinct)
 	for (int i = 0; i < step->iteration; i++)
 		TupleDescAttr(step->desc, i)->atttypmod =
 			i < list_length(cte->ctecoltypmods) ? list_nth_int(cte->ctecoltypmods, i) : -1;
-	foreach_ptr(Node, column, is_distinct ? row_vars(step) : NIL)
-		step->keeps_earliest |= !key_has_one_image(column);
+	if (is_distinct)
+	{
+		foreach_ptr(Node, column, row_vars(step))
+			step->keeps_earliest |= !key_has_one_image(column);
+	}
 	return step;
 }
 
@@ -194,7 +193,9 @@ compile_base(Level *level, const CommonTableExpr *cte, SetOperationStmt *operati
 	return join_compute(join_of(level, rows), lappend(targets, make_int4(0)))->step;
 }
 
-/* The term already gives the carried columns after the item's. */
+/*
+ * Compile the recursive term, which already gives the carried columns, and count its iteration up.
+ */
 static Step *
 compile_term(Level *level, const CommonTableExpr *cte, SetOperationStmt *operation)
 {
@@ -269,7 +270,7 @@ find_recursion(Compiler *compiler, List *readers, const RangeTblEntry *rte)
 	if (recursion->why == NULL && step_is_constant(recursion->step))
 	{
 		const char *why = "its recursion reads no table";
-		Query *alone = alone_query(readers, rte, recursion->numbers, true);
+		Query *alone = standalone_query(readers, rte, recursion->numbers, true);
 
 		if (alone != NULL && step_is_constant(recompute_on_change(alone, compiler->owner, why)))
 			recursion->why = why;
@@ -292,7 +293,7 @@ recomputed_step(Level *level, Recursion *recursion, List *queries, const RangeTb
 
 	if (recursion->recomputed != NULL && !with_order)
 		return recursion->recomputed;
-	query = alone_query(queries, rte, recursion->numbers, with_order);
+	query = standalone_query(queries, rte, recursion->numbers, with_order);
 	if (query == NULL)
 		return NULL;
 	step = recompute_on_change(query, level->compiler->owner, recursion->why);
@@ -339,17 +340,6 @@ ignores_order(const Query *query)
 	return query->hasAggs && !query->hasSubLinks;
 }
 
-static SortKey *
-ascending(Var *column)
-{
-	SortKey *key = palloc(sizeof(SortKey));
-
-	*key = (SortKey){(Node *) column, makeNode(SortGroupClause)};
-	get_sort_group_operators(column->vartype, true, true, false, &key->clause->sortop,
-							 &key->clause->eqop, NULL, &key->clause->hashable);
-	return key;
-}
-
 /* The columns that a reader wants of the rows, which start with the storable ones. */
 static FromItem
 reader_item(const Recursion *recursion, Step *rows, Bitmapset *read, bool with_order)
@@ -378,7 +368,7 @@ reader_item(const Recursion *recursion, Step *rows, Bitmapset *read, bool with_o
 		targets = lappend(targets, llast(vars));
 	item.step = step_select(list_make1(rows), member_quals(rows), targets);
 	if (with_order)
-		item.order = list_make1(ascending(llast(step_vars(item.step, 0))));
+		item.order = list_make1(sort_key_create(llast(step_vars(item.step, 0)), false));
 	return item;
 }
 
@@ -405,8 +395,9 @@ recursive_item(Level *level, List *queries, int rtindex, bool with_order)
 	with_order &= !ignores_order(query);
 	if (rows != NULL && rows->is_distinct && with_order)
 		rows->keeps_earliest = true;
-	if (rows == NULL &&
-		(rows = recomputed_step(level, recursion, queries, rte, with_order)) == NULL)
+	if (rows == NULL)
+		rows = recomputed_step(level, recursion, queries, rte, with_order);
+	if (rows == NULL)
 	{
 		level_fail(level, recursion->why);
 		return (FromItem){step_select(NIL, NIL, NIL)};

@@ -1,9 +1,9 @@
 /*
- * Telling rows by whether other rows match them.
+ * Compiling semijoins, antijoins and mark joins, which tell rows by whether other rows match them.
  *
- * If the two are tied by equalities alone, a MATCH step does that with no state.  With one
+ * If the two are tied by equalities alone, a MATCH step does that with no state. With one
  * inequality besides, only the greatest or the least value of each key matters, so the step matches
- * the rows with those.  Conditions that come apart into a few such arms get a step for each.  Any
+ * the rows with those. Conditions that come apart into a few such arms get a step for each. Any
  * others make a correlated EXISTS.
  */
 #include "postgres.h"
@@ -12,7 +12,6 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parse_oper.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
@@ -32,14 +31,17 @@
 #include "util/row.h"
 #include "util/sorter.h"
 
-/* Does it depend on nothing but the row? */
+/* Does the condition depend on nothing but the row: no subquery, and nothing unstable? */
 bool
 condition_is_plain(Node *condition)
 {
 	return expr_find(condition, T_SubLink) == NIL && inspect_why_unstable(condition) == NULL;
 }
 
-/* Around a change of the clocks, two local times equal the same timestamptz. */
+/*
+ * Can only one key equal a given value?  Around a change of the clocks, two local times equal the
+ * same timestamptz.
+ */
 static bool
 tells_keys_apart(const Comparison *comparison)
 {
@@ -124,8 +126,8 @@ exprs_can_be_grouped(List *values)
 static Aggref *
 deciding_extreme(const Comparison *comparison)
 {
-	Oid function = aggregate_for_type(comparison->strategy < BTEqualStrategyNumber ? "min" : "max",
-									  comparison->value_type);
+	Oid function =
+		aggregate_for_type(comparison_is_less(comparison) ? "min" : "max", comparison->value_type);
 	Aggref *call = OidIsValid(function) ? make_aggregate(function, comparison->value) : NULL;
 
 	return call != NULL && aggregate_rule(call) == RULE_EXTREME ? call : NULL;
@@ -217,7 +219,7 @@ replace_side(Level *level, Node *comparison, int side)
 	return var;
 }
 
-/* Of the conditions that read both sides, all but one at most are equalities. */
+/* Split a semijoin's conditions.  Of those that read both sides, at most one may be no equality. */
 SemijoinKeys
 semijoin_keys(Level *level, List *other_columns, List *conditions)
 {
@@ -243,20 +245,6 @@ semijoin_keys(Level *level, List *other_columns, List *conditions)
 	return keys;
 }
 
-static SortKey *
-sort_key_of(Var *column, bool is_descending)
-{
-	SortKey *key = palloc(sizeof(SortKey));
-	Oid less;
-	Oid greater;
-
-	*key = (SortKey){(Node *) column, makeNode(SortGroupClause)};
-	get_sort_group_operators(column->vartype, true, true, true, &less, &key->clause->eqop, &greater,
-							 &key->clause->hashable);
-	key->clause->sortop = is_descending ? greater : less;
-	return key;
-}
-
 /* As compile_extremes(), by DISTINCT ON.  The columns are the keys' Vars and then the extreme's. */
 static Rows *
 compile_first_values(Level *level, Rows *other, const SemijoinKeys *keys,
@@ -266,12 +254,12 @@ compile_first_values(Level *level, Rows *other, const SemijoinKeys *keys,
 		lappend(list_copy(keys->filters), make_null_test(comparison->value, IS_NOT_NULL));
 	Rows *rows = join_project(join_create(level, list_make1(other), filters),
 							  lappend(list_copy(keys->values), comparison->value), columns);
-	SortKey *order = sort_key_of(llast(columns), comparison->strategy > BTEqualStrategyNumber);
+	SortKey *order = sort_key_create(llast(columns), comparison_is_greater(comparison));
 	List *partition = NIL;
 
 	foreach_node(Var, key, keys->vars)
-		partition = lappend(partition, sort_key_of(key, false));
-	return rows_kept(level, distinct_on_compile(level, rows, partition, list_make1(order)));
+		partition = lappend(partition, sort_key_create(key, false));
+	return rows_materialized(level, distinct_on_compile(level, rows, partition, list_make1(order)));
 }
 
 /* Each key once, with its extreme last.  The inequality, reading that, ends the conditions. */
@@ -313,7 +301,9 @@ compile_keys(Level *level, Rows *other, SemijoinKeys *keys)
 	return aggregate_distinct(level, other);
 }
 
-/* With FLAG_MATCHED, returns the flag. */
+/*
+ * Add a MATCH step for one arm to the join.  Returns the flag for FLAG_MATCHED, and otherwise NULL.
+ */
 static Node *
 add_match(InnerJoin *join, Rows *other, List *conditions, MatchMode mode, List *later)
 {
@@ -351,7 +341,7 @@ exists_sublink(Level *level, const Rows *other, List *conditions)
 {
 	int width = list_length(other->columns);
 	FromItem item = item_of_step(other->step);
-	Query *query = stand_in_query(stand_in_create(level, &item, width));
+	Query *query = cte_substitute_query(cte_substitute_create(level, &item, width));
 	SubLink *link = makeNode(SubLink);
 
 	query->targetList = NIL;
@@ -393,7 +383,7 @@ semijoin_flag(InnerJoin *join, Rows *other, List *conditions, List *later)
 	return linitial(flags);
 }
 
-/* Keep the rows of the join for which one does, or for which none does. */
+/* Keep the rows of the join that some other row matches or, with KEEP_UNMATCHED, that none does. */
 void
 semijoin_filter(InnerJoin *join, Rows *other, List *conditions, MatchMode mode, List *later)
 {

@@ -1,5 +1,5 @@
 /*
- * Telling rows by whether other rows match them.
+ * Compiling semijoins, antijoins and mark joins.
  */
 #ifndef DLT_SEMIJOIN_H
 #define DLT_SEMIJOIN_H

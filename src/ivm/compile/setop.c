@@ -60,7 +60,10 @@ is_positive(Node *count)
 	return make_call(F_INT8GT, list_make2(count, make_int8(0)));
 }
 
-/* A group's key may be the right side's 1.00 where the left has 1.  NULL if it cannot differ. */
+/*
+ * Make an aggregate for the left side's spelling of a key, since the group may show the right
+ * side's 1.00 where the left has 1.  NULL if the two cannot differ, or the type has no min().
+ */
 static Aggref *
 left_spelling(Node *key, Node *is_left)
 {
@@ -74,6 +77,10 @@ left_spelling(Node *key, Node *is_left)
 	return call;
 }
 
+/*
+ * Compile INTERSECT or EXCEPT: group the marked rows of both sides, and count each side's.  With
+ * ALL, a group gives as many copies as the lesser count, or as their difference.
+ */
 static Rows *
 compile_by_counts(Level *level, const SetOperationStmt *operation)
 {
@@ -91,15 +98,18 @@ compile_by_counts(Level *level, const SetOperationStmt *operation)
 	bool is_intersect = operation->op == SETOP_INTERSECT;
 	FuncExpr *copies;
 
-	for (int i = 0; operation->all && !is_intersect && i < width; i++)
+	if (operation->all && !is_intersect)
 	{
-		Aggref *call = left_spelling(list_nth(keys, i), list_nth(both->columns, width));
+		for (int i = 0; i < width; i++)
+		{
+			Aggref *call = left_spelling(list_nth(keys, i), list_nth(both->columns, width));
 
-		if (call == NULL)
-			continue;
-		calls = lappend(calls, call);
-		results = lappend(results, level_new_var(level, (Node *) call));
-		lfirst(list_nth_cell(outputs, i)) = llast(results);
+			if (call == NULL)
+				continue;
+			calls = lappend(calls, call);
+			results = lappend(results, level_new_var(level, (Node *) call));
+			lfirst(list_nth_cell(outputs, i)) = llast(results);
+		}
 	}
 	groups = join_of(level, aggregate_compile(join_of(level, both), keys, calls,
 											  list_concat_copy(keys, results)));

@@ -84,11 +84,13 @@ singles_hoist(InnerJoin *join, List *targets)
 	List *vars = NIL;
 
 	/* As in WITH parameters AS (SELECT now() - interval '1 hour' AS cutoff). */
-	foreach_ptr(Node, target,
-				join->inputs == NIL && list_length(join->level->queries) > 1 ? targets : NIL)
+	if (join->inputs == NIL && list_length(join->level->queries) > 1)
 	{
-		if (expr_is_time(target))
-			values = list_append_unique(values, target);
+		foreach_ptr(Node, target, targets)
+		{
+			if (expr_is_time(target))
+				values = list_append_unique(values, target);
+		}
 	}
 	if (values != NIL)
 	{

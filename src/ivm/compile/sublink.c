@@ -27,7 +27,7 @@
 #include "ivm/compile/semijoin.h"
 #include "ivm/compile/single.h"
 #include "ivm/compile/sublink.h"
-#include "ivm/compile/untie.h"
+#include "ivm/compile/unnest.h"
 #include "ivm/step/inspect.h"
 #include "util/compat.h"
 #include "util/walk.h"
@@ -59,52 +59,53 @@ is_part_of_key(const Query *query, const Var *var)
  * the join needs little.
  */
 static bool
-compares_lines(const Untied *untied)
+compares_lines(const Unnested *unnested)
 {
 	bool has_not_equal = false;
 	bool has_parent = false;
 
-	foreach_ptr(Node, condition, untied->conditions)
+	foreach_ptr(Node, condition, unnested->conditions)
 	{
-		List *read = vars_read(untied->columns, condition);
-		int column = read != NIL ? vars_position(untied->columns, linitial(read)) : -1;
-		Node *inner = column >= 0 && untied->inner ? list_nth(untied->inner, column) : NULL;
+		List *read = vars_read(unnested->columns, condition);
+		int column = read != NIL ? vars_position(unnested->columns, linitial(read)) : -1;
+		Node *inner = column >= 0 && unnested->inner ? list_nth(unnested->inner, column) : NULL;
 
 		if (!IsA(condition, OpExpr) || inner == NULL || !IsA(inner, Var))
 			continue;
 		if (strcmp(get_opname(((OpExpr *) condition)->opno), "<>") == 0)
 			has_not_equal = true;
 		else
-			has_parent |= is_part_of_key(untied->query, (Var *) inner);
+			has_parent |= is_part_of_key(unnested->query, (Var *) inner);
 	}
-	return has_not_equal && has_parent && query_sole_item(untied->level->query) == 0;
+	return has_not_equal && has_parent && query_sole_item(unnested->level->query) == 0;
 }
 
 /* Can EXISTS or IN be had as a semijoin on keys, if null counts as false? */
 static bool
-untie(Level *level, const SubLink *link, Untied *untied)
+unnest_semijoin(Level *level, const SubLink *link, Unnested *unnested)
 {
 	Query *query = (Query *) copyObject(link->subselect);
 	bool is_exists = link->subLinkType == EXISTS_SUBLINK;
 
-	*untied = (Untied){level, query};
+	*unnested = (Unnested){level, query};
 	if (!is_exists && link->subLinkType != ANY_SUBLINK)
 		return false;
 	if (is_exists)
 		query_drop_needless_limit(query);
 	if (!query_refers_outward(query, false))
-		untied->columns = level_new_vars(level, query_output_expressions(query));
-	else if (!query_only_filters(query) || !untie_conditions(untied, !is_exists))
+		unnested->columns = level_new_vars(level, query_output_expressions(query));
+	else if (!query_only_filters(query) || !unnest_conditions(unnested, !is_exists))
 		return false;
-	untied->conditions =
-		list_concat(untied->conditions, expr_conjuncts(expr_sublink_test(link, untied->columns)));
-	return semijoin_is_keyed(untied->columns, untied->conditions) ||
-		   (semijoin_can_match(untied->columns, untied->conditions) && !compares_lines(untied));
+	unnested->conditions = list_concat(unnested->conditions,
+									   expr_conjuncts(expr_sublink_test(link, unnested->columns)));
+	return semijoin_is_keyed(unnested->columns, unnested->conditions) ||
+		   (semijoin_can_match(unnested->columns, unnested->conditions) &&
+			!compares_lines(unnested));
 }
 
 /* For ANY and ALL over one column of a subquery that refers to nothing outside: the comparison. */
 static bool
-compares_with_set(Level *level, const SubLink *link, Untied *untied, Comparison *comparison)
+compares_with_set(Level *level, const SubLink *link, Unnested *unnested, Comparison *comparison)
 {
 	Query *query = castNode(Query, link->subselect);
 	Node *test;
@@ -112,12 +113,12 @@ compares_with_set(Level *level, const SubLink *link, Untied *untied, Comparison 
 	if ((link->subLinkType != ANY_SUBLINK && link->subLinkType != ALL_SUBLINK) ||
 		query_refers_outward(query, false))
 		return false;
-	*untied = (Untied){level, query, level_new_vars(level, query_output_expressions(query))};
-	test = expr_sublink_test(link, untied->columns);
-	untied->conditions = list_make1(test);
+	*unnested = (Unnested){level, query, level_new_vars(level, query_output_expressions(query))};
+	test = expr_sublink_test(link, unnested->columns);
+	unnested->conditions = list_make1(test);
 	return condition_is_plain(test) && expr_is_comparison(test, 1, comparison) &&
 		   expr_vars(comparison->value) != NIL &&
-		   expr_reads_only(comparison->value, untied->columns);
+		   expr_reads_only(comparison->value, unnested->columns);
 }
 
 /* Is "x operator ANY (subquery)" null, given that it is not true? */
@@ -140,7 +141,9 @@ true_or_unknown(Node *is_true, Node *unknown)
 					 make_case(unknown, makeBoolConst(false, true), makeBoolConst(false, false)));
 }
 
-/* "x operator ALL (...)" is NOT "x negator ANY (...)".  Other expressions stay as they are. */
+/*
+ * Rewrite "x operator ALL (...)" as NOT "x negator ANY (...)".  Other expressions stay as they are.
+ */
 static Node *
 without_all(Node *node)
 {
@@ -162,7 +165,7 @@ without_all(Node *node)
 static Oid
 deciding_aggregate(const Comparison *comparison)
 {
-	return aggregate_for_type(comparison->strategy < BTEqualStrategyNumber ? "min" : "max",
+	return aggregate_for_type(comparison_is_less(comparison) ? "min" : "max",
 							  exprType(comparison->value));
 }
 
@@ -171,24 +174,24 @@ static Node *
 lift_test(InnerJoin *join, const SubLink *link, List *later)
 {
 	Comparison comparison;
-	Untied untied;
+	Unnested unnested;
 	Node *is_true;
 	Rows *set;
 
-	if (link->subLinkType == EXISTS_SUBLINK && untie(join->level, link, &untied))
-		return semijoin_flag(join, untied_compile(&untied), untied.conditions, later);
+	if (link->subLinkType == EXISTS_SUBLINK && unnest_semijoin(join->level, link, &unnested))
+		return semijoin_flag(join, unnested_compile(&unnested), unnested.conditions, later);
 	if (link->subLinkType != ANY_SUBLINK ||
-		!compares_with_set(join->level, link, &untied, &comparison) ||
+		!compares_with_set(join->level, link, &unnested, &comparison) ||
 		(comparison.strategy != BTEqualStrategyNumber &&
 		 !OidIsValid(deciding_aggregate(&comparison))))
 		return NULL;
 
-	set = untied_compile(&untied);
+	set = unnested_compile(&unnested);
 	if (comparison.strategy == BTEqualStrategyNumber)
-		is_true = semijoin_flag(join, set, untied.conditions, later);
+		is_true = semijoin_flag(join, set, unnested.conditions, later);
 	else
 	{
-		OpExpr *test = (OpExpr *) copyObjectImpl(linitial(untied.conditions));
+		OpExpr *test = (OpExpr *) copyObjectImpl(linitial(unnested.conditions));
 		Rows *extreme = single_aggregates(
 			join->level, set,
 			list_make1(make_aggregate(deciding_aggregate(&comparison), comparison.value)));
@@ -200,7 +203,10 @@ lift_test(InnerJoin *join, const SubLink *link, List *later)
 	return true_or_unknown(is_true, is_unknown(join, set, &comparison));
 }
 
-/* A CASE may keep a subquery from rows that it would fail for, so such a one is run with it. */
+/*
+ * List the CASE expressions to be run together with their subqueries, since a CASE may keep a
+ * subquery from rows that it would fail for.
+ */
 static List *
 guarded_sublinks(List *expressions)
 {
@@ -282,22 +288,28 @@ filter_by_semijoin(InnerJoin *join, Node *condition, List *later)
 {
 	bool is_negated = false;
 	Comparison comparison;
-	Untied untied;
+	Unnested unnested;
 	SubLink *link;
 	Rows *set;
 
-	for (; is_notclause(condition = without_all(condition)); is_negated = !is_negated)
-		condition = (Node *) get_notclausearg(condition);
+	condition = without_all(condition);
+	while (is_notclause(condition))
+	{
+		condition = without_all((Node *) get_notclausearg(condition));
+		is_negated = !is_negated;
+	}
 	link = (SubLink *) condition;
-	if (!IsA(link, SubLink) || !untie(join->level, link, &untied))
+	if (!IsA(link, SubLink) || !unnest_semijoin(join->level, link, &unnested))
 		return false;
 	if (is_negated && link->subLinkType == ANY_SUBLINK &&
-		!compares_with_set(join->level, link, &untied, &comparison))
+		!compares_with_set(join->level, link, &unnested, &comparison))
 		return false;
 
-	set = untied_compile(&untied);
-	semijoin_filter(join, set, untied.conditions, is_negated ? KEEP_UNMATCHED : KEEP_MATCHED,
+	set = unnested_compile(&unnested);
+	semijoin_filter(join, set, unnested.conditions, is_negated ? KEEP_UNMATCHED : KEEP_MATCHED,
 					later);
+
+	/* NOT IN also drops the rows for which IN is null. */
 	if (is_negated && link->subLinkType == ANY_SUBLINK)
 	{
 		Node *unknown = is_unknown(join, set, &comparison);

@@ -31,7 +31,7 @@ table_vars(Oid relid, List *columns)
 	return vars;
 }
 
-/* Column number 0 is the whole row. */
+/* Make a TABLE step for some columns of a table, by number.  Number 0 is the whole row. */
 Step *
 table_step(Oid relid, List *columns, bool is_only)
 {

@@ -21,7 +21,9 @@
 #include "ivm/step/inspect.h"
 #include "util/compat.h"
 
-/* Moving a longer one to the other side might leave the range of timestamps. */
+/*
+ * Moving a longer interval to the other side of a comparison might leave the range of timestamps.
+ */
 #define MAX_LENGTH (USECS_PER_DAY * 366 * 1000)
 
 bool
@@ -115,11 +117,13 @@ solve_for_column(const Comparison *comparison)
 	if ((function == F_TIMESTAMPTZ_MI || function == F_TIMESTAMP_MI || function == F_DATE_MI) &&
 		(expr_is_time(linitial(sum->args)) || expr_is_time(lsecond(sum->args))) &&
 		(length = fixed_length(comparison->other, false)) != NULL)
-		return expr_is_time(linitial(sum->args)) ?
-				   make_operation(name, make_operation("-", linitial(sum->args), length),
-								  lsecond(sum->args)) :
-				   make_operation(name, linitial(sum->args),
-								  make_operation("+", lsecond(sum->args), length));
+	{
+		if (expr_is_time(linitial(sum->args)))
+			return make_operation(name, make_operation("-", linitial(sum->args), length),
+								  lsecond(sum->args));
+		return make_operation(name, linitial(sum->args),
+							  make_operation("+", lsecond(sum->args), length));
+	}
 
 	/* at + length > now() */
 	if ((adds || function == F_TIMESTAMPTZ_MI_INTERVAL || function == F_DATE_MII) &&
@@ -153,17 +157,25 @@ isolate(Node *node, void *arg)
 	Comparison comparison;
 	Node *solved;
 
-	if (node != NULL && IsA(node, Query))
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Query))
 		return (Node *) query_tree_mutator((Query *) node, isolate, arg, 0);
 	node = expression_tree_mutator(node, isolate, arg);
-	if (node != NULL && IsA(node, ScalarArrayOpExpr) && !expression_returns_set(node) &&
-		(solved = spell_out_list((ScalarArrayOpExpr *) node)) != NULL)
-		return solved;
-	for (int side = 0; node != NULL && side < 2; side++)
+	if (IsA(node, ScalarArrayOpExpr) && !expression_returns_set(node))
 	{
-		if (expr_is_comparison(node, side, &comparison) && expr_find(node, T_CaseTestExpr) == NIL &&
-			expr_find(node, T_Param) == NIL && !expression_returns_set(node) &&
-			(solved = solve_for_column(&comparison)) != NULL)
+		solved = spell_out_list((ScalarArrayOpExpr *) node);
+		if (solved != NULL)
+			return solved;
+	}
+	for (int side = 0; side < 2; side++)
+	{
+		if (!expr_is_comparison(node, side, &comparison) ||
+			expr_find(node, T_CaseTestExpr) != NIL || expr_find(node, T_Param) != NIL ||
+			expression_returns_set(node))
+			continue;
+		solved = solve_for_column(&comparison);
+		if (solved != NULL)
 			return solved;
 	}
 	return node;

@@ -10,23 +10,18 @@
 #include "util/compat.h"
 #include "util/walk.h"
 
-/* The order's values are columns of the rows. */
+/* Compile the level's LIMIT and OFFSET over the rows.  The order's values are columns of those. */
 Rows *
 top_compile(Level *level, Rows *rows, List *order)
 {
 	bool is_stored = step_stored_in(rows->step) != NULL;
-	List *bound = NIL;
+	List *bound = sort_keys_bind(order, rows->columns);
 	Step *step;
 
-	foreach_ptr(SortKey, key, order)
-	{
-		SortKey *own = palloc(sizeof(SortKey));
-
-		*own = (SortKey){expr_bind(key->value, rows->columns), key->clause};
-		bound = lappend(bound, own);
-		is_stored &= step_stored_column(rows->step, own->value) != NULL;
-	}
-	step = step_copying(STEP_TOP, list_make1(is_stored ? rows->step : step_keep(rows->step)), NIL);
+	foreach_ptr(SortKey, key, bound)
+		is_stored &= step_stored_column(rows->step, key->value) != NULL;
+	step = step_copying(STEP_TOP, list_make1(is_stored ? rows->step : step_materialize(rows->step)),
+						NIL);
 	step->order = bound;
 	step->with_ties = level->query->limitOption == LIMIT_OPTION_WITH_TIES;
 	if (!query_limits(level->query, &step->limit, &step->offset))

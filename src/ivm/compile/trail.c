@@ -33,7 +33,10 @@ are_tied(List *conditions, List *a, List *b, bool by_equality)
 	return false;
 }
 
-/* The leaves from this one to one that is tied to the columns; NIL if there is no way. */
+/*
+ * Find the shortest path of leaves from this one to one that a condition ties to the columns, by
+ * breadth-first search.  NIL if there is none.
+ */
 static List *
 shortest_way(Leaf *leaf, List *columns, bool by_equality)
 {
@@ -58,7 +61,10 @@ shortest_way(Leaf *leaf, List *columns, bool by_equality)
 	return NIL;
 }
 
-/* A merge join of timestamps with timestamptzs misses rows where the clocks go forward. */
+/*
+ * Cast both sides of an equality of a timestamp with a timestamptz.  A merge join on the original
+ * misses rows where the clocks go forward.
+ */
 static Node *
 safe_to_merge(Node *condition)
 {
@@ -77,11 +83,11 @@ safe_to_merge(Node *condition)
 }
 
 /*
- * A SELECT step without targets, whose inputs are the leaf, those on the way, and last the RESCOPE
- * step.  The level knows the first columns of that as given.
+ * A SELECT step without targets, whose inputs are the leaf, those on the way, and last the
+ * PARTITION_RECOMPUTE step.  The level knows the first columns of that as given.
  */
 Step *
-trail_find(Leaf *leaf, Step *rescope, List *columns)
+trail_find(Leaf *leaf, Step *recompute, List *columns)
 {
 	List *way = shortest_way(leaf, columns, true);
 	List *steps = NIL;
@@ -89,7 +95,10 @@ trail_find(Leaf *leaf, Step *rescope, List *columns)
 	List *quals = NIL;
 	List *all;
 
-	if (way == NIL && (way = shortest_way(leaf, columns, false)) == NIL)
+	/* Prefer equalities.  With no path at all, a change of the leaf leads to every stored row. */
+	if (way == NIL)
+		way = shortest_way(leaf, columns, false);
+	if (way == NIL)
 		way = list_make1(leaf);
 	foreach_ptr(Leaf, member, way)
 	{
@@ -102,5 +111,5 @@ trail_find(Leaf *leaf, Step *rescope, List *columns)
 		if (expr_reads_only(condition, all) && vars_read(joined, condition) != NIL)
 			quals = lappend(quals, safe_to_merge(condition));
 	}
-	return step_select(lappend(steps, rescope), (List *) expr_bind((Node *) quals, all), NIL);
+	return step_select(lappend(steps, recompute), (List *) expr_bind((Node *) quals, all), NIL);
 }

@@ -6,6 +6,6 @@
 
 #include "ivm/compile/leaves.h"
 
-extern Step *trail_find(Leaf *leaf, Step *rescope, List *columns);
+extern Step *trail_find(Leaf *leaf, Step *recompute, List *columns);
 
 #endif

@@ -1,9 +1,9 @@
 /*
  * Compiling window functions and DISTINCT ON.
  *
- * The functions that share a PARTITION BY make one WINDOW step for each ORDER BY.  If one of them
- * needs its whole partition, they make a single RESCOPE step instead, whose scope is that
- * partition. DISTINCT ON keeps the rows whose row_number() is 1.
+ * The functions that share a PARTITION BY make one WINDOW step for each ORDER BY. If one of them
+ * needs its whole partition, they make a single PARTITION_RECOMPUTE step instead, which computes
+ * changed partitions again.  DISTINCT ON keeps the rows whose row_number() is 1.
  */
 #include "postgres.h"
 
@@ -59,7 +59,7 @@ add_sort_keys(Query *query, List *keys, List *columns)
 static Rows *
 add_calls(Level *level, const Rows *rows, List *windows, List *calls, List *vars)
 {
-	Step *step = step_copying(STEP_RESCOPE, list_make1(rows->step), vars);
+	Step *step = step_copying(STEP_PARTITION_RECOMPUTE, list_make1(rows->step), vars);
 	Query *query = query_of_name("", list_length(rows->columns));
 
 	foreach_ptr(Node, target, list_concat_copy(rows->columns, calls))
@@ -77,32 +77,20 @@ add_calls(Level *level, const Rows *rows, List *windows, List *calls, List *vars
 	query->hasWindowFuncs = true;
 	step->windows = query;
 
-	/* A scope that leaves out a key is only larger than it need be. */
+	/* Leaving a key out only has more rows computed again than need be. */
 	foreach_ptr(SortKey, key, ((Window *) linitial(windows))->partition)
 	{
 		if (sort_key_has_default_equality(key) && type_can_match_by_value(exprType(key->value)))
-			step->scope = list_append_unique_int(
-				step->scope, vars_position(rows->columns, castNode(Var, key->value)));
+			step->partition_key = list_append_unique_int(
+				step->partition_key, vars_position(rows->columns, castNode(Var, key->value)));
 	}
 	return rows_create(level, step, list_concat_copy(rows->columns, vars));
 }
 
-static List *
-bind_keys(List *keys, List *columns)
-{
-	List *bound = NIL;
-
-	foreach_ptr(SortKey, key, keys)
-	{
-		SortKey *own = palloc(sizeof(SortKey));
-
-		*own = (SortKey){expr_bind(key->value, columns), key->clause};
-		bound = lappend(bound, own);
-	}
-	return bound;
-}
-
-/* For a stage whose windows have the same keys.  NULL if no WINDOW step can compute it. */
+/*
+ * As frames_analyze(), for a stage whose windows have the same keys.  NULL if no WINDOW step will
+ * do.
+ */
 static Windowing *
 analyze_stage(const Stage *stage, const Rows *rows)
 {
@@ -111,8 +99,8 @@ analyze_stage(const Stage *stage, const Rows *rows)
 
 	foreach_ptr(Window, window, stage->windows)
 		clauses = lappend(clauses, window->clause);
-	return frames_analyze(bind_keys(first->partition, rows->columns),
-						  bind_keys(first->order, rows->columns), clauses,
+	return frames_analyze(sort_keys_bind(first->partition, rows->columns),
+						  sort_keys_bind(first->order, rows->columns), clauses,
 						  (List *) expr_bind((Node *) stage->calls, rows->columns));
 }
 
@@ -173,7 +161,10 @@ find_window(List *windows, const WindowFunc *call)
 	return NULL;
 }
 
-/* With no ORDER BY all rows are peers, yet some functions show the order they came in. */
+/*
+ * Does a call show the order that rows came in?  Some do if there is no ORDER BY, though all rows
+ * are peers.
+ */
 static bool
 follows_arrival(const WindowFunc *call, const WindowClause *clause)
 {
@@ -311,7 +302,10 @@ has_rank(const Stage *stage)
 	return false;
 }
 
-/* Ranks come last, where a bound on them may spare the rows above it. */
+/*
+ * Divide the calls into stages, one for each step.  Ranks come last, where a bound on them may
+ * spare the rows above it.
+ */
 static List *
 plan_stages(const Stage *all, const Rows *rows)
 {
@@ -361,7 +355,7 @@ keep_needed(Level *level, Rows *rows, List *targets, List *later_stages)
 	return join_project(join_of(level, rows), needed, needed);
 }
 
-/* Changes the targets to read the functions' values. */
+/* Compile the level's window functions, and change the targets to read their values. */
 InnerJoin *
 windows_compile(InnerJoin *from, List **targets)
 {
@@ -403,7 +397,7 @@ windows_compile(InnerJoin *from, List **targets)
 	return join_of(level, rows);
 }
 
-/* Within a partition, its own keys order nothing. */
+/* Drop the partition's own keys from an order, since they are constant within a partition. */
 static List *
 order_within(List *partition, List *order)
 {
@@ -431,7 +425,7 @@ make_is_first(Node *number)
 								  InvalidOid, InvalidOid);
 }
 
-/* The keys are columns of the rows. */
+/* Compile DISTINCT ON, as the rows whose row_number() is 1.  The keys are columns of the rows. */
 Rows *
 distinct_on_compile(Level *level, Rows *rows, List *partition, List *order)
 {

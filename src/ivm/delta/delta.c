@@ -1,6 +1,9 @@
 /*
  * Deltas: how a step's rows have changed, as rows with a signed weight.
  *
+ * This is the Z-set of DBSP (Budiu and others, VLDB 2023).  To net a delta is to add up the weights
+ * of equal rows and drop those that come to 0, which is also called consolidation.
+ *
  * A delta is either stored, or streamed to its one reader as it is made.  It may have rows that
  * cancel until it is netted.
  */
@@ -15,7 +18,9 @@
 /* Netting costs more than most joins.  It pays when at most this share of the rows are distinct. */
 #define DISTINCT_SHARE 0.85
 
-/* The rows cannot be read back: each goes to the reader, with its weight as a last column. */
+/*
+ * Make a delta that stores nothing: each row goes to the reader, with its weight as a last column.
+ */
 Delta *
 delta_create_streaming(TupleDesc desc, RowSink reader)
 {
@@ -51,7 +56,7 @@ delta_create(TupleDesc desc)
 	return delta;
 }
 
-/* Call in a short-lived memory context. */
+/* Add a row with a weight.  Call in a short-lived memory context. */
 void
 delta_put(Delta *delta, TupleTableSlot *row, int64 weight)
 {
@@ -69,7 +74,7 @@ delta_put_netted(const NetRow *net, void *delta)
 	delta_put(delta, net->row, net->weight);
 }
 
-/* For weighted rows. */
+/* Return the sink that adds rows to the delta.  They have their weight as a last column. */
 RowSink
 delta_sink(Delta *delta)
 {
@@ -79,6 +84,7 @@ delta_sink(Delta *delta)
 bool
 delta_is_empty(const Delta *delta)
 {
+	Assert(delta->rows != NULL);
 	return tuplestore_tuple_count(delta->rows) == 0;
 }
 
@@ -133,7 +139,7 @@ delta_net(Delta *delta, TupleDesc desc)
 	delta->is_netted = true;
 }
 
-/* The refresh answers this, like any error in the data, with a rebuild. */
+/* Raise the error for state that disagrees with a delta.  The refresh answers it with a rebuild. */
 void
 delta_out_of_step(void)
 {

@@ -18,7 +18,10 @@
 /* Computing this many rows of a window for each that changes is still in proportion. */
 #define WINDOW_ROWS_PER_CHANGE 100
 
-/* The step's stored delta.  It may have rows that cancel, and that the step never had. */
+/*
+ * Return the step's stored delta, and apply its rule first if that has not been done.  The delta
+ * may have rows that cancel, and that the step never had.
+ */
 Delta *
 pass_delta(Pass *pass, const Step *step)
 {
@@ -60,7 +63,7 @@ pass_named_delta(Pass *pass, const Step *step)
 	return delta;
 }
 
-/* A step's named delta, with few rows that cancel; and in a careful pass, with none. */
+/* As pass_named_delta(), with few rows that cancel; and under nets_all_deltas, with none. */
 Delta *
 pass_netted_delta(Pass *pass, const Step *step)
 {
@@ -68,10 +71,10 @@ pass_netted_delta(Pass *pass, const Step *step)
 
 	if (!delta->is_netted && delta->has_positives && delta->has_negatives)
 	{
-		if (pass->is_careful || step->is_single || delta_is_worth_netting(delta))
+		if (pass->nets_all_deltas || step->is_single || delta_is_worth_netting(delta))
 			delta_net(delta, step->desc);
 		else
-			pass->took_shortcut = true;
+			pass->skipped_netting = true;
 	}
 	return pass_named_delta(pass, step);
 }
@@ -80,7 +83,7 @@ pass_netted_delta(Pass *pass, const Step *step)
 bool
 pass_can_stream(const Pass *pass, const Step *step)
 {
-	return pass->deltas[step->number] == NULL && step->reader_count == 1 && !pass->is_careful;
+	return pass->deltas[step->number] == NULL && step->reader_count == 1 && !pass->nets_all_deltas;
 }
 
 /*
@@ -97,7 +100,7 @@ pass_stream(Pass *pass, const Step *step, RowSink sink)
 		delta_read(pass_delta(pass, step), sink);
 		return;
 	}
-	pass->took_shortcut = true;
+	pass->skipped_netting = true;
 	pass->apply_rule(pass, step, delta_create_streaming(step->desc, sink));
 }
 
@@ -108,7 +111,7 @@ pass_statement(const Pass *pass, Statement *statement)
 				  statement);
 }
 
-/* Returns how many rows it gave. */
+/* Run a query, which may read the named deltas.  Returns how many rows it gave. */
 uint64
 pass_query(const Pass *pass, const char *sql, TupleDesc desc, RowSink sink)
 {
@@ -171,7 +174,7 @@ pass_judge_windows(Pass *pass, int64 written)
 			psprintf("the change reached " INT64_FORMAT " rows of its windows", pass->window_rows));
 }
 
-/* The first reason stands. */
+/* Note that a step's work was out of proportion to the change.  Only the first reason is kept. */
 void
 pass_was_partial(Pass *pass, const Step *step, const char *why)
 {

@@ -26,9 +26,9 @@ typedef struct Pass
 	/* Computes a step's delta. */
 	void (*apply_rule)(struct Pass *pass, const Step *step, Delta *delta);
 
-	bool has_changes;	/* some state has changed */
-	bool is_careful;	/* net all deltas, so that no expression meets a row that never was */
-	bool took_shortcut; /* which a careful pass would not have */
+	bool has_changes;	  /* some state has changed */
+	bool nets_all_deltas; /* so that no expression meets a row that never was */
+	bool skipped_netting; /* a retry with nets_all_deltas might avoid an error */
 	int64 rescanned_groups;
 	int64 window_rows; /* computed again by the window step that most outdid its changes */
 	int window_step;

@@ -162,7 +162,7 @@ put_row(TupleTableSlot *row, void *arg)
 	MemoryContextSwitchTo(previous);
 }
 
-/* For weighted rows. */
+/* Return the sink that puts weighted rows in the queue. */
 RowSink
 row_queue_sink(RowQueue *queue)
 {
@@ -195,6 +195,7 @@ end_run(Run *run)
 void
 row_queue_take(RowQueue *queue, int64 turn, RowSink sink)
 {
+	Assert(turn <= row_queue_next_turn(queue));
 	while (first_batch_turn(queue) == turn)
 		take_batch(queue, sink, queue->row_context);
 

@@ -22,7 +22,7 @@
 /* What a row costs besides its values: its places in those arrays, and in a hash on a key. */
 #define ROW_OVERHEAD 64
 
-/* The match says which rows are the same when they are netted. */
+/* Make an empty set, in a memory context of its own.  match says which rows are the same. */
 RowSet *
 row_set_create(TupleDesc desc, RowMatch match)
 {
@@ -145,7 +145,7 @@ net_row(TupleTableSlot *slot, void *arg)
 		add_row(set, slot, hash, weight);
 }
 
-/* For weighted rows.  Those that are the same become one. */
+/* Return a sink for weighted rows, which adds up the weights of those that are the same. */
 RowSink
 row_set_netting_sink(RowSet *set)
 {
@@ -163,7 +163,10 @@ list_row(TupleTableSlot *slot, void *arg)
 	add_row(set, slot, set->count, 1);
 }
 
-/* For plain rows, each of which is kept apart with a weight of 1.  They cannot be found again. */
+/*
+ * Return a sink for plain rows, which keeps each apart with a weight of 1.  row_set_find() cannot
+ * find them.
+ */
 RowSink
 row_set_listing_sink(RowSet *set)
 {

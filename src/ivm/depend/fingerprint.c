@@ -73,7 +73,10 @@ add_relation(Survey *survey, Oid relid)
 	relation_close(relation, NoLock);
 }
 
-/* Equality under a deterministic collation compares bytes, whatever the locale. */
+/*
+ * Note a call's collation, unless it is an equality under a deterministic one, which compares
+ * bytes.
+ */
 static void
 add_collation_of_call(Survey *survey, Node *node)
 {
@@ -199,7 +202,10 @@ survey_node(Node *node, Survey *survey)
 	return expression_tree_walker(node, survey_node, survey);
 }
 
-/* The caller has the flow's settings in force. */
+/*
+ * Take the fingerprint of some queries, in two passes.  The caller has the flow's settings in
+ * force.
+ */
 Fingerprint *
 fingerprint_take(List *queries)
 {

@@ -38,7 +38,7 @@ function_searches_text(Oid function)
 		   strncmp(name, "ts_match_t", 10) == 0;
 }
 
-/* Sorting and grouping call the support functions of an operator's families. */
+/* Note an operator family's support functions, which sorting and grouping call. */
 void
 survey_family(Survey *survey, Oid family)
 {
@@ -131,7 +131,7 @@ add_string_body(Survey *survey, const Body *body)
 		add_all_functions(survey);
 }
 
-/* CREATE OR REPLACE AGGREGATE may change any of this. */
+/* Note all that CREATE OR REPLACE AGGREGATE may change. */
 static void
 add_aggregate_details(Survey *survey, Oid aggregate)
 {

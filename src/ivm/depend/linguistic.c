@@ -63,7 +63,10 @@ optional_text(int cache, HeapTuple tuple, const char *prefix, const char *name)
 	return is_null ? "" : TextDatumGetCString(value);
 }
 
-/* With the version of the library that provides it, since an upgrade of that may change orders. */
+/*
+ * Describe a collation, with the version of its library, since an upgrade of that may change
+ * orders.
+ */
 static char *
 collation_describe(Oid collation)
 {
@@ -96,7 +99,10 @@ object_name(PGFunction output, Oid object)
 	return DatumGetCString(DirectFunctionCall1(output, ObjectIdGetDatum(object)));
 }
 
-/* Adds the dictionaries that it maps words to.  A configuration's parser cannot be altered. */
+/*
+ * Describe a text search configuration, and add its dictionaries to the list.  Its parser cannot be
+ * altered.
+ */
 static char *
 search_config_describe(Oid config, List **dictionaries)
 {
@@ -164,7 +170,10 @@ find_loaded(Oid dictionary)
 	return created;
 }
 
-/* A process reads a dictionary's files only once, and must not go on with others than these. */
+/*
+ * Have a dictionary loaded again if its description has changed.  A process reads its files only
+ * once.
+ */
 static void
 reload_if_changed(Oid dictionary, const StringInfoData *description)
 {
@@ -177,7 +186,10 @@ reload_if_changed(Oid dictionary, const StringInfoData *description)
 	loaded->hash = hash;
 }
 
-/* Adds the dictionary that a thesaurus is built on.  A dictionary's template cannot be altered. */
+/*
+ * Describe a dictionary, and list the one that a thesaurus is built on.  Its template cannot be
+ * altered.
+ */
 static char *
 dictionary_describe(Oid dictionary, List **dictionaries)
 {

@@ -136,7 +136,7 @@ routine_is_interpreted(Oid function)
 	return language != INTERNALlanguageId && language != ClanguageId;
 }
 
-/* Those that the words name, and those that the function's SET clauses do. */
+/* List the schemas that the words name, and those that the function's SET clauses do. */
 static List *
 schemas_named(HeapTuple function, List *words)
 {
@@ -156,7 +156,7 @@ schemas_named(HeapTuple function, List *words)
 	return schemas;
 }
 
-/* Those of the search path, where a body finds what it does not qualify. */
+/* List the schemas of the search path, where a body finds what it does not qualify. */
 List *
 schemas_on_path(void)
 {
@@ -177,17 +177,18 @@ starts_dynamic_sql(const char *word)
 	return strcmp(word, "execute") == 0 || strncmp(word, "spi_", 4) == 0;
 }
 
-/* NULL unless the function is interpreted. */
+/* Return a function's body, or NULL unless the function is interpreted. */
 Body *
 routine_body(Oid function)
 {
-	HeapTuple tuple = routine_is_interpreted(function) ?
-						  SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function)) :
-						  NULL;
+	HeapTuple tuple;
 	Body *body;
 	Datum value;
 	bool is_null;
 
+	if (!routine_is_interpreted(function))
+		return NULL;
+	tuple = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function));
 	if (tuple == NULL)
 		return NULL;
 	body = palloc0(sizeof(Body));
@@ -223,7 +224,10 @@ routine_parts(Oid aggregate)
 										  list_make1_oid(form->aggtransfn);
 }
 
-/* Objects in the other schemas come and go with a session, or with a version of dlt. */
+/*
+ * Is the schema neither temporary nor dlt's?  Objects in those come and go with a session or a
+ * version.
+ */
 bool
 schema_is_lasting(Oid schema)
 {
@@ -319,7 +323,10 @@ find_table_in_function(Oid function, void *arg)
 	Body *body;
 
 	check_stack_depth();
-	if (list_member_oid(search->seen, function) || (body = routine_body(function)) == NULL)
+	if (list_member_oid(search->seen, function))
+		return false;
+	body = routine_body(function);
+	if (body == NULL)
 		return false;
 	search->seen = lappend_oid(search->seen, function);
 	foreach_ptr(char, token, body->tokens)

@@ -62,7 +62,7 @@ survey_rows_from(Oid catalog, Oid index, Oid first)
 	return rows;
 }
 
-/* The same for the rows of a cache that have this first key. */
+/* The fixed parts of the rows of a catalog cache that have this first key. */
 List *
 survey_cached_rows(int cache, Datum key)
 {

@@ -41,7 +41,10 @@ add_enum(Survey *survey, Oid type)
 	survey_note(survey, fact.data);
 }
 
-/* A new constraint makes a query fail that converts a value which it forbids. */
+/*
+ * Note a domain's constraints.  A new one makes a query fail that converts a value which it
+ * forbids.
+ */
 void
 survey_domain_checks(Survey *survey, Oid type)
 {
@@ -135,7 +138,7 @@ innermost_type(Survey *survey, Oid type)
 	}
 }
 
-/* The names in an enum or a row type show in its text and JSON. */
+/* Note a type.  The names in an enum or a row type count, since they show in its text and JSON. */
 void
 survey_type(Survey *survey, Oid type)
 {

@@ -28,7 +28,10 @@ type_has_time_zone(Oid type)
 		   type == TSTZMULTIRANGEOID;
 }
 
-/* What uses the session's zone is stable.  What is given a zone's name may be immutable. */
+/*
+ * May a built-in function use a time zone?  One that uses the session's is stable, but one that is
+ * given a zone's name may be immutable.
+ */
 bool
 function_may_use_time_zone(Oid function)
 {
@@ -75,13 +78,17 @@ describe_rules(void)
 		const char *value = option + strlen(SYSTEM_OPTION);
 		char *folder = pnstrdup(value, strcspn(value, "'"));
 
-		if ((version = describe_version_file(folder, "tzdata.zi")) == NULL)
+		version = describe_version_file(folder, "tzdata.zi");
+		if (version == NULL)
 			version = describe_version_file(folder, "+VERSION");
 	}
 	return version != NULL ? version : GetConfigOption("server_version_num", false, false);
 }
 
-/* Call at the end of the pass for the details. */
+/*
+ * Note the version of the tz database, if the queries rest on it.  Call at the end of the pass for
+ * the details.
+ */
 void
 survey_time_zones(Survey *survey)
 {

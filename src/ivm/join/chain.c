@@ -116,7 +116,10 @@ prepare_projection(Chain *chain)
 	MemoryContextSwitchTo(previous);
 }
 
-/* The wide row has passed all hops. */
+/*
+ * Project the wide row, which has passed all hops, and pass it on.  Returns whether more are
+ * wanted.
+ */
 static bool
 emit(Chain *chain, int64 weight)
 {
@@ -198,6 +201,7 @@ join_old_rows(Stage *stage)
 	bool has_new_rows = false;
 	bool knows_present_row = false;
 
+	/* Join the rows that went, and note those that came, so that the probe passes over them. */
 	hash_scan_seek(stage->change_scan, stage->given);
 	while ((change = hash_scan_next(stage->change_scan)) != NULL)
 	{
@@ -254,6 +258,7 @@ count_partners(Stage *stage, int64 enough)
 		(void) probe_run(stage->probe, stage->given, count_row, stage);
 }
 
+/* Make one hop for the wide row, by its probe, and go on.  Returns whether more rows are wanted. */
 static bool
 run_hop(Stage *stage)
 {
@@ -337,6 +342,7 @@ equip(Stage *stage)
 	Chain *chain = stage->chain;
 	MemoryContext previous = MemoryContextSwitchTo(chain->context);
 
+	/* A stage that already has a probe comes here only because that proved wasteful. */
 	if (stage->probe != NULL || choice(false) || !open_probe(stage))
 		stage->spool = spool_create(chain->joiner, &chain->plan, stage->hop);
 	MemoryContextSwitchTo(previous);
@@ -386,7 +392,7 @@ wide_desc(const Step *join)
 	return desc;
 }
 
-/* In the current memory context.  Without a prober, each stage gets its own. */
+/* Make a chain in the current memory context.  If prober is NULL, each stage gets its own. */
 static Chain *
 create_chain(Joiner *joiner, const ChainPlan *plan, Prober *prober)
 {
@@ -443,7 +449,7 @@ take_driver_row(TupleTableSlot *row, void *arg)
 		(void) advance(chain, chain->first, weight);
 }
 
-/* For the driver's weighted rows. */
+/* Return the sink that takes the driver's weighted rows. */
 RowSink
 chain_input(Chain *chain)
 {
@@ -510,6 +516,7 @@ chain_open_nested(Prober *prober, const ChainPlan *plan)
 bool
 chain_visit(Chain *chain, const Datum *given, RowVisitor visit, void *arg)
 {
+	Assert(!chain_holds_rows(chain));
 	chain->visit = visit;
 	chain->visit_arg = arg;
 	memcpy(chain->row->tts_values + chain->driver_offset, given,

@@ -38,7 +38,10 @@ size_of(Pass *pass, const Step *step)
 	return &pass->sizes[step->number];
 }
 
-/* Counting the rows of each partition would open them all, so this goes by the last ANALYZE. */
+/*
+ * Estimate the rows of a table with children by its last ANALYZE.  Counting would open every
+ * partition.
+ */
 static double
 analyzed_rows(Oid relid)
 {
@@ -151,7 +154,7 @@ size_from_operands(Pass *pass, const Step *step, StepSize *size)
 	size->rows = Max(size->rows, 1);
 }
 
-/* For a step of the plan whose state, if it has any, is up to date. */
+/* Estimate a step's size, once for each pass.  Its state, if it has any, must be up to date. */
 const StepSize *
 estimate_size(Pass *pass, const Step *step)
 {
@@ -169,7 +172,7 @@ estimate_size(Pass *pass, const Step *step)
 	return size;
 }
 
-/* Columns are counted from 0.  Filters are left out of it: values come from the whole table. */
+/* Estimate the distinct values in a step's column, counted from 0.  Filters are ignored. */
 static double
 distinct_in_column(Pass *pass, const Step *step, int column)
 {

@@ -63,7 +63,10 @@ integer_value(Datum value, int16 length)
 	return length == sizeof(int32) ? DatumGetInt32(value) : DatumGetInt16(value);
 }
 
-/* For values of that type, in the first column.  NULL unless those are integers in rising order. */
+/*
+ * Make a finger for keys of the given type in an index's first column.  NULL unless both are
+ * integers, and the index is ascending.
+ */
 Finger *
 finger_create_for_index(Relation table, Relation index, Oid given_type, Snapshot snapshot)
 {
@@ -84,7 +87,7 @@ finger_create_for_index(Relation table, Relation index, Oid given_type, Snapshot
 	return finger;
 }
 
-/* NULL unless the lookup is by one such integer. */
+/* Make a finger for a lookup.  NULL unless that is by equality on one integer column. */
 Finger *
 finger_create(Relation table, const IndexChoice *choice, Snapshot snapshot)
 {
@@ -134,6 +137,7 @@ finger_seek(Finger *finger, Datum given)
 	bool has_risen = key > finger->key;
 	bool is_near = has_risen && (uint64) key - (uint64) finger->key <= MAX_GAP;
 
+	/* The scan may already be past this key's entries. */
 	if (key == finger->key)
 		return false;
 	finger->key = key;

@@ -83,7 +83,7 @@ find_member(List **members, const Comparison *comparison, int operand)
 	return member;
 }
 
-/* Add the keys of one condition.  If it equates two members, their classes become one. */
+/* Add the keys of one condition.  If it equates two members, merge their equivalence classes. */
 static void
 add_condition(JoinGraph *graph, Node *qual, List **members)
 {
@@ -193,7 +193,7 @@ implied_filters(const Step *join)
 	return filters;
 }
 
-/* The conditions' Vars count across the operands' columns. */
+/* Make the graph of a join.  The conditions' Vars count across the operands' columns. */
 JoinGraph *
 graph_create(List *operands, List *quals)
 {
@@ -208,8 +208,11 @@ graph_create(List *operands, List *quals)
 
 	foreach_ptr(Node, qual, quals)
 		graph->reads[foreach_current_index(qual)] = step_operands_read(graph->join, qual);
-	foreach_ptr(Node, qual, list_length(operands) > 1 ? quals : NIL)
-		add_condition(graph, qual, &members);
+	if (list_length(operands) > 1)
+	{
+		foreach_ptr(Node, qual, quals)
+			add_condition(graph, qual, &members);
+	}
 	if (list_length(operands) > 2)
 		add_implied_keys(graph, members);
 	return graph;
@@ -240,7 +243,7 @@ graph_keys(const JoinGraph *graph, const Bitmapset *joined, int operand)
 	return keys;
 }
 
-/* Conditions that cost the same keep their order. */
+/* Sort conditions by their cost.  Those that cost the same keep their order. */
 static List *
 cheapest_first(List *quals)
 {

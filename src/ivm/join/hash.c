@@ -56,7 +56,9 @@ combine(uint32 hash, Datum key_hash)
 	return pg_rotate_left32(hash, 1) ^ DatumGetUInt32(key_hash);
 }
 
-/* False if a key of the row in the context is null, so that it can have no partner. */
+/*
+ * Hash the keys of the row in the context.  Returns false if one is null: the row has no partner.
+ */
 static bool
 hash_row(List *states, ExprContext *context, uint32 *hash)
 {
@@ -128,7 +130,10 @@ get_table(Joiner *joiner, const RowSet *set, List *hashes)
 	return table;
 }
 
-/* The keys' values are over the set's columns.  Rows whose copies have cancelled are left out. */
+/*
+ * Begin a scan of a set by keys over its columns.  The hash table is built now, unless the joiner
+ * has it.  Rows whose copies have cancelled are left out.
+ */
 HashScan *
 hash_scan_begin(Joiner *joiner, const RowSet *set, List *keys)
 {
@@ -167,7 +172,10 @@ hash_scan_rewind(HashScan *scan)
 	scan->next = scan->table->buckets[scan->hash & scan->table->mask];
 }
 
-/* There is a value for each key, and none is null.  Call in a short-lived memory context. */
+/*
+ * Go to the rows for the given values: one for each key, and none null.  Call in a short-lived
+ * memory context.
+ */
 void
 hash_scan_seek(HashScan *scan, const Datum *given)
 {
@@ -182,7 +190,7 @@ hash_scan_seek(HashScan *scan, const Datum *given)
 	hash_scan_rewind(scan);
 }
 
-/* NULL at the end. */
+/* Return the next row that has the sought hash, or NULL at the end. */
 const SetRow *
 hash_scan_next(HashScan *scan)
 {

@@ -143,6 +143,7 @@ try_index(Relation index, List *candidates, double rows)
 	bool serves_key = false;
 	int equalities = 0;
 
+	/* Stop after the first column that has no equality. */
 	for (int column = 0; column < form->indnkeyatts && column == equalities; column++)
 	{
 		foreach_ptr(IndexCondition, condition, column_conditions(index, column, candidates))
@@ -167,7 +168,10 @@ try_index(Relation index, List *candidates, double rows)
 	return choice;
 }
 
-/* For a TABLE step or a step with state.  NULL if no index serves any of the keys. */
+/*
+ * Choose the index of a table or state that should fetch the fewest rows.  NULL if none serves a
+ * key.
+ */
 IndexChoice *
 index_choose(Joiner *joiner, const Step *step, List *keys)
 {
@@ -185,7 +189,8 @@ index_choose(Joiner *joiner, const Step *step, List *keys)
 		if (choice.conditions == NIL ||
 			(best != NULL && choice.rows >= best->rows && !choice.is_unique))
 			continue;
-		best = best ? best : palloc(sizeof(IndexChoice));
+		if (best == NULL)
+			best = palloc(sizeof(IndexChoice));
 		*best = choice;
 	}
 	return best;

@@ -1,5 +1,5 @@
 /*
- * What the terms of one step's delta share: open tables, and rows in memory.
+ * What the join terms of one step's delta share: open tables, and rows in memory.
  *
  * A table is read without a query only where the executor would have nothing to add: no children,
  * no computed columns, no policy, and no right to check by column.
@@ -36,7 +36,7 @@ typedef struct StepRows
 	RowSet *set;
 } StepRows;
 
-/* Until joiner_end(), the current memory context is the joiner's. */
+/* Begin a step's joins.  This switches to the joiner's memory context, until joiner_end(). */
 Joiner *
 joiner_begin(Pass *pass, const Step *step)
 {
@@ -72,7 +72,9 @@ can_scan_table(const Step *step, Relation table)
 	return true;
 }
 
-/* The planner's test: an index that was built over broken HOT chains misses rows of old snapshots.
+/*
+ * Can we scan the index?  As in the planner, one that was built over broken HOT chains is refused
+ * to old snapshots.
  */
 static bool
 can_scan_index(Relation index)
@@ -112,13 +114,14 @@ open_table(StepTable *own)
 	}
 }
 
-/* For a TABLE step or a step with state. */
+/* Open the table of a TABLE step or a step with state, with AccessShareLock, unless it is open. */
 const StepTable *
 joiner_table(Joiner *joiner, const Step *step)
 {
 	MemoryContext previous;
 	StepTable *own;
 
+	Assert(step_is_stored(step));
 	foreach_ptr(StepTable, known, joiner->tables)
 	{
 		if (known->step == step)

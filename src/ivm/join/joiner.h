@@ -1,5 +1,5 @@
 /*
- * What the terms of one step's delta share: open tables, and rows in memory.
+ * What the join terms of one step's delta share: open tables, and rows in memory.
  */
 #ifndef DLT_JOINER_H
 #define DLT_JOINER_H

@@ -132,6 +132,10 @@ get_access(Search *search, const Bitmapset *joined, int operand)
 	return access;
 }
 
+/*
+ * Extend a prefix by one more operand, which costs the lesser of looking it up and reading it
+ * whole.
+ */
 static Prefix *
 extend(Search *search, const Prefix *before, int operand, int remaining)
 {
@@ -157,7 +161,9 @@ extend(Search *search, const Prefix *before, int operand, int remaining)
 	return prefix;
 }
 
-/* Add a prefix to a list that is in order of rank, has no two of the same operands, and is short.
+/*
+ * Add a prefix to the beam, which is sorted by rank, holds only the best prefix for each set of
+ * operands, and is cut to a width.
  */
 static List *
 keep_if_good(List *beam, Prefix *prefix, int width)

@@ -302,11 +302,15 @@ open_hash(Probe *probe)
 	return rows != NULL;
 }
 
-/* NULL if the lookup is best left to a query.  The probe lasts as long as the memory context. */
+/*
+ * Prepare to look a step's rows up by keys.  Returns NULL if that is best left to a query.  The
+ * probe lasts as long as the current memory context.
+ */
 Probe *
 probe_open(Prober *prober, const Step *step, List *keys)
 {
 	Probe *probe;
+	bool is_open = false;
 
 	check_stack_depth();
 	if (rejects_padding(step, keys))
@@ -314,10 +318,13 @@ probe_open(Prober *prober, const Step *step, List *keys)
 
 	probe = palloc(sizeof(Probe));
 	*probe = (Probe){prober, step, keys};
-	if (step_is_stored(step) ? open_scan(probe) :
-							   !isinf(probe_cost(prober->joiner, step, keys)) && open_parts(probe))
-		return probe;
-	return is_small(prober->joiner->pass, step, keys) && open_hash(probe) ? probe : NULL;
+	if (step_is_stored(step))
+		is_open = open_scan(probe);
+	else if (!isinf(probe_cost(prober->joiner, step, keys)))
+		is_open = open_parts(probe);
+	if (!is_open && is_small(prober->joiner->pass, step, keys))
+		is_open = open_hash(probe);
+	return is_open ? probe : NULL;
 }
 
 /* Can at most one of the step's present rows meet the keys? */
@@ -334,6 +341,7 @@ probe_is_unique(const Probe *probe)
 bool
 probe_run(Probe *probe, const Datum *given, RowVisitor visit, void *arg)
 {
+	/* Use the index until it has cost as much as loading would, and go on with it if that fails. */
 	if (probe->hash == NULL && probe->scan != NULL &&
 		(key_scan_cost(probe->scan) < probe->load_cost || !open_hash(probe)))
 		return key_scan_run(probe->scan, given, visit, arg);

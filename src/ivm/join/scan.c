@@ -99,7 +99,10 @@ prepare_columns(KeyScan *scan, const Step *step)
 	}
 }
 
-/* Rows that the step's own conditions reject are added to the count. */
+/*
+ * Begin lookups through an index.  Rows that the step's own conditions reject are added to
+ * *rejected.
+ */
 KeyScan *
 key_scan_begin(Joiner *joiner, const Step *step, const IndexChoice *choice, int64 *rejected)
 {

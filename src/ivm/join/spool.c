@@ -133,8 +133,9 @@ quals_sql(const Spool *spool)
 }
 
 /*
- * For HOP_FEW.  Without an index, a lookup for each row would be a scan for each, so partners are
- * then counted in one join.  The caller has seen to it that the rows are distinct keys.
+ * Write the query of a HOP_FEW.  Without an index, a lookup for each row would be a scan for each,
+ * so partners are then counted in one join. The caller has seen to it that the rows are distinct
+ * keys.
  */
 static char *
 few_partners_sql(const Spool *spool, const char *select, const char *partners, const char *quals)

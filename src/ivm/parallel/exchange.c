@@ -1,13 +1,13 @@
 /*
  * Sharing the rows of a large delta between a chain and parallel workers.
  *
- * An exchange stands in for a chain.  What a chain gives for one row of its driver does not depend
- * on the others, so any process with a copy of the chain can take any row.
+ * An exchange takes the place of a chain. What a chain gives for one row of its driver does not
+ * depend on the others, so any process with a copy of the chain can take any row.
  *
- * The leader begins alone, and times some of the rows.  It launches workers once the chain has
- * proved slow enough for each row, and much is left.  From then on a row goes to a worker that has
- * room for it, and otherwise through the leader's own chain.  So the leader waits for no worker
- * until the end, and the work divides itself by how fast each process is.  All results come back to
+ * The leader begins alone, and times some of the rows. It launches workers once the chain has
+ * proved slow enough for each row, and much is left. From then on a row goes to a worker that has
+ * room for it, and otherwise through the leader's own chain. So the leader waits for no worker
+ * until the end, and the work divides itself by how fast each process is. All results come back to
  * the leader's sink, which like the source of the rows has to be fit for parallel mode.
  */
 #include "postgres.h"
@@ -195,7 +195,10 @@ serve_workers(Exchange *self)
 	return has_workers;
 }
 
-/* The wait for a worker to start shows only how busy the machine is, so it costs no budget. */
+/*
+ * Wait on the latch, and charge the time to the budget only if a worker is at work.  The wait for
+ * one to start shows only how busy the machine is.
+ */
 static void
 wait_for_workers(const Exchange *self)
 {
@@ -216,9 +219,15 @@ share_row(Exchange *self, TupleTableSlot *row)
 {
 	if (self->open_link == NULL && self->rows % ROWS_PER_LOOK == 0)
 		(void) serve_workers(self);
-	while (self->open_link == NULL && !parallel_leader_participation && serve_workers(self) &&
-		   self->open_link == NULL)
-		wait_for_workers(self);
+
+	/* A leader that is not to take part waits for a worker with room, as long as any is left. */
+	while (self->open_link == NULL && !parallel_leader_participation)
+	{
+		if (!serve_workers(self))
+			break;
+		if (self->open_link == NULL)
+			wait_for_workers(self);
+	}
 
 	/* A spool's query may scan a table, which is best done once. */
 	if (self->open_link == NULL || chain_holds_rows(self->chain))
@@ -241,6 +250,7 @@ workers_would_pay(const Exchange *self)
 		   row_us * Max(self->expected_rows - (double) self->rows, 0) >= LEAST_LEFT_US;
 }
 
+/* Run one row through the leader's chain and time it.  Then launch workers if they would pay. */
 static void
 time_row(Exchange *self, TupleTableSlot *row)
 {
@@ -303,7 +313,7 @@ exchange_begin(Joiner *joiner, const ChainPlan *plan, double rows, RowSink outpu
 	return self;
 }
 
-/* For the driver's weighted rows. */
+/* Return the sink that takes the driver's weighted rows. */
 RowSink
 exchange_input(Exchange *exchange)
 {

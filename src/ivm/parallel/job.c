@@ -43,7 +43,7 @@ enum
 {
 	TREE_QUERY,
 	TREE_CONDITIONS,
-	TREE_EXTRACTS,
+	TREE_AUXILIARY_VIEWS,
 	TREE_SIGNATURE,
 	TREE_CHAIN
 };
@@ -83,8 +83,9 @@ typedef struct DeltaWriter
 } DeltaWriter;
 
 /*
- * While a chain has workers, its leader may run any step without state in parallel mode.  Opening a
- * state with a column of a domain may start a subtransaction, which that mode forbids.
+ * Is the step fit for parallel mode?  While a chain has workers, its leader may run any step
+ * without state in parallel mode. Opening a state with a column of a domain may start a
+ * subtransaction, which that mode forbids.
  */
 static bool
 step_is_parallel_safe(const Step *step)
@@ -281,7 +282,7 @@ job_load(dsm_segment *segment, shm_toc *toc, ChainPlan *plan)
 	*dataset = (Dataset){.id = header->dataset_id,
 						 .owner = header->owner,
 						 .policy = header->policy,
-						 .extracts = list_nth(tree, TREE_EXTRACTS),
+						 .extracts = list_nth(tree, TREE_AUXILIARY_VIEWS),
 						 .state_rows = header->state_rows};
 	AcquireRewriteLocks(list_nth(tree, TREE_QUERY), true, false);
 	view = view_compile(list_nth(tree, TREE_QUERY), dataset, list_nth(tree, TREE_CONDITIONS));

@@ -100,7 +100,7 @@ chain_plan_to_node(const ChainPlan *plan)
 	return list_make5(list_make1_int(plan->driver), operands, plan->quals, hops, plan->targets);
 }
 
-/* The steps are those of the view's plan. */
+/* Read a chain's plan back.  The steps are those of the view's plan. */
 ChainPlan
 chain_plan_from_node(List *node, List *steps)
 {

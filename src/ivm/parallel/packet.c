@@ -11,7 +11,7 @@
 
 #include "ivm/parallel/packet.h"
 
-/* Call in a short-lived memory context. */
+/* Append a row to a packet.  Call in a short-lived memory context. */
 void
 packet_add(StringInfo packet, TupleTableSlot *row)
 {
@@ -22,7 +22,7 @@ packet_add(StringInfo packet, TupleTableSlot *row)
 	appendBinaryStringInfoNT(packet, padding, (int) (MAXALIGN(tuple->t_len) - tuple->t_len));
 }
 
-/* The reader lasts as long as the current memory context. */
+/* Make a reader of packets, which lasts as long as the current memory context. */
 PacketReader
 packet_reader(TupleDesc desc, RowSink sink)
 {

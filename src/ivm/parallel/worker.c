@@ -42,7 +42,7 @@ send_result(TupleTableSlot *row, void *arg)
 		send_packet(self);
 }
 
-/* The leader detaches from the queue of rows once it has sent them all. */
+/* Run the chain on the leader's rows, until it detaches from their queue, having sent them all. */
 static void
 run_chain(void *arg)
 {
@@ -53,6 +53,7 @@ run_chain(void *arg)
 	Size length;
 	void *data;
 
+	/* An empty packet tells the leader that this worker is ready. */
 	send_packet(self);
 	while (shm_mq_receive(self->rows, &length, &data, false) == SHM_MQ_SUCCESS)
 		packet_read(&reader, data, length);
@@ -72,7 +73,8 @@ dlt_parallel_main(dsm_segment *segment, shm_toc *toc)
 	self.results = shm_mq_attach(queues.results, segment, NULL);
 	initStringInfo(&self.packet);
 
-	if ((self.joiner = job_load(segment, toc, &self.plan)) != NULL)
+	self.joiner = job_load(segment, toc, &self.plan);
+	if (self.joiner != NULL)
 	{
 		Pass *pass = self.joiner->pass;
 		bool has_read_clock = clock_text_watch(run_chain, &self);

@@ -140,16 +140,16 @@ copy_accumulators(List *accumulators)
 }
 
 static List *
-copy_stand_ins(const Copier *self, List *stand_ins)
+copy_substitutes(const Copier *self, List *substitutes)
 {
 	List *copies = NIL;
 
-	foreach_ptr(StandIn, stand_in, stand_ins)
+	foreach_ptr(CteSubstitute, substitute, substitutes)
 	{
-		StandIn copy = {pstrdup(stand_in->name), copied_step(self, stand_in->step),
-						list_copy(stand_in->columns), copy_sort_keys(stand_in->order)};
+		CteSubstitute copy = {pstrdup(substitute->name), copied_step(self, substitute->step),
+							  list_copy(substitute->columns), copy_sort_keys(substitute->order)};
 
-		copies = lappend(copies, copy_struct(&copy, sizeof(StandIn)));
+		copies = lappend(copies, copy_struct(&copy, sizeof(CteSubstitute)));
 	}
 	return copies;
 }
@@ -230,8 +230,8 @@ copy_step(Copier *self, const Step *step, Step *copy)
 	copy->lateral = copyObject(step->lateral);
 	copy->windows = copyObject(step->windows);
 	copy->body_sql = copy_string(step->body_sql);
-	copy->stand_ins = copy_stand_ins(self, step->stand_ins);
-	copy->scope = list_copy(step->scope);
+	copy->substitutes = copy_substitutes(self, step->substitutes);
+	copy->partition_key = list_copy(step->partition_key);
 	copy->window = step->window != NULL ? copy_windowing(step->window) : NULL;
 	copy->order = copy_sort_keys(step->order);
 	copy->term = copied_step(self, step->term);
@@ -248,7 +248,7 @@ copy_step(Copier *self, const Step *step, Step *copy)
 	}
 }
 
-/* Into the current memory context.  The plan's query and conditions are the caller's, and stay. */
+/* Copy a plan into the current memory context.  Its query and conditions are shared, not copied. */
 ViewPlan *
 view_plan_copy(const ViewPlan *plan)
 {

@@ -1,5 +1,8 @@
 /*
  * Describing a view's steps.
+ *
+ * The words here are documented, and two differ from the code's: "rescope" is a partition recompute
+ * or a rescan of groups, and "keep" a MATERIALIZE step.
  */
 #include "postgres.h"
 
@@ -91,14 +94,14 @@ describe_aggregate(const Step *step)
 }
 
 static const char *
-describe_rescope(const Step *step)
+describe_partition_recompute(const Step *step)
 {
 	if (step->windows == NULL)
 		return step->lateral ? "rescope: lateral subquery, for the rows that a change leads to" :
 							   "rescope: subquery, for the rows that a change leads to";
-	if (step->scope == NIL)
+	if (step->partition_key == NIL)
 		return "rescope: window, over all rows";
-	return psprintf("rescope: window, by %s", count_of(list_length(step->scope), "key"));
+	return psprintf("rescope: window, by %s", count_of(list_length(step->partition_key), "key"));
 }
 
 static const char *
@@ -121,10 +124,10 @@ describe(const Step *step)
 			return describe_match(step);
 		case STEP_AGGREGATE:
 			return describe_aggregate(step);
-		case STEP_KEEP:
-			return step->is_extract ? "keep: the few rows that pass" : "keep: an indexed copy";
-		case STEP_RESCOPE:
-			return describe_rescope(step);
+		case STEP_MATERIALIZE:
+			return step->is_auxiliary ? "keep: the few rows that pass" : "keep: an indexed copy";
+		case STEP_PARTITION_RECOMPUTE:
+			return describe_partition_recompute(step);
 		case STEP_WINDOW:
 			return window_describe(step);
 		case STEP_TOP:
@@ -148,6 +151,7 @@ static void
 explain_step(Explanation *self, const Step *step, int depth)
 {
 	const Dataset *dataset = self->dataset;
+	List *children = step->inputs;
 
 	check_stack_depth();
 	appendStringInfo(self->out, "\n%*s%d. ", 2 * depth, "", step->number + 1);
@@ -163,8 +167,11 @@ explain_step(Explanation *self, const Step *step, int depth)
 						 count_of(dataset->state_rows[step->state_number], "row"));
 	else if (step->state != NULL)
 		appendStringInfoString(self->out, " [keeps state]");
-	foreach_ptr(Step, input,
-				step->term ? list_make2(linitial(step->inputs), step->term) : step->inputs)
+
+	/* A recursion shows its base and its recursive term, below which its other inputs appear. */
+	if (step->term != NULL)
+		children = list_make2(linitial(step->inputs), step->term);
+	foreach_ptr(Step, input, children)
 		explain_step(self, input, depth + 1);
 }
 
@@ -178,10 +185,12 @@ view_explain(StringInfo out, const ViewPlan *plan, const Dataset *dataset, Oid o
 	List *missing = indexes_missing(plan, dataset, owner);
 	bool is_built = dataset != NULL && view_plan_fits(plan, dataset->signature);
 
-	appendStringInfo(out, "method: %s",
-					 plan->why_not_incremental == NULL	? "incremental" :
-					 plan->root->kind == STEP_RECOMPUTE ? "full" :
-														  "partial");
+	if (plan->why_not_incremental == NULL)
+		appendStringInfoString(out, "method: incremental");
+	else if (plan->root->kind == STEP_RECOMPUTE)
+		appendStringInfoString(out, "method: full");
+	else
+		appendStringInfoString(out, "method: partial");
 	explain_step(&(Explanation){out, is_built ? dataset : NULL}, plan->root, 0);
 	if (missing != NIL)
 		appendStringInfo(out, "\nmissing indexes:\n  %s", strings_join(missing, "\n  "));

@@ -35,7 +35,7 @@
 /* With so many rows in a group, a lost minimum or maximum is worth an index. */
 #define LARGE_GROUP_ROWS 1000
 
-/* InvalidOid for a state table that has yet to be made. */
+/* Return the table that a lookup reads; InvalidOid for a state table that has yet to be made. */
 static Oid
 lookup_table(const Lookup *lookup)
 {
@@ -53,11 +53,11 @@ has_one_at(Relation index, int place, List *keys)
 		expression += index->rd_index->indkey.values[i] == InvalidAttrNumber;
 	foreach_ptr(Node, key, keys)
 	{
-		if (IsA(key, Var) ?
-				((Var *) key)->varattno == number :
-				number == InvalidAttrNumber &&
-					equal(eval_const_expressions(NULL, key),
-						  expr_unlabeled(list_nth(RelationGetIndexExpressions(index), expression))))
+		if (IsA(key, Var) && ((Var *) key)->varattno == number)
+			return true;
+		if (!IsA(key, Var) && number == InvalidAttrNumber &&
+			equal(eval_const_expressions(NULL, key),
+				  expr_unlabeled(list_nth(RelationGetIndexExpressions(index), expression))))
 			return true;
 	}
 	return false;
@@ -119,7 +119,7 @@ indexes_serve(const Step *step, List *values)
 	return indexes_serve_all(lookups_of_values(step, values));
 }
 
-/* Or those of one operand of a join, by the others? */
+/* Can indexes find the rows of one operand of a join from those of the others? */
 bool
 indexes_serve_operand(const Step *step, int operand)
 {
@@ -134,7 +134,10 @@ key_sql(Oid relid, Node *key)
 	return IsA(key, Var) ? sql : psprintf("(%s)", sql);
 }
 
-/* A numeric can be too long as well, though for state that only means a rebuild. */
+/*
+ * As value_size(), but an unbounded numeric counts as long in a user's table.  In a state table,
+ * one that is too long for the index only causes a rebuild.
+ */
 static ValueSize
 key_size(const Lookup *lookup, Node *key)
 {
@@ -159,10 +162,12 @@ long_value_definition(const Lookup *lookup, Node *key)
 }
 
 /*
- * An index that nobody asked for must never fail a write, so it has no expressions.  A B-tree
- * refuses long values, so it takes only short columns.  If there are none, or a long column tells
- * the rows apart far better, it is on the long column with most distinct values.  NULL if no
- * column can be indexed.
+ * Define the index that dlt makes by itself for a lookup.
+ *
+ * An index that nobody asked for must never fail a write, so it has no expressions. A B-tree
+ * refuses long values, so it takes only short columns. If there are none, or a long column tells
+ * the rows apart far better, it is on the long column with most distinct values. NULL if no column
+ * can be indexed.
  */
 static char *
 unasked_definition(const Lookup *lookup)
@@ -197,11 +202,13 @@ unasked_definition(const Lookup *lookup)
 	return psprintf("(%s)", strings_join(names, ", "));
 }
 
-/* Such an index has a period's column only if it can have all the keys. */
+/* Drop a lookup's period, unless an index that dlt makes by itself could have all of its keys. */
 static const Lookup *
 unasked_lookup(const Lookup *lookup)
 {
-	foreach_ptr(Node, key, lookup->period != NIL ? lookup->keys : NIL)
+	if (lookup->period == NIL)
+		return lookup;
+	foreach_ptr(Node, key, lookup->keys)
 	{
 		if (!IsA(key, Var) || key_size(lookup, key) != VALUE_SHORT ||
 			list_length(lookup->keys) > MAX_SHORT_COLUMNS)
@@ -221,8 +228,10 @@ create_unasked(const Lookup *lookup)
 	char *definition;
 
 	lookup = unasked_lookup(lookup);
-	if (!has_index(lookup_table(lookup), lookup->keys, lookup->period) &&
-		(definition = unasked_definition(lookup)) != NULL)
+	if (has_index(lookup_table(lookup), lookup->keys, lookup->period))
+		return;
+	definition = unasked_definition(lookup);
+	if (definition != NULL)
 		relation_try_index(lookup_table(lookup), definition);
 }
 
@@ -235,6 +244,7 @@ is_on_own_dataset(const Lookup *lookup, Oid owner)
 		   dataset_by_relid(relid) != NULL && unasked_definition(lookup) != NULL;
 }
 
+/* Is this the time to index the lookup's dataset?  See indexes_create_on_datasets(). */
 static bool
 is_indexed_now(const Lookup *lookup, bool is_definition)
 {
@@ -296,7 +306,8 @@ indexes_missing(const ViewPlan *plan, const Dataset *dataset, Oid owner)
 }
 
 /*
- * A dataset with cluster_by => '{auto}' also gets those that only a rebuild would use.
+ * Make the indexes that a view needs on its owner's datasets.  A dataset with cluster_by =>
+ * '{auto}' also gets those that only a rebuild would use.
  *
  * The application may write a streaming table, and a new index would keep it waiting until commit.
  * So those get theirs from the view's definition, and other datasets from a refresh, once loaded.
@@ -311,7 +322,9 @@ indexes_create_on_datasets(const ViewPlan *plan, Oid owner, bool is_definition)
 	}
 	foreach_ptr(Step, step, plan->steps)
 	{
-		foreach_ptr(Lookup, lookup, step->kind == STEP_AGGREGATE ? lookups_of_groups(step) : NIL)
+		if (step->kind != STEP_AGGREGATE)
+			continue;
+		foreach_ptr(Lookup, lookup, lookups_of_groups(step))
 		{
 			if (is_on_own_dataset(lookup, owner) && is_indexed_now(lookup, is_definition) &&
 				dataset_by_relid(lookup->step->relid)->clusters_for_readers)
@@ -320,16 +333,21 @@ indexes_create_on_datasets(const ViewPlan *plan, Oid owner, bool is_definition)
 	}
 }
 
-/* Those that other steps need.  is_new: the table has just been made. */
+/*
+ * Make the indexes that other steps need on a step's state.  is_new: the table has just been made.
+ */
 void
 indexes_create_on_state(const ViewPlan *plan, const Step *step, bool is_new)
 {
-	foreach_ptr(Step, top, is_new ? plan->steps : NIL)
+	if (is_new)
 	{
-		if (top->kind != STEP_TOP || step_stored_in(linitial(top->inputs)) != step)
-			continue;
-		foreach_ptr(char, definition, top_index_definitions(top))
-			relation_try_index(internal_relation(step->state), definition);
+		foreach_ptr(Step, top, plan->steps)
+		{
+			if (top->kind != STEP_TOP || step_stored_in(linitial(top->inputs)) != step)
+				continue;
+			foreach_ptr(char, definition, top_index_definitions(top))
+				relation_try_index(internal_relation(step->state), definition);
+		}
 	}
 	foreach_ptr(Lookup, lookup, lookups_of_steps(plan->steps))
 	{
@@ -338,7 +356,7 @@ indexes_create_on_state(const ViewPlan *plan, const Step *step, bool is_new)
 	}
 }
 
-/* With '{auto}' there is nothing to do here: the views that read the dataset index it. */
+/* Index a dataset by its cluster_by.  Under '{auto}' that is empty, and its readers index it. */
 void
 indexes_create_clustering(const Dataset *dataset)
 {

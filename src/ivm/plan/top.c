@@ -30,7 +30,7 @@ indexed_keys(const Step *step)
 	return keys;
 }
 
-/* As the state table has it, or as the step's input does. */
+/* Name a sort key's column, as the state table has it or else as the step's input does. */
 static char *
 key_name(const Step *step, const SortKey *key, bool is_stored)
 {
@@ -39,7 +39,7 @@ key_name(const Step *step, const SortKey *key, bool is_stored)
 	return psprintf("a%d", castNode(Var, key->value)->varattno);
 }
 
-/* That a row's keys are too long for the index; NULL if they cannot be. */
+/* Write the condition that a row's keys are too long for the index; NULL if they cannot be. */
 static char *
 too_long_sql(const Step *step, bool is_stored)
 {
@@ -77,6 +77,9 @@ fetch_sql(const Step *step, int64 count)
 					step->with_ties ? "WITH TIES" : "ONLY");
 }
 
+/*
+ * Write the query for a TOP step's rows.  It merges the first indexed rows with the overlong ones.
+ */
 char *
 top_sql(const Step *step)
 {

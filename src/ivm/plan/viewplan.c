@@ -16,8 +16,8 @@
 #include "ivm/compile/ranks.h"
 #include "ivm/compile/recompute.h"
 #include "ivm/depend/fingerprint.h"
+#include "ivm/plan/auxiliary.h"
 #include "ivm/plan/copy.h"
-#include "ivm/plan/extracts.h"
 #include "ivm/plan/viewplan.h"
 #include "ivm/step/band.h"
 #include "ivm/step/inspect.h"
@@ -32,7 +32,10 @@
 /* Raise it when a state table comes to mean something else: each view is then rebuilt once. */
 #define STATE_FORMAT 1
 
-/* If nothing would come from a log, keeping copies of recomputed parts gains nothing. */
+/*
+ * Bound ranks and merge steps.  If no step then reads a log and some are recomputed, storing their
+ * rows gains nothing, so the whole query becomes one RECOMPUTE step.
+ */
 static Step *
 simplify(const ViewPlan *plan, Step *root, Oid owner)
 {
@@ -92,6 +95,9 @@ add_demand(ViewPlan *plan, const Step *table)
 	plan->demands = demand_add(plan->demands, table->relid, NEED_DELTAS, columns);
 }
 
+/*
+ * Give a step its state table, its SQL and its bands, and add what it needs captured to the plan.
+ */
 static void
 finish_step(ViewPlan *plan, Step *step, int32 dataset_id)
 {
@@ -115,7 +121,10 @@ finish_step(ViewPlan *plan, Step *step, int32 dataset_id)
 		plan->why_not_incremental = step->reason;
 }
 
-/* The signature is a hash of the fingerprint's outline and the steps, and then its details. */
+/*
+ * Compute the plan's signature: a hash of the fingerprint's outline and the steps, and then the
+ * fingerprint's details.  Any change to the hashed text has every existing view rebuilt.
+ */
 static void
 sign(ViewPlan *plan, Fingerprint *fingerprint)
 {
@@ -158,8 +167,9 @@ view_plan_fits(const ViewPlan *plan, const char *signature)
 								 string_equal(signature, plan->short_signature));
 }
 
+/* Compile a view in a scratch memory context, and copy the plan into the caller's. */
 static ViewPlan *
-compile(Query *query, const Dataset *dataset, List *conditions, bool bypasses_extracts)
+compile(Query *query, const Dataset *dataset, List *conditions, bool bypasses_auxiliary)
 {
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt compiler", ALLOCSET_DEFAULT_SIZES);
@@ -181,18 +191,20 @@ compile(Query *query, const Dataset *dataset, List *conditions, bool bypasses_ex
 		if (why_full == NULL && why != NULL)
 			why_full = psprintf("in an expectation, %s", why);
 	}
-	plan->root = why_full ? recompute_always(query, why_full) :
-							simplify(plan, steps_compile(query, dataset->owner), dataset->owner);
+	if (why_full != NULL)
+		plan->root = recompute_always(query, why_full);
+	else
+		plan->root = simplify(plan, steps_compile(query, dataset->owner), dataset->owner);
 	if (state_would_mislead(plan->root, fingerprint->functions))
 		plan->root = recompute_on_change(query, dataset->owner,
 										 "it calls a function on a domain that refuses nulls");
 	if (dataset->extracts != NIL)
-		extracts_insert(steps_in_order(plan->root), dataset->extracts);
+		auxiliary_views_insert(steps_in_order(plan->root), dataset->extracts);
 	plan->steps = steps_in_order(plan->root);
 	foreach_ptr(Step, step, plan->steps)
 	{
 		finish_step(plan, step, dataset->id);
-		if (step->is_extract && bypasses_extracts)
+		if (step->is_auxiliary && bypasses_auxiliary)
 			step->fixed_sql = sql_for_step(linitial(step->inputs));
 	}
 	sign(plan, fingerprint);
@@ -206,7 +218,7 @@ compile(Query *query, const Dataset *dataset, List *conditions, bool bypasses_ex
 	return plan;
 }
 
-/* The caller acts as the owner, under the flow's settings. */
+/* Compile a view to its plan.  The caller acts as the owner, under the flow's settings. */
 ViewPlan *
 view_compile(Query *query, const Dataset *dataset, List *conditions)
 {
@@ -214,8 +226,8 @@ view_compile(Query *query, const Dataset *dataset, List *conditions)
 }
 
 /*
- * The view again, with the extracts that the dataset now has, and fit only for a rebuild.  Its
- * joins read the tables themselves, so the server plans them as it would the query.
+ * The view again, with the auxiliary views that the dataset now has, and fit only for a rebuild.
+ * Its joins read the tables themselves, so the server plans them as it would the query.
  */
 ViewPlan *
 view_compile_for_rebuild(const ViewPlan *plan, const Dataset *dataset)
@@ -223,7 +235,11 @@ view_compile_for_rebuild(const ViewPlan *plan, const Dataset *dataset)
 	return compile(view_plan_with_query(plan)->query, dataset, plan->conditions, true);
 }
 
-/* A query may be larger than all of its steps, and a refresh from changes does without it. */
+/*
+ * Return the plan with its query, which is loaded from the catalog if need be.  A cached plan may
+ * leave it there: it can be larger than all of the steps, and a refresh from changes does without
+ * it.
+ */
 const ViewPlan *
 view_plan_with_query(const ViewPlan *plan)
 {

@@ -1,12 +1,15 @@
 /*
  * The delta of an aggregate step.
  *
- * The input's delta is summed up by group in a hash table.  Once that fills work_mem, the rows of
+ * Each group counts its rows and goes when the count reaches 0, as in the counting algorithm
+ * (Gupta, Mumick and Subrahmanian, "Maintaining Views Incrementally", SIGMOD 1993).
+ *
+ * The input's delta is summed up by group in a hash table. Once that fills work_mem, the rows of
  * further groups are sorted by their key's hash, and take the table's place afterwards, a table at
- * a time.  Each group is then read from the state table, updated and written back, in the order of
- * the hash, which is about that of the state's index.  The step's delta is those groups' old and
- * new state.  Groups whose accumulators cannot be updated are deleted, and at the end computed
- * again from their rows.
+ * a time. Each group is then read from the state table, updated and written back, in the order of
+ * the hash, which is about that of the state's index. The step's delta is those groups' old and new
+ * state. Groups whose accumulators cannot be updated are deleted, and at the end computed again
+ * from their rows.
  *
  * Nothing is set up until a row comes, since a filter or a join often lets none through.
  */
@@ -65,6 +68,10 @@ typedef struct Accumulation
 	int64 rescanned_rows;
 } Accumulation;
 
+/*
+ * Queue a group to be computed again from its rows.  Groups whose keys are null in the same columns
+ * share a query, so each is weighted with the number of its pattern of nulls.
+ */
 static void
 ask_for_rescan(Accumulation *self, TupleTableSlot *state)
 {
@@ -153,12 +160,17 @@ find_stored(Accumulation *self, const GroupChange *group)
 	return finder_find_key(finder, group_key(self->rules, group));
 }
 
+/*
+ * Apply a group's changes to its stored row, and put the old and the new row in the step's delta.
+ */
 static void
 write_group(Accumulation *self, GroupChange *group)
 {
 	bool is_stored = find_stored(self, group);
 	TupleTableSlot *stored = is_stored ? self->finder->row : NULL;
 	int64 rows = group_finish(self->rules, group, stored);
+
+	/* Without GROUP BY there is one result row even for no input. */
 	bool is_kept = rows > 0 || self->step->key_count == 0;
 	TupleTableSlot *state;
 	ItemPointerData tid = self->finder->stored->tts_tid;
@@ -168,6 +180,8 @@ write_group(Accumulation *self, GroupChange *group)
 	if (group->has_lost_extreme && !group->needs_rescan && lookup_pays(self, group, rows))
 		look_up_extremes(self, group);
 	state = group_state(self->rules);
+
+	/* A group that must be rescanned is deleted now, and inserted again by rescan(). */
 	if (is_kept && (group->needs_rescan || group->has_lost_extreme))
 	{
 		ask_for_rescan(self, state);
@@ -220,6 +234,8 @@ write_groups(Accumulation *self)
 		if (self->buckets[i] != NULL)
 			self->buckets[count++] = self->buckets[i];
 	}
+
+	/* The order of the hash is about that of the state's index. */
 	qsort((void *) self->buckets, count, sizeof(GroupChange *), compare_hashes);
 	for (uint32 i = 0; i < count; i++)
 	{
@@ -330,6 +346,7 @@ take_row(TupleTableSlot *row, void *arg)
 		add_row(self, bucket, key_hash, row, weight);
 }
 
+/* Take a row of the overflow.  Groups are written only between hashes, when each is complete. */
 static void
 take_sorted_row(const NetRow *net, void *arg)
 {
@@ -344,8 +361,10 @@ take_sorted_row(const NetRow *net, void *arg)
 }
 
 /*
- * Counts and exact sums do not mind a row that comes and goes, unless it overflows them.  Whatever
- * may rescan does.
+ * Pass the input's delta to take_row().
+ *
+ * Counts and exact sums do not mind a row that comes and goes, unless it overflows them, so they
+ * can take the delta unnetted.  An accumulator that may rescan needs it netted.
  */
 static void
 read_input(Accumulation *self)
@@ -353,7 +372,7 @@ read_input(Accumulation *self)
 	Pass *pass = self->pass;
 	const Step *input = linitial(self->step->inputs);
 
-	if (step_may_rescan(self->step) || pass->is_careful)
+	if (step_may_rescan(self->step) || pass->nets_all_deltas)
 	{
 		Delta *delta = pass_delta(pass, input);
 
@@ -361,7 +380,7 @@ read_input(Accumulation *self)
 			delta_net(delta, input->desc);
 	}
 	else
-		pass->took_shortcut = true;
+		pass->skipped_netting = true;
 	pass_stream(pass, input, (RowSink){take_row, self, .only_collects = true});
 }
 
@@ -375,7 +394,7 @@ take_rescanned(TupleTableSlot *state, void *arg)
 }
 
 void
-accumulate_whole(const Pass *pass, const Step *step, RowSink sink)
+accumulate_whole(Pass *pass, const Step *step, RowSink sink)
 {
 	(void) pass_query(pass, groups_sql(step), step->desc, sink);
 }
@@ -394,6 +413,7 @@ periods_pay(const Accumulation *self)
 							   indexes_serve_all(by_time)));
 }
 
+/* Compute the queued groups again from their rows, and report if that was out of proportion. */
 static void
 rescan(Accumulation *self)
 {

@@ -1,20 +1,23 @@
 /*
  * The state of a recursion that has UNION without ALL.
  *
- * A candidate is a row that the base or the recursive term gives in some iteration.  It is stored
- * with the number of times that it is given there.  Of the candidates with equal values, one is the
+ * This has the effect of DRed, delete and rederive (Gupta, Mumick and Subrahmanian, SIGMOD 1993),
+ * but counts derivations by iteration, and so never searches backwards for another derivation.
+ *
+ * A candidate is a row that the base or the recursive term gives in some iteration. It is stored
+ * with the number of times that it is given there. Of the candidates with equal values, one is the
  * member of the result, and the term is applied to members alone.
  *
- * A member stays as long as its values are given in its own iteration or an earlier one.  What a
+ * A member stays as long as its values are given in its own iteration or an earlier one. What a
  * cycle makes of the member comes later, so the rows of a cycle never keep each other alive.
- * Iterations are settled in rising order.  Values that lose their earliest candidate are in doubt,
+ * Iterations are settled in rising order. Values that lose their earliest candidate are in doubt,
  * and wait for the iteration of their next.
  *
- * The server's member is always of the earliest iteration.  Where that shows, as when 1.0 wins over
- * a later 1.00, the step keeps the earliest too.  Elsewhere a shorter way to a row moves nothing,
+ * The server's member is always of the earliest iteration. Where that shows, as when 1.0 wins over
+ * a later 1.00, the step keeps the earliest too. Elsewhere a shorter way to a row moves nothing,
  * and a member may have a count of 0.
  *
- * Readers of the step see only members, and never the count.  Its delta leaves out all else.
+ * Readers of the step see only members, and never the count. Its delta leaves out all else.
  */
 #include "postgres.h"
 
@@ -95,7 +98,9 @@ is_our_index(const Step *step, Relation index)
 	return true;
 }
 
-/* The index that candidates are found by; or InvalidOid. */
+/*
+ * Find the index on the hash of the values and the iteration.  Returns InvalidOid if it is missing.
+ */
 static Oid
 find_index(const Step *step)
 {
@@ -114,7 +119,7 @@ find_index(const Step *step)
 	return found;
 }
 
-/* Does nothing if the state has it. */
+/* Create that index, unless the state has it. */
 void
 candidates_create_index(const Step *step)
 {
@@ -285,7 +290,10 @@ find_member(Candidates *self, TupleTableSlot *row)
 	return true;
 }
 
-/* The scan is at the row's candidate, which is no longer given. */
+/*
+ * Remove the candidate that the scan is at, whose count has reached 0, and put its values in doubt.
+ * Unless the iteration matters, a member stays for now with a count of 0.
+ */
 static void
 remove_candidate(Candidates *self, TupleTableSlot *row)
 {
@@ -296,12 +304,16 @@ remove_candidate(Candidates *self, TupleTableSlot *row)
 	add_doubt(self, row, self->iteration);
 }
 
+/* Store a new candidate of the present iteration, and decide whether it is its values' member. */
 static void
 add_candidate(Candidates *self, TupleTableSlot *row, int64 count)
 {
 	int64 earliest = find_earliest(self, row);
+
+	/* This includes NO_TURN, for values that had no candidate at all. */
 	bool is_member = earliest > self->iteration;
 
+	/* A later candidate may be the member.  It gives way only if the iteration matters. */
 	if (is_member && earliest != NO_TURN && find_member(self, row))
 	{
 		if (self->step->keeps_earliest)
@@ -330,6 +342,7 @@ take_change(const NetRow *net, void *arg)
 	bool is_stored;
 	int64 count;
 
+	/* The scan must see what was just written for equal values. */
 	if (net->key_hash == self->last_hash)
 		publish(self);
 	self->last_hash = net->key_hash;
@@ -346,7 +359,11 @@ take_change(const NetRow *net, void *arg)
 		remove_candidate(self, net->row);
 }
 
-/* Takes values that are in doubt.  With a candidate in an iteration that is settled, they stay. */
+/*
+ * Decide values that are in doubt.  If they have a candidate in an earlier iteration, they stay as
+ * they are.  If their first is in a later one, they wait for that.  A member that is still not
+ * given in its own iteration goes; and values that are given now but have no member get one.
+ */
 static void
 take_doubt(const NetRow *net, void *arg)
 {
@@ -398,6 +415,7 @@ take_turn(Candidates *self, RowQueue *queue, NetCallback callback)
 void
 candidates_settle(Candidates *self, RowQueue *changes, int64 iteration, Delta *members)
 {
+	Assert(iteration != NO_TURN);
 	self->iteration = (int32) iteration;
 	self->members = members;
 	take_turn(self, changes, take_change);

@@ -37,7 +37,7 @@ cell_copy(Datum value, bool is_by_value, int length, MemoryContext context)
 
 /* Replace a value of the cell by a copy of another, freeing the old one: groups can be huge. */
 static void
-keep(const CellRule *rule, Datum *place, bool *is_set, Datum value)
+replace_value(const CellRule *rule, Datum *place, bool *is_set, Datum value)
 {
 	Datum old = *place;
 
@@ -84,11 +84,14 @@ add_long_numeric(const CellRule *rule, Cell *cell, Datum value, int64 weight)
 		value = DirectFunctionCall2(numeric_mul, value, NumericGetDatum(int64_to_numeric(weight)));
 	if (cell->has_value)
 		value = DirectFunctionCall2(numeric_add, cell->value, value);
-	keep(rule, &cell->value, &cell->has_value, value);
+	replace_value(rule, &cell->value, &cell->has_value, value);
 	return true;
 }
 
-/* When the small part of the sum is full, it moves to the rest and starts again. */
+/*
+ * Add to the 64-bit part of a sum.  When that is full, it moves to the numeric part and starts
+ * again.
+ */
 static bool
 add_decimal(const CellRule *rule, Cell *cell, Decimal value, int64 weight)
 {
@@ -128,8 +131,9 @@ add_interval(const CellRule *rule, Cell *cell, Datum value, int64 weight)
 	for (int64 rest = Max(weight, -weight); rest > 0; rest /= 2)
 	{
 		if (rest % 2 == 1)
-			keep(rule, &cell->value, &cell->has_value,
-				 cell->has_value ? DirectFunctionCall2(interval_pl, cell->value, value) : value);
+			replace_value(rule, &cell->value, &cell->has_value,
+						  cell->has_value ? DirectFunctionCall2(interval_pl, cell->value, value) :
+											value);
 		if (rest > 1)
 			value = DirectFunctionCall2(interval_pl, value, value);
 	}
@@ -145,16 +149,16 @@ tally_of(const Cell *cell)
 static bool
 add_scale(const CellRule *rule, Cell *cell, Datum value, int64 weight)
 {
-	keep(rule, &cell->value, &cell->has_value,
-		 PointerGetDatum(scales_add(tally_of(cell), value, weight)));
+	replace_value(rule, &cell->value, &cell->has_value,
+				  PointerGetDatum(scales_add(tally_of(cell), value, weight)));
 	return true;
 }
 
 static bool
 merge_scales(const CellRule *rule, Cell *cell, Datum value, int64 weight)
 {
-	keep(rule, &cell->value, &cell->has_value,
-		 PointerGetDatum(scales_merge(tally_of(cell), DatumGetArrayTypeP(value), weight)));
+	replace_value(rule, &cell->value, &cell->has_value,
+				  PointerGetDatum(scales_merge(tally_of(cell), DatumGetArrayTypeP(value), weight)));
 	return true;
 }
 
@@ -195,6 +199,7 @@ wins(const CellRule *rule, Datum a, Datum b)
 										  rule->accumulator->collation, a, b));
 }
 
+/* For a minimum or maximum: note the best value that was added, and the best that was removed. */
 static bool
 add_candidate(const CellRule *rule, Cell *cell, Datum value, int64 weight)
 {
@@ -202,7 +207,7 @@ add_candidate(const CellRule *rule, Cell *cell, Datum value, int64 weight)
 	bool *is_set = weight > 0 ? &cell->has_value : &cell->has_removed;
 
 	if (!*is_set || wins(rule, value, *best))
-		keep(rule, best, is_set, value);
+		replace_value(rule, best, is_set, value);
 	return true;
 }
 
@@ -291,7 +296,10 @@ cell_total(const CellRule *rule, const Cell *cell, Datum *total)
 	}
 }
 
-/* Returns false if the stored extreme was removed, and nothing as good was added. */
+/*
+ * Apply a cell to the stored minimum or maximum.  Returns false if that was removed and nothing as
+ * good was added, in which case only the group's rows can tell the new one.
+ */
 bool
 cell_update_extreme(const CellRule *rule, const Cell *cell, Datum *extreme, bool *is_null)
 {

@@ -38,11 +38,13 @@ put_change(const TableReader *reader, const StepReader *own, const Change *chang
 	{
 		int i = foreach_current_index(number);
 
+		/* Number 0 is the whole row. */
 		row->tts_isnull[i] = number > 0 && change->row->tts_isnull[number - 1];
-		row->tts_values[i] =
-			number > 0 ? change->row->tts_values[number - 1] :
-						 HeapTupleGetDatum(heap_form_tuple(
-							 reader->table_desc, change->row->tts_values, change->row->tts_isnull));
+		if (number > 0)
+			row->tts_values[i] = change->row->tts_values[number - 1];
+		else
+			row->tts_values[i] = HeapTupleGetDatum(heap_form_tuple(
+				reader->table_desc, change->row->tts_values, change->row->tts_isnull));
 	}
 	delta_put(own->delta, ExecStoreVirtualTuple(row),
 			  change->op == OP_INSERT || change->op == OP_UPDATE_NEW ? 1 : -1);
@@ -56,7 +58,9 @@ take_change(const Change *change, void *arg)
 	budget_tick();
 	ResetExprContext(reader->context);
 	reader->context->ecxt_scantuple = change->row;
-	foreach_ptr(StepReader, own, change->row != NULL ? reader->steps : NIL)
+	if (change->row == NULL)
+		return;
+	foreach_ptr(StepReader, own, reader->steps)
 	{
 		if (own->step->is_only && change->is_of_child)
 			continue;
@@ -75,7 +79,10 @@ step_reader(const Step *step, Delta *delta, EState *estate)
 	return reader;
 }
 
-/* The other steps that read the same table get their deltas too, so that its log is read once. */
+/*
+ * Read a table's delta from its log: an inserted or new row weighs 1, and a deleted or old row -1.
+ * The other steps that read the same table get their deltas too, so that the log is read once.
+ */
 void
 table_delta(Pass *pass, const Step *step, Delta *delta)
 {

@@ -48,14 +48,16 @@ round_to_bits(const FloatSum *sum, int bits, int *exponent)
 
 	for (lowest = LIMB_BITS * sum->first; !bit_at(sum, lowest);)
 		lowest++;
+
+	/* Round up if the rest is more than a half, or just a half and the mantissa is odd. */
 	if (bit_at(sum, *exponent - 1) && (lowest < *exponent - 1 || mantissa % 2 == 1))
 		mantissa++;
 	return (double) mantissa;
 }
 
 /*
- * The sum of so many values.  One that is too small for all the bits needs no rounding, since each
- * of its values is a multiple of the smallest float.
+ * Round the exact sum of count values to a float with so many bits.  A subnormal result is not
+ * rounded twice, since each of the values is a multiple of the smallest float.
  */
 static double
 rounded_sum(Datum stored, int64 count, int bits, double largest)
@@ -65,13 +67,14 @@ rounded_sum(Datum stored, int64 count, int bits, double largest)
 	int exponent;
 	double result;
 
-	if (sum->odd[ODD_NAN] > 0 || (sum->odd[ODD_INFINITY] > 0 && sum->odd[ODD_MINUS_INFINITY] > 0))
+	if (sum->special[SPECIAL_NAN] > 0 ||
+		(sum->special[SPECIAL_INFINITY] > 0 && sum->special[SPECIAL_MINUS_INFINITY] > 0))
 		return get_float8_nan();
-	if (sum->odd[ODD_INFINITY] > 0)
+	if (sum->special[SPECIAL_INFINITY] > 0)
 		return get_float8_infinity();
-	if (sum->odd[ODD_MINUS_INFINITY] > 0)
+	if (sum->special[SPECIAL_MINUS_INFINITY] > 0)
 		return -get_float8_infinity();
-	if (sum->odd[ODD_MINUS_ZERO] == count)
+	if (sum->special[SPECIAL_MINUS_ZERO] == count)
 		return -0.0;
 
 	result = round_to_bits(sum, bits, &exponent);
@@ -81,7 +84,9 @@ rounded_sum(Datum stored, int64 count, int bits, double largest)
 	return is_negative ? -result : result;
 }
 
-/* (count, exact sum) */
+/*
+ * Arguments: the count of the values, and their exact sum.  The next two functions take the same.
+ */
 Datum
 dlt_float_sum(PG_FUNCTION_ARGS)
 {
@@ -119,7 +124,10 @@ spread_of(int64 count, const FloatSum *sum, Datum squares)
 	return float_sum_load(float_sum_store(spread), &is_negative);
 }
 
-/* (count, exact sum, exact sum of squares, is it of a sample?, is it the standard deviation?) */
+/*
+ * Arguments: the count, the exact sum, the exact sum of squares, whether it is of a sample, and
+ * whether to give the standard deviation.
+ */
 Datum
 dlt_float_variance(PG_FUNCTION_ARGS)
 {
@@ -132,7 +140,8 @@ dlt_float_variance(PG_FUNCTION_ARGS)
 
 	if (freedom <= 0)
 		PG_RETURN_NULL();
-	if (sum->odd[ODD_NAN] > 0 || sum->odd[ODD_INFINITY] > 0 || sum->odd[ODD_MINUS_INFINITY] > 0)
+	if (sum->special[SPECIAL_NAN] > 0 || sum->special[SPECIAL_INFINITY] > 0 ||
+		sum->special[SPECIAL_MINUS_INFINITY] > 0)
 		PG_RETURN_FLOAT8(get_float8_nan());
 
 	variance = round_to_bits(spread_of(count, sum, PG_GETARG_DATUM(2)), DBL_MANT_DIG, &exponent);

@@ -3,11 +3,11 @@
  *
  * A finite float is an integer times a power of two, so a long fixed-point number holds any sum of
  * them without rounding: a superaccumulator (Neal, "Fast exact summation using small and large
- * superaccumulators", 2015).  The order of the values then does not matter, and one can be taken
- * out again.  Only the limbs that the values reach are kept, which is usually three or four.
+ * superaccumulators", 2015). The order of the values then does not matter, and one can be taken out
+ * again. Only the limbs that the values reach are kept, which is usually three or four.
  *
- * A sum is stored as a bytea, the same on every machine, and equal sums have the same bytes: a
- * byte of flags, the counts of odd values if there are any, the place of the first limb, and the
+ * A sum is stored as a bytea, the same on every machine, and equal sums have the same bytes: a byte
+ * of flags, the counts of special values if there are any, the place of the first limb, and the
  * limbs of the magnitude.
  */
 #include "postgres.h"
@@ -23,14 +23,14 @@
 
 #define LIMB_MASK UINT64CONST(0xFFFFFFFF)
 
-/* A limb has room for twice as many. */
+/* Carries are passed on after so many additions.  A limb has room for twice as many. */
 #define MAX_ADDITIONS (1 << 30)
 
 /* No sum of squares of floats reaches this many limbs on either side of the point. */
 #define MAX_PLACE 100
 
 #define IS_NEGATIVE 1
-#define HAS_ODD 2
+#define HAS_SPECIAL 2
 
 PG_FUNCTION_INFO_V1(dlt_exact_sum_add);
 PG_FUNCTION_INFO_V1(dlt_exact_sum_add_square);
@@ -141,11 +141,11 @@ void
 float_sum_add(FloatSum *sum, double value, int64 weight)
 {
 	if (isnan(value))
-		sum->odd[ODD_NAN] += weight;
+		sum->special[SPECIAL_NAN] += weight;
 	else if (isinf(value))
-		sum->odd[value > 0 ? ODD_INFINITY : ODD_MINUS_INFINITY] += weight;
+		sum->special[value > 0 ? SPECIAL_INFINITY : SPECIAL_MINUS_INFINITY] += weight;
 	else if (value == 0 && signbit(value))
-		sum->odd[ODD_MINUS_ZERO] += weight;
+		sum->special[SPECIAL_MINUS_ZERO] += weight;
 	else
 	{
 		int exponent;
@@ -169,6 +169,8 @@ float_sum_add_square(FloatSum *sum, double value, int64 weight)
 	mantissa = mantissa_of(value, &exponent);
 	high = mantissa >> LIMB_BITS;
 	low = mantissa & LIMB_MASK;
+
+	/* The square has up to 106 bits, so it is added as three partial products. */
 	add_weighted(sum, low * low, 2 * exponent, 1, weight);
 	add_weighted(sum, 2 * high * low, (2 * exponent) + LIMB_BITS, 1, weight);
 	add_weighted(sum, high * high, 2 * (exponent + LIMB_BITS), 1, weight);
@@ -178,8 +180,8 @@ float_sum_add_square(FloatSum *sum, double value, int64 weight)
 static void
 add_sum(FloatSum *sum, const FloatSum *other, int sign, int64 weight)
 {
-	for (int i = 0; i < ODD_KINDS; i++)
-		sum->odd[i] += other->odd[i] * weight;
+	for (int i = 0; i < SPECIAL_KINDS; i++)
+		sum->special[i] += other->special[i] * weight;
 	for (int i = 0; i < other->count; i++)
 	{
 		int64 limb = other->limbs[i];
@@ -189,7 +191,7 @@ add_sum(FloatSum *sum, const FloatSum *other, int sign, int64 weight)
 	}
 }
 
-/* The other is a magnitude, as float_sum_load() gives it. */
+/* Subtract the square of another sum, which is a magnitude as float_sum_load() gives it. */
 void
 float_sum_subtract_square(FloatSum *sum, const FloatSum *other)
 {
@@ -213,8 +215,11 @@ float_sum_load(Datum stored, bool *is_negative)
 	int count;
 
 	*is_negative = (flags & IS_NEGATIVE) != 0;
-	for (int i = 0; (flags & HAS_ODD) && i < ODD_KINDS; i++)
-		sum->odd[i] = pq_getmsgint64(&in);
+	if (flags & HAS_SPECIAL)
+	{
+		for (int i = 0; i < SPECIAL_KINDS; i++)
+			sum->special[i] = pq_getmsgint64(&in);
+	}
 	first = pq_getmsgbyte(&in) - MAX_PLACE;
 	count = (in.len - in.cursor) / (int) sizeof(uint32);
 	reach(sum, first, first + count);
@@ -242,7 +247,7 @@ negate(FloatSum *sum)
 	carry(sum);
 }
 
-/* The sum keeps its value. */
+/* Write a sum in its stored form.  Its limbs are normalized, but it keeps its value. */
 Datum
 float_sum_store(FloatSum *sum)
 {
@@ -257,8 +262,8 @@ float_sum_store(FloatSum *sum)
 		flags |= IS_NEGATIVE;
 		negate(sum);
 	}
-	for (int i = 0; i < ODD_KINDS; i++)
-		flags |= sum->odd[i] != 0 ? HAS_ODD : 0;
+	for (int i = 0; i < SPECIAL_KINDS; i++)
+		flags |= sum->special[i] != 0 ? HAS_SPECIAL : 0;
 	for (end = sum->count; end > 0 && sum->limbs[end - 1] == 0;)
 		end--;
 	while (start < end && sum->limbs[start] == 0)
@@ -268,8 +273,11 @@ float_sum_store(FloatSum *sum)
 
 	pq_begintypsend(&out);
 	pq_sendbyte(&out, flags);
-	for (int i = 0; (flags & HAS_ODD) && i < ODD_KINDS; i++)
-		pq_sendint64(&out, sum->odd[i]);
+	if (flags & HAS_SPECIAL)
+	{
+		for (int i = 0; i < SPECIAL_KINDS; i++)
+			pq_sendint64(&out, sum->special[i]);
+	}
 	pq_sendbyte(&out, start < end ? sum->first + start + MAX_PLACE : MAX_PLACE);
 	for (int i = start; i < end; i++)
 		pq_sendint32(&out, (uint32) sum->limbs[i]);

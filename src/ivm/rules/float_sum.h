@@ -5,21 +5,21 @@
 #define DLT_FLOAT_SUM_H
 
 /* The values that the digits of a sum cannot show, and that are counted instead. */
-typedef enum OddFloat
+typedef enum SpecialFloat
 {
-	ODD_NAN,
-	ODD_INFINITY,
-	ODD_MINUS_INFINITY,
-	ODD_MINUS_ZERO,
-	ODD_KINDS
-} OddFloat;
+	SPECIAL_NAN,
+	SPECIAL_INFINITY,
+	SPECIAL_MINUS_INFINITY,
+	SPECIAL_MINUS_ZERO,
+	SPECIAL_KINDS
+} SpecialFloat;
 
 #define LIMB_BITS 32
 
 /* Limb i counts units of 2 to the power of LIMB_BITS * (first + i). */
 typedef struct FloatSum
 {
-	int64 odd[ODD_KINDS];
+	int64 special[SPECIAL_KINDS];
 	int first;
 	int count;
 	int64 *limbs;

@@ -74,7 +74,9 @@ note_key_image(const GroupRules *rules, GroupChange *group, const Datum *key, co
 			!row_key_equal_values(rules->key_image, group->key, group->key_nulls, key, nulls);
 }
 
-/* The row's columns have been fetched.  Call in a short-lived memory context. */
+/*
+ * Add a weighted row, whose columns have been fetched, to a group.  Call in a short-lived context.
+ */
 void
 group_add(const GroupRules *rules, GroupChange *group, TupleTableSlot *row, int64 weight)
 {
@@ -124,6 +126,8 @@ finish_cell(const GroupRules *rules, GroupChange *group, int index)
 	if (accumulator->kind == ACCUMULATE_MIXED)
 	{
 		group->is_mixed |= !*is_null && DatumGetBool(*value);
+
+		/* The spelling of the key that the group shows may be one that has just gone. */
 		group->needs_rescan |= group->is_mixed && group->has_removals;
 		*value = BoolGetDatum(group->is_mixed);
 		*is_null = false;
@@ -137,6 +141,8 @@ finish_cell(const GroupRules *rules, GroupChange *group, int index)
 		if (!*is_null)
 			(void) rule->merge(rule, cell, *value, 1);
 		*is_null = !cell_total(rule, cell, value);
+
+		/* The value with the most decimals may have gone. */
 		if (accumulator->scales > 0 && group->has_removals)
 			*value = scales_round(*value, DatumGetArrayTypeP(rules->values[accumulator->scales]));
 	}
@@ -168,8 +174,7 @@ group_finish(const GroupRules *rules, GroupChange *group, TupleTableSlot *stored
 	return DatumGetInt64(rules->values[key_count]);
 }
 
-/* For the group that was last finished, from a row that has the step's extremes and nothing else.
- */
+/* Set the extremes of the group that was last finished, from a row that has just those. */
 void
 group_set_extremes(const GroupRules *rules, TupleTableSlot *extremes)
 {

@@ -15,7 +15,7 @@
 #include "util/compat.h"
 #include "util/role.h"
 
-/* For an accumulator that adds up those of a finer grouping.  An extreme needs nothing special. */
+/* Write the aggregate that adds up an accumulator of a finer grouping.  Not for extremes. */
 static char *
 merging_sql(const Accumulator *accumulator)
 {
@@ -64,6 +64,8 @@ accumulator_sql(const Step *step, const Accumulator *accumulator, const char *ke
 		case ACCUMULATE_MIXED:
 			break;
 	}
+
+	/* The bitwise AND and OR of the keys' hashes differ unless all are the same. */
 	return psprintf("pg_catalog.bit_and(%s.image_hash(%s)) OPERATOR(pg_catalog.<>) "
 					"pg_catalog.bit_or(%s.image_hash(%s))",
 					INTERNAL_SCHEMA, keys, INTERNAL_SCHEMA, keys);
@@ -150,7 +152,7 @@ rescan_sql(const Step *step, List *null_patterns, int pattern, bool by_period)
 
 	range = period_condition(
 		&period, bms_is_member(period.key, nulls) ? NULL : psprintf("g.c%d", period.key + 1));
-	rows = psprintf("(%s) %s", sql_for_term(input, NULL, range),
+	rows = psprintf("(%s) %s", sql_for_join_term(input, NULL, range),
 					sql_alias("i", sql_operand_columns(step, 0)));
 	return psprintf("SELECT x.* FROM %s, LATERAL (%s) x WHERE %s", groups,
 					state_sql(step, rows, psprintf("%strue%s", on_nulls, on_values)), of_pattern);

@@ -1,9 +1,11 @@
 /*
  * The deltas of linear steps, through which weights simply pass.
  *
- * A join's delta has one term for each changed input.  That input's delta meets the new rows of the
- * inputs before it and the old rows of those after.  Any order of the inputs gives the same sum, so
- * it is chosen for speed:
+ * A join is maintained as a delta join, by the product rule: d(A B) = dA B_old + A_new dB.
+ *
+ * So its delta has a join term for each changed input.  That input's delta meets the new rows of
+ * the inputs before it and the old rows of those after.  Any order of the inputs gives the same
+ * sum, so it is chosen for speed:
  *
  * - The largest comes first.  Its old rows are then never needed, so its delta can be streamed, and
  *   the items of a new order find in the orders' delta alone that they had no order before.
@@ -27,7 +29,7 @@
 /* A delta is streamed unnetted only if each of its rows is expected to lead to at most so many. */
 #define MAX_STREAMED_FANOUT 4
 
-typedef struct Terms
+typedef struct JoinTerms
 {
 	Pass *pass;
 	const Step *step;
@@ -35,11 +37,11 @@ typedef struct Terms
 	Joiner *joiner;
 	JoinGraph *graph;
 	Bitmapset *old_inputs; /* the changed inputs whose terms are still to come */
-} Terms;
+} JoinTerms;
 
-/* Of the inputs whose terms are still to come, the one to take next. */
+/* Choose the input whose join term comes next: the largest, and those of one row last. */
 static int
-next_input(const Terms *terms)
+next_input(const JoinTerms *terms)
 {
 	int best = -1;
 	double most_rows = 0;
@@ -60,9 +62,12 @@ next_input(const Terms *terms)
 	return best;
 }
 
-/* A threshold that is or was null has passed all rows. */
+/*
+ * Return the band of a one-row input, or NULL.  It is of no use if a threshold is or was null,
+ * since that has passed all rows.
+ */
 static const Band *
-usable_band(const Terms *terms, int input)
+usable_band(const JoinTerms *terms, int input)
 {
 	foreach_ptr(Band, band, terms->step->bands)
 	{
@@ -73,9 +78,12 @@ usable_band(const Terms *terms, int input)
 	return NULL;
 }
 
-/* The term of an input that has one row, which all rows of the others meet. */
+/*
+ * Run the join term of an input that has one row, as a query.  All rows of the others meet that
+ * row, unless a band limits them.
+ */
 static void
-run_term_of_single(const Terms *terms, int input)
+run_join_term_of_single(const JoinTerms *terms, int input)
 {
 	Pass *pass = terms->pass;
 	const Step *step = terms->step;
@@ -96,7 +104,7 @@ run_term_of_single(const Terms *terms, int input)
 		(void) pass_netted_delta(pass, other);
 	}
 	band = usable_band(terms, input);
-	statement.sql = sql_for_term(step, forms, band ? band->condition : NULL);
+	statement.sql = sql_for_join_term(step, forms, band ? band->condition : NULL);
 	pass_run_lookup(pass, step, 0, &statement);
 
 	if (band != NULL ||
@@ -139,9 +147,12 @@ passing_rows(Pass *pass, const Step *step, double rows)
 	return rows * estimate_size(pass, step)->rows / estimate_size(pass, step)->scanned;
 }
 
-/* Run an input's term with a chain that gives these targets to the sink. */
+/*
+ * Run an input's join term, with a chain that gives these targets to the sink.  was_old says that
+ * an earlier term may have read the input's old rows, and so have its netted delta in memory.
+ */
 static void
-run_chain(const Terms *terms, int input, List *targets, RowSink sink, bool was_old)
+run_chain(const JoinTerms *terms, int input, List *targets, RowSink sink, bool was_old)
 {
 	const Step *driver = list_nth(terms->step->inputs, input);
 	double rows = Max(logged_rows(terms->pass, driver), 1);
@@ -153,8 +164,10 @@ run_chain(const Terms *terms, int input, List *targets, RowSink sink, bool was_o
 
 	foreach_ptr(Hop, hop, plan.hops)
 		hop->reads_old_rows = bms_is_member(hop->operand, terms->old_inputs);
+	Assert(!bms_is_member(input, terms->old_inputs));
 	exchange = exchange_begin(terms->joiner, &plan, passing_rows(terms->pass, driver, rows), sink);
 
+	/* Stream the delta unnetted only if rows that cancel would not multiply in the join. */
 	if (changes != NULL)
 		row_set_read(changes, exchange_input(exchange));
 	else if (pass_can_stream(terms->pass, driver) && most_rows <= rows * MAX_STREAMED_FANOUT)
@@ -164,9 +177,9 @@ run_chain(const Terms *terms, int input, List *targets, RowSink sink, bool was_o
 	exchange_end(exchange);
 }
 
-/* Only the server can expand set-returning functions, so it gets the joined rows. */
+/* As run_chain(), for targets with set-returning functions, which only a query can expand. */
 static void
-run_chain_with_sets(const Terms *terms, int input, bool was_old)
+run_chain_with_sets(const JoinTerms *terms, int input, bool was_old)
 {
 	const Step *step = terms->step;
 	List *columns = expr_vars((Node *) step->targets);
@@ -184,12 +197,12 @@ run_chain_with_sets(const Terms *terms, int input, bool was_old)
 }
 
 static void
-run_term(const Terms *terms, int input, bool was_old)
+run_join_term(const JoinTerms *terms, int input, bool was_old)
 {
 	const Step *step = terms->step;
 
 	if (((Step *) list_nth(step->inputs, input))->is_single && list_length(step->inputs) > 1)
-		run_term_of_single(terms, input);
+		run_join_term_of_single(terms, input);
 	else if (expression_returns_set((Node *) step->targets))
 		run_chain_with_sets(terms, input, was_old);
 	else
@@ -198,7 +211,7 @@ run_term(const Terms *terms, int input, bool was_old)
 
 /* Compute the deltas of the inputs whose terms are to come, and forget those that are empty. */
 static void
-drop_unchanged_inputs(Terms *terms)
+drop_unchanged_inputs(JoinTerms *terms)
 {
 	for (int i = -1; (i = bms_next_member(terms->old_inputs, i)) >= 0;)
 	{
@@ -209,10 +222,11 @@ drop_unchanged_inputs(Terms *terms)
 	}
 }
 
+/* Compute the delta of a filter, projection or inner join, as the sum of its join terms. */
 void
 select_delta(Pass *pass, const Step *step, Delta *delta)
 {
-	Terms terms = {pass, step, delta, joiner_begin(pass, step)};
+	JoinTerms terms = {pass, step, delta, joiner_begin(pass, step)};
 	bool is_first = true;
 
 	terms.graph = graph_create(step->inputs, step->quals);
@@ -228,9 +242,13 @@ select_delta(Pass *pass, const Step *step, Delta *delta)
 		int input = next_input(&terms);
 
 		terms.old_inputs = bms_del_member(terms.old_inputs, input);
+
+		/*
+		 * The first input's delta may be streamed, but the others' are needed for their old rows.
+		 */
 		if (is_first)
 			drop_unchanged_inputs(&terms);
-		run_term(&terms, input, !is_first);
+		run_join_term(&terms, input, !is_first);
 		is_first = false;
 	}
 	joiner_end(terms.joiner);

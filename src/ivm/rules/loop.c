@@ -56,6 +56,7 @@ plan_select(Joiner *joiner, const Step *step)
 	JoinGraph *graph = graph_create(step->inputs, step->quals);
 	int driver = 0;
 
+	Assert(step->loop != NULL);
 	while (!step_is_in_loop(list_nth(step->inputs, driver), step->loop))
 		driver++;
 	return (ChainPlan){graph->join, driver, graph_own_quals(graph, driver),
@@ -77,7 +78,10 @@ open_join(Loop *loop, const Step *step)
 	return join;
 }
 
-/* The rule for a step in the later rounds. */
+/*
+ * The rule for a step in the later rounds.  A join reuses its chain, which only the loop's rows
+ * drive.
+ */
 static void
 apply_in_round(Pass *round, const Step *step, Delta *delta)
 {
@@ -98,6 +102,8 @@ apply_in_round(Pass *round, const Step *step, Delta *delta)
 
 	join->delta = delta;
 	pass_stream(round, list_nth(step->inputs, join->plan.driver), chain_input(join->chain));
+
+	/* The chain stays open for the next round, unless it must end to give its spooled rows. */
 	if (choice(true) && !chain_holds_rows(join->chain))
 		return;
 	chain_end(join->chain);
@@ -156,8 +162,11 @@ loop_begin(Pass *pass, const Step *recursive, RowSink output)
 	Loop *loop = palloc(sizeof(Loop));
 	Bitmapset *borrowed = NULL;
 
-	/* An error leaves no time to tell what the rounds did. */
-	pass->took_shortcut |= !pass->is_careful;
+	/*
+	 * The rounds have a copy of the pass, which an error would lose.  So assume that they skip
+	 * netting.
+	 */
+	pass->skipped_netting |= !pass->nets_all_deltas;
 	*loop = (Loop){*pass, pass, recursive, NIL, output, CurrentMemoryContext};
 	loop->joins = palloc0(sizeof(OpenJoin *) * count);
 	loop->round.sizes = palloc0(sizeof(StepSize) * count);

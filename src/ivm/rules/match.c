@@ -48,6 +48,7 @@ typedef struct Moves
 	Delta *unbounded; /* keys that appeared or vanished, whose nearer extreme is null */
 } Moves;
 
+/* Test the first input's changed rows against the keys as they are now. */
 static void
 judge_changed_rows(Joiner *joiner, const Delta *changes, Delta *delta)
 {
@@ -69,6 +70,8 @@ take_changed_key(TupleTableSlot *row, void *arg)
 	int64 gain = row_weight(row);
 
 	row_store(key, row, width);
+
+	/* The key has appeared or vanished if it now has no more rows than this; see HOP_FEW. */
 	key->tts_values[width] = Int64GetDatum(Max(gain, 0));
 	key->tts_values[width + 1] = Int64GetDatum(gain > 0 ? 1 : -1);
 	key->tts_isnull[width] = key->tts_isnull[width + 1] = false;
@@ -171,6 +174,7 @@ netted_keys_sql(const Step *keys)
 					sql_select_list(columns));
 }
 
+/* Add to the delta the old rows whose key has appeared or vanished. */
 static void
 add_flipped_rows(Joiner *joiner, bool has_changed_rows, Delta *delta)
 {
@@ -212,7 +216,10 @@ extreme_sql(const char *column, Oid type, bool is_max)
 					is_max ? "DESC" : "ASC");
 }
 
-/* The rows of Moves.  The weight is positive if the further extreme is the new one. */
+/*
+ * Write the query for the rows of Moves.  A weight is positive if the further extreme is the new
+ * one.
+ */
 static char *
 moves_sql(const Step *step)
 {
@@ -226,7 +233,7 @@ moves_sql(const Step *step)
 	char *ends;
 
 	(void) expr_is_comparison(llast(step->quals), extreme_side(step), &comparison);
-	is_max = comparison.strategy > BTEqualStrategyNumber;
+	is_max = comparison_is_greater(&comparison);
 	ends = psprintf("%s, CASE WHEN pg_catalog.count(*) OPERATOR(pg_catalog.>) 1 "
 					"THEN %s END, (pg_catalog.array_agg(w ORDER BY %s %s))[1]",
 					extreme_sql(extreme, type, is_max), extreme_sql(extreme, type, !is_max),
@@ -268,7 +275,10 @@ flip_rows(Joiner *joiner, List *operands, List *quals, const Delta *moves, bool 
 	chain_end(chain);
 }
 
-/* The rows that meet the inequality with the further extreme, and not with the nearer. */
+/*
+ * Add to the delta the old rows that a key's extreme has passed in moving: those that meet the
+ * inequality with the further of its two values, and not with the nearer.
+ */
 static void
 add_passed_rows(Joiner *joiner, bool has_changed_rows, Delta *delta)
 {
@@ -297,6 +307,10 @@ add_passed_rows(Joiner *joiner, bool has_changed_rows, Delta *delta)
 	tuplestore_end(moves.unbounded->rows);
 }
 
+/*
+ * Compute the delta of a MATCH step: the changed rows against the new keys, plus the old rows
+ * against the changed keys.
+ */
 void
 match_delta(Pass *pass, const Step *step, Delta *delta)
 {

@@ -13,7 +13,7 @@
 
 PG_FUNCTION_INFO_V1(dlt_named_row);
 
-/* (names, row) */
+/* Given an array of names and a row, return the row with those names for its fields. */
 Datum
 dlt_named_row(PG_FUNCTION_ARGS)
 {

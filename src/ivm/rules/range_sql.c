@@ -42,7 +42,7 @@ typedef struct Range
 	Comparison *end;
 } Range;
 
-/* Within a family, comparisons are transitive, except where they cross a change of the clocks. */
+/* Is the comparison transitive?  Within a family it is, except across a change of the clocks. */
 static bool
 is_transitive(const Comparison *comparison)
 {
@@ -66,12 +66,6 @@ leaf_comparison(const Step *trail, Node *qual)
 	return NULL;
 }
 
-static bool
-is_upper(const Comparison *bound)
-{
-	return bound->strategy < BTEqualStrategyNumber;
-}
-
 /* Do the conditions bound one value of the leaf, and otherwise only match keys? */
 static bool
 find_range(const Step *trail, Range *range)
@@ -84,10 +78,14 @@ find_range(const Step *trail, Range *range)
 		Comparison *comparison;
 
 		if (!bms_is_member(1, step_operands_read(trail, qual)))
+		{
 			range->filters = lappend(range->filters, qual);
-		else if ((comparison = leaf_comparison(trail, qual)) == NULL)
+			continue;
+		}
+		comparison = leaf_comparison(trail, qual);
+		if (comparison == NULL)
 			return false;
-		else if (comparison->strategy == BTEqualStrategyNumber)
+		if (comparison->strategy == BTEqualStrategyNumber)
 			range->keys = lappend(range->keys, comparison);
 		else
 		{
@@ -110,7 +108,7 @@ sole_subquery(const Step *step)
 		query = rt_fetch(query_sole_item(query), query->rtable)->subquery;
 	if (list_length(step->sublinks) == 1 && IsA(linitial(step->sublinks), SubLink))
 		query = castNode(Query, linitial_node(SubLink, step->sublinks)->subselect);
-	if (query == NULL || list_length(step->trails) != 1 || step->stand_ins != NIL ||
+	if (query == NULL || list_length(step->trails) != 1 || step->substitutes != NIL ||
 		query->setOperations != NULL || query_sole_item(query) == 0 ||
 		rt_fetch(query_sole_item(query), query->rtable)->rtekind != RTE_RELATION ||
 		expr_find(query->jointree->quals, T_SubLink) != NIL)
@@ -181,7 +179,7 @@ find_end(const Step *step, Range *range)
 		return false;
 	foreach_ptr(Comparison, bound, range->bounds)
 	{
-		if (is_upper(bound) != looks_up)
+		if (comparison_is_less(bound) != looks_up)
 			continue;
 		if (range->end != NULL)
 			return false;
@@ -191,8 +189,8 @@ find_end(const Step *step, Range *range)
 }
 
 /*
- * Is a RESCOPE step one EXISTS that asks for a range of a table's index?  One descent then answers
- * for a row, whereas a hash join would compare it with all the rows of its key.
+ * Is a PARTITION_RECOMPUTE step one EXISTS that asks for a range of a table's index?  One descent
+ * then answers for a row, whereas a hash join would compare it with all the rows of its key.
  */
 bool
 range_is_probed(const Step *step)
@@ -202,7 +200,9 @@ range_is_probed(const Step *step)
 	return find_end(step, &range) && asks_existence(step, sole_subquery(step));
 }
 
-/* Compare a comparison's value with a column that has another such value.  NULL if none can. */
+/*
+ * Compare a comparison's value with a column of the same type.  NULL if there is no such operator.
+ */
 static char *
 with_own_kind(const Step *trail, const Comparison *comparison, int strategy, const char *column)
 {
@@ -228,7 +228,8 @@ next_value_sql(const Step *trail, const Range *range)
 	char *value = sql_expression(range->end->value, width);
 	List *changed = list_make1(psprintf("%s AS value", value));
 	List *conditions = list_make1(with_own_kind(
-		trail, range->end, is_upper(range->end) ? BTGreaterStrategyNumber : BTLessStrategyNumber,
+		trail, range->end,
+		comparison_is_less(range->end) ? BTGreaterStrategyNumber : BTLessStrategyNumber,
 		"changed.value"));
 
 	foreach_ptr(Comparison, key, range->keys)
@@ -246,7 +247,8 @@ next_value_sql(const Step *trail, const Range *range)
 	return psprintf("LATERAL (SELECT %s) changed LEFT JOIN LATERAL "
 					"(SELECT %s FROM %s WHERE %s ORDER BY 1 %s LIMIT 1) later (value) ON true",
 					sql_select_list(changed), value, sql_operand(trail, 0, INPUT_NEW),
-					strings_join(conditions, " AND "), is_upper(range->end) ? "ASC" : "DESC");
+					strings_join(conditions, " AND "),
+					comparison_is_less(range->end) ? "ASC" : "DESC");
 }
 
 /* The condition that a stored row ends before later.value; or NULL. */
@@ -268,7 +270,10 @@ ends_before_sql(const Step *trail, const Comparison *end)
 	return sql.data;
 }
 
-/* Under one bound, a key's loosest change leads to all the rows that its others do. */
+/*
+ * For a trail with one bound, keep only the change of each key that meets the bound most easily.
+ * It leads to all the stored rows that the key's other changes do.
+ */
 static char *
 loosest_changes_sql(const Step *trail, const Range *range, const char *changes)
 {
@@ -284,7 +289,7 @@ loosest_changes_sql(const Step *trail, const Range *range, const char *changes)
 		keys = lappend(keys, sql_expression(key->value, width));
 	order =
 		lappend(list_copy(keys), psprintf("%s %s NULLS LAST", sql_expression(bound->value, width),
-										  is_upper(bound) ? "ASC" : "DESC"));
+										  comparison_is_less(bound) ? "ASC" : "DESC"));
 	return psprintf("(SELECT %s * FROM %s WHERE %s ORDER BY %s %s) loosest",
 					keys != NIL ? psprintf("DISTINCT ON (%s)", sql_select_list(keys)) : "", changes,
 					strings_join(filters, " AND "), sql_select_list(order),

@@ -72,7 +72,9 @@ run_iteration(const Recursing *self, int64 iteration)
 	return loop_run(self->loop, rows);
 }
 
-/* Returns false if it has given up. */
+/*
+ * Settle the iterations in rising order.  Returns false if it gave up, after too many full scans.
+ */
 static bool
 run_iterations(const Recursing *self)
 {
@@ -88,6 +90,8 @@ run_iterations(const Recursing *self)
 		CHECK_FOR_INTERRUPTS();
 		if (run_iteration(self, iteration))
 			scans_left--;
+
+		/* Only in tests; see choice(). */
 		if (gives_up_early)
 			scans_left -= MAX_SCANNING_ROUNDS / 2;
 		MemoryContextReset(context);
@@ -110,6 +114,9 @@ recompute(Pass *pass, const Step *step, Delta *delta)
 	}
 }
 
+/*
+ * Compute a recursion's delta, an iteration at a time.  If that is given up, recompute the state.
+ */
 void
 recursion_delta(Pass *pass, const Step *step, Delta *delta)
 {
@@ -139,6 +146,7 @@ recursion_delta(Pass *pass, const Step *step, Delta *delta)
 		recompute(pass, step, delta);
 }
 
+/* Turn a netted row of recursion_sql_for_candidates() into a row of the state. */
 static void
 put_candidate(const NetRow *net, void *arg)
 {
@@ -155,9 +163,12 @@ put_candidate(const NetRow *net, void *arg)
 	output->sink.put(slot, output->sink.arg);
 }
 
-/* The query is planned as the user's would be, also within a refresh from changes. */
+/*
+ * Compute a recursion's state by one recursive query.  That is planned as the user's query would
+ * be, even within a refresh from changes.
+ */
 void
-recursion_whole(const Pass *pass, const Step *step, RowSink sink)
+recursion_whole(Pass *pass, const Step *step, RowSink sink)
 {
 	TupleDesc desc = step->term->desc;
 	Netter *netter;

@@ -11,8 +11,8 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "ivm/rules/partition_sql.h"
 #include "ivm/rules/recursion_sql.h"
-#include "ivm/rules/scope_sql.h"
 #include "ivm/step/sql.h"
 #include "ivm/step/state.h"
 #include "util/compat.h"
@@ -58,12 +58,12 @@ spelled_out(Step *step, const Step *recursive)
 	copy->sides = each_spelled_out(step->sides, recursive);
 	if (step->kind != STEP_OUTER_JOIN)
 		copy->inputs = each_spelled_out(step->inputs, recursive);
-	if (step->kind == STEP_KEEP)
+	if (step->kind == STEP_MATERIALIZE)
 		copy->fixed_sql = sql_for_step(linitial(copy->inputs));
-	else if (step->kind == STEP_RESCOPE)
+	else if (step->kind == STEP_PARTITION_RECOMPUTE)
 		copy->fixed_sql =
 			psprintf("WITH %s AS (%s) SELECT * FROM (%s) s", sql_rows_name("scope", step),
-					 sql_for_step(linitial(copy->inputs)), scope_sql(step, false));
+					 sql_for_step(linitial(copy->inputs)), partition_sql(step, false));
 	return copy;
 }
 

@@ -1,5 +1,8 @@
 /*
  * Taking a view's steps in order, each by its rule.
+ *
+ * A rule computes a step's delta from the deltas of its inputs.  For a step with state it also
+ * updates that state, and can compute it from scratch.
  */
 #include "postgres.h"
 
@@ -9,10 +12,26 @@
 #include "ivm/rules/rules.h"
 #include "ivm/rules/runaway.h"
 #include "ivm/step/sql.h"
+#include "ivm/step/state.h"
+#include "ivm/window/index.h"
 #include "ivm/window/window.h"
 #include "util/budget.h"
 #include "util/compat.h"
 
+/* The callbacks for one kind of step. */
+typedef struct StepRule
+{
+	/* Put the step's delta in the given one, and bring any state up to date. */
+	void (*compute_delta)(Pass *pass, const Step *step, Delta *delta);
+
+	/* Give all rows of the state, from the present rows of the inputs.  NULL without state. */
+	void (*compute_whole)(Pass *pass, const Step *step, RowSink sink);
+
+	/* Make the indexes that compute_delta finds rows of the state by.  NULL if it needs none. */
+	void (*index_state)(const Step *step);
+} StepRule;
+
+/* Run the step's query again if a table under it has changed, or if no log could tell. */
 static void
 recompute_delta(Pass *pass, const Step *step, Delta *delta)
 {
@@ -28,6 +47,7 @@ recompute_delta(Pass *pass, const Step *step, Delta *delta)
 	pass_was_partial(pass, step, step->reason);
 }
 
+/* Read the first rows of the stored input again, and compare them with the state. */
 static void
 top_delta(Pass *pass, const Step *step, Delta *delta)
 {
@@ -37,51 +57,65 @@ top_delta(Pass *pass, const Step *step, Delta *delta)
 }
 
 static void
+materialize_whole(Pass *pass, const Step *step, RowSink sink)
+{
+	(void) pass_query(pass, sql_for_step(linitial(step->inputs)), step->desc, sink);
+}
+
+static void
+top_whole(Pass *pass, const Step *step, RowSink sink)
+{
+	(void) pass_query(pass, top_sql(step), step->desc, sink);
+}
+
+static void
+clock_whole(Pass *pass, const Step *step, RowSink sink)
+{
+	(void) pass_query(pass, psprintf("SELECT %s", step->targets_sql), step->desc, sink);
+}
+
+static void
+recompute_whole(Pass *pass, const Step *step, RowSink sink)
+{
+	(void) query_run(step->query, NULL, runaway_guard(pass, step, sink));
+}
+
+static void
+index_by_key(const Step *step)
+{
+	(void) state_indexed_target(step);
+}
+
+static const StepRule step_rules[] = {
+	[STEP_TABLE] = {table_delta},
+	[STEP_SELECT] = {select_delta},
+	[STEP_EXPAND] = {expand_delta},
+	[STEP_UNION] = {union_delta},
+	[STEP_OUTER_JOIN] = {union_delta},
+	[STEP_MATCH] = {match_delta},
+	[STEP_AGGREGATE] = {accumulate_delta, accumulate_whole, index_by_key},
+	[STEP_MATERIALIZE] = {materialize_delta, materialize_whole, index_by_key},
+	[STEP_PARTITION_RECOMPUTE] = {partition_recompute_delta, partition_recompute_whole,
+								  index_by_key},
+	[STEP_TOP] = {top_delta, top_whole},
+	[STEP_CLOCK] = {stored_replace, clock_whole},
+	[STEP_RECOMPUTE] = {recompute_delta, recompute_whole},
+	[STEP_RECURSIVE] = {recursion_delta, recursion_whole, recursion_index_state},
+	[STEP_WINDOW] = {window_delta, window_whole, window_indexes_ensure},
+};
+
+static const StepRule *
+rule_of(const Step *step)
+{
+	Assert((size_t) step->kind < lengthof(step_rules));
+	Assert(step_has_state(step) == (step_rules[step->kind].compute_whole != NULL));
+	return &step_rules[step->kind];
+}
+
+static void
 step_delta(Pass *pass, const Step *step, Delta *delta)
 {
-	switch (step->kind)
-	{
-		case STEP_TABLE:
-			table_delta(pass, step, delta);
-			break;
-		case STEP_SELECT:
-			select_delta(pass, step, delta);
-			break;
-		case STEP_EXPAND:
-			expand_delta(pass, step, delta);
-			break;
-		case STEP_UNION:
-		case STEP_OUTER_JOIN:
-			union_delta(pass, step, delta);
-			break;
-		case STEP_MATCH:
-			match_delta(pass, step, delta);
-			break;
-		case STEP_AGGREGATE:
-			accumulate_delta(pass, step, delta);
-			break;
-		case STEP_KEEP:
-			keep_delta(pass, step, delta);
-			break;
-		case STEP_RESCOPE:
-			rescope_delta(pass, step, delta);
-			break;
-		case STEP_WINDOW:
-			window_delta(pass, step, delta);
-			break;
-		case STEP_TOP:
-			top_delta(pass, step, delta);
-			break;
-		case STEP_CLOCK:
-			stored_replace(pass, step, delta);
-			break;
-		case STEP_RECOMPUTE:
-			recompute_delta(pass, step, delta);
-			break;
-		case STEP_RECURSIVE:
-			recursion_delta(pass, step, delta);
-			break;
-	}
+	rule_of(step)->compute_delta(pass, step, delta);
 }
 
 /* Can the step have a delta?  Its inputs with state have had their turn. */
@@ -97,12 +131,18 @@ may_change(Pass *pass, const Step *step)
 
 	foreach_ptr(Step, input, step->inputs)
 	{
-		/* Opening state costs more than storing a delta, unless the rule can take a stream. */
+		/*
+		 * Opening a state costs more than storing a delta, so first see whether the input's delta
+		 * is empty; pass_delta() updates may_change.  An aggregate is exempt, since it takes its
+		 * input as a stream and opens nothing until a row comes.
+		 */
 		if (pass->may_change[input->number] && step_has_state(step) && step->kind != STEP_AGGREGATE)
 			(void) pass_delta(pass, input);
 		if (pass->may_change[input->number])
 			return true;
 	}
+
+	/* CLOCK and RECOMPUTE steps have no inputs, and their rules find out for themselves. */
 	return step->inputs == NIL && step_has_state(step);
 }
 
@@ -133,36 +173,20 @@ deltas_compute(Pass *pass, Delta *result)
 	pass_end(pass);
 }
 
-/* All the rows of a step that has state, from the present rows of its inputs. */
+/* Give all the rows of a step that has state, from the present rows of its inputs. */
 void
 rules_compute_whole(Pass *pass, const Step *step, RowSink sink)
 {
-	switch (step->kind)
-	{
-		case STEP_AGGREGATE:
-			accumulate_whole(pass, step, sink);
-			break;
-		case STEP_KEEP:
-			(void) pass_query(pass, sql_for_step(linitial(step->inputs)), step->desc, sink);
-			break;
-		case STEP_RESCOPE:
-			rescope_whole(pass, step, sink);
-			break;
-		case STEP_WINDOW:
-			window_whole(pass, step, sink);
-			break;
-		case STEP_TOP:
-			(void) pass_query(pass, top_sql(step), step->desc, sink);
-			break;
-		case STEP_CLOCK:
-			(void) pass_query(pass, psprintf("SELECT %s", step->targets_sql), step->desc, sink);
-			break;
-		case STEP_RECURSIVE:
-			recursion_whole(pass, step, sink);
-			break;
-		default:
-			Assert(step->kind == STEP_RECOMPUTE);
-			(void) query_run(step->query, NULL, runaway_guard(pass, step, sink));
-			break;
-	}
+	Assert(step_has_state(step));
+	rule_of(step)->compute_whole(pass, step, sink);
+}
+
+/* Make the indexes that a step's own rule needs on its state, unless they exist. */
+void
+rules_index_state(const Step *step)
+{
+	const StepRule *rule = rule_of(step);
+
+	if (rule->index_state != NULL)
+		rule->index_state(step);
 }

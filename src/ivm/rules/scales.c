@@ -32,7 +32,7 @@ pair_count(ArrayType *tally)
 	return ARR_NDIM(tally) == 0 ? 0 : ARR_DIMS(tally)[0] / 2;
 }
 
-/* The tally is changed in place if its size stays the same. */
+/* Add to the count of one scale.  The tally is changed in place if its size stays the same. */
 static ArrayType *
 add_count(ArrayType *tally, ScaleCount addition)
 {
@@ -55,8 +55,12 @@ add_count(ArrayType *tally, ScaleCount addition)
 	values = palloc(sizeof(Datum) * 2 * (count + 1));
 	for (int i = 0; i <= count; i++)
 	{
-		ScaleCount pair = i < position ? pairs[i] : i == position ? addition : pairs[i - 1];
+		ScaleCount pair = addition;
 
+		if (i < position)
+			pair = pairs[i];
+		else if (i > position)
+			pair = pairs[i - 1];
 		if (pair.count == 0)
 			continue;
 		values[length++] = Int64GetDatum(pair.scale);
@@ -102,7 +106,7 @@ scales_round(Datum sum, ArrayType *tally)
 	return DirectFunctionCall2(numeric_round, sum, Int32GetDatum((int32) largest));
 }
 
-/* Only an aggregate's own state may be changed in place. */
+/* Return the tally to add to.  Only an aggregate's own state may be changed in place. */
 static ArrayType *
 state_argument(FunctionCallInfo fcinfo)
 {

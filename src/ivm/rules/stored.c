@@ -44,7 +44,7 @@ stored_apply(Pass *pass, const Step *step, const Target *target, Netter *netter,
 }
 
 void
-keep_delta(Pass *pass, const Step *step, Delta *delta)
+materialize_delta(Pass *pass, const Step *step, Delta *delta)
 {
 	Target *target = state_indexed_target(step);
 	Netter *netter = net_begin(step->desc, target->key);
@@ -53,7 +53,9 @@ keep_delta(Pass *pass, const Step *step, Delta *delta)
 	stored_apply(pass, step, target, netter, delta);
 }
 
-/* Rows go by way of a tuplestore, so that the query may run in parallel. */
+/*
+ * Write all of a step's rows.  They go by way of a tuplestore, so that the query may be parallel.
+ */
 static void
 write_whole(Pass *pass, const Step *step, const Target *target, Writer *writer)
 {
@@ -84,7 +86,10 @@ fill_empty_state(Pass *pass, const Step *step, const Target *target, bool with_i
 	pass->dataset->state_rows[step->state_number] = tally.inserted;
 }
 
-/* The caller has the table locked exclusively.  It stays the same table, for a dump that waits. */
+/*
+ * Truncate a state table, fill it, and rebuild its indexes.  The caller has it locked exclusively.
+ * It stays the same table, for the sake of a dump that is waiting for it.
+ */
 void
 stored_reload(Pass *pass, const Step *step)
 {

@@ -51,7 +51,10 @@ root_of(Datum variance)
 	return root;
 }
 
-/* (count, sum, sum of squares, is it of a sample?, is it the standard deviation?) */
+/*
+ * Arguments: the count, the sum, the sum of squares, whether it is of a sample, and whether to give
+ * the standard deviation.
+ */
 Datum
 dlt_variance(PG_FUNCTION_ARGS)
 {
@@ -66,6 +69,8 @@ dlt_variance(PG_FUNCTION_ARGS)
 	spread = DirectFunctionCall2(
 		numeric_sub, DirectFunctionCall2(numeric_mul, integer(count), PG_GETARG_DATUM(2)),
 		DirectFunctionCall2(numeric_mul, sum, sum));
+
+	/* The result is then NaN, which is what either gives when subtracted from itself. */
 	if (numeric_is_nan(DatumGetNumeric(spread)) || numeric_is_inf(DatumGetNumeric(spread)))
 		return DirectFunctionCall2(numeric_sub, spread, spread);
 

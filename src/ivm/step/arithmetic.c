@@ -78,7 +78,7 @@ replace_functions(Node *node, void *arg)
 	return expression_tree_walker(node, replace_functions, arg);
 }
 
-/* The expression is changed in place, and is then fit only for the executor. */
+/* Put our operators into a planned expression, in place.  It is then fit only for the executor. */
 Node *
 arithmetic_speed_up(Node *planned)
 {

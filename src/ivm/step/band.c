@@ -1,10 +1,10 @@
 /*
- * The rows that a moving threshold has passed.
+ * Finding the band: the rows that a moving threshold has passed.
  *
- * When a one-row input of a join changes, every row of the others meets its old row and its new.
- * If the join only compares something with that input, the two cancel for all but the rows between
- * the old threshold and the new, and an index can find those.  That serves for time windows, and
- * for comparisons with a scalar subquery.
+ * When a one-row input of a join changes, every row of the others meets its old row and its new. If
+ * the join only compares something with that input, the two cancel for all but the rows between the
+ * old threshold and the new, and an index can find those. That serves for time windows, and for
+ * comparisons with a scalar subquery.
  */
 #include "postgres.h"
 
@@ -52,7 +52,10 @@ is_threshold(const Search *search, const Comparison *comparison)
 		   has_full_order(comparison);
 }
 
-/* Collects the comparisons on the way. */
+/*
+ * Does the expression read the one-row input other than as a threshold?  The comparisons with
+ * thresholds are collected in the search on the way.
+ */
 static bool
 has_other_use(Node *node, Search *search)
 {
@@ -60,7 +63,9 @@ has_other_use(Node *node, Search *search)
 		return false;
 	if (IsA(node, Var))
 		return step_operand_of(search->step, ((Var *) node)->varattno - 1) == search->input;
-	for (int side = 0; side < 2 && IsA(node, OpExpr); side++)
+	if (!IsA(node, OpExpr))
+		return expression_tree_walker(node, has_other_use, search);
+	for (int side = 0; side < 2; side++)
 	{
 		Comparison *comparison = palloc(sizeof(Comparison));
 
@@ -91,6 +96,10 @@ edge_sql(const Search *search, const Comparison *comparison, int strategy, const
 	return sql.data;
 }
 
+/*
+ * Build the SQL of a band.  For an inequality it has the values between the old and the new
+ * threshold, and for an equality just those two.  It holds only if no threshold is or was null.
+ */
 static Band *
 make_band(const Search *search)
 {
@@ -124,13 +133,15 @@ make_band(const Search *search)
 	return band;
 }
 
-/* For a SELECT step whose inputs have their numbers. */
+/* Find the bands of a SELECT step's one-row inputs.  The inputs must have their numbers. */
 List *
 bands_find(const Step *step)
 {
 	List *bands = NIL;
 
-	foreach_ptr(Step, input, list_length(step->inputs) > 1 ? step->inputs : NIL)
+	if (list_length(step->inputs) < 2)
+		return NIL;
+	foreach_ptr(Step, input, step->inputs)
 	{
 		Search search = {step, foreach_current_index(input)};
 

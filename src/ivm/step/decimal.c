@@ -50,7 +50,7 @@ static const int64 powers_of_ten[MAX_SCALE + 1] = {
 	INT64CONST(1000000000000000000),
 };
 
-/* A value with a one-byte length is not aligned. */
+/* Read a 16-bit word by memcpy(), since a value with a one-byte header is not aligned. */
 static inline uint16
 word_at(const char *data, int index)
 {
@@ -81,6 +81,7 @@ drop_places(int digit, int places)
 	}
 }
 
+/* Read a numeric into 64 bits.  Returns false if it is toasted, special, or too long. */
 bool
 decimal_from_numeric(Datum numeric, Decimal *result)
 {
@@ -125,7 +126,7 @@ decimal_from_numeric(Datum numeric, Decimal *result)
 	return true;
 }
 
-/* The result has the bytes that the server's arithmetic would give it. */
+/* Make a numeric with the very bytes that the server's arithmetic would give it. */
 Datum
 decimal_to_numeric(Decimal value)
 {
@@ -176,7 +177,9 @@ decimal_add(Decimal *sum, Decimal value, int64 weight)
 	return true;
 }
 
-/* The scales add up.  If the product would not fit, the value stays as it was. */
+/*
+ * Multiply in place; the scales add up.  If the product would not fit, the value stays as it was.
+ */
 bool
 decimal_multiply(Decimal *value, Decimal factor)
 {

@@ -58,14 +58,14 @@ visit_vars(Node *node, Visit *visit)
 	return false;
 }
 
-/* The visitor may change the Vars in place. */
+/* Call the visitor for each Var of the expression's query or one around it.  It may change them. */
 void
 expr_visit_vars(Node *node, VarVisitor visitor, void *arg)
 {
 	(void) visit_vars(node, &(Visit){visitor, arg, 0});
 }
 
-/* Counted from 0; or -1. */
+/* Return the position of a Var in the list, counted from 0, or -1. */
 int
 vars_position(List *vars, const Var *var)
 {
@@ -87,7 +87,7 @@ collect_var(Var *var, int outward, void *arg)
 									   var->varcollid, 0));
 }
 
-/* Each Var once. */
+/* List the Vars of the expression's own query, each once. */
 List *
 expr_vars(Node *node)
 {
@@ -134,7 +134,10 @@ bind_var(Var *var, int outward, void *vars)
 	var->varattno = var->varattnosyn = position + 1;
 }
 
-/* A copy for a step whose operands have these columns. */
+/*
+ * Copy an expression for a step whose operands have these columns.  Each Var of the copy is
+ * numbered by its position in the list; such an expression is called bound.
+ */
 Node *
 expr_bind(Node *node, List *vars)
 {
@@ -167,7 +170,7 @@ expr_shifted(Node *node, int offset)
 	return node;
 }
 
-/* A Var may be of a domain where the row has the base type, or the other way round. */
+/* Relabel each Var that is of a domain where the row has the base type, or the other way round. */
 static Node *
 fit_vars(Node *node, TupleDesc row)
 {
@@ -195,15 +198,21 @@ expr_plan(Node *node, TupleDesc row)
 	return arithmetic_speed_up((Node *) planned);
 }
 
-/* The node as its own query would have it; NULL if it is a part of a subquery alone. */
+/*
+ * Return a node that is so many subqueries deep as the expression's own query would write it, or
+ * NULL if the node belongs to a subquery.
+ */
 static Node *
 at_own_level(Node *node, int depth)
 {
-	int levels_up = IsA(node, Var)			? (int) ((Var *) node)->varlevelsup :
-					IsA(node, Aggref)		? (int) ((Aggref *) node)->agglevelsup :
-					IsA(node, GroupingFunc) ? (int) ((GroupingFunc *) node)->agglevelsup :
-											  0;
+	int levels_up = 0;
 
+	if (IsA(node, Var))
+		levels_up = (int) ((Var *) node)->varlevelsup;
+	else if (IsA(node, Aggref))
+		levels_up = (int) ((Aggref *) node)->agglevelsup;
+	else if (IsA(node, GroupingFunc))
+		levels_up = (int) ((GroupingFunc *) node)->agglevelsup;
 	if (levels_up != depth)
 		return NULL;
 	if (depth > 0)
@@ -214,7 +223,10 @@ at_own_level(Node *node, int depth)
 	return node;
 }
 
-/* A COLLATE clause outranks the other side of a comparison, which a column's collation does not. */
+/*
+ * Give a column that replaces an expression the expression's COLLATE clause, if it has one.  Such a
+ * clause outranks the other side of a comparison, which a column's collation does not.
+ */
 Node *
 expr_collated_like(Node *column, Node *original)
 {
@@ -231,15 +243,18 @@ replace(Node *node, Replacement *replacement)
 {
 	Node *own = node ? at_own_level(node, replacement->depth) : NULL;
 
-	foreach_ptr(Node, from, own && !IsA(own, Const) ? replacement->from : NIL)
+	if (own && !IsA(own, Const))
 	{
-		if (!equal(from, own))
-			continue;
-		node = expr_collated_like(
-			copyObjectImpl(list_nth(replacement->to, foreach_current_index(from))), from);
-		if (replacement->depth > 0)
-			IncrementVarSublevelsUp(node, replacement->depth, 0);
-		return node;
+		foreach_ptr(Node, from, replacement->from)
+		{
+			if (!equal(from, own))
+				continue;
+			node = expr_collated_like(
+				copyObjectImpl(list_nth(replacement->to, foreach_current_index(from))), from);
+			if (replacement->depth > 0)
+				IncrementVarSublevelsUp(node, replacement->depth, 0);
+			return node;
+		}
 	}
 	if (node == NULL || !IsA(node, Query))
 		return expression_tree_mutator(node, replace, replacement);
@@ -249,7 +264,10 @@ replace(Node *node, Replacement *replacement)
 	return node;
 }
 
-/* A copy in which the largest parts that equal one of from, constants aside, become its to. */
+/*
+ * Copy an expression, replacing each subexpression that equals a member of "from" by the member of
+ * "to" at the same position.  The largest match wins, and constants are never replaced.
+ */
 Node *
 expr_replace(Node *node, List *from, List *to)
 {
@@ -300,7 +318,7 @@ expr_sublink_test(const SubLink *link, List *values)
 	return fill_params(link->testexpr, values);
 }
 
-/* Of the first that is equal, counted from 0; or -1. */
+/* Return the position of the first member that equals the node, counted from 0, or -1. */
 int
 exprs_position(List *nodes, Node *node)
 {
@@ -332,13 +350,17 @@ split_and(Node *qual)
 	return parts;
 }
 
-/* The conditions that must all hold.  One that every arm of an OR has is among them. */
+/*
+ * Split a condition, which may be NULL, at its ANDs.  What all arms of an OR share is factored out.
+ */
 List *
 expr_conjuncts(Node *qual)
 {
 	List *parts = NIL;
 
-	foreach_ptr(Node, part, qual ? split_and(qual) : NIL)
+	if (qual == NULL)
+		return NIL;
+	foreach_ptr(Node, part, split_and(qual))
 	{
 		if (is_orclause(part))
 			parts = list_concat(parts, split_and((Node *) canonicalize_qual((Expr *) part, false)));
@@ -393,7 +415,7 @@ expr_is_comparison(Node *node, int side, Comparison *comparison)
 	return true;
 }
 
-/* Another operator for the same two sides, with the value on the left; or InvalidOid. */
+/* Find the family's operator for "value strategy other".  Returns InvalidOid if there is none. */
 Oid
 comparison_operator(const Comparison *comparison, int strategy)
 {
@@ -417,7 +439,7 @@ make_nulls_like(List *values)
 	return nulls;
 }
 
-/* Of the value as a whole, also if it is a row. */
+/* Test the value as a whole for null, even if it is a row. */
 Node *
 make_null_test(Node *value, NullTestType test)
 {
@@ -428,7 +450,9 @@ make_null_test(Node *value, NullTestType test)
 	return (Node *) node;
 }
 
-/* With NULL for otherwise, that is a null. */
+/*
+ * Make CASE WHEN condition THEN value ELSE otherwise END.  If otherwise is NULL, ELSE gives a null.
+ */
 Node *
 make_case(Node *condition, Node *value, Node *otherwise)
 {
@@ -458,13 +482,20 @@ make_collate(Node *value, Oid collation)
 }
 
 Node *
+make_int4(int32 value)
+{
+	return (Node *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(value), false,
+							  true);
+}
+
+Node *
 make_int8(int64 value)
 {
 	return (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(value), false,
 							  FLOAT8PASSBYVAL);
 }
 
-/* Of a function that is not polymorphic and uses no collation. */
+/* Make a call of a function that is not polymorphic and uses no collation. */
 Node *
 make_call(Oid function, List *arguments)
 {

@@ -4,6 +4,7 @@
 #ifndef DLT_EXPR_H
 #define DLT_EXPR_H
 
+#include "access/stratnum.h"
 #include "access/tupdesc.h"
 #include "nodes/parsenodes.h"
 
@@ -20,6 +21,22 @@ typedef struct Comparison
 	Oid value_type; /* as the operator takes them */
 	Oid other_type;
 } Comparison;
+
+/* Is it "value < other" or "value <= other"? */
+static inline bool
+comparison_is_less(const Comparison *comparison)
+{
+	return comparison->strategy == BTLessStrategyNumber ||
+		   comparison->strategy == BTLessEqualStrategyNumber;
+}
+
+/* Is it "value > other" or "value >= other"? */
+static inline bool
+comparison_is_greater(const Comparison *comparison)
+{
+	return comparison->strategy == BTGreaterStrategyNumber ||
+		   comparison->strategy == BTGreaterEqualStrategyNumber;
+}
 
 extern void expr_visit_vars(Node *node, VarVisitor visitor, void *arg);
 extern List *expr_vars(Node *node);
@@ -47,6 +64,7 @@ extern List *make_nulls_like(List *values);
 extern Node *make_null_test(Node *value, NullTestType test);
 extern Node *make_case(Node *condition, Node *value, Node *otherwise);
 extern Node *make_collate(Node *value, Oid collation);
+extern Node *make_int4(int32 value);
 extern Node *make_int8(int64 value);
 extern Node *make_call(Oid function, List *arguments);
 extern Node *make_cast(Node *value, Oid type);

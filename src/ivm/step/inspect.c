@@ -140,9 +140,10 @@ has_immutable_body(Oid function, const Instability *search)
 	Instability inner = {.callers = lappend_oid(list_copy(search->callers), function)};
 	const Body *body;
 
-	if (list_member_oid(search->callers, function) || (body = routine_body(function)) == NULL)
+	if (list_member_oid(search->callers, function))
 		return false;
-	return body->tree != NULL && routine_find_lookup(function) == NULL &&
+	body = routine_body(function);
+	return body != NULL && body->tree != NULL && routine_find_lookup(function) == NULL &&
 		   !find_instability(body->tree, &inner);
 }
 
@@ -241,7 +242,7 @@ is_written_unstably(Node *value, Instability *search)
 	return has_unstable_text(exprType(value), false, search);
 }
 
-/* Such a function may call the input or output function of whatever type it is given. */
+/* May the function call the input or output function of whatever type it is given? */
 static bool
 converts_any_type(Oid function, void *arg)
 {
@@ -249,6 +250,7 @@ converts_any_type(Oid function, void *arg)
 		   (function < FirstGenbkiObjectId && strstr(get_func_name(function), "json") != NULL);
 }
 
+/* Does the node read or write a value as text or JSON by a function that is unstable? */
 static bool
 converts_unstably(Node *node, Instability *search)
 {
@@ -289,7 +291,7 @@ converts_unstably(Node *node, Instability *search)
 	return is_written_unstably(outputs, search);
 }
 
-/* A stored call lacks the arguments that are left to their defaults.  NIL if there are none. */
+/* Return a call's arguments with their defaults filled in, or NIL if it uses no default. */
 static List *
 default_arguments(const FuncExpr *call)
 {
@@ -369,7 +371,7 @@ is_known_node(const Node *node)
 	}
 }
 
-/* As in 'today'::text::date. */
+/* Is it a cast of constant text to a date or time, as in 'today'::text::date? */
 static bool
 may_read_the_clock(const CoerceViaIO *cast)
 {
@@ -377,6 +379,7 @@ may_read_the_clock(const CoerceViaIO *cast)
 		   !contain_var_clause((Node *) cast->arg);
 }
 
+/* Walk a tree until a node is found whose value may change unseen, and set search->why for it. */
 static bool
 find_instability(Node *node, Instability *search)
 {
@@ -416,7 +419,7 @@ inspect_why_unstable(Node *node)
 	return search.why;
 }
 
-/* Is the time of the refresh the one reason? */
+/* Is the expression unstable, but only because it reads the time of the refresh? */
 bool
 inspect_follows_clock(Node *node)
 {
@@ -485,7 +488,10 @@ reads_alike(const RangeTblEntry *rte, Oid owner, Oid acting_role)
 		   check_enable_rls(rte->relid, acting_role, true) != RLS_ENABLED;
 }
 
-/* Inlining a view reads its tables with the owner's own rights.  NULL if that is the same. */
+/*
+ * Return why a plain view cannot be inlined, or NULL if it can.  Inlining reads the view's tables
+ * with the rights of the dataset's owner, which must give the same rows.
+ */
 char *
 inspect_why_not_inlined(Oid view, Oid owner)
 {

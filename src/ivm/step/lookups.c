@@ -28,7 +28,7 @@ reads_just(const Step *step, Node *value, int operand)
 	return bms_equal(step_operands_read(step, value), bms_make_singleton(operand));
 }
 
-/* For values over the step's operands. */
+/* As lookups_of_values(), for values over the step's operands.  Each operand takes its own. */
 static List *
 follow_to_operands(const Step *step, List *values)
 {
@@ -49,7 +49,10 @@ follow_to_operands(const Step *step, List *values)
 	return lookups;
 }
 
-/* An index computes its expression for every row, also those that the query filters out first. */
+/*
+ * May the expression fail for some row?  It is then unfit for an index, which computes it also for
+ * the rows that the query filters out first.
+ */
 static bool
 may_reject_rows(Node *node, void *arg)
 {
@@ -90,7 +93,10 @@ lookup_in(const Step *step, List *keys)
 	return lookup->keys != NIL ? list_make1(lookup) : NIL;
 }
 
-/* For values over the step's own columns. */
+/*
+ * Follow values over a step's own columns down to the tables and states that they come from, and
+ * return a Lookup for each of those.
+ */
 List *
 lookups_of_values(const Step *step, List *values)
 {
@@ -167,7 +173,10 @@ compared_values(const Step *step, List *comparisons, int other, bool by_equality
 	return values;
 }
 
-/* In place of the key that is a period, if an index can have that, look up its column. */
+/*
+ * Add a column that is searched by range to the lookup in the same table, as its last key.  Keys
+ * that are periods of that column give way to it.  If there is no such lookup, append the column's.
+ */
 static List *
 add_period(List *lookups, Lookup *of_column)
 {
@@ -189,7 +198,7 @@ add_period(List *lookups, Lookup *of_column)
 	return lappend(lookups, of_column);
 }
 
-/* For a step that joins: how one operand is looked up from the others that change. */
+/* Return the lookups by which one operand of a join is found from the others that can change. */
 List *
 lookups_of_operand(const Step *step, int operand)
 {
@@ -255,7 +264,7 @@ lookups_of_ranges(const Step *trail, int operand, int fewest)
 	{
 		if (compared_values(trail, list_make1(comparison), 1 - operand, false) == NIL)
 			continue;
-		if (comparison->strategy > BTEqualStrategyNumber)
+		if (comparison_is_greater(comparison))
 			bounds = lcons(comparison->value, bounds);
 		else
 			bounds = lappend(bounds, comparison->value);
@@ -277,7 +286,7 @@ lookups_of_ranges(const Step *trail, int operand, int fewest)
 	return lookups;
 }
 
-/* By just the column that a key of an aggregate step is a period of. */
+/* Return the lookups by just the column that a key of an aggregate step is a period of. */
 List *
 lookups_of_period(const Step *step)
 {
@@ -288,7 +297,7 @@ lookups_of_period(const Step *step)
 	return follow_to_operands(linitial(step->inputs), list_make1(period.column));
 }
 
-/* By an aggregate step's key. */
+/* Return the lookups that find the rows of one group of an aggregate step. */
 List *
 lookups_of_groups(const Step *step)
 {
@@ -300,7 +309,10 @@ lookups_of_groups(const Step *step)
 	return lookups;
 }
 
-/* By an aggregate step's key, in the order of each extreme.  NIL unless one table has them all. */
+/*
+ * Return the lookups that read each minimum or maximum of a group off an index: by the group's key
+ * and then the value.  NIL unless one table has them all.
+ */
 List *
 lookups_of_extremes(const Step *step)
 {

@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "ivm/step/expr.h"
 #include "ivm/step/packing.h"
 #include "ivm/step/sql.h"
 #include "util/compat.h"
@@ -43,8 +44,7 @@ element_of(Var *array, const Accumulator *accumulator)
 	element->refelemtype = element->refrestype = get_element_type(array->vartype);
 	element->reftypmod = -1;
 	element->refcollid = array->varcollid;
-	element->refupperindexpr = list_make1(makeConst(
-		INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(accumulator->element), false, true));
+	element->refupperindexpr = list_make1(make_int4(accumulator->element));
 	element->refexpr = (Expr *) array;
 	return (Node *) element;
 }

@@ -163,7 +163,9 @@ converted(Range range, const char *function, const char *first_arguments)
 				   psprintf("pg_catalog.%s(%s%s)", function, first_arguments, range.high)};
 }
 
-/* Truncating to less than a day keeps the time's offset.  Longer periods may start under another.
+/*
+ * From the range of a date_trunc() in a time zone, get that of its argument.  Truncating to less
+ * than a day keeps the time's offset, whereas a longer period may start under another.
  */
 static Range
 untruncated(Range range, const FuncExpr *call, const pg_tz *zone)

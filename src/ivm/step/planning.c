@@ -56,7 +56,7 @@ typedef struct Provider
 
 static Provider *provider = NULL;
 
-/* As query_name_rows().  Call it again when the rows have changed. */
+/* As query_name_rows(), with room for statistics.  Call it again when the rows have changed. */
 void
 planning_name_rows(QueryEnvironment *environment, const char *name, Tuplestorestate *rows,
 				   TupleDesc desc)
@@ -69,7 +69,10 @@ planning_name_rows(QueryEnvironment *environment, const char *name, Tuplestorest
 	register_ENR(environment, &named->relation);
 }
 
-/* As pg_statistic has it: below 0, a share of the rows. */
+/*
+ * Estimate a column's distinct values by HyperLogLog.  As in pg_statistic, a negative result is a
+ * share of the rows.
+ */
 static float4
 count_distinct(EphemeralNamedRelation rows, int column)
 {
@@ -121,8 +124,9 @@ leave_tuple(HeapTuple tuple)
 {
 }
 
+/* The get_relation_stats_hook: give the planner the distinct values in a column of a tuplestore. */
 static bool
-answer(PlannerInfo *root, RangeTblEntry *rte, AttrNumber column, VariableStatData *data)
+provide_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber column, VariableStatData *data)
 {
 	EphemeralNamedRelation rows =
 		rte->rtekind == RTE_NAMEDTUPLESTORE ? get_ENR(provider->environment, rte->enrname) : NULL;
@@ -146,7 +150,7 @@ has_delta(const PlannerInfo *root)
 	return false;
 }
 
-/* 0 unless the join is of tables alone. */
+/* Return the cost of scanning a join's largest table, or 0 unless the join is of tables alone. */
 static Cost
 largest_scan(const PlannerInfo *root, const RelOptInfo *join)
 {
@@ -192,6 +196,7 @@ joins_state(const PlannerInfo *root, const RelOptInfo *join)
 	return false;
 }
 
+/* The set_join_pathlist_hook: put floors under a join's rows and cost, as described at the top. */
 static void
 correct_join(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInfo *inner,
 			 JoinType type, JoinPathExtraData *extra)
@@ -249,7 +254,7 @@ planning_assist(QueryEnvironment *environment, bool is_small, void (*plan)(void 
 	provider = &own;
 	PG_TRY();
 	{
-		get_relation_stats_hook = answer;
+		get_relation_stats_hook = provide_statistics;
 		set_join_pathlist_hook = correct_join;
 		if (is_small)
 			favour_lookups();

@@ -28,7 +28,7 @@ value_size(Oid type, int32 typmod)
 	return type == TEXTOID || type == VARCHAROID ? VALUE_LONG_TEXT : VALUE_LONG;
 }
 
-/* An order by an operator of its own counts as VALUE_LONG: no default index has it. */
+/* As value_size().  A sort by an operator of its own is VALUE_LONG: no default index has it. */
 ValueSize
 sort_key_size(const SortKey *key)
 {

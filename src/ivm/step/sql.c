@@ -63,7 +63,7 @@ sql_select_list(List *columns)
 	return strings_join(columns, ", ");
 }
 
-/* In its subqueries, the operands' columns are those of a relation called i. */
+/* Make a context in which the operands' columns are a1, a2 and so on, of a relation called i. */
 static List *
 deparse_context(int width)
 {
@@ -125,7 +125,7 @@ deparse_targets(List *targets, List *context)
 	return parts;
 }
 
-/* Over operands that have this many columns. */
+/* Deparse a bound expression, over operands that have this many columns in all. */
 char *
 sql_expression(Node *expression, int width)
 {
@@ -133,7 +133,7 @@ sql_expression(Node *expression, int width)
 									IsA(expression, Var) ? NIL : deparse_context(width)));
 }
 
-/* As in ORDER BY; and for a default order, as in CREATE INDEX. */
+/* Write a sort key as in ORDER BY.  For a default order, that also suits CREATE INDEX. */
 char *
 sql_sort_key(const SortKey *key, const char *value)
 {
@@ -151,7 +151,7 @@ sql_sort_key(const SortKey *key, const char *value)
 					NameStr(form->oprname), nulls);
 }
 
-/* Empty if there is no order. */
+/* Write an ORDER BY clause, with a leading space; or nothing if there are no keys. */
 char *
 sql_order_by(List *order, int width)
 {
@@ -169,7 +169,7 @@ sql_rows_name(const char *kind, const Step *step)
 	return psprintf("dlt_%s_%d", kind, step->number);
 }
 
-/* Of a table called t.  Number 0 is the whole row. */
+/* Write a column of a table that is called t.  Number 0 is the whole row. */
 static char *
 numbered_column(Oid relid, int number)
 {
@@ -188,7 +188,7 @@ numbered_columns(Oid relid, List *numbers)
 	return columns;
 }
 
-/* Column number 0 is the whole row. */
+/* Write a query for some columns of a table, by number.  Number 0 is the whole row. */
 char *
 sql_for_table(Oid relid, List *columns, bool only)
 {
@@ -226,7 +226,7 @@ sql_operand_columns(const Step *step, int operand)
 	return sql_names('a', step_operand_offset(step, operand), input->desc->natts);
 }
 
-/* As an item of FROM.  The first is called i. */
+/* Write an operand as an item of FROM.  The first is called i, and the others i1, i2 and so on. */
 char *
 sql_operand(const Step *step, int operand, InputForm form)
 {
@@ -239,11 +239,12 @@ sql_operand(const Step *step, int operand, InputForm form)
 }
 
 /*
- * A SELECT step over its inputs in these forms, with a weight last; or, without forms, as it is.
- * The further condition may be NULL.
+ * Write one join term of a SELECT step: the step over its inputs in these forms, with the product
+ * of their weights as a last column.  If forms is NULL, write the step's present rows instead.  The
+ * further condition may be NULL.
  */
 char *
-sql_for_term(const Step *step, const InputForm *forms, const char *condition)
+sql_for_join_term(const Step *step, const InputForm *forms, const char *condition)
 {
 	List *items = NIL;
 	List *weights = NIL;
@@ -289,7 +290,10 @@ sql_for_expansion(const Step *step, InputForm form)
 					step->body_sql);
 }
 
-/* In parentheses.  The server deparses a query with outer references only as a sublink. */
+/*
+ * Deparse a query that has outer references, in parentheses.  The server can do that only for a
+ * sublink.
+ */
 static char *
 lateral_sql(Query *query, List *context)
 {
@@ -322,12 +326,14 @@ sql_write_step(Step *step)
 	else if (step->sublinks != NIL)
 		step->body_sql =
 			psprintf("(SELECT %s%s)", sql_select_list(deparse_each(step->sublinks, context)),
-					 step->kind == STEP_RESCOPE ? " OFFSET 0" : "");
+					 step->kind == STEP_PARTITION_RECOMPUTE ? " OFFSET 0" : "");
 }
 
 /*
- * For the step's present rows.  It spells out all steps down to the tables and states, and few
- * refreshes need it, so it is put together at each call.  A step's fixed_sql takes its place.
+ * Write a query for the step's present rows.
+ *
+ * It spells out all steps down to the tables and states.  That can be long, and few refreshes need
+ * it, so it is put together at each call.
  */
 char *
 sql_for_step(const Step *step)
@@ -347,7 +353,7 @@ sql_for_step(const Step *step)
 							step->quals != NIL ? " WHERE " : "",
 							step->quals != NIL ? step->quals_sql : "");
 		case STEP_SELECT:
-			return sql_for_term(step, NULL, NULL);
+			return sql_for_join_term(step, NULL, NULL);
 		case STEP_EXPAND:
 			return sql_for_expansion(step, INPUT_NEW);
 		case STEP_MATCH:

@@ -27,7 +27,7 @@ extern List *sql_operand_columns(const Step *step, int operand);
 extern char *sql_operand(const Step *step, int operand, InputForm form);
 
 extern char *sql_for_table(Oid relid, List *columns, bool only);
-extern char *sql_for_term(const Step *step, const InputForm *forms, const char *condition);
+extern char *sql_for_join_term(const Step *step, const InputForm *forms, const char *condition);
 extern char *sql_for_expansion(const Step *step, InputForm form);
 extern char *sql_for_step(const Step *step);
 extern void sql_write_step(Step *step);

@@ -68,7 +68,10 @@ check_null(void *domain)
 	domain_check((Datum) 0, true, *(Oid *) domain, NULL, NULL);
 }
 
-/* A CHECK passes for a null unless it has something that can tell one.  A function is tried out. */
+/*
+ * Is the type a domain that may refuse a null?  A CHECK passes for a null unless it has a construct
+ * that can tell one, or calls a function that is not strict.  In the latter case we try it out.
+ */
 static bool
 domain_refuses_null(Oid type)
 {
@@ -95,7 +98,10 @@ domain_refuses_null(Oid type)
 	return false;
 }
 
-/* An outer join may pad a column with nulls that its domain would refuse in a restore. */
+/*
+ * Return the columns of a step's state table.  A domain that refuses nulls is stored as its base
+ * type, since an outer join may pad the column with nulls, which would fail a restore.
+ */
 static TupleDesc
 stored_desc(const Step *step)
 {
@@ -117,7 +123,9 @@ state_stripped_domains(const Step *step)
 {
 	List *domains = NIL;
 
-	for (int i = 0; step_has_state(step) && i < step->desc->natts; i++)
+	if (!step_has_state(step))
+		return NIL;
+	for (int i = 0; i < step->desc->natts; i++)
 	{
 		if (domain_refuses_null(TupleDescAttr(step->desc, i)->atttypid))
 			domains = lappend_oid(domains, TupleDescAttr(step->desc, i)->atttypid);
@@ -152,8 +160,8 @@ state_fits(const Step *step)
 }
 
 /*
- * And has it not lost its rows?  A dump that takes its snapshot before a rebuild that
- * truncates the table has committed gets it empty.
+ * Does the step's table fit, and has it kept its rows?  It may have lost them in a restore: a dump
+ * that takes its snapshot before a truncating rebuild has committed gets the table empty.
  */
 bool
 state_is_whole(const Dataset *dataset, const Step *step)
@@ -187,9 +195,9 @@ follow_dataset(Oid relid, const Dataset *dataset)
 void
 state_create(const Step *step, const Dataset *dataset)
 {
-	/* These update rows in place, which the free space keeps off the indexes. */
-	bool updates =
-		step->kind == STEP_AGGREGATE || step->kind == STEP_RESCOPE || step->kind == STEP_WINDOW;
+	/* These steps update rows, and free space in each page lets those be HOT updates. */
+	bool updates = step->kind == STEP_AGGREGATE || step->kind == STEP_PARTITION_RECOMPUTE ||
+				   step->kind == STEP_WINDOW;
 
 	follow_dataset(relation_create_internal(step->state, stored_desc(step), "",
 											updates ? "WITH (fillfactor = 90)" : ""),
@@ -199,8 +207,8 @@ state_create(const Step *step, const Dataset *dataset)
 static List *
 state_key(const Step *step)
 {
-	if (step->kind == STEP_RESCOPE)
-		return step->scope;
+	if (step->kind == STEP_PARTITION_RECOMPUTE)
+		return step->partition_key;
 	return step->has_key ? step->key : row_first_columns(step->desc->natts);
 }
 
@@ -219,7 +227,9 @@ state_target(const Step *step)
 	return target;
 }
 
-/* For finding rows by the key, which may have changed with a source's primary key. */
+/*
+ * As state_target(), and index the key if need be: it may have changed with a source's primary key.
+ */
 Target *
 state_indexed_target(const Step *step)
 {
@@ -230,8 +240,8 @@ state_indexed_target(const Step *step)
 }
 
 /*
- * Autovacuum would come too late for the steps that read it next, and until then the planner takes
- * even a table of one row to have ten pages of them.  A small sample is enough.
+ * Analyze a state table, from a small sample.  Autovacuum would come too late for the steps that
+ * read it next, and until then the planner takes even a table of one row to have ten pages of them.
  */
 void
 state_analyze(const Step *step)
@@ -270,13 +280,17 @@ state_count_rows(Dataset *dataset, const Step *step, const Tally *tally)
 void
 states_drop(int32 dataset_id, int keep)
 {
-	Oid relid;
+	for (int number = keep + 1;; number++)
+	{
+		Oid relid = internal_relation(state_name(dataset_id, number));
 
-	while (OidIsValid(relid = internal_relation(state_name(dataset_id, ++keep))))
+		if (!OidIsValid(relid))
+			break;
 		relation_drop(relid);
+	}
 }
 
-/* As the owner, who may have put triggers on them. */
+/* Truncate a dataset's state tables.  This acts as the owner, who may have put triggers on them. */
 void
 states_empty(const Dataset *dataset)
 {
@@ -288,7 +302,7 @@ states_empty(const Dataset *dataset)
 	role_leave(&saved);
 }
 
-/* After a change of owner, or a restore. */
+/* Attach the state tables to their dataset and its owner, after a change of owner or a restore. */
 void
 states_follow_dataset(const Dataset *dataset)
 {

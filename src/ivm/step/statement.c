@@ -27,23 +27,23 @@
 #include "util/relation.h"
 #include "util/role.h"
 
-#define MAX_KEPT 256
+#define MAX_CACHED 256
 
 /* A plan serves for sizes within this factor, where sizes up to about the slack are all alike. */
 #define SIZE_FACTOR 4
 #define SIZE_SLACK 4
 
-typedef struct Kept
+typedef struct CachedStatement
 {
 	CachedPlanSource *source;
 	int generation; /* of the plan that the sizes are for */
 	double *sizes;	/* by range table entry */
-} Kept;
+} CachedStatement;
 
 struct StatementCache
 {
 	MemoryContext context;
-	List *kept;
+	List *cached;
 	MemoryContextCallback callback;
 };
 
@@ -52,7 +52,7 @@ typedef struct Planning
 	StatementCache *cache;
 	QueryEnvironment *environment;
 	const Statement *statement;
-	bool is_kept;
+	bool is_cached;
 	CachedPlan *plan;
 } Planning;
 
@@ -67,11 +67,11 @@ typedef struct ScanSearch
 static void
 drop_plans(void *cache)
 {
-	foreach_ptr(Kept, kept, ((StatementCache *) cache)->kept)
-		DropCachedPlan(kept->source);
+	foreach_ptr(CachedStatement, cached, ((StatementCache *) cache)->cached)
+		DropCachedPlan(cached->source);
 }
 
-/* It lasts as long as the current memory context. */
+/* Make a cache of plans, which lasts as long as the current memory context. */
 StatementCache *
 statement_cache_create(void)
 {
@@ -89,16 +89,16 @@ statement_cache_size(const StatementCache *cache)
 {
 	Size size = 0;
 
-	foreach_ptr(Kept, kept, cache->kept)
+	foreach_ptr(CachedStatement, cached, cache->cached)
 	{
-		size += MemoryContextMemAllocated(kept->source->context, true);
-		if (kept->source->gplan != NULL)
-			size += MemoryContextMemAllocated(kept->source->gplan->context, true);
+		size += MemoryContextMemAllocated(cached->source->context, true);
+		if (cached->source->gplan != NULL)
+			size += MemoryContextMemAllocated(cached->source->gplan->context, true);
 	}
 	return size;
 }
 
-/* In rows or in pages.  The plan has locked its tables. */
+/* Return the rows of a tuplestore, or the pages of a table.  The plan has locked its tables. */
 static double
 present_size(const RangeTblEntry *rte, QueryEnvironment *environment)
 {
@@ -115,21 +115,24 @@ present_size(const RangeTblEntry *rte, QueryEnvironment *environment)
 	return pages;
 }
 
-/* For a plan that has just been made, note the sizes instead. */
+/*
+ * Are the plan's tables and deltas still near the sizes that it was made for?  For a plan that has
+ * just been made, note their sizes and return true.
+ */
 static bool
-sizes_fit(const Planning *planning, Kept *kept)
+sizes_fit(const Planning *planning, CachedStatement *cached)
 {
 	List *rtable = linitial_node(PlannedStmt, planning->plan->stmt_list)->rtable;
-	bool is_new = kept->generation != planning->plan->generation;
+	bool is_new = cached->generation != planning->plan->generation;
 
 	if (is_new)
 	{
-		kept->generation = planning->plan->generation;
-		kept->sizes = repalloc(kept->sizes, sizeof(double) * (list_length(rtable) + 1));
+		cached->generation = planning->plan->generation;
+		cached->sizes = repalloc(cached->sizes, sizeof(double) * (list_length(rtable) + 1));
 	}
 	foreach_node(RangeTblEntry, rte, rtable)
 	{
-		double *planned = &kept->sizes[foreach_current_index(rte)];
+		double *planned = &cached->sizes[foreach_current_index(rte)];
 		double size = present_size(rte, planning->environment) + SIZE_SLACK;
 
 		if (is_new)
@@ -146,7 +149,7 @@ prepare(const Planning *planning)
 	const char *sql = planning->statement->sql;
 	RawStmt *raw = linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT));
 	CachedPlanSource *source = CreateCachedPlan(raw, sql, CMDTAG_SELECT);
-	bool is_parallel = !planning->is_kept && planning->statement->sink.only_collects;
+	bool is_parallel = !planning->is_cached && planning->statement->sink.only_collects;
 
 	CompleteCachedPlan(source,
 					   pg_analyze_and_rewrite_fixedparams(raw, sql, NULL, 0, planning->environment),
@@ -155,62 +158,73 @@ prepare(const Planning *planning)
 	return source;
 }
 
-static Kept *
-find_kept(const Planning *planning)
+/* Find the statement in the cache, or prepare and add it.  A full cache reuses its last entry. */
+static CachedStatement *
+find_cached(const Planning *planning)
 {
 	StatementCache *cache = planning->cache;
 	CachedPlanSource *source;
 	MemoryContext previous;
-	Kept *kept;
+	CachedStatement *cached;
 
-	foreach_ptr(Kept, known, cache->kept)
+	foreach_ptr(CachedStatement, known, cache->cached)
 	{
 		if (strcmp(known->source->query_string, planning->statement->sql) == 0)
 			return known;
 	}
 	source = prepare(planning);
 	previous = MemoryContextSwitchTo(cache->context);
-	if (list_length(cache->kept) < MAX_KEPT)
+	if (list_length(cache->cached) < MAX_CACHED)
 	{
-		cache->kept = lappend(cache->kept, kept = palloc(sizeof(Kept)));
-		kept->sizes = palloc(sizeof(double));
+		cached = palloc(sizeof(CachedStatement));
+		cached->sizes = palloc(sizeof(double));
+		cache->cached = lappend(cache->cached, cached);
 	}
 	else
-		DropCachedPlan((kept = llast(cache->kept))->source);
+	{
+		cached = llast(cache->cached);
+		DropCachedPlan(cached->source);
+	}
 	MemoryContextSwitchTo(previous);
-	kept->source = source;
-	kept->generation = -1;
-	return kept;
+	cached->source = source;
+	cached->generation = -1;
+	return cached;
 }
 
 static void
 get_plan(void *arg)
 {
 	Planning *planning = arg;
-	Kept *kept = find_kept(planning);
+	CachedStatement *cached = find_cached(planning);
 	CachedPlanSource *source;
 
-	/* It takes a delta's keys to repeat far more than they do.  A subquery's are worth the risk. */
-	if (!planning->statement->watches_scans && planning->is_kept)
+	/*
+	 * Disable Memoize for delta joins: the planner overestimates how often their keys repeat.
+	 * Lookups, which include correlated subqueries, gain enough from it to be worth that risk.
+	 */
+	if (!planning->statement->watches_scans && planning->is_cached)
 		guc_override("enable_memoize", "off");
 	if (planning->statement->avoids_scans)
 	{
 		guc_override("enable_seqscan", "off");
 		guc_override("enable_hashjoin", "off");
 	}
-	planning->plan = GetCachedPlan(kept->source, NULL, CurrentResourceOwner, planning->environment);
-	if (sizes_fit(planning, kept))
+	planning->plan =
+		GetCachedPlan(cached->source, NULL, CurrentResourceOwner, planning->environment);
+	if (sizes_fit(planning, cached))
 		return;
+
+	/* The plan was made for other sizes.  Prepare the statement anew to get another. */
 	ReleaseCachedPlan(planning->plan, CurrentResourceOwner);
 	source = prepare(planning);
-	DropCachedPlan(kept->source);
-	kept->source = source;
-	kept->generation = -1;
+	DropCachedPlan(cached->source);
+	cached->source = source;
+	cached->generation = -1;
 	planning->plan = GetCachedPlan(source, NULL, CurrentResourceOwner, planning->environment);
-	(void) sizes_fit(planning, kept);
+	(void) sizes_fit(planning, cached);
 }
 
-/* Rows are taken apart by the step's descriptor, so a wrong type must not get through. */
+/* Raise an error unless the plan gives the expected types, by which its rows are taken apart. */
 static void
 check_types(const PlannedStmt *plan, TupleDesc desc)
 {
@@ -231,6 +245,7 @@ check_types(const PlannedStmt *plan, TupleDesc desc)
 				errhint("Define the view with refresh_policy => 'full'."));
 }
 
+/* Add up, from the instrumentation of a plan that has run, how much of the sources it read. */
 static bool
 count_scans(PlanState *node, ScanSearch *search)
 {
@@ -273,8 +288,10 @@ note_scans(QueryDesc *query, void *arg)
 		statement->table_read_whole = search.table;
 }
 
-/* With a cache it is planned as suits deltas.  Without, it is planned as usual, and may be
- * parallel. */
+/*
+ * Plan and run a statement.  With a cache, it is planned as suits small deltas, and the plan is
+ * kept.  Without one, it is planned as usual, and may run in parallel.
+ */
 void
 statement_run(StatementCache *cache, QueryEnvironment *environment, Statement *statement)
 {
@@ -285,7 +302,7 @@ statement_run(StatementCache *cache, QueryEnvironment *environment, Statement *s
 	PlannedStmt *plan;
 
 	elog(DEBUG2, "dlt runs: %s", statement->sql);
-	planning.is_kept = cache != NULL;
+	planning.is_cached = cache != NULL;
 	CommandCounterIncrement();
 	planning_assist(environment, cache != NULL, get_plan, &planning);
 	plan = linitial_node(PlannedStmt, planning.plan->stmt_list);

@@ -6,6 +6,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_oper.h"
 #include "utils/lsyscache.h"
 
 #include "ivm/step/expr.h"
@@ -13,7 +14,7 @@
 #include "util/compat.h"
 #include "util/walk.h"
 
-/* The step's columns have the types of the expressions. */
+/* Make a step whose columns have the types of the expressions. */
 Step *
 step_create(StepKind kind, List *inputs, List *expressions)
 {
@@ -50,7 +51,8 @@ step_operands(const Step *step)
 {
 	if (step->kind == STEP_OUTER_JOIN)
 		return step->sides;
-	return step->kind == STEP_RESCOPE ? list_make1(linitial(step->inputs)) : step->inputs;
+	return step->kind == STEP_PARTITION_RECOMPUTE ? list_make1(linitial(step->inputs)) :
+													step->inputs;
 }
 
 /* How many columns come before those of one of the step's operands. */
@@ -77,7 +79,8 @@ step_operand_of(const Step *step, int column)
 {
 	foreach_ptr(Step, operand, step_operands(step))
 	{
-		if ((column -= operand->desc->natts) < 0)
+		column -= operand->desc->natts;
+		if (column < 0)
 			return foreach_current_index(operand);
 	}
 	elog(ERROR, "a step refers to a column that it lacks");
@@ -94,13 +97,33 @@ step_operands_read(const Step *step, Node *node)
 	return operands;
 }
 
+/* Does a step of this kind keep its rows in a state table? */
 bool
 step_has_state(const Step *step)
 {
-	return step->kind >= STEP_AGGREGATE;
+	switch (step->kind)
+	{
+		case STEP_TABLE:
+		case STEP_SELECT:
+		case STEP_EXPAND:
+		case STEP_UNION:
+		case STEP_OUTER_JOIN:
+		case STEP_MATCH:
+			return false;
+		case STEP_AGGREGATE:
+		case STEP_MATERIALIZE:
+		case STEP_PARTITION_RECOMPUTE:
+		case STEP_TOP:
+		case STEP_CLOCK:
+		case STEP_RECOMPUTE:
+		case STEP_RECURSIVE:
+		case STEP_WINDOW:
+			return true;
+	}
+	pg_unreachable();
 }
 
-/* Such as VALUES: it never has a delta. */
+/* Are the step's rows the same at every refresh, as those of VALUES are?  It then has no delta. */
 bool
 step_is_constant(const Step *step)
 {
@@ -120,23 +143,27 @@ step_is_constant(const Step *step)
 	return true;
 }
 
-/* Is it that RECURSIVE step, or made of its rows within its recursive term? */
+/* Is the step the given RECURSIVE step, or made of that step's rows within its recursive term? */
 bool
 step_is_in_loop(const Step *step, const Step *recursive)
 {
 	return step == recursive || step->loop == recursive;
 }
 
-/* Is there a condition anywhere in the SQL for its present rows, or in that of an extract? */
+/* Is there a condition anywhere in the SQL for the step's rows, or in an auxiliary view there? */
 bool
 step_is_filtered(const Step *step)
 {
-	foreach_ptr(Step, operand, step_has_state(step) ? NIL : step_operands(step))
+	if (step->quals != NIL || step->is_auxiliary)
+		return true;
+	if (step_has_state(step))
+		return false;
+	foreach_ptr(Step, operand, step_operands(step))
 	{
 		if (step_is_filtered(operand))
 			return true;
 	}
-	return step->quals != NIL || step->is_extract;
+	return false;
 }
 
 /* Can ordinary changes leave a group that has to be computed again from its rows? */
@@ -161,16 +188,18 @@ step_stored_in(const Step *step)
 	return step_has_state(step) ? step : NULL;
 }
 
-/* The column of that state which an expression over the step's own columns shows; or NULL. */
+/* Return the column of step_stored_in() that an expression over the step's columns is, or NULL. */
 Var *
 step_stored_column(const Step *step, Node *value)
 {
 	const Step *stored = step_stored_in(step);
 
-	for (; stored != NULL && step != stored; step = linitial(step->inputs))
+	if (stored == NULL)
+		return NULL;
+	for (; step != stored; step = linitial(step->inputs))
 		value = expr_substitute(value, step->targets);
 	value = expr_unlabeled(value);
-	return stored != NULL && IsA(value, Var) ? (Var *) value : NULL;
+	return IsA(value, Var) ? (Var *) value : NULL;
 }
 
 /* For each condition "column = expression" of a SELECT step, a list of the Var and the other. */
@@ -251,7 +280,11 @@ output_showing(const Step *step, List *equalities, int column)
 	return -1;
 }
 
-/* A join's key is its inputs' keys, less those of inputs that the others pick one row of. */
+/*
+ * Infer a SELECT step's key from functional dependencies.  A join's key is its inputs' keys, less
+ * those of inputs of which the others pick at most one row.  The step has a key only if its targets
+ * show all of those columns.
+ */
 static void
 infer_key(Step *step)
 {
@@ -294,7 +327,7 @@ step_select(List *inputs, List *quals, List *targets)
 	return step;
 }
 
-/* The branches have the same column types. */
+/* Make a UNION ALL of branches that have the same column types.  Nested unions are flattened. */
 Step *
 step_union(List *branches)
 {
@@ -319,19 +352,19 @@ step_copying(StepKind kind, List *inputs, List *more)
 }
 
 Step *
-step_keep(Step *input)
+step_materialize(Step *input)
 {
-	Step *step = step_copying(STEP_KEEP, list_make1(input), NIL);
+	Step *step = step_copying(STEP_MATERIALIZE, list_make1(input), NIL);
 
 	step->is_single = input->is_single;
 	return step;
 }
 
-/* The same rows, from a state table. */
+/* Return a step that has the same rows in a state table: this one, or its materialization. */
 Step *
 step_stored(Step *step)
 {
-	return step_has_state(step) ? step : step_keep(step);
+	return step_has_state(step) ? step : step_materialize(step);
 }
 
 Step *
@@ -342,4 +375,35 @@ step_clock(List *times)
 	step->targets = list_copy(times);
 	step->is_single = step->has_key = true;
 	return step;
+}
+
+/* Make a key that sorts a column by its type's default order, with nulls last. */
+SortKey *
+sort_key_create(Var *column, bool is_descending)
+{
+	SortKey *key = palloc(sizeof(SortKey));
+	Oid less;
+	Oid greater;
+
+	*key = (SortKey){(Node *) column, makeNode(SortGroupClause)};
+	get_sort_group_operators(column->vartype, true, true, true, &less, &key->clause->eqop, &greater,
+							 &key->clause->hashable);
+	key->clause->sortop = is_descending ? greater : less;
+	return key;
+}
+
+/* Copy sort keys for a step whose operands have these columns; see expr_bind(). */
+List *
+sort_keys_bind(List *keys, List *columns)
+{
+	List *bound = NIL;
+
+	foreach_ptr(SortKey, key, keys)
+	{
+		SortKey *own = palloc(sizeof(SortKey));
+
+		*own = (SortKey){expr_bind(key->value, columns), key->clause};
+		bound = lappend(bound, own);
+	}
+	return bound;
 }

@@ -1,9 +1,10 @@
 /*
  * The steps that a materialized view is compiled to.
  *
- * Each step gives rows with the columns c1, c2 and so on.  It can be asked for two things: SQL
- * for its present rows, and its delta, which is how those rows have changed since the last
- * refresh.  A step that needs a memory keeps it in a state table, which holds its present rows.
+ * A step is a relational operator.  It gives rows with the columns c1, c2 and so on, and can be
+ * asked for two things: SQL for its present rows, and its delta, which is how those rows have
+ * changed since the last refresh.  A step whose delta cannot be had from its inputs alone has a
+ * state table, which holds its present rows.
  *
  * In a step's expressions, Vars count across the columns of its operands: see step_operands().
  */
@@ -28,17 +29,17 @@ typedef enum StepKind
 	STEP_EXPAND,	 /* each row, with what a subquery that reads no table makes of it */
 	STEP_UNION,		 /* UNION ALL */
 	STEP_OUTER_JOIN, /* the union of an inner join and the padded rows */
-	STEP_MATCH,		 /* rows, by whether a second input has their key */
+	STEP_MATCH,		 /* semijoin, antijoin or mark join */
 
-	/* These do. */
-	STEP_AGGREGATE, /* counters for each group */
-	STEP_KEEP,		/* a copy of its input, to be indexed */
-	STEP_RESCOPE,	/* each row, with its window functions or correlated subqueries */
-	STEP_TOP,		/* ORDER BY with LIMIT or OFFSET */
-	STEP_CLOCK,		/* one row of expressions that read the time */
-	STEP_RECOMPUTE, /* run a query whole, and compare */
-	STEP_RECURSIVE, /* the rows of a recursion, each with its iteration */
-	STEP_WINDOW		/* each row, in order, with window functions that look only so far */
+	/* These have a state table; see step_has_state(). */
+	STEP_AGGREGATE,			  /* counters for each group */
+	STEP_MATERIALIZE,		  /* a stored copy of its input, to be indexed */
+	STEP_PARTITION_RECOMPUTE, /* with windows or correlated subqueries */
+	STEP_TOP,				  /* ORDER BY with LIMIT or OFFSET */
+	STEP_CLOCK,				  /* one row of expressions that read the time */
+	STEP_RECOMPUTE,			  /* run a query whole, and compare */
+	STEP_RECURSIVE,			  /* the rows of a recursion, each with its iteration */
+	STEP_WINDOW				  /* each row, in order, with window functions that look only so far */
 } StepKind;
 
 typedef enum AccumulatorKind
@@ -87,14 +88,17 @@ typedef struct SortKey
 	SortGroupClause *clause; /* for its operators and nulls_first */
 } SortKey;
 
-/* A step that stands in for a table or subquery within one of the user's subqueries. */
-typedef struct StandIn
+/*
+ * A CTE that takes the place of a table or subquery within one of the user's correlated subqueries,
+ * so that the subquery reads a step's rows.
+ */
+typedef struct CteSubstitute
 {
 	char *name; /* of the WITH item that the subquery reads */
 	struct Step *step;
 	List *columns; /* for each column of the item, the step's, counted from 0; or -1 */
 	List *order;   /* of SortKey */
-} StandIn;
+} CteSubstitute;
 
 /* A field that points to anything needs a line in plan/copy.c. */
 typedef struct Step /* NOLINT(clang-analyzer-optin.performance.Padding): grouped by kind */
@@ -110,7 +114,7 @@ typedef struct Step /* NOLINT(clang-analyzer-optin.performance.Padding): grouped
 
 	char *state;	  /* the state table's name, or NULL */
 	int state_number; /* counted from 0 */
-	char *fixed_sql;  /* mostly NULL; see sql_for_step() */
+	char *fixed_sql;  /* if not NULL, it overrides sql_for_step() */
 
 	/* TABLE: its quals number Vars as the table does.  Also SELECT, OUTER_JOIN, MATCH and CLOCK. */
 	List *quals;
@@ -132,29 +136,29 @@ typedef struct Step /* NOLINT(clang-analyzer-optin.performance.Padding): grouped
 	JoinType join_type;
 	List *sides;
 
-	/* KEEP */
-	bool is_extract; /* of a filtered table; see extracts.c */
+	/* MATERIALIZE */
+	bool is_auxiliary; /* an auxiliary view of a filtered table; see plan/auxiliary.c */
 
 	/* MATCH.  The second input is nothing but the keys. */
 	MatchMode mode;
-	bool has_extreme; /* they end in each key's maximum or minimum, which the last qual reads */
+	bool has_extreme; /* the keys end in a maximum or minimum, which the last qual reads */
 
 	/* AGGREGATE.  Both its input and its state start with the group's key. */
 	int key_count;
 	List *accumulators;
 
 	/*
-	 * EXPAND and RESCOPE add columns to the rows of their first input, by one of these three.
-	 * With a lateral query a RESCOPE has one more, which is true in one result of each input row,
-	 * false in the others, and null if there was none.
+	 * EXPAND and PARTITION_RECOMPUTE add columns to the rows of their first input, by one of these
+	 * three.  With a lateral query a PARTITION_RECOMPUTE has one more, which is true in one result
+	 * of each input row, false in the others, and null if there was none.
 	 */
 	List *sublinks;
 	Query *lateral;
 	Query *windows;
 	char *body_sql;
-	List *stand_ins;
-	List *scope;  /* the columns that rows to be computed together share */
-	List *trails; /* SELECT steps that lead from a change to the stored rows it may affect */
+	List *substitutes;
+	List *partition_key; /* the columns that the rows of one partition share */
+	List *trails;		 /* SELECT steps that lead from a change to the stored rows it may affect */
 
 	/* WINDOW */
 	struct Windowing *window;
@@ -191,9 +195,12 @@ extern Step *step_create(StepKind kind, List *inputs, List *expressions);
 extern Step *step_select(List *inputs, List *quals, List *targets);
 extern Step *step_union(List *branches);
 extern Step *step_copying(StepKind kind, List *inputs, List *more);
-extern Step *step_keep(Step *input);
+extern Step *step_materialize(Step *input);
 extern Step *step_stored(Step *step);
 extern Step *step_clock(List *times);
+
+extern SortKey *sort_key_create(Var *column, bool is_descending);
+extern List *sort_keys_bind(List *keys, List *columns);
 
 extern List *step_vars(const Step *step, int offset);
 extern List *step_operands(const Step *step);

@@ -30,7 +30,10 @@ typedef struct Search
 static int column_leeway(const Search *scope, int number);
 static int own_leeway(const Search *scope, Node *node);
 
-/* What is computed from a list in no fixed order may be anything. */
+/*
+ * Return the leeway of a value computed from others.  From a list in no fixed order, it may be
+ * anything.
+ */
 static int
 computed_from(int leeway)
 {
@@ -63,7 +66,10 @@ scope_within(const Search *scope, Node *query)
 	return (Search){lcons(query, list_copy(scope->levels)), scope->tied};
 }
 
-/* A number of 0 stands for all outputs together, of which only the leeway of order counts. */
+/*
+ * Return the leeway of a subquery's output.  Number 0 is all outputs together, of which only the
+ * leeway of order counts.
+ */
 static int
 subquery_leeway(const Search *scope, Node *query, int number)
 {
@@ -72,7 +78,9 @@ subquery_leeway(const Search *scope, Node *query, int number)
 
 	if (number > 0)
 		return column_leeway(&inner, number);
-	foreach_node(TargetEntry, target, scope->tied != NIL ? query_outputs((Query *) query) : NIL)
+	if (scope->tied == NIL)
+		return 0;
+	foreach_node(TargetEntry, target, query_outputs((Query *) query))
 		leeway |= column_leeway(&inner, target->resno);
 	return computed_from(leeway) & LEEWAY_ANY;
 }
@@ -102,7 +110,7 @@ var_leeway(const Search *from, const Var *var)
 	return 0;
 }
 
-/* For a call of a plain aggregate, also as a window function. */
+/* Return the leeway of a plain aggregate's own result, also as a window function. */
 static int
 aggregate_leeway(Oid function, Oid type)
 {

@@ -28,7 +28,10 @@ is_in_word(char byte)
 	return IS_HIGHBIT_SET(byte) || isalnum((unsigned char) byte);
 }
 
-/* The last value has no delimiter after it, so only a constant one leaves the same text. */
+/*
+ * Return the leeway of string_agg().  The last value has no delimiter after it, so only a constant
+ * one leaves the same text.
+ */
 static int
 delimiter_leeway(Node *delimiter)
 {

@@ -17,9 +17,9 @@
 
 #include "ivm/compile/accumulator.h"
 #include "ivm/step/expr.h"
-#include "ivm/verify/guide.h"
 #include "ivm/verify/order.h"
 #include "ivm/verify/probe.h"
+#include "ivm/verify/tie_breaker.h"
 #include "util/compat.h"
 #include "util/errors.h"
 #include "util/query.h"
@@ -28,8 +28,8 @@
 
 typedef struct Probe
 {
-	Node *call;	  /* NULL for DISTINCT ON */
-	Guide *guide; /* NULL if ties have to be assumed */
+	Node *call;			 /* NULL for DISTINCT ON */
+	TieBreaker *breaker; /* NULL if ties have to be assumed */
 } Probe;
 
 static Probe *
@@ -45,12 +45,15 @@ probe_create(Node *call)
 static Probe *
 watch(Query *level, Probe *probe, Node *rows, Node *places)
 {
-	probe->guide = guide_create_watcher();
-	(void) query_add_target(level, guide_watch(probe->guide, rows, places), true);
+	probe->breaker = tie_breaker_create_watcher();
+	(void) query_add_target(level, tie_breaker_watch(probe->breaker, rows, places), true);
 	return probe;
 }
 
-/* No window can be sorted by another's result, so ties are then assumed. */
+/*
+ * Have a window count each row's peers.  None can be sorted by another's result, so ties are then
+ * assumed.
+ */
 static Probe *
 watch_peers(Query *level, Probe *probe, List *partition, List *order)
 {
@@ -107,13 +110,17 @@ watch_aggregate(Query *level, Probe *probe, const Aggref *call)
 	rows->aggfilter = copyObject(call->aggfilter);
 	if (call->aggorder == NIL)
 		return watch(level, probe, (Node *) rows, make_int8(1));
-	if ((places = count_places(get_sortgrouplist_exprs(call->aggorder, call->args))) == NULL)
+	places = count_places(get_sortgrouplist_exprs(call->aggorder, call->args));
+	if (places == NULL)
 		return probe;
 	places->aggfilter = copyObject(call->aggfilter);
 	return watch(level, probe, (Node *) rows, (Node *) places);
 }
 
-/* A window is computed before DISTINCT, and cannot be put on a set operation. */
+/*
+ * Watch the rows of an ARRAY sublink, if a window can: it comes before DISTINCT, and not on a set
+ * operation.
+ */
 static Probe *
 watch_array(Query *subquery, Probe *probe)
 {
@@ -191,11 +198,14 @@ add_probes(Query *query)
 static void
 run_query(void *query)
 {
-	/* The guides are this process's, and this sink allows no parallel workers. */
+	/* The tie-breakers are this process's, and this sink allows no parallel workers. */
 	(void) query_run(query, NULL, sink_to_nowhere());
 }
 
-/* For a query whose views are expanded.  If its data causes an error, the ties so far count. */
+/*
+ * Run a query whose views are expanded, and return the ties that it met.  If its data causes an
+ * error, the ties so far count.
+ */
 Ties
 probe_ties(const Query *query)
 {
@@ -211,13 +221,13 @@ probe_ties(const Query *query)
 	}
 	PG_FINALLY();
 	{
-		guides_forget();
+		tie_breakers_forget();
 	}
 	PG_END_TRY();
 
 	foreach_ptr(Probe, probe, probes)
 	{
-		if (probe->guide != NULL && !guide_saw_ties(probe->guide))
+		if (probe->breaker != NULL && !tie_breaker_saw_ties(probe->breaker))
 			continue;
 		if (probe->call == NULL)
 			ties.picks_rows = true;

@@ -3,7 +3,7 @@
  *
  * LIMIT, DISTINCT ON and row_number() may take rows in any order that their sort keys allow.  Each
  * gets one more key, after its own, so the query's result is still one that it could have given.
- * The key prefers the rows that the view has; see guide.c.
+ * The key prefers the rows that the view has; see tie_breaker.c.
  *
  * A list called "shown" has an expression for each column of the view, or NULL if the column cannot
  * be computed at that level of the query.
@@ -24,7 +24,7 @@
 #include "utils/typcache.h"
 
 #include "ivm/step/expr.h"
-#include "ivm/verify/guide.h"
+#include "ivm/verify/tie_breaker.h"
 #include "ivm/verify/ties.h"
 #include "util/compat.h"
 #include "util/errors.h"
@@ -134,18 +134,19 @@ over_targets(const Query *query, List *shown)
 }
 
 static void
-guide_limit(const Target *view, Query *query, List *shown)
+break_ties_of_limit(const Target *view, Query *query, List *shown)
 {
 	WindowClause *peers = makeNode(WindowClause);
 	int64 limit;
 	int64 offset;
-	Guide *guide;
+	TieBreaker *breaker;
 
 	/* A further key would part the peers that WITH TIES keeps together. */
 	if (!query_has_limit(query) || !query_limits(query, &limit, &offset) ||
 		query->limitOption == LIMIT_OPTION_WITH_TIES || query->rowMarks != NIL)
 		return;
-	if ((guide = guide_create(view, shown, -1)) == NULL)
+	breaker = tie_breaker_create(view, shown, -1);
+	if (breaker == NULL)
 		return;
 	split_off_limit(query);
 	peers->orderClause = copyObject(query->sortClause);
@@ -153,21 +154,22 @@ guide_limit(const Target *view, Query *query, List *shown)
 	peers->winref = 1;
 	query->windowClause = list_make1(peers);
 	query->hasWindowFuncs = true;
-	query->sortClause =
-		append_key(query, query->sortClause,
-				   guide_limit_key(guide, window_call(F_RANK_, peers->winref, false),
-								   window_call(F_COUNT_, peers->winref, true), offset, limit));
+	query->sortClause = append_key(
+		query, query->sortClause,
+		tie_breaker_limit_key(breaker, window_call(F_RANK_, peers->winref, false),
+							  window_call(F_COUNT_, peers->winref, true), offset, limit));
 }
 
 static void
-guide_distinct_on(const Target *view, Query *query, List *shown)
+break_ties_of_distinct_on(const Target *view, Query *query, List *shown)
 {
-	Guide *guide = guide_create(view, shown, -1);
+	TieBreaker *breaker = tie_breaker_create(view, shown, -1);
 	List *order = list_concat_unique(list_copy(query->sortClause), query->distinctClause);
 
-	if (guide != NULL)
-		query->sortClause = append_key(
-			query, order, guide_key(guide, get_sortgrouplist_exprs(order, query->targetList)));
+	if (breaker != NULL)
+		query->sortClause =
+			append_key(query, order,
+					   tie_breaker_key(breaker, get_sortgrouplist_exprs(order, query->targetList)));
 }
 
 static bool
@@ -220,15 +222,18 @@ numbering_calls(const Query *query, const WindowClause *window)
 	return has_numbers ? calls : NIL;
 }
 
-/* The calls move to a window of their own, since the others must keep their peers. */
+/*
+ * Break the ties of a window's numbering calls.  They move to a window of their own, since the
+ * others must keep their peers.
+ */
 static void
-guide_window(const Target *view, Query *query, const WindowClause *window, List *shown)
+break_ties_of_window(const Target *view, Query *query, const WindowClause *window, List *shown)
 {
 	List *calls = numbering_calls(query, window);
 	WindowClause *own = makeNode(WindowClause);
 	List *values = NIL;
 	int position = -1;
-	Guide *guide;
+	TieBreaker *breaker;
 
 	foreach_ptr(Node, value, shown)
 	{
@@ -236,14 +241,17 @@ guide_window(const Target *view, Query *query, const WindowClause *window, List 
 			position = foreach_current_index(value);
 		values = lappend(values, contain_windowfuncs(value) ? NULL : value);
 	}
-	if (calls == NIL || (guide = guide_create(view, values, position)) == NULL)
+	if (calls == NIL)
+		return;
+	breaker = tie_breaker_create(view, values, position);
+	if (breaker == NULL)
 		return;
 	own->partitionClause = copyObject(window->partitionClause);
 	own->orderClause = append_key(
 		query, copyObject(window->orderClause),
-		guide_key(guide, get_sortgrouplist_exprs(
-							 list_concat_copy(window->partitionClause, window->orderClause),
-							 query->targetList)));
+		tie_breaker_key(breaker, get_sortgrouplist_exprs(
+									 list_concat_copy(window->partitionClause, window->orderClause),
+									 query->targetList)));
 	own->frameOptions = FRAMEOPTION_DEFAULTS;
 	if (frame_ignores_peers(window))
 	{
@@ -313,22 +321,26 @@ levels_of_item(List *levels, int rtindex)
 static bool
 reads_in_order(List *levels)
 {
-	int item;
-
-	while ((item = query_sole_item(linitial(levels))) > 0 &&
-		   (levels = levels_of_item(levels, item)) != NIL)
+	do
 	{
+		int item = query_sole_item(linitial(levels));
+
+		if (item == 0)
+			return false;
+		levels = levels_of_item(levels, item);
+		if (levels == NIL)
+			return false;
 		if (linitial_node(Query, levels)->sortClause != NIL)
 			return true;
-		if (!query_only_filters(linitial(levels)))
-			break;
-	}
+	} while (query_only_filters(linitial(levels)));
 	return false;
 }
 
-/* shown is over the outputs of the first of the levels. */
+/*
+ * Break the ties of the first of the levels, and of its items.  shown is over that level's outputs.
+ */
 static void
-guide_level(const Target *view, List *levels, List *shown)
+break_ties_of_level(const Target *view, List *levels, List *shown)
 {
 	Query *query = linitial(levels);
 	bool has_order = reads_in_order(levels);
@@ -338,14 +350,14 @@ guide_level(const Target *view, List *levels, List *shown)
 	CHECK_FOR_INTERRUPTS();
 	shown = fitting(query, shown);
 	if (!has_order || query->sortClause != NIL)
-		guide_limit(view, query, shown);
+		break_ties_of_limit(view, query, shown);
 	own = over_targets(query, shown);
 	if (query->hasDistinctOn && !query->hasTargetSRFs && !has_order)
-		guide_distinct_on(view, query, own);
+		break_ties_of_distinct_on(view, query, own);
 	foreach_node(WindowClause, window, list_copy(query->windowClause))
 	{
 		if (!has_order || window->orderClause != NIL)
-			guide_window(view, query, window, own);
+			break_ties_of_window(view, query, window, own);
 	}
 	for (int i = 1; i <= list_length(query->rtable); i++)
 	{
@@ -353,7 +365,7 @@ guide_level(const Target *view, List *levels, List *shown)
 		List *passed = query->setOperations != NULL ? shown : over_item(query, i, own);
 
 		if (inner != NIL && list_difference_ptr(passed, list_make1(NULL)) != NIL)
-			guide_level(view, inner, passed);
+			break_ties_of_level(view, inner, passed);
 	}
 }
 
@@ -366,12 +378,12 @@ ties_attempt(Query *query, List *shown, const Target *view, void (*work)(void *)
 {
 	PG_TRY();
 	{
-		guide_level(view, list_make1(query), shown);
+		break_ties_of_level(view, list_make1(query), shown);
 		(void) attempt(work, arg);
 	}
 	PG_FINALLY();
 	{
-		guides_forget();
+		tie_breakers_forget();
 	}
 	PG_END_TRY();
 }

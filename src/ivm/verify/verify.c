@@ -266,7 +266,10 @@ expanded(const Query *query)
 	return linitial_node(Query, QueryRewrite(copy));
 }
 
-/* Breaking ties computes the view's columns for rows that it does not show, which may fail. */
+/*
+ * Compare with the forms of the query that break ties as the view did.  That computes the view's
+ * columns for rows that it does not show, which may fail; such a form is passed over.
+ */
 static void
 compare_other_forms(Check *check)
 {
@@ -307,7 +310,9 @@ tied_columns(const Check *check, Query *query, List *tied)
 	return names;
 }
 
-/* With no columns, it is the rows that depend on ties. */
+/*
+ * Tell the user what could not be compared.  If columns is NIL, it is the rows that depend on ties.
+ */
 static void
 tell_not_compared(const Check *check, List *columns, const char *outcome)
 {
@@ -321,7 +326,10 @@ tell_not_compared(const Check *check, List *columns, const char *outcome)
 			errhint("Add a unique column to the ORDER BY."));
 }
 
-/* For a view that differs from all forms of its query.  Leaves the differences that are certain. */
+/*
+ * For a view that differs from all forms of its query, keep only the differences that ties cannot
+ * explain.
+ */
 static void
 allow_for_ties(Check *check)
 {
@@ -352,7 +360,7 @@ allow_for_ties(Check *check)
 
 	if (again.closest > 0)
 	{
-		/* The guided query may tell more exactly which rows are wrong. */
+		/* The tie-broken query may tell more exactly which rows are wrong. */
 		if (again.closest < check->closest)
 			*check = again;
 	}

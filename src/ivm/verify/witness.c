@@ -124,7 +124,7 @@ examine_step(Pass *pass, const Step *step)
 	List *columns = row_first_columns(step->desc->natts);
 	int *leeway = palloc0(sizeof(int) * step->desc->natts);
 	bool is_certain = step->kind == STEP_AGGREGATE || step->kind == STEP_WINDOW ||
-					  step->kind == STEP_KEEP || step->windows != NULL;
+					  step->kind == STEP_MATERIALIZE || step->windows != NULL;
 
 	if (step->kind == STEP_AGGREGATE)
 		columns = group_columns(step, leeway);
@@ -147,10 +147,13 @@ examine_steps(void *arg)
 		Verdict verdict;
 
 		CHECK_FOR_INTERRUPTS();
-		if (step->state == NULL || self->verdict == STATE_IS_WRONG)
+		if (step->state == NULL)
 			continue;
 		verdict = examine_step(&self->pass, step);
-		self->verdict = Max(self->verdict, verdict);
+		if (verdict != STATE_IS_RIGHT)
+			self->verdict = verdict;
+		if (verdict == STATE_IS_WRONG)
+			return;
 	}
 }
 
@@ -169,13 +172,16 @@ witness_exists(const Dataset *dataset, const ViewPlan *plan)
 	return true;
 }
 
-/* For a view that has a witness.  The caller has just refreshed it, and acts as its owner. */
+/*
+ * Check the state of a view for which witness_exists().  The caller has just refreshed it, and acts
+ * as its owner.
+ */
 Verdict
 witness_check(const Dataset *dataset, const ViewPlan *plan)
 {
 	Examination self = {{unconstify(Dataset *, dataset), plan, .environment = create_queryEnv()}};
 
 	if (attempt(examine_steps, &self) != NULL)
-		return Max(self.verdict, STATE_MAY_BE_RIGHT);
+		return STATE_MAY_BE_RIGHT;
 	return self.verdict;
 }

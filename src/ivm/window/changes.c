@@ -63,7 +63,7 @@ put_change(TupleTableSlot *row, void *arg)
 	tuplesort_puttupleslot(self->sort, shown);
 }
 
-/* For the weighted rows of the input's delta. */
+/* Return the sink that takes the weighted rows of the input's delta. */
 RowSink
 sorted_changes_sink(SortedChanges *self)
 {
@@ -76,6 +76,7 @@ change_at(const SortedChanges *self, int i)
 	return list_nth(self->changes, i);
 }
 
+/* Add a change to those of the present place, netting it against one for the same row. */
 static void
 add_change(SortedChanges *self, TupleTableSlot *row)
 {
@@ -121,7 +122,7 @@ next_is_at_place(const SortedChanges *self)
 		   ordering_same_partition(self->ordering, self->next, place);
 }
 
-/* Go to the next place that has changes.  All rows that were to go from this one must have. */
+/* Go to the next place that has changes.  One that is left over at this place is an error. */
 void
 sorted_changes_advance(SortedChanges *self)
 {
@@ -143,7 +144,7 @@ sorted_changes_advance(SortedChanges *self)
 	MemoryContextSwitchTo(previous);
 }
 
-/* Call once all changes have been put.  It goes to the first place. */
+/* Sort the changes, once all have been put, and go to the first place. */
 void
 sorted_changes_sort(SortedChanges *self)
 {

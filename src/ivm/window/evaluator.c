@@ -41,7 +41,7 @@ struct Evaluator
 	NullableDatum *at_anchor;
 };
 
-/* The call, made to go on from the anchor. */
+/* Rewrite a call so that it goes on from the anchor's stored value; see Carry. */
 static WindowFunc *
 anchored_function(const Ordering *ordering, const WindowCall *call)
 {
@@ -95,7 +95,7 @@ frame_number(const Windowing *window, const WindowFunc *function)
 	return number;
 }
 
-/* It gives each working row, and then the values of the calls. */
+/* Make the query that gives each working row, and then the values of the calls. */
 static Query *
 make_query(const Ordering *ordering)
 {
@@ -137,7 +137,10 @@ make_query(const Ordering *ordering)
 	return query;
 }
 
-/* A sort gives the columns that it gets, so the node above it can read those in its place. */
+/*
+ * Take the sorts out of a plan.  A sort gives the columns that it gets, so no other node has to
+ * change.
+ */
 static void
 remove_sorts(Plan *plan)
 {
@@ -236,6 +239,7 @@ window_row_is_read(const Step *step, TupleTableSlot *row)
 			   ((WindowCall *) list_nth(window->calls, window->bound))->cap;
 }
 
+/* Form the step's row from the query's: count on from the anchor, and apply the caps. */
 static void
 form_result(Evaluator *self, TupleTableSlot *row)
 {

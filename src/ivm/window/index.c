@@ -207,14 +207,17 @@ open_index(const Step *step, bool is_ordered)
 	if (index != NULL)
 		return index;
 	relation_try_index(internal_relation(step->state), definition_sql(step, is_ordered));
-	if ((index = find_index(step, is_ordered)) == NULL)
+	index = find_index(step, is_ordered);
+	if (index == NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("could not index state table %s, because it is in use", step->state),
 				errhint("Close the cursors that read it."));
 	return index;
 }
 
-/* Any that is missing is made.  The caller must not have the state table open. */
+/*
+ * Open the state's indexes, and make any that is missing.  The caller must not have the table open.
+ */
 WindowIndexes
 window_indexes_open(const Step *step)
 {

@@ -20,17 +20,6 @@
 /* The low bits of a tie that its minor columns get, if it has any. */
 #define MINOR_TIE_BITS 24
 
-static SortKey *
-ascending_key(TupleDesc desc, int column)
-{
-	SortKey *key = palloc(sizeof(SortKey));
-
-	key->value = (Node *) column_var(desc, column);
-	key->clause = makeNode(SortGroupClause);
-	key->clause->sortop = lookup_type_cache(exprType(key->value), TYPECACHE_LT_OPR)->lt_opr;
-	return key;
-}
-
 static TupleDesc
 working_desc(const Ordering *ordering)
 {
@@ -63,8 +52,10 @@ ordering_create(const Step *step, bool is_rebuild)
 	ordering->keys = list_concat_copy(window->partition, window->order);
 	ordering->partition_end = list_length(window->partition);
 	ordering->order_end = list_length(ordering->keys);
-	ordering->keys = lappend(ordering->keys, ascending_key(step->desc, window_tie_column(step)));
-	ordering->keys = lappend(ordering->keys, ascending_key(step->desc, window_copy_column(step)));
+	ordering->keys = lappend(
+		ordering->keys, sort_key_create(column_var(step->desc, window_tie_column(step)), false));
+	ordering->keys = lappend(
+		ordering->keys, sort_key_create(column_var(step->desc, window_copy_column(step)), false));
 	ordering->comparators = palloc0(sizeof(SortSupportData) * list_length(ordering->keys));
 	foreach_ptr(SortKey, key, ordering->keys)
 	{
@@ -116,7 +107,7 @@ ordering_show_input(const Ordering *ordering, TupleTableSlot *slot, TupleTableSl
 		slot->tts_values[ordering_extra(ordering, EXTRA_IS_NEW)] = BoolGetDatum(true);
 }
 
-/* For working rows, by all of the keys. */
+/* Begin a sort of working rows by all of the keys. */
 Tuplesortstate *
 ordering_sorter(const Ordering *ordering)
 {

@@ -58,7 +58,7 @@ struct PartitionReader
 	TupleTableSlot *sorted;
 };
 
-/* The caller must not have the state table open. */
+/* Open a WINDOW step's state for reading.  The caller must not have that table open. */
 PartitionReader *
 partition_reader_open(const Ordering *ordering)
 {
@@ -202,7 +202,10 @@ start_second_scan(PartitionReader *self)
 	return true;
 }
 
-/* False at the end of the partition. */
+/*
+ * Start the next scan of the series, going out a level if need be.  False at the end of the
+ * partition.
+ */
 static bool
 start_next_scan(PartitionReader *self)
 {
@@ -345,7 +348,10 @@ comes_too_early(const PartitionReader *self)
 	return ScanDirectionIsForward(self->direction) ? order < 0 : order > 0;
 }
 
-/* NULL at the end of the partition, after which it must not be called again. */
+/*
+ * Return the next row, or NULL at the end of the partition, after which it must not be called
+ * again.
+ */
 TupleTableSlot *
 partition_reader_next(PartitionReader *self)
 {
@@ -365,8 +371,13 @@ partition_reader_next(PartitionReader *self)
 		}
 		else if (self->skipped_rows < 0 || !comes_too_early(self))
 			break;
-		else if (!choice(++self->skipped_rows <= MAX_SKIPPED_ROWS))
-			seek_at_level(self, list_length(self->ordering->window->order) + 1);
+		else
+		{
+			/* The row comes too early.  After a few such, seek by all keys. */
+			self->skipped_rows++;
+			if (!choice(self->skipped_rows <= MAX_SKIPPED_ROWS))
+				seek_at_level(self, list_length(self->ordering->window->order) + 1);
+		}
 	}
 	self->skipped_rows = -1;
 	return self->row;

@@ -77,7 +77,9 @@ stored_at(const Slicer *self, TupleTableSlot *row)
 		DatumGetInt64(row->tts_values[ordering_extra(self->ordering, EXTRA_STORED_AT)]));
 }
 
-/* Rows above the bound are left out of the delta, since the step's one reader would drop them. */
+/*
+ * Put a row in the delta, unless it is above the bound, where the step's one reader would drop it.
+ */
 static void
 report(Slicer *self, TupleTableSlot *row, int64 weight)
 {
@@ -139,6 +141,8 @@ find_first_row(Slicer *self)
 		ExecCopySlot(self->first, row);
 		slice->rows_before++;
 		slice->first_affected += standing != STANDING_AFFECTED;
+
+		/* The first row outside is the anchor, unless the whole partition has to be taken. */
 		if (standing != STANDING_OUTSIDE || takes_partition)
 			continue;
 		takes_partition = hides_running_state(self, row);
@@ -168,7 +172,10 @@ put_addition(Slicer *self, TupleTableSlot *row, int64 copy, Datum stored_at)
 	evaluator_put(self->evaluator, row);
 }
 
-/* A row that comes to the same place takes over from the one that goes, which makes an update. */
+/*
+ * Remove a stored row.  If another comes to the same place it takes this one's ctid, which makes an
+ * update.
+ */
 static void
 remove_row(Slicer *self, TupleTableSlot *row, int64 copy)
 {
@@ -286,13 +293,15 @@ fill_slice(Slicer *self, TupleTableSlot *row)
 			sorted_changes_advance(self->changes);
 
 			/* Reading on for as long as another slice would take to start may spare that one. */
-			if ((place = next_place(self)) != NULL)
+			place = next_place(self);
+			if (place != NULL)
 				fringe_spare(self->after, to_next_change);
 			slice->end_affected = evaluator_row_count(self->evaluator);
 			MemoryContextReset(self->row_context);
 			continue;
 		}
-		if ((standing = fringe_next(self->after, row)) == STANDING_OUTSIDE)
+		standing = fringe_next(self->after, row);
+		if (standing == STANDING_OUTSIDE)
 			return;
 		evaluator_put(self->evaluator, row);
 		if (standing == STANDING_AFFECTED)
@@ -303,7 +312,7 @@ fill_slice(Slicer *self, TupleTableSlot *row)
 	slice->ends_partition = true;
 }
 
-/* Returns whether the row had to be written. */
+/* Write a computed row and put it in the delta, unless it is unchanged.  Returns whether it did. */
 static bool
 write_row(Slicer *self, TupleTableSlot *given, TupleTableSlot *result)
 {
@@ -375,6 +384,9 @@ see_written_rows(Slicer *self)
 	partition_reader_catch_up(self->reader);
 }
 
+/*
+ * Take all changes, a slice at a time.  While a running value keeps changing, longer slices follow.
+ */
 static void
 apply_changes(Slicer *self)
 {
@@ -447,7 +459,10 @@ account_for_work(const Slicer *self, Pass *pass, const Tally *tally)
 	state_count_rows(pass->dataset, step, tally);
 }
 
-/* The delta is not netted: one slice may change a row that the last one wrote. */
+/*
+ * Compute the delta of a WINDOW step.  It is not netted: a slice may change a row that the last one
+ * wrote.
+ */
 void
 window_delta(Pass *pass, const Step *step, Delta *delta)
 {

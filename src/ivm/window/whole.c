@@ -62,7 +62,7 @@ take_sorted_row(TupleTableSlot *row, void *arg)
 }
 
 void
-window_whole(const Pass *pass, const Step *step, RowSink sink)
+window_whole(Pass *pass, const Step *step, RowSink sink)
 {
 	const Step *input = linitial(step->inputs);
 	Computation self = {ordering_create(step, true), .sink = sink};

@@ -10,6 +10,6 @@
 extern void window_delta(Pass *pass, const Step *step, Delta *delta);
 
 /* whole.c */
-extern void window_whole(const Pass *pass, const Step *step, RowSink sink);
+extern void window_whole(Pass *pass, const Step *step, RowSink sink);
 
 #endif

@@ -1,8 +1,8 @@
 /*
- * Parting a subquery from the conditions that tie it to the row.
+ * Subquery unnesting: pulling the correlated conditions out of a subquery.
  *
- * What is left of it refers to nothing outside, and is compiled like any other.  The conditions
- * then join the level's rows to its outputs.
+ * What is left of it refers to nothing outside, and is compiled like any other. The conditions then
+ * join the level's rows to its outputs.
  */
 #include "postgres.h"
 
@@ -10,7 +10,7 @@
 
 #include "ivm/compile/compile.h"
 #include "ivm/compile/semijoin.h"
-#include "ivm/compile/untie.h"
+#include "ivm/compile/unnest.h"
 #include "util/compat.h"
 #include "util/walk.h"
 
@@ -31,56 +31,56 @@ expr_is_correlated(Node *node)
 }
 
 static Var *
-add_output(Untied *untied, Node *value)
+add_output(Unnested *unnested, Node *value)
 {
-	(void) query_add_target(untied->query, copyObject(value), false);
-	untied->columns = lappend(untied->columns, level_new_var(untied->level, value));
-	untied->inner = lappend(untied->inner, copyObject(value));
-	return llast(untied->columns);
+	(void) query_add_target(unnested->query, copyObject(value), false);
+	unnested->columns = lappend(unnested->columns, level_new_var(unnested->level, value));
+	unnested->inner = lappend(unnested->inner, copyObject(value));
+	return llast(unnested->columns);
 }
 
 /* Turn a Var of a condition in the subquery into one for the level. */
 static void
 move_out(Var *var, int outward, void *arg)
 {
-	Untied *untied = arg;
+	Unnested *unnested = arg;
 
 	if (outward > 0)
 	{
 		var->varlevelsup--;
 		return;
 	}
-	foreach_ptr(Node, known, untied->inner)
+	foreach_ptr(Node, known, unnested->inner)
 	{
 		if (equal(known, var))
 		{
-			*var = *list_nth_node(Var, untied->columns, foreach_current_index(known));
+			*var = *list_nth_node(Var, unnested->columns, foreach_current_index(known));
 			return;
 		}
 	}
-	*var = *add_output(untied, (Node *) var);
+	*var = *add_output(unnested, (Node *) var);
 }
 
 /* An expression of the subquery as one of the level.  The columns that it reads become outputs. */
 Node *
-untie_expression(Untied *untied, Node *expression)
+unnest_expression(Unnested *unnested, Node *expression)
 {
 	expression = copyObject(expression);
-	expr_visit_vars(expression, move_out, untied);
+	expr_visit_vars(expression, move_out, unnested);
 	return expression;
 }
 
 /* Move the conditions that read the row out of a subquery that only filters. */
 bool
-untie_conditions(Untied *untied, bool with_outputs)
+unnest_conditions(Unnested *unnested, bool with_outputs)
 {
-	Query *query = untied->query;
+	Query *query = unnested->query;
 	List *outputs = with_outputs ? query_output_expressions(query) : NIL;
 	List *own = NIL;
 
 	query_drop_outputs(query);
 	foreach_ptr(Node, output, outputs)
-		(void) add_output(untied, output);
+		(void) add_output(unnested, output);
 	foreach_ptr(Node, condition, expr_conjuncts(query->jointree->quals))
 	{
 		if (!expr_is_correlated(condition))
@@ -88,18 +88,19 @@ untie_conditions(Untied *untied, bool with_outputs)
 		else if (!condition_is_plain(condition))
 			return false;
 		else
-			untied->conditions = lappend(untied->conditions, untie_expression(untied, condition));
+			unnested->conditions =
+				lappend(unnested->conditions, unnest_expression(unnested, condition));
 	}
 	query->jointree->quals = own != NIL ? (Node *) make_ands_explicit(own) : NULL;
 	return !query_refers_outward(query, false);
 }
 
 Rows *
-untied_compile(const Untied *untied)
+unnested_compile(const Unnested *unnested)
 {
-	Level *level = untied->level;
+	Level *level = unnested->level;
 
 	return rows_create(level,
-					   compile_subquery(level, lcons(untied->query, list_copy(level->queries))),
-					   untied->columns);
+					   compile_subquery(level, lcons(unnested->query, list_copy(level->queries))),
+					   unnested->columns);
 }

@@ -1,13 +1,14 @@
 /*
- * The SQL of RESCOPE steps.  The input rows to compute are in the step's tuplestore "scope".
+ * The SQL of PARTITION_RECOMPUTE steps.  The input rows to compute are in the step's tuplestore
+ * "scope".
  */
 #include "postgres.h"
 
 #include "access/stratnum.h"
 
 #include "ivm/plan/indexes.h"
+#include "ivm/rules/partition_sql.h"
 #include "ivm/rules/range_sql.h"
-#include "ivm/rules/scope_sql.h"
 #include "ivm/step/expr.h"
 #include "ivm/step/sql.h"
 #include "util/compat.h"
@@ -16,16 +17,17 @@
 #include "util/role.h"
 
 static char *
-stand_in_sql(const StandIn *stand_in)
+cte_substitute_sql(const CteSubstitute *substitute)
 {
-	int width = stand_in->step->desc->natts;
+	int width = substitute->step->desc->natts;
 	List *columns = NIL;
 
-	foreach_int(column, stand_in->columns)
+	foreach_int(column, substitute->columns)
 		columns = lappend(columns, column < 0 ? "NULL" : psprintf("a%d", column + 1));
-	return psprintf("%s AS NOT MATERIALIZED (SELECT %s FROM (%s) %s%s)", stand_in->name,
-					sql_select_list(columns), sql_for_step(stand_in->step),
-					sql_alias("s", sql_names('a', 0, width)), sql_order_by(stand_in->order, width));
+	return psprintf("%s AS NOT MATERIALIZED (SELECT %s FROM (%s) %s%s)", substitute->name,
+					sql_select_list(columns), sql_for_step(substitute->step),
+					sql_alias("s", sql_names('a', 0, width)),
+					sql_order_by(substitute->order, width));
 }
 
 static bool
@@ -52,15 +54,17 @@ sublinks_as_joins(const Step *step, List **with)
 		char *value = sql_expression(link, width);
 
 		rows = psprintf("dlt_pass_%d", i);
-		*with = lappend(*with, is_exists(link) ?
-								   psprintf("%s AS MATERIALIZED (SELECT i.*, true %s WHERE %s "
+		if (is_exists(link))
+			*with = lappend(*with, psprintf("%s AS MATERIALIZED (SELECT i.*, true %s WHERE %s "
 											"UNION ALL SELECT i.*, false %s WHERE NOT %s)",
-											rows, from, value, from, value) :
-								   psprintf("%s AS (SELECT i.*, %s %s)", rows, value, from));
+											rows, from, value, from, value));
+		else
+			*with = lappend(*with, psprintf("%s AS (SELECT i.*, %s %s)", rows, value, from));
 	}
 	return psprintf("SELECT * FROM %s", rows);
 }
 
+/* Should the step's EXISTS sublinks be run as joins?  See sublinks_as_joins(). */
 static bool
 needs_joins(const Step *step, bool is_whole)
 {
@@ -68,9 +72,11 @@ needs_joins(const Step *step, bool is_whole)
 
 	foreach_ptr(Node, link, step->sublinks)
 		has_exists |= is_exists(link);
-	if (has_exists && is_whole && list_length(step->sublinks) == 1)
+	if (!has_exists)
+		return false;
+	if (is_whole && list_length(step->sublinks) == 1)
 		return !range_is_probed(step);
-	foreach_ptr(Step, trail, has_exists ? step->trails : NIL)
+	foreach_ptr(Step, trail, step->trails)
 	{
 		if (!indexes_serve_operand(trail, 0))
 			return true;
@@ -78,9 +84,12 @@ needs_joins(const Step *step, bool is_whole)
 	return false;
 }
 
-/* The step's rows for its scope.  As a lateral subquery, sublinks can be memoized by the server. */
+/*
+ * Write the query that computes the step's rows for those input rows.  Sublinks are put in a
+ * lateral subquery, which the server can memoize.
+ */
 char *
-scope_sql(const Step *step, bool is_whole)
+partition_sql(const Step *step, bool is_whole)
 {
 	char *from = psprintf("%s %s", sql_rows_name("scope", step),
 						  sql_alias("i", sql_operand_columns(step, 0)));
@@ -94,8 +103,8 @@ scope_sql(const Step *step, bool is_whole)
 		linitial_node(RangeTblEntry, query->rtable)->ctename = sql_rows_name("scope", step);
 		return query_to_sql(query);
 	}
-	foreach_ptr(StandIn, stand_in, step->stand_ins)
-		with = lappend(with, stand_in_sql(stand_in));
+	foreach_ptr(CteSubstitute, substitute, step->substitutes)
+		with = lappend(with, cte_substitute_sql(substitute));
 	if (step->lateral != NULL)
 		select = psprintf(
 			"SELECT i.*, x.* FROM %s LEFT JOIN LATERAL (SELECT s.*, "
@@ -138,7 +147,9 @@ suits_semijoin(const Step *trail)
 	List *ties = ties_of(trail);
 	Comparison comparison;
 
-	foreach_ptr(Node, tie, list_length(ties) > 1 ? ties : NIL)
+	if (list_length(ties) <= 1)
+		return true;
+	foreach_ptr(Node, tie, ties)
 	{
 		if (!expr_is_comparison(tie, 0, &comparison) ||
 			comparison.strategy != BTEqualStrategyNumber)
@@ -159,7 +170,8 @@ trail_sql(const Step *trail)
 
 	for (int i = 0; i < last; i++)
 		items = lappend(items, sql_operand(trail, i, i == 0 ? INPUT_DELTA : INPUT_NEW));
-	if ((sql = range_trail_sql(trail, stored)) != NULL)
+	sql = range_trail_sql(trail, stored);
+	if (sql != NULL)
 		return sql;
 	return psprintf(suits_semijoin(trail) ?
 						"SELECT stored.ctid FROM %s WHERE EXISTS (SELECT FROM %s WHERE %s)" :

@@ -1,11 +1,11 @@
 /*
- * Keeping the few rows of a large dimension that pass a view's filter.
+ * Auxiliary views: storing the few rows of a large dimension that pass a view's filter.
  *
  * A join would otherwise look each changed row up in that table, mostly to drop it, at a cost that
- * grows with the table; and without an index it would read the table whole.  The choice rests on
- * the data, so it is made when the view is built anew, and stored as the numbers that the filtering
- * steps have in the plan without extracts.  Only speed depends on it: any list of numbers gives a
- * plan with the same rows.
+ * grows with the table; and without an index it would read the table whole. The choice rests on the
+ * data, so it is made when the view is built anew, and stored as the numbers that the filtering
+ * steps have in the plan without auxiliary views.  The catalog has that list in its column
+ * "extracts". Only speed depends on it: any list of numbers gives a plan with the same rows.
  */
 #include "postgres.h"
 
@@ -14,7 +14,7 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
-#include "ivm/plan/extracts.h"
+#include "ivm/plan/auxiliary.h"
 #include "ivm/plan/indexes.h"
 #include "ivm/step/expr.h"
 #include "ivm/step/lookups.h"
@@ -24,7 +24,7 @@
 #include "util/errors.h"
 #include "util/query.h"
 
-/* An extract has at most one row in so many of its table. */
+/* An auxiliary view has at most one row in so many of its table. */
 #define LEAST_REDUCTION 8
 
 typedef struct Census
@@ -44,13 +44,16 @@ only_filters_tables(const Step *step)
 		return false;
 	foreach_ptr(Step, input, step->inputs)
 	{
-		if (!only_filters_tables(input->is_extract ? linitial(input->inputs) : input))
+		if (!only_filters_tables(input->is_auxiliary ? linitial(input->inputs) : input))
 			return false;
 	}
 	return true;
 }
 
-/* A row type or a domain in a state table would stand in the way of DDL, or change its type. */
+/*
+ * Are the step's columns fit to store?  A row type would stand in the way of DDL, and a domain that
+ * refuses nulls would change its type.
+ */
 static bool
 has_plain_columns(const Step *step)
 {
@@ -59,11 +62,11 @@ has_plain_columns(const Step *step)
 		if (type_is_rowtype(TupleDescAttr(step->desc, i)->atttypid))
 			return false;
 	}
-	return state_stripped_domains(step_keep(unconstify(Step *, step))) == NIL;
+	return state_stripped_domains(step_materialize(unconstify(Step *, step))) == NIL;
 }
 
 static bool
-can_extract(const Step *join, const Step *input)
+can_be_auxiliary(const Step *join, const Step *input)
 {
 	bool filters = input->kind == STEP_TABLE ? input->quals != NIL : input->kind == STEP_MATCH;
 
@@ -72,7 +75,10 @@ can_extract(const Step *join, const Step *input)
 		   has_plain_columns(input);
 }
 
-/* Such filters are mostly on the time of facts, which change too often to be worth a copy. */
+/*
+ * Is the table filtered by inequalities alone?  Such filters are mostly on the time of facts, which
+ * change too often to be worth a copy.
+ */
 static bool
 has_only_bounds(const Step *table)
 {
@@ -109,7 +115,10 @@ filtered_table(const Step *step)
 	return step;
 }
 
-/* Estimates would not do: a dataset that the same refresh has filled has no statistics. */
+/*
+ * Count the rows that pass.  Estimates would not do: a dataset that the same refresh has filled has
+ * no statistics.
+ */
 static void
 take_census(void *arg)
 {
@@ -122,8 +131,9 @@ take_census(void *arg)
 }
 
 /*
- * The filter may fail for a row that the join never reaches.  Counting a partitioned table would
- * lock every partition, also those that the query prunes.
+ * Does the step keep few rows of a large table?  They are counted in a subtransaction, since the
+ * filter may fail for a row that the join never reaches.  A partitioned table is not counted: that
+ * would lock every partition, also those that the query prunes.
  */
 static bool
 keeps_few_of_many(const Step *step)
@@ -149,7 +159,7 @@ lacks_inner_index(const Step *step)
 	return false;
 }
 
-/* Would an extract of a join's operand spare it work, provided that it has few rows? */
+/* Would an auxiliary view of a join's operand spare it work, provided that it has few rows? */
 static bool
 would_gain(const Step *join, int operand)
 {
@@ -164,9 +174,12 @@ would_gain(const Step *join, int operand)
 									   operand == 1 && input->has_key;
 }
 
-/* Of a plan without extracts, the numbers of the steps that are worth one.  This reads tables. */
+/*
+ * Of a plan without auxiliary views, return the numbers of the steps that are worth one.  This
+ * reads tables.
+ */
 List *
-extracts_choose(List *steps)
+auxiliary_views_choose(List *steps)
 {
 	List *numbers = NIL;
 
@@ -174,7 +187,7 @@ extracts_choose(List *steps)
 	{
 		foreach_ptr(Step, input, join->inputs)
 		{
-			if (can_extract(join, input) && !list_member_int(numbers, input->number) &&
+			if (can_be_auxiliary(join, input) && !list_member_int(numbers, input->number) &&
 				would_gain(join, foreach_current_index(input)) && keeps_few_of_many(input))
 				numbers = lappend_int(numbers, input->number);
 		}
@@ -182,11 +195,11 @@ extracts_choose(List *steps)
 	return numbers;
 }
 
-/* Have joins read extracts of these steps.  The steps then need to be put in order again. */
+/* Have joins read auxiliary views of these steps.  The steps must then be put in order again. */
 void
-extracts_insert(List *steps, List *numbers)
+auxiliary_views_insert(List *steps, List *numbers)
 {
-	Step **extracts = palloc0(sizeof(Step *) * list_length(steps));
+	Step **views = palloc0(sizeof(Step *) * list_length(steps));
 
 	foreach_ptr(Step, join, steps)
 	{
@@ -194,14 +207,15 @@ extracts_insert(List *steps, List *numbers)
 
 		foreach_ptr(Step, input, join->inputs)
 		{
-			bool is_extracted = list_member_int(numbers, input->number) && can_extract(join, input);
+			bool is_chosen =
+				list_member_int(numbers, input->number) && can_be_auxiliary(join, input);
 
-			if (is_extracted && extracts[input->number] == NULL)
+			if (is_chosen && views[input->number] == NULL)
 			{
-				extracts[input->number] = step_keep(input);
-				extracts[input->number]->is_extract = true;
+				views[input->number] = step_materialize(input);
+				views[input->number]->is_auxiliary = true;
 			}
-			inputs = lappend(inputs, is_extracted ? extracts[input->number] : input);
+			inputs = lappend(inputs, is_chosen ? views[input->number] : input);
 		}
 		join->inputs = inputs;
 	}

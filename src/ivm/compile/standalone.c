@@ -8,7 +8,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
 
-#include "ivm/compile/alone.h"
+#include "ivm/compile/standalone.h"
 #include "util/compat.h"
 #include "util/walk.h"
 
@@ -37,7 +37,9 @@ reads_name(Node *node, NameSearch *search)
 	return found;
 }
 
-/* The item and those of its siblings that it needs, in their order.  Each reads earlier ones. */
+/*
+ * List a WITH item and the siblings that it needs, in their order.  Each reads only earlier ones.
+ */
 static List *
 items_needed(List *siblings, CommonTableExpr *cte)
 {
@@ -76,7 +78,7 @@ add_count(Query *query)
  * NULL if the item reads one of a query further out, or if something volatile would run twice.
  */
 Query *
-alone_query(List *queries, const RangeTblEntry *rte, List *numbers, bool with_count)
+standalone_query(List *queries, const RangeTblEntry *rte, List *numbers, bool with_count)
 {
 	CommonTableExpr *cte = query_find_cte(queries, rte, &queries);
 	Query *query = query_of_name(cte->ctename, 0);
