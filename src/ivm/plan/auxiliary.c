@@ -5,7 +5,7 @@
  * grows with the table; and without an index it would read the table whole. The choice rests on the
  * data, so it is made when the view is built anew, and stored as the numbers that the filtering
  * steps have in the plan without auxiliary views.  The catalog has that list in its column
- * "extracts". Only speed depends on it: any list of numbers gives a plan with the same rows.
+ * "extracts".  Only speed depends on it: any list of numbers gives a plan with the same rows.
  */
 #include "postgres.h"
 

@@ -1,8 +1,8 @@
 /*
  * Describing a view's steps.
  *
- * The words here are documented, and two differ from the code's: "rescope" is a partition recompute
- * or a rescan of groups, and "keep" a MATERIALIZE step.
+ * Users see these words.  Two differ from the code's: "rescope" is a partition recompute or a
+ * rescan of groups, and "keep" a MATERIALIZE step.
  */
 #include "postgres.h"
 
