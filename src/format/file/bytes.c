@@ -5,7 +5,6 @@
  */
 #include "postgres.h"
 
-#include <unistd.h>
 #include <zlib.h>
 
 #include "miscadmin.h"
@@ -33,25 +32,22 @@ struct ByteStream
 	bool has_looked_ahead;
 };
 
+void
+span_refuse_change(FileSpan span)
+{
+	PLACE_ERROR((Place){span.name}, ERRCODE_OBJECT_IN_USE, "it changed while being read",
+				errhint(STILL_WRITTEN_HINT));
+}
+
 /* Returns less than was asked for only at the end of the span. */
-static int
-read_at(FileSpan span, int64 offset, char *buffer, int size)
+int
+span_read(FileSpan span, int64 offset, char *buffer, int size)
 {
 	int wanted = (int) Min(size, span.size - offset);
 
 	CHECK_FOR_INTERRUPTS();
-	for (int done = 0; done < wanted;)
-	{
-		ssize_t count = pread(span.fd, buffer + done, wanted - done, offset + done);
-
-		if (count < 0 && errno != EINTR)
-			ereport(ERROR, errcode_for_file_access(),
-					errmsg("could not read file \"%s\": %m", span.name));
-		if (count == 0)
-			PLACE_ERROR((Place){span.name}, ERRCODE_OBJECT_IN_USE, "it changed while being read",
-						errhint(STILL_WRITTEN_HINT));
-		done += (int) Max(count, 0);
-	}
+	if (wanted > 0 && span.read_at(&span, offset, buffer, wanted) < wanted)
+		span_refuse_change(span);
 	return wanted;
 }
 
@@ -65,7 +61,7 @@ span_checksum(FileSpan span)
 	INIT_CRC32C(sum);
 	for (int64 offset = 0; offset < span.size; offset += BLOCK_BYTES)
 	{
-		int count = read_at(span, offset, block, BLOCK_BYTES);
+		int count = span_read(span, offset, block, BLOCK_BYTES);
 
 		COMP_CRC32C(sum, block, count);
 	}
@@ -79,7 +75,7 @@ bool
 span_ends_line(FileSpan span)
 {
 	char tail[4];
-	int count = read_at(span, Max(span.size - 4, 0), tail, 4);
+	int count = span_read(span, Max(span.size - 4, 0), tail, 4);
 
 	while (count > 0 && tail[count - 1] == '\0')
 		count--;
@@ -93,7 +89,7 @@ span_starts_with(FileSpan span, const char *signature)
 	int length = (int) strlen(signature);
 
 	Assert(length <= (int) sizeof(start));
-	return read_at(span, 0, start, length) == length && memcmp(start, signature, length) == 0;
+	return span_read(span, 0, start, length) == length && memcmp(start, signature, length) == 0;
 }
 
 bool
@@ -172,7 +168,7 @@ unpack_some(ByteStream *stream)
 	if (gzip->avail_in == 0)
 	{
 		gzip->next_in = (Bytef *) stream->packed;
-		gzip->avail_in = read_at(stream->span, stream->offset, stream->packed, BLOCK_BYTES);
+		gzip->avail_in = span_read(stream->span, stream->offset, stream->packed, BLOCK_BYTES);
 		stream->offset += gzip->avail_in;
 	}
 	if (!stream->is_in_member)
@@ -240,7 +236,7 @@ bytes_read(ByteStream *stream, char *buffer, int size)
 
 	if (stream->gzip == NULL)
 	{
-		stream->offset += count = read_at(stream->span, stream->offset, buffer, size);
+		stream->offset += count = span_read(stream->span, stream->offset, buffer, size);
 		return count;
 	}
 	stream->gzip->next_out = (Bytef *) buffer;

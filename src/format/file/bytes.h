@@ -10,6 +10,8 @@
 
 typedef struct ByteStream ByteStream;
 
+extern int span_read(FileSpan span, int64 offset, char *buffer, int size);
+extern void span_refuse_change(FileSpan span);
 extern uint32 span_checksum(FileSpan span);
 extern bool span_ends_line(FileSpan span);
 extern bool span_starts_with(FileSpan span, const char *signature);

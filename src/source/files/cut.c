@@ -45,10 +45,10 @@ CutRow *
 cut_find(const OpenedFile *file, const LoadedFile *loaded, List *loaders, Bitmapset *streams)
 {
 	const FileLoader *loader = list_nth(loaders, bms_next_member(streams, -1));
-	FileSpan as_loaded = {loaded->loaded_as ? loaded->loaded_as : loaded->path, file->span.fd,
-						  loaded->loaded_size};
+	FileSpan as_loaded = span_prefix(file->span, loaded->loaded_size);
 	CutRow *cut;
 
+	as_loaded.name = loaded->loaded_as ? loaded->loaded_as : loaded->path;
 	if (loaded->last_line_records == 0 ||
 		!file_may_hide_truncation(as_loaded.name, &loader->call->format) ||
 		(!span_is_gzipped(as_loaded) && span_ends_line(as_loaded)) ||

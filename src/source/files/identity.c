@@ -11,8 +11,6 @@
  */
 #include "postgres.h"
 
-#include <sys/stat.h>
-
 #include "common/hashfn.h"
 #include "lib/bloomfilter.h"
 #include "miscadmin.h"
@@ -407,17 +405,14 @@ static bool
 claim_for_later(Matching *self, const ListedFile *listed, FilePair entry)
 {
 	const OpenedFile *file;
-	const char *real;
-	struct stat status;
 
 	if (!is_same_inode(&listed->stamp, entry.loaded) &&
 		listed->stamp.modified_at != entry.loaded->stamp.modified_at)
 		return false;
 	if ((file = opened_open(listed)) == NULL)
 		return true;
-	real = volume_resolve(listed->volume, listed->path);
-	if ((real != NULL && strcmp(real, listed->path) != 0) ||
-		(fstat(file->span.fd, &status) == 0 && status.st_nlink > 1))
+	if (file->store->is_linked != NULL &&
+		file->store->is_linked(listed->volume, listed->path, file->span))
 		return false;
 	return opened_starts_with(file, entry.loaded);
 }
@@ -456,9 +451,8 @@ may_be_copy(const ListedFile *listed, const LoadedFile *loaded)
 	 * Among thousands of sizes a checksum can agree by chance, but hardly with a line break in its
 	 * place too: at the end, or before a last row that was cut.
 	 */
-	return span_ends_line((FileSpan){file->span.name, file->span.fd, loaded->loaded_size}) ||
-		   span_ends_line((FileSpan){file->span.name, file->span.fd,
-									 loaded->loaded_size - loaded->last_length});
+	return span_ends_line(span_prefix(file->span, loaded->loaded_size)) ||
+		   span_ends_line(span_prefix(file->span, loaded->loaded_size - loaded->last_length));
 }
 
 /* A contested entry's file was copied away to make room, as logrotate's copytruncate does. */

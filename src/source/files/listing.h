@@ -4,15 +4,13 @@
 #ifndef DLT_LISTING_H
 #define DLT_LISTING_H
 
-#include "catalog/file.h"
-#include "source/files/pattern.h"
-#include "source/files/volume.h"
+#include "source/files/store.h"
 
 typedef struct ListedFile
 {
 	char *name; /* as users see it, with the volume's in front */
 	const Volume *volume;
-	char *path; /* within the volume, as the file system has it */
+	char *path; /* within the volume, as its store has it */
 	FileStamp stamp;
 	TimestampTz listed_at;
 } ListedFile;
@@ -24,7 +22,5 @@ extern void listing_add(Listing *listing, const Volume *volume, const Pattern *p
 extern bool listing_is_empty(const Listing *listing);
 extern const ListedFile *listing_next(Listing *listing);
 extern void listing_free(Listing *listing);
-
-extern mode_t stamp_read(int folder_fd, const char *name, FileStamp *stamp);
 
 #endif

@@ -7,14 +7,11 @@
  */
 #include "postgres.h"
 
-#include <sys/stat.h>
-
 #include "miscadmin.h"
 #include "storage/latch.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "format/file/place.h"
 #include "format/file/reader.h"
 #include "source/files/opened.h"
 
@@ -26,35 +23,24 @@
 /* The kernel dates files by a clock that ticks every 10 ms at worst. */
 #define CLOCK_TICK_USECS 20000
 
-static mode_t
-read_stamp(FileSpan span, FileStamp *stamp)
-{
-	mode_t type = stamp_read(span.fd, "", stamp);
-
-	if (type == 0)
-		ereport(ERROR, errcode_for_file_access(),
-				errmsg("could not read file \"%s\": %m", span.name));
-	return type;
-}
-
 /*
- * NULL if it is gone.  It is closed when the current memory context is reset.  Another file may
- * have taken its name since it was listed.
+ * Open a file until the current memory context is reset, or return NULL if it is gone.  Another
+ * file may have taken its name since it was listed.
  */
 OpenedFile *
 opened_open(const ListedFile *listed)
 {
-	OpenedFile *file = palloc(sizeof(OpenedFile));
+	OpenedFile *file = palloc0(sizeof(OpenedFile));
 	TimestampTz now = GetCurrentTimestamp();
 	FileStamp *stamp = &file->stamp;
 	bool is_as_listed;
 
-	file->span = (FileSpan){pstrdup(listed->name), volume_open_file(listed->volume, listed->path)};
-	if (file->span.fd < 0)
+	file->store = listed->volume->store;
+	file->span.name = pstrdup(listed->name);
+	if (!file->store->open(listed->volume, listed->path, &file->span, stamp))
 		return NULL;
-	if (!S_ISREG(read_stamp(file->span, stamp)))
-		opened_refuse_change(file);
-	file->span.size = stamp->size;
+	if (file->store->is_immutable)
+		return file;
 
 	/* The file system's clock may be ahead of ours. */
 	is_as_listed =
@@ -68,16 +54,16 @@ opened_open(const ListedFile *listed)
 	return file;
 }
 
-/* Does it start with all the bytes that were loaded? */
+/* Does the file start with all the bytes that were loaded? */
 bool
 opened_starts_with(const OpenedFile *file, const LoadedFile *loaded)
 {
-	FileSpan start = {file->span.name, file->span.fd, loaded->loaded_size};
+	FileSpan start = span_prefix(file->span, loaded->loaded_size);
 
 	return file->span.size >= start.size && span_checksum(start) == loaded->checksum;
 }
 
-/* Could its last record be only the start of one, with nothing to show that? */
+/* Could the file's last record be only the start of one, with nothing to show that? */
 bool
 opened_may_be_cut(FileSpan span, const FormatOptions *options)
 {
@@ -90,18 +76,23 @@ opened_has_changed(const OpenedFile *file)
 {
 	FileStamp stamp;
 
-	(void) read_stamp(file->span, &stamp);
+	if (file->store->is_immutable)
+		return false;
+	stamp = file->store->restamp(file->span);
 	return stamp.size != file->stamp.size || stamp.modified_at != file->stamp.modified_at;
 }
 
-/* False if it is still being written. */
+/* Wait until the file has been left alone for a moment.  False if it is still being written. */
 bool
 opened_wait_for_quiet(const OpenedFile *file, const FormatOptions *options)
 {
-	TimestampTz until = TimestampTzPlusMilliseconds(
-		file->quiet_since, opened_may_be_cut(file->span, options) ? QUIET_MS_IF_CUT : QUIET_MS);
+	TimestampTz until;
 	long milliseconds;
 
+	if (file->store->is_immutable)
+		return true;
+	milliseconds = opened_may_be_cut(file->span, options) ? QUIET_MS_IF_CUT : QUIET_MS;
+	until = TimestampTzPlusMilliseconds(file->quiet_since, milliseconds);
 	while ((milliseconds = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), until)) > 0)
 	{
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
@@ -115,8 +106,7 @@ opened_wait_for_quiet(const OpenedFile *file, const FormatOptions *options)
 void
 opened_refuse_change(const OpenedFile *file)
 {
-	PLACE_ERROR((Place){file->span.name}, ERRCODE_OBJECT_IN_USE, "it changed while being read",
-				errhint(STILL_WRITTEN_HINT));
+	span_refuse_change(file->span);
 }
 
 bool

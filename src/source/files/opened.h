@@ -10,6 +10,7 @@
 
 typedef struct OpenedFile
 {
+	const StoreRoutine *store;
 	FileSpan span;	 /* all of it, as it was when opened */
 	FileStamp stamp; /* to be stored with what is read from it */
 	TimestampTz quiet_since;

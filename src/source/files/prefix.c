@@ -6,8 +6,6 @@
  */
 #include "postgres.h"
 
-#include <unistd.h>
-
 #include "miscadmin.h"
 #include "port/pg_crc32c.h"
 
@@ -81,12 +79,11 @@ prefixes_find(PrefixSet *set, FileSpan span, Prefix *found)
 
 		if (done == block_end)
 		{
-			ssize_t count = pread(span.fd, block, BLOCK_BYTES, done);
+			int count = span.read_at(&span, done, block, (int) Min(BLOCK_BYTES, span.size - done));
 
 			CHECK_FOR_INTERRUPTS();
-			if (count < 0)
-				ereport(ERROR, errcode_for_file_access(),
-						errmsg("could not read file \"%s\": %m", span.name));
+
+			/* A file that has shrunk meanwhile is no error here, since nothing is being loaded. */
 			if (count == 0)
 				break;
 			block_start = done;
