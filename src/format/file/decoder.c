@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "format/file/decoder.h"
+#include "format/file/typed.h"
 #include "util/desc.h"
 
 static const char *const extra_names[FILE_COLUMNS] = {"_file", "_line", RESCUED_COLUMN};
@@ -145,7 +146,28 @@ decode_field(Decoder *self, Record *record, int position)
 		note_misfit(self, field, fit);
 }
 
-/* This notes in the record how fields were settled.  Call in a short-lived memory context. */
+/* Put a Datum straight into its column, if it has the column's type and that is still empty. */
+static bool
+take_datum(Decoder *self, const Field *field)
+{
+	Form_pg_attribute column;
+
+	if (field->column < 0 || self->is_given[field->column])
+		return false;
+	column = TupleDescAttr(self->row->tts_tupleDescriptor, field->column);
+	if (column->atttypid != field->type ||
+		(column->atttypmod >= 0 && column->atttypmod != field->typmod))
+		return false;
+	self->is_given[field->column] = true;
+	self->row->tts_values[field->column] = field->datum;
+	self->row->tts_isnull[field->column] = false;
+	return true;
+}
+
+/*
+ * Make the decoder's row, misfits and unknown field from a record.  Each field that was ambiguous
+ * is marked with the convention that it was read by.  Call in a short-lived memory context.
+ */
 void
 decoder_decode(Decoder *self, Record *record)
 {
@@ -158,22 +180,35 @@ decoder_decode(Decoder *self, Record *record)
 	self->unknown_field = NULL;
 	if (record->flaw != NULL)
 	{
+		if (record->is_binary)
+			typed_record_to_json(record);
 		self->misfits = list_make1(pstrdup(record->flaw));
 		rescue_add(&self->rescue, FLAW_KEY,
 				   &(Field){FIELD_TEXT, .value = record->text, .length = record->length});
 	}
 	for (int i = 0; i < record->count; i++)
 	{
-		const Field *field = &record->fields[i];
+		Field *field = &record->fields[i];
 
+		if (field->kind == FIELD_DATUM)
+		{
+			Assert(record->is_binary);
+			if (take_datum(self, field))
+				continue;
+			typed_field_to_json(field);
+		}
 		if (field->kind == FIELD_NULL)
 			continue;
 		if (field->column >= 0)
 			decode_field(self, record, i);
 		else if (field->kind != FIELD_TEXT || !field_is_blank(field))
-			rescue_add(&self->rescue, self->unknown_field = decoder_field_name(self, record, i),
-					   field);
+		{
+			self->unknown_field = decoder_field_name(self, record, i);
+			rescue_add(&self->rescue, self->unknown_field, field);
+		}
 	}
+	if (record->is_binary && self->misfits != NIL)
+		typed_record_to_json(record);
 	extra[FILE_NAME] = self->name;
 	extra[FILE_LINE] = Int64GetDatum(record->line);
 	row->tts_isnull[self->width + FILE_NAME] = row->tts_isnull[self->width + FILE_LINE] = false;

@@ -3,7 +3,7 @@
  *
  * A column gets the narrowest type that takes all of its sampled values, and text if that would
  * change any: 007 and +34600123456 are codes.  Whether a value is in doubt does not matter here,
- * since it has the same type either way.
+ * since it has the same type either way.  A file that declares its columns is not sampled.
  */
 #include "postgres.h"
 
@@ -16,6 +16,7 @@
 
 #include "format/file/decoder.h"
 #include "format/file/infer.h"
+#include "format/file/typed.h"
 #include "format/value/bounds.h"
 #include "format/value/date.h"
 #include "format/value/number.h"
@@ -49,6 +50,8 @@ typedef struct InferredColumn
 {
 	char key[NAMEDATALEN];
 	char *name;
+	Oid type; /* as the first file to declare it does, or else invalid */
+	int32 typmod;
 	int seen;
 	char *currency; /* of its first amount */
 } InferredColumn;
@@ -103,6 +106,8 @@ find_column(Inference *self, const char *name, int position, Place place)
 	/* Underscores do not count in matching, so they can make way for a name that is taken. */
 	column->name =
 		psprintf("%s%s", name, decoder_has_column(name) || SystemAttributeByName(name) ? "_" : "");
+	column->type = InvalidOid;
+	column->typmod = -1;
 	column->seen = 0;
 	column->currency = NULL;
 	self->columns = lappend(self->columns, column);
@@ -218,27 +223,50 @@ add_header(Inference *self, const FileReader *reader, const char *file)
 	return columns;
 }
 
+/* The header is what add_header() returned, or NULL if the file has none. */
 static void
 add_record(Inference *self, const FileReader *reader, InferredColumn **header, const char *file)
 {
 	const Record *record = &reader->record;
-	bool has_header = reader->has_header;
+	int count = header != NULL ? reader->width : record->count;
 
-	for (int i = 0; i < (has_header ? reader->width : record->count); i++)
+	Assert(count <= record->count);
+	for (int i = 0; i < count; i++)
 	{
-		const Field *field = &record->fields[i];
-		InferredColumn *column = has_header ? header[i] : NULL;
+		Field *field = &record->fields[i];
+		InferredColumn *column = header != NULL ? header[i] : NULL;
 
-		if (column == NULL && (!has_header || !field_is_blank(field)))
+		typed_field_to_json(field);
+		if (column == NULL)
+		{
+			/* A field that the header leaves unnamed gets a column only by having a value. */
+			if (header != NULL && field_is_blank(field))
+				continue;
 			column = find_column(self, field->name, i, (Place){file, record->line});
-		if (column != NULL && (column->seen & SEEN_NESTED) == 0)
+		}
+		if ((column->seen & SEEN_NESTED) == 0)
 			column->seen |= sort_of_field(self, column, field);
 	}
 }
 
-/* Returns whether the sample has room for more. */
-bool
-inference_add_file(Inference *self, FileSpan span)
+static void
+add_declared_columns(Inference *self, TupleDesc desc, const char *file)
+{
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, i);
+		InferredColumn *column = find_column(self, NameStr(attribute->attname), i, (Place){file});
+
+		if (!OidIsValid(column->type))
+		{
+			column->type = attribute->atttypid;
+			column->typmod = attribute->atttypmod;
+		}
+	}
+}
+
+static void
+sample_records(Inference *self, FileSpan span)
 {
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
@@ -255,6 +283,18 @@ inference_add_file(Inference *self, FileSpan span)
 	}
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(row_context);
+}
+
+/* Returns whether the sample has room for more files.  Call in a memory context for this one. */
+bool
+inference_add_file(Inference *self, FileSpan span)
+{
+	const FormatRoutine *format = file_format_detect(span, self->options);
+
+	if (format->infer != NULL)
+		add_declared_columns(self, format->infer(span, self->options), span.name);
+	else
+		sample_records(self, span);
 	self->files += self->columns != NIL;
 	return self->files < SAMPLE_FILES && self->records < SAMPLE_RECORDS;
 }
@@ -294,6 +334,7 @@ inference_end(Inference *self)
 
 	foreach_ptr(InferredColumn, column, self->columns)
 		TupleDescInitEntry(desc, (AttrNumber) (foreach_current_index(column) + 1), column->name,
-						   type_for(column->seen), -1, 0);
+						   OidIsValid(column->type) ? column->type : type_for(column->seen),
+						   column->typmod, 0);
 	return desc;
 }

@@ -17,6 +17,7 @@
 #include "utils/memutils.h"
 
 #include "format/file/settle.h"
+#include "format/file/typed.h"
 #include "format/value/date.h"
 #include "format/value/number.h"
 
@@ -177,7 +178,7 @@ any_column_has(const Settler *self, int convention)
 }
 
 static void
-survey_field(const Settler *self, const Field *field, int64 line)
+survey_field(const Settler *self, Field *field, int64 line)
 {
 	SettledColumn *column = &self->columns[field->column];
 	Converter *converter = column->converter;
@@ -185,6 +186,7 @@ survey_field(const Settler *self, const Field *field, int64 line)
 
 	if (conventions_of_family(converter->family) == 0 || !is_open(column))
 		return;
+	typed_field_to_json(field);
 	converter->shown = 0;
 	if (convert_field(converter, field, converter->stated, &value) == FIT_IN_DOUBT)
 		note_grouped_integer(column, field, line);

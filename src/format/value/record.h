@@ -53,8 +53,9 @@ typedef struct Record
 	int count;
 	int room;
 
+	bool is_binary;	  /* it has no text of its own, and its fields may be Datums */
 	const char *text; /* all of it */
-	int length;
+	int length;		  /* in bytes, roughly if it is binary */
 	int64 line;
 	const char *flaw; /* a phrase, if it may be no row of data, or its fields misplaced */
 	bool is_no_row;	  /* it has a flaw, and is totals, units or a note rather than a damaged row */
