@@ -30,13 +30,13 @@ typedef struct SampledRow
 	int count;	/* of its fields */
 	int filled;
 	int reach;			 /* its fields up to the last that is filled */
-	int matches;		 /* with columns */
+	int matches;		 /* the columns that its fields name */
 	bool is_broken;		 /* it has a delimiter, but its quotes keep it from being split */
-	int delimiters;		 /* in quotes too, if it takes several lines; else -1 */
+	int delimiters;		 /* if it takes several lines, their count, in quotes too; else -1 */
 	bool has_spaces;	 /* after each delimiter */
 	bool is_captioned;	 /* only its first value ends in a colon */
 	bool has_data;		 /* a number or a date */
-	bool has_only_years; /* for data, as a header may */
+	bool has_only_years; /* its only data are years, which a header may have */
 } SampledRow;
 
 typedef struct Sample
@@ -125,14 +125,18 @@ describe_row(SampledRow *row, const Record *record, const Matcher *matcher)
 		}
 		if (matcher == NULL)
 			continue;
-		if ((column = matcher_find(matcher, field->value, field->length)) >= 0 ||
-			(column = matcher_find_without_accents(matcher, field->value, field->length)) >= 0)
+		column = matcher_find(matcher, field->value, field->length);
+		if (column < 0)
+			column = matcher_find_without_accents(matcher, field->value, field->length);
+		if (column >= 0)
 			matched = bms_add_member(matched, column);
 	}
 	row->matches = bms_num_members(matched);
 }
 
-/* A line that cannot be split counts as one field. */
+/*
+ * Split the first rows by the sample's dialect.  A line that cannot be split counts as one field.
+ */
 static void
 take_sample(Sample *sample, const Text *text, const Matcher *matcher, int most_rows)
 {
@@ -152,6 +156,8 @@ take_sample(Sample *sample, const Text *text, const Matcher *matcher, int most_r
 		if (result == CSV_RECORD)
 		{
 			describe_row(row, &record, sample->count < HEADER_ROWS ? matcher : NULL);
+
+			/* Has it a line break other than the one that ends it? */
 			if (extent.lines > (extent.length > record.length))
 				row->delimiters = count_delimiters(&sample->dialect, &record);
 		}
@@ -168,9 +174,11 @@ take_sample(Sample *sample, const Text *text, const Matcher *matcher, int most_r
 	}
 }
 
-/* Among equals, a delimiter that splits the header is better than one that it lacks. */
+/*
+ * Take the row that names the most columns for the header, and score the dialect by their number.
+ */
 static void
-judge_by_names(Sample *sample, const Matcher *matcher)
+score_by_names(Sample *sample, const Matcher *matcher)
 {
 	bool is_first = true;
 	int matches = 0;
@@ -191,6 +199,8 @@ judge_by_names(Sample *sample, const Matcher *matcher)
 			break;
 		is_first &= row->filled == 0;
 	}
+
+	/* Among equals, a delimiter that splits the header is better than one that it lacks. */
 	sample->score = (matches * 2) + (matches > 0 && sample->rows[sample->header].count > 1);
 }
 
@@ -234,10 +244,7 @@ names_below(const Sample *sample, const SampledRow *row)
 	return below && below->filled > 1 && (!below->has_data || below->has_only_years) ? below : NULL;
 }
 
-/*
- * Is it prose such as "Sales, March", above a header and data?  Has it one value; or at most half
- * as many as the next full row, or fewer and data among them?
- */
+/* Is the row a title or a note, rather than the header? */
 static bool
 is_note(const Sample *sample, int index)
 {
@@ -245,12 +252,14 @@ is_note(const Sample *sample, int index)
 	const SampledRow *names = names_below(sample, row);
 	const SampledRow *data = names ? next_filled(sample, names + 1) : NULL;
 
+	/* Prose such as "Sales, March" has spaces after its commas, unlike the header below it. */
 	if (data != NULL && data->has_data && row->has_spaces && !names->has_spaces)
 		return true;
 	for (int i = index + 1; i < Min(sample->count, index + NOTE_ROWS); i++)
 	{
 		const SampledRow *below = &sample->rows[i];
 
+		/* A row of words below has twice as many values, or just more if this one has data. */
 		if (row->filled < below->filled && !below->has_data &&
 			(row->filled * 2 <= below->filled || row->has_data))
 			return true;
@@ -258,7 +267,7 @@ is_note(const Sample *sample, int index)
 	return row->filled <= 1;
 }
 
-/* Commas that split all but the first line may be those of "Pérez, Ana" or of 1,5. */
+/* Is this one column, whose values have commas as "Pérez, Ana" and 1,5 do, below a plain name? */
 static bool
 splits_one_column(const Sample *sample)
 {
@@ -268,8 +277,12 @@ splits_one_column(const Sample *sample)
 		   (row->has_data || row->has_spaces);
 }
 
+/*
+ * With no names to go by, take the first row that is no note for the header, and score the dialect
+ * by how many rows have the commonest width.  A score of 0 means that the file has one column.
+ */
 static void
-judge_by_shape(Sample *sample, const FormatOptions *options, const Matcher *matcher)
+score_by_shape(Sample *sample, const FormatOptions *options, const Matcher *matcher)
 {
 	bool is_at_top = !options->has_header || options->skip_rows >= 0;
 	int count = commonest_count(sample, &sample->score);
@@ -278,10 +291,13 @@ judge_by_shape(Sample *sample, const FormatOptions *options, const Matcher *matc
 	for (int i = 0; i < sample->count; i++)
 		filled_rows += sample->rows[i].filled > 0;
 	sample->header = 0;
-	while (!is_at_top && sample->header < sample->count && is_note(sample, sample->header))
-		sample->header++;
-	if (sample->header == sample->count)
-		sample->header = 0;
+	if (!is_at_top)
+	{
+		while (sample->header < sample->count && is_note(sample, sample->header))
+			sample->header++;
+		if (sample->header == sample->count)
+			sample->header = 0;
+	}
 
 	if (matcher != NULL)
 		sample->score += count == matcher_count(matcher) ? SAMPLE_ROWS : 0;
@@ -291,8 +307,8 @@ judge_by_shape(Sample *sample, const FormatOptions *options, const Matcher *matc
 }
 
 static void
-judge(Sample *sample, int delimiter, const Text *text, const FormatOptions *options,
-	  const Matcher *matcher, int most_rows)
+try_delimiter(Sample *sample, int delimiter, const Text *text, const FormatOptions *options,
+			  const Matcher *matcher, int most_rows)
 {
 	bool by_names = matcher != NULL && options->has_header;
 
@@ -300,18 +316,19 @@ judge(Sample *sample, int delimiter, const Text *text, const FormatOptions *opti
 	take_sample(sample, text, by_names ? matcher : NULL,
 				by_names ? Min(most_rows, HEADER_ROWS) : most_rows);
 	if (by_names)
-		judge_by_names(sample, matcher);
+		score_by_names(sample, matcher);
 	else
-		judge_by_shape(sample, options, matcher);
+		score_by_shape(sample, options, matcher);
 }
 
+/* Sample the text by the given delimiter or, if there is none, by each in turn.  Keep the best. */
 static void
-choose(Sample *best, int delimiter, const Text *text, const FormatOptions *options,
-	   const Matcher *matcher, int most_rows)
+choose_delimiter(Sample *best, int delimiter, const Text *text, const FormatOptions *options,
+				 const Matcher *matcher, int most_rows)
 {
 	Sample *sample = palloc(sizeof(Sample));
 
-	judge(best, delimiter, text, options, matcher, most_rows);
+	try_delimiter(best, delimiter, text, options, matcher, most_rows);
 	if (delimiter != NO_CHARACTER ||
 		(matcher != NULL && !options->has_header && matcher_count(matcher) == 1))
 		return;
@@ -319,7 +336,7 @@ choose(Sample *best, int delimiter, const Text *text, const FormatOptions *optio
 	{
 		if (delimiters[i] == options->quote)
 			continue;
-		judge(sample, delimiters[i], text, options, matcher, most_rows);
+		try_delimiter(sample, delimiters[i], text, options, matcher, most_rows);
 
 		/* If nothing else fits, have the reader meet the limit or the faulty quote. */
 		if (sample->score > best->score ||
@@ -336,8 +353,7 @@ has_lines(const Text *text, int count)
 	return count == 0;
 }
 
-/* Go to the first line that is not empty, with some lines in the buffer.  False if there is none.
- */
+/* Go to the first line that is not empty, and buffer a few lines.  False if there is none. */
 static bool
 go_to_content(Text *text)
 {
@@ -355,7 +371,7 @@ go_to_content(Text *text)
 	}
 }
 
-/* Excel obeys a first line such as "sep=;". */
+/* Pass over a first line such as "sep=;", which Excel obeys.  Return the delimiter, if known. */
 static int
 take_separator_line(Text *text, const FormatOptions *options)
 {
@@ -404,7 +420,8 @@ check_top(const Sample *sample, const Text *text, bool has_header)
 			PLACE_ERROR(
 				place_of(text, row), ERRCODE_BAD_COPY_FILE_FORMAT, "it has data above its header",
 				errhint("Move the header to the top, or leave those lines out with skip_rows."));
-		line = line == 0 ? place_of(text, row).line : line;
+		if (line == 0)
+			line = place_of(text, row).line;
 	}
 	return line;
 }
@@ -431,7 +448,7 @@ has_wider_table_below(const Sample *sample, const SampledRow *header)
 	return false;
 }
 
-/* Is it set off from names below it: by spaces, by a colon, or by an empty line that they lack? */
+/* Is the row set off from the names below it by spaces, a colon, or an empty line? */
 static bool
 is_like_title(const Sample *sample, const SampledRow *row)
 {
@@ -442,7 +459,7 @@ is_like_title(const Sample *sample, const SampledRow *row)
 							  (names > row + 1 && next_filled(sample, names + 1) == names + 1)));
 }
 
-/* With no names to go by, a row of data would be lost by being taken for the header. */
+/* Refuse a guessed header that is in doubt, since a row of data would be lost as the header. */
 static void
 check_guessed_header(const Sample *sample, const Text *text)
 {
@@ -469,7 +486,7 @@ check_guessed_header(const Sample *sample, const Text *text)
 
 /* Learn from the header, at the cursor, how the rest is written. */
 static void
-note_habits(const Text *text, CsvDialect *dialect)
+detect_style(const Text *text, CsvDialect *dialect)
 {
 	Record record = record_create();
 	CsvExtent extent;
@@ -493,21 +510,24 @@ dialect_detect(Text *text, const FormatOptions *options, const Matcher *matcher,
 		AllocSetContextCreate(CurrentMemoryContext, "dlt dialect", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	Sample *best = palloc(sizeof(Sample));
-	int delimiter = go_to_content(text) ? take_separator_line(text, options) : NO_CHARACTER;
-	bool has_content = go_to_content(text);
+	int delimiter = NO_CHARACTER;
+	bool has_content;
 
+	if (go_to_content(text))
+		delimiter = take_separator_line(text, options);
+	has_content = go_to_content(text);
 	if (has_content)
 	{
-		/* Mostly the first row names all of the columns. */
-		choose(best, delimiter, text, options, matcher, 1);
+		/* The first row usually names all of the columns, which spares sampling the rest. */
+		choose_delimiter(best, delimiter, text, options, matcher, 1);
 		if (matcher == NULL || best->rows[0].matches < matcher_count(matcher))
-			choose(best, delimiter, text, options, matcher, SAMPLE_ROWS);
+			choose_delimiter(best, delimiter, text, options, matcher, SAMPLE_ROWS);
 		*skipped_line = check_top(best, text, options->has_header);
 		if (matcher == NULL && options->has_header && options->skip_rows < 0)
 			check_guessed_header(best, text);
 		text_advance(text, best->rows[best->header].offset);
 		*dialect = best->dialect;
-		note_habits(text, dialect);
+		detect_style(text, dialect);
 	}
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);

@@ -31,14 +31,14 @@ typedef struct CsvReader
 	const FormatOptions *options;
 	bool is_empty;
 	CsvDialect dialect;
-	bool quotes_all;  /* the header does, so an empty value may be quoted too */
-	bool has_columns; /* they are known, and not being inferred */
+	bool quotes_all;  /* the header quotes every field, so an empty value may be quoted too */
+	bool has_columns; /* the columns are known, and not being inferred */
 
 	int least_fields; /* that a row has; 0 before the first */
 	int most_fields;
 	Profile *profile;
 	bool has_rows;
-	bool follows_break; /* see Setting */
+	bool follows_break; /* see LineContext */
 } CsvReader;
 
 static Place
@@ -68,12 +68,15 @@ refuse_record(const CsvReader *reader, CsvResult result, int lines)
 			"If quotes mean nothing in the file, set quote => ''."));
 }
 
-/* DOS ends a file with Ctrl-Z, and reports have rules of dashes. */
+/* Is the record empty, or a mere decoration? */
 static bool
 is_blank(const Record *record)
 {
+	/* DOS ends a file with Ctrl-Z. */
 	if (record->length == 1 && *record->text == '\x1a')
 		return true;
+
+	/* Reports have rules of dashes. */
 	if ((*record->text == '-' || *record->text == '=') && record->count > 1 &&
 		record->text[1] == *record->text &&
 		strspn(record->text, "-=+ ,;|\t") == (size_t) record->length)
@@ -86,7 +89,7 @@ is_blank(const Record *record)
 	return true;
 }
 
-/* Split the next record that is not empty. */
+/* Split the next record that is not blank, and move the cursor past it.  False at the end. */
 static bool
 split_next(CsvReader *reader, Record *record)
 {
@@ -97,10 +100,12 @@ split_next(CsvReader *reader, Record *record)
 		CsvExtent extent;
 		CsvResult result = CSV_NEEDS_MORE;
 
-		/* Files that have been joined keep their marks. */
+		/* Files that have been joined keep their byte order marks. */
 		if (*text_here(text) == *BYTE_ORDER_MARK &&
 			strncmp(text_here(text), BYTE_ORDER_MARK, 3) == 0)
 			text->buffer.cursor += 3;
+
+		/* Keep enough text in the buffer for peek() to see the records that follow. */
 		if (text->is_complete || text_end(text) - text_here(text) >= LOOKAHEAD_BYTES)
 			result = csv_split(&reader->dialect, text_here(text), text_end(text), text->is_complete,
 							   record, &extent);
@@ -179,15 +184,17 @@ rename_repeats(CsvReader *reader)
 	for (int i = 0; i < reader->base.width; i++)
 	{
 		const char *original = reader->base.header[i].name;
+		const char *name;
 
-		for (is_taken = repeated[i] != NULL; is_taken;)
+		if (repeated[i] == NULL)
+			continue;
+		do
 		{
-			const char *name = reader->base.header[i].name =
-				psprintf("%s_%d", original, ++repeated[i]->uses);
-
 			CHECK_FOR_INTERRUPTS();
+			name = psprintf("%s_%d", original, ++repeated[i]->uses);
 			(void) hash_search(names, field_key(name, (int) strlen(name)), HASH_ENTER, &is_taken);
-		}
+		} while (is_taken);
+		reader->base.header[i].name = name;
 	}
 	hash_destroy(names);
 }
@@ -208,9 +215,12 @@ take_header(CsvReader *reader, const Record *record, const Matcher *matcher)
 
 		field->value = pnstrdup(name, length);
 		field->length = (int) strlen(field->value);
-		field->name = length > 0 ? field->value : NULL;
 		field->column = -1;
-		reader->base.width = length > 0 ? i + 1 : reader->base.width;
+		if (length > 0)
+		{
+			field->name = field->value;
+			reader->base.width = i + 1;
+		}
 	}
 	rename_repeats(reader);
 	if (matcher != NULL && !reader_match_header(&reader->base, matcher, reader->text->place.file))
@@ -249,13 +259,17 @@ csv_reader_open(FileSpan span, const FormatOptions *options, const Matcher *matc
 	reader->text = text;
 	reader->options = options;
 	reader->has_columns = matcher != NULL;
-	reader->is_empty =
-		!dialect_detect(text, options, matcher, &reader->dialect, &reader->base.skipped_line) ||
-		(options->has_header && !split_next(reader, record));
-	if (options->has_header && !reader->is_empty)
-		take_header(reader, record, matcher);
-	else if (!reader->is_empty)
+	if (!dialect_detect(text, options, matcher, &reader->dialect, &reader->base.skipped_line))
+		reader->is_empty = true;
+	else if (options->has_header)
 	{
+		reader->is_empty = !split_next(reader, record);
+		if (!reader->is_empty)
+			take_header(reader, record, matcher);
+	}
+	else
+	{
+		/* Fields go to columns by position. */
 		reader->most_fields = reader->base.width =
 			matcher ? matcher_count(matcher) : usual_width(reader, record);
 		reader->base.header = palloc0(sizeof(Field) * reader->base.width);
@@ -291,7 +305,7 @@ is_in_header(const CsvReader *reader, const Field *field)
 	return false;
 }
 
-/* As when files have been joined.  In a single column it could be a value. */
+/* Is the record the header again, as in joined files?  In one column it could be a value. */
 static bool
 repeats_header(const CsvReader *reader, const Record *record)
 {
@@ -306,7 +320,7 @@ repeats_header(const CsvReader *reader, const Record *record)
 	return true;
 }
 
-/* The rows under a header that has the names in other places would be misread. */
+/* Refuse a record that is mostly the header's names in other places: its rows would be misread. */
 static void
 refuse_other_header(const CsvReader *reader, const Record *record)
 {
@@ -326,13 +340,15 @@ refuse_other_header(const CsvReader *reader, const Record *record)
 			errhint("Split the file there.  If the line is a row, set odd_lines => 'load'."));
 }
 
-/* Returns whether a field past the header's last name has a value. */
+/* Set each field's kind, name and column.  Returns whether one beyond the header has a value. */
 static bool
 label_fields(const CsvReader *reader, Record *record)
 {
 	const char *null_string = reader->options->null_string;
-	bool quotes_tell = !reader->quotes_all || !is_all_quoted(record);
 	bool overflows = false;
+
+	/* Quotes tell an empty string from a null, unless the file quotes everything. */
+	bool quotes_tell = !reader->quotes_all || !is_all_quoted(record);
 
 	for (int i = 0; i < record->count; i++)
 	{
@@ -347,7 +363,7 @@ label_fields(const CsvReader *reader, Record *record)
 	return overflows;
 }
 
-/* Is the line in doubt to be set aside?  Without the user's word this is an error. */
+/* Should a line that may be no row be set aside?  Unless odd_lines says, this raises an error. */
 static bool
 settle_doubt(const CsvReader *reader, const Record *record, const char *resemblance)
 {
@@ -391,8 +407,7 @@ count_fields(CsvReader *reader, const Record *first, bool overflows)
 		reader->least_fields = reader->most_fields = first->count;
 }
 
-/* A profile of the rows that follow, as far as the buffer goes and up to any repeat of the header.
- */
+/* Profile the rows that follow, as far as the buffer goes or up to a repeat of the header. */
 static Profile *
 profile_below(const CsvReader *reader)
 {
@@ -412,7 +427,7 @@ profile_below(const CsvReader *reader)
 	return profile;
 }
 
-/* Does nothing follow but a few lines that are about half empty, as footers are? */
+/* Is the current record the last row?  A few half-empty lines, such as footers, may follow it. */
 static bool
 is_last(const CsvReader *reader)
 {
@@ -432,34 +447,38 @@ is_last(const CsvReader *reader)
 	return true;
 }
 
-/* What the record looks like if it is no row, or NULL.  It has the right number of fields. */
+/*
+ * Judge a record of the right width, and add it to the profile.  Return NULL if it is a row, and
+ * otherwise a phrase for what it looks like.
+ */
 static const char *
 judge(CsvReader *reader, const Record *record)
 {
 	const Text *text = reader->text;
 	bool has_odd_lines = reader->options->odd_lines == ODD_LINES_SET_ASIDE;
 	bool is_near_end = text->is_complete && text_end(text) - text_here(text) < LOOKAHEAD_BYTES;
-	Setting setting = {.is_at_edge = !reader->has_rows || is_near_end,
-					   .is_first = !reader->has_rows,
-					   .follows_break = reader->follows_break,
-					   .has_odd_lines = has_odd_lines,
-					   .is_wary =
-						   has_odd_lines || (!reader->has_columns && reader->options->has_header)};
+	LineContext context = {.is_at_edge = !reader->has_rows || is_near_end,
+						   .is_first = !reader->has_rows,
+						   .follows_break = reader->follows_break,
+						   .has_odd_lines = has_odd_lines,
+						   .doubts_words = has_odd_lines ||
+										   (!reader->has_columns && reader->options->has_header)};
 	const char *resemblance = NULL;
 	Verdict verdict = LINE_IS_ROW;
-	bool is_scant = profile_read(reader->profile, record);
+	bool needs_comparison = profile_read(reader->profile, record);
 
-	if (!setting.is_first)
-		verdict = profile_judge(reader->profile, setting, &resemblance);
-	else if (is_scant)
+	if (!context.is_first)
+		verdict = profile_judge(reader->profile, context, &resemblance);
+	else if (needs_comparison)
 	{
+		/* The first line has no rows above it, so compare it with those below. */
 		Profile *below = profile_below(reader);
 
 		(void) profile_read(below, record);
-		verdict = profile_judge(below, setting, &resemblance);
+		verdict = profile_judge(below, context, &resemblance);
 	}
 	if (verdict == LINE_IN_DOUBT_AT_EDGE)
-		verdict = setting.is_first || is_last(reader) ? LINE_IN_DOUBT : LINE_IS_ROW;
+		verdict = context.is_first || is_last(reader) ? LINE_IN_DOUBT : LINE_IS_ROW;
 	if (verdict == LINE_IS_NO_ROW ||
 		(verdict == LINE_IN_DOUBT && settle_doubt(reader, record, resemblance)))
 	{
@@ -477,7 +496,6 @@ examine(CsvReader *reader, Record *record)
 {
 	bool overflows = label_fields(reader, record);
 	bool loads_all = reader->options->odd_lines == ODD_LINES_LOAD;
-	const char *resemblance;
 
 	if (!loads_all)
 		refuse_other_header(reader, record);
@@ -490,13 +508,19 @@ examine(CsvReader *reader, Record *record)
 		 (record->count < reader->least_fields || record->count > reader->most_fields)))
 		record->flaw = psprintf("it has %d fields, and not %d", record->count,
 								Max(reader->base.width, reader->least_fields));
-	else if (!loads_all && (resemblance = judge(reader, record)) != NULL)
+	else if (!loads_all)
 	{
-		record->flaw = psprintf("it looks like %s", resemblance);
-		record->is_no_row = true;
+		const char *resemblance = judge(reader, record);
+
+		record->is_no_row = resemblance != NULL;
+		if (record->is_no_row)
+			record->flaw = psprintf("it looks like %s", resemblance);
 	}
-	for (int i = 0; record->flaw != NULL && !loads_all && i < record->count; i++)
-		record->fields[i].column = -1;
+	if (record->flaw != NULL && !loads_all)
+	{
+		for (int i = 0; i < record->count; i++)
+			record->fields[i].column = -1;
+	}
 	reader->follows_break = record->flaw != NULL;
 }
 
@@ -516,16 +540,20 @@ csv_reader_next(FileReader *file)
 	CsvReader *reader = (CsvReader *) file;
 	Record *record = &file->record;
 
-	for (;; reader->follows_break = true)
+	for (;;)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (reader->is_empty || !split_next(reader, record))
 			return false;
 		if (!repeats_header(reader, record))
 			break;
+		reader->follows_break = true;
 	}
 
-	/* A phrase alone on the last line is a footer, and is flagged like any short row. */
+	/*
+	 * A short last record with no line break has been cut off.  But a phrase alone on that line is
+	 * a footer, and is flagged like any short row.
+	 */
 	if (record->text + record->length == text_end(reader->text) &&
 		record->count < reader->base.width &&
 		(record->count > 1 || memchr(record->text, ' ', record->length) == NULL))

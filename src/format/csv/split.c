@@ -55,15 +55,20 @@ unescape(const CsvDialect *dialect, Field *field)
 
 	for (int i = 0; i < field->length; i++)
 	{
-		i += is_escaping(dialect, field->value + i) ||
-			 (dialect->has_crlf && field->value[i] == '\r' && field->value[i + 1] == '\n');
+		const char *at = field->value + i;
+
+		/* Keep only the second byte of an escape, and of a CR LF in a file whose lines end so. */
+		if (is_escaping(dialect, at) || (dialect->has_crlf && at[0] == '\r' && at[1] == '\n'))
+			i++;
 		copy[length++] = field->value[i];
 	}
 	field->value = copy;
 	field->length = length;
 }
 
-/* The start is after the opening quote.  Returns where the field ends, or NULL if it does not. */
+/*
+ * Read a quoted field from after its opening quote.  Return its end, or NULL if it is not closed.
+ */
 static const char *
 split_quoted(const CsvDialect *dialect, const char *start, const char *end, Field *field,
 			 CsvExtent *extent)
@@ -95,8 +100,10 @@ split_quoted(const CsvDialect *dialect, const char *start, const char *end, Fiel
 }
 
 /*
- * Skip to the first delimiter or control character, eight bytes at a time, or else to near the end.
- * Subtracting from each byte borrows in those that are smaller, and the first such is never false.
+ * Skip to the first delimiter or control character, or else to within eight bytes of the end.
+ *
+ * This tests a word at a time (SWAR), as "haszero" and "hasless" do in Anderson's Bit Twiddling
+ * Hacks.  A borrow can flag a byte falsely, but only above one that is flagged rightly.
  */
 static inline const char *
 skip_ordinary(const CsvDialect *dialect, const char *at, const char *end)
@@ -129,6 +136,8 @@ split_plain(const CsvDialect *dialect, const char *start, const char *end, Field
 	{
 		while (!dialect->ends_field[(uint8) *stop])
 			stop++;
+
+		/* The zero byte after the text ends the loop above.  Any other is part of the field. */
 		if (*stop != '\0' || stop == end)
 			break;
 	}
@@ -138,8 +147,9 @@ split_plain(const CsvDialect *dialect, const char *start, const char *end, Field
 }
 
 /*
- * Split the record at the start of some text, which a zero byte follows.  This sets the fields'
- * values, and no more.  After a stray quote, the extent's lines tell where it is.
+ * Split the record at the start of some text, which a zero byte follows.  This sets only the
+ * fields' values and is_quoted.  After CSV_STRAY_QUOTE, the extent's lines tell where that quote
+ * is.
  */
 CsvResult
 csv_split(const CsvDialect *dialect, const char *start, const char *end, bool is_complete,
@@ -172,7 +182,11 @@ csv_split(const CsvDialect *dialect, const char *start, const char *end, bool is
 		return CSV_STRAY_QUOTE;
 	record->text = start;
 	record->length = (int) (at - start);
-	extent->length = record->length + (at == end ? 0 : at[0] == '\r' && at[1] == '\n' ? 2 : 1);
-	extent->lines += at < end;
+	extent->length = record->length;
+	if (at < end)
+	{
+		extent->length += at[0] == '\r' && at[1] == '\n' ? 2 : 1;
+		extent->lines++;
+	}
 	return CSV_RECORD;
 }

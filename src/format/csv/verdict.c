@@ -1,7 +1,7 @@
 /*
  * Telling the rows of a CSV file from totals, units and footers.
  *
- * A profile keeps running figures for each column.  A line is taken in hand, compared with them,
+ * A profile keeps running figures for each column.  A line is read, compared with them,
  * and then added as a row or as something else.  It gets points for each sign that it is no row: it
  * holds the sums of the rows, it leaves empty what they all fill, or its label is unlike theirs.
  * Values such as any row has take points away.  One point is chance, as in 10, 20, 30.  More are
@@ -41,20 +41,20 @@ typedef enum Rarity
 /* What the first value of a line is like.  The values are points. */
 typedef enum Label
 {
-	LABEL_KEY = -1,	  /* a number, a date, or the likes of C and SKU12 among their kind */
-	LABEL_NAME = 0,	  /* a word that is written as those of the rows are, or none at all */
-	LABEL_ODD = 1,	  /* in another case, much longer, or the first with a space */
-	LABEL_TELLING = 2 /* a word among numbers, or one with "total" in it */
+	LABEL_KEY = -1,		/* a number, a date, or the likes of C and SKU12 among their kind */
+	LABEL_NAME = 0,		/* a word that is written as those of the rows are, or none at all */
+	LABEL_ODD = 1,		/* in another case, much longer, or the first with a space */
+	LABEL_OF_TOTALS = 2 /* a word among numbers, or one with "total" in it */
 } Label;
 
-typedef enum ValueSort
+typedef enum ValueClass
 {
-	SORT_EMPTY,
-	SORT_WORD,
-	SORT_NUMBER,
-	SORT_CODE, /* starts like a number but is none, as a date does */
-	SORTS
-} ValueSort;
+	CLASS_EMPTY,
+	CLASS_WORD,
+	CLASS_NUMBER,
+	CLASS_CODE, /* starts like a number but is none, as a date does */
+	CLASS_COUNT
+} ValueClass;
 
 typedef struct Sum
 {
@@ -64,13 +64,13 @@ typedef struct Sum
 
 typedef struct Column
 {
-	/* Of the line in hand. */
-	ValueSort sort;
+	/* Of the current line. */
+	ValueClass value_class;
 	uint64 digits;
 	double unit[MARKS]; /* what its last digit counts, with its sign */
 
 	/* Of the rows so far. */
-	int64 counts[SORTS];
+	int64 counts[CLASS_COUNT];
 	int longest;
 	int shapes; /* of its words */
 	bool has_space;
@@ -90,15 +90,15 @@ struct Profile
 	bool has_totals;
 	bool follows_totals; /* no row has come since */
 
-	/* Of the line in hand. */
+	/* Of the current line. */
 	const Field *fields;
-	int counts[SORTS];
+	int counts[CLASS_COUNT];
 	int gaps;  /* empty fields that every row has filled */
 	int first; /* the first field that is not empty, or -1 */
 	int level; /* at which it adds up, or -1 */
 };
 
-/* How well the line in hand adds up. */
+/* How well the current line adds up. */
 typedef struct Match
 {
 	int sums;
@@ -130,8 +130,8 @@ has_currency_in_front(const Field *field)
 		   number_read(text, field->length, CONVENTION_UNKNOWN, NULL);
 }
 
-/* A length of time such as 7:30 or 7:30:15 is counted in the largest unit that measures it. */
-static ValueSort
+/* Read a length of time such as 7:30 or 7:30:15, as a count of the largest unit that divides it. */
+static ValueClass
 read_duration(const Field *field, Column *column)
 {
 	int length;
@@ -151,19 +151,22 @@ read_duration(const Field *field, Column *column)
 		else if (text[i] >= '0' && text[i] <= '9' && length <= MAX_DURATION_BYTES)
 			part = (part * 10) + (text[i] - '0');
 		else
-			return SORT_CODE;
+			return CLASS_CODE;
 	}
 	seconds += part * unit;
-	unit = seconds % SECS_PER_MINUTE != 0 ? 1 :
-		   seconds % SECS_PER_HOUR != 0	  ? SECS_PER_MINUTE :
-											SECS_PER_HOUR;
+	unit = SECS_PER_HOUR;
+	while (seconds % unit != 0)
+		unit /= SECS_PER_MINUTE;
 	column->digits = seconds / unit;
 	column->unit[0] = column->unit[1] = *text == '-' ? -unit : unit;
-	return SORT_NUMBER;
+	return CLASS_NUMBER;
 }
 
-/* Sort a field by its look.  Its number is only compared, so this is laxer than number.c. */
-static inline ValueSort
+/*
+ * Classify a field, and note any number in the column.  That is only compared with sums, so this is
+ * laxer and faster than number.c.
+ */
+static inline ValueClass
 read_field(const Field *field, Column *column)
 {
 	static const double units[MAX_DIGITS + 1] = {1,		1e-1,  1e-2,  1e-3,	 1e-4,	1e-5,  1e-6,
@@ -177,7 +180,7 @@ read_field(const Field *field, Column *column)
 	int count = 0;
 
 	if (field->kind == FIELD_NULL)
-		return SORT_EMPTY;
+		return CLASS_EMPTY;
 	for (int i = 0; i < length; i++)
 	{
 		uint8 c = field->value[i];
@@ -195,34 +198,36 @@ read_field(const Field *field, Column *column)
 			return read_duration(field, column);
 		else if (((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '/' || c == ':')
 		{
+			/* Letters may be a currency before the digits, or a short unit after a space. */
 			if (count == 0 && !has_currency_in_front(field))
-				return SORT_WORD;
+				return CLASS_WORD;
 			if (count == 0)
 				continue;
 			if (field->value[i - 1] != ' ' || length - i > MAX_UNIT_BYTES)
-				return SORT_CODE;
+				return CLASS_CODE;
 			break;
 		}
 		else if (c == '-' && count > 0 && i + 1 < length)
-			return SORT_CODE;
+			return CLASS_CODE;
 		else if (c == '-' || c == '(' || (c == 0x88 && count == 0)) /* the last is within U+2212 */
 			sign = -1;
 		else if (count == 0 && i >= MAX_SIGN_BYTES && c != ' ')
-			return SORT_WORD;
+			return CLASS_WORD;
 	}
 	if (count == 0)
-		return field_is_blank(field) ? SORT_EMPTY : SORT_WORD;
+		return field_is_blank(field) ? CLASS_EMPTY : CLASS_WORD;
 	if (count > MAX_DIGITS)
-		return SORT_CODE;
+		return CLASS_CODE;
 	column->digits = digits;
 	column->unit[0] = sign * units[point < 0 ? 0 : count - point];
 	column->unit[1] = sign * units[comma < 0 ? 0 : count - comma];
-	return SORT_NUMBER;
+	return CLASS_NUMBER;
 }
 
 /*
- * Take in hand a line, which has at least the profile's width and has its fields' kinds set.
- * Returns whether it has too little in it to be plainly a row without comparing it with others.
+ * Make a record the current line.  It has at least the profile's width, and its fields' kinds are
+ * set.  Returns false if it is empty, starts with a number, or has a date or the like: as the first
+ * line of a file, it is then taken for a row without being compared with others.
  */
 bool
 profile_read(Profile *self, const Record *record)
@@ -234,15 +239,16 @@ profile_read(Profile *self, const Record *record)
 	for (int i = self->width - 1; i >= 0; i--)
 	{
 		Column *column = &self->columns[i];
-		ValueSort sort = column->sort = read_field(&record->fields[i], column);
+		ValueClass value_class = column->value_class = read_field(&record->fields[i], column);
 
-		self->counts[sort]++;
-		if (sort != SORT_EMPTY)
+		self->counts[value_class]++;
+		if (value_class != CLASS_EMPTY)
 			self->first = i;
-		else if (column->counts[SORT_EMPTY] == 0 && self->rows > 0)
+		else if (column->counts[CLASS_EMPTY] == 0 && self->rows > 0)
 			self->gaps++;
 	}
-	return self->first >= 0 && self->counts[SORT_CODE] == 0 && self->columns[0].sort != SORT_NUMBER;
+	return self->first >= 0 && self->counts[CLASS_CODE] == 0 &&
+		   self->columns[0].value_class != CLASS_NUMBER;
 }
 
 static inline bool
@@ -265,7 +271,7 @@ shape_of(const Field *field)
 				 (4 * (last >= '0' && last <= '9')));
 }
 
-/* Count the line in hand as a row. */
+/* Count the current line as a row. */
 void
 profile_add_row(Profile *self)
 {
@@ -274,9 +280,9 @@ profile_add_row(Profile *self)
 		Column *column = &self->columns[i];
 		const Field *field = &self->fields[i];
 
-		column->counts[column->sort]++;
+		column->counts[column->value_class]++;
 		column->longest = Max(column->longest, field->length);
-		if (column->sort == SORT_NUMBER)
+		if (column->value_class == CLASS_NUMBER)
 		{
 			for (int mark = 0; mark < MARKS; mark++)
 				column->sum.value[mark] += (double) (int64) column->digits * column->unit[mark];
@@ -284,21 +290,22 @@ profile_add_row(Profile *self)
 			column->last_digits = column->digits;
 			column->has_negatives |= column->unit[0] < 0;
 		}
-		else if (column->sort == SORT_WORD)
+		else if (column->value_class == CLASS_WORD)
 		{
 			column->shapes |= shape_of(field);
 			column->has_space = column->has_space || has_space(field);
 		}
 	}
 	self->rows++;
-	self->bare_rows += self->counts[SORT_EMPTY] == self->width - 1;
+	self->bare_rows += self->counts[CLASS_EMPTY] == self->width - 1;
 	self->follows_totals = false;
 }
 
-/* Note that the line in hand is no row.  After totals, the sums up to their level start afresh. */
+/* Note that the current line is no row.  After totals, the sums up to their level start afresh. */
 void
 profile_add_other(Profile *self)
 {
+	/* The highest level never restarts, so that it can match a grand total. */
 	for (int level = 0; level <= Min(self->level, LEVELS - 2); level++)
 	{
 		self->has_totals = self->follows_totals = true;
@@ -323,6 +330,7 @@ is_quotient(const Column *column, int level, int64 count, int64 roundings)
 		double error = fabs(((double) (int64) column->digits * unit * (double) count) - sum);
 		double rounding = fabs(unit) < 1 ? fabs(unit) * (double) roundings / 2 : 0;
 
+		/* The first two terms allow for the error of summing in floating point. */
 		if (error <= 1e-9 + (1e-12 * fabs(column->sum.value[mark])) +
 						 Min(rounding, fabs(sum) * MAX_ROUNDING))
 			return true;
@@ -330,7 +338,7 @@ is_quotient(const Column *column, int level, int64 count, int64 roundings)
 	return false;
 }
 
-/* Each term and each significant digit makes a figure rarer. */
+/* Raise the match's rarity for a figure that adds up.  More terms and digits make it rarer. */
 static void
 rate_figure(Match *match, const Column *column, int64 terms)
 {
@@ -349,6 +357,7 @@ rate_figure(Match *match, const Column *column, int64 terms)
 	match->is_large |= column->digits >= 10;
 }
 
+/* Compare each number of the current line with its column's sum since a level restarted. */
 static Match
 match_level(const Profile *self, int level, bool takes_shares)
 {
@@ -360,8 +369,8 @@ match_level(const Profile *self, int level, bool takes_shares)
 		const Column *column = &self->columns[i];
 		int64 terms = column->sum.terms - column->before[level].terms;
 
-		if (column->sort != SORT_NUMBER)
-			match.others += i > self->first && column->sort != SORT_EMPTY &&
+		if (column->value_class != CLASS_NUMBER)
+			match.others += i > self->first && column->value_class != CLASS_EMPTY &&
 							!(self->fields[i].length <= 3 && field_is(&self->fields[i], "-"));
 		else if (self->rows == 0 && column->digits == 0)
 		{
@@ -400,6 +409,7 @@ find_match(Profile *self, bool takes_shares)
 	{
 		Match match;
 
+		/* A level that restarted together with the one below it has the same sums. */
 		if (level > 0 && self->rows_before[level] == self->rows_before[level - 1])
 			continue;
 		match = match_level(self, level, takes_shares);
@@ -413,25 +423,26 @@ find_match(Profile *self, bool takes_shares)
 
 /* Is the field a word, in a column that mostly has numbers or dates? */
 static bool
-intrudes(const Column *column)
+is_stray_word(const Column *column)
 {
-	int64 values = column->counts[SORT_NUMBER] + column->counts[SORT_CODE];
+	int64 values = column->counts[CLASS_NUMBER] + column->counts[CLASS_CODE];
 
-	return column->sort == SORT_WORD && values > 0 && values >= 2 * column->counts[SORT_WORD];
+	return column->value_class == CLASS_WORD && values > 0 &&
+		   values >= 2 * column->counts[CLASS_WORD];
 }
 
-/* Does the line start with a word that intrudes, other than a key such as B2? */
+/* Does the line start with a stray word, other than a key such as B2? */
 static bool
-label_intrudes(const Profile *self)
+label_is_stray(const Profile *self)
 {
 	const Field *field = &self->fields[self->first];
 
-	return intrudes(&self->columns[self->first]) &&
+	return is_stray_word(&self->columns[self->first]) &&
 		   (has_space(field) ||
 			strpbrk(pnstrdup(field->value, field->length), "0123456789") == NULL);
 }
 
-/* The word makes no line one of totals by itself, since it may be a name. */
+/* Has the line "total" in a word?  That alone does not make it totals, since it may be a name. */
 static bool
 says_total(const Profile *self)
 {
@@ -439,7 +450,7 @@ says_total(const Profile *self)
 	{
 		const Field *field = &self->fields[i];
 
-		if (self->columns[i].sort == SORT_WORD &&
+		if (self->columns[i].value_class == CLASS_WORD &&
 			strcasestr(pnstrdup(field->value, field->length), "total") != NULL)
 			return true;
 	}
@@ -455,19 +466,20 @@ label_is_long(const Profile *self)
 	return longest > 0 && self->fields[self->first].length > (2 * longest) + 1;
 }
 
+/* Compare the line's first value with those above it in its column. */
 static Label
 rate_label(const Profile *self)
 {
 	const Field *field = &self->fields[self->first];
 	const Column *column = &self->columns[self->first];
 
-	if (self->counts[SORT_WORD] <= 2 && (says_total(self) || label_intrudes(self)))
-		return LABEL_TELLING;
-	if (column->sort == SORT_NUMBER)
+	if (self->counts[CLASS_WORD] <= 2 && (says_total(self) || label_is_stray(self)))
+		return LABEL_OF_TOTALS;
+	if (column->value_class == CLASS_NUMBER)
 		return self->first > 0 && self->gaps > 0 ? LABEL_NAME : LABEL_KEY;
 	if (label_is_long(self))
 		return LABEL_ODD;
-	if (column->sort == SORT_CODE)
+	if (column->value_class == CLASS_CODE)
 		return LABEL_KEY;
 	if (self->rows > 0 &&
 		((column->shapes & shape_of(field)) == 0 || (!column->has_space && has_space(field))))
@@ -483,12 +495,12 @@ has_misplaced_figure(const Profile *self)
 {
 	for (const Column *column = self->columns; column < self->columns + self->width; column++)
 	{
-		int mark = fabs(column->unit[1]) < 1;
+		int mark = fabs(column->unit[1]) < 1; /* the comma, if that gives it a fraction */
 
-		if (column->sort >= SORT_NUMBER && self->rows > 0 &&
-			column->counts[SORT_WORD] == self->rows)
+		if ((column->value_class == CLASS_NUMBER || column->value_class == CLASS_CODE) &&
+			self->rows > 0 && column->counts[CLASS_WORD] == self->rows)
 			return true;
-		if (column->sort == SORT_NUMBER && self->level < 0 && column->sum.terms > 3 &&
+		if (column->value_class == CLASS_NUMBER && self->level < 0 && column->sum.terms > 3 &&
 			!column->has_negatives &&
 			(double) column->digits * column->unit[mark] >= column->sum.value[mark])
 			return true;
@@ -502,36 +514,36 @@ is_surely_totals(const Profile *self, Match match, Label label)
 {
 	bool has_terms = match.terms > 1 || self->has_totals;
 
-	if (label == LABEL_TELLING)
+	if (label == LABEL_OF_TOTALS)
 		return self->gaps > 0 || (has_terms && match.others == 0);
 
 	/* Otherwise it must leave out more than it has beside its sums. */
-	if (!has_terms || self->gaps <= match.others || self->columns[0].sort == SORT_NUMBER)
+	if (!has_terms || self->gaps <= match.others || self->columns[0].value_class == CLASS_NUMBER)
 		return false;
 	return self->has_totals || (match.rarity == SUM_UNLIKELY && match.terms > 2) ||
 		   (label == LABEL_ODD && (match.is_large || label_is_long(self))) ||
-		   (self->counts[SORT_WORD] + match.others == 0 && self->gaps + match.sums > 2);
+		   (self->counts[CLASS_WORD] + match.others == 0 && self->gaps + match.sums > 2);
 }
 
 /* Judge a line that has sums, or shares of sums. */
 static Verdict
-judge_totals(const Profile *self, Setting setting, Match match)
+judge_totals(const Profile *self, LineContext context, Match match)
 {
 	Label label = rate_label(self);
-	bool is_report = self->has_totals || setting.has_odd_lines;
+	bool is_report = self->has_totals || context.has_odd_lines;
 	int points = (int) match.rarity + (int) label;
 
 	if (match.sums > 0 && is_surely_totals(self, match, label))
 		return LINE_IS_NO_ROW;
 	if (self->gaps > 0 || has_misplaced_figure(self))
-		points += match.is_large && self->columns[0].sort != SORT_NUMBER ? 2 : 1;
+		points += match.is_large && self->columns[0].value_class != CLASS_NUMBER ? 2 : 1;
 
 	/* Other values speak for a row, the more so if they outnumber the sums. */
 	if (match.others > 0)
 		points -= match.terms < 2 || match.others > 2 * (match.sums + match.shares) ? 2 : 1;
 
 	/* Totals seldom stand above their rows, and are likelier in a file known to have some. */
-	if (setting.is_first && self->rows > 0)
+	if (context.is_first && self->rows > 0)
 		points--;
 	else if (match.is_large && is_report)
 		points++;
@@ -540,7 +552,7 @@ judge_totals(const Profile *self, Setting setting, Match match)
 
 	/* Amid the rows there are many chances to add up, so it takes a mark or a further point. */
 	if (match.sums > 0 &&
-		(label == LABEL_TELLING || (label == LABEL_ODD && match.is_large && match.terms > 1) ||
+		(label == LABEL_OF_TOTALS || (label == LABEL_ODD && match.is_large && match.terms > 1) ||
 		 (points > POINTS_OF_DOUBT && match.terms > (self->gaps > 0 || is_report ? 1 : 2))))
 		return LINE_IN_DOUBT;
 	return LINE_IN_DOUBT_AT_EDGE;
@@ -548,35 +560,35 @@ judge_totals(const Profile *self, Setting setting, Match match)
 
 /* Judge a line whose words may stand above numbers, as those of units or of another header do. */
 static Verdict
-judge_units(const Profile *self, Setting setting)
+judge_units(const Profile *self, LineContext context)
 {
-	bool is_at_top = setting.is_first || setting.follows_break;
+	bool is_at_top = context.is_first || context.follows_break;
 	const Field *last = NULL;
 	bool is_varied = false; /* unlike a row of n/a */
-	int intruders = 0;
+	int strays = 0;
 
 	for (int i = 0; i < self->width; i++)
 	{
 		const Field *field = &self->fields[i];
 
-		if (!intrudes(&self->columns[i]))
+		if (!is_stray_word(&self->columns[i]))
 			continue;
 		is_varied |= last != NULL && (last->length != field->length ||
 									  memcmp(last->value, field->value, field->length) != 0);
 		last = field;
-		intruders++;
+		strays++;
 	}
-	if (intruders == 0)
+	if (strays == 0)
 		return LINE_IS_ROW;
-	if (is_at_top && self->counts[SORT_EMPTY] > 0 &&
-		self->counts[SORT_EMPTY] + intruders == self->width)
+	if (is_at_top && self->counts[CLASS_EMPTY] > 0 &&
+		self->counts[CLASS_EMPTY] + strays == self->width)
 		return LINE_IS_NO_ROW;
-	if (setting.is_wary)
-		return is_varied || setting.is_first ? LINE_IN_DOUBT : LINE_IS_ROW;
+	if (context.doubts_words)
+		return is_varied || context.is_first ? LINE_IN_DOUBT : LINE_IS_ROW;
 
 	/* Where types are known, a word or a whole line that does not fit is rescued and reported. */
-	return is_at_top && is_varied && intruders < self->counts[SORT_WORD] ? LINE_IN_DOUBT :
-																		   LINE_IS_ROW;
+	return is_at_top && is_varied && strays < self->counts[CLASS_WORD] ? LINE_IN_DOUBT :
+																		 LINE_IS_ROW;
 }
 
 /* Judge a line that has one word or phrase and nothing else, as footers and headings do. */
@@ -585,76 +597,79 @@ judge_phrase(const Profile *self)
 {
 	bool is_phrase = has_space(&self->fields[self->first]);
 	Label label = rate_label(self);
+	bool is_odd = label == LABEL_ODD || label == LABEL_OF_TOTALS;
 
-	if (self->follows_totals || (is_phrase && label_intrudes(self)))
+	if (self->follows_totals || (is_phrase && label_is_stray(self)))
 		return LINE_IS_NO_ROW;
 
 	/* The line may be a row that has only its key, unless that is unlike the other keys. */
-	if ((self->bare_rows > 0 && label < LABEL_ODD) ||
-		(self->width == 2 && label < LABEL_TELLING && !label_is_long(self)))
+	if ((self->bare_rows > 0 && !is_odd) ||
+		(self->width == 2 && label != LABEL_OF_TOTALS && !label_is_long(self)))
 		return LINE_IS_ROW;
-	if (is_phrase && label >= LABEL_ODD && self->gaps > 1)
+	if (is_phrase && is_odd && self->gaps > 1)
 		return LINE_IN_DOUBT;
-	return is_phrase || label >= LABEL_ODD ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
+	return is_phrase || is_odd ? LINE_IN_DOUBT_AT_EDGE : LINE_IS_ROW;
 }
 
 /* Judge a line that has a label and figures that need not add up, such as a count. */
 static Verdict
-judge_summary(const Profile *self, Setting setting)
+judge_summary(const Profile *self, LineContext context)
 {
-	int values = self->width - self->counts[SORT_EMPTY] - 1; /* beside the label */
-	bool is_intruder = label_intrudes(self);
+	int values = self->width - self->counts[CLASS_EMPTY] - 1; /* beside the label */
+	bool is_stray = label_is_stray(self);
 
-	if (self->counts[SORT_WORD] == 1 && self->counts[SORT_CODE] == 0 && values > 0 &&
-		(is_intruder || self->counts[SORT_EMPTY] > 0 || self->rows == 0) && says_total(self))
+	if (self->counts[CLASS_WORD] == 1 && self->counts[CLASS_CODE] == 0 && values > 0 &&
+		(is_stray || self->counts[CLASS_EMPTY] > 0 || self->rows == 0) && says_total(self))
 	{
-		if (is_intruder)
+		if (is_stray)
 			return LINE_IS_NO_ROW;
 		return self->gaps > 0 ? LINE_IN_DOUBT : LINE_IN_DOUBT_AT_EDGE;
 	}
-	if (self->gaps > 0 && (is_intruder || self->follows_totals || has_misplaced_figure(self) ||
+	if (self->gaps > 0 && (is_stray || self->follows_totals || has_misplaced_figure(self) ||
 						   (values <= self->gaps && label_is_long(self))))
 		return LINE_IN_DOUBT_AT_EDGE;
-	if (is_intruder && setting.is_wary && (values <= 1 || label_is_long(self)))
+	if (is_stray && context.doubts_words && (values <= 1 || label_is_long(self)))
 		return LINE_IN_DOUBT_AT_EDGE;
 	return LINE_IS_ROW;
 }
 
-/* Judge the line in hand.  Unless it is a row, *resemblance is set to what it looks like. */
+/* Judge the current line.  Unless it is a row, *resemblance is set to what it looks like. */
 Verdict
-profile_judge(Profile *self, Setting setting, const char **resemblance)
+profile_judge(Profile *self, LineContext context, const char **resemblance)
 {
 	const int *counts = self->counts;
-	bool has_label = self->first >= 0 && self->columns[self->first].sort == SORT_WORD;
+	bool has_label = self->first >= 0 && self->columns[self->first].value_class == CLASS_WORD;
 	Verdict verdict = LINE_IS_ROW;
 	Verdict footer = LINE_IS_ROW;
 	Match match = {0};
 
 	/* Most rows are amid others, and have their key and no gap. */
 	if (self->first < 0 ||
-		(self->gaps == 0 && !setting.is_at_edge && self->columns[0].sort == SORT_NUMBER &&
-		 (counts[SORT_CODE] > 0 || counts[SORT_WORD] == 0)))
+		(self->gaps == 0 && !context.is_at_edge && self->columns[0].value_class == CLASS_NUMBER &&
+		 (counts[CLASS_CODE] > 0 || counts[CLASS_WORD] == 0)))
 		return LINE_IS_ROW;
-	if (counts[SORT_NUMBER] > 0 &&
-		(self->gaps > 0 || setting.is_at_edge || (counts[SORT_WORD] > 0 && counts[SORT_WORD] <= 2)))
-		match = find_match(self, setting.is_at_edge);
+	if (counts[CLASS_NUMBER] > 0 && (self->gaps > 0 || context.is_at_edge ||
+									 (counts[CLASS_WORD] > 0 && counts[CLASS_WORD] <= 2)))
+		match = find_match(self, context.is_at_edge);
 	if (match.sums + match.shares > 0)
 	{
-		verdict = judge_totals(self, setting, match);
+		verdict = judge_totals(self, context, match);
 		*resemblance = match.sums > 0 ? "a row of totals" : "a row of totals or averages";
 	}
-	else if ((has_label && counts[SORT_NUMBER] + counts[SORT_CODE] == 0) ||
-			 (setting.is_first && self->first > 0 && self->gaps > 0))
+	else if ((has_label && counts[CLASS_NUMBER] + counts[CLASS_CODE] == 0) ||
+			 (context.is_first && self->first > 0 && self->gaps > 0))
 	{
-		verdict = judge_units(self, setting);
-		*resemblance = counts[SORT_WORD] == self->width ? "a header or units" : "units or a note";
+		verdict = judge_units(self, context);
+		*resemblance = counts[CLASS_WORD] == self->width ? "a header or units" : "units or a note";
 	}
-	if (self->width > 1 && counts[SORT_EMPTY] == self->width - 1 && counts[SORT_NUMBER] == 0)
+	if (self->width > 1 && counts[CLASS_EMPTY] == self->width - 1 && counts[CLASS_NUMBER] == 0)
 		footer = judge_phrase(self);
 	else if (has_label)
-		footer = judge_summary(self, setting);
+		footer = judge_summary(self, context);
+
+	/* The verdict with more evidence against a row wins. */
 	if (footer <= verdict)
 		return verdict;
-	*resemblance = counts[SORT_NUMBER] > 0 ? "totals or a footer" : "a footer or a heading";
+	*resemblance = counts[CLASS_NUMBER] > 0 ? "totals or a footer" : "a footer or a heading";
 	return footer;
 }

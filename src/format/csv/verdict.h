@@ -16,20 +16,20 @@ typedef enum Verdict
 } Verdict;
 
 /* What the reader knows about a line, beside its fields. */
-typedef struct Setting
+typedef struct LineContext
 {
-	bool is_at_edge;	/* it is the first, or the end of the file is near */
-	bool is_first;		/* so that the profile is of the rows below it */
+	bool is_at_edge;	/* the line is the first, or near the end of the file */
+	bool is_first;		/* no row precedes it, so the profile is of the rows below */
 	bool follows_break; /* an empty line, a repeat of the header, or a line that is no row */
-	bool has_odd_lines; /* the user has said so */
-	bool is_wary;		/* a word among numbers is a cause for doubt, and no mere misfit */
-} Setting;
+	bool has_odd_lines; /* odd_lines is 'set_aside' */
+	bool doubts_words;	/* a word among numbers puts the line in doubt, not just the value */
+} LineContext;
 
 typedef struct Profile Profile;
 
 extern Profile *profile_create(int width);
 extern bool profile_read(Profile *self, const Record *record);
-extern Verdict profile_judge(Profile *self, Setting setting, const char **resemblance);
+extern Verdict profile_judge(Profile *self, LineContext context, const char **resemblance);
 extern void profile_add_row(Profile *self);
 extern void profile_add_other(Profile *self);
 

@@ -28,8 +28,7 @@ struct ByteStream
 	char *packed;
 	bool is_in_member;
 	int64 unpacked;
-	bool is_looking_ahead;
-	bool has_looked_ahead;
+	bool has_looked_ahead; /* or is itself the stream that does */
 };
 
 void
@@ -51,7 +50,7 @@ span_read(FileSpan span, int64 offset, char *buffer, int size)
 	return wanted;
 }
 
-/* Of the bytes as they are stored.  The catalog keeps these. */
+/* The CRC-32C of the bytes as they are stored, not unpacked.  The catalog keeps these. */
 uint32
 span_checksum(FileSpan span)
 {
@@ -70,13 +69,14 @@ span_checksum(FileSpan span)
 	return sum;
 }
 
-/* Does it end with a line break, in one, two or four bytes? */
+/* Does the span end with a line break, in any encoding? */
 bool
 span_ends_line(FileSpan span)
 {
 	char tail[4];
 	int count = span_read(span, Max(span.size - 4, 0), tail, 4);
 
+	/* In UTF-16LE and UTF-32LE, zero bytes follow the line break. */
 	while (count > 0 && tail[count - 1] == '\0')
 		count--;
 	return count > 0 && (tail[count - 1] == '\n' || tail[count - 1] == '\r');
@@ -198,19 +198,20 @@ unpack_some(ByteStream *stream)
 	return true;
 }
 
-/* Meet the limit on unpacking, if we are going to, without first loading all that comes before. */
+/* Unpack the whole file and discard it, so that one beyond the limit fails before its rows load. */
 static void
 look_ahead(const ByteStream *stream)
 {
-	ByteStream *scout = bytes_open(stream->span);
+	ByteStream *ahead = bytes_open(stream->span);
 	char *block = palloc(BLOCK_BYTES);
 
-	scout->is_looking_ahead = true;
-	while (bytes_read(scout, block, BLOCK_BYTES) > 0)
+	ahead->has_looked_ahead = true;
+	while (bytes_read(ahead, block, BLOCK_BYTES) > 0)
 		;
 	pfree(block);
 }
 
+/* Guard against decompression bombs. */
 static void
 check_ratio(ByteStream *stream)
 {
@@ -221,7 +222,7 @@ check_ratio(ByteStream *stream)
 					psprintf("it unpacks to more than %d MB, at more than %d times its size",
 							 MAX_UNPACKED_MB, MAX_UNPACKED_RATIO),
 					errhint("If that is as it should be, unpack it first."));
-	if (stream->unpacked > MEGABYTE && !stream->is_looking_ahead && !stream->has_looked_ahead)
+	if (stream->unpacked > MEGABYTE && !stream->has_looked_ahead)
 	{
 		stream->has_looked_ahead = true;
 		look_ahead(stream);
@@ -236,14 +237,16 @@ bytes_read(ByteStream *stream, char *buffer, int size)
 
 	if (stream->gzip == NULL)
 	{
-		stream->offset += count = span_read(stream->span, stream->offset, buffer, size);
+		count = span_read(stream->span, stream->offset, buffer, size);
+		stream->offset += count;
 		return count;
 	}
 	stream->gzip->next_out = (Bytef *) buffer;
 	stream->gzip->avail_out = size;
 	while (stream->gzip->avail_out > 0 && unpack_some(stream))
 		CHECK_FOR_INTERRUPTS();
-	stream->unpacked += count = size - (int) stream->gzip->avail_out;
+	count = size - (int) stream->gzip->avail_out;
+	stream->unpacked += count;
 	check_ratio(stream);
 	return count;
 }

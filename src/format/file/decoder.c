@@ -48,10 +48,13 @@ decoder_check_columns(TupleDesc desc)
 	int width = desc->natts - FILE_COLUMNS;
 	bool is_right = width > 0;
 
-	for (int i = 0; is_right && i < FILE_COLUMNS; i++)
-		is_right = TupleDescAttr(desc, width + i)->atttypid == extra_types[i];
-	for (int i = 0; is_right && i < width; i++)
-		is_right = get_typtype(TupleDescAttr(desc, i)->atttypid) != TYPTYPE_DOMAIN;
+	if (is_right)
+	{
+		for (int i = 0; i < width; i++)
+			is_right &= get_typtype(TupleDescAttr(desc, i)->atttypid) != TYPTYPE_DOMAIN;
+		for (int i = 0; i < FILE_COLUMNS; i++)
+			is_right &= TupleDescAttr(desc, width + i)->atttypid == extra_types[i];
+	}
 	if (!is_right)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("these are not the columns of a file"),
@@ -98,9 +101,9 @@ decoder_field_name(const Decoder *self, const Record *record, int position)
 {
 	const Field *field = &record->fields[position];
 
-	return field->column >= 0 ? column_name(self, field->column) :
-		   field->name		  ? pstrdup(field->name) :
-								psprintf("column_%d", position + 1);
+	if (field->column >= 0)
+		return column_name(self, field->column);
+	return field->name ? pstrdup(field->name) : psprintf("column_%d", position + 1);
 }
 
 static void
@@ -132,6 +135,7 @@ decode_field(Decoder *self, Record *record, int position)
 	Datum *value = &self->row->tts_values[column];
 	Fit fit;
 
+	Assert(column >= 0 && column < self->width);
 	if (self->is_given[column])
 	{
 		self->misfits =

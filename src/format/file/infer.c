@@ -26,7 +26,7 @@
 #define SAMPLE_RECORDS 100000
 #define SAMPLE_RECORDS_PER_FILE 10000
 
-/* The sorts of value that a column has been seen to hold. */
+/* The classes of value that a column has been seen to hold. */
 enum
 {
 	SEEN_BOOLEAN = 1 << 0,
@@ -81,7 +81,7 @@ inference_begin(const FormatOptions *options)
 	return self;
 }
 
-/* The name is NULL if the field has none. */
+/* Find or add the column for a field.  One whose name is NULL is named by its position. */
 static InferredColumn *
 find_column(Inference *self, const char *name, int position, Place place)
 {
@@ -115,14 +115,17 @@ find_column(Inference *self, const char *name, int position, Place place)
 	return column;
 }
 
-/* 0 if it is no number, or looks like a code.  Only text can hold several currencies. */
+/*
+ * The SEEN_ bits for a number.  0 if the text is none, looks like a code, or is in a second
+ * currency, which only a column of text can keep.
+ */
 static int
-sort_of_number(const Inference *self, InferredColumn *column, const char *text, int length)
+classify_number(const Inference *self, InferredColumn *column, const char *text, int length)
 {
 	char *plain = palloc(length + NUMBER_EXTRA_BYTES);
 	WrittenNumber number;
 	int64 integer;
-	int sort;
+	int seen;
 
 	if (!number_parse(text, length, self->options->decimal_separator, plain, &number) ||
 		number.is_code)
@@ -141,16 +144,17 @@ sort_of_number(const Inference *self, InferredColumn *column, const char *text, 
 		if (strcmp(column->currency, currency) != 0)
 			return 0;
 	}
-	sort = SEEN_NUMBER;
-	sort |= number.may_be_text ? SEEN_MAY_BE_TEXT : 0;
-	sort |= number.is_quantity ? SEEN_QUANTITY : 0;
-	sort |= number.shown == DECIMAL_POINT ? SEEN_POINT : 0;
-	sort |= number.shown == DECIMAL_COMMA ? SEEN_COMMA : 0;
-	return sort;
+	seen = SEEN_NUMBER;
+	seen |= number.may_be_text ? SEEN_MAY_BE_TEXT : 0;
+	seen |= number.is_quantity ? SEEN_QUANTITY : 0;
+	seen |= number.shown == DECIMAL_POINT ? SEEN_POINT : 0;
+	seen |= number.shown == DECIMAL_COMMA ? SEEN_COMMA : 0;
+	return seen;
 }
 
+/* The SEEN_ bit for a date or a timestamp, or 0 if the text is neither. */
 static int
-sort_of_date(const Inference *self, const Field *field, const char *text, int length)
+classify_date(const Inference *self, const Field *field, const char *text, int length)
 {
 	Convention order = self->options->date_order;
 	WrittenDate date;
@@ -158,13 +162,15 @@ sort_of_date(const Inference *self, const Field *field, const char *text, int le
 	IsoTime time;
 	Datum value;
 
-	/* 1.2.10 is more likely a version. */
 	if (order == CONVENTION_UNKNOWN)
 	{
 		int conventions = date_conventions(text, length, &date, &is_in_doubt);
 
+		/* 1.2.10 is more likely a version. */
 		if (conventions == 0 || (date.has_short_year && memchr(text, '/', length) == NULL))
 			return 0;
+
+		/* The lowest bit will do, since each order gives the same type. */
 		order = conventions & -conventions;
 	}
 	if (!date_read(text, length, order, &date) || !time_read(date.rest, date.rest_length, &time) ||
@@ -176,12 +182,12 @@ sort_of_date(const Inference *self, const Field *field, const char *text, int le
 }
 
 static int
-sort_of_field(const Inference *self, InferredColumn *column, const Field *field)
+classify_field(const Inference *self, InferredColumn *column, const Field *field)
 {
 	int length;
 	const char *text = field_trimmed(field, &length);
 	int64 integer;
-	int sort = 0;
+	int seen = 0;
 
 	if (field->kind == FIELD_NULL || length == 0)
 		return 0;
@@ -192,10 +198,10 @@ sort_of_field(const Inference *self, InferredColumn *column, const Field *field)
 	if (field->kind != FIELD_STRING && convert_is_boolean_word(text, length))
 		return SEEN_BOOLEAN;
 	if (field->kind == FIELD_TEXT)
-		sort = sort_of_number(self, column, text, length);
-	if (sort == 0 && !number_to_int64(text, length, &integer))
-		sort = sort_of_date(self, field, text, length);
-	return sort != 0 ? sort : SEEN_TEXT;
+		seen = classify_number(self, column, text, length);
+	if (seen == 0 && !number_to_int64(text, length, &integer))
+		seen = classify_date(self, field, text, length);
+	return seen != 0 ? seen : SEEN_TEXT;
 }
 
 /*
@@ -245,7 +251,7 @@ add_record(Inference *self, const FileReader *reader, InferredColumn **header, c
 			column = find_column(self, field->name, i, (Place){file, record->line});
 		}
 		if ((column->seen & SEEN_NESTED) == 0)
-			column->seen |= sort_of_field(self, column, field);
+			column->seen |= classify_field(self, column, field);
 	}
 }
 
@@ -295,38 +301,43 @@ inference_add_file(Inference *self, FileSpan span)
 		add_declared_columns(self, format->infer(span, self->options), span.name);
 	else
 		sample_records(self, span);
-	self->files += self->columns != NIL;
+
+	/* Empty files at the start do not count. */
+	if (self->columns != NIL)
+		self->files++;
 	return self->files < SAMPLE_FILES && self->records < SAMPLE_RECORDS;
 }
 
+/* The narrowest type for the classes of value that a column has been seen to hold. */
 static Oid
 type_for(int seen)
 {
-	int remarks = SEEN_MAY_BE_TEXT | SEEN_QUANTITY | SEEN_POINT | SEEN_COMMA;
-	int sorts = seen & ~remarks;
+	int flags = SEEN_MAY_BE_TEXT | SEEN_QUANTITY | SEEN_POINT | SEEN_COMMA;
+	int classes = seen & ~flags;
 
 	if (seen & SEEN_NESTED)
 		return JSONBOID;
-
-	/* 101,102,103 is a list, unless the column has a plain quantity that is written the same way.
-	 */
-	if (seen == 0 || ((seen & SEEN_MAY_BE_TEXT) &&
-					  (!(seen & SEEN_QUANTITY) || ((seen & SEEN_POINT) && (seen & SEEN_COMMA)))))
+	if (seen == 0)
 		return TEXTOID;
-	if (sorts == SEEN_BOOLEAN)
+
+	/* 101,102,103 is a list, unless the column has a quantity that is written the same way. */
+	if ((seen & SEEN_MAY_BE_TEXT) &&
+		(!(seen & SEEN_QUANTITY) || ((seen & SEEN_POINT) && (seen & SEEN_COMMA))))
+		return TEXTOID;
+	if (classes == SEEN_BOOLEAN)
 		return BOOLOID;
-	if ((sorts & ~(SEEN_INTEGER | SEEN_CUT)) == 0)
+	if ((classes & ~(SEEN_INTEGER | SEEN_CUT)) == 0)
 		return INT8OID;
 
 	/* Beside fractions, 6.02E+23 is a measurement, to which numeric would add zeros. */
-	if ((sorts & ~(SEEN_INTEGER | SEEN_CUT | SEEN_NUMBER)) == 0)
+	if ((classes & ~(SEEN_INTEGER | SEEN_CUT | SEEN_NUMBER)) == 0)
 		return (seen & SEEN_CUT) ? FLOAT8OID : NUMERICOID;
-	if ((sorts & ~(SEEN_DATE | SEEN_TIME)) == 0)
+	if ((classes & ~(SEEN_DATE | SEEN_TIME)) == 0)
 		return (seen & SEEN_TIME) ? TIMESTAMPOID : DATEOID;
-	return sorts == SEEN_ZONE ? TIMESTAMPTZOID : TEXTOID;
+	return classes == SEEN_ZONE ? TIMESTAMPTZOID : TEXTOID;
 }
 
-/* It has no columns if the files had none. */
+/* The inferred columns.  The descriptor is empty if the files had none. */
 TupleDesc
 inference_end(Inference *self)
 {

@@ -45,7 +45,10 @@ string_value(const char *text, int length)
 	return value;
 }
 
-/* JSON keeps its type, unless jsonb refuses it.  Call in a short-lived memory context. */
+/*
+ * Keep a field under a name.  A value of JSON keeps its type, unless jsonb refuses it; any other
+ * becomes a string.  Call in a short-lived memory context.
+ */
 void
 rescue_add(Rescue *rescue, const char *name, const Field *field)
 {
@@ -81,7 +84,8 @@ rescue_finish(Rescue *rescue, bool *is_null)
 	const char *last_name = NULL;
 	int repeats = 0;
 
-	if ((*is_null = rescue->pairs == NIL))
+	*is_null = rescue->pairs == NIL;
+	if (*is_null)
 		return (Datum) 0;
 	list_sort(rescue->pairs, compare_pairs);
 	(void) pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);

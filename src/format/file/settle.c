@@ -30,7 +30,7 @@ conventions_of_family(TypeFamily family)
 	return family == FAMILY_DATE ? DATE_ORDERS : 0;
 }
 
-/* Words to follow "has". */
+/* A phrase for a convention, to follow the word "has". */
 const char *
 convention_describe(Convention convention)
 {
@@ -74,9 +74,9 @@ settler_create(TupleDesc desc, const FormatOptions *options, const Matcher *matc
 	return self;
 }
 
-/* Has neither a value nor an option settled it? */
+/* Has neither a value nor an option settled the column's convention? */
 static bool
-is_open(const SettledColumn *column)
+is_unsettled(const SettledColumn *column)
 {
 	return column->basis == BASIS_NONE || column->basis == BASIS_FORMAT;
 }
@@ -99,12 +99,13 @@ settle(const Settler *self, SettledColumn *column, Convention convention, Basis 
 	set_origin(self, column, line);
 }
 
+/* Forget what the last file showed, and let an option overrule each column's stored convention. */
 void
 settler_begin_file(Settler *self, FileSpan span, const FileReader *reader)
 {
 	self->span = span;
 	self->reader = reader;
-	self->is_surveyed = false;
+	self->is_scanned = false;
 	for (int i = 0; i < self->count; i++)
 	{
 		SettledColumn *column = &self->columns[i];
@@ -114,24 +115,24 @@ settler_begin_file(Settler *self, FileSpan span, const FileReader *reader)
 		column->suggested = 0;
 		column->odd.line = column->doubt.line = column->foreign.line = 0;
 		if ((stated & conventions_of_family(column->converter->family)) != 0 &&
-			(column->convention != stated || is_open(column)))
+			(column->convention != stated || is_unsettled(column)))
 			settle(self, column, stated, BASIS_OPTION, 0);
 	}
 }
 
 static void
-sight(Sighting *sighting, const Field *field, int64 line)
+note_first(FirstValue *first, const Field *field, int64 line)
 {
 	int length;
 	const char *text;
 
-	if (sighting->line != 0)
+	if (first->line != 0)
 		return;
 	text = field_trimmed(field, &length);
 	length = pg_mbcliplen(text, length, NAMEDATALEN - 1);
-	memcpy(sighting->text, text, length);
-	sighting->text[length] = '\0';
-	sighting->line = line;
+	memcpy(first->text, text, length);
+	first->text[length] = '\0';
+	first->line = line;
 }
 
 /* Take note of a value that needs this convention, and return whether the column has it. */
@@ -171,20 +172,20 @@ any_column_has(const Settler *self, int convention)
 {
 	for (int i = 0; i < self->count; i++)
 	{
-		if (!is_open(&self->columns[i]) && (int) self->columns[i].convention == convention)
+		if (!is_unsettled(&self->columns[i]) && (int) self->columns[i].convention == convention)
 			return true;
 	}
 	return false;
 }
 
 static void
-survey_field(const Settler *self, Field *field, int64 line)
+scan_field(const Settler *self, Field *field, int64 line)
 {
 	SettledColumn *column = &self->columns[field->column];
 	Converter *converter = column->converter;
 	Datum value;
 
-	if (conventions_of_family(converter->family) == 0 || !is_open(column))
+	if (conventions_of_family(converter->family) == 0 || !is_unsettled(column))
 		return;
 	typed_field_to_json(field);
 	converter->shown = 0;
@@ -194,12 +195,12 @@ survey_field(const Settler *self, Field *field, int64 line)
 		(void) agrees(self, column, converter->shown, line);
 }
 
-/* Look through the whole file for values that settle the columns that are still open. */
+/* Look through the whole file for values that settle the columns that are unsettled. */
 static void
-survey(Settler *self)
+scan_file(Settler *self)
 {
 	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "dlt survey", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "dlt conventions", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext row_context = AllocSetContextCreate(context, "dlt row", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	FileReader *reader = reader_open(self->span, self->options, self->matcher);
@@ -211,7 +212,7 @@ survey(Settler *self)
 		for (int i = 0; i < record->count; i++)
 		{
 			if (record->fields[i].column >= 0)
-				survey_field(self, &record->fields[i], record->line);
+				scan_field(self, &record->fields[i], record->line);
 		}
 	}
 	MemoryContextSwitchTo(previous);
@@ -223,12 +224,12 @@ survey(Settler *self)
 		if (column->basis == BASIS_NONE && any_column_has(self, column->suggested))
 			settle(self, column, column->suggested, BASIS_VALUE, column->suggested_line);
 	}
-	self->is_surveyed = true;
+	self->is_scanned = true;
 }
 
 /*
- * Programs that write JSON, or commas between fields, write 1.250 with a decimal point.  But they
- * do not write 12 as 12.000, or quote a number for no reason, or have decimal commas elsewhere.
+ * Does the format suggest that a value such as 1.250 has a decimal point?  Not in a column of
+ * integers, since no program writes 12 as 12.000, and not if another column has decimal commas.
  */
 static bool
 format_shows_point(const Settler *self, const SettledColumn *column, const Field *field)
@@ -249,7 +250,7 @@ is_of_dates(const SettledColumn *column)
 }
 
 static void
-refuse_doubt(const Settler *self, const SettledColumn *column, const Sighting *value,
+refuse_doubt(const Settler *self, const SettledColumn *column, const FirstValue *value,
 			 const char *detail)
 {
 	bool is_date = is_of_dates(column);
@@ -264,37 +265,43 @@ refuse_doubt(const Settler *self, const SettledColumn *column, const Sighting *v
 								  "decimal_separator => ',' or '.'"));
 }
 
-/* The convention for a value that can be read in two ways, or an error. */
+/*
+ * Return the convention for a value that can be read in two ways, or raise an error.  If its column
+ * is unsettled, the whole file is first scanned, once, for a value that settles it.
+ */
 static Convention
 resolve_doubt(Settler *self, SettledColumn *column, const Field *field, int64 line)
 {
 	const char *refusal = NULL;
 
-	sight(&column->doubt, field, line);
+	note_first(&column->doubt, field, line);
 	if ((column->converter->shown & YEAR_FIRST) != 0)
 		refusal = "Its year has only two digits.";
 	else if (column->basis == BASIS_FORMAT && format_shows_point(self, column, field))
 		return column->convention;
-	else if (is_open(column))
+	else if (is_unsettled(column))
 	{
-		if (!self->is_surveyed)
-			survey(self);
+		if (!self->is_scanned)
+			scan_file(self);
 		if (column->basis == BASIS_NONE && format_shows_point(self, column, field))
 			settle(self, column, DECIMAL_POINT, BASIS_FORMAT, line);
-		else if (is_open(column))
+		else if (is_unsettled(column))
 			refusal = "No other value of the column shows how it is meant.";
 	}
 	if (refusal != NULL)
 	{
-		Sighting value = {0};
+		FirstValue value = {0};
 
-		sight(&value, field, line);
+		note_first(&value, field, line);
 		refuse_doubt(self, column, &value, refusal);
 	}
 	return column->convention;
 }
 
-/* The convention for such a value without its file: as it was read then, or as is settled now. */
+/*
+ * The convention for an ambiguous value from quarantine, whose file is not at hand: the one that it
+ * was read by then, or else the one that is settled now.  CONVENTION_UNKNOWN if there is neither.
+ */
 static Convention
 recall_doubt(const SettledColumn *column, const Field *field)
 {
@@ -302,7 +309,7 @@ recall_doubt(const SettledColumn *column, const Field *field)
 		return CONVENTION_UNKNOWN;
 	if ((field->settled & conventions_of_family(column->converter->family)) != 0)
 		return field->settled;
-	return is_open(column) ? CONVENTION_UNKNOWN : column->convention;
+	return is_unsettled(column) ? CONVENTION_UNKNOWN : column->convention;
 }
 
 static void
@@ -320,7 +327,7 @@ note_currency(const Settler *self, SettledColumn *column, const Field *field, in
 	}
 	else if ((int) strlen(column->currency) != currency.length ||
 			 memcmp(column->currency, currency.data, currency.length) != 0)
-		sight(&column->foreign, field, line);
+		note_first(&column->foreign, field, line);
 }
 
 /*
@@ -347,7 +354,7 @@ settler_convert(Settler *self, Field *field, int64 line, Datum *value)
 	}
 	if (converter->shown == 0 || agrees(self, column, converter->shown, line))
 		return fit;
-	sight(&column->odd, field, line);
+	note_first(&column->odd, field, line);
 	return FIT_CONTRARY;
 }
 
@@ -374,7 +381,10 @@ refuse_contradiction(const Settler *self, const SettledColumn *column)
 				is_date ? "date_format" : "decimal_separator"));
 }
 
-/* A file that was cut in the middle of 1,234 has shown a decimal comma that its whole does not. */
+/*
+ * Was the column settled by a value that had been cut short?  A file that ends in the middle of
+ * 1,234 shows a decimal comma, which the whole value does not.
+ */
 static bool
 was_settled_by_cut(const Settler *self, const SettledColumn *column)
 {
@@ -383,7 +393,10 @@ was_settled_by_cut(const Settler *self, const SettledColumn *column)
 		   strcmp(column->origin.file, self->span.name) == 0;
 }
 
-/* Refuse the file if it is at odds with what is settled.  One that has grown is read in parts. */
+/*
+ * Refuse the file if it is at odds with what is settled.  is_later_part says that the file has
+ * grown, and that only its new records were read.
+ */
 void
 settler_end_file(const Settler *self, bool is_later_part)
 {

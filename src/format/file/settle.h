@@ -18,11 +18,11 @@ typedef enum Basis
 } Basis;
 
 /* The first value of some sort in a file.  Its line is 0 if there was none. */
-typedef struct Sighting
+typedef struct FirstValue
 {
 	int64 line;
 	char text[NAMEDATALEN];
-} Sighting;
+} FirstValue;
 
 typedef struct SettledColumn
 {
@@ -32,17 +32,17 @@ typedef struct SettledColumn
 	/* These last from file to file. */
 	Convention convention;
 	Basis basis;
-	char *currency; /* or NULL */
-	Place origin;	/* of the convention, or else of the currency */
-	bool is_changed;
+	char *currency;	 /* or NULL */
+	Place origin;	 /* of the convention, or else of the currency */
+	bool is_changed; /* since it was stored */
 
 	/* Of the present file. */
-	bool is_new;	   /* it settled the convention */
-	bool is_confirmed; /* a value needs the convention */
-	Sighting odd;	   /* a value that needs the other */
-	Sighting doubt;
-	Sighting foreign; /* an amount in another currency */
-	int suggested;	  /* the conventions under which its grouped digits are integers */
+	bool is_new;		/* this file settled the convention */
+	bool is_confirmed;	/* a value needs the convention */
+	FirstValue odd;		/* a value that needs the other convention */
+	FirstValue doubt;	/* a value that can be read in two ways */
+	FirstValue foreign; /* an amount in another currency */
+	int suggested;		/* the conventions under which its grouped digits are integers */
 	int64 suggested_line;
 } SettledColumn;
 
@@ -56,7 +56,7 @@ typedef struct Settler
 	/* Of the present file.  The reader is NULL if the records come from quarantine. */
 	FileSpan span;
 	const FileReader *reader;
-	bool is_surveyed;
+	bool is_scanned;
 } Settler;
 
 extern Settler *settler_create(TupleDesc desc, const FormatOptions *options,

@@ -83,7 +83,8 @@ read_block(Text *text)
 	int count;
 
 	enlargeStringInfo(raw, BLOCK_BYTES);
-	raw->len += count = bytes_read(text->bytes, raw->data + raw->len, BLOCK_BYTES);
+	count = bytes_read(text->bytes, raw->data + raw->len, BLOCK_BYTES);
+	raw->len += count;
 	raw->data[raw->len] = '\0';
 	return count == BLOCK_BYTES;
 }
@@ -95,7 +96,7 @@ target_encoding(void)
 	return GetDatabaseEncoding() == PG_SQL_ASCII ? PG_UTF8 : GetDatabaseEncoding();
 }
 
-/* How many of the bytes can go into the buffer as they are.  Zero bytes can. */
+/* The length of the longest prefix that is valid in the buffer's encoding, zero bytes included. */
 static int
 count_valid(const char *bytes, int length)
 {
@@ -190,7 +191,7 @@ take_mark(StringInfo raw)
 	return NULL;
 }
 
-/* UTF-16 without a mark may be valid as UTF-8, but not as a header. */
+/* UTF-16 without a byte order mark may be valid UTF-8, but its zero bytes give it away. */
 static void
 refuse_zero_in_first_line(const Text *text)
 {
@@ -225,9 +226,13 @@ text_skip_lines(Text *text, int64 count)
 			text_fill(text);
 			continue;
 		}
-		count = stop == text_end(text) ? 0 : count - 1;
-		if (stop < text_end(text))
+		if (stop == text_end(text))
+			count = 0;
+		else
+		{
 			stop += stop[0] == '\r' && stop[1] == '\n' ? 2 : 1;
+			count--;
+		}
 		text_advance(text, (int) (stop - text_here(text)));
 	}
 }
@@ -260,7 +265,8 @@ text_open(FileSpan span, const FormatOptions *options)
 	}
 	if (strcmp(text->encoding, target) != 0)
 	{
-		if ((text->iconv = iconv_open(target, text->encoding)) == NO_ICONV)
+		text->iconv = iconv_open(target, text->encoding);
+		if (text->iconv == NO_ICONV)
 			ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
 					errmsg("could not convert from encoding %s: %m", text->encoding));
 		text->closer = (MemoryContextCallback){close_iconv, text->iconv};
@@ -271,7 +277,7 @@ text_open(FileSpan span, const FormatOptions *options)
 	return text;
 }
 
-/* Call for each record, while the cursor is at its start. */
+/* Refuse a record that is too long.  Call while the cursor is at its start. */
 void
 text_check_length(const Text *text, int length)
 {
@@ -284,8 +290,9 @@ text_check_length(const Text *text, int length)
 }
 
 /*
- * The record at the cursor does not end in the buffer, so read on.  That moves the text.  It grows
- * by as much as it has, so the caller may start the record over each time.
+ * Read more text, because the record at the cursor does not end in the buffer.  Pointers into the
+ * buffer become invalid.  The unread text at least doubles, up to the limit, so a caller that scans
+ * the record from its start each time still takes linear time.
  */
 void
 text_fill(Text *text)

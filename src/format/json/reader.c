@@ -96,6 +96,8 @@ skip_spaces(Text *text)
 			text_advance(text, count);
 			return !reaches_end;
 		}
+
+		/* A CR at the end may be half of a line break, so leave it for the next round. */
 		text_advance(text, count - (count > 0 && text_end(text)[-1] == '\r'));
 		text_fill(text);
 	}
@@ -137,16 +139,19 @@ find_start(JsonReader *self)
 	return false;
 }
 
-/* The start is after the opening quote.  A string that a line break cuts short ends there. */
+/* Find the end of a string from after its opening quote.  A line break also ends it. */
 static const char *
 skip_string(const char *at, const char *end)
 {
-	for (; (at += strcspn(at, "\"\\\n")) < end; at += *at == '\\' && at + 1 < end ? 2 : 1)
+	for (;;)
 	{
-		if (*at == '"' || *at == '\n')
-			break;
+		at += strcspn(at, "\"\\\n");
+		if (at >= end || *at == '"' || *at == '\n')
+			return at;
+
+		/* Pass over an escape, or a zero byte within the text. */
+		at += *at == '\\' && at + 1 < end ? 2 : 1;
 	}
-	return at;
 }
 
 /*
@@ -165,8 +170,12 @@ measure_object(const Text *text)
 		char c = *at;
 		bool opens = c == '{' || c == '[';
 
-		if (c == '"' && (at = skip_string(at + 1, end)) == end)
-			break;
+		if (c == '"')
+		{
+			at = skip_string(at + 1, end);
+			if (at == end)
+				break;
+		}
 		depth += opens - (c == '}' || c == ']');
 		if (depth > MAX_JSON_DEPTH)
 			PLACE_ERROR(
@@ -181,6 +190,7 @@ measure_object(const Text *text)
 	return 0;
 }
 
+/* Set a field's name and column, from a cache of the name that was last at its position. */
 static void
 name_field(Field *field, int position, const char *name, int length, void *arg)
 {
@@ -198,13 +208,15 @@ name_field(Field *field, int position, const char *name, int length, void *arg)
 		field->column = self->matcher ? matcher_find(self->matcher, name, length) : -1;
 		return;
 	}
-	if ((known = self->known[position]) == NULL)
-		known = self->known[position] =
+	if (self->known[position] == NULL)
+		self->known[position] =
 			MemoryContextAllocZero(GetMemoryChunkContext(self), sizeof(KnownName));
+	known = self->known[position];
 	if (known->length != length || memcmp(known->name, name, length) != 0)
 	{
 		memcpy(known->name, name, length);
-		known->name[known->length = length] = '\0';
+		known->name[length] = '\0';
+		known->length = length;
 		known->column = self->matcher ? matcher_find(self->matcher, name, length) : -1;
 	}
 	field->name = known->name;

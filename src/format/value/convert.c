@@ -97,10 +97,9 @@ converter_create(Oid type, int32 typmod, const FormatOptions *options)
 static Fit
 by_input(Converter *self, const char *text, int length, Datum *value)
 {
-	return memchr(text, '\0', length) == NULL &&
-				   input_try(&self->input, pnstrdup(text, length), value) ?
-			   FIT_VALUE :
-			   FIT_NONE;
+	if (memchr(text, '\0', length) != NULL)
+		return FIT_NONE;
+	return input_try(&self->input, pnstrdup(text, length), value) ? FIT_VALUE : FIT_NONE;
 }
 
 static bool
@@ -174,8 +173,7 @@ to_text(Converter *self, const Field *field, Datum *value)
 	if (by_input(self, field->value, field->length, value) == FIT_NONE)
 		return FIT_NONE;
 
-	/* The server cuts off spaces that are beyond the limit.  Only in char(n) do they mean nothing.
-	 */
+	/* The server cuts off spaces beyond the limit, which is harmless only in char(n). */
 	if (self->type == VARCHAROID &&
 		(int) VARSIZE_ANY_EXHDR(DatumGetPointer(*value)) < field->length)
 		return FIT_NONE;
@@ -238,7 +236,10 @@ from_trimmed(Converter *self, const char *text, int length, Convention conventio
 	return fit;
 }
 
-/* Call in a short-lived memory context. */
+/*
+ * Convert a field of text or JSON.  With CONVENTION_UNKNOWN, a number or a date is read in
+ * whichever way it allows, and the converter notes which.  Call in a short-lived memory context.
+ */
 Fit
 convert_field(Converter *self, const Field *field, Convention convention, Datum *value)
 {
@@ -256,9 +257,11 @@ convert_field(Converter *self, const Field *field, Convention convention, Datum 
 	if (self->family == FAMILY_TEXT)
 		return to_text(self, field, value);
 	if (field->kind == FIELD_NESTED)
-		return self->element ? nested_to_array(self, field, value) :
-			   self->desc	 ? nested_to_composite(self, field, value) :
-							   FIT_NONE;
+	{
+		if (self->element != NULL)
+			return nested_to_array(self, field, value);
+		return self->desc != NULL ? nested_to_composite(self, field, value) : FIT_NONE;
+	}
 	if (self->family == FAMILY_BOOLEAN && field->kind == FIELD_BOOLEAN)
 	{
 		*value = BoolGetDatum(*field->value == 't');

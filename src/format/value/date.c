@@ -54,7 +54,9 @@ take_month_name(Scan *scan)
 
 	while (scan->at < scan->end && (isalpha((uint8) *scan->at) || IS_HIGHBIT_SET(*scan->at)))
 		scan->at++;
-	for (int i = 0; scan->at - start >= 3 && i < MONTHS_PER_YEAR * 3; i++)
+	if (scan->at - start < 3)
+		return 0;
+	for (int i = 0; i < MONTHS_PER_YEAR * 3; i++)
 	{
 		if (pg_strncasecmp(start, names[i / 3][i % 3], scan->at - start) == 0)
 		{
@@ -76,11 +78,22 @@ take_separator(Scan *scan)
 static void
 split_compact(Part whole, Convention order, Part *parts)
 {
-	bool has_year_last = order != YEAR_FIRST && whole.value % 10000 >= 1900;
+	int front = whole.value / 10000;
+	int back = whole.value % 10000;
 
-	parts[0] = has_year_last ? (Part){whole.value / 1000000, 2} : (Part){whole.value / 10000, 4};
-	parts[1] = (Part){whole.value / (has_year_last ? 10000 : 100) % 100, 2};
-	parts[2] = has_year_last ? (Part){whole.value % 10000, 4} : (Part){whole.value % 100, 2};
+	/* No month and day make a number as high as 1900. */
+	if (order != YEAR_FIRST && back >= 1900)
+	{
+		parts[0] = (Part){front / 100, 2};
+		parts[1] = (Part){front % 100, 2};
+		parts[2] = (Part){back, 4};
+	}
+	else
+	{
+		parts[0] = (Part){front, 4};
+		parts[1] = (Part){back / 100, 2};
+		parts[2] = (Part){back % 100, 2};
+	}
 }
 
 static bool
@@ -88,6 +101,7 @@ take_parts(Scan *scan, Convention order, Part *parts)
 {
 	for (int i = 0; i < 3; i++)
 	{
+		/* The name of a month needs no separator after it. */
 		if (i > 0 && !take_separator(scan) && parts[i - 1].digits > 0)
 			return false;
 		parts[i] = is_at_digit(scan) ? take_number(scan, 8) : (Part){take_month_name(scan), 0};
@@ -103,13 +117,14 @@ take_parts(Scan *scan, Convention order, Part *parts)
 	return true;
 }
 
+/* Fill in the date, and return whether there is such a day. */
 static bool
 set_date(WrittenDate *date, Part year, Part month, Part day)
 {
 	date->has_short_year = year.digits == 2;
-	date->year = year.value + (!date->has_short_year	  ? 0 :
-							   year.value < CENTURY_PIVOT ? 2000 :
-															1900);
+	date->year = year.value;
+	if (date->has_short_year)
+		date->year += year.value < CENTURY_PIVOT ? 2000 : 1900;
 	date->month = month.value;
 	date->day = day.value;
 	return (year.digits == 2 || year.digits == 4) && month.digits <= 2 && day.digits >= 1 &&
@@ -118,7 +133,9 @@ set_date(WrittenDate *date, Part year, Part month, Part day)
 		   date->day <= day_tab[isleap(date->year)][date->month - 1];
 }
 
-/* Does it start with a date in this order?  A long year in front, or a month's name, overrules it.
+/*
+ * Does the text start with a date in this order?  A year of four digits in front, or the name of a
+ * month, overrules the order.
  */
 bool
 date_read(const char *text, int length, Convention order, WrittenDate *date)
@@ -143,8 +160,8 @@ date_read(const char *text, int length, Convention order, WrittenDate *date)
 }
 
 /*
- * Under which of DAY_FIRST and MONTH_FIRST it is a date; or YEAR_FIRST, if only so.  Unless that
- * leaves doubt, this gives the date.
+ * Return the mask of DAY_FIRST and MONTH_FIRST under which the text is a date; failing both,
+ * YEAR_FIRST or 0.  *date is the date unless *is_in_doubt is set.
  */
 int
 date_conventions(const char *text, int length, WrittenDate *date, bool *is_in_doubt)
@@ -242,9 +259,11 @@ take_clock(Scan *scan, IsoTime *time)
 	bool has_colons = take(scan, ":");
 	Part minutes = take_number(scan, 2);
 	Part seconds = {0};
+	bool has_seconds;
 	int half;
 
-	if (has_colons ? take(scan, ":") : is_at_digit(scan))
+	has_seconds = has_colons ? take(scan, ":") : is_at_digit(scan);
+	if (has_seconds)
 	{
 		seconds = take_number(scan, 2);
 		if (seconds.digits == 0)
@@ -289,7 +308,10 @@ take_offset(Scan *scan, int sign, IsoTime *time)
 		   minutes < MINS_PER_HOUR && seconds >= 0 && seconds < SECS_PER_MINUTE;
 }
 
-/* After an offset, Java adds [Europe/Madrid], JavaScript (CET) and Go CET.  The offset decides. */
+/*
+ * Is the rest empty, or a name that repeats the offset?  Java adds [Europe/Madrid], JavaScript
+ * (CET) and Go CET.  The offset decides.
+ */
 static bool
 is_remark_on_offset(Scan *scan)
 {
@@ -347,8 +369,7 @@ read_zone(Scan *scan, IsoTime *time)
 	return time->zone_name != NULL;
 }
 
-/* Is it a time of day, perhaps with a zone?  No text at all is midnight.  This sets the day to 0.
- */
+/* Read a time of day, perhaps with a zone, and set the day to 0.  Empty text is midnight. */
 bool
 time_read(const char *text, int length, IsoTime *time)
 {

@@ -26,7 +26,10 @@ negate(uint8 *bytes, int length)
 	}
 }
 
-/* Write the digits so that they stop at the end, and return their start.  The bytes are used up. */
+/*
+ * Write an unsigned big-endian integer in decimal, backwards from the end, and return its start.
+ * This is long division by 10^9, which leaves the bytes zero.
+ */
 static char *
 write_digits(uint8 *bytes, int length, char *end)
 {
@@ -50,7 +53,7 @@ write_digits(uint8 *bytes, int length, char *end)
 	return start;
 }
 
-/* Append it as a number of JSON.  False if it has no bytes, or too many. */
+/* Append a decimal as a number of JSON.  False if it has no bytes, or too many. */
 bool
 decimal_to_text(StringInfo out, const char *bytes, int length, int32 scale)
 {
@@ -69,15 +72,17 @@ decimal_to_text(StringInfo out, const char *bytes, int length, int32 scale)
 		appendStringInfoChar(out, '-');
 	}
 	digits = write_digits(size, length, end);
-	while (has_point && end - digits <= scale)
-		*--digits = '0';
-	appendBinaryStringInfo(out, digits, (int) (end - digits) - (has_point ? scale : 0));
 	if (has_point)
 	{
+		while (end - digits <= scale)
+			*--digits = '0';
+		appendBinaryStringInfo(out, digits, (int) (end - digits) - scale);
 		appendStringInfoChar(out, '.');
 		appendBinaryStringInfo(out, end - scale, scale);
+		return true;
 	}
-	else if (scale != 0)
+	appendBinaryStringInfo(out, digits, (int) (end - digits));
+	if (scale != 0)
 		appendStringInfo(out, "e%lld", -(long long) scale);
 	return true;
 }
@@ -97,7 +102,7 @@ push_digit(uint8 *start, uint8 *end, int digit)
 	return start;
 }
 
-/* From what numeric_out() writes of a finite number.  NULL if it does not fit. */
+/* Encode what numeric_out() writes of a finite number.  NULL if it does not fit. */
 const char *
 decimal_from_text(const char *text, int precision, int scale, int *length)
 {
@@ -117,6 +122,7 @@ decimal_from_text(const char *text, int precision, int scale, int *length)
 	if (at[strspn(at, "0")] != '\0')
 		return NULL;
 
+	/* Add a byte for the sign, and drop it again if the next byte shows that sign already. */
 	*--start = 0;
 	if (is_negative)
 		negate(start, (int) (end - start));

@@ -48,8 +48,9 @@ call_input(void *arg)
 }
 
 /*
- * To some types, such as jsonpath and regclass, bad input is a syntax error or an unknown name.
- * Others, such as hstore, give their errors no code.
+ * An error context callback that relabels an input function's error as invalid text.  To some
+ * types, such as jsonpath and regclass, bad input is a syntax error or an unknown name.  Others,
+ * such as hstore, give their errors no code.
  */
 static void
 blame_data(void *arg)
@@ -103,7 +104,7 @@ call_and_catch(Call *call)
 	return fits;
 }
 
-/* Call in a short-lived memory context. */
+/* False if the text is not a value of the type.  Call in a short-lived memory context. */
 bool
 input_try(TypeInput *input, char *text, Datum *value)
 {

@@ -36,7 +36,10 @@ typedef struct Scanner
 
 static const char *skip_nested(Scanner *scan, const char *at);
 
-/* How many bytes at the start need no escape in a string. */
+/*
+ * Count the bytes at the start that need no escape in a string: sixteen at a time with SSE2, then
+ * eight at a time within a word (SWAR), then singly.
+ */
 static pg_attribute_always_inline int
 count_plain(const char *text, const char *end)
 {
@@ -53,7 +56,8 @@ count_plain(const char *text, const char *end)
 		controls = _mm_cmpeq_epi8(_mm_min_epu8(bytes, _mm_set1_epi8(' ' - 1)), bytes);
 		marks = _mm_or_si128(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')),
 							 _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
-		if ((found = _mm_movemask_epi8(_mm_or_si128(controls, marks))) != 0)
+		found = _mm_movemask_epi8(_mm_or_si128(controls, marks));
+		if (found != 0)
 			return (int) (at - text) + pg_rightmost_one_pos32(found);
 	}
 #endif
@@ -220,7 +224,7 @@ put_escaped(const char **at, char *out)
 	return out + length;
 }
 
-/* A string's escapes are read apart, so that one bad escape costs just that field. */
+/* Replace a string's escapes.  One that text cannot hold makes just this field unreadable. */
 static void
 unescape(Field *field)
 {
@@ -252,11 +256,14 @@ set_field(Field *field, const char *text, int length, bool has_escape)
 	field->json_length = length;
 	field->value = text + is_string;
 	field->length = length - (2 * is_string);
-	field->kind = is_string					   ? FIELD_STRING :
-				  *text == '{' || *text == '[' ? FIELD_NESTED :
-				  *text == 't' || *text == 'f' ? FIELD_BOOLEAN :
-				  *text == 'n'				   ? FIELD_NULL :
-												 FIELD_NUMBER;
+	if (is_string)
+		field->kind = FIELD_STRING;
+	else if (*text == '{' || *text == '[')
+		field->kind = FIELD_NESTED;
+	else if (*text == 't' || *text == 'f')
+		field->kind = FIELD_BOOLEAN;
+	else
+		field->kind = *text == 'n' ? FIELD_NULL : FIELD_NUMBER;
 	if (is_string && has_escape)
 		unescape(field);
 }
@@ -296,11 +303,13 @@ take_member(Scanner *scan, const char *at, Record *record, JsonNamer namer, void
 	}
 	if (namer != NULL)
 	{
-		if ((at = skip_name(scan, at, &name)) == NULL)
+		at = skip_name(scan, at, &name);
+		if (at == NULL)
 			return NULL;
 		namer(field, record->count - 1, name.value, name.length, arg);
 	}
-	if ((end = skip_value(scan, at)) != NULL)
+	end = skip_value(scan, at);
+	if (end != NULL)
 		set_field(field, at, (int) (end - at), scan->has_escape);
 	return end;
 }
@@ -318,8 +327,13 @@ walk(Scanner *scan, const char *at, Record *record, JsonNamer namer, void *arg)
 	{
 		if (record != NULL)
 			at = take_member(scan, at, record, namer, arg);
-		else if (last == ']' || (at = skip_name(scan, at, NULL)) != NULL)
-			at = skip_value(scan, at);
+		else
+		{
+			if (last == '}')
+				at = skip_name(scan, at, NULL);
+			if (at != NULL)
+				at = skip_value(scan, at);
+		}
 		if (at == NULL)
 			return NULL;
 		at = skip_spaces(scan, at);
@@ -342,7 +356,7 @@ skip_nested(Scanner *scan, const char *at)
 	return at;
 }
 
-/* The server's parser stops where we did, so it goes no deeper. */
+/* Have the server's parser word a fault.  It stops where we did, so it stays within our depth. */
 static JsonFault
 explain(const Scanner *scan, const char *text)
 {
@@ -354,7 +368,8 @@ explain(const Scanner *scan, const char *text)
 		return (JsonFault){0, scan->excess};
 	lexer = makeJsonLexContextCstringLen(NULL, pnstrdup(text, length), (int) strnlen(text, length),
 										 GetDatabaseEncoding(), false);
-	if ((error = pg_parse_json(lexer, &nullSemAction)) == JSON_SUCCESS)
+	error = pg_parse_json(lexer, &nullSemAction);
+	if (error == JSON_SUCCESS)
 		return (JsonFault){0, pstrdup("It is a value of another kind.")};
 	return (JsonFault){lexer->token_start ? (int) (lexer->token_start - lexer->input) : length,
 					   json_errdetail(error, lexer)};
@@ -505,9 +520,11 @@ json_put_string(StringInfo out, const char *text, int length)
 			enlargeStringInfo(out, plain);
 		memcpy(out->data + out->len, text, plain);
 		out->len += plain;
-		if ((text += plain) == end)
+		text += plain;
+		if (text == end)
 			break;
-		if ((known = memchr(escaped, *text, sizeof(escaped) - 1)) != NULL)
+		known = memchr(escaped, *text, sizeof(escaped) - 1);
+		if (known != NULL)
 			appendBinaryStringInfo(out, (char[]){'\\', "\"\\bfnrt"[known - escaped]}, 2);
 		else
 			appendStringInfo(out, "\\u%04x", *text);

@@ -83,12 +83,17 @@ part_fits(Converter *converter, StringInfo part)
 		   datumIsEqual(ours, servers, is_by_value, length);
 }
 
-/* The server has found the literal well formed. */
+/* Does each element, bound or attribute fit?  The server has found the literal well formed. */
 static bool
 all_parts_fit(Converter *self, const char *at)
 {
-	const char *stops = self->element ? "{,}" : self->bound ? "[(,)]{}" : ",)";
+	const char *stops = ",)";
 	int attribute = 0;
+
+	if (self->element != NULL)
+		stops = "{,}";
+	else if (self->bound != NULL)
+		stops = "[(,)]{}";
 
 	/* An array may have its bounds in front. */
 	at = self->element ? strchr(at, '{') : at + strspn(at, " \t\n\r\v\f");

@@ -62,7 +62,8 @@ to_unicode(const char *name, int length, bool *is_ascii)
 	pg_wchar *characters;
 
 	name = pnstrdup(name, pg_mbcliplen(name, length, MAX_NAME_BYTES));
-	if (!(*is_ascii = pg_is_ascii(name)))
+	*is_ascii = pg_is_ascii(name);
+	if (!*is_ascii)
 		name = pg_server_to_any(name, (int) strlen(name), PG_UTF8);
 	characters = palloc(sizeof(pg_wchar) * (strlen(name) + 1));
 	(void) pg_encoding_mb2wchar_with_len(PG_UTF8, name, characters, (int) strlen(name));
@@ -224,8 +225,7 @@ matcher_find(const Matcher *matcher, const char *name, int length)
 	return column;
 }
 
-/* For a field that matcher_find() has no column for: the only one that differs by accents, or -1.
- */
+/* The only column whose name differs from the field's by no more than accents, or -1. */
 int
 matcher_find_without_accents(const Matcher *matcher, const char *name, int length)
 {

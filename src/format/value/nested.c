@@ -17,7 +17,7 @@
 typedef struct ArrayMaker
 {
 	Converter *element;
-	bool has_dimensions; /* an inner array is one, and not an element */
+	bool has_dimensions; /* an inner array is a further dimension, and not an element */
 	ArrayBuildState *state;
 	int dimensions; /* 0 until the first element is met */
 	int lengths[MAXDIM];
@@ -61,9 +61,13 @@ add_elements(ArrayMaker *maker, const Field *array, int level)
 	for (int i = 0; i < elements.count; i++)
 	{
 		const Field *field = &elements.fields[i];
+		bool fits;
 
-		if (maker->has_dimensions && json_is_array(field) ? !add_elements(maker, field, level + 1) :
-															!add_element(maker, field, level + 1))
+		if (maker->has_dimensions && json_is_array(field))
+			fits = add_elements(maker, field, level + 1);
+		else
+			fits = add_element(maker, field, level + 1);
+		if (!fits)
 			return false;
 	}
 	pfree(elements.fields);
@@ -87,24 +91,28 @@ nested_to_array(Converter *self, const Field *field, Datum *value)
 	return FIT_VALUE;
 }
 
+/* The attribute that has just this name, or else the first that it matches as a field; or -1. */
 static int
 find_attribute(TupleDesc desc, const char *name)
 {
 	int index = column_index(desc, name);
-	const char *key = index < 0 ? field_key(name, (int) strlen(name)) : NULL;
+	const char *key;
 
-	for (int i = 0; index < 0 && i < desc->natts; i++)
+	if (index >= 0)
+		return index;
+	key = field_key(name, (int) strlen(name));
+	for (int i = 0; i < desc->natts; i++)
 	{
 		const char *other = NameStr(TupleDescAttr(desc, i)->attname);
 
 		if (!TupleDescAttr(desc, i)->attisdropped &&
 			strcmp(key, field_key(other, (int) strlen(other))) == 0)
-			index = i;
+			return i;
 	}
-	return index;
+	return -1;
 }
 
-/* A file loses nothing, so there an unknown member keeps the object from fitting. */
+/* Make a composite value of an object's members.  An attribute that has no member is null. */
 Fit
 nested_to_composite(Converter *self, const Field *field, Datum *value)
 {
@@ -121,10 +129,13 @@ nested_to_composite(Converter *self, const Field *field, Datum *value)
 		int index = find_attribute(self->desc, members.fields[i].name);
 
 		CHECK_FOR_INTERRUPTS();
-		if (index < 0 ? !self->is_of_message : given[index] != NULL)
+
+		/* A file must lose nothing, so only a message may have a member that is unknown. */
+		if (index < 0 && self->is_of_message)
+			continue;
+		if (index < 0 || given[index] != NULL)
 			return FIT_NONE;
-		if (index >= 0)
-			given[index] = &members.fields[i];
+		given[index] = &members.fields[i];
 	}
 	for (int i = 0; i < count; i++)
 	{

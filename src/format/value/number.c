@@ -55,7 +55,7 @@ take_currency_sign(Scan *scan)
 	return take(scan, "\xc2\xa3") || take(scan, "\xc2\xa5");
 }
 
-/* Not any three capitals will do, since those of 12 MIO or 12 DEB change the value. */
+/* Take a common ISO 4217 code.  Other capitals, as in 12 MIO or 12 DEB, may change the value. */
 static bool
 take_currency_code(Scan *scan)
 {
@@ -73,7 +73,9 @@ take_currency_code(Scan *scan)
 	return false;
 }
 
-/* A space must part a code from the number, because CAD123 is more likely the name of an article.
+/*
+ * Take a currency, unless the number has one.  A code needs a space between it and the number,
+ * because CAD123 is more likely the name of an article.
  */
 static void
 take_currency(Scan *scan, bool is_in_front, WrittenNumber *number)
@@ -168,8 +170,10 @@ take_magnitude(Scan *scan, Convention convention, WrittenNumber *number)
 		number->shown = convention;
 	if (groups == 0 && (take(scan, "e") || take(scan, "E")))
 		return take_exponent(scan, digits, fraction, number);
-	if (groups == 0 ? may_group && fraction == GROUP_DIGITS :
-					  groups == 1 && fraction == 0 && !has_spaces)
+
+	/* One mark before three digits, as in 1.234 and 1,234, can be read both ways. */
+	if ((groups == 0 && may_group && fraction == GROUP_DIGITS) ||
+		(groups == 1 && fraction == 0 && !has_spaces))
 		number->shown = DECIMAL_MARKS;
 	else if (fraction > 0 || (has_padded_group && !has_spaces))
 		number->is_quantity = true;
@@ -178,8 +182,7 @@ take_magnitude(Scan *scan, Convention convention, WrittenNumber *number)
 	return true;
 }
 
-/* Take a number with a currency, or with a minus as accountants write it.  It has one sign at most.
- */
+/* Take a number with a currency, or with one minus as accountants write it: (12) or 12-. */
 static bool
 take_amount(Scan *scan, Convention convention, WrittenNumber *number)
 {
@@ -203,7 +206,8 @@ take_amount(Scan *scan, Convention convention, WrittenNumber *number)
 
 	if (is_negative && sign != NULL)
 	{
-		memmove(sign + 1, sign, scan->out++ - sign);
+		memmove(sign + 1, sign, scan->out - sign);
+		scan->out++;
 		*sign = '-';
 	}
 	number->is_amount = true;
@@ -261,6 +265,7 @@ number_to_int64(const char *text, int length, int64 *result)
 	bool is_negative = length > 0 && *text == '-';
 	int64 negated = 0;
 
+	/* Count downwards, since the least int64 has no positive counterpart. */
 	for (int i = is_negative; i < length; i++)
 	{
 		int digit = (uint8) (text[i] - '0');

@@ -23,8 +23,7 @@ typedef struct WrittenNumber
 	bool may_be_text; /* 101,102,103 or 600 123 456 or (12) or 1990- */
 	bool is_quantity; /* 2.5 or 1,000,000 or $12, which can be nothing else */
 
-	/* A spreadsheet writes 8412345678901 as 8.41235E+12.  Java leaves out the plus, and is exact.
-	 */
+	/* A spreadsheet cuts 8412345678901 to 8.41235E+12.  Java writes no plus, and is exact. */
 	bool is_cut;
 	bool has_plus_in_exponent;
 } WrittenNumber;

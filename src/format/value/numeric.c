@@ -33,7 +33,9 @@ typedef struct Significand
 	int64 scale; /* the place of the last: 2 for hundredths, -2 for hundreds */
 } Significand;
 
-/* The number is written as in SQL, and its type's input function has taken it. */
+/*
+ * Find the significant digits of a number in SQL's spelling, which an input function has accepted.
+ */
 static Significand
 significand_of(const char *plain)
 {
@@ -118,8 +120,7 @@ to_fraction(Converter *self, char *plain, bool is_json_number, Datum *value)
 	if (self->type == NUMERICOID)
 		return digits.count == 0 || digits.scale <= scale ? FIT_VALUE : FIT_NONE;
 
-	/* This is how programs write a double, and some of them do not choose the nearest last digit.
-	 */
+	/* Programs write a double in up to 17 digits, and some do not choose the nearest last one. */
 	if (is_json_number && self->type == FLOAT8OID && digits.count <= DOUBLE_ROUND_TRIP_DIGITS &&
 		strpbrk(plain, ".eE") != NULL)
 		return FIT_VALUE;
@@ -130,10 +131,11 @@ static Fit
 integer_datum(const Converter *self, int64 number, Datum *value)
 {
 	*value = Int64GetDatum(number);
-	return self->type == INT8OID ||
-				   number == (self->type == INT4OID ? (int32) number : (int16) number) ?
-			   FIT_VALUE :
-			   FIT_NONE;
+	if (self->type == INT8OID)
+		return FIT_VALUE;
+	if (self->type == INT4OID)
+		return number == (int32) number ? FIT_VALUE : FIT_NONE;
+	return number == (int16) number ? FIT_VALUE : FIT_NONE;
 }
 
 /* 12.0 is an integer, and 12.5 is not rounded to one. */

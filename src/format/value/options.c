@@ -128,8 +128,7 @@ to_character(const char *name, const char *value)
 	return *value;
 }
 
-/* Only the order of the day, the month and the year matters, so any language of patterns will do.
- */
+/* Only the order of day, month and year matters, so any language of patterns will do. */
 static Convention
 to_date_order(const char *value)
 {
@@ -141,7 +140,10 @@ to_date_order(const char *value)
 		char letter = (char) pg_ascii_tolower(*c);
 
 		/* %b is a month's name, and Spanish and Portuguese write the year as AAAA. */
-		letter = letter == 'b' ? 'm' : letter == 'a' ? 'y' : letter;
+		if (letter == 'b')
+			letter = 'm';
+		else if (letter == 'a')
+			letter = 'y';
 		if (strchr("dmy", letter) != NULL && strchr(order, letter) == NULL)
 			order[count++] = letter;
 	}

@@ -4,8 +4,7 @@
 #ifndef DLT_FORMAT_VALUE_OPTIONS_H
 #define DLT_FORMAT_VALUE_OPTIONS_H
 
-/* The ways to read a number, or a date, that may leave doubt.  Each is a bit.  Quarantine stores
- * them. */
+/* The ways to read an ambiguous number or date, as bits.  Quarantine stores these values. */
 typedef enum Convention
 {
 	CONVENTION_UNKNOWN = 0,
@@ -45,9 +44,9 @@ typedef struct FormatOptions
 	int escape;	   /* likewise */
 	OddLines odd_lines;
 
-	bool is_inferred;	   /* the columns' types are, so nobody has asked for them */
+	bool is_inferred;	   /* the columns' types were inferred, and not declared */
 	bool rounds_to_micros; /* a time with more digits fits all the same */
-	bool is_of_message; /* which a program wrote, and which nothing else can settle doubts about */
+	bool is_of_message;	   /* a program wrote the values, and no file can settle their doubts */
 } FormatOptions;
 
 extern FormatOptions format_options_default(void);

@@ -46,7 +46,7 @@ typedef struct Field
 	Convention settled; /* by the rest of its file, if it was in doubt */
 } Field;
 
-/* It lasts until the next is read, and as long as the memory context that it was read in. */
+/* A record lasts until the next is read, and as long as the memory context that it was read in. */
 typedef struct Record
 {
 	Field *fields;
@@ -66,7 +66,10 @@ static inline Field *
 record_add_field(Record *record)
 {
 	if (record->count == record->room)
-		record->fields = repalloc(record->fields, sizeof(Field) * (record->room *= 2));
+	{
+		record->room *= 2;
+		record->fields = repalloc(record->fields, sizeof(Field) * record->room);
+	}
 	record->fields[record->count].settled = CONVENTION_UNKNOWN;
 	return &record->fields[record->count++];
 }

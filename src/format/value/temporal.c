@@ -15,6 +15,7 @@
 #include "format/value/date.h"
 #include "format/value/temporal.h"
 
+/* Would the column round the time's fraction? */
 static bool
 is_rounded(const Converter *self, const IsoTime *time)
 {
@@ -24,8 +25,8 @@ is_rounded(const Converter *self, const IsoTime *time)
 }
 
 /*
- * For a type that has no zone.  Producers of messages mark any time as UTC, and many programs write
- * a date as midnight in UTC.
+ * Would a type that has no zone lose this time's?  UTC does not count in a message, whose producer
+ * marks any time so, or in a declared date, which many programs write as midnight in UTC.
  */
 static bool
 loses_zone(const Converter *self, const IsoTime *time)
@@ -140,6 +141,7 @@ temporal_from_date(Converter *self, const char *text, int length, Convention con
 				   Datum *value)
 {
 	bool is_in_doubt = false;
+	bool is_date;
 	int conventions = 0;
 	WrittenDate date;
 	IsoTime time;
@@ -147,10 +149,13 @@ temporal_from_date(Converter *self, const char *text, int length, Convention con
 	if (date_read_iso(text, length, &time))
 		return to_date_or_timestamp(self, &time, value);
 	if (convention == CONVENTION_UNKNOWN)
+	{
 		conventions = date_conventions(text, length, &date, &is_in_doubt);
-	if ((conventions == 0 &&
-		 (convention == CONVENTION_UNKNOWN || !date_read(text, length, convention, &date))) ||
-		!time_read(date.rest, date.rest_length, &time))
+		is_date = conventions != 0;
+	}
+	else
+		is_date = date_read(text, length, convention, &date);
+	if (!is_date || !time_read(date.rest, date.rest_length, &time))
 		return FIT_NONE;
 
 	if (is_in_doubt)

@@ -71,7 +71,7 @@ file_call_create(char *path, List *options)
 	return call;
 }
 
-/* Anyone can call the function, with any columns. */
+/* Make a call from the stored function's arguments.  They are checked, since anyone can call it. */
 FileCall *
 file_call_from_args(const Datum *args, TupleDesc desc)
 {
@@ -99,7 +99,7 @@ file_call_of_entry(const RangeTblEntry *rte)
 	return file_call_from_args(args, call_desc(rte));
 }
 
-/* Streams or not, wherever they stand. */
+/* Every call of read_files in the query and its subqueries, whether or not it is a stream. */
 List *
 file_calls_of_query(Query *query)
 {

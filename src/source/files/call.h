@@ -12,7 +12,7 @@
 
 #define READ_FILES "read_files"
 
-/* Of the function that stands for it. */
+/* The arguments of the internal function that is stored in its place. */
 enum
 {
 	ARG_PATH,

@@ -13,7 +13,10 @@
 #include "util/compat.h"
 #include "util/names.h"
 
-/* Setting another option, as an error may ask for, must not change the columns. */
+/*
+ * Do both sets of options give the same fields?  Setting any other option, as an error may ask the
+ * user to, must not change the columns.
+ */
 static bool
 splits_alike(const FormatOptions *a, const FormatOptions *b)
 {
@@ -34,7 +37,10 @@ file_columns_recall(const FileCall *call, Query *previous)
 	return NULL;
 }
 
-/* From the first files that there are now, which the current role must be allowed to read. */
+/*
+ * Infer the columns from the first files that there are now.  The current role must have the
+ * volume.
+ */
 TupleDesc
 file_columns_infer(const FileCall *call)
 {

@@ -16,7 +16,7 @@
 
 const Flow *checked_flow = NULL;
 
-/* The file's name starts with its volume. */
+/* Does the call's path match this file, whose name starts with its volume? */
 bool
 call_reads_file(const FileCall *call, const char *file)
 {
@@ -38,7 +38,10 @@ adopt(SettledColumn *column, const StoredConvention *stored)
 	column->origin = (Place){stored->file, stored->line};
 }
 
-/* Call in the settler's memory context, before its first file. */
+/*
+ * Give the settler's columns their stored conventions.  Call in its memory context, before its
+ * first file.
+ */
 void
 conventions_load(Settler *settler, const Flow *flow, const FileCall *call)
 {
@@ -52,11 +55,15 @@ conventions_load(Settler *settler, const Flow *flow, const FileCall *call)
 		bool is_own = strcmp(stored->path, call->path) == 0;
 		SettledColumn *column;
 
-		if (i < 0 || (!is_own && (bms_is_member(i, own) || !call_reads_file(call, stored->file))))
+		if (i < 0)
+			continue;
+
+		/* Another path's convention counts only if it came from a file that this call reads. */
+		if (!is_own && (bms_is_member(i, own) || !call_reads_file(call, stored->file)))
 			continue;
 		column = &settler->columns[i];
 
-		/* A path that joins two that disagree starts afresh. */
+		/* If this path covers two earlier ones that disagree, the column starts unsettled. */
 		if (!is_own && column->basis != BASIS_NONE && stored->convention != CONVENTION_UNKNOWN &&
 			stored->convention != (int32) column->convention)
 			disputed = bms_add_member(disputed, i);

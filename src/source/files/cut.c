@@ -40,7 +40,10 @@ last_record_differs(FileSpan span, const LoadedFile *loaded, const FileLoader *l
 		   record->length != loaded->last_length;
 }
 
-/* The file has grown.  NULL if its last loaded row was whole, or has been taken back already. */
+/*
+ * Describe the last loaded row of a file that has grown, or return NULL if that row was whole or
+ * has been taken back already.
+ */
 CutRow *
 cut_find(const OpenedFile *file, const LoadedFile *loaded, List *loaders, Bitmapset *streams)
 {
@@ -102,7 +105,10 @@ cut_forget(const CutRow *cut, LoadedFile *entry)
 	LoadedFile twice =
 		read_silently(cut, cut->as_loaded, bms_prev_member(cut->streams, -1), sink_to_nowhere());
 
-	/* The options may have changed since, and with them whether the record fits. */
+	/*
+	 * Reading the record again has counted it twice, which shows how much to take away.  The
+	 * options may have changed since, and with them whether it fits, so the counts stop at zero.
+	 */
 	entry->rescued = Max(entry->rescued - (twice.rescued - entry->rescued), 0);
 	entry->quarantined = Max(entry->quarantined - (twice.quarantined - entry->quarantined), 0);
 	entry->records--;

@@ -20,8 +20,8 @@
 #include "source/files/prefix.h"
 #include "util/compat.h"
 
-/* The filter of clues gets the least memory that a Bloom filter can have, which suits this many. */
-#define EXPECTED_CLUES 500000
+/* The Bloom filter gets the least memory that one can have, which suits this many keys. */
+#define EXPECTED_KEYS 500000
 
 #define GZIP_ENDING ".gz"
 #define NO_KEY 0
@@ -37,7 +37,7 @@ typedef enum Key
 	KEY_NAME,
 	KEY_PREFIX, /* the entry's content at the start of the file */
 
-	/* Clues, which tell without reading that a round may find a pair.  KEY_STEM is one too. */
+	/* Keys for the Bloom filter alone.  It holds KEY_STEM too. */
 	KEY_BIRTH,
 	KEY_SECOND_OF_FILE,
 	KEY_SECOND_OF_ENTRY
@@ -52,20 +52,20 @@ typedef struct Matching
 
 	MemoryContext context;
 	MemoryContext file_context; /* reset after each file */
-	Pile *files;				/* unknown so far */
-	Pile *entries;				/* unclaimed so far, each with any file that contests it */
-	Pile *related;				/* entries, claimed or not, that may have an unknown file's inode */
+	FileSorter *files;			/* unknown so far */
+	FileSorter *entries;		/* unclaimed so far, each with any file that contests it */
+	FileSorter *related;		/* entries, claimed or not, that may have an unknown file's inode */
 	bool has_gone_entries;
 	TimestampTz latest_birth;	/* no entry's file was born after it */
 	TimestampTz earliest_birth; /* of an unknown file */
-	bloom_filter *clues;		/* NULL until there is any */
+	bloom_filter *filter; /* spares reading files and sorting entries that cannot pair; or NULL */
 	PrefixSet prefixes;
 } Matching;
 
 /* Returns whether a file and an entry of equal keys are a pair, and has then dealt with both. */
 typedef bool (*Claim)(Matching *self, const ListedFile *listed, FilePair entry);
 
-/* Never NO_KEY. */
+/* Hash some numbers into a key, which is never NO_KEY. */
 static uint64
 make_key(Key kind, int64 a, int64 b, int64 c)
 {
@@ -105,24 +105,24 @@ second_key(Key kind, const FileStamp *stamp)
 }
 
 static void
-add_clue(Matching *self, uint64 key)
+filter_add(Matching *self, uint64 key)
 {
-	if (self->clues == NULL)
+	if (self->filter == NULL)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(self->context);
 
-		self->clues = bloom_create(EXPECTED_CLUES, work_mem, 0);
+		self->filter = bloom_create(EXPECTED_KEYS, work_mem, 0);
 		MemoryContextSwitchTo(previous);
 	}
-	bloom_add_element(self->clues, (unsigned char *) &key, sizeof(key));
+	bloom_add_element(self->filter, (unsigned char *) &key, sizeof(key));
 }
 
-/* True if it has been added, and now and then if not. */
+/* Has the key been added to the Bloom filter?  There may be false positives. */
 static bool
-has_clue(const Matching *self, uint64 key)
+filter_may_have(const Matching *self, uint64 key)
 {
-	return self->clues != NULL &&
-		   !bloom_lacks_element(self->clues, (unsigned char *) &key, sizeof(key));
+	return self->filter != NULL &&
+		   !bloom_lacks_element(self->filter, (unsigned char *) &key, sizeof(key));
 }
 
 static void
@@ -130,19 +130,19 @@ add_unknown(Matching *self, const ListedFile *listed)
 {
 	const FileStamp *stamp = &listed->stamp;
 
-	add_clue(self, make_key(KEY_BIRTH, stamp->inode, stamp->born_at, 0));
-	add_clue(self, make_key(KEY_BIRTH, stamp->inode, 0, 0));
-	add_clue(self, name_key(KEY_STEM, listed->name));
-	add_clue(self, second_key(KEY_SECOND_OF_FILE, stamp));
+	filter_add(self, make_key(KEY_BIRTH, stamp->inode, stamp->born_at, 0));
+	filter_add(self, make_key(KEY_BIRTH, stamp->inode, 0, 0));
+	filter_add(self, name_key(KEY_STEM, listed->name));
+	filter_add(self, second_key(KEY_SECOND_OF_FILE, stamp));
 	self->earliest_birth = Min(self->earliest_birth, stamp->born_at);
-	pile_append(self->files, (FilePair){listed});
+	file_sorter_append(self->files, (FilePair){listed});
 }
 
 static void
 add_unclaimed(Matching *self, const LoadedFile *loaded)
 {
-	add_clue(self, second_key(KEY_SECOND_OF_ENTRY, &loaded->stamp));
-	pile_append(self->entries, (FilePair){NULL, loaded});
+	filter_add(self, second_key(KEY_SECOND_OF_ENTRY, &loaded->stamp));
+	file_sorter_append(self->entries, (FilePair){NULL, loaded});
 }
 
 static void
@@ -152,7 +152,7 @@ give_verdict(const Matching *self, FileVerdict verdict, const ListedFile *listed
 	self->visitor(verdict, (FilePair){listed, loaded}, NULL, self->arg);
 }
 
-/* If the file starts with what was loaded, give its verdict and return true.  It may be NULL. */
+/* If the file, which may be NULL, starts with what was loaded, give its verdict and return true. */
 static bool
 confirm(const Matching *self, const ListedFile *listed, const LoadedFile *loaded,
 		const OpenedFile *file)
@@ -178,8 +178,9 @@ is_as_last_seen(const FileStamp *stamp, const LoadedFile *loaded)
 }
 
 /*
- * A deleted file's number is soon given to another, which only its birth tells apart.  With no
- * birth to go by, an equal file needs its time too, which is for another round.
+ * Has the file the entry's inode?  A deleted file's number is soon given to another, which only its
+ * time of birth tells apart.  Where that is unknown, a file of the loaded size is left to the round
+ * that compares content and time.
  */
 static bool
 is_same_inode(const FileStamp *stamp, const LoadedFile *loaded)
@@ -193,9 +194,11 @@ is_same_inode(const FileStamp *stamp, const LoadedFile *loaded)
 	return stamp->born_at == loaded->stamp.born_at;
 }
 
-/* Judge a file by the entry of its name, unless another entry or file could have a better claim. */
+/*
+ * Judge a file by the entry of its name.  False if another entry or file could have a better claim.
+ */
 static bool
-settle_in_place(const Matching *self, const ListedFile *listed, const LoadedFile *loaded)
+judge_in_place(const Matching *self, const ListedFile *listed, const LoadedFile *loaded)
 {
 	if (is_as_last_seen(&listed->stamp, loaded))
 	{
@@ -211,10 +214,11 @@ settle_in_place(const Matching *self, const ListedFile *listed, const LoadedFile
 		   confirm(self, listed, loaded, opened_open(listed));
 }
 
-/* Either may be NULL.  An entry for a file that had no records has nothing to be claimed for. */
+/* Deal with the file and the entry that have one name.  Either may be NULL. */
 static void
 visit_name(Matching *self, const ListedFile *listed, const LoadedFile *loaded)
 {
+	/* An entry for a file that had no records is not worth pairing with another. */
 	if (loaded != NULL && loaded->records == 0 && !loaded->was_overwritten)
 	{
 		if (listed != NULL && is_as_last_seen(&listed->stamp, loaded))
@@ -222,7 +226,7 @@ visit_name(Matching *self, const ListedFile *listed, const LoadedFile *loaded)
 		give_verdict(self, FILE_GONE, NULL, loaded);
 		loaded = NULL;
 	}
-	if (listed != NULL && loaded != NULL && settle_in_place(self, listed, loaded))
+	if (listed != NULL && loaded != NULL && judge_in_place(self, listed, loaded))
 		return;
 	if (listed != NULL)
 		add_unknown(self, listed);
@@ -230,6 +234,7 @@ visit_name(Matching *self, const ListedFile *listed, const LoadedFile *loaded)
 		add_unclaimed(self, loaded);
 }
 
+/* The next entry whose file was present at the last refresh, or NULL. */
 static const LoadedFile *
 next_present(Matching *self, FileScan *scan)
 {
@@ -244,6 +249,7 @@ next_present(Matching *self, FileScan *scan)
 	return loaded;
 }
 
+/* Merge-join the listing with the entries by name, and collect those of each that do not pair. */
 static void
 merge_by_name(Matching *self, Listing *listing)
 {
@@ -254,8 +260,12 @@ merge_by_name(Matching *self, Listing *listing)
 	MemoryContextSwitchTo(self->file_context);
 	while (listed != NULL || loaded != NULL)
 	{
-		int order = listed == NULL ? 1 : loaded == NULL ? -1 : strcmp(listed->name, loaded->path);
+		int order;
 
+		if (listed != NULL && loaded != NULL)
+			order = strcmp(listed->name, loaded->path);
+		else
+			order = listed != NULL ? -1 : 1;
 		visit_name(self, order <= 0 ? listed : NULL, order >= 0 ? loaded : NULL);
 		MemoryContextReset(self->file_context);
 		if (order <= 0)
@@ -267,7 +277,10 @@ merge_by_name(Matching *self, Listing *listing)
 	file_scan_end(scan);
 }
 
-/* Go through the entries again.  Files that are long gone can come back, and leave a clue. */
+/*
+ * Scan the entries again, for those that may have an unknown file's inode, and for those of gone
+ * files that the Bloom filter says may have come back.
+ */
 static void
 add_related(Matching *self)
 {
@@ -277,19 +290,21 @@ add_related(Matching *self)
 	while ((loaded = file_scan_next(scan)) != NULL)
 	{
 		const FileStamp *stamp = &loaded->stamp;
-		bool shares_inode = (stamp->born_at != 0 || !file_is_gone(loaded)) &&
-							has_clue(self, make_key(KEY_BIRTH, stamp->inode, stamp->born_at, 0));
+		bool shares_inode =
+			(stamp->born_at != 0 || !file_is_gone(loaded)) &&
+			filter_may_have(self, make_key(KEY_BIRTH, stamp->inode, stamp->born_at, 0));
 
 		if (shares_inode)
-			pile_append(self->related, (FilePair){NULL, loaded});
+			file_sorter_append(self->related, (FilePair){NULL, loaded});
 		if (file_is_gone(loaded) && (self->depth == IDENTIFY_WITH_PAST || shares_inode ||
-									 has_clue(self, name_key(KEY_STEM, loaded->path)) ||
-									 has_clue(self, second_key(KEY_SECOND_OF_FILE, stamp))))
+									 filter_may_have(self, name_key(KEY_STEM, loaded->path)) ||
+									 filter_may_have(self, second_key(KEY_SECOND_OF_FILE, stamp))))
 			add_unclaimed(self, loaded);
 	}
 	file_scan_end(scan);
 }
 
+/* An entry's key in a round that compares content.  For KEY_PREFIX, also add it to the prefixes. */
 static uint64
 entry_content_key(Matching *self, Key kind, FilePair entry)
 {
@@ -306,13 +321,16 @@ entry_content_key(Matching *self, Key kind, FilePair entry)
 	return make_key(kind, loaded->loaded_size, loaded->checksum, 0);
 }
 
-/* The entries have all been given their keys. */
+/*
+ * A file's key in a round that compares content, for which it is read only if some entry may pair
+ * with it.  Call once all entries have their keys.
+ */
 static uint64
 file_content_key(Matching *self, Key kind, const ListedFile *listed)
 {
 	bool may_pair = kind == KEY_PREFIX ?
 						self->prefixes.count > 0 :
-						has_clue(self, second_key(KEY_SECOND_OF_ENTRY, &listed->stamp));
+						filter_may_have(self, second_key(KEY_SECOND_OF_ENTRY, &listed->stamp));
 	const OpenedFile *file = may_pair ? opened_open(listed) : NULL;
 	Prefix prefix;
 
@@ -338,13 +356,15 @@ find_key(Matching *self, Key kind, FilePair pair)
 		return make_key(kind, stamp->inode, 0, 0);
 	if (kind == KEY_STEM || kind == KEY_NAME)
 		return name_key(kind, name);
+
+	/* gzip keeps the time of a file, so pair packed files with plain entries by that. */
 	if (kind == KEY_TIME_OF_PACKED)
 		return has_gzip_name(name) == is_file ? make_key(kind, stamp->modified_at, 0, 0) : NO_KEY;
 	return is_file ? file_content_key(self, kind, pair.listed) :
 					 entry_content_key(self, kind, pair);
 }
 
-/* A move to another file system, or a restore. */
+/* Pair by checksum, as after a move to another file system or a restore. */
 static bool
 claim_by_content(Matching *self, const ListedFile *listed, FilePair entry)
 {
@@ -354,14 +374,17 @@ claim_by_content(Matching *self, const ListedFile *listed, FilePair entry)
 	return file == NULL || confirm(self, listed, entry.loaded, file);
 }
 
-/* A rename. */
+/* Pair a renamed file with its entry. */
 static bool
 claim_by_inode(Matching *self, const ListedFile *listed, FilePair entry)
 {
 	return is_same_inode(&listed->stamp, entry.loaded) && claim_by_content(self, listed, entry);
 }
 
-/* Only the user can say whether the file is the entry's, and has if overwrites are allowed. */
+/*
+ * Report that only the user can say whether the file is the entry's.  But allow_overwrites => true
+ * says to load it, so then return false.
+ */
 static bool
 claim_in_doubt(const Matching *self, const ListedFile *listed, const LoadedFile *loaded)
 {
@@ -371,7 +394,7 @@ claim_in_doubt(const Matching *self, const ListedFile *listed, const LoadedFile 
 	return true;
 }
 
-/* gzip or gunzip.  The entry goes on with the size and checksum of the file's new bytes. */
+/* Pair a file that has been gzipped or gunzipped.  Its entry takes the new size and checksum. */
 static bool
 claim_repacked(Matching *self, const ListedFile *listed, FilePair entry)
 {
@@ -381,13 +404,16 @@ claim_repacked(Matching *self, const ListedFile *listed, FilePair entry)
 	bool has_more = false;
 	const OpenedFile *file;
 
-	if (is_packed == has_gzip_name(repacked.path) || repacked.is_replaced ||
-		(file = opened_open(listed)) == NULL || span_is_gzipped(file->span) != is_packed)
+	if (is_packed == has_gzip_name(repacked.path) || repacked.is_replaced)
+		return false;
+	file = opened_open(listed);
+	if (file == NULL || span_is_gzipped(file->span) != is_packed)
+		return false;
+	if (is_packed && !prefix_is_unpacked_from(file->span, content, &has_more))
 		return false;
 
 	/* The packed bytes cannot be had again, so after gunzip the name and the time must do. */
-	if (is_packed ? !prefix_is_unpacked_from(file->span, content, &has_more) :
-					listed->stamp.modified_at != repacked.stamp.modified_at)
+	if (!is_packed && listed->stamp.modified_at != repacked.stamp.modified_at)
 		return false;
 	if (has_more)
 		return claim_in_doubt(self, listed, entry.loaded);
@@ -398,8 +424,9 @@ claim_repacked(Matching *self, const ListedFile *listed, FilePair entry)
 }
 
 /*
- * A file that moves while the folders are being read can be listed under both names.  The second
- * gets no verdict, and the next refresh sees the move whole.  But a link is a name of its own.
+ * Hold back a file that moved while the folders were being read, and so may be listed under both
+ * names.  The second name gets no verdict, and the next refresh sees the whole move.  A link is not
+ * held back, since it is a name of its own.
  */
 static bool
 claim_for_later(Matching *self, const ListedFile *listed, FilePair entry)
@@ -409,7 +436,8 @@ claim_for_later(Matching *self, const ListedFile *listed, FilePair entry)
 	if (!is_same_inode(&listed->stamp, entry.loaded) &&
 		listed->stamp.modified_at != entry.loaded->stamp.modified_at)
 		return false;
-	if ((file = opened_open(listed)) == NULL)
+	file = opened_open(listed);
+	if (file == NULL)
 		return true;
 	if (file->store->is_linked != NULL &&
 		file->store->is_linked(listed->volume, listed->path, file->span))
@@ -417,7 +445,7 @@ claim_for_later(Matching *self, const ListedFile *listed, FilePair entry)
 	return opened_starts_with(file, entry.loaded);
 }
 
-/* A file of the entry's name that has other content contests it. */
+/* Pair by name.  If the content differs, the entry is put back with the file that contests it. */
 static bool
 claim_by_name(Matching *self, const ListedFile *listed, FilePair entry)
 {
@@ -429,7 +457,7 @@ claim_by_name(Matching *self, const ListedFile *listed, FilePair entry)
 	/* Nothing is appended to a file that has been deleted, so a longer one is another. */
 	if ((file_is_gone(loaded) && listed->stamp.size != loaded->loaded_size) ||
 		!claim_by_content(self, listed, entry))
-		pile_append(self->entries, (FilePair){listed, loaded});
+		file_sorter_append(self->entries, (FilePair){listed, loaded});
 	return true;
 }
 
@@ -444,7 +472,10 @@ may_be_copy(const ListedFile *listed, const LoadedFile *loaded)
 		return false;
 	if (strcmp(strrchr(listed->name, '/'), strrchr(loaded->path, '/')) == 0)
 		return true;
-	if (listed->stamp.size <= loaded->loaded_size || (file = opened_open(listed)) == NULL)
+	if (listed->stamp.size <= loaded->loaded_size)
+		return false;
+	file = opened_open(listed);
+	if (file == NULL)
 		return false;
 
 	/*
@@ -455,7 +486,10 @@ may_be_copy(const ListedFile *listed, const LoadedFile *loaded)
 		   span_ends_line(span_prefix(file->span, loaded->loaded_size - loaded->last_length));
 }
 
-/* A contested entry's file was copied away to make room, as logrotate's copytruncate does. */
+/*
+ * Pair a file that starts with an entry's content.  If the entry is contested, this file was copied
+ * away to make room, as by logrotate's copytruncate, and the one that contests it is new.
+ */
 static bool
 claim_by_prefix(Matching *self, const ListedFile *listed, FilePair entry)
 {
@@ -463,43 +497,46 @@ claim_by_prefix(Matching *self, const ListedFile *listed, FilePair entry)
 		return may_be_copy(listed, entry.loaded) && claim_in_doubt(self, listed, entry.loaded);
 	if (!claim_by_content(self, listed, entry))
 		return false;
-	pile_append(self->files, (FilePair){entry.listed});
+	file_sorter_append(self->files, (FilePair){entry.listed});
 	return true;
 }
 
-/* Return a pile's pairs in the order of a key, and leave it empty. */
-static Pile *
-sort_by_key(Matching *self, Key kind, Pile **pile)
+/* Return a sorter's pairs in the order of a key, and leave it empty. */
+static FileSorter *
+sort_by_key(Matching *self, Key kind, FileSorter **sorter)
 {
-	Pile *sorted = pile_create();
+	FileSorter *sorted = file_sorter_create();
 	FilePair pair;
 
 	MemoryContextSwitchTo(self->file_context);
-	for (; pile_next(*pile, &pair); MemoryContextReset(self->file_context))
-		pile_put(sorted, find_key(self, kind, pair), pair);
+	for (; file_sorter_next(*sorter, &pair); MemoryContextReset(self->file_context))
+		file_sorter_put(sorted, find_key(self, kind, pair), pair);
 	MemoryContextSwitchTo(self->context);
-	pile_free(*pile);
-	*pile = pile_create();
+	file_sorter_free(*sorter);
+	*sorter = file_sorter_create();
 	return sorted;
 }
 
-/* Offer each unknown file the pile's entries of its key in turn, and put back the unpaired. */
+/*
+ * One round: a sort-merge join of the unknown files with the sorter's entries on a key.  Each file
+ * is offered the entries of its key in turn, and whatever is not claimed is put back.
+ */
 static void
-play_round(Matching *self, Pile **pile, Key kind, Claim claim)
+match_round(Matching *self, FileSorter **sorter, Key kind, Claim claim)
 {
-	Pile *entries;
-	Pile *files;
+	FileSorter *entries;
+	FileSorter *files;
 	FilePair entry;
 	FilePair file;
 	bool has_entry;
 	bool has_file;
 
-	if (pile_is_empty(self->files) || pile_is_empty(*pile))
+	if (file_sorter_is_empty(self->files) || file_sorter_is_empty(*sorter))
 		return;
-	entries = sort_by_key(self, kind, pile);
+	entries = sort_by_key(self, kind, sorter);
 	files = sort_by_key(self, kind, &self->files);
-	has_entry = pile_next(entries, &entry);
-	has_file = pile_next(files, &file);
+	has_entry = file_sorter_next(entries, &entry);
+	has_file = file_sorter_next(files, &file);
 	MemoryContextSwitchTo(self->file_context);
 	for (; has_file || has_entry; MemoryContextReset(self->file_context))
 	{
@@ -507,33 +544,33 @@ play_round(Matching *self, Pile **pile, Key kind, Claim claim)
 			!file_streams_differ(self->streams, file.listed, entry.loaded) &&
 			claim(self, file.listed, entry))
 		{
-			has_file = pile_next(files, &file);
-			has_entry = pile_next(entries, &entry);
+			has_file = file_sorter_next(files, &file);
+			has_entry = file_sorter_next(entries, &entry);
 		}
 		else if (has_file && (!has_entry || file.key < entry.key))
 		{
-			pile_append(self->files, file);
-			has_file = pile_next(files, &file);
+			file_sorter_append(self->files, file);
+			has_file = file_sorter_next(files, &file);
 		}
 		else
 		{
-			pile_append(*pile, entry);
-			has_entry = pile_next(entries, &entry);
+			file_sorter_append(*sorter, entry);
+			has_entry = file_sorter_next(entries, &entry);
 		}
 	}
 	MemoryContextSwitchTo(self->context);
-	pile_free(files);
-	pile_free(entries);
+	file_sorter_free(files);
+	file_sorter_free(entries);
 }
 
-/* This frees the pile. */
+/* Give a verdict on each file or entry that no round has paired, and free the sorter. */
 static void
-judge_unpaired(const Matching *self, Pile *pile)
+judge_unpaired(const Matching *self, FileSorter *sorter)
 {
 	FilePair pair;
 
 	MemoryContextSwitchTo(self->file_context);
-	for (; pile_next(pile, &pair); MemoryContextReset(self->file_context))
+	for (; file_sorter_next(sorter, &pair); MemoryContextReset(self->file_context))
 	{
 		if (pair.loaded == NULL)
 			give_verdict(self, FILE_NEW, pair.listed, NULL);
@@ -543,7 +580,7 @@ judge_unpaired(const Matching *self, Pile *pile)
 			give_verdict(self, FILE_GONE, NULL, pair.loaded);
 	}
 	MemoryContextSwitchTo(self->context);
-	pile_free(pile);
+	file_sorter_free(sorter);
 }
 
 /*
@@ -562,29 +599,31 @@ identify_files(const FileStreams *streams, IdentityDepth depth, FileVisitor visi
 	self.context = AllocSetContextCreate(CurrentMemoryContext, "dlt files", ALLOCSET_DEFAULT_SIZES);
 	self.file_context = AllocSetContextCreate(self.context, "dlt file", ALLOCSET_DEFAULT_SIZES);
 	previous = MemoryContextSwitchTo(self.context);
-	self.files = pile_create();
-	self.entries = pile_create();
-	self.related = pile_create();
+	self.files = file_sorter_create();
+	self.entries = file_sorter_create();
+	self.related = file_sorter_create();
 	listing = listing_create();
 	foreach_ptr(FileCall, call, streams->calls)
 		listing_add(listing, list_nth(streams->volumes, foreach_current_index(call)),
 					call->pattern);
 	merge_by_name(&self, listing);
 	listing_free(listing);
+
+	/* Skip the second scan if all unknown files are younger than all entries, and none is gone. */
 	if (depth == IDENTIFY_WITH_PAST || self.earliest_birth <= self.latest_birth ||
-		(self.has_gone_entries && !pile_is_empty(self.files)))
+		(self.has_gone_entries && !file_sorter_is_empty(self.files)))
 		add_related(&self);
 
-	play_round(&self, &self.entries, KEY_INODE, claim_by_inode);
-	play_round(&self, &self.entries, KEY_CONTENT_AND_TIME, claim_by_content);
-	play_round(&self, &self.entries, KEY_CONTENT_AND_SECOND, claim_by_content);
-	play_round(&self, &self.entries, KEY_STEM, claim_repacked);
-	play_round(&self, &self.entries, KEY_TIME_OF_PACKED, claim_repacked);
-	play_round(&self, &self.related, KEY_INODE, claim_for_later);
-	play_round(&self, &self.entries, KEY_NAME, claim_by_name);
-	play_round(&self, &self.entries, KEY_PREFIX, claim_by_prefix);
+	match_round(&self, &self.entries, KEY_INODE, claim_by_inode);
+	match_round(&self, &self.entries, KEY_CONTENT_AND_TIME, claim_by_content);
+	match_round(&self, &self.entries, KEY_CONTENT_AND_SECOND, claim_by_content);
+	match_round(&self, &self.entries, KEY_STEM, claim_repacked);
+	match_round(&self, &self.entries, KEY_TIME_OF_PACKED, claim_repacked);
+	match_round(&self, &self.related, KEY_INODE, claim_for_later);
+	match_round(&self, &self.entries, KEY_NAME, claim_by_name);
+	match_round(&self, &self.entries, KEY_PREFIX, claim_by_prefix);
 
-	pile_free(self.related);
+	file_sorter_free(self.related);
 	judge_unpaired(&self, self.entries);
 	judge_unpaired(&self, self.files);
 	MemoryContextSwitchTo(previous);

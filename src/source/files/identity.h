@@ -5,7 +5,7 @@
 #define DLT_FILE_IDENTITY_H
 
 #include "source/files/opened.h"
-#include "source/files/pile.h"
+#include "source/files/sorter.h"
 #include "source/files/streams.h"
 
 typedef enum FileVerdict

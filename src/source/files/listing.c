@@ -5,11 +5,11 @@
 
 #include "utils/timestamp.h"
 
-#include "source/files/pile.h"
+#include "source/files/sorter.h"
 
 struct Listing
 {
-	Pile *files;
+	FileSorter *files;
 	char last_name[MAXPGPATH]; /* several patterns may match one file */
 };
 
@@ -18,7 +18,7 @@ listing_create(void)
 {
 	Listing *listing = palloc0(sizeof(Listing));
 
-	listing->files = pile_create();
+	listing->files = file_sorter_create();
 	return listing;
 }
 
@@ -29,7 +29,7 @@ add_file(const Volume *volume, char *path, const FileStamp *stamp, void *arg)
 	ListedFile listed = {volume_file_name(volume, path), volume, path, *stamp,
 						 GetCurrentTimestamp()};
 
-	pile_put(listing->files, 0, (FilePair){&listed});
+	file_sorter_put(listing->files, 0, (FilePair){&listed});
 }
 
 /* The volume must last as long as the listing. */
@@ -42,7 +42,7 @@ listing_add(Listing *listing, const Volume *volume, const Pattern *pattern)
 bool
 listing_is_empty(const Listing *listing)
 {
-	return pile_is_empty(listing->files);
+	return file_sorter_is_empty(listing->files);
 }
 
 /* Each file once, and then NULL.  The result lasts until the next call.  No more may be added. */
@@ -51,7 +51,7 @@ listing_next(Listing *listing)
 {
 	FilePair pair;
 
-	while (pile_next(listing->files, &pair))
+	while (file_sorter_next(listing->files, &pair))
 	{
 		if (strcmp(pair.listed->name, listing->last_name) == 0)
 			continue;
@@ -64,5 +64,5 @@ listing_next(Listing *listing)
 void
 listing_free(Listing *listing)
 {
-	pile_free(listing->files);
+	file_sorter_free(listing->files);
 }

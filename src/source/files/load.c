@@ -95,7 +95,7 @@ note_rescued(FileLoader *loader, const Record *record, Place place)
 			psprintf("The first is \"%s\", in %s.", decoder->unknown_field, place_describe(place)));
 }
 
-/* Does a record with a misfit go on as a row?  One with a flaw has no key to be applied by. */
+/* Does a record with a misfit go on as a row, with _rescued_data, rather than to quarantine? */
 static bool
 is_rescued(const FileLoader *loader, const Record *record)
 {
@@ -103,6 +103,8 @@ is_rescued(const FileLoader *loader, const Record *record)
 
 	if (!loader->call->keeps_rescued || report == NULL)
 		return loader->call->keeps_rescued;
+
+	/* A record with a flaw has no key by which a keyed flow could apply it. */
 	if (record->flaw != NULL && loader->call->format.odd_lines != ODD_LINES_LOAD &&
 		(report->flow->kind == FLOW_APPLY_CHANGES || report->flow->kind == FLOW_SNAPSHOT))
 		return false;
@@ -153,7 +155,7 @@ note_header(FileLoader *loader, const FileReader *reader, const char *file)
 			psprintf("The first is %s.", place_describe((Place){file, reader->skipped_line})));
 }
 
-/* A column that is declared as a number takes amounts in any currency, but not in silence. */
+/* Warn of each column that is declared as a number and has had amounts in several currencies. */
 static void
 warn_of_currencies(FileLoader *loader, const char *file)
 {
@@ -173,7 +175,7 @@ warn_of_currencies(FileLoader *loader, const char *file)
 	}
 }
 
-/* Is the record at the progress's end past what was done? */
+/* Is the last record that the progress counts beyond those that were loaded before? */
 static bool
 is_new(const LoadedFile *progress, const LoadedFile *done)
 {
@@ -203,6 +205,7 @@ loader_read(FileLoader *loader, FileSpan span, LoadedFile *progress)
 	previous = MemoryContextSwitchTo(row_context);
 	for (; (record = reader_next(reader)) != NULL; MemoryContextReset(row_context))
 	{
+		/* One line may hold several records, as an array of JSON does. */
 		progress->last_line_records =
 			record->line == progress->last_line ? progress->last_line_records + 1 : 1;
 		progress->last_line = record->line;
@@ -213,13 +216,11 @@ loader_read(FileLoader *loader, FileSpan span, LoadedFile *progress)
 	MemoryContextSwitchTo(previous);
 	if (!loader->is_rereading)
 		settler_end_file(loader->decoder->settler, done.last_line > 0);
-	if (loader->report != NULL)
-	{
-		conventions_store(loader->decoder->settler, loader->report->flow, loader->call);
-		warn_of_currencies(loader, span.name);
-	}
-	if (progress->records == 0 && loader->report != NULL &&
-		(span.size == 0 || loader->call->format.skip_rows > 0))
+	if (loader->report == NULL)
+		return;
+	conventions_store(loader->decoder->settler, loader->report->flow, loader->call);
+	warn_of_currencies(loader, span.name);
+	if (progress->records == 0 && (span.size == 0 || loader->call->format.skip_rows > 0))
 		report_warn(
 			loader->report, "file empty", psprintf("file \"%s\" has no rows", span.name), NULL,
 			span.size == 0 ? "It will be read if it gains any." : "Check the option skip_rows.");

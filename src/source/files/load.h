@@ -15,7 +15,7 @@ typedef struct FileLoader
 {
 	const FileCall *call;
 	RowSink sink;
-	bool sink_is_prompt; /* its errors are about the row that it is given */
+	bool sink_is_prompt; /* the sink does not buffer, so its errors are about the current row */
 	int64 bytes;		 /* of the records that it has been given */
 
 	const FileReport *report; /* these two may be NULL */

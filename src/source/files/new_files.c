@@ -18,8 +18,9 @@
 
 #define REPLACED_MESSAGE "file \"%s\" has been replaced since it was loaded"
 
+/* The options of the first stream that reads a file. */
 static const FormatOptions *
-format_of(const FileStreams *streams, const ListedFile *listed)
+options_of(const FileStreams *streams, const ListedFile *listed)
 {
 	const FileCall *call =
 		list_nth(streams->calls, bms_next_member(file_streams_of(streams, listed), -1));
@@ -27,6 +28,7 @@ format_of(const FileStreams *streams, const ListedFile *listed)
 	return &call->format;
 }
 
+/* Has the file the min_age of every stream that reads it? */
 static bool
 is_old_enough(const FileStreams *streams, const ListedFile *listed)
 {
@@ -63,7 +65,7 @@ open_quiet(const NewFiles *self, const ListedFile *listed)
 	if ((file->stamp.inode == listed->stamp.inode ||
 		 (file->stamp.size == listed->stamp.size &&
 		  file->stamp.modified_at == listed->stamp.modified_at)) &&
-		opened_wait_for_quiet(file, format_of(&self->streams, listed)))
+		opened_wait_for_quiet(file, options_of(&self->streams, listed)))
 		return file;
 	report_waiting(self, listed);
 	return NULL;
@@ -82,6 +84,7 @@ open_as_judged(const NewFiles *self, const ListedFile *listed)
 	return file;
 }
 
+/* Save a changed entry.  If its key has changed, that waits until all have left their old keys. */
 static void
 store_entry(const NewFiles *self, const LoadedFile *before, const LoadedFile *after)
 {
@@ -90,7 +93,7 @@ store_entry(const NewFiles *self, const LoadedFile *before, const LoadedFile *af
 	else
 	{
 		file_forget(before);
-		pile_append(self->rekeyed, (FilePair){NULL, after});
+		file_sorter_append(self->rekeyed, (FilePair){NULL, after});
 	}
 }
 
@@ -119,14 +122,17 @@ blank_entry(const NewFiles *self, const ListedFile *listed, const LoadedFile *ea
 						.gone_at = DT_NOEND};
 }
 
-/* Return false if the file has to wait, since it may be in the midst of completing that row. */
+/*
+ * If a grown file's last loaded row was cut short, take that row back and rewind the entry to
+ * before it.  Return false if the file has to wait, because the row may still be being written.
+ */
 static bool
 mend_cut_row(const NewFiles *self, const ListedFile *listed, const OpenedFile *file,
 			 LoadedFile *entry)
 {
 	const CutRow *cut;
 
-	if (!opened_wait_for_quiet(file, format_of(&self->streams, listed)))
+	if (!opened_wait_for_quiet(file, options_of(&self->streams, listed)))
 		return false;
 	cut = cut_find(file, entry, self->loaders, file_streams_of(&self->streams, listed));
 	if (cut == NULL)
@@ -141,6 +147,7 @@ mend_cut_row(const NewFiles *self, const ListedFile *listed, const OpenedFile *f
 	return true;
 }
 
+/* Queue a file that has grown, and make its entry follow it to any new name. */
 static void
 note_grown(const NewFiles *self, FilePair pair, const OpenedFile *file)
 {
@@ -158,14 +165,14 @@ note_grown(const NewFiles *self, FilePair pair, const OpenedFile *file)
 		if (file_streams_overwrites(&self->streams, pair.listed) == OVERWRITES_LOAD)
 			start = blank_entry(self, pair.listed, &entry);
 		if (is_ready)
-			pile_put(self->to_load, 0, (FilePair){pair.listed, &start});
+			file_sorter_put(self->to_load, 0, (FilePair){pair.listed, &start});
 		else
 			report_waiting(self, pair.listed);
 	}
 	store_entry(self, pair.loaded, &entry);
 }
 
-/* A file that had no records can be taken for a new one. */
+/* What to do with a replaced file.  One that had no records can be taken for a new one. */
 static Overwrites
 overwrites_of(const FileStreams *streams, FilePair pair)
 {
@@ -204,7 +211,7 @@ load_replacement(const NewFiles *self, FilePair pair)
 	if (file_is_gone(pair.loaded))
 		store_entry(self, pair.loaded, &entry);
 	if (is_old_enough(&self->streams, pair.listed))
-		pile_put(self->to_load, 0, (FilePair){pair.listed, &blank});
+		file_sorter_put(self->to_load, 0, (FilePair){pair.listed, &blank});
 }
 
 static void
@@ -255,7 +262,7 @@ note_verdict(FileVerdict verdict, FilePair pair, const OpenedFile *file, void *a
 	{
 		case FILE_NEW:
 			if (is_old_enough(&self->streams, pair.listed))
-				pile_put(self->to_load, 0, pair);
+				file_sorter_put(self->to_load, 0, pair);
 			break;
 		case FILE_SAME:
 			entry = follow_file(pair);
@@ -295,10 +302,12 @@ new_files_find(FileReport *report, List *calls, CutHandler take_back, void *arg)
 	MemoryContext previous;
 	FilePair pair;
 
-	*new_files =
-		(NewFiles){.report = report, .rekeyed = pile_create(), .take_back = take_back, .arg = arg};
+	*new_files = (NewFiles){.report = report,
+							.rekeyed = file_sorter_create(),
+							.take_back = take_back,
+							.arg = arg};
 	new_files->streams = file_streams_open(report->flow->id, calls, report->dataset->owner);
-	new_files->to_load = pile_create();
+	new_files->to_load = file_sorter_create();
 	foreach_ptr(FileCall, call, calls)
 		new_files->loaders =
 			lappend(new_files->loaders,
@@ -306,22 +315,23 @@ new_files_find(FileReport *report, List *calls, CutHandler take_back, void *arg)
 	identify_files(&new_files->streams, IDENTIFY_FULLY, note_verdict, new_files);
 
 	previous = MemoryContextSwitchTo(context);
-	for (; pile_next(new_files->rekeyed, &pair); MemoryContextReset(context))
+	for (; file_sorter_next(new_files->rekeyed, &pair); MemoryContextReset(context))
 		file_save(pair.loaded);
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
-	pile_free(new_files->rekeyed);
+	file_sorter_free(new_files->rekeyed);
 	return new_files;
 }
 
 bool
 new_files_have_news(const NewFiles *new_files)
 {
-	return !pile_is_empty(new_files->to_load);
+	return !file_sorter_is_empty(new_files->to_load);
 }
 
+/* Load a file from where its entry ends, through each stream that reads it, and save the entry. */
 static void
-load_arrival(const NewFiles *new_files, FilePair pair)
+load_new_file(const NewFiles *new_files, FilePair pair)
 {
 	Bitmapset *streams = file_streams_of(&new_files->streams, pair.listed);
 	LoadedFile before = pair.loaded ? *pair.loaded : blank_entry(new_files, pair.listed, NULL);
@@ -338,10 +348,10 @@ load_arrival(const NewFiles *new_files, FilePair pair)
 		loader_read(list_nth(new_files->loaders, i), file->span, &after);
 	}
 
-	/* More at its end does no harm. */
+	/* The file may have grown while it was read, unless its last record could have been cut. */
 	if (opened_has_changed(file) &&
 		(span_checksum(file->span) != checksum ||
-		 opened_may_be_cut(file->span, format_of(&new_files->streams, pair.listed))))
+		 opened_may_be_cut(file->span, options_of(&new_files->streams, pair.listed))))
 		opened_refuse_change(file);
 	after.stamp = file->stamp;
 	after.loaded_size = file->span.size;
@@ -362,12 +372,13 @@ new_files_load(NewFiles *new_files)
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	FilePair pair;
 
-	for (int64 bytes = 0; pile_next(new_files->to_load, &pair);
+	for (int64 bytes = 0; file_sorter_next(new_files->to_load, &pair);
 		 bytes += pair.listed->stamp.size + FILE_OVERHEAD_BYTES)
 	{
-		if ((new_files->has_more = new_files->most_bytes > 0 && bytes >= new_files->most_bytes))
+		new_files->has_more = new_files->most_bytes > 0 && bytes >= new_files->most_bytes;
+		if (new_files->has_more)
 			break;
-		load_arrival(new_files, pair);
+		load_new_file(new_files, pair);
 		MemoryContextReset(context);
 	}
 	MemoryContextSwitchTo(previous);
@@ -377,7 +388,7 @@ new_files_load(NewFiles *new_files)
 void
 new_files_free(NewFiles *new_files)
 {
-	pile_free(new_files->to_load);
+	file_sorter_free(new_files->to_load);
 }
 
 typedef struct Waiting

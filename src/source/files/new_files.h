@@ -12,12 +12,13 @@ typedef struct NewFiles
 	List *loaders; /* for each of the flow's streams of files, in order */
 	FileReport *report;
 	FileStreams streams;
-	Pile *to_load;	  /* each with the entry to go on from, if any */
-	int64 most_bytes; /* to start another file within, unless it is 0 */
-	bool has_more;	  /* than that */
+	FileSorter *to_load; /* each with the entry to go on from, if any */
+	int64 most_bytes;	 /* start no further file after so many; 0 for no limit */
+	bool has_more;		 /* files were left because of that limit */
 
 	/* For new_files_find() alone. */
-	Pile *rekeyed; /* entries to store once all have left their old keys, since files can swap */
+	FileSorter
+		*rekeyed; /* entries to store once all have left their old keys, since files can swap */
 	CutHandler take_back;
 	void *arg;
 } NewFiles;

@@ -93,10 +93,21 @@ expand(Pattern *pattern, const char *text, const char *path)
 	bool has_comma = false;
 
 	check_stack_depth();
-	for (; *close != '\0' && !(*close == '}' && open != NULL && has_comma); close++)
+
+	/* Find the first innermost pair of braces that holds a comma. */
+	for (; *close != '\0'; close++)
 	{
-		has_comma = *close != '{' && (has_comma || *close == ',');
-		open = *close == '{' ? close : *close == '}' ? NULL : open;
+		if (*close == '{')
+		{
+			open = close;
+			has_comma = false;
+		}
+		else if (*close == ',')
+			has_comma = true;
+		else if (*close == '}' && open != NULL && has_comma)
+			break;
+		else if (*close == '}')
+			open = NULL;
 	}
 	if (*close == '\0' || open == NULL)
 	{
@@ -174,9 +185,12 @@ match_rest(const List *names, int index, const char *path)
 		return is_ignored(name) ? PATH_DIFFERS : match_rest(names, index, rest);
 	if (strcmp(wanted, ANY_FOLDERS) != 0)
 		return name_matches(wanted, name) ? match_rest(names, index + 1, rest) : PATH_DIFFERS;
+
+	/* ** stands for no folder, or else takes this one and goes on. */
 	best = match_rest(names, index + 1, path);
-	deeper =
-		best == PATH_MATCHES || is_ignored(name) ? PATH_DIFFERS : match_rest(names, index, rest);
+	if (best == PATH_MATCHES || is_ignored(name))
+		return best;
+	deeper = match_rest(names, index, rest);
 	return Max(best, deeper);
 }
 

@@ -12,6 +12,7 @@ typedef struct Pattern
 	List *choices; /* one for each way through the braces: a list of names */
 } Pattern;
 
+/* From the worst match to the best. */
 typedef enum PathMatch
 {
 	PATH_DIFFERS,

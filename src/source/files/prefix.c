@@ -13,14 +13,18 @@
 
 #define FIRST_ROOM 64
 
-/* The set grows in the context. */
+/* The context must be the same in each call, and last as long as the set. */
 void
 prefixes_add(PrefixSet *set, Prefix prefix, MemoryContext context)
 {
-	if (set->items == NULL)
-		set->items = MemoryContextAlloc(context, sizeof(Prefix) * (set->room = FIRST_ROOM));
 	if (set->count == set->room)
-		set->items = repalloc_huge(set->items, sizeof(Prefix) * (set->room *= 2));
+	{
+		set->room = Max(set->room * 2, FIRST_ROOM);
+		if (set->items == NULL)
+			set->items = MemoryContextAlloc(context, sizeof(Prefix) * set->room);
+		else
+			set->items = repalloc_huge(set->items, sizeof(Prefix) * set->room);
+	}
 	set->items[set->count++] = prefix;
 	set->is_sorted = false;
 }

@@ -25,6 +25,7 @@
 #include "util/value.h"
 #include "util/walk.h"
 
+/* The columns are as declared, or as they were in the previous definition, or else inferred. */
 static TupleDesc
 find_columns(const FileCall *call, const char *schema, List *definitions, const char *previous)
 {
@@ -73,7 +74,10 @@ rewrite_read_files(ParseState *state, const FuncCall *written, const RangeFuncti
 
 static bool returns_rescued(List *levels, int column, const RangeTblEntry *call);
 
-/* levels lists the entry's query and then those around it.  Column 0 stands for all. */
+/*
+ * Is a column of a range table entry computed from the call's _rescued_data?  levels lists the
+ * entry's query and then those around it.  Column 0 stands for all columns.
+ */
 static bool
 entry_gives_rescued(List *levels, const RangeTblEntry *rte, int column, const RangeTblEntry *call)
 {
@@ -99,13 +103,17 @@ returns_rescued(List *levels, int column, const RangeTblEntry *call)
 	Node *wanted = column == 0 ? (Node *) outputs : list_nth(outputs, column - 1);
 
 	check_stack_depth();
-	foreach_node(RangeTblEntry, branch, query->setOperations ? query->rtable : NIL)
+	if (query->setOperations != NULL)
 	{
-		if (entry_gives_rescued(levels, branch, column, call))
-			return true;
+		foreach_node(RangeTblEntry, branch, query->rtable)
+		{
+			if (entry_gives_rescued(levels, branch, column, call))
+				return true;
+		}
+		return false;
 	}
 	wanted = flatten_join_alias_vars(NULL, query, flatten_group_exprs(NULL, query, wanted));
-	foreach_ptr(Var, var, query->setOperations ? NIL : pull_vars_of_level(wanted, 0))
+	foreach_ptr(Var, var, pull_vars_of_level(wanted, 0))
 	{
 		if (var->varattno >= 0 &&
 			entry_gives_rescued(levels, rt_fetch(var->varno, query->rtable), var->varattno, call))

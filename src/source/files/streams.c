@@ -40,7 +40,7 @@ file_streams_of(const FileStreams *streams, const ListedFile *listed)
 	return streams_of_path(streams, listed->volume->name, listed->path);
 }
 
-/* Of what the streams that read a file say, the most cautious. */
+/* The most cautious allow_overwrites among the streams that read a file. */
 Overwrites
 file_streams_overwrites(const FileStreams *streams, const ListedFile *listed)
 {
@@ -57,7 +57,7 @@ file_streams_overwrites(const FileStreams *streams, const ListedFile *listed)
 	return overwrites;
 }
 
-/* A file that moves from the path of one stream to that of another is new to the second. */
+/* Is the file read only by other streams than the entry's was?  If so, it is new to them. */
 bool
 file_streams_differ(const FileStreams *streams, const ListedFile *listed, const LoadedFile *loaded)
 {

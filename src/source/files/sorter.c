@@ -1,9 +1,9 @@
 /*
  * Files, and the catalog's entries for them, sorted within work_mem.
  *
- * A pile is filled and then read once.  The order is by a key of the caller's choice, then by name,
- * and among entries of one name from the newest to the oldest.  Each pair is sorted as a string of
- * bytes that starts with those three.
+ * A sorter is filled and then read once.  The order is by a key of the caller's choice, then by
+ * name, and among entries of one name from the newest to the oldest.  Each pair is sorted as a
+ * string of bytes that starts with those three.
  */
 #include "postgres.h"
 
@@ -13,10 +13,10 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
-#include "source/files/pile.h"
+#include "source/files/sorter.h"
 #include "util/compat.h"
 
-struct Pile
+struct FileSorter
 {
 	MemoryContext context;
 	MemoryContext item_context; /* for the pair that was read last */
@@ -26,22 +26,22 @@ struct Pile
 	bool is_sorted;
 };
 
-Pile *
-pile_create(void)
+FileSorter *
+file_sorter_create(void)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt files", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
-	Pile *pile = palloc0(sizeof(Pile));
+	FileSorter *sorter = palloc0(sizeof(FileSorter));
 
-	pile->context = context;
-	pile->item_context = AllocSetContextCreate(context, "dlt row", ALLOCSET_DEFAULT_SIZES);
-	pile->sort =
+	sorter->context = context;
+	sorter->item_context = AllocSetContextCreate(context, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	sorter->sort =
 		tuplesort_begin_datum(BYTEAOID, lookup_type_cache(BYTEAOID, TYPECACHE_LT_OPR)->lt_opr,
 							  InvalidOid, false, work_mem, NULL, TUPLESORT_NONE);
-	pq_begintypsend(&pile->item);
+	pq_begintypsend(&sorter->item);
 	MemoryContextSwitchTo(previous);
-	return pile;
+	return sorter;
 }
 
 /* NULL is sent as an empty string. */
@@ -57,15 +57,15 @@ path_in_name(const ListedFile *listed)
 	return listed->name + strlen(listed->volume->name) + 1;
 }
 
-/* The pair is copied.  Its volume must outlast the pile. */
+/* The pair is copied.  Its volume must outlast the sorter. */
 void
-pile_put(Pile *pile, uint64 key, FilePair pair)
+file_sorter_put(FileSorter *sorter, uint64 key, FilePair pair)
 {
-	StringInfo item = &pile->item;
+	StringInfo item = &sorter->item;
 	const ListedFile *listed = pair.listed;
 	const LoadedFile *loaded = pair.loaded;
 
-	Assert(!pile->is_sorted);
+	Assert(!sorter->is_sorted);
 	item->len = VARHDRSZ;
 	pq_sendint64(item, key);
 	send_string(item, listed ? listed->name : loaded->path);
@@ -80,23 +80,25 @@ pile_put(Pile *pile, uint64 key, FilePair pair)
 	if (listed != NULL)
 	{
 		pq_sendbytes(item, (const char *) listed, sizeof(ListedFile));
+
+		/* The path is usually the end of the name, and is then left out. */
 		send_string(item, strcmp(listed->path, path_in_name(listed)) == 0 ? NULL : listed->path);
 	}
-	tuplesort_putdatum(pile->sort, PointerGetDatum(pq_endtypsend(item)), false);
-	pile->count++;
+	tuplesort_putdatum(sorter->sort, PointerGetDatum(pq_endtypsend(item)), false);
+	sorter->count++;
 }
 
-/* For a pile whose order does not matter.  Input that is in order already costs no sorting. */
+/* Add a pair that is to come out in the order in which it went in, which costs no sorting. */
 void
-pile_append(Pile *pile, FilePair pair)
+file_sorter_append(FileSorter *sorter, FilePair pair)
 {
-	pile_put(pile, pile->count, pair);
+	file_sorter_put(sorter, sorter->count, pair);
 }
 
 bool
-pile_is_empty(const Pile *pile)
+file_sorter_is_empty(const FileSorter *sorter)
 {
-	return pile->count == 0;
+	return sorter->count == 0;
 }
 
 static char *
@@ -131,7 +133,8 @@ get_pair(StringInfo item)
 	{
 		listed = get_struct(item, sizeof(ListedFile));
 		listed->name = name;
-		if ((listed->path = get_string(item)) == NULL)
+		listed->path = get_string(item);
+		if (listed->path == NULL)
 			listed->path = path_in_name(listed);
 	}
 	return (FilePair){listed, loaded};
@@ -139,19 +142,20 @@ get_pair(StringInfo item)
 
 /* False at the end.  The pair lasts until the next call. */
 bool
-pile_next(Pile *pile, FilePair *pair)
+file_sorter_next(FileSorter *sorter, FilePair *pair)
 {
-	MemoryContext previous = MemoryContextSwitchTo(pile->item_context);
+	MemoryContext previous = MemoryContextSwitchTo(sorter->item_context);
 	Datum value;
 	bool is_null;
 	bool found;
 
 	CHECK_FOR_INTERRUPTS();
-	MemoryContextReset(pile->item_context);
-	if (!pile->is_sorted)
-		tuplesort_performsort(pile->sort);
-	pile->is_sorted = true;
-	if ((found = tuplesort_getdatum(pile->sort, true, true, &value, &is_null, NULL)))
+	MemoryContextReset(sorter->item_context);
+	if (!sorter->is_sorted)
+		tuplesort_performsort(sorter->sort);
+	sorter->is_sorted = true;
+	found = tuplesort_getdatum(sorter->sort, true, true, &value, &is_null, NULL);
+	if (found)
 	{
 		const bytea *bytes = DatumGetByteaP(value);
 		StringInfoData item = {VARDATA(bytes), (int) (VARSIZE(bytes) - VARHDRSZ)};
@@ -165,8 +169,8 @@ pile_next(Pile *pile, FilePair *pair)
 }
 
 void
-pile_free(Pile *pile)
+file_sorter_free(FileSorter *sorter)
 {
-	tuplesort_end(pile->sort);
-	MemoryContextDelete(pile->context);
+	tuplesort_end(sorter->sort);
+	MemoryContextDelete(sorter->context);
 }
