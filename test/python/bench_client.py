@@ -1,11 +1,15 @@
 """bench_client.py SERVERS: fills topics for the benchmarks, checks them, and is the consumer to beat."""
 
 import gc
+import io
+import struct
 import sys
 import time
 import zlib
-from datetime import datetime
+from datetime import date, datetime
+from decimal import Decimal
 
+import fastavro
 import orjson
 import psycopg
 from calls import serve
@@ -31,6 +35,12 @@ CONSUMER = {
 TYPES = ["int4", "int4", "float8", "int4", "text", "bool", "text"]
 TYPES += ["text", "int4", "int8", "text", "bytea", "text", "text", "int8", "bool"]
 
+# Avro's reader has made the Decimal and the date already.
+AVRO_TYPES = [*TYPES[:2], "numeric", "int4", "date", *TYPES[5:]]
+
+# Confluent's framing: a zero byte and the schema's id.
+FRAME = struct.Struct(">xI")
+
 
 class Client:
     def __init__(self, servers):
@@ -39,8 +49,9 @@ class Client:
         self.marks = {}
         self.finished = None
 
-    def produce(self, topic, query):
-        """Send the keys and values that a query returns."""
+    def produce(self, topic, query, schema=None, schema_id=None):
+        """Send the keys and JSON values that a query returns; as Avro if there is a schema."""
+        encode = avro_writer(schema, schema_id) if schema else bytes
         errors = []
         producer = Producer(
             self.settings
@@ -59,7 +70,7 @@ class Client:
             for key, value in copy.rows():
                 while len(producer) > 90_000:
                     producer.poll(0.01)
-                producer.produce(topic, value, key)
+                producer.produce(topic, encode(value), key)
         if producer.flush(TIMEOUT) or errors:
             raise RuntimeError(f"could not fill {topic}: {errors[:3]}")
 
@@ -101,8 +112,9 @@ class Client:
         self.marks |= ends
         return found
 
-    def ingest(self, topics, table):
+    def ingest(self, topics, table, schema=None):
         """Copy new messages to a table and store the offsets, in one transaction; return the ms."""
+        loads = avro_reader(schema) if schema else orjson.loads
         gc.disable()
         with psycopg.connect() as db:
             started = time.perf_counter()
@@ -110,9 +122,9 @@ class Client:
             starts = {(topic, partition): position for topic, partition, position in stored}
             ends = self.ends(topics)
             with db.cursor().copy(f"COPY {table} FROM STDIN") as copy:
-                copy.set_types(TYPES)
+                copy.set_types(AVRO_TYPES if schema else TYPES)
                 for batch in self.batches(starts, ends):
-                    copy_messages(copy, batch)
+                    copy_messages(copy, batch, loads)
             db.cursor().executemany(
                 "INSERT INTO offsets VALUES (%s, %s, %s)"
                 " ON CONFLICT (topic, partition) DO UPDATE SET position = excluded.position",
@@ -125,9 +137,29 @@ class Client:
         return 1000 * elapsed
 
 
-def copy_messages(copy, messages):
+def avro_writer(schema, schema_id):
+    """Return a function that turns a master's row from JSON into framed Avro."""
+    parsed = fastavro.parse_schema(orjson.loads(schema))
+
+    def encode(value):
+        row, out = orjson.loads(value), io.BytesIO()
+        row["price"] = Decimal(f"{row['price']:.2f}")
+        row["valid_from"] = date.fromisoformat(row["valid_from"])
+        fastavro.schemaless_writer(out, parsed, row)
+        return FRAME.pack(schema_id) + out.getvalue()
+
+    return encode
+
+
+def avro_reader(schema):
+    """Return a function that reads framed Avro, taking its schema on trust."""
+    parsed = fastavro.parse_schema(orjson.loads(schema))
+    return lambda value: fastavro.schemaless_reader(io.BytesIO(value[FRAME.size :]), parsed)
+
+
+def copy_messages(copy, messages, loads):
     """Write the columns that read_kafka gives.  Neighbours mostly share a timestamp."""
-    write_row, loads = copy.write_row, orjson.loads
+    write_row = copy.write_row
     last_ms = timestamp = None
     for message in messages:
         if message.error():
