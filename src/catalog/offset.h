@@ -10,7 +10,7 @@
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 
-#include "format/message/place.h"
+#include "format/debezium/place.h"
 
 /* For KafkaOffset's message_count, and for its first once the topic has been made anew. */
 #define UNCOUNTED INT64CONST(-1)

@@ -68,13 +68,15 @@ CHECKED_FUNCTION_INFO_V1(dlt_store_status);
 static char *
 parse_format(const char *text)
 {
-	if (pg_strcasecmp(text, "json") != 0 && pg_strcasecmp(text, "avro") != 0)
+	const FormatRoutine *format = format_by_name(text);
+
+	if (format == NULL || !format_is_for_sinks(format))
 		ereport(ERROR,
 				errcode(pg_strcasecmp(text, "protobuf") == 0 ? ERRCODE_FEATURE_NOT_SUPPORTED :
 															   ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a sink cannot write format \"%s\"", text),
-				errhint("Use 'json' or 'avro'."));
-	return pg_strcasecmp(text, "json") == 0 ? "json" : "avro";
+				errhint("Use %s.", format_list_names(format_is_for_sinks)));
+	return pstrdup(format->name);
 }
 
 static char *
@@ -156,8 +158,7 @@ set_options(FunctionCallInfo fcinfo, const Dataset *dataset, bool is_of_feed)
 	read_options(fcinfo, &sink);
 	topics_check(&sink, is_of_feed);
 	server = kafka_server_get(sink.server, dataset->owner);
-	if (strcmp(sink.format, "avro") == 0)
-		registry_require(server);
+	registry_require(server, message_format_by_name(sink.format));
 	if (old->server == NULL)
 		claim_adopt(&sink);
 	else if (!string_equal(old->server, sink.server))

@@ -221,8 +221,10 @@ exchange_messages(Publisher *self, bool looks)
 	Sender *sender;
 
 	self->server = kafka_server_get(self->sink->server, self->dataset->owner);
-	if (strcmp(self->sink->format, "avro") == 0)
-		registry_require(self->server);
+	self->format = message_format_by_name(self->sink->format);
+	if (self->format == NULL)
+		elog(ERROR, "unrecognized format of a sink: \"%s\"", self->sink->format);
+	registry_require(self->server, self->format);
 	self->producer.client = producer_connect(self->server, CLIENT_PRODUCER);
 	if (looks)
 	{

@@ -15,6 +15,7 @@ typedef struct Publisher
 	const Dataset *dataset;
 	const Dataset *source; /* of the entries */
 	Sink *sink;
+	const MessageFormatRoutine *format;
 	Snapshot snapshot; /* that they are read under */
 	int64 last_seq;	   /* the highest that it sees */
 	bool has_waiting;  /* this transaction has written entries that it does not see */

@@ -14,7 +14,7 @@
 
 #include "demux/claim.h"
 #include "demux/readback.h"
-#include "format/message/document.h"
+#include "format/message/message.h"
 #include "format/value/number.h"
 #include "kafka/consumer.h"
 #include "util/compat.h"

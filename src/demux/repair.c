@@ -22,7 +22,8 @@
 #include "demux/readback.h"
 #include "demux/repair.h"
 #include "demux/table.h"
-#include "format/message/schemas.h"
+#include "format/document/schemas.h"
+#include "format/message/extras.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
@@ -71,24 +72,6 @@ typedef struct Repair
 	const Destination *first_repaired;
 } Repair;
 
-static bool
-is_avro(Slice key)
-{
-	return key.length >= NUMBER_ID_BYTES && key.data[0] == ID_OF_NUMBER;
-}
-
-static Slice
-without_schema_id(Slice key)
-{
-	return is_avro(key) ? (Slice){key.data + NUMBER_ID_BYTES, key.length - NUMBER_ID_BYTES} : key;
-}
-
-static Datum
-bytes_to_datum(Slice bytes)
-{
-	return PointerGetDatum(cstring_to_text_with_len(bytes.data, bytes.length));
-}
-
 static void
 set_column(TupleTableSlot *row, int column, Datum value)
 {
@@ -102,7 +85,7 @@ put_row(const Repair *self, const Destination *destination, Slice key, RowKind k
 {
 	set_column(self->input, SORT_DESTINATION,
 			   Int32GetDatum((int32) (destination - self->publisher->destinations->all)));
-	set_column(self->input, SORT_KEY, bytes_to_datum(key));
+	set_column(self->input, SORT_KEY, slice_to_bytea(key));
 	set_column(self->input, SORT_KIND, Int32GetDatum(kind));
 	tuplesort_puttupleslot(self->sort, self->input);
 }
@@ -112,7 +95,7 @@ take_message(Destination *destination, const Message *message, const Flow *route
 			 void *arg)
 {
 	Repair *self = arg;
-	Slice key = without_schema_id(message->key);
+	Slice key = schemas_without_frame(message->key);
 	RowKind kind = KIND_LIVE_MESSAGE;
 
 	if (message->value.data == NULL)
@@ -120,7 +103,7 @@ take_message(Destination *destination, const Message *message, const Flow *route
 	ExecStoreAllNullTuple(self->input);
 	set_column(self->input, ENTRY_RECORD, CStringGetTextDatum(route->name));
 	set_column(self->input, ENTRY_SEQ, Int64GetDatum(seq));
-	set_column(self->input, SORT_RAW_KEY, bytes_to_datum(message->key));
+	set_column(self->input, SORT_RAW_KEY, slice_to_bytea(message->key));
 	put_row(self, destination, key, kind);
 	bloom_add_element(self->keys, (unsigned char *) unconstify(char *, key.data), key.length);
 
@@ -156,7 +139,7 @@ take_entry(TupleTableSlot *entry, void *arg)
 	if (!sender_load(self->sender, entry))
 		return;
 	note_route_read(self, sender_route(self->sender));
-	key = without_schema_id(sender_key(self->sender));
+	key = schemas_without_frame(sender_key(self->sender));
 	seq = DatumGetInt64(entry->tts_values[ENTRY_SEQ]);
 	may_have_message = !bloom_lacks_element(
 		self->keys, (unsigned char *) unconstify(char *, key.data), key.length);
@@ -268,7 +251,7 @@ delete_stray_key(Repair *self)
 	outrank_message(self);
 	sender_send_tombstone(self->sender, destination, route->name, key);
 	if (route_goes_elsewhere(route, publisher->sink, destination) ||
-		is_avro(key) != (strcmp(publisher->sink->format, "avro") == 0))
+		schemas_is_framed(key) != publisher->format->needs_registry)
 		send_everything_again(self);
 }
 

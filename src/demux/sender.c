@@ -18,7 +18,7 @@
 #include "demux/claim.h"
 #include "demux/sender.h"
 #include "demux/table.h"
-#include "format/message/payload.h"
+#include "format/document/writer.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/errors.h"
@@ -50,7 +50,7 @@ struct Sender
 {
 	Publisher *publisher;
 	Sink *sink;
-	MessageFormat format;
+	const MessageFormatRoutine *format;
 	MemoryContext context;
 	int type_count;
 	RecordType *types;
@@ -79,7 +79,7 @@ typedef struct Registration
 {
 	Registry *registry;
 	const char *subject;
-	const char *schema;
+	const PayloadWriter *writer;
 	int32 id;
 } Registration;
 
@@ -109,7 +109,7 @@ sender_create(Publisher *publisher)
 
 	self->publisher = publisher;
 	self->sink = publisher->sink;
-	self->format = strcmp(self->sink->format, "avro") == 0 ? MESSAGE_AVRO : MESSAGE_JSON;
+	self->format = publisher->format;
 	self->context = CurrentMemoryContext;
 	self->types = palloc0(sizeof(RecordType) * list_length(keys));
 	foreach_ptr(RecordKey, key, keys)
@@ -228,14 +228,15 @@ register_schema(void *arg)
 {
 	Registration *request = arg;
 
-	request->id = registry_add(request->registry, request->subject, request->schema);
+	request->id = registry_add(request->registry, request->subject,
+							   request->writer->format->schema_type, request->writer->schema);
 }
 
 static int32
 schema_id(const Sender *self, Destination *destination, int part)
 {
 	RecordType *type = &self->types[self->type];
-	const char *name = payload_schema_name(type->writers[part]);
+	const char *name = type->writers[part]->schema_name;
 	Registration request = {self->publisher->producer.client->registry};
 	ErrorData *error;
 	int32 *id;
@@ -249,7 +250,7 @@ schema_id(const Sender *self, Destination *destination, int part)
 	if (strcmp(self->sink->subject_strategy, SUBJECT_BY_TOPIC) == 0)
 		name = part == PART_KEY ? "key" : "value";
 	request.subject = self->schema_ids ? name : psprintf("%s-%s", destination->outlet.topic, name);
-	request.schema = payload_schema(type->writers[part]);
+	request.writer = type->writers[part];
 	if ((error = attempt_anything(register_schema, &request)) == NULL)
 		return *id = request.id;
 	if (error->sqlerrcode != ERRCODE_INVALID_OBJECT_DEFINITION)
@@ -308,7 +309,7 @@ encode_message(Sender *self, Destination *destination, Outgoing *message)
 
 	for (int part = 0; part < PARTS && self->parts[part] != NULL; part++)
 	{
-		int32 id = self->format == MESSAGE_AVRO ? schema_id(self, destination, part) : NO_SCHEMA;
+		int32 id = self->format->needs_registry ? schema_id(self, destination, part) : NO_SCHEMA;
 
 		if (id == REFUSED_SCHEMA)
 			return self->types[self->type].refusal;

@@ -11,7 +11,10 @@
 /* clang-format off */
 #define FOR_EACH_FORMAT(X) \
 	X(csv_format) \
-	X(json_format)
+	X(json_format) \
+	X(avro_format) \
+	X(raw_text_format) \
+	X(raw_bytes_format)
 /* clang-format on */
 
 #define DECLARE(routine) extern const FormatRoutine routine;

@@ -4,6 +4,7 @@
 #ifndef DLT_KAFKA_PRODUCER_H
 #define DLT_KAFKA_PRODUCER_H
 
+#include "format/message/message.h"
 #include "kafka/outlet.h"
 
 #define WRITER_HEADER "dlt.writer"

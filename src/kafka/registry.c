@@ -22,6 +22,9 @@
 #define MAX_REFERENCES 200
 #define MAX_CACHED 1000
 
+/* Registries leave out this schemaType, and old ones know no other. */
+#define DEFAULT_SCHEMA_TYPE "AVRO"
+
 #define BY_NUMBER "/schemas/ids/"
 #define BY_GUID "/schemas/guids/"
 #define GUID_DIGITS 32
@@ -61,13 +64,15 @@ registry_open(const KafkaServer *server)
 	return registry;
 }
 
+/* Refuse a format, which may be NULL, if it needs a registry and the server has none. */
 void
-registry_require(const KafkaServer *server)
+registry_require(const KafkaServer *server, const MessageFormatRoutine *format)
 {
-	if (kafka_option(server->registry_options, "url") == NULL)
+	if (message_format_needs_registry(format) &&
+		kafka_option(server->registry_options, "url") == NULL)
 		ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND),
-				errmsg("cannot use Avro with Kafka server \"%s\", which has no schema registry",
-					   server->name),
+				errmsg("cannot use %s with Kafka server \"%s\", which has no schema registry",
+					   format->title, server->name),
 				errhint("Give it the option \"schema.registry.url\"."));
 }
 
@@ -259,18 +264,16 @@ static RegisteredSchema *
 fetch_schema(const Registry *registry, const char *path)
 {
 	JsonbContainer *object = ask(registry, path, NULL);
-	const char *type = member_text(object, "schemaType");
+	char *type = member_text(object, "schemaType");
 	RegisteredSchema *schema;
 	List *paths = NIL;
 
 	if (object == NULL)
 		return NULL;
 	schema = palloc0(sizeof(RegisteredSchema));
-	schema->type = string_equal(type, "PROTOBUF") ? SCHEMA_PROTOBUF :
-				   string_equal(type, "JSON")	  ? SCHEMA_JSON :
-													SCHEMA_AVRO;
+	schema->type = type ? type : DEFAULT_SCHEMA_TYPE;
 	schema->text = required_text(registry, object, "schema");
-	if (schema->type == SCHEMA_AVRO)
+	if (message_format_needs_registry(message_format_by_schema_type(schema->type)))
 		add_references(registry, object, schema, &paths);
 	return schema;
 }
@@ -339,7 +342,7 @@ registry_find(const char *id, const char *subject, void *registry)
 		return found;
 	previous = enter_cache(registry);
 	copy = palloc(sizeof(RegisteredSchema));
-	*copy = (RegisteredSchema){found->type, pstrdup(found->text)};
+	*copy = (RegisteredSchema){pstrdup(found->type), pstrdup(found->text)};
 	foreach_ptr(char, text, found->references)
 		copy->references = lappend(copy->references, pstrdup(text));
 	remember(registry, key, copy);
@@ -354,9 +357,9 @@ registry_latest(Registry *registry, const char *subject)
 	return fetch_schema(registry, psprintf("/subjects/%s/versions/latest", http_escape(subject)));
 }
 
-/* Register an Avro schema, unless the subject has it, and return its id. */
+/* Register a schema, unless the subject has it, and return its id. */
 int32
-registry_add(Registry *registry, const char *subject, const char *schema)
+registry_add(Registry *registry, const char *subject, const char *schema_type, const char *schema)
 {
 	char *path = psprintf("/subjects/%s/versions", http_escape(subject));
 	char *key = psprintf("%s %s", path, schema);
@@ -370,6 +373,8 @@ registry_add(Registry *registry, const char *subject, const char *schema)
 		initStringInfo(&body);
 		appendStringInfoString(&body, "{\"schema\": ");
 		escape_json(&body, schema);
+		if (strcmp(schema_type, DEFAULT_SCHEMA_TYPE) != 0)
+			appendStringInfo(&body, ", \"schemaType\": \"%s\"", schema_type);
 		appendStringInfoChar(&body, '}');
 		id = required_text(
 			registry, ask(registry, path, pg_server_to_any(body.data, body.len, PG_UTF8)), "id");

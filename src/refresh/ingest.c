@@ -19,7 +19,7 @@
 #include "utils/memutils.h"
 
 #include "capture/member.h"
-#include "format/message/document.h"
+#include "format/message/message.h"
 #include "pipeline/compaction.h"
 #include "refresh/floor.h"
 #include "refresh/ingest.h"

@@ -9,7 +9,7 @@
 
 #include "utils/timestamp.h"
 
-#include "format/message/debezium.h"
+#include "format/debezium/event.h"
 #include "refresh/hidden.h"
 #include "refresh/routing.h"
 #include "source/unchanged.h"

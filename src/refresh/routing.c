@@ -11,7 +11,7 @@
 
 #include "access/detoast.h"
 
-#include "format/message/debezium.h"
+#include "format/debezium/event.h"
 #include "refresh/routing.h"
 #include "source/departures.h"
 #include "source/kafka/reread.h"

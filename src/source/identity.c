@@ -44,8 +44,8 @@ identity_refuse_bare_key(const MessageStream *stream, const Bitmapset *keys, con
 	const MessageOptions *options = &stream->call->message;
 	const Trace *trace = linitial(stream->traces);
 
-	if (OidIsValid(stream->relid) || options->key_column != NULL ||
-		(options->key_format != MESSAGE_TEXT && options->key_format != MESSAGE_BYTES))
+	if (OidIsValid(stream->relid) || options->key_column != NULL || options->key_format == NULL ||
+		message_format_has_fields(options->key_format))
 		return;
 	for (int i = -1; (i = bms_next_member(keys, i)) >= 0;)
 	{

@@ -64,12 +64,12 @@ create_decoder(KeyReader *self)
 	MessageOptions options = call->message;
 
 	if (OidIsValid(self->stream->relid) &&
-		(options.format == MESSAGE_AVRO || options.key_format == MESSAGE_AVRO))
+		(options.format->needs_registry || message_format_needs_registry(options.key_format)))
 		self->registry = open_registry(call);
 
 	/* A key in a header is JSON, whatever the format of the message's own. */
-	if (options.key_format == MESSAGE_AVRO)
-		options.key_format = MESSAGE_UNKNOWN;
+	if (message_format_needs_registry(options.key_format))
+		options.key_format = NULL;
 	options.record = NULL;
 	self->decoder = message_decoder_create(&options, call->desc, bms_make_singleton(0),
 										   self->registry ? registry_find : NULL, self->registry);

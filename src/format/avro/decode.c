@@ -1,9 +1,12 @@
 /*
- * Reading Avro's binary encoding, as JSON.
+ * Reading Avro's binary encoding.
  *
- * A record becomes an object with all its fields in order, and a union the bare value of its
- * branch.  Neither the bytes nor the schema are trusted: the work is bounded by the size of the
- * output, since every value writes something.
+ * One recursive descent checks a value, and as it goes can collect the value's parts or write it as
+ * JSON.  There a record is an object with all its fields in order, and a union is the bare value of
+ * its branch.
+ *
+ * Neither the bytes nor the schema are trusted.  The work is bounded by a limit on the size of the
+ * JSON, to which every value adds.  A reader that writes no JSON keeps an upper bound on that size.
  */
 #include "postgres.h"
 
@@ -11,6 +14,7 @@
 
 #include "common/shortest_dec.h"
 #include "miscadmin.h"
+#include "utils/numeric.h"
 
 #include "format/avro/decode.h"
 #include "format/value/bounds.h"
@@ -22,17 +26,27 @@
 #define CUT_SHORT "it ends too soon"
 #define BAD_DECIMAL "a decimal is empty or too long"
 
+/* In JSON a value takes at most so much with its punctuation, and so much more for each byte. */
+#define JSON_PER_VALUE 64
+#define JSON_PER_BYTE 6
+
 typedef struct AvroInput
 {
 	const char *at;
 	const char *end;
-	StringInfo out;
+	StringInfo out;	  /* or NULL */
+	int64 json_bound; /* on the size of the JSON so far */
 	int depth;
 	int empty_values;
 	char *fault;
+
+	TypedValue *parts; /* of the outermost value; NULL if they are not collected */
+	int count;
+	int room;
 } AvroInput;
 
-static bool read_value(AvroInput *reader, const AvroType *type, bool is_element);
+static bool read_value(AvroInput *reader, const SchemaType *type, bool is_element,
+					   TypedValue *value);
 
 static bool
 refuse(AvroInput *reader, const char *fault)
@@ -48,6 +62,7 @@ exceed(AvroInput *reader, const char *what, int limit, const char *unit)
 	return false;
 }
 
+/* Take a variable-length integer in zigzag coding. */
 static inline bool
 take_long(AvroInput *reader, int64 *value)
 {
@@ -87,9 +102,9 @@ take_bytes(AvroInput *reader, Slice *bytes)
 	return take_long(reader, &length) && take_fixed(reader, length, bytes);
 }
 
-/* A union's branch or an enum's symbol. */
+/* Take an index, and return that branch of a union or symbol of an enum; or NULL. */
 static inline void *
-take_member(AvroInput *reader, const AvroType *type)
+take_member(AvroInput *reader, const SchemaType *type)
 {
 	int64 index;
 
@@ -97,135 +112,233 @@ take_member(AvroInput *reader, const AvroType *type)
 		return NULL;
 	if (index >= 0 && index < list_length(type->members))
 		return list_nth(type->members, (int) index);
-	(void) refuse(reader, type->kind == AVRO_UNION ? "a union has no such branch" :
-													 "an enum has no such symbol");
+	(void) refuse(reader, type->kind == SCHEMA_UNION ? "a union has no such branch" :
+													   "an enum has no such symbol");
 	return NULL;
 }
 
 static bool
-read_boolean(AvroInput *reader)
+take_boolean(AvroInput *reader, TypedValue *value)
 {
 	Slice byte;
 
 	if (!take_fixed(reader, 1, &byte))
 		return false;
-	appendStringInfoString(reader->out, *byte.data ? "true" : "false");
-	return (uint8) *byte.data <= 1 || refuse(reader, "a boolean is neither true nor false");
+	value->integer = (uint8) *byte.data;
+	return value->integer <= 1 || refuse(reader, "a boolean is neither true nor false");
 }
 
 static bool
-read_integer(AvroInput *reader, const AvroType *type)
+take_float(AvroInput *reader, bool is_double, TypedValue *value)
 {
-	int64 value;
-
-	if (!take_long(reader, &value))
-		return false;
-	logical_put_integer(reader->out, &type->logical, value);
-	return type->kind == AVRO_LONG || value == (int32) value ||
-		   refuse(reader, "an int is out of range");
-}
-
-static bool
-read_float(AvroInput *reader, bool is_double)
-{
-	char text[DOUBLE_SHORTEST_DECIMAL_LEN];
 	uint64 bits;
 	Slice bytes;
-	double wide;
-	float narrow;
 
-	if (!take_fixed(reader, is_double ? sizeof(wide) : sizeof(narrow), &bytes))
+	if (!take_fixed(reader, is_double ? sizeof(float8) : sizeof(float4), &bytes))
 		return false;
 	bits = logical_little_endian(bytes.data, bytes.length);
-	memcpy(&wide, &bits, sizeof(wide));
-	memcpy(&narrow, &(uint32){(uint32) bits}, sizeof(narrow));
-
-	bytes.length = is_double ? double_to_shortest_decimal_bufn(wide, text) :
-							   float_to_shortest_decimal_bufn(narrow, text);
-	if (isfinite(is_double ? wide : narrow))
-		appendBinaryStringInfo(reader->out, text, bytes.length);
+	if (is_double)
+		memcpy(&value->wide, &bits, sizeof(float8));
 	else
-		json_put_string(reader->out, text, bytes.length);
+		memcpy(&value->narrow, &(uint32){(uint32) bits}, sizeof(float4));
 	return true;
 }
 
 static bool
-read_bytes(AvroInput *reader, const AvroType *type)
+check_decimal(AvroInput *reader, Slice digits, int64 scale)
 {
-	Slice bytes;
-
-	if (type->kind == AVRO_FIXED ? !take_fixed(reader, type->size, &bytes) :
-								   !take_bytes(reader, &bytes))
-		return false;
-	return logical_put_bytes(reader->out, &type->logical, bytes.data, bytes.length) ||
-		   refuse(reader, BAD_DECIMAL);
+	/* Zeros may be put in front, up to the scale. */
+	reader->json_bound += NUMERIC_MAX_PRECISION;
+	if (digits.length < 1 || digits.length > MAX_DECIMAL_BYTES || scale != (int32) scale)
+		return refuse(reader, BAD_DECIMAL);
+	return true;
 }
 
-/* The encoding is checked once zero bytes are escaped, so that they cost only their own field. */
-static bool
-read_string(AvroInput *reader, const Logical *logical, bool is_element)
+/*
+ * Deal with a string that text cannot hold.  Its encoding is checked again with zero bytes escaped,
+ * so that those cost only their own field, and not the message.
+ */
+static pg_noinline bool
+read_unreadable_string(AvroInput *reader, const Logical *logical, bool is_element, Slice raw)
 {
-	StringInfo out = reader->out;
-	int start = out->len;
+	StringInfoData escaped;
 	const char *problem;
-	uint8 all_bits = 0;
-	Slice text;
+	Slice json;
 
-	if (!take_bytes(reader, &text))
-		return false;
-	logical_put_string(out, logical, text.data, text.length, is_element);
-	for (int i = 0; i < text.length; i++)
-		all_bits |= text.data[i];
-	if (!IS_HIGHBIT_SET(all_bits))
-		return true;
-
-	text = (Slice){out->data + start, out->len - start};
-	if ((problem = utf8_to_server(&text.data, &text.length)) != NULL)
-	{
+	initStringInfo(&escaped);
+	logical_put_string(&escaped, logical, raw.data, raw.length, is_element);
+	json = (Slice){escaped.data, escaped.len};
+	problem = utf8_to_server(&json.data, &json.length);
+	if (problem != NULL)
 		reader->fault = psprintf("a string in it %s", problem);
+	else if (reader->out != NULL)
+		appendBinaryStringInfo(reader->out, json.data, json.length);
+	pfree(escaped.data);
+	return problem == NULL;
+}
+
+/* Take a string, set the text as a TypedValue has it, and write it if JSON is wanted. */
+static bool
+read_string(AvroInput *reader, const Logical *logical, bool is_element, Slice *text)
+{
+	Slice raw;
+
+	if (!take_bytes(reader, &raw))
 		return false;
-	}
-	if (text.data != out->data + start)
+	reader->json_bound += JSON_PER_VALUE + (JSON_PER_BYTE * (int64) raw.length);
+	*text = raw;
+	if (utf8_to_server(&text->data, &text->length) != NULL)
 	{
-		out->len = start;
-		appendBinaryStringInfo(out, text.data, text.length);
+		*text = (Slice){NULL};
+		return read_unreadable_string(reader, logical, is_element, raw);
 	}
+	if (reader->out != NULL)
+		logical_put_string(reader->out, logical, text->data, text->length, is_element);
 	return true;
 }
 
-static bool
-read_enum(AvroInput *reader, const AvroType *type)
+/* Take a scalar other than a string.  The value has its type. */
+static inline bool
+take_scalar(AvroInput *reader, TypedValue *value)
 {
-	const char *symbol = take_member(reader, type);
+	const SchemaType *type = value->type;
+	bool is_taken = false;
 
-	if (symbol != NULL)
-		json_put_string(reader->out, symbol, (int) strlen(symbol));
-	return symbol != NULL;
+	switch (type->kind)
+	{
+		case SCHEMA_NULL:
+			return true;
+		case SCHEMA_BOOLEAN:
+			return take_boolean(reader, value);
+		case SCHEMA_INT:
+			if (!take_long(reader, &value->integer))
+				return false;
+			return value->integer == (int32) value->integer ||
+				   refuse(reader, "an int is out of range");
+		case SCHEMA_LONG:
+			return take_long(reader, &value->integer);
+		case SCHEMA_FLOAT:
+		case SCHEMA_DOUBLE:
+			return take_float(reader, type->kind == SCHEMA_DOUBLE, value);
+		case SCHEMA_BYTES:
+			is_taken = take_bytes(reader, &value->bytes);
+			break;
+		case SCHEMA_FIXED:
+			is_taken = take_fixed(reader, type->size, &value->bytes);
+			break;
+		case SCHEMA_ENUM:
+			value->bytes.data = take_member(reader, type);
+			if (value->bytes.data == NULL)
+				return false;
+			value->bytes.length = (int) strlen(value->bytes.data);
+			return true;
+		case SCHEMA_RECORD:
+			Assert(type->logical.kind == LOGICAL_VARIABLE_DECIMAL);
+			return take_long(reader, &value->integer) && take_bytes(reader, &value->bytes) &&
+				   check_decimal(reader, value->bytes, value->integer);
+		case SCHEMA_STRING:
+		case SCHEMA_ARRAY:
+		case SCHEMA_MAP:
+		case SCHEMA_UNION:
+			elog(ERROR, "unexpected kind of type: %d", type->kind);
+	}
+	if (is_taken && type->logical.kind == LOGICAL_DECIMAL)
+		return check_decimal(reader, value->bytes, type->logical.scale);
+	return is_taken;
+}
+
+/* JSON has NaN and the infinities as strings. */
+static void
+put_float(StringInfo out, const TypedValue *value)
+{
+	bool is_double = value->type->kind == SCHEMA_DOUBLE;
+	char text[DOUBLE_SHORTEST_DECIMAL_LEN];
+	int length = is_double ? double_to_shortest_decimal_bufn(value->wide, text) :
+							 float_to_shortest_decimal_bufn(value->narrow, text);
+
+	if (isfinite(is_double ? value->wide : value->narrow))
+		appendBinaryStringInfo(out, text, length);
+	else
+		json_put_string(out, text, length);
+}
+
+/* Write what take_scalar() has taken. */
+static void
+put_scalar(StringInfo out, const TypedValue *value)
+{
+	SchemaKind kind = value->type->kind;
+	Slice bytes = value->bytes;
+
+	if (kind == SCHEMA_NULL)
+		appendStringInfoString(out, "null");
+	else if (kind == SCHEMA_BOOLEAN)
+		appendStringInfoString(out, value->integer ? "true" : "false");
+	else if (kind == SCHEMA_INT || kind == SCHEMA_LONG)
+		logical_put_integer(out, &value->type->logical, value->integer);
+	else if (kind == SCHEMA_FLOAT || kind == SCHEMA_DOUBLE)
+		put_float(out, value);
+	else if (kind == SCHEMA_ENUM)
+		json_put_string(out, bytes.data, bytes.length);
+	else if (kind == SCHEMA_RECORD)
+		(void) decimal_to_text(out, bytes.data, bytes.length, (int32) value->integer);
+	else
+		(void) logical_put_bytes(out, &value->type->logical, bytes.data, bytes.length);
+}
+
+static inline void
+put_punctuation(const AvroInput *reader, char mark)
+{
+	if (reader->out != NULL)
+		appendStringInfoCharMacro(reader->out, mark);
+}
+
+static inline bool
+check_size(AvroInput *reader)
+{
+	int64 size = reader->out ? reader->out->len : reader->json_bound;
+
+	return size <= MEGABYTES(MAX_DECODED_MB) ||
+		   exceed(reader, "it decodes to more", MAX_DECODED_MB, " MB");
 }
 
 /* Read a part of a record, an array or a map, and write a comma after it. */
 static inline bool
-read_part(AvroInput *reader, const AvroType *type, bool is_element)
+read_part(AvroInput *reader, const SchemaType *type, bool is_element)
 {
 	const char *start = reader->at;
+	TypedValue unused;
+	TypedValue *value = &unused;
 
 	CHECK_FOR_INTERRUPTS();
-	if (!read_value(reader, type, is_element))
+	if (reader->parts != NULL && reader->depth == 1)
+	{
+		if (is_element && reader->count == MAX_ARRAY_ELEMENTS)
+			return exceed(reader, "it has more elements", MAX_ARRAY_ELEMENTS, "");
+		if (reader->count == reader->room)
+		{
+			reader->room *= 2;
+			reader->parts = repalloc(reader->parts, sizeof(TypedValue) * reader->room);
+		}
+		value = &reader->parts[reader->count++];
+	}
+	if (!read_value(reader, type, is_element, value))
 		return false;
 	if (reader->at == start && ++reader->empty_values > MAX_EMPTY_VALUES)
 		return exceed(reader, "it has more empty values", MAX_EMPTY_VALUES, "");
-	if (reader->out->len > MEGABYTES(MAX_DECODED_MB))
-		return exceed(reader, "it decodes to more", MAX_DECODED_MB, " MB");
-	appendStringInfoCharMacro(reader->out, ',');
+	if (!check_size(reader))
+		return false;
+	put_punctuation(reader, ',');
 	return true;
 }
 
 static bool
-read_fields(AvroInput *reader, const AvroType *type)
+read_fields(AvroInput *reader, const SchemaType *type)
 {
-	foreach_ptr(AvroField, field, type->members)
+	foreach_ptr(SchemaField, field, type->members)
 	{
-		appendBinaryStringInfo(reader->out, field->label, field->label_length);
+		reader->json_bound += field->label_length;
+		if (reader->out != NULL)
+			appendBinaryStringInfo(reader->out, field->label, field->label_length);
 		if (!read_part(reader, field->type, false))
 			return false;
 	}
@@ -233,20 +346,25 @@ read_fields(AvroInput *reader, const AvroType *type)
 }
 
 static bool
-read_item(AvroInput *reader, const AvroType *type)
+read_item(AvroInput *reader, const SchemaType *type)
 {
-	if (type->kind == AVRO_MAP)
+	Slice key;
+
+	if (type->kind == SCHEMA_MAP)
 	{
-		if (!read_string(reader, &(Logical){LOGICAL_NONE}, false))
+		if (!read_string(reader, &(Logical){LOGICAL_NONE}, false, &key))
 			return false;
-		appendStringInfoChar(reader->out, ':');
+		put_punctuation(reader, ':');
 	}
-	return read_part(reader, type->items, type->kind == AVRO_ARRAY);
+	return read_part(reader, type->items, type->kind == SCHEMA_ARRAY);
 }
 
-/* A negative count says that the size of the block follows, for readers that would skip it. */
+/*
+ * Read the items of an array or a map, which come in counted blocks.  A negative count says that
+ * the block's size in bytes follows, for readers that would skip it.
+ */
 static bool
-read_blocks(AvroInput *reader, const AvroType *type)
+read_blocks(AvroInput *reader, const SchemaType *type)
 {
 	int64 count;
 	int64 size;
@@ -265,88 +383,134 @@ read_blocks(AvroInput *reader, const AvroType *type)
 }
 
 static bool
-read_nested(AvroInput *reader, const AvroType *type)
+read_nested(AvroInput *reader, const SchemaType *type)
 {
 	StringInfo out = reader->out;
+	bool is_read;
 
 	check_stack_depth();
 	if (++reader->depth > MAX_JSON_DEPTH)
 		return exceed(reader, "it is nested deeper", MAX_JSON_DEPTH, " levels");
-	appendStringInfoCharMacro(out, type->kind == AVRO_ARRAY ? '[' : '{');
-	if (type->kind == AVRO_RECORD ? !read_fields(reader, type) : !read_blocks(reader, type))
-		return false;
-	out->len -= out->data[out->len - 1] == ',';
-	appendStringInfoCharMacro(out, type->kind == AVRO_ARRAY ? ']' : '}');
+	put_punctuation(reader, type->kind == SCHEMA_ARRAY ? '[' : '{');
+	is_read = type->kind == SCHEMA_RECORD ? read_fields(reader, type) : read_blocks(reader, type);
+	if (out != NULL && out->data[out->len - 1] == ',')
+		out->len--;
+	put_punctuation(reader, type->kind == SCHEMA_ARRAY ? ']' : '}');
 	reader->depth--;
-	return true;
+	return is_read;
 }
 
 static bool
-read_variable_decimal(AvroInput *reader)
+read_value(AvroInput *reader, const SchemaType *type, bool is_element, TypedValue *value)
 {
-	int64 scale;
-	Slice bytes;
+	bool is_read;
 
-	if (!take_long(reader, &scale) || !take_bytes(reader, &bytes))
+	if (type->kind == SCHEMA_UNION)
+		type = take_member(reader, type);
+	if (type == NULL)
 		return false;
-	return (scale == (int32) scale &&
-			decimal_to_text(reader->out, bytes.data, bytes.length, (int32) scale)) ||
-		   refuse(reader, BAD_DECIMAL);
-}
-
-static bool
-read_value(AvroInput *reader, const AvroType *type, bool is_element)
-{
-	if (type->kind == AVRO_UNION && (type = take_member(reader, type)) == NULL)
-		return false;
-	switch (type->kind)
+	*value = (TypedValue){type, {reader->at}};
+	reader->json_bound += JSON_PER_VALUE;
+	if (type->kind == SCHEMA_STRING)
+		is_read = read_string(reader, &type->logical, is_element, &value->bytes);
+	else if (type_is_nested(type))
+		is_read = read_nested(reader, type);
+	else
 	{
-		case AVRO_NULL:
-			appendStringInfoString(reader->out, "null");
-			return true;
-		case AVRO_BOOLEAN:
-			return read_boolean(reader);
-		case AVRO_INT:
-		case AVRO_LONG:
-			return read_integer(reader, type);
-		case AVRO_FLOAT:
-		case AVRO_DOUBLE:
-			return read_float(reader, type->kind == AVRO_DOUBLE);
-		case AVRO_BYTES:
-		case AVRO_FIXED:
-			return read_bytes(reader, type);
-		case AVRO_STRING:
-			return read_string(reader, &type->logical, is_element);
-		case AVRO_ENUM:
-			return read_enum(reader, type);
-		default:
-			return type->logical.kind == LOGICAL_VARIABLE_DECIMAL ? read_variable_decimal(reader) :
-																	read_nested(reader, type);
+		is_read = take_scalar(reader, value);
+		reader->json_bound += JSON_PER_BYTE * (int64) value->bytes.length;
+		if (is_read && reader->out != NULL)
+			put_scalar(reader->out, value);
 	}
+	value->encoded.length = (int) (reader->at - value->encoded.data);
+	return is_read;
 }
 
-/* If the type is a union and the bytes start with a branch of it, go past that and return it. */
-const AvroType *
-avro_take_branch(const AvroType *type, Slice *bytes)
-{
-	AvroInput reader = {bytes->data, bytes->data + bytes->length};
-	const AvroType *branch = type->kind == AVRO_UNION ? take_member(&reader, type) : NULL;
-
-	if (branch == NULL)
-		return type;
-	*bytes = (Slice){reader.at, (int) (reader.end - reader.at)};
-	return branch;
-}
-
-/* Append the JSON, in the database's encoding, and return NULL; or return what is wrong. */
-char *
-avro_to_json(const AvroType *type, Slice bytes, StringInfo out)
+/* Read a value that takes all the bytes, and collect its parts if asked.  out may be NULL. */
+static AvroInput
+read_whole(const SchemaType *type, Slice bytes, bool collects, StringInfo out, TypedValue *value)
 {
 	AvroInput reader = {bytes.data, bytes.data + bytes.length, out};
 
-	if (read_value(&reader, type, false) && reader.at < reader.end)
+	if (collects)
+	{
+		reader.room = Max(list_length(type->members), 8);
+		reader.parts = palloc(sizeof(TypedValue) * reader.room);
+	}
+	if (!read_value(&reader, type, false, value))
+		return reader;
+	if (reader.at < reader.end)
 		(void) refuse(&reader, "more bytes follow its end");
-	if (reader.fault == NULL && out->len > MEGABYTES(MAX_DECODED_MB))
-		(void) exceed(&reader, "it decodes to more", MAX_DECODED_MB, " MB");
+	else
+		(void) check_size(&reader);
+	return reader;
+}
+
+/* Read a value without writing it, unless only its JSON can tell whether it is too large. */
+static AvroInput
+check_whole(const SchemaType *type, Slice bytes, bool collects, TypedValue *value)
+{
+	AvroInput reader = read_whole(type, bytes, collects, NULL, value);
+	StringInfoData json;
+
+	if (reader.json_bound <= MEGABYTES(MAX_DECODED_MB))
+		return reader;
+	initStringInfo(&json);
+	reader = read_whole(type, bytes, collects, &json, value);
+	reader.out = NULL;
+	pfree(json.data);
+	return reader;
+}
+
+/* In a union of records, the branch is the document's type. */
+const char *
+avro_choose_branch(Document *document)
+{
+	Slice bytes = document->bytes;
+	AvroInput reader = {bytes.data, bytes.data + bytes.length};
+	const SchemaType *branch;
+
+	if (document->type->kind != SCHEMA_UNION)
+		return NULL;
+	branch = take_member(&reader, document->type);
+	if (branch == NULL)
+		return "it is not valid Avro: a union has no such branch";
+	document->type = branch;
+	document->bytes = (Slice){reader.at, (int) (reader.end - reader.at)};
+	return NULL;
+}
+
+const char *
+avro_read(Document *document)
+{
+	TypedValue value;
+	AvroInput reader =
+		check_whole(document->type, document->bytes, type_has_fields(document->type), &value);
+
+	if (reader.fault == NULL)
+	{
+		document->typed = value;
+		document->members = reader.parts;
+	}
 	return reader.fault;
+}
+
+TypedValue *
+avro_split(const TypedValue *value, int *count)
+{
+	TypedValue whole;
+	AvroInput reader = check_whole(value->type, value->encoded, true, &whole);
+
+	*count = reader.count;
+	return reader.fault == NULL ? reader.parts : NULL;
+}
+
+void
+avro_to_json(const TypedValue *value, StringInfo out)
+{
+	TypedValue whole;
+	const char *fault = read_whole(value->type, value->encoded, false, out, &whole).fault;
+
+	if (fault != NULL)
+		elog(ERROR, "could not write Avro that was checked as JSON: %s", fault);
 }

@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "format/json/message.h"
 #include "format/json/reader.h"
 
 extern const FormatRoutine json_format;
@@ -14,4 +15,5 @@ const FormatRoutine json_format = {
 	.open = json_reader_open,
 	.next = json_reader_next,
 	.implies_decimal_point = json_implies_decimal_point,
+	.message = &json_messages,
 };

@@ -16,10 +16,10 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "format/debezium/envelope.h"
+#include "format/debezium/literal.h"
+#include "format/document/translate.h"
 #include "format/message/adapt.h"
-#include "format/message/envelope.h"
-#include "format/message/literal.h"
-#include "format/message/translate.h"
 #include "format/value/bounds.h"
 #include "format/value/decimal.h"
 #include "format/value/json.h"
@@ -264,7 +264,7 @@ adapt_count(const Converter *column, Adapting *state, Typing typing, Field *fiel
 }
 
 static bool
-adapt_temporal(const Converter *column, Adapting *state, Typing typing, const AvroType *type,
+adapt_temporal(const Converter *column, Adapting *state, Typing typing, const SchemaType *type,
 			   Field *field)
 {
 	const char *remote;
@@ -312,8 +312,8 @@ adapt_decimal_string(const Converter *column, Adapting *state, Typing typing, Fi
 static bool
 adapt_number(const Adapter *self, Adapting *state, Typing typing, Field *field)
 {
-	static const AvroType variable = {AVRO_RECORD, {LOGICAL_VARIABLE_DECIMAL}};
-	bool has_schema = typing == TYPING_AVRO || typing == TYPING_CONNECT;
+	static const SchemaType variable = {SCHEMA_RECORD, {LOGICAL_VARIABLE_DECIMAL}};
+	bool has_schema = typing == TYPING_DECODED || typing == TYPING_CONNECT;
 
 	if (typing == TYPING_BY_COLUMN && json_is_object(field) && !translate_field(&variable, field))
 		return false;
@@ -362,7 +362,7 @@ adapt_bytea(Adapting *state, Typing typing, Field *field)
 
 /* Debezium leaves out leading zeros.  The column knows how many bits it has, or else the schema. */
 static bool
-set_bits(const Converter *column, const AvroType *type, Field *field, Slice bytes)
+set_bits(const Converter *column, const SchemaType *type, Field *field, Slice bytes)
 {
 	int width = 0;
 
@@ -393,7 +393,7 @@ is_short_enough(const Converter *column, const Field *field)
 
 /* The field holds what its schema calls bytes. */
 static bool
-adapt_bytes(const Adapter *self, const AvroType *type, Field *field)
+adapt_bytes(const Adapter *self, const SchemaType *type, Field *field)
 {
 	Slice bytes;
 
@@ -427,7 +427,7 @@ unwrap_json(const Adapter *self, const Adapting *state, Field *field)
 
 /* Adapt one of the elements of an array, or of the members of an object for a composite type. */
 static bool
-adapt_part(const Adapter *self, Adapting *state, Typing typing, const AvroType *type, Field *part)
+adapt_part(const Adapter *self, Adapting *state, Typing typing, const SchemaType *type, Field *part)
 {
 	int position;
 
@@ -437,18 +437,18 @@ adapt_part(const Adapter *self, Adapting *state, Typing typing, const AvroType *
 							self->element->target != TARGET_ARRAY;
 
 		/* An element that held JSON was unwrapped when it was decoded. */
-		type = type && type->kind == AVRO_ARRAY ? avro_without_null(type->items) : NULL;
+		type = type && type->kind == SCHEMA_ARRAY ? type_without_null(type->items) : NULL;
 		if (type != NULL && type->logical.kind == LOGICAL_JSON)
 			return adapt_field(self->element, state, TYPING_PLAIN, NULL, part);
 		return adapt_field(is_dimension ? self : self->element, state, typing, type, part);
 	}
 	position = strings_position(self->keys, field_key(part->name, (int) strlen(part->name)));
 	return position < 0 || adapt_field(list_nth(self->attributes, position), state, typing,
-									   avro_field_type(type, part->name), part);
+									   type_of_field(type, part->name), part);
 }
 
 static bool
-adapt_nested(const Adapter *self, Adapting *state, Typing typing, const AvroType *type,
+adapt_nested(const Adapter *self, Adapting *state, Typing typing, const SchemaType *type,
 			 Field *field)
 {
 	bool is_array = self->target == TARGET_ARRAY;
@@ -491,7 +491,8 @@ adapt_nested(const Adapter *self, Adapting *state, Typing typing, const AvroType
  * or NULL.  Call in a short-lived memory context.
  */
 bool
-adapt_field(const Adapter *self, Adapting *state, Typing typing, const AvroType *type, Field *field)
+adapt_field(const Adapter *self, Adapting *state, Typing typing, const SchemaType *type,
+			Field *field)
 {
 	Slice bytes;
 
@@ -505,7 +506,7 @@ adapt_field(const Adapter *self, Adapting *state, Typing typing, const AvroType 
 	}
 	if (field->kind == FIELD_NULL)
 		return true;
-	if ((typing == TYPING_AVRO || typing == TYPING_CONNECT) && logical_is_bytes(field))
+	if ((typing == TYPING_DECODED || typing == TYPING_CONNECT) && logical_is_bytes(field))
 		return adapt_bytes(self, type, field);
 	if (typing == TYPING_BY_COLUMN && self->comes_as_bytes && decode_binary(state, field, &bytes))
 		return set_text_of_bytes(field, bytes);

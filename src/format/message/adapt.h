@@ -4,7 +4,8 @@
 #ifndef DLT_ADAPT_H
 #define DLT_ADAPT_H
 
-#include "format/message/document.h"
+#include "format/document/document.h"
+#include "format/message/message.h"
 #include "format/value/convert.h"
 
 typedef struct Adapter Adapter;
@@ -20,7 +21,7 @@ typedef struct Adapting
 
 extern Adapter *adapter_create(const Converter *column);
 extern bool adapter_is_needed(const Adapter *self, const MessageOptions *options);
-extern bool adapt_field(const Adapter *self, Adapting *state, Typing typing, const AvroType *type,
+extern bool adapt_field(const Adapter *self, Adapting *state, Typing typing, const SchemaType *type,
 						Field *field);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * The columns that an Avro schema describes.
+ * The columns that a registered schema describes.
  */
 #include "postgres.h"
 
@@ -9,8 +9,8 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "format/debezium/envelope.h"
 #include "format/message/columns.h"
-#include "format/message/envelope.h"
 #include "format/message/extras.h"
 #include "format/message/shape.h"
 #include "format/value/decimal.h"
@@ -29,31 +29,33 @@ is_portable(Oid type, const char *name)
 		   strncmp(name, "reg", strlen("reg")) != 0;
 }
 
-/* Anyone may have written the schema, so it gets no type but the server's own plain ones. */
+/* Find a type by name.  Anyone may have written the schema, so only the server's plain ones count.
+ */
 static Oid
 find_builtin(const char *name)
 {
-	Oid type = strlen(name) >= NAMEDATALEN ?
-				   InvalidOid :
-				   GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum(name),
-								   ObjectIdGetDatum(PG_CATALOG_NAMESPACE));
-	char kind = get_typtype(type);
+	Oid type;
+	char kind;
 
-	return (kind == TYPTYPE_BASE || kind == TYPTYPE_RANGE || kind == TYPTYPE_MULTIRANGE) &&
-				   OidIsValid(get_array_type(type)) && is_portable(type, name) ?
-			   type :
-			   InvalidOid;
+	if (strlen(name) >= NAMEDATALEN)
+		return InvalidOid;
+	type = GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum(name),
+						   ObjectIdGetDatum(PG_CATALOG_NAMESPACE));
+	kind = get_typtype(type);
+	if (kind != TYPTYPE_BASE && kind != TYPTYPE_RANGE && kind != TYPTYPE_MULTIRANGE)
+		return InvalidOid;
+	return OidIsValid(get_array_type(type)) && is_portable(type, name) ? type : InvalidOid;
 }
 
-/* InvalidOid if it is no scalar. */
+/* The column type and modifier for a scalar, or InvalidOid for any other type. */
 static Oid
-scalar_type(const AvroType *type, int32 *typmod)
+scalar_type(const SchemaType *type, int32 *typmod)
 {
-	static const Oid by_kind[AVRO_UNION + 1] = {
-		[AVRO_NULL] = TEXTOID,	 [AVRO_BOOLEAN] = BOOLOID, [AVRO_INT] = INT4OID,
-		[AVRO_LONG] = INT8OID,	 [AVRO_FLOAT] = FLOAT4OID, [AVRO_DOUBLE] = FLOAT8OID,
-		[AVRO_BYTES] = BYTEAOID, [AVRO_STRING] = TEXTOID,  [AVRO_ENUM] = TEXTOID,
-		[AVRO_FIXED] = BYTEAOID};
+	static const Oid by_kind[SCHEMA_UNION + 1] = {
+		[SCHEMA_NULL] = TEXTOID,   [SCHEMA_BOOLEAN] = BOOLOID, [SCHEMA_INT] = INT4OID,
+		[SCHEMA_LONG] = INT8OID,   [SCHEMA_FLOAT] = FLOAT4OID, [SCHEMA_DOUBLE] = FLOAT8OID,
+		[SCHEMA_BYTES] = BYTEAOID, [SCHEMA_STRING] = TEXTOID,  [SCHEMA_ENUM] = TEXTOID,
+		[SCHEMA_FIXED] = BYTEAOID};
 	Oid stated = type->sql_type ? find_builtin(type->sql_type) : InvalidOid;
 
 	*typmod = -1;
@@ -72,7 +74,7 @@ scalar_type(const AvroType *type, int32 *typmod)
 
 /* The type for one of Debezium's structures, or else jsonb. */
 static Oid
-structure_type(const AvroType *type, bool is_from_postgres)
+structure_type(const SchemaType *type, bool is_from_postgres)
 {
 	/* Another database's point may have a system of coordinates, which ours would lose. */
 	if (is_from_postgres && string_equal(type->name, GEOMETRY_PREFIX "Point"))
@@ -83,25 +85,28 @@ structure_type(const AvroType *type, bool is_from_postgres)
 }
 
 static void
-describe_column(TupleDesc desc, int index, const char *name, const AvroType *type,
+describe_column(TupleDesc desc, int index, const char *name, const SchemaType *type,
 				bool is_from_postgres)
 {
 	int32 typmod;
 	Oid oid;
 
-	type = avro_without_null(type);
-	if (type->kind != AVRO_ARRAY)
+	type = type_without_null(type);
+	if (type->kind != SCHEMA_ARRAY)
 		oid = scalar_type(type, &typmod);
 	else
-		oid = get_array_type(scalar_type(avro_without_null(type->items), &typmod));
+		oid = get_array_type(scalar_type(type_without_null(type->items), &typmod));
 	if (!OidIsValid(oid))
 		oid = structure_type(type, is_from_postgres);
 	TupleDescInitEntry(desc, (AttrNumber) (index + 1), name, oid, typmod, 0);
 }
 
-/* A name that we use ourselves loses its underscore, and matches the field all the same. */
+/*
+ * Name a column for each field.  A name such as _offset, which we use ourselves, loses its
+ * underscore, and matches the field all the same.
+ */
 static List *
-name_columns(const AvroType *record)
+name_columns(const SchemaType *record, const char *title)
 {
 	List *names = NIL;
 
@@ -110,16 +115,16 @@ name_columns(const AvroType *record)
 		ereport(
 			ERROR,
 			errcode(record->members ? ERRCODE_TOO_MANY_COLUMNS : ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("cannot make columns of the %d fields of Avro record \"%s\"",
-				   list_length(record->members), record->name),
+			errmsg("cannot make columns of the %d fields of %s record \"%s\"",
+				   list_length(record->members), title, record->name),
 			errhint(DECLARE_HINT));
-	foreach_ptr(AvroField, field, record->members)
+	foreach_ptr(SchemaField, field, record->members)
 	{
 		char *name = field_column_name(field->name, (int) strlen(field->name));
 
 		if (*name == '\0')
 			ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
-					errmsg("a field of Avro record \"%s\" has a blank name", record->name),
+					errmsg("a field of %s record \"%s\" has a blank name", title, record->name),
 					errhint(DECLARE_HINT));
 		names = lappend(names, name + message_has_column(name));
 	}
@@ -129,14 +134,14 @@ name_columns(const AvroType *record)
 	return names;
 }
 
-static const AvroType *
-without_deleted_field(const AvroType *record)
+static const SchemaType *
+without_deleted_field(const SchemaType *record)
 {
-	AvroType *copy = palloc(sizeof(AvroType));
+	SchemaType *copy = palloc(sizeof(SchemaType));
 
 	*copy = *record;
 	copy->members = NIL;
-	foreach_ptr(AvroField, field, record->members)
+	foreach_ptr(SchemaField, field, record->members)
 	{
 		if (strcmp(field->name, DELETED_FIELD) != 0)
 			copy->members = lappend(copy->members, field);
@@ -145,18 +150,26 @@ without_deleted_field(const AvroType *record)
 }
 
 /* The type that has the row's fields, if any does. */
-static const AvroType *
-find_row_type(const AvroType *type, const MessageOptions *options)
+static const SchemaType *
+find_row_type(const SchemaType *type, const MessageOptions *options)
 {
-	foreach_ptr(AvroType, branch, type->kind == AVRO_UNION && options->record ? type->members : NIL)
+	if (type->kind == SCHEMA_UNION && options->record != NULL)
 	{
-		if (branch->name != NULL && message_is_of_type(options, branch->name))
-			type = branch;
+		List *branches = type->members;
+
+		foreach_ptr(SchemaType, branch, branches)
+		{
+			if (branch->name != NULL && message_is_of_type(options, branch->name))
+				type = branch;
+		}
 	}
-	type = avro_without_null(type);
+	type = type_without_null(type);
 	if (options->is_flat)
-		return avro_has_fields(type) ? without_deleted_field(type) : type;
-	if (options->is_debezium && !avro_has_fields(type = avro_field_type(type, "after")))
+		return type_has_fields(type) ? without_deleted_field(type) : type;
+	if (!options->is_debezium)
+		return type;
+	type = type_of_field(type, "after");
+	if (!type_has_fields(type))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the registered schema is not that of Debezium's change events"),
 				errdetail("It has no record in a field named \"after\"."),
@@ -164,12 +177,17 @@ find_row_type(const AvroType *type, const MessageOptions *options)
 	return type;
 }
 
+/*
+ * Infer the columns from a schema of the options' format, and set the text for the option
+ * reader_schema.
+ */
 TupleDesc
-avro_columns(const RegisteredSchema *schema, const MessageOptions *options, char **reader)
+columns_of_schema(const RegisteredSchema *schema, const MessageOptions *options, char **reader)
 {
-	char *fault;
-	const AvroType *type = avro_parse_schema(schema->text, schema->references, &fault);
-	const AvroType *source = avro_field_type(type, "source");
+	KnownSchema parsed = {0};
+	const char *fault = options->format->parse_schema(&parsed, schema);
+	const SchemaType *type = parsed.root;
+	const SchemaType *source = type_of_field(type, "source");
 	bool is_from_postgres = source != NULL && string_equal(source->name, POSTGRES_SOURCE);
 	TupleDesc desc;
 	List *names;
@@ -177,17 +195,18 @@ avro_columns(const RegisteredSchema *schema, const MessageOptions *options, char
 	if (type == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the registered schema is not valid: %s", fault),
-				errhint("Register a valid Avro schema."));
-	if (!avro_has_fields(type = find_row_type(type, options)))
+				errhint("Register a valid %s schema.", options->format->title));
+	type = find_row_type(type, options);
+	if (!type_has_fields(type))
 	{
 		desc = CreateTemplateTupleDesc(1);
 		describe_column(desc, 0, VALUE_COLUMN, type, false);
 		*reader = shape_write_reader(NULL, NIL);
 		return desc;
 	}
-	names = name_columns(type);
+	names = name_columns(type, options->format->title);
 	desc = CreateTemplateTupleDesc(list_length(names));
-	foreach_ptr(AvroField, field, type->members)
+	foreach_ptr(SchemaField, field, type->members)
 	{
 		int index = foreach_current_index(field);
 

@@ -84,9 +84,8 @@ message_check_columns(TupleDesc desc, const MessageOptions *options)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("these are not the columns of a message"),
 				errhint("Call read_kafka in the query of a dataset."));
-	if ((options->format == MESSAGE_TEXT && width > 1) ||
-		(options->format == MESSAGE_BYTES &&
-		 (width > 1 || TupleDescAttr(desc, 0)->atttypid != BYTEAOID)))
+	if ((!message_format_has_fields(options->format) && width > 1) ||
+		(options->format->value_type == BYTEAOID && TupleDescAttr(desc, 0)->atttypid != BYTEAOID))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("formats 'text' and 'bytes' give just one column, of text or bytea"),
 				errhint("Leave out the option schema."));

@@ -4,7 +4,8 @@
 #ifndef DLT_EXTRAS_H
 #define DLT_EXTRAS_H
 
-#include "format/message/debezium.h"
+#include "format/debezium/event.h"
+#include "format/message/message.h"
 
 typedef enum Extra
 {

@@ -7,21 +7,22 @@
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/hsearch.h"
 #include "utils/typcache.h"
 
+#include "format/debezium/envelope.h"
+#include "format/debezium/placeholder.h"
+#include "format/document/translate.h"
 #include "format/message/adapt.h"
-#include "format/message/envelope.h"
 #include "format/message/filler.h"
-#include "format/message/placeholder.h"
 #include "format/message/shape.h"
-#include "format/message/translate.h"
 #include "format/value/decimal.h"
 #include "format/value/json.h"
 #include "format/value/utf8.h"
 #include "util/desc.h"
 
-/* Matching a name is slow, so we keep so many; and which one was last at each of so many places. */
+/* Matching a name is slow, so results are cached: by name, and by position in the object. */
 #define MAX_KNOWN_NAMES 10000
 #define KNOWN_POSITIONS 2048
 
@@ -68,7 +69,6 @@ struct Filler
 	bool is_marked_deleted;
 
 	/* Of the document. */
-	const Shape *shape;
 	bool is_key;
 	int mark_position; /* of the field DELETED_FIELD, or -1 */
 };
@@ -123,6 +123,7 @@ is_name(const char *name, int length, const char *other)
 	return length == (int) strlen(other) && memcmp(name, other, length) == 0;
 }
 
+/* Find the column for a member's name, or -1, through the caches. */
 static int
 match_name(Filler *self, int position, const char *name, int length)
 {
@@ -156,8 +157,6 @@ name_any_field(Filler *self, Field *field, int position, const char *name, int l
 {
 	if (self->is_key && is_name(name, length, RECORD_FIELD))
 		field->column = -1;
-	else if (self->shape != NULL)
-		field->column = self->shape->columns[position];
 	else
 		field->column = match_name(self, position, name, length);
 
@@ -174,8 +173,7 @@ name_field(Field *field, int position, const char *name, int length, void *arg)
 	Filler *self = arg;
 	const KnownName *known = position < KNOWN_POSITIONS ? self->name_at[position] : NULL;
 
-	if (known != NULL && self->shape == NULL && known->length == length &&
-		memcmp(known->name, name, length) == 0)
+	if (known != NULL && known->length == length && memcmp(known->name, name, length) == 0)
 		field->column = known->column;
 	else
 		name_any_field(self, field, position, name, length);
@@ -226,7 +224,7 @@ store(Filler *self, int column, const Field *field)
 }
 
 static bool
-is_placeholder(const Filler *self, int column, const Field *field, const AvroType *type)
+is_placeholder(const Filler *self, int column, const Field *field, const SchemaType *type)
 {
 	/* In a json column the placeholder is a string, so a large object need not be taken apart. */
 	if (field->kind == FIELD_NESTED && !self->options->is_debezium &&
@@ -235,7 +233,10 @@ is_placeholder(const Filler *self, int column, const Field *field, const AvroTyp
 	return placeholder_matches(field, type);
 }
 
-/* Without an envelope there is no column _unchanged, and a null would wipe out the value. */
+/*
+ * Note a column that has Debezium's placeholder.  Without an envelope that is a fault: there is no
+ * column _unchanged, and a null would wipe out the value.
+ */
 static const char *
 put_unchanged(Filler *self, int column)
 {
@@ -248,9 +249,10 @@ put_unchanged(Filler *self, int column)
 	return NULL;
 }
 
-/* The type is the one that the document's schema gives the field, or NULL. */
+/* Like put(), for a field that may have to be rewritten for its column first; see adapt.c. */
 static const char *
-put_adapted(Filler *self, int column, Field *field, const Document *document, const AvroType *type)
+put_adapted(Filler *self, int column, Field *field, const Document *document,
+			const SchemaType *type)
 {
 	Adapting state = {self->options, document->event};
 	Typing typing = document->typing;
@@ -268,14 +270,18 @@ put_adapted(Filler *self, int column, Field *field, const Document *document, co
 	}
 
 	/* An array of decimals shows the placeholder only now. */
-	if (is_nested && typing != TYPING_AVRO && self->options->is_debezium &&
+	if (is_nested && typing != TYPING_DECODED && self->options->is_debezium &&
 		is_placeholder(self, column, field, type))
 		return put_unchanged(self, column);
 	return store(self, column, field);
 }
 
+/*
+ * Put a field of JSON in its column.  The type is the one that the document's schema gives it, or
+ * NULL.
+ */
 static inline const char *
-put(Filler *self, int column, Field *field, const Document *document, const AvroType *type)
+put(Filler *self, int column, Field *field, const Document *document, const SchemaType *type)
 {
 	if (placeholder_may_match(field) && is_placeholder(self, column, field, type))
 		return put_unchanged(self, column);
@@ -284,6 +290,90 @@ put(Filler *self, int column, Field *field, const Document *document, const Avro
 		(type == NULL || type->logical.kind == LOGICAL_NONE))
 		return store(self, column, field);
 	return put_adapted(self, column, field, document, type);
+}
+
+static const char *
+put_typed_as_json(Filler *self, int column, const TypedValue *value, const Document *document,
+				  const SchemaType *type)
+{
+	Field field = document_value_as_json(document, value);
+
+	return put(self, column, &field, document, type);
+}
+
+#ifdef USE_ASSERT_CHECKING
+/* Would the value's JSON give the column the Datum that it has? */
+static bool
+agrees_with_json(Filler *self, int column, const TypedValue *value, const Document *document,
+				 const SchemaType *type)
+{
+	Form_pg_attribute attribute = TupleDescAttr(self->row->tts_tupleDescriptor, column);
+	Datum direct = self->row->tts_values[column];
+
+	self->row->tts_isnull[column] = true;
+	return put_typed_as_json(self, column, value, document, type) == NULL &&
+		   !self->row->tts_isnull[column] &&
+		   datum_image_eq(direct, self->row->tts_values[column], attribute->attbyval,
+						  attribute->attlen);
+}
+#endif
+
+/* Set the column's Datum without going through JSON, or return false; see typed.c. */
+static inline bool
+convert_typed(Filler *self, int column, const TypedValue *value, const Document *document,
+			  const SchemaType *type)
+{
+	Converter *converter = self->converters[column];
+	Datum *result = &self->row->tts_values[column];
+	const TypedValue *elements;
+	int count;
+
+	/* In a union of several types, a string that holds JSON is not unwrapped. */
+	if (type != value->type &&
+		(type == NULL || type->kind != SCHEMA_UNION || value->type->logical.kind == LOGICAL_JSON))
+		return false;
+	if (value->type->kind != SCHEMA_ARRAY)
+		return !placeholder_may_be(value) && typed_to_datum(converter, value, result);
+	if (converter->element == NULL)
+		return false;
+	elements = document->format->split(value, &count);
+	return elements != NULL && !placeholder_may_be_array(elements, count) &&
+		   typed_to_array(converter, elements, count, result);
+}
+
+/* Like put(), for a value of a typed document. */
+static const char *
+put_typed(Filler *self, int column, const TypedValue *value, const Document *document,
+		  const SchemaType *type)
+{
+	if (!self->is_wanted[column])
+	{
+		/* The column may still have to be listed in _unchanged. */
+		if (self->options->is_debezium && placeholder_may_be(value))
+			return put_typed_as_json(self, column, value, document, type);
+		return NULL;
+	}
+	if (value->type->kind == SCHEMA_NULL)
+	{
+		self->row->tts_isnull[column] = true;
+		return NULL;
+	}
+	if (!convert_typed(self, column, value, document, type))
+		return put_typed_as_json(self, column, value, document, type);
+	Assert(agrees_with_json(self, column, value, document, type));
+	self->row->tts_isnull[column] = false;
+	return NULL;
+}
+
+/* Put all of a document that has been read in one column. */
+static const char *
+put_document(Filler *self, int column, const Document *document)
+{
+	Field field = document->json;
+
+	if (document_is_typed(document))
+		return put_typed(self, column, &document->typed, document, document->type);
+	return put(self, column, &field, document, document->type);
 }
 
 /*
@@ -303,58 +393,89 @@ read_mark(Filler *self, Record *record)
 	}
 }
 
-/* The document must be an object.  Call in a short-lived memory context. */
+/* Make a field for each member of a typed record.  Each has only its column, except for the mark.
+ */
+static void
+list_members(Filler *self, const Document *document, const TypedValue *members, const Shape *shape,
+			 Record *record)
+{
+	self->has_stray_row |= shape->has_stray_row;
+	self->mark_position = shape->mark_position;
+	for (int i = 0; i < list_length(shape->record->members); i++)
+	{
+		Field *field = record_add_field(record);
+
+		if (i == shape->mark_position)
+			*field = document_value_as_json(document, &members[i]);
+		field->column = shape->columns[i];
+	}
+}
+
+/* Fill columns from the members of an object.  Call in a short-lived memory context. */
 const char *
 filler_put_fields(Filler *self, const Document *document)
 {
 	bool is_key = document->is_key;
 	Giver giver = is_key ? GIVEN_BY_KEY : GIVEN_BY_VALUE;
-	const Shape *shape =
-		avro_has_fields(document->type) ?
-			shape_find(document->schema, document->type, self->matcher, self->reader) :
-			NULL;
+	int *given = is_key ? &self->given_by_key : &self->given_by_value;
+	const TypedValue *members = NULL;
+	const Shape *shape = NULL;
 	Record record = record_create();
-	const char *fault = NULL;
-	int given = 0;
 
 	self->is_key = is_key;
-	self->shape = document->typing == TYPING_AVRO ? shape : NULL;
 	self->mark_position = -1;
-	if (!json_split(document->json.json, document->json.json_length, &record, name_field, self,
-					NULL))
-		return document_explain(&document->json);
+	if (type_has_fields(document->type))
+	{
+		shape = shape_find(document->schema, document->type, self->matcher, self->reader);
+		members = document_members(document);
+	}
+	if (members != NULL)
+	{
+		Assert(document->typed.type == shape->record);
+		list_members(self, document, members, shape, &record);
+	}
+	else
+	{
+		Field json = document_json(document);
+
+		if (!json_split(json.json, json.json_length, &record, name_field, self, NULL))
+			return document_explain(document);
+	}
 	if (self->mark_position >= 0 && !is_key && document->event == NULL)
 		read_mark(self, &record);
-	for (int i = 0; i < record.count && fault == NULL; i++)
+
+	for (int i = 0; i < record.count; i++)
 	{
-		Field *field = &record.fields[i];
-		int column = field->column;
+		int column = record.fields[i].column;
+		const SchemaType *type;
+		const char *fault;
 
 		if (column < 0 || (is_key && self->givers[column] == GIVEN_BY_VALUE))
 			continue;
 		if (self->givers[column] == giver)
 			return psprintf("%s is given twice", column_name(self, column));
 		self->givers[column] = giver;
-		given++;
-		fault = put(self, column, field, document, shape ? shape->types[column] : NULL);
-		if (fault != NULL && self->options->ignores_misfits)
-			fault = NULL;
+		(*given)++;
+		type = shape ? shape->types[column] : NULL;
+		if (members != NULL)
+			fault = put_typed(self, column, &members[i], document, type);
+		else
+			fault = put(self, column, &record.fields[i], document, type);
+		if (fault != NULL && !self->options->ignores_misfits)
+			return fault;
 	}
-	*(is_key ? &self->given_by_key : &self->given_by_value) = given;
-	return fault;
+	return NULL;
 }
 
 /* Put all of a value that has a schema, but no fields, in the one column for it. */
 const char *
 filler_put_whole(Filler *self, const Document *document)
 {
-	Field field = document->json;
-
 	if (self->value_column < 0)
 		return "it is not a record, and there is no column named value";
 	self->givers[self->value_column] = GIVEN_BY_VALUE;
 	self->given_by_value = 1;
-	return put(self, self->value_column, &field, document, document->type);
+	return put_document(self, self->value_column, document);
 }
 
 /* An integer or a UUID, as Kafka's serializers write them; or the bytes themselves. */
@@ -383,14 +504,15 @@ static const char *
 put_plain_key(Filler *self, const Document *key, Slice bytes)
 {
 	const Converter *converter = self->converters[self->key_column];
-	Field field = key->json;
+	const MessageFormatRoutine *format = self->options->key_format;
+	bool is_binary = format != NULL && format->value_type == BYTEAOID;
+	Field field = {FIELD_NULL};
 	const char *fault;
 
-	if (field.json != NULL)
-		return put(self, self->key_column, &field, key, key->type);
+	if (document_is_typed(key) || key->json.json != NULL)
+		return put_document(self, self->key_column, key);
 	if (converter->type == BYTEAOID ||
-		(self->options->key_format == MESSAGE_BYTES &&
-		 (converter->family == FAMILY_INTEGER || converter->type == UUIDOID)))
+		(is_binary && (converter->family == FAMILY_INTEGER || converter->type == UUIDOID)))
 		fault = read_binary_key(self, bytes, &field);
 	else if ((fault = utf8_to_server(&bytes.data, &bytes.length)) != NULL)
 		return psprintf("it %s", fault);
@@ -400,7 +522,7 @@ put_plain_key(Filler *self, const Document *key, Slice bytes)
 }
 
 /*
- * Put a key that has no fields in key_column.  The document has no JSON unless the bytes were
+ * Put a key that has no fields in key_column.  The document is unread unless the bytes were
  * decoded.  The value must agree with the key, or the key's tombstone would miss the row.
  */
 const char *
@@ -429,15 +551,22 @@ filler_put_key(Filler *self, const Document *key, Slice bytes)
 	return NULL;
 }
 
-/* Call once the value and the key have been put.  A row that owes nothing to its value is none. */
+/*
+ * Refuse a message whose value has filled no column, unless its key has filled them all.  Call once
+ * both have been put.
+ */
 const char *
 filler_check_match(const Filler *self, const Document *value)
 {
 	bool is_full = self->given_by_value + self->given_by_key == self->width;
 
-	if (self->has_stray_row && (!is_full || self->given_by_value == 0) && value->event == NULL &&
-		envelope_is_event(&value->json))
-		return "it is a change event, which needs envelope => 'debezium'";
+	if (self->has_stray_row && (!is_full || self->given_by_value == 0) && value->event == NULL)
+	{
+		Field json = document_json(value);
+
+		if (envelope_is_event(&json))
+			return "it is a change event, which needs envelope => 'debezium'";
+	}
 	return is_full || self->given_by_value > 0 ? NULL : "it has no field that matches a column";
 }
 
@@ -458,6 +587,10 @@ filler_put_text(Filler *self, Slice text)
 				   store(self, 0, &(Field){FIELD_TEXT, .value = text.data, .length = text.length});
 }
 
+/*
+ * Give the reader's defaults to the columns that no field was for, as Avro's schema resolution
+ * does.
+ */
 const char *
 filler_put_defaults(Filler *self)
 {
@@ -469,7 +602,7 @@ filler_put_defaults(Filler *self)
 		{
 			Field field = self->reader[i].fallback;
 
-			fault = put_adapted(self, i, &field, &(Document){.typing = TYPING_AVRO}, NULL);
+			fault = put_adapted(self, i, &field, &(Document){.typing = TYPING_DECODED}, NULL);
 		}
 	}
 	return fault;

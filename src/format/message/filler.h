@@ -4,7 +4,8 @@
 #ifndef DLT_FILLER_H
 #define DLT_FILLER_H
 
-#include "format/message/document.h"
+#include "format/document/document.h"
+#include "format/message/message.h"
 
 typedef struct Filler Filler;
 

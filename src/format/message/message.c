@@ -12,7 +12,7 @@
 #include "utils/timestamp.h"
 #include "utils/uuid.h"
 
-#include "format/message/envelope.h"
+#include "format/debezium/envelope.h"
 #include "format/message/extras.h"
 #include "format/message/filler.h"
 #include "format/message/recordtype.h"
@@ -32,6 +32,7 @@ struct MessageDecoder
 	bool has_payload;	 /* a column has the name of that member of Kafka Connect's wrapper */
 	bool keeps_wrapper;	 /* the columns are those of the wrapper itself */
 	bool reads_keys;	 /* of all messages, and not only of tombstones */
+	const MessageFormatRoutine *json; /* for keys whose format is not known */
 	RecordType type;
 	Schemas schemas;
 	Filler *filler;
@@ -47,10 +48,16 @@ typedef struct Decoding
 	ChangeEvent event;
 } Decoding;
 
-static bool
-has_fields(MessageFormat format)
+/* The value of the message's last header of this name, or a null if it has none. */
+Slice
+message_find_header(const Message *message, const char *name)
 {
-	return format == MESSAGE_JSON || format == MESSAGE_AVRO;
+	for (int i = message->header_count - 1; i >= 0; i--)
+	{
+		if (strcmp(message->headers[i].name, name) == 0)
+			return message->headers[i].value;
+	}
+	return (Slice){NULL};
 }
 
 /* The decoder lasts as long as the current memory context. */
@@ -73,7 +80,9 @@ message_decoder_create(const MessageOptions *options, TupleDesc desc, const Bitm
 		width == 1 && strcmp(NameStr(TupleDescAttr(desc, 0)->attname), VALUE_COLUMN) == 0;
 	self->has_payload = !options->is_debezium && column_index(desc, "payload") >= 0;
 	self->keeps_wrapper = self->has_payload && width == 1 + (column_index(desc, "schema") >= 0);
-	self->reads_keys = has_fields(options->key_format) || options->key_column != NULL;
+	self->reads_keys =
+		message_format_has_fields(options->key_format) || options->key_column != NULL;
+	self->json = message_format_by_name("json");
 	schemas_init(&self->schemas, finder, arg);
 	self->filler = filler_create(&self->options, self->row, width, self->is_wanted);
 	self->extras = extras_create(self->row, self->is_wanted, width);
@@ -82,13 +91,22 @@ message_decoder_create(const MessageOptions *options, TupleDesc desc, const Bitm
 	return self;
 }
 
-/* JSON needs its schema only for a name, so the registry is left alone unless that is wanted. */
 static const char *
-identify(MessageDecoder *self, Document *document, MessageFormat format)
+open_document(const MessageDecoder *self, const Message *message, bool is_key, Document *document)
+{
+	*document = (Document){is_key ? self->options.key_format : self->options.format,
+						   .topic = message->topic, .is_key = is_key};
+	return document_open(document, is_key ? message->key : message->value,
+						 message_find_header(message, document_id_header(is_key)));
+}
+
+/* A format that can do without its schema asks the registry only if a name is needed. */
+static const char *
+identify(MessageDecoder *self, Document *document)
 {
 	const char *fault;
 
-	if (format == MESSAGE_AVRO)
+	if (document->format->needs_registry)
 		return document_identify(document, &self->schemas);
 	if (self->schemas.finder == NULL || !record_type_is_needed(&self->type))
 		return NULL;
@@ -96,19 +114,13 @@ identify(MessageDecoder *self, Document *document, MessageFormat format)
 	return document->schema == NULL && self->options.record == NULL ? NULL : fault;
 }
 
+/* Read the document, and if it is Kafka Connect's wrapper in JSON, go on to its payload. */
 static const char *
-read_document(Document *document, MessageFormat format)
+read_payload(MessageDecoder *self, Document *document)
 {
-	return format == MESSAGE_AVRO ? document_read_avro(document) : document_read_json(document);
-}
+	const char *fault = document_read(document);
 
-/* The same, and go on to the payload of Kafka Connect's wrapper. */
-static const char *
-read_payload(MessageDecoder *self, Document *document, MessageFormat format)
-{
-	const char *fault = read_document(document, format);
-
-	if (fault != NULL || format == MESSAGE_AVRO)
+	if (fault != NULL || document_is_typed(document))
 		return fault;
 	if (self->options.is_debezium)
 		document->typing = TYPING_BY_COLUMN;
@@ -121,7 +133,10 @@ read_payload(MessageDecoder *self, Document *document, MessageFormat format)
 	return self->has_payload ? NULL : fault;
 }
 
-/* No schema has the number 0, whereas a small binary integer starts as if it had. */
+/*
+ * Does a key seem to have the id of a schema?  No schema has the number 0, whereas a small binary
+ * integer starts as if it had.
+ */
 static bool
 looks_registered(const MessageDecoder *self, const Document *key)
 {
@@ -131,71 +146,88 @@ looks_registered(const MessageDecoder *self, const Document *key)
 		   memcmp(key->id.data, zeros, NUMBER_ID_BYTES) != 0;
 }
 
+/* Read a key by key_format.  Without that, by its registered schema, or else as a JSON object. */
 static const char *
 open_key(MessageDecoder *self, const Decoding *decoding, Document *key)
 {
-	MessageFormat format = self->options.key_format;
-	const char *fault = document_open(key, decoding->message, true);
+	const char *fault = open_document(self, decoding->message, true, key);
+	bool is_guessed = false;
 	Field checked;
 
-	if (fault == NULL && format != MESSAGE_UNKNOWN)
-		fault = identify(self, key, format);
-	else if (fault == NULL && looks_registered(self, key))
+	if (fault != NULL)
+		return fault;
+	if (key->format != NULL)
+		fault = identify(self, key);
+	else if (looks_registered(self, key))
 	{
 		fault = document_identify(key, &self->schemas);
-		format = key->type ? MESSAGE_AVRO : MESSAGE_JSON;
+		if (fault == NULL)
+			key->format = key->schema->format;
 	}
-	if (fault != NULL || (fault = read_payload(self, key, format)) != NULL)
+	else
+	{
+		key->format = self->json;
+		is_guessed = true;
+	}
+	if (fault == NULL)
+		fault = read_payload(self, key);
+	if (fault != NULL || document_is_typed(key))
 		return fault;
 
 	/* A bare key such as 7 or "a" is text, unless key_format says that it is JSON. */
-	if (format == MESSAGE_UNKNOWN && !key->was_wrapped && !json_is_object(&key->json))
+	if (is_guessed && !key->was_wrapped && !json_is_object(&key->json))
 		return "it is not a JSON object";
 	if (!json_read(key->json.json, key->json.json_length, &checked, NULL))
-		return document_explain(&key->json);
+		return document_explain(key);
 	key->json = checked;
 	return NULL;
 }
 
 /*
- * A binary bigint or UUID may happen to decode as the Avro of some other topic's schema.  A key of
- * their size counts as Avro only if a sink wrote it, or if its topic is known to have such keys.
+ * A binary bigint or UUID may happen to decode by some other topic's schema.  A key of
+ * their size counts as typed only if a sink wrote it, or if its topic is known to have such keys.
  */
 static bool
 may_be_binary(MessageDecoder *self, const Message *message, const Document *key)
 {
-	return key->typing == TYPING_AVRO && key->id.data == message->key.data &&
+	return key->typing == TYPING_DECODED && key->id.data == message->key.data &&
 		   (message->key.length == sizeof(int64) || message->key.length == UUID_LEN) &&
-		   avro_field_type(key->type, RECORD_FIELD) == NULL &&
+		   type_of_field(key->type, RECORD_FIELD) == NULL &&
 		   !schemas_have_keys(&self->schemas, message->topic);
 }
 
-/* A key that is not to be decoded, or that only looked as if it could be, is left without JSON. */
+/* A key that is not to be decoded, or that only looked as if it could be, is left unread. */
 static const char *
 read_key(MessageDecoder *self, const Decoding *decoding, Document *key)
 {
-	MessageFormat format = self->options.key_format;
-	const char *fault = NULL;
+	const MessageFormatRoutine *stated = self->options.key_format;
+	const char *fault;
 
 	*key = (Document){.json = {FIELD_NULL}};
-	if (decoding->message->key.data != NULL && (format == MESSAGE_UNKNOWN || has_fields(format)))
-		fault = open_key(self, decoding, key);
+	if (decoding->message->key.data == NULL ||
+		(stated != NULL && !message_format_has_fields(stated)))
+		return NULL;
+	fault = open_key(self, decoding, key);
 	if (fault != NULL)
+	{
 		*key = (Document){.json = {FIELD_NULL}};
-	else if (format == MESSAGE_UNKNOWN && may_be_binary(self, decoding->message, key))
+		return stated ? psprintf("in its key, %s", fault) : NULL;
+	}
+	if (stated == NULL && may_be_binary(self, decoding->message, key))
 		return "its key is ambiguous without key_format";
-	return fault != NULL && format != MESSAGE_UNKNOWN ? psprintf("in its key, %s", fault) : NULL;
+	return NULL;
 }
 
+/* Fill columns from a key: by its fields if it has any, and otherwise key_column. */
 static const char *
 put_key(MessageDecoder *self, const Decoding *decoding, const Document *key)
 {
 	Slice bytes = decoding->message->key;
 	const char *fault = NULL;
 
-	if (!has_fields(self->options.format) || bytes.data == NULL)
+	if (!message_format_has_fields(self->options.format) || bytes.data == NULL)
 		return NULL;
-	if (json_is_object(&key->json))
+	if (document_is_object(key))
 		fault = filler_put_fields(self->filler, key);
 	else if (self->options.key_column != NULL && (fault = document_check_size(bytes)) == NULL)
 		fault = filler_put_key(self->filler, key, bytes);
@@ -211,6 +243,7 @@ read_and_put_key(MessageDecoder *self, const Decoding *decoding)
 	return fault ? fault : put_key(self, decoding, &key);
 }
 
+/* Make a deleted row from the key alone.  The place is that of the partition's last event. */
 static const char *
 decode_tombstone(MessageDecoder *self, Decoding *decoding, const LogPlace *place)
 {
@@ -232,6 +265,7 @@ decode_tombstone(MessageDecoder *self, Decoding *decoding, const LogPlace *place
 	return self->type.is_other ? NULL : put_key(self, decoding, &key);
 }
 
+/* Fill the columns from the value, then from the key, and then from the reader's defaults. */
 static const char *
 put_row(MessageDecoder *self, const Decoding *decoding, const Document *row, bool is_whole)
 {
@@ -242,7 +276,8 @@ put_row(MessageDecoder *self, const Decoding *decoding, const Document *row, boo
 		fault = read_and_put_key(self, decoding);
 	if (fault == NULL)
 		fault = filler_check_match(self->filler, row);
-	return fault == NULL && row->typing == TYPING_AVRO ? filler_put_defaults(self->filler) : fault;
+	return fault == NULL && row->typing == TYPING_DECODED ? filler_put_defaults(self->filler) :
+															fault;
 }
 
 static const char *
@@ -252,27 +287,39 @@ decode_event(MessageDecoder *self, Decoding *decoding, const Document *value, Lo
 	const char *fault = debezium_read_event(value, self->options.reads_old_rows, event);
 
 	event->row.event = &value->json;
-	debezium_advance(place, event);
+	*place = event->place;
+
+	/* Repeats are looked for only to give them their position, and never in a snapshot. */
+	if (place->op != 0 && place->op != DEBEZIUM_SNAPSHOT &&
+		self->extras.is_wanted[EXTRA_SOURCE_POSITION])
+		place->digest = debezium_digest(event);
 	if (fault != NULL || event->op == DEBEZIUM_TRUNCATE)
 		return fault;
 	decoding->is_deleted = event->op == DEBEZIUM_DELETE;
-	return event->row.json.kind == FIELD_NULL ? read_and_put_key(self, decoding) :
-												put_row(self, decoding, &event->row, false);
+	if (document_is_null(&event->row))
+		return read_and_put_key(self, decoding);
+	return put_row(self, decoding, &event->row, false);
 }
 
-/* A union of records has the one column for all of them, unless one of them was chosen. */
+/*
+ * Does all of the value go in the column "value"?  It does if its schema has no fields, and for a
+ * union of records from which the option record has chosen none.
+ */
 static bool
 is_taken_whole(const MessageDecoder *self, const Document *value)
 {
 	if (value->typing == TYPING_CONNECT)
 		return !json_is_object(&value->json);
-	return value->typing == TYPING_AVRO &&
-		   (!avro_has_fields(value->type) ||
+	return value->typing == TYPING_DECODED &&
+		   (!type_has_fields(value->type) ||
 			(self->has_only_value && self->options.record == NULL &&
-			 avro_without_null(value->schema->root)->kind == AVRO_UNION));
+			 type_without_null(value->schema->root)->kind == SCHEMA_UNION));
 }
 
-/* A row without an event.  Debezium's does not say whether it was inserted or updated. */
+/*
+ * Decode a row that has no event around it.  Debezium's flat row does not say whether it was
+ * inserted or updated.
+ */
 static const char *
 decode_row(MessageDecoder *self, Decoding *decoding, const Document *value)
 {
@@ -285,37 +332,49 @@ decode_row(MessageDecoder *self, Decoding *decoding, const Document *value)
 	return fault;
 }
 
-/* Find the value's type if that is needed, and its JSON unless it is known to be of another. */
+/*
+ * Find the value's record type if that is needed, and read it unless it is known to be of another.
+ */
 static const char *
 read_value(MessageDecoder *self, Decoding *decoding, Document *value)
 {
 	bool has_events = self->options.is_debezium && !self->options.is_flat;
 	bool finds_type = record_type_is_needed(&self->type);
-	const char *fault = document_open(value, decoding->message, false);
+	const char *fault = open_document(self, decoding->message, false, value);
 
-	if (fault != NULL || (fault = identify(self, value, self->options.format)) != NULL)
+	if (fault == NULL)
+		fault = identify(self, value);
+	if (fault != NULL)
 		return fault;
 	if (finds_type)
 		record_type_try(&self->type, value->name);
 	if (self->type.is_other && !has_events)
 		return NULL;
-	if ((fault = read_payload(self, value, self->options.format)) != NULL)
+	if ((fault = read_payload(self, value)) != NULL)
 		return self->type.is_other ? NULL : fault;
 	if (finds_type && value->was_wrapped)
 		record_type_try(&self->type, value->name);
 	if (finds_type && has_events)
-		record_type_try_event(&self->type, decoding->message, &value->json);
+		record_type_try_event(&self->type, decoding->message, value);
 	return NULL;
 }
 
-/* Kafka Connect writes a null that has a schema, as a flattened delete does, as JSON's null. */
+/*
+ * Is the value a null?  Kafka Connect writes a tombstone that has a schema so, as for a flattened
+ * delete.
+ */
 static bool
 stands_for_tombstone(const MessageDecoder *self, const Document *value)
 {
 	const Field *json = &value->json;
 
-	return (value->was_wrapped || self->options.is_debezium) &&
-		   json->json_length == (int) strlen("null") &&
+	if (!value->was_wrapped && !self->options.is_debezium)
+		return false;
+	if (document_is_typed(value))
+		return document_is_null(value);
+
+	/* Until it has been taken apart, all JSON counts as nested. */
+	return json->json_length == (int) strlen("null") &&
 		   memcmp(json->json, "null", json->json_length) == 0;
 }
 
@@ -324,6 +383,7 @@ decode_fields(MessageDecoder *self, Decoding *decoding, LogPlace *place)
 {
 	Document *value = &decoding->value;
 	const char *fault = read_value(self, decoding, value);
+	Field json;
 
 	if (fault != NULL || self->type.is_other)
 		return fault;
@@ -336,13 +396,18 @@ decode_fields(MessageDecoder *self, Decoding *decoding, LogPlace *place)
 	else
 		fault = decode_row(self, decoding, value);
 
+	if (fault == NULL || !self->options.is_debezium)
+		return fault;
+
 	/* Debezium also sends messages that are about no row, and nothing is lost with them. */
-	if (fault == NULL || !self->options.is_debezium || !envelope_is_notice(&value->json))
+	json = document_json(value);
+	if (!envelope_is_notice(&json))
 		return fault;
 	self->type.is_other = true;
 	return NULL;
 }
 
+/* Decode a message of a format that has no fields. */
 static const char *
 decode_whole(MessageDecoder *self, Decoding *decoding)
 {
@@ -353,7 +418,7 @@ decode_whole(MessageDecoder *self, Decoding *decoding)
 		return UNTYPED;
 	if ((fault = document_check_size(value)) != NULL)
 		return fault;
-	if (self->options.format == MESSAGE_TEXT)
+	if (self->options.format->value_type == TEXTOID)
 		fault = filler_put_text(self->filler, value);
 	else if (self->is_wanted[0])
 	{
@@ -375,7 +440,7 @@ decode(MessageDecoder *self, Decoding *decoding, LogPlace *place)
 	filler_begin(self->filler);
 	if (decoding->message->value.data == NULL)
 		fault = decode_tombstone(self, decoding, place);
-	else if (has_fields(self->options.format))
+	else if (message_format_has_fields(self->options.format))
 		fault = decode_fields(self, decoding, place);
 	else
 		fault = decode_whole(self, decoding);
@@ -390,8 +455,11 @@ decode(MessageDecoder *self, Decoding *decoding, LogPlace *place)
 }
 
 /*
- * The place has the time for a tombstone, and is set if the message is an event.  Call in a
- * short-lived memory context.  The row lasts as long as that does, or until the next call.
+ * Decode a message, and set either the row or the fault.  The place comes with the time to give a
+ * tombstone, and is replaced if the message is a change event.
+ *
+ * Call in a short-lived memory context.  The row lasts as long as that does, or until the next
+ * call.
  */
 Decoded
 message_decode(MessageDecoder *self, const Message *message, LogPlace *place, TupleTableSlot **row,
@@ -414,18 +482,21 @@ message_decode(MessageDecoder *self, const Message *message, LogPlace *place, Tu
 	return DECODED_ROW;
 }
 
+/* Set the message's value as valid JSON, or return false. */
 static bool
-read_to_show(MessageDecoder *self, const Message *message, Document *value)
+read_to_show(MessageDecoder *self, const Message *message, Field *json)
 {
-	MessageFormat format = self->options.format;
+	Document value;
 
-	if (document_open(value, message, false) != NULL)
+	if (open_document(self, message, false, &value) != NULL)
 		return false;
-	if (format == MESSAGE_AVRO &&
-		(self->schemas.finder == NULL || document_identify(value, &self->schemas) != NULL))
+	if (value.format->needs_registry &&
+		(self->schemas.finder == NULL || document_identify(&value, &self->schemas) != NULL))
 		return false;
-	return read_document(value, format) == NULL &&
-		   json_read(value->json.json, value->json.json_length, &(Field){0}, NULL);
+	if (document_read(&value) != NULL)
+		return false;
+	*json = document_json(&value);
+	return json_read(json->json, json->json_length, &(Field){0}, NULL);
 }
 
 /* The message's value as jsonb, or 0 if it makes none.  Call in a short-lived memory context. */
@@ -435,16 +506,16 @@ message_show(MessageDecoder *self, const Message *message)
 	Slice text = message->value;
 	StringInfoData json;
 	TypeInput input;
-	Document value;
+	Field value;
 	Datum result;
 
 	if (text.data == NULL || document_check_size(text) != NULL)
 		return (Datum) 0;
 	schemas_trim(&self->schemas);
 	initStringInfo(&json);
-	if (has_fields(self->options.format) && read_to_show(self, message, &value))
-		appendBinaryStringInfo(&json, value.json.json, value.json.json_length);
-	else if (self->options.format == MESSAGE_TEXT &&
+	if (message_format_has_fields(self->options.format) && read_to_show(self, message, &value))
+		appendBinaryStringInfo(&json, value.json, value.json_length);
+	else if (self->options.format->value_type == TEXTOID &&
 			 utf8_to_server(&text.data, &text.length) == NULL)
 		json_put_string(&json, text.data, text.length);
 	input_init(&input, JSONBOID, -1);

@@ -9,7 +9,8 @@
 #include "nodes/bitmapset.h"
 #include "nodes/pg_list.h"
 
-#include "format/message/place.h"
+#include "format/debezium/place.h"
+#include "format/document/schemas.h"
 #include "format/value/options.h"
 #include "format/value/wire.h"
 
@@ -41,15 +42,6 @@ typedef struct Message
 	Header *headers;
 } Message;
 
-typedef enum MessageFormat
-{
-	MESSAGE_UNKNOWN,
-	MESSAGE_JSON,
-	MESSAGE_AVRO,
-	MESSAGE_TEXT,
-	MESSAGE_BYTES
-} MessageFormat;
-
 /* How a string that no schema describes holds a decimal, or bytes. */
 typedef enum WireEncoding
 {
@@ -61,9 +53,9 @@ typedef enum WireEncoding
 
 typedef struct MessageOptions
 {
-	MessageFormat format;
-	MessageFormat key_format; /* if unknown, each key is taken as it looks */
-	const char *key_column;	  /* that a key without fields fills, or NULL */
+	const MessageFormatRoutine *format;
+	const MessageFormatRoutine *key_format; /* if NULL, each key is taken as it looks */
+	const char *key_column;					/* that a key without fields fills, or NULL */
 	bool is_debezium;
 	bool is_flat; /* Debezium's rows come without their events, and so without positions */
 	WireEncoding decimal_encoding;
@@ -78,28 +70,6 @@ typedef struct MessageOptions
 	bool reads_old_rows;  /* an update counts as a delete of its "before" */
 } MessageOptions;
 
-typedef enum SchemaType
-{
-	SCHEMA_AVRO,
-	SCHEMA_JSON,
-	SCHEMA_PROTOBUF
-} SchemaType;
-
-/* As a registry has it, but in the database's encoding. */
-typedef struct RegisteredSchema
-{
-	SchemaType type;
-	char *text;
-	List *references; /* the texts of all that it needs, each after those that it needs itself */
-} RegisteredSchema;
-
-/*
- * Finds a schema by its number in decimal, or by its GUID, and by the subject that it is likely to
- * be under; or, without an id, the subject's latest.  It returns NULL if there is no such schema,
- * and raises an error if it cannot tell.
- */
-typedef const RegisteredSchema *(*SchemaFinder)(const char *id, const char *subject, void *arg);
-
 typedef enum Decoded
 {
 	DECODED_ROW,
@@ -108,6 +78,8 @@ typedef enum Decoded
 } Decoded;
 
 typedef struct MessageDecoder MessageDecoder;
+
+extern Slice message_find_header(const Message *message, const char *name);
 
 extern bool message_options_set(MessageOptions *options, const char *name, const char *value);
 extern void message_options_check(const MessageOptions *options);

@@ -6,32 +6,27 @@
 #include "catalog/pg_type.h"
 #include "common/string.h"
 
-#include "format/avro/schema.h"
 #include "format/message/columns.h"
 #include "util/desc.h"
 #include "util/names.h"
 
 static void
-refuse_protobuf(void)
+refuse_unsupported(const char *title)
 {
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("Protobuf is not supported"),
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s is not supported", title),
 			errhint("Publish the topic as Avro or JSON, or read it with format => 'bytes'."));
 }
 
-static MessageFormat
+static const MessageFormatRoutine *
 to_format(const char *name, const char *value)
 {
-	if (pg_strcasecmp(value, "json") == 0)
-		return MESSAGE_JSON;
-	if (pg_strcasecmp(value, "avro") == 0)
-		return MESSAGE_AVRO;
-	if (pg_strcasecmp(value, "text") == 0)
-		return MESSAGE_TEXT;
-	if (pg_strcasecmp(value, "protobuf") == 0)
-		refuse_protobuf();
-	if (pg_strcasecmp(value, "bytes") != 0)
-		option_refuse(name, value, "Use 'json', 'avro', 'text' or 'bytes'.");
-	return MESSAGE_BYTES;
+	const MessageFormatRoutine *format = message_format_by_name(value);
+
+	if (format == NULL && pg_strcasecmp(value, "protobuf") == 0)
+		refuse_unsupported("Protobuf");
+	if (format == NULL)
+		option_refuse(name, value, psprintf("Use %s.", format_list_names(format_is_for_messages)));
+	return format;
 }
 
 static void
@@ -68,7 +63,10 @@ to_encoding(const char *name, const char *value, const char *other_name, WireEnc
 	return other;
 }
 
-/* False if there is no such option.  The value must last as long as the options. */
+/*
+ * Set an option, or return false if there is no such option.  The value must last as long as the
+ * options.
+ */
 bool
 message_options_set(MessageOptions *options, const char *name, const char *value)
 {
@@ -115,19 +113,18 @@ find_option_for_fields(const MessageOptions *options)
 	return options->binary_encoding != WIRE_UNSTATED ? "binary_encoding" : NULL;
 }
 
-/* Call once all are set. */
+/* Refuse options that do not go together.  Call once all are set. */
 void
 message_options_check(const MessageOptions *options)
 {
-	bool has_fields = options->format == MESSAGE_JSON || options->format == MESSAGE_AVRO;
-
-	if (options->format == MESSAGE_UNKNOWN)
+	if (options->format == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("option format is required"),
-				errhint("Use 'json', 'avro', 'text' or 'bytes'."));
-	if (!has_fields && find_option_for_fields(options) != NULL)
+				errhint("Use %s.", format_list_names(format_is_for_messages)));
+	if (!message_format_has_fields(options->format) && find_option_for_fields(options) != NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("option %s needs format 'json' or 'avro'", find_option_for_fields(options)),
+				errmsg("option %s needs format %s", find_option_for_fields(options),
+					   format_list_names(format_has_message_fields)),
 				errhint("Leave the option out, or change the format."));
 	if (options->is_debezium && options->text.decimal_separator == DECIMAL_COMMA)
 		option_refuse("decimal_separator", ",", "Debezium writes numbers with a point.");
@@ -169,13 +166,14 @@ message_is_of_type(const MessageOptions *options, const char *schema_name)
 	const char *wanted = without_value_suffix(options->record);
 	const char *name = without_value_suffix(schema_name);
 
-	return avro_is_named(schema_name, options->record) || avro_is_named(name, wanted) ||
+	return type_is_named(schema_name, options->record) || type_is_named(name, wanted) ||
 		   (options->is_debezium && pg_str_endswith(name, psprintf(".%s", wanted)));
 }
 
 /*
- * The columns to use when the user declares none.  The schema is needed only for Avro.  The reader,
- * which may be NULL, is set to the value for the option reader_schema, or to NULL.
+ * The columns to use when the user declares none.  The schema is NULL unless the format needs a
+ * registry.  The reader, which may be NULL, is set to the value for the option reader_schema, or to
+ * NULL.
  */
 TupleDesc
 message_own_columns(const MessageOptions *options, const RegisteredSchema *schema, char **reader)
@@ -185,19 +183,20 @@ message_own_columns(const MessageOptions *options, const RegisteredSchema *schem
 
 	reader = reader ? reader : &unused;
 	*reader = NULL;
-	if (options->format == MESSAGE_TEXT || options->format == MESSAGE_BYTES)
+	if (!message_format_has_fields(options->format))
 	{
 		desc = CreateTemplateTupleDesc(1);
-		TupleDescInitEntry(desc, 1, VALUE_COLUMN,
-						   options->format == MESSAGE_TEXT ? TEXTOID : BYTEAOID, -1, 0);
+		TupleDescInitEntry(desc, 1, VALUE_COLUMN, options->format->value_type, -1, 0);
 		return desc;
 	}
-	if (schema != NULL && schema->type == SCHEMA_PROTOBUF)
-		refuse_protobuf();
-	if (options->format != MESSAGE_AVRO || schema == NULL || schema->type != SCHEMA_AVRO)
+	if (schema != NULL && message_format_by_schema_type(schema->type) == NULL)
+		refuse_unsupported(schemas_describe_type(schema));
+	if (!options->format->needs_registry || schema == NULL ||
+		message_format_by_schema_type(schema->type) != options->format)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("option schema is required"),
-				errdetail("Columns can be taken only from a registered Avro schema."),
+				errdetail("Columns can be taken only from a registered %s schema.",
+						  options->format->title),
 				errhint("Declare them, as in schema => 'id bigint, name text'."));
-	return avro_columns(schema, options, reader);
+	return columns_of_schema(schema, options, reader);
 }

@@ -9,7 +9,7 @@
 #include "common/hashfn.h"
 #include "common/string.h"
 
-#include "format/message/envelope.h"
+#include "format/debezium/envelope.h"
 #include "format/message/recordtype.h"
 #include "format/value/json.h"
 #include "format/value/utf8.h"
@@ -72,7 +72,7 @@ hash_key(const Message *message)
 	return hash_bytes((const uint8 *) message->key.data, message->key.length);
 }
 
-/* For a tombstone. */
+/* Find a tombstone's type: in its key, by the key's schema, or from the event just before it. */
 void
 record_type_try_key(RecordType *self, const Message *message, const Document *key)
 {
@@ -80,7 +80,7 @@ record_type_try_key(RecordType *self, const Message *message, const Document *ke
 	const TypedEvent *last = &self->last_event;
 	Field members[lengthof(names)];
 
-	(void) json_pick(&key->json, names, lengthof(names), members);
+	(void) document_pick_json(key, names, lengthof(names), members);
 	if (members[0].kind == FIELD_STRING)
 	{
 		set_exact_name(self, json_string(&members[0]));
@@ -95,12 +95,16 @@ record_type_try_key(RecordType *self, const Message *message, const Document *ke
 
 /* A change event names its table, whatever topic it was routed to and its schema named for. */
 void
-record_type_try_event(RecordType *self, const Message *message, const Field *event)
+record_type_try_event(RecordType *self, const Message *message, const Document *event)
 {
 	TypedEvent *last = &self->last_event;
 
 	if (self->name == NULL || self->is_other)
-		record_type_try(self, envelope_table(event));
+	{
+		Field json = document_json(event);
+
+		record_type_try(self, envelope_table(&json));
+	}
 	if (self->options->record == NULL || self->name == NULL ||
 		strlen(self->name) >= sizeof(last->name))
 		return;

@@ -4,7 +4,8 @@
 #ifndef DLT_RECORDTYPE_H
 #define DLT_RECORDTYPE_H
 
-#include "format/message/document.h"
+#include "format/document/document.h"
+#include "format/message/message.h"
 
 /* A change event whose type is known.  The tombstone that follows a delete may not say its own. */
 typedef struct TypedEvent
@@ -29,7 +30,7 @@ typedef struct RecordType
 extern const char *record_type_begin(RecordType *self, const Message *message);
 extern void record_type_try(RecordType *self, const char *schema_name);
 extern void record_type_try_key(RecordType *self, const Message *message, const Document *key);
-extern void record_type_try_event(RecordType *self, const Message *message, const Field *event);
+extern void record_type_try_event(RecordType *self, const Message *message, const Document *event);
 
 /* Is it wanted, and not found so far? */
 static inline bool

@@ -9,8 +9,9 @@
 
 #include "miscadmin.h"
 
+#include "format/debezium/envelope.h"
+#include "format/document/translate.h"
 #include "format/message/shape.h"
-#include "format/message/translate.h"
 #include "format/value/json.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -25,17 +26,22 @@ put_string(StringInfo out, const char *text, bool is_first)
 	json_put_string(out, text, (int) strlen(text));
 }
 
-/* The columns are the names of the record's fields, in order.  The record may be NULL. */
+/*
+ * Write the defaults and aliases of a record, which may be NULL, for the option reader_schema.  The
+ * columns are the names of its fields, in order.
+ */
 char *
-shape_write_reader(const AvroType *record, List *columns)
+shape_write_reader(const SchemaType *record, List *columns)
 {
 	StringInfoData out;
 	StringInfoData fallback;
 
+	if (record == NULL)
+		return pstrdup("{}");
 	initStringInfo(&out);
 	initStringInfo(&fallback);
 	appendStringInfoChar(&out, '{');
-	foreach_ptr(AvroField, field, record ? record->members : NIL)
+	foreach_ptr(SchemaField, field, record->members)
 	{
 		bool has_default;
 
@@ -72,7 +78,7 @@ parse_reader_field(const Field *json, ReaderField *field)
 	return true;
 }
 
-/* One for each column.  The text may be NULL. */
+/* Parse the option reader_schema, which may be NULL, to a ReaderField for each column. */
 ReaderField *
 shape_parse_reader(const char *text, const Matcher *matcher)
 {
@@ -96,7 +102,7 @@ shape_parse_reader(const char *text, const Matcher *matcher)
 
 /* A column that has no field yet, and that the writer or the reader says is this one renamed. */
 static int
-find_by_alias(const Shape *shape, const AvroField *field, const Matcher *matcher,
+find_by_alias(const Shape *shape, const SchemaField *field, const Matcher *matcher,
 			  const ReaderField *reader)
 {
 	const char *key = field_key(field->name, (int) strlen(field->name));
@@ -119,17 +125,38 @@ find_by_alias(const Shape *shape, const AvroField *field, const Matcher *matcher
 static void
 assign(Shape *shape, int position, int column)
 {
-	const AvroField *field = list_nth(shape->record->members, position);
+	const SchemaField *field = list_nth(shape->record->members, position);
 
 	CHECK_FOR_INTERRUPTS();
 	shape->columns[position] = column;
 	if (column >= 0 && shape->types[column] == NULL)
-		shape->types[column] = avro_without_null(field->type);
+		shape->types[column] = type_without_null(field->type);
 }
 
-/* The shape lasts as long as the schema, which the record is part of. */
+/* Note the fields that mean something besides a value. */
+static void
+note_special_fields(Shape *shape, bool is_key)
+{
+	shape->mark_position = -1;
+	foreach_ptr(SchemaField, field, shape->record->members)
+	{
+		int position = foreach_current_index(field);
+
+		if (is_key && strcmp(field->name, RECORD_FIELD) == 0)
+			shape->columns[position] = -1;
+		else if (strcmp(field->name, DELETED_FIELD) == 0)
+			shape->mark_position = position;
+		else if (strcmp(field->name, "after") == 0 || strcmp(field->name, "before") == 0)
+			shape->has_stray_row |= shape->columns[position] < 0;
+	}
+}
+
+/*
+ * Resolve a writer's record against the columns: first by names, and then by aliases.  The shape is
+ * cached in the schema, which the record is part of.
+ */
 const Shape *
-shape_find(KnownSchema *schema, const AvroType *record, const Matcher *matcher,
+shape_find(KnownSchema *schema, const SchemaType *record, const Matcher *matcher,
 		   const ReaderField *reader)
 {
 	MemoryContext callers;
@@ -143,18 +170,19 @@ shape_find(KnownSchema *schema, const AvroType *record, const Matcher *matcher,
 	callers = MemoryContextSwitchTo(schema->context);
 	shape = palloc(sizeof(Shape));
 	*shape = (Shape){record, palloc(sizeof(int) * list_length(record->members)),
-					 palloc0(sizeof(AvroType *) * matcher_count(matcher))};
+					 palloc0(sizeof(SchemaType *) * matcher_count(matcher))};
 	MemoryContextSwitchTo(callers);
 
-	foreach_ptr(AvroField, field, record->members)
+	foreach_ptr(SchemaField, field, record->members)
 		assign(shape, foreach_current_index(field),
 			   matcher_find(matcher, field->name, (int) strlen(field->name)));
-	foreach_ptr(AvroField, field, record->members)
+	foreach_ptr(SchemaField, field, record->members)
 	{
 		if (shape->columns[foreach_current_index(field)] < 0)
 			assign(shape, foreach_current_index(field),
 				   find_by_alias(shape, field, matcher, reader));
 	}
+	note_special_fields(shape, schema->is_of_keys);
 
 	MemoryContextSwitchTo(schema->context);
 	schema->shapes = lappend(schema->shapes, shape);

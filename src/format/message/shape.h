@@ -4,7 +4,7 @@
 #ifndef DLT_SHAPE_H
 #define DLT_SHAPE_H
 
-#include "format/message/schemas.h"
+#include "format/document/schemas.h"
 #include "format/value/matcher.h"
 
 /* What the schema that the columns were taken from says of one of them. */
@@ -16,14 +16,16 @@ typedef struct ReaderField
 
 typedef struct Shape
 {
-	const AvroType *record;
-	int *columns;			/* of each field, or -1 */
-	const AvroType **types; /* of each column, without null; NULL if no field is for it */
+	const SchemaType *record;
+	int *columns;			  /* of each field, or -1 */
+	const SchemaType **types; /* of each column, without null; NULL if no field is for it */
+	bool has_stray_row;		  /* a field "before" or "after" is for no column */
+	int mark_position;		  /* of the field DELETED_FIELD, or -1 */
 } Shape;
 
-extern char *shape_write_reader(const AvroType *record, List *columns);
+extern char *shape_write_reader(const SchemaType *record, List *columns);
 extern ReaderField *shape_parse_reader(const char *text, const Matcher *matcher);
-extern const Shape *shape_find(KnownSchema *schema, const AvroType *record, const Matcher *matcher,
-							   const ReaderField *reader);
+extern const Shape *shape_find(KnownSchema *schema, const SchemaType *record,
+							   const Matcher *matcher, const ReaderField *reader);
 
 #endif

@@ -17,7 +17,7 @@
 #include "utils/timestamp.h"
 #include "utils/tuplestore.h"
 
-#include "format/message/document.h"
+#include "format/message/message.h"
 #include "kafka/partitioner.h"
 #include "kafka/producer.h"
 #include "source/kafka/fetch_set.h"

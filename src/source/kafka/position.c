@@ -17,7 +17,7 @@
 
 #include "common/hashfn.h"
 
-#include "format/message/debezium.h"
+#include "format/debezium/event.h"
 #include "source/kafka/position.h"
 
 /* A new log starts so far above all ranks, to leave room for the unread events of the old. */

@@ -9,7 +9,6 @@
 #include "miscadmin.h"
 
 #include "catalog/definition.h"
-#include "format/message/payload.h"
 #include "kafka/consumer.h"
 #include "source/call/arguments.h"
 #include "source/call/schema.h"
@@ -26,13 +25,15 @@
 static List *
 possible_subjects(const KafkaCall *call)
 {
+	const MessageFormatRoutine *format = call->message.format;
 	const char *topic = linitial(call->topics);
 	List *subjects = NIL;
 
 	if (call->message.record != NULL)
 	{
-		const char *as_sunk = payload_schema_name(payload_writer_create(
-			MESSAGE_AVRO, call->message.record, CreateTemplateTupleDesc(0), false));
+		const char *as_sunk = format->name_schema ?
+								  format->name_schema(call->message.record, false) :
+								  call->message.record;
 
 		subjects = strings_add(subjects, psprintf("%s-%s", topic, as_sunk));
 		subjects = strings_add(strings_add(subjects, call->message.record), as_sunk);
@@ -83,24 +84,24 @@ static TupleDesc
 find_columns(const KafkaCall *call, Arguments *arguments, List *definitions, const char *previous)
 {
 	const KafkaServer *server = kafka_server_get(call->server, GetUserId());
-	MessageFormat format = call->message.format;
+	const MessageFormatRoutine *format = call->message.format;
 	bool is_declared = arguments->schema != NULL || definitions != NIL;
 	char *reader = NULL;
 	TupleDesc desc;
 
-	if (format == MESSAGE_AVRO || call->message.key_format == MESSAGE_AVRO)
-		registry_require(server);
-	if (format != MESSAGE_AVRO && is_declared != (format == MESSAGE_JSON))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				is_declared ? errmsg("formats text and bytes take no schema") :
-							  errmsg("format json needs the option schema"),
-				is_declared ?
-					errhint("They give one column, value.") :
-					errhint("List columns and their types, as in 'id bigint, name text'."));
+	registry_require(server, format);
+	registry_require(server, call->message.key_format);
+	if (!format->needs_registry && is_declared != message_format_has_fields(format))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			is_declared ? errmsg("formats text and bytes take no schema") :
+						  errmsg("format %s needs the option schema", message_format_name(format)),
+			is_declared ? errhint("They give one column, value.") :
+						  errhint("List columns and their types, as in 'id bigint, name text'."));
 	if (is_declared)
 		return schema_resolve(arguments->schema ? schema_parse(arguments->schema) : definitions,
 							  READ_KAFKA, message_has_column);
-	if (format != MESSAGE_AVRO)
+	if (!format->needs_registry)
 		return message_own_columns(&call->message, NULL, NULL);
 	desc = message_own_columns(&call->message, find_schema(call, server), &reader);
 	if (reader != NULL && call->message.reader == NULL)

@@ -1,8 +1,8 @@
 /*
  * What a message of Debezium's says of itself, apart from its row and its position.
  */
-#ifndef DLT_ENVELOPE_H
-#define DLT_ENVELOPE_H
+#ifndef DLT_FORMAT_DEBEZIUM_ENVELOPE_H
+#define DLT_FORMAT_DEBEZIUM_ENVELOPE_H
 
 #include "format/value/record.h"
 

@@ -1,7 +1,7 @@
 /*
  * Translating JSON that a schema describes to the JSON that a column's type can read.
  *
- * The result is what avro_to_json() would give.  A value that is not of the kind that the schema
+ * The result is what a format's to_json gives.  A value that is not of the kind that the schema
  * says is left as it is, for its column to judge.
  */
 #include "postgres.h"
@@ -10,7 +10,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
-#include "format/message/translate.h"
+#include "format/document/translate.h"
 #include "format/value/bounds.h"
 #include "format/value/decimal.h"
 #include "format/value/json.h"
@@ -123,22 +123,22 @@ translate_variable_decimal(const Field *field, BytesStyle style, StringInfo out)
 		   decimal_to_text(out, bytes.data, bytes.length, (int32) scale);
 }
 
-static const AvroType *
-member_type(const AvroType *type, const Field *member, int position)
+static const SchemaType *
+member_type(const SchemaType *type, const Field *member, int position)
 {
-	const AvroField *likely;
+	const SchemaField *likely;
 
-	if (type->kind != AVRO_RECORD)
+	if (type->kind != SCHEMA_RECORD)
 		return type->items;
 	likely = position < list_length(type->members) ? list_nth(type->members, position) : NULL;
 	return likely && strcmp(likely->name, member->name) == 0 ? likely->type :
-															   avro_field_type(type, member->name);
+															   type_of_field(type, member->name);
 }
 
 static bool
-translate_nested(const AvroType *type, const Field *field, BytesStyle style, StringInfo out)
+translate_nested(const SchemaType *type, const Field *field, BytesStyle style, StringInfo out)
 {
-	bool is_array = type->kind == AVRO_ARRAY;
+	bool is_array = type->kind == SCHEMA_ARRAY;
 	Record members;
 
 	check_stack_depth();
@@ -168,25 +168,25 @@ translate_nested(const AvroType *type, const Field *field, BytesStyle style, Str
 
 /* Append the translation, if there is one.  The type is NULL if it is unknown. */
 bool
-translate_value(const AvroType *type, const Field *field, BytesStyle style, bool is_element,
+translate_value(const SchemaType *type, const Field *field, BytesStyle style, bool is_element,
 				StringInfo out)
 {
-	static const AvroType unknown = {AVRO_NULL};
+	static const SchemaType unknown = {SCHEMA_NULL};
 	int64 number;
 	Slice bytes;
 
-	type = type ? avro_without_null(type) : &unknown;
-	if (type->kind == AVRO_UNION && type->members != NIL)
+	type = type ? type_without_null(type) : &unknown;
+	if (type->kind == SCHEMA_UNION && type->members != NIL)
 		type = linitial(type->members);
 
-	if ((type->kind == AVRO_BYTES || type->kind == AVRO_FIXED) && *field->json == '"')
+	if ((type->kind == SCHEMA_BYTES || type->kind == SCHEMA_FIXED) && *field->json == '"')
 		return read_bytes(field, style, &bytes) &&
 			   logical_put_bytes(out, &type->logical, bytes.data, bytes.length);
 	if (type->logical.kind == LOGICAL_VARIABLE_DECIMAL && json_is_object(field))
 		return translate_variable_decimal(field, style, out);
-	if (type->kind == AVRO_ARRAY ?
+	if (type->kind == SCHEMA_ARRAY ?
 			json_is_array(field) :
-			(type->kind == AVRO_RECORD || type->kind == AVRO_MAP) && json_is_object(field))
+			(type->kind == SCHEMA_RECORD || type->kind == SCHEMA_MAP) && json_is_object(field))
 		return translate_nested(type, field, style, out);
 
 	if (field->kind == FIELD_NUMBER && number_to_int64(field->value, field->length, &number))
@@ -200,13 +200,13 @@ translate_value(const AvroType *type, const Field *field, BytesStyle style, bool
 
 /* Translate a field of Kafka Connect's JSON in place.  False if it does not fit its type. */
 bool
-translate_field(const AvroType *type, Field *field)
+translate_field(const SchemaType *type, Field *field)
 {
 	StringInfoData text;
 
 	/* Most values stand as they are. */
-	if (type->logical.kind == LOGICAL_NONE && type->kind != AVRO_BYTES &&
-		type->kind <= AVRO_STRING && !logical_is_bytes(field))
+	if (type->logical.kind == LOGICAL_NONE && type->kind != SCHEMA_BYTES &&
+		type_kind_is_primitive(type->kind) && !logical_is_bytes(field))
 		return true;
 	initStringInfo(&text);
 	if (!translate_value(type, field, BYTES_BASE64, false, &text))

@@ -1,10 +1,11 @@
 /*
  * Debezium's change events.
  */
-#ifndef DLT_DEBEZIUM_H
-#define DLT_DEBEZIUM_H
+#ifndef DLT_FORMAT_DEBEZIUM_EVENT_H
+#define DLT_FORMAT_DEBEZIUM_EVENT_H
 
-#include "format/message/document.h"
+#include "format/debezium/place.h"
+#include "format/document/document.h"
 
 /* Debezium sends a change of key as a delete with the one header, and a create with the other. */
 #define NEW_KEY_HEADER "__debezium.newkey"
@@ -19,7 +20,7 @@ typedef struct ChangeEvent
 
 extern const char *debezium_read_event(const Document *value, bool reads_old_row,
 									   ChangeEvent *event);
-extern void debezium_read_source(const Field *json, char op, LogPlace *place);
-extern void debezium_advance(LogPlace *place, const ChangeEvent *event);
+extern void debezium_read_source(const Document *block, char op, LogPlace *place);
+extern uint64 debezium_digest(const ChangeEvent *event);
 
 #endif

@@ -8,8 +8,8 @@
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 
-#include "format/message/literal.h"
-#include "format/message/translate.h"
+#include "format/debezium/literal.h"
+#include "format/document/translate.h"
 #include "format/value/bounds.h"
 #include "format/value/json.h"
 #include "util/errors.h"

@@ -8,12 +8,12 @@
 
 #include "port/pg_bswap.h"
 #include "utils/builtins.h"
+#include "utils/formatting.h"
 #include "utils/memutils.h"
 
-#include "format/message/connect.h"
-#include "format/message/schemas.h"
+#include "format/document/connect.h"
+#include "format/document/schemas.h"
 #include "format/value/bounds.h"
-#include "format/value/json.h"
 #include "util/compat.h"
 
 #define MAX_KNOWN_SCHEMAS 500
@@ -27,7 +27,7 @@ schemas_init(Schemas *self, SchemaFinder finder, void *arg)
 		AllocSetContextCreate(CurrentMemoryContext, "dlt schemas", ALLOCSET_SMALL_SIZES);
 }
 
-/* Forget them all if there are too many.  Call when none is in use. */
+/* Forget all schemas if there are too many.  Call when none is in use. */
 void
 schemas_trim(Schemas *self)
 {
@@ -38,7 +38,7 @@ schemas_trim(Schemas *self)
 	MemoryContextReset(self->context);
 }
 
-/* As the finder takes it. */
+/* An id as text, in the form that a SchemaFinder takes. */
 char *
 schemas_describe_id(Slice id)
 {
@@ -48,6 +48,13 @@ schemas_describe_id(Slice id)
 		return DatumGetCString(DirectFunctionCall1(uuid_out, PointerGetDatum(id.data + 1)));
 	memcpy(&number, id.data + 1, sizeof(number));
 	return psprintf("%u", pg_ntoh32(number));
+}
+
+/* A schemaType for users to see: "PROTOBUF" becomes "Protobuf". */
+char *
+schemas_describe_type(const RegisteredSchema *schema)
+{
+	return asc_initcap(schema->type, strlen(schema->type));
 }
 
 static KnownSchema *
@@ -62,7 +69,7 @@ recall(const Schemas *self, Slice key, bool is_of_keys)
 	return NULL;
 }
 
-/* This leaves us in the schema's memory context. */
+/* Create a schema, and switch to its memory context until end_schema(). */
 static KnownSchema *
 begin_schema(Slice key)
 {
@@ -90,32 +97,19 @@ end_schema(Schemas *self, KnownSchema *schema)
 	return schema;
 }
 
-static const char *
-read_title(const char *text)
-{
-	static const char *const names[] = {"title"};
-	Field json = {FIELD_NESTED, .json = text, .json_length = (int) strlen(text)};
-	Field title;
-
-	return pg_verifymbstr(text, json.json_length, true) && json_pick(&json, names, 1, &title) ?
-			   json_string(&title) :
-			   NULL;
-}
-
-/* By a well-formed id, and always for the same topic.  NULL if the registry has no such schema. */
+/*
+ * Find a schema by a well-formed id, or return NULL if the registry has none.  There must be a
+ * finder, and the topic must always be the same.
+ */
 KnownSchema *
 schemas_find(Schemas *self, Slice id, const char *topic, bool is_of_keys)
 {
 	KnownSchema *schema = recall(self, id, is_of_keys);
 	const RegisteredSchema *registered;
-	char *fault;
+	const char *fault;
 
 	if (schema != NULL)
 		return schema;
-	if (self->finder == NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("cannot read Avro without a schema registry"),
-				errhint("Give the server the option \"schema.registry.url\"."));
 	registered = self->finder(schemas_describe_id(id),
 							  psprintf("%s-%s", topic, is_of_keys ? "key" : "value"), self->arg);
 	if (registered == NULL)
@@ -124,12 +118,15 @@ schemas_find(Schemas *self, Slice id, const char *topic, bool is_of_keys)
 	schema = begin_schema(id);
 	schema->is_of_keys = is_of_keys;
 	schema->id = schemas_describe_id(id);
-	schema->type = registered->type;
-	if (schema->type == SCHEMA_PROTOBUF)
-		schema->fault = psprintf("schema %s is Protobuf, which is not supported", schema->id);
-	else if (schema->type == SCHEMA_JSON)
-		schema->title = read_title(registered->text);
-	else if (!(schema->root = avro_parse_schema(registered->text, registered->references, &fault)))
+	schema->format = message_format_by_schema_type(registered->type);
+	if (schema->format == NULL)
+	{
+		schema->fault = psprintf("schema %s is %s, which is not supported", schema->id,
+								 schemas_describe_type(registered));
+		return end_schema(self, schema);
+	}
+	fault = schema->format->parse_schema(schema, registered);
+	if (fault != NULL)
 		schema->fault = psprintf("schema %s is not valid: %s", schema->id, fault);
 	return end_schema(self, schema);
 }
@@ -143,7 +140,7 @@ schemas_have_keys(Schemas *self, const char *topic)
 	return self->has_key_subject;
 }
 
-/* By the object that a message of Kafka Connect's carries. */
+/* Find or parse the schema that a message of Kafka Connect's carries as a JSON object. */
 KnownSchema *
 schemas_find_connect(Schemas *self, const Field *json)
 {

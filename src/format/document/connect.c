@@ -1,11 +1,11 @@
 /*
- * The schemas that Kafka Connect puts in its JSON, as the Avro types that they would convert to.
+ * The schemas that Kafka Connect puts in its JSON, as trees of types.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 
-#include "format/message/connect.h"
+#include "format/document/connect.h"
 #include "format/value/json.h"
 #include "util/names.h"
 
@@ -27,17 +27,17 @@ static const char *const key_names[KEY_COUNT] = {"type",  "name",	"field",	 "fie
 static const struct
 {
 	const char *name;
-	AvroKind kind;
-} kinds[] = {{"boolean", AVRO_BOOLEAN}, {"int8", AVRO_INT},		 {"int16", AVRO_INT},
-			 {"int32", AVRO_INT},		{"int64", AVRO_LONG},	 {"float", AVRO_FLOAT},
-			 {"float32", AVRO_FLOAT},	{"double", AVRO_DOUBLE}, {"float64", AVRO_DOUBLE},
-			 {"bytes", AVRO_BYTES},		{"string", AVRO_STRING}, {"array", AVRO_ARRAY},
-			 {"map", AVRO_MAP},			{"struct", AVRO_RECORD}};
+	SchemaKind kind;
+} kinds[] = {{"boolean", SCHEMA_BOOLEAN}, {"int8", SCHEMA_INT},		 {"int16", SCHEMA_INT},
+			 {"int32", SCHEMA_INT},		  {"int64", SCHEMA_LONG},	 {"float", SCHEMA_FLOAT},
+			 {"float32", SCHEMA_FLOAT},	  {"double", SCHEMA_DOUBLE}, {"float64", SCHEMA_DOUBLE},
+			 {"bytes", SCHEMA_BYTES},	  {"string", SCHEMA_STRING}, {"array", SCHEMA_ARRAY},
+			 {"map", SCHEMA_MAP},		  {"struct", SCHEMA_RECORD}};
 
-static AvroType *parse_type(const Field *json, const char **field_name);
+static SchemaType *parse_type(const Field *json, const char **field_name);
 
 static bool
-parse_fields(AvroType *type, const Field *json)
+parse_fields(SchemaType *type, const Field *json)
 {
 	Record elements;
 
@@ -45,7 +45,7 @@ parse_fields(AvroType *type, const Field *json)
 		return false;
 	for (int i = 0; i < elements.count; i++)
 	{
-		AvroField *field = palloc0(sizeof(AvroField));
+		SchemaField *field = palloc0(sizeof(SchemaField));
 
 		field->type = parse_type(&elements.fields[i], &field->name);
 		if (field->type == NULL || field->name == NULL)
@@ -56,10 +56,10 @@ parse_fields(AvroType *type, const Field *json)
 	return true;
 }
 
-static AvroType *
+static SchemaType *
 parse_type(const Field *json, const char **field_name)
 {
-	AvroType *type = palloc0(sizeof(AvroType));
+	SchemaType *type = palloc0(sizeof(SchemaType));
 	Field keys[KEY_COUNT];
 	const char *kind;
 
@@ -76,22 +76,22 @@ parse_type(const Field *json, const char **field_name)
 			type->kind = kinds[i].kind;
 	}
 
-	if (type->kind == AVRO_NULL ||
-		(type->kind == AVRO_RECORD && !parse_fields(type, &keys[KEY_FIELDS])))
+	if (type->kind == SCHEMA_NULL ||
+		(type->kind == SCHEMA_RECORD && !parse_fields(type, &keys[KEY_FIELDS])))
 		return NULL;
-	if (type->kind == AVRO_ARRAY || type->kind == AVRO_MAP)
+	if (type->kind == SCHEMA_ARRAY || type->kind == SCHEMA_MAP)
 	{
-		type->items = parse_type(&keys[type->kind == AVRO_MAP ? KEY_VALUES : KEY_ITEMS], NULL);
+		type->items = parse_type(&keys[type->kind == SCHEMA_MAP ? KEY_VALUES : KEY_ITEMS], NULL);
 		return type->items ? type : NULL;
 	}
-	if (type->kind == AVRO_RECORD)
+	if (type->kind == SCHEMA_RECORD)
 		type->name = json_string(&keys[KEY_NAME]);
-	avro_set_connect_name(type, json_string(&keys[KEY_NAME]), &keys[KEY_PARAMETERS]);
+	type_set_connect_name(type, json_string(&keys[KEY_NAME]), &keys[KEY_PARAMETERS]);
 	return type;
 }
 
 /* NULL if it is not valid. */
-AvroType *
+SchemaType *
 connect_parse_schema(const Field *json)
 {
 	return parse_type(json, NULL);

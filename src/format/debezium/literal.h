@@ -1,8 +1,8 @@
 /*
  * Writing values that messages spell in their own ways as PostgreSQL's input functions take them.
  */
-#ifndef DLT_LITERAL_H
-#define DLT_LITERAL_H
+#ifndef DLT_FORMAT_DEBEZIUM_LITERAL_H
+#define DLT_FORMAT_DEBEZIUM_LITERAL_H
 
 #include "format/value/record.h"
 #include "format/value/wire.h"

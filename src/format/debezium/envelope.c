@@ -5,7 +5,7 @@
  */
 #include "postgres.h"
 
-#include "format/message/envelope.h"
+#include "format/debezium/envelope.h"
 #include "format/value/json.h"
 #include "util/names.h"
 

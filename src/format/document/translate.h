@@ -1,11 +1,11 @@
 /*
  * Translating JSON that a schema describes to the JSON that a column's type can read.
  */
-#ifndef DLT_TRANSLATE_H
-#define DLT_TRANSLATE_H
+#ifndef DLT_FORMAT_DOCUMENT_TRANSLATE_H
+#define DLT_FORMAT_DOCUMENT_TRANSLATE_H
 
-#include "format/avro/schema.h"
-#include "format/message/message.h"
+#include "format/document/type.h"
+#include "format/value/wire.h"
 
 typedef enum BytesStyle
 {
@@ -16,8 +16,8 @@ typedef enum BytesStyle
 extern bool translate_base64(const Field *field, Slice *bytes);
 extern bool translate_hex(const char *text, int length, Slice *bytes);
 extern bool translate_utf8(const Field *field, Slice *bytes);
-extern bool translate_field(const AvroType *type, Field *field);
-extern bool translate_value(const AvroType *type, const Field *field, BytesStyle style,
+extern bool translate_field(const SchemaType *type, Field *field);
+extern bool translate_value(const SchemaType *type, const Field *field, BytesStyle style,
 							bool is_element, StringInfo out);
 
 #endif

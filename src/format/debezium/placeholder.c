@@ -5,7 +5,7 @@
  */
 #include "postgres.h"
 
-#include "format/message/placeholder.h"
+#include "format/debezium/placeholder.h"
 #include "format/value/json.h"
 #include "format/value/wire.h"
 
@@ -13,6 +13,9 @@
 	{                                                                                              \
 		text, sizeof(text) - 1                                                                     \
 	}
+
+/* The first bytes of the UUID below. */
+#define UUID_START "\xb6\x8a\x35\xa7"
 
 static const Slice forms[] = {
 	FORM(PLACEHOLDER),
@@ -49,7 +52,7 @@ is_count(const Field *field, const Logical *logical, int count)
 
 /* An array has the placeholder as its one element, or else an element for each of its bytes. */
 static bool
-is_placeholder_array(const Record *elements, const AvroType *type)
+is_placeholder_array(const Record *elements, const SchemaType *type)
 {
 	Logical logical = {LOGICAL_NONE};
 
@@ -57,8 +60,8 @@ is_placeholder_array(const Record *elements, const AvroType *type)
 		return placeholder_matches(&elements->fields[0], NULL);
 	if (elements->count != PLACEHOLDER_LENGTH)
 		return false;
-	if (type != NULL && type->kind == AVRO_ARRAY)
-		logical = avro_without_null(type->items)->logical;
+	if (type != NULL && type->kind == SCHEMA_ARRAY)
+		logical = type_without_null(type->items)->logical;
 	for (int i = 0; i < PLACEHOLDER_LENGTH; i++)
 	{
 		if (!is_count(&elements->fields[i], &logical, PLACEHOLDER[i]))
@@ -87,9 +90,9 @@ has_placeholder_map(const Field *field)
 		   json_read(field->value, field->length, &inner, NULL) && is_placeholder_map(&inner);
 }
 
-/* The type is NULL if it is unknown. */
+/* Is the field the placeholder, in any of its forms?  The type is NULL if it is unknown. */
 bool
-placeholder_matches(const Field *field, const AvroType *type)
+placeholder_matches(const Field *field, const SchemaType *type)
 {
 	Record parts;
 
@@ -100,4 +103,36 @@ placeholder_matches(const Field *field, const AvroType *type)
 	if (json_is_array(field))
 		return json_elements(field, &parts) && is_placeholder_array(&parts, type);
 	return is_placeholder_map(field);
+}
+
+static bool
+starts_with(Slice bytes, const char *start)
+{
+	return bytes.length >= (int) strlen(start) && memcmp(bytes.data, start, strlen(start)) == 0;
+}
+
+/* False if placeholder_matches() is sure to be false for the value's JSON. */
+bool
+placeholder_may_be(const TypedValue *value)
+{
+	const SchemaType *type = value->type;
+	Field text = {FIELD_STRING, .value = value->bytes.data, .length = value->bytes.length};
+
+	if (type->kind == SCHEMA_BYTES || type->kind == SCHEMA_FIXED)
+		return starts_with(value->bytes,
+						   type->logical.kind == LOGICAL_UUID ? UUID_START : PLACEHOLDER);
+	if (type->kind != SCHEMA_STRING && type->kind != SCHEMA_ENUM)
+		return type_is_nested(type);
+
+	/* Such a string may differ from its JSON by a last Z. */
+	if (type->logical.kind == LOGICAL_ZONELESS)
+		return text.length >= PLACEHOLDER_LENGTH;
+	return placeholder_matches(&text, NULL);
+}
+
+/* The same for an array, by its elements. */
+bool
+placeholder_may_be_array(const TypedValue *elements, int count)
+{
+	return count == PLACEHOLDER_LENGTH || (count == 1 && placeholder_may_be(elements));
 }

@@ -1,8 +1,8 @@
 /*
  * Where a change event stands in the log of the database that it came from.
  */
-#ifndef DLT_MESSAGE_PLACE_H
-#define DLT_MESSAGE_PLACE_H
+#ifndef DLT_FORMAT_DEBEZIUM_PLACE_H
+#define DLT_FORMAT_DEBEZIUM_PLACE_H
 
 #include "datatype/timestamp.h"
 
@@ -37,11 +37,11 @@ typedef struct LogPlace
 	bool is_incremental;  /* it is a row of a snapshot that runs beside the stream */
 	bool has_old_row;	  /* it is an update with a "before" */
 	LogMark mark;
-	uint64 digest;	/* of its row */
+	uint64 digest;	/* of its row; 0 in a snapshot, or if _source_position is not read */
 	TimestampTz at; /* or 0 */
 } LogPlace;
 
-/* For two marks in one log. */
+/* Order two marks in one log: by their commits if both have one, and then by their positions. */
 static inline int
 log_compare(const LogMark *a, const LogMark *b)
 {

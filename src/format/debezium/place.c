@@ -7,7 +7,7 @@
 
 #include "common/hashfn.h"
 
-#include "format/message/debezium.h"
+#include "format/debezium/event.h"
 #include "format/value/json.h"
 #include "format/value/number.h"
 
@@ -51,6 +51,7 @@ read_position(const Field *field, int64 *position)
 	return parse_position(field->value, field->length, position);
 }
 
+/* Read a position in MySQL's log, whose files have names like "mysql-bin.000042". */
 static bool
 read_binlog(const Field *source, LogMark *mark)
 {
@@ -100,6 +101,10 @@ is_word(const Field *field, const char *word)
 		   memcmp(field->value, word, field->length) == 0;
 }
 
+/*
+ * Set the log and the position: from PostgreSQL's lsn or Oracle's scn, else from MySQL's file and
+ * offset, else from the time.
+ */
 static void
 read_mark(const Field *source, LogPlace *place)
 {
@@ -130,14 +135,14 @@ read_mark(const Field *source, LogPlace *place)
 	}
 }
 
-/* The place starts zeroed. */
+/* Read an event's time and position from its block "source".  The place starts zeroed. */
 void
-debezium_read_source(const Field *json, char op, LogPlace *place)
+debezium_read_source(const Document *block, char op, LogPlace *place)
 {
 	Field source[SOURCE_COUNT];
 
 	place->op = op;
-	if (!json_pick(json, source_names, SOURCE_COUNT, source))
+	if (!document_pick_json(block, source_names, SOURCE_COUNT, source))
 		return;
 	if (!read_time(&source[SOURCE_MICROS], MICROS, &place->at) &&
 		!read_time(&source[SOURCE_MILLIS], MILLIS, &place->at))

@@ -1,0 +1,11 @@
+/*
+ * The schemas that Kafka Connect puts in its JSON.
+ */
+#ifndef DLT_FORMAT_DOCUMENT_CONNECT_H
+#define DLT_FORMAT_DOCUMENT_CONNECT_H
+
+#include "format/document/type.h"
+
+extern SchemaType *connect_parse_schema(const Field *json);
+
+#endif
