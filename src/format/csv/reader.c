@@ -1,5 +1,5 @@
 /*
- * The records of a CSV file.
+ * The format CSV: the records of a file.
  *
  * Empty rows and repeats of the header are passed over.  A row with more or fewer fields than the
  * header has a flaw, since a stray delimiter shifts every value after it.  So has a line of totals
@@ -12,7 +12,6 @@
 #include "utils/hsearch.h"
 
 #include "format/csv/dialect.h"
-#include "format/csv/reader.h"
 #include "format/csv/verdict.h"
 #include "format/file/reader.h"
 #include "format/value/bounds.h"
@@ -248,7 +247,7 @@ usual_width(const CsvReader *reader, Record *record)
 	return width;
 }
 
-FileReader *
+static FileReader *
 csv_reader_open(FileSpan span, const FormatOptions *options, const Matcher *matcher)
 {
 	CsvReader *reader = palloc0(sizeof(CsvReader));
@@ -526,7 +525,7 @@ examine(CsvReader *reader, Record *record)
 
 /* A program that puts commas between fields writes decimal points, and has no need to quote them.
  */
-bool
+static bool
 csv_implies_decimal_point(const FileReader *file, const Field *field)
 {
 	const CsvReader *reader = (const CsvReader *) file;
@@ -534,7 +533,7 @@ csv_implies_decimal_point(const FileReader *file, const Field *field)
 	return reader->dialect.delimiter == ',' && (!field->is_quoted || reader->quotes_all);
 }
 
-bool
+static bool
 csv_reader_next(FileReader *file)
 {
 	CsvReader *reader = (CsvReader *) file;
@@ -565,3 +564,15 @@ csv_reader_next(FileReader *file)
 	examine(reader, record);
 	return true;
 }
+
+extern const FormatRoutine csv_format;
+
+const FormatRoutine csv_format = {
+	.name = "csv",
+	.extensions = {".csv", ".tsv"},
+	.is_default = true,
+	.hides_truncation = true,
+	.open = csv_reader_open,
+	.next = csv_reader_next,
+	.implies_decimal_point = csv_implies_decimal_point,
+};

@@ -16,7 +16,6 @@
 #include "format/format.h"
 #include "format/value/bounds.h"
 
-#define MEGABYTE (INT64CONST(1024) * 1024)
 #define GZIP_ONLY (16 + MAX_WBITS)
 
 struct ByteStream
@@ -217,12 +216,12 @@ check_ratio(ByteStream *stream)
 {
 	if (stream->unpacked <= (stream->offset - stream->gzip->avail_in) * MAX_UNPACKED_RATIO)
 		return;
-	if (stream->unpacked > MAX_UNPACKED_MB * MEGABYTE)
+	if (stream->unpacked > MEGABYTES((int64) MAX_UNPACKED_MB))
 		PLACE_ERROR((Place){stream->span.name}, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
 					psprintf("it unpacks to more than %d MB, at more than %d times its size",
 							 MAX_UNPACKED_MB, MAX_UNPACKED_RATIO),
 					errhint("If that is as it should be, unpack it first."));
-	if (stream->unpacked > MEGABYTE && !stream->has_looked_ahead)
+	if (stream->unpacked > MEGABYTES(INT64CONST(1)) && !stream->has_looked_ahead)
 	{
 		stream->has_looked_ahead = true;
 		look_ahead(stream);

@@ -11,9 +11,8 @@
 
 #include "format/file/text.h"
 #include "format/value/bounds.h"
-#include "format/value/options.h"
 
-#define MAX_RECORD_BYTES (MAX_RECORD_MB * 1024 * 1024)
+#define MAX_RECORD_BYTES MEGABYTES(MAX_RECORD_MB)
 
 #define LINE_BREAK_BYTES 2 /* at most */
 

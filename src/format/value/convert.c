@@ -12,11 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "format/value/convert.h"
-#include "format/value/literal.h"
-#include "format/value/nested.h"
-#include "format/value/numeric.h"
-#include "format/value/temporal.h"
+#include "format/value/convert_types.h"
 #include "util/compat.h"
 #include "util/errors.h"
 

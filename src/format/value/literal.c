@@ -12,7 +12,7 @@
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
-#include "format/value/literal.h"
+#include "format/value/convert_types.h"
 
 /* Can the server's input function change a value of this type? */
 static bool

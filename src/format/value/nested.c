@@ -9,9 +9,9 @@
 #include "utils/array.h"
 
 #include "format/value/bounds.h"
+#include "format/value/convert_types.h"
 #include "format/value/json.h"
 #include "format/value/matcher.h"
-#include "format/value/nested.h"
 #include "util/desc.h"
 
 typedef struct ArrayMaker

@@ -12,9 +12,9 @@
 #include "utils/builtins.h"
 #include "utils/numeric.h"
 
+#include "format/value/convert_types.h"
 #include "format/value/decimal.h"
 #include "format/value/number.h"
-#include "format/value/numeric.h"
 
 /* So many digits tell any two values of type double precision apart. */
 #define DOUBLE_ROUND_TRIP_DIGITS 17

@@ -12,8 +12,8 @@
 #include "utils/date.h"
 #include "utils/datetime.h"
 
+#include "format/value/convert_types.h"
 #include "format/value/date.h"
-#include "format/value/temporal.h"
 
 /* Would the column round the time's fraction? */
 static bool
