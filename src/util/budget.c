@@ -21,8 +21,8 @@
 
 /*
  * Any work may take a few milliseconds.  Until it has handled many rows it may take longer, since
- * its time may have gone into filling the caches of a new connection.  Checks make a build several
- * times slower.
+ * its time may have gone into filling the caches of a new connection.  A build with assertions is
+ * several times slower, and gets more.
  */
 #define MANY_TICKS 12000
 #ifdef USE_ASSERT_CHECKING
@@ -66,7 +66,10 @@ allowed_ms(void)
 	return Max(budget.ms, budget.ticks < MANY_TICKS ? LEAST_MS_FOR_FEW_TICKS : LEAST_MS);
 }
 
-/* The wall clock is far quicker to read, and is never behind the processor's. */
+/*
+ * Has the budget run out?  The wall clock is tested first, since it is far quicker to read and is
+ * never behind the processor's.
+ */
 static bool
 is_over(void)
 {
@@ -77,6 +80,7 @@ is_over(void)
 						 clock_ms(CLOCK_THREAD_CPUTIME_ID) - budget.cpu_start > ms);
 }
 
+/* Raise an error if the budget has run out.  The first time that it seems so, ask the source. */
 void
 budget_check(void)
 {
@@ -104,6 +108,8 @@ budget_expect(double ms)
 {
 	if (budget_ticks_left == 0)
 		return;
+
+	/* Move both clocks forward for the check, and then back. */
 	budget.wall_start -= ms;
 	budget_charge(ms);
 	budget.wall_start += ms;
@@ -152,7 +158,7 @@ budget_watch_plan(PlanState *plan)
 
 /*
  * Do the work as attempt() does, and set *error to the result.  Returns false if that error came
- * from running out of time.  The source is asked for the budget only once the least has gone by.
+ * from running out of time.  The source is called only once the minimum time has gone by.
  */
 bool
 budget_run(BudgetSource source, void (*work)(void *), void *arg, ErrorData **error)

@@ -48,7 +48,9 @@ has_clock_word(const char *text, const char *end)
 		while (text < end && is_letter(*text))
 			text++;
 		length = text++ - start;
-		for (size_t i = 0; length > 1 && i < lengthof(words); i++)
+		if (length <= 1)
+			continue;
+		for (size_t i = 0; i < lengthof(words); i++)
 		{
 			if (length == strlen(words[i]) && pg_strncasecmp(start, words[i], length) == 0)
 				return true;
@@ -57,7 +59,7 @@ has_clock_word(const char *text, const char *end)
 	return false;
 }
 
-/* Other fields may hold prose, so only the strings that follow one of these keys count. */
+/* Does valid JSON have a clock word under one of these keys?  Other fields may be prose. */
 static bool
 json_has_clock_word(const char *json, List *keys)
 {
@@ -234,7 +236,10 @@ instrument_json_path(JsonExpr *call)
 }
 #endif
 
-/* This changes the tree in place, as the planner does. */
+/*
+ * Wrap in note_clock_text() each input that is read as a date or a time.  This changes the tree in
+ * place, as the planner does.
+ */
 static bool
 instrument(Node *node, void *arg)
 {
@@ -264,7 +269,7 @@ instrument(Node *node, void *arg)
 	return false;
 }
 
-/* For an expression that is run without the planner. */
+/* Instrument a copy of an expression that is run without the planner, if a watch is on. */
 Expr *
 clock_text_instrument(Expr *expression)
 {
@@ -292,7 +297,7 @@ clock_text_note_found(void)
 	has_found = true;
 }
 
-/* Do some work, and tell whether it has read such text.  Plans that it keeps go on telling. */
+/* Do some work, and return whether it read such text.  Plans that it caches stay instrumented. */
 bool
 clock_text_watch(void (*work)(void *), void *arg)
 {

@@ -22,7 +22,7 @@ enter_iso_style(void)
 	return guc_level;
 }
 
-/* Like the next, this may scribble on subqueries. */
+/* Deparse an expression.  Like query_to_sql(), this may scribble on subqueries. */
 char *
 expression_to_sql(Node *expression, List *context, bool shows_implicit)
 {

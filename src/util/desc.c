@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
@@ -10,7 +11,7 @@
 #include "util/compat.h"
 #include "util/desc.h"
 
-/* Counted from 0; -1 if there is no such column. */
+/* Return the index of the named column, counted from 0, or -1 if there is none. */
 int
 column_index(TupleDesc desc, const char *name)
 {
@@ -57,7 +58,7 @@ column_copy(TupleDesc to, int index, const char *name, Form_pg_attribute from)
 	TupleDescInitEntryCollation(to, index + 1, from->attcollation);
 }
 
-/* The same, but a domain gives way to its base type. */
+/* Like column_copy(), but a domain is replaced by its base type. */
 void
 column_copy_base(TupleDesc to, int index, const char *name, Form_pg_attribute from)
 {
@@ -86,6 +87,17 @@ columns_extend(TupleDesc desc, int extra)
 
 	for (int i = 0; i < desc->natts; i++)
 		TupleDescCopyEntry(extended, i + 1, desc, i + 1);
+	return extended;
+}
+
+/* Return a copy of the descriptor with more columns, which are unnamed and of type bigint. */
+TupleDesc
+columns_add_int64(TupleDesc desc, int extra)
+{
+	TupleDesc extended = columns_extend(desc, extra);
+
+	for (int i = desc->natts; i < extended->natts; i++)
+		TupleDescInitEntry(extended, (AttrNumber) (i + 1), NULL, INT8OID, -1, 0);
 	return extended;
 }
 

@@ -15,5 +15,6 @@ extern void column_copy_base(TupleDesc to, int index, const char *name, Form_pg_
 extern TupleDesc columns_merge(TupleDesc desc, TupleDesc more);
 extern TupleDesc columns_first(TupleDesc desc, int count);
 extern TupleDesc columns_extend(TupleDesc desc, int extra);
+extern TupleDesc columns_add_int64(TupleDesc desc, int extra);
 
 #endif

@@ -4,6 +4,8 @@
  * A standby takes each AccessExclusiveLock on a relation that the primary took, holds it until that
  * transaction ends, and shuts down if it has no slot for it.  Its table is at least as large as
  * ours, so ours fills first, provided that no such lock is ever released early.
+ *
+ * Callers note how many locks they expect to take, so that an error can suggest a setting.
  */
 #include "postgres.h"
 
@@ -54,7 +56,7 @@ locks_available(void)
 	return (int64) (USABLE_SHARE * (double) (max_locks_per_xact * holders()));
 }
 
-/* For ereport(). */
+/* An errhint() that gives the setting for so many locks. */
 int
 locks_hint(int64 needed)
 {
@@ -65,6 +67,7 @@ locks_hint(int64 needed)
 				   max_locks_per_xact, Max(setting, (int64) max_locks_per_xact + 1));
 }
 
+/* Note that this transaction may take so many locks for a table, unless more are noted already. */
 static void
 expect(Oid relid, int64 count)
 {
@@ -100,7 +103,7 @@ locks_expect_writing(Oid relid, int partitions)
 	expect(relid, (int64) partitions * 2);
 }
 
-/* The same for a query, which locks their indexes.  The caller has the table locked. */
+/* Note that a query may lock so many partitions and their indexes.  The table is locked. */
 void
 locks_expect_reading(Oid relid, int partitions)
 {
@@ -111,8 +114,9 @@ locks_expect_reading(Oid relid, int partitions)
 }
 
 /*
- * The same for making relations.  Returns how many exclusive locks the server will then hold.
- * Transactions that make many take turns, so that they do not all count on the same slots.
+ * Note that this transaction is to create so many relations, and return how many exclusive locks
+ * the server will then hold.  Transactions that create many take turns, so that they do not all
+ * count on the same slots.
  */
 int64
 locks_expect_making(Oid relid, int64 relations)

@@ -76,8 +76,9 @@ name_to_server(const char *name, const char *wrapper)
 	if (server == NULL)
 		server = GetForeignServerByName(downcase_identifier(name, (int) strlen(name), false, false),
 										true);
-	return server && strcmp(GetForeignDataWrapper(server->fdwid)->fdwname, wrapper) == 0 ? server :
-																						   NULL;
+	if (server == NULL || strcmp(GetForeignDataWrapper(server->fdwid)->fdwname, wrapper) != 0)
+		return NULL;
+	return server;
 }
 
 static int
@@ -118,7 +119,7 @@ names_nearest(const char *name, List *candidates)
 	return nearest == NIL ? NULL : strings_join(nearest, ", ");
 }
 
-/* Counted from 0; -1 if it is not there. */
+/* Return the string's index in the list, counted from 0, or -1 if it is not there. */
 int
 strings_position(List *strings, const char *string)
 {
@@ -136,7 +137,7 @@ strings_contain(List *strings, const char *string)
 	return strings_position(strings, string) >= 0;
 }
 
-/* Either may be NULL. */
+/* Are two strings equal?  Either may be NULL, which equals only NULL. */
 bool
 string_equal(const char *a, const char *b)
 {
@@ -156,7 +157,7 @@ strings_equal(List *a, List *b)
 	return true;
 }
 
-/* The strings are copied too.  Any may be NULL. */
+/* Copy a list and its strings, any of which may be NULL. */
 List *
 strings_copy(List *strings)
 {
@@ -245,7 +246,7 @@ strings_from_array(Datum array)
 	return strings;
 }
 
-/* The same strings in any order.  Neither list has repeats. */
+/* Do two lists have the same strings, in any order?  Neither may have repeats. */
 bool
 strings_same_set(List *a, List *b)
 {
@@ -256,16 +257,16 @@ strings_same_set(List *a, List *b)
 	return is_same;
 }
 
-/* Without an encoding, the bytes as they are. */
+/* Convert a string to UTF-8.  In a SQL_ASCII database its bytes stay as they are. */
 const char *
 string_as_utf8(const char *string)
 {
-	return GetDatabaseEncoding() == PG_SQL_ASCII ?
-			   string :
-			   pg_server_to_any(string, (int) strlen(string), PG_UTF8);
+	if (GetDatabaseEncoding() == PG_SQL_ASCII)
+		return string;
+	return pg_server_to_any(string, (int) strlen(string), PG_UTF8);
 }
 
-/* It is stored, and so must be the same on any machine and in any encoding. */
+/* Return the CRC-32C of a string in UTF-8.  It is stored, so must not depend on the encoding. */
 uint32
 string_checksum(const char *string)
 {

@@ -19,10 +19,10 @@
 #include "util/role.h"
 #include "util/triggers.h"
 
-/* grants.sql gives the catalog's tables the same. */
+/* grants.sql puts a trigger of the same name on the catalog's tables. */
 #define OWNER_TRIGGER "dlt_owner_only"
 
-/* Neither is set if the table is gone. */
+/* Return a table's row security flags.  Neither is set if the table is gone. */
 RowSecurity
 protect_get_row_security(Oid relid)
 {
@@ -39,8 +39,10 @@ protect_get_row_security(Oid relid)
 }
 
 /*
- * ALTER TABLE would lock out the writers of every source, through its log.  This takes effect as
- * REVOKE does, for statements that start later, and so needs only to keep other DDL away.
+ * Set a table's row security flags, directly in pg_class.
+ *
+ * ALTER TABLE on a log would lock out the writers of its source.  This takes effect as REVOKE does,
+ * for statements that start later, and so needs only to keep other DDL away.
  */
 void
 protect_set_row_security(Oid relid, RowSecurity security)
@@ -65,8 +67,8 @@ protect_set_row_security(Oid relid, RowSecurity security)
 }
 
 /*
- * Are the rows of our tables hidden?  The quarantine stands for them all.  If not, the lock is held
- * until the transaction ends, so that no table is being made while the others are hidden.
+ * Do our tables have row security?  The quarantine table stands for them all.  If they do not, a
+ * lock is held until the transaction ends, so that no table is created while it is being enabled.
  */
 static bool
 is_hiding(LOCKMODE mode)
@@ -85,7 +87,7 @@ protect_begin_hiding(void)
 	return !is_hiding(ExclusiveLock);
 }
 
-/* For a new table that is to hold copies of users' rows. */
+/* Enable row security on a new table that is to hold users' rows, if our other tables have it. */
 void
 protect_from_readers(Oid relid)
 {
@@ -93,7 +95,7 @@ protect_from_readers(Oid relid)
 		protect_set_row_security(relid, (RowSecurity){.is_enabled = true});
 }
 
-/* For a new table in the internal schema.  Our own writers do not fire the trigger. */
+/* Put the owner-only trigger on a new internal table.  Our own writers do not fire it. */
 void
 protect_from_writers(Oid relid)
 {
@@ -101,7 +103,10 @@ protect_from_writers(Oid relid)
 								TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_EVENT_MASK));
 }
 
-/* For that trigger.  Returns false, and checks nothing, if the table is not an internal one. */
+/*
+ * For that trigger: refuse a writer other than the owner.  Returns false, and checks nothing, if
+ * the table is not an internal one.
+ */
 bool
 protect_check_writer(Oid relid)
 {

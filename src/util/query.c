@@ -97,7 +97,7 @@ query_parse(const char *sql, QueryEnvironment *environment)
 	return parse_analyze_fixedparams(raw, sql, NULL, 0, environment);
 }
 
-/* Under the active snapshot. */
+/* Run a plan under the active snapshot, and return how many rows it gave. */
 static uint64
 execute_plan(PlannedStmt *plan, const char *text, QueryEnvironment *environment, RowSink sink,
 			 QueryInspector inspector, void *arg)
@@ -156,6 +156,7 @@ execute(Query *query, const char *text, QueryEnvironment *environment, Snapshot 
 	return count;
 }
 
+/* Run the query, or parse the SQL if the query is NULL, in a memory context of its own. */
 static uint64
 run(const Query *query, const char *sql, QueryEnvironment *environment, Snapshot snapshot,
 	RowSink sink)
@@ -185,7 +186,7 @@ query_run_sql(const char *sql, QueryEnvironment *environment, RowSink sink)
 	return run(NULL, sql, environment, NULL, sink);
 }
 
-/* The exception: under just this snapshot. */
+/* Run SQL under exactly this snapshot: the one exception to the rule at the top of the file. */
 uint64
 query_run_as_of(const char *sql, Snapshot snapshot, RowSink sink)
 {

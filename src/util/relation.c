@@ -34,7 +34,7 @@
 #include "util/role.h"
 #include "util/system.h"
 
-/* Qualified and quoted, as the views show it and as SQL takes it. */
+/* Return a relation's name, qualified and quoted; or its OID as text if it is gone. */
 char *
 relation_name(Oid relid)
 {
@@ -77,23 +77,22 @@ relation_is_visible(Oid relid)
 		   pg_class_aclcheck_ext(relid, GetUserId(), ACL_SELECT, &is_missing) == ACLCHECK_OK;
 }
 
-/* The role must hold all of the rights, which are SELECT and perhaps TRIGGER. */
+/* Raise an error unless the role has all of the rights, which are SELECT and perhaps TRIGGER. */
 void
 relation_require_rights(Oid relid, Oid role, uint64 rights)
 {
 	AclMode missing = rights & ~pg_class_aclmask(relid, role, rights, ACLMASK_ALL);
+	const char *names = missing == ACL_SELECT ? "SELECT" : "TRIGGER";
 
+	if (missing == (ACL_SELECT | ACL_TRIGGER))
+		names = "SELECT and TRIGGER";
 	if (missing != 0)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for table %s", relation_name(relid)),
-				errhint("Grant %s on it to role \"%s\".",
-						missing == ACL_SELECT  ? "SELECT" :
-						missing == ACL_TRIGGER ? "TRIGGER" :
-												 "SELECT and TRIGGER",
-						GetUserNameFromId(role, false)));
+				errhint("Grant %s on it to role \"%s\".", names, GetUserNameFromId(role, false)));
 }
 
-/* By the latest snapshot.  This locks writers out. */
+/* Is the table empty, by the latest snapshot?  This locks writers out until commit. */
 bool
 relation_is_empty(Oid relid)
 {
@@ -162,8 +161,11 @@ relation_primary_key(Oid relid)
 		if (!HeapTupleIsValid(tuple))
 			continue;
 		form = (Form_pg_index) GETSTRUCT(tuple);
-		for (int i = 0; form->indisprimary && form->indisvalid && i < form->indnkeyatts; i++)
-			key = lappend_int(key, form->indkey.values[i]);
+		if (form->indisprimary && form->indisvalid)
+		{
+			for (int i = 0; i < form->indnkeyatts; i++)
+				key = lappend_int(key, form->indkey.values[i]);
+		}
 		ReleaseSysCache(tuple);
 	}
 	table_close(table, NoLock);
@@ -221,9 +223,12 @@ is_in_trigger(void)
 }
 
 /*
- * A statement that is still writing a table has changed rows whose triggers have yet to fire,
- * so the table and its log disagree until it ends.  A foreign key's cascade has closed the table by
- * then, but only a trigger can get here before its events fire; elsewhere, those left are deferred.
+ * Refuse a table that a running statement of this session is writing.
+ *
+ * That statement has changed rows whose triggers have yet to fire, so the table and its log
+ * disagree until it ends.  A foreign key's cascade has closed the table by then, and shows only in
+ * its pending trigger events.  Those count only inside a trigger; anywhere else they are deferred
+ * ones.
  */
 void
 relation_refuse_if_being_written(Oid relid)
@@ -265,7 +270,10 @@ relation_try_delete(Relation relation, ItemPointer row)
 							  InvalidSnapshot, false, &failure, false) == TM_Ok;
 }
 
-/* Close an internal relation just made to other roles, whatever ALTER DEFAULT PRIVILEGES says. */
+/*
+ * Revoke all rights of other roles on a new internal relation, whatever ALTER DEFAULT PRIVILEGES
+ * has granted, and protect it as protect.c describes.
+ */
 void
 relation_make_private(Oid relid)
 {
@@ -361,7 +369,7 @@ object_drop(Oid catalog, Oid object)
 	CommandCounterIncrement();
 }
 
-/* The same for a relation, if it is still there. */
+/* Like object_drop(), for a relation.  InvalidOid does nothing. */
 void
 relation_drop(Oid relid)
 {

@@ -24,10 +24,13 @@
 /* The server's advisory locks are of the kinds 1 and 2. */
 #define ADVISORY_KIND 0x646C
 
-/* Where the catalog's sequence stood when this session took the lock; or where a new one does. */
+/* The next value of the catalog's sequence when this session took the lock; 1 for a new one. */
 static int64 first_object_id = 1;
 
-/* Only an advisory lock outlasts an error in its session, and psql goes on after one. */
+/*
+ * Return the restore lock's tag.  It is advisory because only such a lock outlasts an error in its
+ * session, and psql goes on after one.
+ */
 static LOCKTAG
 restore_tag(void)
 {
@@ -70,7 +73,7 @@ restore_begin(void)
 	(void) LockAcquire(&tag, ShareLock, true, false);
 }
 
-/* A session that starts a pipeline has finished any restore of its own. */
+/* Release this session's restore lock.  One that starts a pipeline has finished its restore. */
 void
 restore_end(void)
 {

@@ -73,9 +73,8 @@ static volatile LockRequest awaited;
 static TransactionId holding_xid = InvalidTransactionId;
 
 /*
- * The error of a lock timeout does not say which lock it was, so look while the wait lasts.  A
- * FATAL error leaves the timer running, so this is also called after the process has given up
- * MyProc.
+ * A timer's handler: note which lock we are waiting for, since the error of a lock timeout does not
+ * say.  A FATAL error leaves the timer running, so MyProc may be gone.
  */
 static void
 note_awaited_lock(void)
@@ -114,7 +113,7 @@ holder_pids(const LockData *data, const LockRequest *request)
 	return pids;
 }
 
-/* If so, it may be waiting for us, and about to check for a deadlock. */
+/* Is a holder of this lock itself waiting?  It may be for us, and about to check for a deadlock. */
 static bool
 holder_is_waiting(const LockRequest *request)
 {
@@ -171,13 +170,17 @@ retry_lock(Oid relid, LOCKMODE mode)
 	current->has_locked = true;
 }
 
-/* A lock on an object, such as a dataset, holds up no reader or writer of a table. */
+/*
+ * May we wait in this lock's queue?  A lock on an object, such as a dataset, holds up no reader or
+ * writer of a table.
+ */
 static bool
 can_queue_for(const LockRequest *request)
 {
 	return request->tag.locktag_type == LOCKTAG_OBJECT && !holds_earlier_locks();
 }
 
+/* One try: take the locks that earlier rounds missed, and do the work under the short timeout. */
 static void
 run_round(void *arg)
 {
@@ -200,6 +203,7 @@ run_round(void *arg)
 	AtEOXact_GUC(true, guc_level);
 }
 
+/* Run a round in a subtransaction, with the timer that notes awaited locks.  Returns its error. */
 static ErrorData *
 try_round(Retry *retry)
 {
@@ -266,7 +270,8 @@ poll_holders(const LockRequest *request, TimestampTz start)
 			continue;
 		}
 		data = GetLockStatusData();
-		if ((blocked = blocked_pids(data)) == NIL)
+		blocked = blocked_pids(data);
+		if (blocked == NIL)
 			harmless_at = GetCurrentTimestamp();
 		else if (list_intersection_int(blocked, holder_pids(data, request)) != NIL ||
 				 TimestampDifferenceExceeds(harmless_at, GetCurrentTimestamp(),
@@ -287,6 +292,7 @@ poll_holders(const LockRequest *request, TimestampTz start)
 	MemoryContextDelete(context);
 }
 
+/* After a rollback, wait until the lock is likely to be free, without blocking any writer. */
 static void
 wait_for_holders(const LockRequest *request, TimestampTz start)
 {
@@ -305,7 +311,7 @@ wait_for_holders(const LockRequest *request, TimestampTz start)
 	}
 }
 
-/* Put the lock at the head of those that the next round takes. */
+/* Put the lock first among those that the next round takes.  A second miss doubles the timeout. */
 static void
 remember_missed(Retry *retry, const LockRequest *request)
 {
@@ -324,6 +330,7 @@ remember_missed(Retry *retry, const LockRequest *request)
 	retry->missed = lcons(copy, retry->missed);
 }
 
+/* Run rounds until one succeeds, one fails for another reason, or lock_timeout is used up. */
 static void
 run(Retry retry, int max_timeout_ms)
 {
@@ -346,8 +353,10 @@ run(Retry retry, int max_timeout_ms)
 			MemoryContextSwitchTo(previous);
 			break;
 		}
+		if (request.mode == NoLock)
+			unexplained++;
 		if (error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE ||
-			(request.mode == NoLock && ++unexplained > MAX_UNEXPLAINED_FAILURES))
+			unexplained > MAX_UNEXPLAINED_FAILURES)
 			ReThrowError(error);
 		if (start == 0)
 			start = GetCurrentTimestamp();
@@ -384,7 +393,10 @@ retry_run(void (*work)(void *), void *arg)
 		run((Retry){work, arg}, PG_INT32_MAX);
 }
 
-/* The same for work that nobody asked for, which had better starve than be noticed. */
+/*
+ * Like retry_run(), but the timeout stays short.  This is for work that no user asked for, which
+ * should starve rather than delay writers.
+ */
 void
 retry_run_briefly(void (*work)(void *), void *arg)
 {

@@ -73,7 +73,7 @@ role_current_settings(void)
 	return lappend(settings, path.data);
 }
 
-/* Change a setting until the matching role_leave(). */
+/* Change a setting until the end of the present GUC nest level, as at the matching role_leave(). */
 void
 guc_override(const char *name, const char *value)
 {
@@ -83,7 +83,7 @@ guc_override(const char *name, const char *value)
 								 strncmp(name, "lc_", 3) == 0 ? WARNING : ERROR, false);
 }
 
-/* Likewise, write values as text that reads back the same under any settings. */
+/* Have values written as text that reads back the same under any settings; see guc_override(). */
 void
 guc_use_portable_styles(void)
 {
@@ -147,14 +147,14 @@ internal_schema(void)
 	return get_namespace_oid(INTERNAL_SCHEMA, false);
 }
 
-/* InvalidOid if there is none, also once the extension has been dropped. */
+/* Look up a relation in the internal schema.  InvalidOid if it, or the schema, is missing. */
 Oid
 internal_relation(const char *name)
 {
 	return get_relname_relid(name, get_namespace_oid(INTERNAL_SCHEMA, true));
 }
 
-/* None of our internal functions is overloaded. */
+/* Look up a function in the internal schema by name alone, since none is overloaded. */
 Oid
 internal_function(const char *name)
 {

@@ -23,7 +23,7 @@
 PG_FUNCTION_INFO_V1(dlt_image_hash);
 PG_FUNCTION_INFO_V1(dlt_value_hash);
 
-/* For these, equal values have the same bytes, whatever their collation or length limit. */
+/* Is this a fixed-size integer type, whose equal values always have the same bytes? */
 static bool
 is_plain_integer(Oid type)
 {
@@ -68,7 +68,7 @@ row_first_columns(int count)
 	return columns;
 }
 
-/* MATCH_VALUE needs a hash function, unless equal values always have the same bytes. */
+/* Can MATCH_VALUE use this type?  It needs equality, and a hash unless it is an integer. */
 bool
 type_can_match_by_value(Oid type)
 {
@@ -79,7 +79,7 @@ type_can_match_by_value(Oid type)
 		   (OidIsValid(entry->hash_extended_proc) || is_plain_integer(entry->type_id));
 }
 
-/* The bits above a narrow value depend on who made the Datum. */
+/* Mask off the bits above a narrow value, which depend on who made the Datum. */
 static inline uint64
 significant_bits(Datum value, int length)
 {
@@ -132,8 +132,10 @@ column_hash(const RowKey *key, int i, Datum value)
 }
 
 /*
- * The hash of a lone integer is that integer, and a leading one sets the upper half.  So rows
- * that are near by key stay near in an index, and in work that is sorted by hash.
+ * Hash a row's key.  Indexes store the result, so it must never change.
+ *
+ * The hash of a lone integer is that integer, and a leading one sets the upper half.  So rows that
+ * are near by key stay near in an index, and in work that is sorted by hash.
  */
 uint64
 row_key_hash(const RowKey *key, const Datum *values, const bool *nulls)
@@ -172,7 +174,7 @@ word_at(const char *bytes, size_t size)
 	return word;
 }
 
-/* The words that it reads may overlap, so that no loop goes byte by byte. */
+/* Mix the two ends of a value.  Its reads may overlap, so that no loop goes byte by byte. */
 static inline uint64
 rough_bits(const char *bytes, size_t size)
 {
@@ -216,7 +218,7 @@ row_rough_hash(TupleTableSlot *row, int first, int end)
 	return murmurhash32((uint32) (hash >> 32));
 }
 
-/* Both rows have the key's columns at the key's positions. */
+/* Do two rows agree on the key?  Both have its columns at the key's positions. */
 bool
 row_key_equal_values(const RowKey *key, const Datum *a, const bool *a_nulls, const Datum *b,
 					 const bool *b_nulls)
@@ -230,10 +232,13 @@ row_key_equal_values(const RowKey *key, const Datum *a, const bool *a_nulls, con
 			return false;
 		if (a_nulls[index])
 			continue;
-		if (key->types[i] == NULL ?
-				!datum_same_image(a[index], b[index], column) :
-				!DatumGetBool(FunctionCall2Coll(&key->types[i]->eq_opr_finfo, column->attcollation,
-												a[index], b[index])))
+		if (key->types[i] == NULL)
+		{
+			if (!datum_same_image(a[index], b[index], column))
+				return false;
+		}
+		else if (!DatumGetBool(FunctionCall2Coll(&key->types[i]->eq_opr_finfo, column->attcollation,
+												 a[index], b[index])))
 			return false;
 	}
 	return true;
@@ -254,6 +259,7 @@ row_key_equal(const RowKey *key, TupleTableSlot *a, TupleTableSlot *b)
 void
 row_store(TupleTableSlot *to, TupleTableSlot *from, int count)
 {
+	Assert(count <= to->tts_tupleDescriptor->natts);
 	slot_getsomeattrs(from, count);
 	ExecClearTuple(to);
 	memcpy(to->tts_values, from->tts_values, sizeof(Datum) * count);

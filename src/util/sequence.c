@@ -18,7 +18,10 @@
 
 #include "util/sequence.h"
 
-/* Of one that has not been used since it was made or restarted.  The caller has it locked. */
+/*
+ * Return the first value of a sequence that is unused since it was made or restarted.  The caller
+ * has it locked.
+ */
 static int64
 first_value(Oid sequence)
 {
@@ -42,7 +45,7 @@ sequence_take(Oid sequence, int64 count)
 	return sequence_take_from(sequence, 1, count);
 }
 
-/* The same, but this skips any numbers below the least. */
+/* Like sequence_take(), but skip any numbers below least. */
 int64
 sequence_take_from(Oid sequence, int64 least, int64 count)
 {

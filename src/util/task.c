@@ -35,7 +35,7 @@ static MemoryContext outer_context = NULL; /* of the caller of task_begin_transa
 
 PGDLLEXPORT void dlt_task_main(Datum handle);
 
-/* One that is not started again, and never runs during recovery. */
+/* Describe a background worker that is never restarted, and does not run during recovery. */
 BackgroundWorker
 task_describe(const char *title, const char *function)
 {
@@ -51,7 +51,7 @@ task_describe(const char *title, const char *function)
 	return worker;
 }
 
-/* As a superuser, and with settings that the database's owner has no say in. */
+/* Connect a worker as a superuser, with settings that the database's owner cannot override. */
 void
 task_connect(Oid database)
 {
@@ -75,14 +75,14 @@ task_connect(Oid database)
 	pgstat_report_appname(MyBgworkerEntry->bgw_name);
 }
 
-/* Fail before a deadlock could make a user's statement its victim. */
+/* Set a short lock_timeout, so that we fail before a deadlock can pick a user's statement. */
 void
 task_give_way_to_locks(void)
 {
 	SetConfigOption("lock_timeout", "500ms", PGC_SUSET, PGC_S_OVERRIDE);
 }
 
-/* With a snapshot, and in the transaction's memory context until task_commit(). */
+/* Start a transaction with a snapshot.  Its memory context is current until task_commit(). */
 void
 task_begin_transaction(void)
 {
@@ -160,7 +160,10 @@ task_rest_or_read(long milliseconds, pgsocket socket)
 	MemoryContextSwitchTo(context);
 }
 
-/* The caller is told when the task ends if it asks for the worker's handle. */
+/*
+ * Start a worker for a task, passing the argument in a pinned DSM segment that the worker unpins.
+ * If the caller asks for the handle, its latch is set when the worker ends.
+ */
 static bool
 launch(const char *title, const char *function, const char *argument,
 	   BackgroundWorkerHandle **worker_handle)
@@ -192,7 +195,10 @@ launch(const char *title, const char *function, const char *argument,
 	return false;
 }
 
-/* False if no worker is free.  This reads no catalog, so an error handler may call it. */
+/*
+ * Start a task, or return false if no worker is free.  This reads no catalog, so an error handler
+ * may call it.
+ */
 bool
 task_start(const char *title, const char *function, const char *argument)
 {
@@ -229,7 +235,10 @@ task_run(const char *title, const char *function, const char *argument)
 	SetLatch(MyLatch);
 }
 
-/* In a task, do work that can be left for another time, and that holds up others until commit. */
+/*
+ * In a task, do work that can be left for another time if it meets a lock.  Its own locks hold
+ * others up until commit, so that does not wait for the WAL to be flushed.
+ */
 void
 task_do_unless_locked(void (*work)(void *), void *arg)
 {

@@ -83,7 +83,7 @@ create(const TriggerSpec *spec)
 	CommandCounterIncrement();
 }
 
-/* The caller has checked the user's rights. */
+/* Create or replace the trigger unless it is in place.  The caller has checked the rights. */
 void
 trigger_ensure(const TriggerSpec *spec)
 {
@@ -119,10 +119,10 @@ trigger_drop(Oid table, const char *name)
 }
 
 /*
- * The same for a caller who has locked out only the table's writers, so that queries go on.
+ * Drop a trigger without blocking the table's readers.  The caller has locked out its writers.
  *
- * The server's own way blocks them too, lest pg_dump fail to describe a trigger that it has seen.
- * So the caller must also drop, in this transaction, a table that such a dump has locked.
+ * The server's own way blocks readers too, lest pg_dump fail to describe a trigger that it has
+ * seen.  So the caller must also drop, in this transaction, a table that such a dump has locked.
  */
 void
 trigger_drop_beside_readers(Oid table, const char *name)

@@ -18,6 +18,12 @@ typedef struct ColumnSearch
 	Bitmapset *columns;
 } ColumnSearch;
 
+typedef struct OuterSearch
+{
+	Index depth;
+	bool with_ctes;
+} OuterSearch;
+
 static bool
 find_levels(Node *node, List **levels)
 {
@@ -39,6 +45,7 @@ query_levels(Query *query)
 	return levels;
 }
 
+/* The walker of query_columns_read().  A Var of a join counts as the columns that it stands for. */
 static bool
 find_columns(Node *node, ColumnSearch *search)
 {
@@ -61,10 +68,13 @@ find_columns(Node *node, ColumnSearch *search)
 			search->columns =
 				bms_add_member(search->columns, var->varattno < 0 ? SYSTEM_COLUMN : var->varattno);
 		else if (rte->rtekind == RTE_JOIN)
-			(void) find_columns(var->varattno == 0 ?
-									(Node *) rte->joinaliasvars :
-									list_nth(rte->joinaliasvars, var->varattno - 1),
-								search);
+		{
+			Node *aliased = (Node *) rte->joinaliasvars;
+
+			if (var->varattno != 0)
+				aliased = list_nth(rte->joinaliasvars, var->varattno - 1);
+			(void) find_columns(aliased, search);
+		}
 	}
 	else
 		(void) expression_tree_walker(node, find_columns, search);
@@ -83,37 +93,23 @@ query_columns_read(Query *query, int rtindex)
 }
 
 static bool
-find_outer_cte(Node *node, Index *depth)
-{
-	bool found;
-
-	if (node == NULL)
-		return false;
-	if (IsA(node, RangeTblEntry))
-		return ((RangeTblEntry *) node)->rtekind == RTE_CTE &&
-			   ((RangeTblEntry *) node)->ctelevelsup >= *depth;
-	if (!IsA(node, Query))
-		return expression_tree_walker(node, find_outer_cte, depth);
-	++*depth;
-	found = query_tree_walker((Query *) node, find_outer_cte, depth, QTW_EXAMINE_RTES_BEFORE);
-	--*depth;
-	return found;
-}
-
-static bool
-find_outer_var(Node *node, Index *depth)
+find_outer_reference(Node *node, OuterSearch *search)
 {
 	bool found;
 
 	if (node == NULL)
 		return false;
 	if (IsA(node, Var))
-		return ((Var *) node)->varlevelsup >= *depth;
+		return ((Var *) node)->varlevelsup >= search->depth;
+	if (IsA(node, RangeTblEntry))
+		return search->with_ctes && ((RangeTblEntry *) node)->rtekind == RTE_CTE &&
+			   ((RangeTblEntry *) node)->ctelevelsup >= search->depth;
 	if (!IsA(node, Query))
-		return expression_tree_walker(node, find_outer_var, depth);
-	++*depth;
-	found = query_tree_walker((Query *) node, find_outer_var, depth, 0);
-	--*depth;
+		return expression_tree_walker(node, find_outer_reference, search);
+	search->depth++;
+	found =
+		query_tree_walker((Query *) node, find_outer_reference, search, QTW_EXAMINE_RTES_BEFORE);
+	search->depth--;
 	return found;
 }
 
@@ -121,10 +117,9 @@ find_outer_var(Node *node, Index *depth)
 bool
 query_refers_outward(Query *query, bool with_ctes)
 {
-	Index depth = 0;
+	OuterSearch search = {0, with_ctes};
 
-	return find_outer_var((Node *) query, &depth) ||
-		   (with_ctes && find_outer_cte((Node *) query, &depth));
+	return find_outer_reference((Node *) query, &search);
 }
 
 /* The target entries that the query returns. */
@@ -174,15 +169,15 @@ query_find_cte(List *levels, const RangeTblEntry *rte, List **cte_levels)
 	return NULL;
 }
 
-/* The range table index of all that FROM has, if that is not a join; or 0. */
+/* Return the range table index of the only item in FROM, or 0 if there is a join or no item. */
 int
 query_sole_item(const Query *query)
 {
 	List *items = query->jointree->fromlist;
 
-	return list_length(items) == 1 && IsA(linitial(items), RangeTblRef) ?
-			   linitial_node(RangeTblRef, items)->rtindex :
-			   0;
+	if (list_length(items) != 1 || !IsA(linitial(items), RangeTblRef))
+		return 0;
+	return linitial_node(RangeTblRef, items)->rtindex;
 }
 
 /* Does each row of its FROM clause that passes WHERE show in its result? */
@@ -195,19 +190,26 @@ query_only_filters(const Query *query)
 		   query->limitOffset == NULL && query->limitCount == NULL;
 }
 
-/* A missing or null count leaves *value as it is. */
+/*
+ * Evaluate a LIMIT or OFFSET into *value, and return false unless it is a valid constant.  A
+ * missing or null count is valid, and leaves *value as it is.
+ */
 static bool
 constant_count(Node *count, int64 *value)
 {
 	Const *constant = (Const *) eval_const_expressions(NULL, count);
 
-	if (constant == NULL || !IsA(constant, Const) || constant->constisnull)
-		return constant == NULL || IsA(constant, Const);
+	if (constant == NULL)
+		return true;
+	if (!IsA(constant, Const))
+		return false;
+	if (constant->constisnull)
+		return true;
 	*value = DatumGetInt64(constant->constvalue);
 	return *value >= 0;
 }
 
-/* False unless LIMIT and OFFSET are valid constants.  No limit is -1. */
+/* Get LIMIT (-1 for none) and OFFSET.  Returns false unless both are valid constants. */
 bool
 query_limits(const Query *query, int64 *limit, int64 *offset)
 {
@@ -216,7 +218,7 @@ query_limits(const Query *query, int64 *limit, int64 *offset)
 	return constant_count(query->limitCount, limit) && constant_count(query->limitOffset, offset);
 }
 
-/* For the subquery of EXISTS. */
+/* Drop a LIMIT that cannot change whether the query has a row, for the subquery of EXISTS. */
 void
 query_drop_needless_limit(Query *query)
 {
@@ -229,7 +231,7 @@ query_drop_needless_limit(Query *query)
 	query->limitOption = LIMIT_OPTION_COUNT;
 }
 
-/* For a query that only filters. */
+/* Drop the target list and all that refers to it.  query_only_filters() must hold. */
 void
 query_drop_outputs(Query *query)
 {
@@ -302,7 +304,7 @@ column_var(TupleDesc desc, int index)
 	return makeVar(1, index + 1, column->atttypid, column->atttypmod, column->attcollation, 0);
 }
 
-/* LIMIT ALL and OFFSET 0 do not count. */
+/* Can LIMIT or OFFSET remove any row?  LIMIT ALL and OFFSET 0 cannot. */
 bool
 query_has_limit(const Query *query)
 {
