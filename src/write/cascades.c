@@ -69,13 +69,18 @@ cascade_create(const Trigger *trigger, TupleDesc parent)
 	return self;
 }
 
-/* Take over the cascades of a writer's further updates.  Those that are queued still fire. */
+/*
+ * Disable a writer's ON UPDATE CASCADE triggers, and return a Cascade for each.  Trigger events
+ * that are queued already still fire.
+ */
 List *
 cascades_begin(ResultRelInfo *info)
 {
 	List *cascades = NIL;
 
-	for (int i = 0; info->ri_TrigDesc != NULL && i < info->ri_TrigDesc->numtriggers; i++)
+	if (info->ri_TrigDesc == NULL)
+		return NIL;
+	for (int i = 0; i < info->ri_TrigDesc->numtriggers; i++)
 	{
 		Trigger *trigger = &info->ri_TrigDesc->triggers[i];
 
@@ -88,7 +93,7 @@ cascades_begin(ResultRelInfo *info)
 	return cascades;
 }
 
-/* Call in a short-lived memory context. */
+/* Note an update for each foreign key whose value it changes.  Call in a short-lived context. */
 void
 cascades_put(List *cascades, TupleTableSlot *old_row, TupleTableSlot *new_row)
 {
@@ -170,6 +175,7 @@ run_update(const Cascade *self, const char *sql)
 	SPI_finish();
 }
 
+/* Update the referencing table as its owner and without row security, as ri_triggers.c does. */
 static void
 move_children(const Cascade *self)
 {
@@ -185,7 +191,7 @@ move_children(const Cascade *self)
 	table_close(child, NoLock);
 }
 
-/* Call once the queued triggers have fired, since those are for earlier changes. */
+/* Run the cascades.  Call once the queued triggers, which are for earlier changes, have fired. */
 void
 cascades_end(List *cascades)
 {

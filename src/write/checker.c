@@ -97,7 +97,10 @@ begin_setting_aside(Checker *checker)
 	checker->set_aside_row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 }
 
-/* The caller holds the dataset's lock and acts as its owner.  The tally may be NULL. */
+/*
+ * Load a dataset's expectations, for rows of this shape.  The caller holds the dataset's lock and
+ * acts as its owner.  The tally may be NULL.
+ */
 Checker *
 checker_begin(const Dataset *dataset, const char *flow, TupleDesc row, CheckMode mode, Tally *tally)
 {
@@ -138,7 +141,7 @@ checker_has_expectations(const Checker *checker)
 	return checker->rules != NIL;
 }
 
-/* A delete is tested by the rules that read nothing but these columns; by default, by none. */
+/* Have deletes tested by the rules that read only these columns.  By default no rule tests them. */
 void
 checker_set_delete_columns(Checker *checker, List *names)
 {
@@ -158,8 +161,8 @@ checker_hide_columns(Checker *checker, int count)
 }
 
 /*
- * This row is the next to be tested, and its nulls in the named columns stand for values that are
- * not known.  What a rule says of those is not tested.  Call in a short-lived memory context.
+ * Say that the next row's nulls in the named columns stand for unknown values.  The parts of a rule
+ * that read those are not tested.  Call in a short-lived memory context.
  */
 void
 checker_set_unchanged(Checker *checker, TupleTableSlot *row, List *names)
@@ -173,6 +176,7 @@ checker_set_unchanged(Checker *checker, TupleTableSlot *row, List *names)
 	}
 }
 
+/* Append a RulePart for each conjunct of the condition. */
 static List *
 split_condition(List *parts, Expr *condition)
 {
@@ -213,7 +217,7 @@ meets(Checker *checker, Rule *rule, const Bitmapset *unknown)
 	return true;
 }
 
-/* All the rules that the last row broke, if one of them asks for quarantine; else NIL. */
+/* Return the names of all rules that the last row broke, or NIL if none asks for quarantine. */
 List *
 checker_quarantine_reasons(const Checker *checker)
 {
@@ -230,6 +234,7 @@ checker_quarantine_reasons(const Checker *checker)
 	return is_wanted ? reasons : NIL;
 }
 
+/* Collect a row for quarantine, which checker_end() writes. */
 static void
 set_aside(Checker *checker, TupleTableSlot *row, int64 weight)
 {
@@ -255,7 +260,7 @@ fail(const Checker *checker, const Rule *rule, TupleTableSlot *row)
 			err_generic_string(PG_DIAG_CONSTRAINT_NAME, rule->expectation->name));
 }
 
-/* Is the row to be kept?  Call in a short-lived memory context. */
+/* Test and count a row, and return whether it is to be kept.  Call in a short-lived context. */
 bool
 checker_passes(Checker *checker, TupleTableSlot *row, int64 weight, bool is_delete)
 {
@@ -295,12 +300,12 @@ static Projection *
 record_projection(TupleDesc desc)
 {
 	List *values = NIL;
-	List *terms;
+	List *exprs;
 
 	for (int i = 0; i < desc->natts; i++)
 		values = lappend(values, column_var(desc, i));
-	terms = list_make1(expression_to_jsonb(values, column_names(desc)));
-	return projection_create(terms, ExecTypeFromExprList(terms));
+	exprs = list_make1(expression_to_jsonb(values, column_names(desc)));
+	return projection_create(exprs, ExecTypeFromExprList(exprs));
 }
 
 static void
@@ -311,7 +316,7 @@ make_record(void *arg)
 	recording->record = projection_apply(recording->to_record, recording->row)->tts_values[0];
 }
 
-/* jsonb refuses some escapes that json allows.  Such a row is shown as strings. */
+/* Return the row as jsonb.  If jsonb refuses an escape in it, all values become strings. */
 static Datum
 record_of(Checker *checker, TupleTableSlot *row, const Quarantined *entry)
 {
@@ -328,6 +333,8 @@ record_of(Checker *checker, TupleTableSlot *row, const Quarantined *entry)
 	}
 	foreach_ptr(char, value, entry->values)
 		has_escapes |= value != NULL && strstr(value, "\\u") != NULL;
+
+	/* Only a value with such an escape is worth a subtransaction. */
 	if (!has_escapes)
 		make_record(&recording);
 	else if (attempt(make_record, &recording) != NULL)
@@ -337,7 +344,7 @@ record_of(Checker *checker, TupleTableSlot *row, const Quarantined *entry)
 	return recording.record;
 }
 
-/* Call with portable styles set.  The entry has no reasons yet. */
+/* Make a quarantine entry without reasons or record.  Call after guc_use_portable_styles(). */
 static Quarantined
 entry_of_row(Checker *checker, TupleTableSlot *row)
 {
@@ -354,7 +361,7 @@ entry_of_row(Checker *checker, TupleTableSlot *row)
 	return entry;
 }
 
-/* A row as quarantine would have it, less its reasons.  Its record lasts until the next call. */
+/* Make a row's quarantine entry, without reasons.  Its record lasts until the next call. */
 Quarantined
 checker_make_entry(Checker *checker, TupleTableSlot *row, bool has_record)
 {
@@ -396,6 +403,7 @@ write_quarantine(Checker *checker)
 	AtEOXact_GUC(false, guc_level);
 }
 
+/* Write the quarantined rows and the counts, if the mode calls for that. */
 void
 checker_end(Checker *checker)
 {

@@ -13,9 +13,9 @@
 typedef enum CheckMode
 {
 	CHECK_ADD,	   /* add to the counts and to quarantine */
-	CHECK_RECOUNT, /* the same, starting both afresh */
+	CHECK_RECOUNT, /* reset both first, and then add to them */
 	CHECK_TRY,	   /* leave both alone */
-	CHECK_FILTER   /* the same, and never raise an error */
+	CHECK_FILTER   /* leave both alone, and raise no error for expect_or_fail */
 } CheckMode;
 
 typedef struct Checker Checker;

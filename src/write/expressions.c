@@ -39,7 +39,7 @@ typedef struct Binding
 	Oid defaults_from;
 } Binding;
 
-/* Columns are counted from 0. */
+/* Add a subquery to the range table, with a typed null for each listed column (counted from 0). */
 static ParseNamespaceItem *
 add_null_row(ParseState *state, TupleDesc row, List *columns, const char *alias)
 {
@@ -61,6 +61,7 @@ add_null_row(ParseState *state, TupleDesc row, List *columns, const char *alias)
 	return addRangeTableEntryForSubquery(state, nulls, makeAlias(alias, NIL), false, true);
 }
 
+/* Parse PREFIX and the user's text, and return its ResTargets.  Any other clause is refused. */
 static List *
 parse_raw(ParseState *state, bool is_condition)
 {
@@ -87,13 +88,14 @@ parse_raw(ParseState *state, bool is_condition)
 	return select->targetList;
 }
 
+/* Analyze one expression, which may read nothing but single columns of its row. */
 static Node *
 analyze(ParseState *state, const ResTarget *raw, bool is_condition)
 {
-	Node *term = transformExpr(state, raw->val, EXPR_KIND_OTHER);
+	Node *expr = transformExpr(state, raw->val, EXPR_KIND_OTHER);
 
 	if (state->p_hasSubLinks || state->p_hasAggs || state->p_hasWindowFuncs ||
-		expression_returns_set(term))
+		expression_returns_set(expr))
 		ereport(ERROR,
 				errcode(state->p_hasAggs ? ERRCODE_GROUPING_ERROR : ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot use %s in an expression over one row",
@@ -103,7 +105,7 @@ analyze(ParseState *state, const ResTarget *raw, bool is_condition)
 												 "a set-returning function"),
 				errhint("Compute it as a column in the dataset's query."),
 				parser_errposition(state, raw->location));
-	foreach_node(Var, var, pull_var_clause(term, 0))
+	foreach_node(Var, var, pull_var_clause(expr, 0))
 	{
 		if (var->varattno == 0)
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -111,19 +113,19 @@ analyze(ParseState *state, const ResTarget *raw, bool is_condition)
 					parser_errposition(state, var->location));
 	}
 	if (is_condition)
-		term = coerce_to_boolean(state, term, "a condition");
-	else if (exprType(term) == UNKNOWNOID)
-		term = coerce_to_specific_type(state, term, TEXTOID, "an expression");
-	assign_expr_collations(state, term);
-	return term;
+		expr = coerce_to_boolean(state, expr, "a condition");
+	else if (exprType(expr) == UNKNOWNOID)
+		expr = coerce_to_specific_type(state, expr, TEXTOID, "an expression");
+	assign_expr_collations(state, expr);
+	return expr;
 }
 
-/* Without a row, only the syntax is checked. */
+/* Parse and analyze a list of expressions.  Without a row, only the syntax is checked. */
 static List *
 parse(const char *text, TupleDesc row, const char *alias, bool is_condition)
 {
 	ParseState *state = make_parsestate(NULL);
-	List *terms = NIL;
+	List *exprs = NIL;
 	UserText user_text;
 	List *raw;
 
@@ -135,27 +137,27 @@ parse(const char *text, TupleDesc row, const char *alias, bool is_condition)
 		addNSItemToQuery(state, add_null_row(state, row, row_first_columns(row->natts), alias),
 						 false, true, true);
 		foreach_node(ResTarget, target, raw)
-			terms = lappend(terms, analyze(state, target, is_condition));
+			exprs = lappend(exprs, analyze(state, target, is_condition));
 	}
 	user_text_end(&user_text);
 	free_parsestate(state);
-	return terms;
+	return exprs;
 }
 
-/* Expressions separated by commas.  The row may be called by the alias. */
+/* Parse expressions that are separated by commas.  They may refer to the row by the alias. */
 List *
 expressions_parse(const char *text, TupleDesc row, const char *alias)
 {
 	return parse(text, row, alias, false);
 }
 
-/* With no row, this checks the syntax and returns NULL. */
+/* Parse one boolean expression.  With no row, this checks the syntax and returns NULL. */
 Node *
 expressions_parse_condition(const char *text, TupleDesc row, const char *alias)
 {
-	List *terms = parse(text, row, alias, true);
+	List *exprs = parse(text, row, alias, true);
 
-	return terms == NIL ? NULL : linitial(terms);
+	return exprs == NIL ? NULL : linitial(exprs);
 }
 
 /* A query for the ctids of a table's rows that meet a condition, which may have subqueries. */
@@ -219,16 +221,18 @@ expressions_parse_over(const char *text, const Query *source, const char *alias)
 	return query;
 }
 
-/* The form to store, which mentions only the columns that are used. */
+/* Wrap expressions in the query that is stored.  It mentions only the columns that they use. */
 Query *
-expressions_to_query(List *terms, TupleDesc row)
+expressions_to_query(List *exprs, TupleDesc row)
 {
 	ParseState *state = make_parsestate(NULL);
 	Query *query = makeNode(Query);
 	List *used = NIL;
 
-	terms = copyObject(terms);
-	foreach_node(Var, var, pull_var_clause((Node *) terms, 0))
+	exprs = copyObject(exprs);
+
+	/* Renumber the columns in order of first use. varattnosyn keeps the old number meanwhile. */
+	foreach_node(Var, var, pull_var_clause((Node *) exprs, 0))
 	{
 		int position = 0;
 
@@ -237,7 +241,7 @@ expressions_to_query(List *terms, TupleDesc row)
 			position++;
 		var->varattno = position + 1;
 	}
-	foreach_node(Var, var, pull_var_clause((Node *) terms, 0))
+	foreach_node(Var, var, pull_var_clause((Node *) exprs, 0))
 		var->varattnosyn = var->varattno;
 
 	addNSItemToQuery(state, add_null_row(state, row, used, "input"), true, true, true);
@@ -245,17 +249,17 @@ expressions_to_query(List *terms, TupleDesc row)
 	query->canSetTag = true;
 	query->rtable = state->p_rtable;
 	query->jointree = makeFromExpr(state->p_joinlist, NULL);
-	foreach_ptr(Expr, term, terms)
+	foreach_ptr(Expr, expr, exprs)
 	{
-		int number = foreach_current_index(term) + 1;
+		int number = foreach_current_index(expr) + 1;
 
 		query->targetList = lappend(
-			query->targetList, makeTargetEntry(term, number, psprintf("term_%d", number), false));
+			query->targetList, makeTargetEntry(expr, number, psprintf("term_%d", number), false));
 	}
 	return query;
 }
 
-/* The names of the columns that stored terms read. */
+/* Return the names of the columns that stored expressions read. */
 List *
 expressions_columns(const Query *query)
 {
@@ -282,14 +286,14 @@ assign(Node *value, const char *name, Oid type, int32 typmod)
 	return cast;
 }
 
-/* The value as INSERT would store it in the column. */
+/* Cast a value as INSERT would, to store it in the column. */
 Node *
 expression_assign(Node *value, Form_pg_attribute column)
 {
 	return assign(value, NameStr(column->attname), column->atttypid, column->atttypmod);
 }
 
-/* An object with these values under these names. */
+/* Return an expression for a jsonb object that has these values under these names. */
 Node *
 expression_to_jsonb(List *values, List *names)
 {
@@ -305,7 +309,10 @@ expression_to_jsonb(List *values, List *names)
 
 static Node *bind_vars(Node *node, Binding *binding);
 
-/* The row's column of that name, else what the table would fill in, else null. */
+/*
+ * Return an expression of the given type for the named column: the row's column if it has one, else
+ * the table's default or generation expression, else null.
+ */
 static Node *
 column_value(const char *name, Oid type, int32 typmod, const Binding *binding)
 {
@@ -320,7 +327,8 @@ column_value(const char *name, Oid type, int32 typmod, const Binding *binding)
 
 		for (int i = 0; i < desc->natts; i++)
 			own.names = lappend(own.names, NameStr(TupleDescAttr(desc, i)->attname));
-		if ((index = column_index(desc, name)) >= 0)
+		index = column_index(desc, name);
+		if (index >= 0)
 			value = bind_vars(build_column_default(table, index + 1), &own);
 		table_close(table, NoLock);
 	}
@@ -340,44 +348,47 @@ bind_vars(Node *node, Binding *binding)
 	return column_value(list_nth(binding->names, var->varattno - 1), var->vartype, -1, binding);
 }
 
-/* Stored terms as expressions over this row.  The table may be InvalidOid. */
+/*
+ * Bind stored expressions to this row's columns, by name.  A column that the row lacks gets its
+ * default in the table defaults_from, which may be InvalidOid.
+ */
 List *
 expressions_bind(const Query *query, TupleDesc row, Oid defaults_from)
 {
 	Binding binding = {expressions_columns(query), row, defaults_from};
-	List *terms = NIL;
+	List *exprs = NIL;
 
 	foreach_node(TargetEntry, target, query->targetList)
-		terms = lappend(terms, bind_vars((Node *) target->expr, &binding));
-	return terms;
+		exprs = lappend(exprs, bind_vars((Node *) target->expr, &binding));
+	return exprs;
 }
 
-/* For each column of one row, its value from another. */
+/* Return an expression for each column of to, which takes the column of that name in from. */
 List *
 expressions_assign_by_name(TupleDesc from, TupleDesc to, Oid defaults_from)
 {
 	Binding binding = {NIL, from, defaults_from};
-	List *terms = NIL;
+	List *exprs = NIL;
 
 	for (int i = 0; i < to->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(to, i);
 
-		terms = lappend(terms, column_value(NameStr(column->attname), column->atttypid,
+		exprs = lappend(exprs, column_value(NameStr(column->attname), column->atttypid,
 											column->atttypmod, &binding));
 	}
-	return terms;
+	return exprs;
 }
 
 Projection *
-projection_create(List *terms, TupleDesc result)
+projection_create(List *exprs, TupleDesc result)
 {
 	Projection *projection = palloc(sizeof(Projection));
 	List *targets = NIL;
 
-	foreach_ptr(Expr, term, terms)
-		targets = lappend(targets, makeTargetEntry(expression_planner(term),
-												   foreach_current_index(term) + 1, NULL, false));
+	foreach_ptr(Expr, expr, exprs)
+		targets = lappend(targets, makeTargetEntry(expression_planner(expr),
+												   foreach_current_index(expr) + 1, NULL, false));
 	projection->is_copy = list_length(targets) == result->natts && targets_copy_row(targets);
 	projection->context = CreateStandaloneExprContext();
 	projection->info = ExecBuildProjectionInfo(
@@ -385,7 +396,7 @@ projection_create(List *terms, TupleDesc result)
 	return projection;
 }
 
-/* The result lasts as long as the row does, and until the next call. */
+/* Project a row.  The result lasts as long as the row does, and until the next call. */
 TupleTableSlot *
 projection_apply(Projection *projection, TupleTableSlot *row)
 {

@@ -19,7 +19,7 @@ extern List *expressions_parse(const char *text, TupleDesc row, const char *alia
 extern Node *expressions_parse_condition(const char *text, TupleDesc row, const char *alias);
 extern Query *expressions_parse_search(const char *text, Oid relid);
 extern Query *expressions_parse_over(const char *text, const Query *source, const char *alias);
-extern Query *expressions_to_query(List *terms, TupleDesc row);
+extern Query *expressions_to_query(List *exprs, TupleDesc row);
 extern List *expressions_bind(const Query *query, TupleDesc row, Oid defaults_from);
 extern List *expressions_columns(const Query *query);
 
@@ -27,7 +27,7 @@ extern Node *expression_assign(Node *value, Form_pg_attribute column);
 extern Node *expression_to_jsonb(List *values, List *names);
 extern List *expressions_assign_by_name(TupleDesc from, TupleDesc to, Oid defaults_from);
 
-extern Projection *projection_create(List *terms, TupleDesc result);
+extern Projection *projection_create(List *exprs, TupleDesc result);
 extern TupleTableSlot *projection_apply(Projection *projection, TupleTableSlot *row);
 
 #endif

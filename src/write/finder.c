@@ -1,5 +1,8 @@
 /*
  * Finding a target's rows by key.
+ *
+ * A finder uses the index that target.c chooses, or scans the whole table if there is none.  For
+ * many keys in ascending order it steps along the index instead of descending it; see sweep.c.
  */
 #include "postgres.h"
 
@@ -29,6 +32,7 @@ prepare_key(ScanKey key, Relation index, int place, StrategyNumber strategy)
 						   index->rd_indcollation[place], get_opcode(test), (Datum) 0);
 }
 
+/* Build the scan keys for the finder's index, all but their arguments. */
 static void
 prepare_keys(Finder *finder)
 {
@@ -86,31 +90,37 @@ finder_open(const Target *target, bool whole_table)
 	return finder;
 }
 
+/* Does the index sort keys as sorter.c does, so that a sweep can use it? */
 static bool
 index_has_key_order(const Finder *finder)
 {
 	const Target *target = finder->target;
 	Relation index = finder->index;
-	bool has_order = index != NULL && !finder->by_hash;
 
-	for (int i = 0; has_order && i < target->key->count; i++)
-		has_order = finder->key_columns[i] == target->key->columns[i] &&
-					index->rd_indoption[i] == 0 &&
-					TupleDescAttr(RelationGetDescr(index), i)->attlen ==
-						TupleDescAttr(target->desc, target->key->columns[i])->attlen;
-	return has_order;
+	if (index == NULL || finder->by_hash)
+		return false;
+	for (int i = 0; i < target->key->count; i++)
+	{
+		int column = target->key->columns[i];
+
+		if (finder->key_columns[i] != column || index->rd_indoption[i] != 0 ||
+			TupleDescAttr(RelationGetDescr(index), i)->attlen !=
+				TupleDescAttr(target->desc, column)->attlen)
+			return false;
+	}
+	return true;
 }
 
 /*
- * A finder for about so many calls of finder_seek_onward(), or NULL if the table has no pages. With
- * a count of 0, keys may come in any order.
+ * Open a finder for about key_count calls of finder_seek_onward(), or return NULL if the table has
+ * no pages.  With a count of 0, keys may come in any order.
  */
 Finder *
 finder_open_for_keys(const Target *target, int64 key_count)
 {
 	Finder *finder = finder_open(target, false);
 
-	/* Looking for a row could mean reading all the pages that a purge has emptied. */
+	/* Count pages, since looking for a row could read all those that a purge has emptied. */
 	if (RelationGetNumberOfBlocks(finder->table) == 0)
 	{
 		finder_close(finder);
@@ -127,9 +137,12 @@ set_keys(Finder *finder, TupleTableSlot *row)
 {
 	slot_getallattrs(row);
 	if (finder->by_hash)
+	{
 		finder->keys[0].sk_argument =
 			UInt64GetDatum(row_key_hash(finder->target->key, row->tts_values, row->tts_isnull));
-	for (int i = 0; !finder->by_hash && i < finder->key_count; i++)
+		return;
+	}
+	for (int i = 0; i < finder->key_count; i++)
 	{
 		finder->keys[i].sk_argument = row->tts_values[finder->key_columns[i]];
 		finder->keys[i].sk_flags =
@@ -155,24 +168,27 @@ finder_seek(Finder *finder, TupleTableSlot *row)
 }
 
 /*
- * For a target that has an order, have finder_next() give the rows of a key whose first column of
- * the order stands so to the bound, nearest first.  InvalidStrategy gives them all, last first.
+ * Have finder_next() give a key's rows whose first order column compares with the bound as the
+ * B-tree strategy says, nearest to the bound first.  InvalidStrategy gives all of them, last first.
  * The row may be NULL if the key has no columns.
  */
 void
 finder_seek_range(Finder *finder, TupleTableSlot *row, StrategyNumber strategy, const Datum *bound)
 {
+	bool is_backward = strategy == InvalidStrategy || strategy == BTLessStrategyNumber ||
+					   strategy == BTLessEqualStrategyNumber;
+
+	Assert(finder->target->order != NIL);
 	finder->keys[finder->key_count] = finder->bounds[strategy];
 	if (strategy != InvalidStrategy)
 		finder->keys[finder->key_count].sk_argument = *bound;
-	finder->direction =
-		strategy < BTEqualStrategyNumber ? BackwardScanDirection : ForwardScanDirection;
+	finder->direction = is_backward ? BackwardScanDirection : ForwardScanDirection;
 	finder_seek(finder, row);
 }
 
 /*
- * Like finder_seek(), for a key that is above all those that this function has had.  If the target
- * has an order, finder_next() may be called just once, and gives the key's last row.
+ * Like finder_seek(), for keys that come in ascending order.  If the target has an order,
+ * finder_next() may be called just once, and gives the key's last row.
  */
 void
 finder_seek_onward(Finder *finder, TupleTableSlot *row)
@@ -180,6 +196,7 @@ finder_seek_onward(Finder *finder, TupleTableSlot *row)
 	bool has_order = finder->target->order != NIL;
 	int64 entries = finder->sweep ? sweep_past(finder->sweep, row) : -1;
 
+	/* The sweep fetches only a key's last entry.  If that does not settle it, descend the index. */
 	if (entries == 0 || entries == 1)
 		finder->swept = entries == 1 && sweep_fetch_last(finder->sweep, finder->stored);
 	else if (entries > 1 && has_order && sweep_fetch_last(finder->sweep, finder->stored))
@@ -219,6 +236,7 @@ scan_next(Finder *finder)
 	return found;
 }
 
+/* Go to the next row, which Finder.row and Finder.stored then have.  Returns false at the end. */
 bool
 finder_next(Finder *finder)
 {
@@ -240,7 +258,7 @@ finder_fetch(Finder *finder, ItemPointer tid)
 	show_stored_row(finder);
 }
 
-/* Go on to a row that does have this row's key. */
+/* Like finder_next(), but skip the candidates that do not have this row's key. */
 bool
 finder_next_of_key(Finder *finder, TupleTableSlot *row)
 {
@@ -260,9 +278,12 @@ finder_find_key(Finder *finder, TupleTableSlot *row)
 	return finder_next_of_key(finder, row);
 }
 
+/* Close a finder.  NULL is allowed, since finder_open_for_keys() may return that. */
 void
 finder_close(Finder *finder)
 {
+	if (finder == NULL)
+		return;
 	ExecDropSingleTupleTableSlot(finder->stored);
 	if (finder->sweep != NULL)
 		sweep_end(finder->sweep);

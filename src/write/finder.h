@@ -15,17 +15,17 @@ typedef struct Finder
 	const Target *target;
 	Relation table;
 	Relation index; /* NULL if the whole table is searched */
-	bool by_hash;
+	bool by_hash;	/* the index is on a hash of the key */
 	Snapshot snapshot;
 	IndexScanDesc index_scan;
 	TableScanDesc table_scan;
 	ScanKeyData keys[INDEX_MAX_KEYS];
 	int key_columns[INDEX_MAX_KEYS];
 	int key_count;
-	ScanKeyData bounds[BTMaxStrategyNumber + 1]; /* on the first column of the order */
+	ScanKeyData bounds[BTMaxStrategyNumber + 1]; /* by strategy, for the order's first column */
 	ScanDirection direction;
 	Sweep *sweep;
-	int swept;				/* how many rows finder_next() has left to give from the sweep; or -1 */
+	int swept; /* rows that the sweep has for finder_next(), 0 or 1; -1 to use the scan */
 	TupleTableSlot *stored; /* the row found, as in the table */
 	TupleTableSlot *row;	/* and as in target->desc */
 } Finder;

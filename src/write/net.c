@@ -1,6 +1,8 @@
 /*
  * Netting rows with signed weights.
  *
+ * To "net" rows is to add up the weights of equal ones, and drop those that come to zero.
+ *
  * Rows are the same if their bytes are, so this works for types without equality, and 1.0 is not
  * 1.00.  Sorting by hash brings the same rows together within work_mem; each run of one hash is
  * then told apart by comparing rows.  Rows with the same key come out next to each other.
@@ -46,9 +48,9 @@ struct Netter
 	Tuplesortstate *sort;
 	TupleTableSlot *input;
 	TupleTableSlot *output;
-	uint64 arrivals; /* above 0 if rows keep their order */
+	uint64 arrivals; /* if above 0, a counter that replaces the row hash */
 
-	List *entries; /* of RunEntry, reused from run to run */
+	List *entries; /* a RunEntry for each distinct row of the run; reused by later runs */
 	int run_length;
 	NetCallback callback;
 	void *arg;
@@ -72,7 +74,7 @@ row_weight(TupleTableSlot *row)
 	return DatumGetInt64(slot_getattr(row, row->tts_tupleDescriptor->natts, &is_null));
 }
 
-/* The key may be NULL.  Rows may have more columns than desc; those are ignored. */
+/* Begin netting.  The key may be NULL.  Rows may have more columns than desc; those are ignored. */
 Netter *
 net_begin(TupleDesc desc, const RowKey *key)
 {
@@ -133,14 +135,14 @@ put(Netter *netter, TupleTableSlot *row, int64 weight, int64 stored_at)
 	tuplesort_puttupleslot(netter->sort, ExecStoreVirtualTuple(input));
 }
 
-/* Call these in a short-lived memory context. */
+/* Add a row with a weight.  Call this and the next in a short-lived memory context. */
 void
 net_put(Netter *netter, TupleTableSlot *row, int64 weight)
 {
 	put(netter, row, weight, 0);
 }
 
-/* A row that is in a table.  It goes, unless a row put with net_put() matches it. */
+/* Add a row that a table has at tid.  It comes out with weight -1 unless another row matches it. */
 void
 net_put_stored(Netter *netter, TupleTableSlot *row, ItemPointer tid)
 {
@@ -228,6 +230,10 @@ add_entry(Netter *netter, TupleTableSlot *sorted)
 	return entry;
 }
 
+/*
+ * Net a row into the run, which is the rows that share both hashes.  Stored rows sort last in a
+ * run, so each either cancels one of the others or is emitted at once with its tid.
+ */
 static void
 add_to_run(Netter *netter, TupleTableSlot *sorted)
 {
@@ -251,20 +257,16 @@ add_to_run(Netter *netter, TupleTableSlot *sorted)
 		emit(netter, sorted, -1);
 }
 
-/* Pass on each row whose weights do not cancel, and free the netter.  The callback may be NULL. */
-void
-net_finish(Netter *netter, NetCallback callback, void *arg)
+static void
+emit_all(Netter *netter)
 {
 	MemoryContext previous = MemoryContextSwitchTo(netter->context);
 	TupleTableSlot *sorted = MakeSingleTupleTableSlot(netter->sorted_desc, &TTSOpsMinimalTuple);
 	Datum hashes[2] = {0};
 
-	netter->callback = callback;
-	netter->arg = arg;
-	if (callback != NULL)
-		tuplesort_performsort(netter->sort);
+	tuplesort_performsort(netter->sort);
 	MemoryContextSwitchTo(netter->row_context);
-	while (callback != NULL && tuplesort_gettupleslot(netter->sort, true, false, sorted, NULL))
+	while (tuplesort_gettupleslot(netter->sort, true, false, sorted, NULL))
 	{
 		CHECK_FOR_INTERRUPTS();
 		budget_tick();
@@ -277,6 +279,16 @@ net_finish(Netter *netter, NetCallback callback, void *arg)
 	}
 	end_run(netter);
 	MemoryContextSwitchTo(previous);
+}
+
+/* Pass on each row whose weights do not cancel, and free the netter.  The callback may be NULL. */
+void
+net_finish(Netter *netter, NetCallback callback, void *arg)
+{
+	netter->callback = callback;
+	netter->arg = arg;
+	if (callback != NULL)
+		emit_all(netter);
 	tuplesort_end(netter->sort);
 	MemoryContextDelete(netter->context);
 }

@@ -24,7 +24,7 @@
 enum
 {
 	CHANGE_TID,	   /* 0 in an insert */
-	CHANGE_SPARED, /* a bit for each of the keys whose value an insert takes over */
+	CHANGE_SPARED, /* in a delete, a bit for each key whose value an insert takes over */
 	CHANGE_COLUMNS
 };
 
@@ -33,8 +33,8 @@ enum
 struct Pairing
 {
 	Writer *writer;
-	List *keys;	 /* their indexes, the most telling first */
-	bool spares; /* rather than updates */
+	List *keys;	 /* their indexes, with the referenced ones first */
+	bool spares; /* a pair stays a delete and an insert, and does not become an update */
 	Tuplestorestate *changes;
 	TupleTableSlot *change;
 	bool has_inserts;
@@ -47,7 +47,7 @@ typedef struct Pass
 	Pairing *pairing;
 	int key_number;
 	Relation index;
-	bool has_generated; /* columns in the key */
+	bool has_generated; /* the key has a generated column */
 	Tuplesortstate *sort;
 	RowKey *key;
 	TupleTableSlot *input;
@@ -66,7 +66,9 @@ is_referenced(const Writer *writer, Relation index)
 {
 	const TriggerDesc *triggers = writer->info->ri_TrigDesc;
 
-	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	if (triggers == NULL)
+		return false;
+	for (int i = 0; i < triggers->numtriggers; i++)
 	{
 		if (is_reference_trigger(&triggers->triggers[i], index))
 			return true;
@@ -110,7 +112,7 @@ covers_own_key(const Target *target, Relation index)
 	return bms_is_empty(missing);
 }
 
-/* NULL if the table has no such key.  Call in the writer's memory context. */
+/* Choose the keys to pair by, or return NULL if there are none.  Call in the writer's context. */
 Pairing *
 pairing_begin(Writer *writer, const Target *target)
 {
@@ -140,9 +142,7 @@ pairing_begin(Writer *writer, const Target *target)
 	if (referenced == NIL && others == NIL)
 		return NULL;
 
-	desc = columns_extend(target->desc, CHANGE_COLUMNS);
-	for (int i = target->desc->natts; i < desc->natts; i++)
-		TupleDescInitEntry(desc, (AttrNumber) (i + 1), NULL, INT8OID, -1, 0);
+	desc = columns_add_int64(target->desc, CHANGE_COLUMNS);
 	self = palloc0(sizeof(Pairing));
 	self->writer = writer;
 	self->keys = list_truncate(list_concat(referenced, others), MAX_KEYS);
@@ -154,7 +154,7 @@ pairing_begin(Writer *writer, const Target *target)
 	return self;
 }
 
-/* The row is NULL for a delete. */
+/* Add a waiting change.  The row is NULL for a delete. */
 static void
 put_change(Pairing *self, TupleTableSlot *row, int64 tid, uint64 spared)
 {
@@ -227,6 +227,8 @@ sort_change(TupleTableSlot *change, void *arg)
 	for (int i = 0; i < form->indnkeyatts; i++)
 		input->tts_values[first + i] =
 			slot_getattr(row, form->indkey.values[i], &input->tts_isnull[first + i]);
+
+	/* A key with a null matches no other, so its change goes straight to the next pass. */
 	if (form->indnullsnotdistinct || !memchr(input->tts_isnull + first, true, form->indnkeyatts))
 		tuplesort_puttupleslot(pass->sort, input);
 	else
@@ -241,7 +243,7 @@ release_insert(Pass *pass)
 	ExecClearTuple(pass->insert);
 }
 
-/* Of the changes with one value, inserts come first. */
+/* Pair a delete with the insert before it, if they agree on the key.  Inserts sort first. */
 static void
 match_change(TupleTableSlot *change, void *arg)
 {
@@ -267,6 +269,7 @@ match_change(TupleTableSlot *change, void *arg)
 	}
 }
 
+/* Make one pass: sort the changes by this key, pair them, and keep the rest for the next. */
 static void
 pair_by_key(Pairing *self, int key_number)
 {
@@ -340,13 +343,16 @@ pairing_forget(Pairing *self)
 	tuplestore_clear(self->changes);
 }
 
-/* Pass all that waits back to the writer.  Call in its memory context. */
+/* Pair the waiting changes, and pass them back to the writer.  Call in its memory context. */
 void
 pairing_end(Pairing *self)
 {
 	Assert(self->writer->pairing == NULL && self->writer->reorder != NULL);
-	for (int i = 0; self->has_inserts && self->has_deletes && i < list_length(self->keys); i++)
-		pair_by_key(self, i);
+	if (self->has_inserts && self->has_deletes)
+	{
+		for (int i = 0; i < list_length(self->keys); i++)
+			pair_by_key(self, i);
+	}
 	(void) sink_drain(self->changes, self->change->tts_tupleDescriptor,
 					  (RowSink){write_change, self});
 	tuplestore_end(self->changes);

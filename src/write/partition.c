@@ -46,15 +46,15 @@
 #include "write/references.h"
 
 /* What all partitions of a table have in common. */
-typedef struct Mold
+typedef struct PartitionTemplate
 {
 	Oid parent;
 	Oid type; /* of the values */
 	Oid schema;
 	Oid tablespace;
-	int relations;	/* at most so many come with each: itself, its indexes and its TOAST */
+	int relations;	/* the most that one partition has: itself, its indexes and its TOAST */
 	bool is_linked; /* to other tables, by foreign keys */
-} Mold;
+} PartitionTemplate;
 
 typedef struct Attachment
 {
@@ -71,10 +71,10 @@ struct Shortfall
 	int count;
 };
 
-/* That of the last error. */
+/* What the last failure for want of lock slots was to make; see partitions_take_shortfall(). */
 static Shortfall *last_shortfall = NULL;
 
-/* NULL if the table is not partitioned.  This takes no lock. */
+/* Return the name of a table's partition column, or NULL if it has none.  This takes no lock. */
 char *
 partition_column(Oid relid)
 {
@@ -105,7 +105,10 @@ partition_find(PartitionKey key, PartitionDesc partitions, NullableDatum value)
 	return offset >= 0 && is_equal ? bounds->indexes[offset] : bounds->default_index;
 }
 
-/* Partitions do not inherit a replica identity, and a published one takes no deletes without. */
+/*
+ * Give a partition its parent's replica identity.  Partitions do not inherit that, and a published
+ * one refuses deletes without it.
+ */
 void
 partition_copy_identity(Oid parent, Oid relid)
 {
@@ -115,10 +118,13 @@ partition_copy_identity(Oid parent, Oid relid)
 	bool is_same = identity == partition->rd_rel->relreplident;
 	Oid index = InvalidOid;
 
-	foreach_oid(candidate, identity == REPLICA_IDENTITY_INDEX ? RelationGetIndexList(table) : NIL)
+	if (identity == REPLICA_IDENTITY_INDEX)
 	{
-		if (get_index_isreplident(candidate))
-			index = index_get_partition(partition, candidate);
+		foreach_oid(candidate, RelationGetIndexList(table))
+		{
+			if (get_index_isreplident(candidate))
+				index = index_get_partition(partition, candidate);
+		}
 	}
 	table_close(partition, AccessShareLock);
 	table_close(table, NoLock);
@@ -126,16 +132,19 @@ partition_copy_identity(Oid parent, Oid relid)
 	if (OidIsValid(index))
 		ddl_run_sql("ALTER TABLE %s REPLICA IDENTITY USING INDEX %s", relation_name(relid),
 					quote_identifier(get_rel_name(index)));
+	else if (!is_same && identity == REPLICA_IDENTITY_FULL)
+		ddl_run_sql("ALTER TABLE %s REPLICA IDENTITY FULL", relation_name(relid));
 	else if (!is_same && identity != REPLICA_IDENTITY_INDEX)
 		ddl_run_sql("ALTER TABLE %s REPLICA IDENTITY %s", relation_name(relid),
-					identity == REPLICA_IDENTITY_FULL	 ? "FULL" :
-					identity == REPLICA_IDENTITY_DEFAULT ? "DEFAULT" :
-														   "NOTHING");
+					identity == REPLICA_IDENTITY_DEFAULT ? "DEFAULT" : "NOTHING");
 }
 
 /*
- * A policy of the table does not cover a partition that is read by its own name, so the partition
- * gets row security too, and then shows no rows.  One that has policies of its own never loses it.
+ * Give a partition its parent's row security.
+ *
+ * The parent's policies do not cover a partition that is read by its own name.  With row security
+ * and no policy, it then shows no rows.  A partition that has policies of its own never loses row
+ * security here.
  */
 void
 partition_copy_row_security(Oid parent, Oid relid)
@@ -152,19 +161,20 @@ partition_copy_row_security(Oid parent, Oid relid)
 	protect_set_row_security(relid, security);
 }
 
-/* The lock is that of ATTACH, so nobody else makes a partition between our looking and making. */
-static Mold
+/* Describe the parent, under the lock that ATTACH takes, so that nobody else adds a partition. */
+static PartitionTemplate
 lock_and_describe(Oid parent)
 {
 	Relation table = table_open(parent, ShareUpdateExclusiveLock);
 	TupleDesc desc = RelationGetDescr(table);
-	Mold mold = {parent, RelationGetPartitionKey(table)->parttypid[0], RelationGetNamespace(table),
-				 table->rd_rel->reltablespace, 1 + list_length(RelationGetIndexList(table))};
+	PartitionTemplate common = {parent, RelationGetPartitionKey(table)->parttypid[0],
+								RelationGetNamespace(table), table->rd_rel->reltablespace,
+								1 + list_length(RelationGetIndexList(table))};
 	bool may_have_toast = false;
 
 	for (int i = 0; i < desc->natts; i++)
 		may_have_toast |= TupleDescAttr(desc, i)->attstorage != TYPSTORAGE_PLAIN;
-	mold.relations += may_have_toast ? 2 : 0;
+	common.relations += may_have_toast ? 2 : 0;
 	table_close(table, NoLock);
 
 	/* A reader's lock keeps the foreign keys as they are until we commit. */
@@ -172,9 +182,9 @@ lock_and_describe(Oid parent)
 	{
 		LockRelationOid(linked, AccessShareLock);
 		(void) find_all_inheritors(linked, AccessShareLock, NULL);
-		mold.is_linked = true;
+		common.is_linked = true;
 	}
-	return mold;
+	return common;
 }
 
 static bool
@@ -241,13 +251,14 @@ attach_and_unlock(void *arg)
 	partition_lock_relations(attachment->relid);
 }
 
+/* Create and attach the partition for one value, and return its OID. */
 static Oid
-make_one(const Mold *mold, NullableDatum value)
+make_one(const PartitionTemplate *common, NullableDatum value)
 {
-	char *text = value.isnull ? NULL : portable_text(value.value, mold->type);
-	char *name = partition_choose_name(mold->parent, text, mold->schema);
-	char *qualified = quote_qualified_identifier(get_namespace_name(mold->schema), name);
-	char *parent = relation_name(mold->parent);
+	char *text = value.isnull ? NULL : portable_text(value.value, common->type);
+	char *name = partition_choose_name(common->parent, text, common->schema);
+	char *qualified = quote_qualified_identifier(get_namespace_name(common->schema), name);
+	char *parent = relation_name(common->parent);
 	char *attach = psprintf("ALTER TABLE %s ATTACH PARTITION %s FOR VALUES IN (%s)", parent,
 							qualified, text ? quote_literal_cstr(text) : "NULL");
 	Oid relid;
@@ -255,22 +266,22 @@ make_one(const Mold *mold, NullableDatum value)
 	ddl_run_sql("CREATE TABLE %s (LIKE %s INCLUDING COMPRESSION INCLUDING CONSTRAINTS"
 				" INCLUDING DEFAULTS INCLUDING GENERATED INCLUDING STORAGE)",
 				qualified, parent);
-	relid = get_relname_relid(name, mold->schema);
-	if (mold->is_linked)
+	relid = get_relname_relid(name, common->schema);
+	if (common->is_linked)
 		retry_run_keeping_no_locks(attach_and_unlock, &(Attachment){relid, attach});
 	else
 		ddl_run_sql("%s", attach);
-	partition_copy_identity(mold->parent, relid);
-	partition_copy_row_security(mold->parent, relid);
+	partition_copy_identity(common->parent, relid);
+	partition_copy_row_security(common->parent, relid);
 	follow_membership(relid);
 	return relid;
 }
 
 static Oid
-make_one_with_few_locks(const Mold *mold, NullableDatum value)
+make_one_with_few_locks(const PartitionTemplate *common, NullableDatum value)
 {
 	ResourceOwner outer = locks_borrow();
-	Oid relid = make_one(mold, value);
+	Oid relid = make_one(common, value);
 
 	locks_give_back(outer);
 	partition_lock_relations(relid);
@@ -285,7 +296,7 @@ make_one_with_few_locks(const Mold *mold, NullableDatum value)
  * until the last has been made.
  */
 static void
-make_missing(const Mold *mold, const NullableDatum *values, int count, Oid *relids)
+make_missing(const PartitionTemplate *common, const NullableDatum *values, int count, Oid *relids)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt partition", ALLOCSET_DEFAULT_SIZES);
@@ -302,22 +313,23 @@ make_missing(const Mold *mold, const NullableDatum *values, int count, Oid *reli
 
 		/* The first keeps its locks, and so those on whatever all of them refer to. */
 		relids[i] =
-			made == NIL ? make_one(mold, values[i]) : make_one_with_few_locks(mold, values[i]);
-		(void) DeleteInheritsTuple(relids[i], mold->parent, false, NULL);
-		CacheInvalidateRelcacheByRelid(mold->parent);
+			made == NIL ? make_one(common, values[i]) : make_one_with_few_locks(common, values[i]);
+		(void) DeleteInheritsTuple(relids[i], common->parent, false, NULL);
+		CacheInvalidateRelcacheByRelid(common->parent);
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(context);
 		made = lappend_oid(made, relids[i]);
 	}
 	foreach_oid(relid, made)
-		StoreSingleInheritance(relid, mold->parent, 1);
-	CacheInvalidateRelcacheByRelid(mold->parent);
+		StoreSingleInheritance(relid, common->parent, 1);
+	CacheInvalidateRelcacheByRelid(common->parent);
 	CommandCounterIncrement();
 	MemoryContextDelete(context);
 }
 
+/* Copy the values to memory that survives the error which is about to be raised. */
 static void
-keep_shortfall(const Mold *mold, const NullableDatum *values, int count)
+keep_shortfall(const PartitionTemplate *common, const NullableDatum *values, int count)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt shortfall", ALLOCSET_DEFAULT_SIZES);
@@ -326,8 +338,8 @@ keep_shortfall(const Mold *mold, const NullableDatum *values, int count)
 	int16 length;
 	bool by_value;
 
-	get_typlenbyval(mold->type, &length, &by_value);
-	*shortfall = (Shortfall){context, mold->parent, role_current_settings(),
+	get_typlenbyval(common->type, &length, &by_value);
+	*shortfall = (Shortfall){context, common->parent, role_current_settings(),
 							 palloc(sizeof(NullableDatum) * count), count};
 	for (int i = 0; i < count; i++)
 	{
@@ -361,36 +373,41 @@ find_all(Oid parent, const NullableDatum *values, int count, Oid *relids)
 	return missing;
 }
 
+/* Refuse to make the missing partitions if the server's lock table could not hold their locks. */
 static void
-check_locks(const Mold *mold, const NullableDatum *values, int count, int missing)
+check_locks(const PartitionTemplate *common, const NullableDatum *values, int count, int missing)
 {
-	int64 needed = locks_expect_making(mold->parent, (int64) missing * mold->relations);
+	int64 needed = locks_expect_making(common->parent, (int64) missing * common->relations);
 
 	if (needed > locks_available())
 	{
-		keep_shortfall(mold, values, count);
+		keep_shortfall(common, values, count);
 		ereport(
 			ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 			errmsg("cannot make %d partitions of %s in this transaction", missing,
-				   relation_name(mold->parent)),
+				   relation_name(common->parent)),
 			errdetail("That takes more lock slots than the server has.  A pipeline that runs in "
 					  "the background makes them in several transactions."),
 			locks_hint(needed));
 	}
 }
 
-/* Bounds are given as text, and only distinct ones are sure not to overlap. */
+/*
+ * Check that each value now leads to its partition.  The bounds went through text, and
+ * make_missing() has skipped the server's check for overlaps.
+ */
 static void
-check_bounds(const Mold *mold, const NullableDatum *values, int count, const Oid *relids)
+check_bounds(const PartitionTemplate *common, const NullableDatum *values, int count,
+			 const Oid *relids)
 {
 	Oid *found = palloc(sizeof(Oid) * count);
 
-	(void) find_all(mold->parent, values, count, found);
+	(void) find_all(common->parent, values, count, found);
 	if (memcmp(found, relids, sizeof(Oid) * count) != 0)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("could not make a partition of %s", relation_name(mold->parent)),
+				errmsg("could not make a partition of %s", relation_name(common->parent)),
 				errdetail("A value of type %s does not read back from its text.",
-						  format_type_be(mold->type)),
+						  format_type_be(common->type)),
 				errhint("Partition it by a column of another type."));
 }
 
@@ -401,19 +418,19 @@ check_bounds(const Mold *mold, const NullableDatum *values, int count, const Oid
 void
 partitions_make(Oid parent, const NullableDatum *values, int count, Oid *relids)
 {
-	Mold mold = lock_and_describe(parent);
+	PartitionTemplate common = lock_and_describe(parent);
 	int missing = find_all(parent, values, count, relids);
 	int level;
 
 	if (missing == 0)
 		return;
-	check_locks(&mold, values, count, missing);
+	check_locks(&common, values, count, missing);
 	level = NewGUCNestLevel();
 	guc_override("default_tablespace",
-				 OidIsValid(mold.tablespace) ? get_tablespace_name(mold.tablespace) : "");
-	make_missing(&mold, values, count, relids);
+				 OidIsValid(common.tablespace) ? get_tablespace_name(common.tablespace) : "");
+	make_missing(&common, values, count, relids);
 	AtEOXact_GUC(false, level);
-	check_bounds(&mold, values, count, relids);
+	check_bounds(&common, values, count, relids);
 }
 
 /*
@@ -431,7 +448,10 @@ partitions_take_shortfall(void)
 	return shortfall;
 }
 
-/* Make a part of them, in a transaction that does nothing else.  Returns whether more are left. */
+/*
+ * Make as many of the partitions as half the lock table holds, and return whether more are left.
+ * Call in a transaction that does nothing else.
+ */
 bool
 partitions_make_some(Shortfall *shortfall)
 {

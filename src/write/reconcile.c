@@ -22,9 +22,9 @@ struct Reconciler
 	Finder *finder;
 	Writer *writer;
 	Tuplestorestate *inserts;
-	bool has_missed;
+	bool has_missed; /* a row to be deleted was not found */
 
-	/* At most one row waits for a partner: one that goes if the tid is valid. */
+	/* The row that waits for a partner, if any: a delete if the tid is valid, else an insert. */
 	TupleTableSlot *waiting;
 	ItemPointerData waiting_tid;
 };
@@ -48,7 +48,7 @@ reconcile_begin(const Target *target, Tally *tally)
 	return self;
 }
 
-/* The row goes if it has a tid, and comes if not. */
+/* Delete the row if the tid is valid, and otherwise queue it to be inserted. */
 static void
 write_alone(Reconciler *self, TupleTableSlot *row, ItemPointer tid)
 {
@@ -66,6 +66,7 @@ stop_waiting(Reconciler *self)
 	ExecClearTuple(self->waiting);
 }
 
+/* Make an update of this row and the waiting one if they are partners; else have this one wait. */
 static void
 write_one(Reconciler *self, TupleTableSlot *row, ItemPointer tid)
 {
@@ -87,6 +88,7 @@ write_one(Reconciler *self, TupleTableSlot *row, ItemPointer tid)
 	}
 }
 
+/* A NetCallback: insert or delete as many copies of the row as its weight says. */
 void
 reconcile_row(const NetRow *net, void *reconciler)
 {
@@ -117,7 +119,10 @@ reconcile_row(const NetRow *net, void *reconciler)
 	self->has_missed |= remaining < 0;
 }
 
-/* False if a row that was to go was not there.  The table is then in no known state. */
+/*
+ * Write the inserts.  Returns false if a row to be deleted was missing; the table is then in no
+ * known state.
+ */
 bool
 reconcile_end(Reconciler *self)
 {

@@ -144,6 +144,7 @@ references_take_over(ResultRelInfo *info, Oid root)
 	return checks;
 }
 
+/* Would the server check this foreign key for this change? */
 static bool
 is_due(Trigger *trigger, Relation table, TupleTableSlot *old_row, TupleTableSlot *new_row)
 {
@@ -158,7 +159,7 @@ is_due(Trigger *trigger, Relation table, TupleTableSlot *old_row, TupleTableSlot
 	return RI_FKey_pk_upd_check_required(trigger, table, old_row, new_row);
 }
 
-/* A stored change.  An insert has no old row, and a delete no new one. */
+/* Queue the checks for a stored change.  An insert has no old row, and a delete no new one. */
 void
 references_note(List *checks, Relation table, TupleTableSlot *old_row, TupleTableSlot *new_row)
 {

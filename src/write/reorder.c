@@ -41,9 +41,8 @@ Reorder *
 reorder_begin(Writer *writer, const Target *target)
 {
 	Reorder *self = palloc0(sizeof(Reorder));
-	TupleDesc update_desc = columns_extend(writer->desc, 1);
+	TupleDesc update_desc = columns_add_int64(writer->desc, 1);
 
-	TupleDescInitEntry(update_desc, (AttrNumber) update_desc->natts, NULL, INT8OID, -1, 0);
 	self->writer = writer;
 	self->unique = unique_begin(writer);
 	self->inserts = tuplestore_begin_heap(false, false, work_mem);
@@ -60,7 +59,10 @@ reorder_hold_insert(Reorder *self, TupleTableSlot *row)
 	tuplestore_puttupleslot(self->inserts, self->insert_row);
 }
 
-/* Returns false if the update can be stored now.  Both rows are as the table has them. */
+/*
+ * Have an update wait if another row has a unique value that it needs, and return whether it does.
+ * Both rows have all the table's columns.
+ */
 bool
 reorder_hold_update(Reorder *self, ItemPointer tid, TupleTableSlot *old_row,
 					TupleTableSlot *new_row)
@@ -111,6 +113,7 @@ drain_updates(Reorder *self, Tuplestorestate *updates, RowCallback callback)
 	(void) sink_drain(updates, self->update_row->tts_tupleDescriptor, (RowSink){callback, self});
 }
 
+/* Try the waiting updates in rounds, until a round makes no progress or the tries run out. */
 static void
 retry_updates(Reorder *self)
 {
@@ -173,6 +176,7 @@ publishes_all_changes(Relation table)
 		   publications.pubactions.pubdelete;
 }
 
+/* Write the updates that could not be ordered; see the top of the file. */
 static void
 write_together(Reorder *self)
 {

@@ -50,7 +50,7 @@ struct Router
 	Tally *tally;
 	int column; /* among the target's */
 
-	Relation table; /* these four until all rows have come */
+	Relation table; /* these four are valid until settle_partitions() */
 	PartitionDirectory directory;
 	PartitionDesc partitions;
 	PartitionKey key;
@@ -59,8 +59,7 @@ struct Router
 	int new_count;
 	Bitmapset *touched; /* among the old partitions */
 
-	TupleDesc
-		desc; /* the sort key, first so that it is quick to get at, and the target's columns */
+	TupleDesc desc; /* the sort key, first for quick access, and then the target's columns */
 	TupleTableSlot *keyed;
 	TupleTableSlot *row; /* without the key */
 	Tuplesortstate *sort;
@@ -127,6 +126,7 @@ router_begin(const Target *target, Tally *tally)
 	return router;
 }
 
+/* Return the number of a value that has no partition, giving it the next one if it is new. */
 static int
 number_new_value(Router *router, NullableDatum value)
 {
@@ -183,6 +183,7 @@ router_put(Router *router, TupleTableSlot *row)
 	group = find_group(
 		router, (NullableDatum){row->tts_values[router->column], row->tts_isnull[router->column]});
 	ExecClearTuple(keyed);
+	Assert(router->arrivals < (INT64CONST(1) << ARRIVAL_BITS));
 	keyed->tts_values[0] = Int64GetDatum((group << ARRIVAL_BITS) | router->arrivals++);
 	keyed->tts_isnull[0] = false;
 	memcpy(keyed->tts_values + 1, row->tts_values, sizeof(Datum) * width);
@@ -190,7 +191,10 @@ router_put(Router *router, TupleTableSlot *row)
 	tuplesort_puttupleslot(router->sort, ExecStoreVirtualTuple(keyed));
 }
 
-/* Each partition that is written stays locked, so making them in steps would be no cure. */
+/*
+ * Refuse to write more partitions than the lock table holds.  Each one stays locked until commit,
+ * so making them in several transactions would not help.
+ */
 static void
 check_locks(const Router *router)
 {

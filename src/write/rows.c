@@ -36,7 +36,7 @@ hand_over_wal(void)
 	XLogSetAsyncXactLSN(handed_over);
 }
 
-/* Returns the context to switch back to. */
+/* Prepare to write one row, and switch to its memory context.  Returns the previous context. */
 static inline MemoryContext
 begin_row(Writer *writer, CmdType command)
 {
@@ -47,6 +47,7 @@ begin_row(Writer *writer, CmdType command)
 	return MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
 }
 
+/* Copy a row's given columns into a slot of the table's shape, whose other columns are set. */
 void
 writer_set_given_columns(const Writer *writer, TupleTableSlot *stored, TupleTableSlot *row)
 {
@@ -69,7 +70,7 @@ writer_set_given_columns(const Writer *writer, TupleTableSlot *stored, TupleTabl
 	ExecStoreVirtualTuple(stored);
 }
 
-/* Call after the BEFORE triggers. */
+/* Raise an error if a BEFORE trigger has changed any of Target.compared. */
 static void
 refuse_altered_row(const Writer *writer, TupleTableSlot *stored, TupleTableSlot *given)
 {
@@ -154,6 +155,19 @@ writer_flush(Writer *writer)
 	MemoryContextSwitchTo(previous);
 }
 
+static inline void
+set_defaults(const Writer *writer, TupleTableSlot *stored)
+{
+	for (int i = 0; i < writer->desc->natts; i++)
+	{
+		if (writer->defaults[i] != NULL)
+			stored->tts_values[i] =
+				ExecEvalExpr(writer->defaults[i], GetPerTupleExprContext(writer->estate),
+							 &stored->tts_isnull[i]);
+	}
+}
+
+/* Run an insert's defaults, BEFORE triggers and constraints, and add it to the group. */
 static void
 insert_now(Writer *writer, TupleTableSlot *row)
 {
@@ -171,13 +185,8 @@ insert_now(Writer *writer, TupleTableSlot *row)
 	}
 	ExecClearTuple(stored);
 	memset(stored->tts_isnull, true, sizeof(bool) * writer->desc->natts);
-	for (int i = 0; writer->has_defaults && i < writer->desc->natts; i++)
-	{
-		if (writer->defaults[i] != NULL)
-			stored->tts_values[i] =
-				ExecEvalExpr(writer->defaults[i], GetPerTupleExprContext(writer->estate),
-							 &stored->tts_isnull[i]);
-	}
+	if (writer->has_defaults)
+		set_defaults(writer, stored);
 	writer_set_given_columns(writer, stored, row);
 	stored->tts_tableOid = RelationGetRelid(writer->table);
 
@@ -188,8 +197,10 @@ insert_now(Writer *writer, TupleTableSlot *row)
 		complete_and_check(writer, stored);
 		writer->group_bytes += ExecFetchSlotHeapTuple(stored, true, NULL)->t_len;
 
+		writer->group_rows++;
+
 		/* A trigger may look for the rows that came before its own. */
-		if (++writer->group_rows == GROUP_ROWS || writer->group_bytes >= GROUP_BYTES ||
+		if (writer->group_rows == GROUP_ROWS || writer->group_bytes >= GROUP_BYTES ||
 			has_before_trigger)
 			writer_flush(writer);
 	}
@@ -319,7 +330,7 @@ writer_move_in(Writer *writer, ItemPointer tid)
 										NULL, NIL, false));
 }
 
-/* Columns that are not given keep their values. */
+/* Update the row at tid.  Columns that are not given keep their values. */
 void
 writer_update(Writer *writer, ItemPointer tid, TupleTableSlot *row)
 {
@@ -389,7 +400,7 @@ writer_delete(Writer *writer, ItemPointer tid)
 		remove_row(writer, tid, OP_DELETE, true);
 }
 
-/* A delete that does not stop the table's streams. */
+/* Delete a row for dlt.purge.  Unlike other deletes, this does not stop the table's streams. */
 void
 writer_purge(Writer *writer, ItemPointer tid, bool log_row)
 {
@@ -420,8 +431,8 @@ log_reset_instead_of_rows(Writer *writer)
 }
 
 /*
- * Empty a table without blocking its readers, as TRUNCATE would.  Without log_rows the log gets
- * one mark instead.
+ * Empty a table by deleting its rows, since TRUNCATE would block its readers.  Without log_rows the
+ * change log gets one mark instead of the rows.
  */
 void
 table_delete_all(Oid relid, bool log_rows, Tally *tally)

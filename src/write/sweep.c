@@ -1,8 +1,9 @@
 /*
  * One pass over an index, for keys that come in its order.
  *
- * Stepping over an entry costs a small part of what a descent from the root does, and reads
- * nothing from the table.  So this pays when many of the index's keys are looked for.
+ * A "sweep" is a merge join of the caller's sorted keys with a B-tree.  Stepping over an entry
+ * costs a small part of what a descent from the root does, and reads nothing from the table.  So
+ * this pays when many of the index's keys are looked for.
  */
 #include "postgres.h"
 
@@ -20,7 +21,7 @@ struct Sweep
 	Snapshot snapshot;
 	IndexScanDesc scan;
 	IndexFetchTableData *fetch;
-	bool has_entry;		  /* the scan is at one */
+	bool has_entry;		  /* the scan is not at its end */
 	ItemPointerData last; /* of the last entry for the last key */
 };
 
@@ -74,20 +75,24 @@ compare_entry(const Sweep *sweep, const TupleTableSlot *row)
 }
 
 /*
- * Go past a row's key, which must be above all those before, and return how many entries it has.
- * Any of them may be for a row that is not visible.
+ * Advance past a row's key, which must be above all earlier ones, and return how many index entries
+ * it has.  Any of them may be for a row that is not visible.
  */
 int64
 sweep_past(Sweep *sweep, TupleTableSlot *row)
 {
 	int64 count = 0;
-	int order;
 
 	slot_getallattrs(row);
-	for (; sweep->has_entry && (order = compare_entry(sweep, row)) <= 0; step(sweep))
+	while (sweep->has_entry)
 	{
+		int order = compare_entry(sweep, row);
+
+		if (order > 0)
+			break;
 		sweep->last = sweep->scan->xs_heaptid;
 		count += order == 0;
+		step(sweep);
 	}
 	return count;
 }

@@ -24,7 +24,7 @@
 
 #define MAX_PLAIN_COLUMNS 4
 
-/* The key lists positions among the named columns, counted from 0. */
+/* Describe the named columns of a table.  The key lists positions among them, counted from 0. */
 Target *
 target_create(Oid relid, List *names, List *key, RowMatch match)
 {
@@ -83,6 +83,7 @@ order_column(const Target *target, int place)
 									 list_nth_int(target->order, place - target->key->count));
 }
 
+/* Is this a B-tree on exactly the target's key and then its order, with default orderings? */
 static bool
 is_key_index(const Target *target, Relation table, Relation index)
 {
@@ -96,9 +97,13 @@ is_key_index(const Target *target, Relation table, Relation index)
 		AttrNumber number = index->rd_index->indkey.values[i];
 		Form_pg_attribute column;
 
-		if (i < target->key->count ?
-				target_key_position(target, number) < 0 :
-				number != order_column(target, i) || index->rd_indoption[i] != 0)
+		/* The key's columns may come in any order. */
+		if (i < target->key->count)
+		{
+			if (target_key_position(target, number) < 0)
+				return false;
+		}
+		else if (number != order_column(target, i) || index->rd_indoption[i] != 0)
 			return false;
 		column = TupleDescAttr(RelationGetDescr(table), number - 1);
 		if ((must_be_unique && !column->attnotnull) ||
@@ -156,7 +161,10 @@ target_open_index(const Target *target, Relation table)
 	return NULL;
 }
 
-/* A plain index also serves the queries that join a state table by its key. */
+/*
+ * Should the key get a plain index rather than one on its hash?  That is so for a state table with
+ * a few fixed-length key columns, where it also serves the queries that join by the key.
+ */
 static bool
 suits_plain_index(const Target *target)
 {
@@ -170,7 +178,10 @@ suits_plain_index(const Target *target)
 	return target->is_state && target->key->count <= MAX_PLAIN_COLUMNS;
 }
 
-/* This blocks no reader.  It is cheapest once the table is loaded. */
+/*
+ * Create an index to find rows by, if none exists.  This blocks no reader, and is cheapest once the
+ * table is loaded.
+ */
 void
 target_ensure_index(const Target *target)
 {
@@ -189,9 +200,10 @@ target_ensure_index(const Target *target)
 			lappend(names, NameStr(TupleDescAttr(target->desc, target->key->columns[i])->attname));
 	foreach_int(position, target->order)
 		names = lappend(names, NameStr(TupleDescAttr(target->desc, position)->attname));
-	relation_try_index(target->relid,
-					   target->order != NIL || suits_plain_index(target) ?
-						   psprintf("(%s)", names_join(names)) :
+	if (target->order != NIL || suits_plain_index(target))
+		relation_try_index(target->relid, psprintf("(%s)", names_join(names)));
+	else
+		relation_try_index(target->relid,
 						   psprintf("(%s.%s(%s))", INTERNAL_SCHEMA,
 									hash_function(target->key->match), names_join(names)));
 }
@@ -216,8 +228,8 @@ target_drop_other_indexes(Oid relid, const Target *target)
 }
 
 /*
- * Can a row be updated in place without tripping over one that is yet to be changed?  It can
- * unless something other than the key has to be unique.
+ * Can rows be updated in any order, without a passing conflict with one that is yet to be changed?
+ * They can unless something other than the key has to be unique.
  */
 bool
 target_updates_are_safe(const Target *target)

@@ -115,7 +115,7 @@ unique_may_differ(const UniqueChecker *self, TupleTableSlot *a, TupleTableSlot *
 	return false;
 }
 
-/* Make the keys that find a row's rivals.  Returns false if it can have none. */
+/* Make the scan keys that find a row's conflicts.  Returns false if it can have none. */
 static bool
 make_scan_keys(const UniqueIndex *unique, EState *estate, TupleTableSlot *row, ScanKey keys)
 {
@@ -142,7 +142,8 @@ make_scan_keys(const UniqueIndex *unique, EState *estate, TupleTableSlot *row, S
 }
 
 static bool
-has_rival(UniqueChecker *self, const UniqueIndex *unique, TupleTableSlot *row, ItemPointer own_tid)
+has_conflict(UniqueChecker *self, const UniqueIndex *unique, TupleTableSlot *row,
+			 ItemPointer own_tid)
 {
 	int key_count = unique->info->ii_NumIndexKeyAttrs;
 	ScanKeyData keys[INDEX_MAX_KEYS];
@@ -163,15 +164,15 @@ has_rival(UniqueChecker *self, const UniqueIndex *unique, TupleTableSlot *row, I
 }
 
 /*
- * Does another row stand in the way of updating the one at own_tid to this?  A lossy index may say
- * yes wrongly.  Call in a short-lived memory context.
+ * Would updating the row at own_tid to these values conflict with another row?  A lossy index may
+ * give a false yes.  Call in a short-lived memory context.
  */
 bool
 unique_is_taken(UniqueChecker *self, TupleTableSlot *row, ItemPointer own_tid)
 {
 	foreach_ptr(UniqueIndex, unique, self->indexes)
 	{
-		if (has_rival(self, unique, row, own_tid))
+		if (has_conflict(self, unique, row, own_tid))
 			return true;
 	}
 	return false;
@@ -225,8 +226,7 @@ recheck(TupleTableSlot *queued, void *arg)
 							UNIQUE_CHECK_EXISTING, false, unique->info);
 }
 
-/* Raise the server's error for any conflict that is left.  No trigger may have run since it arose.
- */
+/* Raise the server's error for any conflict that is left.  No trigger may have run meanwhile. */
 void
 unique_end(UniqueChecker *self)
 {

@@ -66,7 +66,10 @@ adapt_constraint_trigger(Trigger *trigger)
 			TRIGGER_FOR_DELETE(trigger->tgtype) ? F_RI_FKEY_NOACTION_DEL : F_RI_FKEY_NOACTION_UPD;
 }
 
-/* The executor's list of triggers is a copy, so this is for this writer alone. */
+/*
+ * Disable our own triggers, and adapt those of constraints.  The executor's list of triggers is a
+ * copy, so this affects only this writer.
+ */
 static void
 adapt_triggers(ResultRelInfo *info)
 {
@@ -74,7 +77,9 @@ adapt_triggers(ResultRelInfo *info)
 	bool has_others = false;
 	bool has_before_statement = false;
 
-	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	if (triggers == NULL)
+		return;
+	for (int i = 0; i < triggers->numtriggers; i++)
 	{
 		Trigger *trigger = &triggers->triggers[i];
 
@@ -131,6 +136,7 @@ add_source(List *source_ids, Oid relid)
 	return source ? lappend_int(source_ids, source->id) : source_ids;
 }
 
+/* Return the ids of the sources whose logs get this table's changes: its own and its ancestors'. */
 static List *
 find_sources(const Writer *writer)
 {
@@ -146,6 +152,7 @@ find_sources(const Writer *writer)
 	return source_ids;
 }
 
+/* Set up the executor state that ModifyTable would have for this table. */
 static Writer *
 open_table(Oid relid, List *columns, Tally *tally, Writer *parent)
 {
@@ -200,8 +207,8 @@ open_table(Oid relid, List *columns, Tally *tally, Writer *parent)
 }
 
 /*
- * Rows passed to the writer start with the listed columns, in that order and of exactly their
- * types.  The tally may be NULL.
+ * Open a writer.  Rows passed to it start with the listed columns, in that order and of exactly
+ * their types.  The tally may be NULL.
  */
 Writer *
 writer_open(Oid relid, List *columns, Tally *tally)
@@ -227,7 +234,7 @@ writer_open_target(const Target *target, Tally *tally)
 	return writer;
 }
 
-/* Statement triggers fire for each kind of change that is made. */
+/* Fire the BEFORE STATEMENT triggers of a command.  Call before the first change of each kind. */
 void
 writer_begin_command(Writer *writer, CmdType command)
 {
@@ -256,7 +263,10 @@ writer_refuse_concurrent_change(const Writer *writer)
 			errhint("Run the transaction again."));
 }
 
-/* Most partitions have their parent's layout, so most columns need no search of the catalog. */
+/*
+ * Map the parent's given columns to a partition's.  Most partitions have their parent's layout, so
+ * most columns need no search of the catalog.
+ */
 static List *
 columns_in_partition(const Writer *parent, Oid relid)
 {
@@ -312,7 +322,7 @@ writer_open_partition(Writer *parent, Oid relid, CmdType command)
 	return writer;
 }
 
-/* The caller has the table locked exclusively, and rebuilds its indexes afterwards. */
+/* Stop maintaining indexes.  The caller has an exclusive lock, and rebuilds them afterwards. */
 void
 writer_skip_indexes(Writer *writer)
 {
@@ -341,7 +351,7 @@ writer_forget_waiting(Writer *writer)
 		reorder_forget(writer->reorder);
 }
 
-/* Each stage is taken out of the way before it passes on what it held. */
+/* Drain the pairing and reorder stages.  Each is unhooked first, so that its output bypasses it. */
 static void
 write_waiting(Writer *writer)
 {

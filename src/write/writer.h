@@ -39,7 +39,6 @@ extern RowSink writer_sink(Writer *writer);
 extern void writer_update(Writer *writer, ItemPointer tid, TupleTableSlot *row);
 extern void writer_delete(Writer *writer, ItemPointer tid);
 extern void writer_purge(Writer *writer, ItemPointer tid, bool log_row);
-extern void writer_flush(Writer *writer);
 extern void writer_forget_waiting(Writer *writer);
 extern void writer_close(Writer *writer);
 
