@@ -105,8 +105,10 @@ make_room(LogBuffer *buffer, int rows, int bytes)
 }
 
 /*
- * The buffer is about to be emptied.  The rows of the savepoints that have none spilled are a
- * prefix of its own, and the innermost has the most.
+ * Save the rows that a rollback to a savepoint would restore, before the buffer is emptied.
+ *
+ * The savepoints that have nothing spilled yet each own a prefix of the buffer, and the innermost
+ * owns the longest.  So they can share one spill.
  */
 static void
 spill_for_savepoints(LogBuffer *buffer)
@@ -137,7 +139,7 @@ spill_for_savepoints(LogBuffer *buffer)
 	spill_release(spill);
 }
 
-/* Read back the rows that an abort has restored, which it could not do itself. */
+/* Read back the spilled rows that an abort restored.  The abort could not risk an error. */
 static void
 unspill(LogBuffer *buffer)
 {
@@ -162,7 +164,7 @@ saved_level(const LogBuffer *buffer)
 	return buffer->savepoints == NIL ? 1 : ((Savepoint *) llast(buffer->savepoints))->level;
 }
 
-/* Call before changing the buffer or reading its rows. */
+/* Make a savepoint if this subtransaction has none.  Call before changing or reading the buffer. */
 static inline void
 save_state(LogBuffer *buffer)
 {
@@ -197,6 +199,7 @@ make_array(Oid element_type, int count, const char *data, size_t bytes)
 	return PointerGetDatum(array);
 }
 
+/* Write the buffer's contents to the log as one batch with these marks, and empty the buffer. */
 static void
 write_batch(LogBuffer *buffer, int marks)
 {
@@ -287,13 +290,15 @@ buffer_for(const Log *log)
 	return created;
 }
 
-/* A change is this call, buffer_add_row() for each row that is needed, and the end. */
+/* Begin a change.  Follow with buffer_add_row() for each needed row, and buffer_end_change(). */
 LogBuffer *
 buffer_begin_change(const Log *log, int needs)
 {
 	LogBuffer *buffer = buffer_for(log);
 
 	save_state(buffer);
+
+	/* All changes of one batch are logged for the same needs. */
 	if (buffer->state.needs != needs)
 	{
 		flush(buffer);
@@ -310,6 +315,7 @@ buffer_add_row(LogBuffer *buffer, char op, CommandId command, Datum row)
 	int size = (int) Min(DOUBLEALIGN(length), MaxAllocSize);
 	BufferSize end = buffer->state.end;
 
+	Assert(buffer->state.spill == NULL);
 	if (size >= buffer->rows.maxlen - end.bytes ||
 		buffer->commands.len + (int) sizeof(CommandId) >= buffer->commands.maxlen ||
 		end.rows + 1 >= buffer->ops.maxlen)
@@ -330,13 +336,14 @@ buffer_end_change(LogBuffer *buffer, char op)
 	state->counts.updates += op == OP_UPDATE_NEW;
 	state->counts.deletes += op == OP_DELETE;
 	state->counts.purges += op == OP_PURGE;
-	if (++state->changes >= BATCH_CHANGES || state->end.bytes >= BATCH_BYTES || is_committing)
+	state->changes++;
+	if (state->changes >= BATCH_CHANGES || state->end.bytes >= BATCH_BYTES || is_committing)
 		flush(buffer);
 	if (memory_used > MIN_MEMORY && memory_used > work_mem * INT64CONST(1024))
 		release_memory();
 }
 
-/* Have CHANGES take what this transaction does next as if another one did it. */
+/* Keep CHANGES from netting this transaction's later changes with its earlier ones. */
 void
 buffer_end_netting(const Log *log)
 {
@@ -347,7 +354,7 @@ buffer_end_netting(const Log *log)
 	buffer->state.first_id = 0;
 }
 
-/* A mark is a batch of its own.  The rows that follow a truncate count as its transaction's. */
+/* Log a mark, as a batch of its own.  Rows after a truncate count as part of its transaction. */
 void
 buffer_add_mark(const Log *log, int mark)
 {
@@ -398,6 +405,7 @@ at_transaction_end(XactEvent event, void *arg)
 	}
 }
 
+/* On abort, restore each buffer's savepoint.  On commit, drop it or hand it to the parent. */
 static void
 at_subtransaction_end(SubXactEvent event, SubTransactionId self, SubTransactionId parent, void *arg)
 {

@@ -58,7 +58,10 @@ typedef struct LogDecoder
 	TupleTableSlot *row;
 } LogDecoder;
 
-/* The caller has checked the flow's readers, and holds the refresh's locks and snapshot. */
+/*
+ * Return a Cursor for each demand, with its backlog under the active snapshot.  The caller has
+ * checked the flow's readers, and holds the refresh's locks.
+ */
 List *
 cursors_open(int32 flow_id, List *demands)
 {
@@ -94,8 +97,9 @@ cursors_open(int32 flow_id, List *demands)
 }
 
 /*
- * Leave the rest of a long backlog for later, and return whether there is any.  Only inserted rows
- * can be taken in parts: a table, a view and a transaction's changes are right only as a whole.
+ * Shorten each long backlog to about most_bytes, and return whether anything was left for later.
+ * Only a stream of inserts can be read in parts.  A first load, a view's delta and a transaction's
+ * changes are right only as a whole.
  */
 bool
 cursors_limit(List *cursors, int64 most_bytes)
@@ -129,9 +133,10 @@ cursor_of(List *cursors, Oid relid)
 
 /*
  * Does capture begin only after the refresh's snapshot?  Then a row committed between the two is
- * neither visible nor logged.  That is so for a pending demand, and above READ COMMITTED for a
- * reader that was added since the snapshot.  If this transaction added it, the lock that it took
- * gives it away.
+ * neither visible nor logged.
+ *
+ * That is so for a pending demand, and above READ COMMITTED for a reader that was added since the
+ * snapshot.
  */
 bool
 cursor_is_newer_than_snapshot(const Cursor *cursor)
@@ -143,9 +148,13 @@ cursor_is_newer_than_snapshot(const Cursor *cursor)
 		return false;
 	if (cursor->is_pending || cursor->reader->is_newer_than_snapshot)
 		return true;
+
+	/* If this transaction added the reader, it still holds the lock that it took to do so. */
 	if (!IsolationUsesXactSnapshot() ||
 		!CheckRelationOidLockedByMe(cursor->relid, ShareRowExclusiveLock, false))
 		return false;
+
+	/* Nobody else can have written a table that this transaction created. */
 	table = table_open(cursor->relid, NoLock);
 	is_our_own = table->rd_createSubid != InvalidSubTransactionId && !table->rd_rel->relhassubclass;
 	table_close(table, NoLock);
@@ -161,7 +170,7 @@ cursor_why_not_started(const Cursor *cursor)
 	return psprintf("capture of %s has only just begun", relation_name(cursor->relid));
 }
 
-/* The same for the next refresh, if cursor_is_newer_than_snapshot(). */
+/* Return why the next refresh must rebuild, as a phrase, if cursor_is_newer_than_snapshot(). */
 char *
 cursor_why_newer_than_snapshot(const Cursor *cursor)
 {
@@ -184,6 +193,7 @@ can_compute(const Cursor *cursor, Node *expression)
 	return true;
 }
 
+/* Return a Fill for each demanded column with a default that some of the backlog lacks. */
 static List *
 prepare_fills(const Cursor *cursor, TupleDesc desc)
 {
@@ -205,6 +215,7 @@ prepare_fills(const Cursor *cursor, TupleDesc desc)
 	return fills;
 }
 
+/* Match the demanded columns to the log's attributes by name, and prepare the virtual ones. */
 static void
 decoder_init(LogDecoder *decoder, const Cursor *cursor)
 {
@@ -272,6 +283,7 @@ row_after(char *row)
 	return row + DOUBLEALIGN(VARSIZE(row));
 }
 
+/* Does an update change any column that this reader needs?  Its new row follows old_row. */
 static bool
 update_affects_reader(LogDecoder *decoder, char *old_row)
 {
@@ -286,7 +298,10 @@ update_affects_reader(LogDecoder *decoder, char *old_row)
 	return false;
 }
 
-/* How many rows, from this one on, were logged for others and may lack this reader's columns. */
+/*
+ * Return how many rows to skip from this one on.  They were logged for other readers, and may lack
+ * this one's columns.  An update has two rows.
+ */
 static int
 rows_to_skip(LogDecoder *decoder, const Batch *batch, char op, char *row)
 {
@@ -317,7 +332,9 @@ decode_row(LogDecoder *decoder, int64 batch_id, HeapTupleHeader header)
 		row->tts_values[fill->column] = fill->value;
 		row->tts_isnull[fill->column] = false;
 	}
-	for (int i = 0; decoder->has_generated && i < count; i++)
+	if (!decoder->has_generated)
+		return;
+	for (int i = 0; i < count; i++)
 	{
 		if (decoder->generated[i] != NULL)
 			row->tts_values[i] =
@@ -422,8 +439,9 @@ cursors_advance(List *cursors)
 }
 
 /*
- * The same for a flow that had nothing to do.  Its backlogs may hold marks, and readers that were
- * refreshed at the same time may each have left the last batch for the other.
+ * Like cursors_advance(), for a flow that had nothing to do.  Its backlogs may still hold marks.
+ * Also, readers that were refreshed at the same time may each have left the last batch for the
+ * other to delete.
  */
 void
 cursors_rest(List *cursors)

@@ -17,7 +17,7 @@ typedef struct Cursor
 	Backlog backlog;
 	List *columns;
 	List *late_columns;
-	bool is_pending; /* as its demand is: it has no log, and a blank reader that never starts */
+	bool is_pending; /* see Demand; then there is no log, and the reader is a blank one */
 } Cursor;
 
 typedef struct Change

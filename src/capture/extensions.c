@@ -33,7 +33,10 @@ typedef enum HypertableKind
 	COMPRESSED_HYPERTABLE
 } HypertableKind;
 
-/* InvalidOid without TimescaleDB.  Any role might give a table of its own that name. */
+/*
+ * Return TimescaleDB's table of hypertables, or InvalidOid.  It must belong to an extension, since
+ * any role might give a table of its own that name.
+ */
 static Oid
 hypertable_catalog(void)
 {
@@ -51,7 +54,7 @@ extensions_have_timescale(void)
 	return OidIsValid(hypertable_catalog());
 }
 
-/* 0 if it is null, or if this version has no such column. */
+/* Return a column of a catalog row, or 0 if it is null or this version has no such column. */
 static Datum
 column_value(Relation catalog, HeapTuple tuple, const char *name)
 {
@@ -117,7 +120,7 @@ table_is_compressed(Oid relid)
 	return false;
 }
 
-/* Distributed, reference and local tables alike keep their rows in shards. */
+/* Is it a Citus table?  Distributed, reference and local tables alike keep their rows in shards. */
 static bool
 is_managed_by_citus(Oid relid)
 {
@@ -130,7 +133,7 @@ is_managed_by_citus(Oid relid)
 			   get_attnum(catalog, "logicalrelid"), relid) != NIL;
 }
 
-/* A partitioned table stores nothing, so its method does not matter. */
+/* Does the relation use heap storage, or none at all, as a partitioned table does? */
 static bool
 is_heap(Oid relid)
 {

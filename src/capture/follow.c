@@ -37,6 +37,7 @@ sources_among(List *relids)
 	return sources;
 }
 
+/* Log the rows of a member that joins or leaves a source, with its writers locked out. */
 static void
 move_rows(const Source *source, Oid member, void (*capture)(const Source *, Relation))
 {
@@ -55,7 +56,7 @@ leave(const Source *source, Oid member)
 	hypertable_forget_chunks(source->id, list_make1_oid(member));
 }
 
-/* The table has been created, attached or detached, or has gained or lost a parent. */
+/* Update capture for a table that was created, attached or detached, or gained or lost a parent. */
 void
 follow_membership(Oid relid)
 {
@@ -114,7 +115,10 @@ follow_dropped_table(Oid relid)
 		readers_forget_source(source);
 }
 
-/* The table is InvalidOid if it went too.  Call after follow_dropped_table(). */
+/*
+ * Put back a dropped capture trigger.  If its table went too, relid is InvalidOid, and the loss of
+ * the rows is logged instead.  Call after follow_dropped_table().
+ */
 void
 follow_dropped_trigger(const char *name, Oid relid)
 {
@@ -132,7 +136,7 @@ follow_dropped_trigger(const char *name, Oid relid)
 	}
 }
 
-/* Bulk loads often disable all triggers.  Ours stay on, so that no row is lost. */
+/* Enable our triggers again.  Bulk loads often disable all triggers, which would lose rows. */
 void
 follow_altered_triggers(Oid relid)
 {
@@ -157,12 +161,18 @@ follow_dropped_column(Oid relid, const char *name)
 		logged_drop_column(source, name);
 }
 
-/* These two take InvalidOid for "any table", as after ALTER TYPE ... CASCADE. */
+/* Return the sources at or below a table.  InvalidOid gives all, as for ALTER TYPE ... CASCADE. */
+static List *
+sources_below(Oid relid)
+{
+	return OidIsValid(relid) ? sources_among(member_list(relid)) : source_all();
+}
+
+/* Bring the logs into line with a table's columns.  This and the next take InvalidOid for "any". */
 void
 follow_altered_columns(Oid relid)
 {
-	foreach_ptr(Source, source,
-				OidIsValid(relid) ? sources_among(member_list(relid)) : source_all())
+	foreach_ptr(Source, source, sources_below(relid))
 	{
 		if (CheckRelationOidLockedByMe(source->relid, AccessExclusiveLock, false) &&
 			get_rel_relkind(source->relid) != '\0')
@@ -173,8 +183,7 @@ follow_altered_columns(Oid relid)
 void
 follow_renamed_column(Oid relid, const char *from, const char *to)
 {
-	foreach_ptr(Source, source,
-				OidIsValid(relid) ? sources_among(member_list(relid)) : source_all())
+	foreach_ptr(Source, source, sources_below(relid))
 	{
 		if (get_attnum(source->relid, from) == InvalidAttrNumber &&
 			get_attnum(source->relid, to) != InvalidAttrNumber)

@@ -25,7 +25,10 @@
 #include "util/relation.h"
 #include "util/role.h"
 
-/* Another version's catalog has no list of chunks.  The first refresh after the update makes it. */
+/*
+ * Does the catalog list chunks?  Another version's may not; the first refresh after ALTER EXTENSION
+ * makes the list.
+ */
 static bool
 chunks_are_followed(void)
 {
@@ -41,6 +44,8 @@ anyone_may_use_trigger(void)
 }
 
 /*
+ * Grant PUBLIC the use of the capture function, if TimescaleDB is installed.
+ *
  * TimescaleDB copies the trigger as the hypertable's owner, so without this right an INSERT that
  * needs a new chunk would fail.  The function heeds only triggers with our reserved names.
  */
@@ -56,7 +61,7 @@ hypertable_allow_new_chunks(void)
 	role_leave(&saved);
 }
 
-/* A writer is about to capture its first change of a member. */
+/* Before a writer first captures a member's rows, list the member if it is a new chunk. */
 void
 hypertable_note_chunk(const Source *source, Oid member)
 {
@@ -73,7 +78,7 @@ hypertable_note_chunk(const Source *source, Oid member)
 		member_add_triggers(source->id, source->relid, member);
 }
 
-/* For chunks whose going has been logged already. */
+/* Remove chunks from the list, once their loss has been logged. */
 void
 hypertable_forget_chunks(int32 source_id, List *relids)
 {
@@ -88,11 +93,13 @@ hypertable_forget_all_chunks(int32 source_id)
 		chunk_remove(source_id, chunk_list(source_id));
 }
 
-/* Is there a loss that the log has yet to show? */
+/* Has a listed chunk been dropped, which the log has yet to show? */
 bool
 hypertable_has_lost_chunks(int32 source_id)
 {
-	foreach_oid(chunk, chunks_are_followed() ? chunk_list(source_id) : NIL)
+	if (!chunks_are_followed())
+		return false;
+	foreach_oid(chunk, chunk_list(source_id))
 	{
 		if (get_rel_relkind(chunk) == '\0')
 			return true;
@@ -124,7 +131,8 @@ hypertable_follow_chunks(Oid root)
 	chunks = list_delete_first(member_list(root));
 	foreach_oid(chunk, list_difference_oid(chunks, known))
 		chunk_add(source->id, chunk);
-	if ((lost = list_difference_oid(known, chunks)) != NIL)
+	lost = list_difference_oid(known, chunks);
+	if (lost != NIL)
 	{
 		chunk_remove(source->id, lost);
 		buffer_add_mark(&log, MARK_REMOVED);

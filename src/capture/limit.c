@@ -35,7 +35,10 @@ limit_bytes(void)
 	return (int64) dlt_max_log_size * 1024;
 }
 
-/* Picks batches in proportion to their size, with no state to share between writers. */
+/*
+ * Should the writer of this batch check the log's size?  Batches are sampled in proportion to their
+ * size, so writers share no state.
+ */
 bool
 limit_is_due(const Batch *batch)
 {
@@ -44,7 +47,7 @@ limit_is_due(const Batch *batch)
 	return dlt_max_log_size >= 0 && batch->id % Max(1, interval / batch->bytes) == 0;
 }
 
-/* If no worker is free, a later writer tries again. */
+/* Start the task if the log is too large.  If no worker is free, a later writer tries again. */
 void
 limit_check(int32 source_id)
 {
@@ -54,6 +57,7 @@ limit_check(int32 source_id)
 		(void) task_start("dlt log limiter", "dlt_limit_log", psprintf("%d", source_id));
 }
 
+/* If a reader's backlog is over the limit, drop it for a view, and otherwise report it. */
 static void
 limit_reader(const Source *source, const Log *log, Reader *reader)
 {
@@ -78,9 +82,12 @@ limit_reader(const Source *source, const Log *log, Reader *reader)
 		return;
 	}
 
-	/* If it is being refreshed, or has been since we looked, leave it. */
-	if ((dataset = dataset_try_lock(dataset)) == NULL ||
-		(reader = reader_get(reader->flow_id, source->id)) == NULL)
+	/* Leave a view that is being refreshed, and look again in case it just has been. */
+	dataset = dataset_try_lock(dataset);
+	if (dataset == NULL)
+		return;
+	reader = reader_get(reader->flow_id, source->id);
+	if (reader == NULL)
 		return;
 	backlog_read(log, reader, GetActiveSnapshot(), &backlog);
 	if (backlog.bytes <= limit_bytes())
@@ -92,6 +99,7 @@ limit_reader(const Source *source, const Log *log, Reader *reader)
 	event_add(NULL, dataset, "warning", "backlog dropped", message, NULL);
 }
 
+/* The background task.  Its argument is the source's id. */
 void
 dlt_limit_log(const char *argument)
 {

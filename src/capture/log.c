@@ -59,7 +59,7 @@ log_part(int32 source_id, const char *suffix)
 	return internal_relation(name);
 }
 
-/* False if any part is missing.  This takes no lock. */
+/* Look up a source's log, and return false if any part is missing.  This takes no lock. */
 bool
 log_find(int32 source_id, Log *log)
 {
@@ -71,7 +71,7 @@ log_find(int32 source_id, Log *log)
 	return OidIsValid(log->table) && OidIsValid(log->sequence) && OidIsValid(log->row_type);
 }
 
-/* The row type starts with these attributes, as CREATE TYPE lists them. */
+/* Create a source's log. attributes is the row type's first columns, as CREATE TYPE lists them. */
 void
 log_create(int32 source_id, const char *attributes)
 {
@@ -106,8 +106,10 @@ log_drop(int32 source_id)
 }
 
 /*
- * A log's only index is its primary key, which spares us the executor's description of indexes.
- * The exceptions are a restore that has yet to make it, and REINDEX CONCURRENTLY.
+ * Insert a batch and its index entry.
+ *
+ * A log's only index is its primary key, so we can skip the executor's costly description of
+ * indexes.  The exceptions are a restore that has yet to make it, and REINDEX CONCURRENTLY.
  */
 static void
 insert_batch(Relation table, HeapTuple tuple, Datum id)
@@ -212,7 +214,8 @@ log_scan_begin(const Log *log, List *ranges, Snapshot snapshot)
 	Oid index;
 
 	scan->table = table_open(log->table, AccessShareLock);
-	if (!OidIsValid(index = RelationGetPrimaryKeyIndex(scan->table, false)))
+	index = RelationGetPrimaryKeyIndex(scan->table, false);
+	if (!OidIsValid(index))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("change log %s has no primary key", relation_name(log->table)),
 				errhint("If a restore is under way, let it finish."));
@@ -223,6 +226,7 @@ log_scan_begin(const Log *log, List *ranges, Snapshot snapshot)
 	return scan;
 }
 
+/* Fetch the next batch into the slot, going on to the next range when one is exhausted. */
 static bool
 fetch_next(LogScan *scan)
 {
@@ -243,7 +247,7 @@ fetch_next(LogScan *scan)
 	return true;
 }
 
-/* NULL at the end.  The batch's rows are not detoasted. */
+/* Return the next batch, or NULL at the end.  Its rows are not detoasted. */
 const Batch *
 log_scan_next(LogScan *scan)
 {

@@ -21,8 +21,8 @@
 #define OP_OF_CHILD 0x20
 
 /*
- * Marks tell of what happened to a table other than row by row.  None of these things respects
- * older snapshots.
+ * A "mark" records something that happened to a table other than row by row.  None of these things
+ * is MVCC-safe: older snapshots see them too.
  */
 #define MARK_MOVED 0x01		/* rows were moved, but the log has every change */
 #define MARK_REWRITTEN 0x02 /* rows may have new values, by DDL */
@@ -64,10 +64,10 @@ typedef struct ChangeCounts
 typedef struct Batch
 {
 	int64 id;
-	int64 first_id; /* of the same transaction's batches */
+	int64 first_id; /* the id of the same transaction's first batch */
 	TimestampTz changed_at;
 	int marks;
-	int needs; /* what it was made to serve */
+	int needs; /* the NEED_ flags for which its rows were logged */
 	ChangeCounts counts;
 	int32 bytes;
 	Datum ops;		/* text: a character per row; 0 if there are no rows */

@@ -28,7 +28,7 @@
 #include "util/row.h"
 #include "util/value.h"
 
-/* A virtual generated column is not logged, but the columns it is computed from are. */
+/* Add a column's name or, for a virtual generated one, the names of those it is computed from. */
 static List *
 add_stored_columns(List *names, Relation table, AttrNumber number)
 {
@@ -72,7 +72,7 @@ attribute_sql(Form_pg_attribute column)
 					column_type_sql(getBaseType(column->atttypid), -1, InvalidOid));
 }
 
-/* The attributes of a new log's row type.  To add them later takes time by their square. */
+/* Return SQL for the attributes of a new log's row type.  Adding them later is quadratic. */
 char *
 logged_first_attributes(Oid relid, int needs, List *names)
 {
@@ -112,7 +112,10 @@ value_in_older_rows(Oid root, const char *name)
 	return NULL;
 }
 
-/* Waiting rows read as null in a new attribute.  Keep a note if the table says otherwise. */
+/*
+ * Record a LateColumn for a new attribute, if needed.  Rows that were logged before it read as null
+ * there, which is wrong if the column has a default or was retyped.
+ */
 static void
 note_new_attribute(Source *source, const Log *log, Form_pg_attribute column, bool was_retyped)
 {
@@ -120,9 +123,9 @@ note_new_attribute(Source *source, const Log *log, Form_pg_attribute column, boo
 
 	late->name = pstrdup(NameStr(column->attname));
 	late->last_batch = log_last_id(log);
-	late->value = was_retyped || late->last_batch == 0 ?
-					  NULL :
-					  value_in_older_rows(source->relid, late->name);
+	late->value = NULL;
+	if (!was_retyped && late->last_batch != 0)
+		late->value = value_in_older_rows(source->relid, late->name);
 	for (int i = list_length(source->late_columns) - 1; i >= 0; i--)
 	{
 		if (strcmp(((LateColumn *) list_nth(source->late_columns, i))->name, late->name) == 0)

@@ -130,8 +130,8 @@ member_why_no_log(Oid root)
 }
 
 /*
- * Hold off DDL and TRUNCATE until the transaction ends.  What this lets through,
- * position_check_snapshot() catches.
+ * Hold off DDL and TRUNCATE on a source until the transaction ends.  Whatever slips through, as on
+ * a member that is not locked, position_check_snapshot() catches.
  */
 void
 member_lock_for_reading(Oid root, List *members)
@@ -139,15 +139,21 @@ member_lock_for_reading(Oid root, List *members)
 	LockRelationOid(root, AccessShareLock);
 	if (list_length(members) > 1 && get_rel_relkind(root) == RELKIND_PARTITIONED_TABLE)
 		locks_expect_reading(root, list_length(members));
-	foreach_oid(member, list_length(members) <= MAX_LOCKED_MEMBERS ? members : NIL)
-		LockRelationOid(member, AccessShareLock);
+	if (list_length(members) <= MAX_LOCKED_MEMBERS)
+	{
+		foreach_oid(member, members)
+			LockRelationOid(member, AccessShareLock);
+	}
 
 	/* Last, since ATTACH has locked the default partition by the time it wants this. */
 	if (list_length(members) > 1 || get_rel_relkind(root) == RELKIND_PARTITIONED_TABLE)
 		LockDatabaseObject(InheritsRelationId, root, 0, ShareLock);
 }
 
-/* ATTACH PARTITION takes no lock that a refresh conflicts with, so it takes this one. */
+/*
+ * Lock a source's set of members against refreshes.  ATTACH PARTITION itself takes no lock that a
+ * refresh conflicts with.
+ */
 void
 member_lock_set(const Source *source)
 {
@@ -198,7 +204,7 @@ member_add_triggers(int32 source_id, Oid root, Oid member)
 		trigger_ensure(trigger);
 }
 
-/* Like the above, but for those that exist.  Returns whether any had been switched off. */
+/* Enable those of a member's triggers that exist.  Returns whether any had been switched off. */
 bool
 member_enable_triggers(int32 source_id, Oid root, Oid member)
 {
@@ -216,7 +222,10 @@ member_drop_triggers(int32 source_id, Oid member)
 	trigger_drop(member, psprintf(TRUNCATE_TRIGGER "%d", source_id));
 }
 
-/* The same when the log goes too.  The caller has locked out the member's writers. */
+/*
+ * Drop a member's triggers when the log goes too, without blocking the table's readers.  The caller
+ * has locked out its writers.
+ */
 void
 member_drop_last_triggers(int32 source_id, Oid member)
 {
@@ -224,7 +233,7 @@ member_drop_last_triggers(int32 source_id, Oid member)
 	trigger_drop_beside_readers(member, psprintf(TRUNCATE_TRIGGER "%d", source_id));
 }
 
-/* 0 if the name is not one of ours. */
+/* Return the source id in a trigger's name, or 0 if the name is not one of ours. */
 int32
 trigger_name_to_source(const char *name)
 {

@@ -31,7 +31,10 @@ columns_of_views(const Source *source)
 	return lists;
 }
 
-/* For a source that has views and no reader of CHANGES.  The result is in the given context. */
+/*
+ * Work out which columns each view reads, for a source that has views and no reader of CHANGES.
+ * The result is in the given context.
+ */
 Narrowing *
 narrow_prepare(const Source *source, TupleDesc desc, MemoryContext context)
 {

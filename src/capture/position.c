@@ -21,7 +21,10 @@
 /* With nothing to read, a position is saved only if that spares refreshes so many batches. */
 #define BATCHES_WORTH_SAVING 16
 
-/* Add ids that start no earlier than any in the set. */
+/*
+ * Add the ids from first to last to a set.  A set is a list of disjoint IdRanges in ascending
+ * order, and the new ids must start no earlier than its last range.
+ */
 static List *
 ranges_append(List *ranges, int64 first, int64 last)
 {
@@ -29,6 +32,7 @@ ranges_append(List *ranges, int64 first, int64 last)
 
 	if (first > last)
 		return ranges;
+	Assert(range == NULL || first >= range->first);
 	if (range != NULL && first - 1 <= range->last)
 	{
 		range->last = Max(range->last, last);
@@ -66,7 +70,7 @@ compare_ranges(const ListCell *a, const ListCell *b)
 	return (a_first > b_first) - (a_first < b_first);
 }
 
-/* The ranges of either list may overlap, and be in any order. */
+/* Return the union as a new set.  The ranges of either list may overlap, and be in any order. */
 static List *
 ranges_union(List *a, List *b)
 {
@@ -95,7 +99,7 @@ batch_exists(const Log *log, int64 id, Snapshot snapshot)
 	return exists;
 }
 
-/* The batches of the transaction that begins a span. */
+/* Return the ids in a span that belong to its own transaction; others may lie between them. */
 static List *
 batches_of_span(const Log *log, IdRange *span, Snapshot snapshot)
 {
@@ -112,7 +116,7 @@ batches_of_span(const Log *log, IdRange *span, Snapshot snapshot)
 	return ids;
 }
 
-/* 0 if it has consumed nothing. */
+/* Return the highest id that the reader has consumed, or 0. */
 static int64
 last_consumed(const Reader *reader)
 {
@@ -125,6 +129,7 @@ unconsumed(const Reader *reader)
 	return ranges_complement(reader->consumed, PG_INT64_MAX);
 }
 
+/* Fill in a backlog from the visible batches in the ranges, stopping once it has most_bytes. */
 static void
 summarize(const Log *log, List *ranges, Snapshot snapshot, int64 most_bytes, Backlog *backlog)
 {
@@ -158,17 +163,20 @@ summarize(const Log *log, List *ranges, Snapshot snapshot, int64 most_bytes, Bac
 	log_scan_end(scan);
 }
 
-/* Keep only its first batches, up to about so many bytes. */
+/* Cut a backlog down to its first batches, up to about most_bytes. */
 void
 backlog_shorten(const Log *log, Snapshot snapshot, int64 most_bytes, Backlog *backlog)
 {
 	summarize(log, backlog->ids, snapshot, most_bytes, backlog);
 }
 
+/* Find the batches that the snapshot sees and the reader has yet to consume. */
 void
 backlog_read(const Log *log, const Reader *reader, Snapshot snapshot, Backlog *backlog)
 {
 	backlog->committed = backlog->committed_ids = NIL;
+
+	/* The consumed set includes open transactions' batches.  See which have since committed. */
 	foreach_ptr(IdRange, span, reader->uncommitted)
 	{
 		if (!batch_exists(log, span->first, snapshot))
@@ -191,6 +199,7 @@ backlog_rows(const Backlog *backlog)
 	return counts->inserts + counts->updates + counts->deletes + counts->purges;
 }
 
+/* Extend the span of an open transaction to include this batch, or begin one. */
 static List *
 extend_span(List *spans, const Batch *batch)
 {
@@ -209,12 +218,12 @@ extend_span(List *spans, const Batch *batch)
 }
 
 /*
- * Spare later refreshes the search for batches that are aborted or uncommitted.  Returns how many
- * of the latter it has found.
+ * Add aborted and uncommitted batches to the consumed set, so that later refreshes need not search
+ * for them.  Returns how many uncommitted ones it has found.
  *
  * A gap lies below a consumed id, so its ids have all been taken.  If nobody is between taking an
  * id and making its batch findable, then an id that even a dirty snapshot cannot find is dead for
- * good.
+ * good.  That is why log_has_appender() must be asked before the scan.
  */
 static int64
 close_gaps(const Log *log, Reader *reader)
@@ -231,6 +240,8 @@ close_gaps(const Log *log, Reader *reader)
 	LogScan *scan;
 
 	InitDirtySnapshot(dirty);
+
+	/* Forget the spans of transactions that have aborted. */
 	foreach_ptr(IdRange, span, reader->uncommitted)
 	{
 		if (batch_exists(log, span->first, &dirty))
@@ -271,7 +282,7 @@ position_advance(const Log *log, Reader *reader, const Backlog *backlog)
 	return close_gaps(log, reader) >= BATCHES_WORTH_SAVING || backlog->ids != NIL;
 }
 
-/* The same for all that was ever logged.  The caller has flushed, and locked writers out. */
+/* Count all that was ever logged as consumed.  The caller has flushed, and locked writers out. */
 void
 position_skip_to_end(const Log *log, Reader *reader)
 {
@@ -279,8 +290,9 @@ position_skip_to_end(const Log *log, Reader *reader)
 }
 
 /*
- * TRUNCATE and its kind show through any snapshot.  So once a table has been read and its
- * reader advanced, make sure that no mark has been committed that the snapshot did not see.
+ * Raise a serialization error if a mark has committed that the refresh's snapshot did not see.
+ * TRUNCATE and its kind show through any snapshot, so the table may not have looked as it should.
+ * Call once the table has been read and its reader advanced.
  */
 void
 position_check_snapshot(const Log *log, const Reader *reader, Oid relid)
@@ -305,8 +317,8 @@ position_last_batch_is_left(const Log *log, const Reader *reader)
 }
 
 /*
- * The ids that all of these readers have consumed, and that none of them knows to be gone.  *gone
- * gets the latter.  Unless it is NULL, own takes the place of its catalog row.
+ * Return the ids that all these readers have consumed, except those that any of them knows to be
+ * deleted, which go to *gone.  Unless it is NULL, own takes the place of its catalog row.
  */
 static List *
 finished_ids(List *readers, const Reader *own, List **gone)
@@ -329,10 +341,11 @@ finished_ids(List *readers, const Reader *own, List **gone)
  * past all that was logged before it, so this needs no lock.  Returns whether it deleted any.
  *
  * An old snapshot keeps deleted batches in the index, so the search leaves out the ids that any
- * reader knows to be gone.  Unless it is NULL, own is a reader that is newer than its catalog row.
+ * reader knows to be gone.  Unless it is NULL, own is a reader that is newer than its catalog row,
+ * and the caller must save it if batches were deleted.
  */
-static bool
-clean(const Log *log, Reader *own)
+bool
+position_clean_behind(const Log *log, Reader *own)
 {
 	List *gone;
 	List *finished;
@@ -340,7 +353,7 @@ clean(const Log *log, Reader *own)
 	bool has_deleted;
 	bool is_complete;
 
-	/* The newest reader tends to come last, which spares each of the others a look at them all. */
+	/* The newest reader tends to be refreshed last, so asking it alone usually ends the search. */
 	if (finished_ids(reader_newest_of_source(log->source_id), own, &gone) == NIL)
 		return false;
 	finished = finished_ids(reader_list_of_source(log->source_id), own, &gone);
@@ -356,15 +369,8 @@ clean(const Log *log, Reader *own)
 	return has_deleted;
 }
 
-/* The caller goes on to save the reader, at least if this returns that it has deleted batches. */
-bool
-position_clean_behind(const Log *log, Reader *reader)
-{
-	return clean(log, reader);
-}
-
 void
 position_clean_log(const Log *log)
 {
-	(void) clean(log, NULL);
+	(void) position_clean_behind(log, NULL);
 }

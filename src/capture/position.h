@@ -30,7 +30,7 @@ extern bool position_advance(const Log *log, Reader *reader, const Backlog *back
 extern void position_skip_to_end(const Log *log, Reader *reader);
 extern void position_check_snapshot(const Log *log, const Reader *reader, Oid relid);
 extern bool position_last_batch_is_left(const Log *log, const Reader *reader);
-extern bool position_clean_behind(const Log *log, Reader *reader);
+extern bool position_clean_behind(const Log *log, Reader *own);
 extern void position_clean_log(const Log *log);
 
 #endif

@@ -1,6 +1,9 @@
 /*
  * Adding and removing readers.
  *
+ * A "demand" is what a flow needs logged of one table.  A "reader" is the catalog row that serves a
+ * demand, and has the flow's position in that table's log.
+ *
  * Each change here first flushes, then locks out the table's writers until commit, and only then
  * touches the log; a writer takes its locks in that same order.  So a row is either committed
  * before a reader exists, or captured in the form that the reader needs.
@@ -49,7 +52,7 @@ compare_demands(const ListCell *a, const ListCell *b)
 	return (a_relid > b_relid) - (a_relid < b_relid);
 }
 
-/* A flow has one demand per table.  They are kept in one order, which is that of locking. */
+/* Merge a demand into a flow's list, which has one for each table, in the order of locking. */
 List *
 demand_merge(List *demands, const Demand *addition)
 {
@@ -79,7 +82,7 @@ demand_add(List *demands, Oid relid, int needs, const Bitmapset *columns)
 	return demand_merge(demands, &(Demand){relid, needs, logged_column_names(relid, columns)});
 }
 
-/* Call within retry_run(). */
+/* Flush, and lock all members of a table against writers.  Call within retry_run(). */
 static void
 lock_out_writers(Oid relid)
 {
@@ -124,7 +127,7 @@ readers_forget_source(const Source *source)
 	source_delete(source->id);
 }
 
-/* The caller has locked writers out. */
+/* Find or create a table's source and log.  The caller has locked writers out. */
 static Source *
 source_ensure(const Demand *demand, Log *log)
 {
@@ -169,7 +172,7 @@ has_all_columns(List *columns, const Demand *demand)
 	return true;
 }
 
-/* A stream that starts to read a column needs it in the rows that are waiting. */
+/* Refuse to have a stream start reading a column whose value its backlog does not have. */
 static void
 refuse_unknown_columns(const Source *source, const Log *log, const Reader *reader,
 					   const Demand *demand)
@@ -233,6 +236,7 @@ serve_as_captured(const ReaderSet *set, const Demand *demand)
 	return true;
 }
 
+/* Create or change the flow's reader, triggers and log for a demand.  This locks writers out. */
 static void
 serve(const ReaderSet *set, const Demand *demand)
 {
@@ -277,8 +281,9 @@ serve(const ReaderSet *set, const Demand *demand)
 	logged_sync_columns(source);
 }
 
+/* Delete a reader, and its source if no other reads that.  This locks writers out. */
 static void
-dismiss(const Reader *reader)
+drop_reader(const Reader *reader)
 {
 	Source *source = source_by_id(reader->source_id);
 	Log log;
@@ -286,7 +291,10 @@ dismiss(const Reader *reader)
 	if (source != NULL)
 		lock_out_writers(source->relid);
 	reader_delete(reader);
-	if ((source = source_by_id(reader->source_id)) == NULL)
+
+	/* The source may have changed while we waited for the lock. */
+	source = source_by_id(reader->source_id);
+	if (source == NULL)
 		return;
 	if (reader_list_of_source(source->id) == NIL || get_rel_relkind(source->relid) == '\0')
 		readers_forget_source(source);
@@ -297,7 +305,10 @@ dismiss(const Reader *reader)
 	}
 }
 
-/* A view does without the log while a partition is being detached, but will soon want it again. */
+/*
+ * Does no demand need this reader?  A refresh keeps one whose table is having a partition detached:
+ * a view does without the log meanwhile, but will soon want it again.
+ */
 static bool
 is_surplus(const ReaderSet *set, const Reader *reader, bool is_for_refresh)
 {
@@ -342,7 +353,7 @@ serve_all(void *arg)
 }
 
 static void
-serve_and_dismiss(void *arg)
+serve_and_drop_surplus(void *arg)
 {
 	const ReaderSet *set = arg;
 
@@ -350,7 +361,7 @@ serve_and_dismiss(void *arg)
 	foreach_ptr(Reader, reader, reader_list_of_flow(set->flow_id))
 	{
 		if (is_surplus(set, reader, set->is_repair))
-			dismiss(reader);
+			drop_reader(reader);
 	}
 }
 
@@ -362,20 +373,20 @@ serve_and_dismiss(void *arg)
 void
 readers_set(int32 dataset_id, int32 flow_id, Oid owner, List *demands)
 {
-	retry_run(serve_and_dismiss, &(ReaderSet){dataset_id, flow_id, owner, demands});
+	retry_run(serve_and_drop_surplus, &(ReaderSet){dataset_id, flow_id, owner, demands});
 }
 
-/* The same on behalf of a refresh, in a transaction that is about to commit. */
+/* Like readers_set(), on behalf of a refresh, in a transaction that is about to commit. */
 void
 readers_repair(const Dataset *dataset, int32 flow_id, List *demands)
 {
-	retry_run(serve_and_dismiss, &(ReaderSet){dataset->id, flow_id, dataset->owner, demands, true,
-											  dataset_is_streaming(dataset)});
+	retry_run(serve_and_drop_surplus, &(ReaderSet){dataset->id, flow_id, dataset->owner, demands,
+												   true, dataset_is_streaming(dataset)});
 }
 
 /*
- * What a refresh may do of that itself, which is whatever takes no new lock on a source.  Marks the
- * demands that are left pending, and returns false if readers_repair() has work to do.
+ * Do as much of readers_set() as a refresh may, which is whatever takes no new lock on a source.
+ * Marks the demands that are left pending, and returns false if readers_repair() has work to do.
  */
 bool
 readers_check(const Dataset *dataset, int32 flow_id, List *demands)

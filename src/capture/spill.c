@@ -41,7 +41,7 @@ open_file(void)
 	CurrentResourceOwner = previous;
 }
 
-/* The caller holds the one reference to the result. */
+/* Copy the data into a new spill, to which the caller holds the only reference. */
 Spill *
 spill_create(const char *data, int length)
 {
@@ -79,18 +79,21 @@ spill_read(const Spill *spill, char *data, int offset, int length)
 				errmsg("could not read file \"%s\": %m", FilePathName(file)));
 }
 
-/* These two take NULL too, and cannot fail, so an abort may call them. */
 void
 spill_retain(Spill *spill)
 {
-	if (spill != NULL)
-		spill->references++;
+	spill->references++;
 }
 
+/* Drop a reference.  This takes NULL too, and cannot fail, so an abort may call it. */
 void
 spill_release(Spill *spill)
 {
-	if (spill == NULL || --spill->references > 0)
+	if (spill == NULL)
+		return;
+	Assert(spill->references > 0);
+	spill->references--;
+	if (spill->references > 0)
 		return;
 	if (spill->data != NULL)
 	{

@@ -60,7 +60,7 @@ typedef struct Capture
 
 static HTAB *captures = NULL;
 
-/* The partitioned source that a TRUNCATE, told by its command, has reached as a whole. */
+/* The last TRUNCATE of a whole partitioned source, so that its members' triggers can skip it. */
 static struct
 {
 	int32 source_id;
@@ -93,7 +93,7 @@ capture_init(void)
 	CacheRegisterRelcacheCallback(invalidate, (Datum) 0);
 }
 
-/* Members may order their columns differently, so match them by name. */
+/* Map the log's attributes to a member's columns by name, since members may differ in order. */
 static void
 map_columns(Capture *capture, const Source *source, TupleDesc table_desc)
 {
@@ -127,6 +127,7 @@ map_columns(Capture *capture, const Source *source, TupleDesc table_desc)
 	}
 }
 
+/* Fill in a cache entry from the catalog. */
 static void
 build(Capture *capture, int32 source_id, Relation table)
 {
@@ -176,13 +177,18 @@ lookup(int32 source_id, Relation table)
 	return capture;
 }
 
-/* Unless it is NULL, wanted tells for each of the member's columns whether to log it. */
+/*
+ * Convert a row to the log's row type, and buffer it.  Unless it is NULL, wanted tells for each of
+ * the member's columns whether to log it.
+ */
 static void
 add_row(Capture *capture, LogBuffer *buffer, char op, CommandId command, TupleTableSlot *row,
 		const bool *wanted)
 {
 	if (capture->is_child)
 		op |= OP_OF_CHILD;
+
+	/* Fast path: copy the stored tuple whole, without deforming it. */
 	if (capture->is_verbatim && wanted == NULL && TTS_IS_BUFFERTUPLE(row))
 	{
 		HeapTuple tuple = ExecFetchSlotHeapTuple(row, false, NULL);
@@ -216,6 +222,7 @@ add_row(Capture *capture, LogBuffer *buffer, char op, CommandId command, TupleTa
 		HeapTupleGetDatum(heap_form_tuple(capture->desc, capture->values, capture->nulls)));
 }
 
+/* Count a change, and buffer as much of its rows as the source's readers need. */
 static void
 add_change(Capture *capture, char op, CommandId command, TupleTableSlot *old_row,
 		   TupleTableSlot *new_row)
@@ -301,6 +308,8 @@ capture_all_rows(const Source *source, Relation member, char op)
 }
 
 /*
+ * Does a sink read the source?  With only_new, count only those that have never been refreshed.
+ *
  * A sink's refresh can send rows and then be rolled back.  So each row that the source holds must
  * be in the sink's outbox or get into the log, and before the first refresh the outbox has none.
  */
@@ -361,7 +370,10 @@ capture_rows_truncated(const Source *source)
 	}
 }
 
-/* The trigger of a partitioned table or a hypertable fires before those of its members. */
+/*
+ * Log the TRUNCATE of a whole source as a mark, and that of one member as its rows leaving.  The
+ * trigger of a partitioned table or a hypertable fires before those of its members.
+ */
 static void
 before_truncate(int32 source_id, Relation table)
 {
@@ -388,8 +400,8 @@ before_truncate(int32 source_id, Relation table)
 }
 
 /*
- * Triggers do not fire in the order of the changes when one of them changes other rows, but
- * command ids give the order for each row.
+ * Return the id of the command that made a change.  Triggers do not fire in the order of the
+ * changes when one of them changes other rows, but command ids give the order for each row.
  */
 static CommandId
 command_of_change(const TriggerData *data)
@@ -401,6 +413,7 @@ command_of_change(const TriggerData *data)
 	return HeapTupleHeaderGetCmax(data->tg_trigtuple->t_data);
 }
 
+/* The trigger function, for AFTER ROW and TRUNCATE.  Its argument is the source's id. */
 Datum
 dlt_capture(PG_FUNCTION_ARGS)
 {
