@@ -1,11 +1,15 @@
 /*
- * Taking in a flow's change events.
+ * Turning a flow's rows into events, and applying them as one batch.
  *
- * Each row of the source passes the expectations and becomes an event or a truncate.  Nothing is
- * written until all are in.  The result depends on the set of events alone, except that those with
- * one key and sequence take effect in the order they arrived.
+ * This is the way in to apply_changes; layout.h defines its words.  Each row of the source passes
+ * the expectations and becomes an event or a truncate.  Events collect in a sorted queue, and
+ * nothing is written until applier_end() hands that to latest.c or history.c.
  *
- * The rows of a stream that knows its own order go to the queue by way of mirror.c.
+ * The result depends only on the set of events, not on their order or on how they fall into
+ * batches.  The exception is events with the same key and sequence, which take effect in order of
+ * arrival.
+ *
+ * The rows of a stream that has an order of its own go to the queue by way of mirror.c.
  */
 #include "postgres.h"
 
@@ -23,13 +27,20 @@
 #include "util/value.h"
 #include "write/expressions.h"
 
+/* The columns of Applier.tests. */
+enum
+{
+	TEST_TRUNCATE,
+	TEST_DELETE
+};
+
 struct Applier
 {
 	const Layout *layout;
 	const Flow *flow;
 	Checker *checker;
 	Tally *tally;
-	Projection *tests; /* is it a truncate, and is it a delete */
+	Projection *tests; /* apply_as_truncates and apply_as_deletes */
 	Projection *to_upsert;
 	Projection *to_delete;
 	Projection *to_truncate;
@@ -40,46 +51,49 @@ struct Applier
 
 	/* For a stream that knows its own order. */
 	Mirror *mirror;
-	Projection *to_key;
-	bool casts_keys;
+	Projection *to_key;	  /* makes a delete with a null sequence */
+	bool casts_keys;	  /* see options_casts_keys() */
 	Checker *key_checker; /* NULL until a key might not fit the target */
 };
 
+/* Cast each expression of a flow's sequence to the type that the target stores. */
 static List *
-sequence_terms(const Layout *layout, List *sequence)
+cast_sequence(const Layout *layout, List *sequence)
 {
-	List *terms = NIL;
+	List *exprs = NIL;
 
-	foreach_ptr(Node, term, sequence)
-		terms = lappend(
-			terms,
+	foreach_ptr(Node, expr, sequence)
+		exprs = lappend(
+			exprs,
 			expression_assign(
-				term, TupleDescAttr(layout->desc, layout->width + foreach_current_index(term))));
-	return terms;
+				expr, TupleDescAttr(layout->desc, layout->width + foreach_current_index(expr))));
+	return exprs;
 }
 
+/* Build the projection from a row of the source to an event that gives all its columns. */
 static Projection *
 event_projection(const Applier *self, TupleDesc source, List *sequence, EventKind kind)
 {
-	List *terms = options_row_terms(self->layout, self->flow, source, kind == EVENT_UPSERT);
+	List *exprs = options_row_expressions(self->layout, self->flow, source, kind == EVENT_UPSERT);
 
-	terms = list_concat(terms, sequence);
-	terms = lappend(terms, makeConst(CHAROID, -1, InvalidOid, 1, CharGetDatum(kind), false, true));
-	terms = lappend(terms, makeNullConst(BYTEAOID, -1, InvalidOid));
-	return projection_create(terms, self->layout->desc);
+	exprs = list_concat(exprs, sequence);
+	exprs = lappend(exprs, makeConst(CHAROID, -1, InvalidOid, 1, CharGetDatum(kind), false, true));
+	exprs = lappend(exprs, makeNullConst(BYTEAOID, -1, InvalidOid));
+	return projection_create(exprs, self->layout->desc);
 }
 
+/* Begin a batch for one flow.  The caller holds the dataset's lock and acts as its owner. */
 Applier *
 applier_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Checker *checker,
 			  Tally *tally)
 {
 	Applier *self = palloc0(sizeof(Applier));
-	EventExpressions terms = options_load_terms(flow, source);
-	List *tests = list_make2(terms.is_truncate, terms.is_delete);
+	EventExpressions exprs = options_load_terms(flow, source);
+	List *tests = list_make2(exprs.is_truncate, exprs.is_delete);
 	List *sequence;
 
 	*self = (Applier){layout_create(dataset), flow, checker, tally};
-	sequence = sequence_terms(self->layout, terms.sequence);
+	sequence = cast_sequence(self->layout, exprs.sequence);
 	self->tests = projection_create(tests, ExecTypeFromExprList(tests));
 	self->to_upsert = event_projection(self, source, sequence, EVENT_UPSERT);
 	self->to_delete = event_projection(self, source, sequence, EVENT_DELETE);
@@ -94,8 +108,10 @@ applier_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Checke
 	self->source = source;
 	self->casts_keys = options_casts_keys(self->layout, source);
 	self->truncates = cutoffs_open(self->layout, dataset->has_history);
+
+	/* A delete has only a key and a sequence, so rules that read anything else skip it. */
 	checker_set_delete_columns(
-		checker, list_concat_copy(dataset->keys, options_sequence_reads(terms.sequence, source)));
+		checker, list_concat_copy(dataset->keys, options_sequence_reads(exprs.sequence, source)));
 	return self;
 }
 
@@ -114,19 +130,20 @@ require_sequence(const Applier *self, const bool *nulls, TupleTableSlot *row, bo
 			errhint("Remove such rows with dlt.expect_or_drop or dlt.expect_or_quarantine."));
 }
 
-/* The names of the columns that the row calls unchanged. */
+/* Return the names of the columns that the row leaves out as unchanged. */
 static List *
 unchanged_names(const Applier *self, TupleTableSlot *row)
 {
-	bool is_null = true;
-	Datum names = self->unchanged_column < 0 ?
-					  (Datum) 0 :
-					  slot_getattr(row, self->unchanged_column + 1, &is_null);
+	bool is_null;
+	Datum names;
 
+	if (self->unchanged_column < 0)
+		return NIL;
+	names = slot_getattr(row, self->unchanged_column + 1, &is_null);
 	return is_null ? NIL : strings_from_array(names);
 }
 
-/* Leave out the columns that are unchanged, and the row's nulls if those are ignored. */
+/* Set which columns an upsert gives: all but the unchanged ones and any nulls that are ignored. */
 static void
 choose_given(const Applier *self, List *unchanged, TupleTableSlot *event)
 {
@@ -169,16 +186,20 @@ add_truncate(Applier *self, TupleTableSlot *row)
 	cutoffs_add(self->truncates, sequence->tts_values);
 }
 
-/* A truncate is dealt with here.  An event lasts until the next call. */
+/*
+ * Test a row of the source and, for ROW_EVENT, set *event, which lasts until the next call.
+ *
+ * A truncate skips the expectations, and is added to the cutoffs here.
+ */
 static RowOutcome
 make_event(Applier *self, TupleTableSlot *row, TupleTableSlot **event)
 {
 	const Layout *layout = self->layout;
 	const TupleTableSlot *tests = projection_apply(self->tests, row);
-	bool is_delete = is_true(tests, 1);
+	bool is_delete = is_true(tests, TEST_DELETE);
 	List *unchanged = unchanged_names(self, row);
 
-	if (is_true(tests, 0))
+	if (is_true(tests, TEST_TRUNCATE))
 	{
 		add_truncate(self, row);
 		return ROW_TRUNCATE;
@@ -194,7 +215,7 @@ make_event(Applier *self, TupleTableSlot *row, TupleTableSlot **event)
 	return ROW_EVENT;
 }
 
-/* The event that a row stands for, which lasts until the next call; or NULL.  Nothing is put. */
+/* Return the row's event, or NULL, without queuing it.  It lasts until the next call. */
 TupleTableSlot *
 applier_event_of(Applier *self, TupleTableSlot *row)
 {
@@ -203,7 +224,7 @@ applier_event_of(Applier *self, TupleTableSlot *row)
 	return make_event(self, row, &event) == ROW_EVENT ? event : NULL;
 }
 
-/* False if an expectation removed the row.  Call in a short-lived memory context. */
+/* Queue the row's event; false if an expectation removed it.  Call in a short-lived context. */
 bool
 applier_put(Applier *self, TupleTableSlot *row)
 {
@@ -228,18 +249,20 @@ prepare_steps(Applier *self)
 	self->to_key = event_projection(self, self->source, no_sequence, EVENT_DELETE);
 }
 
-/* Call before any row is put, and call mirror_end() before applier_end(). */
+/* Send the batch through mirror.c.  Call before any row, and mirror_end() before applier_end(). */
 void
 applier_begin_mirror(Applier *self, const MirrorRules *rules, MirrorPass pass,
 					 Tuplestorestate *doubts)
 {
 	queue_free(self->queue);
+
+	/* Without history, an EVENT_RETURN must stay behind the delete that it undoes. */
 	self->queue = queue_create(self->layout, self->layout->dataset->has_history);
 	self->mirror = mirror_begin(self->queue, self->truncates, rules, pass, doubts);
 	prepare_steps(self);
 }
 
-/* The same, to go on with the mirror that another flow's applier began. */
+/* Like applier_continue(), for a batch that goes through a mirror. */
 void
 applier_continue_mirror(Applier *self, const Applier *earlier)
 {
@@ -258,10 +281,15 @@ applier_mirror(const Applier *self)
 bool
 applier_is_delete(Applier *self, TupleTableSlot *row)
 {
-	return is_true(projection_apply(self->tests, row), 1);
+	return is_true(projection_apply(self->tests, row), TEST_DELETE);
 }
 
-/* An expectation may be all that kept a row with this key from failing the refresh when it came. */
+/*
+ * Does the row pass the expectations that read only the key?  Nothing is counted or quarantined.
+ *
+ * A key that is null, or does not fit the target, may have been dropped by an expectation when its
+ * row arrived.  The delete of that row must then not fail the refresh.
+ */
 static bool
 key_is_expected(Applier *self, TupleTableSlot *row)
 {
@@ -284,7 +312,11 @@ has_null_key(const Applier *self, const TupleTableSlot *event)
 	return memchr(event->tts_isnull, true, self->layout->key_count) != NULL;
 }
 
-/* An event with the row's key, or NULL if that cannot be.  Only a mirror's may lack a sequence. */
+/*
+ * Return a delete event with the row's key, or NULL if the target cannot have that key.
+ *
+ * Without has_sequence the event's sequence is null, and the row need not have what that reads.
+ */
 TupleTableSlot *
 applier_key_of(Applier *self, TupleTableSlot *row, bool has_sequence)
 {
@@ -296,7 +328,7 @@ applier_key_of(Applier *self, TupleTableSlot *row, bool has_sequence)
 	return has_null_key(self, event) ? NULL : event;
 }
 
-/* The event for a row that the query leaves out, or NULL if it lacks a key or a sequence. */
+/* Return the event for a row that the query leaves out, or NULL if it has no key or sequence. */
 TupleTableSlot *
 applier_unselected_of(Applier *self, TupleTableSlot *row)
 {
@@ -305,14 +337,16 @@ applier_unselected_of(Applier *self, TupleTableSlot *row)
 
 	if (event == NULL || !event_has_sequence(layout, event))
 		return NULL;
-	event->tts_values[layout->kind_column] = CharGetDatum(EVENT_UNSELECTED);
+	event_set_kind(layout, event, EVENT_UNSELECTED);
 	return event;
 }
 
 /*
- * Put a step that is no event, unless the row has a key that the target cannot have.  The row needs
- * its key and, if it is certain that it held that, what the sequence reads.  Call this and the rest
- * in a short-lived memory context.
+ * Note that a row has left its key, or has failed to arrive.  A key that the target cannot have is
+ * ignored.
+ *
+ * The row needs its key columns.  For MIRROR_LEAVE and MIRROR_UNSELECTED it also needs those that
+ * the sequence reads.  Call this and the functions below in a short-lived memory context.
  */
 void
 applier_put_departure(Applier *self, TupleTableSlot *row, ChangePlace place, MirrorStep step)
@@ -321,13 +355,21 @@ applier_put_departure(Applier *self, TupleTableSlot *row, ChangePlace place, Mir
 	TupleTableSlot *event;
 
 	Assert(self->mirror != NULL || step == MIRROR_UNSELECTED);
-	if (self->mirror != NULL && (event = applier_key_of(self, row, has_sequence)) != NULL)
-		mirror_put(self->mirror, event, place, step);
-	else if (self->mirror == NULL && (event = applier_unselected_of(self, row)) != NULL)
-		queue_put(self->queue, event);
+	if (self->mirror != NULL)
+	{
+		event = applier_key_of(self, row, has_sequence);
+		if (event != NULL)
+			mirror_put(self->mirror, event, place, step);
+	}
+	else
+	{
+		event = applier_unselected_of(self, row);
+		if (event != NULL)
+			queue_put(self->queue, event);
+	}
 }
 
-/* Returns whether the row's values go into the target.  Without a mirror the place is not used. */
+/* Put a new row, and return whether its values go into the target.  Only a mirror uses place. */
 bool
 applier_put_arrival(Applier *self, TupleTableSlot *row, ChangePlace place)
 {
@@ -344,8 +386,9 @@ applier_put_arrival(Applier *self, TupleTableSlot *row, ChangePlace place)
 }
 
 /*
- * Put a message that deletes its key.  No expectation holds it back, but one may excuse its key.
- * Unless the row has what the sequence reads, there must be a mirror.
+ * Put a message that deletes its key.  Expectations cannot stop the delete, but they can excuse a
+ * key that is null or does not fit.  Without has_sequence there must be a mirror, which supplies
+ * one.
  */
 void
 applier_put_delete(Applier *self, TupleTableSlot *row, ChangePlace place, bool has_sequence)
@@ -384,7 +427,7 @@ applier_put_truncate(Applier *self, TupleTableSlot *row, ChangePlace place)
 		add_truncate(self, row);
 }
 
-/* Go on with the batch that another flow's applier began, in the place of ending that one. */
+/* Take over the batch of another flow's applier, which the caller then does not end. */
 void
 applier_continue(Applier *self, const Applier *earlier)
 {
@@ -394,6 +437,7 @@ applier_continue(Applier *self, const Applier *earlier)
 	self->queue = earlier->queue;
 }
 
+/* Store the batch's truncates, and write its events to the target. */
 void
 applier_end(Applier *self)
 {

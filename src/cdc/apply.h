@@ -1,5 +1,5 @@
 /*
- * Taking in a flow's change events.
+ * Turning a flow's rows into events, and applying them as one batch.
  */
 #ifndef DLT_APPLY_H
 #define DLT_APPLY_H

@@ -1,5 +1,8 @@
 /*
- * Sequences that bear on all keys of a target: those of its truncates, or its snapshots' versions.
+ * Sequences that apply to all keys of a target.
+ *
+ * A "cutoff" is the sequence of a truncate or, in a target that takes snapshots, a snapshot's
+ * version.  It is stored once, and not for each key.
  *
  * A truncate acts as a delete of every key, just before any event with the same sequence.  A
  * history needs them all, to end the versions of late events.  Otherwise only the latest is kept.
@@ -49,7 +52,7 @@ cutoffs_open(const Layout *layout, bool keeps_all)
 	return cutoffs;
 }
 
-/* The first stored cutoff after the sequence, or also at it; or NULL. */
+/* Return the first stored cutoff after the sequence (or at it, with or_equal), or NULL. */
 static const Datum *
 find(Cutoffs *cutoffs, const Datum *sequence, bool or_equal)
 {
@@ -68,14 +71,14 @@ find(Cutoffs *cutoffs, const Datum *sequence, bool or_equal)
 	return NULL;
 }
 
-/* NULL if there is none.  The result lasts until the next call. */
+/* Return the first stored cutoff after the sequence, or NULL.  It lasts until the next call. */
 const Datum *
 cutoffs_first_after(Cutoffs *cutoffs, const Datum *sequence)
 {
 	return find(cutoffs, sequence, false);
 }
 
-/* This takes effect at cutoffs_save(), unless it would make no difference. */
+/* Collect a cutoff for cutoffs_save(), unless one that is stored makes it redundant. */
 void
 cutoffs_add(Cutoffs *cutoffs, const Datum *sequence)
 {
@@ -98,6 +101,7 @@ cutoffs_add(Cutoffs *cutoffs, const Datum *sequence)
 	tuplesort_puttupleslot(cutoffs->added, ExecStoreVirtualTuple(cutoffs->row));
 }
 
+/* Take the new cutoffs in ascending order, skipping repeats. */
 static void
 save_sorted(TupleTableSlot *cutoff, void *arg)
 {
@@ -114,7 +118,7 @@ save_sorted(TupleTableSlot *cutoff, void *arg)
 		writer_insert(saving->writer, cutoff);
 }
 
-/* Call once, while no finder or writer of the ledger is open. */
+/* Store the added cutoffs.  Call once, while no finder or writer of the ledger is open. */
 void
 cutoffs_save(Cutoffs *cutoffs)
 {
@@ -123,18 +127,24 @@ cutoffs_save(Cutoffs *cutoffs)
 
 	if (cutoffs->added == NULL)
 		return;
+	Assert(cutoffs->first_added == NULL);
 	saving.writer = writer_open(target->relid, target->columns, NULL);
 	saving.first = MakeSingleTupleTableSlot(target->desc, &TTSOpsMinimalTuple);
 	saving.last = MakeSingleTupleTableSlot(target->desc, &TTSOpsMinimalTuple);
 	sorter_finish(cutoffs->added, target->desc, (RowSink){save_sorted, &saving});
-	if (!cutoffs->keeps_all && find_latest(cutoffs))
-		writer_update(saving.writer, &cutoffs->finder->stored->tts_tid, saving.last);
-	else if (!cutoffs->keeps_all)
-		writer_insert(saving.writer, saving.last);
+	if (!cutoffs->keeps_all)
+	{
+		if (find_latest(cutoffs))
+			writer_update(saving.writer, &cutoffs->finder->stored->tts_tid, saving.last);
+		else
+			writer_insert(saving.writer, saving.last);
+	}
 	writer_close(saving.writer);
 
 	cutoffs->first_added = saving.first->tts_values;
 	cutoffs->last_added = saving.last->tts_values;
+
+	/* The old finder's snapshot does not see the new rows. */
 	finder_close(cutoffs->finder);
 	open_finder(cutoffs);
 }

@@ -1,5 +1,5 @@
 /*
- * Sequences that bear on all keys of a target.
+ * Sequences that apply to all keys of a target.
  */
 #ifndef DLT_CDC_CUTOFFS_H
 #define DLT_CDC_CUTOFFS_H
@@ -8,16 +8,16 @@
 
 #include "cdc/layout.h"
 
-/* Each of the sequences is NULL if there is none. */
+/* The open cutoffs table of a target.  Each of the four sequences is NULL if there is none. */
 typedef struct Cutoffs
 {
-	const Datum *latest;
-	const Datum *latest_before; /* any were added */
-	const Datum *first_added;
-	const Datum *last_added;
+	const Datum *latest;		/* the highest that is stored */
+	const Datum *latest_before; /* the highest that was stored when the table was opened */
+	const Datum *first_added;	/* the lowest that cutoffs_save() has added */
+	const Datum *last_added;	/* the highest that it has added */
 
 	const Layout *layout;
-	bool keeps_all;
+	bool keeps_all; /* else the table has only the highest */
 	Target *target;
 	Finder *finder;
 	Tuplesortstate *added;
@@ -30,7 +30,7 @@ extern void cutoffs_save(Cutoffs *cutoffs);
 extern const Datum *cutoffs_first_after(Cutoffs *cutoffs, const Datum *sequence);
 extern void cutoffs_close(Cutoffs *cutoffs);
 
-/* Had a later cutoff been set before any were added? */
+/* Is the sequence below a cutoff of an earlier batch? */
 static inline bool
 cutoffs_make_late(const Cutoffs *cutoffs, const Datum *sequence)
 {

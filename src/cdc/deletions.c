@@ -6,8 +6,8 @@
  * quarantine, the position of each key's last delete is held.  A row that leaves the filter counts
  * as deleted.  A history also holds some earlier deletes, and the sequence that each one took.
  *
- * A table on the way gives a replayed delete like any other message.  To recognize that, the
- * position of each key's last row is held too.
+ * If the messages come through a streaming table, a delete that is replayed there looks like a new
+ * one.  To recognize that, the position of each key's last row is held too.
  *
  * The positions of the last truncate and of the last delete of all are held under a key of nulls.
  */
@@ -40,7 +40,7 @@ struct Deletions
 	int64 held_truncate;
 	int64 held_row;
 
-	/* The batch's deletions.  Each is sorted as a bare event, followed by its position. */
+	/* The batch's highest positions, and a sort of its deletes and rows as bare events. */
 	int64 last_delete;
 	int64 last_truncate;
 	int64 last_row;
@@ -53,6 +53,7 @@ struct Deletions
 	MemoryContext key_context;
 };
 
+/* Return the unreleased item of this kind that has the highest position, or NULL. */
 static HeldItem *
 find_last(List *items, HeldKind kind)
 {
@@ -81,9 +82,8 @@ deletions_begin(const Dataset *dataset, int32 flow_id)
 {
 	Deletions *self = palloc(sizeof(Deletions));
 	const Layout *layout = layout_create(dataset);
-	TupleDesc desc = columns_extend(layout->desc, 1);
+	TupleDesc desc = columns_add_int64(layout->desc, 1);
 
-	TupleDescInitEntry(desc, (AttrNumber) desc->natts, NULL, INT8OID, -1, 0);
 	*self =
 		(Deletions){layout, held_open(layout, flow_id), ExecStoreAllNullTuple(layout_slot(layout))};
 	self->held_delete = find_position(self, self->no_key, HELD_DELETE);
@@ -107,18 +107,21 @@ add_sorted(Deletions *self, TupleTableSlot *key, int64 position, const Datum *se
 	row_store(row, key, layout->key_count);
 	memset(row->tts_isnull + layout->key_count, true,
 		   sizeof(bool) * (layout->desc->natts - layout->key_count));
-	for (int i = 0; sequence != NULL && i < layout->sequence_count; i++)
+	if (sequence != NULL)
 	{
-		row->tts_values[layout->width + i] = sequence[i];
-		row->tts_isnull[layout->width + i] = false;
+		memcpy(row->tts_values + layout->width, sequence, sizeof(Datum) * layout->sequence_count);
+		memset(row->tts_isnull + layout->width, false, sizeof(bool) * layout->sequence_count);
 	}
-	row->tts_values[layout->kind_column] = CharGetDatum(kind);
+	event_set_kind(layout, row, kind);
 	row->tts_values[layout->desc->natts] = Int64GetDatum(position);
 	row->tts_isnull[layout->kind_column] = row->tts_isnull[layout->desc->natts] = false;
 	tuplesort_puttupleslot(self->sort, row);
 }
 
-/* The sequence is as in Deletion.  It replaces that of a delete which is held at this position. */
+/*
+ * Note a delete of the key.  The sequence is as in Deletion, and replaces that of a delete which is
+ * already held at this position.
+ */
 void
 deletions_add(Deletions *self, TupleTableSlot *key, int64 position, const Datum *sequence)
 {
@@ -140,7 +143,7 @@ deletions_add_truncate(Deletions *self, int64 position)
 	self->last_truncate = Max(self->last_truncate, position);
 }
 
-/* False if deletions_find_next() is sure to find nothing, for any key. */
+/* Has an earlier batch deleted any key after the position?  If not, no lookup is needed. */
 bool
 deletions_may_follow(const Deletions *self, int64 position)
 {
@@ -162,7 +165,7 @@ read_sequence(const Layout *layout, List *texts)
 	return texts != NIL ? sequence : NULL;
 }
 
-/* The first that an earlier batch has applied to the key after this position, or NULL. */
+/* Return the key's first deletion after the position, among earlier batches; or NULL. */
 Deletion *
 deletions_find_next(Deletions *self, TupleTableSlot *key, int64 position)
 {
@@ -174,6 +177,8 @@ deletions_find_next(Deletions *self, TupleTableSlot *key, int64 position)
 		if ((item->kind != HELD_DELETE && item->kind != HELD_FORGOTTEN) ||
 			item->position <= position)
 			continue;
+
+		/* The items are in order of position, so the truncate comes before this and the rest. */
 		if (is_truncated && item->kind == HELD_DELETE && item->position > self->held_truncate)
 			break;
 		*next = (Deletion){item->position, read_sequence(self->layout, item->values),
@@ -191,14 +196,17 @@ deletions_has_later_row(Deletions *self, TupleTableSlot *key, int64 position)
 	return position < self->held_row && position < find_position(self, key, HELD_ROW);
 }
 
-/* For a delete from quarantine.  Nothing tells whether the key's row came before it or after. */
+/*
+ * Refuse to replay a delete from quarantine if its key has a row, since nothing tells whether that
+ * row came before the delete or after it.
+ */
 void
 deletions_refuse_replay(const Deletions *self, TupleTableSlot *key)
 {
-	StandingScan *scan = standing_begin(self->layout, 0, false);
-	bool is_present = standing_of_key(scan, key).is_present;
+	KeyLookup *lookup = key_lookup_begin(self->layout, 0, false);
+	bool is_present = key_lookup_status(lookup, key).is_present;
 
-	standing_end(scan);
+	key_lookup_end(lookup);
 	if (is_present)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("it deletes the key %s, whose row in %s may be later by now; "
@@ -215,7 +223,7 @@ add_item(Deletions *self, HeldKind kind, int64 position, List *values)
 	self->items = lappend(self->items, item);
 }
 
-/* An item that was never stored leaves the list at once, so that the list stays short. */
+/* Release an item.  One that was never stored leaves the list at once, to keep the list short. */
 static void
 release_item(Deletions *self, HeldItem *item)
 {
@@ -237,7 +245,7 @@ hold_last(Deletions *self, HeldKind kind, int64 position)
 	add_item(self, kind, position, NIL);
 }
 
-/* A tombstone has the position of its delete, and finds no row. */
+/* Hold a delete with its sequence.  Past MAX_HELD_DELETES, the oldest becomes HELD_FORGOTTEN. */
 static void
 hold_for_history(Deletions *self, const TupleTableSlot *event, int64 position)
 {
@@ -260,6 +268,8 @@ hold_for_history(Deletions *self, const TupleTableSlot *event, int64 position)
 		if (oldest == NULL || item->position < oldest->position)
 			oldest = item;
 	}
+
+	/* A tombstone has the position of its delete but finds no row.  Keep the delete's sequence. */
 	if (same != NULL && texts == NIL)
 		return;
 	if (same != NULL)
@@ -272,7 +282,7 @@ hold_for_history(Deletions *self, const TupleTableSlot *event, int64 position)
 	add_item(self, HELD_DELETE, position, texts);
 }
 
-/* Store the items of the present key, and go on to another, or to none. */
+/* Store the items of the current key, and load those of the next unless it is NULL. */
 static void
 change_key(Deletions *self, TupleTableSlot *key)
 {
@@ -308,6 +318,7 @@ hold_sorted(TupleTableSlot *row, void *arg)
 	MemoryContextSwitchTo(previous);
 }
 
+/* Merge the batch's deletions into the held items, key by key. */
 static void
 hold_all(Deletions *self)
 {
@@ -326,7 +337,7 @@ hold_all(Deletions *self)
 	AtEOXact_GUC(false, guc_level);
 }
 
-/* Unless a message that has been read may yet be replayed, all that is held is let go. */
+/* End the batch.  If no message can be replayed any more, forget all deletions, held ones too. */
 void
 deletions_end(Deletions *self, bool may_be_replayed)
 {

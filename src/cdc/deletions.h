@@ -8,12 +8,12 @@
 
 typedef struct Deletions Deletions;
 
-/* What took a key's row away after some message. */
+/* A delete or a truncate that removed a key's row after some message. */
 typedef struct Deletion
 {
 	int64 position;
-	const Datum *sequence; /* that it has in the history; NULL if it found no row */
-	bool is_forgotten;	   /* so many others have followed it that its sequence is not known */
+	const Datum *sequence; /* its sequence in the history; NULL if it found no row */
+	bool is_forgotten;	   /* its sequence is lost, because too many deletes have followed */
 } Deletion;
 
 /* Throughout, a key is a row that starts with the target's key. */

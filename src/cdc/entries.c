@@ -1,9 +1,9 @@
 /*
- * What a target without history remembers of one key's events.
+ * The ledger of a target without history: what it remembers of each key's events.
  *
- * That is the last event, and any earlier ones that gave a column its present value or null.  A
- * row that came whole from one event, and has that event's sequence among its columns, needs no
- * entry.  So mostly the ledger holds only the deletes, as tombstones.
+ * A key's "entries" are its last event, and any earlier ones that gave a column its present value.
+ * A row that came whole from one event, and has that event's sequence among its columns, implies
+ * its entry, so none is stored.  The ledger thus mostly holds only deletes, as tombstones.
  */
 #include "postgres.h"
 
@@ -13,7 +13,7 @@
 #include "util/names.h"
 #include "write/writer.h"
 
-struct EntryFile
+struct EntryTable
 {
 	const Layout *layout;
 	Target *target;
@@ -24,13 +24,13 @@ struct EntryFile
 	List *sequence_columns; /* their positions in a row of the table */
 	Datum *sequence;
 
-	/* Where the entries that were last read are. */
+	/* The ledger's rows for the key that was last read. */
 	ItemPointerData *tids;
 	int tid_count;
 	int tid_room;
 };
 
-/* This copies its arguments. */
+/* Make an entry that is not stored yet.  The arguments are copied. */
 Entry *
 entry_create(const Layout *layout, EventKind kind, const Bitmapset *given, const Datum *sequence)
 {
@@ -44,146 +44,151 @@ entry_create(const Layout *layout, EventKind kind, const Bitmapset *given, const
 }
 
 /*
- * Each key may be read, and then written, once.  If they will come in order, say about how many;
- * else 0.
+ * Open the ledger.  Each key may be read, and then written, once.  If the keys will come in
+ * ascending order, sorted_keys is about how many there are; otherwise it is 0.
  */
-EntryFile *
+EntryTable *
 entries_open(const Layout *layout, int64 sorted_keys)
 {
-	EntryFile *file = palloc0(sizeof(EntryFile));
+	EntryTable *self = palloc0(sizeof(EntryTable));
 	List *names = list_concat_copy(layout->dataset->keys, layout->dataset->value_columns);
 
-	file->layout = layout;
-	file->target = ledger_target(layout);
-	file->finder = finder_open_for_keys(file->target, sorted_keys);
-	file->writer = writer_open(file->target->relid, file->target->columns, NULL);
-	file->row = MakeSingleTupleTableSlot(file->target->desc, &TTSOpsVirtual);
-	file->kind_column = layout->key_count + layout->sequence_count;
+	self->layout = layout;
+	self->target = ledger_target(layout);
+	self->finder = finder_open_for_keys(self->target, sorted_keys);
+	self->writer = writer_open(self->target->relid, self->target->columns, NULL);
+	self->row = MakeSingleTupleTableSlot(self->target->desc, &TTSOpsVirtual);
+	self->kind_column = layout->key_count + layout->sequence_count;
 	foreach_ptr(char, name, layout->dataset->sequence_columns)
-		file->sequence_columns = lappend_int(file->sequence_columns, strings_position(names, name));
-	file->sequence = palloc(sizeof(Datum) * layout->sequence_count);
-	file->tids = palloc(sizeof(ItemPointerData) * (file->tid_room = 1));
-	return file;
+		self->sequence_columns = lappend_int(self->sequence_columns, strings_position(names, name));
+	self->sequence = palloc(sizeof(Datum) * layout->sequence_count);
+	self->tids = palloc(sizeof(ItemPointerData) * (self->tid_room = 1));
+	return self;
 }
 
-/* The sequence among a row's columns, or NULL.  It lasts until the next call. */
+/* Return the sequence that a row's own columns give, or NULL.  It lasts until the next call. */
 static const Datum *
-sequence_in_row(const EntryFile *file, TupleTableSlot *row)
+sequence_in_row(const EntryTable *self, TupleTableSlot *row)
 {
-	foreach_int(position, file->sequence_columns)
+	foreach_int(position, self->sequence_columns)
 	{
 		if (row->tts_isnull[position])
 			return NULL;
-		file->sequence[foreach_current_index(position)] = row->tts_values[position];
+		self->sequence[foreach_current_index(position)] = row->tts_values[position];
 	}
-	return file->sequence_columns != NIL ? file->sequence : NULL;
+	return self->sequence_columns != NIL ? self->sequence : NULL;
 }
 
+/* Insert the finder's current row into a list of entries, in order of sequence. */
 static List *
-add_found_entry(EntryFile *file, List *entries)
+add_found_entry(EntryTable *self, List *entries)
 {
-	const Layout *layout = file->layout;
-	const TupleTableSlot *row = file->finder->row;
-	int given = file->kind_column + 1;
+	const Layout *layout = self->layout;
+	const TupleTableSlot *row = self->finder->row;
+	int given = self->kind_column + 1;
 	Entry *entry =
-		entry_create(layout, DatumGetChar(row->tts_values[file->kind_column]),
+		entry_create(layout, DatumGetChar(row->tts_values[self->kind_column]),
 					 given_from_datum(layout, row->tts_values[given], row->tts_isnull[given]),
 					 row->tts_values + layout->key_count);
 	int place = 0;
 
-	if (file->tid_count == file->tid_room)
-		file->tids = repalloc(file->tids, sizeof(ItemPointerData) * (file->tid_room *= 2));
-	file->tids[file->tid_count++] = entry->tid = file->finder->stored->tts_tid;
+	if (self->tid_count == self->tid_room)
+		self->tids = repalloc(self->tids, sizeof(ItemPointerData) * (self->tid_room *= 2));
+	self->tids[self->tid_count++] = entry->tid = self->finder->stored->tts_tid;
 	foreach_ptr(Entry, other, entries)
 		place += layout_compare(layout, other->sequence, entry->sequence) < 0;
 	return list_insert_nth(entries, place, entry);
 }
 
-/* A key's entries, oldest first.  The row is the key's in the table, or NULL. */
+/* Return a key's entries, oldest first.  The row is the key's row in the target, or NULL. */
 List *
-entries_read(EntryFile *file, TupleTableSlot *key, TupleTableSlot *row)
+entries_read(EntryTable *self, TupleTableSlot *key, TupleTableSlot *row)
 {
 	const Datum *sequence;
 	List *entries = NIL;
 
-	file->tid_count = 0;
-	if (file->finder != NULL)
+	self->tid_count = 0;
+	if (self->finder != NULL)
 	{
-		finder_seek_onward(file->finder, key);
-		while (finder_next_of_key(file->finder, key))
-			entries = add_found_entry(file, entries);
+		finder_seek_onward(self->finder, key);
+		while (finder_next_of_key(self->finder, key))
+			entries = add_found_entry(self, entries);
 	}
-	if (entries != NIL || row == NULL || (sequence = sequence_in_row(file, row)) == NULL)
+	if (entries != NIL || row == NULL)
 		return entries;
-	return list_make1(entry_create(file->layout, EVENT_UPSERT, file->layout->all_values, sequence));
+	sequence = sequence_in_row(self, row);
+	if (sequence == NULL)
+		return NIL;
+	return list_make1(entry_create(self->layout, EVENT_UPSERT, self->layout->all_values, sequence));
 }
 
-/* Would entries_read() make just these of the row alone? */
+/* Would entries_read() derive exactly these entries from the row, so that none need be stored? */
 bool
-entries_are_implied(const EntryFile *file, List *entries, TupleTableSlot *row)
+entries_are_implied(const EntryTable *self, List *entries, TupleTableSlot *row)
 {
 	const Entry *entry = list_length(entries) == 1 ? linitial(entries) : NULL;
 	const Datum *sequence;
 
-	return entry != NULL && entry->kind == EVENT_UPSERT &&
-		   bms_equal(entry->given, file->layout->all_values) &&
-		   (sequence = sequence_in_row(file, row)) != NULL &&
-		   layout_compare(file->layout, sequence, entry->sequence) == 0;
+	if (entry == NULL || entry->kind != EVENT_UPSERT ||
+		!bms_equal(entry->given, self->layout->all_values))
+		return false;
+	sequence = sequence_in_row(self, row);
+	return sequence != NULL && layout_compare(self->layout, sequence, entry->sequence) == 0;
 }
 
 static TupleTableSlot *
-entry_row(EntryFile *file, TupleTableSlot *key, const Entry *entry)
+entry_row(EntryTable *self, TupleTableSlot *key, const Entry *entry)
 {
-	const Layout *layout = file->layout;
-	TupleTableSlot *row = file->row;
+	const Layout *layout = self->layout;
+	TupleTableSlot *row = self->row;
 
 	row_store(row, key, layout->key_count);
 	memcpy(row->tts_values + layout->key_count, entry->sequence,
 		   sizeof(Datum) * layout->sequence_count);
-	row->tts_values[file->kind_column] = CharGetDatum(entry->kind);
+	row->tts_values[self->kind_column] = CharGetDatum(entry->kind);
 	memset(row->tts_isnull + layout->key_count, false, sizeof(bool) * (layout->sequence_count + 1));
-	row->tts_values[file->kind_column + 1] =
-		given_to_datum(layout, entry->given, &row->tts_isnull[file->kind_column + 1]);
+	row->tts_values[self->kind_column + 1] =
+		given_to_datum(layout, entry->given, &row->tts_isnull[self->kind_column + 1]);
 	return row;
 }
 
 static void
-forget_tid(EntryFile *file, ItemPointer tid)
+forget_tid(EntryTable *self, ItemPointer tid)
 {
-	for (int i = 0; i < file->tid_count; i++)
+	for (int i = 0; i < self->tid_count; i++)
 	{
-		if (ItemPointerEquals(&file->tids[i], tid))
-			file->tids[i] = file->tids[--file->tid_count];
+		if (ItemPointerEquals(&self->tids[i], tid))
+			self->tids[i] = self->tids[--self->tid_count];
 	}
 }
 
-/* Replace the entries that were last read.  New ones take the rows of those that are gone. */
+/* Replace the entries of the key that was last read. */
 void
-entries_write(EntryFile *file, TupleTableSlot *key, List *entries)
+entries_write(EntryTable *self, TupleTableSlot *key, List *entries)
 {
+	/* Unchanged entries keep their rows.  New ones reuse the others, and the rest are deleted. */
 	foreach_ptr(Entry, entry, entries)
 	{
 		if (tid_is_valid(&entry->tid))
-			forget_tid(file, &entry->tid);
+			forget_tid(self, &entry->tid);
 	}
 	foreach_ptr(Entry, entry, entries)
 	{
 		if (tid_is_valid(&entry->tid))
 			continue;
-		if (file->tid_count > 0)
-			writer_update(file->writer, &file->tids[--file->tid_count],
-						  entry_row(file, key, entry));
+		if (self->tid_count > 0)
+			writer_update(self->writer, &self->tids[--self->tid_count],
+						  entry_row(self, key, entry));
 		else
-			writer_insert(file->writer, entry_row(file, key, entry));
+			writer_insert(self->writer, entry_row(self, key, entry));
 	}
-	while (file->tid_count > 0)
-		writer_delete(file->writer, &file->tids[--file->tid_count]);
+	while (self->tid_count > 0)
+		writer_delete(self->writer, &self->tids[--self->tid_count]);
 }
 
 void
-entries_close(EntryFile *file)
+entries_close(EntryTable *self)
 {
-	if (file->finder != NULL)
-		finder_close(file->finder);
-	writer_close(file->writer);
+	finder_close(self->finder);
+	writer_close(self->writer);
 }

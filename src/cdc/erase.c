@@ -1,9 +1,9 @@
 /*
  * Keeping purged rows of a target of apply_changes from coming back.
  *
- * The ledger forgets their events, values and all, and keeps a tombstone that no late or repeated
- * event passes.  In a history, one tombstone serves a whole run of purged versions, so that
- * purging for retention bounds the ledger too.
+ * The ledger forgets the events of a purged row, values included, and gets a tombstone that rejects
+ * late and repeated events.  In a history, adjacent purged versions of a key form a "run", and one
+ * tombstone covers the whole run.  Purging for retention therefore bounds the ledger too.
  */
 #include "postgres.h"
 
@@ -21,17 +21,17 @@ struct Eraser
 	const Layout *layout;
 	Finder *finder;
 	Held *held;
-	EntryFile *file; /* without history, nothing below this is used */
+	EntryTable *entry_table; /* NULL in a history, which uses the fields below instead */
 
 	Tuplesortstate *sort; /* the versions, as bare events */
 	Timeline *timeline;
 	Cutoffs *truncates;
 	Writer *ledger;
 
-	/* The run being erased, whose next event the timeline shows. */
-	TupleTableSlot *key;   /* empty before the first */
-	TupleTableSlot *first; /* empty if it goes on from an earlier purge */
-	TupleTableSlot *last;
+	/* The run being erased.  The timeline is at the event that follows it. */
+	TupleTableSlot *key;   /* empty before the first run */
+	TupleTableSlot *first; /* its first event; empty if it continues an earlier purge */
+	TupleTableSlot *last;  /* its last event so far; empty if no run is open */
 };
 
 /* Call before any row is deleted, and after opening the writer that deletes them. */
@@ -45,7 +45,7 @@ eraser_begin(const Dataset *dataset)
 	self->held = held_open(layout, 0);
 	if (!dataset->has_history)
 	{
-		self->file = entries_open(layout, 0);
+		self->entry_table = entries_open(layout, 0);
 		return self;
 	}
 	self->sort = sorter_begin(layout->desc,
@@ -60,19 +60,20 @@ eraser_begin(const Dataset *dataset)
 	return self;
 }
 
+/* Without history: replace the key's entries by a tombstone at the sequence of the last one. */
 static void
 erase_latest(Eraser *self, TupleTableSlot *row)
 {
 	const Layout *layout = self->layout;
-	List *entries = entries_read(self->file, row, row);
+	List *entries = entries_read(self->entry_table, row, row);
 
 	if (entries != NIL)
-		entries_write(self->file, row,
+		entries_write(self->entry_table, row,
 					  list_make1(entry_create(layout, EVENT_PURGED, layout->all_values,
 											  ((Entry *) llast(entries))->sequence)));
 }
 
-/* This row is being purged.  Call in a short-lived memory context. */
+/* Note that the row at tid is being purged.  Call in a short-lived memory context. */
 void
 eraser_put(Eraser *self, ItemPointer tid)
 {
@@ -80,18 +81,21 @@ eraser_put(Eraser *self, ItemPointer tid)
 	TupleTableSlot *version;
 
 	finder_fetch(self->finder, tid);
-	if (self->file != NULL)
+	if (self->entry_table != NULL)
 	{
 		held_forget_key(self->held, self->finder->row);
 		erase_latest(self, self->finder->row);
 		return;
 	}
+
+	/* Runs can be found only in order, so sort the key and start of each version. */
 	version = layout_draft(layout, self->finder->row, layout->width + 1);
 	memset(version->tts_isnull + layout->key_count, true,
 		   sizeof(bool) * (layout->width - layout->key_count));
 	tuplesort_puttupleslot(self->sort, version);
 }
 
+/* Is the timeline at an event of this kind? */
 static bool
 is_at(const Eraser *self, EventKind kind)
 {
@@ -118,6 +122,7 @@ add_tombstone(Eraser *self, const Datum *sequence, EventKind kind)
 	writer_insert(self->ledger, layout_draft_bare(self->layout, self->key, sequence, kind));
 }
 
+/* Write the tombstones for the open run, if there is one. */
 static void
 end_run(Eraser *self)
 {
@@ -148,13 +153,14 @@ end_run(Eraser *self)
 		held_forget_key(self->held, self->key);
 	}
 
-	/* What the next event took over from the run, it now has to give itself. */
+	/* A partial event can no longer inherit from the run, so mark it as giving all columns. */
 	if (next != NULL && event_is_partial(layout, next) && !is_at(self, EVENT_ENDED_UPSERT))
 		writer_update(self->ledger, self->timeline->entry_tid,
 					  layout_draft(layout, next, layout->given_column));
 	ExecClearTuple(self->last);
 }
 
+/* Begin a run at this version, and move the timeline to the event that started it. */
 static void
 begin_run(Eraser *self, TupleTableSlot *version)
 {
@@ -178,7 +184,10 @@ begin_run(Eraser *self, TupleTableSlot *version)
 		layout_keep(self->layout, self->first, self->timeline->event);
 }
 
-/* The versions that were hidden behind it go too. */
+/*
+ * Delete a version's events from the ledger, extending the open run if the version follows it
+ * directly.  Versions that started at the same moment, and so have no row, go too.
+ */
 static void
 erase_version(TupleTableSlot *version, void *arg)
 {
@@ -200,7 +209,7 @@ erase_version(TupleTableSlot *version, void *arg)
 		timeline_advance(self->timeline);
 	}
 
-	/* Of an upsert that a departure ended, the delete stays and the values go. */
+	/* If a departure ended the version, keep the delete but not the upsert's values. */
 	if (is_at(self, EVENT_ENDED_UPSERT))
 		writer_update(self->ledger, self->timeline->entry_tid,
 					  layout_draft_bare(self->layout, self->key,
@@ -212,9 +221,9 @@ void
 eraser_end(Eraser *self)
 {
 	finder_close(self->finder);
-	if (self->file != NULL)
+	if (self->entry_table != NULL)
 	{
-		entries_close(self->file);
+		entries_close(self->entry_table);
 		held_close(self->held);
 		return;
 	}

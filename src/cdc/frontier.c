@@ -1,14 +1,15 @@
 /*
  * The source's transactions that a batch of change events may have cut in two.
  *
- * A partition has its transactions one after another, so only the last of each can be unfinished.
- * A transaction is known by the time of its commit.
+ * The "frontier" of a batch is the last transaction that it has seen in each partition.  A
+ * partition has its transactions one after another, so only those can be unfinished.  A transaction
+ * is identified by the time of its commit.
  */
 #include "postgres.h"
 
 #include "cdc/frontier.h"
 
-/* A table of messages may hold any number as a partition. */
+/* A bound on the array, since a table of messages may hold any number as a partition. */
 #define MAX_PARTITIONS 65536
 
 typedef struct LastEvent
@@ -34,7 +35,7 @@ frontier_create(void)
 	return self;
 }
 
-/* Events may come in any order. */
+/* Note a change event.  Events may come in any order, but all before frontier_is_open(). */
 void
 frontier_note(Frontier *self, int32 partition, int64 seq, TimestampTz transaction)
 {
@@ -66,7 +67,7 @@ compare_transactions(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-/* May a later batch have more of the transaction, which is 0 if it is not known? */
+/* May a later batch have more of this transaction? 0 stands for an unknown one. */
 bool
 frontier_is_open(Frontier *self, TimestampTz transaction)
 {

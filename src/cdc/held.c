@@ -1,9 +1,12 @@
 /*
- * What is held for the keys of a target, so that no unchanged value is lost.
+ * The side table of a target that reads messages.
  *
- * inherit.c says what the items are for.  The table is made when it is first needed, and is empty
- * most of the time.  Values are stored as text beside the names of their columns, as in quarantine,
- * so the table need not follow a change of the flow's query.
+ * To "hold" an item is to store it here, under a key of the target, until a later batch "releases"
+ * it.  Items record what a later message may need and the target's rows do not tell; see HeldKind.
+ *
+ * The table is made when it is first needed, and is empty most of the time.  Values are stored as
+ * text beside the names of their columns, as in quarantine, so the table need not follow a change
+ * of the flow's query.
  */
 #include "postgres.h"
 
@@ -63,27 +66,20 @@ held_desc(const Layout *layout)
 	return desc;
 }
 
-/* Make the table if it is missing. */
+/* Describe the table, creating it if it is missing. */
 static Target *
 held_target(const Layout *layout)
 {
-	const char *name = ledger_held_name(layout->dataset);
 	TupleDesc desc = held_desc(layout);
-	Oid relid = internal_relation(name);
-	Target *target;
+	Oid relid = ledger_ensure_table(layout->dataset, ledger_held_name(layout->dataset), desc);
 
-	if (!OidIsValid(relid))
-	{
-		relid = relation_create_internal(name, desc, "", "");
-		relation_attach_to(relid, layout->dataset->relid);
-	}
-	target =
-		target_create(relid, column_names(desc), row_first_columns(layout->key_count), MATCH_VALUE);
-	target->is_state = true;
-	return target;
+	return ledger_keyed_target(relid, column_names(desc), layout->key_count);
 }
 
-/* Reading gives the flow's items as they are now.  The caller holds the dataset's lock. */
+/*
+ * Open a flow's items.  Reads see them as they are now, and not what is written later through this
+ * handle.  The caller holds the dataset's lock.
+ */
 Held *
 held_open(const Layout *layout, int32 flow_id)
 {
@@ -143,7 +139,7 @@ compare_items(const ListCell *a, const ListCell *b)
 	return (first->entry_id > second->entry_id) - (first->entry_id < second->entry_id);
 }
 
-/* The HeldItems of a key, in the order of their messages.  The row starts with the target's key. */
+/* Return a key's HeldItems, in the order of their messages.  The row starts with the key. */
 List *
 held_read(Held *self, TupleTableSlot *key)
 {
@@ -209,7 +205,7 @@ held_write(Held *self, TupleTableSlot *key, List *items)
 	}
 }
 
-/* Remove all that any flow holds for a key.  Call once at most for each. */
+/* Remove the items of all flows for a key.  Call at most once for each key. */
 void
 held_forget_key(Held *self, TupleTableSlot *key)
 {
@@ -242,8 +238,7 @@ held_forget_deletions(Held *self)
 void
 held_close(Held *self)
 {
-	if (self->finder != NULL)
-		finder_close(self->finder);
+	finder_close(self->finder);
 	if (self->writer != NULL)
 		writer_close(self->writer);
 }

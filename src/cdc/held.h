@@ -1,30 +1,41 @@
 /*
- * What is held for the keys of a target, so that no unchanged value is lost.
+ * The side table of a target that reads messages.
  */
 #ifndef DLT_HELD_H
 #define DLT_HELD_H
 
 #include "cdc/layout.h"
 
-/* The table stores these values. */
+/* The kinds of item, by the file that uses them.  The table stores these values. */
 typedef enum HeldKind
 {
-	HELD_WAITING = 'w',	  /* a row in quarantine, which lacks a value */
-	HELD_UNSTORED = 'u',  /* the values of the key's last row, which did not go into the target */
-	HELD_REJECTED = 'r',  /* word of a message in quarantine; names has what it left unchanged */
-	HELD_OVERTAKEN = 'o', /* the same, once later messages have been applied */
-	HELD_HANDOVER = 'h',  /* the values of a row that has left the other key for this one */
-	HELD_PROMISE = 'p',	  /* word that such a row has left, and is itself waiting for values */
-	HELD_ARRIVAL = 'a',	  /* word that a row has come from the other key, and needs no handover */
-	HELD_DELETE = 'd',	  /* word of a delete, for deletions.c; values has its sequence, if any */
-	HELD_TRUNCATE = 't',  /* word of the last truncate, likewise */
-	HELD_ROW = 'l',		  /* word of the key's last row, likewise */
-	HELD_FORGOTTEN = 'f', /* word of the last delete that a history no longer holds, likewise */
-	HELD_TOLD = 'n',   /* the last entry of a table's quarantine that has been seen; see hidden.c */
-	HELD_RIVAL = 'v',  /* a row that still had the key when a create brought another */
-	HELD_SPARED = 's', /* word that a delete was of such a row, and leaves the key as it is */
-	HELD_MARKED = 'm', /* word that the target's row has left the source, and so is no rival */
-	HELD_DOUBT = 'q'   /* word in quarantine that a delete may have been of such a row */
+	/* key_state.c and waiting.c */
+	HELD_UNSTORED = 'u', /* the values of the key's last row, which did not go into the target */
+	HELD_WAITING = 'w',	 /* a row waits in quarantine for a value */
+
+	/* rejection.c */
+	HELD_REJECTED = 'r',   /* a message is in quarantine; names lists what it left unchanged */
+	HELD_SUPERSEDED = 'o', /* the same, once later messages have been applied */
+
+	/* key_change.c */
+	HELD_HANDOVER = 'h', /* the values of a row that has left the other key for this one */
+	HELD_PROMISE = 'p',	 /* such a row has left, but is itself waiting for values */
+	HELD_ARRIVAL = 'a',	 /* a row has come from the other key, and needs no handover */
+
+	/* deletions.c */
+	HELD_DELETE = 'd',	  /* a delete; values has its sequence, if any */
+	HELD_TRUNCATE = 't',  /* the last truncate */
+	HELD_ROW = 'l',		  /* the key's last row */
+	HELD_FORGOTTEN = 'f', /* the last delete whose sequence a history no longer holds */
+
+	/* overlap.c */
+	HELD_DISPLACED = 'v', /* a row that still had the key when a create brought another */
+	HELD_SPARED = 's',	  /* a delete was of such a row, and left the key as it was */
+	HELD_MARKED = 'm',	  /* the target's row is marked as deleted, so nothing can displace it */
+	HELD_DOUBT = 'q',	  /* a delete may have been of a displaced row; quarantine says so */
+
+	/* hidden.c */
+	HELD_TOLD = 'n' /* the last entry of a source table's quarantine that has been seen */
 } HeldKind;
 
 typedef struct HeldItem
@@ -38,10 +49,10 @@ typedef struct HeldItem
 	List *values;	/* as text */
 
 	/* The remaining fields exist only in memory. */
-	ItemPointerData tid; /* valid if the table has it */
-	bool is_released;
-	bool is_claimed; /* by a row that has had its turn, or for values by a rejected message */
-	struct HeldItem *claim; /* that of a waiting or rejected row, or NULL */
+	ItemPointerData tid;	/* valid if the table has it */
+	bool is_released;		/* held_write() is to delete it */
+	bool is_claimed;		/* another row or a rejected message relies on it */
+	struct HeldItem *claim; /* what a waiting or rejected row has claimed, or NULL */
 } HeldItem;
 
 typedef struct Held Held;

@@ -1,14 +1,17 @@
 /*
  * Applying events to a table that keeps each key's versions: SCD type 2.
  *
- * A key's versions follow from all of its events in order.  So we merge the new events with the
- * stored ones, work the versions out again, and write what differs.  That is done in stretches:
- * one begins at a new event, and ends where the past can make no more difference.  The work thus
- * depends on what an event changes, not on the length of the history; and only two events are in
- * memory at a time.
+ * The invariant is that a key's versions are what replaying all its events in order would give.  To
+ * keep it, we merge the new events with the stored ones (timeline.c), compute the versions again,
+ * and write those that differ (versions.c).
  *
- * A stored event keeps its standing as the start of a version, unless it or the event before it
- * has changed.  So a change to the tracked columns leaves the existing history as it is.
+ * Only "segments" of a key's history are replayed.  A segment begins at a new event.  It ends at
+ * the first stored event after which all must come out as stored, such as an unchanged delete or
+ * start of a version.  The work thus depends on what an event changes, and not on the length of the
+ * history.  Only two events are in memory at a time.
+ *
+ * Whether a stored event starts a version is decided again only if it or the event before it has
+ * changed.  So a change to the list of tracked columns leaves the existing history as it is.
  */
 #include "postgres.h"
 
@@ -19,15 +22,15 @@
 #include "cdc/versions.h"
 #include "util/compat.h"
 
-/* All of a key's events at one sequence, as one. */
-typedef struct Point
+/* A point of a key's history: all its events at one sequence, merged into one. */
+typedef struct HistoryPoint
 {
 	TupleTableSlot *event; /* empty if there is none */
 	ItemPointerData tid;   /* valid if the ledger holds it */
-	bool is_changed;	   /* it is new, or differs from what is stored in more than its standing */
-	bool is_implied;	   /* by its version alone */
+	bool is_changed;	   /* it is new, or new events or inherited values have altered it */
+	bool is_implied;	   /* its version's row implies it, and the ledger lacks it */
 	bool is_ended;		   /* it is an upsert, and a departure follows at the same sequence */
-} Point;
+} HistoryPoint;
 
 typedef struct History
 {
@@ -38,19 +41,20 @@ typedef struct History
 	Timeline *timeline;
 	Versions *versions;
 	Writer *ledger;
-	bool rows_imply_events;
-	MemoryContext context; /* for one point */
+	bool rows_imply_events; /* a version's row can stand in for the event that started it */
+	MemoryContext context;	/* for one point */
 
-	/* The stretch being worked on. */
+	/* The segment being worked on. */
 	TupleTableSlot *first;	/* its first new event, which gives the key */
-	TupleTableSlot *newest; /* the key's last stored event; empty if that is before the first */
-	Point previous;
-	Point current;
-	bool is_open; /* the previous point left a row */
+	TupleTableSlot *newest; /* the key's last stored event; empty if that precedes first */
+	HistoryPoint previous;
+	HistoryPoint current;
+	bool is_open; /* the key has a row after the previous point */
 } History;
 
+/* Load the timeline's event into a point, which is left empty if there is none. */
 static void
-take_stored(History *self, Point *point)
+take_stored(History *self, HistoryPoint *point)
 {
 	const Timeline *timeline = self->timeline;
 
@@ -65,27 +69,35 @@ take_stored(History *self, Point *point)
 		ExecClearTuple(point->event);
 }
 
-/* Did the timeline's event leave its version current?  A trigger may have kept its own from us. */
+/*
+ * Was the timeline's version still open just after its event?
+ *
+ * The version is compared with the event, because a trigger may have suppressed the row that the
+ * event itself started.
+ */
 static bool
 leaves_version_open(const Timeline *timeline)
 {
 	const Layout *layout = timeline->layout;
-	const Datum *period;
 	const Datum *moment;
 
 	if (timeline->version == NULL || timeline->event == NULL)
 		return false;
-	period = event_sequence(layout, timeline->version);
 	moment = event_sequence(layout, timeline->event);
 	if (event_kind(layout, timeline->event) == EVENT_START)
-		return layout_compare_moments(layout, period, moment) == 0;
+		return layout_compare_moments(layout, event_sequence(layout, timeline->version), moment) ==
+			   0;
 	return event_kind(layout, timeline->event) == EVENT_UPSERT &&
-		   (timeline->version->tts_isnull[layout->width + 1] ||
-			layout_compare_moments(layout, period + 1, moment) >= 0);
+		   (version_is_current(layout, timeline->version) ||
+			layout_compare_moments(layout, version_end(layout, timeline->version), moment) >= 0);
 }
 
+/*
+ * Begin a segment at the queue's next event.  The stored event before it becomes the previous
+ * point, and the timeline moves to the first stored event that has to be replayed.
+ */
 static void
-begin_stretch(History *self)
+begin_segment(History *self)
 {
 	const Layout *layout = self->layout;
 	Timeline *timeline = self->timeline;
@@ -102,7 +114,7 @@ begin_stretch(History *self)
 	is_late = timeline->event != NULL &&
 			  layout_compare(layout, event_sequence(layout, timeline->event), sequence) >= 0;
 
-	/* Of the versions that start at one moment only the last has a row, so redo all of it. */
+	/* Only the last version to start at a moment has a row, so replay that whole moment. */
 	ExecClearTuple(self->newest);
 	if (is_late)
 	{
@@ -119,6 +131,7 @@ begin_stretch(History *self)
 		timeline_stop(timeline);
 }
 
+/* Is a new event older than a truncate or an event of an earlier batch?  This is only counted. */
 static bool
 is_late(const History *self, TupleTableSlot *event)
 {
@@ -131,8 +144,10 @@ is_late(const History *self, TupleTableSlot *event)
 }
 
 /*
- * Does a new event fall where versions were purged?  If those were the key's first, so does all
- * that is earlier.  The order tells how the timeline's event stands to it.
+ * Does a new event fall within a range of purged versions?  If those were the key's first, all
+ * earlier sequences count as purged too.
+ *
+ * order is 0 if the timeline's event has the same sequence, and positive if it is later or missing.
  */
 static bool
 falls_in_purged(const History *self, int order)
@@ -145,7 +160,7 @@ falls_in_purged(const History *self, int order)
 	return next != NULL && kind_is_purged(event_kind(self->layout, next));
 }
 
-/* Lay a later arrival with the same sequence over the current point. */
+/* Merge a tied event into the current point.  The later one wins in the columns that it gives. */
 static void
 merge_tied(History *self, TupleTableSlot *event)
 {
@@ -162,6 +177,8 @@ merge_tied(History *self, TupleTableSlot *event)
 		merged->tts_values[i] = old->tts_values[i];
 		merged->tts_isnull[i] = old->tts_isnull[i];
 	}
+
+	/* A mere repeat changes nothing, and does not count as a tie. */
 	if (kind_is_upsert(event_kind(layout, old)) == kind_is_upsert(event_kind(layout, event)) &&
 		bms_is_subset(given, old_given) && row_key_equal(layout->contents, old, merged))
 		return;
@@ -172,7 +189,7 @@ merge_tied(History *self, TupleTableSlot *event)
 	self->tally->tied++;
 }
 
-/* Take apart a stored event that stands for an upsert and a departure.  Returns whether it did. */
+/* If the current point is an upsert and a departure in one, keep the upsert and return true. */
 static bool
 split_ended(History *self)
 {
@@ -182,17 +199,19 @@ split_ended(History *self)
 
 	if (!kind_is_ended(kind))
 		return false;
-	event->tts_values[layout->kind_column] =
-		CharGetDatum(kind == EVENT_ENDED_START ? EVENT_START : EVENT_UPSERT);
+	event_set_kind(layout, event, kind == EVENT_ENDED_START ? EVENT_START : EVENT_UPSERT);
 	return true;
 }
 
-/* Make the current point of the timeline's event, of new ones, or of both. */
+/*
+ * Make the next point current.  It starts as the timeline's event if has_stored, and otherwise as
+ * the queue's.  Then all new events with the same sequence are merged in, in order of arrival.
+ */
 static void
 take_point(History *self, bool has_stored)
 {
 	const Layout *layout = self->layout;
-	Point *point = &self->current;
+	HistoryPoint *point = &self->current;
 	bool was_ended = false;
 	TupleTableSlot *event;
 
@@ -208,7 +227,7 @@ take_point(History *self, bool has_stored)
 	{
 		layout_keep(layout, point->event, self->queue->next);
 		if (event_kind(layout, point->event) == EVENT_DEPARTURE)
-			point->event->tts_values[layout->kind_column] = CharGetDatum(EVENT_DELETE);
+			event_set_kind(layout, point->event, EVENT_DELETE);
 		ItemPointerSetInvalid(&point->tid);
 		point->is_changed = true;
 		self->tally->late += is_late(self, point->event);
@@ -234,22 +253,26 @@ take_point(History *self, bool has_stored)
 	point->is_changed |= point->is_ended != was_ended;
 }
 
-/* End the open version at the first truncate after its last event, up to a sequence or NULL. */
+/*
+ * End the open version at the first truncate after its last event, unless that is later than until.
+ * NULL sets no limit.
+ */
 static void
 apply_truncate(History *self, const Datum *until)
 {
 	TupleTableSlot *last = self->previous.event;
-	const Datum *truncate =
-		self->is_open ? cutoffs_first_after(self->truncates, event_sequence(self->layout, last)) :
-						NULL;
+	const Datum *truncate;
 
+	if (!self->is_open)
+		return;
+	truncate = cutoffs_first_after(self->truncates, event_sequence(self->layout, last));
 	if (truncate == NULL || (until != NULL && layout_compare(self->layout, truncate, until) > 0))
 		return;
 	versions_end(self->versions, last, truncate);
 	self->is_open = false;
 }
 
-/* Fill in the columns that the current upsert does not give. */
+/* Fill the columns that the current upsert does not give from the open version, or with nulls. */
 static void
 inherit_values(History *self)
 {
@@ -271,7 +294,10 @@ inherit_values(History *self)
 	self->current.is_changed = true;
 }
 
-/* What kind the current point is, given the one before. */
+/*
+ * Return the kind that the current point should have, which for an upsert means deciding whether it
+ * starts a version.  A partial upsert gets its missing values first.
+ */
 static EventKind
 decide_kind(History *self)
 {
@@ -286,17 +312,18 @@ decide_kind(History *self)
 		return EVENT_START;
 	if (!self->current.is_changed && !self->previous.is_changed)
 		return kind;
-	return row_key_equal(layout->tracked, self->previous.event, self->current.event) ?
-			   EVENT_UPSERT :
-			   EVENT_START;
+	if (row_key_equal(layout->tracked, self->previous.event, self->current.event))
+		return EVENT_UPSERT;
+	return EVENT_START;
 }
 
+/* Store a point in the ledger as an event of this kind. */
 static void
-record(History *self, Point *point, EventKind kind)
+record(History *self, HistoryPoint *point, EventKind kind)
 {
 	TupleTableSlot *entry = layout_draft(self->layout, point->event, self->layout->desc->natts);
 
-	entry->tts_values[self->layout->kind_column] = CharGetDatum(kind);
+	event_set_kind(self->layout, entry, kind);
 	if (tid_is_valid(&point->tid))
 		writer_update(self->ledger, &point->tid, entry);
 	else
@@ -307,8 +334,13 @@ record(History *self, Point *point, EventKind kind)
 static void
 pass_point(History *self, EventKind kind, bool differs)
 {
-	Point point = self->current;
+	HistoryPoint point = self->current;
 
+	Assert(TTS_EMPTY(self->previous.event) ||
+		   layout_compare(self->layout, event_sequence(self->layout, self->previous.event),
+						  event_sequence(self->layout, point.event)) <= 0);
+
+	/* This upsert overwrites its version's row, which then no longer implies the first event. */
 	if (kind == EVENT_UPSERT && self->previous.is_implied)
 		record(self, &self->previous, EVENT_START);
 	if (differs && point.is_ended)
@@ -328,11 +360,16 @@ pass_point(History *self, EventKind kind, bool differs)
 	if (point.is_ended)
 		versions_end(self->versions, point.event, event_sequence(self->layout, point.event));
 	self->is_open = kind_is_upsert(kind) && !point.is_ended;
+
+	/* Swap the points, so that each keeps a slot of its own. */
 	self->current = self->previous;
 	self->previous = point;
 }
 
-/* Work out the next point.  If that proves the rest to be as stored, and may_stop, return false. */
+/*
+ * Replay the next point.  Returns false, and ends the segment, if may_stop is set and the rest of
+ * the key's history must come out as stored.
+ */
 static bool
 redo_point(History *self, bool has_stored, bool may_stop)
 {
@@ -349,13 +386,18 @@ redo_point(History *self, bool has_stored, bool may_stop)
 
 	if (self->is_open && kind != EVENT_UPSERT)
 		versions_end(self->versions, self->previous.event, sequence);
+
+	/* Nothing before an unchanged delete or start of a version can affect what follows it. */
 	if (may_stop && (!self->versions->may_differ || (!differs && kind != EVENT_UPSERT)))
 		return false;
 	pass_point(self, kind, differs);
 	return true;
 }
 
-/* Returns whether this sequence is at another moment than the previous point. */
+/*
+ * Move on to the moment of this sequence, or past the last moment if it is NULL.  Returns false if
+ * the previous point is at that moment already.
+ */
 static bool
 go_to_moment(History *self, const Datum *sequence)
 {
@@ -369,7 +411,7 @@ go_to_moment(History *self, const Datum *sequence)
 	return true;
 }
 
-/* Is the moment of this stored event clear of the next new one, and past all new truncates? */
+/* Is this stored event's moment before the key's next new event, and after all new truncates? */
 static bool
 is_undisturbed(const History *self, const Datum *sequence, TupleTableSlot *next_new)
 {
@@ -381,17 +423,18 @@ is_undisturbed(const History *self, const Datum *sequence, TupleTableSlot *next_
 		   (truncate == NULL || layout_compare_moments(layout, sequence, truncate) > 0);
 }
 
-/* Returns false once the stretch has ended. */
+/* Take one step in merging stored and new events.  Returns false once the segment has ended. */
 static bool
-continue_stretch(History *self)
+continue_segment(History *self)
 {
 	const Layout *layout = self->layout;
 	TupleTableSlot *stored = self->timeline->event;
-	TupleTableSlot *fresh = queue_next_of_key(self->queue, self->first);
+	TupleTableSlot *next_new = queue_next_of_key(self->queue, self->first);
 	const Datum *sequence;
+	bool is_new_moment;
 	int order;
 
-	if (stored == NULL && fresh == NULL)
+	if (stored == NULL && next_new == NULL)
 	{
 		(void) go_to_moment(self, NULL);
 		apply_truncate(self, NULL);
@@ -399,22 +442,28 @@ continue_stretch(History *self)
 			versions_end(self->versions, self->previous.event, NULL);
 		return false;
 	}
-	order = stored == NULL ? 1 :
-			fresh == NULL  ? -1 :
-							 layout_compare(layout, event_sequence(layout, stored),
-											event_sequence(layout, fresh));
-	if (order >= 0 && (event_kind(layout, fresh) == EVENT_VISIT || falls_in_purged(self, order)))
+	if (stored == NULL)
+		order = 1;
+	else if (next_new == NULL)
+		order = -1;
+	else
+		order = layout_compare(layout, event_sequence(layout, stored),
+							   event_sequence(layout, next_new));
+
+	/* A visit only begins a segment, and an event among purged versions is discarded. */
+	if (order >= 0 && (event_kind(layout, next_new) == EVENT_VISIT || falls_in_purged(self, order)))
 	{
-		self->tally->late += event_kind(layout, fresh) != EVENT_VISIT;
+		self->tally->late += event_kind(layout, next_new) != EVENT_VISIT;
 		queue_advance(self->queue);
 		return true;
 	}
-	sequence = event_sequence(layout, order <= 0 ? stored : fresh);
+	sequence = event_sequence(layout, order <= 0 ? stored : next_new);
+	is_new_moment = go_to_moment(self, sequence);
 	return redo_point(self, order <= 0,
-					  go_to_moment(self, sequence) && order < 0 &&
-						  is_undisturbed(self, sequence, fresh));
+					  is_new_moment && order < 0 && is_undisturbed(self, sequence, next_new));
 }
 
+/* May one of the batch's truncates fall within this version's period? */
 static bool
 spans_new_truncate(TupleTableSlot *version, void *arg)
 {
@@ -423,11 +472,15 @@ spans_new_truncate(TupleTableSlot *version, void *arg)
 	const Datum *start = event_sequence(layout, version);
 
 	return layout_compare_moments(layout, start, truncates->last_added) <= 0 &&
-		   (version->tts_isnull[layout->width + 1] ||
-			layout_compare_moments(layout, start + 1, truncates->first_added) >= 0);
+		   (version_is_current(layout, version) ||
+			layout_compare_moments(layout, version_end(layout, version), truncates->first_added) >=
+				0);
 }
 
-/* The queue is yet to be sorted, and the batch's truncates have been saved. */
+/*
+ * Sort the queue, and apply it to a history.  The batch's truncates must have been saved.  The
+ * caller holds the dataset's lock and acts as its owner.
+ */
 void
 history_apply(EventQueue *queue, Cutoffs *truncates, Tally *tally)
 {
@@ -444,7 +497,7 @@ history_apply(EventQueue *queue, Cutoffs *truncates, Tally *tally)
 	self.versions = versions_open(layout, tally);
 	self.ledger = writer_open(self.timeline->ledger->relid, self.timeline->ledger->columns, NULL);
 	self.rows_imply_events =
-		layout->sequence_count == 1 && !store_may_alter_rows(self.versions->store);
+		layout->sequence_count == 1 && !keyed_writer_may_alter_rows(self.versions->writer);
 	self.first = layout_slot(layout);
 	self.newest = layout_slot(layout);
 	self.previous.event = layout_slot(layout);
@@ -454,8 +507,8 @@ history_apply(EventQueue *queue, Cutoffs *truncates, Tally *tally)
 	previous = MemoryContextSwitchTo(self.context);
 	while (queue->next != NULL)
 	{
-		begin_stretch(&self);
-		while (continue_stretch(&self))
+		begin_segment(&self);
+		while (continue_segment(&self))
 			MemoryContextReset(self.context);
 		versions_flush(self.versions);
 	}

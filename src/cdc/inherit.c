@@ -1,23 +1,25 @@
 /*
  * Finding the values that a message leaves out as unchanged.
  *
- * The rows of a batch are sorted by key and position.  One that leaves values out takes them from
- * the row before it, in the batch or in the target, and only then goes on to the expectations.  If
- * the target has those values, its event still does not give them, so that a late event can.
+ * Debezium omits a TOASTed value that an update did not change.  So the rows of a batch are sorted
+ * by key and position, and one that lacks values "inherits" them from the row before it, in the
+ * batch or in the target.  Only then does it go on to the expectations.  If the target has the
+ * inherited values, the event still counts as not giving them, so that a late event can.
  *
  * The target does not always have them, and then held.c keeps what is needed:
  *
  * - The row before was left out by the query, was removed by an expectation, or stood for a delete.
  *   Its values are held.
- * - The row has changed its key.  The old key hands its values over to the new one; see handover.c.
+ * - The row has changed its key.  The old key hands its values to the new one; see key_change.c.
  * - The message before is in quarantine, and may have given other values; see rejection.c.
  * - Nothing has given the values yet.  The row waits in quarantine; see waiting.c.
  *
- * The same pass over each key's messages shows overlap.c where two rows have had one key.
+ * A key's held items and new rows are merged in order of position, and each updates the KeyState in
+ * its turn.  The same pass shows overlap.c where two rows have had one key.
  *
- * A handover is for the next pass to find, so a batch takes a pass for each move of one row.  A row
- * that has waited is a late event, which its position puts in its place.  If the sequence is not
- * the position, nothing would, so the later messages of its key wait behind it.
+ * A handover is found by the next pass, so a batch takes one pass for each move of a single row.  A
+ * row that has waited becomes a late event, which its position puts in its place.  If the target's
+ * sequence is not the position, that cannot work, so the later messages of its key wait behind it.
  */
 #include "postgres.h"
 
@@ -25,7 +27,7 @@
 #include "utils/memutils.h"
 
 #include "cdc/cutoffs.h"
-#include "cdc/handover.h"
+#include "cdc/key_change.h"
 #include "cdc/options.h"
 #include "cdc/overlap.h"
 #include "cdc/rejection.h"
@@ -35,6 +37,7 @@
 #include "util/names.h"
 #include "util/sorter.h"
 
+/* Return the position of the target's last truncate.  Its sequence must be the position. */
 static int64
 last_truncate(const Layout *layout)
 {
@@ -45,7 +48,7 @@ last_truncate(const Layout *layout)
 	return position;
 }
 
-/* The source describes the rows, which end with the columns of effect.h. */
+/* Begin a batch.  The source describes its rows, which end with the columns of effect.h. */
 Inheritance *
 inheritance_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Checker *checker,
 				  InheritRules rules, InheritSink sink)
@@ -66,7 +69,8 @@ inheritance_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Ch
 		self->kept = bms_add_member(self->kept, column_index(source, name));
 	self->source_key = row_key_create(source, self->key_columns, MATCH_VALUE);
 	self->to_key = projection_create(
-		list_truncate(options_row_terms(layout, flow, source, false), layout->key_count), key_desc);
+		list_truncate(options_row_expressions(layout, flow, source, false), layout->key_count),
+		key_desc);
 	self->casts_keys = options_casts_keys(layout, source);
 	self->key_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt key", ALLOCSET_DEFAULT_SIZES);
@@ -85,7 +89,7 @@ inheritance_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Ch
 	return self;
 }
 
-/* A replayed row that lacks a value is to wait, so that it holds up no other. */
+/* The rows are being replayed.  One that lacks a value is to wait, rather than fail the others. */
 void
 inheritance_expect_old_messages(Inheritance *self)
 {
@@ -99,7 +103,7 @@ inheritance_ignore_overlaps(Inheritance *self)
 	self->rules.overlap.frontier = NULL;
 }
 
-/* The row has a key and a position. */
+/* Add a row to the next pass.  Its key and position must not be null. */
 void
 inheritance_put(Inheritance *self, TupleTableSlot *row)
 {
@@ -116,7 +120,7 @@ inheritance_put(Inheritance *self, TupleTableSlot *row)
 	self->row_count++;
 }
 
-/* Every row has left. */
+/* Note a truncate: no row inherits across this position. */
 void
 inheritance_truncate(Inheritance *self, int64 position)
 {
@@ -128,24 +132,31 @@ inheritance_truncate(Inheritance *self, int64 position)
 	self->truncated_at = Max(self->truncated_at, position);
 }
 
+/* Note that the key has no row from this position on. */
 static void
 know_absent(Inheritance *self, int64 position)
 {
-	knowledge_set(self, KNOWN_ABSENT, position, NULL);
+	key_state_set(self, KNOWN_ABSENT, position, NULL);
 	waiting_supersede(self);
 	self->state.awaits_move = false;
 }
 
-/* A delete and its tombstone both tell of a move. */
+/*
+ * Process an EFFECT_MOVE: hand the row's values to its new key, or promise them and wait.  Here and
+ * below, item is the HELD_WAITING of a row that is being tried again, or NULL for a new row.
+ */
 static void
 take_move(Inheritance *self, HeldItem *item)
 {
 	KeyState *state = &self->state;
 	int64 position = effect_position(self->row);
 
-	if (item == NULL && knowledge_newest_stored(self) >= position)
+	/* The target has already seen this message. */
+	if (item == NULL && key_state_newest_stored(self) >= position)
 		return;
-	knowledge_consult_target(self, position - 1);
+	key_state_consult_target(self, position - 1);
+
+	/* A delete and its tombstone both report the move, and only the first counts. */
 	if (state->has_moved)
 	{
 		if (item != NULL)
@@ -155,17 +166,17 @@ take_move(Inheritance *self, HeldItem *item)
 	if (state->knowledge == KNOWN_IN_PART)
 	{
 		if (item == NULL)
-			handover_leave(self, HELD_PROMISE);
+			key_change_hand_over(self, HELD_PROMISE);
 		(void) waiting_add(self, item, "the row that changes its key waits for an unchanged value");
 
-		/* Nothing that comes later can do without them. */
+		/* The new key needs the waiting rows' values, so no later row may supersede them. */
 		state->waiting = NIL;
 		state->is_blocked =
 			(state->awaits_move || state->awaits_replay) && !self->rules.has_stream_order;
 	}
 	else
 	{
-		handover_leave(self, HELD_HANDOVER);
+		key_change_hand_over(self, HELD_HANDOVER);
 		if (item != NULL)
 			waiting_release(self, item);
 	}
@@ -173,6 +184,7 @@ take_move(Inheritance *self, HeldItem *item)
 	state->has_moved = true;
 }
 
+/* Send the current row to the sink, and make it the one that later rows inherit from. */
 static void
 pass_on(Inheritance *self, HeldItem *item)
 {
@@ -182,35 +194,38 @@ pass_on(Inheritance *self, HeldItem *item)
 	if (item != NULL)
 		waiting_release(self, item);
 	is_stored = self->sink.put(self->row, self->sink.arg);
-	knowledge_set(self, KNOWN_WHOLE, position, self->row);
+	key_state_set(self, KNOWN_WHOLE, position, self->row);
 	self->state.is_in_target = is_stored;
 	self->state.awaits_move = false;
 	if (is_stored)
 		waiting_supersede(self);
 }
 
-/* Fill the row being worked on, and return a column that it still lacks, or -1. */
+/* Fill in the current row's unchanged values.  Returns a kept column that it still lacks, or -1. */
 static int
 inherit_values(Inheritance *self, const HeldItem *item, const HeldItem *claim, List *other)
 {
-	const Bitmapset *unchanged = knowledge_unchanged_of(self, self->row);
+	const Bitmapset *unchanged = key_state_unchanged_of(self, self->row);
+	Effect effect = effect_of(self->row);
+	const Bitmapset *lacking;
 
-	if (unchanged == NULL && effect_of(self->row) <= EFFECT_ROW)
+	/* A conditional row needs the key's state even if it lacks no value. */
+	if (unchanged == NULL && effect != EFFECT_ROW_IF_PRESENT && effect != EFFECT_ROW_OF_PRESENT)
 		return -1;
 	if (other != NIL)
-		handover_consult(self, claim, item);
-	else if (effect_of(self->row) == EFFECT_UNSELECTED)
+		key_change_inherit(self, claim, item);
+	else if (effect == EFFECT_UNSELECTED)
 	{
-		/* If the row has waited, the target already has its leaving. */
-		knowledge_consult_target(self, effect_position(self->row) - (item != NULL));
+		/* If the row has waited, the target has its delete already, so look just before that. */
+		key_state_consult_target(self, effect_position(self->row) - (item != NULL));
 	}
 	else
-		knowledge_consult_target(self, effect_position(self->row));
-	return Max(bms_next_member(bms_intersect(knowledge_fill_row(self, unchanged), self->kept), -1),
-			   -1);
+		key_state_consult_target(self, effect_position(self->row));
+	lacking = bms_intersect(key_state_fill_row(self, unchanged), self->kept);
+	return bms_is_empty(lacking) ? -1 : bms_next_member(lacking, -1);
 }
 
-/* The row being worked on stays out of the target.  A later one may need its values. */
+/* Leave the current row out of the target, but remember its values for later rows. */
 static void
 pass_over(Inheritance *self, HeldItem *item, bool has_values)
 {
@@ -219,36 +234,42 @@ pass_over(Inheritance *self, HeldItem *item, bool has_values)
 	know_absent(self, effect_position(self->row));
 	self->state.is_left_out = true;
 
-	/* The ledger tells overlap.c of such a row only if it is in the order of the stream. */
+	/* overlap.c must know that the row exists.  The ledger tells it only under stream order. */
 	if (!has_values && (self->rules.has_stream_order || self->rules.overlap.frontier == NULL))
 		return;
 	if (!has_values)
-		knowledge_forget_values(self, self->row);
+		key_state_forget_values(self, self->row);
 	effect_set(self->row, EFFECT_KIND, Int32GetDatum(EFFECT_UNSELECTED), false);
-	knowledge_set(self, KNOWN_UNSELECTED, effect_position(self->row), self->row);
+	key_state_set(self, KNOWN_UNSELECTED, effect_position(self->row), self->row);
 }
 
+/* Process a row of the query: pass it on, leave it out, or have it wait for a value. */
 static void
 take_arrival(Inheritance *self, HeldItem *item)
 {
 	KeyState *state = &self->state;
 	int64 position = effect_position(self->row);
 	Effect effect = effect_of(self->row);
-	List *other = handover_old_key(self, item);
-	HeldItem *claim = handover_claim(self, other, position);
+	List *other = key_change_old_key(self, item);
+	HeldItem *claim = key_change_claim(self, other, position);
 	int lacking = inherit_values(self, item, claim, other);
+	bool is_complete = lacking < 0 && (effect == EFFECT_ROW || state->knowledge == KNOWN_WHOLE);
 
+	/* The message has given a row after all, which cancels its EFFECT_UNSELECTED. */
 	if (state->is_leaving && state->leaving_item != NULL)
 		waiting_release(self, state->leaving_item);
 	state->is_leaving = state->has_moved = false;
 
-	if ((lacking < 0 && (effect == EFFECT_ROW || state->knowledge == KNOWN_WHOLE)) ||
-		knowledge_target_key(self) == NULL)
+	/* A key that does not fit the target is left to the expectations, or to an error. */
+	if (is_complete || key_state_target_key(self) == NULL)
 		pass_on(self, item);
 	else if (item == NULL && (self->sink.is_delete(self->row, self->sink.arg) ||
-							  (other == NIL && knowledge_is_overtaken(self, position) &&
-							   knowledge_find_rejection(self) == NULL)))
+							  (other == NIL && key_state_is_superseded(self, position) &&
+							   key_state_find_rejection(self) == NULL)))
+	{
+		/* The missing values cannot matter to a delete, or to a row that a later one replaces. */
 		(void) self->sink.put(self->row, self->sink.arg);
+	}
 	else if (effect == EFFECT_ROW_IF_PRESENT && state->knowledge != KNOWN_IN_PART &&
 			 !state->awaits_move)
 		pass_over(self, item, true);
@@ -258,9 +279,10 @@ take_arrival(Inheritance *self, HeldItem *item)
 		return;
 	}
 	if (other != NIL)
-		handover_finish(self, claim, other, position);
+		key_change_finish(self, claim, other, position);
 }
 
+/* Set an EFFECT_UNSELECTED aside, since a row from the same message may yet cancel it. */
 static void
 begin_leaving(Inheritance *self, HeldItem *item)
 {
@@ -271,7 +293,7 @@ begin_leaving(Inheritance *self, HeldItem *item)
 	self->state.has_moved = false;
 }
 
-/* The key has come to a message at this position, so no row has cancelled an earlier leaving. */
+/* Process the EFFECT_UNSELECTED that was set aside, once the key has gone on to another message. */
 static void
 confirm_leaving(Inheritance *self, int64 next_position)
 {
@@ -287,8 +309,8 @@ confirm_leaving(Inheritance *self, int64 next_position)
 	state->is_leaving = false;
 	row_store(self->row, self->leaving, self->desc->natts);
 	has_values = effect_has(self->row, EFFECT_UNCHANGED);
-	other = handover_old_key(self, item);
-	claim = handover_claim(self, other, effect_position(self->row));
+	other = key_change_old_key(self, item);
+	claim = key_change_claim(self, other, effect_position(self->row));
 	lacking = inherit_values(self, item, claim, other);
 	if (lacking >= 0 && (state->awaits_move || state->awaits_replay))
 	{
@@ -297,20 +319,20 @@ confirm_leaving(Inheritance *self, int64 next_position)
 	}
 	pass_over(self, item, has_values);
 	if (other != NIL)
-		handover_finish(self, claim, other, effect_position(self->row));
+		key_change_finish(self, claim, other, effect_position(self->row));
 }
 
-/* A delete has kept its old values only so that overlap.c can tell which row it is of. */
+/* Null the unchanged columns of a delete, which had values only for overlap.c to compare. */
 static void
 forget_unchanged(const Inheritance *self)
 {
-	const Bitmapset *unchanged = knowledge_unchanged_of(self, self->row);
+	const Bitmapset *unchanged = key_state_unchanged_of(self, self->row);
 
 	for (int i = -1; (i = bms_next_member(unchanged, i)) >= 0;)
 		self->row->tts_isnull[i] = true;
 }
 
-/* Work on Inheritance.row.  The item is the one that has it waiting, or NULL. */
+/* Process the current row, Inheritance.row, according to its effect. */
 static void
 take_row(Inheritance *self, HeldItem *item)
 {
@@ -361,36 +383,38 @@ load_entry(Quarantined *entry, void *arg)
 {
 	Inheritance *self = arg;
 
-	knowledge_read_values(self->row, entry->names, entry->values);
+	key_state_read_values(self->row, entry->names, entry->values);
 	return false;
 }
 
+/* Give a held item its turn among the key's messages. */
 static void
 take_item(Inheritance *self, HeldItem *item)
 {
+	/* Other kinds take no turn, but are looked up by the rows that need them. */
 	if (item->kind != HELD_UNSTORED && item->kind != HELD_REJECTED && item->kind != HELD_ARRIVAL &&
 		item->kind != HELD_WAITING)
 		return;
 
-	/* Word of a rejection comes after all the effects of its message. */
+	/* A rejection comes after all the effects of its message. */
 	confirm_leaving(self, item->position + (item->kind == HELD_REJECTED));
 	if (item->kind == HELD_UNSTORED)
 	{
-		knowledge_set_held(self, item, item->position);
+		key_state_set_held(self, item, item->position);
 		self->state.has_moved = false;
 	}
 	else if (item->kind == HELD_REJECTED)
 		rejection_take(self, item);
 	else if (item->kind == HELD_ARRIVAL)
 	{
-		HeldItem *claim = handover_claim(self, item->other_key, item->position);
+		HeldItem *claim = key_change_claim(self, item->other_key, item->position);
 
-		if (handover_has_come(claim))
+		if (key_change_is_handover(claim))
 			claim->is_released = item->is_released = true;
 	}
 	else
 	{
-		/* The user may have discarded it. */
+		/* Try the waiting row again, unless the user has discarded it from quarantine. */
 		ExecClearTuple(self->row);
 		(void) quarantine_visit_one(item->entry_id, load_entry, self);
 		if (TTS_EMPTY(self->row))
@@ -400,7 +424,7 @@ take_item(Inheritance *self, HeldItem *item)
 	}
 }
 
-/* Give their turn to the items that were held from messages up to this one. */
+/* Process the key's held items up to and including this position and seq. */
 static void
 take_items(Inheritance *self, int64 position, int64 seq)
 {
@@ -422,6 +446,7 @@ take_items(Inheritance *self, int64 position, int64 seq)
 	}
 }
 
+/* Finish the current key, if there is one, and store its held items. */
 static void
 end_key(Inheritance *self)
 {
@@ -432,23 +457,25 @@ end_key(Inheritance *self)
 		return;
 	previous = MemoryContextSwitchTo(self->key_context);
 	take_items(self, PG_INT64_MAX, PG_INT64_MAX);
+	Assert(state->items_taken == state->items_read);
 	confirm_leaving(self, PG_INT64_MAX);
 	overlap_end_key(self);
 	if (state->waiting != NIL &&
-		knowledge_is_overtaken(self, ((HeldItem *) llast(state->waiting))->position))
+		key_state_is_superseded(self, ((HeldItem *) llast(state->waiting))->position))
 		waiting_supersede(self);
 	if (state->lacking != NULL && !self->has_old_messages &&
 		(self->rules.is_filtered || self->rules.fails_on_error))
 		waiting_refuse(self);
 	rejection_settle(self, PG_INT64_MAX);
-	(void) knowledge_hold(self, PG_INT64_MAX);
-	if (state->items != NIL && knowledge_target_key(self) != NULL)
-		held_write(self->held, knowledge_target_key(self), state->items);
+	(void) key_state_hold(self, PG_INT64_MAX);
+	if (state->items != NIL && key_state_target_key(self) != NULL)
+		held_write(self->held, key_state_target_key(self), state->items);
 	MemoryContextSwitchTo(previous);
 	MemoryContextReset(self->key_context);
 	ExecClearTuple(self->key);
 }
 
+/* Start on the key of this row, and read its held items. */
 static void
 begin_key(Inheritance *self, const TupleTableSlot *row)
 {
@@ -463,13 +490,13 @@ begin_key(Inheritance *self, const TupleTableSlot *row)
 	ExecMaterializeSlot(self->key);
 	*state = (KeyState){.position = NO_POSITION, .judged_position = NO_POSITION};
 	predecessors_next_key(self->predecessors);
-	if (!held_is_empty(self->held) && knowledge_target_key(self) != NULL)
+	if (!held_is_empty(self->held) && key_state_target_key(self) != NULL)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(self->key_context);
 
-		state->items = held_read(self->held, knowledge_target_key(self));
+		state->items = held_read(self->held, key_state_target_key(self));
 		state->items_read = list_length(state->items);
-		handover_release_promises(state->items);
+		key_change_release_promises(state->items);
 		MemoryContextSwitchTo(previous);
 	}
 }
@@ -490,10 +517,11 @@ take_sorted(TupleTableSlot *row, void *arg)
 	row_store(self->row, row, self->desc->natts);
 	if (self->rules.overlap.frontier != NULL && overlap_take_row(self))
 		return;
-	if (!rejection_take_overtaken(self))
+	if (!rejection_take_superseded(self))
 		take_row(self, NULL);
 }
 
+/* Process the rows that have been put.  Any that are put meanwhile go to the next pass. */
 static void
 run_pass(Inheritance *self)
 {

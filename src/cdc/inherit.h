@@ -10,7 +10,7 @@
 #include "cdc/layout.h"
 #include "write/checker.h"
 
-/* Where the rows go once they have their values.  Each has the columns of effect.h. */
+/* Where the rows go once they have their values.  Each row ends with the columns of effect.h. */
 typedef struct InheritSink
 {
 	bool (*put)(TupleTableSlot *row, void *arg); /* false if the target is not to have its values */
@@ -22,10 +22,10 @@ typedef struct InheritSink
 typedef struct OverlapRules
 {
 	Frontier *frontier;		   /* NULL unless deletes of change events remove or mark rows */
-	Bitmapset *own_values;	   /* the kept values that tell of the row, and not of its message */
+	Bitmapset *own_values;	   /* the kept columns that describe the row, and not its message */
 	Bitmapset *deleted_values; /* those of them that a delete has too */
-	bool shows_filter;		   /* the query's conditions read no others */
-	bool only_marks;		   /* no delete removes its row */
+	bool shows_filter;		   /* the query's conditions read only deleted_values */
+	bool only_marks;		   /* deletes only mark their rows, and never remove them */
 } OverlapRules;
 
 typedef struct InheritRules
@@ -33,7 +33,7 @@ typedef struct InheritRules
 	bool has_stream_order; /* the target's sequence is the messages' position */
 	bool keeps_deleted;	   /* a key may be in the target after its row has left the source */
 	bool is_filtered;	   /* a key may be missing from the target while the source has it */
-	bool fails_on_error;   /* no message is to go to quarantine for good */
+	bool fails_on_error;   /* raise an error rather than wait for a value that may never come */
 	OverlapRules overlap;
 } InheritRules;
 

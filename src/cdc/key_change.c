@@ -1,19 +1,23 @@
 /*
  * Carrying a row's unchanged values across a change of key.
  *
- * Debezium sends such a move as a delete and a create, which may come in either order and in
- * different batches.  The delete leaves a handover of the values for the new key, or a promise of
- * one if it lacks them itself.  The create claims that.  If it comes first and needs nothing, it
- * leaves word of its arrival, so that the handover is thrown away.
+ * Debezium sends a change of key, or "move", as a delete and a create.  They may come in either
+ * order, and in different batches.  The two halves meet through items that are held for the new
+ * key:
+ *
+ * - The delete leaves a "handover", which has the row's values.
+ * - If the delete lacks those values itself, it leaves a "promise" that a handover will follow.
+ * - The create "claims" the handover or promise.  If it comes first and needs no values, it leaves
+ *   an "arrival", so that the handover is discarded when it comes.
  */
 #include "postgres.h"
 
-#include "cdc/handover.h"
+#include "cdc/key_change.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/value.h"
 
-/* The other key of the row being worked on, or NIL. */
+/* Return the key that the current row has moved from or to, or NIL. */
 static List *
 other_key(const Inheritance *self)
 {
@@ -34,7 +38,7 @@ key_as_text(const Inheritance *self)
 	return texts;
 }
 
-/* Hold the item for the row's new key, and visit that in the next pass. */
+/* Hold the item for the row's new key, and have the next pass visit that key. */
 static void
 leave_item(Inheritance *self, HeldItem handover)
 {
@@ -44,9 +48,10 @@ leave_item(Inheritance *self, HeldItem handover)
 	handover.position = effect_position(self->row);
 	handover.other_key = key_as_text(self);
 	foreach_int(column, self->key_columns)
-		names = lappend(names, knowledge_column_name(self, column));
-	knowledge_read_values(self->spare, names, other_key(self));
-	if ((new_key = knowledge_cast_key(self, self->spare)) == NULL)
+		names = lappend(names, key_state_column_name(self, column));
+	key_state_read_values(self->spare, names, other_key(self));
+	new_key = key_state_cast_key(self, self->spare);
+	if (new_key == NULL)
 		return;
 	held_write(self->held, new_key, list_make1(&handover));
 
@@ -56,14 +61,14 @@ leave_item(Inheritance *self, HeldItem handover)
 	inheritance_put(self, self->spare);
 }
 
-/* Leave a handover or a promise of the key's row. */
+/* The current key's row is moving: leave a handover or a promise for its new key. */
 void
-handover_leave(Inheritance *self, HeldKind kind)
+key_change_hand_over(Inheritance *self, HeldKind kind)
 {
 	HeldItem handover = {kind};
 
-	if (knowledge_has_values(&self->state))
-		knowledge_put_values(self, &handover, self->known);
+	if (key_state_has_values(&self->state))
+		key_state_put_values(self, &handover, self->known);
 	else if (kind == HELD_HANDOVER && !self->rules.is_filtered)
 	{
 		/* Only a filter gives meaning to a handover without values: the row did not pass it. */
@@ -72,9 +77,9 @@ handover_leave(Inheritance *self, HeldKind kind)
 	leave_item(self, handover);
 }
 
-/* Leave a handover of a row that is held, if that is the one which moves. */
+/* The row that moves is a displaced one (see overlap.c): hand over its held values. */
 void
-handover_leave_held(Inheritance *self, const HeldItem *row)
+key_change_hand_over_held(Inheritance *self, const HeldItem *row)
 {
 	leave_item(self, (HeldItem){HELD_HANDOVER, .names = row->names, .values = row->values});
 }
@@ -87,17 +92,17 @@ is_repeated(Inheritance *self, int64 position, const HeldItem *item)
 	const HeldItem *rejection;
 
 	if (state->position == position &&
-		(knowledge_has_values(state) || state->knowledge == KNOWN_IN_PART))
+		(key_state_has_values(state) || state->knowledge == KNOWN_IN_PART))
 		return true;
-	rejection = knowledge_find_rejection(self);
+	rejection = key_state_find_rejection(self);
 	if (rejection != NULL && rejection->other_key != NIL)
 		return false;
-	return item == NULL && knowledge_newest_stored(self) >= position;
+	return item == NULL && key_state_newest_stored(self) >= position;
 }
 
-/* The other key of a row that has moved to this one, unless the move has been seen before. */
+/* Return the key that the current row has moved from; NIL if none, or if the move is a repeat. */
 List *
-handover_old_key(Inheritance *self, const HeldItem *item)
+key_change_old_key(Inheritance *self, const HeldItem *item)
 {
 	List *other = other_key(self);
 
@@ -105,12 +110,14 @@ handover_old_key(Inheritance *self, const HeldItem *item)
 }
 
 /*
- * Find the handover or the promise for a row that has come from the other key, or return NULL.  A
- * row can go between the same two keys more than once, so each arrival must call this in its turn.
- * Its own is the last one up to its position, unless it was read before that.
+ * Claim the handover or promise for a row that has come from the other key, or return NULL.
+ *
+ * A row can move between the same two keys more than once, so each create must call this in its
+ * turn.  It gets the last unclaimed item up to its position or, failing that, the first one after
+ * it.
  */
 HeldItem *
-handover_claim(const Inheritance *self, List *other, int64 position)
+key_change_claim(const Inheritance *self, List *other, int64 position)
 {
 	HeldItem *found = NULL;
 
@@ -130,58 +137,62 @@ handover_claim(const Inheritance *self, List *other, int64 position)
 	return found;
 }
 
+/* Is the claimed item a handover, rather than a promise or NULL? */
 bool
-handover_has_come(const HeldItem *claim)
+key_change_is_handover(const HeldItem *claim)
 {
 	return claim != NULL && claim->kind == HELD_HANDOVER;
 }
 
-/* Learn what the row being worked on had under the other key. */
+/*
+ * Set the key's state to what the current row had under its old key.
+ *
+ * The claim is from key_change_claim().  The item is the HELD_WAITING of the row, if it has waited.
+ */
 void
-handover_consult(Inheritance *self, const HeldItem *claim, const HeldItem *item)
+key_change_inherit(Inheritance *self, const HeldItem *claim, const HeldItem *item)
 {
 	int64 position = effect_position(self->row);
 	bool is_repeat = false;
 
-	/* Under a sequence of the row, only a row that has the key already shows a move to be a repeat.
-	 */
+	/* If the target stores no positions, the only sign of a repeat is that the key has a row. */
 	if (!self->rules.has_stream_order && item == NULL && !self->rules.keeps_deleted)
 	{
-		knowledge_consult_target(self, position);
+		key_state_consult_target(self, position);
 		is_repeat = self->state.knowledge == KNOWN_WHOLE;
 	}
-	if (handover_has_come(claim) && claim->names != NIL && !is_repeat)
-		knowledge_set_held(self, claim, position);
+	if (key_change_is_handover(claim) && claim->names != NIL && !is_repeat)
+		key_state_set_held(self, claim, position);
 	else if (item != NULL || self->rules.keeps_deleted)
-		knowledge_set(self, KNOWN_ABSENT, position, NULL);
+		key_state_set(self, KNOWN_ABSENT, position, NULL);
 	else
 	{
-		/* If the key has a row, that is this one, and the connector has gone back a long way. */
-		knowledge_consult_target(self, position);
+		/* If the new key has a row, it is this one, and the connector is repeating the move. */
+		key_state_consult_target(self, position);
 	}
-	self->state.awaits_move = !handover_has_come(claim);
+	self->state.awaits_move = !key_change_is_handover(claim);
 }
 
-/* A row has come from the other key, and has no more use for what it has claimed. */
+/* The create of a move is done.  Release its handover, or leave an arrival if none has come. */
 void
-handover_finish(Inheritance *self, HeldItem *claim, List *other, int64 position)
+key_change_finish(Inheritance *self, HeldItem *claim, List *other, int64 position)
 {
-	if (handover_has_come(claim))
+	if (key_change_is_handover(claim))
 		claim->is_released = true;
 	else
-		(void) knowledge_add_item(self, HELD_ARRIVAL, position, other);
+		(void) key_state_add_item(self, HELD_ARRIVAL, position, other);
 }
 
-/* A promise goes once its handover has come. */
+/* Release each promise whose handover has come. */
 void
-handover_release_promises(List *items)
+key_change_release_promises(List *items)
 {
 	foreach_ptr(HeldItem, promise, items)
 	{
 		if (promise->kind != HELD_PROMISE)
 			continue;
 		foreach_ptr(HeldItem, item, items)
-			promise->is_released |= handover_has_come(item) &&
+			promise->is_released |= key_change_is_handover(item) &&
 									item->position == promise->position &&
 									strings_equal(item->other_key, promise->other_key);
 	}

@@ -1,113 +1,112 @@
 /*
- * Looking up how keys stand in a target of apply_changes, with or without history.
+ * Looking up the status of keys in a target of apply_changes, with or without history.
  *
- * A scan sees the target as it was when the scan began, and takes keys in ascending order, unless
- * it was begun with a count of 0.
+ * A lookup sees the target as it was when the lookup began.  It takes keys in ascending order,
+ * unless it was begun with a count of 0.
  */
 #include "postgres.h"
 
 #include "cdc/entries.h"
-#include "cdc/standing.h"
+#include "cdc/key_lookup.h"
 #include "cdc/timeline.h"
 
-struct StandingScan
+struct KeyLookup
 {
 	Timeline *timeline; /* with history; else NULL, and the next two may be set */
 	Finder *finder;
-	EntryFile *entries;
+	EntryTable *entries;
 };
 
 /*
- * The count is about how many keys there will be.  Unless the last event is needed, only is_present
- * is sure to be set, which can spare a lookup in the ledger.
+ * Begin looking up about key_count keys.  Without needs_last_event, only is_present and row are
+ * sure to be set, which can spare a lookup in the ledger.
  */
-StandingScan *
-standing_begin(const Layout *layout, int64 key_count, bool needs_last_event)
+KeyLookup *
+key_lookup_begin(const Layout *layout, int64 key_count, bool needs_last_event)
 {
-	StandingScan *scan = palloc0(sizeof(StandingScan));
+	KeyLookup *self = palloc0(sizeof(KeyLookup));
 
 	target_ensure_index(layout->table);
 	if (layout->dataset->has_history)
 	{
-		scan->timeline = timeline_open(layout, key_count);
-		return scan;
+		self->timeline = timeline_open(layout, key_count);
+		return self;
 	}
-	scan->finder = finder_open_for_keys(layout->table, key_count);
+	self->finder = finder_open_for_keys(layout->table, key_count);
 	if (needs_last_event)
-		scan->entries = entries_open(layout, key_count);
-	return scan;
+		self->entries = entries_open(layout, key_count);
+	return self;
 }
 
-/* The timeline shows the key's last event and version, of all or of those before a moment. */
-static Standing
-standing_in_history(const Timeline *timeline, const Datum *before)
+/* Derive a status from the timeline, which is at the key's last event (before any moment). */
+static KeyStatus
+status_in_history(const Timeline *timeline, const Datum *before)
 {
 	const Layout *layout = timeline->layout;
 	const TupleTableSlot *version = timeline->version;
-	Standing standing = {0};
+	KeyStatus status = {0};
 
 	if (version != NULL)
-		standing.is_present =
-			version->tts_isnull[layout->width + 1] ||
+		status.is_present =
+			version_is_current(layout, version) ||
 			(before != NULL &&
-			 layout_compare_moments(layout, event_sequence(layout, version) + 1, before) >= 0);
+			 layout_compare_moments(layout, version_end(layout, version), before) >= 0);
 	if (timeline->event != NULL)
 	{
-		standing.is_purged = kind_is_purged(event_kind(layout, timeline->event));
-		standing.is_left_out = event_kind(layout, timeline->event) == EVENT_UNSELECTED;
-		standing.sequence = event_sequence(layout, timeline->event);
-		if (standing.is_present && kind_is_upsert(event_kind(layout, timeline->event)))
-			standing.row = timeline->event;
+		status.is_purged = kind_is_purged(event_kind(layout, timeline->event));
+		status.is_left_out = event_kind(layout, timeline->event) == EVENT_UNSELECTED;
+		status.sequence = event_sequence(layout, timeline->event);
+		if (status.is_present && kind_is_upsert(event_kind(layout, timeline->event)))
+			status.row = timeline->event;
 	}
-	return standing;
+	return status;
 }
 
-/* How a key of a history stood just before a moment.  Otherwise like the next. */
-Standing
-standing_before(StandingScan *scan, TupleTableSlot *key, Datum moment)
+/* Like key_lookup_status(), but for the status in a history just before a moment. */
+KeyStatus
+key_lookup_status_before(KeyLookup *self, TupleTableSlot *key, Datum moment)
 {
-	timeline_find_last(scan->timeline, key, &moment);
-	return standing_in_history(scan->timeline, &moment);
+	timeline_find_last(self->timeline, key, &moment);
+	return status_in_history(self->timeline, &moment);
 }
 
-/* The result lasts until the next call.  Call in a short-lived memory context. */
-Standing
-standing_of_key(StandingScan *scan, TupleTableSlot *key)
+/* Return the key's present status, valid until the next call.  Call in a short-lived context. */
+KeyStatus
+key_lookup_status(KeyLookup *self, TupleTableSlot *key)
 {
-	Standing standing = {0};
+	KeyStatus status = {0};
 	List *entries = NIL;
 
-	if (scan->timeline != NULL)
+	if (self->timeline != NULL)
 	{
-		timeline_find_last_onward(scan->timeline, key);
-		return standing_in_history(scan->timeline, NULL);
+		timeline_find_last_onward(self->timeline, key);
+		return status_in_history(self->timeline, NULL);
 	}
-	if (scan->finder != NULL)
+	if (self->finder != NULL)
 	{
-		finder_seek_onward(scan->finder, key);
-		standing.is_present = finder_next_of_key(scan->finder, key);
-		standing.row = standing.is_present ? scan->finder->row : NULL;
+		finder_seek_onward(self->finder, key);
+		status.is_present = finder_next_of_key(self->finder, key);
+		status.row = status.is_present ? self->finder->row : NULL;
 	}
-	if (scan->entries != NULL)
-		entries = entries_read(scan->entries, key, standing.row);
+	if (self->entries != NULL)
+		entries = entries_read(self->entries, key, status.row);
 	if (entries != NIL)
 	{
 		const Entry *last = llast(entries);
 
-		standing.is_purged = kind_is_purged(last->kind);
-		standing.is_left_out = last->kind == EVENT_UNSELECTED;
-		standing.sequence = last->sequence;
+		status.is_purged = kind_is_purged(last->kind);
+		status.is_left_out = last->kind == EVENT_UNSELECTED;
+		status.sequence = last->sequence;
 	}
-	return standing;
+	return status;
 }
 
 void
-standing_end(StandingScan *scan)
+key_lookup_end(KeyLookup *self)
 {
-	if (scan->timeline != NULL)
-		timeline_close(scan->timeline);
-	if (scan->finder != NULL)
-		finder_close(scan->finder);
-	if (scan->entries != NULL)
-		entries_close(scan->entries);
+	if (self->timeline != NULL)
+		timeline_close(self->timeline);
+	finder_close(self->finder);
+	if (self->entries != NULL)
+		entries_close(self->entries);
 }

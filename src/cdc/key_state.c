@@ -1,13 +1,13 @@
 /*
  * What is known of a key's row while inherit.c works through its messages.
  *
- * The knowledge comes from the key's last message, from the values that are held for it, or from
- * the target, whichever is the latest.  Values that the target will not have are held when the key
- * is done with.
+ * The state comes from the key's last message, from the values that are held for it, or from the
+ * target, whichever is the latest.  When the key is finished, values that the target will not have
+ * are held, so that the next batch can always find the key's last row in one place or the other.
  */
 #include "postgres.h"
 
-#include "cdc/knowledge.h"
+#include "cdc/key_state.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/errors.h"
@@ -22,7 +22,7 @@ typedef struct KeyCast
 } KeyCast;
 
 char *
-knowledge_column_name(const Inheritance *self, int column)
+key_state_column_name(const Inheritance *self, int column)
 {
 	return NameStr(TupleDescAttr(self->desc, column)->attname);
 }
@@ -35,9 +35,12 @@ cast_key(void *arg)
 	cast->result = projection_apply(cast->to_key, cast->row);
 }
 
-/* A row's key as the target has it, or NULL if it does not fit.  An expectation may remove it. */
+/*
+ * Cast a row's key to the target's types.  Returns NULL if it does not fit, rather than fail,
+ * because an expectation may yet remove the row.
+ */
 TupleTableSlot *
-knowledge_cast_key(const Inheritance *self, TupleTableSlot *row)
+key_state_cast_key(const Inheritance *self, TupleTableSlot *row)
 {
 	KeyCast cast = {self->to_key, row};
 
@@ -48,47 +51,49 @@ knowledge_cast_key(const Inheritance *self, TupleTableSlot *row)
 	return cast.result;
 }
 
+/* Return the current key in the target's types, or NULL if it does not fit.  This is cached. */
 TupleTableSlot *
-knowledge_target_key(Inheritance *self)
+key_state_target_key(Inheritance *self)
 {
 	if (!self->state.is_key_made)
 	{
-		TupleTableSlot *key = knowledge_cast_key(self, self->key);
+		TupleTableSlot *key = key_state_cast_key(self, self->key);
 
 		if (key != NULL)
 		{
 			row_store(self->target_key, key, self->layout->key_count);
-			ExecMaterializeSlot(self->state.target_key = self->target_key);
+			ExecMaterializeSlot(self->target_key);
+			self->state.target_key = self->target_key;
 		}
 		self->state.is_key_made = true;
 	}
 	return self->state.target_key;
 }
 
-/* The position of the key's last event in the target. */
+/* Return the position of the key's last event in the target, or NO_POSITION. */
 int64
-knowledge_newest_stored(Inheritance *self)
+key_state_newest_stored(Inheritance *self)
 {
 	MemoryContext previous = MemoryContextSwitchTo(self->key_context);
 	int64 position = NO_POSITION;
 
-	if (knowledge_target_key(self) != NULL)
-		position = predecessors_newest(self->predecessors, knowledge_target_key(self));
+	if (key_state_target_key(self) != NULL)
+		position = predecessors_newest(self->predecessors, key_state_target_key(self));
 	MemoryContextSwitchTo(previous);
 	return position;
 }
 
-/* Without history, has the target gone past a message, so that nothing it lacks can matter? */
+/* Has a later event or truncate replaced the message at this position?  Never so in a history. */
 bool
-knowledge_is_overtaken(Inheritance *self, int64 position)
+key_state_is_superseded(Inheritance *self, int64 position)
 {
 	return !self->layout->dataset->has_history &&
-		   (knowledge_newest_stored(self) > position || self->truncated_at > position);
+		   (key_state_newest_stored(self) > position || self->truncated_at > position);
 }
 
-/* The word of a rejected message that the row being worked on is the replay of; or NULL. */
+/* If the current row is the replay of a rejected message, return its HELD_REJECTED; else NULL. */
 const HeldItem *
-knowledge_find_rejection(const Inheritance *self)
+key_state_find_rejection(const Inheritance *self)
 {
 	foreach_ptr(HeldItem, item, self->state.items)
 	{
@@ -98,9 +103,9 @@ knowledge_find_rejection(const Inheritance *self)
 	return NULL;
 }
 
-/* Hold something for the key. */
+/* Add an item to those held for the current key.  It is stored when the key is finished. */
 HeldItem *
-knowledge_add_item(Inheritance *self, HeldKind kind, int64 position, List *other)
+key_state_add_item(Inheritance *self, HeldKind kind, int64 position, List *other)
 {
 	MemoryContext previous = MemoryContextSwitchTo(self->key_context);
 	HeldItem *item = palloc0(sizeof(HeldItem));
@@ -113,9 +118,9 @@ knowledge_add_item(Inheritance *self, HeldKind kind, int64 position, List *other
 	return item;
 }
 
-/* Give an item a row's values. */
+/* Copy a row's values into an item, as text. */
 void
-knowledge_put_values(const Inheritance *self, HeldItem *item, TupleTableSlot *row)
+key_state_put_values(const Inheritance *self, HeldItem *item, TupleTableSlot *row)
 {
 	Quarantined entry = checker_make_entry(self->checker, row, false);
 
@@ -123,18 +128,18 @@ knowledge_put_values(const Inheritance *self, HeldItem *item, TupleTableSlot *ro
 	item->values = entry.values;
 }
 
-/* Have a row that has no values say that none of them is known. */
+/* Mark all of a row's columns as unchanged, which is to say unknown. */
 void
-knowledge_forget_values(const Inheritance *self, TupleTableSlot *row)
+key_state_forget_values(const Inheritance *self, TupleTableSlot *row)
 {
 	List *names = list_truncate(column_names(self->desc), self->width);
 
 	effect_set(row, EFFECT_UNCHANGED, strings_to_array(names), false);
 }
 
-/* Fill a row by the names of its columns. */
+/* Fill a row from values as text, matching columns by name.  Other columns are null. */
 void
-knowledge_read_values(TupleTableSlot *row, List *names, List *values)
+key_state_read_values(TupleTableSlot *row, List *names, List *values)
 {
 	ExecStoreAllNullTuple(row);
 	foreach_ptr(char, value, values)
@@ -151,9 +156,12 @@ knowledge_read_values(TupleTableSlot *row, List *names, List *values)
 	}
 }
 
+/* Set what is known of the key as of a position.  The row is copied. */
 void
-knowledge_set(Inheritance *self, Knowledge knowledge, int64 position, TupleTableSlot *row)
+key_state_set(Inheritance *self, Knowledge knowledge, int64 position, TupleTableSlot *row)
 {
+	Assert(knowledge != KNOWN_NOTHING);
+	Assert((row == NULL) == (knowledge == KNOWN_ABSENT));
 	self->state.knowledge = knowledge;
 	self->state.position = position;
 	self->state.is_in_target = self->state.is_left_out = false;
@@ -164,44 +172,45 @@ knowledge_set(Inheritance *self, Knowledge knowledge, int64 position, TupleTable
 	ExecMaterializeSlot(self->known);
 }
 
+/* Set what is known of the key from the values of a held item. */
 void
-knowledge_set_held(Inheritance *self, const HeldItem *item, int64 position)
+key_state_set_held(Inheritance *self, const HeldItem *item, int64 position)
 {
 	TupleTableSlot *row = self->spare;
 
-	knowledge_read_values(row, item->names, item->values);
+	key_state_read_values(row, item->names, item->values);
 	if (effect_has(row, EFFECT_KIND) && effect_of(row) == EFFECT_UNSELECTED)
-		knowledge_set(self, KNOWN_UNSELECTED, position, row);
+		key_state_set(self, KNOWN_UNSELECTED, position, row);
 	else
-		knowledge_set(self, KNOWN_WHOLE, position, row);
+		key_state_set(self, KNOWN_WHOLE, position, row);
 }
 
 /* Does Inheritance.known have the values of a row that is not waiting? */
 bool
-knowledge_has_values(const KeyState *state)
+key_state_has_values(const KeyState *state)
 {
 	return state->knowledge == KNOWN_WHOLE || state->knowledge == KNOWN_UNSELECTED;
 }
 
-/* Bring the knowledge up to a position from the target, where that knows better. */
+/* Bring the key's state up to a position from the target and its truncates, if they are newer. */
 void
-knowledge_consult_target(Inheritance *self, int64 position)
+key_state_consult_target(Inheritance *self, int64 position)
 {
 	KeyState *state = &self->state;
 
-	if (knowledge_target_key(self) != NULL)
+	if (key_state_target_key(self) != NULL)
 	{
-		int64 newest = knowledge_newest_stored(self);
+		int64 newest = key_state_newest_stored(self);
 
 		if (state->knowledge == KNOWN_NOTHING || newest > state->position)
 		{
 			Predecessor stored =
-				predecessors_find(self->predecessors, knowledge_target_key(self), position);
+				predecessors_find(self->predecessors, key_state_target_key(self), position);
 
 			if (stored.position <= position &&
 				(state->knowledge == KNOWN_NOTHING || stored.position > state->position))
 			{
-				knowledge_set(self, stored.row ? KNOWN_WHOLE : KNOWN_ABSENT, stored.position,
+				key_state_set(self, stored.row ? KNOWN_WHOLE : KNOWN_ABSENT, stored.position,
 							  stored.row);
 				state->is_in_target = true;
 				state->is_left_out = stored.is_left_out;
@@ -210,12 +219,12 @@ knowledge_consult_target(Inheritance *self, int64 position)
 		}
 	}
 	if (state->position < self->truncated_at && self->truncated_at <= position)
-		knowledge_set(self, KNOWN_ABSENT, self->truncated_at, NULL);
+		key_state_set(self, KNOWN_ABSENT, self->truncated_at, NULL);
 }
 
-/* The columns that a row leaves out. */
+/* Return the columns that a row leaves out as unchanged. */
 Bitmapset *
-knowledge_unchanged_of(const Inheritance *self, const TupleTableSlot *row)
+key_state_unchanged_of(const Inheritance *self, const TupleTableSlot *row)
 {
 	Bitmapset *columns = NULL;
 
@@ -230,16 +239,19 @@ knowledge_unchanged_of(const Inheritance *self, const TupleTableSlot *row)
 }
 
 /*
- * Give the row being worked on the values that are known, and return the columns that still have
- * none.  A value that the target will not have by then counts as given by this row.
+ * Fill the current row's unchanged columns with the known values, and return those that stay
+ * unknown.
+ *
+ * The row's EFFECT_UNCHANGED is then set to the columns that its event is not to give.  An
+ * inherited value that the target lacks is not among them, so that it gets written.
  */
 Bitmapset *
-knowledge_fill_row(Inheritance *self, const Bitmapset *unchanged)
+key_state_fill_row(Inheritance *self, const Bitmapset *unchanged)
 {
 	const KeyState *state = &self->state;
 	TupleTableSlot *row = self->row;
-	bool has_values = knowledge_has_values(state) || state->knowledge == KNOWN_IN_PART;
-	const Bitmapset *unknown = has_values ? knowledge_unchanged_of(self, self->known) : unchanged;
+	bool has_values = key_state_has_values(state) || state->knowledge == KNOWN_IN_PART;
+	const Bitmapset *unknown = has_values ? key_state_unchanged_of(self, self->known) : unchanged;
 	Bitmapset *missing = NULL;
 	List *names = NIL;
 
@@ -254,7 +266,7 @@ knowledge_fill_row(Inheritance *self, const Bitmapset *unchanged)
 			missing = bms_add_member(missing, i);
 		if (state->is_in_target || bms_is_member(i, missing) ||
 			(row->tts_isnull[i] && !bms_is_member(i, self->kept)))
-			names = lappend(names, knowledge_column_name(self, i));
+			names = lappend(names, key_state_column_name(self, i));
 	}
 	effect_set(row, EFFECT_UNCHANGED, strings_to_array(names), names == NIL);
 
@@ -265,13 +277,13 @@ knowledge_fill_row(Inheritance *self, const Bitmapset *unchanged)
 
 /*
  * Hold the values of the key's last row if the target lacks them, and return that item or NULL.
- * Those of other rows before the position go, unless they are claimed.
+ * The values of other rows before the position are released, unless they are claimed.
  */
 HeldItem *
-knowledge_hold(Inheritance *self, int64 before)
+key_state_hold(Inheritance *self, int64 before)
 {
 	KeyState *state = &self->state;
-	bool is_wanted = knowledge_has_values(state) && !state->is_in_target;
+	bool is_wanted = key_state_has_values(state) && !state->is_in_target;
 	HeldItem *held = NULL;
 
 	foreach_ptr(HeldItem, item, state->items)
@@ -287,8 +299,8 @@ knowledge_hold(Inheritance *self, int64 before)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(self->key_context);
 
-		held = knowledge_add_item(self, HELD_UNSTORED, state->position, NIL);
-		knowledge_put_values(self, held, self->known);
+		held = key_state_add_item(self, HELD_UNSTORED, state->position, NIL);
+		key_state_put_values(self, held, self->known);
 		MemoryContextSwitchTo(previous);
 	}
 	return held;

@@ -1,8 +1,8 @@
 /*
- * What is known of a key's row while inherit.c works through its messages.
+ * The state that inherit.c and its helpers share while they work through a key's messages.
  */
-#ifndef DLT_KNOWLEDGE_H
-#define DLT_KNOWLEDGE_H
+#ifndef DLT_CDC_KEY_STATE_H
+#define DLT_CDC_KEY_STATE_H
 
 #include "utils/tuplesort.h"
 
@@ -11,14 +11,14 @@
 #include "cdc/predecessor.h"
 #include "write/expressions.h"
 
-/* What is known of a key's row. */
+/* How much is known of the key's row in the source, as of the last message processed. */
 typedef enum Knowledge
 {
-	KNOWN_NOTHING, /* but what the target says */
-	KNOWN_ABSENT,
+	KNOWN_NOTHING,	  /* no message has been processed, nor the target consulted */
+	KNOWN_ABSENT,	  /* the key has no row */
 	KNOWN_IN_PART,	  /* its last message is waiting, or was rejected */
 	KNOWN_UNSELECTED, /* the query left it out; its EFFECT_UNCHANGED has the values not known */
-	KNOWN_WHOLE
+	KNOWN_WHOLE		  /* all of its values are known */
 } Knowledge;
 
 /* A message that brings a row to a key. */
@@ -35,28 +35,28 @@ typedef struct KeyState /* NOLINT(clang-analyzer-optin.performance.Padding): gro
 	Knowledge knowledge;
 	int64 position;		/* of the message that the knowledge is from */
 	bool is_in_target;	/* the values that are known are those that the target will have */
-	bool awaits_replay; /* those that are not known may be in a message that was rejected */
+	bool awaits_replay; /* the unknown values may be in a rejected message */
 	bool has_moved;		/* the row has gone to another key, and none has come since */
 	bool is_left_out;	/* it is KNOWN_ABSENT from the target, but the source has it */
 
 	/* What overlap.c keeps for the key. */
 	int64 judged_position; /* of the last message that it has seen */
-	bool has_unchecked;	   /* it is not known yet whether a create has met a stored row */
+	bool has_unchecked;	   /* the lookup for a stored row that this create displaces is put off */
 	Create unchecked;
 
 	/* Inheritance.leaving has an EFFECT_UNSELECTED that a row of its message may yet cancel. */
 	bool is_leaving;
-	HeldItem *leaving_item; /* that has it waiting, or NULL */
+	HeldItem *leaving_item; /* its HELD_WAITING, or NULL */
 
-	List *items;	 /* all its HeldItems */
+	List *items;	 /* the key's HeldItems: those that were read, then new ones */
 	int items_taken; /* how many of those that were read have had their turn */
 	int items_read;
-	List *waiting;		 /* those that a later row can make obsolete */
+	List *waiting;		 /* the HELD_WAITING items that a later row can supersede */
 	bool awaits_move;	 /* the first of them has yet to get its handover */
 	bool is_blocked;	 /* all later messages must wait behind them */
-	const char *lacking; /* the column that one of them lacks, if no move can bring that */
+	const char *lacking; /* a column that one lacks and no move or replay can bring */
 
-	bool is_key_made;
+	bool is_key_made;			/* target_key has been computed */
 	TupleTableSlot *target_key; /* NULL if the key does not fit the target */
 } KeyState;
 
@@ -72,7 +72,7 @@ struct Inheritance
 	List *key_columns;
 	RowKey *source_key;
 	Bitmapset *kept;	/* the values that go into the target */
-	Projection *to_key; /* the target's */
+	Projection *to_key; /* casts a row's key to the target's types */
 	bool casts_keys;
 
 	bool has_old_messages;
@@ -82,7 +82,7 @@ struct Inheritance
 	int64 row_count;		/* how many have been put */
 	int64 truncated_at;		/* the position of the last truncate */
 	int64 truncated_before; /* that of the last before this batch */
-	List *truncates;		/* pointers to those of this batch */
+	List *truncates;		/* of int64: the positions of this batch's truncates */
 	RowKey *by_own_values;	/* see OverlapRules */
 	RowKey *by_deleted_values;
 	int64 doubt_count;	 /* how many more keys are in doubt than were before */
@@ -91,33 +91,33 @@ struct Inheritance
 	/* The pass under way. */
 	Held *held;
 	PredecessorScan *predecessors;
-	StandingScan *sweep; /* for overlap.c; NULL until it is needed */
+	KeyLookup *sweep; /* for overlap.c; NULL until it is needed */
 	KeyState state;
-	TupleTableSlot *key; /* a row with nothing else */
+	TupleTableSlot *key; /* the current key, with nulls in the other columns */
 	TupleTableSlot *target_key;
 	TupleTableSlot *known; /* the row's values, if KeyState.knowledge has any */
-	TupleTableSlot *row;   /* the one being worked on */
+	TupleTableSlot *row;   /* the current row */
 	TupleTableSlot *leaving;
-	TupleTableSlot *spare;
+	TupleTableSlot *spare; /* scratch space */
 };
 
-extern char *knowledge_column_name(const Inheritance *self, int column);
-extern TupleTableSlot *knowledge_cast_key(const Inheritance *self, TupleTableSlot *row);
-extern TupleTableSlot *knowledge_target_key(Inheritance *self);
-extern int64 knowledge_newest_stored(Inheritance *self);
-extern bool knowledge_is_overtaken(Inheritance *self, int64 position);
-extern const HeldItem *knowledge_find_rejection(const Inheritance *self);
-extern HeldItem *knowledge_add_item(Inheritance *self, HeldKind kind, int64 position, List *other);
-extern void knowledge_put_values(const Inheritance *self, HeldItem *item, TupleTableSlot *row);
-extern void knowledge_forget_values(const Inheritance *self, TupleTableSlot *row);
-extern void knowledge_read_values(TupleTableSlot *row, List *names, List *values);
-extern void knowledge_set(Inheritance *self, Knowledge knowledge, int64 position,
+extern char *key_state_column_name(const Inheritance *self, int column);
+extern TupleTableSlot *key_state_cast_key(const Inheritance *self, TupleTableSlot *row);
+extern TupleTableSlot *key_state_target_key(Inheritance *self);
+extern int64 key_state_newest_stored(Inheritance *self);
+extern bool key_state_is_superseded(Inheritance *self, int64 position);
+extern const HeldItem *key_state_find_rejection(const Inheritance *self);
+extern HeldItem *key_state_add_item(Inheritance *self, HeldKind kind, int64 position, List *other);
+extern void key_state_put_values(const Inheritance *self, HeldItem *item, TupleTableSlot *row);
+extern void key_state_forget_values(const Inheritance *self, TupleTableSlot *row);
+extern void key_state_read_values(TupleTableSlot *row, List *names, List *values);
+extern void key_state_set(Inheritance *self, Knowledge knowledge, int64 position,
 						  TupleTableSlot *row);
-extern void knowledge_set_held(Inheritance *self, const HeldItem *item, int64 position);
-extern bool knowledge_has_values(const KeyState *state);
-extern void knowledge_consult_target(Inheritance *self, int64 position);
-extern Bitmapset *knowledge_unchanged_of(const Inheritance *self, const TupleTableSlot *row);
-extern Bitmapset *knowledge_fill_row(Inheritance *self, const Bitmapset *unchanged);
-extern HeldItem *knowledge_hold(Inheritance *self, int64 before);
+extern void key_state_set_held(Inheritance *self, const HeldItem *item, int64 position);
+extern bool key_state_has_values(const KeyState *state);
+extern void key_state_consult_target(Inheritance *self, int64 position);
+extern Bitmapset *key_state_unchanged_of(const Inheritance *self, const TupleTableSlot *row);
+extern Bitmapset *key_state_fill_row(Inheritance *self, const Bitmapset *unchanged);
+extern HeldItem *key_state_hold(Inheritance *self, int64 before);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * Writing the rows of a target of apply_changes.
+ * Writing the rows of a target of apply_changes, and checking their domains.
  */
 #include "postgres.h"
 
@@ -7,7 +7,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "cdc/store.h"
+#include "cdc/keyed_writer.h"
 #include "util/compat.h"
 
 typedef struct DomainColumn
@@ -17,16 +17,16 @@ typedef struct DomainColumn
 	void *cache;
 } DomainColumn;
 
-struct Store
+struct KeyedWriter
 {
 	Writer *writer;
 	List *domains; /* events have the base types, so these are yet to be checked */
 };
 
-Store *
-store_open(const Layout *layout, Tally *tally)
+KeyedWriter *
+keyed_writer_open(const Layout *layout, Tally *tally)
 {
-	Store *store = palloc0(sizeof(Store));
+	KeyedWriter *self = palloc0(sizeof(KeyedWriter));
 	const Target *table = layout->table;
 
 	for (int i = 0; i < table->desc->natts; i++)
@@ -35,43 +35,43 @@ store_open(const Layout *layout, Tally *tally)
 
 		if (get_typtype(type) == TYPTYPE_DOMAIN)
 		{
-			store->domains = lappend(store->domains, palloc(sizeof(DomainColumn)));
-			*(DomainColumn *) llast(store->domains) = (DomainColumn){i, type};
+			self->domains = lappend(self->domains, palloc(sizeof(DomainColumn)));
+			*(DomainColumn *) llast(self->domains) = (DomainColumn){i, type};
 		}
 	}
-	store->writer = writer_open_target(table, tally);
-	return store;
+	self->writer = writer_open_target(table, tally);
+	return self;
 }
 
-/* If so, a row is no witness of the event that made it. */
+/* May a trigger change a row as it is written?  If so, rows do not imply their events. */
 bool
-store_may_alter_rows(const Store *store)
+keyed_writer_may_alter_rows(const KeyedWriter *self)
 {
-	return writer_may_alter_rows(store->writer);
+	return writer_may_alter_rows(self->writer);
 }
 
 /* Update a row, or insert one if the tid is NULL or not valid. */
 void
-store_put(Store *store, ItemPointer tid, TupleTableSlot *row)
+keyed_writer_put(KeyedWriter *self, ItemPointer tid, TupleTableSlot *row)
 {
 	slot_getallattrs(row);
-	foreach_ptr(DomainColumn, column, store->domains)
+	foreach_ptr(DomainColumn, column, self->domains)
 		domain_check(row->tts_values[column->position], row->tts_isnull[column->position],
-					 column->type, &column->cache, GetMemoryChunkContext(store));
+					 column->type, &column->cache, GetMemoryChunkContext(self));
 	if (tid_is_valid(tid))
-		writer_update(store->writer, tid, row);
+		writer_update(self->writer, tid, row);
 	else
-		writer_insert(store->writer, row);
+		writer_insert(self->writer, row);
 }
 
 void
-store_delete(Store *store, ItemPointer tid)
+keyed_writer_delete(KeyedWriter *self, ItemPointer tid)
 {
-	writer_delete(store->writer, tid);
+	writer_delete(self->writer, tid);
 }
 
 void
-store_close(Store *store)
+keyed_writer_close(KeyedWriter *self)
 {
-	writer_close(store->writer);
+	writer_close(self->writer);
 }

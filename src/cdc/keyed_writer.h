@@ -1,18 +1,18 @@
 /*
- * Writing the rows of a target of apply_changes.
+ * Writing the rows of a target of apply_changes, and checking their domains.
  */
-#ifndef DLT_STORE_H
-#define DLT_STORE_H
+#ifndef DLT_CDC_KEYED_WRITER_H
+#define DLT_CDC_KEYED_WRITER_H
 
 #include "cdc/layout.h"
 #include "write/writer.h"
 
-typedef struct Store Store;
+typedef struct KeyedWriter KeyedWriter;
 
-extern Store *store_open(const Layout *layout, Tally *tally);
-extern bool store_may_alter_rows(const Store *store);
-extern void store_put(Store *store, ItemPointer tid, TupleTableSlot *row);
-extern void store_delete(Store *store, ItemPointer tid);
-extern void store_close(Store *store);
+extern KeyedWriter *keyed_writer_open(const Layout *layout, Tally *tally);
+extern bool keyed_writer_may_alter_rows(const KeyedWriter *self);
+extern void keyed_writer_put(KeyedWriter *self, ItemPointer tid, TupleTableSlot *row);
+extern void keyed_writer_delete(KeyedWriter *self, ItemPointer tid);
+extern void keyed_writer_close(KeyedWriter *self);
 
 #endif

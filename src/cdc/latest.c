@@ -1,9 +1,10 @@
 /*
  * Applying events to a table that keeps the latest row per key: SCD type 1.
  *
- * Each column has the value of the last event that gave it one, and a delete gives null to them
- * all.  A key's entries tell which events those were.  So a new event sets the columns that no
- * later entry gives, whenever it arrives, and the row exists if the last entry is an upsert.
+ * This is last-writer-wins for each column.  The invariant is that a column has the value of the
+ * last event, by sequence, that gave it one, where a delete gives null to all columns.  A key's
+ * entries (entries.c) tell which events those were.  So a new event, whenever it arrives, sets the
+ * columns that no later entry gives, and the row exists if the last entry is an upsert.
  */
 #include "postgres.h"
 
@@ -11,12 +12,12 @@
 #include "utils/memutils.h"
 
 #include "cdc/entries.h"
+#include "cdc/keyed_writer.h"
 #include "cdc/latest.h"
 #include "cdc/ledger.h"
-#include "cdc/store.h"
 #include "util/compat.h"
 
-/* What is known of a key moves to fresh memory once its events have left this much behind. */
+/* A key's state is copied to fresh memory once its events have left this much garbage. */
 #define MAX_KEY_BYTES ((Size) 256 * 1024)
 
 typedef struct Latest
@@ -25,17 +26,17 @@ typedef struct Latest
 	const Cutoffs *truncates;
 	Tally *tally;
 	Finder *finder; /* NULL if the table is empty */
-	Store *store;
-	EntryFile *file;
+	KeyedWriter *writer;
+	EntryTable *ledger;
 	MemoryContext context; /* for one key */
 	MemoryContext spare_context;
-	Size move_at;
+	Size move_at; /* the size of context at which to swap the two */
 
 	/* The key being worked on. */
 	bool is_stored;
 	TupleTableSlot *row; /* as it is to be; all nulls but the key if it is to be gone */
-	List *entries;
-	const Datum *newest; /* the sequence that it had before this batch, or NULL */
+	List *entries;		 /* in order of sequence */
+	const Datum *newest; /* its highest sequence before this batch, or NULL */
 } Latest;
 
 static void
@@ -58,7 +59,7 @@ is_truncated(const Latest *self, const Datum *sequence)
 	return truncate != NULL && layout_compare(self->layout, sequence, truncate) < 0;
 }
 
-/* The columns that the entries from this place on give. */
+/* Return the columns that are given by the entries from this index on. */
 static Bitmapset *
 given_from(const Latest *self, int place)
 {
@@ -69,6 +70,7 @@ given_from(const Latest *self, int place)
 	return given;
 }
 
+/* Drop the entries below the latest truncate, and null the columns that only they gave. */
 static void
 forget_truncated(Latest *self)
 {
@@ -85,6 +87,7 @@ forget_truncated(Latest *self)
 		self->row->tts_isnull[i] |= !bms_is_member(i, given);
 }
 
+/* Load the row and the entries of an event's key. */
 static void
 begin_key(Latest *self, TupleTableSlot *event)
 {
@@ -101,13 +104,13 @@ begin_key(Latest *self, TupleTableSlot *event)
 		for (int i = 0; i < layout->key_count; i++)
 			set_column(self, i, event);
 	}
-	self->entries = entries_read(self->file, event, self->is_stored ? self->row : NULL);
+	self->entries = entries_read(self->ledger, event, self->is_stored ? self->row : NULL);
 	self->newest = self->entries != NIL ? ((Entry *) llast(self->entries))->sequence : NULL;
 	if (self->truncates->first_added != NULL)
 		forget_truncated(self);
 }
 
-/* Drop the entries that later ones leave no column to. */
+/* Drop each entry whose columns are all given by later ones.  The last entry always stays. */
 static void
 prune(Latest *self)
 {
@@ -117,6 +120,8 @@ prune(Latest *self)
 	{
 		const Entry *entry = list_nth(self->entries, i);
 
+		Assert(layout_compare(self->layout, entry->sequence,
+							  ((Entry *) list_nth(self->entries, i + 1))->sequence) <= 0);
 		if (bms_is_subset(entry->given, later))
 			self->entries = list_delete_nth_cell(self->entries, i);
 		else
@@ -124,21 +129,26 @@ prune(Latest *self)
 	}
 }
 
-/* Returns whether that changed a value, if asked to tell. */
+/* Copy these columns of an event into the row.  With reports_change, return whether it changed. */
 static bool
 set_columns(Latest *self, TupleTableSlot *event, const Bitmapset *columns, bool sets_key,
-			bool must_tell)
+			bool reports_change)
 {
 	TupleTableSlot *before =
-		must_tell ? layout_draft(self->layout, self->row, self->layout->width) : NULL;
+		reports_change ? layout_draft(self->layout, self->row, self->layout->width) : NULL;
 
-	for (int i = 0; sets_key && i < self->layout->key_count; i++)
-		set_column(self, i, event);
+	/* Equal keys may differ in their bytes, and the last upsert's are kept. */
+	if (sets_key)
+	{
+		for (int i = 0; i < self->layout->key_count; i++)
+			set_column(self, i, event);
+	}
 	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
 		set_column(self, i, event);
-	return must_tell && !row_key_equal(self->layout->contents, before, self->row);
+	return reports_change && !row_key_equal(self->layout->contents, before, self->row);
 }
 
+/* Apply one event to the key's row and entries, in memory. */
 static void
 apply_event(Latest *self, TupleTableSlot *event)
 {
@@ -148,8 +158,11 @@ apply_event(Latest *self, TupleTableSlot *event)
 	EventKind kind = event_kind(layout, event);
 	Entry *tied = NULL;
 	int after = 0; /* the place of the first later entry */
+	const Bitmapset *columns;
 	bool is_last;
+	bool has_changed;
 
+	/* The key starts afresh, even though its delete has a higher sequence. */
 	if (kind == EVENT_RETURN)
 	{
 		kind = EVENT_UPSERT;
@@ -164,6 +177,8 @@ apply_event(Latest *self, TupleTableSlot *event)
 		tied = order == 0 ? entry : tied;
 	}
 	is_last = after == list_length(self->entries);
+
+	/* An EVENT_UNSELECTED loses a tie, and an EVENT_PURGED wins one. */
 	if (kind == EVENT_UNSELECTED && tied != NULL)
 		return;
 	if (tied != NULL && tied->kind == EVENT_PURGED)
@@ -171,9 +186,9 @@ apply_event(Latest *self, TupleTableSlot *event)
 		self->tally->late += is_last;
 		return;
 	}
-	if (set_columns(self, event, is_last ? given : bms_difference(given, given_from(self, after)),
-					is_last && kind == EVENT_UPSERT, tied != NULL) ||
-		(tied != NULL && tied->kind != kind))
+	columns = is_last ? given : bms_difference(given, given_from(self, after));
+	has_changed = set_columns(self, event, columns, is_last && kind == EVENT_UPSERT, tied != NULL);
+	if (tied != NULL && (has_changed || tied->kind != kind))
 		self->tally->tied++;
 
 	if (tied == NULL)
@@ -184,6 +199,10 @@ apply_event(Latest *self, TupleTableSlot *event)
 	prune(self);
 }
 
+/*
+ * Copy the key's state to the spare context, and switch to that.  This is a semispace garbage
+ * collection, which bounds the memory of a key that has very many events.
+ */
 static void
 move_to_fresh_memory(Latest *self)
 {
@@ -209,25 +228,27 @@ move_to_fresh_memory(Latest *self)
 	self->move_at = MAX_KEY_BYTES + (2 * MemoryContextMemAllocated(self->context, false));
 }
 
+/* Write the key's row and entries, where they have changed. */
 static void
 end_key(Latest *self)
 {
 	const Entry *last = self->entries != NIL ? llast(self->entries) : NULL;
 	ItemPointer tid = self->is_stored ? &self->finder->stored->tts_tid : NULL;
-	bool is_implied = !store_may_alter_rows(self->store) &&
-					  entries_are_implied(self->file, self->entries, self->row);
+	bool is_implied = !keyed_writer_may_alter_rows(self->writer) &&
+					  entries_are_implied(self->ledger, self->entries, self->row);
 
 	if (last == NULL || last->kind != EVENT_UPSERT)
 	{
 		if (self->is_stored)
-			store_delete(self->store, tid);
+			keyed_writer_delete(self->writer, tid);
 	}
 	else if (!self->is_stored ||
 			 !row_key_equal(self->layout->contents, self->finder->row, self->row))
-		store_put(self->store, tid, self->row);
-	entries_write(self->file, self->row, is_implied ? NIL : self->entries);
+		keyed_writer_put(self->writer, tid, self->row);
+	entries_write(self->ledger, self->row, is_implied ? NIL : self->entries);
 }
 
+/* Apply all of the queue's events for its next key. */
 static void
 apply_key(Latest *self, EventQueue *queue)
 {
@@ -261,14 +282,17 @@ apply_key(Latest *self, EventQueue *queue)
 	MemoryContextReset(self->context);
 }
 
-/* The queue is yet to be sorted, and the batch's truncates have been saved. */
+/*
+ * Sort the queue, and apply it to a target without history.  The batch's truncates must have been
+ * saved.  The caller holds the dataset's lock and acts as its owner.
+ */
 void
 latest_apply(EventQueue *queue, const Cutoffs *truncates, Tally *tally)
 {
 	const Layout *layout = queue->layout;
 	Latest self = {layout, truncates, tally};
 
-	/* A new truncate also does away with the tombstones before it. */
+	/* A new truncate affects every key, and also removes the tombstones before it. */
 	if (truncates->first_added != NULL)
 	{
 		queue_put_visits(queue, layout->table, truncates->latest, NULL, NULL);
@@ -277,8 +301,8 @@ latest_apply(EventQueue *queue, const Cutoffs *truncates, Tally *tally)
 	queue_sort(queue);
 
 	self.finder = finder_open_for_keys(layout->table, queue->count);
-	self.store = store_open(layout, tally);
-	self.file = entries_open(layout, queue->count);
+	self.writer = keyed_writer_open(layout, tally);
+	self.ledger = entries_open(layout, queue->count);
 	self.row = MakeSingleTupleTableSlot(layout->table->desc, &TTSOpsVirtual);
 	self.context = AllocSetContextCreate(CurrentMemoryContext, "dlt key", ALLOCSET_DEFAULT_SIZES);
 	self.spare_context =
@@ -286,8 +310,7 @@ latest_apply(EventQueue *queue, const Cutoffs *truncates, Tally *tally)
 	while (queue->next != NULL)
 		apply_key(&self, queue);
 
-	entries_close(self.file);
-	if (self.finder != NULL)
-		finder_close(self.finder);
-	store_close(self.store);
+	entries_close(self.ledger);
+	finder_close(self.finder);
+	keyed_writer_close(self.writer);
 }

@@ -1,8 +1,8 @@
 /*
  * The form that events take on their way into a target of apply_changes.
  *
- * It is the same for all of a target's flows.  Values have the base types of their columns, since
- * an event may lack what a domain demands of a row.
+ * The layout is the same for all of a target's flows.  Values have the base types of their columns,
+ * since an event may lack what a domain demands of a row.
  */
 #include "postgres.h"
 
@@ -33,6 +33,7 @@ describe_event(Layout *layout, TupleDesc sequence)
 	TupleDescInitEntry(layout->desc, layout->given_column + 1, "given", BYTEAOID, -1, 0);
 }
 
+/* Describe the events of a target.  ledger_start() must have fixed the types of its sequence. */
 Layout *
 layout_create(const Dataset *dataset)
 {
@@ -66,7 +67,7 @@ layout_create(const Dataset *dataset)
 	return layout;
 }
 
-/* The positions that events are ordered by. */
+/* Return the positions of the key and sequence columns, by which events are sorted. */
 List *
 layout_key_and_sequence(const Layout *layout)
 {
@@ -85,8 +86,9 @@ layout_slot(const Layout *layout)
 }
 
 /*
- * An event for the caller to alter, with the first columns of another row and then nulls.  It
- * copies no value, and lasts until the next draft.
+ * Return a scratch event for the caller to alter: the first columns of another row, then nulls.
+ *
+ * No value is copied.  A layout has one such slot, so the result lasts until the next draft.
  */
 TupleTableSlot *
 layout_draft(const Layout *layout, TupleTableSlot *from, int count)
@@ -96,14 +98,14 @@ layout_draft(const Layout *layout, TupleTableSlot *from, int count)
 	return layout->draft;
 }
 
-/* A draft that has no values. */
+/* Return a draft that has only a key, a sequence and a kind. */
 TupleTableSlot *
 layout_draft_bare(const Layout *layout, TupleTableSlot *key, const Datum *sequence, EventKind kind)
 {
 	TupleTableSlot *draft = layout_draft(layout, key, layout->key_count);
 
 	memcpy(draft->tts_values + layout->width, sequence, sizeof(Datum) * layout->sequence_count);
-	draft->tts_values[layout->kind_column] = CharGetDatum(kind);
+	event_set_kind(layout, draft, kind);
 	memset(draft->tts_isnull + layout->width, false, sizeof(bool) * (layout->sequence_count + 1));
 	return draft;
 }
@@ -112,6 +114,7 @@ layout_draft_bare(const Layout *layout, TupleTableSlot *key, const Datum *sequen
 void
 layout_keep(const Layout *layout, TupleTableSlot *to, TupleTableSlot *event)
 {
+	/* The draft may point into the destination, which row_store() is about to clear. */
 	if (event == layout->draft)
 		ExecMaterializeSlot(event);
 	row_store(to, event, layout->desc->natts);
@@ -133,8 +136,10 @@ layout_copy_sequence(const Layout *layout, const Datum *sequence)
 }
 
 /*
- * The columns that an event gives are stored as a bit for each position, lowest first; or as null
- * for all of them, even those that the table has yet to gain.  Do not modify the result.
+ * Decode the set of columns that an event gives.  Do not modify the result.
+ *
+ * The set is stored as a bit for each position, lowest first.  Null stands for all columns, even
+ * those that the table has yet to gain.
  */
 Bitmapset *
 given_from_datum(const Layout *layout, Datum value, bool is_null)
@@ -161,7 +166,8 @@ given_to_datum(const Layout *layout, const Bitmapset *given, bool *is_null)
 	int size = VARHDRSZ + ((layout->width + BITS_PER_BYTE - 1) / BITS_PER_BYTE);
 	bytea *bits;
 
-	if ((*is_null = bms_equal(given, layout->all_values)))
+	*is_null = bms_equal(given, layout->all_values);
+	if (*is_null)
 		return (Datum) 0;
 	bits = palloc0(size);
 	SET_VARSIZE(bits, size);

@@ -1,5 +1,20 @@
 /*
  * The form that events take on their way into a target of apply_changes.
+ *
+ * These words are used throughout the folder:
+ *
+ * - An "event" is an upsert or a delete of one key.  It may be "partial", and give only some
+ *   columns.
+ * - Its "sequence" is the value of sequence_by, which orders the events of a key.  It may have
+ *   several parts, of which the first is its "moment".
+ * - An event is "late" if one with a higher sequence has already been applied to its key, and
+ *   "tied" if one with the same sequence has.
+ * - A "history" is an SCD type 2 target.  Each of its rows is a "version" of a key, valid from one
+ *   moment to another.
+ * - A "departure" is the delete that we make when a row leaves the source, as opposed to one that
+ *   the source's data spells out.
+ *
+ * ledger.c defines "ledger" and "cutoff", and held.c defines "held".
  */
 #ifndef DLT_LAYOUT_H
 #define DLT_LAYOUT_H
@@ -18,7 +33,7 @@ is_period_column(const char *name)
 	return strcmp(name, START_COLUMN) == 0 || strcmp(name, END_COLUMN) == 0;
 }
 
-/* Ledgers store these values. */
+/* The kinds of event.  Ledgers store these values, so they must not change. */
 typedef enum EventKind
 {
 	EVENT_UPSERT = 'u',
@@ -28,19 +43,20 @@ typedef enum EventKind
 	EVENT_ENDED_START = 'S',
 	EVENT_UNSELECTED = 'o',	  /* a delete that loses ties, for a row that the source still has */
 	EVENT_PURGED = 'p',		  /* a delete that wins ties */
-	EVENT_PURGED_RANGE = 'r', /* the same, and it shuts out all up to the next stored event */
+	EVENT_PURGED_RANGE = 'r', /* also rejects all events up to the next stored one */
 
 	/* These are never stored. */
-	EVENT_VISIT = 'v', /* no event, but a truncate may bear on this key */
-	EVENT_DEPARTURE =
-		'x',		   /* in a history, a delete that ends a tied upsert's version and keeps it */
-	EVENT_RETURN = 'n' /* without history, an upsert that undoes a delete with a later sequence */
+	EVENT_VISIT = 'v',	   /* changes nothing itself, but has a new truncate applied to the key */
+	EVENT_DEPARTURE = 'x', /* in a history, a delete that ends a tied upsert's version */
+	EVENT_RETURN = 'n'	   /* without history, an upsert that undoes a later delete */
 } EventKind;
 
 /*
- * An event has the key, the values, the sequence, its kind, and the columns that it gives.  A row
- * of the table has the key and the values, and then with history its start and its end.  So a
- * version's start stands where an event has the first part of its sequence.
+ * The columns of a target's events, and how to compare them.
+ *
+ * An event has the key, the values, the sequence, its kind, and the set of columns that it gives.
+ * A row of the table has the key and the values, and then, in a history, its start and its end.  So
+ * a version's start is in the same column as an event's moment, and event_sequence() works on both.
  */
 typedef struct Layout
 {
@@ -52,12 +68,12 @@ typedef struct Layout
 	int sequence_count;
 	int kind_column;
 	int given_column;
-	Bitmapset *all_values; /* their positions */
+	Bitmapset *all_values; /* the positions of the value columns */
 
 	SortSupport key_order;
 	SortSupport sequence_order;
-	RowKey *contents; /* the key and the values, by their bytes */
-	RowKey *tracked;
+	RowKey *contents;	   /* the key and the values, by their bytes */
+	RowKey *tracked;	   /* the columns whose change starts a new version */
 	TupleTableSlot *draft; /* see layout_draft() */
 } Layout;
 
@@ -97,7 +113,7 @@ layout_compare(const Layout *layout, const Datum *a, const Datum *b)
 	return compare_values(layout->sequence_order, a, b, layout->sequence_count);
 }
 
-/* A moment is the first part of a sequence, which is all that a version shows. */
+/* Compare only the first parts of two sequences, which are all that a version's period shows. */
 static inline int
 layout_compare_moments(const Layout *layout, const Datum *a, const Datum *b)
 {
@@ -110,7 +126,7 @@ event_sequence(const Layout *layout, const TupleTableSlot *event)
 	return event->tts_values + layout->width;
 }
 
-/* A delete on its way to mirror.c may have none yet. */
+/* Are all parts of the sequence set?  Only a delete on its way to mirror.c may lack them. */
 static inline bool
 event_has_sequence(const Layout *layout, const TupleTableSlot *event)
 {
@@ -123,7 +139,28 @@ event_kind(const Layout *layout, const TupleTableSlot *event)
 	return DatumGetChar(event->tts_values[layout->kind_column]);
 }
 
-/* Does it leave some columns as they were? */
+static inline void
+event_set_kind(const Layout *layout, TupleTableSlot *event, EventKind kind)
+{
+	event->tts_values[layout->kind_column] = CharGetDatum(kind);
+}
+
+/* Is this row of a history its key's current version, which has no end? */
+static inline bool
+version_is_current(const Layout *layout, const TupleTableSlot *version)
+{
+	return version->tts_isnull[layout->width + 1];
+}
+
+/* The moment at which a version ends.  The version must not be current. */
+static inline const Datum *
+version_end(const Layout *layout, const TupleTableSlot *version)
+{
+	Assert(!version_is_current(layout, version));
+	return version->tts_values + layout->width + 1;
+}
+
+/* Does the event leave some columns as they were? */
 static inline bool
 event_is_partial(const Layout *layout, const TupleTableSlot *event)
 {

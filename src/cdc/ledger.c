@@ -1,12 +1,14 @@
 /*
  * The internal tables of a target of apply_changes.
  *
- * The ledger holds what the target's rows do not tell of its events, so that a late one can find
- * its place.  Its rows are events as layout.h has them; without history they have no values.  A
- * target that takes snapshots has no ledger.
+ * A late event can find its place only among the earlier events of its key.  The "ledger" is the
+ * table of those events that the target's own rows do not imply.  Its rows are laid out as in
+ * layout.h, but have no values unless the target is a history.  A target that takes snapshots has
+ * no ledger.
  *
- * The cutoffs are sequences that bear on all keys; see cutoffs.c.  Their table also fixes the types
- * of the target's sequence.
+ * The "cutoffs" are sequences that apply to all keys; see cutoffs.c.  Their table also fixes the
+ * types of the target's sequence.  held.c and snapshot_undo.c each make a further table when they
+ * need it.
  */
 #include "postgres.h"
 
@@ -47,7 +49,7 @@ ledger_held_name(const Dataset *dataset)
 	return psprintf("held_%d", dataset->id);
 }
 
-/* Any of the tables may not exist. */
+/* Return the names of all the internal tables that a target may have.  Not all need exist. */
 List *
 ledger_table_names(const Dataset *dataset)
 {
@@ -55,12 +57,14 @@ ledger_table_names(const Dataset *dataset)
 					  ledger_held_name(dataset));
 }
 
+/* Has ledger_start() been called for the target? */
 bool
 ledger_is_started(const Dataset *dataset)
 {
 	return OidIsValid(internal_relation(cutoffs_name(dataset)));
 }
 
+/* Was the target started for events, rather than for snapshots? */
 bool
 ledger_takes_events(const Dataset *dataset)
 {
@@ -105,7 +109,10 @@ ledger_columns(const Layout *layout)
 	return lappend(lappend(names, "kind"), "given");
 }
 
-/* Without a primary key it is a table of updates, and leaves room for them. */
+/*
+ * Create a table that is dropped with the dataset.  One without a primary key is updated in place,
+ * so its pages leave room for HOT updates.
+ */
 static Oid
 create_table(const Dataset *dataset, const char *name, TupleDesc desc, List *primary_key)
 {
@@ -133,7 +140,7 @@ create_ledger(const Dataset *dataset)
 		column_copy(desc, i, name, TupleDescAttr(layout->desc, from));
 	}
 
-	/* Without history a key has few entries, and they can change with no work on this index. */
+	/* Without history a key has few entries.  Leaving the sequence out allows HOT updates. */
 	if (!dataset->has_history)
 		relation_try_index(create_table(dataset, ledger_name(dataset), desc, NIL),
 						   psprintf("(%s)", names_join(key)));
@@ -142,7 +149,7 @@ create_ledger(const Dataset *dataset)
 							list_concat(key, numbered("sequence", layout->sequence_count)));
 }
 
-/* Make the tables anew, for a target that is empty.  The sequence is to have these types. */
+/* Create or replace the tables of an empty target, whose sequence is to have these types. */
 void
 ledger_start(const Dataset *dataset, TupleDesc sequence, bool takes_events)
 {
@@ -157,7 +164,7 @@ ledger_start(const Dataset *dataset, TupleDesc sequence, bool takes_events)
 		create_ledger(dataset);
 }
 
-/* Give an upsert its version's values from this position on, unless they are null. */
+/* If the current ledger row is an upsert, give it its version's values from column first on. */
 static void
 fill_entry(const Layout *layout, Finder *entries, Finder *versions, Writer *writer, int first)
 {
@@ -174,7 +181,10 @@ fill_entry(const Layout *layout, Finder *entries, Finder *versions, Writer *writ
 	writer_update(writer, &entries->stored->tts_tid, draft);
 }
 
-/* A default has given the old versions values, which they must keep when they are written again. */
+/*
+ * Copy new columns from the versions into the ledger.  A default has given the old versions values,
+ * which they would otherwise lose when history.c computes them again.
+ */
 static void
 fill_new_values(const Layout *layout, int first)
 {
@@ -199,7 +209,7 @@ fill_new_values(const Layout *layout, int first)
 	MemoryContextDelete(row_context);
 }
 
-/* The dataset's value_columns have grown from old_count. */
+/* Add columns to a history's ledger, after its value_columns have grown from old_count. */
 void
 ledger_add_values(const Dataset *dataset, int old_count)
 {
@@ -233,14 +243,27 @@ ledger_sequence_desc(const Dataset *dataset)
 	return relation_columns(find_table(dataset, cutoffs_name(dataset)));
 }
 
-static Target *
-create_target(Oid relid, List *names, int key_count, int order_from, int order_count)
+/* Return the OID of one of the tables that are made on demand, creating it if it is missing. */
+Oid
+ledger_ensure_table(const Dataset *dataset, const char *name, TupleDesc desc)
+{
+	Oid relid = internal_relation(name);
+
+	if (!OidIsValid(relid))
+	{
+		relid = relation_create_internal(name, desc, "", "");
+		relation_attach_to(relid, dataset->relid);
+	}
+	return relid;
+}
+
+/* Describe one of these tables, whose key is the first key_count of the named columns. */
+Target *
+ledger_keyed_target(Oid relid, List *names, int key_count)
 {
 	Target *target = target_create(relid, names, row_first_columns(key_count), MATCH_VALUE);
 
 	target->is_state = true;
-	for (int i = 0; i < order_count; i++)
-		target->order = lappend_int(target->order, order_from + i);
 	return target;
 }
 
@@ -248,21 +271,25 @@ Target *
 ledger_target(const Layout *layout)
 {
 	const Dataset *dataset = layout->dataset;
+	Target *target = ledger_keyed_target(find_table(dataset, ledger_name(dataset)),
+										 ledger_columns(layout), layout->key_count);
 
-	return create_target(find_table(dataset, ledger_name(dataset)), ledger_columns(layout),
-						 layout->key_count, layout->width,
-						 dataset->has_history ? layout->sequence_count : 0);
+	if (dataset->has_history)
+		target->order = list_copy_tail(layout_key_and_sequence(layout), layout->key_count);
+	return target;
 }
 
 Target *
 ledger_cutoffs_target(const Layout *layout)
 {
-	return create_target(find_table(layout->dataset, cutoffs_name(layout->dataset)),
-						 numbered("sequence", layout->sequence_count), 0, 0,
-						 layout->sequence_count);
+	Oid relid = find_table(layout->dataset, cutoffs_name(layout->dataset));
+	Target *target = ledger_keyed_target(relid, numbered("sequence", layout->sequence_count), 0);
+
+	target->order = row_first_columns(layout->sequence_count);
+	return target;
 }
 
-/* Forget all its tombstones and versions, under the active snapshot. */
+/* Delete all rows of the target's internal tables, under the active snapshot. */
 void
 ledger_empty(const Dataset *dataset)
 {

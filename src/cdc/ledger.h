@@ -16,6 +16,8 @@ extern void ledger_start(const Dataset *dataset, TupleDesc sequence, bool takes_
 extern void ledger_add_values(const Dataset *dataset, int old_count);
 
 extern TupleDesc ledger_sequence_desc(const Dataset *dataset);
+extern Oid ledger_ensure_table(const Dataset *dataset, const char *name, TupleDesc desc);
+extern Target *ledger_keyed_target(Oid relid, List *names, int key_count);
 extern Target *ledger_target(const Layout *layout);
 extern Target *ledger_cutoffs_target(const Layout *layout);
 extern void ledger_empty(const Dataset *dataset);

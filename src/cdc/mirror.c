@@ -1,18 +1,19 @@
 /*
  * Turning the changes of a stream that knows its own order into events.
  *
- * The source gives the key of each row that leaves it, the old row of an update included, and each
- * row that arrives.  These are sorted by key and by their place in the stream.  A departure becomes
- * a delete, unless a row of the same transaction takes the key over.
+ * A "mirror" keeps a target equal to its source.  The source reports a "departure" with the key of
+ * each row that leaves it, the old row of an update included, and an "arrival" for each new row.
+ * These are sorted by key and by their place in the stream.  A departure becomes a delete, unless
+ * an arrival in the same transaction takes the key over.
  *
- * That is right only while one row at a time holds a key.  If a row arrives at a key that is held,
- * or it is not known whether a row that left was the holder, the key is "in doubt".  The caller
- * then reads the source's present rows in another pass, which settles those keys, or fails if two
- * rows do share one.  So a duplicate that came and went between refreshes does no harm.
+ * That is right only while one row at a time has a key.  If a row arrives at a key that is taken,
+ * or it is not known whether a departing row had the key, the key is "in doubt".  The caller then
+ * reads the source's present rows in another pass, which settles those keys, or fails if two rows
+ * do share one.  So a duplicate that came and went between refreshes does no harm.
  *
- * If the sequence is not the stream's, rows may share a key, and the one with the highest sequence
- * wins as for any other events.  So it is with Kafka's messages, whose keys are never in doubt. The
- * position of a message takes the place of the time of a transaction.
+ * "Stream order" means that the target's sequence is the place in the stream.  Without it, rows may
+ * share a key, and the highest sequence wins as for any other events.  The same holds for Kafka's
+ * messages, whose keys are never in doubt.  A message's position serves as its transaction's time.
  */
 #include "postgres.h"
 
@@ -20,8 +21,8 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "cdc/key_lookup.h"
 #include "cdc/mirror.h"
-#include "cdc/standing.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/sorter.h"
@@ -38,20 +39,20 @@ enum
 };
 
 /* What is known of the key being worked on. */
-typedef struct KeyState
+typedef struct MirrorKey
 {
 	bool is_looked_up; /* is_present takes the target into account */
-	bool is_present;
-	bool is_held; /* a row that arrived in this pass has it */
-	bool is_visited;
+	bool is_present;   /* the target has a row for it, given the events so far */
+	bool is_held;	   /* a row that arrived in this pass has it */
+	bool is_visited;   /* it has had a MIRROR_VISIT */
 	bool is_purged;
 	bool is_in_doubt;
 	bool is_contested; /* a row arrived while another, which may be of another table, had it */
 	bool has_newest;   /* Mirror.newest has the highest sequence so far */
-	int rivals; /* rows that arrived while another had it, and that no departure has made up for */
-	int truncates;				 /* how many have been passed */
-	const ChangePlace *truncate; /* one by key that an arrival may yet cancel; or NULL */
-} KeyState;
+	int duplicates;	   /* arrivals while it was taken, less the departures since */
+	int truncates;	   /* how many of Mirror.truncates it has passed */
+	const ChangePlace *truncate; /* a truncate that an arrival may yet cancel, or NULL */
+} MirrorKey;
 
 struct Mirror
 {
@@ -70,8 +71,8 @@ struct Mirror
 	int64 count;
 	List *truncates; /* of ChangePlace */
 
-	StandingScan *standings;
-	KeyState state;
+	KeyLookup *lookup;
+	MirrorKey state;
 	TupleTableSlot *key;
 	TupleTableSlot *newest;
 	TupleTableSlot *leaving; /* a departure that an arrival may yet cancel; or empty */
@@ -99,13 +100,14 @@ place_of(const Mirror *self, const TupleTableSlot *change)
 						 sorted_field(self, change, SORT_POSITION)};
 }
 
-/* The event need have only its key, unless the step is MIRROR_EVENT. */
+/* Add a change to the sort.  The event needs only its key, unless the step is MIRROR_EVENT. */
 void
 mirror_put(Mirror *self, TupleTableSlot *event, ChangePlace place, MirrorStep step)
 {
 	int count = self->layout->desc->natts;
 	Datum *extra = self->input->tts_values + count;
 
+	Assert(step != MIRROR_EVENT || event_has_sequence(self->layout, event));
 	row_store(self->input, event, count);
 	extra[SORT_TIME] = Int64GetDatum(place.time);
 	extra[SORT_POSITION] = Int64GetDatum(place.position);
@@ -125,8 +127,8 @@ put_visit(TupleTableSlot *key, void *arg)
 }
 
 /*
- * Events go to the queue, and truncates may go to the cutoffs.  PASS_CHANGES adds the keys in doubt
- * to the tuplestore, if there is one, and PASS_CHECK settles those.
+ * Begin a pass.  Its events go to the queue, and its truncates may go to the cutoffs.  PASS_CHANGES
+ * adds the keys in doubt to the tuplestore, if there is one, and PASS_CHECK settles those.
  */
 Mirror *
 mirror_begin(EventQueue *queue, Cutoffs *truncates, const MirrorRules *rules, MirrorPass pass,
@@ -134,15 +136,12 @@ mirror_begin(EventQueue *queue, Cutoffs *truncates, const MirrorRules *rules, Mi
 {
 	const Layout *layout = queue->layout;
 	Mirror *self = palloc(sizeof(Mirror));
-	TupleDesc desc = columns_extend(layout->desc, SORT_COLUMNS);
+	TupleDesc desc = columns_add_int64(layout->desc, SORT_COLUMNS);
 	List *order = row_first_columns(layout->key_count);
 
 	*self = (Mirror){layout, queue, truncates, rules, mirror_has_stream_order(rules), pass, doubts};
 	for (int i = layout->desc->natts; i < desc->natts; i++)
-	{
-		TupleDescInitEntry(desc, i + 1, NULL, INT8OID, -1, 0);
 		order = lappend_int(order, i);
-	}
 	self->sort = sorter_begin(desc, order);
 	self->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	self->leaving = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
@@ -153,6 +152,7 @@ mirror_begin(EventQueue *queue, Cutoffs *truncates, const MirrorRules *rules, Mi
 	return self;
 }
 
+/* Put a MIRROR_VISIT for each key that has a current row in the target. */
 static void
 visit_present_keys(Mirror *self)
 {
@@ -163,7 +163,7 @@ visit_present_keys(Mirror *self)
 
 	while (finder_next(finder))
 	{
-		if (!layout->dataset->has_history || finder->row->tts_isnull[layout->width + 1])
+		if (!layout->dataset->has_history || version_is_current(layout, finder->row))
 			sink_put((RowSink){put_visit, self}, row_context, finder->row);
 	}
 	finder_close(finder);
@@ -179,7 +179,10 @@ mirror_doubt_all(Mirror *self)
 	visit_present_keys(self);
 }
 
-/* With a sequence of the row's own, a delete has that of the version which it ends. */
+/*
+ * Return the kind of event for a departure.  Without stream order it ties with the upsert of the
+ * row that leaves, and in a history it must end that version rather than replace it.
+ */
 static EventKind
 departure_kind(const Mirror *self)
 {
@@ -188,7 +191,7 @@ departure_kind(const Mirror *self)
 	return EVENT_DELETE;
 }
 
-/* A draft of a delete at this place.  It takes the other parts of its sequence from the newest. */
+/* Draft a delete at this place.  Other parts of its sequence come from the key's newest event. */
 static TupleTableSlot *
 draft_delete(const Mirror *self, TupleTableSlot *key, ChangePlace place)
 {
@@ -207,7 +210,7 @@ draft_delete(const Mirror *self, TupleTableSlot *key, ChangePlace place)
 	return layout_draft_bare(layout, key, sequence, departure_kind(self));
 }
 
-/* Every row has left. */
+/* Note that every row has left the source at this place. */
 void
 mirror_truncate(Mirror *self, ChangePlace place)
 {
@@ -231,6 +234,7 @@ is_before_newest(const Mirror *self, const Datum *sequence)
 		   layout_compare(self->layout, sequence, event_sequence(self->layout, self->newest)) < 0;
 }
 
+/* Raise Mirror.newest to this sequence, unless it is higher already. */
 static void
 note_sequence(Mirror *self, const Datum *sequence)
 {
@@ -241,23 +245,27 @@ note_sequence(Mirror *self, const Datum *sequence)
 	self->state.has_newest = true;
 }
 
-/* Has the target a row for the key, given the events so far?  Most updates never need to know. */
+/*
+ * Does the target have a row for the key, given the events so far?  The lookup is made on first
+ * use, since most updates never need it.
+ */
 static bool
 is_present(Mirror *self)
 {
 	if (!self->state.is_looked_up)
 	{
-		Standing standing = standing_of_key(self->standings, self->key);
+		KeyStatus status = key_lookup_status(self->lookup, self->key);
 
 		self->state.is_looked_up = true;
-		self->state.is_present = standing.is_present;
-		self->state.is_purged = standing.is_purged;
-		if (standing.sequence != NULL)
-			note_sequence(self, standing.sequence);
+		self->state.is_present = status.is_present;
+		self->state.is_purged = status.is_purged;
+		if (status.sequence != NULL)
+			note_sequence(self, status.sequence);
 	}
 	return self->state.is_present;
 }
 
+/* Queue an event for the current key, and update the key's state to match. */
 static void
 queue_event(Mirror *self, TupleTableSlot *event)
 {
@@ -278,7 +286,7 @@ queue_event(Mirror *self, TupleTableSlot *event)
 	note_sequence(self, sequence);
 }
 
-/* Delete the key, whatever sequence it has. */
+/* Delete the key at a sequence that is not lower than its row's, for a departure that has none. */
 static void
 remove_key(Mirror *self, ChangePlace place)
 {
@@ -289,7 +297,10 @@ remove_key(Mirror *self, ChangePlace place)
 		queue_event(self, draft_delete(self, self->key, place));
 }
 
-/* A message that gives no row to this flow may give one to another, with the same sequence. */
+/*
+ * Return the kind of event for the pending departure.  A message that gives no row to this flow may
+ * give one to another with the same sequence, so its delete must lose ties.
+ */
 static EventKind
 leaving_kind(const Mirror *self)
 {
@@ -325,7 +336,7 @@ renew_purge(Mirror *self)
 	note_sequence(self, sequence);
 }
 
-/* Nothing has taken over the key from the row that is leaving. */
+/* Act on the pending departure, if there is one, now that no arrival can cancel it. */
 static void
 confirm_departure(Mirror *self)
 {
@@ -336,8 +347,10 @@ confirm_departure(Mirror *self)
 	if (TTS_EMPTY(leaving))
 		return;
 	is_purged = self->rules->may_have_twins && !is_present(self) && self->state.is_purged;
-	if (self->state.rivals > 0)
-		self->state.rivals--;
+
+	/* If the key had several rows, it is in doubt already, and one of them still has it. */
+	if (self->state.duplicates > 0)
+		self->state.duplicates--;
 	else if (is_purged)
 		renew_purge(self);
 	else if (sorted_field(self, leaving, SORT_STEP) == MIRROR_MAY_LEAVE)
@@ -356,7 +369,7 @@ confirm_departure(Mirror *self)
 	ExecClearTuple(leaving);
 }
 
-/* The key's row has not come back in the transaction that truncated it. */
+/* Delete the key for the pending truncate, if any: its transaction did not bring the row back. */
 static void
 confirm_truncate(Mirror *self)
 {
@@ -365,7 +378,7 @@ confirm_truncate(Mirror *self)
 	self->state.truncate = NULL;
 }
 
-/* Apply the truncates up to this time. */
+/* Apply to the current key the truncates up to this time that it has not passed yet. */
 static void
 pass_truncates(Mirror *self, TimestampTz time)
 {
@@ -399,7 +412,10 @@ refuse_duplicate(const Mirror *self)
 				"rows that share a key, give one of their columns as sequence_by."));
 }
 
-/* A row arrives that has not taken the key over from another. */
+/*
+ * Check whether an arrival that cancels no departure gives the key a second row.  Depending on the
+ * rules and the pass, that is allowed, puts the key in doubt, or is an error.
+ */
 static void
 check_arrival(Mirror *self)
 {
@@ -418,7 +434,7 @@ check_arrival(Mirror *self)
 	else if (self->state.is_held || (!rules->is_shared && is_present(self)))
 	{
 		self->state.is_in_doubt = true;
-		self->state.rivals++;
+		self->state.duplicates++;
 	}
 	else if (rules->is_shared && rules->owns_keys && is_present(self))
 		ereport(
@@ -430,8 +446,8 @@ check_arrival(Mirror *self)
 }
 
 /*
- * A row that the source has again is not a late event, even if its sequence has started over.  A
- * history has no place for such a version.
+ * Make an upsert an EVENT_RETURN if it brings back a deleted key with a lower sequence.  The source
+ * has the row again, so it must not be dropped as late.  A history has no place for such a version.
  */
 static void
 note_return(Mirror *self, TupleTableSlot *event)
@@ -450,10 +466,12 @@ note_return(Mirror *self, TupleTableSlot *event)
 				errdetail("The key is %s.", row_describe(self->key, layout->key_count)),
 				errhint("Define it with sequence_by => '' and reset => true, to keep versions in "
 						"the order of the changes."));
-	event->tts_values[layout->kind_column] = CharGetDatum(EVENT_RETURN);
+	event_set_kind(layout, event, EVENT_RETURN);
 }
 
-/* A row that moves between flows that run one by one may arrive a moment before it left the other.
+/*
+ * Raise an arrival's sequence to that of the key's delete by another flow.  A row that moves
+ * between the sources of two flows may arrive in one just before it leaves the other.
  */
 static void
 follow_departure(Mirror *self, TupleTableSlot *event)
@@ -466,7 +484,7 @@ follow_departure(Mirror *self, TupleTableSlot *event)
 			   sizeof(Datum) * layout->sequence_count);
 }
 
-/* Is the key one that PASS_CHECK is to settle?  Only a change brings back one that was purged. */
+/* Is PASS_CHECK to write this key?  Only a change brings back a key that was purged. */
 static bool
 is_to_settle(Mirror *self)
 {
@@ -474,6 +492,7 @@ is_to_settle(Mirror *self)
 		   (self->doubts_all && !is_present(self) && !self->state.is_purged);
 }
 
+/* Process an arrival, which cancels any pending departure or truncate of the key. */
 static void
 take_arrival(Mirror *self, TupleTableSlot *event, MirrorStep step)
 {
@@ -493,6 +512,7 @@ take_arrival(Mirror *self, TupleTableSlot *event, MirrorStep step)
 	queue_event(self, event);
 }
 
+/* Finish the current key, if there is one. */
 static void
 end_key(Mirror *self)
 {
@@ -501,6 +521,8 @@ end_key(Mirror *self)
 	confirm_departure(self);
 	pass_truncates(self, DT_NOEND);
 	confirm_truncate(self);
+
+	/* A key in doubt that none of the source's present rows has is deleted. */
 	if (self->pass == PASS_CHECK && self->state.is_visited && !self->state.is_held)
 		remove_key(self, self->end);
 	else if (self->pass != PASS_CHECK && self->state.is_in_doubt && self->doubts != NULL)
@@ -512,7 +534,9 @@ begin_key(Mirror *self, TupleTableSlot *change)
 {
 	layout_keep(self->layout, self->key,
 				layout_draft(self->layout, change, self->layout->key_count));
-	self->state = (KeyState){0};
+	self->state = (MirrorKey){0};
+
+	/* Load the key's stored sequence, since only that tells which events are late. */
 	if (!self->has_stream_order)
 		(void) is_present(self);
 }
@@ -533,6 +557,8 @@ take_sorted(TupleTableSlot *change, void *arg)
 		begin_key(self, change);
 	}
 	pass_truncates(self, place.time);
+
+	/* Only an arrival in the same transaction can cancel a truncate or a departure. */
 	if (self->state.truncate != NULL &&
 		(self->state.truncate->time != place.time || step != MIRROR_EVENT))
 		confirm_truncate(self);
@@ -566,7 +592,7 @@ compare_times(const ListCell *a, const ListCell *b)
 								  ((ChangePlace *) lfirst(b))->time);
 }
 
-/* Queue the events.  For PASS_CHECK, the place is one after all that have been put. */
+/* Sort the changes, and queue their events.  For PASS_CHECK, end is a place after all of them. */
 void
 mirror_end(Mirror *self, ChangePlace end)
 {
@@ -583,8 +609,8 @@ mirror_end(Mirror *self, ChangePlace end)
 		return;
 	}
 	self->end = end;
-	self->standings = standing_begin(self->layout, self->count, needs_last_events);
+	self->lookup = key_lookup_begin(self->layout, self->count, needs_last_events);
 	sorter_finish(self->sort, self->input->tts_tupleDescriptor, (RowSink){take_sorted, self});
 	end_key(self);
-	standing_end(self->standings);
+	key_lookup_end(self->lookup);
 }

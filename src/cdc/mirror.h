@@ -11,7 +11,7 @@
 #include "cdc/deletions.h"
 #include "cdc/queue.h"
 
-/* Where a change stands in its stream.  The changes of one transaction have the same time. */
+/* A change's place in its stream.  The changes of one transaction have the same time. */
 typedef struct ChangePlace
 {
 	TimestampTz time;
@@ -26,7 +26,7 @@ typedef enum SequencePart
 	PART_POSITION
 } SequencePart;
 
-/* What a change does to its key.  At one place they take effect in this order. */
+/* What a change does to its key.  Changes at one place are sorted by these numbers. */
 typedef enum MirrorStep
 {
 	MIRROR_VISIT, /* nothing; but the key is in the target, and a truncate or a check bears on it */
@@ -37,27 +37,27 @@ typedef enum MirrorStep
 	MIRROR_EVENT	   /* a row has come, and stands for an upsert or a delete */
 } MirrorStep;
 
-/* What is being read. */
+/* What the caller is reading from the source. */
 typedef enum MirrorPass
 {
-	PASS_FIRST,	  /* the rows that there are, for the first time */
-	PASS_CHANGES, /* changes */
-	PASS_CHECK	  /* the rows that there are, to settle the keys in doubt */
+	PASS_FIRST,	  /* its present rows, for the first load */
+	PASS_CHANGES, /* its change log */
+	PASS_CHECK	  /* its present rows, to settle the keys in doubt */
 } MirrorPass;
 
 typedef struct MirrorRules
 {
-	List *parts;			 /* a SequencePart for each */
-	bool has_departures;	 /* rows that go take their keys with them */
-	bool has_unique_keys;	 /* an index of the source says so */
+	List *parts;			 /* a SequencePart for each part of the sequence */
+	bool has_departures;	 /* a row that leaves the source deletes its key */
+	bool has_unique_keys;	 /* a unique index of the source covers the key */
 	bool has_own_deletes;	 /* some rows that come may stand for deletes */
-	bool has_several_tables; /* so a key may arrive in one a moment before it leaves another */
-	bool may_share_keys;   /* two of those may have one key, though the sequence is the stream's */
-	bool may_have_twins;   /* a key that leaves one table may have been in another all along */
-	bool truncates_by_key; /* so a key that is truncated and loaded again keeps its version */
-	bool is_shared;		   /* the target has rows from elsewhere too */
-	bool owns_keys;		   /* even so, none of those may have one of this stream's keys */
-	Deletions *deletions;  /* is told of each row that leaves; or NULL */
+	bool has_several_tables; /* a key may arrive in one table just before it leaves another */
+	bool may_share_keys;	 /* two rows may have one key, even under stream order */
+	bool may_have_twins;	 /* a key that leaves one table may have been in another all along */
+	bool truncates_by_key;	 /* a truncate deletes key by key, so a reload can cancel it */
+	bool is_shared;			 /* the target has rows from elsewhere too */
+	bool owns_keys;			 /* even so, none of those may have one of this stream's keys */
+	Deletions *deletions;	 /* is told of each row that leaves; or NULL */
 } MirrorRules;
 
 typedef struct Mirror Mirror;

@@ -11,14 +11,14 @@
 #include "miscadmin.h"
 #include "utils/tuplestore.h"
 
-#include "cdc/overtaking.h"
+#include "cdc/offset_check.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/row.h"
 #include "util/sorter.h"
 #include "util/value.h"
 
-/* The table's columns after those of the key. */
+/* The columns of a collected row, after those of the key. */
 enum
 {
 	COL_SEQ,
@@ -40,10 +40,10 @@ struct OffsetCheck
 	/* While the rows are compared. */
 	RowKey *key;
 	TupleTableSlot *last;
-	int64 highest; /* of the offsets of its key */
+	int64 highest; /* the highest offset that last's key has had */
 };
 
-/* Without _seq, any event that is late may be a newer one. */
+/* Begin a batch.  If the messages have no _seq, any late event may really be a newer one. */
 OffsetCheck *
 offset_check_begin(const Dataset *dataset, TupleDesc source, int offset_column, bool has_seq)
 {
@@ -68,7 +68,7 @@ offset_check_begin(const Dataset *dataset, TupleDesc source, int offset_column, 
 	return self;
 }
 
-/* The row is one of the flow's, with all its columns fetched. */
+/* Collect the key, _seq and _offset of a row, all of whose columns have been fetched. */
 void
 offset_check_put(OffsetCheck *self, TupleTableSlot *row, int64 seq)
 {
@@ -89,7 +89,7 @@ offset_check_put(OffsetCheck *self, TupleTableSlot *row, int64 seq)
 	tuplestore_putvalues(self->rows, self->row->tts_tupleDescriptor, values, nulls);
 }
 
-/* The key is NULL if it is not known. */
+/* Raise the error.  The key is NULL if it is not known. */
 static void
 refuse(const OffsetCheck *self, TupleTableSlot *key)
 {
@@ -112,7 +112,7 @@ offset_of(const OffsetCheck *self, const TupleTableSlot *row)
 	return DatumGetInt64(row->tts_values[self->key_count + COL_OFFSET]);
 }
 
-/* Without history, only a key's last message has to win. */
+/* Refuse if the last row compared would lose to an earlier message of its key. */
 static void
 check_last(const OffsetCheck *self)
 {
@@ -128,6 +128,8 @@ compare_sorted(TupleTableSlot *row, void *arg)
 
 	slot_getallattrs(row);
 	is_new_key = TTS_EMPTY(self->last) || !row_key_equal(self->key, self->last, row);
+
+	/* Without history, only a key's last message has to win. */
 	if (is_new_key || self->dataset->has_history)
 		check_last(self);
 	self->highest = is_new_key ? offset_of(self, row) : Max(self->highest, offset_of(self, row));
@@ -141,6 +143,7 @@ put_in_sorter(TupleTableSlot *row, void *sort)
 	tuplesort_puttupleslot(sort, row);
 }
 
+/* Sort the batch by key and _seq, and check that _offset agrees with that order. */
 static void
 compare_orders(OffsetCheck *self)
 {

@@ -1,8 +1,8 @@
 /*
  * Refusing a sequence of _offset where it would drop a newer message.
  */
-#ifndef DLT_OVERTAKING_H
-#define DLT_OVERTAKING_H
+#ifndef DLT_CDC_OFFSET_CHECK_H
+#define DLT_CDC_OFFSET_CHECK_H
 
 #include "catalog/dataset.h"
 #include "executor/tuptable.h"

@@ -1,8 +1,9 @@
 /*
  * What the options of apply_changes make of a flow's rows.
  *
- * A flow that takes events stores as its terms the sequence's expressions, its test for a delete
- * and its test for a truncate.  One that takes snapshots stores the query for their version.
+ * Flow.terms names a flow's stored expressions.  For a flow that takes events, they are the parts
+ * of the sequence, the test for a delete and the test for a truncate.  For one that takes
+ * snapshots, they are the query for the version.
  *
  * Without sequence_by, the sequence is the time of a table's change or the position of a message,
  * which the query need not select.  It follows the query's own columns, as TIME_COLUMN or among
@@ -48,7 +49,7 @@ is_effect_field(const char *name)
 	return false;
 }
 
-/* The rows that events are made from, given the result of a query that reads messages. */
+/* Describe the rows of a flow that reads messages: its query's result, then effect.h's columns. */
 TupleDesc
 options_message_desc(TupleDesc result)
 {
@@ -76,28 +77,29 @@ with_time(TupleDesc source)
 	return columns_merge(source, time);
 }
 
-/* The source with each column that a stream's own order may be in, for terms to read. */
+/* Add to the source all columns that can carry a stream's own order, for expressions to read. */
 static TupleDesc
 with_orders(TupleDesc source)
 {
 	return columns_merge(with_time(source), options_message_desc(CreateTemplateTupleDesc(0)));
 }
 
-/* The rows that events are made from, given the result of a query that reads no messages. */
+/* Describe the rows of a flow that reads no messages: its result, and perhaps TIME_COLUMN. */
 TupleDesc
 options_source_desc(const Flow *flow, TupleDesc result)
 {
-	return flow->kind == FLOW_APPLY_CHANGES && flow->sequence_by == NULL ? with_time(result) :
-																		   result;
+	if (flow->kind == FLOW_APPLY_CHANGES && flow->sequence_by == NULL)
+		return with_time(result);
+	return result;
 }
 
 void
-options_require_order(const char *argument, const char *text, Node *term)
+options_require_order(const char *argument, const char *text, Node *expr)
 {
-	if (!type_is_sortable(exprType(term)) || exprType(term) == RECORDOID)
+	if (!type_is_sortable(exprType(expr)) || exprType(expr) == RECORDOID)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
 				errmsg("cannot use \"%s\" as %s: type %s has no ordering", text, argument,
-					   format_type_be(exprType(term))),
+					   format_type_be(exprType(expr))),
 				errhint("Cast it to another type."));
 }
 
@@ -120,7 +122,10 @@ parse_sequence(const Flow *flow, TupleDesc source, const char *alias, const char
 	return list_make1(column_var(source, column_index(source, order_column)));
 }
 
-/* Without sequence_by, the sequence is the named one of the columns that follow the source's. */
+/*
+ * Parse a flow's options.  Without sequence_by, the sequence is order_column, which names one of
+ * the columns that with_orders() adds.
+ */
 EventExpressions
 options_parse_terms(const Flow *flow, TupleDesc source, const char *alias, const char *order_column)
 {
@@ -131,27 +136,29 @@ options_parse_terms(const Flow *flow, TupleDesc source, const char *alias, const
 	if (list_length(sequence) == 1 && IsA(linitial(sequence), RowExpr) &&
 		linitial_node(RowExpr, sequence)->args != NIL)
 		sequence = linitial_node(RowExpr, sequence)->args;
-	foreach_ptr(Node, term, sequence)
-		options_require_order("sequence_by", flow->sequence_by, term);
+	foreach_ptr(Node, expr, sequence)
+		options_require_order("sequence_by", flow->sequence_by, expr);
 	return (EventExpressions){sequence, is_delete,
 							  parse_test(flow->apply_as_truncates, source, alias)};
 }
 
+/* Return the expressions in the form in which they are stored. */
 Query *
-options_terms_to_query(EventExpressions terms, TupleDesc source)
+options_terms_to_query(EventExpressions exprs, TupleDesc source)
 {
 	return expressions_to_query(
-		list_concat_copy(terms.sequence, list_make2(terms.is_delete, terms.is_truncate)),
+		list_concat_copy(exprs.sequence, list_make2(exprs.is_delete, exprs.is_truncate)),
 		with_orders(source));
 }
 
+/* Bind stored expressions to the columns of the source, by name. */
 EventExpressions
 options_bind_terms(const Query *stored, TupleDesc source)
 {
-	List *terms = expressions_bind(stored, with_orders(source), InvalidOid);
-	int count = list_length(terms) - 2;
+	List *exprs = expressions_bind(stored, with_orders(source), InvalidOid);
+	int count = list_length(exprs) - 2;
 
-	return (EventExpressions){list_copy_head(terms, count), list_nth(terms, count), llast(terms)};
+	return (EventExpressions){list_copy_head(exprs, count), list_nth(exprs, count), llast(exprs)};
 }
 
 EventExpressions
@@ -160,6 +167,7 @@ options_load_terms(const Flow *flow, TupleDesc source)
 	return options_bind_terms(definition_load(flow->terms), source);
 }
 
+/* Does this column of the source go into the target? */
 static bool
 is_kept(const Flow *flow, const char *name)
 {
@@ -201,7 +209,10 @@ options_sequence_reads(List *sequence, TupleDesc source)
 	return names;
 }
 
-/* The target's columns that get the flow's sequence unchanged, or NIL if any part goes nowhere. */
+/*
+ * Return the names of the target's columns that store the sequence's parts unchanged, or NIL if any
+ * part is not stored so.
+ */
 List *
 options_kept_sequence(const Dataset *dataset, const Flow *flow, TupleDesc source, List *sequence)
 {
@@ -226,7 +237,7 @@ options_kept_sequence(const Dataset *dataset, const Flow *flow, TupleDesc source
 	return names;
 }
 
-/* Is it one that a stream adds to say where a row came from? */
+/* Is this the name of a column that a stream adds, to say where a row came from? */
 bool
 options_is_our_column(const char *name)
 {
@@ -242,11 +253,13 @@ options_is_our_column(const char *name)
 }
 
 /*
- * An event's key and values, from a row of the source.  A column that only other flows keep gets
- * its default, so that no value is left over from an earlier event, unless nulls are ignored.
+ * Return expressions over the source for an event's key and, if asked for, its values.
+ *
+ * A column that only other flows keep gets its default, so that no value is left over from an
+ * earlier event.  It is null instead if the flow ignores nulls.
  */
 List *
-options_row_terms(const Layout *layout, const Flow *flow, TupleDesc source, bool with_values)
+options_row_expressions(const Layout *layout, const Flow *flow, TupleDesc source, bool with_values)
 {
 	TupleDesc kept = CreateTupleDescCopy(source);
 	TupleDesc row = CreateTemplateTupleDesc(layout->width);
@@ -255,9 +268,12 @@ options_row_terms(const Layout *layout, const Flow *flow, TupleDesc source, bool
 	{
 		Form_pg_attribute column = TupleDescAttr(kept, i);
 
-		column->attisdropped =
-			with_values ? !is_kept(flow, NameStr(column->attname)) :
-						  !strings_contain(layout->dataset->keys, NameStr(column->attname));
+		/* Hide the columns that are not to be matched by name. */
+		if (with_values)
+			column->attisdropped = !is_kept(flow, NameStr(column->attname));
+		else
+			column->attisdropped =
+				!strings_contain(layout->dataset->keys, NameStr(column->attname));
 	}
 	for (int i = 0; i < layout->width; i++)
 		TupleDescCopyEntry(row, i + 1, layout->desc, i + 1);
@@ -281,14 +297,14 @@ options_casts_keys(const Layout *layout, TupleDesc source)
 	return false;
 }
 
-/* How many of the columns of a flow's rows are not those of effect.h. */
+/* Return how many columns of a flow's rows an error shows: all but those of effect.h. */
 int
 options_shown_width(TupleDesc source)
 {
 	return source->natts - (column_index(source, EFFECT_COLUMN) >= 0 ? EFFECT_FIELDS : 0);
 }
 
-/* The row starts with the key, and was made from the source's. */
+/* Raise an error if the key with which row starts has a null.  The error shows the source row. */
 void
 options_require_key(const Layout *layout, TupleTableSlot *row, TupleTableSlot *source)
 {

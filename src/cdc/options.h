@@ -12,7 +12,7 @@
 
 #define TIME_COLUMN "_stream_time"
 
-/* Expressions over a row of the flow's query. */
+/* The options sequence_by, apply_as_deletes and apply_as_truncates, over a row of the query. */
 typedef struct EventExpressions
 {
 	List *sequence;
@@ -24,10 +24,10 @@ extern TupleDesc options_source_desc(const Flow *flow, TupleDesc result);
 extern TupleDesc options_message_desc(TupleDesc result);
 extern EventExpressions options_parse_terms(const Flow *flow, TupleDesc source, const char *alias,
 											const char *order_column);
-extern Query *options_terms_to_query(EventExpressions terms, TupleDesc source);
+extern Query *options_terms_to_query(EventExpressions exprs, TupleDesc source);
 extern EventExpressions options_bind_terms(const Query *stored, TupleDesc source);
 extern EventExpressions options_load_terms(const Flow *flow, TupleDesc source);
-extern void options_require_order(const char *argument, const char *text, Node *term);
+extern void options_require_order(const char *argument, const char *text, Node *expr);
 
 extern TupleDesc options_kept_desc(const Flow *flow, TupleDesc source);
 extern List *options_sequence_reads(List *sequence, TupleDesc source);
@@ -35,8 +35,8 @@ extern List *options_kept_sequence(const Dataset *dataset, const Flow *flow, Tup
 								   List *sequence);
 extern bool options_is_our_column(const char *name);
 
-extern List *options_row_terms(const Layout *layout, const Flow *flow, TupleDesc source,
-							   bool with_values);
+extern List *options_row_expressions(const Layout *layout, const Flow *flow, TupleDesc source,
+									 bool with_values);
 extern bool options_casts_keys(const Layout *layout, TupleDesc source);
 extern int options_shown_width(TupleDesc source);
 extern void options_require_key(const Layout *layout, TupleTableSlot *row, TupleTableSlot *source);

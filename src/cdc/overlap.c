@@ -4,23 +4,24 @@
  * A deferrable key allows that.  For UPDATE t SET id = id + 1, Debezium sends a delete of 1, a
  * create of 2, and only then the delete of the old row 2, which must not remove the new one.
  *
- * So a create on a key that has a row makes that row a "rival" until the transaction ends.  A
- * delete in the same transaction tells by its values which row has left, since such a table needs
- * REPLICA IDENTITY FULL.  If a rival has, the newest row is spared.  In any other case the key is
- * deleted and is "in doubt": an entry in quarantine says so, until a later message settles it.
+ * So when a create meets a row that has its key, that row is held as "displaced" until the
+ * transaction ends.  A delete in the same transaction tells by its values which row has left, since
+ * such a table needs REPLICA IDENTITY FULL.  If a displaced row has left, the newest row is
+ * "spared".  In any other case the key is deleted and is "in doubt": an entry in quarantine says
+ * so, until a later message settles it.
  *
- * Creates also meet rows after a snapshot that raced with writers, or a truncate that was not sent.
- * Those rivals meet no delete in their transaction, and go with the key's next message.
+ * Creates also displace rows after a snapshot that raced with writers, or a truncate that was not
+ * sent.  No delete follows in their transaction, and the key's next message releases them.
  *
- * A delete that only marks its row is judged in the same way.  The marked row is no rival, so word
- * of the mark is held until the key has a row again.
+ * A delete that only marks its row is judged in the same way.  A marked row cannot be displaced, so
+ * a HELD_MARKED is kept until the key has a row again.
  *
- * Whether a new row has met a stored one takes a lookup.  That is put off until the key's next
- * message, and is not made at all if the batch ends the create's transaction without one.
+ * Finding whether a create displaces a stored row takes a lookup.  That is put off until the key's
+ * next message, and is not made at all if the batch ends the create's transaction without one.
  */
 #include "postgres.h"
 
-#include "cdc/handover.h"
+#include "cdc/key_change.h"
 #include "cdc/overlap.h"
 #include "cdc/waiting.h"
 #include "util/compat.h"
@@ -45,7 +46,7 @@ overlap_begin(Inheritance *self)
 	self->by_own_values = row_key_create(self->desc, column_list(rules->own_values), MATCH_VALUE);
 }
 
-/* The time at which the row's transaction committed, which stands for that transaction; or 0. */
+/* Return the commit time of the row's transaction, which identifies it; or 0 if it is unknown. */
 static TimestampTz
 transaction_of(const TupleTableSlot *row)
 {
@@ -54,35 +55,35 @@ transaction_of(const TupleTableSlot *row)
 			   0;
 }
 
-/* The result lasts until Inheritance.spare is next used. */
+/* Decode a displaced row.  The result lasts until Inheritance.spare is next used. */
 static TupleTableSlot *
-rival_row(const Inheritance *self, const HeldItem *rival)
+displaced_row(const Inheritance *self, const HeldItem *displaced)
 {
-	knowledge_read_values(self->spare, rival->names, rival->values);
+	key_state_read_values(self->spare, displaced->names, displaced->values);
 	return self->spare;
 }
 
-/* The row that the create has met is NULL if its values are not known. */
+/* Hold the row that a create has displaced.  The row is NULL if its values are not known. */
 static void
-add_rival(Inheritance *self, Create create, TupleTableSlot *row)
+add_displaced(Inheritance *self, Create create, TupleTableSlot *row)
 {
-	HeldItem *rival = knowledge_add_item(self, HELD_RIVAL, create.position, NIL);
+	HeldItem *displaced = key_state_add_item(self, HELD_DISPLACED, create.position, NIL);
 	TupleTableSlot *held = self->spare;
 	MemoryContext previous;
 
 	if (row != NULL)
 		row_store(held, row, self->desc->natts);
 	else
-		knowledge_forget_values(self, ExecStoreAllNullTuple(held));
+		key_state_forget_values(self, ExecStoreAllNullTuple(held));
 	effect_set(held, EFFECT_KIND, Int32GetDatum(row ? EFFECT_ROW : EFFECT_UNSELECTED), false);
 	effect_set(held, EFFECT_COMMITTED_AT, TimestampTzGetDatum(create.transaction), false);
 	effect_set(held, EFFECT_IS_CREATE, BoolGetDatum(!create.is_move), false);
 	previous = MemoryContextSwitchTo(self->key_context);
-	knowledge_put_values(self, rival, held);
+	key_state_put_values(self, displaced, held);
 	MemoryContextSwitchTo(previous);
 }
 
-/* Has a truncate of this batch removed a row from this position, as far as the create can tell? */
+/* Did a truncate remove the row from this position before the create came? */
 static bool
 is_truncated(const Inheritance *self, int64 position, Create create)
 {
@@ -94,7 +95,7 @@ is_truncated(const Inheritance *self, int64 position, Create create)
 	return position < self->truncated_before;
 }
 
-/* Look in the target for a row that the key's unchecked create has met. */
+/* Make the lookup that was put off: did the key's unchecked create displace a row of the target? */
 static void
 check_create(Inheritance *self)
 {
@@ -104,11 +105,11 @@ check_create(Inheritance *self)
 	if (!self->state.has_unchecked)
 		return;
 	self->state.has_unchecked = false;
-	if (knowledge_target_key(self) == NULL || knowledge_newest_stored(self) >= create.position)
+	if (key_state_target_key(self) == NULL || key_state_newest_stored(self) >= create.position)
 		return;
-	stored = predecessors_find(self->predecessors, knowledge_target_key(self), create.position);
+	stored = predecessors_find(self->predecessors, key_state_target_key(self), create.position);
 	if ((stored.row != NULL || stored.is_left_out) && !is_truncated(self, stored.position, create))
-		add_rival(self, create, stored.row);
+		add_displaced(self, create, stored.row);
 }
 
 static bool
@@ -117,6 +118,7 @@ is_left_out(const KeyState *state)
 	return state->is_left_out || state->knowledge == KNOWN_UNSELECTED;
 }
 
+/* Hold the row that this create displaces, if any.  The check is put off if it needs a lookup. */
 static void
 take_create(Inheritance *self, Create create)
 {
@@ -128,35 +130,38 @@ take_create(Inheritance *self, Create create)
 		state->has_unchecked = true;
 		return;
 	}
+
+	/* Nothing is displaced if the key has no row, or if the create is a repeat. */
 	if ((state->knowledge == KNOWN_ABSENT && !is_left_out(state)) ||
-		state->position >= create.position || knowledge_target_key(self) == NULL ||
-		knowledge_newest_stored(self) >= create.position)
+		state->position >= create.position || key_state_target_key(self) == NULL ||
+		key_state_newest_stored(self) >= create.position)
 		return;
-	knowledge_consult_target(self, create.position);
+	key_state_consult_target(self, create.position);
 	if ((state->knowledge != KNOWN_ABSENT || is_left_out(state)) &&
 		!is_truncated(self, state->position, create))
-		add_rival(self, create, state->knowledge == KNOWN_WHOLE ? self->known : NULL);
+		add_displaced(self, create, state->knowledge == KNOWN_WHOLE ? self->known : NULL);
 }
 
-/* The key's rivals in the transaction of the row being worked on.  Those of earlier ones go. */
+/* Return the key's rows that the current row's transaction displaced.  Release those of others. */
 static List *
-find_rivals(const Inheritance *self)
+find_displaced(const Inheritance *self)
 {
-	List *rivals = NIL;
+	List *displaced_rows = NIL;
 
 	foreach_ptr(HeldItem, item, self->state.items)
 	{
-		if (item->kind != HELD_RIVAL || item->is_released ||
+		if (item->kind != HELD_DISPLACED || item->is_released ||
 			item->position >= effect_position(self->row))
 			continue;
-		if (transaction_of(rival_row(self, item)) == transaction_of(self->row))
-			rivals = lappend(rivals, item);
+		if (transaction_of(displaced_row(self, item)) == transaction_of(self->row))
+			displaced_rows = lappend(displaced_rows, item);
 		else
 			item->is_released = true;
 	}
-	return rivals;
+	return displaced_rows;
 }
 
+/* Does the key have an item of this kind at the current row's position? */
 static bool
 has_item_here(const Inheritance *self, HeldKind kind)
 {
@@ -169,8 +174,9 @@ has_item_here(const Inheritance *self, HeldKind kind)
 }
 
 /*
- * Has the delete being worked on been spared before?  A very old repeat can have a lower position
- * than it had at first, but no delete can have come between the newest row and a spared one.
+ * Is the current delete a repeat of one that spared the newest row?  A very old repeat can have a
+ * lower position than it had at first, but no delete can have come between the newest row and a
+ * spared one.
  */
 static bool
 was_spared(Inheritance *self)
@@ -181,21 +187,21 @@ was_spared(Inheritance *self)
 	{
 		if (item->kind != HELD_SPARED || item->position < position)
 			continue;
-		if (item->position == position || knowledge_newest_stored(self) < position)
+		if (item->position == position || key_state_newest_stored(self) < position)
 			return true;
 	}
 	return false;
 }
 
-/* The delete being worked on leaves its row in the target. */
+/* Note that the current delete only marks its row, which stays in the target. */
 void
 overlap_note_mark(Inheritance *self)
 {
 	if (!has_item_here(self, HELD_MARKED))
-		(void) knowledge_add_item(self, HELD_MARKED, effect_position(self->row), NIL);
+		(void) key_state_add_item(self, HELD_MARKED, effect_position(self->row), NIL);
 }
 
-/* A row has come.  Returns whether the key's last one had been marked as deleted. */
+/* A row has come, so release the key's marks.  Returns whether there were any. */
 static bool
 release_marks(const Inheritance *self)
 {
@@ -210,53 +216,55 @@ release_marks(const Inheritance *self)
 	return is_marked;
 }
 
-/* Can the delete being worked on be of this rival, and leave the newest row as the key's? */
+/* Can the current delete be of this displaced row, so that the newest row keeps the key? */
 static bool
 is_delete_of(Inheritance *self, const HeldItem *item)
 {
-	TupleTableSlot *rival = rival_row(self, item);
+	TupleTableSlot *displaced = displaced_row(self, item);
 	bool has_newest = self->state.knowledge == KNOWN_WHOLE;
 	bool is_of_newest =
 		has_newest && row_key_equal(self->by_deleted_values, self->row, self->known);
 
-	if (effect_of(rival) == EFFECT_UNSELECTED)
+	/* The displaced row's values are unknown, so go by elimination. */
+	if (effect_of(displaced) == EFFECT_UNSELECTED)
 		return !is_of_newest;
-	if (!row_key_equal(self->by_deleted_values, self->row, rival))
+	if (!row_key_equal(self->by_deleted_values, self->row, displaced))
 		return false;
 
 	/* A row that the filter has left out has other values only if the filter reads those. */
 	if (!has_newest)
 		return self->rules.overlap.shows_filter;
 
-	/* It is all the same which of two equal rows leaves, but a repeated insert is no second row. */
-	return !is_of_newest || (row_key_equal(self->by_own_values, rival, self->known) &&
-							 !DatumGetBool(effect_get(rival, EFFECT_IS_CREATE)));
+	/* If the two rows are equal, either may leave.  But a repeated insert is not a second row. */
+	return !is_of_newest || (row_key_equal(self->by_own_values, displaced, self->known) &&
+							 !DatumGetBool(effect_get(displaced, EFFECT_IS_CREATE)));
 }
 
+/* Return the displaced row that the current delete is of, or NULL if that cannot be told. */
 static HeldItem *
-find_leaver(Inheritance *self, List *rivals)
+find_deleted(Inheritance *self, List *displaced_rows)
 {
-	/* By a sequence of its own, the target may have taken the newest row for a late one. */
+	/* Without stream order, the target may have discarded the newest row as late. */
 	if (!self->rules.has_stream_order ||
 		(self->state.knowledge != KNOWN_WHOLE && !is_left_out(&self->state)))
 		return NULL;
-	foreach_ptr(HeldItem, rival, rivals)
+	foreach_ptr(HeldItem, displaced, displaced_rows)
 	{
-		if (is_delete_of(self, rival))
-			return rival;
+		if (is_delete_of(self, displaced))
+			return displaced;
 	}
 	return NULL;
 }
 
-/* The delete being worked on is of the rival.  Its tombstone and its repeats may yet come. */
+/* The current delete is of a displaced row.  Note that, for its tombstone and its repeats. */
 static void
-spare_newest(Inheritance *self, HeldItem *rival)
+spare_newest(Inheritance *self, HeldItem *displaced)
 {
-	(void) knowledge_add_item(self, HELD_SPARED, effect_position(self->row), NIL);
+	(void) key_state_add_item(self, HELD_SPARED, effect_position(self->row), NIL);
 	if (effect_of(self->row) == EFFECT_MOVE)
-		handover_leave_held(self, rival);
+		key_change_hand_over_held(self, displaced);
 
-	/* If an expectation has removed the newest row, the target still has the rival. */
+	/* If an expectation has removed the newest row, the target has the displaced one. */
 	if (self->state.knowledge == KNOWN_WHOLE && !self->state.is_in_target)
 	{
 		effect_set(self->row, EFFECT_KIND, Int32GetDatum(EFFECT_UNSELECTED), false);
@@ -264,35 +272,37 @@ spare_newest(Inheritance *self, HeldItem *rival)
 	}
 }
 
-/* Returns whether the delete is to leave the key as it is. */
+/* Decide which of the key's rows the current delete is of.  True if the newest is spared. */
 static bool
-judge_delete(Inheritance *self, List *rivals)
+judge_delete(Inheritance *self, List *displaced_rows)
 {
-	HeldItem *leaver;
+	HeldItem *deleted;
 
-	knowledge_consult_target(self, effect_position(self->row));
+	key_state_consult_target(self, effect_position(self->row));
 	if (self->state.knowledge == KNOWN_ABSENT && !is_left_out(&self->state))
 	{
 		/* The newest row has been deleted before, so this is one of the others. */
-		((HeldItem *) linitial(rivals))->is_released = true;
+		((HeldItem *) linitial(displaced_rows))->is_released = true;
 		return false;
 	}
-	if ((leaver = find_leaver(self, rivals)) == NULL)
+	deleted = find_deleted(self, displaced_rows);
+	if (deleted == NULL)
 	{
 		waiting_add_doubt(self);
 		return false;
 	}
 
-	/* If an expectation has removed the newest row, the rival is the one that the mark goes on. */
-	leaver->is_released = true;
+	deleted->is_released = true;
+
+	/* If an expectation has removed the newest row, the mark does belong on the target's row. */
 	if (!self->state.is_in_target &&
 		(self->rules.overlap.only_marks || effect_of(self->row) == EFFECT_KEPT_DELETE))
 		return false;
-	spare_newest(self, leaver);
+	spare_newest(self, deleted);
 	return true;
 }
 
-/* The key has one row at most, and the message being worked on tells which. */
+/* Release earlier doubts: the key has at most one row now, and the current message tells which. */
 static void
 release_settled(Inheritance *self)
 {
@@ -309,7 +319,7 @@ release_settled(Inheritance *self)
 	}
 }
 
-/* Call for each new row, before it has its turn.  Returns true if it is to have none. */
+/* Look at a new row before inherit.c does.  Returns true if it is a delete to be skipped. */
 bool
 overlap_take_row(Inheritance *self)
 {
@@ -332,24 +342,27 @@ overlap_take_row(Inheritance *self)
 		return false;
 	state->judged_position = effect_position(row);
 
+	/* A create whose transaction has ended needs no check. */
 	if (state->unchecked.transaction != transaction_of(row))
 		state->has_unchecked = false;
 	if (is_delete || is_move || effect_has(row, EFFECT_IS_CREATE))
 		check_create(self);
 	if (state->items != NIL)
 	{
-		List *rivals = find_rivals(self);
+		List *displaced_rows = find_displaced(self);
 
-		if (is_delete && rivals != NIL && !has_item_here(self, HELD_DOUBT))
-			is_spared = judge_delete(self, rivals);
-		if (find_rivals(self) == NIL && effect != EFFECT_REJECTED)
+		if (is_delete && displaced_rows != NIL && !has_item_here(self, HELD_DOUBT))
+			is_spared = judge_delete(self, displaced_rows);
+		if (find_displaced(self) == NIL && effect != EFFECT_REJECTED)
 			release_settled(self);
 	}
 
-	if (is_delete || release_marks(self))
+	if (is_delete)
 		return is_spared;
+	if (release_marks(self))
+		return false;
 
-	/* Without its transaction, only a change of key is rare enough to be suspected. */
+	/* If the transaction is unknown, only changes of key are checked, since those are rare. */
 	if (is_move || (effect_has(row, EFFECT_IS_CREATE) && transaction_of(row) != 0))
 		take_create(self, (Create){effect_position(row), transaction_of(row), is_move});
 	return false;
@@ -368,11 +381,14 @@ has_target_order(const Inheritance *self)
 	return !self->casts_keys;
 }
 
-/* A bulk load has a create for each key, so one sweep along the target tells which are new. */
+/*
+ * Might the target know of a row for the key?  A bulk load has a create for each key, so this is
+ * answered by one ordered pass over the target where possible.
+ */
 static bool
 may_be_stored(Inheritance *self)
 {
-	Standing standing;
+	KeyStatus status;
 
 	if (!has_target_order(self))
 		return true;
@@ -380,14 +396,14 @@ may_be_stored(Inheritance *self)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(self));
 
-		self->sweep = standing_begin(self->layout, self->row_count, self->rules.has_stream_order);
+		self->sweep = key_lookup_begin(self->layout, self->row_count, self->rules.has_stream_order);
 		MemoryContextSwitchTo(previous);
 	}
-	standing = standing_of_key(self->sweep, projection_apply(self->to_key, self->key));
-	return standing.is_present || standing.is_left_out;
+	status = key_lookup_status(self->sweep, projection_apply(self->to_key, self->key));
+	return status.is_present || status.is_left_out;
 }
 
-/* A later batch may go on with the transaction of the key's last create. */
+/* Check the key's last create now, if a later batch may continue its transaction. */
 void
 overlap_end_key(Inheritance *self)
 {
@@ -401,6 +417,6 @@ void
 overlap_end_pass(Inheritance *self)
 {
 	if (self->sweep != NULL)
-		standing_end(self->sweep);
+		key_lookup_end(self->sweep);
 	self->sweep = NULL;
 }

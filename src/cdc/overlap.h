@@ -4,7 +4,7 @@
 #ifndef DLT_OVERLAP_H
 #define DLT_OVERLAP_H
 
-#include "cdc/knowledge.h"
+#include "cdc/key_state.h"
 
 extern void overlap_begin(Inheritance *self);
 extern bool overlap_take_row(Inheritance *self);

@@ -18,13 +18,13 @@ struct PredecessorScan
 {
 	const Layout *layout;
 	bool has_stream_order;
-	int *positions;			 /* for each column of the source, that in the layout; or -1 */
-	StandingScan *standings; /* NULL until a key is looked up */
+	int *positions;	   /* for each column of the source, that in the layout; or -1 */
+	KeyLookup *lookup; /* NULL until a key is looked up */
 	TupleTableSlot *row;
 
 	bool is_looked_up;
-	bool shows_last; /* the standing is that after all of the key's events */
-	Standing standing;
+	bool shows_last; /* status is as of the key's last event, not an earlier one */
+	KeyStatus status;
 	int64 newest;
 };
 
@@ -53,29 +53,29 @@ predecessors_next_key(PredecessorScan *self)
 }
 
 static int64
-standing_position(const PredecessorScan *self)
+status_position(const PredecessorScan *self)
 {
-	if (!self->has_stream_order || self->standing.sequence == NULL)
+	if (!self->has_stream_order || self->status.sequence == NULL)
 		return NO_POSITION;
-	return DatumGetInt64(*self->standing.sequence);
+	return DatumGetInt64(*self->status.sequence);
 }
 
 static void
 look_up_last(PredecessorScan *self, TupleTableSlot *key)
 {
-	if (self->standings == NULL)
+	if (self->lookup == NULL)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(self));
 
-		self->standings = standing_begin(self->layout, 0, self->has_stream_order);
+		self->lookup = key_lookup_begin(self->layout, 0, self->has_stream_order);
 		MemoryContextSwitchTo(previous);
 	}
-	self->standing = standing_of_key(self->standings, key);
-	self->newest = standing_position(self);
+	self->status = key_lookup_status(self->lookup, key);
+	self->newest = status_position(self);
 	self->is_looked_up = self->shows_last = true;
 }
 
-/* The position of the key's last event.  Call in a context that lasts as long as the key does. */
+/* Return the position of the key's last event.  Call in a context that lasts as long as the key. */
 int64
 predecessors_newest(PredecessorScan *self, TupleTableSlot *key)
 {
@@ -84,7 +84,7 @@ predecessors_newest(PredecessorScan *self, TupleTableSlot *key)
 	return self->newest;
 }
 
-/* The columns that the target does not keep are null. */
+/* Convert a row of the target to the flow's columns.  Those that the target lacks are null. */
 static TupleTableSlot *
 as_source_row(const PredecessorScan *self, const TupleTableSlot *stored)
 {
@@ -109,8 +109,8 @@ as_source_row(const PredecessorScan *self, const TupleTableSlot *stored)
 }
 
 /*
- * How the key stood at a position.  A target without history can tell only how it stands now, which
- * may be later.  Call predecessors_newest() first.  The result lasts until the next call.
+ * Return the key's row as of a position.  A target without history can give only the present row,
+ * which may be later.  Call predecessors_newest() first.  The result lasts until the next call.
  */
 Predecessor
 predecessors_find(PredecessorScan *self, TupleTableSlot *key, int64 position)
@@ -118,19 +118,19 @@ predecessors_find(PredecessorScan *self, TupleTableSlot *key, int64 position)
 	Assert(self->is_looked_up);
 	if (self->layout->dataset->has_history && self->newest > position)
 	{
-		self->standing = standing_before(self->standings, key, Int64GetDatum(position + 1));
+		self->status = key_lookup_status_before(self->lookup, key, Int64GetDatum(position + 1));
 		self->shows_last = false;
 	}
 	else if (!self->shows_last)
 		look_up_last(self, key);
-	return (Predecessor){self->shows_last ? self->newest : standing_position(self),
-						 self->standing.row ? as_source_row(self, self->standing.row) : NULL,
-						 self->standing.is_left_out};
+	return (Predecessor){self->shows_last ? self->newest : status_position(self),
+						 self->status.row ? as_source_row(self, self->status.row) : NULL,
+						 self->status.is_left_out};
 }
 
 void
 predecessors_end(PredecessorScan *self)
 {
-	if (self->standings != NULL)
-		standing_end(self->standings);
+	if (self->lookup != NULL)
+		key_lookup_end(self->lookup);
 }

@@ -4,9 +4,9 @@
 #ifndef DLT_PREDECESSOR_H
 #define DLT_PREDECESSOR_H
 
-#include "cdc/standing.h"
+#include "cdc/key_lookup.h"
 
-/* Where a key has no event, or the target's sequence is not the stream's. */
+/* The position of a key that has no event, and of all keys if the target stores no positions. */
 #define NO_POSITION PG_INT64_MIN
 
 typedef struct Predecessor

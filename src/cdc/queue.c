@@ -14,16 +14,18 @@
 #include "util/desc.h"
 #include "util/sorter.h"
 
-/* A target without history can also take each key's events just as they arrive. */
+/*
+ * Create a queue.  Without by_sequence, each key's events stay in order of arrival, which only a
+ * target without history can take.
+ */
 EventQueue *
 queue_create(const Layout *layout, bool by_sequence)
 {
 	EventQueue *queue = palloc0(sizeof(EventQueue));
-	TupleDesc desc = columns_extend(layout->desc, 1);
+	TupleDesc desc = columns_add_int64(layout->desc, 1);
 	List *order =
 		by_sequence ? layout_key_and_sequence(layout) : row_first_columns(layout->key_count);
 
-	TupleDescInitEntry(desc, desc->natts, "arrival", INT8OID, -1, 0);
 	queue->layout = layout;
 	queue->sort = sorter_begin(desc, lappend_int(order, desc->natts - 1));
 	queue->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
@@ -37,12 +39,13 @@ queue_put(EventQueue *queue, TupleTableSlot *event)
 	int count = queue->layout->desc->natts;
 
 	row_store(queue->input, event, count);
+	Assert(event_has_sequence(queue->layout, queue->input));
 	queue->input->tts_values[count] = Int64GetDatum(queue->count++);
 	queue->input->tts_isnull[count] = false;
 	tuplesort_puttupleslot(queue->sort, queue->input);
 }
 
-/* Put a visit at this sequence for the key of each of a table's rows that is wanted. */
+/* Put an EVENT_VISIT at this sequence for each row of a table.  is_wanted may be NULL for all. */
 void
 queue_put_visits(EventQueue *queue, const Target *target, const Datum *sequence,
 				 bool (*is_wanted)(TupleTableSlot *row, void *arg), void *arg)
@@ -77,7 +80,10 @@ queue_advance(EventQueue *queue)
 	CHECK_FOR_INTERRUPTS();
 	queue->next = NULL;
 	if (tuplesort_gettupleslot(queue->sort, true, false, queue->output, NULL))
-		slot_getallattrs(queue->next = queue->output);
+	{
+		slot_getallattrs(queue->output);
+		queue->next = queue->output;
+	}
 }
 
 void

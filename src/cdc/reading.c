@@ -5,7 +5,7 @@
  * condition for deletes that reads _change_type, _deleted or _op is also asked about each deleted
  * row, which stays as an update if it says no.  Any other condition only adds deletes of its own.
  *
- * All of this follows from the stored query and terms.
+ * All of this follows from the stored query and expressions.
  */
 #include "postgres.h"
 
@@ -25,7 +25,7 @@
 /* In a query, _change_id becomes _stream_change_id if the table's own takes its name back. */
 #define ADDED_PREFIX "_stream"
 
-/* The text is what the user gave, or NULL. */
+/* Did the user give a condition that is always false or null?  The text is NULL if not given. */
 static bool
 is_turned_off(const char *text, Node *condition)
 {
@@ -35,6 +35,7 @@ is_turned_off(const char *text, Node *condition)
 		   (value->constisnull || !DatumGetBool(value->constvalue));
 }
 
+/* Does the condition read an output of the query that depends on the type of change? */
 static bool
 reads_kind(List *traces, Node *condition)
 {
@@ -49,7 +50,7 @@ reads_kind(List *traces, Node *condition)
 	return false;
 }
 
-/* Which of the columns that CHANGES adds the query gives at a position, by every way; or -1. */
+/* Return which column of CHANGES the query's output at this position is in all traces, or -1. */
 static int
 change_column_at(List *traces, int position)
 {
@@ -66,14 +67,15 @@ change_column_at(List *traces, int position)
 	return found;
 }
 
+/* Classify one part of the sequence.  A column beyond the query's width is TIME_COLUMN. */
 static SequencePart
-part_of_term(List *traces, Node *term, int width)
+part_of_expression(List *traces, Node *expr, int width)
 {
-	if (!IsA(term, Var))
+	if (!IsA(expr, Var))
 		return PART_OTHER;
-	if (((Var *) term)->varattno > width)
+	if (((Var *) expr)->varattno > width)
 		return PART_TIME;
-	switch (change_column_at(traces, ((Var *) term)->varattno - 1))
+	switch (change_column_at(traces, ((Var *) expr)->varattno - 1))
 	{
 		case CHANGE_AT:
 			return PART_TIME;
@@ -84,7 +86,9 @@ part_of_term(List *traces, Node *term, int width)
 	}
 }
 
-/* Such a query may be meant to keep the rows that were deleted, or to delete those of other flows.
+/*
+ * Refuse a query that gives only deleted rows.  It may be meant to keep those rows, or to delete
+ * the keys of other flows, so the user has to say which.
  */
 static void
 refuse_bare_deletes(const Flow *flow, List *traces)
@@ -101,9 +105,9 @@ refuse_bare_deletes(const Flow *flow, List *traces)
 		errhint("Add apply_as_deletes => 'false' to keep them, or 'true' to delete their keys."));
 }
 
-/* The terms are bound to the query's result. */
+/* Work out the rules of a flow that reads CHANGES.  The expressions are bound to its result. */
 ReadingRules
-reading_rules(const Flow *flow, const Query *query, EventExpressions terms)
+reading_rules(const Flow *flow, const Query *query, EventExpressions exprs)
 {
 	List *traces = trace_changes(query);
 	ReadingRules rules = {0};
@@ -112,12 +116,12 @@ reading_rules(const Flow *flow, const Query *query, EventExpressions terms)
 		return rules;
 	if (flow->apply_as_deletes == NULL)
 		refuse_bare_deletes(flow, traces);
-	rules.follows_deletes = !is_turned_off(flow->apply_as_deletes, terms.is_delete);
-	rules.tests_deletes = !rules.follows_deletes || reads_kind(traces, terms.is_delete);
-	rules.follows_truncates = !is_turned_off(flow->apply_as_truncates, terms.is_truncate);
-	foreach_ptr(Node, term, terms.sequence)
-		rules.parts =
-			lappend_int(rules.parts, part_of_term(traces, term, list_length(query_outputs(query))));
+	rules.follows_deletes = !is_turned_off(flow->apply_as_deletes, exprs.is_delete);
+	rules.tests_deletes = !rules.follows_deletes || reads_kind(traces, exprs.is_delete);
+	rules.follows_truncates = !is_turned_off(flow->apply_as_truncates, exprs.is_truncate);
+	foreach_ptr(Node, expr, exprs.sequence)
+		rules.parts = lappend_int(
+			rules.parts, part_of_expression(traces, expr, list_length(query_outputs(query))));
 	return rules;
 }
 
@@ -159,18 +163,18 @@ order_of_sequence(List *messages, TupleDesc result, List *sequence)
 	return ORDER_SEQ;
 }
 
-/* The query has these MessageStreams and this result, to which the terms are bound. */
+/* Work out the rules of a flow whose query has these MessageStreams and this result. */
 MessageRules
-reading_message_rules(const Flow *flow, List *messages, TupleDesc result, EventExpressions terms)
+reading_message_rules(const Flow *flow, List *messages, TupleDesc result, EventExpressions exprs)
 {
 	MessageRules rules = {0};
 
 	if (messages == NIL)
 		return rules;
-	rules.follows_deletes = !is_turned_off(flow->apply_as_deletes, terms.is_delete);
-	rules.tests_deletes = !rules.follows_deletes || reads_message_kind(messages, terms.is_delete);
-	rules.follows_truncates = !is_turned_off(flow->apply_as_truncates, terms.is_truncate);
-	rules.order = order_of_sequence(messages, result, terms.sequence);
+	rules.follows_deletes = !is_turned_off(flow->apply_as_deletes, exprs.is_delete);
+	rules.tests_deletes = !rules.follows_deletes || reads_message_kind(messages, exprs.is_delete);
+	rules.follows_truncates = !is_turned_off(flow->apply_as_truncates, exprs.is_truncate);
+	rules.order = order_of_sequence(messages, result, exprs.sequence);
 	return rules;
 }
 
@@ -236,7 +240,7 @@ is_added(List *traces, const TargetEntry *target)
 	return is_added_name(target->resname) && change_column_at(traces, target->resno - 1) >= 0;
 }
 
-/* The name in its table of a column that CHANGES has renamed to make way for its own; or NULL. */
+/* If CHANGES renamed this column to make way for its own, return its old name; else NULL. */
 static char *
 name_before_clash(const Trace *trace, const TargetEntry *target)
 {
@@ -278,12 +282,14 @@ leave_out_message_columns(const Query *query, List *except_column_list, List *sp
 }
 
 /*
- * For a flow that takes its order from its streams: return except_column_list with the columns that
- * they add, unless there is a column_list.  A table's own columns of those names get them back in
- * the query.  Calling this again changes nothing.
+ * Return except_column_list extended by the columns that the query's streams add, for a flow that
+ * takes its order from them.  Nothing is added if there is a column_list.
  *
- * Of the columns that read_kafka adds, the spared ones stay.  Those are the keys, and any that the
- * target has from when it had a sequence_by, since it would take a reset to drop them.
+ * This also changes the query, so that a table's own columns of those names get their names back.
+ * Calling it again changes nothing.
+ *
+ * The spared columns of read_kafka stay.  Those are the keys, and any that the target has from when
+ * it had a sequence_by, since it would take a reset to drop them.
  */
 List *
 reading_leave_out_added(Query *query, List *column_list, List *except_column_list, List *spared)
@@ -325,7 +331,10 @@ reading_added_columns(const Flow *flow)
 	return reading_leave_out_added(definition_load(flow->definition), NIL, NIL, NIL);
 }
 
-/* To a mirror, a column of its table is data, even if it has a name that a stream might add. */
+/*
+ * Does the named column of these flows' target say where a row came from?  In a mirror, a column of
+ * the source table is data, even if it has a name that a stream might add.
+ */
 bool
 reading_tells_origin(List *flows, const char *name)
 {
@@ -340,7 +349,7 @@ reading_tells_origin(List *flows, const char *name)
 	return false;
 }
 
-/* Is it meant to keep a copy of its tables' present rows, and nothing else? */
+/* Is the flow meant to keep a copy of its tables' present rows, and nothing else? */
 bool
 reading_is_plain_mirror(const Flow *flow)
 {

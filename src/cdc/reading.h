@@ -8,9 +8,10 @@
 #include "cdc/options.h"
 #include "source/messages.h"
 
+/* How a flow of apply_changes reads CHANGES. */
 typedef struct ReadingRules
 {
-	bool follows_deletes; /* rows that go take their keys with them */
+	bool follows_deletes; /* a row that leaves the source deletes its key */
 	bool tests_deletes;	  /* apply_as_deletes has a say in what becomes of a deleted row */
 	bool follows_truncates;
 	List *parts; /* a SequencePart for each part of the sequence */
@@ -22,12 +23,12 @@ typedef struct MessageRules
 	bool follows_deletes;
 	bool tests_deletes;
 	bool follows_truncates;
-	MessageOrder order; /* that the sequence is */
+	MessageOrder order; /* which of the messages' own orders the sequence is, if any */
 } MessageRules;
 
-extern ReadingRules reading_rules(const Flow *flow, const Query *query, EventExpressions terms);
+extern ReadingRules reading_rules(const Flow *flow, const Query *query, EventExpressions exprs);
 extern MessageRules reading_message_rules(const Flow *flow, List *messages, TupleDesc result,
-										  EventExpressions terms);
+										  EventExpressions exprs);
 extern void reading_refuse_unknown_keys(const Flow *flow, List *messages, TupleDesc result,
 										MessageRules rules, List *keys, const char *target);
 extern void reading_refuse_narrow_tables(List *messages, MessageRules rules, const char *target);

@@ -1,13 +1,14 @@
 /*
  * Keeping rows from inheriting values that a quarantined message has replaced.
  *
- * A message that could not be decoded or stored may have given a large value, which the next one
- * then leaves out.  So word of it is held for its key.  From there on only the values that it left
- * unchanged are known, and a row that needs another waits until the message is replayed.
+ * A message is "rejected" if it could not be decoded or stored.  It may have given a large value,
+ * which the next message then leaves out.  So a HELD_REJECTED is kept for its key.  From that
+ * position on, only the values that it left unchanged are known, and a row that needs any other
+ * waits until the message is replayed.
  */
 #include "postgres.h"
 
-#include "cdc/handover.h"
+#include "cdc/key_change.h"
 #include "cdc/rejection.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -30,25 +31,25 @@ shows_past(const Inheritance *self)
 	return self->layout->dataset->has_history && self->rules.has_stream_order;
 }
 
-/*
- * No later row depends on the message.  A history is still to have its version, and so keeps word
- * of it if it needs values that are held, or that come from another key.
- */
+/* Release a rejection on which no later row depends. */
 static void
 supersede(Inheritance *self, HeldItem *item)
 {
+	/* A history still needs the message's version, and so any held values that it relies on. */
 	if (shows_past(self) && (item->claim != NULL || item->other_key != NIL))
 		return;
 	item->is_released = true;
+
+	/* The sequence will not show that a replay is old; see rejection_take_superseded(). */
 	if (!self->rules.has_stream_order && !self->layout->dataset->has_history)
-		(void) knowledge_add_item(self, HELD_OVERTAKEN, item->position, NIL);
+		(void) key_state_add_item(self, HELD_SUPERSEDED, item->position, NIL);
 	if (item->other_key != NIL)
-		handover_finish(self, item->claim, item->other_key, item->position);
+		key_change_finish(self, item->claim, item->other_key, item->position);
 	else if (item->claim != NULL)
 		item->claim->is_claimed = false;
 }
 
-/* Let go of the rejections before the position, once the target has gone past them. */
+/* Release the rejections before the position, if the target has gone past them. */
 void
 rejection_settle(Inheritance *self, int64 before)
 {
@@ -64,6 +65,7 @@ rejection_settle(Inheritance *self, int64 before)
 	}
 }
 
+/* Mark as unknown every value of the key that the rejected message may have changed. */
 static void
 forget_given_values(Inheritance *self, const HeldItem *item)
 {
@@ -79,12 +81,12 @@ forget_given_values(Inheritance *self, const HeldItem *item)
 	else
 	{
 		if (self->state.knowledge != KNOWN_WHOLE)
-			unknown = knowledge_unchanged_of(self, self->known);
+			unknown = key_state_unchanged_of(self, self->known);
 		row_store(row, self->known, self->desc->natts);
 	}
 	for (int i = 0; i < self->width; i++)
 	{
-		char *name = knowledge_column_name(self, i);
+		char *name = key_state_column_name(self, i);
 
 		if (strings_contain(item->names, name) && !bms_is_member(i, unknown))
 			continue;
@@ -93,25 +95,27 @@ forget_given_values(Inheritance *self, const HeldItem *item)
 	}
 	effect_set(row, EFFECT_UNCHANGED, strings_to_array(names), false);
 	ExecMaterializeSlot(row);
-	knowledge_set(self, KNOWN_IN_PART, item->position, row);
+	key_state_set(self, KNOWN_IN_PART, item->position, row);
 	self->state.awaits_replay = true;
 	self->state.has_moved = false;
 }
 
-/* Give a HELD_REJECTED its turn.  If its message is being replayed, that has just had its own. */
+/* Give a HELD_REJECTED its turn among the key's messages. */
 void
 rejection_take(Inheritance *self, HeldItem *item)
 {
 	KeyState *state = &self->state;
 	HeldItem *values;
 
-	knowledge_consult_target(self, item->position);
+	key_state_consult_target(self, item->position);
+
+	/* The message itself has just been replayed. */
 	if (state->position == item->position)
 	{
 		item->is_released = true;
 		return;
 	}
-	item->claim = handover_claim(self, item->other_key, item->position);
+	item->claim = key_change_claim(self, item->other_key, item->position);
 	if (state->is_blocked)
 		return;
 	if (state->position > item->position)
@@ -126,7 +130,8 @@ rejection_take(Inheritance *self, HeldItem *item)
 	state->is_in_target &= shows_past(self);
 	if (state->position == NO_POSITION)
 		state->position = item->position - 1;
-	if ((values = knowledge_hold(self, item->position)) != NULL && item->other_key == NIL)
+	values = key_state_hold(self, item->position);
+	if (values != NULL && item->other_key == NIL)
 	{
 		values->is_claimed = true;
 		item->claim = values;
@@ -134,13 +139,14 @@ rejection_take(Inheritance *self, HeldItem *item)
 	forget_given_values(self, item);
 }
 
-/* The row being worked on is an EFFECT_REJECTED. */
+/* Process the current row, an EFFECT_REJECTED. */
 void
 rejection_add(Inheritance *self)
 {
-	List *other = handover_old_key(self, NULL);
-	HeldItem *item = knowledge_add_item(self, HELD_REJECTED, effect_position(self->row), other);
+	List *other = key_change_old_key(self, NULL);
+	HeldItem *item = key_state_add_item(self, HELD_REJECTED, effect_position(self->row), other);
 
+	/* Sort it after the message's own rows, should that be replayed. */
 	item->seq = PG_INT64_MAX;
 	if (other == NIL && effect_has(self->row, EFFECT_UNCHANGED))
 	{
@@ -153,21 +159,21 @@ rejection_add(Inheritance *self)
 }
 
 /*
- * If the row being worked on is the replay of a HELD_OVERTAKEN, deal with it and return true.  The
- * target's sequence cannot tell that it is old.  It must not bring back a deleted key, nor take
- * its unchanged values from a later row.
+ * If the current row is the replay of a HELD_SUPERSEDED, process it and return true.  The target's
+ * sequence cannot tell that it is old.  It must not bring back a deleted key, nor take its
+ * unchanged values from a later row.
  */
 bool
-rejection_take_overtaken(Inheritance *self)
+rejection_take_superseded(Inheritance *self)
 {
 	if (self->rules.has_stream_order)
 		return false;
 	foreach_ptr(HeldItem, item, self->state.items)
 	{
-		if (item->kind != HELD_OVERTAKEN || item->position != effect_position(self->row))
+		if (item->kind != HELD_SUPERSEDED || item->position != effect_position(self->row))
 			continue;
 		item->is_released = true;
-		knowledge_consult_target(self, item->position);
+		key_state_consult_target(self, item->position);
 		if (effect_of(self->row) == EFFECT_ROW && !effect_has(self->row, EFFECT_UNCHANGED) &&
 			self->state.knowledge == KNOWN_WHOLE)
 			(void) self->sink.put(self->row, self->sink.arg);

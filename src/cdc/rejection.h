@@ -4,10 +4,10 @@
 #ifndef DLT_REJECTION_H
 #define DLT_REJECTION_H
 
-#include "cdc/knowledge.h"
+#include "cdc/key_state.h"
 
 extern void rejection_add(Inheritance *self);
-extern bool rejection_take_overtaken(Inheritance *self);
+extern bool rejection_take_superseded(Inheritance *self);
 extern void rejection_take(Inheritance *self, HeldItem *item);
 extern void rejection_settle(Inheritance *self, int64 before);
 

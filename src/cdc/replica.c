@@ -1,8 +1,9 @@
 /*
  * Applying what messages do to their keys.
  *
- * Each row has the columns of effect.h.  Mostly it becomes an event at once, whose sequence is the
- * position of its message.  Two steps may come before that, each with a sort of its own:
+ * A "replica" is a target that follows Kafka's messages.  Each of its rows has the columns of
+ * effect.h.  Mostly a row becomes an event at once, whose sequence is the position of its message.
+ * Two steps may come before that, each with a sort of its own:
  *
  * - inherit.c, if rows may leave values out as unchanged.
  * - mirror.c, if the sequence is not the stream's, or it is not known beforehand whether the query
@@ -17,7 +18,7 @@
 #include "cdc/apply.h"
 #include "cdc/deletions.h"
 #include "cdc/ledger.h"
-#include "cdc/overtaking.h"
+#include "cdc/offset_check.h"
 #include "cdc/replica.h"
 #include "cdc/splice.h"
 #include "util/compat.h"
@@ -37,8 +38,8 @@ struct Replica
 	Deletions *deletions;	  /* NULL if deletes have a sequence */
 	Splicer *splicer;		  /* NULL until a history needs it */
 	bool has_old_messages;
-	bool tables_may_replay; /* one on the way has something in quarantine */
-	int64 misfits;			/* replayed messages that have found no place */
+	bool tables_may_replay; /* a table that the messages come through has rows in quarantine */
+	int64 unplaced;			/* replayed messages that have found no place */
 	int64 late_before;
 	int64 dropped_before;
 };
@@ -49,25 +50,29 @@ place_of(const TupleTableSlot *row)
 	return (ChangePlace){effect_position(row), effect_seq(row)};
 }
 
-/* Has a message that came after the row's own deleted its key, in an earlier batch? */
+/* Did an earlier batch delete the row's key, by a message that came after the row's own? */
 static bool
 is_obsolete(const Replica *self, TupleTableSlot *row)
 {
 	TupleTableSlot *key;
 
-	return self->deletions != NULL && deletions_may_follow(self->deletions, effect_position(row)) &&
-		   (key = applier_key_of(self->applier, row, false)) != NULL &&
-		   deletions_find_next(self->deletions, key, effect_position(row)) != NULL;
+	if (self->deletions == NULL || !deletions_may_follow(self->deletions, effect_position(row)))
+		return false;
+	key = applier_key_of(self->applier, row, false);
+	return key != NULL && deletions_find_next(self->deletions, key, effect_position(row)) != NULL;
 }
 
-/* An obsolete row can still start or end a version.  False if an expectation removed it. */
+/*
+ * Drop an obsolete row or, in a history, hand it to splice.c, since it can still start or end a
+ * version.  Returns false if it gave no event, as when an expectation removed it.
+ */
 static bool
 put_obsolete(Replica *self, TupleTableSlot *row)
 {
 	TupleTableSlot *event;
 
 	if (!self->dataset->has_history ||
-		(effect_of(row) < EFFECT_ROW && effect_of(row) != EFFECT_UNSELECTED))
+		(!effect_is_row(effect_of(row)) && effect_of(row) != EFFECT_UNSELECTED))
 		return true;
 	if (effect_of(row) == EFFECT_UNSELECTED)
 		event = applier_unselected_of(self->applier, row);
@@ -86,25 +91,35 @@ put_obsolete(Replica *self, TupleTableSlot *row)
 	return true;
 }
 
-/* Note where a row of a table stands.  Returns true for a delete that a later row has overtaken. */
+/*
+ * For messages that come through a table, note the position of each key's last row.  Returns true
+ * for a replayed delete that such a row has superseded, which must then be skipped.
+ */
 static bool
 follow_table(Replica *self, TupleTableSlot *row)
 {
 	TupleTableSlot *key;
 
-	if (effect_of(row) >= EFFECT_ROW && self->tables_may_replay &&
-		(key = applier_key_of(self->applier, row, false)) != NULL)
-		deletions_add_row(self->deletions, key, effect_position(row));
-	if (effect_of(row) != EFFECT_DELETE ||
-		(key = applier_key_of(self->applier, row, false)) == NULL ||
-		!deletions_has_later_row(self->deletions, key, effect_position(row)))
+	if (effect_is_row(effect_of(row)) && self->tables_may_replay)
+	{
+		key = applier_key_of(self->applier, row, false);
+		if (key != NULL)
+			deletions_add_row(self->deletions, key, effect_position(row));
+	}
+	if (effect_of(row) != EFFECT_DELETE)
+		return false;
+	key = applier_key_of(self->applier, row, false);
+	if (key == NULL || !deletions_has_later_row(self->deletions, key, effect_position(row)))
 		return false;
 	deletions_add(self->deletions, key, effect_position(row), NULL);
-	self->misfits++;
+	self->unplaced++;
 	return true;
 }
 
-/* Returns false if the target lacks values of the row that a later one may need. */
+/*
+ * Pass a row's effect to the applier.  Returns false if the target lacks values of the row that a
+ * later one may need.
+ */
 static bool
 apply_row(TupleTableSlot *row, void *arg)
 {
@@ -121,7 +136,7 @@ apply_row(TupleTableSlot *row, void *arg)
 		applier_put_departure(self->applier, row, place_of(row), MIRROR_UNSELECTED);
 	else if (effect_of(row) == EFFECT_DELETE)
 		applier_put_delete(self->applier, row, place_of(row), self->rules.deletes_have_sequence);
-	else if (effect_of(row) >= EFFECT_KEPT_DELETE)
+	else if (effect_of(row) == EFFECT_KEPT_DELETE || effect_is_row(effect_of(row)))
 		return applier_put_arrival(self->applier, row, place_of(row));
 	return false;
 }
@@ -225,15 +240,17 @@ has_key(const Replica *self, const TupleTableSlot *row)
 	return true;
 }
 
-/* The row has a position.  Call this and the next two in a short-lived memory context. */
+/* Put a row that has a position.  Call this and the next two in a short-lived memory context. */
 void
 replica_put(Replica *self, TupleTableSlot *row)
 {
-	TupleTableSlot *key;
+	if (self->has_old_messages && self->deletions != NULL && effect_of(row) == EFFECT_DELETE)
+	{
+		TupleTableSlot *key = applier_key_of(self->applier, row, false);
 
-	if (self->has_old_messages && self->deletions != NULL && effect_of(row) == EFFECT_DELETE &&
-		(key = applier_key_of(self->applier, row, false)) != NULL)
-		deletions_refuse_replay(self->deletions, key);
+		if (key != NULL)
+			deletions_refuse_replay(self->deletions, key);
+	}
 	if (self->offsets != NULL)
 		offset_check_put(self->offsets, row, effect_position(row));
 	if (self->inheritance != NULL && has_key(self, row))
@@ -246,7 +263,7 @@ replica_put(Replica *self, TupleTableSlot *row)
 bool
 replica_put_event(Replica *self, TupleTableSlot *row)
 {
-	/* Only a row from quarantine has both. */
+	/* Only a row from quarantine has both an effect and a position here. */
 	if (effect_has(row, EFFECT_KIND) && effect_has(row, EFFECT_POSITION) && is_obsolete(self, row))
 		return put_obsolete(self, row);
 	return applier_put(self->applier, row);
@@ -262,7 +279,10 @@ replica_truncate(Replica *self, TupleTableSlot *row)
 	applier_put_truncate(self->applier, row, place_of(row));
 }
 
-/* The rows that expectations have removed in this batch may not be in quarantine yet. */
+/*
+ * May a message that has been read come again from quarantine?  Rows that this batch's expectations
+ * removed count too, though they are not in quarantine yet.
+ */
 static bool
 may_be_replayed(const Replica *self)
 {
@@ -270,6 +290,7 @@ may_be_replayed(const Replica *self)
 		   !quarantine_is_empty(self->dataset->id);
 }
 
+/* Apply the batch.  The order matters: each stage feeds those after it. */
 void
 replica_end(Replica *self)
 {
@@ -279,12 +300,12 @@ replica_end(Replica *self)
 		mirror_end(applier_mirror(self->applier), (ChangePlace){0});
 	applier_end(self->applier);
 	if (self->splicer != NULL)
-		self->misfits += splicer_end(self->splicer, self->tally);
+		self->unplaced += splicer_end(self->splicer, self->tally);
 	if (self->deletions != NULL)
 		deletions_end(self->deletions, may_be_replayed(self));
-	if (self->misfits > 0)
+	if (self->unplaced > 0)
 		event_warn(NULL, self->dataset, "replayed",
-				   psprintf("replayed messages that have no effect: " INT64_FORMAT, self->misfits),
+				   psprintf("replayed messages that have no effect: " INT64_FORMAT, self->unplaced),
 				   "Their keys have later rows, and sequence_by gives them no place among those.",
 				   "A full refresh reads the messages in their order.");
 	if (self->offsets != NULL)

@@ -9,16 +9,16 @@
 
 typedef struct ReplicaRules
 {
-	MessageOrder order;			/* that the flow's sequence is */
-	bool deletes_have_sequence; /* it reads only the columns that read_kafka adds */
+	MessageOrder order;			/* which of the messages' own orders the sequence is, if any */
+	bool deletes_have_sequence; /* the sequence reads only columns that read_kafka adds */
 	bool needs_mirror;			/* a row may come for a message that has been put as unselected */
 	bool may_return;			/* a deleted key may come back with a lower sequence */
 	bool is_shared;				/* the target has rows from elsewhere too */
 	bool inherits;				/* rows may leave values out as unchanged */
-	InheritRules inherit;		/* but for has_stream_order */
+	InheritRules inherit;		/* replica_begin() sets has_stream_order itself */
 	int offset_column;			/* of the source, for ORDER_OFFSET */
-	bool has_seq;
-	List *table_ids; /* of the datasets that its messages come through */
+	bool has_seq;				/* the messages have _seq */
+	List *table_ids;			/* of the datasets that its messages come through */
 } ReplicaRules;
 
 typedef struct Replica Replica;

@@ -1,9 +1,10 @@
 /*
  * Applying a snapshot: all the rows that a target should now have.
  *
- * The snapshot's rows and the target's current ones are sorted together by key, and each key is
- * written if they differ.  Snapshots are taken in the order of their versions, so unlike events
- * they need no ledger.  A second one with the same version takes the place of the first.
+ * This is a sort-merge diff: the snapshot's rows and the target's current ones are sorted together
+ * by key, and each key is written if they differ.  Snapshots are taken in the order of their
+ * versions, so unlike events they need no ledger.  A second one with the same version takes the
+ * place of the first.
  *
  * An empty snapshot and an older one are what a load that failed or has only begun leaves behind,
  * and the target may be the only copy of its rows.  So both are refused without allow_loss.
@@ -14,12 +15,12 @@
 #include "nodes/makefuncs.h"
 #include "utils/memutils.h"
 
+#include "cdc/keyed_writer.h"
 #include "cdc/ledger.h"
 #include "cdc/options.h"
 #include "cdc/snapshot.h"
 #include "cdc/snapshot_undo.h"
 #include "cdc/snapshot_version.h"
-#include "cdc/store.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
@@ -39,7 +40,7 @@ typedef struct Comparison
 	const Flow *flow;
 	Tally *tally;
 	bool allows_loss;
-	bool is_undated; /* it has no rows to give it a version, and borrows the last one */
+	bool is_undated; /* the snapshot is empty and has no version, so it borrows the last */
 	int64 passed;	 /* rows of the snapshot that no expectation removed */
 	VersionReader *version_reader;
 	SnapshotVersion version;
@@ -50,27 +51,28 @@ typedef struct Comparison
 	int origin_column;
 	Tuplesortstate *sort;
 	TupleTableSlot *draft;
-	Store *store;
+	KeyedWriter *writer;
 	Finder *earlier; /* in a history, if the last snapshot had this version too */
 	Undo *undo;		 /* in a history whose versions can repeat */
 
 	/* The rows of the key being worked on, any of which may be empty. */
-	TupleTableSlot *stored;
-	TupleTableSlot *given;
-	TupleTableSlot *removed;
+	TupleTableSlot *stored;	 /* from the target */
+	TupleTableSlot *given;	 /* from the snapshot */
+	TupleTableSlot *removed; /* from the snapshot, but removed by an expectation */
 } Comparison;
 
 static Projection *
 sorted_projection(const Comparison *self, TupleDesc source, int64 origin)
 {
-	List *terms = options_row_terms(self->layout, self->flow, source, origin == ORIGIN_SNAPSHOT);
+	List *exprs =
+		options_row_expressions(self->layout, self->flow, source, origin == ORIGIN_SNAPSHOT);
 
 	for (int i = self->layout->width; i < self->origin_column; i++)
-		terms =
-			lappend(terms, makeNullConst(TupleDescAttr(self->desc, i)->atttypid, -1, InvalidOid));
-	terms = lappend(terms, makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(origin),
+		exprs =
+			lappend(exprs, makeNullConst(TupleDescAttr(self->desc, i)->atttypid, -1, InvalidOid));
+	exprs = lappend(exprs, makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(origin),
 									 false, true));
-	return projection_create(terms, self->desc);
+	return projection_create(exprs, self->desc);
 }
 
 static void
@@ -90,6 +92,7 @@ sort_given(TupleTableSlot *source, void *arg)
 	tuplesort_puttupleslot(self->sort, row);
 }
 
+/* Add the target's current rows to the sort, each with its tid as its origin. */
 static void
 sort_stored(Comparison *self)
 {
@@ -97,7 +100,7 @@ sort_stored(Comparison *self)
 
 	while (finder_next(finder))
 	{
-		if (self->layout->dataset->has_history && !finder->row->tts_isnull[self->layout->width + 1])
+		if (self->layout->dataset->has_history && !version_is_current(self->layout, finder->row))
 			continue;
 		row_store(self->draft, finder->row, self->origin_column);
 		self->draft->tts_values[self->origin_column] =
@@ -121,7 +124,7 @@ put_version(Comparison *self, ItemPointer tid, TupleTableSlot *values, Datum sta
 	self->draft->tts_isnull[width + 1] = !ends;
 	if (ends && self->undo != NULL)
 		undo_restore(self->undo, self->draft);
-	store_put(self->store, tid, self->draft);
+	keyed_writer_put(self->writer, tid, self->draft);
 }
 
 /* Give a stored version the snapshot's values, and have it be current. */
@@ -135,9 +138,12 @@ continue_version(Comparison *self, ItemPointer tid, TupleTableSlot *version)
 	put_version(self, tid, self->given, *start, false);
 }
 
-/* Find a version that the replaced snapshot ended, and this one would not have. */
+/*
+ * Look for a version that the replaced snapshot ended, but that this snapshot continues.  If there
+ * is one, Comparison.earlier is left at it.
+ */
 static bool
-find_reprieved(Comparison *self)
+find_version_to_reopen(Comparison *self)
 {
 	const Layout *layout = self->layout;
 	const Datum *version = &self->version.value;
@@ -147,12 +153,12 @@ find_reprieved(Comparison *self)
 		return false;
 	finder_seek_range(self->earlier, self->given, BTLessStrategyNumber, version);
 	row = self->earlier->row;
-	return finder_next(self->earlier) && !row->tts_isnull[layout->width + 1] &&
-		   layout_compare(layout, row->tts_values + layout->width + 1, version) == 0 &&
+	return finder_next(self->earlier) && !version_is_current(layout, row) &&
+		   layout_compare(layout, version_end(layout, row), version) == 0 &&
 		   row_key_equal(layout->tracked, row, self->given);
 }
 
-/* The version of this key that an undated snapshot ended where it began, or NULL. */
+/* Return the tid of the key's version that an undated snapshot ended where it began, or NULL. */
 static ItemPointer
 find_ended_at_once(Comparison *self)
 {
@@ -162,14 +168,16 @@ find_ended_at_once(Comparison *self)
 	return finder_next(self->earlier) ? &self->earlier->stored->tts_tid : NULL;
 }
 
+/* Write a changed key of a history.  The tid is that of its current version, or NULL. */
 static void
 write_history(Comparison *self, ItemPointer tid)
 {
 	const Layout *layout = self->layout;
 	const Datum *start = event_sequence(layout, self->stored);
 	bool is_given = !TTS_EMPTY(self->given);
-	bool is_reprieved;
+	bool reopens;
 
+	/* A change of untracked columns alone starts no version. */
 	if (tid != NULL && is_given && row_key_equal(layout->tracked, self->stored, self->given))
 	{
 		continue_version(self, tid, self->stored);
@@ -183,17 +191,17 @@ write_history(Comparison *self, ItemPointer tid)
 	}
 
 	/* Any current version that is left came from the snapshot that this one replaces. */
-	is_reprieved = find_reprieved(self);
-	if (tid != NULL && (!is_given || is_reprieved))
-		store_delete(self->store, tid);
-	if (is_reprieved)
+	reopens = find_version_to_reopen(self);
+	if (tid != NULL && (!is_given || reopens))
+		keyed_writer_delete(self->writer, tid);
+	if (reopens)
 		continue_version(self, &self->earlier->stored->tts_tid, self->earlier->row);
 	else if (is_given)
 		put_version(self, tid ? tid : find_ended_at_once(self), self->given, self->version.value,
 					false);
 }
 
-/* Call when rows are about to be deleted, or have been. */
+/* Refuse a snapshot of which no row passed, unless loss is allowed.  Call when it deletes rows. */
 static void
 refuse_if_empty(const Comparison *self)
 {
@@ -216,6 +224,7 @@ write_key(Comparison *self)
 	ItemPointerData tid = tid_from_int64(
 		is_stored ? DatumGetInt64(self->stored->tts_values[self->origin_column]) : 0);
 
+	Assert(is_stored || !TTS_EMPTY(self->given));
 	refuse_if_empty(self);
 	if (self->version.is_null && (self->layout->dataset->has_history || self->tally->rows_in > 0))
 		snapshot_version_refuse_null(self->layout, self->flow);
@@ -223,18 +232,23 @@ write_key(Comparison *self)
 	if (self->layout->dataset->has_history)
 		write_history(self, is_stored ? &tid : NULL);
 	else if (TTS_EMPTY(self->given))
-		store_delete(self->store, &tid);
+		keyed_writer_delete(self->writer, &tid);
 	else
-		store_put(self->store, &tid, self->given);
+		keyed_writer_put(self->writer, &tid, self->given);
 }
 
+/* Write the current key if the snapshot and the target differ on it. */
 static void
 end_key(Comparison *self)
 {
-	if (TTS_EMPTY(self->given) ?
-			!TTS_EMPTY(self->stored) && TTS_EMPTY(self->removed) :
-			TTS_EMPTY(self->stored) ||
-				!row_key_equal(self->layout->contents, self->stored, self->given))
+	bool differs;
+
+	if (TTS_EMPTY(self->given))
+		differs = !TTS_EMPTY(self->stored) && TTS_EMPTY(self->removed);
+	else
+		differs = TTS_EMPTY(self->stored) ||
+				  !row_key_equal(self->layout->contents, self->stored, self->given);
+	if (differs)
 		write_key(self);
 	ExecClearTuple(self->stored);
 	ExecClearTuple(self->given);
@@ -245,13 +259,17 @@ static void
 take_sorted(TupleTableSlot *row, void *arg)
 {
 	Comparison *self = arg;
-	TupleTableSlot *held = !TTS_EMPTY(self->given)	? self->given :
-						   !TTS_EMPTY(self->stored) ? self->stored :
-													  self->removed;
+	TupleTableSlot *slot = self->given;
 	int64 origin;
 
+	/* Any row of the current key will do to compare keys. */
+	if (TTS_EMPTY(slot))
+		slot = self->stored;
+	if (TTS_EMPTY(slot))
+		slot = self->removed;
+
 	slot_getallattrs(row);
-	if (!TTS_EMPTY(held) && !layout_same_key(self->layout, held, row))
+	if (!TTS_EMPTY(slot) && !layout_same_key(self->layout, slot, row))
 		end_key(self);
 	origin = DatumGetInt64(row->tts_values[self->origin_column]);
 	if (origin == ORIGIN_SNAPSHOT && !TTS_EMPTY(self->given))
@@ -259,12 +277,16 @@ take_sorted(TupleTableSlot *row, void *arg)
 				errmsg("snapshot for %s has key %s more than once", self->layout->dataset->name,
 					   row_describe(row, self->layout->key_count)),
 				errhint("Give one row for each key, as with DISTINCT ON, or add columns to keys."));
-	held = origin == ORIGIN_SNAPSHOT ? self->given :
-		   origin == ORIGIN_REMOVED	 ? self->removed :
-									   self->stored;
-	slot_getallattrs(ExecCopySlot(held, row));
+	if (origin == ORIGIN_SNAPSHOT)
+		slot = self->given;
+	else if (origin == ORIGIN_REMOVED)
+		slot = self->removed;
+	else
+		slot = self->stored;
+	slot_getallattrs(ExecCopySlot(slot, row));
 }
 
+/* Run the query, test its rows, add them to the sort, and work out the snapshot's version. */
 static void
 sort_snapshot(Comparison *self, const Query *query)
 {
@@ -291,17 +313,17 @@ sort_snapshot(Comparison *self, const Query *query)
 	self->version = snapshot_version_end(self->version_reader);
 }
 
+/* Delete the finder's version if it began after the snapshot, or reopen it if it ended after it. */
 static void
 rewind_version(Comparison *self, Finder *finder)
 {
 	const Layout *layout = self->layout;
 	const Datum *period = event_sequence(layout, finder->row);
-	int end_column = layout->width + 1;
 
 	if (layout_compare(layout, period, &self->version.value) > 0)
-		store_delete(self->store, &finder->stored->tts_tid);
-	else if (!finder->row->tts_isnull[end_column] &&
-			 layout_compare(layout, period + 1, &self->version.value) > 0)
+		keyed_writer_delete(self->writer, &finder->stored->tts_tid);
+	else if (!version_is_current(layout, finder->row) &&
+			 layout_compare(layout, version_end(layout, finder->row), &self->version.value) > 0)
 		put_version(self, &finder->stored->tts_tid, finder->row, *period, false);
 }
 
@@ -313,7 +335,7 @@ rewind_history(Comparison *self)
 		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
 	Finder *finder = finder_open(self->layout->table, true);
 
-	self->store = store_open(self->layout, self->tally);
+	self->writer = keyed_writer_open(self->layout, self->tally);
 	while (finder_next(finder))
 	{
 		MemoryContext previous = MemoryContextSwitchTo(row_context);
@@ -323,7 +345,7 @@ rewind_history(Comparison *self)
 		MemoryContextReset(row_context);
 	}
 	finder_close(finder);
-	store_close(self->store);
+	keyed_writer_close(self->writer);
 	MemoryContextDelete(row_context);
 	undo_prune(self->layout->dataset);
 	self->version.is_repeated = true;
@@ -353,7 +375,7 @@ write_differences(Comparison *self)
 	if (layout->dataset->has_history && self->flow->terms != NULL && !self->version.is_null)
 		self->undo = undo_open(layout, self->version.is_repeated);
 	layout->table->compared = identifying_columns(layout);
-	self->store = store_open(layout, self->tally);
+	self->writer = keyed_writer_open(layout, self->tally);
 	self->stored = MakeSingleTupleTableSlot(self->desc, &TTSOpsMinimalTuple);
 	self->given = MakeSingleTupleTableSlot(self->desc, &TTSOpsMinimalTuple);
 	self->removed = MakeSingleTupleTableSlot(self->desc, &TTSOpsMinimalTuple);
@@ -361,14 +383,13 @@ write_differences(Comparison *self)
 	end_key(self);
 	if (self->undo != NULL)
 		undo_close(self->undo);
-	if (self->earlier != NULL)
-		finder_close(self->earlier);
-	store_close(self->store);
+	finder_close(self->earlier);
+	keyed_writer_close(self->writer);
 }
 
 /*
- * The allowance is for the datasets that were selected, and not for those upstream of them.  In a
- * continuous update it ends with the dataset's first refresh.
+ * Does the update's allow_loss cover this dataset?  It covers those that were selected, and not
+ * those upstream of them.  In a continuous update it ends with the dataset's first refresh.
  */
 static bool
 allows_loss(const Update *update, const Dataset *dataset)
@@ -382,6 +403,8 @@ allows_loss(const Update *update, const Dataset *dataset)
 }
 
 /*
+ * Make the target match the query's rows.
+ *
  * The caller holds the dataset's lock and acts as its owner.  For a full refresh it has deleted the
  * target's rows, and counted them in the tally, but has left the last version for us to check.
  */

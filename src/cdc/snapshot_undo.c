@@ -47,20 +47,14 @@ undo_table(const Dataset *dataset)
 	return internal_relation(ledger_undo_name(dataset));
 }
 
-/* Make the table, or give it the columns that the history has gained. */
+/* Describe the table, after creating it or adding the columns that the history has gained. */
 static Target *
 undo_target(const Layout *layout)
 {
 	const char *name = ledger_undo_name(layout->dataset);
 	TupleDesc desc = undo_desc(layout);
-	Oid relid = undo_table(layout->dataset);
-	Target *target;
+	Oid relid = ledger_ensure_table(layout->dataset, name, desc);
 
-	if (!OidIsValid(relid))
-	{
-		relid = relation_create_internal(name, desc, "", "");
-		relation_attach_to(relid, layout->dataset->relid);
-	}
 	for (int i = relation_columns(relid)->natts - 2; i < layout->width; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(desc, i);
@@ -71,13 +65,10 @@ undo_target(const Layout *layout)
 					column_type_sql(column->atttypid, column->atttypmod, column->attcollation));
 		role_leave(&saved);
 	}
-	target =
-		target_create(relid, column_names(desc), row_first_columns(layout->key_count), MATCH_VALUE);
-	target->is_state = true;
-	return target;
+	return ledger_keyed_target(relid, column_names(desc), layout->key_count);
 }
 
-/* Unless this snapshot replaces the last, what was kept for that one is dropped. */
+/* Open the table for a snapshot.  Unless that replaces the last one, the table is emptied. */
 Undo *
 undo_open(const Layout *layout, bool is_repeated)
 {
@@ -103,7 +94,7 @@ find_kept(const Undo *self, TupleTableSlot *version)
 	return self->finder != NULL && finder_find_key(self->finder, version);
 }
 
-/* This version began before the snapshot, and is about to be overwritten. */
+/* Keep the values of a version that began before this snapshot and is about to be overwritten. */
 void
 undo_remember(Undo *self, TupleTableSlot *version)
 {
@@ -146,8 +137,7 @@ undo_close(Undo *self)
 {
 	if (self->writer != NULL)
 		writer_close(self->writer);
-	if (self->finder != NULL)
-		finder_close(self->finder);
+	finder_close(self->finder);
 }
 
 static void

@@ -38,7 +38,7 @@ struct VersionReader
 	const Datum *value; /* NULL until a row has one */
 };
 
-/* The expression in a version's query, which is NULL for the time of the refresh. */
+/* Return the expression of a version's query.  A NULL query stands for the time of the refresh. */
 Node *
 snapshot_version_term(const Query *query)
 {
@@ -118,8 +118,13 @@ snapshot_version_put(VersionReader *self, TupleTableSlot *row)
 		return;
 	width = self->row->tts_tupleDescriptor->natts;
 	row_store(self->row, row, width);
-	for (int i = 0; !bms_is_member(0, self->read) && i < width; i++)
-		self->row->tts_isnull[i] |= !bms_is_member(i + 1, self->read);
+
+	/* Store only the columns that the version reads.  Member 0 is the whole row. */
+	if (!bms_is_member(0, self->read))
+	{
+		for (int i = 0; i < width; i++)
+			self->row->tts_isnull[i] |= !bms_is_member(i + 1, self->read);
+	}
 	tuplestore_puttupleslot(self->rows, self->row);
 }
 
@@ -145,7 +150,7 @@ substitute_rows(const VersionReader *self)
 	return environment;
 }
 
-/* NULL if it is null, or reads the rows and none has one. */
+/* Run the version's query.  Returns NULL if it gives no value but null. */
 static const Datum *
 evaluate(VersionReader *self)
 {
@@ -161,7 +166,10 @@ evaluate(VersionReader *self)
 	return self->value;
 }
 
-/* The dataset's lock is held, so this follows the order of refreshes whatever the clock does. */
+/*
+ * Return the present time as a version, but later than the latest even if the clock has gone back.
+ * The dataset's lock is held, so versions follow the order of refreshes.
+ */
 static const Datum *
 read_clock(const Datum *latest)
 {
@@ -174,6 +182,7 @@ read_clock(const Datum *latest)
 	return now;
 }
 
+/* Compute the version, and compare it with the last snapshot's. */
 SnapshotVersion
 snapshot_version_end(VersionReader *self)
 {
@@ -205,7 +214,7 @@ snapshot_version_is_older(const Dataset *dataset, const Flow *flow, const Query 
 	return snapshot_version_end(reader).is_older;
 }
 
-/* Make it the last version, even if it is older. */
+/* Store this as the last version, even if it is older than the one that it replaces. */
 void
 snapshot_version_save(const Layout *layout, const SnapshotVersion *version)
 {

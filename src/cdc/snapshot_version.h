@@ -11,9 +11,9 @@ typedef struct SnapshotVersion
 {
 	Datum value;
 	bool is_null;
-	bool is_repeated; /* the last snapshot had it too */
-	bool is_older;	  /* than that one's */
-	const Datum *last;
+	bool is_repeated;  /* the last snapshot had it too */
+	bool is_older;	   /* it is lower than the last snapshot's */
+	const Datum *last; /* the last snapshot's version, or NULL */
 } SnapshotVersion;
 
 typedef struct VersionReader VersionReader;

@@ -1,9 +1,10 @@
 /*
  * Adding to a history the replayed rows whose keys have been deleted since.
  *
- * Under a sequence of the row, a delete takes the sequence of the last row before it.  A replayed
- * row with a lower one is a late event like any other.  One with a higher sequence was really the
- * last, so the delete is undone and made again after it.  A delete that found no row is just made.
+ * If the sequence is a column of the rows, a delete takes the sequence of the last row before it.
+ * A replayed row with a lower one is a late event like any other.  One with a higher sequence was
+ * really the last, so the delete is undone and made again after it.  A delete that found no row is
+ * just made.
  *
  * That is possible only if the history has no other event in the way, as it has when a key comes
  * back with a lower sequence.  So the rows are judged once the rest of the batch has been written.
@@ -28,7 +29,7 @@ struct Splicer
 
 	Timeline *timeline;
 	EventQueue *queue;
-	int64 misfits;
+	int64 unplaced;
 
 	/* The delete that is being moved. */
 	int64 position;
@@ -41,9 +42,8 @@ splicer_begin(const Dataset *dataset, Deletions *deletions)
 {
 	Splicer *self = palloc(sizeof(Splicer));
 	const Layout *layout = layout_create(dataset);
-	TupleDesc desc = columns_extend(layout->desc, 1);
+	TupleDesc desc = columns_add_int64(layout->desc, 1);
 
-	TupleDescInitEntry(desc, (AttrNumber) desc->natts, NULL, INT8OID, -1, 0);
 	*self = (Splicer){
 		layout, deletions,
 		sorter_begin(desc, lappend_int(row_first_columns(layout->key_count), desc->natts - 1)),
@@ -53,7 +53,7 @@ splicer_begin(const Dataset *dataset, Deletions *deletions)
 	return self;
 }
 
-/* deletions_find_next() has a result for the event's key and the position of its message. */
+/* Collect the event of an obsolete message, for which deletions_find_next() finds a deletion. */
 void
 splicer_put(Splicer *self, TupleTableSlot *event, int64 position)
 {
@@ -65,7 +65,12 @@ splicer_put(Splicer *self, TupleTableSlot *event, int64 position)
 	tuplesort_puttupleslot(self->sort, self->input);
 }
 
-/* Is the delete, or any other if it found no row, the last event stored up to the new one? */
+/*
+ * Can the deletion move up to just after the new event?  It can if it is the last stored event up
+ * to that sequence.  If it found no row, any earlier delete, or no event at all, will do instead.
+ *
+ * Splicer.last is left with the stored event that was found.
+ */
 static bool
 has_room(Splicer *self, TupleTableSlot *event, const Deletion *deletion)
 {
@@ -94,7 +99,7 @@ has_room(Splicer *self, TupleTableSlot *event, const Deletion *deletion)
 	return layout_compare(layout, event_sequence(layout, last), sequence) < 0;
 }
 
-/* An upsert that gives no column takes back the departure that has_room() has found. */
+/* Take back the departure that has_room() found, by a tied upsert that gives no column. */
 static void
 undo_departure(Splicer *self)
 {
@@ -107,6 +112,7 @@ undo_departure(Splicer *self)
 	queue_put(self->queue, event);
 }
 
+/* Queue the delete that is being moved, if any, at its new sequence. */
 static void
 end_move(Splicer *self)
 {
@@ -130,6 +136,7 @@ take_sorted(TupleTableSlot *event, void *arg)
 	sequence = event_sequence(layout, event);
 	deletion = deletions_find_next(self->deletions, event,
 								   DatumGetInt64(event->tts_values[layout->desc->natts]));
+	Assert(deletion != NULL);
 	if (!TTS_EMPTY(self->departure) &&
 		(!layout_same_key(layout, self->departure, event) || deletion->position != self->position))
 		end_move(self);
@@ -138,7 +145,7 @@ take_sorted(TupleTableSlot *event, void *arg)
 	{
 		if (deletion->is_forgotten || !has_room(self, event, deletion))
 		{
-			self->misfits++;
+			self->unplaced++;
 			return;
 		}
 		if (TTS_EMPTY(self->departure) && deletion->sequence != NULL &&
@@ -153,7 +160,10 @@ take_sorted(TupleTableSlot *event, void *arg)
 	queue_put(self->queue, event);
 }
 
-/* Call after applier_end() and before deletions_end().  Returns how many rows had no place. */
+/*
+ * Apply the collected events, and return how many had no place.  Call after applier_end() and
+ * before deletions_end().
+ */
 int64
 splicer_end(Splicer *self, Tally *tally)
 {
@@ -168,5 +178,5 @@ splicer_end(Splicer *self, Tally *tally)
 	history_apply(self->queue, truncates, tally);
 	queue_free(self->queue);
 	cutoffs_close(truncates);
-	return self->misfits;
+	return self->unplaced;
 }

@@ -1,11 +1,12 @@
 /*
  * The stored events of one key of a history, in order.
  *
- * Most versions come whole from a single event, which their row tells in full.  The ledger holds
- * all other events, so a row whose start the ledger has no event at implies its own.  A stored
- * upsert has the values of the row as it left it, whether it gave them or not.
+ * A "timeline" is a merge of two index scans: the key's versions, and its rows in the ledger.  Most
+ * versions come whole from a single event, which their row implies.  The ledger holds all other
+ * events.  So a version implies an event if, and only if, the ledger has none at its start.
  *
- * A timeline sees both tables as they were when it was opened.
+ * A stored upsert has all the values of the row as it left it, whether it gave them or not, so a
+ * replay can begin anywhere.  A timeline sees both tables as they were when it was opened.
  */
 #include "postgres.h"
 
@@ -14,7 +15,7 @@
 #include "util/compat.h"
 #include "util/value.h"
 
-/* The count is about how often timeline_find_last_onward() will be called. */
+/* Open a timeline. key_count is about how often timeline_find_last_onward() will be called. */
 Timeline *
 timeline_open(const Layout *layout, int64 key_count)
 {
@@ -44,14 +45,16 @@ seek_both(Timeline *self, TupleTableSlot *key, StrategyNumber strategy, const Da
 	self->has_entry = find_first(self->entries, key, strategy, moment);
 }
 
-/* How the version that was found stands to the entry.  There must be both. */
+/* Compare the start of the version that was found with the moment of the ledger's row. */
 static int
 compare_found(const Timeline *self)
 {
+	Assert(self->has_version && self->has_entry);
 	return layout_compare_moments(self->layout, event_sequence(self->layout, self->versions->row),
 								  event_sequence(self->layout, self->entries->row));
 }
 
+/* Set the public fields.  A version that is shown without a row of the ledger implies its event. */
 static void
 show(Timeline *self, bool shows_entry, bool shows_version)
 {
@@ -64,6 +67,7 @@ show(Timeline *self, bool shows_entry, bool shows_version)
 	if (shows_entry || !shows_version)
 		return;
 
+	/* A version has only the first part of the sequence, so it cannot imply a longer one. */
 	if (layout->sequence_count > 1)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("the events of a version in %s are missing", layout->dataset->name),
@@ -71,7 +75,7 @@ show(Timeline *self, bool shows_entry, bool shows_version)
 				errhint("To start over, refresh with full_refresh => true."));
 	self->event = self->implied;
 	row_store(self->event, self->version, layout->width + 1);
-	self->event->tts_values[layout->kind_column] = CharGetDatum(EVENT_START);
+	event_set_kind(layout, self->event, EVENT_START);
 	self->event->tts_isnull[layout->kind_column] = false;
 	self->event->tts_isnull[layout->given_column] = true;
 }
@@ -84,8 +88,8 @@ show_latest(Timeline *self)
 }
 
 /*
- * Show the key's last event and its last version, of all or of those before a moment.  It cannot
- * advance from there.
+ * Go to the key's last event and last version, or to the last before a moment if one is given.  The
+ * timeline cannot advance from there.
  */
 void
 timeline_find_last(Timeline *self, TupleTableSlot *key, const Datum *before)
@@ -103,7 +107,7 @@ find_onward(Finder *finder, TupleTableSlot *key)
 	return finder_next(finder);
 }
 
-/* The same with no moment, for a key that is above all those that this function has had. */
+/* Like timeline_find_last() with no moment, but faster.  Keys must come in ascending order. */
 void
 timeline_find_last_onward(Timeline *self, TupleTableSlot *key)
 {
@@ -141,7 +145,7 @@ timeline_advance(Timeline *self)
 	show_earliest(self);
 }
 
-/* Show nothing. */
+/* Go past the end, so that there is no event and no version. */
 void
 timeline_stop(Timeline *self)
 {
@@ -151,8 +155,6 @@ timeline_stop(Timeline *self)
 void
 timeline_close(Timeline *self)
 {
-	if (self->versions != NULL)
-		finder_close(self->versions);
-	if (self->entries != NULL)
-		finder_close(self->entries);
+	finder_close(self->versions);
+	finder_close(self->entries);
 }

@@ -6,12 +6,12 @@
 
 #include "cdc/layout.h"
 
-/* The first four last until the timeline moves. */
+/* A cursor over one key's events.  The first four fields last until it moves. */
 typedef struct Timeline
 {
 	TupleTableSlot *event;	 /* NULL if there is none */
 	ItemPointer entry_tid;	 /* where the ledger holds it; NULL if its version implies it */
-	TupleTableSlot *version; /* see the functions; or NULL */
+	TupleTableSlot *version; /* as each function describes, or NULL */
 	ItemPointer version_tid;
 
 	const Layout *layout;

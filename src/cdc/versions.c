@@ -1,9 +1,12 @@
 /*
- * Writing a stretch of one key's versions over those that are stored.
+ * Writing a segment of one key's versions over those that are stored.
  *
- * The caller goes through the key's moments in order, and tells of the stored versions that it
- * meets and of the versions that should be.  Those with the same start are the same row.  A version
- * is held back until the next one starts, which takes its place if it starts at the same moment.
+ * history.c goes through the key's moments in order.  It reports the stored versions that it meets,
+ * and the versions that there should be.  A stored and a computed version with the same start are
+ * the same row, which is updated if they differ; a stored one without a partner is deleted.
+ *
+ * The last computed version is "pending".  It is not written until the next one starts, because
+ * that replaces it if it starts at the same moment.
  */
 #include "postgres.h"
 
@@ -17,7 +20,7 @@ versions_open(const Layout *layout, Tally *tally)
 	TupleDesc desc = layout->table->desc;
 
 	self->layout = layout;
-	self->store = store_open(layout, tally);
+	self->writer = keyed_writer_open(layout, tally);
 	self->finder = finder_open(layout->table, true);
 	self->whole = row_key_create(desc, row_first_columns(desc->natts), MATCH_IMAGE);
 	self->spare = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
@@ -25,7 +28,7 @@ versions_open(const Layout *layout, Tally *tally)
 	return self;
 }
 
-/* Begin a stretch, after the stored version that comes before it.  That may be NULL. */
+/* Begin a segment. stored is the version that comes before it, or NULL. */
 void
 versions_resume(Versions *self, TupleTableSlot *stored, ItemPointer tid)
 {
@@ -39,7 +42,7 @@ versions_resume(Versions *self, TupleTableSlot *stored, ItemPointer tid)
 	self->pending_tid = *tid;
 }
 
-/* A stored version starts at the present moment. */
+/* Note that the stored version at tid starts at the present moment. */
 void
 versions_meet(Versions *self, ItemPointer tid)
 {
@@ -54,7 +57,10 @@ starts_at(const Versions *self, const Datum *moment)
 								  moment) == 0;
 }
 
-/* Call before going on from a moment, unless the stretch ends before it. */
+/*
+ * Pair the stored version that starts at this moment with the pending one, or else delete it.  Call
+ * before going on from a moment, unless the segment ends before it.
+ */
 void
 versions_leave_moment(Versions *self, const Datum *moment)
 {
@@ -63,11 +69,11 @@ versions_leave_moment(Versions *self, const Datum *moment)
 	if (starts_at(self, moment))
 		self->pending_tid = self->met_tid;
 	else
-		store_delete(self->store, &self->met_tid);
+		keyed_writer_delete(self->writer, &self->met_tid);
 	ItemPointerSetInvalid(&self->met_tid);
 }
 
-/* The arguments may point into the version that this replaces. */
+/* Replace the pending version.  The arguments may point into the old one, hence the second slot. */
 static void
 set_pending(Versions *self, TupleTableSlot *values, Datum start, const Datum *end)
 {
@@ -84,7 +90,7 @@ set_pending(Versions *self, TupleTableSlot *values, Datum start, const Datum *en
 	self->pending = version;
 }
 
-/* The version before must have ended. */
+/* Start a version at the event's moment.  The version before must have ended. */
 void
 versions_start(Versions *self, TupleTableSlot *event)
 {
@@ -95,13 +101,18 @@ versions_start(Versions *self, TupleTableSlot *event)
 	set_pending(self, event, *moment, NULL);
 }
 
-/* The version shows the values that its last event left.  Without a moment it stays current. */
+/*
+ * End the pending version at a moment, or leave it current if that is NULL.  It takes the values of
+ * its last event.
+ */
 void
 versions_end(Versions *self, TupleTableSlot *last_event, const Datum *moment)
 {
+	Assert(!TTS_EMPTY(self->pending));
 	set_pending(self, last_event, *event_sequence(self->layout, self->pending), moment);
 }
 
+/* Does the table already have the pending version, byte for byte? */
 static bool
 is_stored(Versions *self)
 {
@@ -111,12 +122,12 @@ is_stored(Versions *self)
 	return row_key_equal(self->whole, self->finder->row, self->pending);
 }
 
-/* Write the version that is held back, which must have ended. */
+/* Write the pending version, if it differs.  versions_end() must have been called for it. */
 void
 versions_flush(Versions *self)
 {
 	if (!TTS_EMPTY(self->pending) && self->may_differ && !is_stored(self))
-		store_put(self->store, &self->pending_tid, self->pending);
+		keyed_writer_put(self->writer, &self->pending_tid, self->pending);
 	ExecClearTuple(self->pending);
 	ItemPointerSetInvalid(&self->pending_tid);
 }
@@ -125,10 +136,10 @@ void
 versions_close(Versions *self)
 {
 	finder_close(self->finder);
-	store_close(self->store);
+	keyed_writer_close(self->writer);
 }
 
-/* Has any version ended? */
+/* Has any version of this history ended? */
 bool
 versions_have_past(const Dataset *dataset)
 {

@@ -1,17 +1,17 @@
 /*
- * Writing a stretch of one key's versions over those that are stored.
+ * Writing a segment of one key's versions over those that are stored.
  */
 #ifndef DLT_VERSIONS_H
 #define DLT_VERSIONS_H
 
-#include "cdc/store.h"
+#include "cdc/keyed_writer.h"
 
 typedef struct Versions
 {
 	bool may_differ; /* until the caller sets this, nothing is written */
 
 	const Layout *layout;
-	Store *store;
+	KeyedWriter *writer;
 	Finder *finder;
 	RowKey *whole;
 	TupleTableSlot *spare;

@@ -12,7 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/event.h"
-#include "cdc/handover.h"
+#include "cdc/key_change.h"
 #include "cdc/ledger.h"
 #include "cdc/waiting.h"
 #include "util/compat.h"
@@ -49,7 +49,7 @@ is_moving(const Quarantined *entry)
 	return field >= 0 && string_equal(list_nth(entry->values, field), MOVING);
 }
 
-/* Put the row being worked on in quarantine, unless this item has it there already. */
+/* Put the current row in quarantine, unless item has it there, and return its HELD_WAITING. */
 HeldItem *
 waiting_add(Inheritance *self, HeldItem *item, const char *reason)
 {
@@ -65,15 +65,16 @@ waiting_add(Inheritance *self, HeldItem *item, const char *reason)
 	quarantine_add(&entry);
 	self->waiting_count += !is_moving(&entry);
 
-	item = knowledge_add_item(self, HELD_WAITING, effect_position(self->row), NIL);
+	item = key_state_add_item(self, HELD_WAITING, effect_position(self->row), NIL);
 	item->seq = effect_seq(self->row);
 	item->entry_id = entry.id;
 	return item;
 }
 
 /*
- * Let the row being worked on wait in the place of the one just before it, whose values it has.  An
- * expectation might remove it, though, and then the target is to have that one.
+ * Release the waiting row just before the current one, which has inherited its values and will wait
+ * in its place.  That is not done if an expectation might remove the current row, since the target
+ * must then get the earlier one.
  */
 static void
 replace_predecessor(Inheritance *self)
@@ -90,12 +91,15 @@ replace_predecessor(Inheritance *self)
 	state->waiting = list_delete_last(state->waiting);
 }
 
-/* The row being worked on lacks this column, or else it is not known whether it belongs. */
+/*
+ * Have the current row wait for this column.  With a column of -1, it waits to learn whether it
+ * passes the filter. claim and other describe its change of key, if any.
+ */
 void
 waiting_for_value(Inheritance *self, HeldItem *item, HeldItem *claim, List *other, int column)
 {
 	KeyState *state = &self->state;
-	const char *name = column >= 0 ? knowledge_column_name(self, column) : NULL;
+	const char *name = column >= 0 ? key_state_column_name(self, column) : NULL;
 	const char *reason = "the filter tests an unchanged value, which has not come";
 	MemoryContext previous;
 
@@ -114,12 +118,12 @@ waiting_for_value(Inheritance *self, HeldItem *item, HeldItem *claim, List *othe
 	item->claim = claim;
 	state->waiting = lappend(state->waiting, item);
 	MemoryContextSwitchTo(previous);
-	knowledge_set(self, KNOWN_IN_PART, effect_position(self->row), self->row);
+	key_state_set(self, KNOWN_IN_PART, effect_position(self->row), self->row);
 	state->is_blocked =
 		state->awaits_move && !self->rules.has_stream_order && self->layout->dataset->has_history;
 }
 
-/* The row being worked on is a delete, and may not be of the row that it removes. */
+/* Report in quarantine that the current delete may not be of the row that it removes. */
 void
 waiting_add_doubt(Inheritance *self)
 {
@@ -138,7 +142,7 @@ waiting_add_doubt(Inheritance *self)
 	entry.values = lappend(entry.values, NULL);
 	quarantine_add(&entry);
 	self->doubt_count++;
-	knowledge_add_item(self, HELD_DOUBT, effect_position(self->row), NIL)->entry_id = entry.id;
+	key_state_add_item(self, HELD_DOUBT, effect_position(self->row), NIL)->entry_id = entry.id;
 }
 
 static bool
@@ -148,6 +152,7 @@ remove_entry(Quarantined *entry, void *count)
 	return true;
 }
 
+/* Release an item, and remove its entry from quarantine if it has one. */
 void
 waiting_release(Inheritance *self, HeldItem *item)
 {
@@ -158,7 +163,7 @@ waiting_release(Inheritance *self, HeldItem *item)
 	item->is_released = true;
 }
 
-/* Nothing later needs the rows that wait.  A history still needs their versions. */
+/* Drop the key's waiting rows, which a later row has replaced.  A history still needs them. */
 void
 waiting_supersede(Inheritance *self)
 {
@@ -168,12 +173,13 @@ waiting_supersede(Inheritance *self)
 	{
 		waiting_release(self, item);
 		if (item->other_key != NIL)
-			handover_finish(self, item->claim, item->other_key, item->position);
+			key_change_finish(self, item->claim, item->other_key, item->position);
 	}
 	self->state.waiting = NIL;
 	self->state.lacking = NULL;
 }
 
+/* Raise the error for a value that cannot be expected to come. */
 void
 waiting_refuse(const Inheritance *self)
 {
@@ -195,7 +201,7 @@ waiting_refuse(const Inheritance *self)
 					"such messages wait in quarantine, leave out on_error."));
 }
 
-/* Call at the end of a batch. */
+/* Log a warning if the batch has left more rows waiting, or more keys in doubt. */
 void
 waiting_warn(const Inheritance *self)
 {
@@ -241,8 +247,10 @@ count_waiting(Quarantined *entry, void *arg)
 }
 
 /*
- * Say that a target lacks rows which wait in quarantine, or return NULL if none does.  Rows that
- * have only just changed their keys do not count, and the time of the first of those is set, or 0.
+ * Return a message about the target's rows that wait in quarantine, or NULL if none does.
+ *
+ * Rows that have only just changed their keys do not count.  *moving_since is set to the time of
+ * the first of those, or to 0.
  */
 char *
 waiting_describe(const Dataset *dataset, TimestampTz *moving_since)

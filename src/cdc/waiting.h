@@ -5,7 +5,7 @@
 #define DLT_WAITING_H
 
 #include "catalog/quarantine.h"
-#include "cdc/knowledge.h"
+#include "cdc/key_state.h"
 
 extern HeldItem *waiting_add(Inheritance *self, HeldItem *item, const char *reason);
 extern void waiting_for_value(Inheritance *self, HeldItem *item, HeldItem *claim, List *other,
