@@ -1,5 +1,5 @@
--- The catalog.  C code reads these tables by column number: keep each in step with the
--- enum in its file.  An update may only add columns at the end, since a dropped one would
+-- The catalog.  Keep each table in step with the CatalogColumns in its C file; column.c
+-- checks that.  An update may only add columns at the end, since a dropped one would
 -- number a restored catalog differently.  The letters and flags in them are stored too.
 
 -- Like regclass, but a name that does not resolve reads as 0.  A dump that leaves some

@@ -7,59 +7,51 @@
 
 #include "catalog/chunk.h"
 #include "catalog/table.h"
+#include "util/compat.h"
 
-enum
+typedef struct Chunk
 {
-	COL_SOURCE_ID,
-	COL_RELATION
+	int32 source_id;
+	Oid relid;
+} Chunk;
+
+static const CatalogColumn chunk_columns[] = {
+	{"source_id", COLUMN_INT32, MEMBER(Chunk, source_id)},
+	{"relation", COLUMN_NAMED_OID, MEMBER(Chunk, relid)},
 };
 
-static void
-open_chunks(CatalogScan *scan, int32 source_id)
-{
-	catalog_open(scan, "chunk", "chunk_source_idx");
-	catalog_where(scan, COL_SOURCE_ID, Int32GetDatum(source_id));
-}
+static CatalogTable chunk_table = {"chunk", "chunk_source_idx", ROWS_OF(Chunk, chunk_columns)};
 
-/* Their OIDs.  One that was gone when the database was dumped is InvalidOid. */
+/* The OIDs of a hypertable's chunks.  A chunk that was gone at the time of a dump is InvalidOid. */
 List *
 chunk_list(int32 source_id)
 {
 	List *relids = NIL;
-	CatalogScan scan;
 
-	open_chunks(&scan, source_id);
-	while (catalog_next(&scan))
-		relids = lappend_oid(relids, DatumGetObjectId(scan.row.values[COL_RELATION]));
-	catalog_close(&scan);
+	foreach_ptr(Chunk, chunk, catalog_list(&chunk_table, source_id, NULL))
+		relids = lappend_oid(relids, chunk->relid);
 	return relids;
 }
 
 void
 chunk_add(int32 source_id, Oid relid)
 {
-	CatalogRow row = {0};
-	CatalogScan scan;
-
-	row.values[COL_SOURCE_ID] = Int32GetDatum(source_id);
-	row.values[COL_RELATION] = ObjectIdGetDatum(relid);
-	open_chunks(&scan, source_id);
-	catalog_insert(&scan, &row);
-	catalog_close(&scan);
+	catalog_insert(&chunk_table, &(Chunk){source_id, relid});
 }
 
-/* This leaves the rows that another transaction is removing. */
+/* Forget these chunks, but for those that another transaction is already removing. */
 void
 chunk_remove(int32 source_id, List *relids)
 {
 	CatalogScan scan;
+	Chunk chunk;
 
 	if (relids == NIL)
 		return;
-	open_chunks(&scan, source_id);
-	while (catalog_next(&scan))
+	catalog_open_for(&scan, &chunk_table, source_id, NULL);
+	while (catalog_next(&scan, &chunk))
 	{
-		if (list_member_oid(relids, DatumGetObjectId(scan.row.values[COL_RELATION])))
+		if (list_member_oid(relids, chunk.relid))
 			(void) catalog_try_delete(&scan);
 	}
 	catalog_close(&scan);

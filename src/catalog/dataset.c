@@ -10,48 +10,50 @@
 #include "catalog/pg_class.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
-#include "utils/timestamp.h"
 
 #include "catalog/dataset.h"
 #include "catalog/table.h"
+#include "util/compat.h"
 #include "util/relation.h"
 
-enum
-{
-	COL_ID,
-	COL_RELATION,
-	COL_KIND,
-	COL_PIPELINE,
-	COL_ALLOW_RESET,
-	COL_POLICY,
-	COL_CLUSTER_BY,
-	COL_CLUSTERS_FOR_READERS,
-	COL_COLUMNS,
-	COL_CONSTRAINT_NAMES,
-	COL_KEYS,
-	COL_HAS_HISTORY,
-	COL_TRACK_LIST,
-	COL_TRACK_EXCEPT_LIST,
-	COL_VALUE_COLUMNS,
-	COL_TRACKED_COLUMNS,
-	COL_SEQUENCE_COLUMNS,
-	COL_SCRIPT_DIGEST,
-	COL_SIGNATURE,
-	COL_REBUILD_REASON,
-	COL_LAST_REFRESH,
-	COL_LAST_METHOD,
-	COL_LAST_FULL_ID,
-	COL_EXTRACTS,
-	COL_STATE_ROWS,
-	COL_REBUILD_ROW_MS,
-	COL_REBUILD_MS,
-	COL_LOST,
-	COL_COLUMN_ORDER,
-	COL_FILLED_OID,
-	COL_OVERRUNS,
-	COL_OVERRUN_CHANGES,
-	COL_OVERRUN_SOURCES
+static const CatalogColumn dataset_columns[] = {
+	{"id", COLUMN_INT32, MEMBER(Dataset, id)},
+	{"relation", COLUMN_NAMED_OID, MEMBER(Dataset, relid)},
+	{"kind", COLUMN_ENUM, MEMBER(Dataset, kind)},
+	{"pipeline", COLUMN_TEXT, MEMBER(Dataset, pipeline), NULLABLE},
+	{"allow_reset", COLUMN_BOOL, MEMBER(Dataset, allow_reset)},
+	{"refresh_policy", COLUMN_ENUM, MEMBER(Dataset, policy)},
+	{"cluster_by", COLUMN_STRINGS, MEMBER(Dataset, cluster_by), NULLABLE},
+	{"clusters_for_readers", COLUMN_BOOL, MEMBER(Dataset, clusters_for_readers)},
+	{"columns", COLUMN_TEXT, MEMBER(Dataset, columns), NULLABLE},
+	{"constraint_names", COLUMN_STRINGS, MEMBER(Dataset, constraint_names), NULLABLE},
+	{"keys", COLUMN_STRINGS, MEMBER(Dataset, keys), NULLABLE},
+	{"has_history", COLUMN_BOOL, MEMBER(Dataset, has_history)},
+	{"track_list", COLUMN_STRINGS, MEMBER(Dataset, track_list), NULLABLE},
+	{"track_except_list", COLUMN_STRINGS, MEMBER(Dataset, track_except_list), NULLABLE},
+	{"value_columns", COLUMN_STRINGS, MEMBER(Dataset, value_columns), NULLABLE},
+	{"tracked_columns", COLUMN_STRINGS, MEMBER(Dataset, tracked_columns), NULLABLE},
+	{"sequence_columns", COLUMN_STRINGS, MEMBER(Dataset, sequence_columns), NULLABLE},
+	{"script_digest", COLUMN_INT64, MEMBER(Dataset, script_digest), NULLABLE},
+	{"signature", COLUMN_TEXT, MEMBER(Dataset, signature), NULLABLE},
+	{"rebuild_reason", COLUMN_TEXT, MEMBER(Dataset, rebuild_reason), NULLABLE},
+	{"last_refresh", COLUMN_TIME, MEMBER(Dataset, last_refresh), NULLABLE},
+	{"last_method", COLUMN_TEXT, MEMBER(Dataset, last_method), NULLABLE},
+	{"last_full_id", COLUMN_INT64, MEMBER(Dataset, last_full_id), NULLABLE},
+	{"extracts", COLUMN_INTEGERS, MEMBER(Dataset, extracts), NULLABLE},
+	{"state_rows", COLUMN_INT64S, MEMBER(Dataset, state_rows), NULLABLE,
+	 .length_offset = offsetof(Dataset, state_count)},
+	{"rebuild_row_ms", COLUMN_FLOAT8, MEMBER(Dataset, rebuild_row_ms)},
+	{"rebuild_ms", COLUMN_FLOAT8, MEMBER(Dataset, rebuild_ms)},
+	{"lost", COLUMN_TEXT, MEMBER(Dataset, lost), NULLABLE},
+	{"column_order", COLUMN_STRINGS, MEMBER(Dataset, column_order), NULLABLE},
+	{"filled_oid", COLUMN_OID, MEMBER(Dataset, filled_oid)},
+	{"overruns", COLUMN_INT32, MEMBER(Dataset, overruns)},
+	{"overrun_changes", COLUMN_INT64, MEMBER(Dataset, overrun_changes)},
+	{"overrun_sources", COLUMN_INT64, MEMBER(Dataset, overrun_sources)},
 };
+
+static CatalogTable dataset_table = {"dataset", "dataset_pkey", ROWS_OF(Dataset, dataset_columns)};
 
 int32
 object_next_id(void)
@@ -74,63 +76,15 @@ dataset_new(Oid relid, DatasetKind kind)
 	return dataset;
 }
 
+/* Fill in what the server's catalog says of the dataset's table.  NULL is passed through. */
 static Dataset *
-from_row(const CatalogRow *row)
+with_name_and_owner(Dataset *dataset)
 {
-	Dataset *dataset = palloc0(sizeof(Dataset));
-
-	dataset->id = DatumGetInt32(row->values[COL_ID]);
-	dataset->relid = DatumGetObjectId(row->values[COL_RELATION]);
-	dataset->name = relation_name(dataset->relid);
-	dataset->owner = relation_owner(dataset->relid);
-	dataset->kind = DatumGetChar(row->values[COL_KIND]);
-	dataset->pipeline = catalog_get_text(row, COL_PIPELINE);
-	dataset->allow_reset = DatumGetBool(row->values[COL_ALLOW_RESET]);
-	dataset->policy = DatumGetChar(row->values[COL_POLICY]);
-	dataset->cluster_by = catalog_get_strings(row, COL_CLUSTER_BY);
-	dataset->clusters_for_readers = DatumGetBool(row->values[COL_CLUSTERS_FOR_READERS]);
-	dataset->columns = catalog_get_text(row, COL_COLUMNS);
-	dataset->constraint_names = catalog_get_strings(row, COL_CONSTRAINT_NAMES);
-	dataset->keys = catalog_get_strings(row, COL_KEYS);
-	dataset->has_history = DatumGetBool(row->values[COL_HAS_HISTORY]);
-	dataset->track_list = catalog_get_strings(row, COL_TRACK_LIST);
-	dataset->track_except_list = catalog_get_strings(row, COL_TRACK_EXCEPT_LIST);
-	dataset->value_columns = catalog_get_strings(row, COL_VALUE_COLUMNS);
-	dataset->tracked_columns = catalog_get_strings(row, COL_TRACKED_COLUMNS);
-	dataset->sequence_columns = catalog_get_strings(row, COL_SEQUENCE_COLUMNS);
-	dataset->script_digest = DatumGetInt64(row->values[COL_SCRIPT_DIGEST]);
-	dataset->signature = catalog_get_text(row, COL_SIGNATURE);
-	dataset->rebuild_reason = catalog_get_text(row, COL_REBUILD_REASON);
-	dataset->last_refresh = DatumGetTimestampTz(row->values[COL_LAST_REFRESH]);
-	dataset->last_method = catalog_get_text(row, COL_LAST_METHOD);
-	dataset->last_full_id = DatumGetInt64(row->values[COL_LAST_FULL_ID]);
-	dataset->extracts = catalog_get_integers(row, COL_EXTRACTS);
-	dataset->state_rows = catalog_get_counts(row, COL_STATE_ROWS, &dataset->state_count);
-	dataset->rebuild_row_ms = DatumGetFloat8(row->values[COL_REBUILD_ROW_MS]);
-	dataset->rebuild_ms = DatumGetFloat8(row->values[COL_REBUILD_MS]);
-	dataset->lost = catalog_get_text(row, COL_LOST);
-	dataset->column_order = catalog_get_strings(row, COL_COLUMN_ORDER);
-	dataset->filled_oid = DatumGetObjectId(row->values[COL_FILLED_OID]);
-	dataset->overruns = DatumGetInt32(row->values[COL_OVERRUNS]);
-	dataset->overrun_changes = DatumGetInt64(row->values[COL_OVERRUN_CHANGES]);
-	dataset->overrun_sources = DatumGetInt64(row->values[COL_OVERRUN_SOURCES]);
-	return dataset;
-}
-
-static void
-open_by_id(CatalogScan *scan, int32 id)
-{
-	catalog_open(scan, "dataset", "dataset_pkey");
-	catalog_where(scan, COL_ID, Int32GetDatum(id));
-	scan->finds_one = true;
-}
-
-static Dataset *
-fetch_one(CatalogScan *scan)
-{
-	Dataset *dataset = catalog_next(scan) ? from_row(&scan->row) : NULL;
-
-	catalog_close(scan);
+	if (dataset != NULL)
+	{
+		dataset->name = relation_name(dataset->relid);
+		dataset->owner = relation_owner(dataset->relid);
+	}
 	return dataset;
 }
 
@@ -138,10 +92,7 @@ fetch_one(CatalogScan *scan)
 Dataset *
 dataset_by_id(int32 id)
 {
-	CatalogScan scan;
-
-	open_by_id(&scan, id);
-	return fetch_one(&scan);
+	return with_name_and_owner(catalog_find(&dataset_table, id, NULL));
 }
 
 Dataset *
@@ -149,24 +100,23 @@ dataset_by_relid(Oid relid)
 {
 	CatalogScan scan;
 
-	catalog_open(&scan, "dataset", "dataset_relation_idx");
-	catalog_where(&scan, COL_RELATION, ObjectIdGetDatum(relid));
-	scan.finds_one = true;
-	return fetch_one(&scan);
+	catalog_open(&scan, &dataset_table, "dataset_relation_idx");
+	catalog_where(&scan, ObjectIdGetDatum(relid));
+	return with_name_and_owner(catalog_fetch_one(&scan));
 }
 
-/* In the order they were defined. */
+/* All datasets whose tables exist, in the order they were defined. */
 List *
 dataset_all(void)
 {
 	List *datasets = NIL;
 	CatalogScan scan;
 
-	catalog_open(&scan, "dataset", "dataset_pkey");
-	catalog_descend(&scan, COL_ID);
-	while (catalog_next(&scan))
+	catalog_open(&scan, &dataset_table, NULL);
+	catalog_descend(&scan);
+	while (catalog_next(&scan, NULL))
 	{
-		Dataset *dataset = from_row(&scan.row);
+		Dataset *dataset = with_name_and_owner(catalog_read(&scan));
 
 		if (OidIsValid(dataset->owner))
 			datasets = lcons(dataset, datasets);
@@ -179,14 +129,14 @@ dataset_all(void)
 List *
 dataset_dangling(void)
 {
-	List *datasets = NIL;
 	CatalogScan scan;
+	List *datasets;
 
-	catalog_open(&scan, "dataset", "dataset_relation_idx");
-	catalog_where(&scan, COL_RELATION, ObjectIdGetDatum(InvalidOid));
-	while (catalog_next(&scan))
-		datasets = lappend(datasets, from_row(&scan.row));
-	catalog_close(&scan);
+	catalog_open(&scan, &dataset_table, "dataset_relation_idx");
+	catalog_where(&scan, ObjectIdGetDatum(InvalidOid));
+	datasets = catalog_fetch_all(&scan);
+	foreach_ptr(Dataset, dataset, datasets)
+		(void) with_name_and_owner(dataset);
 	return datasets;
 }
 
@@ -196,10 +146,11 @@ reread_locked(int32 id)
 	Dataset *dataset = NULL;
 	CatalogScan scan;
 
-	open_by_id(&scan, id);
-	if (catalog_next(&scan))
+	catalog_open_for(&scan, &dataset_table, id, NULL);
+	scan.finds_one = true;
+	if (catalog_next(&scan, NULL))
 	{
-		dataset = from_row(&scan.row);
+		dataset = with_name_and_owner(catalog_read(&scan));
 
 		/* Before 16, a rule can turn an empty table into a view. */
 		if (get_rel_relkind(dataset->relid) == RELKIND_VIEW)
@@ -232,7 +183,7 @@ dataset_lock(const Dataset *dataset)
 	return reread_locked(dataset->id);
 }
 
-/* Also NULL if that would mean waiting. */
+/* Like dataset_lock(), but also returns NULL if the lock is not free. */
 Dataset *
 dataset_try_lock(const Dataset *dataset)
 {
@@ -246,72 +197,42 @@ dataset_try_lock(const Dataset *dataset)
 void
 dataset_save(const Dataset *dataset)
 {
-	CatalogRow row = {0};
-	CatalogScan scan;
-
-	row.values[COL_ID] = Int32GetDatum(dataset->id);
-	row.values[COL_RELATION] = ObjectIdGetDatum(dataset->relid);
-	row.values[COL_KIND] = CharGetDatum(dataset->kind);
-	catalog_set_text(&row, COL_PIPELINE, dataset->pipeline);
-	row.values[COL_ALLOW_RESET] = BoolGetDatum(dataset->allow_reset);
-	row.values[COL_POLICY] = CharGetDatum(dataset->policy);
-	catalog_set_strings(&row, COL_CLUSTER_BY, dataset->cluster_by);
-	row.values[COL_CLUSTERS_FOR_READERS] = BoolGetDatum(dataset->clusters_for_readers);
-	catalog_set_text(&row, COL_COLUMNS, dataset->columns);
-	catalog_set_strings(&row, COL_CONSTRAINT_NAMES, dataset->constraint_names);
-	catalog_set_strings(&row, COL_KEYS, dataset->keys);
-	row.values[COL_HAS_HISTORY] = BoolGetDatum(dataset->has_history);
-	catalog_set_strings(&row, COL_TRACK_LIST, dataset->track_list);
-	catalog_set_strings(&row, COL_TRACK_EXCEPT_LIST, dataset->track_except_list);
-	catalog_set_strings(&row, COL_VALUE_COLUMNS, dataset->value_columns);
-	catalog_set_strings(&row, COL_TRACKED_COLUMNS, dataset->tracked_columns);
-	catalog_set_strings(&row, COL_SEQUENCE_COLUMNS, dataset->sequence_columns);
-	catalog_set_nonzero(&row, COL_SCRIPT_DIGEST, dataset->script_digest);
-	catalog_set_text(&row, COL_SIGNATURE, dataset->signature);
-	catalog_set_text(&row, COL_REBUILD_REASON, dataset->rebuild_reason);
-	catalog_set_nonzero(&row, COL_LAST_REFRESH, dataset->last_refresh);
-	catalog_set_text(&row, COL_LAST_METHOD, dataset->last_method);
-	catalog_set_nonzero(&row, COL_LAST_FULL_ID, dataset->last_full_id);
-	catalog_set_integers(&row, COL_EXTRACTS, dataset->extracts);
-	catalog_set_counts(&row, COL_STATE_ROWS, dataset->state_rows, dataset->state_count);
-	row.values[COL_REBUILD_ROW_MS] = Float8GetDatum(dataset->rebuild_row_ms);
-	row.values[COL_REBUILD_MS] = Float8GetDatum(dataset->rebuild_ms);
-	catalog_set_text(&row, COL_LOST, dataset->lost);
-	catalog_set_strings(&row, COL_COLUMN_ORDER, dataset->column_order);
-	row.values[COL_FILLED_OID] = ObjectIdGetDatum(dataset->filled_oid);
-	row.values[COL_OVERRUNS] = Int32GetDatum(dataset->overruns);
-	row.values[COL_OVERRUN_CHANGES] = Int64GetDatum(dataset->overrun_changes);
-	row.values[COL_OVERRUN_SOURCES] = Int64GetDatum(dataset->overrun_sources);
-
-	open_by_id(&scan, dataset->id);
-	(void) catalog_next(&scan);
-	catalog_save(&scan, &row);
-	catalog_close(&scan);
+	catalog_save(&dataset_table, dataset);
 }
 
 void
 dataset_delete(int32 id)
 {
-	CatalogScan scan;
-
-	open_by_id(&scan, id);
-	(void) catalog_delete_all(&scan);
+	catalog_remove(&dataset_table, &(Dataset){.id = id});
 }
 
+/* The dataset's pipeline, which by default is named after its schema. */
 char *
 dataset_pipeline(const Dataset *dataset)
 {
-	char *schema = get_namespace_name(get_rel_namespace(dataset->relid));
+	char *schema;
 
-	return dataset->pipeline ? dataset->pipeline : schema ? schema : "";
+	if (dataset->pipeline != NULL)
+		return dataset->pipeline;
+	schema = get_namespace_name(get_rel_namespace(dataset->relid));
+	return schema ? schema : "";
 }
 
 const char *
 dataset_kind_name(DatasetKind kind)
 {
-	return kind == DATASET_VIEW	 ? "materialized view" :
-		   kind == DATASET_FEED	 ? "feed" :
-		   kind == DATASET_SINK	 ? "sink" :
-		   kind == DATASET_KEYED ? "target of apply_changes" :
-								   "streaming table";
+	switch (kind)
+	{
+		case DATASET_VIEW:
+			return "materialized view";
+		case DATASET_FEED:
+			return "feed";
+		case DATASET_SINK:
+			return "sink";
+		case DATASET_KEYED:
+			return "target of apply_changes";
+		case DATASET_APPEND:
+			break;
+	}
+	return "streaming table";
 }

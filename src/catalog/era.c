@@ -3,27 +3,19 @@
  */
 #include "postgres.h"
 
-#include "utils/timestamp.h"
-
 #include "catalog/era.h"
 #include "catalog/table.h"
 
-enum
-{
-	COL_DATASET_ID,
-	COL_FIRST_SEQ,
-	COL_LAST_SEQ,
-	COL_SERVER_START,
-	COL_DATABASE_OID,
-	COL_TABLE_OID
+static const CatalogColumn era_columns[] = {
+	{"dataset_id", COLUMN_INT32, MEMBER(Era, dataset_id)},
+	{"first_seq", COLUMN_INT64, MEMBER(Era, first_seq)},
+	{"last_seq", COLUMN_INT64, MEMBER(Era, last_seq)},
+	{"server_start", COLUMN_TIME, MEMBER(Era, server_start)},
+	{"database_oid", COLUMN_OID, MEMBER(Era, database_oid)},
+	{"table_oid", COLUMN_OID, MEMBER(Era, table_oid)},
 };
 
-static void
-open_eras(CatalogScan *scan, int32 dataset_id)
-{
-	catalog_open(scan, "feed_era", "feed_era_pkey");
-	catalog_where(scan, COL_DATASET_ID, Int32GetDatum(dataset_id));
-}
+static CatalogTable era_table = {"feed_era", "feed_era_pkey", ROWS_OF(Era, era_columns)};
 
 /*
  * The last era that begins no later than just after this seq, or NULL.  Without a snapshot, the
@@ -32,55 +24,30 @@ open_eras(CatalogScan *scan, int32 dataset_id)
 Era *
 era_find(int32 dataset_id, int64 seq, Snapshot snapshot)
 {
-	Era *era = NULL;
+	Era *found = NULL;
 	CatalogScan scan;
+	Era era;
 
-	open_eras(&scan, dataset_id);
+	catalog_open_for(&scan, &era_table, dataset_id, NULL);
 	scan.snapshot = snapshot;
 	scan.is_backward = true;
-	while (era == NULL && catalog_next(&scan))
+	while (found == NULL && catalog_next(&scan, &era))
 	{
-		const Datum *values = scan.row.values;
-
-		if (DatumGetInt64(values[COL_FIRST_SEQ]) - 1 > seq)
-			continue;
-		era = palloc(sizeof(Era));
-		era->dataset_id = dataset_id;
-		era->first_seq = DatumGetInt64(values[COL_FIRST_SEQ]);
-		era->last_seq = DatumGetInt64(values[COL_LAST_SEQ]);
-		era->server_start = DatumGetTimestampTz(values[COL_SERVER_START]);
-		era->database_oid = DatumGetObjectId(values[COL_DATABASE_OID]);
-		era->table_oid = DatumGetObjectId(values[COL_TABLE_OID]);
+		if (era.first_seq - 1 <= seq)
+			found = catalog_read(&scan);
 	}
 	catalog_close(&scan);
-	return era;
+	return found;
 }
 
 void
 era_save(const Era *era)
 {
-	CatalogRow row = {0};
-	CatalogScan scan;
-
-	row.values[COL_DATASET_ID] = Int32GetDatum(era->dataset_id);
-	row.values[COL_FIRST_SEQ] = Int64GetDatum(era->first_seq);
-	row.values[COL_LAST_SEQ] = Int64GetDatum(era->last_seq);
-	row.values[COL_SERVER_START] = TimestampTzGetDatum(era->server_start);
-	row.values[COL_DATABASE_OID] = ObjectIdGetDatum(era->database_oid);
-	row.values[COL_TABLE_OID] = ObjectIdGetDatum(era->table_oid);
-
-	open_eras(&scan, era->dataset_id);
-	catalog_where(&scan, COL_FIRST_SEQ, row.values[COL_FIRST_SEQ]);
-	(void) catalog_next(&scan);
-	catalog_save(&scan, &row);
-	catalog_close(&scan);
+	catalog_save(&era_table, era);
 }
 
 void
 era_forget_all(int32 dataset_id)
 {
-	CatalogScan scan;
-
-	open_eras(&scan, dataset_id);
-	(void) catalog_delete_all(&scan);
+	(void) catalog_forget(&era_table, dataset_id, NULL);
 }

@@ -10,6 +10,7 @@
 #include "nodes/value.h"
 #include "utils/builtins.h"
 #include "utils/json.h"
+#include "utils/jsonb.h"
 #include "utils/timestamp.h"
 
 #include "catalog/event.h"
@@ -44,6 +45,44 @@ enum
 
 PGDLLEXPORT void dlt_record_failure(const char *argument);
 
+static const CatalogColumn event_columns[] = {
+	{"id", COLUMN_INT64, MEMBER(EventRow, id)},
+	{"at", COLUMN_TIME, MEMBER(EventRow, at)},
+	{"update_id", COLUMN_INT64, MEMBER(EventRow, update_id), NULLABLE},
+	{"role", COLUMN_NAMED_OID, MEMBER(EventRow, role)},
+	{"dataset_id", COLUMN_INT32, MEMBER(EventRow, dataset_id), NULLABLE},
+	{"dataset", COLUMN_TEXT, MEMBER(EventRow, dataset), NULLABLE},
+	{"level", COLUMN_TEXT, MEMBER(EventRow, level)},
+	{"event", COLUMN_TEXT, MEMBER(EventRow, event)},
+	{"message", COLUMN_TEXT, MEMBER(EventRow, message)},
+	{"details", COLUMN_JSONB, MEMBER(EventRow, details), NULLABLE},
+	{"class", COLUMN_ENUM, MEMBER(EventRow, class)},
+	{"serial", COLUMN_INT64, MEMBER(EventRow, serial)},
+};
+
+CatalogTable event_table = {"event", "event_pkey", ROWS_OF(EventRow, event_columns)};
+
+bool
+event_is_error(const EventRow *event)
+{
+	return strcmp(event->level, "error") == 0;
+}
+
+/* The five characters of the SQLSTATE in an event's details, or NULL if it has none. */
+const char *
+event_sqlstate(const EventRow *event)
+{
+	JsonbValue code;
+
+	if (event->details == (Datum) 0 ||
+		getKeyJsonValueFromContainer(&DatumGetJsonbP(event->details)->root, "sqlstate",
+									 strlen("sqlstate"), &code) == NULL)
+		return NULL;
+	if (code.type != jbvString || code.val.string.len != 5)
+		return NULL;
+	return pnstrdup(code.val.string.val, code.val.string.len);
+}
+
 void
 update_record_success(Update *update)
 {
@@ -52,7 +91,7 @@ update_record_success(Update *update)
 	update_end(update, UPDATE_COMPLETED, NULL);
 }
 
-/* The arguments are those of event_add(). */
+/* The class of retention for an event.  The arguments are those of event_add(). */
 static EventClass
 classify(const Update *update, const Dataset *dataset, const char *level, const char *event,
 		 const char *message)
@@ -61,11 +100,12 @@ classify(const Update *update, const Dataset *dataset, const char *level, const 
 		strcmp(event, "update completed") == 0)
 		return CLASS_ROUTINE;
 
-	/* Retries and schedules can give the same error without end, and this only sums one up. */
+	/* This event only repeats the error of one of its datasets. */
 	if (strcmp(event, "update failed") == 0)
 		return CLASS_WARNING;
 	if (strcmp(level, "error") == 0)
 	{
+		/* Retries and schedules can give the same error without end. */
 		if (dataset != NULL && string_equal(failure_find_event(dataset->id).message, message))
 			return CLASS_WARNING;
 		return CLASS_ERROR;
@@ -95,33 +135,31 @@ static void
 add_at(TimestampTz at, const Update *update, const Dataset *dataset, const char *level,
 	   const char *event, const char *message, const char *details)
 {
-	EventClass class = classify(update, dataset, level, event, message);
-	int64 id = catalog_next_id("event_id");
-	int64 serial = take_serial(class, id);
-	CatalogRow row = {0};
-	CatalogScan scan;
+	EventRow row = {.at = at,
+					.role = GetUserId(),
+					.level = level,
+					.event = event,
+					.message = message};
 
-	retention_trim_events(CLASS_ROUTINE, id);
-	if (class != CLASS_ROUTINE)
-		retention_trim_events(class, serial);
-	row.values[EVENT_ID] = Int64GetDatum(id);
-	row.values[EVENT_AT] = TimestampTzGetDatum(at);
-	catalog_set_nonzero(&row, EVENT_UPDATE_ID, update ? update->id : 0);
-	row.values[EVENT_ROLE] = ObjectIdGetDatum(update ? update->role : GetUserId());
-	row.nulls[EVENT_DATASET_ID] = dataset == NULL;
-	row.values[EVENT_DATASET_ID] = Int32GetDatum(dataset ? dataset->id : 0);
-	catalog_set_text(&row, EVENT_DATASET, dataset ? dataset->name : NULL);
-	catalog_set_text(&row, EVENT_LEVEL, level);
-	catalog_set_text(&row, EVENT_EVENT, event);
-	catalog_set_text(&row, EVENT_MESSAGE, message);
-	row.values[EVENT_DETAILS] =
-		DirectFunctionCall1(jsonb_in, CStringGetDatum(details ? details : "{}"));
-	row.values[EVENT_CLASS] = CharGetDatum(class);
-	row.values[EVENT_SERIAL] = Int64GetDatum(serial);
+	row.class = classify(update, dataset, level, event, message);
+	row.id = catalog_next_id("event_id");
+	row.serial = take_serial(row.class, row.id);
+	row.details = DirectFunctionCall1(jsonb_in, CStringGetDatum(details ? details : "{}"));
+	if (update != NULL)
+	{
+		row.update_id = update->id;
+		row.role = update->role;
+	}
+	if (dataset != NULL)
+	{
+		row.dataset_id = dataset->id;
+		row.dataset = dataset->name;
+	}
 
-	catalog_open(&scan, "event", "event_pkey");
-	catalog_insert(&scan, &row);
-	catalog_close(&scan);
+	retention_trim_events(CLASS_ROUTINE, row.id);
+	if (row.class != CLASS_ROUTINE)
+		retention_trim_events(row.class, row.serial);
+	catalog_insert(&event_table, &row);
 }
 
 /* The update, the dataset and the details, which are JSON, may each be NULL. */
@@ -137,17 +175,18 @@ event_was_added_since(const Dataset *dataset, const char *event, TimestampTz sin
 {
 	CatalogScan scan;
 	bool found = false;
+	EventRow row;
 
-	catalog_open(&scan, "event", "event_dataset_idx");
-	catalog_where(&scan, EVENT_DATASET_ID, Int32GetDatum(dataset->id));
+	catalog_open(&scan, &event_table, "event_dataset_idx");
+	catalog_where(&scan, Int32GetDatum(dataset->id));
 	scan.is_backward = true;
-	while (!found && catalog_next(&scan) && DatumGetTimestampTz(scan.row.values[EVENT_AT]) >= since)
-		found = string_equal(catalog_get_text(&scan.row, EVENT_EVENT), event);
+	while (!found && catalog_next(&scan, &row) && row.at >= since)
+		found = strcmp(row.event, event) == 0;
 	catalog_close(&scan);
 	return found;
 }
 
-/* Any may be NULL. */
+/* An event's details as a JSON object, without the arguments that are NULL. */
 static char *
 details_json(const char *sqlstate, const char *detail, const char *hint, const char *context)
 {
@@ -181,7 +220,7 @@ state_after(const ErrorData *error)
 	return error->sqlerrcode == ERRCODE_QUERY_CANCELED ? UPDATE_CANCELLED : UPDATE_FAILED;
 }
 
-/* Call in a short transaction after the one that failed. */
+/* Put an error on record.  Call in a short transaction after the one that failed. */
 void
 event_add_error(const Update *update, const Dataset *dataset, const ErrorData *error,
 				TimestampTz failed_at)
@@ -202,8 +241,8 @@ event_add_error(const Update *update, const Dataset *dataset, const ErrorData *e
 }
 
 /*
- * Called while the error is being handled, so it reads no catalog.  The dataset is the one
- * being worked on, or NULL.
+ * Have a background task put an update's failure on record.  This is called while the error is
+ * being handled, so it reads no catalog.  The dataset is the one being worked on, or NULL.
  */
 void
 update_record_failure(const Update *update, const Dataset *dataset, const ErrorData *error)
@@ -238,6 +277,7 @@ update_record_failure(const Update *update, const Dataset *dataset, const ErrorD
 				errhint("Raise max_worker_processes."));
 }
 
+/* The task that update_record_failure() starts. */
 void
 dlt_record_failure(const char *argument)
 {
@@ -269,7 +309,7 @@ dlt_record_failure(const char *argument)
 	reporter_note_failure(dataset.name ? &dataset : NULL);
 }
 
-/* Tell the caller, and put it on record.  The detail may be NULL. */
+/* Raise a warning and put it on record.  The detail may be NULL. */
 void
 event_warn(const Update *update, const Dataset *dataset, const char *event, const char *message,
 		   const char *detail, const char *hint)

@@ -8,56 +8,45 @@
  */
 #include "postgres.h"
 
-#include "utils/jsonb.h"
-#include "utils/timestamp.h"
-
 #include "catalog/event_row.h"
 #include "catalog/failure.h"
 #include "catalog/table.h"
 #include "shmem/activity.h"
 
 static int
-sqlstate_of(const CatalogRow *event)
+sqlstate_of(const EventRow *event)
 {
-	const JsonbValue *value = NULL;
-	const char *code;
+	const char *code = event_sqlstate(event);
 
-	if (!event->nulls[EVENT_DETAILS])
-		value = getKeyJsonValueFromContainer(&DatumGetJsonbP(event->values[EVENT_DETAILS])->root,
-											 "sqlstate", strlen("sqlstate"), NULL);
-	if (value == NULL || value->type != jbvString || value->val.string.len != 5)
-		return ERRCODE_INTERNAL_ERROR;
-	code = value->val.string.val;
-	return MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4]);
+	return code ? MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4]) :
+				  ERRCODE_INTERNAL_ERROR;
 }
 
+/* The dataset's latest error or reset after that time. */
 static LastError
 find_since(int32 dataset_id, TimestampTz last_refresh)
 {
 	LastError found = {.at = last_refresh};
 	CatalogScan scan;
+	EventRow event;
 
-	catalog_open(&scan, "event", "event_dataset_idx");
-	catalog_where(&scan, EVENT_DATASET_ID, Int32GetDatum(dataset_id));
+	catalog_open(&scan, &event_table, "event_dataset_idx");
+	catalog_where(&scan, Int32GetDatum(dataset_id));
 	scan.is_backward = true;
-	while (catalog_next(&scan) && DatumGetTimestampTz(scan.row.values[EVENT_AT]) > last_refresh)
+	while (catalog_next(&scan, &event) && event.at > last_refresh)
 	{
-		if (strcmp(catalog_get_text(&scan.row, EVENT_LEVEL), "error") == 0)
-		{
-			found.event_id = DatumGetInt64(scan.row.values[EVENT_ID]);
-			found.message = catalog_get_text(&scan.row, EVENT_MESSAGE);
-			found.sqlstate = sqlstate_of(&scan.row);
-		}
-		else if (strcmp(catalog_get_text(&scan.row, EVENT_EVENT), "reset") != 0)
+		if (event_is_error(&event))
+			found = (LastError){event.id, pstrdup(event.message), sqlstate_of(&event)};
+		else if (strcmp(event.event, "reset") != 0)
 			continue;
-		found.at = DatumGetTimestampTz(scan.row.values[EVENT_AT]);
+		found.at = event.at;
 		break;
 	}
 	catalog_close(&scan);
 	return found;
 }
 
-/* By the event log alone.  The dataset may be gone, and then has no error. */
+/* The dataset's standing error, by the event log alone.  A dataset that is gone has none. */
 LastError
 failure_find_event(int32 dataset_id)
 {

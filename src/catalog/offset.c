@@ -4,245 +4,197 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-#include "utils/timestamp.h"
+#include "catalog/pg_type.h"
 
 #include "catalog/offset.h"
 #include "catalog/table.h"
+#include "util/compat.h"
 
 #define WORDS(type) ((int) (sizeof(type) / sizeof(int64)))
 
-/* All three tables start with the first two. */
-enum
-{
-	COL_FLOW_ID,
-	COL_TOPIC,
-	COL_PARTITION,
-	COL_LAST_CHECKSUM,
-	COL_FIRST,
-	COL_NEXT,
-	COL_END,
-	COL_LAST,
-	COL_LOG_POSITION,
-	COL_LOGGED_AT,
-	COL_FURTHEST,
-	COL_TRUSTED,
-	COL_MESSAGE_COUNT,
-	COL_RANKS
-};
+/* For the columns that are null in rows from version 0.1.0. */
+#define NOT_STORED PG_INT64_MIN
 
-enum
+/* A row of kafka_event. */
+typedef struct EventBatch
 {
-	TOPIC_PARTITION_COUNT = COL_TOPIC + 1,
-	TOPIC_IS_OF_SINK,
-	TOPIC_NEEDS_FLOOR,
-	TOPIC_HAS_HOLES,
-	TOPIC_CAUGHT_UP_AT,
-	TOPIC_RANKS
-};
-
-enum
-{
-	EVENT_END_NUMBER = COL_TOPIC + 1,
-	EVENT_EVENTS
-};
+	int32 flow_id;
+	const char *topic;
+	int64 end_number;
+	const int64 *words; /* of RankedEvent */
+	int word_count;
+} EventBatch;
 
 static void
-open_flow(CatalogScan *scan, const char *table, int32 flow_id, const char *topic)
-{
-	catalog_open(scan, table, psprintf("%s_pkey", table));
-	catalog_where(scan, COL_FLOW_ID, Int32GetDatum(flow_id));
-	if (topic != NULL)
-		catalog_where(scan, COL_TOPIC, CStringGetTextDatum(topic));
-}
-
-static void
-get_words(const CatalogRow *row, int column, void *to, int count)
+load_words(Datum array, void *ranks, int count)
 {
 	int length;
-	const int64 *words = catalog_get_counts(row, column, &length);
+	const int64 *words = int64s_from_array(array, &length);
 
-	memcpy(to, words, sizeof(int64) * Min(length, count));
+	memcpy(ranks, words, sizeof(int64) * Min(length, count));
 }
 
-/* Most are zero unless the messages are change events, and those at the end are left out. */
-static void
-set_words(CatalogRow *row, int column, const void *from, int count)
+/* Most words are zero unless the messages are change events, so trailing zeros are left out. */
+static Datum
+store_words(const int64 *words, int count)
 {
-	const int64 *words = from;
-
 	while (count > 0 && words[count - 1] == 0)
 		count--;
-	catalog_set_counts(row, column, words, count);
+	return int64s_to_array(words, count);
 }
 
-/* In the order of their partitions. */
+static void
+load_partition_ranks(Datum array, void *ranks)
+{
+	load_words(array, ranks, WORDS(PartitionRanks));
+}
+
+static Datum
+store_partition_ranks(const void *ranks)
+{
+	return store_words(ranks, WORDS(PartitionRanks));
+}
+
+static void
+load_topic_ranks(Datum array, void *ranks)
+{
+	load_words(array, ranks, WORDS(TopicRanks));
+}
+
+static Datum
+store_topic_ranks(const void *ranks)
+{
+	return store_words(ranks, WORDS(TopicRanks));
+}
+
+static const ColumnCodec partition_ranks = {INT8ARRAYOID, sizeof(PartitionRanks),
+											load_partition_ranks, store_partition_ranks};
+static const ColumnCodec topic_ranks = {INT8ARRAYOID, sizeof(TopicRanks), load_topic_ranks,
+										store_topic_ranks};
+
+/* The column ranks repeats log_position, which is all that a row from version 0.1.0 has. */
+static const CatalogColumn offset_columns[] = {
+	{"flow_id", COLUMN_INT32, MEMBER(KafkaOffset, flow_id)},
+	{"topic", COLUMN_TEXT, MEMBER(KafkaOffset, topic)},
+	{"partition", COLUMN_INT32, MEMBER(KafkaOffset, partition)},
+	{"last_checksum", COLUMN_INT32, MEMBER(KafkaOffset, last_checksum)},
+	{"first_offset", COLUMN_INT64, MEMBER(KafkaOffset, first)},
+	{"next_offset", COLUMN_INT64, MEMBER(KafkaOffset, next)},
+	{"end_offset", COLUMN_INT64, MEMBER(KafkaOffset, end)},
+	{"last_offset", COLUMN_INT64, MEMBER(KafkaOffset, last)},
+	{"log_position", COLUMN_INT64, MEMBER(KafkaOffset, ranks.mark.position)},
+	{"logged_at", COLUMN_TIME, MEMBER(KafkaOffset, logged_at), NULLABLE},
+	{"furthest_offset", COLUMN_INT64, MEMBER(KafkaOffset, furthest), NULLABLE,
+	 .null_value = NOT_STORED},
+	{"trusted_offset", COLUMN_INT64, MEMBER(KafkaOffset, trusted), NULLABLE,
+	 .null_value = NOT_STORED},
+	{"message_count", COLUMN_INT64, MEMBER(KafkaOffset, message_count), NULLABLE,
+	 .null_value = UNCOUNTED},
+	{"ranks", COLUMN_CUSTOM, MEMBER(KafkaOffset, ranks), NULLABLE, .codec = &partition_ranks},
+};
+
+static CatalogTable offset_table = {"kafka_offset", "kafka_offset_pkey",
+									ROWS_OF(KafkaOffset, offset_columns)};
+
+static const CatalogColumn topic_columns[] = {
+	{"flow_id", COLUMN_INT32, MEMBER(KafkaTopic, flow_id)},
+	{"topic", COLUMN_TEXT, MEMBER(KafkaTopic, name)},
+	{"partition_count", COLUMN_INT32, MEMBER(KafkaTopic, partition_count)},
+	{"is_of_sink", COLUMN_BOOL, MEMBER(KafkaTopic, is_of_sink)},
+	{"needs_floor", COLUMN_BOOL, MEMBER(KafkaTopic, needs_floor)},
+	{"has_holes", COLUMN_BOOL, MEMBER(KafkaTopic, has_holes)},
+	{"caught_up_at", COLUMN_TIME, MEMBER(KafkaTopic, caught_up_at), NULLABLE},
+	{"ranks", COLUMN_CUSTOM, MEMBER(KafkaTopic, ranks), NULLABLE, .codec = &topic_ranks},
+};
+
+static CatalogTable topic_table = {"kafka_topic", "kafka_topic_pkey",
+								   ROWS_OF(KafkaTopic, topic_columns)};
+
+static const CatalogColumn batch_columns[] = {
+	{"flow_id", COLUMN_INT32, MEMBER(EventBatch, flow_id)},
+	{"topic", COLUMN_TEXT, MEMBER(EventBatch, topic)},
+	{"end_number", COLUMN_INT64, MEMBER(EventBatch, end_number)},
+	{"events", COLUMN_INT64S, MEMBER(EventBatch, words),
+	 .length_offset = offsetof(EventBatch, word_count)},
+};
+
+static CatalogTable batch_table = {"kafka_event", "kafka_event_pkey",
+								   ROWS_OF(EventBatch, batch_columns)};
+
+/* A flow's offsets in one topic, or with NULL in all, in the order of topic and partition. */
 List *
 offset_list(int32 flow_id, const char *topic)
 {
-	List *offsets = NIL;
-	CatalogScan scan;
+	List *offsets = catalog_list(&offset_table, flow_id, topic);
 
-	open_flow(&scan, "kafka_offset", flow_id, topic);
-	while (catalog_next(&scan))
+	foreach_ptr(KafkaOffset, offset, offsets)
 	{
-		const Datum *values = scan.row.values;
-		KafkaOffset *offset = palloc0(sizeof(KafkaOffset));
-
-		offset->flow_id = flow_id;
-		offset->topic = catalog_get_text(&scan.row, COL_TOPIC);
-		offset->partition = DatumGetInt32(values[COL_PARTITION]);
-		offset->last_checksum = DatumGetUInt32(values[COL_LAST_CHECKSUM]);
-		offset->first = DatumGetInt64(values[COL_FIRST]);
-		offset->next = DatumGetInt64(values[COL_NEXT]);
-		offset->end = DatumGetInt64(values[COL_END]);
-		offset->last = DatumGetInt64(values[COL_LAST]);
-		offset->logged_at = DatumGetTimestampTz(values[COL_LOGGED_AT]);
-		offset->furthest = Max(DatumGetInt64(values[COL_FURTHEST]), offset->next);
-		offset->trusted = Max(DatumGetInt64(values[COL_TRUSTED]), offset->next);
-		offset->message_count = scan.row.nulls[COL_MESSAGE_COUNT] ?
-									UNCOUNTED :
-									DatumGetInt64(values[COL_MESSAGE_COUNT]);
-		get_words(&scan.row, COL_RANKS, &offset->ranks, WORDS(PartitionRanks));
-		offset->ranks.mark.position = DatumGetInt64(values[COL_LOG_POSITION]);
-		offsets = lappend(offsets, offset);
+		offset->furthest = Max(offset->furthest, offset->next);
+		offset->trusted = Max(offset->trusted, offset->next);
 	}
-	catalog_close(&scan);
 	return offsets;
 }
 
 void
 offset_save(const KafkaOffset *offset)
 {
-	CatalogRow row = {0};
-	CatalogScan scan;
-
-	row.values[COL_FLOW_ID] = Int32GetDatum(offset->flow_id);
-	catalog_set_text(&row, COL_TOPIC, offset->topic);
-	row.values[COL_PARTITION] = Int32GetDatum(offset->partition);
-	row.values[COL_LAST_CHECKSUM] = Int32GetDatum((int32) offset->last_checksum);
-	row.values[COL_FIRST] = Int64GetDatum(offset->first);
-	row.values[COL_NEXT] = Int64GetDatum(offset->next);
-	row.values[COL_END] = Int64GetDatum(offset->end);
-	row.values[COL_LAST] = Int64GetDatum(offset->last);
-	row.values[COL_LOG_POSITION] = Int64GetDatum(offset->ranks.mark.position);
-	catalog_set_nonzero(&row, COL_LOGGED_AT, offset->logged_at);
-	row.values[COL_FURTHEST] = Int64GetDatum(offset->furthest);
-	row.values[COL_TRUSTED] = Int64GetDatum(offset->trusted);
-	row.values[COL_MESSAGE_COUNT] = Int64GetDatum(offset->message_count);
-	row.nulls[COL_MESSAGE_COUNT] = offset->message_count == UNCOUNTED;
-	set_words(&row, COL_RANKS, &offset->ranks, WORDS(PartitionRanks));
-
-	open_flow(&scan, "kafka_offset", offset->flow_id, offset->topic);
-	catalog_where(&scan, COL_PARTITION, row.values[COL_PARTITION]);
-	(void) catalog_next(&scan);
-	catalog_save(&scan, &row);
-	catalog_close(&scan);
-}
-
-static void
-forget(const char *table, int32 flow_id, const char *topic)
-{
-	CatalogScan scan;
-
-	open_flow(&scan, table, flow_id, topic);
-	(void) catalog_delete_all(&scan);
+	catalog_save(&offset_table, offset);
 }
 
 void
 offset_forget_partitions(int32 flow_id, const char *topic)
 {
-	forget("kafka_offset", flow_id, topic);
+	(void) catalog_forget(&offset_table, flow_id, topic);
 }
 
-/* All that is stored of one topic, or with NULL of all. */
+/* Delete all that a flow has stored of one topic, or with NULL of all. */
 void
 offset_forget_all(int32 flow_id, const char *topic)
 {
-	forget("kafka_offset", flow_id, topic);
-	forget("kafka_topic", flow_id, topic);
-	forget("kafka_event", flow_id, topic);
+	(void) catalog_forget(&offset_table, flow_id, topic);
+	(void) catalog_forget(&topic_table, flow_id, topic);
+	(void) catalog_forget(&batch_table, flow_id, topic);
 }
 
 /* NULL if there is none. */
 KafkaTopic *
 offset_find_topic(int32 flow_id, const char *name)
 {
-	KafkaTopic *topic = NULL;
-	CatalogScan scan;
-
-	open_flow(&scan, "kafka_topic", flow_id, name);
-	if (catalog_next(&scan))
-	{
-		const Datum *values = scan.row.values;
-
-		topic = palloc0(sizeof(KafkaTopic));
-		topic->flow_id = flow_id;
-		topic->name = pstrdup(name);
-		topic->partition_count = DatumGetInt32(values[TOPIC_PARTITION_COUNT]);
-		topic->is_of_sink = DatumGetBool(values[TOPIC_IS_OF_SINK]);
-		topic->needs_floor = DatumGetBool(values[TOPIC_NEEDS_FLOOR]);
-		topic->has_holes = DatumGetBool(values[TOPIC_HAS_HOLES]);
-		topic->caught_up_at = DatumGetTimestampTz(values[TOPIC_CAUGHT_UP_AT]);
-		get_words(&scan.row, TOPIC_RANKS, &topic->ranks, WORDS(TopicRanks));
-	}
-	catalog_close(&scan);
-	return topic;
+	return catalog_find(&topic_table, flow_id, name);
 }
 
 void
 offset_save_topic(const KafkaTopic *topic)
 {
-	CatalogRow row = {0};
-	CatalogScan scan;
-
-	row.values[COL_FLOW_ID] = Int32GetDatum(topic->flow_id);
-	catalog_set_text(&row, COL_TOPIC, topic->name);
-	row.values[TOPIC_PARTITION_COUNT] = Int32GetDatum(topic->partition_count);
-	row.values[TOPIC_IS_OF_SINK] = BoolGetDatum(topic->is_of_sink);
-	row.values[TOPIC_NEEDS_FLOOR] = BoolGetDatum(topic->needs_floor);
-	row.values[TOPIC_HAS_HOLES] = BoolGetDatum(topic->has_holes);
-	catalog_set_nonzero(&row, TOPIC_CAUGHT_UP_AT, topic->caught_up_at);
-	set_words(&row, TOPIC_RANKS, &topic->ranks, WORDS(TopicRanks));
-
-	open_flow(&scan, "kafka_topic", topic->flow_id, topic->name);
-	(void) catalog_next(&scan);
-	catalog_save(&scan, &row);
-	catalog_close(&scan);
+	catalog_save(&topic_table, topic);
 }
 
 /* Store the events in one row, numbered from first on. */
 void
 offset_add_events(const KafkaTopic *topic, int64 first, const RankedEvent *events, int count)
 {
-	CatalogRow row = {0};
-	CatalogScan scan;
+	EventBatch batch = {topic->flow_id, topic->name, first + count, (const int64 *) events,
+						count * WORDS(RankedEvent)};
 
-	row.values[COL_FLOW_ID] = Int32GetDatum(topic->flow_id);
-	catalog_set_text(&row, COL_TOPIC, topic->name);
-	row.values[EVENT_END_NUMBER] = Int64GetDatum(first + count);
-	catalog_set_counts(&row, EVENT_EVENTS, (const int64 *) events, count * WORDS(RankedEvent));
-	open_flow(&scan, "kafka_event", topic->flow_id, topic->name);
-	catalog_insert(&scan, &row);
-	catalog_close(&scan);
+	if (count > 0)
+		catalog_insert(&batch_table, &batch);
 }
 
-/* Call in a short-lived memory context. */
+/* Visit a topic's stored events in order.  Call in a short-lived memory context. */
 void
 offset_visit_events(const KafkaTopic *topic, EventVisitor visitor, void *arg)
 {
 	CatalogScan scan;
+	EventBatch batch;
 
-	open_flow(&scan, "kafka_event", topic->flow_id, topic->name);
-	while (catalog_next(&scan))
+	catalog_open_for(&scan, &batch_table, topic->flow_id, topic->name);
+	while (catalog_next(&scan, &batch))
 	{
-		int length;
-		const RankedEvent *events =
-			(RankedEvent *) catalog_get_counts(&scan.row, EVENT_EVENTS, &length);
-		int count = length / WORDS(RankedEvent);
+		const RankedEvent *events = (const RankedEvent *) batch.words;
+		int count = batch.word_count / WORDS(RankedEvent);
 
 		for (int i = 0; i < count; i++)
-			visitor(DatumGetInt64(scan.row.values[EVENT_END_NUMBER]) - count + i, &events[i], arg);
+			visitor(batch.end_number - count + i, &events[i], arg);
 	}
 	catalog_close(&scan);
 }
@@ -251,10 +203,16 @@ offset_visit_events(const KafkaTopic *topic, EventVisitor visitor, void *arg)
 void
 offset_forget_events(const KafkaTopic *topic, int64 before)
 {
+	EventBatch batch = {0};
 	CatalogScan scan;
 
-	open_flow(&scan, "kafka_event", topic->flow_id, topic->name);
-	while (catalog_next(&scan) && DatumGetInt64(scan.row.values[EVENT_END_NUMBER]) <= before)
+	catalog_open_for(&scan, &batch_table, topic->flow_id, topic->name);
+	while (catalog_next(&scan, NULL))
+	{
+		catalog_read_member(&scan, &batch, &batch.end_number);
+		if (batch.end_number > before)
+			break;
 		catalog_delete(&scan);
+	}
 	catalog_close(&scan);
 }

@@ -18,10 +18,10 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/timestamp.h"
 
 #include "catalog/pipeline.h"
 #include "catalog/table.h"
+#include "util/compat.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -30,20 +30,22 @@
 #define DEFAULT_MAX_WORKERS 2
 #define DEFAULT_RETRIES 3
 
-enum
-{
-	COL_NAME,
-	COL_OWNER_TYPE,
-	COL_IS_CONTINUOUS,
-	COL_SCHEDULE,
-	COL_TIME_ZONE,
-	COL_NEXT_RUN_AT,
-	COL_IS_DEVELOPMENT,
-	COL_MAX_WORKERS,
-	COL_RETRIES,
-	COL_NOTIFY,
-	COL_HAD_SCHEMA
+static const CatalogColumn pipeline_columns[] = {
+	{"name", COLUMN_TEXT, MEMBER(Pipeline, name)},
+	{"owner_type", COLUMN_NAMED_OID, MEMBER(Pipeline, owner_type)},
+	{"is_continuous", COLUMN_BOOL, MEMBER(Pipeline, is_continuous)},
+	{"schedule", COLUMN_TEXT, MEMBER(Pipeline, schedule), NULLABLE},
+	{"time_zone", COLUMN_TEXT, MEMBER(Pipeline, time_zone), NULLABLE},
+	{"next_run_at", COLUMN_TIME, MEMBER(Pipeline, next_run_at), NULLABLE},
+	{"is_development", COLUMN_BOOL, MEMBER(Pipeline, is_development)},
+	{"max_workers", COLUMN_INT32, MEMBER(Pipeline, max_workers)},
+	{"retries", COLUMN_INT32, MEMBER(Pipeline, retries)},
+	{"notify", COLUMN_STRINGS, MEMBER(Pipeline, notify), NULLABLE},
+	{"had_schema", COLUMN_BOOL, MEMBER(Pipeline, had_schema)},
 };
+
+static CatalogTable pipeline_table = {"pipeline", "pipeline_pkey",
+									  ROWS_OF(Pipeline, pipeline_columns)};
 
 static Oid
 lock_number(const char *name)
@@ -51,7 +53,7 @@ lock_number(const char *name)
 	return hash_bytes((const unsigned char *) name, (int) strlen(name));
 }
 
-/* Until the transaction ends. */
+/* Lock a pipeline, declared or not, until the transaction ends. */
 void
 pipeline_lock(const char *name)
 {
@@ -65,70 +67,49 @@ pipeline_try_lock(const char *name)
 										 ExclusiveLock);
 }
 
-static Pipeline *
-from_row(const CatalogRow *row)
-{
-	Pipeline *pipeline = palloc(sizeof(Pipeline));
-
-	pipeline->name = catalog_get_text(row, COL_NAME);
-	pipeline->is_declared = true;
-	pipeline->owner_type = DatumGetObjectId(row->values[COL_OWNER_TYPE]);
-	pipeline->owner = relation_owner(pipeline->owner_type);
-	pipeline->is_continuous = DatumGetBool(row->values[COL_IS_CONTINUOUS]);
-	pipeline->schedule = catalog_get_text(row, COL_SCHEDULE);
-	pipeline->time_zone = catalog_get_text(row, COL_TIME_ZONE);
-	pipeline->next_run_at = DatumGetTimestampTz(row->values[COL_NEXT_RUN_AT]);
-	pipeline->is_development = DatumGetBool(row->values[COL_IS_DEVELOPMENT]);
-	pipeline->max_workers = DatumGetInt32(row->values[COL_MAX_WORKERS]);
-	pipeline->retries = DatumGetInt32(row->values[COL_RETRIES]);
-	pipeline->notify = catalog_get_strings(row, COL_NOTIFY);
-	pipeline->had_schema = DatumGetBool(row->values[COL_HAD_SCHEMA]);
-	return pipeline;
-}
-
 static void
-open_one(CatalogScan *scan, const char *name)
+mark_declared(Pipeline *pipeline)
 {
-	catalog_open(scan, "pipeline", "pipeline_pkey");
-	catalog_where(scan, COL_NAME, CStringGetTextDatum(name));
+	pipeline->is_declared = true;
+	pipeline->owner = relation_owner(pipeline->owner_type);
 }
 
-/* Never NULL. */
+/* The pipeline of that name.  If it is not declared, it has the default options. */
 Pipeline *
 pipeline_get(const char *name)
 {
 	Pipeline *pipeline;
 	CatalogScan scan;
 
-	open_one(&scan, name);
-	if (catalog_next(&scan))
-		pipeline = from_row(&scan.row);
+	catalog_open(&scan, &pipeline_table, NULL);
+	catalog_where(&scan, CStringGetTextDatum(name));
+	pipeline = catalog_fetch_one(&scan);
+	if (pipeline != NULL)
+		mark_declared(pipeline);
 	else
 	{
 		pipeline = palloc(sizeof(Pipeline));
 		*pipeline = (Pipeline){pstrdup(name), .max_workers = DEFAULT_MAX_WORKERS,
 							   .retries = DEFAULT_RETRIES};
 	}
-	catalog_close(&scan);
 	return pipeline;
 }
 
-/* Those that are declared. */
+/* The pipelines that are declared. */
 List *
 pipeline_all(void)
 {
-	List *pipelines = NIL;
 	CatalogScan scan;
+	List *pipelines;
 
-	catalog_open(&scan, "pipeline", "pipeline_pkey");
-	while (catalog_next(&scan))
-		pipelines = lappend(pipelines, from_row(&scan.row));
-	catalog_close(&scan);
+	catalog_open(&scan, &pipeline_table, NULL);
+	pipelines = catalog_fetch_all(&scan);
+	foreach_ptr(Pipeline, pipeline, pipelines)
+		mark_declared(pipeline);
 	return pipelines;
 }
 
-/* Give a pipeline that has no owner to the current role.  The caller has locked it, and saves it.
- */
+/* Give an ownerless pipeline to the current role.  The caller has locked it, and saves it. */
 void
 pipeline_take(Pipeline *pipeline)
 {
@@ -159,34 +140,13 @@ pipeline_take(Pipeline *pipeline)
 void
 pipeline_save(const Pipeline *pipeline)
 {
-	CatalogRow row = {0};
-	CatalogScan scan;
-
-	catalog_set_text(&row, COL_NAME, pipeline->name);
-	row.values[COL_OWNER_TYPE] = ObjectIdGetDatum(pipeline->owner_type);
-	row.values[COL_IS_CONTINUOUS] = BoolGetDatum(pipeline->is_continuous);
-	catalog_set_text(&row, COL_SCHEDULE, pipeline->schedule);
-	catalog_set_text(&row, COL_TIME_ZONE, pipeline->time_zone);
-	catalog_set_nonzero(&row, COL_NEXT_RUN_AT, pipeline->next_run_at);
-	row.values[COL_IS_DEVELOPMENT] = BoolGetDatum(pipeline->is_development);
-	row.values[COL_MAX_WORKERS] = Int32GetDatum(pipeline->max_workers);
-	row.values[COL_RETRIES] = Int32GetDatum(pipeline->retries);
-	catalog_set_strings(&row, COL_NOTIFY, pipeline->notify);
-	row.values[COL_HAD_SCHEMA] = BoolGetDatum(pipeline->had_schema);
-
-	open_one(&scan, pipeline->name);
-	(void) catalog_next(&scan);
-	catalog_save(&scan, &row);
-	catalog_close(&scan);
+	catalog_save(&pipeline_table, pipeline);
 }
 
 void
 pipeline_delete(const Pipeline *pipeline)
 {
-	CatalogScan scan;
-
-	open_one(&scan, pipeline->name);
-	(void) catalog_delete_all(&scan);
+	catalog_remove(&pipeline_table, pipeline);
 	if (get_rel_relkind(pipeline->owner_type) == RELKIND_COMPOSITE_TYPE)
 		object_drop(TypeRelationId, get_rel_type_id(pipeline->owner_type));
 }

@@ -12,68 +12,29 @@
 #include "util/compat.h"
 #include "util/names.h"
 
-enum
-{
-	COL_DATASET_ID,
-	COL_KIND,
-	COL_IS_DEFAULT,
-	COL_RELATION,
-	COL_FLOW,
-	COL_INPUT,
-	COL_QUERY
+static const CatalogColumn provenance_columns[] = {
+	{"dataset_id", COLUMN_INT32, MEMBER(Provenance, dataset_id)},
+	{"kind", COLUMN_ENUM, MEMBER(Provenance, kind)},
+	{"is_default", COLUMN_BOOL, MEMBER(Provenance, is_default)},
+	{"relation", COLUMN_NAMED_OID, MEMBER(Provenance, relid)},
+	{"flow", COLUMN_TEXT, MEMBER(Provenance, flow), NULLABLE},
+	{"input", COLUMN_TEXT, MEMBER(Provenance, input), NULLABLE},
+	{"query", COLUMN_TEXT, MEMBER(Provenance, query), NULLABLE},
 };
 
-static void
-open_dataset(CatalogScan *scan, int32 dataset_id)
-{
-	catalog_open(scan, "provenance", "provenance_dataset_idx");
-	catalog_where(scan, COL_DATASET_ID, Int32GetDatum(dataset_id));
-}
-
-static Provenance *
-from_row(const CatalogRow *row)
-{
-	Provenance *entry = palloc(sizeof(Provenance));
-
-	entry->dataset_id = DatumGetInt32(row->values[COL_DATASET_ID]);
-	entry->kind = DatumGetChar(row->values[COL_KIND]);
-	entry->is_default = DatumGetBool(row->values[COL_IS_DEFAULT]);
-	entry->relid = DatumGetObjectId(row->values[COL_RELATION]);
-	entry->flow = catalog_get_text(row, COL_FLOW);
-	entry->input = catalog_get_text(row, COL_INPUT);
-	entry->query = catalog_get_text(row, COL_QUERY);
-	return entry;
-}
+static CatalogTable provenance_table = {"provenance", "provenance_dataset_idx",
+										ROWS_OF(Provenance, provenance_columns)};
 
 List *
 provenance_list(int32 dataset_id)
 {
-	List *entries = NIL;
-	CatalogScan scan;
-
-	open_dataset(&scan, dataset_id);
-	while (catalog_next(&scan))
-		entries = lappend(entries, from_row(&scan.row));
-	catalog_close(&scan);
-	return entries;
+	return catalog_list(&provenance_table, dataset_id, NULL);
 }
 
 void
 provenance_add(const Provenance *entry)
 {
-	CatalogRow row = {0};
-	CatalogScan scan;
-
-	row.values[COL_DATASET_ID] = Int32GetDatum(entry->dataset_id);
-	row.values[COL_KIND] = CharGetDatum(entry->kind);
-	row.values[COL_IS_DEFAULT] = BoolGetDatum(entry->is_default);
-	row.values[COL_RELATION] = ObjectIdGetDatum(entry->relid);
-	catalog_set_text(&row, COL_FLOW, entry->flow);
-	catalog_set_text(&row, COL_INPUT, entry->input);
-	catalog_set_text(&row, COL_QUERY, entry->query);
-	open_dataset(&scan, entry->dataset_id);
-	catalog_insert(&scan, &row);
-	catalog_close(&scan);
+	catalog_insert(&provenance_table, entry);
 }
 
 /* Record that the table holds rows of the user's own, unless that is known. */
@@ -93,28 +54,28 @@ void
 provenance_remove_lost_flow(int32 dataset_id, const char *flow)
 {
 	CatalogScan scan;
+	Provenance entry;
 
-	open_dataset(&scan, dataset_id);
-	while (catalog_next(&scan))
+	catalog_open_for(&scan, &provenance_table, dataset_id, NULL);
+	while (catalog_next(&scan, &entry))
 	{
-		const Provenance *entry = from_row(&scan.row);
-
-		if (entry->kind == PROVENANCE_LOST_FLOW && string_equal(entry->flow, flow))
+		if (entry.kind == PROVENANCE_LOST_FLOW && string_equal(entry.flow, flow))
 			catalog_delete(&scan);
 	}
 	catalog_close(&scan);
 }
 
-/* The table has been emptied.  Its lost flows stay lost. */
+/* Call when the table has been emptied.  The entries for its lost flows stay. */
 void
 provenance_forget_rows(int32 dataset_id)
 {
 	CatalogScan scan;
+	Provenance entry;
 
-	open_dataset(&scan, dataset_id);
-	while (catalog_next(&scan))
+	catalog_open_for(&scan, &provenance_table, dataset_id, NULL);
+	while (catalog_next(&scan, &entry))
 	{
-		if (DatumGetChar(scan.row.values[COL_KIND]) != PROVENANCE_LOST_FLOW)
+		if (entry.kind != PROVENANCE_LOST_FLOW)
 			catalog_delete(&scan);
 	}
 	catalog_close(&scan);
@@ -123,8 +84,5 @@ provenance_forget_rows(int32 dataset_id)
 void
 provenance_clear(int32 dataset_id)
 {
-	CatalogScan scan;
-
-	open_dataset(&scan, dataset_id);
-	(void) catalog_delete_all(&scan);
+	(void) catalog_forget(&provenance_table, dataset_id, NULL);
 }

@@ -3,8 +3,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "catalog/pg_type.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -14,22 +12,24 @@
 #include "util/names.h"
 #include "util/sorter.h"
 
-enum
-{
-	COL_ID,
-	COL_DATASET_ID,
-	COL_HASH,
-	COL_FLOW,
-	COL_REASONS,
-	COL_RECORD,
-	COL_FIELD_NAMES,
-	COL_FIELD_VALUES,
-	COL_RAW,
-	COL_ORIGIN,
-	COL_AT
+static const CatalogColumn quarantine_columns[] = {
+	{"id", COLUMN_INT64, MEMBER(Quarantined, id)},
+	{"dataset_id", COLUMN_INT32, MEMBER(Quarantined, dataset_id)},
+	{"hash", COLUMN_INT64, MEMBER(Quarantined, hash)},
+	{"flow", COLUMN_TEXT, MEMBER(Quarantined, flow)},
+	{"reasons", COLUMN_STRINGS, MEMBER(Quarantined, reasons)},
+	{"record", COLUMN_JSONB, MEMBER(Quarantined, record), NULLABLE},
+	{"field_names", COLUMN_STRINGS, MEMBER(Quarantined, names), NULLABLE},
+	{"field_values", COLUMN_STRINGS, MEMBER(Quarantined, values), NULLABLE},
+	{"raw", COLUMN_BYTEA, MEMBER(Quarantined, raw), NULLABLE},
+	{"origin", COLUMN_TEXT, MEMBER(Quarantined, origin), NULLABLE},
+	{"at", COLUMN_TIME, MEMBER(Quarantined, at)},
 };
 
-static Datum
+static CatalogTable quarantine_table = {"quarantine", "quarantine_dataset_idx",
+										ROWS_OF(Quarantined, quarantine_columns)};
+
+static int64
 hash_values(List *values)
 {
 	uint64 hash = 0;
@@ -39,51 +39,34 @@ hash_values(List *values)
 		if (value != NULL)
 			hash = (hash * 31) + string_checksum(value);
 	}
-	return UInt64GetDatum(hash);
-}
-
-static void
-open_dataset(CatalogScan *scan, int32 dataset_id)
-{
-	catalog_open(scan, "quarantine", "quarantine_dataset_idx");
-	catalog_where(scan, COL_DATASET_ID, Int32GetDatum(dataset_id));
+	return (int64) hash;
 }
 
 void
 quarantine_add(Quarantined *row)
 {
-	CatalogRow stored = {0};
-	CatalogScan scan;
+	Quarantined stored;
 
 	row->id = catalog_next_id("quarantine_id");
-	stored.values[COL_ID] = Int64GetDatum(row->id);
-	stored.values[COL_DATASET_ID] = Int32GetDatum(row->dataset_id);
-	stored.values[COL_HASH] = hash_values(row->values);
-	catalog_set_text(&stored, COL_FLOW, row->flow);
-	catalog_set_strings(&stored, COL_REASONS, row->reasons);
-	catalog_set_nonzero(&stored, COL_RECORD, (int64) row->record);
-	catalog_set_strings(&stored, COL_FIELD_NAMES, row->names);
-	catalog_set_strings(&stored, COL_FIELD_VALUES, row->values);
-	catalog_set_nonzero(&stored, COL_RAW, (int64) row->raw);
-	catalog_set_text(&stored, COL_ORIGIN, row->origin);
-	stored.values[COL_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
-
-	open_dataset(&scan, row->dataset_id);
-	catalog_insert(&scan, &stored);
-	catalog_close(&scan);
+	stored = *row;
+	stored.hash = hash_values(row->values);
+	stored.at = GetCurrentTimestamp();
+	catalog_insert(&quarantine_table, &stored);
 }
 
 /* Remove one row with these values, if there is any. */
 void
 quarantine_remove_like(const Quarantined *row)
 {
+	Quarantined stored = {0};
 	CatalogScan scan;
 
-	open_dataset(&scan, row->dataset_id);
-	catalog_where(&scan, COL_HASH, hash_values(row->values));
-	while (catalog_next(&scan))
+	catalog_open_for(&scan, &quarantine_table, row->dataset_id, NULL);
+	catalog_where(&scan, Int64GetDatum(hash_values(row->values)));
+	while (catalog_next(&scan, NULL))
 	{
-		if (strings_equal(catalog_get_strings(&scan.row, COL_FIELD_VALUES), row->values))
+		catalog_read_member(&scan, &stored, &stored.values);
+		if (strings_equal(stored.values, row->values))
 		{
 			catalog_delete(&scan);
 			break;
@@ -97,34 +80,26 @@ bool
 quarantine_visit_one(int64 id, QuarantineVisitor visitor, void *arg)
 {
 	CatalogScan scan;
-	Quarantined row = {.id = id};
-	List *reasons;
-	bool leaves;
+	Quarantined row;
+	bool leaves = false;
 
-	catalog_open(&scan, "quarantine", "quarantine_pkey");
-	catalog_where(&scan, COL_ID, Int64GetDatum(id));
-	if (!catalog_next(&scan))
+	catalog_open(&scan, &quarantine_table, "quarantine_pkey");
+	catalog_where(&scan, Int64GetDatum(id));
+	if (catalog_next(&scan, &row))
 	{
-		catalog_close(&scan);
-		return false;
-	}
-	row.dataset_id = DatumGetInt32(scan.row.values[COL_DATASET_ID]);
-	row.flow = catalog_get_text(&scan.row, COL_FLOW);
-	row.reasons = reasons = catalog_get_strings(&scan.row, COL_REASONS);
-	row.record = scan.row.values[COL_RECORD];
-	row.names = catalog_get_strings(&scan.row, COL_FIELD_NAMES);
-	row.values = catalog_get_strings(&scan.row, COL_FIELD_VALUES);
-	row.raw = scan.row.values[COL_RAW];
-	row.origin = catalog_get_text(&scan.row, COL_ORIGIN);
-	row.at = DatumGetTimestampTz(scan.row.values[COL_AT]);
+		List *reasons = row.reasons;
 
-	leaves = visitor(&row, arg);
-	if (leaves)
-		catalog_delete(&scan);
-	else if (!strings_equal(reasons, row.reasons))
-	{
-		catalog_set_strings(&scan.row, COL_REASONS, row.reasons);
-		catalog_save(&scan, &scan.row);
+		leaves = visitor(&row, arg);
+		if (leaves)
+			catalog_delete(&scan);
+		else if (!strings_equal(reasons, row.reasons))
+		{
+			/* Whatever else the visitor has changed is not kept. */
+			Quarantined *stored = catalog_read(&scan);
+
+			stored->reasons = row.reasons;
+			catalog_update(&scan, stored);
+		}
 	}
 	catalog_close(&scan);
 	return leaves;
@@ -145,15 +120,18 @@ quarantine_visit_after(int32 dataset_id, int64 after, QuarantineVisitor visitor,
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt quarantine", ALLOCSET_DEFAULT_SIZES);
 	CatalogScan scan;
+	Quarantined row = {0};
 	int64 count = 0;
 	Datum id;
 	bool is_null;
 
-	open_dataset(&scan, dataset_id);
-	while (catalog_next(&scan))
+	/* The index has the rows in the order of their hashes. */
+	catalog_open_for(&scan, &quarantine_table, dataset_id, NULL);
+	while (catalog_next(&scan, NULL))
 	{
-		if (DatumGetInt64(scan.row.values[COL_ID]) > after)
-			tuplesort_putdatum(ids, scan.row.values[COL_ID], false);
+		catalog_read_member(&scan, &row, &row.id);
+		if (row.id > after)
+			tuplesort_putdatum(ids, Int64GetDatum(row.id), false);
 	}
 	catalog_close(&scan);
 
@@ -177,8 +155,8 @@ quarantine_is_empty(int32 dataset_id)
 	CatalogScan scan;
 	bool has_row;
 
-	open_dataset(&scan, dataset_id);
-	has_row = catalog_next(&scan);
+	catalog_open_for(&scan, &quarantine_table, dataset_id, NULL);
+	has_row = catalog_next(&scan, NULL);
 	catalog_close(&scan);
 	return !has_row;
 }
@@ -187,30 +165,33 @@ quarantine_is_empty(int32 dataset_id)
 bool
 quarantine_has_record(int32 dataset_id)
 {
+	Quarantined row = {0};
 	CatalogScan scan;
-	bool has_record = false;
 
-	open_dataset(&scan, dataset_id);
-	while (!has_record && catalog_next(&scan))
-		has_record = !scan.row.nulls[COL_ORIGIN];
+	catalog_open_for(&scan, &quarantine_table, dataset_id, NULL);
+	while (row.origin == NULL && catalog_next(&scan, NULL))
+		catalog_read_member(&scan, &row, &row.origin);
 	catalog_close(&scan);
-	return has_record;
+	return row.origin != NULL;
 }
 
 /* When the oldest of the dataset's records that made no row came, or 0 if it has none. */
 TimestampTz
 quarantine_oldest_record(int32 dataset_id)
 {
-	CatalogScan scan;
+	Quarantined row = {0};
 	TimestampTz oldest = 0;
+	CatalogScan scan;
 
-	open_dataset(&scan, dataset_id);
-	while (catalog_next(&scan))
+	catalog_open_for(&scan, &quarantine_table, dataset_id, NULL);
+	while (catalog_next(&scan, NULL))
 	{
-		TimestampTz at = DatumGetTimestampTz(scan.row.values[COL_AT]);
-
-		if (!scan.row.nulls[COL_ORIGIN] && (oldest == 0 || at < oldest))
-			oldest = at;
+		catalog_read_member(&scan, &row, &row.at);
+		if (oldest != 0 && row.at >= oldest)
+			continue;
+		catalog_read_member(&scan, &row, &row.origin);
+		if (row.origin != NULL)
+			oldest = row.at;
 	}
 	catalog_close(&scan);
 	return oldest;
@@ -219,8 +200,5 @@ quarantine_oldest_record(int32 dataset_id)
 int64
 quarantine_clear(int32 dataset_id)
 {
-	CatalogScan scan;
-
-	open_dataset(&scan, dataset_id);
-	return catalog_delete_all(&scan);
+	return catalog_forget(&quarantine_table, dataset_id, NULL);
 }

@@ -21,7 +21,9 @@ typedef struct Quarantined
 	Datum raw;
 	char *origin;
 
-	TimestampTz at; /* when it came; set only for a visitor */
+	/* These two are set only for a visitor. */
+	TimestampTz at; /* when it came */
+	int64 hash;		/* of its values */
 } Quarantined;
 
 /* Returns whether the row is to leave quarantine.  If it stays, changed reasons are kept. */

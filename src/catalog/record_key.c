@@ -16,39 +16,20 @@
 #include "util/compat.h"
 #include "util/desc.h"
 
-enum
-{
-	COL_DATASET_ID,
-	COL_RECORD,
-	COL_NAMES,
-	COL_TYPES
+static const CatalogColumn key_columns[] = {
+	{"dataset_id", COLUMN_INT32, MEMBER(RecordKey, dataset_id)},
+	{"record", COLUMN_TEXT, MEMBER(RecordKey, record)},
+	{"names", COLUMN_STRINGS, MEMBER(RecordKey, names)},
+	{"types", COLUMN_STRINGS, MEMBER(RecordKey, types)},
 };
 
-static void
-open_keys(CatalogScan *scan, int32 dataset_id)
-{
-	catalog_open(scan, "record_key", "record_key_pkey");
-	catalog_where(scan, COL_DATASET_ID, Int32GetDatum(dataset_id));
-}
+static CatalogTable record_key_table = {"record_key", "record_key_pkey",
+										ROWS_OF(RecordKey, key_columns)};
 
 List *
 record_key_list(int32 dataset_id)
 {
-	List *keys = NIL;
-	CatalogScan scan;
-
-	open_keys(&scan, dataset_id);
-	while (catalog_next(&scan))
-	{
-		RecordKey *key = palloc(sizeof(RecordKey));
-
-		key->record = catalog_get_text(&scan.row, COL_RECORD);
-		key->names = catalog_get_strings(&scan.row, COL_NAMES);
-		key->types = catalog_get_strings(&scan.row, COL_TYPES);
-		keys = lappend(keys, key);
-	}
-	catalog_close(&scan);
-	return keys;
+	return catalog_list(&record_key_table, dataset_id, NULL);
 }
 
 TupleDesc
@@ -68,13 +49,11 @@ record_key_columns(const RecordKey *key)
 	return desc;
 }
 
-/* The key's columns are named among the record's. */
+/* Store a record's key: the names of its columns, and their types among the record's columns. */
 void
 record_key_save(int32 dataset_id, const char *record, List *names, TupleDesc columns)
 {
-	CatalogRow row = {{Int32GetDatum(dataset_id), CStringGetTextDatum(record)}};
 	List *types = NIL;
-	CatalogScan scan;
 
 	foreach_ptr(char, name, names)
 	{
@@ -87,21 +66,11 @@ record_key_save(int32 dataset_id, const char *record, List *names, TupleDesc col
 		else
 			types = lappend(types, "text");
 	}
-	catalog_set_strings(&row, COL_NAMES, names);
-	catalog_set_strings(&row, COL_TYPES, types);
-
-	open_keys(&scan, dataset_id);
-	catalog_where(&scan, COL_RECORD, row.values[COL_RECORD]);
-	(void) catalog_next(&scan);
-	catalog_save(&scan, &row);
-	catalog_close(&scan);
+	catalog_save(&record_key_table, &(RecordKey){dataset_id, pstrdup(record), names, types});
 }
 
 void
 record_key_forget_all(int32 dataset_id)
 {
-	CatalogScan scan;
-
-	open_keys(&scan, dataset_id);
-	(void) catalog_delete_all(&scan);
+	(void) catalog_forget(&record_key_table, dataset_id, NULL);
 }

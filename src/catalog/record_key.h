@@ -9,6 +9,7 @@
 
 typedef struct RecordKey
 {
+	int32 dataset_id;
 	char *record;
 	List *names;
 	List *types; /* as SQL */

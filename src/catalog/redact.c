@@ -28,8 +28,6 @@
 /* The lock that backends share while they record an error: a part of no real object. */
 #define RECORDER_LOCK 1
 
-#define SQLSTATE_LENGTH 5
-
 /* An update in which a dataset has failed.  Its own error repeats that dataset's. */
 typedef struct FailedUpdate
 {
@@ -72,160 +70,155 @@ reason_without_error(const char *reason)
 	return colon != NULL ? pnstrdup(reason, colon - reason) : NULL;
 }
 
-static bool
-has_text(const CatalogRow *event, int column, const char *text)
-{
-	return strcmp(catalog_get_text(event, column), text) == 0;
-}
-
 /* Returns whether the details had that field. */
 static bool
-remove_detail(CatalogRow *event, const char *field)
+remove_detail(EventRow *event, const char *field)
 {
 	Datum name = CStringGetTextDatum(field);
-	Datum *details = &event->values[EVENT_DETAILS];
 
-	if (event->nulls[EVENT_DETAILS] ||
-		!DatumGetBool(DirectFunctionCall2(jsonb_exists, *details, name)))
+	if (event->details == (Datum) 0 ||
+		!DatumGetBool(DirectFunctionCall2(jsonb_exists, event->details, name)))
 		return false;
-	*details = DirectFunctionCall2(jsonb_delete, *details, name);
+	event->details = DirectFunctionCall2(jsonb_delete, event->details, name);
 	return true;
 }
 
-/* Lost connections, deadlocks, full disks and their kind have messages that no row has a part in.
- */
+/* No row has a part in the messages for lost connections, deadlocks, full disks and the like. */
 static bool
-message_may_quote_row(const CatalogRow *event)
+message_may_quote_row(const EventRow *event)
 {
 	static const char *const harmless[] = {"08", "22012", "28", "40", "53", "57", "58"};
-	JsonbValue found;
-	JsonbValue *code = NULL;
+	const char *code = event_sqlstate(event);
 
-	if (!event->nulls[EVENT_DETAILS])
-		code = getKeyJsonValueFromContainer(&DatumGetJsonbP(event->values[EVENT_DETAILS])->root,
-											"sqlstate", strlen("sqlstate"), &found);
-	if (code == NULL || code->type != jbvString || code->val.string.len != SQLSTATE_LENGTH)
+	if (code == NULL)
 		return true;
 	for (size_t i = 0; i < lengthof(harmless); i++)
 	{
-		if (strncmp(code->val.string.val, harmless[i], strlen(harmless[i])) == 0)
+		if (strncmp(code, harmless[i], strlen(harmless[i])) == 0)
 			return false;
 	}
 	return true;
 }
 
-static void
-redact_event(CatalogScan *scan)
+/* The message of a refresh is "method: reason".  Returns whether that reason ended with an error.
+ */
+static bool
+remove_reasons_error(EventRow *event)
 {
-	CatalogRow event = scan->row;
-	const char *message = catalog_get_text(&event, EVENT_MESSAGE);
-	const char *reason = strstr(message, ": ");
+	const char *colon = strstr(event->message, ": ");
+	const char *reason = colon ? reason_without_error(colon + strlen(": ")) : NULL;
+
+	if (reason != NULL)
+		event->message = psprintf("%s: %s", reason_without_error(event->message), reason);
+	return reason != NULL;
+}
+
+/* Replace the scan's current event if it has text that may quote a row. */
+static void
+redact_event(CatalogScan *scan, EventRow event)
+{
 	bool has_changed = false;
 
-	if (has_text(&event, EVENT_LEVEL, "error") && strcmp(message, REDACTED_ERROR) != 0)
+	if (event_is_error(&event) && strcmp(event.message, REDACTED_ERROR) != 0)
 	{
 		has_changed = message_may_quote_row(&event);
 		if (has_changed)
-			catalog_set_text(&event, EVENT_MESSAGE, REDACTED_ERROR);
+			event.message = REDACTED_ERROR;
 		has_changed |= remove_detail(&event, "detail");
 		has_changed |= remove_detail(&event, "hint");
 		has_changed |= remove_detail(&event, "context");
 	}
-	else if (has_text(&event, EVENT_LEVEL, "warning"))
+	else if (strcmp(event.level, "warning") == 0)
 		has_changed = remove_detail(&event, "detail");
-	else if (has_text(&event, EVENT_EVENT, "refreshed") && reason != NULL &&
-			 (reason = reason_without_error(reason + 2)) != NULL)
-	{
-		catalog_set_text(&event, EVENT_MESSAGE,
-						 psprintf("%s: %s", reason_without_error(message), reason));
-		has_changed = true;
-	}
+	else if (strcmp(event.event, "refreshed") == 0)
+		has_changed = remove_reasons_error(&event);
 	if (has_changed)
 		catalog_replace_unless_gone(scan, &event);
 }
 
 static bool
-is_callers(const CatalogRow *event)
+is_callers(const EventRow *event)
 {
-	return has_privs_of_role(GetUserId(), DatumGetObjectId(event->values[EVENT_ROLE]));
+	return has_privs_of_role(GetUserId(), event->role);
 }
 
 /* What a dataset read before it was redefined or dropped is not known, so it may be anything. */
 static bool
-may_quote_rows(const Redaction *self, const CatalogRow *event)
+may_quote_rows(const Redaction *self, const EventRow *event)
 {
-	int32 id = DatumGetInt32(event->values[EVENT_DATASET_ID]);
+	int32 id = event->dataset_id;
 
 	if (bms_is_member(id, self->dataset_ids))
 		return true;
-	return !has_text(event, EVENT_LEVEL, "info") && is_callers(event) &&
+	return strcmp(event->level, "info") != 0 && is_callers(event) &&
 		   (bms_is_member(id, self->changed_ids) || dataset_by_id(id) == NULL);
 }
 
+/* The first pass: redact the datasets' events, and note which updates have failed with them. */
 static void
-visit_dataset_event(Redaction *self, CatalogScan *scan)
+visit_dataset_event(Redaction *self, CatalogScan *scan, const EventRow *event)
 {
-	const CatalogRow *event = &scan->row;
 	bool is_redacted;
 
-	if (event->nulls[EVENT_DATASET_ID])
+	if (event->dataset_id == 0)
 		return;
 	is_redacted = may_quote_rows(self, event);
-	if (has_text(event, EVENT_LEVEL, "error") && !event->nulls[EVENT_UPDATE_ID])
+	if (event_is_error(event) && event->update_id != 0)
 	{
-		int64 id = DatumGetInt64(event->values[EVENT_UPDATE_ID]);
+		int64 id = event->update_id;
 		bool is_known;
 		FailedUpdate *update = hash_search(self->failed_updates, &id, HASH_ENTER, &is_known);
 
 		update->is_redacted =
 			(is_redacted && message_may_quote_row(event)) || (is_known && update->is_redacted);
 	}
-	if (has_text(event, EVENT_EVENT, "changed"))
+	if (strcmp(event->event, "changed") == 0)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(self));
 
-		self->changed_ids =
-			bms_add_member(self->changed_ids, DatumGetInt32(event->values[EVENT_DATASET_ID]));
+		self->changed_ids = bms_add_member(self->changed_ids, event->dataset_id);
 		MemoryContextSwitchTo(previous);
 	}
 	if (is_redacted)
-		redact_event(scan);
+		redact_event(scan, *event);
 }
 
-/* An update's error is taken for a dataset's unless another dataset's event accounts for it. */
+/*
+ * The second pass: redact an update's error, unless it repeats that of a dataset which was not
+ * redacted.
+ */
 static void
-visit_update_error(Redaction *self, CatalogScan *scan)
+visit_update_error(Redaction *self, CatalogScan *scan, const EventRow *event)
 {
-	const CatalogRow *event = &scan->row;
-	int64 id = DatumGetInt64(event->values[EVENT_UPDATE_ID]);
+	int64 id = event->update_id;
 	const FailedUpdate *update;
 
-	if (event->nulls[EVENT_UPDATE_ID] || !has_text(event, EVENT_LEVEL, "error"))
+	if (event->update_id == 0 || !event_is_error(event))
 		return;
 	update = hash_search(self->failed_updates, &id, HASH_FIND, NULL);
 	if (update != NULL ? !update->is_redacted : !is_callers(event))
 		return;
 	if (update != NULL || message_may_quote_row(event))
 		update_replace_error(id, REDACTED_ERROR);
-	if (event->nulls[EVENT_DATASET_ID])
-		redact_event(scan);
+	if (event->dataset_id == 0)
+		redact_event(scan, *event);
 }
 
-/* The latest event comes first. */
+/* Visit all events, the latest first, each in a memory context of its own. */
 static void
-visit_events(Redaction *self, void (*visit)(Redaction *, CatalogScan *))
+visit_events(Redaction *self, void (*visit)(Redaction *, CatalogScan *, const EventRow *))
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt event", ALLOCSET_DEFAULT_SIZES);
 	CatalogScan scan;
 
-	catalog_open(&scan, "event", "event_pkey");
+	catalog_open(&scan, &event_table, NULL);
 	scan.is_backward = true;
-	while (catalog_next(&scan))
+	while (catalog_next(&scan, NULL))
 	{
 		MemoryContext previous = MemoryContextSwitchTo(context);
 
-		visit(self, &scan);
+		visit(self, &scan, catalog_read(&scan));
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(context);
 	}

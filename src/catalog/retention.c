@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/timestamp.h"
 
 #include "catalog/failure.h"
@@ -23,36 +22,27 @@
 #define MOST_ROWS_AT_ONCE 10000
 #define MOST_ROWS_PER_TRIM 100
 
-/* Those of dlt_internal.update's columns that retention goes by. */
-enum
-{
-	UPDATE_COL_ID = 0,
-	UPDATE_COL_FINISHED_AT = 1,
-	UPDATE_COL_STATE = 7
-};
-
+/* Is this the error for which its dataset counts as failed? */
 static bool
-is_standing_error(const CatalogRow *event)
+is_standing_error(const EventRow *event)
 {
-	return !event->nulls[EVENT_DATASET_ID] &&
-		   strcmp(catalog_get_text(event, EVENT_LEVEL), "error") == 0 &&
-		   failure_find_event(DatumGetInt32(event->values[EVENT_DATASET_ID])).event_id ==
-			   DatumGetInt64(event->values[EVENT_ID]);
+	return event->dataset_id != 0 && event_is_error(event) &&
+		   failure_find_event(event->dataset_id).event_id == event->id;
 }
 
 static void
 delete_expired_updates(TimestampTz cutoff)
 {
 	CatalogScan scan;
+	Update update;
 
-	catalog_open(&scan, "update", "update_pkey");
-	for (int i = 0; i < MOST_ROWS_AT_ONCE && catalog_next(&scan); i++)
+	catalog_open(&scan, &update_table, NULL);
+	for (int i = 0; i < MOST_ROWS_AT_ONCE && catalog_next(&scan, &update); i++)
 	{
 		/* An update that is still active has no such time, and stays. */
-		if (scan.row.nulls[UPDATE_COL_FINISHED_AT])
+		if (update.finished_at == 0)
 			continue;
-		if (DatumGetTimestampTz(scan.row.values[UPDATE_COL_FINISHED_AT]) >= cutoff ||
-			!catalog_try_delete(&scan))
+		if (update.finished_at >= cutoff || !catalog_try_delete(&scan))
 			break;
 	}
 	catalog_close(&scan);
@@ -62,13 +52,14 @@ static void
 delete_expired_events(TimestampTz cutoff)
 {
 	CatalogScan scan;
+	EventRow event;
 
-	catalog_open(&scan, "event", "event_pkey");
-	for (int i = 0; i < MOST_ROWS_AT_ONCE && catalog_next(&scan); i++)
+	catalog_open(&scan, &event_table, NULL);
+	for (int i = 0; i < MOST_ROWS_AT_ONCE && catalog_next(&scan, &event); i++)
 	{
-		if (DatumGetTimestampTz(scan.row.values[EVENT_AT]) >= cutoff)
+		if (event.at >= cutoff)
 			break;
-		if (!is_standing_error(&scan.row) && !catalog_try_delete(&scan))
+		if (!is_standing_error(&event) && !catalog_try_delete(&scan))
 			break;
 	}
 	catalog_close(&scan);
@@ -98,56 +89,54 @@ static void
 delete_if_unsuccessful(int64 update_id)
 {
 	CatalogScan scan;
+	Update update;
 
-	catalog_open(&scan, "update", "update_pkey");
-	catalog_where(&scan, UPDATE_COL_ID, Int64GetDatum(update_id));
-	if (catalog_next(&scan) && !scan.row.nulls[UPDATE_COL_FINISHED_AT] &&
-		strcmp(catalog_get_text(&scan.row, UPDATE_COL_STATE),
-			   update_state_name(UPDATE_COMPLETED)) != 0)
+	catalog_open(&scan, &update_table, NULL);
+	catalog_where(&scan, Int64GetDatum(update_id));
+	if (catalog_next(&scan, &update) && update.finished_at != 0 && update.state != UPDATE_COMPLETED)
 		(void) catalog_try_delete(&scan);
 	catalog_close(&scan);
 }
 
-/* Call on taking a serial number of the class. */
+/* Delete a class's events beyond dlt.max_events.  Call with each serial number that is taken. */
 void
 retention_trim_events(EventClass class, int64 serial)
 {
 	CatalogScan scan;
+	EventRow event;
 
 	if (!is_time_to_trim(serial))
 		return;
-	catalog_open(&scan, "event", "event_class_idx");
-	ScanKeyInit(&scan.keys[scan.key_count++], EVENT_CLASS + 1, BTEqualStrategyNumber, F_CHAREQ,
-				CharGetDatum(class));
-	for (int i = 0; i < MOST_ROWS_AT_ONCE && catalog_next(&scan); i++)
+	catalog_open(&scan, &event_table, "event_class_idx");
+	catalog_where(&scan, CharGetDatum(class));
+	for (int i = 0; i < MOST_ROWS_AT_ONCE && catalog_next(&scan, &event); i++)
 	{
-		if (DatumGetInt64(scan.row.values[EVENT_SERIAL]) > serial - dlt_max_events)
+		if (event.serial > serial - dlt_max_events)
 			break;
-		if (is_standing_error(&scan.row))
+		if (is_standing_error(&event))
 			continue;
 		if (!catalog_try_delete(&scan))
 			break;
-		if (class != CLASS_ROUTINE && !scan.row.nulls[EVENT_UPDATE_ID])
-			delete_if_unsuccessful(DatumGetInt64(scan.row.values[EVENT_UPDATE_ID]));
+		if (class != CLASS_ROUTINE && event.update_id != 0)
+			delete_if_unsuccessful(event.update_id);
 	}
 	catalog_close(&scan);
 }
 
-/* Call when an update has completed.  Only others that completed make way for it. */
+/* Delete the completed updates beyond dlt.max_events.  Call when another has completed. */
 void
 retention_trim_updates(int64 update_id)
 {
 	CatalogScan scan;
+	Update update;
 
 	if (update_id <= dlt_max_events)
 		return;
-	catalog_open(&scan, "update", "update_state_idx");
-	catalog_where(&scan, UPDATE_COL_STATE,
-				  CStringGetTextDatum(update_state_name(UPDATE_COMPLETED)));
-	for (int i = 0; i < MOST_ROWS_AT_ONCE && catalog_next(&scan); i++)
+	catalog_open(&scan, &update_table, "update_state_idx");
+	catalog_where(&scan, CStringGetTextDatum(update_state_name(UPDATE_COMPLETED)));
+	for (int i = 0; i < MOST_ROWS_AT_ONCE && catalog_next(&scan, &update); i++)
 	{
-		if (DatumGetInt64(scan.row.values[UPDATE_COL_ID]) > update_id - dlt_max_events ||
-			!catalog_try_delete(&scan))
+		if (update.id > update_id - dlt_max_events || !catalog_try_delete(&scan))
 			break;
 	}
 	catalog_close(&scan);

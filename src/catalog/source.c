@@ -14,43 +14,14 @@
 #include "catalog/source.h"
 #include "catalog/table.h"
 #include "util/compat.h"
+#include "util/names.h"
 
-enum
-{
-	SOURCE_ID,
-	SOURCE_RELATION,
-	SOURCE_NEEDS,
-	SOURCE_COLUMNS,
-	SOURCE_LATE_COLUMNS
-};
-
-enum
-{
-	READER_FLOW_ID,
-	READER_SOURCE_ID,
-	READER_DATASET_ID,
-	READER_NEEDS,
-	READER_COLUMNS,
-	READER_STARTED,
-	READER_HAS_LOSS,
-	READER_NEXT_CHANGE_ID,
-	READER_LAST_CHANGED_AT,
-	READER_CONSUMED,
-	READER_CLEANED,
-	READER_UNCOMMITTED
-};
-
+/* Each LateColumn is stored as three strings. */
 static void
-open_source(CatalogScan *scan, int32 id)
+load_late_columns(Datum array, void *member)
 {
-	catalog_open(scan, "source", "source_pkey");
-	catalog_where(scan, SOURCE_ID, Int32GetDatum(id));
-}
-
-static List *
-late_columns_from(List *triples)
-{
-	List *columns = NIL;
+	List *triples = strings_from_array(array);
+	List **columns = member;
 
 	for (int i = 0; i < list_length(triples); i += 3)
 	{
@@ -58,193 +29,175 @@ late_columns_from(List *triples)
 
 		*late = (LateColumn){list_nth(triples, i), pg_strtoint64(list_nth(triples, i + 1)),
 							 list_nth(triples, i + 2)};
-		columns = lappend(columns, late);
+		*columns = lappend(*columns, late);
 	}
-	return columns;
 }
 
-static List *
-fetch_sources(CatalogScan *scan)
-{
-	const CatalogRow *row = &scan->row;
-	List *sources = NIL;
-
-	/* Writers of a source come here, and must not have to wait for ALTER EXTENSION. */
-	scan->reads_any_version = true;
-	while (catalog_next(scan))
-	{
-		Source *source = palloc(sizeof(Source));
-
-		source->id = DatumGetInt32(row->values[SOURCE_ID]);
-		source->relid = DatumGetObjectId(row->values[SOURCE_RELATION]);
-		source->needs = DatumGetInt32(row->values[SOURCE_NEEDS]);
-		source->columns = catalog_get_strings(row, SOURCE_COLUMNS);
-		source->late_columns = late_columns_from(catalog_get_strings(row, SOURCE_LATE_COLUMNS));
-		sources = lappend(sources, source);
-	}
-	catalog_close(scan);
-	return sources;
-}
-
-static Source *
-fetch_source(CatalogScan *scan)
-{
-	List *sources = fetch_sources(scan);
-
-	return sources == NIL ? NULL : linitial(sources);
-}
-
-List *
-source_all(void)
-{
-	CatalogScan scan;
-
-	catalog_open(&scan, "source", "source_pkey");
-	return fetch_sources(&scan);
-}
-
-/* These two return NULL if there is no such source. */
-Source *
-source_by_id(int32 id)
-{
-	CatalogScan scan;
-
-	open_source(&scan, id);
-	return fetch_source(&scan);
-}
-
-Source *
-source_by_relid(Oid relid)
-{
-	CatalogScan scan;
-
-	catalog_open(&scan, "source", "source_relation_idx");
-	catalog_where(&scan, SOURCE_RELATION, ObjectIdGetDatum(relid));
-	return fetch_source(&scan);
-}
-
-void
-source_save(const Source *source)
+static Datum
+store_late_columns(const void *member)
 {
 	List *triples = NIL;
-	CatalogRow row = {0};
-	CatalogScan scan;
 
-	row.values[SOURCE_ID] = Int32GetDatum(source->id);
-	row.values[SOURCE_RELATION] = ObjectIdGetDatum(source->relid);
-	row.values[SOURCE_NEEDS] = Int32GetDatum(source->needs);
-	catalog_set_strings(&row, SOURCE_COLUMNS, source->columns);
-	foreach_ptr(LateColumn, late, source->late_columns)
+	foreach_ptr(LateColumn, late, *(List *const *) member)
 		triples = list_concat(
 			triples, list_make3(late->name, psprintf(INT64_FORMAT, late->last_batch), late->value));
-	catalog_set_strings(&row, SOURCE_LATE_COLUMNS, triples);
-
-	open_source(&scan, source->id);
-	(void) catalog_next(&scan);
-	catalog_save(&scan, &row);
-	catalog_close(&scan);
+	return triples != NIL ? strings_to_array(triples) : (Datum) 0;
 }
 
-void
-source_delete(int32 id)
+static void
+add_range(List **ranges, int64 first, int64 last)
 {
-	CatalogScan scan;
+	IdRange *range = palloc(sizeof(IdRange));
 
-	open_source(&scan, id);
-	(void) catalog_delete_all(&scan);
+	*range = (IdRange){first, last};
+	*ranges = lappend(*ranges, range);
 }
 
-static List *
-ranges_from_datum(Datum datum)
+/* A set of ids is stored as a multirange, whose upper bounds are exclusive. */
+static void
+load_id_set(Datum multirange, void *member)
 {
 	TypeCacheEntry *type = lookup_type_cache(INT8RANGEOID, TYPECACHE_RANGE_INFO);
-	MultirangeType *set = DatumGetMultirangeTypeP(datum);
-	List *ranges = NIL;
+	MultirangeType *set = DatumGetMultirangeTypeP(multirange);
 
 	for (uint32 i = 0; i < set->rangeCount; i++)
 	{
-		IdRange *range = palloc(sizeof(IdRange));
 		RangeBound lower;
 		RangeBound upper;
 
 		multirange_get_bounds(type, set, i, &lower, &upper);
-		range->first = DatumGetInt64(lower.val);
-		range->last = DatumGetInt64(upper.val) - 1;
-		ranges = lappend(ranges, range);
+		add_range(member, DatumGetInt64(lower.val), DatumGetInt64(upper.val) - 1);
 	}
-	return ranges;
 }
 
 static Datum
-ranges_to_datum(List *ranges)
+store_id_set(const void *member)
 {
 	TypeCacheEntry *type = lookup_type_cache(INT8RANGEOID, TYPECACHE_RANGE_INFO);
-	RangeType **members = palloc(sizeof(RangeType *) * list_length(ranges));
+	List *ranges = *(List *const *) member;
+	RangeType **parts = palloc(sizeof(RangeType *) * list_length(ranges));
 
 	foreach_ptr(IdRange, range, ranges)
 	{
 		RangeBound lower = {Int64GetDatum(range->first), false, true, true};
 		RangeBound upper = {Int64GetDatum(range->last + 1), false, false, false};
 
-		members[foreach_current_index(range)] = range_serialize(type, &lower, &upper, false, NULL);
+		parts[foreach_current_index(range)] = range_serialize(type, &lower, &upper, false, NULL);
 	}
-	return PointerGetDatum(make_multirange(INT8MULTIRANGEOID, type, list_length(ranges), members));
+	return PointerGetDatum(make_multirange(INT8MULTIRANGEOID, type, list_length(ranges), parts));
 }
 
 /* Ranges that may overlap are stored as pairs in an array. */
-static List *
-get_spans(const CatalogRow *row, int column)
+static void
+load_id_pairs(Datum array, void *member)
 {
 	int count;
-	const int64 *bounds = catalog_get_counts(row, column, &count);
-	List *spans = NIL;
+	const int64 *bounds = int64s_from_array(array, &count);
 
-	for (int i = 0; i < count; i += 2)
-	{
-		IdRange *span = palloc(sizeof(IdRange));
-
-		*span = (IdRange){bounds[i], bounds[i + 1]};
-		spans = lappend(spans, span);
-	}
-	return spans;
+	for (int i = 0; i + 1 < count; i += 2)
+		add_range(member, bounds[i], bounds[i + 1]);
 }
 
-static void
-set_spans(CatalogRow *row, int column, List *spans)
+static Datum
+store_id_pairs(const void *member)
 {
-	int64 *bounds = palloc(sizeof(IdRange) * list_length(spans));
+	List *ranges = *(List *const *) member;
+	int64 *bounds = palloc(sizeof(IdRange) * list_length(ranges));
 	int count = 0;
 
-	foreach_ptr(IdRange, span, spans)
+	foreach_ptr(IdRange, range, ranges)
 	{
-		bounds[count++] = span->first;
-		bounds[count++] = span->last;
+		bounds[count++] = range->first;
+		bounds[count++] = range->last;
 	}
-	catalog_set_counts(row, column, bounds, count);
+	return int64s_to_array(bounds, count);
 }
 
+static const ColumnCodec late_columns = {TEXTARRAYOID, sizeof(List *), load_late_columns,
+										 store_late_columns};
+static const ColumnCodec id_set = {INT8MULTIRANGEOID, sizeof(List *), load_id_set, store_id_set};
+static const ColumnCodec id_pairs = {INT8ARRAYOID, sizeof(List *), load_id_pairs, store_id_pairs};
+
+static const CatalogColumn source_columns[] = {
+	{"id", COLUMN_INT32, MEMBER(Source, id)},
+	{"relation", COLUMN_NAMED_OID, MEMBER(Source, relid)},
+	{"needs", COLUMN_INT32, MEMBER(Source, needs)},
+	{"columns", COLUMN_STRINGS, MEMBER(Source, columns), NULLABLE},
+	{"late_columns", COLUMN_CUSTOM, MEMBER(Source, late_columns), NULLABLE, .codec = &late_columns},
+};
+
+/* The writers of a source read this, and must not have to wait for ALTER EXTENSION. */
+static CatalogTable source_table = {"source", "source_pkey", ROWS_OF(Source, source_columns),
+									.is_read_by_any_version = true};
+
+static const CatalogColumn reader_columns[] = {
+	{"flow_id", COLUMN_INT32, MEMBER(Reader, flow_id)},
+	{"source_id", COLUMN_INT32, MEMBER(Reader, source_id)},
+	{"dataset_id", COLUMN_INT32, MEMBER(Reader, dataset_id)},
+	{"needs", COLUMN_INT32, MEMBER(Reader, needs)},
+	{"columns", COLUMN_STRINGS, MEMBER(Reader, columns), NULLABLE},
+	{"started", COLUMN_BOOL, MEMBER(Reader, started)},
+	{"has_loss", COLUMN_BOOL, MEMBER(Reader, has_loss)},
+	{"next_change_id", COLUMN_INT64, MEMBER(Reader, next_change_id)},
+	{"last_changed_at", COLUMN_TIME, MEMBER(Reader, last_changed_at), NULLABLE},
+	{"consumed", COLUMN_CUSTOM, MEMBER(Reader, consumed), .codec = &id_set},
+	{"cleaned", COLUMN_CUSTOM, MEMBER(Reader, cleaned), .codec = &id_set},
+	{"uncommitted", COLUMN_CUSTOM, MEMBER(Reader, uncommitted), NULLABLE, .codec = &id_pairs},
+};
+
+static CatalogTable reader_table = {"reader", "reader_pkey", ROWS_OF(Reader, reader_columns)};
+
+List *
+source_all(void)
+{
+	CatalogScan scan;
+
+	catalog_open(&scan, &source_table, NULL);
+	return catalog_fetch_all(&scan);
+}
+
+/* These two return NULL if there is no such source. */
+Source *
+source_by_id(int32 id)
+{
+	return catalog_find(&source_table, id, NULL);
+}
+
+Source *
+source_by_relid(Oid relid)
+{
+	CatalogScan scan;
+	List *sources;
+
+	/* A restore may leave several sources with InvalidOid. */
+	catalog_open(&scan, &source_table, "source_relation_idx");
+	catalog_where(&scan, ObjectIdGetDatum(relid));
+	sources = catalog_fetch_all(&scan);
+	return sources == NIL ? NULL : linitial(sources);
+}
+
+void
+source_save(const Source *source)
+{
+	catalog_save(&source_table, source);
+}
+
+void
+source_delete(int32 id)
+{
+	(void) catalog_forget(&source_table, id, NULL);
+}
+
+/* Return the rows of a backward scan in ascending order, and close it. */
 static List *
 fetch_readers(CatalogScan *scan)
 {
-	const CatalogRow *row = &scan->row;
 	List *readers = NIL;
 
-	while (catalog_next(scan))
+	while (catalog_next(scan, NULL))
 	{
-		Reader *reader = palloc(sizeof(Reader));
+		Reader *reader = catalog_read(scan);
 
-		reader->flow_id = DatumGetInt32(row->values[READER_FLOW_ID]);
-		reader->source_id = DatumGetInt32(row->values[READER_SOURCE_ID]);
-		reader->dataset_id = DatumGetInt32(row->values[READER_DATASET_ID]);
-		reader->needs = DatumGetInt32(row->values[READER_NEEDS]);
-		reader->columns = catalog_get_strings(row, READER_COLUMNS);
-		reader->started = DatumGetBool(row->values[READER_STARTED]);
-		reader->has_loss = DatumGetBool(row->values[READER_HAS_LOSS]);
-		reader->next_change_id = DatumGetInt64(row->values[READER_NEXT_CHANGE_ID]);
-		reader->last_changed_at = DatumGetInt64(row->values[READER_LAST_CHANGED_AT]);
-		reader->consumed = ranges_from_datum(row->values[READER_CONSUMED]);
-		reader->cleaned = ranges_from_datum(row->values[READER_CLEANED]);
-		reader->uncommitted = get_spans(row, READER_UNCOMMITTED);
 		reader->is_newer_than_snapshot = catalog_row_is_newer_than_snapshot(scan);
 		readers = lcons(reader, readers);
 	}
@@ -252,23 +205,13 @@ fetch_readers(CatalogScan *scan)
 	return readers;
 }
 
-static void
-open_reader(CatalogScan *scan, int32 flow_id, int32 source_id)
-{
-	catalog_open(scan, "reader", "reader_pkey");
-	catalog_where(scan, READER_FLOW_ID, Int32GetDatum(flow_id));
-	catalog_where(scan, READER_SOURCE_ID, Int32GetDatum(source_id));
-	scan->finds_one = true;
-}
-
 List *
 reader_list_of_flow(int32 flow_id)
 {
 	CatalogScan scan;
 
-	catalog_open(&scan, "reader", "reader_pkey");
-	catalog_where(&scan, READER_FLOW_ID, Int32GetDatum(flow_id));
-	catalog_descend(&scan, READER_SOURCE_ID);
+	catalog_open_for(&scan, &reader_table, flow_id, NULL);
+	catalog_descend(&scan);
 	return fetch_readers(&scan);
 }
 
@@ -277,9 +220,9 @@ readers_of_source(int32 source_id, bool only_newest)
 {
 	CatalogScan scan;
 
-	catalog_open(&scan, "reader", "reader_source_idx");
-	catalog_where(&scan, READER_SOURCE_ID, Int32GetDatum(source_id));
-	catalog_descend(&scan, READER_FLOW_ID);
+	catalog_open(&scan, &reader_table, "reader_source_idx");
+	catalog_where(&scan, Int32GetDatum(source_id));
+	catalog_descend(&scan);
 	scan.finds_one = only_newest;
 	return fetch_readers(&scan);
 }
@@ -304,7 +247,9 @@ reader_get(int32 flow_id, int32 source_id)
 	CatalogScan scan;
 	List *readers;
 
-	open_reader(&scan, flow_id, source_id);
+	catalog_open_for(&scan, &reader_table, flow_id, NULL);
+	catalog_where(&scan, Int32GetDatum(source_id));
+	scan.finds_one = true;
 	readers = fetch_readers(&scan);
 	return readers == NIL ? NULL : linitial(readers);
 }
@@ -312,33 +257,11 @@ reader_get(int32 flow_id, int32 source_id)
 void
 reader_save(const Reader *reader)
 {
-	CatalogRow row = {0};
-	CatalogScan scan;
-
-	row.values[READER_FLOW_ID] = Int32GetDatum(reader->flow_id);
-	row.values[READER_SOURCE_ID] = Int32GetDatum(reader->source_id);
-	row.values[READER_DATASET_ID] = Int32GetDatum(reader->dataset_id);
-	row.values[READER_NEEDS] = Int32GetDatum(reader->needs);
-	catalog_set_strings(&row, READER_COLUMNS, reader->columns);
-	row.values[READER_STARTED] = BoolGetDatum(reader->started);
-	row.values[READER_HAS_LOSS] = BoolGetDatum(reader->has_loss);
-	row.values[READER_NEXT_CHANGE_ID] = Int64GetDatum(reader->next_change_id);
-	catalog_set_nonzero(&row, READER_LAST_CHANGED_AT, reader->last_changed_at);
-	row.values[READER_CONSUMED] = ranges_to_datum(reader->consumed);
-	row.values[READER_CLEANED] = ranges_to_datum(reader->cleaned);
-	set_spans(&row, READER_UNCOMMITTED, reader->uncommitted);
-
-	open_reader(&scan, reader->flow_id, reader->source_id);
-	(void) catalog_next(&scan);
-	catalog_save(&scan, &row);
-	catalog_close(&scan);
+	catalog_save(&reader_table, reader);
 }
 
 void
 reader_delete(const Reader *reader)
 {
-	CatalogScan scan;
-
-	open_reader(&scan, reader->flow_id, reader->source_id);
-	(void) catalog_delete_all(&scan);
+	catalog_remove(&reader_table, reader);
 }

@@ -3,39 +3,36 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-#include "utils/snapmgr.h"
-
 #include "catalog/store_list.h"
 #include "catalog/table.h"
 #include "util/compat.h"
 
-enum
+/* A row of the table roster. */
+typedef struct OpenStore
 {
-	COL_DATASET_ID,
-	COL_NAME
+	int32 dataset_id;
+	char *name;
+} OpenStore;
+
+static const CatalogColumn store_columns[] = {
+	{"dataset_id", COLUMN_INT32, MEMBER(OpenStore, dataset_id)},
+	{"name", COLUMN_TEXT, MEMBER(OpenStore, name)},
 };
 
-static void
-open_roster(CatalogScan *scan, int32 dataset_id, const char *name)
-{
-	catalog_open(scan, "roster", "roster_pkey");
-	catalog_where(scan, COL_DATASET_ID, Int32GetDatum(dataset_id));
-	if (name != NULL)
-		catalog_where(scan, COL_NAME, CStringGetTextDatum(name));
-}
+static CatalogTable store_table = {"roster", "roster_pkey", ROWS_OF(OpenStore, store_columns)};
 
-/* In the order of their bytes.  Without a snapshot, the latest. */
+/* A feed's stores in the order of their names' bytes, by this snapshot or with NULL the latest. */
 List *
 store_list_get(int32 dataset_id, Snapshot snapshot)
 {
 	List *names = NIL;
 	CatalogScan scan;
+	OpenStore store;
 
-	open_roster(&scan, dataset_id, NULL);
+	catalog_open_for(&scan, &store_table, dataset_id, NULL);
 	scan.snapshot = snapshot;
-	while (catalog_next(&scan))
-		names = lappend(names, catalog_get_text(&scan.row, COL_NAME));
+	while (catalog_next(&scan, &store))
+		names = lappend(names, store.name);
 	catalog_close(&scan);
 	return names;
 }
@@ -43,34 +40,14 @@ store_list_get(int32 dataset_id, Snapshot snapshot)
 bool
 store_list_has(int32 dataset_id, const char *name)
 {
-	CatalogScan scan;
-	bool is_there;
-
-	open_roster(&scan, dataset_id, name);
-	is_there = catalog_next(&scan);
-	catalog_close(&scan);
-	return is_there;
+	return catalog_find(&store_table, dataset_id, name) != NULL;
 }
 
-/* One name, or with NULL all. */
+/* Remove one store of a feed, or with NULL all. */
 void
 store_list_remove(int32 dataset_id, const char *name)
 {
-	CatalogScan scan;
-
-	open_roster(&scan, dataset_id, name);
-	(void) catalog_delete_all(&scan);
-}
-
-static void
-add(int32 dataset_id, const char *name)
-{
-	CatalogRow row = {{Int32GetDatum(dataset_id), CStringGetTextDatum(name)}};
-	CatalogScan scan;
-
-	open_roster(&scan, dataset_id, name);
-	catalog_insert(&scan, &row);
-	catalog_close(&scan);
+	(void) catalog_forget(&store_table, dataset_id, name);
 }
 
 static int
@@ -79,7 +56,10 @@ compare_names(const ListCell *a, const ListCell *b)
 	return strcmp(lfirst(a), lfirst(b));
 }
 
-/* Make the set these names, which may repeat.  Returns how many came or went. */
+/*
+ * Make these names, which may repeat, the feed's stores, by merging them with the stored ones in
+ * sorted order.  Returns how many came or went.
+ */
 int
 store_list_set(int32 dataset_id, List *names)
 {
@@ -100,7 +80,7 @@ store_list_set(int32 dataset_id, List *names)
 			next++;
 		else
 		{
-			add(dataset_id, name);
+			catalog_insert(&store_table, &(OpenStore){dataset_id, name});
 			changes++;
 		}
 		last = name;

@@ -18,23 +18,16 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/regproc.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/namespace.h"
 #include "catalog/table.h"
 #include "util/compat.h"
 #include "util/extension.h"
-#include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/sequence.h"
-
-PG_FUNCTION_INFO_V1(dlt_relation_in);
-PG_FUNCTION_INFO_V1(dlt_relation_out);
 
 static Oid
 catalog_relation(const char *name)
@@ -50,26 +43,71 @@ catalog_relation(const char *name)
 	return relid;
 }
 
-/* Rows come in the order of the index. */
+/* Begin a scan in the order of an index, or with NULL in that of the table's own. */
 void
-catalog_open(CatalogScan *scan, const char *table, const char *index)
+catalog_open(CatalogScan *scan, CatalogTable *table, const char *index)
 {
-	memset(scan, 0, offsetof(CatalogScan, row));
-	scan->table = table_open(catalog_relation(table), AccessShareLock);
-	scan->index = index_open(catalog_relation(index), AccessShareLock);
+	memset(scan, 0, offsetof(CatalogScan, values));
+	scan->table = table;
+	scan->heap = table_open(catalog_relation(table->name), AccessShareLock);
+	scan->index = index_open(catalog_relation(index ? index : table->index), AccessShareLock);
 }
 
-/* Ask for one value of the index's next column, which is an integer, text or a relation. */
+/* Scan the rows whose key starts with this id and then, unless it is NULL, with this name. */
 void
-catalog_where(CatalogScan *scan, int column, Datum value)
+catalog_open_for(CatalogScan *scan, CatalogTable *table, int32 id, const char *name)
 {
-	Oid type = TupleDescAttr(RelationGetDescr(scan->table), column)->atttypid;
-	RegProcedure equal = type == INT4OID ? F_INT4EQ :
-						 type == INT8OID ? F_INT8EQ :
-						 type == TEXTOID ? F_TEXTEQ :
-										   F_OIDEQ;
+	catalog_open(scan, table, NULL);
+	catalog_where(scan, Int32GetDatum(id));
+	if (name != NULL)
+		catalog_where(scan, CStringGetTextDatum(name));
+}
 
-	ScanKeyInit(&scan->keys[scan->key_count++], column + 1, BTEqualStrategyNumber, equal, value);
+static bool
+has_whole_key(const CatalogScan *scan)
+{
+	return scan->key_count == IndexRelationGetNumberOfKeyAttributes(scan->index);
+}
+
+/* The table's column that is the next one of the index, counted from 1. */
+static AttrNumber
+next_key_column(const CatalogScan *scan)
+{
+	if (has_whole_key(scan) || scan->key_count == lengthof(scan->keys))
+		elog(ERROR, "too many keys for index \"%s\"", RelationGetRelationName(scan->index));
+	return scan->index->rd_index->indkey.values[scan->key_count];
+}
+
+static RegProcedure
+equality_of(Oid type)
+{
+	switch (type)
+	{
+		case CHAROID:
+			return F_CHAREQ;
+		case INT4OID:
+			return F_INT4EQ;
+		case INT8OID:
+			return F_INT8EQ;
+		case TEXTOID:
+			return F_TEXTEQ;
+		case TIMESTAMPTZOID:
+			return F_TIMESTAMPTZ_EQ;
+		default:
+			return F_OIDEQ; /* for dlt_internal.relation */
+	}
+}
+
+/* Ask for one value of the index's next column. */
+void
+catalog_where(CatalogScan *scan, Datum value)
+{
+	AttrNumber column = next_key_column(scan);
+	Oid type = TupleDescAttr(RelationGetDescr(scan->heap), column - 1)->atttypid;
+
+	Assert(scan->scan == NULL);
+	ScanKeyInit(&scan->keys[scan->key_count++], column, BTEqualStrategyNumber, equality_of(type),
+				value);
 }
 
 /*
@@ -80,21 +118,21 @@ catalog_where(CatalogScan *scan, int column, Datum value)
  * a search that goes backward, and starts again below each row that it finds, meets few of them.
  */
 void
-catalog_descend(CatalogScan *scan, int column)
+catalog_descend(CatalogScan *scan)
 {
 	/* Another version's index may lack the column, and then any row that is found is an error. */
-	if (scan->key_count == IndexRelationGetNumberOfKeyAttributes(scan->index))
+	if (has_whole_key(scan))
 		return;
-	ScanKeyInit(&scan->keys[scan->key_count++], column + 1, BTLessEqualStrategyNumber, F_INT4LE,
-				Int32GetDatum(PG_INT32_MAX));
-	scan->descends_by = column + 1;
+	scan->descends_by = next_key_column(scan);
 	scan->is_backward = true;
+	ScanKeyInit(&scan->keys[scan->key_count++], (AttrNumber) scan->descends_by,
+				BTLessEqualStrategyNumber, F_INT4LE, Int32GetDatum(PG_INT32_MAX));
 }
 
 static void
 skip_older_versions(CatalogScan *scan)
 {
-	int32 found = DatumGetInt32(scan->row.values[scan->descends_by - 1]);
+	int32 found = DatumGetInt32(scan->values[scan->descends_by - 1]);
 
 	/* From here on the keys are the index's, and number its columns. */
 	for (int i = 0; i < scan->key_count; i++)
@@ -103,9 +141,30 @@ skip_older_versions(CatalogScan *scan)
 	index_rescan(scan->scan->iscan, scan->keys, scan->key_count, NULL, 0);
 }
 
-bool
-catalog_next(CatalogScan *scan)
+static void
+check_columns(CatalogScan *scan)
 {
+	if (!scan->is_checked)
+		column_check_all(scan->table, RelationGetRelid(scan->heap), RelationGetDescr(scan->heap));
+	scan->is_checked = true;
+}
+
+static void
+read_into(const CatalogScan *scan, void *row)
+{
+	const CatalogTable *table = scan->table;
+
+	memset(row, 0, table->row_size);
+	for (int i = 0; i < table->column_count; i++)
+		column_load(&table->columns[i], scan->values[i], scan->nulls[i], row);
+}
+
+/* Go to the next row, and read it into the struct unless that is NULL.  False at the end. */
+bool
+catalog_next(CatalogScan *scan, void *row)
+{
+	TupleDesc desc = RelationGetDescr(scan->heap);
+
 	CHECK_FOR_INTERRUPTS();
 	scan->is_backward |= scan->finds_one;
 	if (scan->finds_one && scan->tuple != NULL)
@@ -115,18 +174,57 @@ catalog_next(CatalogScan *scan)
 	if (scan->scan == NULL)
 	{
 		scan->snapshot = RegisterSnapshot(scan->snapshot ? scan->snapshot : GetLatestSnapshot());
-		scan->scan = systable_beginscan_ordered(scan->table, scan->index, scan->snapshot,
+		scan->scan = systable_beginscan_ordered(scan->heap, scan->index, scan->snapshot,
 												scan->key_count, scan->keys);
 	}
 	scan->tuple = systable_getnext_ordered(scan->scan, scan->is_backward ? BackwardScanDirection :
 																		   ForwardScanDirection);
 	if (scan->tuple == NULL)
 		return false;
-	if (!scan->reads_any_version)
+	if (!scan->table->is_read_by_any_version)
 		extension_check_version(ERROR);
-	heap_deform_tuple(scan->tuple, RelationGetDescr(scan->table), scan->row.values,
-					  scan->row.nulls);
+	check_columns(scan);
+	heap_deform_tuple(scan->tuple, desc, scan->values, scan->nulls);
+
+	/* An earlier version's table may lack the last columns. */
+	for (int i = desc->natts; i < scan->table->column_count; i++)
+	{
+		scan->values[i] = (Datum) 0;
+		scan->nulls[i] = true;
+	}
+	if (row != NULL)
+		read_into(scan, row);
 	return true;
+}
+
+/* The current row as a new struct, in the current memory context. */
+void *
+catalog_read(const CatalogScan *scan)
+{
+	void *row = palloc(scan->table->row_size);
+
+	Assert(scan->tuple != NULL);
+	read_into(scan, row);
+	return row;
+}
+
+/* Read just one member of the struct, for a caller that would not have large values copied. */
+void
+catalog_read_member(const CatalogScan *scan, void *row, void *member)
+{
+	const CatalogTable *table = scan->table;
+
+	Assert(scan->tuple != NULL);
+	for (int i = 0; i < table->column_count; i++)
+	{
+		if ((char *) row + table->columns[i].offset == member)
+		{
+			memset(member, 0, table->columns[i].size);
+			column_load(&table->columns[i], scan->values[i], scan->nulls[i], row);
+			return;
+		}
+	}
+	elog(ERROR, "no column of catalog table \"%s\" has this member", table->name);
 }
 
 /* Did another transaction write the current row after this one took its snapshot? */
@@ -144,35 +242,33 @@ prepare_to_write(CatalogScan *scan)
 {
 	extension_check_version(ERROR);
 	if (!scan->has_written)
-		LockRelation(scan->table, RowExclusiveLock);
+		LockRelation(scan->heap, RowExclusiveLock);
 	scan->has_written = true;
 }
 
-void
-catalog_insert(CatalogScan *scan, CatalogRow *row)
+static HeapTuple
+form_tuple(CatalogScan *scan, const void *row)
 {
-	HeapTuple tuple;
+	Datum values[MAX_CATALOG_COLUMNS];
+	bool nulls[MAX_CATALOG_COLUMNS];
 
 	prepare_to_write(scan);
-	tuple = heap_form_tuple(RelationGetDescr(scan->table), row->values, row->nulls);
-	CatalogTupleInsert(scan->table, tuple);
-	heap_freetuple(tuple);
+	check_columns(scan);
+	for (int i = 0; i < scan->table->column_count; i++)
+		values[i] = column_store(&scan->table->columns[i], row, &nulls[i]);
+	return heap_form_tuple(RelationGetDescr(scan->heap), values, nulls);
 }
 
-/* Replace the current row, or insert one if catalog_next() found none. */
+/* Replace the current row, or insert one if the scan has none. */
 void
-catalog_save(CatalogScan *scan, CatalogRow *row)
+catalog_update(CatalogScan *scan, const void *row)
 {
-	HeapTuple tuple;
+	HeapTuple tuple = form_tuple(scan, row);
 
-	if (scan->tuple == NULL)
-	{
-		catalog_insert(scan, row);
-		return;
-	}
-	prepare_to_write(scan);
-	tuple = heap_form_tuple(RelationGetDescr(scan->table), row->values, row->nulls);
-	CatalogTupleUpdate(scan->table, &scan->tuple->t_self, tuple);
+	if (scan->tuple != NULL)
+		CatalogTupleUpdate(scan->heap, &scan->tuple->t_self, tuple);
+	else
+		CatalogTupleInsert(scan->heap, tuple);
 	heap_freetuple(tuple);
 }
 
@@ -180,7 +276,7 @@ void
 catalog_delete(CatalogScan *scan)
 {
 	prepare_to_write(scan);
-	CatalogTupleDelete(scan->table, &scan->tuple->t_self);
+	CatalogTupleDelete(scan->heap, &scan->tuple->t_self);
 }
 
 /* For rows that no lock protects: false if another transaction is deleting this one. */
@@ -188,7 +284,7 @@ bool
 catalog_try_delete(CatalogScan *scan)
 {
 	prepare_to_write(scan);
-	return relation_try_delete(scan->table, &scan->tuple->t_self);
+	return relation_try_delete(scan->heap, &scan->tuple->t_self);
 }
 
 /*
@@ -196,30 +292,18 @@ catalog_try_delete(CatalogScan *scan)
  * a transaction that is deleting or replacing it, and does nothing if that commits.
  */
 void
-catalog_replace_unless_gone(CatalogScan *scan, CatalogRow *row)
+catalog_replace_unless_gone(CatalogScan *scan, const void *row)
 {
-	HeapTuple tuple = heap_form_tuple(RelationGetDescr(scan->table), row->values, row->nulls);
+	HeapTuple tuple = form_tuple(scan, row);
 	TM_FailureData failure;
 
-	prepare_to_write(scan);
-	if (table_tuple_delete(scan->table, &scan->tuple->t_self, GetCurrentCommandId(true),
+	if (table_tuple_delete(scan->heap, &scan->tuple->t_self, GetCurrentCommandId(true),
 						   InvalidSnapshot, InvalidSnapshot, true, &failure, false) == TM_Ok)
-		CatalogTupleInsert(scan->table, tuple);
+		CatalogTupleInsert(scan->heap, tuple);
 	heap_freetuple(tuple);
 }
 
-/* Delete the rows that the scan finds, and close it. */
-int64
-catalog_delete_all(CatalogScan *scan)
-{
-	int64 count = 0;
-
-	for (; catalog_next(scan); count++)
-		catalog_delete(scan);
-	catalog_close(scan);
-	return count;
-}
-
+/* End the scan.  What it has written becomes visible to later ones. */
 void
 catalog_close(CatalogScan *scan)
 {
@@ -229,117 +313,125 @@ catalog_close(CatalogScan *scan)
 		UnregisterSnapshot(scan->snapshot);
 	}
 	index_close(scan->index, AccessShareLock);
-	table_close(scan->table, AccessShareLock);
+	table_close(scan->heap, AccessShareLock);
 	if (scan->has_written)
 		CommandCounterIncrement();
+}
+
+/* Return the row of a scan that has at most one, or NULL, and close it. */
+void *
+catalog_fetch_one(CatalogScan *scan)
+{
+	void *row = NULL;
+
+	scan->finds_one = true;
+	if (catalog_next(scan, NULL))
+		row = catalog_read(scan);
+	catalog_close(scan);
+	return row;
+}
+
+/* Return all rows of the scan, and close it. */
+List *
+catalog_fetch_all(CatalogScan *scan)
+{
+	List *rows = NIL;
+
+	while (catalog_next(scan, NULL))
+		rows = lappend(rows, catalog_read(scan));
+	catalog_close(scan);
+	return rows;
+}
+
+/* The rows that catalog_open_for() would scan. */
+List *
+catalog_list(CatalogTable *table, int32 id, const char *name)
+{
+	CatalogScan scan;
+
+	catalog_open_for(&scan, table, id, name);
+	return catalog_fetch_all(&scan);
+}
+
+/* The row whose whole key is this id and any name, or NULL. */
+void *
+catalog_find(CatalogTable *table, int32 id, const char *name)
+{
+	CatalogScan scan;
+
+	catalog_open_for(&scan, table, id, name);
+	return catalog_fetch_one(&scan);
+}
+
+/* Delete the rows that catalog_open_for() would scan, and return how many there were. */
+int64
+catalog_forget(CatalogTable *table, int32 id, const char *name)
+{
+	CatalogScan scan;
+	int64 count = 0;
+
+	catalog_open_for(&scan, table, id, name);
+	for (; catalog_next(&scan, NULL); count++)
+		catalog_delete(&scan);
+	catalog_close(&scan);
+	return count;
+}
+
+void
+catalog_insert(CatalogTable *table, const void *row)
+{
+	CatalogScan scan;
+
+	catalog_open(&scan, table, NULL);
+	catalog_update(&scan, row);
+	catalog_close(&scan);
+}
+
+/* Begin a scan in order to write the row that has the struct's primary key.  False if it is new. */
+static bool
+open_at_key(CatalogScan *scan, CatalogTable *table, const void *row)
+{
+	catalog_open(scan, table, NULL);
+	Assert(scan->index->rd_index->indisprimary);
+
+	/* The index's column numbers lead into the description, so that has to be checked first. */
+	extension_check_version(ERROR);
+	check_columns(scan);
+	while (!has_whole_key(scan))
+	{
+		bool is_null;
+
+		catalog_where(scan,
+					  column_store(&table->columns[next_key_column(scan) - 1], row, &is_null));
+	}
+	scan->finds_one = true;
+	return catalog_next(scan, NULL);
+}
+
+/* Insert the row, or replace the one that has its primary key. */
+void
+catalog_save(CatalogTable *table, const void *row)
+{
+	CatalogScan scan;
+
+	(void) open_at_key(&scan, table, row);
+	catalog_update(&scan, row);
+	catalog_close(&scan);
+}
+
+/* Delete the row that has this one's primary key, if there is any. */
+void
+catalog_remove(CatalogTable *table, const void *row)
+{
+	CatalogScan scan;
+
+	if (open_at_key(&scan, table, row))
+		catalog_delete(&scan);
+	catalog_close(&scan);
 }
 
 int64
 catalog_next_id(const char *sequence)
 {
 	return sequence_take(catalog_relation(sequence), 1);
-}
-
-/* In these accessors, a null column is NULL, NIL or 0. */
-char *
-catalog_get_text(const CatalogRow *row, int column)
-{
-	return row->nulls[column] ? NULL : TextDatumGetCString(row->values[column]);
-}
-
-List *
-catalog_get_strings(const CatalogRow *row, int column)
-{
-	return row->nulls[column] ? NIL : strings_from_array(row->values[column]);
-}
-
-int64 *
-catalog_get_counts(const CatalogRow *row, int column, int *length)
-{
-	Datum *values = NULL;
-	int64 *counts;
-
-	*length = 0;
-	if (!row->nulls[column])
-		deconstruct_array(DatumGetArrayTypeP(row->values[column]), INT8OID, sizeof(int64),
-						  FLOAT8PASSBYVAL, TYPALIGN_DOUBLE, &values, NULL, length);
-	counts = palloc(sizeof(int64) * *length);
-	for (int i = 0; values != NULL && i < *length; i++)
-		counts[i] = DatumGetInt64(values[i]);
-	return counts;
-}
-
-List *
-catalog_get_integers(const CatalogRow *row, int column)
-{
-	Datum *values = NULL;
-	List *integers = NIL;
-	int length = 0;
-
-	if (!row->nulls[column])
-		deconstruct_array(DatumGetArrayTypeP(row->values[column]), INT4OID, sizeof(int32), true,
-						  TYPALIGN_INT, &values, NULL, &length);
-	for (int i = 0; values != NULL && i < length; i++)
-		integers = lappend_int(integers, DatumGetInt32(values[i]));
-	return integers;
-}
-
-void
-catalog_set_text(CatalogRow *row, int column, const char *value)
-{
-	row->nulls[column] = value == NULL;
-	row->values[column] = value == NULL ? (Datum) 0 : CStringGetTextDatum(value);
-}
-
-void
-catalog_set_strings(CatalogRow *row, int column, List *values)
-{
-	row->nulls[column] = values == NIL;
-	row->values[column] = values == NIL ? (Datum) 0 : strings_to_array(values);
-}
-
-void
-catalog_set_counts(CatalogRow *row, int column, const int64 *counts, int length)
-{
-	Datum *values = palloc(sizeof(Datum) * length);
-
-	for (int i = 0; i < length; i++)
-		values[i] = Int64GetDatum(counts[i]);
-	row->nulls[column] = length == 0;
-	row->values[column] = PointerGetDatum(
-		construct_array(values, length, INT8OID, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
-}
-
-void
-catalog_set_integers(CatalogRow *row, int column, List *integers)
-{
-	Datum *values = palloc(sizeof(Datum) * list_length(integers));
-
-	for (int i = 0; i < list_length(integers); i++)
-		values[i] = Int32GetDatum(list_nth_int(integers, i));
-	row->nulls[column] = integers == NIL;
-	row->values[column] = PointerGetDatum(
-		construct_array(values, list_length(integers), INT4OID, sizeof(int32), true, TYPALIGN_INT));
-}
-
-void
-catalog_set_nonzero(CatalogRow *row, int column, int64 value)
-{
-	row->nulls[column] = value == 0;
-	row->values[column] = Int64GetDatum(value);
-}
-
-/* Input of dlt_internal.relation.  The text is a qualified name, or a number if it dangled. */
-Datum
-dlt_relation_in(PG_FUNCTION_ARGS)
-{
-	RangeVar *name = name_to_range_var(PG_GETARG_CSTRING(0));
-
-	PG_RETURN_OID(name->schemaname ? RangeVarGetRelid(name, NoLock, true) : InvalidOid);
-}
-
-Datum
-dlt_relation_out(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_CSTRING(relation_name(PG_GETARG_OID(0)));
 }

@@ -8,38 +8,84 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
-#include "utils/varlena.h"
 
+#include "catalog/event_row.h"
 #include "catalog/pipeline.h"
 #include "catalog/table.h"
 #include "catalog/update.h"
 #include "util/compat.h"
 
-enum
+static const char *const state_names[] = {"queued", "running", "completed", "failed", "cancelled"};
+
+static void
+load_state(Datum value, void *member)
 {
-	COL_ID,
-	COL_FINISHED_AT,
-	COL_STARTED_AT,
-	COL_ROLE,
-	COL_PIPELINE,
-	COL_SELECTOR,
-	COL_FULL_REFRESH,
-	COL_STATE,
-	COL_ERROR,
-	COL_IS_CONTINUOUS,
-	COL_ALLOW_LOSS,
-	COL_SELECTED_IDS,
-	COL_FULL_IDS
+	char *name = TextDatumGetCString(value);
+	UpdateState *state = member;
+
+	/* An unknown name counts as cancelled, so that nobody runs that update. */
+	*state = UPDATE_CANCELLED;
+	for (size_t i = 0; i < lengthof(state_names); i++)
+	{
+		if (strcmp(name, state_names[i]) == 0)
+			*state = (UpdateState) i;
+	}
+}
+
+static Datum
+store_state(const void *member)
+{
+	return CStringGetTextDatum(state_names[*(const UpdateState *) member]);
+}
+
+/* Datasets' ids are integers, but are stored as bigint. */
+static void
+load_ids(Datum array, void *member)
+{
+	int count;
+	const int64 *numbers = int64s_from_array(array, &count);
+	List **ids = member;
+
+	for (int i = 0; i < count; i++)
+		*ids = lappend_int(*ids, (int) numbers[i]);
+}
+
+static Datum
+store_ids(const void *member)
+{
+	List *ids = *(List *const *) member;
+	int64 *numbers = palloc(sizeof(int64) * list_length(ids));
+
+	foreach_int(id, ids)
+		numbers[foreach_current_index(id)] = id;
+	return int64s_to_array(numbers, list_length(ids));
+}
+
+static const ColumnCodec state_codec = {TEXTOID, sizeof(UpdateState), load_state, store_state};
+static const ColumnCodec ids_codec = {INT8ARRAYOID, sizeof(List *), load_ids, store_ids};
+
+static const CatalogColumn update_columns[] = {
+	{"id", COLUMN_INT64, MEMBER(Update, id)},
+	{"finished_at", COLUMN_TIME, MEMBER(Update, finished_at), NULLABLE},
+	{"started_at", COLUMN_TIME, MEMBER(Update, started_at), NULLABLE},
+	{"role", COLUMN_NAMED_OID, MEMBER(Update, role)},
+	{"pipeline", COLUMN_TEXT, MEMBER(Update, pipeline), NULLABLE},
+	{"selector", COLUMN_TEXT, MEMBER(Update, selector), NULLABLE},
+	{"full_refresh", COLUMN_BOOL, MEMBER(Update, full_refresh)},
+	{"state", COLUMN_CUSTOM, MEMBER(Update, state), .codec = &state_codec},
+	{"error", COLUMN_TEXT, MEMBER(Update, error), NULLABLE},
+	{"is_continuous", COLUMN_BOOL, MEMBER(Update, is_continuous)},
+	{"allow_loss", COLUMN_BOOL, MEMBER(Update, allow_loss)},
+	{"selected_ids", COLUMN_CUSTOM, MEMBER(Update, selected_ids), NULLABLE, .codec = &ids_codec},
+	{"full_ids", COLUMN_CUSTOM, MEMBER(Update, full_ids), NULLABLE, .codec = &ids_codec},
 };
 
-PG_FUNCTION_INFO_V1(dlt_role_in);
-PG_FUNCTION_INFO_V1(dlt_role_out);
-
-static const char *const state_names[] = {"queued", "running", "completed", "failed", "cancelled"};
+CatalogTable update_table = {"update", "update_pkey", ROWS_OF(Update, update_columns)};
 
 const char *
 update_state_name(UpdateState state)
@@ -47,7 +93,7 @@ update_state_name(UpdateState state)
 	return state_names[state];
 }
 
-/* For the current role.  The selector may be NULL.  Nothing is saved. */
+/* A new update for the current role, which is not yet saved.  The selector may be NULL. */
 Update *
 update_begin(const char *selector, bool full_refresh)
 {
@@ -61,7 +107,7 @@ update_begin(const char *selector, bool full_refresh)
 	return update;
 }
 
-/* This saves it. */
+/* Save an update as finished now.  The error may be NULL. */
 void
 update_end(Update *update, UpdateState state, const char *error)
 {
@@ -71,108 +117,42 @@ update_end(Update *update, UpdateState state, const char *error)
 	update_save(update);
 }
 
-static List *
-get_ids(const CatalogRow *row, int column)
+static Update *
+open_and_read(CatalogScan *scan, int64 id)
 {
-	int count;
-	const int64 *values = catalog_get_counts(row, column, &count);
-	List *ids = NIL;
-
-	for (int i = 0; i < count; i++)
-		ids = lappend_int(ids, (int) values[i]);
-	return ids;
-}
-
-static void
-set_ids(CatalogRow *row, int column, List *ids)
-{
-	int64 *values = palloc(sizeof(int64) * list_length(ids));
-
-	foreach_int(id, ids)
-		values[foreach_current_index(id)] = id;
-	catalog_set_counts(row, column, values, list_length(ids));
-}
-
-static bool
-open_one(CatalogScan *scan, int64 id)
-{
-	catalog_open(scan, "update", "update_pkey");
-	catalog_where(scan, COL_ID, Int64GetDatum(id));
-	return catalog_next(scan);
+	catalog_open(scan, &update_table, NULL);
+	catalog_where(scan, Int64GetDatum(id));
+	return catalog_next(scan, NULL) ? catalog_read(scan) : NULL;
 }
 
 void
 update_save(const Update *update)
 {
-	CatalogRow row = {0};
-	CatalogScan scan;
-
-	row.values[COL_ID] = Int64GetDatum(update->id);
-	catalog_set_nonzero(&row, COL_FINISHED_AT, update->finished_at);
-	catalog_set_nonzero(&row, COL_STARTED_AT, update->started_at);
-	row.values[COL_ROLE] = ObjectIdGetDatum(update->role);
-	catalog_set_text(&row, COL_PIPELINE, update->pipeline);
-	catalog_set_text(&row, COL_SELECTOR, update->selector);
-	row.values[COL_FULL_REFRESH] = BoolGetDatum(update->full_refresh);
-	catalog_set_text(&row, COL_STATE, state_names[update->state]);
-	catalog_set_text(&row, COL_ERROR, update->error);
-	row.values[COL_IS_CONTINUOUS] = BoolGetDatum(update->is_continuous);
-	row.values[COL_ALLOW_LOSS] = BoolGetDatum(update->allow_loss);
-	set_ids(&row, COL_SELECTED_IDS, update->selected_ids);
-	set_ids(&row, COL_FULL_IDS, update->full_ids);
-
-	(void) open_one(&scan, update->id);
-	catalog_save(&scan, &row);
-	catalog_close(&scan);
+	catalog_save(&update_table, update);
 }
 
-/* This does nothing unless the update has ended with another error. */
+/* Replace the error of an update that has ended with one. */
 void
 update_replace_error(int64 id, const char *error)
 {
 	CatalogScan scan;
+	Update *update = open_and_read(&scan, id);
 
-	if (open_one(&scan, id) && !scan.row.nulls[COL_ERROR] &&
-		strcmp(catalog_get_text(&scan.row, COL_ERROR), error) != 0)
+	if (update != NULL && update->error != NULL && strcmp(update->error, error) != 0)
 	{
-		catalog_set_text(&scan.row, COL_ERROR, error);
-		catalog_replace_unless_gone(&scan, &scan.row);
+		update->error = pstrdup(error);
+		catalog_replace_unless_gone(&scan, update);
 	}
 	catalog_close(&scan);
-}
-
-static Update *
-from_row(const CatalogRow *row)
-{
-	Update *update = palloc0(sizeof(Update));
-	const char *state = catalog_get_text(row, COL_STATE);
-
-	update->id = DatumGetInt64(row->values[COL_ID]);
-	update->finished_at = DatumGetTimestampTz(row->values[COL_FINISHED_AT]);
-	update->started_at = DatumGetTimestampTz(row->values[COL_STARTED_AT]);
-	update->role = DatumGetObjectId(row->values[COL_ROLE]);
-	update->pipeline = catalog_get_text(row, COL_PIPELINE);
-	update->selector = catalog_get_text(row, COL_SELECTOR);
-	update->full_refresh = DatumGetBool(row->values[COL_FULL_REFRESH]);
-	while (update->state < UPDATE_CANCELLED && strcmp(state, state_names[update->state]) != 0)
-		update->state++;
-	update->error = catalog_get_text(row, COL_ERROR);
-	update->is_continuous = DatumGetBool(row->values[COL_IS_CONTINUOUS]);
-	update->allow_loss = DatumGetBool(row->values[COL_ALLOW_LOSS]);
-	update->selected_ids = get_ids(row, COL_SELECTED_IDS);
-	update->full_ids = get_ids(row, COL_FULL_IDS);
-	return update;
 }
 
 /* NULL if there is none.  Unless it is NULL, is_uncommitted tells whether we wrote it ourselves. */
 Update *
 update_get(int64 id, bool *is_uncommitted)
 {
-	Update *update = NULL;
 	CatalogScan scan;
+	Update *update = open_and_read(&scan, id);
 
-	if (open_one(&scan, id))
-		update = from_row(&scan.row);
 	if (update != NULL && is_uncommitted != NULL)
 		*is_uncommitted =
 			TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(scan.tuple->t_data));
@@ -180,23 +160,23 @@ update_get(int64 id, bool *is_uncommitted)
 	return update;
 }
 
-/* Those that run, and then those that are queued; each in the order they were started. */
+static List *
+list_in_state(UpdateState state)
+{
+	CatalogScan scan;
+
+	catalog_open(&scan, &update_table, "update_state_idx");
+	catalog_where(&scan, CStringGetTextDatum(state_names[state]));
+	return catalog_fetch_all(&scan);
+}
+
+/* The running updates, and then the queued ones; each in the order they were started. */
 List *
 update_list_active(void)
 {
-	List *updates = NIL;
+	List *running = list_in_state(UPDATE_RUNNING);
 
-	for (int state = UPDATE_RUNNING; state >= UPDATE_QUEUED; state--)
-	{
-		CatalogScan scan;
-
-		catalog_open(&scan, "update", "update_state_idx");
-		catalog_where(&scan, COL_STATE, CStringGetTextDatum(state_names[state]));
-		while (catalog_next(&scan))
-			updates = lappend(updates, from_row(&scan.row));
-		catalog_close(&scan);
-	}
-	return updates;
+	return list_concat(running, list_in_state(UPDATE_QUEUED));
 }
 
 /* Is the dataset one that a background update was started for, rather than just upstream of one? */
@@ -240,25 +220,4 @@ update_check_role(const Update *update)
 			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 			errmsg("role \"%s\" owns no dataset of pipeline \"%s\"", role, update->pipeline),
 			errhint("Drop the pipeline, and declare or start it as the owner of its datasets."));
-}
-
-/* Input of dlt_internal.role.  The text is an identifier, or "-" for a role that was dropped. */
-Datum
-dlt_role_in(PG_FUNCTION_ARGS)
-{
-	char *text = pstrdup(PG_GETARG_CSTRING(0));
-	List *names;
-
-	if (strcmp(text, "-") == 0 || !SplitIdentifierString(text, '.', &names) ||
-		list_length(names) != 1)
-		PG_RETURN_OID(InvalidOid);
-	PG_RETURN_OID(get_role_oid(linitial(names), true));
-}
-
-Datum
-dlt_role_out(PG_FUNCTION_ARGS)
-{
-	const char *name = GetUserNameFromId(PG_GETARG_OID(0), true);
-
-	PG_RETURN_CSTRING(pstrdup(name ? quote_identifier(name) : "-"));
 }
