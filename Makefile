@@ -23,8 +23,8 @@ SCRIPT_PIECES = $(addprefix $(top)src/, \
 	util/util.sql catalog/catalog.sql catalog/files.sql catalog/conventions.sql catalog/offsets.sql \
 	catalog/feeds.sql capture/capture.sql kafka/kafka.sql source/source.sql source/files/files.sql \
 	ivm/ivm.sql pipeline/functions.sql pipeline/views.sql source/files/views.sql \
-	source/kafka/views.sql define/define.sql define/demux.sql refresh/refresh.sql script/script.sql \
-	worker/worker.sql define/events.sql catalog/grants.sql)
+	source/kafka/views.sql define/define.sql define/demux.sql demux/demux.sql refresh/refresh.sql \
+	script/script.sql worker/worker.sql define/events.sql catalog/grants.sql)
 DATA_built = dlt--$(DLT_VERSION).sql
 
 # The scripts of ALTER EXTENSION, each named dlt--FROM--TO.sql.

@@ -104,14 +104,14 @@ definition_load(const char *name)
 	return view_query(find_view(name));
 }
 
-/* The relations that the query names are not locked, so it must not be planned or deparsed. */
+/* Like definition_load(), but the relations are not locked, so do not plan or deparse the query. */
 Query *
 definition_peek(const char *name)
 {
 	return copy_view_query(find_view(name));
 }
 
-/* With a second range table entry, columns are qualified on every server version. */
+/* A query as SQL, for comparing.  A second range table entry has every server qualify columns. */
 static char *
 canonical_text(const Query *query)
 {
@@ -137,7 +137,7 @@ definition_equals(const char *name, const Query *query)
 		   definition_same(definition_load(name), query);
 }
 
-/* The name may be NULL, and the view gone. */
+/* Drop a stored query.  The name may be NULL, and the view gone. */
 void
 definition_drop(const char *name)
 {
@@ -191,7 +191,9 @@ definition_find_usurper(const char *name, List *input_names)
 {
 	List *relids = definition_relations(internal_relation(name));
 
-	for (int i = 0; relids != NIL && i < list_length(input_names); i += 2)
+	if (relids == NIL)
+		return InvalidOid;
+	for (int i = 0; i < list_length(input_names); i += 2)
 	{
 		Oid relid = get_relname_relid(list_nth(input_names, i + 1),
 									  get_namespace_oid(list_nth(input_names, i), true));

@@ -75,7 +75,10 @@ start_at_commit(void)
 	is_registered = is_wanted = true;
 }
 
-/* A flow has read a topic that is reported on. */
+/*
+ * Call when a flow has read a topic that is reported on.  A report follows the commit if one is
+ * due.
+ */
 void
 reporter_note_reading(bool is_continuous, bool has_moved)
 {

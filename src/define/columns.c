@@ -65,8 +65,10 @@ columns_resolve_sortable(List *names, TupleDesc desc, const char *argument)
 }
 
 /*
- * A domain gives way to its base type.  An outer join, a truncate in CHANGES or a later constraint
- * would otherwise leave values in the table that a restore refuses.
+ * The columns that a flow with this query fills.
+ *
+ * Each domain is replaced by its base type.  An outer join, a truncate in CHANGES or a later
+ * constraint would otherwise leave values in the table that a restore refuses.
  */
 static TupleDesc
 filled_by(const Flow *flow, const Query *query)
@@ -82,7 +84,10 @@ filled_by(const Flow *flow, const Query *query)
 	return desc;
 }
 
-/* After a partial restore, a stored query may be missing. */
+/*
+ * Like filled_by(), for a stored flow.  No columns if it is NULL, or if a restore left its query
+ * out.
+ */
 static TupleDesc
 filled_by_stored(const Flow *flow)
 {
@@ -99,6 +104,12 @@ has_same_type(TupleDesc a, TupleDesc b, const char *name)
 						   TupleDescAttr(b, column_index(b, name)));
 }
 
+/*
+ * The Columns of a streaming table that declares none, once one of its flows gives these.
+ *
+ * A column that only the old flow filled follows the new one: it takes the new type, or goes.  Any
+ * other column stays as it is.  New columns are added only with may_add, or to a table without any.
+ */
 static List *
 infer_for_streaming_table(TupleDesc table, TupleDesc given, const Flow *old_flow, List *other_flows,
 						  bool may_add)
@@ -121,7 +132,9 @@ infer_for_streaming_table(TupleDesc table, TupleDesc given, const Flow *old_flow
 			wanted = lappend(
 				wanted, column_from_attribute(TupleDescAttr(table, column_index(table, name))));
 	}
-	for (int i = 0; (may_add || column_names(table) == NIL) && i < given->natts; i++)
+	if (!may_add && column_names(table) != NIL)
+		return wanted;
+	for (int i = 0; i < given->natts; i++)
 	{
 		if (column_index(table, NameStr(TupleDescAttr(given, i)->attname)) < 0)
 			wanted = lappend(wanted, column_from_attribute(TupleDescAttr(given, i)));
@@ -167,9 +180,9 @@ merge_widest(List *descs)
 }
 
 /*
- * Does a column of the table stay as it is?  It does while a flow gives it that type, and while
- * none has changed its mind about it or newly gives more than it holds.  The lists have what each
- * flow gave and what it gives.
+ * Does a column of the table keep its type?  It does if some flow gives it that type.  Otherwise it
+ * does unless a flow has changed or dropped that column, or newly gives it a wider type.  olds and
+ * news have each flow's former and present columns.
  */
 static bool
 is_settled(TupleDesc table, const char *name, List *olds, List *news)
@@ -206,11 +219,13 @@ columns_of_requests(const Dataset *dataset, List *requests)
 
 	foreach_ptr(Request, request, requests)
 	{
-		olds = lappend(olds, filled_by_stored(define_find_flow(dataset, request)));
+		olds = lappend(olds, filled_by_stored(request_find_flow(dataset, request)));
 		news = lappend(news, columns_of_request(request));
 	}
 	given = merge_widest(news);
-	foreach_ptr(char, name, dataset ? column_names(table) : NIL)
+	if (dataset == NULL)
+		return columns_merge(shape, given);
+	foreach_ptr(char, name, column_names(table))
 	{
 		TupleDesc from = is_settled(table, name, olds, news) ? table : given;
 
@@ -222,7 +237,10 @@ columns_of_requests(const Dataset *dataset, List *requests)
 	return columns_merge(shape, given);
 }
 
-/* flow is the requested one or NULL, and old_flow the one that it replaces or NULL. */
+/*
+ * Work out how the table must be altered for a request.  flow is the requested one or NULL, and
+ * old_flow the one that it replaces or NULL.
+ */
 Reshape *
 columns_plan(Dataset *dataset, const Request *request, const Flow *flow, const Flow *old_flow,
 			 List *other_flows, bool changes_kind)

@@ -4,7 +4,7 @@
 #ifndef DLT_COLUMNS_H
 #define DLT_COLUMNS_H
 
-#include "define/define.h"
+#include "define/request.h"
 #include "define/reshape.h"
 
 extern List *columns_resolve(List *names, TupleDesc desc, const char *argument);

@@ -20,7 +20,7 @@
 #include "catalog/provenance.h"
 #include "define/dropped.h"
 #include "define/guard.h"
-#include "define/partitioned.h"
+#include "define/partitions.h"
 #include "define/servers.h"
 #include "ivm/step/state.h"
 #include "shmem/wake.h"
@@ -33,6 +33,7 @@
 
 PG_FUNCTION_INFO_V1(dlt_follow_ddl);
 
+/* Refuse a command on a dataset.  This does nothing if the dataset is NULL. */
 static void
 refuse(const Dataset *dataset, const char *what)
 {
@@ -42,20 +43,30 @@ refuse(const Dataset *dataset, const char *what)
 				errhint("Change a dataset by defining it again."));
 }
 
-/* A write through a parent, or to a child, would get past both the guard and the flows. */
+/*
+ * A table may have gained a parent.  Refuse that if a dataset is involved, since a write through a
+ * parent or to a child would get past the guard and the flows.  Only a partitioned streaming table
+ * may gain partitions.
+ */
 static void
 follow_new_parent(Oid relid)
 {
 	List *ancestors = member_ancestors(relid);
 
-	foreach_oid(ancestor, list_length(ancestors) > 1 ? ancestors : NIL)
+	/* The list includes the table itself. */
+	if (list_length(ancestors) == 1)
+	{
+		follow_membership(relid);
+		return;
+	}
+	foreach_oid(ancestor, ancestors)
 	{
 		const Dataset *dataset = dataset_by_relid(ancestor);
 
 		if (dataset != NULL && ancestor != relid && dataset->kind == DATASET_APPEND &&
 			get_rel_relkind(ancestor) == RELKIND_PARTITIONED_TABLE)
 		{
-			partitioned_admit(dataset, relid);
+			partitions_admit(dataset, relid);
 			if (!relation_is_empty(relid))
 				provenance_note_user(dataset->id);
 		}
@@ -77,13 +88,17 @@ after_create(void)
 static void
 after_subcommand(Oid relid, const Dataset *dataset, const AlterTableCmd *command, bool is_only)
 {
-	foreach_oid(member, command->subtype == AT_SetExpression ? member_list(relid) : NIL)
-		follow_rewrite(member, true);
+	if (command->subtype == AT_SetExpression)
+	{
+		foreach_oid(member, member_list(relid))
+			follow_rewrite(member, true);
+	}
 
 	switch (command->subtype)
 	{
 		case AT_AddColumn:
-			refuse(dataset && dataset->kind != DATASET_APPEND ? dataset : NULL, "add a column to");
+			if (dataset != NULL && dataset->kind != DATASET_APPEND)
+				refuse(dataset, "add a column to");
 			follow_altered_columns(relid);
 			break;
 		case AT_DropColumn:
@@ -117,11 +132,11 @@ after_subcommand(Oid relid, const Dataset *dataset, const AlterTableCmd *command
 			if (dataset == NULL)
 				break;
 			states_follow_dataset(dataset);
-			partitioned_follow_owner(dataset);
+			partitions_follow_owner(dataset);
 			break;
 		case AT_ReplicaIdentity:
 			if (dataset != NULL && !is_only)
-				partitioned_follow_identity(dataset);
+				partitions_follow_identity(dataset);
 			break;
 		case AT_EnableTrig:
 		case AT_EnableReplicaTrig:
@@ -161,7 +176,7 @@ refuse_reserved_trigger(const char *name)
 				errmsg("trigger name \"%s\" is reserved for dlt", name));
 }
 
-/* A restore creates ours by this command, as a superuser. */
+/* Refuse our reserved names, except in a restore, where a superuser creates our triggers. */
 static void
 after_create_trigger(const CreateTrigStmt *statement)
 {
@@ -186,7 +201,7 @@ after_set_schema(void)
 	const Dataset *dataset = altered_dataset();
 
 	if (dataset != NULL)
-		partitioned_follow_schema(dataset);
+		partitions_follow_schema(dataset);
 }
 
 static void
@@ -195,22 +210,32 @@ after_rename(const RenameStmt *statement)
 	const Dataset *dataset;
 	Oid relid;
 
-	if (statement->renameType == OBJECT_TABLE && (dataset = altered_dataset()) != NULL)
-		partitioned_follow_name(dataset, statement->relation->relname);
-	else if (statement->renameType == OBJECT_TRIGGER)
+	switch (statement->renameType)
 	{
-		refuse_reserved_trigger(statement->subname);
-		refuse_reserved_trigger(statement->newname);
-	}
-	else if (statement->renameType == OBJECT_FOREIGN_SERVER)
-		servers_follow_rename(strVal(statement->object));
-	else if (statement->renameType == OBJECT_ATTRIBUTE)
-		follow_renamed_column(InvalidOid, statement->subname, statement->newname);
-	else if (statement->renameType == OBJECT_COLUMN &&
-			 OidIsValid(relid = RangeVarGetRelid(statement->relation, NoLock, true)))
-	{
-		refuse(dataset_by_relid(relid), "rename a column of");
-		follow_renamed_column(relid, statement->subname, statement->newname);
+		case OBJECT_TABLE:
+			dataset = altered_dataset();
+			if (dataset != NULL)
+				partitions_follow_name(dataset, statement->relation->relname);
+			break;
+		case OBJECT_TRIGGER:
+			refuse_reserved_trigger(statement->subname);
+			refuse_reserved_trigger(statement->newname);
+			break;
+		case OBJECT_FOREIGN_SERVER:
+			servers_follow_rename(strVal(statement->object));
+			break;
+		case OBJECT_ATTRIBUTE:
+			follow_renamed_column(InvalidOid, statement->subname, statement->newname);
+			break;
+		case OBJECT_COLUMN:
+			relid = RangeVarGetRelid(statement->relation, NoLock, true);
+			if (!OidIsValid(relid))
+				break;
+			refuse(dataset_by_relid(relid), "rename a column of");
+			follow_renamed_column(relid, statement->subname, statement->newname);
+			break;
+		default:
+			break;
 	}
 }
 
@@ -254,14 +279,20 @@ before_drop_table(const DropStmt *statement)
 		dropped_announce(dataset_by_relid(relid), true);
 		datasets = lappend_oid(datasets, relid);
 	}
-	foreach_oid(relid, names_partition ? NIL : datasets)
-		partitioned_before_drop(relid);
+
+	/* The command would fail if a partition that it names were gone. */
+	if (names_partition)
+		return;
+	foreach_oid(relid, datasets)
+		partitions_before_drop(relid);
 }
 
 static void
 before_drop_schema(const DropStmt *statement)
 {
-	foreach_ptr(Dataset, dataset, statement->behavior == DROP_CASCADE ? dataset_all() : NIL)
+	if (statement->behavior != DROP_CASCADE)
+		return;
+	foreach_ptr(Dataset, dataset, dataset_all())
 	{
 		char *schema = get_namespace_name(get_rel_namespace(dataset->relid));
 
@@ -269,7 +300,7 @@ before_drop_schema(const DropStmt *statement)
 			continue;
 		dropped_announce(dataset, false);
 		if (relation_is_owned(dataset->relid))
-			partitioned_before_drop(dataset->relid);
+			partitions_before_drop(dataset->relid);
 	}
 }
 

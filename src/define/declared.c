@@ -101,12 +101,25 @@ sort_out_constraint(ParseState *state, Declared *declared, Column *column, Const
 	*list = lappend(*list, constraint);
 }
 
+/* The integer type that a name such as "bigserial" stands for, or InvalidOid. */
+static Oid
+serial_type(List *name)
+{
+	if (list_length(name) != 1)
+		return InvalidOid;
+	for (size_t i = 0; i < lengthof(serial_types); i++)
+	{
+		if (strcmp(strVal(linitial(name)), serial_types[i].name) == 0)
+			return serial_types[i].type;
+	}
+	return InvalidOid;
+}
+
 static void
 add_column(ParseState *state, Declared *declared, ColumnDef *definition, bool resolve_types)
 {
 	Column *column = palloc0(sizeof(Column));
 	List *constraints = definition->constraints;
-	List *type_name = definition->typeName->names;
 
 	if (column_find(declared->columns, definition->colname) != NULL)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
@@ -118,13 +131,9 @@ add_column(ParseState *state, Declared *declared, ColumnDef *definition, bool re
 	definition->constraints = NIL;
 	foreach_node(Constraint, constraint, constraints)
 		sort_out_constraint(state, declared, column, constraint);
-	for (size_t i = 0; list_length(type_name) == 1 && i < lengthof(serial_types); i++)
-	{
-		if (strcmp(strVal(linitial(type_name)), serial_types[i].name) != 0)
-			continue;
-		column->type = serial_types[i].type;
+	column->type = serial_type(definition->typeName->names);
+	if (OidIsValid(column->type))
 		column->automatic = lappend(column->automatic, makeString("serial"));
-	}
 	if (resolve_types && !OidIsValid(column->type))
 	{
 		typenameTypeIdAndMod(state, definition->typeName, &column->type, &column->typmod);
@@ -151,7 +160,10 @@ parse_elements(const Declared *declared)
 	return create->tableElts;
 }
 
-/* The text may be NULL.  An old declaration's types need not exist any more. */
+/*
+ * Parse a list of columns, which may be NULL.  Do not resolve the types of an old declaration,
+ * since they need not exist any more.
+ */
 Declared *
 declared_parse(const char *text, bool resolve_types)
 {

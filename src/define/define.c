@@ -1,48 +1,39 @@
 /*
- * Defining and redefining datasets.
+ * Defining and redefining streaming tables and materialized views.
  *
  * A definition says how things should be, and we make the least change that gets there.  Nothing
  * is loaded, and nothing that a refresh could not bring back is lost unless reset says so.
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
-#include "commands/comment.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/access.h"
 #include "catalog/definition.h"
-#include "catalog/event.h"
 #include "define/columns.h"
+#include "define/common.h"
 #include "define/define.h"
 #include "define/drop.h"
 #include "define/expect.h"
 #include "define/guard.h"
 #include "define/keyed.h"
-#include "define/lost.h"
 #include "define/partitioned.h"
 #include "define/reset.h"
 #include "define/reshape.h"
 #include "define/swap.h"
-#include "ivm/output.h"
 #include "ivm/plan/indexes.h"
-#include "pipeline/access.h"
-#include "pipeline/graph.h"
 #include "pipeline/loss.h"
 #include "pipeline/membership.h"
-#include "pipeline/plan.h"
-#include "pipeline/sharing.h"
 #include "source/deletes.h"
 #include "source/kafka/call.h"
-#include "source/kafka/seek.h"
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/names.h"
-#include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/walk.h"
 #include "write/checker.h"
+#include "write/target.h"
 
 typedef struct Definer
 {
@@ -56,84 +47,10 @@ typedef struct Definer
 	List *other_flows;
 	Flow *flow;			   /* NULL if there is no query */
 	KeyedDraft *keyed;	   /* NULL unless that flow is one of apply_changes */
-	const char *other_way; /* than a reset, as a sentence; or NULL */
+	const char *other_way; /* a hint at an alternative to a reset, or NULL */
 } Definer;
 
-/* A new dataset, not yet saved.  The shape is what follows the name in CREATE TABLE. */
-Dataset *
-define_create_table(RangeVar *name, DatasetKind kind, const char *shape)
-{
-	Oid schema;
-	Oid relid;
-
-	if (name->schemaname != NULL && strcmp(name->schemaname, "pg_temp") != 0 &&
-		!OidIsValid(get_namespace_oid(name->schemaname, true)))
-		ddl_run_sql("CREATE SCHEMA %s", quote_identifier(name->schemaname));
-	schema = RangeVarGetCreationNamespace(name);
-	if (isAnyTempNamespace(schema) || schema == internal_schema())
-		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-				errmsg("cannot create dataset \"%s\" in a temporary or internal schema",
-					   name->relname));
-	if (OidIsValid(relid = get_relname_relid(name->relname, schema)))
-		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
-				errmsg("relation %s already exists, and is not a dataset", relation_name(relid)),
-				errhint("Choose another name, or drop it first."));
-	ddl_run_sql("CREATE TABLE %s %s",
-				quote_qualified_identifier(get_namespace_name(schema), name->relname), shape);
-	return dataset_new(get_relname_relid(name->relname, schema), kind);
-}
-
-/* NULL if there is no such dataset.  This takes no lock. */
-Dataset *
-define_find(const RangeVar *name)
-{
-	Oid relid = RangeVarGetRelid(name, NoLock, true);
-
-	return OidIsValid(relid) ? dataset_by_relid(relid) : NULL;
-}
-
-/* Set those of the two that are not NULL, and return whether the dataset has to be saved. */
-bool
-define_label(Dataset *dataset, const char *comment, char *pipeline)
-{
-	bool has_moved = pipeline != NULL && !string_equal(pipeline, dataset->pipeline);
-
-	dataset->pipeline = has_moved ? pipeline : dataset->pipeline;
-	if (comment != NULL &&
-		!string_equal(comment, GetComment(dataset->relid, RelationRelationId, 0)))
-		CreateComments(dataset->relid, RelationRelationId, 0, comment);
-	return has_moved;
-}
-
-static bool
-replaces(const Request *request, const Flow *flow)
-{
-	return request->flow_name ? strcmp(flow->name, request->flow_name) == 0 : flow->is_default;
-}
-
-/* The flow that a request would replace, or NULL.  The dataset may be NULL. */
-Flow *
-define_find_flow(const Dataset *dataset, const Request *request)
-{
-	foreach_ptr(Flow, flow, dataset ? flow_list(dataset->id) : NIL)
-	{
-		if (replaces(request, flow))
-			return flow;
-	}
-	return NULL;
-}
-
-/* The name of the stored query that a request would replace, or NULL.  This takes no lock. */
-char *
-define_find_previous(const Request *request)
-{
-	Oid relid = RangeVarGetRelid(name_to_range_var(request->name), NoLock, true);
-	const Flow *flow =
-		define_find_flow(relation_is_owned(relid) ? dataset_by_relid(relid) : NULL, request);
-
-	return flow ? flow->definition : NULL;
-}
-
+/* Lock the dataset or create its table, and tell the flow that is replaced from the others. */
 static void
 open_dataset(Definer *self)
 {
@@ -157,11 +74,12 @@ open_dataset(Definer *self)
 				   dataset_kind_name(self->dataset->kind)),
 			errhint("Only a streaming table that is not kept by apply_changes takes such flows."));
 
+	/* A change of kind drops all flows. */
+	if (self->changes_kind)
+		return;
 	foreach_ptr(Flow, flow, flow_list(self->dataset->id))
 	{
-		if (self->changes_kind)
-			continue;
-		if (request->query != NULL && replaces(request, flow))
+		if (request->query != NULL && request_replaces(request, flow))
 			self->old_flow = flow;
 		else
 			self->other_flows = lappend(self->other_flows, flow);
@@ -198,6 +116,7 @@ set_options(Definer *self)
 						 before.clusters_for_readers != dataset->clusters_for_readers;
 }
 
+/* The kind of flow that the request asks for.  It is an error if the query does not suit that. */
 static FlowKind
 flow_kind(const Definer *self)
 {
@@ -227,10 +146,11 @@ flow_kind(const Definer *self)
 				errmsg("the query of streaming table %s reads no stream", self->dataset->name),
 				errhint("Read a table as STREAM(name), or define a materialized view; to load rows "
 						"once, use dlt.append_flow(..., once => true)."));
-	return request->kind == DATASET_VIEW  ? FLOW_VIEW :
-		   request->kind == DATASET_KEYED ? FLOW_APPLY_CHANGES :
-		   is_once						  ? FLOW_ONCE :
-											FLOW_APPEND;
+	if (request->kind == DATASET_VIEW)
+		return FLOW_VIEW;
+	if (request->kind == DATASET_KEYED)
+		return FLOW_APPLY_CHANGES;
+	return is_once ? FLOW_ONCE : FLOW_APPEND;
 }
 
 /* Work out the flow as it is to be, without storing it. */
@@ -316,6 +236,10 @@ find_loss(const Definer *self)
 						  list_make1(unconstify(Request *, self->request)));
 }
 
+/*
+ * Empty the table, so that a change can be made which the stored rows do not survive; or refuse,
+ * unless the request allows that.  loss says what the change would do, as a phrase.
+ */
 static void
 reset(Definer *self, const Reshape *reshape, const char *loss)
 {
@@ -347,7 +271,7 @@ reset(Definer *self, const Reshape *reshape, const char *loss)
 	foreach_ptr(Flow, flow, flow_list(dataset->id))
 	{
 		if (self->changes_kind ||
-			(self->request->precedes_all_others && !replaces(self->request, flow)))
+			(self->request->precedes_all_others && !request_replaces(self->request, flow)))
 			drop_flow(flow);
 	}
 	if (self->flow != NULL)
@@ -381,6 +305,9 @@ store_flow(Definer *self)
 		self->dataset->signature = NULL;
 	}
 	flow->input_names = definition_input_names(flow->definition);
+
+	/* A new flow has no stored query yet, and so always counts as changed. */
+	Assert(is_changed || old != NULL);
 	if (is_changed || !strings_equal(flow->input_names, old->input_names) ||
 		flow->kind != old->kind || strcmp(flow->query, old->query) != 0 ||
 		!string_equal(flow->apply_as_deletes, old->apply_as_deletes) ||
@@ -395,40 +322,8 @@ store_flow(Definer *self)
 }
 
 /*
- * Finish any change to a locked dataset's definition: check that it can run as it now stands, set
- * its readers, and save it.  The caller acts as its owner.
+ * Alter the table as planned.  With starts_afresh it is empty, and its internal state is dropped.
  */
-void
-define_settle(Dataset *dataset)
-{
-	List *flows;
-
-	if (dataset->lost != NULL)
-		lost_settle(dataset);
-	plan_redefine(dataset);
-	(void) graph_with_upstream(list_make1(dataset));
-	flows = plan_build(dataset);
-	foreach_ptr(FlowPlan, plan, flows)
-	{
-		const char *why = plan->view ? plan->view->why_not_incremental : NULL;
-
-		if (why != NULL &&
-			(dataset->policy == POLICY_INCREMENTAL || dataset->policy == POLICY_STRICT))
-			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("materialized view %s cannot be incremental, because %s", dataset->name,
-						   why),
-					errhint("Change the query, or use refresh_policy => 'auto'."));
-		if (plan->view != NULL)
-			target_drop_other_indexes(dataset->relid, view_target(dataset, plan->view));
-		if (plan->view != NULL)
-			indexes_create_on_datasets(plan->view, dataset->owner, true);
-		kafka_pin_latest(dataset, plan->flow, plan->kafka_streams);
-	}
-	sharing_refuse_unsure_deletes(dataset, flows);
-	plan_set_readers(dataset, flows);
-	plan_invalidate(dataset);
-}
-
 static void
 reshape_table(Definer *self, Reshape *reshape, bool starts_afresh)
 {
@@ -461,6 +356,10 @@ reshape_table(Definer *self, Reshape *reshape, bool starts_afresh)
 	self->has_changed = true;
 }
 
+/*
+ * Make the least change that turns the dataset into what is requested.  The caller holds the
+ * dataset's lock, and acts as its owner.
+ */
 static void
 redefine(Definer *self)
 {
@@ -474,7 +373,10 @@ redefine(Definer *self)
 	set_options(self);
 	if (self->request->query != NULL)
 		draft_flow(self);
-	if ((loss = describe_loss(self)) == NULL)
+
+	/* Plan the change, and find out whether the stored rows can stay. */
+	loss = describe_loss(self);
+	if (loss == NULL)
 		loss = describe_obstacle(self);
 	reshape = columns_plan(dataset, self->request, self->flow, self->old_flow, self->other_flows,
 						   self->changes_kind);
@@ -489,6 +391,8 @@ redefine(Definer *self)
 		reshape_create_if_wide(reshape, self->request->comment);
 	if (loss == NULL && self->request->kind != DATASET_VIEW)
 		loss = reshape_describe_loss(reshape);
+
+	/* Make it. */
 	if (loss != NULL)
 		reset(self, reshape, loss);
 	else if (self->old_flow != NULL)
@@ -501,24 +405,20 @@ redefine(Definer *self)
 	if (!self->has_changed)
 		return;
 
+	/* Bring up to date what depends on the columns and flows. */
 	columns_check_flows(dataset);
 	if (dataset->kind == DATASET_KEYED)
+	{
 		keyed_settle(dataset);
-	if (dataset->kind == DATASET_KEYED && self->has_swapped)
-		keyed_follow_swap(dataset);
+		if (self->has_swapped)
+			keyed_follow_swap(dataset);
+	}
 	indexes_create_clustering(dataset);
 	expect_rebind_all(dataset);
 	define_settle(dataset);
 }
 
-/* Add the event of a definition.  The change is told unless the dataset is new. */
-void
-define_record(const Dataset *dataset, bool is_new, const char *change)
-{
-	event_add(NULL, dataset, "info", is_new ? "created" : "changed",
-			  is_new ? "the dataset was created" : change, NULL);
-}
-
+/* Create or change a dataset, and return its table.  The dataset stays locked until commit. */
 Oid
 define_dataset(const Request *request)
 {

@@ -1,83 +1,11 @@
 /*
- * Defining and redefining datasets.
+ * Defining and redefining streaming tables and materialized views.
  */
-#ifndef DLT_DEFINE_H
-#define DLT_DEFINE_H
+#ifndef DLT_DEFINE_DEFINE_H
+#define DLT_DEFINE_DEFINE_H
 
-#include "access/tupdesc.h"
-#include "nodes/parsenodes.h"
+#include "define/request.h"
 
-#include "catalog/dataset.h"
-#include "catalog/flow.h"
-#include "util/args.h"
-
-/* Why a change cannot be made unless the table is reset. */
-typedef struct Obstacle
-{
-	char *change;		   /* what it would do, as a phrase */
-	const char *other_way; /* a sentence for the hint, or NULL */
-	bool is_accepted;	   /* keep_rows has taken that other way */
-} Obstacle;
-
-/* One call of a defining function.  What is NULL, 0 or unset keeps its value. */
-typedef struct Request
-{
-	const char *name;
-	DatasetKind kind;
-	bool must_exist;
-	const char *columns;
-	const char *partition_by;
-	const char *how_to_reset; /* for hints; NULL for "add reset => true" */
-	const char *how_to_keep;  /* the same for "add keep_rows => true" */
-	const char *comment;
-	char *pipeline;
-	Choice allow_reset;
-	bool reset;
-	bool allow_loss;
-	bool keep_rows;
-	RefreshPolicy policy;
-	bool sets_cluster_by;
-	List *cluster_by;
-	bool clusters_for_readers;
-
-	/* From a caller that defines all of the table's flows, one request after another. */
-	TupleDesc shape;		  /* the columns that they need, in case none are declared */
-	bool precedes_all_others; /* so a reset may drop those as they now stand */
-	List *order;			  /* the names of those, as a new table would have them */
-	Obstacle *obstacle;		  /* to all of them together, or NULL */
-	const char *loss;		  /* what a reset would have lost before the first of them, or NULL */
-
-	/* The flow, if there is a query.  Without a name it is the dataset's default one. */
-	char *flow_name;
-	char *query_text;
-	Query *query;
-	Choice once;
-
-	/* apply_changes */
-	bool takes_snapshots;
-	List *keys;
-	char *sequence_by; /* or the snapshots' version */
-	char *apply_as_deletes;
-	char *apply_as_truncates;
-	Choice ignore_null_updates;
-	bool sets_tests; /* the two apply_as, even if they are NULL */
-	bool sets_column_lists;
-	List *column_list;
-	List *except_column_list;
-	int scd_type;
-	bool sets_track_lists;
-	List *track_list;
-	List *track_except_list;
-} Request;
-
-extern Dataset *define_find(const RangeVar *name);
-extern Dataset *define_create_table(RangeVar *name, DatasetKind kind, const char *shape);
-extern bool define_label(Dataset *dataset, const char *comment, char *pipeline);
-
-extern Flow *define_find_flow(const Dataset *dataset, const Request *request);
-extern char *define_find_previous(const Request *request);
 extern Oid define_dataset(const Request *request);
-extern void define_record(const Dataset *dataset, bool is_new, const char *change);
-extern void define_settle(Dataset *dataset);
 
 #endif

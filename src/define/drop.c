@@ -7,6 +7,7 @@
 #include "storage/lmgr.h"
 
 #include "capture/readers.h"
+#include "catalog/access.h"
 #include "catalog/convention.h"
 #include "catalog/definition.h"
 #include "catalog/era.h"
@@ -22,10 +23,9 @@
 #include "cdc/ledger.h"
 #include "define/drop.h"
 #include "define/lost.h"
-#include "define/partitioned.h"
+#include "define/partitions.h"
 #include "define/swap.h"
 #include "ivm/step/state.h"
-#include "pipeline/access.h"
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"
 #include "shmem/wake.h"
@@ -41,7 +41,7 @@
 CHECKED_FUNCTION_INFO_V1(dlt_drop);
 CHECKED_FUNCTION_INFO_V1(dlt_drop_flow);
 
-/* Forget how far it has read its tables, files and topics. */
+/* Forget how far a flow has read its tables, files and topics. */
 void
 drop_position(const Flow *flow)
 {
@@ -103,7 +103,7 @@ drop_from_catalog(const Dataset *dataset)
 	wake_for_definitions();
 }
 
-/* As with any cascade, it does not matter whose table this is. */
+/* Drop a dataset with its table.  The caller has checked rights, or is following a cascade. */
 void
 drop_table(const Dataset *dataset, bool cascade)
 {
@@ -111,13 +111,13 @@ drop_table(const Dataset *dataset, bool cascade)
 
 	LockRelationOid(dataset->relid, AccessExclusiveLock);
 	drop_from_catalog(dataset);
-	partitioned_before_drop(dataset->relid);
+	partitions_before_drop(dataset->relid);
 	role_enter_internal(&saved);
 	ddl_run_sql("DROP TABLE %s%s", relation_name(dataset->relid), cascade ? " CASCADE" : "");
 	role_leave(&saved);
 }
 
-/* The readers of datasets that a restore left out would hold their logs for ever. */
+/* Forget the datasets that a restore left out, whose readers would hold their logs for ever. */
 void
 drop_dangling_datasets(void)
 {
@@ -158,7 +158,10 @@ dlt_drop(PG_FUNCTION_ARGS)
 	{
 		Dataset *reader = list_nth(readers, i);
 
-		if (!relation_is_owned(reader->relid) || (reader = dataset_lock(reader)) == NULL)
+		if (!relation_is_owned(reader->relid))
+			continue;
+		reader = dataset_lock(reader);
+		if (reader == NULL)
 			continue;
 		ereport(NOTICE, errmsg("drop cascades to dataset %s", reader->name));
 		drop_and_record(reader, true);

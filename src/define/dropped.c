@@ -131,7 +131,7 @@ report(Dataset *dataset, const char *message)
 	plan_redefine(dataset);
 }
 
-/* The event is the dataset's owner's, who could not see it otherwise once the dataset is gone. */
+/* Record a drop under the dataset's owner, who could not otherwise see the event afterwards. */
 static void
 record_drop(const Dataset *dataset, const char *how)
 {
@@ -160,13 +160,25 @@ dropped_announce(const Dataset *dataset, bool is_named)
 		record_drop(dataset, is_named ? NULL : BY_CASCADE);
 }
 
-/* Without a cascade, the user has not agreed to lose any table. */
+/* Lock a dataset.  Returns NULL if it or its table is gone. */
+static Dataset *
+lock_if_present(int32 id)
+{
+	const Dataset *dataset = dataset_by_id(id);
+
+	return dataset != NULL && OidIsValid(dataset->owner) ? dataset_lock(dataset) : NULL;
+}
+
+/*
+ * Deal with a flow whose stored query was dropped.  Its dataset's table is dropped only under a
+ * cascade, since otherwise the user has not agreed to lose any table.
+ */
 static void
 lose_flow(const Flow *flow, bool is_cascade)
 {
-	Dataset *dataset = dataset_by_id(flow->dataset_id);
+	Dataset *dataset = lock_if_present(flow->dataset_id);
 
-	if (dataset == NULL || !OidIsValid(dataset->owner) || (dataset = dataset_lock(dataset)) == NULL)
+	if (dataset == NULL)
 		return;
 	if (dataset->kind == DATASET_FEED && flow->kind == FLOW_ROUTE)
 	{
@@ -201,15 +213,15 @@ lose_flow(const Flow *flow, bool is_cascade)
 static void
 lose_expectation(const Expectation *expectation)
 {
-	Dataset *dataset = dataset_by_id(expectation->dataset_id);
+	Dataset *dataset = lock_if_present(expectation->dataset_id);
 
-	if (dataset == NULL || !OidIsValid(dataset->owner) || (dataset = dataset_lock(dataset)) == NULL)
+	if (dataset == NULL)
 		return;
 	drop_expectation(expectation);
 	report(dataset, psprintf("has lost its expectation \"%s\"", expectation->name));
 }
 
-/* The list has stored definitions that are gone, or are about to be. */
+/* Drop the flows and expectations whose stored definitions are among these Dropped views. */
 static void
 follow_views(List *views)
 {
@@ -248,11 +260,14 @@ follow_trigger(const Dropped *object)
 	Dataset *dataset;
 
 	follow_dropped_trigger(object->part, relid);
-	if (OidIsValid(relid) && strcmp(object->part, GUARD_TRIGGER) == 0 &&
-		(dataset = dataset_by_relid(relid)) != NULL)
+	if (!OidIsValid(relid) || strcmp(object->part, GUARD_TRIGGER) != 0)
+		return;
+	dataset = dataset_by_relid(relid);
+	if (dataset != NULL)
 		guard_set(dataset);
 }
 
+/* The handler of sql_drop: bring capture and the catalog up to date with what is gone. */
 void
 dropped_follow(void)
 {

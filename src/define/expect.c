@@ -9,12 +9,13 @@
 
 #include "utils/lsyscache.h"
 
+#include "catalog/access.h"
 #include "catalog/definition.h"
 #include "catalog/event.h"
-#include "define/define.h"
+#include "define/common.h"
 #include "define/drop.h"
 #include "define/expect.h"
-#include "pipeline/access.h"
+#include "util/args.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/extension.h"
@@ -36,8 +37,11 @@ checked_row(const Dataset *dataset)
 {
 	TupleDesc row = CreateTemplateTupleDesc(0);
 
-	foreach_ptr(Flow, flow, dataset->kind == DATASET_KEYED ? flow_list(dataset->id) : NIL)
-		row = columns_merge(row, query_result_desc(definition_load(flow->definition)));
+	if (dataset->kind == DATASET_KEYED)
+	{
+		foreach_ptr(Flow, flow, flow_list(dataset->id))
+			row = columns_merge(row, query_result_desc(definition_load(flow->definition)));
+	}
 	return columns_merge(row, relation_columns(dataset->relid));
 }
 
@@ -60,6 +64,7 @@ bind_condition(const Dataset *dataset, Expectation *expectation, TupleDesc row)
 	return true;
 }
 
+/* Does the row still have each column that the stored condition reads, with the same type? */
 static bool
 still_fits(const Expectation *expectation, TupleDesc row)
 {
@@ -84,7 +89,7 @@ name_expectation(void *arg)
 			   ((Expectation *) arg)->name);
 }
 
-/* The dataset's columns may have changed. */
+/* Bind again the conditions that no longer fit, after a change of the dataset's columns. */
 void
 expect_rebind_all(const Dataset *dataset)
 {
@@ -140,7 +145,7 @@ open_arguments(FunctionCallInfo fcinfo, char **name)
 	return dataset;
 }
 
-/* The caller has locked the dataset. */
+/* Add an expectation, or replace the one of that name.  The caller has locked the dataset. */
 void
 expect_set(Dataset *dataset, char *name, ExpectAction action, char *condition)
 {
@@ -154,7 +159,8 @@ expect_set(Dataset *dataset, char *name, ExpectAction action, char *condition)
 		new.id = object_next_id();
 	new.action = action;
 	new.condition = condition;
-	if ((is_changed = bind_condition(dataset, &new, checked_row(dataset))))
+	is_changed = bind_condition(dataset, &new, checked_row(dataset));
+	if (is_changed)
 		new.passed = new.failed = 0;
 	is_changed |= old == NULL || old->action != action;
 	if (is_changed || strcmp(old->condition, new.condition) != 0)

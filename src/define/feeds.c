@@ -1,30 +1,29 @@
 /*
- * Defining feeds and their routes, and reading them.
+ * Defining feeds and their routes.
  */
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "funcapi.h"
-#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/access.h"
 #include "catalog/definition.h"
 #include "catalog/event.h"
 #include "catalog/record_key.h"
-#include "catalog/store_list.h"
 #include "cdc/options.h"
 #include "define/columns.h"
+#include "define/common.h"
 #include "define/drop.h"
 #include "define/feeds.h"
 #include "define/guard.h"
-#include "demux/replay.h"
-#include "pipeline/access.h"
+#include "demux/table.h"
 #include "pipeline/membership.h"
 #include "pipeline/plan.h"
 #include "source/stream.h"
 #include "source/syntax.h"
+#include "util/args.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/extension.h"
@@ -42,17 +41,6 @@
 CHECKED_FUNCTION_INFO_V1(dlt_create_demux);
 CHECKED_FUNCTION_INFO_V1(dlt_add_route);
 CHECKED_FUNCTION_INFO_V1(dlt_drop_route);
-CHECKED_FUNCTION_INFO_V1(dlt_read_feed);
-
-void
-delivery_require_kind(const Dataset *dataset, DatasetKind kind)
-{
-	if (dataset->kind != kind)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("%s is a %s, not a %s", dataset->name, dataset_kind_name(dataset->kind),
-					   dataset_kind_name(kind)),
-				errhint("The view dlt.datasets shows the kind of each."));
-}
 
 /*
  * Store a flow in place of any of its name, and return whether that is a change.  The caller has
@@ -79,7 +67,7 @@ delivery_set_flow(const Dataset *dataset, Flow *flow, const Query *query)
 	return true;
 }
 
-/* The caller acts as the owner. */
+/* Finish and record a change to a feed or a sink.  The caller acts as its owner. */
 void
 delivery_settle(Dataset *dataset, bool is_new, const char *change)
 {
@@ -115,12 +103,13 @@ dlt_create_demux(PG_FUNCTION_ARGS)
 	access_begin("create_demux");
 	drop_dangling_datasets();
 	dataset = define_find(name);
-	if ((is_new = dataset == NULL))
+	is_new = dataset == NULL;
+	if (is_new)
 		arg_require(fcinfo, 1, "stores");
 	query = flow.query ? analyze_stores(flow.query) : NULL;
 	dataset = is_new ? define_create_table(name, DATASET_FEED, FEED_TABLE FEED_PARTITIONING) :
 					   access_lock(dataset);
-	delivery_require_kind(dataset, DATASET_FEED);
+	access_require_kind(dataset, DATASET_FEED);
 	membership_check_definition(dataset, is_new, pipeline);
 
 	role_enter(dataset->owner, role_current_settings(), &saved);
@@ -130,7 +119,9 @@ dlt_create_demux(PG_FUNCTION_ARGS)
 		guard_set(dataset);
 	}
 	has_changed = define_label(dataset, arg_text(fcinfo, 2), pipeline);
-	if ((query != NULL && delivery_set_flow(dataset, &flow, query)) || has_changed)
+	if (query != NULL)
+		has_changed |= delivery_set_flow(dataset, &flow, query);
+	if (has_changed)
 		delivery_settle(dataset, is_new, "its definition was changed");
 	role_leave(&saved);
 	PG_RETURN_OID(dataset->relid);
@@ -151,7 +142,10 @@ check_record(const char *record)
 				errhint("Give up to %d bytes, starting with a letter.", MAX_RECORD_BYTES));
 }
 
-/* A store could not tell which of its rows the deletes of the old keys are for. */
+/*
+ * Refuse to change the keys of a record that has entries: a store could not tell which of its rows
+ * the deletes of the old keys are for.
+ */
 static void
 refuse_other_keys(const Dataset *dataset, Flow *route)
 {
@@ -166,7 +160,10 @@ refuse_other_keys(const Dataset *dataset, Flow *route)
 				errhint("Send the rows under a new record name, and then drop the old one."));
 }
 
-/* Nor could a store use the deletes that a dropped route of this name has left for other keys. */
+/*
+ * Retire the deletes that a dropped route of this name left for other keys.  No store could use
+ * them.
+ */
 static void
 retire_other_keys(const Dataset *dataset, const Flow *route)
 {
@@ -218,7 +215,7 @@ open_feed(FunctionCallInfo fcinfo)
 {
 	Dataset *feed = access_open(arg_required_text(fcinfo, 0, "feed"));
 
-	delivery_require_kind(feed, DATASET_FEED);
+	access_require_kind(feed, DATASET_FEED);
 	return feed;
 }
 
@@ -229,7 +226,7 @@ is_route_of(const Flow *flow, Oid source)
 		   list_member_oid(definition_relations(internal_relation(flow->definition)), source);
 }
 
-/* The source's name as it was when it was first routed. */
+/* A route's default record name: the name that its source had when it was first routed. */
 static char *
 default_record(const Dataset *feed, Oid source)
 {
@@ -241,7 +238,9 @@ default_record(const Dataset *feed, Oid source)
 	return relation_name(source);
 }
 
-/* Where its rows go, if a repeated call does not say, is where they went. */
+/*
+ * Decide between store_column and shared.  A repeated call that gives neither keeps the old choice.
+ */
 static void
 choose_audience(Flow *route, const Flow *old, Choice shared)
 {
@@ -283,7 +282,7 @@ dlt_add_route(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* By its record, or else by its source. */
+/* Find a route by its record, or else by its source. */
 static Flow *
 find_route(const Dataset *feed, const char *name)
 {
@@ -311,7 +310,7 @@ find_route(const Dataset *feed, const char *name)
 	return linitial(found);
 }
 
-/* Stores keep the rows that they have, but for those whose deletes they have yet to read. */
+/* Drop a route.  Stores keep its rows, but for those whose deletes they have yet to read. */
 void
 route_drop(const Dataset *dataset, const Flow *route)
 {
@@ -339,42 +338,4 @@ dlt_drop_route(PG_FUNCTION_ARGS)
 	plan_redefine(feed);
 	event_add(NULL, feed, "info", "changed", psprintf("route %s was dropped", route->name), NULL);
 	PG_RETURN_VOID();
-}
-
-static void
-return_entry(TupleTableSlot *entry, void *arg)
-{
-	const int columns[] = {ENTRY_SEQ, ENTRY_RECORD, ENTRY_KEY, ENTRY_VALUE};
-	const ReturnSetInfo *result = arg;
-	Datum values[lengthof(columns)];
-	bool nulls[lengthof(columns)];
-
-	for (size_t i = 0; i < lengthof(columns); i++)
-		values[i] = slot_getattr(entry, columns[i] + 1, &nulls[i]);
-	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
-}
-
-Datum
-dlt_read_feed(PG_FUNCTION_ARGS)
-{
-	const Dataset *feed = access_find(arg_required_text(fcinfo, 0, "feed"));
-	EntryRange range = {arg_required_text(fcinfo, 1, "store"), true,
-						PG_ARGISNULL(2) ? 0 : PG_GETARG_INT64(2), PG_INT64_MAX,
-						PG_ARGISNULL(3) ? PG_INT64_MAX : PG_GETARG_INT64(3)};
-
-	relation_require_rights(feed->relid, GetUserId(), ACL_SELECT);
-	delivery_require_kind(feed, DATASET_FEED);
-	if (range.most < 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_ROW_COUNT_IN_LIMIT_CLAUSE),
-				errmsg("max_rows must not be negative"));
-	InitMaterializedSRF(fcinfo, 0);
-	if (store_list_has(feed->id, range.store))
-		replay_read(feed, range, (RowSink){return_entry, fcinfo->resultinfo});
-	else
-		ereport(
-			WARNING, errcode(ERRCODE_WARNING),
-			errmsg("store \"%s\" is not open in feed %s", range.store, feed->name),
-			errhint(
-				"It is served once the feed's query for stores lists it, and the feed is refreshed."));
-	return (Datum) 0;
 }

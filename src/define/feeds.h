@@ -4,9 +4,11 @@
 #ifndef DLT_DEFINE_FEEDS_H
 #define DLT_DEFINE_FEEDS_H
 
-#include "define/define.h"
+#include "nodes/parsenodes.h"
 
-extern void delivery_require_kind(const Dataset *dataset, DatasetKind kind);
+#include "catalog/dataset.h"
+#include "catalog/flow.h"
+
 extern Oid delivery_find_source(const char *name);
 extern bool delivery_set_flow(const Dataset *dataset, Flow *flow, const Query *query);
 extern bool route_set(const Dataset *dataset, Flow *route, Oid source);

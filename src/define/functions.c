@@ -6,8 +6,8 @@
 #include "parser/scansup.h"
 #include "utils/builtins.h"
 
+#include "catalog/access.h"
 #include "define/define.h"
-#include "pipeline/access.h"
 #include "source/stream.h"
 #include "source/syntax.h"
 #include "util/compat.h"
@@ -26,7 +26,7 @@ static void
 set_query(Request *request, char *text)
 {
 	request->query_text = text;
-	request->query = text ? syntax_analyze(text, define_find_previous(request)) : NULL;
+	request->query = text ? syntax_analyze(text, request_find_previous(request)) : NULL;
 }
 
 /* Each create_ function has these four arguments, from the given one on. */

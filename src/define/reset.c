@@ -10,16 +10,17 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/access.h"
 #include "catalog/event.h"
 #include "catalog/provenance.h"
 #include "cdc/ledger.h"
-#include "define/define.h"
+#include "define/common.h"
 #include "define/drop.h"
 #include "define/reset.h"
 #include "define/reshape.h"
-#include "pipeline/access.h"
 #include "pipeline/loss.h"
 #include "pipeline/selector.h"
+#include "util/args.h"
 #include "util/compat.h"
 #include "util/extension.h"
 #include "util/relation.h"
@@ -29,7 +30,10 @@
 
 CHECKED_FUNCTION_INFO_V1(dlt_reset);
 
-/* The caller has locked the dataset, acts as its owner, and goes on to define_settle(). */
+/*
+ * Empty a dataset and forget its positions.  The caller has locked it, acts as its owner, and goes
+ * on to define_settle().
+ */
 void
 reset_rows(Dataset *dataset, const char *message)
 {

@@ -19,9 +19,10 @@
 
 #include "capture/follow.h"
 #include "catalog/definition.h"
+#include "catalog/failure.h"
 #include "catalog/flow.h"
 #include "cdc/layout.h"
-#include "define/partitioned.h"
+#include "define/partitions.h"
 #include "define/reshape.h"
 #include "pipeline/loss.h"
 #include "util/compat.h"
@@ -114,20 +115,36 @@ reshape_is_needed(const Reshape *reshape)
 		   !string_equal(reshape->old->text, reshape->new->text);
 }
 
+/* The dataset whose flow has this view as its stored query, or NULL. */
+static const Dataset *
+find_reading_dataset(Oid view)
+{
+	if (get_rel_namespace(view) != internal_schema())
+		return NULL;
+	foreach_ptr(Flow, flow, flow_all())
+	{
+		if (string_equal(flow->definition, get_rel_name(view)))
+			return dataset_by_id(flow->dataset_id);
+	}
+	return NULL;
+}
+
+/* For ereport(): give the schema of the view that is in the way, or that of its dataset. */
+int
+reshape_errreader(Oid view)
+{
+	const Dataset *reader = find_reading_dataset(view);
+
+	return failure_errschema(reader ? reader->relid : view);
+}
+
 /* A view as its user knows it: if it is a flow's stored query, by the name of the dataset. */
 char *
 reshape_describe_reader(Oid view)
 {
-	foreach_ptr(Flow, flow, get_rel_namespace(view) == internal_schema() ? flow_all() : NIL)
-	{
-		const Dataset *reader = string_equal(flow->definition, get_rel_name(view)) ?
-									dataset_by_id(flow->dataset_id) :
-									NULL;
+	const Dataset *reader = find_reading_dataset(view);
 
-		if (reader != NULL)
-			return psprintf("dataset %s", reader->name);
-	}
-	return psprintf("view %s", relation_name(view));
+	return reader ? psprintf("dataset %s", reader->name) : psprintf("view %s", relation_name(view));
 }
 
 static void
@@ -140,7 +157,8 @@ refuse_if_read(const Dataset *dataset, const char *column)
 				errmsg("cannot drop or retype column \"%s\" of %s, which %s uses", column,
 					   dataset->name, reshape_describe_reader(linitial_oid(views))),
 				errhint("Change or drop that first."),
-				err_generic_string(PG_DIAG_COLUMN_NAME, column));
+				err_generic_string(PG_DIAG_COLUMN_NAME, column),
+				reshape_errreader(linitial_oid(views)));
 }
 
 /*
@@ -212,7 +230,9 @@ primary_key_names(Oid relid)
 	return names;
 }
 
-/* NULL if it has none.  A later server may find more constraints in the same text. */
+/*
+ * The name of an old declared constraint, or NULL: a later server may find more in the same text.
+ */
 static char *
 old_constraint_name(const Dataset *dataset, int index)
 {
@@ -234,16 +254,18 @@ drop_constraints(const Reshape *reshape)
 		if (name != NULL && !list_member(reshape->new->constraints, constraint))
 			commands = add_command(commands, AT_DropConstraint, name, NULL);
 	}
-	foreach_ptr(char, name,
-				reshape->drops_key ? constraint_names(dataset->relid, CONSTRAINT_PRIMARY) : NIL)
+	if (reshape->drops_key)
 	{
-		if (!strings_contain(dataset->constraint_names, name))
-			commands = add_command(commands, AT_DropConstraint, name, NULL);
+		foreach_ptr(char, name, constraint_names(dataset->relid, CONSTRAINT_PRIMARY))
+		{
+			if (!strings_contain(dataset->constraint_names, name))
+				commands = add_command(commands, AT_DropConstraint, name, NULL);
+		}
 	}
 	alter_table(reshape, commands);
 }
 
-/* Returns the names of all declared constraints. */
+/* Add the declared constraints that the table lacks, and return the names of all declared ones. */
 static List *
 add_constraints(const Reshape *reshape)
 {
@@ -286,6 +308,7 @@ retype(const Dataset *dataset, const Column *column)
 				column_type_sql(column->type, column->typmod, InvalidOid));
 }
 
+/* Add the commands that give an existing column its declared default and NOT NULL. */
 static List *
 adjust_column(List *commands, const Reshape *reshape, const Column *column, bool was_key,
 			  bool is_key)
@@ -356,7 +379,10 @@ reshape_replace_table(Reshape *reshape, CreateStmt *statement, const char *comme
 	reshape->added = NIL;
 }
 
-/* For a new dataset.  ADD COLUMN takes time and memory by the square of the number of columns. */
+/*
+ * Create a new dataset's table in one command if it has many columns, since ADD COLUMN takes time
+ * and memory by the square of their number.
+ */
 void
 reshape_create_if_wide(Reshape *reshape, const char *comment)
 {
@@ -381,6 +407,10 @@ reshape_empty(Dataset *dataset)
 	PopActiveSnapshot();
 }
 
+/*
+ * Alter the table as planned, under an exclusive lock.  A materialized view keeps its old rows if
+ * they fit the new columns and constraints, and is otherwise emptied.
+ */
 void
 reshape_apply(Reshape *reshape)
 {
@@ -414,8 +444,9 @@ reshape_apply(Reshape *reshape)
 }
 
 /*
- * A target of apply_changes is loaded in the order of its key, which packs its pages, and then
- * changes all over.  With room on its page a row is updated without work on any index.
+ * Add the primary key, and leave room in the pages.  A target of apply_changes is loaded in the
+ * order of its key, which packs its pages, and then changes all over.  With room on its page a row
+ * gets a HOT update, which touches no index.
  */
 static void
 add_key(const Dataset *dataset, List *key)
@@ -441,7 +472,10 @@ reshape_set_key(const Dataset *dataset)
 	char identity;
 
 	if (wanted != NIL && key == NIL)
-		add_key(dataset, key = wanted);
+	{
+		key = wanted;
+		add_key(dataset, key);
+	}
 	else if (wanted != NIL && !strings_same_set(key, wanted))
 		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 				errmsg("the primary key of %s is not on (%s)", dataset->name, names_join(wanted)),
@@ -454,5 +488,5 @@ reshape_set_key(const Dataset *dataset)
 		return;
 	ddl_run_sql("ALTER TABLE %s REPLICA IDENTITY %s", dataset->name,
 				key == NIL ? "FULL" : "DEFAULT");
-	partitioned_follow_identity(dataset);
+	partitions_follow_identity(dataset);
 }

@@ -25,6 +25,7 @@ extern Reshape *reshape_with_period(const Reshape *reshape, List *period);
 extern char *reshape_describe_loss(const Reshape *reshape);
 extern bool reshape_is_needed(const Reshape *reshape);
 extern char *reshape_describe_reader(Oid view);
+extern int reshape_errreader(Oid view);
 extern void reshape_check_readers(const Reshape *reshape);
 extern void reshape_apply(Reshape *reshape);
 extern void reshape_set_key(const Dataset *dataset);

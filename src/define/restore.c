@@ -137,7 +137,10 @@ add_obstacles(List *relids, Oid catalog, Oid object)
 	return relids;
 }
 
-/* The caller has checked that the user owns the object, and so could drop it with CASCADE. */
+/*
+ * Drop our relations that depend on an object.  The caller has checked that the user owns the
+ * object, and so could drop it with CASCADE.
+ */
 static void
 clear_the_way(Oid catalog, Oid object)
 {
@@ -204,8 +207,10 @@ before_alter(AlterTableStmt *statement)
 	{
 		empty_catalog();
 		statement->missing_ok = command->missing_ok = true;
+		return;
 	}
-	else if (relation_is_owned(relid = RangeVarGetRelid(statement->relation, NoLock, true)))
+	relid = RangeVarGetRelid(statement->relation, NoLock, true);
+	if (relation_is_owned(relid))
 	{
 		Oid constraint = get_relation_constraint_oid(relid, command->name, true);
 

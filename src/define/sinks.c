@@ -1,36 +1,28 @@
 /*
- * Defining sinks, and the SQL functions about them.
+ * Defining and dropping sinks.
  *
  * A sink is a dataset, so that it has a place in the graph, an owner and a lock.  Its table is its
  * outbox if it has keys, and otherwise stays empty.
  */
 #include "postgres.h"
 
-#include "funcapi.h"
-#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
-#include "utils/rls.h"
-#include "utils/timestamp.h"
 
+#include "catalog/access.h"
 #include "catalog/definition.h"
-#include "catalog/event.h"
 #include "catalog/sink_topic.h"
-#include "catalog/store_list.h"
+#include "define/common.h"
 #include "define/drop.h"
 #include "define/feeds.h"
 #include "define/guard.h"
 #include "demux/claim.h"
-#include "demux/lag.h"
 #include "demux/publish.h"
-#include "demux/status.h"
 #include "demux/table.h"
 #include "demux/topics.h"
-#include "pipeline/access.h"
-#include "pipeline/graph.h"
 #include "pipeline/membership.h"
-#include "shmem/wake.h"
+#include "util/args.h"
 #include "util/compat.h"
 #include "util/extension.h"
 #include "util/names.h"
@@ -60,10 +52,6 @@ enum
 
 CHECKED_FUNCTION_INFO_V1(dlt_create_kafka_sink);
 CHECKED_FUNCTION_INFO_V1(dlt_drop_sink);
-CHECKED_FUNCTION_INFO_V1(dlt_resend);
-CHECKED_FUNCTION_INFO_V1(dlt_resume_sink);
-CHECKED_FUNCTION_INFO_V1(dlt_store_topics);
-CHECKED_FUNCTION_INFO_V1(dlt_store_status);
 
 static char *
 parse_format(const char *text)
@@ -98,7 +86,7 @@ parse_strategy(const char *text)
 	return NULL;
 }
 
-/* Names and values in turn. */
+/* topic_config as a list of names and values in turn. */
 static List *
 parse_config(Jsonb *config)
 {
@@ -140,14 +128,21 @@ read_options(FunctionCallInfo fcinfo, Sink *sink)
 	sink->format = parse_format(sink->format ? sink->format : "json");
 	sink->subject_strategy =
 		parse_strategy(sink->subject_strategy ? sink->subject_strategy : SUBJECT_BY_RECORD);
-	if (!PG_ARGISNULL(ARG_COPIES) && (sink->copies = PG_GETARG_INT32(ARG_COPIES)) == 0)
-		sink->shared_topic = NULL;
+	if (!PG_ARGISNULL(ARG_COPIES))
+	{
+		sink->copies = PG_GETARG_INT32(ARG_COPIES);
+		if (sink->copies == 0)
+			sink->shared_topic = NULL;
+	}
 	take_text(fcinfo, ARG_SHARED_TOPIC, &sink->shared_topic, NULL);
 	if (!PG_ARGISNULL(ARG_TOPIC_CONFIG))
 		sink->topic_config = parse_config(PG_GETARG_JSONB_P(ARG_TOPIC_CONFIG));
 }
 
-/* Returns whether they have changed.  If other messages or topics follow, all is sent again. */
+/*
+ * Store the sink's options, and return whether they have changed.  After a change of server or
+ * format, or to or from shared topics, everything is sent again.
+ */
 static bool
 set_options(FunctionCallInfo fcinfo, const Dataset *dataset, bool is_of_feed)
 {
@@ -196,7 +191,7 @@ set_route(FunctionCallInfo fcinfo, const Dataset *dataset, Oid source)
 	return route_set(dataset, &route, source);
 }
 
-/* A bare name is that of a sink beside its source. */
+/* Lock a sink, or create its table.  A bare name is looked up in the source's schema. */
 static Dataset *
 open_sink(const char *text, Oid source, bool *is_new)
 {
@@ -207,10 +202,11 @@ open_sink(const char *text, Oid source, bool *is_new)
 	if (name->schemaname == NULL)
 		name->schemaname = get_namespace_name(get_rel_namespace(source));
 	dataset = define_find(name);
-	if ((*is_new = dataset == NULL))
+	*is_new = dataset == NULL;
+	if (*is_new)
 		return define_create_table(name, DATASET_SINK, FEED_TABLE);
 	dataset = access_lock(dataset);
-	delivery_require_kind(dataset, DATASET_SINK);
+	access_require_kind(dataset, DATASET_SINK);
 	flow = flow_by_name(dataset->id, PUBLISH_FLOW);
 	if (!list_member_oid(definition_relations(internal_relation(flow->definition)), source))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -260,21 +256,12 @@ dlt_create_kafka_sink(PG_FUNCTION_ARGS)
 	}
 	has_changed = define_label(dataset, arg_text(fcinfo, ARG_COMMENT), pipeline);
 	has_changed |= set_options(fcinfo, dataset, is_of_feed);
-	if ((!is_of_feed && set_route(fcinfo, dataset, source)) || has_changed)
+	if (!is_of_feed)
+		has_changed |= set_route(fcinfo, dataset, source);
+	if (has_changed)
 		delivery_settle(dataset, is_new, "its definition was changed");
 	role_leave(&saved);
 	PG_RETURN_OID(dataset->relid);
-}
-
-static Dataset *
-open_named_sink(FunctionCallInfo fcinfo, const char *argument)
-{
-	const char *name = arg_required_text(fcinfo, 0, argument);
-	Dataset *dataset = access_find_sink(name);
-
-	dataset = access_lock(dataset ? dataset : access_find(name));
-	delivery_require_kind(dataset, DATASET_SINK);
-	return dataset;
 }
 
 Datum
@@ -282,152 +269,6 @@ dlt_drop_sink(PG_FUNCTION_ARGS)
 {
 	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("drop_sink");
-	drop_and_record(open_named_sink(fcinfo, "name"), false);
+	drop_and_record(access_open_sink(arg_required_text(fcinfo, 0, "name")), false);
 	PG_RETURN_VOID();
-}
-
-Datum
-dlt_resend(PG_FUNCTION_ARGS)
-{
-	const char *store = arg_text(fcinfo, 1);
-	const Dataset *feed;
-	Dataset *dataset;
-	Sink *sink;
-
-	access_begin("resend");
-	dataset = open_named_sink(fcinfo, "sink");
-	sink = sink_get(dataset->id);
-	feed = graph_feed_of_sink(dataset);
-	if (store == NULL)
-		sink_start_over(sink);
-	else if (feed == NULL || !store_list_has(feed->id, store))
-		ereport(
-			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-			errmsg("sink %s has no open store \"%s\"", dataset->name, store),
-			errhint("The view dlt.store_topics lists them.  To send everything again, name none."));
-	else
-	{
-		sink_start_topic_over(sink, topic_of_store(sink, store));
-		if (sink->copies > 0)
-			sink_start_topic_over(sink, topic_of_copy(sink, copy_of_store(sink, store)));
-	}
-	dataset_save(dataset);
-	event_add(NULL, dataset, "info", "resend",
-			  store ? psprintf("store %s is to be sent its data again", store) :
-					  "everything is to be sent again",
-			  NULL);
-	wake_for_definitions();
-	PG_RETURN_VOID();
-}
-
-Datum
-dlt_resume_sink(PG_FUNCTION_ARGS)
-{
-	Dataset *dataset;
-	Sink *sink;
-
-	access_begin("resume_sink");
-	dataset = open_named_sink(fcinfo, "name");
-	sink = sink_get(dataset->id);
-	claim_adopt(sink);
-	sink_save(sink);
-	dataset_save(dataset);
-	event_add(NULL, dataset, "info", "resumed", "the sink is to publish from this database", NULL);
-	wake_for_definitions();
-	PG_RETURN_VOID();
-}
-
-static void
-put_topic(const ReturnSetInfo *result, const StoreStatus *status, bool shows_error)
-{
-	static const char *const states[] =
-		{[TOPIC_FRESH] = "fresh", [TOPIC_STALE] = "stale", [TOPIC_FAILED] = "failed"};
-	Datum values[] = {CStringGetTextDatum(status->store), CStringGetTextDatum(status->topic),
-					  BoolGetDatum(status->is_shared), CStringGetTextDatum(states[status->state]),
-					  CStringGetTextDatum(status->error ? status->error : "")};
-	bool nulls[] = {false, false, false, false, status->error == NULL || !shows_error};
-
-	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
-}
-
-/* The feed of a sink whose stores the caller may see, or else NULL.  The dataset may be NULL. */
-static const Dataset *
-find_visible_feed(const Dataset *dataset)
-{
-	const Dataset *feed;
-
-	if (dataset == NULL || dataset->kind != DATASET_SINK || !relation_is_visible(dataset->relid))
-		return NULL;
-
-	/* The stores are the feed's data. */
-	feed = graph_feed_of_sink(dataset);
-	if (feed == NULL || !relation_is_visible(feed->relid) ||
-		check_enable_rls(feed->relid, InvalidOid, true) == RLS_ENABLED)
-		return NULL;
-	return feed;
-}
-
-Datum
-dlt_store_topics(PG_FUNCTION_ARGS)
-{
-	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	const Dataset *dataset = dataset_by_relid(PG_GETARG_OID(0));
-	const Dataset *feed = find_visible_feed(dataset);
-	bool is_owned;
-
-	InitMaterializedSRF(fcinfo, 0);
-	if (feed == NULL)
-		return (Datum) 0;
-	is_owned = relation_is_owned(dataset->relid);
-	foreach_ptr(StoreStatus, status, sink_store_statuses(dataset, feed))
-		put_topic(result, status, is_owned);
-	return (Datum) 0;
-}
-
-static void
-put_store(const ReturnSetInfo *result, const Dataset *dataset, const StoreLag *lag)
-{
-	Datum values[] = {CStringGetTextDatum(dataset->name),
-					  CStringGetTextDatum(lag->store),
-					  CStringGetTextDatum(lag_state(lag)),
-					  Int64GetDatum(lag->messages),
-					  TimestampTzGetDatum(lag->reported_at),
-					  CStringGetTextDatum(unpack_sql_state(lag->sqlstate)),
-					  CStringGetTextDatum(lag->reporter ? lag->reporter : "")};
-	bool nulls[lengthof(values)] = {[3] = !lag->is_known,
-									[4] = lag->reported_at == 0,
-									[5] = lag->sqlstate == 0,
-									[6] = lag->reporter == NULL};
-
-	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
-}
-
-Datum
-dlt_store_status(PG_FUNCTION_ARGS)
-{
-	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	const char *name = arg_text(fcinfo, 0);
-	List *datasets;
-
-	InitMaterializedSRF(fcinfo, 0);
-	if (name != NULL)
-	{
-		Dataset *dataset = access_find_sink(name);
-
-		datasets = list_make1(dataset ? dataset : access_find(name));
-		if (relation_is_visible(((Dataset *) linitial(datasets))->relid))
-			delivery_require_kind(linitial(datasets), DATASET_SINK);
-	}
-	else
-		datasets = access_visible_datasets();
-	foreach_ptr(Dataset, dataset, datasets)
-	{
-		const Dataset *feed = find_visible_feed(dataset);
-
-		if (feed == NULL)
-			continue;
-		foreach_ptr(StoreLag, lag, lag_of_stores(dataset, feed))
-			put_store(result, dataset, lag);
-	}
-	return (Datum) 0;
 }

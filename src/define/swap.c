@@ -57,7 +57,7 @@ add_input(List *inputs, FlowInput input)
 	return lappend(inputs, copy);
 }
 
-/* A cascade may have taken the flow's query, and some of its readers. */
+/* The FlowInputs of a stored flow.  A cascade may have taken its query, and some of its readers. */
 static List *
 stored_inputs(const Dataset *dataset, const Flow *flow)
 {
@@ -93,7 +93,7 @@ stored_inputs(const Dataset *dataset, const Flow *flow)
 static List *
 requested_inputs(const Dataset *dataset, const Request *request)
 {
-	const Flow *flow = define_find_flow(dataset, request);
+	const Flow *flow = request_find_flow(dataset, request);
 	List *streams = stream_find(request->query, NULL);
 	List *inputs = NIL;
 
@@ -126,7 +126,9 @@ paths_overlap(const char *a, const char *b)
 		   (length == 0 || longer[length] == '\0' || longer[length] == '/');
 }
 
-/* A flow knows its files by their paths, so a wider or narrower pattern loads none of them again.
+/*
+ * Can two patterns match the same file?  A flow knows its files by their paths, so a wider or
+ * narrower pattern loads none of them again.
  */
 static bool
 patterns_overlap(const Pattern *a, const Pattern *b)
@@ -229,7 +231,10 @@ find_former_input(const Dataset *dataset, const FlowInput *gained)
 	return NULL;
 }
 
-/* Returns false if the table has read nothing yet, or is to become another kind of dataset. */
+/*
+ * List the FlowInputs before and after the requests.  Returns false if the table has read nothing
+ * yet, or is to become another kind of dataset.
+ */
 static bool
 list_inputs(const Dataset *dataset, List *old_flows, List *requests, List **old, List **new)
 {
@@ -277,8 +282,10 @@ swap_find_obstacle(const Dataset *dataset, List *old_flows, List *requests)
 	List *new = NIL;
 	List *gained;
 
-	if (!list_inputs(dataset, old_flows, requests, &old, &new) ||
-		(gained = inputs_except(new, old)) == NIL)
+	if (!list_inputs(dataset, old_flows, requests, &old, &new))
+		return NULL;
+	gained = inputs_except(new, old);
+	if (gained == NIL)
 		return NULL;
 
 	foreach_ptr(FlowInput, lost, inputs_except(old, new))

@@ -4,7 +4,7 @@
 #ifndef DLT_SWAP_H
 #define DLT_SWAP_H
 
-#include "define/define.h"
+#include "define/request.h"
 
 extern Obstacle *swap_find_obstacle(const Dataset *dataset, List *old_flows, List *requests);
 extern char *swap_find_loss(const Dataset *dataset, List *old_flows, List *requests);

@@ -1,20 +1,4 @@
 /*
- * Finding a dataset by its name, and the right to work on it.
+ * This has moved to catalog/access.h.
  */
-#ifndef DLT_ACCESS_H
-#define DLT_ACCESS_H
-
-#include "catalog/dataset.h"
-
-extern void access_begin(const char *function);
-extern void access_set_busy(bool is_busy);
-extern Dataset *access_find_sink(const char *name);
-extern void access_refuse_delivering(const Dataset *dataset, const char *verb);
-extern Dataset *access_find(const char *name);
-extern void access_require_owner(const Dataset *dataset);
-extern Dataset *access_lock(const Dataset *dataset);
-extern Dataset *access_open(const char *name);
-extern List *access_visible_datasets(void);
-extern bool access_acts_for(Oid role);
-
-#endif
+#include "catalog/access.h"

@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/definition.h"
+#include "demux/functions.h"
 #include "pipeline/graph.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -67,10 +68,7 @@ graph_inputs(const Dataset *dataset)
 Dataset *
 graph_feed_of_sink(const Dataset *sink)
 {
-	List *flows = flow_list(sink->id);
-	List *inputs = list_length(flows) == 1 ? graph_flow_inputs(linitial(flows)) : NIL;
-
-	return inputs != NIL ? dataset_by_relid(linitial_oid(inputs)) : NULL;
+	return feed_of_sink(sink);
 }
 
 static void

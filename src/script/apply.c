@@ -13,14 +13,16 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/access.h"
 #include "catalog/source.h"
 #include "cdc/reading.h"
 #include "define/columns.h"
+#include "define/common.h"
+#include "define/define.h"
 #include "define/drop.h"
 #include "define/expect.h"
 #include "define/lost.h"
 #include "define/swap.h"
-#include "pipeline/access.h"
 #include "pipeline/plan.h"
 #include "script/apply.h"
 #include "script/load.h"
@@ -174,7 +176,7 @@ flow_request(Script *script, const ScriptItem *item, const ScriptFlow *flow, con
 	request->once = flow->is_once ? CHOICE_TRUE : CHOICE_FALSE;
 	script_enter(script, flow->section);
 	request->query_text = render_flow(script, flow);
-	request->query = syntax_analyze(request->query_text, define_find_previous(request));
+	request->query = syntax_analyze(request->query_text, request_find_previous(request));
 	if (flow->applies_changes && request->sequence_by == NULL)
 		request->except_column_list = reading_leave_out_added(
 			request->query, request->column_list, request->except_column_list,
@@ -281,7 +283,7 @@ finish_declaration(Script *script, const ScriptItem *item, Oid relid)
 static Obstacle *
 find_broken_stream(const Script *script, const Request *request, const Dataset *old)
 {
-	const Flow *flow = request->query ? define_find_flow(old, request) : NULL;
+	const Flow *flow = request->query ? request_find_flow(old, request) : NULL;
 
 	foreach_ptr(Stream, stream, flow ? stream_find(request->query, NULL) : NIL)
 	{

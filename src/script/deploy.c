@@ -14,7 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "pipeline/access.h"
+#include "catalog/access.h"
 #include "pipeline/loss.h"
 #include "script/apply.h"
 #include "script/digest.h"

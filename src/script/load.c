@@ -10,7 +10,7 @@
 #include "utils/lsyscache.h"
 #include "utils/varlena.h"
 
-#include "pipeline/access.h"
+#include "catalog/access.h"
 #include "script/dialect.h"
 #include "script/load.h"
 #include "script/render.h"

@@ -13,8 +13,8 @@
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/access.h"
 #include "catalog/definition.h"
-#include "pipeline/access.h"
 #include "script/apply.h"
 #include "script/release.h"
 #include "util/compat.h"

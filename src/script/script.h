@@ -5,7 +5,7 @@
 #define DLT_SCRIPT_H
 
 #include "catalog/expectation.h"
-#include "define/define.h"
+#include "define/request.h"
 #include "script/tokens.h"
 
 typedef enum ItemKind

@@ -9,7 +9,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "pipeline/access.h"
+#include "catalog/access.h"
 #include "util/compat.h"
 #include "util/extension.h"
 #include "util/names.h"
@@ -33,7 +33,7 @@ access_begin(const char *function)
 				errhint("Take the call out of the query, function or trigger that the flow runs."));
 }
 
-/* The caller sees to it that an error switches this off again. */
+/* Say whether flows are running.  The caller switches this off again after an error. */
 void
 access_set_busy(bool is_busy)
 {
@@ -60,7 +60,9 @@ access_find_sink(const char *name)
 	List *parts = name_split(name);
 	Dataset *found = NULL;
 
-	foreach_ptr(Dataset, dataset, list_length(parts) == 1 ? access_visible_datasets() : NIL)
+	if (list_length(parts) != 1)
+		return NULL;
+	foreach_ptr(Dataset, dataset, access_visible_datasets())
 	{
 		if (dataset->kind != DATASET_SINK ||
 			!string_equal(get_rel_name(dataset->relid), linitial(parts)))
@@ -74,7 +76,7 @@ access_find_sink(const char *name)
 	return found;
 }
 
-/* For what makes sense only with a streaming table or a view. */
+/* Refuse a feed or a sink, for an operation that suits only streaming tables and views. */
 void
 access_refuse_delivering(const Dataset *dataset, const char *verb)
 {
@@ -86,7 +88,17 @@ access_refuse_delivering(const Dataset *dataset, const char *verb)
 			errhint("Work on the tables that it reads, or use the functions for feeds and sinks."));
 }
 
-/* It is an error if there is none.  This takes no lock. */
+void
+access_require_kind(const Dataset *dataset, DatasetKind kind)
+{
+	if (dataset->kind != kind)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("%s is a %s, not a %s", dataset->name, dataset_kind_name(dataset->kind),
+					   dataset_kind_name(kind)),
+				errhint("The view dlt.datasets shows the kind of each."));
+}
+
+/* The dataset of that name, which must exist.  This takes no lock. */
 Dataset *
 access_find(const char *name)
 {
@@ -135,14 +147,25 @@ access_open(const char *name)
 	return access_lock(access_find(name));
 }
 
-/* Only a superuser acts for a role that is gone. */
+/* Like access_open(), for a sink.  A bare name finds a sink before any other relation. */
+Dataset *
+access_open_sink(const char *name)
+{
+	Dataset *dataset = access_find_sink(name);
+
+	dataset = access_lock(dataset ? dataset : access_find(name));
+	access_require_kind(dataset, DATASET_SINK);
+	return dataset;
+}
+
+/* Has the caller this role's privileges?  For a role that is gone, only a superuser has. */
 bool
 access_acts_for(Oid role)
 {
 	return has_privs_of_role(GetUserId(), role);
 }
 
-/* Another version's views would pass another type. */
+/* This checks the version itself, since another version's views would pass another type. */
 Datum
 dlt_acts_for(PG_FUNCTION_ARGS)
 {
