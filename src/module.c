@@ -33,6 +33,7 @@ int dlt_plan_cache_size = DEFAULT_PLAN_CACHE_SIZE;
 int dlt_max_events = DEFAULT_MAX_EVENTS;
 int dlt_poll_interval = DEFAULT_POLL_INTERVAL;
 int dlt_kafka_timeout = DEFAULT_KAFKA_TIMEOUT;
+bool dlt_script_error_prefix = true;
 char *dlt_smtp_url = NULL;
 char *dlt_mail_from = NULL;
 
@@ -65,6 +66,10 @@ _PG_init(void)
 							"How long to wait for a Kafka server or a schema registry to answer.",
 							NULL, &dlt_kafka_timeout, DEFAULT_KAFKA_TIMEOUT, 100, INT_MAX,
 							PGC_USERSET, GUC_UNIT_MS, NULL, NULL, NULL);
+	DefineCustomBoolVariable("dlt.script_error_prefix",
+							 "Starts the message of an error in a script with its line and column.",
+							 "If off, the place is in the error's field for an internal position.",
+							 &dlt_script_error_prefix, true, PGC_USERSET, 0, NULL, NULL, NULL);
 	DefineCustomStringVariable("dlt.smtp_url", "The relay that mail is sent through.", NULL,
 							   &dlt_smtp_url, "", PGC_SUSET, GUC_SUPERUSER_ONLY | GUC_NO_SHOW_ALL,
 							   NULL, NULL, NULL);

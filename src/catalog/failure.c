@@ -8,6 +8,9 @@
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
+#include "utils/varlena.h"
+
 #include "catalog/event_row.h"
 #include "catalog/failure.h"
 #include "catalog/table.h"
@@ -63,4 +66,34 @@ failure_find(const Dataset *dataset)
 	char *unrecorded = activity_find_failure(dataset->relid, recorded.at);
 
 	return unrecorded ? unrecorded : recorded.message;
+}
+
+/* For ereport(): tell clients the schema of a relation that is in the way of an operation. */
+int
+failure_errschema(Oid relid)
+{
+	const char *schema = get_namespace_name(get_rel_namespace(relid));
+
+	return schema ? err_generic_string(PG_DIAG_SCHEMA_NAME, schema) : 0;
+}
+
+/*
+ * Raise a caught error again, with the dataset that failed in its fields for schema and table.
+ * Those of an error that already names an object are kept.  The dataset may be NULL.
+ *
+ * The transaction has failed, so this reads no catalog.
+ */
+void
+failure_rethrow(ErrorData *error, const Dataset *dataset)
+{
+	List *names = NIL;
+
+	if (dataset != NULL && error->schema_name == NULL &&
+		SplitIdentifierString(pstrdup(dataset->name), '.', &names) && list_length(names) == 2)
+	{
+		error->schema_name = linitial(names);
+		error->table_name = lsecond(names);
+	}
+	FlushErrorState();
+	ReThrowError(error);
 }

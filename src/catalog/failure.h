@@ -17,5 +17,7 @@ typedef struct LastError
 
 extern LastError failure_find_event(int32 dataset_id);
 extern char *failure_find(const Dataset *dataset);
+extern int failure_errschema(Oid relid);
+extern void failure_rethrow(ErrorData *error, const Dataset *dataset);
 
 #endif

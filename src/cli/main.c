@@ -81,17 +81,19 @@ takes(const Command *command, const Flag *flag)
 	return strchr(COMMON, flag->letter) != NULL || strchr(command->flags, flag->letter) != NULL;
 }
 
-/* Without a command, all of it. */
+/* Print the help for a command, or with NULL for all. */
 static void
 print_help(const Command *command)
 {
 	if (command != NULL)
 		printf("%s.\n\nUsage:\n  pgdlt %s [OPTION]...\n", command->summary, command->name);
 	else
+	{
 		printf("pgdlt runs a folder of SQL files as pipelines of dlt.\n\n"
 			   "Usage:\n  pgdlt COMMAND [OPTION]...\n\nCommands:\n");
-	for (size_t i = 0; i < lengthof(commands) && command == NULL; i++)
-		printf("  %-8s %s\n", commands[i].name, commands[i].summary);
+		for (size_t i = 0; i < lengthof(commands); i++)
+			printf("  %-8s %s\n", commands[i].name, commands[i].summary);
+	}
 	printf("\nOptions:\n");
 	for (const Flag *flag = flags; flag < flags + lengthof(flags); flag++)
 	{
@@ -209,7 +211,7 @@ read_command_line(CommandLine *self, int argc, char **argv)
 	}
 }
 
-/* NULL for a NULL. */
+/* The command of that name, or NULL if the name is NULL.  An unknown name ends pgdlt. */
 static const Command *
 find_command(const char *name)
 {

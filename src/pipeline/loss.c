@@ -21,6 +21,7 @@
 #include "utils/snapmgr.h"
 
 #include "capture/member.h"
+#include "catalog/failure.h"
 #include "catalog/provenance.h"
 #include "cdc/snapshot_version.h"
 #include "cdc/versions.h"
@@ -58,7 +59,8 @@ loss_refuse_if_streamed(const Dataset *dataset, List *emptied_ids, const char *v
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot %s %s, which %s reads as a stream", verb, dataset->name,
 						   stream->name),
-					errhint("Select both, as with '%s+'.", dataset->name));
+					errhint("Select both, as with '%s+'.", dataset->name),
+					failure_errschema(stream->relid));
 	}
 }
 

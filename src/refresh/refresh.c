@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/event.h"
+#include "catalog/failure.h"
 #include "define/dangling.h"
 #include "pipeline/access.h"
 #include "pipeline/graph.h"
@@ -340,12 +341,15 @@ refresh_run(const RefreshRequest *request)
 	}
 	PG_CATCH();
 	{
+		ErrorData *error;
+
 		access_set_busy(false);
 		activity_end_refresh();
 		references_end();
 		MemoryContextSwitchTo(context);
-		update_record_failure(refresh->update, refresh->current, CopyErrorData());
-		PG_RE_THROW();
+		error = CopyErrorData();
+		update_record_failure(refresh->update, refresh->current, error);
+		failure_rethrow(error, refresh->current);
 	}
 	PG_END_TRY();
 	access_set_busy(false);

@@ -34,7 +34,7 @@
 #include "util/names.h"
 #include "util/relation.h"
 
-/* InvalidOid if nothing has its name. */
+/* The relation that has the item's name, or InvalidOid. */
 Oid
 apply_find_relation(const ScriptItem *item)
 {
@@ -97,8 +97,8 @@ find_column(const ScriptItem *item, const char *name)
 }
 
 /*
- * The argument columns, or NULL if the query's will do.  A list in which each column has a type is
- * all of them.  Any other only adds to what the flows give.
+ * The text for a request's columns, or NULL if the query's will do.  A list in which each column
+ * has a type is complete.  Any other list only adds to what the flows give.
  */
 static char *
 declare_columns(Script *script, const ScriptItem *item, TupleDesc given)
@@ -115,8 +115,11 @@ declare_columns(Script *script, const ScriptItem *item, TupleDesc given)
 	}
 	if (!is_needed && item->constraints == NIL)
 		return NULL;
-	foreach_ptr(char, name, is_complete ? NIL : column_names(given))
-		add_column(text, script, name, find_column(item, name), given);
+	if (!is_complete)
+	{
+		foreach_ptr(char, name, column_names(given))
+			add_column(text, script, name, find_column(item, name), given);
+	}
 	foreach_ptr(ScriptColumn, column, item->columns)
 	{
 		if (is_complete || column_index(given, column->name) < 0)
@@ -142,8 +145,9 @@ is_same_flow(const ScriptItem *item, const ScriptFlow *flow, const Flow *stored)
 static char *
 flow_name(const ScriptItem *item, const ScriptFlow *flow, const Dataset *old)
 {
-	foreach_ptr(Flow, stored,
-				old && item->kind != ITEM_MATERIALIZED_VIEW ? flow_list(old->id) : NIL)
+	if (old == NULL || item->kind == ITEM_MATERIALIZED_VIEW)
+		return flow->name;
+	foreach_ptr(Flow, stored, flow_list(old->id))
 	{
 		if (!stored->is_default && is_same_flow(item, flow, stored))
 			return stored->name;
@@ -151,7 +155,7 @@ flow_name(const ScriptItem *item, const ScriptFlow *flow, const Dataset *old)
 	return flow->name;
 }
 
-/* Without a flow, just the table's. */
+/* The request for one flow of an item.  If the flow is NULL, it is for the table alone. */
 static Request *
 flow_request(Script *script, const ScriptItem *item, const ScriptFlow *flow, const Dataset *old)
 {
@@ -166,9 +170,10 @@ flow_request(Script *script, const ScriptItem *item, const ScriptFlow *flow, con
 		request->sets_tests = request->sets_column_lists = request->sets_track_lists = true;
 	}
 	request->name = item->qualified;
-	request->kind = item->kind == ITEM_MATERIALIZED_VIEW ? DATASET_VIEW :
-					flow && flow->applies_changes		 ? DATASET_KEYED :
-														   DATASET_APPEND;
+	if (item->kind == ITEM_MATERIALIZED_VIEW)
+		request->kind = DATASET_VIEW;
+	else
+		request->kind = flow && flow->applies_changes ? DATASET_KEYED : DATASET_APPEND;
 	if (flow == NULL)
 		return request;
 	script_blame(script, flow->statement.first);
@@ -184,7 +189,7 @@ flow_request(Script *script, const ScriptItem *item, const ScriptFlow *flow, con
 	return request;
 }
 
-/* The first request of a dataset has its declaration. */
+/* Add the item's columns and options to the first of its requests. */
 static void
 add_declaration(List *requests, Script *script, const ScriptItem *item, const Dataset *old)
 {
@@ -229,18 +234,24 @@ declares_rule(const Script *script, const ScriptItem *item, const Expectation *s
 	return false;
 }
 
-/* They go first, since they may use what the new definition does away with. */
+/*
+ * Drop the flows and expectations that the script no longer has.  They go first, since they may use
+ * what the new definition does away with.
+ */
 static void
 drop_undeclared(const Script *script, const ScriptItem *item, Dataset *dataset)
 {
 	bool has_changed = dataset->lost != NULL && lost_accept(dataset, NULL);
 
-	foreach_ptr(Flow, flow, dataset_is_streaming(dataset) ? flow_list(dataset->id) : NIL)
+	if (dataset_is_streaming(dataset) && item->kind == ITEM_STREAMING_TABLE)
 	{
-		if (apply_declares_flow(item, flow) || item->kind != ITEM_STREAMING_TABLE)
-			continue;
-		drop_flow_keeping_rows(dataset, flow);
-		has_changed = true;
+		foreach_ptr(Flow, flow, flow_list(dataset->id))
+		{
+			if (apply_declares_flow(item, flow))
+				continue;
+			drop_flow_keeping_rows(dataset, flow);
+			has_changed = true;
+		}
 	}
 	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
 	{
@@ -285,7 +296,9 @@ find_broken_stream(const Script *script, const Request *request, const Dataset *
 {
 	const Flow *flow = request->query ? request_find_flow(old, request) : NULL;
 
-	foreach_ptr(Stream, stream, flow ? stream_find(request->query, NULL) : NIL)
+	if (flow == NULL)
+		return NULL;
+	foreach_ptr(Stream, stream, stream_find(request->query, NULL))
 	{
 		const Source *source;
 		const Reader *reader;
@@ -293,8 +306,8 @@ find_broken_stream(const Script *script, const Request *request, const Dataset *
 		if (stream->mode == STREAM_CHANGES || !list_member_oid(script->emptied, stream->relid))
 			continue;
 		source = source_by_relid(stream->relid);
-		if (source != NULL && (reader = reader_get(flow->id, source->id)) != NULL &&
-			reader->started)
+		reader = source ? reader_get(flow->id, source->id) : NULL;
+		if (reader != NULL && reader->started)
 		{
 			Obstacle *obstacle = palloc0(sizeof(Obstacle));
 
@@ -320,7 +333,10 @@ replaced_flows(const ScriptItem *item, const Dataset *old)
 	return flows;
 }
 
-/* A request could not tell by itself: when its turn comes, some old flows are gone. */
+/*
+ * Tell the requests what a reset would lose.  A request could not work that out by itself, since
+ * some old flows are gone when its turn comes.
+ */
 static void
 judge_loss(const Script *script, const ScriptItem *item, const Dataset *old, List *requests)
 {
@@ -335,7 +351,7 @@ judge_loss(const Script *script, const ScriptItem *item, const Dataset *old, Lis
 	}
 }
 
-/* One for each flow, or just one if there is none. */
+/* An item's requests: one for each flow, or just one if it has no flow. */
 static List *
 draft_requests(Script *script, const ScriptItem *item, const Dataset *old)
 {
@@ -392,7 +408,10 @@ apply_dataset(Script *script, const ScriptItem *item)
 	script_blame(script, item->statement.first);
 	script_enter(script, item->section);
 	if (old != NULL)
-		access_refuse_delivering(old = access_lock(old), "redefine");
+	{
+		old = access_lock(old);
+		access_refuse_delivering(old, "redefine");
+	}
 	requests = draft_requests(script, item, old);
 	if (old != NULL && item->kind != ITEM_TARGET)
 	{

@@ -45,12 +45,15 @@ typedef struct Deployment
 CHECKED_FUNCTION_INFO_V1(dlt_deploy);
 
 static void
-put_row(const Deployment *self, const char *name, const char *action, const char *reason)
+put_row(const Deployment *self, const char *name, ItemChange change)
 {
-	tuplestore_putvalues(self->result->setResult, self->result->setDesc,
-						 (Datum[]){CStringGetTextDatum(name), CStringGetTextDatum(action),
-								   CStringGetTextDatum(reason ? reason : "")},
-						 (bool[]){false, false, reason == NULL});
+	Datum values[] = {CStringGetTextDatum(name), CStringGetTextDatum(change.action),
+					  CStringGetTextDatum(change.reason ? change.reason : ""),
+					  change.changed != NIL ? strings_to_array(change.changed) : (Datum) 0,
+					  BoolGetDatum(change.rebuilds)};
+	bool nulls[] = {false, false, change.reason == NULL, change.changed == NIL, false};
+
+	tuplestore_putvalues(self->result->setResult, self->result->setDesc, values, nulls);
 }
 
 static void
@@ -67,7 +70,10 @@ apply_item(void *arg)
 	AtEOXact_GUC(false, guc_level);
 }
 
-/* If a column that is to change is in use, its readers may be about to change too. */
+/*
+ * If the error says that a column is in use, detach the readers that the script has yet to replace.
+ * Returns whether there were any, so that the item is worth trying again.
+ */
 static bool
 clear_the_way(const Deployment *self, const ErrorData *error)
 {
@@ -82,9 +88,7 @@ clear_the_way(const Deployment *self, const ErrorData *error)
 static void
 deploy_item(Deployment *self, ScriptItem *item, const ItemState *before)
 {
-	const char *reason = NULL;
 	const ItemState *after;
-	const char *action;
 	ErrorData *error;
 
 	self->item = item;
@@ -97,8 +101,7 @@ deploy_item(Deployment *self, ScriptItem *item, const ItemState *before)
 	digest_record(self->script, item);
 	after = item_state_take(item);
 	item->is_emptied = item_state_is_emptied(before, after);
-	action = item_state_compare(before, after, &reason);
-	put_row(self, item->qualified, action, reason);
+	put_row(self, item->qualified, item_state_compare(before, after));
 }
 
 static void
@@ -111,17 +114,19 @@ report_orphans(const Deployment *self)
 	{
 		const Dataset *dataset = apply_find_dataset(item);
 
-		named = dataset ? bms_add_member(named, dataset->id) : named;
-		if (dataset != NULL && item->section->pipeline == NULL && item->kind != ITEM_TARGET)
+		if (dataset == NULL)
+			continue;
+		named = bms_add_member(named, dataset->id);
+		if (item->section->pipeline == NULL && item->kind != ITEM_TARGET)
 			pipelines = strings_add(pipelines, dataset_pipeline(dataset));
 	}
 	foreach_ptr(Dataset, dataset, access_visible_datasets())
 	{
 		if (!bms_is_member(dataset->id, named) &&
 			strings_contain(pipelines, dataset_pipeline(dataset)))
-			put_row(
-				self, dataset->name, "orphan",
-				psprintf("it is in pipeline %s, but not in the script", dataset_pipeline(dataset)));
+			put_row(self, dataset->name,
+					(ItemChange){"orphan", psprintf("it is in pipeline %s, but not in the script",
+													dataset_pipeline(dataset))});
 	}
 }
 
@@ -178,6 +183,7 @@ mark_named_items(const Deployment *self)
 	}
 }
 
+/* Apply all items in dependency order.  This runs in a subtransaction. */
 static void
 deploy(void *arg)
 {
@@ -206,7 +212,10 @@ deploy(void *arg)
 	self->script->blame.offset = -1;
 	report_orphans(self);
 	error_context_stack = callback.previous;
-	if ((self->is_rolling_back = self->is_dry_run))
+
+	/* Only an error rolls the subtransaction back.  deploy_once() swallows this one. */
+	self->is_rolling_back = self->is_dry_run;
+	if (self->is_rolling_back)
 		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("the dry run is over"));
 }
 

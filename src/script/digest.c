@@ -59,7 +59,10 @@ hash_statement(const Tokens *tokens, Span statement, const ScriptSection *sectio
 	return hash;
 }
 
-/* It is never 0.  Layout, comments, the case of words and the order of statements do not count. */
+/*
+ * A hash of an item's statements, which is never 0.  Layout, comments, the case of words and the
+ * order of statements do not count.
+ */
 static int64
 item_digest(const Script *script, const ScriptItem *item)
 {
@@ -72,7 +75,7 @@ item_digest(const Script *script, const ScriptItem *item)
 	return (int64) (digest | 1);
 }
 
-/* The item has just been applied, and so its dataset is locked. */
+/* Store an item's digest.  The item has just been applied, so its dataset is locked. */
 void
 digest_record(const Script *script, const ScriptItem *item)
 {
@@ -93,7 +96,9 @@ compare_view(void *arg)
 	self->is_same = apply_view_is_current(self->script, self->view);
 }
 
-/* Then the same statements would bind to other tables. */
+/*
+ * Has another table taken the name of an input?  The same statements would then bind differently.
+ */
 static bool
 has_replaced_input(const Dataset *dataset)
 {
@@ -118,10 +123,11 @@ item_status(Comparison *self, const ScriptItem *item)
 		pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
 		return "unknown";
 	if (item->kind != ITEM_VIEW)
-		return dataset && dataset->script_digest == item_digest(self->script, item) &&
-					   !has_replaced_input(dataset) ?
-				   "unchanged" :
-				   "modified";
+	{
+		if (dataset == NULL || dataset->script_digest != item_digest(self->script, item))
+			return "modified";
+		return has_replaced_input(dataset) ? "modified" : "unchanged";
+	}
 
 	/* A query that cannot be read yet is not that of the view. */
 	self->view = item;

@@ -89,6 +89,7 @@ refuse_cycle(Script *script, const ScriptItem *item, List *path)
 			errhint("Change one of them, so that it no longer reads the one before it."));
 }
 
+/* Add an item to the order after those that it reads: a topological sort by depth-first search. */
 static void
 visit(Script *script, ScriptItem *item, List **path)
 {
@@ -112,7 +113,10 @@ visit(Script *script, ScriptItem *item, List **path)
 		script->order = lappend(script->order, item);
 }
 
-/* Call this in a subtransaction, and pass its errors to script_rethrow(). */
+/*
+ * Scan, parse and order a script.  Call in a subtransaction, and pass its errors to
+ * script_rethrow().
+ */
 void
 script_load(Script *script)
 {

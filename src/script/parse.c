@@ -14,7 +14,7 @@
 static const char *const cdc_clauses[] = {"IGNORE NULL", "APPLY AS",	  "SEQUENCE BY", "COLUMNS",
 										  "STORED AS",	 "TRACK HISTORY", NULL};
 
-/* NULL if there is none.  Without a schema, a temporary view comes first. */
+/* The item of that name, or NULL.  Without a schema, a temporary view comes first. */
 ScriptItem *
 script_find(const Script *script, const char *schema, const char *name)
 {
@@ -34,7 +34,7 @@ script_find(const Script *script, const char *schema, const char *name)
 	return found;
 }
 
-/* The item of the name that is next, which is added if it is new. */
+/* Read a name and return its item, which is added if it is new. */
 static ScriptItem *
 take_item(Script *script, ItemKind kind)
 {
@@ -75,8 +75,8 @@ take_item(Script *script, ItemKind kind)
 	if (kind != ITEM_TARGET && item->kind != ITEM_TARGET)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("%s is declared twice", item->qualified));
-	if ((kind > ITEM_STREAMING_TABLE && item->flows != NIL) ||
-		(kind == ITEM_TARGET && item->kind > ITEM_STREAMING_TABLE))
+	if ((!item_kind_takes_flows(kind) && item->flows != NIL) ||
+		(kind == ITEM_TARGET && !item_kind_takes_flows(item->kind)))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("a flow leads into %s, which is not a streaming table", item->qualified));
 	if (kind != ITEM_TARGET)
@@ -88,7 +88,7 @@ take_item(Script *script, ItemKind kind)
 	return item;
 }
 
-/* Each as an array argument would have it, which is tried as it stands first. */
+/* Read a list of names of columns. */
 static List *
 take_names(Tokens *tokens, bool needs_parentheses)
 {
@@ -198,7 +198,7 @@ take_property_part(Tokens *tokens)
 	return strings_join(parts, "");
 }
 
-/* The others are about Delta's files, and mean nothing here. */
+/* Read TBLPROPERTIES.  All but pipelines.reset.allowed are about Delta's files, and are ignored. */
 static void
 parse_properties(Tokens *tokens, Request *options)
 {
@@ -239,7 +239,7 @@ static bool
 parse_clause(Tokens *tokens, ScriptItem *item)
 {
 	Request *options = &item->options;
-	bool is_dataset = item->kind <= ITEM_MATERIALIZED_VIEW;
+	bool is_dataset = item_kind_is_dataset(item->kind);
 
 	if (tokens_take(tokens, "COMMENT"))
 		options->comment = tokens_take_string(tokens);
@@ -292,7 +292,7 @@ parse_declaration(Script *script, ItemKind kind)
 
 	(void) tokens_take(tokens, "IF NOT EXISTS");
 	item = take_item(script, kind);
-	if (kind > ITEM_MATERIALIZED_VIEW && token_is(tokens, tokens->next, "("))
+	if (!item_kind_is_dataset(kind) && token_is(tokens, tokens->next, "("))
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("view %s cannot have a list of columns or expectations", item->qualified),
@@ -455,7 +455,10 @@ parse_use(Script *script)
 	script->section = section;
 }
 
-/* Notebooks end a statement with its cell, and a query would swallow the next one. */
+/*
+ * The tokens of the next statement.  A missing semicolon is refused here, since notebooks end a
+ * statement with its cell, and a query would swallow the statement after it.
+ */
 static Span
 delimit_statement(const Tokens *tokens)
 {

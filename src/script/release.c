@@ -41,7 +41,7 @@ placeholder_for(Oid view)
 	return placeholder;
 }
 
-/* The server would lock the view before it checked whose it is. */
+/* Give an ordinary view a placeholder for its query, if it is among the users. */
 static bool
 release_view(const ScriptItem *item, List *users)
 {
@@ -49,6 +49,8 @@ release_view(const ScriptItem *item, List *users)
 
 	if (!list_member_oid(users, view) || get_rel_relkind(view) != RELKIND_VIEW)
 		return false;
+
+	/* StoreViewQuery() would lock the view before it checked whose it is. */
 	if (!relation_is_owned(view))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_VIEW, item->name);
 	StoreViewQuery(view, placeholder_for(view), true);
@@ -68,7 +70,9 @@ release_flows(const ScriptItem *item, List *users)
 	Dataset *reader = apply_find_dataset(item);
 	bool has_released = false;
 
-	foreach_ptr(Flow, flow, reader && !dataset_delivers(reader) ? flow_list(reader->id) : NIL)
+	if (reader == NULL || dataset_delivers(reader))
+		return false;
+	foreach_ptr(Flow, flow, flow_list(reader->id))
 	{
 		Oid view = internal_relation(flow->definition);
 		const Query *placeholder;

@@ -135,7 +135,12 @@ item_at(const Script *script, Span span, int index)
 	return find_on_path(script, token->value);
 }
 
-/* The tokens at which the name of a table starts.  With is_from, the span follows FROM. */
+/*
+ * The tokens at which the name of a table starts.  With is_from, the span follows FROM.
+ *
+ * This is one pass with a stack that has a Scope for each open parenthesis, innermost first.  A
+ * name is a table's after FROM, JOIN or TABLE, and after a comma or parenthesis inside a FROM list.
+ */
 static List *
 table_positions(const Tokens *tokens, Span span, bool is_from)
 {
@@ -180,7 +185,8 @@ flow_inputs(const Script *script, const ScriptFlow *flow)
 	{
 		ScriptItem *item = item_at(script, flow->query, index);
 
-		inputs = item ? list_append_unique_ptr(inputs, item) : inputs;
+		if (item != NULL)
+			inputs = list_append_unique_ptr(inputs, item);
 	}
 	return inputs;
 }
@@ -300,7 +306,7 @@ render_into(Text *text, const Script *script, Span span)
 	add_tokens(text, script, span, NULL, false);
 }
 
-/* Errors in it will be placed. */
+/* Return a text's bytes, and register it so that the server's errors in it can be placed. */
 char *
 render_finish(const Script *script, Text *text)
 {
@@ -330,7 +336,7 @@ add_temporary_views(List *views, List *inputs)
 	return views;
 }
 
-/* Those among the inputs and theirs, each after those that it reads.  They form no cycle. */
+/* The temporary views among the inputs and theirs, in dependency order.  They form no cycle. */
 List *
 temporary_views(List *inputs)
 {
@@ -354,6 +360,7 @@ add_source(Text *text, const Script *script, const ScriptFlow *flow, List *input
 		text_add(text, " source", origin);
 }
 
+/* A flow's query as SQL, with the temporary views that it reads as its first WITH items. */
 char *
 render_flow(const Script *script, const ScriptFlow *flow)
 {

@@ -17,6 +17,29 @@ typedef enum ItemKind
 	ITEM_TEMPORARY_VIEW
 } ItemKind;
 
+/* Can flows of their own lead into such an item? */
+static inline bool
+item_kind_takes_flows(ItemKind kind)
+{
+	switch (kind)
+	{
+		case ITEM_TARGET:
+		case ITEM_STREAMING_TABLE:
+			return true;
+		case ITEM_MATERIALIZED_VIEW:
+		case ITEM_VIEW:
+		case ITEM_TEMPORARY_VIEW:
+			break;
+	}
+	return false;
+}
+
+static inline bool
+item_kind_is_dataset(ItemKind kind)
+{
+	return item_kind_takes_flows(kind) || kind == ITEM_MATERIALIZED_VIEW;
+}
+
 /* What holds for the statements from one USE to the next.  Both names may be NULL. */
 typedef struct ScriptSection
 {

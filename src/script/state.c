@@ -93,7 +93,7 @@ item_state_take(const ScriptItem *item)
 	Oid relid = apply_find_relation(item);
 	ItemState *state = palloc0(sizeof(ItemState));
 
-	/* One that is not the caller's is about to be refused. */
+	/* A relation that is not the caller's is about to be refused, and must not be read. */
 	if (!OidIsValid(relid) || !relation_is_owned(relid))
 		return NULL;
 	state->aspects[ASPECT_OPTIONS] = list_make1(GetComment(relid, RelationRelationId, 0));
@@ -105,7 +105,8 @@ item_state_take(const ScriptItem *item)
 			lappend(state->aspects[ASPECT_COLUMNS],
 					number > 0 ? GetComment(relid, RelationRelationId, number) : NULL);
 	}
-	if ((state->dataset = dataset_by_relid(relid)) != NULL)
+	state->dataset = dataset_by_relid(relid);
+	if (state->dataset != NULL)
 		describe_dataset(state, state->dataset);
 	else if (get_rel_relkind(relid) == RELKIND_VIEW)
 		describe_view(state, relid);
@@ -119,7 +120,7 @@ item_state_is_emptied(const ItemState *before, const ItemState *after)
 		   after != NULL && after->dataset != NULL && after->dataset->last_refresh == 0;
 }
 
-/* What follows for flows that only the one state has. */
+/* A clause with this fate for each flow that the one state has and the other lacks. */
 static char *
 describe_flows(const ItemState *state, const ItemState *other, const char *fate)
 {
@@ -133,8 +134,9 @@ describe_flows(const ItemState *state, const ItemState *other, const char *fate)
 	return text;
 }
 
+/* Say what a change means for the dataset's rows, to end the reason with.  This sets rebuilds. */
 static const char *
-consequence(const ItemState *before, const ItemState *after, List *changed)
+consequence(const ItemState *before, const ItemState *after, const bool *differs, bool *rebuilds)
 {
 	const Dataset *dataset = after->dataset;
 	const char *flows;
@@ -142,42 +144,44 @@ consequence(const ItemState *before, const ItemState *after, List *changed)
 	if (dataset == NULL || before->dataset == NULL || before->dataset->last_refresh == 0)
 		return "";
 	if (item_state_is_emptied(before, after))
+	{
+		*rebuilds = true;
 		return "; it is emptied, and will be loaded again";
+	}
 	if (dataset->kind == DATASET_VIEW)
-		return dataset->signature == NULL || list_member_int(changed, ASPECT_RULES) ?
-				   "; it will be rebuilt" :
-				   "";
+	{
+		*rebuilds = dataset->signature == NULL || differs[ASPECT_RULES];
+		return *rebuilds ? "; it will be rebuilt" : "";
+	}
 	flows = psprintf("%s%s", describe_flows(before, after, "is dropped, and its rows stay"),
 					 describe_flows(after, before, "is new, and reads from the start"));
 	if (*flows != '\0')
 		return flows;
-	return list_member_int(changed, ASPECT_QUERIES) || list_member_int(changed, ASPECT_RULES) ?
-			   "; that applies to new rows" :
-			   "";
+	return differs[ASPECT_QUERIES] || differs[ASPECT_RULES] ? "; that applies to new rows" : "";
 }
 
-/* Returns the action, and sets the reason if there is one. */
-const char *
-item_state_compare(const ItemState *before, const ItemState *after, const char **reason)
+/* What a deployment has done to an item.  A state is NULL if the item did not exist. */
+ItemChange
+item_state_compare(const ItemState *before, const ItemState *after)
 {
 	static char *const names[ASPECTS] = {"query", "columns", "expectations", "options"};
-	List *changed = NIL;
-	List *words = NIL;
+	ItemChange change = {"replace"};
+	bool differs[ASPECTS];
+	const char *ending;
 
 	if (before == NULL || after == NULL)
-		return "create";
+		return (ItemChange){"create"};
 	for (int i = 0; i < ASPECTS; i++)
 	{
-		if (strings_equal(before->aspects[i], after->aspects[i]))
-			continue;
-		changed = lappend_int(changed, i);
-		words = lappend(words, names[i]);
+		differs[i] = !strings_equal(before->aspects[i], after->aspects[i]);
+		if (differs[i])
+			change.changed = lappend(change.changed, names[i]);
 	}
-	if (words == NIL && item_state_is_emptied(before, after))
-		words = list_make1("source");
-	if (words == NIL)
-		return "unchanged";
-	*reason =
-		psprintf("changed: %s%s", strings_join(words, ", "), consequence(before, after, changed));
-	return "replace";
+	if (change.changed == NIL && item_state_is_emptied(before, after))
+		change.changed = list_make1("source");
+	if (change.changed == NIL)
+		return (ItemChange){"unchanged"};
+	ending = consequence(before, after, differs, &change.rebuilds);
+	change.reason = psprintf("changed: %s%s", strings_join(change.changed, ", "), ending);
+	return change;
 }

@@ -13,6 +13,7 @@
 #include "script/text.h"
 #include "util/compat.h"
 #include "util/names.h"
+#include "util/settings.h"
 
 #define MAX_SCRIPT_MB 64
 #define BOM "\xEF\xBB\xBF"
@@ -45,7 +46,10 @@ add_byte(Text *text, char byte, int origin)
 				errmsg("the script is longer than %d MB", MAX_SCRIPT_MB),
 				errhint("Deploy it in parts, in one transaction."));
 	if (text->bytes.len + 2 > text->room)
-		text->origins = repalloc(text->origins, sizeof(int) * (text->room *= 2));
+	{
+		text->room *= 2;
+		text->origins = repalloc(text->origins, sizeof(int) * text->room);
+	}
 	text->origins[text->bytes.len] = text->origins[text->bytes.len + 1] = origin;
 	appendStringInfoChar(&text->bytes, byte);
 }
@@ -86,9 +90,10 @@ variable_names(Jsonb *variables)
 	JsonbValue key;
 
 	while ((token = JsonbIteratorNext(&iterator, &key, true)) != WJB_DONE)
-		names = token == WJB_KEY ?
-					lappend(names, pnstrdup(key.val.string.val, key.val.string.len)) :
-					names;
+	{
+		if (token == WJB_KEY)
+			names = lappend(names, pnstrdup(key.val.string.val, key.val.string.len));
+	}
 	return names;
 }
 
@@ -134,7 +139,10 @@ expand_variable(Expander *self, const char *doubled)
 	}
 }
 
-/* The scanner will complain if the quote is never closed.  A doubled one just opens the next. */
+/*
+ * Copy a quoted string or name, whose quote is the first of the special characters.  A doubled
+ * quote just opens the next.  The server's scanner will complain if the quote is never closed.
+ */
 static void
 keep_quoted(Expander *self, const char *special)
 {
@@ -269,7 +277,9 @@ text_expand(Blame *blame, Jsonb *variables)
 int
 blame_offset(const Blame *blame, const ErrorData *error)
 {
-	foreach_ptr(Text, text, error->internalpos > 0 ? blame->texts : NIL)
+	if (error->internalpos <= 0)
+		return blame->offset;
+	foreach_ptr(Text, text, blame->texts)
 	{
 		if (string_equal(error->internalquery, text->bytes.data))
 			return text->origins[pg_mbcharcliplen(text->bytes.data, text->bytes.len,
@@ -278,7 +288,10 @@ blame_offset(const Blame *blame, const ErrorData *error)
 	return blame->offset;
 }
 
-/* Have the error start with its line and column, and show that line in place of any query. */
+/*
+ * Give an error its place in the script, and show that line in place of any query.  For people the
+ * place starts the message.  For programs it is an internal position that has no internal query.
+ */
 void
 blame_place(const Blame *blame, int offset, ErrorData *error)
 {
@@ -292,11 +305,15 @@ blame_place(const Blame *blame, int offset, ErrorData *error)
 	}
 	if (strncmp(start, BOM, strlen(BOM)) == 0 && start < blame->script + offset)
 		start += strlen(BOM);
-	error->message = psprintf(
-		"line %d, column %d: %s", line,
-		pg_mbstrlen_with_len(start, (int) (blame->script + offset - start)) + 1, error->message);
 	error->context = psprintf("line %d of the script: %.*s", line,
 							  pg_mbcliplen(start, (int) strcspn(start, "\r\n"), 200), start);
 	error->internalquery = NULL;
 	error->internalpos = error->cursorpos = 0;
+	if (dlt_script_error_prefix)
+		error->message =
+			psprintf("line %d, column %d: %s", line,
+					 pg_mbstrlen_with_len(start, (int) (blame->script + offset - start)) + 1,
+					 error->message);
+	else
+		error->internalpos = pg_mbstrlen_with_len(blame->script, offset) + 1;
 }

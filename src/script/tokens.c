@@ -37,7 +37,10 @@ static ScriptToken *
 add_token(Tokens *tokens, int *room)
 {
 	if (tokens->count == *room)
-		tokens->all = repalloc_huge(tokens->all, sizeof(ScriptToken) * (*room *= 2));
+	{
+		*room *= 2;
+		tokens->all = repalloc_huge(tokens->all, sizeof(ScriptToken) * *room);
+	}
 	return &tokens->all[tokens->count++];
 }
 
@@ -52,10 +55,12 @@ read_token(const core_yy_extra_type *extra, int code, const core_YYSTYPE *value,
 
 	if (code == ';')
 		token.kind = TOKEN_END;
-	token.value =
-		token.kind == TOKEN_STRING || token.kind == TOKEN_QUOTED ? value->str :
-		token.kind == TOKEN_WORD ? downcase_truncate_identifier(bytes, token.end - start, false) :
-								   pnstrdup(bytes, token.end - start);
+	if (token.kind == TOKEN_STRING || token.kind == TOKEN_QUOTED)
+		token.value = value->str;
+	else if (token.kind == TOKEN_WORD)
+		token.value = downcase_truncate_identifier(bytes, token.end - start, false);
+	else
+		token.value = pnstrdup(bytes, token.end - start);
 	return token;
 }
 
@@ -93,7 +98,7 @@ tokens_scan(Blame *blame, Text *text)
 	return tokens;
 }
 
-/* Its offset in the script. */
+/* A token's offset in the script. */
 int
 token_origin(const Tokens *tokens, int index)
 {
@@ -220,7 +225,8 @@ tokens_take_until(Tokens *tokens, const char *const *stops, const char *what)
 		   tokens->all[tokens->next].depth >= depth &&
 		   (tokens->all[tokens->next].depth > depth || !is_stop(tokens, stops)))
 		tokens->next++;
-	if ((span.end = tokens->next) == span.first && what != NULL)
+	span.end = tokens->next;
+	if (span.end == span.first && what != NULL)
 		tokens_refuse(tokens, what);
 	return span;
 }

@@ -47,12 +47,12 @@
 #include "util/walk.h"
 
 /* What a view, or one of its columns, passes on to its successor. */
-typedef struct Legacy
+typedef struct Properties
 {
 	char *column; /* NULL for the view itself */
 	Acl *grants;  /* NULL for the default */
 	char *comment;
-} Legacy;
+} Properties;
 
 static Query *
 analyze_view(Script *script, const ScriptItem *item)
@@ -91,7 +91,9 @@ catalog_row(Oid view, AttrNumber column)
 	return row;
 }
 
-/* The WITH clause that keeps them, for the server would otherwise clear security_invoker too. */
+/*
+ * A WITH clause that keeps a view's options.  CREATE OR REPLACE would clear even security_invoker.
+ */
 static char *
 options_clause(Oid view)
 {
@@ -100,7 +102,9 @@ options_clause(Oid view)
 									Anum_pg_class_reloptions, &is_null);
 	List *parts = NIL;
 
-	foreach_node(DefElem, option, is_null ? NIL : untransformRelOptions(options))
+	if (is_null)
+		return "";
+	foreach_node(DefElem, option, untransformRelOptions(options))
 		parts = lappend(parts, psprintf("%s = %s", quote_identifier(option->defname),
 										quote_literal_cstr(defGetString(option))));
 	return parts != NIL ? psprintf("WITH (%s)", strings_join(parts, ", ")) : "";
@@ -117,7 +121,10 @@ get_grants(Oid view, AttrNumber column)
 	return is_null ? NULL : DatumGetAclPCopy(grants);
 }
 
-/* Unlike GRANT, this keeps who granted what, and does away with the default privileges. */
+/*
+ * Set an access control list directly.  Unlike GRANT, this keeps who granted what, and does away
+ * with the default privileges.
+ */
 static void
 set_grants(Oid view, AttrNumber column, const Acl *grants)
 {
@@ -140,33 +147,35 @@ set_grants(Oid view, AttrNumber column, const Acl *grants)
 }
 
 static List *
-take_legacies(Oid view)
+save_properties(Oid view)
 {
 	int count = relation_columns(view)->natts;
-	List *legacies = NIL;
+	List *all_properties = NIL;
 
 	for (int column = 0; column <= count; column++)
 	{
-		Legacy *legacy = palloc(sizeof(Legacy));
+		Properties *properties = palloc(sizeof(Properties));
 
-		*legacy = (Legacy){column ? get_attname(view, column, false) : NULL,
-						   get_grants(view, column), GetComment(view, RelationRelationId, column)};
-		legacies = lappend(legacies, legacy);
+		*properties =
+			(Properties){column ? get_attname(view, column, false) : NULL, get_grants(view, column),
+						 GetComment(view, RelationRelationId, column)};
+		all_properties = lappend(all_properties, properties);
 	}
-	return legacies;
+	return all_properties;
 }
 
 static void
-pass_on(Oid view, List *legacies)
+restore_properties(Oid view, List *all_properties)
 {
-	foreach_ptr(Legacy, legacy, legacies)
+	foreach_ptr(Properties, properties, all_properties)
 	{
-		AttrNumber column = legacy->column ? get_attnum(view, legacy->column) : InvalidAttrNumber;
+		AttrNumber column =
+			properties->column ? get_attnum(view, properties->column) : InvalidAttrNumber;
 
-		if (legacy->column != NULL && column == InvalidAttrNumber)
+		if (properties->column != NULL && column == InvalidAttrNumber)
 			continue;
-		set_grants(view, column, legacy->grants);
-		apply_comment(view, column, legacy->comment);
+		set_grants(view, column, properties->grants);
+		apply_comment(view, column, properties->comment);
 	}
 	CommandCounterIncrement();
 }
@@ -190,7 +199,8 @@ refuse_dependents(const ScriptItem *item, Oid view)
 		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 				errmsg("cannot change the columns of view %s, because %s depends on it",
 					   item->qualified, user),
-				errhint("Drop that first or, if it is a dataset or a view, add it to the script."));
+				errhint("Drop that first or, if it is a dataset or a view, add it to the script."),
+				readers != NIL ? reshape_errreader(linitial_oid(readers)) : 0);
 }
 
 static bool
@@ -213,7 +223,7 @@ static void
 replace_view(const Script *script, const ScriptItem *item, Oid view, Query *query, const char *text)
 {
 	char *create;
-	List *legacies;
+	List *all_properties;
 	Oid owner;
 
 	LockRelationOid(view, AccessExclusiveLock);
@@ -230,13 +240,13 @@ replace_view(const Script *script, const ScriptItem *item, Oid view, Query *quer
 	}
 	(void) release_readers(script, item, InvalidAttrNumber);
 	refuse_dependents(item, view);
-	legacies = take_legacies(view);
+	all_properties = save_properties(view);
 	owner = relation_owner(view);
 	ddl_run_sql("DROP VIEW %s", item->qualified);
 	ddl_run_sql("%s", create);
 	ddl_run_sql("ALTER VIEW %s OWNER TO %s", item->qualified,
 				quote_identifier(GetUserNameFromId(owner, false)));
-	pass_on(apply_find_relation(item), legacies);
+	restore_properties(apply_find_relation(item), all_properties);
 }
 
 void

@@ -10,6 +10,7 @@ extern int dlt_plan_cache_size; /* kB */
 extern int dlt_max_events;
 extern int dlt_poll_interval; /* milliseconds */
 extern int dlt_kafka_timeout; /* milliseconds */
+extern bool dlt_script_error_prefix;
 extern char *dlt_smtp_url;
 extern char *dlt_mail_from;
 

@@ -45,16 +45,16 @@ add_actions(Deployment *self, const PGresult *result, Array *emptied)
 	{
 		const char *name = result_text(result, row, "dataset");
 		const char *reason = result_text(result, row, "reason");
+		const char *changed = result_text(result, row, "changed_text");
 		int index = texts_index(emptied, name);
 
 		if (index >= 0)
 		{
 			emptied->items[index] = emptied->items[--emptied->count];
 			add_action(self, name, "rebuild",
-					   reason ? psprintf("%s; " EMPTIED, pnstrdup(reason, strcspn(reason, ";"))) :
-								EMPTIED);
+					   changed ? psprintf("changed: %s; " EMPTIED, changed) : EMPTIED);
 		}
-		else if (reason != NULL && (strstr(reason, "be rebuilt") || strstr(reason, EMPTIED)))
+		else if (result_bool(result, row, "rebuilds"))
 			add_action(self, name, "rebuild", reason);
 		else
 			add_action(self, name, result_text(result, row, "action"), reason);
@@ -134,7 +134,7 @@ apply(Deployment *self)
 	progress_show(0, self->datasets.count, self->is_plan ? "planning" : "deploying");
 	server_run("BEGIN ISOLATION LEVEL READ COMMITTED");
 
-	/* Two that created the same things at once would fail or deadlock. */
+	/* Two deploys that created the same things at once would fail or deadlock. */
 	PQclear(server_query("SELECT pg_catalog.pg_advisory_xact_lock("
 						 "pg_catalog.hashtext('pgdlt'), pg_catalog.hashtext($1))",
 						 PARAMETERS(site->prefix)));
@@ -149,7 +149,8 @@ apply(Deployment *self)
 	apply_datasets(self);
 	if (site->is_development)
 		defer_print(site, &self->datasets);
-	self->changes += pipelines = pipelines_declare(site, &self->datasets);
+	pipelines = pipelines_declare(site, &self->datasets);
+	self->changes += pipelines;
 	server_run(self->is_plan ? "ROLLBACK" : "COMMIT");
 	say("%s target %s: %s%s%s.", self->is_plan ? "Plan for" : "Deployed to",
 		printable(site->target->name), table_tally(&self->actions),

@@ -8,29 +8,30 @@
 
 #include "cli/command/command.h"
 #include "cli/util/table.h"
+#include "cli/util/text.h"
 
 #define OWN_SCHEMAS                                                                                \
 	"SELECT n.oid, pg_catalog.quote_ident(n.nspname) AS name FROM pg_catalog.pg_namespace n"       \
 	" WHERE pg_catalog.obj_description(n.oid, 'pg_namespace') = $1"                                \
 	" AND pg_catalog.starts_with(n.nspname, $2) AND pg_catalog.pg_has_role(n.nspowner, 'USAGE')"
 
-typedef struct Doomed
+typedef struct DropItem
 {
 	const char *name;
 	const char *kind;
 	const char *statement;
-} Doomed;
+} DropItem;
 
 static void
-add_doomed(Array *all, const char *name, const char *kind, const char *statement)
+add_item(Array *all, const char *name, const char *kind, const char *statement)
 {
-	Doomed *doomed = pg_malloc(sizeof(Doomed));
+	DropItem *item = pg_malloc(sizeof(DropItem));
 
-	*doomed = (Doomed){name, kind, statement};
-	array_add(all, doomed);
+	*item = (DropItem){name, kind, statement};
+	array_add(all, item);
 }
 
-/* Newest first, which is nearly always before what they read. */
+/* The target's datasets and views, newest first, which is nearly always before what they read. */
 static Array
 find_relations(const Site *site)
 {
@@ -48,9 +49,9 @@ find_relations(const Site *site)
 		const char *name = result_text(result, row, "name");
 		const char *kind = result_text(result, row, "kind");
 
-		add_doomed(&relations, name, kind ? kind : "view",
-				   kind ? psprintf("SELECT dlt.drop(%s)", server_literal(name)) :
-						  psprintf("DROP VIEW %s", name));
+		add_item(&relations, name, kind ? kind : "view",
+				 kind ? psprintf("SELECT dlt.drop(%s)", server_literal(name)) :
+						psprintf("DROP VIEW %s", name));
 	}
 	return relations;
 }
@@ -63,29 +64,31 @@ find_schemas(const Site *site)
 	Array schemas = {0};
 
 	for (int row = 0; row < PQntuples(result); row++)
-		add_doomed(&schemas, result_text(result, row, "name"), "schema",
-				   psprintf("DROP SCHEMA %s", result_text(result, row, "name")));
+		add_item(&schemas, result_text(result, row, "name"), "schema",
+				 psprintf("DROP SCHEMA %s", result_text(result, row, "name")));
 	return schemas;
 }
 
-/* Returns those that others depend on, with the last one's problem. */
+/*
+ * Try to drop each item.  Returns those that others depend on, and leaves the last one's problem.
+ */
 static Array
 drop_each(const Array *all, Table *table, Problem *problem)
 {
 	Array left = {0};
 
-	array_each(Doomed, doomed, all)
+	array_each(DropItem, item, all)
 	{
-		progress_show(doomed_index, all->count, doomed->name);
+		progress_show(item_index, all->count, item->name);
 		server_run("SAVEPOINT before_drop");
-		if (server_try(problem, doomed->statement, NO_PARAMETERS) != NULL)
-			table_add(table, (const char *[]){doomed->name, doomed->kind}, true);
-		else if (problem->sqlstate == NULL || strcmp(problem->sqlstate, "2BP01") != 0)
+		if (server_try(problem, item->statement, NO_PARAMETERS) != NULL)
+			table_add(table, (const char *[]){item->name, item->kind}, true);
+		else if (!text_equal(problem->sqlstate, DEPENDENT_OBJECTS_STILL_EXIST))
 			fail_with(EXIT_FAILURE, problem);
 		else
 		{
 			server_run("ROLLBACK TO before_drop");
-			array_add(&left, doomed);
+			array_add(&left, item);
 		}
 		server_run("RELEASE before_drop");
 	}
@@ -135,7 +138,7 @@ command_drop(const Options *options)
 	schemas = drop_each(&schemas, &table, &problem);
 	server_run("COMMIT");
 	table_finish(&table);
-	array_each(Doomed, schema, &schemas)
+	array_each(DropItem, schema, &schemas)
 		warn("warning", psprintf("schema %s stays, since it holds other objects", schema->name),
 			 NULL);
 	if (table.objects.count == 0)

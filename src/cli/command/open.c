@@ -21,7 +21,7 @@ stop_at_findings(void)
 	output_finish(EXIT_FAILURE);
 }
 
-/* Only dlt.yml is read.  Findings end pgdlt. */
+/* Open a project, reading only dlt.yml.  Findings end pgdlt. */
 Project *
 open_project(const Options *options, const Target **target)
 {
@@ -45,7 +45,7 @@ open_project(const Options *options, const Target **target)
 	return project;
 }
 
-/* All of it is read.  Findings end pgdlt, since nothing else can be trusted then. */
+/* Read and lint a whole project.  Findings end pgdlt, since nothing else can be trusted then. */
 Project *
 open_clean_project(const Options *options, const Target **target)
 {
@@ -84,7 +84,7 @@ connect_site(const Options *options, Project *project, const Target *target)
 	return site;
 }
 
-/* All that, and the datasets have is_selected. */
+/* Read and lint the project, connect, and set is_selected in its datasets. */
 Site *
 open_selection(const Options *options)
 {

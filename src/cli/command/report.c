@@ -119,7 +119,7 @@ add_orphans(Survey *self)
 	}
 }
 
-/* Those that have a node. */
+/* List the layers that have a node, in their order. */
 static void
 list_layers(Survey *self)
 {

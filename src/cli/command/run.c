@@ -55,18 +55,33 @@ add_broken(Run *self, const Vertex *dataset, const char *method, const char *rea
 	array_add(&self->broken, dataset);
 }
 
-/* The error's context names the dataset, unless the call was refused as a whole. */
+/* The dataset that an error is about, or NULL if it names none of them. */
+static const Vertex *
+find_culprit(const Array *datasets, const Problem *problem)
+{
+	const char *name;
+
+	/* An error that names nothing has refused the call as a whole. */
+	if (problem->schema == NULL)
+		return NULL;
+	if (datasets->count == 1)
+		return datasets->items[0];
+	if (problem->table == NULL)
+		return NULL;
+	name = quote_qualified(problem->schema, problem->table);
+	array_each(Vertex, dataset, datasets)
+	{
+		if (strcmp(dataset->name, name) == 0)
+			return dataset;
+	}
+	return NULL;
+}
+
 static void
 add_failure(Run *self, const Array *datasets, Problem *problem)
 {
-	const Vertex *culprit = NULL;
+	const Vertex *culprit = find_culprit(datasets, problem);
 
-	array_each(Vertex, dataset, datasets)
-	{
-		if (problem->context != NULL &&
-			text_ends_with(problem->context, psprintf("refresh of %s", dataset->name)))
-			culprit = dataset;
-	}
 	array_each(Vertex, dataset, datasets)
 	{
 		if (culprit == NULL || culprit == dataset)
@@ -78,6 +93,10 @@ add_failure(Run *self, const Array *datasets, Problem *problem)
 	if (culprit != NULL)
 		problem->message = psprintf("%s: %s", culprit->name, problem->message);
 	problem_print(problem);
+
+	/* An error that names a partition or a type has its dataset only in its context. */
+	if (culprit == NULL && problem->schema != NULL && problem->context != NULL)
+		warn("context", problem->context, NULL);
 }
 
 static const Vertex *
@@ -110,7 +129,7 @@ add_results(Run *self, const PGresult *result)
 	}
 }
 
-/* In one call, and so all or none. */
+/* Refresh the datasets in one call, and so all or none; or skip them if a parent has failed. */
 static void
 refresh(Run *self, const Array *datasets, bool is_full)
 {
@@ -171,8 +190,9 @@ is_to_be_rebuilt(const Run *self, const Deployed *dataset)
 }
 
 /*
- * Those that are rebuilt go in one call, since a table cannot be emptied without the streams that
- * read it.  Whatever lies between two of them follows, with all that it feeds.
+ * Run with --full-refresh.  The datasets that are rebuilt go in one call, since a table cannot be
+ * emptied without the streams that read it.  A dataset that lies between two of them is refreshed
+ * afterwards, with all that it feeds.
  */
 static void
 refresh_fully(Run *self)

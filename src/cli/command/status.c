@@ -25,16 +25,18 @@ add_row(Table *table, Array *states, const Deployed *row, const char *file)
 	array_add(states, row->state);
 }
 
-/* For what dlt.datasets does not show. */
+/* A row for an entry that dlt.datasets does not show. */
 static Deployed
-stand_in(const Entry *dataset)
+row_from_file(const Entry *dataset)
 {
-	return (Deployed){.vertex.name = dataset->built.name,
-					  .kind = entry_kind_name(dataset),
-					  .pipeline = dataset->built.pipeline,
-					  .state = !dataset->built.exists	   ? "not deployed" :
-							   dataset->kind == ENTRY_VIEW ? "view" :
-															 "unknown"};
+	Deployed row = {.vertex.name = dataset->built.name,
+					.kind = entry_kind_name(dataset),
+					.pipeline = dataset->built.pipeline,
+					.state = "not deployed"};
+
+	if (dataset->built.exists)
+		row.state = dataset->kind == ENTRY_VIEW ? "view" : "unknown";
+	return row;
 }
 
 /* The broken expectations of the datasets that are shown. */
@@ -120,14 +122,12 @@ command_status(const Options *options)
 	array_each(Entry, dataset, &selected)
 	{
 		const Deployed *found = deployed_find(&deployed, dataset);
-		Deployed row = found ? *found : stand_in(dataset);
+		Deployed row = found ? *found : row_from_file(dataset);
+		const char *file = array_contains(&modified, dataset) ? "modified" : "unchanged";
 
 		if (found != NULL)
 			array_add(&shown, found);
-		add_row(&table, &states, &row,
-				!dataset->built.exists			   ? "new" :
-				array_contains(&modified, dataset) ? "modified" :
-													 "unchanged");
+		add_row(&table, &states, &row, dataset->built.exists ? file : "new");
 	}
 	array_each(Deployed, orphan, &deployed)
 	{

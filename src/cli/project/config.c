@@ -222,7 +222,8 @@ config_read(Project *project)
 	if (project->config_file && document_read(project->root, project->config_file, &document))
 		top = value_members(&document, "name default_target targets pipelines layers schemas vars",
 							"version");
-	if ((name = value_text(member(&top, "name"))) != NULL)
+	name = value_text(member(&top, "name"));
+	if (name != NULL)
 		project->name = name;
 	read_layers(project, member(&top, "layers"));
 	read_schemas(project, member(&top, "schemas"));

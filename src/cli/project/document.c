@@ -15,14 +15,6 @@
 /* libyaml's time grows with the square of the nesting, and merges may refer to themselves. */
 #define MAX_NESTING 50
 
-static bool
-is_word(const char *text, const char *words)
-{
-	Array all = texts_split(words, " ");
-
-	return texts_index(&all, text) >= 0;
-}
-
 static Value *
 make_value(Document *document, const char *key, const yaml_node_t *node)
 {
@@ -31,7 +23,7 @@ make_value(Document *document, const char *key, const yaml_node_t *node)
 		node == NULL ||
 		(node->type == YAML_SCALAR_NODE && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
 		 (node->data.scalar.length == 0 ||
-		  is_word((char *) node->data.scalar.value, "~ null Null NULL")));
+		  is_one_of((char *) node->data.scalar.value, "~ null Null NULL")));
 
 	*value =
 		(Value){key, document, is_null ? NULL : node, node ? (int) node->start_mark.line + 1 : 1};
@@ -156,10 +148,10 @@ value_bool(const Value *value, bool otherwise)
 {
 	const char *text = value_text(value);
 
-	if (text != NULL && !is_word(text_lower(text), "true yes on false no off"))
+	if (text != NULL && !is_one_of(text_lower(text), "true yes on false no off"))
 		value_refuse(value, "Write true or false.",
 					 psprintf("\"%s\" cannot be \"%s\".", value->key, text));
-	return text ? is_word(text_lower(text), "true yes on") : otherwise;
+	return text ? is_one_of(text_lower(text), "true yes on") : otherwise;
 }
 
 /* A value that is no list is taken as a list of one, since dashes are easily forgotten. */
@@ -180,7 +172,7 @@ value_items(const Value *value)
 	return items;
 }
 
-/* With no node if there is none of that key. */
+/* The member of that key.  If there is none, the result has no key and no node. */
 const Value *
 member(const Array *members, const char *key)
 {
@@ -247,7 +239,7 @@ value_members(const Value *value, const char *keys, const char *ignored_keys)
 	array_each(Value, found, &members)
 	{
 		if (keys != NULL && texts_index(&known, found->key) < 0 &&
-			!is_word(found->key, ignored_keys) && !text_starts_with(found->key, "x-"))
+			!is_one_of(found->key, ignored_keys) && !text_starts_with(found->key, "x-"))
 			value_refuse(found,
 						 psprintf("Check its spelling and indentation.  The keys here are: %s.",
 								  texts_join(&known, ", ")),

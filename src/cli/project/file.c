@@ -59,7 +59,8 @@ read_bytes(const char *path, const char *file, int *length)
 					"This is not a plain file of at most %d MB.", MAX_FILE_MB);
 		return NULL;
 	}
-	if ((stream = fopen(path, "rb")) == NULL)
+	stream = fopen(path, "rb");
+	if (stream == NULL)
 	{
 		finding_add(FINDING_UNREADABLE, file, 1, "Make it a file that you may read.",
 					"The file could not be opened: %m.");

@@ -45,7 +45,9 @@ nearest_references(const Array *entries, const char *written)
 					texts_nearest(&all, text_lower(psprintf("${%s}", written))));
 }
 
-/* Add the references to those with that last name.  Its other parts narrow the choice, if they can.
+/*
+ * Add references to the entries whose last name matches.  A qualifier narrows the choice, if it
+ * can.
  */
 static void
 add_candidates(Array *candidates, const Array *entries, const char *name)
@@ -191,7 +193,10 @@ refuse_cycle(const Array *cycle)
 	array_each(Vertex, vertex, cycle)
 		array_add(&names, vertex->name);
 	array_each(Reference, reference, &first->references)
-		line = line == 0 && reference->entry == second ? reference->line : line;
+	{
+		if (line == 0 && reference->entry == second)
+			line = reference->line;
+	}
 	finding_add(
 		FINDING_CYCLE, first->file, line, "Each reads the next.  Remove one of these references.",
 		"The datasets form a cycle: %s -> %s.", texts_join(&names, " -> "), first->vertex.name);
@@ -256,7 +261,10 @@ check_pipelines(const Project *project)
 	}
 }
 
-/* Afterwards, if there are no findings, each reference has its entry and there is no cycle. */
+/*
+ * Resolve and check all references.  If there are no findings afterwards, each reference has its
+ * entry and there is no cycle.
+ */
 void
 lint_project(Project *project, const Target *target)
 {

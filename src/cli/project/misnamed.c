@@ -15,22 +15,13 @@
 #include "cli/project/misnamed.h"
 #include "cli/util/text.h"
 
-/* Of a file, in which to look for its first statement. */
+/* How much of a file is searched for its first statement. */
 #define HEAD_BYTES 4096
 
 #define YAML_ENDINGS "yml yaml ylm yalm yam ymal ym"
 #define SQL_ENDINGS "sql slq sq qsl psql pgsql ddl hql"
 #define SPARE_ENDINGS                                                                              \
 	"bak backup old orig rej save swp tmp disabled off example sample template dist md identifier"
-
-/* The choices are separated by spaces. */
-static bool
-is_one_of(const char *word, const char *choices)
-{
-	Array words = texts_split(choices, " ");
-
-	return texts_index(&words, word) >= 0;
-}
 
 static Array
 words_of(const char *name)
@@ -49,7 +40,7 @@ count_endings(const Array *words, const char *choices)
 	return count;
 }
 
-/* Editors and macOS make the last three kinds. */
+/* Is this a copy that was set aside, or a file that an editor or macOS has made? */
 static bool
 is_spare(const char *name)
 {
@@ -60,7 +51,7 @@ is_spare(const char *name)
 		   text_ends_with(name, "~") || *name == '#' || text_starts_with(name, "._");
 }
 
-/* A folder that cannot be read has none; whoever needs it reports that. */
+/* The names in a folder.  An unreadable folder gives none, and whoever needs it reports that. */
 static Array
 list_names(const char *folder)
 {
@@ -148,8 +139,10 @@ declares_dataset(const char *path)
 	FILE *stream;
 	Array lines;
 
-	if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
-		(stream = fopen(path, "rb")) == NULL)
+	if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+		return false;
+	stream = fopen(path, "rb");
+	if (stream == NULL)
 		return false;
 	head[fread(head, 1, HEAD_BYTES, stream)] = '\0';
 	(void) fclose(stream);

@@ -75,7 +75,7 @@ read_declaration(Outline *self, EntryKind kind)
 	self->is_declared = true;
 }
 
-/* False if it does not say where it leads. */
+/* Note the dataset that a flow leads into.  False if the statement names none. */
 static bool
 read_flow(Outline *self)
 {
@@ -96,7 +96,7 @@ read_flow(Outline *self)
 	return true;
 }
 
-/* False if it is not Pipeline SQL. */
+/* Read the start of a statement.  False if it is not Pipeline SQL. */
 static bool
 read_head(Outline *self)
 {
@@ -169,7 +169,9 @@ check_flow_targets(Outline *self)
 					"The file declares no dataset.");
 }
 
-/* The dataset has its text, and is named after its file. */
+/*
+ * Fill in a dataset's kind, name and references from its text.  So far it is named after its file.
+ */
 void
 outline_read(Entry *dataset)
 {

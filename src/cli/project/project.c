@@ -24,7 +24,10 @@ project_is_in(const char *folder)
 		   file_is_folder(psprintf("%s/datasets", folder));
 }
 
-/* Without a folder, the nearest one that holds the current directory.  Reads dlt.yml alone. */
+/*
+ * Open the project in a folder, or with NULL the nearest one around the current directory.  This
+ * reads only dlt.yml.
+ */
 Project *
 project_open(const char *folder)
 {
@@ -86,7 +89,7 @@ entry_kind_name(const Entry *entry)
 	return names[entry->kind];
 }
 
-/* As a file would have it. */
+/* The reference to an entry, as a file would write it. */
 char *
 entry_reference(const Entry *entry)
 {
@@ -179,8 +182,7 @@ static void
 name_production(const Array *entries)
 {
 	array_each(Entry, entry, entries)
-		entry->production.name =
-			psprintf("%s.%s", quote_name(entry->production.schema), quote_name(entry->relation));
+		entry->production.name = quote_qualified(entry->production.schema, entry->relation);
 }
 
 /* Read the sources and the datasets.  What is wrong with them becomes findings. */

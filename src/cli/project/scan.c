@@ -239,7 +239,7 @@ scan_file(Entry *dataset, Array *tokens)
 	return !self.has_failed;
 }
 
-/* Out of range, statements just keep ending. */
+/* The token at an index.  Out of range that is the last one, which ends a statement. */
 const Token *
 token_at(const Array *tokens, int index)
 {

@@ -7,7 +7,7 @@
 #include "cli/util/output.h"
 #include "cli/util/text.h"
 
-/* Without its pluses, or the "./" and "/" that a shell completes a path with. */
+/* A selector without its pluses, or the "./" and "/" that a shell completes a path with. */
 static char *
 bare_name(const char *selector)
 {
@@ -27,7 +27,7 @@ is_modified(const char *name)
 	return strcmp(name, "modified") == 0 || strcmp(name, "state:modified") == 0;
 }
 
-/* If so, is_modified must be set before selecting. */
+/* Does any selector ask for modified datasets?  Then is_modified must be set before selecting. */
 bool
 selectors_want_modified(const Array *selectors)
 {
@@ -171,7 +171,7 @@ select_matches(const Project *project, const Array *selectors)
 	return datasets;
 }
 
-/* Set is_selected.  Without selectors, all are that are not excluded. */
+/* Set is_selected.  Without selectors, all datasets that are not excluded are selected. */
 void
 select_datasets(const Project *project, const Array *selectors, const Array *exclusions)
 {
@@ -182,7 +182,7 @@ select_datasets(const Project *project, const Array *selectors, const Array *exc
 		dataset->is_selected = !array_contains(&excluded, dataset);
 }
 
-/* Each after those that it reads. */
+/* The selected datasets, in dependency order. */
 Array
 selected_datasets(const Project *project)
 {

@@ -54,7 +54,7 @@ is_reference(const char *variable)
 	return pg_strncasecmp(variable, "src_", 4) == 0 || pg_strncasecmp(variable, "ref_", 4) == 0;
 }
 
-/* A variable in it stays as written.  Empty if no name is next. */
+/* Read a name with its dots, or "" if no name is next.  A variable in it stays as written. */
 char *
 take_dotted_name(const Array *tokens, int *index)
 {
@@ -126,6 +126,9 @@ open_scope(Walk *self, int index)
 	self->scope = scope;
 }
 
+/*
+ * Follow one token: track the parentheses and the clause, and note a table's name or a WITH item.
+ */
 static void
 step(Walk *self, int index)
 {
@@ -152,9 +155,10 @@ step(Walk *self, int index)
 	else if (is_keyword &&
 			 (token_is_any(tokens, index, AFTER_FROM) || token_is(tokens, index, "keys (") ||
 			  (token_is(tokens, index, "with") && self->expects_table)))
-		scope->clause = token_is(tokens, index, "select") || scope->clause != CLAUSE_NONE ?
-							CLAUSE_QUERY :
-							CLAUSE_NONE;
+	{
+		if (token_is(tokens, index, "select") || scope->clause != CLAUSE_NONE)
+			scope->clause = CLAUSE_QUERY;
+	}
 	self->expects_table = (self->expects_table && is_prefix) || opens_from ||
 						  (is_keyword && token_is_any(tokens, index, "join table")) ||
 						  (token_is(tokens, index, ",") && scope->clause == CLAUSE_FROM);
@@ -172,7 +176,7 @@ is_with_item(const Walk *self, const Reference *table)
 	return false;
 }
 
-/* Add a Reference for each, from that token to the end of its statement. */
+/* Add a Reference for each table that is named, from that token to the end of its statement. */
 void
 find_table_names(Array *found, const Array *tokens, int first)
 {

@@ -21,7 +21,7 @@ method_of(const Row *refresh)
 	return row_bool(refresh, "is_failure") ? "failed" : row_text(refresh, "method");
 }
 
-/* -1 if no refresh has the measure. */
+/* The greatest value of a measure among the refreshes, or -1 if none has it. */
 static double
 greatest(const Array *refreshes, const char *measure)
 {
@@ -98,7 +98,7 @@ write_key(StringInfo out, const Array *refreshes)
 	html(out, "<small>since %s</small></p>\n", row_text(array_at(refreshes, 0), "at"));
 }
 
-/* There must be a refresh. */
+/* Draw the chart of some refreshes, of which there must be at least one. */
 void
 chart_write(StringInfo out, const Array *refreshes)
 {

@@ -28,7 +28,7 @@ drawing_write_bands(StringInfo out, const Facts *facts, const Layout *layout)
 	html(out, "</div>\n");
 }
 
-/* It curves in the gaps between columns, and is straight within them. */
+/* Draw an edge, which curves in the gaps between columns and is straight within them. */
 static void
 write_edge(StringInfo out, const Layout *layout, const Edge *edge, const char *class)
 {

@@ -12,7 +12,7 @@
 #define CAPTION_PITCH 6.3
 #define RIGHT_PADDING 10
 
-/* With the dot after it; "" if the name has no schema. */
+/* The schema of a name, with the dot after it; or "" if it has none. */
 static char *
 schema_of(const char *name)
 {
@@ -27,7 +27,7 @@ schema_of(const char *name)
 	return "";
 }
 
-/* The middle goes, since names that are alike tend to differ at one end. */
+/* Cut the middle out of a long name, since names that are alike tend to differ at one end. */
 static const char *
 shorten(const char *name)
 {
@@ -44,7 +44,10 @@ shorten(const char *name)
 	return psprintf("%s…%s", pnstrdup(name, head), tail);
 }
 
-/* By the items' indexes.  A schema is left out if all that the layer defines is in it. */
+/*
+ * The items' labels, by their indexes.  A schema is left out if all that the layer defines is in
+ * it.
+ */
 const char **
 labels_choose(const Facts *facts)
 {

@@ -51,7 +51,7 @@ write_heading(StringInfo out, const Item *item)
 		write_paragraph(out, "faint", look->meaning);
 }
 
-/* One that a later refresh got past is still told, more quietly. */
+/* Show the last error.  An error that a later refresh got past is shown more quietly. */
 static void
 write_error(StringInfo out, const Item *item)
 {
@@ -60,7 +60,10 @@ write_error(StringInfo out, const Item *item)
 	bool is_current = item->state == STATE_FAILED;
 
 	array_each(Row, refresh, &item->refreshes)
-		failure = row_bool(refresh, "is_failure") ? refresh : failure;
+	{
+		if (row_bool(refresh, "is_failure"))
+			failure = refresh;
+	}
 	if (message == NULL)
 		message = row_text(failure, "message");
 	if (message == NULL && !is_current)
@@ -158,7 +161,7 @@ write_expectation(StringInfo out, const Row *expectation)
 	html(out, "<code>%s</code></div>\n", row_text(expectation, "condition"));
 }
 
-/* Without the blank lines around it. */
+/* Show a query, which may be NULL, without the blank lines around it. */
 static void
 write_query(StringInfo out, const char *query)
 {

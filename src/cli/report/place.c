@@ -28,7 +28,9 @@ typedef struct Stack
 	double top;
 } Stack;
 
-/* A chain of extra nodes, one in each column, holds the columns in order. */
+/*
+ * The graph in dot's language.  A chain of extra nodes, one in each column, keeps those in order.
+ */
 static char *
 describe(const Layout *layout)
 {
@@ -90,7 +92,12 @@ fullest_column(const Layout *layout)
 	return most;
 }
 
-/* Move the slots as little as will do, so that none overlap and all are within the height. */
+/*
+ * Move a column's slots as little as will do, so that none overlap and all are within the height.
+ *
+ * This pools adjacent violators, as in isotonic regression: a slot that overlaps the stack above
+ * joins it, and that stack moves to the mean of its slots' wishes.
+ */
 static void
 separate(const Column *column, int height)
 {
@@ -131,7 +138,7 @@ separate(const Column *column, int height)
 	pg_free(stacks);
 }
 
-/* Draw each slot towards those that it is joined to, which flattens the edges. */
+/* Move each slot to the barycentre of those that it is joined to, which flattens the edges. */
 static void
 settle(const Column *column, int height)
 {
@@ -150,7 +157,7 @@ settle(const Column *column, int height)
 	separate(column, height);
 }
 
-/* This also sets the layout's height. */
+/* Set each slot's middle, and the layout's height. */
 void
 place_slots(Layout *layout)
 {
@@ -176,10 +183,13 @@ place_slots(Layout *layout)
 			slot->middle = MARGIN + (int) ((y[slot->id] - top) * height / (bottom - top));
 		separate(column, height);
 	}
-	for (int round = 0; is_squeezed && round < SETTLING_ROUNDS; round++)
+	if (is_squeezed)
 	{
-		array_each(Column, column, &layout->columns)
-			settle(column, height);
+		for (int round = 0; round < SETTLING_ROUNDS; round++)
+		{
+			array_each(Column, column, &layout->columns)
+				settle(column, height);
+		}
 	}
 	layout->height = height + 2 * MARGIN;
 	pg_free(y);

@@ -86,6 +86,26 @@ server_connect(const ConnectionOptions *options)
 	(void) signal(SIGTERM, handle_interrupt);
 }
 
+/* An internal position is in the script unless it comes with a query of its own. */
+static int
+script_position(const PGresult *error)
+{
+	const char *position = PQresultErrorField(error, PG_DIAG_INTERNAL_POSITION);
+
+	if (position == NULL || PQresultErrorField(error, PG_DIAG_INTERNAL_QUERY) != NULL)
+		return 0;
+	return (int) strtol(position, NULL, 10);
+}
+
+/* How many bytes of a text in UTF-8 the server counts as its first character. */
+int
+server_character_length(const char *text)
+{
+	bool counts_bytes = text_equal(PQparameterStatus(connection, "server_encoding"), "SQL_ASCII");
+
+	return counts_bytes ? 1 : PQmblenBounded(text, PQclientEncoding(connection));
+}
+
 /* NULL if the statement fails, with the problem filled in.  A lost connection ends pgdlt. */
 PGresult *
 server_try(Problem *problem, const char *sql, int count, const char **values)
@@ -101,7 +121,10 @@ server_try(Problem *problem, const char *sql, int count, const char **values)
 						 PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL),
 						 PQresultErrorField(result, PG_DIAG_MESSAGE_HINT),
 						 PQresultErrorField(result, PG_DIAG_SQLSTATE),
-						 .context = PQresultErrorField(result, PG_DIAG_CONTEXT)};
+						 .context = PQresultErrorField(result, PG_DIAG_CONTEXT),
+						 .schema = PQresultErrorField(result, PG_DIAG_SCHEMA_NAME),
+						 .table = PQresultErrorField(result, PG_DIAG_TABLE_NAME),
+						 .script_position = script_position(result)};
 	if (problem->message == NULL)
 		problem->message = last_message();
 	advice_adapt(problem);

@@ -9,6 +9,12 @@
 #include "cli/util/output.h"
 #include "cli/util/setting.h"
 
+/* The SQLSTATEs that pgdlt acts on. */
+#define DEPENDENT_OBJECTS_STILL_EXIST "2BP01"
+#define UNDEFINED_TABLE "42P01"
+#define OBJECT_NOT_IN_PREREQUISITE_STATE "55000"
+#define LOCK_NOT_AVAILABLE "55P03"
+
 typedef enum Prompt
 {
 	PROMPT_IF_NEEDED,
@@ -37,6 +43,7 @@ extern PGresult *server_query(const char *sql, int count, const char **values);
 extern const char *server_value(const char *sql, int count, const char **values);
 extern void server_run(const char *sql);
 extern char *server_literal(const char *text);
+extern int server_character_length(const char *text);
 
 extern const char *result_text(const PGresult *result, int row, const char *column);
 extern Array result_settings(const PGresult *result);

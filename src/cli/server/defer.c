@@ -98,10 +98,11 @@ defer_as_deployed(const Site *site)
 
 			if (!dataset->built.exists || !is_to_dataset(reference))
 				continue;
-			reference->is_deferred = parent->built.exists ?
-										 mentions(definition, parent->production.name) &&
-											 !mentions(definition, parent->built.name) :
-										 parent->production.exists && !parent->is_selected;
+			if (parent->built.exists)
+				reference->is_deferred = mentions(definition, parent->production.name) &&
+										 !mentions(definition, parent->built.name);
+			else
+				reference->is_deferred = parent->production.exists && !parent->is_selected;
 		}
 	}
 }

@@ -53,7 +53,10 @@ read_lineage(Array *all)
 	array_sort_by_name(all);
 }
 
-/* Its folder may be gone, so this goes by the names that a folder would have given it. */
+/*
+ * The layer of a dataset that has no file, or NULL if it is not the target's.  Its folder may be
+ * gone, so this goes by the names that a folder would have given it.
+ */
 static const char *
 find_orphan_layer(const Site *site, const Deployed *deployed)
 {
@@ -78,7 +81,7 @@ find_orphan_layer(const Site *site, const Deployed *deployed)
 	return NULL;
 }
 
-/* All that the role may see, sorted by name. */
+/* The datasets that the role may see and what they read, sorted by name. */
 Array
 deployed_read(const Site *site)
 {
@@ -112,7 +115,7 @@ deployed_read(const Site *site)
 	return all;
 }
 
-/* This is a step of its own, since the server lists volumes and asks brokers for it. */
+/* Fill in the states.  This is a separate step, since the server lists volumes and asks brokers. */
 void
 deployed_read_states(const Array *all)
 {

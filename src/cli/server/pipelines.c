@@ -28,7 +28,7 @@
 	"   schedule => schedule, max_workers => max_workers, retries => retries, notify => notify)"   \
 	" FROM compared WHERE changed <> ''"
 
-/* The options that it changed, or NULL. */
+/* Declare a pipeline if its options differ.  Returns the names of those that did, or NULL. */
 static const char *
 declare(const Project *project, const char *name)
 {
@@ -49,7 +49,10 @@ declare(const Project *project, const char *name)
 	fail_with(EXIT_FAILURE, &problem);
 }
 
-/* Declare those of the datasets, and return how many changed.  Development runs on no schedule. */
+/*
+ * Declare the datasets' pipelines, and return how many changed.  A development target declares
+ * none, so that it runs on no schedule.
+ */
 int
 pipelines_declare(const Site *site, const Array *datasets)
 {

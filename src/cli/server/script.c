@@ -69,7 +69,7 @@ make_script(const Site *site, const Array *datasets, bool in_production)
 	*self = (Script){datasets, .line = 1, .first_lines = pg_malloc(sizeof(int) * datasets->count)};
 	initStringInfo(&self->text);
 
-	/* One that production lacks is as good as changed. */
+	/* A variable that production lacks keeps this target's value. */
 	array_each(Setting, variable, &site->target->variables)
 		add_variable(self, variable->name, variable->value);
 	array_each(Setting, variable, &target->variables)
@@ -86,20 +86,26 @@ make_script(const Site *site, const Array *datasets, bool in_production)
 	return self;
 }
 
-/* If the message starts with "line 1, column 2: ", turn that into a place in a file. */
+/* Turn the error's position in the script, if it has one, into a place in a file. */
 static void
 place_problem(const Script *self, Problem *problem)
 {
-	char *rest;
-	int line;
+	const char *at = self->text.data;
+	int line = 1;
 
-	if (!text_starts_with(problem->message, "line "))
+	if (problem->script_position == 0)
 		return;
-	line = (int) strtol(problem->message + strlen("line "), &rest, 10);
-	if (!text_starts_with(rest, ", column "))
-		return;
-	problem->column = (int) strtol(rest + strlen(", column "), &rest, 10);
-	problem->message = rest + strspn(rest, ": ");
+	problem->column = 1;
+	for (int i = 1; i < problem->script_position && *at != '\0'; i++)
+	{
+		problem->column++;
+		if (*at == '\n')
+		{
+			line++;
+			problem->column = 1;
+		}
+		at += server_character_length(at);
+	}
 	array_each(Entry, dataset, self->datasets)
 	{
 		if (self->first_lines[dataset_index] > line)
@@ -122,11 +128,13 @@ send_script(const Script *self, const char *sql, const Array *others)
 	array_add(&values, psprintf("{%s}", texts_join(&self->variables, ",")));
 	array_each(char, value, others)
 		array_add(&values, value);
+	server_run("SET dlt.script_error_prefix = off");
 	result = server_try(&problem, sql, values.count, (const char **) values.items);
 	if (result != NULL)
 		return result;
 	place_problem(self, &problem);
-	if (problem.hint == NULL && text_equal(problem.sqlstate, "42P01") && problem.file != NULL)
+	if (problem.hint == NULL && text_equal(problem.sqlstate, UNDEFINED_TABLE) &&
+		problem.file != NULL)
 		problem.hint = "If it is a source, create it, or give its true name in sources.yml and its "
 					   "schema under \"schemas\" in dlt.yml.";
 	fail_with(EXIT_FAILURE, &problem);
@@ -156,7 +164,8 @@ script_deploy(const Site *site, const Array *datasets, const Array *resets, cons
 	array_add(&arguments, selected_names(keeps));
 	array_add(&arguments, allows_loss ? "true" : "false");
 	return send_script(make_script(site, datasets, false),
-					   "SELECT * FROM dlt.deploy($1, variables => $2,"
+					   "SELECT *, pg_catalog.array_to_string(changed, ', ') AS changed_text"
+					   " FROM dlt.deploy($1, variables => $2,"
 					   " reset => ARRAY(SELECT pg_catalog.json_array_elements_text($3)),"
 					   " keep_rows => ARRAY(SELECT pg_catalog.json_array_elements_text($4)),"
 					   " allow_loss => $5) WHERE action <> 'orphan'",

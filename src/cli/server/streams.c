@@ -29,7 +29,7 @@ streams_below(const Array *changed)
 	return names;
 }
 
-/* Returns the names of those that it emptied. */
+/* Reset the named tables, and return the names of those that were emptied. */
 Array
 streams_reset(const Array *names, bool allows_loss)
 {

@@ -45,13 +45,7 @@ with_prefix(const Site *site, const char *name)
 	return prefixed;
 }
 
-static char *
-qualify(const char *schema, const char *relation)
-{
-	return psprintf("%s.%s", quote_name(schema), quote_name(relation));
-}
-
-/* Those in the schemas of the entries, sorted. */
+/* The Relations in the entries' schemas, sorted by name. */
 static Array
 find_relations(const Project *project)
 {
@@ -76,8 +70,9 @@ find_relations(const Project *project)
 	{
 		Relation *relation = pg_malloc(sizeof(Relation));
 
-		*relation = (Relation){qualify(PQgetvalue(result, row, 0), PQgetvalue(result, row, 1)),
-							   PQgetvalue(result, row, 0), *PQgetvalue(result, row, 2) == 't'};
+		*relation =
+			(Relation){quote_qualified(PQgetvalue(result, row, 0), PQgetvalue(result, row, 1)),
+					   PQgetvalue(result, row, 0), *PQgetvalue(result, row, 2) == 't'};
 		array_add(&relations, relation);
 	}
 	array_sort_by_name(&relations);
@@ -88,7 +83,7 @@ find_relations(const Project *project)
 static void
 locate_source(Entry *source, const Array *relations)
 {
-	char *folded = qualify(source->production.schema, text_lower(source->relation));
+	char *folded = quote_qualified(source->production.schema, text_lower(source->relation));
 
 	if (array_find(relations, source->production.name) == NULL && array_find(relations, folded))
 		source->production.name = folded;
@@ -145,7 +140,7 @@ site_open(Project *project, const Target *target)
 	{
 		dataset->built.schema = with_prefix(site, dataset->production.schema);
 		dataset->built.pipeline = with_prefix(site, dataset->production.pipeline);
-		dataset->built.name = qualify(dataset->built.schema, dataset->relation);
+		dataset->built.name = quote_qualified(dataset->built.schema, dataset->relation);
 	}
 	relations = find_relations(project);
 	array_each(Entry, source, &project->sources)
@@ -206,7 +201,10 @@ is_used_by_production(const Project *project, const char *schema)
 	return is_used;
 }
 
-/* An empty one may have been made for a developer who cannot create schemas. */
+/*
+ * Create or mark a schema for a development target.  An empty schema that the role owns is taken,
+ * since it may have been made for a developer who cannot create schemas.
+ */
 static void
 claim_schema(const Site *site, const char *schema)
 {

@@ -66,8 +66,9 @@ cycle_from(const Array *path, const Vertex *first)
 }
 
 /*
- * The starts and all upstream of them, each after its parents.  If cycles is not NULL, it gets an
- * array for each edge that closes one, in which each vertex reads the next and the last the first.
+ * The starts and all that is upstream of them, each after its parents: a topological sort by
+ * depth-first search.  If cycles is not NULL, it gets an array for each edge that closes a cycle,
+ * in which each vertex reads the next and the last reads the first.
  */
 Array
 graph_sort(const Array *starts, Array *cycles)

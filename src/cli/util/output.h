@@ -31,6 +31,9 @@ typedef struct Problem
 	int line;
 	int column;
 	const char *context;
+	const char *schema; /* these two are of the object that the server blames, unquoted */
+	const char *table;
+	int script_position; /* in characters from 1, for an error in a script; or 0 */
 } Problem;
 
 extern void output_start(bool as_json);

@@ -14,13 +14,16 @@ setting_add(Array *settings, const char *name, const char *value)
 	array_add(settings, setting);
 }
 
-/* The last one that it was given, or NULL. */
+/* The last value that was given for a name, or NULL. */
 const char *
 setting_value(const Array *settings, const char *name)
 {
 	const char *value = NULL;
 
 	array_each(Setting, setting, settings)
-		value = strcmp(setting->name, name) == 0 ? setting->value : value;
+	{
+		if (strcmp(setting->name, name) == 0)
+			value = setting->value;
+	}
 	return value;
 }

@@ -52,7 +52,7 @@ table_add(Table *table, const char **cells, bool is_printed)
 		array_add(&table->waiting, row);
 }
 
-/* Without a row, the heading. */
+/* Print a row, or with NULL the heading. */
 static void
 print_row(const Table *table, const Array *row)
 {
@@ -64,10 +64,10 @@ print_row(const Table *table, const Array *row)
 		const Column *column = &table->columns[i];
 		const char *text = row ? row->items[i] : column->name;
 		int padding = column->width - text_width(text);
-		Colour colour = row == NULL		  ? COLOUR_BOLD :
-						column->is_status ? status_colour(text) :
-											COLOUR_NONE;
+		Colour colour = COLOUR_BOLD;
 
+		if (row != NULL)
+			colour = column->is_status ? status_colour(text) : COLOUR_NONE;
 		if (!column->is_json_only)
 			appendStringInfo(&line, "%*s%s%*s  ", column->is_number ? padding : 0, "",
 							 paint(colour, text), column->is_number ? 0 : padding, "");

@@ -32,7 +32,7 @@ text_ends_with(const char *text, const char *suffix)
 		   strcmp(text + strlen(text) - strlen(suffix), suffix) == 0;
 }
 
-/* As the server folds a name that has no quotes. */
+/* A text in lower case, as the server folds a name that has no quotes. */
 char *
 text_lower(const char *text)
 {
@@ -55,7 +55,7 @@ text_replace(const char *text, const char *old, const char *new)
 	return result.data;
 }
 
-/* The columns that it takes on a terminal. */
+/* How many columns a text takes on a terminal. */
 int
 text_width(const char *text)
 {
@@ -87,7 +87,7 @@ is_plain_name(const char *text)
 	return end > text && *end == '\0';
 }
 
-/* In double quotes if it needs them, by the rule that gives the names in dlt's views. */
+/* A name in double quotes if it needs them, by the rule that gives the names in dlt's views. */
 char *
 quote_name(const char *name)
 {
@@ -100,7 +100,13 @@ quote_name(const char *name)
 	return psprintf("\"%s\"", text_replace(name, "\"", "\"\""));
 }
 
-/* Empty parts are left out. */
+char *
+quote_qualified(const char *schema, const char *name)
+{
+	return psprintf("%s.%s", quote_name(schema), quote_name(name));
+}
+
+/* Split a text at any of these bytes.  Empty parts are left out. */
 Array
 texts_split(const char *text, const char *separators)
 {
@@ -125,7 +131,7 @@ texts_join(const Array *texts, const char *separator)
 	return joined.data;
 }
 
-/* -1 if it is not there. */
+/* The index of a text, or -1. */
 int
 texts_index(const Array *texts, const char *text)
 {
@@ -137,7 +143,16 @@ texts_index(const Array *texts, const char *text)
 	return -1;
 }
 
-/* Levenshtein's. */
+/* Is the word among the choices, which spaces separate? */
+bool
+is_one_of(const char *word, const char *choices)
+{
+	Array words = texts_split(choices, " ");
+
+	return texts_index(&words, word) >= 0;
+}
+
+/* The Levenshtein distance between two names, by dynamic programming in one row. */
 static int
 distance(const char *a, const char *b)
 {

@@ -16,6 +16,8 @@ extern int text_width(const char *text);
 extern bool is_name_byte(char byte);
 extern bool is_plain_name(const char *text);
 extern char *quote_name(const char *name);
+extern char *quote_qualified(const char *schema, const char *name);
+extern bool is_one_of(const char *word, const char *choices);
 
 extern Array texts_split(const char *text, const char *separators);
 extern char *texts_join(const Array *texts, const char *separator);
