@@ -171,6 +171,14 @@ subtest 'full refresh and reset' => sub {
 	is($node->sql('SELECT count(*) FROM silver_shop.orders'), 3, 'a row for each store');
 };
 
+subtest 'an error is placed in its file' => sub {
+	my $file = 'datasets/gold/shop/placed.sql';
+
+	$project->put($file => "-- \xC3\xA9\xC3\xA9\nCREATE LIVE TABLE placed AS\nSELECT 1 AS n, absent");
+	like(($project->attempt('deploy'))[2], qr/placed.sql:3:16: column "absent"/, 'after wide characters');
+	$project->put($file => undef);
+};
+
 subtest 'a renamed flow or source does not double the rows' => sub {
 	my $file = 'datasets/silver/shop/log.sql';
 	my $flow = $log =~ s/ AS /; CREATE FLOW main AS INSERT INTO log BY NAME /r;
