@@ -14,7 +14,7 @@
 #include "catalog/definition.h"
 #include "cdc/reading.h"
 #include "source/departures.h"
-#include "source/identity.h"
+#include "source/message/identity.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"

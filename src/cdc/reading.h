@@ -6,7 +6,7 @@
 
 #include "cdc/mirror.h"
 #include "cdc/options.h"
-#include "source/messages.h"
+#include "source/message/stream.h"
 
 /* How a flow of apply_changes reads CHANGES. */
 typedef struct ReadingRules

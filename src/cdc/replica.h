@@ -5,7 +5,7 @@
 #define DLT_REPLICA_H
 
 #include "cdc/inherit.h"
-#include "source/messages.h"
+#include "source/message/stream.h"
 
 typedef struct ReplicaRules
 {

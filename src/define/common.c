@@ -17,7 +17,6 @@
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"
 #include "pipeline/sharing.h"
-#include "source/kafka/seek.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/query.h"
@@ -109,7 +108,11 @@ define_settle(Dataset *dataset)
 	{
 		if (plan->view != NULL)
 			settle_view(dataset, plan);
-		kafka_pin_latest(dataset, plan->flow, plan->kafka_streams);
+		foreach_ptr(SourcePlan, source, plan->sources)
+		{
+			if (source->routine->define != NULL)
+				source->routine->define(dataset, plan->flow, source);
+		}
 	}
 	sharing_refuse_unsure_deletes(dataset, flows);
 	plan_set_readers(dataset, flows);

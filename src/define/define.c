@@ -25,7 +25,7 @@
 #include "pipeline/loss.h"
 #include "pipeline/membership.h"
 #include "source/deletes.h"
-#include "source/kafka/call.h"
+#include "source/message/call.h"
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -178,7 +178,8 @@ draft_flow(Definer *self)
 	}
 	flow->kind = flow_kind(self);
 	flow->query = request->query_text;
-	flow->topics = kafka_calls_topics(stream_kafka_calls(stream_find(request->query, NULL)));
+	flow->topics =
+		kafka_calls_topics(streams_of_source(stream_find(request->query, NULL), &kafka_source));
 	if (self->old_flow != NULL && self->old_flow->kind != flow->kind)
 		flow->sequence_by = NULL;
 	if (flow->kind == FLOW_APPEND)

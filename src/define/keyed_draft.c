@@ -14,7 +14,7 @@
 #include "define/columns.h"
 #include "define/keyed_draft.h"
 #include "source/departures.h"
-#include "source/identity.h"
+#include "source/message/identity.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"

@@ -5,7 +5,7 @@
 #define DLT_DEFINE_KEYED_DRAFT_H
 
 #include "define/request.h"
-#include "source/messages.h"
+#include "source/message/stream.h"
 
 /* What a request wants of its target. */
 typedef struct KeyedDraft

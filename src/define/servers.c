@@ -11,7 +11,7 @@
 #include "catalog/sink.h"
 #include "define/servers.h"
 #include "source/files/call.h"
-#include "source/kafka/call.h"
+#include "source/message/call.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/relation.h"

@@ -18,7 +18,7 @@
 #include "define/swap.h"
 #include "pipeline/loss.h"
 #include "source/files/call.h"
-#include "source/kafka/call.h"
+#include "source/message/call.h"
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -106,10 +106,10 @@ requested_inputs(const Dataset *dataset, const Request *request)
 							   (FlowInput){INPUT_TABLE, stream->relid, relation_name(stream->relid),
 										   stream->mode == STREAM_CHANGES, flow, request});
 	}
-	foreach_ptr(FileCall, call, stream_file_calls(streams))
+	foreach_ptr(FileCall, call, streams_of_source(streams, &file_source))
 		inputs = add_input(
 			inputs, (FlowInput){INPUT_FILES, .name = call->path, .flow = flow, .request = request});
-	foreach_ptr(char, topic, kafka_calls_topics(stream_kafka_calls(streams)))
+	foreach_ptr(char, topic, kafka_calls_topics(streams_of_source(streams, &kafka_source)))
 		inputs = add_input(
 			inputs, (FlowInput){INPUT_TOPIC, .name = topic, .flow = flow, .request = request});
 	return inputs;

@@ -1,5 +1,6 @@
 /*
- * dlt.explain().
+ * dlt.explain().  Views, feeds and sources each describe themselves, and this puts the lines
+ * together.
  */
 #include "postgres.h"
 
@@ -8,14 +9,10 @@
 #include "utils/builtins.h"
 
 #include "catalog/expectation.h"
-#include "catalog/sink.h"
-#include "demux/feed.h"
-#include "format/file/decoder.h"
+#include "demux/explain.h"
 #include "ivm/plan/explain.h"
 #include "pipeline/access.h"
 #include "pipeline/plan.h"
-#include "source/files/conventions.h"
-#include "source/kafka/call.h"
 #include "source/stream.h"
 #include "source/syntax.h"
 #include "util/args.h"
@@ -28,72 +25,15 @@
 
 CHECKED_FUNCTION_INFO_V1(dlt_explain);
 
+/* The flow is NULL if its state is not to be shown. */
 static void
-explain_schema(StringInfo out, TupleDesc desc, int count)
+explain_sources(StringInfo out, List *sources, const Flow *flow)
 {
-	appendStringInfoString(out, "\n  schema:");
-	for (int i = 0; i < count; i++)
+	foreach_ptr(SourcePlan, source, sources)
 	{
-		Form_pg_attribute column = TupleDescAttr(desc, i);
-
-		appendStringInfo(out, "%s %s %s", i > 0 ? "," : "",
-						 quote_identifier(NameStr(column->attname)),
-						 format_type_with_typemod(column->atttypid, column->atttypmod));
+		if (source->routine->explain != NULL)
+			source->routine->explain(out, source, flow);
 	}
-}
-
-/* The flow is NULL if what it has settled is not to be shown. */
-static void
-explain_files(StringInfo out, const FileCall *call, const Flow *flow)
-{
-	appendStringInfo(out, "\n  reads %s files of %s", call->is_stream ? "new" : "all", call->path);
-	if (flow != NULL)
-		conventions_explain(out, flow, call);
-	explain_schema(out, call->desc, call->desc->natts - FILE_COLUMNS);
-}
-
-static void
-explain_streams(StringInfo out, List *streams, const Flow *flow)
-{
-	const char *const modes[] = {[STREAM_INSERTS] = "new rows",
-								 [STREAM_SKIP_CHANGES] = "new rows, skipping changes,",
-								 [STREAM_CHANGES] = "all changes"};
-
-	foreach_ptr(Stream, stream, streams)
-	{
-		if (!stream_is_call(stream))
-			appendStringInfo(out, "\n  reads %s of %s", modes[stream->mode],
-							 relation_name(stream->relid));
-	}
-	foreach_ptr(FileCall, call, stream_file_calls(streams))
-		explain_files(out, call, flow);
-	foreach_ptr(KafkaCall, call, stream_kafka_calls(streams))
-	{
-		appendStringInfo(out, "\n  reads new messages of %s on Kafka server %s",
-						 strings_join(call->topics, ", "), call->server);
-		explain_schema(out, call->desc, message_check_columns(call->desc, &call->message));
-	}
-}
-
-static void
-explain_delivery(StringInfo out, const Dataset *dataset, const FlowPlan *plan)
-{
-	const Flow *flow = plan->flow;
-	const char *why = flow->kind == FLOW_ROUTE ? route_why_whole(plan->watch) : NULL;
-	const Sink *sink = sink_get(dataset->id);
-
-	if (flow->kind == FLOW_STORES)
-		appendStringInfo(out, "stores: %s", flow->query);
-	else if (flow->kind == FLOW_PUBLISH)
-		appendStringInfo(out, "publishes %s to %s on Kafka server %s", sink->format, sink->topic,
-						 sink->server);
-	else
-		appendStringInfo(out, "route %s: by (%s)%s%s, %s%s", flow->name, names_join(flow->keys),
-						 flow->store_column			   ? ", to the store in " :
-						 dataset->kind == DATASET_FEED ? ", to every store" :
-														 "",
-						 flow->store_column ? quote_identifier(flow->store_column) : "",
-						 why ? "read whole, because " : "incremental", why ? why : "");
 }
 
 static void
@@ -117,7 +57,7 @@ explain_dataset(StringInfo out, const Dataset *dataset)
 		if (plan->view != NULL)
 			view_explain(out, plan->view, dataset, dataset->owner);
 		else if (dataset_delivers(dataset))
-			explain_delivery(out, dataset, plan);
+			feed_explain(out, dataset, flow, plan->watch);
 		else if (flow->kind == FLOW_APPLY_CHANGES)
 			appendStringInfo(out, "flow %s: apply_changes by (%s), in the order of %s", flow->name,
 							 names_join(dataset->keys),
@@ -129,12 +69,7 @@ explain_dataset(StringInfo out, const Dataset *dataset)
 		else
 			appendStringInfo(out, "flow %s: append%s", flow->name,
 							 flow->kind == FLOW_ONCE ? ", once" : "");
-		explain_streams(out, plan->streams, is_for_owner ? flow : NULL);
-		foreach_ptr(FileCall, call, plan->files)
-		{
-			if (!call->is_stream)
-				explain_files(out, call, is_for_owner ? flow : NULL);
-		}
+		explain_sources(out, plan->sources, is_for_owner ? flow : NULL);
 	}
 	if (dataset->has_history)
 		appendStringInfo(out, "\nkeeps a history of (%s)", names_join(dataset->tracked_columns));
@@ -154,7 +89,7 @@ explain_query(StringInfo out, const char *text)
 	{
 		(void) stream_demands(streams, GetUserId());
 		appendStringInfoString(out, "method: append");
-		explain_streams(out, streams, NULL);
+		explain_sources(out, sources_of_query(query, streams), NULL);
 		return;
 	}
 	role_enter(GetUserId(), role_current_settings(), &saved);

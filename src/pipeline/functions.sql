@@ -1,9 +1,3 @@
-CREATE FUNCTION dlt.seek(
-        target text, to_position text, flow text DEFAULT NULL, topic text DEFAULT NULL)
-    RETURNS integer
-    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_seek';
-COMMENT ON FUNCTION dlt.seek IS 'move a dataset''s offsets in Kafka; returns in how many partitions';
-
 CREATE FUNCTION dlt.explain(dataset text) RETURNS text
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_explain';
 COMMENT ON FUNCTION dlt.explain IS 'describe how a dataset, or a query, is kept up to date';

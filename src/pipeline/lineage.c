@@ -6,23 +6,14 @@
 #include "funcapi.h"
 #include "utils/builtins.h"
 
-#include "catalog/definition.h"
-#include "catalog/source.h"
 #include "pipeline/graph.h"
 #include "pipeline/selector.h"
-#include "source/files/call.h"
+#include "source/source.h"
 #include "util/args.h"
 #include "util/compat.h"
 #include "util/extension.h"
 #include "util/names.h"
 #include "util/relation.h"
-#include "util/role.h"
-
-typedef struct Edge
-{
-	char *source;
-	const char *kind;
-} Edge;
 
 typedef struct Drawing
 {
@@ -36,27 +27,14 @@ CHECKED_FUNCTION_INFO_V1(dlt_graph);
 static int
 compare_edges(const ListCell *a, const ListCell *b)
 {
-	const Edge *a_edge = lfirst(a);
-	const Edge *b_edge = lfirst(b);
-	int order = strcmp(a_edge->source, b_edge->source);
+	const SourceInput *a_edge = lfirst(a);
+	const SourceInput *b_edge = lfirst(b);
+	int order = strcmp(a_edge->name, b_edge->name);
 
 	return order != 0 ? order : strcmp(a_edge->kind, b_edge->kind);
 }
 
-static List *
-add_files(List *edges, const Flow *flow)
-{
-	foreach_ptr(FileCall, call, file_calls_of_query(definition_load(flow->definition)))
-	{
-		Edge *edge = palloc(sizeof(Edge));
-
-		edge->source = call->path;
-		edge->kind = call->is_stream ? "new files" : "files";
-		edges = lappend(edges, edge);
-	}
-	return edges;
-}
-
+/* The SourceInputs of all the dataset's flows, sorted and without repeats. */
 static List *
 edges_into(const Dataset *dataset)
 {
@@ -64,27 +42,10 @@ edges_into(const Dataset *dataset)
 
 	foreach_ptr(Flow, flow, flow_list(dataset->id))
 	{
-		foreach_oid(relid, graph_flow_inputs(flow))
+		foreach_ptr(SourceRoutine, source, sources_all())
 		{
-			Source *source = source_by_relid(relid);
-			Reader *reader = source ? reader_get(flow->id, source->id) : NULL;
-			int needs = reader ? reader->needs : 0;
-			Edge *edge = palloc(sizeof(Edge));
-
-			edge->source = relation_name(relid);
-			edge->kind = (needs & NEED_CHANGES) ? "changes" :
-						 (needs & NEED_INSERTS) ? "stream" :
-												  "table";
-			edges = lappend(edges, edge);
-		}
-		if (definition_calls(flow->definition, internal_function(READ_FILES)))
-			edges = add_files(edges, flow);
-		foreach_ptr(char, topic, flow->topics)
-		{
-			Edge *edge = palloc(sizeof(Edge));
-
-			*edge = (Edge){topic, "kafka"};
-			edges = lappend(edges, edge);
+			if (source->list_inputs != NULL)
+				edges = list_concat(edges, source->list_inputs(flow));
 		}
 	}
 	list_sort(edges, compare_edges);
@@ -103,28 +64,14 @@ dlt_inputs(PG_FUNCTION_ARGS)
 	Dataset *dataset = dataset_by_relid(PG_GETARG_OID(0));
 
 	InitMaterializedSRF(fcinfo, 0);
-	foreach_ptr(Edge, edge,
-				dataset && relation_is_visible(dataset->relid) ? edges_into(dataset) : NIL)
+	if (dataset == NULL || !relation_is_visible(dataset->relid))
+		return (Datum) 0;
+	foreach_ptr(SourceInput, edge, edges_into(dataset))
 		tuplestore_putvalues(
 			result->setResult, result->setDesc,
-			(Datum[]){CStringGetTextDatum(edge->source), CStringGetTextDatum(edge->kind)},
+			(Datum[]){CStringGetTextDatum(edge->name), CStringGetTextDatum(edge->kind)},
 			(bool[2]){0});
 	return (Datum) 0;
-}
-
-/* As a query would have it. */
-static char *
-spell_edge(const Edge *edge)
-{
-	if (strcmp(edge->kind, "table") == 0)
-		return edge->source;
-	if (strcmp(edge->kind, "kafka") == 0)
-		return psprintf("STREAM read_kafka(%s)", quote_literal_cstr(edge->source));
-	if (strstr(edge->kind, "files") != NULL)
-		return psprintf("%s" READ_FILES "(%s)", strcmp(edge->kind, "files") == 0 ? "" : "STREAM ",
-						quote_literal_cstr(edge->source));
-	return psprintf("%s(%s)", strcmp(edge->kind, "stream") == 0 ? "STREAM" : "CHANGES",
-					edge->source);
 }
 
 static void
@@ -132,8 +79,8 @@ draw_text(Drawing *drawing, const Dataset *dataset)
 {
 	List *inputs = NIL;
 
-	foreach_ptr(Edge, edge, edges_into(dataset))
-		inputs = lappend(inputs, spell_edge(edge));
+	foreach_ptr(SourceInput, edge, edges_into(dataset))
+		inputs = lappend(inputs, edge->spelling);
 	appendStringInfo(
 		&drawing->out, "%s%s [%s]%s%s", drawing->out.len > 0 ? "\n" : "", dataset->name,
 		dataset->kind == DATASET_KEYED ? "apply_changes" : dataset_kind_name(dataset->kind),
@@ -181,11 +128,11 @@ draw_diagram(Drawing *drawing, const Dataset *dataset, bool is_mermaid)
 {
 	int to = draw_node(drawing, dataset->name, true, is_mermaid);
 
-	foreach_ptr(Edge, edge, edges_into(dataset))
+	foreach_ptr(SourceInput, edge, edges_into(dataset))
 	{
-		int from = draw_node(drawing, edge->source, false, is_mermaid);
+		int from = draw_node(drawing, edge->name, false, is_mermaid);
 
-		if (strcmp(edge->kind, "table") == 0)
+		if (edge->is_plain)
 			appendStringInfo(&drawing->out, is_mermaid ? "\n  n%d --> n%d" : "\n  n%d -> n%d;",
 							 from, to);
 		else if (is_mermaid)
@@ -211,9 +158,10 @@ dlt_graph(PG_FUNCTION_ARGS)
 	selection = selector_resolve(arg_required_text(fcinfo, 0, "selector"), false);
 
 	initStringInfo(&drawing.out);
-	appendStringInfoString(&drawing.out, is_mermaid ? "flowchart LR" :
-										 is_dot		? "digraph dlt {\n  rankdir=LR;" :
-													  "");
+	if (is_mermaid)
+		appendStringInfoString(&drawing.out, "flowchart LR");
+	else if (is_dot)
+		appendStringInfoString(&drawing.out, "digraph dlt {\n  rankdir=LR;");
 	foreach_ptr(Dataset, dataset, graph_with_upstream(selection.datasets))
 	{
 		if (!relation_is_visible(dataset->relid))
@@ -223,6 +171,7 @@ dlt_graph(PG_FUNCTION_ARGS)
 		else
 			draw_text(&drawing, dataset);
 	}
-	appendStringInfoString(&drawing.out, is_dot ? "\n}" : "");
+	if (is_dot)
+		appendStringInfoString(&drawing.out, "\n}");
 	PG_RETURN_TEXT_P(cstring_to_text(drawing.out.data));
 }

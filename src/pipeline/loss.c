@@ -13,7 +13,6 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "nodes/makefuncs.h"
-#include "parser/parser.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
@@ -21,41 +20,50 @@
 #include "utils/snapmgr.h"
 
 #include "capture/member.h"
+#include "capture/readers.h"
 #include "catalog/failure.h"
 #include "catalog/provenance.h"
 #include "cdc/snapshot_version.h"
 #include "cdc/versions.h"
-#include "pipeline/compaction.h"
 #include "pipeline/loss.h"
 #include "pipeline/once.h"
-#include "source/files/conventions.h"
-#include "source/files/new_files.h"
-#include "source/kafka/seek.h"
-#include "source/read.h"
-#include "source/stream.h"
 #include "util/compat.h"
+#include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
 
-static bool
-is_emptied(const Dataset *dataset, List *emptied_ids)
+/* For running a flow's query, to see whether it still gives the rows that it gave. */
+typedef struct QueryCheck
+{
+	const Dataset *dataset;
+	const FlowPlan *plan;
+	char *loss;
+} QueryCheck;
+
+/* Is it one of the streaming tables that are emptied together?  It may be NULL. */
+bool
+loss_is_emptied(const Dataset *dataset, List *emptied_ids)
 {
 	return dataset != NULL && dataset_is_streaming(dataset) &&
 		   list_member_int(emptied_ids, dataset->id);
 }
 
-/* The verb is for the message. */
+/* Refuse to empty a dataset that a stream reads, unless that starts over too.  The verb is for the
+ * message. */
 void
 loss_refuse_if_streamed(const Dataset *dataset, List *emptied_ids, const char *verb)
 {
 	Source *source = source_by_relid(dataset->relid);
 
-	foreach_ptr(Reader, reader, source ? reader_list_of_source(source->id) : NIL)
+	if (source == NULL)
+		return;
+	foreach_ptr(Reader, reader, reader_list_of_source(source->id))
 	{
 		/* The reading dataset is not locked, and may just have been dropped. */
 		const Dataset *stream = dataset_by_id(reader->dataset_id);
 
-		if ((reader->needs & NEED_WHOLE_ROWS) && stream != NULL && !is_emptied(stream, emptied_ids))
+		if ((reader->needs & NEED_WHOLE_ROWS) && stream != NULL &&
+			!loss_is_emptied(stream, emptied_ids))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot %s %s, which %s reads as a stream", verb, dataset->name,
 						   stream->name),
@@ -64,7 +72,8 @@ loss_refuse_if_streamed(const Dataset *dataset, List *emptied_ids, const char *v
 	}
 }
 
-/* By the latest snapshot, and without holding up the table's writers. */
+/* Has the table any row?  This goes by the latest snapshot, without holding up the table's writers.
+ */
 static bool
 table_has_rows(Oid relid)
 {
@@ -168,7 +177,7 @@ find_cascade_from(Oid relid, List *emptied_ids)
 
 		if ((trigger->tgfoid == F_RI_FKEY_CASCADE_DEL || trigger->tgfoid == F_RI_FKEY_SETNULL_DEL ||
 			 trigger->tgfoid == F_RI_FKEY_SETDEFAULT_DEL) &&
-			!is_emptied(dataset_by_relid(trigger->tgconstrrelid), emptied_ids))
+			!loss_is_emptied(dataset_by_relid(trigger->tgconstrrelid), emptied_ids))
 			referencing = trigger->tgconstrrelid;
 	}
 	if (table != NULL)
@@ -226,75 +235,6 @@ find_in_provenance(const Dataset *dataset)
 	return NULL;
 }
 
-static bool
-reads_changes_of(const FlowPlan *plan, Oid relid)
-{
-	foreach_ptr(Stream, stream, plan->streams)
-	{
-		if (stream->mode == STREAM_CHANGES && stream->relid == relid)
-			return true;
-	}
-	return false;
-}
-
-/* Is the option left out, or does it just spell out its default for this type of change? */
-static bool
-is_default_test(const char *condition, const char *type)
-{
-	const char *usual = psprintf("_change_type = '%s'", type);
-
-	return condition == NULL ||
-		   equal(linitial_node(RawStmt, raw_parser(condition, RAW_PARSE_PLPGSQL_EXPR))->stmt,
-				 linitial_node(RawStmt, raw_parser(usual, RAW_PARSE_PLPGSQL_EXPR))->stmt);
-}
-
-/* Does the flow apply every change of CHANGES whole, so that it keeps nothing that has gone? */
-static bool
-applies_all_changes(const Flow *flow)
-{
-	return flow->kind == FLOW_APPLY_CHANGES && !flow->ignore_null_updates &&
-		   is_default_test(flow->apply_as_deletes, "delete") &&
-		   is_default_test(flow->apply_as_truncates, "truncate");
-}
-
-/* CHANGES, read from its start, tells only what there is now. */
-static char *
-find_in_changes(const Dataset *dataset, const FlowPlan *plan, const Cursor *cursor)
-{
-	if (dataset->has_history && versions_have_past(dataset))
-		return psprintf("It holds past versions, and flow \"%s\" can read only the present rows.",
-						plan->flow->name);
-	if (dataset->has_history ?
-			cursor->reader->started && stream_backlog_alters_rows(cursor) :
-			!applies_all_changes(plan->flow) && stream_has_loss(cursor, plan->streams))
-		return psprintf("It keeps past changes of %s, and flow \"%s\" can read only the present "
-						"rows.",
-						relation_name(cursor->relid), plan->flow->name);
-	return NULL;
-}
-
-static char *
-find_in_tables(const Dataset *dataset, const FlowPlan *plan, List *emptied_ids)
-{
-	if (!readers_are_set(plan->flow->id, plan->demands))
-		return psprintf("The change log that flow \"%s\" read is missing.", plan->flow->name);
-
-	foreach_ptr(Cursor, cursor, cursors_open(plan->flow->id, plan->demands))
-	{
-		char *loss = NULL;
-
-		if (reads_changes_of(plan, cursor->relid))
-			loss = find_in_changes(dataset, plan, cursor);
-		else if (stream_has_loss(cursor, plan->streams) &&
-				 !is_emptied(dataset_by_relid(cursor->relid), emptied_ids))
-			loss = psprintf("Table %s no longer holds all that was read from it.",
-							relation_name(cursor->relid));
-		if (loss != NULL)
-			return loss;
-	}
-	return NULL;
-}
-
 static char *
 find_in_snapshot(const Dataset *dataset, const FlowPlan *plan)
 {
@@ -314,37 +254,18 @@ find_in_snapshot(const Dataset *dataset, const FlowPlan *plan)
 	return NULL;
 }
 
-static char *
-find_in_flow(const Dataset *dataset, const FlowPlan *plan, List *emptied_ids)
+static void
+check_query(void *arg)
 {
-	SavedRole saved;
-	char *volatile loss = NULL;
+	QueryCheck *check = arg;
 
-	role_enter(dataset->owner, plan->flow->settings, &saved);
-	PG_TRY();
-	{
-		checked_flow = plan->flow;
-		if (plan->flow->kind == FLOW_SNAPSHOT)
-			loss = find_in_snapshot(dataset, plan);
-		else
-			loss = once_find_loss(plan);
-	}
-	PG_FINALLY();
-	{
-		checked_flow = NULL;
-	}
-	PG_END_TRY();
-	role_leave(&saved);
-
-	if (loss == NULL)
-		loss = new_files_find_loss(dataset, plan->flow, plan->file_streams);
-	if (loss == NULL)
-		loss = kafka_find_loss(dataset, plan->flow, plan->kafka_streams);
-	if (loss == NULL)
-		loss = find_in_tables(dataset, plan, emptied_ids);
-	return loss;
+	if (check->plan->flow->kind == FLOW_SNAPSHOT)
+		check->loss = find_in_snapshot(check->dataset, check->plan);
+	else
+		check->loss = once_find_loss(check->plan);
 }
 
+/* The first loss that is found.  The cheap tests come first. */
 static char *
 find_in_flows(const Dataset *dataset, List *flows, List *emptied_ids)
 {
@@ -352,13 +273,21 @@ find_in_flows(const Dataset *dataset, List *flows, List *emptied_ids)
 
 	if (loss == NULL)
 		loss = find_in_provenance(dataset);
+	if (loss != NULL)
+		return loss;
 	foreach_ptr(FlowPlan, plan, flows)
 	{
-		if (loss == NULL)
-			loss = find_in_flow(dataset, plan, emptied_ids);
+		QueryCheck check = {dataset, plan};
+
+		sources_act_for_flow(dataset, plan->flow, NIL, check_query, &check);
+		if (check.loss != NULL)
+			return check.loss;
 	}
-	if (loss == NULL && loss_has_rows(dataset))
-		loss = compaction_find_loss(dataset, flows);
+	foreach_ptr(SourceRoutine, source, sources_all())
+	{
+		if (loss == NULL && source->find_loss != NULL)
+			loss = source->find_loss(dataset, flows, emptied_ids);
+	}
 	return loss;
 }
 
@@ -423,7 +352,7 @@ loss_refuse(const Dataset *dataset, const char *verb, const char *loss)
 void
 loss_check(const Dataset *dataset, List *flows, List *full_ids, bool allow_loss)
 {
-	if (!is_emptied(dataset, full_ids))
+	if (!loss_is_emptied(dataset, full_ids))
 		return;
 	loss_refuse_if_streamed(dataset, full_ids, "fully refresh");
 	if (!allow_loss)

@@ -6,6 +6,7 @@
 
 #include "catalog/dataset.h"
 
+extern bool loss_is_emptied(const Dataset *dataset, List *emptied_ids);
 extern bool loss_has_rows(const Dataset *dataset);
 extern void loss_note_rows(Dataset *dataset, int64 inserted, int64 deleted);
 extern bool loss_is_emptied_unseen(const Dataset *dataset);

@@ -11,7 +11,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "access/xlog.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "storage/sinval.h"
@@ -20,7 +19,6 @@
 
 #include "capture/cursor.h"
 #include "capture/hypertable.h"
-#include "capture/member.h"
 #include "catalog/quarantine.h"
 #include "cdc/waiting.h"
 #include "demux/status.h"
@@ -29,14 +27,13 @@
 #include "pipeline/loss.h"
 #include "pipeline/pending.h"
 #include "pipeline/plan.h"
-#include "source/files/new_files.h"
-#include "source/messages.h"
+#include "source/message/stream.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
 
-typedef void (*PendingFinder)(Pending *pending, const Dataset *dataset, Survey *survey);
+typedef void (*PendingFinder)(Pending *pending, const Dataset *dataset, SourceMemos *memos);
 
 /* Note that some work has waited since this time, which may be 0 for unknown. */
 void
@@ -46,18 +43,18 @@ pending_note_time(Pending *pending, TimestampTz at)
 		pending->oldest = at;
 }
 
-/* The next refresh will read whole tables. */
-static void
-note_build(Pending *pending)
+/* Note that the next refresh will read whole tables. */
+void
+pending_note_build(Pending *pending)
 {
 	pending->has_work = pending->is_uncounted = true;
 }
 
-static void
-add_backlog(Pending *pending, const Reader *reader, const Backlog *backlog)
+void
+pending_add_backlog(Pending *pending, const Reader *reader, const Backlog *backlog)
 {
 	if (!reader->started || hypertable_has_lost_chunks(reader->source_id))
-		note_build(pending);
+		pending_note_build(pending);
 	if (backlog->ids == NIL)
 		return;
 	pending->has_work = true;
@@ -65,7 +62,8 @@ add_backlog(Pending *pending, const Reader *reader, const Backlog *backlog)
 	pending_note_time(pending, backlog->oldest);
 }
 
-/* An entry has no time, but it cannot be older than the sink's last refresh. */
+/* Add what a sink has yet to publish.  An entry has no time, but it cannot be older than the sink's
+ * last refresh. */
 static void
 add_unpublished(Pending *pending, const Dataset *dataset)
 {
@@ -80,58 +78,12 @@ add_unpublished(Pending *pending, const Dataset *dataset)
 		pending->obstacle = status.failure;
 }
 
-static void
-add_files(Pending *pending, const Dataset *dataset, const FlowPlan *plan)
-{
-	TimestampTz oldest;
-
-	/* A standby's folder need not be the primary's. */
-	if (RecoveryInProgress())
-		pending->is_uncertain = pending->is_uncounted = true;
-	else if (new_files_are_waiting(dataset, plan->flow, plan->file_streams, &oldest,
-								   &pending->obstacle))
-	{
-		pending->has_work = pending->is_uncounted = true;
-		pending_note_time(pending, oldest);
-	}
-}
-
-static void
-add_topics(Pending *pending, const Dataset *dataset, const FlowPlan *plan, Survey *survey)
-{
-	TopicLag lag = offsets_find_lag(survey, dataset, plan->flow, plan->kafka_streams);
-
-	pending->has_work |= lag.messages > 0;
-	pending->rows += lag.messages;
-	if (!lag.is_live)
-		pending->is_uncertain = pending->is_uncounted = true;
-}
-
-/* The first table whose changes the flow needs and is not being given, or InvalidOid. */
-static Oid
-find_uncaptured(const FlowPlan *plan)
-{
-	foreach_ptr(Demand, demand, plan->demands)
-	{
-		const Source *source = source_by_relid(demand->relid);
-
-		if (source == NULL || !readers_are_set(plan->flow->id, list_make1(demand)))
-			return demand->relid;
-		foreach_oid(member, member_list(source->relid))
-		{
-			if (!member_has_triggers(source->id, source->relid, member))
-				return demand->relid;
-		}
-	}
-	return InvalidOid;
-}
-
 /* For a materialized view, a route, or a feed's list of stores. */
 static void
 add_view(Pending *pending, const ViewPlan *plan, const char *built_signature)
 {
 	if (!view_plan_fits(plan, built_signature))
-		note_build(pending);
+		pending_note_build(pending);
 	if (view_changes_by_itself(plan))
 	{
 		pending->is_uncertain = true;
@@ -140,32 +92,13 @@ add_view(Pending *pending, const ViewPlan *plan, const char *built_signature)
 }
 
 static void
-add_tables(Pending *pending, const Dataset *dataset, const FlowPlan *plan)
-{
-	Oid uncaptured = find_uncaptured(plan);
-
-	if (!OidIsValid(uncaptured))
-	{
-		foreach_ptr(Cursor, cursor, cursors_open(plan->flow->id, plan->demands))
-			add_backlog(pending, cursor->reader, &cursor->backlog);
-		return;
-	}
-
-	/* A view can be rebuilt, but what a stream has missed is gone. */
-	note_build(pending);
-	if (dataset_is_streaming(dataset) && dataset->last_refresh != 0)
-		pending->obstacle =
-			psprintf("the changes of %s are not being captured", relation_name(uncaptured));
-}
-
-static void
-add_flow(Pending *pending, const Dataset *dataset, const FlowPlan *plan, Survey *survey)
+add_flow(Pending *pending, const Dataset *dataset, const FlowPlan *plan, SourceMemos *memos)
 {
 	switch (plan->flow->kind)
 	{
 		case FLOW_ONCE:
 			if (!plan->flow->done)
-				note_build(pending);
+				pending_note_build(pending);
 			break;
 		case FLOW_SNAPSHOT:
 			pending->is_uncertain = pending->is_uncounted = true;
@@ -176,7 +109,7 @@ add_flow(Pending *pending, const Dataset *dataset, const FlowPlan *plan, Survey 
 		case FLOW_VIEW:
 			add_view(pending, plan->view, dataset->signature);
 			if (dataset->rebuild_reason != NULL)
-				note_build(pending);
+				pending_note_build(pending);
 			break;
 		case FLOW_ROUTE:
 		case FLOW_STORES:
@@ -185,16 +118,16 @@ add_flow(Pending *pending, const Dataset *dataset, const FlowPlan *plan, Survey 
 		case FLOW_APPEND:
 		case FLOW_APPLY_CHANGES:
 			if (plan_must_reread(plan))
-				note_build(pending);
-			if (plan->file_streams != NIL)
-				add_files(pending, dataset, plan);
-			if (plan->kafka_streams != NIL)
-				add_topics(pending, dataset, plan, survey);
+				pending_note_build(pending);
 			break;
 	}
 	if (plan->trouble != NULL)
 		pending->obstacle = plan->trouble;
-	add_tables(pending, dataset, plan);
+	foreach_ptr(SourcePlan, source, plan->sources)
+	{
+		if (source->routine->find_pending != NULL)
+			source->routine->find_pending(pending, dataset, plan, source, memos);
+	}
 }
 
 /* Stay out of the lock queues of users' tables.  lock_timeout covers whatever else is locked. */
@@ -212,7 +145,7 @@ lock_inputs_or_fail(const Dataset *dataset)
 	}
 }
 
-/* A change has waited in quarantine since this time, unless it is 0. */
+/* Note a change that has waited in quarantine since this time, which is 0 if there is none. */
 static void
 note_quarantined(Pending *pending, TimestampTz since)
 {
@@ -241,25 +174,25 @@ add_quarantined(Pending *pending, const Dataset *dataset, List *flows)
 }
 
 static void
-find_by_plans(Pending *pending, const Dataset *dataset, Survey *survey)
+find_by_plans(Pending *pending, const Dataset *dataset, SourceMemos *memos)
 {
 	List *flows;
 
 	lock_inputs_or_fail(dataset);
 	flows = plan_build(dataset);
 	if (dataset->kind == DATASET_VIEW && loss_why_rebuild(dataset, flows) != NULL)
-		note_build(pending);
+		pending_note_build(pending);
 	if (dataset->kind != DATASET_VIEW && loss_is_emptied_unseen(dataset))
 		pending->obstacle = "its rows are missing, as after a restore that left them out";
 	if (dataset->kind == DATASET_KEYED)
 		add_quarantined(pending, dataset, flows);
 	foreach_ptr(FlowPlan, plan, flows)
-		add_flow(pending, dataset, plan, survey);
+		add_flow(pending, dataset, plan, memos);
 }
 
 /* Without a plan the logs can still show that changes wait, but not that none do. */
 static void
-find_by_logs(Pending *pending, const Dataset *dataset, Survey *survey)
+find_by_logs(Pending *pending, const Dataset *dataset, SourceMemos *memos)
 {
 	foreach_ptr(Flow, flow, flow_list(dataset->id))
 	{
@@ -271,7 +204,7 @@ find_by_logs(Pending *pending, const Dataset *dataset, Survey *survey)
 			if (!log_find(reader->source_id, &log))
 				continue;
 			backlog_read(&log, reader, GetActiveSnapshot(), &backlog);
-			add_backlog(pending, reader, &backlog);
+			pending_add_backlog(pending, reader, &backlog);
 		}
 	}
 	pending->is_uncounted |= pending->rows == 0;
@@ -289,7 +222,7 @@ concerns_caller(const ErrorData *error)
 
 /* Run a finder as the dataset's owner, in a subtransaction.  Returns its error, or NULL. */
 static ErrorData *
-try_finder(PendingFinder finder, Pending *pending, const Dataset *dataset, Survey *survey)
+try_finder(PendingFinder finder, Pending *pending, const Dataset *dataset, SourceMemos *memos)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -308,7 +241,7 @@ try_finder(PendingFinder finder, Pending *pending, const Dataset *dataset, Surve
 		/* The caller may have no right to hear what the owner's functions say. */
 		guc_override("client_min_messages", "error");
 		PushActiveSnapshot(GetLatestSnapshot());
-		finder(pending, dataset, survey);
+		finder(pending, dataset, memos);
 		PopActiveSnapshot();
 
 		/* A timeout that came just as its lock was granted must not escape the subtransaction. */
@@ -330,15 +263,15 @@ try_finder(PendingFinder finder, Pending *pending, const Dataset *dataset, Surve
 }
 
 /*
- * The caller has flushed its own changes to the logs, and needs no right or lock.  This leaves much
- * garbage in the current memory context.
+ * Find what waits.  The caller has flushed its own changes to the logs, and needs no right or lock.
+ * This leaves much garbage in the current memory context.
  */
 Pending
-pending_find(const Dataset *dataset, Survey *survey)
+pending_find(const Dataset *dataset, SourceMemos *memos)
 {
 	uint64 invalidations = SharedInvalidMessageCounter;
 	Pending pending;
-	ErrorData *error = try_finder(find_by_plans, &pending, dataset, survey);
+	ErrorData *error = try_finder(find_by_plans, &pending, dataset, memos);
 
 	/* Nothing keeps the definition still, so DDL may have committed between two of our reads. */
 	if (error != NULL)
@@ -350,12 +283,12 @@ pending_find(const Dataset *dataset, Survey *survey)
 		if (latest == NULL || !OidIsValid(latest->owner))
 			return (Pending){.is_uncertain = true, .is_uncounted = true};
 		if (invalidations != SharedInvalidMessageCounter)
-			error = try_finder(find_by_plans, &pending, latest, survey);
+			error = try_finder(find_by_plans, &pending, latest, memos);
 	}
 	if (error == NULL)
 		return pending;
 
-	if (try_finder(find_by_logs, &pending, dataset, survey) != NULL)
+	if (try_finder(find_by_logs, &pending, dataset, memos) != NULL)
 		pending.is_uncounted = true;
 	pending.is_uncertain = true;
 	if (error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)

@@ -24,15 +24,11 @@
 #include "cdc/ledger.h"
 #include "ivm/depend/fingerprint.h"
 #include "ivm/step/state.h"
-#include "kafka/server.h"
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"
 #include "pipeline/upkeep.h"
 #include "shmem/wake.h"
-#include "source/files/call.h"
-#include "source/files/volume.h"
-#include "source/kafka/call.h"
-#include "source/messages.h"
+#include "source/message/stream.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/relation.h"
@@ -118,7 +114,8 @@ plan_init(void)
 		CacheRegisterSyscacheCallback(caches[i], invalidate_all, (Datum) 0);
 }
 
-/* The executor will check again, by column, but a refresh with nothing to do never gets there. */
+/* Check that the owner may read the tables.  The executor does too, but an idle refresh never runs
+ * it. */
 static void
 check_rights(Query *query, Oid owner)
 {
@@ -155,23 +152,42 @@ sign_query(Query *query)
 					fingerprint->details);
 }
 
-/* A flow needs some of the columns that read_kafka adds, even if its query does not read them. */
-static void
-plan_messages(FlowPlan *plan)
+/* Does the flow's query read anything but tables? */
+bool
+plan_has_calls(const FlowPlan *plan)
 {
-	plan->messages = messages_find(plan->query, plan->streams);
-	foreach_ptr(MessageStream, stream, plan->messages)
+	foreach_ptr(SourcePlan, source, plan->sources)
 	{
-		const Bitmapset *wanted = messages_wanted(stream, plan->flow->kind == FLOW_APPLY_CHANGES);
+		if (source->calls != NIL)
+			return true;
+	}
+	return false;
+}
 
-		if (OidIsValid(stream->relid))
-			plan->demands = demand_add(plan->demands, stream->relid, NEED_INSERTS, wanted);
-		else
-		{
-			KafkaCall *call = list_nth(plan->kafka_streams, stream->number);
+/* Let each source that the flow reads check its rights, and add what it needs to the plan. */
+static void
+plan_sources(FlowPlan *plan, const Dataset *dataset)
+{
+	bool is_mirror = plan->flow->kind == FLOW_APPLY_CHANGES && streams_have_changes(plan->streams);
 
-			call->wanted = bms_add_members(call->wanted, wanted);
-		}
+	plan->sources = sources_of_query(plan->query, plan->streams);
+	plan->messages = messages_find(plan->query, plan->streams);
+	foreach_ptr(SourcePlan, source, plan->sources)
+	{
+		if (source->routine->plan != NULL)
+			source->routine->plan(plan, source, dataset);
+	}
+	foreach_ptr(Stream, stream, plan->streams)
+	{
+		/* A mirror's changes are right only as a whole, so they cannot be written in parts. */
+		if (stream->quarantines && is_mirror && stream->source->read_alone == NULL)
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"cannot use on_error => 'quarantine' in flow \"%s\" of %s, which applies CHANGES",
+					plan->flow->name, dataset->name),
+				errhint("Give that stream a flow of its own."));
+		plan->isolates_rows |= stream->quarantines;
 	}
 }
 
@@ -194,9 +210,6 @@ plan_flow(const Dataset *dataset, Flow *flow)
 	plan->trouble = describe_replaced_input(flow);
 	if (flow->is_exact)
 		plan->signature = sign_query(plan->query);
-	plan->files = file_calls_of_query(plan->query);
-	foreach_ptr(FileCall, call, plan->files)
-		volume_require_usage(call->pattern->volume, dataset->owner);
 	if (flow->kind == FLOW_SNAPSHOT && flow->terms != NULL)
 		check_rights(definition_load(flow->terms), dataset->owner);
 	if (flow->kind == FLOW_VIEW)
@@ -212,19 +225,12 @@ plan_flow(const Dataset *dataset, Flow *flow)
 		plan->demands = plan->watch->demands;
 	}
 	else if (flow->kind != FLOW_PUBLISH)
-	{
 		plan->streams = stream_find(plan->query, NULL);
-		plan->file_streams = stream_file_calls(plan->streams);
-		plan->kafka_streams = stream_kafka_calls(plan->streams);
-		plan->demands = stream_demands(plan->streams, dataset->owner);
-		plan_messages(plan);
-	}
-	foreach_ptr(KafkaCall, call, plan->kafka_streams)
-		(void) kafka_server_get(call->server, dataset->owner);
+	plan_sources(plan, dataset);
 	role_leave(&saved);
 
-	/* Only rebuilding and verifying need a view's query, but calls of read_files point into it. */
-	if (plan->view != NULL && plan->files == NIL)
+	/* Only rebuilding and verifying need a view's query, but a source's calls point into it. */
+	if (plan->view != NULL && !plan_has_calls(plan))
 	{
 		plan->view->definition = flow->definition;
 		plan->query = plan->view->query = NULL;
@@ -269,15 +275,18 @@ attach_internal_objects(const Dataset *dataset, List *flows)
 	states_follow_dataset(dataset);
 }
 
+/* Note the relations and types whose invalidation makes a flow's plan obsolete. */
 static void
 note_dependencies(CacheEntry *entry, const FlowPlan *plan)
 {
 	Oid definition = internal_relation(plan->flow->definition);
+	const ViewPlan *compiled = plan->view ? plan->view : plan->watch;
 
-	entry->relations = list_concat(lappend_oid(entry->relations, definition),
-								   plan->view  ? plan->view->relations :
-								   plan->watch ? plan->watch->relations :
-												 definition_relations(definition));
+	entry->relations = lappend_oid(entry->relations, definition);
+	if (compiled != NULL)
+		entry->relations = list_concat(entry->relations, compiled->relations);
+	else
+		entry->relations = list_concat(entry->relations, definition_relations(definition));
 	if (plan->view == NULL || plan->view->rests_on_any_type)
 		entry->rests_on_any_type = true;
 	else

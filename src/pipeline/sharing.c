@@ -22,7 +22,7 @@ sharing_reads_only_changes(List *flows)
 	foreach_ptr(FlowPlan, plan, flows)
 	{
 		if (plan->flow->kind != FLOW_APPLY_CHANGES || plan->streams == NIL ||
-			(list_length(flows) > 1 && (plan->files != NIL || plan->flow->ignore_null_updates)))
+			(list_length(flows) > 1 && (plan_has_calls(plan) || plan->flow->ignore_null_updates)))
 			return false;
 		foreach_ptr(Stream, stream, plan->streams)
 		{

@@ -49,7 +49,7 @@ typedef struct Search
 	MemoryContext context;
 	CommandId command;
 	HTAB *standings;
-	Survey *survey;
+	SourceMemos memos;
 } Search;
 
 enum
@@ -65,7 +65,7 @@ enum
 CHECKED_FUNCTION_INFO_V1(dlt_backlog);
 
 static Standing *
-find_standing(const Search *search, Oid relid)
+find_standing(Search *search, Oid relid)
 {
 	bool is_known;
 	Standing *standing = hash_search(search->standings, &relid, HASH_ENTER, &is_known);
@@ -82,7 +82,7 @@ find_standing(const Search *search, Oid relid)
 
 /* The datasets behind a table: itself, or those among its parents, partitions and children. */
 static List *
-find_overlaps(const Search *search, Oid relid)
+find_overlaps(Search *search, Oid relid)
 {
 	Standing *table = find_standing(search, relid);
 
@@ -102,7 +102,7 @@ find_overlaps(const Search *search, Oid relid)
 }
 
 static List *
-find_parents(const Search *search, const Dataset *dataset)
+find_parents(Search *search, const Dataset *dataset)
 {
 	List *parents = NIL;
 
@@ -115,7 +115,7 @@ find_parents(const Search *search, const Dataset *dataset)
 }
 
 static void
-judge_alone(const Search *search, Standing *standing)
+judge_alone(Search *search, Standing *standing)
 {
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt dataset state", ALLOCSET_DEFAULT_SIZES);
@@ -123,7 +123,7 @@ judge_alone(const Search *search, Standing *standing)
 	const Dataset *dataset = standing->dataset;
 	const char *failure = dataset->lost ? dataset->lost : failure_find(dataset);
 
-	standing->pending = pending_find(dataset, search->survey);
+	standing->pending = pending_find(dataset, &search->memos);
 	if (dataset->last_refresh == 0)
 	{
 		/* Only a sink knows beforehand how many rows its first refresh will read. */
@@ -154,7 +154,7 @@ inherit(Standing *standing, Standing *parent)
 }
 
 static void
-judge(const Search *search, Standing *standing)
+judge(Search *search, Standing *standing)
 {
 	List *parents;
 
@@ -252,9 +252,10 @@ get_search(FmgrInfo *call_site)
 	control.hcxt = AllocSetContextCreate(call_site->fn_mcxt, "dlt states", ALLOCSET_DEFAULT_SIZES);
 	search = MemoryContextAlloc(control.hcxt, sizeof(Search));
 	*search =
-		(Search){control.hcxt, GetCurrentCommandId(false),
+		(Search){control.hcxt,
+				 GetCurrentCommandId(false),
 				 hash_create("dlt states", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT),
-				 offsets_begin_survey(control.hcxt)};
+				 {control.hcxt}};
 	return call_site->fn_extra = search;
 }
 
@@ -263,7 +264,7 @@ Datum
 dlt_backlog(PG_FUNCTION_ARGS)
 {
 	Oid relid = PG_GETARG_OID(0);
-	const Search *search;
+	Search *search;
 	MemoryContext previous;
 	Standing *standing;
 	TupleDesc desc;

@@ -86,7 +86,7 @@ CREATE VIEW dlt.lineage WITH (security_barrier) AS
 SELECT i.source, d.name AS target, i.kind
 FROM dlt_internal.visible_dataset d
 CROSS JOIN LATERAL dlt_internal.inputs(d.relation::oid) i;
-COMMENT ON VIEW dlt.lineage IS 'what each dataset reads: as a stream, its changes, the table, files or Kafka';
+COMMENT ON VIEW dlt.lineage IS 'what each dataset reads, and in what way';
 
 CREATE VIEW dlt.expectations WITH (security_barrier) AS
 SELECT d.name AS dataset,

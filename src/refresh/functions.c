@@ -11,20 +11,26 @@
 #include "pipeline/access.h"
 #include "pipeline/plan.h"
 #include "refresh/refresh.h"
-#include "source/files/conventions.h"
 #include "util/args.h"
 #include "util/extension.h"
-#include "util/role.h"
+
+typedef struct Comparison
+{
+	const Dataset *dataset;
+	const FlowPlan *plan;
+	int64 missing;
+	int64 extra;
+} Comparison;
 
 CHECKED_FUNCTION_INFO_V1(dlt_refresh);
 CHECKED_FUNCTION_INFO_V1(dlt_verify);
 
 static void
-return_outcome(const RefreshItem *item, void *arg)
+return_outcome(const RefreshItem *item, int64 microseconds, void *arg)
 {
 	ReturnSetInfo *result = arg;
 	const Tally *tally = &item->tally;
-	Interval duration = {.time = item->microseconds};
+	Interval duration = {.time = microseconds};
 	Datum values[] = {
 		CStringGetTextDatum(item->dataset->name),
 		CStringGetTextDatum(tally->method),
@@ -59,13 +65,19 @@ dlt_refresh(PG_FUNCTION_ARGS)
 }
 
 static void
-return_comparison(const RefreshItem *item, void *arg)
+compare_with_query(void *arg)
+{
+	Comparison *self = arg;
+
+	view_compare(self->dataset, self->plan->flow, view_plan_with_query(self->plan->view),
+				 &self->missing, &self->extra);
+}
+
+static void
+return_comparison(const RefreshItem *item, int64 microseconds, void *arg)
 {
 	ReturnSetInfo *result = arg;
-	const FlowPlan *plan;
-	SavedRole saved;
-	int64 missing;
-	int64 extra;
+	Comparison comparison = {item->dataset};
 
 	if (item->is_skipped || item->dataset->kind != DATASET_VIEW)
 		return;
@@ -78,23 +90,14 @@ return_comparison(const RefreshItem *item, void *arg)
 			(bool[]){false, false, true, true});
 		return;
 	}
-	plan = linitial(item->flows);
-	role_enter(item->dataset->owner, plan->flow->settings, &saved);
-	PG_TRY();
-	{
-		checked_flow = plan->flow;
-		view_compare(item->dataset, plan->flow, view_plan_with_query(plan->view), &missing, &extra);
-	}
-	PG_FINALLY();
-	{
-		checked_flow = NULL;
-	}
-	PG_END_TRY();
-	role_leave(&saved);
+	comparison.plan = linitial(item->flows);
+	sources_act_for_flow(item->dataset, comparison.plan->flow, NIL, compare_with_query,
+						 &comparison);
 	tuplestore_putvalues(result->setResult, result->setDesc,
 						 (Datum[]){CStringGetTextDatum(item->dataset->name),
-								   BoolGetDatum(missing == 0 && extra == 0), Int64GetDatum(missing),
-								   Int64GetDatum(extra)},
+								   BoolGetDatum(comparison.missing == 0 && comparison.extra == 0),
+								   Int64GetDatum(comparison.missing),
+								   Int64GetDatum(comparison.extra)},
 						 (bool[4]){0});
 }
 

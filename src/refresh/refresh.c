@@ -1,15 +1,12 @@
 /*
  * Refreshing the datasets that a selector names, in the caller's transaction.
  *
- * The order matters: lock the datasets, by id; plan them, which locks their sources; and only
- * then take the one snapshot that everything is read under.  That snapshot sees whatever an
- * earlier refresh of these datasets wrote, and no DDL can come between it and the reading.
+ * This chooses and locks the datasets, and keeps the record.  flow/driver.c does the rest.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "portability/instr_time.h"
-#include "storage/lmgr.h"
 #include "storage/sinval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -19,11 +16,9 @@
 #include "define/dangling.h"
 #include "pipeline/access.h"
 #include "pipeline/graph.h"
-#include "pipeline/loss.h"
 #include "pipeline/plan.h"
 #include "pipeline/selector.h"
 #include "refresh/refresh.h"
-#include "refresh/run.h"
 #include "shmem/activity.h"
 #include "shmem/shared_state.h"
 #include "util/compat.h"
@@ -36,22 +31,9 @@ typedef struct Refresh
 {
 	const RefreshRequest *request;
 	Selection selection;
-	Update *update;
-	List *items; /* in dependency order */
-	List *full_ids;
-	FetchSet *fetch_set;
-	const Dataset *current; /* whose fault an error is, if anyone's */
+	Driver driver;
+	instr_time item_start;
 } Refresh;
-
-static void
-describe_current(void *arg)
-{
-	const Refresh *refresh = arg;
-
-	locks_explain_error(NULL);
-	if (refresh->current != NULL)
-		errcontext("refresh of %s", refresh->current->name);
-}
 
 static int
 compare_ids(const ListCell *a, const ListCell *b)
@@ -59,11 +41,16 @@ compare_ids(const ListCell *a, const ListCell *b)
 	return ((RefreshItem *) lfirst(a))->dataset->id - ((RefreshItem *) lfirst(b))->dataset->id;
 }
 
-/* One that is yet to be built is not. */
+/*
+ * Is a running continuous update refreshing this dataset?  One that was never built does not count,
+ * so that the caller builds it.
+ */
 static bool
 is_kept_fresh(List *active_updates, const Dataset *dataset)
 {
-	foreach_ptr(Update, update, dataset->last_refresh != 0 ? active_updates : NIL)
+	if (dataset->last_refresh == 0)
+		return false;
+	foreach_ptr(Update, update, active_updates)
 	{
 		if (update->is_continuous && update->state == UPDATE_RUNNING &&
 			update_selects(update, dataset))
@@ -72,16 +59,18 @@ is_kept_fresh(List *active_updates, const Dataset *dataset)
 	return false;
 }
 
+/* List the selected datasets and those upstream.  The latter may be skipped, or not shown at all.
+ */
 static void
 list_items(Refresh *refresh)
 {
 	List *datasets = graph_with_upstream(refresh->selection.datasets);
 	List *active_updates = shared_state_is_listening() ? update_list_active() : NIL;
 
-	/* A continuous update may be only part of the way through a backlog. */
+	/* A flow that runs once needs all its input, and a continuous update may be only part way. */
 	if (active_updates != NIL && flow_waits_to_run_once(datasets))
 		active_updates = NIL;
-	refresh->items = NIL;
+	refresh->driver.items = NIL;
 	foreach_ptr(Dataset, dataset, datasets)
 	{
 		RefreshItem *item = palloc0(sizeof(RefreshItem));
@@ -92,11 +81,12 @@ list_items(Refresh *refresh)
 												  is_kept_fresh(active_updates, dataset));
 		if (item->is_selected || (refresh->request->upstream &&
 								  (!item->is_skipped || relation_is_visible(dataset->relid))))
-			refresh->items = lappend(refresh->items, item);
+			refresh->driver.items = lappend(refresh->driver.items, item);
 	}
 }
 
-/* A dataset may be redefined or dropped while we wait for it, so look again until nothing is. */
+/* Lock the items by id.  A dataset may be redefined or dropped meanwhile; if so, list them again.
+ */
 static void
 lock_datasets(Refresh *refresh)
 {
@@ -111,8 +101,8 @@ lock_datasets(Refresh *refresh)
 		List *by_id;
 
 		list_items(refresh);
-		locks_expect_datasets(list_length(refresh->items));
-		by_id = list_copy(refresh->items);
+		locks_expect_datasets(list_length(refresh->driver.items));
+		by_id = list_copy(refresh->driver.items);
 		list_sort(by_id, compare_ids);
 		foreach_ptr(RefreshItem, item, by_id)
 		{
@@ -123,7 +113,8 @@ lock_datasets(Refresh *refresh)
 			has_locked_more |= !bms_is_member(id, locked);
 			locked = bms_add_member(locked, id);
 			activity_set_dataset(id);
-			if ((item->dataset = dataset_lock(item->dataset)) != NULL)
+			item->dataset = dataset_lock(item->dataset);
+			if (item->dataset != NULL)
 				access_require_owner(item->dataset);
 			else
 				has_lost_one = true;
@@ -158,67 +149,22 @@ decide_full_refresh(const Refresh *refresh, RefreshItem *item)
 
 	/* Nothing would fill a table that has no flow. */
 	item->is_full = flow_list(dataset->id) != NIL;
-	if (item->is_full && dataset->kind == DATASET_APPEND)
-		LockRelationOid(dataset->relid, ExclusiveLock);
 }
 
 static void
-run_item(Refresh *refresh, RefreshItem *item)
+lock_and_plan(Refresh *refresh)
 {
-	instr_time start;
-	instr_time end;
+	Driver *driver = &refresh->driver;
 
-	INSTR_TIME_SET_CURRENT(start);
-	if (item->is_skipped)
-	{
-		bool is_owned = relation_is_owned(item->dataset->relid);
-
-		item->tally.method = "skipped";
-		item->tally.reason =
-			is_owned ? "a continuous pipeline keeps it fresh" : "the caller does not own it";
-		ereport(NOTICE, is_owned ? errmsg("skipping %s, which a continuous pipeline keeps fresh",
-										  item->dataset->name) :
-								   errmsg("skipping %s, which belongs to another role",
-										  item->dataset->name));
-	}
-	else
-	{
-		refresh->current = item->dataset;
-		activity_set_dataset(item->dataset->id);
-		run_dataset(refresh->update, item->dataset, item->flows, item->is_full, refresh->fetch_set,
-					&item->tally);
-	}
-	INSTR_TIME_SET_CURRENT(end);
-	INSTR_TIME_SUBTRACT(end, start);
-	item->microseconds = (int64) INSTR_TIME_GET_MICROSEC(end);
-	if (refresh->request->report != NULL)
-		refresh->request->report(item, refresh->request->arg);
-	refresh->current = NULL;
-}
-
-/* Lock, plan, push the snapshot, and refuse what may not be done. */
-static void
-prepare(Refresh *refresh)
-{
 	lock_datasets(refresh);
-	foreach_ptr(RefreshItem, item, refresh->items)
+	foreach_ptr(RefreshItem, item, driver->items)
 	{
 		decide_full_refresh(refresh, item);
 		if (item->is_full)
-			refresh->full_ids = lappend_int(refresh->full_ids, item->dataset->id);
+			driver->full_ids = lappend_int(driver->full_ids, item->dataset->id);
 	}
-	foreach_ptr(RefreshItem, item, refresh->items)
-	{
-		refresh->current = item->dataset;
-		activity_set_dataset(item->dataset->id);
-		if (!item->is_skipped)
-			item->flows = plan_get(item->dataset, item->is_full);
-	}
-	refresh->current = NULL;
-
-	PushActiveSnapshot(GetTransactionSnapshot());
-	foreach_ptr(RefreshItem, item, refresh->items)
-		loss_check(item->dataset, item->flows, refresh->full_ids, refresh->request->allow_loss);
+	driver->allow_loss = refresh->request->allow_loss;
+	driver_plan(driver);
 }
 
 /* The ids of the selected datasets that a full refresh would refresh fully, or its refusal. */
@@ -228,81 +174,65 @@ refresh_decide_full(Selection selection, bool allow_loss)
 	RefreshRequest request = {.full_refresh = true, .allow_loss = allow_loss};
 	Refresh refresh = {&request, selection};
 
-	prepare(&refresh);
+	lock_and_plan(&refresh);
+	PushActiveSnapshot(GetTransactionSnapshot());
+	driver_check_losses(&refresh.driver);
 	PopActiveSnapshot();
-	return refresh.full_ids;
-}
-
-/*
- * Call references_begin() for these RefreshItems.  A flow from Kafka needs its errors at once, to
- * quarantine the message that causes one.
- */
-void
-refresh_postpone_references(List *items)
-{
-	List *relids = NIL;
-
-	foreach_ptr(RefreshItem, item, items)
-	{
-		bool can_wait = item->flows != NIL;
-
-		foreach_ptr(FlowPlan, plan, item->flows)
-			can_wait &= plan->kafka_streams == NIL;
-		if (can_wait)
-			relids = lappend_oid(relids, item->dataset->relid);
-	}
-	references_begin(relids);
+	return refresh.driver.full_ids;
 }
 
 static void
-check_references(Refresh *refresh)
+before_item(RefreshItem *item, void *arg)
 {
-	foreach_ptr(RefreshItem, item, refresh->items)
+	Refresh *refresh = arg;
+
+	INSTR_TIME_SET_CURRENT(refresh->item_start);
+	if (!item->is_skipped)
+		return;
+	item->tally.method = "skipped";
+	if (relation_is_owned(item->dataset->relid))
 	{
-		refresh->current = item->dataset;
-		references_check(item->dataset->relid);
+		item->tally.reason = "a continuous pipeline keeps it fresh";
+		ereport(NOTICE, errmsg("skipping %s, which a continuous pipeline keeps fresh",
+							   item->dataset->name));
 	}
-	refresh->current = NULL;
-	references_end();
+	else
+	{
+		item->tally.reason = "the caller does not own it";
+		ereport(NOTICE, errmsg("skipping %s, which belongs to another role", item->dataset->name));
+	}
+}
+
+static void
+after_item(RefreshItem *item, void *arg)
+{
+	const Refresh *refresh = arg;
+	instr_time elapsed;
+
+	INSTR_TIME_SET_CURRENT(elapsed);
+	INSTR_TIME_SUBTRACT(elapsed, refresh->item_start);
+	if (refresh->request->report != NULL)
+		refresh->request->report(item, (int64) INSTR_TIME_GET_MICROSEC(elapsed),
+								 refresh->request->arg);
 }
 
 static void
 run_all(Refresh *refresh)
 {
-	MemoryContext item_context =
-		AllocSetContextCreate(CurrentMemoryContext, "dlt dataset", ALLOCSET_DEFAULT_SIZES);
+	Update *update = refresh->driver.update;
 
-	prepare(refresh);
-	refresh->update->allow_loss = refresh->request->allow_loss;
-	foreach_ptr(RefreshItem, item, refresh->items)
+	lock_and_plan(refresh);
+	update->allow_loss = refresh->request->allow_loss;
+	foreach_ptr(RefreshItem, item, refresh->driver.items)
 	{
-		if (item->is_selected && refresh->update->allow_loss)
-			refresh->update->selected_ids =
-				lappend_int(refresh->update->selected_ids, item->dataset->id);
+		if (item->is_selected && update->allow_loss)
+			update->selected_ids = lappend_int(update->selected_ids, item->dataset->id);
 	}
-	refresh_postpone_references(refresh->items);
-	refresh->fetch_set = fetch_set_create(false);
-	foreach_ptr(RefreshItem, item, refresh->items)
-	{
-		refresh->current = item->dataset;
-		run_announce(refresh->fetch_set, item->dataset, item->flows, item->is_full);
-	}
-	refresh->current = NULL;
-	foreach_ptr(RefreshItem, item, refresh->items)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(item_context);
-
-		run_item(refresh, item);
-		MemoryContextSwitchTo(previous);
-		MemoryContextReset(item_context);
-	}
-	check_references(refresh);
-	fetch_set_end(refresh->fetch_set);
-	update_record_success(refresh->update);
-	PopActiveSnapshot();
+	driver_run(&refresh->driver);
+	update_record_success(update);
 }
 
-/* NULL unless all of the selected datasets are in one. */
+/* The pipeline that all of these datasets are in, or NULL. */
 static char *
 common_pipeline(List *datasets)
 {
@@ -323,19 +253,22 @@ refresh_run(const RefreshRequest *request)
 		AllocSetContextCreate(CurrentMemoryContext, "dlt refresh", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	Refresh *refresh = palloc0(sizeof(Refresh));
-	ErrorContextCallback callback = {error_context_stack, describe_current, refresh};
+	ErrorContextCallback callback = {error_context_stack, driver_add_error_context,
+									 &refresh->driver};
 
 	dangling_drop_in_task();
 	plan_free_obsolete();
 	refresh->request = request;
 	refresh->selection = selector_resolve(request->selector, true);
-	refresh->update = update_begin(request->selector, request->full_refresh);
-	refresh->update->pipeline = common_pipeline(refresh->selection.datasets);
+	refresh->driver =
+		(Driver){update_begin(request->selector, request->full_refresh), .before_item = before_item,
+				 .after_item = after_item, .arg = refresh};
+	refresh->driver.update->pipeline = common_pipeline(refresh->selection.datasets);
 
 	PG_TRY();
 	{
 		access_set_busy(true);
-		activity_begin_refresh(refresh->update->id);
+		activity_begin_refresh(refresh->driver.update->id);
 		error_context_stack = &callback;
 		run_all(refresh);
 	}
@@ -348,8 +281,8 @@ refresh_run(const RefreshRequest *request)
 		references_end();
 		MemoryContextSwitchTo(context);
 		error = CopyErrorData();
-		update_record_failure(refresh->update, refresh->current, error);
-		failure_rethrow(error, refresh->current);
+		update_record_failure(refresh->driver.update, refresh->driver.current, error);
+		failure_rethrow(error, refresh->driver.current);
 	}
 	PG_END_TRY();
 	access_set_busy(false);

@@ -55,13 +55,13 @@ typedef enum JobResult
 	JOB_LOST /* its worker has gone */
 } JobResult;
 
-/* Refreshing one dataset, or several that read the same topic, for one update. */
+/* Refreshing one dataset, or several that share a subscription, for one update. */
 typedef struct Job
 {
 	int64 update_id;
 	int dataset_count;
 	int32 dataset_ids[MAX_JOB_DATASETS];
-	bool follows_kafka; /* it leaves a consumer with its worker */
+	bool stays_connected; /* its worker keeps its connections afterwards */
 	bool has_waited_long;
 	TimestampTz started_at;
 

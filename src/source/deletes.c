@@ -1,9 +1,9 @@
 /*
  * Telling which rows of a streaming query stand for deletes.
  *
- * No expectation tests a delete or truncate from CHANGES, or a tombstone from Kafka.  That goes by
- * where a row came from, not by the names of its columns: a flag is carried up from the stream.  A
- * streaming table that stores such rows passes them on.
+ * No expectation tests a delete or truncate from CHANGES, or a tombstone among messages.  That goes
+ * by where a row came from, not by the names of its columns: a flag is carried up from the stream.
+ * A streaming table that stores such rows passes them on.
  */
 #include "postgres.h"
 
@@ -29,24 +29,26 @@
 #include "util/role.h"
 #include "util/walk.h"
 
+/* Does the flow read messages, for STREAM_CALL, or else CHANGES? */
 static bool
 reads_source(const Flow *flow, StreamMode mode)
 {
-	if (mode == STREAM_KAFKA)
+	if (mode == STREAM_CALL)
 		return flow->topics != NIL;
 	return definition_calls(flow->definition, internal_function(CHANGES_MARKER)) ||
 		   definition_calls(flow->definition, internal_function(OLD_ROWS_MARKER));
 }
 
-/* Is it a table that rows of CHANGES, or else of Kafka, are appended to, directly or not? */
+/* Is it a table that such rows are appended to, directly or not? */
 static bool
 descends_from(Oid relid, StreamMode mode)
 {
 	const Dataset *dataset = dataset_by_relid(relid);
 
 	check_stack_depth();
-	foreach_ptr(Flow, flow,
-				dataset && dataset->kind == DATASET_APPEND ? flow_list(dataset->id) : NIL)
+	if (dataset == NULL || dataset->kind != DATASET_APPEND)
+		return false;
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
 	{
 		if (reads_source(flow, mode))
 			return true;
@@ -104,26 +106,26 @@ test_stored(const Stream *stream, StreamMode origin, const char *name, Oid type)
 	return test_column(stream->table_index, column, type);
 }
 
-/* NULL if the stream has no deletes. */
+/* An expression that tells whether a row of the stream is a delete, or NULL if none is. */
 static Expr *
 test_stream(const Stream *stream, void *arg)
 {
 	const RangeTblEntry *rte = rt_fetch(stream->table_index, stream->level->rtable);
 	Expr *of_changes;
-	Expr *of_kafka;
+	Expr *of_messages;
 
-	if (stream->mode == STREAM_FILES)
+	if (stream_is_call(stream) && !stream->source->gives_messages)
 		return NULL;
 	if (stream->mode == STREAM_CHANGES)
 		return test_column(stream->marker_index, CHANGE_TYPE, TEXTOID);
-	if (stream->mode == STREAM_KAFKA)
+	if (stream_is_call(stream))
 		return test_column(stream->table_index, column_index(call_desc(rte), DELETED_COLUMN),
 						   BOOLOID);
 	of_changes = test_stored(stream, STREAM_CHANGES, change_column_names[CHANGE_TYPE], TEXTOID);
-	of_kafka = test_stored(stream, STREAM_KAFKA, DELETED_COLUMN, BOOLOID);
-	if (of_changes != NULL && of_kafka != NULL)
-		return make_orclause(list_make2(of_changes, of_kafka));
-	return of_changes ? of_changes : of_kafka;
+	of_messages = test_stored(stream, STREAM_CALL, DELETED_COLUMN, BOOLOID);
+	if (of_changes != NULL && of_messages != NULL)
+		return make_orclause(list_make2(of_changes, of_messages));
+	return of_changes ? of_changes : of_messages;
 }
 
 /*

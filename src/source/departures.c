@@ -19,7 +19,7 @@
 #include "utils/memutils.h"
 
 #include "source/departures.h"
-#include "source/standin.h"
+#include "source/read.h"
 #include "source/unique.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -58,8 +58,8 @@ struct Departures
 	List *routes;
 
 	/* For running the query itself. */
-	StandIns *standins; /* or NULL */
-	List *kinds;		/* to show each old row as, since it is not known how it arrived */
+	StreamQuery *run; /* or NULL */
+	List *kinds;	  /* to show each old row as, since it is not known how it arrived */
 };
 
 static Node *
@@ -251,7 +251,7 @@ put_result(TupleTableSlot *row, void *arg)
  * They are unique if departures_have_unique_keys() says so and the target has no other source.
  */
 Departures *
-departures_begin(const Query *query, List *cursors, List *keys, bool has_unique_keys, List *wanted,
+departures_begin(const Query *query, List *keys, bool has_unique_keys, List *wanted,
 				 DepartureSink sink, void *arg)
 {
 	Departures *self = palloc0(sizeof(Departures));
@@ -260,7 +260,7 @@ departures_begin(const Query *query, List *cursors, List *keys, bool has_unique_
 	self->arg = arg;
 	if (find_unknown_key(query, keys) != NULL)
 	{
-		self->standins = standins_create(query, cursors, (RowSink){put_result, self});
+		self->run = stream_query_begin(query, (RowSink){put_result, self});
 		self->kinds = list_make1_int(CHANGE_INSERT);
 		foreach_ptr(Trace, trace, trace_changes(query))
 		{
@@ -286,7 +286,7 @@ store_old_row(const Departures *self, const Cursor *cursor, TupleTableSlot *row)
 	foreach_int(kind, self->kinds)
 	{
 		*type = CStringGetTextDatum(change_kind_names[kind]);
-		standins_put_change(self->standins, cursor, row, kind);
+		stream_query_put_change(self->run, cursor->relid, row, kind);
 	}
 	*type = own_type;
 }
@@ -304,7 +304,7 @@ run_trial(void *arg)
 void
 departures_put(Departures *self, const Cursor *cursor, TupleTableSlot *row, ChangeKind kind)
 {
-	if (self->standins != NULL)
+	if (self->run != NULL)
 		store_old_row(self, cursor, row);
 	foreach_ptr(Route, route, self->routes)
 	{
@@ -332,11 +332,10 @@ departures_put(Departures *self, const Cursor *cursor, TupleTableSlot *row, Chan
 void
 departures_end(Departures *self)
 {
-	if (self->standins == NULL)
+	if (self->run == NULL)
 	{
 		FreeExprContext(self->context, true);
 		return;
 	}
-	standins_run(self->standins, false);
-	standins_free(self->standins);
+	stream_query_end(self->run);
 }

@@ -17,9 +17,8 @@ typedef void (*DepartureSink)(TupleTableSlot *row, bool is_certain, void *arg);
 extern void departures_refuse_key(const char *key, const char *target);
 extern void departures_refuse_unknown(const Query *query, List *keys, const char *target);
 extern bool departures_have_unique_keys(const Query *query, List *keys);
-extern Departures *departures_begin(const Query *query, List *cursors, List *keys,
-									bool has_unique_keys, List *wanted, DepartureSink sink,
-									void *arg);
+extern Departures *departures_begin(const Query *query, List *keys, bool has_unique_keys,
+									List *wanted, DepartureSink sink, void *arg);
 extern void departures_put(Departures *self, const Cursor *cursor, TupleTableSlot *row,
 						   ChangeKind kind);
 extern void departures_end(Departures *self);

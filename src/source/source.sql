@@ -5,6 +5,11 @@ CREATE TYPE dlt_internal.no_columns AS ();
 CREATE FUNCTION dlt_internal.stream(skip_changes boolean) RETURNS dlt_internal.no_columns
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'dlt_stream_marker';
 
+-- STREAM(t, on_error => 'quarantine').
+CREATE FUNCTION dlt_internal.stream_with_quarantine(skip_changes boolean)
+    RETURNS dlt_internal.no_columns
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'dlt_stream_marker';
+
 CREATE FUNCTION dlt_internal.changes(
         OUT _change_type text, OUT _changed_at timestamptz, OUT _change_id bigint)
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'dlt_stream_marker';

@@ -15,8 +15,6 @@
 #include "capture/member.h"
 #include "capture/readers.h"
 #include "source/call/arguments.h"
-#include "source/files/call.h"
-#include "source/kafka/call.h"
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -53,23 +51,52 @@ refuse(const Search *search, int location, const char *what)
 			errhint(USE_A_VIEW), parser_errposition(search->state, location));
 }
 
+/* The call that makes an entry a stream, or a stream's marker; else NULL. */
 static FuncExpr *
 marker_call(const RangeTblEntry *rte)
 {
-	FuncExpr *call = call_of_entry(rte, READ_FILES);
+	const SourceRoutine *source;
+	FuncExpr *call;
 
-	if (call != NULL)
-		return DatumGetBool(list_nth_node(Const, call->args, ARG_IS_STREAM)->constvalue) ? call :
-																						   NULL;
-	if (rte->rtekind != RTE_FUNCTION || (call = call_of_entry(rte, READ_KAFKA)) != NULL)
-		return call;
+	if (rte->rtekind != RTE_FUNCTION)
+		return NULL;
 	call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
+	source = sources_find_by_entry(rte);
+	if (source != NULL)
+		return source->call_is_stream == NULL || source->call_is_stream(call) ? call : NULL;
 	if (list_length(rte->functions) != 1 || rte->funcordinality || !IsA(call, FuncExpr) ||
 		(call->funcid != internal_function(STREAM_MARKER) &&
+		 call->funcid != internal_function(QUARANTINE_MARKER) &&
 		 call->funcid != internal_function(CHANGES_MARKER) &&
 		 call->funcid != internal_function(OLD_ROWS_MARKER)))
 		return NULL;
 	return call;
+}
+
+/* Do two streams read one table in one way? */
+static bool
+have_same_rows(const Stream *a, const Stream *b)
+{
+	return !stream_is_call(a) && a->relid == b->relid && a->has_old_rows == b->has_old_rows &&
+		   (a->mode == STREAM_CHANGES) == (b->mode == STREAM_CHANGES);
+}
+
+/* Give a new stream its number, and add it to those that have been found. */
+static Stream *
+add_stream(Search *search, Stream *new)
+{
+	new->number = 0;
+	foreach_ptr(Stream, stream, search->streams)
+	{
+		if (have_same_rows(stream, new))
+		{
+			new->number = stream->number;
+			break;
+		}
+		new->number += stream->source == new->source;
+	}
+	search->streams = lappend(search->streams, new);
+	return new;
 }
 
 static Stream *
@@ -113,32 +140,38 @@ stream_of_join(Search *search, Query *level, const JoinExpr *join)
 				errmsg("cannot stream \"%s\", which is not a table", table->eref->aliasname),
 				errhint("Put STREAM on the table that it reads."),
 				parser_errposition(search->state, call->location));
+	stream->source = &table_source;
 	stream->relid = table->relid;
 	stream->has_old_rows = call->funcid == internal_function(OLD_ROWS_MARKER);
-	stream->mode = call->args == NIL ? STREAM_CHANGES :
-				   DatumGetBool(linitial_node(Const, call->args)->constvalue) ?
-									   STREAM_SKIP_CHANGES :
-									   STREAM_INSERTS;
-	search->streams = lappend(search->streams, stream);
-	return stream;
+	stream->quarantines = call->funcid == internal_function(QUARANTINE_MARKER);
+	if (call->args == NIL)
+		stream->mode = STREAM_CHANGES;
+	else if (DatumGetBool(linitial_node(Const, call->args)->constvalue))
+		stream->mode = STREAM_SKIP_CHANGES;
+	else
+		stream->mode = STREAM_INSERTS;
+	return add_stream(search, stream);
 }
 
 /* NULL unless the call is a stream. */
 static Stream *
 stream_of_call(Search *search, Query *level, int rtindex)
 {
-	const FuncExpr *call = marker_call(rt_fetch(rtindex, level->rtable));
+	const RangeTblEntry *rte = rt_fetch(rtindex, level->rtable);
+	const FuncExpr *call = marker_call(rte);
 	Stream *stream = known_stream(search, level, rtindex);
 
 	if (call == NULL || stream != NULL)
 		return stream;
 	stream = palloc(sizeof(Stream));
-	*stream = (Stream){
-		level,		rtindex,
-		rtindex,	call->location,
-		InvalidOid, call->funcid == internal_function(READ_KAFKA) ? STREAM_KAFKA : STREAM_FILES};
-	search->streams = lappend(search->streams, stream);
-	return stream;
+	*stream = (Stream){.level = level,
+					   .table_index = rtindex,
+					   .marker_index = rtindex,
+					   .location = call->location,
+					   .source = sources_find_by_entry(rte),
+					   .mode = STREAM_CALL,
+					   .quarantines = call_quarantines(call)};
+	return add_stream(search, stream);
 }
 
 static Stream *
@@ -149,7 +182,7 @@ find_in_entry(Search *search, List *levels, int rtindex)
 	List *cte_levels;
 	Stream *stream;
 
-	if (call_of_entry(rte, READ_FILES) != NULL || call_of_entry(rte, READ_KAFKA) != NULL)
+	if (sources_find_by_entry(rte) != NULL)
 		return stream_of_call(search, linitial(levels), rtindex);
 	if (rte->rtekind == RTE_SUBQUERY)
 		return find_in_query(search, lcons(rte->subquery, list_copy(levels)));
@@ -171,7 +204,8 @@ join_sides(const Search *search, Stream *left, Stream *right)
 	return left ? left : right;
 }
 
-/* These return one of the streams that the node's rows come from, or NULL. */
+/* Check a node of a join tree or set operation.  Return a stream that its rows come from, or NULL.
+ */
 static Stream *
 find_in_node(Search *search, List *levels, Node *node)
 {
@@ -251,11 +285,13 @@ stream_find(Query *query, ParseState *state)
 		foreach_node(RangeTblEntry, rte, level->rtable)
 		{
 			FuncExpr *call = marker_call(rte);
-			bool is_unchecked =
-				call ? !known_stream(&search, level, foreach_current_index(rte) + 1) :
-					   rte->rtekind == RTE_CTE && strings_contain(search.cte_names, rte->ctename) &&
-						   !list_member_ptr(search.cte_entries, rte);
+			bool is_unchecked = false;
 
+			/* The search has passed over any stream that is not in the FROM of a checked level. */
+			if (call != NULL)
+				is_unchecked = !known_stream(&search, level, foreach_current_index(rte) + 1);
+			else if (rte->rtekind == RTE_CTE && strings_contain(search.cte_names, rte->ctename))
+				is_unchecked = !list_member_ptr(search.cte_entries, rte);
 			if (is_unchecked)
 				refuse(&search, call ? call->location : -1,
 					   "read a stream in a subquery expression, or in a recursive or unused WITH");
@@ -277,33 +313,34 @@ stream_is_in_entry(List *levels, int rtindex)
 		   find_in_entry(&(Search){0}, levels, rtindex) != NULL;
 }
 
-/* The FileCalls of those streams that read files, in order. */
+/* One source's streams, in order: for tables the Streams, and else what read_call() gives. */
 List *
-stream_file_calls(List *streams)
+streams_of_source(List *streams, const SourceRoutine *source)
 {
-	List *calls = NIL;
+	List *found = NIL;
 
 	foreach_ptr(Stream, stream, streams)
 	{
-		if (stream->mode == STREAM_FILES)
-			calls = lappend(
-				calls, file_call_of_entry(rt_fetch(stream->table_index, stream->level->rtable)));
+		if (stream->source != source)
+			continue;
+		if (stream_is_call(stream))
+			found = lappend(found, source->read_call(stream->level, stream->table_index));
+		else
+			found = lappend(found, stream);
 	}
-	return calls;
+	return found;
 }
 
-/* Likewise the KafkaCalls. */
-List *
-stream_kafka_calls(List *streams)
+/* Does any of the streams read CHANGES? */
+bool
+streams_have_changes(List *streams)
 {
-	List *calls = NIL;
-
 	foreach_ptr(Stream, stream, streams)
 	{
-		if (stream->mode == STREAM_KAFKA)
-			calls = lappend(calls, kafka_call_of_entry(stream->level, stream->table_index));
+		if (stream->mode == STREAM_CHANGES)
+			return true;
 	}
-	return calls;
+	return false;
 }
 
 /* What the streams need captured, or an error if the owner cannot have that. */

@@ -1,5 +1,5 @@
 /*
- * Parsing a user's query, STREAM, CHANGES, read_files and read_kafka included.
+ * Parsing a user's query, with STREAM, CHANGES and the sources' functions.
  *
  * The server's grammar reads STREAM(t) as a function call, which we replace in the raw tree by
  * t joined to a marker function.  It cannot read STREAM t, so that keyword is first blanked out,
@@ -22,10 +22,6 @@
 #include "catalog/namespace.h"
 #include "source/call/arguments.h"
 #include "source/changes.h"
-#include "source/files/call.h"
-#include "source/files/rewrite.h"
-#include "source/kafka/call.h"
-#include "source/kafka/rewrite.h"
 #include "source/order.h"
 #include "source/stream.h"
 #include "source/syntax.h"
@@ -50,6 +46,14 @@ typedef struct Rewrite
 	const char *previous;
 	List *blanked; /* the offsets of the names that followed a blanked keyword */
 } Rewrite;
+
+/* What STREAM(t, ...) or CHANGES(t, ...) says beside the table. */
+typedef struct StreamOptions
+{
+	bool skip_changes;
+	bool old_rows;
+	bool quarantines;
+} StreamOptions;
 
 typedef struct Token
 {
@@ -154,6 +158,7 @@ blank_keywords(char *text)
 	return blanked;
 }
 
+/* Make the raw join of a table to a marker function, which is how a stream is stored. */
 static Node *
 make_stream(RangeVar *table, Alias *alias, const char *marker, List *args, int location)
 {
@@ -184,24 +189,54 @@ skip_changes_argument(bool skip)
 	return list_make1(constant);
 }
 
-/* STREAM and CHANGES each take one option, which is false by default. */
-static bool
-parse_option(const Rewrite *rewrite, const FuncCall *call, bool is_changes)
+/* The value of a named argument, if it is a constant of that kind; else NULL. */
+static const union ValUnion *
+option_value(const Node *argument, const char *name, NodeTag kind)
 {
-	NamedArgExpr *option = list_length(call->args) > 1 ? lsecond(call->args) : NULL;
-	const char *function = is_changes ? "CHANGES" : "STREAM";
-	const char *name = is_changes ? "old_rows" : "skip_changes";
+	const NamedArgExpr *named = (const NamedArgExpr *) argument;
+	const A_Const *constant;
 
-	if (option == NULL)
-		return false;
-	if (list_length(call->args) > 2 || !IsA(option, NamedArgExpr) ||
-		strcmp(option->name, name) != 0 || !IsA(option->arg, A_Const) ||
-		((A_Const *) option->arg)->isnull || !IsA(&((A_Const *) option->arg)->val, Boolean))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unrecognized option of %s", function),
-				errhint("The only option is %s(table, %s => true).", function, name),
-				parser_errposition(rewrite->state, exprLocation(llast(call->args))));
-	return ((A_Const *) option->arg)->val.boolval.boolval;
+	if (!IsA(named, NamedArgExpr) || strcmp(named->name, name) != 0 || !IsA(named->arg, A_Const))
+		return NULL;
+	constant = (const A_Const *) named->arg;
+	return !constant->isnull && nodeTag(&constant->val) == kind ? &constant->val : NULL;
+}
+
+static StreamOptions
+parse_options(const Rewrite *rewrite, const FuncCall *call, bool is_changes)
+{
+	StreamOptions options = {0};
+	bool has_flag = false;
+	bool has_on_error = false;
+
+	for (int i = 1; i < list_length(call->args); i++)
+	{
+		const Node *argument = list_nth(call->args, i);
+		const union ValUnion *flag =
+			option_value(argument, is_changes ? "old_rows" : "skip_changes", T_Boolean);
+		const union ValUnion *on_error = option_value(argument, ON_ERROR, T_String);
+
+		if (flag != NULL && !has_flag)
+		{
+			options.old_rows = is_changes && flag->boolval.boolval;
+			options.skip_changes = !is_changes && flag->boolval.boolval;
+			has_flag = true;
+		}
+		else if (on_error != NULL && !has_on_error && !is_changes)
+		{
+			options.quarantines = on_error_quarantines(on_error->sval.sval);
+			has_on_error = true;
+		}
+		else
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unrecognized option of %s", is_changes ? "CHANGES" : "STREAM"),
+				is_changes ?
+					errhint("The only option is CHANGES(table, old_rows => true).") :
+					errhint("The options are skip_changes => true and on_error => 'quarantine'."),
+				parser_errposition(rewrite->state, exprLocation(argument)));
+	}
+	return options;
 }
 
 /*
@@ -233,21 +268,16 @@ alias_of_changes(const RangeVar *table, Alias *alias)
 	return makeAlias(alias ? alias->aliasname : table->relname, names);
 }
 
-static bool
-is_source_call(const Node *node)
-{
-	return call_is_of(node, READ_FILES) || call_is_of(node, READ_KAFKA);
-}
-
 static Node *
 rewrite_source_call(const Rewrite *rewrite, const FuncCall *call, const RangeFunction *item,
 					bool is_stream)
 {
-	if (call_is_of((const Node *) call, READ_KAFKA))
-		return rewrite_read_kafka(rewrite->state, call, item, is_stream, rewrite->previous);
-	return rewrite_read_files(rewrite->state, call, item, is_stream, rewrite->previous);
+	const SourceRoutine *source = sources_find_by_call((const Node *) call);
+
+	return source->rewrite_call(rewrite->state, call, item, is_stream, rewrite->previous);
 }
 
+/* Return what is to stand for a function in FROM: a stream, a source's stored call, or itself. */
 static Node *
 rewrite_call(Rewrite *rewrite, RangeFunction *function)
 {
@@ -255,9 +285,9 @@ rewrite_call(Rewrite *rewrite, RangeFunction *function)
 	ColumnRef *name;
 	RangeVar *table;
 	bool is_changes;
-	bool option;
+	StreamOptions options;
 
-	if (!function->is_rowsfrom && is_source_call((Node *) call))
+	if (!function->is_rowsfrom && sources_find_by_call((Node *) call) != NULL)
 	{
 		bool is_stream = list_member_int(rewrite->blanked, call->location);
 
@@ -270,7 +300,8 @@ rewrite_call(Rewrite *rewrite, RangeFunction *function)
 	if (!is_changes && strcmp(strVal(linitial(call->funcname)), KEYWORD) != 0)
 		return (Node *) function;
 
-	if (!is_changes && list_length(call->args) == 1 && is_source_call(linitial(call->args)))
+	if (!is_changes && list_length(call->args) == 1 &&
+		sources_find_by_call(linitial(call->args)) != NULL)
 		return rewrite_source_call(rewrite, linitial(call->args), function, true);
 	name = call->args == NIL ? NULL : linitial(call->args);
 	if (name == NULL || !IsA(name, ColumnRef) || !IsA(llast(name->fields), String) ||
@@ -280,14 +311,16 @@ rewrite_call(Rewrite *rewrite, RangeFunction *function)
 			errmsg("%s takes the name of a table", is_changes ? "CHANGES" : "STREAM"),
 			errhint("Give the bare name, as in STREAM(raw.orders), and filter it in the query."),
 			parser_errposition(rewrite->state, call->location));
-	option = parse_option(rewrite, call, is_changes);
+	options = parse_options(rewrite, call, is_changes);
 	table = makeRangeVarFromNameList(name->fields);
 	table->location = name->location;
 	if (is_changes)
 		return make_stream(table, alias_of_changes(table, function->alias),
-						   option ? OLD_ROWS_MARKER : CHANGES_MARKER, NIL, call->location);
-	return make_stream(table, function->alias, STREAM_MARKER, skip_changes_argument(option),
-					   call->location);
+						   options.old_rows ? OLD_ROWS_MARKER : CHANGES_MARKER, NIL,
+						   call->location);
+	return make_stream(table, function->alias,
+					   options.quarantines ? QUARANTINE_MARKER : STREAM_MARKER,
+					   skip_changes_argument(options.skip_changes), call->location);
 }
 
 static Node *
@@ -463,7 +496,11 @@ syntax_analyze(const char *text, const char *previous)
 	query = parse_analyze_withcb(raw, sql, set_hooks, NULL, NULL);
 	refuse_unfit_query(rewrite.state, query);
 	order_check_query(rewrite.state, query);
-	rewrite_note_rescued(query);
+	foreach_ptr(SourceRoutine, source, sources_all())
+	{
+		if (source->end_analysis != NULL)
+			source->end_analysis(query);
+	}
 	(void) stream_find(query, rewrite.state);
 	user_text_end(&user_text);
 	return (Query *) fieldnames_spell_out((Node *) query);

@@ -290,6 +290,12 @@ $$;
 -- CHANGES and apply_changes
 --
 
+CREATE FUNCTION dlt_internal.stream_with_quarantine(skip_changes boolean)
+    RETURNS dlt_internal.no_columns
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'dlt_stream_marker';
+
+COMMENT ON VIEW dlt.lineage IS 'what each dataset reads, and in what way';
+
 CREATE FUNCTION dlt_internal.changes_with_old_rows(
         OUT _change_type text, OUT _changed_at timestamptz, OUT _change_id bigint)
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'dlt_stream_marker';

@@ -17,6 +17,7 @@
 
 #include "catalog/source.h"
 #include "pipeline/graph.h"
+#include "source/source.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "worker/agenda.h"
@@ -79,11 +80,11 @@ draft_entry(const Dataset *dataset, HTAB *by_relid)
 		}
 		foreach_ptr(Reader, reader, reader_list_of_flow(flow->id))
 			entry->source_ids = list_append_unique_int(entry->source_ids, reader->source_id);
-		entry->topics = list_concat(entry->topics, flow->topics);
+		entry->subscriptions = list_concat(entry->subscriptions, sources_list_subscriptions(flow));
 	}
 
-	/* Messages are announced under the dataset's id, which no source has. */
-	if (entry->topics != NIL)
+	/* A subscription's news is announced under the dataset's id, which no source has. */
+	if (entry->subscriptions != NIL)
 		entry->source_ids = lappend_int(entry->source_ids, dataset->id);
 	return entry;
 }
@@ -98,15 +99,15 @@ is_upstream(const AgendaEntry *entry, const AgendaEntry *of)
 	return list_member_ptr(above, entry);
 }
 
-/* An entry that a new one is to share a consumer and a transaction with, or NULL. */
+/* An entry that a new one is to share a connection and a transaction with, or NULL. */
 static AgendaEntry *
 find_companion(List *agenda, const AgendaEntry *new)
 {
-	foreach_ptr(AgendaEntry, entry, new->topics != NIL ? agenda : NIL)
+	foreach_ptr(AgendaEntry, entry, new->subscriptions != NIL ? agenda : NIL)
 	{
-		foreach_ptr(char, topic, entry->topics)
+		foreach_ptr(char, subscription, entry->subscriptions)
 		{
-			if (strings_contain(new->topics, topic) &&
+			if (strings_contain(new->subscriptions, subscription) &&
 				strcmp(entry->pipeline, new->pipeline) == 0 &&
 				list_length(entry->dataset_ids) < MAX_JOB_DATASETS && !is_upstream(entry, new))
 				return entry;
@@ -129,7 +130,7 @@ add_dataset(List **agenda, const Dataset *dataset, HTAB *by_relid)
 		entry->dataset_ids = lappend_int(entry->dataset_ids, dataset->id);
 		entry->parents = list_concat_unique_ptr(entry->parents, new->parents);
 		entry->source_ids = list_concat_unique_int(entry->source_ids, new->source_ids);
-		entry->topics = list_concat(entry->topics, new->topics);
+		entry->subscriptions = list_concat(entry->subscriptions, new->subscriptions);
 		entry->runs_once |= new->runs_once;
 	}
 	foreach_ptr(AgendaEntry, parent, new->parents)
@@ -168,8 +169,8 @@ agenda_build(const Update *update, List *active, List *old)
 		if (!is_included(update, active, dataset))
 			continue;
 		entry = add_dataset(&agenda, dataset, by_relid);
-		if (update->is_continuous && entry->topics != NIL)
-			entry->kafka_update_id = update->id;
+		if (update->is_continuous && entry->subscriptions != NIL)
+			entry->listener_update_id = update->id;
 	}
 	foreach_ptr(AgendaEntry, before, old)
 	{
@@ -313,7 +314,8 @@ agenda_ready(List *agenda, TimestampTz now, int most, TimestampTz *wake_at)
 			   ((AgendaEntry *) list_nth(ready, place - 1))->due_turn > entry->due_turn)
 			place--;
 		if (entry->due_turn != 0 && place < most && entry->not_before <= now &&
-			!waits_for_parent(entry) && !pool_holds_up(entry->dataset_id, entry->kafka_update_id))
+			!waits_for_parent(entry) &&
+			!pool_holds_up(entry->dataset_id, entry->listener_update_id))
 			ready = list_truncate(list_insert_nth(ready, place, entry), most);
 	}
 	return ready;

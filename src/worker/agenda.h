@@ -6,7 +6,7 @@
 
 #include "catalog/update.h"
 
-/* One dataset, with any that read the same topic.  Turns are numbers that only grow; 0 is none. */
+/* One dataset, with any that share a subscription.  Turns are numbers that only grow; 0 is none. */
 typedef struct AgendaEntry
 {
 	int32 dataset_id;
@@ -15,10 +15,10 @@ typedef struct AgendaEntry
 	List *children;
 	List *source_ids;
 	List *dataset_ids; /* its own first */
-	List *topics;
+	List *subscriptions;
 	char *pipeline;
-	bool runs_once;		   /* it has a flow that is yet to */
-	int64 kafka_update_id; /* the update, if that is continuous and it has topics */
+	bool runs_once;			  /* it has a flow that is yet to */
+	int64 listener_update_id; /* the update, if that is continuous and it has subscriptions */
 
 	uint64 due_turn;	 /* at which it came to need a refresh */
 	uint64 running_turn; /* for which it is being refreshed */

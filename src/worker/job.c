@@ -1,6 +1,7 @@
 /*
- * Refreshing one dataset in a worker, in a transaction of its own.  Datasets that read the same
- * topic make one job, and so do those that must start over or meet a foreign key together.
+ * Refreshing one dataset in a worker, in a transaction of its own.  Datasets that share a
+ * subscription make one job, and so do those that must start over or meet a foreign key together.
+ * This chooses and locks the datasets, and deals with errors.  flow/driver.c does the rest.
  *
  * Rows and positions commit together, so a job can be lost at any point and simply run again.
  */
@@ -10,7 +11,7 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "storage/lmgr.h"
+#include "storage/lock.h"
 #include "storage/proc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -18,15 +19,11 @@
 #include "utils/timestamp.h"
 
 #include "catalog/event.h"
-#include "catalog/failure.h"
+#include "flow/driver.h"
 #include "ivm/view.h"
 #include "pipeline/access.h"
-#include "pipeline/loss.h"
 #include "pipeline/plan.h"
-#include "refresh/refresh.h"
-#include "refresh/run.h"
 #include "util/compat.h"
-#include "util/locks.h"
 #include "util/query.h"
 #include "util/role.h"
 #include "util/task.h"
@@ -43,31 +40,24 @@
 typedef struct Work
 {
 	Job *job;
-	Update *update;
-	List *items;		   /* of RefreshItem */
-	Dataset *dataset;	   /* whose fault an error is */
-	TimestampTz failed_at; /* no later than that error was raised */
-	bool takes_linked;	   /* the datasets that foreign keys link to the job's are refreshed too */
+	bool takes_linked; /* the datasets that foreign keys link to the job's are refreshed too */
+	Driver driver;
+	bool has_worked;
 } Work;
 
-static void
-name_dataset(void *arg)
-{
-	Work *work = arg;
-
-	work->failed_at = GetCurrentTimestamp();
-	locks_explain_error(NULL);
-	if (work->dataset != NULL)
-		errcontext("refresh of %s", work->dataset->name);
-}
-
+/* Can one of these flows come to have work with no commit to tell of it? */
 static bool
 needs_polling(List *flows)
 {
 	foreach_ptr(FlowPlan, plan, flows)
 	{
-		if (plan->needs_polling || plan->file_streams != NIL || plan->kafka_streams != NIL ||
-			plan->flow->kind == FLOW_SNAPSHOT || plan->flow->kind == FLOW_PUBLISH ||
+		foreach_ptr(SourcePlan, source, plan->sources)
+		{
+			if (source->routine->needs_polling && source->streams != NIL)
+				return true;
+		}
+		if (plan->needs_polling || plan->flow->kind == FLOW_SNAPSHOT ||
+			plan->flow->kind == FLOW_PUBLISH ||
 			(plan->view != NULL && view_changes_by_itself(plan->view)) ||
 			(plan->watch != NULL && view_changes_by_itself(plan->watch)))
 			return true;
@@ -76,145 +66,134 @@ needs_polling(List *flows)
 }
 
 static void
-show_activity(const Work *work)
+show_activity(const Update *update, const Dataset *dataset)
 {
-	Assert(work->update != NULL);
 	pgstat_report_activity(STATE_RUNNING,
 						   psprintf("refresh of %s, in update " INT64_FORMAT " of pipeline %s",
-									work->dataset->name, work->update->id, work->update->pipeline));
+									dataset->name, update->id, update->pipeline));
 }
 
-/* This adds no item if there is nothing to run any more. */
-static void
-lock_and_plan(Work *work, int32 dataset_id)
+/* Lock a dataset and return its item; or NULL if it has been dropped or has no flow any more. */
+static RefreshItem *
+lock_dataset(Driver *driver, int32 dataset_id)
 {
-	RefreshItem *item = palloc0(sizeof(RefreshItem));
-	Dataset *dataset = work->dataset = dataset_by_id(dataset_id);
+	Dataset *dataset = dataset_by_id(dataset_id);
+	RefreshItem *item;
 
-	if (dataset == NULL || !OidIsValid(dataset->owner) || (dataset = dataset_lock(dataset)) == NULL)
-		return;
-	show_activity(work);
-	if (!has_privs_of_role(work->update->role, dataset->owner))
+	driver->current = dataset;
+	if (dataset == NULL || !OidIsValid(dataset->owner))
+		return NULL;
+	dataset = dataset_lock(dataset);
+	if (dataset == NULL)
+		return NULL;
+	show_activity(driver->update, dataset);
+	if (!has_privs_of_role(driver->update->role, dataset->owner))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("role \"%s\" no longer owns dataset %s",
-					   GetUserNameFromId(work->update->role, false), dataset->name));
-	item->dataset = work->dataset = dataset;
-	item->is_full = restart_is_due(work->update, dataset);
-	if (item->is_full && dataset->kind == DATASET_APPEND)
-		LockRelationOid(dataset->relid, ExclusiveLock);
-	if ((item->flows = plan_get(dataset, item->is_full)) != NIL)
-		work->items = lappend(work->items, item);
+					   GetUserNameFromId(driver->update->role, false), dataset->name));
+	if (flow_list(dataset_id) == NIL)
+		return NULL;
+	item = palloc0(sizeof(RefreshItem));
+	item->dataset = dataset;
+	item->is_full = restart_is_due(driver->update, dataset);
+	return item;
 }
 
+/* Lock the datasets by id, and return their items in the order of the list. */
 static List *
-items_in_order(List *items, List *dataset_ids)
+lock_datasets(Driver *driver, List *dataset_ids)
 {
-	List *ordered = NIL;
+	List *by_id = list_copy(dataset_ids);
+	List *locked = NIL;
+	List *items = NIL;
 
-	foreach_int(id, dataset_ids)
-	{
-		foreach_ptr(RefreshItem, item, items)
-		{
-			if (item->dataset->id == id)
-				ordered = lappend(ordered, item);
-		}
-	}
-	return ordered;
-}
-
-/* This gives way before a deadlock could make a user's statement its victim. */
-static void
-prepare(Work *work)
-{
-	int level = NewGUCNestLevel();
-	List *ids = NIL;
-	List *by_id;
-
-	guc_override("lock_timeout", psprintf("%d", Max(DeadlockTimeout / 2, 1)));
-	work->update = update_get(work->job->update_id, NULL);
-	for (int i = 0; work->update != NULL && i < work->job->dataset_count; i++)
-		ids = lappend_int(ids, work->job->dataset_ids[i]);
-	list_sort(ids, list_int_cmp);
-	if (ids != NIL && work->takes_linked)
-		ids = linked_widen_job(work->update, ids);
-	if (ids != NIL)
-		ids = restart_widen_job(work->update, ids);
-	by_id = list_copy(ids);
 	list_sort(by_id, list_int_cmp);
 	foreach_int(id, by_id)
-		lock_and_plan(work, id);
-	work->items = items_in_order(work->items, ids);
+		locked = lappend(locked, lock_dataset(driver, id));
+	foreach_int(id, dataset_ids)
+	{
+		foreach_ptr(RefreshItem, item, locked)
+		{
+			if (item != NULL && item->dataset->id == id)
+				items = lappend(items, item);
+		}
+	}
+	return items;
+}
+
+/* Lock and plan the job's datasets.  This gives way before a deadlock could end a user's statement.
+ */
+static void
+lock_and_plan(Work *work)
+{
+	Driver *driver = &work->driver;
+	int level = NewGUCNestLevel();
+	List *ids = NIL;
+
+	guc_override("lock_timeout", psprintf("%d", Max(DeadlockTimeout / 2, 1)));
+	for (int i = 0; i < work->job->dataset_count; i++)
+		ids = lappend_int(ids, work->job->dataset_ids[i]);
+	list_sort(ids, list_int_cmp);
+	if (work->takes_linked)
+		ids = linked_widen_job(driver->update, ids);
+	driver->items = lock_datasets(driver, restart_widen_job(driver->update, ids));
+	driver_plan(driver);
 	AtEOXact_GUC(false, level);
 }
 
-/* Returns whether anything was done. */
-static bool
-run_items(Work *work)
+static void
+before_item(RefreshItem *item, void *arg)
 {
-	FetchSet *fetch_set = fetch_set_create(work->update->is_continuous);
-	bool has_worked = false;
+	show_activity(((Work *) arg)->driver.update, item->dataset);
+}
 
-	refresh_postpone_references(work->items);
-	foreach_ptr(RefreshItem, item, work->items)
-	{
-		work->dataset = item->dataset;
+static void
+after_item(RefreshItem *item, void *arg)
+{
+	Work *work = arg;
 
-		/* dlt.start has checked too, but a source may have lost rows since. */
-		if (item->is_full)
-			loss_check(item->dataset, item->flows, work->update->full_ids,
-					   work->update->allow_loss);
-		run_announce(fetch_set, item->dataset, item->flows, item->is_full);
-	}
-	foreach_ptr(RefreshItem, item, work->items)
-	{
-		work->dataset = item->dataset;
-		show_activity(work);
-		run_dataset(work->update, item->dataset, item->flows, item->is_full, fetch_set,
-					&item->tally);
+	work->job->is_polled |= needs_polling(item->flows) || item->dataset->rebuild_reason != NULL;
+	work->has_worked |= strcmp(item->tally.method, "none") != 0;
+}
 
-		/* A continuous update that finds nothing to do writes nothing, unless to end a failure. */
-		if (work->update->is_continuous && failure_find(item->dataset) != NULL)
-			run_note_success(item->dataset, &item->tally);
-		work->job->has_more |= item->tally.has_more;
-		work->job->is_polled |= needs_polling(item->flows) || item->dataset->rebuild_reason != NULL;
-		has_worked |= strcmp(item->tally.method, "none") != 0;
-	}
-	foreach_ptr(RefreshItem, item, work->items)
-	{
-		work->dataset = item->dataset;
-		references_check(item->dataset->relid);
-	}
-	work->job->has_more |= fetch_set_has_more(fetch_set);
-	fetch_set_end(fetch_set);
-	return has_worked;
+static void
+run_datasets(Work *work)
+{
+	Driver *driver = &work->driver;
+	const Update *latest;
+
+	/* dlt.start has checked for losses too, but a source may have lost rows since. */
+	driver->full_ids = driver->update->full_ids;
+	driver->allow_loss = driver->update->allow_loss;
+	driver->loss_is_failure = true;
+	driver_run(driver);
+	work->job->has_more |= driver->has_more;
+
+	/* What is written after dlt.stop has returned must not be taken in. */
+	latest = update_get(driver->update->id, NULL);
+	if (latest == NULL || !update_is_active(latest))
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("the update has been stopped"));
+
+	/* If nothing was written, a crash could undo no more than the time of the last refresh. */
+	if (!work->has_worked)
+		(void) set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
+								 GUC_ACTION_LOCAL, true, 0, false);
 }
 
 static void
 refresh(Work *work)
 {
-	ErrorContextCallback callback = {error_context_stack, name_dataset, work};
-	const Update *latest;
-	bool has_worked;
+	ErrorContextCallback callback = {error_context_stack, driver_add_error_context, &work->driver};
 
+	work->driver = (Driver){.before_item = before_item, .after_item = after_item, .arg = work};
 	error_context_stack = &callback;
 	plan_free_obsolete();
-	prepare(work);
-	if (work->items != NIL)
-	{
-		PushActiveSnapshot(GetTransactionSnapshot());
-		has_worked = run_items(work);
-		PopActiveSnapshot();
-
-		/* What is written after dlt.stop has returned must not be taken in. */
-		if ((latest = update_get(work->update->id, NULL)) == NULL || !update_is_active(latest))
-			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-					errmsg("the update has been stopped"));
-
-		/* Then a crash could undo no more than the time of the last refresh. */
-		if (!has_worked)
-			(void) set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
-									 GUC_ACTION_LOCAL, true, 0, false);
-	}
+	work->driver.update = update_get(work->job->update_id, NULL);
+	if (work->driver.update != NULL)
+		lock_and_plan(work);
+	if (work->driver.items != NIL)
+		run_datasets(work);
 	error_context_stack = callback.previous;
 }
 
@@ -244,8 +223,9 @@ make_partitions(void *shortfall)
 }
 
 /*
- * Partitions that are too many for the job's transaction get transactions of their own.  A foreign
- * key that is broken may hold once other datasets have changed too.
+ * Run the job, and return its error or NULL.  Two errors lead to another try.  Partitions that are
+ * too many for the job's transaction get transactions of their own.  A foreign key that is broken
+ * may hold once other datasets have changed too.
  */
 static ErrorData *
 try_refresh(Work *work)
@@ -272,18 +252,27 @@ try_refresh(Work *work)
 	}
 }
 
+/* The dataset whose fault an error was.  One that came at the commit is put down to the last. */
+static const Dataset *
+failed_dataset(const Driver *driver)
+{
+	if (driver->current != NULL || driver->items == NIL)
+		return driver->current;
+	return ((RefreshItem *) llast(driver->items))->dataset;
+}
+
 static void
 record_failure(void *arg)
 {
 	const Work *work = linitial(arg);
+	const Dataset *dataset = failed_dataset(&work->driver);
 	ErrorData error = *(ErrorData *) lsecond(arg);
 
 	task_begin_transaction();
-	if (error.sqlerrcode == ERRCODE_FOREIGN_KEY_VIOLATION && error.hint == NULL &&
-		work->dataset != NULL)
-		error.hint = linked_hint(work->dataset);
-	event_add_error(work->update, work->dataset, &error,
-					Max(work->failed_at, work->job->started_at));
+	if (error.sqlerrcode == ERRCODE_FOREIGN_KEY_VIOLATION && error.hint == NULL && dataset != NULL)
+		error.hint = linked_hint(dataset);
+	event_add_error(work->driver.update, dataset, &error,
+					Max(work->driver.failed_at, work->job->started_at));
 	task_commit();
 }
 
@@ -304,7 +293,8 @@ is_worth_analyzing(const RefreshItem *item)
 		   (rows < 0 || (changes >= ANALYZE_ROWS && (double) changes >= rows * ANALYZE_SHARE));
 }
 
-/* What is downstream is about to be planned, and autovacuum would come too late for that. */
+/* Analyze an item's table now: what is downstream is about to be planned, before autovacuum comes.
+ */
 static void
 analyze(void *arg)
 {
@@ -339,25 +329,30 @@ job_run(Job *job)
 {
 	Work work = {job};
 	ErrorData *error = try_refresh(&work);
+	const Dataset *dataset = failed_dataset(&work.driver);
 
 	access_set_busy(false);
 	LockReleaseSession(USER_LOCKMETHOD);
 	job->result = result_of(job, error);
 	job->met_outage =
 		error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_CONNECTION_EXCEPTION;
-	foreach_ptr(RefreshItem, item, error == NULL ? work.items : NIL)
+	if (error == NULL)
 	{
-		if (count_changes(item) > 0)
-			(void) task_try(analyze, item);
+		foreach_ptr(RefreshItem, item, work.driver.items)
+		{
+			if (count_changes(item) > 0)
+				(void) task_try(analyze, item);
+		}
+		return;
 	}
-	if (error == NULL || job->result == JOB_BUSY)
+	if (job->result == JOB_BUSY)
 		return;
 
 	strlcpy(job->error, error->message,
 			pg_mbcliplen(error->message, (int) strlen(error->message), MAX_ERROR_BYTES - 1) + 1);
 	ereport(LOG, errmsg("could not refresh dataset %s in update " INT64_FORMAT ": SQLSTATE %s",
-						work.dataset ? work.dataset->name : "?", job->update_id,
+						dataset ? dataset->name : "?", job->update_id,
 						unpack_sql_state(error->sqlerrcode)));
-	if (work.update != NULL)
+	if (work.driver.update != NULL)
 		(void) task_try(record_failure, list_make2(&work, error));
 }

@@ -4,7 +4,7 @@
  * They are started when there is work for them, serve any pipeline of the database, and are kept
  * for a while since they cache their plans.  A worker is dismissed by taking its worker slot away.
  *
- * A continuous update has one of them for its Kafka worker, which keeps its connections between
+ * A continuous update has one of them for its listener, which keeps its connections between
  * jobs.  Other jobs go to that one last.
  */
 #include "postgres.h"
@@ -18,8 +18,8 @@
 #include "util/task.h"
 #include "worker/pool.h"
 
-/* An update finds another Kafka worker once its own has been on one job for so long. */
-#define KAFKA_WORKER_WAIT_MS 5000
+/* An update finds another listener once its own has been on one job for so long. */
+#define LISTENER_WAIT_MS 5000
 
 typedef struct Worker
 {
@@ -28,7 +28,7 @@ typedef struct Worker
 	WorkerState state; /* as we last saw it; never WORKER_DONE */
 	Job job;		   /* while it is working */
 	TimestampTz idle_since;
-	int64 kafka_update_id; /* whose Kafka worker it is, or 0 */
+	int64 listener_update_id; /* whose listener it is, or 0 */
 } Worker;
 
 static List *workers = NIL;
@@ -119,18 +119,18 @@ pool_count_jobs(int64 update_id)
 	return count;
 }
 
-/* Must a job wait, because its dataset is being refreshed or its Kafka worker is busy? */
+/* Must a job wait, because its dataset is being refreshed or its listener is busy? */
 bool
-pool_holds_up(int32 dataset_id, int64 kafka_update_id)
+pool_holds_up(int32 dataset_id, int64 listener_update_id)
 {
 	foreach_ptr(Worker, worker, workers)
 	{
 		if (worker->state != WORKER_WORKING)
 			continue;
 		if (worker->job.dataset_ids[0] == dataset_id ||
-			(kafka_update_id != 0 && worker->kafka_update_id == kafka_update_id &&
+			(listener_update_id != 0 && worker->listener_update_id == listener_update_id &&
 			 !TimestampDifferenceExceeds(worker->job.started_at, GetCurrentTimestamp(),
-										 KAFKA_WORKER_WAIT_MS)))
+										 LISTENER_WAIT_MS)))
 			return true;
 	}
 	return false;
@@ -146,9 +146,9 @@ choose_worker(const Job *job)
 	{
 		if (worker->state != WORKER_IDLE)
 			continue;
-		if (job->follows_kafka && worker->kafka_update_id == job->update_id)
+		if (job->stays_connected && worker->listener_update_id == job->update_id)
 			return worker;
-		if (chosen == NULL || (chosen->kafka_update_id != 0 && worker->kafka_update_id == 0))
+		if (chosen == NULL || (chosen->listener_update_id != 0 && worker->listener_update_id == 0))
 			chosen = worker;
 	}
 	if (chosen == NULL)
@@ -164,10 +164,10 @@ pool_assign(const Job *job)
 	Worker *chosen = choose_worker(job);
 	Latch *latch;
 
-	foreach_ptr(Worker, worker, job->follows_kafka ? workers : NIL)
+	foreach_ptr(Worker, worker, job->stays_connected ? workers : NIL)
 	{
-		if (worker == chosen || worker->kafka_update_id == job->update_id)
-			worker->kafka_update_id = worker == chosen ? job->update_id : 0;
+		if (worker == chosen || worker->listener_update_id == job->update_id)
+			worker->listener_update_id = worker == chosen ? job->update_id : 0;
 	}
 	chosen->job = *job;
 	SpinLockAcquire(&shared->mutex);

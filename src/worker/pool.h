@@ -10,7 +10,7 @@ extern bool pool_grow(void);
 extern bool pool_is_empty(void);
 extern int pool_count(WorkerState state);
 extern int pool_count_jobs(int64 update_id);
-extern bool pool_holds_up(int32 dataset_id, int64 kafka_update_id);
+extern bool pool_holds_up(int32 dataset_id, int64 listener_update_id);
 
 extern void pool_assign(const Job *job);
 extern bool pool_collect(Job *job);

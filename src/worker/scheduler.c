@@ -259,7 +259,7 @@ serve_run(Scheduler *self, UpdateRun *run, bool gives_further)
 
 	foreach_ptr(AgendaEntry, entry, ready)
 	{
-		if (pool_holds_up(entry->dataset_id, entry->kafka_update_id))
+		if (pool_holds_up(entry->dataset_id, entry->listener_update_id))
 			continue;
 		if (pool_count(WORKER_IDLE) <= (running > 0))
 			return list_length(ready) - foreach_current_index(entry);

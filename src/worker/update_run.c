@@ -87,7 +87,7 @@ void
 update_run_start_job(UpdateRun *run, AgendaEntry *entry)
 {
 	Job job = {.update_id = run->update->id,
-			   .follows_kafka = entry->kafka_update_id != 0,
+			   .stays_connected = entry->listener_update_id != 0,
 			   .has_waited_long = entry->waits >= PATIENT_WAITS,
 			   .started_at = GetCurrentTimestamp()};
 

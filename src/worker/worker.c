@@ -1,9 +1,9 @@
 /*
- * A worker: a process that runs the jobs which its scheduler puts on its worker slot.
+ * A worker: a process that runs the jobs which its scheduler puts in its slot.
  *
  * It is connected as a superuser, like autovacuum, and runs each flow as its owner in a restricted
- * operation.  Between jobs it tells the scheduler of messages that its consumers receive.  It ends
- * when it loses its worker slot.
+ * operation.  Between jobs it tells the scheduler of the news that its connections bring.  It ends
+ * when it loses its slot.
  */
 #include "postgres.h"
 
@@ -12,8 +12,8 @@
 #include "postmaster/bgworker.h"
 #include "utils/memutils.h"
 
-#include "kafka/consumer.h"
 #include "shmem/wake.h"
+#include "source/source.h"
 #include "util/task.h"
 #include "worker/job.h"
 
@@ -70,9 +70,7 @@ dlt_worker_main(Datum argument)
 		{
 			pgstat_report_activity(STATE_IDLE, NULL);
 			MemoryContextSwitchTo(context);
-			consumers_tell_of_news(wake_at_once);
-			clients_close_unused();
-			task_rest_or_read(CHECK_SLOT_MS, clients_socket());
+			task_rest_or_read(CHECK_SLOT_MS, sources_rest(wake_at_once));
 			MemoryContextReset(context);
 			continue;
 		}

@@ -1,8 +1,8 @@
 /*
- * What the calls of read_files and read_kafka have in common.
+ * What the calls of the sources' functions, such as read_files, have in common.
  *
  * Each is stored as a call of an internal function of the same name, with constants for arguments
- * and a list of column definitions.
+ * and a list of column definitions.  The second argument has the options' names and values in turn.
  */
 #include "postgres.h"
 
@@ -10,6 +10,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
+#include "format/value/options.h"
 #include "source/call/arguments.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -162,4 +163,29 @@ call_desc(const RangeTblEntry *rte)
 
 	return BuildDescFromLists(item->funccolnames, item->funccoltypes, item->funccoltypmods,
 							  item->funccolcollations);
+}
+
+/* Does this value of the option on_error ask for quarantine? */
+bool
+on_error_quarantines(const char *value)
+{
+	bool quarantines = pg_strcasecmp(value, "quarantine") == 0;
+
+	if (!quarantines && pg_strcasecmp(value, "fail") != 0)
+		option_refuse(ON_ERROR, value, "Use 'quarantine' or 'fail'.");
+	return quarantines;
+}
+
+/* Has a stored call on_error => 'quarantine'? */
+bool
+call_quarantines(const FuncExpr *call)
+{
+	List *options = strings_from_array(lsecond_node(Const, call->args)->constvalue);
+
+	for (int i = 0; i + 1 < list_length(options); i += 2)
+	{
+		if (string_equal(list_nth(options, i), ON_ERROR) && list_nth(options, i + 1) != NULL)
+			return on_error_quarantines(list_nth(options, i + 1));
+	}
+	return false;
 }

@@ -1,11 +1,13 @@
 /*
- * What the calls of read_files and read_kafka have in common.
+ * What the calls of the sources' functions, such as read_files, have in common.
  */
 #ifndef DLT_SOURCE_ARGUMENTS_H
 #define DLT_SOURCE_ARGUMENTS_H
 
 #include "access/tupdesc.h"
 #include "parser/parse_node.h"
+
+#define ON_ERROR "on_error"
 
 typedef struct Arguments
 {
@@ -21,5 +23,7 @@ extern Node *call_make(const FuncCall *written, const RangeFunction *item, List 
 					   TupleDesc desc);
 extern FuncExpr *call_of_entry(const RangeTblEntry *rte, const char *name);
 extern TupleDesc call_desc(const RangeTblEntry *rte);
+extern bool on_error_quarantines(const char *value);
+extern bool call_quarantines(const FuncExpr *call);
 
 #endif

@@ -114,3 +114,18 @@ schema_resolve(List *definitions, const char *function, bool (*is_extra)(const c
 	(void) matcher_create(column_names(desc));
 	return desc;
 }
+
+/* Add a line with the first so many of a call's columns, for dlt.explain. */
+void
+schema_explain(StringInfo out, TupleDesc desc, int count)
+{
+	appendStringInfoString(out, "\n  schema:");
+	for (int i = 0; i < count; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		appendStringInfo(out, "%s %s %s", i > 0 ? "," : "",
+						 quote_identifier(NameStr(column->attname)),
+						 format_type_with_typemod(column->atttypid, column->atttypmod));
+	}
+}

@@ -55,6 +55,8 @@ file_call_create(char *path, List *options)
 			call->overwrites = option_to_bool(name, value) ? OVERWRITES_LOAD : OVERWRITES_SKIP;
 		else if (strcmp(name, "min_age") == 0)
 			call->min_age = to_microseconds(value);
+		else if (strcmp(name, ON_ERROR) == 0)
+			call->quarantines = on_error_quarantines(value);
 		else if (strcmp(name, "schema") == 0)
 			call->format.is_inferred = strcmp(value, "inferred") == 0;
 		else if (!format_options_set(&call->format, name, value))
@@ -63,7 +65,7 @@ file_call_create(char *path, List *options)
 				errmsg("unrecognized option of " READ_FILES ": %s", name),
 				errhint(
 					"The options are format, schema, header, delimiter, quote, escape, encoding, "
-					"decimal_separator, date_format, null_string, skip_rows, odd_lines, allow_overwrites and min_age."));
+					"decimal_separator, date_format, null_string, skip_rows, odd_lines, on_error, allow_overwrites and min_age."));
 	}
 	if (call->format.encoding == NULL)
 		call->format.encoding = volume_encoding(call->pattern->volume);

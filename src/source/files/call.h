@@ -36,7 +36,8 @@ typedef struct FileCall
 	Pattern *pattern;
 	FormatOptions format;
 	Overwrites overwrites;
-	int64 min_age; /* in microseconds */
+	int64 min_age;	  /* in microseconds */
+	bool quarantines; /* the rows on which the query or the table fails */
 
 	bool is_stream;
 	bool keeps_rescued;

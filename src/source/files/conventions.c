@@ -14,8 +14,6 @@
 #include "source/files/conventions.h"
 #include "util/compat.h"
 
-const Flow *checked_flow = NULL;
-
 /* Does the call's path match this file, whose name starts with its volume? */
 bool
 call_reads_file(const FileCall *call, const char *file)

@@ -10,12 +10,6 @@
 #include "format/file/settle.h"
 #include "source/files/call.h"
 
-/*
- * The flow whose query is being run only to check its rows, or NULL.  Its files are then read by
- * its conventions, and nothing is stored.
- */
-extern const Flow *checked_flow;
-
 extern void conventions_load(Settler *settler, const Flow *flow, const FileCall *call);
 extern void conventions_store(Settler *settler, const Flow *flow, const FileCall *call);
 extern void conventions_explain(StringInfo out, const Flow *flow, const FileCall *call);

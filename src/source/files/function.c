@@ -9,6 +9,7 @@
 
 #include "source/files/load.h"
 #include "source/files/opened.h"
+#include "source/files/routine.h"
 #include "util/compat.h"
 #include "util/extension.h"
 #include "util/names.h"
@@ -18,10 +19,12 @@ CHECKED_FUNCTION_INFO_V1(dlt_read_files);
 static bool
 is_for_snapshot(void)
 {
-	return current_file_report != NULL && current_file_report->flow->kind == FLOW_SNAPSHOT;
+	const FileReport *report = files_active_report();
+
+	return report != NULL && report->flow->kind == FLOW_SNAPSHOT;
 }
 
-/* As a failed export leaves it, or one that has only begun. */
+/* An export that has failed, or has only begun, must not be taken for an empty snapshot. */
 static void
 refuse_empty_snapshot(const char *what)
 {
@@ -31,7 +34,8 @@ refuse_empty_snapshot(const char *what)
 			"To delete every key, give a file with just a header or an empty array, and refresh with allow_loss => true."));
 }
 
-/* Leaving out a file would make a wrong result, not a late one. */
+/* Read one file, or fail if it is not ready: leaving it out would make a wrong result, not a late
+ * one. */
 static void
 read_file(FileLoader *loader, const ListedFile *listed)
 {
@@ -90,7 +94,7 @@ dlt_read_files(PG_FUNCTION_ARGS)
 	listing_add(listing, volume_open(call->pattern->volume, GetUserId()), call->pattern);
 	if (listing_is_empty(listing) && is_for_snapshot())
 		refuse_empty_snapshot(call->path);
-	loader = loader_create(call, current_file_report, call_key(call, args[ARG_OPTIONS]));
+	loader = loader_create(call, files_active_report(), call_key(call, args[ARG_OPTIONS]));
 	loader->sink = sink_to_tuplestore(result->setResult);
 	while ((listed = listing_next(listing)) != NULL)
 	{

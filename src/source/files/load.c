@@ -9,6 +9,7 @@
 #include "source/files/conventions.h"
 #include "source/files/load.h"
 #include "source/files/reject.h"
+#include "source/source.h"
 
 #define SHOWN_BYTES 100
 
@@ -22,8 +23,9 @@ loader_create(const FileCall *call, FileReport *report, const char *key)
 	loader->report = report;
 	loader->findings = report ? report_begin_findings(report, key) : NULL;
 	loader->decoder = decoder_create(&call->format, call->desc);
-	if (report != NULL || checked_flow != NULL)
-		conventions_load(loader->decoder->settler, report ? report->flow : checked_flow, call);
+	if (report != NULL || sources_active_flow() != NULL)
+		conventions_load(loader->decoder->settler, report ? report->flow : sources_active_flow(),
+						 call);
 	return loader;
 }
 

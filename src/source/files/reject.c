@@ -137,18 +137,26 @@ origin_file(const Quarantined *entry)
 	return pnstrdup(entry->origin, strrchr(entry->origin, ':') - entry->origin);
 }
 
-/*
- * Which of a flow's streams of files an entry belongs to, or -1.  If its own no longer reads its
- * file, it may be the only one that does.
- */
-int
-reject_find_stream(const Quarantined *entry, List *calls)
+/* The key of the stream that rejected an entry's record, or NULL if no stream of files did. */
+const char *
+reject_stream_key(const Quarantined *entry)
 {
 	const char *key = linitial(entry->names);
+
+	return isdigit((unsigned char) *key) ? key : NULL;
+}
+
+/*
+ * Which of a flow's streams of files an entry with this key belongs to, or -1.  If its own stream
+ * no longer reads its file, it belongs to the only one that does.
+ */
+int
+reject_find_stream(const Quarantined *entry, const char *key, List *calls)
+{
 	int found = -1;
 	int count = 0;
 
-	foreach_ptr(FileCall, call, reject_key_is_whole(key) ? NIL : calls)
+	foreach_ptr(FileCall, call, calls)
 	{
 		if (!call_reads_file(call, origin_file(entry)))
 			continue;
@@ -199,7 +207,7 @@ reject_decode(Quarantined *entry, const FileCall *call, bool keeps_rescued)
 	if (linitial(entry->values) != NULL)
 		return NULL;
 	conventions_load(decoder->settler, flow_by_name(entry->dataset_id, entry->flow), call);
-	decoder_begin_file(decoder, (FileSpan){origin_file(entry), -1}, NULL);
+	decoder_begin_file(decoder, (FileSpan){origin_file(entry)}, NULL);
 	record.line = pg_strtoint64(strrchr(entry->origin, ':') + 1);
 	for (int i = 1; i < list_length(entry->names); i++)
 		restore_field(&record, list_nth(entry->names, i), list_nth(entry->values, i), decoder);

@@ -25,7 +25,8 @@ extern void rejects_quarantine(Rejects *rejects, const Flow *flow);
 extern void rejects_forget_whole_readings(const Flow *flow);
 
 extern bool reject_key_is_whole(const char *key);
-extern int reject_find_stream(const Quarantined *entry, List *calls);
+extern const char *reject_stream_key(const Quarantined *entry);
+extern int reject_find_stream(const Quarantined *entry, const char *key, List *calls);
 extern TupleTableSlot *reject_decode(Quarantined *entry, const FileCall *call, bool keeps_rescued);
 
 #endif

@@ -11,8 +11,6 @@
 #include "source/files/report.h"
 #include "util/compat.h"
 
-FileReport *current_file_report = NULL;
-
 FileReport *
 report_create(const Update *update, const Dataset *dataset, const Flow *flow)
 {

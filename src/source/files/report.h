@@ -40,9 +40,6 @@ typedef struct FileReport
 	ResourceOwner owner;
 } FileReport;
 
-/* That of the flow that is running, or NULL. */
-extern FileReport *current_file_report;
-
 extern FileReport *report_create(const Update *update, const Dataset *dataset, const Flow *flow);
 extern Findings *report_begin_findings(FileReport *report, const char *key);
 extern void findings_set_first(Findings *findings, Finding *finding, const char *sentence);

@@ -60,6 +60,11 @@ rewrite_read_files(ParseState *state, const FuncCall *written, const RangeFuncti
 				errmsg("cannot use WITH ORDINALITY with " READ_FILES),
 				errhint("Use the columns _file and _line."),
 				parser_errposition(state, written->location));
+	if (call->quarantines && !is_stream)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot use on_error => 'quarantine' without STREAM"),
+				errhint("Read the files into a streaming table, and define views on that."),
+				parser_errposition(state, written->location));
 	volume_require_usage(call->pattern->volume, GetUserId());
 
 	/* The stored call has its columns either way, so it needs a note of where they came from. */

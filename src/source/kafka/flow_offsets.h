@@ -8,7 +8,7 @@
 #include "catalog/flow.h"
 #include "catalog/offset.h"
 #include "kafka/consumer.h"
-#include "source/kafka/call.h"
+#include "source/message/call.h"
 
 /* The first message at or after an offset, as it is now. */
 typedef struct Probe

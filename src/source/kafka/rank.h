@@ -5,13 +5,7 @@
 #define DLT_KAFKA_RANK_H
 
 #include "source/kafka/flow_offsets.h"
-
-typedef struct Rank
-{
-	int64 seq;		/* unless the message has a header for it */
-	int64 position; /* for _source_position */
-	TimestampTz at; /* the time for a tombstone, or 0 */
-} Rank;
+#include "source/message/reject.h"
 
 typedef struct Ranker Ranker;
 

@@ -1,3 +1,9 @@
+CREATE FUNCTION dlt.seek(
+        target text, to_position text, flow text DEFAULT NULL, topic text DEFAULT NULL)
+    RETURNS integer
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_seek';
+COMMENT ON FUNCTION dlt.seek IS 'move a dataset''s offsets in Kafka; returns in how many partitions';
+
 CREATE FUNCTION dlt_internal.kafka_offsets()
     RETURNS TABLE (dataset text, flow text, server text, topic text, partition integer,
                    "position" bigint, end_offset bigint, lag bigint, is_live boolean)

@@ -1,0 +1,183 @@
+/*
+ * Refreshing some datasets in one transaction, for dlt.refresh and for the workers alike.
+ *
+ * The order matters.  The caller locks the datasets, by id.  driver_plan() plans them, which locks
+ * their sources.  Only then does driver_run() take the one snapshot that everything is read under.
+ * That snapshot sees whatever an earlier refresh of these datasets wrote, and no DDL can come
+ * between it and the reading.
+ */
+#include "postgres.h"
+
+#include "storage/lmgr.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "flow/dataset.h"
+#include "flow/driver.h"
+#include "pipeline/loss.h"
+#include "pipeline/plan.h"
+#include "shmem/activity.h"
+#include "util/compat.h"
+#include "util/locks.h"
+#include "write/references.h"
+
+/* A callback for error_context_stack, which names the dataset and notes the time. */
+void
+driver_add_error_context(void *driver)
+{
+	Driver *self = driver;
+
+	self->failed_at = GetCurrentTimestamp();
+	locks_explain_error(NULL);
+	if (self->current != NULL)
+		errcontext("refresh of %s", self->current->name);
+}
+
+/* Give each item that is not skipped its flows.  The caller has locked the datasets. */
+void
+driver_plan(Driver *driver)
+{
+	/* A streaming table may have other writers, whose rows a full refresh must not miss. */
+	foreach_ptr(RefreshItem, item, driver->items)
+	{
+		driver->current = item->dataset;
+		if (item->is_full && item->dataset->kind == DATASET_APPEND)
+			LockRelationOid(item->dataset->relid, ExclusiveLock);
+	}
+	foreach_ptr(RefreshItem, item, driver->items)
+	{
+		driver->current = item->dataset;
+		activity_set_dataset(item->dataset->id);
+		if (!item->is_skipped)
+			item->flows = plan_get(item->dataset, item->is_full);
+	}
+	driver->current = NULL;
+}
+
+/* Refuse a full refresh that would lose rows.  The caller has pushed a snapshot. */
+void
+driver_check_losses(Driver *driver)
+{
+	foreach_ptr(RefreshItem, item, driver->items)
+	{
+		if (!item->is_full)
+			continue;
+		if (driver->loss_is_failure)
+			driver->current = item->dataset;
+		loss_check(item->dataset, item->flows, driver->full_ids, driver->allow_loss);
+	}
+	driver->current = NULL;
+}
+
+/*
+ * Put off the checks of the datasets' foreign keys until all have been run.  A flow that sets bad
+ * rows aside needs its errors at once, so its dataset is left out.
+ */
+static void
+postpone_references(List *items)
+{
+	List *relids = NIL;
+
+	foreach_ptr(RefreshItem, item, items)
+	{
+		bool can_wait = item->flows != NIL;
+
+		foreach_ptr(FlowPlan, plan, item->flows)
+			can_wait &= !plan->isolates_rows;
+		if (can_wait)
+			relids = lappend_oid(relids, item->dataset->relid);
+	}
+	references_begin(relids);
+}
+
+static void
+check_references(Driver *driver)
+{
+	foreach_ptr(RefreshItem, item, driver->items)
+	{
+		driver->current = item->dataset;
+		references_check(item->dataset->relid);
+	}
+	driver->current = NULL;
+	references_end();
+}
+
+static void
+prepare_sources(Driver *driver, SourceMemos *shared)
+{
+	foreach_ptr(RefreshItem, item, driver->items)
+	{
+		driver->current = item->dataset;
+		foreach_ptr(FlowPlan, plan, item->flows)
+		{
+			foreach_ptr(SourcePlan, source, plan->sources)
+			{
+				if (source->routine->prepare != NULL)
+					source->routine->prepare(sources_memo(shared, source->routine), driver->update,
+											 item->dataset, plan->flow, source, item->is_full);
+			}
+		}
+	}
+	driver->current = NULL;
+}
+
+static void
+finish_sources(Driver *driver, SourceMemos *shared)
+{
+	foreach_ptr(SourceRoutine, routine, sources_all())
+	{
+		void *memo = *sources_memo(shared, routine);
+
+		if (memo != NULL && routine->finish != NULL)
+			driver->has_more |= routine->finish(memo);
+	}
+}
+
+static void
+run_item(Driver *driver, RefreshItem *item, SourceMemos *shared)
+{
+	if (!item->is_skipped)
+	{
+		driver->current = item->dataset;
+		activity_set_dataset(item->dataset->id);
+	}
+	if (driver->before_item != NULL)
+		driver->before_item(item, driver->arg);
+	if (!item->is_skipped)
+		dataset_refresh(driver->update, item->dataset, item->flows, item->is_full, shared,
+						&item->tally);
+	driver->has_more |= item->tally.has_more;
+	if (driver->after_item != NULL)
+		driver->after_item(item, driver->arg);
+	driver->current = NULL;
+}
+
+/*
+ * Run the planned items.  What an item allocates is freed once after_item() has seen it.  After an
+ * error, the caller must call references_end().
+ */
+void
+driver_run(Driver *driver)
+{
+	MemoryContext item_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt dataset", ALLOCSET_DEFAULT_SIZES);
+	SourceMemos shared = {CurrentMemoryContext};
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	driver_check_losses(driver);
+	postpone_references(driver->items);
+	prepare_sources(driver, &shared);
+	foreach_ptr(RefreshItem, item, driver->items)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(item_context);
+
+		run_item(driver, item, &shared);
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(item_context);
+	}
+	check_references(driver);
+	finish_sources(driver, &shared);
+	PopActiveSnapshot();
+	MemoryContextDelete(item_context);
+}

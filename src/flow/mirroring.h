@@ -1,0 +1,12 @@
+/*
+ * Running the flows of apply_changes that read CHANGES.
+ */
+#ifndef DLT_FLOW_MIRRORING_H
+#define DLT_FLOW_MIRRORING_H
+
+#include "flow/run.h"
+
+extern bool mirroring_is_for(const FlowPlan *plan);
+extern void mirroring_run(void *runs);
+
+#endif

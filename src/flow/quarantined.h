@@ -1,0 +1,16 @@
+/*
+ * Quarantined rows as rows again.
+ */
+#ifndef DLT_FLOW_QUARANTINED_H
+#define DLT_FLOW_QUARANTINED_H
+
+#include "executor/tuptable.h"
+#include "nodes/parsenodes.h"
+
+#include "catalog/dataset.h"
+#include "catalog/quarantine.h"
+
+extern void quarantined_read(const Quarantined *entry, Oid relid, TupleTableSlot *row);
+extern int64 quarantined_purge(const Dataset *dataset, const Query *search);
+
+#endif

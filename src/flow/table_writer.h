@@ -1,0 +1,44 @@
+/*
+ * The way into a streaming table.
+ */
+#ifndef DLT_FLOW_TABLE_WRITER_H
+#define DLT_FLOW_TABLE_WRITER_H
+
+#include "cdc/apply.h"
+#include "pipeline/plan.h"
+#include "replica/omissions.h"
+#include "replica/replicator.h"
+#include "write/expressions.h"
+#include "write/router.h"
+
+typedef struct TableWriter
+{
+	TupleDesc desc; /* of the rows that expectations see */
+	Checker *checker;
+	Writer *writer; /* one of these four */
+	Router *router;
+	Applier *applier;
+	Replicator *replicator;
+
+	const Dataset *dataset;
+	const FlowPlan *plan; /* NULL if the flow has been dropped */
+	Tally *tally;
+	int unchanged_column; /* of an appended row; or -1 */
+
+	/* For the rows of a query. */
+	Projection *casts;
+	int delete_column;	  /* or -1 */
+	Omissions *omissions; /* or NULL */
+} TableWriter;
+
+extern TableWriter *table_writer_begin(const Dataset *dataset, List *flows, const char *flow_name,
+									   CheckMode mode, Tally *tally);
+extern bool table_writer_put(TableWriter *table_writer, TupleTableSlot *row, bool is_delete);
+extern Query *table_writer_prepare_query(TableWriter *table_writer, const Query *query,
+										 RowSink *sink);
+extern QueryInput *table_writer_open_input(TableWriter *table_writer, const SourceRoutine *source,
+										   int stream, Registry *registry, bool is_replay);
+extern void table_writer_read_streams(TableWriter *table_writer, List *scans);
+extern void table_writer_end(TableWriter *table_writer);
+
+#endif

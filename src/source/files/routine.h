@@ -1,0 +1,11 @@
+/*
+ * Files as a source.
+ */
+#ifndef DLT_SOURCE_FILES_ROUTINE_H
+#define DLT_SOURCE_FILES_ROUTINE_H
+
+#include "source/files/report.h"
+
+extern FileReport *files_active_report(void);
+
+#endif
