@@ -206,6 +206,7 @@ INSERT INTO test.cases (statement) SELECT btrim(line) FROM string_to_table(repla
     CREATE EVENT TRIGGER mine ON sql_drop EXECUTE FUNCTION dlt_internal.follow_rights()
     dlt_internal.revoke_grants('{dlt}')
     dlt_internal.stream(true)
+    dlt_internal.stream_with_quarantine(true)
     dlt_internal.changes()
     dlt_internal.changes_with_old_rows()
     CREATE SERVER mine FOREIGN DATA WRAPPER dlt_files OPTIONS (path '/')

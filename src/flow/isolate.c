@@ -23,6 +23,7 @@
 #include "flow/table_writer.h"
 #include "util/compat.h"
 #include "util/errors.h"
+#include "util/names.h"
 #include "util/role.h"
 #include "util/value.h"
 
@@ -261,10 +262,12 @@ reject_row(const ListCell *cell, ErrorData *error, void *arg)
 		return;
 	}
 
-	/* The batch's error may have more context. */
+	/* If it is the very same error, the batch's may have more context. */
+	if (strcmp(error->message, batch_error->message) == 0 &&
+		string_equal(error->detail, batch_error->detail))
+		ReThrowError(show_row(self, row, batch_error));
 	if (error->sqlerrcode == batch_error->sqlerrcode)
-		ReThrowError(show_row(
-			self, row, strcmp(error->message, batch_error->message) == 0 ? batch_error : error));
+		ReThrowError(show_row(self, row, error));
 
 	/*
 	 * This row may fail only because it is alone, as when two rows swap a unique value.  So it is
