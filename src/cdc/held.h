@@ -34,7 +34,7 @@ typedef enum HeldKind
 	HELD_MARKED = 'm',	  /* the target's row is marked as deleted, so nothing can displace it */
 	HELD_DOUBT = 'q',	  /* a delete may have been of a displaced row; quarantine says so */
 
-	/* hidden.c */
+	/* upstream_rejects.c */
 	HELD_TOLD = 'n' /* the last entry of a source table's quarantine that has been seen */
 } HeldKind;
 
