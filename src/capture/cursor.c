@@ -444,7 +444,7 @@ cursors_advance(List *cursors)
  * other to delete.
  */
 void
-cursors_rest(List *cursors)
+cursors_advance_idle(List *cursors)
 {
 	foreach_ptr(Cursor, cursor, cursors)
 	{

@@ -40,6 +40,6 @@ extern char *cursor_why_not_started(const Cursor *cursor);
 extern char *cursor_why_newer_than_snapshot(const Cursor *cursor);
 extern void cursor_read(const Cursor *cursor, ChangeCallback callback, void *arg);
 extern void cursors_advance(List *cursors);
-extern void cursors_rest(List *cursors);
+extern void cursors_advance_idle(List *cursors);
 
 #endif

@@ -88,7 +88,7 @@ applier_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Checke
 			  Tally *tally)
 {
 	Applier *self = palloc0(sizeof(Applier));
-	EventExpressions exprs = options_load_terms(flow, source);
+	EventExpressions exprs = options_load_expressions(flow, source);
 	List *tests = list_make2(exprs.is_truncate, exprs.is_delete);
 	List *sequence;
 

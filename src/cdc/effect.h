@@ -51,8 +51,8 @@ typedef enum Effect
 	 * The query's filter reads a value that the message leaves out as unchanged, so the row passes
 	 * if it did before.  These two differ in what it means if the target lacks the key.
 	 */
-	EFFECT_ROW_IF_PRESENT = 7, /* the row failed this filter, and still does */
-	EFFECT_ROW_OF_PRESENT = 8  /* it is unknown whether the row passes */
+	EFFECT_ROW_IF_PRESENT = 7,		 /* the row failed this filter, and still does */
+	EFFECT_ROW_UNKNOWN_IF_ABSENT = 8 /* it is unknown whether the row passes */
 } Effect;
 
 /* Does the effect bring a row of the query to its key? */
@@ -63,7 +63,7 @@ effect_is_row(Effect effect)
 	{
 		case EFFECT_ROW:
 		case EFFECT_ROW_IF_PRESENT:
-		case EFFECT_ROW_OF_PRESENT:
+		case EFFECT_ROW_UNKNOWN_IF_ABSENT:
 			return true;
 		case EFFECT_VISIT:
 		case EFFECT_REJECTED:

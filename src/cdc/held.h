@@ -35,7 +35,7 @@ typedef enum HeldKind
 	HELD_DOUBT = 'q',	  /* a delete may have been of a displaced row; quarantine says so */
 
 	/* upstream_rejects.c */
-	HELD_TOLD = 'n' /* the last entry of a source table's quarantine that has been seen */
+	HELD_LAST_SEEN = 'n' /* the last entry of a source table's quarantine that has been seen */
 } HeldKind;
 
 typedef struct HeldItem

@@ -210,7 +210,8 @@ inherit_values(Inheritance *self, const HeldItem *item, const HeldItem *claim, L
 	const Bitmapset *lacking;
 
 	/* A conditional row needs the key's state even if it lacks no value. */
-	if (unchanged == NULL && effect != EFFECT_ROW_IF_PRESENT && effect != EFFECT_ROW_OF_PRESENT)
+	if (unchanged == NULL && effect != EFFECT_ROW_IF_PRESENT &&
+		effect != EFFECT_ROW_UNKNOWN_IF_ABSENT)
 		return -1;
 	if (other != NIL)
 		key_change_inherit(self, claim, item);
@@ -372,7 +373,7 @@ take_row(Inheritance *self, HeldItem *item)
 			break;
 		case EFFECT_ROW:
 		case EFFECT_ROW_IF_PRESENT:
-		case EFFECT_ROW_OF_PRESENT:
+		case EFFECT_ROW_UNKNOWN_IF_ABSENT:
 			take_arrival(self, item);
 			break;
 	}

@@ -346,7 +346,7 @@ confirm_departure(Mirror *self)
 
 	if (TTS_EMPTY(leaving))
 		return;
-	is_purged = self->rules->may_have_twins && !is_present(self) && self->state.is_purged;
+	is_purged = self->rules->may_be_in_other_table && !is_present(self) && self->state.is_purged;
 
 	/* If the key had several rows, it is in doubt already, and one of them still has it. */
 	if (self->state.duplicates > 0)
@@ -363,7 +363,7 @@ confirm_departure(Mirror *self)
 		queue_departure(self);
 
 	/* If the key moved between tables, the delete of its old row may have taken the new one. */
-	self->state.is_in_doubt |= (self->state.is_contested || self->rules->may_have_twins) &&
+	self->state.is_in_doubt |= (self->state.is_contested || self->rules->may_be_in_other_table) &&
 							   !is_purged && !is_present(self);
 	self->state.is_held = false;
 	ExecClearTuple(leaving);

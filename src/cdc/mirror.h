@@ -47,17 +47,17 @@ typedef enum MirrorPass
 
 typedef struct MirrorRules
 {
-	List *parts;			 /* a SequencePart for each part of the sequence */
-	bool has_departures;	 /* a row that leaves the source deletes its key */
-	bool has_unique_keys;	 /* a unique index of the source covers the key */
-	bool has_own_deletes;	 /* some rows that come may stand for deletes */
-	bool has_several_tables; /* a key may arrive in one table just before it leaves another */
-	bool may_share_keys;	 /* two rows may have one key, even under stream order */
-	bool may_have_twins;	 /* a key that leaves one table may have been in another all along */
-	bool truncates_by_key;	 /* a truncate deletes key by key, so a reload can cancel it */
-	bool is_shared;			 /* the target has rows from elsewhere too */
-	bool owns_keys;			 /* even so, none of those may have one of this stream's keys */
-	Deletions *deletions;	 /* is told of each row that leaves; or NULL */
+	List *parts;				/* a SequencePart for each part of the sequence */
+	bool has_departures;		/* a row that leaves the source deletes its key */
+	bool has_unique_keys;		/* a unique index of the source covers the key */
+	bool has_own_deletes;		/* some rows that come may stand for deletes */
+	bool has_several_tables;	/* a key may arrive in one table just before it leaves another */
+	bool may_share_keys;		/* two rows may have one key, even under stream order */
+	bool may_be_in_other_table; /* a key that leaves one table may have been in another all along */
+	bool truncates_by_key;		/* a truncate deletes key by key, so a reload can cancel it */
+	bool is_shared;				/* the target has rows from elsewhere too */
+	bool owns_keys;				/* even so, none of those may have one of this stream's keys */
+	Deletions *deletions;		/* is told of each row that leaves; or NULL */
 } MirrorRules;
 
 typedef struct Mirror Mirror;

@@ -127,7 +127,8 @@ parse_sequence(const Flow *flow, TupleDesc source, const char *alias, const char
  * the columns that with_orders() adds.
  */
 EventExpressions
-options_parse_terms(const Flow *flow, TupleDesc source, const char *alias, const char *order_column)
+options_parse_expressions(const Flow *flow, TupleDesc source, const char *alias,
+						  const char *order_column)
 {
 	List *sequence = parse_sequence(flow, source, alias, order_column);
 	Node *is_delete = parse_test(flow->apply_as_deletes, source, alias);
@@ -144,7 +145,7 @@ options_parse_terms(const Flow *flow, TupleDesc source, const char *alias, const
 
 /* Return the expressions in the form in which they are stored. */
 Query *
-options_terms_to_query(EventExpressions exprs, TupleDesc source)
+options_expressions_to_query(EventExpressions exprs, TupleDesc source)
 {
 	return expressions_to_query(
 		list_concat_copy(exprs.sequence, list_make2(exprs.is_delete, exprs.is_truncate)),
@@ -153,7 +154,7 @@ options_terms_to_query(EventExpressions exprs, TupleDesc source)
 
 /* Bind stored expressions to the columns of the source, by name. */
 EventExpressions
-options_bind_terms(const Query *stored, TupleDesc source)
+options_bind_expressions(const Query *stored, TupleDesc source)
 {
 	List *exprs = expressions_bind(stored, with_orders(source), InvalidOid);
 	int count = list_length(exprs) - 2;
@@ -162,9 +163,9 @@ options_bind_terms(const Query *stored, TupleDesc source)
 }
 
 EventExpressions
-options_load_terms(const Flow *flow, TupleDesc source)
+options_load_expressions(const Flow *flow, TupleDesc source)
 {
-	return options_bind_terms(definition_load(flow->terms), source);
+	return options_bind_expressions(definition_load(flow->terms), source);
 }
 
 /* Does this column of the source go into the target? */
@@ -239,7 +240,7 @@ options_kept_sequence(const Dataset *dataset, const Flow *flow, TupleDesc source
 
 /* Is this the name of a column that a stream adds, to say where a row came from? */
 bool
-options_is_our_column(const char *name)
+options_is_origin_column(const char *name)
 {
 	static const char *const names[] = {"_change_type", "_changed_at", "_change_id",
 										"_file",		"_line",	   "_rescued_data"};

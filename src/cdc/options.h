@@ -22,18 +22,18 @@ typedef struct EventExpressions
 
 extern TupleDesc options_source_desc(const Flow *flow, TupleDesc result);
 extern TupleDesc options_message_desc(TupleDesc result);
-extern EventExpressions options_parse_terms(const Flow *flow, TupleDesc source, const char *alias,
-											const char *order_column);
-extern Query *options_terms_to_query(EventExpressions exprs, TupleDesc source);
-extern EventExpressions options_bind_terms(const Query *stored, TupleDesc source);
-extern EventExpressions options_load_terms(const Flow *flow, TupleDesc source);
+extern EventExpressions options_parse_expressions(const Flow *flow, TupleDesc source,
+												  const char *alias, const char *order_column);
+extern Query *options_expressions_to_query(EventExpressions exprs, TupleDesc source);
+extern EventExpressions options_bind_expressions(const Query *stored, TupleDesc source);
+extern EventExpressions options_load_expressions(const Flow *flow, TupleDesc source);
 extern void options_require_order(const char *argument, const char *text, Node *expr);
 
 extern TupleDesc options_kept_desc(const Flow *flow, TupleDesc source);
 extern List *options_sequence_reads(List *sequence, TupleDesc source);
 extern List *options_kept_sequence(const Dataset *dataset, const Flow *flow, TupleDesc source,
 								   List *sequence);
-extern bool options_is_our_column(const char *name);
+extern bool options_is_origin_column(const char *name);
 
 extern List *options_row_expressions(const Layout *layout, const Flow *flow, TupleDesc source,
 									 bool with_values);

@@ -336,9 +336,9 @@ reading_added_columns(const Flow *flow)
  * the source table is data, even if it has a name that a stream might add.
  */
 bool
-reading_tells_origin(List *flows, const char *name)
+reading_is_origin_column(List *flows, const char *name)
 {
-	if (!options_is_our_column(name))
+	if (!options_is_origin_column(name))
 		return false;
 	foreach_ptr(Flow, flow, flows)
 	{
@@ -359,6 +359,6 @@ reading_is_plain_mirror(const Flow *flow)
 	if (flow->kind != FLOW_APPLY_CHANGES || flow->sequence_by != NULL || flow->ignore_null_updates)
 		return false;
 	query = definition_load(flow->definition);
-	rules = reading_rules(flow, query, options_load_terms(flow, query_result_desc(query)));
+	rules = reading_rules(flow, query, options_load_expressions(flow, query_result_desc(query)));
 	return rules.follows_deletes && rules.follows_truncates && !rules.tests_deletes;
 }

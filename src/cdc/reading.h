@@ -35,7 +35,7 @@ extern void reading_refuse_narrow_tables(List *messages, MessageRules rules, con
 extern List *reading_leave_out_added(Query *query, List *column_list, List *except_column_list,
 									 List *spared);
 extern List *reading_added_columns(const Flow *flow);
-extern bool reading_tells_origin(List *flows, const char *name);
+extern bool reading_is_origin_column(List *flows, const char *name);
 extern bool reading_is_plain_mirror(const Flow *flow);
 
 #endif

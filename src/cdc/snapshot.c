@@ -436,5 +436,5 @@ snapshot_apply(const Update *update, const Dataset *dataset, const Flow *flow, c
 	snapshot_version_save(self.layout, &self.version);
 	sort_stored(&self);
 	write_differences(&self);
-	tally->method = "apply_changes";
+	tally->method = METHOD_APPLY_CHANGES;
 }

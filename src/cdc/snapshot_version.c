@@ -40,7 +40,7 @@ struct VersionReader
 
 /* Return the expression of a version's query.  A NULL query stands for the time of the refresh. */
 Node *
-snapshot_version_term(const Query *query)
+snapshot_version_expression(const Query *query)
 {
 	return query != NULL ? linitial(query_output_expressions(query)) :
 						   (Node *) makeNullConst(TIMESTAMPTZOID, -1, InvalidOid);

@@ -18,7 +18,7 @@ typedef struct SnapshotVersion
 
 typedef struct VersionReader VersionReader;
 
-extern Node *snapshot_version_term(const Query *query);
+extern Node *snapshot_version_expression(const Query *query);
 extern List *snapshot_version_reads(Query *query, TupleDesc source);
 
 extern VersionReader *snapshot_version_begin(const Layout *layout, const Flow *flow,

@@ -25,7 +25,6 @@
 #include "pipeline/loss.h"
 #include "pipeline/membership.h"
 #include "source/deletes.h"
-#include "source/message/call.h"
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -178,8 +177,11 @@ draft_flow(Definer *self)
 	}
 	flow->kind = flow_kind(self);
 	flow->query = request->query_text;
-	flow->topics =
-		kafka_calls_topics(streams_of_source(stream_find(request->query, NULL), &kafka_source));
+	foreach_ptr(SourceRoutine, source, sources_all())
+	{
+		if (source->draft != NULL)
+			source->draft(flow, streams_of_source(stream_find(request->query, NULL), source));
+	}
 	if (self->old_flow != NULL && self->old_flow->kind != flow->kind)
 		flow->sequence_by = NULL;
 	if (flow->kind == FLOW_APPEND)

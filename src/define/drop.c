@@ -8,12 +8,9 @@
 
 #include "capture/readers.h"
 #include "catalog/access.h"
-#include "catalog/convention.h"
 #include "catalog/definition.h"
 #include "catalog/era.h"
 #include "catalog/event.h"
-#include "catalog/file.h"
-#include "catalog/offset.h"
 #include "catalog/once_rows.h"
 #include "catalog/provenance.h"
 #include "catalog/quarantine.h"
@@ -29,6 +26,7 @@
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"
 #include "shmem/wake.h"
+#include "source/source.h"
 #include "util/args.h"
 #include "util/compat.h"
 #include "util/extension.h"
@@ -41,14 +39,15 @@
 CHECKED_FUNCTION_INFO_V1(dlt_drop);
 CHECKED_FUNCTION_INFO_V1(dlt_drop_flow);
 
-/* Forget how far a flow has read its tables, files and topics. */
+/* Forget how far a flow has read its sources. */
 void
 drop_position(const Flow *flow)
 {
-	readers_set(flow->dataset_id, flow->id, InvalidOid, NIL);
-	file_forget_all(flow->id);
-	convention_forget_all(flow->id);
-	offset_forget_all(flow->id, NULL);
+	foreach_ptr(SourceRoutine, source, sources_all())
+	{
+		if (source->drop != NULL)
+			source->drop(flow);
+	}
 	once_rows_forget(flow->id);
 }
 

@@ -201,7 +201,7 @@ route_set(const Dataset *dataset, Flow *route, Oid source)
 			linitial(columns_resolve(list_make1(route->store_column), desc, "store_column"));
 	foreach_ptr(char, name, column_names(desc))
 	{
-		if (!options_is_our_column(name) || strings_contain(route->keys, name) ||
+		if (!options_is_origin_column(name) || strings_contain(route->keys, name) ||
 			string_equal(name, route->store_column))
 			columns = lappend(columns, name);
 	}

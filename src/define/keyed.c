@@ -81,8 +81,8 @@ keeps_order(const KeyedDraft *draft, const Flow *old_flow, TupleDesc source)
 	if (draft->order != ORDER_OTHER && draft->old_order != ORDER_OTHER)
 		return draft->order == draft->old_order ||
 			   (draft->order == ORDER_SEQ && draft->old_order == ORDER_OFFSET);
-	return equal(options_load_terms(old_flow, source).sequence,
-				 options_bind_terms(draft->terms, source).sequence);
+	return equal(options_load_expressions(old_flow, source).sequence,
+				 options_bind_expressions(draft->terms, source).sequence);
 }
 
 /* Anything that would make what is stored useless, as a phrase; or NULL. */
@@ -199,10 +199,9 @@ start_ledger(Dataset *dataset, const Flow *flow)
 {
 	TupleDesc source = query_result_desc(definition_load(flow->definition));
 	bool takes_events = flow->kind == FLOW_APPLY_CHANGES;
-	List *terms =
-		takes_events ?
-			options_load_terms(flow, source).sequence :
-			list_make1(snapshot_version_term(flow->terms ? definition_load(flow->terms) : NULL));
+	List *terms = takes_events ? options_load_expressions(flow, source).sequence :
+								 list_make1(snapshot_version_expression(
+									 flow->terms ? definition_load(flow->terms) : NULL));
 	TupleDesc sequence = sequence_desc(terms);
 
 	dataset->sequence_columns = takes_events && !dataset->has_history ?
@@ -233,7 +232,7 @@ tracked_columns(const Dataset *dataset, List *flows, List *sequence_reads)
 		else
 			is_tracked = !strings_contain(dataset->track_except_list, name) &&
 						 !strings_contain(sequence_reads, name) &&
-						 !reading_tells_origin(flows, name);
+						 !reading_is_origin_column(flows, name);
 		if (is_tracked)
 			tracked = lappend(tracked, name);
 	}
@@ -283,7 +282,7 @@ keyed_settle(Dataset *dataset)
 		if (flow->kind == FLOW_APPLY_CHANGES)
 			sequence_reads = list_concat(
 				sequence_reads,
-				options_sequence_reads(options_load_terms(flow, source).sequence, source));
+				options_sequence_reads(options_load_expressions(flow, source).sequence, source));
 		else if (flow->terms != NULL)
 			sequence_reads = snapshot_version_reads(definition_load(flow->terms), source);
 	}

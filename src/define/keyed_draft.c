@@ -78,7 +78,7 @@ stored_order(const Flow *flow)
 	query = definition_load(flow->definition);
 	result = query_result_desc(query);
 	return reading_message_rules(flow, messages_of_query(query), result,
-								 options_load_terms(flow, result))
+								 options_load_expressions(flow, result))
 		.order;
 }
 
@@ -126,7 +126,7 @@ forget_stream_options(const Request *request, Flow *flow)
 {
 	TupleDesc old_result = query_result_desc(definition_load(flow->definition));
 	TupleDesc result = query_result_desc(request->query);
-	EventExpressions terms = options_load_terms(flow, old_result);
+	EventExpressions terms = options_load_expressions(flow, old_result);
 
 	if (reads_dropped_column(terms.is_delete, old_result, result))
 		flow->apply_as_deletes = NULL;
@@ -204,11 +204,11 @@ draft_events(KeyedDraft *draft, const Request *request, const Dataset *dataset, 
 		flow->apply_as_truncates = request->apply_as_truncates;
 	if (request->ignore_null_updates != CHOICE_UNSET)
 		flow->ignore_null_updates = request->ignore_null_updates == CHOICE_TRUE;
-	terms = options_parse_terms(
+	terms = options_parse_expressions(
 		flow, source, stream_is_call(first_stream) ? "source" : get_rel_name(first_stream->relid),
 		order_column(draft, dataset, messages));
 	draft->sequence = terms.sequence;
-	draft->terms = options_terms_to_query(terms, source);
+	draft->terms = options_expressions_to_query(terms, source);
 	if (reading_rules(flow, request->query, terms).follows_deletes)
 		departures_refuse_unknown(request->query, draft->keys, dataset->name);
 	if (messages == NIL)
@@ -242,7 +242,7 @@ draft_snapshots(KeyedDraft *draft, const Request *request, Flow *flow)
 			flow->sequence_by, request->query,
 			list_length(tables) == 1 ? linitial_node(RangeTblEntry, tables)->eref->aliasname :
 									   "source");
-	draft->sequence = list_make1(snapshot_version_term(draft->terms));
+	draft->sequence = list_make1(snapshot_version_expression(draft->terms));
 	options_require_order("version", flow->sequence_by, linitial(draft->sequence));
 }
 

@@ -1,17 +1,15 @@
 /*
- * Following DDL on volumes and Kafka servers.
+ * Following DDL on the foreign servers of sources and sinks.
  *
  * Definitions, and the record of loaded files, hold a server by its name.  So one that is dropped
  * can be made again and its flows go on, but under another name they would load every file anew.
  */
 #include "postgres.h"
 
-#include "catalog/definition.h"
 #include "catalog/flow.h"
 #include "catalog/sink.h"
 #include "define/servers.h"
-#include "source/files/call.h"
-#include "source/message/call.h"
+#include "source/source.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/relation.h"
@@ -20,23 +18,19 @@
 static bool
 uses_server(const Flow *flow, const char *name)
 {
-	Query *query;
-
 	if (flow->kind == FLOW_PUBLISH)
 		return string_equal(sink_get(flow->dataset_id)->server, name);
-	if (!OidIsValid(internal_relation(flow->definition)) ||
-		(flow->topics == NIL && !definition_calls(flow->definition, internal_function(READ_FILES))))
+	if (!OidIsValid(internal_relation(flow->definition)))
 		return false;
-	query = definition_load(flow->definition);
-	foreach_ptr(FileCall, call, file_calls_of_query(query))
+	foreach_ptr(SourceRoutine, source, sources_all())
 	{
-		if (strcmp(call->pattern->volume, name) == 0)
-			return true;
-	}
-	foreach_ptr(KafkaCall, call, kafka_calls_of_query(query))
-	{
-		if (strcmp(call->server, name) == 0)
-			return true;
+		if (source->function == NULL)
+			continue;
+		foreach_ptr(SourceInput, input, source->list_inputs(flow))
+		{
+			if (string_equal(input->server, name))
+				return true;
+		}
 	}
 	return false;
 }

@@ -17,8 +17,6 @@
 #include "catalog/provenance.h"
 #include "define/swap.h"
 #include "pipeline/loss.h"
-#include "source/files/call.h"
-#include "source/message/call.h"
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -29,9 +27,8 @@
 typedef enum InputKind
 {
 	INPUT_TABLE,
-	INPUT_FILES,
-	INPUT_TOPIC,
-	INPUT_ONCE /* all that a flow reads when it runs once */
+	INPUT_CALL, /* a path, a topic or the like */
+	INPUT_ONCE	/* all that a flow reads when it runs once */
 } InputKind;
 
 /* Something that a flow has a position in. */
@@ -46,6 +43,7 @@ typedef struct FlowInput
 	const Request *request; /* NULL for an input of a stored flow */
 	const Reader *reader;	/* of a stored flow's table */
 	bool was_read;
+	const SourceRoutine *source; /* of an INPUT_CALL */
 } FlowInput;
 
 static List *
@@ -55,6 +53,20 @@ add_input(List *inputs, FlowInput input)
 
 	*copy = input;
 	return lappend(inputs, copy);
+}
+
+/* Add a FlowInput like the model for each of the SourceInputs that is a stream. */
+static List *
+add_calls(List *inputs, List *described, FlowInput model)
+{
+	model.kind = INPUT_CALL;
+	foreach_ptr(SourceInput, input, described)
+	{
+		model.name = input->name;
+		if (input->is_stream)
+			inputs = add_input(inputs, model);
+	}
+	return inputs;
 }
 
 /* The FlowInputs of a stored flow.  A cascade may have taken its query, and some of its readers. */
@@ -75,18 +87,12 @@ stored_inputs(const Dataset *dataset, const Flow *flow)
 												   relation_name(source->relid), .flow = flow,
 												   .reader = reader, .was_read = reader->started});
 	}
-	if (definition_calls(flow->definition, internal_function(READ_FILES)))
+	foreach_ptr(SourceRoutine, source, sources_all())
 	{
-		foreach_ptr(FileCall, call, file_calls_of_query(definition_load(flow->definition)))
-		{
-			if (call->is_stream)
-				inputs = add_input(inputs, (FlowInput){INPUT_FILES, .name = call->path,
-													   .flow = flow, .was_read = has_run});
-		}
+		if (source->function != NULL)
+			inputs = add_calls(inputs, source->list_inputs(flow),
+							   (FlowInput){.flow = flow, .was_read = has_run, .source = source});
 	}
-	foreach_ptr(char, topic, flow->topics)
-		inputs = add_input(
-			inputs, (FlowInput){INPUT_TOPIC, .name = topic, .flow = flow, .was_read = has_run});
 	return inputs;
 }
 
@@ -106,44 +112,13 @@ requested_inputs(const Dataset *dataset, const Request *request)
 							   (FlowInput){INPUT_TABLE, stream->relid, relation_name(stream->relid),
 										   stream->mode == STREAM_CHANGES, flow, request});
 	}
-	foreach_ptr(FileCall, call, streams_of_source(streams, &file_source))
-		inputs = add_input(
-			inputs, (FlowInput){INPUT_FILES, .name = call->path, .flow = flow, .request = request});
-	foreach_ptr(char, topic, kafka_calls_topics(streams_of_source(streams, &kafka_source)))
-		inputs = add_input(
-			inputs, (FlowInput){INPUT_TOPIC, .name = topic, .flow = flow, .request = request});
-	return inputs;
-}
-
-/* Is one of the paths the other, or a folder above it?  The empty path is the volume. */
-static bool
-paths_overlap(const char *a, const char *b)
-{
-	size_t length = Min(strlen(a), strlen(b));
-	const char *longer = strlen(a) > length ? a : b;
-
-	return strncmp(a, b, length) == 0 &&
-		   (length == 0 || longer[length] == '\0' || longer[length] == '/');
-}
-
-/*
- * Can two patterns match the same file?  A flow knows its files by their paths, so a wider or
- * narrower pattern loads none of them again.
- */
-static bool
-patterns_overlap(const Pattern *a, const Pattern *b)
-{
-	if (strcmp(a->volume, b->volume) != 0)
-		return false;
-	foreach_ptr(char, a_start, pattern_starts(a))
+	foreach_ptr(SourceRoutine, source, sources_all())
 	{
-		foreach_ptr(char, b_start, pattern_starts(b))
-		{
-			if (paths_overlap(a_start, b_start))
-				return true;
-		}
+		if (source->function != NULL)
+			inputs = add_calls(inputs, source->describe_calls(streams_of_source(streams, source)),
+							   (FlowInput){.flow = flow, .request = request, .source = source});
 	}
-	return false;
+	return inputs;
 }
 
 static bool
@@ -155,9 +130,11 @@ is_same_input(const FlowInput *a, const FlowInput *b)
 	{
 		case INPUT_TABLE:
 			return a->relid == b->relid;
-		case INPUT_FILES:
-			return patterns_overlap(pattern_parse(a->name), pattern_parse(b->name));
-		case INPUT_TOPIC:
+		case INPUT_CALL:
+			if (a->source != b->source)
+				return false;
+			if (a->source->inputs_overlap != NULL)
+				return a->source->inputs_overlap(a->name, b->name);
 			return strcmp(a->name, b->name) == 0;
 		case INPUT_ONCE:
 			break;

@@ -205,7 +205,7 @@ why_start_afresh(const Dataset *dataset, const FeedInput *input, bool full_refre
 			return cursor_why_not_started(cursor);
 	}
 	return full_refresh ? "full_refresh was asked for" :
-						  view_why_logs_fall_short(dataset, input->cursors);
+						  view_why_logs_are_incomplete(dataset, input->cursors);
 }
 
 static bool
@@ -373,7 +373,7 @@ feed_refresh(const Update *update, Dataset *dataset, List *inputs, bool full_ref
 	tally->reason = outcome.reason			? outcome.reason :
 					outcome.has_read_stores ? "the list of stores was read whole" :
 											  NULL;
-	tally->method = tally->reason == NULL								? "incremental" :
-					list_length(outcome.whole_routes) == outcome.routes ? "full" :
-																		  "partial";
+	tally->method = tally->reason == NULL								? METHOD_INCREMENTAL :
+					list_length(outcome.whole_routes) == outcome.routes ? METHOD_FULL :
+																		  METHOD_PARTIAL;
 }

@@ -298,7 +298,7 @@ publish(Publisher *self)
 		sink->claim != before.claim)
 		sink_save(sink);
 	if (sink->position != before.position || self->tally->inserted + self->tally->deleted > 0)
-		self->tally->method = "incremental";
+		self->tally->method = METHOD_INCREMENTAL;
 }
 
 /* One that sees nothing of this transaction's own. */

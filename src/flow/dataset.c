@@ -20,6 +20,21 @@
 #include "util/role.h"
 #include "write/checker.h"
 
+/* The method as users see it. */
+const char *
+method_name(Method method)
+{
+	static const char *const names[] = {[METHOD_NONE] = "none",
+										[METHOD_SKIPPED] = "skipped",
+										[METHOD_APPEND] = "append",
+										[METHOD_APPLY_CHANGES] = "apply_changes",
+										[METHOD_INCREMENTAL] = "incremental",
+										[METHOD_PARTIAL] = "partial",
+										[METHOD_FULL] = "full"};
+
+	return names[method];
+}
+
 /* Empty a streaming table, and forget all that it has read. */
 static void
 start_over(const Dataset *dataset, List *flows, Tally *tally)
@@ -66,8 +81,8 @@ event_details(const Dataset *dataset, const Tally *tally, List *counts_before, T
 					 "{\"method\": \"%s\", \"rows_in\": " INT64_FORMAT
 					 ", \"inserted\": " INT64_FORMAT ", \"updated\": " INT64_FORMAT
 					 ", \"deleted\": " INT64_FORMAT ", \"dropped\": " INT64_FORMAT,
-					 tally->method, tally->rows_in, tally->inserted, tally->updated, tally->deleted,
-					 tally->dropped);
+					 method_name(tally->method), tally->rows_in, tally->inserted, tally->updated,
+					 tally->deleted, tally->dropped);
 	appendStringInfo(&json, ", \"duration_ms\": %.3f",
 					 (double) Max(GetCurrentTimestamp() - start, 0) / 1000);
 	if (dataset->kind == DATASET_KEYED)
@@ -127,21 +142,19 @@ check_for_missing_rows(Dataset *dataset, List *flows)
 
 /* Put the refresh on record.  An idle continuous update writes nothing, unless to end a failure. */
 static void
-record_outcome(const Update *update, Dataset *dataset, Tally *tally, List *counts_before,
+record_outcome(const Update *update, Dataset *dataset, const Tally *tally, List *counts_before,
 			   TimestampTz start)
 {
-	if (tally->method != NULL)
+	const char *method = method_name(tally->method);
+
+	if (tally->method != METHOD_NONE)
 		event_add(update, dataset, "info", "refreshed",
-				  tally->reason ? psprintf("%s: %s", tally->method, tally->reason) : tally->method,
+				  tally->reason ? psprintf("%s: %s", method, tally->reason) : method,
 				  event_details(dataset, tally, counts_before, start));
-	else
-	{
-		tally->method = "none";
-		if (update->is_continuous && dataset->last_refresh != 0 && failure_find(dataset) == NULL)
-			return;
-	}
+	else if (update->is_continuous && dataset->last_refresh != 0 && failure_find(dataset) == NULL)
+		return;
 	dataset->last_refresh = GetCurrentTimestamp();
-	dataset->last_method = pstrdup(tally->method);
+	dataset->last_method = pstrdup(method);
 	dataset_save(dataset);
 }
 
@@ -170,7 +183,7 @@ dataset_refresh(const Update *update, Dataset *dataset, List *flows, bool full_r
 		flows_run(&(FlowRun){update, dataset, flows, NULL, full_refresh, tally}, shared);
 	if (starts_over)
 	{
-		tally->method = "full";
+		tally->method = METHOD_FULL;
 		tally->reason = "full_refresh was asked for";
 		dataset->filled_oid = InvalidOid;
 	}

@@ -77,10 +77,11 @@ run_sink(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
 	role_enter(dataset->owner, flow->settings, &saved);
 	has_waiting = sink_publish(update, dataset, feed ? feed : dataset, is_settled(flows), tally);
 	role_leave(&saved);
-	tally->method = tally->method ? tally->method : outbox.method;
+	if (tally->method == METHOD_NONE)
+		tally->method = outbox.method;
 	if (outbox.reason != NULL || full_refresh)
 	{
-		tally->method = "full";
+		tally->method = METHOD_FULL;
 		tally->reason = full_refresh ? "full_refresh was asked for" : outbox.reason;
 	}
 	tally->has_more |= has_waiting;

@@ -416,7 +416,7 @@ can_spare_versions(const Mirroring *self)
  * meant to remove the keys of other tables, so that does not count then.
  */
 static bool
-may_have_twins(const Mirroring *self)
+may_be_in_other_table(const Mirroring *self)
 {
 	Bitmapset *sources = NULL;
 
@@ -468,7 +468,7 @@ choose_rules(Mirroring *self, int flow_count)
 	rules->parts = common_parts(self);
 	rules->truncates_by_key = !mirror_has_stream_order(rules) || can_spare_versions(self);
 	rules->has_several_tables = list_length(self->readers) > 1;
-	rules->may_have_twins = may_have_twins(self);
+	rules->may_be_in_other_table = may_be_in_other_table(self);
 	rules->has_unique_keys =
 		!self->has_others && departures_have_unique_keys(first->plan->query, self->dataset->keys);
 }
@@ -480,7 +480,7 @@ prepare_flow(Mirroring *mirroring, const FlowRun *run)
 	const FlowPlan *plan = run->plan;
 	MirroredFlow *self = palloc(sizeof(MirroredFlow));
 	TupleDesc result = query_result_desc(plan->query);
-	EventExpressions terms = options_load_terms(plan->flow, result);
+	EventExpressions terms = options_load_expressions(plan->flow, result);
 
 	*self = (MirroredFlow){mirroring, plan, run->cursors, run->scans};
 	self->reading = reading_rules(plan->flow, plan->query, terms);

@@ -25,10 +25,10 @@ typedef struct FlowRun
 extern void flows_run(const FlowRun *model, SourceMemos *shared);
 
 /* What a refresh that has written to a streaming table reports. */
-static inline const char *
+static inline Method
 streaming_method(const Dataset *dataset)
 {
-	return dataset->kind == DATASET_KEYED ? "apply_changes" : "append";
+	return dataset->kind == DATASET_KEYED ? METHOD_APPLY_CHANGES : METHOD_APPEND;
 }
 
 #endif

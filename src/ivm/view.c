@@ -125,12 +125,12 @@ maintain(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cursors
 	if (tally->rows_in == 0 && !work.pass.has_changes && work.pass.why_partial == NULL)
 		return NULL;
 	pass_judge_windows(&work.pass, tally->inserted + tally->updated + tally->deleted);
-	tally->method = work.pass.why_partial ? "partial" : "incremental";
+	tally->method = work.pass.why_partial ? METHOD_PARTIAL : METHOD_INCREMENTAL;
 	tally->reason = work.pass.why_partial;
 	refuse_if_strict(dataset, work.pass.why_partial);
 	if (tally->reason == NULL && OidIsValid(work.pass.table_read_whole))
 	{
-		tally->method = "partial";
+		tally->method = METHOD_PARTIAL;
 		tally->reason = psprintf("the change reached so much of %s that all of it was read",
 								 relation_name(work.pass.table_read_whole));
 	}
@@ -170,7 +170,7 @@ why_new(const Dataset *dataset, const ViewPlan *plan, List *cursors)
  * for a rebuild that the dataset has noted.  NULL if they tell all that has changed.
  */
 const char *
-view_why_logs_fall_short(const Dataset *dataset, List *cursors)
+view_why_logs_are_incomplete(const Dataset *dataset, List *cursors)
 {
 	foreach_ptr(Cursor, cursor, cursors)
 	{
@@ -223,7 +223,7 @@ rows_are_current(const Dataset *dataset, const ViewPlan *plan, List *cursors)
 		if (backlog_rows(&cursor->backlog) > 0)
 			return false;
 	}
-	return !why_new(dataset, plan, cursors) && !view_why_logs_fall_short(dataset, cursors);
+	return !why_new(dataset, plan, cursors) && !view_why_logs_are_incomplete(dataset, cursors);
 }
 
 /*
@@ -345,7 +345,7 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 	if (why == NULL)
 	{
 		refuse_if_strict(dataset, plan->why_not_incremental);
-		why = view_why_logs_fall_short(dataset, cursors);
+		why = view_why_logs_are_incomplete(dataset, cursors);
 		if (why == NULL)
 			why = why_steps_fall_short(dataset, plan);
 		if (why == NULL && dataset->policy == POLICY_AUTO)
@@ -368,6 +368,6 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 	if (dataset->extracts != NIL)
 		plan = view_compile_for_rebuild(plan, dataset);
 	rebuild(dataset, flow, plan, cursors, is_by_cost, tally);
-	tally->method = "full";
+	tally->method = METHOD_FULL;
 	tally->reason = why;
 }

@@ -7,6 +7,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "flow/dataset.h"
 #include "ivm/verify/verify.h"
 #include "pipeline/access.h"
 #include "pipeline/plan.h"
@@ -33,7 +34,7 @@ return_outcome(const RefreshItem *item, int64 microseconds, void *arg)
 	Interval duration = {.time = microseconds};
 	Datum values[] = {
 		CStringGetTextDatum(item->dataset->name),
-		CStringGetTextDatum(tally->method),
+		CStringGetTextDatum(method_name(tally->method)),
 		Int64GetDatum(tally->rows_in),
 		Int64GetDatum(tally->inserted),
 		Int64GetDatum(tally->updated),

@@ -189,7 +189,7 @@ before_item(RefreshItem *item, void *arg)
 	INSTR_TIME_SET_CURRENT(refresh->item_start);
 	if (!item->is_skipped)
 		return;
-	item->tally.method = "skipped";
+	item->tally.method = METHOD_SKIPPED;
 	if (relation_is_owned(item->dataset->relid))
 	{
 		item->tally.reason = "a continuous pipeline keeps it fresh";

@@ -72,7 +72,7 @@ effects_begin(Replicator *self, TupleTableSlot *result, Effect effect, const Tup
 void
 effects_put(Replicator *self)
 {
-	self->tally->method = "apply_changes";
+	self->tally->method = METHOD_APPLY_CHANGES;
 	if (effect_has(self->row, EFFECT_POSITION))
 		replica_put(self->replica, self->row);
 	else if (effect_of(self->row) >= EFFECT_DELETE)

@@ -173,7 +173,7 @@ replicator_begin(const Dataset *dataset, int flow_count, const FlowPlan *plan, T
 {
 	Replicator *self = palloc(sizeof(Replicator));
 	TupleDesc result = query_result_desc(plan->query);
-	EventExpressions terms = options_load_terms(plan->flow, result);
+	EventExpressions terms = options_load_expressions(plan->flow, result);
 	bool is_shared = flow_count > 1 || list_length(plan->streams) > 1;
 	ReplicaRules rules;
 

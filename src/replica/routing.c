@@ -327,7 +327,8 @@ put_assumed_row(Replicator *self, Route *route, TupleTableSlot *message, const B
 		constant = bms_add_members(constant, identity_columns(way, self->keys, self->key));
 	self->tally->rows_in++;
 	effects_begin(self, way_project(way, route->to_row, message),
-				  way_may_drop(way, constant) ? EFFECT_ROW_OF_PRESENT : EFFECT_ROW_IF_PRESENT,
+				  way_may_drop(way, constant) ? EFFECT_ROW_UNKNOWN_IF_ABSENT :
+												EFFECT_ROW_IF_PRESENT,
 				  message, self->stream->columns);
 	effects_set_unchanged(self, outputs);
 	effects_set_old_key(self, old_key);

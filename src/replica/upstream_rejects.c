@@ -49,7 +49,7 @@ find_mark(List *items, int32 table_id)
 {
 	foreach_ptr(HeldItem, item, items)
 	{
-		if (item->kind == HELD_TOLD && item->position == table_id)
+		if (item->kind == HELD_LAST_SEEN && item->position == table_id)
 			return item;
 	}
 	return NULL;
@@ -66,8 +66,9 @@ tell_table(Replicator *self, int32 table_id)
 
 	(void) quarantine_visit_after(table_id, mark ? mark->entry_id : 0, tell_entry, &telling);
 	if (telling.last_id != 0)
-		held_write(held, no_key,
-				   list_make1(&((HeldItem){HELD_TOLD, table_id, .entry_id = telling.last_id})));
+		held_write(
+			held, no_key,
+			list_make1(&((HeldItem){HELD_LAST_SEEN, table_id, .entry_id = telling.last_id})));
 	if (telling.last_id != 0 && mark != NULL)
 	{
 		mark->is_released = true;

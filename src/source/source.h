@@ -51,6 +51,8 @@ typedef struct SourceScan
 typedef struct SourceInput
 {
 	char *name;
+	char *server;	  /* the foreign server through which it is read, or NULL */
+	bool is_stream;	  /* the flow has a position in it */
 	const char *kind; /* as in dlt.lineage */
 	char *spelling;	  /* as in a query */
 	bool is_plain;	  /* it is just a name in FROM, so a diagram gives its edge no label */
@@ -86,8 +88,14 @@ struct SourceRoutine
 	/* Check the owner's rights, and add to the flow's plan.  This changes nothing stored. */
 	void (*plan)(struct FlowPlan *plan, const SourcePlan *source, const Dataset *dataset);
 
-	/* Called when the flow has been defined or redefined. */
+	/*
+	 * draft() sets the source's own members of a flow that is about to be stored, given its
+	 * streams, which may be none.  define() is called once it has been stored and planned.  drop()
+	 * removes all that the source has stored for a flow.
+	 */
+	void (*draft)(Flow *flow, List *streams);
 	void (*define)(const Dataset *dataset, const Flow *flow, const SourcePlan *source);
+	void (*drop)(const Flow *flow);
 
 	/*
 	 * Refreshing.  prepare() sees every flow before any is run, so that they can share one read.
@@ -138,7 +146,15 @@ struct SourceRoutine
 
 	/* Describing.  explain() gets no flow if the caller may not see the flow's state. */
 	void (*explain)(StringInfo out, const SourcePlan *source, const Flow *flow);
+
+	/*
+	 * The SourceInputs of a stored flow, and those of some calls; both are required of a source
+	 * that has a function.  Two inputs are the same if their names are, unless inputs_overlap()
+	 * judges.
+	 */
 	List *(*list_inputs)(const Flow *flow);
+	List *(*describe_calls)(List *calls);
+	bool (*inputs_overlap)(const char *a, const char *b);
 
 	/*
 	 * For a source that a worker stays connected to.  list_subscriptions() names what the flow

@@ -126,9 +126,9 @@ task_try(void (*work)(void *), void *arg)
 }
 
 void
-task_rest(long milliseconds)
+task_wait(long milliseconds)
 {
-	task_rest_or_read(milliseconds, PGINVALID_SOCKET);
+	task_wait_for_socket(milliseconds, PGINVALID_SOCKET);
 }
 
 /*
@@ -136,7 +136,7 @@ task_rest(long milliseconds)
  * session, a cancel does nothing.
  */
 void
-task_rest_or_read(long milliseconds, pgsocket socket)
+task_wait_for_socket(long milliseconds, pgsocket socket)
 {
 	MemoryContext context = CurrentMemoryContext;
 	int events = WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH;

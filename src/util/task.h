@@ -15,8 +15,8 @@ extern void task_give_way_to_locks(void);
 extern void task_begin_transaction(void);
 extern void task_commit(void);
 extern ErrorData *task_try(void (*work)(void *), void *arg);
-extern void task_rest(long milliseconds);
-extern void task_rest_or_read(long milliseconds, pgsocket socket);
+extern void task_wait(long milliseconds);
+extern void task_wait_for_socket(long milliseconds, pgsocket socket);
 
 extern bool task_start(const char *title, const char *function, const char *argument);
 extern void task_run(const char *title, const char *function, const char *argument);

@@ -153,7 +153,7 @@ after_item(RefreshItem *item, void *arg)
 	Work *work = arg;
 
 	work->job->is_polled |= needs_polling(item->flows) || item->dataset->rebuild_reason != NULL;
-	work->has_worked |= strcmp(item->tally.method, "none") != 0;
+	work->has_worked |= item->tally.method != METHOD_NONE;
 }
 
 static void
@@ -210,14 +210,14 @@ refresh_in_transaction(void *arg)
 }
 
 static void
-make_partitions(void *shortfall)
+make_partitions(void *pending_partitions)
 {
 	bool has_more;
 
 	do
 	{
 		task_begin_transaction();
-		has_more = partitions_make_some(shortfall);
+		has_more = partitions_make_some(pending_partitions);
 		task_commit();
 	} while (has_more);
 }
@@ -233,9 +233,9 @@ try_refresh(Work *work)
 	for (;;)
 	{
 		ErrorData *error;
-		Shortfall *shortfall;
+		PendingPartitions *pending_partitions;
 
-		(void) partitions_take_shortfall();
+		(void) partitions_take_pending();
 		error = task_try(refresh_in_transaction, work);
 		references_end();
 		if (error != NULL && error->sqlerrcode == ERRCODE_FOREIGN_KEY_VIOLATION &&
@@ -244,9 +244,9 @@ try_refresh(Work *work)
 			*work = (Work){work->job, .takes_linked = true};
 			continue;
 		}
-		if (error == NULL || (shortfall = partitions_take_shortfall()) == NULL)
+		if (error == NULL || (pending_partitions = partitions_take_pending()) == NULL)
 			return error;
-		if ((error = task_try(make_partitions, shortfall)) != NULL)
+		if ((error = task_try(make_partitions, pending_partitions)) != NULL)
 			return error;
 		*work = (Work){work->job, .takes_linked = work->takes_linked};
 	}

@@ -123,7 +123,7 @@ visit(Oid database)
 	for (int i = 0; i < VISIT_STEPS && !is_served(database) &&
 					GetBackgroundWorkerPid(handle, &pid) != BGWH_STOPPED;
 		 i++)
-		task_rest(VISIT_STEP_MS);
+		task_wait(VISIT_STEP_MS);
 	pfree(handle);
 	return true;
 }
@@ -189,6 +189,6 @@ dlt_launcher_main(Datum argument)
 					errhint(NO_SLOT_HINT));
 		has_told = waiting != NIL;
 		(void) want_slot(waiting != NIL);
-		task_rest(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), wake_at));
+		task_wait(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), wake_at));
 	}
 }

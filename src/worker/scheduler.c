@@ -404,6 +404,6 @@ dlt_scheduler_main(Datum database)
 		if (make_room(&self, GetCurrentTimestamp()))
 			return;
 		pgstat_report_activity(STATE_IDLE, NULL);
-		task_rest(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), self.wake_at));
+		task_wait(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), self.wake_at));
 	}
 }

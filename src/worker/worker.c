@@ -70,7 +70,7 @@ dlt_worker_main(Datum argument)
 		{
 			pgstat_report_activity(STATE_IDLE, NULL);
 			MemoryContextSwitchTo(context);
-			task_rest_or_read(CHECK_SLOT_MS, sources_rest(wake_at_once));
+			task_wait_for_socket(CHECK_SLOT_MS, sources_rest(wake_at_once));
 			MemoryContextReset(context);
 			continue;
 		}

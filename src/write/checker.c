@@ -11,7 +11,6 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/fmgrprotos.h"
 
 #include "catalog/definition.h"
 #include "catalog/expectation.h"
@@ -19,7 +18,6 @@
 #include "util/clock_text.h"
 #include "util/compat.h"
 #include "util/desc.h"
-#include "util/errors.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/role.h"
@@ -27,7 +25,7 @@
 #include "util/value.h"
 #include "util/walk.h"
 #include "write/checker.h"
-#include "write/expressions.h"
+#include "write/entry.h"
 
 /* One of the conditions that a rule joins with AND. */
 typedef struct RulePart
@@ -66,13 +64,6 @@ struct Checker
 	TupleTableSlot *set_aside_row;
 	Projection *to_record;
 };
-
-typedef struct Recording
-{
-	Projection *to_record;
-	TupleTableSlot *row;
-	Datum record;
-} Recording;
 
 /* Forget a dataset's counts and quarantine. */
 void
@@ -296,68 +287,28 @@ checker_passes(Checker *checker, TupleTableSlot *row, int64 weight, bool is_dele
 	return !is_dropped;
 }
 
-static Projection *
-record_projection(TupleDesc desc)
-{
-	List *values = NIL;
-	List *exprs;
-
-	for (int i = 0; i < desc->natts; i++)
-		values = lappend(values, column_var(desc, i));
-	exprs = list_make1(expression_to_jsonb(values, column_names(desc)));
-	return projection_create(exprs, ExecTypeFromExprList(exprs));
-}
-
+/* Give an entry the record of the columns that are for people to see. */
 static void
-make_record(void *arg)
+add_record(Checker *checker, TupleTableSlot *row, Quarantined *entry)
 {
-	Recording *recording = arg;
-
-	recording->record = projection_apply(recording->to_record, recording->row)->tts_values[0];
-}
-
-/* Return the row as jsonb.  If jsonb refuses an escape in it, all values become strings. */
-static Datum
-record_of(Checker *checker, TupleTableSlot *row, const Quarantined *entry)
-{
-	Recording recording = {checker->to_record, row};
-	bool has_escapes = false;
-
 	if (checker->to_record == NULL)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(checker));
 
-		checker->to_record = record_projection(columns_first(checker->desc, checker->shown));
-		recording.to_record = checker->to_record;
+		checker->to_record = entry_prepare_record(columns_first(checker->desc, checker->shown));
 		MemoryContextSwitchTo(previous);
 	}
-	foreach_ptr(char, value, entry->values)
-		has_escapes |= value != NULL && strstr(value, "\\u") != NULL;
-
-	/* Only a value with such an escape is worth a subtransaction. */
-	if (!has_escapes)
-		make_record(&recording);
-	else if (attempt(make_record, &recording) != NULL)
-		return DirectFunctionCall2(jsonb_object_two_arg,
-								   strings_to_array(list_copy_head(entry->names, checker->shown)),
-								   strings_to_array(list_copy_head(entry->values, checker->shown)));
-	return recording.record;
+	entry_add_record(entry, checker->to_record, row, checker->shown);
 }
 
 /* Make a quarantine entry without reasons or record.  Call after guc_use_portable_styles(). */
 static Quarantined
-entry_of_row(Checker *checker, TupleTableSlot *row)
+begin_entry(const Checker *checker, TupleTableSlot *row)
 {
-	Quarantined entry = {.dataset_id = checker->dataset->id, .flow = pstrdup(checker->flow)};
+	Quarantined entry = entry_of_row(row, checker->desc);
 
-	slot_getallattrs(row);
-	entry.names = column_names(checker->desc);
-	for (int i = 0; i < checker->desc->natts; i++)
-		entry.values =
-			lappend(entry.values, row->tts_isnull[i] ?
-									  NULL :
-									  value_to_text(row->tts_values[i],
-													TupleDescAttr(checker->desc, i)->atttypid));
+	entry.dataset_id = checker->dataset->id;
+	entry.flow = pstrdup(checker->flow);
 	return entry;
 }
 
@@ -369,9 +320,9 @@ checker_make_entry(Checker *checker, TupleTableSlot *row, bool has_record)
 	Quarantined entry;
 
 	guc_use_portable_styles();
-	entry = entry_of_row(checker, row);
+	entry = begin_entry(checker, row);
 	if (has_record)
-		entry.record = record_of(checker, row, &entry);
+		add_record(checker, row, &entry);
 	AtEOXact_GUC(false, guc_level);
 	return entry;
 }
@@ -381,11 +332,11 @@ quarantine_row(TupleTableSlot *row, void *arg)
 {
 	Checker *checker = arg;
 	int count = checker->desc->natts;
-	Quarantined entry = entry_of_row(checker, row);
+	Quarantined entry = begin_entry(checker, row);
 	int64 weight = DatumGetInt64(row->tts_values[count + 1]);
 
 	entry.reasons = strings_from_array(row->tts_values[count]);
-	entry.record = record_of(checker, row, &entry);
+	add_record(checker, row, &entry);
 	for (; weight > 0; weight--)
 		quarantine_add(&entry);
 	for (; weight < 0; weight++)

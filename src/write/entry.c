@@ -25,16 +25,17 @@ typedef struct Recording
 	Datum record;
 } Recording;
 
-/* An entry with just the names and values of so many columns.  Call with portable styles set. */
+/* An entry with just the names and values of these first columns.  Call with portable styles set.
+ */
 Quarantined
-entry_of_row(TupleTableSlot *row, int count)
+entry_of_row(TupleTableSlot *row, TupleDesc desc)
 {
 	Quarantined entry = {0};
 
 	slot_getallattrs(row);
-	for (int i = 0; i < count; i++)
+	for (int i = 0; i < desc->natts; i++)
 	{
-		Form_pg_attribute column = TupleDescAttr(row->tts_tupleDescriptor, i);
+		Form_pg_attribute column = TupleDescAttr(desc, i);
 		char *value = NULL;
 
 		if (column->attisdropped)
@@ -101,7 +102,7 @@ entry_of_whole_row(TupleTableSlot *row, bool has_record)
 	Quarantined entry;
 
 	guc_use_portable_styles();
-	entry = entry_of_row(row, desc->natts);
+	entry = entry_of_row(row, desc);
 	if (has_record)
 		entry_add_record(&entry, entry_prepare_record(desc), row, list_length(entry.names));
 	AtEOXact_GUC(false, guc_level);

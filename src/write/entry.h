@@ -7,7 +7,7 @@
 #include "catalog/quarantine.h"
 #include "write/expressions.h"
 
-extern Quarantined entry_of_row(TupleTableSlot *row, int count);
+extern Quarantined entry_of_row(TupleTableSlot *row, TupleDesc desc);
 extern Projection *entry_prepare_record(TupleDesc desc);
 extern void entry_add_record(Quarantined *entry, Projection *to_record, TupleTableSlot *row,
 							 int shown);

@@ -62,7 +62,7 @@ typedef struct Attachment
 	const char *sql;
 } Attachment;
 
-struct Shortfall
+struct PendingPartitions
 {
 	MemoryContext context;
 	Oid parent;
@@ -71,8 +71,8 @@ struct Shortfall
 	int count;
 };
 
-/* What the last failure for want of lock slots was to make; see partitions_take_shortfall(). */
-static Shortfall *last_shortfall = NULL;
+/* What the last failure for want of lock slots was to make; see partitions_take_pending(). */
+static PendingPartitions *last_pending = NULL;
 
 /* Return the name of a table's partition column, or NULL if it has none.  This takes no lock. */
 char *
@@ -329,28 +329,28 @@ make_missing(const PartitionTemplate *common, const NullableDatum *values, int c
 
 /* Copy the values to memory that survives the error which is about to be raised. */
 static void
-keep_shortfall(const PartitionTemplate *common, const NullableDatum *values, int count)
+keep_pending(const PartitionTemplate *common, const NullableDatum *values, int count)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt shortfall", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
-	Shortfall *shortfall = palloc(sizeof(Shortfall));
+	PendingPartitions *pending_partitions = palloc(sizeof(PendingPartitions));
 	int16 length;
 	bool by_value;
 
 	get_typlenbyval(common->type, &length, &by_value);
-	*shortfall = (Shortfall){context, common->parent, role_current_settings(),
-							 palloc(sizeof(NullableDatum) * count), count};
+	*pending_partitions = (PendingPartitions){context, common->parent, role_current_settings(),
+											  palloc(sizeof(NullableDatum) * count), count};
 	for (int i = 0; i < count; i++)
 	{
-		shortfall->values[i] = values[i];
+		pending_partitions->values[i] = values[i];
 		if (!values[i].isnull)
-			shortfall->values[i].value = datumCopy(values[i].value, by_value, length);
+			pending_partitions->values[i].value = datumCopy(values[i].value, by_value, length);
 	}
 	MemoryContextSwitchTo(previous);
-	(void) partitions_take_shortfall();
+	(void) partitions_take_pending();
 	MemoryContextSetParent(context, TopMemoryContext);
-	last_shortfall = shortfall;
+	last_pending = pending_partitions;
 }
 
 /* Fills in the partitions that there are, and returns how many are missing. */
@@ -381,7 +381,7 @@ check_locks(const PartitionTemplate *common, const NullableDatum *values, int co
 
 	if (needed > locks_available())
 	{
-		keep_shortfall(common, values, count);
+		keep_pending(common, values, count);
 		ereport(
 			ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 			errmsg("cannot make %d partitions of %s in this transaction", missing,
@@ -437,15 +437,15 @@ partitions_make(Oid parent, const NullableDatum *values, int count, Oid *relids)
  * If partitions_make() has failed for want of lock slots since the last call, what it was to make;
  * else NULL.  It moves to the current memory context.
  */
-Shortfall *
-partitions_take_shortfall(void)
+PendingPartitions *
+partitions_take_pending(void)
 {
-	Shortfall *shortfall = last_shortfall;
+	PendingPartitions *pending_partitions = last_pending;
 
-	last_shortfall = NULL;
-	if (shortfall != NULL)
-		MemoryContextSetParent(shortfall->context, CurrentMemoryContext);
-	return shortfall;
+	last_pending = NULL;
+	if (pending_partitions != NULL)
+		MemoryContextSetParent(pending_partitions->context, CurrentMemoryContext);
+	return pending_partitions;
 }
 
 /*
@@ -453,20 +453,22 @@ partitions_take_shortfall(void)
  * Call in a transaction that does nothing else.
  */
 bool
-partitions_make_some(Shortfall *shortfall)
+partitions_make_some(PendingPartitions *pending_partitions)
 {
 	SavedRole saved;
 	int count;
 
-	LockRelationOid(shortfall->parent, AccessShareLock);
-	if (partition_column(shortfall->parent) == NULL)
+	LockRelationOid(pending_partitions->parent, AccessShareLock);
+	if (partition_column(pending_partitions->parent) == NULL)
 		return false;
-	count = (int) Min(shortfall->count,
-					  locks_available() / 2 / lock_and_describe(shortfall->parent).relations + 1);
-	role_enter(relation_owner(shortfall->parent), shortfall->settings, &saved);
-	partitions_make(shortfall->parent, shortfall->values, count, palloc(sizeof(Oid) * count));
+	count = (int) Min(
+		pending_partitions->count,
+		locks_available() / 2 / lock_and_describe(pending_partitions->parent).relations + 1);
+	role_enter(relation_owner(pending_partitions->parent), pending_partitions->settings, &saved);
+	partitions_make(pending_partitions->parent, pending_partitions->values, count,
+					palloc(sizeof(Oid) * count));
 	role_leave(&saved);
-	shortfall->values += count;
-	shortfall->count -= count;
-	return shortfall->count > 0;
+	pending_partitions->values += count;
+	pending_partitions->count -= count;
+	return pending_partitions->count > 0;
 }

@@ -8,7 +8,7 @@
 #include "utils/relcache.h"
 
 /* The values whose partitions did not fit in one transaction. */
-typedef struct Shortfall Shortfall;
+typedef struct PendingPartitions PendingPartitions;
 
 extern char *partition_column(Oid relid);
 extern int partition_find(PartitionKey key, PartitionDesc partitions, NullableDatum value);
@@ -18,7 +18,7 @@ extern void partition_copy_identity(Oid parent, Oid relid);
 extern void partition_lock_relations(Oid relid);
 extern void partitions_make(Oid parent, const NullableDatum *values, int count, Oid *relids);
 
-extern Shortfall *partitions_take_shortfall(void);
-extern bool partitions_make_some(Shortfall *shortfall);
+extern PendingPartitions *partitions_take_pending(void);
+extern bool partitions_make_some(PendingPartitions *pending_partitions);
 
 #endif

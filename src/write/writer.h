@@ -10,10 +10,22 @@
 #include "util/query.h"
 #include "write/target.h"
 
+/* How a dataset was refreshed. */
+typedef enum Method
+{
+	METHOD_NONE, /* there was nothing to do */
+	METHOD_SKIPPED,
+	METHOD_APPEND,
+	METHOD_APPLY_CHANGES,
+	METHOD_INCREMENTAL,
+	METHOD_PARTIAL,
+	METHOD_FULL
+} Method;
+
 /* What a refresh did to one dataset. */
 typedef struct Tally
 {
-	const char *method;
+	Method method;
 	const char *reason;
 	int64 rows_in;
 	int64 inserted;

@@ -100,20 +100,3 @@ file_call_of_entry(const RangeTblEntry *rte)
 		args[i] = list_nth_node(Const, function->args, i)->constvalue;
 	return file_call_from_args(args, call_desc(rte));
 }
-
-/* Every call of read_files in the query and its subqueries, whether or not it is a stream. */
-List *
-file_calls_of_query(Query *query)
-{
-	List *calls = NIL;
-
-	foreach_node(Query, level, query_levels(query))
-	{
-		foreach_node(RangeTblEntry, rte, level->rtable)
-		{
-			if (call_of_entry(rte, READ_FILES) != NULL)
-				calls = lappend(calls, file_call_of_entry(rte));
-		}
-	}
-	return calls;
-}

@@ -47,6 +47,5 @@ typedef struct FileCall
 extern FileCall *file_call_create(char *path, List *options);
 extern FileCall *file_call_from_args(const Datum *args, TupleDesc desc);
 extern FileCall *file_call_of_entry(const RangeTblEntry *rte);
-extern List *file_calls_of_query(Query *query);
 
 #endif

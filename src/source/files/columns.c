@@ -10,6 +10,7 @@
 #include "format/file/infer.h"
 #include "source/files/columns.h"
 #include "source/files/opened.h"
+#include "source/source.h"
 #include "util/compat.h"
 #include "util/names.h"
 
@@ -29,7 +30,7 @@ splits_alike(const FormatOptions *a, const FormatOptions *b)
 TupleDesc
 file_columns_recall(const FileCall *call, Query *previous)
 {
-	foreach_ptr(FileCall, old, file_calls_of_query(previous))
+	foreach_ptr(FileCall, old, sources_find_calls(&file_source, previous))
 	{
 		if (strcmp(old->path, call->path) == 0 && splits_alike(&old->format, &call->format))
 			return old->desc;

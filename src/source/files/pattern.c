@@ -208,3 +208,34 @@ pattern_match(const Pattern *pattern, const char *path)
 	}
 	return best;
 }
+
+/* Is one of the paths the other, or a folder above it?  The empty path is the volume. */
+static bool
+paths_overlap(const char *a, const char *b)
+{
+	size_t length = Min(strlen(a), strlen(b));
+	const char *longer = strlen(a) > length ? a : b;
+
+	return strncmp(a, b, length) == 0 &&
+		   (length == 0 || longer[length] == '\0' || longer[length] == '/');
+}
+
+/*
+ * Can two patterns match the same file?  A flow knows its files by their paths, so a wider or
+ * narrower pattern loads none of them again.
+ */
+bool
+patterns_overlap(const Pattern *a, const Pattern *b)
+{
+	if (strcmp(a->volume, b->volume) != 0)
+		return false;
+	foreach_ptr(char, a_start, pattern_starts(a))
+	{
+		foreach_ptr(char, b_start, pattern_starts(b))
+		{
+			if (paths_overlap(a_start, b_start))
+				return true;
+		}
+	}
+	return false;
+}

@@ -23,5 +23,6 @@ typedef enum PathMatch
 extern Pattern *pattern_parse(const char *path);
 extern List *pattern_starts(const Pattern *pattern);
 extern PathMatch pattern_match(const Pattern *pattern, const char *path);
+extern bool patterns_overlap(const Pattern *a, const Pattern *b);
 
 #endif

@@ -10,6 +10,7 @@
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 
+#include "catalog/convention.h"
 #include "catalog/definition.h"
 #include "cdc/options.h"
 #include "flow/failed_row.h"
@@ -61,6 +62,13 @@ plan_flow(FlowPlan *plan, const SourcePlan *source, const Dataset *dataset)
 {
 	foreach_ptr(FileCall, call, source->calls)
 		volume_require_usage(call->pattern->volume, dataset->owner);
+}
+
+static void
+drop_position(const Flow *flow)
+{
+	file_forget_all(flow->id);
+	convention_forget_all(flow->id);
 }
 
 /* Do the column lists of apply_changes leave out a _rescued_data that its query gives? */
@@ -260,23 +268,36 @@ explain(StringInfo out, const SourcePlan *source, const Flow *flow)
 }
 
 static List *
-list_inputs(const Flow *flow)
+describe_calls(List *calls)
 {
 	List *inputs = NIL;
 
-	/* Loading a definition locks its tables, so first ask its dependencies. */
-	if (!definition_calls(flow->definition, internal_function(READ_FILES)))
-		return NIL;
-	foreach_ptr(FileCall, call, sources_find_calls(&file_source, definition_load(flow->definition)))
+	foreach_ptr(FileCall, call, calls)
 	{
 		SourceInput *input = palloc(sizeof(SourceInput));
 
-		*input = (SourceInput){call->path, call->is_stream ? "new files" : "files",
+		*input = (SourceInput){call->path, call->pattern->volume, call->is_stream,
+							   call->is_stream ? "new files" : "files",
 							   psprintf("%s" READ_FILES "(%s)", call->is_stream ? "STREAM " : "",
 										quote_literal_cstr(call->path))};
 		inputs = lappend(inputs, input);
 	}
 	return inputs;
+}
+
+static List *
+list_inputs(const Flow *flow)
+{
+	/* Loading a definition locks its tables, so first ask its dependencies. */
+	if (!definition_calls(flow->definition, internal_function(READ_FILES)))
+		return NIL;
+	return describe_calls(sources_find_calls(&file_source, definition_load(flow->definition)));
+}
+
+static bool
+inputs_overlap(const char *a, const char *b)
+{
+	return patterns_overlap(pattern_parse(a), pattern_parse(b));
 }
 
 const SourceRoutine file_source = {
@@ -288,6 +309,7 @@ const SourceRoutine file_source = {
 	.call_is_stream = call_is_stream,
 	.read_call = read_call,
 	.plan = plan_flow,
+	.drop = drop_position,
 	.begin = begin,
 	.has_news = has_news,
 	.read = read_files,
@@ -300,4 +322,6 @@ const SourceRoutine file_source = {
 	.find_pending = find_pending,
 	.explain = explain,
 	.list_inputs = list_inputs,
+	.describe_calls = describe_calls,
+	.inputs_overlap = inputs_overlap,
 };

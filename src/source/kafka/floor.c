@@ -102,7 +102,7 @@ static RankKind
 kind_of_sequence(const FlowPlan *plan, const KafkaCall *call)
 {
 	TupleDesc result = query_result_desc(plan->query);
-	Node *first = linitial(options_load_terms(plan->flow, result).sequence);
+	Node *first = linitial(options_load_expressions(plan->flow, result).sequence);
 	const char *name;
 
 	if (!IsA(first, Var))

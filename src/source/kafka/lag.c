@@ -18,6 +18,7 @@
 #include "source/kafka/flow_offsets.h"
 #include "source/kafka/lag.h"
 #include "source/kafka/seek.h"
+#include "source/source.h"
 #include "util/args.h"
 #include "util/compat.h"
 #include "util/errors.h"
@@ -53,7 +54,9 @@ CHECKED_FUNCTION_INFO_V1(dlt_kafka_offsets);
 static List *
 calls_of(const Flow *flow)
 {
-	return flow->topics != NIL ? kafka_calls_of_query(definition_load(flow->definition)) : NIL;
+	return flow->topics != NIL ?
+			   sources_find_calls(&kafka_source, definition_load(flow->definition)) :
+			   NIL;
 }
 
 Datum

@@ -27,6 +27,7 @@
 #include "kafka/group.h"
 #include "kafka/report.h"
 #include "source/kafka/reporter.h"
+#include "source/source.h"
 #include "util/compat.h"
 #include "util/errors.h"
 #include "util/role.h"
@@ -171,7 +172,7 @@ find_readings(Reporter *self)
 		if (dataset == NULL || !OidIsValid(dataset->owner) || flow->done)
 			continue;
 		role_enter(dataset->owner, flow->settings, &saved);
-		calls = kafka_calls_of_query(definition_peek(flow->definition));
+		calls = sources_find_calls(&kafka_source, definition_peek(flow->definition));
 		role_leave(&saved);
 		foreach_ptr(KafkaCall, call, calls)
 		{

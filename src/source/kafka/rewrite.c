@@ -14,6 +14,7 @@
 #include "source/call/schema.h"
 #include "source/kafka/rewrite.h"
 #include "source/message/call.h"
+#include "source/source.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
@@ -68,7 +69,7 @@ keep_earlier_columns(const KafkaCall *call, TupleDesc desc, const char *previous
 	bool has_previous = previous != NULL && OidIsValid(internal_relation(previous));
 
 	foreach_ptr(KafkaCall, old,
-				has_previous ? kafka_calls_of_query(definition_load(previous)) : NIL)
+				has_previous ? sources_find_calls(&kafka_source, definition_load(previous)) : NIL)
 	{
 		if (old->message.reader != NULL && strings_equal(old->topics, call->topics) &&
 			string_equal(old->message.record, call->message.record) &&

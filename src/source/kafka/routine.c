@@ -51,9 +51,21 @@ plan_flow(FlowPlan *plan, const SourcePlan *source, const Dataset *dataset)
 }
 
 static void
+draft_flow(Flow *flow, List *streams)
+{
+	flow->topics = kafka_calls_topics(streams);
+}
+
+static void
 define_flow(const Dataset *dataset, const Flow *flow, const SourcePlan *source)
 {
 	kafka_pin_latest(dataset, flow, source->streams);
+}
+
+static void
+drop_offsets(const Flow *flow)
+{
+	offset_forget_all(flow->id, NULL);
 }
 
 static void
@@ -136,20 +148,33 @@ explain(StringInfo out, const SourcePlan *source, const Flow *flow)
 	}
 }
 
+/* The topics are named as in Flow.  A server's name may have a slash, and a topic's may not. */
 static List *
-list_inputs(const Flow *flow)
+describe_topics(List *topics)
 {
 	List *inputs = NIL;
 
-	foreach_ptr(char, topic, flow->topics)
+	foreach_ptr(char, topic, topics)
 	{
 		SourceInput *input = palloc(sizeof(SourceInput));
 
-		*input = (SourceInput){topic, "kafka",
+		*input = (SourceInput){topic, pnstrdup(topic, strrchr(topic, '/') - topic), true, "kafka",
 							   psprintf("STREAM " READ_KAFKA "(%s)", quote_literal_cstr(topic))};
 		inputs = lappend(inputs, input);
 	}
 	return inputs;
+}
+
+static List *
+list_inputs(const Flow *flow)
+{
+	return describe_topics(flow->topics);
+}
+
+static List *
+describe_calls(List *calls)
+{
+	return describe_topics(kafka_calls_topics(calls));
 }
 
 static List *
@@ -174,7 +199,9 @@ const SourceRoutine kafka_source = {
 	.rewrite_call = rewrite_read_kafka,
 	.read_call = read_call,
 	.plan = plan_flow,
+	.draft = draft_flow,
 	.define = define_flow,
+	.drop = drop_offsets,
 	.prepare = prepare,
 	.finish = finish,
 	.read_alone = ingest_run,
@@ -183,6 +210,7 @@ const SourceRoutine kafka_source = {
 	.find_pending = find_pending,
 	.explain = explain,
 	.list_inputs = list_inputs,
+	.describe_calls = describe_calls,
 	.list_subscriptions = list_subscriptions,
 	.rest = rest,
 };

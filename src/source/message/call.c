@@ -158,23 +158,6 @@ kafka_call_of_entry(Query *level, int rtindex)
 	return call;
 }
 
-List *
-kafka_calls_of_query(Query *query)
-{
-	List *calls = NIL;
-
-	foreach_node(Query, level, query_levels(query))
-	{
-		for (int i = 1; i <= list_length(level->rtable); i++)
-		{
-			KafkaCall *call = kafka_call_of_entry(level, i);
-
-			calls = call ? lappend(calls, call) : calls;
-		}
-	}
-	return calls;
-}
-
 /* Each as "server/topic".  A flow has one position in a topic, so it can read that only once. */
 List *
 kafka_calls_topics(List *calls)

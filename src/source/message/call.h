@@ -29,7 +29,6 @@ typedef struct KafkaCall
 
 extern KafkaCall *kafka_call_create(char *server, List *options);
 extern KafkaCall *kafka_call_of_entry(Query *level, int rtindex);
-extern List *kafka_calls_of_query(Query *query);
 extern List *kafka_calls_topics(List *calls);
 extern bool kafka_call_takes(const KafkaCall *call, int32 partition);
 extern int64 kafka_parse_start(const char *name, const char *value);

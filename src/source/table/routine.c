@@ -56,6 +56,12 @@ plan_flow(FlowPlan *plan, const SourcePlan *source, const Dataset *dataset)
 	}
 }
 
+static void
+drop_readers(const Flow *flow)
+{
+	readers_set(flow->dataset_id, flow->id, InvalidOid, NIL);
+}
+
 /* Also rewinds, since reading changes the cursors only in memory. */
 static void
 open_cursors(SourceScan *scan)
@@ -84,7 +90,7 @@ advance(SourceScan *scan, bool has_run)
 	if (has_run)
 		cursors_advance(scan->run->cursors);
 	else
-		cursors_rest(scan->run->cursors);
+		cursors_advance_idle(scan->run->cursors);
 }
 
 /* The table's id among the captured ones.  Unlike its name or OID, that outlasts renames and
@@ -187,11 +193,13 @@ list_inputs(const Flow *flow)
 		char *name = relation_name(relid);
 
 		if (reader != NULL && (reader->needs & NEED_CHANGES))
-			*input = (SourceInput){name, "changes", psprintf("CHANGES(%s)", name)};
+			*input = (SourceInput){name, .is_stream = true, .kind = "changes",
+								   .spelling = psprintf("CHANGES(%s)", name)};
 		else if (reader != NULL && (reader->needs & NEED_INSERTS))
-			*input = (SourceInput){name, "stream", psprintf("STREAM(%s)", name)};
+			*input = (SourceInput){name, .is_stream = true, .kind = "stream",
+								   .spelling = psprintf("STREAM(%s)", name)};
 		else
-			*input = (SourceInput){name, "table", name, .is_plain = true};
+			*input = (SourceInput){name, .kind = "table", .spelling = name, .is_plain = true};
 		inputs = lappend(inputs, input);
 	}
 	return inputs;
@@ -200,6 +208,7 @@ list_inputs(const Flow *flow)
 const SourceRoutine table_source = {
 	.name = "table",
 	.plan = plan_flow,
+	.drop = drop_readers,
 	.begin = open_cursors,
 	.has_news = has_news,
 	.read = table_source_read,
