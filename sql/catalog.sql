@@ -13,6 +13,11 @@ SELECT dlt.drop('catalog_copy');
 ROLLBACK;
 
 BEGIN;
+ALTER TABLE dlt_internal.flow RENAME input_names TO other_names;
+SELECT dlt.drop('catalog_copy');
+ROLLBACK;
+
+BEGIN;
 ALTER TABLE dlt_internal.event ALTER serial DROP NOT NULL;
 SELECT dlt.drop('catalog_copy');
 ROLLBACK;

@@ -43,7 +43,8 @@ static const struct
 static bool
 column_matches(const CatalogColumn *column, Form_pg_attribute attribute)
 {
-	if (column->is_nullable == attribute->attnotnull)
+	if (strcmp(column->name, NameStr(attribute->attname)) != 0 ||
+		column->is_nullable == attribute->attnotnull)
 		return false;
 	if (column->type == COLUMN_CUSTOM)
 		return column->size == column->codec->member_size &&
@@ -68,33 +69,41 @@ report_mismatch(const CatalogTable *table, const char *detail)
 }
 
 /*
- * Raise an error unless the description fits the real table.
+ * Raise an error unless the description fits the real table, whose descriptor is the relcache's.
  *
- * Each scan comes here once.  It compares the types every time, which is cheap and needs no
- * invalidation, and the names only the first time that this process meets the relation.
+ * The relcache keeps a descriptor for as long as the table's columns stay the same.  So we hold a
+ * reference to the one that has passed, as the type cache does, and it need not be checked again.
  */
 void
-column_check_all(CatalogTable *table, Oid relid, TupleDesc desc)
+column_check_all(CatalogTable *table, TupleDesc desc)
 {
 	bool may_differ = table->is_read_by_any_version && desc->natts <= MAX_CATALOG_COLUMNS;
 
-	Assert(table->column_count <= MAX_CATALOG_COLUMNS);
+	if (desc == table->checked_desc)
+		return;
+	Assert(table->column_count <= MAX_CATALOG_COLUMNS && desc->tdrefcount > 0);
 	if (desc->natts != table->column_count && (!may_differ || extension_is_current()))
 		report_mismatch(
 			table, psprintf("It has %d columns instead of %d.", desc->natts, table->column_count));
 	for (int i = 0; i < Min(desc->natts, table->column_count); i++)
 	{
-		const CatalogColumn *column = &table->columns[i];
-		Form_pg_attribute attribute = TupleDescAttr(desc, i);
-
-		if (!column_matches(column, attribute) ||
-			(relid != table->checked_relid &&
-			 strcmp(NameStr(attribute->attname), column->name) != 0))
-			report_mismatch(
-				table,
-				psprintf("Column \"%s\" differs in its place, type or nullability.", column->name));
+		if (!column_matches(&table->columns[i], TupleDescAttr(desc, i)))
+			report_mismatch(table,
+							psprintf("Column \"%s\" differs in its place, type or nullability.",
+									 table->columns[i].name));
 	}
-	table->checked_relid = relid;
+
+	/* Another version's table has passed only for reading. */
+	if (desc->natts != table->column_count)
+		return;
+	if (table->checked_desc != NULL)
+	{
+		table->checked_desc->tdrefcount--;
+		if (table->checked_desc->tdrefcount == 0)
+			FreeTupleDesc(table->checked_desc);
+	}
+	table->checked_desc = desc;
+	desc->tdrefcount++;
 }
 
 /* The elements of a bigint[], or with 0 none.  The result is never NULL, so it can be enlarged. */

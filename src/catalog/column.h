@@ -63,12 +63,12 @@ typedef struct CatalogTable
 	const CatalogColumn *columns;
 	int column_count;
 	bool is_read_by_any_version; /* later versions only add columns at its end */
-	Oid checked_relid;			 /* the relation whose column names were last found to match */
+	TupleDesc checked_desc;		 /* the last that was found to match, or NULL */
 } CatalogTable;
 
 #define ROWS_OF(type, columns) sizeof(type), columns, lengthof(columns)
 
-extern void column_check_all(CatalogTable *table, Oid relid, TupleDesc desc);
+extern void column_check_all(CatalogTable *table, TupleDesc desc);
 extern void column_load(const CatalogColumn *column, Datum value, bool is_null, void *row);
 extern Datum column_store(const CatalogColumn *column, const void *row, bool *is_null);
 

@@ -15,11 +15,13 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/indexing.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/table.h"
@@ -30,9 +32,9 @@
 #include "util/sequence.h"
 
 static Oid
-catalog_relation(const char *name)
+catalog_relation(const char *name, Oid schema)
 {
-	Oid relid = internal_relation(name);
+	Oid relid = get_relname_relid(name, schema);
 
 	if (!OidIsValid(relid))
 	{
@@ -47,10 +49,13 @@ catalog_relation(const char *name)
 void
 catalog_open(CatalogScan *scan, CatalogTable *table, const char *index)
 {
+	Oid schema = get_namespace_oid(INTERNAL_SCHEMA, true);
+
 	memset(scan, 0, offsetof(CatalogScan, values));
 	scan->table = table;
-	scan->heap = table_open(catalog_relation(table->name), AccessShareLock);
-	scan->index = index_open(catalog_relation(index ? index : table->index), AccessShareLock);
+	scan->heap = table_open(catalog_relation(table->name, schema), AccessShareLock);
+	scan->index =
+		index_open(catalog_relation(index ? index : table->index, schema), AccessShareLock);
 }
 
 /* Scan the rows whose key starts with this id and then, unless it is NULL, with this name. */
@@ -142,14 +147,6 @@ skip_older_versions(CatalogScan *scan)
 }
 
 static void
-check_columns(CatalogScan *scan)
-{
-	if (!scan->is_checked)
-		column_check_all(scan->table, RelationGetRelid(scan->heap), RelationGetDescr(scan->heap));
-	scan->is_checked = true;
-}
-
-static void
 read_into(const CatalogScan *scan, void *row)
 {
 	const CatalogTable *table = scan->table;
@@ -183,7 +180,7 @@ catalog_next(CatalogScan *scan, void *row)
 		return false;
 	if (!scan->table->is_read_by_any_version)
 		extension_check_version(ERROR);
-	check_columns(scan);
+	column_check_all(scan->table, RelationGetDescr(scan->heap));
 	heap_deform_tuple(scan->tuple, desc, scan->values, scan->nulls);
 
 	/* An earlier version's table may lack the last columns. */
@@ -253,7 +250,7 @@ form_tuple(CatalogScan *scan, const void *row)
 	bool nulls[MAX_CATALOG_COLUMNS];
 
 	prepare_to_write(scan);
-	check_columns(scan);
+	column_check_all(scan->table, RelationGetDescr(scan->heap));
 	for (int i = 0; i < scan->table->column_count; i++)
 		values[i] = column_store(&scan->table->columns[i], row, &nulls[i]);
 	return heap_form_tuple(RelationGetDescr(scan->heap), values, nulls);
@@ -396,7 +393,7 @@ open_at_key(CatalogScan *scan, CatalogTable *table, const void *row)
 
 	/* The index's column numbers lead into the description, so that has to be checked first. */
 	extension_check_version(ERROR);
-	check_columns(scan);
+	column_check_all(scan->table, RelationGetDescr(scan->heap));
 	while (!has_whole_key(scan))
 	{
 		bool is_null;
@@ -433,5 +430,5 @@ catalog_remove(CatalogTable *table, const void *row)
 int64
 catalog_next_id(const char *sequence)
 {
-	return sequence_take(catalog_relation(sequence), 1);
+	return sequence_take(catalog_relation(sequence, get_namespace_oid(INTERNAL_SCHEMA, true)), 1);
 }

@@ -21,7 +21,6 @@ typedef struct CatalogScan
 	bool is_backward;
 	bool finds_one;	 /* at most one row is wanted; it is searched for backward */
 	int descends_by; /* a column, counted from 1; or 0 */
-	bool is_checked; /* the table has been compared with its description */
 	bool has_written;
 
 	/* The current row.  catalog_open() does not zero the arrays. */
