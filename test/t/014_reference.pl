@@ -1,4 +1,4 @@
-# The reference agrees with the catalog.
+# The reference agrees with the catalog, and the manual's links lead somewhere.
 #
 # A function's entry is a heading with its name, a block with its signature, and a table with a row
 # for each argument.  A view's entry is a heading with its name, and a table of columns and types.
@@ -6,6 +6,7 @@ use strict;
 use warnings;
 
 use Dlt::Node;
+use File::Basename qw(dirname);
 use File::Spec;
 use FindBin;
 use PostgreSQL::Test::Utils;
@@ -105,8 +106,42 @@ sub check_settings
 	return;
 }
 
+sub prose_of
+{
+	my ($path) = @_;
+
+	return slurp_file($path) =~ s/^ *```.*?^ *```$//msgr;
+}
+
+# Whether a page has a heading to which GitHub gives this anchor.
+sub has_anchor
+{
+	my ($path, $anchor) = @_;
+
+	return scalar grep { (lc($_) =~ s/[^\w -]//gr =~ tr/ /-/r) eq $anchor } prose_of($path) =~ /^#+ (.+)$/mg;
+}
+
+sub check_links
+{
+	my @broken;
+
+	for my $page (glob "'$root/*.md' '$root/docs/*.md' '$root/test/harness/*.md'")
+	{
+		for my $link (grep { !/^\w+:/ } prose_of($page) =~ /\][(]([^()\s]+)[)]/g)
+		{
+			my ($file, $anchor) = split /#/, $link;
+			my $path = $file eq '' ? $page : dirname($page) . "/$file";
+
+			push @broken, "$page: $link" if !-e $path || (defined $anchor && !has_anchor($path, $anchor));
+		}
+	}
+	is(join("\n", @broken), '', 'each link leads to a file and a heading');
+	return;
+}
+
 check_functions();
 check_views();
 check_settings();
+check_links();
 
 done_testing();
