@@ -30,7 +30,7 @@ CREATE VIEW cities AS SELECT city FROM totals
 $$::text AS script;
 CREATE FUNCTION dep_raw.deploy(old text DEFAULT '', new text DEFAULT '', dry_run boolean DEFAULT false)
     RETURNS TABLE (dataset text, action text, reason text) LANGUAGE sql AS $$
-    SELECT d.dataset, d.action, d.reason FROM dep_raw.scripts,
+    SELECT d.* FROM dep_raw.scripts,
         dlt.deploy(replace(script, old, new), schema => 'dep', dry_run => dry_run,
                    variables => '{"source": "dep_raw.events", "nowhere": "it''s"}') d ORDER BY 1 $$;
 

@@ -12,7 +12,7 @@ INSERT INTO east VALUES (1, 10, 1), (2, 20, 1), (1, 11, 2);
 INSERT INTO west VALUES (7, 70, 1);
 CREATE FUNCTION deploy(script text, x text DEFAULT '', reset text[] DEFAULT NULL)
     RETURNS TABLE (dataset text, action text, reason text) LANGUAGE sql AS $$
-    SELECT dataset, action, reason FROM dlt.deploy(script, variables => jsonb_build_object('x', x), reset => reset)
+    SELECT * FROM dlt.deploy(script, variables => jsonb_build_object('x', x), reset => reset)
     WHERE action <> 'orphan' $$;
 
 -- A column is retyped under ordinary views.  What does not read it is left alone.

@@ -137,6 +137,7 @@ INSERT INTO test.cases (statement) SELECT btrim(line) FROM string_to_table(repla
     dlt.seek('$', 'earliest')
     dlt.deploy('CREATE MATERIALIZED VIEW $ AS SELECT 1 AS id')
     dlt.deploy('CREATE STREAMING TABLE $', dry_run => true)
+    dlt_internal.deploy('CREATE MATERIALIZED VIEW $ AS SELECT 1 AS id')
     dlt.deploy('CREATE FLOW f AS INSERT ONCE INTO $ BY NAME SELECT 1 AS id')
     dlt.diff('CREATE STREAMING TABLE $') WHERE status <> 'unknown'
     dlt.explain('$')

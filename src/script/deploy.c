@@ -53,6 +53,7 @@ put_row(const Deployment *self, const char *name, ItemChange change)
 					  BoolGetDatum(change.rebuilds)};
 	bool nulls[] = {false, false, change.reason == NULL, change.changed == NIL, false};
 
+	/* dlt.deploy has only the first three of these columns, and dlt_internal.deploy has all. */
 	tuplestore_putvalues(self->result->setResult, self->result->setDesc, values, nulls);
 }
 

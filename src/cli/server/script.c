@@ -165,7 +165,7 @@ script_deploy(const Site *site, const Array *datasets, const Array *resets, cons
 	array_add(&arguments, allows_loss ? "true" : "false");
 	return send_script(make_script(site, datasets, false),
 					   "SELECT *, pg_catalog.array_to_string(changed, ', ') AS changed_text"
-					   " FROM dlt.deploy($1, variables => $2,"
+					   " FROM dlt_internal.deploy($1, variables => $2,"
 					   " reset => ARRAY(SELECT pg_catalog.json_array_elements_text($3)),"
 					   " keep_rows => ARRAY(SELECT pg_catalog.json_array_elements_text($4)),"
 					   " allow_loss => $5) WHERE action <> 'orphan'",
