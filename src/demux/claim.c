@@ -51,7 +51,7 @@ claim_adopt(Sink *sink)
 	}
 }
 
-/* Has it been defined, resumed or promoted since its last refresh? */
+/* Has the sink been defined, resumed or promoted since its last refresh? */
 bool
 claim_is_due(const Sink *sink)
 {
@@ -59,7 +59,7 @@ claim_is_due(const Sink *sink)
 								sink_get_home(sink->dataset_id).timeline != this_home().timeline);
 }
 
-/* Why it must send nothing, with the way on; or NULL. */
+/* Return why the sink must send nothing and how to resume it, or NULL if it may send. */
 char *
 claim_why_stopped(const Dataset *dataset, const Sink *sink)
 {
@@ -76,7 +76,7 @@ claim_why_stopped(const Dataset *dataset, const Sink *sink)
 					dataset->name, cause);
 }
 
-/* Call before the topics are read.  Then sink->takes_over tells whether the claim is new. */
+/* Make a new claim if one is due, and set sink->takes_over.  Call before the topics are read. */
 void
 claim_prepare(Sink *sink)
 {

@@ -1,7 +1,7 @@
 /*
  * The topics of a sink, during a refresh.
  *
- * Most topics are in step with their sink's position.  One that is new or in trouble has a position
+ * Most topics are in step with their sink's position.  One that is new or has failed has a position
  * of its own, from which it catches up.  An entry that cannot be sent is held: its topic goes on
  * without it, which is safe because no other entry of its key exists.
  */
@@ -22,13 +22,13 @@ static void
 add(Destinations *self, char *topic, char *store, bool with_shared)
 {
 	self->all[self->count++] =
-		(Destination){.outlet.topic = topic, .store = store, .with_shared = with_shared};
+		(Destination){.remote.topic = topic, .store = store, .with_shared = with_shared};
 }
 
 static int
 compare_topics(const ListCell *a, const ListCell *b)
 {
-	return strcmp(((Outlet *) lfirst(a))->topic, ((Outlet *) lfirst(b))->topic);
+	return strcmp(((RemoteTopic *) lfirst(a))->topic, ((RemoteTopic *) lfirst(b))->topic);
 }
 
 static List *
@@ -40,23 +40,23 @@ in_order_of_topics(Destinations *self)
 	for (int i = 1; i < self->count; i++)
 	{
 		if (compare_topics(list_nth_cell(sorted, i - 1), list_nth_cell(sorted, i)) == 0)
-			self->repeated = ((Outlet *) list_nth(sorted, i))->topic;
+			self->repeated = ((RemoteTopic *) list_nth(sorted, i))->topic;
 	}
 	return sorted;
 }
 
-/* stored is NULL for a new topic. */
+/* Set a destination from what the last refresh stored, which is NULL for a new topic. */
 static void
 take_stored(Destination *destination, const Sink *sink, SinkTopic *stored)
 {
-	Outlet *outlet = &destination->outlet;
+	RemoteTopic *remote = &destination->remote;
 
 	destination->is_new = stored == NULL;
 	if (destination->is_new)
 	{
 		stored = palloc0(sizeof(SinkTopic));
 		stored->dataset_id = sink->dataset_id;
-		stored->topic = outlet->topic;
+		stored->topic = remote->topic;
 	}
 	destination->stored = stored;
 	destination->position = stored->position == IN_STEP ? sink->position : stored->position;
@@ -67,16 +67,19 @@ take_stored(Destination *destination, const Sink *sink, SinkTopic *stored)
 	destination->server_start = stored->server_start;
 	destination->other_records = list_copy(stored->other_records);
 
-	outlet->had_trouble = stored->position != IN_STEP && stored->error != NULL;
-	outlet->partitions = stored->partitions;
-	outlet->ends = palloc(sizeof(int64) * stored->partitions);
+	remote->had_error = stored->position != IN_STEP && stored->error != NULL;
+	remote->partitions = stored->partitions;
+	remote->ends = palloc(sizeof(int64) * stored->partitions);
 	for (int i = 0; i < stored->partitions; i++)
-		outlet->ends[i] = stored->ends[i];
-	outlet->stamp = stored->stamp;
-	outlet->max_bytes = stored->max_bytes;
+		remote->ends[i] = stored->ends[i];
+	remote->stamp = stored->stamp;
+	remote->max_bytes = stored->max_bytes;
 }
 
-/* The source is a feed, or the sink itself.  Without a snapshot, the latest stores are taken. */
+/*
+ * List a sink's topics, with their stored state.  The source is a feed, or the sink itself.
+ * Without a snapshot, the latest stores are taken.
+ */
 Destinations *
 destinations_list(const Dataset *dataset, const Dataset *source, const Sink *sink,
 				  Snapshot snapshot)
@@ -105,7 +108,7 @@ destinations_list(const Dataset *dataset, const Dataset *source, const Sink *sin
 		for (; found == NULL && next < list_length(stored); next++)
 		{
 			SinkTopic *topic = list_nth(stored, next);
-			int order = strcmp(topic->topic, destination->outlet.topic);
+			int order = strcmp(topic->topic, destination->remote.topic);
 
 			if (order > 0)
 				break;
@@ -156,7 +159,7 @@ destinations_served(const Destinations *self)
 	return served;
 }
 
-/* Have it sent all its entries. */
+/* Have the topic sent all its entries again. */
 void
 destination_start_over(Destination *destination)
 {
@@ -211,26 +214,26 @@ destination_has_other_record(const Destination *destination, const char *record)
 	return list_member_int(destination->other_records, record_checksum(utf8, (int) strlen(utf8)));
 }
 
-/* Why it lacks entries at the end of this refresh, or NULL. */
+/* Return why the topic lacks entries at the end of this refresh, or NULL. */
 const char *
 destination_error(const Destination *destination)
 {
 	if (destination->is_left_out)
 		return destination->stored->error;
-	return destination->outlet.trouble ? destination->outlet.trouble : destination->why_held;
+	return destination->remote.error ? destination->remote.error : destination->why_held;
 }
 
 static SinkTopic
 state_to_store(const Destination *destination, const Sink *sink)
 {
-	const Outlet *outlet = &destination->outlet;
+	const RemoteTopic *remote = &destination->remote;
 	SinkTopic state = *destination->stored;
 
 	/* Any message may have been lost, so the next try must find all that this one found. */
-	if (outlet->trouble != NULL)
+	if (remote->error != NULL)
 	{
 		state.position = destination->safe_position;
-		state.error = outlet->trouble;
+		state.error = remote->error;
 		state.is_doubtful |= destination->is_doubtful || destination->is_read_whole;
 		return state;
 	}
@@ -240,17 +243,20 @@ state_to_store(const Destination *destination, const Sink *sink)
 	state.error = destination->why_held;
 	state.is_doubtful = destination->is_doubtful;
 	state.reset_seq = destination->reset_seq;
-	state.partitions = outlet->partitions;
-	state.ends = outlet->ends;
+	state.partitions = remote->partitions;
+	state.ends = remote->ends;
 	state.start_sum = destination->start_sum;
-	state.stamp = outlet->stamp;
+	state.stamp = remote->stamp;
 	state.server_start = destination->server_start;
-	state.max_bytes = outlet->max_bytes;
+	state.max_bytes = remote->max_bytes;
 	state.other_records = destination->other_records;
 	return state;
 }
 
-/* Call once the producer has been flushed.  Returns the destinations that have a new error. */
+/*
+ * Store the topics' state, once the producer has been flushed.  Returns the destinations that have
+ * a new error.
+ */
 List *
 destinations_save(const Destinations *self, const Sink *sink)
 {

@@ -10,7 +10,7 @@
 #include "catalog/sink.h"
 #include "catalog/sink_topic.h"
 #include "format/value/wire.h"
-#include "kafka/outlet.h"
+#include "kafka/remote_topic.h"
 
 /* So many held entries are listed for a topic.  A full list may be incomplete. */
 #define MAX_HELD 100
@@ -18,23 +18,23 @@
 /* A topic, and whose entries it gets. */
 typedef struct Destination
 {
-	Outlet outlet; /* first, so that a list of outlets is one of destinations too */
-	char *store;   /* or NULL */
+	RemoteTopic remote; /* first, so that a Destination can be passed as a RemoteTopic */
+	char *store;		/* or NULL */
 	bool with_shared;
 	const SinkTopic *stored; /* as the last refresh left it */
 	bool is_new;			 /* nothing was stored */
-	bool is_left_out;		 /* its trouble is not looked into this time */
+	bool is_left_out;		 /* it has failed, and is not tried in this refresh */
 
 	int64 position;		 /* it has been sent its entries up to here, but for the held ones */
 	int64 safe_position; /* the same, if no message of this refresh arrives */
 	int held_count;
 	int64 *held;
-	char *why_held; /* for the first */
-	bool is_doubtful;
-	int64 reset_seq;
+	char *why_held;	  /* for the first */
+	bool is_doubtful; /* it is to be read back whole */
+	int64 reset_seq;  /* of the resets that are to end its refill, or 0 */
 
 	/* What inspect_topics() has found out about the topic. */
-	int64 start_sum;
+	int64 start_sum; /* of its partitions' first offsets */
 	TimestampTz server_start;
 	int64 *read_from;	/* for each partition; NULL if there is nothing to read back */
 	bool is_read_whole; /* else only from its known ends */
@@ -59,7 +59,7 @@ typedef struct Destinations
 static inline bool
 destination_is_served(const Destination *destination)
 {
-	return !destination->is_left_out && destination->outlet.trouble == NULL;
+	return !destination->is_left_out && destination->remote.error == NULL;
 }
 
 extern Destinations *destinations_list(const Dataset *dataset, const Dataset *source,

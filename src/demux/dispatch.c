@@ -2,7 +2,7 @@
  * Sending each of a sink's topics the entries that it lacks.
  *
  * The held entries are tried first.  Then one pass over the new entries serves all the topics that
- * are in step, and each of the others catches up in a pass of its own.  Those that had trouble come
+ * are in step, and each of the others catches up in a pass of its own.  Those that last failed come
  * last, so that nobody's messages wait behind theirs.
  */
 #include "postgres.h"
@@ -30,7 +30,7 @@ typedef struct Dispatch
 	Publisher *publisher;
 	Sender *sender;
 	int64 most; /* messages */
-	bool is_careful;
+	bool isolates_errors;
 
 	Pass pass;
 	int64 start;	   /* the sink's position before the changes */
@@ -43,11 +43,13 @@ typedef struct Dispatch
 static bool
 is_in_step(const Dispatch *self, const Destination *destination)
 {
-	return destination->position == self->start && !destination->outlet.had_trouble &&
+	return destination->position == self->start && !destination->remote.had_error &&
 		   destination_is_served(destination);
 }
 
-/* Is it left to the pass over held entries to send this one?  Else a later pass or a repair does.
+/*
+ * Must the pass over held entries send this entry to this topic?  Not if a later pass or a repair
+ * will.
  */
 static bool
 awaits_held(const Destination *destination, int64 seq)
@@ -68,7 +70,10 @@ awaits_held(const Destination *destination, int64 seq)
 static void
 offer(const Dispatch *self, Destination *destination, int64 seq)
 {
-	if (self->pass == PASS_HELD ? awaits_held(destination, seq) : is_in_step(self, destination))
+	bool is_due =
+		self->pass == PASS_HELD ? awaits_held(destination, seq) : is_in_step(self, destination);
+
+	if (is_due)
 		sender_send(self->sender, destination);
 }
 
@@ -90,7 +95,8 @@ send_entry(TupleTableSlot *entry, void *arg)
 	bool is_loaded = sender_load(self->sender, entry);
 	int64 seq = DatumGetInt64(entry->tts_values[ENTRY_SEQ]);
 
-	publisher->tally->rows_in += self->pass != PASS_HELD;
+	if (self->pass != PASS_HELD)
+		publisher->tally->rows_in++;
 	if (self->pass == PASS_CHANGES)
 		publisher->sink->position = seq;
 	if (!is_loaded)
@@ -126,20 +132,23 @@ read_range(void *arg)
 								  self->publisher->snapshot, (RowSink){send_entry, self});
 }
 
-/* Send self->range.  At the first entry that cannot be encoded, go on from there with care. */
+/*
+ * Send self->range.  At the first entry that cannot be encoded, go on from there with a
+ * subtransaction for each value.
+ */
 static void
 send_range(Dispatch *self)
 {
-	if (!self->is_careful)
+	if (!self->isolates_errors)
 	{
 		ErrorData *error = attempt(read_range, self);
 		int64 seq;
 
 		if (error == NULL)
 			return;
-		if (!sender_take_care(self->sender, &seq))
+		if (!sender_isolate_errors(self->sender, &seq))
 			ReThrowError(error);
-		self->is_careful = true;
+		self->isolates_errors = true;
 		self->range.after = seq - 1;
 		self->publisher->tally->rows_in--;
 	}
@@ -152,7 +161,10 @@ compare_seqs(const void *a, const void *b)
 	return (*(const int64 *) a > *(const int64 *) b) - (*(const int64 *) a < *(const int64 *) b);
 }
 
-/* A held entry that has since been replaced is not found, and is thus forgotten. */
+/*
+ * Try again the entries that were held back.  One that has since been replaced is not found, and is
+ * thus forgotten.
+ */
 static void
 send_held(Dispatch *self, List *served)
 {
@@ -175,8 +187,8 @@ send_held(Dispatch *self, List *served)
 	count = qunique(seqs, count, sizeof(int64), compare_seqs);
 
 	self->pass = PASS_HELD;
-	self->is_careful = true;
-	(void) sender_take_care(self->sender, NULL);
+	self->isolates_errors = true;
+	(void) sender_isolate_errors(self->sender, NULL);
 	feed_table_read_some(publisher->source->relid, seqs, (int) count, publisher->snapshot,
 						 (RowSink){send_entry, self});
 
@@ -197,7 +209,9 @@ has_room(const Dispatch *self)
 	return tally->inserted + tally->deleted < self->most;
 }
 
-/* Any entry could be a shared one, so a batch is read in steps that are sure to stay near its size.
+/*
+ * Send the entries beyond the sink's position to the topics that are in step.  Any entry could be a
+ * shared one, which makes many messages, so they are read in steps that keep a batch near its size.
  */
 static void
 send_changes(Dispatch *self, List *served)
@@ -225,9 +239,12 @@ send_changes(Dispatch *self, List *served)
 	publisher->tally->has_more |= sink->position < publisher->last_seq;
 }
 
-/* For the destinations that had trouble, or for the others. */
+/*
+ * Bring each topic that is behind up to the sink's position: those that failed in the last refresh,
+ * or the others.
+ */
 static void
-catch_up(Dispatch *self, List *served, bool had_trouble)
+catch_up(Dispatch *self, List *served, bool had_error)
 {
 	const Publisher *publisher = self->publisher;
 	int64 position = publisher->sink->position;
@@ -235,7 +252,7 @@ catch_up(Dispatch *self, List *served, bool had_trouble)
 	self->pass = PASS_CATCH_UP;
 	foreach_ptr(Destination, destination, served)
 	{
-		if (destination->outlet.had_trouble != had_trouble || destination->position >= position ||
+		if (destination->remote.had_error != had_error || destination->position >= position ||
 			!destination_is_served(destination))
 			continue;
 		if (!has_room(self))
@@ -251,7 +268,7 @@ catch_up(Dispatch *self, List *served, bool had_trouble)
 	}
 }
 
-/* The routes; or NIL if some row of theirs may be yet to be sent. */
+/* Return the routes, or NIL if some row of theirs may be yet to be sent. */
 static List *
 routes_sent_whole(const Publisher *publisher)
 {
@@ -269,7 +286,10 @@ routes_sent_whole(const Publisher *publisher)
 	return routes;
 }
 
-/* A reset takes away the rows that a refill has not brought, so it waits until that is whole. */
+/*
+ * Send each route's reset to topics that have been refilled.  A reset takes away the rows that the
+ * refill has not brought, so nothing is sent until that is whole.
+ */
 static void
 send_resets(const Dispatch *self, List *destinations)
 {
@@ -313,7 +333,10 @@ end_refills(const Dispatch *self)
 		send_resets(self, refilled);
 }
 
-/* This moves the positions of the sink and its destinations, and flushes the producer. */
+/*
+ * Send all that is due, move the positions of the sink and its destinations, and flush the
+ * producer.
+ */
 void
 dispatch_entries(Publisher *publisher, Sender *sender)
 {

@@ -43,8 +43,8 @@ typedef struct Routing
 	Assembler *to_key; /* these two may be NULL, and leave it to the projection */
 	Assembler *to_value;
 	bool counts_changes; /* else it reads them only to restate their keys */
-	bool restates;
-	int64 storeless; /* rows that came with a null store */
+	bool restates;		 /* a changed key gets a new seq, even if it ends as it began */
+	int64 storeless;	 /* rows that came with a null store */
 } Routing;
 
 typedef struct StoreList
@@ -144,7 +144,10 @@ has_key_of(const TupleTableSlot *entry, const Flow *route)
 	return is_same;
 }
 
-/* What an earlier route of this name left is stated anew: as a delete, unless its row comes. */
+/*
+ * Retract an entry if it is of one of the routes.  A retired one, left by an earlier route of that
+ * name, is stated anew: as a delete, unless its row comes.
+ */
 static void
 withdraw_entry(FeedWriter *feed_writer, TupleTableSlot *entry, List *routes)
 {
@@ -161,14 +164,19 @@ withdraw_entry(FeedWriter *feed_writer, TupleTableSlot *entry, List *routes)
 	}
 }
 
-/* Have the present entries of these routes go. */
+/*
+ * Retract all present entries of the routes that were read whole, so that netting leaves the
+ * difference.
+ */
 static void
 withdraw(FeedWriter *feed_writer, Oid relid, List *routes)
 {
-	MemoryContext row_context =
-		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext row_context;
 
-	foreach_oid(leaf, routes != NIL ? feed_table_leaves(relid) : NIL)
+	if (routes == NIL)
+		return;
+	row_context = AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	foreach_oid(leaf, feed_table_leaves(relid))
 	{
 		Finder *finder = finder_open(feed_table_target(leaf), true);
 		MemoryContext previous = MemoryContextSwitchTo(row_context);
@@ -180,7 +188,7 @@ withdraw(FeedWriter *feed_writer, Oid relid, List *routes)
 	}
 }
 
-/* Why a route can never go by its source's changes, or NULL. */
+/* Return why a route must always read its source whole, or NULL if it can read the changes. */
 const char *
 route_why_whole(const ViewPlan *plan)
 {
@@ -191,7 +199,7 @@ route_why_whole(const ViewPlan *plan)
 			   plan->why_not_incremental;
 }
 
-/* Why the logs cannot tell what has changed, or NULL. */
+/* Return why an input must be read whole this time, or NULL if its change logs are complete. */
 static const char *
 why_start_afresh(const Dataset *dataset, const FeedInput *input, bool full_refresh)
 {
@@ -219,7 +227,7 @@ may_have_changed(const FeedInput *input)
 	return view_changes_by_itself(input->plan);
 }
 
-/* Values must read back the same in any store. */
+/* Act as the dataset's owner, with output styles that read back the same in any store. */
 static void
 enter_flow(const Dataset *dataset, const Flow *flow, SavedRole *saved)
 {
@@ -227,6 +235,7 @@ enter_flow(const Dataset *dataset, const Flow *flow, SavedRole *saved)
 	guc_use_portable_styles();
 }
 
+/* Give the feed writer a route's changes, or all its present rows. */
 static void
 read_route(Routing *self, const FeedInput *route, bool is_whole, Tally *tally)
 {
@@ -266,7 +275,7 @@ add_store(TupleTableSlot *row, void *arg)
 	MemoryContextSwitchTo(previous);
 }
 
-/* Returns whether any opened or closed. */
+/* Run the query for the list of stores, save the list, and return whether any opened or closed. */
 static bool
 read_stores(const Dataset *dataset, const FeedInput *input)
 {
@@ -279,7 +288,11 @@ read_stores(const Dataset *dataset, const FeedInput *input)
 	return store_list_set(dataset->id, listing.stores) > 0;
 }
 
-/* What was read is right for this snapshot, but the log may be unable to take it on from there. */
+/*
+ * Save the signature of an input that was read whole.  If a log's reader is newer than the
+ * snapshot, the log cannot go on from this state, so none is saved and the next refresh reads it
+ * whole again.
+ */
 static void
 note_read_whole(const Dataset *dataset, const FeedInput *input)
 {
@@ -287,7 +300,10 @@ note_read_whole(const Dataset *dataset, const FeedInput *input)
 	char *signature = input->plan->signature;
 
 	foreach_ptr(Cursor, cursor, input->cursors)
-		signature = cursor_is_newer_than_snapshot(cursor) ? NULL : signature;
+	{
+		if (cursor_is_newer_than_snapshot(cursor))
+			signature = NULL;
+	}
 	if (string_equal(flow->signature, signature))
 		return;
 	flow->signature = signature;
@@ -322,8 +338,7 @@ take_input(Routing *routing, Dataset *dataset, const FeedInput *input, bool full
 		if (routing->feed_writer == NULL)
 			routing->feed_writer = feed_writer_begin(dataset, tally);
 
-		/* A refresh that then failed may have sent any state that a key has been in since the last.
-		 */
+		/* A sink may have sent any state of a changed key in a refresh that then failed. */
 		routing->restates = dataset->kind == DATASET_SINK && route_why_whole(input->plan) == NULL;
 		read_route(routing, input, why != NULL, tally);
 		outcome->has_changes = true;
@@ -342,7 +357,10 @@ take_input(Routing *routing, Dataset *dataset, const FeedInput *input, bool full
 		outcome->reason = psprintf("route %s was read whole: %s", input->flow->name, why);
 }
 
-/* The caller holds the dataset's lock, and then advances the cursors. */
+/*
+ * Bring the entries of a feed or an outbox up to date.  The caller holds the dataset's lock, and
+ * then advances the cursors.
+ */
 void
 feed_refresh(const Update *update, Dataset *dataset, List *inputs, bool full_refresh, Tally *tally)
 {
@@ -363,17 +381,21 @@ feed_refresh(const Update *update, Dataset *dataset, List *inputs, bool full_ref
 		feed_writer_end(routing.feed_writer);
 		role_leave(&saved);
 	}
-	if ((tally->dropped = routing.storeless) > 0)
+	tally->dropped = routing.storeless;
+	if (routing.storeless > 0)
 		event_warn(update, dataset, "no store",
 				   psprintf("rows that go to nobody, since their store is null: " INT64_FORMAT,
 							routing.storeless),
 				   NULL, "Give them a store, or route them as shared.");
 	if (!outcome.has_changes)
 		return;
-	tally->reason = outcome.reason			? outcome.reason :
-					outcome.has_read_stores ? "the list of stores was read whole" :
-											  NULL;
-	tally->method = tally->reason == NULL								? METHOD_INCREMENTAL :
-					list_length(outcome.whole_routes) == outcome.routes ? METHOD_FULL :
-																		  METHOD_PARTIAL;
+	tally->reason = outcome.reason;
+	if (tally->reason == NULL && outcome.has_read_stores)
+		tally->reason = "the list of stores was read whole";
+	if (tally->reason == NULL)
+		tally->method = METHOD_INCREMENTAL;
+	else if (list_length(outcome.whole_routes) == outcome.routes)
+		tally->method = METHOD_FULL;
+	else
+		tally->method = METHOD_PARTIAL;
 }

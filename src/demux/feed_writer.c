@@ -28,7 +28,7 @@
 enum
 {
 	SORT_WEIGHT = ENTRY_SEQ,
-	SORT_PLACE, /* the partition, and below it the key's hash */
+	SORT_BUCKET, /* the partition in its high bits, and then the key's hash */
 	SORT_VALUE_HASH,
 	SORT_COLUMNS
 };
@@ -63,8 +63,8 @@ struct FeedWriter
 	/* While the sorted rows are read. */
 	int64 next_delete;
 	int64 next_upsert;
-	MemoryContext place_context;
-	int64 place;
+	MemoryContext bucket_context;
+	int64 bucket;
 	List *pending;
 	MemoryContext leaf_context;
 	Writer *writer; /* NULL until a leaf is open */
@@ -80,7 +80,7 @@ feed_writer_begin(const Dataset *dataset, Tally *tally)
 	TupleDesc desc =
 		columns_extend(feed_table_target(dataset->relid)->desc, SORT_COLUMNS - ENTRY_COLUMNS);
 
-	TupleDescInitEntry(desc, SORT_PLACE + 1, NULL, INT8OID, -1, 0);
+	TupleDescInitEntry(desc, SORT_BUCKET + 1, NULL, INT8OID, -1, 0);
 	TupleDescInitEntry(desc, SORT_VALUE_HASH + 1, NULL, INT8OID, -1, 0);
 	*self = (FeedWriter){dataset, tally, table_open(dataset->relid, RowExclusiveLock)};
 	self->leaves = list_make1_oid(dataset->relid);
@@ -98,7 +98,7 @@ feed_writer_begin(const Dataset *dataset, Tally *tally)
 					errmsg("feed %s has lost a partition", dataset->name),
 					errhint("Drop the feed and define it again."));
 	}
-	self->sort = sorter_begin(desc, list_make2_int(SORT_PLACE, SORT_VALUE_HASH));
+	self->sort = sorter_begin(desc, list_make2_int(SORT_BUCKET, SORT_VALUE_HASH));
 	self->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	self->output = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	self->key = row_key_create(desc, row_first_columns(ENTRY_VALUE), MATCH_IMAGE);
@@ -134,7 +134,7 @@ feed_writer_put(FeedWriter *self, TupleTableSlot *row, int weight)
 	row_store(input, row, ENTRY_SEQ);
 	memset(input->tts_isnull + SORT_WEIGHT, false, sizeof(bool) * (SORT_COLUMNS - SORT_WEIGHT));
 	values[SORT_WEIGHT] = Int64GetDatum(weight);
-	values[SORT_PLACE] = UInt64GetDatum(
+	values[SORT_BUCKET] = UInt64GetDatum(
 		(leaf_number(self, input) << PARTITION_SHIFT) |
 		(row_key_hash(self->key, values, input->tts_isnull) >> (64 - PARTITION_SHIFT)));
 	values[SORT_VALUE_HASH] = UInt64GetDatum(row_key_hash(self->value, values, input->tts_isnull));
@@ -163,7 +163,7 @@ refuse_duplicate(const FeedWriter *self, const TupleTableSlot *row)
 			errhint("Give keys that tell its rows apart."));
 }
 
-/* A delete if there is no row with a value. */
+/* Insert or update a key's entry, under a new seq.  Without a row, the entry is a delete. */
 static void
 write_entry(FeedWriter *self, TupleTableSlot *key, TupleTableSlot *row, bool is_stored)
 {
@@ -178,8 +178,9 @@ write_entry(FeedWriter *self, TupleTableSlot *key, TupleTableSlot *row, bool is_
 		writer_insert(self->writer, output);
 }
 
+/* Apply a key's netted rows to its stored entry.  At most one row may be left. */
 static void
-post(FeedWriter *self, const Pending *pending)
+write_key(FeedWriter *self, const Pending *pending)
 {
 	TupleTableSlot *row = NULL;
 	bool is_stored;
@@ -189,14 +190,18 @@ post(FeedWriter *self, const Pending *pending)
 	if (pending->rows == NIL && !pending->is_restated)
 		return;
 	is_stored = self->finder != NULL && finder_find_key(self->finder, pending->key);
-	count = was_live = is_stored && !self->finder->row->tts_isnull[ENTRY_VALUE];
+	was_live = is_stored && !self->finder->row->tts_isnull[ENTRY_VALUE];
+	count = was_live ? 1 : 0;
 	foreach_ptr(TupleTableSlot, unmatched, pending->rows)
 	{
 		count += weight_of(unmatched);
-		row = weight_of(unmatched) > 0 ? unmatched : row;
+		if (weight_of(unmatched) > 0)
+			row = unmatched;
 	}
 	if (count > 1)
 		refuse_duplicate(self, pending->key);
+
+	/* A key that is only restated keeps its stored value. */
 	if (count == 1 && row == NULL)
 		row = self->finder->row;
 	if (count == 1 || was_live || pending->is_restated)
@@ -207,14 +212,14 @@ post(FeedWriter *self, const Pending *pending)
 }
 
 static void
-end_place(FeedWriter *self)
+end_bucket(FeedWriter *self)
 {
-	MemoryContext previous = MemoryContextSwitchTo(self->place_context);
+	MemoryContext previous = MemoryContextSwitchTo(self->bucket_context);
 
 	foreach_ptr(Pending, pending, self->pending)
-		post(self, pending);
+		write_key(self, pending);
 	MemoryContextSwitchTo(previous);
-	MemoryContextReset(self->place_context);
+	MemoryContextReset(self->bucket_context);
 	self->pending = NIL;
 }
 
@@ -245,15 +250,23 @@ copy_row(TupleTableSlot *row)
 	return ExecCopySlot(MakeSingleTupleTableSlot(row->tts_tupleDescriptor, &TTSOpsVirtual), row);
 }
 
+/*
+ * Add a row's weight to the equal row of its key, and drop both if they cancel.  Several keys may
+ * share a bucket.
+ */
 static void
-net(FeedWriter *self, TupleTableSlot *row)
+net_row(FeedWriter *self, TupleTableSlot *row)
 {
 	Pending *found = NULL;
 	bool is_first;
 
 	foreach_ptr(Pending, pending, self->pending)
-		found = row_key_equal(self->key, pending->key, row) ? pending : found;
-	if ((is_first = found == NULL))
+	{
+		if (row_key_equal(self->key, pending->key, row))
+			found = pending;
+	}
+	is_first = found == NULL;
+	if (is_first)
 	{
 		found = palloc0(sizeof(Pending));
 		found->key = copy_row(row);
@@ -291,34 +304,35 @@ take_sorted(TupleTableSlot *row, void *arg)
 {
 	FeedWriter *self = arg;
 	MemoryContext previous;
-	int64 place;
+	int64 bucket;
 
 	slot_getallattrs(row);
-	place = DatumGetInt64(row->tts_values[SORT_PLACE]);
-	if (place != self->place)
-		end_place(self);
-	if (self->writer == NULL || place >> PARTITION_SHIFT != self->place >> PARTITION_SHIFT)
+	bucket = DatumGetInt64(row->tts_values[SORT_BUCKET]);
+	if (bucket != self->bucket)
+		end_bucket(self);
+	if (self->writer == NULL || bucket >> PARTITION_SHIFT != self->bucket >> PARTITION_SHIFT)
 	{
 		close_leaf(self);
-		open_leaf(self, (int) (place >> PARTITION_SHIFT));
+		open_leaf(self, (int) (bucket >> PARTITION_SHIFT));
 	}
-	self->place = place;
-	previous = MemoryContextSwitchTo(self->place_context);
-	net(self, row);
+	self->bucket = bucket;
+	previous = MemoryContextSwitchTo(self->bucket_context);
+	net_row(self, row);
 	MemoryContextSwitchTo(previous);
 }
 
+/* Sort and net the rows, and write the entries a partition at a time. */
 void
 feed_writer_end(FeedWriter *self)
 {
 	self->next_delete = numbering_take(self->dataset, self->departures + self->arrivals);
 	self->next_upsert = self->next_delete + self->departures;
-	self->place_context =
+	self->bucket_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt key", ALLOCSET_DEFAULT_SIZES);
 	self->leaf_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt leaf", ALLOCSET_DEFAULT_SIZES);
 	sorter_finish(self->sort, self->input->tts_tupleDescriptor, (RowSink){take_sorted, self});
-	end_place(self);
+	end_bucket(self);
 	close_leaf(self);
 	table_close(self->table, NoLock);
 }

@@ -26,15 +26,15 @@ create_by_asking(Publisher *self, List *missing)
 {
 	client_close(self->producer.client);
 	self->producer.client = producer_connect(self->server, CLIENT_BARE_PRODUCER);
-	foreach_ptr(Outlet, outlet, missing)
-		(void) client_topic(self->producer.client, outlet->topic);
+	foreach_ptr(RemoteTopic, remote, missing)
+		(void) client_topic(self->producer.client, remote->topic);
 	client_fetch_metadata(self->producer.client, false);
 }
 
 static void
 create_missing(Publisher *self)
 {
-	List *missing = watermarks_find_missing(self->producer.client, self->producer.outlets);
+	List *missing = watermarks_find_missing(self->producer.client, self->producer.remotes);
 	TopicConfig config = topics_config(self->sink);
 
 	if (missing == NIL)
@@ -50,12 +50,15 @@ create_missing(Publisher *self)
 		create_by_asking(self, missing);
 
 	/* A topic that has just been made is worth waiting for. */
-	foreach_ptr(Outlet, outlet, missing)
-		outlet->had_trouble = false;
+	foreach_ptr(RemoteTopic, remote, missing)
+		remote->had_error = false;
 	client_fetch_metadata(self->producer.client, true);
 }
 
-/* Deletes may have gone from such a topic already, so it is read back. */
+/*
+ * Give topics the settings that keep deletes.  Some may have gone already, so the topics are read
+ * back.
+ */
 static void
 mend_settings(const Publisher *self, List *destinations, bool with_policy)
 {
@@ -71,43 +74,43 @@ mend_settings(const Publisher *self, List *destinations, bool with_policy)
 static void
 check_settings(const Publisher *self)
 {
-	List *outlets = outlets_without_trouble(self->producer.outlets);
-	List *answers = admin_read_settings(self->producer.client, outlets, topics_setting_names());
+	List *remotes = remote_topics_without_error(self->producer.remotes);
+	List *answers = admin_read_settings(self->producer.client, remotes, topics_setting_names());
 	bool may_compact = topics_why_entries_are_lost(self->sink->topic_config, false) != NULL;
 	List *forgetful = NIL;
 	List *uncompacted = NIL;
 
-	foreach_ptr(Outlet, outlet, outlets)
+	foreach_ptr(RemoteTopic, remote, remotes)
 	{
-		List *settings = list_nth(answers, foreach_current_index(outlet));
+		List *settings = list_nth(answers, foreach_current_index(remote));
 		const char *why = topics_why_entries_are_lost(settings, true);
 
-		if (outlet->trouble != NULL)
+		if (remote->error != NULL)
 			continue;
-		outlet->max_bytes = topics_max_bytes(settings);
+		remote->max_bytes = topics_max_bytes(settings);
 		if (why != NULL && may_compact)
-			uncompacted = lappend(uncompacted, outlet);
+			uncompacted = lappend(uncompacted, remote);
 		else if (why != NULL)
 		{
-			outlet->sqlstate = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
-			outlet->trouble = psprintf("topic \"%s\" would lose entries, since %s;"
-									   " set its cleanup.policy to compact",
-									   outlet->topic, why);
+			remote->sqlstate = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
+			remote->error = psprintf("topic \"%s\" would lose entries, since %s;"
+									 " set its cleanup.policy to compact",
+									 remote->topic, why);
 		}
 		else if (topics_forget_deletes(settings))
-			forgetful = lappend(forgetful, outlet);
+			forgetful = lappend(forgetful, remote);
 	}
 	mend_settings(self, uncompacted, true);
 	mend_settings(self, forgetful, false);
 }
 
-/* Messages that were passed over count once their record is routed. */
+/* Have a topic read back if it has messages of a record that had no route then, and has one now. */
 static void
 check_routes(const Publisher *self)
 {
 	foreach_ptr(Flow, flow, flow_list(self->source->id))
 	{
-		foreach_ptr(Destination, destination, self->producer.outlets)
+		foreach_ptr(Destination, destination, self->producer.remotes)
 		{
 			if (flow->kind == FLOW_ROUTE && destination_has_other_record(destination, flow->name))
 				destination->is_doubtful = true;
@@ -131,7 +134,7 @@ is_made_anew(const SinkTopic *stored, const Watermarks *marks)
 
 /* Decide what is to be read back.  Returns whether the topic has lost what it was sent. */
 static bool
-judge(Destination *destination, const Watermarks *marks, bool heeds_starts)
+plan_readback(Destination *destination, const Watermarks *marks, bool heeds_starts)
 {
 	const SinkTopic *stored = destination->stored;
 	int64 *from = palloc(sizeof(int64) * marks->partitions);
@@ -139,8 +142,11 @@ judge(Destination *destination, const Watermarks *marks, bool heeds_starts)
 	bool has_lost;
 
 	destination->start_sum = 0;
-	for (int i = 0; heeds_starts && i < marks->partitions; i++)
-		destination->start_sum += marks->starts[i];
+	if (heeds_starts)
+	{
+		for (int i = 0; i < marks->partitions; i++)
+			destination->start_sum += marks->starts[i];
+	}
 	destination->is_made_anew = is_made_anew(stored, marks);
 	has_lost = destination->is_made_anew ||
 			   (stored->partitions > 0 && destination->start_sum != stored->start_sum);
@@ -160,11 +166,11 @@ judge(Destination *destination, const Watermarks *marks, bool heeds_starts)
 
 	if (destination->is_read_whole)
 	{
-		destination->outlet.stamp = 0;
+		destination->remote.stamp = 0;
 		destination->other_records = NIL;
 	}
-	destination->outlet.partitions = marks->partitions;
-	destination->outlet.ends = marks->ends;
+	destination->remote.partitions = marks->partitions;
+	destination->remote.ends = marks->ends;
 	destination->server_start = PgStartTime;
 	destination->is_doubtful = false;
 	return has_lost;
@@ -176,7 +182,7 @@ judge(Destination *destination, const Watermarks *marks, bool heeds_starts)
  * resets remove what stays below.
  */
 static void
-prepare_refill(const Publisher *self, List *outlets)
+prepare_refill(const Publisher *self, List *remotes)
 {
 	Sink *sink = self->sink;
 	int64 reset_seq = Max(numbering_above_lost(self->source), sink->seq_floor + 1);
@@ -184,14 +190,14 @@ prepare_refill(const Publisher *self, List *outlets)
 	/* A copy that has run beside this database may have begun a later era. */
 	if (sink->takes_over)
 		reset_seq = Max(reset_seq, numbering_clock());
-	foreach_ptr(Destination, destination, outlets)
+	foreach_ptr(Destination, destination, remotes)
 	{
 		if (destination->stored->server_start != PgStartTime)
 			destination->reset_seq = sink->seq_floor = reset_seq;
 	}
 	event_warn(self->update, self->dataset, "topic refilled",
-			   psprintf("topics that have been deleted or emptied: %d", list_length(outlets)),
-			   psprintf("The first is \"%s\".", ((Outlet *) linitial(outlets))->topic),
+			   psprintf("topics that have been deleted or emptied: %d", list_length(remotes)),
+			   psprintf("The first is \"%s\".", ((RemoteTopic *) linitial(remotes))->topic),
 			   "Nothing is lost.  They are sent all their entries again.");
 }
 
@@ -205,7 +211,7 @@ inspect_topics(Publisher *publisher)
 	bool is_real;
 
 	create_missing(publisher);
-	all_marks = watermarks_find(producer->client, outlets_without_trouble(producer->outlets));
+	all_marks = watermarks_find(producer->client, remote_topics_without_error(producer->remotes));
 
 	/* The embedded broker has no settings, and keeps only a topic's latest messages. */
 	is_real = admin_is_offered(producer->client);
@@ -214,8 +220,9 @@ inspect_topics(Publisher *publisher)
 	check_routes(publisher);
 	foreach_ptr(Watermarks, marks, all_marks)
 	{
-		if (marks->outlet->trouble == NULL && judge((Destination *) marks->outlet, marks, is_real))
-			emptied = lappend(emptied, marks->outlet);
+		if (marks->remote->error == NULL &&
+			plan_readback((Destination *) marks->remote, marks, is_real))
+			emptied = lappend(emptied, marks->remote);
 	}
 	if (emptied != NIL)
 		prepare_refill(publisher, emptied);

@@ -23,7 +23,7 @@
 /* A topic that stores read. */
 typedef struct Topic
 {
-	Outlet outlet; /* first, so that a list of outlets is one of topics too */
+	RemoteTopic remote; /* first, so that a Topic can be passed as a RemoteTopic */
 	const StoreStatus *status;
 	const Watermarks *marks;
 	struct Topic *shared; /* for a store's own topic: the other that it reads, or NULL */
@@ -36,7 +36,8 @@ add_topic(List **topics, const StoreStatus *status)
 	Topic *topic = palloc0(sizeof(Topic));
 
 	/* A topic that does not answer is not waited for. */
-	topic->outlet = (Outlet){pstrdup(status->topic), .had_trouble = true, .stamp = status->stamp};
+	topic->remote =
+		(RemoteTopic){pstrdup(status->topic), .had_error = true, .stamp = status->stamp};
 	topic->status = status;
 	*topics = lappend(*topics, topic);
 	return topic;
@@ -47,13 +48,16 @@ find_topic(List **topics, const StoreStatus *status)
 {
 	foreach_ptr(Topic, topic, *topics)
 	{
-		if (strcmp(topic->outlet.topic, status->topic) == 0)
+		if (strcmp(topic->remote.topic, status->topic) == 0)
 			return topic;
 	}
 	return add_topic(topics, status);
 }
 
-/* Reports are fetched first, so that no position in them is later than the ends. */
+/*
+ * Fetch the group's offsets, and then the topics' watermarks.  In that order, no reported position
+ * is later than the ends.
+ */
 static void
 ask_brokers(const Dataset *dataset, List *own, List *shared)
 {
@@ -69,14 +73,14 @@ ask_brokers(const Dataset *dataset, List *own, List *shared)
 		{
 			GroupOffset *offset = palloc(sizeof(GroupOffset));
 
-			*offset = (GroupOffset){topic->outlet.topic, i};
+			*offset = (GroupOffset){topic->remote.topic, i};
 			topic->offsets = lappend(topic->offsets, offset);
 			offsets = lappend(offsets, offset);
 		}
 	}
 	group_fetch(client, STORES_GROUP, offsets);
 	foreach_ptr(Watermarks, marks, watermarks_find(client, all))
-		((Topic *) marks->outlet)->marks = marks;
+		((Topic *) marks->remote)->marks = marks;
 	client_close(client);
 }
 
@@ -107,10 +111,13 @@ is_of_former_topic(const Topic *topic, const Report *report)
 		is_at_end &= report->positions[i] == topic->marks->ends[i];
 	}
 	return is_at_end && report->at != 0 &&
-		   topic->outlet.stamp / 1000 > timestamptz_to_time_t(report->at) + CLOCK_SKEW_SECONDS;
+		   topic->remote.stamp / 1000 > timestamptz_to_time_t(report->at) + CLOCK_SKEW_SECONDS;
 }
 
-/* The report has no positions if the store has given none. */
+/*
+ * Add to the lag the messages of a topic that lie beyond a store's report, which may have no
+ * positions.
+ */
 static void
 add_messages(StoreLag *lag, const Topic *topic, const Report *report)
 {
@@ -119,7 +126,7 @@ add_messages(StoreLag *lag, const Topic *topic, const Report *report)
 
 	lag->is_unserved |= topic->status->state == TOPIC_FAILED;
 	lag->has_unsent |= topic->status->state == TOPIC_STALE;
-	if (topic->outlet.trouble != NULL)
+	if (topic->remote.error != NULL)
 	{
 		lag->is_unserved = true;
 		lag->is_known = false;
@@ -137,10 +144,10 @@ add_messages(StoreLag *lag, const Topic *topic, const Report *report)
 }
 
 static StoreLag *
-judge(const Topic *topic)
+measure_lag(const Topic *topic)
 {
 	StoreLag *lag = palloc0(sizeof(StoreLag));
-	Report *own = report_for_topic(topic->outlet.topic);
+	Report *own = report_for_topic(topic->remote.topic);
 	Report *shared = report_for_topic(NULL);
 
 	lag->store = topic->status->store;
@@ -154,7 +161,7 @@ judge(const Topic *topic)
 			if (strcmp(entry->topic, own->topic) == 0)
 				own->at = Max(own->at, entry->at);
 			else if (topic->shared != NULL &&
-					 strcmp(entry->topic, topic->shared->outlet.topic) == 0)
+					 strcmp(entry->topic, topic->shared->remote.topic) == 0)
 				shared = entry;
 			else
 				continue;
@@ -187,7 +194,7 @@ lag_of_stores(const Dataset *dataset, const Dataset *feed)
 	if (own != NIL)
 		ask_brokers(dataset, own, shared);
 	foreach_ptr(Topic, topic, own)
-		lags = lappend(lags, judge(topic));
+		lags = lappend(lags, measure_lag(topic));
 	return lags;
 }
 

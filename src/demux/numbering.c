@@ -24,7 +24,8 @@
 #include "util/role.h"
 #include "util/sequence.h"
 
-/* A clock that is behind tells nothing, so a lost history is taken to have used at most so many. */
+/* If the clock is behind the last seq, a lost history is taken to have used at most so many
+ * numbers. */
 #define BLIND_GAP INT64CONST(1000000000)
 
 /* A replay has an entry for each route, too. */
@@ -45,7 +46,7 @@ numbering_is_current(const Dataset *dataset, const Era *era)
 		   era->table_oid == dataset->relid;
 }
 
-/* At least as many as the table has entries, found without reading it. */
+/* An upper bound on the table's entries, found from its size. */
 static int64
 most_entries(const Dataset *dataset)
 {
@@ -69,6 +70,7 @@ save_durably(const Era *era)
 	ForceSyncCommit();
 }
 
+/* Return the dataset's era for this run of the server, beginning it if need be. */
 static Era *
 current_era(const Dataset *dataset)
 {

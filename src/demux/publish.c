@@ -28,64 +28,68 @@
 #include "util/role.h"
 #include "util/settings.h"
 
-/* A continuous update looks at the topics at every fifth poll, or less often if they are many. */
-#define POLLS_PER_LOOK 5
-#define LOOK_MS_PER_TOPIC 10
+/* A continuous update inspects the topics at every fifth poll, or less often if they are many. */
+#define POLLS_PER_INSPECTION 5
+#define INSPECTION_MS_PER_TOPIC 10
 
-#define TROUBLE_HINT                                                                               \
+#define FAILED_TOPIC_HINT                                                                          \
 	"Nothing is lost.  The view dlt.store_topics lists the topics, which catch up once the cause " \
 	"is gone."
 
-typedef struct NextLook
+typedef struct NextInspection
 {
 	int32 dataset_id;
 	TimestampTz at;
-} NextLook;
+} NextInspection;
 
-/* When this process is to look at the sink's topics again; 0 at first. */
+/* When this process is to inspect the sink's topics again; 0 at first. */
 static TimestampTz *
-next_look(const Dataset *dataset)
+next_inspection(const Dataset *dataset)
 {
-	static HTAB *looks = NULL;
-	HASHCTL control = {.keysize = sizeof(int32), .entrysize = sizeof(NextLook)};
-	NextLook *look;
+	static HTAB *times = NULL;
+	HASHCTL control = {.keysize = sizeof(int32), .entrysize = sizeof(NextInspection)};
+	NextInspection *entry;
 	bool is_known;
 
-	if (looks == NULL)
-		looks = hash_create("dlt sinks", 16, &control, HASH_ELEM | HASH_BLOBS);
-	look = hash_search(looks, &dataset->id, HASH_ENTER, &is_known);
+	if (times == NULL)
+		times = hash_create("dlt sinks", 16, &control, HASH_ELEM | HASH_BLOBS);
+	entry = hash_search(times, &dataset->id, HASH_ENTER, &is_known);
 	if (!is_known)
-		look->at = 0;
-	return &look->at;
+		entry->at = 0;
+	return &entry->at;
 }
 
 static void
-put_off_next_look(const Publisher *self)
+schedule_next_inspection(const Publisher *self)
 {
-	int64 milliseconds = Max((int64) dlt_poll_interval * POLLS_PER_LOOK,
-							 (int64) self->destinations->count * LOOK_MS_PER_TOPIC);
+	int64 milliseconds = Max((int64) dlt_poll_interval * POLLS_PER_INSPECTION,
+							 (int64) self->destinations->count * INSPECTION_MS_PER_TOPIC);
 
-	*next_look(self->dataset) = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), milliseconds);
+	*next_inspection(self->dataset) =
+		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), milliseconds);
 }
 
 static bool
-must_look(const Publisher *self)
+must_inspect(const Publisher *self)
 {
 	if (!self->update->is_continuous || self->sink->takes_over ||
-		*next_look(self->dataset) <= GetCurrentTimestamp())
+		*next_inspection(self->dataset) <= GetCurrentTimestamp())
 		return true;
 	for (int i = 0; i < self->destinations->count; i++)
 	{
 		const Destination *destination = &self->destinations->all[i];
 
-		if (!destination->outlet.had_trouble &&
+		if (!destination->remote.had_error &&
 			(destination->is_doubtful || destination->stored->position != IN_STEP))
 			return true;
 	}
 	return false;
 }
 
-/* Others may have committed without waiting for the disk, and a crash would undo that. */
+/*
+ * Flush all WAL so far.  Others may have committed without waiting for the disk, and a crash would
+ * undo that.
+ */
 static void
 flush_wal(void)
 {
@@ -102,7 +106,7 @@ has_work(const Publisher *self)
 {
 	int64 goal = Max(self->last_seq, self->sink->position);
 
-	foreach_ptr(Destination, destination, self->producer.outlets)
+	foreach_ptr(Destination, destination, self->producer.remotes)
 	{
 		if (destination_is_served(destination) &&
 			(destination->position < goal || destination->read_from != NULL ||
@@ -112,26 +116,31 @@ has_work(const Publisher *self)
 	return false;
 }
 
-/* With no store left to serve, the refresh has failed.  A sink without stores goes by its one
- * topic. */
+/*
+ * Raise an error if the topics of all stores have failed, or the one topic of a sink without
+ * stores.
+ */
 static void
 require_some_topic(const Publisher *self)
 {
-	const Outlet *first = &self->destinations->all[0].outlet;
+	const RemoteTopic *first = &self->destinations->all[0].remote;
 
 	for (int i = 0; i < Max(self->destinations->store_count, 1); i++)
 	{
-		if (self->destinations->all[i].outlet.trouble == NULL)
+		if (self->destinations->all[i].remote.error == NULL)
 			return;
 	}
-	ereport(ERROR, errcode(first->sqlstate), errmsg("%s", first->trouble),
+	ereport(ERROR, errcode(first->sqlstate), errmsg("%s", first->error),
 			errhint("Nothing is lost.  Check topic_config, the topic's settings and the Kafka "
 					"user's rights."));
 }
 
-/* The event log gets each trouble once, and a caller hears of it every time. */
+/*
+ * Warn of topics that lack entries: in the event log once for each error, and to a caller every
+ * time.
+ */
 static void
-report_trouble(const Publisher *self, List *newly_failed)
+report_errors(const Publisher *self, List *newly_failed)
 {
 	const char *first = NULL;
 	const char *message;
@@ -141,8 +150,10 @@ report_trouble(const Publisher *self, List *newly_failed)
 	{
 		const char *error = destination_error(&self->destinations->all[i]);
 
-		count += error != NULL;
-		first = error ? error : first;
+		if (error == NULL)
+			continue;
+		first = error;
+		count++;
 	}
 	if (count == 0)
 		return;
@@ -150,29 +161,32 @@ report_trouble(const Publisher *self, List *newly_failed)
 	if (newly_failed != NIL)
 		event_warn(self->update, self->dataset, "topic trouble", message,
 				   psprintf("For one, %s", destination_error(linitial(newly_failed))),
-				   TROUBLE_HINT);
+				   FAILED_TOPIC_HINT);
 	else if (!self->update->is_continuous)
 		ereport(WARNING, errcode(ERRCODE_WARNING), errmsg("%s: %s", self->dataset->name, message),
-				errdetail("For one, %s", first), errhint(TROUBLE_HINT));
+				errdetail("For one, %s", first), errhint(FAILED_TOPIC_HINT));
 }
 
-/* The library remembers what it has learned of a topic, so one that changed needs a new client. */
+/*
+ * Park or close the client.  The library remembers what it has learned of a topic, so one that has
+ * failed needs a new client.
+ */
 static void
 disconnect(const Publisher *self)
 {
 	Client *client = self->producer.client;
 	bool is_reusable = self->update->is_continuous && client->kind == CLIENT_PRODUCER;
 
-	foreach_ptr(Destination, destination, self->producer.outlets)
+	foreach_ptr(Destination, destination, self->producer.remotes)
 	{
-		const Outlet *outlet = &destination->outlet;
+		const RemoteTopic *remote = &destination->remote;
 
-		is_reusable &= outlet->trouble == NULL || outlet->handle == NULL;
+		is_reusable &= remote->error == NULL || remote->handle == NULL;
 
 		/* Somebody else writes there, or the topic has been made anew. */
-		if (outlet->is_interleaved && outlet->trouble == NULL)
+		if (remote->is_interleaved && remote->error == NULL)
 		{
-			*next_look(self->dataset) = 0;
+			*next_inspection(self->dataset) = 0;
 			self->tally->has_more = true;
 		}
 	}
@@ -188,7 +202,7 @@ reconnect_if_made_anew(Publisher *self)
 {
 	ClientKind kind = self->producer.client->kind;
 
-	foreach_ptr(Destination, destination, self->producer.outlets)
+	foreach_ptr(Destination, destination, self->producer.remotes)
 	{
 		if (!destination->is_made_anew)
 			continue;
@@ -198,7 +212,10 @@ reconnect_if_made_anew(Publisher *self)
 	}
 }
 
-/* Only the sink's lost_topic is stored, so that a resumed sink finds all this again. */
+/*
+ * Stop the sink in favour of a rival writer.  Only its lost_topic is stored, so that a resumed sink
+ * finds all this again.
+ */
 static void
 give_way(const Publisher *self)
 {
@@ -214,9 +231,12 @@ give_way(const Publisher *self)
 	self->tally->has_more = true;
 }
 
-/* Returns false if the sink has had to stop. */
+/*
+ * Connect, inspect the topics if asked, repair them, and send.  Returns false if the sink has had
+ * to stop.
+ */
 static bool
-exchange_messages(Publisher *self, bool looks)
+exchange_messages(Publisher *self, bool inspects)
 {
 	Sender *sender;
 
@@ -226,7 +246,7 @@ exchange_messages(Publisher *self, bool looks)
 		elog(ERROR, "unrecognized format of a sink: \"%s\"", self->sink->format);
 	registry_require(self->server, self->format);
 	self->producer.client = producer_connect(self->server, CLIENT_PRODUCER);
-	if (looks)
+	if (inspects)
 	{
 		inspect_topics(self);
 		reconnect_if_made_anew(self);
@@ -244,10 +264,10 @@ exchange_messages(Publisher *self, bool looks)
 		dispatch_entries(self, sender);
 	}
 	require_some_topic(self);
-	if (looks)
+	if (inspects)
 	{
 		claim_settle(self->sink);
-		put_off_next_look(self);
+		schedule_next_inspection(self);
 	}
 	disconnect(self);
 	return true;
@@ -272,28 +292,33 @@ publish(Publisher *self)
 {
 	Sink *sink = self->sink;
 	const Sink before = *sink;
-	bool looks;
+	bool inspects;
 
 	prepare_claim(self);
 	self->destinations = destinations_list(self->dataset, self->source, sink, self->snapshot);
 	destinations_check(self->destinations, self->dataset);
-	looks = must_look(self);
-	if (!looks && sink->position >= self->last_seq && self->destinations->obsolete == NIL)
+	inspects = must_inspect(self);
+	if (!inspects && sink->position >= self->last_seq && self->destinations->obsolete == NIL)
 		return;
-	for (int i = 0; !looks && i < self->destinations->count; i++)
-		self->destinations->all[i].is_left_out = self->destinations->all[i].outlet.had_trouble;
 
-	self->producer.outlets = destinations_served(self->destinations);
-	if (self->producer.outlets == NIL)
+	/* Topics that have failed are tried again only with an inspection. */
+	if (!inspects)
+	{
+		for (int i = 0; i < self->destinations->count; i++)
+			self->destinations->all[i].is_left_out = self->destinations->all[i].remote.had_error;
+	}
+
+	self->producer.remotes = destinations_served(self->destinations);
+	if (self->producer.remotes == NIL)
 	{
 		/* A new claim waits until there is a topic to make it in. */
 		*sink = before;
 		sink->position = Max(sink->position, self->last_seq);
 	}
-	else if (!exchange_messages(self, looks))
+	else if (!exchange_messages(self, inspects))
 		return;
 
-	report_trouble(self, destinations_save(self->destinations, sink));
+	report_errors(self, destinations_save(self->destinations, sink));
 	if (sink->position != before.position || sink->seq_floor != before.seq_floor ||
 		sink->claim != before.claim)
 		sink_save(sink);
@@ -301,7 +326,7 @@ publish(Publisher *self)
 		self->tally->method = METHOD_INCREMENTAL;
 }
 
-/* One that sees nothing of this transaction's own. */
+/* Register a copy of the active snapshot that sees none of this transaction's own writes. */
 static Snapshot
 register_committed_snapshot(void)
 {
@@ -315,8 +340,9 @@ register_committed_snapshot(void)
 }
 
 /*
- * A worker's transaction is the sink's alone, so it can fail.  A caller's may have other datasets,
- * and a copy of a database should be able to refresh those.
+ * Is the sink stopped?  That is an error in a worker, whose transaction is the sink's alone.
+ * Elsewhere it is a warning, since a copy of a database should be able to refresh its other
+ * datasets.
  */
 static bool
 is_stopped(const Dataset *dataset, const Sink *sink)

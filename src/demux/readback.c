@@ -41,7 +41,7 @@ typedef struct Readback
 	Consumer *consumer;
 } Readback;
 
-/* By the header of a message; NULL if there is none. */
+/* The route that a message's header names, or NULL. */
 static const Flow *
 find_route(const Readback *self, Slice record)
 {
@@ -54,9 +54,9 @@ find_route(const Readback *self, Slice record)
 	return NULL;
 }
 
-/* Was the message written after this server had looked at its topic? */
+/* Was the message written after this server had inspected its topic? */
 static bool
-is_since_last_look(const Destination *destination, const Message *message)
+is_since_last_inspection(const Destination *destination, const Message *message)
 {
 	const SinkTopic *stored = destination->stored;
 
@@ -76,7 +76,7 @@ take_message(const Readback *self, const Message *message)
 	Author author;
 	int64 seq;
 
-	destination->outlet.stamp = Max(destination->outlet.stamp, message->timestamp);
+	destination->remote.stamp = Max(destination->remote.stamp, message->timestamp);
 	if (route == NULL && record.data != NULL)
 		destination_note_other_record(self->publisher->destinations, destination, record);
 	if (route == NULL || message->key.data == NULL || number.data == NULL ||
@@ -84,8 +84,8 @@ take_message(const Readback *self, const Message *message)
 		return;
 	author = claim_judge(sink, message_find_header(message, WRITER_HEADER));
 	if (author == AUTHOR_RIVAL ||
-		(author == AUTHOR_SENIOR && is_since_last_look(destination, message)))
-		sink->lost_topic = destination->outlet.topic;
+		(author == AUTHOR_SENIOR && is_since_last_inspection(destination, message)))
+		sink->lost_topic = destination->remote.topic;
 	if (author != AUTHOR_SELF)
 		sink->seq_floor = Max(sink->seq_floor, seq);
 
@@ -111,11 +111,11 @@ take_as_caller(const Readback *self, const Message *message)
 static bool
 has_unread(const Readback *self)
 {
-	const Outlet *outlet = &self->destination->outlet;
+	const RemoteTopic *remote = &self->destination->remote;
 
-	for (int i = 0; i < outlet->partitions; i++)
+	for (int i = 0; i < remote->partitions; i++)
 	{
-		if (self->consumer->next[i] != NO_OFFSET && self->consumer->next[i] < outlet->ends[i])
+		if (self->consumer->next[i] != NO_OFFSET && self->consumer->next[i] < remote->ends[i])
 			return true;
 	}
 	return false;
@@ -125,7 +125,7 @@ static void
 read_topic(void *arg)
 {
 	const Readback *self = arg;
-	const Outlet *outlet = &self->destination->outlet;
+	const RemoteTopic *remote = &self->destination->remote;
 	const Message *message = &self->consumer->message;
 	Patience patience = {0};
 
@@ -135,11 +135,11 @@ read_topic(void *arg)
 
 		CHECK_FOR_INTERRUPTS();
 		if (result == CONSUMER_LOST)
-			client_refuse_topic(self->consumer->client, outlet->topic,
+			client_refuse_topic(self->consumer->client, remote->topic,
 								RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE);
 		if (result == CONSUMER_EMPTY)
 			consumer_wait(self->consumer, &patience);
-		if (result == CONSUMER_MESSAGE && message->offset < outlet->ends[message->partition])
+		if (result == CONSUMER_MESSAGE && message->offset < remote->ends[message->partition])
 		{
 			take_as_caller(self, message);
 			patience = (Patience){0};
@@ -150,33 +150,33 @@ read_topic(void *arg)
 static Consumer *
 start_reading(Readback *self, const Destination *destination)
 {
-	const Outlet *outlet = &destination->outlet;
-	int64 *offsets = palloc(sizeof(int64) * outlet->partitions);
+	const RemoteTopic *remote = &destination->remote;
+	int64 *offsets = palloc(sizeof(int64) * remote->partitions);
 	Consumer *consumer = consumer_open(&self->clients, self->publisher->server, CLIENT_READER,
-									   outlet->topic, self->publisher->dataset->id);
+									   remote->topic, self->publisher->dataset->id);
 
-	for (int i = 0; i < outlet->partitions; i++)
+	for (int i = 0; i < remote->partitions; i++)
 		offsets[i] =
-			destination->read_from[i] < outlet->ends[i] ? destination->read_from[i] : NO_OFFSET;
-	consumer_start(consumer, outlet->partitions, offsets);
+			destination->read_from[i] < remote->ends[i] ? destination->read_from[i] : NO_OFFSET;
+	consumer_start(consumer, remote->partitions, offsets);
 	return consumer;
 }
 
-/* What client_refuse_topic() raises concerns that topic alone. */
+/* Make an error of client_refuse_topic() the topic's own, and rethrow any other. */
 static void
-note_failure(Outlet *outlet, ErrorData *error)
+note_failure(RemoteTopic *remote, ErrorData *error)
 {
 	if (error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE &&
 		error->sqlerrcode != ERRCODE_UNDEFINED_OBJECT && error->sqlerrcode != ERRCODE_FDW_ERROR)
 		ReThrowError(error);
-	outlet->sqlstate = error->sqlerrcode;
-	outlet->trouble = psprintf("could not read back topic \"%s\": %s", outlet->topic,
-							   error->detail ? error->detail : error->message);
+	remote->sqlstate = error->sqlerrcode;
+	remote->error = psprintf("could not read back topic \"%s\": %s", remote->topic,
+							 error->detail ? error->detail : error->message);
 }
 
 /*
- * Read each destination from read_from to its outlet's ends.  One that cannot be read is left in
- * trouble.  This ends early if it sets the sink's lost_topic.
+ * Read each destination from read_from to its topic's ends.  One that cannot be read gets an
+ * error.  This ends early if it sets the sink's lost_topic.
  */
 void
 readback_run(Publisher *publisher, List *destinations, MessageTaker take, void *arg)
@@ -205,7 +205,7 @@ readback_run(Publisher *publisher, List *destinations, MessageTaker take, void *
 		self.destination = list_nth(destinations, i);
 		self.consumer = list_nth(consumers, i);
 		if ((error = attempt_anything(read_topic, &self)) != NULL)
-			note_failure(&self.destination->outlet, error);
+			note_failure(&self.destination->remote, error);
 		consumer_stop(self.consumer);
 	}
 	foreach_ptr(Client, client, self.clients)

@@ -179,7 +179,7 @@ sort_entries(Repair *self)
 {
 	List *with_shared = NIL;
 
-	foreach_ptr(Destination, destination, outlets_without_trouble(self->compared))
+	foreach_ptr(Destination, destination, remote_topics_without_error(self->compared))
 	{
 		if (destination->store != NULL)
 			read_entries(self, destination->store, list_make1(destination));
@@ -218,7 +218,9 @@ outrank_message(Repair *self)
 		self->first_repaired = destination_of(self, self->message);
 }
 
-/* For a delete that may hit a row which a store has under another encoding, or from another topic.
+/*
+ * Have all topics sent all their entries again.  That is needed after a delete which may hit a row
+ * that a store has under another encoding, or from another topic.
  */
 static void
 send_everything_again(const Repair *self)
@@ -229,7 +231,7 @@ send_everything_again(const Repair *self)
 		destination_start_over(&destinations->all[i]);
 }
 
-/* The group has a live message and no entry. */
+/* Send a tombstone for a key that has a live message and no entry. */
 static void
 delete_stray_key(Repair *self)
 {
@@ -255,7 +257,10 @@ delete_stray_key(Repair *self)
 		send_everything_again(self);
 }
 
-/* The group's entry is a delete. */
+/*
+ * Send a key's delete again if a live message has undone it, or if a topic that is read whole has
+ * no recent tombstone for it.
+ */
 static void
 repeat_delete(Repair *self)
 {
@@ -275,7 +280,7 @@ repeat_delete(Repair *self)
 		send_everything_again(self);
 }
 
-/* The group's entry is a row. */
+/* Queue a key's row to be sent again, unless its last message is that very entry. */
 static void
 repeat_row(Repair *self)
 {
@@ -299,6 +304,7 @@ group_row(const Repair *self)
 	return TTS_EMPTY(self->entry) ? self->message : self->entry;
 }
 
+/* Compare the last entry and the last message of one key in one topic, and put the topic right. */
 static void
 end_group(Repair *self)
 {
@@ -352,8 +358,8 @@ begin(Repair *self, List *destinations)
 
 	foreach_ptr(Destination, destination, destinations)
 	{
-		for (int i = 0; i < destination->outlet.partitions; i++)
-			messages += destination->outlet.ends[i] - destination->read_from[i];
+		for (int i = 0; i < destination->remote.partitions; i++)
+			messages += destination->remote.ends[i] - destination->read_from[i];
 		if (destination->is_read_whole)
 			self->compared = lappend(self->compared, destination);
 	}
@@ -376,7 +382,7 @@ compare_and_send(Repair *self)
 {
 	const Publisher *publisher = self->publisher;
 
-	(void) sender_take_care(self->sender, NULL);
+	(void) sender_isolate_errors(self->sender, NULL);
 	sort_entries(self);
 	sorter_finish(self->sort, self->desc, (RowSink){take_sorted, self});
 	end_group(self);
@@ -385,11 +391,14 @@ compare_and_send(Repair *self)
 		event_warn(
 			publisher->update, publisher->dataset, "topic repaired",
 			"topics had messages that differ from this database",
-			psprintf("The first is \"%s\".", self->first_repaired->outlet.topic),
+			psprintf("The first is \"%s\".", self->first_repaired->remote.topic),
 			"Those keys have been put right.  This is to be expected after a failover or restore.");
 }
 
-/* Call after inspect_topics().  This sends nothing if it sets the sink's lost_topic. */
+/*
+ * Read back and repair the topics that inspect_topics() has marked.  This sends nothing if it sets
+ * the sink's lost_topic.
+ */
 void
 repair_topics(Publisher *publisher, Sender *sender)
 {

@@ -56,7 +56,7 @@ struct Sender
 	RecordType *types;
 	int32 *schema_ids;		 /* for each part of each type, if all topics share them */
 	Slice writer_headers[2]; /* by whether the seq is raised; made when first needed */
-	bool is_careful;		 /* each value is encoded in a subtransaction */
+	bool isolates_errors;	 /* each value is encoded in a subtransaction */
 
 	/* The entry that is being sent, and the ids that it has been encoded with. */
 	int type;
@@ -124,16 +124,18 @@ sender_create(Publisher *publisher)
 }
 
 /*
- * From now on, hold back an entry that cannot be encoded, where at first that is an error: a
- * subtransaction for each value is slow.  Returns whether such an error has cut the last entry
- * short, and then sets its seq, if that is asked for.
+ * From now on, encode each value in a subtransaction, and hold back an entry that fails.  At first
+ * that is an error, since subtransactions are slow.
+ *
+ * Returns whether such an error has cut the last entry short, and then sets its seq, unless that is
+ * NULL.
  */
 bool
-sender_take_care(Sender *self, int64 *seq)
+sender_isolate_errors(Sender *self, int64 *seq)
 {
 	bool was_encoding = self->part != PARTS;
 
-	self->is_careful = true;
+	self->isolates_errors = true;
 	self->part = PARTS;
 	if (was_encoding && seq != NULL)
 		*seq = self->seq;
@@ -164,7 +166,9 @@ prepare_type(const Sender *self, RecordType *type)
 	MemoryContextSwitchTo(previous);
 }
 
-/* False for a row of a route that has been dropped.  The entry must last until the next is loaded.
+/*
+ * Make an entry the one to be sent.  It must last until the next is loaded.  Returns false for a
+ * row of a route that has been dropped.
  */
 bool
 sender_load(Sender *self, TupleTableSlot *entry)
@@ -199,7 +203,7 @@ sender_load(Sender *self, TupleTableSlot *entry)
 	return true;
 }
 
-/* Of the loaded entry; NULL if it has been dropped. */
+/* The route of the loaded entry, or NULL if that has been dropped. */
 const Flow *
 sender_route(const Sender *self)
 {
@@ -232,6 +236,10 @@ register_schema(void *arg)
 							   request->writer->format->schema_type, request->writer->schema);
 }
 
+/*
+ * Return the id of the schema for a part of the loaded entry, registering it at first; or
+ * REFUSED_SCHEMA.
+ */
 static int32
 schema_id(const Sender *self, Destination *destination, int part)
 {
@@ -249,7 +257,7 @@ schema_id(const Sender *self, Destination *destination, int part)
 		return *id;
 	if (strcmp(self->sink->subject_strategy, SUBJECT_BY_TOPIC) == 0)
 		name = part == PART_KEY ? "key" : "value";
-	request.subject = self->schema_ids ? name : psprintf("%s-%s", destination->outlet.topic, name);
+	request.subject = self->schema_ids ? name : psprintf("%s-%s", destination->remote.topic, name);
 	request.writer = type->writers[part];
 	if ((error = attempt_anything(register_schema, &request)) == NULL)
 		return *id = request.id;
@@ -270,7 +278,10 @@ write_part(void *arg)
 				  self->parts[part], &self->bytes[part]);
 }
 
-/* The result means nothing if this sets self->fault. */
+/*
+ * Encode a part of the loaded entry, unless that has been done with this id.  The result means
+ * nothing if this sets self->fault.
+ */
 static Slice
 encode(Sender *self, int part, int32 id)
 {
@@ -280,7 +291,7 @@ encode(Sender *self, int part, int32 id)
 
 		self->encoded_with[part] = id;
 		self->part = part;
-		if (self->is_careful)
+		if (self->isolates_errors)
 			error = attempt(write_part, self);
 		else
 			write_part(self);
@@ -332,7 +343,7 @@ sender_keep_seq(Sender *self)
 	set_number(self, false);
 }
 
-/* Returns false if the message is too large. */
+/* Add the headers and queue the message.  Returns false if it is too large. */
 static bool
 send_message(Sender *self, Destination *destination, Outgoing *message)
 {
@@ -348,7 +359,7 @@ send_message(Sender *self, Destination *destination, Outgoing *message)
 	}
 	message->seq = (Slice){self->number, self->number_length};
 	message->writer = *writer;
-	if (!producer_send(&self->publisher->producer, &destination->outlet, message))
+	if (!producer_send(&self->publisher->producer, &destination->remote, message))
 		return false;
 	if (message->value.data == NULL)
 		tally->deleted++;
@@ -367,7 +378,7 @@ hold(const Sender *self, Destination *destination, const char *why)
 		why = psprintf("the row of record %s with key %.*s is held back from topic \"%s\": %s",
 					   self->types[self->type].key->record,
 					   pg_mbcliplen(key, (int) strlen(key), SHOWN_KEY_BYTES), key,
-					   destination->outlet.topic, why);
+					   destination->remote.topic, why);
 	}
 	destination_hold(self->publisher->destinations, destination, self->seq, why);
 }
@@ -412,5 +423,5 @@ sender_send_tombstone(Sender *self, Destination *destination, const char *record
 
 	set_number(self, true);
 	if (!send_message(self, destination, &message))
-		destination->outlet.refusal = RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;
+		destination->remote.refusal = RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;
 }

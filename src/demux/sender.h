@@ -10,7 +10,7 @@
 typedef struct Sender Sender;
 
 extern Sender *sender_create(Publisher *publisher);
-extern bool sender_take_care(Sender *self, int64 *seq);
+extern bool sender_isolate_errors(Sender *self, int64 *seq);
 
 extern bool sender_load(Sender *self, TupleTableSlot *entry);
 extern const Flow *sender_route(const Sender *self);

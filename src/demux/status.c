@@ -24,7 +24,7 @@ typedef struct Unsent
 	bool has_shared;
 } Unsent;
 
-/* Has it work of its own, apart from the entries beyond the sink's position? */
+/* Has the topic work of its own, apart from the entries beyond the sink's position? */
 static bool
 is_behind(const Destination *destination)
 {
@@ -50,8 +50,11 @@ sink_status(const Dataset *dataset, const Dataset *feed)
 		const Destination *destination = &destinations->all[i];
 
 		status.has_work |= is_behind(destination);
-		if (destination->stored->error != NULL && errors++ == 0)
+		if (destination->stored->error == NULL)
+			continue;
+		if (first_error == NULL)
 			first_error = destination->stored->error;
+		errors++;
 	}
 	status.failure = claim_why_stopped(dataset, sink);
 	if (status.failure == NULL && errors == 1)
@@ -81,13 +84,13 @@ note_unsent(TupleTableSlot *row, void *arg)
 
 /* A failure of the whole sink, which may be NULL, is that of each topic. */
 static StoreStatus *
-judge(const Unsent *unsent, const char *store, int index, const char *failure)
+make_status(const Unsent *unsent, const char *store, int index, const char *failure)
 {
 	const Destination *destination = &unsent->destinations->all[index];
 	StoreStatus *status = palloc(sizeof(StoreStatus));
 
 	status->store = store;
-	status->topic = destination->outlet.topic;
+	status->topic = destination->remote.topic;
 	status->is_shared = destination->store == NULL;
 	status->stamp = destination->stored->stamp;
 	status->error = failure ? failure : destination->stored->error;
@@ -118,12 +121,12 @@ sink_store_statuses(const Dataset *dataset, const Dataset *feed)
 	{
 		const char *store = destinations->all[i].store;
 
-		statuses = lappend(statuses, judge(&unsent, store, i, failure));
+		statuses = lappend(statuses, make_status(&unsent, store, i, failure));
 		if (sink->copies > 0)
 		{
 			int copy = destinations->store_count + copy_of_store(sink, store);
 
-			statuses = lappend(statuses, judge(&unsent, store, copy, failure));
+			statuses = lappend(statuses, make_status(&unsent, store, copy, failure));
 		}
 	}
 	return statuses;

@@ -31,7 +31,7 @@
 
 #define COLUMNS "store, record, key, value, seq"
 
-/* The tables that hold its rows. */
+/* The partitions of a feed, or an outbox itself. */
 List *
 feed_table_leaves(Oid relid)
 {
@@ -46,15 +46,18 @@ feed_table_prepare(const Dataset *dataset)
 {
 	Oid schema = get_rel_namespace(dataset->relid);
 
-	for (int i = 0; dataset->kind == DATASET_FEED && i < FEED_PARTITIONS; i++)
-		ddl_run_sql(
-			"CREATE TABLE %s PARTITION OF %s FOR VALUES WITH (MODULUS %d, REMAINDER %d)",
-			quote_qualified_identifier(get_namespace_name(schema),
-									   ChooseRelationName(get_rel_name(dataset->relid), NULL,
-														  psprintf("part%d", i), schema, false)),
-			dataset->name, FEED_PARTITIONS, i);
 	if (dataset->kind == DATASET_FEED)
+	{
+		for (int i = 0; i < FEED_PARTITIONS; i++)
+			ddl_run_sql(
+				"CREATE TABLE %s PARTITION OF %s FOR VALUES WITH (MODULUS %d, REMAINDER %d)",
+				quote_qualified_identifier(get_namespace_name(schema),
+										   ChooseRelationName(get_rel_name(dataset->relid), NULL,
+															  psprintf("part%d", i), schema,
+															  false)),
+				dataset->name, FEED_PARTITIONS, i);
 		ddl_run_sql("CREATE INDEX ON %s (store, seq)", dataset->name);
+	}
 	ddl_run_sql("CREATE INDEX ON %s (seq)", dataset->name);
 	ddl_run_sql("CREATE INDEX ON %s (" INTERNAL_SCHEMA ".image_hash(store, record, key))",
 				dataset->name);
@@ -69,7 +72,10 @@ feed_table_target(Oid relid)
 						 row_first_columns(ENTRY_VALUE), MATCH_IMAGE);
 }
 
-/* The index gives the order only if that starts with the store, even where it is null. */
+/*
+ * The SQL for a range of entries under a condition on the store, which may be NULL.  The index
+ * gives the order only if that starts with the store, even where it is null.
+ */
 static char *
 select_where(Oid relid, const char *condition, EntryRange range)
 {
@@ -83,22 +89,22 @@ select_where(Oid relid, const char *condition, EntryRange range)
 					condition ? "store, " : "", range.most);
 }
 
-/* As the current role, so that row security applies.  Returns how many there were. */
+/* Read entries as the current role, so that row security applies.  Returns how many there were. */
 int64
 feed_table_read(Oid relid, EntryRange range, Snapshot snapshot, RowSink sink)
 {
-	char *shared = range.with_shared ? select_where(relid, "store IS NULL", range) : NULL;
-	char *own = range.store ? select_where(relid,
-										   psprintf("store OPERATOR(pg_catalog.=) %s",
-													quote_literal_cstr(range.store)),
-										   range) :
-							  NULL;
-	const char *sql = own && shared ? psprintf("%s UNION ALL %s ORDER BY seq LIMIT " INT64_FORMAT,
-											   own, shared, range.most) :
-					  own			? own :
-					  shared		? shared :
-									  select_where(relid, NULL, range);
+	const char *shared = range.with_shared ? "store IS NULL" : NULL;
+	const char *own = NULL;
+	const char *sql;
 
+	if (range.store != NULL)
+		own = psprintf("store OPERATOR(pg_catalog.=) %s", quote_literal_cstr(range.store));
+	if (own != NULL && shared != NULL)
+		sql = psprintf("%s UNION ALL %s ORDER BY seq LIMIT " INT64_FORMAT,
+					   select_where(relid, own, range), select_where(relid, shared, range),
+					   range.most);
+	else
+		sql = select_where(relid, own ? own : shared, range);
 	return (int64) query_run_as_of(sql, snapshot, sink);
 }
 
@@ -110,7 +116,7 @@ take_seq(TupleTableSlot *row, void *seq)
 	*(int64 *) seq = DatumGetInt64(slot_getattr(row, 1, &is_null));
 }
 
-/* 0 if it is empty. */
+/* The highest seq that the snapshot sees, or 0 if there is no entry. */
 int64
 feed_table_last_seq(Oid relid, Snapshot snapshot)
 {

@@ -1,7 +1,7 @@
 /*
  * Creating topics, and reading and changing their settings.
  *
- * Each function takes outlets that are not in trouble, and a refusal becomes its outlet's trouble.
+ * Each function takes topics that have no error, and a broker's refusal becomes its topic's error.
  */
 #include "postgres.h"
 
@@ -10,19 +10,19 @@
 
 #define TOPICS_PER_REQUEST 100
 
-/* A request about some of the outlets.  The library answers for them in the same order. */
+/* A request about some of the topics.  The library answers for them in the same order. */
 typedef struct Request
 {
 	Client *client;
-	List *outlets;
+	List *remotes;
 	const char *verb; /* for a refusal */
 	void (*send)(const struct Request *request, int first, int count, rd_kafka_queue_t *queue);
 	void (*take)(struct Request *request, int first, rd_kafka_event_t *answer);
 
 	const TopicConfig *config; /* to create them with */
-	List *existing;			   /* the outlets that could not be created, since they exist */
+	List *existing;			   /* the topics that could not be created, since they exist */
 	List *names;			   /* of the settings to read; NIL for those that a topic overrides */
-	List *settings;			   /* a list for each outlet: what was read, or is to be written */
+	List *settings;			   /* a list for each topic: what was read, or is to be written */
 } Request;
 
 /* The last value that the list has for this name, or NULL. */
@@ -38,8 +38,9 @@ settings_find(List *settings, const char *name)
 }
 
 /*
- * A real broker always names one of the cluster as its controller.  The library's embedded one does
- * not, and takes none of these requests.  The client must have fetched its metadata.
+ * Do the brokers take administrative requests?  A real broker always names one of the cluster as
+ * its controller.  The library's embedded one does not, and takes none.  The client must have
+ * fetched its metadata.
  */
 bool
 admin_is_offered(const Client *client)
@@ -54,19 +55,20 @@ admin_is_offered(const Client *client)
 	return controller < 0;
 }
 
-static Outlet *
-outlet_at(const Request *request, int index)
+static RemoteTopic *
+remote_at(const Request *request, int index)
 {
-	return list_nth(request->outlets, index);
+	return list_nth(request->remotes, index);
 }
 
 static void
 refuse(const Request *request, int index, rd_kafka_resp_err_t code, const char *text)
 {
 	if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
-		outlet_refuse(outlet_at(request, index), request->client, request->verb, code, text);
+		remote_topic_fail(remote_at(request, index), request->client, request->verb, code, text);
 }
 
+/* Send a request for some of the topics, wait for the answer, and take it. */
 static void
 exchange(Request *request, int first, int count)
 {
@@ -98,7 +100,7 @@ exchange(Request *request, int first, int count)
 static void
 run(Request *request)
 {
-	int total = list_length(request->outlets);
+	int total = list_length(request->remotes);
 
 	for (int first = 0; first < total; first += TOPICS_PER_REQUEST)
 		exchange(request, first, Min(total - first, TOPICS_PER_REQUEST));
@@ -113,12 +115,12 @@ send_creation(const Request *request, int first, int count, rd_kafka_queue_t *qu
 
 	for (int i = 0; i < count; i++)
 	{
-		topics[i] = rd_kafka_NewTopic_new(outlet_at(request, first + i)->topic, config->partitions,
+		topics[i] = rd_kafka_NewTopic_new(remote_at(request, first + i)->topic, config->partitions,
 										  config->replicas, why, sizeof(why));
 		if (topics[i] == NULL)
 		{
 			rd_kafka_NewTopic_destroy_array(topics, i);
-			client_refuse_topic(request->client, outlet_at(request, first + i)->topic,
+			client_refuse_topic(request->client, remote_at(request, first + i)->topic,
 								RD_KAFKA_RESP_ERR__INVALID_ARG);
 		}
 		for (int j = 0; j < list_length(config->settings); j += 2)
@@ -141,20 +143,20 @@ take_creation(Request *request, int first, rd_kafka_event_t *answer)
 		rd_kafka_resp_err_t code = rd_kafka_topic_result_error(results[i]);
 
 		if (code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS)
-			request->existing = lappend(request->existing, outlet_at(request, first + i));
+			request->existing = lappend(request->existing, remote_at(request, first + i));
 		else
 			refuse(request, first + i, code, rd_kafka_topic_result_error_string(results[i]));
 	}
 }
 
 /*
- * The controller answers at once, and the brokers may have the topics only later.  Returns the
- * outlets whose topics were there already.
+ * Create the topics, and return those that were there already.  The controller answers at once, and
+ * the brokers may have the topics only later.
  */
 List *
-admin_create_topics(Client *client, List *outlets, const TopicConfig *config)
+admin_create_topics(Client *client, List *remotes, const TopicConfig *config)
 {
-	Request request = {client, outlets, "create", send_creation, take_creation, .config = config};
+	Request request = {client, remotes, "create", send_creation, take_creation, .config = config};
 
 	run(&request);
 	return request.existing;
@@ -168,7 +170,7 @@ send_reading(const Request *request, int first, int count, rd_kafka_queue_t *que
 	for (int i = 0; i < count; i++)
 	{
 		topics[i] = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC,
-												outlet_at(request, first + i)->topic);
+												remote_at(request, first + i)->topic);
 
 		/* The library then asks for these alone, and ignores the values. */
 		foreach_ptr(char, name, request->names)
@@ -215,16 +217,16 @@ take_reading(Request *request, int first, rd_kafka_event_t *answer)
 }
 
 /*
- * For each outlet, a list of the named settings as they apply.  Without names, those that the topic
+ * For each topic, a list of the named settings as they apply.  Without names, those that the topic
  * has of its own.
  */
 List *
-admin_read_settings(Client *client, List *outlets, List *names)
+admin_read_settings(Client *client, List *remotes, List *names)
 {
-	Request request = {client,		 outlets,	   "read the settings of",
+	Request request = {client,		 remotes,	   "read the settings of",
 					   send_reading, take_reading, .names = names};
 
-	for (int i = 0; i < list_length(outlets); i++)
+	for (int i = 0; i < list_length(remotes); i++)
 		request.settings = lappend(request.settings, NIL);
 	run(&request);
 	return request.settings;
@@ -240,7 +242,7 @@ send_change(const Request *request, int first, int count, rd_kafka_queue_t *queu
 		List *settings = list_nth(request->settings, first + i);
 
 		topics[i] = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC,
-												outlet_at(request, first + i)->topic);
+												remote_at(request, first + i)->topic);
 		for (int j = 0; j < list_length(settings); j += 2)
 			(void) rd_kafka_ConfigResource_set_config(topics[i], list_nth(settings, j),
 													  list_nth(settings, j + 1));
@@ -261,27 +263,30 @@ take_change(Request *request, int first, rd_kafka_event_t *answer)
 			   rd_kafka_ConfigResource_error_string(topics[i]));
 }
 
-/* The request replaces all of a topic's own settings, so it has to repeat the others. */
+/*
+ * Change some settings of the topics.  AlterConfigs replaces all of a topic's own settings, so the
+ * others are read and repeated.
+ */
 void
-admin_change_settings(Client *client, List *outlets, List *settings)
+admin_change_settings(Client *client, List *remotes, List *settings)
 {
-	List *present = admin_read_settings(client, outlets, NIL);
+	List *present = admin_read_settings(client, remotes, NIL);
 	Request request = {client, NIL, psprintf("set %s of", (char *) linitial(settings)), send_change,
 					   take_change};
 
-	foreach_ptr(Outlet, outlet, outlets)
+	foreach_ptr(RemoteTopic, remote, remotes)
 	{
-		List *own = list_nth(present, foreach_current_index(outlet));
+		List *own = list_nth(present, foreach_current_index(remote));
 		List *all = list_copy(settings);
 
-		if (outlet->trouble != NULL)
+		if (remote->error != NULL)
 			continue;
 		for (int i = 0; i < list_length(own); i += 2)
 		{
 			if (settings_find(settings, list_nth(own, i)) == NULL)
 				all = lappend(lappend(all, list_nth(own, i)), list_nth(own, i + 1));
 		}
-		request.outlets = lappend(request.outlets, outlet);
+		request.remotes = lappend(request.remotes, remote);
 		request.settings = lappend(request.settings, all);
 	}
 	run(&request);

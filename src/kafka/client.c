@@ -103,9 +103,9 @@ note_exit_code(int code, Datum arg)
 }
 
 /*
- * OpenSSL frees its state at exit, under the feet of any thread that still runs, and a fault there
- * would restart the server.  Closing clients first could take long.  So skip the remaining
- * handlers.
+ * An atexit handler that skips the remaining ones while a client is open.  OpenSSL frees its state
+ * at exit, under the feet of any thread that still runs, and a fault there would restart the
+ * server.  Closing clients first could take long.
  */
 static void
 exit_at_once(void)
@@ -149,7 +149,10 @@ clients_clear_socket(void)
 		;
 }
 
-/* The library's own message could quote a secret, and the validator has seen the values. */
+/*
+ * Set a property, or free the configuration and raise an error.  The library's own message is left
+ * out, since it could quote a secret.
+ */
 static void
 set_property(rd_kafka_conf_t *conf, const char *name, const char *value)
 {
@@ -273,7 +276,7 @@ begin_lease(Client *client)
 	client->lease = lease;
 }
 
-/* This does not wait for a connection. */
+/* Create a client, leased to the current memory context.  This does not wait for a connection. */
 Client *
 client_open(const KafkaServer *server, ClientKind kind)
 {
@@ -320,7 +323,7 @@ release_topics(const Client *client)
 	}
 }
 
-/* Messages that are yet to be sent are given up. */
+/* Close the client and free it.  Messages that are yet to be sent are given up. */
 void
 client_close(Client *client)
 {
@@ -343,6 +346,7 @@ client_close(Client *client)
 	MemoryContextDelete(client->context);
 }
 
+/* Keep the client open beyond its memory context, for this process's next job. */
 void
 client_park(Client *client)
 {
@@ -383,7 +387,7 @@ clients_close_unused(void)
 	}
 }
 
-/* The client holds it from now on. */
+/* Return the handle of a topic, which the client holds until it is closed. */
 rd_kafka_topic_t *
 client_topic(Client *client, const char *name)
 {
@@ -397,19 +401,22 @@ client_topic(Client *client, const char *name)
 	return topic->handle;
 }
 
-/* That all brokers are down says less than the error before it.  This raises no error. */
+/*
+ * Record an error of the library's.  "All brokers are down" does not replace the error before it,
+ * which says more.  This raises no error.
+ */
 void
-client_note_trouble(Client *client, rd_kafka_resp_err_t code, const char *text)
+client_note_error(Client *client, rd_kafka_resp_err_t code, const char *text)
 {
 	client->has_lost_all_brokers |= code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN;
-	if (client->troubles++ > 0 && code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
+	if (client->error_count++ > 0 && code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
 		return;
-	client->last_trouble = code;
-	strlcpy(client->last_trouble_text, text ? text : rd_kafka_err2str(code),
-			sizeof(client->last_trouble_text));
+	client->last_error = code;
+	strlcpy(client->last_error_text, text ? text : rd_kafka_err2str(code),
+			sizeof(client->last_error_text));
 }
 
-/* This raises no error. */
+/* Take the errors and delivery reports that the library has queued.  This raises no error. */
 void
 client_take_events(Client *client)
 {
@@ -420,8 +427,8 @@ client_take_events(Client *client)
 		if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_DR && client->take_deliveries != NULL)
 			client->take_deliveries(client, event);
 		else if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_ERROR)
-			client_note_trouble(client, rd_kafka_event_error(event),
-								rd_kafka_event_error_string(event));
+			client_note_error(client, rd_kafka_event_error(event),
+							  rd_kafka_event_error_string(event));
 		rd_kafka_event_destroy(event);
 	}
 }
@@ -429,15 +436,15 @@ client_take_events(Client *client)
 static void
 give_up(const Client *client)
 {
-	bool is_login = client->last_trouble == RD_KAFKA_RESP_ERR__AUTHENTICATION;
+	bool is_login = client->last_error == RD_KAFKA_RESP_ERR__AUTHENTICATION;
 
 	ereport(ERROR,
 			errcode(is_login ? ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION :
 							   ERRCODE_CONNECTION_FAILURE),
 			is_login ? errmsg("could not log in to Kafka server \"%s\"", client->server_name) :
 					   errmsg("could not reach Kafka server \"%s\"", client->server_name),
-			client->troubles > 0 ? errdetail("%s.", foreign_text(client->last_trouble_text)) :
-								   errdetail("It did not answer within dlt.kafka_timeout."),
+			client->error_count > 0 ? errdetail("%s.", foreign_text(client->last_error_text)) :
+									  errdetail("It did not answer within dlt.kafka_timeout."),
 			is_login ?
 				errhint("Check the user mapping of the dataset's owner.%s",
 						rd_kafka_version() < FIRST_WITH_SCRAM ?
@@ -462,12 +469,12 @@ client_next_try(Client *client, Patience *patience)
 		patience->since = now;
 	left = dlt_kafka_timeout - TimestampDifferenceMilliseconds(patience->since, now);
 	if (left <= 0 ||
-		(patience->tries > 1 && client->last_trouble == RD_KAFKA_RESP_ERR__AUTHENTICATION))
+		(patience->tries > 1 && client->last_error == RD_KAFKA_RESP_ERR__AUTHENTICATION))
 		give_up(client);
 	return (int) Min(left, Min(FIRST_TRY_MS * (int64) patience->tries, LONGEST_TRY_MS));
 }
 
-/* For work that is not worth waiting for until the brokers are back. */
+/* Give up at once if all brokers have been down, for work that is not worth waiting for. */
 void
 client_check_brokers(const Client *client)
 {
@@ -491,7 +498,7 @@ client_wait(Client *client, Patience *patience)
 	clients_clear_socket();
 }
 
-/* For what a broker has said of a topic. */
+/* Raise the error that a broker has given for a topic. */
 void
 client_refuse_topic(const Client *client, const char *topic, rd_kafka_resp_err_t code)
 {

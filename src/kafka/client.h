@@ -40,19 +40,19 @@ typedef struct Client
 	rd_kafka_topic_partition_list_t *partitions;
 	void (*release)(struct Client *client);
 
-	int64 troubles; /* how many errors the library has reported */
-	rd_kafka_resp_err_t last_trouble;
-	char last_trouble_text[300];
+	int64 error_count; /* how many errors the library has reported */
+	rd_kafka_resp_err_t last_error;
+	char last_error_text[300];
 	bool has_lost_all_brokers; /* at some time */
 
-	int64 awaited; /* reports of delivery */
+	int64 awaited; /* messages whose delivery has not been reported */
 	void (*take_deliveries)(struct Client *client, rd_kafka_event_t *event); /* or NULL */
 
 	Lease *lease; /* NULL while it is parked */
 	TimestampTz parked_at;
 } Client;
 
-/* How long something that should happen has not. */
+/* The state of a retry loop; see client_next_try(). */
 typedef struct Patience
 {
 	TimestampTz since;
@@ -72,7 +72,7 @@ extern void client_watch_queue(rd_kafka_queue_t *queue);
 extern pgsocket clients_socket(void);
 extern void clients_clear_socket(void);
 
-extern void client_note_trouble(Client *client, rd_kafka_resp_err_t code, const char *text);
+extern void client_note_error(Client *client, rd_kafka_resp_err_t code, const char *text);
 extern void client_take_events(Client *client);
 extern int client_next_try(Client *client, Patience *patience);
 extern void client_check_brokers(const Client *client);

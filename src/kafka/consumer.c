@@ -13,7 +13,7 @@
 #include "util/compat.h"
 #include "util/settings.h"
 
-/* How long a follower takes a topic's number of partitions on trust. */
+/* How long a topic's number of partitions is cached. */
 #define METADATA_MS 2000
 
 /* The same for its settings. */
@@ -22,8 +22,8 @@
 /* Kafka's default for delete.retention.ms. */
 #define USUAL_TOMBSTONE_MS INT64CONST(86400000)
 
-/* See prompt_brokers(). */
-#define PROMPT_BYTES (INT64CONST(2) * 1024 * 1024)
+/* See wake_broker_threads(). */
+#define WAKE_BYTES (INT64CONST(2) * 1024 * 1024)
 #define MESSAGE_OVERHEAD 64
 
 static void
@@ -34,14 +34,14 @@ drop_current(Consumer *consumer)
 	consumer->current = NULL;
 }
 
-/* This raises no error. */
+/* Stop fetching, and drop what has been fetched.  This raises no error. */
 void
 consumer_stop(Consumer *consumer)
 {
 	drop_current(consumer);
-	if (consumer->coming != NULL)
-		rd_kafka_message_destroy(consumer->coming);
-	consumer->coming = NULL;
+	if (consumer->lookahead != NULL)
+		rd_kafka_message_destroy(consumer->lookahead);
+	consumer->lookahead = NULL;
 	for (int i = 0; i < consumer->count; i++)
 	{
 		if (consumer->next[i] != NO_OFFSET)
@@ -71,7 +71,11 @@ find_consumer(const Client *client, const char *topic)
 	return NULL;
 }
 
-/* A client can read a partition from only one place, so each reader of a topic needs its own. */
+/*
+ * Find the client that this reader last used for the topic, or else one that has no consumer of it;
+ * or NULL.  A client can read a partition from only one place, so each reader of a topic needs its
+ * own.
+ */
 static Client *
 choose_client(List *clients, const KafkaServer *server, ClientKind kind, const char *topic,
 			  int32 reader_id)
@@ -92,7 +96,10 @@ choose_client(List *clients, const KafkaServer *server, ClientKind kind, const c
 	return free_one;
 }
 
-/* This uses one of the listed clients, or else adds one, leased to the current memory context. */
+/*
+ * Find or make a consumer of the topic.  It uses one of the listed or parked clients, or else a new
+ * one.  A client that joins the list is leased to the current memory context.
+ */
 Consumer *
 consumer_open(List **clients, const KafkaServer *server, ClientKind kind, const char *topic,
 			  int32 reader_id)
@@ -129,7 +136,9 @@ known_metadata(const Consumer *consumer)
 {
 	const rd_kafka_metadata_t *metadata = consumer->client->metadata;
 
-	for (int i = 0; metadata != NULL && i < metadata->topic_cnt; i++)
+	if (metadata == NULL)
+		return NULL;
+	for (int i = 0; i < metadata->topic_cnt; i++)
 	{
 		if (strcmp(metadata->topics[i].topic, consumer->topic) == 0)
 			return &metadata->topics[i];
@@ -137,7 +146,10 @@ known_metadata(const Consumer *consumer)
 	return NULL;
 }
 
-/* 0 if the topic may be missing, and is. */
+/*
+ * Return the topic's number of partitions, which may be METADATA_MS old.  A missing topic is an
+ * error, or has 0 if it may be missing.
+ */
 int
 consumer_count_partitions(Consumer *consumer, bool may_be_missing)
 {
@@ -162,7 +174,7 @@ consumer_count_partitions(Consumer *consumer, bool may_be_missing)
 	}
 }
 
-/* Leaves the answers in client->partitions. */
+/* Send one ListOffsets request for all partitions, and leave the answers in client->partitions. */
 static rd_kafka_resp_err_t
 ask_offsets(const Consumer *consumer, int count, int64 at, int milliseconds)
 {
@@ -179,9 +191,11 @@ ask_offsets(const Consumer *consumer, int count, int64 at, int milliseconds)
 	{
 		const rd_kafka_topic_partition_t *answer = &client->partitions->elems[i];
 
-		code = at < 0 && answer->offset < 0 && answer->err == RD_KAFKA_RESP_ERR_NO_ERROR ?
-				   RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE :
-				   answer->err;
+		code = answer->err;
+
+		/* A time may have no message after it, but every partition has a start and an end. */
+		if (code == RD_KAFKA_RESP_ERR_NO_ERROR && at < 0 && answer->offset < 0)
+			code = RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE;
 	}
 	return code;
 }
@@ -196,16 +210,20 @@ consumer_find_offsets(Consumer *consumer, int count, int64 at)
 	Client *client = consumer->client;
 	int64 *offsets = palloc(sizeof(int64) * count);
 	Patience patience = {0};
-	rd_kafka_resp_err_t code;
 
-	while (count > 0 &&
-		   (code = ask_offsets(consumer, count, at, client_next_try(client, &patience))) !=
-			   RD_KAFKA_RESP_ERR_NO_ERROR)
+	if (count == 0)
+		return offsets;
+	for (;;)
 	{
+		rd_kafka_resp_err_t code =
+			ask_offsets(consumer, count, at, client_next_try(client, &patience));
+
+		if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
+			break;
 		if (code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
 			client_refuse_topic(client, consumer->topic, code);
-		if (client->troubles == 0)
-			client_note_trouble(client, code, NULL);
+		if (client->error_count == 0)
+			client_note_error(client, code, NULL);
 		client_wait(client, &patience);
 	}
 	for (int i = 0; i < count; i++)
@@ -221,7 +239,7 @@ consumer_find_offsets(Consumer *consumer, int count, int64 at)
 const Cleanup *
 consumer_find_cleanup(Consumer *consumer)
 {
-	Outlet outlet = {consumer->topic};
+	RemoteTopic remote = {consumer->topic};
 	List *settings = NIL;
 	const char *policy;
 	const char *retention;
@@ -231,10 +249,10 @@ consumer_find_cleanup(Consumer *consumer)
 		return &consumer->cleanup;
 	if (admin_is_offered(consumer->client))
 		settings =
-			linitial(admin_read_settings(consumer->client, list_make1(&outlet),
+			linitial(admin_read_settings(consumer->client, list_make1(&remote),
 										 list_make2("cleanup.policy", "delete.retention.ms")));
-	if (outlet.sqlstate == ERRCODE_CONNECTION_FAILURE)
-		ereport(ERROR, errcode(outlet.sqlstate), errmsg("%s", outlet.trouble),
+	if (remote.sqlstate == ERRCODE_CONNECTION_FAILURE)
+		ereport(ERROR, errcode(remote.sqlstate), errmsg("%s", remote.error),
 				errhint("Nothing is lost.  Try again when it is back."));
 	policy = settings_find(settings, "cleanup.policy");
 	retention = settings_find(settings, "delete.retention.ms");
@@ -244,22 +262,25 @@ consumer_find_cleanup(Consumer *consumer)
 	return &consumer->cleanup;
 }
 
-/* Has it been reading these partitions without a break, in which the topic could have changed? */
+/*
+ * Has the consumer read so many partitions without an error?  During one, the topic could have been
+ * made anew.
+ */
 bool
 consumer_is_intact(Consumer *consumer, int count)
 {
 	client_take_events(consumer->client);
-	return consumer->count == count && consumer->troubles == consumer->client->troubles;
+	return consumer->count == count && consumer->error_count == consumer->client->error_count;
 }
 
-/* Partitions with NO_OFFSET are left out. */
+/* Start fetching each partition from its offset.  One with NO_OFFSET is left out. */
 void
 consumer_start(Consumer *consumer, int count, const int64 *offsets)
 {
 	consumer_stop(consumer);
 	consumer->next = repalloc(consumer->next, sizeof(int64) * count);
 	consumer->queue = rd_kafka_queue_new(consumer->client->handle);
-	consumer->troubles = consumer->client->troubles;
+	consumer->error_count = consumer->client->error_count;
 	consumer->latest = -1;
 	client_watch_queue(consumer->queue);
 	for (; consumer->count < count; consumer->count++)
@@ -274,11 +295,12 @@ consumer_start(Consumer *consumer, int count, const int64 *offsets)
 }
 
 /*
- * A thread that has found the queue full sleeps for up to a second, however soon there is room. Any
- * request for its broker wakes it, so send one and do not wait for the answer.
+ * Wake the library's threads.  One that has found the queue full sleeps for up to a second, however
+ * soon there is room.  Any request for its broker wakes it, so send one and do not wait for the
+ * answer.
  */
 static void
-prompt_brokers(Consumer *consumer)
+wake_broker_threads(Consumer *consumer)
 {
 	(void) ask_offsets(consumer, consumer->count, AT_LATEST, 0);
 	consumer->bytes = 0;
@@ -326,21 +348,22 @@ read_message(Consumer *consumer)
 	read_headers(consumer);
 	consumer->next[current->partition] = current->offset + 1;
 	consumer->bytes += (int64) current->len + MESSAGE_OVERHEAD;
-	if (consumer->bytes >= PROMPT_BYTES)
-		prompt_brokers(consumer);
+	if (consumer->bytes >= WAKE_BYTES)
+		wake_broker_threads(consumer);
 }
 
-/* Another thread has written the coming message, so reading it would wait for memory. */
+/* Take the next message early and prefetch it, since it is in the cache of another thread's core.
+ */
 static void
 look_ahead(Consumer *consumer)
 {
-	const rd_kafka_message_t *coming = consumer->coming =
-		rd_kafka_consume_queue(consumer->queue, 0);
+	rd_kafka_message_t *lookahead = rd_kafka_consume_queue(consumer->queue, 0);
 
-	if (coming == NULL)
+	consumer->lookahead = lookahead;
+	if (lookahead == NULL)
 		return;
-	slice_prefetch((Slice){coming->key, (int) coming->key_len});
-	slice_prefetch((Slice){coming->payload, (int) coming->len});
+	slice_prefetch((Slice){lookahead->key, (int) lookahead->key_len});
+	slice_prefetch((Slice){lookahead->payload, (int) lookahead->len});
 }
 
 /* Make the next message the current one.  False if there is none. */
@@ -349,33 +372,36 @@ advance(Consumer *consumer)
 {
 	drop_current(consumer);
 	consumer->current =
-		consumer->coming ? consumer->coming : rd_kafka_consume_queue(consumer->queue, 0);
-	consumer->coming = NULL;
+		consumer->lookahead ? consumer->lookahead : rd_kafka_consume_queue(consumer->queue, 0);
+	consumer->lookahead = NULL;
 	return consumer->current != NULL;
 }
 
-/* The library tries again after most errors.  After others it would skip messages. */
+/* Does the library try again after this error?  After the others it would skip messages. */
 static bool
-is_passing(rd_kafka_resp_err_t code)
+is_transient(rd_kafka_resp_err_t code)
 {
 	return code != RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED &&
 		   code != RD_KAFKA_RESP_ERR__BAD_MSG && code != RD_KAFKA_RESP_ERR__BAD_COMPRESSION &&
 		   code != RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED && code != RD_KAFKA_RESP_ERR_INVALID_MSG;
 }
 
-/* This does not wait.  consumer->message lasts until the next call, and always tells the partition.
+/*
+ * Take the next message, without waiting.  consumer->message lasts until the next call, and has the
+ * partition for every result but CONSUMER_EMPTY.
  */
 ConsumerResult
 consumer_next(Consumer *consumer)
 {
-	consumer->is_told = false;
+	consumer->is_announced = false;
 	while (advance(consumer))
 	{
 		rd_kafka_resp_err_t code = consumer->current->err;
-		int32 partition = consumer->message.partition = consumer->current->partition;
+		int32 partition = consumer->current->partition;
 		bool is_read =
 			partition >= 0 && partition < consumer->count && consumer->next[partition] != NO_OFFSET;
 
+		consumer->message.partition = partition;
 		if (is_read && code == RD_KAFKA_RESP_ERR_NO_ERROR)
 		{
 			if (consumer->current->offset < consumer->next[partition])
@@ -391,35 +417,34 @@ consumer_next(Consumer *consumer)
 		}
 		if (code == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET)
 			return CONSUMER_LOST;
-		if (!is_passing(code))
+		if (!is_transient(code))
 			client_refuse_topic(consumer->client, consumer->topic, code);
-		client_note_trouble(consumer->client, code, rd_kafka_message_errstr(consumer->current));
+		client_note_error(consumer->client, code, rd_kafka_message_errstr(consumer->current));
 		break; /* what comes after may be of another topic by the same name */
 	}
 	return CONSUMER_EMPTY;
 }
 
-/* Is consumer_next() sure to give a later message of the same partition, at an offset below the
- * end? */
+/* Is consumer_next() sure to give a later message of the same partition, at an offset below end? */
 bool
 consumer_has_sequel(const Consumer *consumer, int64 end)
 {
-	const rd_kafka_message_t *coming = consumer->coming;
+	const rd_kafka_message_t *lookahead = consumer->lookahead;
 
-	return coming != NULL && coming->err == RD_KAFKA_RESP_ERR_NO_ERROR &&
-		   coming->partition == consumer->message.partition &&
-		   coming->offset > consumer->message.offset && coming->offset < end;
+	return lookahead != NULL && lookahead->err == RD_KAFKA_RESP_ERR_NO_ERROR &&
+		   lookahead->partition == consumer->message.partition &&
+		   lookahead->offset > consumer->message.offset && lookahead->offset < end;
 }
 
 void
 consumer_wait(Consumer *consumer, Patience *patience)
 {
 	if (patience->tries == 1)
-		prompt_brokers(consumer);
+		wake_broker_threads(consumer);
 	client_wait(consumer->client, patience);
 }
 
-/* For each parked consumer that has messages, once until it is read. */
+/* Call back for each parked consumer that has messages, but only once until it is read. */
 void
 consumers_tell_of_news(void (*tell)(int32 reader_id))
 {
@@ -429,10 +454,10 @@ consumers_tell_of_news(void (*tell)(int32 reader_id))
 		client_take_events(client);
 		foreach_ptr(Consumer, consumer, client->consumers)
 		{
-			if (consumer->is_told || consumer->queue == NULL ||
-				(consumer->coming == NULL && rd_kafka_queue_length(consumer->queue) == 0))
+			if (consumer->is_announced || consumer->queue == NULL ||
+				(consumer->lookahead == NULL && rd_kafka_queue_length(consumer->queue) == 0))
 				continue;
-			consumer->is_told = true;
+			consumer->is_announced = true;
 			tell(consumer->reader_id);
 		}
 	}

@@ -32,12 +32,12 @@ typedef struct Consumer
 
 	rd_kafka_topic_t *handle;
 	rd_kafka_queue_t *queue;
-	int64 troubles; /* the client's, when it was started */
-	int64 bytes;	/* given since the brokers were last prompted */
-	int64 latest;	/* the highest timestamp given since it was started, or -1 */
-	bool is_told;
+	int64 error_count; /* the client's, when it was started */
+	int64 bytes;	   /* given since wake_broker_threads() */
+	int64 latest;	   /* the highest timestamp given since it was started, or -1 */
+	bool is_announced; /* by consumers_tell_of_news() */
 	rd_kafka_message_t *current;
-	rd_kafka_message_t *coming; /* taken from the queue a turn ahead, or NULL */
+	rd_kafka_message_t *lookahead; /* taken from the queue a turn ahead, or NULL */
 	Message message;
 	int header_room;
 	Cleanup cleanup; /* see consumer_find_cleanup() */

@@ -1,7 +1,7 @@
 /*
  * Writing and reading the offsets of a consumer group, without joining it.
  *
- * The offsets are for those who watch.  No flow ever goes by them.
+ * The offsets are only for monitoring.  No flow ever starts from them.
  */
 #include "postgres.h"
 
@@ -13,7 +13,7 @@
 
 #define OFFSETS_PER_REQUEST 500
 
-/* The client also answers questions about topics. */
+/* Open a client for a group's offsets.  It can also ask about topics. */
 Client *
 group_connect(const KafkaServer *server, const char *group)
 {
@@ -38,7 +38,10 @@ refuse(const Client *client, const char *group, rd_kafka_resp_err_t code)
 					" see reports.  No consumer may be a member of it."));
 }
 
-/* The library keeps a request waiting while the group is forbidden, and says so only here. */
+/*
+ * Raise an error if the group is forbidden.  The library keeps the request waiting then, and tells
+ * only a poll.
+ */
 static void
 check_access(const Client *client, const char *group)
 {
@@ -56,14 +59,14 @@ check_access(const Client *client, const char *group)
 
 /* Is the group's coordinator starting, moving or yet to answer? */
 static bool
-is_passing(rd_kafka_resp_err_t code)
+is_transient(rd_kafka_resp_err_t code)
 {
 	return code < RD_KAFKA_RESP_ERR__END || code == RD_KAFKA_RESP_ERR_NOT_COORDINATOR ||
 		   code == RD_KAFKA_RESP_ERR_COORDINATOR_NOT_AVAILABLE ||
 		   code == RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS;
 }
 
-/* Set client->partitions. */
+/* Set client->partitions to those of the GroupOffsets. */
 static void
 list_partitions(Client *client, List *offsets)
 {
@@ -82,11 +85,10 @@ result_of_commit(rd_kafka_event_t *answer)
 	const rd_kafka_topic_partition_list_t *partitions = rd_kafka_event_topic_partition_list(answer);
 	rd_kafka_resp_err_t code = rd_kafka_event_error(answer);
 
-	for (int i = 0; partitions != NULL && i < partitions->cnt; i++)
-	{
-		if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
-			code = partitions->elems[i].err;
-	}
+	if (partitions == NULL)
+		return code;
+	for (int i = 0; i < partitions->cnt && code == RD_KAFKA_RESP_ERR_NO_ERROR; i++)
+		code = partitions->elems[i].err;
 	return code;
 }
 
@@ -124,8 +126,8 @@ try_commit(Client *client, const char *group, Patience *patience)
 }
 
 /*
- * Wait for the answer, for up to dlt.kafka_timeout.  After an error the commit may be under way
- * still, and closing the client would wait for it.
+ * Commit the GroupOffsets, waiting for up to dlt.kafka_timeout.  After an error the commit may be
+ * under way still, and closing the client would wait for it.
  */
 void
 group_commit(Client *client, const char *group, List *offsets)
@@ -145,7 +147,7 @@ group_commit(Client *client, const char *group, List *offsets)
 		partition->metadata = rd_kafka_mem_malloc(NULL, partition->metadata_size);
 		memcpy(partition->metadata, offset->note, partition->metadata_size);
 	}
-	while (is_passing(code = try_commit(client, group, &patience)))
+	while (is_transient(code = try_commit(client, group, &patience)))
 		client_wait(client, &patience);
 	if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
 		refuse(client, group, code);
@@ -158,8 +160,8 @@ fetch_some(Client *client, const char *group, List *offsets)
 	rd_kafka_resp_err_t code;
 
 	list_partitions(client, offsets);
-	while (is_passing(code = rd_kafka_committed(client->handle, client->partitions,
-												client_next_try(client, &patience))))
+	while (is_transient(code = rd_kafka_committed(client->handle, client->partitions,
+												  client_next_try(client, &patience))))
 	{
 		check_access(client, group);
 		client_wait(client, &patience);

@@ -2,7 +2,7 @@
  * Sending messages.
  *
  * The producer is idempotent, so a partition gets its messages in the order they were sent.
- * Nothing counts as sent until producer_flush() has returned and left its outlet without trouble.
+ * Nothing counts as sent until producer_flush() has returned and left its topic without an error.
  */
 #include "postgres.h"
 
@@ -17,7 +17,7 @@
 #define FLUSH_MS 2
 
 /* Reports of delivery are taken in after so many messages. */
-#define MESSAGES_PER_LOOK 1024
+#define MESSAGES_PER_POLL 1024
 
 /* The library's batch.size, and the most that a batch adds to the parts of one message. */
 #define BATCH_BYTES 1000000
@@ -33,7 +33,10 @@ purge(const Client *client)
 											  RD_KAFKA_PURGE_F_NON_BLOCKING);
 }
 
-/* The outlets may be gone by now. */
+/*
+ * Drop the messages that are under way, without noting it in their topics, which may be freed by
+ * now.
+ */
 static void
 give_up_messages(Client *client)
 {
@@ -42,7 +45,10 @@ give_up_messages(Client *client)
 	client_take_events(client);
 }
 
-/* An outlet's known end moves only while nothing else lands between our messages. */
+/*
+ * Note delivery reports in their topics.  A known end moves only while nothing else lands between
+ * our messages.
+ */
 static void
 take_deliveries(Client *client, rd_kafka_event_t *event)
 {
@@ -50,28 +56,28 @@ take_deliveries(Client *client, rd_kafka_event_t *event)
 
 	for (; (message = rd_kafka_event_message_next(event)) != NULL; client->awaited--)
 	{
-		Outlet *outlet = message->_private;
+		RemoteTopic *remote = message->_private;
 
-		outlet->awaited--;
+		remote->awaited--;
 		if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR)
 		{
-			if (outlet->refusal == RD_KAFKA_RESP_ERR_NO_ERROR)
-				outlet->refusal = message->err;
+			if (remote->refusal == RD_KAFKA_RESP_ERR_NO_ERROR)
+				remote->refusal = message->err;
 		}
-		else if (message->partition < outlet->partitions &&
-				 message->offset == outlet->ends[message->partition])
+		else if (message->partition < remote->partitions &&
+				 message->offset == remote->ends[message->partition])
 		{
 			int64 stamp = rd_kafka_message_timestamp(message, NULL);
 
-			outlet->ends[message->partition]++;
-			outlet->stamp = Max(outlet->stamp, stamp);
+			remote->ends[message->partition]++;
+			remote->stamp = Max(remote->stamp, stamp);
 		}
 		else
-			outlet->is_interleaved = true;
+			remote->is_interleaved = true;
 	}
 }
 
-/* It is leased to the current memory context. */
+/* Return a parked client or a new one, leased to the current memory context. */
 Client *
 producer_connect(const KafkaServer *server, ClientKind kind)
 {
@@ -99,17 +105,20 @@ has_waited_enough(const Producer *self, TimestampTz since)
 		return true;
 	if (waited < SHORT_WAIT_MS)
 		return false;
-	foreach_ptr(Outlet, outlet, self->outlets)
+	foreach_ptr(RemoteTopic, remote, self->remotes)
 	{
-		if (outlet->awaited > 0 && !outlet->had_trouble)
+		if (remote->awaited > 0 && !remote->had_error)
 			return false;
 	}
 	return true;
 }
 
-/* No message is getting through.  If the brokers answer at all, that is the fault of the topics. */
+/*
+ * No message is getting through.  Raise an error if the brokers do not answer at all, and otherwise
+ * fail the topics that have messages under way.
+ */
 static void
-give_up_outlets(const Producer *self)
+give_up_topics(const Producer *self)
 {
 	Client *client = self->client;
 	const rd_kafka_metadata_t *metadata;
@@ -121,10 +130,10 @@ give_up_outlets(const Producer *self)
 	else
 		(void) client_next_try(client, &exhausted);
 
-	foreach_ptr(Outlet, outlet, self->outlets)
+	foreach_ptr(RemoteTopic, remote, self->remotes)
 	{
-		if (outlet->awaited > 0 && outlet->refusal == RD_KAFKA_RESP_ERR_NO_ERROR)
-			outlet->refusal = RD_KAFKA_RESP_ERR__MSG_TIMED_OUT;
+		if (remote->awaited > 0 && remote->refusal == RD_KAFKA_RESP_ERR_NO_ERROR)
+			remote->refusal = RD_KAFKA_RESP_ERR__MSG_TIMED_OUT;
 	}
 	purge(client);
 }
@@ -149,32 +158,34 @@ await_deliveries(const Producer *self, int64 most)
 		if (client->awaited == before && !has_waited_enough(self, progress_at))
 			continue;
 		if (client->awaited == before)
-			give_up_outlets(self);
+			give_up_topics(self);
 		progress_at = GetCurrentTimestamp();
 	}
 }
 
 static rd_kafka_resp_err_t
-enqueue(const Client *client, Outlet *outlet, const Outgoing *message)
+enqueue(const Client *client, RemoteTopic *remote, const Outgoing *message)
 {
 	return rd_kafka_producev(
-		client->handle, RD_KAFKA_V_RKT(outlet->handle), RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
-		RD_KAFKA_V_OPAQUE(outlet), RD_KAFKA_V_KEY(message->key.data, message->key.length),
+		client->handle, RD_KAFKA_V_RKT(remote->handle), RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
+		RD_KAFKA_V_OPAQUE(remote), RD_KAFKA_V_KEY(message->key.data, message->key.length),
 		RD_KAFKA_V_VALUE(unconstify(char *, message->value.data), message->value.length),
 		RD_KAFKA_V_HEADER(RECORD_HEADER, message->record.data, message->record.length),
 		RD_KAFKA_V_HEADER(SEQ_HEADER, message->seq.data, message->seq.length),
 		RD_KAFKA_V_HEADER(WRITER_HEADER, message->writer.data, message->writer.length),
+
+		/* Unless it is a reset, the list of arguments ends here. */
 		message->is_reset ? RD_KAFKA_VTYPE_HEADER : RD_KAFKA_VTYPE_END, RESET_HEADER, "1",
 		(ssize_t) 1, RD_KAFKA_V_END);
 }
 
 /* A broker refuses a whole batch that is over its topic's limit, and the library won't split it. */
 static void
-keep_batch_within_limit(const Producer *self, Outlet *outlet, int64 bytes)
+keep_batch_within_limit(const Producer *self, RemoteTopic *remote, int64 bytes)
 {
-	if (outlet->awaited > 0 && outlet->awaited_bytes + bytes > outlet->max_bytes)
+	if (remote->awaited > 0 && remote->awaited_bytes + bytes > remote->max_bytes)
 		await_deliveries(self, 0);
-	outlet->awaited_bytes = (outlet->awaited > 0 ? outlet->awaited_bytes : 0) + bytes;
+	remote->awaited_bytes = (remote->awaited > 0 ? remote->awaited_bytes : 0) + bytes;
 }
 
 /*
@@ -182,42 +193,45 @@ keep_batch_within_limit(const Producer *self, Outlet *outlet, int64 bytes)
  * still in the processor's cache.  So once many have been needed, the rest are made together.
  */
 static void
-open_topic(const Producer *self, Outlet *outlet)
+open_topic(const Producer *self, RemoteTopic *remote)
 {
 	Client *client = self->client;
 	bool was_few = hash_get_num_entries(client->topics) < MANY_TOPICS;
 
-	outlet->handle = client_topic(client, outlet->topic);
+	remote->handle = client_topic(client, remote->topic);
 	if (!was_few || hash_get_num_entries(client->topics) < MANY_TOPICS)
 		return;
-	foreach_ptr(Outlet, other, self->outlets)
+	foreach_ptr(RemoteTopic, other, self->remotes)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (other->trouble == NULL && !other->had_trouble)
+		if (other->error == NULL && !other->had_error)
 			other->handle = client_topic(client, other->topic);
 	}
 }
 
-/* Returns false if the message is too large.  Any other refusal becomes the outlet's trouble. */
+/*
+ * Queue a message, or return false if it is too large.  Any other refusal becomes the topic's error
+ * in producer_flush().
+ */
 bool
-producer_send(const Producer *producer, Outlet *outlet, const Outgoing *message)
+producer_send(const Producer *producer, RemoteTopic *remote, const Outgoing *message)
 {
 	Client *client = producer->client;
 	int64 bytes = (int64) message->key.length + message->value.length + message->record.length +
 				  message->seq.length + message->writer.length + FRAMING_BYTES;
 	rd_kafka_resp_err_t code;
 
-	if (outlet->max_bytes > 0 && bytes > outlet->max_bytes)
+	if (remote->max_bytes > 0 && bytes > remote->max_bytes)
 		return false;
-	if (outlet->max_bytes > 0 && outlet->max_bytes < BATCH_BYTES)
-		keep_batch_within_limit(producer, outlet, bytes);
-	if (outlet->handle == NULL)
-		open_topic(producer, outlet);
+	if (remote->max_bytes > 0 && remote->max_bytes < BATCH_BYTES)
+		keep_batch_within_limit(producer, remote, bytes);
+	if (remote->handle == NULL)
+		open_topic(producer, remote);
 	for (;;)
 	{
-		if (outlet->refusal != RD_KAFKA_RESP_ERR_NO_ERROR)
+		if (remote->refusal != RD_KAFKA_RESP_ERR_NO_ERROR)
 			return true;
-		code = enqueue(client, outlet, message);
+		code = enqueue(client, remote, message);
 		if (code != RD_KAFKA_RESP_ERR__QUEUE_FULL || client->awaited == 0)
 			break;
 		await_deliveries(producer, client->awaited * 3 / 4);
@@ -228,11 +242,11 @@ producer_send(const Producer *producer, Outlet *outlet, const Outgoing *message)
 		return false;
 	if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
 	{
-		outlet->refusal = code;
+		remote->refusal = code;
 		return true;
 	}
-	outlet->awaited++;
-	if (++client->awaited % MESSAGES_PER_LOOK == 0)
+	remote->awaited++;
+	if (++client->awaited % MESSAGES_PER_POLL == 0)
 	{
 		CHECK_FOR_INTERRUPTS();
 		client_take_events(client);
@@ -252,9 +266,9 @@ producer_flush(const Producer *producer)
 				errmsg("could not write to Kafka server \"%s\"", client->server_name),
 				errdetail("%s.", foreign_text(why)),
 				errhint("Nothing is lost.  Check the rights of the Kafka user, and try again."));
-	foreach_ptr(Outlet, outlet, producer->outlets)
+	foreach_ptr(RemoteTopic, remote, producer->remotes)
 	{
-		if (outlet->refusal != RD_KAFKA_RESP_ERR_NO_ERROR)
-			outlet_refuse(outlet, client, "write to", outlet->refusal, NULL);
+		if (remote->refusal != RD_KAFKA_RESP_ERR_NO_ERROR)
+			remote_topic_fail(remote, client, "write to", remote->refusal, NULL);
 	}
 }

@@ -5,7 +5,7 @@
 #define DLT_KAFKA_PRODUCER_H
 
 #include "format/message/message.h"
-#include "kafka/outlet.h"
+#include "kafka/remote_topic.h"
 
 #define WRITER_HEADER "dlt.writer"
 
@@ -22,11 +22,11 @@ typedef struct Outgoing
 typedef struct Producer
 {
 	Client *client;
-	List *outlets; /* all that it may send to */
+	List *remotes; /* all that it may send to */
 } Producer;
 
 extern Client *producer_connect(const KafkaServer *server, ClientKind kind);
-extern bool producer_send(const Producer *producer, Outlet *outlet, const Outgoing *message);
+extern bool producer_send(const Producer *producer, RemoteTopic *remote, const Outgoing *message);
 extern void producer_flush(const Producer *producer);
 
 #endif

@@ -164,7 +164,10 @@ required_text(const Registry *registry, JsonbContainer *object, const char *name
 	return text;
 }
 
-/* The object that it answers with, or NULL if it has nothing at that path. */
+/*
+ * Send a GET, or with a body a POST.  Return the object that the registry answers with, or NULL if
+ * it has nothing at that path.
+ */
 static JsonbContainer *
 ask(const Registry *registry, const char *path, const char *body)
 {
@@ -202,11 +205,11 @@ ask(const Registry *registry, const char *path, const char *body)
 					   registry->server_name, path),
 				message ? errdetail("%s", message) : 0,
 				errhint("Relax the subject's compatibility level, or use another record name."));
-	report_outage(registry, response.status == 401 || response.status == 403 ?
-								"It did not accept the basic.auth.user.info of the user mapping" :
-							response.status == 200 ?
-								"Its answer is not a JSON object" :
-								psprintf("It answered with status %ld", response.status));
+	if (response.status == 401 || response.status == 403)
+		report_outage(registry, "It did not accept the basic.auth.user.info of the user mapping");
+	if (response.status == 200)
+		report_outage(registry, "Its answer is not a JSON object");
+	report_outage(registry, psprintf("It answered with status %ld", response.status));
 	return NULL;
 }
 
@@ -223,6 +226,7 @@ qualify_subject(char *subject, const char *referrer)
 }
 
 /*
+ * Fetch the schemas that one refers to, depth first, so that each comes after those that it needs.
  * paths lists the references that have been followed.  Messages outlive the versions that their
  * schemas refer to, so deleted versions count.
  */
@@ -231,12 +235,10 @@ add_references(const Registry *registry, JsonbContainer *object, RegisteredSchem
 			   List **paths)
 {
 	const JsonbValue *array = member(object, "references");
-	uint32 count =
-		array && array->type == jbvBinary && JsonContainerIsArray(array->val.binary.data) ?
-			JsonContainerSize(array->val.binary.data) :
-			0;
 
-	for (uint32 i = 0; i < count; i++)
+	if (array == NULL || array->type != jbvBinary || !JsonContainerIsArray(array->val.binary.data))
+		return;
+	for (uint32 i = 0; i < JsonContainerSize(array->val.binary.data); i++)
 	{
 		const JsonbValue *item = getIthJsonbValueFromContainer(array->val.binary.data, i);
 		JsonbContainer *reference =
@@ -286,7 +288,7 @@ recall(const Registry *registry, const char *key)
 	return position < 0 ? NULL : list_nth(registry->answers, position);
 }
 
-/* Returns the context to switch back to, once the answer has been copied and remembered. */
+/* Make room in the cache, switch to its memory context, and return the one to switch back to. */
 static MemoryContext
 enter_cache(Registry *registry)
 {
@@ -337,9 +339,12 @@ registry_find(const char *id, const char *subject, void *registry)
 	if (id == NULL)
 		return registry_latest(registry, subject);
 	key = psprintf("%s %s", id, subject);
-	if ((found = recall(registry, key)) != NULL ||
-		(found = fetch_by_id(registry, id, subject)) == NULL)
+	found = recall(registry, key);
+	if (found != NULL)
 		return found;
+	found = fetch_by_id(registry, id, subject);
+	if (found == NULL)
+		return NULL;
 	previous = enter_cache(registry);
 	copy = palloc(sizeof(RegisteredSchema));
 	*copy = (RegisteredSchema){pstrdup(found->type), pstrdup(found->text)};
@@ -350,7 +355,7 @@ registry_find(const char *id, const char *subject, void *registry)
 	return copy;
 }
 
-/* NULL if there is no such subject. */
+/* Fetch a subject's latest schema, or return NULL if there is no such subject. */
 const RegisteredSchema *
 registry_latest(Registry *registry, const char *subject)
 {

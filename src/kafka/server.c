@@ -116,17 +116,22 @@ check_place(const char *name, int place)
 {
 	int places = places_of(name);
 	List *names = NIL;
+	const char *hint;
 
 	if ((places & place) != 0)
 		return;
-	for (size_t i = 0; i < lengthof(known_options); i++)
-		names = lappend(names, pstrdup(known_options[i].name));
-	refuse(ERRCODE_FDW_INVALID_OPTION_NAME, "invalid option", name,
-		   places == ON_MAPPING ?
-			   "Set it in a user mapping: every role can read a server's options." :
-		   places != 0 ? "Set it on the server." :
-						 psprintf("The nearest options that " WRAPPER " allows are: %s.",
-								  names_nearest(name, names)));
+	if (places == ON_MAPPING)
+		hint = "Set it in a user mapping: every role can read a server's options.";
+	else if (places != 0)
+		hint = "Set it on the server.";
+	else
+	{
+		for (size_t i = 0; i < lengthof(known_options); i++)
+			names = lappend(names, pstrdup(known_options[i].name));
+		hint = psprintf("The nearest options that " WRAPPER " allows are: %s.",
+						names_nearest(name, names));
+	}
+	refuse(ERRCODE_FDW_INVALID_OPTION_NAME, "invalid option", name, hint);
 }
 
 static bool
@@ -178,9 +183,12 @@ Datum
 dlt_validate_kafka(PG_FUNCTION_ARGS)
 {
 	List *options = untransformRelOptions(PG_GETARG_DATUM(0));
-	int place = PG_GETARG_OID(1) == ForeignServerRelationId ? ON_SERVER :
-				PG_GETARG_OID(1) == UserMappingRelationId	? ON_MAPPING :
-															  0;
+	int place = 0;
+
+	if (PG_GETARG_OID(1) == ForeignServerRelationId)
+		place = ON_SERVER;
+	else if (PG_GETARG_OID(1) == UserMappingRelationId)
+		place = ON_MAPPING;
 
 	if (place == ON_SERVER && !superuser())
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
@@ -243,7 +251,10 @@ mapping_options(Oid server, Oid role)
 	return GetUserMapping(role, server)->options;
 }
 
-/* No name but localhost counts, since any other may come to mean another machine. */
+/*
+ * Is the host this machine?  No name but localhost counts, since any other may come to mean another
+ * one.
+ */
 bool
 host_is_loopback(const char *host)
 {
@@ -296,7 +307,10 @@ check_password(const KafkaServer *server)
 				errhint("Set \"security.protocol\" to SASL_SSL, or use a SCRAM mechanism."));
 }
 
-/* Check that the role may use the server.  This connects to nothing. */
+/*
+ * Return a server's options with those of the role's user mapping, having checked that the role may
+ * use it.  This connects to nothing.
+ */
 KafkaServer *
 kafka_server_get(const char *name, Oid role)
 {

@@ -4,19 +4,19 @@
 #ifndef DLT_KAFKA_WATERMARKS_H
 #define DLT_KAFKA_WATERMARKS_H
 
-#include "kafka/outlet.h"
+#include "kafka/remote_topic.h"
 
 typedef struct Watermarks
 {
-	Outlet *outlet;
+	RemoteTopic *remote;
 	int partitions; /* each array has so many offsets */
 	int64 *starts;
 	int64 *ends;
-	int64 *later; /* of the first message that is later than the outlet's stamp; or -1 */
+	int64 *later; /* of the first message that is later than the topic's stamp; or -1 */
 } Watermarks;
 
-extern List *watermarks_find_missing(Client *client, List *outlets);
-extern List *watermarks_count_partitions(Client *client, List *outlets);
-extern List *watermarks_find(Client *client, List *outlets);
+extern List *watermarks_find_missing(Client *client, List *remotes);
+extern List *watermarks_count_partitions(Client *client, List *remotes);
+extern List *watermarks_find(Client *client, List *remotes);
 
 #endif

@@ -82,6 +82,58 @@ my $topic = $topics->fill(@messages);
 is_deeply([ split /\n/, $topics->load($topic, join(', ', map { "f$_" } 0 .. $#cases), format => 'avro') ], \@rows, 'values of all types');
 is($topics->columns, join(', ', map { "f$_ $cases[$_][1]" } 0 .. $#cases), 'and their columns');
 
+# Most values become Datums directly, whereas those of a composite type go through JSON.  At the
+# edges of what fits, the two ways must agree.
+my @counts = qw(0 1 -1 1000 32768 999999 1000001 16777217 86399999000 86400000000 2147483648 1772600767000001000
+  9007199254740993 9223372036825200000 -9223372036832400000 253402300799999 -62135596800001);
+my @decimals = map { qq{{"\$decimal": "$_"}} } qw(0.00 -0.01 1.28 -1.28 99.90 999.99 1000.00 -92233720368547758.08 92233720368547758.08);
+my @edges = (
+	(map { [ $_, @counts ] } 'long', map { logical('long', $_) } qw(time-micros timestamp-millis timestamp-nanos local-timestamp-micros)),
+	[ { type => 'long', 'connect.name' => 'io.debezium.time.NanoDuration' }, @counts ],
+	[ logical('int', 'date'), qw(0 -719162 -719163 2932896 2932897 2146033979) ],
+	[ 'float', qw(0.1 -0.0 1e-45 16777216) ],
+	[ 'double', qw(0.1 5e-324 1.7976931348623157e308 3) ],
+	[ 'boolean', qw(true false) ],
+	[ logical('bytes', 'decimal', precision => 30, scale => 2), @decimals ],
+	[ logical('fixed', 'decimal', name => 'Wide', size => 16, precision => 30, scale => 2), @decimals ],
+	[ { type => 'bytes', 'connect.name' => 'io.debezium.data.Bits', 'connect.parameters' => { length => 9 } },
+		map { qq{{"\$bytes": "$_"}} } '', '\u0005', '\u0081\u0001', '\u0000\u0002', '\u0001\u0000\u0000' ],
+	[ 'string', map { qq{"$_"} } '', ' ', 'abcd', 'ab  ', '\\\\x41', '12', '01:02:03', '2026-03-04', '0000-01-01', '2026-03-04T05:06:07+01:00' ],
+	[ { type => 'string', 'connect.name' => 'io.debezium.time.IsoDate' }, '"2026-03-04Z"', '"Z"' ],
+	[ { type => 'string', 'dlt.type' => 'numeric' }, '"1.50"', '" 1e3"', '"NaN"' ],
+	[ { type => 'array', items => [ 'null', 'long', 'string' ] }, '[]', '[null]', '[1, 2]', '[1, "2"]', '["a", ""]', '[2147483648]' ]);
+
+@messages = ();
+for my $edge (@edges)
+{
+	my ($type, @data) = @$edge;
+	my $again = ref $type && $type->{name} ? $type->{name} : $type;
+
+	$id = $registry->register('edges', record('Edge', [ v => $type ], [ w => record('Inner', [ v => $again ]) ]), unchecked => 1);
+	push @messages, map { $registry->encode($id, qq{{"v": $_, "w": {"v": $_}}}) } @data;
+}
+$topic = $topics->fill(@messages);
+for my $type (
+	qw(smallint int bigint real float8 numeric boolean text varchar(3) bytea bit(9) date time time(3) timestamp timestamp(0)),
+	qw(timestamptz interval int[] text[]), 'numeric(5,2)', 'numeric(4,1)', 'numeric(25,4)', 'interval day')
+{
+	$node->sql("DROP TABLE IF EXISTS loaded; DROP TYPE IF EXISTS wrapper CASCADE; CREATE TYPE wrapper AS (v $type)");
+
+	my $direct = $topics->load($topic, 'v', format => 'avro', schema => "v $type");
+	my $nested = $topics->load($topic, '(w).v', format => 'avro', schema => 'w wrapper');
+
+	is($direct =~ s/^! .*/!/mgr, $nested =~ s/^! .*/!/mgr, "the same values fit $type directly and through JSON");
+}
+
+# A decimal's 2 bytes take 2 in JSON with a scale of 0, and 1,003 with one of 1,000.
+my @scaled = map { $registry->register("scale$_", record('Large', [ n => 'int' ], [ rest => { type => 'array',
+	items => logical('bytes', 'decimal', precision => 1000, scale => $_) } ])) } 0, 1000;
+$topic = $topics->fill(map { pack('xN', $_) . "\2\x80\x80\x05" . "\2\7" x 40_960 . "\0" } @scaled);
+is($topics->load($topic, 'n', format => 'avro', schema => 'n int'), <<~'END', 'the limit on JSON holds where none is written');
+	1
+	! it decodes to more than the limit of 32 MB
+	END
+
 $id = register_for_next(record('Damaged', [ name => 'string' ], [ flags => { type => 'array', items => [ 'null', 'boolean' ] } ]));
 my $nulls = $registry->register('nulls', { type => 'array', items => 'null' });
 my $deep = $registry->register('deep', record('Deep', [ next => 'Deep' ]));

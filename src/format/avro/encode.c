@@ -21,6 +21,7 @@
 
 #define MAX_LONG_BYTES 10
 
+/* Write a variable-length integer in zigzag coding. */
 static void
 put_long(StringInfo out, int64 value)
 {
@@ -199,7 +200,10 @@ put_scalar(StringInfo out, AvroColumn *column, JsonbValue *value)
 	}
 }
 
-/* Write which branch of its union a value takes.  False if that is all there is to it. */
+/*
+ * Write which branch of its union a value takes.  Returns false for a null, of which nothing more
+ * is written.
+ */
 static bool
 put_presence(StringInfo out, const JsonbValue *value)
 {
@@ -226,8 +230,13 @@ put_array(StringInfo out, AvroColumn *column, const JsonbValue *array)
 	(void) JsonbIteratorNext(&iterator, &element, false);
 	while (JsonbIteratorNext(&iterator, &element, true) == WJB_ELEM)
 	{
-		if (put_presence(out, &element) && ((is_array(&element) && column->form != FORM_JSON) ||
-											!put_scalar(out, column, &element)))
+		if (!put_presence(out, &element))
+			continue;
+
+		/* The schema has one dimension. */
+		if (is_array(&element) && column->form != FORM_JSON)
+			return false;
+		if (!put_scalar(out, column, &element))
 			return false;
 	}
 	put_long(out, 0);
@@ -256,10 +265,15 @@ avro_put_row(StringInfo out, List *columns, Jsonb *object)
 		JsonbValue found;
 		JsonbValue *value =
 			getKeyJsonValueFromContainer(&object->root, column->name, column->name_length, &found);
+		bool fits;
 
-		if (put_presence(out, value) &&
-			(column->is_array ? !is_array(value) || !put_array(out, column, value) :
-								!put_scalar(out, column, value)))
+		if (!put_presence(out, value))
+			continue;
+		if (column->is_array)
+			fits = is_array(value) && put_array(out, column, value);
+		else
+			fits = put_scalar(out, column, value);
+		if (!fits)
 			refuse(column, value);
 	}
 }

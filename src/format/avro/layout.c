@@ -66,9 +66,9 @@ choose_form(AvroColumn *column, int32 typmod)
 	if (type == NUMERICOID && decimal_read_typmod(typmod, &column->precision, &column->scale) &&
 		decimal_make_typmod(column->precision, column->scale) >= 0)
 		return FORM_DECIMAL;
-	return type == JSONOID || type == JSONBOID || type_is_rowtype(type) || type_is_array(type) ?
-			   FORM_JSON :
-			   FORM_STRING;
+	if (type == JSONOID || type == JSONBOID || type_is_rowtype(type) || type_is_array(type))
+		return FORM_JSON;
+	return FORM_STRING;
 }
 
 static AvroColumn *
@@ -108,6 +108,10 @@ is_name_character(char c)
 	return !IS_HIGHBIT_SET(c) && (isalnum((uint8) c) || c == '_');
 }
 
+/*
+ * Make a valid Avro name by putting underscores for other characters.  With has_parts, dots stay
+ * and double quotes go.
+ */
 static char *
 make_name(const char *name, bool has_parts)
 {
@@ -143,7 +147,7 @@ avro_layout_name(const char *record, bool is_key)
 					is_key ? "_key" : "");
 }
 
-/* NULL unless it is the server's own, and so in every database. */
+/* The name of a type in pg_catalog, which every database has; or NULL. */
 static char *
 builtin_name(Oid type)
 {
@@ -197,7 +201,10 @@ put_field(StringInfo out, const AvroColumn *column, const char *name)
 	appendStringInfoChar(out, '}');
 }
 
-/* A column whose name is valid keeps it, whatever the others become. */
+/*
+ * Write the schema.  A column whose name is valid in Avro keeps it, and the others get underscores
+ * until theirs are unique.
+ */
 char *
 avro_layout_schema(const char *name, List *columns, bool is_key)
 {

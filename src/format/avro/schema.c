@@ -190,7 +190,7 @@ parse_field(Parser *parser, const Field *json, const char *space)
 	if (!json_pick(json, key_names, KEY_COUNT, keys) || keys[KEY_NAME].kind != FIELD_STRING)
 		return refuse(parser, "a field has no name, or a property twice");
 	field->name = json_string(&keys[keys[KEY_COLUMN].kind == FIELD_STRING ? KEY_COLUMN : KEY_NAME]);
-	field->fallback = keys[KEY_DEFAULT];
+	field->default_value = keys[KEY_DEFAULT];
 	(void) parse_strings(&keys[KEY_ALIASES], &field->aliases);
 
 	initStringInfo(&label);

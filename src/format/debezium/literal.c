@@ -200,7 +200,10 @@ write_money(void *arg)
 		*text = DatumGetCString(DirectFunctionCall1(cash_out, money));
 }
 
-/* Left to itself, the type would round the number, and read its point by lc_monetary. */
+/*
+ * Write a number as money, or return NULL if that would round it.  Left to itself, the type would
+ * round, and read the point by lc_monetary.
+ */
 const char *
 literal_of_money(const Field *number)
 {

@@ -17,7 +17,7 @@
 #include "format/value/number.h"
 #include "util/names.h"
 
-/* False unless it is a string of base64. */
+/* Decode a string of base64, or return false. */
 bool
 translate_base64(const Field *field, Slice *bytes)
 {
@@ -31,7 +31,7 @@ translate_base64(const Field *field, Slice *bytes)
 	return bytes->length >= 0;
 }
 
-/* False unless the text is pairs of hexadecimal digits. */
+/* Decode pairs of hexadecimal digits, or return false. */
 bool
 translate_hex(const char *text, int length, Slice *bytes)
 {
@@ -77,6 +77,7 @@ translate_utf8(const Field *field, Slice *bytes)
 	return true;
 }
 
+/* Decode a string in which each character, up to U+00FF, stands for a byte. */
 static bool
 read_characters(const Field *field, Slice *bytes)
 {
@@ -105,8 +106,9 @@ read_characters(const Field *field, Slice *bytes)
 static bool
 read_bytes(const Field *field, BytesStyle style, Slice *bytes)
 {
-	return (field->kind == FIELD_STRING || field->kind == FIELD_UNREADABLE) &&
-		   (style == BYTES_BASE64 ? translate_base64(field, bytes) : read_characters(field, bytes));
+	if (field->kind != FIELD_STRING && field->kind != FIELD_UNREADABLE)
+		return false;
+	return style == BYTES_BASE64 ? translate_base64(field, bytes) : read_characters(field, bytes);
 }
 
 static bool
@@ -176,6 +178,8 @@ translate_value(const SchemaType *type, const Field *field, BytesStyle style, bo
 	Slice bytes;
 
 	type = type ? type_without_null(type) : &unknown;
+
+	/* Avro gives a union's default in its first branch. */
 	if (type->kind == SCHEMA_UNION && type->members != NIL)
 		type = linitial(type->members);
 
@@ -184,9 +188,9 @@ translate_value(const SchemaType *type, const Field *field, BytesStyle style, bo
 			   logical_put_bytes(out, &type->logical, bytes.data, bytes.length);
 	if (type->logical.kind == LOGICAL_VARIABLE_DECIMAL && json_is_object(field))
 		return translate_variable_decimal(field, style, out);
-	if (type->kind == SCHEMA_ARRAY ?
-			json_is_array(field) :
-			(type->kind == SCHEMA_RECORD || type->kind == SCHEMA_MAP) && json_is_object(field))
+	if (type->kind == SCHEMA_ARRAY && json_is_array(field))
+		return translate_nested(type, field, style, out);
+	if ((type->kind == SCHEMA_RECORD || type->kind == SCHEMA_MAP) && json_is_object(field))
 		return translate_nested(type, field, style, out);
 
 	if (field->kind == FIELD_NUMBER && number_to_int64(field->value, field->length, &number))

@@ -49,7 +49,7 @@ typedef struct SchemaField
 	int label_length;
 	SchemaType *type;
 	List *aliases;
-	Field fallback; /* its default, without JSON if it has none */
+	Field default_value; /* its default, without JSON if it has none */
 } SchemaField;
 
 extern bool type_kind_is_primitive(SchemaKind kind);

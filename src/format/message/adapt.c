@@ -232,6 +232,7 @@ find_unit(const Converter *column, const Adapting *state, Typing typing)
 	return MILLIS;
 }
 
+/* Rewrite a plain number as the date or time that it counts since 1970 or midnight. */
 static bool
 adapt_count(const Converter *column, Adapting *state, Typing typing, Field *field)
 {
@@ -391,7 +392,7 @@ is_short_enough(const Converter *column, const Field *field)
 	return field->length <= (column->type == NAMEOID ? NAMEDATALEN - 1 : 1);
 }
 
-/* The field holds what its schema calls bytes. */
+/* Adapt a field that holds what its schema calls bytes, written in hex. */
 static bool
 adapt_bytes(const Adapter *self, const SchemaType *type, Field *field)
 {

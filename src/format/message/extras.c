@@ -107,7 +107,10 @@ slice_to_bytea(Slice bytes)
 	return PointerGetDatum(cstring_to_text_with_len(bytes.data, bytes.length));
 }
 
-/* As text if it is that, and otherwise as a bytea is written. */
+/*
+ * Make a JSON string of bytes: their text if they are valid UTF-8, and otherwise as a bytea is
+ * written.
+ */
 static JsonbValue
 show_bytes(Slice bytes)
 {
@@ -126,7 +129,7 @@ show_bytes(Slice bytes)
 	return value;
 }
 
-/* Of several with one name, the last is kept. */
+/* Make a jsonb object of the headers.  Of several with one name, the last is kept. */
 static Datum
 show_headers(const Message *message)
 {

@@ -29,12 +29,12 @@
 /* A longer name matches no column. */
 #define MAX_NAME_BYTES 2048
 
-typedef enum Giver
+typedef enum Origin
 {
 	GIVEN_BY_NONE,
 	GIVEN_BY_VALUE,
 	GIVEN_BY_KEY
-} Giver;
+} Origin;
 
 typedef struct KnownName
 {
@@ -61,7 +61,7 @@ struct Filler
 	const KnownName *name_at[KNOWN_POSITIONS];
 
 	/* Of the message. */
-	uint8 *givers;
+	uint8 *origins;
 	int given_by_value; /* how many columns */
 	int given_by_key;
 	Bitmapset *unchanged;
@@ -103,7 +103,7 @@ filler_create(const MessageOptions *options, TupleTableSlot *row, int width, con
 	self->value_column = matcher_find(self->matcher, VALUE_COLUMN, (int) strlen(VALUE_COLUMN));
 	self->names =
 		hash_create("dlt field names", 64, &control, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
-	self->givers = palloc(width);
+	self->origins = palloc(width);
 	return self;
 }
 
@@ -111,7 +111,7 @@ void
 filler_begin(Filler *self)
 {
 	memset(self->row->tts_isnull, true, sizeof(bool) * self->width);
-	memset(self->givers, GIVEN_BY_NONE, self->width);
+	memset(self->origins, GIVEN_BY_NONE, self->width);
 	self->given_by_value = self->given_by_key = 0;
 	self->unchanged = NULL;
 	self->has_stray_row = self->is_marked_deleted = false;
@@ -416,7 +416,7 @@ const char *
 filler_put_fields(Filler *self, const Document *document)
 {
 	bool is_key = document->is_key;
-	Giver giver = is_key ? GIVEN_BY_KEY : GIVEN_BY_VALUE;
+	Origin origin = is_key ? GIVEN_BY_KEY : GIVEN_BY_VALUE;
 	int *given = is_key ? &self->given_by_key : &self->given_by_value;
 	const TypedValue *members = NULL;
 	const Shape *shape = NULL;
@@ -450,11 +450,11 @@ filler_put_fields(Filler *self, const Document *document)
 		const SchemaType *type;
 		const char *fault;
 
-		if (column < 0 || (is_key && self->givers[column] == GIVEN_BY_VALUE))
+		if (column < 0 || (is_key && self->origins[column] == GIVEN_BY_VALUE))
 			continue;
-		if (self->givers[column] == giver)
+		if (self->origins[column] == origin)
 			return psprintf("%s is given twice", column_name(self, column));
-		self->givers[column] = giver;
+		self->origins[column] = origin;
 		(*given)++;
 		type = shape ? shape->types[column] : NULL;
 		if (members != NULL)
@@ -473,7 +473,7 @@ filler_put_whole(Filler *self, const Document *document)
 {
 	if (self->value_column < 0)
 		return "it is not a record, and there is no column named value";
-	self->givers[self->value_column] = GIVEN_BY_VALUE;
+	self->origins[self->value_column] = GIVEN_BY_VALUE;
 	self->given_by_value = 1;
 	return put_document(self, self->value_column, document);
 }
@@ -535,9 +535,9 @@ filler_put_key(Filler *self, const Document *key, Slice bytes)
 	const char *fault = put_plain_key(self, key, bytes);
 	TypeCacheEntry *type;
 
-	if (self->givers[column] == GIVEN_BY_NONE)
+	if (self->origins[column] == GIVEN_BY_NONE)
 	{
-		self->givers[column] = GIVEN_BY_KEY;
+		self->origins[column] = GIVEN_BY_KEY;
 		self->given_by_key = 1;
 	}
 	if (fault != NULL || !has_value)
@@ -598,9 +598,9 @@ filler_put_defaults(Filler *self)
 
 	for (int i = 0; i < self->width && fault == NULL; i++)
 	{
-		if (self->givers[i] == GIVEN_BY_NONE && self->reader[i].fallback.json != NULL)
+		if (self->origins[i] == GIVEN_BY_NONE && self->reader[i].default_value.json != NULL)
 		{
-			Field field = self->reader[i].fallback;
+			Field field = self->reader[i].default_value;
 
 			fault = put_adapted(self, i, &field, &(Document){.typing = TYPING_DECODED}, NULL);
 		}

@@ -34,26 +34,26 @@ char *
 shape_write_reader(const SchemaType *record, List *columns)
 {
 	StringInfoData out;
-	StringInfoData fallback;
+	StringInfoData default_value;
 
 	if (record == NULL)
 		return pstrdup("{}");
 	initStringInfo(&out);
-	initStringInfo(&fallback);
+	initStringInfo(&default_value);
 	appendStringInfoChar(&out, '{');
 	foreach_ptr(SchemaField, field, record->members)
 	{
 		bool has_default;
 
-		resetStringInfo(&fallback);
-		has_default =
-			field->fallback.kind != FIELD_NULL &&
-			translate_value(field->type, &field->fallback, BYTES_CHARACTERS, true, &fallback);
+		resetStringInfo(&default_value);
+		has_default = field->default_value.kind != FIELD_NULL &&
+					  translate_value(field->type, &field->default_value, BYTES_CHARACTERS, true,
+									  &default_value);
 		if (!has_default && field->aliases == NIL)
 			continue;
 		put_string(&out, list_nth(columns, foreach_current_index(field)), out.len == 1);
 		appendStringInfo(&out, ":{\"default\":%s,\"aliases\":[",
-						 has_default ? fallback.data : "null");
+						 has_default ? default_value.data : "null");
 		foreach_ptr(char, alias, field->aliases)
 			put_string(&out, alias, foreach_current_index(alias) == 0);
 		appendStringInfoString(&out, "]}");
@@ -71,7 +71,7 @@ parse_reader_field(const Field *json, ReaderField *field)
 
 	if (!json_pick(json, names, lengthof(names), members) || !json_elements(&members[1], &aliases))
 		return false;
-	field->fallback = members[0];
+	field->default_value = members[0];
 	for (int i = 0; i < aliases.count; i++)
 		field->aliases =
 			lappend(field->aliases, field_key(aliases.fields[i].value, aliases.fields[i].length));

@@ -10,8 +10,8 @@
 /* What the schema that the columns were taken from says of one of them. */
 typedef struct ReaderField
 {
-	Field fallback; /* without JSON if there is no default */
-	List *aliases;	/* as field_key() gives them */
+	Field default_value; /* without JSON if there is no default */
+	List *aliases;		 /* as field_key() gives them */
 } ReaderField;
 
 typedef struct Shape
