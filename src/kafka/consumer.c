@@ -39,9 +39,8 @@ void
 consumer_stop(Consumer *consumer)
 {
 	drop_current(consumer);
-	if (consumer->lookahead != NULL)
-		rd_kafka_message_destroy(consumer->lookahead);
-	consumer->lookahead = NULL;
+	while (consumer->batch_next < consumer->batch_count)
+		rd_kafka_message_destroy(consumer->batch[consumer->batch_next++]);
 	for (int i = 0; i < consumer->count; i++)
 	{
 		if (consumer->next[i] != NO_OFFSET)
@@ -306,13 +305,44 @@ wake_broker_threads(Consumer *consumer)
 	consumer->bytes = 0;
 }
 
+/*
+ * Is the message known to have no headers?  To find that out the library allocates and frees a
+ * buffer, which is a tenth of the cost of ingesting a small message.
+ *
+ * The key and the value point into the fetched record, which in Kafka's format 2 goes on: the key,
+ * the value's length, the value, and the number of headers.  Both numbers are zigzag varints.  We
+ * look at the last only if the length is found in its place, which shows that this is the layout.
+ * The older formats give the length four bytes.
+ */
+static inline bool
+is_without_headers(const rd_kafka_message_t *message)
+{
+	const uint8 *value = message->payload;
+	size_t zigzag = message->len * 2;
+	const uint8 *length;
+
+	if (message->key == NULL || value == NULL || message->len == 0 || zigzag >= 1 << 14)
+		return false;
+	length = (const uint8 *) message->key + message->key_len;
+	if (zigzag < 0x80)
+		return length + 1 == value && length[0] == zigzag && value[message->len] == 0;
+	return length + 2 == value && length[0] == (uint8) (zigzag | 0x80) &&
+		   length[1] == zigzag >> 7 && value[message->len] == 0;
+}
+
 static void
 read_headers(Consumer *consumer)
 {
 	Message *message = &consumer->message;
 	rd_kafka_headers_t *headers;
-	rd_kafka_resp_err_t code = rd_kafka_message_headers(consumer->current, &headers);
+	rd_kafka_resp_err_t code;
 
+	if (is_without_headers(consumer->current))
+	{
+		message->header_count = 0;
+		return;
+	}
+	code = rd_kafka_message_headers(consumer->current, &headers);
 	if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
 	{
 		message->header_count = code == RD_KAFKA_RESP_ERR__NOENT ? 0 : UNREADABLE_HEADERS;
@@ -352,18 +382,24 @@ read_message(Consumer *consumer)
 		wake_broker_threads(consumer);
 }
 
-/* Take the next message early and prefetch it, since it is in the cache of another thread's core.
- */
-static void
-look_ahead(Consumer *consumer)
+/* The next message of the batch, or NULL. */
+static inline const rd_kafka_message_t *
+peek(const Consumer *consumer)
 {
-	rd_kafka_message_t *lookahead = rd_kafka_consume_queue(consumer->queue, 0);
+	return consumer->batch_next < consumer->batch_count ? consumer->batch[consumer->batch_next] :
+														  NULL;
+}
 
-	consumer->lookahead = lookahead;
-	if (lookahead == NULL)
+/* Another thread has written the next message, so it is not in this core's cache. */
+static void
+prefetch_next(const Consumer *consumer)
+{
+	const rd_kafka_message_t *next = peek(consumer);
+
+	if (next == NULL)
 		return;
-	slice_prefetch((Slice){lookahead->key, (int) lookahead->key_len});
-	slice_prefetch((Slice){lookahead->payload, (int) lookahead->len});
+	slice_prefetch((Slice){next->key, (int) next->key_len});
+	slice_prefetch((Slice){next->payload, (int) next->len});
 }
 
 /* Make the next message the current one.  False if there is none. */
@@ -371,10 +407,18 @@ static bool
 advance(Consumer *consumer)
 {
 	drop_current(consumer);
-	consumer->current =
-		consumer->lookahead ? consumer->lookahead : rd_kafka_consume_queue(consumer->queue, 0);
-	consumer->lookahead = NULL;
-	return consumer->current != NULL;
+	if (peek(consumer) == NULL)
+	{
+		ssize_t count =
+			rd_kafka_consume_batch_queue(consumer->queue, 0, consumer->batch, CONSUMER_BATCH);
+
+		consumer->batch_count = (int) Max(count, 0);
+		consumer->batch_next = 0;
+		if (count <= 0)
+			return false;
+	}
+	consumer->current = consumer->batch[consumer->batch_next++];
+	return true;
 }
 
 /* Does the library try again after this error?  After the others it would skip messages. */
@@ -407,7 +451,7 @@ consumer_next(Consumer *consumer)
 			if (consumer->current->offset < consumer->next[partition])
 				continue;
 			read_message(consumer);
-			look_ahead(consumer);
+			prefetch_next(consumer);
 			return CONSUMER_MESSAGE;
 		}
 		if (is_read && code == RD_KAFKA_RESP_ERR__PARTITION_EOF)
@@ -429,11 +473,11 @@ consumer_next(Consumer *consumer)
 bool
 consumer_has_sequel(const Consumer *consumer, int64 end)
 {
-	const rd_kafka_message_t *lookahead = consumer->lookahead;
+	const rd_kafka_message_t *next = peek(consumer);
 
-	return lookahead != NULL && lookahead->err == RD_KAFKA_RESP_ERR_NO_ERROR &&
-		   lookahead->partition == consumer->message.partition &&
-		   lookahead->offset > consumer->message.offset && lookahead->offset < end;
+	return next != NULL && next->err == RD_KAFKA_RESP_ERR_NO_ERROR &&
+		   next->partition == consumer->message.partition &&
+		   next->offset > consumer->message.offset && next->offset < end;
 }
 
 void
@@ -455,7 +499,7 @@ consumers_tell_of_news(void (*tell)(int32 reader_id))
 		foreach_ptr(Consumer, consumer, client->consumers)
 		{
 			if (consumer->is_announced || consumer->queue == NULL ||
-				(consumer->lookahead == NULL && rd_kafka_queue_length(consumer->queue) == 0))
+				(peek(consumer) == NULL && rd_kafka_queue_length(consumer->queue) == 0))
 				continue;
 			consumer->is_announced = true;
 			tell(consumer->reader_id);

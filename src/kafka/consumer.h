@@ -16,6 +16,8 @@
 /* A message's header_count if the library refuses its headers, as it does over 100,000. */
 #define UNREADABLE_HEADERS (-1)
 
+#define CONSUMER_BATCH 64
+
 typedef struct Cleanup
 {
 	bool is_compacted;
@@ -37,7 +39,9 @@ typedef struct Consumer
 	int64 latest;	   /* the highest timestamp given since it was started, or -1 */
 	bool is_announced; /* by consumers_tell_of_news() */
 	rd_kafka_message_t *current;
-	rd_kafka_message_t *lookahead; /* taken from the queue a turn ahead, or NULL */
+	rd_kafka_message_t *batch[CONSUMER_BATCH]; /* taken from the queue together */
+	int batch_count;
+	int batch_next; /* those before it have been current, and are freed as such */
 	Message message;
 	int header_room;
 	Cleanup cleanup; /* see consumer_find_cleanup() */

@@ -341,4 +341,12 @@ is($topics->load($topic, 'name, doc', format => 'json', schema => 'name text, do
 	! doc does not fit type jsonb
 	END
 
+# Whether a message with a key has headers is told from its bytes, by the size of its value.
+my @sizes = (0, 1, 63, 64, 8191, 8192);
+my $sized = $topics->fill(map { ({ key => 'k', value => 'v' x $_ }, { key => 'k', value => 'v' x $_, headers => { a => "$_" } }) } @sizes);
+is(
+	$topics->load($sized, 'length(value), _headers', format => 'text'),
+	join('', map { qq{$_|{}\n$_|{"a": "$_"}\n} } @sizes),
+	'headers are found after values of any size');
+
 done_testing();
