@@ -115,6 +115,7 @@ class Client:
     def ingest(self, topics, table, schema=None):
         """Copy new messages to a table and store the offsets, in one transaction; return the ms."""
         loads = avro_reader(schema) if schema else orjson.loads
+        record = orjson.loads(schema)["name"] if schema else None
         gc.disable()
         with psycopg.connect() as db:
             started = time.perf_counter()
@@ -124,7 +125,7 @@ class Client:
             with db.cursor().copy(f"COPY {table} FROM STDIN") as copy:
                 copy.set_types(AVRO_TYPES if schema else TYPES)
                 for batch in self.batches(starts, ends):
-                    copy_messages(copy, batch, loads)
+                    copy_messages(copy, batch, loads, record)
             db.cursor().executemany(
                 "INSERT INTO offsets VALUES (%s, %s, %s)"
                 " ON CONFLICT (topic, partition) DO UPDATE SET position = excluded.position",
@@ -157,7 +158,7 @@ def avro_reader(schema):
     return lambda value: fastavro.schemaless_reader(io.BytesIO(value[FRAME.size :]), parsed)
 
 
-def copy_messages(copy, messages, loads):
+def copy_messages(copy, messages, loads, record):
     """Write the columns that read_kafka gives.  Neighbours mostly share a timestamp."""
     write_row = copy.write_row
     last_ms = timestamp = None
@@ -184,7 +185,7 @@ def copy_messages(copy, messages, loads):
                 timestamp,
                 message.key(),
                 headers and orjson.dumps({k: v.decode() for k, v in headers}).decode(),
-                None,
+                record,
                 message.offset(),
                 False,
             )
