@@ -93,7 +93,7 @@ run_sink(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
 	}
 }
 
-/* See dataset_refresh(). */
+/* Refresh a feed or a sink.  See dataset_refresh() for what the caller must have done. */
 void
 deliver_dataset(const Update *update, Dataset *dataset, List *flows, bool full_refresh,
 				Tally *tally)

@@ -1,6 +1,6 @@
 /*
- * The way into a streaming table, for new rows and for replayed ones: through its expectations,
- * and then to be appended or applied by key.
+ * Writing new and replayed rows to a streaming table.  They pass its expectations, and are then
+ * appended or applied by key.
  */
 #include "postgres.h"
 
@@ -19,8 +19,8 @@
 
 /* Defaults are filled in before the expectations, so that they see the row as it will be. */
 static void
-begin_append(TableWriter *table_writer, const Dataset *dataset, const char *flow_name,
-			 CheckMode mode, Tally *tally)
+begin_append(TableWriter *self, const Dataset *dataset, const char *flow_name, CheckMode mode,
+			 Tally *tally)
 {
 	TupleDesc table = relation_columns(dataset->relid);
 	List *names = NIL;
@@ -32,27 +32,27 @@ begin_append(TableWriter *table_writer, const Dataset *dataset, const char *flow
 			names = lappend(names, name);
 	}
 	target = target_create(dataset->relid, names, NIL, MATCH_IMAGE);
-	table_writer->desc = target->desc;
-	table_writer->checker = checker_begin(dataset, flow_name, table_writer->desc, mode, tally);
-	if (table_writer->plan != NULL && omissions_may_come(table_writer->plan) &&
-		checker_has_expectations(table_writer->checker))
+	self->desc = target->desc;
+	self->checker = checker_begin(dataset, flow_name, self->desc, mode, tally);
+	if (self->plan != NULL && omissions_may_come(self->plan) &&
+		checker_has_expectations(self->checker))
 	{
-		int column = column_index(table_writer->desc, UNCHANGED_COLUMN);
+		int column = column_index(self->desc, UNCHANGED_COLUMN);
 
-		if (column >= 0 && TupleDescAttr(table_writer->desc, column)->atttypid == TEXTARRAYOID)
-			table_writer->unchanged_column = column;
+		if (column >= 0 && TupleDescAttr(self->desc, column)->atttypid == TEXTARRAYOID)
+			self->unchanged_column = column;
 	}
 	if (get_rel_relkind(dataset->relid) == RELKIND_PARTITIONED_TABLE)
-		table_writer->router = router_begin(target, tally);
+		self->router = router_begin(target, tally);
 	else
-		table_writer->writer = writer_open(dataset->relid, target->columns, tally);
+		self->writer = writer_open(dataset->relid, target->columns, tally);
 }
 
 static void
-begin_apply(TableWriter *table_writer, const Dataset *dataset, List *flows, const char *flow_name,
+begin_apply(TableWriter *self, const Dataset *dataset, List *flows, const char *flow_name,
 			CheckMode mode, Tally *tally)
 {
-	const FlowPlan *own = table_writer->plan;
+	const FlowPlan *own = self->plan;
 	TupleDesc result;
 
 	if (own == NULL)
@@ -61,16 +61,15 @@ begin_apply(TableWriter *table_writer, const Dataset *dataset, List *flows, cons
 				errhint("Define it again, or discard its quarantined rows."));
 	result = query_result_desc(own->query);
 	if (own->messages != NIL)
-		table_writer->desc = options_message_desc(result);
+		self->desc = options_message_desc(result);
 	else
-		table_writer->desc = options_source_desc(own->flow, result);
-	table_writer->checker = checker_begin(dataset, flow_name, table_writer->desc, mode, tally);
+		self->desc = options_source_desc(own->flow, result);
+	self->checker = checker_begin(dataset, flow_name, self->desc, mode, tally);
 	if (own->messages != NIL)
-		table_writer->replicator = replicator_begin(
-			dataset, list_length(flows), own, table_writer->desc, table_writer->checker, tally);
+		self->replicator =
+			replicator_begin(dataset, list_length(flows), own, self->desc, self->checker, tally);
 	else
-		table_writer->applier =
-			applier_begin(dataset, own->flow, table_writer->desc, table_writer->checker, tally);
+		self->applier = applier_begin(dataset, own->flow, self->desc, self->checker, tally);
 }
 
 /* flows lists all of the dataset's FlowPlans.  The caller acts as its owner. */
@@ -78,40 +77,39 @@ TableWriter *
 table_writer_begin(const Dataset *dataset, List *flows, const char *flow_name, CheckMode mode,
 				   Tally *tally)
 {
-	TableWriter *table_writer = palloc0(sizeof(TableWriter));
+	TableWriter *self = palloc0(sizeof(TableWriter));
 
-	table_writer->dataset = dataset;
-	table_writer->plan = plan_find(flows, flow_name);
-	table_writer->tally = tally;
-	table_writer->unchanged_column = -1;
+	self->dataset = dataset;
+	self->plan = plan_find(flows, flow_name);
+	self->tally = tally;
+	self->unchanged_column = -1;
 	if (dataset->kind == DATASET_KEYED)
-		begin_apply(table_writer, dataset, flows, flow_name, mode, tally);
+		begin_apply(self, dataset, flows, flow_name, mode, tally);
 	else
-		begin_append(table_writer, dataset, flow_name, mode, tally);
-	return table_writer;
+		begin_append(self, dataset, flow_name, mode, tally);
+	return self;
 }
 
 /*
- * The row has table writer->desc.  is_delete tells of a delete or tombstone that is being appended.
+ * Write a row of self->desc.  is_delete tells of a delete or tombstone that is being appended.
  * Returns false if an expectation removed the row.  Call in a short-lived memory context.
  */
 bool
-table_writer_put(TableWriter *table_writer, TupleTableSlot *row, bool is_delete)
+table_writer_put(TableWriter *self, TupleTableSlot *row, bool is_delete)
 {
-	if (table_writer->applier != NULL)
-		return applier_put(table_writer->applier, row);
-	if (table_writer->replicator != NULL)
-		return replicator_put_event(table_writer->replicator, row);
-	if (table_writer->unchanged_column >= 0 &&
-		!slot_attisnull(row, table_writer->unchanged_column + 1))
-		checker_set_unchanged(table_writer->checker, row,
-							  strings_from_array(row->tts_values[table_writer->unchanged_column]));
-	if (!checker_passes(table_writer->checker, row, 1, is_delete))
+	if (self->applier != NULL)
+		return applier_put(self->applier, row);
+	if (self->replicator != NULL)
+		return replicator_put_event(self->replicator, row);
+	if (self->unchanged_column >= 0 && !slot_attisnull(row, self->unchanged_column + 1))
+		checker_set_unchanged(self->checker, row,
+							  strings_from_array(row->tts_values[self->unchanged_column]));
+	if (!checker_passes(self->checker, row, 1, is_delete))
 		return false;
-	if (table_writer->router != NULL)
-		router_put(table_writer->router, row);
+	if (self->router != NULL)
+		router_put(self->router, row);
 	else
-		writer_insert(table_writer->writer, row);
+		writer_insert(self->writer, row);
 	return true;
 }
 
@@ -127,60 +125,58 @@ is_change_without_row(TupleTableSlot *row, int column)
 static void
 put_query_row(TupleTableSlot *row, void *arg)
 {
-	TableWriter *table_writer = arg;
-	bool is_delete = is_change_without_row(row, table_writer->delete_column);
+	TableWriter *self = arg;
+	bool is_delete = is_change_without_row(row, self->delete_column);
 
-	table_writer->tally->rows_in++;
-	if (table_writer->omissions != NULL)
-		row = omissions_mark(table_writer->omissions, row);
-	(void) table_writer_put(table_writer, projection_apply(table_writer->casts, row), is_delete);
+	self->tally->rows_in++;
+	if (self->omissions != NULL)
+		row = omissions_mark(self->omissions, row);
+	(void) table_writer_put(self, projection_apply(self->casts, row), is_delete);
 }
 
 /* Returns the form of the flow's query that is to be run into the sink. */
 Query *
-table_writer_prepare_query(TableWriter *table_writer, const Query *query, RowSink *sink)
+table_writer_prepare_query(TableWriter *self, const Query *query, RowSink *sink)
 {
 	Query *copy;
 
-	if (table_writer->replicator != NULL)
-		return replicator_prepare_query(table_writer->replicator, sink);
+	if (self->replicator != NULL)
+		return replicator_prepare_query(self->replicator, sink);
 	copy = copyObjectImpl(query);
-	table_writer->casts =
-		projection_create(expressions_assign_by_name(query_result_desc(query), table_writer->desc,
-													 table_writer->dataset->relid),
-						  table_writer->desc);
-	*sink = (RowSink){put_query_row, table_writer};
-	table_writer->delete_column = -1;
-	if (table_writer->applier == NULL && checker_has_expectations(table_writer->checker))
-		table_writer->delete_column = deletes_show(copy);
-	if (omissions_may_come(table_writer->plan))
-		table_writer->omissions = omissions_begin(table_writer->dataset, table_writer->plan, copy);
+	self->casts = projection_create(
+		expressions_assign_by_name(query_result_desc(query), self->desc, self->dataset->relid),
+		self->desc);
+	*sink = (RowSink){put_query_row, self};
+	self->delete_column = -1;
+	if (self->applier == NULL && checker_has_expectations(self->checker))
+		self->delete_column = deletes_show(copy);
+	if (omissions_may_come(self->plan))
+		self->omissions = omissions_begin(self->dataset, self->plan, copy);
 	return copy;
 }
 
 /* The stream's MessageStream if its messages must be seen before they go through the query. */
 static const MessageStream *
-find_watched(const TableWriter *table_writer, const Stream *stream)
+find_watched(const TableWriter *self, const Stream *stream)
 {
-	const MessageStream *messages = messages_of_stream(table_writer->plan->messages, stream);
+	const MessageStream *messages = messages_of_stream(self->plan->messages, stream);
 
-	if (messages == NULL ||
-		(table_writer->replicator == NULL && messages->columns[ADDED_UNCHANGED] < 0))
+	if (messages == NULL || (self->replicator == NULL && messages->columns[ADDED_UNCHANGED] < 0))
 		return NULL;
 	return messages;
 }
 
 static void
-watch(TableWriter *table_writer, QueryInput *input, Registry *registry, bool is_replay)
+watch(TableWriter *self, QueryInput *input, Registry *registry, bool is_replay)
 {
-	const MessageStream *messages = find_watched(table_writer, input->stream);
+	const MessageStream *messages = find_watched(self, input->stream);
 
 	if (messages == NULL)
 		return;
-	if (table_writer->replicator != NULL)
-		replicator_watch(table_writer->replicator, messages, input, registry, is_replay);
+	if (self->replicator != NULL)
+		replicator_watch(self->replicator, messages, input, registry, is_replay);
 	else
-		omissions_watch(table_writer->omissions, messages, input);
+		omissions_watch(self->omissions, messages, input);
 }
 
 /*
@@ -188,14 +184,14 @@ watch(TableWriter *table_writer, QueryInput *input, Registry *registry, bool is_
  * schemas, or NULL.  Close the input before ending the table writer.
  */
 QueryInput *
-table_writer_open_input(TableWriter *table_writer, const SourceRoutine *source, int stream,
+table_writer_open_input(TableWriter *self, const SourceRoutine *source, int stream,
 						Registry *registry, bool is_replay)
 {
 	RowSink sink;
-	const Query *query = table_writer_prepare_query(table_writer, table_writer->plan->query, &sink);
+	const Query *query = table_writer_prepare_query(self, self->plan->query, &sink);
 	QueryInput *input = query_input_open(query, source, stream, sink);
 
-	watch(table_writer, input, registry, is_replay);
+	watch(self, input, registry, is_replay);
 	return input;
 }
 
@@ -204,17 +200,16 @@ table_writer_open_input(TableWriter *table_writer, const SourceRoutine *source, 
  * and by itself, since whoever watches it must know which stream each result has come from.
  */
 void
-table_writer_read_streams(TableWriter *table_writer, List *scans)
+table_writer_read_streams(TableWriter *self, List *scans)
 {
 	RowSink sink;
-	const Query *query = table_writer_prepare_query(table_writer, table_writer->plan->query, &sink);
+	const Query *query = table_writer_prepare_query(self, self->plan->query, &sink);
 	StreamQuery *together = stream_query_begin(query, sink);
 	List *watched = NIL;
 
 	foreach_ptr(QueryInput, input, together->inputs)
 	{
-		if (input->stream->source->read == NULL ||
-			find_watched(table_writer, input->stream) == NULL)
+		if (input->stream->source->read == NULL || find_watched(self, input->stream) == NULL)
 			continue;
 		input->is_skipped = true;
 		watched = lappend(watched, unconstify(Stream *, input->stream));
@@ -225,22 +220,22 @@ table_writer_read_streams(TableWriter *table_writer, List *scans)
 	{
 		QueryInput *input = query_input_open(query, stream->source, stream->number, sink);
 
-		watch(table_writer, input, NULL, false);
+		watch(self, input, NULL, false);
 		stream_query_read(input->query, scans);
 		query_input_close(input);
 	}
 }
 
 void
-table_writer_end(TableWriter *table_writer)
+table_writer_end(TableWriter *self)
 {
-	if (table_writer->applier != NULL)
-		applier_end(table_writer->applier);
-	else if (table_writer->replicator != NULL)
-		replicator_end(table_writer->replicator);
-	else if (table_writer->router != NULL)
-		router_end(table_writer->router);
+	if (self->applier != NULL)
+		applier_end(self->applier);
+	else if (self->replicator != NULL)
+		replicator_end(self->replicator);
+	else if (self->router != NULL)
+		router_end(self->router);
 	else
-		writer_close(table_writer->writer);
-	checker_end(table_writer->checker);
+		writer_close(self->writer);
+	checker_end(self->checker);
 }

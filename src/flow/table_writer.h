@@ -1,6 +1,4 @@
-/*
- * The way into a streaming table.
- */
+/* Writing new and replayed rows to a streaming table. */
 #ifndef DLT_FLOW_TABLE_WRITER_H
 #define DLT_FLOW_TABLE_WRITER_H
 
@@ -33,12 +31,11 @@ typedef struct TableWriter
 
 extern TableWriter *table_writer_begin(const Dataset *dataset, List *flows, const char *flow_name,
 									   CheckMode mode, Tally *tally);
-extern bool table_writer_put(TableWriter *table_writer, TupleTableSlot *row, bool is_delete);
-extern Query *table_writer_prepare_query(TableWriter *table_writer, const Query *query,
-										 RowSink *sink);
-extern QueryInput *table_writer_open_input(TableWriter *table_writer, const SourceRoutine *source,
+extern bool table_writer_put(TableWriter *self, TupleTableSlot *row, bool is_delete);
+extern Query *table_writer_prepare_query(TableWriter *self, const Query *query, RowSink *sink);
+extern QueryInput *table_writer_open_input(TableWriter *self, const SourceRoutine *source,
 										   int stream, Registry *registry, bool is_replay);
-extern void table_writer_read_streams(TableWriter *table_writer, List *scans);
-extern void table_writer_end(TableWriter *table_writer);
+extern void table_writer_read_streams(TableWriter *self, List *scans);
+extern void table_writer_end(TableWriter *self);
 
 #endif

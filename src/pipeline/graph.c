@@ -90,6 +90,7 @@ report_cycle(const Traversal *traversal, Oid relid)
 			"Change one of them, or a view between two, so that it no longer reads the one before it."));
 }
 
+/* Search depth-first from the dataset through its inputs, and return its depth. */
 static int
 visit(Traversal *traversal, Dataset *dataset)
 {
@@ -128,7 +129,7 @@ compare_visits(const ListCell *a, const ListCell *b)
 										   first->dataset->id - second->dataset->id;
 }
 
-/* The datasets and all that they read from, layer by layer.  A cycle is an error. */
+/* Return the datasets and all that they read, sorted topologically.  A cycle is an error. */
 List *
 graph_with_upstream(List *datasets)
 {

@@ -40,7 +40,7 @@ typedef struct QueryCheck
 	char *loss;
 } QueryCheck;
 
-/* Is it one of the streaming tables that are emptied together?  It may be NULL. */
+/* Is the dataset, which may be NULL, one of the streaming tables that are emptied together? */
 bool
 loss_is_emptied(const Dataset *dataset, List *emptied_ids)
 {
@@ -82,7 +82,11 @@ table_has_rows(Oid relid)
 
 	foreach_oid(member, member_list(relid))
 	{
-		Relation table = has_rows ? NULL : try_table_open(member, AccessShareLock);
+		Relation table;
+
+		if (has_rows)
+			break;
+		table = try_table_open(member, AccessShareLock);
 
 		if (table != NULL && table->rd_rel->relkind == RELKIND_RELATION)
 		{
@@ -185,7 +189,10 @@ find_cascade_from(Oid relid, List *emptied_ids)
 	return referencing;
 }
 
-/* The table's rows would come back, but not what their deletes had done to another. */
+/*
+ * Find a foreign key whose ON DELETE action would change another table.  A refresh would bring back
+ * this table's rows, but not undo that action.
+ */
 char *
 loss_find_cascade(const Dataset *dataset, List *emptied_ids)
 {
@@ -334,7 +341,7 @@ loss_find(const Dataset *dataset, List *emptied_ids)
 	return loss;
 }
 
-/* The loss may be NULL.  The verb is for the message. */
+/* Raise the error for a loss, unless that is NULL.  The verb is for the message. */
 void
 loss_refuse(const Dataset *dataset, const char *verb, const char *loss)
 {

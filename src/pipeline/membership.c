@@ -33,7 +33,7 @@ typedef struct Membership
 static int32 last_newcomer_id = 0;
 
 static Membership
-describe(const char *name, List *newcomers)
+find_membership(const char *name, List *newcomers)
 {
 	Membership self = {pipeline_get(name), NIL, get_namespace_oid(name, true)};
 	HeapTuple tuple = SearchSysCache1(NAMESPACEOID, ObjectIdGetDatum(self.schema));
@@ -156,7 +156,7 @@ membership_is_open(const char *name, Dataset *newcomer)
 
 	if (superuser())
 		return true;
-	self = describe(name, list_make1(newcomer));
+	self = find_membership(name, list_make1(newcomer));
 	return is_open(&self);
 }
 
@@ -164,7 +164,7 @@ membership_is_open(const char *name, Dataset *newcomer)
 void
 membership_require(const char *name, List *newcomers, bool is_by_name)
 {
-	Membership self = describe(name, newcomers);
+	Membership self = find_membership(name, newcomers);
 
 	if (!is_open(&self))
 		ereport(

@@ -69,7 +69,7 @@ next_hash(Tuplesortstate *hashes, int64 *hash)
 	return true;
 }
 
-/* A column such as now() would differ in any second run. */
+/* Name the outputs worth hashing.  One such as now() would differ in any second run. */
 static List *
 repeatable_columns(const Query *query)
 {
@@ -85,7 +85,7 @@ repeatable_columns(const Query *query)
 	return names;
 }
 
-/* The query is the plan's, as it is to be run into the sink. */
+/* Run the plan's query, as prepared for the sink, and store the hashes of its rows. */
 void
 once_run(const FlowPlan *plan, const Query *query, RowSink sink)
 {

@@ -191,6 +191,7 @@ plan_sources(FlowPlan *plan, const Dataset *dataset)
 	}
 }
 
+/* Plan one flow, as the dataset's owner and under the flow's settings. */
 static FlowPlan *
 plan_flow(const Dataset *dataset, Flow *flow)
 {
@@ -363,6 +364,10 @@ list_compressed(const CacheEntry *entry)
 	return relids;
 }
 
+/*
+ * Fill the cache entry.  It is marked valid first, so that an invalidation that arrives while it is
+ * being built is not lost.
+ */
 static void
 build(CacheEntry *entry, const Dataset *dataset, bool starts_over)
 {

@@ -105,7 +105,11 @@ is_any_own(const Resolver *resolver, List *datasets)
 	return false;
 }
 
-/* Anyone can name a pipeline or a schema, so one that is all other roles' hides nothing. */
+/*
+ * Does a word mean "datasets" rather than "others", which go by the same name?  Anyone can name a
+ * pipeline or a schema, so a group with none of the caller's datasets never hides one that has
+ * some.
+ */
 static bool
 takes_precedence(const Resolver *resolver, List *datasets, List *others)
 {
@@ -157,16 +161,21 @@ find_namesake(const char *word)
 	return dataset ? list_make1(dataset) : NIL;
 }
 
+/* Select what one word names: a pipeline or schema, a dataset, a sink, or with + a plain table. */
 static void
 resolve_word(Resolver *resolver, const char *word, bool with_downstream)
 {
 	bool is_bare = list_length(name_split(word)) == 1;
 	List *datasets = is_bare ? find_group(resolver, word) : NIL;
 	bool is_group = datasets != NIL && takes_precedence(resolver, datasets, find_namesake(word));
-	Oid relid = is_group ? InvalidOid : RangeVarGetRelid(name_to_range_var(word), NoLock, true);
-	Dataset *named = OidIsValid(relid) ? dataset_by_relid(relid) :
-					 is_group		   ? NULL :
-										 access_find_sink(word);
+	Oid relid = InvalidOid;
+	Dataset *named = NULL;
+
+	if (!is_group)
+	{
+		relid = RangeVarGetRelid(name_to_range_var(word), NoLock, true);
+		named = OidIsValid(relid) ? dataset_by_relid(relid) : access_find_sink(word);
+	}
 
 	if (named != NULL)
 	{
@@ -179,15 +188,20 @@ resolve_word(Resolver *resolver, const char *word, bool with_downstream)
 		resolver->upstream_ends = lappend_oid(resolver->upstream_ends, relid);
 		return;
 	}
-	if (datasets == NIL && (is_bare || (datasets = find_group(resolver, word)) == NIL))
+	if (datasets == NIL && !is_bare)
+		datasets = find_group(resolver, word);
+	if (datasets == NIL)
 		report_no_match(word);
 
 	if (!select_allowed(resolver, datasets))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				named ? errmsg("must be owner of dataset %s", named->name) :
 						errmsg("must be owner of a dataset in \"%s\"", word));
-	foreach_ptr(Dataset, dataset, with_downstream ? datasets : NIL)
-		resolver->upstream_ends = lappend_oid(resolver->upstream_ends, dataset->relid);
+	if (with_downstream)
+	{
+		foreach_ptr(Dataset, dataset, datasets)
+			resolver->upstream_ends = lappend_oid(resolver->upstream_ends, dataset->relid);
+	}
 }
 
 /* Without must_own, it is enough to see a dataset.  This takes no locks. */

@@ -29,26 +29,27 @@
 #include "util/names.h"
 #include "util/relation.h"
 
-typedef struct Standing
+/* A table that the search has reached. */
+typedef struct StateNode
 {
 	Oid relid;
 	Dataset *dataset; /* NULL for any other table */
 	bool is_judged;
 	bool is_on_path; /* of the search */
 	bool has_overlaps;
-	List *overlaps; /* of Standing: the datasets that hold some of the table's rows */
+	List *overlaps; /* of StateNode: the datasets that hold some of the table's rows */
 
 	char *failure;
-	List *blockers;	 /* of Standing: the failed datasets above it */
+	List *blockers;	 /* of StateNode: the failed datasets above it */
 	Pending pending; /* its rows are its own, and the rest covers all above it too */
-} Standing;
+} StateNode;
 
 /* What one call site has found out, for as long as this transaction changes nothing. */
 typedef struct Search
 {
 	MemoryContext context;
 	CommandId command;
-	HTAB *standings;
+	HTAB *nodes;
 	SourceMemos memos;
 } Search;
 
@@ -64,27 +65,27 @@ enum
 
 CHECKED_FUNCTION_INFO_V1(dlt_backlog);
 
-static Standing *
-find_standing(Search *search, Oid relid)
+static StateNode *
+find_node(Search *search, Oid relid)
 {
 	bool is_known;
-	Standing *standing = hash_search(search->standings, &relid, HASH_ENTER, &is_known);
+	StateNode *node = hash_search(search->nodes, &relid, HASH_ENTER, &is_known);
 
 	if (is_known)
-		return standing;
-	*standing = (Standing){relid, dataset_by_relid(relid)};
+		return node;
+	*node = (StateNode){relid, dataset_by_relid(relid)};
 
 	/* It may have been dropped a moment ago. */
-	if (standing->dataset != NULL && !OidIsValid(standing->dataset->owner))
-		standing->dataset = NULL;
-	return standing;
+	if (node->dataset != NULL && !OidIsValid(node->dataset->owner))
+		node->dataset = NULL;
+	return node;
 }
 
 /* The datasets behind a table: itself, or those among its parents, partitions and children. */
 static List *
 find_overlaps(Search *search, Oid relid)
 {
-	Standing *table = find_standing(search, relid);
+	StateNode *table = find_node(search, relid);
 
 	if (table->has_overlaps)
 		return table->overlaps;
@@ -93,10 +94,10 @@ find_overlaps(Search *search, Oid relid)
 		return table->overlaps = list_make1(table);
 	foreach_oid(relative, list_concat(member_ancestors(relid), member_list(relid)))
 	{
-		Standing *standing = find_standing(search, relative);
+		StateNode *node = find_node(search, relative);
 
-		if (standing->dataset != NULL)
-			table->overlaps = lappend(table->overlaps, standing);
+		if (node->dataset != NULL)
+			table->overlaps = lappend(table->overlaps, node);
 	}
 	return table->overlaps;
 }
@@ -115,83 +116,84 @@ find_parents(Search *search, const Dataset *dataset)
 }
 
 static void
-judge_alone(Search *search, Standing *standing)
+judge_alone(Search *search, StateNode *node)
 {
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt dataset state", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(scratch);
-	const Dataset *dataset = standing->dataset;
+	const Dataset *dataset = node->dataset;
 	const char *failure = dataset->lost ? dataset->lost : failure_find(dataset);
 
-	standing->pending = pending_find(dataset, &search->memos);
+	node->pending = pending_find(dataset, &search->memos);
 	if (dataset->last_refresh == 0)
 	{
 		/* Only a sink knows beforehand how many rows its first refresh will read. */
-		standing->pending.has_work = true;
-		standing->pending.is_uncounted |= dataset->kind != DATASET_SINK;
+		node->pending.has_work = true;
+		node->pending.is_uncounted |= dataset->kind != DATASET_SINK;
 	}
 	if (failure == NULL)
-		failure = standing->pending.obstacle;
+		failure = node->pending.obstacle;
 	MemoryContextSwitchTo(previous);
 	if (failure != NULL)
-		standing->failure = pstrdup(failure);
-	standing->pending.obstacle = NULL;
+		node->failure = pstrdup(failure);
+	node->pending.obstacle = NULL;
 	MemoryContextDelete(scratch);
 }
 
 static void
-inherit(Standing *standing, Standing *parent)
+inherit(StateNode *node, StateNode *parent)
 {
-	standing->pending.has_work |= parent->pending.has_work;
-	standing->pending.is_uncertain |= parent->pending.is_uncertain;
-	pending_note_time(&standing->pending, parent->pending.oldest);
-	if (standing->blockers == NIL)
-		standing->blockers = list_copy(parent->blockers);
+	node->pending.has_work |= parent->pending.has_work;
+	node->pending.is_uncertain |= parent->pending.is_uncertain;
+	pending_note_time(&node->pending, parent->pending.oldest);
+	if (node->blockers == NIL)
+		node->blockers = list_copy(parent->blockers);
 	else
-		standing->blockers = list_concat_unique_ptr(standing->blockers, parent->blockers);
+		node->blockers = list_concat_unique_ptr(node->blockers, parent->blockers);
 	if (parent->failure != NULL)
-		standing->blockers = list_append_unique_ptr(standing->blockers, parent);
+		node->blockers = list_append_unique_ptr(node->blockers, parent);
 }
 
+/* Find the state of a dataset, after those of all the datasets that it reads. */
 static void
-judge(Search *search, Standing *standing)
+judge(Search *search, StateNode *node)
 {
 	List *parents;
 
 	check_stack_depth();
-	if (standing->is_judged)
+	if (node->is_judged)
 		return;
-	parents = find_parents(search, standing->dataset);
-	standing->is_on_path = true;
-	foreach_ptr(Standing, parent, parents)
+	parents = find_parents(search, node->dataset);
+	node->is_on_path = true;
+	foreach_ptr(StateNode, parent, parents)
 	{
 		/* Replacing a plain view can close a cycle, which every refresh then refuses. */
 		if (parent->is_on_path)
-			parent->failure = psprintf("datasets form a cycle: %s reads %s",
-									   standing->dataset->name, parent->dataset->name);
+			parent->failure = psprintf("datasets form a cycle: %s reads %s", node->dataset->name,
+									   parent->dataset->name);
 		else
 			judge(search, parent);
 	}
-	standing->is_on_path = false;
-	judge_alone(search, standing);
-	foreach_ptr(Standing, parent, parents)
-		inherit(standing, parent);
-	standing->blockers = list_delete_ptr(standing->blockers, standing);
-	standing->is_judged = true;
+	node->is_on_path = false;
+	judge_alone(search, node);
+	foreach_ptr(StateNode, parent, parents)
+		inherit(node, parent);
+	node->blockers = list_delete_ptr(node->blockers, node);
+	node->is_judged = true;
 }
 
 static const char *
-state_name(const Standing *standing)
+state_name(const StateNode *node)
 {
-	if (standing->failure != NULL)
+	if (node->failure != NULL)
 		return "failed";
-	if (standing->blockers != NIL)
+	if (node->blockers != NIL)
 		return "blocked";
-	if (standing->dataset->last_refresh == 0)
+	if (node->dataset->last_refresh == 0)
 		return "new";
-	if (standing->pending.has_work)
+	if (node->pending.has_work)
 		return "stale";
-	return standing->pending.is_uncertain ? "refreshed" : "fresh";
+	return node->pending.is_uncertain ? "refreshed" : "fresh";
 }
 
 static int
@@ -201,29 +203,29 @@ compare_names(const ListCell *a, const ListCell *b)
 }
 
 static Datum
-blocker_names(const Standing *standing)
+blocker_names(const StateNode *node)
 {
 	List *names = NIL;
 
-	foreach_ptr(Standing, blocker, standing->blockers)
+	foreach_ptr(StateNode, blocker, node->blockers)
 		names = lappend(names, blocker->dataset->name);
 	list_sort(names, compare_names);
 	return strings_to_array(names);
 }
 
 static HeapTuple
-make_row(TupleDesc desc, const Standing *standing)
+make_row(TupleDesc desc, const StateNode *node)
 {
-	const Pending *pending = &standing->pending;
+	const Pending *pending = &node->pending;
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz since = pending->oldest != 0 ? Min(pending->oldest, now) : now;
 	Datum values[OUT_COLUMNS] = {0};
 	bool nulls[OUT_COLUMNS] = {0};
 
-	values[OUT_STATE] = CStringGetTextDatum(state_name(standing));
-	nulls[OUT_LAST_ERROR] = standing->failure == NULL || !relation_is_owned(standing->relid);
+	values[OUT_STATE] = CStringGetTextDatum(state_name(node));
+	nulls[OUT_LAST_ERROR] = node->failure == NULL || !relation_is_owned(node->relid);
 	if (!nulls[OUT_LAST_ERROR])
-		values[OUT_LAST_ERROR] = CStringGetTextDatum(standing->failure);
+		values[OUT_LAST_ERROR] = CStringGetTextDatum(node->failure);
 	nulls[OUT_PENDING_ROWS] = pending->is_uncounted;
 	values[OUT_PENDING_ROWS] = Int64GetDatum(pending->rows);
 
@@ -231,9 +233,9 @@ make_row(TupleDesc desc, const Standing *standing)
 	nulls[OUT_STALENESS] = pending->oldest == 0 && (pending->has_work || pending->is_uncertain);
 	values[OUT_STALENESS] =
 		DirectFunctionCall2(timestamp_mi, TimestampTzGetDatum(now), TimestampTzGetDatum(since));
-	nulls[OUT_BLOCKED_BY] = standing->blockers == NIL;
+	nulls[OUT_BLOCKED_BY] = node->blockers == NIL;
 	if (!nulls[OUT_BLOCKED_BY])
-		values[OUT_BLOCKED_BY] = blocker_names(standing);
+		values[OUT_BLOCKED_BY] = blocker_names(node);
 	return heap_form_tuple(desc, values, nulls);
 }
 
@@ -242,7 +244,7 @@ static Search *
 get_search(FmgrInfo *call_site)
 {
 	Search *search = call_site->fn_extra;
-	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Standing)};
+	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(StateNode)};
 
 	if (search != NULL && search->command == GetCurrentCommandId(false))
 		return search;
@@ -266,7 +268,7 @@ dlt_backlog(PG_FUNCTION_ARGS)
 	Oid relid = PG_GETARG_OID(0);
 	Search *search;
 	MemoryContext previous;
-	Standing *standing;
+	StateNode *node;
 	TupleDesc desc;
 
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
@@ -279,11 +281,11 @@ dlt_backlog(PG_FUNCTION_ARGS)
 
 	search = get_search(fcinfo->flinfo);
 	previous = MemoryContextSwitchTo(search->context);
-	standing = find_standing(search, relid);
-	if (standing->dataset != NULL)
-		judge(search, standing);
+	node = find_node(search, relid);
+	if (node->dataset != NULL)
+		judge(search, node);
 	MemoryContextSwitchTo(previous);
-	if (standing->dataset == NULL)
+	if (node->dataset == NULL)
 		PG_RETURN_NULL();
-	PG_RETURN_DATUM(HeapTupleGetDatum(make_row(BlessTupleDesc(desc), standing)));
+	PG_RETURN_DATUM(HeapTupleGetDatum(make_row(BlessTupleDesc(desc), node)));
 }

@@ -1,5 +1,5 @@
 /*
- * Changing capture for a refresh, in a transaction of its own.
+ * Capture "upkeep": repairing a dataset's triggers and readers, in a transaction of its own.
  *
  * DDL can change what a dataset needs captured: a view that it reads is replaced, or a table gains
  * a column or a policy.  The next refresh finds that out, but a lock that it took would keep the

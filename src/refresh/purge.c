@@ -46,7 +46,9 @@ readers_need_rows(Oid relid)
 {
 	Source *source = source_by_relid(relid);
 
-	foreach_ptr(Reader, reader, source ? reader_list_of_source(source->id) : NIL)
+	if (source == NULL)
+		return false;
+	foreach_ptr(Reader, reader, reader_list_of_source(source->id))
 	{
 		if (reader->needs != NEED_INSERTS || !reader->started)
 			return true;
@@ -55,7 +57,7 @@ readers_need_rows(Oid relid)
 }
 
 static void
-turn_to_partition(Purge *purge, Oid partition)
+switch_partition(Purge *purge, Oid partition)
 {
 	MemoryContext previous = MemoryContextSwitchTo(purge->context);
 
@@ -76,7 +78,7 @@ purge_row(TupleTableSlot *row, void *arg)
 	Oid member = DatumGetObjectId(slot_getattr(row, 2, &is_null));
 
 	if (member != purge->member)
-		turn_to_partition(purge, member);
+		switch_partition(purge, member);
 	if (purge->eraser != NULL)
 		eraser_put(purge->eraser, tid);
 	writer_purge(purge->writer, tid, purge->logs_rows);

@@ -12,7 +12,7 @@
 #include "util/names.h"
 #include "util/value.h"
 
-/* The value is one of _op, or 0. */
+/* Is a value of _op, which is 0 for a null, this operation? */
 bool
 effects_is_operation(Datum value, char operation)
 {
@@ -21,7 +21,7 @@ effects_is_operation(Datum value, char operation)
 	return name != NULL && VARSIZE_ANY_EXHDR(name) == 1 && *VARDATA_ANY(name) == operation;
 }
 
-/* Tell what overlap.c needs of a change event, from a row that has the added columns. */
+/* Tell what cdc/overlap.c needs of a change event, from a row that has the added columns. */
 static void
 set_transaction(Replicator *self, const TupleTableSlot *from, const int *columns)
 {

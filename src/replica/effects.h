@@ -9,7 +9,7 @@
 #include "replica/replicator.h"
 #include "source/message/identity.h"
 
-/* One way from the stream being read to the query's result. */
+/* A Way (see source/message/way.h), with the projections that a replica needs of it. */
 typedef struct Route
 {
 	const Way *way;

@@ -1,9 +1,9 @@
 /*
  * Running the flows of apply_changes that read Kafka's messages.
  *
- * As in mirroring.c, only rows go through the flow's query, which carries their place in the stream
- * along.  This file prepares that query and takes its results.  routing.c sees each message first,
- * and deals with those that give no row.
+ * As in flow/mirroring.c, only rows go through the flow's query, which carries their place in the
+ * stream along.  This file prepares that query and takes its results.  routing.c sees each message
+ * first, and deals with those that give no row.
  */
 #include "postgres.h"
 
@@ -44,7 +44,9 @@ columns_behind(const MessageStream *stream, const Bitmapset *outputs)
 	return columns;
 }
 
-/* Only a value of variable length is ever stored apart from its row. */
+/*
+ * May a message omit a value that the flow needs?  Only a varlena can be TOASTed, and so omitted.
+ */
 static bool
 may_leave_values_out(const Replicator *self, const MessageStream *stream)
 {
@@ -53,8 +55,9 @@ may_leave_values_out(const Replicator *self, const MessageStream *stream)
 	foreach_ptr(Trace, trace, stream->traces)
 		columns = bms_add_members(columns, trace_columns(trace, (Node *) trace->filters));
 	columns = bms_del_members(columns, stream->added);
-	for (int i = -1;
-		 stream->columns[ADDED_UNCHANGED] >= 0 && (i = bms_next_member(columns, i)) >= 0;)
+	if (stream->columns[ADDED_UNCHANGED] < 0)
+		return false;
+	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
 	{
 		int origin = stream->origins[i];
 
@@ -234,7 +237,9 @@ outputs_that_deletes_lack(const Replicator *self)
 	const Bitmapset *others = bms_difference(self->kept, self->sequence_reads);
 	Bitmapset *outputs = NULL;
 
-	for (int i = -1; self->unknown_key < 0 && (i = bms_next_member(others, i)) >= 0;)
+	if (self->unknown_key >= 0)
+		return NULL;
+	for (int i = -1; (i = bms_next_member(others, i)) >= 0;)
 	{
 		const Bitmapset *columns = columns_behind(self->stream, bms_make_singleton(i));
 
@@ -244,6 +249,7 @@ outputs_that_deletes_lack(const Replicator *self)
 	return outputs;
 }
 
+/* Turn a row of the prepared query into an effect, and give that to the replica. */
 static void
 put_result(TupleTableSlot *result, void *arg)
 {

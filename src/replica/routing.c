@@ -143,7 +143,7 @@ routing_reset(Replicator *self, TupleTableSlot *message)
 	return true;
 }
 
-/* Returns whether the row stays in the target although its message deletes it. */
+/* Put the effects of a delete for one route.  Returns whether the row stays in the target. */
 static bool
 route_delete(Replicator *self, const Route *route, TupleTableSlot *message)
 {
@@ -174,7 +174,7 @@ route_delete(Replicator *self, const Route *route, TupleTableSlot *message)
 	return false;
 }
 
-/* Returns whether the query is to see the message. */
+/* Route a delete or tombstone.  Returns whether the query is to see the message. */
 static bool
 take_delete(Replicator *self, TupleTableSlot *message)
 {
@@ -253,7 +253,7 @@ tests_ignored_null(const Replicator *self, const Way *way, const TupleTableSlot 
 	return false;
 }
 
-/* The route gives no row for the message, or may not. */
+/* Take the message's key out of the target, since the route gives no row for it, or may not. */
 static void
 put_unselected(Replicator *self, const Route *route, TupleTableSlot *message,
 			   const Bitmapset *unchanged)
@@ -365,7 +365,7 @@ refuse_hidden_move(const Replicator *self, const TupleTableSlot *message)
 	}
 }
 
-/* Returns whether the query is to see the message. */
+/* Route an insert or update.  Returns whether the query is to see the message. */
 static bool
 take_row(Replicator *self, TupleTableSlot *message)
 {

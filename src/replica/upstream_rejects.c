@@ -1,5 +1,5 @@
 /*
- * Telling a replica of the change events that a table on their way has set aside.
+ * RejectScan a replica of the change events that a table on their way has set aside.
  *
  * Such an event may give a large value that the next one leaves out, so cdc/rejection.c must hear
  * of it just as if the replica had rejected it.  Each is told once: for each table, the id of the
@@ -14,18 +14,18 @@
 #include "util/compat.h"
 #include "util/errors.h"
 
-typedef struct Telling
+typedef struct RejectScan
 {
 	Replicator *replicator;
 	int64 last_id;
 	const Quarantined *entry;
 	TupleTableSlot *row;
-} Telling;
+} RejectScan;
 
 static void
 read_entry(void *arg)
 {
-	Telling *self = arg;
+	RejectScan *self = arg;
 
 	self->row = key_reader_read_rejected(self->replicator->key_reader, self->entry);
 }
@@ -34,7 +34,7 @@ read_entry(void *arg)
 static bool
 tell_entry(Quarantined *entry, void *arg)
 {
-	Telling *self = arg;
+	RejectScan *self = arg;
 
 	self->last_id = entry->id;
 	self->entry = entry;
@@ -62,14 +62,13 @@ tell_table(Replicator *self, int32 table_id)
 	Held *held = held_open(layout, self->plan->flow->id);
 	TupleTableSlot *no_key = ExecStoreAllNullTuple(layout_slot(layout));
 	HeldItem *mark = find_mark(held_read(held, no_key), table_id);
-	Telling telling = {self};
+	RejectScan scan = {self};
 
-	(void) quarantine_visit_after(table_id, mark ? mark->entry_id : 0, tell_entry, &telling);
-	if (telling.last_id != 0)
-		held_write(
-			held, no_key,
-			list_make1(&((HeldItem){HELD_LAST_SEEN, table_id, .entry_id = telling.last_id})));
-	if (telling.last_id != 0 && mark != NULL)
+	(void) quarantine_visit_after(table_id, mark ? mark->entry_id : 0, tell_entry, &scan);
+	if (scan.last_id != 0)
+		held_write(held, no_key,
+				   list_make1(&((HeldItem){HELD_LAST_SEEN, table_id, .entry_id = scan.last_id})));
+	if (scan.last_id != 0 && mark != NULL)
 	{
 		mark->is_released = true;
 		held_write(held, no_key, list_make1(mark));

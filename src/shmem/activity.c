@@ -21,7 +21,7 @@
 #define MAX_LAUNCHES 16
 #define MAX_STARVED 32
 
-/* A scheduler that has not taken its scheduler slot by then is not coming. */
+/* A scheduler that has not claimed its slot by then is not coming. */
 #define LAUNCH_MS 10000
 
 /* A shorter wait for a worker is only the turn of another job. */

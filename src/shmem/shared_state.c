@@ -94,7 +94,10 @@ shared_state_try_get(void)
 	return attached;
 }
 
-/* NULL if there is none, or no room for one.  The caller holds the mutex for these three. */
+/*
+ * Return the database's slot, adding one if may_add; or NULL if there is none, or no room.  The
+ * caller holds the mutex, as for the next two functions.
+ */
 SchedulerSlot *
 scheduler_slot_find(SharedState *shared, Oid database, bool may_add)
 {

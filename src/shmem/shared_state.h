@@ -14,7 +14,7 @@
 #define MAX_JOB_DATASETS 64
 #define MAX_ERROR_BYTES 200
 
-/* What has happened in a database since its scheduler last looked. */
+/* The "news" for a scheduler: what has committed in its database since it last looked. */
 typedef struct News
 {
 	bool has_definitions; /* datasets, pipelines or updates have changed */
@@ -26,7 +26,7 @@ typedef struct News
 /* For a database that has a scheduler, or will need one. */
 typedef struct SchedulerSlot
 {
-	Oid database; /* InvalidOid if the scheduler slot is free */
+	Oid database; /* InvalidOid if the slot is free */
 	pid_t pid;	  /* of the scheduler, or 0 */
 	Latch *latch;
 	bool is_serving;	/* it has found work to do */
@@ -72,7 +72,7 @@ typedef struct Job
 	char error[MAX_ERROR_BYTES];
 } Job;
 
-/* For a worker.  The ticket tells it from earlier ones on the same worker slot. */
+/* A worker's mailbox.  The ticket tells the worker from earlier users of the slot. */
 typedef struct WorkerSlot
 {
 	WorkerState state;

@@ -66,8 +66,9 @@ wake_will_summon(void)
 }
 
 /*
- * False if there is no slot.  The server starts it again if it fails, and after a crash.  Of two
- * for one database, the second gives way.  The handle may be NULL.
+ * Register a scheduler for the database.  Returns false if no background worker slot is free.  The
+ * server restarts it if it fails, and after a crash.  Of two for one database, the second exits.
+ * The handle may be NULL.
  */
 bool
 scheduler_launch(Oid database, BackgroundWorkerHandle **handle)
@@ -115,13 +116,14 @@ scheduler_summon(void)
 	return false;
 }
 
+/* Merge the pending news into the slot of this database's scheduler, and set its latch. */
 static void
-tell(void)
+deliver_news(void)
 {
 	Latch *latch = NULL;
 	SchedulerSlot *slot;
 
-	/* A scheduler takes its scheduler slot before its first snapshot. */
+	/* A scheduler claims its slot before its first snapshot. */
 	pg_memory_barrier();
 	if (shared->schedulers_in_use == 0)
 		return;
@@ -147,7 +149,7 @@ wake_at_once(int32 source_id)
 {
 	wake_for_source(source_id);
 	if (shared != NULL)
-		tell();
+		deliver_news();
 	shared = NULL;
 	pending = (News){0};
 }
@@ -163,7 +165,7 @@ at_transaction_end(XactEvent event, void *arg)
 		return;
 	pending.has_prepared = event == XACT_EVENT_PREPARE;
 	if (shared != NULL && event != XACT_EVENT_ABORT)
-		tell();
+		deliver_news();
 	if (summons && event == XACT_EVENT_COMMIT && !scheduler_summon())
 		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("the pipeline is waiting for a free background worker slot"),

@@ -75,7 +75,7 @@ typedef struct Loader
 	HTAB *long_transactions;
 	Tuplesortstate *sort;
 	TupleTableSlot *input;
-	int64 new_files;
+	int64 arrival_count;
 	bool nets_by_hash;
 
 	/* The arrivals that wait for the departures of their transaction, or of their command. */
@@ -187,7 +187,7 @@ sorted_field(const Loader *loader, TupleTableSlot *change, int field)
 }
 
 static bool
-row_comes(const Loader *loader, TupleTableSlot *change)
+is_new_row(const Loader *loader, TupleTableSlot *change)
 {
 	int64 op = sorted_field(loader, change, SORT_OP);
 
@@ -236,7 +236,7 @@ emit_held(Loader *loader, Tuplestorestate *held, ChangeKind kind)
 
 		CHECK_FOR_INTERRUPTS();
 		emit_sorted(loader, loader->held,
-					row_comes(loader, loader->held) ? kind : CHANGE_UPDATE_OLD);
+					is_new_row(loader, loader->held) ? kind : CHANGE_UPDATE_OLD);
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(loader->row_context);
 	}
@@ -288,7 +288,7 @@ sort_change(const Change *change, void *arg)
 	extra[SORT_HASH] = UInt64GetDatum(
 		loader->nets_by_hash ? row_key_hash(loader->whole, input->tts_values, input->tts_isnull) :
 							   0);
-	extra[SORT_ARRIVAL] = Int64GetDatum(loader->new_files++);
+	extra[SORT_ARRIVAL] = Int64GetDatum(loader->arrival_count++);
 	extra[SORT_OP] = Int64GetDatum(change->row ? change->op : OP_TRUNCATE);
 	extra[SORT_AT] = Int64GetDatum(whole ? whole->changed_at : batch->changed_at);
 	memset(input->tts_isnull + loader->width, false, sizeof(bool) * SORT_COLUMNS);
@@ -300,25 +300,28 @@ emit_unmatched(Loader *loader, bool comes, ChangeKind kind)
 {
 	foreach_ptr(TupleTableSlot, change, loader->unmatched)
 	{
-		if (row_comes(loader, change) == comes)
+		if (is_new_row(loader, change) == comes)
 			emit_or_hold(loader, change, kind);
 	}
 }
 
-/* A key has more than a row each way only if it was not yet unique when they were logged. */
+/*
+ * Emit the net changes of one key: an update if one row went and one came, else deletes and
+ * inserts.  There are more only if the key was not yet unique when they were logged.
+ */
 static void
 end_key(Loader *loader)
 {
 	bool is_update =
-		list_length(loader->unmatched) == 2 && row_comes(loader, linitial(loader->unmatched)) !=
-												   row_comes(loader, lsecond(loader->unmatched));
+		list_length(loader->unmatched) == 2 && is_new_row(loader, linitial(loader->unmatched)) !=
+												   is_new_row(loader, lsecond(loader->unmatched));
 
 	if (!is_update)
 	{
 		emit_unmatched(loader, false, CHANGE_DELETE);
 		emit_unmatched(loader, true, CHANGE_INSERT);
 	}
-	else if (row_comes(loader, linitial(loader->unmatched)))
+	else if (is_new_row(loader, linitial(loader->unmatched)))
 		emit_or_hold_update(loader, lsecond(loader->unmatched), linitial(loader->unmatched));
 	else
 		emit_or_hold_update(loader, linitial(loader->unmatched), lsecond(loader->unmatched));
@@ -345,6 +348,7 @@ same_key(const Loader *loader, TupleTableSlot *a, TupleTableSlot *b)
 	return true;
 }
 
+/* Cancel a change against an opposite one with the same row, or else keep it for end_key(). */
 static void
 net_by_key(Loader *loader, TupleTableSlot *change)
 {
@@ -355,7 +359,7 @@ net_by_key(Loader *loader, TupleTableSlot *change)
 		end_key(loader);
 	foreach_ptr(TupleTableSlot, other, loader->unmatched)
 	{
-		if (row_comes(loader, other) != row_comes(loader, change) &&
+		if (is_new_row(loader, other) != is_new_row(loader, change) &&
 			row_key_equal(loader->whole, other, change))
 		{
 			loader->unmatched = list_delete_ptr(loader->unmatched, other);

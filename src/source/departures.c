@@ -1,9 +1,9 @@
 /*
- * What a streaming query had made of the rows that leave its streams.
+ * "Departures": what a streaming query had made of the rows that leave its streams.
  *
  * A row that is deleted, or replaced by an update, must take with it what the query gave for it
  * when it arrived.  Running the query again would not tell, if that reads other tables or the
- * clock. So we compute the keys from the old row alone, and test just the conditions that cannot
+ * clock.  So we compute the keys from the old row alone, and test just the conditions that cannot
  * have changed.  If there are others, the row may never have been in the result, and that matters
  * unless an index shows that no other row can have its key.
  *

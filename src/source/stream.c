@@ -110,7 +110,7 @@ known_stream(const Search *search, const Query *level, int marker_index)
 	return NULL;
 }
 
-/* NULL unless the join stands for a stream. */
+/* Return the stream that a join of a table to a marker function stands for, or NULL. */
 static Stream *
 stream_of_join(Search *search, Query *level, const JoinExpr *join)
 {

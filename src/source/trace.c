@@ -63,7 +63,7 @@ columns_behind(Tracer *tracer, List *vars)
 	return columns;
 }
 
-/* A stand-in for a node, which is computed from these Vars of the tracer's level. */
+/* Return a placeholder Var for a node that is computed from these Vars of the tracer's level. */
 static Node *
 unknown(Tracer *tracer, Node *node, List *vars)
 {

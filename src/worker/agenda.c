@@ -1,13 +1,16 @@
 /*
  * Which datasets of an update are due, and in what order.
  *
+ * The "agenda" is the update's dependency graph, with an entry for each job.  A "turn" is a logical
+ * timestamp, taken from a counter whenever something makes entries due.
+ *
  * When a dataset becomes due, so does all that is downstream, in the same turn.  A dataset then
  * waits only for parents whose turn is not later than its own.  So it always sees what was there
  * when it became due, and yet a parent that changes without pause cannot keep it waiting.  A
  * triggered update is a single turn.
  *
- * Each batch of a backlog takes a new turn, so that what is downstream follows along.  Not so above
- * a flow that is yet to run once, since that gets no second look.
+ * Each batch of a backlog takes a new turn, so that what is downstream follows along.  Upstream of
+ * a flow that is yet to run once, the backlog keeps its turn, since that flow must see all of it.
  */
 #include "postgres.h"
 
@@ -35,18 +38,22 @@ typedef struct Lookup
 static uint64 last_turn = 0;
 
 /*
- * Upstream datasets are left to their owner.  A continuous update also leaves them to another that
- * has them, since it is woken when they change; but not before they are built.
+ * Does the update refresh this dataset?  It skips an upstream dataset of another owner.  A
+ * continuous update also skips one that another continuous update refreshes, once that is built,
+ * since it is woken when the dataset changes.
  */
 static bool
 is_included(const Update *update, List *active, const Dataset *dataset)
 {
 	if (update_selects(update, dataset))
 		return true;
-	foreach_ptr(Update, other, update->is_continuous && dataset->last_refresh != 0 ? active : NIL)
+	if (update->is_continuous && dataset->last_refresh != 0)
 	{
-		if (other->is_continuous && other->id != update->id && update_selects(other, dataset))
-			return false;
+		foreach_ptr(Update, other, active)
+		{
+			if (other->is_continuous && other->id != update->id && update_selects(other, dataset))
+				return false;
+		}
 	}
 	return has_privs_of_role(update->role, dataset->owner);
 }
@@ -58,7 +65,7 @@ agenda_shorten_back_off(AgendaEntry *entry)
 		Min(entry->not_before, TimestampTzPlusMilliseconds(entry->tried_at, MENDED_MS));
 }
 
-/* The entry is not yet known to its parents. */
+/* Make the entry for one dataset.  The caller adds it to its parents' children. */
 static AgendaEntry *
 draft_entry(const Dataset *dataset, HTAB *by_relid)
 {
@@ -103,7 +110,9 @@ is_upstream(const AgendaEntry *entry, const AgendaEntry *of)
 static AgendaEntry *
 find_companion(List *agenda, const AgendaEntry *new)
 {
-	foreach_ptr(AgendaEntry, entry, new->subscriptions != NIL ? agenda : NIL)
+	if (new->subscriptions == NIL)
+		return NULL;
+	foreach_ptr(AgendaEntry, entry, agenda)
 	{
 		foreach_ptr(char, subscription, entry->subscriptions)
 		{
@@ -124,7 +133,10 @@ add_dataset(List **agenda, const Dataset *dataset, HTAB *by_relid)
 	AgendaEntry *entry = find_companion(*agenda, new);
 
 	if (entry == NULL)
-		*agenda = lappend(*agenda, entry = new);
+	{
+		entry = new;
+		*agenda = lappend(*agenda, entry);
+	}
 	else
 	{
 		entry->dataset_ids = lappend_int(entry->dataset_ids, dataset->id);
@@ -161,7 +173,10 @@ agenda_build(const Update *update, List *active, List *old)
 			selected = lappend(selected, dataset);
 	}
 	datasets = graph_with_upstream(selected);
-	active = flow_waits_to_run_once(datasets) ? NIL : active;
+
+	/* A flow that runs once needs all its input, so leave nothing to other updates. */
+	if (flow_waits_to_run_once(datasets))
+		active = NIL;
 	foreach_ptr(Dataset, dataset, datasets)
 	{
 		AgendaEntry *entry;
@@ -193,7 +208,7 @@ agenda_build(const Update *update, List *active, List *old)
 	return agenda;
 }
 
-/* NULL if it has none. */
+/* Return the entry that includes the dataset, or NULL. */
 AgendaEntry *
 agenda_find(List *agenda, int32 dataset_id)
 {
@@ -222,7 +237,7 @@ agenda_mark(AgendaEntry *entry)
 	mark_below(entry, ++last_turn);
 }
 
-/* The entry has taken a part of its backlog, in that turn. */
+/* Make an entry due again, after a job in that turn has taken only a part of its backlog. */
 void
 agenda_continue(List *agenda, AgendaEntry *entry, uint64 turn)
 {
@@ -239,7 +254,8 @@ agenda_mark_all(List *agenda)
 {
 	last_turn++;
 	foreach_ptr(AgendaEntry, entry, agenda)
-		entry->due_turn = entry->due_turn ? entry->due_turn : last_turn;
+		if (entry->due_turn == 0)
+			entry->due_turn = last_turn;
 }
 
 void
@@ -287,7 +303,8 @@ waits_for_parent(const AgendaEntry *entry)
 static void
 wake_by(TimestampTz *wake_at, TimestampTz time)
 {
-	*wake_at = time != 0 ? Min(*wake_at, time) : *wake_at;
+	if (time != 0)
+		*wake_at = Min(*wake_at, time);
 }
 
 /*
@@ -309,7 +326,10 @@ agenda_ready(List *agenda, TimestampTz now, int most, TimestampTz *wake_at)
 			agenda_mark(entry);
 		}
 		wake_by(wake_at, entry->poll_at);
-		wake_by(wake_at, entry->not_before > now ? entry->not_before : 0);
+		if (entry->not_before > now)
+			wake_by(wake_at, entry->not_before);
+
+		/* Insertion sort by turn; ties keep the order of the agenda. */
 		while (place > 0 &&
 			   ((AgendaEntry *) list_nth(ready, place - 1))->due_turn > entry->due_turn)
 			place--;

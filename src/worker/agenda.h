@@ -17,7 +17,7 @@ typedef struct AgendaEntry
 	List *dataset_ids; /* its own first */
 	List *subscriptions;
 	char *pipeline;
-	bool runs_once;			  /* it has a flow that is yet to */
+	bool runs_once;			  /* it has a once flow that has not run */
 	int64 listener_update_id; /* the update, if that is continuous and it has subscriptions */
 
 	uint64 due_turn;	 /* at which it came to need a refresh */

@@ -77,19 +77,25 @@ may_claim(const char *name)
 		   namespace_aclcheck(schema, GetUserId(), ACL_CREATE) == ACLCHECK_OK;
 }
 
-/* One that is not declared, or whose owner is gone, is open to whoever owns a dataset in it. */
+/*
+ * Require that the caller may manage the pipeline.  A pipeline that is not declared, or whose owner
+ * is gone, is open to whoever owns a dataset in it.
+ */
 static void
 require_rights(const Pipeline *pipeline, bool must_exist)
 {
 	bool exists = pipeline->is_declared;
 	bool is_allowed = exists && access_acts_for(pipeline->owner);
 
-	foreach_ptr(Dataset, dataset, has_owner(pipeline) ? NIL : dataset_all())
+	if (!has_owner(pipeline))
 	{
-		if (strcmp(dataset_pipeline(dataset), pipeline->name) != 0)
-			continue;
-		exists = true;
-		is_allowed |= relation_is_owned(dataset->relid);
+		foreach_ptr(Dataset, dataset, dataset_all())
+		{
+			if (strcmp(dataset_pipeline(dataset), pipeline->name) != 0)
+				continue;
+			exists = true;
+			is_allowed |= relation_is_owned(dataset->relid);
+		}
 	}
 	if (!exists && must_exist)
 		refuse_unknown(pipeline->name);
@@ -99,7 +105,10 @@ require_rights(const Pipeline *pipeline, bool must_exist)
 				errmsg("must be owner of pipeline \"%s\"", pipeline->name));
 }
 
-/* Each function names its pipeline first.  A stranger must not get to hold its lock. */
+/*
+ * Lock and return the pipeline that the first argument names.  Rights are checked before locking
+ * too, so that a role without them cannot hold the lock.
+ */
 static Pipeline *
 open_pipeline(FunctionCallInfo fcinfo, const char *function, const char *argument, bool must_exist)
 {
@@ -289,7 +298,10 @@ select_datasets(Update *update)
 	return selection;
 }
 
-/* The continuous update that is to serve instead of a new one, or NULL.  None could follow it. */
+/*
+ * Return the active continuous update that dlt.start is to reuse, or NULL.  If it does not match
+ * the request, raise an error: it never ends, so a queued update would never run.
+ */
 static Update *
 find_continuous(const Pipeline *pipeline, const char *selector, bool needs_new)
 {
@@ -343,7 +355,7 @@ dlt_start(PG_FUNCTION_ARGS)
 }
 
 static const Update *
-look_at_update(int64 id)
+get_awaited_update(int64 id)
 {
 	bool is_uncommitted = false;
 	const Update *update = update_get(id, &is_uncommitted);
@@ -375,11 +387,11 @@ dlt_wait(PG_FUNCTION_ARGS)
 		until = DatumGetTimestampTz(DirectFunctionCall2(timestamptz_pl_interval,
 														TimestampTzGetDatum(GetCurrentTimestamp()),
 														PG_GETARG_DATUM(1)));
-	for (int64 step = 1; update_is_active(update = look_at_update(PG_GETARG_INT64(0))) &&
+	for (int64 step = 1; update_is_active(update = get_awaited_update(PG_GETARG_INT64(0))) &&
 						 GetCurrentTimestamp() < until;
 		 step++)
 	{
-		/* Without a launcher, nobody else would try again for a slot. */
+		/* Without a launcher, nobody else would try again to start the scheduler. */
 		if (step % SUMMON_STEPS == 0 && !RecoveryInProgress())
 			(void) scheduler_summon();
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, WAIT_STEP_MS,

@@ -25,7 +25,7 @@
 #define TICK_MS 500
 
 /* A database that is restored or copied tells nobody of its pipelines. */
-#define SURVEY_MS (5 * 60 * 1000)
+#define RESCAN_MS (5 * 60 * 1000)
 
 /* How long a scheduler is given to look around, before the next is sent. */
 #define VISIT_STEPS 200
@@ -53,7 +53,7 @@ launcher_is_registered(void)
 	return is_registered;
 }
 
-/* The result is in the caller's memory context. */
+/* Return the OIDs of the databases that accept connections, in the caller's memory context. */
 static List *
 list_databases(void)
 {
@@ -95,7 +95,10 @@ is_served(Oid database)
 	return result;
 }
 
-/* Say whether we want a slot.  Returns whether we may take one, or a scheduler needs it more. */
+/*
+ * Record whether the launcher waits for a background worker slot.  Returns false if a scheduler is
+ * waiting for one too, since that goes first.
+ */
 static bool
 want_slot(bool wants)
 {
@@ -109,7 +112,10 @@ want_slot(bool wants)
 	return may_take;
 }
 
-/* False if there is no slot. */
+/*
+ * Start a scheduler in the database unless one is serving it, and wait briefly until it finds work
+ * or exits.  Returns false if no background worker slot is free.
+ */
 static bool
 visit(Oid database)
 {
@@ -159,12 +165,11 @@ void
 dlt_launcher_main(Datum argument)
 {
 	SharedState *shared = shared_state_get();
-	TimestampTz survey_at = 0;
+	TimestampTz rescan_at = 0;
 	List *waiting = NIL;
 	bool has_told = false;
 
-	/* This stays set, since the server starts us again and scheduler slots keep their times
-	 * meanwhile. */
+	/* This is never cleared: the server restarts us, and the slots keep due_at meanwhile. */
 	SpinLockAcquire(&shared->mutex);
 	shared->has_launcher = true;
 	SpinLockRelease(&shared->mutex);
@@ -175,10 +180,10 @@ dlt_launcher_main(Datum argument)
 		TimestampTz wake_at;
 
 		MemoryContextSwitchTo(TopMemoryContext);
-		if (now >= survey_at && waiting == NIL)
+		if (now >= rescan_at && waiting == NIL)
 		{
 			waiting = list_databases();
-			survey_at = TimestampTzPlusMilliseconds(now, SURVEY_MS);
+			rescan_at = TimestampTzPlusMilliseconds(now, RESCAN_MS);
 		}
 		wake_at = take_due(&waiting, now);
 		while (waiting != NIL && visit(linitial_oid(waiting)))

@@ -76,7 +76,7 @@ linked_widen_job(const Update *update, List *dataset_ids)
 	return widened;
 }
 
-/* The way on from a broken foreign key; NULL if none links the dataset to another. */
+/* Return a hint for a foreign key violation, or NULL if no key links the dataset to another. */
 char *
 linked_hint(const Dataset *dataset)
 {

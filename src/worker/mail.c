@@ -91,8 +91,13 @@ append_subject(StringInfo out, const char *subject)
 
 	for (int i = 0; i < length; i++)
 		is_plain &= subject[i] >= ' ' && subject[i] <= '~';
-	appendStringInfo(out, "Subject:%s%s", is_plain ? " " : "", is_plain ? subject : "");
-	for (int done = 0; !is_plain && done < length;)
+	if (is_plain)
+	{
+		appendStringInfo(out, "Subject: %s\r\n", subject);
+		return;
+	}
+	appendStringInfoString(out, "Subject:");
+	for (int done = 0; done < length;)
 	{
 		int end = done + pg_encoding_mbcliplen(PG_UTF8, subject + done, length - done, WORD_BYTES);
 

@@ -2,10 +2,10 @@
  * A scheduler's workers.
  *
  * They are started when there is work for them, serve any pipeline of the database, and are kept
- * for a while since they cache their plans.  A worker is dismissed by taking its worker slot away.
+ * for a while since they cache their plans.  A worker is dismissed by freeing its WorkerSlot.
  *
- * A continuous update has one of them for its listener, which keeps its connections between
- * jobs.  Other jobs go to that one last.
+ * A continuous update has one of them for its listener, which keeps its connections between jobs.
+ * Other jobs go to that one last.
  */
 #include "postgres.h"
 
@@ -41,7 +41,8 @@ take_slot(void)
 
 	SpinLockAcquire(&shared->mutex);
 	for (int i = 0; slot == NULL && i < MAX_WORKER_SLOTS; i++)
-		slot = shared->workers[i].state == WORKER_FREE ? &shared->workers[i] : NULL;
+		if (shared->workers[i].state == WORKER_FREE)
+			slot = &shared->workers[i];
 	if (slot != NULL)
 		*slot = (WorkerSlot){WORKER_STARTING, MyDatabaseId, ++shared->last_ticket,
 							 .scheduler_latch = MyLatch};
@@ -59,7 +60,7 @@ free_slot(WorkerSlot *slot)
 	SpinLockRelease(&shared->mutex);
 }
 
-/* Start one more.  False if there is no slot. */
+/* Start one more worker.  Returns false if no WorkerSlot or background worker slot is free. */
 bool
 pool_grow(void)
 {
@@ -75,7 +76,8 @@ pool_grow(void)
 	process.bgw_notify_pid = MyProcPid;
 	memcpy(process.bgw_extra, &MyDatabaseId, sizeof(Oid));
 	previous = MemoryContextSwitchTo(TopMemoryContext);
-	if ((is_started = RegisterDynamicBackgroundWorker(&process, &worker.handle)))
+	is_started = RegisterDynamicBackgroundWorker(&process, &worker.handle);
+	if (is_started)
 		workers = lappend(workers, memcpy(palloc(sizeof(Worker)), &worker, sizeof(Worker)));
 	else
 		free_slot(worker.slot);
@@ -136,7 +138,7 @@ pool_holds_up(int32 dataset_id, int64 listener_update_id)
 	return false;
 }
 
-/* The oldest goes first, so that the others can be let go. */
+/* Choose an idle worker: the job's listener, or else the oldest, so that newer ones can exit. */
 static Worker *
 choose_worker(const Job *job)
 {
@@ -156,7 +158,7 @@ choose_worker(const Job *job)
 	return chosen;
 }
 
-/* There must be an idle worker. */
+/* Hand the job to an idle worker, of which there must be one. */
 void
 pool_assign(const Job *job)
 {
@@ -164,10 +166,13 @@ pool_assign(const Job *job)
 	Worker *chosen = choose_worker(job);
 	Latch *latch;
 
-	foreach_ptr(Worker, worker, job->stays_connected ? workers : NIL)
+	if (job->stays_connected)
 	{
-		if (worker == chosen || worker->listener_update_id == job->update_id)
-			worker->listener_update_id = worker == chosen ? job->update_id : 0;
+		foreach_ptr(Worker, worker, workers)
+		{
+			if (worker == chosen || worker->listener_update_id == job->update_id)
+				worker->listener_update_id = worker == chosen ? job->update_id : 0;
+		}
 	}
 	chosen->job = *job;
 	SpinLockAcquire(&shared->mutex);
@@ -178,16 +183,17 @@ pool_assign(const Job *job)
 	SetLatch(latch);
 }
 
-/* Returns whether it has finished a job, which is then given. */
+/* Read the worker's state from its slot.  If it has finished a job, set *job and return true. */
 static bool
-look_at_slot(Worker *worker, Job *job)
+poll_worker(Worker *worker, Job *job)
 {
 	SharedState *shared = shared_state_get();
 	bool is_done;
 	bool was_idle = worker->state == WORKER_IDLE;
 
 	SpinLockAcquire(&shared->mutex);
-	if ((is_done = worker->slot->state == WORKER_DONE))
+	is_done = worker->slot->state == WORKER_DONE;
+	if (is_done)
 	{
 		*job = worker->slot->job;
 		worker->slot->state = WORKER_IDLE;
@@ -210,7 +216,7 @@ pool_collect(Job *job)
 		bool is_gone = GetBackgroundWorkerPid(worker->handle, &pid) == BGWH_STOPPED;
 		bool is_lost;
 
-		if (look_at_slot(worker, job))
+		if (poll_worker(worker, job))
 			return true;
 		if (!is_gone)
 			continue;
@@ -237,7 +243,7 @@ pool_cancel(int64 update_id)
 	}
 }
 
-/* Let go of those that have been idle for so long, but for the first so many. */
+/* Dismiss the workers that have been idle for idle_ms, except the oldest "keep" workers. */
 void
 pool_shrink(int keep, int idle_ms)
 {

@@ -36,8 +36,7 @@ has_scheduler(void)
 	const SchedulerSlot *slot;
 	bool is_there;
 
-	/* A scheduler takes its scheduler slot before it stops counting as on its way, so ask in this
-	 * order. */
+	/* A scheduler claims its slot before it clears its launch, so test the launch first. */
 	if (wake_will_summon() || activity_is_launching())
 		return true;
 	if (shared == NULL)
@@ -67,7 +66,7 @@ find_active_update(const char *pipeline)
 	return NULL;
 }
 
-/* The update may be NULL. */
+/* Does the pipeline have work that no process will do?  update is its active update, or NULL. */
 static bool
 is_stalled(const Pipeline *pipeline, const Update *update)
 {
@@ -98,9 +97,12 @@ dlt_pipeline_state(PG_FUNCTION_ARGS)
 	const Update *update = find_active_update(name);
 
 	/* The update may have ended, and its scheduler left, between the two looks. */
-	if (is_stalled(pipeline_get(name), update) &&
-		is_stalled(pipeline_get(name), update = find_active_update(name)))
-		PG_RETURN_TEXT_P(cstring_to_text("stalled"));
+	if (is_stalled(pipeline_get(name), update))
+	{
+		update = find_active_update(name);
+		if (is_stalled(pipeline_get(name), update))
+			PG_RETURN_TEXT_P(cstring_to_text("stalled"));
+	}
 	PG_RETURN_TEXT_P(cstring_to_text(update ? update_state_name(update->state) : "idle"));
 }
 

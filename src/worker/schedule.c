@@ -60,7 +60,7 @@ refuse(const char *schedule, const char *detail)
 			"Give five fields of cron, as in '*/15 6-22 * * mon-fri', or an interval, as in '10 minutes'."));
 }
 
-/* -1 if there is none. */
+/* Consume a number or a name of the field, and return its value, or -1 if there is none. */
 static int
 take_value(const char **at, int field)
 {
@@ -89,6 +89,7 @@ take(const char **at, char c)
 	return is_there;
 }
 
+/* Parse one field of cron: a list of "*", "a" or "a-b", each with an optional "/step". */
 static bool
 parse_field(Cron *cron, int field, const char *at)
 {
@@ -98,13 +99,19 @@ parse_field(Cron *cron, int field, const char *at)
 		bool is_star = take(&at, '*');
 		int first = is_star ? ranges[field].first : take_value(&at, field);
 		bool is_range = !is_star && take(&at, '-');
-		int last = is_range				 ? take_value(&at, field) :
-				   is_star || *at == '/' ? ranges[field].last :
-										   first;
-		int step = take(&at, '/') ? take_value(&at, CRON_MINUTE) : 1;
+		int last = first;
+		int step = 1;
+
+		if (is_range)
+			last = take_value(&at, field);
+		else if (is_star || *at == '/')
+			last = ranges[field].last;
+		if (take(&at, '/'))
+			step = take_value(&at, CRON_MINUTE);
 
 		/* Sunday is both 0 and 7. */
-		last = field == CRON_WEEKDAY && last == 0 && first > 0 ? 7 : last;
+		if (field == CRON_WEEKDAY && last == 0 && first > 0)
+			last = 7;
 		if (first < ranges[field].first || last < first || last > ranges[field].last || step < 1)
 			return false;
 		for (int value = first; value <= last; value += step)
@@ -160,7 +167,7 @@ to_local(TimestampTz moment, pg_tz *zone)
 	return time;
 }
 
-/* The first on a day that is after a moment, or 0. */
+/* Return the first scheduled time on this local day that is later than "after", or 0. */
 static TimestampTz
 first_on_day(const Cron *cron, struct pg_tm day, pg_tz *zone, TimestampTz after)
 {
@@ -181,7 +188,7 @@ first_on_day(const Cron *cron, struct pg_tm day, pg_tz *zone, TimestampTz after)
 	return 0;
 }
 
-/* 0 if it never runs. */
+/* Return the first scheduled time after now, or 0 if there is none. */
 static TimestampTz
 next_by_cron(const Cron *cron, pg_tz *zone, TimestampTz now)
 {
@@ -189,15 +196,17 @@ next_by_cron(const Cron *cron, pg_tz *zone, TimestampTz now)
 	int today = date2j(day.tm_year, day.tm_mon, day.tm_mday);
 	TimestampTz next = 0;
 
-	for (int i = 1; cron->is_starred[CRON_HOUR] && i <= MINS_PER_HOUR; i++)
-	{
-		TimestampTz moment = (now / USECS_PER_MINUTE + i) * USECS_PER_MINUTE;
-		struct pg_tm time = to_local(moment, zone);
+	/* An hourly schedule steps through real minutes, so that it runs in a repeated hour too. */
+	if (cron->is_starred[CRON_HOUR])
+		for (int i = 1; i <= MINS_PER_HOUR; i++)
+		{
+			TimestampTz moment = (now / USECS_PER_MINUTE + i) * USECS_PER_MINUTE;
+			struct pg_tm time = to_local(moment, zone);
 
-		if (allows_day(cron, &time) && allows(cron, CRON_HOUR, time.tm_hour) &&
-			allows(cron, CRON_MINUTE, time.tm_min))
-			return moment;
-	}
+			if (allows_day(cron, &time) && allows(cron, CRON_HOUR, time.tm_hour) &&
+				allows(cron, CRON_MINUTE, time.tm_min))
+				return moment;
+		}
 	for (int i = 0; next == 0 && i <= MAX_DAYS_AHEAD; i++)
 	{
 		j2date(today + i, &day.tm_year, &day.tm_mon, &day.tm_mday);

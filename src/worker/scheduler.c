@@ -39,8 +39,8 @@
 
 typedef struct Scheduler
 {
-	List *runs; /* the one that was served last is last */
-	bool must_look;
+	List *runs; /* of UpdateRun, least recently served first */
+	bool must_read_catalog;
 	bool has_definitions;
 	bool has_prepared;
 	bool has_told_of_version;
@@ -149,7 +149,7 @@ advance_if_ready(Scheduler *self)
 }
 
 static void
-look_at_catalog(Scheduler *self)
+read_catalog(Scheduler *self)
 {
 	UpdateQueue queue = {NIL};
 
@@ -159,7 +159,7 @@ look_at_catalog(Scheduler *self)
 	follow_updates(self, queue.active);
 	task_commit();
 	self->due_at = queue.due_at;
-	self->must_look = queue.is_held_up;
+	self->must_read_catalog = queue.is_held_up;
 	self->has_definitions = false;
 	scheduler_slot_set_state(true, is_continuous(self));
 }
@@ -169,9 +169,11 @@ mark_sources(const Scheduler *self, const News *news)
 {
 	foreach_ptr(UpdateRun, run, self->runs)
 	{
-		if (run->update->is_continuous && news->source_count > MAX_WAKES)
+		if (!run->update->is_continuous)
+			continue;
+		if (news->source_count > MAX_WAKES)
 			agenda_mark_all(run->agenda);
-		for (int i = 0; run->update->is_continuous && i < Min(news->source_count, MAX_WAKES); i++)
+		for (int i = 0; i < Min(news->source_count, MAX_WAKES); i++)
 			agenda_mark_source(run->agenda, news->sources[i]);
 	}
 }
@@ -205,13 +207,13 @@ tick(Scheduler *self, TimestampTz now)
 	task_begin_transaction();
 	give_way_to_database_commands();
 	follow_prepared(self);
-	self->must_look |= !extension_is_current();
+	self->must_read_catalog |= !extension_is_current();
 	task_commit();
 	pool_shrink(is_continuous(self) ? 1 : 0, IDLE_MS);
 	self->tick_at = TimestampTzPlusMilliseconds(now, TICK_MS);
 	if (now < self->review_at)
 		return;
-	self->must_look = self->has_definitions = true;
+	self->must_read_catalog = self->has_definitions = true;
 	self->review_at = TimestampTzPlusMilliseconds(now, REVIEW_MS);
 }
 
@@ -238,7 +240,7 @@ collect_jobs(Scheduler *self)
 		}
 
 		/* Another continuous update may have left datasets to this one. */
-		self->must_look = true;
+		self->must_read_catalog = true;
 		self->has_definitions |= run->update->is_continuous;
 		remove_run(self, run);
 	}
@@ -261,7 +263,7 @@ serve_run(Scheduler *self, UpdateRun *run, bool gives_further)
 	{
 		if (pool_holds_up(entry->dataset_id, entry->listener_update_id))
 			continue;
-		if (pool_count(WORKER_IDLE) <= (running > 0))
+		if (pool_count(WORKER_IDLE) <= (running > 0 ? 1 : 0))
 			return list_length(ready) - foreach_current_index(entry);
 		update_run_start_job(run, entry);
 		put_last(self, run);
@@ -270,7 +272,7 @@ serve_run(Scheduler *self, UpdateRun *run, bool gives_further)
 	return 0;
 }
 
-/* Let dlt.pipelines know which courses found no slot for a worker. */
+/* Let dlt.pipelines know which updates found no background worker slot. */
 static void
 show_starved(List *runs)
 {
@@ -281,6 +283,10 @@ show_starved(List *runs)
 	activity_set_starved(update_ids, list_length(runs));
 }
 
+/*
+ * Hand out jobs round-robin, first one to each update that has none and then further ones, and
+ * start workers for the jobs that are left.
+ */
 static void
 dispatch(Scheduler *self)
 {
@@ -295,14 +301,18 @@ dispatch(Scheduler *self)
 	foreach_ptr(UpdateRun, run, list_copy(self->runs))
 		wanted += serve_run(self, run, true);
 
-	/* With the one that is to stay idle, if any update wants a further worker. */
-	wanted += wanted > list_length(starved);
+	/* If any update wants a further worker, add the one that must stay idle. */
+	if (wanted > list_length(starved))
+		wanted++;
 	for (wanted -= pool_count(WORKER_STARTING) + pool_count(WORKER_IDLE); wanted > 0; wanted--)
 	{
 		if (pool_grow())
 			continue;
-		foreach_ptr(UpdateRun, run, pool_count(WORKER_STARTING) == 0 ? starved : NIL)
-			update_run_tell_of_wait(run);
+		if (pool_count(WORKER_STARTING) == 0)
+		{
+			foreach_ptr(UpdateRun, run, starved)
+				update_run_tell_of_wait(run);
+		}
 		wake_in(self, SOON_MS * 5);
 		break;
 	}
@@ -329,12 +339,12 @@ send_mail(Scheduler *self)
 static bool
 has_nothing_to_do(const Scheduler *self, TimestampTz now)
 {
-	return self->runs == NIL && !self->must_look && !mail_is_pending() &&
+	return self->runs == NIL && !self->must_read_catalog && !mail_is_pending() &&
 		   pool_count(WORKER_STARTING) + pool_count(WORKER_IDLE) == 0 &&
 		   (self->due_at == 0 || self->due_at > TimestampTzPlusMilliseconds(now, STAY_MS));
 }
 
-/* Give up slots that another database needs.  True if that includes our own. */
+/* Give up background worker slots that another database needs.  Returns true if we must exit. */
 static bool
 make_room(Scheduler *self, TimestampTz now)
 {
@@ -342,13 +352,13 @@ make_room(Scheduler *self, TimestampTz now)
 		return false;
 	pool_shrink(0, SOON_MS);
 	wake_in(self, SOON_MS * 2);
-	return pool_is_empty() && !mail_is_pending() && !self->must_look &&
+	return pool_is_empty() && !mail_is_pending() && !self->must_read_catalog &&
 		   scheduler_slot_try_yield(
 			   now, self->runs != NIL ? TimestampTzPlusMilliseconds(now, TICK_MS) : self->due_at);
 }
 
 static void
-go_round(Scheduler *self, TimestampTz now)
+run_cycle(Scheduler *self, TimestampTz now)
 {
 	News news;
 
@@ -362,8 +372,9 @@ go_round(Scheduler *self, TimestampTz now)
 	news = scheduler_slot_take_news();
 	self->has_definitions |= news.has_definitions;
 	self->has_prepared |= news.has_prepared;
-	if (self->must_look || self->has_definitions || (self->due_at != 0 && now >= self->due_at))
-		look_at_catalog(self);
+	if (self->must_read_catalog || self->has_definitions ||
+		(self->due_at != 0 && now >= self->due_at))
+		read_catalog(self);
 	mark_sources(self, &news);
 	dispatch(self);
 	send_mail(self);
@@ -373,7 +384,7 @@ go_round(Scheduler *self, TimestampTz now)
 		if (update_run_is_over(run))
 			wake_in(self, SOON_MS);
 	}
-	if (self->must_look)
+	if (self->must_read_catalog)
 		wake_in(self, SOON_MS);
 	self->wake_at =
 		Min(self->wake_at, self->due_at != 0 ? Min(self->due_at, self->tick_at) : self->tick_at);
@@ -397,7 +408,7 @@ dlt_scheduler_main(Datum database)
 	{
 		MemoryContextSwitchTo(context);
 		MemoryContextReset(context);
-		go_round(&self, GetCurrentTimestamp());
+		run_cycle(&self, GetCurrentTimestamp());
 		if (has_nothing_to_do(&self, GetCurrentTimestamp()) &&
 			scheduler_slot_try_leave(self.due_at))
 			return;

@@ -1,11 +1,11 @@
 /*
- * A scheduler's scheduler slot: its claim to its database, and where it gets its news.
+ * A scheduler's slot in shared memory: its claim to its database, and where it gets its news.
  *
  * A scheduler that fails is started again by the server.  That would never end once its database
  * has been dropped, so one that could not connect leaves word, and the next gives up.
  *
- * Schedulers could fill every slot and leave none for a worker.  So while one is waiting for a
- * slot, the others give up theirs, one at a time, and the launcher brings them back.
+ * Schedulers could fill every background worker slot and leave none for a worker.  So while one is
+ * waiting for a slot, the others give up theirs, one at a time, and the launcher brings them back.
  */
 #include "postgres.h"
 
@@ -100,7 +100,9 @@ scheduler_slot_take_news(void)
 	return news;
 }
 
-/* False if there is news, or if a schedule is due at some time and no launcher would see to that.
+/*
+ * Release the slot, to be started again at due_at unless that is 0.  Returns false if definitions
+ * have changed meanwhile, or if there is no launcher to start us then.
  */
 bool
 scheduler_slot_try_leave(TimestampTz due_at)

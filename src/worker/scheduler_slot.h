@@ -1,6 +1,4 @@
-/*
- * A scheduler's scheduler slot: its claim to its database, and where it gets its news.
- */
+/* A scheduler's slot in shared memory: its claim to its database, and where it gets its news. */
 #ifndef DLT_WORKER_SCHEDULER_SLOT_H
 #define DLT_WORKER_SCHEDULER_SLOT_H
 

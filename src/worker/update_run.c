@@ -1,5 +1,5 @@
 /*
- * The course of one running update, as its scheduler follows it.
+ * The scheduler's state for one running update: its jobs, retries and outcome.
  *
  * None of this is stored.  After a crash an update starts again from the top, and finds nothing to
  * do for the datasets that it had finished.
@@ -55,14 +55,15 @@ build_agenda(void *arg)
 }
 
 /*
- * Call in a transaction.  active lists the active updates.  An old course of the same update, if
- * there is one, is for the caller to free.
+ * Make the state for a running update, in a memory context of its own.  Call in a transaction.
+ * active lists the active updates.  old is the update's earlier state, or NULL; the caller frees
+ * it.
  */
 UpdateRun *
 update_run_create(int64 update_id, List *active, const UpdateRun *old)
 {
 	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "dlt course", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "dlt update run", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	UpdateRun *run = palloc0(sizeof(UpdateRun));
 	const ErrorData *error;
@@ -71,8 +72,8 @@ update_run_create(int64 update_id, List *active, const UpdateRun *old)
 	run->update = update_get(update_id, NULL);
 	run->pipeline = pipeline_get(run->update->pipeline);
 	run->outcome = UPDATE_COMPLETED;
-	if ((error = attempt_anything(build_agenda,
-								  &(Building){run, active, old ? old->agenda : NIL})) != NULL)
+	error = attempt_anything(build_agenda, &(Building){run, active, old ? old->agenda : NIL});
+	if (error != NULL)
 	{
 		run->outcome = UPDATE_FAILED;
 		run->error = error->message;
@@ -158,7 +159,9 @@ back_off(int attempts)
 	return Min((int64) FIRST_BACK_OFF_MS << Min(attempts - 1, 10), MAX_BACK_OFF_MS);
 }
 
-/* In production a continuous update never gives up: it only tells, when a triggered one would have.
+/*
+ * Retry a failed entry with exponential back-off, or fail the update once the retries are used up.
+ * A continuous update in production only reports the failure then, and goes on retrying.
  */
 static void
 handle_failure(UpdateRun *run, AgendaEntry *entry, uint64 turn, const char *error,
@@ -253,7 +256,7 @@ update_run_end_job(UpdateRun *run, const Job *job)
 		agenda_shorten_back_off(entry);
 }
 
-/* Once for each update.  Call outside any transaction. */
+/* Warn, once, that the update waits for a background worker slot.  Call outside any transaction. */
 void
 update_run_tell_of_wait(UpdateRun *run)
 {
@@ -278,8 +281,10 @@ update_run_is_over(const UpdateRun *run)
 	return run->outcome == UPDATE_CANCELLED || agenda_is_done(run->agenda);
 }
 
-/* Put the outcome on record, unless someone is changing the pipeline.  Call outside any
- * transaction. */
+/*
+ * Record the update's outcome.  Returns false if another session has locked the pipeline.  Call
+ * outside any transaction.
+ */
 bool
 update_run_try_end(UpdateRun *run)
 {

@@ -1,6 +1,4 @@
-/*
- * The course of one running update, as its scheduler follows it.
- */
+/* The scheduler's state for one running update: its jobs, retries and outcome. */
 #ifndef DLT_WORKER_UPDATE_RUN_H
 #define DLT_WORKER_UPDATE_RUN_H
 

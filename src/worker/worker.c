@@ -23,7 +23,7 @@ PGDLLEXPORT void dlt_worker_main(Datum argument);
 
 /*
  * Become idle, with the last job's outcome if there is one, or else take a job if there is one.
- * Returns the worker slot's state, which is WORKER_FREE if it is no longer ours.
+ * Returns the slot's state, which is WORKER_FREE if it is no longer ours.
  */
 static WorkerState
 visit_slot(WorkerSlot *slot, uint32 ticket, Job *job, bool is_done)
@@ -50,7 +50,7 @@ visit_slot(WorkerSlot *slot, uint32 ticket, Job *job, bool is_done)
 	return state;
 }
 
-/* The argument has the worker slot's ticket, and below that its number. */
+/* The argument has the slot's ticket in its upper 32 bits, and the slot's index in the lower. */
 void
 dlt_worker_main(Datum argument)
 {

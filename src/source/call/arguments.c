@@ -39,7 +39,8 @@ constant_text(ParseState *state, const char *function, Node *value)
 		{
 			char *text = constant_text(state, function, element);
 
-			elements = text ? lappend(elements, text) : elements;
+			if (text != NULL)
+				elements = lappend(elements, text);
 		}
 		return strings_join(elements, ",");
 	}

@@ -63,8 +63,9 @@ translate_type(TypeName *name)
 }
 
 /*
- * A value that does not fit is null, which a domain may forbid.  The others drop part of a value,
- * which only the values of messages are checked for.
+ * Refuse a type that cannot be read safely.  A value that does not fit becomes null, which a domain
+ * may forbid.  money, name and "char" silently drop part of a value, which only read_kafka checks
+ * for.
  */
 static void
 check_type(const ColumnDef *column, Oid type, const char *function)

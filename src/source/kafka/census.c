@@ -1,5 +1,5 @@
 /*
- * Reading all that a topic holds now, to compare it with what a flow has read.
+ * A "census": reading all that a topic holds now, to compare it with what a flow has read.
  *
  * Compaction moves neither end of a partition, and no request tells how far it has come.  It leaves
  * offsets without a message, but so do transactions.  So a flow counts the messages that it reads.
@@ -28,7 +28,7 @@ count_message(const KafkaOffset *offset, const Message *message, Count *count)
 }
 
 static Count *
-scan(const FlowOffsets *flow_offsets, const TopicWatermarks *watermarks, CensusTaker taker,
+scan(const FlowOffsets *flow_offsets, const TopicWatermarks *watermarks, CensusCallback callback,
 	 void *arg)
 {
 	MemoryContext row_context =
@@ -42,7 +42,7 @@ scan(const FlowOffsets *flow_offsets, const TopicWatermarks *watermarks, CensusT
 	for (int i = 0; i < watermarks->count; i++)
 	{
 		const KafkaOffset *offset =
-			i < flow_offsets->watermarks->count ? flow_offsets->offsets[i] : NULL;
+			i < flow_offsets->watermarks->count ? flow_offsets->partitions[i] : NULL;
 
 		starts[i] = offset ? Max(offset->first, watermarks->first[i]) : NO_OFFSET;
 		if (starts[i] >= watermarks->end[i])
@@ -66,12 +66,12 @@ scan(const FlowOffsets *flow_offsets, const TopicWatermarks *watermarks, CensusT
 		if (counts[i].is_done)
 			continue;
 		if (result == CONSUMER_MESSAGE && message->offset < watermarks->end[i])
-			count_message(flow_offsets->offsets[i], message, &counts[i]);
-		if (result == CONSUMER_MESSAGE && taker != NULL)
+			count_message(flow_offsets->partitions[i], message, &counts[i]);
+		if (result == CONSUMER_MESSAGE && callback != NULL)
 		{
 			MemoryContext previous = MemoryContextSwitchTo(row_context);
 
-			taker(message, message->offset < flow_offsets->offsets[i]->next, arg);
+			callback(message, message->offset < flow_offsets->partitions[i]->next, arg);
 			MemoryContextSwitchTo(previous);
 			MemoryContextReset(row_context);
 		}
@@ -83,19 +83,19 @@ scan(const FlowOffsets *flow_offsets, const TopicWatermarks *watermarks, CensusT
 	return counts;
 }
 
-/* This uses a connection of its own.  The taker may be NULL. */
+/* Read the topic over a connection of its own, passing each message to the callback, if any. */
 Census
-census_take(const FlowOffsets *flow_offsets, CensusTaker taker, void *arg)
+census_take(const FlowOffsets *flow_offsets, CensusCallback callback, void *arg)
 {
 	List *clients = NIL;
 	const TopicWatermarks *watermarks = kafka_open_watermarks(
 		&clients, flow_offsets->dataset, flow_offsets->call, flow_offsets->topic->name, false);
-	const Count *counts = scan(flow_offsets, watermarks, taker, arg);
+	const Count *counts = scan(flow_offsets, watermarks, callback, arg);
 	Census census = {0};
 
 	for (int i = 0; i < Min(watermarks->count, flow_offsets->watermarks->count); i++)
 	{
-		const KafkaOffset *offset = flow_offsets->offsets[i];
+		const KafkaOffset *offset = flow_offsets->partitions[i];
 
 		if (offset == NULL)
 			continue;

@@ -13,8 +13,8 @@ typedef struct Census
 } Census;
 
 /* It is called in a memory context that is reset before the next message. */
-typedef void (*CensusTaker)(const Message *message, bool was_read, void *arg);
+typedef void (*CensusCallback)(const Message *message, bool was_read, void *arg);
 
-extern Census census_take(const FlowOffsets *flow_offsets, CensusTaker taker, void *arg);
+extern Census census_take(const FlowOffsets *flow_offsets, CensusCallback callback, void *arg);
 
 #endif

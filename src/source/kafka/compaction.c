@@ -304,11 +304,11 @@ compaction_refuse_gap(const FlowOffsets *flow_offsets, List *flows)
 
 /* For dlt.seek: let the flows go on past such gaps, and return whether there were any. */
 bool
-compaction_pass_gaps(const Dataset *dataset, List *all_offsets)
+compaction_pass_gaps(const Dataset *dataset, List *offsets_list)
 {
 	bool has_gap = false;
 
-	foreach_ptr(FlowOffsets, flow_offsets, all_offsets)
+	foreach_ptr(FlowOffsets, flow_offsets, offsets_list)
 	{
 		if (!has_been_away(flow_offsets) ||
 			!may_have_missed_delete(flow_offsets, plan_build(dataset)))
@@ -317,8 +317,8 @@ compaction_pass_gaps(const Dataset *dataset, List *all_offsets)
 		flow_offsets->topic->has_holes = false;
 		for (int i = 0; i < flow_offsets->watermarks->count; i++)
 		{
-			if (flow_offsets->offsets[i] != NULL)
-				flow_offsets->offsets[i]->trusted = flow_offsets->watermarks->end[i];
+			if (flow_offsets->partitions[i] != NULL)
+				flow_offsets->partitions[i]->trusted = flow_offsets->watermarks->end[i];
 		}
 		flow_offsets_save(flow_offsets);
 	}

@@ -8,6 +8,6 @@
 
 extern char *compaction_find_loss(const Dataset *dataset, List *flows);
 extern void compaction_refuse_gap(const FlowOffsets *flow_offsets, List *flows);
-extern bool compaction_pass_gaps(const Dataset *dataset, List *all_offsets);
+extern bool compaction_pass_gaps(const Dataset *dataset, List *offsets_list);
 
 #endif

@@ -4,7 +4,7 @@
  * Each topic is fetched once, however many flows read it: from the earliest of their offsets, up to
  * the last stable ones as the refresh began.  A continuous update takes what has come, up to a
  * batch.  In a refresh, messages go straight to a flow that is alone; otherwise they wait in a
- * spool. Either way a flow can read them a second time.
+ * spool.  Either way a flow can read them a second time.
  *
  * A later batch outranks an earlier one.  So a batch must not take a key's message from one
  * partition while an older one may wait in another.
@@ -81,7 +81,7 @@ fetch_set_create(bool is_continuous)
 	FetchSet *fetch_set = palloc0(sizeof(FetchSet));
 
 	fetch_set->context =
-		AllocSetContextCreate(CurrentMemoryContext, "dlt intake", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "dlt fetch set", ALLOCSET_DEFAULT_SIZES);
 	fetch_set->is_continuous = is_continuous;
 	return fetch_set;
 }
@@ -178,8 +178,11 @@ fetch_set_has_more(const FetchSet *fetch_set)
 void
 fetch_set_end(FetchSet *fetch_set)
 {
-	foreach_ptr(Client, client, fetch_set->is_continuous ? fetch_set->clients : NIL)
-		client_park(client);
+	if (fetch_set->is_continuous)
+	{
+		foreach_ptr(Client, client, fetch_set->clients)
+			client_park(client);
+	}
 	MemoryContextDelete(fetch_set->context);
 }
 
@@ -204,7 +207,7 @@ refuse_gaps(Fetch *fetch)
 
 /* Is the consumer where the last job left it, and so where this one would have it? */
 static bool
-can_go_on(const Fetch *fetch)
+can_resume(const Fetch *fetch)
 {
 	Consumer *consumer = fetch->watermarks.consumer;
 	bool is_there =
@@ -238,8 +241,8 @@ find_done(Fetch *fetch)
 		fetch->done[i] = NO_OFFSET;
 		foreach_ptr(TopicScan, scan, fetch->scans)
 		{
-			if (scan->flow_offsets->offsets[i] != NULL)
-				fetch->done[i] = earlier(fetch->done[i], scan->flow_offsets->offsets[i]->next);
+			if (scan->flow_offsets->partitions[i] != NULL)
+				fetch->done[i] = earlier(fetch->done[i], scan->flow_offsets->partitions[i]->next);
 		}
 		fetch->reached[i] = fetch->done[i];
 	}
@@ -247,7 +250,7 @@ find_done(Fetch *fetch)
 
 /* A second connection for questions, whose client is added to the list. */
 static Consumer *
-open_surveyor(const Fetch *fetch, List **clients)
+open_side_consumer(const Fetch *fetch, List **clients)
 {
 	const FlowOffsets *flow_offsets = ((TopicScan *) linitial(fetch->scans))->flow_offsets;
 
@@ -266,7 +269,7 @@ await_transactions(Fetch *fetch)
 	TopicWatermarks *watermarks = &fetch->watermarks;
 	List *clients = NIL;
 	const int64 *written =
-		consumer_find_offsets(open_surveyor(fetch, &clients), watermarks->count, AT_LATEST);
+		consumer_find_offsets(open_side_consumer(fetch, &clients), watermarks->count, AT_LATEST);
 	TimestampTz since = GetCurrentTimestamp();
 
 	kafka_close_clients(clients);
@@ -296,7 +299,7 @@ check_unread_topic(const Fetch *fetch, const FlowOffsets *flow_offsets)
 	for (int i = 0; i < fetch->watermarks.count; i++)
 	{
 		if (fetch->start[i] != NO_OFFSET &&
-			offset_can_be_checked(flow_offsets->offsets[i], &fetch->watermarks))
+			offset_can_be_checked(flow_offsets->partitions[i], &fetch->watermarks))
 			return;
 	}
 	flow_offsets_refuse(flow_offsets, flow_offsets_find_mismatch(flow_offsets, 1));
@@ -322,19 +325,22 @@ plan_start(Fetch *fetch)
 		bool is_read = fetch->fetch_set->is_continuous || fetch->done[i] < watermarks->end[i];
 
 		fetch->start[i] = NO_OFFSET;
-		foreach_ptr(TopicScan, scan, is_read ? fetch->scans : NIL)
+		if (is_read)
 		{
-			const KafkaOffset *offset = scan->flow_offsets->offsets[i];
+			foreach_ptr(TopicScan, scan, fetch->scans)
+			{
+				const KafkaOffset *offset = scan->flow_offsets->partitions[i];
 
-			if (offset != NULL)
-				fetch->start[i] = earlier(fetch->start[i], offset_start(offset, watermarks));
+				if (offset != NULL)
+					fetch->start[i] = earlier(fetch->start[i], offset_start(offset, watermarks));
+			}
 		}
 	}
 	foreach_ptr(TopicScan, scan, fetch->scans)
 		check_unread_topic(fetch, scan->flow_offsets);
 }
 
-/* Retention may have come since the watermarks was found.  If not, the next try will tell. */
+/* Retention may have come since the watermarks were fetched.  If not, the next try will tell. */
 static void
 report_lost(Fetch *fetch, int32 partition)
 {
@@ -477,13 +483,13 @@ may_be_made_anew(const Fetch *fetch, int64 latest)
 
 	if (latest < 0 || latest == PG_INT64_MAX)
 		return false;
-	later = consumer_find_offsets(open_surveyor(fetch, &fetch->fetch_set->clients),
+	later = consumer_find_offsets(open_side_consumer(fetch, &fetch->fetch_set->clients),
 								  fetch->watermarks.count, latest + 1);
 	foreach_ptr(TopicScan, scan, fetch->scans)
 	{
 		for (int i = 0; i < fetch->watermarks.count; i++)
 		{
-			const KafkaOffset *offset = scan->flow_offsets->offsets[i];
+			const KafkaOffset *offset = scan->flow_offsets->partitions[i];
 
 			if (offset != NULL && later[i] != NO_OFFSET && later[i] <= offset->last)
 				return true;
@@ -495,11 +501,11 @@ may_be_made_anew(const Fetch *fetch, int64 latest)
 /* Spool what has come since the last job.  Returns false if the consumer has to be started afresh.
  */
 static bool
-go_on(Fetch *fetch)
+resume(Fetch *fetch)
 {
 	int64 latest = fetch->watermarks.consumer->latest;
 
-	if (!can_go_on(fetch))
+	if (!can_resume(fetch))
 		return false;
 	fill_spool(fetch);
 	if (tuplestore_tuple_count(fetch->spool) == 0 || !may_be_made_anew(fetch, latest))
@@ -521,7 +527,7 @@ begin_fetch(Fetch *fetch)
 	fetch->done = palloc(sizeof(int64) * count);
 	fetch->reached = palloc(sizeof(int64) * count);
 	find_done(fetch);
-	if (!go_on(fetch))
+	if (!resume(fetch))
 	{
 		plan_start(fetch);
 		start_consumer(fetch);
@@ -549,7 +555,7 @@ topic_scan_begin(TopicScan *scan)
 		tuplestore_rescan(fetch->spool);
 	for (int i = 0; i < fetch->watermarks.count; i++)
 	{
-		const KafkaOffset *offset = scan->flow_offsets->offsets[i];
+		const KafkaOffset *offset = scan->flow_offsets->partitions[i];
 
 		if (offset == NULL)
 			continue;
@@ -586,15 +592,15 @@ may_be_last(const Fetch *fetch, const Message *message)
 static inline void
 take_message(TopicScan *scan, const KafkaOffset *offset, const Message *message)
 {
-	PartitionScan *progress = &scan->partitions[message->partition];
+	PartitionScan *partition_scan = &scan->partitions[message->partition];
 	KafkaTopic *topic = scan->flow_offsets->topic;
 
-	progress->has_holes |= message->offset > Max(progress->next, offset->trusted);
-	progress->new_count += message->offset >= offset->furthest;
-	progress->last = message->offset;
+	partition_scan->has_holes |= message->offset > Max(partition_scan->next, offset->trusted);
+	partition_scan->new_count += message->offset >= offset->furthest;
+	partition_scan->last = message->offset;
 	if (may_be_last(scan->fetch, message))
-		progress->last_checksum = message_checksum(message);
-	progress->next = message->offset + 1;
+		partition_scan->last_checksum = message_checksum(message);
+	partition_scan->next = message->offset + 1;
 	if (message->header_count > 0 && !topic->is_of_sink)
 		topic->is_of_sink = message_find_header(message, WRITER_HEADER).data != NULL;
 }
@@ -608,7 +614,7 @@ topic_scan_next(TopicScan *scan)
 
 	while ((message = fetch->spool ? read_spool(fetch) : receive(fetch)) != NULL)
 	{
-		const KafkaOffset *offset = scan->flow_offsets->offsets[message->partition];
+		const KafkaOffset *offset = scan->flow_offsets->partitions[message->partition];
 
 		if (offset != NULL && message->offset >= offset->next)
 		{
@@ -630,15 +636,15 @@ static void
 advance_offset(const TopicScan *scan, KafkaOffset *offset)
 {
 	const Fetch *fetch = scan->fetch;
-	const PartitionScan *progress = &scan->partitions[offset->partition];
+	const PartitionScan *partition_scan = &scan->partitions[offset->partition];
 	int64 next = fetch->reached[offset->partition];
 
 	scan->flow_offsets->topic->has_holes |=
-		progress->has_holes || next > Max(progress->next, offset->trusted);
+		partition_scan->has_holes || next > Max(partition_scan->next, offset->trusted);
 	if (offset->message_count != UNCOUNTED)
-		offset->message_count += progress->new_count;
-	offset->last = progress->last;
-	offset->last_checksum = progress->last_checksum;
+		offset->message_count += partition_scan->new_count;
+	offset->last = partition_scan->last;
+	offset->last_checksum = partition_scan->last_checksum;
 	offset->next = next;
 	offset->furthest = Max(offset->furthest, next);
 	offset->trusted = Max(offset->trusted, next);
@@ -661,7 +667,7 @@ topic_scan_end(TopicScan *scan)
 	flow_offsets->topic->partition_count = fetch->watermarks.count;
 	for (int i = 0; i < fetch->watermarks.count; i++)
 	{
-		KafkaOffset *offset = flow_offsets->offsets[i];
+		KafkaOffset *offset = flow_offsets->partitions[i];
 
 		if (offset == NULL || fetch->reached[i] <= offset->next)
 			continue;

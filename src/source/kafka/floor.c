@@ -1,9 +1,10 @@
 /*
  * Starting a topic's ranks above those that its flow's target holds.
  *
- * The catalog usually knows the highest ranks that a flow has given.  It does not if the topic
- * takes the place of another, or if version 0.1.0 gave them, whose offsets and positions went
- * back with the topic's.  Then the target is read, once.
+ * The "floor" is the lowest rank (see rank.c) that a new message may get.  The catalog usually
+ * knows the highest ranks that a flow has given.  It does not if the topic takes the place of
+ * another, or if version 0.1.0 gave them, whose offsets and positions went back with the topic's.
+ * Then the target is read, once.
  */
 #include "postgres.h"
 
@@ -72,7 +73,7 @@ take_highest(TupleTableSlot *row, void *arg)
 
 /* Raise the floor above a column's values, if the table has such a column of integers. */
 static void
-look_at(Oid relid, const char *column, const char *where, int64 *floor)
+raise_above_column(Oid relid, const char *column, const char *where, int64 *floor)
 {
 	TupleDesc desc = OidIsValid(relid) ? relation_columns(relid) : NULL;
 	int index = desc ? column_index(desc, column) : -1;
@@ -86,14 +87,14 @@ look_at(Oid relid, const char *column, const char *where, int64 *floor)
 
 /* Raise the floor above the first part of every sequence that a keyed target has stored. */
 static void
-look_at_sequences(const Dataset *dataset, int64 *floor)
+raise_above_sequences(const Dataset *dataset, int64 *floor)
 {
 	foreach_ptr(char, name, ledger_table_names(dataset))
-		look_at(internal_relation(name), "sequence_1", "", floor);
+		raise_above_column(internal_relation(name), "sequence_1", "", floor);
 	if (dataset->has_history)
 	{
-		look_at(dataset->relid, START_COLUMN, "", floor);
-		look_at(dataset->relid, END_COLUMN, "", floor);
+		raise_above_column(dataset->relid, START_COLUMN, "", floor);
+		raise_above_column(dataset->relid, END_COLUMN, "", floor);
 	}
 }
 
@@ -130,7 +131,7 @@ rows_of_topic(const FlowOffsets *flow_offsets)
 					quote_literal_cstr(flow_offsets->topic->name));
 }
 
-/* The caller acts as the dataset's owner, and saves the set of offsets. */
+/* Make new ranks exceed the target's.  The caller acts as the owner, and saves the offsets. */
 void
 floor_raise(FlowOffsets *flow_offsets, const FlowPlan *plan)
 {
@@ -142,14 +143,15 @@ floor_raise(FlowOffsets *flow_offsets, const FlowPlan *plan)
 		RankKind kind = kind_of_output(plan->query, output);
 
 		if (kind != RANK_NONE)
-			look_at(dataset->relid, output->resname, rows_of_topic(flow_offsets), &floors[kind]);
+			raise_above_column(dataset->relid, output->resname, rows_of_topic(flow_offsets),
+							   &floors[kind]);
 	}
 	if (dataset->kind == DATASET_KEYED)
 	{
 		RankKind kind = kind_of_sequence(plan, flow_offsets->call);
 
 		if (kind != RANK_NONE)
-			look_at_sequences(dataset, &floors[kind]);
+			raise_above_sequences(dataset, &floors[kind]);
 	}
 	rank_start_above(flow_offsets, floors[RANK_SEQ], floors[RANK_POSITION]);
 	flow_offsets->topic->needs_floor = false;

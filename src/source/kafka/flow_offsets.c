@@ -57,13 +57,16 @@ flow_offsets_move(FlowOffsets *flow_offsets, int64 to, const bool *which)
 	const int64 *found;
 
 	topic_watermarks_fetch(watermarks);
-	found = to == AT_EARLIEST ? watermarks->first :
-			to == AT_LATEST	  ? watermarks->end :
-								consumer_find_offsets(watermarks->consumer, watermarks->count, to);
+	if (to == AT_EARLIEST)
+		found = watermarks->first;
+	else if (to == AT_LATEST)
+		found = watermarks->end;
+	else
+		found = consumer_find_offsets(watermarks->consumer, watermarks->count, to);
 	for (int i = 0; i < watermarks->count; i++)
 	{
-		if (flow_offsets->offsets[i] != NULL && (which == NULL || which[i]))
-			move_offset(flow_offsets, flow_offsets->offsets[i],
+		if (flow_offsets->partitions[i] != NULL && (which == NULL || which[i]))
+			move_offset(flow_offsets, flow_offsets->partitions[i],
 						found[i] == NO_OFFSET ? watermarks->end[i] :
 												Min(found[i], watermarks->end[i]));
 	}
@@ -76,7 +79,7 @@ flow_offsets_start_anew(FlowOffsets *flow_offsets, const bool *which)
 {
 	for (int i = 0; i < flow_offsets->watermarks->count; i++)
 	{
-		KafkaOffset *offset = flow_offsets->offsets[i];
+		KafkaOffset *offset = flow_offsets->partitions[i];
 
 		if (offset == NULL || !which[i])
 			continue;
@@ -136,7 +139,7 @@ adopt_offsets(FlowOffsets *flow_offsets, List *stored)
 	rank_start_above(flow_offsets, 0, position);
 }
 
-/* Call once the set of offsets has its offsets. */
+/* Load or create the flow's KafkaTopic.  Call once the partitions' offsets have been loaded. */
 static void
 load_topic(FlowOffsets *flow_offsets, List *stored, bool starts_over)
 {
@@ -168,8 +171,9 @@ load_topic(FlowOffsets *flow_offsets, List *stored, bool starts_over)
 }
 
 /*
- * Partitions that appear after the first reading are read from their start.  A flow that starts
- * from the latest offsets was given them when it was defined, and starts over from the same.
+ * Load a flow's offsets in one topic.  Partitions that appear after the first reading are read from
+ * their start.  A flow that starts from the latest offsets was given them when it was defined, and
+ * starts over from the same.
  */
 FlowOffsets *
 flow_offsets_load(const Dataset *dataset, const Flow *flow, const KafkaCall *call,
@@ -184,20 +188,20 @@ flow_offsets_load(const Dataset *dataset, const Flow *flow, const KafkaCall *cal
 								  flow,
 								  call,
 								  watermarks,
-								  .offsets = palloc0(sizeof(KafkaOffset *) * watermarks->count),
+								  .partitions = palloc0(sizeof(KafkaOffset *) * watermarks->count),
 								  .is_new = starts_over,
 								  .vanished = -1};
 	refuse_missing_partitions(flow_offsets);
 	foreach_ptr(KafkaOffset, offset, stored)
 	{
 		if (kafka_call_takes(call, offset->partition) && offset->partition < watermarks->count)
-			flow_offsets->offsets[offset->partition] = offset;
+			flow_offsets->partitions[offset->partition] = offset;
 		else if (kafka_call_takes(call, offset->partition) && !starts_over)
 			flow_offsets->vanished = offset->partition;
 	}
 	for (int i = 0; i < watermarks->count; i++)
 	{
-		KafkaOffset *offset = flow_offsets->offsets[i];
+		KafkaOffset *offset = flow_offsets->partitions[i];
 
 		if (offset != NULL && starts_over)
 		{
@@ -210,8 +214,8 @@ flow_offsets_load(const Dataset *dataset, const Flow *flow, const KafkaCall *cal
 		}
 		if (offset != NULL || !kafka_call_takes(call, i))
 			continue;
-		flow_offsets->offsets[i] = palloc(sizeof(KafkaOffset));
-		*flow_offsets->offsets[i] = (KafkaOffset){flow->id, topic, i, .first = NOT_STARTED};
+		flow_offsets->partitions[i] = palloc(sizeof(KafkaOffset));
+		*flow_offsets->partitions[i] = (KafkaOffset){flow->id, topic, i, .first = NOT_STARTED};
 		flow_offsets->is_new = is_new[i] = true;
 	}
 	load_topic(flow_offsets, stored, starts_over);
@@ -222,7 +226,7 @@ flow_offsets_load(const Dataset *dataset, const Flow *flow, const KafkaCall *cal
 	return flow_offsets;
 }
 
-/* In place of all that the flow has stored for the topic. */
+/* Store the offsets, in place of all that the flow has stored for the topic. */
 void
 flow_offsets_save(const FlowOffsets *flow_offsets)
 {
@@ -240,8 +244,8 @@ flow_offsets_save(const FlowOffsets *flow_offsets)
 	}
 	for (int i = 0; i < watermarks->count; i++)
 	{
-		if (flow_offsets->offsets[i] != NULL)
-			offset_save(flow_offsets->offsets[i]);
+		if (flow_offsets->partitions[i] != NULL)
+			offset_save(flow_offsets->partitions[i]);
 	}
 }
 
@@ -250,7 +254,7 @@ char *
 flow_offsets_find_gap(const FlowOffsets *flow_offsets, int32 partition)
 {
 	TopicWatermarks *watermarks = flow_offsets->watermarks;
-	const KafkaOffset *offset = flow_offsets->offsets[partition];
+	const KafkaOffset *offset = flow_offsets->partitions[partition];
 
 	if (offset == NULL)
 		return NULL;
@@ -266,7 +270,7 @@ flow_offsets_find_gap(const FlowOffsets *flow_offsets, int32 partition)
 	return NULL;
 }
 
-/* Raise an error if there is a gap. */
+/* Raise the error for a gap, which is described by a sentence, unless that is NULL. */
 void
 flow_offsets_refuse(const FlowOffsets *flow_offsets, const char *gap)
 {
@@ -361,7 +365,8 @@ probe(TopicWatermarks *watermarks, int64 *starts)
 
 /*
  * Read the last message of up to so many partitions again, and return how that shows that this is
- * another topic, or NULL.  This stops the consumer.  Offsets of one watermarks share what it finds.
+ * another topic, or NULL.  This stops the consumer.  The probes are cached in the watermarks, for
+ * all flows that share those.
  */
 char *
 flow_offsets_find_mismatch(const FlowOffsets *flow_offsets, int most_partitions)
@@ -376,7 +381,7 @@ flow_offsets_find_mismatch(const FlowOffsets *flow_offsets, int most_partitions)
 		watermarks->probes = palloc(sizeof(Probe) * watermarks->count);
 	for (int i = 0; i < watermarks->count; i++)
 	{
-		const KafkaOffset *offset = flow_offsets->offsets[i];
+		const KafkaOffset *offset = flow_offsets->partitions[i];
 
 		if (is_first)
 			watermarks->probes[i] = (Probe){NO_OFFSET, NO_OFFSET};
@@ -388,7 +393,7 @@ flow_offsets_find_mismatch(const FlowOffsets *flow_offsets, int most_partitions)
 	probe(watermarks, starts);
 	for (int i = 0; mismatch == NULL && i < watermarks->count; i++)
 	{
-		const KafkaOffset *offset = flow_offsets->offsets[i];
+		const KafkaOffset *offset = flow_offsets->partitions[i];
 
 		if (offset != NULL && watermarks->probes[i].from == offset->last)
 			mismatch =

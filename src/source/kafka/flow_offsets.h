@@ -35,11 +35,11 @@ typedef struct FlowOffsets
 	const KafkaCall *call;
 	TopicWatermarks *watermarks;
 	KafkaTopic *topic;
-	KafkaOffset **offsets; /* for each partition; NULL if it is not in the flow's share */
-	bool is_new;		   /* some are not stored */
-	bool is_changed;	   /* any may differ from what is stored */
-	bool has_grown;		   /* the topic has gained partitions since it was last read */
-	int32 vanished;		   /* a partition that it has read and the topic lacks, or -1 */
+	KafkaOffset **partitions; /* NULL for one that is not in the flow's share */
+	bool is_new;			  /* some are not stored */
+	bool is_changed;		  /* any may differ from what is stored */
+	bool has_grown;			  /* the topic has gained partitions since it was last read */
+	int32 vanished;			  /* a partition that it has read and the topic lacks, or -1 */
 } FlowOffsets;
 
 extern void topic_watermarks_fetch(TopicWatermarks *watermarks);

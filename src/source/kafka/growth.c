@@ -17,7 +17,7 @@
 #include "source/kafka/growth.h"
 
 /* What a batch shows, on the assumption that one partitioner placed it. */
-typedef struct Theory
+typedef struct Hypothesis
 {
 	bool is_refuted;
 	int64 support;	   /* how many keys are in their present partition, other than the first */
@@ -26,7 +26,7 @@ typedef struct Theory
 	/* Timestamps, by a number of partitions. */
 	int64 *latest;	 /* of the messages that allow at most so many */
 	int64 *earliest; /* of those that need at least so many */
-} Theory;
+} Hypothesis;
 
 struct Growth
 {
@@ -34,7 +34,7 @@ struct Growth
 	int count;
 	bool is_fewest_known;
 	bool has_keys;
-	Theory theories[PARTITIONER_COUNT];
+	Hypothesis hypotheses[PARTITIONER_COUNT];
 
 	/* The outcome: for each partition, the last offset of the first stage; or NULL. */
 	const int64 *first_stage;
@@ -61,15 +61,16 @@ growth_create(int fewest, int count)
 	self->count = count;
 	for (int i = 0; i < PARTITIONER_COUNT; i++)
 	{
-		self->theories[i].last_stray = filled_array(count, -1);
-		self->theories[i].latest = filled_array(count + 1, PG_INT64_MIN);
-		self->theories[i].earliest = filled_array(count + 1, PG_INT64_MAX);
+		self->hypotheses[i].last_stray = filled_array(count, -1);
+		self->hypotheses[i].latest = filled_array(count + 1, PG_INT64_MIN);
+		self->hypotheses[i].earliest = filled_array(count + 1, PG_INT64_MAX);
 	}
 	return self;
 }
 
+/* Find the least and the most partitions for which this hash gives the message's partition. */
 static void
-test_theory(const Growth *self, Theory *theory, uint32 hash, const Message *message)
+test_hypothesis(const Growth *self, Hypothesis *hypothesis, uint32 hash, const Message *message)
 {
 	uint32 partition = message->partition;
 	int least = Max(self->fewest, message->partition + 1);
@@ -79,17 +80,17 @@ test_theory(const Growth *self, Theory *theory, uint32 hash, const Message *mess
 		most--;
 	if (most < least)
 	{
-		theory->is_refuted = true;
+		hypothesis->is_refuted = true;
 		return;
 	}
 	while (hash % least != partition)
 		least++;
 	if (most < self->count)
-		theory->last_stray[partition] = message->offset;
+		hypothesis->last_stray[partition] = message->offset;
 	else if (partition > 0)
-		theory->support++;
-	theory->latest[most] = Max(theory->latest[most], message->timestamp);
-	theory->earliest[least] = Min(theory->earliest[least], message->timestamp);
+		hypothesis->support++;
+	hypothesis->latest[most] = Max(hypothesis->latest[most], message->timestamp);
+	hypothesis->earliest[least] = Min(hypothesis->earliest[least], message->timestamp);
 }
 
 /* Add each partition's messages in their order. */
@@ -101,21 +102,21 @@ growth_add(Growth *self, const Message *message)
 	self->has_keys = true;
 	for (int i = 0; i < PARTITIONER_COUNT; i++)
 	{
-		if (!self->theories[i].is_refuted)
-			test_theory(self, &self->theories[i], partitioner_hash(i, message->key), message);
+		if (!self->hypotheses[i].is_refuted)
+			test_hypothesis(self, &self->hypotheses[i], partitioner_hash(i, message->key), message);
 	}
 }
 
 static bool
-contradicts_clocks(const Growth *self, const Theory *theory)
+contradicts_clocks(const Growth *self, const Hypothesis *hypothesis)
 {
 	int64 latest_with_fewer = PG_INT64_MIN;
 
 	for (int count = self->fewest; count <= self->count; count++)
 	{
-		if (theory->earliest[count] <= latest_with_fewer)
+		if (hypothesis->earliest[count] <= latest_with_fewer)
 			return true;
-		latest_with_fewer = Max(latest_with_fewer, theory->latest[count]);
+		latest_with_fewer = Max(latest_with_fewer, hypothesis->latest[count]);
 	}
 	return false;
 }
@@ -124,14 +125,14 @@ contradicts_clocks(const Growth *self, const Theory *theory)
 void
 growth_settle(Growth *self)
 {
-	const Theory *best = NULL;
+	const Hypothesis *best = NULL;
 
 	for (int i = 0; self->has_keys && i < PARTITIONER_COUNT; i++)
 	{
-		const Theory *theory = &self->theories[i];
+		const Hypothesis *hypothesis = &self->hypotheses[i];
 
-		if (!theory->is_refuted && (best == NULL || theory->support > best->support))
-			best = theory;
+		if (!hypothesis->is_refuted && (best == NULL || hypothesis->support > best->support))
+			best = hypothesis;
 	}
 	if (best != NULL && contradicts_clocks(self, best))
 		self->first_stage = best->last_stray;

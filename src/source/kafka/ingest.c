@@ -37,12 +37,12 @@
 #include "util/names.h"
 
 /* What a failed try has to take back. */
-typedef struct Progress
+typedef struct TryState
 {
 	Tally tally;
 	int64 rejected;
 	bool has_passed_reset; /* that the target could not follow */
-} Progress;
+} TryState;
 
 /* A message of a part.  It is ranked beforehand, since a part is written more than once. */
 typedef struct RankedMessage
@@ -77,7 +77,7 @@ typedef struct Ingest
 	int position_column; /* or -1 */
 	int deleted_column;
 
-	Progress progress;
+	TryState state;
 	char first_reject[400];
 	bool is_replay;
 	bool has_refused;	  /* the error that is being raised already names its message */
@@ -92,7 +92,7 @@ typedef struct Ingest
 	bool needs_merge;
 	const ListCell *part;
 	int part_count;
-	char *verdict; /* why the part's one message is to be rejected, or NULL */
+	char *reject_reason; /* why the part's one message is to be rejected, or NULL */
 
 	/* These are opened for the first row of a try. */
 	TableWriter *table_writer;
@@ -133,7 +133,7 @@ reject(Ingest *self, const Message *message, Rank rank, char *reason)
 			errmsg("could not decode the message at %s: %s", message_origin(message), reason),
 			errhint(
 				"Mend the schema, or let such messages go to quarantine by leaving out on_error."));
-	if (self->progress.rejected++ == 0)
+	if (self->state.rejected++ == 0)
 		snprintf(self->first_reject, sizeof(self->first_reject), "%.*s",
 				 pg_mbcliplen(reason, (int) strlen(reason), sizeof(self->first_reject) - 1),
 				 reason);
@@ -152,7 +152,7 @@ open_table_writer(Ingest *self, MemoryContext context)
 		return;
 	previous = MemoryContextSwitchTo(context);
 	self->table_writer = table_writer_begin(self->dataset, self->flows, self->plan->flow->name,
-											CHECK_ADD, &self->progress.tally);
+											CHECK_ADD, &self->state.tally);
 	self->query_input = table_writer_open_input(self->table_writer, &kafka_source, self->stream,
 												self->registry, self->is_replay);
 	MemoryContextSwitchTo(previous);
@@ -212,10 +212,10 @@ decode_ranked(const Ingest *self, const Message *message, const RankedMessage *r
 	decode(self, message, outcome);
 	if (ranked->keeps_position && outcome->place.mark.log > LOG_OF_TIME)
 		outcome->rank.position = outcome->place.mark.position;
-	if (self->verdict != NULL)
+	if (self->reject_reason != NULL)
 	{
 		outcome->decoded = DECODED_FAULT;
-		outcome->fault = self->verdict;
+		outcome->fault = self->reject_reason;
 	}
 }
 
@@ -278,7 +278,7 @@ put_reset(Ingest *self, TupleTableSlot *row, MemoryContext context)
 	open_table_writer(self, context);
 	if (self->table_writer->replicator != NULL &&
 		!routing_reset(self->table_writer->replicator, row))
-		self->progress.has_passed_reset = true;
+		self->state.has_passed_reset = true;
 }
 
 /* A replica must learn of the message, or later ones would keep the values that it replaces. */
@@ -340,7 +340,7 @@ static ErrorData *
 try_messages(const ListCell *part, int count, void *arg)
 {
 	Ingest *self = arg;
-	Progress before = self->progress;
+	TryState before = self->state;
 	ErrorData *error;
 
 	self->part = part;
@@ -349,9 +349,9 @@ try_messages(const ListCell *part, int count, void *arg)
 	if (error == NULL)
 		return NULL;
 	if (!self->needs_merge &&
-		(self->has_refused || !isolate_is_row_fault(self->dataset, &self->progress.tally, error)))
+		(self->has_refused || !isolate_is_row_fault(self->dataset, &self->state.tally, error)))
 		ReThrowError(error);
-	self->progress = before;
+	self->state = before;
 	return error;
 }
 
@@ -369,15 +369,14 @@ reject_alone(const ListCell *cell, ErrorData *error, void *arg)
 		ReThrowError(error);
 	}
 
-	/* A replica must hear of the message, so it is written once more, as one that cannot be
-	 * decoded. */
+	/* A replica must hear of the message, so write it again as one that cannot be decoded. */
 	if (replicates_debezium(self) && !self->is_replay)
 	{
 		bool is_told;
 
-		self->verdict = error->message;
+		self->reject_reason = error->message;
 		is_told = try_messages(cell, 1, self) == NULL;
-		self->verdict = NULL;
+		self->reject_reason = NULL;
 		if (is_told)
 			return;
 	}
@@ -544,7 +543,7 @@ ingest_run(SourceScan *source_scan)
 	const Dataset *dataset = run->dataset;
 	const FlowPlan *plan = run->plan;
 	Tally *tally = run->tally;
-	Ingest self = {dataset, run->flows, plan, .progress = {*tally}};
+	Ingest self = {dataset, run->flows, plan, .state = {*tally}};
 
 	foreach_ptr(TopicScan, scan, fetch_set_scans(source_scan->shared, plan->flow))
 	{
@@ -569,20 +568,20 @@ ingest_run(SourceScan *source_scan)
 		}
 		reporter_note_offsets(flow_offsets, update->is_continuous);
 	}
-	self.progress.tally.rows_in += self.progress.rejected;
-	self.progress.tally.dropped += self.progress.rejected;
-	if (self.progress.tally.rows_in > tally->rows_in)
-		self.progress.tally.method = streaming_method(dataset);
-	*tally = self.progress.tally;
-	if (self.progress.has_passed_reset)
+	self.state.tally.rows_in += self.state.rejected;
+	self.state.tally.dropped += self.state.rejected;
+	if (self.state.tally.rows_in > tally->rows_in)
+		self.state.tally.method = streaming_method(dataset);
+	*tally = self.state.tally;
+	if (self.state.has_passed_reset)
 		event_warn(update, dataset, "reset passed over",
 				   "may have rows that the database of its topic's sink has lost",
 				   "The topic was lost too, and the table has other sources or its own sequence.",
 				   "Refresh it fully, with allow_loss.");
-	if (self.progress.rejected > 0)
+	if (self.state.rejected > 0)
 		event_warn(
 			update, dataset, "quarantined",
-			psprintf("messages quarantined: " INT64_FORMAT, self.progress.rejected),
+			psprintf("messages quarantined: " INT64_FORMAT, self.state.rejected),
 			psprintf("The first is there because %s.", self.first_reject),
 			"See dlt.quarantine.  If another definition would make them fit, set it and call dlt.replay.");
 }
@@ -611,7 +610,7 @@ ingest_replay(const Dataset *dataset, List *flows, const FlowPlan *plan, Quarant
 	if (self.call == NULL)
 		return false;
 	isolate_bisect(&list_make_ptr_cell(&ranked), 1, try_messages, reject_alone, &self);
-	if (self.progress.rejected > 0)
+	if (self.state.rejected > 0)
 		entry->reasons = list_make1(pstrdup(self.first_reject));
-	return self.progress.rejected == 0;
+	return self.state.rejected == 0;
 }

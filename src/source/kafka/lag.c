@@ -31,7 +31,7 @@
 /* A view waits no longer than this for a server. */
 #define VIEW_TIMEOUT_MS 2000
 
-struct Survey
+struct LagCache
 {
 	MemoryContext context; /* that the clients are leased to */
 	ReturnSetInfo *result; /* for a row for each partition; or NULL, to add them up in lag */
@@ -66,7 +66,7 @@ dlt_seek(PG_FUNCTION_ARGS)
 	const char *flow_name = arg_label(fcinfo, 2, "flow");
 	const char *topic = arg_text(fcinfo, 3);
 	int64 to = kafka_parse_start("to_position", position);
-	List *all_offsets = NIL;
+	List *offsets_list = NIL;
 	List *clients = NIL;
 	Dataset *dataset;
 	int count;
@@ -79,17 +79,17 @@ dlt_seek(PG_FUNCTION_ARGS)
 
 		role_enter(dataset->owner, flow->settings, &saved);
 		if (flow_name == NULL || strcmp(flow->name, flow_name) == 0)
-			all_offsets = list_concat(
-				all_offsets, kafka_open_offsets(dataset, flow, calls_of(flow), topic, &clients));
+			offsets_list = list_concat(
+				offsets_list, kafka_open_offsets(dataset, flow, calls_of(flow), topic, &clients));
 		role_leave(&saved);
 	}
-	if (all_offsets == NIL)
+	if (offsets_list == NIL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				flow_name || topic ? errmsg("%s has no such flow or topic", dataset->name) :
 									 errmsg("%s reads nothing from Kafka", dataset->name),
 				errhint("The view dlt.kafka_offsets lists what each dataset reads."));
-	count = kafka_seek(all_offsets, to,
-					   to == AT_EARLIEST && compaction_pass_gaps(dataset, all_offsets));
+	count = kafka_seek(offsets_list, to,
+					   to == AT_EARLIEST && compaction_pass_gaps(dataset, offsets_list));
 	kafka_close_clients(clients);
 	dataset_save(dataset);
 	event_add(NULL, dataset, "warning", "seek",
@@ -101,143 +101,148 @@ dlt_seek(PG_FUNCTION_ARGS)
 static void
 ask_brokers(void *arg)
 {
-	Survey *survey = arg;
+	LagCache *cache = arg;
 	TopicWatermarks *new = palloc0(sizeof(TopicWatermarks));
 
-	new->consumer = consumer_open(&survey->clients,
-								  kafka_server_get(survey->call->server, survey->dataset->owner),
-								  CLIENT_SURVEYOR, survey->topic, 0);
-	foreach_ptr(TopicWatermarks, watermarks, survey->all_watermarks)
+	new->consumer =
+		consumer_open(&cache->clients, kafka_server_get(cache->call->server, cache->dataset->owner),
+					  CLIENT_SURVEYOR, cache->topic, 0);
+	foreach_ptr(TopicWatermarks, watermarks, cache->all_watermarks)
 	{
 		if (watermarks->consumer == new->consumer)
-			survey->watermarks = watermarks;
+			cache->watermarks = watermarks;
 	}
-	if (survey->watermarks != NULL)
+	if (cache->watermarks != NULL)
 		return;
 	new->count = consumer_count_partitions(new->consumer, true);
 	topic_watermarks_fetch(new);
-	survey->all_watermarks = lappend(survey->all_watermarks, survey->watermarks = new);
+	cache->all_watermarks = lappend(cache->all_watermarks, cache->watermarks = new);
 }
 
-/* Leaves survey->watermarks NULL if the brokers do not tell. */
+/* Set cache->watermarks, or leave it NULL if the brokers do not answer. */
 static void
-find_watermarks(Survey *survey)
+find_watermarks(LagCache *cache)
 {
 	MemoryContext previous;
 	ErrorData *error;
 
-	survey->watermarks = NULL;
-	if (strings_contain(survey->unreachable, survey->call->server))
+	cache->watermarks = NULL;
+	if (strings_contain(cache->unreachable, cache->call->server))
 		return;
-	previous = MemoryContextSwitchTo(survey->context);
-	error = attempt_anything(ask_brokers, survey);
+	previous = MemoryContextSwitchTo(cache->context);
+	error = attempt_anything(ask_brokers, cache);
 	if (error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
 		ReThrowError(error);
 	if (error != NULL)
-		survey->unreachable = lappend(survey->unreachable, pstrdup(survey->call->server));
+		cache->unreachable = lappend(cache->unreachable, pstrdup(cache->call->server));
 	MemoryContextSwitchTo(previous);
 }
 
 /* A partition that is yet to be read has no position, and lags by all that it holds. */
 static void
-put_partition(Survey *survey, const Flow *flow, int32 partition, const KafkaOffset *offset)
+put_partition(LagCache *cache, const Flow *flow, int32 partition, const KafkaOffset *offset)
 {
-	const TopicWatermarks *watermarks = survey->watermarks;
+	const TopicWatermarks *watermarks = cache->watermarks;
 	bool is_live = watermarks != NULL && partition < watermarks->count;
-	int64 next = offset ? offset->next : is_live ? watermarks->first[partition] : 0;
-	int64 end = is_live ? watermarks->end[partition] : offset ? offset->end : 0;
+	int64 next = is_live ? watermarks->first[partition] : 0;
+	int64 end = offset ? offset->end : 0;
 
-	if (!kafka_call_takes(survey->call, partition))
+	if (offset != NULL)
+		next = offset->next;
+	if (is_live)
+		end = watermarks->end[partition];
+
+	if (!kafka_call_takes(cache->call, partition))
 		return;
-	if (survey->result == NULL)
+	if (cache->result == NULL)
 	{
 		/* A position past the end is no sign that all has been read, but of another topic. */
-		survey->lag.messages += Max(end - next, 0);
-		survey->lag.is_live &= is_live && next <= end;
+		cache->lag.messages += Max(end - next, 0);
+		cache->lag.is_live &= is_live && next <= end;
 		return;
 	}
 	tuplestore_putvalues(
-		survey->result->setResult, survey->result->setDesc,
-		(Datum[]){CStringGetTextDatum(survey->dataset->name), CStringGetTextDatum(flow->name),
-				  CStringGetTextDatum(survey->call->server), CStringGetTextDatum(survey->topic),
+		cache->result->setResult, cache->result->setDesc,
+		(Datum[]){CStringGetTextDatum(cache->dataset->name), CStringGetTextDatum(flow->name),
+				  CStringGetTextDatum(cache->call->server), CStringGetTextDatum(cache->topic),
 				  Int32GetDatum(partition), Int64GetDatum(next), Int64GetDatum(end),
 				  Int64GetDatum(Max(end - next, 0)), BoolGetDatum(is_live)},
 		(bool[9]){[5] = offset == NULL});
 }
 
 static void
-put_topic(Survey *survey, const Flow *flow)
+put_topic(LagCache *cache, const Flow *flow)
 {
 	int32 partition = 0;
 	int count;
 
-	find_watermarks(survey);
-	count = survey->watermarks ? survey->watermarks->count : 0;
-	survey->lag.is_live &= count > 0;
-	foreach_ptr(KafkaOffset, offset, offset_list(flow->id, survey->topic))
+	find_watermarks(cache);
+	count = cache->watermarks ? cache->watermarks->count : 0;
+	cache->lag.is_live &= count > 0;
+	foreach_ptr(KafkaOffset, offset, offset_list(flow->id, cache->topic))
 	{
 		for (; partition < Min(offset->partition, count); partition++)
-			put_partition(survey, flow, partition, NULL);
-		put_partition(survey, flow, offset->partition, offset);
+			put_partition(cache, flow, partition, NULL);
+		put_partition(cache, flow, offset->partition, offset);
 		partition = offset->partition + 1;
 	}
 	for (; partition < count; partition++)
-		put_partition(survey, flow, partition, NULL);
+		put_partition(cache, flow, partition, NULL);
 }
 
 /* The caller acts as the dataset's owner. */
 static void
-put_flow(Survey *survey, const Flow *flow, List *calls)
+put_flow(LagCache *cache, const Flow *flow, List *calls)
 {
 	guc_override("dlt.kafka_timeout", psprintf("%d", Min(dlt_kafka_timeout, VIEW_TIMEOUT_MS)));
 	foreach_ptr(KafkaCall, call, calls)
 	{
 		foreach_ptr(char, topic, call->topics)
 		{
-			survey->call = call;
-			survey->topic = topic;
-			put_topic(survey, flow);
+			cache->call = call;
+			cache->topic = topic;
+			put_topic(cache, flow);
 		}
 	}
 }
 
-/* Its connections are closed with the memory context. */
-Survey *
-lag_begin_survey(MemoryContext context)
+/* Create a cache, whose connections are closed with the memory context. */
+LagCache *
+lag_cache_create(MemoryContext context)
 {
-	Survey *survey = MemoryContextAllocZero(context, sizeof(Survey));
+	LagCache *cache = MemoryContextAllocZero(context, sizeof(LagCache));
 
-	survey->context = context;
-	return survey;
+	cache->context = context;
+	return cache;
 }
 
 /* The calls are the flow's streams of topics.  The caller acts as the dataset's owner. */
 TopicLag
-lag_find(Survey *survey, const Dataset *dataset, const Flow *flow, List *calls)
+lag_find(LagCache *cache, const Dataset *dataset, const Flow *flow, List *calls)
 {
-	survey->dataset = dataset;
-	survey->lag = (TopicLag){.is_live = true};
-	put_flow(survey, flow, calls);
-	return survey->lag;
+	cache->dataset = dataset;
+	cache->lag = (TopicLag){.is_live = true};
+	put_flow(cache, flow, calls);
+	return cache->lag;
 }
 
 Datum
 dlt_kafka_offsets(PG_FUNCTION_ARGS)
 {
-	Survey survey = {CurrentMemoryContext, (ReturnSetInfo *) fcinfo->resultinfo};
+	LagCache cache = {CurrentMemoryContext, (ReturnSetInfo *) fcinfo->resultinfo};
 
 	InitMaterializedSRF(fcinfo, 0);
 	foreach_ptr(Flow, flow, flow_all())
 	{
 		SavedRole saved;
 
-		survey.dataset = flow->topics != NIL ? dataset_by_id(flow->dataset_id) : NULL;
-		if (survey.dataset == NULL || !relation_is_owned(survey.dataset->relid))
+		cache.dataset = flow->topics != NIL ? dataset_by_id(flow->dataset_id) : NULL;
+		if (cache.dataset == NULL || !relation_is_owned(cache.dataset->relid))
 			continue;
-		role_enter(survey.dataset->owner, flow->settings, &saved);
-		put_flow(&survey, flow, calls_of(flow));
+		role_enter(cache.dataset->owner, flow->settings, &saved);
+		put_flow(&cache, flow, calls_of(flow));
 		role_leave(&saved);
 	}
-	kafka_close_clients(survey.clients);
+	kafka_close_clients(cache.clients);
 	return (Datum) 0;
 }

@@ -8,7 +8,7 @@
 #include "catalog/flow.h"
 
 /* Remembers what the brokers have told, and which did not answer, so that each is asked once. */
-typedef struct Survey Survey;
+typedef struct LagCache LagCache;
 
 typedef struct TopicLag
 {
@@ -16,7 +16,7 @@ typedef struct TopicLag
 	bool is_live; /* else some brokers did not answer, and their ends are as last seen */
 } TopicLag;
 
-extern Survey *lag_begin_survey(MemoryContext context);
-extern TopicLag lag_find(Survey *survey, const Dataset *dataset, const Flow *flow, List *calls);
+extern LagCache *lag_cache_create(MemoryContext context);
+extern TopicLag lag_find(LagCache *cache, const Dataset *dataset, const Flow *flow, List *calls);
 
 #endif

@@ -26,7 +26,7 @@
 #define LEAST_KILOBYTES 64
 
 /* The new messages of one partition. */
-typedef struct Lane
+typedef struct MergeInput
 {
 	Tuplestorestate *messages; /* packed; or NULL if there are none */
 	TupleTableSlot *slot;
@@ -38,7 +38,7 @@ typedef struct Lane
 	int stage;
 	bool may_be_delete;
 	bool follows_delete; /* it is the tombstone of the message before it */
-} Lane;
+} MergeInput;
 
 struct Merge
 {
@@ -47,8 +47,8 @@ struct Merge
 	MessageDecoder *decoder; /* NULL unless the messages are change events */
 	Growth *growth;
 	int count;
-	Lane *lanes;
-	binaryheap *heap; /* of the lanes that have a head, with the earliest on top */
+	MergeInput *inputs;
+	binaryheap *heap; /* of the inputs that have a head, with the earliest on top */
 	bool is_top_taken;
 };
 
@@ -68,7 +68,7 @@ compare_with_snapshot(const LogPlace *row, const LogPlace *event)
 			   0;
 }
 
-/* 0 if the events do not tell. */
+/* Order two change events by position and time.  Returns 0 if those do not tell. */
 static int
 compare_events(const LogPlace *a, const LogPlace *b)
 {
@@ -92,7 +92,7 @@ compare_events(const LogPlace *a, const LogPlace *b)
 }
 
 static int
-compare_heads(const Lane *a, const Lane *b)
+compare_heads(const MergeInput *a, const MergeInput *b)
 {
 	int order = b->follows_delete - a->follows_delete;
 
@@ -107,9 +107,9 @@ compare_heads(const Lane *a, const Lane *b)
 
 /* The heap has its largest on top. */
 static int
-compare_lanes(Datum a, Datum b, void *arg)
+compare_inputs(Datum a, Datum b, void *arg)
 {
-	return compare_heads((Lane *) DatumGetPointer(b), (Lane *) DatumGetPointer(a));
+	return compare_heads((MergeInput *) DatumGetPointer(b), (MergeInput *) DatumGetPointer(a));
 }
 
 static void
@@ -122,18 +122,19 @@ spool(Merge *self, TopicScan *scan, TupleDesc desc)
 	MemoryContextSwitchTo(row_context);
 	while ((message = topic_scan_next(scan)) != NULL)
 	{
-		Lane *lane = &self->lanes[message->partition];
+		MergeInput *input = &self->inputs[message->partition];
 		Datum packed = PointerGetDatum(message_pack(message));
 
 		MemoryContextSwitchTo(self->context);
-		if (lane->messages == NULL)
+		if (input->messages == NULL)
 		{
-			lane->messages =
+			input->messages =
 				tuplestore_begin_heap(false, false, Max(work_mem / self->count, LEAST_KILOBYTES));
-			lane->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
-			lane->context = AllocSetContextCreate(self->context, "dlt lane", ALLOCSET_SMALL_SIZES);
+			input->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+			input->context =
+				AllocSetContextCreate(self->context, "dlt merge input", ALLOCSET_SMALL_SIZES);
 		}
-		tuplestore_putvalues(lane->messages, desc, &packed, &(bool){false});
+		tuplestore_putvalues(input->messages, desc, &packed, &(bool){false});
 		growth_add(self->growth, message);
 		MemoryContextSwitchTo(row_context);
 		MemoryContextReset(row_context);
@@ -162,42 +163,42 @@ merge_create(TopicScan *scan, MessageDecoder *decoder)
 	self->decoder = rank_has_events(flow_offsets->call) ? decoder : NULL;
 	self->count = flow_offsets->watermarks->count;
 	self->growth = growth_create((int) flow_offsets->topic->ranks.fewest_partitions, self->count);
-	self->lanes = palloc0(sizeof(Lane) * self->count);
-	self->heap = binaryheap_allocate(self->count, compare_lanes, NULL);
+	self->inputs = palloc0(sizeof(MergeInput) * self->count);
+	self->heap = binaryheap_allocate(self->count, compare_inputs, NULL);
 	spool(self, scan, desc);
 	growth_settle(self->growth);
 	MemoryContextSwitchTo(previous);
 	return self;
 }
 
-/* Returns whether the lane has another message. */
+/* Load the input's next message as its head.  Returns false if it has none. */
 static bool
-advance(const Merge *self, Lane *lane)
+advance(const Merge *self, MergeInput *input)
 {
 	MemoryContext previous = MemoryContextSwitchTo(self->context);
-	bool was_delete = lane->may_be_delete;
-	bool has_one = tuplestore_gettupleslot(lane->messages, true, false, lane->slot);
+	bool was_delete = input->may_be_delete;
+	bool has_one = tuplestore_gettupleslot(input->messages, true, false, input->slot);
 
-	MemoryContextReset(lane->context);
-	MemoryContextSwitchTo(lane->context);
-	lane->place = (LogPlace){0};
+	MemoryContextReset(input->context);
+	MemoryContextSwitchTo(input->context);
+	input->place = (LogPlace){0};
 	if (has_one)
 	{
 		TupleTableSlot *row;
 		char *fault;
 		bool is_null;
 
-		lane->head =
-			message_unpack(DatumGetByteaPP(slot_getattr(lane->slot, 1, &is_null)), self->topic);
-		lane->stage = growth_stage(self->growth, lane->head);
-		lane->follows_delete = was_delete && lane->head->value.data == NULL;
+		input->head =
+			message_unpack(DatumGetByteaPP(slot_getattr(input->slot, 1, &is_null)), self->topic);
+		input->stage = growth_stage(self->growth, input->head);
+		input->follows_delete = was_delete && input->head->value.data == NULL;
 
 		/* An event of another record type is not read far enough to tell. */
-		lane->may_be_delete =
-			self->decoder != NULL && lane->head->header_count != UNREADABLE_HEADERS &&
-			(message_decode(self->decoder, lane->head, &lane->place, &row, &fault) ==
+		input->may_be_delete =
+			self->decoder != NULL && input->head->header_count != UNREADABLE_HEADERS &&
+			(message_decode(self->decoder, input->head, &input->place, &row, &fault) ==
 				 DECODED_OTHER ||
-			 lane->place.op == DEBEZIUM_DELETE);
+			 input->place.op == DEBEZIUM_DELETE);
 	}
 	MemoryContextSwitchTo(previous);
 	return has_one;
@@ -211,14 +212,14 @@ merge_rewind(Merge *self)
 	self->is_top_taken = false;
 	for (int i = 0; i < self->count; i++)
 	{
-		Lane *lane = &self->lanes[i];
+		MergeInput *input = &self->inputs[i];
 
-		if (lane->messages == NULL)
+		if (input->messages == NULL)
 			continue;
-		tuplestore_rescan(lane->messages);
-		lane->may_be_delete = false;
-		if (advance(self, lane))
-			binaryheap_add(self->heap, PointerGetDatum(lane));
+		tuplestore_rescan(input->messages);
+		input->may_be_delete = false;
+		if (advance(self, input))
+			binaryheap_add(self->heap, PointerGetDatum(input));
 	}
 }
 
@@ -231,14 +232,15 @@ merge_next(Merge *self)
 	{
 		Datum top = binaryheap_first(self->heap);
 
-		if (advance(self, (Lane *) DatumGetPointer(top)))
+		if (advance(self, (MergeInput *) DatumGetPointer(top)))
 			binaryheap_replace_first(self->heap, top);
 		else
 			(void) binaryheap_remove_first(self->heap);
 	}
 	self->is_top_taken = !binaryheap_empty(self->heap);
-	return self->is_top_taken ? ((Lane *) DatumGetPointer(binaryheap_first(self->heap)))->head :
-								NULL;
+	return self->is_top_taken ?
+			   ((MergeInput *) DatumGetPointer(binaryheap_first(self->heap)))->head :
+			   NULL;
 }
 
 void
@@ -246,8 +248,8 @@ merge_free(Merge *self)
 {
 	for (int i = 0; i < self->count; i++)
 	{
-		if (self->lanes[i].messages != NULL)
-			tuplestore_end(self->lanes[i].messages);
+		if (self->inputs[i].messages != NULL)
+			tuplestore_end(self->inputs[i].messages);
 	}
 	MemoryContextDelete(self->context);
 }

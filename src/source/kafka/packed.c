@@ -7,13 +7,13 @@
 #include "util/compat.h"
 
 /* After it come the key, the value, and each header's name and value. */
-typedef struct Front
+typedef struct PackedHeader
 {
 	int64 offset;
 	int64 timestamp;
 	int32 partition;
 	int32 header_count;
-} Front;
+} PackedHeader;
 
 static Size
 slice_size(Slice slice)
@@ -53,8 +53,10 @@ name_of(const Header *header)
 bytea *
 message_pack(const Message *message)
 {
-	Front front = {message->offset, message->timestamp, message->partition, message->header_count};
-	Size size = VARHDRSZ + sizeof(Front) + slice_size(message->key) + slice_size(message->value);
+	PackedHeader fixed = {message->offset, message->timestamp, message->partition,
+						  message->header_count};
+	Size size =
+		VARHDRSZ + sizeof(PackedHeader) + slice_size(message->key) + slice_size(message->value);
 	bytea *packed;
 	char *at;
 
@@ -62,8 +64,8 @@ message_pack(const Message *message)
 		size += slice_size(name_of(&message->headers[i])) + slice_size(message->headers[i].value);
 	packed = palloc(size);
 	SET_VARSIZE(packed, size);
-	memcpy(VARDATA(packed), &front, sizeof(Front));
-	at = put_slice(put_slice(VARDATA(packed) + sizeof(Front), message->key), message->value);
+	memcpy(VARDATA(packed), &fixed, sizeof(PackedHeader));
+	at = put_slice(put_slice(VARDATA(packed) + sizeof(PackedHeader), message->key), message->value);
 	for (int i = 0; i < message->header_count; i++)
 		at = put_slice(put_slice(at, name_of(&message->headers[i])), message->headers[i].value);
 	return packed;
@@ -73,17 +75,17 @@ message_pack(const Message *message)
 const Message *
 message_unpack(const bytea *packed, const char *topic)
 {
-	const char *at = VARDATA_ANY(packed) + sizeof(Front);
+	const char *at = VARDATA_ANY(packed) + sizeof(PackedHeader);
 	Message *message = palloc(sizeof(Message));
-	Front front;
+	PackedHeader fixed;
 
-	memcpy(&front, VARDATA_ANY(packed), sizeof(Front));
-	*message = (Message){topic, front.partition, front.offset, front.timestamp};
+	memcpy(&fixed, VARDATA_ANY(packed), sizeof(PackedHeader));
+	*message = (Message){topic, fixed.partition, fixed.offset, fixed.timestamp};
 	message->key = take_slice(&at);
 	message->value = take_slice(&at);
-	message->header_count = front.header_count;
-	message->headers = palloc(sizeof(Header) * Max(front.header_count, 0));
-	for (int i = 0; i < front.header_count; i++)
+	message->header_count = fixed.header_count;
+	message->headers = palloc(sizeof(Header) * Max(fixed.header_count, 0));
+	for (int i = 0; i < fixed.header_count; i++)
 	{
 		message->headers[i].name = take_slice(&at).data;
 		message->headers[i].value = take_slice(&at);

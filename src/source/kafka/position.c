@@ -352,7 +352,10 @@ is_old_repeat(Ranker *self, const Event *event, const RankedEvent *entry)
 	return false;
 }
 
-/* Returns false if the batch must be merged. */
+/*
+ * Find the _source_position of a change event.  A repeat gets that of its original; any other event
+ * is ranked as new, and remembered.  Returns false if the batch must be merged.
+ */
 static bool
 rank_event(Ranker *self, const Event *event, int64 *position)
 {
@@ -405,7 +408,7 @@ rank_other(Ranker *self, const Event *event)
 	return find_new_position(self, event);
 }
 
-/* Returns false if the batch must be merged. */
+/* Rank any message of a topic of change events.  Returns false if the batch must be merged. */
 static bool
 rank_change(Ranker *self, const Event *event, Rank *rank)
 {

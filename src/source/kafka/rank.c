@@ -51,8 +51,8 @@ ranker_begin(const FlowOffsets *flow_offsets, bool is_merged)
 	self->offsets = palloc(sizeof(KafkaOffset) * self->count);
 	for (int i = 0; i < self->count; i++)
 	{
-		if (flow_offsets->offsets[i] != NULL)
-			self->offsets[i] = *flow_offsets->offsets[i];
+		if (flow_offsets->partitions[i] != NULL)
+			self->offsets[i] = *flow_offsets->partitions[i];
 	}
 	self->has_events = rank_has_events(flow_offsets->call);
 	self->is_keyed = flow_offsets->dataset->kind == DATASET_KEYED;
@@ -153,7 +153,7 @@ ranker_next(Ranker *self, const Message *message, const LogPlace *place, bool is
 	return true;
 }
 
-/* Keep what was learnt, once the batch has been written.  The caller saves the set of offsets. */
+/* Keep what was learnt, once the batch has been written.  The caller saves the offsets. */
 void
 ranker_end(Ranker *self, FlowOffsets *flow_offsets)
 {
@@ -161,10 +161,10 @@ ranker_end(Ranker *self, FlowOffsets *flow_offsets)
 	flow_offsets->topic->ranks = self->topic.ranks;
 	for (int i = 0; i < self->count; i++)
 	{
-		if (flow_offsets->offsets[i] == NULL)
+		if (flow_offsets->partitions[i] == NULL)
 			continue;
-		flow_offsets->offsets[i]->ranks = self->offsets[i].ranks;
-		flow_offsets->offsets[i]->logged_at = self->offsets[i].logged_at;
+		flow_offsets->partitions[i]->ranks = self->offsets[i].ranks;
+		flow_offsets->partitions[i]->logged_at = self->offsets[i].logged_at;
 	}
 	if (self->repeats != NULL)
 		repeats_save(self->repeats);
@@ -180,7 +180,7 @@ rank_start_above(FlowOffsets *flow_offsets, int64 seq, int64 position)
 	ranks->next_position = Max(ranks->next_position, position);
 	for (int i = 0; i < flow_offsets->watermarks->count; i++)
 	{
-		KafkaOffset *offset = flow_offsets->offsets[i];
+		KafkaOffset *offset = flow_offsets->partitions[i];
 
 		if (offset == NULL)
 			continue;
@@ -201,8 +201,8 @@ rank_start_anew(FlowOffsets *flow_offsets)
 	ranks->fewest_partitions = 0;
 	for (int i = 0; i < flow_offsets->watermarks->count; i++)
 	{
-		if (flow_offsets->offsets[i] != NULL)
-			flow_offsets->offsets[i]->ranks =
+		if (flow_offsets->partitions[i] != NULL)
+			flow_offsets->partitions[i]->ranks =
 				(PartitionRanks){.position_shift = ranks->position_shift};
 	}
 	rank_start_above(flow_offsets, ranks->next_seq, ranks->next_position);

@@ -39,6 +39,7 @@
 /* SQL's functions take advisory locks of the kinds 1 and 2. */
 #define ADVISORY_KIND 0x7270
 
+/* The two advisory locks: one for the task that waits, and one for the task that reports. */
 typedef enum Turn
 {
 	TURN_NEXT,
@@ -75,7 +76,7 @@ typedef struct Reporter
 
 PGDLLEXPORT void dlt_report_offsets(const char *argument);
 
-/* Call when a flow has read a topic, in the transaction that stores the set of offsets. */
+/* Call when a flow has read a topic, in the transaction that stores its offsets. */
 void
 reporter_note_offsets(const FlowOffsets *flow_offsets, bool is_continuous)
 {

@@ -22,7 +22,7 @@
 #include "util/row.h"
 #include "util/value.h"
 
-/* Under each of the three strategies for naming them, the most particular first. */
+/* List the registry's subjects under its three naming strategies, the most specific first. */
 static List *
 possible_subjects(const KafkaCall *call)
 {
@@ -66,10 +66,9 @@ find_schema(const KafkaCall *call, const KafkaServer *server)
 static TupleDesc
 keep_earlier_columns(const KafkaCall *call, TupleDesc desc, const char *previous)
 {
-	bool has_previous = previous != NULL && OidIsValid(internal_relation(previous));
-
-	foreach_ptr(KafkaCall, old,
-				has_previous ? sources_find_calls(&kafka_source, definition_load(previous)) : NIL)
+	if (previous == NULL || !OidIsValid(internal_relation(previous)))
+		return desc;
+	foreach_ptr(KafkaCall, old, sources_find_calls(&kafka_source, definition_load(previous)))
 	{
 		if (old->message.reader != NULL && strings_equal(old->topics, call->topics) &&
 			string_equal(old->message.record, call->message.record) &&
@@ -110,7 +109,7 @@ find_columns(const KafkaCall *call, Arguments *arguments, List *definitions, con
 	return keep_earlier_columns(call, desc, previous);
 }
 
-/* See rewrite_read_files(). */
+/* The rewrite_call callback: find the call's columns, and return the item of FROM to store. */
 Node *
 rewrite_read_kafka(ParseState *state, const FuncCall *written, const RangeFunction *item,
 				   bool is_stream, const char *previous)

@@ -125,12 +125,12 @@ static void
 find_pending(Pending *pending, const Dataset *dataset, const FlowPlan *plan,
 			 const SourcePlan *source, SourceMemos *memos)
 {
-	void **survey = sources_memo(memos, &kafka_source);
+	void **cache = sources_memo(memos, &kafka_source);
 	TopicLag lag;
 
-	if (*survey == NULL)
-		*survey = lag_begin_survey(memos->context);
-	lag = lag_find(*survey, dataset, plan->flow, source->streams);
+	if (*cache == NULL)
+		*cache = lag_cache_create(memos->context);
+	lag = lag_find(*cache, dataset, plan->flow, source->streams);
 	pending->has_work |= lag.messages > 0;
 	pending->rows += lag.messages;
 	if (!lag.is_live)

@@ -39,23 +39,27 @@ kafka_pin_latest(const Dataset *dataset, const Flow *flow, List *calls)
 
 	foreach_ptr(KafkaCall, call, calls)
 	{
-		foreach_ptr(char, topic, call->start == AT_LATEST ? call->topics : NIL)
+		if (call->start == AT_LATEST)
 		{
-			FlowOffsets *flow_offsets;
-
-			if (offset_list(flow->id, topic) != NIL)
-				continue;
-			flow_offsets = flow_offsets_load(
-				dataset, flow, call, kafka_open_watermarks(&clients, dataset, call, topic, true),
-				false);
-			for (int i = 0; i < flow_offsets->watermarks->count; i++)
+			foreach_ptr(char, topic, call->topics)
 			{
-				KafkaOffset *offset = flow_offsets->offsets[i];
+				FlowOffsets *flow_offsets;
 
-				if (offset != NULL)
-					offset->first = offset->next = offset->furthest = offset->trusted = offset->end;
+				if (offset_list(flow->id, topic) != NIL)
+					continue;
+				flow_offsets = flow_offsets_load(
+					dataset, flow, call,
+					kafka_open_watermarks(&clients, dataset, call, topic, true), false);
+				for (int i = 0; i < flow_offsets->watermarks->count; i++)
+				{
+					KafkaOffset *offset = flow_offsets->partitions[i];
+
+					if (offset != NULL)
+						offset->first = offset->next = offset->furthest = offset->trusted =
+							offset->end;
+				}
+				flow_offsets_save(flow_offsets);
 			}
-			flow_offsets_save(flow_offsets);
 		}
 	}
 	kafka_close_clients(clients);
@@ -81,7 +85,7 @@ find_gaps(FlowOffsets *flow_offsets)
 
 	for (int i = 0; i < watermarks->count; i++)
 	{
-		const KafkaOffset *offset = flow_offsets->offsets[i];
+		const KafkaOffset *offset = flow_offsets->partitions[i];
 
 		is_other[i] = is_anew || (offset != NULL && offset->furthest > watermarks->end[i]);
 		gaps[i] = is_other[i] || flow_offsets_find_gap(flow_offsets, i) != NULL;
@@ -102,45 +106,45 @@ kafka_pass_gaps(FlowOffsets *flow_offsets)
 	return gaps != NULL;
 }
 
-/* Offsets for the flow's topics, or for one of them. */
+/* Return a FlowOffsets for each of the flow's topics, or for only_topic unless that is NULL. */
 List *
 kafka_open_offsets(const Dataset *dataset, const Flow *flow, List *calls, const char *only_topic,
 				   List **clients)
 {
-	List *all_offsets = NIL;
+	List *offsets_list = NIL;
 
 	foreach_ptr(KafkaCall, call, calls)
 	{
 		foreach_ptr(char, topic, call->topics)
 		{
 			if (only_topic == NULL || strcmp(topic, only_topic) == 0)
-				all_offsets = lappend(
-					all_offsets,
+				offsets_list = lappend(
+					offsets_list,
 					flow_offsets_load(dataset, flow, call,
 									  kafka_open_watermarks(clients, dataset, call, topic, false),
 									  false));
 		}
 	}
-	return all_offsets;
+	return offsets_list;
 }
 
 /*
- * Going to the earliest offsets is how one gets past a gap, and must not double the rows of the
- * partitions that have none.  has_gap tells of one that the caller has dealt with.  Returns how
- * many partitions were moved.
+ * Move the offsets to "to", and save them.  Going to the earliest offsets is how one gets past a
+ * gap, and must not double the rows of the partitions that have none.  has_gap tells of one that
+ * the caller has dealt with.  Returns how many partitions were moved.
  */
 int
-kafka_seek(List *all_offsets, int64 to, bool has_gap)
+kafka_seek(List *offsets_list, int64 to, bool has_gap)
 {
 	List *gaps = NIL;
 	int count = 0;
 
-	foreach_ptr(FlowOffsets, flow_offsets, all_offsets)
+	foreach_ptr(FlowOffsets, flow_offsets, offsets_list)
 	{
 		gaps = lappend(gaps, find_gaps(flow_offsets));
 		has_gap |= llast(gaps) != NULL;
 	}
-	foreach_ptr(FlowOffsets, flow_offsets, all_offsets)
+	foreach_ptr(FlowOffsets, flow_offsets, offsets_list)
 	{
 		const bool *which =
 			to == AT_EARLIEST ? list_nth(gaps, foreach_current_index(flow_offsets)) : NULL;
@@ -150,7 +154,7 @@ kafka_seek(List *all_offsets, int64 to, bool has_gap)
 		flow_offsets_move(flow_offsets, to, which);
 		flow_offsets_save(flow_offsets);
 		for (int i = 0; i < flow_offsets->watermarks->count; i++)
-			count += flow_offsets->offsets[i] != NULL && (which == NULL || which[i]);
+			count += flow_offsets->partitions[i] != NULL && (which == NULL || which[i]);
 	}
 	return count;
 }
@@ -163,7 +167,7 @@ find_loss(const FlowOffsets *flow_offsets)
 
 	for (int i = 0; i < watermarks->count; i++)
 	{
-		const KafkaOffset *offset = flow_offsets->offsets[i];
+		const KafkaOffset *offset = flow_offsets->partitions[i];
 
 		is_lost |=
 			offset != NULL && offset->furthest > offset->first &&
@@ -182,7 +186,8 @@ kafka_find_loss(const Dataset *dataset, const Flow *flow, List *calls)
 	char *loss = NULL;
 
 	foreach_ptr(FlowOffsets, flow_offsets, kafka_open_offsets(dataset, flow, calls, NULL, &clients))
-		loss = loss ? loss : find_loss(flow_offsets);
+		if (loss == NULL)
+			loss = find_loss(flow_offsets);
 	kafka_close_clients(clients);
 	return loss;
 }

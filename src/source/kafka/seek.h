@@ -15,7 +15,7 @@ extern void kafka_pin_latest(const Dataset *dataset, const Flow *flow, List *cal
 extern List *kafka_open_offsets(const Dataset *dataset, const Flow *flow, List *calls,
 								const char *only_topic, List **clients);
 extern bool kafka_pass_gaps(FlowOffsets *flow_offsets);
-extern int kafka_seek(List *all_offsets, int64 to, bool has_gap);
+extern int kafka_seek(List *offsets_list, int64 to, bool has_gap);
 extern char *kafka_find_loss(const Dataset *dataset, const Flow *flow, List *calls);
 
 #endif

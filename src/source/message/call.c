@@ -34,7 +34,7 @@ split_list(const char *text)
 	return words;
 }
 
-/* -1 if there is none. */
+/* Consume a partition number and return it, or -1 if there is none. */
 static int
 take_number(char **text)
 {

@@ -168,7 +168,9 @@ key_reader_read_header(KeyReader *self, Datum headers, const char *name, TupleTa
 	ExecStoreAllNullTuple(self->row);
 	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
 		put_key_column(self, self->row, decoded, i);
-	for (int i = -1; row != NULL && (i = bms_next_member(stream->added, i)) >= 0;)
+	if (row == NULL)
+		return self->row;
+	for (int i = -1; (i = bms_next_member(stream->added, i)) >= 0;)
 	{
 		self->row->tts_values[i] = row->tts_values[i];
 		self->row->tts_isnull[i] = row->tts_isnull[i] || i == stream->columns[ADDED_KEY];

@@ -98,7 +98,10 @@ number_field(const Quarantined *entry, int field)
 	return pg_strtoint64(list_nth(entry->values, field));
 }
 
-/* Without ranks of its own, it gets the offset and how far its partition's events had come. */
+/*
+ * Rebuild a quarantined message and its ranks.  An entry of version 0.1.0 has none, and gets its
+ * offset and the position that its partition's events had reached.
+ */
 const Message *
 message_from_entry(const Quarantined *entry, Rank *rank, bool *is_ranked)
 {

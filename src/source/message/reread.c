@@ -90,7 +90,9 @@ rereader_find_departure(Rereader *self, const Message *message, const TupleTable
 	TupleTableSlot *old = decode(self, message, true);
 	bool differs = false;
 
-	for (int i = -1; old != NULL && (i = bms_next_member(key_columns, i)) >= 0;)
+	if (old == NULL)
+		return NULL;
+	for (int i = -1; (i = bms_next_member(key_columns, i)) >= 0;)
 	{
 		if (old->tts_isnull[i])
 			return NULL;

@@ -16,7 +16,10 @@ typedef struct Condition
 	ExprState *state;	/* NULL unless the message alone decides it */
 } Condition;
 
-/* A Trace of a MessageStream that is ready to run. */
+/*
+ * A "way" is one path from a MessageStream to the query's result, such as one branch of a UNION
+ * ALL: a Trace, with its filters compiled.
+ */
 typedef struct Way
 {
 	const MessageStream *stream;
