@@ -10,9 +10,9 @@
 #include "capture/member.h"
 #include "capture/readers.h"
 #include "demux/feed.h"
+#include "demux/functions.h"
 #include "demux/publish.h"
 #include "flow/deliver.h"
-#include "pipeline/graph.h"
 #include "pipeline/plan.h"
 #include "util/compat.h"
 #include "util/role.h"
@@ -66,7 +66,7 @@ static void
 run_sink(const Update *update, Dataset *dataset, List *flows, bool full_refresh, Tally *tally)
 {
 	const Flow *flow = ((FlowPlan *) linitial(flows))->flow;
-	const Dataset *feed = graph_feed_of_sink(dataset);
+	const Dataset *feed = feed_of_sink(dataset);
 	Tally outbox = {0};
 	SavedRole saved;
 	bool has_waiting;

@@ -31,7 +31,6 @@
 #include "source/read.h"
 #include "source/trace.h"
 #include "util/compat.h"
-#include "util/desc.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -385,13 +384,6 @@ common_parts(const Mirroring *self)
 	return parts;
 }
 
-static bool
-note_entry(Quarantined *entry, void *is_found)
-{
-	*(bool *) is_found = true;
-	return false;
-}
-
 /*
  * A cutoff ends all versions, even of the rows that the same transaction loads again.  So a plain
  * history takes a truncate key by key, unless only a cutoff would keep a replay from undoing it.
@@ -401,14 +393,12 @@ can_spare_versions(const Mirroring *self)
 {
 	const MirroredFlow *first = linitial(self->flows);
 	bool has_truncate = false;
-	bool has_quarantine = false;
 
 	foreach_ptr(Cursor, cursor, first->cursors)
 		has_truncate |= (cursor->backlog.marks & MARK_TRUNCATED) != 0;
 	if (!has_truncate || !self->dataset->has_history || self->has_others || !self->rules.owns_keys)
 		return false;
-	(void) quarantine_visit(self->dataset->id, note_entry, &has_quarantine);
-	return !has_quarantine;
+	return quarantine_is_empty(self->dataset->id);
 }
 
 /*

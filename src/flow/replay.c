@@ -9,12 +9,12 @@
 
 #include "utils/snapmgr.h"
 
+#include "catalog/access.h"
 #include "cdc/waiting.h"
 #include "flow/failed_row.h"
 #include "flow/isolate.h"
 #include "flow/quarantined.h"
 #include "flow/replay.h"
-#include "pipeline/access.h"
 #include "util/compat.h"
 #include "util/errors.h"
 #include "util/names.h"

@@ -8,10 +8,10 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 
+#include "catalog/access.h"
 #include "catalog/expectation.h"
 #include "demux/explain.h"
 #include "ivm/plan/explain.h"
-#include "pipeline/access.h"
 #include "pipeline/plan.h"
 #include "source/stream.h"
 #include "source/syntax.h"

@@ -11,7 +11,6 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/definition.h"
-#include "demux/functions.h"
 #include "pipeline/graph.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -62,13 +61,6 @@ graph_inputs(const Dataset *dataset)
 	foreach_ptr(Flow, flow, flow_list(dataset->id))
 		tables = list_concat_unique_oid(tables, graph_flow_inputs(flow));
 	return tables;
-}
-
-/* NULL if the sink has keys instead. */
-Dataset *
-graph_feed_of_sink(const Dataset *sink)
-{
-	return feed_of_sink(sink);
 }
 
 static void

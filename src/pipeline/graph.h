@@ -8,7 +8,6 @@
 #include "catalog/flow.h"
 
 extern List *graph_flow_inputs(const Flow *flow);
-extern Dataset *graph_feed_of_sink(const Dataset *sink);
 extern List *graph_with_upstream(List *datasets);
 extern List *graph_readers(Oid relid);
 extern List *graph_downstream(List *relids);

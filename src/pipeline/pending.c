@@ -17,10 +17,10 @@
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
 
-#include "capture/cursor.h"
 #include "capture/hypertable.h"
 #include "catalog/quarantine.h"
 #include "cdc/waiting.h"
+#include "demux/functions.h"
 #include "demux/status.h"
 #include "ivm/view.h"
 #include "pipeline/graph.h"
@@ -29,7 +29,6 @@
 #include "pipeline/plan.h"
 #include "source/message/stream.h"
 #include "util/compat.h"
-#include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
 
@@ -67,7 +66,7 @@ pending_add_backlog(Pending *pending, const Reader *reader, const Backlog *backl
 static void
 add_unpublished(Pending *pending, const Dataset *dataset)
 {
-	const Dataset *feed = graph_feed_of_sink(dataset);
+	const Dataset *feed = feed_of_sink(dataset);
 	SinkStatus status = sink_status(dataset, feed);
 
 	pending->rows += status.entries;

@@ -26,7 +26,7 @@
 #include "ivm/step/state.h"
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"
-#include "pipeline/upkeep.h"
+#include "pipeline/repair.h"
 #include "shmem/wake.h"
 #include "source/message/stream.h"
 #include "util/compat.h"
@@ -329,7 +329,7 @@ settle_readers(const Dataset *dataset, List *flows)
 {
 	if (check_readers(dataset, flows))
 		return true;
-	upkeep_set_readers(dataset);
+	repair_readers(dataset);
 	if (check_readers(dataset, flows))
 		return true;
 	foreach_ptr(FlowPlan, plan, flows)
@@ -347,7 +347,7 @@ settle_readers(const Dataset *dataset, List *flows)
 		}
 		plan->needs_polling = plan->awaits_capture;
 	}
-	upkeep_set_readers_later(dataset);
+	repair_readers_at_commit(dataset);
 	return false;
 }
 

@@ -11,7 +11,7 @@
 #include "parser/scansup.h"
 #include "utils/lsyscache.h"
 
-#include "pipeline/access.h"
+#include "catalog/access.h"
 #include "pipeline/graph.h"
 #include "pipeline/selector.h"
 #include "util/compat.h"

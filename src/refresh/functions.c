@@ -7,9 +7,9 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "catalog/access.h"
 #include "flow/dataset.h"
 #include "ivm/verify/verify.h"
-#include "pipeline/access.h"
 #include "pipeline/plan.h"
 #include "refresh/refresh.h"
 #include "util/args.h"

@@ -7,6 +7,7 @@
 #include "utils/snapmgr.h"
 
 #include "capture/member.h"
+#include "catalog/access.h"
 #include "catalog/event.h"
 #include "catalog/redact.h"
 #include "catalog/source.h"
@@ -14,7 +15,6 @@
 #include "cdc/ledger.h"
 #include "cdc/snapshot_undo.h"
 #include "flow/quarantined.h"
-#include "pipeline/access.h"
 #include "pipeline/graph.h"
 #include "pipeline/loss.h"
 #include "util/args.h"

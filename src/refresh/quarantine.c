@@ -6,9 +6,9 @@
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 
+#include "catalog/access.h"
 #include "catalog/event.h"
 #include "flow/replay.h"
-#include "pipeline/access.h"
 #include "pipeline/loss.h"
 #include "refresh/refresh.h"
 #include "util/args.h"

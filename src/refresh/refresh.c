@@ -11,10 +11,10 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/access.h"
 #include "catalog/event.h"
 #include "catalog/failure.h"
 #include "define/dangling.h"
-#include "pipeline/access.h"
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"
 #include "pipeline/selector.h"

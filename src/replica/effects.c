@@ -69,13 +69,16 @@ effects_begin(Replicator *self, TupleTableSlot *result, Effect effect, const Tup
 		set_transaction(self, from, columns);
 }
 
+/* Give the row to the replica.  Without a position, only a row or a delete counts, as an event. */
 void
 effects_put(Replicator *self)
 {
+	Effect effect = effect_of(self->row);
+
 	self->tally->method = METHOD_APPLY_CHANGES;
 	if (effect_has(self->row, EFFECT_POSITION))
 		replica_put(self->replica, self->row);
-	else if (effect_of(self->row) >= EFFECT_DELETE)
+	else if (effect_is_row(effect) || effect == EFFECT_DELETE || effect == EFFECT_KEPT_DELETE)
 		(void) replica_put_event(self->replica, self->row);
 }
 

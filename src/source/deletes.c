@@ -24,7 +24,6 @@
 #include "source/trace.h"
 #include "util/compat.h"
 #include "util/desc.h"
-#include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/walk.h"

@@ -25,8 +25,6 @@
 #include "util/desc.h"
 #include "util/errors.h"
 #include "util/names.h"
-#include "util/relation.h"
-#include "util/row.h"
 #include "util/walk.h"
 
 /* A Trace that is ready to run. */

@@ -254,8 +254,10 @@ agenda_mark_all(List *agenda)
 {
 	last_turn++;
 	foreach_ptr(AgendaEntry, entry, agenda)
+	{
 		if (entry->due_turn == 0)
 			entry->due_turn = last_turn;
+	}
 }
 
 void

@@ -19,9 +19,9 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "catalog/access.h"
 #include "catalog/event.h"
 #include "catalog/pipeline.h"
-#include "pipeline/access.h"
 #include "refresh/refresh.h"
 #include "shmem/shared_state.h"
 #include "shmem/wake.h"

@@ -18,10 +18,10 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "catalog/access.h"
 #include "catalog/event.h"
 #include "flow/driver.h"
 #include "ivm/view.h"
-#include "pipeline/access.h"
 #include "pipeline/plan.h"
 #include "util/compat.h"
 #include "util/query.h"

@@ -4,8 +4,8 @@
  * They are started when there is work for them, serve any pipeline of the database, and are kept
  * for a while since they cache their plans.  A worker is dismissed by freeing its WorkerSlot.
  *
- * A continuous update has one of them for its listener, which keeps its connections between jobs.
- * Other jobs go to that one last.
+ * A continuous update makes one worker its "listener", which keeps its connections to the sources
+ * between jobs.  Other jobs go to a listener only if no other worker is idle.
  */
 #include "postgres.h"
 
@@ -41,8 +41,10 @@ take_slot(void)
 
 	SpinLockAcquire(&shared->mutex);
 	for (int i = 0; slot == NULL && i < MAX_WORKER_SLOTS; i++)
+	{
 		if (shared->workers[i].state == WORKER_FREE)
 			slot = &shared->workers[i];
+	}
 	if (slot != NULL)
 		*slot = (WorkerSlot){WORKER_STARTING, MyDatabaseId, ++shared->last_ticket,
 							 .scheduler_latch = MyLatch};

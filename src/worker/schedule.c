@@ -198,6 +198,7 @@ next_by_cron(const Cron *cron, pg_tz *zone, TimestampTz now)
 
 	/* An hourly schedule steps through real minutes, so that it runs in a repeated hour too. */
 	if (cron->is_starred[CRON_HOUR])
+	{
 		for (int i = 1; i <= MINS_PER_HOUR; i++)
 		{
 			TimestampTz moment = (now / USECS_PER_MINUTE + i) * USECS_PER_MINUTE;
@@ -207,6 +208,7 @@ next_by_cron(const Cron *cron, pg_tz *zone, TimestampTz now)
 				allows(cron, CRON_MINUTE, time.tm_min))
 				return moment;
 		}
+	}
 	for (int i = 0; next == 0 && i <= MAX_DAYS_AHEAD; i++)
 	{
 		j2date(today + i, &day.tm_year, &day.tm_mon, &day.tm_mday);

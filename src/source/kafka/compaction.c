@@ -193,13 +193,6 @@ find_survivors(const Dataset *dataset, List *flows)
 	return self;
 }
 
-static bool
-note_entry(Quarantined *entry, void *has_any)
-{
-	*(bool *) has_any = true;
-	return false;
-}
-
 /* Does each of its rows come from its key's last message, and from no other? */
 static bool
 keeps_last_messages(const Dataset *dataset, List *flows)
@@ -218,8 +211,7 @@ keeps_last_messages(const Dataset *dataset, List *flows)
 	}
 	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
 		has_rejects |= expectation->action != EXPECT_WARN && expectation->failed > 0;
-	(void) quarantine_visit(dataset->id, note_entry, &has_rejects);
-	return !has_rejects;
+	return !has_rejects && quarantine_is_empty(dataset->id);
 }
 
 /* A topic that has lost messages that were read, or NULL. */

@@ -322,18 +322,15 @@ plan_start(Fetch *fetch)
 	refuse_gaps(fetch);
 	for (int i = 0; i < watermarks->count; i++)
 	{
-		bool is_read = fetch->fetch_set->is_continuous || fetch->done[i] < watermarks->end[i];
-
 		fetch->start[i] = NO_OFFSET;
-		if (is_read)
+		if (!fetch->fetch_set->is_continuous && fetch->done[i] >= watermarks->end[i])
+			continue;
+		foreach_ptr(TopicScan, scan, fetch->scans)
 		{
-			foreach_ptr(TopicScan, scan, fetch->scans)
-			{
-				const KafkaOffset *offset = scan->flow_offsets->partitions[i];
+			const KafkaOffset *offset = scan->flow_offsets->partitions[i];
 
-				if (offset != NULL)
-					fetch->start[i] = earlier(fetch->start[i], offset_start(offset, watermarks));
-			}
+			if (offset != NULL)
+				fetch->start[i] = earlier(fetch->start[i], offset_start(offset, watermarks));
 		}
 	}
 	foreach_ptr(TopicScan, scan, fetch->scans)

@@ -19,7 +19,6 @@
 #include "source/kafka/rank.h"
 #include "util/compat.h"
 #include "util/desc.h"
-#include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"

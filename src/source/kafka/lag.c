@@ -10,9 +10,9 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 
+#include "catalog/access.h"
 #include "catalog/definition.h"
 #include "catalog/event.h"
-#include "pipeline/access.h"
 #include "shmem/wake.h"
 #include "source/kafka/compaction.h"
 #include "source/kafka/flow_offsets.h"

@@ -19,7 +19,6 @@
 #include "util/desc.h"
 #include "util/names.h"
 #include "util/role.h"
-#include "util/row.h"
 #include "util/value.h"
 
 /* List the registry's subjects under its three naming strategies, the most specific first. */

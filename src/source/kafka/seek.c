@@ -8,7 +8,6 @@
 #include "source/kafka/flow_offsets.h"
 #include "source/kafka/seek.h"
 #include "util/compat.h"
-#include "util/names.h"
 
 /* The client is leased to the current memory context. */
 TopicWatermarks *
@@ -39,27 +38,25 @@ kafka_pin_latest(const Dataset *dataset, const Flow *flow, List *calls)
 
 	foreach_ptr(KafkaCall, call, calls)
 	{
-		if (call->start == AT_LATEST)
+		if (call->start != AT_LATEST)
+			continue;
+		foreach_ptr(char, topic, call->topics)
 		{
-			foreach_ptr(char, topic, call->topics)
+			FlowOffsets *flow_offsets;
+
+			if (offset_list(flow->id, topic) != NIL)
+				continue;
+			flow_offsets = flow_offsets_load(
+				dataset, flow, call, kafka_open_watermarks(&clients, dataset, call, topic, true),
+				false);
+			for (int i = 0; i < flow_offsets->watermarks->count; i++)
 			{
-				FlowOffsets *flow_offsets;
+				KafkaOffset *offset = flow_offsets->partitions[i];
 
-				if (offset_list(flow->id, topic) != NIL)
-					continue;
-				flow_offsets = flow_offsets_load(
-					dataset, flow, call,
-					kafka_open_watermarks(&clients, dataset, call, topic, true), false);
-				for (int i = 0; i < flow_offsets->watermarks->count; i++)
-				{
-					KafkaOffset *offset = flow_offsets->partitions[i];
-
-					if (offset != NULL)
-						offset->first = offset->next = offset->furthest = offset->trusted =
-							offset->end;
-				}
-				flow_offsets_save(flow_offsets);
+				if (offset != NULL)
+					offset->first = offset->next = offset->furthest = offset->trusted = offset->end;
 			}
+			flow_offsets_save(flow_offsets);
 		}
 	}
 	kafka_close_clients(clients);
@@ -186,8 +183,10 @@ kafka_find_loss(const Dataset *dataset, const Flow *flow, List *calls)
 	char *loss = NULL;
 
 	foreach_ptr(FlowOffsets, flow_offsets, kafka_open_offsets(dataset, flow, calls, NULL, &clients))
+	{
 		if (loss == NULL)
 			loss = find_loss(flow_offsets);
+	}
 	kafka_close_clients(clients);
 	return loss;
 }

@@ -12,7 +12,6 @@
 
 #include "source/message/reject.h"
 #include "util/compat.h"
-#include "util/names.h"
 
 /* The first field's name, which tells these entries from those of files. */
 #define TOPIC_FIELD "_topic"

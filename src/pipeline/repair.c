@@ -1,5 +1,5 @@
 /*
- * Capture "upkeep": repairing a dataset's triggers and readers, in a transaction of its own.
+ * Repairing a dataset's triggers and readers, in a transaction of its own.
  *
  * DDL can change what a dataset needs captured: a view that it reads is replaced, or a table gains
  * a column or a policy.  The next refresh finds that out, but a lock that it took would keep the
@@ -15,7 +15,7 @@
 
 #include "capture/readers.h"
 #include "pipeline/plan.h"
-#include "pipeline/upkeep.h"
+#include "pipeline/repair.h"
 #include "util/compat.h"
 #include "util/retry.h"
 #include "util/role.h"
@@ -23,11 +23,11 @@
 
 #define TITLE "dlt capture upkeep"
 
-typedef struct Upkeep
+typedef struct Repair
 {
 	const Dataset *dataset;
 	List *flows;
-} Upkeep;
+} Repair;
 
 /* The ids of the datasets to see to after commit, in TopTransactionContext. */
 static List *postponed = NIL;
@@ -38,19 +38,19 @@ PGDLLEXPORT void dlt_lock_and_set_readers(const char *argument);
 static void
 set_readers(void *arg)
 {
-	const Upkeep *upkeep = arg;
-	const Dataset *dataset = upkeep->dataset;
+	const Repair *repair = arg;
+	const Dataset *dataset = repair->dataset;
 
-	foreach_ptr(FlowPlan, plan, upkeep->flows)
+	foreach_ptr(FlowPlan, plan, repair->flows)
 		readers_repair(dataset, plan->flow->id, plan->demands);
 }
 
 static void
 plan_and_set_readers(void *dataset)
 {
-	Upkeep upkeep = {dataset, plan_build(dataset)};
+	Repair repair = {dataset, plan_build(dataset)};
 
-	retry_run_briefly(set_readers, &upkeep);
+	retry_run_briefly(set_readers, &repair);
 }
 
 /* The process that waits for this task holds the dataset's lock. */
@@ -99,7 +99,7 @@ dlt_lock_and_set_readers(const char *argument)
  * has committed, and may get no worker or no lock, so the caller must look at what it achieved.
  */
 void
-upkeep_set_readers(const Dataset *dataset)
+repair_readers(const Dataset *dataset)
 {
 	/* What stopped one task is likely to stop the next, and only a stream cannot wait. */
 	if (postponed != NIL && !dataset_is_streaming(dataset))
@@ -119,7 +119,7 @@ at_transaction_end(XactEvent event, void *arg)
 
 /* The same when this transaction commits, whose own DDL or locks may have been in the way. */
 void
-upkeep_set_readers_later(const Dataset *dataset)
+repair_readers_at_commit(const Dataset *dataset)
 {
 	static bool is_registered = false;
 	MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);

@@ -1,4 +1,0 @@
-/*
- * This has moved to catalog/access.h.
- */
-#include "catalog/access.h"
