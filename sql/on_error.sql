@@ -55,6 +55,31 @@ SELECT dlt.replay('plain');
 SELECT reasons FROM aside WHERE dataset = 's.plain';
 DROP TABLE plain, joined, source;
 
+-- Quarantined rows follow their source's columns, and a table that takes the place of a dropped one.
+CREATE TABLE raw (id int, a text, b text, c text, d text);
+INSERT INTO raw VALUES (1, 'x', 'B', 'C', 'D'), (2, 'y', 'B', 'C', 'D');
+SELECT dlt.create_streaming_table('swapped', $$SELECT id, a::int, b, c FROM STREAM(raw, on_error => 'quarantine')$$);
+SELECT dropped FROM test.refresh();
+ALTER TABLE raw RENAME b TO z;
+ALTER TABLE raw RENAME c TO b;
+ALTER TABLE raw RENAME z TO c;
+ALTER TABLE raw DROP COLUMN d;
+ALTER TABLE raw ADD COLUMN d text;
+SELECT dlt.create_streaming_table('swapped', $$SELECT id, 0 AS a, d AS b, c FROM STREAM(raw, on_error => 'quarantine')$$);
+SELECT dlt.replay('swapped');
+SELECT dlt.create_streaming_table('swapped', $$
+    SELECT id, nullif(a, 'x')::int AS a, b, c FROM STREAM(raw, on_error => 'quarantine') $$);
+SELECT dlt.replay('swapped');
+SET client_min_messages = error;
+DROP TABLE raw CASCADE;
+RESET client_min_messages;
+CREATE TABLE raw (c text, b text, id int);
+SELECT dlt.create_streaming_table('swapped', $$SELECT id, 0 AS a, b, c FROM STREAM(raw, on_error => 'quarantine')$$,
+                                  keep_rows => true);
+SELECT dlt.replay('swapped');
+SELECT * FROM swapped ORDER BY id;
+DROP TABLE swapped, raw;
+
 -- The table's constraints count too, and expectations count each row once.
 CREATE TABLE raw (id int, v text);
 SELECT dlt.create_streaming_table('checked', $$SELECT * FROM STREAM(raw, on_error => 'quarantine')$$);

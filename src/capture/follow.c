@@ -19,6 +19,7 @@
 #include "capture/member.h"
 #include "capture/readers.h"
 #include "capture/trigger.h"
+#include "catalog/quarantine.h"
 #include "util/compat.h"
 #include "util/relation.h"
 
@@ -152,13 +153,30 @@ follow_altered_triggers(Oid relid)
 				errdetail("Datasets read this table, and would miss its changes."));
 }
 
+/* Streams may have rows of the table in quarantine, which name their columns. */
+static void
+rename_in_quarantine(const Source *source, const char *from, const char *to)
+{
+	List *dataset_ids = NIL;
+
+	foreach_ptr(Reader, reader, reader_list_of_source(source->id))
+	{
+		if (reader->needs & NEED_INSERTS)
+			dataset_ids = list_append_unique_int(dataset_ids, reader->dataset_id);
+	}
+	foreach_int(id, dataset_ids)
+		quarantine_rename_source_column(id, source->id, from, to);
+}
+
 void
 follow_dropped_column(Oid relid, const char *name)
 {
 	Source *source = source_by_relid(relid);
 
-	if (source != NULL)
-		logged_drop_column(source, name);
+	if (source == NULL)
+		return;
+	logged_drop_column(source, name);
+	rename_in_quarantine(source, name, "");
 }
 
 /* Return the sources at or below a table.  InvalidOid gives all, as for ALTER TYPE ... CASCADE. */
@@ -187,7 +205,10 @@ follow_renamed_column(Oid relid, const char *from, const char *to)
 	{
 		if (get_attnum(source->relid, from) == InvalidAttrNumber &&
 			get_attnum(source->relid, to) != InvalidAttrNumber)
+		{
 			logged_rename_column(source, from, to);
+			rename_in_quarantine(source, from, to);
+		}
 	}
 }
 

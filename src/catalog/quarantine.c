@@ -202,3 +202,38 @@ quarantine_clear(int32 dataset_id)
 {
 	return catalog_forget(&quarantine_table, dataset_id, NULL);
 }
+
+/*
+ * Follow a column of a captured table in a dataset's failed rows from that table.  A column that is
+ * dropped gets the empty name, so that a later one of its name is not taken for it.  The caller has
+ * locked the table exclusively, which keeps refreshes and replays out.
+ */
+void
+quarantine_rename_source_column(int32 dataset_id, int32 source_id, const char *from, const char *to)
+{
+	const char *key = psprintf("%d", source_id);
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt quarantine", ALLOCSET_DEFAULT_SIZES);
+	CatalogScan scan;
+
+	catalog_open_for(&scan, &quarantine_table, dataset_id, NULL);
+	while (catalog_next(&scan, NULL))
+	{
+		MemoryContext previous = MemoryContextSwitchTo(row_context);
+		Quarantined *row = catalog_read(&scan);
+		int field = -1;
+
+		if (row->origin != NULL && strcmp(linitial(row->names), FAILED_ROW_OF_TABLE) == 0 &&
+			strcmp(linitial(row->values), key) == 0)
+			field = strings_position(list_copy_tail(row->names, 1), from);
+		if (field >= 0)
+		{
+			lfirst(list_nth_cell(row->names, field + 1)) = pstrdup(to);
+			catalog_update(&scan, row);
+		}
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(row_context);
+	}
+	catalog_close(&scan);
+	MemoryContextDelete(row_context);
+}

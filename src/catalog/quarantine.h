@@ -7,6 +7,9 @@
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 
+/* The first field of a table's row on which a flow failed.  Its value is the id of the Source. */
+#define FAILED_ROW_OF_TABLE "table"
+
 typedef struct Quarantined
 {
 	int64 id; /* 0 until it is stored */
@@ -39,5 +42,7 @@ extern bool quarantine_is_empty(int32 dataset_id);
 extern bool quarantine_has_record(int32 dataset_id);
 extern TimestampTz quarantine_oldest_record(int32 dataset_id);
 extern int64 quarantine_clear(int32 dataset_id);
+extern void quarantine_rename_source_column(int32 dataset_id, int32 source_id, const char *from,
+											const char *to);
 
 #endif

@@ -127,7 +127,7 @@ read_topic(void *arg)
 	const Readback *self = arg;
 	const RemoteTopic *remote = &self->destination->remote;
 	const Message *message = &self->consumer->message;
-	Patience patience = {0};
+	RetryState retry = {0};
 
 	while (has_unread(self) && self->publisher->sink->lost_topic == NULL)
 	{
@@ -138,11 +138,11 @@ read_topic(void *arg)
 			client_refuse_topic(self->consumer->client, remote->topic,
 								RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE);
 		if (result == CONSUMER_EMPTY)
-			consumer_wait(self->consumer, &patience);
+			consumer_wait(self->consumer, &retry);
 		if (result == CONSUMER_MESSAGE && message->offset < remote->ends[message->partition])
 		{
 			take_as_caller(self, message);
-			patience = (Patience){0};
+			retry = (RetryState){0};
 		}
 	}
 }

@@ -77,12 +77,12 @@ exchange(Request *request, int first, int count)
 
 	PG_TRY();
 	{
-		Patience patience = {0};
+		RetryState retry = {0};
 
 		client_watch_queue(queue);
 		request->send(request, first, count, queue);
 		while ((answer = rd_kafka_queue_poll(queue, 0)) == NULL)
-			client_wait(request->client, &patience);
+			client_wait(request->client, &retry);
 		for (int i = first; i < first + count; i++)
 			refuse(request, i, rd_kafka_event_error(answer), rd_kafka_event_error_string(answer));
 		if (rd_kafka_event_error(answer) == RD_KAFKA_RESP_ERR_NO_ERROR)

@@ -175,7 +175,7 @@ set_properties(rd_kafka_conf_t *conf, Property *properties)
 static bool
 is_consumer(ClientKind kind)
 {
-	return kind == CLIENT_READER || kind == CLIENT_FOLLOWER || kind == CLIENT_SURVEYOR;
+	return kind == CLIENT_READER || kind == CLIENT_FOLLOWER || kind == CLIENT_METADATA;
 }
 
 static int64
@@ -223,7 +223,7 @@ configure(const KafkaServer *server, ClientKind kind)
 		set_property(conf, option->defname, defGetString(option));
 	if (is_consumer(kind))
 		allow_large_messages(conf);
-	if (kind == CLIENT_SURVEYOR)
+	if (kind == CLIENT_METADATA)
 		set_property(conf, "isolation.level", "read_uncommitted");
 	rd_kafka_conf_set_log_cb(conf, NULL);
 	rd_kafka_conf_set_events(conf,
@@ -454,24 +454,23 @@ give_up(const Client *client)
 }
 
 /*
- * Call before each try at something, with a Patience that starts zeroed.  Returns how many
+ * Call before each try at something, with a RetryState that starts zeroed.  Returns how many
  * milliseconds the try may take, or raises an error if there is no point in it.
  */
 int
-client_next_try(Client *client, Patience *patience)
+client_next_try(Client *client, RetryState *retry)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	long left;
 
 	CHECK_FOR_INTERRUPTS();
 	client_take_events(client);
-	if (patience->tries++ == 0)
-		patience->since = now;
-	left = dlt_kafka_timeout - TimestampDifferenceMilliseconds(patience->since, now);
-	if (left <= 0 ||
-		(patience->tries > 1 && client->last_error == RD_KAFKA_RESP_ERR__AUTHENTICATION))
+	if (retry->tries++ == 0)
+		retry->since = now;
+	left = dlt_kafka_timeout - TimestampDifferenceMilliseconds(retry->since, now);
+	if (left <= 0 || (retry->tries > 1 && client->last_error == RD_KAFKA_RESP_ERR__AUTHENTICATION))
 		give_up(client);
-	return (int) Min(left, Min(FIRST_TRY_MS * (int64) patience->tries, LONGEST_TRY_MS));
+	return (int) Min(left, Min(FIRST_TRY_MS * (int64) retry->tries, LONGEST_TRY_MS));
 }
 
 /* Give up at once if all brokers have been down, for work that is not worth waiting for. */
@@ -484,11 +483,11 @@ client_check_brokers(const Client *client)
 
 /* Wait a moment for an event or a message.  This counts as a try. */
 void
-client_wait(Client *client, Patience *patience)
+client_wait(Client *client, RetryState *retry)
 {
 	int64 awaited = client->awaited;
 
-	(void) client_next_try(client, patience);
+	(void) client_next_try(client, retry);
 	if (client->awaited != awaited)
 		return;
 	(void) WaitLatchOrSocket(MyLatch,
@@ -521,11 +520,11 @@ void
 client_fetch_metadata(Client *client, bool of_all_topics)
 {
 	const rd_kafka_metadata_t *metadata;
-	Patience patience = {0};
+	RetryState retry = {0};
 
 	while (rd_kafka_metadata(client->handle, of_all_topics, NULL, &metadata,
-							 client_next_try(client, &patience)) != RD_KAFKA_RESP_ERR_NO_ERROR)
-		client_wait(client, &patience);
+							 client_next_try(client, &retry)) != RD_KAFKA_RESP_ERR_NO_ERROR)
+		client_wait(client, &retry);
 	if (client->metadata != NULL)
 		rd_kafka_metadata_destroy(client->metadata);
 	client->metadata = metadata;

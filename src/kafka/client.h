@@ -15,7 +15,7 @@ typedef enum ClientKind
 {
 	CLIENT_READER,	 /* reads up to known offsets */
 	CLIENT_FOLLOWER, /* waits for more */
-	CLIENT_SURVEYOR, /* asks where partitions end, past open transactions */
+	CLIENT_METADATA, /* asks where partitions end, past open transactions */
 	CLIENT_PRODUCER,
 	CLIENT_BARE_PRODUCER /* for a broker that creates topics only as they are written to */
 } ClientKind;
@@ -53,11 +53,11 @@ typedef struct Client
 } Client;
 
 /* The state of a retry loop; see client_next_try(). */
-typedef struct Patience
+typedef struct RetryState
 {
 	TimestampTz since;
 	int tries;
-} Patience;
+} RetryState;
 
 extern Client *client_open(const KafkaServer *server, ClientKind kind);
 extern bool client_is_for(const Client *client, const KafkaServer *server, ClientKind kind);
@@ -74,9 +74,9 @@ extern void clients_clear_socket(void);
 
 extern void client_note_error(Client *client, rd_kafka_resp_err_t code, const char *text);
 extern void client_take_events(Client *client);
-extern int client_next_try(Client *client, Patience *patience);
+extern int client_next_try(Client *client, RetryState *retry);
 extern void client_check_brokers(const Client *client);
-extern void client_wait(Client *client, Patience *patience);
+extern void client_wait(Client *client, RetryState *retry);
 extern void client_refuse_topic(const Client *client, const char *topic, rd_kafka_resp_err_t code);
 extern void client_fetch_metadata(Client *client, bool of_all_topics);
 

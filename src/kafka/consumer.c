@@ -154,12 +154,12 @@ consumer_count_partitions(Consumer *consumer, bool may_be_missing)
 {
 	Client *client = consumer->client;
 	const rd_kafka_metadata_topic_t *topic = known_metadata(consumer);
-	Patience patience = {0};
+	RetryState retry = {0};
 
 	if (topic != NULL && topic->err == RD_KAFKA_RESP_ERR_NO_ERROR &&
 		!TimestampDifferenceExceeds(client->metadata_at, GetCurrentTimestamp(), METADATA_MS))
 		return topic->partition_cnt;
-	for (;; client_wait(client, &patience))
+	for (;; client_wait(client, &retry))
 	{
 		client_fetch_metadata(client, false);
 		if ((topic = known_metadata(consumer)) == NULL ||
@@ -208,14 +208,14 @@ consumer_find_offsets(Consumer *consumer, int count, int64 at)
 {
 	Client *client = consumer->client;
 	int64 *offsets = palloc(sizeof(int64) * count);
-	Patience patience = {0};
+	RetryState retry = {0};
 
 	if (count == 0)
 		return offsets;
 	for (;;)
 	{
 		rd_kafka_resp_err_t code =
-			ask_offsets(consumer, count, at, client_next_try(client, &patience));
+			ask_offsets(consumer, count, at, client_next_try(client, &retry));
 
 		if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
 			break;
@@ -223,7 +223,7 @@ consumer_find_offsets(Consumer *consumer, int count, int64 at)
 			client_refuse_topic(client, consumer->topic, code);
 		if (client->error_count == 0)
 			client_note_error(client, code, NULL);
-		client_wait(client, &patience);
+		client_wait(client, &retry);
 	}
 	for (int i = 0; i < count; i++)
 		offsets[client->partitions->elems[i].partition] =
@@ -305,44 +305,13 @@ wake_broker_threads(Consumer *consumer)
 	consumer->bytes = 0;
 }
 
-/*
- * Is the message known to have no headers?  To find that out the library allocates and frees a
- * buffer, which is a tenth of the cost of ingesting a small message.
- *
- * The key and the value point into the fetched record, which in Kafka's format 2 goes on: the key,
- * the value's length, the value, and the number of headers.  Both numbers are zigzag varints.  We
- * look at the last only if the length is found in its place, which shows that this is the layout.
- * The older formats give the length four bytes.
- */
-static inline bool
-is_without_headers(const rd_kafka_message_t *message)
-{
-	const uint8 *value = message->payload;
-	size_t zigzag = message->len * 2;
-	const uint8 *length;
-
-	if (message->key == NULL || value == NULL || message->len == 0 || zigzag >= 1 << 14)
-		return false;
-	length = (const uint8 *) message->key + message->key_len;
-	if (zigzag < 0x80)
-		return length + 1 == value && length[0] == zigzag && value[message->len] == 0;
-	return length + 2 == value && length[0] == (uint8) (zigzag | 0x80) &&
-		   length[1] == zigzag >> 7 && value[message->len] == 0;
-}
-
 static void
 read_headers(Consumer *consumer)
 {
 	Message *message = &consumer->message;
 	rd_kafka_headers_t *headers;
-	rd_kafka_resp_err_t code;
+	rd_kafka_resp_err_t code = rd_kafka_message_headers(consumer->current, &headers);
 
-	if (is_without_headers(consumer->current))
-	{
-		message->header_count = 0;
-		return;
-	}
-	code = rd_kafka_message_headers(consumer->current, &headers);
 	if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
 	{
 		message->header_count = code == RD_KAFKA_RESP_ERR__NOENT ? 0 : UNREADABLE_HEADERS;
@@ -471,7 +440,7 @@ consumer_next(Consumer *consumer)
 
 /* Is consumer_next() sure to give a later message of the same partition, at an offset below end? */
 bool
-consumer_has_sequel(const Consumer *consumer, int64 end)
+consumer_has_next_in_partition(const Consumer *consumer, int64 end)
 {
 	const rd_kafka_message_t *next = peek(consumer);
 
@@ -481,16 +450,16 @@ consumer_has_sequel(const Consumer *consumer, int64 end)
 }
 
 void
-consumer_wait(Consumer *consumer, Patience *patience)
+consumer_wait(Consumer *consumer, RetryState *retry)
 {
-	if (patience->tries == 1)
+	if (retry->tries == 1)
 		wake_broker_threads(consumer);
-	client_wait(consumer->client, patience);
+	client_wait(consumer->client, retry);
 }
 
 /* Call back for each parked consumer that has messages, but only once until it is read. */
 void
-consumers_tell_of_news(void (*tell)(int32 reader_id))
+consumers_announce(void (*tell)(int32 reader_id))
 {
 	clients_clear_socket();
 	foreach_ptr(Client, client, clients_parked())

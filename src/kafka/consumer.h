@@ -37,7 +37,7 @@ typedef struct Consumer
 	int64 error_count; /* the client's, when it was started */
 	int64 bytes;	   /* given since wake_broker_threads() */
 	int64 latest;	   /* the highest timestamp given since it was started, or -1 */
-	bool is_announced; /* by consumers_tell_of_news() */
+	bool is_announced; /* by consumers_announce() */
 	rd_kafka_message_t *current;
 	rd_kafka_message_t *batch[CONSUMER_BATCH]; /* taken from the queue together */
 	int batch_count;
@@ -65,8 +65,8 @@ extern bool consumer_is_intact(Consumer *consumer, int count);
 extern void consumer_start(Consumer *consumer, int count, const int64 *offsets);
 extern void consumer_stop(Consumer *consumer);
 extern ConsumerResult consumer_next(Consumer *consumer);
-extern bool consumer_has_sequel(const Consumer *consumer, int64 end);
-extern void consumer_wait(Consumer *consumer, Patience *patience);
-extern void consumers_tell_of_news(void (*tell)(int32 reader_id));
+extern bool consumer_has_next_in_partition(const Consumer *consumer, int64 end);
+extern void consumer_wait(Consumer *consumer, RetryState *retry);
+extern void consumers_announce(void (*tell)(int32 reader_id));
 
 #endif

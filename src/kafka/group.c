@@ -21,7 +21,7 @@ group_connect(const KafkaServer *server, const char *group)
 
 	member.properties = lappend(list_copy(server->properties),
 								makeDefElem("group.id", (Node *) makeString(pstrdup(group)), -1));
-	return client_open(&member, CLIENT_SURVEYOR);
+	return client_open(&member, CLIENT_METADATA);
 }
 
 static void
@@ -93,7 +93,7 @@ result_of_commit(rd_kafka_event_t *answer)
 }
 
 static rd_kafka_resp_err_t
-try_commit(Client *client, const char *group, Patience *patience)
+try_commit(Client *client, const char *group, RetryState *retry)
 {
 	rd_kafka_queue_t *queue = rd_kafka_queue_new(client->handle);
 	volatile rd_kafka_resp_err_t code = RD_KAFKA_RESP_ERR_NO_ERROR;
@@ -108,7 +108,7 @@ try_commit(Client *client, const char *group, Patience *patience)
 			   (answer = rd_kafka_queue_poll(queue, 0)) == NULL)
 		{
 			check_access(client, group);
-			client_wait(client, patience);
+			client_wait(client, retry);
 			client_check_brokers(client);
 		}
 		if (answer != NULL)
@@ -132,7 +132,7 @@ try_commit(Client *client, const char *group, Patience *patience)
 void
 group_commit(Client *client, const char *group, List *offsets)
 {
-	Patience patience = {0};
+	RetryState retry = {0};
 	rd_kafka_resp_err_t code;
 
 	list_partitions(client, offsets);
@@ -147,8 +147,8 @@ group_commit(Client *client, const char *group, List *offsets)
 		partition->metadata = rd_kafka_mem_malloc(NULL, partition->metadata_size);
 		memcpy(partition->metadata, offset->note, partition->metadata_size);
 	}
-	while (is_transient(code = try_commit(client, group, &patience)))
-		client_wait(client, &patience);
+	while (is_transient(code = try_commit(client, group, &retry)))
+		client_wait(client, &retry);
 	if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
 		refuse(client, group, code);
 }
@@ -156,15 +156,15 @@ group_commit(Client *client, const char *group, List *offsets)
 static void
 fetch_some(Client *client, const char *group, List *offsets)
 {
-	Patience patience = {0};
+	RetryState retry = {0};
 	rd_kafka_resp_err_t code;
 
 	list_partitions(client, offsets);
 	while (is_transient(code = rd_kafka_committed(client->handle, client->partitions,
-												  client_next_try(client, &patience))))
+												  client_next_try(client, &retry))))
 	{
 		check_access(client, group);
-		client_wait(client, &patience);
+		client_wait(client, &retry);
 	}
 	if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
 		refuse(client, group, code);

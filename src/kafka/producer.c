@@ -122,7 +122,7 @@ give_up_topics(const Producer *self)
 {
 	Client *client = self->client;
 	const rd_kafka_metadata_t *metadata;
-	Patience exhausted = {.tries = 1};
+	RetryState exhausted = {.tries = 1};
 
 	if (rd_kafka_metadata(client->handle, false, NULL, &metadata,
 						  Min(dlt_kafka_timeout, SHORT_WAIT_MS)) == RD_KAFKA_RESP_ERR_NO_ERROR)
@@ -149,11 +149,11 @@ await_deliveries(const Producer *self, int64 most)
 	while (client->awaited > most)
 	{
 		int64 before = client->awaited;
-		Patience patience = {0};
+		RetryState retry = {0};
 
 		/* Messages linger to make large batches, but only while more may come. */
 		(void) rd_kafka_flush(client->handle, FLUSH_MS);
-		client_wait(client, &patience);
+		client_wait(client, &retry);
 		client_take_events(client);
 		if (client->awaited == before && !has_waited_enough(self, progress_at))
 			continue;

@@ -304,14 +304,14 @@ watermarks_find(Client *client, List *remotes)
 	for (left = all;; client_fetch_metadata(client, true))
 	{
 		int before = list_length(left);
-		Patience patience = {0};
+		RetryState retry = {0};
 
 		left = try_all(client, left);
 		if (list_length(left) < before)
 			progress_at = GetCurrentTimestamp();
 		if (!is_worth_waiting(left, progress_at))
 			break;
-		client_wait(client, &patience);
+		client_wait(client, &retry);
 	}
 	foreach_ptr(Watermarks, marks, left)
 		remote_topic_fail(marks->remote, client, "reach", marks->remote->refusal, NULL);

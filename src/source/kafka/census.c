@@ -36,7 +36,7 @@ scan(const FlowOffsets *flow_offsets, const TopicWatermarks *watermarks, CensusC
 	Count *counts = palloc0(sizeof(Count) * watermarks->count);
 	int64 *starts = palloc(sizeof(int64) * watermarks->count);
 	Consumer *consumer = watermarks->consumer;
-	Patience patience = {0};
+	RetryState retry = {0};
 	int left = 0;
 
 	for (int i = 0; i < watermarks->count; i++)
@@ -59,10 +59,10 @@ scan(const FlowOffsets *flow_offsets, const TopicWatermarks *watermarks, CensusC
 		CHECK_FOR_INTERRUPTS();
 		if (result == CONSUMER_EMPTY)
 		{
-			consumer_wait(consumer, &patience);
+			consumer_wait(consumer, &retry);
 			continue;
 		}
-		patience = (Patience){0};
+		retry = (RetryState){0};
 		if (counts[i].is_done)
 			continue;
 		if (result == CONSUMER_MESSAGE && message->offset < watermarks->end[i])

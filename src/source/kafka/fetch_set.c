@@ -256,7 +256,7 @@ open_side_consumer(const Fetch *fetch, List **clients)
 
 	return consumer_open(clients,
 						 kafka_server_get(flow_offsets->call->server, flow_offsets->dataset->owner),
-						 CLIENT_SURVEYOR, fetch->watermarks.consumer->topic, 0);
+						 CLIENT_METADATA, fetch->watermarks.consumer->topic, 0);
 }
 
 /*
@@ -285,7 +285,7 @@ await_transactions(Fetch *fetch)
 						watermarks->consumer->topic),
 					errdetail("Some wait behind an open transaction in partition %d.", i),
 					errhint("Nothing is lost.  Try again when that transaction has ended."));
-			client_wait(watermarks->consumer->client, &(Patience){0});
+			client_wait(watermarks->consumer->client, &(RetryState){0});
 			watermarks->end =
 				consumer_find_offsets(watermarks->consumer, watermarks->count, AT_LATEST);
 		}
@@ -357,7 +357,7 @@ receive(Fetch *fetch)
 {
 	Consumer *consumer = fetch->watermarks.consumer;
 	bool goes_past_end = fetch->fetch_set->is_continuous;
-	Patience patience = {0};
+	RetryState retry = {0};
 
 	while (fetch->unfinished > 0 || goes_past_end)
 	{
@@ -369,7 +369,7 @@ receive(Fetch *fetch)
 			break;
 		if (result == CONSUMER_EMPTY)
 		{
-			consumer_wait(consumer, &patience);
+			consumer_wait(consumer, &retry);
 			continue;
 		}
 		if (result == CONSUMER_LOST)
@@ -582,8 +582,9 @@ read_spool(Fetch *fetch)
 static inline bool
 may_be_last(const Fetch *fetch, const Message *message)
 {
-	return fetch->spool != NULL || !consumer_has_sequel(fetch->watermarks.consumer,
-														fetch->watermarks.end[message->partition]);
+	return fetch->spool != NULL ||
+		   !consumer_has_next_in_partition(fetch->watermarks.consumer,
+										   fetch->watermarks.end[message->partition]);
 }
 
 static inline void

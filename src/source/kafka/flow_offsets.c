@@ -336,7 +336,7 @@ static void
 probe(TopicWatermarks *watermarks, int64 *starts)
 {
 	const Message *message = &watermarks->consumer->message;
-	Patience patience = {0};
+	RetryState retry = {0};
 	int left = 0;
 
 	for (int i = 0; i < watermarks->count; i++)
@@ -349,7 +349,7 @@ probe(TopicWatermarks *watermarks, int64 *starts)
 		ConsumerResult result = consumer_next(watermarks->consumer);
 
 		if (result == CONSUMER_EMPTY)
-			consumer_wait(watermarks->consumer, &patience);
+			consumer_wait(watermarks->consumer, &retry);
 		else if (starts[message->partition] != NO_OFFSET)
 		{
 			watermarks->probes[message->partition] =

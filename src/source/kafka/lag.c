@@ -106,7 +106,7 @@ ask_brokers(void *arg)
 
 	new->consumer =
 		consumer_open(&cache->clients, kafka_server_get(cache->call->server, cache->dataset->owner),
-					  CLIENT_SURVEYOR, cache->topic, 0);
+					  CLIENT_METADATA, cache->topic, 0);
 	foreach_ptr(TopicWatermarks, watermarks, cache->all_watermarks)
 	{
 		if (watermarks->consumer == new->consumer)

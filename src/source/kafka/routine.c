@@ -186,7 +186,7 @@ list_subscriptions(const Flow *flow)
 static pgsocket
 rest(void (*wake)(int32 dataset_id))
 {
-	consumers_tell_of_news(wake);
+	consumers_announce(wake);
 	clients_close_unused();
 	return clients_socket();
 }

@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
+
 #include "capture/member.h"
 #include "flow/failed_row.h"
 #include "flow/mirroring.h"
@@ -112,6 +114,15 @@ locate_row(const SourceScan *scan, int stream, TupleTableSlot *row, char **key)
 	return relation_name(relid);
 }
 
+/* Is the entry's row from this table, or from a dropped one whose place and name it has taken? */
+static bool
+is_from_table(const Quarantined *entry, const char *key, Oid relid)
+{
+	if (source_by_id(pg_strtoint32(key)) == NULL)
+		return strcmp(entry->origin, relation_name(relid)) == 0;
+	return strcmp(key, key_of_table(relid)) == 0;
+}
+
 static bool
 replay_entry(Replay *replay, const SourcePlan *source, Quarantined *entry)
 {
@@ -121,7 +132,7 @@ replay_entry(Replay *replay, const SourcePlan *source, Quarantined *entry)
 		return false;
 	foreach_ptr(Stream, stream, source->streams)
 	{
-		if (stream->mode != STREAM_CHANGES && strcmp(key, key_of_table(stream->relid)) == 0)
+		if (stream->mode != STREAM_CHANGES && is_from_table(entry, key, stream->relid))
 			return replay_try_row(replay, &table_source, stream->number, NULL, entry);
 	}
 	entry->reasons = list_make1("the flow no longer streams the table that the row came from");
@@ -206,7 +217,7 @@ list_inputs(const Flow *flow)
 }
 
 const SourceRoutine table_source = {
-	.name = "table",
+	.name = FAILED_ROW_OF_TABLE,
 	.plan = plan_flow,
 	.drop = drop_readers,
 	.begin = open_cursors,
