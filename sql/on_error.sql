@@ -55,6 +55,21 @@ SELECT dlt.replay('plain');
 SELECT reasons FROM aside WHERE dataset = 's.plain';
 DROP TABLE plain, joined, source;
 
+-- Nor is a value that was not captured, because its column has been retyped or filled since.
+-- A row that jsonb cannot hold is shown as strings.
+CREATE TABLE raw (doc json, note text);
+SELECT dlt.create_streaming_table('docs', $$
+    SELECT doc::jsonb, 0 AS note FROM STREAM(raw, on_error => 'quarantine') $$);
+SELECT * FROM test.refresh();
+INSERT INTO raw VALUES ('1e999999', '7');
+ALTER TABLE raw ALTER note TYPE int USING note::int, ADD luck float8 DEFAULT random(), ADD one int DEFAULT 1;
+SELECT * FROM test.refresh();
+SELECT dlt.create_streaming_table('docs', $$
+    SELECT NULL::jsonb AS doc, note FROM STREAM(raw, on_error => 'quarantine') $$);
+SELECT dlt.replay('docs');
+TABLE aside;
+DROP TABLE docs, raw;
+
 -- Quarantined rows follow their source's columns, and a table that takes the place of a dropped one.
 CREATE TABLE raw (id int, a text, b text, c text, d text);
 INSERT INTO raw VALUES (1, 'x', 'B', 'C', 'D'), (2, 'y', 'B', 'C', 'D');

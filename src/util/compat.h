@@ -98,6 +98,7 @@ typedef bool TU_UpdateIndexes;
 
 #if PG_VERSION_NUM < 180000
 #define ATTRIBUTE_GENERATED_VIRTUAL 'v'
+#define populate_compact_attribute(desc, index) ((void) 0)
 #define build_generation_expression(rel, attnum) build_column_default(rel, attnum)
 #define RelationGetPrimaryKeyIndex(relation, deferrable) RelationGetPrimaryKeyIndex(relation)
 #define expandRTE(rte, rtindex, levels_up, returning, location, dropped, names, vars)              \

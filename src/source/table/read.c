@@ -11,6 +11,7 @@
 #include "flow/run.h"
 #include "source/table/table.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 #include "util/relation.h"
 
@@ -138,14 +139,38 @@ put_whole_table(QueryInput *input)
 						 NULL, (RowSink){put_table_row, input});
 }
 
+/*
+ * Have a spool take whole rows from the log, since they may be shown or set aside.  A column that
+ * was retyped or filled after some of them were logged is hidden, or a replay would take it for
+ * null.
+ */
+static void
+widen_to_whole_rows(QueryInput *spool, Cursor *cursor)
+{
+	List *demanded = cursor->columns;
+
+	cursor->columns = source_by_relid(cursor->relid)->columns;
+	if (!cursor->reader->started && cursor->backlog.counts.purges == 0)
+		return;
+	foreach_ptr(LateColumn, late, cursor->late_columns)
+	{
+		int column = column_index(spool->desc, late->name);
+
+		if (column < 0 || late->value != NULL || strings_contain(demanded, late->name) ||
+			cursor->backlog.first_with_rows > late->last_batch)
+			continue;
+		TupleDescAttr(spool->desc, column)->attisdropped = true;
+		populate_compact_attribute(spool->desc, column);
+	}
+}
+
 static void
 read_new_rows(QueryInput *input, Cursor *cursor)
 {
 	bool is_spool = input->query->is_spool;
 
-	/* The log has new rows whole, and a spool's may be shown or set aside. */
 	if (is_spool)
-		cursor->columns = source_by_relid(cursor->relid)->columns;
+		widen_to_whole_rows(input, cursor);
 	if (cursor->reader->started)
 	{
 		cursor_read(cursor, put_logged_row, &(LogRead){input, OP_INSERT});
