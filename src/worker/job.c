@@ -269,8 +269,15 @@ record_failure(void *arg)
 	ErrorData error = *(ErrorData *) lsecond(arg);
 
 	task_begin_transaction();
-	if (error.sqlerrcode == ERRCODE_FOREIGN_KEY_VIOLATION && error.hint == NULL && dataset != NULL)
-		error.hint = linked_hint(dataset);
+	if (error.sqlerrcode == ERRCODE_FOREIGN_KEY_VIOLATION && dataset != NULL)
+	{
+		char *hint = linked_hint(dataset);
+
+		/* Where another dataset may only be behind, that is better advice than to set rows aside.
+		 */
+		if (hint != NULL)
+			error.hint = hint;
+	}
 	event_add_error(work->driver.update, dataset, &error,
 					Max(work->driver.failed_at, work->job->started_at));
 	task_commit();

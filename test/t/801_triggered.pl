@@ -140,6 +140,16 @@ like($node->sql("SELECT details ->> 'hint' FROM dlt.event_log WHERE update_id = 
 is($node->run_update(q{'keyed'}), 'completed', 'an update that has both changes them together');
 is($node->sql('SELECT * FROM keyed.heads FULL JOIN keyed.lines USING (head)'), '2|1', 'and they are right');
 
+$node->sql(<<~'SQL');
+	INSERT INTO lines VALUES (2, 3);
+	SELECT dlt.create_streaming_table('keyed.arrivals', 'SELECT * FROM STREAM public.lines', columns => 'id int, head int REFERENCES keyed.heads');
+	SQL
+$update = $node->sql(q{SELECT dlt.start('keyed', 'keyed.arrivals')});
+$node->outcome($update);
+like($node->sql("SELECT details ->> 'hint' FROM dlt.event_log WHERE update_id = $update AND event = 'failed'"),
+	qr/needs keyed.heads to change too/, 'the error of a stream names the other too');
+$node->sql(q{DROP TABLE keyed.arrivals; DELETE FROM lines WHERE id = 2});
+
 $node->append_conf('postgresql.conf', "max_worker_processes = 3\nmax_logical_replication_workers = 0");
 $node->restart;
 $node->set_gate('closed');
