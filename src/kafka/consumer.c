@@ -378,8 +378,9 @@ advance(Consumer *consumer)
 	drop_current(consumer);
 	if (peek(consumer) == NULL)
 	{
-		ssize_t count =
-			rd_kafka_consume_batch_queue(consumer->queue, 0, consumer->batch, CONSUMER_BATCH);
+		/* Before 2.0, the start of one partition could drop another's messages from a batch. */
+		size_t most = rd_kafka_version() >= 0x020000ff ? CONSUMER_BATCH : 1;
+		ssize_t count = rd_kafka_consume_batch_queue(consumer->queue, 0, consumer->batch, most);
 
 		consumer->batch_count = (int) Max(count, 0);
 		consumer->batch_next = 0;

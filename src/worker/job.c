@@ -273,8 +273,7 @@ record_failure(void *arg)
 	{
 		char *hint = linked_hint(dataset);
 
-		/* Where another dataset may only be behind, that is better advice than to set rows aside.
-		 */
+		/* If another dataset may only be behind, say so rather than advise quarantine. */
 		if (hint != NULL)
 			error.hint = hint;
 	}

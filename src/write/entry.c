@@ -72,33 +72,21 @@ make_record(void *arg)
 	recording->record = projection_apply(recording->to_record, recording->row)->tts_values[0];
 }
 
-/* If jsonb cannot hold the row, show the entry's first so many fields as strings. */
-static void
-make_record_or_strings(Recording *recording, const Quarantined *entry, int shown)
-{
-	if (attempt(make_record, recording) != NULL)
-		recording->record = DirectFunctionCall2(
-			jsonb_object_two_arg, strings_to_array(list_copy_head(entry->names, shown)),
-			strings_to_array(list_copy_head(entry->values, shown)));
-}
-
 /* Give an entry the record of its first so many fields.  That lasts until the projection's next
  * use. */
 void
 entry_add_record(Quarantined *entry, Projection *to_record, TupleTableSlot *row, int shown)
 {
 	Recording recording = {to_record, row};
-	bool has_escapes = false;
 
-	foreach_ptr(char, value, entry->values)
-		has_escapes |= value != NULL && strstr(value, "\\u") != NULL;
-
-	/* jsonb refuses some escapes that json allows. */
-	if (has_escapes)
-		make_record_or_strings(&recording, entry, shown);
+	/* jsonb refuses some escapes and huge numbers that json allows.  Such a row is shown as
+	 * strings. */
+	if (attempt(make_record, &recording) == NULL)
+		entry->record = recording.record;
 	else
-		make_record(&recording);
-	entry->record = recording.record;
+		entry->record = DirectFunctionCall2(jsonb_object_two_arg,
+											strings_to_array(list_copy_head(entry->names, shown)),
+											strings_to_array(list_copy_head(entry->values, shown)));
 }
 
 /* The entry for a single row, under any settings.  Call in a short-lived memory context. */
@@ -112,13 +100,7 @@ entry_of_whole_row(TupleTableSlot *row, bool has_record)
 	guc_use_portable_styles();
 	entry = entry_of_row(row, desc);
 	if (has_record)
-	{
-		Recording recording = {entry_prepare_record(desc), row};
-
-		/* The flow may have failed on the very value that jsonb refuses, such as a huge number. */
-		make_record_or_strings(&recording, &entry, list_length(entry.names));
-		entry.record = recording.record;
-	}
+		entry_add_record(&entry, entry_prepare_record(desc), row, list_length(entry.names));
 	AtEOXact_GUC(false, guc_level);
 	return entry;
 }
