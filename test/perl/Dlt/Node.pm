@@ -106,12 +106,18 @@ sub use_new_database
 sub attempt
 {
 	my ($self, $script, %options) = @_;
-	my @result = $self->psql(
-		$self->{dlt_database}, $script,
-		timeout => $PostgreSQL::Test::Utils::timeout_default,
-		%options);
+	my @result = eval {
+		$self->psql(
+			$self->{dlt_database}, $script,
+			timeout => $PostgreSQL::Test::Utils::timeout_default,
+			%options);
+	};
 
-	return @result;
+	return @result if @result;
+
+	# A psql that cannot connect may be gone before it is handed the script.
+	return (2, '', 'psql ended before it had read its script') if $@ =~ /^ack Broken pipe/;
+	croak $@;
 }
 
 # Run a script that must succeed, and return its output.
