@@ -39,6 +39,8 @@ typedef struct ColumnCodec
 } ColumnCodec;
 
 /* A null column is read as NULL, NIL or null_value, and those are written as null. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that of the initializers
+ */
 typedef struct CatalogColumn
 {
 	const char *name;

@@ -191,9 +191,11 @@ refresh(Work *work)
 	plan_free_obsolete();
 	work->driver.update = update_get(work->job->update_id, NULL);
 	if (work->driver.update != NULL)
+	{
 		lock_and_plan(work);
-	if (work->driver.items != NIL)
-		run_datasets(work);
+		if (work->driver.items != NIL)
+			run_datasets(work);
+	}
 	error_context_stack = callback.previous;
 }
 

@@ -24,19 +24,19 @@ typedef struct Document
 	const char *topic;
 	bool is_key;
 	bool was_wrapped; /* in Kafka Connect's object of a schema and a payload */
+	Typing typing;	  /* once it is read */
 
 	KnownSchema *schema;	/* or NULL */
 	const SchemaType *type; /* or NULL */
 	const char *name;		/* of its type, or NULL */
 
 	/* Once it is read, it has either JSON or a typed value. */
-	Typing typing;
 	Field json;				   /* if nested, it may not have been checked */
 	TypedValue typed;		   /* without a type if there is none */
 	const TypedValue *members; /* of a typed record, or NULL; see document_members() */
 
-	const Field
-		*event; /* the JSON of the change event that it is the row of; NULL if it is no such row */
+	/* The JSON of the change event that it is the row of; NULL if it is no such row. */
+	const Field *event;
 } Document;
 
 /* These return NULL, or a phrase that says what is wrong. */

@@ -192,6 +192,7 @@ decode_new(Ingest *self, const Message *message, Outcome *outcome)
 	bool is_deleted = message->value.data == NULL;
 
 	outcome->place = (LogPlace){.at = ranker_time(self->ranker, message->partition)};
+	outcome->rank = (Rank){0};
 	decode(self, message, outcome);
 	if (outcome->decoded == DECODED_ROW)
 		is_deleted = DatumGetBool(outcome->row->tts_values[self->deleted_column]);
