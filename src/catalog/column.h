@@ -39,8 +39,7 @@ typedef struct ColumnCodec
 } ColumnCodec;
 
 /* A null column is read as NULL, NIL or null_value, and those are written as null. */
-/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that of the initializers
- */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): initializers go by this order */
 typedef struct CatalogColumn
 {
 	const char *name;
