@@ -371,6 +371,19 @@ prefetch_next(const Consumer *consumer)
 	slice_prefetch((Slice){next->payload, (int) next->len});
 }
 
+/*
+ * How many messages to take from the queue at once.  Before librdkafka 2.0, the start of one
+ * partition could drop another's messages from a batch.  In a worker that follows many topics,
+ * batches raised the peak of memory by some 30 MB.
+ */
+static size_t
+batch_size(const Consumer *consumer)
+{
+	if (rd_kafka_version() < 0x020000ff || consumer->client->kind == CLIENT_FOLLOWER)
+		return 1;
+	return CONSUMER_BATCH;
+}
+
 /* Make the next message the current one.  False if there is none. */
 static bool
 advance(Consumer *consumer)
@@ -378,9 +391,8 @@ advance(Consumer *consumer)
 	drop_current(consumer);
 	if (peek(consumer) == NULL)
 	{
-		/* Before 2.0, the start of one partition could drop another's messages from a batch. */
-		size_t most = rd_kafka_version() >= 0x020000ff ? CONSUMER_BATCH : 1;
-		ssize_t count = rd_kafka_consume_batch_queue(consumer->queue, 0, consumer->batch, most);
+		ssize_t count =
+			rd_kafka_consume_batch_queue(consumer->queue, 0, consumer->batch, batch_size(consumer));
 
 		consumer->batch_count = (int) Max(count, 0);
 		consumer->batch_next = 0;
