@@ -24,7 +24,7 @@ typedef struct Quarantined
 	Datum raw;
 	char *origin;
 
-	/* These two are set only for a visitor. */
+	/* The time and the hash are set only in a row that is given to a visitor. */
 	TimestampTz at; /* when it came */
 	int64 hash;		/* of its values */
 } Quarantined;

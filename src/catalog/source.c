@@ -156,7 +156,7 @@ source_all(void)
 	return catalog_fetch_all(&scan);
 }
 
-/* These two return NULL if there is no such source. */
+/* source_by_id() and source_by_relid() return NULL if there is no such source. */
 Source *
 source_by_id(int32 id)
 {

@@ -19,7 +19,7 @@ typedef struct Obstacle
 	bool is_accepted;	   /* keep_rows has taken that other way */
 } Obstacle;
 
-/* One call of a defining function.  What is NULL, 0 or unset keeps its value. */
+/* One call of a defining function.  An option left NULL or 0 keeps its stored value. */
 typedef struct Request
 {
 	const char *name;

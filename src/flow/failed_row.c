@@ -14,7 +14,7 @@
 #include "util/walk.h"
 #include "write/entry.h"
 
-/* Call in a short-lived memory context. */
+/* Set a source's row aside.  Call in a short-lived memory context. */
 void
 failed_row_quarantine(const Flow *flow, const SourceRoutine *source, char *key, char *origin,
 					  TupleTableSlot *row, char *reason)

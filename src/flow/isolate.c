@@ -19,7 +19,6 @@
 #include "catalog/event.h"
 #include "flow/failed_row.h"
 #include "flow/isolate.h"
-#include "flow/mirroring.h"
 #include "flow/table_writer.h"
 #include "util/compat.h"
 #include "util/errors.h"
@@ -52,7 +51,10 @@ typedef struct Isolation
 	int count;
 } Isolation;
 
-/* As when a trigger writes elsewhere.  A partition that was made for the row is gone by now. */
+/*
+ * Does the error name a table outside the dataset, as when a trigger writes elsewhere?  One that is
+ * not found does not count, since it may be a partition that was made for the row and undone.
+ */
 static bool
 is_about_another_table(const Dataset *dataset, const ErrorData *error)
 {
@@ -239,8 +241,10 @@ quarantine_row(Isolation *self, TupleTableSlot *row, const ErrorData *error)
 			self->context, psprintf("The first is from %s: %s.", origin, error->message));
 }
 
-/* No row has failed as the batch did.  Where rows are set aside, that error may have been dealt
- * with. */
+/*
+ * Fail, although no row has failed as the batch did.  If rows have been set aside, the batch's
+ * error may have been theirs, so that of another row is raised instead.
+ */
 static void
 give_up(const Isolation *self)
 {
@@ -329,7 +333,7 @@ isolate_flow(void *arg)
 	StreamQuery *spools = stream_query_begin_spool(self->run->plan->query);
 
 	/* A mirror's query never sees the rows that leave. */
-	if (mirroring_is_for(self->run->plan))
+	if (plan_is_mirror(self->run->plan))
 		spools->filter = &only_arrivals;
 	stream_query_read(spools, self->run->scans);
 	foreach_ptr(QueryInput, spool, spools->inputs)
@@ -379,7 +383,7 @@ isolate_run(List *runs, void (*write_all)(void *runs))
 		ReThrowError(self.batch_error);
 
 	/* A mirror's changes are right only as a whole, so they cannot be written in parts. */
-	self.writes = is_row_fault && !mirroring_is_for(first->plan);
+	self.writes = is_row_fault && !plan_is_mirror(first->plan);
 	foreach_ptr(FlowRun, run, runs)
 	{
 		foreach_ptr(Stream, stream, run->plan->streams)

@@ -74,12 +74,6 @@ typedef struct MirroredFlow
 	Departures *departures; /* or NULL */
 } MirroredFlow;
 
-bool
-mirroring_is_for(const FlowPlan *plan)
-{
-	return plan->flow->kind == FLOW_APPLY_CHANGES && streams_have_changes(plan->streams);
-}
-
 /* The row ends with the columns that CHANGES adds. */
 static Datum
 change_field(TupleTableSlot *row, int column, bool *is_null)

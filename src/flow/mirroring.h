@@ -6,7 +6,6 @@
 
 #include "flow/run.h"
 
-extern bool mirroring_is_for(const FlowPlan *plan);
 extern void mirroring_run(void *runs);
 
 #endif

@@ -149,7 +149,7 @@ write_group(void *runs)
 	const FlowRun *first = linitial(runs);
 	GroupWrite group = {0};
 
-	if (mirroring_is_for(first->plan))
+	if (plan_is_mirror(first->plan))
 	{
 		act_for_run(first, mirroring_run, runs);
 		return;
@@ -268,7 +268,7 @@ run_group(const FlowRun *model, List *plans, SourceMemos *shared)
 
 	/* A mirror may look for a key in the tables of all its flows. */
 	foreach_ptr(FlowRun, run, runs)
-		run->has_work |= any_has_work && mirroring_is_for(run->plan);
+		run->has_work |= any_has_work && plan_is_mirror(run->plan);
 	if (any_has_work)
 		write_rows(runs);
 	foreach_ptr(FlowRun, run, runs)

@@ -152,6 +152,13 @@ sign_query(Query *query)
 					fingerprint->details);
 }
 
+/* Is it a flow of apply_changes that reads CHANGES? */
+bool
+plan_is_mirror(const FlowPlan *plan)
+{
+	return plan->flow->kind == FLOW_APPLY_CHANGES && streams_have_changes(plan->streams);
+}
+
 /* Does the flow's query read anything but tables? */
 bool
 plan_has_calls(const FlowPlan *plan)
@@ -168,8 +175,6 @@ plan_has_calls(const FlowPlan *plan)
 static void
 plan_sources(FlowPlan *plan, const Dataset *dataset)
 {
-	bool is_mirror = plan->flow->kind == FLOW_APPLY_CHANGES && streams_have_changes(plan->streams);
-
 	plan->sources = sources_of_query(plan->query, plan->streams);
 	plan->messages = messages_find(plan->query, plan->streams);
 	foreach_ptr(SourcePlan, source, plan->sources)
@@ -180,7 +185,7 @@ plan_sources(FlowPlan *plan, const Dataset *dataset)
 	foreach_ptr(Stream, stream, plan->streams)
 	{
 		/* A mirror's changes are right only as a whole, so they cannot be written in parts. */
-		if (stream->quarantines && is_mirror && stream->source->read_alone == NULL)
+		if (stream->quarantines && plan_is_mirror(plan) && stream->source->read_alone == NULL)
 			ereport(
 				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg(

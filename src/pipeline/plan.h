@@ -30,6 +30,7 @@ extern void plan_init(void);
 extern List *plan_build(const Dataset *dataset);
 extern void plan_set_readers(const Dataset *dataset, List *flows);
 extern List *plan_get(const Dataset *dataset, bool starts_over);
+extern bool plan_is_mirror(const FlowPlan *plan);
 extern bool plan_has_calls(const FlowPlan *plan);
 extern bool plan_must_reread(const FlowPlan *plan);
 extern const FlowPlan *plan_find(List *flows, const char *name);

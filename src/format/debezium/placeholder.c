@@ -130,7 +130,7 @@ placeholder_may_be(const TypedValue *value)
 	return placeholder_matches(&text, NULL);
 }
 
-/* The same for an array, by its elements. */
+/* May an array with these elements be the placeholder? */
 bool
 placeholder_may_be_array(const TypedValue *elements, int count)
 {

@@ -39,7 +39,7 @@ typedef struct Document
 	const Field *event;
 } Document;
 
-/* These return NULL, or a phrase that says what is wrong. */
+/* The next five functions return NULL, or a phrase that says what is wrong. */
 extern const char *document_open(Document *self, Slice bytes, Slice id_header);
 extern const char *document_identify(Document *self, Schemas *schemas);
 extern const char *document_read(Document *self);

@@ -75,7 +75,7 @@ extern const MessageFormatRoutine *message_format_by_name(const char *name);
 extern const MessageFormatRoutine *message_format_by_schema_type(const char *schema_type);
 extern const char *message_format_name(const MessageFormatRoutine *format);
 
-/* These take NULL, which is a key_format that was not given. */
+/* In the next two tests the format may be NULL, for a key_format that was not given. */
 static inline bool
 message_format_has_fields(const MessageFormatRoutine *format)
 {

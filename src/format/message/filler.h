@@ -13,7 +13,7 @@ extern Filler *filler_create(const MessageOptions *options, TupleTableSlot *row,
 							 const bool *is_wanted);
 extern void filler_begin(Filler *self);
 
-/* These return NULL, or a phrase that says what is wrong. */
+/* Each filler_put function returns NULL, or a phrase that says what is wrong. */
 extern const char *filler_put_fields(Filler *self, const Document *document);
 extern const char *filler_put_key(Filler *self, const Document *key, Slice bytes);
 extern const char *filler_put_whole(Filler *self, const Document *document);

@@ -31,7 +31,7 @@ typedef enum StepKind
 	STEP_OUTER_JOIN, /* the union of an inner join and the padded rows */
 	STEP_MATCH,		 /* semijoin, antijoin or mark join */
 
-	/* These have a state table; see step_has_state(). */
+	/* The following kinds have a state table; see step_has_state(). */
 	STEP_AGGREGATE,			  /* counters for each group */
 	STEP_MATERIALIZE,		  /* a stored copy of its input, to be indexed */
 	STEP_PARTITION_RECOMPUTE, /* with windows or correlated subqueries */

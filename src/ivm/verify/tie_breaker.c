@@ -61,7 +61,7 @@ struct TieBreaker
 	int64 chosen;
 };
 
-/* Those of the query that is being verified. */
+/* The tie-breakers of the query that is being verified. */
 static List *breakers = NIL;
 
 PG_FUNCTION_INFO_V1(dlt_tie_break);

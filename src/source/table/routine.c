@@ -10,8 +10,8 @@
 
 #include "capture/member.h"
 #include "flow/failed_row.h"
-#include "flow/mirroring.h"
 #include "flow/replay.h"
+#include "flow/run.h"
 #include "pipeline/graph.h"
 #include "pipeline/pending.h"
 #include "source/table/table.h"
@@ -71,7 +71,7 @@ open_cursors(SourceScan *scan)
 	FlowRun *run = scan->run;
 
 	run->cursors = cursors_open(run->plan->flow->id, run->plan->demands);
-	if (run->update->is_continuous && scan->plan->streams != NIL && !mirroring_is_for(run->plan))
+	if (run->update->is_continuous && scan->plan->streams != NIL && !plan_is_mirror(run->plan))
 		run->tally->has_more |= cursors_limit(run->cursors, BATCH_LOG_BYTES);
 }
 
