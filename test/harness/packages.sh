@@ -145,6 +145,29 @@ install_wheels() {
 	quietly "$folder/bin/pip" install --only-binary=:all: "$@"
 }
 
+# Make sure that the prefix $cache/conda/NAME has the further arguments, from conda-forge.  Without
+# micromamba, say so and fail.
+need_conda() {
+	local prefix=$cache/conda/$1
+	shift
+
+	[[ ! -f $prefix/complete || $(<"$prefix/complete") != "$*" ]] || return 0
+	have micromamba || {
+		say "warning: $* cannot be installed without micromamba on PATH; to get that, see"
+		say "         https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+		return 1
+	}
+	mkdir -p "$cache/conda"
+	(
+		flock 8
+		[[ ! -f $prefix/complete || $(<"$prefix/complete") != "$*" ]] || exit 0
+		say "Installing from conda-forge into $prefix: $*"
+		rm -rf "$prefix"
+		quietly micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge "$@"
+		echo "$*" >"$prefix/complete"
+	) 8>"$cache/conda/lock" || exit
+}
+
 # Put folders at the front of the search path with the given name, and export it.
 prepend_path() {
 	local name=$1 folder
