@@ -3,19 +3,14 @@
  */
 #include "postgres.h"
 
-#include <curl/curl.h>
-
-#include "lib/stringinfo.h"
-#include "libpq/pqsignal.h"
 #include "mb/pg_wchar.h"
-#include "miscadmin.h"
 
 #include "kafka/http.h"
 #include "kafka/server.h"
 #include "util/settings.h"
+#include "util/transfer.h"
 
 #define MAX_RESPONSE_BYTES ((size_t) 8 * 1024 * 1024)
-#define WAIT_MS 100
 
 static size_t
 take_bytes(char *bytes, size_t size, size_t count, void *arg)
@@ -39,8 +34,7 @@ set_options(CURL *transfer, List *options, const char *path)
 
 	length -= url[length - 1] == '/';
 	curl_easy_setopt(transfer, CURLOPT_URL, psprintf("%.*s%s", length, url, path));
-	curl_easy_setopt(transfer, CURLOPT_PROXY, "");
-	curl_easy_setopt(transfer, CURLOPT_NOSIGNAL, 1L);
+	transfer_set_defaults(transfer);
 	curl_easy_setopt(transfer, CURLOPT_TIMEOUT_MS, (long) dlt_kafka_timeout);
 	curl_easy_setopt(transfer, CURLOPT_USERPWD, kafka_option(options, "basic.auth.user.info"));
 	curl_easy_setopt(transfer, CURLOPT_SSLCERT, kafka_option(options, "ssl.certificate.location"));
@@ -57,16 +51,10 @@ perform(CURLM *transfers)
 
 	for (;;)
 	{
-		sigset_t mask;
-
-		/* The resolver's thread inherits this mask, and so never runs the server's handlers. */
-		sigprocmask(SIG_SETMASK, &BlockSig, &mask);
-		curl_multi_perform(transfers, &count);
-		sigprocmask(SIG_SETMASK, &mask, NULL);
+		transfers_advance(transfers);
 		if ((report = curl_multi_info_read(transfers, &count)) != NULL)
 			return report->data.result;
-		curl_multi_poll(transfers, NULL, 0, WAIT_MS, NULL);
-		CHECK_FOR_INTERRUPTS();
+		transfers_wait(transfers, dlt_kafka_timeout);
 	}
 }
 
@@ -137,15 +125,7 @@ char *
 http_escape(const char *text)
 {
 	bool is_dots = strspn(text, ".") == strlen(text);
-	StringInfoData escaped;
+	const char *bytes = pg_server_to_any(text, (int) strlen(text), PG_UTF8);
 
-	initStringInfo(&escaped);
-	for (const char *c = pg_server_to_any(text, (int) strlen(text), PG_UTF8); *c != '\0'; c++)
-	{
-		if (!is_dots && !IS_HIGHBIT_SET(*c) && (isalnum((uint8) *c) || strchr("-._", *c) != NULL))
-			appendStringInfoChar(&escaped, *c);
-		else
-			appendStringInfo(&escaped, "%%%02X", (uint8) *c);
-	}
-	return escaped.data;
+	return url_escape(bytes, strlen(bytes), is_dots ? "" : "-._");
 }

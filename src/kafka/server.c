@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include <arpa/inet.h>
 #include <librdkafka/rdkafka.h>
 
 #include "access/reloptions.h"
@@ -16,12 +15,13 @@
 #include "commands/defrem.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
-#include "utils/syscache.h"
 
 #include "kafka/report.h"
 #include "kafka/server.h"
 #include "util/compat.h"
 #include "util/names.h"
+#include "util/role.h"
+#include "util/transfer.h"
 
 #define WRAPPER "dlt_kafka"
 #define REGISTRY_PREFIX "schema.registry."
@@ -242,29 +242,6 @@ find_server(const char *name, Oid role)
 	return server;
 }
 
-static List *
-mapping_options(Oid server, Oid role)
-{
-	if (!SearchSysCacheExists2(USERMAPPINGUSERSERVER, role, server) &&
-		!SearchSysCacheExists2(USERMAPPINGUSERSERVER, InvalidOid, server))
-		return NIL;
-	return GetUserMapping(role, server)->options;
-}
-
-/*
- * Is the host this machine?  No name but localhost counts, since any other may come to mean another
- * one.
- */
-bool
-host_is_loopback(const char *host)
-{
-	struct in_addr address;
-
-	return pg_strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0 ||
-		   (inet_pton(AF_INET, host, &address) == 1 &&
-			ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
-}
-
 /* Each is like "host", "host:9092" or "sasl_plaintext://[::1]:9092". */
 static bool
 brokers_are_loopback(const char *brokers)
@@ -321,7 +298,7 @@ kafka_server_get(const char *name, Oid role)
 	server->reports = true;
 	server->identity = psprintf("%u %s", role, server->name);
 	foreach_node(DefElem, option,
-				 list_concat_copy(found->options, mapping_options(found->serverid, role)))
+				 list_concat_copy(found->options, role_mapping_options(role, found->serverid)))
 	{
 		const char *value = defGetString(option);
 

@@ -22,7 +22,6 @@ typedef struct KafkaServer
 extern KafkaServer *kafka_server_get(const char *name, Oid role);
 extern char *kafka_option(List *options, const char *name);
 
-extern bool host_is_loopback(const char *host);
 extern bool topic_name_is_valid(const char *name);
 extern void topic_name_check(const char *name);
 

@@ -11,6 +11,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
+#include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
@@ -173,4 +174,14 @@ internal_function(const char *name)
 	if (!OidIsValid(function))
 		elog(ERROR, "function %s.%s is missing", INTERNAL_SCHEMA, name);
 	return function;
+}
+
+/* The options of the role's user mapping for a foreign server, else of PUBLIC's, else none. */
+List *
+role_mapping_options(Oid role, Oid server)
+{
+	if (!SearchSysCacheExists2(USERMAPPINGUSERSERVER, role, server) &&
+		!SearchSysCacheExists2(USERMAPPINGUSERSERVER, InvalidOid, server))
+		return NIL;
+	return GetUserMapping(role, server)->options;
 }

@@ -25,5 +25,6 @@ extern void role_leave(const SavedRole *saved);
 extern Oid internal_schema(void);
 extern Oid internal_relation(const char *name);
 extern Oid internal_function(const char *name);
+extern List *role_mapping_options(Oid role, Oid server);
 
 #endif
