@@ -13,7 +13,7 @@ objects := $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/
 OBJS = $(filter-out src/cli/%,$(objects))
 CLI_OBJS = $(filter src/cli/%,$(objects))
 PG_CPPFLAGS = -I$(top)src
-SHLIB_LINK = -lz -lcurl -lrdkafka
+SHLIB_LINK = -lz -lcurl -lexpat -lrdkafka
 
 # Before 16 a module exports all its functions, and would call another module's of the same name.
 SHLIB_LINK += $(if $(filter linux,$(PORTNAME)),-Xlinker -Bsymbolic-functions)

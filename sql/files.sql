@@ -142,7 +142,7 @@ SELECT dlt.create_streaming_table('bad', $$SELECT count(*) FROM STREAM read_file
 SELECT dlt.create_materialized_view('bad', $$SELECT * FROM STREAM read_files('landing/prices')$$);
 SELECT * FROM dlt_internal.read_files('landing/prices', '{}', false, true) AS f (sku int);
 CREATE SERVER bad FOREIGN DATA WRAPPER dlt_files OPTIONS (path 'relative');
-CREATE SERVER bad FOREIGN DATA WRAPPER dlt_files OPTIONS (folder '/');
+CREATE SERVER bad FOREIGN DATA WRAPPER dlt_files OPTIONS (path '/', folder '/');
 CREATE SERVER bad FOREIGN DATA WRAPPER dlt_files OPTIONS (path '/', encoding '');
 
 -- A role needs USAGE on the volume, at each refresh, and nothing else.  It cannot move a volume.

@@ -26,6 +26,7 @@ PG_MODULE_MAGIC;
 #define DEFAULT_MAX_EVENTS 1000000
 #define DEFAULT_POLL_INTERVAL 1000
 #define DEFAULT_KAFKA_TIMEOUT 10000
+#define DEFAULT_BUCKET_TIMEOUT 20000
 
 int dlt_event_retention = DEFAULT_EVENT_RETENTION;
 int dlt_max_log_size = DEFAULT_MAX_LOG_SIZE;
@@ -33,6 +34,7 @@ int dlt_plan_cache_size = DEFAULT_PLAN_CACHE_SIZE;
 int dlt_max_events = DEFAULT_MAX_EVENTS;
 int dlt_poll_interval = DEFAULT_POLL_INTERVAL;
 int dlt_kafka_timeout = DEFAULT_KAFKA_TIMEOUT;
+int dlt_bucket_timeout = DEFAULT_BUCKET_TIMEOUT;
 bool dlt_script_error_prefix = true;
 char *dlt_smtp_url = NULL;
 char *dlt_mail_from = NULL;
@@ -66,6 +68,10 @@ _PG_init(void)
 							"How long to wait for a Kafka server or a schema registry to answer.",
 							NULL, &dlt_kafka_timeout, DEFAULT_KAFKA_TIMEOUT, 100, INT_MAX,
 							PGC_USERSET, GUC_UNIT_MS, NULL, NULL, NULL);
+	DefineCustomIntVariable("dlt.bucket_timeout",
+							"How long a request to a bucket is retried while it fails.", NULL,
+							&dlt_bucket_timeout, DEFAULT_BUCKET_TIMEOUT, 100, INT_MAX, PGC_USERSET,
+							GUC_UNIT_MS, NULL, NULL, NULL);
 	DefineCustomBoolVariable("dlt.script_error_prefix",
 							 "Starts the message of an error in a script with its line and column.",
 							 "If off, the place is in the error's field for an internal position.",

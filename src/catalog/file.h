@@ -44,6 +44,15 @@ file_is_gone(const LoadedFile *file)
 	return !TIMESTAMP_IS_NOEND(file->gone_at);
 }
 
+/* The checksum of an object that was read only in parts.  It is also that of no bytes. */
+#define NO_CHECKSUM 0
+
+static inline bool
+file_has_checksum(const LoadedFile *file)
+{
+	return file->checksum != NO_CHECKSUM || file->loaded_size == 0;
+}
+
 typedef struct FileScan FileScan;
 
 extern FileScan *file_scan_begin(int32 flow_id);

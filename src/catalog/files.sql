@@ -7,9 +7,9 @@ CREATE TABLE dlt_internal.file (
     modified_at timestamptz NOT NULL,
     is_replaced boolean NOT NULL,       -- what was last seen is not what was loaded
     was_overwritten boolean NOT NULL,   -- an earlier file of this name was loaded too
-    inode bigint NOT NULL,
+    inode bigint NOT NULL,              -- for an object, a hash of its ETag
     loaded_size bigint NOT NULL,
-    checksum integer NOT NULL,          -- CRC-32C of that many bytes
+    checksum integer NOT NULL,          -- CRC-32C of that many bytes; 0 if not all were read
     last_line bigint NOT NULL,          -- where the last record starts
     last_line_records bigint NOT NULL,  -- how many start there
     last_length integer NOT NULL,       -- of that record

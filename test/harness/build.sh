@@ -13,7 +13,7 @@ source "$harness/postgres.sh"
 source "$harness/sanitize.sh"
 source "$harness/server.sh"
 
-libraries=(libc6-dev zlib1g-dev libcurl4-openssl-dev librdkafka-dev libpq-dev libyaml-dev)
+libraries=(libc6-dev zlib1g-dev libcurl4-openssl-dev libexpat1-dev librdkafka-dev libpq-dev libyaml-dev)
 
 checkout_id=$(basename "$checkout")-$(cksum <<<"$checkout" | cut -d ' ' -f 1)
 build_root=$(realpath -m "${BUILD_DIR:-$cache/build/$checkout_id}")

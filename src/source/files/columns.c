@@ -54,6 +54,7 @@ file_columns_infer(const FileCall *call)
 	TupleDesc desc;
 
 	listing_add(listing, volume_open(call->pattern->volume, GetUserId()), call->pattern);
+	listing_prefetch(listing);
 	while (has_room && (listed = listing_next(listing)) != NULL)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(file_context);

@@ -43,7 +43,7 @@ read_file(FileLoader *loader, const ListedFile *listed)
 
 	if (file == NULL || !listed_is_old_enough(listed, loader->call->min_age))
 		PLACE_ERROR((Place){listed->name}, ERRCODE_OBJECT_IN_USE,
-					file ? "it is younger than min_age" : "it has just been removed",
+					file ? "it is younger than min_age" : "it has just been removed or replaced",
 					errhint("Without STREAM all files must be ready.  Refresh later."));
 	if (file->span.size == 0 && is_for_snapshot())
 		refuse_empty_snapshot(listed->name);
@@ -96,6 +96,7 @@ dlt_read_files(PG_FUNCTION_ARGS)
 		refuse_empty_snapshot(call->path);
 	loader = loader_create(call, files_active_report(), call_key(call, args[ARG_OPTIONS]));
 	loader->sink = sink_to_tuplestore(result->setResult);
+	listing_prefetch(listing);
 	while ((listed = listing_next(listing)) != NULL)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(context);

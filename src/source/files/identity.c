@@ -7,6 +7,9 @@
  * on another key.  Pairs are confirmed by the checksum of what was loaded, and an entry is claimed
  * only once, so equal content alone never hides a file.  The rest are new, replaced or gone.
  *
+ * An object has no inode to follow, and a copy of it never keeps its time.  So objects have rounds
+ * of their own, and one that is equal to an object that has just gone is in doubt.
+ *
  * Nothing is written here, so the state of a dataset is judged as its refresh would judge it.
  */
 #include "postgres.h"
@@ -35,7 +38,9 @@ typedef enum Key
 	KEY_STEM,				/* the name without gzip's ending */
 	KEY_TIME_OF_PACKED,
 	KEY_NAME,
-	KEY_PREFIX, /* the entry's content at the start of the file */
+	KEY_VERSION,   /* of an object */
+	KEY_LAST_NAME, /* with the size, for an object that has no checksum */
+	KEY_PREFIX,	   /* the entry's content at the start of the file */
 
 	/* Keys for the Bloom filter alone.  It holds KEY_STEM too. */
 	KEY_BIRTH,
@@ -72,6 +77,12 @@ make_key(Key kind, int64 a, int64 b, int64 c)
 	const int64 parts[] = {a, b, c};
 
 	return hash_bytes_extended((const unsigned char *) parts, sizeof(parts), kind) | 1;
+}
+
+static bool
+is_object(const ListedFile *listed)
+{
+	return listed->volume->store->is_immutable;
 }
 
 static bool
@@ -210,6 +221,14 @@ judge_in_place(const Matching *self, const ListedFile *listed, const LoadedFile 
 			return true;
 		}
 	}
+
+	/* The same bytes have been uploaded again, which their ETag shows without a download. */
+	if (is_object(listed) && !loaded->is_replaced && listed->stamp.inode == loaded->stamp.inode &&
+		listed->stamp.size == loaded->loaded_size)
+	{
+		give_verdict(self, FILE_SAME, listed, loaded);
+		return true;
+	}
 	return (listed->stamp.size == loaded->loaded_size || is_same_inode(&listed->stamp, loaded)) &&
 		   confirm(self, listed, loaded, opened_open(listed));
 }
@@ -314,7 +333,7 @@ entry_content_key(Matching *self, Key kind, FilePair entry)
 	if (kind != KEY_PREFIX)
 		return make_key(kind, loaded->loaded_size, loaded->checksum,
 						kind == KEY_CONTENT_AND_SECOND ? whole_second(time) : time);
-	if (file_is_gone(loaded) || loaded->records == 0 ||
+	if (file_is_gone(loaded) || loaded->records == 0 || !file_has_checksum(loaded) ||
 		(self->depth == IDENTIFY_QUICKLY && entry.listed == NULL))
 		return NO_KEY;
 	prefixes_add(&self->prefixes, (Prefix){loaded->loaded_size, loaded->checksum}, self->context);
@@ -344,6 +363,26 @@ file_content_key(Matching *self, Key kind, const ListedFile *listed)
 	return make_key(kind, prefix.size, prefix.checksum, 0);
 }
 
+/* The key in a round for objects, which compares what is known without reading them. */
+static uint64
+object_key(Key kind, FilePair pair)
+{
+	const LoadedFile *loaded = pair.loaded;
+	const char *name = loaded != NULL ? loaded->path : pair.listed->name;
+	const FileStamp *stamp = loaded != NULL ? &loaded->stamp : &pair.listed->stamp;
+
+	if (loaded == NULL && !is_object(pair.listed))
+		return NO_KEY;
+	if (loaded != NULL && (file_is_gone(loaded) || loaded->is_replaced || loaded->records == 0 ||
+						   stamp->size != loaded->loaded_size))
+		return NO_KEY;
+	if (kind == KEY_VERSION)
+		return make_key(kind, stamp->size, stamp->inode, 0);
+	if (loaded != NULL && (file_has_checksum(loaded) || pair.listed != NULL))
+		return NO_KEY;
+	return make_key(kind, stamp->size, (int64) name_key(kind, strrchr(name, '/')), 0);
+}
+
 /* The key of an entry, or else of an unknown file.  NO_KEY if it has no part in the round. */
 static uint64
 find_key(Matching *self, Key kind, FilePair pair)
@@ -352,10 +391,16 @@ find_key(Matching *self, Key kind, FilePair pair)
 	const char *name = is_file ? pair.listed->name : pair.loaded->path;
 	const FileStamp *stamp = is_file ? &pair.listed->stamp : &pair.loaded->stamp;
 
-	if (kind == KEY_INODE)
-		return make_key(kind, stamp->inode, 0, 0);
 	if (kind == KEY_STEM || kind == KEY_NAME)
 		return name_key(kind, name);
+	if (kind == KEY_VERSION || kind == KEY_LAST_NAME)
+		return object_key(kind, pair);
+
+	/* Two objects with equal content and time are still two. */
+	if (is_file && is_object(pair.listed) && kind != KEY_PREFIX)
+		return NO_KEY;
+	if (kind == KEY_INODE)
+		return make_key(kind, stamp->inode, 0, 0);
 
 	/* gzip keeps the time of a file, so pair packed files with plain entries by that. */
 	if (kind == KEY_TIME_OF_PACKED)
@@ -487,12 +532,30 @@ may_be_copy(const ListedFile *listed, const LoadedFile *loaded)
 }
 
 /*
+ * Pair an object with the entry of an equal one that has left its name.  It was moved if another
+ * has taken that name, or if allow_overwrites => false says to load nothing again.
+ */
+static bool
+claim_object(Matching *self, const ListedFile *listed, FilePair entry)
+{
+	if (entry.listed == NULL && file_streams_overwrites(self->streams, listed) != OVERWRITES_SKIP)
+		return claim_in_doubt(self, listed, entry.loaded);
+	give_verdict(self, FILE_SAME, listed, entry.loaded);
+	if (entry.listed != NULL)
+		file_sorter_append(self->files, (FilePair){entry.listed});
+	return true;
+}
+
+/*
  * Pair a file that starts with an entry's content.  If the entry is contested, this file was copied
  * away to make room, as by logrotate's copytruncate, and the one that contests it is new.
  */
 static bool
 claim_by_prefix(Matching *self, const ListedFile *listed, FilePair entry)
 {
+	/* A copy has another ETag if it is encrypted, or was uploaded in other parts. */
+	if (is_object(listed) && listed->stamp.size == entry.loaded->loaded_size)
+		return claim_object(self, listed, entry);
 	if (entry.listed == NULL)
 		return may_be_copy(listed, entry.loaded) && claim_in_doubt(self, listed, entry.loaded);
 	if (!claim_by_content(self, listed, entry))
@@ -534,6 +597,8 @@ match_round(Matching *self, FileSorter **sorter, Key kind, Claim claim)
 	if (file_sorter_is_empty(self->files) || file_sorter_is_empty(*sorter))
 		return;
 	entries = sort_by_key(self, kind, sorter);
+	if (kind == KEY_PREFIX && self->prefixes.count > 0)
+		file_sorter_prefetch(self->files);
 	files = sort_by_key(self, kind, &self->files);
 	has_entry = file_sorter_next(entries, &entry);
 	has_file = file_sorter_next(files, &file);
@@ -621,6 +686,8 @@ identify_files(const FileStreams *streams, IdentityDepth depth, FileVisitor visi
 	match_round(&self, &self.entries, KEY_TIME_OF_PACKED, claim_repacked);
 	match_round(&self, &self.related, KEY_INODE, claim_for_later);
 	match_round(&self, &self.entries, KEY_NAME, claim_by_name);
+	match_round(&self, &self.entries, KEY_VERSION, claim_object);
+	match_round(&self, &self.entries, KEY_LAST_NAME, claim_object);
 	match_round(&self, &self.entries, KEY_PREFIX, claim_by_prefix);
 
 	file_sorter_free(self.related);

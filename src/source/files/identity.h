@@ -18,8 +18,8 @@ typedef enum FileVerdict
 	FILE_GONE	   /* the loaded file is nowhere in the paths */
 } FileVerdict;
 
-/* A new file has no entry, and one that is gone is not listed.  Only a file that is the same or has
- * grown is open. */
+/* A new file has no entry, and one that is gone is not listed.  A file that has grown is open,
+ * and one that is the same may be.  No other is. */
 typedef void (*FileVisitor)(FileVerdict verdict, FilePair pair, const OpenedFile *file, void *arg);
 
 typedef enum IdentityDepth

@@ -10,7 +10,7 @@
 struct Listing
 {
 	FileSorter *files;
-	char last_name[MAXPGPATH]; /* several patterns may match one file */
+	char last_name[MAX_FILE_NAME_BYTES + 1]; /* several patterns may match one file */
 };
 
 Listing *
@@ -23,11 +23,11 @@ listing_create(void)
 }
 
 static void
-add_file(const Volume *volume, char *path, const FileStamp *stamp, void *arg)
+add_file(const Volume *volume, char *path, const FileStamp *stamp, char *version, void *arg)
 {
 	const Listing *listing = arg;
 	ListedFile listed = {volume_file_name(volume, path), volume, path, *stamp,
-						 GetCurrentTimestamp()};
+						 GetCurrentTimestamp(),			 version};
 
 	file_sorter_put(listing->files, 0, (FilePair){&listed});
 }
@@ -45,6 +45,13 @@ listing_is_empty(const Listing *listing)
 	return file_sorter_is_empty(listing->files);
 }
 
+/* Say that the files will be opened as they come; see file_sorter_prefetch(). */
+void
+listing_prefetch(Listing *listing)
+{
+	file_sorter_prefetch(listing->files);
+}
+
 /* Each file once, and then NULL.  The result lasts until the next call.  No more may be added. */
 const ListedFile *
 listing_next(Listing *listing)
@@ -55,7 +62,7 @@ listing_next(Listing *listing)
 	{
 		if (strcmp(pair.listed->name, listing->last_name) == 0)
 			continue;
-		strlcpy(listing->last_name, pair.listed->name, MAXPGPATH);
+		strlcpy(listing->last_name, pair.listed->name, sizeof(listing->last_name));
 		return pair.listed;
 	}
 	return NULL;

@@ -11,12 +11,14 @@
 #include "utils/timestamp.h"
 
 #include "source/files/new_files.h"
+#include "source/files/running_sum.h"
 #include "util/compat.h"
 
 /* Opening and recording a file takes about as long as loading this much. */
 #define FILE_OVERHEAD_BYTES 4096
 
 #define REPLACED_MESSAGE "file \"%s\" has been replaced since it was loaded"
+#define DOUBT_MESSAGE "could not tell whether file \"%s\" has been loaded"
 
 /* The options of the first stream that reads a file. */
 static const FormatOptions *
@@ -58,6 +60,10 @@ open_quiet(const NewFiles *self, const ListedFile *listed)
 {
 	const OpenedFile *file = opened_open(listed);
 
+	if (file == NULL && listed->volume->store->is_immutable)
+		report_warn(self->report, "file waiting",
+					psprintf("file \"%s\" has just been removed or replaced", listed->name), NULL,
+					"A later refresh will see what has become of it.");
 	if (file == NULL)
 		return NULL;
 
@@ -240,15 +246,24 @@ note_replaced(const NewFiles *self, FilePair pair)
 static void
 refuse_doubt(const NewFiles *self, FilePair pair)
 {
-	if (open_as_judged(self, pair.listed) != NULL)
+	if (open_as_judged(self, pair.listed) == NULL)
+		return;
+	if (pair.listed->volume->store->is_immutable &&
+		pair.listed->stamp.size == pair.loaded->loaded_size)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("could not tell whether file \"%s\" has been loaded", pair.listed->name),
-			errdetail(
-				"It starts with all that was loaded from \"%s\", which is gone, but it has another inode and time.",
-				pair.loaded->path),
+			errmsg(DOUBT_MESSAGE, pair.listed->name),
+			errdetail("It looks like a copy of \"%s\", which was loaded and is gone.",
+					  pair.loaded->path),
 			errhint(
-				"If it is that file, put it back as it was, under its old name, for one refresh.  "
+				"Set allow_overwrites => false to take such objects as moved, or true to load them as new."));
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg(DOUBT_MESSAGE, pair.listed->name),
+		errdetail(
+			"It starts with all that was loaded from \"%s\", which is gone, but it has another inode and time.",
+			pair.loaded->path),
+		errhint("If it is that file, put it back as it was, under its old name, for one refresh.  "
 				"If it is new, refresh once without it, or set allow_overwrites => true."));
 }
 
@@ -266,7 +281,7 @@ note_verdict(FileVerdict verdict, FilePair pair, const OpenedFile *file, void *a
 			break;
 		case FILE_SAME:
 			entry = follow_file(pair);
-			entry.stamp = file->stamp;
+			entry.stamp = file != NULL ? file->stamp : pair.listed->stamp;
 			store_entry(self, pair.loaded, &entry);
 			break;
 		case FILE_GROWN:
@@ -337,16 +352,23 @@ load_new_file(const NewFiles *new_files, FilePair pair)
 	LoadedFile before = pair.loaded ? *pair.loaded : blank_entry(new_files, pair.listed, NULL);
 	LoadedFile after = before;
 	const OpenedFile *file = open_quiet(new_files, pair.listed);
-	uint32 checksum;
+	uint32 checksum = NO_CHECKSUM;
+	FileSpan span;
 
 	if (file == NULL || (before.loaded_size > 0 && !opened_starts_with(file, &before)))
 		return;
-	checksum = span_checksum(file->span);
+	span = file->span;
+	if (file->store->is_immutable)
+		span = running_sum_begin(span);
+	else
+		checksum = span_checksum(span);
 	for (int i = -1; (i = bms_next_member(streams, i)) >= 0;)
 	{
 		after = before;
-		loader_read(list_nth(new_files->loaders, i), file->span, &after);
+		loader_read(list_nth(new_files->loaders, i), span, &after);
 	}
+	if (file->store->is_immutable)
+		checksum = running_sum_end(span);
 
 	/* The file may have grown while it was read, unless its last record could have been cut. */
 	if (opened_has_changed(file) &&
@@ -372,6 +394,7 @@ new_files_load(NewFiles *new_files)
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	FilePair pair;
 
+	file_sorter_prefetch(new_files->to_load);
 	for (int64 bytes = 0; file_sorter_next(new_files->to_load, &pair);
 		 bytes += pair.listed->stamp.size + FILE_OVERHEAD_BYTES)
 	{

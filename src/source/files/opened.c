@@ -24,8 +24,8 @@
 #define CLOCK_TICK_USECS 20000
 
 /*
- * Open a file until the current memory context is reset, or return NULL if it is gone.  Another
- * file may have taken its name since it was listed.
+ * Open a file until the current memory context is reset, or return NULL if it is gone.  Unless its
+ * store is immutable, another file may have taken its name since it was listed.
  */
 OpenedFile *
 opened_open(const ListedFile *listed)
@@ -37,7 +37,7 @@ opened_open(const ListedFile *listed)
 
 	file->store = listed->volume->store;
 	file->span.name = pstrdup(listed->name);
-	if (!file->store->open(listed->volume, listed->path, &file->span, stamp))
+	if (!file->store->open(listed, &file->span, stamp))
 		return NULL;
 	if (file->store->is_immutable)
 		return file;
@@ -60,6 +60,8 @@ opened_starts_with(const OpenedFile *file, const LoadedFile *loaded)
 {
 	FileSpan start = span_prefix(file->span, loaded->loaded_size);
 
+	if (file->store->is_immutable && !file_has_checksum(loaded))
+		return false;
 	return file->span.size >= start.size && span_checksum(start) == loaded->checksum;
 }
 

@@ -171,16 +171,21 @@ static PathMatch
 match_rest(const List *names, int index, const char *path)
 {
 	const char *wanted = index < list_length(names) ? list_nth(names, index) : NULL;
-	char name[MAXPGPATH];
+	char name[MAX_FILE_NAME_BYTES + 1];
 	size_t length = strcspn(path, "/");
 	const char *rest = path + length + (path[length] == '/');
 	PathMatch best;
 	PathMatch deeper;
 
 	CHECK_FOR_INTERRUPTS();
+	check_stack_depth();
 	if (*path == '\0')
 		return wanted == NULL ? PATH_MATCHES : PATH_MAY_LEAD;
 	strlcpy(name, path, Min(length + 1, sizeof(name)));
+
+	/* In an object's key, "", "." and ".." may stand between slashes.  They are no folders. */
+	if (length <= 2 && strspn(name, ".") == length)
+		return match_rest(names, index, rest);
 	if (wanted == NULL)
 		return is_ignored(name) ? PATH_DIFFERS : match_rest(names, index, rest);
 	if (strcmp(wanted, ANY_FOLDERS) != 0)

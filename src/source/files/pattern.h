@@ -6,6 +6,9 @@
 
 #include "nodes/pg_list.h"
 
+/* No store has longer names.  This leaves room for a volume and a key of 1,024 bytes. */
+#define MAX_FILE_NAME_BYTES 2047
+
 typedef struct Pattern
 {
 	char *volume;

@@ -55,14 +55,27 @@ real_path(const char *path)
 	return pstrdup(strcmp(buffer, "/") == 0 ? "" : buffer);
 }
 
-static char *
-posix_find_root(const char *volume_name, const char *location)
+static const char *
+root_of(const Volume *volume)
 {
-	char *root = real_path(location);
+	return volume->root;
+}
+
+static void
+posix_check_options(List *options)
+{
+	volume_check_names(options, (const char *const[]){"path", "encoding", NULL},
+					   "A folder takes the options path and encoding.");
+}
+
+static void *
+posix_find_root(const ForeignServer *server, Oid role)
+{
+	char *root = real_path(volume_option(server->options, "path"));
 
 	if (root == NULL)
 		ereport(ERROR, errcode_for_file_access(),
-				errmsg("could not open volume \"%s\": %m", volume_name),
+				errmsg("could not open volume \"%s\": %m", server->servername),
 				errhint("Its folder must exist on the server, which must be able to read it."));
 	return root;
 }
@@ -92,14 +105,14 @@ refuse_path(const Volume *volume, const char *path)
 static char *
 resolve_path(const Volume *volume, const char *path)
 {
-	char *real = real_path(psprintf("%s/%s", volume->root, path));
-	size_t length = strlen(volume->root);
+	char *real = real_path(psprintf("%s/%s", root_of(volume), path));
+	size_t length = strlen(root_of(volume));
 
 	if (real == NULL && (errno == ENOENT || errno == ENOTDIR))
 		return NULL;
 	if (real == NULL)
 		refuse_path(volume, path);
-	else if (strncmp(real, volume->root, length) == 0 &&
+	else if (strncmp(real, root_of(volume), length) == 0 &&
 			 (real[length] == '/' || real[length] == '\0'))
 		return real + length + (real[length] == '/');
 	ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
@@ -156,7 +169,7 @@ join_path(const char *folder, const char *name)
 static char *
 full_path(const Search *search, const char *real)
 {
-	return psprintf("%s/%s", search->volume->root, real);
+	return psprintf("%s/%s", root_of(search->volume), real);
 }
 
 static void
@@ -183,7 +196,7 @@ visit(Search *search, Route route, PathMatch match, mode_t type, const FileStamp
 		return;
 
 	if (S_ISREG(type))
-		search->visitor(search->volume, route.path, stamp, search->arg);
+		search->visitor(search->volume, route.path, stamp, NULL, search->arg);
 	else if (S_ISDIR(type))
 	{
 		/* The limit on the length of names also ends any cycle of links. */
@@ -297,7 +310,7 @@ posix_list(const Volume *volume, const Pattern *pattern, StoreVisitor visitor, v
 static int
 open_without_links(const Volume *volume, char *path)
 {
-	int fd = BasicOpenFile(psprintf("%s/", volume->root), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int fd = BasicOpenFile(psprintf("%s/", root_of(volume)), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	char *rest = NULL;
 
 	for (char *name = strtok_r(path, "/", &rest); fd >= 0 && name != NULL;
@@ -370,8 +383,10 @@ posix_restamp(FileSpan span)
 }
 
 static bool
-posix_open(const Volume *volume, const char *path, FileSpan *span, FileStamp *stamp)
+posix_open(const ListedFile *listed, FileSpan *span, FileStamp *stamp)
 {
+	const Volume *volume = listed->volume;
+	const char *path = listed->path;
 	PosixFile *file = palloc(sizeof(PosixFile));
 	char *real = resolve_path(volume, path);
 
@@ -409,6 +424,8 @@ posix_is_linked(const Volume *volume, const char *path, FileSpan span)
 const StoreRoutine posix_store = {
 	.prefix = "/",
 	.is_immutable = false,
+	.max_name_bytes = MAXPGPATH - 1,
+	.check_options = posix_check_options,
 	.find_root = posix_find_root,
 	.list = posix_list,
 	.open = posix_open,

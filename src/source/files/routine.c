@@ -27,10 +27,13 @@
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/role.h"
+#include "util/settings.h"
 #include "util/walk.h"
 
 /* About how much a continuous update takes into one transaction. */
 #define BATCH_FILE_BYTES (INT64CONST(64) * 1024 * 1024)
+
+#define MONITORING_TIMEOUT_MS 5000
 
 typedef struct FileScanState
 {
@@ -233,6 +236,10 @@ find_pending(Pending *pending, const Dataset *dataset, const FlowPlan *plan,
 
 	if (source->streams == NIL)
 		return;
+
+	/* Monitoring must not wait out an outage.  The setting goes back with our subtransaction. */
+	guc_override("dlt.bucket_timeout",
+				 psprintf("%d", Min(dlt_bucket_timeout, MONITORING_TIMEOUT_MS)));
 
 	/* A standby's folder need not be the primary's. */
 	if (RecoveryInProgress())

@@ -16,14 +16,28 @@
 #include "source/files/sorter.h"
 #include "util/compat.h"
 
+/* How many files are fetched at once, with the one that is being read. */
+#define PREFETCHED_FILES 16
+
+typedef struct ReadPair
+{
+	MemoryContext context; /* NULL until it is first needed */
+	FilePair pair;
+} ReadPair;
+
 struct FileSorter
 {
 	MemoryContext context;
-	MemoryContext item_context; /* for the pair that was read last */
 	Tuplesortstate *sort;
 	StringInfoData item;
 	int64 count;
 	bool is_sorted;
+
+	/* A ring of the pair that was returned last, and those that have been read ahead of it. */
+	ReadPair ring[PREFETCHED_FILES];
+	int64 read_count;
+	int64 returned_count;
+	bool prefetches;
 };
 
 FileSorter *
@@ -35,7 +49,6 @@ file_sorter_create(void)
 	FileSorter *sorter = palloc0(sizeof(FileSorter));
 
 	sorter->context = context;
-	sorter->item_context = AllocSetContextCreate(context, "dlt row", ALLOCSET_DEFAULT_SIZES);
 	sorter->sort =
 		tuplesort_begin_datum(BYTEAOID, lookup_type_cache(BYTEAOID, TYPECACHE_LT_OPR)->lt_opr,
 							  InvalidOid, false, work_mem, NULL, TUPLESORT_NONE);
@@ -83,6 +96,7 @@ file_sorter_put(FileSorter *sorter, uint64 key, FilePair pair)
 
 		/* The path is usually the end of the name, and is then left out. */
 		send_string(item, strcmp(listed->path, path_in_name(listed)) == 0 ? NULL : listed->path);
+		send_string(item, listed->version);
 	}
 	tuplesort_putdatum(sorter->sort, PointerGetDatum(pq_endtypsend(item)), false);
 	sorter->count++;
@@ -116,8 +130,9 @@ get_struct(StringInfo item, int size)
 }
 
 static FilePair
-get_pair(StringInfo item)
+get_pair(StringInfo item, bool prefetches)
 {
+	uint64 key = pq_getmsgint64(item);
 	char *name = get_string(item);
 	ListedFile *listed = NULL;
 	LoadedFile *loaded = NULL;
@@ -136,36 +151,60 @@ get_pair(StringInfo item)
 		listed->path = get_string(item);
 		if (listed->path == NULL)
 			listed->path = path_in_name(listed);
+		listed->version = get_string(item);
+		listed->prefetched = NULL;
+		if (prefetches && listed->volume->store->prefetch != NULL)
+			listed->prefetched = listed->volume->store->prefetch(listed);
 	}
-	return (FilePair){listed, loaded};
+	return (FilePair){listed, loaded, key};
+}
+
+/* Say that the files will be opened as they come, so that their store may fetch some ahead. */
+void
+file_sorter_prefetch(FileSorter *sorter)
+{
+	Assert(sorter->read_count == 0);
+	sorter->prefetches = true;
+}
+
+/* Take the next pair from the sort into the ring. */
+static void
+read_pair(FileSorter *sorter, ReadPair *read)
+{
+	MemoryContext previous;
+	const bytea *bytes;
+	Datum value;
+	bool is_null;
+
+	if (read->context == NULL)
+		read->context = AllocSetContextCreate(sorter->context, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	previous = MemoryContextSwitchTo(read->context);
+	if (!sorter->is_sorted)
+		tuplesort_performsort(sorter->sort);
+	sorter->is_sorted = true;
+	if (!tuplesort_getdatum(sorter->sort, true, true, &value, &is_null, NULL))
+		elog(ERROR, "a sort has lost a file");
+	bytes = DatumGetByteaP(value);
+	read->pair = get_pair(&(StringInfoData){VARDATA(bytes), (int) (VARSIZE(bytes) - VARHDRSZ)},
+						  sorter->prefetches);
+	MemoryContextSwitchTo(previous);
 }
 
 /* False at the end.  The pair lasts until the next call. */
 bool
 file_sorter_next(FileSorter *sorter, FilePair *pair)
 {
-	MemoryContext previous = MemoryContextSwitchTo(sorter->item_context);
-	Datum value;
-	bool is_null;
-	bool found;
+	int size = sorter->prefetches ? PREFETCHED_FILES : 1;
 
 	CHECK_FOR_INTERRUPTS();
-	MemoryContextReset(sorter->item_context);
-	if (!sorter->is_sorted)
-		tuplesort_performsort(sorter->sort);
-	sorter->is_sorted = true;
-	found = tuplesort_getdatum(sorter->sort, true, true, &value, &is_null, NULL);
-	if (found)
-	{
-		const bytea *bytes = DatumGetByteaP(value);
-		StringInfoData item = {VARDATA(bytes), (int) (VARSIZE(bytes) - VARHDRSZ)};
-		uint64 key = pq_getmsgint64(&item);
-
-		*pair = get_pair(&item);
-		pair->key = key;
-	}
-	MemoryContextSwitchTo(previous);
-	return found;
+	if (sorter->returned_count > 0)
+		MemoryContextReset(sorter->ring[(sorter->returned_count - 1) % size].context);
+	while (sorter->read_count < Min(sorter->returned_count + size, sorter->count))
+		read_pair(sorter, &sorter->ring[sorter->read_count++ % size]);
+	if (sorter->returned_count == sorter->count)
+		return false;
+	*pair = sorter->ring[sorter->returned_count++ % size].pair;
+	return true;
 }
 
 void

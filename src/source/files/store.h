@@ -12,27 +12,54 @@
 #include "source/files/pattern.h"
 #include "source/files/volume.h"
 
+typedef struct ListedFile
+{
+	char *name; /* as users see it, with the volume's in front */
+	const Volume *volume;
+	char *path; /* within the volume, as its store has it */
+	FileStamp stamp;
+	TimestampTz listed_at;
+	char *version;	  /* by which its store finds just this version; may be NULL */
+	void *prefetched; /* what its store's prefetch returned, or NULL */
+} ListedFile;
+
 /* Takes a file that has been listed, and copies what it keeps. */
-typedef void (*StoreVisitor)(const Volume *volume, char *path, const FileStamp *stamp, void *arg);
+typedef void (*StoreVisitor)(const Volume *volume, char *path, const FileStamp *stamp,
+							 char *version, void *arg);
 
 typedef struct StoreRoutine
 {
 	const char *prefix; /* how the option path starts, for a volume in this store */
 
-	/* Does a file appear only once it is whole, and never change while it is open? */
+	/*
+	 * Are its files objects, which appear only once they are whole and never change?  An object
+	 * cannot be renamed, only copied, and the inode in its stamp stands for its content.
+	 */
 	bool is_immutable;
 
-	/* Return the volume's root, given its option path, or raise an error if it is out of reach. */
-	char *(*find_root)(const char *volume_name, const char *location);
+	int max_name_bytes; /* with the volume's name; at most MAX_FILE_NAME_BYTES */
+
+	/* Raise an error if a server's options are not valid, without reaching out to the store. */
+	void (*check_options)(List *options);
+
+	/* Return the volume's root, for a role, or raise an error if it is out of reach. */
+	void *(*find_root)(const ForeignServer *server, Oid role);
 
 	/* Visit the files that match, in any order.  A file may be visited more than once. */
 	void (*list)(const Volume *volume, const Pattern *pattern, StoreVisitor visitor, void *arg);
 
 	/*
-	 * Fill in the stamp, and all of the span but its name, or return false if there is no such
-	 * file. The file stays open until the current memory context is reset.
+	 * Start to fetch a file that will soon be opened, and return without waiting.  The result lasts
+	 * until the current memory context is reset.  NULL if opening takes no time.
 	 */
-	bool (*open)(const Volume *volume, const char *path, FileSpan *span, FileStamp *stamp);
+	void *(*prefetch)(const ListedFile *listed);
+
+	/*
+	 * Fill in the stamp, and all of the span but its name, or return false if there is no such
+	 * file.  An immutable store opens only the version that was listed.  The file stays open until
+	 * the current memory context is reset, or the listed file ends.
+	 */
+	bool (*open)(const ListedFile *listed, FileSpan *span, FileStamp *stamp);
 
 	/* Return an open file's present stamp.  An immutable store needs no such callback. */
 	FileStamp (*restamp)(FileSpan span);
@@ -42,5 +69,6 @@ typedef struct StoreRoutine
 } StoreRoutine;
 
 extern const StoreRoutine posix_store;
+extern const StoreRoutine s3_store;
 
 #endif
