@@ -60,8 +60,9 @@ parse_format(const char *text)
 
 	if (format == NULL || !format_is_for_sinks(format))
 		ereport(ERROR,
-				errcode(pg_strcasecmp(text, "protobuf") == 0 ? ERRCODE_FEATURE_NOT_SUPPORTED :
-															   ERRCODE_INVALID_PARAMETER_VALUE),
+				errcode(format != NULL && format_has_message_fields(format) ?
+							ERRCODE_FEATURE_NOT_SUPPORTED :
+							ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a sink cannot write format \"%s\"", text),
 				errhint("Use %s.", format_list_names(format_is_for_sinks)));
 	return pstrdup(format->name);

@@ -13,6 +13,7 @@
 	X(csv_format) \
 	X(json_format) \
 	X(avro_format) \
+	X(protobuf_format) \
 	X(raw_text_format) \
 	X(raw_bytes_format)
 /* clang-format on */

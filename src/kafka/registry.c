@@ -225,14 +225,23 @@ qualify_subject(char *subject, const char *referrer)
 	return psprintf("%.*s:%s", (int) (end - referrer), referrer, subject);
 }
 
+static void
+append_reference(RegisteredSchema *schema, SchemaReference reference)
+{
+	SchemaReference *copy = palloc(sizeof(SchemaReference));
+
+	*copy = reference;
+	schema->references = lappend(schema->references, copy);
+}
+
 /*
  * Fetch the schemas that one refers to, depth first, so that each comes after those that it needs.
- * paths lists the references that have been followed.  Messages outlive the versions that their
+ * Each is followed once for each name that it has.  Messages outlive the versions that their
  * schemas refer to, so deleted versions count.
  */
 static void
 add_references(const Registry *registry, JsonbContainer *object, RegisteredSchema *schema,
-			   List **paths)
+			   List **followed)
 {
 	const JsonbValue *array = member(object, "references");
 
@@ -247,18 +256,22 @@ add_references(const Registry *registry, JsonbContainer *object, RegisteredSchem
 				NULL;
 		char *subject = qualify_subject(required_text(registry, reference, "subject"),
 										member_text(object, "subject"));
+		char *version = required_text(registry, reference, "version");
+		char *name = required_text(registry, reference, "name");
 		char *path = psprintf("/subjects/%s/versions/%s?deleted=true", http_escape(subject),
-							  http_escape(required_text(registry, reference, "version")));
+							  http_escape(version));
+		char *key = psprintf("%s %s", path, name);
 		JsonbContainer *found;
 
 		/* A schema that lacks what it needs will be found faulty by its reader. */
-		if (strings_contain(*paths, path) || list_length(*paths) == MAX_REFERENCES)
+		if (strings_contain(*followed, key) || list_length(*followed) == MAX_REFERENCES)
 			continue;
-		*paths = lappend(*paths, path);
+		*followed = lappend(*followed, key);
 		if ((found = ask(registry, path, NULL)) == NULL)
 			continue;
-		add_references(registry, found, schema, paths);
-		schema->references = lappend(schema->references, required_text(registry, found, "schema"));
+		add_references(registry, found, schema, followed);
+		append_reference(schema, (SchemaReference){name, (int) strtol(version, NULL, 10),
+												   required_text(registry, found, "schema")});
 	}
 }
 
@@ -268,7 +281,7 @@ fetch_schema(const Registry *registry, const char *path)
 	JsonbContainer *object = ask(registry, path, NULL);
 	char *type = member_text(object, "schemaType");
 	RegisteredSchema *schema;
-	List *paths = NIL;
+	List *followed = NIL;
 
 	if (object == NULL)
 		return NULL;
@@ -276,7 +289,7 @@ fetch_schema(const Registry *registry, const char *path)
 	schema->type = type ? type : DEFAULT_SCHEMA_TYPE;
 	schema->text = required_text(registry, object, "schema");
 	if (message_format_needs_registry(message_format_by_schema_type(schema->type)))
-		add_references(registry, object, schema, &paths);
+		add_references(registry, object, schema, &followed);
 	return schema;
 }
 
@@ -348,8 +361,9 @@ registry_find(const char *id, const char *subject, void *registry)
 	previous = enter_cache(registry);
 	copy = palloc(sizeof(RegisteredSchema));
 	*copy = (RegisteredSchema){pstrdup(found->type), pstrdup(found->text)};
-	foreach_ptr(char, text, found->references)
-		copy->references = lappend(copy->references, pstrdup(text));
+	foreach_ptr(SchemaReference, reference, found->references)
+		append_reference(copy, (SchemaReference){pstrdup(reference->name), reference->version,
+												 pstrdup(reference->text)});
 	remember(registry, key, copy);
 	MemoryContextSwitchTo(previous);
 	return copy;

@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -101,6 +102,20 @@ child_start(char *const *arguments, int descriptor)
 	errno = error;
 	ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
 			errmsg("could not start program \"%s\": %m", arguments[0]));
+}
+
+/*
+ * Have the program fail, without a core file, if it takes more address space or time than this.
+ * Setting a limit fails only if a lower one holds, or if the program has ended.
+ */
+void
+child_limit(Child *child, int megabytes, int cpu_seconds)
+{
+	rlim_t bytes = (rlim_t) megabytes * 1024 * 1024;
+
+	(void) prlimit(child->pid, RLIMIT_AS, &(struct rlimit){bytes, bytes}, NULL);
+	(void) prlimit(child->pid, RLIMIT_CPU, &(struct rlimit){cpu_seconds, cpu_seconds}, NULL);
+	(void) prlimit(child->pid, RLIMIT_CORE, &(struct rlimit){0, 0}, NULL);
 }
 
 static void

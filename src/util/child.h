@@ -7,6 +7,7 @@
 typedef struct Child Child;
 
 extern Child *child_start(char *const *arguments, int descriptor);
+extern void child_limit(Child *child, int megabytes, int cpu_seconds);
 extern bool child_write(Child *child, const void *data, size_t size);
 extern void child_end_input(Child *child);
 extern size_t child_read(Child *child, void *buffer, size_t size);

@@ -56,9 +56,24 @@ prepare_old_server() {
 	export DLT_OLD_SERVER
 }
 
+# The server runs protoc with an empty environment, so an unpacked one needs a script that tells it
+# where its libraries are.
+need_protoc() {
+	local script=$cache/protoc/protoc
+
+	need_packages protobuf-compiler libprotobuf-dev
+	[[ -x $unpacked/usr/bin/protoc ]] || return 0
+	mkdir -p "${script%/*}"
+	printf '#!/bin/bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "$LD_LIBRARY_PATH" "$unpacked/usr/bin/protoc" >"$script.$$"
+	chmod 755 "$script.$$"
+	mv "$script.$$" "$script"
+	prepend_path PATH "${script%/*}"
+}
+
 # Install the compiler and the libraries.  One cache of objects serves all builds and checkouts.
 need_compiler() {
 	need_packages make gcc ccache "${libraries[@]}"
+	need_protoc
 	have ccache || return 0
 	mkdir -p "$cache/compilers"
 	[[ -e $cache/compilers/gcc ]] || ln -sf "$(command -v ccache)" "$cache/compilers/gcc"

@@ -15,6 +15,7 @@ import psycopg
 from calls import serve
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
+from protobuf_client import message_class
 
 BATCH = 10_000
 TIMEOUT = 300
@@ -49,9 +50,10 @@ class Client:
         self.marks = {}
         self.finished = None
 
-    def produce(self, topic, query, schema=None, schema_id=None):
-        """Send the keys and JSON values that a query returns; as Avro if there is a schema."""
-        encode = avro_writer(schema, schema_id) if schema else bytes
+    def produce(self, topic, query, schema=None, schema_id=None, form="avro"):
+        """Send the keys and JSON values that a query returns; in that form if there is a schema."""
+        writer = protobuf_writer if form == "protobuf" else avro_writer
+        encode = writer(schema, schema_id) if schema else bytes
         errors = []
         producer = Producer(
             self.settings
@@ -148,6 +150,21 @@ def avro_writer(schema, schema_id):
         row["valid_from"] = date.fromisoformat(row["valid_from"])
         fastavro.schemaless_writer(out, parsed, row)
         return FRAME.pack(schema_id) + out.getvalue()
+
+    return encode
+
+
+def protobuf_writer(schema, schema_id):
+    """Return a function that turns a master's row from JSON into framed Protobuf."""
+    master = message_class({"master.proto": schema}, "Master")
+
+    def encode(value):
+        row = orjson.loads(value)
+        day = date.fromisoformat(row["valid_from"])
+        row["price"] = {"value": round(100 * row["price"]).to_bytes(4, "big", signed=True), "scale": 2}
+        row["valid_from"] = {"year": day.year, "month": day.month, "day": day.day}
+        fields = {name: row[name] for name in master.DESCRIPTOR.fields_by_name}
+        return FRAME.pack(schema_id) + b"\0" + master(**fields).SerializeToString()
 
     return encode
 

@@ -1,6 +1,7 @@
 """registry.py: the stand-in for Confluent's schema registry behind Dlt::Registry.
 
-It serves only what the extension asks for, and checks no compatibility between versions.
+It serves only what the extension and Confluent's serializer ask for, and checks no compatibility
+between versions.
 """
 
 import base64
@@ -66,6 +67,12 @@ class Schemas:
             if number not in versions:
                 versions.append(number)
         return self.version(subject, versions.index(number) + 1)
+
+    def look_up(self, subject, body):
+        for version in self.versions(subject):
+            if self.version(subject, version)["schema"] == body["schema"]:
+                return self.version(subject, version)
+        raise Refusal(40403, "Schema not found")
 
     def parse(self, entry, named):
         for reference in entry.get("references", []):
@@ -165,6 +172,8 @@ class Handler(BaseHTTPRequestHandler):
             case "GET", "subjects", subject, "versions", version:
                 context, name = schemas.context_of(subject)
                 return context.version(name, version, query.get("deleted") == "true")
+            case "POST", "subjects", subject:
+                return schemas.look_up(subject, json.loads(body))
             case "POST", "subjects", subject, "versions":
                 if "json" not in self.headers.get("Content-Type", ""):
                     raise Refusal(415, "HTTP 415 Unsupported Media Type")

@@ -319,7 +319,6 @@ is($topics->load($topic, 'id, record, _record', format => 'json', schema => 'id 
 	END
 
 for my $case (
-	[ [ format => 'protobuf' ], qr/0A000: Protobuf is not supported.*HINT/s ],
 	[ [ format => 'xml' ], qr/22023: invalid value for option format/ ],
 	[ [ schema => 'id int' ], qr/22023: option format is required/ ],
 	[ [ format => 'text', envelope => 'debezium' ], qr/22023: option envelope needs format/ ],

@@ -161,7 +161,7 @@ is($topics->load($topic, 'name, flags', format => 'avro'), <<~"END", 'damage, li
 	! it has more empty values than the limit of 100000
 	! it is nested deeper than the limit of 500 levels
 	! schema $invalid is not valid: type "Nowhere" is not defined
-	! schema $protobuf is Protobuf, which is not supported
+	! schema $protobuf is Protobuf, and the format is Avro
 	! schema $json is a JSON Schema, and the format is Avro
 	! schema 999 is not in the registry
 	! it does not start with the id of a schema
@@ -170,7 +170,7 @@ is($topics->load($topic, 'name, flags', format => 'avro'), <<~"END", 'damage, li
 	|{}
 	! header __value_schema_id is not the id of a schema
 	END
-$node->fails($topics->define('protobuf', '*', format => 'avro'), qr/0A000: Protobuf is not supported/, 'Protobuf gives no columns');
+$node->fails($topics->define('protobuf', '*', format => 'avro'), qr/22023: option schema is required/, 'Protobuf gives no columns for Avro');
 
 my $old = register_for_next(record('Price', [ id => 'int' ], [ cost => 'float' ], [ gone => 'string' ]));
 my $present = register_for_next(

@@ -10,25 +10,16 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
-#include "common/shortest_dec.h"
 #include "miscadmin.h"
 #include "utils/numeric.h"
 
 #include "format/avro/decode.h"
 #include "format/value/bounds.h"
-#include "format/value/decimal.h"
-#include "format/value/json.h"
 #include "format/value/utf8.h"
 #include "util/compat.h"
 
 #define CUT_SHORT "it ends too soon"
 #define BAD_DECIMAL "a decimal is empty or too long"
-
-/* In JSON a value takes at most so much with its punctuation, and so much more for each byte. */
-#define JSON_PER_VALUE 64
-#define JSON_PER_BYTE 6
 
 typedef struct AvroInput
 {
@@ -154,29 +145,6 @@ check_decimal(AvroInput *reader, Slice digits, int64 scale)
 	return true;
 }
 
-/*
- * Deal with a string that text cannot hold.  Its encoding is checked again with zero bytes escaped,
- * so that those cost only their own field, and not the message.
- */
-static pg_noinline bool
-read_unreadable_string(AvroInput *reader, const Logical *logical, bool is_element, Slice raw)
-{
-	StringInfoData escaped;
-	const char *problem;
-	Slice json;
-
-	initStringInfo(&escaped);
-	logical_put_string(&escaped, logical, raw.data, raw.length, is_element);
-	json = (Slice){escaped.data, escaped.len};
-	problem = utf8_to_server(&json.data, &json.length);
-	if (problem != NULL)
-		reader->fault = psprintf("a string in it %s", problem);
-	else if (reader->out != NULL)
-		appendBinaryStringInfo(reader->out, json.data, json.length);
-	pfree(escaped.data);
-	return problem == NULL;
-}
-
 /* Take a string, set the text as a TypedValue has it, and write it if JSON is wanted. */
 static bool
 read_string(AvroInput *reader, const Logical *logical, bool is_element, Slice *text)
@@ -189,8 +157,12 @@ read_string(AvroInput *reader, const Logical *logical, bool is_element, Slice *t
 	*text = raw;
 	if (utf8_to_server(&text->data, &text->length) != NULL)
 	{
+		const char *problem = typed_put_unreadable(reader->out, logical, raw, is_element);
+
 		*text = (Slice){NULL};
-		return read_unreadable_string(reader, logical, is_element, raw);
+		if (problem != NULL)
+			reader->fault = psprintf("a string in it %s", problem);
+		return problem == NULL;
 	}
 	if (reader->out != NULL)
 		logical_put_string(reader->out, logical, text->data, text->length, is_element);
@@ -245,44 +217,6 @@ take_scalar(AvroInput *reader, TypedValue *value)
 	if (is_taken && type->logical.kind == LOGICAL_DECIMAL)
 		return check_decimal(reader, value->bytes, type->logical.scale);
 	return is_taken;
-}
-
-/* JSON has NaN and the infinities as strings. */
-static void
-put_float(StringInfo out, const TypedValue *value)
-{
-	bool is_double = value->type->kind == SCHEMA_DOUBLE;
-	char text[DOUBLE_SHORTEST_DECIMAL_LEN];
-	int length = is_double ? double_to_shortest_decimal_bufn(value->wide, text) :
-							 float_to_shortest_decimal_bufn(value->narrow, text);
-
-	if (isfinite(is_double ? value->wide : value->narrow))
-		appendBinaryStringInfo(out, text, length);
-	else
-		json_put_string(out, text, length);
-}
-
-/* Write what take_scalar() has taken. */
-static void
-put_scalar(StringInfo out, const TypedValue *value)
-{
-	SchemaKind kind = value->type->kind;
-	Slice bytes = value->bytes;
-
-	if (kind == SCHEMA_NULL)
-		appendStringInfoString(out, "null");
-	else if (kind == SCHEMA_BOOLEAN)
-		appendStringInfoString(out, value->integer ? "true" : "false");
-	else if (kind == SCHEMA_INT || kind == SCHEMA_LONG)
-		logical_put_integer(out, &value->type->logical, value->integer);
-	else if (kind == SCHEMA_FLOAT || kind == SCHEMA_DOUBLE)
-		put_float(out, value);
-	else if (kind == SCHEMA_ENUM)
-		json_put_string(out, bytes.data, bytes.length);
-	else if (kind == SCHEMA_RECORD)
-		(void) decimal_to_text(out, bytes.data, bytes.length, (int32) value->integer);
-	else
-		(void) logical_put_bytes(out, &value->type->logical, bytes.data, bytes.length);
 }
 
 static inline void
@@ -409,7 +343,7 @@ read_value(AvroInput *reader, const SchemaType *type, bool is_element, TypedValu
 		type = take_member(reader, type);
 	if (type == NULL)
 		return false;
-	*value = (TypedValue){type, {reader->at}};
+	*value = (TypedValue){type, .encoded = {reader->at}};
 	reader->json_bound += JSON_PER_VALUE;
 	if (type->kind == SCHEMA_STRING)
 		is_read = read_string(reader, &type->logical, is_element, &value->bytes);
@@ -420,7 +354,7 @@ read_value(AvroInput *reader, const SchemaType *type, bool is_element, TypedValu
 		is_read = take_scalar(reader, value);
 		reader->json_bound += JSON_PER_BYTE * (int64) value->bytes.length;
 		if (is_read && reader->out != NULL)
-			put_scalar(reader->out, value);
+			typed_put_scalar(reader->out, value);
 	}
 	value->encoded.length = (int) (reader->at - value->encoded.data);
 	return is_read;

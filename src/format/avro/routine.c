@@ -7,13 +7,19 @@
 #include "format/avro/encode.h"
 #include "format/avro/schema.h"
 #include "format/document/writer.h"
+#include "util/compat.h"
+#include "util/names.h"
 
 static const char *
 parse_schema(KnownSchema *schema, const RegisteredSchema *registered)
 {
+	List *texts = NIL;
 	char *fault;
 
-	schema->root = avro_parse_schema(registered->text, registered->references, &fault);
+	/* One that defines several types may be referred to by each of their names. */
+	foreach_ptr(SchemaReference, reference, registered->references)
+		texts = strings_add(texts, reference->text);
+	schema->root = avro_parse_schema(registered->text, texts, &fault);
 	return fault;
 }
 

@@ -27,11 +27,16 @@ document_open(Document *self, Slice bytes, Slice id_header)
 	self->bytes = bytes;
 	if (id_header.data != NULL)
 	{
-		if ((id_header.length != NUMBER_ID_BYTES || *id_header.data != ID_OF_NUMBER) &&
-			(id_header.length != GUID_ID_BYTES || *id_header.data != ID_OF_GUID))
+		bool is_guid = id_header.length >= GUID_ID_BYTES && *id_header.data == ID_OF_GUID;
+		int length = is_guid ? GUID_ID_BYTES : NUMBER_ID_BYTES;
+		bool may_go_on = self->format == NULL || self->format->extends_id;
+
+		if ((!is_guid && !schemas_is_framed(id_header)) ||
+			(id_header.length > length && !may_go_on))
 			return psprintf("header %s is not the id of a schema",
 							document_id_header(self->is_key));
-		self->id = id_header;
+		self->id = (Slice){id_header.data, length};
+		self->after_id = (Slice){id_header.data + length, id_header.length - length};
 	}
 	else if (schemas_is_framed(bytes))
 	{
@@ -58,7 +63,10 @@ document_identify(Document *self, Schemas *schemas)
 		return psprintf("schema %s is not in the registry", schemas_describe_id(self->id));
 	fault = self->schema->fault;
 	self->type = self->schema->root;
-	if (self->type != NULL && self->schema->format->choose_type != NULL)
+
+	/* With a schema of another format, the first bytes mean nothing; document_read() says so. */
+	if (self->type != NULL && self->schema->format->choose_type != NULL &&
+		(self->format == NULL || self->format == self->schema->format))
 		fault = self->schema->format->choose_type(self);
 	self->name = self->type ? self->type->name : self->schema->title;
 	return fault;

@@ -21,6 +21,7 @@ typedef struct Document
 	const MessageFormatRoutine *format; /* NULL for a key, until that is known */
 	Slice bytes;						/* less any framing */
 	Slice id;							/* of its schema; a null if it has none */
+	Slice after_id; /* the rest of the header that had the id; a null if no header had */
 	const char *topic;
 	bool is_key;
 	bool was_wrapped; /* in Kafka Connect's object of a schema and a payload */

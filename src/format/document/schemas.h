@@ -14,12 +14,19 @@
 #define NUMBER_ID_BYTES 5
 #define GUID_ID_BYTES 17
 
+typedef struct SchemaReference
+{
+	char *name; /* by which another schema refers to it */
+	int version;
+	char *text;
+} SchemaReference;
+
 /* A schema as a registry has it, but in the database's encoding. */
 typedef struct RegisteredSchema
 {
 	char *type; /* its schemaType */
 	char *text;
-	List *references; /* the texts of all that it needs, each after those that it needs itself */
+	List *references; /* all that it needs, each after those that it needs itself */
 } RegisteredSchema;
 
 /*
@@ -38,8 +45,10 @@ typedef struct KnownSchema
 	const MessageFormatRoutine *format; /* NULL if it is Kafka Connect's, or not supported */
 	const char *title;					/* the name of one that has no root, or NULL */
 	const SchemaType *root;				/* NULL if its format has no types, or it has a fault */
-	const char *fault;					/* a phrase, if nothing can be read by it */
-	List *shapes;						/* see shape_find() */
+	List *records;	   /* if a message may have others than the root, all record types */
+	void *state;	   /* the format's own */
+	const char *fault; /* a phrase, if nothing can be read by it */
+	List *shapes;	   /* see shape_find() */
 	MemoryContext context;
 } KnownSchema;
 

@@ -49,6 +49,7 @@ typedef struct SchemaField
 	int label_length;
 	SchemaType *type;
 	List *aliases;
+	int number;			 /* that stays with it when it is renamed, or 0 */
 	Field default_value; /* its default, without JSON if it has none */
 } SchemaField;
 

@@ -1,9 +1,9 @@
 /*
- * Making a Datum of a value that a binary format has decoded.
+ * Making a Datum, or JSON, of a scalar that a binary format has decoded.
  *
  * The rules of what fits a column are stated once, for JSON, in format/message/adapt.c and
  * format/value/convert.c.  This file makes the same Datum without the text, for a value that fits a
- * column of its own kind exactly.  Every function returns false for any other: one that needs
+ * column of its own kind exactly.  Those functions return false for any other: one that needs
  * rounding or a time zone, an infinity, a number for a text column, a misfit.  The caller then
  * writes that one value as JSON.  Builds with assertions check that both ways agree.
  */
@@ -14,6 +14,7 @@
 
 #include "catalog/pg_type.h"
 #include "common/int.h"
+#include "common/shortest_dec.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
@@ -25,6 +26,7 @@
 #include "format/document/typed.h"
 #include "format/value/decimal.h"
 #include "format/value/json.h"
+#include "format/value/utf8.h"
 
 /* An int64 holds any number of so many digits. */
 #define INT64_DIGITS 18
@@ -359,4 +361,64 @@ typed_to_array(Converter *column, const TypedValue *elements, int count, Datum *
 	}
 	*result = makeMdArrayResult(state, count > 0, &count, &(int){1}, CurrentMemoryContext, false);
 	return true;
+}
+
+/* JSON has NaN and the infinities as strings. */
+static void
+put_float(StringInfo out, const TypedValue *value)
+{
+	bool is_double = value->type->kind == SCHEMA_DOUBLE;
+	char text[DOUBLE_SHORTEST_DECIMAL_LEN];
+	int length = is_double ? double_to_shortest_decimal_bufn(value->wide, text) :
+							 float_to_shortest_decimal_bufn(value->narrow, text);
+
+	if (isfinite(is_double ? value->wide : value->narrow))
+		appendBinaryStringInfo(out, text, length);
+	else
+		json_put_string(out, text, length);
+}
+
+/* Write a scalar other than a string as JSON. */
+void
+typed_put_scalar(StringInfo out, const TypedValue *value)
+{
+	SchemaKind kind = value->type->kind;
+	Slice bytes = value->bytes;
+
+	if (kind == SCHEMA_NULL)
+		appendStringInfoString(out, "null");
+	else if (kind == SCHEMA_BOOLEAN)
+		appendStringInfoString(out, value->integer ? "true" : "false");
+	else if (kind == SCHEMA_INT || kind == SCHEMA_LONG)
+		logical_put_integer(out, &value->type->logical, value->integer);
+	else if (kind == SCHEMA_FLOAT || kind == SCHEMA_DOUBLE)
+		put_float(out, value);
+	else if (kind == SCHEMA_ENUM)
+		json_put_string(out, bytes.data, bytes.length);
+	else if (kind == SCHEMA_RECORD)
+		(void) decimal_to_text(out, bytes.data, bytes.length, (int32) value->integer);
+	else
+		(void) logical_put_bytes(out, &value->type->logical, bytes.data, bytes.length);
+}
+
+/*
+ * Write a string of UTF-8 that text cannot hold as JSON, unless out is NULL.  Its encoding is
+ * checked again with zero bytes escaped, so that those cost only their own field, and not the
+ * message.  Return NULL, or what is still wrong with it as words that can follow "it".
+ */
+const char *
+typed_put_unreadable(StringInfo out, const Logical *logical, Slice raw, bool is_element)
+{
+	StringInfoData escaped;
+	const char *problem;
+	Slice json;
+
+	initStringInfo(&escaped);
+	logical_put_string(&escaped, logical, raw.data, raw.length, is_element);
+	json = (Slice){escaped.data, escaped.len};
+	problem = utf8_to_server(&json.data, &json.length);
+	if (problem == NULL && out != NULL)
+		appendBinaryStringInfo(out, json.data, json.length);
+	pfree(escaped.data);
+	return problem;
 }

@@ -149,10 +149,31 @@ without_deleted_field(const SchemaType *record)
 	return copy;
 }
 
+/* Of a schema's several record types, the one that the option record names. */
+static const SchemaType *
+find_record(const KnownSchema *schema, const MessageOptions *options)
+{
+	foreach_ptr(SchemaType, record, schema->records)
+	{
+		if (message_is_of_type(options, record->name))
+			return record;
+	}
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("the registered schema has no type \"%s\"", options->record),
+			errdetail("Its main type is \"%s\".", schema->root->name),
+			errhint("Give the option record the name of one of its types, or declare the columns "
+					"with the option schema."));
+}
+
 /* The type that has the row's fields, if any does. */
 static const SchemaType *
-find_row_type(const SchemaType *type, const MessageOptions *options)
+find_row_type(const KnownSchema *schema, const MessageOptions *options)
 {
+	const SchemaType *type = schema->root;
+
+	/* With Debezium the option may name the table instead. */
+	if (schema->records != NIL && options->record != NULL && !options->is_debezium)
+		return find_record(schema, options);
 	if (type->kind == SCHEMA_UNION && options->record != NULL)
 	{
 		List *branches = type->members;
@@ -196,7 +217,7 @@ columns_of_schema(const RegisteredSchema *schema, const MessageOptions *options,
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the registered schema is not valid: %s", fault),
 				errhint("Register a valid %s schema.", options->format->title));
-	type = find_row_type(type, options);
+	type = find_row_type(&parsed, options);
 	if (!type_has_fields(type))
 	{
 		desc = CreateTemplateTupleDesc(1);

@@ -428,6 +428,10 @@ filler_put_fields(Filler *self, const Document *document)
 	{
 		shape = shape_find(document->schema, document->type, self->matcher, self->reader);
 		members = document_members(document);
+		if (shape->meant != NULL && !is_key)
+			return psprintf("it is of type %s and the columns are of %s, which needs the option "
+							"record",
+							document->type->name, shape->meant);
 	}
 	if (members != NULL)
 	{
@@ -567,6 +571,10 @@ filler_check_match(const Filler *self, const Document *value)
 		if (envelope_is_event(&json))
 			return "it is a change event, which needs envelope => 'debezium'";
 	}
+
+	/* Such a field has no name, so it may be the very one that a column is left without. */
+	if (!is_full && typed_has_unknown_fields(&value->typed))
+		return "it has a field that is not in its schema, and a column has none";
 	return is_full || self->given_by_value > 0 ? NULL : "it has no field that matches a column";
 }
 

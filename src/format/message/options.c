@@ -13,8 +13,9 @@
 static void
 refuse_unsupported(const char *title)
 {
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s is not supported", title),
-			errhint("Publish the topic as Avro or JSON, or read it with format => 'bytes'."));
+	ereport(
+		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s is not supported", title),
+		errhint("Publish the topic as Avro, Protobuf or JSON, or read it with format => 'bytes'."));
 }
 
 static const MessageFormatRoutine *
@@ -22,8 +23,6 @@ to_format(const char *name, const char *value)
 {
 	const MessageFormatRoutine *format = message_format_by_name(value);
 
-	if (format == NULL && pg_strcasecmp(value, "protobuf") == 0)
-		refuse_unsupported("Protobuf");
 	if (format == NULL)
 		option_refuse(name, value, psprintf("Use %s.", format_list_names(format_is_for_messages)));
 	return format;

@@ -2,12 +2,14 @@
  * Which columns the fields of a writer's record are for.
  *
  * The columns play the part of Avro's reader.  What they cannot say of the schema that they were
- * taken from is kept as text, like {"price": {"default": 0, "aliases": ["cost"]}}.  Definitions
+ * taken from is kept as text, like {"price": {"default": 0, "aliases": ["cost"]}}.  A field of
+ * Protobuf's also has its "number", and the "record" that this holds in.  Definitions
  * store that, so its form must stay readable.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "nodes/bitmapset.h"
 
 #include "format/debezium/envelope.h"
 #include "format/document/translate.h"
@@ -49,14 +51,20 @@ shape_write_reader(const SchemaType *record, List *columns)
 		has_default = field->default_value.kind != FIELD_NULL &&
 					  translate_value(field->type, &field->default_value, BYTES_CHARACTERS, true,
 									  &default_value);
-		if (!has_default && field->aliases == NIL)
+		if (!has_default && field->aliases == NIL && field->number == 0)
 			continue;
 		put_string(&out, list_nth(columns, foreach_current_index(field)), out.len == 1);
 		appendStringInfo(&out, ":{\"default\":%s,\"aliases\":[",
 						 has_default ? default_value.data : "null");
 		foreach_ptr(char, alias, field->aliases)
 			put_string(&out, alias, foreach_current_index(alias) == 0);
-		appendStringInfoString(&out, "]}");
+		appendStringInfoChar(&out, ']');
+		if (field->number != 0)
+		{
+			appendStringInfo(&out, ",\"number\":%d,\"record\":", field->number);
+			put_string(&out, record->name, true);
+		}
+		appendStringInfoChar(&out, '}');
 	}
 	appendStringInfoChar(&out, '}');
 	return out.data;
@@ -65,12 +73,14 @@ shape_write_reader(const SchemaType *record, List *columns)
 static bool
 parse_reader_field(const Field *json, ReaderField *field)
 {
-	static const char *const names[] = {"default", "aliases"};
+	static const char *const names[] = {"default", "aliases", "number", "record"};
 	Field members[lengthof(names)];
 	Record aliases;
 
-	if (!json_pick(json, names, lengthof(names), members) || !json_elements(&members[1], &aliases))
+	if (!json_pick(json, names, lengthof(names), members) ||
+		!json_elements(&members[1], &aliases) || !type_read_property(&members[2], &field->number))
 		return false;
+	field->record = json_string(&members[3]);
 	field->default_value = members[0];
 	for (int i = 0; i < aliases.count; i++)
 		field->aliases =
@@ -98,6 +108,46 @@ shape_parse_reader(const char *text, const Matcher *matcher)
 			option_refuse("reader_schema", text, READER_HINT);
 	}
 	return reader;
+}
+
+/* The column that was made from the field of this number in the same record type, or -1. */
+static int
+find_by_number(const Shape *shape, const SchemaField *field, const Matcher *matcher,
+			   const ReaderField *reader)
+{
+	for (int column = 0; field->number != 0 && column < matcher_count(matcher); column++)
+	{
+		if (reader[column].number == field->number &&
+			string_equal(reader[column].record, shape->record->name))
+			return column;
+	}
+	return -1;
+}
+
+/* The column of the field's name, unless it is among those that are taken; or -1. */
+static int
+find_by_name(const SchemaField *field, const Matcher *matcher, const Bitmapset *taken)
+{
+	int column = matcher_find(matcher, field->name, (int) strlen(field->name));
+
+	return column >= 0 && bms_is_member(column, taken) ? -1 : column;
+}
+
+/* The name of the type that the columns were taken from, if it is another of the schema's. */
+static const char *
+find_meant_type(const KnownSchema *schema, const SchemaType *record, const Matcher *matcher,
+				const ReaderField *reader)
+{
+	const char *name = NULL;
+
+	for (int column = 0; name == NULL && column < matcher_count(matcher); column++)
+		name = reader[column].record;
+	foreach_ptr(SchemaType, other, schema->records)
+	{
+		if (other != record && string_equal(other->name, name))
+			return name;
+	}
+	return NULL;
 }
 
 /* A column that has no field yet, and that the writer or the reader says is this one renamed. */
@@ -152,13 +202,14 @@ note_special_fields(Shape *shape, bool is_key)
 }
 
 /*
- * Resolve a writer's record against the columns: first by names, and then by aliases.  The shape is
- * cached in the schema, which the record is part of.
+ * Resolve a writer's record against the columns: by numbers, by names, and then by aliases.  The
+ * shape is cached in the schema, which the record is part of.
  */
 const Shape *
 shape_find(KnownSchema *schema, const SchemaType *record, const Matcher *matcher,
 		   const ReaderField *reader)
 {
+	Bitmapset *numbered = NULL;
 	MemoryContext callers;
 	Shape *shape;
 
@@ -174,8 +225,18 @@ shape_find(KnownSchema *schema, const SchemaType *record, const Matcher *matcher
 	MemoryContextSwitchTo(callers);
 
 	foreach_ptr(SchemaField, field, record->members)
-		assign(shape, foreach_current_index(field),
-			   matcher_find(matcher, field->name, (int) strlen(field->name)));
+	{
+		int column = find_by_number(shape, field, matcher, reader);
+
+		assign(shape, foreach_current_index(field), column);
+		if (column >= 0)
+			numbered = bms_add_member(numbered, column);
+	}
+	foreach_ptr(SchemaField, field, record->members)
+	{
+		if (shape->columns[foreach_current_index(field)] < 0)
+			assign(shape, foreach_current_index(field), find_by_name(field, matcher, numbered));
+	}
 	foreach_ptr(SchemaField, field, record->members)
 	{
 		if (shape->columns[foreach_current_index(field)] < 0)
@@ -183,6 +244,7 @@ shape_find(KnownSchema *schema, const SchemaType *record, const Matcher *matcher
 				   find_by_alias(shape, field, matcher, reader));
 	}
 	note_special_fields(shape, schema->is_of_keys);
+	shape->meant = find_meant_type(schema, record, matcher, reader);
 
 	MemoryContextSwitchTo(schema->context);
 	schema->shapes = lappend(schema->shapes, shape);

@@ -12,6 +12,8 @@ typedef struct ReaderField
 {
 	Field default_value; /* without JSON if there is no default */
 	List *aliases;		 /* as field_key() gives them */
+	const char *record;	 /* the name of the type in which it has a number, or NULL */
+	int number;
 } ReaderField;
 
 typedef struct Shape
@@ -20,6 +22,7 @@ typedef struct Shape
 	int *columns;			  /* of each field, or -1 */
 	const SchemaType **types; /* of each column, without null; NULL if no field is for it */
 	bool has_stray_row;		  /* a field "before" or "after" is for no column */
+	const char *meant;		  /* the columns are of this other type of the same schema; or NULL */
 	int mark_position;		  /* of the field DELETED_FIELD, or -1 */
 } Shape;
 

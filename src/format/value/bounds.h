@@ -18,11 +18,16 @@
 #define MAX_UNPACKED_RATIO 250
 
 #define MAX_MESSAGE_MB 16
-#define MAX_DECODED_MB 32		/* of Avro, written as JSON */
-#define MAX_SCHEMA_MB 2			/* with all that it refers to */
-#define MAX_EMPTY_VALUES 100000 /* that take no bytes of a message, as Avro's nulls do */
+#define MAX_DECODED_MB 32			/* of Avro or Protobuf, written as JSON */
+#define MAX_SCHEMA_MB 2				/* with all that it refers to */
+#define MAX_EMPTY_VALUES 100000		/* that take no bytes of a message, as Avro's nulls do */
+#define MAX_PROTOBUF_VALUES 1000000 /* in a message, with the fields that are absent */
 #define MAX_DECIMAL_BYTES 1024
 #define MAX_TYPE_NAME_BYTES 1000
+
+/* In JSON a value takes at most so much with its punctuation, and so much more for each byte. */
+#define JSON_PER_VALUE 64
+#define JSON_PER_BYTE 6
 
 #define MEGABYTES(count) ((count) *1024 * 1024)
 
