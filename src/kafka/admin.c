@@ -80,9 +80,18 @@ exchange(Request *request, int first, int count)
 		RetryState retry = {0};
 
 		client_watch_queue(queue);
-		request->send(request, first, count, queue);
-		while ((answer = rd_kafka_queue_poll(queue, 0)) == NULL)
-			client_wait(request->client, &retry);
+		for (;; client_wait(request->client, &retry))
+		{
+			request->send(request, first, count, queue);
+			while ((answer = rd_kafka_queue_poll(queue, 0)) == NULL)
+				client_wait(request->client, &retry);
+
+			/* A broker cuts the connection at a request that comes after its token has expired. */
+			if (rd_kafka_event_error(answer) != RD_KAFKA_RESP_ERR__TRANSPORT)
+				break;
+			rd_kafka_event_destroy(answer);
+			answer = NULL;
+		}
 		for (int i = first; i < first + count; i++)
 			refuse(request, i, rd_kafka_event_error(answer), rd_kafka_event_error_string(answer));
 		if (rd_kafka_event_error(answer) == RD_KAFKA_RESP_ERR_NO_ERROR)

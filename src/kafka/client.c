@@ -4,6 +4,8 @@
  * The library's threads never call the server: they put events on queues, and write to a pipe.  No
  * call into it waits for long, so cancels and shutdowns are heard.
  *
+ * A client that logs in with a token renews it at each try, and so needs no thread for that.
+ *
  * A client is leased to the memory context that it was opened in, and goes with it.  One that has
  * served a continuous update well is parked instead, for that worker's next job.
  */
@@ -23,6 +25,8 @@
 #include "utils/timestamp.h"
 
 #include "kafka/client.h"
+#include "kafka/login.h"
+#include "kafka/token.h"
 #include "util/compat.h"
 #include "util/errors.h"
 #include "util/settings.h"
@@ -33,6 +37,9 @@
 
 /* Recent brokers refuse the nonce that earlier versions of the library send. */
 #define FIRST_WITH_SCRAM 0x02060100
+
+/* The longest that a broker is expected to take to refuse a login. */
+#define REFUSAL_MS 3000
 
 /* A consumer takes answers of this size at least, which is far above what a broker accepts. */
 #define LEAST_RECEIVED_BYTES (INT64CONST(256) * 1024 * 1024)
@@ -258,6 +265,47 @@ start_handle(Client *client, const KafkaServer *server)
 }
 
 static void
+set_token(Client *client, Token token)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	List *extensions;
+	const char **array;
+	char ignored[1]; /* it could quote the token */
+
+	(void) token_parse_extensions(kafka_option(client->token_options, OAUTH_EXTENSIONS),
+								  &extensions);
+	array = palloc(sizeof(char *) * list_length(extensions));
+	foreach_ptr(char, text, extensions)
+		array[foreach_current_index(text)] = text;
+
+	/* The library uses the token's life only to ask for the next, which we do not wait for. */
+	if (rd_kafka_oauthbearer_set_token(
+			client->handle, token.value, ((int64) timestamptz_to_time_t(now) + SECS_PER_DAY) * 1000,
+			kafka_option(client->token_options, OAUTH_CLIENT_ID), array, list_length(extensions),
+			ignored, sizeof(ignored)) != RD_KAFKA_RESP_ERR_NO_ERROR)
+		ereport(ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
+				errmsg("librdkafka %s does not accept the token for Kafka server \"%s\"",
+					   rd_kafka_version_str(), client->server_name),
+				errhint("Install a librdkafka that was built with " OAUTH_MECHANISM "."));
+	if (client->token_expires_at != 0 &&
+		TimestampTzPlusMilliseconds(now, REFUSAL_MS) >= client->token_expires_at)
+	{
+		client->excused_until = TimestampTzPlusMilliseconds(now, REFUSAL_MS);
+		client->is_refused = false;
+	}
+	client->token_expires_at = token.expires_at;
+	client->token_renew_at = token.renew_at;
+}
+
+/* Give the library a new token if one is due.  It uses that for its next logins. */
+static void
+renew_token(Client *client)
+{
+	if (client->token_options != NIL && GetCurrentTimestamp() >= client->token_renew_at)
+		set_token(client, token_get(client->server_name, client->token_options));
+}
+
+static void
 end_lease(void *arg)
 {
 	const Lease *lease = arg;
@@ -276,7 +324,8 @@ begin_lease(Client *client)
 	client->lease = lease;
 }
 
-/* Create a client, leased to the current memory context.  This does not wait for a connection. */
+/* Create a client, leased to the current memory context.  This may wait for a token, but not for a
+ * connection. */
 Client *
 client_open(const KafkaServer *server, ClientKind kind)
 {
@@ -293,6 +342,9 @@ client_open(const KafkaServer *server, ClientKind kind)
 	client->server_name = pstrdup(server->name);
 	client->identity = pstrdup(server->identity);
 	client->registry = registry_open(server);
+	client->uses_scram = strncmp(server->mechanism, "SCRAM", strlen("SCRAM")) == 0;
+	if (strcmp(server->mechanism, OAUTH_MECHANISM) == 0)
+		client->token_options = copyObjectImpl(server->token_options);
 	client->topics =
 		hash_create("dlt topics", 16, &control, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
 	MemoryContextSwitchTo(previous);
@@ -300,6 +352,7 @@ client_open(const KafkaServer *server, ClientKind kind)
 	MemoryContextSetParent(context, TopMemoryContext);
 	prepare_process();
 	start_handle(client, server);
+	renew_token(client);
 	return client;
 }
 
@@ -364,6 +417,7 @@ client_unpark(Client *client)
 {
 	begin_lease(client);
 	parked = list_delete_ptr(parked, client);
+	renew_token(client);
 }
 
 List *
@@ -412,6 +466,8 @@ client_note_error(Client *client, rd_kafka_resp_err_t code, const char *text)
 	if (client->error_count++ > 0 && code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
 		return;
 	client->last_error = code;
+	client->is_refused =
+		code == RD_KAFKA_RESP_ERR__AUTHENTICATION && GetCurrentTimestamp() >= client->excused_until;
 	strlcpy(client->last_error_text, text ? text : rd_kafka_err2str(code),
 			sizeof(client->last_error_text));
 }
@@ -434,23 +490,41 @@ client_take_events(Client *client)
 }
 
 static void
+refuse_login(const Client *client)
+{
+	const char *why = foreign_text(client->last_error_text);
+
+	/* The broker says the same as for a wrong password. */
+	if (client->uses_scram && rd_kafka_version() < FIRST_WITH_SCRAM)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+			errmsg("could not log in to Kafka server \"%s\": librdkafka %s is too old for SCRAM "
+				   "with Kafka 4, which needs 2.6.1 or later",
+				   client->server_name, rd_kafka_version_str()),
+			errdetail("%s.", why),
+			errhint("Install a newer librdkafka, or use PLAIN or " OAUTH_MECHANISM " over TLS.  "
+					"If the brokers are older, check the user mapping of the dataset's owner."));
+	token_forget(client->token_options);
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+		errmsg("could not log in to Kafka server \"%s\"", client->server_name),
+		errdetail("%s.", why),
+		client->token_options != NIL ?
+			errhint(
+				"Check the scope and the extensions, and that the brokers trust the token's issuer and audience.") :
+			errhint("Check the user mapping of the dataset's owner."));
+}
+
+static void
 give_up(const Client *client)
 {
-	bool is_login = client->last_error == RD_KAFKA_RESP_ERR__AUTHENTICATION;
-
-	ereport(ERROR,
-			errcode(is_login ? ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION :
-							   ERRCODE_CONNECTION_FAILURE),
-			is_login ? errmsg("could not log in to Kafka server \"%s\"", client->server_name) :
-					   errmsg("could not reach Kafka server \"%s\"", client->server_name),
+	if (client->last_error == RD_KAFKA_RESP_ERR__AUTHENTICATION)
+		refuse_login(client);
+	ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+			errmsg("could not reach Kafka server \"%s\"", client->server_name),
 			client->error_count > 0 ? errdetail("%s.", foreign_text(client->last_error_text)) :
 									  errdetail("It did not answer within dlt.kafka_timeout."),
-			is_login ?
-				errhint("Check the user mapping of the dataset's owner.%s",
-						rd_kafka_version() < FIRST_WITH_SCRAM ?
-							"  SCRAM may need librdkafka 2.6.1 or later." :
-							"") :
-				errhint("Nothing is lost.  Try again when it is back, or check its options."));
+			errhint("Nothing is lost.  Try again when it is back, or check its options."));
 }
 
 /*
@@ -460,15 +534,17 @@ give_up(const Client *client)
 int
 client_next_try(Client *client, RetryState *retry)
 {
-	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz now;
 	long left;
 
 	CHECK_FOR_INTERRUPTS();
+	renew_token(client);
 	client_take_events(client);
+	now = GetCurrentTimestamp();
 	if (retry->tries++ == 0)
 		retry->since = now;
 	left = dlt_kafka_timeout - TimestampDifferenceMilliseconds(retry->since, now);
-	if (left <= 0 || (retry->tries > 1 && client->last_error == RD_KAFKA_RESP_ERR__AUTHENTICATION))
+	if (left <= 0 || (retry->tries > 1 && client->is_refused))
 		give_up(client);
 	return (int) Min(left, Min(FIRST_TRY_MS * (int64) retry->tries, LONGEST_TRY_MS));
 }

@@ -32,6 +32,13 @@ typedef struct Client
 	rd_kafka_t *handle;
 	rd_kafka_queue_t *events;
 
+	bool uses_scram;
+	List *token_options; /* NIL unless it logs in with a token */
+	TimestampTz token_expires_at;
+	TimestampTz token_renew_at;
+	TimestampTz excused_until; /* a login may fail because an expired token was still in use */
+	bool is_refused;		   /* the last error was a failed login, and has no such excuse */
+
 	/* These hold what the library has given out, so that an error leaks nothing. */
 	HTAB *topics;
 	List *consumers;

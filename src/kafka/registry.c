@@ -13,8 +13,8 @@
 #include "utils/memutils.h"
 
 #include "format/value/utf8.h"
-#include "kafka/http.h"
 #include "kafka/registry.h"
+#include "kafka/registry_http.h"
 #include "util/compat.h"
 #include "util/errors.h"
 #include "util/names.h"
@@ -84,19 +84,6 @@ report_outage(const Registry *registry, const char *why)
 		errmsg("could not use the schema registry of Kafka server \"%s\"", registry->server_name),
 		errdetail("%s.", why),
 		errhint("Nothing is lost.  Try again when it is back, or check its options."));
-}
-
-static void
-check_password(const Registry *registry)
-{
-	if (kafka_option(registry->options, "basic.auth.user.info") != NULL &&
-		!http_is_private(kafka_option(registry->options, "url")))
-		ereport(ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
-				errmsg("cannot send a password to the schema registry of Kafka server \"%s\" "
-					   "without TLS",
-					   registry->server_name),
-				errhint("Give \"schema.registry.url\" an https:// URL, or that of a tunnel on a "
-						"loopback address."));
 }
 
 /*
@@ -176,8 +163,7 @@ ask(const Registry *registry, const char *path, const char *body)
 	const char *message;
 	const char *code;
 
-	check_password(registry);
-	response = http_request(registry->options, path, body);
+	response = registry_request(registry->server_name, registry->options, path, body);
 	parsing.text = response.body;
 	if (response.failure != NULL)
 		report_outage(registry, response.failure);
@@ -206,7 +192,9 @@ ask(const Registry *registry, const char *path, const char *body)
 				message ? errdetail("%s", message) : 0,
 				errhint("Relax the subject's compatibility level, or use another record name."));
 	if (response.status == 401 || response.status == 403)
-		report_outage(registry, "It did not accept the basic.auth.user.info of the user mapping");
+		report_outage(
+			registry,
+			"It did not accept the basic.auth.user.info or the token of the user mapping");
 	if (response.status == 200)
 		report_outage(registry, "Its answer is not a JSON object");
 	report_outage(registry, psprintf("It answered with status %ld", response.status));

@@ -3,7 +3,8 @@
  *
  * Only the options that are listed here ever reach librdkafka, since others can load code or run a
  * shell.  Every role can read a server's options, so secrets belong to user mappings.  A role can
- * set its own mapping, so nothing there may name a host or a file.
+ * set its own mapping, so nothing there may name a host or a file.  Nor is any way of getting a
+ * token allowed that would use the machine's files or its identity.
  */
 #include "postgres.h"
 
@@ -13,15 +14,17 @@
 #include "catalog/pg_foreign_server.h"
 #include "catalog/pg_user_mapping.h"
 #include "commands/defrem.h"
+#include "common/string.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 
+#include "kafka/http.h"
+#include "kafka/login.h"
 #include "kafka/report.h"
-#include "kafka/server.h"
+#include "kafka/token.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/role.h"
-#include "util/transfer.h"
 
 #define WRAPPER "dlt_kafka"
 #define REGISTRY_PREFIX "schema.registry."
@@ -30,6 +33,14 @@
 /* Options that are not passed to the library. */
 #define GROUP_OPTION "group.id"
 #define REPORTS_OPTION "enable.reports"
+
+#define METHOD_OPTION OAUTH_PREFIX "method"
+#define GRANT_OPTION OAUTH_PREFIX "grant.type"
+
+/* Newer versions of the library also have the client's id and secret under this prefix. */
+#define CREDENTIALS_PREFIX OAUTH_PREFIX "client.credentials."
+
+#define MAX_GROUP_BYTES 255
 
 #define ON_SERVER 0x01
 #define ON_MAPPING 0x02
@@ -73,12 +84,32 @@ static const Option known_options[] = {
 	{"sasl.password", ON_MAPPING},
 	{"sasl.username", ON_SERVER | ON_MAPPING},
 
+	{METHOD_OPTION, ON_SERVER | ON_MAPPING},
+	{GRANT_OPTION, ON_SERVER | ON_MAPPING},
+	{OAUTH_ENDPOINT, ON_SERVER},
+	{OAUTH_CLIENT_ID, ON_SERVER | ON_MAPPING},
+	{OAUTH_SECRET, ON_MAPPING},
+	{CREDENTIALS_PREFIX "client.id", ON_SERVER | ON_MAPPING},
+	{CREDENTIALS_PREFIX "client.secret", ON_MAPPING},
+	{OAUTH_SCOPE, ON_SERVER | ON_MAPPING},
+	{OAUTH_EXTENSIONS, ON_SERVER | ON_MAPPING},
+	{OAUTH_CA_FILE, ON_SERVER},
+	{OAUTH_CA_TEXT, ON_SERVER},
+
 	{REGISTRY_PREFIX "url", ON_SERVER},
 	{REGISTRY_PREFIX "ssl.ca.location", ON_SERVER},
 	{REGISTRY_PREFIX "ssl.certificate.location", ON_SERVER},
 	{REGISTRY_PREFIX "ssl.key.location", ON_SERVER},
 	{REGISTRY_PREFIX REGISTRY_LOGIN, ON_MAPPING},
 	{REGISTRY_LOGIN, ON_MAPPING},
+	{BEARER_SOURCE, ON_SERVER | ON_MAPPING},
+	{BEARER_ENDPOINT, ON_SERVER},
+	{BEARER_CLIENT_ID, ON_SERVER | ON_MAPPING},
+	{BEARER_SECRET, ON_MAPPING},
+	{BEARER_SCOPE, ON_SERVER | ON_MAPPING},
+	{BEARER_TOKEN, ON_MAPPING},
+	{BEARER_CLUSTER, ON_SERVER | ON_MAPPING},
+	{BEARER_POOL, ON_SERVER | ON_MAPPING},
 };
 
 PG_FUNCTION_INFO_V1(dlt_validate_kafka);
@@ -94,13 +125,28 @@ places_of(const char *name)
 	return 0;
 }
 
+static bool
+has_prefix(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 /* What a registry calls the option, or NULL if it is for the brokers. */
 static char *
 registry_name(char *name)
 {
-	if (strncmp(name, REGISTRY_PREFIX, strlen(REGISTRY_PREFIX)) == 0)
+	if (has_prefix(name, REGISTRY_PREFIX))
 		return name + strlen(REGISTRY_PREFIX);
-	return strcmp(name, REGISTRY_LOGIN) == 0 ? name : NULL;
+	return strcmp(name, REGISTRY_LOGIN) == 0 || has_prefix(name, BEARER_PREFIX) ? name : NULL;
+}
+
+/* What token.c calls the option, or NULL if it is not about the brokers' tokens. */
+static char *
+token_name(char *name)
+{
+	if (has_prefix(name, CREDENTIALS_PREFIX))
+		return psprintf(OAUTH_PREFIX "%s", name + strlen(CREDENTIALS_PREFIX));
+	return has_prefix(name, OAUTH_PREFIX) || has_prefix(name, "https.") ? name : NULL;
 }
 
 /* The statement may hold a password, so it stays out of the log. */
@@ -124,6 +170,9 @@ check_place(const char *name, int place)
 		hint = "Set it in a user mapping: every role can read a server's options.";
 	else if (places != 0)
 		hint = "Set it on the server.";
+	else if (has_prefix(name, OAUTH_PREFIX) || has_prefix(name, "enable." OAUTH_PREFIX))
+		hint = "A token is fetched only by the options " OAUTH_ENDPOINT ", " OAUTH_CLIENT_ID
+			   ", " OAUTH_SECRET " and " OAUTH_SCOPE ".";
 	else
 	{
 		for (size_t i = 0; i < lengthof(known_options); i++)
@@ -150,31 +199,65 @@ library_takes(const char *name, const char *value)
 static bool
 is_mechanism(const char *name)
 {
-	return strncmp(name, "sasl.mechanism", strlen("sasl.mechanism")) == 0;
+	return has_prefix(name, "sasl.mechanism");
+}
+
+static const char *
+find_fault_of_url(const char *value)
+{
+	if (pg_strncasecmp(value, "http://", 7) != 0 && pg_strncasecmp(value, "https://", 8) != 0)
+		return "Give an http:// or https:// URL.";
+	if (strchr(value, '@') != NULL)
+		return "Put the user and the password in a user mapping, for a registry in option " REGISTRY_LOGIN
+			   ".";
+	return NULL;
+}
+
+/* Like find_fault(), for an option that is not the library's. */
+static const char *
+find_fault_of_own(const char *name, const char *value)
+{
+	List *extensions;
+
+	if (pg_str_endswith(name, ".url"))
+		return find_fault_of_url(value);
+	if (strcmp(name, METHOD_OPTION) == 0 && pg_strcasecmp(value, "oidc") != 0)
+		return "Use oidc.";
+	if (strcmp(name, GRANT_OPTION) == 0 && strcmp(value, "client_credentials") != 0)
+		return "Use client_credentials.";
+	if (strcmp(name, OAUTH_EXTENSIONS) == 0 && !token_parse_extensions(value, &extensions))
+		return "List names of letters with their values, as in "
+			   "'logicalCluster=lkc-1,identityPoolId=pool-1'.";
+	if (strcmp(name, BEARER_SOURCE) == 0 && strcmp(value, OAUTH_MECHANISM) != 0 &&
+		strcmp(value, SOURCE_INHERITED) != 0 && strcmp(value, SOURCE_STATIC) != 0)
+		return "Use " SOURCE_INHERITED ", " OAUTH_MECHANISM " or " SOURCE_STATIC ".";
+	if ((strcmp(name, BEARER_TOKEN) == 0 || strcmp(name, BEARER_CLUSTER) == 0 ||
+		 strcmp(name, BEARER_POOL) == 0) &&
+		!http_fits_header(value))
+		return "Use only printable ASCII characters.";
+	if (pg_str_endswith(name, ".scope") && !http_fits_header(value))
+		return "List scopes of printable ASCII characters, with spaces between them.";
+	return NULL;
 }
 
 /* How to mend a value, or NULL if it is fine. */
 static const char *
 find_fault(char *name, const char *value)
 {
-	if (strcmp(name, REGISTRY_PREFIX "url") == 0)
-	{
-		if (strchr(value, '@') != NULL)
-			return "Put the user and password in option " REGISTRY_LOGIN " of a user mapping.";
-		if (pg_strncasecmp(value, "http://", 7) != 0 && pg_strncasecmp(value, "https://", 8) != 0)
-			return "Give an http:// or https:// URL.";
-	}
+	if (registry_name(name) != NULL || token_name(name) != NULL)
+		return find_fault_of_own(name, value);
 	if (strcmp(name, REPORTS_OPTION) == 0)
 		return strcmp(value, "true") == 0 || strcmp(value, "false") == 0 ? NULL :
 																		   "Use true or false.";
 	if (strcmp(name, GROUP_OPTION) == 0 &&
-		(!topic_name_is_valid(value) || strcmp(value, STORES_GROUP) == 0))
-		return "Give a name of letters, digits, dots, underscores and hyphens, other "
-			   "than " STORES_GROUP ".";
+		(*value == '\0' || strlen(value) > MAX_GROUP_BYTES || !pg_is_ascii(value) ||
+		 strcmp(value, STORES_GROUP) == 0))
+		return "Give a name of up to " CppAsString2(
+			MAX_GROUP_BYTES) " ASCII characters, other than " STORES_GROUP ".";
 	if (is_mechanism(name) && strcmp(value, "PLAIN") != 0 && strcmp(value, "SCRAM-SHA-256") != 0 &&
-		strcmp(value, "SCRAM-SHA-512") != 0)
-		return "Use PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.";
-	if (registry_name(name) == NULL && !library_takes(name, value))
+		strcmp(value, "SCRAM-SHA-512") != 0 && strcmp(value, OAUTH_MECHANISM) != 0)
+		return "Use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or " OAUTH_MECHANISM ".";
+	if (!library_takes(name, value))
 		return "It takes the values of the property of that name in librdkafka.";
 	return NULL;
 }
@@ -242,48 +325,6 @@ find_server(const char *name, Oid role)
 	return server;
 }
 
-/* Each is like "host", "host:9092" or "sasl_plaintext://[::1]:9092". */
-static bool
-brokers_are_loopback(const char *brokers)
-{
-	char *rest = NULL;
-
-	for (char *host = strtok_r(pstrdup(brokers), ", ", &rest); host != NULL;
-		 host = strtok_r(NULL, ", ", &rest))
-	{
-		char *port;
-
-		if (strstr(host, "://") != NULL)
-			host = strstr(host, "://") + strlen("://");
-		if ((port = strrchr(host, ':')) != NULL && strchr(port, ']') == NULL)
-			*port = '\0';
-		if (!host_is_loopback(host))
-			return false;
-	}
-	return true;
-}
-
-/* SASL's mechanism PLAIN, which is our default, sends the password as it is.  SCRAM does not. */
-static void
-check_password(const KafkaServer *server)
-{
-	const char *protocol = kafka_option(server->properties, "security.protocol");
-	const char *brokers = kafka_option(server->properties, "bootstrap.servers");
-	bool is_plain = true;
-
-	foreach_node(DefElem, option, server->properties)
-	{
-		if (is_mechanism(option->defname))
-			is_plain = strcmp(defGetString(option), "PLAIN") == 0;
-	}
-	if (is_plain && protocol != NULL && pg_strcasecmp(protocol, "sasl_plaintext") == 0 &&
-		kafka_option(server->properties, "sasl.password") != NULL && brokers != NULL &&
-		!brokers_are_loopback(brokers))
-		ereport(ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
-				errmsg("cannot send a password to Kafka server \"%s\" without TLS", server->name),
-				errhint("Set \"security.protocol\" to SASL_SSL, or use a SCRAM mechanism."));
-}
-
 /*
  * Return a server's options with those of the role's user mapping, having checked that the role may
  * use it.  This connects to nothing.
@@ -295,6 +336,7 @@ kafka_server_get(const char *name, Oid role)
 	KafkaServer *server = palloc0(sizeof(KafkaServer));
 
 	server->name = found->servername;
+	server->mechanism = "PLAIN";
 	server->reports = true;
 	server->identity = psprintf("%u %s", role, server->name);
 	foreach_node(DefElem, option,
@@ -306,10 +348,17 @@ kafka_server_get(const char *name, Oid role)
 		check_place(option->defname, ON_SERVER | ON_MAPPING);
 		server->identity =
 			psprintf("%s %s %zu %s", server->identity, option->defname, strlen(value), value);
+		if (is_mechanism(option->defname))
+			server->mechanism = value;
 		if (strcmp(option->defname, GROUP_OPTION) == 0)
 			server->group = pstrdup(value);
 		else if (strcmp(option->defname, REPORTS_OPTION) == 0)
 			server->reports = strcmp(value, "true") == 0;
+		else if (token_name(option->defname) != NULL)
+		{
+			option->defname = token_name(option->defname);
+			server->token_options = lappend(server->token_options, option);
+		}
 		else if (registry_name(option->defname) == NULL)
 			server->properties = lappend(server->properties, option);
 		else
@@ -318,7 +367,7 @@ kafka_server_get(const char *name, Oid role)
 			server->registry_options = lappend(server->registry_options, option);
 		}
 	}
-	check_password(server);
+	login_prepare(server);
 	return server;
 }
 

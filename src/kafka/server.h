@@ -12,11 +12,13 @@
 typedef struct KafkaServer
 {
 	char *name;
-	List *properties; /* for librdkafka; these two of DefElem */
+	List *properties; /* for librdkafka; these three of DefElem */
+	List *token_options;
 	List *registry_options;
-	char *group;	/* to which flows also commit their offsets, or NULL */
-	bool reports;	/* false if they commit to no group at all */
-	char *identity; /* the same for two that would connect alike */
+	const char *mechanism; /* of SASL, if the protocol has that */
+	char *group;		   /* to which flows also commit their offsets, or NULL */
+	bool reports;		   /* false if they commit to no group at all */
+	char *identity;		   /* the same for two that would connect alike */
 } KafkaServer;
 
 extern KafkaServer *kafka_server_get(const char *name, Oid role);

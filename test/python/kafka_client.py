@@ -9,6 +9,7 @@ from calls import from_bytes, serve, to_bytes
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
+    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -114,6 +115,7 @@ class Client:
         self.writer = None
         self.transaction = None
         self.load = None
+        self.member = None
 
     def connect(self):
         """Wait until the broker leads all its partitions."""
@@ -195,6 +197,19 @@ class Client:
         results(self.admin.delete_acls([old]))
         results(self.admin.create_acls(rules))
         wait_until(lambda: set(self.admin.describe_acls(old).result(TIMEOUT)) == set(rules))
+
+    def group_offsets(self, group):
+        asked = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
+        found = results(asked)[group].topic_partitions
+        return " ".join(sorted(f"{p.topic}:{p.partition}:{p.offset}" for p in found))
+
+    def join_group(self, group, topic):
+        self.member = Consumer(self.settings | {"group.id": group, "enable.auto.commit": False})
+        self.member.subscribe([topic])
+        wait_until(lambda: self.member.poll(0.05) is None and self.member.assignment())
+
+    def leave_group(self):
+        self.member.close()
 
     def current_writer(self):
         if self.transaction:

@@ -215,6 +215,11 @@ subtest 'SCRAM' => sub {
 	my $libraries = PostgreSQL::Test::Utils::tempdir;
 
 	plan skip_all => 'found no recent librdkafka' if !$library;
+	map_user('CURRENT_USER', 'kafka', login('alice'), 'sasl.mechanism' => 'SCRAM-SHA-256');
+	like(
+		join('', ($node->attempt(trial('kafka')))[ 1, 2 ]),
+		qr/\A6\z|ERROR: .*librdkafka 2[.][0-6][.]\d is too old for SCRAM.*2[.]6[.]1 or later/,
+		'the installed library logs in, or is said to be too old');
 	symlink $library, "$libraries/librdkafka.so.1" or BAIL_OUT("could not link $library: $!");
 	local $ENV{LD_LIBRARY_PATH} = join ':', $libraries, $ENV{LD_LIBRARY_PATH} // ();
 	$node->restart;

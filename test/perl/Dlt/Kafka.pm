@@ -13,6 +13,8 @@
 #   $kafka->forbid($topic, 'write', 'read')        # to all, in place of earlier bans; needs acls => 1
 #   $kafka->forbid_group($group, 'read')           # the same for a consumer group
 #   $kafka->consumer_groups(@arguments)            # the words of each line that kafka-consumer-groups prints
+#   $kafka->group_offsets($group)                  # "topic:partition:offset ...", as the admin client has them
+#   $kafka->join_group($group, $topic), ->leave_group    # a consumer that commits nothing
 #   $kafka->flip_log($topic)                       # damages the file of partition 0; a second call mends it
 #   $kafka->topics                                 # their names, sorted
 #   $kafka->describe_topic($topic)                 # { partitions, config => {...} }, or undef
@@ -35,6 +37,10 @@
 # takes PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512, from "alice" with the password "alice-secret" and from
 # "bob" with "bob-secret".  bootstrap('MISNAMED') is TLS with a certificate for another host.  The
 # certificates are those of Dlt::OutsideServer::certificates().
+#
+# "jwks => $url" adds listeners that take OAUTHBEARER, with tokens for the audience "kafka" that those
+# keys have signed: bootstrap('OIDC') with TLS, and bootstrap('OPEN_OIDC') without.  They cut a
+# connection when its token expires.
 #
 # Without the rig, launch and spawn skip the whole test, so call them before any assertion.  The
 # broker ends with the test, however that ends.
@@ -74,6 +80,12 @@ sub spawn
 	my @format = qw(--cluster-id ZGx0LXRlc3QtY2x1c3Rlcg);
 
 	$self->{ports} = { map { $_ => free_port() } qw(PLAINTEXT CONTROLLER), $self->{secure} ? qw(SSL SASL_SSL MISNAMED) : () };
+	if ($self->{jwks})
+	{
+		$self->{ports}{$_} = free_port() for qw(OIDC OPEN_OIDC);
+		push @{ $self->{jvm} }, "-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls=$self->{jwks}";
+		push @{ $self->{settings} }, oidc_settings($self->{jwks});
+	}
 	$self->{log} = ($PostgreSQL::Test::Utils::log_path // $self->{folder}) . '/kafka_' . @brokers . '.log';
 	write_file("$self->{folder}/server.properties",
 		map { "$_\n" } $self->basic_settings, $self->{secure} ? security_settings() : (), @{ $self->{settings} });
@@ -120,7 +132,8 @@ sub basic_settings
 		'process.roles=broker,controller',
 		'node.id=1',
 		'listeners=' . join(',', @listeners),
-		'listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,MISNAMED:SSL',
+		'listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,MISNAMED:SSL,'
+		  . 'OIDC:SASL_SSL,OPEN_OIDC:SASL_PLAINTEXT',
 		'controller.listener.names=CONTROLLER',
 		'controller.quorum.voters=1@' . $self->bootstrap('CONTROLLER'),
 		"log.dirs=$self->{folder}/data",
@@ -162,6 +175,27 @@ sub security_settings
 		"listener.name.sasl_ssl.plain.sasl.jaas.config=$login.plain.PlainLoginModule required "
 		  . join(' ', map { qq{user_$_="$_-secret"} } @users) . ';',
 		map { "listener.name.sasl_ssl.\L$_\E.sasl.jaas.config=$login.scram.ScramLoginModule required;" } @scram);
+}
+
+sub oidc_settings
+{
+	my ($jwks) = @_;
+	my $package = 'org.apache.kafka.common.security.oauthbearer';
+	my @of_listener = (
+		'sasl.enabled.mechanisms=OAUTHBEARER',
+		"oauthbearer.sasl.jaas.config=$package.OAuthBearerLoginModule required;",
+		"oauthbearer.sasl.server.callback.handler.class=$package.OAuthBearerValidatorCallbackHandler");
+
+	return (
+		'listener.name.oidc.ssl.keystore.type=PEM',
+		'listener.name.oidc.ssl.keystore.location=' . certificates() . '/server.pem',
+		"sasl.oauthbearer.jwks.endpoint.url=$jwks",
+		# With its default class, Kafka 4.1.0 checks neither the signature nor the audience.
+		"sasl.oauthbearer.jwt.validator.class=$package.BrokerJwtValidator",
+		'sasl.oauthbearer.expected.audience=kafka',
+		'sasl.oauthbearer.clock.skew.seconds=0',
+		'connections.max.reauth.ms=3600000',
+		map { ("listener.name.oidc.$_", "listener.name.open_oidc.$_") } @of_listener);
 }
 
 # The command that runs a class of test/java.
@@ -342,6 +376,27 @@ sub consumer_groups
 
 	close $output or croak 'kafka-consumer-groups failed';
 	return @lines;
+}
+
+sub group_offsets
+{
+	my ($self, $group) = @_;
+
+	return $self->{call}->('group_offsets', group => $group);
+}
+
+sub join_group
+{
+	my ($self, $group, $topic) = @_;
+
+	return $self->{call}->('join_group', group => $group, topic => $topic);
+}
+
+sub leave_group
+{
+	my ($self) = @_;
+
+	return $self->{call}->('leave_group');
 }
 
 sub topics
