@@ -276,7 +276,7 @@ fetch_schema(const Registry *registry, const char *path)
 	schema = palloc0(sizeof(RegisteredSchema));
 	schema->type = type ? type : DEFAULT_SCHEMA_TYPE;
 	schema->text = required_text(registry, object, "schema");
-	if (message_format_needs_registry(message_format_by_schema_type(schema->type)))
+	if (message_format_by_schema_type(schema->type) != NULL)
 		add_references(registry, object, schema, &followed);
 	return schema;
 }

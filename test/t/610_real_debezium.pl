@@ -290,4 +290,17 @@ is($node->sql('SELECT DISTINCT dataset, reasons FROM dlt.quarantine'), '', 'no m
 $node->sql(q{SELECT FROM dlt.refresh('replica', full_refresh => true)});
 check_replicas('read again from the start');
 
+for my $form (qw(schemas avro))
+{
+	my $format = $form eq 'avro' ? 'avro' : 'json';
+
+	$node->sql(<<~"SQL");
+		SELECT dlt.apply_changes('inferred.$form', keys => '{id}', source => \$\$STREAM read_kafka(server => 'broker',
+		    topics => '$form.public.things', envelope => 'debezium', format => '$format')\$\$);
+		SELECT dlt.refresh('inferred.$form')
+		SQL
+	$node->holds("(SELECT id, n, md5(big) FROM inferred.$form)", 'SELECT id, n, md5(big) FROM things', "$form without declared columns");
+}
+is($node->sql('SELECT DISTINCT dataset, reasons FROM dlt.quarantine'), '', 'every value fits the type that was inferred for it');
+
 done_testing();

@@ -28,13 +28,30 @@ static const struct
 {
 	const char *name;
 	SchemaKind kind;
-} kinds[] = {{"boolean", SCHEMA_BOOLEAN}, {"int8", SCHEMA_INT},		 {"int16", SCHEMA_INT},
-			 {"int32", SCHEMA_INT},		  {"int64", SCHEMA_LONG},	 {"float", SCHEMA_FLOAT},
-			 {"float32", SCHEMA_FLOAT},	  {"double", SCHEMA_DOUBLE}, {"float64", SCHEMA_DOUBLE},
-			 {"bytes", SCHEMA_BYTES},	  {"string", SCHEMA_STRING}, {"array", SCHEMA_ARRAY},
-			 {"map", SCHEMA_MAP},		  {"struct", SCHEMA_RECORD}};
+	const char *sql_type;
+} kinds[] = {
+	{"boolean", SCHEMA_BOOLEAN}, {"int8", SCHEMA_INT, "int2"}, {"int16", SCHEMA_INT, "int2"},
+	{"int32", SCHEMA_INT},		 {"int64", SCHEMA_LONG},	   {"float", SCHEMA_FLOAT},
+	{"float32", SCHEMA_FLOAT},	 {"double", SCHEMA_DOUBLE},	   {"float64", SCHEMA_DOUBLE},
+	{"bytes", SCHEMA_BYTES},	 {"string", SCHEMA_STRING},	   {"array", SCHEMA_ARRAY},
+	{"map", SCHEMA_MAP},		 {"struct", SCHEMA_RECORD}};
 
 static SchemaType *parse_type(const Field *json, const char **field_name);
+
+/* Set the kind for one of Kafka Connect's types, or return false.  The name may be NULL. */
+bool
+connect_set_kind(SchemaType *type, const char *name)
+{
+	for (size_t i = 0; i < lengthof(kinds); i++)
+	{
+		if (!string_equal(name, kinds[i].name))
+			continue;
+		type->kind = kinds[i].kind;
+		type->sql_type = kinds[i].sql_type;
+		return true;
+	}
+	return false;
+}
 
 static bool
 parse_fields(SchemaType *type, const Field *json)
@@ -47,6 +64,7 @@ parse_fields(SchemaType *type, const Field *json)
 	{
 		SchemaField *field = palloc0(sizeof(SchemaField));
 
+		field->default_value.kind = FIELD_NULL;
 		field->type = parse_type(&elements.fields[i], &field->name);
 		if (field->type == NULL || field->name == NULL)
 			return false;
@@ -61,7 +79,6 @@ parse_type(const Field *json, const char **field_name)
 {
 	SchemaType *type = palloc0(sizeof(SchemaType));
 	Field keys[KEY_COUNT];
-	const char *kind;
 
 	CHECK_FOR_INTERRUPTS();
 	check_stack_depth();
@@ -69,14 +86,7 @@ parse_type(const Field *json, const char **field_name)
 		return NULL;
 	if (field_name != NULL)
 		*field_name = json_string(&keys[KEY_FIELD]);
-	kind = json_string(&keys[KEY_TYPE]);
-	for (size_t i = 0; i < lengthof(kinds); i++)
-	{
-		if (string_equal(kind, kinds[i].name))
-			type->kind = kinds[i].kind;
-	}
-
-	if (type->kind == SCHEMA_NULL ||
+	if (!connect_set_kind(type, json_string(&keys[KEY_TYPE])) ||
 		(type->kind == SCHEMA_RECORD && !parse_fields(type, &keys[KEY_FIELDS])))
 		return NULL;
 	if (type->kind == SCHEMA_ARRAY || type->kind == SCHEMA_MAP)

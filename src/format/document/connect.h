@@ -6,6 +6,7 @@
 
 #include "format/document/type.h"
 
+extern bool connect_set_kind(SchemaType *type, const char *name);
 extern SchemaType *connect_parse_schema(const Field *json);
 
 #endif

@@ -12,7 +12,7 @@ typedef enum Typing
 {
 	TYPING_PLAIN,	 /* it is JSON, to be taken as it stands */
 	TYPING_DECODED,	 /* a binary format has decoded it by its schema */
-	TYPING_CONNECT,	 /* it is JSON, to be translated by Kafka Connect's schema */
+	TYPING_CONNECT,	 /* it is JSON, to be translated by Kafka Connect's or a JSON Schema */
 	TYPING_BY_COLUMN /* it is Debezium's JSON without a schema, so only the columns tell */
 } Typing;
 

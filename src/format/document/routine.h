@@ -33,7 +33,7 @@ typedef struct MessageFormatRoutine
 	const char *schema_noun; /* to follow "schema 7 is" */
 	bool extends_id;		 /* in a header, more may follow the id; see Document */
 
-	/* Set the schema's root, or its title if it has no types.  The context is the schema's own. */
+	/* Set the schema's root.  The context is the schema's own. */
 	const char *(*parse_schema)(struct KnownSchema *schema,
 								const struct RegisteredSchema *registered);
 

@@ -43,8 +43,8 @@ typedef struct KnownSchema
 	bool is_of_keys; /* a registry may give one id to two schemas under different subjects */
 	const char *id;	 /* for users to see */
 	const MessageFormatRoutine *format; /* NULL if it is Kafka Connect's, or not supported */
-	const char *title;					/* the name of one that has no root, or NULL */
-	const SchemaType *root;				/* NULL if its format has no types, or it has a fault */
+	const char *title;					/* its name if it has no root, or NULL */
+	const SchemaType *root;				/* NULL if it has a fault */
 	List *records;	   /* if a message may have others than the root, all record types */
 	void *state;	   /* the format's own */
 	const char *fault; /* a phrase, if nothing can be read by it */

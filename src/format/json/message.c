@@ -1,7 +1,5 @@
 /*
  * JSON as the format of messages.
- *
- * A JSON Schema serves only to name a message's record type.  Nothing is validated against it.
  */
 #include "postgres.h"
 
@@ -10,23 +8,11 @@
 #include "format/document/document.h"
 #include "format/document/writer.h"
 #include "format/json/message.h"
+#include "format/json/schema.h"
 #include "format/value/json.h"
 #include "format/value/utf8.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-static const char *
-parse_schema(KnownSchema *schema, const RegisteredSchema *registered)
-{
-	static const char *const names[] = {"title"};
-	const char *text = registered->text;
-	Field json = {FIELD_NESTED, .json = text, .json_length = (int) strlen(text)};
-	Field title;
-
-	if (pg_verifymbstr(text, json.json_length, true) && json_pick(&json, names, 1, &title))
-		schema->title = json_string(&title);
-	return NULL;
-}
 
 /* This checks only the encoding.  The syntax is left to whoever takes the object apart. */
 static const char *
@@ -115,7 +101,7 @@ const MessageFormatRoutine json_messages = {
 	.title = "JSON",
 	.schema_type = "JSON",
 	.schema_noun = "a JSON Schema",
-	.parse_schema = parse_schema,
+	.parse_schema = json_parse_schema,
 	.read = read_json,
 	.write = put_json,
 };

@@ -1,5 +1,5 @@
 /*
- * The columns that a registered schema describes.
+ * The columns that the schemas of messages describe.
  */
 #include "postgres.h"
 
@@ -15,6 +15,7 @@
 #include "format/message/shape.h"
 #include "format/value/decimal.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 
 #define DECLARE_HINT "Declare the columns with the option schema."
@@ -116,7 +117,7 @@ name_columns(const SchemaType *record, const char *title)
 			ERROR,
 			errcode(record->members ? ERRCODE_TOO_MANY_COLUMNS : ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("cannot make columns of the %d fields of %s record \"%s\"",
-				   list_length(record->members), title, record->name),
+				   list_length(record->members), title, record->name ? record->name : ""),
 			errhint(DECLARE_HINT));
 	foreach_ptr(SchemaField, field, record->members)
 	{
@@ -124,7 +125,8 @@ name_columns(const SchemaType *record, const char *title)
 
 		if (*name == '\0')
 			ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
-					errmsg("a field of %s record \"%s\" has a blank name", title, record->name),
+					errmsg("a field of %s record \"%s\" has a blank name", title,
+						   record->name ? record->name : ""),
 					errhint(DECLARE_HINT));
 		names = lappend(names, name + message_has_column(name));
 	}
@@ -135,7 +137,7 @@ name_columns(const SchemaType *record, const char *title)
 }
 
 static const SchemaType *
-without_deleted_field(const SchemaType *record)
+without_field(const SchemaType *record, const char *name)
 {
 	SchemaType *copy = palloc(sizeof(SchemaType));
 
@@ -143,7 +145,7 @@ without_deleted_field(const SchemaType *record)
 	copy->members = NIL;
 	foreach_ptr(SchemaField, field, record->members)
 	{
-		if (strcmp(field->name, DELETED_FIELD) != 0)
+		if (strcmp(field->name, name) != 0)
 			copy->members = lappend(copy->members, field);
 	}
 	return copy;
@@ -167,13 +169,8 @@ find_record(const KnownSchema *schema, const MessageOptions *options)
 
 /* The type that has the row's fields, if any does. */
 static const SchemaType *
-find_row_type(const KnownSchema *schema, const MessageOptions *options)
+find_row_type(const SchemaType *type, const MessageOptions *options)
 {
-	const SchemaType *type = schema->root;
-
-	/* With Debezium the option may name the table instead. */
-	if (schema->records != NIL && options->record != NULL && !options->is_debezium)
-		return find_record(schema, options);
 	if (type->kind == SCHEMA_UNION && options->record != NULL)
 	{
 		List *branches = type->members;
@@ -186,7 +183,7 @@ find_row_type(const KnownSchema *schema, const MessageOptions *options)
 	}
 	type = type_without_null(type);
 	if (options->is_flat)
-		return type_has_fields(type) ? without_deleted_field(type) : type;
+		return type_has_fields(type) ? without_field(type, DELETED_FIELD) : type;
 	if (!options->is_debezium)
 		return type;
 	type = type_of_field(type, "after");
@@ -198,41 +195,141 @@ find_row_type(const KnownSchema *schema, const MessageOptions *options)
 	return type;
 }
 
-/*
- * Infer the columns from a schema of the options' format, and set the text for the option
- * reader_schema.
- */
-TupleDesc
-columns_of_schema(const RegisteredSchema *schema, const MessageOptions *options, char **reader)
+static TupleDesc
+describe_fields(const SchemaType *record, List *names, bool is_from_postgres)
 {
-	KnownSchema parsed = {0};
-	const char *fault = options->format->parse_schema(&parsed, schema);
-	const SchemaType *type = parsed.root;
-	const SchemaType *source = type_of_field(type, "source");
-	bool is_from_postgres = source != NULL && string_equal(source->name, POSTGRES_SOURCE);
-	TupleDesc desc;
-	List *names;
+	TupleDesc desc = CreateTemplateTupleDesc(list_length(names));
 
-	if (type == NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("the registered schema is not valid: %s", fault),
-				errhint("Register a valid %s schema.", options->format->title));
-	type = find_row_type(&parsed, options);
-	if (!type_has_fields(type))
-	{
-		desc = CreateTemplateTupleDesc(1);
-		describe_column(desc, 0, VALUE_COLUMN, type, false);
-		*reader = shape_write_reader(NULL, NIL);
-		return desc;
-	}
-	names = name_columns(type, options->format->title);
-	desc = CreateTemplateTupleDesc(list_length(names));
-	foreach_ptr(SchemaField, field, type->members)
+	foreach_ptr(SchemaField, field, record->members)
 	{
 		int index = foreach_current_index(field);
 
 		describe_column(desc, index, list_nth(names, index), field->type, is_from_postgres);
 	}
-	*reader = shape_write_reader(type, names);
 	return desc;
+}
+
+static TupleDesc
+describe_whole(const char *name, const SchemaType *type)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(1);
+
+	describe_column(desc, 0, name, type, false);
+	return desc;
+}
+
+/* The columns of a descriptor, and then those of another that no field could confuse with them. */
+TupleDesc
+columns_add_unmatched(TupleDesc desc, TupleDesc more)
+{
+	const Matcher *matcher = matcher_create(column_names(desc));
+	List *names = column_names(more);
+
+	foreach_ptr(char, name, names)
+	{
+		if (matcher_find(matcher, name, (int) strlen(name)) >= 0)
+			continue;
+		if (desc->natts >= MaxHeapAttributeNumber - EXTRA_COUNT)
+			ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
+					errmsg("cannot make columns of more than %d fields", desc->natts),
+					errhint(DECLARE_HINT));
+		desc = columns_extend(desc, 1);
+		column_copy(desc, desc->natts - 1, name, TupleDescAttr(more, foreach_current_index(name)));
+	}
+	return desc;
+}
+
+/* Do keys fill columns in all messages, and not only in tombstones? */
+bool
+columns_need_key(const MessageOptions *options)
+{
+	return message_format_has_fields(options->key_format) || options->key_column != NULL;
+}
+
+/* Add the columns that only keys fill.  The key's type is NULL if no schema describes it. */
+static TupleDesc
+add_key_columns(TupleDesc desc, const SchemaType *key, const MessageOptions *options)
+{
+	static const SchemaType text = {SCHEMA_STRING};
+	static const SchemaType bytes = {SCHEMA_BYTES};
+	const MessageFormatRoutine *format = options->key_format;
+
+	if (format != NULL && !message_format_has_fields(format))
+		key = format->value_type == BYTEAOID ? &bytes : &text;
+	if (key == NULL)
+		return desc;
+	key = type_without_null(key);
+	if (type_has_fields(key))
+	{
+		key = without_field(without_field(key, RECORD_FIELD), ROUTED_TABLE_FIELD);
+		if (key->members == NIL)
+			return desc;
+		return columns_add_unmatched(
+			desc, describe_fields(key, name_columns(key, options->format->title), false));
+	}
+	if (options->key_column == NULL || *options->key_column == '\0' ||
+		message_has_column(options->key_column))
+		return desc;
+	return columns_add_unmatched(desc, describe_whole(options->key_column, key));
+}
+
+/* The one column of a format that has no fields. */
+TupleDesc
+columns_of_raw_format(const MessageFormatRoutine *format)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(1);
+
+	TupleDescInitEntry(desc, 1, VALUE_COLUMN, format->value_type, -1, 0);
+	return desc;
+}
+
+/* Parse a schema that columns are to be taken from.  It must be of a format that we have. */
+const SchemaType *
+columns_parse_schema(const RegisteredSchema *schema, const MessageOptions *options, bool is_of_keys)
+{
+	const MessageFormatRoutine *format = message_format_by_schema_type(schema->type);
+	KnownSchema parsed = {0};
+	const char *fault = format->parse_schema(&parsed, schema);
+
+	if (parsed.root == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("the registered schema is not valid: %s", fault),
+				errhint("Register a valid %s schema.", format->title));
+
+	/* With Debezium the option record may name the table instead. */
+	if (!is_of_keys && parsed.records != NIL && options->record != NULL && !options->is_debezium)
+		return find_record(&parsed, options);
+	return parsed.root;
+}
+
+/* Does the type of a message's value describe a row, with the envelope that the options name? */
+bool
+columns_can_be_taken(const SchemaType *value, const MessageOptions *options)
+{
+	value = type_without_null(value);
+	if (options->is_debezium && !options->is_flat)
+		value = type_of_field(value, "after");
+	return type_has_fields(value) ? value->members != NIL : !options->is_debezium;
+}
+
+/* Infer the columns from the types of values and of keys.  The second may be NULL. */
+Inferred
+columns_of_types(const SchemaType *value, const SchemaType *key, const MessageOptions *options)
+{
+	const SchemaType *source = type_of_field(type_without_null(value), "source");
+	const SchemaType *row = find_row_type(value, options);
+	Inferred result;
+
+	if (type_has_fields(row))
+	{
+		List *names = name_columns(row, options->format->title);
+
+		result.desc = describe_fields(
+			row, names, source != NULL && string_equal(source->name, POSTGRES_SOURCE));
+		result.reader = shape_write_reader(row, names);
+	}
+	else
+		result = (Inferred){describe_whole(VALUE_COLUMN, row), shape_write_reader(NULL, NIL)};
+	result.desc = add_key_columns(result.desc, key, options);
+	return result;
 }

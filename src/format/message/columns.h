@@ -1,12 +1,24 @@
 /*
- * The columns that a registered schema describes.
+ * The columns that the schemas of messages describe.
  */
 #ifndef DLT_MESSAGE_COLUMNS_H
 #define DLT_MESSAGE_COLUMNS_H
 
 #include "format/message/message.h"
 
-extern TupleDesc columns_of_schema(const RegisteredSchema *schema, const MessageOptions *options,
-								   char **reader);
+typedef struct Inferred
+{
+	TupleDesc desc; /* NULL if no schema was found */
+	char *reader;	/* the value for the option reader_schema */
+} Inferred;
+
+extern TupleDesc columns_of_raw_format(const MessageFormatRoutine *format);
+extern const SchemaType *columns_parse_schema(const RegisteredSchema *schema,
+											  const MessageOptions *options, bool is_of_keys);
+extern bool columns_can_be_taken(const SchemaType *value, const MessageOptions *options);
+extern bool columns_need_key(const MessageOptions *options);
+extern Inferred columns_of_types(const SchemaType *value, const SchemaType *key,
+								 const MessageOptions *options);
+extern TupleDesc columns_add_unmatched(TupleDesc desc, TupleDesc more);
 
 #endif

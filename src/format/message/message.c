@@ -79,7 +79,8 @@ message_decoder_create(const MessageOptions *options, TupleDesc desc, const Bitm
 	self->has_only_value =
 		width == 1 && strcmp(NameStr(TupleDescAttr(desc, 0)->attname), VALUE_COLUMN) == 0;
 	self->has_payload = !options->is_debezium && column_index(desc, "payload") >= 0;
-	self->keeps_wrapper = self->has_payload && width == 1 + (column_index(desc, "schema") >= 0);
+	self->keeps_wrapper = self->has_payload && options->reader == NULL &&
+						  width == 1 + (column_index(desc, "schema") >= 0);
 	self->reads_keys =
 		message_format_has_fields(options->key_format) || options->key_column != NULL;
 	self->json = message_format_by_name("json");
@@ -100,18 +101,51 @@ open_document(const MessageDecoder *self, const Message *message, bool is_key, D
 						 message_find_header(message, document_id_header(is_key)));
 }
 
-/* A format that can do without its schema asks the registry only if a name is needed. */
+/* Columns that were taken from a schema are read by each message's JSON Schema, and others not. */
+static const char *
+find_schema(MessageDecoder *self, Document *document)
+{
+	const char *fault = document_identify(document, &self->schemas);
+
+	if (self->options.reader != NULL || document->schema == NULL ||
+		document->schema->format != self->json)
+		return fault;
+	document->type = NULL;
+	return NULL;
+}
+
+/* JSON with declared columns can do without its schema, and asks the registry only for a name. */
 static const char *
 identify(MessageDecoder *self, Document *document)
 {
 	const char *fault;
 
-	if (document->format->needs_registry)
+	if (document->format->needs_registry ||
+		(self->options.reader != NULL && self->schemas.finder != NULL))
 		return document_identify(document, &self->schemas);
+	if (self->options.reader != NULL && document->id.data != NULL)
+		return "it names a schema, and the server has no schema registry";
 	if (self->schemas.finder == NULL || !record_type_is_needed(&self->type))
 		return NULL;
-	fault = document_identify(document, &self->schemas);
+	fault = find_schema(self, document);
 	return document->schema == NULL && self->options.record == NULL ? NULL : fault;
+}
+
+/* Go by the JSON Schema that the document has named. */
+static const char *
+adopt_schema(Document *document)
+{
+	Field checked;
+
+	document->typing = TYPING_CONNECT;
+
+	/* An object is checked when it is taken apart. */
+	if (json_is_object(&document->json) && type_has_fields(document->type))
+		return NULL;
+	if (!json_read(document->json.json, document->json.json_length, &checked, NULL))
+		return document_explain(document);
+	document->json = checked;
+	return NULL;
 }
 
 /* Read the document, and if it is Kafka Connect's wrapper in JSON, go on to its payload. */
@@ -122,6 +156,8 @@ read_payload(MessageDecoder *self, Document *document)
 
 	if (fault != NULL || document_is_typed(document))
 		return fault;
+	if (document->type != NULL)
+		return adopt_schema(document);
 	if (self->options.is_debezium)
 		document->typing = TYPING_BY_COLUMN;
 	if (document->is_key)
@@ -160,7 +196,7 @@ open_key(MessageDecoder *self, const Decoding *decoding, Document *key)
 		fault = identify(self, key);
 	else if (looks_registered(self, key))
 	{
-		fault = document_identify(key, &self->schemas);
+		fault = find_schema(self, key);
 		if (fault == NULL)
 			key->format = key->schema->format;
 	}
@@ -309,7 +345,8 @@ static bool
 is_taken_whole(const MessageDecoder *self, const Document *value)
 {
 	if (value->typing == TYPING_CONNECT)
-		return !json_is_object(&value->json);
+		return !json_is_object(&value->json) ||
+			   (self->options.reader != NULL && !type_has_fields(value->type));
 	return value->typing == TYPING_DECODED &&
 		   (!type_has_fields(value->type) ||
 			(self->has_only_value && self->options.record == NULL &&
@@ -480,6 +517,24 @@ message_decode(MessageDecoder *self, const Message *message, LogPlace *place, Tu
 		return DECODED_OTHER;
 	*row = ExecStoreVirtualTuple(self->row);
 	return DECODED_ROW;
+}
+
+/*
+ * Read a message's value, and its key unless that is NULL, as far as to know their types.  Returns
+ * false for a tombstone, a fault or another record type.  Call in a short-lived memory context.
+ */
+bool
+message_open(MessageDecoder *self, const Message *message, Document *value, Document *key)
+{
+	Decoding decoding = {message};
+
+	schemas_trim(&self->schemas);
+	if (message->value.data == NULL || record_type_begin(&self->type, message) != NULL ||
+		self->type.is_other || read_value(self, &decoding, value) != NULL)
+		return false;
+	if (self->type.is_other || record_type_is_missing(&self->type))
+		return false;
+	return key == NULL || read_key(self, &decoding, key) == NULL;
 }
 
 /* Set the message's value as valid JSON, or return false. */

@@ -10,7 +10,7 @@
 #include "nodes/pg_list.h"
 
 #include "format/debezium/place.h"
-#include "format/document/schemas.h"
+#include "format/document/document.h"
 #include "format/value/options.h"
 #include "format/value/wire.h"
 
@@ -62,7 +62,7 @@ typedef struct MessageOptions
 	WireEncoding binary_encoding;
 	const char *record;	  /* the one type to keep, or NULL */
 	int64 timestamp_unit; /* how many to a second, where no schema says; or 0 */
-	const char *reader;	  /* as message_own_columns() gave it, or NULL */
+	const char *reader;	  /* see shape.c; NULL if the user has declared the columns */
 	FormatOptions text;	  /* for numbers and dates within strings */
 
 	/* No option sets these, which are for a second reading of a change event. */
@@ -86,8 +86,6 @@ extern void message_options_check(const MessageOptions *options);
 extern int message_key_column(const MessageOptions *options, TupleDesc desc, int width);
 extern bool message_is_of_type(const MessageOptions *options, const char *schema_name);
 
-extern TupleDesc message_own_columns(const MessageOptions *options, const RegisteredSchema *schema,
-									 char **reader);
 extern TupleDesc message_add_columns(TupleDesc columns, const MessageOptions *options);
 extern bool message_has_column(const char *name);
 extern int message_check_columns(TupleDesc desc, const MessageOptions *options);
@@ -97,6 +95,8 @@ extern MessageDecoder *message_decoder_create(const MessageOptions *options, Tup
 											  void *arg);
 extern Decoded message_decode(MessageDecoder *self, const Message *message, LogPlace *place,
 							  TupleTableSlot **row, char **fault);
+extern bool message_open(MessageDecoder *self, const Message *message, Document *value,
+						 Document *key);
 extern Datum message_show(MessageDecoder *self, const Message *message);
 
 #endif

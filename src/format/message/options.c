@@ -1,22 +1,13 @@
 /*
- * What a user has said about the format of messages, and the columns that follow from it.
+ * What a user has said about the format of messages.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "common/string.h"
 
-#include "format/message/columns.h"
+#include "format/message/message.h"
 #include "util/desc.h"
 #include "util/names.h"
-
-static void
-refuse_unsupported(const char *title)
-{
-	ereport(
-		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s is not supported", title),
-		errhint("Publish the topic as Avro, Protobuf or JSON, or read it with format => 'bytes'."));
-}
 
 static const MessageFormatRoutine *
 to_format(const char *name, const char *value)
@@ -167,35 +158,4 @@ message_is_of_type(const MessageOptions *options, const char *schema_name)
 
 	return type_is_named(schema_name, options->record) || type_is_named(name, wanted) ||
 		   (options->is_debezium && pg_str_endswith(name, psprintf(".%s", wanted)));
-}
-
-/*
- * The columns to use when the user declares none.  The schema is NULL unless the format needs a
- * registry.  The reader, which may be NULL, is set to the value for the option reader_schema, or to
- * NULL.
- */
-TupleDesc
-message_own_columns(const MessageOptions *options, const RegisteredSchema *schema, char **reader)
-{
-	char *unused;
-	TupleDesc desc;
-
-	reader = reader ? reader : &unused;
-	*reader = NULL;
-	if (!message_format_has_fields(options->format))
-	{
-		desc = CreateTemplateTupleDesc(1);
-		TupleDescInitEntry(desc, 1, VALUE_COLUMN, options->format->value_type, -1, 0);
-		return desc;
-	}
-	if (schema != NULL && message_format_by_schema_type(schema->type) == NULL)
-		refuse_unsupported(schemas_describe_type(schema));
-	if (!options->format->needs_registry || schema == NULL ||
-		message_format_by_schema_type(schema->type) != options->format)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("option schema is required"),
-				errdetail("Columns can be taken only from a registered %s schema.",
-						  options->format->title),
-				errhint("Declare them, as in schema => 'id bigint, name text'."));
-	return columns_of_schema(schema, options, reader);
 }

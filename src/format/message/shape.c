@@ -39,7 +39,7 @@ shape_write_reader(const SchemaType *record, List *columns)
 	StringInfoData default_value;
 
 	if (record == NULL)
-		return pstrdup("{}");
+		return pstrdup(NO_DEFAULTS);
 	initStringInfo(&out);
 	initStringInfo(&default_value);
 	appendStringInfoChar(&out, '{');

@@ -7,6 +7,9 @@
 #include "format/document/schemas.h"
 #include "format/value/matcher.h"
 
+/* The option reader_schema for a schema that has neither defaults nor aliases. */
+#define NO_DEFAULTS "{}"
+
 /* What the schema that the columns were taken from says of one of them. */
 typedef struct ReaderField
 {

@@ -6,9 +6,7 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-#include "utils/memutils.h"
-
+#include "kafka/ranges.h"
 #include "source/kafka/census.h"
 #include "source/kafka/seek.h"
 
@@ -17,27 +15,40 @@ typedef struct Count
 {
 	int64 read;		 /* messages between the offsets first and furthest */
 	int64 untrusted; /* and those from trusted on */
-	bool is_done;
 } Count;
 
-static void
-count_message(const KafkaOffset *offset, const Message *message, Count *count)
+typedef struct Counting
 {
-	count->read += message->offset < offset->furthest;
-	count->untrusted += message->offset >= offset->trusted;
+	const FlowOffsets *flow_offsets;
+	const TopicWatermarks *watermarks;
+	Count *counts;
+	CensusCallback callback;
+	void *arg;
+} Counting;
+
+static void
+count_message(const Message *message, void *arg)
+{
+	const Counting *counting = arg;
+	const KafkaOffset *offset = counting->flow_offsets->partitions[message->partition];
+	Count *count = &counting->counts[message->partition];
+
+	if (message->offset < counting->watermarks->end[message->partition])
+	{
+		count->read += message->offset < offset->furthest;
+		count->untrusted += message->offset >= offset->trusted;
+	}
+	if (counting->callback != NULL)
+		counting->callback(message, message->offset < offset->next, counting->arg);
 }
 
 static Count *
 scan(const FlowOffsets *flow_offsets, const TopicWatermarks *watermarks, CensusCallback callback,
 	 void *arg)
 {
-	MemoryContext row_context =
-		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
-	Count *counts = palloc0(sizeof(Count) * watermarks->count);
+	Counting counting = {flow_offsets, watermarks, palloc0(sizeof(Count) * watermarks->count),
+						 callback, arg};
 	int64 *starts = palloc(sizeof(int64) * watermarks->count);
-	Consumer *consumer = watermarks->consumer;
-	RetryState retry = {0};
-	int left = 0;
 
 	for (int i = 0; i < watermarks->count; i++)
 	{
@@ -45,42 +56,10 @@ scan(const FlowOffsets *flow_offsets, const TopicWatermarks *watermarks, CensusC
 			i < flow_offsets->watermarks->count ? flow_offsets->partitions[i] : NULL;
 
 		starts[i] = offset ? Max(offset->first, watermarks->first[i]) : NO_OFFSET;
-		if (starts[i] >= watermarks->end[i])
-			starts[i] = NO_OFFSET;
-		left += starts[i] != NO_OFFSET;
 	}
-	consumer_start(consumer, watermarks->count, starts);
-	while (left > 0)
-	{
-		ConsumerResult result = consumer_next(consumer);
-		const Message *message = &consumer->message;
-		int32 i = message->partition;
-
-		CHECK_FOR_INTERRUPTS();
-		if (result == CONSUMER_EMPTY)
-		{
-			consumer_wait(consumer, &retry);
-			continue;
-		}
-		retry = (RetryState){0};
-		if (counts[i].is_done)
-			continue;
-		if (result == CONSUMER_MESSAGE && message->offset < watermarks->end[i])
-			count_message(flow_offsets->partitions[i], message, &counts[i]);
-		if (result == CONSUMER_MESSAGE && callback != NULL)
-		{
-			MemoryContext previous = MemoryContextSwitchTo(row_context);
-
-			callback(message, message->offset < flow_offsets->partitions[i]->next, arg);
-			MemoryContextSwitchTo(previous);
-			MemoryContextReset(row_context);
-		}
-		counts[i].is_done = result == CONSUMER_LOST || consumer->next[i] >= watermarks->end[i];
-		left -= counts[i].is_done;
-	}
-	consumer_stop(consumer);
-	MemoryContextDelete(row_context);
-	return counts;
+	ranges_read(watermarks->consumer, watermarks->count, starts, watermarks->end, count_message,
+				&counting);
+	return counting.counts;
 }
 
 /* Read the topic over a connection of its own, passing each message to the callback, if any. */

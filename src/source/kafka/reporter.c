@@ -76,7 +76,8 @@ typedef struct Reporter
 
 PGDLLEXPORT void dlt_report_offsets(const char *argument);
 
-/* Call when a flow has read a topic, in the transaction that stores its offsets. */
+/* Call when a flow has read a topic or been moved in it, in the transaction that stores its
+ * offsets. */
 void
 reporter_note_offsets(const FlowOffsets *flow_offsets, bool is_continuous)
 {

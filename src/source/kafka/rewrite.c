@@ -9,11 +9,11 @@
 #include "miscadmin.h"
 
 #include "catalog/definition.h"
-#include "kafka/consumer.h"
+#include "kafka/registry.h"
 #include "source/call/arguments.h"
 #include "source/call/schema.h"
 #include "source/kafka/rewrite.h"
-#include "source/message/call.h"
+#include "source/kafka/tail.h"
 #include "source/source.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -41,10 +41,27 @@ possible_subjects(const KafkaCall *call)
 	return strings_add(subjects, psprintf("%s-value", topic));
 }
 
-static const RegisteredSchema *
-find_schema(const KafkaCall *call, const KafkaServer *server)
+/* The type of the keys by the registry's latest schema, or NULL. */
+static const SchemaType *
+find_key_type(const KafkaCall *call, Registry *registry)
 {
-	Registry *registry = registry_open(server);
+	const MessageFormatRoutine *stated = call->message.key_format;
+	const MessageFormatRoutine *format;
+	const RegisteredSchema *schema;
+
+	if (!columns_need_key(&call->message))
+		return NULL;
+	schema = registry_latest(registry, psprintf("%s-key", (char *) linitial(call->topics)));
+	if (schema == NULL || (format = message_format_by_schema_type(schema->type)) == NULL)
+		return NULL;
+	return stated == NULL || stated == format ? columns_parse_schema(schema, &call->message, true) :
+												NULL;
+}
+
+/* The latest schema of the first subject that the registry has, or NULL. */
+static const RegisteredSchema *
+find_schema(const KafkaCall *call, Registry *registry)
+{
 	List *subjects = possible_subjects(call);
 
 	foreach_ptr(char, subject, subjects)
@@ -54,29 +71,82 @@ find_schema(const KafkaCall *call, const KafkaServer *server)
 		if (schema != NULL)
 			return schema;
 	}
-	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-			errmsg("could not find the schema of topic \"%s\"", (char *) linitial(call->topics)),
-			errdetail("The registry has none of these subjects: %s.", strings_join(subjects, ", ")),
-			errhint("Give the option schema or record, or define it once a schema is registered."));
 	return NULL;
 }
 
-/* A schema that has evolved adds columns, and takes none away. */
-static TupleDesc
-keep_earlier_columns(const KafkaCall *call, TupleDesc desc, const char *previous)
+/* The columns that were inferred for the same reading in the previous definition, if any. */
+static Inferred
+find_earlier_columns(const KafkaCall *call, const char *previous)
 {
 	if (previous == NULL || !OidIsValid(internal_relation(previous)))
-		return desc;
+		return (Inferred){NULL};
 	foreach_ptr(KafkaCall, old, sources_find_calls(&kafka_source, definition_load(previous)))
 	{
 		if (old->message.reader != NULL && strings_equal(old->topics, call->topics) &&
 			string_equal(old->message.record, call->message.record) &&
 			(old->message.is_debezium && !old->message.is_flat) ==
 				(call->message.is_debezium && !call->message.is_flat))
-			return columns_merge(
-				columns_first(old->desc, message_check_columns(old->desc, &old->message)), desc);
+			return (Inferred){
+				columns_first(old->desc, message_check_columns(old->desc, &old->message)),
+				pstrdup(old->message.reader)};
 	}
-	return desc;
+	return (Inferred){NULL};
+}
+
+/* The schema is the registry's, if it has one of another format. */
+static void
+report_no_schema(const KafkaCall *call, const RegisteredSchema *schema)
+{
+	const MessageFormatRoutine *format = call->message.format;
+	const char *topic = linitial(call->topics);
+
+	if (schema != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("option schema is required"),
+			errdetail("The registered schema of topic \"%s\" is for %s, and the format is %s.",
+					  topic, schemas_describe_type(schema), format->title),
+			errhint(
+				"Change the format, or declare the columns, as in schema => 'id bigint, name text'."));
+	if (format->needs_registry)
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("could not find the schema of topic \"%s\"", topic),
+			errdetail("The registry has none of these subjects: %s.",
+					  strings_join(possible_subjects(call), ", ")),
+			errhint("Give the option schema or record, or define it once a schema is registered."));
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		errmsg("format %s needs the option schema", message_format_name(format)),
+		errdetail(
+			"Neither a registry nor the last messages of topic \"%s\" have a schema for its rows.",
+			topic),
+		errhint("List columns and their types, as in 'id bigint, name text'."));
+}
+
+/*
+ * Take the columns from the registry's latest schema, or else from the schemas of the last
+ * messages. A schema that has evolved adds columns, and takes none away.
+ */
+static Inferred
+infer_columns(const KafkaCall *call, const KafkaServer *server, const char *previous)
+{
+	Registry *registry = registry_open(server);
+	const RegisteredSchema *schema = registry ? find_schema(call, registry) : NULL;
+	Inferred earlier = find_earlier_columns(call, previous);
+	Inferred found;
+
+	if (schema != NULL && message_format_by_schema_type(schema->type) == call->message.format)
+		found = columns_of_types(columns_parse_schema(schema, &call->message, false),
+								 find_key_type(call, registry), &call->message);
+	else
+		found = tail_find_columns(call, server);
+	if (found.desc == NULL && earlier.desc == NULL)
+		report_no_schema(call, schema);
+	if (found.desc == NULL)
+		return earlier;
+	if (earlier.desc != NULL)
+		found.desc = columns_add_unmatched(earlier.desc, found.desc);
+	return found;
 }
 
 static TupleDesc
@@ -85,27 +155,23 @@ find_columns(const KafkaCall *call, Arguments *arguments, List *definitions, con
 	const KafkaServer *server = kafka_server_get(call->server, GetUserId());
 	const MessageFormatRoutine *format = call->message.format;
 	bool is_declared = arguments->schema != NULL || definitions != NIL;
-	char *reader = NULL;
-	TupleDesc desc;
+	Inferred inferred;
 
 	registry_require(server, format);
 	registry_require(server, call->message.key_format);
-	if (!format->needs_registry && is_declared != message_format_has_fields(format))
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			is_declared ? errmsg("formats text and bytes take no schema") :
-						  errmsg("format %s needs the option schema", message_format_name(format)),
-			is_declared ? errhint("They give one column, value.") :
-						  errhint("List columns and their types, as in 'id bigint, name text'."));
+	if (is_declared && !message_format_has_fields(format))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("formats text and bytes take no schema"),
+				errhint("They give one column, value."));
 	if (is_declared)
 		return schema_resolve(arguments->schema ? schema_parse(arguments->schema) : definitions,
 							  READ_KAFKA, message_has_column);
-	if (!format->needs_registry)
-		return message_own_columns(&call->message, NULL, NULL);
-	desc = message_own_columns(&call->message, find_schema(call, server), &reader);
-	if (reader != NULL && call->message.reader == NULL)
-		arguments_add(arguments, "reader_schema", reader);
-	return keep_earlier_columns(call, desc, previous);
+	if (!message_format_has_fields(format))
+		return columns_of_raw_format(format);
+	inferred = infer_columns(call, server, previous);
+	if (call->message.reader == NULL)
+		arguments_add(arguments, "reader_schema", inferred.reader);
+	return inferred.desc;
 }
 
 /* The rewrite_call callback: find the call's columns, and return the item of FROM to store. */

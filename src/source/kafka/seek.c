@@ -6,6 +6,7 @@
 #include "utils/memutils.h"
 
 #include "source/kafka/flow_offsets.h"
+#include "source/kafka/reporter.h"
 #include "source/kafka/seek.h"
 #include "util/compat.h"
 
@@ -150,6 +151,7 @@ kafka_seek(List *offsets_list, int64 to, bool has_gap)
 			continue;
 		flow_offsets_move(flow_offsets, to, which);
 		flow_offsets_save(flow_offsets);
+		reporter_note_offsets(flow_offsets, false);
 		for (int i = 0; i < flow_offsets->watermarks->count; i++)
 			count += flow_offsets->partitions[i] != NULL && (which == NULL || which[i]);
 	}
