@@ -10,7 +10,7 @@ VPATH = $(top)
 DLT_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'$$/\1/p" $(top)dlt.control)
 
 objects := $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c $(top)src/*/*/*.c)))
-OBJS = $(filter-out src/cli/%,$(objects))
+OBJS = $(filter-out src/cli/% src/parquet/%,$(objects))
 CLI_OBJS = $(filter src/cli/%,$(objects))
 PG_CPPFLAGS = -I$(top)src
 SHLIB_LINK = -lz -lcurl -lexpat -lrdkafka
@@ -33,6 +33,12 @@ DATA = $(patsubst $(top)%,%,$(wildcard $(top)src/updates/dlt--*--*.sql))
 # PGXS builds a module or a program, and not both, but it will install a "script" that has a rule.
 SCRIPTS_built = pgdlt
 
+# Parquet is read by a program that is built only if DuckDB's header is under the prefix DUCKDB.
+DUCKDB ?= $(patsubst %/include/duckdb.h,%,$(firstword \
+	$(wildcard $(addsuffix /include/duckdb.h,/opt/duckdb /usr/local /usr))))
+DUCKDB_RUNPATH ?= $(DUCKDB)/lib
+SCRIPTS_built += $(if $(DUCKDB),dlt_parquet)
+
 names = $(basename $(notdir $(sort $(wildcard $(top)$(1)))))
 REGRESS := $(call names,sql/*.sql)
 REGRESS_OPTS = --load-extension=dlt
@@ -44,7 +50,7 @@ TAP_TESTS := $(if $(PROVE_TESTS),1)
 ENCODING = UTF8
 NO_LOCALE = 1
 
-EXTRA_CLEAN = shim $(CLI_OBJS) $(objects:.o=.d)
+EXTRA_CLEAN = shim $(CLI_OBJS) dlt_parquet src/parquet/main.o $(objects:.o=.d)
 
 # These goals work without pg_config, so PGXS is read only when some other goal is wanted.
 STANDALONE_GOALS = test demo bench soak lint format dist deb print-script
@@ -79,6 +85,12 @@ $(CLI_OBJS): override CPPFLAGS += -I$(includedir)
 pgdlt: $(CLI_OBJS)
 	$(CC) $(CFLAGS) $^ $(LDFLAGS) $(LDFLAGS_EX) -L$(libdir) -L$(pkglibdir) -lpgcommon -lpgport \
 		$(libpq) -lyaml -lm -o $@
+
+# The server's own flags are left out, since they can lead to an older C++ library than DuckDB's.
+src/parquet/main.o: override CPPFLAGS += -idirafter $(DUCKDB)/include
+dlt_parquet: src/parquet/main.o
+	$(CC) $(CFLAGS) $^ -L$(DUCKDB)/lib -Wl,-rpath-link,$(DUCKDB)/lib -Wl,-rpath,$(DUCKDB_RUNPATH) \
+		-lduckdb -o $@
 
 $(DATA_built): $(SCRIPT_PIECES)
 	cat $^ > $@

@@ -47,7 +47,13 @@ struct FormatRoutine
 	/* Can a file that is cut off within its last record pass for a whole one, as CSV can? */
 	bool hides_truncation;
 
-	/* Return the columns that a file declares.  Without this, they are inferred from its values. */
+	/* Do Delta Lake and its like keep their tables in such files? */
+	bool may_have_table_log;
+
+	/*
+	 * Return the columns that a file declares, with UNKNOWNOID for one whose type it does not.
+	 * Without this, they are inferred from its values.
+	 */
 	TupleDesc (*infer)(FileSpan span, const FormatOptions *options);
 
 	/*

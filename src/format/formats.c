@@ -12,6 +12,7 @@
 #define FOR_EACH_FORMAT(X) \
 	X(csv_format) \
 	X(json_format) \
+	X(parquet_format) \
 	X(avro_format) \
 	X(protobuf_format) \
 	X(raw_text_format) \

@@ -24,6 +24,10 @@
 #include "varatt.h"
 #endif
 
+#if PG_VERSION_NUM < 180000
+#define pg_noreturn _Noreturn
+#endif
+
 #if PG_VERSION_NUM < 150000
 #error "dlt needs PostgreSQL 15 or later"
 #endif

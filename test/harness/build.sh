@@ -81,9 +81,19 @@ need_compiler() {
 	export CCACHE_DIR=$cache/ccache CCACHE_MAXSIZE=2G CCACHE_NOHASHDIR=1
 }
 
+# Export DUCKDB, unless it is set or cannot be had.  conda-forge would take an old library to go with
+# its newest header, so the two are installed apart.
+need_duckdb() {
+	[[ ! -v DUCKDB ]] || return 0
+	need_conda duckdb 'libduckdb=1.5' && need_conda duckdb-header --no-deps libduckdb-devel || return 0
+	export DUCKDB=$cache/conda/duckdb
+	cp --update "$cache/conda/duckdb-header/include/duckdb.h" "$DUCKDB/include"
+}
+
 # Choose the server, set and lock $build, and bring its copy of the checkout up to date.
 open_build_folder() {
 	need_compiler
+	need_duckdb
 	choose_postgres
 
 	build=$build_root/$pg_major${SANITIZE:+-sanitize}
@@ -109,7 +119,7 @@ copy_checkout() {
 	mkdir -p "$DLT_ROOT"
 	touch "$build/files"
 	(cd "$checkout" && find . -name '.?*' -prune -o -type f -print) |
-		grep -Ev '\.(o|d|so|bc|deb|tar\.gz)$|^\./(dlt--|pgdlt$|regression\.|(results|output_iso|tmp_check|log|shim)/)' |
+		grep -Ev '\.(o|d|so|bc|deb|tar\.gz)$|^\./(dlt--|pgdlt$|dlt_parquet$|regression\.|(results|output_iso|tmp_check|log|shim)/)' |
 		sort >"$build/files.new"
 
 	comm -23 "$build/files" "$build/files.new" | (cd "$DLT_ROOT" && xargs -r -d '\n' rm -f)
@@ -141,7 +151,7 @@ compile() {
 		echo "$settings" >"$build/settings"
 	fi
 	# Always link, since make does not notice that a source file has gone.
-	rm -f "$DLT_ROOT/dlt.so" "$DLT_ROOT/pgdlt"
+	rm -f "$DLT_ROOT/dlt.so" "$DLT_ROOT/pgdlt" "$DLT_ROOT/dlt_parquet"
 	make_extension --jobs="$(job_count)" --keep-going all >&2 || die "could not build the extension"
 }
 
@@ -180,7 +190,7 @@ copy_server() {
 	done
 	mkdir -p "$stage$bindir"
 	cp --recursive --dereference --remove-destination "$bindir/." "$stage$bindir"
-	find "$stage" \( -name 'dlt.*' -o -name 'dlt--*' -o -name pgdlt \) -delete
+	find "$stage" \( -name 'dlt.*' -o -name 'dlt--*' -o -name pgdlt -o -name dlt_parquet \) -delete
 
 	[[ $("$stage$bindir/pg_config" --sharedir) == "$stage"/* ]] ||
 		die "the server of $pg_config does not work from a copy" \

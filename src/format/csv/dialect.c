@@ -300,7 +300,7 @@ score_by_shape(Sample *sample, const FormatOptions *options, const Matcher *matc
 	}
 
 	if (matcher != NULL)
-		sample->score += count == matcher_count(matcher) ? SAMPLE_ROWS : 0;
+		sample->score += matcher_takes_width(matcher, count) ? SAMPLE_ROWS : 0;
 	else if (splits_one_column(sample) || (sample->score * 2 <= filled_rows &&
 										   (sample->rows[0].count == 1 || !options->has_header)))
 		sample->score = sample->header = 0;

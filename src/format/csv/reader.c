@@ -9,7 +9,6 @@
 
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "utils/hsearch.h"
 
 #include "format/csv/dialect.h"
 #include "format/csv/verdict.h"
@@ -154,50 +153,6 @@ is_all_quoted(const Record *record)
 	return true;
 }
 
-/* Call a second "amount" "amount_2", or the first such name that the header does not have. */
-static void
-rename_repeats(CsvReader *reader)
-{
-	typedef struct
-	{
-		char key[NAMEDATALEN];
-		int uses;
-	} Name;
-	HASHCTL control = {.keysize = NAMEDATALEN,
-					   .entrysize = sizeof(Name),
-					   .hcxt = CurrentMemoryContext};
-	HTAB *names = hash_create("dlt header", reader->base.width, &control,
-							  HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
-	Name **repeated = palloc0(sizeof(Name *) * reader->base.width);
-	bool is_taken;
-
-	for (int i = 0; i < reader->base.width; i++)
-	{
-		const char *name = reader->base.header[i].name;
-		const char *key = name ? field_key(name, (int) strlen(name)) : "";
-		Name *entry = hash_search(names, key, HASH_ENTER, &is_taken);
-
-		entry->uses = 1;
-		repeated[i] = is_taken && *key != '\0' ? entry : NULL;
-	}
-	for (int i = 0; i < reader->base.width; i++)
-	{
-		const char *original = reader->base.header[i].name;
-		const char *name;
-
-		if (repeated[i] == NULL)
-			continue;
-		do
-		{
-			CHECK_FOR_INTERRUPTS();
-			name = psprintf("%s_%d", original, ++repeated[i]->uses);
-			(void) hash_search(names, field_key(name, (int) strlen(name)), HASH_ENTER, &is_taken);
-		} while (is_taken);
-		reader->base.header[i].name = name;
-	}
-	hash_destroy(names);
-}
-
 static void
 take_header(CsvReader *reader, const Record *record, const Matcher *matcher)
 {
@@ -221,7 +176,7 @@ take_header(CsvReader *reader, const Record *record, const Matcher *matcher)
 			reader->base.width = i + 1;
 		}
 	}
-	rename_repeats(reader);
+	reader_rename_repeats(&reader->base);
 	if (matcher != NULL && !reader_match_header(&reader->base, matcher, reader->text->place.file))
 		PLACE_ERROR(place_of(reader, record), ERRCODE_BAD_COPY_FILE_FORMAT,
 					"found no header that names the columns",
@@ -269,8 +224,11 @@ csv_reader_open(FileSpan span, const FormatOptions *options, const Matcher *matc
 	else
 	{
 		/* Fields go to columns by position. */
-		reader->most_fields = reader->base.width =
-			matcher ? matcher_count(matcher) : usual_width(reader, record);
+		int width = usual_width(reader, record);
+
+		if (matcher != NULL && !matcher_takes_width(matcher, width))
+			width = matcher_count(matcher);
+		reader->most_fields = reader->base.width = width;
 		reader->base.header = palloc0(sizeof(Field) * reader->base.width);
 		for (int i = 0; i < reader->base.width; i++)
 			reader->base.header[i].column = matcher ? i : -1;

@@ -11,11 +11,21 @@
 #include "utils/lsyscache.h"
 
 #include "format/file/decoder.h"
+#include "format/file/folders.h"
 #include "format/file/typed.h"
+#include "util/compat.h"
 #include "util/desc.h"
 
 static const char *const extra_names[FILE_COLUMNS] = {"_file", "_line", RESCUED_COLUMN};
 static const Oid extra_types[FILE_COLUMNS] = {TEXTOID, INT8OID, JSONBOID};
+
+/* What a folder gives a column, in each row whose record has no field for it. */
+typedef struct FolderValue
+{
+	const Field *field;
+	Datum value;
+	Fit fit;
+} FolderValue;
 
 /* The descriptor of a row, from that of the file's own columns. */
 TupleDesc
@@ -61,9 +71,9 @@ decoder_check_columns(TupleDesc desc)
 				errhint("Call read_files in the query of a dataset."));
 }
 
-/* The descriptor is of a whole row. */
+/* The descriptor is of a whole row.  A format may leave the unused columns null. */
 Decoder *
-decoder_create(const FormatOptions *options, TupleDesc desc)
+decoder_create(const FormatOptions *options, TupleDesc desc, const Bitmapset *unused)
 {
 	Decoder *self = palloc0(sizeof(Decoder));
 
@@ -71,22 +81,54 @@ decoder_create(const FormatOptions *options, TupleDesc desc)
 	self->options = options;
 	self->width = desc->natts - FILE_COLUMNS;
 	self->matcher = matcher_create(list_truncate(column_names(desc), self->width));
+	matcher_set_wanted(self->matcher, desc, unused);
 	self->settler = settler_create(desc, options, self->matcher);
 	self->is_given = palloc(sizeof(bool) * self->width);
 	rescue_init(&self->rescue);
 	return self;
 }
 
+/* A program has named the folder, so a number that is in doubt has a decimal point. */
+static FolderValue *
+convert_folder(const Decoder *self, const Field *field)
+{
+	Converter *converter = self->settler->columns[field->column].converter;
+	FolderValue *folder = palloc0(sizeof(FolderValue));
+
+	folder->field = field;
+	folder->fit =
+		convert_field(converter, field,
+					  converter->family == FAMILY_DATE ? converter->stated : DECIMAL_POINT,
+					  &folder->value);
+	return folder;
+}
+
 /*
- * The reader is NULL if the records come from quarantine, and then the span has only a name.  Call
- * in a memory context that lasts as long as the file is read.
+ * Take the file's name, and the values of its folders.  Call before the file is opened, in a memory
+ * context that lasts as long as it is read.
  */
 void
-decoder_begin_file(Decoder *self, FileSpan span, const FileReader *reader)
+decoder_begin_file(Decoder *self, const char *file)
 {
-	self->file = span.name;
-	self->name = CStringGetTextDatum(span.name);
-	settler_begin_file(self->settler, span, reader);
+	Bitmapset *columns = NULL;
+	int needed = self->width;
+
+	self->file = file;
+	self->name = CStringGetTextDatum(file);
+
+	/* Of two folders for one column, the inner comes first and counts. */
+	self->folders = NIL;
+	foreach_ptr(Field, field, folder_fields(file))
+	{
+		field->column = matcher_find(self->matcher, field->name, (int) strlen(field->name));
+		if (field->column < 0)
+			continue;
+		self->folders = lcons(convert_folder(self, field), self->folders);
+		columns = bms_add_member(columns, field->column);
+	}
+	while (needed > 0 && bms_is_member(needed - 1, columns))
+		needed--;
+	matcher_set_needed(self->matcher, needed);
 }
 
 static char *
@@ -168,6 +210,36 @@ take_datum(Decoder *self, const Field *field)
 	return true;
 }
 
+static bool
+record_has_column(const Record *record, int column)
+{
+	for (int i = 0; i < record->count; i++)
+	{
+		if (record->fields[i].column == column)
+			return true;
+	}
+	return false;
+}
+
+static void
+take_folders(Decoder *self, const Record *record)
+{
+	foreach_ptr(FolderValue, folder, self->folders)
+	{
+		int column = folder->field->column;
+
+		/* A field that is null still comes before the folder. */
+		if (self->is_given[column] || record_has_column(record, column))
+			continue;
+		self->is_given[column] = true;
+		self->row->tts_values[column] = folder->value;
+		self->row->tts_isnull[column] = folder->fit != FIT_VALUE;
+		if (folder->fit != FIT_VALUE && folder->fit != FIT_NULL &&
+			matcher_wanted(self->matcher, column) != NULL)
+			note_misfit(self, folder->field, folder->fit);
+	}
+}
+
 /*
  * Make the decoder's row, misfits and unknown field from a record.  Each field that was ambiguous
  * is marked with the convention that it was read by.  Call in a short-lived memory context.
@@ -211,6 +283,7 @@ decoder_decode(Decoder *self, Record *record)
 			rescue_add(&self->rescue, self->unknown_field, field);
 		}
 	}
+	take_folders(self, record);
 	if (record->is_binary && self->misfits != NIL)
 		typed_record_to_json(record);
 	extra[FILE_NAME] = self->name;
@@ -232,5 +305,7 @@ decoder_find_missing(const Decoder *self, const FileReader *reader)
 		if (reader->header[i].column >= 0)
 			missing = bms_del_member(missing, reader->header[i].column);
 	}
+	foreach_ptr(FolderValue, folder, self->folders)
+		missing = bms_del_member(missing, folder->field->column);
 	return bms_is_empty(missing) ? NULL : column_name(self, bms_next_member(missing, -1));
 }

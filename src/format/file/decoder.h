@@ -40,14 +40,15 @@ typedef struct Decoder
 	/* Of the file. */
 	const char *file;
 	Datum name;
+	List *folders; /* what its folders give the columns */
 } Decoder;
 
 extern TupleDesc decoder_add_columns(TupleDesc columns);
 extern bool decoder_has_column(const char *name);
 extern void decoder_check_columns(TupleDesc desc);
 
-extern Decoder *decoder_create(const FormatOptions *options, TupleDesc desc);
-extern void decoder_begin_file(Decoder *self, FileSpan span, const FileReader *reader);
+extern Decoder *decoder_create(const FormatOptions *options, TupleDesc desc, const Bitmapset *unused);
+extern void decoder_begin_file(Decoder *self, const char *file);
 extern void decoder_decode(Decoder *self, Record *record);
 extern char *decoder_field_name(const Decoder *self, const Record *record, int position);
 extern char *decoder_find_missing(const Decoder *self, const FileReader *reader);

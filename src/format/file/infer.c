@@ -12,9 +12,11 @@
 #include "catalog/heap.h"
 #include "catalog/pg_type.h"
 #include "utils/hsearch.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "format/file/decoder.h"
+#include "format/file/folders.h"
 #include "format/file/infer.h"
 #include "format/file/typed.h"
 #include "format/value/bounds.h"
@@ -50,7 +52,7 @@ typedef struct InferredColumn
 {
 	char key[NAMEDATALEN];
 	char *name;
-	Oid type; /* as the first file to declare it does, or else invalid */
+	Oid type; /* that takes what the files declare, or invalid if none does */
 	int32 typmod;
 	int seen;
 	char *currency; /* of its first amount */
@@ -62,12 +64,13 @@ struct Inference
 	Converter *timestamp;
 	HTAB *by_key;
 	List *columns; /* in the order they appeared */
+	Inference *folders; /* of the columns that folders give, which follow the files' own */
 	int files;
 	int records;
 };
 
-Inference *
-inference_begin(const FormatOptions *options)
+static Inference *
+create_inference(const FormatOptions *options)
 {
 	Inference *self = palloc0(sizeof(Inference));
 	HASHCTL control = {.keysize = NAMEDATALEN,
@@ -78,6 +81,15 @@ inference_begin(const FormatOptions *options)
 	self->timestamp = converter_create(TIMESTAMPTZOID, -1, options);
 	self->by_key =
 		hash_create("dlt columns", 64, &control, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+	return self;
+}
+
+Inference *
+inference_begin(const FormatOptions *options)
+{
+	Inference *self = create_inference(options);
+
+	self->folders = create_inference(options);
 	return self;
 }
 
@@ -255,6 +267,42 @@ add_record(Inference *self, const FileReader *reader, InferredColumn **header, c
 	}
 }
 
+/* An integer's number of bytes, a larger number for numeric, or 0 for any other type. */
+static int
+exact_rank(Oid type)
+{
+	if (type == NUMERICOID)
+		return PG_INT16_MAX;
+	return type == INT2OID || type == INT4OID || type == INT8OID ? get_typlen(type) : 0;
+}
+
+static bool
+is_float(Oid type)
+{
+	return type == FLOAT4OID || type == FLOAT8OID;
+}
+
+/* The narrowest type that takes the values of both. */
+static Oid
+common_type(Oid a, Oid b)
+{
+	if (a == b)
+		return a;
+	if (exact_rank(a) > 0 && exact_rank(b) > 0)
+		return exact_rank(a) > exact_rank(b) ? a : b;
+	if (is_float(a) && is_float(b))
+		return FLOAT8OID;
+	if ((is_float(a) || exact_rank(a) > 0) && (is_float(b) || exact_rank(b) > 0))
+		return NUMERICOID;
+	if (type_is_array(a) && type_is_array(b))
+		return get_array_type(common_type(get_element_type(a), get_element_type(b)));
+	if (a == JSONBOID || b == JSONBOID || type_is_array(a) || type_is_array(b))
+		return JSONBOID;
+
+	/* Not all bytes are text. */
+	return (a == BYTEAOID || b == BYTEAOID) && a != TEXTOID && b != TEXTOID ? BYTEAOID : TEXTOID;
+}
+
 static void
 add_declared_columns(Inference *self, TupleDesc desc, const char *file)
 {
@@ -263,10 +311,17 @@ add_declared_columns(Inference *self, TupleDesc desc, const char *file)
 		Form_pg_attribute attribute = TupleDescAttr(desc, i);
 		InferredColumn *column = find_column(self, NameStr(attribute->attname), i, (Place){file});
 
+		if (attribute->atttypid == UNKNOWNOID)
+			continue;
 		if (!OidIsValid(column->type))
 		{
 			column->type = attribute->atttypid;
 			column->typmod = attribute->atttypmod;
+		}
+		else if (column->type != attribute->atttypid || column->typmod != attribute->atttypmod)
+		{
+			column->type = common_type(column->type, attribute->atttypid);
+			column->typmod = -1;
 		}
 	}
 }
@@ -308,6 +363,21 @@ inference_add_file(Inference *self, FileSpan span)
 	return self->files < SAMPLE_FILES && self->records < SAMPLE_RECORDS;
 }
 
+/* Take in the folders of a file, even of one beyond the sample.  Call in a short-lived context. */
+void
+inference_add_folders(Inference *self, const char *file)
+{
+	foreach_ptr(Field, field, folder_fields(file))
+	{
+		InferredColumn *column;
+
+		if (*field_key(field->name, (int) strlen(field->name)) == '\0')
+			continue;
+		column = find_column(self->folders, field->name, 0, (Place){file});
+		column->seen |= classify_field(self, column, field);
+	}
+}
+
 /* The narrowest type for the classes of value that a column has been seen to hold. */
 static Oid
 type_for(int seen)
@@ -341,8 +411,14 @@ type_for(int seen)
 TupleDesc
 inference_end(Inference *self)
 {
-	TupleDesc desc = CreateTemplateTupleDesc(list_length(self->columns));
+	TupleDesc desc;
 
+	foreach_ptr(InferredColumn, folder, self->folders->columns)
+	{
+		if (self->columns != NIL && hash_search(self->by_key, folder->key, HASH_FIND, NULL) == NULL)
+			self->columns = lappend(self->columns, folder);
+	}
+	desc = CreateTemplateTupleDesc(list_length(self->columns));
 	foreach_ptr(InferredColumn, column, self->columns)
 		TupleDescInitEntry(desc, (AttrNumber) (foreach_current_index(column) + 1), column->name,
 						   OidIsValid(column->type) ? column->type : type_for(column->seen),

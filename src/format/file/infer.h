@@ -13,6 +13,7 @@ typedef struct Inference Inference;
 
 extern Inference *inference_begin(const FormatOptions *options);
 extern bool inference_add_file(Inference *self, FileSpan span);
+extern void inference_add_folders(Inference *self, const char *file);
 extern TupleDesc inference_end(Inference *self);
 
 #endif

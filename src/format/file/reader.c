@@ -3,7 +3,9 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "nodes/bitmapset.h"
+#include "utils/hsearch.h"
 
 #include "format/file/reader.h"
 #include "format/file/text.h"
@@ -73,6 +75,50 @@ reader_open(FileSpan span, const FormatOptions *options, const Matcher *matcher)
 
 	reader->format = format;
 	return reader;
+}
+
+/* Call a second "amount" "amount_2", or the first such name that the header does not have. */
+void
+reader_rename_repeats(const FileReader *reader)
+{
+	typedef struct
+	{
+		char key[NAMEDATALEN];
+		int uses;
+	} Name;
+	HASHCTL control = {.keysize = NAMEDATALEN,
+					   .entrysize = sizeof(Name),
+					   .hcxt = CurrentMemoryContext};
+	HTAB *names = hash_create("dlt header", reader->width, &control,
+							  HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+	Name **repeated = palloc0(sizeof(Name *) * reader->width);
+	bool is_taken;
+
+	for (int i = 0; i < reader->width; i++)
+	{
+		const char *name = reader->header[i].name;
+		const char *key = name ? field_key(name, (int) strlen(name)) : "";
+		Name *entry = hash_search(names, key, HASH_ENTER, &is_taken);
+
+		entry->uses = 1;
+		repeated[i] = is_taken && *key != '\0' ? entry : NULL;
+	}
+	for (int i = 0; i < reader->width; i++)
+	{
+		const char *original = reader->header[i].name;
+		const char *name;
+
+		if (repeated[i] == NULL)
+			continue;
+		do
+		{
+			CHECK_FOR_INTERRUPTS();
+			name = psprintf("%s_%d", original, ++repeated[i]->uses);
+			(void) hash_search(names, field_key(name, (int) strlen(name)), HASH_ENTER, &is_taken);
+		} while (is_taken);
+		reader->header[i].name = name;
+	}
+	hash_destroy(names);
 }
 
 /* Set the column of each field of the header.  Returns false if no field has a column. */

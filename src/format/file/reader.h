@@ -11,6 +11,7 @@ extern const FormatRoutine *file_format_detect(FileSpan span, const FormatOption
 extern bool file_may_hide_truncation(const char *name, const FormatOptions *options);
 
 extern FileReader *reader_open(FileSpan span, const FormatOptions *options, const Matcher *matcher);
+extern void reader_rename_repeats(const FileReader *reader);
 extern bool reader_match_header(const FileReader *reader, const Matcher *matcher, const char *file);
 
 /* NULL at the end.  Call in a short-lived memory context. */

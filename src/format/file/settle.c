@@ -99,7 +99,10 @@ settle(const Settler *self, SettledColumn *column, Convention convention, Basis 
 	set_origin(self, column, line);
 }
 
-/* Forget what the last file showed, and let an option overrule each column's stored convention. */
+/*
+ * Forget what the last file showed, and let an option overrule each column's stored convention.
+ * The reader is NULL if the records come from quarantine, and then the span has only a name.
+ */
 void
 settler_begin_file(Settler *self, FileSpan span, const FileReader *reader)
 {

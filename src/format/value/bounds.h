@@ -17,6 +17,10 @@
 #define MAX_UNPACKED_MB 256
 #define MAX_UNPACKED_RATIO 250
 
+#define MAX_PARQUET_DEPTH 64
+#define MAX_PARQUET_PAGE_MB 256	   /* packed or unpacked */
+#define MAX_PARQUET_MEMORY_MB 1024 /* for DuckDB */
+
 #define MAX_MESSAGE_MB 16
 #define MAX_DECODED_MB 32			/* of Avro or Protobuf, written as JSON */
 #define MAX_SCHEMA_MB 2				/* with all that it refers to */

@@ -31,6 +31,11 @@ struct Matcher
 	int count;
 	KeyedColumn *columns; /* sorted by key */
 	KeyedColumn *plain;	  /* likewise, by their keys without accents */
+
+	/* Only for files. */
+	TupleDesc desc;
+	const Bitmapset *unused;
+	int needed;
 };
 
 /* For the Latin, Greek and Cyrillic alphabets. */
@@ -237,4 +242,33 @@ matcher_find_without_accents(const Matcher *matcher, const char *name, int lengt
 		(found + 1 < matcher->plain + matcher->count && compare_keys(found, found + 1) == 0))
 		return -1;
 	return found->column;
+}
+
+/* Give the columns' types, and the positions of those that the query does not use. */
+void
+matcher_set_wanted(Matcher *matcher, TupleDesc desc, const Bitmapset *unused)
+{
+	matcher->desc = desc;
+	matcher->unused = unused;
+}
+
+/* The column at a position, or NULL if a format need not read it. */
+const FormData_pg_attribute *
+matcher_wanted(const Matcher *matcher, int column)
+{
+	return bms_is_member(column, matcher->unused) ? NULL : TupleDescAttr(matcher->desc, column);
+}
+
+/* Say that the next file needs only so many columns, since its folders give the last ones. */
+void
+matcher_set_needed(Matcher *matcher, int count)
+{
+	matcher->needed = count;
+}
+
+/* Do so many fields, taken by position, fill the columns? */
+bool
+matcher_takes_width(const Matcher *matcher, int width)
+{
+	return width == matcher->count || (width == matcher->needed && width > 0);
 }

@@ -4,6 +4,8 @@
 #ifndef DLT_FORMAT_VALUE_RECORD_H
 #define DLT_FORMAT_VALUE_RECORD_H
 
+#include "nodes/pg_list.h"
+
 #include "format/value/options.h"
 
 /* Quarantine stores these values. */
@@ -16,6 +18,7 @@ typedef enum FieldKind
 	FIELD_BOOLEAN = 'b',
 	FIELD_NESTED = 'j',
 	FIELD_UNREADABLE = 'u', /* a string with an escape that text cannot hold */
+	FIELD_UNREAD = '?',		/* only in quarantine: one of Record.unread */
 	FIELD_DATUM = 'd'		/* of a format that has types; it becomes JSON before it is stored */
 } FieldKind;
 
@@ -52,6 +55,8 @@ typedef struct Record
 	Field *fields;
 	int count;
 	int room;
+
+	List *unread; /* the names of the fields that the format has left out, as nothing wants them */
 
 	bool is_binary;	  /* it has no text of its own, and its fields may be Datums */
 	const char *text; /* all of it */

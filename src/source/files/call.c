@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "funcapi.h"
+#include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
@@ -55,6 +56,8 @@ file_call_create(char *path, List *options)
 			call->overwrites = option_to_bool(name, value) ? OVERWRITES_LOAD : OVERWRITES_SKIP;
 		else if (strcmp(name, "min_age") == 0)
 			call->min_age = to_microseconds(value);
+		else if (strcmp(name, "round_to_microseconds") == 0)
+			call->format.rounds_to_micros = option_to_bool(name, value);
 		else if (strcmp(name, ON_ERROR) == 0)
 			call->quarantines = on_error_quarantines(value);
 		else if (strcmp(name, "schema") == 0)
@@ -65,7 +68,7 @@ file_call_create(char *path, List *options)
 				errmsg("unrecognized option of " READ_FILES ": %s", name),
 				errhint(
 					"The options are format, schema, header, delimiter, quote, escape, encoding, "
-					"decimal_separator, date_format, null_string, skip_rows, odd_lines, on_error, allow_overwrites and min_age."));
+					"decimal_separator, date_format, null_string, skip_rows, odd_lines, round_to_microseconds, on_error, allow_overwrites and min_age."));
 	}
 	if (call->format.encoding == NULL)
 		call->format.encoding = volume_encoding(call->pattern->volume);
@@ -87,16 +90,28 @@ file_call_from_args(const Datum *args, TupleDesc desc)
 	return call;
 }
 
-/* NULL if it is no such call. */
+/*
+ * The call that is this entry of a query's range table.  A row in _rescued_data or one that is
+ * quarantined for failing must be whole, so then every column is needed.
+ */
 FileCall *
-file_call_of_entry(const RangeTblEntry *rte)
+file_call_of_entry(Query *level, int rtindex)
 {
+	const RangeTblEntry *rte = rt_fetch(rtindex, level->rtable);
 	const FuncExpr *function = call_of_entry(rte, READ_FILES);
+	Bitmapset *read = query_columns_read(level, rtindex);
 	Datum args[ARG_COUNT];
+	FileCall *call;
 
-	if (function == NULL)
-		return NULL;
 	for (int i = 0; i < ARG_COUNT; i++)
 		args[i] = list_nth_node(Const, function->args, i)->constvalue;
-	return file_call_from_args(args, call_desc(rte));
+	call = file_call_from_args(args, call_desc(rte));
+	if (call->keeps_rescued || call->quarantines || bms_is_member(0, read))
+		return call;
+	for (int i = 0; i < call->desc->natts - FILE_COLUMNS; i++)
+	{
+		if (!bms_is_member(i + 1, read))
+			call->unused = bms_add_member(call->unused, i);
+	}
+	return call;
 }

@@ -41,11 +41,12 @@ typedef struct FileCall
 
 	bool is_stream;
 	bool keeps_rescued;
-	TupleDesc desc; /* of its rows */
+	TupleDesc desc;	   /* of its rows */
+	Bitmapset *unused; /* positions of columns that the query is known not to need */
 } FileCall;
 
 extern FileCall *file_call_create(char *path, List *options);
 extern FileCall *file_call_from_args(const Datum *args, TupleDesc desc);
-extern FileCall *file_call_of_entry(const RangeTblEntry *rte);
+extern FileCall *file_call_of_entry(Query *level, int rtindex);
 
 #endif

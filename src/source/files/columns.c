@@ -8,8 +8,10 @@
 
 #include "format/file/decoder.h"
 #include "format/file/infer.h"
+#include "format/file/reader.h"
 #include "source/files/columns.h"
 #include "source/files/opened.h"
+#include "source/files/table_log.h"
 #include "source/source.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -38,6 +40,44 @@ file_columns_recall(const FileCall *call, Query *previous)
 	return NULL;
 }
 
+/* Return whether the sample has room for more. */
+static bool
+add_file(Inference *inference, const FileCall *call, const ListedFile *listed, StringInfo cleared)
+{
+	const OpenedFile *file = opened_open(listed);
+
+	if (file == NULL)
+		return true;
+	table_log_refuse(listed, file->span, &call->format, cleared);
+	return inference_add_file(inference, file->span);
+}
+
+/*
+ * Go through the names of all the files, for their folders.  The last file is likely the newest, so
+ * take its columns too if it declares them.
+ */
+static void
+look_beyond_sample(Inference *inference, const FileCall *call, const Volume *volume,
+				   MemoryContext file_context)
+{
+	Listing *listing = listing_create();
+	const ListedFile *listed;
+
+	listing_add(listing, volume, call->pattern);
+	while ((listed = listing_next(listing)) != NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(file_context);
+		const OpenedFile *file = listing_has_more(listing) ? NULL : opened_open(listed);
+
+		inference_add_folders(inference, listed->name);
+		if (file != NULL && file_format_detect(file->span, &call->format)->infer != NULL)
+			(void) inference_add_file(inference, file->span);
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(file_context);
+	}
+	listing_free(listing);
+}
+
 /*
  * Infer the columns from the first files that there are now.  The current role must have the
  * volume.
@@ -46,24 +86,28 @@ TupleDesc
 file_columns_infer(const FileCall *call)
 {
 	Inference *inference = inference_begin(&call->format);
+	const Volume *volume = volume_open(call->pattern->volume, GetUserId());
 	Listing *listing = listing_create();
 	MemoryContext file_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt file", ALLOCSET_DEFAULT_SIZES);
+	StringInfo cleared = makeStringInfo();
 	const ListedFile *listed;
 	bool has_room = true;
 	TupleDesc desc;
 
-	listing_add(listing, volume_open(call->pattern->volume, GetUserId()), call->pattern);
+	listing_add(listing, volume, call->pattern);
 	listing_prefetch(listing);
 	while (has_room && (listed = listing_next(listing)) != NULL)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(file_context);
-		const OpenedFile *file = opened_open(listed);
 
-		has_room = file == NULL || inference_add_file(inference, file->span);
+		inference_add_folders(inference, listed->name);
+		has_room = add_file(inference, call, listed, cleared);
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(file_context);
 	}
+	if (listing_has_more(listing))
+		look_beyond_sample(inference, call, volume, file_context);
 	desc = inference_end(inference);
 	if (desc->natts == 0)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE),

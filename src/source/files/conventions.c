@@ -101,7 +101,7 @@ conventions_store(Settler *settler, const Flow *flow, const FileCall *call)
 void
 conventions_explain(StringInfo out, const Flow *flow, const FileCall *call)
 {
-	Settler *settler = decoder_create(&call->format, call->desc)->settler;
+	Settler *settler = decoder_create(&call->format, call->desc, NULL)->settler;
 
 	conventions_load(settler, flow, call);
 	for (int i = 0; i < settler->count; i++)

@@ -23,11 +23,15 @@ typedef struct LineFilter
 static bool
 last_record_differs(FileSpan span, const LoadedFile *loaded, const FileLoader *loader)
 {
-	FileReader *reader = reader_open(span, &loader->call->format, loader->decoder->matcher);
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(row_context);
 	const Record *record = NULL;
+	MemoryContext previous;
+	FileReader *reader;
+
+	decoder_begin_file(loader->decoder, span.name);
+	reader = reader_open(span, &loader->call->format, loader->decoder->matcher);
+	previous = MemoryContextSwitchTo(row_context);
 
 	/* In other formats a record that is cut short is an error, and is never loaded. */
 	if (reader->format->hides_truncation)

@@ -10,6 +10,7 @@
 #include "source/files/load.h"
 #include "source/files/opened.h"
 #include "source/files/routine.h"
+#include "source/files/table_log.h"
 #include "util/compat.h"
 #include "util/extension.h"
 #include "util/names.h"
@@ -49,6 +50,7 @@ read_file(FileLoader *loader, const ListedFile *listed)
 		refuse_empty_snapshot(listed->name);
 	if (!opened_wait_for_quiet(file, &loader->call->format))
 		opened_refuse_change(file);
+	table_log_refuse(listed, file->span, &loader->call->format, loader->cleared);
 	loader_read(loader, file->span, &(LoadedFile){0});
 	if (opened_has_changed(file))
 		opened_refuse_change(file);
@@ -78,7 +80,7 @@ dlt_read_files(PG_FUNCTION_ARGS)
 		AllocSetContextCreate(CurrentMemoryContext, "dlt file", ALLOCSET_DEFAULT_SIZES);
 	Datum args[ARG_COUNT];
 	const ListedFile *listed;
-	const FileCall *call;
+	FileCall *call;
 	FileLoader *loader;
 	Listing *listing;
 
@@ -90,6 +92,7 @@ dlt_read_files(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a stream can only be read by a flow"));
 
+	call->unused = files_find_unused(call);
 	listing = listing_create();
 	listing_add(listing, volume_open(call->pattern->volume, GetUserId()), call->pattern);
 	if (listing_is_empty(listing) && is_for_snapshot())

@@ -45,6 +45,13 @@ listing_is_empty(const Listing *listing)
 	return file_sorter_is_empty(listing->files);
 }
 
+/* Are there files that listing_next() has yet to look at? */
+bool
+listing_has_more(const Listing *listing)
+{
+	return file_sorter_has_more(listing->files);
+}
+
 /* Say that the files will be opened as they come; see file_sorter_prefetch(). */
 void
 listing_prefetch(Listing *listing)

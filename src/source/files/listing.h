@@ -11,6 +11,7 @@ typedef struct Listing Listing;
 extern Listing *listing_create(void);
 extern void listing_add(Listing *listing, const Volume *volume, const Pattern *pattern);
 extern bool listing_is_empty(const Listing *listing);
+extern bool listing_has_more(const Listing *listing);
 extern void listing_prefetch(Listing *listing);
 extern const ListedFile *listing_next(Listing *listing);
 extern void listing_free(Listing *listing);

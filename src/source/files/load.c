@@ -21,8 +21,9 @@ loader_create(const FileCall *call, FileReport *report, const char *key)
 
 	loader->call = call;
 	loader->report = report;
+	loader->cleared = makeStringInfo();
 	loader->findings = report ? report_begin_findings(report, key) : NULL;
-	loader->decoder = decoder_create(&call->format, call->desc);
+	loader->decoder = decoder_create(&call->format, call->desc, call->unused);
 	if (report != NULL || sources_active_flow() != NULL)
 		conventions_load(loader->decoder->settler, report ? report->flow : sources_active_flow(),
 						 call);
@@ -36,7 +37,7 @@ loader_for_rereading(const FileLoader *original, RowSink sink)
 	FileLoader *loader = palloc(sizeof(FileLoader));
 
 	*loader = (FileLoader){original->call, sink, original->sink_is_prompt, .is_rereading = true};
-	loader->decoder = decoder_create(&loader->call->format, loader->call->desc);
+	loader->decoder = decoder_create(&loader->call->format, loader->call->desc, loader->call->unused);
 	conventions_load(loader->decoder->settler, original->report->flow, loader->call);
 	return loader;
 }
@@ -193,14 +194,16 @@ is_new(const LoadedFile *progress, const LoadedFile *done)
 void
 loader_read(FileLoader *loader, FileSpan span, LoadedFile *progress)
 {
-	FileReader *reader = reader_open(span, &loader->call->format, loader->decoder->matcher);
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
 	LoadedFile done = *progress;
 	MemoryContext previous;
+	FileReader *reader;
 	Record *record;
 
-	decoder_begin_file(loader->decoder, span, reader);
+	decoder_begin_file(loader->decoder, span.name);
+	reader = reader_open(span, &loader->call->format, loader->decoder->matcher);
+	settler_begin_file(loader->decoder->settler, span, reader);
 	if (loader->report != NULL)
 		note_header(loader, reader, span.name);
 	progress->last_line = 0;

@@ -21,6 +21,7 @@ typedef struct FileLoader
 	const FileReport *report; /* these two may be NULL */
 	Findings *findings;
 	Decoder *decoder;
+	StringInfo cleared; /* for table_log_refuse() */
 	bool is_rereading;
 } FileLoader;
 

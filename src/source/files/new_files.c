@@ -12,6 +12,7 @@
 
 #include "source/files/new_files.h"
 #include "source/files/running_sum.h"
+#include "source/files/table_log.h"
 #include "util/compat.h"
 
 /* Opening and recording a file takes about as long as loading this much. */
@@ -364,8 +365,11 @@ load_new_file(const NewFiles *new_files, FilePair pair)
 		checksum = span_checksum(span);
 	for (int i = -1; (i = bms_next_member(streams, i)) >= 0;)
 	{
+		FileLoader *loader = list_nth(new_files->loaders, i);
+
+		table_log_refuse(pair.listed, file->span, &loader->call->format, loader->cleared);
 		after = before;
-		loader_read(list_nth(new_files->loaders, i), span, &after);
+		loader_read(loader, span, &after);
 	}
 	if (file->store->is_immutable)
 		checksum = running_sum_end(span);

@@ -138,6 +138,23 @@ pattern_parse(const char *path)
 	return pattern;
 }
 
+/* The pattern for some files in a folder, whose own path is taken as it stands. */
+Pattern *
+pattern_in_folder(const char *volume, const char *folder, const char *files)
+{
+	Pattern *pattern = palloc0(sizeof(Pattern));
+	List *names = NIL;
+	char *rest = NULL;
+
+	for (char *name = strtok_r(pstrdup(folder), "/", &rest); name != NULL;
+		 name = strtok_r(NULL, "/", &rest))
+		names = lappend(names, name);
+	pattern->volume = pstrdup(volume);
+	pattern->literal_count = list_length(names);
+	pattern->choices = list_make1(lappend(names, pstrdup(files)));
+	return pattern;
+}
+
 /* The paths without wildcards under which all matches are. */
 List *
 pattern_starts(const Pattern *pattern)
@@ -146,7 +163,7 @@ pattern_starts(const Pattern *pattern)
 
 	foreach_ptr(List, names, pattern->choices)
 	{
-		int count = 0;
+		int count = pattern->literal_count;
 
 		while (count < list_length(names) && !has_wildcard(list_nth(names, count)))
 			count++;

@@ -13,6 +13,7 @@ typedef struct Pattern
 {
 	char *volume;
 	List *choices; /* one for each way through the braces: a list of names */
+	int literal_count; /* so many names at the start have no wildcards, whatever they look like */
 } Pattern;
 
 /* From the worst match to the best. */
@@ -24,6 +25,7 @@ typedef enum PathMatch
 } PathMatch;
 
 extern Pattern *pattern_parse(const char *path);
+extern Pattern *pattern_in_folder(const char *volume, const char *folder, const char *files);
 extern List *pattern_starts(const Pattern *pattern);
 extern PathMatch pattern_match(const Pattern *pattern, const char *path);
 extern bool patterns_overlap(const Pattern *a, const Pattern *b);

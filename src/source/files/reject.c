@@ -76,6 +76,11 @@ rejects_put(Rejects *rejects, Decoder *decoder, const Record *record)
 		if (record->fields[i].kind != FIELD_NULL)
 			rescue_add(&decoder->rescue, llast(names), &record->fields[i]);
 	}
+	foreach_ptr(char, name, record->unread)
+	{
+		names = lappend(names, name);
+		stored = lappend(stored, psprintf("%c%c", FIELD_UNREAD, NO_CONVENTION));
+	}
 	values[COL_REASONS] = strings_to_array(decoder->misfits);
 	values[COL_RECORD] = rescue_finish(&decoder->rescue, &nulls[COL_RECORD]);
 	values[COL_NAMES] = strings_to_array(names);
@@ -193,6 +198,14 @@ restore_field(Record *record, char *name, const char *stored, const Decoder *dec
 		field->kind = FIELD_NULL;
 }
 
+static bool
+is_wanted(const Decoder *decoder, const char *name)
+{
+	int column = matcher_find(decoder->matcher, name, (int) strlen(name));
+
+	return column >= 0 && matcher_wanted(decoder->matcher, column) != NULL;
+}
+
 /*
  * The row that the call now makes of an entry.  If that has still to be rejected, return NULL, with
  * the entry's reasons brought up to date.  Call in a short-lived memory context.
@@ -200,17 +213,30 @@ restore_field(Record *record, char *name, const char *stored, const Decoder *dec
 TupleTableSlot *
 reject_decode(Quarantined *entry, const FileCall *call, bool keeps_rescued)
 {
-	Decoder *decoder = decoder_create(&call->format, call->desc);
+	Decoder *decoder = decoder_create(&call->format, call->desc, call->unused);
 	Record record = record_create();
 
 	/* No schema can tell where the fields of a record with a flaw belong. */
 	if (linitial(entry->values) != NULL)
 		return NULL;
 	conventions_load(decoder->settler, flow_by_name(entry->dataset_id, entry->flow), call);
-	decoder_begin_file(decoder, (FileSpan){origin_file(entry)}, NULL);
+	decoder_begin_file(decoder, origin_file(entry));
+	settler_begin_file(decoder->settler, (FileSpan){decoder->file}, NULL);
 	record.line = pg_strtoint64(strrchr(entry->origin, ':') + 1);
 	for (int i = 1; i < list_length(entry->names); i++)
-		restore_field(&record, list_nth(entry->names, i), list_nth(entry->values, i), decoder);
+	{
+		char *name = list_nth(entry->names, i);
+		const char *stored = list_nth(entry->values, i);
+
+		if (*stored != FIELD_UNREAD)
+			restore_field(&record, name, stored, decoder);
+		else if (is_wanted(decoder, name))
+		{
+			entry->reasons =
+				list_make1(psprintf("%s was not read from the file, so it needs a full refresh", name));
+			return NULL;
+		}
+	}
 	decoder_decode(decoder, &record);
 	if (decoder->misfits == NIL || keeps_rescued)
 		return decoder->row;

@@ -7,7 +7,6 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
-#include "parser/parsetree.h"
 #include "utils/builtins.h"
 
 #include "catalog/convention.h"
@@ -57,7 +56,7 @@ call_is_stream(const FuncExpr *call)
 static void *
 read_call(Query *level, int rtindex)
 {
-	return file_call_of_entry(rt_fetch(rtindex, level->rtable));
+	return file_call_of_entry(level, rtindex);
 }
 
 static void
@@ -115,6 +114,30 @@ files_active_report(void)
 	const SourceScan *scan = sources_active_scan(&file_source);
 
 	return scan != NULL ? ((FileScanState *) scan->state)->report : NULL;
+}
+
+/*
+ * The executor tells a call nothing of the query around it.  So return the columns that no such
+ * call in the flow that is being refreshed needs.
+ */
+Bitmapset *
+files_find_unused(const FileCall *call)
+{
+	const SourceScan *scan = sources_active_scan(&file_source);
+	Bitmapset *unused = NULL;
+	bool is_first = true;
+
+	if (scan == NULL)
+		return NULL;
+	foreach_ptr(FileCall, other, scan->plan->calls)
+	{
+		if (other->is_stream || strcmp(other->path, call->path) != 0 ||
+			other->desc->natts != call->desc->natts)
+			continue;
+		unused = is_first ? bms_copy(other->unused) : bms_int_members(unused, other->unused);
+		is_first = false;
+	}
+	return unused;
 }
 
 static bool

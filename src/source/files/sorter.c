@@ -115,6 +115,12 @@ file_sorter_is_empty(const FileSorter *sorter)
 	return sorter->count == 0;
 }
 
+bool
+file_sorter_has_more(const FileSorter *sorter)
+{
+	return sorter->returned_count < sorter->count;
+}
+
 static char *
 get_string(StringInfo item)
 {

@@ -21,6 +21,7 @@ extern void file_sorter_put(FileSorter *sorter, uint64 key, FilePair pair);
 extern void file_sorter_append(FileSorter *sorter, FilePair pair);
 extern bool file_sorter_is_empty(const FileSorter *sorter);
 extern void file_sorter_prefetch(FileSorter *sorter);
+extern bool file_sorter_has_more(const FileSorter *sorter);
 extern bool file_sorter_next(FileSorter *sorter, FilePair *pair);
 extern void file_sorter_free(FileSorter *sorter);
 
