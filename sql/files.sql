@@ -126,7 +126,7 @@ CALL test.define($$'landing/{prices,../..}/x'$$);
 CALL test.define($$'/etc/hostname'$$);
 CALL test.define($$'landing/' || 'prices'$$);
 CALL test.define($$'landing/prices', 'csv'$$);
-CALL test.define($$'landing/prices', format => 'parquet'$$);
+CALL test.define($$'landing/prices', format => 'orc'$$);
 CALL test.define($$'landing/prices', sep => ';'$$);
 CALL test.define($$'landing/prices', delimiter => '||'$$);
 CALL test.define($$'landing/prices', encoding => 'ebcdic'$$);

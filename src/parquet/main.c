@@ -14,8 +14,9 @@
 #include "format/parquet/wire.h"
 #include "util/child.h"
 
-#define QUERY \
-	"SELECT * FROM read_parquet('/dev/fd/" CppAsString2(CHILD_DESCRIPTOR) "', hive_partitioning = false)"
+#define QUERY                                                                                      \
+	"SELECT * FROM read_parquet('/dev/fd/" CppAsString2(                                           \
+		CHILD_DESCRIPTOR) "', hive_partitioning = false)"
 
 /* One column of a chunk of rows, or of the lists or structs in one. */
 typedef struct Vector

@@ -87,7 +87,7 @@ need_duckdb() {
 	[[ ! -v DUCKDB ]] || return 0
 	need_conda duckdb 'libduckdb=1.5' && need_conda duckdb-header --no-deps libduckdb-devel || return 0
 	export DUCKDB=$cache/conda/duckdb
-	cp --update "$cache/conda/duckdb-header/include/duckdb.h" "$DUCKDB/include"
+	[[ -e $DUCKDB/include/duckdb.h ]] || cp "$cache/conda/duckdb-header/include/duckdb.h" "$DUCKDB/include"
 }
 
 # Choose the server, set and lock $build, and bring its copy of the checkout up to date.

@@ -3,7 +3,7 @@
 # Each file's "sql" blocks run in order, in one session of a new database.  The extension is there
 # already, unless the file creates it.  A "text" block right after a "sql" block is the output of
 # that block's last statement.  A block marked "csv PATH" is a file in /srv/landing, for which a
-# temporary folder stands in.  One marked "json TOPIC" has a message on each line, and a real broker
+# temporary folder stands in, and one marked "parquet PATH" is turned into such a file.  One marked "json TOPIC" has a message on each line, and a real broker
 # stands in for kafka:9092.
 #
 # A "console" block has commands, each after "$ " and followed by what it prints, where "..." is
@@ -14,6 +14,7 @@ use warnings;
 
 use Dlt::Kafka;
 use Dlt::Node;
+use Dlt::Parquet;
 use Dlt::Project;
 use File::Basename qw(dirname);
 use File::Path qw(make_path);
@@ -43,6 +44,10 @@ sub examples_in
 		{
 			make_path(dirname("$landing/$path"));
 			append_to_file("$landing/$path", $body);
+		}
+		elsif (my ($file) = $language =~ /^parquet (\S+)$/)
+		{
+			Dlt::Parquet->new->call('from_csv', path => "$landing/$file", text => $body);
 		}
 		elsif (my ($topic) = $language =~ /^json (\S+)$/)
 		{

@@ -96,10 +96,9 @@ convert_folder(const Decoder *self, const Field *field)
 	FolderValue *folder = palloc0(sizeof(FolderValue));
 
 	folder->field = field;
-	folder->fit =
-		convert_field(converter, field,
-					  converter->family == FAMILY_DATE ? converter->stated : DECIMAL_POINT,
-					  &folder->value);
+	folder->fit = convert_field(
+		converter, field, converter->family == FAMILY_DATE ? converter->stated : DECIMAL_POINT,
+		&folder->value);
 	return folder;
 }
 

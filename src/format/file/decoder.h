@@ -47,7 +47,8 @@ extern TupleDesc decoder_add_columns(TupleDesc columns);
 extern bool decoder_has_column(const char *name);
 extern void decoder_check_columns(TupleDesc desc);
 
-extern Decoder *decoder_create(const FormatOptions *options, TupleDesc desc, const Bitmapset *unused);
+extern Decoder *decoder_create(const FormatOptions *options, TupleDesc desc,
+							   const Bitmapset *unused);
 extern void decoder_begin_file(Decoder *self, const char *file);
 extern void decoder_decode(Decoder *self, Record *record);
 extern char *decoder_field_name(const Decoder *self, const Record *record, int position);

@@ -63,7 +63,7 @@ struct Inference
 	const FormatOptions *options;
 	Converter *timestamp;
 	HTAB *by_key;
-	List *columns; /* in the order they appeared */
+	List *columns;		/* in the order they appeared */
 	Inference *folders; /* of the columns that folders give, which follow the files' own */
 	int files;
 	int records;

@@ -89,8 +89,8 @@ reader_rename_repeats(const FileReader *reader)
 	HASHCTL control = {.keysize = NAMEDATALEN,
 					   .entrysize = sizeof(Name),
 					   .hcxt = CurrentMemoryContext};
-	HTAB *names = hash_create("dlt header", reader->width, &control,
-							  HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+	HTAB *names =
+		hash_create("dlt header", reader->width, &control, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
 	Name **repeated = palloc0(sizeof(Name *) * reader->width);
 	bool is_taken;
 

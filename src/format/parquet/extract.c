@@ -29,14 +29,14 @@ typedef struct Extract
 	StringInfoData groups; /* the elements of its footer's list */
 } Extract;
 
-typedef struct PageHeader
+typedef struct PageInfo
 {
 	int32 size;
 	int32 unpacked_size;
 	int32 values; /* 0 for a dictionary */
 	uint32 crc;
 	bool has_crc;
-} PageHeader;
+} PageInfo;
 
 static void
 append(const char *bytes, int length, void *arg)
@@ -67,10 +67,10 @@ read_value_count(ThriftReader *reader, ThriftField header)
 	return values;
 }
 
-static PageHeader
+static PageInfo
 read_page_header(ThriftReader *reader)
 {
-	PageHeader page = {.size = -1, .unpacked_size = -1};
+	PageInfo page = {.size = -1, .unpacked_size = -1};
 
 	foreach_thrift_field(field, reader)
 	{
@@ -93,7 +93,7 @@ read_page_header(ThriftReader *reader)
 static int32
 copy_page(ThriftReader *reader, const char *column)
 {
-	PageHeader page = read_page_header(reader);
+	PageInfo page = read_page_header(reader);
 	uLong crc = crc32(0, NULL, 0);
 	int length;
 

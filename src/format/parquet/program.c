@@ -16,7 +16,7 @@
 #include "util/child.h"
 #include "util/compat.h"
 
-#define INSTALL_HINT \
+#define INSTALL_HINT                                                                               \
 	"Install DuckDB's C library, and build dlt with it, as \"Parquet\" in docs/install.md says."
 
 struct Program

@@ -31,7 +31,6 @@ typedef struct ParquetReader
 	int64 rows_left; /* of the extract */
 } ParquetReader;
 
-
 static void
 set_header(FileReader *reader, const ParquetNode *root)
 {
@@ -115,8 +114,7 @@ parquet_open(FileSpan span, const FormatOptions *options, const Matcher *matcher
 	set_header(reader, self->footer->root);
 	if (!reader_match_header(reader, matcher, span.name) && reader->width > 0 &&
 		folder_fields(span.name) == NIL)
-		PLACE_ERROR((Place){span.name}, ERRCODE_BAD_COPY_FILE_FORMAT,
-					"it has none of the columns",
+		PLACE_ERROR((Place){span.name}, ERRCODE_BAD_COPY_FILE_FORMAT, "it has none of the columns",
 					errdetail("Its first column is \"%s\".", self->footer->root->children->name),
 					errhint("Check the option schema, or leave the file out of the path."));
 	choose_fields(self, options);

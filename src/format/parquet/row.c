@@ -20,7 +20,8 @@ pg_noreturn static void
 refuse_shape(const RowReader *reader)
 {
 	parquet_refuse_damage(reader->footer->data.name,
-						  psprintf("In row " INT64_FORMAT ", column \"%s\" differs from the schema.",
+						  psprintf("In row " INT64_FORMAT
+								   ", column \"%s\" differs from the schema.",
 								   reader->line, reader->field_name));
 }
 

@@ -155,7 +155,7 @@ is_timestamp(const ParquetNode *leaf)
 }
 
 static bool
-to_numeric(const Scalar *scalar, int32 typmod, Datum *datum)
+as_numeric(const Scalar *scalar, int32 typmod, Datum *datum)
 {
 	int own_scale = 0;
 	int precision;
@@ -183,7 +183,7 @@ to_numeric(const Scalar *scalar, int32 typmod, Datum *datum)
 
 /* An INT96 does not say whether it is in UTC, as Spark's are, or has no zone, as Impala's. */
 static bool
-to_timestamp(const Scalar *scalar, const ParquetFooter *footer, bool with_zone, Datum *datum)
+as_timestamp(const Scalar *scalar, const ParquetFooter *footer, bool with_zone, Datum *datum)
 {
 	const ParquetNode *leaf = scalar->leaf;
 	Timestamp timestamp;
@@ -201,17 +201,18 @@ to_timestamp(const Scalar *scalar, const ParquetFooter *footer, bool with_zone, 
 }
 
 static bool
-to_date(const Scalar *scalar, const ParquetFooter *footer, Datum *datum)
+as_date(const Scalar *scalar, const ParquetFooter *footer, Datum *datum)
 {
 	if (scalar->leaf->annotation.kind != ANNOTATED_DATE || !is_sure_date(scalar, footer) ||
-		scalar->integer < -UNIX_EPOCH_JDATE || scalar->integer >= DATE_END_JULIAN - UNIX_EPOCH_JDATE)
+		scalar->integer < -UNIX_EPOCH_JDATE ||
+		scalar->integer >= DATE_END_JULIAN - UNIX_EPOCH_JDATE)
 		return false;
 	*datum = DateADTGetDatum((DateADT) (scalar->integer - UNIX_EPOCH_DAYS));
 	return true;
 }
 
 static bool
-to_time_in_utc(const Scalar *scalar, Datum *datum)
+as_time_in_utc(const Scalar *scalar, Datum *datum)
 {
 	const Annotation *annotation = &scalar->leaf->annotation;
 	TimeTzADT *time;
@@ -263,15 +264,15 @@ scalar_to_datum(const Scalar *scalar, const ParquetFooter *footer,
 			*datum = Float8GetDatum(real);
 			return fits;
 		case NUMERICOID:
-			return to_numeric(scalar, column->atttypmod, datum);
+			return as_numeric(scalar, column->atttypmod, datum);
 		case DATEOID:
-			return to_date(scalar, footer, datum);
+			return as_date(scalar, footer, datum);
 		case TIMESTAMPOID:
 		case TIMESTAMPTZOID:
 			return keeps_micros &&
-				   to_timestamp(scalar, footer, column->atttypid == TIMESTAMPTZOID, datum);
+				   as_timestamp(scalar, footer, column->atttypid == TIMESTAMPTZOID, datum);
 		case TIMETZOID:
-			return keeps_micros && to_time_in_utc(scalar, datum);
+			return keeps_micros && as_time_in_utc(scalar, datum);
 		case UUIDOID:
 			*datum = PointerGetDatum(scalar->bytes);
 			return scalar->length == UUID_LEN &&

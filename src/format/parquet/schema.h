@@ -37,7 +37,7 @@ typedef struct ParquetNode
 	int first_leaf;
 	int leaf_count;
 
-	bool repeats;		   /* it or a group above it is repeated */
+	bool repeats;			 /* it or a group above it is repeated */
 	const char *unsupported; /* a phrase for something in it that we cannot read, or NULL */
 } ParquetNode;
 

@@ -20,8 +20,7 @@ void
 parquet_refuse_damage(const char *file, const char *detail)
 {
 	PLACE_ERROR((Place){file}, ERRCODE_BAD_COPY_FILE_FORMAT, "it is damaged",
-				errdetail("%s", detail),
-				errhint("Write it again, or move it out of the path."));
+				errdetail("%s", detail), errhint("Write it again, or move it out of the path."));
 }
 
 pg_noreturn static void

@@ -50,7 +50,7 @@ typedef struct ThriftReader
 } ThriftReader;
 
 /* Loop over the fields of the struct that starts here.  The body must read or skip each. */
-#define foreach_thrift_field(field, reader) \
+#define foreach_thrift_field(field, reader)                                                        \
 	for (ThriftField field = {0}; thrift_next_field(reader, &(field));)
 
 pg_noreturn extern void parquet_refuse_damage(const char *file, const char *detail);

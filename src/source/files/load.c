@@ -37,7 +37,8 @@ loader_for_rereading(const FileLoader *original, RowSink sink)
 	FileLoader *loader = palloc(sizeof(FileLoader));
 
 	*loader = (FileLoader){original->call, sink, original->sink_is_prompt, .is_rereading = true};
-	loader->decoder = decoder_create(&loader->call->format, loader->call->desc, loader->call->unused);
+	loader->decoder =
+		decoder_create(&loader->call->format, loader->call->desc, loader->call->unused);
 	conventions_load(loader->decoder->settler, original->report->flow, loader->call);
 	return loader;
 }

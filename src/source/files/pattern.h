@@ -12,7 +12,7 @@
 typedef struct Pattern
 {
 	char *volume;
-	List *choices; /* one for each way through the braces: a list of names */
+	List *choices;	   /* one for each way through the braces: a list of names */
 	int literal_count; /* so many names at the start have no wildcards, whatever they look like */
 } Pattern;
 

@@ -232,8 +232,8 @@ reject_decode(Quarantined *entry, const FileCall *call, bool keeps_rescued)
 			restore_field(&record, name, stored, decoder);
 		else if (is_wanted(decoder, name))
 		{
-			entry->reasons =
-				list_make1(psprintf("%s was not read from the file, so it needs a full refresh", name));
+			entry->reasons = list_make1(
+				psprintf("%s was not read from the file, so it needs a full refresh", name));
 			return NULL;
 		}
 	}

@@ -31,12 +31,13 @@ refuse_log(const Volume *volume, char *path, const FileStamp *stamp, char *versi
 {
 	const LogSearch *search = arg;
 
-	PLACE_ERROR((Place){search->file}, ERRCODE_FEATURE_NOT_SUPPORTED,
-				psprintf("it belongs to %s table", search->table),
-				errdetail("The table's log is \"%s\".  Without that, its files would give rows that "
-						  "have been deleted or replaced.",
-						  volume_show_path(volume, path)),
-				errhint("Export the table as plain Parquet to another folder, and read that."));
+	PLACE_ERROR(
+		(Place){search->file}, ERRCODE_FEATURE_NOT_SUPPORTED,
+		psprintf("it belongs to %s table", search->table),
+		errdetail("The table's log is \"%s\".  Without that, its files would give rows that "
+				  "have been deleted or replaced.",
+				  volume_show_path(volume, path)),
+		errhint("Export the table as plain Parquet to another folder, and read that."));
 }
 
 /*
@@ -50,11 +51,11 @@ search_folder(const ListedFile *listed, const char *folder)
 	size_t count = strchr(name != NULL ? name : folder, '=') != NULL ? 1 : lengthof(logs);
 
 	for (size_t i = 0; i < count; i++)
-		listed->volume->store->list(
-			listed->volume,
-			pattern_in_folder(listed->volume->name, psprintf("%s/%s", folder, logs[i].folder),
-							  logs[i].files),
-			refuse_log, &(LogSearch){listed->name, logs[i].table});
+		listed->volume->store->list(listed->volume,
+									pattern_in_folder(listed->volume->name,
+													  psprintf("%s/%s", folder, logs[i].folder),
+													  logs[i].files),
+									refuse_log, &(LogSearch){listed->name, logs[i].table});
 }
 
 /*
