@@ -7,6 +7,7 @@ source "$harness/build.sh"
 begin_trials() {
 	need_packages git
 	need_compiler
+	need_duckdb
 	choose_postgres
 	[[ -n $pg_config ]] || die "these trials need a server that works from a copy, as Debian's does"
 	need_time_zones

@@ -122,6 +122,7 @@ for my $file ('README.md', map { "docs/$_" } @manuals)
 	my $markdown = slurp_file("$root/$file");
 
 	next if !$kafka && $markdown =~ /kafka:9092/;
+	next if !Dlt::Parquet::is_available() && $markdown =~ /^```parquet/m;
 	my @examples = examples_in($markdown);
 
 	ok(scalar @examples, 'README.md has examples') if $file eq 'README.md';
