@@ -101,8 +101,11 @@ for my $error (sort keys %lasting)
 }
 is(scalar(grep { $_->{target} =~ /elsewhere/ } $bucket->requests), 0, 'no redirect was followed');
 
-$bucket->inject({ on => $listing, status => 503 });
-like($node->sql($impatient . 'TABLE dlt.status'), qr/could not reach volume/, 'an outage shows in the state');
+$node->sql(join '', map { define_stream("other_$_", q{SELECT * FROM STREAM read_files('lake/other', schema => 'id int')}) . "SELECT dlt.refresh('other_$_');" } 1 .. 9);
+$bucket->inject({ on => $listing, status => 503, headers => { 'Retry-After' => 1 } });
+$bucket->requests;
+is($node->sql("${impatient}SELECT count(*) FROM dlt.datasets d WHERE d::text LIKE '%other%failed%could not reach volume%'"), 9, 'an outage shows in the state');
+cmp_ok(scalar @{ [ $bucket->requests ] }, '<=', 2, 'and is waited for once');
 
 for my $fault ({ hang => 1 }, { status => 503, headers => { 'Retry-After' => 3600 } })
 {

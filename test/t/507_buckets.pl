@@ -68,7 +68,7 @@ subtest 'formats and kinds of dataset' => sub {
 	is(ids('nothing', define('nothing', 'lake/missing')), '', 'a prefix with no objects');
 	is(ids('inner_ids', $bucket->volume('part', path => 's3://lake/mixed/') . define('inner_ids', 'part')), '1,2,3', 'a volume with a prefix');
 
-	my $state = q{SELECT state FROM dlt.status WHERE dataset = 'public.mixed'};
+	my $state = q{SELECT state FROM dlt.datasets WHERE dataset = 'public.mixed'};
 
 	is($node->sql($state), 'fresh', 'the state with nothing new');
 	$bucket->put('mixed/f.csv' => "id,note\n6,six\n");
@@ -107,7 +107,7 @@ subtest 'pages' => sub {
 	$bucket->put((map { ("pages/b/$_.csv" => "id\n$_\n") } 1 .. 1010), 'pages/c.csv' => "id\n0\n");
 	$bucket->requests;
 	$node->sql(define('paged', 'lake/pages') . q{SELECT dlt.refresh('paged')});
-	$node->holds('(SELECT id FROM paged) p', 'SELECT generate_series(0, 1010)', 'all pages are loaded');
+	$node->holds('(SELECT id FROM paged)', 'SELECT generate_series(0, 1010)', 'all pages are loaded');
 
 	my @requests = downloads();
 
@@ -237,7 +237,7 @@ subtest 'keys and rights' => sub {
 		SQL
 	$bucket->requests;
 	$node->fails(refreshed('owned'), qr/42704: role "etl" has no user mapping/, "neither the caller's keys nor the environment's are used");
-	is(scalar $bucket->requests, 0, 'and nothing is sent without keys');
+	is_deeply([ $bucket->requests ], [], 'and nothing is sent without keys');
 	$node->fails($map->(q{access_key_id 'tester', secret_access_key 'hidden'}) . refreshed('owned'), qr/28000: .*SignatureDoesNotMatch/s, 'a wrong secret');
 	$node->fails($map->("access_key_id '$id', secret_access_key '$secret'") . refreshed('owned'), qr/28000/, 'temporary keys need their token');
 	is(ids('owned', $map->("access_key_id '$id', secret_access_key '$secret', session_token '$token'")), '1', 'and work with it');
@@ -251,20 +251,20 @@ subtest 'keys and rights' => sub {
 	$bucket->put('one/b.csv' => "id\n2\n");
 	is(ids('owned'), '1,2', 'a public one');
 	unlike(
-		slurp_file($node->logfile) . $node->sql(q{TABLE dlt.event_log; TABLE dlt.status; SELECT dlt.explain('owned')}),
+		slurp_file($node->logfile) . $node->sql(q{TABLE dlt.event_log; TABLE dlt.datasets; SELECT dlt.explain('owned')}),
 		qr/hidden|tester-secret|\Q$secret\E|\Q$token\E/, 'no secret is shown or logged');
 };
 
 subtest 'a continuous pipeline' => sub {
 	$bucket->put('live/1.csv' => "id\n1\n");
 	$node->sql('CREATE SCHEMA live;' . define('live.ids', 'lake/live')
-		  . q{SELECT dlt.create_pipeline('live', 'live', mode => 'continuous'); SELECT dlt.start('live')});
+		  . q{SELECT dlt.create_pipeline('live', mode => 'continuous'); SELECT dlt.start('live')});
 	$node->wait_until('the first object is loaded', 'SELECT count(*) = 1 FROM live.ids');
 	$bucket->inject({ on => 'live', status => 503, times => 3 });
 	$bucket->put('live/2.csv' => "id\n2\n");
 	$node->wait_until('the second is', 'SELECT count(*) > 1 FROM live.ids');
 	$node->sql(q{SELECT dlt.stop('live')});
-	$node->holds('(SELECT id FROM live.ids) i', 'VALUES (1), (2)', 'a worker loads objects as they land');
+	$node->holds('(SELECT id FROM live.ids)', 'VALUES (1), (2)', 'a worker loads objects as they land');
 };
 
 $node->stop;

@@ -25,6 +25,7 @@
 #include "source/files/volume.h"
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/names.h"
 #include "util/role.h"
 #include "util/settings.h"
 #include "util/walk.h"
@@ -252,27 +253,56 @@ find_loss(const Dataset *dataset, List *flows, List *emptied_ids)
 }
 
 static void
-find_pending(Pending *pending, const Dataset *dataset, const FlowPlan *plan,
-			 const SourcePlan *source, SourceMemos *memos)
+find_waiting_files(Pending *pending, const Dataset *dataset, const Flow *flow, List *calls)
 {
 	TimestampTz oldest;
-
-	if (source->streams == NIL)
-		return;
 
 	/* Monitoring must not wait out an outage.  The setting goes back with our subtransaction. */
 	guc_override("dlt.bucket_timeout",
 				 psprintf("%d", Min(dlt_bucket_timeout, MONITORING_TIMEOUT_MS)));
-
-	/* A standby's folder need not be the primary's. */
-	if (RecoveryInProgress())
-		pending->is_uncertain = pending->is_uncounted = true;
-	else if (new_files_are_waiting(dataset, plan->flow, source->streams, &oldest,
-								   &pending->obstacle))
+	if (new_files_are_waiting(dataset, flow, calls, &oldest, &pending->obstacle))
 	{
 		pending->has_work = pending->is_uncounted = true;
 		pending_note_time(pending, oldest);
 	}
+}
+
+/* The memo lists the volumes that did not answer, so that many datasets wait for each only once. */
+static void
+find_pending(Pending *pending, const Dataset *dataset, const FlowPlan *plan,
+			 const SourcePlan *source, SourceMemos *memos)
+{
+	List **unreachable = (List **) sources_memo(memos, &file_source);
+	List *names = NIL;
+	const char *volumes;
+
+	if (source->streams == NIL)
+		return;
+
+	/* A standby's folder need not be the primary's. */
+	if (RecoveryInProgress())
+	{
+		pending->is_uncertain = pending->is_uncounted = true;
+		return;
+	}
+	foreach_ptr(FileCall, call, source->streams)
+		names = strings_add(names, call->pattern->volume);
+	volumes = strings_join(names, "\" or \"");
+	if (strings_contain(*unreachable, volumes))
+		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+				errmsg("could not reach volume \"%s\"", volumes));
+	PG_TRY();
+	{
+		find_waiting_files(pending, dataset, plan->flow, source->streams);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(memos->context);
+		if (geterrcode() == ERRCODE_CONNECTION_FAILURE)
+			*unreachable = lappend(*unreachable, pstrdup(volumes));
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
 }
 
 static void

@@ -143,7 +143,7 @@ read_page(const XmlElement *root, const S3Cursor *cursor, S3Page *page)
 	}
 	if (count != NULL && read_count(count) != list_length(page->entries))
 		return "The server's listing does not have as many keys as it says.";
-	if (strcmp(is_truncated, "false") == 0)
+	if (pg_strcasecmp(is_truncated, "false") == 0)
 		return NULL;
 	page->next_token = xml_child_text(root, "NextContinuationToken");
 	if (page->next_token == NULL || *page->next_token == '\0' ||

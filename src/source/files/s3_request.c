@@ -57,7 +57,8 @@ struct S3Request
 	RequestState state;
 	dlist_node node; /* in "unfinished", until it has ended */
 	TimestampTz not_before;
-	TimestampTz heard_at;	   /* when it was sent or first awaited, or bytes last came */
+	TimestampTz heard_at; /* when it was sent, or bytes last came */
+	TimestampTz awaited_at;
 	TimestampTz failing_since; /* 0 until it fails while it is awaited */
 	int backoff_ms;
 
@@ -316,7 +317,7 @@ s3_request_retry(S3Request *request, const char *fault)
 	long left;
 
 	if (request->failing_since == 0)
-		request->failing_since = request->heard_at;
+		request->failing_since = Max(request->heard_at, request->awaited_at);
 	left = TimestampDifferenceMilliseconds(
 		now, TimestampTzPlusMilliseconds(request->failing_since, dlt_bucket_timeout));
 	if (left == 0)
@@ -327,6 +328,10 @@ s3_request_retry(S3Request *request, const char *fault)
 				"Check its option endpoint, or try again later.  dlt.bucket_timeout sets how long a request is retried."));
 	curl_easy_getinfo(request->transfer, CURLINFO_RETRY_AFTER, &seconds_asked);
 	delay = Max(delay, Min(seconds_asked, INT_MAX) * 1000);
+
+	/* If one connection has died unnoticed, the others in the pool may have too. */
+	curl_easy_setopt(request->transfer, CURLOPT_FRESH_CONNECT,
+					 (long) (request->result != CURLE_OK));
 	request->backoff_ms = Min(request->backoff_ms * 2, LONGEST_BACKOFF_MS);
 	queue_request(request, TimestampTzPlusMilliseconds(now, Min(delay, left)));
 }
@@ -336,7 +341,7 @@ s3_request_retry(S3Request *request, const char *fault)
 static void
 wait_for_end(S3Request *request)
 {
-	request->heard_at = GetCurrentTimestamp();
+	request->awaited_at = GetCurrentTimestamp();
 	while (request->state != REQUEST_ENDED)
 	{
 		TimestampTz until;
