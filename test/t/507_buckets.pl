@@ -122,9 +122,10 @@ subtest 'pages' => sub {
 };
 
 subtest 'a large object' => sub {
-	my $text = join '', "id,note\n", map { "$_," . 'x' x 500 . "\n" } 1 .. 50_000;
+	my $file = PostgreSQL::Test::Utils::tempdir() . '/large.csv';
 
-	$bucket->put('large/a.csv' => $text);
+	append_to_file($file, join '', "id,note\n", map { "$_," . 'x' x 500 . "\n" } 1 .. 50_000);
+	$bucket->upload('large/a.csv', $file);
 	$bucket->requests;
 	$node->sql(define_stream('large', q{SELECT id FROM STREAM read_files('lake/large', schema => 'id int, note text')})
 		  . q{SELECT dlt.refresh('large')});
@@ -132,9 +133,10 @@ subtest 'a large object' => sub {
 
 	my @requests = downloads();
 
-	cmp_ok(sum(map { $_->{bytes} } @requests), '<', 1.1 * length $text, 'and downloaded once');
+	cmp_ok(sum(map { $_->{bytes} } @requests), '<', 1.1 * -s $file, 'and downloaded once');
 	cmp_ok(scalar @requests, '<', 50, 'in few requests');
-	$bucket->put('large/a.csv' => "${text}50001,x\n");
+	append_to_file($file, "50001,x\n");
+	$bucket->upload('large/a.csv', $file);
 	$node->refresh('large');
 	$node->holds('large', 'SELECT generate_series(1, 50001)', 'its checksum shows that it has grown');
 };
