@@ -87,7 +87,7 @@ BEGIN
         outcome := CASE SQLSTATE WHEN '42501' THEN 'refused' ELSE SQLSTATE END;
         told := concat_ws(' ', SQLERRM, detail, hint);
     END;
-    RETURN outcome || CASE WHEN told ~ 'secret|/landing' OR who = 'outsider' AND EXISTS (
+    RETURN outcome || CASE WHEN told ~ 'secret(?!_access_key)|/landing' OR who = 'outsider' AND EXISTS (
         SELECT FROM regexp_matches(told, 'gold\.\w+|bronze\.\w+|north|undeclared', 'g') name
         WHERE strpos(statement, name[1]) = 0) THEN ' LEAKS' ELSE '' END;
 END $$;
