@@ -4,6 +4,7 @@ use warnings;
 
 use Dlt::Bucket;
 use Dlt::OutsideServer qw(certificates);
+use Dlt::Parquet;
 use Dlt::Pipelines;
 use Dlt::Sql qw(define_stream literal);
 use Dlt::Volume qw(gzipped);
@@ -139,6 +140,28 @@ subtest 'a large object' => sub {
 	$bucket->upload('large/a.csv', $file);
 	$node->refresh('large');
 	$node->holds('large', 'SELECT generate_series(1, 50001)', 'its checksum shows that it has grown');
+};
+
+subtest 'Parquet' => sub {
+	plan skip_all => 'needs DuckDB and pyarrow' if !Dlt::Parquet::is_available();
+	my $file = PostgreSQL::Test::Utils::tempdir() . '/wide.parquet';
+	my $rows = Dlt::Parquet->new->call('write_bytes', path => $file, size => 8_000_000);
+	my $check = q{SELECT FROM dlt.refresh('narrow'); SELECT count(*), count(DISTINCT id) FROM narrow};
+
+	$bucket->upload('table/day=1/a.parquet', $file);
+	$bucket->requests;
+	like($node->sql(define('narrow', 'lake/table') . $check), qr/^$rows\|$rows\z/m, 'is loaded');
+	cmp_ok(sum(map { $_->{bytes} } downloads()), '<', 0.2 * -s $file, 'without the column that is not wanted');
+
+	# Such an object has no checksum.
+	$bucket->upload('table/day=1/a.parquet', $file);
+	like($node->sql($check), qr/^$rows\|$rows\z/m, 'its ETag shows that it is the same');
+	$bucket->copy('table/day=1/a.parquet', 'table/day=1/b.parquet');
+	$bucket->remove('table/day=1/a.parquet');
+	$node->fails($check, qr/could not tell.*b\.parquet/, 'or that it may have moved');
+	$bucket->put('table/_delta_log/0.json' => '{}');
+	$node->fails(define('delta', 'lake/table') . refreshed('delta'), qr/Delta Lake/, 'a table with a log is refused');
+	$node->sql('DROP TABLE narrow, delta');
 };
 
 subtest 'each object once' => sub {
