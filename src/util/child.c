@@ -97,11 +97,11 @@ child_start(char *const *arguments, int descriptor)
 		return child;
 
 	child->pid = 0;
-	if (error == ENOENT)
-		return NULL;
 	errno = error;
-	ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
-			errmsg("could not start program \"%s\": %m", arguments[0]));
+	if (error != ENOENT)
+		ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
+				errmsg("could not start program \"%s\": %m", arguments[0]));
+	return NULL;
 }
 
 /*

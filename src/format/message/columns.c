@@ -165,6 +165,7 @@ find_record(const KnownSchema *schema, const MessageOptions *options)
 			errdetail("Its main type is \"%s\".", schema->root->name),
 			errhint("Give the option record the name of one of its types, or declare the columns "
 					"with the option schema."));
+	return NULL;
 }
 
 /* The type that has the row's fields, if any does. */
