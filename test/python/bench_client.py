@@ -161,7 +161,8 @@ def protobuf_writer(schema, schema_id):
     def encode(value):
         row = orjson.loads(value)
         day = date.fromisoformat(row["valid_from"])
-        row["price"] = {"value": round(100 * row["price"]).to_bytes(4, "big", signed=True), "scale": 2}
+        cents = round(100 * row["price"])
+        row["price"] = {"value": cents.to_bytes(4, "big", signed=True), "scale": 2}
         row["valid_from"] = {"year": day.year, "month": day.month, "day": day.day}
         fields = {name: row[name] for name in master.DESCRIPTOR.fields_by_name}
         return FRAME.pack(schema_id) + b"\0" + master(**fields).SerializeToString()

@@ -19,7 +19,12 @@ from confluent_kafka.schema_registry.confluent import meta_pb2
 from confluent_kafka.schema_registry.confluent.type import decimal_pb2
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+from google.protobuf import (
+    descriptor_pb2,
+    descriptor_pool,
+    message_factory,
+    text_format,
+)
 from google.protobuf.descriptor import FieldDescriptor
 from google.type import date_pb2, money_pb2, timeofday_pb2
 
@@ -167,7 +172,7 @@ def model(message):
     if message.DESCRIPTOR.full_name in WRAPPERS:
         return message.value
     if message.DESCRIPTOR.full_name == TIMESTAMP:
-        text = message.ToDatetime(datetime.timezone.utc).isoformat(timespec="microseconds")
+        text = message.ToDatetime(datetime.UTC).isoformat(timespec="microseconds")
         return text.removesuffix("+00:00").rstrip("0").removesuffix(".") + "+00:00"
     return {field.name: model_field(message, field) for field in message.DESCRIPTOR.fields}
 

@@ -194,15 +194,7 @@ for (my $seed = $first_seed; $end ? time < $end : $seed <= $last_seed; $seed++)
 			like($error, qr/ERROR:  (22023|42701|42602)/, "seed $seed: a schema is refused");
 		}
 
-		# Sending each row as text proves that it is validly encoded.
-		my ($status, $output, $error) = $node->attempt(<<~'SQL');
-			SELECT FROM dlt.refresh('loaded') \g /dev/null
-			SELECT count(*), count(DISTINCT place), count(*) FILTER (WHERE is_row AND image IS NOT NULL)
-			FROM (SELECT place, true, convert_to(l::text, 'UTF8') FROM loaded l
-			      UNION ALL
-			      SELECT split_part(origin, ':', 3)::bigint, false, convert_to(q::text, 'UTF8') FROM dlt.quarantine q
-			     ) o (place, is_row, image);
-			SQL
+		my (undef, $output, $error) = $topics->count_outcomes;
 
 		like($output, qr/\A$MESSAGES\|$MESSAGES\|/, "seed $seed: @$way")
 		  or diag "$error\n" . $topics->stream($topic, %options) . "\nReplay with DLT_SEED=$seed DLT_ROUNDS=1.";

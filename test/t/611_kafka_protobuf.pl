@@ -26,7 +26,12 @@ sub written
 	return with_id($protobuf->register($topics->next_topic . '-value', $schema), @messages);
 }
 
-sub imports { return join ' ', map { qq{import "$_.proto";} } @_; }
+sub imports
+{
+	my (@files) = @_;
+
+	return join ' ', map { qq{import "$_.proto";} } @files;
+}
 
 note 'Types';
 my $topic = $topics->fill(written(<<~"PROTO", 'shop.Order', <<~'TEXT', '', 'note: "" cash: 0 mood: 9 d: nan'));
@@ -201,6 +206,12 @@ $node->sql($topics->define($topic, 'late', @FORMAT, schema => 'late jsonb'));
 $node->fails("SELECT dlt.refresh('loaded')", qr/38000: could not use the program protoc.*out of order.*protobuf-compiler/s,
 	'a broken protoc is no bad message');
 unlink "$programs/protoc";
+{
+	local $ENV{PATH} = join ':', grep { !-e "$_/protoc" } split /:/, $ENV{PATH};
+	$node->restart;
+}
+$node->fails("SELECT dlt.refresh('loaded')", qr/55000: cannot read Protobuf without the program protoc.*protobuf-compiler/s, 'nor is a missing one');
+$node->restart;
 is($topics->refresh, qq[{"n": 7}\n], 'and nothing is lost');
 is($node->sql('SELECT count(*) FROM pg_ls_tmpdir()'), 0, 'no temporary file is left');
 

@@ -78,14 +78,9 @@ for (my $seed = $first_seed; $end ? time < $end : $seed <= $last_seed; $seed++)
 
 	for my $options ([ record => 'Row' ], [ schema => $declared, chance(0.3) ? (key_format => 'protobuf') : () ])
 	{
-		my ($status, $output, $error) = $node->attempt($topics->define($topic, '*', format => 'protobuf', @$options) . <<~'SQL');
-			SELECT FROM dlt.refresh('loaded') \g /dev/null
-			SELECT count(*), count(DISTINCT place), count(*) FILTER (WHERE is_row AND image IS NOT NULL)
-			FROM (SELECT place, true, convert_to(l::text, 'UTF8') FROM loaded l
-			      UNION ALL
-			      SELECT split_part(origin, ':', 3)::bigint, false, convert_to(q::text, 'UTF8') FROM dlt.quarantine q
-			     ) o (place, is_row, image);
-			SQL
+		$node->sql($topics->define($topic, '*', format => 'protobuf', @$options));
+
+		my (undef, $output, $error) = $topics->count_outcomes;
 
 		# With the option record, a message whose indexes now name another type is passed over.
 		like($output, $options->[0] eq 'record' ? qr/^(\d+)\|\1\|/m : qr/^$MESSAGES\|$MESSAGES\|/m, "seed $seed: $options->[0]")

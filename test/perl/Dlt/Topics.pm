@@ -115,6 +115,22 @@ sub load
 	return $self->refresh($self->define(@arguments));
 }
 
+# Refresh, and count the rows and entries in quarantine, their offsets, and the rows alone.  Sending
+# each as text proves that it is validly encoded.  The result is that of Dlt::Node's attempt.
+sub count_outcomes
+{
+	my ($self) = @_;
+
+	return $self->node->attempt(<<~'SQL');
+		SELECT FROM dlt.refresh('loaded') \g /dev/null
+		SELECT count(*), count(DISTINCT place), count(*) FILTER (WHERE is_row AND image IS NOT NULL)
+		FROM (SELECT place, true, convert_to(l::text, 'UTF8') FROM loaded l
+		      UNION ALL
+		      SELECT split_part(origin, ':', 3)::bigint, false, convert_to(q::text, 'UTF8') FROM dlt.quarantine q
+		     ) o (place, is_row, image);
+		SQL
+}
+
 # The columns of the table that was last loaded, less those that start with an underscore.
 sub columns
 {
