@@ -207,7 +207,7 @@ $node->fails("SELECT dlt.refresh('loaded')", qr/38000: could not use the program
 	'a broken protoc is no bad message');
 unlink "$programs/protoc";
 {
-	local $ENV{PATH} = join ':', grep { !-e "$_/protoc" } split /:/, $ENV{PATH};
+	local $ENV{PATH} = join ':', grep { -x && !-e "$_/protoc" } split /:/, $ENV{PATH};
 	$node->restart;
 }
 $node->fails("SELECT dlt.refresh('loaded')", qr/55000: cannot read Protobuf without the program protoc.*protobuf-compiler/s, 'nor is a missing one');
@@ -246,6 +246,15 @@ is($topics->load($topic, 'id, sku', @FORMAT, record => 'shop.Sale.Line', key_for
 like($topics->load($topic, 'id', @FORMAT), qr/\A1\n! it is of type shop.Refund and the columns are of shop.Sale/, 'types are not mixed unasked');
 like($topics->load($topic, 'id, _record', @FORMAT, schema => 'id int'), qr/\A1\|shop.Sale\n2\|shop.Refund\n3\|shop.Sale.Line\n/, 'but may be');
 $node->fails($topics->define($topic, '*', @FORMAT, record => 'Gift'), qr/42704: the registered schema has no type "Gift"/, 'no such type');
+
+$topic = $topics->fill(written($several, 'shop.Refund', 'id: 5 why: "late"'));
+is($topics->load($topic, 'id, why', @FORMAT), "5|late\n", 'without record, the messages tell their type');
+$topics->kafka->produce($topic, with_id($registry->subjects->{"$topic-value"}[0], written($several, 'shop.Sale', 'id: 6')),
+	written("$PROTO3 message Gift { int32 id = 1; }", 'shop.Gift', 'id: 7'));
+like(
+	$topics->refresh($topics->define($topic, 'id, why', @FORMAT) =~ s/DROP TABLE.*//r),
+	qr/\A5\|late\n! it is of type shop.Sale .*\n7\|~\n\z/, 'a definition that is repeated keeps it, and its zeros are its own');
+$topics->fill;
 
 ($key) = $protobuf->serialize('scratch', { 'a.proto' => $PROTO3 . imports('google/protobuf/wrappers') },
 	'google.protobuf.Int64Value', ['value: 5'], is_key => 1);

@@ -285,8 +285,8 @@ columns_of_raw_format(const MessageFormatRoutine *format)
 }
 
 /* Parse a schema that columns are to be taken from.  It must be of a format that we have. */
-const SchemaType *
-columns_parse_schema(const RegisteredSchema *schema, const MessageOptions *options, bool is_of_keys)
+KnownSchema
+columns_parse_schema(const RegisteredSchema *schema)
 {
 	const MessageFormatRoutine *format = message_format_by_schema_type(schema->type);
 	KnownSchema parsed = {0};
@@ -296,11 +296,37 @@ columns_parse_schema(const RegisteredSchema *schema, const MessageOptions *optio
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the registered schema is not valid: %s", fault),
 				errhint("Register a valid %s schema.", format->title));
+	return parsed;
+}
 
+/* Does it take the messages to tell which of the schema's types they have? */
+bool
+columns_have_choice(const KnownSchema *schema, const MessageOptions *options)
+{
+	return list_length(schema->records) > 1 && options->record == NULL && !options->is_debezium;
+}
+
+/*
+ * The type of the values: the one that the option record names, or else one of those that have been
+ * seen, by their names and with the schema's root first.
+ */
+const SchemaType *
+columns_choose_type(const KnownSchema *schema, const MessageOptions *options, List *seen)
+{
 	/* With Debezium the option record may name the table instead. */
-	if (!is_of_keys && parsed.records != NIL && options->record != NULL && !options->is_debezium)
-		return find_record(&parsed, options);
-	return parsed.root;
+	if (schema->records != NIL && options->record != NULL && !options->is_debezium)
+		return find_record(schema, options);
+	if (strings_contain(seen, schema->root->name))
+		return schema->root;
+	foreach_ptr(char, name, seen)
+	{
+		foreach_ptr(SchemaType, record, schema->records)
+		{
+			if (strcmp(record->name, name) == 0)
+				return record;
+		}
+	}
+	return schema->root;
 }
 
 /* Does the type of a message's value describe a row, with the envelope that the options name? */
@@ -319,7 +345,7 @@ columns_of_types(const SchemaType *value, const SchemaType *key, const MessageOp
 {
 	const SchemaType *source = type_of_field(type_without_null(value), "source");
 	const SchemaType *row = find_row_type(value, options);
-	Inferred result;
+	Inferred result = {NULL};
 
 	if (type_has_fields(row))
 	{
@@ -328,6 +354,8 @@ columns_of_types(const SchemaType *value, const SchemaType *key, const MessageOp
 		result.desc = describe_fields(
 			row, names, source != NULL && string_equal(source->name, POSTGRES_SOURCE));
 		result.reader = shape_write_reader(row, names);
+		if (row->name != NULL)
+			result.records = list_make1(pstrdup(row->name));
 	}
 	else
 		result = (Inferred){describe_whole(VALUE_COLUMN, row), shape_write_reader(NULL, NIL)};

@@ -21,6 +21,7 @@
 #include "format/value/json.h"
 #include "format/value/utf8.h"
 #include "util/desc.h"
+#include "util/names.h"
 
 /* Matching a name is slow, so results are cached: by name, and by position in the object. */
 #define MAX_KNOWN_NAMES 10000
@@ -597,16 +598,19 @@ filler_put_text(Filler *self, Slice text)
 
 /*
  * Give the reader's defaults to the columns that no field was for, as Avro's schema resolution
- * does.
+ * does.  Protobuf's zeros are only for rows of the type that has the field.
  */
 const char *
-filler_put_defaults(Filler *self)
+filler_put_defaults(Filler *self, const SchemaType *row)
 {
 	const char *fault = NULL;
 
 	for (int i = 0; i < self->width && fault == NULL; i++)
 	{
-		if (self->origins[i] == GIVEN_BY_NONE && self->reader[i].default_value.json != NULL)
+		const char *record = self->reader[i].record;
+
+		if (self->origins[i] == GIVEN_BY_NONE && self->reader[i].default_value.json != NULL &&
+			(record == NULL || string_equal(record, row->name)))
 		{
 			Field field = self->reader[i].default_value;
 

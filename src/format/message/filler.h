@@ -18,7 +18,7 @@ extern const char *filler_put_fields(Filler *self, const Document *document);
 extern const char *filler_put_key(Filler *self, const Document *key, Slice bytes);
 extern const char *filler_put_whole(Filler *self, const Document *document);
 extern const char *filler_put_text(Filler *self, Slice text);
-extern const char *filler_put_defaults(Filler *self);
+extern const char *filler_put_defaults(Filler *self, const SchemaType *row);
 extern const char *filler_check_match(const Filler *self, const Document *value);
 
 extern bool filler_is_marked_deleted(const Filler *self);

@@ -312,8 +312,9 @@ put_row(MessageDecoder *self, const Decoding *decoding, const Document *row, boo
 		fault = read_and_put_key(self, decoding);
 	if (fault == NULL)
 		fault = filler_check_match(self->filler, row);
-	return fault == NULL && row->typing == TYPING_DECODED ? filler_put_defaults(self->filler) :
-															fault;
+	return fault == NULL && row->typing == TYPING_DECODED ?
+			   filler_put_defaults(self->filler, row->type) :
+			   fault;
 }
 
 static const char *

@@ -110,6 +110,18 @@ shape_parse_reader(const char *text, const Matcher *matcher)
 	return reader;
 }
 
+/* The name of the type that the columns were taken from, if its fields have numbers; else NULL. */
+const char *
+shape_reader_record(const ReaderField *reader, const Matcher *matcher)
+{
+	for (int column = 0; column < matcher_count(matcher); column++)
+	{
+		if (reader[column].record != NULL)
+			return reader[column].record;
+	}
+	return NULL;
+}
+
 /* The column that was made from the field of this number in the same record type, or -1. */
 static int
 find_by_number(const Shape *shape, const SchemaField *field, const Matcher *matcher,
@@ -138,10 +150,8 @@ static const char *
 find_meant_type(const KnownSchema *schema, const SchemaType *record, const Matcher *matcher,
 				const ReaderField *reader)
 {
-	const char *name = NULL;
+	const char *name = shape_reader_record(reader, matcher);
 
-	for (int column = 0; name == NULL && column < matcher_count(matcher); column++)
-		name = reader[column].record;
 	foreach_ptr(SchemaType, other, schema->records)
 	{
 		if (other != record && string_equal(other->name, name))

@@ -31,6 +31,7 @@ typedef struct Shape
 
 extern char *shape_write_reader(const SchemaType *record, List *columns);
 extern ReaderField *shape_parse_reader(const char *text, const Matcher *matcher);
+extern const char *shape_reader_record(const ReaderField *reader, const Matcher *matcher);
 extern const Shape *shape_find(KnownSchema *schema, const SchemaType *record,
 							   const Matcher *matcher, const ReaderField *reader);
 

@@ -138,7 +138,10 @@ survey_result(Survey *self)
 		if (result.desc == NULL)
 			result = sighting->inferred;
 		else
+		{
 			result.desc = columns_add_unmatched(result.desc, sighting->inferred.desc);
+			result.records = list_concat(result.records, sighting->inferred.records);
+		}
 	}
 	return result;
 }

@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 
 #include "catalog/definition.h"
+#include "format/message/shape.h"
 #include "kafka/registry.h"
 #include "source/call/arguments.h"
 #include "source/call/schema.h"
@@ -54,8 +55,7 @@ find_key_type(const KafkaCall *call, Registry *registry)
 	schema = registry_latest(registry, psprintf("%s-key", (char *) linitial(call->topics)));
 	if (schema == NULL || (format = message_format_by_schema_type(schema->type)) == NULL)
 		return NULL;
-	return stated == NULL || stated == format ? columns_parse_schema(schema, &call->message, true) :
-												NULL;
+	return stated == NULL || stated == format ? columns_parse_schema(schema).root : NULL;
 }
 
 /* The latest schema of the first subject that the registry has, or NULL. */
@@ -123,6 +123,22 @@ report_no_schema(const KafkaCall *call, const RegisteredSchema *schema)
 		errhint("List columns and their types, as in 'id bigint, name text'."));
 }
 
+/* The name of the type that the previous definition read, or else those of the last messages. */
+static List *
+find_seen_types(const KafkaCall *call, const KafkaServer *server, Inferred earlier)
+{
+	if (earlier.desc != NULL)
+	{
+		const Matcher *matcher = matcher_create(column_names(earlier.desc));
+		const char *name =
+			shape_reader_record(shape_parse_reader(earlier.reader, matcher), matcher);
+
+		if (name != NULL)
+			return list_make1(pstrdup(name));
+	}
+	return tail_find_columns(call, server).records;
+}
+
 /*
  * Take the columns from the registry's latest schema, or else from the schemas of the last
  * messages. A schema that has evolved adds columns, and takes none away.
@@ -136,8 +152,15 @@ infer_columns(const KafkaCall *call, const KafkaServer *server, const char *prev
 	Inferred found;
 
 	if (schema != NULL && message_format_by_schema_type(schema->type) == call->message.format)
-		found = columns_of_types(columns_parse_schema(schema, &call->message, false),
+	{
+		KnownSchema parsed = columns_parse_schema(schema);
+		List *seen = NIL;
+
+		if (columns_have_choice(&parsed, &call->message))
+			seen = find_seen_types(call, server, earlier);
+		found = columns_of_types(columns_choose_type(&parsed, &call->message, seen),
 								 find_key_type(call, registry), &call->message);
+	}
 	else
 		found = tail_find_columns(call, server);
 	if (found.desc == NULL && earlier.desc == NULL)
