@@ -158,9 +158,9 @@ read_number(const Field *field)
 	return strtod(pnstrdup(field->value, field->length), NULL);
 }
 
-/* How many seconds a JWT has left by its claim "exp"; not above 0 if it is no such token. */
+/* How many seconds a JWT had left by its claim "exp"; not above 0 if it is no such token. */
 static double
-life_by_claim(const char *token)
+life_by_claim(const char *token, TimestampTz at)
 {
 	const char *start = strchr(token, '.');
 	StringInfoData encoded;
@@ -185,7 +185,8 @@ life_by_claim(const char *token)
 						  &claims))
 		return 0;
 	expiry = find_member(claims.data, claims.length, "exp");
-	return read_number(&expiry) - (double) time(NULL);
+	return read_number(&expiry) - ((double) UNIX_EPOCH_DAYS * SECS_PER_DAY) -
+		   ((double) at / USECS_PER_SEC);
 }
 
 /*
@@ -193,11 +194,11 @@ life_by_claim(const char *token)
  * is left for the brokers to judge, since our clock may be the one that is off.
  */
 static int64
-find_life_ms(const Response *response, const char *token)
+find_life_ms(const Response *response, const char *token, TimestampTz asked_at)
 {
 	Field expires_in = find_member(response->body, (int) response->length, "expires_in");
 	double stated = read_number(&expires_in);
-	double claimed = life_by_claim(token);
+	double claimed = life_by_claim(token, asked_at);
 	double seconds = USUAL_LIFE_SECONDS;
 
 	if (stated > 0)
@@ -218,7 +219,7 @@ read_token(const Response *response, TimestampTz asked_at)
 		return (Attempt){.failure = "Its answer is not a JSON object with an \"access_token\""};
 	if (member.length > MAX_TOKEN_BYTES || !http_fits_header(value))
 		return (Attempt){.failure = "Its token is too long, or has a character that none may have"};
-	life_ms = find_life_ms(response, value);
+	life_ms = find_life_ms(response, value, asked_at);
 	return (Attempt){
 		{value, TimestampTzPlusMilliseconds(asked_at, life_ms),
 		 TimestampTzPlusMilliseconds(asked_at, (int64) ((double) life_ms * RENEWAL_SHARE))}};
