@@ -194,6 +194,10 @@ is($topics->load($topic, 'id', @FORMAT, schema => 'id int'), <<~"END", 'schemas 
 	! schema @{[ $ids[4] + 1 ]} is Avro, and the format is Protobuf
 	END
 
+@ids = map { $protobuf->register('large', "$PROTO3 $_") } 'message A {' x 100_000 . '}' x 100_000, ' ' x 2**21, 'message ' . 'A' x 1000 . '{}';
+$topic = $topics->fill(map { pack('xN', $_) . "\0" } @ids);
+like($topics->load($topic, 'id', @FORMAT, schema => 'id int'), qr/\A! .*limit of 100 levels\n! .*limit of 2 MB\n! .*limit of 1000 bytes\n\z/, 'limits on schemas');
+
 $id = $protobuf->register('early', qq{$PROTO3 import "late.proto"; message A { Late late = 1; }}, 'late.proto' => 'late');
 $topic = $topics->fill(pack('xN', $id) . "\0\x0a\2\x08\7");
 like($topics->load($topic, 'late', @FORMAT, schema => 'late jsonb'), qr/^! .*"late.proto"/, 'a reference is missing');

@@ -20,6 +20,9 @@
 #include "util/compat.h"
 #include "util/names.h"
 
+/* protoc's parser has no limit of its own, and would run out of memory or stack. */
+#define MAX_BRACES 100
+
 #define WORD_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
 typedef struct Gathering
@@ -115,11 +118,18 @@ copy_text(Gathering *self, const char *text, StringInfo out)
 {
 	bool is_in_import = false;
 	bool has_meta = false;
+	int depth = 0;
 	int length;
 
 	for (const char *at = text; *at != '\0'; at += length)
 	{
 		length = (int) token_length(at);
+		depth += (*at == '{') - (*at == '}');
+		if (depth > MAX_BRACES)
+		{
+			self->fault = psprintf("it is nested deeper than the limit of %d levels", MAX_BRACES);
+			return;
+		}
 		if (is_in_import && length >= 2 && (*at == '"' || *at == '\''))
 		{
 			const char *safe_name = resolve(self, (Slice){at + 1, length - 2});
