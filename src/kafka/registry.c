@@ -268,6 +268,7 @@ fetch_schema(const Registry *registry, const char *path)
 {
 	JsonbContainer *object = ask(registry, path, NULL);
 	char *type = member_text(object, "schemaType");
+	char *version = member_text(object, "version");
 	RegisteredSchema *schema;
 	List *followed = NIL;
 
@@ -276,6 +277,8 @@ fetch_schema(const Registry *registry, const char *path)
 	schema = palloc0(sizeof(RegisteredSchema));
 	schema->type = type ? type : DEFAULT_SCHEMA_TYPE;
 	schema->text = required_text(registry, object, "schema");
+	if (version != NULL)
+		schema->version = (int) strtol(version, NULL, 10);
 	if (message_format_by_schema_type(schema->type) != NULL)
 		add_references(registry, object, schema, &followed);
 	return schema;
@@ -330,15 +333,18 @@ fetch_by_id(const Registry *registry, const char *id, const char *subject)
 
 /* A SchemaFinder.  The result lasts until the next call. */
 const RegisteredSchema *
-registry_find(const char *id, const char *subject, void *registry)
+registry_find(const char *id, const char *subject, int version, void *registry)
 {
 	const RegisteredSchema *found;
 	RegisteredSchema *copy;
 	MemoryContext previous;
 	char *key;
 
-	if (id == NULL)
+	if (id == NULL && version == LATEST_VERSION)
 		return registry_latest(registry, subject);
+	if (id == NULL)
+		return fetch_schema(registry, psprintf("/subjects/%s/versions/%d?deleted=true",
+											   http_escape(subject), version));
 	key = psprintf("%s %s", id, subject);
 	found = recall(registry, key);
 	if (found != NULL)

@@ -11,7 +11,8 @@ typedef struct Registry Registry;
 
 extern Registry *registry_open(const KafkaServer *server);
 extern void registry_require(const KafkaServer *server, const MessageFormatRoutine *format);
-extern const RegisteredSchema *registry_find(const char *id, const char *subject, void *registry);
+extern const RegisteredSchema *registry_find(const char *id, const char *subject, int version,
+											 void *registry);
 extern const RegisteredSchema *registry_latest(Registry *registry, const char *subject);
 extern int32 registry_add(Registry *registry, const char *subject, const char *schema_type,
 						  const char *schema);

@@ -229,8 +229,25 @@ is($topics->load($topic, 'id, price, a, b, unit, n, tags, raw', @FORMAT), <<~'EN
 	1|2.5|b|a||~|{}|\x
 	2|3|||kg|0|{t}|\x
 	END
+is($topics->load($topic, 'id, cost', @FORMAT, schema => 'id int, cost real'), "1|2.5\n2|3\n", 'a declared column follows a rename');
+is($topics->load($topic, 'price, gone', @FORMAT, schema => 'price real, gone text'), "2.5|x\n3|~\n", 'also backwards');
+$topic = $topics->fill(
+	written("$PROTO3 message Row { int32 id = 1; string a = 2; string b = 3; }", 'shop.Row', 'id: 1 a: "a" b: "b"'),
+	written("$PROTO3 message Row { int32 id = 1; string b = 2; }", 'shop.Row', 'id: 2 b: "b"'));
+is($topics->load($topic, 'id, a', @FORMAT, schema => 'id int, a text'), "1|a\n2|~\n", 'a field that has moved up is not renamed');
+is($topics->load($topic, 'id, b', @FORMAT, envelope => 'debezium_flat'), "1|b\n2|b\n", "Debezium's numbers are only positions");
 
 note 'Record types and keys';
+$id = $protobuf->register($topics->next_topic . '-value',
+	"$PROTO3 message Outer { map<int32, int32> m = 1; message A { int32 id = 1; int32 a = 2; } message B { int32 id = 1; string b = 2; } }");
+$topic = $topics->fill(map { pack('xN', $id) . "\4\0$_" } "\0\x08\1", "\4\x08\2", "\2\x08\3\x10\1", "\2\x08\4\x12\1b", "\2\x08\5");
+is($topics->load($topic, 'id, _record', @FORMAT, schema => 'id int'), <<~'END', "a serializer may count a map's entries as a type, or not");
+	1|shop.Outer.A
+	2|shop.Outer.B
+	3|shop.Outer.A
+	4|shop.Outer.B
+	! it may be of type shop.Outer.A or shop.Outer.B, as serializers differ in counting the nested types after a map
+	END
 my $several = "$PROTO3 message Sale { map<int32, int32> m = 9; message Line { int32 id = 1; string sku = 2; } int32 id = 1; } "
   . 'message Refund { int32 id = 1; string why = 2; } message RefundKey { int32 id = 1; }';
 my ($key) = $protobuf->serialize($topics->next_topic, { 'a.proto' => $several }, 'shop.RefundKey', ['id: 2'], is_key => 1);
@@ -276,6 +293,19 @@ $topic = $topics->fill(
 	}
 	PROTO
 is($topics->load($topic, 'id, name, _op', @FORMAT, envelope => 'debezium'), "1|a|c\n1|~|d\n", "Debezium's events");
+
+$topic = $topics->fill(written(<<~"PROTO", 'shop.Value', 'doc: "{\"a\": 1}" amount { scale: 2 value: "\373\036" }', 'day: 200101'));
+	$PROTO3
+	message Value {
+	  optional int32 day = 1; optional string doc = 2; optional VariableScaleDecimal amount = 3;
+	  message VariableScaleDecimal { int32 scale = 1; bytes value = 2; }
+	}
+	PROTO
+is( $topics->load($topic, 'day, doc, amount', @FORMAT, envelope => 'debezium_flat', schema => 'day date, doc jsonb, amount numeric'),
+	<<~'END', "Debezium's types as Confluent's converter writes them");
+	~|{"a": 1}|-12.50
+	! day is a number, and its schema does not say that it counts days
+	END
 
 note 'Random schemas and values';
 my $first_seed = $ENV{DLT_SEED} || 1;

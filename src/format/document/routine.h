@@ -33,6 +33,10 @@ typedef struct MessageFormatRoutine
 	const char *schema_noun; /* to follow "schema 7 is" */
 	bool extends_id;		 /* in a header, more may follow the id; see Document */
 
+	/* Its converter for Kafka Connect writes Debezium's dates and JSON as plain numbers and
+	 * strings. */
+	bool drops_connect_types;
+
 	/* Set the schema's root.  The context is the schema's own. */
 	const char *(*parse_schema)(struct KnownSchema *schema,
 								const struct RegisteredSchema *registered);

@@ -18,6 +18,13 @@
 
 #define MAX_KNOWN_SCHEMAS 500
 #define MAX_KNOWN_MB 64
+#define MAX_VERSIONS 50
+
+typedef struct History
+{
+	const char *subject;
+	List *versions;
+} History;
 
 void
 schemas_init(Schemas *self, SchemaFinder finder, void *arg)
@@ -33,7 +40,7 @@ schemas_trim(Schemas *self)
 {
 	if (list_length(self->known) < MAX_KNOWN_SCHEMAS && self->bytes < MEGABYTES(MAX_KNOWN_MB))
 		return;
-	self->known = NIL;
+	self->known = self->histories = NIL;
 	self->bytes = 0;
 	MemoryContextReset(self->context);
 }
@@ -97,6 +104,22 @@ end_schema(Schemas *self, KnownSchema *schema)
 	return schema;
 }
 
+static KnownSchema *
+add_registered(Schemas *self, Slice key, const char *id, const RegisteredSchema *registered)
+{
+	KnownSchema *schema = begin_schema(key);
+	const char *fault;
+
+	schema->id = pstrdup(id);
+	schema->format = message_format_by_schema_type(registered->type);
+	if (schema->format == NULL)
+		schema->fault = psprintf("schema %s is %s, which is not supported", id,
+								 schemas_describe_type(registered));
+	else if ((fault = schema->format->parse_schema(schema, registered)) != NULL)
+		schema->fault = psprintf("schema %s is not valid: %s", id, fault);
+	return end_schema(self, schema);
+}
+
 /*
  * Find a schema by a well-formed id, or return NULL if the registry has none.  There must be a
  * finder, and the topic must always be the same.
@@ -106,29 +129,51 @@ schemas_find(Schemas *self, Slice id, const char *topic, bool is_of_keys)
 {
 	KnownSchema *schema = recall(self, id, is_of_keys);
 	const RegisteredSchema *registered;
-	const char *fault;
 
 	if (schema != NULL)
 		return schema;
 	registered = self->finder(schemas_describe_id(id),
-							  psprintf("%s-%s", topic, is_of_keys ? "key" : "value"), self->arg);
+							  psprintf("%s-%s", topic, is_of_keys ? "key" : "value"),
+							  LATEST_VERSION, self->arg);
 	if (registered == NULL)
 		return NULL;
-
-	schema = begin_schema(id);
+	schema = add_registered(self, id, schemas_describe_id(id), registered);
 	schema->is_of_keys = is_of_keys;
-	schema->id = schemas_describe_id(id);
-	schema->format = message_format_by_schema_type(registered->type);
-	if (schema->format == NULL)
+	return schema;
+}
+
+/* List the KnownSchemas of a subject's last versions, newest first.  There must be a finder. */
+List *
+schemas_list_versions(Schemas *self, const char *subject)
+{
+	const RegisteredSchema *registered;
+	List *versions = NIL;
+	MemoryContext callers;
+	History *history;
+	int latest;
+
+	foreach_ptr(History, known, self->histories)
 	{
-		schema->fault = psprintf("schema %s is %s, which is not supported", schema->id,
-								 schemas_describe_type(registered));
-		return end_schema(self, schema);
+		if (strcmp(known->subject, subject) == 0)
+			return known->versions;
 	}
-	fault = schema->format->parse_schema(schema, registered);
-	if (fault != NULL)
-		schema->fault = psprintf("schema %s is not valid: %s", schema->id, fault);
-	return end_schema(self, schema);
+	registered = self->finder(NULL, subject, LATEST_VERSION, self->arg);
+	latest = registered ? Max(registered->version, 1) : 0;
+	for (int version = latest; version > Max(latest - MAX_VERSIONS, 0); version--)
+	{
+		if (version < latest)
+			registered = self->finder(NULL, subject, version, self->arg);
+
+		/* No id is empty, so no message finds it by that key. */
+		if (registered != NULL)
+			versions = lappend(versions, add_registered(self, (Slice){"", 0}, subject, registered));
+	}
+	callers = MemoryContextSwitchTo(self->context);
+	history = palloc(sizeof(History));
+	*history = (History){pstrdup(subject), list_copy(versions)};
+	self->histories = lappend(self->histories, history);
+	MemoryContextSwitchTo(callers);
+	return history->versions;
 }
 
 /* Has any schema been registered for the topic's keys?  There must be a finder. */
@@ -136,7 +181,8 @@ bool
 schemas_have_keys(Schemas *self, const char *topic)
 {
 	if (!self->has_key_subject)
-		self->has_key_subject = self->finder(NULL, psprintf("%s-key", topic), self->arg) != NULL;
+		self->has_key_subject =
+			self->finder(NULL, psprintf("%s-key", topic), LATEST_VERSION, self->arg) != NULL;
 	return self->has_key_subject;
 }
 

@@ -27,14 +27,18 @@ typedef struct RegisteredSchema
 	char *type; /* its schemaType */
 	char *text;
 	List *references; /* all that it needs, each after those that it needs itself */
+	int version;	  /* in its subject, if it was found by that */
 } RegisteredSchema;
 
 /*
  * Finds a schema by its number in decimal, or by its GUID, and by the subject that it is likely to
- * be under; or, without an id, the subject's latest.  It returns NULL if there is no such schema,
- * and raises an error if it cannot tell.
+ * be under; or, without an id, that version of the subject.  It returns NULL if there is no such
+ * schema, and raises an error if it cannot tell.
  */
-typedef const RegisteredSchema *(*SchemaFinder)(const char *id, const char *subject, void *arg);
+typedef const RegisteredSchema *(*SchemaFinder)(const char *id, const char *subject, int version,
+												void *arg);
+
+#define LATEST_VERSION 0
 
 /* A parsed schema. */
 typedef struct KnownSchema
@@ -57,6 +61,7 @@ typedef struct Schemas
 	SchemaFinder finder; /* or NULL */
 	void *arg;
 	List *known;
+	List *histories;	  /* see schemas_list_versions() */
 	bool has_key_subject; /* the registry has been found to have one for the topic */
 	Size bytes;
 	MemoryContext context;
@@ -67,6 +72,7 @@ extern void schemas_trim(Schemas *self);
 extern char *schemas_describe_id(Slice id);
 extern char *schemas_describe_type(const RegisteredSchema *schema);
 extern KnownSchema *schemas_find(Schemas *self, Slice id, const char *topic, bool is_of_keys);
+extern List *schemas_list_versions(Schemas *self, const char *subject);
 extern bool schemas_have_keys(Schemas *self, const char *topic);
 extern KnownSchema *schemas_find_connect(Schemas *self, const Field *json);
 

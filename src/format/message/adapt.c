@@ -216,6 +216,14 @@ set_bytes(Field *field, const Logical *logical, Slice bytes)
 	return true;
 }
 
+/* Is it a value of Debezium's, whose schema gives no more than its type on the wire? */
+static bool
+has_lost_its_type(const Adapting *state, const SchemaType *type)
+{
+	return state->options->is_debezium && state->options->format->drops_connect_types &&
+		   type != NULL && type->logical.kind == LOGICAL_NONE;
+}
+
 /* How many of a plain number make a second in this column, or 0 if nothing says. */
 static int64
 find_unit(const Converter *column, const Adapting *state, Typing typing)
@@ -269,6 +277,9 @@ adapt_temporal(const Converter *column, Adapting *state, Typing typing, const Sc
 			   Field *field)
 {
 	const char *remote;
+
+	if (field->kind == FIELD_NUMBER && column->type == DATEOID && has_lost_its_type(state, type))
+		return in_doubt(state, "is a number, and its schema does not say that it counts days");
 
 	/* A count that has a unit of its own is still a number only if it is out of range. */
 	if (field->kind == FIELD_NUMBER)
@@ -495,11 +506,12 @@ bool
 adapt_field(const Adapter *self, Adapting *state, Typing typing, const SchemaType *type,
 			Field *field)
 {
+	bool is_bare = typing == TYPING_BY_COLUMN ||
+				   (has_lost_its_type(state, type) && type->kind == SCHEMA_STRING);
 	Slice bytes;
 
 	if ((type != NULL && type->logical.kind == LOGICAL_JSON) ||
-		(typing == TYPING_BY_COLUMN &&
-		 (self->target == TARGET_JSON || self->target == TARGET_HSTORE)))
+		(is_bare && (self->target == TARGET_JSON || self->target == TARGET_HSTORE)))
 	{
 		unwrap_json(self, state, field);
 		typing = TYPING_PLAIN;

@@ -48,6 +48,7 @@ typedef struct KnownName
 struct Filler
 {
 	const MessageOptions *options;
+	Schemas *schemas;
 	TupleTableSlot *row;
 	int width;
 	const bool *is_wanted;
@@ -76,7 +77,8 @@ struct Filler
 
 /* The arguments must last as long as the filler. */
 Filler *
-filler_create(const MessageOptions *options, TupleTableSlot *row, int width, const bool *is_wanted)
+filler_create(const MessageOptions *options, Schemas *schemas, TupleTableSlot *row, int width,
+			  const bool *is_wanted)
 {
 	Filler *self = palloc0(sizeof(Filler));
 	TupleDesc desc = row->tts_tupleDescriptor;
@@ -85,6 +87,7 @@ filler_create(const MessageOptions *options, TupleTableSlot *row, int width, con
 					   .hcxt = CurrentMemoryContext};
 
 	self->options = options;
+	self->schemas = schemas;
 	self->row = row;
 	self->width = width;
 	self->is_wanted = is_wanted;
@@ -427,7 +430,10 @@ filler_put_fields(Filler *self, const Document *document)
 	self->mark_position = -1;
 	if (type_has_fields(document->type))
 	{
-		shape = shape_find(document->schema, document->type, self->matcher, self->reader);
+		/* Debezium's fields are numbered by their positions, which change when a column is dropped.
+		 */
+		shape = shape_find(document, self->schemas, self->matcher, self->reader,
+						   !self->options->is_debezium);
 		members = document_members(document);
 		if (shape->meant != NULL && !is_key)
 			return psprintf("it is of type %s and the columns are of %s, which needs the option "

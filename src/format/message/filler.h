@@ -9,8 +9,8 @@
 
 typedef struct Filler Filler;
 
-extern Filler *filler_create(const MessageOptions *options, TupleTableSlot *row, int width,
-							 const bool *is_wanted);
+extern Filler *filler_create(const MessageOptions *options, Schemas *schemas, TupleTableSlot *row,
+							 int width, const bool *is_wanted);
 extern void filler_begin(Filler *self);
 
 /* Each filler_put function returns NULL, or a phrase that says what is wrong. */

@@ -85,7 +85,7 @@ message_decoder_create(const MessageOptions *options, TupleDesc desc, const Bitm
 		message_format_has_fields(options->key_format) || options->key_column != NULL;
 	self->json = message_format_by_name("json");
 	schemas_init(&self->schemas, finder, arg);
-	self->filler = filler_create(&self->options, self->row, width, self->is_wanted);
+	self->filler = filler_create(&self->options, &self->schemas, self->row, width, self->is_wanted);
 	self->extras = extras_create(self->row, self->is_wanted, width);
 	self->type.options = &self->options;
 	self->type.is_wanted = options->record != NULL || self->extras.is_wanted[EXTRA_RECORD];

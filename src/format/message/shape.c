@@ -193,6 +193,74 @@ assign(Shape *shape, int position, int column)
 		shape->types[column] = type_without_null(field->type);
 }
 
+/* Is a field left without a column, and a column that knows no number without a field? */
+static bool
+may_have_renames(const Shape *shape, const Matcher *matcher, const ReaderField *reader)
+{
+	bool has_spare_field = false;
+
+	foreach_ptr(SchemaField, field, shape->record->members)
+		has_spare_field |= field->number != 0 && shape->columns[foreach_current_index(field)] < 0;
+	for (int column = 0; has_spare_field && column < matcher_count(matcher); column++)
+	{
+		if (shape->types[column] == NULL && reader[column].number == 0)
+			return true;
+	}
+	return false;
+}
+
+/* The versions of the subject that the document's schema is under, by the three naming strategies.
+ */
+static List *
+list_versions(const Document *document, Schemas *schemas)
+{
+	const char *name = document->type->name;
+	List *versions = schemas_list_versions(
+		schemas, psprintf("%s-%s", document->topic, document->is_key ? "key" : "value"));
+
+	if (versions == NIL)
+		versions = schemas_list_versions(schemas, psprintf("%s-%s", document->topic, name));
+	return versions != NIL ? versions : schemas_list_versions(schemas, name);
+}
+
+/* Give free fields the free columns that their numbers are named for in another version of the
+ * type. */
+static void
+assign_renamed(Shape *shape, const SchemaType *version, const Matcher *matcher)
+{
+	foreach_ptr(SchemaField, named, version->members)
+	{
+		int column = find_by_name(named, matcher, NULL);
+
+		if (column < 0 || shape->types[column] != NULL)
+			continue;
+		foreach_ptr(SchemaField, field, shape->record->members)
+		{
+			/* A field whose name that version has too was renumbered, and not renamed. */
+			if (field->number == named->number &&
+				shape->columns[foreach_current_index(field)] < 0 &&
+				type_of_field(version, field->name) == NULL)
+				assign(shape, foreach_current_index(field), column);
+		}
+	}
+}
+
+/* Declared columns have no numbers, so the registry must tell which fields they were named for. */
+static void
+follow_renames(Shape *shape, const Document *document, Schemas *schemas, const Matcher *matcher)
+{
+	List *versions = list_versions(document, schemas);
+
+	foreach_ptr(KnownSchema, version, versions)
+	{
+		foreach_ptr(SchemaType, record, version->records)
+		{
+			if (strcmp(record->name, shape->record->name) == 0)
+				assign_renamed(shape, record, matcher);
+		}
+	}
+}
+
 /* Note the fields that mean something besides a value. */
 static void
 note_special_fields(Shape *shape, bool is_key)
@@ -212,13 +280,16 @@ note_special_fields(Shape *shape, bool is_key)
 }
 
 /*
- * Resolve a writer's record against the columns: by numbers, by names, and then by aliases.  The
- * shape is cached in the schema, which the record is part of.
+ * Resolve the document's record type against the columns: by numbers, by names, and then by aliases
+ * and other names of the numbers, which may ask the registry.  Numbers count only if the writer
+ * keeps them from one version to the next.  The shape is cached in the document's schema.
  */
 const Shape *
-shape_find(KnownSchema *schema, const SchemaType *record, const Matcher *matcher,
-		   const ReaderField *reader)
+shape_find(const Document *document, Schemas *schemas, const Matcher *matcher,
+		   const ReaderField *reader, bool keeps_numbers)
 {
+	KnownSchema *schema = document->schema;
+	const SchemaType *record = document->type;
 	Bitmapset *numbered = NULL;
 	MemoryContext callers;
 	Shape *shape;
@@ -236,7 +307,7 @@ shape_find(KnownSchema *schema, const SchemaType *record, const Matcher *matcher
 
 	foreach_ptr(SchemaField, field, record->members)
 	{
-		int column = find_by_number(shape, field, matcher, reader);
+		int column = keeps_numbers ? find_by_number(shape, field, matcher, reader) : -1;
 
 		assign(shape, foreach_current_index(field), column);
 		if (column >= 0)
@@ -253,6 +324,8 @@ shape_find(KnownSchema *schema, const SchemaType *record, const Matcher *matcher
 			assign(shape, foreach_current_index(field),
 				   find_by_alias(shape, field, matcher, reader));
 	}
+	if (keeps_numbers && may_have_renames(shape, matcher, reader))
+		follow_renames(shape, document, schemas, matcher);
 	note_special_fields(shape, schema->is_of_keys);
 	shape->meant = find_meant_type(schema, record, matcher, reader);
 

@@ -4,7 +4,7 @@
 #ifndef DLT_SHAPE_H
 #define DLT_SHAPE_H
 
-#include "format/document/schemas.h"
+#include "format/document/document.h"
 #include "format/value/matcher.h"
 
 /* The option reader_schema for a schema that has neither defaults nor aliases. */
@@ -32,7 +32,7 @@ typedef struct Shape
 extern char *shape_write_reader(const SchemaType *record, List *columns);
 extern ReaderField *shape_parse_reader(const char *text, const Matcher *matcher);
 extern const char *shape_reader_record(const ReaderField *reader, const Matcher *matcher);
-extern const Shape *shape_find(KnownSchema *schema, const SchemaType *record,
-							   const Matcher *matcher, const ReaderField *reader);
+extern const Shape *shape_find(const Document *document, Schemas *schemas, const Matcher *matcher,
+							   const ReaderField *reader, bool keeps_numbers);
 
 #endif

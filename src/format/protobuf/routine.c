@@ -4,6 +4,10 @@
  * A schema is a file, which may declare many message types.  In Confluent's framing, its id is
  * followed by the indexes that lead to one of them: first among those at the top level, and then
  * among the nested ones.
+ *
+ * protoc makes a nested type for the entries of each map.  Confluent's serializers for Go and
+ * Python count those types.  The one for Java does not if it normalizes its schema, or takes the
+ * registry's.
  */
 #include "postgres.h"
 
@@ -18,6 +22,12 @@
 #include "format/protobuf/write.h"
 #include "format/value/bounds.h"
 #include "util/compat.h"
+
+typedef struct ProtoSchema
+{
+	List *top_level;
+	bool may_hide_entries; /* its text may have a map<>, whose type of entries it does not show */
+} ProtoSchema;
 
 /* List the record types of these messages, and then of those nested in them, level by level. */
 static List *
@@ -60,15 +70,34 @@ parse_schema(KnownSchema *schema, const RegisteredSchema *registered)
 	Slice descriptors;
 	const char *fault = protoc_compile(registered, &descriptors);
 	List *top_level = NIL;
+	ProtoSchema *state;
 
 	MemoryContextSwitchTo(callers);
 	fault = fault ? pstrdup(fault) : descriptor_read(descriptors, &top_level);
 	MemoryContextDelete(scratch);
 	if (fault != NULL)
 		return fault;
-	schema->state = top_level;
+	state = palloc(sizeof(ProtoSchema));
+	*state = (ProtoSchema){top_level, strchr(registered->text, '<') != NULL};
+	schema->state = state;
 	schema->records = list_records(top_level);
 	schema->root = find_main_type(top_level);
+	return NULL;
+}
+
+/* The type that has this index, or NULL. */
+static const ProtoMessage *
+find_by_index(List *choices, int64 index, bool counts_entries)
+{
+	if (index < 0 || index >= list_length(choices))
+		return NULL;
+	if (counts_entries)
+		return list_nth(choices, (int) index);
+	foreach_ptr(ProtoMessage, message, choices)
+	{
+		if (!message->is_map_entry && index-- == 0)
+			return message;
+	}
 	return NULL;
 }
 
@@ -77,7 +106,7 @@ parse_schema(KnownSchema *schema, const RegisteredSchema *registered)
  * numbers, all in zigzag coding.  A count of 0 stands for the first type.
  */
 static const ProtoMessage *
-take_indexes(WireInput *input, List *choices)
+take_indexes(WireInput *input, List *choices, bool counts_entries)
 {
 	const ProtoMessage *message = linitial(choices);
 	uint64 bits;
@@ -86,13 +115,38 @@ take_indexes(WireInput *input, List *choices)
 		return NULL;
 	for (int64 left = wire_unzigzag(bits); left > 0; left--)
 	{
-		if (!wire_take_varint(input, &bits) || wire_unzigzag(bits) < 0 ||
-			wire_unzigzag(bits) >= list_length(choices))
+		if (!wire_take_varint(input, &bits))
 			return NULL;
-		message = list_nth(choices, (int) wire_unzigzag(bits));
+		message = find_by_index(choices, wire_unzigzag(bits), counts_entries);
+		if (message == NULL)
+			return NULL;
 		choices = message->nested;
 	}
 	return message->is_map_entry ? NULL : message;
+}
+
+/* Do the bytes decode as this type, with no field left over? */
+static bool
+may_be_of_type(Slice bytes, const ProtoMessage *message)
+{
+	TypedValue value;
+
+	return document_check_size(bytes) == NULL && protobuf_decode(message, bytes, &value) == NULL &&
+		   !typed_has_unknown_fields(&value);
+}
+
+/* Set the document's type to the one of two that its bytes allow. */
+static const char *
+choose_by_fields(Document *document, const ProtoMessage *one, const ProtoMessage *other)
+{
+	bool may_be_one = may_be_of_type(document->bytes, one);
+
+	if (may_be_one == may_be_of_type(document->bytes, other))
+		return psprintf("it may be of type %s or %s, as serializers differ in counting the nested "
+						"types after a map",
+						one->record.name, other->record.name);
+	document->type = may_be_one ? &one->record : &other->record;
+	return NULL;
 }
 
 /* Where the id is in a header, the indexes are too. */
@@ -102,13 +156,28 @@ choose_type(Document *document)
 	bool is_in_header = document->after_id.data != NULL;
 	Slice *bytes = is_in_header ? &document->after_id : &document->bytes;
 	WireInput input = wire_open(*bytes);
-	const ProtoMessage *message = take_indexes(&input, document->schema->state);
+	const ProtoSchema *schema = document->schema->state;
+	const ProtoMessage *message = take_indexes(&input, schema->top_level, true);
+	const ProtoMessage *other = NULL;
 
+	if (schema->may_hide_entries)
+	{
+		WireInput again = wire_open(*bytes);
+
+		other = take_indexes(&again, schema->top_level, false);
+		if (message == NULL && other != NULL)
+		{
+			message = other;
+			input = again;
+		}
+	}
 	if (input.fault != NULL)
 		return psprintf(NOT_PROTOBUF "%s", input.fault);
 	if (message == NULL || (is_in_header && input.at != input.end))
 		return psprintf("it names no message type of schema %s", document->schema->id);
 	*bytes = (Slice){input.at, (int) (input.end - input.at)};
+	if (other != NULL && other != message)
+		return choose_by_fields(document, message, other);
 	document->type = &message->record;
 	return NULL;
 }
@@ -149,6 +218,7 @@ static const MessageFormatRoutine protobuf_messages = {
 	.schema_type = "PROTOBUF",
 	.schema_noun = "Protobuf",
 	.extends_id = true,
+	.drops_connect_types = true,
 	.parse_schema = parse_schema,
 	.choose_type = choose_type,
 	.read = read_document,

@@ -134,12 +134,24 @@ convert_time_of_day(const TypedValue *fields, TypedValue *value)
 }
 
 static void
+set_decimal(Slice unscaled, int64 scale, TypedValue *value)
+{
+	if (unscaled.length == 0)
+		unscaled = (Slice){"\0", 1};
+	if (unscaled.length <= MAX_DECIMAL_BYTES)
+		*value = (TypedValue){&decimal, .integer = scale, .bytes = unscaled};
+}
+
+static void
 convert_decimal(const TypedValue *fields, TypedValue *value)
 {
-	Slice unscaled = fields[0].bytes.length > 0 ? fields[0].bytes : (Slice){"\0", 1};
+	set_decimal(fields[0].bytes, fields[2].integer, value);
+}
 
-	if (unscaled.length <= MAX_DECIMAL_BYTES)
-		*value = (TypedValue){&decimal, .integer = fields[2].integer, .bytes = unscaled};
+static void
+convert_debezium_decimal(const TypedValue *fields, TypedValue *value)
+{
+	set_decimal(fields[1].bytes, fields[0].integer, value);
 }
 
 /* Google's decimal is text, and an empty one means zero. */
@@ -194,10 +206,10 @@ static const WellKnown known[] = {
 	 convert_time_of_day,
 	 &time_of_day},
 	{"google.type.Decimal", {PROTO_STRING}, convert_digits, &digits},
-	{"confluent.type.Decimal",
-	 {PROTO_BYTES, PROTO_UINT32, PROTO_INT32},
-	 convert_decimal,
-	 &decimal}};
+	{"confluent.type.Decimal", {PROTO_BYTES, PROTO_UINT32, PROTO_INT32}, convert_decimal, &decimal},
+
+	/* Confluent's converter nests Debezium's type in each message that uses it. */
+	{"VariableScaleDecimal", {PROTO_INT32, PROTO_BYTES}, convert_debezium_decimal, &decimal}};
 
 /* Anyone may declare a type under one of these names, so its fields must be as expected too. */
 static bool
@@ -226,7 +238,7 @@ well_known_find(const ProtoMessage *message)
 {
 	for (size_t i = 0; i < lengthof(known); i++)
 	{
-		if (strcmp(message->record.name, known[i].name) == 0 && has_fields_of(message, &known[i]))
+		if (type_is_named(message->record.name, known[i].name) && has_fields_of(message, &known[i]))
 			return &known[i];
 	}
 	return NULL;
