@@ -35,8 +35,8 @@ def wait_until(condition):
     deadline = time.monotonic() + TIMEOUT
     while True:
         try:
-            if condition():
-                return
+            if answer := condition():
+                return answer
         except KafkaException:
             if time.monotonic() > deadline:
                 raise
@@ -199,8 +199,12 @@ class Client:
         wait_until(lambda: set(self.admin.describe_acls(old).result(TIMEOUT)) == set(rules))
 
     def group_offsets(self, group):
-        asked = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
-        found = results(asked)[group].topic_partitions
+        def ask():
+            asked = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
+            return results(asked)[group]
+
+        # The group's coordinator refuses to answer while it starts.
+        found = wait_until(ask).topic_partitions
         return " ".join(sorted(f"{p.topic}:{p.partition}:{p.offset}" for p in found))
 
     def join_group(self, group, topic):

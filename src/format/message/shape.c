@@ -145,6 +145,35 @@ find_by_name(const SchemaField *field, const Matcher *matcher, const Bitmapset *
 	return column >= 0 && bms_is_member(column, taken) ? -1 : column;
 }
 
+/*
+ * Kafka Connect's converter numbers fields by their positions, so a column that is dropped or added
+ * gives other numbers to those after it.  Does the record look like that?  Two fields that have
+ * exchanged their names do not.
+ */
+static bool
+is_renumbered(const SchemaType *record, const Matcher *matcher, const ReaderField *reader)
+{
+	bool has_moved = false;
+
+	foreach_ptr(SchemaField, field, record->members)
+	{
+		int column;
+		int other = -1;
+
+		if (field->number != foreach_current_index(field) + 1)
+			return false;
+		column = find_by_name(field, matcher, NULL);
+		if (column < 0 || !string_equal(reader[column].record, record->name) ||
+			reader[column].number == field->number)
+			continue;
+		if (reader[column].number > 0 && reader[column].number <= list_length(record->members))
+			other =
+				find_by_name(list_nth(record->members, reader[column].number - 1), matcher, NULL);
+		has_moved |= other < 0 || reader[other].number != field->number;
+	}
+	return has_moved;
+}
+
 /* The name of the type that the columns were taken from, if it is another of the schema's. */
 static const char *
 find_meant_type(const KnownSchema *schema, const SchemaType *record, const Matcher *matcher,
@@ -305,6 +334,7 @@ shape_find(const Document *document, Schemas *schemas, const Matcher *matcher,
 					 palloc0(sizeof(SchemaType *) * matcher_count(matcher))};
 	MemoryContextSwitchTo(callers);
 
+	keeps_numbers = keeps_numbers && !is_renumbered(record, matcher, reader);
 	foreach_ptr(SchemaField, field, record->members)
 	{
 		int column = keeps_numbers ? find_by_number(shape, field, matcher, reader) : -1;
