@@ -507,7 +507,7 @@ adapt_field(const Adapter *self, Adapting *state, Typing typing, const SchemaTyp
 			Field *field)
 {
 	bool is_bare = typing == TYPING_BY_COLUMN ||
-				   (has_lost_its_type(state, type) && type->kind == SCHEMA_STRING);
+				   (type != NULL && type->kind == SCHEMA_STRING && has_lost_its_type(state, type));
 	Slice bytes;
 
 	if ((type != NULL && type->logical.kind == LOGICAL_JSON) ||
