@@ -33,8 +33,7 @@ typedef struct MessageFormatRoutine
 	const char *schema_noun; /* to follow "schema 7 is" */
 	bool extends_id;		 /* in a header, more may follow the id; see Document */
 
-	/* Its converter for Kafka Connect writes Debezium's dates and JSON as plain numbers and
-	 * strings. */
+	/* Its converter for Kafka Connect makes plain values of Debezium's dates and JSON. */
 	bool drops_connect_types;
 
 	/* Set the schema's root.  The context is the schema's own. */

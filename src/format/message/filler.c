@@ -430,8 +430,7 @@ filler_put_fields(Filler *self, const Document *document)
 	self->mark_position = -1;
 	if (type_has_fields(document->type))
 	{
-		/* Debezium's fields are numbered by their positions, which change when a column is dropped.
-		 */
+		/* Debezium's fields are numbered by position, which a dropped column changes. */
 		shape = shape_find(document, self->schemas, self->matcher, self->reader,
 						   !self->options->is_debezium);
 		members = document_members(document);

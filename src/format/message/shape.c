@@ -238,8 +238,7 @@ may_have_renames(const Shape *shape, const Matcher *matcher, const ReaderField *
 	return false;
 }
 
-/* The versions of the subject that the document's schema is under, by the three naming strategies.
- */
+/* The versions of the document's subject, under any of the three naming strategies. */
 static List *
 list_versions(const Document *document, Schemas *schemas)
 {
@@ -252,8 +251,7 @@ list_versions(const Document *document, Schemas *schemas)
 	return versions != NIL ? versions : schemas_list_versions(schemas, name);
 }
 
-/* Give free fields the free columns that their numbers are named for in another version of the
- * type. */
+/* Give each free field the free column that another version of the type names for its number. */
 static void
 assign_renamed(Shape *shape, const SchemaType *version, const Matcher *matcher)
 {
