@@ -162,6 +162,18 @@ subtest 'Parquet' => sub {
 	$bucket->put('table/_delta_log/0.json' => '{}');
 	$node->fails(define('delta', 'lake/table') . refreshed('delta'), qr/Delta Lake/, 'a table with a log is refused');
 	$node->sql('DROP TABLE narrow, delta');
+
+	Dlt::Parquet->new->call('write', path => $file, columns => '{"id": [1]}');
+	$bucket->upload("parts/day=$_/part-$_.parquet", $file) for 1 .. 20;
+	$bucket->requests;
+	is(ids('parts', define('parts', 'lake/parts')), join(',', (1) x 20), 'many partitions');
+	is(scalar(grep { $_->{target} =~ /list-type.*day/ } $bucket->requests), 0, 'are not listed one by one');
+	$bucket->put('parts/_spark_metadata/0' => qq(v1\n{"path":"s3a://lake/parts/day=7/part-7.parquet"}));
+	is(ids('sunk', define('sunk', 'lake/parts/*/*.parquet')), '1', "the log of Spark's sink is obeyed");
+	$bucket->put('parts/day=9/_delta_log/0.json' => '{}');
+	$node->fails(refreshed('sunk'), qr/Delta Lake/, 'a log in a partition is found');
+	$node->fails(define('below', 'lake/table/day=1') . refreshed('below'), qr/Delta Lake/, 'and one above the path');
+	$node->sql('DROP TABLE parts, sunk, below');
 };
 
 subtest 'each object once' => sub {

@@ -188,6 +188,59 @@ for my $log ('_delta_log/00000000000000000000.json', 'metadata/v1.metadata.json'
 	like($volume->load('', "$table/**/*.parquet" =~ s/\[/\\[/r), qr/it belongs to/, '... also when it is defined');
 }
 
+# Spark's streaming sink, with a file that a failed task has left.  The folder beside it has no log.
+my $batch = sub { join "\n", 'v1', map { qq({"path":"s3a://lake/out/$_.parquet","size":1,"action":"add"}) } @_ };
+my $ids = q{SELECT string_agg(id::text, ',' ORDER BY id) FROM loaded};
+my $viewed = sub {
+	$volume->outcome(define_view($_[0], 'SELECT id FROM ' . read_files($_[0]), 'auto')
+		  . "SELECT FROM dlt.refresh('$_[0]'); "
+		  . $ids =~ s/loaded/$_[0]/r);
+};
+
+put("sink/$_->[0].parquet", qq({"id": [$_->[1]]}))
+  for [ 'a/n=1/part-a', 1 ], [ 'a/n=1/part-b', 1 ], [ 'a/n=2/part-c', 2 ], [ 'a/n=2/part-d', 3 ], [ 'ab/part-e', 4 ];
+$volume->put('sink/a/_spark_metadata/9.compact', $batch->('n=1/part-b'));
+$volume->put('sink/a/_spark_metadata/10', $batch->('n=2/part-c'));
+$volume->put('sink/a/_spark_metadata/11', $batch->());
+is($volume->load($ids, 'sink'), '1,2,4', 'only what a streaming sink has committed is loaded');
+$volume->put('sink/a/_spark_metadata/12', $batch->('n=2/part-d'));
+is($volume->outcome("SELECT FROM dlt.refresh('loaded'); $ids"), '1,2,3,4', '... once it is committed');
+is($viewed->('sink'), '1,2,3,4', '... also without STREAM');
+
+# Databricks: job 1 was overwritten by 2, which tried a task twice.  3 is running, and 4 has lost its markers.
+put("jobs/part-0-tid-$_->[0].parquet", qq({"id": [$_->[1]]}))
+  for [ '1-a', 1 ], [ '2-a', 2 ], [ '2-b', 2 ], [ '3-a', 3 ], [ '4-a', 4 ];
+$volume->put("jobs/_started_$_", '') for 1 .. 3;
+$volume->put('jobs/_committed_1', '{"added":["part-0-tid-1-a.parquet"],"removed":[]}');
+$volume->put('jobs/_committed_2', '{"added":["part-0-tid-2-b.parquet"],"removed":["part-0-tid-1-a.parquet"]}');
+is($volume->load($ids, 'jobs'), '2,4', 'the markers of Databricks are obeyed');
+is($viewed->('jobs'), '2,4', '... also without STREAM');
+$volume->put('jobs/_committed_3', '{"added":["part-0-tid-3-a.parquet"],"removed":[]}');
+is( $volume->outcome(
+		qq{SELECT FROM dlt.refresh('loaded'); $ids; SELECT state FROM dlt.datasets WHERE dataset = 'public.loaded'}),
+	"2,3,4\nfresh",
+	'... and discarded files are not waited for');
+
+# However a query uses a column, that column is read.
+put('used.parquet', '{"a": [1], "b": [2], "c": [3]}');
+my $uses = 0;
+for my $query (
+	q{SELECT (to_jsonb(f) ->> 'b')::int AS v FROM %s f},
+	q{SELECT (to_jsonb(j) ->> 'b')::int AS v FROM (%s f JOIN (VALUES (1)) t (a) USING (a)) j},
+	q{SELECT 2 AS v FROM %s f NATURAL JOIN (VALUES (3)) t (c)},
+	q{SELECT (SELECT (SELECT f.b)) AS v FROM %s f},
+	q{SELECT v FROM %s f, generate_series(f.b, 2) v},
+	q{WITH w AS (SELECT b FROM %s f) SELECT b AS v FROM w})
+{
+	my $n = ++$uses;
+
+	is( $volume->outcome(
+				define_stream("s$n", sprintf $query, 'STREAM ' . read_files('used.parquet'))
+			  . define_view("v$n", sprintf($query, read_files('used.parquet')), 'auto')
+			  . "SELECT FROM dlt.refresh('s$n'); SELECT FROM dlt.refresh('v$n'); SELECT * FROM s$n, v$n"),
+		'2|2', $query);
+}
+
 # The query waits within the file, while its program has rows yet to send.
 put('long.parquet', '{"id": range(200_000)}');
 $node->sql(<<~'SQL' . define_stream('slow', q{SELECT meddle(id) FROM STREAM } . read_files('long.parquet')));

@@ -40,16 +40,24 @@ file_columns_recall(const FileCall *call, Query *previous)
 	return NULL;
 }
 
-/* Return whether the sample has room for more. */
-static bool
-add_file(Inference *inference, const FileCall *call, const ListedFile *listed, StringInfo cleared)
+/* NULL if the file has gone, or its rows do not count. */
+static const OpenedFile *
+open_committed(const FileCall *call, const ListedFile *listed, TableLogs *logs)
 {
 	const OpenedFile *file = opened_open(listed);
 
-	if (file == NULL)
-		return true;
-	table_log_refuse(listed, file->span, &call->format, cleared);
-	return inference_add_file(inference, file->span);
+	if (file == NULL || table_logs_check(logs, listed, file->span, &call->format) != COMMIT_DONE)
+		return NULL;
+	return file;
+}
+
+/* Return whether the sample has room for more. */
+static bool
+add_file(Inference *inference, const FileCall *call, const ListedFile *listed, TableLogs *logs)
+{
+	const OpenedFile *file = open_committed(call, listed, logs);
+
+	return file == NULL || inference_add_file(inference, file->span);
 }
 
 /*
@@ -58,7 +66,7 @@ add_file(Inference *inference, const FileCall *call, const ListedFile *listed, S
  */
 static void
 look_beyond_sample(Inference *inference, const FileCall *call, const Volume *volume,
-				   MemoryContext file_context)
+				   TableLogs *logs, MemoryContext file_context)
 {
 	Listing *listing = listing_create();
 	const ListedFile *listed;
@@ -67,7 +75,8 @@ look_beyond_sample(Inference *inference, const FileCall *call, const Volume *vol
 	while ((listed = listing_next(listing)) != NULL)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(file_context);
-		const OpenedFile *file = listing_has_more(listing) ? NULL : opened_open(listed);
+		const OpenedFile *file =
+			listing_has_more(listing) ? NULL : open_committed(call, listed, logs);
 
 		inference_add_folders(inference, listed->name);
 		if (file != NULL && file_format_detect(file->span, &call->format)->infer != NULL)
@@ -90,7 +99,7 @@ file_columns_infer(const FileCall *call)
 	Listing *listing = listing_create();
 	MemoryContext file_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt file", ALLOCSET_DEFAULT_SIZES);
-	StringInfo cleared = makeStringInfo();
+	TableLogs *logs = table_logs_create();
 	const ListedFile *listed;
 	bool has_room = true;
 	TupleDesc desc;
@@ -102,12 +111,12 @@ file_columns_infer(const FileCall *call)
 		MemoryContext previous = MemoryContextSwitchTo(file_context);
 
 		inference_add_folders(inference, listed->name);
-		has_room = add_file(inference, call, listed, cleared);
+		has_room = add_file(inference, call, listed, logs);
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(file_context);
 	}
 	if (listing_has_more(listing))
-		look_beyond_sample(inference, call, volume, file_context);
+		look_beyond_sample(inference, call, volume, logs, file_context);
 	desc = inference_end(inference);
 	if (desc->natts == 0)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE),

@@ -35,13 +35,18 @@ refuse_empty_snapshot(const char *what)
 			"To delete every key, give a file with just a header or an empty array, and refresh with allow_loss => true."));
 }
 
-/* Read one file, or fail if it is not ready: leaving it out would make a wrong result, not a late
- * one. */
-static void
+/*
+ * Read one file and return true, unless its writer has not committed it.  Fail if it is not ready:
+ * leaving it out would make a wrong result, not a late one.
+ */
+static bool
 read_file(FileLoader *loader, const ListedFile *listed)
 {
 	const OpenedFile *file = opened_open(listed);
 
+	if (file != NULL &&
+		table_logs_check(loader->logs, listed, file->span, &loader->call->format) != COMMIT_DONE)
+		return false;
 	if (file == NULL || !listed_is_old_enough(listed, loader->call->min_age))
 		PLACE_ERROR((Place){listed->name}, ERRCODE_OBJECT_IN_USE,
 					file ? "it is younger than min_age" : "it has just been removed or replaced",
@@ -50,10 +55,10 @@ read_file(FileLoader *loader, const ListedFile *listed)
 		refuse_empty_snapshot(listed->name);
 	if (!opened_wait_for_quiet(file, &loader->call->format))
 		opened_refuse_change(file);
-	table_log_refuse(listed, file->span, &loader->call->format, loader->cleared);
 	loader_read(loader, file->span, &(LoadedFile){0});
 	if (opened_has_changed(file))
 		opened_refuse_change(file);
+	return true;
 }
 
 /* A key that each run of one call has alike; see reject_key_is_whole(). */
@@ -83,6 +88,7 @@ dlt_read_files(PG_FUNCTION_ARGS)
 	FileCall *call;
 	FileLoader *loader;
 	Listing *listing;
+	bool has_files = false;
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	for (int i = 0; i < ARG_COUNT; i++)
@@ -95,8 +101,6 @@ dlt_read_files(PG_FUNCTION_ARGS)
 	call->unused = files_find_unused(call);
 	listing = listing_create();
 	listing_add(listing, volume_open(call->pattern->volume, GetUserId()), call->pattern);
-	if (listing_is_empty(listing) && is_for_snapshot())
-		refuse_empty_snapshot(call->path);
 	loader = loader_create(call, files_active_report(), call_key(call, args[ARG_OPTIONS]));
 	loader->sink = sink_to_tuplestore(result->setResult);
 	listing_prefetch(listing);
@@ -104,10 +108,12 @@ dlt_read_files(PG_FUNCTION_ARGS)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(context);
 
-		read_file(loader, listed);
+		has_files |= read_file(loader, listed);
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(context);
 	}
+	if (!has_files && is_for_snapshot())
+		refuse_empty_snapshot(call->path);
 	listing_free(listing);
 	MemoryContextDelete(context);
 	return (Datum) 0;

@@ -21,7 +21,7 @@ loader_create(const FileCall *call, FileReport *report, const char *key)
 
 	loader->call = call;
 	loader->report = report;
-	loader->cleared = makeStringInfo();
+	loader->logs = table_logs_create();
 	loader->findings = report ? report_begin_findings(report, key) : NULL;
 	loader->decoder = decoder_create(&call->format, call->desc, call->unused);
 	if (report != NULL || sources_active_flow() != NULL)

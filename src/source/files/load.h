@@ -8,6 +8,7 @@
 #include "format/file/decoder.h"
 #include "source/files/call.h"
 #include "source/files/report.h"
+#include "source/files/table_log.h"
 #include "util/query.h"
 
 /* For one call of read_files. */
@@ -21,7 +22,7 @@ typedef struct FileLoader
 	const FileReport *report; /* these two may be NULL */
 	Findings *findings;
 	Decoder *decoder;
-	StringInfo cleared; /* for table_log_refuse() */
+	TableLogs *logs;
 	bool is_rereading;
 } FileLoader;
 

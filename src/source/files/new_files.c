@@ -345,19 +345,50 @@ new_files_have_news(const NewFiles *new_files)
 	return !file_sorter_is_empty(new_files->to_load);
 }
 
-/* Load a file from where its entry ends, through each stream that reads it, and save the entry. */
-static void
-load_new_file(const NewFiles *new_files, FilePair pair)
+/*
+ * Has the file's writer committed it?  Warn of the first for which that is still open, but not in a
+ * continuous update, which would meet a running job's files at every poll.
+ */
+static CommitStatus
+check_commit(NewFiles *new_files, const ListedFile *listed, const OpenedFile *file)
+{
+	const FileLoader *loader = list_nth(
+		new_files->loaders, bms_next_member(file_streams_of(&new_files->streams, listed), -1));
+	CommitStatus status = table_logs_check(loader->logs, listed, file->span, &loader->call->format);
+
+	if (status == COMMIT_PENDING && new_files->pending_count++ == 0 &&
+		!new_files->report->update->is_continuous)
+		report_warn(
+			new_files->report, "file waiting",
+			psprintf("file \"%s\" has not been committed by Spark", listed->name), NULL,
+			"It is loaded once its job commits it.  If a failed task has left it, remove it.");
+	return status;
+}
+
+/*
+ * Load a file from where its entry ends, through each stream that reads it, and save the entry.
+ * Return false if it is left to a later refresh.
+ */
+static bool
+load_new_file(NewFiles *new_files, FilePair pair)
 {
 	Bitmapset *streams = file_streams_of(&new_files->streams, pair.listed);
 	LoadedFile before = pair.loaded ? *pair.loaded : blank_entry(new_files, pair.listed, NULL);
 	LoadedFile after = before;
 	const OpenedFile *file = open_quiet(new_files, pair.listed);
 	uint32 checksum = NO_CHECKSUM;
+	CommitStatus status;
 	FileSpan span;
 
 	if (file == NULL || (before.loaded_size > 0 && !opened_starts_with(file, &before)))
-		return;
+		return false;
+	status = check_commit(new_files, pair.listed, file);
+	if (status == COMMIT_PENDING)
+		return false;
+
+	/* A discarded file gets an entry with no rows, so that it is not looked at again. */
+	if (status == COMMIT_DISCARDED)
+		streams = NULL;
 	span = file->span;
 	if (file->store->is_immutable)
 		span = running_sum_begin(span);
@@ -367,7 +398,6 @@ load_new_file(const NewFiles *new_files, FilePair pair)
 	{
 		FileLoader *loader = list_nth(new_files->loaders, i);
 
-		table_log_refuse(pair.listed, file->span, &loader->call->format, loader->cleared);
 		after = before;
 		loader_read(loader, span, &after);
 	}
@@ -387,6 +417,7 @@ load_new_file(const NewFiles *new_files, FilePair pair)
 	if (after.records > before.records)
 		after.loaded_as = NULL;
 	file_save(&after);
+	return true;
 }
 
 /* Give each loader's sink the rows of its new files, and record those as loaded. */
@@ -399,13 +430,15 @@ new_files_load(NewFiles *new_files)
 	FilePair pair;
 
 	file_sorter_prefetch(new_files->to_load);
-	for (int64 bytes = 0; file_sorter_next(new_files->to_load, &pair);
-		 bytes += pair.listed->stamp.size + FILE_OVERHEAD_BYTES)
+	for (int64 bytes = 0; file_sorter_next(new_files->to_load, &pair);)
 	{
 		new_files->has_more = new_files->most_bytes > 0 && bytes >= new_files->most_bytes;
 		if (new_files->has_more)
 			break;
-		load_new_file(new_files, pair);
+
+		/* Files that keep waiting must not fill each batch, and hold up those after them. */
+		if (load_new_file(new_files, pair))
+			bytes += pair.listed->stamp.size + FILE_OVERHEAD_BYTES;
 		MemoryContextReset(context);
 	}
 	MemoryContextSwitchTo(previous);

@@ -21,6 +21,7 @@ typedef struct NewFiles
 		*rekeyed; /* entries to store once all have left their old keys, since files can swap */
 	CutHandler take_back;
 	void *arg;
+	int64 pending_count; /* files that were left since their writer has not committed them */
 } NewFiles;
 
 extern NewFiles *new_files_find(FileReport *report, List *calls, CutHandler take_back, void *arg);

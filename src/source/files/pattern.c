@@ -138,7 +138,7 @@ pattern_parse(const char *path)
 	return pattern;
 }
 
-/* The pattern for some files in a folder, whose own path is taken as it stands. */
+/* The pattern for the files of a log in a folder, whose own path is taken as it stands. */
 Pattern *
 pattern_in_folder(const char *volume, const char *folder, const char *files)
 {
@@ -151,6 +151,7 @@ pattern_in_folder(const char *volume, const char *folder, const char *files)
 		names = lappend(names, name);
 	pattern->volume = pstrdup(volume);
 	pattern->literal_count = list_length(names);
+	pattern->is_for_log = true;
 	pattern->choices = list_make1(lappend(names, pstrdup(files)));
 	return pattern;
 }

@@ -14,6 +14,7 @@ typedef struct Pattern
 	char *volume;
 	List *choices;	   /* one for each way through the braces: a list of names */
 	int literal_count; /* so many names at the start have no wildcards, whatever they look like */
+	bool is_for_log;   /* made by pattern_in_folder() */
 } Pattern;
 
 /* From the worst match to the best. */

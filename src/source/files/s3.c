@@ -5,6 +5,9 @@
  * at a time, and matched here.  A page that ends within a folder where nothing can match is
  * followed by one that starts after that folder.
  *
+ * So a listing sees some key of each folder beside the way to a match.  It notes those that may be
+ * the logs of tables, which spares a request for each partition.
+ *
  * An object's stamp has a hash of its ETag where a file has its inode, so that any new content
  * gives a new stamp.  A volume's root is a Bucket.
  */
@@ -16,10 +19,12 @@
 #include "utils/memutils.h"
 
 #include "source/files/s3_object.h"
+#include "source/files/table_log.h"
 #include "util/compat.h"
 #include "util/names.h"
 
 #define PAGE_KEYS 1000
+#define MAX_LOG_FOLDERS 100
 
 /* Hadoop marks a folder by an empty object with this ending, and other tools by one with a slash.
  */
@@ -31,7 +36,7 @@
 typedef struct Search
 {
 	const Volume *volume;
-	const Bucket *bucket;
+	Bucket *bucket;
 	const Pattern *pattern;
 	StoreVisitor visitor;
 	void *arg;
@@ -83,6 +88,43 @@ is_folder_marker(const S3Entry *entry)
 			(entry->key_length >= length && strcmp(end - length, FOLDER_ENDING) == 0));
 }
 
+/* Note the folders in a path that may be logs.  If there are too many, give up on knowing them. */
+static void
+note_logs(Bucket *bucket, const char *path)
+{
+	for (const char *name = path, *end; (end = strchr(name, '/')) != NULL; name = end + 1)
+	{
+		const char *folder;
+		MemoryContext previous;
+
+		if (bucket->searched_starts == NIL || !table_log_has_name(name, end - name))
+			continue;
+		folder = pnstrdup(path, end - path);
+		if (strings_contain(bucket->log_folders, folder))
+			continue;
+		previous = MemoryContextSwitchTo(GetMemoryChunkContext(bucket));
+		bucket->log_folders = lappend(bucket->log_folders, pstrdup(folder));
+		MemoryContextSwitchTo(previous);
+		if (list_length(bucket->log_folders) > MAX_LOG_FOLDERS)
+			bucket->searched_starts = NIL;
+	}
+}
+
+static bool
+s3_lacks_log(const Volume *volume, const char *path)
+{
+	const Bucket *bucket = volume->root;
+
+	foreach_ptr(char, start, bucket->searched_starts)
+	{
+		size_t length = strlen(start);
+
+		if (length == 0 || (strncmp(path, start, length) == 0 && path[length] == '/'))
+			return !strings_contain(bucket->log_folders, path);
+	}
+	return false;
+}
+
 static void
 visit_entry(const Search *search, const S3Entry *entry)
 {
@@ -94,6 +136,8 @@ visit_entry(const Search *search, const S3Entry *entry)
 					   .changed_at = entry->modified_at,
 					   .born_at = entry->modified_at};
 
+	if (!search->pattern->is_for_log)
+		note_logs(search->bucket, path);
 	if (!is_folder_marker(entry) && pattern_match(search->pattern, path) == PATH_MATCHES)
 		search->visitor(search->volume, path, &stamp, s3_object_version(entry), search->arg);
 }
@@ -182,6 +226,14 @@ s3_list(const Volume *volume, const Pattern *pattern, StoreVisitor visitor, void
 					 pattern, visitor,
 					 arg,	  FindDefaultConversionProc(PG_UTF8, GetDatabaseEncoding())};
 
+	if (!pattern->is_for_log)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(search.bucket));
+
+		search.bucket->searched_starts = pattern_starts(pattern);
+		search.bucket->log_folders = NIL;
+		MemoryContextSwitchTo(previous);
+	}
 	foreach_ptr(char, start, pattern_starts(pattern))
 	{
 		char *key = psprintf("%s%s", search.bucket->prefix, string_as_utf8(start));
@@ -199,6 +251,7 @@ const StoreRoutine s3_store = {
 	.check_options = bucket_check_options,
 	.find_root = bucket_open,
 	.list = s3_list,
+	.lacks_log = s3_lacks_log,
 	.prefetch = s3_object_prefetch,
 	.open = s3_object_open,
 };

@@ -19,6 +19,10 @@ typedef struct Bucket
 	const char *access_key_id;
 	const char *secret_access_key;
 	const char *session_token;
+
+	/* Below these starts of the last listing, there are no logs of tables but these folders. */
+	List *searched_starts;
+	List *log_folders;
 } Bucket;
 
 #define BUCKET_SCHEME "s3://"

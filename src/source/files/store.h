@@ -49,6 +49,12 @@ typedef struct StoreRoutine
 	void (*list)(const Volume *volume, const Pattern *pattern, StoreVisitor visitor, void *arg);
 
 	/*
+	 * Has the last listing shown that there is no such folder?  It is named as a table's log is,
+	 * and is in a folder that holds a listed file at some depth.  NULL if looking takes no time.
+	 */
+	bool (*lacks_log)(const Volume *volume, const char *path);
+
+	/*
 	 * Start to fetch a file that will soon be opened, and return without waiting.  The result lasts
 	 * until the current memory context is reset.  NULL if opening takes no time.
 	 */

@@ -1,15 +1,17 @@
 /*
- * Refusing the data files of Delta Lake, Iceberg and Hudi tables.
+ * The logs that say which of a folder's data files count.
  */
 #ifndef DLT_SOURCE_FILES_TABLE_LOG_H
 #define DLT_SOURCE_FILES_TABLE_LOG_H
 
-#include "lib/stringinfo.h"
-
 #include "format/value/options.h"
-#include "source/files/listing.h"
+#include "source/files/commits.h"
 
-extern void table_log_refuse(const ListedFile *listed, FileSpan span, const FormatOptions *options,
-							 StringInfo cleared);
+typedef struct TableLogs TableLogs;
+
+extern TableLogs *table_logs_create(void);
+extern CommitStatus table_logs_check(TableLogs *self, const ListedFile *listed, FileSpan span,
+									 const FormatOptions *options);
+extern bool table_log_has_name(const char *name, size_t length);
 
 #endif
