@@ -171,7 +171,7 @@ class Files:
         size = os.path.getsize(path)
         with open(path, "rb") as file:
             file.seek(size - 8)
-            start = size - 8 - struct.unpack("<I", file.read(4))[0] if rng.random() < 0.5 else 0
+            start = max(size - 8 - struct.unpack("<I", file.read(4))[0], 0) if rng.random() < 0.5 else 0
         self.patch(path, [rng.randrange(start, size) for _ in range(rng.randint(1, 3))], 1 << rng.randrange(8))
 
     def patch(self, path, offsets, mask=1):
