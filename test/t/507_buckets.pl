@@ -170,6 +170,9 @@ subtest 'Parquet' => sub {
 	is(scalar(grep { $_->{target} =~ /list-type.*day/ } $bucket->requests), 0, 'are not listed one by one');
 	$bucket->put('parts/_spark_metadata/0' => qq(v1\n{"path":"s3a://lake/parts/day=7/part-7.parquet"}));
 	is(ids('sunk', define('sunk', 'lake/parts/*/*.parquet')), '1', "the log of Spark's sink is obeyed");
+	$bucket->requests;
+	is(ids('sunk'), '1', 'files that it does not name');
+	is(scalar(grep { $_->{target} =~ /day/ } downloads()), 0, 'are not downloaded again');
 	$bucket->put('parts/day=9/_delta_log/0.json' => '{}');
 	$node->fails(refreshed('sunk'), qr/Delta Lake/, 'a log in a partition is found');
 	$node->fails(define('below', 'lake/table/day=1') . refreshed('below'), qr/Delta Lake/, 'and one above the path');

@@ -24,8 +24,8 @@ file_format_by_name(const char *name)
 }
 
 /* The format that the option or else the file's name gives, or NULL. */
-static const FormatRoutine *
-stated_format(const char *name, const FormatOptions *options)
+const FormatRoutine *
+file_format_stated(const char *name, const FormatOptions *options)
 {
 	return options->format != NULL ? options->format : format_by_extension(name);
 }
@@ -34,7 +34,7 @@ stated_format(const char *name, const FormatOptions *options)
 bool
 file_may_hide_truncation(const char *name, const FormatOptions *options)
 {
-	const FormatRoutine *format = stated_format(name, options);
+	const FormatRoutine *format = file_format_stated(name, options);
 
 	return format == NULL || format->hides_truncation;
 }
@@ -43,7 +43,7 @@ file_may_hide_truncation(const char *name, const FormatOptions *options)
 const FormatRoutine *
 file_format_detect(FileSpan span, const FormatOptions *options)
 {
-	const FormatRoutine *format = stated_format(span.name, options);
+	const FormatRoutine *format = file_format_stated(span.name, options);
 	const Text *text;
 
 	if (format != NULL)

@@ -7,6 +7,7 @@
 #include "format/format.h"
 
 extern const FormatRoutine *file_format_by_name(const char *name);
+extern const FormatRoutine *file_format_stated(const char *name, const FormatOptions *options);
 extern const FormatRoutine *file_format_detect(FileSpan span, const FormatOptions *options);
 extern bool file_may_hide_truncation(const char *name, const FormatOptions *options);
 

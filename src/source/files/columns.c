@@ -46,7 +46,9 @@ open_committed(const FileCall *call, const ListedFile *listed, TableLogs *logs)
 {
 	const OpenedFile *file = opened_open(listed);
 
-	if (file == NULL || table_logs_check(logs, listed, file->span, &call->format) != COMMIT_DONE)
+	if (file == NULL ||
+		table_logs_check(logs, listed, file_format_detect(file->span, &call->format)) !=
+			COMMIT_DONE)
 		return NULL;
 	return file;
 }

@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "format/file/reader.h"
 #include "source/files/load.h"
 #include "source/files/opened.h"
 #include "source/files/routine.h"
@@ -45,7 +46,8 @@ read_file(FileLoader *loader, const ListedFile *listed)
 	const OpenedFile *file = opened_open(listed);
 
 	if (file != NULL &&
-		table_logs_check(loader->logs, listed, file->span, &loader->call->format) != COMMIT_DONE)
+		table_logs_check(loader->logs, listed,
+						 file_format_detect(file->span, &loader->call->format)) != COMMIT_DONE)
 		return false;
 	if (file == NULL || !listed_is_old_enough(listed, loader->call->min_age))
 		PLACE_ERROR((Place){listed->name}, ERRCODE_OBJECT_IN_USE,

@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "format/file/reader.h"
 #include "source/files/new_files.h"
 #include "source/files/running_sum.h"
 #include "source/files/table_log.h"
@@ -306,6 +307,55 @@ note_verdict(FileVerdict verdict, FilePair pair, const OpenedFile *file, void *a
 }
 
 /*
+ * Has the file's writer committed it?  Warn of the first for which that is still open, but not in a
+ * continuous update, which would meet a running job's files at every poll.
+ */
+static CommitStatus
+check_commit(NewFiles *new_files, const ListedFile *listed, const FormatRoutine *format)
+{
+	const FileLoader *loader = list_nth(
+		new_files->loaders, bms_next_member(file_streams_of(&new_files->streams, listed), -1));
+	CommitStatus status = table_logs_check(loader->logs, listed, format);
+
+	if (status == COMMIT_PENDING && new_files->pending_count++ == 0 &&
+		!new_files->report->update->is_continuous)
+		report_warn(
+			new_files->report, "file waiting",
+			psprintf("file \"%s\" has not been committed by Spark", listed->name), NULL,
+			"It is loaded once its job commits it.  If a failed task has left it, remove it.");
+	return status;
+}
+
+/*
+ * Take the files that are not yet committed off the head of the queue.  A failed task's file stays
+ * for good, and would otherwise be news at every poll.  This opens no file of data.
+ */
+static void
+skip_uncommitted(NewFiles *new_files, MemoryContext file_context)
+{
+	FileSorter *queue = new_files->to_load;
+	MemoryContext previous;
+	FilePair pair;
+
+	if (file_sorter_is_empty(queue))
+		return;
+	new_files->to_load = file_sorter_create();
+	previous = MemoryContextSwitchTo(file_context);
+	for (; file_sorter_next(queue, &pair); MemoryContextReset(file_context))
+	{
+		const FormatRoutine *format = NULL;
+
+		if (file_sorter_is_empty(new_files->to_load))
+			format =
+				file_format_stated(pair.listed->name, options_of(&new_files->streams, pair.listed));
+		if (format == NULL || check_commit(new_files, pair.listed, format) != COMMIT_PENDING)
+			file_sorter_append(new_files->to_load, pair);
+	}
+	MemoryContextSwitchTo(previous);
+	file_sorter_free(queue);
+}
+
+/*
  * Find what there is to load, and bring the entries of the other files up to date.  The calls are
  * the flow's streams of files.  The caller holds the dataset's lock, and is not yet writing to it.
  */
@@ -334,6 +384,7 @@ new_files_find(FileReport *report, List *calls, CutHandler take_back, void *arg)
 	for (; file_sorter_next(new_files->rekeyed, &pair); MemoryContextReset(context))
 		file_save(pair.loaded);
 	MemoryContextSwitchTo(previous);
+	skip_uncommitted(new_files, context);
 	MemoryContextDelete(context);
 	file_sorter_free(new_files->rekeyed);
 	return new_files;
@@ -343,26 +394,6 @@ bool
 new_files_have_news(const NewFiles *new_files)
 {
 	return !file_sorter_is_empty(new_files->to_load);
-}
-
-/*
- * Has the file's writer committed it?  Warn of the first for which that is still open, but not in a
- * continuous update, which would meet a running job's files at every poll.
- */
-static CommitStatus
-check_commit(NewFiles *new_files, const ListedFile *listed, const OpenedFile *file)
-{
-	const FileLoader *loader = list_nth(
-		new_files->loaders, bms_next_member(file_streams_of(&new_files->streams, listed), -1));
-	CommitStatus status = table_logs_check(loader->logs, listed, file->span, &loader->call->format);
-
-	if (status == COMMIT_PENDING && new_files->pending_count++ == 0 &&
-		!new_files->report->update->is_continuous)
-		report_warn(
-			new_files->report, "file waiting",
-			psprintf("file \"%s\" has not been committed by Spark", listed->name), NULL,
-			"It is loaded once its job commits it.  If a failed task has left it, remove it.");
-	return status;
 }
 
 /*
@@ -382,7 +413,9 @@ load_new_file(NewFiles *new_files, FilePair pair)
 
 	if (file == NULL || (before.loaded_size > 0 && !opened_starts_with(file, &before)))
 		return false;
-	status = check_commit(new_files, pair.listed, file);
+	status =
+		check_commit(new_files, pair.listed,
+					 file_format_detect(file->span, options_of(&new_files->streams, pair.listed)));
 	if (status == COMMIT_PENDING)
 		return false;
 

@@ -12,7 +12,6 @@
 #include "lib/stringinfo.h"
 
 #include "format/file/place.h"
-#include "format/file/reader.h"
 #include "source/files/table_log.h"
 
 static const struct
@@ -159,13 +158,12 @@ enter_folder(TableLogs *self, const ListedFile *listed, const char *folder)
  * files in the order of their names.
  */
 CommitStatus
-table_logs_check(TableLogs *self, const ListedFile *listed, FileSpan span,
-				 const FormatOptions *options)
+table_logs_check(TableLogs *self, const ListedFile *listed, const FormatRoutine *format)
 {
 	const char *slash = strrchr(listed->path, '/');
 	const char *folder = pnstrdup(listed->path, slash != NULL ? slash + 1 - listed->path : 0);
 
-	if (!file_format_detect(span, options)->may_have_table_log)
+	if (!format->may_have_table_log)
 		return COMMIT_DONE;
 	enter_folder(self, listed, folder);
 	if (self->sink != NULL)
