@@ -173,6 +173,9 @@ for my $case (
 	$volume->put('bad.parquet', $case->[0]);
 	like($volume->load('', 'bad.parquet'), qr/could not read file "landing\/bad.parquet": $case->[1]/, "$case->[1]");
 }
+put('variant.parquet',
+	'{"v": pa.array([(b"", b"")], pa.struct([pa.field(name, pa.binary(), False) for name in ("value", "metadata")]))}');
+like($volume->load('', 'variant.parquet'), qr/column "v" has the type VARIANT/, q{Spark's variant is refused});
 like($volume->load('', 'types.parquet', schema => 'other int'), qr/it has none of the columns/, 'a stranger is refused');
 
 # A table's log is found wherever the path starts, and also if it comes later.

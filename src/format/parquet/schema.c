@@ -221,6 +221,30 @@ is_well_annotated(const ParquetNode *leaf)
 	}
 }
 
+static bool
+has_plain_bytes(const ParquetNode *node, const char *name)
+{
+	for (int i = 0; i < node->child_count; i++)
+	{
+		const ParquetNode *child = &node->children[i];
+
+		if (strcmp(child->name, name) == 0)
+			return child->physical == PHYSICAL_BYTE_ARRAY &&
+				   child->annotation.kind == ANNOTATED_NOT &&
+				   child->repetition == REPETITION_REQUIRED;
+	}
+	return false;
+}
+
+/* Spark 4.0 writes a variant without its annotation. */
+static bool
+is_variant(const ParquetNode *node)
+{
+	return node->annotation.kind == ANNOTATED_VARIANT ||
+		   (node->child_count == 2 && has_plain_bytes(node, "metadata") &&
+			has_plain_bytes(node, "value"));
+}
+
 static void
 read_node(SchemaReader *reader, ParquetNode *node, bool repeats, int depth)
 {
@@ -245,7 +269,7 @@ read_node(SchemaReader *reader, ParquetNode *node, bool repeats, int depth)
 			node->unsupported = node->children[i].unsupported;
 	}
 
-	if (node->annotation.kind == ANNOTATED_VARIANT)
+	if (is_variant(node))
 		node->unsupported = "the type VARIANT";
 	if (node_is_leaf(node) && !has_type)
 		node->unsupported = "a struct without fields";
