@@ -94,6 +94,7 @@ CREATE TABLE dlt_internal.flow (
     must_reread boolean NOT NULL,       -- such a one whose query has changed since its last refresh
     input_names text[],                 -- pairs: the schema and name that each table or view in
                                         -- its query had when it was defined
+    stalled text,                       -- why it could not follow a change of what it reads
     PRIMARY KEY (dataset_id, id)
 );
 

@@ -32,6 +32,7 @@ static const CatalogColumn flow_columns[] = {
 	{"is_exact", COLUMN_BOOL, MEMBER(Flow, is_exact)},
 	{"must_reread", COLUMN_BOOL, MEMBER(Flow, must_reread)},
 	{"input_names", COLUMN_STRINGS, MEMBER(Flow, input_names), NULLABLE},
+	{"stalled", COLUMN_TEXT, MEMBER(Flow, stalled), NULLABLE},
 };
 
 static CatalogTable flow_table = {"flow", "flow_pkey", ROWS_OF(Flow, flow_columns)};

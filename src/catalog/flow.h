@@ -44,6 +44,7 @@ typedef struct Flow
 	bool is_exact;
 	bool must_reread;
 	List *input_names;
+	char *stalled;
 } Flow;
 
 extern List *flow_list(int32 dataset_id);

@@ -312,7 +312,7 @@ ALTER TABLE dlt_internal.flow
     ADD is_exact boolean NOT NULL DEFAULT false, ADD must_reread boolean NOT NULL DEFAULT false;
 ALTER TABLE dlt_internal.flow ALTER is_exact DROP DEFAULT, ALTER must_reread DROP DEFAULT;
 
-ALTER TABLE dlt_internal.flow ADD input_names text[];
+ALTER TABLE dlt_internal.flow ADD input_names text[], ADD stalled text;
 UPDATE dlt_internal.flow f
 SET input_names = nullif(ARRAY(
     SELECT part
