@@ -35,6 +35,7 @@ int dlt_max_events = DEFAULT_MAX_EVENTS;
 int dlt_poll_interval = DEFAULT_POLL_INTERVAL;
 int dlt_kafka_timeout = DEFAULT_KAFKA_TIMEOUT;
 int dlt_bucket_timeout = DEFAULT_BUCKET_TIMEOUT;
+bool dlt_fill_on_define = true;
 bool dlt_script_error_prefix = true;
 char *dlt_smtp_url = NULL;
 char *dlt_mail_from = NULL;
@@ -72,6 +73,10 @@ _PG_init(void)
 							"How long a request to a bucket is retried while it fails.", NULL,
 							&dlt_bucket_timeout, DEFAULT_BUCKET_TIMEOUT, 100, INT_MAX, PGC_USERSET,
 							GUC_UNIT_MS, NULL, NULL, NULL);
+	DefineCustomBoolVariable(
+		"dlt.fill_on_define",
+		"Refreshes a dataset as soon as a definition has emptied it or given it an empty column.",
+		NULL, &dlt_fill_on_define, true, PGC_USERSET, 0, NULL, NULL, NULL);
 	DefineCustomBoolVariable("dlt.script_error_prefix",
 							 "Starts the message of an error in a script with its line and column.",
 							 "If off, the place is in the error's field for an internal position.",

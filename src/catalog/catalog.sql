@@ -65,7 +65,8 @@ CREATE TABLE dlt_internal.dataset (
                                         -- is a bare number, so that it differs after a restore.
     overruns integer NOT NULL,          -- refreshes in a row that were too slow from the changes
     overrun_changes bigint NOT NULL,    -- how many changes the last that was tried had
-    overrun_sources bigint NOT NULL     -- and a bit for each source that they were in
+    overrun_sources bigint NOT NULL,    -- and a bit for each source that they were in
+    adds_columns boolean NOT NULL       -- new_columns => 'add'
 );
 CREATE INDEX dataset_relation_idx ON dlt_internal.dataset (relation pg_catalog.oid_ops);
 
@@ -95,6 +96,9 @@ CREATE TABLE dlt_internal.flow (
     input_names text[],                 -- pairs: the schema and name that each table or view in
                                         -- its query had when it was defined
     stalled text,                       -- why it could not follow a change of what it reads
+    stars integer[],                    -- the inputs whose columns * passes on; see source/stars.c
+    left_out text[],                    -- their new columns that an event has told of
+    unfilled text[],                    -- new columns that the target's old rows have yet to get
     PRIMARY KEY (dataset_id, id)
 );
 

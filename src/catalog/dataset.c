@@ -51,6 +51,7 @@ static const CatalogColumn dataset_columns[] = {
 	{"overruns", COLUMN_INT32, MEMBER(Dataset, overruns)},
 	{"overrun_changes", COLUMN_INT64, MEMBER(Dataset, overrun_changes)},
 	{"overrun_sources", COLUMN_INT64, MEMBER(Dataset, overrun_sources)},
+	{"adds_columns", COLUMN_BOOL, MEMBER(Dataset, adds_columns)},
 };
 
 static CatalogTable dataset_table = {"dataset", "dataset_pkey", ROWS_OF(Dataset, dataset_columns)};

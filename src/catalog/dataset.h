@@ -63,6 +63,7 @@ typedef struct Dataset
 	int32 overruns;
 	int64 overrun_changes;
 	int64 overrun_sources;
+	bool adds_columns;
 } Dataset;
 
 /* Does it hold rows that only its own history explains? */

@@ -33,6 +33,9 @@ static const CatalogColumn flow_columns[] = {
 	{"must_reread", COLUMN_BOOL, MEMBER(Flow, must_reread)},
 	{"input_names", COLUMN_STRINGS, MEMBER(Flow, input_names), NULLABLE},
 	{"stalled", COLUMN_TEXT, MEMBER(Flow, stalled), NULLABLE},
+	{"stars", COLUMN_INTEGERS, MEMBER(Flow, stars), NULLABLE},
+	{"left_out", COLUMN_STRINGS, MEMBER(Flow, left_out), NULLABLE},
+	{"unfilled", COLUMN_STRINGS, MEMBER(Flow, unfilled), NULLABLE},
 };
 
 static CatalogTable flow_table = {"flow", "flow_pkey", ROWS_OF(Flow, flow_columns)};

@@ -45,6 +45,9 @@ typedef struct Flow
 	bool must_reread;
 	List *input_names;
 	char *stalled;
+	List *stars; /* of int */
+	List *left_out;
+	List *unfilled;
 } Flow;
 
 extern List *flow_list(int32 dataset_id);

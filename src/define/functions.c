@@ -40,10 +40,11 @@ read_common_arguments(Request *request, FunctionCallInfo fcinfo, int first)
 }
 
 static void
-begin_create(Request *request, FunctionCallInfo fcinfo, const char *function)
+begin_create(Request *request, FunctionCallInfo fcinfo, const char *function, int common)
 {
 	access_begin(function);
 	request->name = arg_required_text(fcinfo, 0, "name");
+	read_common_arguments(request, fcinfo, common);
 	set_query(request, arg_text(fcinfo, 1));
 	request->columns = arg_text(fcinfo, 2);
 }
@@ -56,9 +57,9 @@ dlt_create_streaming_table(PG_FUNCTION_ARGS)
 					   .allow_reset = arg_choice(fcinfo, 4)};
 
 	RETRY_WHEN_LOCKED_OUT(fcinfo);
-	begin_create(&request, fcinfo, "create_streaming_table");
-	read_common_arguments(&request, fcinfo, 5);
+	begin_create(&request, fcinfo, "create_streaming_table", 5);
 	request.keep_rows = arg_bool(fcinfo, 9, false);
+	request.adds_columns = request_parse_new_columns(arg_text(fcinfo, 10));
 	PG_RETURN_OID(define_dataset(&request));
 }
 
@@ -86,8 +87,7 @@ dlt_create_materialized_view(PG_FUNCTION_ARGS)
 
 	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	arg_require(fcinfo, 1, "query");
-	begin_create(&request, fcinfo, "create_materialized_view");
-	read_common_arguments(&request, fcinfo, 5);
+	begin_create(&request, fcinfo, "create_materialized_view", 5);
 	if (!PG_ARGISNULL(3))
 		request.policy = parse_policy(arg_text(fcinfo, 3));
 
@@ -106,9 +106,9 @@ dlt_create_table(PG_FUNCTION_ARGS)
 
 	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	arg_require(fcinfo, 1, "query");
-	begin_create(&request, fcinfo, "create_table");
-	read_common_arguments(&request, fcinfo, 3);
+	begin_create(&request, fcinfo, "create_table", 3);
 	request.keep_rows = arg_bool(fcinfo, 7, false);
+	request.adds_columns = request_parse_new_columns(arg_text(fcinfo, 8));
 	request.kind = stream_find(request.query, NULL) != NIL ? DATASET_APPEND : DATASET_VIEW;
 	PG_RETURN_OID(define_dataset(&request));
 }
@@ -212,6 +212,7 @@ dlt_apply_changes(PG_FUNCTION_ARGS)
 
 	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("apply_changes");
+	request.adds_columns = request_parse_new_columns(arg_text(fcinfo, 18));
 	PG_RETURN_OID(define_keyed(&request, fcinfo, 7));
 }
 
@@ -222,5 +223,6 @@ dlt_apply_changes_from_snapshot(PG_FUNCTION_ARGS)
 
 	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("apply_changes_from_snapshot");
+	request.adds_columns = request_parse_new_columns(arg_text(fcinfo, 14));
 	PG_RETURN_OID(define_keyed(&request, fcinfo, 4));
 }

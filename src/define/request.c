@@ -9,6 +9,7 @@
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/relation.h"
+#include "util/role.h"
 
 bool
 request_replaces(const Request *request, const Flow *flow)
@@ -30,13 +31,33 @@ request_find_flow(const Dataset *dataset, const Request *request)
 	return NULL;
 }
 
-/* The name of the stored query that a request would replace, or NULL.  This takes no lock. */
-char *
+/* The stored query that a request would replace, or NULL.  This takes no lock. */
+Previous *
 request_find_previous(const Request *request)
 {
 	Oid relid = RangeVarGetRelid(name_to_range_var(request->name), NoLock, true);
 	const Flow *flow =
 		request_find_flow(relation_is_owned(relid) ? dataset_by_relid(relid) : NULL, request);
+	Previous *previous;
 
-	return flow ? flow->definition : NULL;
+	if (flow == NULL || !OidIsValid(internal_relation(flow->definition)))
+		return NULL;
+	previous = palloc(sizeof(Previous));
+	*previous = (Previous){flow->definition, request->reset};
+	return previous;
+}
+
+/* Does this value of the option new_columns ask for them to be added?  It may be NULL. */
+Choice
+request_parse_new_columns(const char *text)
+{
+	if (text == NULL)
+		return CHOICE_UNSET;
+	if (pg_strcasecmp(text, "add") == 0)
+		return CHOICE_TRUE;
+	if (pg_strcasecmp(text, "ignore") != 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unrecognized value of new_columns: \"%s\"", text),
+				errhint("Use 'add' or 'ignore'."));
+	return CHOICE_FALSE;
 }

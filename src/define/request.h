@@ -9,6 +9,7 @@
 
 #include "catalog/dataset.h"
 #include "catalog/flow.h"
+#include "source/syntax.h"
 #include "util/args.h"
 
 /* Why a change cannot be made unless the table is reset. */
@@ -35,6 +36,7 @@ typedef struct Request
 	bool reset;
 	bool allow_loss;
 	bool keep_rows;
+	Choice adds_columns; /* new_columns */
 	RefreshPolicy policy;
 	bool sets_cluster_by;
 	List *cluster_by;
@@ -52,6 +54,8 @@ typedef struct Request
 	char *query_text;
 	Query *query;
 	Choice once;
+	bool is_growth;	  /* the query is the stored one, with columns that its sources have gained */
+	List *old_values; /* pairs: such a column, and as text the value that older rows have in it */
 
 	/* apply_changes */
 	bool takes_snapshots;
@@ -72,6 +76,7 @@ typedef struct Request
 
 extern bool request_replaces(const Request *request, const Flow *flow);
 extern Flow *request_find_flow(const Dataset *dataset, const Request *request);
-extern char *request_find_previous(const Request *request);
+extern Previous *request_find_previous(const Request *request);
+extern Choice request_parse_new_columns(const char *text);
 
 #endif

@@ -24,6 +24,7 @@ typedef struct FlowPlan
 	bool needs_polling;	 /* its tables can change with no commit to tell of it */
 	char *signature;	 /* for an exact mirror: of the objects that its query rests on */
 	char *trouble;		 /* why the dataset is failed although the flow can run; or NULL */
+	List *gained;		 /* the columns that its tables have gained, where its query has * */
 } FlowPlan;
 
 extern void plan_init(void);

@@ -17,6 +17,7 @@
 #include "catalog/flow.h"
 #include "catalog/quarantine.h"
 #include "catalog/update.h"
+#include "source/syntax.h"
 
 /* Each source's routine.  A flow reads its sources in this order. */
 #define SOURCE_LIST(X) X(table_source) X(file_source) X(kafka_source)
@@ -77,10 +78,10 @@ struct SourceRoutine
 	 * Defining.  The first and the last are required of a source that has a function.
 	 *
 	 * rewrite_call() turns the call that a user wrote into the item of FROM that is stored.
-	 * "previous" names the stored definition that is being replaced, or is NULL.
+	 * "previous" is the stored definition that is being replaced, or is NULL.
 	 */
 	Node *(*rewrite_call)(ParseState *state, const FuncCall *written, const RangeFunction *item,
-						  bool is_stream, const char *previous);
+						  bool is_stream, const Previous *previous);
 	void (*end_analysis)(Query *query);
 	bool (*call_is_stream)(const FuncExpr *call); /* without this, every call is one */
 	void *(*read_call)(Query *level, int rtindex);

@@ -43,7 +43,7 @@
 typedef struct Rewrite
 {
 	ParseState *state;
-	const char *previous;
+	const Previous *previous;
 	List *blanked; /* the offsets of the names that followed a blanked keyword */
 } Rewrite;
 
@@ -467,10 +467,10 @@ refuse_unfit_query(ParseState *state, Query *query)
 
 /*
  * Bind a query as the current role, under its search_path.  Errors point into the text.  previous
- * names the stored definition that it is to replace, or is NULL.
+ * is the stored definition that it is to replace, or is NULL.
  */
 Query *
-syntax_analyze(const char *text, const char *previous)
+syntax_analyze(const char *text, const Previous *previous)
 {
 	Rewrite rewrite = {make_parsestate(NULL), previous};
 	char *sql = pstrdup(text);

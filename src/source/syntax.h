@@ -6,6 +6,13 @@
 
 #include "nodes/parsenodes.h"
 
-extern Query *syntax_analyze(const char *text, const char *previous);
+/* The stored query that a new one is to replace. */
+typedef struct Previous
+{
+	const char *definition;
+	bool infers_anew; /* the types that it inferred do not hold any more */
+} Previous;
+
+extern Query *syntax_analyze(const char *text, const Previous *previous);
 
 #endif

@@ -163,7 +163,7 @@ CREATE FUNCTION dlt.create_streaming_table(
         name text, query text DEFAULT NULL, columns text DEFAULT NULL,
         partition_by text DEFAULT NULL, allow_reset boolean DEFAULT NULL, comment text DEFAULT NULL,
         pipeline text DEFAULT NULL, reset boolean DEFAULT false, allow_loss boolean DEFAULT false,
-        keep_rows boolean DEFAULT false) RETURNS regclass
+        keep_rows boolean DEFAULT false, new_columns text DEFAULT NULL) RETURNS regclass
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_create_streaming_table';
 COMMENT ON FUNCTION dlt.create_streaming_table IS 'define a table that new rows are appended to';
 
@@ -177,7 +177,7 @@ COMMENT ON FUNCTION dlt.create_materialized_view IS 'define a table that is kept
 CREATE FUNCTION dlt.create_table(
         name text, query text, columns text DEFAULT NULL, comment text DEFAULT NULL,
         pipeline text DEFAULT NULL, reset boolean DEFAULT false, allow_loss boolean DEFAULT false,
-        keep_rows boolean DEFAULT false) RETURNS regclass
+        keep_rows boolean DEFAULT false, new_columns text DEFAULT NULL) RETURNS regclass
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_create_table';
 COMMENT ON FUNCTION dlt.create_table IS
     'define a streaming table if the query reads a stream, else a materialized view';
@@ -197,7 +197,7 @@ CREATE FUNCTION dlt.apply_changes(
         track_history_except_column_list text[] DEFAULT NULL, name text DEFAULT NULL,
         allow_reset boolean DEFAULT NULL, pipeline text DEFAULT NULL,
         reset boolean DEFAULT false, allow_loss boolean DEFAULT false,
-        keep_rows boolean DEFAULT false) RETURNS regclass
+        keep_rows boolean DEFAULT false, new_columns text DEFAULT NULL) RETURNS regclass
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_apply_changes';
 COMMENT ON FUNCTION dlt.apply_changes IS
     'keep the latest row per key, or its history, from a stream of events';
@@ -208,7 +208,8 @@ CREATE FUNCTION dlt.apply_changes_from_snapshot(
         stored_as_scd_type integer DEFAULT NULL, track_history_column_list text[] DEFAULT NULL,
         track_history_except_column_list text[] DEFAULT NULL, name text DEFAULT NULL,
         allow_reset boolean DEFAULT NULL, pipeline text DEFAULT NULL,
-        reset boolean DEFAULT false, allow_loss boolean DEFAULT false) RETURNS regclass
+        reset boolean DEFAULT false, allow_loss boolean DEFAULT false,
+        new_columns text DEFAULT NULL) RETURNS regclass
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_apply_changes_from_snapshot';
 COMMENT ON FUNCTION dlt.apply_changes_from_snapshot IS
     'keep the latest row per key, or its history, by comparing with a table or query';
@@ -313,6 +314,10 @@ ALTER TABLE dlt_internal.flow
 ALTER TABLE dlt_internal.flow ALTER is_exact DROP DEFAULT, ALTER must_reread DROP DEFAULT;
 
 ALTER TABLE dlt_internal.flow ADD input_names text[], ADD stalled text;
+ALTER TABLE dlt_internal.flow ADD stars integer[], ADD left_out text[], ADD unfilled text[];
+ALTER TABLE dlt_internal.dataset ADD adds_columns boolean;
+UPDATE dlt_internal.dataset SET adds_columns = false;
+ALTER TABLE dlt_internal.dataset ALTER adds_columns SET NOT NULL;
 UPDATE dlt_internal.flow f
 SET input_names = nullif(ARRAY(
     SELECT part

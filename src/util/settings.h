@@ -11,6 +11,7 @@ extern int dlt_max_events;
 extern int dlt_poll_interval;  /* milliseconds */
 extern int dlt_kafka_timeout;  /* milliseconds */
 extern int dlt_bucket_timeout; /* milliseconds */
+extern bool dlt_fill_on_define;
 extern bool dlt_script_error_prefix;
 extern char *dlt_smtp_url;
 extern char *dlt_mail_from;

@@ -27,25 +27,25 @@
 
 /* The columns are as declared, or as they were in the previous definition, or else inferred. */
 static TupleDesc
-find_columns(const FileCall *call, const char *schema, List *definitions, const char *previous)
+find_columns(const FileCall *call, const char *schema, List *definitions, const Previous *previous)
 {
 	TupleDesc desc = NULL;
 
 	if (schema != NULL || definitions != NIL)
 		return decoder_add_columns(schema_resolve(schema ? schema_parse(schema) : definitions,
 												  READ_FILES, decoder_has_column));
-	if (previous != NULL && OidIsValid(internal_relation(previous)))
-		desc = file_columns_recall(call, definition_load(previous));
+	if (previous != NULL)
+		desc = file_columns_recall(call, definition_load(previous->definition));
 	return desc ? desc : file_columns_infer(call);
 }
 
 /*
- * The item is where the call stands in FROM.  previous names the stored definition that is being
+ * The item is where the call stands in FROM.  previous is the stored definition that is being
  * replaced, or is NULL.
  */
 Node *
 rewrite_read_files(ParseState *state, const FuncCall *written, const RangeFunction *item,
-				   bool is_stream, const char *previous)
+				   bool is_stream, const Previous *previous)
 {
 	Arguments arguments = arguments_read(state, written, "path");
 	FileCall *call;

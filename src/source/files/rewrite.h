@@ -6,8 +6,11 @@
 
 #include "parser/parse_node.h"
 
+#include "source/syntax.h"
+
 extern Node *rewrite_read_files(ParseState *state, const FuncCall *written,
-								const RangeFunction *item, bool is_stream, const char *previous);
+								const RangeFunction *item, bool is_stream,
+								const Previous *previous);
 extern void rewrite_note_rescued(Query *query);
 
 #endif

@@ -76,11 +76,12 @@ find_schema(const KafkaCall *call, Registry *registry)
 
 /* The columns that were inferred for the same reading in the previous definition, if any. */
 static Inferred
-find_earlier_columns(const KafkaCall *call, const char *previous)
+find_earlier_columns(const KafkaCall *call, const Previous *previous)
 {
-	if (previous == NULL || !OidIsValid(internal_relation(previous)))
+	if (previous == NULL)
 		return (Inferred){NULL};
-	foreach_ptr(KafkaCall, old, sources_find_calls(&kafka_source, definition_load(previous)))
+	foreach_ptr(KafkaCall, old,
+				sources_find_calls(&kafka_source, definition_load(previous->definition)))
 	{
 		if (old->message.reader != NULL && strings_equal(old->topics, call->topics) &&
 			string_equal(old->message.record, call->message.record) &&
@@ -144,7 +145,7 @@ find_seen_types(const KafkaCall *call, const KafkaServer *server, Inferred earli
  * messages. A schema that has evolved adds columns, and takes none away.
  */
 static Inferred
-infer_columns(const KafkaCall *call, const KafkaServer *server, const char *previous)
+infer_columns(const KafkaCall *call, const KafkaServer *server, const Previous *previous)
 {
 	Registry *registry = registry_open(server);
 	const RegisteredSchema *schema = registry ? find_schema(call, registry) : NULL;
@@ -173,7 +174,8 @@ infer_columns(const KafkaCall *call, const KafkaServer *server, const char *prev
 }
 
 static TupleDesc
-find_columns(const KafkaCall *call, Arguments *arguments, List *definitions, const char *previous)
+find_columns(const KafkaCall *call, Arguments *arguments, List *definitions,
+			 const Previous *previous)
 {
 	const KafkaServer *server = kafka_server_get(call->server, GetUserId());
 	const MessageFormatRoutine *format = call->message.format;
@@ -200,7 +202,7 @@ find_columns(const KafkaCall *call, Arguments *arguments, List *definitions, con
 /* The rewrite_call callback: find the call's columns, and return the item of FROM to store. */
 Node *
 rewrite_read_kafka(ParseState *state, const FuncCall *written, const RangeFunction *item,
-				   bool is_stream, const char *previous)
+				   bool is_stream, const Previous *previous)
 {
 	Arguments arguments = arguments_read(state, written, "server");
 	const KafkaCall *call = kafka_call_create(arguments.first, arguments.options);

@@ -6,7 +6,10 @@
 
 #include "parser/parse_node.h"
 
+#include "source/syntax.h"
+
 extern Node *rewrite_read_kafka(ParseState *state, const FuncCall *written,
-								const RangeFunction *item, bool is_stream, const char *previous);
+								const RangeFunction *item, bool is_stream,
+								const Previous *previous);
 
 #endif
