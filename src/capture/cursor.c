@@ -427,7 +427,8 @@ cursors_advance(List *cursors)
 		if (cursor->is_pending)
 			continue;
 		has_moved = position_advance(&cursor->log, reader, &cursor->backlog) || !reader->started;
-		position_check_snapshot(&cursor->log, reader, cursor->relid);
+		if (!cursor->is_cut)
+			position_check_snapshot(&cursor->log, reader, cursor->relid);
 
 		/* The reader starts with the first snapshot that its log can take on from. */
 		if (!has_moved || cursor_is_newer_than_snapshot(cursor))

@@ -18,6 +18,7 @@ typedef struct Cursor
 	List *columns;
 	List *late_columns;
 	bool is_pending; /* see Demand; then there is no log, and the reader is a blank one */
+	bool is_cut;	 /* the backlog ends before a MARK_REPLACED that the flow cannot pass */
 } Cursor;
 
 typedef struct Change

@@ -27,9 +27,10 @@
 #define MARK_MOVED 0x01		/* rows were moved, but the log has every change */
 #define MARK_REWRITTEN 0x02 /* rows may have new values, by DDL */
 #define MARK_TRUNCATED 0x04
-#define MARK_REMOVED 0x08 /* a partition or child took its rows away */
-#define MARK_RESET 0x10	  /* a dataset was emptied by its redefinition */
-#define MARK_LOST 0x20	  /* changes may have been missed */
+#define MARK_REMOVED 0x08	/* a partition or child took its rows away */
+#define MARK_RESET 0x10		/* a dataset was emptied by its redefinition */
+#define MARK_LOST 0x20		/* changes may have been missed */
+#define MARK_REPLACED 0x100 /* another table has taken its place, and its log */
 
 /*
  * In the needs of a reader that was given to a stream which had lost its own.  The stream's table

@@ -170,6 +170,21 @@ backlog_shorten(const Log *log, Snapshot snapshot, int64 most_bytes, Backlog *ba
 	summarize(log, backlog->ids, snapshot, most_bytes, backlog);
 }
 
+/* Cut a backlog down to what was logged before its table was first replaced. */
+void
+backlog_cut_at_swap(const Log *log, Snapshot snapshot, Backlog *backlog)
+{
+	LogScan *scan = log_scan_begin(log, backlog->ids, snapshot);
+	const Batch *batch;
+	List *before = NIL;
+
+	/* Writers were locked out for the mark, so all that came before it have lower ids. */
+	while ((batch = log_scan_next(scan)) != NULL && (batch->marks & MARK_REPLACED) == 0)
+		before = ranges_append(before, batch->id, batch->id);
+	log_scan_end(scan);
+	summarize(log, before, snapshot, PG_INT64_MAX, backlog);
+}
+
 /* Find the batches that the snapshot sees and the reader has yet to consume. */
 void
 backlog_read(const Log *log, const Reader *reader, Snapshot snapshot, Backlog *backlog)
@@ -287,6 +302,23 @@ void
 position_skip_to_end(const Log *log, Reader *reader)
 {
 	reader->consumed = ranges_complement(NIL, log_last_id(log));
+}
+
+/* Count each MARK_REPLACED as consumed, and nothing else. */
+void
+position_skip_swaps(const Log *log, Reader *reader, Snapshot snapshot)
+{
+	LogScan *scan = log_scan_begin(log, unconsumed(reader), snapshot);
+	const Batch *batch;
+	List *marks = NIL;
+
+	while ((batch = log_scan_next(scan)) != NULL)
+	{
+		if (batch->marks & MARK_REPLACED)
+			marks = ranges_append(marks, batch->id, batch->id);
+	}
+	log_scan_end(scan);
+	reader->consumed = ranges_union(reader->consumed, marks);
 }
 
 /*

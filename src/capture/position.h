@@ -24,10 +24,12 @@ typedef struct Backlog
 
 extern void backlog_read(const Log *log, const Reader *reader, Snapshot snapshot, Backlog *backlog);
 extern void backlog_shorten(const Log *log, Snapshot snapshot, int64 most_bytes, Backlog *backlog);
+extern void backlog_cut_at_swap(const Log *log, Snapshot snapshot, Backlog *backlog);
 extern int64 backlog_rows(const Backlog *backlog);
 
 extern bool position_advance(const Log *log, Reader *reader, const Backlog *backlog);
 extern void position_skip_to_end(const Log *log, Reader *reader);
+extern void position_skip_swaps(const Log *log, Reader *reader, Snapshot snapshot);
 extern void position_check_snapshot(const Log *log, const Reader *reader, Oid relid);
 extern bool position_last_batch_is_left(const Log *log, const Reader *reader);
 extern bool position_clean_behind(const Log *log, Reader *own);

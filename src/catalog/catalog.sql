@@ -178,6 +178,22 @@ CREATE TABLE dlt_internal.provenance (
 CREATE INDEX provenance_dataset_idx ON dlt_internal.provenance (dataset_id);
 ALTER TABLE dlt_internal.provenance REPLICA IDENTITY FULL;
 
+-- The relations that a flow reads, and that have been renamed, replaced or dropped since.
+CREATE TABLE dlt_internal.moved_input (
+    flow_id integer NOT NULL,
+    id integer NOT NULL,
+    dataset_id integer NOT NULL,
+    kind "char" NOT NULL,
+    relation dlt_internal.relation NOT NULL,    -- 0 once it is dropped
+    owner dlt_internal.role NOT NULL,   -- these two as the relation last had them
+    relkind "char" NOT NULL,
+    names text[],                       -- pairs: each schema and name that it has had, oldest first
+    source_id integer NOT NULL,         -- whose log the flow streams it by, or 0
+    spelling text,                      -- its name in the next
+    query text,                         -- of a stalled flow, to be bound when the names are back
+    PRIMARY KEY (flow_id, id)
+);
+
 -- The sorted hashes of the rows that a flow gave when it ran once, in parts.
 CREATE TABLE dlt_internal.once_rows (
     flow_id integer NOT NULL,
@@ -249,6 +265,7 @@ SELECT pg_catalog.pg_extension_config_dump('dlt_internal.source', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.reader', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.quarantine', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.provenance', '');
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.moved_input', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.once_rows', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.pipeline', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.update', '');
