@@ -66,7 +66,14 @@ CREATE TABLE dlt_internal.dataset (
     overruns integer NOT NULL,          -- refreshes in a row that were too slow from the changes
     overrun_changes bigint NOT NULL,    -- how many changes the last that was tried had
     overrun_sources bigint NOT NULL,    -- and a bit for each source that they were in
-    adds_columns boolean NOT NULL       -- new_columns => 'add'
+    adds_columns boolean NOT NULL,      -- new_columns => 'add'
+    retention_column text,              -- rows expire by it
+    retention_keep text,                -- an interval, in the style "postgres"
+    retention_zone text,                -- the time zone, while the table has no flow
+    retention_is_declared boolean NOT NULL, -- a script set it, and so may end it
+    totals_names text[],                -- in the state, for each key and aggregate of the query
+    totals_terms text[],                -- what each of those stands for; see totals/terms.c
+    totals_unfilled text[]              -- new measures that the old groups have yet to get
 );
 CREATE INDEX dataset_relation_idx ON dlt_internal.dataset (relation pg_catalog.oid_ops);
 

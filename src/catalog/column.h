@@ -6,7 +6,7 @@
 
 #include "access/tupdesc.h"
 
-#define MAX_CATALOG_COLUMNS 40
+#define MAX_CATALOG_COLUMNS 48
 
 /* A column's type in SQL, and that of its member in C. */
 typedef enum ColumnType

@@ -52,6 +52,13 @@ static const CatalogColumn dataset_columns[] = {
 	{"overrun_changes", COLUMN_INT64, MEMBER(Dataset, overrun_changes)},
 	{"overrun_sources", COLUMN_INT64, MEMBER(Dataset, overrun_sources)},
 	{"adds_columns", COLUMN_BOOL, MEMBER(Dataset, adds_columns)},
+	{"retention_column", COLUMN_TEXT, MEMBER(Dataset, retention_column), NULLABLE},
+	{"retention_keep", COLUMN_TEXT, MEMBER(Dataset, retention_keep), NULLABLE},
+	{"retention_zone", COLUMN_TEXT, MEMBER(Dataset, retention_zone), NULLABLE},
+	{"retention_is_declared", COLUMN_BOOL, MEMBER(Dataset, retention_is_declared)},
+	{"totals_names", COLUMN_STRINGS, MEMBER(Dataset, totals_names), NULLABLE},
+	{"totals_terms", COLUMN_STRINGS, MEMBER(Dataset, totals_terms), NULLABLE},
+	{"totals_unfilled", COLUMN_STRINGS, MEMBER(Dataset, totals_unfilled), NULLABLE},
 };
 
 static CatalogTable dataset_table = {"dataset", "dataset_pkey", ROWS_OF(Dataset, dataset_columns)};
@@ -232,6 +239,8 @@ dataset_kind_name(DatasetKind kind)
 			return "sink";
 		case DATASET_KEYED:
 			return "target of apply_changes";
+		case DATASET_TOTALS:
+			return "streaming table of totals";
 		case DATASET_APPEND:
 			break;
 	}

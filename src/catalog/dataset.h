@@ -11,6 +11,7 @@ typedef enum DatasetKind
 {
 	DATASET_APPEND = 'a', /* a streaming table that only gains rows */
 	DATASET_KEYED = 'k',  /* a streaming table kept by apply_changes */
+	DATASET_TOTALS = 't', /* a streaming table whose query aggregates */
 	DATASET_VIEW = 'v',
 	DATASET_FEED = 'f',
 	DATASET_SINK = 's'
@@ -64,13 +65,21 @@ typedef struct Dataset
 	int64 overrun_changes;
 	int64 overrun_sources;
 	bool adds_columns;
+	char *retention_column;
+	char *retention_keep;
+	char *retention_zone;
+	bool retention_is_declared;
+	List *totals_names;
+	List *totals_terms;
+	List *totals_unfilled;
 } Dataset;
 
 /* Does it hold rows that only its own history explains? */
 static inline bool
 dataset_is_streaming(const Dataset *dataset)
 {
-	return dataset->kind == DATASET_APPEND || dataset->kind == DATASET_KEYED;
+	return dataset->kind == DATASET_APPEND || dataset->kind == DATASET_KEYED ||
+		   dataset->kind == DATASET_TOTALS;
 }
 
 static inline bool

@@ -14,17 +14,18 @@ typedef struct FlowPlan
 	Flow *flow;
 	Query *query; /* may be NULL for a view */
 	List *streams;
-	List *demands;		 /* on the change logs of its tables */
-	List *sources;		 /* a SourcePlan for each source that it reads */
-	List *messages;		 /* its MessageStreams */
-	ViewPlan *view;		 /* for a materialized view's flow */
-	ViewPlan *watch;	 /* for a route, or a feed's stores: what its query rests on */
-	bool isolates_rows;	 /* it may set aside a row on which it fails */
-	bool awaits_capture; /* one of its demands is pending */
-	bool needs_polling;	 /* its tables can change with no commit to tell of it */
-	char *signature;	 /* for an exact mirror: of the objects that its query rests on */
-	char *trouble;		 /* why the dataset is failed although the flow can run; or NULL */
-	List *gained;		 /* the columns that its tables have gained, where its query has * */
+	List *demands;		   /* on the change logs of its tables */
+	List *sources;		   /* a SourcePlan for each source that it reads */
+	List *messages;		   /* its MessageStreams */
+	ViewPlan *view;		   /* for a materialized view's flow */
+	ViewPlan *watch;	   /* for a route, or a feed's stores: what its query rests on */
+	struct Totals *totals; /* if its query aggregates; "query" is then the part below that */
+	bool isolates_rows;	   /* it may set aside a row on which it fails */
+	bool awaits_capture;   /* one of its demands is pending */
+	bool needs_polling;	   /* its tables can change with no commit to tell of it */
+	char *signature;	   /* for an exact mirror: of the objects that its query rests on */
+	char *trouble;		   /* why the dataset is failed although the flow can run; or NULL */
+	List *gained;		   /* the columns that its tables have gained, where its query has * */
 } FlowPlan;
 
 extern void plan_init(void);

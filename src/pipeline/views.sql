@@ -46,14 +46,17 @@ SELECT d.name AS dataset,
            CASE d.refresh_policy WHEN 'a' THEN 'auto' WHEN 'i' THEN 'incremental'
                                  WHEN 's' THEN 'incremental strict' ELSE 'full' END
        END AS refresh_policy,
-       CASE WHEN d.kind IN ('a', 'k') THEN d.allow_reset END AS allow_reset,
+       CASE WHEN d.kind IN ('a', 'k', 't') THEN d.allow_reset END AS allow_reset,
        pg_catalog.obj_description(d.relation::oid, 'pg_class') AS comment,
        (SELECT a.attname::text COLLATE "default"
         FROM pg_catalog.pg_partitioned_table p
         JOIN pg_catalog.pg_attribute a ON (a.attrelid, a.attnum) = (p.partrelid, p.partattrs[0])
         WHERE p.partrelid = d.relation::oid AND d.kind = 'a') AS partition_by,
-       (s.standing).blocked_by
+       (s.standing).blocked_by,
+       stored.retention_column,
+       stored.retention_keep::interval AS retention
 FROM dlt_internal.visible_dataset d
+JOIN dlt_internal.dataset stored ON stored.id = d.id
 -- In this form the function is called once for each row, and not at all if its columns are unused.
 CROSS JOIN LATERAL (SELECT dlt_internal.dataset_state(d.relation::oid) OFFSET 0) s (standing);
 COMMENT ON VIEW dlt.datasets IS 'each dataset and how fresh it is';
@@ -61,7 +64,8 @@ COMMENT ON VIEW dlt.datasets IS 'each dataset and how fresh it is';
 CREATE VIEW dlt.flows WITH (security_barrier) AS
 SELECT d.name AS dataset,
        f.name AS flow,
-       CASE f.kind WHEN 'v' THEN 'view' WHEN 'a' THEN 'append' WHEN 'o' THEN 'once'
+       CASE f.kind WHEN 'v' THEN 'view' WHEN 'o' THEN 'once'
+                   WHEN 'a' THEN CASE d.kind WHEN 't' THEN 'aggregate' ELSE 'append' END
                    WHEN 's' THEN 'snapshot' WHEN 'r' THEN 'route' WHEN 'l' THEN 'stores'
                    WHEN 'p' THEN 'publish' ELSE 'apply_changes' END AS kind,
        d.pipeline_name AS pipeline,

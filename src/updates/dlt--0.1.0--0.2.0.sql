@@ -541,6 +541,40 @@ END
 $$;
 
 --
+-- Retention and totals
+--
+
+ALTER TABLE dlt_internal.dataset ADD retention_column text, ADD retention_keep text,
+    ADD retention_zone text, ADD retention_is_declared boolean,
+    ADD totals_names text[], ADD totals_terms text[], ADD totals_unfilled text[];
+UPDATE dlt_internal.dataset SET retention_is_declared = false;
+ALTER TABLE dlt_internal.dataset ALTER retention_is_declared SET NOT NULL;
+
+CREATE OR REPLACE VIEW dlt.flows WITH (security_barrier) AS
+SELECT d.name AS dataset,
+       f.name AS flow,
+       CASE f.kind WHEN 'v' THEN 'view' WHEN 'o' THEN 'once'
+                   WHEN 'a' THEN CASE d.kind WHEN 't' THEN 'aggregate' ELSE 'append' END
+                   WHEN 's' THEN 'snapshot' WHEN 'r' THEN 'route' WHEN 'l' THEN 'stores'
+                   WHEN 'p' THEN 'publish' ELSE 'apply_changes' END AS kind,
+       d.pipeline_name AS pipeline,
+       f.query,
+       coalesce(f.keys, d.keys) AS keys,
+       CASE WHEN f.kind = 'c' THEN f.sequence_by END AS sequence_by,
+       f.apply_as_deletes,
+       f.apply_as_truncates,
+       CASE WHEN f.kind = 'c' THEN f.ignore_null_updates END AS ignore_null_updates,
+       CASE WHEN f.kind = 's' THEN f.sequence_by END AS version,
+       f.column_list,
+       f.except_column_list,
+       CASE WHEN d.has_history THEN 2 WHEN d.kind = 'k' THEN 1 END AS stored_as_scd_type,
+       CASE WHEN d.has_history THEN coalesce(d.tracked_columns, '{}') END AS tracked_columns,
+       f.settings,
+       f.store_column
+FROM dlt_internal.flow f
+JOIN dlt_internal.visible_dataset d ON d.id = f.dataset_id;
+
+--
 -- State and events
 --
 
@@ -566,14 +600,17 @@ SELECT d.name AS dataset,
            CASE d.refresh_policy WHEN 'a' THEN 'auto' WHEN 'i' THEN 'incremental'
                                  WHEN 's' THEN 'incremental strict' ELSE 'full' END
        END AS refresh_policy,
-       CASE WHEN d.kind IN ('a', 'k') THEN d.allow_reset END AS allow_reset,
+       CASE WHEN d.kind IN ('a', 'k', 't') THEN d.allow_reset END AS allow_reset,
        pg_catalog.obj_description(d.relation::oid, 'pg_class') AS comment,
        (SELECT a.attname::text COLLATE "default"
         FROM pg_catalog.pg_partitioned_table p
         JOIN pg_catalog.pg_attribute a ON (a.attrelid, a.attnum) = (p.partrelid, p.partattrs[0])
         WHERE p.partrelid = d.relation::oid AND d.kind = 'a') AS partition_by,
-       (s.standing).blocked_by
+       (s.standing).blocked_by,
+       stored.retention_column,
+       stored.retention_keep::interval AS retention
 FROM dlt_internal.visible_dataset d
+JOIN dlt_internal.dataset stored ON stored.id = d.id
 -- In this form the function is called once for each row, and not at all if its columns are unused.
 CROSS JOIN LATERAL (SELECT dlt_internal.dataset_state(d.relation::oid) OFFSET 0) s (standing);
 COMMENT ON VIEW dlt.datasets IS 'each dataset and how fresh it is';
