@@ -57,6 +57,7 @@ sub load_mb
 	return $mb;
 }
 
+chmod 0777, "$folder";
 $db->query('COPY (' . sales_rows($rows) . ") TO '$folder/sales.csv' (FORMAT csv, HEADER)");
 $arrow->call(
 	'convert',
