@@ -86,7 +86,7 @@ flow_waits_to_run_once(List *datasets)
 {
 	foreach_ptr(Dataset, dataset, datasets)
 	{
-		if (dataset->kind != DATASET_APPEND)
+		if (!dataset_is_streaming(dataset))
 			continue;
 		foreach_ptr(Flow, flow, flow_list(dataset->id))
 		{

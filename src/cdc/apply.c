@@ -20,6 +20,7 @@
 #include "cdc/history.h"
 #include "cdc/latest.h"
 #include "cdc/options.h"
+#include "cdc/seed.h"
 #include "format/message/message.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -48,6 +49,7 @@ struct Applier
 	EventQueue *queue;
 	Cutoffs *truncates;
 	TupleDesc source;
+	LiveOrder live_order; /* for a seed */
 
 	/* For a stream that knows its own order. */
 	Mirror *mirror;
@@ -93,6 +95,13 @@ applier_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Checke
 	List *sequence;
 
 	*self = (Applier){layout_create(dataset), flow, checker, tally};
+	if (flow->kind == FLOW_ONCE)
+	{
+		self->live_order = seed_live_order(self->layout);
+		if (flow->sequence_by == NULL)
+			exprs.sequence = list_make1(seed_first_sequence(
+				TupleDescAttr(self->layout->desc, self->layout->width)->atttypid));
+	}
 	sequence = cast_sequence(self->layout, exprs.sequence);
 	self->tests = projection_create(tests, ExecTypeFromExprList(tests));
 	self->to_upsert = event_projection(self, source, sequence, EVENT_UPSERT);
@@ -105,6 +114,7 @@ applier_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, Checke
 		TupleDescAttr(source, self->unchanged_column)->atttypid != TEXTARRAYOID)
 		self->unchanged_column = -1;
 	self->queue = queue_create(self->layout, true);
+	self->queue->loses_ties = flow->kind == FLOW_ONCE;
 	self->source = source;
 	self->casts_keys = options_casts_keys(self->layout, source);
 	self->truncates = cutoffs_open(self->layout, dataset->has_history);
@@ -183,6 +193,8 @@ add_truncate(Applier *self, TupleTableSlot *row)
 	TupleTableSlot *sequence = projection_apply(self->to_truncate, row);
 
 	require_sequence(self, sequence->tts_isnull, row, true);
+	if (self->live_order != LIVE_BY_SEQUENCE)
+		seed_check_sequence(self->layout, self->live_order, sequence->tts_values);
 	cutoffs_add(self->truncates, sequence->tts_values);
 }
 
@@ -210,6 +222,8 @@ make_event(Applier *self, TupleTableSlot *row, TupleTableSlot **event)
 	*event = projection_apply(is_delete ? self->to_delete : self->to_upsert, row);
 	options_require_key(layout, *event, row);
 	require_sequence(self, (*event)->tts_isnull + layout->width, row, false);
+	if (self->live_order != LIVE_BY_SEQUENCE)
+		seed_check_sequence(layout, self->live_order, event_sequence(layout, *event));
 	if (!is_delete)
 		choose_given(self, unchanged, *event);
 	return ROW_EVENT;
@@ -306,12 +320,6 @@ key_is_expected(Applier *self, TupleTableSlot *row)
 	return checker_passes(self->key_checker, row, 1, true);
 }
 
-static bool
-has_null_key(const Applier *self, const TupleTableSlot *event)
-{
-	return memchr(event->tts_isnull, true, self->layout->key_count) != NULL;
-}
-
 /*
  * Return a delete event with the row's key, or NULL if the target cannot have that key.
  *
@@ -325,7 +333,7 @@ applier_key_of(Applier *self, TupleTableSlot *row, bool has_sequence)
 	if (self->casts_keys && !key_is_expected(self, row))
 		return NULL;
 	event = projection_apply(has_sequence ? self->to_delete : self->to_key, row);
-	return has_null_key(self, event) ? NULL : event;
+	return layout_has_key(self->layout, event) ? event : NULL;
 }
 
 /* Return the event for a row that the query leaves out, or NULL if it has no key or sequence. */
@@ -398,9 +406,9 @@ applier_put_delete(Applier *self, TupleTableSlot *row, ChangePlace place, bool h
 	if (self->casts_keys && !key_is_expected(self, row))
 		return;
 	event = projection_apply(has_sequence ? self->to_delete : self->to_key, row);
-	if (has_null_key(self, event) && !key_is_expected(self, row))
+	if (!layout_has_key(self->layout, event) && !key_is_expected(self, row))
 		return;
-	if (has_null_key(self, event))
+	if (!layout_has_key(self->layout, event))
 		ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
 				errmsg("the key of a delete does not give (%s) of %s",
 					   names_join(self->layout->dataset->keys), self->layout->dataset->name),

@@ -240,7 +240,7 @@ take_point(History *self, bool has_stored)
 	{
 		if (event_kind(layout, event) == EVENT_DEPARTURE)
 			point->is_ended = kind_is_upsert(event_kind(layout, point->event));
-		else if (event_kind(layout, event) != EVENT_VISIT &&
+		else if (!self->queue->loses_ties && event_kind(layout, event) != EVENT_VISIT &&
 				 event_kind(layout, event) != EVENT_UNSELECTED)
 		{
 			point->is_ended = false;
@@ -491,6 +491,7 @@ history_apply(EventQueue *queue, Cutoffs *truncates, Tally *tally)
 	if (truncates->first_added != NULL)
 		queue_put_visits(queue, layout->table, truncates->first_added, spans_new_truncate,
 						 truncates);
+	queue_admit_keys(queue);
 	queue_sort(queue);
 
 	self.timeline = timeline_open(layout, queue->count);

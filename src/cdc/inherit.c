@@ -486,7 +486,7 @@ begin_key(Inheritance *self, const TupleTableSlot *row)
 	foreach_int(column, self->key_columns)
 	{
 		self->key->tts_values[column] = row->tts_values[column];
-		self->key->tts_isnull[column] = false;
+		self->key->tts_isnull[column] = row->tts_isnull[column];
 	}
 	ExecMaterializeSlot(self->key);
 	*state = (KeyState){.position = NO_POSITION, .judged_position = NO_POSITION};

@@ -33,8 +33,7 @@ key_as_text(const Inheritance *self)
 	List *texts = NIL;
 
 	foreach_int(column, self->key_columns)
-		texts = lappend(texts, value_to_text(self->key->tts_values[column],
-											 TupleDescAttr(self->desc, column)->atttypid));
+		texts = lappend(texts, slot_value_to_text(self->key, column));
 	return texts;
 }
 

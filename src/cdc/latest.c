@@ -25,6 +25,7 @@ typedef struct Latest
 	const Layout *layout;
 	const Cutoffs *truncates;
 	Tally *tally;
+	bool loses_ties;
 	Finder *finder; /* NULL if the table is empty */
 	KeyedWriter *writer;
 	EntryTable *ledger;
@@ -179,7 +180,7 @@ apply_event(Latest *self, TupleTableSlot *event)
 	is_last = after == list_length(self->entries);
 
 	/* An EVENT_UNSELECTED loses a tie, and an EVENT_PURGED wins one. */
-	if (kind == EVENT_UNSELECTED && tied != NULL)
+	if ((kind == EVENT_UNSELECTED || self->loses_ties) && tied != NULL)
 		return;
 	if (tied != NULL && tied->kind == EVENT_PURGED)
 	{
@@ -290,7 +291,7 @@ void
 latest_apply(EventQueue *queue, const Cutoffs *truncates, Tally *tally)
 {
 	const Layout *layout = queue->layout;
-	Latest self = {layout, truncates, tally};
+	Latest self = {layout, truncates, tally, queue->loses_ties};
 
 	/* A new truncate affects every key, and also removes the tombstones before it. */
 	if (truncates->first_added != NULL)
@@ -298,6 +299,7 @@ latest_apply(EventQueue *queue, const Cutoffs *truncates, Tally *tally)
 		queue_put_visits(queue, layout->table, truncates->latest, NULL, NULL);
 		queue_put_visits(queue, ledger_target(layout), truncates->latest, NULL, NULL);
 	}
+	queue_admit_keys(queue);
 	queue_sort(queue);
 
 	self.finder = finder_open_for_keys(layout->table, queue->count);

@@ -21,11 +21,8 @@
 
 #include "utils/sortsupport.h"
 
-#include "catalog/dataset.h"
+#include "catalog/row_key.h"
 #include "write/finder.h"
-
-#define START_COLUMN "__start_at"
-#define END_COLUMN "__end_at"
 
 static inline bool
 is_period_column(const char *name)
@@ -48,7 +45,8 @@ typedef enum EventKind
 	/* These are never stored. */
 	EVENT_VISIT = 'v',	   /* changes nothing itself, but has a new truncate applied to the key */
 	EVENT_DEPARTURE = 'x', /* in a history, a delete that ends a tied upsert's version */
-	EVENT_RETURN = 'n'	   /* without history, an upsert that undoes a later delete */
+	EVENT_RETURN = 'n',	   /* without history, an upsert that undoes a later delete */
+	EVENT_RETRACT = 'w'	   /* takes back the stored event with its sequence; see retraction.c */
 } EventKind;
 
 /*
@@ -104,7 +102,26 @@ compare_values(SortSupport comparators, const Datum *a, const Datum *b, int coun
 static inline bool
 layout_same_key(const Layout *layout, const TupleTableSlot *a, const TupleTableSlot *b)
 {
-	return compare_values(layout->key_order, a->tts_values, b->tts_values, layout->key_count) == 0;
+	for (int i = 0; i < layout->key_count; i++)
+	{
+		if (ApplySortComparator(a->tts_values[i], a->tts_isnull[i], b->tts_values[i],
+								b->tts_isnull[i], &layout->key_order[i]) != 0)
+			return false;
+	}
+	return true;
+}
+
+/* A null in a part of a key is a value like any other, but a key of nothing else is no key. */
+static inline bool
+layout_has_key(const Layout *layout, const TupleTableSlot *row)
+{
+	return memchr(row->tts_isnull, false, layout->key_count) != NULL;
+}
+
+static inline bool
+layout_key_has_null(const Layout *layout, const TupleTableSlot *row)
+{
+	return memchr(row->tts_isnull, true, layout->key_count) != NULL;
 }
 
 static inline int

@@ -18,6 +18,7 @@
 
 #include "catalog/definition.h"
 #include "cdc/options.h"
+#include "cdc/seed.h"
 #include "format/message/message.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -114,6 +115,8 @@ parse_sequence(const Flow *flow, TupleDesc source, const char *alias, const char
 {
 	if (flow->sequence_by != NULL)
 		return expressions_parse(flow->sequence_by, source, alias);
+	if (flow->kind == FLOW_ONCE)
+		return list_make1(seed_first_sequence(TIMESTAMPTZOID));
 	if (column_index(source, order_column) >= 0)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
 				errmsg("column \"%s\" of the source has a name that its order needs", order_column),
@@ -305,15 +308,14 @@ options_shown_width(TupleDesc source)
 	return source->natts - (column_index(source, EFFECT_COLUMN) >= 0 ? EFFECT_FIELDS : 0);
 }
 
-/* Raise an error if the key with which row starts has a null.  The error shows the source row. */
+/* Raise an error if the key with which row starts is all null.  The error shows the source row. */
 void
 options_require_key(const Layout *layout, TupleTableSlot *row, TupleTableSlot *source)
 {
-	const bool *null = memchr(row->tts_isnull, true, layout->key_count);
 	int type_column;
 	bool is_truncate = false;
 
-	if (null == NULL)
+	if (layout_has_key(layout, row))
 		return;
 	slot_getallattrs(source);
 	type_column = column_index(source->tts_tupleDescriptor, "_change_type");
@@ -325,7 +327,7 @@ options_require_key(const Layout *layout, TupleTableSlot *row, TupleTableSlot *s
 	ereport(
 		ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
 		errmsg("row for %s has a null key \"%s\"", layout->dataset->name,
-			   (char *) list_nth(layout->dataset->keys, (int) (null - row->tts_isnull))),
+			   strings_join(layout->dataset->keys, "\", \"")),
 		errdetail("Failing row contains %s.",
 				  row_describe(source, options_shown_width(source->tts_tupleDescriptor))),
 		is_truncate ?

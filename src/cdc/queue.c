@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "cdc/null_keys.h"
 #include "cdc/queue.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -40,6 +41,13 @@ queue_put(EventQueue *queue, TupleTableSlot *event)
 
 	row_store(queue->input, event, count);
 	Assert(event_has_sequence(queue->layout, queue->input));
+	if (layout_key_has_null(queue->layout, queue->input))
+	{
+		EventKind kind = event_kind(queue->layout, queue->input);
+
+		queue->has_null_events = true;
+		queue->has_null_rows |= kind_is_upsert(kind) || kind == EVENT_RETURN;
+	}
 	queue->input->tts_values[count] = Int64GetDatum(queue->count++);
 	queue->input->tts_isnull[count] = false;
 	tuplesort_puttupleslot(queue->sort, queue->input);
@@ -64,6 +72,16 @@ queue_put_visits(EventQueue *queue, const Target *target, const Datum *sequence,
 	MemoryContextSwitchTo(previous);
 	finder_close(finder);
 	MemoryContextDelete(row_context);
+}
+
+/* Make the target and its ledger fit for the queue's keys.  Neither may be open. */
+void
+queue_admit_keys(const EventQueue *queue)
+{
+	if (queue->has_null_rows)
+		null_keys_admit_rows(queue->layout);
+	if (queue->has_null_events)
+		null_keys_admit_events(queue->layout);
 }
 
 /* Go to the first event.  No more may be put. */

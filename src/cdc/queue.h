@@ -12,6 +12,9 @@ typedef struct EventQueue
 {
 	TupleTableSlot *next; /* NULL at the end; its values last until queue_advance() */
 	int64 count;
+	bool loses_ties;	  /* its events yield to any other with their sequence */
+	bool has_null_events; /* some key has a null */
+	bool has_null_rows;	  /* and that of an upsert does */
 
 	const Layout *layout;
 	Tuplesortstate *sort;
@@ -23,6 +26,7 @@ extern EventQueue *queue_create(const Layout *layout, bool by_sequence);
 extern void queue_put(EventQueue *queue, TupleTableSlot *event);
 extern void queue_put_visits(EventQueue *queue, const Target *target, const Datum *sequence,
 							 bool (*is_wanted)(TupleTableSlot *row, void *arg), void *arg);
+extern void queue_admit_keys(const EventQueue *queue);
 extern void queue_sort(EventQueue *queue);
 extern void queue_advance(EventQueue *queue);
 extern void queue_free(EventQueue *queue);

@@ -342,6 +342,8 @@ reading_is_origin_column(List *flows, const char *name)
 		return false;
 	foreach_ptr(Flow, flow, flows)
 	{
+		if (flow->kind == FLOW_ONCE)
+			continue;
 		if (flow->kind != FLOW_APPLY_CHANGES || flow->sequence_by != NULL ||
 			strings_contain(reading_added_columns(flow), name))
 			return true;

@@ -234,10 +234,10 @@ has_key(const Replica *self, const TupleTableSlot *row)
 {
 	foreach_int(column, self->key_columns)
 	{
-		if (row->tts_isnull[column])
-			return false;
+		if (!row->tts_isnull[column])
+			return true;
 	}
-	return true;
+	return false;
 }
 
 /* Put a row that has a position.  Call this and the next two in a short-lived memory context. */

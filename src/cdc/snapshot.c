@@ -17,6 +17,7 @@
 
 #include "cdc/keyed_writer.h"
 #include "cdc/ledger.h"
+#include "cdc/null_keys.h"
 #include "cdc/options.h"
 #include "cdc/snapshot.h"
 #include "cdc/snapshot_undo.h"
@@ -42,6 +43,7 @@ typedef struct Comparison
 	bool allows_loss;
 	bool is_undated; /* the snapshot is empty and has no version, so it borrows the last */
 	int64 passed;	 /* rows of the snapshot that no expectation removed */
+	bool has_null_keys;
 	VersionReader *version_reader;
 	SnapshotVersion version;
 	Checker *checker;
@@ -87,8 +89,9 @@ sort_given(TupleTableSlot *source, void *arg)
 	snapshot_version_put(self->version_reader, source);
 	if (passes)
 		options_require_key(self->layout, row, source);
-	else if (memchr(row->tts_isnull, true, self->layout->key_count) != NULL)
+	else if (!layout_has_key(self->layout, row))
 		return;
+	self->has_null_keys |= passes && layout_key_has_null(self->layout, row);
 	tuplesort_puttupleslot(self->sort, row);
 }
 
@@ -419,6 +422,8 @@ snapshot_apply(const Update *update, const Dataset *dataset, const Flow *flow, c
 		refuse_if_empty(&self);
 	if (self.version.is_older && !self.allows_loss)
 		snapshot_version_refuse_older(self.layout, flow, &self.version);
+	if (self.has_null_keys)
+		null_keys_admit_rows(self.layout);
 
 	if (is_full)
 	{

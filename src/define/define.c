@@ -131,10 +131,12 @@ flow_kind(const Definer *self)
 				errhint("Read the table without STREAM or CHANGES, or use dlt.apply_changes."));
 	if (request->takes_snapshots)
 		return FLOW_SNAPSHOT;
-	if (!reads_stream && request->kind == DATASET_KEYED)
-		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-				errmsg("the source of %s reads no stream", self->dataset->name),
-				errhint("Read a table as STREAM(name), or use dlt.apply_changes_from_snapshot."));
+	if (!reads_stream && request->kind == DATASET_KEYED && !is_once)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg("the source of %s reads no stream", self->dataset->name),
+			errhint(
+				"Read a table as STREAM(name), or use dlt.apply_changes_from_snapshot; to load rows once, add once => true."));
 	if (reads_stream && (request->kind == DATASET_VIEW || is_once))
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				is_once ? errmsg("a flow that runs once cannot read a stream") :
@@ -147,9 +149,9 @@ flow_kind(const Definer *self)
 						"once, use dlt.append_flow(..., once => true)."));
 	if (request->kind == DATASET_VIEW)
 		return FLOW_VIEW;
-	if (request->kind == DATASET_KEYED)
-		return FLOW_APPLY_CHANGES;
-	return is_once ? FLOW_ONCE : FLOW_APPEND;
+	if (is_once)
+		return FLOW_ONCE;
+	return request->kind == DATASET_KEYED ? FLOW_APPLY_CHANGES : FLOW_APPEND;
 }
 
 /* Work out the flow as it is to be, without storing it. */
@@ -250,9 +252,16 @@ reset(Definer *self, const Reshape *reshape, const char *loss)
 		self->request->how_to_reset ? self->request->how_to_reset : "add reset => true";
 	const char *other_way = self->other_way ? psprintf("  %s", self->other_way) : "";
 	Dataset *dataset = self->dataset;
+	bool outranks_seeds = self->keyed != NULL && self->old_flow == NULL &&
+						  self->flow->kind == FLOW_APPLY_CHANGES && reshape->dropped == NIL &&
+						  keyed_outranks_seeds(self->keyed, dataset, self->other_flows);
 
+	/* Seeds that were defined first have fixed the type of the sequence only for want of a better.
+	 */
+	if (outranks_seeds && dataset->last_refresh == 0)
+		return;
 	if (self->keyed != NULL && self->other_flows != NIL && !self->request->precedes_all_others &&
-		keyed_describe_misfit(self->keyed, dataset) != NULL)
+		!outranks_seeds && keyed_describe_misfit(self->keyed, dataset) != NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("cannot redefine %s: that would %s", dataset->name, loss),
@@ -339,6 +348,8 @@ reshape_table(Definer *self, Reshape *reshape, bool starts_afresh)
 		reshape->drops_key =
 			dataset->keys != NIL &&
 			(self->changes_kind || (self->keyed && !keyed_keeps_primary_key(self->keyed, dataset)));
+		if (reshape->drops_key)
+			reshape_drop_null_key(dataset);
 		dataset->kind = self->changes_kind ? self->request->kind : dataset->kind;
 		dataset->keys = reshape->drops_key ? NIL : dataset->keys;
 		dataset->has_history &= !reshape->drops_key;

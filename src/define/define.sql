@@ -38,7 +38,8 @@ CREATE FUNCTION dlt.apply_changes(
         track_history_except_column_list text[] DEFAULT NULL, name text DEFAULT NULL,
         allow_reset boolean DEFAULT NULL, pipeline text DEFAULT NULL,
         reset boolean DEFAULT false, allow_loss boolean DEFAULT false,
-        keep_rows boolean DEFAULT false, new_columns text DEFAULT NULL) RETURNS regclass
+        keep_rows boolean DEFAULT false, new_columns text DEFAULT NULL,
+        once boolean DEFAULT NULL) RETURNS regclass
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_apply_changes';
 COMMENT ON FUNCTION dlt.apply_changes IS
     'keep the latest row per key, or its history, from a stream of events';

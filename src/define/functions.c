@@ -8,6 +8,7 @@
 
 #include "catalog/access.h"
 #include "define/define.h"
+#include "define/seeding.h"
 #include "source/stream.h"
 #include "source/syntax.h"
 #include "util/compat.h"
@@ -143,7 +144,7 @@ starts_with_word(const char *text, const char *word)
 
 /* A source is a table's name, a stream, or a query. */
 static char *
-source_query(char *source, bool is_snapshot)
+source_query(char *source, bool is_batch)
 {
 	RangeVar *name;
 
@@ -152,7 +153,7 @@ source_query(char *source, bool is_snapshot)
 	if (!name_is_plain(source))
 		return source;
 	name = name_to_range_var(source);
-	return psprintf(is_snapshot ? "SELECT * FROM %s" : "SELECT * FROM STREAM(%s)",
+	return psprintf(is_batch ? "SELECT * FROM %s" : "SELECT * FROM STREAM(%s)",
 					quote_qualified_identifier(name->schemaname, name->relname));
 }
 
@@ -196,8 +197,10 @@ define_keyed(Request *request, FunctionCallInfo fcinfo, int options)
 	request->pipeline = arg_label(fcinfo, options + 7, "pipeline");
 	request->reset = arg_bool(fcinfo, options + 8, false);
 	request->allow_loss = arg_bool(fcinfo, options + 9, false);
-	set_query(request,
-			  source_query(arg_required_text(fcinfo, 1, "source"), request->takes_snapshots));
+	if (!request->takes_snapshots)
+		seeding_complete_request(request);
+	set_query(request, source_query(arg_required_text(fcinfo, 1, "source"),
+									request->takes_snapshots || request->once == CHOICE_TRUE));
 	return define_dataset(request);
 }
 
@@ -208,7 +211,8 @@ dlt_apply_changes(PG_FUNCTION_ARGS)
 					   .apply_as_deletes = arg_text(fcinfo, 4),
 					   .apply_as_truncates = arg_text(fcinfo, 5),
 					   .ignore_null_updates = arg_choice(fcinfo, 6),
-					   .keep_rows = arg_bool(fcinfo, 17, false)};
+					   .keep_rows = arg_bool(fcinfo, 17, false),
+					   .once = arg_choice(fcinfo, 19)};
 
 	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("apply_changes");

@@ -19,6 +19,7 @@
 #include "cdc/snapshot_version.h"
 #include "define/columns.h"
 #include "define/keyed.h"
+#include "define/seeding.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
@@ -73,6 +74,34 @@ keyed_describe_misfit(const KeyedDraft *draft, const Dataset *dataset)
 	return NULL;
 }
 
+/*
+ * Are all of the target's other flows seeds, which can take the type of the draft's sequence?  Then
+ * starting afresh makes the draft fit.
+ */
+bool
+keyed_outranks_seeds(const KeyedDraft *draft, const Dataset *dataset, List *other_flows)
+{
+	if (!keyed_keeps_primary_key(draft, dataset) || !seeding_has_only_seeds(other_flows))
+		return false;
+	foreach_ptr(Flow, seed, other_flows)
+	{
+		TupleDesc source = query_result_desc(definition_load(seed->definition));
+		List *sequence = options_load_expressions(seed, source).sequence;
+
+		if (seed->sequence_by == NULL)
+			continue;
+		if (list_length(sequence) != list_length(draft->sequence))
+			return false;
+		foreach_ptr(Node, term, sequence)
+		{
+			if (!term_fits(term, exprType(list_nth(draft->sequence, foreach_current_index(term))),
+						   false))
+				return false;
+		}
+	}
+	return true;
+}
+
 /* Can the draft's sequence be compared with those that the old flow has stored? */
 static bool
 keeps_order(const KeyedDraft *draft, const Flow *old_flow, TupleDesc source)
@@ -98,6 +127,9 @@ keyed_describe_loss(const KeyedDraft *draft, const Dataset *dataset, const Flow 
 	misfit = keyed_describe_misfit(draft, dataset);
 	if (misfit != NULL)
 		return misfit;
+
+	if (draft->has_positions && seeding_hides_messages(dataset))
+		return "put its messages before a seed, whose sequence goes above 0";
 
 	/* A cascade can take a column. */
 	foreach_ptr(char, name, dataset->value_columns)
@@ -198,7 +230,7 @@ static void
 start_ledger(Dataset *dataset, const Flow *flow)
 {
 	TupleDesc source = query_result_desc(definition_load(flow->definition));
-	bool takes_events = flow->kind == FLOW_APPLY_CHANGES;
+	bool takes_events = flow->kind != FLOW_SNAPSHOT;
 	List *terms = takes_events ? options_load_expressions(flow, source).sequence :
 								 list_make1(snapshot_version_expression(
 									 flow->terms ? definition_load(flow->terms) : NULL));
@@ -279,7 +311,7 @@ keyed_settle(Dataset *dataset)
 			if (!strings_contain(dataset->keys, name))
 				dataset->value_columns = strings_add(dataset->value_columns, name);
 		}
-		if (flow->kind == FLOW_APPLY_CHANGES)
+		if (flow->kind != FLOW_SNAPSHOT)
 			sequence_reads = list_concat(
 				sequence_reads,
 				options_sequence_reads(options_load_expressions(flow, source).sequence, source));
@@ -290,7 +322,7 @@ keyed_settle(Dataset *dataset)
 	settle_exactness(dataset, flows);
 
 	if (!ledger_is_started(dataset) && relation_is_empty(dataset->relid))
-		start_ledger(dataset, linitial(flows));
+		start_ledger(dataset, seeding_leading_flow(flows));
 	else if (list_length(dataset->value_columns) > old_count)
 		ledger_add_values(dataset, old_count);
 }

@@ -10,6 +10,8 @@
 extern char *keyed_describe_misfit(const KeyedDraft *draft, const Dataset *dataset);
 extern char *keyed_describe_loss(const KeyedDraft *draft, const Dataset *dataset,
 								 const Flow *old_flow, const Query *query);
+extern bool keyed_outranks_seeds(const KeyedDraft *draft, const Dataset *dataset,
+								 List *other_flows);
 extern bool keyed_keeps_primary_key(const KeyedDraft *draft, const Dataset *dataset);
 extern List *keyed_period_columns(const KeyedDraft *draft, const Dataset *dataset,
 								  bool starts_afresh);

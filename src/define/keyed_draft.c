@@ -13,6 +13,7 @@
 #include "cdc/snapshot_version.h"
 #include "define/columns.h"
 #include "define/keyed_draft.h"
+#include "define/seeding.h"
 #include "source/departures.h"
 #include "source/message/identity.h"
 #include "util/compat.h"
@@ -35,7 +36,7 @@ draft_columns(KeyedDraft *draft, const Request *request, const Dataset *dataset,
 		flow->column_list = request->column_list;
 		flow->except_column_list = request->except_column_list;
 	}
-	if (draft->takes_events && flow->sequence_by == NULL)
+	if (flow->kind == FLOW_APPLY_CHANGES && flow->sequence_by == NULL)
 		flow->except_column_list =
 			reading_leave_out_added(request->query, flow->column_list, flow->except_column_list,
 									list_concat_copy(request->keys, dataset->value_columns));
@@ -152,7 +153,7 @@ draft_sequence(const KeyedDraft *draft, const Request *request, const Dataset *d
 		flow->sequence_by = string_equal(request->sequence_by, "") ? NULL : request->sequence_by;
 	else if (had_position && knows_order(request->query))
 		flow->sequence_by = NULL;
-	if (flow->sequence_by != NULL)
+	if (flow->sequence_by != NULL || flow->kind == FLOW_ONCE)
 		return;
 	if (!knows_order(request->query))
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
@@ -187,12 +188,25 @@ order_column(const KeyedDraft *draft, const Dataset *dataset, List *messages)
 	return POSITION_COLUMN;
 }
 
+/* The name by which the flow's options may refer to a row of its query. */
+static const char *
+source_alias(Query *query)
+{
+	List *streams = stream_find(query, NULL);
+	const Stream *first = streams != NIL ? linitial(streams) : NULL;
+
+	if (first != NULL)
+		return stream_is_call(first) ? "source" : get_rel_name(first->relid);
+	if (list_length(query->rtable) == 1)
+		return linitial_node(RangeTblEntry, query->rtable)->eref->aliasname;
+	return "source";
+}
+
 /* Parse the sequence and the tests for deletes and truncates, and refuse what cannot work. */
 static void
 draft_events(KeyedDraft *draft, const Request *request, const Dataset *dataset, Flow *flow)
 {
 	TupleDesc source = query_result_desc(request->query);
-	const Stream *first_stream = linitial(stream_find(request->query, NULL));
 	List *messages = messages_of_query(request->query);
 	Bitmapset *keys = NULL;
 	MessageRules rules;
@@ -204,10 +218,12 @@ draft_events(KeyedDraft *draft, const Request *request, const Dataset *dataset, 
 		flow->apply_as_truncates = request->apply_as_truncates;
 	if (request->ignore_null_updates != CHOICE_UNSET)
 		flow->ignore_null_updates = request->ignore_null_updates == CHOICE_TRUE;
-	terms = options_parse_expressions(
-		flow, source, stream_is_call(first_stream) ? "source" : get_rel_name(first_stream->relid),
-		order_column(draft, dataset, messages));
+	terms = options_parse_expressions(flow, source, source_alias(request->query),
+									  order_column(draft, dataset, messages));
 	draft->sequence = terms.sequence;
+	draft->has_positions = messages != NIL && flow->sequence_by == NULL;
+	if (flow->kind == FLOW_ONCE && flow->sequence_by == NULL)
+		draft->sequence = seeding_first_sequence(dataset);
 	draft->terms = options_expressions_to_query(terms, source);
 	if (reading_rules(flow, request->query, terms).follows_deletes)
 		departures_refuse_unknown(request->query, draft->keys, dataset->name);
@@ -231,17 +247,13 @@ draft_events(KeyedDraft *draft, const Request *request, const Dataset *dataset, 
 static void
 draft_snapshots(KeyedDraft *draft, const Request *request, Flow *flow)
 {
-	List *tables = request->query->rtable;
-
 	flow->apply_as_deletes = flow->apply_as_truncates = NULL;
 	flow->ignore_null_updates = false;
 	if (request->sequence_by != NULL)
 		flow->sequence_by = request->sequence_by;
 	if (flow->sequence_by != NULL)
-		draft->terms = expressions_parse_over(
-			flow->sequence_by, request->query,
-			list_length(tables) == 1 ? linitial_node(RangeTblEntry, tables)->eref->aliasname :
-									   "source");
+		draft->terms =
+			expressions_parse_over(flow->sequence_by, request->query, source_alias(request->query));
 	draft->sequence = list_make1(snapshot_version_expression(draft->terms));
 	options_require_order("version", flow->sequence_by, linitial(draft->sequence));
 }
@@ -267,7 +279,7 @@ keyed_draft(const Request *request, const Dataset *dataset, Flow *flow, const Fl
 	KeyedDraft *draft = palloc0(sizeof(KeyedDraft));
 	Flow old = old_flow != NULL ? *old_flow : *flow;
 
-	draft->takes_events = flow->kind == FLOW_APPLY_CHANGES;
+	draft->takes_events = flow->kind != FLOW_SNAPSHOT;
 	draft->has_history = request->scd_type != 0 ? request->scd_type == 2 : dataset->has_history;
 	foreach_ptr(Flow, other, other_flows)
 	{
@@ -294,6 +306,8 @@ keyed_draft(const Request *request, const Dataset *dataset, Flow *flow, const Fl
 		draft_events(draft, request, dataset, flow);
 	else
 		draft_snapshots(draft, request, flow);
+	if (draft->takes_events)
+		seeding_check_order(dataset, lcons(flow, list_copy(other_flows)));
 	flow->must_reread |= old.is_exact && changes_rows(&old, flow, request->query);
 	if (list_length(draft->keys) + (draft->has_history ? list_length(draft->sequence) : 0) >
 			INDEX_MAX_KEYS ||

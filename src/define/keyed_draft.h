@@ -12,9 +12,10 @@ typedef struct KeyedDraft
 {
 	List *keys;
 	bool has_history;
-	bool takes_events; /* rather than snapshots */
-	List *sequence;	   /* its expressions */
-	Query *terms;	   /* to store with the flow; may be NULL */
+	bool takes_events;	/* rather than snapshots */
+	bool has_positions; /* it is ordered by those of its messages */
+	List *sequence;		/* its expressions */
+	Query *terms;		/* to store with the flow; may be NULL */
 
 	/* What the sequence of a flow that reads messages is, and what it was. */
 	MessageOrder order;

@@ -22,6 +22,7 @@
 #include "catalog/failure.h"
 #include "catalog/flow.h"
 #include "cdc/layout.h"
+#include "cdc/null_keys.h"
 #include "define/partitions.h"
 #include "define/reshape.h"
 #include "pipeline/loss.h"
@@ -461,22 +462,31 @@ add_key(const Dataset *dataset, List *key)
 		ddl_run_sql("ALTER TABLE %s SET (fillfactor = %d)", dataset->name, KEYED_FILLFACTOR);
 }
 
+/* Drop what a target has had in the place of its primary key, before its keys change. */
+void
+reshape_drop_null_key(const Dataset *dataset)
+{
+	const char *name = null_keys_find_constraint(dataset);
+
+	if (name != NULL && !strings_contain(dataset->constraint_names, name))
+		ddl_run_sql("ALTER TABLE %s DROP CONSTRAINT %s", dataset->name, quote_identifier(name));
+}
+
 /* Give a target of apply_changes its primary key, and any table a way to publish its deletes. */
 void
 reshape_set_key(const Dataset *dataset)
 {
 	List *key = primary_key_names(dataset->relid);
-	List *wanted =
-		dataset->has_history ? lappend(list_copy(dataset->keys), START_COLUMN) : dataset->keys;
+	List *wanted = dataset_row_key(dataset);
 	Relation table;
 	char identity;
 
-	if (wanted != NIL && key == NIL)
+	if (wanted != NIL && key == NIL && null_keys_find_constraint(dataset) == NULL)
 	{
 		key = wanted;
 		add_key(dataset, key);
 	}
-	else if (wanted != NIL && !strings_same_set(key, wanted))
+	else if (wanted != NIL && key != NIL && !strings_same_set(key, wanted))
 		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 				errmsg("the primary key of %s is not on (%s)", dataset->name, names_join(wanted)),
 				errhint("Declare it on those columns, or declare no primary key."));

@@ -28,6 +28,7 @@ extern char *reshape_describe_reader(Oid view);
 extern int reshape_errreader(Oid view);
 extern void reshape_check_readers(const Reshape *reshape);
 extern void reshape_apply(Reshape *reshape);
+extern void reshape_drop_null_key(const Dataset *dataset);
 extern void reshape_set_key(const Dataset *dataset);
 extern void reshape_replace_table(Reshape *reshape, CreateStmt *statement, const char *comment);
 extern void reshape_create_if_wide(Reshape *reshape, const char *comment);

@@ -20,6 +20,7 @@
 #include "shmem/activity.h"
 #include "util/compat.h"
 #include "util/locks.h"
+#include "util/relation.h"
 #include "write/references.h"
 
 /* A callback for error_context_stack, which names the dataset and notes the time. */
@@ -134,6 +135,28 @@ finish_sources(Driver *driver, SourceMemos *shared)
 	}
 }
 
+/* Has the dataset a primary key that its refresh may take away?  See cdc/null_keys.c. */
+static bool
+has_yielding_key(const Dataset *dataset)
+{
+	return list_length(dataset->keys) > 1 && relation_primary_key(dataset->relid) != NIL;
+}
+
+/* Plan again the views and feeds after an item, which took it that its keys have no nulls. */
+static void
+plan_readers_again(const Driver *driver, const RefreshItem *changed)
+{
+	bool is_after = false;
+
+	foreach_ptr(RefreshItem, item, driver->items)
+	{
+		if (is_after && !item->is_skipped &&
+			(item->dataset->kind == DATASET_VIEW || item->dataset->kind == DATASET_FEED))
+			item->flows = plan_get(item->dataset, item->is_full);
+		is_after |= item == changed;
+	}
+}
+
 static void
 run_item(Driver *driver, RefreshItem *item, SourceMemos *shared)
 {
@@ -171,8 +194,11 @@ driver_run(Driver *driver)
 	foreach_ptr(RefreshItem, item, driver->items)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(item_context);
+		bool had_key = !item->is_skipped && has_yielding_key(item->dataset);
 
 		run_item(driver, item, &shared);
+		if (had_key && !has_yielding_key(item->dataset))
+			plan_readers_again(driver, item);
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(item_context);
 	}

@@ -494,7 +494,7 @@ mirroring_run(void *runs)
 	sharing_refuse_unsure_deletes(dataset, flows);
 	foreach_ptr(FlowRun, run, runs)
 		self.flows = lappend(self.flows, prepare_flow(&self, run));
-	choose_rules(&self, list_length(flows));
+	choose_rules(&self, list_length(sharing_live_flows(flows)));
 	self.doubts = tuplestore_begin_heap(false, false, work_mem);
 	self.doubts_all = self.has_unseen_rows = is_outdated(&self);
 

@@ -304,11 +304,20 @@ form_one_group(const Dataset *dataset, List *flows)
 void
 flows_run(const FlowRun *model, SourceMemos *shared)
 {
-	if (form_one_group(model->dataset, model->flows))
+	List *flows = model->flows;
+
+	/* Seeds go first, since a live flow's message may leave out a value that they give. */
+	if (model->dataset->kind == DATASET_KEYED)
 	{
-		run_group(model, model->flows, shared);
+		flows = sharing_live_flows(model->flows);
+		foreach_ptr(FlowPlan, seed, list_difference_ptr(model->flows, flows))
+			run_group(model, list_make1(seed), shared);
+	}
+	if (form_one_group(model->dataset, flows))
+	{
+		run_group(model, flows, shared);
 		return;
 	}
-	foreach_ptr(FlowPlan, plan, model->flows)
+	foreach_ptr(FlowPlan, plan, flows)
 		run_group(model, list_make1(plan), shared);
 }

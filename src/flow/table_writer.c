@@ -9,6 +9,7 @@
 
 #include "cdc/options.h"
 #include "flow/table_writer.h"
+#include "pipeline/sharing.h"
 #include "source/deletes.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -66,8 +67,8 @@ begin_apply(TableWriter *self, const Dataset *dataset, List *flows, const char *
 		self->desc = options_source_desc(own->flow, result);
 	self->checker = checker_begin(dataset, flow_name, self->desc, mode, tally);
 	if (own->messages != NIL)
-		self->replicator =
-			replicator_begin(dataset, list_length(flows), own, self->desc, self->checker, tally);
+		self->replicator = replicator_begin(dataset, list_length(sharing_live_flows(flows)), own,
+											self->desc, self->checker, tally);
 	else
 		self->applier = applier_begin(dataset, own->flow, self->desc, self->checker, tally);
 }

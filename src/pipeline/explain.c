@@ -62,6 +62,11 @@ explain_dataset(StringInfo out, const Dataset *dataset)
 			appendStringInfo(out, "flow %s: apply_changes by (%s), in the order of %s", flow->name,
 							 names_join(dataset->keys),
 							 flow->sequence_by ? flow->sequence_by : "its stream");
+		else if (dataset->kind == DATASET_KEYED && flow->kind == FLOW_ONCE)
+			appendStringInfo(out, "flow %s: apply_changes by (%s), once, %s", flow->name,
+							 names_join(dataset->keys),
+							 flow->sequence_by ? psprintf("in the order of %s", flow->sequence_by) :
+												 "before all other events");
 		else if (flow->kind == FLOW_SNAPSHOT)
 			appendStringInfo(out, "flow %s: compares a whole snapshot by (%s), at version %s",
 							 flow->name, names_join(dataset->keys),

@@ -12,6 +12,20 @@
 #include "source/stream.h"
 #include "util/compat.h"
 
+/* A target's FlowPlans without its seeds, which give only the past of the others' keys. */
+List *
+sharing_live_flows(List *flows)
+{
+	List *live = NIL;
+
+	foreach_ptr(FlowPlan, plan, flows)
+	{
+		if (plan->flow->kind != FLOW_ONCE)
+			live = lappend(live, plan);
+	}
+	return live;
+}
+
 /*
  * Do all of these FlowPlans give whole rows of CHANGES, and nothing else?  Those that ignore nulls
  * do not, since each gives some columns of keys that they all have.
@@ -37,7 +51,7 @@ sharing_reads_only_changes(List *flows)
 void
 sharing_refuse_unsure_deletes(const Dataset *dataset, List *flows)
 {
-	if (dataset->kind != DATASET_KEYED || sharing_reads_only_changes(flows))
+	if (dataset->kind != DATASET_KEYED || sharing_reads_only_changes(sharing_live_flows(flows)))
 		return;
 	foreach_ptr(FlowPlan, plan, flows)
 	{

@@ -6,6 +6,7 @@
 
 #include "catalog/dataset.h"
 
+extern List *sharing_live_flows(List *flows);
 extern bool sharing_reads_only_changes(List *flows);
 extern void sharing_refuse_unsure_deletes(const Dataset *dataset, List *flows);
 

@@ -103,21 +103,28 @@ effects_set_unchanged(Replicator *self, const Bitmapset *outputs)
 	effects_name_unchanged(self, outputs);
 }
 
-/* The keys in a row of the query's result, as text; or NIL if one is null. */
+/* Does a row of the query's result have a key that is not all null? */
+bool
+effects_have_key(const Replicator *self, const TupleTableSlot *result)
+{
+	for (int i = -1; (i = bms_next_member(self->keys, i)) >= 0;)
+	{
+		if (!result->tts_isnull[i])
+			return true;
+	}
+	return false;
+}
+
+/* The keys in a row of the query's result, each as text or NULL; or NIL if all are null. */
 List *
 effects_key_as_text(const Replicator *self, const TupleTableSlot *result)
 {
 	List *texts = NIL;
 
+	if (!effects_have_key(self, result))
+		return NIL;
 	foreach_ptr(char, name, self->dataset->keys)
-	{
-		int i = column_index(self->result, name);
-
-		if (result->tts_isnull[i])
-			return NIL;
-		texts = lappend(
-			texts, value_to_text(result->tts_values[i], TupleDescAttr(self->result, i)->atttypid));
-	}
+		texts = lappend(texts, slot_value_to_text(result, column_index(self->result, name)));
 	return texts;
 }
 

@@ -69,6 +69,7 @@ extern void effects_begin(Replicator *self, TupleTableSlot *result, Effect effec
 extern void effects_put(Replicator *self);
 extern void effects_name_unchanged(Replicator *self, const Bitmapset *outputs);
 extern void effects_set_unchanged(Replicator *self, const Bitmapset *outputs);
+extern bool effects_have_key(const Replicator *self, const TupleTableSlot *result);
 extern List *effects_key_as_text(const Replicator *self, const TupleTableSlot *result);
 extern List *effects_key_in_header(Replicator *self, const Route *route, Datum headers,
 								   const char *name, TupleTableSlot *message);

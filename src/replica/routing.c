@@ -143,6 +143,25 @@ routing_reset(Replicator *self, TupleTableSlot *message)
 	return true;
 }
 
+/*
+ * Is a part of the deleted key null only because a plain topic's key has no field for it?  Then the
+ * tombstone does not say which row it is about.
+ */
+static bool
+lacks_key_field(const Replicator *self, const Route *route)
+{
+	if (self->stream->call->message.is_debezium || !self->is_key_read)
+		return false;
+	for (int i = -1; (i = bms_next_member(self->keys, i)) >= 0;)
+	{
+		if (self->row->tts_isnull[i] &&
+			!bms_is_subset(route->way->output_columns[i],
+						   bms_union(self->key.columns, self->stream->added)))
+			return true;
+	}
+	return false;
+}
+
 /* Put the effects of a delete for one route.  Returns whether the row stays in the target. */
 static bool
 route_delete(Replicator *self, const Route *route, TupleTableSlot *message)
@@ -155,6 +174,11 @@ route_delete(Replicator *self, const Route *route, TupleTableSlot *message)
 										NEW_KEY_HEADER, message);
 	effects_begin(self, way_project(route->way, route->to_delete, message), EFFECT_MOVE, message,
 				  stream->columns);
+	if (lacks_key_field(self, route))
+	{
+		for (int i = -1; (i = bms_next_member(self->keys, i)) >= 0;)
+			self->row->tts_isnull[i] = true;
+	}
 
 	/* What has changed may be a part of the key that the target does not have. */
 	if (new_key != NIL && strings_equal(new_key, effects_key_as_text(self, self->row)))
@@ -277,13 +301,8 @@ put_unselected(Replicator *self, const Route *route, TupleTableSlot *message,
 		result = try_projection(route->way, route->to_unselected, route->may_fail, message);
 
 	/* A row on which the keys fail cannot have been in the result. */
-	if (result == NULL)
+	if (result == NULL || !effects_have_key(self, result))
 		return;
-	for (int i = -1; (i = bms_next_member(self->keys, i)) >= 0;)
-	{
-		if (result->tts_isnull[i])
-			return;
-	}
 	check_key(self, message);
 	effects_begin(self, result, EFFECT_UNSELECTED, message, self->stream->columns);
 	if (has_values)

@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
+#include "define/seeding.h"
 #include "script/script.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -367,10 +368,14 @@ parse_cdc(Script *script, char *name)
 {
 	static const char *const keys[] = {"KEYS (", NULL};
 	Tokens *tokens = script->tokens;
+	bool is_once = tokens_take(tokens, "ONCE");
 	ScriptFlow *flow;
 
 	tokens_expect(tokens, "INTO");
+	if (is_once && name == NULL)
+		name = pstrdup(SEED_NAME);
 	flow = add_flow(script, take_item(script, ITEM_TARGET), name);
+	flow->is_once = is_once;
 	flow->applies_changes = true;
 	flow->options = (Request){.ignore_null_updates = CHOICE_FALSE, .scd_type = 1};
 	tokens_expect(tokens, "FROM");

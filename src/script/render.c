@@ -343,7 +343,7 @@ temporary_views(List *inputs)
 	return add_temporary_views(NIL, inputs);
 }
 
-/* The source of AUTO CDC may be a bare name, which is then read as a stream. */
+/* The source of AUTO CDC may be a bare name, which is then read as a stream unless ONCE. */
 static void
 add_source(Text *text, const Script *script, const ScriptFlow *flow, List *inputs)
 {
@@ -351,6 +351,7 @@ add_source(Text *text, const Script *script, const ScriptFlow *flow, List *input
 	Span span = flow->query;
 	int origin = token_origin(tokens, span.first);
 	bool is_bare =
+		!flow->is_once &&
 		span.end - span.first == (token_is(tokens, span.first + 1, ".") ? 3 : 1) &&
 		(inputs == NIL || ((ScriptItem *) linitial(inputs))->kind != ITEM_TEMPORARY_VIEW);
 

@@ -29,6 +29,7 @@
 #include "utils/timestamp.h"
 
 #include "capture/member.h"
+#include "catalog/row_key.h"
 #include "source/changes.h"
 #include "source/unique.h"
 #include "util/compat.h"
@@ -424,11 +425,25 @@ take_sorted(TupleTableSlot *change, void *arg)
 		emit_or_hold(loader, change, kind);
 }
 
+/* The numbers of the primary key's columns, or of those that a target's had until a null came. */
+static List *
+netting_key(Oid relid)
+{
+	List *key = member_primary_key(relid);
+	const Dataset *dataset = key == NIL ? dataset_by_relid(relid) : NULL;
+
+	if (dataset == NULL || dataset->keys == NIL)
+		return key;
+	foreach_ptr(char, name, dataset_row_key(dataset))
+		key = lappend_int(key, get_attnum(relid, name));
+	return key;
+}
+
 /* The columns to sort by, but for the last.  This also decides how changes are netted. */
 static List *
 choose_order(Loader *loader, Oid relid, TupleDesc desc)
 {
-	List *key = member_primary_key(relid);
+	List *key = netting_key(relid);
 	List *order = list_make2_int(loader->width + SORT_TRANSACTION, loader->width + SORT_IS_ROW);
 
 	/* A deferred constraint lets one command take a value that only a later one gives up. */

@@ -161,7 +161,7 @@ departures_have_unique_keys(const Query *query, List *keys)
 		if (column != InvalidAttrNumber)
 			columns = bms_add_member(columns, column);
 	}
-	return unique_by_columns(trace->stream->relid, columns);
+	return unique_by_columns(trace->stream->relid, columns, list_length(keys) > 1);
 }
 
 /* Gives those of the named columns that are known and the stream's own, and nulls for the rest. */

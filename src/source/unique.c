@@ -16,6 +16,7 @@
 #include "capture/member.h"
 #include "source/unique.h"
 #include "util/compat.h"
+#include "util/relation.h"
 
 /* Copies of the pg_index rows of a table's valid unique indexes. */
 static List *
@@ -77,10 +78,15 @@ unique_columns(Oid relid)
 	return columns;
 }
 
-/* Does an index keep any two rows from having the same values in the columns of these numbers? */
+/*
+ * Does an index keep any two rows from having the same values in the columns of these numbers? With
+ * counts_nulls, two rows must not agree by having nulls either.
+ */
 bool
-unique_by_columns(Oid relid, const Bitmapset *columns)
+unique_by_columns(Oid relid, const Bitmapset *columns, bool counts_nulls)
 {
+	TupleDesc table = relation_columns(relid);
+
 	/* An index says nothing of the rows of children by inheritance. */
 	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE && list_length(member_list(relid)) > 1)
 		return false;
@@ -90,7 +96,9 @@ unique_by_columns(Oid relid, const Bitmapset *columns)
 		bool is_covered = heap_attisnull(index, Anum_pg_index_indpred, NULL);
 
 		for (int i = 0; i < form->indnkeyatts; i++)
-			is_covered &= bms_is_member(form->indkey.values[i], columns);
+			is_covered &= bms_is_member(form->indkey.values[i], columns) &&
+						  (!counts_nulls || form->indnullsnotdistinct ||
+						   TupleDescAttr(table, form->indkey.values[i] - 1)->attnotnull);
 		if (is_covered)
 			return true;
 	}

@@ -9,6 +9,6 @@
 
 extern bool unique_is_deferrable(Oid relid);
 extern List *unique_columns(Oid relid);
-extern bool unique_by_columns(Oid relid, const Bitmapset *columns);
+extern bool unique_by_columns(Oid relid, const Bitmapset *columns, bool counts_nulls);
 
 #endif

@@ -214,7 +214,8 @@ CREATE FUNCTION dlt.apply_changes(
         track_history_except_column_list text[] DEFAULT NULL, name text DEFAULT NULL,
         allow_reset boolean DEFAULT NULL, pipeline text DEFAULT NULL,
         reset boolean DEFAULT false, allow_loss boolean DEFAULT false,
-        keep_rows boolean DEFAULT false, new_columns text DEFAULT NULL) RETURNS regclass
+        keep_rows boolean DEFAULT false, new_columns text DEFAULT NULL,
+        once boolean DEFAULT NULL) RETURNS regclass
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_apply_changes';
 COMMENT ON FUNCTION dlt.apply_changes IS
     'keep the latest row per key, or its history, from a stream of events';
@@ -560,10 +561,10 @@ SELECT d.name AS dataset,
        d.pipeline_name AS pipeline,
        f.query,
        coalesce(f.keys, d.keys) AS keys,
-       CASE WHEN f.kind = 'c' THEN f.sequence_by END AS sequence_by,
+       CASE WHEN d.kind = 'k' AND f.kind <> 's' THEN f.sequence_by END AS sequence_by,
        f.apply_as_deletes,
        f.apply_as_truncates,
-       CASE WHEN f.kind = 'c' THEN f.ignore_null_updates END AS ignore_null_updates,
+       CASE WHEN d.kind = 'k' AND f.kind <> 's' THEN f.ignore_null_updates END AS ignore_null_updates,
        CASE WHEN f.kind = 's' THEN f.sequence_by END AS version,
        f.column_list,
        f.except_column_list,

@@ -64,3 +64,13 @@ row_describe(TupleTableSlot *row, int count)
 	}
 	return psprintf("(%s)=(%s)", names.data, values.data);
 }
+
+/* The text of a fetched column of a row, counted from 0.  NULL for a null. */
+char *
+slot_value_to_text(const TupleTableSlot *row, int column)
+{
+	if (row->tts_isnull[column])
+		return NULL;
+	return value_to_text(row->tts_values[column],
+						 TupleDescAttr(row->tts_tupleDescriptor, column)->atttypid);
+}

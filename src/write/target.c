@@ -106,7 +106,7 @@ is_key_index(const Target *target, Relation table, Relation index)
 		else if (number != order_column(target, i) || index->rd_indoption[i] != 0)
 			return false;
 		column = TupleDescAttr(RelationGetDescr(table), number - 1);
-		if ((must_be_unique && !column->attnotnull) ||
+		if ((must_be_unique && !column->attnotnull && !index->rd_index->indnullsnotdistinct) ||
 			index->rd_indcollation[i] != column->attcollation ||
 			index->rd_opfamily[i] !=
 				lookup_type_cache(column->atttypid, TYPECACHE_BTREE_OPFAMILY)->btree_opf)

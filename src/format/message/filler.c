@@ -584,6 +584,13 @@ filler_check_match(const Filler *self, const Document *value)
 	return is_full || self->given_by_value > 0 ? NULL : "it has no field that matches a column";
 }
 
+/* Had the key a field for the column, even one that was null? */
+bool
+filler_is_given_by_key(const Filler *self, int column)
+{
+	return self->origins[column] == GIVEN_BY_KEY;
+}
+
 /* Had the value Debezium's mark of a deleted row? */
 bool
 filler_is_marked_deleted(const Filler *self)

@@ -21,6 +21,7 @@ extern const char *filler_put_text(Filler *self, Slice text);
 extern const char *filler_put_defaults(Filler *self, const SchemaType *row);
 extern const char *filler_check_match(const Filler *self, const Document *value);
 
+extern bool filler_is_given_by_key(const Filler *self, int column);
 extern bool filler_is_marked_deleted(const Filler *self);
 extern List *filler_unchanged(const Filler *self);
 

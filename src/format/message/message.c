@@ -577,3 +577,10 @@ message_show(MessageDecoder *self, const Message *message)
 	input_init(&input, JSONBOID, -1);
 	return json.len > 0 && input_try(&input, json.data, &result) ? result : (Datum) 0;
 }
+
+/* Has the key of the tombstone that was last decoded filled this column, if only with a null? */
+bool
+message_key_fills(const MessageDecoder *self, int column)
+{
+	return !self->row->tts_isnull[column] || filler_is_given_by_key(self->filler, column);
+}

@@ -95,6 +95,7 @@ extern MessageDecoder *message_decoder_create(const MessageOptions *options, Tup
 											  void *arg);
 extern Decoded message_decode(MessageDecoder *self, const Message *message, LogPlace *place,
 							  TupleTableSlot **row, char **fault);
+extern bool message_key_fills(const MessageDecoder *self, int column);
 extern bool message_open(MessageDecoder *self, const Message *message, Document *value,
 						 Document *key);
 extern Datum message_show(MessageDecoder *self, const Message *message);

@@ -110,7 +110,7 @@ is_rescued(const FileLoader *loader, const Record *record)
 
 	/* A record with a flaw has no key by which a keyed flow could apply it. */
 	if (record->flaw != NULL && loader->call->format.odd_lines != ODD_LINES_LOAD &&
-		(report->flow->kind == FLOW_APPLY_CHANGES || report->flow->kind == FLOW_SNAPSHOT))
+		report->dataset->kind == DATASET_KEYED)
 		return false;
 	return !report->drops_rescued;
 }

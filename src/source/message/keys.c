@@ -93,10 +93,11 @@ decode(KeyReader *self, Slice key)
 	return row;
 }
 
-/* The stream's columns that are computed from those which the key has filled. */
+/* The stream's columns that are computed from those which the last key has filled. */
 static Bitmapset *
-filled_columns(const MessageStream *stream, const TupleTableSlot *decoded)
+filled_columns(const KeyReader *self)
 {
+	const MessageStream *stream = self->stream;
 	int width = message_check_columns(stream->call->desc, &stream->call->message);
 	Bitmapset *columns = NULL;
 
@@ -104,7 +105,7 @@ filled_columns(const MessageStream *stream, const TupleTableSlot *decoded)
 	{
 		int origin = stream->origins[i];
 
-		if (origin >= 0 && origin < width && !decoded->tts_isnull[origin])
+		if (origin >= 0 && origin < width && message_key_fills(self->decoder, origin))
 			columns = bms_add_member(columns, i);
 	}
 	return columns;
@@ -121,7 +122,7 @@ key_reader_describe(KeyReader *self, Datum key)
 	if (decoded == NULL)
 		return (MessageKey){0};
 	return (MessageKey){
-		filled_columns(self->stream, decoded),
+		filled_columns(self),
 		!self->stream->call->message.is_debezium &&
 			!decoded->tts_isnull[column_index(decoded->tts_tupleDescriptor, RECORD_FIELD)]};
 }
@@ -134,6 +135,8 @@ put_key_column(KeyReader *self, TupleTableSlot *row, const TupleTableSlot *decod
 	Oid type = TupleDescAttr(decoded->tts_tupleDescriptor, origin)->atttypid;
 	Datum value = decoded->tts_values[origin];
 
+	if (decoded->tts_isnull[origin])
+		return;
 	if (type != column->atttypid)
 		value = value_from_text(value_to_text(value, type), column->atttypid, column->atttypmod);
 	row->tts_values[position] = value;
@@ -162,7 +165,7 @@ key_reader_read_header(KeyReader *self, Datum headers, const char *name, TupleTa
 		return NULL;
 	json = string_as_utf8(pnstrdup(value->val.string.val, value->val.string.len));
 	if ((decoded = decode(self, (Slice){json, (int) strlen(json)})) == NULL ||
-		(columns = filled_columns(stream, decoded)) == NULL)
+		(columns = filled_columns(self)) == NULL)
 		return NULL;
 
 	ExecStoreAllNullTuple(self->row);
@@ -224,9 +227,9 @@ key_reader_read_rejected(KeyReader *self, const Quarantined *entry)
 
 	if (!is_ranked || message->key.data == NULL ||
 		!strings_contain(stream->call->topics, message->topic) ||
-		(decoded = decode(self, message->key)) == NULL)
+		decode(self, message->key) == NULL)
 		return NULL;
-	columns = bms_add_members(filled_columns(stream, decoded), stream->added);
+	columns = bms_add_members(filled_columns(self), stream->added);
 	if (self->rereader == NULL)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(self->context);
@@ -244,7 +247,7 @@ key_reader_read_rejected(KeyReader *self, const Quarantined *entry)
 	ExecStoreAllNullTuple(self->rejected);
 	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
 	{
-		if (stream->origins[i] >= 0 && !decoded->tts_isnull[stream->origins[i]])
+		if (stream->origins[i] >= 0)
 			put_key_column(self, self->rejected, decoded, i);
 	}
 	put_added_column(self, ADDED_SEQ, Int64GetDatum(rank.seq));

@@ -45,13 +45,26 @@ applies_all_changes(const Flow *flow)
 		   is_default_test(flow->apply_as_truncates, "truncate");
 }
 
+static bool
+has_seed(const Dataset *dataset)
+{
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+	{
+		if (flow->kind == FLOW_ONCE)
+			return true;
+	}
+	return false;
+}
+
 /* CHANGES, read from its start, tells only what there is now. */
 static char *
 find_in_changes(const Dataset *dataset, const FlowPlan *plan, const Cursor *cursor)
 {
 	bool is_lost;
 
-	if (dataset->has_history && versions_have_past(dataset))
+	/* A seed gives its past versions again, and the flow has none until its table's rows change. */
+	if (dataset->has_history && versions_have_past(dataset) &&
+		(!has_seed(dataset) || cursor->reader->has_loss))
 		return psprintf("It holds past versions, and flow \"%s\" can read only the present rows.",
 						plan->flow->name);
 	if (dataset->has_history)
