@@ -36,7 +36,7 @@ SELECT dataset FROM dlt.event_log WHERE message LIKE 'a key has a null%' ORDER B
 TABLE latest ORDER BY 1, 2;
 TABLE copy ORDER BY 1, 2;
 
--- The foreign key still holds, and no second index has been needed.
+-- The foreign key still holds.
 INSERT INTO orders VALUES (1, 'blue');
 DROP TABLE orders;
 
