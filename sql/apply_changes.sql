@@ -1,4 +1,5 @@
 -- apply_changes, type 1.
+SET dlt.fill_on_define = off;  -- to see what a definition itself leaves
 \getenv root PG_ABS_SRCDIR
 \i :root/test/sql/helpers.sql
 

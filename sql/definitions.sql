@@ -1,4 +1,5 @@
 -- Defining, changing and dropping datasets.
+SET dlt.fill_on_define = off;  -- to see what a definition itself leaves
 \getenv root PG_ABS_SRCDIR
 \i :root/test/sql/helpers.sql
 

@@ -1,4 +1,5 @@
 -- Pipeline SQL: deploying changed scripts over datasets that hold rows, and what names stand for.
+SET dlt.fill_on_define = off;  -- to see what a definition itself leaves
 \getenv root PG_ABS_SRCDIR
 \i :root/test/sql/helpers.sql
 

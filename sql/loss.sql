@@ -1,4 +1,5 @@
 -- No call empties a table whose rows would not come back, unless allow_loss says so.
+SET dlt.fill_on_define = off;  -- to see what a definition itself leaves
 \getenv root PG_ABS_SRCDIR
 \i :root/test/sql/helpers.sql
 

@@ -1,4 +1,5 @@
 -- Streaming tables with partition_by.
+SET dlt.fill_on_define = off;  -- to see what a definition itself leaves
 \set SHOW_CONTEXT never
 CREATE ROLE regress_grocer;
 CREATE ROLE regress_heir;

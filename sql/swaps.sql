@@ -1,4 +1,5 @@
 -- A flow or a source that takes another's place loses no waiting row, and reads none twice.
+SET dlt.fill_on_define = off;  -- to see what a definition itself leaves
 \getenv root PG_ABS_SRCDIR
 \i :root/test/sql/helpers.sql
 \pset tuples_only on

@@ -92,8 +92,8 @@ logged_first_attributes(Oid relid, int needs, List *names)
 }
 
 /* As text, the constant default that rows older than a column show; or NULL. */
-static char *
-value_in_older_rows(Oid root, const char *name)
+char *
+logged_value_in_older_rows(Oid root, const char *name)
 {
 	foreach_oid(member, member_list(root))
 	{
@@ -125,7 +125,7 @@ note_new_attribute(Source *source, const Log *log, Form_pg_attribute column, boo
 	late->last_batch = log_last_id(log);
 	late->value = NULL;
 	if (!was_retyped && late->last_batch != 0)
-		late->value = value_in_older_rows(source->relid, late->name);
+		late->value = logged_value_in_older_rows(source->relid, late->name);
 	for (int i = list_length(source->late_columns) - 1; i >= 0; i--)
 	{
 		if (strcmp(((LateColumn *) list_nth(source->late_columns, i))->name, late->name) == 0)

@@ -185,8 +185,8 @@ fill_entry(const Layout *layout, Finder *entries, Finder *versions, Writer *writ
  * Copy new columns from the versions into the ledger.  A default has given the old versions values,
  * which they would otherwise lose when history.c computes them again.
  */
-static void
-fill_new_values(const Layout *layout, int first)
+void
+ledger_fill_values(const Layout *layout, int first)
 {
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
@@ -230,11 +230,12 @@ ledger_add_values(const Dataset *dataset, int old_count)
 		ddl_run_sql("ALTER TABLE %s.%s ADD value_%d %s", INTERNAL_SCHEMA, ledger_name(dataset),
 					i - layout->key_count + 1,
 					column_type_sql(column->atttypid, column->atttypmod, column->attcollation));
-		has_default |= own->atthasdef || own->attidentity || own->atttypid != column->atttypid;
+		has_default |= own->atthasdef || own->atthasmissing || own->attidentity ||
+					   own->atttypid != column->atttypid;
 	}
 	role_leave(&saved);
 	if (has_default)
-		fill_new_values(layout, layout->key_count + old_count);
+		ledger_fill_values(layout, layout->key_count + old_count);
 }
 
 TupleDesc

@@ -13,6 +13,7 @@ extern bool ledger_is_started(const Dataset *dataset);
 extern bool ledger_takes_events(const Dataset *dataset);
 
 extern void ledger_start(const Dataset *dataset, TupleDesc sequence, bool takes_events);
+extern void ledger_fill_values(const Layout *layout, int first);
 extern void ledger_add_values(const Dataset *dataset, int old_count);
 
 extern TupleDesc ledger_sequence_desc(const Dataset *dataset);

@@ -14,6 +14,9 @@
 #include "cdc/layout.h"
 #include "cdc/options.h"
 #include "define/columns.h"
+#include "source/call/arguments.h"
+#include "source/source.h"
+#include "source/stars.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
@@ -238,6 +241,60 @@ columns_of_requests(const Dataset *dataset, List *requests)
 }
 
 /*
+ * With new_columns => 'add' the table has every column that a flow gives, even beside declared
+ * ones. One that is not declared is wide enough for this flow, even if others fill it too.
+ */
+static List *
+take_in(List *wanted, const Declared *declared, TupleDesc table, TupleDesc given, List *other_flows)
+{
+	List *filled = column_names(given);
+
+	wanted = list_copy(wanted);
+	foreach_ptr(Flow, other, other_flows)
+		filled = list_concat(filled, column_names(filled_by_stored(other)));
+	foreach_ptr(char, name, filled)
+	{
+		Column *column = column_find(wanted, name);
+		int index = column_index(given, name);
+		TupleDesc from = column_index(table, name) >= 0 ? table : given;
+
+		if (column_find(declared->columns, name) != NULL || column_index(from, name) < 0)
+			continue;
+		if (column == NULL)
+		{
+			column = column_from_attribute(TupleDescAttr(from, column_index(from, name)));
+			wanted = lappend(wanted, column);
+		}
+		if (index >= 0 && column_index(table, name) >= 0 &&
+			is_wider(TupleDescAttr(given, index), TupleDescAttr(table, column_index(table, name))))
+			*column = *column_from_attribute(TupleDescAttr(given, index));
+	}
+	return wanted;
+}
+
+/* Is the query written as it was, while a call in it, such as read_files, has other columns? */
+bool
+columns_are_inferred_anew(const Request *request, const Flow *old_flow)
+{
+	List *olds;
+
+	if (strcmp(request->query_text, old_flow->query) != 0 ||
+		!OidIsValid(internal_relation(old_flow->definition)))
+		return false;
+	olds = stars_list_leaves(definition_load(old_flow->definition), NIL);
+	foreach_ptr(Leaf, leaf, stars_list_leaves(request->query, NIL))
+	{
+		const Leaf *old = leaf->number < list_length(olds) ? list_nth(olds, leaf->number) : NULL;
+
+		if (old != NULL && sources_find_by_entry(old->rte) != NULL &&
+			sources_find_by_entry(leaf->rte) != NULL &&
+			!equalTupleDescs(call_desc(old->rte), call_desc(leaf->rte)))
+			return true;
+	}
+	return false;
+}
+
+/*
  * Work out how the table must be altered for a request.  flow is the requested one or NULL, and
  * old_flow the one that it replaces or NULL.
  */
@@ -282,6 +339,8 @@ columns_plan(Dataset *dataset, const Request *request, const Flow *flow, const F
 	else if (wanted == NIL)
 		wanted = infer_for_streaming_table(table, given, old_flow, other_flows,
 										   old_flow != NULL || (flow != NULL && flow->is_default));
+	if (dataset->adds_columns && flow != NULL)
+		wanted = take_in(wanted, declared, table, given, other_flows);
 	return reshape_plan(dataset, declared, wanted);
 }
 

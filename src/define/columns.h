@@ -14,6 +14,7 @@ extern Reshape *columns_plan(Dataset *dataset, const Request *request, const Flo
 							 const Flow *old_flow, List *other_flows, bool changes_kind);
 extern bool columns_set_order(Dataset *dataset, const Request *request, const Flow *flow,
 							  List *other_flows);
+extern bool columns_are_inferred_anew(const Request *request, const Flow *old_flow);
 extern void columns_check_flows(const Dataset *dataset);
 
 #endif

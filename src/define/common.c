@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/event.h"
+#include "define/gaps.h"
 #include "define/lost.h"
 #include "ivm/output.h"
 #include "ivm/plan/indexes.h"
@@ -115,7 +116,14 @@ define_settle(Dataset *dataset)
 		}
 	}
 	sharing_refuse_unsure_deletes(dataset, flows);
-	plan_set_readers(dataset, flows);
+
+	/*
+	 * Changing what is captured locks out a table's writers until commit, which is too long if the
+	 * view is yet to be filled.  That refresh reads the tables whole, and has a task see to it
+	 * later.
+	 */
+	if (dataset->kind != DATASET_VIEW || !gaps_include(dataset))
+		plan_set_readers(dataset, flows);
 	plan_invalidate(dataset);
 }
 

@@ -2,7 +2,7 @@
  * Defining and redefining streaming tables and materialized views.
  *
  * A definition says how things should be, and we make the least change that gets there.  Nothing
- * is loaded, and nothing that a refresh could not bring back is lost unless reset says so.
+ * is loaded here, and nothing that a refresh could not bring back is lost unless reset says so.
  */
 #include "postgres.h"
 
@@ -15,8 +15,10 @@
 #include "define/define.h"
 #include "define/drop.h"
 #include "define/expect.h"
+#include "define/gaps.h"
 #include "define/guard.h"
 #include "define/keyed.h"
+#include "define/old_rows.h"
 #include "define/partitioned.h"
 #include "define/reset.h"
 #include "define/reshape.h"
@@ -25,6 +27,7 @@
 #include "pipeline/loss.h"
 #include "pipeline/membership.h"
 #include "source/deletes.h"
+#include "source/stars.h"
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/names.h"
@@ -94,6 +97,13 @@ set_options(Definer *self)
 
 	if (request->allow_reset != CHOICE_UNSET)
 		dataset->allow_reset = request->allow_reset == CHOICE_TRUE;
+	if (request->adds_columns != CHOICE_UNSET)
+		dataset->adds_columns = request->adds_columns == CHOICE_TRUE;
+	if (request->kind == DATASET_VIEW && request->adds_columns == CHOICE_TRUE)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("cannot use new_columns with materialized view %s", dataset->name),
+				errhint("Define the view again when its * should give more columns."));
+	dataset->adds_columns &= request->kind != DATASET_VIEW;
 	if (request->policy != 0)
 		dataset->policy = request->policy;
 	if (self->changes_kind)
@@ -110,6 +120,7 @@ set_options(Definer *self)
 			request->shape ? request->shape : query_result_desc(request->query), "cluster_by");
 	self->has_changed |= define_label(dataset, request->comment, request->pipeline) ||
 						 before.allow_reset != dataset->allow_reset ||
+						 before.adds_columns != dataset->adds_columns ||
 						 before.policy != dataset->policy ||
 						 !strings_equal(before.cluster_by, dataset->cluster_by) ||
 						 before.clusters_for_readers != dataset->clusters_for_readers;
@@ -179,6 +190,8 @@ draft_flow(Definer *self)
 	}
 	flow->kind = flow_kind(self);
 	flow->query = request->query_text;
+	if (!request->is_growth)
+		flow->stars = flow->kind == FLOW_VIEW ? NIL : stars_find(request->query, flow->query);
 	foreach_ptr(SourceRoutine, source, sources_all())
 	{
 		if (source->draft != NULL)
@@ -202,6 +215,9 @@ describe_loss(const Definer *self)
 							   !relation_is_empty(dataset->relid)))
 		return psprintf("turn it from a %s into a %s", dataset_kind_name(dataset->kind),
 						dataset_kind_name(self->request->kind));
+	if (self->request->reset && self->old_flow != NULL && dataset_is_streaming(dataset) &&
+		columns_are_inferred_anew(self->request, self->old_flow))
+		return "read its sources with the columns that they have now";
 	if (!self->changes_kind && self->keyed != NULL)
 		return keyed_describe_loss(self->keyed, dataset, self->old_flow, self->request->query);
 	return NULL;
@@ -321,6 +337,7 @@ store_flow(Definer *self)
 	/* A new flow has no stored query yet, and so always counts as changed. */
 	Assert(is_changed || old != NULL);
 	if (is_changed || !strings_equal(flow->input_names, old->input_names) ||
+		!equal(flow->stars, old->stars) || !strings_equal(flow->unfilled, old->unfilled) ||
 		flow->kind != old->kind || strcmp(flow->query, old->query) != 0 ||
 		!string_equal(flow->apply_as_deletes, old->apply_as_deletes) ||
 		!string_equal(flow->apply_as_truncates, old->apply_as_truncates) ||
@@ -380,6 +397,7 @@ redefine(Definer *self)
 	Dataset *dataset = self->dataset;
 	Reshape *reshape;
 	List *period = NIL;
+	OldRows old_rows = {NIL};
 	char *loss;
 
 	if (!self->is_new)
@@ -411,7 +429,16 @@ redefine(Definer *self)
 		reset(self, reshape, loss);
 	else if (self->old_flow != NULL)
 		swap_record(dataset, self->old_flow, self->request);
+	if (loss == NULL && self->old_flow != NULL && dataset_is_streaming(dataset) &&
+		dataset->last_refresh != 0)
+		old_rows = old_rows_plan(reshape, self->request, self->flow, self->old_flow,
+								 self->other_flows == NIL);
+	if (old_rows.are_lacking ||
+		((dataset->kind == DATASET_VIEW || dataset->kind == DATASET_TOTALS) &&
+		 reshape->added != NIL))
+		gaps_note(dataset);
 	reshape_table(self, reshape, self->is_new || self->changes_kind || loss != NULL);
+	old_rows_finish(dataset, &old_rows);
 	if (self->flow != NULL)
 		store_flow(self);
 	self->has_changed |= columns_set_order(dataset, self->request, self->flow, self->other_flows);
@@ -447,7 +474,7 @@ define_dataset(const Request *request)
 	role_enter(self.dataset->owner, role_current_settings(), &saved);
 	redefine(&self);
 	role_leave(&saved);
-	if (self.has_changed)
+	if (self.has_changed && !request->is_growth)
 		define_record(self.dataset, self.is_new, "its definition was changed");
 	return self.dataset->relid;
 }

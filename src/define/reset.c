@@ -10,16 +10,20 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
+#include "capture/readers.h"
 #include "catalog/access.h"
 #include "catalog/event.h"
+#include "catalog/once_rows.h"
 #include "catalog/provenance.h"
 #include "cdc/ledger.h"
 #include "define/common.h"
 #include "define/drop.h"
+#include "define/gaps.h"
 #include "define/reset.h"
 #include "define/reshape.h"
 #include "pipeline/loss.h"
 #include "pipeline/selector.h"
+#include "source/source.h"
 #include "util/args.h"
 #include "util/compat.h"
 #include "util/extension.h"
@@ -31,18 +35,40 @@
 CHECKED_FUNCTION_INFO_V1(dlt_reset);
 
 /*
+ * Like drop_position(), but the flow keeps its readers.  Making them anew would lock out the
+ * writers of its tables while it is being loaded again.
+ */
+static void
+rewind_position(const Flow *flow)
+{
+	PushActiveSnapshot(GetLatestSnapshot());
+	readers_restart(flow->id);
+	PopActiveSnapshot();
+	foreach_ptr(SourceRoutine, source, sources_all())
+	{
+		if (source != &table_source && source->drop != NULL)
+			source->drop(flow);
+	}
+	once_rows_forget(flow->id);
+}
+
+/*
  * Empty a dataset and forget its positions.  The caller has locked it, acts as its owner, and goes
  * on to define_settle().
  */
 void
 reset_rows(Dataset *dataset, const char *message)
 {
+	gaps_note(dataset);
 	reshape_empty(dataset);
 	provenance_forget_rows(dataset->id);
 	expectations_restart(dataset);
 	foreach_ptr(Flow, flow, flow_list(dataset->id))
 	{
-		drop_position(flow);
+		if (gaps_include(dataset) && dataset_is_streaming(dataset))
+			rewind_position(flow);
+		else
+			drop_position(flow);
 		flow->done = false;
 		flow_save(flow);
 	}

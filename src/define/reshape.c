@@ -23,6 +23,7 @@
 #include "catalog/flow.h"
 #include "cdc/layout.h"
 #include "cdc/null_keys.h"
+#include "define/gaps.h"
 #include "define/partitions.h"
 #include "define/reshape.h"
 #include "pipeline/loss.h"
@@ -301,12 +302,14 @@ retype(const Dataset *dataset, const Column *column)
 {
 	const char *name = quote_identifier(column->name);
 	Oid old_type = get_atttype(dataset->relid, get_attnum(dataset->relid, column->name));
+	bool has_cast = can_coerce_type(1, &old_type, &column->type, COERCION_EXPLICIT);
 
-	ddl_run_sql("ALTER TABLE %s ALTER %s DROP DEFAULT, ALTER %s TYPE %s USING %s::%s",
-				dataset->name, name, name,
-				column_type_sql(column->type, column->typmod, column->collation),
-				can_coerce_type(1, &old_type, &column->type, COERCION_EXPLICIT) ? name : "NULL",
-				column_type_sql(column->type, column->typmod, InvalidOid));
+	if (!has_cast)
+		gaps_note(dataset);
+	ddl_run_sql(
+		"ALTER TABLE %s ALTER %s DROP DEFAULT, ALTER %s TYPE %s USING %s::%s", dataset->name, name,
+		name, column_type_sql(column->type, column->typmod, column->collation),
+		has_cast ? name : "NULL", column_type_sql(column->type, column->typmod, InvalidOid));
 }
 
 /* Add the commands that give an existing column its declared default and NOT NULL. */
@@ -434,8 +437,10 @@ reshape_apply(Reshape *reshape)
 				errdetail("Its old rows do not fit the new columns: %s.  %s", error->message, loss),
 				errhint("Change the query first, refresh, and then add the constraints; or add "
 						"allow_loss => true."));
-		ereport(NOTICE, errmsg("%s is empty until its next refresh", dataset->name),
-				errdetail("Its old rows do not fit the new columns: %s.", error->message));
+		if (!gaps_will_be_filled(dataset))
+			ereport(NOTICE, errmsg("%s is empty until its next refresh", dataset->name),
+					errdetail("Its old rows do not fit the new columns: %s.", error->message));
+		gaps_note(dataset);
 		reshape_empty(dataset);
 	}
 	if (error != NULL || dataset->kind != DATASET_VIEW || dataset->last_refresh == 0)

@@ -15,6 +15,7 @@
 
 #include "flow/dataset.h"
 #include "flow/driver.h"
+#include "pipeline/gain.h"
 #include "pipeline/loss.h"
 #include "pipeline/plan.h"
 #include "shmem/activity.h"
@@ -104,6 +105,18 @@ check_references(Driver *driver)
 	references_end();
 }
 
+/* Interrupt the refresh if a table has gained a column that is to be taken in. */
+static void
+check_for_gains(Driver *driver)
+{
+	foreach_ptr(RefreshItem, item, driver->items)
+	{
+		driver->current = item->dataset;
+		gains_interrupt(gains_to_add(item->dataset, item->flows));
+	}
+	driver->current = NULL;
+}
+
 static void
 prepare_sources(Driver *driver, SourceMemos *shared)
 {
@@ -187,6 +200,7 @@ driver_run(Driver *driver)
 		AllocSetContextCreate(CurrentMemoryContext, "dlt dataset", ALLOCSET_DEFAULT_SIZES);
 	SourceMemos shared = {CurrentMemoryContext};
 
+	check_for_gains(driver);
 	PushActiveSnapshot(GetTransactionSnapshot());
 	driver_check_losses(driver);
 	postpone_references(driver->items);

@@ -23,6 +23,7 @@
 #include "catalog/quarantine.h"
 #include "cdc/apply.h"
 #include "cdc/ledger.h"
+#include "cdc/new_values.h"
 #include "cdc/reading.h"
 #include "flow/mirroring.h"
 #include "pipeline/sharing.h"
@@ -239,6 +240,26 @@ read_tables(MirroredFlow *self)
 
 	stream_query_read_changes(query, self->cursors, true);
 	stream_query_end(query);
+}
+
+/* Give the target's current rows what the tables now have in the flow's new columns. */
+static void
+give_new_values(const MirroredFlow *self)
+{
+	const Mirroring *mirroring = self->mirroring;
+	const FlowPlan *plan = self->plan;
+	StreamQuery *query;
+	NewValues *values;
+	SavedRole saved;
+
+	role_enter(mirroring->dataset->owner, plan->flow->settings, &saved);
+	values = new_values_begin(mirroring->dataset, plan->flow, query_result_desc(plan->query),
+							  mirroring->rules.has_unique_keys, mirroring->tally);
+	query = stream_query_begin(plan->query, (RowSink){new_values_put, values});
+	stream_query_read_changes(query, self->cursors, true);
+	stream_query_end(query);
+	new_values_end(values);
+	role_leave(&saved);
 }
 
 static void
@@ -500,6 +521,11 @@ mirroring_run(void *runs)
 
 	read_flows(&self, is_started(&self) ? PASS_CHANGES : PASS_FIRST);
 	end_pass(&self, (ChangePlace){0});
+	foreach_ptr(MirroredFlow, flow, self.flows)
+	{
+		if (flow->plan->flow->unfilled != NIL)
+			give_new_values(flow);
+	}
 	if (self.doubts_all || tuplestore_tuple_count(self.doubts) > 0)
 		settle_doubts(&self);
 	tuplestore_end(self.doubts);

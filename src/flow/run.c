@@ -8,11 +8,13 @@
 #include "postgres.h"
 
 #include "capture/member.h"
+#include "cdc/new_values.h"
 #include "cdc/snapshot.h"
 #include "flow/isolate.h"
 #include "flow/mirroring.h"
 #include "flow/table_writer.h"
 #include "ivm/view.h"
+#include "pipeline/gain.h"
 #include "pipeline/graph.h"
 #include "pipeline/once.h"
 #include "pipeline/sharing.h"
@@ -21,6 +23,7 @@
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "util/walk.h"
 
 #define CLOCK_TEXT_REASON "it reads text such as 'now' or 'today' as a date or time"
 
@@ -112,6 +115,14 @@ run_snapshot(void *arg)
 					errhint("Run the transaction again."));
 		}
 	}
+	if (plan->flow->unfilled != NIL)
+	{
+		NewValues *values = new_values_begin(run->dataset, plan->flow,
+											 query_result_desc(plan->query), false, run->tally);
+
+		(void) query_run(plan->query, NULL, (RowSink){new_values_put, values});
+		new_values_end(values);
+	}
 	snapshot_apply(run->update, run->dataset, plan->flow, plan->query, run->is_full, run->tally);
 }
 
@@ -169,7 +180,7 @@ has_work(const FlowRun *run)
 {
 	const FlowPlan *plan = run->plan;
 
-	if (run->is_full || plan->flow->kind == FLOW_SNAPSHOT)
+	if (run->is_full || plan->flow->kind == FLOW_SNAPSHOT || plan->flow->unfilled != NIL)
 		return true;
 	if (plan->view != NULL)
 		return !view_is_current(run->dataset, plan->view, run->cursors);
@@ -211,6 +222,17 @@ read_alone(void *scan)
 	((SourceScan *) scan)->plan->routine->read_alone(scan);
 }
 
+/* Record that the old rows have been given their new values; see cdc/new_values.c. */
+static void
+note_filled(const FlowRun *run)
+{
+	Flow *stored = flow_by_name(run->dataset->id, run->plan->flow->name);
+
+	stored->unfilled = NIL;
+	flow_save(stored);
+	plan_invalidate(run->dataset);
+}
+
 /* Run the sources that write their batches themselves, and then store the others' positions. */
 static void
 end_flow(const FlowRun *run)
@@ -225,6 +247,9 @@ end_flow(const FlowRun *run)
 		if (scan->plan->routine->advance != NULL)
 			scan->plan->routine->advance(scan, run->has_work);
 	}
+	if (run->plan->flow->unfilled != NIL)
+		note_filled(run);
+	gains_leave_out(run->update, run->dataset, run->plan->flow, run->plan->gained);
 }
 
 static void

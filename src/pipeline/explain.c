@@ -76,6 +76,8 @@ explain_dataset(StringInfo out, const Dataset *dataset)
 							 flow->kind == FLOW_ONCE ? ", once" : "");
 		explain_sources(out, plan->sources, is_for_owner ? flow : NULL);
 	}
+	if (dataset->adds_columns)
+		appendStringInfoString(out, "\nadds the columns that its sources gain");
 	if (dataset->has_history)
 		appendStringInfo(out, "\nkeeps a history of (%s)", names_join(dataset->tracked_columns));
 	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))

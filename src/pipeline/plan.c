@@ -24,6 +24,7 @@
 #include "cdc/ledger.h"
 #include "ivm/depend/fingerprint.h"
 #include "ivm/step/state.h"
+#include "pipeline/gain.h"
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"
 #include "pipeline/repair.h"
@@ -233,6 +234,7 @@ plan_flow(const Dataset *dataset, Flow *flow)
 	else if (flow->kind != FLOW_PUBLISH)
 		plan->streams = stream_find(plan->query, NULL);
 	plan_sources(plan, dataset);
+	plan->gained = gains_of_tables(dataset, flow, plan->query);
 	role_leave(&saved);
 
 	/* Only rebuilding and verifying need a view's query, but a source's calls point into it. */

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
@@ -103,6 +104,11 @@ repair_readers(const Dataset *dataset)
 {
 	/* What stopped one task is likely to stop the next, and only a stream cannot wait. */
 	if (postponed != NIL && !dataset_is_streaming(dataset))
+		return;
+
+	/* The task could not even open a view that this transaction has altered. */
+	if (dataset->kind == DATASET_VIEW &&
+		CheckRelationOidLockedByMe(dataset->relid, AccessExclusiveLock, false))
 		return;
 	task_run(TITLE, "dlt_set_readers", psprintf("%d", dataset->id));
 	AcceptInvalidationMessages();

@@ -49,6 +49,12 @@ return_outcome(const RefreshItem *item, int64 microseconds, void *arg)
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
+static void
+forget_rows(void *result)
+{
+	tuplestore_clear(((ReturnSetInfo *) result)->setResult);
+}
+
 Datum
 dlt_refresh(PG_FUNCTION_ARGS)
 {
@@ -57,6 +63,7 @@ dlt_refresh(PG_FUNCTION_ARGS)
 							  .upstream = arg_bool(fcinfo, 2, true),
 							  .allow_loss = arg_bool(fcinfo, 3, false),
 							  .report = return_outcome,
+							  .forget_reports = forget_rows,
 							  .arg = fcinfo->resultinfo};
 
 	access_begin("refresh");
@@ -108,6 +115,7 @@ dlt_verify(PG_FUNCTION_ARGS)
 	RefreshRequest request = {.selector = arg_required_text(fcinfo, 0, "selector"),
 							  .upstream = true,
 							  .report = return_comparison,
+							  .forget_reports = forget_rows,
 							  .arg = fcinfo->resultinfo};
 
 	access_begin("verify");

@@ -15,6 +15,8 @@
 #include "catalog/event.h"
 #include "catalog/failure.h"
 #include "define/dangling.h"
+#include "growth/growth.h"
+#include "pipeline/gain.h"
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"
 #include "pipeline/selector.h"
@@ -22,6 +24,7 @@
 #include "shmem/activity.h"
 #include "shmem/shared_state.h"
 #include "util/compat.h"
+#include "util/errors.h"
 #include "util/locks.h"
 #include "util/names.h"
 #include "util/relation.h"
@@ -217,8 +220,9 @@ after_item(RefreshItem *item, void *arg)
 }
 
 static void
-run_all(Refresh *refresh)
+run_all(void *arg)
 {
+	Refresh *refresh = arg;
 	Update *update = refresh->driver.update;
 
 	lock_and_plan(refresh);
@@ -230,6 +234,65 @@ run_all(Refresh *refresh)
 	}
 	driver_run(&refresh->driver);
 	update_record_success(update);
+}
+
+static bool
+may_gain_columns(const Refresh *refresh)
+{
+	List *datasets = refresh->selection.datasets;
+
+	foreach_ptr(Dataset, dataset,
+				refresh->request->upstream ? graph_with_upstream(datasets) : datasets)
+	{
+		if (dataset->adds_columns)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Run in a subtransaction.  Each time that a new column interrupts it, add the column and start
+ * again; see pipeline/gain.c.  The rollback lets our locks go, so that a task can do the adding.
+ */
+static void
+run_with_growth(Refresh *refresh, bool may_use_task)
+{
+	const RefreshRequest *request = refresh->request;
+	Driver before = refresh->driver;
+
+	for (;;)
+	{
+		MemoryContext context =
+			AllocSetContextCreate(CurrentMemoryContext, "dlt attempt", ALLOCSET_DEFAULT_SIZES);
+		MemoryContext previous = MemoryContextSwitchTo(context);
+		ErrorData *error;
+		List *gains;
+
+		(void) gains_take();
+		error = attempt_anything(run_all, refresh);
+		MemoryContextSwitchTo(previous);
+		if (error == NULL)
+			return;
+		gains = gains_take();
+		if (gains == NIL || error->sqlerrcode != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
+			ReThrowError(error);
+
+		references_end();
+		refresh->driver = before;
+		refresh->driver.update->selected_ids = NIL;
+		MemoryContextDelete(context);
+		if (request->forget_reports != NULL)
+			request->forget_reports(request->arg);
+		refresh->driver.current = dataset_by_id(((Gain *) linitial(gains))->dataset_id);
+
+		/* A task would not see what we have added ourselves. */
+		may_use_task = may_use_task && grow_columns_in_task(gains);
+		if (!may_use_task)
+			grow_columns(gains);
+		refresh->driver.current = NULL;
+		plan_free_obsolete();
+		refresh->selection = selector_resolve(request->selector, true);
+	}
 }
 
 /* The pipeline that all of these datasets are in, or NULL. */
@@ -256,6 +319,11 @@ refresh_run(const RefreshRequest *request)
 	ErrorContextCallback callback = {error_context_stack, driver_add_error_context,
 									 &refresh->driver};
 
+	/* A task sees nothing that we have written, and an old snapshot nothing that the task writes.
+	 */
+	bool may_use_task =
+		!TransactionIdIsValid(GetTopTransactionIdIfAny()) && !IsolationUsesXactSnapshot();
+
 	dangling_drop_in_task();
 	plan_free_obsolete();
 	refresh->request = request;
@@ -270,7 +338,10 @@ refresh_run(const RefreshRequest *request)
 		access_set_busy(true);
 		activity_begin_refresh(refresh->driver.update->id);
 		error_context_stack = &callback;
-		run_all(refresh);
+		if (may_gain_columns(refresh))
+			run_with_growth(refresh, may_use_task);
+		else
+			run_all(refresh);
 	}
 	PG_CATCH();
 	{
@@ -281,7 +352,8 @@ refresh_run(const RefreshRequest *request)
 		references_end();
 		MemoryContextSwitchTo(context);
 		error = CopyErrorData();
-		update_record_failure(refresh->driver.update, refresh->driver.current, error);
+		if (!request->is_for_definition)
+			update_record_failure(refresh->driver.update, refresh->driver.current, error);
 		failure_rethrow(error, refresh->driver.current);
 	}
 	PG_END_TRY();

@@ -13,9 +13,11 @@ typedef struct RefreshRequest
 	bool full_refresh;
 	bool upstream;
 	bool allow_loss;
+	bool is_for_definition; /* a failure undoes that too, and so is not put on record */
 
 	/* Called for each dataset once it is done, under the refresh's snapshot; may be NULL. */
 	void (*report)(const RefreshItem *item, int64 microseconds, void *arg);
+	void (*forget_reports)(void *arg); /* the refresh starts again; NULL if report is */
 	void *arg;
 } RefreshRequest;
 

@@ -170,6 +170,7 @@ flow_request(Script *script, const ScriptItem *item, const ScriptFlow *flow, con
 		request->sets_tests = request->sets_column_lists = request->sets_track_lists = true;
 	}
 	request->name = item->qualified;
+	request->reset = item->may_reset;
 	if (item->kind == ITEM_MATERIALIZED_VIEW)
 		request->kind = DATASET_VIEW;
 	else
@@ -202,6 +203,7 @@ add_declaration(List *requests, Script *script, const ScriptItem *item, const Da
 		request->columns = "";
 	request->comment = options->comment ? options->comment : "";
 	request->allow_reset = options->allow_reset == CHOICE_FALSE ? CHOICE_FALSE : CHOICE_TRUE;
+	request->adds_columns = options->adds_columns == CHOICE_TRUE ? CHOICE_TRUE : CHOICE_FALSE;
 	request->policy = options->policy ? options->policy : POLICY_AUTO;
 	request->sets_cluster_by = true;
 	request->cluster_by = request->query ? options->cluster_by : NIL;
@@ -374,7 +376,6 @@ draft_requests(Script *script, const ScriptItem *item, const Dataset *old)
 		request->must_exist = request->kind == DATASET_APPEND && request->flow_name != NULL &&
 							  (request != first || (item->kind == ITEM_TARGET && old != NULL));
 		request->how_to_keep = "name it in the argument keep_rows";
-		request->reset = item->may_reset;
 		request->keep_rows = item->keeps_rows;
 		if (first->obstacle == NULL)
 			first->obstacle = find_broken_stream(script, request, old);

@@ -15,7 +15,9 @@
 #include "utils/memutils.h"
 
 #include "catalog/access.h"
+#include "define/gaps.h"
 #include "pipeline/loss.h"
+#include "refresh/fill.h"
 #include "script/apply.h"
 #include "script/digest.h"
 #include "script/load.h"
@@ -28,7 +30,6 @@
 #include "util/locks.h"
 #include "util/names.h"
 #include "util/relation.h"
-#include "util/retry.h"
 
 typedef struct Deployment
 {
@@ -234,12 +235,14 @@ deploy_once(FunctionCallInfo fcinfo)
 	error = attempt_anything(deploy, &self);
 	if (error != NULL && !self.is_rolling_back)
 		script_rethrow(self.script, error);
+	if (self.is_dry_run)
+		(void) gaps_end();
 	return (Datum) 0;
 }
 
 Datum
 dlt_deploy(PG_FUNCTION_ARGS)
 {
-	RETRY_WHEN_LOCKED_OUT(fcinfo);
+	DEFINE_AND_FILL(fcinfo);
 	return deploy_once(fcinfo);
 }

@@ -199,7 +199,7 @@ take_property_part(Tokens *tokens)
 	return strings_join(parts, "");
 }
 
-/* Read TBLPROPERTIES.  All but pipelines.reset.allowed are about Delta's files, and are ignored. */
+/* Read TBLPROPERTIES.  All but two are about Delta's files, and are ignored. */
 static void
 parse_properties(Tokens *tokens, Request *options)
 {
@@ -213,6 +213,8 @@ parse_properties(Tokens *tokens, Request *options)
 		(void) tokens_take(tokens, "=");
 		tokens->blame->offset = token_origin(tokens, tokens->next);
 		value = take_property_part(tokens);
+		if (pg_strcasecmp(name, "new_columns") == 0)
+			options->adds_columns = request_parse_new_columns(value);
 		if (pg_strcasecmp(name, "pipelines.reset.allowed") != 0)
 			continue;
 		if (!parse_bool(value, &is_allowed))

@@ -62,9 +62,9 @@ describe_dataset(ItemState *state, const Dataset *dataset)
 		aspects[ASPECT_COLUMNS], list_make2(dataset->columns, names_join(dataset->column_order)));
 	aspects[ASPECT_OPTIONS] = list_concat(
 		aspects[ASPECT_OPTIONS],
-		list_make5(psprintf("%c %d %d %d %s", dataset->policy, dataset->allow_reset,
-							dataset->clusters_for_readers, dataset->has_history,
-							dataset_pipeline(dataset)),
+		list_make5(psprintf("%c %d %d %d %d %s", dataset->policy, dataset->allow_reset,
+							dataset->adds_columns, dataset->clusters_for_readers,
+							dataset->has_history, dataset_pipeline(dataset)),
 				   names_join(dataset->cluster_by), names_join(dataset->keys),
 				   names_join(dataset->track_list), names_join(dataset->track_except_list)));
 }

@@ -21,7 +21,9 @@
 #include "catalog/access.h"
 #include "catalog/event.h"
 #include "flow/driver.h"
+#include "growth/growth.h"
 #include "ivm/view.h"
+#include "pipeline/gain.h"
 #include "pipeline/plan.h"
 #include "util/compat.h"
 #include "util/query.h"
@@ -224,10 +226,19 @@ make_partitions(void *pending_partitions)
 	} while (has_more);
 }
 
+/* If the table stays locked, the job is busy and is tried again later. */
+static void
+add_columns(void *gains)
+{
+	task_begin_transaction();
+	grow_columns_briefly(gains, Max(DeadlockTimeout / 2, 1));
+	task_commit();
+}
+
 /*
- * Run the job, and return its error or NULL.  Two errors lead to another try.  Partitions that are
- * too many for the job's transaction get transactions of their own.  A foreign key that is broken
- * may hold once other datasets have changed too.
+ * Run the job, and return its error or NULL.  Three errors lead to another try.  New columns, and
+ * partitions that are too many for the job's transaction, get transactions of their own.  A foreign
+ * key that is broken may hold once other datasets have changed too.
  */
 static ErrorData *
 try_refresh(Work *work)
@@ -236,8 +247,10 @@ try_refresh(Work *work)
 	{
 		ErrorData *error;
 		PendingPartitions *pending_partitions;
+		List *gains;
 
 		(void) partitions_take_pending();
+		(void) gains_take();
 		error = task_try(refresh_in_transaction, work);
 		references_end();
 		if (error != NULL && error->sqlerrcode == ERRCODE_FOREIGN_KEY_VIOLATION &&
@@ -246,9 +259,13 @@ try_refresh(Work *work)
 			*work = (Work){work->job, .takes_linked = true};
 			continue;
 		}
-		if (error == NULL || (pending_partitions = partitions_take_pending()) == NULL)
-			return error;
-		if ((error = task_try(make_partitions, pending_partitions)) != NULL)
+		if (error == NULL)
+			return NULL;
+		if ((gains = gains_take()) != NIL)
+			error = task_try(add_columns, gains);
+		else if ((pending_partitions = partitions_take_pending()) != NULL)
+			error = task_try(make_partitions, pending_partitions);
+		if (error != NULL)
 			return error;
 		*work = (Work){work->job, .takes_linked = work->takes_linked};
 	}

@@ -18,11 +18,12 @@ enum
 	KEY_ITEMS,
 	KEY_VALUES,
 	KEY_PARAMETERS,
+	KEY_DEFAULT,
 	KEY_COUNT
 };
 
-static const char *const key_names[KEY_COUNT] = {"type",  "name",	"field",	 "fields",
-												 "items", "values", "parameters"};
+static const char *const key_names[KEY_COUNT] = {"type",  "name",	"field",	  "fields",
+												 "items", "values", "parameters", "default"};
 
 static const struct
 {
@@ -36,7 +37,7 @@ static const struct
 	{"bytes", SCHEMA_BYTES},	 {"string", SCHEMA_STRING},	   {"array", SCHEMA_ARRAY},
 	{"map", SCHEMA_MAP},		 {"struct", SCHEMA_RECORD}};
 
-static SchemaType *parse_type(const Field *json, const char **field_name);
+static SchemaType *parse_type(const Field *json, SchemaField *field);
 
 /* Set the kind for one of Kafka Connect's types, or return false.  The name may be NULL. */
 bool
@@ -65,7 +66,7 @@ parse_fields(SchemaType *type, const Field *json)
 		SchemaField *field = palloc0(sizeof(SchemaField));
 
 		field->default_value.kind = FIELD_NULL;
-		field->type = parse_type(&elements.fields[i], &field->name);
+		field->type = parse_type(&elements.fields[i], field);
 		if (field->type == NULL || field->name == NULL)
 			return false;
 		type->members = lappend(type->members, field);
@@ -75,7 +76,7 @@ parse_fields(SchemaType *type, const Field *json)
 }
 
 static SchemaType *
-parse_type(const Field *json, const char **field_name)
+parse_type(const Field *json, SchemaField *field)
 {
 	SchemaType *type = palloc0(sizeof(SchemaType));
 	Field keys[KEY_COUNT];
@@ -84,8 +85,8 @@ parse_type(const Field *json, const char **field_name)
 	check_stack_depth();
 	if (!json_pick(json, key_names, KEY_COUNT, keys))
 		return NULL;
-	if (field_name != NULL)
-		*field_name = json_string(&keys[KEY_FIELD]);
+	if (field != NULL)
+		field->name = json_string(&keys[KEY_FIELD]);
 	if (!connect_set_kind(type, json_string(&keys[KEY_TYPE])) ||
 		(type->kind == SCHEMA_RECORD && !parse_fields(type, &keys[KEY_FIELDS])))
 		return NULL;
@@ -97,6 +98,13 @@ parse_type(const Field *json, const char **field_name)
 	if (type->kind == SCHEMA_RECORD)
 		type->name = json_string(&keys[KEY_NAME]);
 	type_set_connect_name(type, json_string(&keys[KEY_NAME]), &keys[KEY_PARAMETERS]);
+
+	/* Only a plain value is written as Avro's defaults are.  The JSON may not outlast this call. */
+	if (field != NULL && keys[KEY_DEFAULT].json != NULL && type->logical.kind == LOGICAL_NONE &&
+		type->kind != SCHEMA_BYTES && type->kind != SCHEMA_RECORD)
+		json_set_field(&field->default_value,
+					   pnstrdup(keys[KEY_DEFAULT].json, keys[KEY_DEFAULT].json_length),
+					   keys[KEY_DEFAULT].json_length);
 	return type;
 }
 

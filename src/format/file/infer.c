@@ -65,8 +65,9 @@ struct Inference
 	HTAB *by_key;
 	List *columns;		/* in the order they appeared */
 	Inference *folders; /* of the columns that folders give, which follow the files' own */
+	bool reads_all;		/* there is no limit to the sample */
 	int files;
-	int records;
+	int64 records;
 };
 
 static Inference *
@@ -85,10 +86,11 @@ create_inference(const FormatOptions *options)
 }
 
 Inference *
-inference_begin(const FormatOptions *options)
+inference_begin(const FormatOptions *options, bool reads_all)
 {
 	Inference *self = create_inference(options);
 
+	self->reads_all = reads_all;
 	self->folders = create_inference(options);
 	return self;
 }
@@ -304,25 +306,31 @@ common_type(Oid a, Oid b)
 }
 
 static void
+add_declared_type(InferredColumn *column, Oid type, int32 typmod)
+{
+	if (type == UNKNOWNOID)
+		return;
+	if (!OidIsValid(column->type))
+	{
+		column->type = type;
+		column->typmod = typmod;
+	}
+	else if (column->type != type || column->typmod != typmod)
+	{
+		column->type = common_type(column->type, type);
+		column->typmod = -1;
+	}
+}
+
+static void
 add_declared_columns(Inference *self, TupleDesc desc, const char *file)
 {
 	for (int i = 0; i < desc->natts; i++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(desc, i);
-		InferredColumn *column = find_column(self, NameStr(attribute->attname), i, (Place){file});
 
-		if (attribute->atttypid == UNKNOWNOID)
-			continue;
-		if (!OidIsValid(column->type))
-		{
-			column->type = attribute->atttypid;
-			column->typmod = attribute->atttypmod;
-		}
-		else if (column->type != attribute->atttypid || column->typmod != attribute->atttypmod)
-		{
-			column->type = common_type(column->type, attribute->atttypid);
-			column->typmod = -1;
-		}
+		add_declared_type(find_column(self, NameStr(attribute->attname), i, (Place){file}),
+						  attribute->atttypid, attribute->atttypmod);
 	}
 }
 
@@ -335,7 +343,9 @@ sample_records(Inference *self, FileSpan span)
 	InferredColumn **header = reader->has_header ? add_header(self, reader, span.name) : NULL;
 	MemoryContext previous = MemoryContextSwitchTo(row_context);
 
-	for (int count = 0; count < SAMPLE_RECORDS_PER_FILE && reader_next(reader) != NULL; count++)
+	for (int64 count = 0;
+		 (self->reads_all || count < SAMPLE_RECORDS_PER_FILE) && reader_next(reader) != NULL;
+		 count++)
 	{
 		if (reader->record.flaw == NULL)
 			add_record(self, reader, header, span.name);
@@ -360,7 +370,7 @@ inference_add_file(Inference *self, FileSpan span)
 	/* Empty files at the start do not count. */
 	if (self->columns != NIL)
 		self->files++;
-	return self->files < SAMPLE_FILES && self->records < SAMPLE_RECORDS;
+	return self->reads_all || (self->files < SAMPLE_FILES && self->records < SAMPLE_RECORDS);
 }
 
 /* Take in the folders of a file, even of one beyond the sample.  Call in a short-lived context. */
@@ -424,4 +434,34 @@ inference_end(Inference *self)
 						   OidIsValid(column->type) ? column->type : type_for(column->seen),
 						   column->typmod, 0);
 	return desc;
+}
+
+/* These two take in one column, from no file.  The caller keeps within MAX_FILE_COLUMNS. */
+void
+inference_add_type(Inference *self, const char *name, Oid type, int32 typmod)
+{
+	add_declared_type(find_column(self, name, 0, (Place){""}), type, typmod);
+}
+
+void
+inference_add_value(Inference *self, const char *name, const Field *field)
+{
+	InferredColumn *column = find_column(self, name, 0, (Place){""});
+
+	column->seen |= classify_field(self, column, field);
+}
+
+int
+inference_count(const Inference *self)
+{
+	return list_length(self->columns);
+}
+
+/* The type that a column would get for this value alone. */
+Oid
+inference_type_of(const Inference *self, const Field *field)
+{
+	InferredColumn column = {.name = pstrdup("")};
+
+	return type_for(classify_field(self, &column, field));
 }

@@ -210,8 +210,9 @@ describe_fields(const SchemaType *record, List *names, bool is_from_postgres)
 	return desc;
 }
 
-static TupleDesc
-describe_whole(const char *name, const SchemaType *type)
+/* One column for a value of this type. */
+TupleDesc
+columns_of_value(const char *name, const SchemaType *type)
 {
 	TupleDesc desc = CreateTemplateTupleDesc(1);
 
@@ -271,7 +272,7 @@ add_key_columns(TupleDesc desc, const SchemaType *key, const MessageOptions *opt
 	if (options->key_column == NULL || *options->key_column == '\0' ||
 		message_has_column(options->key_column))
 		return desc;
-	return columns_add_unmatched(desc, describe_whole(options->key_column, key));
+	return columns_add_unmatched(desc, columns_of_value(options->key_column, key));
 }
 
 /* The one column of a format that has no fields. */
@@ -358,7 +359,7 @@ columns_of_types(const SchemaType *value, const SchemaType *key, const MessageOp
 			result.records = list_make1(pstrdup(row->name));
 	}
 	else
-		result = (Inferred){describe_whole(VALUE_COLUMN, row), shape_write_reader(NULL, NIL)};
+		result = (Inferred){columns_of_value(VALUE_COLUMN, row), shape_write_reader(NULL, NIL)};
 	result.desc = add_key_columns(result.desc, key, options);
 	return result;
 }

@@ -22,6 +22,7 @@ extern bool columns_can_be_taken(const SchemaType *value, const MessageOptions *
 extern bool columns_need_key(const MessageOptions *options);
 extern Inferred columns_of_types(const SchemaType *value, const SchemaType *key,
 								 const MessageOptions *options);
+extern TupleDesc columns_of_value(const char *name, const SchemaType *type);
 extern TupleDesc columns_add_unmatched(TupleDesc desc, TupleDesc more);
 
 #endif

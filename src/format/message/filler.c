@@ -20,6 +20,7 @@
 #include "format/value/decimal.h"
 #include "format/value/json.h"
 #include "format/value/utf8.h"
+#include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
 
@@ -62,7 +63,10 @@ struct Filler
 	HTAB *names;
 	const KnownName *name_at[KNOWN_POSITIONS];
 
+	bool lists_strays;
+
 	/* Of the message. */
+	List *strays;
 	uint8 *origins;
 	int given_by_value; /* how many columns */
 	int given_by_key;
@@ -118,6 +122,7 @@ filler_begin(Filler *self)
 	memset(self->origins, GIVEN_BY_NONE, self->width);
 	self->given_by_value = self->given_by_key = 0;
 	self->unchanged = NULL;
+	self->strays = NIL;
 	self->has_stray_row = self->is_marked_deleted = false;
 }
 
@@ -181,6 +186,8 @@ name_field(Field *field, int position, const char *name, int length, void *arg)
 		field->column = known->column;
 	else
 		name_any_field(self, field, position, name, length);
+	if (field->column < 0 && self->lists_strays)
+		field->name = pnstrdup(name, length);
 }
 
 static char *
@@ -415,6 +422,43 @@ list_members(Filler *self, const Document *document, const TypedValue *members, 
 	}
 }
 
+static void
+add_stray(Filler *self, Stray stray)
+{
+	Stray *copy = palloc(sizeof(Stray));
+
+	*copy = stray;
+	self->strays = lappend(self->strays, copy);
+}
+
+/* List the fields that no column takes, and after a fault the others too.  The shape may be NULL.
+ */
+static void
+list_strays(Filler *self, const Shape *shape, const Record *json, bool has_fault)
+{
+	foreach_ptr(SchemaField, member, shape != NULL ? shape->record->members : NIL)
+	{
+		int position = foreach_current_index(member);
+		int column = shape->columns[position];
+
+		if (position != shape->mark_position && (column < 0 || has_fault))
+			add_stray(self, (Stray){member->name, column, shape->record, member});
+	}
+	for (int i = 0; json != NULL && i < json->count; i++)
+	{
+		const Field *field = &json->fields[i];
+
+		if (field->kind == FIELD_NULL || i == self->mark_position)
+			continue;
+		if (field->column >= 0 && has_fault &&
+			(shape == NULL || shape->types[field->column] == NULL))
+			add_stray(self, (Stray){NULL, field->column, .value = *field});
+		else if (field->column < 0 &&
+				 (shape == NULL || type_of_field(shape->record, field->name) == NULL))
+			add_stray(self, (Stray){field->name, -1, .value = *field});
+	}
+}
+
 /* Fill columns from the members of an object.  Call in a short-lived memory context. */
 const char *
 filler_put_fields(Filler *self, const Document *document)
@@ -425,6 +469,8 @@ filler_put_fields(Filler *self, const Document *document)
 	const TypedValue *members = NULL;
 	const Shape *shape = NULL;
 	Record record = record_create();
+	const char *fault = NULL;
+	bool has_stray = false;
 
 	self->is_key = is_key;
 	self->mark_position = -1;
@@ -454,12 +500,12 @@ filler_put_fields(Filler *self, const Document *document)
 	if (self->mark_position >= 0 && !is_key && document->event == NULL)
 		read_mark(self, &record);
 
-	for (int i = 0; i < record.count; i++)
+	for (int i = 0; i < record.count && fault == NULL; i++)
 	{
 		int column = record.fields[i].column;
 		const SchemaType *type;
-		const char *fault;
 
+		has_stray |= column < 0;
 		if (column < 0 || (is_key && self->origins[column] == GIVEN_BY_VALUE))
 			continue;
 		if (self->origins[column] == origin)
@@ -471,10 +517,30 @@ filler_put_fields(Filler *self, const Document *document)
 			fault = put_typed(self, column, &members[i], document, type);
 		else
 			fault = put(self, column, &record.fields[i], document, type);
-		if (fault != NULL && !self->options->ignores_misfits)
-			return fault;
+		if (self->options->ignores_misfits)
+			fault = NULL;
 	}
-	return NULL;
+
+	/* A record that has none of the columns is of something else. */
+	if (self->lists_strays && (has_stray || fault != NULL) && !is_key && *given > 0)
+		list_strays(self, shape, members == NULL ? &record : NULL, fault != NULL);
+	return fault;
+}
+
+void
+filler_list_strays(Filler *self, bool is_on)
+{
+	self->lists_strays = is_on;
+}
+
+/* Return and forget the message's Strays, which last as long as the context that it was put in. */
+List *
+filler_take_strays(Filler *self)
+{
+	List *strays = self->strays;
+
+	self->strays = NIL;
+	return strays;
 }
 
 /* Put all of a value that has a schema, but no fields, in the one column for it. */

@@ -9,6 +9,16 @@
 
 typedef struct Filler Filler;
 
+/* A field of a value that no column takes, or that may not have fitted its column. */
+typedef struct Stray
+{
+	const char *name;		  /* NULL if it has a column and no schema */
+	int column;				  /* or -1 */
+	const SchemaType *record; /* these two are NULL if no schema describes it */
+	const SchemaField *member;
+	Field value; /* only if none does */
+} Stray;
+
 extern Filler *filler_create(const MessageOptions *options, Schemas *schemas, TupleTableSlot *row,
 							 int width, const bool *is_wanted);
 extern void filler_begin(Filler *self);
@@ -22,6 +32,9 @@ extern const char *filler_put_defaults(Filler *self, const SchemaType *row);
 extern const char *filler_check_match(const Filler *self, const Document *value);
 
 extern bool filler_is_given_by_key(const Filler *self, int column);
+extern void filler_list_strays(Filler *self, bool is_on);
+extern List *filler_take_strays(Filler *self);
+
 extern bool filler_is_marked_deleted(const Filler *self);
 extern List *filler_unchanged(const Filler *self);
 

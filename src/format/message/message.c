@@ -312,9 +312,13 @@ put_row(MessageDecoder *self, const Decoding *decoding, const Document *row, boo
 		fault = read_and_put_key(self, decoding);
 	if (fault == NULL)
 		fault = filler_check_match(self->filler, row);
-	return fault == NULL && row->typing == TYPING_DECODED ?
-			   filler_put_defaults(self->filler, row->type) :
-			   fault;
+	if (fault != NULL)
+		return fault;
+
+	/* Debezium lacks a field only for a row that is older than its column, whatever the format. */
+	if (row->typing == TYPING_DECODED || (self->options.is_debezium && row->type != NULL))
+		return filler_put_defaults(self->filler, row->type);
+	return NULL;
 }
 
 static const char *
@@ -583,4 +587,10 @@ bool
 message_key_fills(const MessageDecoder *self, int column)
 {
 	return !self->row->tts_isnull[column] || filler_is_given_by_key(self->filler, column);
+}
+
+struct Filler *
+message_decoder_filler(const MessageDecoder *self)
+{
+	return self->filler;
 }

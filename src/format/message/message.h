@@ -93,6 +93,7 @@ extern int message_check_columns(TupleDesc desc, const MessageOptions *options);
 extern MessageDecoder *message_decoder_create(const MessageOptions *options, TupleDesc desc,
 											  const Bitmapset *wanted, SchemaFinder finder,
 											  void *arg);
+extern struct Filler *message_decoder_filler(const MessageDecoder *self);
 extern Decoded message_decode(MessageDecoder *self, const Message *message, LogPlace *place,
 							  TupleTableSlot **row, char **fault);
 extern bool message_key_fills(const MessageDecoder *self, int column);

@@ -9,6 +9,7 @@
 #include "funcapi.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
 
 #include "format/value/options.h"
 #include "source/call/arguments.h"
@@ -68,6 +69,41 @@ arguments_add(Arguments *arguments, char *name, char *value)
 		place += 2;
 	arguments->options =
 		list_insert_nth(list_insert_nth(arguments->options, place, value), place, name);
+}
+
+/* The value of an option in a list of names and values, or NULL. */
+const char *
+options_find(List *options, const char *name)
+{
+	for (int i = 0; i + 1 < list_length(options); i += 2)
+	{
+		if (string_equal(list_nth(options, i), name))
+			return list_nth(options, i + 1);
+	}
+	return NULL;
+}
+
+/* How many of a call's last columns were added to those that its option schema declares. */
+int
+options_count_added(List *options)
+{
+	const char *count = options_find(options, ADDED_COLUMNS_OPTION);
+
+	return count != NULL ? Max(pg_strtoint32(count), 0) : 0;
+}
+
+/* Like arguments_add(), but the option may be there already. */
+void
+arguments_set(Arguments *arguments, char *name, char *value)
+{
+	for (int i = 0; i < list_length(arguments->options); i += 2)
+	{
+		if (strcmp(list_nth(arguments->options, i), name) != 0)
+			continue;
+		lfirst(list_nth_cell(arguments->options, i + 1)) = value;
+		return;
+	}
+	arguments_add(arguments, name, value);
 }
 
 /* first names the argument that may be given without its name. */
@@ -181,12 +217,8 @@ on_error_quarantines(const char *value)
 bool
 call_quarantines(const FuncExpr *call)
 {
-	List *options = strings_from_array(lsecond_node(Const, call->args)->constvalue);
+	const char *value =
+		options_find(strings_from_array(lsecond_node(Const, call->args)->constvalue), ON_ERROR);
 
-	for (int i = 0; i + 1 < list_length(options); i += 2)
-	{
-		if (string_equal(list_nth(options, i), ON_ERROR) && list_nth(options, i + 1) != NULL)
-			return on_error_quarantines(list_nth(options, i + 1));
-	}
-	return false;
+	return value != NULL && on_error_quarantines(value);
 }

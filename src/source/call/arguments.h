@@ -8,6 +8,7 @@
 #include "parser/parse_node.h"
 
 #define ON_ERROR "on_error"
+#define ADDED_COLUMNS_OPTION "added_columns"
 
 typedef struct Arguments
 {
@@ -19,6 +20,9 @@ typedef struct Arguments
 extern bool call_is_of(const Node *node, const char *function);
 extern Arguments arguments_read(ParseState *state, const FuncCall *written, const char *first);
 extern void arguments_add(Arguments *arguments, char *name, char *value);
+extern void arguments_set(Arguments *arguments, char *name, char *value);
+extern const char *options_find(List *options, const char *name);
+extern int options_count_added(List *options);
 extern Node *call_make(const FuncCall *written, const RangeFunction *item, List *texts,
 					   TupleDesc desc);
 extern FuncExpr *call_of_entry(const RangeTblEntry *rte, const char *name);

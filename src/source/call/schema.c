@@ -116,6 +116,46 @@ schema_resolve(List *definitions, const char *function, bool (*is_extra)(const c
 	return desc;
 }
 
+/*
+ * The declared columns, and after them those that new_columns => 'add' has given the call that is
+ * being replaced.  These are the last "count" of its own columns, which are "earlier".
+ */
+TupleDesc
+schema_keep_added(TupleDesc declared, TupleDesc earlier, int count, Arguments *arguments)
+{
+	const Matcher *matcher = matcher_create(column_names(declared));
+	TupleDesc desc = declared;
+
+	for (int i = Max(earlier->natts - count, 0); i < earlier->natts; i++)
+	{
+		const char *name = NameStr(TupleDescAttr(earlier, i)->attname);
+
+		if (matcher_find(matcher, name, (int) strlen(name)) >= 0)
+			continue;
+		desc = columns_extend(desc, 1);
+		column_copy(desc, desc->natts - 1, name, TupleDescAttr(earlier, i));
+	}
+	if (desc != declared)
+		arguments_set(arguments, ADDED_COLUMNS_OPTION,
+					  psprintf("%d", desc->natts - declared->natts));
+	return desc;
+}
+
+/* The earlier columns, with the types of those that have just been inferred. */
+TupleDesc
+schema_take_types(TupleDesc earlier, TupleDesc inferred)
+{
+	TupleDesc desc = CreateTupleDescCopy(earlier);
+
+	foreach_ptr(char, name, column_names(earlier))
+	{
+		if (column_index(inferred, name) >= 0)
+			column_copy(desc, foreach_current_index(name), name,
+						TupleDescAttr(inferred, column_index(inferred, name)));
+	}
+	return desc;
+}
+
 /* Add a line with the first so many of a call's columns, for dlt.explain. */
 void
 schema_explain(StringInfo out, TupleDesc desc, int count)

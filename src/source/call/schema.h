@@ -7,9 +7,14 @@
 #include "access/tupdesc.h"
 #include "lib/stringinfo.h"
 
+#include "source/call/arguments.h"
+
 extern List *schema_parse(const char *schema);
 extern TupleDesc schema_resolve(List *definitions, const char *function,
 								bool (*is_extra)(const char *name));
+extern TupleDesc schema_keep_added(TupleDesc declared, TupleDesc earlier, int count,
+								   Arguments *arguments);
+extern TupleDesc schema_take_types(TupleDesc earlier, TupleDesc inferred);
 extern void schema_explain(StringInfo out, TupleDesc desc, int count);
 
 #endif

@@ -60,6 +60,8 @@ file_call_create(char *path, List *options)
 			call->format.rounds_to_micros = option_to_bool(name, value);
 		else if (strcmp(name, ON_ERROR) == 0)
 			call->quarantines = on_error_quarantines(value);
+		else if (strcmp(name, ADDED_COLUMNS_OPTION) == 0)
+			call->added_count = Max(pg_strtoint32(value), 0);
 		else if (strcmp(name, "schema") == 0)
 			call->format.is_inferred = strcmp(value, "inferred") == 0;
 		else if (!format_options_set(&call->format, name, value))

@@ -37,6 +37,7 @@ typedef struct FileCall
 	FormatOptions format;
 	Overwrites overwrites;
 	int64 min_age;	  /* in microseconds */
+	int added_count;  /* of its own columns, the last so many are not in its option schema */
 	bool quarantines; /* the rows on which the query or the table fails */
 
 	bool is_stream;

@@ -6,7 +6,6 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "format/file/decoder.h"
 #include "format/file/infer.h"
 #include "format/file/reader.h"
 #include "source/files/columns.h"
@@ -28,14 +27,14 @@ splits_alike(const FormatOptions *a, const FormatOptions *b)
 		   a->skip_rows == b->skip_rows && string_equal(a->null_string, b->null_string);
 }
 
-/* The descriptor that the same call has in the definition that is being replaced, or NULL. */
-TupleDesc
+/* The same call in the definition that is being replaced, or NULL. */
+const FileCall *
 file_columns_recall(const FileCall *call, Query *previous)
 {
 	foreach_ptr(FileCall, old, sources_find_calls(&file_source, previous))
 	{
 		if (strcmp(old->path, call->path) == 0 && splits_alike(&old->format, &call->format))
-			return old->desc;
+			return old;
 	}
 	return NULL;
 }
@@ -90,13 +89,13 @@ look_beyond_sample(Inference *inference, const FileCall *call, const Volume *vol
 }
 
 /*
- * Infer the columns from the first files that there are now.  The current role must have the
- * volume.
+ * Infer the call's own columns from the files that there are now: from all their rows, or from a
+ * sample.  The current role must have the volume.
  */
 TupleDesc
-file_columns_infer(const FileCall *call)
+file_columns_infer(const FileCall *call, bool reads_all)
 {
-	Inference *inference = inference_begin(&call->format);
+	Inference *inference = inference_begin(&call->format, reads_all);
 	const Volume *volume = volume_open(call->pattern->volume, GetUserId());
 	Listing *listing = listing_create();
 	MemoryContext file_context =
@@ -127,5 +126,5 @@ file_columns_infer(const FileCall *call)
 											errdetail("Its files are empty."),
 				errhint("Define it once a file has landed, or give the option schema."));
 	listing_free(listing);
-	return decoder_add_columns(desc);
+	return desc;
 }

@@ -6,7 +6,7 @@
 
 #include "source/files/call.h"
 
-extern TupleDesc file_columns_recall(const FileCall *call, Query *previous);
-extern TupleDesc file_columns_infer(const FileCall *call);
+extern const FileCall *file_columns_recall(const FileCall *call, Query *previous);
+extern TupleDesc file_columns_infer(const FileCall *call, bool reads_all);
 
 #endif

@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 
 #include "format/file/reader.h"
+#include "growth/watch.h"
 #include "source/files/load.h"
 #include "source/files/opened.h"
 #include "source/files/routine.h"
@@ -114,6 +115,8 @@ dlt_read_files(PG_FUNCTION_ARGS)
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(context);
 	}
+	if (loader->findings != NULL)
+		watch_interrupt(loader->findings->watch);
 	if (!has_files && is_for_snapshot())
 		refuse_empty_snapshot(call->path);
 	listing_free(listing);

@@ -6,8 +6,10 @@
 #include "mb/pg_wchar.h"
 #include "utils/memutils.h"
 
+#include "growth/watch.h"
 #include "source/files/conventions.h"
 #include "source/files/load.h"
+#include "source/files/new_fields.h"
 #include "source/files/reject.h"
 #include "source/source.h"
 
@@ -23,6 +25,8 @@ loader_create(const FileCall *call, FileReport *report, const char *key)
 	loader->report = report;
 	loader->logs = table_logs_create();
 	loader->findings = report ? report_begin_findings(report, key) : NULL;
+	if (report != NULL && report->plan != NULL)
+		loader->findings->watch = new_fields_watch(report, call);
 	loader->decoder = decoder_create(&call->format, call->desc, call->unused);
 	if (report != NULL || sources_active_flow() != NULL)
 		conventions_load(loader->decoder->settler, report ? report->flow : sources_active_flow(),
@@ -119,10 +123,15 @@ static void
 load_record(FileLoader *loader, Record *record, Place place, LoadedFile *progress)
 {
 	Decoder *decoder = loader->decoder;
+	const Watch *watch = loader->findings ? loader->findings->watch : NULL;
 	ErrorContextCallback callback = {error_context_stack, name_place, &place};
 
 	decoder_decode(decoder, record);
 	progress->records++;
+	if (watch != NULL && (decoder->misfits != NIL || decoder->unknown_field != NULL))
+		new_fields_see_record(loader, record);
+	if (watch_has_news(watch))
+		return;
 	if (decoder->misfits != NIL && !is_rescued(loader, record))
 	{
 		progress->quarantined++;
@@ -202,6 +211,8 @@ loader_read(FileLoader *loader, FileSpan span, LoadedFile *progress)
 	FileReader *reader;
 	Record *record;
 
+	if (loader->findings != NULL && loader->findings->watch != NULL)
+		new_fields_see_file(loader, span);
 	decoder_begin_file(loader->decoder, span.name);
 	reader = reader_open(span, &loader->call->format, loader->decoder->matcher);
 	settler_begin_file(loader->decoder->settler, span, reader);

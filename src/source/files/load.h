@@ -24,6 +24,7 @@ typedef struct FileLoader
 	Decoder *decoder;
 	TableLogs *logs;
 	bool is_rereading;
+	int64 watched_count; /* of the file's records */
 } FileLoader;
 
 extern FileLoader *loader_create(const FileCall *call, FileReport *report, const char *key);

@@ -8,8 +8,12 @@
 
 #include "utils/memutils.h"
 
+#include "growth/watch.h"
 #include "source/files/report.h"
 #include "util/compat.h"
+
+#define RETYPE_HINT                                                                                \
+	"To infer the types anew and load the files again, repeat the definition with reset => true."
 
 FileReport *
 report_create(const Update *update, const Dataset *dataset, const Flow *flow)
@@ -87,15 +91,17 @@ report_finish(FileReport *report)
 		rejects_quarantine(findings->rejects, report->flow);
 		tuplestore_end(findings->rejects->rows);
 		count += findings->rejected.count;
+		watch_end(findings->watch, report->update);
 		warn_of(
 			report, &findings->rejected, "quarantined",
 			"rows quarantined because a value does not fit",
-			"See dlt.quarantine.  If another schema or option would make them fit, set it and call dlt.replay.");
+			"See dlt.quarantine.  If another schema or option would make them fit, set it and call dlt.replay.  " RETYPE_HINT);
 		warn_of(report, &findings->rescued, "rescued", "rows with a value that does not fit",
-				"Such values are in column " RESCUED_COLUMN ".");
+				"Such values are in column " RESCUED_COLUMN ".  " RETYPE_HINT);
 		warn_of(
 			report, &findings->unknown, "unknown fields", "rows with a field that is not a column",
-			"Add it to the option schema.  Until then it is only in column " RESCUED_COLUMN ".");
+			"Add it to the option schema, or use new_columns => 'add'.  Until then it is only in column " RESCUED_COLUMN
+			".");
 		warn_of(report, &findings->missing, "missing columns", "files that lack a column",
 				"The column is null in their rows.");
 		warn_of(report, &findings->skipped, "skipped lines",

@@ -27,6 +27,7 @@ typedef struct Findings
 	Finding missing;  /* files that lack a column */
 	Finding skipped;  /* files with lines of several values above the header */
 	Rejects *rejects;
+	struct Watch *watch; /* for new columns, or NULL */
 } Findings;
 
 typedef struct FileReport
@@ -34,7 +35,8 @@ typedef struct FileReport
 	const Update *update;
 	const Dataset *dataset;
 	const Flow *flow;
-	bool drops_rescued; /* though its query keeps it */
+	const struct FlowPlan *plan; /* NULL unless the flow is being run */
+	bool drops_rescued;			 /* though its query keeps it */
 
 	List *findings;
 	ResourceOwner owner;

@@ -13,30 +13,51 @@
 
 #include "catalog/definition.h"
 #include "format/file/decoder.h"
+#include "format/message/columns.h"
 #include "source/call/arguments.h"
 #include "source/call/schema.h"
 #include "source/files/columns.h"
 #include "source/files/rewrite.h"
 #include "source/files/volume.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/names.h"
 #include "util/role.h"
 #include "util/row.h"
 #include "util/value.h"
 #include "util/walk.h"
 
-/* The columns are as declared, or as they were in the previous definition, or else inferred. */
 static TupleDesc
-find_columns(const FileCall *call, const char *schema, List *definitions, const Previous *previous)
+own_columns(TupleDesc desc)
 {
-	TupleDesc desc = NULL;
+	return columns_first(desc, desc->natts - FILE_COLUMNS);
+}
 
-	if (schema != NULL || definitions != NIL)
-		return decoder_add_columns(schema_resolve(schema ? schema_parse(schema) : definitions,
-												  READ_FILES, decoder_has_column));
-	if (previous != NULL)
-		desc = file_columns_recall(call, definition_load(previous->definition));
-	return desc ? desc : file_columns_infer(call);
+/* The call's own columns: as declared, or as they were in the previous definition, or inferred. */
+static TupleDesc
+find_columns(const FileCall *call, Arguments *arguments, List *definitions,
+			 const Previous *previous)
+{
+	const FileCall *old =
+		previous ? file_columns_recall(call, definition_load(previous->definition)) : NULL;
+	TupleDesc desc;
+
+	if (arguments->schema != NULL || definitions != NIL)
+	{
+		desc = schema_resolve(arguments->schema ? schema_parse(arguments->schema) : definitions,
+							  READ_FILES, decoder_has_column);
+		return old ? schema_keep_added(desc, own_columns(old->desc), old->added_count, arguments) :
+					 desc;
+	}
+
+	/* The stored call has its columns either way, so it needs a note of where they came from. */
+	arguments->options = list_concat(arguments->options, list_make2("schema", "inferred"));
+	if (old == NULL)
+		return file_columns_infer(call, false);
+	if (!previous->infers_anew)
+		return own_columns(old->desc);
+	desc = file_columns_infer(call, true);
+	return columns_add_unmatched(schema_take_types(own_columns(old->desc), desc), desc);
 }
 
 /*
@@ -49,6 +70,7 @@ rewrite_read_files(ParseState *state, const FuncCall *written, const RangeFuncti
 {
 	Arguments arguments = arguments_read(state, written, "path");
 	FileCall *call;
+	TupleDesc desc;
 
 	if (arguments.first == NULL)
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg(READ_FILES " needs a path"),
@@ -66,15 +88,12 @@ rewrite_read_files(ParseState *state, const FuncCall *written, const RangeFuncti
 				errhint("Read the files into a streaming table, and define views on that."),
 				parser_errposition(state, written->location));
 	volume_require_usage(call->pattern->volume, GetUserId());
-
-	/* The stored call has its columns either way, so it needs a note of where they came from. */
-	if (arguments.schema == NULL && item->coldeflist == NIL)
-		arguments.options = list_concat(arguments.options, list_make2("schema", "inferred"));
+	desc = decoder_add_columns(find_columns(call, &arguments, item->coldeflist, previous));
 	return call_make(written, item,
 					 list_make4(arguments.first,
 								value_to_text(strings_to_array(arguments.options), TEXTARRAYOID),
 								is_stream ? "true" : "false", "false"),
-					 find_columns(call, arguments.schema, item->coldeflist, previous));
+					 desc);
 }
 
 static bool returns_rescued(List *levels, int column, const RangeTblEntry *call);

@@ -15,6 +15,7 @@
 #include "flow/failed_row.h"
 #include "flow/replay.h"
 #include "flow/run.h"
+#include "growth/watch.h"
 #include "pipeline/pending.h"
 #include "source/call/schema.h"
 #include "source/files/conventions.h"
@@ -103,6 +104,7 @@ begin(SourceScan *scan)
 
 	scan->state = state;
 	state->report = report_create(run->update, run->dataset, run->plan->flow);
+	state->report->plan = run->plan;
 	state->report->drops_rescued = drops_rescued(run->plan);
 	if (scan->plan->streams != NIL)
 		find_new_files(scan);
@@ -173,6 +175,8 @@ read_files(SourceScan *scan, StreamQuery *query)
 		loader->sink_is_prompt = query->row_by_row != NULL;
 	}
 	new_files_load(new_files);
+	foreach_ptr(FileLoader, loader, new_files->loaders)
+		watch_interrupt(loader->findings->watch);
 }
 
 /* The entries of the files that were read have been rolled back, so those are new again. */

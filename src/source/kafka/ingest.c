@@ -25,6 +25,7 @@
 #include "source/kafka/floor.h"
 #include "source/kafka/ingest.h"
 #include "source/kafka/merge.h"
+#include "source/kafka/new_fields.h"
 #include "source/kafka/packed.h"
 #include "source/kafka/rank.h"
 #include "source/kafka/reporter.h"
@@ -73,6 +74,7 @@ typedef struct Ingest
 	Registry *registry;
 	MessageDecoder *decoder;
 	Rereader *rereader; /* NULL unless the messages are Debezium's */
+	MessageWatch new_fields;
 	int seq_column;
 	int position_column; /* or -1 */
 	int deleted_column;
@@ -176,13 +178,22 @@ next_message(const Ingest *self, int index)
 }
 
 static void
-decode(const Ingest *self, const Message *message, Outcome *outcome)
+decode(Ingest *self, const Message *message, Outcome *outcome)
 {
+	char *excess;
+
 	outcome->decoded = DECODED_FAULT;
 	outcome->fault = "its headers cannot be read";
-	if (message->header_count != UNREADABLE_HEADERS)
-		outcome->decoded =
-			message_decode(self->decoder, message, &outcome->place, &outcome->row, &outcome->fault);
+	if (message->header_count == UNREADABLE_HEADERS)
+		return;
+	message_watch_forget(&self->new_fields);
+	outcome->decoded =
+		message_decode(self->decoder, message, &outcome->place, &outcome->row, &outcome->fault);
+	if ((excess = message_watch_see(&self->new_fields)) != NULL)
+	{
+		outcome->decoded = DECODED_FAULT;
+		outcome->fault = excess;
+	}
 }
 
 /* Decode a new message and rank it.  This raises an error if the batch must be merged. */
@@ -205,8 +216,7 @@ decode_new(Ingest *self, const Message *message, Outcome *outcome)
 }
 
 static void
-decode_ranked(const Ingest *self, const Message *message, const RankedMessage *ranked,
-			  Outcome *outcome)
+decode_ranked(Ingest *self, const Message *message, const RankedMessage *ranked, Outcome *outcome)
 {
 	outcome->place = (LogPlace){.at = ranked->rank.at};
 	outcome->rank = ranked->rank;
@@ -318,6 +328,10 @@ write_messages(void *arg)
 			decode_new(self, message, &outcome);
 		self->last_partition = message->partition;
 		self->last_offset = message->offset;
+
+		/* The batch will be read again, once the table has its new columns. */
+		if (watch_has_news(self->new_fields.watch))
+			outcome.decoded = DECODED_OTHER;
 		if (outcome.decoded == DECODED_ROW && is_reset(message))
 			put_reset(self, outcome.row, context);
 		else if (outcome.decoded == DECODED_ROW)
@@ -327,6 +341,7 @@ write_messages(void *arg)
 		MemoryContextReset(row_context);
 	}
 	MemoryContextSwitchTo(context);
+	watch_interrupt(self->new_fields.watch);
 	if (self->table_writer == NULL)
 		return;
 	query_input_close(self->query_input);
@@ -519,6 +534,7 @@ run_scan(Ingest *self, TopicScan *scan)
 
 	prepare(self, scan->stream, watermarks->consumer->topic,
 			watermarks->consumer->client->registry);
+	self->new_fields = message_watch_begin(self->dataset, self->plan, self->call, self->decoder);
 	self->scan = scan;
 	self->part = NULL;
 	self->last_offset = NO_OFFSET;
@@ -561,7 +577,10 @@ ingest_run(SourceScan *source_scan)
 		if (flow_offsets->topic->needs_floor)
 			floor_raise(flow_offsets, plan);
 		if (has_news)
+		{
 			run_scan(&self, scan);
+			watch_end(self.new_fields.watch, update);
+		}
 		if (topic_scan_end(scan))
 		{
 			compaction_refuse_gap(flow_offsets, run->flows);

@@ -74,24 +74,50 @@ find_schema(const KafkaCall *call, Registry *registry)
 	return NULL;
 }
 
+/* The same reading in the previous definition, with inferred columns or declared ones; or NULL. */
+static const KafkaCall *
+find_earlier_call(const KafkaCall *call, const Previous *previous, bool is_inferred)
+{
+	if (previous == NULL)
+		return NULL;
+	foreach_ptr(KafkaCall, old,
+				sources_find_calls(&kafka_source, definition_load(previous->definition)))
+	{
+		if ((old->message.reader != NULL) == is_inferred &&
+			strings_equal(old->topics, call->topics) &&
+			string_equal(old->message.record, call->message.record) &&
+			(old->message.is_debezium && !old->message.is_flat) ==
+				(call->message.is_debezium && !call->message.is_flat))
+			return old;
+	}
+	return NULL;
+}
+
+static TupleDesc
+own_columns(const KafkaCall *call)
+{
+	return columns_first(call->desc, message_check_columns(call->desc, &call->message));
+}
+
 /* The columns that were inferred for the same reading in the previous definition, if any. */
 static Inferred
 find_earlier_columns(const KafkaCall *call, const Previous *previous)
 {
-	if (previous == NULL)
-		return (Inferred){NULL};
-	foreach_ptr(KafkaCall, old,
-				sources_find_calls(&kafka_source, definition_load(previous->definition)))
-	{
-		if (old->message.reader != NULL && strings_equal(old->topics, call->topics) &&
-			string_equal(old->message.record, call->message.record) &&
-			(old->message.is_debezium && !old->message.is_flat) ==
-				(call->message.is_debezium && !call->message.is_flat))
-			return (Inferred){
-				columns_first(old->desc, message_check_columns(old->desc, &old->message)),
-				pstrdup(old->message.reader)};
-	}
-	return (Inferred){NULL};
+	const KafkaCall *old = find_earlier_call(call, previous, true);
+
+	return old ? (Inferred){own_columns(old), pstrdup(old->message.reader)} : (Inferred){NULL};
+}
+
+static TupleDesc
+declare_columns(const KafkaCall *call, Arguments *arguments, List *definitions,
+				const Previous *previous)
+{
+	const KafkaCall *old = find_earlier_call(call, previous, false);
+	TupleDesc desc =
+		schema_resolve(arguments->schema ? schema_parse(arguments->schema) : definitions,
+					   READ_KAFKA, message_has_column);
+
+	return old ? schema_keep_added(desc, own_columns(old), old->added_count, arguments) : desc;
 }
 
 /* The schema is the registry's, if it has one of another format. */
@@ -168,6 +194,8 @@ infer_columns(const KafkaCall *call, const KafkaServer *server, const Previous *
 		report_no_schema(call, schema);
 	if (found.desc == NULL)
 		return earlier;
+	if (earlier.desc != NULL && previous->infers_anew)
+		earlier.desc = schema_take_types(earlier.desc, found.desc);
 	if (earlier.desc != NULL)
 		found.desc = columns_add_unmatched(earlier.desc, found.desc);
 	return found;
@@ -189,8 +217,7 @@ find_columns(const KafkaCall *call, Arguments *arguments, List *definitions,
 				errmsg("formats text and bytes take no schema"),
 				errhint("They give one column, value."));
 	if (is_declared)
-		return schema_resolve(arguments->schema ? schema_parse(arguments->schema) : definitions,
-							  READ_KAFKA, message_has_column);
+		return declare_columns(call, arguments, definitions, previous);
 	if (!message_format_has_fields(format))
 		return columns_of_raw_format(format);
 	inferred = infer_columns(call, server, previous);

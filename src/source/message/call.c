@@ -103,6 +103,8 @@ set_option(KafkaCall *call, const char *name, const char *value)
 		set_partitions(call, value);
 	else if (strcmp(name, "starting_offsets") == 0)
 		call->start = kafka_parse_start(name, value);
+	else if (strcmp(name, ADDED_COLUMNS_OPTION) == 0)
+		call->added_count = Max(pg_strtoint32(value), 0);
 	else if (strcmp(name, ON_ERROR) == 0)
 		call->fails_on_error = !on_error_quarantines(value);
 	else if (!message_options_set(&call->message, name, value))

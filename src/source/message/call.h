@@ -17,6 +17,7 @@ typedef struct KafkaCall
 	MessageOptions message;
 	int64 start; /* as consumer_find_offsets() takes it */
 	bool fails_on_error;
+	int added_count; /* of its own columns, the last so many are not in its option schema */
 
 	/* Its share of the partitions: those listed, or one in so many, or else all. */
 	Bitmapset *partitions;

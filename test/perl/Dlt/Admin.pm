@@ -16,6 +16,7 @@ use Dlt::Admin::Datasets;
 use Dlt::Admin::Definitions;
 use Dlt::Admin::Drops;
 use Dlt::Admin::Losses;
+use Dlt::Admin::NewColumns;
 use Dlt::Admin::Pipeline;
 use Dlt::Admin::Renames;
 use Dlt::Admin::Restores;
@@ -25,7 +26,7 @@ use Dlt::Admin::Tables;
 use Dlt::Random qw(chance shuffled);
 use Test::More;
 
-my %OPERATIONS = map { "Dlt::Admin::$_"->can('operations')->() } qw(Definitions Drops Losses Renames Restores Rights Swaps Tables);
+my %OPERATIONS = map { "Dlt::Admin::$_"->can('operations')->() } qw(Definitions Drops Losses NewColumns Renames Restores Rights Swaps Tables);
 
 sub new
 {

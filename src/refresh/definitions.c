@@ -1,5 +1,6 @@
 /*
- * The SQL functions that define datasets and flows.
+ * The SQL functions that define datasets and flows.  define/ does the work, and fill.c what
+ * follows.
  */
 #include "postgres.h"
 
@@ -9,12 +10,12 @@
 #include "catalog/access.h"
 #include "define/define.h"
 #include "define/seeding.h"
+#include "refresh/fill.h"
 #include "source/stream.h"
 #include "source/syntax.h"
 #include "util/compat.h"
 #include "util/extension.h"
 #include "util/names.h"
-#include "util/retry.h"
 
 CHECKED_FUNCTION_INFO_V1(dlt_create_streaming_table);
 CHECKED_FUNCTION_INFO_V1(dlt_create_materialized_view);
@@ -57,7 +58,7 @@ dlt_create_streaming_table(PG_FUNCTION_ARGS)
 					   .partition_by = arg_text(fcinfo, 3),
 					   .allow_reset = arg_choice(fcinfo, 4)};
 
-	RETRY_WHEN_LOCKED_OUT(fcinfo);
+	DEFINE_AND_FILL(fcinfo);
 	begin_create(&request, fcinfo, "create_streaming_table", 5);
 	request.keep_rows = arg_bool(fcinfo, 9, false);
 	request.adds_columns = request_parse_new_columns(arg_text(fcinfo, 10));
@@ -86,7 +87,7 @@ dlt_create_materialized_view(PG_FUNCTION_ARGS)
 {
 	Request request = {.kind = DATASET_VIEW, .sets_cluster_by = !PG_ARGISNULL(4)};
 
-	RETRY_WHEN_LOCKED_OUT(fcinfo);
+	DEFINE_AND_FILL(fcinfo);
 	arg_require(fcinfo, 1, "query");
 	begin_create(&request, fcinfo, "create_materialized_view", 5);
 	if (!PG_ARGISNULL(3))
@@ -105,7 +106,7 @@ dlt_create_table(PG_FUNCTION_ARGS)
 {
 	Request request = {0};
 
-	RETRY_WHEN_LOCKED_OUT(fcinfo);
+	DEFINE_AND_FILL(fcinfo);
 	arg_require(fcinfo, 1, "query");
 	begin_create(&request, fcinfo, "create_table", 3);
 	request.keep_rows = arg_bool(fcinfo, 7, false);
@@ -119,7 +120,7 @@ dlt_append_flow(PG_FUNCTION_ARGS)
 {
 	Request request = {.kind = DATASET_APPEND, .must_exist = true, .once = arg_choice(fcinfo, 3)};
 
-	RETRY_WHEN_LOCKED_OUT(fcinfo);
+	DEFINE_AND_FILL(fcinfo);
 	access_begin("append_flow");
 	request.keep_rows = arg_bool(fcinfo, 4, false);
 	request.how_to_reset = "call dlt.reset first";
@@ -214,7 +215,7 @@ dlt_apply_changes(PG_FUNCTION_ARGS)
 					   .keep_rows = arg_bool(fcinfo, 17, false),
 					   .once = arg_choice(fcinfo, 19)};
 
-	RETRY_WHEN_LOCKED_OUT(fcinfo);
+	DEFINE_AND_FILL(fcinfo);
 	access_begin("apply_changes");
 	request.adds_columns = request_parse_new_columns(arg_text(fcinfo, 18));
 	PG_RETURN_OID(define_keyed(&request, fcinfo, 7));
@@ -225,7 +226,7 @@ dlt_apply_changes_from_snapshot(PG_FUNCTION_ARGS)
 {
 	Request request = {.takes_snapshots = true, .sequence_by = arg_text(fcinfo, 3)};
 
-	RETRY_WHEN_LOCKED_OUT(fcinfo);
+	DEFINE_AND_FILL(fcinfo);
 	access_begin("apply_changes_from_snapshot");
 	request.adds_columns = request_parse_new_columns(arg_text(fcinfo, 14));
 	PG_RETURN_OID(define_keyed(&request, fcinfo, 4));

@@ -1,0 +1,242 @@
+/*
+ * The columns that a flow's sources have gained.
+ *
+ * No row may be read without a column that its dataset is to take in.  But a refresh cannot alter
+ * the table itself, since its readers would then wait for all of the refresh.  So the refresh
+ * interrupts itself with an error, and its caller rolls back, has growth/ add the columns, and
+ * starts again.
+ */
+#include "postgres.h"
+
+#include "optimizer/optimizer.h"
+#include "utils/acl.h"
+#include "utils/memutils.h"
+
+#include "catalog/event.h"
+#include "cdc/layout.h"
+#include "pipeline/gain.h"
+#include "pipeline/plan.h"
+#include "util/compat.h"
+#include "util/names.h"
+#include "util/relation.h"
+#include "util/role.h"
+#include "util/walk.h"
+
+/* The Gains that the last interruption was for, and the context that holds them. */
+static List *wanted = NIL;
+static MemoryContext wanted_context = NULL;
+
+Gain *
+gain_create(const Flow *flow, const Leaf *leaf, Form_pg_attribute column)
+{
+	Gain *gain = palloc(sizeof(Gain));
+
+	*gain = (Gain){flow->dataset_id,
+				   flow->id,
+				   internal_relation(flow->definition),
+				   leaf->number,
+				   pstrdup(NameStr(column->attname)),
+				   column->atttypid,
+				   column->atttypmod};
+	return gain;
+}
+
+static Node *
+find_output(const Query *query, const char *name)
+{
+	foreach_node(TargetEntry, target, query_outputs(query))
+	{
+		if (string_equal(target->resname, name))
+			return (Node *) target->expr;
+	}
+	return NULL;
+}
+
+/*
+ * Has the query or the table another use for the name?  A null only holds the place of a column
+ * that another branch of a UNION gained first.
+ */
+bool
+gain_name_is_taken(const Dataset *dataset, const Query *query, const Leaf *leaf, const char *name)
+{
+	Node *output = find_output(leaf->level, name);
+
+	if (dataset->has_history && is_period_column(name))
+		return true;
+	if (output == NULL)
+		return find_output(query, name) != NULL;
+	if (leaf->level == query || contain_var_clause(output))
+		return true;
+	output = eval_const_expressions(NULL, output);
+	return !IsA(output, Const) || !((Const *) output)->constisnull;
+}
+
+/* Would a new column of the flow's query be meant for its table? */
+bool
+gains_reach_table(const Dataset *dataset, const Flow *flow)
+{
+	return dataset->kind != DATASET_TOTALS && flow->column_list == NIL &&
+		   (flow->kind == FLOW_APPEND || flow->kind == FLOW_SNAPSHOT ||
+			flow->kind == FLOW_APPLY_CHANGES);
+}
+
+static char *
+find_obstacle(const Dataset *dataset, const Query *query, const Leaf *leaf,
+			  Form_pg_attribute column, int earlier_count)
+{
+	Oid relid = leaf->rte->relid;
+
+	if (pg_class_aclcheck(relid, dataset->owner, ACL_SELECT) != ACLCHECK_OK &&
+		pg_attribute_aclcheck(relid, column->attnum, dataset->owner, ACL_SELECT) != ACLCHECK_OK)
+		return "the dataset's owner may not read it";
+	if (gain_name_is_taken(dataset, query, leaf, NameStr(column->attname)))
+		return "its name is taken";
+	if (relation_columns(dataset->relid)->natts + earlier_count >= MAX_GROWN_COLUMNS)
+		return psprintf("the table has had %d columns", MAX_GROWN_COLUMNS);
+	return NULL;
+}
+
+/* A Gain for each column of a starred table that the flow's query does not read. */
+List *
+gains_of_tables(const Dataset *dataset, const Flow *flow, Query *query)
+{
+	List *gains = NIL;
+
+	if (flow->stars == NIL || !gains_reach_table(dataset, flow))
+		return NIL;
+	foreach_ptr(Leaf, leaf, stars_list_leaves(query, flow->stars))
+	{
+		Bitmapset *read;
+		TupleDesc desc;
+
+		if (!leaf->is_starred || leaf->rte->rtekind != RTE_RELATION)
+			continue;
+		read = query_columns_read(leaf->level, leaf->rtindex);
+		desc = relation_columns(leaf->rte->relid);
+		for (int i = 0; i < desc->natts; i++)
+		{
+			Form_pg_attribute column = TupleDescAttr(desc, i);
+			Gain *gain;
+
+			if (column->attisdropped || bms_is_member(i + 1, read) ||
+				strings_contain(flow->except_column_list, NameStr(column->attname)))
+				continue;
+			gain = gain_create(flow, leaf, column);
+			gain->obstacle = find_obstacle(dataset, query, leaf, column, list_length(gains));
+			gains = lappend(gains, gain);
+		}
+	}
+	return gains;
+}
+
+/* Those Gains of a dataset's FlowPlans that must be added before it is refreshed. */
+List *
+gains_to_add(const Dataset *dataset, List *flows)
+{
+	List *gains = NIL;
+
+	if (!dataset->adds_columns)
+		return NIL;
+	foreach_ptr(FlowPlan, plan, flows)
+	{
+		foreach_ptr(Gain, gain, plan->gained)
+		{
+			if (gain->obstacle == NULL)
+				gains = lappend(gains, gain);
+		}
+	}
+	return gains;
+}
+
+static List *
+copy_gains(List *gains)
+{
+	List *copies = NIL;
+
+	foreach_ptr(Gain, gain, gains)
+	{
+		Gain *copy = palloc(sizeof(Gain));
+
+		*copy = *gain;
+		copy->name = pstrdup(gain->name);
+		copy->reader = gain->reader ? pstrdup(gain->reader) : NULL;
+		copy->old_value = gain->old_value ? pstrdup(gain->old_value) : NULL;
+		copies = lappend(copies, copy);
+	}
+	return copies;
+}
+
+/* Unless the list is empty, raise the error that asks for these Gains, all of one dataset. */
+void
+gains_interrupt(List *gains)
+{
+	MemoryContext previous;
+
+	if (gains == NIL)
+		return;
+	if (wanted_context == NULL)
+		wanted_context = AllocSetContextCreate(TopMemoryContext, "dlt gains", ALLOCSET_SMALL_SIZES);
+	(void) gains_take();
+	previous = MemoryContextSwitchTo(wanted_context);
+	wanted = copy_gains(gains);
+	MemoryContextSwitchTo(previous);
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("a source has gained or widened column \"%s\"", ((Gain *) linitial(gains))->name),
+		errhint("Refresh the dataset, which takes the column in, and try again."));
+}
+
+/* Return and forget the Gains of the last interruption.  Call before a refresh, and after its
+ * error. */
+List *
+gains_take(void)
+{
+	List *gains = copy_gains(wanted);
+
+	wanted = NIL;
+	if (wanted_context != NULL)
+		MemoryContextReset(wanted_context);
+	return gains;
+}
+
+static void
+tell_left_out(const Update *update, const Dataset *dataset, const Gain *gain)
+{
+	char *message = psprintf("new column \"%s\" of its source is left out", gain->name);
+
+	if (dataset->adds_columns && gain->obstacle != NULL)
+		event_warn(update, dataset, "column left out", message,
+				   psprintf("That is because %s.", gain->obstacle),
+				   "Remove the cause, or name the columns in the query.");
+	else
+		event_add(
+			update, dataset, "info", "column left out",
+			psprintf("%s; to take it in, define the dataset with new_columns => 'add'", message),
+			NULL);
+}
+
+/* Add an event for each Gain that has had none.  Call once the flow has saved all else. */
+void
+gains_leave_out(const Update *update, const Dataset *dataset, const Flow *flow, List *gains)
+{
+	Flow *stored = NULL;
+
+	foreach_ptr(Gain, gain, gains)
+	{
+		if (strings_contain(flow->left_out, gain->name) ||
+			list_length(flow->left_out) >= MAX_GROWN_COLUMNS)
+			continue;
+
+		/* The plan's copy of the flow may be out of date by now. */
+		if (stored == NULL)
+			stored = flow_by_name(dataset->id, flow->name);
+		if (strings_contain(stored->left_out, gain->name))
+			continue;
+		stored->left_out = lappend(stored->left_out, gain->name);
+		tell_left_out(update, dataset, gain);
+	}
+	if (stored == NULL)
+		return;
+	flow_save(stored);
+	plan_invalidate(dataset);
+}
