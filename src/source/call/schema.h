@@ -9,6 +9,11 @@
 
 #include "source/call/arguments.h"
 
+/* For a value that does not fit a type which was inferred. */
+#define RETYPE_HINT                                                                                \
+	"To infer the types anew and load the table again, repeat its definition with reset => true; " \
+	"to have them widen, use new_columns => 'add'."
+
 extern List *schema_parse(const char *schema);
 extern TupleDesc schema_resolve(List *definitions, const char *function,
 								bool (*is_extra)(const char *name));

@@ -90,7 +90,7 @@ look_beyond_sample(Inference *inference, const FileCall *call, const Volume *vol
 
 /*
  * Infer the call's own columns from the files that there are now: from all their rows, or from a
- * sample.  The current role must have the volume.
+ * sample.  Only the former may find none.  The current role must have the volume.
  */
 TupleDesc
 file_columns_infer(const FileCall *call, bool reads_all)
@@ -119,7 +119,7 @@ file_columns_infer(const FileCall *call, bool reads_all)
 	if (listing_has_more(listing))
 		look_beyond_sample(inference, call, volume, logs, file_context);
 	desc = inference_end(inference);
-	if (desc->natts == 0)
+	if (desc->natts == 0 && !reads_all)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE),
 				errmsg("could not infer the columns of \"%s\"", call->path),
 				listing_is_empty(listing) ? errdetail("No file matches it.") :

@@ -26,7 +26,11 @@ loader_create(const FileCall *call, FileReport *report, const char *key)
 	loader->logs = table_logs_create();
 	loader->findings = report ? report_begin_findings(report, key) : NULL;
 	if (report != NULL && report->plan != NULL)
+	{
+		loader->findings->has_inferred_types =
+			call->format.is_inferred && dataset_is_streaming(report->dataset);
 		loader->findings->watch = new_fields_watch(report, call);
+	}
 	loader->decoder = decoder_create(&call->format, call->desc, call->unused);
 	if (report != NULL || sources_active_flow() != NULL)
 		conventions_load(loader->decoder->settler, report ? report->flow : sources_active_flow(),

@@ -9,11 +9,9 @@
 #include "utils/memutils.h"
 
 #include "growth/watch.h"
+#include "source/call/schema.h"
 #include "source/files/report.h"
 #include "util/compat.h"
-
-#define RETYPE_HINT                                                                                \
-	"To infer the types anew and load the files again, repeat the definition with reset => true."
 
 FileReport *
 report_create(const Update *update, const Dataset *dataset, const Flow *flow)
@@ -88,6 +86,8 @@ report_finish(FileReport *report)
 	}
 	foreach_ptr(Findings, findings, report->findings)
 	{
+		const char *retyping = findings->has_inferred_types ? "  " RETYPE_HINT : "";
+
 		rejects_quarantine(findings->rejects, report->flow);
 		tuplestore_end(findings->rejects->rows);
 		count += findings->rejected.count;
@@ -95,9 +95,11 @@ report_finish(FileReport *report)
 		warn_of(
 			report, &findings->rejected, "quarantined",
 			"rows quarantined because a value does not fit",
-			"See dlt.quarantine.  If another schema or option would make them fit, set it and call dlt.replay.  " RETYPE_HINT);
+			psprintf(
+				"See dlt.quarantine.  If another schema or option would make them fit, set it and call dlt.replay.%s",
+				retyping));
 		warn_of(report, &findings->rescued, "rescued", "rows with a value that does not fit",
-				"Such values are in column " RESCUED_COLUMN ".  " RETYPE_HINT);
+				psprintf("Such values are in column " RESCUED_COLUMN ".%s", retyping));
 		warn_of(
 			report, &findings->unknown, "unknown fields", "rows with a field that is not a column",
 			"Add it to the option schema, or use new_columns => 'add'.  Until then it is only in column " RESCUED_COLUMN

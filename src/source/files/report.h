@@ -27,6 +27,7 @@ typedef struct Findings
 	Finding missing;  /* files that lack a column */
 	Finding skipped;  /* files with lines of several values above the header */
 	Rejects *rejects;
+	bool has_inferred_types;
 	struct Watch *watch; /* for new columns, or NULL */
 } Findings;
 

@@ -20,6 +20,7 @@
 #include "flow/table_writer.h"
 #include "format/message/message.h"
 #include "replica/routing.h"
+#include "source/call/schema.h"
 #include "source/kafka/compaction.h"
 #include "source/kafka/fetch_set.h"
 #include "source/kafka/floor.h"
@@ -603,7 +604,9 @@ ingest_run(SourceScan *source_scan)
 			update, dataset, "quarantined",
 			psprintf("messages quarantined: " INT64_FORMAT, self.state.rejected),
 			psprintf("The first is there because %s.", self.first_reject),
-			"See dlt.quarantine.  If another definition would make them fit, set it and call dlt.replay.");
+			psprintf(
+				"See dlt.quarantine.  If another definition would make them fit, set it and call dlt.replay.%s",
+				self.call->message.reader != NULL ? "  " RETYPE_HINT : ""));
 }
 
 /*
