@@ -118,6 +118,7 @@ INSERT INTO test.cases (statement) SELECT btrim(line) FROM string_to_table(repla
     dlt.drop_sink('$')
     dlt.drop('$', cascade => true)
     dlt.drop_flow('$', 'nothing')
+    dlt.rename_column('$', 'nothing', 'other')
     dlt.expect('$', 'e', 'false')
     dlt.expect_or_drop('$', 'e', 'false')
     dlt.expect_or_quarantine('$', 'e', 'false')

@@ -2,8 +2,8 @@
  * A source's change log: a table with a row for each batch of changes, the sequence that
  * numbers the batches, and the composite type of the rows in them.
  *
- * Batches are inserted and deleted, never updated.  They hold arrays of a real type so that
- * pg_dump writes them as text.
+ * Batches are inserted and deleted.  They are updated only by convert.c, while their table is
+ * locked exclusively.  They hold arrays of a real type so that pg_dump writes them as text.
  */
 #include "postgres.h"
 
@@ -273,6 +273,20 @@ log_scan_next(LogScan *scan)
 	batch->rows = nulls[COL_ROWS] ? (Datum) 0 : values[COL_ROWS];
 	batch->commands = nulls[COL_COMMANDS] ? (Datum) 0 : values[COL_COMMANDS];
 	return batch;
+}
+
+/* Give the scan's current batch other rows, as many as it had. */
+void
+log_replace_rows(LogScan *scan, Datum rows)
+{
+	int column = COL_ROWS + 1;
+	bool is_null = false;
+	HeapTuple tuple =
+		heap_modify_tuple_by_cols(ExecFetchSlotHeapTuple(scan->slot, false, NULL),
+								  RelationGetDescr(scan->table), 1, &column, &rows, &is_null);
+
+	LockRelationOid(RelationGetRelid(scan->table), RowExclusiveLock);
+	CatalogTupleUpdate(scan->table, &scan->slot->tts_tid, tuple);
 }
 
 void

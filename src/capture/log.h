@@ -99,6 +99,7 @@ extern int64 log_size(const Log *log);
 
 extern LogScan *log_scan_begin(const Log *log, List *ranges, Snapshot snapshot);
 extern const Batch *log_scan_next(LogScan *scan);
+extern void log_replace_rows(LogScan *scan, Datum rows);
 extern void log_scan_end(LogScan *scan);
 extern bool log_delete(const Log *log, List *ranges, Snapshot snapshot, bool *is_complete);
 

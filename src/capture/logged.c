@@ -112,6 +112,22 @@ logged_value_in_older_rows(Oid root, const char *name)
 	return NULL;
 }
 
+/* Say up to which batch the log lacks a column, or with 0 that it does not.  The caller saves. */
+void
+logged_set_late_column(Source *source, const char *name, int64 last_batch, char *value)
+{
+	LateColumn *late = palloc(sizeof(LateColumn));
+
+	*late = (LateColumn){pstrdup(name), last_batch, value};
+	for (int i = list_length(source->late_columns) - 1; i >= 0; i--)
+	{
+		if (strcmp(((LateColumn *) list_nth(source->late_columns, i))->name, name) == 0)
+			source->late_columns = list_delete_nth_cell(source->late_columns, i);
+	}
+	if (last_batch > 0)
+		source->late_columns = lappend(source->late_columns, late);
+}
+
 /*
  * Record a LateColumn for a new attribute, if needed.  Rows that were logged before it read as null
  * there, which is wrong if the column has a default or was retyped.
@@ -119,21 +135,15 @@ logged_value_in_older_rows(Oid root, const char *name)
 static void
 note_new_attribute(Source *source, const Log *log, Form_pg_attribute column, bool was_retyped)
 {
-	LateColumn *late = palloc(sizeof(LateColumn));
+	int64 last_batch = log_last_id(log);
+	char *value = NULL;
 
-	late->name = pstrdup(NameStr(column->attname));
-	late->last_batch = log_last_id(log);
-	late->value = NULL;
-	if (!was_retyped && late->last_batch != 0)
-		late->value = logged_value_in_older_rows(source->relid, late->name);
-	for (int i = list_length(source->late_columns) - 1; i >= 0; i--)
-	{
-		if (strcmp(((LateColumn *) list_nth(source->late_columns, i))->name, late->name) == 0)
-			source->late_columns = list_delete_nth_cell(source->late_columns, i);
-	}
-	if (late->last_batch > 0 && (was_retyped || late->value != NULL || column->atthasdef ||
-								 column->attidentity || get_typdefault(column->atttypid) != NULL))
-		source->late_columns = lappend(source->late_columns, late);
+	if (!was_retyped && last_batch != 0)
+		value = logged_value_in_older_rows(source->relid, NameStr(column->attname));
+	if (!was_retyped && value == NULL && !column->atthasdef && !column->attidentity &&
+		get_typdefault(column->atttypid) == NULL)
+		last_batch = 0;
+	logged_set_late_column(source, NameStr(column->attname), last_batch, value);
 }
 
 /*
@@ -216,6 +226,27 @@ logged_sync_columns(Source *source)
 	source_save(source);
 }
 
+/* Drop a column's attribute.  If the table has a column of that name, it gets a new and empty one.
+ */
+void
+logged_renew_column(Source *source, const char *name)
+{
+	SavedRole saved;
+	Log log;
+
+	if (!log_find(source->id, &log))
+		return;
+	buffer_flush_all();
+	if (column_index(lookup_rowtype_tupdesc_copy(log.row_type, -1), name) >= 0)
+	{
+		role_enter_internal(&saved);
+		ddl_run_sql("ALTER TYPE %s DROP ATTRIBUTE %s CASCADE",
+					format_type_be_qualified(log.row_type), quote_identifier(name));
+		role_leave(&saved);
+	}
+	logged_sync_columns(source);
+}
+
 /*
  * The table's column has just been dropped.  The same command may have added another of that name,
  * which must not get the old one's values.
@@ -223,7 +254,6 @@ logged_sync_columns(Source *source)
 void
 logged_drop_column(Source *source, const char *name)
 {
-	SavedRole saved;
 	Log log;
 
 	if (!log_find(source->id, &log))
@@ -235,15 +265,7 @@ logged_drop_column(Source *source, const char *name)
 		if (reader->needs == NEED_DELTAS && strings_contain(reader->columns, name))
 			capture_mark(source->id, MARK_REWRITTEN);
 	}
-	buffer_flush_all();
-	if (column_index(lookup_rowtype_tupdesc_copy(log.row_type, -1), name) >= 0)
-	{
-		role_enter_internal(&saved);
-		ddl_run_sql("ALTER TYPE %s DROP ATTRIBUTE %s CASCADE",
-					format_type_be_qualified(log.row_type), quote_identifier(name));
-		role_leave(&saved);
-	}
-	logged_sync_columns(source);
+	logged_renew_column(source, name);
 }
 
 static List *

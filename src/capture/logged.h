@@ -12,6 +12,8 @@ extern List *logged_column_names(Oid relid, const Bitmapset *columns);
 extern char *logged_first_attributes(Oid relid, int needs, List *names);
 extern char *logged_value_in_older_rows(Oid root, const char *name);
 extern void logged_sync_columns(Source *source);
+extern void logged_set_late_column(Source *source, const char *name, int64 last_batch, char *value);
+extern void logged_renew_column(Source *source, const char *name);
 extern void logged_drop_column(Source *source, const char *name);
 extern void logged_rename_column(Source *source, const char *from, const char *to);
 

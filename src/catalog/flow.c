@@ -3,10 +3,14 @@
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
+
 #include "catalog/dataset.h"
 #include "catalog/flow.h"
 #include "catalog/table.h"
 #include "util/compat.h"
+#include "util/names.h"
+#include "util/role.h"
 
 static const CatalogColumn flow_columns[] = {
 	{"dataset_id", COLUMN_INT32, MEMBER(Flow, dataset_id)},
@@ -54,6 +58,45 @@ flow_by_name(int32 dataset_id, const char *name)
 	foreach_ptr(Flow, flow, flow_list(dataset_id))
 	{
 		if (strcmp(flow->name, name) == 0)
+			return flow;
+	}
+	return NULL;
+}
+
+Flow *
+flow_by_id(int32 dataset_id, int32 id)
+{
+	foreach_ptr(Flow, flow, flow_list(dataset_id))
+	{
+		if (flow->id == id)
+			return flow;
+	}
+	return NULL;
+}
+
+/* The flow whose query or terms a view stores, or NULL. */
+Flow *
+flow_by_view(Oid view)
+{
+	const char *name = get_rel_name(view);
+
+	if (get_rel_namespace(view) != internal_schema())
+		return NULL;
+	foreach_ptr(Flow, flow, flow_all())
+	{
+		if (string_equal(flow->definition, name) || string_equal(flow->terms, name))
+			return flow;
+	}
+	return NULL;
+}
+
+/* The first of a dataset's flows that is stalled, or NULL; see define/stall.c. */
+Flow *
+flow_find_stalled(int32 dataset_id)
+{
+	foreach_ptr(Flow, flow, flow_list(dataset_id))
+	{
+		if (flow->stalled != NULL)
 			return flow;
 	}
 	return NULL;

@@ -52,6 +52,9 @@ typedef struct Flow
 
 extern List *flow_list(int32 dataset_id);
 extern Flow *flow_by_name(int32 dataset_id, const char *name);
+extern Flow *flow_by_id(int32 dataset_id, int32 id);
+extern Flow *flow_by_view(Oid view);
+extern Flow *flow_find_stalled(int32 dataset_id);
 extern bool flow_waits_to_run_once(List *datasets);
 extern List *flow_all(void);
 extern void flow_save(const Flow *flow);

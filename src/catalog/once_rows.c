@@ -5,6 +5,7 @@
 
 #include "catalog/once_rows.h"
 #include "catalog/table.h"
+#include "util/names.h"
 
 static const CatalogColumn part_columns[] = {
 	{"flow_id", COLUMN_INT32, MEMBER(OnceRowsPart, flow_id)},
@@ -32,6 +33,23 @@ void
 once_rows_add(const OnceRowsPart *part)
 {
 	catalog_insert(&part_table, part);
+}
+
+/* Only the names in the first part are ever read. */
+void
+once_rows_rename_column(int32 flow_id, const char *from, const char *to)
+{
+	OnceRowsPart *first = once_rows_get(flow_id, 0);
+	CatalogScan scan;
+
+	if (first == NULL)
+		return;
+	first->columns = strings_replace(first->columns, from, to);
+	catalog_open_for(&scan, &part_table, flow_id, NULL);
+	catalog_where(&scan, Int32GetDatum(0));
+	if (catalog_next(&scan, NULL))
+		catalog_update(&scan, first);
+	catalog_close(&scan);
 }
 
 void

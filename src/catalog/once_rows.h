@@ -18,6 +18,7 @@ typedef struct OnceRowsPart
 
 extern OnceRowsPart *once_rows_get(int32 flow_id, int32 number);
 extern void once_rows_add(const OnceRowsPart *part);
+extern void once_rows_rename_column(int32 flow_id, const char *from, const char *to);
 extern void once_rows_forget(int32 flow_id);
 
 #endif

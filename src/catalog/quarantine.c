@@ -3,6 +3,8 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -229,6 +231,48 @@ quarantine_rename_source_column(int32 dataset_id, int32 source_id, const char *f
 		if (field >= 0)
 		{
 			lfirst(list_nth_cell(row->names, field + 1)) = pstrdup(to);
+			catalog_update(&scan, row);
+		}
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(row_context);
+	}
+	catalog_close(&scan);
+	MemoryContextDelete(row_context);
+}
+
+static Datum
+rename_key(Datum record, const char *from, const char *to)
+{
+	Jsonb *object = DatumGetJsonbP(record);
+	JsonbValue *value = getKeyJsonValueFromContainer(&object->root, from, (int) strlen(from), NULL);
+
+	if (value == NULL)
+		return record;
+	return DirectFunctionCall4(jsonb_set,
+							   DirectFunctionCall2(jsonb_delete, record, CStringGetTextDatum(from)),
+							   strings_to_array(list_make1(pstrdup(to))),
+							   JsonbPGetDatum(JsonbValueToJsonb(value)), BoolGetDatum(true));
+}
+
+/* Follow a column of a locked dataset in the rows that its expectations set aside. */
+void
+quarantine_rename_column(int32 dataset_id, const char *from, const char *to)
+{
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dlt quarantine", ALLOCSET_DEFAULT_SIZES);
+	CatalogScan scan;
+
+	catalog_open_for(&scan, &quarantine_table, dataset_id, NULL);
+	while (catalog_next(&scan, NULL))
+	{
+		MemoryContext previous = MemoryContextSwitchTo(row_context);
+		Quarantined *row = catalog_read(&scan);
+
+		if (row->origin == NULL && strings_contain(row->names, from))
+		{
+			row->names = strings_replace(row->names, from, to);
+			if (row->record != (Datum) 0)
+				row->record = rename_key(row->record, from, to);
 			catalog_update(&scan, row);
 		}
 		MemoryContextSwitchTo(previous);

@@ -42,6 +42,7 @@ extern bool quarantine_is_empty(int32 dataset_id);
 extern bool quarantine_has_record(int32 dataset_id);
 extern TimestampTz quarantine_oldest_record(int32 dataset_id);
 extern int64 quarantine_clear(int32 dataset_id);
+extern void quarantine_rename_column(int32 dataset_id, const char *from, const char *to);
 extern void quarantine_rename_source_column(int32 dataset_id, int32 source_id, const char *from,
 											const char *to);
 

@@ -11,6 +11,8 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 #include "cdc/held.h"
 #include "cdc/ledger.h"
@@ -241,4 +243,43 @@ held_close(Held *self)
 	finder_close(self->finder);
 	if (self->writer != NULL)
 		writer_close(self->writer);
+}
+
+/* Follow a column of a locked target in the values that it holds. */
+void
+held_rename_column(const Dataset *dataset, const char *from, const char *to)
+{
+	MemoryContext row_context;
+	Target *target;
+	Finder *finder;
+	Writer *writer;
+	TupleTableSlot *row;
+	int names = list_length(dataset->keys) + COL_NAMES;
+
+	if (!OidIsValid(internal_relation(ledger_held_name(dataset))))
+		return;
+	PushActiveSnapshot(GetLatestSnapshot());
+	row_context = AllocSetContextCreate(CurrentMemoryContext, "dlt row", ALLOCSET_DEFAULT_SIZES);
+	target = held_target(layout_create(dataset));
+	finder = finder_open(target, true);
+	writer = writer_open(target->relid, target->columns, NULL);
+	row = MakeSingleTupleTableSlot(target->desc, &TTSOpsVirtual);
+	while (finder_next(finder))
+	{
+		MemoryContext previous = MemoryContextSwitchTo(row_context);
+
+		row_store(row, finder->row, target->desc->natts);
+		if (!row->tts_isnull[names])
+		{
+			row->tts_values[names] = strings_to_array(
+				strings_replace(strings_from_array(row->tts_values[names]), from, to));
+			writer_update(writer, &finder->stored->tts_tid, row);
+		}
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(row_context);
+	}
+	writer_close(writer);
+	finder_close(finder);
+	MemoryContextDelete(row_context);
+	PopActiveSnapshot();
 }

@@ -57,6 +57,7 @@ typedef struct HeldItem
 
 typedef struct Held Held;
 
+extern void held_rename_column(const Dataset *dataset, const char *from, const char *to);
 extern Held *held_open(const Layout *layout, int32 flow_id);
 extern bool held_is_empty(const Held *self);
 extern List *held_read(Held *self, TupleTableSlot *key);

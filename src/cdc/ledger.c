@@ -244,6 +244,41 @@ ledger_sequence_desc(const Dataset *dataset)
 	return relation_columns(find_table(dataset, cutoffs_name(dataset)));
 }
 
+static TupleDesc
+add_column(TupleDesc desc, const char *name, Form_pg_attribute from)
+{
+	desc = columns_extend(desc, 1);
+	column_copy_base(desc, desc->natts - 1, name, from);
+	return desc;
+}
+
+/*
+ * Describe each column, in any of the internal tables, whose type comes from the target's table or
+ * from its sequence.  A name means the same in all of those tables.
+ */
+TupleDesc
+ledger_column_types(const Dataset *dataset, TupleDesc sequence)
+{
+	TupleDesc table = relation_columns(dataset->relid);
+	TupleDesc desc = add_column(CreateTemplateTupleDesc(0), "start", TupleDescAttr(sequence, 0));
+	List *names = list_concat(numbered("key", list_length(dataset->keys)),
+							  numbered("value", list_length(dataset->value_columns)));
+
+	foreach_ptr(char, name, list_concat_copy(dataset->keys, dataset->value_columns))
+	{
+		int i = foreach_current_index(name);
+		int index = column_index(table, name);
+
+		if (index < 0)
+			continue;
+		desc = add_column(desc, list_nth(names, i), TupleDescAttr(table, index));
+		desc = add_column(desc, psprintf("column_%d", i + 1), TupleDescAttr(table, index));
+	}
+	foreach_ptr(char, name, numbered("sequence", sequence->natts))
+		desc = add_column(desc, name, TupleDescAttr(sequence, foreach_current_index(name)));
+	return desc;
+}
+
 /* Return the OID of one of the tables that are made on demand, creating it if it is missing. */
 Oid
 ledger_ensure_table(const Dataset *dataset, const char *name, TupleDesc desc)

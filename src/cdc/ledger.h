@@ -17,6 +17,7 @@ extern void ledger_fill_values(const Layout *layout, int first);
 extern void ledger_add_values(const Dataset *dataset, int old_count);
 
 extern TupleDesc ledger_sequence_desc(const Dataset *dataset);
+extern TupleDesc ledger_column_types(const Dataset *dataset, TupleDesc sequence);
 extern Oid ledger_ensure_table(const Dataset *dataset, const char *name, TupleDesc desc);
 extern Target *ledger_keyed_target(Oid relid, List *names, int key_count);
 extern Target *ledger_target(const Layout *layout);

@@ -14,6 +14,8 @@
 #include "cdc/layout.h"
 #include "cdc/options.h"
 #include "define/columns.h"
+#include "define/retype.h"
+#include "define/widen.h"
 #include "source/call/arguments.h"
 #include "source/source.h"
 #include "source/stars.h"
@@ -25,6 +27,7 @@
 #include "util/sorter.h"
 #include "util/walk.h"
 #include "write/expressions.h"
+#include "write/partition.h"
 
 /* The exact names of the columns that an argument lists. */
 List *
@@ -49,6 +52,27 @@ columns_resolve(List *names, TupleDesc desc, const char *argument)
 	return resolved;
 }
 
+/*
+ * Like columns_resolve(), for a list of columns to leave out.  One that the stored list has may
+ * since have been dropped, and the same definition must still hold.
+ */
+List *
+columns_resolve_except(List *names, List *stored, TupleDesc desc, const char *argument)
+{
+	List *present = NIL;
+	List *gone = NIL;
+
+	foreach_ptr(char, name, names)
+	{
+		if (name_of_column(name, column_names(desc)) == NULL &&
+			name_of_column(name, stored) != NULL)
+			gone = lappend(gone, name_of_column(name, stored));
+		else
+			present = lappend(present, name);
+	}
+	return list_concat(columns_resolve(present, desc, argument), gone);
+}
+
 List *
 columns_resolve_sortable(List *names, TupleDesc desc, const char *argument)
 {
@@ -68,15 +92,15 @@ columns_resolve_sortable(List *names, TupleDesc desc, const char *argument)
 }
 
 /*
- * The columns that a flow with this query fills.
+ * The columns that a flow fills, if its query has this result.
  *
  * Each domain is replaced by its base type.  An outer join, a truncate in CHANGES or a later
  * constraint would otherwise leave values in the table that a restore refuses.
  */
-static TupleDesc
-filled_by(const Flow *flow, const Query *query)
+TupleDesc
+columns_filled_by(const Flow *flow, TupleDesc result)
 {
-	TupleDesc desc = options_kept_desc(flow, query_result_desc(query));
+	TupleDesc desc = options_kept_desc(flow, result);
 
 	for (int i = 0; i < desc->natts; i++)
 	{
@@ -85,6 +109,12 @@ filled_by(const Flow *flow, const Query *query)
 		column->atttypid = getBaseTypeAndTypmod(column->atttypid, &column->atttypmod);
 	}
 	return desc;
+}
+
+static TupleDesc
+filled_by(const Flow *flow, const Query *query)
+{
+	return columns_filled_by(flow, query_result_desc(query));
 }
 
 /*
@@ -265,9 +295,8 @@ take_in(List *wanted, const Declared *declared, TupleDesc table, TupleDesc given
 			column = column_from_attribute(TupleDescAttr(from, column_index(from, name)));
 			wanted = lappend(wanted, column);
 		}
-		if (index >= 0 && column_index(table, name) >= 0 &&
-			is_wider(TupleDescAttr(given, index), TupleDescAttr(table, column_index(table, name))))
-			*column = *column_from_attribute(TupleDescAttr(given, index));
+		if (index >= 0)
+			*column = *column_widest(column, column_of_desc(given, name));
 	}
 	return wanted;
 }
@@ -292,6 +321,59 @@ columns_are_inferred_anew(const Request *request, const Flow *old_flow)
 			return true;
 	}
 	return false;
+}
+
+/*
+ * Adjust the undeclared Columns that are wanted, so that no value is cut or rounded.  A column
+ * stays as wide as ALTER TABLE or another flow has made it, and in a streaming table it widens to
+ * what the flow gives.
+ */
+static List *
+keep_wide(const Dataset *dataset, List *wanted, TupleDesc old, TupleDesc given)
+{
+	TupleDesc table = relation_columns(dataset->relid);
+	List *columns = NIL;
+
+	foreach_ptr(Column, column, wanted)
+	{
+		Column *stored = column_of_desc(table, column->name);
+		const Column *before = column_of_desc(old, column->name);
+		const Column *now = column_of_desc(given, column->name);
+		Column *kept = column;
+
+		if (stored != NULL && before != NULL && dataset->columns == NULL &&
+			!column_same_type(before, stored) && column_widens(column, stored))
+			kept = stored;
+		if (stored != NULL && now != NULL && dataset->kind != DATASET_VIEW)
+			kept = column_widest(kept, now);
+
+		/* The server cannot retype a partition key.  A value that does not fit it is an error. */
+		if (stored != NULL && string_equal(partition_column(dataset->relid), kept->name) &&
+			column_widens(stored, kept) && column_never_rounds(kept, stored) &&
+			!retype_is_in_place(dataset->relid, kept))
+			kept = stored;
+		columns = lappend(columns, kept);
+	}
+	return columns;
+}
+
+/* A migration may have widened a declared column.  It stays so while it is declared as it was. */
+static void
+keep_migrated(const Dataset *dataset, List *wanted)
+{
+	List *old = declared_parse(dataset->columns, false)->columns;
+
+	foreach_ptr(Column, column, wanted)
+	{
+		const Column *before = column_find(old, column->name);
+		const Column *stored = before ? column_of_relation(dataset->relid, column->name) : NULL;
+
+		if (stored == NULL || !column_widens(column, stored) ||
+			!equal(before->definition->typeName, column->definition->typeName))
+			continue;
+		column->type = stored->type;
+		column->typmod = stored->typmod;
+	}
 }
 
 /*
@@ -341,6 +423,11 @@ columns_plan(Dataset *dataset, const Request *request, const Flow *flow, const F
 										   old_flow != NULL || (flow != NULL && flow->is_default));
 	if (dataset->adds_columns && flow != NULL)
 		wanted = take_in(wanted, declared, table, given, other_flows);
+
+	if (declared->columns == NIL && !changes_kind)
+		wanted = keep_wide(dataset, wanted, filled_by_stored(old_flow), given);
+	else if (is_redeclared)
+		keep_migrated(dataset, wanted);
 	return reshape_plan(dataset, declared, wanted);
 }
 

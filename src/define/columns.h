@@ -8,6 +8,9 @@
 #include "define/reshape.h"
 
 extern List *columns_resolve(List *names, TupleDesc desc, const char *argument);
+extern List *columns_resolve_except(List *names, List *stored, TupleDesc desc,
+									const char *argument);
+extern TupleDesc columns_filled_by(const Flow *flow, TupleDesc result);
 extern List *columns_resolve_sortable(List *names, TupleDesc desc, const char *argument);
 extern TupleDesc columns_of_requests(const Dataset *dataset, List *requests);
 extern Reshape *columns_plan(Dataset *dataset, const Request *request, const Flow *flow,

@@ -18,6 +18,7 @@
 #include "capture/hypertable.h"
 #include "capture/member.h"
 #include "catalog/provenance.h"
+#include "define/alter.h"
 #include "define/dropped.h"
 #include "define/guard.h"
 #include "define/partitions.h"
@@ -103,7 +104,6 @@ after_subcommand(Oid relid, const Dataset *dataset, const AlterTableCmd *command
 			break;
 		case AT_DropColumn:
 		case AT_AlterColumnType:
-			refuse(dataset, "drop or retype a column of");
 			follow_altered_columns(relid);
 			break;
 		case AT_SetUnLogged:
@@ -158,6 +158,7 @@ after_alter(const AlterTableStmt *statement)
 {
 	Oid relid = RangeVarGetRelid(statement->relation, NoLock, true);
 
+	alter_after(statement);
 	if (statement->objtype == OBJECT_TYPE)
 		follow_altered_columns(InvalidOid);
 	else if (OidIsValid(relid))
@@ -231,7 +232,10 @@ after_rename(const RenameStmt *statement)
 			relid = RangeVarGetRelid(statement->relation, NoLock, true);
 			if (!OidIsValid(relid))
 				break;
-			refuse(dataset_by_relid(relid), "rename a column of");
+			if ((dataset = dataset_by_relid(relid)) != NULL)
+				ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("cannot rename a column of dataset %s", dataset->name),
+						errhint("Use dlt.rename_column."));
 			follow_renamed_column(relid, statement->subname, statement->newname);
 			break;
 		default:
@@ -305,6 +309,15 @@ before_drop_schema(const DropStmt *statement)
 }
 
 static void
+before_command(Node *command)
+{
+	if (IsA(command, DropStmt))
+		before_drop_table((DropStmt *) command);
+	else if (IsA(command, AlterTableStmt) && !ddl_is_ours())
+		alter_before((AlterTableStmt *) command);
+}
+
+static void
 before_rewrite(void)
 {
 	int reason = DatumGetInt32(OidFunctionCall0(F_PG_EVENT_TRIGGER_TABLE_REWRITE_REASON));
@@ -333,7 +346,7 @@ dlt_follow_ddl(PG_FUNCTION_ARGS)
 	else if (data->tag == CMDTAG_DROP_SCHEMA)
 		before_drop_schema(castNode(DropStmt, data->parsetree));
 	else if (strcmp(data->event, "ddl_command_start") == 0)
-		before_drop_table(castNode(DropStmt, data->parsetree));
+		before_command(data->parsetree);
 	else if (data->tag == CMDTAG_CREATE_VIEW || data->tag == CMDTAG_CREATE_FUNCTION)
 		wake_for_definitions(); /* it may replace what a continuous pipeline reads */
 	else if (!ddl_is_ours())

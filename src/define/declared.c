@@ -10,7 +10,9 @@
 
 #include "define/declared.h"
 #include "util/compat.h"
+#include "util/desc.h"
 #include "util/errors.h"
+#include "util/relation.h"
 
 static const struct
 {
@@ -22,17 +24,39 @@ static const struct
 };
 
 Column *
-column_from_attribute(Form_pg_attribute attribute)
+column_make(const char *name, Oid type, int32 typmod, Oid collation)
 {
 	Column *column = palloc0(sizeof(Column));
 
-	column->name = pstrdup(NameStr(attribute->attname));
-	column->type = attribute->atttypid;
-	column->typmod = attribute->atttypmod;
-	column->collation = attribute->attcollation;
+	column->name = pstrdup(name);
+	column->type = type;
+	column->typmod = typmod;
+	column->collation = collation;
 	column->definition =
 		makeColumnDef(column->name, column->type, column->typmod, column->collation);
 	return column;
+}
+
+Column *
+column_from_attribute(Form_pg_attribute attribute)
+{
+	return column_make(NameStr(attribute->attname), attribute->atttypid, attribute->atttypmod,
+					   attribute->attcollation);
+}
+
+/* NULL if there is no column of that name.  So with the next. */
+Column *
+column_of_desc(TupleDesc desc, const char *name)
+{
+	int index = column_index(desc, name);
+
+	return index >= 0 ? column_from_attribute(TupleDescAttr(desc, index)) : NULL;
+}
+
+Column *
+column_of_relation(Oid relid, const char *name)
+{
+	return column_of_desc(relation_columns(relid), name);
 }
 
 Column *

@@ -32,6 +32,9 @@ typedef struct Declared
 
 extern Declared *declared_parse(const char *text, bool resolve_types);
 extern Column *column_from_attribute(Form_pg_attribute attribute);
+extern Column *column_make(const char *name, Oid type, int32 typmod, Oid collation);
+extern Column *column_of_desc(TupleDesc desc, const char *name);
+extern Column *column_of_relation(Oid relid, const char *name);
 extern Column *column_find(List *columns, const char *name);
 extern bool column_has_type(const Column *column, Form_pg_attribute attribute);
 

@@ -10,6 +10,7 @@
 
 #include "catalog/access.h"
 #include "catalog/definition.h"
+#include "cdc/layout.h"
 #include "define/columns.h"
 #include "define/common.h"
 #include "define/define.h"
@@ -18,6 +19,7 @@
 #include "define/gaps.h"
 #include "define/guard.h"
 #include "define/keyed.h"
+#include "define/keyed_types.h"
 #include "define/old_rows.h"
 #include "define/partitioned.h"
 #include "define/reset.h"
@@ -325,6 +327,8 @@ store_flow(Definer *self)
 	Flow *flow = self->flow;
 	bool is_changed = store(self->dataset, &flow->definition, "flow", flow->id, query);
 
+	is_changed |= flow->stalled != NULL;
+	flow->stalled = NULL;
 	if (self->keyed != NULL)
 		is_changed |= store(self->dataset, &flow->terms, "terms", flow->id, self->keyed->terms);
 	if (is_changed)
@@ -450,6 +454,10 @@ redefine(Definer *self)
 	columns_check_flows(dataset);
 	if (dataset->kind == DATASET_KEYED)
 	{
+		Migration *migration = migration_begin_at(dataset, START_COLUMN);
+
+		keyed_types_follow(migration, dataset);
+		migration_finish(migration);
 		keyed_settle(dataset);
 		if (self->has_swapped)
 			keyed_follow_swap(dataset);

@@ -64,6 +64,10 @@ CREATE FUNCTION dlt.drop_flow(target text, name text, cascade boolean DEFAULT fa
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_drop_flow';
 COMMENT ON FUNCTION dlt.drop_flow IS 'drop a flow, keeping the rows that it wrote';
 
+CREATE FUNCTION dlt.rename_column(dataset text, old text, new text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_rename_column';
+COMMENT ON FUNCTION dlt.rename_column IS 'rename a dataset''s column, keeping its values';
+
 CREATE FUNCTION dlt.expect(dataset text, name text, condition text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_expect';
 COMMENT ON FUNCTION dlt.expect IS 'count the rows that break a condition';

@@ -9,7 +9,8 @@ CREATE FUNCTION dlt_internal.follow_ddl() RETURNS event_trigger
 COMMENT ON FUNCTION dlt_internal.follow_ddl() IS 'keep capture and the catalog in step with DDL';
 REVOKE ALL ON FUNCTION dlt_internal.follow_ddl() FROM PUBLIC;
 
-CREATE EVENT TRIGGER dlt_ddl_start ON ddl_command_start WHEN TAG IN ('DROP TABLE', 'DROP SCHEMA')
+CREATE EVENT TRIGGER dlt_ddl_start ON ddl_command_start
+    WHEN TAG IN ('DROP TABLE', 'DROP SCHEMA', 'ALTER TABLE', 'ALTER FOREIGN TABLE')
     EXECUTE FUNCTION dlt_internal.follow_ddl();
 CREATE EVENT TRIGGER dlt_ddl_end ON ddl_command_end
     WHEN TAG IN ('CREATE TABLE', 'CREATE FOREIGN TABLE', 'CREATE SCHEMA', 'CREATE TRIGGER',

@@ -20,6 +20,7 @@
 #include "define/columns.h"
 #include "define/keyed.h"
 #include "define/seeding.h"
+#include "define/widen.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
@@ -28,14 +29,36 @@
 #include "write/expressions.h"
 
 /* Can a part of a sequence be stored as this type, with its order kept? */
-static bool
-term_fits(Node *term, Oid type, bool is_clock)
+bool
+keyed_term_fits(Node *term, Oid type, bool is_clock)
 {
 	Oid given = exprType(term);
 
 	if (is_clock || type == FLOAT4OID || type == FLOAT8OID)
 		return getBaseType(type) == getBaseType(given);
 	return can_coerce_type(1, &given, &type, COERCION_IMPLICIT);
+}
+
+/* Does it need a wider type than the stored one, in which all that is stored keeps its order? */
+bool
+keyed_term_widens(Node *term, Form_pg_attribute stored)
+{
+	int32 typmod = exprTypmod(term);
+	Oid type = getBaseTypeAndTypmod(exprType(term), &typmod);
+
+	return type_widens(stored->atttypid, stored->atttypmod, type, typmod) &&
+		   !type_widens(type, typmod, stored->atttypid, stored->atttypmod);
+}
+
+/* The expressions of a stored flow's sequence, or that of its snapshots' version. */
+List *
+keyed_sequence_of(const Flow *flow)
+{
+	if (flow->kind == FLOW_SNAPSHOT)
+		return list_make1(
+			snapshot_version_expression(flow->terms ? definition_load(flow->terms) : NULL));
+	return options_load_expressions(flow, query_result_desc(definition_load(flow->definition)))
+		.sequence;
 }
 
 static bool
@@ -45,8 +68,12 @@ sequence_fits(const KeyedDraft *draft, const Dataset *dataset)
 	bool fits = list_length(draft->sequence) == stored->natts;
 
 	for (int i = 0; fits && i < stored->natts; i++)
-		fits = term_fits(list_nth(draft->sequence, i), TupleDescAttr(stored, i)->atttypid,
-						 draft->terms == NULL);
+	{
+		Node *term = list_nth(draft->sequence, i);
+
+		fits = keyed_term_fits(term, TupleDescAttr(stored, i)->atttypid, draft->terms == NULL) ||
+			   (draft->terms != NULL && keyed_term_widens(term, TupleDescAttr(stored, i)));
+	}
 	return fits;
 }
 
@@ -94,8 +121,8 @@ keyed_outranks_seeds(const KeyedDraft *draft, const Dataset *dataset, List *othe
 			return false;
 		foreach_ptr(Node, term, sequence)
 		{
-			if (!term_fits(term, exprType(list_nth(draft->sequence, foreach_current_index(term))),
-						   false))
+			if (!keyed_term_fits(
+					term, exprType(list_nth(draft->sequence, foreach_current_index(term))), false))
 				return false;
 		}
 	}
@@ -110,6 +137,10 @@ keeps_order(const KeyedDraft *draft, const Flow *old_flow, TupleDesc source)
 	if (draft->order != ORDER_OTHER && draft->old_order != ORDER_OTHER)
 		return draft->order == draft->old_order ||
 			   (draft->order == ORDER_SEQ && draft->old_order == ORDER_OFFSET);
+
+	/* The same words over wider columns; keyed_describe_misfit() has seen to the types. */
+	if (old_flow->sequence_by != NULL && string_equal(old_flow->sequence_by, draft->sequence_by))
+		return true;
 	return equal(options_load_expressions(old_flow, source).sequence,
 				 options_bind_expressions(draft->terms, source).sequence);
 }
@@ -200,7 +231,8 @@ keyed_set_tracking(const Request *request, Dataset *dataset)
 		foreach_ptr(Flow, flow, flow_list(dataset->id))
 			table = columns_merge(table, query_result_desc(definition_load(flow->definition)));
 	}
-	except = columns_resolve(except, table, "track_history_except_column_list");
+	except = columns_resolve_except(except, dataset->track_except_list, table,
+									"track_history_except_column_list");
 
 	is_changed = !strings_equal(track, dataset->track_list) ||
 				 !strings_equal(except, dataset->track_except_list);
@@ -217,7 +249,7 @@ take_period_type(const Dataset *dataset, TupleDesc sequence, Node *first, bool i
 	Form_pg_attribute end = TupleDescAttr(table, column_index(table, END_COLUMN));
 
 	if (!column_has_type(column_from_attribute(start), end) ||
-		!term_fits(first, start->atttypid, is_clock) ||
+		!keyed_term_fits(first, start->atttypid, is_clock) ||
 		(start->atttypmod >= 0 && start->atttypmod != exprTypmod(first)))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("columns \"%s\" and \"%s\" of %s must both be of type %s", START_COLUMN,
@@ -231,9 +263,7 @@ start_ledger(Dataset *dataset, const Flow *flow)
 {
 	TupleDesc source = query_result_desc(definition_load(flow->definition));
 	bool takes_events = flow->kind != FLOW_SNAPSHOT;
-	List *terms = takes_events ? options_load_expressions(flow, source).sequence :
-								 list_make1(snapshot_version_expression(
-									 flow->terms ? definition_load(flow->terms) : NULL));
+	List *terms = keyed_sequence_of(flow);
 	TupleDesc sequence = sequence_desc(terms);
 
 	dataset->sequence_columns = takes_events && !dataset->has_history ?

@@ -7,6 +7,9 @@
 #include "define/declared.h"
 #include "define/keyed_draft.h"
 
+extern bool keyed_term_fits(Node *term, Oid type, bool is_clock);
+extern bool keyed_term_widens(Node *term, Form_pg_attribute stored);
+extern List *keyed_sequence_of(const Flow *flow);
 extern char *keyed_describe_misfit(const KeyedDraft *draft, const Dataset *dataset);
 extern char *keyed_describe_loss(const KeyedDraft *draft, const Dataset *dataset,
 								 const Flow *old_flow, const Query *query);

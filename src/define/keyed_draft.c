@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/definition.h"
@@ -28,6 +29,7 @@
 static void
 draft_columns(KeyedDraft *draft, const Request *request, const Dataset *dataset, Flow *flow)
 {
+	List *old_except = flow->except_column_list;
 	TupleDesc source;
 	TupleDesc kept;
 
@@ -43,7 +45,7 @@ draft_columns(KeyedDraft *draft, const Request *request, const Dataset *dataset,
 	source = query_result_desc(request->query);
 	flow->column_list = columns_resolve(flow->column_list, source, "column_list");
 	flow->except_column_list =
-		columns_resolve(flow->except_column_list, source, "except_column_list");
+		columns_resolve_except(flow->except_column_list, old_except, source, "except_column_list");
 	kept = options_kept_desc(flow, source);
 
 	draft->keys = columns_resolve_sortable(request->keys, source, "keys");
@@ -189,16 +191,17 @@ order_column(const KeyedDraft *draft, const Dataset *dataset, List *messages)
 }
 
 /* The name by which the flow's options may refer to a row of its query. */
-static const char *
-source_alias(Query *query)
+const char *
+keyed_source_alias(Query *query)
 {
 	List *streams = stream_find(query, NULL);
 	const Stream *first = streams != NIL ? linitial(streams) : NULL;
+	int item = query_sole_item(query);
 
 	if (first != NULL)
 		return stream_is_call(first) ? "source" : get_rel_name(first->relid);
-	if (list_length(query->rtable) == 1)
-		return linitial_node(RangeTblEntry, query->rtable)->eref->aliasname;
+	if (item != 0)
+		return rt_fetch(item, query->rtable)->eref->aliasname;
 	return "source";
 }
 
@@ -218,12 +221,13 @@ draft_events(KeyedDraft *draft, const Request *request, const Dataset *dataset, 
 		flow->apply_as_truncates = request->apply_as_truncates;
 	if (request->ignore_null_updates != CHOICE_UNSET)
 		flow->ignore_null_updates = request->ignore_null_updates == CHOICE_TRUE;
-	terms = options_parse_expressions(flow, source, source_alias(request->query),
+	terms = options_parse_expressions(flow, source, keyed_source_alias(request->query),
 									  order_column(draft, dataset, messages));
 	draft->sequence = terms.sequence;
 	draft->has_positions = messages != NIL && flow->sequence_by == NULL;
 	if (flow->kind == FLOW_ONCE && flow->sequence_by == NULL)
 		draft->sequence = seeding_first_sequence(dataset);
+	draft->sequence_by = flow->sequence_by;
 	draft->terms = options_expressions_to_query(terms, source);
 	if (reading_rules(flow, request->query, terms).follows_deletes)
 		departures_refuse_unknown(request->query, draft->keys, dataset->name);
@@ -252,8 +256,8 @@ draft_snapshots(KeyedDraft *draft, const Request *request, Flow *flow)
 	if (request->sequence_by != NULL)
 		flow->sequence_by = request->sequence_by;
 	if (flow->sequence_by != NULL)
-		draft->terms =
-			expressions_parse_over(flow->sequence_by, request->query, source_alias(request->query));
+		draft->terms = expressions_parse_over(flow->sequence_by, request->query,
+											  keyed_source_alias(request->query));
 	draft->sequence = list_make1(snapshot_version_expression(draft->terms));
 	options_require_order("version", flow->sequence_by, linitial(draft->sequence));
 }

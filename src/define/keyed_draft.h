@@ -15,6 +15,7 @@ typedef struct KeyedDraft
 	bool takes_events;	/* rather than snapshots */
 	bool has_positions; /* it is ordered by those of its messages */
 	List *sequence;		/* its expressions */
+	char *sequence_by;	/* and their text, or NULL */
 	Query *terms;		/* to store with the flow; may be NULL */
 
 	/* What the sequence of a flow that reads messages is, and what it was. */
@@ -22,6 +23,7 @@ typedef struct KeyedDraft
 	MessageOrder old_order;
 } KeyedDraft;
 
+extern const char *keyed_source_alias(Query *query);
 extern KeyedDraft *keyed_draft(const Request *request, const Dataset *dataset, Flow *flow,
 							   const Flow *old_flow, List *other_flows);
 

@@ -10,6 +10,7 @@
 
 #include "define/columns.h"
 #include "define/partitioned.h"
+#include "define/retype.h"
 #include "util/compat.h"
 #include "util/desc.h"
 #include "util/names.h"
@@ -79,8 +80,10 @@ void
 partitioned_check_columns(const Reshape *reshape)
 {
 	char *column = partition_column(reshape->dataset->relid);
+	const Column *widened = column ? column_find(reshape->widened, column) : NULL;
 
 	if (column != NULL &&
-		(strings_contain(reshape->dropped, column) || column_find(reshape->retyped, column)))
+		(strings_contain(reshape->dropped, column) || column_find(reshape->retyped, column) ||
+		 (widened != NULL && !retype_is_in_place(reshape->dataset->relid, widened))))
 		refuse_change(reshape->dataset, column, psprintf("drop or retype column \"%s\"", column));
 }

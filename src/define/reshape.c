@@ -23,9 +23,11 @@
 #include "catalog/flow.h"
 #include "cdc/layout.h"
 #include "cdc/null_keys.h"
+#include "define/alter.h"
 #include "define/gaps.h"
 #include "define/partitions.h"
 #include "define/reshape.h"
+#include "define/widen.h"
 #include "pipeline/loss.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -60,7 +62,11 @@ reshape_plan(Dataset *dataset, Declared *declared, List *wanted)
 
 		if (column == NULL || !equal(column->automatic, old ? old->automatic : NIL))
 			reshape->dropped = lappend(reshape->dropped, name);
-		else if (!column_has_type(column, TupleDescAttr(table, column_index(table, name))))
+		else if (column_same_type(column, column_of_desc(table, name)))
+			continue;
+		else if (column_widens(column_of_desc(table, name), column))
+			reshape->widened = lappend(reshape->widened, column);
+		else
 			reshape->retyped = lappend(reshape->retyped, column);
 	}
 	foreach_ptr(Column, column, wanted)
@@ -113,7 +119,8 @@ reshape_describe_loss(const Reshape *reshape)
 bool
 reshape_is_needed(const Reshape *reshape)
 {
-	return reshape->added != NIL || reshape_describe_loss(reshape) != NULL || reshape->drops_key ||
+	return reshape->added != NIL || reshape->widened != NIL ||
+		   reshape_describe_loss(reshape) != NULL || reshape->drops_key ||
 		   !string_equal(reshape->old->text, reshape->new->text);
 }
 
@@ -121,14 +128,9 @@ reshape_is_needed(const Reshape *reshape)
 static const Dataset *
 find_reading_dataset(Oid view)
 {
-	if (get_rel_namespace(view) != internal_schema())
-		return NULL;
-	foreach_ptr(Flow, flow, flow_all())
-	{
-		if (string_equal(flow->definition, get_rel_name(view)))
-			return dataset_by_id(flow->dataset_id);
-	}
-	return NULL;
+	const Flow *flow = flow_by_view(view);
+
+	return flow ? dataset_by_id(flow->dataset_id) : NULL;
 }
 
 /* For ereport(): give the schema of the view that is in the way, or that of its dataset. */
@@ -411,6 +413,16 @@ reshape_empty(Dataset *dataset)
 	PopActiveSnapshot();
 }
 
+/* Widen columns with their values, and pass that down to all that reads them. */
+static void
+widen(const Dataset *dataset, List *columns)
+{
+	Migration *migration = migration_begin_at(dataset, ((Column *) linitial(columns))->name);
+
+	alter_dataset(migration, dataset, columns, NIL);
+	migration_finish(migration);
+}
+
 /*
  * Alter the table as planned, under an exclusive lock.  A materialized view keeps its old rows if
  * they fit the new columns and constraints, and is otherwise emptied.
@@ -423,6 +435,8 @@ reshape_apply(Reshape *reshape)
 
 	LockRelationOid(dataset->relid, AccessExclusiveLock);
 	reshape_check_readers(reshape);
+	if (reshape->widened != NIL)
+		widen(dataset, reshape->widened);
 
 	if (dataset->kind == DATASET_VIEW && dataset->last_refresh != 0)
 		error = attempt(alter_all, reshape);

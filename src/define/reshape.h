@@ -14,7 +14,8 @@ typedef struct Reshape
 	Declared *new;
 	List *wanted;	/* of Column */
 	List *added;	/* of Column */
-	List *retyped;	/* of Column */
+	List *widened;	/* of Column */
+	List *retyped;	/* of Column, in any other way */
 	List *dropped;	/* names */
 	bool drops_key; /* the primary key that apply_changes made */
 	bool allows_loss;

@@ -194,6 +194,7 @@ replay_entries(const Dataset *dataset, QuarantineVisitor is_chosen, void *arg)
 	Visit visit = {{dataset, plan_build(dataset), CurrentMemoryContext}, is_chosen, arg};
 	int64 count;
 
+	plan_refuse_stalled(dataset);
 	relation_refuse_if_being_written(dataset->relid);
 	PushActiveSnapshot(GetTransactionSnapshot());
 	access_set_busy(true);

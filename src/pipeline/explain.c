@@ -78,6 +78,12 @@ explain_dataset(StringInfo out, const Dataset *dataset)
 	}
 	if (dataset->adds_columns)
 		appendStringInfoString(out, "\nadds the columns that its sources gain");
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+	{
+		if (flow->stalled != NULL)
+			appendStringInfo(out, "\nflow %s: stalled%s", flow->name,
+							 is_for_owner ? psprintf(": %s", flow->stalled) : "");
+	}
 	if (dataset->has_history)
 		appendStringInfo(out, "\nkeeps a history of (%s)", names_join(dataset->tracked_columns));
 	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))

@@ -331,6 +331,9 @@ loss_find(const Dataset *dataset, List *emptied_ids)
 
 	if (!dataset_is_streaming(dataset))
 		return loss_find_cascade(dataset, emptied_ids);
+	if (flow_find_stalled(dataset->id) != NULL && loss_has_rows(dataset))
+		return psprintf("Flow \"%s\" cannot run, so its sources may not give its rows again.",
+						flow_find_stalled(dataset->id)->name);
 	LockRelationOid(dataset->relid, ExclusiveLock);
 	PushActiveSnapshot(GetLatestSnapshot());
 	flows = plan_build(dataset);

@@ -177,6 +177,7 @@ find_by_plans(Pending *pending, const Dataset *dataset, SourceMemos *memos)
 {
 	List *flows;
 
+	plan_refuse_stalled(dataset);
 	lock_inputs_or_fail(dataset);
 	flows = plan_build(dataset);
 	if (dataset->kind == DATASET_VIEW && loss_why_rebuild(dataset, flows) != NULL)

@@ -247,14 +247,31 @@ plan_flow(const Dataset *dataset, Flow *flow)
 	return plan;
 }
 
-/* A FlowPlan for each flow, from the catalog as it stands.  This changes nothing. */
+/* Refuse to write a dataset one of whose flows could not follow a change of what it reads. */
+void
+plan_refuse_stalled(const Dataset *dataset)
+{
+	const Flow *flow = flow_find_stalled(dataset->id);
+
+	if (flow != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s", flow->stalled),
+				errhint("Dataset %s keeps its rows until then, and changes wait for it.",
+						dataset->name));
+}
+
+/* A FlowPlan for each flow that is not stalled, from the catalog as it stands.  This changes
+ * nothing. */
 List *
 plan_build(const Dataset *dataset)
 {
 	List *flows = NIL;
 
 	foreach_ptr(Flow, flow, flow_list(dataset->id))
-		flows = lappend(flows, plan_flow(dataset, flow));
+	{
+		if (flow->stalled == NULL)
+			flows = lappend(flows, plan_flow(dataset, flow));
+	}
 	return flows;
 }
 
@@ -385,6 +402,7 @@ build(CacheEntry *entry, const Dataset *dataset, bool starts_over)
 	entry->rests_on_any_type = false;
 	entry->relations = list_make1_oid(dataset->relid);
 	entry->is_valid = entry->is_being_built = true;
+	plan_refuse_stalled(dataset);
 	entry->flows = plan_build(dataset);
 
 	/* A view can start again by itself; a stream would take the rows that it has a second time. */

@@ -29,6 +29,7 @@ typedef struct FlowPlan
 } FlowPlan;
 
 extern void plan_init(void);
+extern void plan_refuse_stalled(const Dataset *dataset);
 extern List *plan_build(const Dataset *dataset);
 extern void plan_set_readers(const Dataset *dataset, List *flows);
 extern List *plan_get(const Dataset *dataset, bool starts_over);

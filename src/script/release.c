@@ -7,39 +7,18 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "commands/view.h"
-#include "nodes/makefuncs.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/access.h"
 #include "catalog/definition.h"
+#include "define/rebind.h"
+#include "define/stall.h"
 #include "script/apply.h"
 #include "script/release.h"
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/role.h"
-#include "util/walk.h"
-
-static Query *
-placeholder_for(Oid view)
-{
-	Query *placeholder = makeNode(Query);
-	TupleDesc columns = relation_columns(view);
-
-	placeholder->commandType = CMD_SELECT;
-	placeholder->canSetTag = true;
-	placeholder->jointree = makeFromExpr(NIL, NULL);
-	for (int i = 0; i < columns->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(columns, i);
-		Const *value = makeNullConst(column->atttypid, column->atttypmod, column->attcollation);
-
-		query_add_target(placeholder, (Node *) value, false)->resname = NameStr(column->attname);
-	}
-	return placeholder;
-}
 
 /* Give an ordinary view a placeholder for its query, if it is among the users. */
 static bool
@@ -50,11 +29,9 @@ release_view(const ScriptItem *item, List *users)
 	if (!list_member_oid(users, view) || get_rel_relkind(view) != RELKIND_VIEW)
 		return false;
 
-	/* StoreViewQuery() would lock the view before it checked whose it is. */
 	if (!relation_is_owned(view))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_VIEW, item->name);
-	StoreViewQuery(view, placeholder_for(view), true);
-	CommandCounterIncrement();
+	rebind_detach(view);
 	return true;
 }
 
@@ -75,15 +52,11 @@ release_flows(const ScriptItem *item, List *users)
 	foreach_ptr(Flow, flow, flow_list(reader->id))
 	{
 		Oid view = internal_relation(flow->definition);
-		const Query *placeholder;
 
 		if (!will_redefine(item, flow) || !list_member_oid(users, view))
 			continue;
 		reader = access_lock(reader);
-		placeholder = placeholder_for(view);
-		definition_drop(flow->definition);
-		flow->definition = definition_store(reader, psprintf("flow_%d", flow->id), placeholder);
-		flow_save(flow);
+		stall_briefly(flow);
 		has_released = true;
 	}
 	return has_released;

@@ -55,16 +55,8 @@ typedef struct StreamOptions
 	bool quarantines;
 } StreamOptions;
 
-typedef struct Token
-{
-	int code;
-	int offset;
-	const char *keyword; /* or NULL */
-	bool is_name;		 /* it could start a table's name */
-} Token;
-
-static List *
-scan_tokens(const char *text)
+List *
+syntax_scan(const char *text)
 {
 	core_yy_extra_type extra;
 	core_yyscan_t scanner = scanner_init(text, &extra, &ScanKeywords, ScanKeywordTokens);
@@ -81,12 +73,14 @@ scan_tokens(const char *text)
 		token->code = code;
 		token->offset = offset;
 		token->is_name = code == TOKEN_IDENTIFIER;
+		token->name = token->is_name ? value.str : NULL;
 		for (int i = 0; code > TOKEN_IDENTIFIER && i < ScanKeywords.num_keywords; i++)
 		{
 			if (ScanKeywordTokens[i] != code)
 				continue;
 			token->keyword = GetScanKeyword(i, &ScanKeywords);
 			token->is_name = ScanKeywordCategories[i] <= COL_NAME_KEYWORD;
+			token->name = token->is_name ? token->keyword : NULL;
 		}
 		tokens = lappend(tokens, token);
 	}
@@ -125,7 +119,7 @@ is_stream_keyword(const char *text, const Token *token)
 static List *
 blank_keywords(char *text)
 {
-	List *tokens = scan_tokens(text);
+	List *tokens = syntax_scan(text);
 	List *in_from = list_make1_int(false); /* for each open parenthesis, innermost first */
 	const char *last_keyword = NULL;
 	bool item_starts = false;

@@ -294,6 +294,16 @@ CREATE TABLE dlt_internal.chunk (
 CREATE INDEX chunk_source_idx ON dlt_internal.chunk (source_id);
 ALTER TABLE dlt_internal.chunk REPLICA IDENTITY FULL;
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.chunk', '');
+
+CREATE FUNCTION dlt.rename_column(dataset text, old text, new text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_rename_column';
+COMMENT ON FUNCTION dlt.rename_column IS 'rename a dataset''s column, keeping its values';
+
+DROP EVENT TRIGGER dlt_ddl_start;
+CREATE EVENT TRIGGER dlt_ddl_start ON ddl_command_start
+    WHEN TAG IN ('DROP TABLE', 'DROP SCHEMA', 'ALTER TABLE', 'ALTER FOREIGN TABLE')
+    EXECUTE FUNCTION dlt_internal.follow_ddl();
+ALTER EVENT TRIGGER dlt_ddl_start ENABLE ALWAYS;
 DROP EVENT TRIGGER dlt_ddl_end;
 CREATE EVENT TRIGGER dlt_ddl_end ON ddl_command_end
     WHEN TAG IN ('CREATE TABLE', 'CREATE FOREIGN TABLE', 'CREATE SCHEMA', 'CREATE TRIGGER',

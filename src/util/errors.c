@@ -111,3 +111,22 @@ attempt(void (*work)(void *), void *arg)
 		ReThrowError(error);
 	return error;
 }
+
+/* The same, for any failure but a cancellation, a wait for a lock, or a lack of resources. */
+ErrorData *
+attempt_unless_interrupted(void (*work)(void *), void *arg)
+{
+	ErrorData *error;
+	int category;
+
+	/* A subtransaction cannot begin while the caller's invalidations are pending. */
+	CommandCounterIncrement();
+	error = attempt_anything(work, arg);
+	category = error ? ERRCODE_TO_CATEGORY(error->sqlerrcode) : 0;
+	if (error != NULL &&
+		(error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+		 category == ERRCODE_OPERATOR_INTERVENTION || category == ERRCODE_TRANSACTION_ROLLBACK ||
+		 category == ERRCODE_INSUFFICIENT_RESOURCES || category == ERRCODE_SYSTEM_ERROR))
+		ReThrowError(error);
+	return error;
+}

@@ -18,6 +18,7 @@ extern void user_text_end(const UserText *state);
 extern char *foreign_text(const char *text);
 
 extern ErrorData *attempt_anything(void (*work)(void *), void *arg);
+extern ErrorData *attempt_unless_interrupted(void (*work)(void *), void *arg);
 extern ErrorData *attempt(void (*work)(void *), void *arg);
 
 #endif

@@ -189,6 +189,16 @@ strings_remove(List *strings, const char *string)
 	return rest;
 }
 
+List *
+strings_replace(List *strings, const char *from, const char *to)
+{
+	List *result = NIL;
+
+	foreach_ptr(char, string, strings)
+		result = lappend(result, string_equal(string, from) ? pstrdup(to) : string);
+	return result;
+}
+
 char *
 strings_join(List *strings, const char *separator)
 {

@@ -25,6 +25,7 @@ extern bool string_equal(const char *a, const char *b);
 extern List *strings_copy(List *strings);
 extern List *strings_add(List *strings, const char *string);
 extern List *strings_remove(List *strings, const char *string);
+extern List *strings_replace(List *strings, const char *from, const char *to);
 extern char *strings_join(List *strings, const char *separator);
 extern char *names_join(List *names);
 extern Datum strings_to_array(List *strings);
