@@ -15,12 +15,13 @@
 #include "parser/analyze.h"
 #include "parser/parser.h"
 
+#include "define/rebind.h"
 #include "growth/splice.h"
 #include "pipeline/gain.h"
 #include "source/call/arguments.h"
 #include "util/compat.h"
-#include "util/deparse.h"
 #include "util/desc.h"
+#include "util/fieldnames.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/value.h"
@@ -343,7 +344,7 @@ Spliced
 splice_columns(Query *stored, List *gains)
 {
 	List *leaves = stars_list_leaves(stored, NIL);
-	char *sql = query_to_sql(copyObject(stored));
+	char *sql = rebind_sql_of(stored);
 	RawStmt *statement = linitial(raw_parser(sql, RAW_PARSE_DEFAULT));
 	Spliced result = {NULL};
 
@@ -360,6 +361,8 @@ splice_columns(Query *stored, List *gains)
 		else
 			result.added = lappend(result.added, gain);
 	}
-	result.query = parse_analyze_fixedparams(statement, sql, NULL, 0, NULL);
+	result.query = (Query *) fieldnames_spell_out(
+		(Node *) parse_analyze_fixedparams(statement, sql, NULL, 0, NULL));
+	rebind_check_trust(stored, result.query);
 	return result;
 }

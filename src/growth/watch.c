@@ -10,12 +10,11 @@
 
 #include "catalog/heap.h"
 #include "catalog/pg_type.h"
+#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 
-#include "define/declared.h"
+#include "define/widen.h"
 #include "format/file/infer.h"
-#include "format/value/decimal.h"
 #include "format/value/matcher.h"
 #include "growth/watch.h"
 #include "pipeline/gain.h"
@@ -27,9 +26,6 @@
 
 /* One reading tells of no more than so many columns that are left out. */
 #define MAX_LEFT_OUT 100
-
-/* The most digits that a numeric can be declared with. */
-#define MAX_PRECISION 1000
 
 /* What a schema says of a new column besides its type; see Gain. */
 typedef struct Description
@@ -116,65 +112,6 @@ watch_has_news(const Watch *self)
 	return self != NULL && self->has_news;
 }
 
-/* The digits before and after the point of an integer or a numeric.  False if it has no limit. */
-static bool
-count_digits(Oid type, int32 typmod, int *whole, int *scale)
-{
-	*scale = 0;
-	if (type == INT2OID)
-		*whole = 5;
-	else if (type == INT4OID)
-		*whole = 10;
-	else if (type == INT8OID)
-		*whole = 19;
-	else if (type == NUMERICOID && typmod >= (int32) VARHDRSZ)
-	{
-		/* The scale is a signed number of 11 bits; see the server's numeric.c. */
-		*scale = (((typmod - VARHDRSZ) & 0x7ff) ^ 1024) - 1024;
-		*whole = ((typmod - VARHDRSZ) >> 16) - *scale;
-	}
-	else
-		return false;
-	return true;
-}
-
-static bool
-is_integer(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
-}
-
-/* Widen a type of number so that it takes another's values too.  Any other type stays as it is. */
-static void
-widen(Oid *type, int32 *typmod, Oid other, int32 other_typmod)
-{
-	int whole[2];
-	int scale[2];
-
-	if ((*type == FLOAT4OID && other == FLOAT8OID) ||
-		(is_integer(*type) && is_integer(other) && get_typlen(other) > get_typlen(*type)))
-		*type = other;
-	if (!count_digits(*type, *typmod, &whole[0], &scale[0]) ||
-		(is_integer(*type) && is_integer(other)))
-		return;
-	if (count_digits(other, other_typmod, &whole[1], &scale[1]))
-	{
-		int precision = Max(whole[0], whole[1]) + Max(scale[0], scale[1]);
-
-		if (whole[1] <= whole[0] && scale[1] <= scale[0] && *type == NUMERICOID)
-			return;
-		*type = NUMERICOID;
-		*typmod = precision > MAX_PRECISION ?
-					  -1 :
-					  decimal_make_typmod(precision, Max(scale[0], scale[1]));
-	}
-	else if (other == NUMERICOID || other == FLOAT4OID || other == FLOAT8OID)
-	{
-		*type = NUMERICOID;
-		*typmod = -1;
-	}
-}
-
 /* A type that the user has declared stays, in the call or in the table, where it would round. */
 static bool
 may_widen(const Watch *self, int column)
@@ -184,18 +121,21 @@ may_widen(const Watch *self, int column)
 			   NULL;
 }
 
+/* Only numbers widen.  For a date or a time, that would be a guess at the zone or the hour. */
 static void
 widen_column(Watch *self, int column, Oid other, int32 other_typmod)
 {
-	Form_pg_attribute attribute = TupleDescAttr(self->widened, column);
-	Oid type = attribute->atttypid;
-	int32 typmod = attribute->atttypmod;
+	Column *stored = column_from_attribute(TupleDescAttr(self->widened, column));
+	const Column *widest;
 
-	widen(&type, &typmod, other, other_typmod);
-	if (type == attribute->atttypid && typmod == attribute->atttypmod)
+	if (TypeCategory(stored->type) != TYPCATEGORY_NUMERIC ||
+		TypeCategory(other) != TYPCATEGORY_NUMERIC)
 		return;
-	TupleDescInitEntry(self->widened, (AttrNumber) (column + 1),
-					   pstrdup(NameStr(attribute->attname)), type, typmod, 0);
+	widest = column_widest(stored, column_make(stored->name, other, other_typmod, InvalidOid));
+	if (column_same_type(widest, stored))
+		return;
+	TupleDescInitEntry(self->widened, (AttrNumber) (column + 1), pstrdup(stored->name),
+					   widest->type, widest->typmod, 0);
 	self->has_news = true;
 }
 
