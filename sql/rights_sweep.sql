@@ -133,6 +133,7 @@ INSERT INTO test.cases (statement) SELECT btrim(line) FROM string_to_table(repla
     dlt.reset('$')
     dlt.reset('*')
     dlt.purge('$', 'true')
+    dlt.backfill('$', 'true')
     dlt.replay('$')
     dlt.discard('$')
     dlt.seek('$', 'earliest')

@@ -425,6 +425,12 @@ applier_put_delete(Applier *self, TupleTableSlot *row, ChangePlace place, bool h
 	}
 }
 
+bool
+applier_is_truncate(Applier *self, TupleTableSlot *row)
+{
+	return is_true(projection_apply(self->tests, row), TEST_TRUNCATE);
+}
+
 /* Put a message that deletes all keys.  Without a mirror, the row has what the sequence reads. */
 void
 applier_put_truncate(Applier *self, TupleTableSlot *row, ChangePlace place)

@@ -24,6 +24,7 @@ extern void applier_continue_mirror(Applier *self, const Applier *earlier);
 extern Mirror *applier_mirror(const Applier *self);
 extern TupleTableSlot *applier_key_of(Applier *self, TupleTableSlot *row, bool has_sequence);
 extern TupleTableSlot *applier_unselected_of(Applier *self, TupleTableSlot *row);
+extern bool applier_is_truncate(Applier *self, TupleTableSlot *row);
 extern bool applier_is_delete(Applier *self, TupleTableSlot *row);
 extern bool applier_put_arrival(Applier *self, TupleTableSlot *row, ChangePlace place);
 extern void applier_put_departure(Applier *self, TupleTableSlot *row, ChangePlace place,

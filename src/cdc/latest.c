@@ -35,9 +35,11 @@ typedef struct Latest
 
 	/* The key being worked on. */
 	bool is_stored;
-	TupleTableSlot *row; /* as it is to be; all nulls but the key if it is to be gone */
-	List *entries;		 /* in order of sequence */
-	const Datum *newest; /* its highest sequence before this batch, or NULL */
+	TupleTableSlot *row;		/* as it is to be; all nulls but the key if it is to be gone */
+	List *entries;				/* in order of sequence */
+	const Datum *newest;		/* its highest sequence before this batch, or NULL */
+	const Bitmapset *was_given; /* by the entries that have been taken back */
+	bool has_retracted;
 } Latest;
 
 static void
@@ -107,6 +109,8 @@ begin_key(Latest *self, TupleTableSlot *event)
 	}
 	self->entries = entries_read(self->ledger, event, self->is_stored ? self->row : NULL);
 	self->newest = self->entries != NIL ? ((Entry *) llast(self->entries))->sequence : NULL;
+	self->was_given = NULL;
+	self->has_retracted = false;
 	if (self->truncates->first_added != NULL)
 		forget_truncated(self);
 }
@@ -200,6 +204,38 @@ apply_event(Latest *self, TupleTableSlot *event)
 	prune(self);
 }
 
+/* Forget the entry that has this sequence, and the values that came from it.  A purge stays. */
+static void
+retract_entry(Latest *self, const Datum *sequence)
+{
+	foreach_ptr(Entry, entry, self->entries)
+	{
+		int place = foreach_current_index(entry);
+		const Bitmapset *supplied;
+
+		if (entry->kind == EVENT_PURGED ||
+			layout_compare(self->layout, entry->sequence, sequence) != 0)
+			continue;
+		supplied = bms_difference(entry->given, given_from(self, place + 1));
+		for (int i = -1; (i = bms_next_member(supplied, i)) >= 0;)
+			self->row->tts_isnull[i] = true;
+		self->was_given = bms_union(self->was_given, entry->given);
+		self->has_retracted = true;
+		self->entries = list_delete_nth_cell(self->entries, place);
+		return;
+	}
+}
+
+/* Has the key lost an event or a value for which nothing has come? */
+static bool
+is_unreplaced(const Latest *self)
+{
+	return self->has_retracted &&
+		   (self->entries == NIL || !bms_is_subset(self->was_given, given_from(self, 0)) ||
+			layout_compare(self->layout, ((Entry *) llast(self->entries))->sequence, self->newest) <
+				0);
+}
+
 /*
  * Copy the key's state to the spare context, and switch to that.  This is a semispace garbage
  * collection, which bounds the memory of a key that has very many events.
@@ -225,6 +261,7 @@ move_to_fresh_memory(Latest *self)
 	}
 	if (self->newest != NULL)
 		self->newest = layout_copy_sequence(self->layout, self->newest);
+	self->was_given = bms_copy(self->was_given);
 	MemoryContextReset(old_context);
 	self->move_at = MAX_KEY_BYTES + (2 * MemoryContextMemAllocated(self->context, false));
 }
@@ -265,7 +302,9 @@ apply_key(Latest *self, EventQueue *queue)
 
 		if (event_kind(layout, event) == EVENT_RETURN)
 			self->newest = NULL;
-		if (event_kind(layout, event) != EVENT_VISIT)
+		if (event_kind(layout, event) == EVENT_RETRACT)
+			retract_entry(self, sequence);
+		else if (event_kind(layout, event) != EVENT_VISIT)
 		{
 			self->tally->late +=
 				cutoffs_make_late(self->truncates, sequence) ||
@@ -278,6 +317,7 @@ apply_key(Latest *self, EventQueue *queue)
 		if (event != NULL && MemoryContextMemAllocated(self->context, false) > self->move_at)
 			move_to_fresh_memory(self);
 	} while (event != NULL);
+	queue->unreplaced += is_unreplaced(self);
 	end_key(self);
 	MemoryContextSwitchTo(previous);
 	MemoryContextReset(self->context);

@@ -15,6 +15,7 @@ typedef struct EventQueue
 	bool loses_ties;	  /* its events yield to any other with their sequence */
 	bool has_null_events; /* some key has a null */
 	bool has_null_rows;	  /* and that of an upsert does */
+	int64 unreplaced;	  /* keys that latest_apply() left with less after an EVENT_RETRACT */
 
 	const Layout *layout;
 	Tuplesortstate *sort;

@@ -135,6 +135,25 @@ timeline_seek(Timeline *self, TupleTableSlot *key, const Datum *moment)
 	show_earliest(self);
 }
 
+static bool
+find_earliest(Finder *finder, TupleTableSlot *key)
+{
+	if (finder == NULL)
+		return false;
+	finder_seek_range(finder, key, InvalidStrategy, NULL);
+	finder->direction = ForwardScanDirection;
+	return finder_next(finder);
+}
+
+/* Like timeline_seek(), from the beginning of time. */
+void
+timeline_seek_first(Timeline *self, TupleTableSlot *key)
+{
+	self->has_version = find_earliest(self->versions, key);
+	self->has_entry = find_earliest(self->entries, key);
+	show_earliest(self);
+}
+
 void
 timeline_advance(Timeline *self)
 {

@@ -27,6 +27,7 @@ extern Timeline *timeline_open(const Layout *layout, int64 key_count);
 extern void timeline_find_last_onward(Timeline *self, TupleTableSlot *key);
 extern void timeline_find_last(Timeline *self, TupleTableSlot *key, const Datum *before);
 extern void timeline_seek(Timeline *self, TupleTableSlot *key, const Datum *moment);
+extern void timeline_seek_first(Timeline *self, TupleTableSlot *key);
 extern void timeline_advance(Timeline *self);
 extern void timeline_stop(Timeline *self);
 extern void timeline_close(Timeline *self);

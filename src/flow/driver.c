@@ -216,6 +216,8 @@ driver_run(Driver *driver)
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(item_context);
 	}
+	if (driver->after_all != NULL)
+		driver->after_all(driver->arg);
 	check_references(driver);
 	finish_sources(driver, &shared);
 	PopActiveSnapshot();

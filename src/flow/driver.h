@@ -27,9 +27,10 @@ typedef struct Driver
 	bool loss_is_failure; /* a refusal to lose rows is the dataset's fault, and not just the call's
 						   */
 
-	/* The caller's hooks for each item, which run under the snapshot.  They may be NULL. */
+	/* The caller's hooks, which run under the snapshot.  They may be NULL. */
 	void (*before_item)(RefreshItem *item, void *arg);
 	void (*after_item)(RefreshItem *item, void *arg);
+	void (*after_all)(void *arg);
 	void *arg;
 
 	const Dataset *current; /* whose fault an error is, if anyone's */

@@ -7,9 +7,12 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
+
 #include "flow/failed_row.h"
 #include "util/compat.h"
 #include "util/names.h"
+#include "util/relation.h"
 #include "util/value.h"
 #include "util/walk.h"
 #include "write/entry.h"
@@ -39,6 +42,26 @@ failed_row_key(const Quarantined *entry, const SourceRoutine *source)
 	return linitial(entry->values);
 }
 
+/* The table's id among the captured ones.  Unlike its name or OID, that outlasts a restore. */
+char *
+failed_row_key_of_table(Oid relid)
+{
+	const Source *source = source_by_relid(relid);
+
+	return psprintf("%d", source != NULL ? source->id : 0);
+}
+
+/* Is a table's failed row from this one, or from a dropped one whose name this has taken? */
+bool
+failed_row_is_from_table(const Quarantined *entry, Oid relid)
+{
+	const char *key = failed_row_key(entry, &table_source);
+
+	if (source_by_id(pg_strtoint32(key)) == NULL)
+		return strcmp(entry->origin, relation_name(relid)) == 0;
+	return strcmp(key, failed_row_key_of_table(relid)) == 0;
+}
+
 /* Has a failed row's entry exactly the values of this row? */
 bool
 failed_row_equals(const Quarantined *entry, TupleTableSlot *row)
@@ -47,8 +70,8 @@ failed_row_equals(const Quarantined *entry, TupleTableSlot *row)
 }
 
 /* The numbers of the columns that the query reads from an input.  0 stands for all. */
-static Bitmapset *
-columns_read(const QueryInput *input)
+Bitmapset *
+failed_row_columns(const QueryInput *input)
 {
 	const StreamQuery *query = input->query;
 	Bitmapset *columns = NULL;
@@ -71,7 +94,7 @@ failed_row_read(const Quarantined *entry, const QueryInput *input)
 {
 	TupleTableSlot *row =
 		ExecStoreAllNullTuple(MakeSingleTupleTableSlot(input->desc, &TTSOpsVirtual));
-	const Bitmapset *wanted = columns_read(input);
+	const Bitmapset *wanted = failed_row_columns(input);
 	List *names = list_copy_tail(entry->names, 1);
 
 	for (int i = 0; i < input->desc->natts; i++)

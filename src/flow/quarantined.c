@@ -207,11 +207,11 @@ visit_to_remove(Quarantined *entry, void *arg)
  * how many.  The caller has locked the dataset and pushed a snapshot.
  */
 int64
-quarantined_purge(const Dataset *dataset, const Query *search)
+quarantined_remove(const Dataset *dataset, const Query *search, QueryEnvironment *environment,
+				   int64 *untested)
 {
 	Query *query = copyObjectImpl(search);
 	TupleDesc desc = columns_extend(relation_columns(dataset->relid), 1);
-	QueryEnvironment *environment = create_queryEnv();
 	QuarantineRows self = {dataset};
 	Matches matches;
 	SavedRole saved;
@@ -230,12 +230,7 @@ quarantined_purge(const Dataset *dataset, const Query *search)
 	role_enter(dataset->owner, role_current_settings(), &saved);
 	(void) quarantine_visit(dataset->id, visit_to_store, &self);
 	role_leave(&saved);
-	if (self.untested > 0)
-		ereport(WARNING, errcode(ERRCODE_WARNING),
-				errmsg("could not test " INT64_FORMAT " of the quarantined records of %s",
-					   self.untested, dataset->name),
-				errdetail("They did not fit its columns, so the condition says nothing of them."),
-				errhint("Look at them in dlt.quarantine, and remove any with dlt.discard."));
+	*untested = self.untested;
 
 	matches.ids = sorter_begin_int64();
 	query_name_rows(environment, ROWS_NAME, self.rows, desc);
@@ -248,5 +243,21 @@ quarantined_purge(const Dataset *dataset, const Query *search)
 
 	tuplesort_end(matches.ids);
 	tuplestore_end(self.rows);
+	return count;
+}
+
+/* Likewise, with a warning of the records that could not be tested. */
+int64
+quarantined_purge(const Dataset *dataset, const Query *search)
+{
+	int64 untested = 0;
+	int64 count = quarantined_remove(dataset, search, create_queryEnv(), &untested);
+
+	if (untested > 0)
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("could not test " INT64_FORMAT " of the quarantined records of %s", untested,
+					   dataset->name),
+				errdetail("They did not fit its columns, so the condition says nothing of them."),
+				errhint("Look at them in dlt.quarantine, and remove any with dlt.discard."));
 	return count;
 }

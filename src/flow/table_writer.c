@@ -23,16 +23,8 @@ static void
 begin_append(TableWriter *self, const Dataset *dataset, const char *flow_name, CheckMode mode,
 			 Tally *tally)
 {
-	TupleDesc table = relation_columns(dataset->relid);
-	List *names = NIL;
-	Target *target;
+	Target *target = target_of_all_columns(dataset->relid);
 
-	foreach_ptr(char, name, column_names(table))
-	{
-		if (!TupleDescAttr(table, column_index(table, name))->attgenerated)
-			names = lappend(names, name);
-	}
-	target = target_create(dataset->relid, names, NIL, MATCH_IMAGE);
 	self->desc = target->desc;
 	self->checker = checker_begin(dataset, flow_name, self->desc, mode, tally);
 	if (self->plan != NULL && omissions_may_come(self->plan) &&
@@ -43,6 +35,8 @@ begin_append(TableWriter *self, const Dataset *dataset, const char *flow_name, C
 		if (column >= 0 && TupleDescAttr(self->desc, column)->atttypid == TEXTARRAYOID)
 			self->unchanged_column = column;
 	}
+	if (self->take != NULL)
+		return;
 	if (get_rel_relkind(dataset->relid) == RELKIND_PARTITIONED_TABLE)
 		self->router = router_begin(target, tally);
 	else
@@ -73,10 +67,8 @@ begin_apply(TableWriter *self, const Dataset *dataset, List *flows, const char *
 		self->applier = applier_begin(dataset, own->flow, self->desc, self->checker, tally);
 }
 
-/* flows lists all of the dataset's FlowPlans.  The caller acts as its owner. */
-TableWriter *
-table_writer_begin(const Dataset *dataset, List *flows, const char *flow_name, CheckMode mode,
-				   Tally *tally)
+static TableWriter *
+create_table_writer(const Dataset *dataset, List *flows, const char *flow_name, Tally *tally)
 {
 	TableWriter *self = palloc0(sizeof(TableWriter));
 
@@ -84,10 +76,33 @@ table_writer_begin(const Dataset *dataset, List *flows, const char *flow_name, C
 	self->plan = plan_find(flows, flow_name);
 	self->tally = tally;
 	self->unchanged_column = -1;
+	return self;
+}
+
+/* flows lists all of the dataset's FlowPlans.  The caller acts as its owner. */
+TableWriter *
+table_writer_begin(const Dataset *dataset, List *flows, const char *flow_name, CheckMode mode,
+				   Tally *tally)
+{
+	TableWriter *self = create_table_writer(dataset, flows, flow_name, tally);
+
 	if (dataset->kind == DATASET_KEYED)
 		begin_apply(self, dataset, flows, flow_name, mode, tally);
 	else
 		begin_append(self, dataset, flow_name, mode, tally);
+	return self;
+}
+
+/* Like table_writer_begin() for a table that appends, but the rows go to take() and not to it. */
+TableWriter *
+table_writer_begin_diverted(const Dataset *dataset, List *flows, const char *flow_name,
+							CheckMode mode, TakeRow take, void *arg)
+{
+	TableWriter *self = create_table_writer(dataset, flows, flow_name, palloc0(sizeof(Tally)));
+
+	self->take = take;
+	self->take_arg = arg;
+	begin_append(self, dataset, flow_name, mode, self->tally);
 	return self;
 }
 
@@ -98,6 +113,8 @@ table_writer_begin(const Dataset *dataset, List *flows, const char *flow_name, C
 bool
 table_writer_put(TableWriter *self, TupleTableSlot *row, bool is_delete)
 {
+	bool passes;
+
 	if (self->applier != NULL)
 		return applier_put(self->applier, row);
 	if (self->replicator != NULL)
@@ -105,13 +122,14 @@ table_writer_put(TableWriter *self, TupleTableSlot *row, bool is_delete)
 	if (self->unchanged_column >= 0 && !slot_attisnull(row, self->unchanged_column + 1))
 		checker_set_unchanged(self->checker, row,
 							  strings_from_array(row->tts_values[self->unchanged_column]));
-	if (!checker_passes(self->checker, row, 1, is_delete))
-		return false;
-	if (self->router != NULL)
+	passes = checker_passes(self->checker, row, 1, is_delete);
+	if (self->take != NULL)
+		self->take(row, passes, self->take_arg);
+	else if (passes && self->router != NULL)
 		router_put(self->router, row);
-	else
+	else if (passes)
 		writer_insert(self->writer, row);
-	return true;
+	return passes;
 }
 
 static bool
@@ -180,6 +198,13 @@ watch(TableWriter *self, QueryInput *input, Registry *registry, bool is_replay)
 		omissions_watch(self->omissions, messages, input);
 }
 
+/* Call for an input of the prepared query, before any row is put in it. */
+void
+table_writer_watch(TableWriter *self, QueryInput *input)
+{
+	watch(self, input, NULL, false);
+}
+
 /*
  * Return an input for the rows of one of the flow's streams.  The registry is that of its messages'
  * schemas, or NULL.  Close the input before ending the table writer.
@@ -221,7 +246,7 @@ table_writer_read_streams(TableWriter *self, List *scans)
 	{
 		QueryInput *input = query_input_open(query, stream->source, stream->number, sink);
 
-		watch(self, input, NULL, false);
+		table_writer_watch(self, input);
 		stream_query_read(input->query, scans);
 		query_input_close(input);
 	}
@@ -236,7 +261,7 @@ table_writer_end(TableWriter *self)
 		replicator_end(self->replicator);
 	else if (self->router != NULL)
 		router_end(self->router);
-	else
+	else if (self->writer != NULL)
 		writer_close(self->writer);
 	checker_end(self->checker);
 }

@@ -31,6 +31,7 @@
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "util/walk.h"
 
 /* For running a flow's query, to see whether it still gives the rows that it gave. */
 typedef struct QueryCheck
@@ -251,11 +252,7 @@ find_in_snapshot(const Dataset *dataset, const FlowPlan *plan)
 		return psprintf("It holds past versions, and flow \"%s\" can read only the present rows.",
 						plan->flow->name);
 	if (first_row->limitCount == NULL)
-	{
-		first_row->limitCount = (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-												   Int64GetDatum(1), false, true);
-		first_row->limitOption = LIMIT_OPTION_COUNT;
-	}
+		query_limit_to_one(first_row);
 	if (loss_has_rows(dataset) && query_run(first_row, NULL, sink_to_nowhere()) == 0)
 		return psprintf("The snapshot of flow \"%s\" is empty.", plan->flow->name);
 	return NULL;
@@ -273,8 +270,8 @@ check_query(void *arg)
 }
 
 /* The first loss that is found.  The cheap tests come first. */
-static char *
-find_in_flows(const Dataset *dataset, List *flows, List *emptied_ids)
+char *
+loss_find_in_flows(const Dataset *dataset, List *flows, List *emptied_ids)
 {
 	char *loss = loss_find_cascade(dataset, emptied_ids);
 
@@ -337,7 +334,7 @@ loss_find(const Dataset *dataset, List *emptied_ids)
 	LockRelationOid(dataset->relid, ExclusiveLock);
 	PushActiveSnapshot(GetLatestSnapshot());
 	flows = plan_build(dataset);
-	loss = find_in_flows(dataset, flows, emptied_ids);
+	loss = loss_find_in_flows(dataset, flows, emptied_ids);
 	if (loss == NULL)
 		loss = find_older_snapshot(dataset, flows);
 	PopActiveSnapshot();
@@ -366,5 +363,5 @@ loss_check(const Dataset *dataset, List *flows, List *full_ids, bool allow_loss)
 		return;
 	loss_refuse_if_streamed(dataset, full_ids, "fully refresh");
 	if (!allow_loss)
-		loss_refuse(dataset, "fully refresh", find_in_flows(dataset, flows, full_ids));
+		loss_refuse(dataset, "fully refresh", loss_find_in_flows(dataset, flows, full_ids));
 }

@@ -12,6 +12,7 @@ extern void loss_note_rows(Dataset *dataset, int64 inserted, int64 deleted);
 extern bool loss_is_emptied_unseen(const Dataset *dataset);
 extern char *loss_why_rebuild(const Dataset *view, List *flows);
 extern char *loss_find_cascade(const Dataset *dataset, List *emptied_ids);
+extern char *loss_find_in_flows(const Dataset *dataset, List *flows, List *emptied_ids);
 extern char *loss_find(const Dataset *dataset, List *emptied_ids);
 extern void loss_refuse(const Dataset *dataset, const char *verb, const char *loss);
 extern void loss_refuse_if_streamed(const Dataset *dataset, List *emptied_ids, const char *verb);

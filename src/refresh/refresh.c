@@ -190,6 +190,8 @@ before_item(RefreshItem *item, void *arg)
 	Refresh *refresh = arg;
 
 	INSTR_TIME_SET_CURRENT(refresh->item_start);
+	if (refresh->request->prepare != NULL)
+		refresh->request->prepare(item, refresh->request->arg);
 	if (!item->is_skipped)
 		return;
 	item->tally.method = METHOD_SKIPPED;
@@ -217,6 +219,15 @@ after_item(RefreshItem *item, void *arg)
 	if (refresh->request->report != NULL)
 		refresh->request->report(item, (int64) INSTR_TIME_GET_MICROSEC(elapsed),
 								 refresh->request->arg);
+}
+
+static void
+after_all(void *arg)
+{
+	const Refresh *refresh = arg;
+
+	if (refresh->request->finish != NULL)
+		refresh->request->finish(&refresh->driver, refresh->request->arg);
 }
 
 static void
@@ -330,7 +341,7 @@ refresh_run(const RefreshRequest *request)
 	refresh->selection = selector_resolve(request->selector, true);
 	refresh->driver =
 		(Driver){update_begin(request->selector, request->full_refresh), .before_item = before_item,
-				 .after_item = after_item, .arg = refresh};
+				 .after_item = after_item, .after_all = after_all, .arg = refresh};
 	refresh->driver.update->pipeline = common_pipeline(refresh->selection.datasets);
 
 	PG_TRY();

@@ -18,6 +18,10 @@ typedef struct RefreshRequest
 	/* Called for each dataset once it is done, under the refresh's snapshot; may be NULL. */
 	void (*report)(const RefreshItem *item, int64 microseconds, void *arg);
 	void (*forget_reports)(void *arg); /* the refresh starts again; NULL if report is */
+
+	/* Likewise before each dataset is run, and after all have been. */
+	void (*prepare)(RefreshItem *item, void *arg);
+	void (*finish)(const Driver *driver, void *arg);
 	void *arg;
 } RefreshRequest;
 

@@ -15,6 +15,12 @@ CREATE FUNCTION dlt.purge(dataset text, condition text) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_purge';
 COMMENT ON FUNCTION dlt.purge IS 'delete rows of a streaming table without stopping its streams';
 
+CREATE FUNCTION dlt.backfill(dataset text, condition text, allow_loss boolean DEFAULT false)
+    RETURNS TABLE (dataset text, inserted bigint, updated bigint, deleted bigint)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_backfill';
+COMMENT ON FUNCTION dlt.backfill IS
+    'replace a range of a streaming table, and of those below it, by what the flows give now';
+
 CREATE FUNCTION dlt.replay(dataset text, ids bigint[] DEFAULT NULL) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_replay';
 COMMENT ON FUNCTION dlt.replay IS 'try quarantined rows again; returns how many left quarantine';

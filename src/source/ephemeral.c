@@ -107,6 +107,8 @@ ephemeral_run(const StreamQuery *self, bool on_tables)
 
 		bind_stream(stream, on_tables && input->reads_table ? NULL : input);
 	}
+	if (self->environment != NULL)
+		query_borrow_rows(bound, environment, self->environment);
 	(void) query_run(bound, environment, self->sink);
 	foreach_ptr(QueryInput, input, self->inputs)
 	{

@@ -47,9 +47,10 @@ typedef struct StreamQuery
 	List *inputs;
 	List *input_of_stream; /* for each of the streams */
 
-	const ChangeFilter *filter;	 /* or NULL */
-	bool is_spool;				 /* the inputs only keep their rows, and the query is never run */
-	struct RowByRow *row_by_row; /* if each row goes through the query as it is put; else NULL */
+	QueryEnvironment *environment; /* of the other named rows that it reads, or NULL */
+	const ChangeFilter *filter;	   /* or NULL */
+	bool is_spool;				   /* the inputs only keep their rows, and the query is never run */
+	struct RowByRow *row_by_row;   /* if each row goes through the query as it is put; else NULL */
 	bool goes_in_parts;
 	int64 bytes; /* of the part that is being filled */
 } StreamQuery;

@@ -26,6 +26,7 @@
 struct FlowPlan;
 struct FlowRun;
 struct Pending;
+struct QueryInput;
 struct Replay;
 struct StreamQuery;
 
@@ -123,6 +124,9 @@ struct SourceRoutine
 	 * together with those of others.  It opens table writers itself, and uses isolate_bisect().
 	 */
 	void (*read_alone)(SourceScan *scan);
+
+	/* Put in an input all that the flow has read so far, as the source has it now. */
+	void (*reread)(const Dataset *dataset, const struct FlowPlan *plan, struct QueryInput *input);
 
 	/* Forget the flow's position, for a full refresh. */
 	void (*forget)(int32 flow_id);

@@ -856,6 +856,12 @@ CREATE FUNCTION dlt.resume_sink(name text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_resume_sink';
 COMMENT ON FUNCTION dlt.resume_sink IS 'have a sink publish from this copy of its database, in place of any other';
 
+CREATE FUNCTION dlt.backfill(dataset text, condition text, allow_loss boolean DEFAULT false)
+    RETURNS TABLE (dataset text, inserted bigint, updated bigint, deleted bigint)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_backfill';
+COMMENT ON FUNCTION dlt.backfill IS
+    'replace a range of a streaming table, and of those below it, by what the flows give now';
+
 -- The view is replaced and not dropped, since users' own views may be built on it.
 ALTER FUNCTION dlt_internal.store_topics(oid) RENAME TO former_store_topics;
 CREATE FUNCTION dlt_internal.store_topics(sink oid)

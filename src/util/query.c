@@ -20,6 +20,7 @@
 #include "util/compat.h"
 #include "util/query.h"
 #include "util/role.h"
+#include "util/walk.h"
 
 typedef struct SinkReceiver
 {
@@ -235,6 +236,20 @@ query_name_rows(QueryEnvironment *environment, const char *name, Tuplestorestate
 	relation->reldata = rows;
 	unregister_ENR(environment, name);
 	register_ENR(environment, relation);
+}
+
+/* Give an environment those named rows of another that the query reads and that it lacks. */
+void
+query_borrow_rows(Query *query, QueryEnvironment *environment, QueryEnvironment *lender)
+{
+	foreach_node(Query, level, query_levels(query))
+	{
+		foreach_node(RangeTblEntry, rte, level->rtable)
+		{
+			if (rte->rtekind == RTE_NAMEDTUPLESTORE && get_ENR(environment, rte->enrname) == NULL)
+				register_ENR(environment, get_ENR(lender, rte->enrname));
+		}
+	}
 }
 
 static void

@@ -33,6 +33,8 @@ extern uint64 query_run_as_of(const char *sql, Snapshot snapshot, RowSink sink);
 extern uint64 query_execute(PlannedStmt *plan, const char *text, QueryEnvironment *environment,
 							RowSink sink, QueryInspector inspector, void *arg);
 extern List *query_fetch_text(const char *sql);
+extern void query_borrow_rows(Query *query, QueryEnvironment *environment,
+							  QueryEnvironment *lender);
 extern void query_name_rows(QueryEnvironment *environment, const char *name, Tuplestorestate *rows,
 							TupleDesc desc);
 extern void sink_put(RowSink sink, MemoryContext row_context, TupleTableSlot *row);

@@ -326,3 +326,11 @@ targets_copy_row(List *targets)
 	}
 	return true;
 }
+
+void
+query_limit_to_one(Query *query)
+{
+	query->limitCount =
+		(Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(1), false, true);
+	query->limitOption = LIMIT_OPTION_COUNT;
+}

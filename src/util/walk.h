@@ -21,6 +21,7 @@ extern int query_sole_item(const Query *query);
 extern bool query_only_filters(const Query *query);
 extern bool query_limits(const Query *query, int64 *limit, int64 *offset);
 extern void query_drop_needless_limit(Query *query);
+extern void query_limit_to_one(Query *query);
 extern void query_drop_outputs(Query *query);
 extern Query *query_of_name(const char *name, int width);
 extern Query *query_shallow_copy(const Query *query);

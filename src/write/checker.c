@@ -118,7 +118,7 @@ checker_begin(const Dataset *dataset, const char *flow, TupleDesc row, CheckMode
 			ExecInitQual(list_make1(expression_planner(clock_text_instrument(condition))), NULL);
 		checker->rules = lappend(checker->rules, rule);
 		if (expectation->action == EXPECT_QUARANTINE && checker->set_aside == NULL &&
-			(mode == CHECK_ADD || mode == CHECK_RECOUNT))
+			(mode == CHECK_ADD || mode == CHECK_RECOUNT || mode == CHECK_AGAIN))
 			begin_setting_aside(checker);
 	}
 	if (checker->rules != NIL)

@@ -14,6 +14,7 @@ typedef enum CheckMode
 {
 	CHECK_ADD,	   /* add to the counts and to quarantine */
 	CHECK_RECOUNT, /* reset both first, and then add to them */
+	CHECK_AGAIN,   /* add to quarantine, but not to the counts */
 	CHECK_TRY,	   /* leave both alone */
 	CHECK_FILTER   /* leave both alone, and raise no error for expect_or_fail */
 } CheckMode;

@@ -254,3 +254,18 @@ target_updates_are_safe(const Target *target)
 	table_close(table, NoLock);
 	return safe;
 }
+
+/* A target without a key, of all the columns that are not generated. */
+Target *
+target_of_all_columns(Oid relid)
+{
+	TupleDesc table = relation_columns(relid);
+	List *names = NIL;
+
+	foreach_ptr(char, name, column_names(table))
+	{
+		if (!TupleDescAttr(table, column_index(table, name))->attgenerated)
+			names = lappend(names, name);
+	}
+	return target_create(relid, names, NIL, MATCH_IMAGE);
+}

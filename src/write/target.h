@@ -20,6 +20,7 @@ typedef struct Target
 } Target;
 
 extern Target *target_create(Oid relid, List *names, List *key, RowMatch match);
+extern Target *target_of_all_columns(Oid relid);
 extern void target_ensure_index(const Target *target);
 extern void target_drop_other_indexes(Oid relid, const Target *target);
 extern bool target_updates_are_safe(const Target *target);

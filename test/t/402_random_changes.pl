@@ -117,6 +117,7 @@ my @FILTERS = (
 # Queries that give k, id, value and version, with ROWS for the table, and their keys.
 my @SHAPES = (
 	[ 'SELECT KEY AS k, id, value, version FROM ROWS r WHERE FILTER', '{k}' ],
+	[ 'SELECT KEY AS k, id, value, version FROM ROWS r WHERE FILTER', '{value,k}' ],
 	[ 'SELECT * FROM (SELECT KEY AS k, id, value, version FROM ROWS r WHERE FILTER) s', '{k}' ],
 	[   'WITH w AS (SELECT * FROM ROWS r) SELECT KEY AS k, id, value, version FROM w WHERE FILTER',
 		'{k}' ],

@@ -66,7 +66,7 @@ sub key_of
 {
 	my ($trial, $row) = @_;
 
-	return join ' ', @{$row}{ @{ $trial->{keys} } };
+	return join ' ', map { $_ // 'null' } @{$row}{ @{ $trial->{keys} } };
 }
 
 # The next snapshot's rows.  Most values stay, so that versions last.
@@ -167,7 +167,7 @@ sub make_trial
 		keys => \@keys,
 		read => \@read,
 		columns => [ @keys, qw(a b c), @read ],
-		population => [ combinations(id => [ 1 .. 3 ], site => @keys > 1 ? [qw(x y)] : ['x']) ],
+		population => [ combinations(id => [ 1 .. 3 ], site => @keys > 1 ? [ 'x', pick('y', undef) ] : ['x']) ],
 		events => []
 	};
 

@@ -37,13 +37,18 @@ sub change
 sub define
 {
 	my ($kind) = @_;
+	my ($keys, $source) = @{
+		pick(
+			[ 'id', 'CHANGES(t)' ],
+			[ 'id', 'SELECT * FROM CHANGES(t)' ],
+			[ 'odd,id', 'SELECT nullif(id % 2, 0) AS odd, * FROM CHANGES(t)' ]) };
 	my @arguments = (
-		source => pick('CHANGES(t)', 'SELECT * FROM CHANGES(t)'),
-		keys => '{id}',
+		source => $source,
+		keys => "{$keys}",
 		sequence_by => $SEQUENCES{$kind},
 		apply_as_deletes => q{_change_type = 'delete'},
 		apply_as_truncates => q{_change_type = 'truncate'},
-		chance(0.5) ? (column_list => '{id,value}') : ());
+		chance(0.5) ? (column_list => "{$keys,value}") : ());
 
 	return
 		call('apply_changes', target => "mirror_$kind", @arguments)

@@ -20,6 +20,7 @@
 #include "source/call/schema.h"
 #include "source/files/conventions.h"
 #include "source/files/new_files.h"
+#include "source/files/reread.h"
 #include "source/files/retract.h"
 #include "source/files/rewrite.h"
 #include "source/files/routine.h"
@@ -189,6 +190,17 @@ rewind_files(SourceScan *scan)
 		return;
 	new_files_free(state->new_files);
 	find_new_files(scan);
+}
+
+static void
+reread(const Dataset *dataset, const FlowPlan *plan, QueryInput *input)
+{
+	List *calls = sources_streams_of(plan->sources, &file_source);
+	FileInput file = {loader_create(list_nth(calls, input->stream->number), NULL, NULL), input};
+
+	file.loader->sink = (RowSink){put_row, &file};
+	file.loader->sink_is_prompt = input->query->row_by_row != NULL;
+	files_reread(file.loader, plan->flow->id, dataset->owner);
 }
 
 static void
@@ -379,6 +391,7 @@ const SourceRoutine file_source = {
 	.read = read_files,
 	.rewind = rewind_files,
 	.advance = advance,
+	.reread = reread,
 	.forget = file_forget_all,
 	.locate_row = locate_row,
 	.replay = replay_entry,

@@ -164,12 +164,20 @@ widen_to_whole_rows(QueryInput *spool, Cursor *cursor)
 	}
 }
 
+/* The query is fastest on the table itself, unless someone has to see each row first. */
+static void
+read_whole_table(QueryInput *input)
+{
+	if (input->query->is_spool || input->gate != NULL)
+		put_whole_table(input);
+	else
+		input->reads_table = true;
+}
+
 static void
 read_new_rows(QueryInput *input, Cursor *cursor)
 {
-	bool is_spool = input->query->is_spool;
-
-	if (is_spool)
+	if (input->query->is_spool)
 		widen_to_whole_rows(input, cursor);
 	if (cursor->reader->started)
 	{
@@ -180,12 +188,7 @@ read_new_rows(QueryInput *input, Cursor *cursor)
 	/* Rows that were purged before the stream started are rows that it had yet to read. */
 	if (cursor->backlog.counts.purges > 0)
 		cursor_read(cursor, put_logged_row, &(LogRead){input, OP_PURGE});
-
-	/* The query is fastest on the table itself, unless someone has to see each row first. */
-	if (is_spool || input->gate != NULL)
-		put_whole_table(input);
-	else
-		input->reads_table = true;
+	read_whole_table(input);
 }
 
 void
@@ -205,4 +208,11 @@ table_source_read(SourceScan *scan, StreamQuery *query)
 	}
 	foreach_ptr(Cursor, cursor, cursors)
 		cursor->reader->has_loss = table_has_lost_rows(cursor, scan->plan->streams);
+}
+
+/* The caller has seen to it that no row of the table waits for the flow. */
+void
+table_source_reread(const Dataset *dataset, const struct FlowPlan *plan, QueryInput *input)
+{
+	read_whole_table(input);
 }

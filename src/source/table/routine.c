@@ -95,44 +95,23 @@ advance(SourceScan *scan, bool has_run)
 		cursors_advance_idle(scan->run->cursors);
 }
 
-/* The table's id among the captured ones.  Unlike its name or OID, that outlasts renames and
- * restores. */
-static char *
-key_of_table(Oid relid)
-{
-	const Source *source = source_by_relid(relid);
-
-	return psprintf("%d", source != NULL ? source->id : 0);
-}
-
 static char *
 locate_row(const SourceScan *scan, int stream, TupleTableSlot *row, char **key)
 {
 	Oid relid = ((const Stream *) list_nth(scan->plan->streams, stream))->relid;
 
-	*key = key_of_table(relid);
+	*key = failed_row_key_of_table(relid);
 	return relation_name(relid);
-}
-
-/* Is the entry's row from this table, or from a dropped one whose place and name it has taken? */
-static bool
-is_from_table(const Quarantined *entry, const char *key, Oid relid)
-{
-	if (source_by_id(pg_strtoint32(key)) == NULL)
-		return strcmp(entry->origin, relation_name(relid)) == 0;
-	return strcmp(key, key_of_table(relid)) == 0;
 }
 
 static bool
 replay_entry(Replay *replay, const SourcePlan *source, Quarantined *entry)
 {
-	const char *key = failed_row_key(entry, &table_source);
-
-	if (key == NULL)
+	if (failed_row_key(entry, &table_source) == NULL)
 		return false;
 	foreach_ptr(Stream, stream, source->streams)
 	{
-		if (stream->mode != STREAM_CHANGES && is_from_table(entry, key, stream->relid))
+		if (stream->mode != STREAM_CHANGES && failed_row_is_from_table(entry, stream->relid))
 			return replay_try_row(replay, &table_source, stream->number, NULL, entry);
 	}
 	entry->reasons = list_make1("the flow no longer streams the table that the row came from");
@@ -225,6 +204,7 @@ const SourceRoutine table_source = {
 	.read = table_source_read,
 	.rewind = open_cursors,
 	.advance = advance,
+	.reread = table_source_reread,
 	.forget = readers_restart,
 	.locate_row = locate_row,
 	.replay = replay_entry,

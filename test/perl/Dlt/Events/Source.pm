@@ -32,6 +32,7 @@ sub new
 
 		# Few keys make long histories, and few values make versions merge and split.
 		ids => pick(1, 1, 2, 4),
+		sites => pick([qw(x y)], [ 'x', undef ], [ 'x', 'y', undef ]),
 		variety => pick(1, 2, 2, 3),
 		null_share => pick(0.1, 0.3, 0.6),
 		delete_share => pick(0.05, 0.15, 0.3),
@@ -43,7 +44,7 @@ sub key_of
 {
 	my ($self, $event) = @_;
 
-	return join ' ', @{$event}{ @{ $self->{keys} } };
+	return join ' ', map { $_ // 'null' } @{$event}{ @{ $self->{keys} } };
 }
 
 sub sequence_of
@@ -60,7 +61,7 @@ sub random_event
 	my $value = sub { chance($self->{null_share}) ? undef : $_[ rand $self->{variety} ] };
 	my %event = (
 		id => between(1, $self->{ids}),
-		site => pick(qw(x y)),
+		site => pick(@{ $self->{sites} }),
 		a => $value->('p', '', 'q'),
 		b => $value->(1, 0, 2),
 		c => $value->(qw(r s t)),
