@@ -203,3 +203,6 @@ RESET ROLE;
 DROP SCHEMA s CASCADE;
 DROP OWNED BY regress_backfill;
 DROP ROLE regress_backfill;
+RESET search_path;
+CALL test.drop_volume();
+\i :root/test/sql/cleanup.sql

@@ -807,4 +807,15 @@ subtest 'going over to the order of the stream' => sub {
 	is(rows("o.$_", '', 'n'), 4, "$_: so does a replica of Debezium") for qw(events positions);
 };
 
+subtest 'a null in a key, and a seed' => sub {
+	my $topic = fill(map { plain({ id => $_, part => undef }, { n => $_ }) } 1 .. 3);
+	my $live = apply('k.parts', stream($topic, schema => 'id int, part int, n int'), '', 'id,part');
+	my $seed = apply('k.parts', 'SELECT i AS id, NULL::int AS part, 0 AS n FROM generate_series(2, 4) i', 'once => true', 'id,part');
+
+	is(rows('k.parts', $live, 'id, n'), '1|1 2|2 3|3', 'the keys are taken');
+	$kafka->produce($topic, plain({ id => 1, part => undef }, { n => 5 }), plain({ id => 2, part => undef }, undef));
+	is(rows('k.parts', '', 'id, n'), '1|5 3|3', 'updated and deleted');
+	is(rows('k.parts', $seed, 'id, n'), '1|5 3|3 4|0', 'a late seed comes before all messages');
+};
+
 done_testing();

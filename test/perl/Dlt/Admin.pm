@@ -12,6 +12,7 @@ use strict;
 use warnings;
 
 use Carp qw(croak);
+use Dlt::Admin::Backfills;
 use Dlt::Admin::Datasets;
 use Dlt::Admin::Definitions;
 use Dlt::Admin::Drops;
@@ -26,7 +27,7 @@ use Dlt::Admin::Tables;
 use Dlt::Random qw(chance shuffled);
 use Test::More;
 
-my %OPERATIONS = map { "Dlt::Admin::$_"->can('operations')->() } qw(Definitions Drops Losses NewColumns Renames Restores Rights Swaps Tables);
+my %OPERATIONS = map { "Dlt::Admin::$_"->can('operations')->() } qw(Backfills Definitions Drops Losses NewColumns Renames Restores Rights Swaps Tables);
 
 sub new
 {
