@@ -1,6 +1,7 @@
 -- Dropping a source's column, and widening and renaming a dataset's.
 \getenv root PG_ABS_SRCDIR
 \i :root/test/sql/helpers.sql
+\i :root/test/sql/volume.sql
 
 CREATE FUNCTION shape(regclass) RETURNS text LANGUAGE sql AS $$
     SELECT string_agg(attname || ' ' || format_type(atttypid, atttypmod), ', ' ORDER BY attnum)
@@ -97,7 +98,8 @@ INSERT INTO sales VALUES (4, -1, 'c'), (5, 5, 'a');
 SELECT dlt.rename_column('latest', 'amount', 'Net Amount'), dlt.rename_column('latest', 'id', 'version'),
        dlt.rename_column('latest', 'code', 'key'), dlt.rename_column('history', 'code', 'key'),
        dlt.rename_column('top', 'amount', 'net');
-SELECT * FROM test.check();
+SELECT count(*) FROM dlt.refresh();
+SELECT * FROM top ORDER BY code;
 SELECT * FROM latest ORDER BY key;
 SELECT * FROM history ORDER BY key, __start_at;
 SELECT columns FROM dlt_internal.dataset WHERE relation::oid = 'latest'::regclass;
@@ -114,6 +116,37 @@ SELECT dlt.rename_column('latest', 'key', '');
 SELECT dlt.rename_column('history', '__end_at', 'until');
 SELECT dlt.rename_column('sales', 'id', 'x');
 ALTER TABLE latest RENAME key TO code;
+
+-- A policy on the column stays, and a flow that ran once can still tell that it would give its rows again.
+CREATE TABLE archive (id int, amount numeric(9,2));
+INSERT INTO archive VALUES (-1, 1.5), (2, 2);
+SELECT dlt.create_streaming_table('seeded', columns => 'id int, amount numeric(9,2)'),
+       dlt.append_flow('seeded', 'old', 'SELECT * FROM archive', once => true) \gset
+CREATE POLICY positive ON seeded USING (id > 0) WITH CHECK (amount > 0);
+SELECT method FROM dlt.refresh('seeded');
+ALTER TABLE archive ALTER id TYPE bigint, ALTER amount TYPE numeric(12,4);
+SELECT shape('seeded'), qual, with_check FROM pg_policies WHERE tablename = 'seeded';
+SELECT method, inserted FROM dlt.refresh('seeded', full_refresh => true);
+ALTER TABLE archive ALTER amount TYPE numeric(14,6);
+DELETE FROM archive WHERE id = 2;
+SELECT method FROM dlt.refresh('seeded', full_refresh => true);
+
+-- A wider schema for files widens their table.
+CALL test.put_bytes('a.csv', E'id\n1\n');
+SELECT dlt.create_streaming_table('loaded', $$SELECT id FROM STREAM read_files('landing/*.csv', schema => 'id int')$$) \gset
+SELECT inserted FROM dlt.refresh('loaded');
+CALL test.put_bytes('b.csv', E'id\n5000000000\n');
+SELECT dlt.create_streaming_table('loaded', $$SELECT id FROM STREAM read_files('landing/*.csv', schema => 'id bigint')$$) \gset
+SELECT inserted FROM dlt.refresh('loaded');
+SELECT * FROM loaded ORDER BY 1;
+
+-- A flow of files follows a table that it joins, and reads no file again.
+SELECT dlt.create_streaming_table('matched', $$SELECT f.id, s.code FROM STREAM read_files('landing/*.csv') f JOIN more_sales s USING (id)$$) \gset
+SELECT inserted FROM dlt.refresh('matched');
+ALTER TABLE more_sales ALTER code TYPE varchar(12);
+SELECT method, shape('matched') FROM dlt.refresh('matched');
+DROP TABLE loaded, matched;
+CALL test.drop_volume();
 
 -- A script is deployed again after a migration, and widens a table under readers that it does not name.
 \set script 'CREATE STREAMING TABLE shown (id int, code varchar(3)) AS SELECT id, code FROM STREAM(sales); CREATE MATERIALIZED VIEW counted AS SELECT code, count(*) FROM shown GROUP BY 1'

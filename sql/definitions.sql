@@ -78,7 +78,7 @@ SELECT dlt.create_streaming_table('bronze.t', 'SELECT id, g FROM STREAM(t)', res
 SELECT * FROM test.refresh('bronze');
 SELECT * FROM bronze.t ORDER BY id;
 SELECT dlt.create_streaming_table('bronze.t', 'SELECT id FROM STREAM(t)');
-SELECT dlt.create_streaming_table('bronze.t', 'SELECT id::bigint, g FROM STREAM(t)');
+SELECT dlt.create_streaming_table('bronze.t', 'SELECT id::text, g FROM STREAM(t)');
 SELECT dlt.create_materialized_view('bronze.t', 'SELECT id, g FROM t');
 SELECT dlt.create_streaming_table('bronze.t', allow_reset => false);
 SELECT dlt.create_streaming_table('bronze.t', 'SELECT id FROM STREAM(t)', reset => true);

@@ -84,9 +84,9 @@ SELECT $$
     CREATE STREAMING TABLE audit AS SELECT _change_type, v::text FROM CHANGES(bronze)$$ AS chain \gset
 SELECT count(*) FROM deploy(:'chain', 'int');
 SELECT count(*) FROM dlt.refresh('s');
-SELECT deploy(:'chain', 'bigint', '{bronze}');
-SELECT deploy(:'chain', 'bigint', '{bronze,silver}');
-SELECT * FROM deploy(:'chain', 'bigint', '{bronze,silver,gold}');
+SELECT deploy(:'chain', 'smallint', '{bronze}');
+SELECT deploy(:'chain', 'smallint', '{bronze,silver}');
+SELECT * FROM deploy(:'chain', 'smallint', '{bronze,silver,gold}');
 SELECT dataset, method, rows_in FROM dlt.refresh('s') ORDER BY 1;
 SELECT (SELECT count(*) FROM gold) = (SELECT count(*) FROM east) AS equal;
 DROP TABLE audit, gold, silver, bronze;
@@ -98,8 +98,8 @@ SELECT $$
     CREATE FLOW w AS INSERT INTO pooled BY NAME SELECT id + 0.5 AS id, seq, ${x} FROM STREAM west$$ AS flows \gset
 SELECT * FROM deploy(:'flows', 'v');
 SELECT rows_in FROM dlt.refresh('s');
-SELECT deploy(:'flows', 'v / 4.0 AS v');
-SELECT * FROM deploy(:'flows', 'v / 4.0 AS v', '{pooled}');
+SELECT deploy(:'flows', '(v / 4)::smallint AS v');
+SELECT * FROM deploy(:'flows', '(v / 4)::smallint AS v', '{pooled}');
 SELECT rows_in FROM dlt.refresh('s');
 SELECT id, seq, round(v, 2) FROM pooled ORDER BY 1, 3;
 SELECT * FROM deploy(:'flows', 'v::text AS renamed', '{pooled}');

@@ -62,7 +62,7 @@ SELECT dlt.create_streaming_table('docs', $$
     SELECT doc::jsonb, 0 AS note FROM STREAM(raw, on_error => 'quarantine') $$);
 SELECT * FROM test.refresh();
 INSERT INTO raw VALUES ('1e999999', '7');
-ALTER TABLE raw ALTER note TYPE int USING note::int, ADD luck float8 DEFAULT random(), ADD one int DEFAULT 1;
+ALTER TABLE raw ALTER note TYPE int USING note::int + length(doc::text), ADD luck float8 DEFAULT random(), ADD one int DEFAULT 1;
 SELECT * FROM test.refresh();
 SELECT dlt.create_streaming_table('docs', $$
     SELECT NULL::jsonb AS doc, note FROM STREAM(raw, on_error => 'quarantine') $$);

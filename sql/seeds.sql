@@ -41,11 +41,10 @@ TABLE live_first_1 ORDER BY id;
 DELETE FROM archive WHERE id = 4;
 SELECT count(*) FROM dlt.refresh('s.live_first_2', full_refresh => true);
 
--- A seed that has been loaded with a narrower type has to be loaded again.
+-- A seed that has been loaded with a narrower type is widened in place.
 SELECT add_flow('narrow', 2, true);
 SELECT count(*) FROM dlt.refresh('s.narrow');
 SELECT add_flow('narrow', 2, false);
-SELECT dlt.apply_changes('narrow', 'events', '{id}', 'seq', $$op = 'D'$$, except_column_list => '{op,seq}', reset => true);
 SELECT count(*) FROM dlt.refresh('s.narrow');
 SELECT count(*) FROM narrow;
 

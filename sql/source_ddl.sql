@@ -29,10 +29,10 @@ SELECT * FROM copied WHERE "Id" > 4 ORDER BY 1;
 SELECT * FROM dlt.verify();
 SELECT test.sqlstate('ALTER TABLE t DROP COLUMN body'), test.sqlstate('ALTER TABLE t ALTER body TYPE varchar');
 
--- Waiting rows cannot supply a column that was retyped since.
+-- Waiting rows cannot supply a column whose new values came from other columns.
 ALTER TABLE t ADD COLUMN code text;
 INSERT INTO t ("Id", code) VALUES (8, '80');
-ALTER TABLE t ALTER code TYPE int USING code::int;
+ALTER TABLE t ALTER code TYPE int USING code::int + "Id";
 SELECT dlt.create_streaming_table('copied', 'SELECT "Id", body AS "the text", extra, code FROM STREAM(t, skip_changes => true)');
 SELECT * FROM test.refresh();
 DROP TABLE "Odd View", copied;

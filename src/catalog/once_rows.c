@@ -13,6 +13,7 @@ static const CatalogColumn part_columns[] = {
 	{"columns", COLUMN_STRINGS, MEMBER(OnceRowsPart, columns), NULLABLE},
 	{"hashes", COLUMN_INT64S, MEMBER(OnceRowsPart, hashes), NULLABLE,
 	 .length_offset = offsetof(OnceRowsPart, count)},
+	{"types", COLUMN_STRINGS, MEMBER(OnceRowsPart, types), NULLABLE},
 };
 
 static CatalogTable part_table = {"once_rows", "once_rows_pkey",

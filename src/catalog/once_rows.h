@@ -14,6 +14,7 @@ typedef struct OnceRowsPart
 	List *columns;
 	int count;
 	int64 *hashes;
+	List *types;
 } OnceRowsPart;
 
 extern OnceRowsPart *once_rows_get(int32 flow_id, int32 number);

@@ -20,6 +20,7 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_policy.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_type.h"
@@ -342,11 +343,46 @@ default_to_restate(Oid relid, const Column *column)
 	return value_to_text(value->constvalue, value->consttype);
 }
 
+/*
+ * Make the table's policies let go of a column, and return the commands that put them back.  They
+ * pass no row meanwhile.
+ */
+static List *
+suspend_policies(Oid relid, const char *name)
+{
+	List *commands = NIL;
+
+	foreach_ptr(List, policy,
+				query_fetch_text(psprintf(
+					"SELECT quote_ident(polname), coalesce(pg_get_expr(polqual, polrelid), ''),"
+					" coalesce(pg_get_expr(polwithcheck, polrelid), '') FROM pg_policy"
+					" WHERE polrelid = %u AND oid IN (SELECT objid FROM pg_depend"
+					" WHERE (classid, refclassid, refobjid, refobjsubid) = (%u, %u, %u, %d))",
+					relid, PolicyRelationId, RelationRelationId, relid, get_attnum(relid, name))))
+	{
+		const char *clauses[] = {"USING", "WITH CHECK"};
+
+		for (size_t i = 0; i < lengthof(clauses); i++)
+		{
+			const char *condition = list_nth(policy, (int) i + 1);
+			const char *start = psprintf("ALTER POLICY %s ON %s %s", (char *) linitial(policy),
+										 relation_name(relid), clauses[i]);
+
+			if (*condition == '\0')
+				continue;
+			ddl_run_sql("%s (false)", start);
+			commands = lappend(commands, psprintf("%s (%s)", start, condition));
+		}
+	}
+	return commands;
+}
+
 /* Give a table's columns the types of these Columns.  Those that nulled names lose their values. */
 void
 retype_columns(Oid relid, List *columns, List *nulled)
 {
 	List *commands = NIL;
+	List *policies = NIL;
 
 	LockRelationOid(relid, AccessExclusiveLock);
 	foreach_ptr(Column, column, columns)
@@ -359,6 +395,9 @@ retype_columns(Oid relid, List *columns, List *nulled)
 			relabel(relid, column);
 			continue;
 		}
+		PushActiveSnapshot(GetLatestSnapshot());
+		policies = list_concat(policies, suspend_policies(relid, column->name));
+		PopActiveSnapshot();
 		restated = default_to_restate(relid, column);
 		if (restated != NULL)
 			commands = lappend(commands, psprintf("ALTER %s DROP DEFAULT, ALTER %s SET DEFAULT %s",
@@ -372,4 +411,6 @@ retype_columns(Oid relid, List *columns, List *nulled)
 	}
 	if (commands != NIL)
 		ddl_run_sql("ALTER TABLE %s %s", relation_name(relid), strings_join(commands, ", "));
+	foreach_ptr(char, command, policies)
+		ddl_run_sql("%s", command);
 }

@@ -9,13 +9,18 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "optimizer/optimizer.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "catalog/once_rows.h"
 #include "pipeline/once.h"
 #include "util/compat.h"
+#include "util/deparse.h"
 #include "util/desc.h"
+#include "util/errors.h"
+#include "util/names.h"
 #include "util/row.h"
 #include "util/sorter.h"
 #include "util/walk.h"
@@ -28,6 +33,13 @@ typedef struct Hasher
 	Tuplesortstate *hashes;
 	RowSink sink;
 } Hasher;
+
+typedef struct Comparison
+{
+	const Query *query;
+	const OnceRowsPart *first;
+	bool has_all;
+} Comparison;
 
 static void
 hash_row(TupleTableSlot *row, void *arg)
@@ -85,6 +97,47 @@ repeatable_columns(const Query *query)
 	return names;
 }
 
+/* Name the types of the columns, or give '' for one that might be renamed or dropped. */
+static List *
+list_types(TupleDesc desc, List *columns)
+{
+	List *types = NIL;
+
+	foreach_ptr(char, name, columns)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, column_index(desc, name));
+
+		types =
+			lappend(types, column->atttypid < FirstGenbkiObjectId ?
+							   column_type_sql(column->atttypid, column->atttypmod, InvalidOid) :
+							   pstrdup(""));
+	}
+	return types;
+}
+
+/* The query, with each column that has been widened since it was hashed cast back to what it was.
+ */
+static const Query *
+with_hashed_types(const Query *query, const OnceRowsPart *part)
+{
+	List *present = list_types(query_result_desc(query), part->columns);
+	List *outputs = NIL;
+
+	if (strings_equal(present, part->types))
+		return query;
+	foreach_ptr(char, name, part->columns)
+	{
+		const char *type = list_nth(part->types, foreach_current_index(name));
+		const char *column = quote_identifier(name);
+
+		outputs =
+			lappend(outputs, *type ? psprintf("CAST(%s AS %s)", column, type) : pstrdup(column));
+	}
+	return query_parse(psprintf("SELECT %s FROM (%s) rows", strings_join(outputs, ", "),
+								query_to_sql(copyObjectImpl(query))),
+					   NULL);
+}
+
 /* Run the plan's query, as prepared for the sink, and store the hashes of its rows. */
 void
 once_run(const FlowPlan *plan, const Query *query, RowSink sink)
@@ -95,6 +148,7 @@ once_run(const FlowPlan *plan, const Query *query, RowSink sink)
 		AllocSetContextCreate(CurrentMemoryContext, "dlt once rows", ALLOCSET_DEFAULT_SIZES);
 
 	once_rows_forget(part.flow_id);
+	part.types = list_types(query_result_desc(query), part.columns);
 	part.hashes = palloc(sizeof(int64) * HASHES_PER_PART);
 	do
 	{
@@ -145,14 +199,24 @@ has_all_hashes(int32 flow_id, Tuplesortstate *present)
 	return has_all;
 }
 
+static void
+compare_hashes(void *arg)
+{
+	Comparison *self = arg;
+	Tuplesortstate *present = run_and_hash(with_hashed_types(self->query, self->first),
+										   self->first->columns, sink_to_nowhere());
+
+	self->has_all = has_all_hashes(self->first->flow_id, present);
+	tuplesort_end(present);
+}
+
 /* Why a second run would not give all the rows of the first, as a sentence; or NULL. */
 char *
 once_find_loss(const FlowPlan *plan)
 {
 	const Flow *flow = plan->flow;
 	const OnceRowsPart *first;
-	Tuplesortstate *present;
-	bool has_all;
+	Comparison comparison;
 
 	if (flow->kind != FLOW_ONCE || !flow->done)
 		return NULL;
@@ -164,9 +228,10 @@ once_find_loss(const FlowPlan *plan)
 			return psprintf("Flow \"%s\" no longer gives column \"%s\".", flow->name, name);
 	}
 
-	present = run_and_hash(plan->query, first->columns, sink_to_nowhere());
-	has_all = has_all_hashes(flow->id, present);
-	tuplesort_end(present);
-	return has_all ? NULL :
-					 psprintf("Flow \"%s\" no longer gives all the rows that it gave.", flow->name);
+	/* A value that no longer fits its old type leaves the question open, which counts as a loss. */
+	comparison = (Comparison){plan->query, first};
+	(void) attempt_unless_interrupted(compare_hashes, &comparison);
+	return comparison.has_all ?
+			   NULL :
+			   psprintf("Flow \"%s\" no longer gives all the rows that it gave.", flow->name);
 }

@@ -32,6 +32,7 @@ CREATE TABLE dlt_internal.once_rows (
     number integer NOT NULL,
     columns text[],                     -- that were hashed
     hashes bigint[],
+    types text[],                       -- of those columns, where they are the server's own; else ''
     PRIMARY KEY (flow_id, number)
 );
 

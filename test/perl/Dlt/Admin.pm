@@ -17,6 +17,7 @@ use Dlt::Admin::Datasets;
 use Dlt::Admin::Definitions;
 use Dlt::Admin::Drops;
 use Dlt::Admin::Losses;
+use Dlt::Admin::Migrations;
 use Dlt::Admin::NewColumns;
 use Dlt::Admin::Pipeline;
 use Dlt::Admin::Renames;
@@ -27,7 +28,7 @@ use Dlt::Admin::Tables;
 use Dlt::Random qw(chance shuffled);
 use Test::More;
 
-my %OPERATIONS = map { "Dlt::Admin::$_"->can('operations')->() } qw(Backfills Definitions Drops Losses NewColumns Renames Restores Rights Swaps Tables);
+my %OPERATIONS = map { "Dlt::Admin::$_"->can('operations')->() } qw(Backfills Definitions Drops Losses Migrations NewColumns Renames Restores Rights Swaps Tables);
 
 sub new
 {
