@@ -34,13 +34,13 @@ $db->query(<<~"SQL");
 
 heading(<<~"TEXT");
 	Lengthening a varchar under ten datasets of $rows rows (three streaming tables, two of apply_changes, five views).
-	pgbench: one ALTER TABLE a round, committed, on a new connection.
+	pgbench: about five commands a round, each committed, the first on a new connection.
 	Baseline: the same command on a table that nothing reads.
 	TEXT
 
 # A length that did not grow would change nothing, so each command takes the next from a sequence.
 $db->query('CREATE SEQUENCE length START ' . ($length + 1));
 my $alter = q{DO $$ BEGIN EXECUTE format('ALTER TABLE %s ALTER name TYPE varchar(%%s)', nextval('length')); END $$};
-my $ms = pgbench_rounds(scripts => { map { $_ => sprintf $alter, $_ } qw(unread accounts) }, transactions => 1);
+my $ms = pgbench_rounds(scripts => { map { $_ => sprintf $alter, $_ } qw(unread accounts) }, transactions => 5, synchronous_commit => 'on', prepare => sub { $db->query('CHECKPOINT') });
 
 report('ALTER TABLE', samples => $ms->{accounts}, baseline => $ms->{unread}, unit => 'ms', under => 200);
