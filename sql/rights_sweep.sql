@@ -134,6 +134,7 @@ INSERT INTO test.cases (statement) SELECT btrim(line) FROM string_to_table(repla
     dlt.reset('*')
     dlt.purge('$', 'true')
     dlt.backfill('$', 'true')
+    dlt.set_retention('$', NULL, NULL)
     dlt.replay('$')
     dlt.discard('$')
     dlt.seek('$', 'earliest')

@@ -72,7 +72,7 @@ CREATE TABLE dlt_internal.dataset (
     retention_zone text,                -- the time zone, while the table has no flow
     retention_is_declared boolean NOT NULL, -- a script set it, and so may end it
     totals_names text[],                -- in the state, for each key and aggregate of the query
-    totals_terms text[],                -- what each of those stands for; see totals/terms.c
+    totals_terms text[],                -- what each of those stands for; see define/terms.c
     totals_unfilled text[]              -- new measures that the old groups have yet to get
 );
 CREATE INDEX dataset_relation_idx ON dlt_internal.dataset (relation pg_catalog.oid_ops);

@@ -96,8 +96,8 @@ static EventClass
 classify(const Update *update, const Dataset *dataset, const char *level, const char *event,
 		 const char *message)
 {
-	if (strcmp(event, "refreshed") == 0 || strcmp(event, "update running") == 0 ||
-		strcmp(event, "update completed") == 0)
+	if (strcmp(event, "refreshed") == 0 || strcmp(event, "expired") == 0 ||
+		strcmp(event, "update running") == 0 || strcmp(event, "update completed") == 0)
 		return CLASS_ROUTINE;
 
 	/* This event only repeats the error of one of its datasets. */

@@ -411,7 +411,8 @@ columns_plan(Dataset *dataset, const Request *request, const Flow *flow, const F
 		}
 	}
 	else if (wanted == NIL && flow != NULL &&
-			 (flow->kind == FLOW_VIEW || changes_kind || request->shape != NULL))
+			 (flow->kind == FLOW_VIEW || request->kind == DATASET_TOTALS || changes_kind ||
+			  request->shape != NULL))
 	{
 		TupleDesc shape = request->shape ? request->shape : given;
 

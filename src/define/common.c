@@ -11,13 +11,16 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/event.h"
+#include "define/expiry.h"
 #include "define/gaps.h"
 #include "define/lost.h"
+#include "define/totals.h"
 #include "ivm/output.h"
 #include "ivm/plan/indexes.h"
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"
 #include "pipeline/sharing.h"
+#include "totals/totals.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/query.h"
@@ -100,6 +103,7 @@ define_settle(Dataset *dataset)
 
 	if (dataset->lost != NULL)
 		lost_settle(dataset);
+	totals_settle(dataset);
 	plan_redefine(dataset);
 
 	/* This raises an error if the datasets now form a cycle. */
@@ -109,12 +113,15 @@ define_settle(Dataset *dataset)
 	{
 		if (plan->view != NULL)
 			settle_view(dataset, plan);
+		if (plan->totals != NULL)
+			target_drop_other_indexes(dataset->relid, view_target(dataset, plan->totals->picture));
 		foreach_ptr(SourcePlan, source, plan->sources)
 		{
 			if (source->routine->define != NULL)
 				source->routine->define(dataset, plan->flow, source);
 		}
 	}
+	expiry_settle(dataset, flows);
 	sharing_refuse_unsure_deletes(dataset, flows);
 
 	/*

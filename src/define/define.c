@@ -25,6 +25,7 @@
 #include "define/reset.h"
 #include "define/reshape.h"
 #include "define/swap.h"
+#include "define/totals.h"
 #include "ivm/plan/indexes.h"
 #include "pipeline/loss.h"
 #include "pipeline/membership.h"
@@ -71,12 +72,14 @@ open_dataset(Definer *self)
 	/* A streaming table that is declared without a query may be of either sort. */
 	self->changes_kind = self->dataset->kind != request->kind &&
 						 (request->query != NULL || self->dataset->kind == DATASET_VIEW);
-	if (self->changes_kind && request->must_exist)
+	if (self->changes_kind && request->must_exist &&
+		(self->dataset->kind != DATASET_APPEND || flow_list(self->dataset->id) != NIL))
 		ereport(
 			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 			errmsg("cannot append to %s, which is a %s", self->dataset->name,
 				   dataset_kind_name(self->dataset->kind)),
-			errhint("Only a streaming table that is not kept by apply_changes takes such flows."));
+			errhint("Only a streaming table that is not kept by apply_changes takes such flows.  "
+					"One whose query aggregates has just that flow."));
 
 	/* A change of kind drops all flows. */
 	if (self->changes_kind)
@@ -202,7 +205,7 @@ draft_flow(Definer *self)
 	if (self->old_flow != NULL && self->old_flow->kind != flow->kind)
 		flow->sequence_by = NULL;
 	if (flow->kind == FLOW_APPEND)
-		deletes_refuse_hidden(request->query, self->dataset);
+		deletes_refuse_hidden(totals_streamed_part(request), self->dataset);
 	if (request->kind == DATASET_KEYED)
 		self->keyed = keyed_draft(request, self->dataset, flow, self->old_flow, self->other_flows);
 }
@@ -222,6 +225,8 @@ describe_loss(const Definer *self)
 		return "read its sources with the columns that they have now";
 	if (!self->changes_kind && self->keyed != NULL)
 		return keyed_describe_loss(self->keyed, dataset, self->old_flow, self->request->query);
+	if (dataset->kind == DATASET_TOTALS && !self->changes_kind && self->flow != NULL)
+		return totals_describe_loss(dataset, self->old_flow, self->request);
 	return NULL;
 }
 
@@ -333,7 +338,7 @@ store_flow(Definer *self)
 		is_changed |= store(self->dataset, &flow->terms, "terms", flow->id, self->keyed->terms);
 	if (is_changed)
 	{
-		flow->settings = role_current_settings();
+		flow->settings = totals_keep_settings(self->dataset, old, role_current_settings());
 		self->dataset->signature = NULL;
 	}
 	flow->input_names = definition_input_names(flow->definition);
@@ -425,7 +430,8 @@ redefine(Definer *self)
 		partitioned_create(reshape, self->request);
 	else if (self->is_new)
 		reshape_create_if_wide(reshape, self->request->comment);
-	if (loss == NULL && self->request->kind != DATASET_VIEW)
+	if (loss == NULL && self->request->kind != DATASET_VIEW &&
+		self->request->kind != DATASET_TOTALS)
 		loss = reshape_describe_loss(reshape);
 
 	/* Make it. */
@@ -443,6 +449,12 @@ redefine(Definer *self)
 		gaps_note(dataset);
 	reshape_table(self, reshape, self->is_new || self->changes_kind || loss != NULL);
 	old_rows_finish(dataset, &old_rows);
+	if (self->flow != NULL && dataset->kind == DATASET_TOTALS)
+	{
+		totals_redefine(dataset, self->old_flow, self->request->query);
+		if (dataset->totals_unfilled != NIL)
+			gaps_note(dataset);
+	}
 	if (self->flow != NULL)
 		store_flow(self);
 	self->has_changed |= columns_set_order(dataset, self->request, self->flow, self->other_flows);
@@ -471,7 +483,7 @@ redefine(Definer *self)
 Oid
 define_dataset(const Request *request)
 {
-	Definer self = {.request = request};
+	Definer self = {.request = totals_classify(request)};
 	SavedRole saved;
 
 	drop_dangling_datasets();

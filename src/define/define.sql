@@ -92,3 +92,6 @@ CREATE FUNCTION dlt.reset(selector text, allow_loss boolean DEFAULT false) RETUR
     LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dlt_reset';
 COMMENT ON FUNCTION dlt.reset IS 'empty streaming tables, so that their next refresh starts afresh';
 
+CREATE FUNCTION dlt.set_retention(dataset text, "column" text, keep interval) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_set_retention';
+COMMENT ON FUNCTION dlt.set_retention IS 'have each refresh purge the rows that have expired';

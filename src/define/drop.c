@@ -27,6 +27,7 @@
 #include "pipeline/plan.h"
 #include "shmem/wake.h"
 #include "source/source.h"
+#include "totals/tables.h"
 #include "util/args.h"
 #include "util/compat.h"
 #include "util/extension.h"
@@ -79,6 +80,8 @@ void
 drop_internal_tables(const Dataset *dataset)
 {
 	states_drop(dataset->id, 0);
+	foreach_oid(relid, tables_list(dataset))
+		relation_drop(relid);
 	foreach_ptr(char, name, ledger_table_names(dataset))
 		relation_drop(internal_relation(name));
 }

@@ -106,6 +106,16 @@ admit_own_rows(const Dataset *dataset)
 	provenance_note_user(dataset->id);
 }
 
+static const char *
+how_to_change(const Dataset *dataset)
+{
+	if (dataset->kind == DATASET_KEYED)
+		return "Send it an event, or remove rows with dlt.purge.";
+	if (dataset->kind == DATASET_TOTALS)
+		return "Add rows to its source, or remove groups with dlt.purge.";
+	return "Change the tables that it reads, and refresh it.";
+}
+
 static void
 check_write(Oid relid)
 {
@@ -120,9 +130,7 @@ check_write(Oid relid)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot change %s, which is a %s", dataset->name,
 					   dataset_kind_name(dataset->kind)),
-				dataset->kind != DATASET_KEYED ?
-					errhint("Change the tables that it reads, and refresh it.") :
-					errhint("Send it an event, or remove rows with dlt.purge."));
+				errhint("%s", how_to_change(dataset)));
 }
 
 Datum

@@ -24,6 +24,7 @@
 #include "pipeline/loss.h"
 #include "pipeline/selector.h"
 #include "source/source.h"
+#include "totals/tables.h"
 #include "util/args.h"
 #include "util/compat.h"
 #include "util/extension.h"
@@ -61,6 +62,7 @@ reset_rows(Dataset *dataset, const char *message)
 {
 	gaps_note(dataset);
 	reshape_empty(dataset);
+	tables_drop(dataset);
 	provenance_forget_rows(dataset->id);
 	expectations_restart(dataset);
 	foreach_ptr(Flow, flow, flow_list(dataset->id))

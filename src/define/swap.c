@@ -247,7 +247,7 @@ Obstacle *
 swap_find_obstacle(const Dataset *dataset, List *old_flows, List *requests)
 {
 	const Request *first = linitial(requests);
-	bool appends = dataset->kind == DATASET_APPEND;
+	bool appends = dataset->kind == DATASET_APPEND || dataset->kind == DATASET_TOTALS;
 	bool can_keep = appends || (list_length(requests) == 1 &&
 								list_length(old_flows) == list_length(flow_list(dataset->id)));
 	const char *how_to_keep =

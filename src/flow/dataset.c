@@ -14,8 +14,10 @@
 #include "flow/dataset.h"
 #include "flow/deliver.h"
 #include "flow/run.h"
+#include "flow/totals.h"
 #include "ivm/view.h"
 #include "pipeline/loss.h"
+#include "totals/tables.h"
 #include "util/compat.h"
 #include "util/role.h"
 #include "write/checker.h"
@@ -37,7 +39,7 @@ method_name(Method method)
 
 /* Empty a streaming table, and forget all that it has read. */
 static void
-start_over(const Dataset *dataset, List *flows, Tally *tally)
+start_over(Dataset *dataset, List *flows, Tally *tally)
 {
 	SavedRole saved;
 
@@ -48,6 +50,7 @@ start_over(const Dataset *dataset, List *flows, Tally *tally)
 	/* A snapshot is first compared with the last version, and then forgets that itself. */
 	if (ledger_takes_events(dataset))
 		ledger_empty(dataset);
+	tables_empty(dataset);
 	expectations_restart(dataset);
 	foreach_ptr(FlowPlan, plan, flows)
 	{
@@ -64,7 +67,7 @@ start_over(const Dataset *dataset, List *flows, Tally *tally)
 static List *
 counts_before_flows(const Dataset *dataset, List *flows)
 {
-	if (!dataset_is_streaming(dataset) || flows == NIL ||
+	if (!dataset_is_streaming(dataset) || dataset->kind == DATASET_TOTALS || flows == NIL ||
 		((FlowPlan *) linitial(flows))->flow->kind == FLOW_SNAPSHOT)
 		return NIL;
 	return expectation_list(dataset->id);
@@ -133,6 +136,11 @@ check_for_missing_rows(Dataset *dataset, List *flows)
 				errmsg("the rows of %s are missing", dataset->name),
 				errdetail("It was probably restored from a dump that left its data out."),
 				errhint("To load it again from its sources, refresh with full_refresh => true."));
+
+	/* Totals have their state, from which their table can be written again. */
+	if (dataset->kind == DATASET_TOTALS && OidIsValid(dataset->filled_oid) &&
+		dataset->filled_oid != dataset->relid)
+		dataset->signature = NULL;
 	if (dataset->kind == DATASET_VIEW && (why = loss_why_rebuild(dataset, flows)) != NULL)
 	{
 		view_forget_state(dataset, why);
@@ -180,7 +188,12 @@ dataset_refresh(const Update *update, Dataset *dataset, List *flows, bool full_r
 	if (dataset_delivers(dataset))
 		deliver_dataset(update, dataset, flows, full_refresh, tally);
 	else
-		flows_run(&(FlowRun){update, dataset, flows, NULL, full_refresh, tally}, shared);
+	{
+		FlowRun model = {update, dataset, flows, NULL, full_refresh, tally};
+
+		flows_run(&model, shared);
+		totals_finish(&model);
+	}
 	if (starts_over)
 	{
 		tally->method = METHOD_FULL;

@@ -16,6 +16,9 @@ typedef struct RefreshItem
 	bool is_full;
 	List *flows; /* of FlowPlan */
 	Tally tally;
+	int64 microseconds;
+	int64 expired;	  /* rows, which the tally counts as deleted */
+	int32 awaited_id; /* a reader for which expired rows are kept, or 0 */
 } RefreshItem;
 
 typedef struct Driver
@@ -27,7 +30,7 @@ typedef struct Driver
 	bool loss_is_failure; /* a refusal to lose rows is the dataset's fault, and not just the call's
 						   */
 
-	/* The caller's hooks, which run under the snapshot.  They may be NULL. */
+	/* The caller's hooks, which run under the snapshot, or NULL.  The last two wait for all items. */
 	void (*before_item)(RefreshItem *item, void *arg);
 	void (*after_item)(RefreshItem *item, void *arg);
 	void (*after_all)(void *arg);
@@ -35,6 +38,7 @@ typedef struct Driver
 
 	const Dataset *current; /* whose fault an error is, if anyone's */
 	TimestampTz failed_at;	/* no later than that error was raised */
+	List *changed_again;	/* the tables that the second round has written */
 	bool has_more;			/* a part of some backlog has been left */
 } Driver;
 

@@ -181,6 +181,10 @@ visit_entry(Quarantined *entry, void *arg)
 	 */
 	if (!visit->is_chosen(entry, visit->arg) || waiting_has_entry(entry))
 		return false;
+
+	/* A group that an expectation has set aside comes back by itself, once it passes. */
+	if (visit->replay.dataset->kind == DATASET_TOTALS && entry->origin == NULL)
+		return false;
 	enter_flow(&visit->replay, entry->flow);
 	if (entry->origin != NULL)
 		return replay_record(&visit->replay, entry);

@@ -28,6 +28,8 @@ extern void flows_run(const FlowRun *model, SourceMemos *shared);
 static inline Method
 streaming_method(const Dataset *dataset)
 {
+	if (dataset->kind == DATASET_TOTALS)
+		return METHOD_INCREMENTAL;
 	return dataset->kind == DATASET_KEYED ? METHOD_APPLY_CHANGES : METHOD_APPEND;
 }
 

@@ -1,6 +1,6 @@
 /*
  * Writing new and replayed rows to a streaming table.  They pass its expectations, and are then
- * appended or applied by key.
+ * appended or applied by key.  Or else they are added to its totals.
  */
 #include "postgres.h"
 
@@ -88,6 +88,8 @@ table_writer_begin(const Dataset *dataset, List *flows, const char *flow_name, C
 
 	if (dataset->kind == DATASET_KEYED)
 		begin_apply(self, dataset, flows, flow_name, mode, tally);
+	else if (dataset->kind == DATASET_TOTALS)
+		self->adder = adder_begin(dataset, self->plan->flow, self->plan->totals, tally);
 	else
 		begin_append(self, dataset, flow_name, mode, tally);
 	return self;
@@ -150,7 +152,10 @@ put_query_row(TupleTableSlot *row, void *arg)
 	self->tally->rows_in++;
 	if (self->omissions != NULL)
 		row = omissions_mark(self->omissions, row);
-	(void) table_writer_put(self, projection_apply(self->casts, row), is_delete);
+	if (self->adder != NULL)
+		adder_put(self->adder, row, 1);
+	else
+		(void) table_writer_put(self, projection_apply(self->casts, row), is_delete);
 }
 
 /* Returns the form of the flow's query that is to be run into the sink. */
@@ -162,12 +167,13 @@ table_writer_prepare_query(TableWriter *self, const Query *query, RowSink *sink)
 	if (self->replicator != NULL)
 		return replicator_prepare_query(self->replicator, sink);
 	copy = copyObjectImpl(query);
-	self->casts = projection_create(
-		expressions_assign_by_name(query_result_desc(query), self->desc, self->dataset->relid),
-		self->desc);
+	if (self->adder == NULL)
+		self->casts = projection_create(
+			expressions_assign_by_name(query_result_desc(query), self->desc, self->dataset->relid),
+			self->desc);
 	*sink = (RowSink){put_query_row, self};
 	self->delete_column = -1;
-	if (self->applier == NULL && checker_has_expectations(self->checker))
+	if (self->applier == NULL && self->adder == NULL && checker_has_expectations(self->checker))
 		self->delete_column = deletes_show(copy);
 	if (omissions_may_come(self->plan))
 		self->omissions = omissions_begin(self->dataset, self->plan, copy);
@@ -255,6 +261,11 @@ table_writer_read_streams(TableWriter *self, List *scans)
 void
 table_writer_end(TableWriter *self)
 {
+	if (self->adder != NULL)
+	{
+		(void) adder_end(self->adder);
+		return;
+	}
 	if (self->applier != NULL)
 		applier_end(self->applier);
 	else if (self->replicator != NULL)

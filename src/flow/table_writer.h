@@ -6,6 +6,7 @@
 #include "pipeline/plan.h"
 #include "replica/omissions.h"
 #include "replica/replicator.h"
+#include "totals/adder.h"
 #include "write/expressions.h"
 #include "write/router.h"
 
@@ -20,6 +21,7 @@ typedef struct TableWriter
 	Router *router;
 	Applier *applier;
 	Replicator *replicator;
+	Adder *adder; /* then there is neither a desc nor a checker */
 	TakeRow take;
 	void *take_arg;
 

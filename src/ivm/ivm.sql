@@ -37,6 +37,10 @@ CREATE AGGREGATE dlt_internal.exact_sum_merge(bytea) (
     FINALFUNC = dlt_internal.exact_sum_store, SERIALFUNC = dlt_internal.exact_sum_store,
     DESERIALFUNC = dlt_internal.exact_sum_load, STYPE = internal, SSPACE = 128, PARALLEL = SAFE);
 
+-- A whole number as such a sum, for totals whose integers have become floats.
+CREATE FUNCTION dlt_internal.exact_sum_of(numeric) RETURNS bytea
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_exact_sum_of';
+
 -- From a count and such sums, the results of sum(), avg(), and var_pop() and its kind.
 CREATE FUNCTION dlt_internal.float_sum(bigint, bytea) RETURNS double precision
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_float_sum';

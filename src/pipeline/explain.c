@@ -12,9 +12,12 @@
 #include "catalog/expectation.h"
 #include "demux/explain.h"
 #include "ivm/plan/explain.h"
+#include "pipeline/expiry.h"
 #include "pipeline/plan.h"
 #include "source/stream.h"
 #include "source/syntax.h"
+#include "totals/shape.h"
+#include "totals/totals.h"
 #include "util/args.h"
 #include "util/compat.h"
 #include "util/extension.h"
@@ -58,6 +61,11 @@ explain_dataset(StringInfo out, const Dataset *dataset)
 			view_explain(out, plan->view, dataset, dataset->owner);
 		else if (dataset_delivers(dataset))
 			feed_explain(out, dataset, flow, plan->watch);
+		else if (plan->totals != NULL)
+		{
+			appendStringInfo(out, "flow %s: ", flow->name);
+			totals_explain(out, dataset, plan->totals);
+		}
 		else if (flow->kind == FLOW_APPLY_CHANGES)
 			appendStringInfo(out, "flow %s: apply_changes by (%s), in the order of %s", flow->name,
 							 names_join(dataset->keys),
@@ -89,6 +97,7 @@ explain_dataset(StringInfo out, const Dataset *dataset)
 	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
 		appendStringInfo(out, "\nexpects %s: %s", expectation->name, expectation->condition);
 	role_leave(&saved);
+	expiry_explain(out, dataset);
 }
 
 static void
@@ -101,7 +110,11 @@ explain_query(StringInfo out, const char *text)
 	if (streams != NIL)
 	{
 		(void) stream_demands(streams, GetUserId());
-		appendStringInfoString(out, "method: append");
+		appendStringInfoString(out, "method: ");
+		if (stream_find_aggregation(query) == NIL)
+			appendStringInfoString(out, "append");
+		else
+			appendStringInfo(out, "incremental\n%s", shape_describe(shape_take(query)));
 		explain_sources(out, sources_of_query(query, streams), NULL);
 		return;
 	}

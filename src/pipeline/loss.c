@@ -27,6 +27,7 @@
 #include "cdc/versions.h"
 #include "pipeline/loss.h"
 #include "pipeline/once.h"
+#include "totals/tables.h"
 #include "util/compat.h"
 #include "util/query.h"
 #include "util/relation.h"
@@ -105,10 +106,21 @@ table_has_rows(Oid relid)
 	return has_rows;
 }
 
+/* The table whose rows could be lost.  For totals that is their state, which may be missing. */
+static Oid
+keeper_of_rows(const Dataset *dataset)
+{
+	if (dataset->kind == DATASET_TOTALS)
+		return internal_relation(tables_name(dataset, NULL));
+	return dataset->relid;
+}
+
 bool
 loss_has_rows(const Dataset *dataset)
 {
-	return table_has_rows(dataset->relid);
+	Oid relid = keeper_of_rows(dataset);
+
+	return table_has_rows(OidIsValid(relid) ? relid : dataset->relid);
 }
 
 /*
@@ -120,9 +132,11 @@ loss_note_rows(Dataset *dataset, int64 inserted, int64 deleted)
 {
 	bool has_rows = OidIsValid(dataset->filled_oid) || inserted > deleted;
 
-	if (dataset->kind != DATASET_VIEW && dataset->kind != DATASET_KEYED)
+	if (dataset->kind == DATASET_APPEND || dataset_delivers(dataset))
 		return;
-	if (deleted > 0 && inserted <= deleted)
+
+	/* The counts are of the table, and say nothing of the groups that it hides. */
+	if (dataset->kind == DATASET_TOTALS || (deleted > 0 && inserted <= deleted))
 		has_rows = loss_has_rows(dataset);
 	dataset->filled_oid = has_rows ? dataset->relid : InvalidOid;
 }
@@ -136,7 +150,7 @@ loss_is_emptied_unseen(const Dataset *dataset)
 
 	if (!OidIsValid(dataset->filled_oid))
 		return false;
-	if (dataset->filled_oid != dataset->relid)
+	if (dataset->filled_oid != dataset->relid || dataset->kind == DATASET_TOTALS)
 		return !loss_has_rows(dataset);
 
 	/* A restored table can get its old OID by chance. */

@@ -28,6 +28,7 @@
 #include "pipeline/pending.h"
 #include "pipeline/plan.h"
 #include "source/message/stream.h"
+#include "totals/totals.h"
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -116,7 +117,8 @@ add_flow(Pending *pending, const Dataset *dataset, const FlowPlan *plan, SourceM
 			break;
 		case FLOW_APPEND:
 		case FLOW_APPLY_CHANGES:
-			if (plan_must_reread(plan))
+			if (plan_must_reread(plan) ||
+				(plan->totals != NULL && !totals_are_shown(dataset, plan->totals)))
 				pending_note_build(pending);
 			break;
 	}

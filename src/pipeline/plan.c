@@ -30,6 +30,7 @@
 #include "pipeline/repair.h"
 #include "shmem/wake.h"
 #include "source/message/stream.h"
+#include "totals/tables.h"
 #include "util/compat.h"
 #include "util/names.h"
 #include "util/relation.h"
@@ -197,12 +198,22 @@ plan_sources(FlowPlan *plan, const Dataset *dataset)
 	}
 }
 
+/* The stored conditions of a dataset's expectations. */
+static List *
+load_conditions(const Dataset *dataset)
+{
+	List *conditions = NIL;
+
+	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
+		conditions = lappend(conditions, definition_load(expectation->definition));
+	return conditions;
+}
+
 /* Plan one flow, as the dataset's owner and under the flow's settings. */
 static FlowPlan *
 plan_flow(const Dataset *dataset, Flow *flow)
 {
 	FlowPlan *plan = palloc0(sizeof(FlowPlan));
-	List *conditions = NIL;
 	MemoryContext of_query =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt query", ALLOCSET_START_SMALL_SIZES);
 	MemoryContext previous;
@@ -219,11 +230,14 @@ plan_flow(const Dataset *dataset, Flow *flow)
 		plan->signature = sign_query(plan->query);
 	if (flow->kind == FLOW_SNAPSHOT && flow->terms != NULL)
 		check_rights(definition_load(flow->terms), dataset->owner);
+	if (dataset->kind == DATASET_TOTALS && flow->stalled == NULL)
+	{
+		plan->totals = totals_compile(dataset, plan->query, load_conditions(dataset));
+		plan->query = plan->totals->rows;
+	}
 	if (flow->kind == FLOW_VIEW)
 	{
-		foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
-			conditions = lappend(conditions, definition_load(expectation->definition));
-		plan->view = view_compile(plan->query, dataset, conditions);
+		plan->view = view_compile(plan->query, dataset, load_conditions(dataset));
 		plan->demands = plan->view->demands;
 	}
 	else if (flow->kind == FLOW_ROUTE || flow->kind == FLOW_STORES)
@@ -297,6 +311,8 @@ attach_internal_objects(const Dataset *dataset, List *flows)
 		if (name != NULL && OidIsValid(internal_relation(name)))
 			relation_attach_to(internal_relation(name), dataset->relid);
 	}
+	foreach_oid(relid, tables_list(dataset))
+		relation_attach_to(relid, dataset->relid);
 	states_follow_dataset(dataset);
 }
 

@@ -1,5 +1,6 @@
 /*
- * dlt.purge(): deleting rows of a streaming table without stopping its streams.
+ * dlt.purge(): removing the rows of a streaming table that meet a condition, and the traces of
+ * them.
  */
 #include "postgres.h"
 
@@ -10,13 +11,10 @@
 #include "catalog/access.h"
 #include "catalog/event.h"
 #include "catalog/redact.h"
-#include "catalog/source.h"
-#include "cdc/erase.h"
-#include "cdc/ledger.h"
-#include "cdc/snapshot_undo.h"
 #include "flow/quarantined.h"
+#include "flow/removal.h"
 #include "pipeline/graph.h"
-#include "pipeline/loss.h"
+#include "totals/picture.h"
 #include "util/args.h"
 #include "util/compat.h"
 #include "util/extension.h"
@@ -25,88 +23,8 @@
 #include "util/role.h"
 #include "util/walk.h"
 #include "write/expressions.h"
-#include "write/writer.h"
-
-typedef struct Purge
-{
-	Oid relid;
-	Writer *statement;
-	Writer *writer; /* that one, or a partition's */
-	Oid member;		/* which the latter writes */
-	MemoryContext context;
-	bool logs_rows;
-	Eraser *eraser; /* for a target of events */
-} Purge;
 
 CHECKED_FUNCTION_INFO_V1(dlt_purge);
-
-/* Views and CHANGES see the rows go, and a stream that has not started has yet to read them. */
-static bool
-readers_need_rows(Oid relid)
-{
-	Source *source = source_by_relid(relid);
-
-	if (source == NULL)
-		return false;
-	foreach_ptr(Reader, reader, reader_list_of_source(source->id))
-	{
-		if (reader->needs != NEED_INSERTS || !reader->started)
-			return true;
-	}
-	return false;
-}
-
-static void
-switch_partition(Purge *purge, Oid partition)
-{
-	MemoryContext previous = MemoryContextSwitchTo(purge->context);
-
-	if (purge->writer != purge->statement)
-		writer_close(purge->writer);
-	purge->writer = writer_open_partition(purge->statement, partition, CMD_DELETE);
-	purge->member = partition;
-	purge->logs_rows = readers_need_rows(purge->relid) || readers_need_rows(partition);
-	MemoryContextSwitchTo(previous);
-}
-
-static void
-purge_row(TupleTableSlot *row, void *arg)
-{
-	Purge *purge = arg;
-	bool is_null;
-	ItemPointer tid = (ItemPointer) DatumGetPointer(slot_getattr(row, 1, &is_null));
-	Oid member = DatumGetObjectId(slot_getattr(row, 2, &is_null));
-
-	if (member != purge->member)
-		switch_partition(purge, member);
-	if (purge->eraser != NULL)
-		eraser_put(purge->eraser, tid);
-	writer_purge(purge->writer, tid, purge->logs_rows);
-}
-
-static int64
-purge_rows(const Dataset *dataset, Tuplestorestate *tids, TupleDesc desc)
-{
-	Tally tally = {0};
-	Writer *writer = writer_open(dataset->relid, NIL, &tally);
-	Purge purge = {.relid = dataset->relid,
-				   .statement = writer,
-				   .writer = writer,
-				   .member = dataset->relid,
-				   .context = CurrentMemoryContext,
-				   .logs_rows = readers_need_rows(dataset->relid)};
-
-	if (ledger_takes_events(dataset))
-		purge.eraser = eraser_begin(dataset);
-	(void) sink_drain(tids, desc, (RowSink){purge_row, &purge});
-	if (purge.eraser != NULL)
-		eraser_end(purge.eraser);
-	if (purge.writer != writer)
-		writer_close(purge.writer);
-	writer_close(writer);
-	undo_prune(dataset);
-	return tally.deleted;
-}
 
 /*
  * The datasets that may have seen a row of this one: itself, all below it, and those of the
@@ -142,6 +60,26 @@ list_related(Dataset *dataset)
 	return related;
 }
 
+/* The search of totals computes their rows, which is the owner's code, so it runs as the owner. */
+static int64
+purge_groups(Dataset *dataset, const Query *search, Tuplestorestate *tids)
+{
+	List *flows = plan_build(dataset);
+	const FlowPlan *plan = flows != NIL ? linitial(flows) : NULL;
+	SavedRole saved;
+	int64 count;
+
+	if (plan == NULL || plan->totals == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot purge %s, whose totals have lost their query", dataset->name),
+				errhint("Define it again first."));
+	role_enter(dataset->owner, plan->flow->settings, &saved);
+	(void) query_run(picture_search(dataset, plan->totals, search), NULL, sink_to_tuplestore(tids));
+	count = removal_delete(dataset, plan, tids, query_result_desc(search));
+	role_leave(&saved);
+	return count;
+}
+
 Datum
 dlt_purge(PG_FUNCTION_ARGS)
 {
@@ -168,16 +106,19 @@ dlt_purge(PG_FUNCTION_ARGS)
 
 	/* The condition is the caller's code; the table's triggers are its owner's. */
 	PushActiveSnapshot(GetTransactionSnapshot());
-	(void) query_run(search, NULL, sink_to_tuplestore(tids));
+	if (dataset->kind != DATASET_TOTALS)
+		(void) query_run(search, NULL, sink_to_tuplestore(tids));
 	quarantined = quarantined_purge(dataset, search);
 	role_enter(dataset->owner, role_current_settings(), &saved);
-	count = purge_rows(dataset, tids, query_result_desc(search));
+	if (dataset->kind != DATASET_TOTALS)
+		count = removal_delete(dataset, NULL, tids, query_result_desc(search));
+	else
+		count = purge_groups(dataset, search, tids);
 	role_leave(&saved);
 	PopActiveSnapshot();
 	tuplestore_end(tids);
 	error_context_stack = callback.previous;
 
-	loss_note_rows(dataset, 0, count);
 	redact_records(list_related(dataset));
 
 	/* The condition may name whoever is being erased, so it stays out of the log. */

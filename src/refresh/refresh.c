@@ -6,7 +6,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "portability/instr_time.h"
 #include "storage/sinval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -35,7 +34,6 @@ typedef struct Refresh
 	const RefreshRequest *request;
 	Selection selection;
 	Driver driver;
-	instr_time item_start;
 } Refresh;
 
 static int
@@ -189,7 +187,6 @@ before_item(RefreshItem *item, void *arg)
 {
 	Refresh *refresh = arg;
 
-	INSTR_TIME_SET_CURRENT(refresh->item_start);
 	if (refresh->request->prepare != NULL)
 		refresh->request->prepare(item, refresh->request->arg);
 	if (!item->is_skipped)
@@ -212,13 +209,9 @@ static void
 after_item(RefreshItem *item, void *arg)
 {
 	const Refresh *refresh = arg;
-	instr_time elapsed;
 
-	INSTR_TIME_SET_CURRENT(elapsed);
-	INSTR_TIME_SUBTRACT(elapsed, refresh->item_start);
 	if (refresh->request->report != NULL)
-		refresh->request->report(item, (int64) INSTR_TIME_GET_MICROSEC(elapsed),
-								 refresh->request->arg);
+		refresh->request->report(item, item->microseconds, refresh->request->arg);
 }
 
 static void

@@ -21,6 +21,7 @@
 #include "define/define.h"
 #include "define/drop.h"
 #include "define/expect.h"
+#include "define/expiry.h"
 #include "define/lost.h"
 #include "define/swap.h"
 #include "pipeline/plan.h"
@@ -264,6 +265,11 @@ drop_undeclared(const Script *script, const ScriptItem *item, Dataset *dataset)
 	}
 	if (has_changed)
 		plan_redefine(dataset);
+
+	/* A retention that was set by hand stays, unless the script has one of its own. */
+	if ((dataset->retention_is_declared || item->retention_keep != NULL) &&
+		!string_equal(dataset->retention_column, item->retention_column))
+		expiry_set(dataset, NULL, NULL, true);
 }
 
 void
@@ -289,6 +295,11 @@ finish_declaration(Script *script, const ScriptItem *item, Oid relid)
 		script_blame(script, rule->condition.first);
 		expect_set(dataset_by_relid(relid), rule->name, rule->action,
 				   render_expression(script, rule->condition));
+	}
+	if (item->retention_keep != NULL)
+	{
+		script_blame(script, item->statement.first);
+		expiry_set(dataset_by_relid(relid), item->retention_column, item->retention_keep, true);
 	}
 }
 

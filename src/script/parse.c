@@ -6,6 +6,7 @@
 
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/timestamp.h"
 
 #include "define/seeding.h"
 #include "script/script.h"
@@ -237,6 +238,20 @@ take_policy(Tokens *tokens)
 	return POLICY_AUTO;
 }
 
+static void
+parse_retention(Tokens *tokens, ScriptItem *item)
+{
+	tokens_expect(tokens, "(");
+	item->retention_column = tokens_take_name(tokens, "a column");
+	tokens_expect(tokens, ")");
+	tokens_expect(tokens, "FOR");
+	(void) tokens_take(tokens, "INTERVAL");
+	tokens->blame->offset = token_origin(tokens, tokens->next);
+	item->retention_keep = DatumGetIntervalP(
+		DirectFunctionCall3(interval_in, CStringGetDatum(tokens_take_string(tokens)),
+							ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+}
+
 /* False if no clause is next. */
 static bool
 parse_clause(Tokens *tokens, ScriptItem *item)
@@ -258,6 +273,8 @@ parse_clause(Tokens *tokens, ScriptItem *item)
 		options->clusters_for_readers = true;
 	else if (is_dataset && tokens_take(tokens, "CLUSTER BY"))
 		options->cluster_by = take_names(tokens, true);
+	else if (item->kind == ITEM_STREAMING_TABLE && tokens_take(tokens, "RETAIN"))
+		parse_retention(tokens, item);
 	else if (item->kind == ITEM_MATERIALIZED_VIEW && tokens_take(tokens, "REFRESH POLICY"))
 		options->policy = take_policy(tokens);
 	else

@@ -94,6 +94,8 @@ typedef struct ScriptItem
 	List *rules;
 	List *flows;
 	Request options; /* from its clauses */
+	char *retention_column;
+	Interval *retention_keep; /* NULL without RETAIN */
 
 	List *inputs; /* the items that it reads */
 	int visit;

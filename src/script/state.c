@@ -67,6 +67,8 @@ describe_dataset(ItemState *state, const Dataset *dataset)
 							dataset->has_history, dataset_pipeline(dataset)),
 				   names_join(dataset->cluster_by), names_join(dataset->keys),
 				   names_join(dataset->track_list), names_join(dataset->track_except_list)));
+	aspects[ASPECT_OPTIONS] = list_concat(
+		aspects[ASPECT_OPTIONS], list_make2(dataset->retention_column, dataset->retention_keep));
 }
 
 static void
@@ -157,6 +159,8 @@ consequence(const ItemState *before, const ItemState *after, const bool *differs
 					 describe_flows(after, before, "is new, and reads from the start"));
 	if (*flows != '\0')
 		return flows;
+	if (dataset->kind == DATASET_TOTALS && differs[ASPECT_QUERIES])
+		return "; its totals stay";
 	return differs[ASPECT_QUERIES] || differs[ASPECT_RULES] ? "; that applies to new rows" : "";
 }
 

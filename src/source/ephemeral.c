@@ -120,3 +120,25 @@ ephemeral_run(const StreamQuery *self, bool on_tables)
 		MemoryContextSwitchTo(previous);
 	}
 }
+
+/* Copy a query so that each stream gives all that its source has now.  NULL if one cannot. */
+Query *
+ephemeral_unstream(const Query *query)
+{
+	Query *copy = copyObjectImpl(query);
+
+	foreach_ptr(Stream, stream, stream_find(copy, NULL))
+	{
+		const RangeTblEntry *rte = rt_fetch(stream->marker_index, stream->level->rtable);
+
+		if (stream->mode == STREAM_CHANGES ||
+			(stream_is_call(stream) && stream->source->unstream_call == NULL))
+			return NULL;
+		if (stream_is_call(stream))
+			stream->source->unstream_call(
+				(FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr);
+		else
+			bind_stream(stream, NULL);
+	}
+	return copy;
+}

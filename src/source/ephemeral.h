@@ -7,5 +7,6 @@
 #include "source/read.h"
 
 extern void ephemeral_run(const StreamQuery *self, bool on_tables);
+extern Query *ephemeral_unstream(const Query *query);
 
 #endif

@@ -86,6 +86,7 @@ struct SourceRoutine
 	void (*end_analysis)(Query *query);
 	bool (*call_is_stream)(const FuncExpr *call); /* without this, every call is one */
 	void *(*read_call)(Query *level, int rtindex);
+	void (*unstream_call)(FuncExpr *call); /* make it give all that the source has now */
 
 	/* Check the owner's rights, and add to the flow's plan.  This changes nothing stored. */
 	void (*plan)(struct FlowPlan *plan, const SourcePlan *source, const Dataset *dataset);

@@ -2,7 +2,8 @@
  * The streams in a query.
  *
  * A streaming query is run on each batch of new rows alone, and its results are appended.  That
- * is right only if each result row comes from exactly one stream row, which is what we check.
+ * is right only if each result row comes from exactly one stream row, which is what we check.  A
+ * query may also end in an aggregation, which totals/ takes off before the rest is run.
  */
 #include "postgres.h"
 
@@ -28,8 +29,9 @@ typedef struct Search
 {
 	ParseState *state;
 	List *streams;
-	List *cte_names;   /* of the WITH items that are streams */
-	List *cte_entries; /* the references to WITH items that have been checked */
+	List *cte_names;		  /* of the WITH items that are streams */
+	List *cte_entries;		  /* the references to WITH items that have been checked */
+	const Query *aggregation; /* the level that may aggregate, or NULL */
 } Search;
 
 PG_FUNCTION_INFO_V1(dlt_stream_marker);
@@ -253,6 +255,41 @@ find_in_node(Search *search, List *levels, Node *node)
 	return left ? left : right;
 }
 
+static bool
+has_aggregation(const Query *query)
+{
+	return query->hasAggs || query->groupClause || query->groupingSets || query->havingQual;
+}
+
+/*
+ * If the query ends in an aggregation, with at most filters and projections after it, return a
+ * "scope" for that level and for each that its rows then go through.  A scope lists a level and
+ * those around it.  Otherwise return NIL.
+ */
+List *
+stream_find_aggregation(Query *query)
+{
+	List *levels = list_make1(query);
+	List *scopes = list_make1(levels);
+
+	while (!has_aggregation(query))
+	{
+		int rtindex = query_only_filters(query) ? query_sole_item(query) : 0;
+		RangeTblEntry *rte = rtindex > 0 ? rt_fetch(rtindex, query->rtable) : NULL;
+		List *cte_levels = levels;
+
+		if (rte != NULL && rte->rtekind == RTE_SUBQUERY)
+			query = rte->subquery;
+		else if (rte != NULL && rte->rtekind == RTE_CTE)
+			query = castNode(Query, query_find_cte(levels, rte, &cte_levels)->ctequery);
+		else
+			return NIL;
+		levels = lcons(query, list_copy(cte_levels));
+		scopes = lcons(levels, scopes);
+	}
+	return scopes;
+}
+
 static Stream *
 find_in_query(Search *search, List *levels)
 {
@@ -262,8 +299,13 @@ find_in_query(Search *search, List *levels)
 
 	if (stream == NULL)
 		return NULL;
-	if (query->hasAggs || query->groupClause || query->groupingSets || query->havingQual)
-		refuse(search, stream->location, "aggregate a stream");
+	if (has_aggregation(query) && query != search->aggregation)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot aggregate a stream except as the last step of its query"),
+			errhint("Join or combine the rows first.  Or keep the totals in a streaming table of "
+					"their own, and read that in a materialized view."),
+			parser_errposition(search->state, stream->location));
 	if (query->hasWindowFuncs)
 		refuse(search, stream->location, "use a window function on a stream");
 	if (query->distinctClause)
@@ -277,7 +319,8 @@ find_in_query(Search *search, List *levels)
 List *
 stream_find(Query *query, ParseState *state)
 {
-	Search search = {state, NIL};
+	List *scopes = stream_find_aggregation(query);
+	Search search = {state, .aggregation = scopes != NIL ? linitial(linitial(scopes)) : NULL};
 
 	(void) find_in_query(&search, list_make1(query));
 	foreach_node(Query, level, query_levels(query))

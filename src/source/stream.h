@@ -50,6 +50,7 @@ stream_is_call(const Stream *stream)
 }
 
 extern List *stream_find(Query *query, ParseState *state);
+extern List *stream_find_aggregation(Query *query);
 extern bool stream_is_in_entry(List *levels, int rtindex);
 extern List *streams_of_source(List *streams, const SourceRoutine *source);
 extern bool streams_have_changes(List *streams);

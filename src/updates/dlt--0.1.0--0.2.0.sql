@@ -562,6 +562,14 @@ ALTER TABLE dlt_internal.dataset ADD retention_column text, ADD retention_keep t
 UPDATE dlt_internal.dataset SET retention_is_declared = false;
 ALTER TABLE dlt_internal.dataset ALTER retention_is_declared SET NOT NULL;
 
+-- A whole number as such a sum, for totals whose integers have become floats.
+CREATE FUNCTION dlt_internal.exact_sum_of(numeric) RETURNS bytea
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_exact_sum_of';
+
+CREATE FUNCTION dlt.set_retention(dataset text, "column" text, keep interval) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_set_retention';
+COMMENT ON FUNCTION dlt.set_retention IS 'have each refresh purge the rows that have expired';
+
 CREATE OR REPLACE VIEW dlt.flows WITH (security_barrier) AS
 SELECT d.name AS dataset,
        f.name AS flow,

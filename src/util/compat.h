@@ -139,6 +139,37 @@ rte_change_kind(RangeTblEntry *rte, RTEKind kind)
 #endif
 }
 
+/* Make a query's entry read another plain table, with a role's rights, as that of a view does. */
+static inline void
+rte_redirect(Query *query, RangeTblEntry *rte, Oid relid, Oid role)
+{
+#if PG_VERSION_NUM < 160000
+	rte->checkAsUser = role;
+	rte->selectedCols = NULL;
+#else
+	RTEPermissionInfo *permissions = getRTEPermissionInfo(query->rteperminfos, rte);
+
+	permissions->relid = relid;
+	permissions->checkAsUser = role;
+	permissions->selectedCols = NULL;
+#endif
+	rte->relid = relid;
+}
+
+/* Take away GROUP BY and HAVING.  From 18 on, the keys have the last entry of the range table. */
+static inline void
+query_drop_grouping(Query *query)
+{
+#if PG_VERSION_NUM >= 180000
+	if (query->hasGroupRTE)
+		query->rtable = list_delete_last(query->rtable);
+	query->hasGroupRTE = false;
+#endif
+	query->hasAggs = query->groupDistinct = false;
+	query->groupClause = query->groupingSets = NIL;
+	query->havingQual = NULL;
+}
+
 /* From 16 on, a Var lists the outer joins that may null it, and equal() compares that. */
 static inline void
 var_forget_outer_joins(Var *var)

@@ -75,7 +75,7 @@ show_activity(const Update *update, const Dataset *dataset)
 									dataset->name, update->id, update->pipeline));
 }
 
-/* Lock a dataset and return its item; or NULL if it has been dropped or has no flow any more. */
+/* Lock a dataset and return its item; or NULL if it has been dropped or has nothing to do. */
 static RefreshItem *
 lock_dataset(Driver *driver, int32 dataset_id)
 {
@@ -93,7 +93,7 @@ lock_dataset(Driver *driver, int32 dataset_id)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("role \"%s\" no longer owns dataset %s",
 					   GetUserNameFromId(driver->update->role, false), dataset->name));
-	if (flow_list(dataset_id) == NIL)
+	if (flow_list(dataset_id) == NIL && dataset->retention_column == NULL)
 		return NULL;
 	item = palloc0(sizeof(RefreshItem));
 	item->dataset = dataset;
@@ -154,7 +154,8 @@ after_item(RefreshItem *item, void *arg)
 {
 	Work *work = arg;
 
-	work->job->is_polled |= needs_polling(item->flows) || item->dataset->rebuild_reason != NULL;
+	work->job->is_polled |= needs_polling(item->flows) || item->dataset->rebuild_reason != NULL ||
+							item->dataset->retention_column != NULL;
 	work->has_worked |= item->tally.method != METHOD_NONE;
 }
 

@@ -65,16 +65,41 @@ struct Checker
 	Projection *to_record;
 };
 
-/* Forget a dataset's counts and quarantine. */
-void
-expectations_restart(const Dataset *dataset)
+static void
+forget_counts(const Dataset *dataset)
 {
 	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
 	{
 		expectation->passed = expectation->failed = 0;
 		expectation_save(expectation);
 	}
+}
+
+/* Forget a dataset's counts and quarantine. */
+void
+expectations_restart(const Dataset *dataset)
+{
+	forget_counts(dataset);
 	(void) quarantine_clear(dataset->id);
+}
+
+static bool
+is_result_row(Quarantined *entry, void *arg)
+{
+	return entry->origin == NULL;
+}
+
+/* A stream's row on which the flow of totals failed is not counted again, and has no other copy. */
+static void
+begin_recount(const Dataset *dataset)
+{
+	if (dataset->kind != DATASET_TOTALS)
+	{
+		expectations_restart(dataset);
+		return;
+	}
+	forget_counts(dataset);
+	(void) quarantine_visit(dataset->id, is_result_row, NULL);
 }
 
 static void
@@ -104,7 +129,7 @@ checker_begin(const Dataset *dataset, const char *flow, TupleDesc row, CheckMode
 	checker->mode = mode;
 	checker->tally = tally ? tally : palloc0(sizeof(Tally));
 	if (mode == CHECK_RECOUNT)
-		expectations_restart(dataset);
+		begin_recount(dataset);
 	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
 	{
 		Query *stored = definition_load(expectation->definition);

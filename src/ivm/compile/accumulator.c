@@ -35,6 +35,7 @@ typedef struct Builder
 	List *accumulators;
 	List *state; /* a Var for each key and each accumulator, numbered by its position */
 	bool has_opaque;
+	bool only_grows; /* no value is taken out, so a sum never has to give up decimals */
 } Builder;
 
 /* Do all values of a numeric expression have one scale? */
@@ -189,7 +190,7 @@ sum_of(Builder *builder, Node *argument)
 		sum.type = NUMERICOID;
 	else
 		sum.type = type;
-	if (type == NUMERICOID && !has_fixed_scale(argument))
+	if (type == NUMERICOID && !builder->only_grows && !has_fixed_scale(argument))
 		sum.scales = accumulate(
 			builder, (Accumulator){.kind = ACCUMULATE_SCALES, .type = INT8ARRAYOID}, argument);
 	return state_var(builder, accumulate(builder, sum, argument));
@@ -500,6 +501,28 @@ groups_compile(const InnerJoin *from, List *keys, List *calls)
 		groups->results = lappend(groups->results, compile_call(&builder, call));
 	make_step(groups, &builder, from);
 	return groups;
+}
+
+/*
+ * Compile one call that is not opaque, DISTINCT aside, for groups that only gain rows.  Returns its
+ * result.  Position 0 is the count of the group's rows, and *accumulators gets those after it.
+ *
+ * Totals store these by their kinds and their order, so neither may change.
+ */
+Node *
+accumulators_of_call(const Aggref *call, List **accumulators, List **inputs)
+{
+	Builder builder = {.only_grows = true};
+	Aggref plain = *call;
+	Node *result;
+
+	Assert(aggregate_rule(call) != RULE_OPAQUE);
+	plain.aggdistinct = NIL;
+	add_keys(&builder, NIL, NULL);
+	result = compile_call(&builder, &plain);
+	*accumulators = list_copy_tail(builder.accumulators, 1);
+	*inputs = builder.inputs;
+	return result;
 }
 
 /* The column of the groups that has one of their keys. */

@@ -32,6 +32,7 @@ extern Node *aggregate_argument(const Aggref *call);
 extern bool aggregate_sums_floats(const Aggref *call);
 extern Node *float_result(const Aggref *call, Node *count, Node *sum, Node *squares);
 
+extern Node *accumulators_of_call(const Aggref *call, List **accumulators, List **inputs);
 extern Groups *groups_compile(const InnerJoin *from, List *keys, List *calls);
 extern Groups *groups_coarsen(Level *level, const Groups *finer, List *keys, List *more_calls);
 extern Node *groups_key_column(const Groups *groups, Node *key);

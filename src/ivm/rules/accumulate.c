@@ -4,12 +4,10 @@
  * Each group counts its rows and goes when the count reaches 0, as in the counting algorithm
  * (Gupta, Mumick and Subrahmanian, "Maintaining Views Incrementally", SIGMOD 1993).
  *
- * The input's delta is summed up by group in a hash table. Once that fills work_mem, the rows of
- * further groups are sorted by their key's hash, and take the table's place afterwards, a table at
- * a time. Each group is then read from the state table, updated and written back, in the order of
- * the hash, which is about that of the state's index. The step's delta is those groups' old and new
- * state. Groups whose accumulators cannot be updated are deleted, and at the end computed again
- * from their rows.
+ * The input's delta is summed up by group; see group_table.c.  Each group is then read from the
+ * state table, updated and written back.  The step's delta is those groups' old and new state.
+ * Groups whose accumulators cannot be updated are deleted, and at the end computed again from their
+ * rows.
  *
  * Nothing is set up until a row comes, since a filter or a join often lets none through.
  */
@@ -19,12 +17,11 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "ivm/delta/rowset.h"
 #include "ivm/join/estimate.h"
 #include "ivm/join/finger.h"
 #include "ivm/plan/indexes.h"
-#include "ivm/rules/group.h"
 #include "ivm/rules/group_sql.h"
+#include "ivm/rules/group_table.h"
 #include "ivm/rules/rules.h"
 #include "ivm/step/choice.h"
 #include "ivm/step/lookups.h"
@@ -34,7 +31,6 @@
 #include "write/finder.h"
 #include "write/writer.h"
 
-#define FIRST_BUCKETS 64
 #define FEW_GROUPS 32
 
 /* A query for one group takes about as long as a rescan does for this many rows. */
@@ -48,13 +44,7 @@ typedef struct Accumulation
 	MemoryContext context;
 	GroupRules *rules; /* NULL until a row has come */
 	Target *target;
-
-	/* The hash table, with linear probing.  It is in the groups' memory, and at most half full. */
-	GroupChange **buckets;
-	uint32 bucket_count;
-	uint32 group_count;
-	uint64 last_hash; /* of the sorted rows */
-	Netter *overflow; /* the rows of groups that found no room, or NULL */
+	GroupTable *groups;
 
 	RowKey *whole;
 	Finder *finder;
@@ -164,8 +154,9 @@ find_stored(Accumulation *self, const GroupChange *group)
  * Apply a group's changes to its stored row, and put the old and the new row in the step's delta.
  */
 static void
-write_group(Accumulation *self, GroupChange *group)
+write_group(GroupChange *group, void *arg)
 {
+	Accumulation *self = arg;
 	bool is_stored = find_stored(self, group);
 	TupleTableSlot *stored = is_stored ? self->finder->row : NULL;
 	int64 rows = group_finish(self->rules, group, stored);
@@ -203,109 +194,6 @@ write_group(Accumulation *self, GroupChange *group)
 		writer_delete(self->writer, &tid);
 }
 
-static int
-compare_hashes(const void *a, const void *b)
-{
-	int64 first = (int64) (*(GroupChange *const *) a)->key_hash;
-	int64 second = (int64) (*(GroupChange *const *) b)->key_hash;
-
-	return (first > second) - (first < second);
-}
-
-static void
-make_buckets(Accumulation *self, uint32 count)
-{
-	self->bucket_count = count;
-	self->buckets = MemoryContextAllocExtended(self->rules->context, sizeof(GroupChange *) * count,
-											   MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
-}
-
-/* Write all groups of the hash table to the state, and empty it. */
-static void
-write_groups(Accumulation *self)
-{
-	MemoryContext row_context =
-		AllocSetContextCreate(self->context, "dlt row", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(row_context);
-	uint32 count = 0;
-
-	for (uint32 i = 0; i < self->bucket_count; i++)
-	{
-		if (self->buckets[i] != NULL)
-			self->buckets[count++] = self->buckets[i];
-	}
-
-	/* The order of the hash is about that of the state's index. */
-	qsort((void *) self->buckets, count, sizeof(GroupChange *), compare_hashes);
-	for (uint32 i = 0; i < count; i++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		write_group(self, self->buckets[i]);
-		MemoryContextReset(row_context);
-	}
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(row_context);
-
-	MemoryContextReset(self->rules->context);
-	make_buckets(self, FIRST_BUCKETS);
-	self->group_count = 0;
-}
-
-/* The bucket of the group that has this key, or else the free one where it belongs. */
-static GroupChange **
-find_bucket(const Accumulation *self, uint64 key_hash, const Datum *key, const bool *nulls)
-{
-	for (uint32 i = mix_row_hash(key_hash);; i++)
-	{
-		GroupChange **bucket = &self->buckets[i & (self->bucket_count - 1)];
-
-		if (*bucket == NULL || ((*bucket)->key_hash == key_hash &&
-								row_key_equal_values(self->target->key, (*bucket)->key,
-													 (*bucket)->key_nulls, key, nulls)))
-			return bucket;
-	}
-}
-
-static void
-grow_table(Accumulation *self)
-{
-	GroupChange **old = self->buckets;
-	uint32 old_count = self->bucket_count;
-
-	make_buckets(self, 2 * old_count);
-	for (uint32 i = 0; i < old_count; i++)
-	{
-		if (old[i] != NULL)
-			*find_bucket(self, old[i]->key_hash, old[i]->key, old[i]->key_nulls) = old[i];
-	}
-	pfree((void *) old);
-}
-
-static bool
-is_full(const Accumulation *self)
-{
-	return self->group_count > 0 && (self->group_count >= PG_INT32_MAX / 2 ||
-									 choice(MemoryContextMemAllocated(self->rules->context, false) >
-											work_mem * (Size) 1024));
-}
-
-/* Add a row to its group, which is made in the bucket if that is free. */
-static void
-add_row(Accumulation *self, GroupChange **bucket, uint64 key_hash, TupleTableSlot *row,
-		int64 weight)
-{
-	GroupChange *group = *bucket;
-
-	if (group == NULL)
-	{
-		group = *bucket = group_begin(self->rules, row);
-		group->key_hash = key_hash;
-		if (++self->group_count > self->bucket_count / 2)
-			grow_table(self);
-	}
-	group_add(self->rules, group, row, weight);
-}
-
 static void
 begin(Accumulation *self)
 {
@@ -313,7 +201,7 @@ begin(Accumulation *self)
 
 	self->target = state_target(self->step);
 	self->rules = group_rules(self->step);
-	make_buckets(self, FIRST_BUCKETS);
+	self->groups = group_table_create(self->rules, self->target->key);
 	MemoryContextSwitchTo(previous);
 }
 
@@ -322,42 +210,10 @@ take_row(TupleTableSlot *row, void *arg)
 {
 	Accumulation *self = arg;
 	int64 weight = row_weight(row); /* which fetches all columns */
-	uint64 key_hash;
-	GroupChange **bucket;
 
 	if (self->rules == NULL)
 		begin(self);
-	key_hash = row_key_hash(self->target->key, row->tts_values, row->tts_isnull);
-	bucket = find_bucket(self, key_hash, row->tts_values, row->tts_isnull);
-
-	/* No group is made once one has been turned away, so that none has rows in both places. */
-	if (*bucket == NULL && self->overflow == NULL && is_full(self))
-	{
-		MemoryContext previous = MemoryContextSwitchTo(self->context);
-
-		self->overflow =
-			net_begin(((Step *) linitial(self->step->inputs))->desc, self->target->key);
-		net_keep_order(self->overflow);
-		MemoryContextSwitchTo(previous);
-	}
-	if (*bucket == NULL && self->overflow != NULL)
-		net_put(self->overflow, row, weight);
-	else
-		add_row(self, bucket, key_hash, row, weight);
-}
-
-/* Take a row of the overflow.  Groups are written only between hashes, when each is complete. */
-static void
-take_sorted_row(const NetRow *net, void *arg)
-{
-	Accumulation *self = arg;
-	TupleTableSlot *row = net->row;
-
-	if (net->key_hash != self->last_hash && is_full(self))
-		write_groups(self);
-	self->last_hash = net->key_hash;
-	add_row(self, find_bucket(self, net->key_hash, row->tts_values, row->tts_isnull), net->key_hash,
-			row, net->weight);
+	group_table_put(self->groups, row, weight);
 }
 
 /*
@@ -472,12 +328,7 @@ accumulate_delta(Pass *pass, const Step *step, Delta *delta)
 		return;
 
 	open_state(&self);
-	write_groups(&self);
-	if (self.overflow != NULL)
-	{
-		net_finish(self.overflow, take_sorted_row, &self);
-		write_groups(&self);
-	}
+	group_table_finish(self.groups, write_group, &self);
 	if (self.finger != NULL)
 		finger_end(self.finger);
 	finder_close(self.finder);

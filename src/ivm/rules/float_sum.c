@@ -17,6 +17,8 @@
 
 #include "fmgr.h"
 #include "libpq/pqformat.h"
+#include "utils/fmgrprotos.h"
+#include "utils/numeric.h"
 
 #include "ivm/rules/float_sum.h"
 #include "util/compat.h"
@@ -38,6 +40,7 @@ PG_FUNCTION_INFO_V1(dlt_exact_sum_add_stored);
 PG_FUNCTION_INFO_V1(dlt_exact_sum_combine);
 PG_FUNCTION_INFO_V1(dlt_exact_sum_store);
 PG_FUNCTION_INFO_V1(dlt_exact_sum_load);
+PG_FUNCTION_INFO_V1(dlt_exact_sum_of);
 
 FloatSum *
 float_sum_create(MemoryContext context)
@@ -366,4 +369,28 @@ dlt_exact_sum_load(PG_FUNCTION_ARGS)
 
 	float_sum_add_stored(sum, PG_GETARG_DATUM(0), 1);
 	PG_RETURN_POINTER(sum);
+}
+
+/* A numeric as a stored sum.  A whole number is exact: it goes in 32 bits at a time. */
+Datum
+dlt_exact_sum_of(PG_FUNCTION_ARGS)
+{
+	FloatSum *sum = float_sum_create(CurrentMemoryContext);
+	Datum base = NumericGetDatum(int64_to_numeric(INT64CONST(1) << 32));
+	Datum rest = PG_GETARG_DATUM(0);
+	double value = DatumGetFloat8(DirectFunctionCall1(numeric_float8, rest));
+	int shift = 0;
+
+	while (isfinite(value) && fabs(value) >= ldexp(1, 32))
+	{
+		Datum low = DirectFunctionCall2(numeric_mod, rest, base);
+
+		float_sum_add(sum, ldexp(DatumGetFloat8(DirectFunctionCall1(numeric_float8, low)), shift),
+					  1);
+		rest = DirectFunctionCall2(numeric_div_trunc, rest, base);
+		value = DatumGetFloat8(DirectFunctionCall1(numeric_float8, rest));
+		shift += 32;
+	}
+	float_sum_add(sum, ldexp(value, shift), 1);
+	return float_sum_store(sum);
 }

@@ -23,8 +23,6 @@
 #include "ivm/step/sql.h"
 #include "util/compat.h"
 
-/* So many values always fit in a page, since TOAST leaves none longer than 24 bytes. */
-#define MAX_UNPACKED 256
 #define ARRAY_LENGTH 32
 
 static Var *

@@ -92,19 +92,24 @@ put_in_query_input(TupleTableSlot *row, void *query_input)
 	query_input_put(query_input, row, 0);
 }
 
+static void
+run_query_into(const Undo *self, const Query *query, FileSpan span, RowSink sink)
+{
+	for (int stream = -1; (stream = bms_next_member(self->streams, stream)) >= 0;)
+	{
+		QueryInput *query_input = query_input_open(query, &file_source, stream, sink);
+
+		cut_read(self->cut, span, stream, (RowSink){put_in_query_input, query_input});
+		query_input_close(query_input);
+	}
+}
+
 /* What the query makes of the record in one of the cut's two spans. */
 static List *
 run_query(Undo *self, FileSpan span)
 {
 	self->rows = NIL;
-	for (int stream = -1; (stream = bms_next_member(self->streams, stream)) >= 0;)
-	{
-		QueryInput *query_input =
-			query_input_open(self->query, &file_source, stream, (RowSink){keep_row, self});
-
-		cut_read(self->cut, span, stream, (RowSink){put_in_query_input, query_input});
-		query_input_close(query_input);
-	}
+	run_query_into(self, self->query, span, (RowSink){keep_row, self});
 	return self->rows;
 }
 
@@ -334,6 +339,20 @@ undo_rows(Undo *self)
 	}
 }
 
+/* Totals give the row up, if the query makes the same of it as it did then. */
+static void
+undo_totals(const Undo *self)
+{
+	const FlowPlan *plan = self->run->plan;
+	Adder *adder = adder_begin(self->run->dataset, plan->flow, plan->totals, self->run->tally);
+
+	if (filter_may_vary(plan->query) || contain_mutable_functions((Node *) plan->query->targetList))
+		refuse(self, "The query may have counted it otherwise then than it would now.");
+	run_query_into(self, plan->query, self->cut->as_loaded, adder_sink(adder, -1));
+	if (!adder_end(adder))
+		refuse(self, "A minimum, a maximum or an aggregate with DISTINCT has counted it.");
+}
+
 /* A CutHandler.  The caller holds the dataset's lock, and has no writer open on it. */
 void
 retract_cut_row(const CutRow *cut, void *run)
@@ -348,7 +367,12 @@ retract_cut_row(const CutRow *cut, void *run)
 		cut_read(cut, cut->as_loaded, stream,
 				 (RowSink){remove_failed_row, &(FailedSearch){&self, stream}});
 	if (quarantine_visit(dataset->id, is_rejected_record, &self) < bms_num_members(self.streams))
-		undo_rows(&self);
+	{
+		if (dataset->kind == DATASET_TOTALS)
+			undo_totals(&self);
+		else
+			undo_rows(&self);
+	}
 	role_leave(&saved);
 
 	/* The table has changed, even if the whole row should have to wait for the next refresh. */

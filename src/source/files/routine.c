@@ -56,6 +56,12 @@ call_is_stream(const FuncExpr *call)
 	return DatumGetBool(list_nth_node(Const, call->args, ARG_IS_STREAM)->constvalue);
 }
 
+static void
+unstream_call(FuncExpr *call)
+{
+	list_nth_node(Const, call->args, ARG_IS_STREAM)->constvalue = BoolGetDatum(false);
+}
+
 static void *
 read_call(Query *level, int rtindex)
 {
@@ -384,6 +390,7 @@ const SourceRoutine file_source = {
 	.end_analysis = rewrite_note_rescued,
 	.call_is_stream = call_is_stream,
 	.read_call = read_call,
+	.unstream_call = unstream_call,
 	.plan = plan_flow,
 	.drop = drop_position,
 	.begin = begin,
