@@ -138,7 +138,7 @@ CALL test.define($$'landing/prices', schema => 'sku'$$);
 CALL test.define($$'landing/prices', schema => 'sku text NOT NULL'$$);
 CALL test.define($$'landing/prices', schema => 'price money'$$);
 CALL test.define($$'landing/prices', schema => 'a_b int, "A B" int'$$);
-SELECT dlt.create_streaming_table('bad', $$SELECT count(*) FROM STREAM read_files('landing/prices')$$);
+SELECT dlt.create_streaming_table('bad', $$SELECT DISTINCT 1 FROM STREAM read_files('landing/prices')$$);
 SELECT dlt.create_materialized_view('bad', $$SELECT * FROM STREAM read_files('landing/prices')$$);
 SELECT * FROM dlt_internal.read_files('landing/prices', '{}', false, true) AS f (sku int);
 CREATE SERVER bad FOREIGN DATA WRAPPER dlt_files OPTIONS (path 'relative');

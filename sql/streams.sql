@@ -39,7 +39,7 @@ ROLLBACK;
 DROP TABLE plain;
 
 -- What cannot be streamed.
-SELECT dlt.create_streaming_table('bad', 'SELECT count(*) FROM STREAM(a)');
+SELECT dlt.create_streaming_table('bad', 'SELECT array_agg(id) FROM STREAM(a)');
 SELECT dlt.create_streaming_table('bad', 'SELECT a.id FROM STREAM(a) JOIN STREAM(b) USING (id)');
 SELECT dlt.create_streaming_table('bad', 'SELECT name FROM names LEFT JOIN STREAM(a) USING (id)');
 SELECT dlt.create_streaming_table('bad', 'SELECT * FROM names WHERE id IN (SELECT id FROM STREAM(a))');

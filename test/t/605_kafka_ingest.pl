@@ -134,7 +134,7 @@ subtest 'queries' => sub {
 	$node->sql(define_stream('filtered', "SELECT id FROM $other"));
 	$kafka->produce('other', numbered(0, 104));
 	$node->refreshes_to('filtered', [ 101, 104 ], 'a changed query keeps its position');
-	$node->fails(define_stream('counted', "SELECT count(*) FROM $other"), qr/ERROR:  0A000/, 'no aggregates');
+	$node->fails(define_stream('counted', "SELECT array_agg(_offset) FROM $other"), qr/ERROR:  0A000/, 'no aggregate that needs all rows');
 	$node->fails(define_stream('lost', 'SELECT * FROM ' . stream('absent')) . q{SELECT dlt.refresh('lost')},
 		qr/ERROR:  42704: .*absent/, 'a missing topic is named');
 	ok(!$kafka->describe_topic('absent'), 'and not created');

@@ -22,6 +22,7 @@ use Dlt::Admin::NewColumns;
 use Dlt::Admin::Pipeline;
 use Dlt::Admin::Renames;
 use Dlt::Admin::Restores;
+use Dlt::Admin::Retention;
 use Dlt::Admin::Rights;
 use Dlt::Admin::Swaps;
 use Dlt::Admin::Tables;
@@ -29,6 +30,7 @@ use Dlt::Random qw(chance shuffled);
 use Test::More;
 
 my %OPERATIONS = map { "Dlt::Admin::$_"->can('operations')->() } qw(Backfills Definitions Drops Losses Migrations NewColumns Renames Restores Rights Swaps Tables);
+my %OPERATIONS = map { "Dlt::Admin::$_"->can('operations')->() } qw(Definitions Drops Losses NewColumns Renames Restores Retention Rights Swaps Tables);
 
 sub new
 {
