@@ -141,6 +141,23 @@ SELECT k, sum, max, round(var_pop::numeric, 6), count FROM wide
 EXCEPT SELECT k, sum(x), max(x), round(var_pop(x), 6), count(DISTINCT x) FROM big GROUP BY 1;
 SELECT dlt.create_streaming_table('wide', 'SELECT k, sum(x), max(x), var_pop(x), count(DISTINCT x) FROM STREAM(big) GROUP BY 1');
 
+-- So does a migration above them, when the rows are gone and more are waiting.  Renames change nothing.
+CREATE TABLE app (k varchar(4), x int, day date);
+SELECT dlt.create_streaming_table('landed', 'SELECT * FROM STREAM(app)');
+SELECT dlt.create_streaming_table('migrated', 'SELECT k, day, sum(x), avg(x), min(x), count(DISTINCT x) FROM STREAM(landed) GROUP BY 1, 2');
+SELECT dlt.set_retention('landed', 'day', '1 day');
+INSERT INTO app VALUES ('a', 1, '2020-01-01'), ('a', 2, '2020-01-01');
+SELECT count(*) FROM dlt.refresh('migrated');
+INSERT INTO app VALUES ('a', 2, '2020-01-01');
+ALTER TABLE app ALTER k TYPE text, ALTER x TYPE bigint;
+INSERT INTO app VALUES ('longer', 5000000000, '2020-01-01'), ('a', 5000000000, '2020-01-01');
+SELECT count(*) FROM dlt.refresh('migrated');
+SELECT dlt.rename_column('landed', 'day', 'on_day'), dlt.rename_column('migrated', 'sum', 'total');
+ALTER TABLE app ALTER x TYPE numeric;
+INSERT INTO app VALUES ('a', 0.5, '2020-01-01');
+SELECT count(*) FROM dlt.refresh('migrated');
+SELECT *, (SELECT count(*) FROM landed) AS kept FROM migrated ORDER BY 1;
+
 -- A changed function has the rows written again from the state.  Views and CHANGES follow.
 CREATE FUNCTION taxed(bigint) RETURNS bigint LANGUAGE sql IMMUTABLE AS 'SELECT $1';
 SELECT dlt.create_streaming_table('by_shop', 'SELECT shop, taxed(sum(amount)) total, count(DISTINCT tag) tags FROM STREAM(sales) GROUP BY 1',
