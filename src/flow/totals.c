@@ -20,7 +20,8 @@
 
 /*
  * Why the sources may have rows other than those that were counted, or NULL.  The counts show which
- * groups have lost rows, but not which rows have been altered.
+ * groups have lost rows, but not which rows have been altered, nor whether a row in quarantine
+ * makes up for a lost one.
  */
 static const char *
 why_altered(const FlowRun *run)
@@ -29,7 +30,8 @@ why_altered(const FlowRun *run)
 
 	foreach_ptr(Stream, stream, run->plan->streams)
 	{
-		if (stream->mode == STREAM_SKIP_CHANGES &&
+		if ((stream->mode == STREAM_SKIP_CHANGES ||
+			 (stream->mode == STREAM_INSERTS && quarantine_has_record(run->dataset->id))) &&
 			cursor_of(cursors, stream->relid)->reader->has_loss)
 			return "Rows of its source have been changed or removed since they were counted.";
 	}
