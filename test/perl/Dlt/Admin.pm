@@ -29,8 +29,7 @@ use Dlt::Admin::Tables;
 use Dlt::Random qw(chance shuffled);
 use Test::More;
 
-my %OPERATIONS = map { "Dlt::Admin::$_"->can('operations')->() } qw(Backfills Definitions Drops Losses Migrations NewColumns Renames Restores Rights Swaps Tables);
-my %OPERATIONS = map { "Dlt::Admin::$_"->can('operations')->() } qw(Definitions Drops Losses NewColumns Renames Restores Retention Rights Swaps Tables);
+my %OPERATIONS = map { "Dlt::Admin::$_"->can('operations')->() } qw(Backfills Definitions Drops Losses Migrations NewColumns Renames Restores Retention Rights Swaps Tables);
 
 sub new
 {
