@@ -139,6 +139,12 @@ GRANT SELECT (salary) ON staff TO regress_new_columns;
 SELECT count(*) FROM dlt.refresh('staff_copy');
 TABLE staff_copy;
 
+-- Whoever owns a source cannot have its reader run code of theirs by way of a type.
+CREATE TYPE pair AS (a int);
+ALTER TYPE pair OWNER TO regress_new_columns;
+ALTER TABLE o ADD p pair;
+SELECT count(*) FROM dlt.refresh('scripted');
+
 DROP SCHEMA nc CASCADE;
 DROP OWNED BY regress_new_columns;
 DROP ROLE regress_new_columns;

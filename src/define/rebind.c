@@ -38,6 +38,7 @@
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/system.h"
+#include "util/trust.h"
 #include "util/value.h"
 #include "util/walk.h"
 
@@ -253,8 +254,7 @@ rebind_check_trust(Query *old, Query *new)
 void
 rebind_check_type(Oid type)
 {
-	if (!type_is_inert(type) &&
-		!has_privs_of_role(owner_of(TYPEOID, Anum_pg_type_typowner, type), GetUserId()))
+	if (!type_is_trusted(type, GetUserId()))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("it would have to use type %s, which belongs to another role",
 					   format_type_be_qualified(type)));

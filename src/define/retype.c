@@ -47,6 +47,7 @@
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/system.h"
+#include "util/trust.h"
 #include "util/value.h"
 #include "write/partition.h"
 

@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "parser/parse_coerce.h"
 #include "utils/lsyscache.h"
@@ -106,16 +105,6 @@ type_widens(Oid from, int32 from_typmod, Oid to, int32 to_typmod)
 	for (size_t i = 0; i < lengthof(wider_types); i++)
 		is_wider |= wider_types[i][0] == from && wider_types[i][1] == to;
 	return is_wider && modifier_holds(from, from_typmod, to, to_typmod);
-}
-
-/* Can a value be read from text without running any code that an ordinary role could have written?
- */
-bool
-type_is_inert(Oid type)
-{
-	if (OidIsValid(get_element_type(type)))
-		type = get_element_type(type);
-	return type < FirstNormalObjectId || get_typtype(type) == TYPTYPE_BASE || type_is_enum(type);
 }
 
 bool

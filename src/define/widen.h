@@ -7,7 +7,6 @@
 #include "define/declared.h"
 
 extern bool type_widens(Oid from, int32 from_typmod, Oid to, int32 to_typmod);
-extern bool type_is_inert(Oid type);
 
 extern bool column_widens(const Column *from, const Column *to);
 extern bool column_relabels(const Column *from, const Column *to);

@@ -10,6 +10,7 @@
 
 #include "optimizer/optimizer.h"
 #include "utils/acl.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "catalog/event.h"
@@ -20,6 +21,7 @@
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
+#include "util/trust.h"
 #include "util/walk.h"
 
 /* The Gains that the last interruption was for, and the context that holds them. */
@@ -38,6 +40,7 @@ gain_create(const Flow *flow, const Leaf *leaf, Form_pg_attribute column)
 				   pstrdup(NameStr(column->attname)),
 				   column->atttypid,
 				   column->atttypmod};
+	gain->type = getBaseTypeAndTypmod(gain->type, &gain->typmod);
 	return gain;
 }
 
@@ -89,6 +92,8 @@ find_obstacle(const Dataset *dataset, const Query *query, const Leaf *leaf,
 	if (pg_class_aclcheck(relid, dataset->owner, ACL_SELECT) != ACLCHECK_OK &&
 		pg_attribute_aclcheck(relid, column->attnum, dataset->owner, ACL_SELECT) != ACLCHECK_OK)
 		return "the dataset's owner may not read it";
+	if (!type_is_trusted(getBaseType(column->atttypid), dataset->owner))
+		return "its type belongs to another role, and could run that role's code";
 	if (gain_name_is_taken(dataset, query, leaf, NameStr(column->attname)))
 		return "its name is taken";
 	if (relation_columns(dataset->relid)->natts + earlier_count >= MAX_GROWN_COLUMNS)
