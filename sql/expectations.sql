@@ -39,7 +39,7 @@ SELECT dlt.discard('clean');
 
 -- A rule must keep its columns.
 SELECT dlt.create_streaming_table('clean', 'SELECT id, v FROM STREAM(t)', reset => true);
-SELECT dlt.create_streaming_table('clean', 'SELECT id::bigint, v, doc FROM STREAM(t)', reset => true);
+SELECT dlt.create_streaming_table('clean', 'SELECT id::smallint, v, doc FROM STREAM(t)', reset => true);
 SELECT dlt.expect_or_fail('clean', 'not_five', 'id IS DISTINCT FROM 5');
 SELECT * FROM test.refresh();
 \echo :LAST_ERROR_SQLSTATE

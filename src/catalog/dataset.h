@@ -35,6 +35,7 @@ typedef struct Dataset
 	DatasetKind kind;
 	char *pipeline;
 	bool allow_reset;
+	bool adds_columns;
 	RefreshPolicy policy;
 	List *cluster_by;
 	bool clusters_for_readers;
@@ -42,6 +43,7 @@ typedef struct Dataset
 	List *constraint_names;
 	List *keys;
 	bool has_history;
+	bool retention_is_declared;
 	List *track_list;
 	List *track_except_list;
 	List *value_columns;
@@ -64,11 +66,9 @@ typedef struct Dataset
 	int32 overruns;
 	int64 overrun_changes;
 	int64 overrun_sources;
-	bool adds_columns;
 	char *retention_column;
 	char *retention_keep;
 	char *retention_zone;
-	bool retention_is_declared;
 	List *totals_names;
 	List *totals_terms;
 	List *totals_unfilled;

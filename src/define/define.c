@@ -108,7 +108,7 @@ set_options(Definer *self)
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("cannot use new_columns with materialized view %s", dataset->name),
 				errhint("Define the view again when its * should give more columns."));
-	dataset->adds_columns &= request->kind != DATASET_VIEW;
+	dataset->adds_columns &= request->kind != DATASET_VIEW && request->kind != DATASET_TOTALS;
 	if (request->policy != 0)
 		dataset->policy = request->policy;
 	if (self->changes_kind)

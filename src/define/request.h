@@ -39,8 +39,8 @@ typedef struct Request
 	Choice adds_columns; /* new_columns */
 	RefreshPolicy policy;
 	bool sets_cluster_by;
-	List *cluster_by;
 	bool clusters_for_readers;
+	List *cluster_by;
 
 	/* From a caller that defines all of the table's flows, one request after another. */
 	TupleDesc shape;		  /* the columns that they need, in case none are declared */
@@ -58,12 +58,12 @@ typedef struct Request
 	List *old_values; /* pairs: such a column, and as text the value that older rows have in it */
 
 	/* apply_changes */
-	bool takes_snapshots;
 	List *keys;
 	char *sequence_by; /* or the snapshots' version */
 	char *apply_as_deletes;
 	char *apply_as_truncates;
 	Choice ignore_null_updates;
+	bool takes_snapshots;
 	bool sets_tests; /* the two apply_as, even if they are NULL */
 	bool sets_column_lists;
 	List *column_list;

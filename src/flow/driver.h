@@ -30,7 +30,8 @@ typedef struct Driver
 	bool loss_is_failure; /* a refusal to lose rows is the dataset's fault, and not just the call's
 						   */
 
-	/* The caller's hooks, which run under the snapshot, or NULL.  The last two wait for all items. */
+	/* The caller's hooks, which run under the snapshot, or NULL.  The last two wait for all items.
+	 */
 	void (*before_item)(RefreshItem *item, void *arg);
 	void (*after_item)(RefreshItem *item, void *arg);
 	void (*after_all)(void *arg);

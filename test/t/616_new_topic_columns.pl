@@ -50,7 +50,7 @@ sub events
 
 my %plain = (format => 'json', schema => 'id int');
 my $wide = $json->encode({ id => 9, map { ("k$_" => 1) } 1 .. 2000 });
-my $topic = evolve('{"id": 1}', sub { '{"id": 2}', '{"id": 3, "Price": 1, "_offset": "x"}', $wide, '{"other": 1}' }, %plain);
+my $topic = evolve('{"id": 1}', sub { return ('{"id": 2}', '{"id": 3, "Price": 1, "_offset": "x"}', $wide, '{"other": 1}') }, %plain);
 define($topic, 'add', %plain);
 is(events($topic, 'changed'), 0, 'repeating the definition changes nothing');
 $kafka->produce($topic, '{"id": 4, "price": 2.5}');
@@ -75,8 +75,8 @@ sub avro
 $topic = evolve(
 	avro($topics->next_topic, { id => 1 }, { name => 'id', type => 'int' }),
 	sub {
-		avro($_[0], { id => 2 }, { name => 'id', type => 'int' }),
-		  avro($_[0], { id => 2**40, tier => 5 }, { name => 'id', type => 'long' }, { name => 'tier', type => 'int', default => 7 });
+		return (avro($_[0], { id => 2 }, { name => 'id', type => 'int' }),
+		  avro($_[0], { id => 2**40, tier => 5 }, { name => 'id', type => 'long' }, { name => 'tier', type => 'int', default => 7 }));
 	},
 	format => 'avro');
 is(rows($topic, 'id, tier'), '1| 2|7 1099511627776|5', 'Avro gains a column with its default, and int becomes bigint');
