@@ -122,6 +122,22 @@ SELECT inserted, deleted FROM dlt.refresh('daily');
 SELECT 'dlt_internal.totals_' || id AS state FROM dlt_internal.dataset WHERE relation::oid = 'daily'::regclass \gset
 SELECT (SELECT count(*) FROM daily) AS shown, (SELECT count(*) FROM :state) AS kept;
 
+-- A backfill leaves expired rows out, and corrects the totals below without losing those.
+CREATE TABLE prices (id int, at timestamptz, cents int);
+INSERT INTO prices VALUES (1, ago(50), 100), (2, ago(2), 200), (3, ago(1), 300);
+SELECT dlt.create_streaming_table('priced', 'SELECT id, at, cents FROM STREAM(prices)');
+SELECT dlt.create_streaming_table('revenue', 'SELECT count(*), sum(cents), max(cents) FROM STREAM(priced)');
+SELECT dlt.set_retention('priced', 'at', '30 days');
+SELECT count(*) FROM dlt.refresh('revenue');
+SELECT dlt.create_streaming_table('priced', 'SELECT id, at, cents + 1 AS cents FROM STREAM(prices)');
+SELECT dlt.create_streaming_table('revenue', 'SELECT sum(cents), count(*), max(cents) FROM STREAM(priced)');
+SELECT * FROM dlt.backfill('priced', 'true');
+SELECT ids('priced'), * FROM revenue;
+SELECT dlt.create_streaming_table('priced', 'SELECT id, at, cents FROM STREAM(prices)');
+SELECT * FROM dlt.backfill('priced', 'id = 3');
+SELECT dlt.create_streaming_table('revenue', 'SELECT sum(cents), count(*), max(cents) FROM STREAM(priced) WHERE id <> 9');
+SELECT * FROM dlt.backfill('priced', 'id = 2');
+
 -- An idle refresh reads no table whole.
 INSERT INTO manual SELECT i, ago(-1) FROM generate_series(1, 5000) i;
 BEGIN;

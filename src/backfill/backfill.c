@@ -22,9 +22,11 @@
 #include "backfill/reread.h"
 #include "backfill/stopped.h"
 #include "backfill/target.h"
+#include "backfill/totals.h"
 #include "capture/member.h"
 #include "catalog/access.h"
 #include "catalog/event.h"
+#include "pipeline/expiry.h"
 #include "pipeline/loss.h"
 #include "refresh/refresh.h"
 #include "util/args.h"
@@ -138,7 +140,8 @@ find_obstacle(const Stage *stage)
 	if (stage->flows == NIL)
 		return "It has no flow.";
 	if (stage->dataset->kind == DATASET_TOTALS)
-		return "It aggregates a stream, and cannot take back what it has counted.";
+		return stage->parents == NIL ? "Totals follow a backfill of the table that they stream." :
+									   NULL;
 	foreach_ptr(FlowPlan, plan, stage->flows)
 	{
 		const char *obstacle = is_keyed ? target_why_not(plan) : reread_why_not(plan);
@@ -258,7 +261,12 @@ report(const Backfill *self, const Stage *stage)
 static Node *
 unexpired(const Stage *stage)
 {
-	return makeBoolConst(true, false);
+	const char *expired = expiry_condition(stage->dataset);
+
+	if (expired == NULL)
+		return makeBoolConst(true, false);
+	return expressions_parse_search(psprintf("(%s) IS NOT TRUE", expired), stage->dataset->relid)
+		->jointree->quals;
 }
 
 static void
@@ -289,8 +297,10 @@ run_stage(const Backfill *self, Stage *stage, List *relids)
 		stage->range = range_of_parts(list_make2(stage->range, kept));
 	if (stage->dataset->kind == DATASET_APPEND)
 		appended_backfill(stage);
-	else
+	else if (stage->dataset->kind == DATASET_KEYED)
 		target_backfill(stage);
+	else if ((obstacle = totals_backfill(stage)) != NULL)
+		refuse_below(linitial(stage->parents), stage->dataset, obstacle);
 	if (is_first)
 		stopped_check(&self->corrections, stage, kept);
 

@@ -37,16 +37,29 @@ provenance_add(const Provenance *entry)
 	catalog_insert(&provenance_table, entry);
 }
 
+static void
+note_once(int32 dataset_id, ProvenanceKind kind)
+{
+	foreach_ptr(Provenance, entry, provenance_list(dataset_id))
+	{
+		if (entry->kind == kind)
+			return;
+	}
+	provenance_add(&(Provenance){dataset_id, kind});
+}
+
 /* Record that the table holds rows of the user's own, unless that is known. */
 void
 provenance_note_user(int32 dataset_id)
 {
-	foreach_ptr(Provenance, entry, provenance_list(dataset_id))
-	{
-		if (entry->kind == PROVENANCE_USER)
-			return;
-	}
-	provenance_add(&(Provenance){dataset_id, PROVENANCE_USER});
+	note_once(dataset_id, PROVENANCE_USER);
+}
+
+/* Record that totals can no longer take back a row, since it may have counted otherwise. */
+void
+provenance_note_uneven(int32 dataset_id)
+{
+	note_once(dataset_id, PROVENANCE_UNEVEN);
 }
 
 /* The caller of the remaining functions holds the dataset's lock. */

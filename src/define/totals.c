@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "catalog/definition.h"
+#include "catalog/provenance.h"
 #include "define/refit.h"
 #include "define/terms.h"
 #include "define/totals.h"
@@ -235,6 +236,13 @@ totals_describe_loss(const Dataset *dataset, const Flow *old_flow, const Request
 	return NULL;
 }
 
+/* Are two queries the same below their aggregation? */
+static bool
+count_same_rows(const Query *a, const Query *b)
+{
+	return definition_same(shape_to_rows(shape_take(a), NIL), shape_to_rows(shape_take(b), NIL));
+}
+
 /* Name the parts of a query that totals_describe_loss() has passed, before it is stored. */
 void
 totals_redefine(Dataset *dataset, const Flow *old_flow, const Query *query)
@@ -248,6 +256,9 @@ totals_redefine(Dataset *dataset, const Flow *old_flow, const Query *query)
 		tables_drop(dataset);
 		return;
 	}
+	if (old_flow == NULL || old_flow->stalled != NULL ||
+		!count_same_rows(definition_load(old_flow->definition), query))
+		provenance_note_uneven(dataset->id);
 	draft = match_names(dataset, old_flow, query);
 	foreach_ptr(char, name, dataset->totals_names)
 	{

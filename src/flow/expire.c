@@ -14,6 +14,7 @@
 
 #include "catalog/event.h"
 #include "catalog/failure.h"
+#include "catalog/provenance.h"
 #include "flow/expire.h"
 #include "flow/removal.h"
 #include "ivm/step/expr.h"
@@ -99,6 +100,10 @@ remove_expired(const Driver *driver, RefreshItem *item, const FlowPlan *totals_p
 		item->awaited_id = candidates.unread.reader->id;
 	if (tuplestore_tuple_count(candidates.tids) > 0)
 	{
+		/* A group that expires by its key stays expired.  Any other may begin again. */
+		if (totals_plan != NULL &&
+			!totals_column_is_key(totals_plan->totals, dataset->retention_column))
+			provenance_note_uneven(dataset->id);
 		count = removal_delete(dataset, totals_plan, candidates.tids, query_result_desc(search));
 		dataset_save(dataset);
 	}

@@ -239,6 +239,7 @@ describe_provenance(const Provenance *entry)
 		case PROVENANCE_UNKNOWN:
 			return "It holds rows that the record of its refreshes does not account for.";
 		case PROVENANCE_LOST_FLOW:
+		case PROVENANCE_UNEVEN:
 			break;
 	}
 	return NULL;

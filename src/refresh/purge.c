@@ -10,6 +10,7 @@
 #include "capture/member.h"
 #include "catalog/access.h"
 #include "catalog/event.h"
+#include "catalog/provenance.h"
 #include "catalog/redact.h"
 #include "flow/quarantined.h"
 #include "flow/removal.h"
@@ -75,6 +76,8 @@ purge_groups(Dataset *dataset, const Query *search, Tuplestorestate *tids)
 				errhint("Define it again first."));
 	role_enter(dataset->owner, plan->flow->settings, &saved);
 	(void) query_run(picture_search(dataset, plan->totals, search), NULL, sink_to_tuplestore(tids));
+	if (tuplestore_tuple_count(tids) > 0)
+		provenance_note_uneven(dataset->id);
 	count = removal_delete(dataset, plan, tids, query_result_desc(search));
 	role_leave(&saved);
 	return count;

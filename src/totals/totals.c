@@ -356,6 +356,14 @@ totals_are_shown(const Dataset *dataset, const Totals *totals)
 		   dataset->totals_unfilled == NIL;
 }
 
+/* Is the output of this name computed from the keys alone? */
+bool
+totals_column_is_key(const Totals *totals, const char *name)
+{
+	return expr_reads_only(list_nth(totals->outputs, column_index(totals->picture->result, name)),
+						   list_copy_head(step_vars(totals->step, 0), totals->step->key_count));
+}
+
 /* The names of the outputs that read a measure which the old groups have yet to get. */
 List *
 totals_unfilled_outputs(const Dataset *dataset, const Totals *totals)

@@ -48,6 +48,7 @@ measure_columns(const Measure *measure, List *all)
 
 extern Totals *totals_compile(const Dataset *dataset, const Query *query, List *expectations);
 extern bool totals_are_shown(const Dataset *dataset, const Totals *totals);
+extern bool totals_column_is_key(const Totals *totals, const char *name);
 extern List *totals_unfilled_outputs(const Dataset *dataset, const Totals *totals);
 extern void totals_explain(StringInfo out, const Dataset *dataset, const Totals *totals);
 
