@@ -23,6 +23,7 @@ SELECT dlt.create_streaming_table('arrivals', 'SELECT * FROM STREAM(account, ski
        dlt.apply_changes_from_snapshot('snapshots', 'account', keys => '{id}', version => 'max(seq)', stored_as_scd_type => 2),
        dlt.create_materialized_view('totals', $$SELECT name, sum(credit) AS total, max(rate) AS rate FROM account WHERE name <> 'x' GROUP BY name$$,
                                     refresh_policy => 'incremental'),
+       dlt.create_materialized_view('unconcerned', 'SELECT name FROM arrivals', refresh_policy => 'incremental strict'),
        dlt.create_materialized_view('whole_rows', 'SELECT to_jsonb(a) FROM account a') \gset
 CREATE VIEW mine (who) WITH (security_barrier) AS SELECT name, credit + 1::bigint AS credit FROM arrivals WHERE name IN ('ann', 'bob', 'a longer name');
 CREATE VIEW mine_too AS SELECT * FROM mine;

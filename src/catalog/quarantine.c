@@ -205,41 +205,6 @@ quarantine_clear(int32 dataset_id)
 	return catalog_forget(&quarantine_table, dataset_id, NULL);
 }
 
-/*
- * Follow a column of a captured table in a dataset's failed rows from that table.  A column that is
- * dropped gets the empty name, so that a later one of its name is not taken for it.  The caller has
- * locked the table exclusively, which keeps refreshes and replays out.
- */
-void
-quarantine_rename_source_column(int32 dataset_id, int32 source_id, const char *from, const char *to)
-{
-	const char *key = psprintf("%d", source_id);
-	MemoryContext row_context =
-		AllocSetContextCreate(CurrentMemoryContext, "dlt quarantine", ALLOCSET_DEFAULT_SIZES);
-	CatalogScan scan;
-
-	catalog_open_for(&scan, &quarantine_table, dataset_id, NULL);
-	while (catalog_next(&scan, NULL))
-	{
-		MemoryContext previous = MemoryContextSwitchTo(row_context);
-		Quarantined *row = catalog_read(&scan);
-		int field = -1;
-
-		if (row->origin != NULL && strcmp(linitial(row->names), FAILED_ROW_OF_TABLE) == 0 &&
-			strcmp(linitial(row->values), key) == 0)
-			field = strings_position(list_copy_tail(row->names, 1), from);
-		if (field >= 0)
-		{
-			lfirst(list_nth_cell(row->names, field + 1)) = pstrdup(to);
-			catalog_update(&scan, row);
-		}
-		MemoryContextSwitchTo(previous);
-		MemoryContextReset(row_context);
-	}
-	catalog_close(&scan);
-	MemoryContextDelete(row_context);
-}
-
 static Datum
 rename_key(Datum record, const char *from, const char *to)
 {
@@ -254,9 +219,30 @@ rename_key(Datum record, const char *from, const char *to)
 							   JsonbPGetDatum(JsonbValueToJsonb(value)), BoolGetDatum(true));
 }
 
-/* Follow a column of a locked dataset in the rows that its expectations set aside. */
-void
-quarantine_rename_column(int32 dataset_id, const char *from, const char *to)
+/* Rename a field in the failed rows of the source with this id, or with NULL in the query's rows.
+ */
+static bool
+rename_field(Quarantined *row, const char *source, const char *from, const char *to)
+{
+	if ((row->origin != NULL) != (source != NULL) || !strings_contain(row->names, from))
+		return false;
+	if (source == NULL)
+	{
+		row->names = strings_replace(row->names, from, to);
+		if (row->record != (Datum) 0)
+			row->record = rename_key(row->record, from, to);
+		return true;
+	}
+	if (strcmp(linitial(row->names), FAILED_ROW_OF_TABLE) != 0 ||
+		strcmp(linitial(row->values), source) != 0)
+		return false;
+	row->names =
+		lcons(linitial(row->names), strings_replace(list_copy_tail(row->names, 1), from, to));
+	return true;
+}
+
+static void
+rename_fields(int32 dataset_id, const char *source, const char *from, const char *to)
 {
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt quarantine", ALLOCSET_DEFAULT_SIZES);
@@ -268,16 +254,29 @@ quarantine_rename_column(int32 dataset_id, const char *from, const char *to)
 		MemoryContext previous = MemoryContextSwitchTo(row_context);
 		Quarantined *row = catalog_read(&scan);
 
-		if (row->origin == NULL && strings_contain(row->names, from))
-		{
-			row->names = strings_replace(row->names, from, to);
-			if (row->record != (Datum) 0)
-				row->record = rename_key(row->record, from, to);
+		if (rename_field(row, source, from, to))
 			catalog_update(&scan, row);
-		}
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(row_context);
 	}
 	catalog_close(&scan);
 	MemoryContextDelete(row_context);
+}
+
+/*
+ * Follow a column of a captured table in a dataset's failed rows from that table.  A column that is
+ * dropped gets the empty name, so that a later one of its name is not taken for it.  The caller has
+ * locked the table exclusively, which keeps refreshes and replays out.
+ */
+void
+quarantine_rename_source_column(int32 dataset_id, int32 source_id, const char *from, const char *to)
+{
+	rename_fields(dataset_id, psprintf("%d", source_id), from, to);
+}
+
+/* Follow a column of a locked dataset in the rows that its expectations set aside. */
+void
+quarantine_rename_column(int32 dataset_id, const char *from, const char *to)
+{
+	rename_fields(dataset_id, NULL, from, to);
 }

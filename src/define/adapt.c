@@ -346,10 +346,10 @@ bind_expectations(const Dataset *dataset)
 
 /*
  * Relabel a view's state, so that its next refresh can go on from there.  That refresh still
- * compares the plan's signature and each state's columns, and rebuilds if anything else differs.
+ * compares the plan's signature, and rebuilds if anything else differs.
  */
 static void
-relabel_states(const Dataset *dataset)
+relabel_states(Dataset *dataset)
 {
 	foreach_ptr(FlowPlan, plan, plan_build(dataset))
 	{
@@ -373,6 +373,11 @@ relabel_states(const Dataset *dataset)
 			}
 			if (columns != NIL)
 				retype_columns(relid, columns, NIL);
+			if (!state_fits(step))
+			{
+				dataset->signature = NULL;
+				dataset_save(dataset);
+			}
 		}
 	}
 }

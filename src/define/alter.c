@@ -54,7 +54,7 @@ typedef struct Retyping
 	List *indifferent;		/* the ids of the flows that read it, but have no use for its values */
 } Retyping;
 
-/* A user's command, between its two event triggers. */
+/* A user's command between its two event triggers, or with no statement one of our own. */
 typedef struct Alteration
 {
 	dlist_node link;
@@ -68,6 +68,61 @@ typedef struct Alteration
 
 /* The commands under way.  One may run another, from a function or an event trigger. */
 static dlist_head alterations = DLIST_STATIC_INIT(alterations);
+
+static Alteration *
+find_alteration(const AlterTableStmt *statement)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &alterations)
+	{
+		Alteration *alteration = dlist_container(Alteration, link, iter.cur);
+
+		if (alteration->statement == statement)
+			return alteration;
+	}
+	return NULL;
+}
+
+static void
+forget_alteration(void *alteration)
+{
+	dlist_delete(&((Alteration *) alteration)->link);
+}
+
+/* Note a command as under way until its context is deleted, as it is with a failed subtransaction.
+ */
+static Alteration *
+open_alteration(const AlterTableStmt *statement, Oid relid)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurTransactionContext, "dlt migration", ALLOCSET_DEFAULT_SIZES);
+	Alteration *self = MemoryContextAlloc(context, sizeof(Alteration));
+
+	*self = (Alteration){.statement = statement,
+						 .context = context,
+						 .callback = {forget_alteration, self},
+						 .relid = relid};
+	dlist_push_head(&alterations, &self->link);
+	MemoryContextRegisterResetCallback(context, &self->callback);
+	return self;
+}
+
+/* Is the table being retyped by way of this file?  Its rewrite then concerns only those detached.
+ */
+bool
+alter_is_under_way(Oid relid)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &alterations)
+	{
+		if (list_member_oid(member_ancestors(relid),
+							dlist_container(Alteration, link, iter.cur)->relid))
+			return true;
+	}
+	return false;
+}
 
 /* Is the USING clause the column itself, cast to nothing but its new type or text? */
 static bool
@@ -238,6 +293,7 @@ void
 alter_dataset(Migration *migration, const Dataset *dataset, List *columns, List *nulled)
 {
 	List *retypings = NIL;
+	Alteration *alteration;
 
 	if (columns == NIL)
 		return;
@@ -253,7 +309,9 @@ alter_dataset(Migration *migration, const Dataset *dataset, List *columns, List 
 		retypings =
 			list_concat(retypings, begin_retyping(migration, dataset->relid, column, using->val));
 	}
+	alteration = open_alteration(NULL, dataset->relid);
 	retype_columns(dataset->relid, columns, nulled);
+	MemoryContextDelete(alteration->context);
 	finish_retypings(dataset->relid, retypings);
 }
 
@@ -475,49 +533,19 @@ begin_alteration(Alteration *self, List *commands)
 	self->migration->adds_columns = false;
 }
 
-static Alteration *
-find_alteration(const AlterTableStmt *statement)
-{
-	dlist_iter iter;
-
-	dlist_foreach(iter, &alterations)
-	{
-		Alteration *alteration = dlist_container(Alteration, link, iter.cur);
-
-		if (alteration->statement == statement)
-			return alteration;
-	}
-	return NULL;
-}
-
-static void
-forget_alteration(void *alteration)
-{
-	dlist_delete(&((Alteration *) alteration)->link);
-}
-
 /* The handler of ddl_command_start. */
 void
 alter_before(const AlterTableStmt *statement)
 {
 	Oid relid = lock_table(statement);
-	MemoryContext context;
 	MemoryContext previous;
 	Alteration *self;
 
 	if (!OidIsValid(relid) || changing_commands(statement, relid) == NIL)
 		return;
 
-	/* If the command fails, this context goes with its subtransaction. */
-	context = AllocSetContextCreate(CurTransactionContext, "dlt migration", ALLOCSET_DEFAULT_SIZES);
-	previous = MemoryContextSwitchTo(context);
-	self = palloc(sizeof(Alteration));
-	*self = (Alteration){.statement = statement,
-						 .context = context,
-						 .callback = {forget_alteration, self},
-						 .relid = relid};
-	dlist_push_head(&alterations, &self->link);
-	MemoryContextRegisterResetCallback(context, &self->callback);
+	self = open_alteration(statement, relid);
+	previous = MemoryContextSwitchTo(self->context);
 	begin_alteration(self, changing_commands(statement, relid));
 	MemoryContextSwitchTo(previous);
 }

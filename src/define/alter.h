@@ -8,6 +8,7 @@
 
 extern void alter_before(const AlterTableStmt *statement);
 extern void alter_after(const AlterTableStmt *statement);
+extern bool alter_is_under_way(Oid relid);
 extern void alter_dataset(Migration *migration, const Dataset *dataset, List *columns,
 						  List *nulled);
 extern void alter_detach_for_drop(Migration *migration, Oid relid, const char *name, bool cascades);

@@ -321,10 +321,11 @@ static void
 before_rewrite(void)
 {
 	int reason = DatumGetInt32(OidFunctionCall0(F_PG_EVENT_TRIGGER_TABLE_REWRITE_REASON));
+	Oid relid = DatumGetObjectId(OidFunctionCall0(F_PG_EVENT_TRIGGER_TABLE_REWRITE_OID));
 
 	/* A crash can empty a table while it is unlogged. */
-	follow_rewrite(DatumGetObjectId(OidFunctionCall0(F_PG_EVENT_TRIGGER_TABLE_REWRITE_OID)),
-				   (reason & (AT_REWRITE_COLUMN_REWRITE | AT_REWRITE_ALTER_PERSISTENCE)) != 0);
+	follow_rewrite(relid, (reason & AT_REWRITE_ALTER_PERSISTENCE) ||
+							  ((reason & AT_REWRITE_COLUMN_REWRITE) && !alter_is_under_way(relid)));
 }
 
 Datum

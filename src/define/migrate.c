@@ -200,7 +200,8 @@ retry_stalled_view(Migration *self, const Flow *flow)
 	reader->is_retry = true;
 }
 
-/* The flows that have the column logged.  One that reads whole rows does not depend on it. */
+/* The flows that have the column logged.  They may read it in a whole row, or through a plain view,
+ * and so not depend on it. */
 static List *
 flows_by_log(Migration *self, Oid relid, const char *column)
 {
@@ -217,9 +218,7 @@ flows_by_log(Migration *self, Oid relid, const char *column)
 				continue;
 			if (flow->stalled != NULL && flow->kind == FLOW_VIEW)
 				retry_stalled_view(self, flow);
-			else if (flow->stalled == NULL &&
-					 list_member_oid(definition_relations(internal_relation(flow->definition)),
-									 relid))
+			else if (flow->stalled == NULL)
 				flows = lappend(flows, flow);
 		}
 	}
