@@ -45,8 +45,10 @@ SELECT oid = :mine AS same, reloptions, has_table_privilege('public', oid, 'SELE
 INSERT INTO account VALUES (5, 'a longer name', 50, 5, 3);
 SELECT * FROM test.check();
 SET enable_seqscan = off;
+SET enable_bitmapscan = off;
 EXPLAIN (COSTS OFF) SELECT id FROM arrivals WHERE lower(name) = 'ann';
 RESET enable_seqscan;
+RESET enable_bitmapscan;
 
 -- A migration rolls back whole, also to a savepoint.
 BEGIN;

@@ -227,5 +227,6 @@ definition_users(Oid relid, AttrNumber column)
 			system_rows(RewriteRelationId, RewriteOidIndexId, Anum_pg_rewrite_oid, form->objid))
 			views = list_append_unique_oid(views, rule->ev_class);
 	}
+	list_sort(views, list_oid_cmp);
 	return views;
 }
