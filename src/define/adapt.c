@@ -327,21 +327,29 @@ alter_table(const Adaptation *self)
 			lappend(self->migration->unfilled_views, self->dataset->name);
 }
 
+static List *
+load_conditions(const Dataset *dataset)
+{
+	List *conditions = NIL;
+
+	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
+		conditions = lappend(
+			conditions, expectation->definition ? definition_load(expectation->definition) : NULL);
+	return conditions;
+}
+
 static void
 bind_expectations(const Dataset *dataset)
 {
-	List *before = NIL;
+	List *before = load_conditions(dataset);
+	List *after;
+	ListCell *old;
+	ListCell *new;
 
-	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
-		before = lappend(before,
-						 expectation->definition ? definition_load(expectation->definition) : NULL);
 	expect_rebind_all(dataset);
-	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
-	{
-		if (expectation->definition != NULL)
-			rebind_check_trust(list_nth(before, foreach_current_index(expectation)),
-							   definition_load(expectation->definition));
-	}
+	after = load_conditions(dataset);
+	forboth(old, before, new, after)
+		rebind_check_trust(lfirst(old), lfirst(new));
 }
 
 /*
