@@ -8,12 +8,12 @@ SELECT dlt.drop('catalog_copy');
 ROLLBACK;
 
 BEGIN;
-ALTER TABLE dlt_internal.flow ALTER input_names TYPE text;
+ALTER TABLE dlt_internal.flow ALTER unfilled TYPE text;
 SELECT dlt.drop('catalog_copy');
 ROLLBACK;
 
 BEGIN;
-ALTER TABLE dlt_internal.flow RENAME input_names TO other_names;
+ALTER TABLE dlt_internal.flow RENAME unfilled TO other_names;
 SELECT dlt.drop('catalog_copy');
 ROLLBACK;
 

@@ -22,21 +22,15 @@ ALTER TABLE events RENAME TO events_old;
 SELECT DISTINCT state FROM dlt.datasets;
 CREATE TABLE events (id int PRIMARY KEY);
 INSERT INTO events VALUES (4);
-SELECT DISTINCT state FROM dlt.datasets;
+SELECT dataset, state FROM dlt.datasets ORDER BY 1;
 SELECT status FROM dlt.diff(:script);
 SELECT dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)', keep_rows => true);
-SELECT dlt.apply_changes('latest', 'events', '{id}', 'id');
 SELECT count(*) FROM dlt.refresh();
 
--- With nothing waiting, events can be applied again, but rows cannot be appended or mirrored again.
-SELECT dlt.apply_changes('latest', 'events', '{id}', 'id');
-SELECT dlt.apply_changes('mirror', 'CHANGES(events)', '{id}');
+-- The targets of apply_changes have followed, but rows cannot be appended again.
 SELECT dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)');
 SELECT action FROM dlt.deploy(:script) WHERE action <> 'orphan';
-SELECT dlt.apply_changes('mirror', 'CHANGES(events)', '{id}', reset => true),
-       dlt.apply_changes('history', 'CHANGES(events)', '{id}', keep_rows => true),
-       dlt.apply_changes('timed', 'CHANGES(events)', '{id}', '_changed_at', keep_rows => true),
-       dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)', keep_rows => true);
+SELECT dlt.create_streaming_table('rotated', 'SELECT * FROM STREAM(events)', keep_rows => true);
 
 -- A reset loses nothing only if the new table has the rows of the old.
 SELECT action FROM dlt.deploy(:script, reset => '{copied}') WHERE action <> 'orphan';
@@ -104,13 +98,13 @@ SELECT dataset, state FROM dlt.datasets ORDER BY 1;
 SELECT ARRAY(TABLE rotated ORDER BY 1), ARRAY(TABLE latest ORDER BY 1);
 TABLE versions;
 
--- A reader of a renamed table may also say that it means that one.
+-- A reader of a replaced table may also say that it means the old one.
 SELECT dlt.create_materialized_view('total', 'SELECT count(*) FROM events_old');
 ALTER TABLE events_old RENAME TO events_older;
 CREATE TABLE events_old (id int);
 SELECT state FROM dlt.datasets WHERE dataset = 's.total';
 SELECT dlt.create_materialized_view('total', 'SELECT count(*) FROM events_older');
-SELECT state FROM dlt.datasets WHERE dataset = 's.total';
+SELECT equal FROM test.check('total');
 
 -- A mirror follows a function that is replaced under it.
 CREATE FUNCTION wanted(int) RETURNS boolean IMMUTABLE RETURN $1 < 3;

@@ -14,7 +14,9 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -27,6 +29,7 @@
 #include "capture/position.h"
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/dry_run.h"
 #include "util/errors.h"
 #include "util/value.h"
 
@@ -67,6 +70,27 @@ over_one_value(Node *expression, AttrNumber number)
 	return (Expr *) expression;
 }
 
+/* NULL if the log does not have the column.  A dry run leaves the log alone. */
+static Conversion *
+create_conversion(const Source *source, const char *name)
+{
+	Conversion *self = palloc0(sizeof(Conversion));
+
+	if (!log_find(source->id, &self->log) || dry_run_is_on())
+		return NULL;
+	buffer_flush_all();
+	self->old_attribute = column_index(lookup_rowtype_tupdesc_copy(self->log.row_type, -1), name);
+	if (self->old_attribute < 0)
+		return NULL;
+	self->name = name;
+	foreach_ptr(LateColumn, late, source->late_columns)
+	{
+		if (strcmp(late->name, name) == 0)
+			self->late = *late;
+	}
+	return self;
+}
+
 /*
  * Call before the column is retyped.  The expression gives its new value from a row of the table.
  * Returns NULL if the log does not have the column.
@@ -74,24 +98,31 @@ over_one_value(Node *expression, AttrNumber number)
 Conversion *
 conversion_begin(const Source *source, const char *name, Node *expression, bool keeps_nulls)
 {
-	Conversion *self = palloc0(sizeof(Conversion));
+	Conversion *self = create_conversion(source, name);
 	AttrNumber number = get_attnum(source->relid, name);
 
-	if (!log_find(source->id, &self->log))
+	if (self == NULL)
 		return NULL;
-	buffer_flush_all();
-	self->old_attribute = column_index(lookup_rowtype_tupdesc_copy(self->log.row_type, -1), name);
-	if (self->old_attribute < 0)
-		return NULL;
-	self->name = name;
 	self->old_type = get_atttype(source->relid, number);
 	self->expression = over_one_value(expression, number);
 	self->keeps_nulls = keeps_nulls;
-	foreach_ptr(LateColumn, late, source->late_columns)
-	{
-		if (strcmp(late->name, name) == 0)
-			self->late = *late;
-	}
+	return self;
+}
+
+/* The same for an implicit cast of one of the log's attributes.  This needs no table. */
+Conversion *
+conversion_begin_cast(const Source *source, Form_pg_attribute logged, Oid type)
+{
+	Conversion *self = create_conversion(source, NameStr(logged->attname));
+	Var *value = makeVar(1, 1, logged->atttypid, -1, logged->attcollation, 0);
+
+	if (self == NULL)
+		return NULL;
+	self->old_type = logged->atttypid;
+	self->expression =
+		(Expr *) coerce_to_target_type(NULL, (Node *) value, logged->atttypid, type, -1,
+									   COERCION_IMPLICIT, COERCE_IMPLICIT_CAST, -1);
+	self->keeps_nulls = true;
 	return self;
 }
 

@@ -4,18 +4,21 @@
  * Behind an idle dataset only the source's writers run, and they must not be held up.  So now
  * and then a writer looks at the log's size, and leaves the rest to a background task.  A view
  * that is too far behind gives up its backlog and is rebuilt.  A stream's backlog cannot be had
- * again, and a sink's tells which keys it may have sent, so those are only reported.
+ * again, and a sink's tells which keys it may have sent, so those are only reported.  But a
+ * stream in a developer's copy gives up its backlog too, and then needs a full refresh.
  */
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "capture/limit.h"
 #include "capture/position.h"
+#include "catalog/copies.h"
 #include "catalog/dataset.h"
 #include "catalog/event.h"
 #include "util/compat.h"
@@ -57,18 +60,21 @@ limit_check(int32 source_id)
 		(void) task_start("dlt log limiter", "dlt_limit_log", psprintf("%d", source_id));
 }
 
-/* If a reader's backlog is over the limit, drop it for a view, and otherwise report it. */
+/* If a reader's backlog is over the limit, drop it for a view or a copy, and otherwise report it.
+ */
 static void
 limit_reader(const Source *source, const Log *log, Reader *reader)
 {
 	Dataset *dataset = dataset_by_id(reader->dataset_id);
 	bool is_view =
 		(reader->needs & NEED_WHOLE_ROWS) == 0 && dataset && dataset->kind != DATASET_SINK;
+	bool can_drop = is_view || (dataset && dataset->kind != DATASET_SINK &&
+								copy_gives_way(dataset->relid, source->relid));
 	Backlog backlog;
 	char *message;
 
 	if (dataset == NULL ||
-		(!is_view &&
+		(!can_drop &&
 		 event_was_added_since(dataset, "backlog", GetCurrentTimestamp() - REPORT_INTERVAL)))
 		return;
 	backlog_read(log, reader, GetActiveSnapshot(), &backlog);
@@ -76,7 +82,7 @@ limit_reader(const Source *source, const Log *log, Reader *reader)
 		return;
 	message = psprintf("the changes of %s that were waiting passed dlt.max_log_size",
 					   relation_name(source->relid));
-	if (!is_view)
+	if (!can_drop)
 	{
 		event_add(NULL, dataset, "warning", "backlog", message, NULL);
 		return;
@@ -93,8 +99,12 @@ limit_reader(const Source *source, const Log *log, Reader *reader)
 	if (backlog.bytes <= limit_bytes())
 		return;
 	(void) position_advance(log, reader, &backlog);
+	if (is_view)
+		dataset->rebuild_reason = message;
+	else if (reader->started)
+		reader->needs |= NEED_FULL_REFRESH;
 	reader_save(reader);
-	dataset->rebuild_reason = message;
+	CacheInvalidateRelcacheByRelid(log->table);
 	dataset_save(dataset);
 	event_add(NULL, dataset, "warning", "backlog dropped", message, NULL);
 }

@@ -25,8 +25,10 @@
 #include "capture/member.h"
 #include "capture/readers.h"
 #include "capture/trigger.h"
+#include "catalog/copies.h"
 #include "catalog/dataset.h"
 #include "util/compat.h"
+#include "util/dry_run.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
@@ -41,6 +43,7 @@ typedef struct ReaderSet
 	List *demands;
 	bool is_repair; /* no definition has asked for it */
 	bool is_streaming;
+	bool is_definition;
 } ReaderSet;
 
 static int
@@ -84,14 +87,17 @@ demand_add(List *demands, Oid relid, int needs, const Bitmapset *columns)
 
 /* Flush, and lock all members of a table against writers.  Call within retry_run(). */
 static void
-lock_out_writers(Oid relid)
+lock_out_writers(const Dataset *reader, Oid relid)
 {
 	List *members = list_make1_oid(relid);
 	int locked;
 
 	buffer_flush_all();
-	if (get_rel_relkind(relid) == '\0')
+	if (get_rel_relkind(relid) == '\0' || dry_run_is_on())
 		return;
+
+	if (reader != NULL && copy_gives_way(reader->relid, relid))
+		retry_keep_brief();
 
 	/* A member can gain children until it is locked. */
 	do
@@ -196,6 +202,13 @@ refuse_unknown_columns(const Source *source, const Log *log, const Reader *reade
 	}
 }
 
+/* A definition does not make up for the backlog that a stream has given up. */
+static int
+needs_to_keep(const ReaderSet *set, const Reader *reader)
+{
+	return set->is_definition && reader->started ? reader->needs & NEED_FULL_REFRESH : 0;
+}
+
 /*
  * Make the flow's reader fit a demand, if what is captured already covers that.  Returns whether it
  * does.  This holds up no writer.
@@ -228,7 +241,7 @@ serve_as_captured(const ReaderSet *set, const Demand *demand)
 				errhint("Run the transaction again."));
 	if (is_wider && reader->started)
 		refuse_unknown_columns(source, &log, reader, demand);
-	reader->needs = demand->needs;
+	reader->needs = demand->needs | needs_to_keep(set, reader);
 	reader->columns = demand->columns;
 	reader_save(reader);
 	if (is_narrower)
@@ -246,12 +259,12 @@ serve(const ReaderSet *set, const Demand *demand)
 	Log log;
 
 	relation_require_rights(demand->relid, set->owner, ACL_SELECT | ACL_TRIGGER);
-	lock_out_writers(demand->relid);
+	lock_out_writers(dataset_by_id(set->dataset_id), demand->relid);
 	source = source_ensure(demand, &log);
 	hypertable_allow_new_chunks();
 
 	/* Triggers can only have gone while our event triggers were off. */
-	if (source->needs != 0 && !triggers_are_in_place(source))
+	if (source->needs != 0 && !triggers_are_in_place(source) && !dry_run_is_on())
 		capture_mark(source->id, MARK_LOST);
 	foreach_oid(member, member_list(source->relid))
 	{
@@ -275,7 +288,7 @@ serve(const ReaderSet *set, const Demand *demand)
 		reader->started &= has_all_columns(reader->columns, demand);
 	else if (reader->started)
 		refuse_unknown_columns(source, &log, reader, demand);
-	reader->needs = needs;
+	reader->needs = needs | needs_to_keep(set, reader);
 	reader->columns = demand->columns;
 	reader_save(reader);
 	logged_sync_columns(source);
@@ -289,7 +302,7 @@ drop_reader(const Reader *reader)
 	Log log;
 
 	if (source != NULL)
-		lock_out_writers(source->relid);
+		lock_out_writers(dataset_by_id(reader->dataset_id), source->relid);
 	reader_delete(reader);
 
 	/* The source may have changed while we waited for the lock. */
@@ -301,7 +314,8 @@ drop_reader(const Reader *reader)
 	else if (log_find(source->id, &log))
 	{
 		logged_sync_columns(source);
-		position_clean_log(&log);
+		if (!dry_run_is_on())
+			position_clean_log(&log);
 	}
 }
 
@@ -373,7 +387,8 @@ serve_and_drop_surplus(void *arg)
 void
 readers_set(int32 dataset_id, int32 flow_id, Oid owner, List *demands)
 {
-	retry_run(serve_and_drop_surplus, &(ReaderSet){dataset_id, flow_id, owner, demands});
+	retry_run(serve_and_drop_surplus,
+			  &(ReaderSet){dataset_id, flow_id, owner, demands, .is_definition = true});
 }
 
 /* Like readers_set(), on behalf of a refresh, in a transaction that is about to commit. */

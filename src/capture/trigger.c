@@ -31,6 +31,7 @@
 #include "catalog/dataset.h"
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/dry_run.h"
 #include "util/extension.h"
 #include "util/names.h"
 #include "util/relation.h"
@@ -155,7 +156,7 @@ build(Capture *capture, int32 source_id, Relation table)
 		capture->narrowing = narrow_prepare(source, RelationGetDescr(table), capture->context);
 
 	/* What we have read cannot change under the caller's lock on the table. */
-	capture->is_valid = true;
+	capture->is_valid = !dry_run_is_on();
 }
 
 static Capture *

@@ -11,6 +11,7 @@
 
 #include "catalog/access.h"
 #include "util/compat.h"
+#include "util/dry_run.h"
 #include "util/extension.h"
 #include "util/names.h"
 #include "util/relation.h"
@@ -27,6 +28,11 @@ access_begin(const char *function)
 
 	PreventCommandIfReadOnly(name);
 	PreventCommandIfParallelMode(name);
+	if (dry_run_is_on() && strcmp(function, "deploy") != 0 && strcmp(function, "reset") != 0 &&
+		strcmp(function, "create_pipeline") != 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot call %s in a dry run", name),
+				errhint("Roll the transaction back first."));
 	if (flows_are_running)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("cannot call %s from within a refresh", name),

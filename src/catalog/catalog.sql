@@ -100,8 +100,6 @@ CREATE TABLE dlt_internal.flow (
     signature text,                     -- of the plan by which a feed or a mirror last read it whole
     is_exact boolean NOT NULL,          -- a mirror whose target has no rows but those of its tables
     must_reread boolean NOT NULL,       -- such a one whose query has changed since its last refresh
-    input_names text[],                 -- pairs: the schema and name that each table or view in
-                                        -- its query had when it was defined
     stalled text,                       -- why it could not follow a change of what it reads
     stars integer[],                    -- the inputs whose columns * passes on; see source/stars.c
     left_out text[],                    -- their new columns that an event has told of
@@ -198,6 +196,7 @@ CREATE TABLE dlt_internal.moved_input (
     source_id integer NOT NULL,         -- whose log the flow streams it by, or 0
     spelling text,                      -- its name in the next
     query text,                         -- of a stalled flow, to be bound when the names are back
+    functions text[],                   -- the signatures of those that it calls
     PRIMARY KEY (flow_id, id)
 );
 

@@ -14,6 +14,7 @@
 #include "catalog/dataset.h"
 #include "catalog/table.h"
 #include "util/compat.h"
+#include "util/dry_run.h"
 #include "util/relation.h"
 
 static const CatalogColumn dataset_columns[] = {
@@ -185,7 +186,8 @@ reread_locked(int32 id)
 Dataset *
 dataset_lock(const Dataset *dataset)
 {
-	LockDatabaseObject(RelationRelationId, dataset->relid, 0, ExclusiveLock);
+	if (!dry_run_is_on())
+		LockDatabaseObject(RelationRelationId, dataset->relid, 0, ExclusiveLock);
 	if (OidIsValid(dataset->relid))
 		LockRelationOid(dataset->relid, AccessShareLock);
 	return reread_locked(dataset->id);
@@ -195,6 +197,8 @@ dataset_lock(const Dataset *dataset)
 Dataset *
 dataset_try_lock(const Dataset *dataset)
 {
+	if (dry_run_is_on())
+		return dataset_lock(dataset);
 	if (!ConditionalLockDatabaseObject(RelationRelationId, dataset->relid, 0, ExclusiveLock) ||
 		(OidIsValid(dataset->relid) &&
 		 !ConditionalLockRelationOid(dataset->relid, AccessShareLock)))

@@ -26,21 +26,21 @@
 #include "catalog/definition.h"
 #include "util/compat.h"
 #include "util/deparse.h"
+#include "util/dry_run.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/system.h"
+#include "util/twin.h"
 
-/* Store the query and return its view's name, which tells users what depends on their table. */
-char *
-definition_store(const Dataset *dataset, const char *label, const Query *query)
+/* Create a view of the extension's owner. */
+static Oid
+create_view(RangeVar *name, const Query *query)
 {
 	CreateStmt *create = makeNode(CreateStmt);
-	char *name = ChooseRelationName(get_namespace_name(get_rel_namespace(dataset->relid)),
-									get_rel_name(dataset->relid), label, internal_schema(), false);
 	SavedRole saved;
 	Oid view;
 
-	create->relation = makeRangeVar(INTERNAL_SCHEMA, name, -1);
+	create->relation = name;
 	create->options = list_make1(makeDefElem("security_invoker", (Node *) makeString("true"), -1));
 	foreach_node(TargetEntry, target, query->targetList)
 	{
@@ -59,8 +59,29 @@ definition_store(const Dataset *dataset, const char *label, const Query *query)
 	CommandCounterIncrement();
 	relation_make_private(view);
 	role_leave(&saved);
-	relation_attach_to(view, dataset->relid);
+	return view;
+}
+
+/* Store the query and return its view's name, which tells users what depends on their table. */
+char *
+definition_store(const Dataset *dataset, const char *label, const Query *query)
+{
+	char *name = ChooseRelationName(get_namespace_name(get_rel_namespace(dataset->relid)),
+									get_rel_name(dataset->relid), label, internal_schema(), false);
+
+	relation_attach_to(create_view(makeRangeVar(INTERNAL_SCHEMA, name, -1), query), dataset->relid);
 	return name;
+}
+
+/* Give any view another query, with the same columns.  The caller has checked whose it is. */
+void
+definition_replace_query(Oid view, Query *query)
+{
+	if (dry_run_spares(view))
+		twin_take_view(view, create_view(twin_name(), query));
+	else
+		StoreViewQuery(view, query, true);
+	CommandCounterIncrement();
 }
 
 /* Copy a view's query, with a lock on the view but on none of its tables. */
@@ -165,43 +186,6 @@ List *
 definition_relations(Oid view)
 {
 	return list_delete_oid(dependencies(view, RelationRelationId), view);
-}
-
-/* The schema and the name of each relation in a stored query, in turn. */
-List *
-definition_input_names(const char *name)
-{
-	List *relids = definition_relations(internal_relation(name));
-	List *names = NIL;
-
-	list_sort(relids, list_oid_cmp);
-	foreach_oid(relid, relids)
-		names = lappend(lappend(names, get_namespace_name(get_rel_namespace(relid))),
-						get_rel_name(relid));
-	return names;
-}
-
-/*
- * Has another relation taken one of the names that definition_input_names() once gave?  The query
- * goes on reading the renamed one, which is hardly what a swap was meant for.  Returns the relation
- * that has the name now, or InvalidOid.
- */
-Oid
-definition_find_usurper(const char *name, List *input_names)
-{
-	List *relids = definition_relations(internal_relation(name));
-
-	if (relids == NIL)
-		return InvalidOid;
-	for (int i = 0; i < list_length(input_names); i += 2)
-	{
-		Oid relid = get_relname_relid(list_nth(input_names, i + 1),
-									  get_namespace_oid(list_nth(input_names, i), true));
-
-		if (OidIsValid(relid) && !list_member_oid(relids, relid))
-			return relid;
-	}
-	return InvalidOid;
 }
 
 /* Like definition_relations(), this locks nothing. */

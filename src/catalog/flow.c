@@ -35,7 +35,6 @@ static const CatalogColumn flow_columns[] = {
 	{"signature", COLUMN_TEXT, MEMBER(Flow, signature), NULLABLE},
 	{"is_exact", COLUMN_BOOL, MEMBER(Flow, is_exact)},
 	{"must_reread", COLUMN_BOOL, MEMBER(Flow, must_reread)},
-	{"input_names", COLUMN_STRINGS, MEMBER(Flow, input_names), NULLABLE},
 	{"stalled", COLUMN_TEXT, MEMBER(Flow, stalled), NULLABLE},
 	{"stars", COLUMN_INTEGERS, MEMBER(Flow, stars), NULLABLE},
 	{"left_out", COLUMN_STRINGS, MEMBER(Flow, left_out), NULLABLE},

@@ -43,7 +43,6 @@ typedef struct Flow
 	char *signature;
 	bool is_exact;
 	bool must_reread;
-	List *input_names;
 	char *stalled;
 	List *stars; /* of int */
 	List *left_out;

@@ -22,6 +22,7 @@ static const CatalogColumn moved_columns[] = {
 	{"source_id", COLUMN_INT32, MEMBER(MovedInput, source_id)},
 	{"spelling", COLUMN_TEXT, MEMBER(MovedInput, spelling), NULLABLE},
 	{"query", COLUMN_TEXT, MEMBER(MovedInput, query), NULLABLE},
+	{"functions", COLUMN_STRINGS, MEMBER(MovedInput, functions), NULLABLE},
 };
 
 static CatalogTable moved_table = {"moved_input", "moved_input_pkey",

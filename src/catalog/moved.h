@@ -28,6 +28,7 @@ typedef struct MovedInput
 	int32 source_id;
 	char *spelling;
 	char *query;
+	List *functions;
 } MovedInput;
 
 extern List *moved_list(int32 flow_id);

@@ -22,6 +22,7 @@
 #include "catalog/pipeline.h"
 #include "catalog/table.h"
 #include "util/compat.h"
+#include "util/dry_run.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -57,7 +58,8 @@ lock_number(const char *name)
 void
 pipeline_lock(const char *name)
 {
-	LockDatabaseObject(internal_relation("pipeline"), lock_number(name), 0, ExclusiveLock);
+	if (!dry_run_is_on())
+		LockDatabaseObject(internal_relation("pipeline"), lock_number(name), 0, ExclusiveLock);
 }
 
 bool

@@ -24,8 +24,10 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/overlay.h"
 #include "catalog/table.h"
 #include "util/compat.h"
+#include "util/dry_run.h"
 #include "util/extension.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -156,26 +158,40 @@ read_into(const CatalogScan *scan, void *row)
 		column_load(&table->columns[i], scan->values[i], scan->nulls[i], row);
 }
 
+static void
+begin_scan(CatalogScan *scan, ScanDirection direction)
+{
+	if (dry_run_is_on())
+	{
+		scan->snapshot = dry_run_snapshot();
+		scan->overlay =
+			overlay_begin_scan(scan->heap, scan->index, scan->keys, scan->key_count, direction);
+	}
+	scan->snapshot = RegisterSnapshot(scan->snapshot ? scan->snapshot : GetLatestSnapshot());
+	scan->scan = systable_beginscan_ordered(scan->heap, scan->index, scan->snapshot,
+											scan->key_count, scan->keys);
+}
+
 /* Go to the next row, and read it into the struct unless that is NULL.  False at the end. */
 bool
 catalog_next(CatalogScan *scan, void *row)
 {
 	TupleDesc desc = RelationGetDescr(scan->heap);
+	ScanDirection direction;
 
 	CHECK_FOR_INTERRUPTS();
 	scan->is_backward |= scan->finds_one;
 	if (scan->finds_one && scan->tuple != NULL)
 		return false;
-	if (scan->descends_by != 0 && scan->tuple != NULL)
+	if (scan->descends_by != 0 && scan->tuple != NULL && scan->overlay == NULL)
 		skip_older_versions(scan);
+	direction = scan->is_backward ? BackwardScanDirection : ForwardScanDirection;
 	if (scan->scan == NULL)
-	{
-		scan->snapshot = RegisterSnapshot(scan->snapshot ? scan->snapshot : GetLatestSnapshot());
-		scan->scan = systable_beginscan_ordered(scan->heap, scan->index, scan->snapshot,
-												scan->key_count, scan->keys);
-	}
-	scan->tuple = systable_getnext_ordered(scan->scan, scan->is_backward ? BackwardScanDirection :
-																		   ForwardScanDirection);
+		begin_scan(scan, direction);
+	if (scan->overlay != NULL)
+		scan->tuple = overlay_next(scan->overlay, scan->scan);
+	else
+		scan->tuple = systable_getnext_ordered(scan->scan, direction);
 	if (scan->tuple == NULL)
 		return false;
 	if (!scan->table->is_read_by_any_version)
@@ -262,7 +278,13 @@ catalog_update(CatalogScan *scan, const void *row)
 {
 	HeapTuple tuple = form_tuple(scan, row);
 
-	if (scan->tuple != NULL)
+	if (dry_run_is_on())
+	{
+		if (scan->tuple != NULL)
+			overlay_delete(scan->heap, scan->tuple);
+		overlay_insert(scan->heap, tuple);
+	}
+	else if (scan->tuple != NULL)
 		CatalogTupleUpdate(scan->heap, &scan->tuple->t_self, tuple);
 	else
 		CatalogTupleInsert(scan->heap, tuple);
@@ -273,7 +295,10 @@ void
 catalog_delete(CatalogScan *scan)
 {
 	prepare_to_write(scan);
-	CatalogTupleDelete(scan->heap, &scan->tuple->t_self);
+	if (dry_run_is_on())
+		overlay_delete(scan->heap, scan->tuple);
+	else
+		CatalogTupleDelete(scan->heap, &scan->tuple->t_self);
 }
 
 /* For rows that no lock protects: false if another transaction is deleting this one. */
@@ -281,7 +306,10 @@ bool
 catalog_try_delete(CatalogScan *scan)
 {
 	prepare_to_write(scan);
-	return relation_try_delete(scan->heap, &scan->tuple->t_self);
+	if (!dry_run_is_on())
+		return relation_try_delete(scan->heap, &scan->tuple->t_self);
+	overlay_delete(scan->heap, scan->tuple);
+	return true;
 }
 
 /*
@@ -294,8 +322,10 @@ catalog_replace_unless_gone(CatalogScan *scan, const void *row)
 	HeapTuple tuple = form_tuple(scan, row);
 	TM_FailureData failure;
 
-	if (table_tuple_delete(scan->heap, &scan->tuple->t_self, GetCurrentCommandId(true),
-						   InvalidSnapshot, InvalidSnapshot, true, &failure, false) == TM_Ok)
+	if (dry_run_is_on())
+		catalog_update(scan, row);
+	else if (table_tuple_delete(scan->heap, &scan->tuple->t_self, GetCurrentCommandId(true),
+								InvalidSnapshot, InvalidSnapshot, true, &failure, false) == TM_Ok)
 		CatalogTupleInsert(scan->heap, tuple);
 	heap_freetuple(tuple);
 }

@@ -15,7 +15,8 @@ typedef struct CatalogScan
 	Relation heap;
 	Relation index;
 	SysScanDesc scan;
-	Snapshot snapshot; /* the latest, unless one is set before the first row is fetched */
+	struct OverlayScan *overlay; /* NULL unless this is a dry run */
+	Snapshot snapshot;			 /* the latest, unless one is set before the first row is fetched */
 	ScanKeyData keys[3];
 	int key_count;
 	bool is_backward;

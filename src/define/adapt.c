@@ -230,7 +230,15 @@ parse_query(const Adaptation *self, const Detached *reader)
 		return rebind_parse(reader->query, reader->text, reader->impact != IMPACT_RELABELED);
 
 	query = syntax_analyze(reader->text, NULL);
-	rebind_check_trust(reader->query, query);
+	rebind_check_functions(list_concat(rebind_functions(reader->query), reader->functions), query);
+	foreach_ptr(char, name, column_names(query_result_desc(query)))
+	{
+		const Column *old = column_of_desc(query_result_desc(reader->query), name);
+		const Column *new = column_of_desc(query_result_desc(query), name);
+
+		if (old == NULL || old->type != new->type)
+			rebind_check_type(new->type);
+	}
 	foreach_ptr(char, name, column_names(query_result_desc(reader->query)))
 	{
 		if (self->dataset->kind == DATASET_VIEW && column_index(query_result_desc(query), name) < 0)

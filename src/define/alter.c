@@ -41,6 +41,7 @@
 #include "define/widen.h"
 #include "pipeline/graph.h"
 #include "util/compat.h"
+#include "util/dry_run.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -297,7 +298,7 @@ alter_dataset(Migration *migration, const Dataset *dataset, List *columns, List 
 
 	if (columns == NIL)
 		return;
-	LockRelationOid(dataset->relid, AccessExclusiveLock);
+	LockRelationOid(dataset->relid, dry_run_lock_mode(AccessExclusiveLock));
 	foreach_ptr(Column, column, columns)
 	{
 		const char *sql = strings_contain(nulled, column->name) ?
@@ -491,7 +492,7 @@ lock_table(const AlterTableStmt *statement)
 			return InvalidOid;
 		if ((dataset = dataset_by_relid(relid)) != NULL)
 			lock_datasets(relid, dataset);
-		LockRelationOid(relid, AccessExclusiveLock);
+		LockRelationOid(relid, dry_run_lock_mode(AccessExclusiveLock));
 		if (RangeVarGetRelid(statement->relation, NoLock, true) != relid)
 			continue;
 		if (dataset == NULL)

@@ -89,7 +89,7 @@ settle_view(const Dataset *dataset, const FlowPlan *plan)
 			errmsg("materialized view %s cannot be incremental, because %s", dataset->name, why),
 			errhint("Change the query, or use refresh_policy => 'auto'."));
 	target_drop_other_indexes(dataset->relid, view_target(dataset, plan->view));
-	indexes_create_on_datasets(plan->view, dataset->owner, true);
+	indexes_create_on_datasets(plan->view, dataset, true);
 }
 
 /*

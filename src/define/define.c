@@ -24,6 +24,7 @@
 #include "define/partitioned.h"
 #include "define/reset.h"
 #include "define/reshape.h"
+#include "define/succession.h"
 #include "define/swap.h"
 #include "define/totals.h"
 #include "ivm/plan/indexes.h"
@@ -242,7 +243,7 @@ describe_obstacle(Definer *self)
 {
 	const Obstacle *obstacle = self->request->obstacle;
 
-	if (obstacle == NULL)
+	if (obstacle == NULL && !self->request->is_growth)
 		obstacle = swap_find_obstacle(self->dataset, replaced_flows(self),
 									  list_make1(unconstify(Request *, self->request)));
 	self->has_swapped = obstacle != NULL && obstacle->is_accepted;
@@ -341,13 +342,12 @@ store_flow(Definer *self)
 		flow->settings = totals_keep_settings(self->dataset, old, role_current_settings());
 		self->dataset->signature = NULL;
 	}
-	flow->input_names = definition_input_names(flow->definition);
 
 	/* A new flow has no stored query yet, and so always counts as changed. */
 	Assert(is_changed || old != NULL);
-	if (is_changed || !strings_equal(flow->input_names, old->input_names) ||
-		!equal(flow->stars, old->stars) || !strings_equal(flow->unfilled, old->unfilled) ||
-		flow->kind != old->kind || strcmp(flow->query, old->query) != 0 ||
+	if (is_changed || !equal(flow->stars, old->stars) ||
+		!strings_equal(flow->unfilled, old->unfilled) || flow->kind != old->kind ||
+		strcmp(flow->query, old->query) != 0 ||
 		!string_equal(flow->apply_as_deletes, old->apply_as_deletes) ||
 		!string_equal(flow->apply_as_truncates, old->apply_as_truncates) ||
 		flow->ignore_null_updates != old->ignore_null_updates ||
@@ -437,7 +437,7 @@ redefine(Definer *self)
 	/* Make it. */
 	if (loss != NULL)
 		reset(self, reshape, loss);
-	else if (self->old_flow != NULL)
+	else if (self->old_flow != NULL && !self->request->is_growth)
 		swap_record(dataset, self->old_flow, self->request);
 	if (loss == NULL && self->old_flow != NULL && dataset_is_streaming(dataset) &&
 		dataset->last_refresh != 0)
@@ -447,6 +447,8 @@ redefine(Definer *self)
 		((dataset->kind == DATASET_VIEW || dataset->kind == DATASET_TOTALS) &&
 		 reshape->added != NIL))
 		gaps_note(dataset);
+	if (self->old_flow != NULL && !self->request->is_growth)
+		self->has_changed |= swap_settle(dataset, self->old_flow);
 	reshape_table(self, reshape, self->is_new || self->changes_kind || loss != NULL);
 	old_rows_finish(dataset, &old_rows);
 	if (self->flow != NULL && dataset->kind == DATASET_TOTALS)
@@ -486,6 +488,7 @@ define_dataset(const Request *request)
 	Definer self = {.request = totals_classify(request)};
 	SavedRole saved;
 
+	succession_settle_own();
 	drop_dangling_datasets();
 	open_dataset(&self);
 	membership_check_definition(self.dataset, self.is_new, request->pipeline);

@@ -68,6 +68,10 @@ CREATE FUNCTION dlt.rename_column(dataset text, old text, new text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_rename_column';
 COMMENT ON FUNCTION dlt.rename_column IS 'rename a dataset''s column, keeping its values';
 
+CREATE FUNCTION dlt.resume_stream(dataset text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_resume_stream';
+COMMENT ON FUNCTION dlt.resume_stream IS 'go on with a stream whose table was replaced by a copy';
+
 CREATE FUNCTION dlt.expect(dataset text, name text, condition text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_expect';
 COMMENT ON FUNCTION dlt.expect IS 'count the rows that break a condition';

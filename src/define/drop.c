@@ -11,6 +11,7 @@
 #include "catalog/definition.h"
 #include "catalog/era.h"
 #include "catalog/event.h"
+#include "catalog/moved.h"
 #include "catalog/once_rows.h"
 #include "catalog/provenance.h"
 #include "catalog/quarantine.h"
@@ -19,6 +20,7 @@
 #include "catalog/store_list.h"
 #include "cdc/ledger.h"
 #include "define/drop.h"
+#include "define/give_way.h"
 #include "define/lost.h"
 #include "define/partitions.h"
 #include "define/swap.h"
@@ -58,6 +60,7 @@ drop_flow(const Flow *flow)
 	drop_position(flow);
 	definition_drop(flow->definition);
 	definition_drop(flow->terms);
+	moved_forget(flow->id);
 	flow_delete(flow);
 }
 
@@ -147,6 +150,8 @@ dlt_drop(PG_FUNCTION_ARGS)
 	RETRY_WHEN_LOCKED_OUT(fcinfo);
 	access_begin("drop");
 	dataset = access_open(arg_required_text(fcinfo, 0, "name"));
+	if (!cascade)
+		give_way_to_change(dataset->relid, InvalidAttrNumber);
 	readers =
 		cascade ? graph_downstream(list_make1_oid(dataset->relid)) : graph_readers(dataset->relid);
 	if (readers != NIL && !cascade)

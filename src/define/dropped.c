@@ -17,10 +17,12 @@
 #include "utils/lsyscache.h"
 
 #include "capture/follow.h"
+#include "capture/log.h"
 #include "catalog/event.h"
 #include "define/drop.h"
 #include "define/dropped.h"
 #include "define/feeds.h"
+#include "define/follower.h"
 #include "define/guard.h"
 #include "define/lost.h"
 #include "define/servers.h"
@@ -210,6 +212,30 @@ lose_flow(const Flow *flow, bool is_cascade)
 	}
 }
 
+/* Lose a flow that was spared from a cascade, as the cascade would have. */
+void
+dropped_lose_flow(const Flow *flow)
+{
+	lose_flow(flow, true);
+}
+
+/* A stalled flow depends on no table, but is lost with one that it streams, like any other. */
+static void
+follow_table(Oid relid)
+{
+	const Source *source = source_by_relid(relid);
+	List *readers = source ? reader_list_of_source(source->id) : NIL;
+
+	follow_dropped_table(relid);
+	foreach_ptr(Reader, reader, readers)
+	{
+		const Flow *flow = follower_flow(reader->dataset_id, reader->flow_id);
+
+		if (flow != NULL && flow->stalled != NULL && (reader->needs & NEED_WHOLE_ROWS))
+			lose_flow(flow, false);
+	}
+}
+
 static void
 lose_expectation(const Expectation *expectation)
 {
@@ -280,7 +306,7 @@ dropped_follow(void)
 	foreach_ptr(Dropped, object, objects)
 	{
 		if (strcmp(object->type, "table") == 0)
-			follow_dropped_table(object->oid);
+			follow_table(object->oid);
 	}
 	foreach_ptr(Dropped, object, objects)
 	{

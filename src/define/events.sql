@@ -36,3 +36,18 @@ REVOKE ALL ON FUNCTION dlt_internal.follow_restore() FROM PUBLIC;
 -- Event triggers fire in the order of their names, and this one goes before dlt_ddl_start.
 CREATE EVENT TRIGGER dlt_clean ON ddl_command_start EXECUTE FUNCTION dlt_internal.follow_restore();
 ALTER EVENT TRIGGER dlt_clean ENABLE ALWAYS;
+
+CREATE FUNCTION dlt_internal.follow_names() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_follow_names';
+COMMENT ON FUNCTION dlt_internal.follow_names() IS 'have datasets follow a table that is replaced';
+REVOKE ALL ON FUNCTION dlt_internal.follow_names() FROM PUBLIC;
+
+-- This one comes first, so that the others do not meet the copies which it takes out of the way.
+CREATE EVENT TRIGGER dlt_before_ddl ON ddl_command_start
+    WHEN TAG IN ('CREATE TABLE', 'CREATE TABLE AS', 'SELECT INTO', 'CREATE FOREIGN TABLE',
+                 'CREATE VIEW', 'CREATE MATERIALIZED VIEW', 'CREATE SCHEMA', 'ALTER TABLE',
+                 'ALTER FOREIGN TABLE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW', 'ALTER SCHEMA',
+                 'DROP TABLE', 'DROP FOREIGN TABLE', 'DROP VIEW', 'DROP MATERIALIZED VIEW',
+                 'DROP SCHEMA')
+    EXECUTE FUNCTION dlt_internal.follow_names();
+ALTER EVENT TRIGGER dlt_before_ddl ENABLE ALWAYS;

@@ -11,6 +11,7 @@
 #include "catalog/access.h"
 #include "catalog/definition.h"
 #include "catalog/event.h"
+#include "catalog/moved.h"
 #include "catalog/record_key.h"
 #include "cdc/options.h"
 #include "define/columns.h"
@@ -51,17 +52,16 @@ delivery_set_flow(const Dataset *dataset, Flow *flow, const Query *query)
 {
 	const Flow *old = flow_by_name(dataset->id, flow->name);
 
+	if (old != NULL)
+		moved_forget(old->id);
 	if (old != NULL && definition_equals(old->definition, query) &&
-		strings_equal(old->keys, flow->keys) &&
-		string_equal(old->store_column, flow->store_column) &&
-		!OidIsValid(definition_find_usurper(old->definition, old->input_names)))
+		strings_equal(old->keys, flow->keys) && string_equal(old->store_column, flow->store_column))
 		return false;
 	if (old != NULL)
 		definition_drop(old->definition);
 	flow->dataset_id = dataset->id;
 	flow->id = old ? old->id : object_next_id();
 	flow->definition = definition_store(dataset, psprintf("flow_%d", flow->id), query);
-	flow->input_names = definition_input_names(flow->definition);
 	flow->settings = role_current_settings();
 	flow_save(flow);
 	return true;

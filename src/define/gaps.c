@@ -7,6 +7,7 @@
 
 #include "utils/memutils.h"
 
+#include "catalog/copies.h"
 #include "define/gaps.h"
 
 static bool is_collecting = false;
@@ -35,7 +36,9 @@ gaps_end(void)
 bool
 gaps_will_be_filled(const Dataset *dataset)
 {
-	return is_collecting && (dataset->last_refresh != 0 || gaps_include(dataset));
+	/* A copy would hold its locks on production's tables all the while. */
+	return is_collecting && !copy_is_one(dataset->relid) &&
+		   (dataset->last_refresh != 0 || gaps_include(dataset));
 }
 
 void

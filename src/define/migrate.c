@@ -24,14 +24,18 @@
 #include "utils/lsyscache.h"
 
 #include "capture/member.h"
+#include "catalog/copies.h"
 #include "catalog/definition.h"
 #include "catalog/failure.h"
 #include "catalog/source.h"
 #include "define/adapt.h"
+#include "define/follower.h"
+#include "define/give_way.h"
 #include "define/migrate.h"
 #include "define/rebind.h"
 #include "define/stall.h"
 #include "util/compat.h"
+#include "util/dry_run.h"
 #include "util/errors.h"
 #include "util/names.h"
 #include "util/query.h"
@@ -174,7 +178,7 @@ detach_view(Migration *self, Oid view)
 
 	if (reader != NULL)
 		return reader;
-	LockRelationOid(view, AccessExclusiveLock);
+	LockRelationOid(view, dry_run_lock_mode(AccessExclusiveLock));
 	if (get_rel_relkind(view) != RELKIND_VIEW)
 		return NULL;
 	reader = add_pending(self, view, view_query(view));
@@ -190,8 +194,12 @@ detach_view(Migration *self, Oid view)
 static void
 retry_stalled_view(Migration *self, const Flow *flow)
 {
-	Detached *reader = migration_detach_flow(self, flow);
+	Detached *reader;
 
+	/* One that waits for a swap must not take whatever has its tables' names. */
+	if (follower_entries(flow, MOVED_AWAITED) != NIL)
+		return;
+	reader = migration_detach_flow(self, flow);
 	if (reader == NULL || reader->stalled == NULL)
 		return;
 	reader->text = flow->query;
@@ -216,7 +224,8 @@ flows_by_log(Migration *self, Oid relid, const char *column)
 		{
 			if (flow->id != reader->flow_id || !strings_contain(reader->columns, column))
 				continue;
-			if (flow->stalled != NULL && flow->kind == FLOW_VIEW)
+			if (flow->stalled != NULL && flow->kind == FLOW_VIEW &&
+				!copy_gives_way(dataset_by_id(flow->dataset_id)->relid, relid))
 				retry_stalled_view(self, flow);
 			else if (flow->stalled == NULL)
 				flows = lappend(flows, flow);
@@ -254,10 +263,12 @@ migration_detach_readers(Migration *self, Oid relid, const char *column, Impact 
 {
 	bool is_ours = get_rel_relkind(relid) == RELKIND_VIEW ||
 				   dataset_by_relid(llast_oid(member_ancestors(relid))) != NULL;
-	List *flows = flows_by_log(self, relid, column);
 	List *dependents = NIL;
 	List *readers = NIL;
+	List *flows;
 
+	give_way_to_change(relid, get_attnum(relid, column));
+	flows = flows_by_log(self, relid, column);
 	foreach_oid(view, definition_users(relid, get_attnum(relid, column)))
 	{
 		Flow *flow = flow_by_view(view);
@@ -482,10 +493,10 @@ migration_finish(Migration *self)
 
 /*
  * Bind a flow to other SQL, and have its dataset and all below follow.  The cause is a clause for
- * their events.  Returns false if the flow is left stalled.
+ * their events, and functions is as in Detached.  Returns false if the flow is left stalled.
  */
 bool
-migrate_flow(int32 dataset_id, int32 flow_id, const char *sql, const char *cause)
+migrate_flow(int32 dataset_id, int32 flow_id, const char *sql, List *functions, const char *cause)
 {
 	Migration *self = migration_begin(cause);
 	const Flow *flow = flow_by_id(dataset_id, flow_id);
@@ -496,6 +507,7 @@ migrate_flow(int32 dataset_id, int32 flow_id, const char *sql, const char *cause
 		return false;
 	self->adds_columns = false;
 	reader->text = sql;
+	reader->functions = functions;
 	reader->is_new_text = true;
 	reader->impact = IMPACT_CAST;
 	migration_finish(self);

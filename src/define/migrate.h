@@ -31,6 +31,7 @@ typedef struct Detached
 	Query *terms;	  /* the same; NULL if the flow has none */
 	const char *text; /* to bind in place of that query, or NULL */
 	bool is_new_text; /* which may give other columns */
+	List *functions;  /* signatures of those that it called before it was stalled */
 	char *stalled;	  /* why the flow was stalled before, or NULL */
 	bool is_retry;	  /* so it is no news if it stays stalled */
 
@@ -64,6 +65,7 @@ extern List *migration_detach_readers(Migration *self, Oid relid, const char *co
 extern bool migration_reads(const Detached *reader, Oid relid, AttrNumber column);
 extern void migration_finish(Migration *self);
 
-extern bool migrate_flow(int32 dataset_id, int32 flow_id, const char *sql, const char *cause);
+extern bool migrate_flow(int32 dataset_id, int32 flow_id, const char *sql, List *functions,
+						 const char *cause);
 
 #endif

@@ -15,7 +15,6 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
-#include "commands/view.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -34,6 +33,7 @@
 #include "util/deparse.h"
 #include "util/errors.h"
 #include "util/fieldnames.h"
+#include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -222,6 +222,19 @@ rebind_calls(Query *query, Oid function)
 	return list_member_oid(functions, function);
 }
 
+/* The signatures of the functions that a query calls. */
+List *
+rebind_functions(Query *query)
+{
+	List *functions = NIL;
+	List *signatures = NIL;
+
+	(void) find_functions((Node *) query, &functions);
+	foreach_oid(function, functions)
+		signatures = lappend(signatures, format_procedure_qualified(function));
+	return signatures;
+}
+
 static Oid
 owner_of(int cache, AttrNumber column, Oid object)
 {
@@ -234,20 +247,26 @@ owner_of(int cache, AttrNumber column, Oid object)
  * operators of their own run by the owners of its readers.
  */
 void
-rebind_check_trust(Query *old, Query *new)
+rebind_check_functions(List *chosen, Query *query)
 {
-	List *before = NIL;
-	List *after = NIL;
+	List *functions = NIL;
 
-	(void) find_functions((Node *) old, &before);
-	(void) find_functions((Node *) new, &after);
-	foreach_oid(function, list_difference_oid(after, before))
+	(void) find_functions((Node *) query, &functions);
+	foreach_oid(function, functions)
 	{
-		if (!has_privs_of_role(owner_of(PROCOID, Anum_pg_proc_proowner, function), GetUserId()))
+		if (!has_privs_of_role(owner_of(PROCOID, Anum_pg_proc_proowner, function), GetUserId()) &&
+			!strings_contain(chosen, format_procedure_qualified(function)))
 			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 					errmsg("it would have to call function %s, which belongs to another role",
 						   format_procedure_qualified(function)));
 	}
+}
+
+/* The same, where the role has chosen the functions of an old query. */
+void
+rebind_check_trust(Query *old, Query *new)
+{
+	rebind_check_functions(rebind_functions(old), new);
 }
 
 /* The same for a column's new type, before the parser can read a constant of it. */
@@ -266,9 +285,8 @@ store_query(Oid view, Query *query)
 	SavedRole saved;
 
 	role_enter_internal(&saved);
-	StoreViewQuery(view, query, true);
+	definition_replace_query(view, query);
 	role_leave(&saved);
-	CommandCounterIncrement();
 }
 
 /* Give any view a query that has its columns and reads nothing, so that it is in nobody's way. */

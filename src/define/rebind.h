@@ -14,6 +14,8 @@ extern char *rebind_sql_of(Query *query);
 extern bool rebind_text_is_current(const Dataset *dataset, const Flow *flow, const Query *stored);
 extern Query *rebind_parse(Query *old, const char *text, bool has_other_types);
 extern bool rebind_calls(Query *query, Oid function);
+extern List *rebind_functions(Query *query);
+extern void rebind_check_functions(List *chosen, Query *query);
 extern void rebind_check_trust(Query *old, Query *new);
 extern void rebind_check_type(Oid type);
 extern void rebind_detach(Oid view);

@@ -25,12 +25,14 @@
 #include "cdc/null_keys.h"
 #include "define/alter.h"
 #include "define/gaps.h"
+#include "define/give_way.h"
 #include "define/partitions.h"
 #include "define/reshape.h"
 #include "define/widen.h"
 #include "pipeline/loss.h"
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/dry_run.h"
 #include "util/errors.h"
 #include "util/names.h"
 #include "util/query.h"
@@ -154,8 +156,11 @@ reshape_describe_reader(Oid view)
 static void
 refuse_if_read(const Dataset *dataset, const char *column)
 {
-	List *views = definition_users(dataset->relid, get_attnum(dataset->relid, column));
+	AttrNumber number = get_attnum(dataset->relid, column);
+	List *views;
 
+	give_way_to_change(dataset->relid, number);
+	views = definition_users(dataset->relid, number);
 	if (views != NIL)
 		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 				errmsg("cannot drop or retype column \"%s\" of %s, which %s uses", column,
@@ -293,7 +298,9 @@ add_constraints(const Reshape *reshape)
 			if (!strings_contain(before, after))
 				name = after;
 		}
-		names = lappend(names, name);
+
+		/* A dry run adds it only to a twin of the table. */
+		names = lappend(names, name ? name : "");
 	}
 	return names;
 }
@@ -407,7 +414,7 @@ void
 reshape_empty(Dataset *dataset)
 {
 	dataset->filled_oid = InvalidOid;
-	LockRelationOid(dataset->relid, ExclusiveLock);
+	LockRelationOid(dataset->relid, dry_run_lock_mode(ExclusiveLock));
 	PushActiveSnapshot(GetLatestSnapshot());
 	table_delete_all(dataset->relid, false, NULL);
 	PopActiveSnapshot();
@@ -433,7 +440,7 @@ reshape_apply(Reshape *reshape)
 	Dataset *dataset = reshape->dataset;
 	ErrorData *error = NULL;
 
-	LockRelationOid(dataset->relid, AccessExclusiveLock);
+	LockRelationOid(dataset->relid, dry_run_lock_mode(AccessExclusiveLock));
 	reshape_check_readers(reshape);
 	if (reshape->widened != NIL)
 		widen(dataset, reshape->widened);
@@ -500,6 +507,8 @@ reshape_set_key(const Dataset *dataset)
 	Relation table;
 	char identity;
 
+	if (dry_run_spares(dataset->relid))
+		return;
 	if (wanted != NIL && key == NIL && null_keys_find_constraint(dataset) == NULL)
 	{
 		key = wanted;

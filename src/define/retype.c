@@ -41,6 +41,7 @@
 #include "define/widen.h"
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/dry_run.h"
 #include "util/errors.h"
 #include "util/names.h"
 #include "util/query.h"
@@ -121,7 +122,7 @@ retype_attribute(Oid relid, const Column *column)
 {
 	AttrNumber number = get_attnum(relid, column->name);
 
-	LockRelationOid(relid, AccessExclusiveLock);
+	LockRelationOid(relid, dry_run_lock_mode(AccessExclusiveLock));
 	set_dependencies(relid, number, column);
 	set_attribute(relid, number, column);
 }
@@ -131,7 +132,7 @@ static void
 relabel_index(Oid oid, AttrNumber number, const Column *old, const Column *new)
 {
 	const AttrNumber trees[] = {Anum_pg_index_indexprs, Anum_pg_index_indpred};
-	Relation index = index_open(oid, AccessExclusiveLock);
+	Relation index = index_open(oid, dry_run_lock_mode(AccessExclusiveLock));
 	Relation catalog = table_open(IndexRelationId, RowExclusiveLock);
 	HeapTuple tuple = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(oid));
 	const FormData_pg_index *form = (Form_pg_index) GETSTRUCT(tuple);
@@ -183,7 +184,7 @@ relabel(Oid relid, const Column *column)
 
 	foreach_oid(member, member_list(relid))
 	{
-		Relation table = table_open(member, AccessExclusiveLock);
+		Relation table = table_open(member, dry_run_lock_mode(AccessExclusiveLock));
 		List *indexes = RelationGetIndexList(table);
 
 		CheckTableNotInUse(table, "ALTER TABLE");
@@ -295,7 +296,7 @@ is_never_true(Oid relid, const char *condition)
 {
 	Probe probe = {psprintf("SELECT FROM %s WHERE %s LIMIT 1", relation_name(relid), condition)};
 
-	LockRelationOid(relid, AccessExclusiveLock);
+	LockRelationOid(relid, dry_run_lock_mode(AccessExclusiveLock));
 	CommandCounterIncrement();
 	return attempt(run_probe, &probe) == NULL && probe.count == 0;
 }
@@ -385,7 +386,7 @@ retype_columns(Oid relid, List *columns, List *nulled)
 	List *commands = NIL;
 	List *policies = NIL;
 
-	LockRelationOid(relid, AccessExclusiveLock);
+	LockRelationOid(relid, dry_run_lock_mode(AccessExclusiveLock));
 	foreach_ptr(Column, column, columns)
 	{
 		const char *name = quote_identifier(column->name);

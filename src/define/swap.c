@@ -8,21 +8,23 @@
  */
 #include "postgres.h"
 
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "capture/buffer.h"
 #include "capture/position.h"
+#include "catalog/access.h"
 #include "catalog/definition.h"
+#include "catalog/event.h"
 #include "catalog/provenance.h"
+#include "define/succession.h"
 #include "define/swap.h"
 #include "pipeline/loss.h"
+#include "pipeline/plan.h"
+#include "pipeline/replaced.h"
 #include "source/stream.h"
 #include "util/compat.h"
+#include "util/extension.h"
 #include "util/names.h"
-#include "util/query.h"
 #include "util/relation.h"
-#include "util/role.h"
 
 typedef enum InputKind
 {
@@ -43,8 +45,12 @@ typedef struct FlowInput
 	const Request *request; /* NULL for an input of a stored flow */
 	const Reader *reader;	/* of a stored flow's table */
 	bool was_read;
+	bool is_stopped; /* by a swap, so that relid is the old table, or InvalidOid */
+	bool has_backlog;
 	const SourceRoutine *source; /* of an INPUT_CALL */
 } FlowInput;
+
+CHECKED_FUNCTION_INFO_V1(dlt_resume_stream);
 
 static List *
 add_input(List *inputs, FlowInput input)
@@ -69,6 +75,24 @@ add_calls(List *inputs, List *described, FlowInput model)
 	return inputs;
 }
 
+static FlowInput
+stored_table(const Dataset *dataset, const Flow *flow, const Reader *reader, Oid relid)
+{
+	FlowInput input = {INPUT_TABLE,			 relid,
+					   relation_name(relid), .flow = flow,
+					   .reader = reader,	 .was_read = reader->started};
+	Backlog backlog;
+
+	input.is_stopped = replaced_has_stopped(dataset, flow, reader, &backlog);
+	input.has_backlog = backlog_rows(&backlog) > 0;
+	if (!input.is_stopped)
+		return input;
+	input.relid = replaced_table(reader);
+	input.name = OidIsValid(input.relid) ? relation_name(input.relid) :
+										   psprintf("the former %s", input.name);
+	return input;
+}
+
 /* The FlowInputs of a stored flow.  A cascade may have taken its query, and some of its readers. */
 static List *
 stored_inputs(const Dataset *dataset, const Flow *flow)
@@ -83,9 +107,7 @@ stored_inputs(const Dataset *dataset, const Flow *flow)
 		const Source *source = source_by_id(reader->source_id);
 
 		if (source != NULL && (reader->needs & NEED_WHOLE_ROWS))
-			inputs = add_input(inputs, (FlowInput){INPUT_TABLE, source->relid,
-												   relation_name(source->relid), .flow = flow,
-												   .reader = reader, .was_read = reader->started});
+			inputs = add_input(inputs, stored_table(dataset, flow, reader, source->relid));
 	}
 	foreach_ptr(SourceRoutine, source, sources_all())
 	{
@@ -129,7 +151,7 @@ is_same_input(const FlowInput *a, const FlowInput *b)
 	switch (a->kind)
 	{
 		case INPUT_TABLE:
-			return a->relid == b->relid;
+			return a->relid == b->relid && !a->is_stopped && !b->is_stopped;
 		case INPUT_CALL:
 			if (a->source != b->source)
 				return false;
@@ -165,22 +187,12 @@ inputs_except(List *inputs, List *others)
 static bool
 is_abandoned_with_backlog(const FlowInput *lost, List *gained)
 {
-	Snapshot latest;
-	Backlog backlog;
-	Log log;
-
-	if (lost->reader == NULL || !log_find(lost->reader->source_id, &log))
-		return false;
 	foreach_ptr(FlowInput, input, gained)
 	{
 		if (is_same_input(input, lost))
 			return false;
 	}
-	buffer_flush_all();
-	latest = RegisterSnapshot(GetLatestSnapshot());
-	backlog_read(&log, lost->reader, latest, &backlog);
-	UnregisterSnapshot(latest);
-	return backlog_rows(&backlog) > 0;
+	return lost->has_backlog;
 }
 
 static char *
@@ -290,27 +302,6 @@ swap_find_obstacle(const Dataset *dataset, List *old_flows, List *requests)
 	return NULL;
 }
 
-/* Does one table have all the rows of another, in the columns that were read from that? */
-static bool
-has_rows_of(const Dataset *dataset, Oid relid, const FlowInput *old)
-{
-	const char *columns = names_join(old->reader->columns);
-	SavedRole saved;
-	List *missing;
-
-	foreach_ptr(char, name, old->reader->columns)
-	{
-		if (get_attnum(relid, name) == InvalidAttrNumber)
-			return false;
-	}
-	role_enter(dataset->owner, old->flow->settings, &saved);
-	missing = query_fetch_text(psprintf("SELECT 'missing'::text FROM (SELECT ROW(%s)::text FROM %s"
-										" EXCEPT ALL SELECT ROW(%s)::text FROM %s) missing LIMIT 1",
-										columns, old->name, columns, relation_name(relid)));
-	role_leave(&saved);
-	return missing == NIL;
-}
-
 static bool
 gives_rows_of(const Dataset *dataset, const FlowInput *new, const FlowInput *old)
 {
@@ -324,7 +315,7 @@ gives_rows_of(const Dataset *dataset, const FlowInput *new, const FlowInput *old
 	/* A mirror stands for its table, whichever that is. */
 	if (new->is_changes && dataset->kind == DATASET_KEYED && !dataset->has_history)
 		return true;
-	return has_rows_of(dataset, new->relid, old);
+	return replaced_has_rows_of(dataset, old->flow, old->reader, new->relid, old->relid);
 }
 
 /*
@@ -378,4 +369,73 @@ swap_record(const Dataset *dataset, const Flow *old_flow, const Request *request
 		if (input->was_read && loss_has_rows(dataset))
 			provenance_add(&entry);
 	}
+}
+
+/*
+ * A flow is being defined again, with no obstacle.  From now on it goes by the names in its new
+ * query, and where a swap had stopped it, it reads the new table from the start.  Returns whether
+ * that is a change.
+ */
+bool
+swap_settle(const Dataset *dataset, const Flow *old_flow)
+{
+	bool has_changed = false;
+
+	foreach_ptr(Reader, reader, reader_list_of_flow(old_flow->id))
+	{
+		Backlog backlog;
+
+		if (!replaced_has_stopped(dataset, old_flow, reader, &backlog))
+			continue;
+		reader->started = false;
+		reader_save(reader);
+		has_changed = true;
+	}
+	moved_forget(old_flow->id);
+	return has_changed;
+}
+
+/* Take a reader past the swaps that have stopped it, and return whether there were any. */
+static bool
+resume_reader(const Dataset *dataset, const Flow *flow, Reader *reader)
+{
+	Backlog backlog;
+	Snapshot latest;
+	Log log;
+
+	if (!replaced_has_stopped(dataset, flow, reader, &backlog) ||
+		!log_find(reader->source_id, &log))
+		return false;
+	latest = RegisterSnapshot(GetLatestSnapshot());
+	position_skip_swaps(&log, reader, latest);
+	UnregisterSnapshot(latest);
+
+	/* Nothing shows that the new table has every row of the old. */
+	reader->has_loss = true;
+	reader_save(reader);
+	return true;
+}
+
+Datum
+dlt_resume_stream(PG_FUNCTION_ARGS)
+{
+	bool has_resumed = false;
+	Dataset *dataset;
+
+	access_begin("resume_stream");
+	succession_settle_own();
+	dataset = access_open(arg_required_text(fcinfo, 0, "dataset"));
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+	{
+		foreach_ptr(Reader, reader, reader_list_of_flow(flow->id))
+			has_resumed |= resume_reader(dataset, flow, reader);
+	}
+	if (!has_resumed)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("no stream of %s has been stopped by a swap", dataset->name),
+				errhint("The column last_error of dlt.datasets tells why a dataset has failed."));
+	plan_invalidate(dataset);
+	event_add(NULL, dataset, "info", "resumed",
+			  "it goes on with the table that replaced its source", NULL);
+	PG_RETURN_VOID();
 }

@@ -307,10 +307,14 @@ is_outdated(const Mirroring *self)
 	const MirroredFlow *first = linitial(self->flows);
 	const Flow *flow = first->plan->flow;
 	bool is_rewritten = false;
+	bool is_replaced = false;
 
 	foreach_ptr(Cursor, cursor, first->cursors)
+	{
 		is_rewritten |= (cursor->backlog.marks & MARK_REWRITTEN) != 0;
-	return (plan_must_reread(first->plan) || (flow->is_exact && is_rewritten)) &&
+		is_replaced |= (cursor->backlog.marks & MARK_REPLACED) && cursor->reader->started;
+	}
+	return (plan_must_reread(first->plan) || is_replaced || (flow->is_exact && is_rewritten)) &&
 		   first->reading.follows_deletes && first->reading.follows_truncates &&
 		   (is_started(self) ||
 			!finder_target_is_empty(target_create(self->dataset->relid, NIL, NIL, MATCH_IMAGE)));

@@ -79,7 +79,6 @@ define_with(const Dataset *dataset, const Flow *flow, Query *query, List *gains)
 					   .keys = dataset->keys,
 					   .sequence_by = flow->sequence_by};
 	Dataset *defined;
-	Flow *stored;
 
 	foreach_ptr(Gain, gain, gains)
 	{
@@ -88,10 +87,7 @@ define_with(const Dataset *dataset, const Flow *flow, Query *query, List *gains)
 	}
 	(void) define_dataset(&request);
 
-	/* What its user wrote has not changed, and still means the tables of those names. */
-	stored = flow_by_name(dataset->id, flow->name);
-	stored->input_names = flow->input_names;
-	flow_save(stored);
+	/* What its user wrote has not changed. */
 	defined = dataset_by_id(dataset->id);
 	defined->script_digest = dataset->script_digest;
 	dataset_save(defined);

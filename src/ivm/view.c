@@ -338,7 +338,7 @@ view_refresh(Dataset *dataset, const Flow *flow, const ViewPlan *plan, List *cur
 
 	/* Dropping an index, or defining an input again, makes for a new plan. */
 	if (why != NULL || full_refresh || !plan->has_indexed_datasets)
-		indexes_create_on_datasets(plan, dataset->owner, false);
+		indexes_create_on_datasets(plan, dataset, false);
 	unconstify(ViewPlan *, plan)->has_indexed_datasets = true;
 	if (why == NULL && full_refresh)
 		why = "full_refresh was asked for";

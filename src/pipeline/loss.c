@@ -21,6 +21,7 @@
 
 #include "capture/member.h"
 #include "capture/readers.h"
+#include "catalog/copies.h"
 #include "catalog/failure.h"
 #include "catalog/provenance.h"
 #include "cdc/snapshot_version.h"
@@ -29,6 +30,7 @@
 #include "pipeline/once.h"
 #include "totals/tables.h"
 #include "util/compat.h"
+#include "util/dry_run.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
@@ -65,7 +67,7 @@ loss_refuse_if_streamed(const Dataset *dataset, List *emptied_ids, const char *v
 		const Dataset *stream = dataset_by_id(reader->dataset_id);
 
 		if ((reader->needs & NEED_WHOLE_ROWS) && stream != NULL &&
-			!loss_is_emptied(stream, emptied_ids))
+			!loss_is_emptied(stream, emptied_ids) && !copy_gives_way(stream->relid, dataset->relid))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot %s %s, which %s reads as a stream", verb, dataset->name,
 						   stream->name),
@@ -86,7 +88,7 @@ table_has_rows(Oid relid)
 	{
 		Relation table;
 
-		if (has_rows)
+		if (has_rows || dry_run_has_emptied(relid))
 			break;
 		table = try_table_open(member, AccessShareLock);
 
@@ -346,7 +348,7 @@ loss_find(const Dataset *dataset, List *emptied_ids)
 	if (flow_find_stalled(dataset->id) != NULL && loss_has_rows(dataset))
 		return psprintf("Flow \"%s\" cannot run, so its sources may not give its rows again.",
 						flow_find_stalled(dataset->id)->name);
-	LockRelationOid(dataset->relid, ExclusiveLock);
+	LockRelationOid(dataset->relid, dry_run_lock_mode(ExclusiveLock));
 	PushActiveSnapshot(GetLatestSnapshot());
 	flows = plan_build(dataset);
 	loss = loss_find_in_flows(dataset, flows, emptied_ids);

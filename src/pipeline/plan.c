@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "storage/lmgr.h"
+#include "storage/sinval.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
@@ -28,6 +29,7 @@
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"
 #include "pipeline/repair.h"
+#include "pipeline/replaced.h"
 #include "shmem/wake.h"
 #include "source/message/stream.h"
 #include "totals/tables.h"
@@ -47,10 +49,11 @@ typedef struct CacheEntry
 	Size size; /* with its statements; 0 if it has been used since that was measured */
 	MemoryContext context;
 	List *flows;
-	List *inputs;	  /* for each table that is read, the list of its members */
-	List *relations;  /* whose invalidation is the plan's */
-	List *compressed; /* the inputs that were hypertables with compression */
-	List *types;	  /* whose invalidation is the plan's, by their hashes in the catalog cache */
+	List *inputs;		/* for each table that is read, the list of its members */
+	List *plain_inputs; /* those of the tables that are no datasets */
+	List *relations;	/* whose invalidation is the plan's */
+	List *compressed;	/* the inputs that were hypertables with compression */
+	List *types;		/* whose invalidation is the plan's, by their hashes in the catalog cache */
 	bool rests_on_any_type;
 } CacheEntry;
 
@@ -136,7 +139,7 @@ check_rights(Query *query, Oid owner)
 static char *
 describe_replaced_input(const Flow *flow)
 {
-	Oid usurper = definition_find_usurper(flow->definition, flow->input_names);
+	Oid usurper = replaced_find_usurper(flow);
 
 	if (!OidIsValid(usurper))
 		return NULL;
@@ -316,6 +319,19 @@ attach_internal_objects(const Dataset *dataset, List *flows)
 	states_follow_dataset(dataset);
 }
 
+static List *
+plain_inputs_of(const Flow *flow)
+{
+	List *relids = NIL;
+
+	foreach_oid(relid, graph_flow_inputs(flow))
+	{
+		if (dataset_by_relid(relid) == NULL)
+			relids = lappend_oid(relids, relid);
+	}
+	return relids;
+}
+
 /* Note the relations and types whose invalidation makes a flow's plan obsolete. */
 static void
 note_dependencies(CacheEntry *entry, const FlowPlan *plan)
@@ -336,6 +352,7 @@ note_dependencies(CacheEntry *entry, const FlowPlan *plan)
 			entry->types = lappend_int(
 				entry->types, (int) GetSysCacheHashValue1(TYPEOID, ObjectIdGetDatum(type)));
 	}
+	entry->plain_inputs = list_concat(entry->plain_inputs, plain_inputs_of(plan->flow));
 	foreach_oid(relid, graph_flow_inputs(plan->flow))
 	{
 		entry->inputs = lappend(entry->inputs, member_list(relid));
@@ -414,7 +431,7 @@ build(CacheEntry *entry, const Dataset *dataset, bool starts_over)
 	MemoryContext previous = MemoryContextSwitchTo(entry->context);
 
 	MemoryContextReset(entry->context);
-	entry->inputs = entry->types = NIL;
+	entry->inputs = entry->plain_inputs = entry->types = NIL;
 	entry->rests_on_any_type = false;
 	entry->relations = list_make1_oid(dataset->relid);
 	entry->is_valid = entry->is_being_built = true;
@@ -451,6 +468,51 @@ lock_inputs(const CacheEntry *entry)
 {
 	foreach_ptr(List, members, entry->inputs)
 		member_lock_for_reading(linitial_oid(members), members);
+}
+
+/* The tables, other than datasets, that a refresh of these will lock.  This takes no lock. */
+static List *
+list_plain_inputs(List *datasets)
+{
+	List *relids = NIL;
+
+	foreach_ptr(Dataset, dataset, datasets)
+	{
+		const CacheEntry *entry = hash_search(cache, &dataset->relid, HASH_FIND, NULL);
+
+		if (entry != NULL && entry->is_valid && !entry->is_being_built)
+		{
+			relids = list_concat(relids, entry->plain_inputs);
+			continue;
+		}
+		foreach_ptr(Flow, flow, flow_list(dataset->id))
+			relids = list_concat(relids, plain_inputs_of(flow));
+	}
+	return relids;
+}
+
+/*
+ * Lock the tables that a refresh will read, before its datasets.  A command that has locked a table
+ * may need the locks of the datasets that read it, and so must not find them held by a refresh that
+ * waits for the table.  A table that was replaced meanwhile is let go, since it is about to be
+ * dropped.
+ */
+void
+plan_lock_plain_inputs(List *datasets)
+{
+	for (;;)
+	{
+		List *relids = list_plain_inputs(datasets);
+		uint64 invalidations = SharedInvalidMessageCounter;
+
+		foreach_oid(relid, relids)
+			LockRelationOid(relid, AccessShareLock);
+		if (invalidations == SharedInvalidMessageCounter ||
+			equal(relids, list_plain_inputs(datasets)))
+			return;
+		foreach_oid(relid, relids)
+			UnlockRelationOid(relid, AccessShareLock);
+	}
 }
 
 /*

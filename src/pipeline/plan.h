@@ -32,6 +32,7 @@ extern void plan_init(void);
 extern void plan_refuse_stalled(const Dataset *dataset);
 extern List *plan_build(const Dataset *dataset);
 extern void plan_set_readers(const Dataset *dataset, List *flows);
+extern void plan_lock_plain_inputs(List *datasets);
 extern List *plan_get(const Dataset *dataset, bool starts_over);
 extern bool plan_is_mirror(const FlowPlan *plan);
 extern bool plan_has_calls(const FlowPlan *plan);

@@ -12,6 +12,7 @@
 #include "refresh/fill.h"
 #include "refresh/refresh.h"
 #include "util/compat.h"
+#include "util/dry_run.h"
 #include "util/names.h"
 #include "util/relation.h"
 #include "util/settings.h"
@@ -74,6 +75,7 @@ fill_call(FunctionCallInfo fcinfo)
 		ids = gaps_end();
 	}
 	PG_END_TRY();
-	fill(ids);
+	if (!dry_run_is_on())
+		fill(ids);
 	return result;
 }

@@ -14,6 +14,7 @@
 #include "catalog/event.h"
 #include "catalog/failure.h"
 #include "define/dangling.h"
+#include "define/succession.h"
 #include "growth/growth.h"
 #include "pipeline/gain.h"
 #include "pipeline/graph.h"
@@ -86,6 +87,25 @@ list_items(Refresh *refresh)
 	}
 }
 
+/* Follow any swap that is outstanding, and lock the plain tables that the items read. */
+static void
+lock_inputs(List *items)
+{
+	List *datasets = NIL;
+
+	foreach_ptr(RefreshItem, item, items)
+	{
+		if (!item->is_skipped && relation_is_owned(item->dataset->relid))
+			datasets = lappend(datasets, item->dataset);
+	}
+	succession_catch_up(datasets);
+	foreach_ptr(Dataset, dataset, datasets)
+	{
+		activity_set_dataset(dataset->id);
+		plan_lock_plain_inputs(list_make1(dataset));
+	}
+}
+
 /* Lock the items by id.  A dataset may be redefined or dropped meanwhile; if so, list them again.
  */
 static void
@@ -102,6 +122,8 @@ lock_datasets(Refresh *refresh)
 		List *by_id;
 
 		list_items(refresh);
+		if (locked == NULL)
+			lock_inputs(refresh->driver.items);
 		locks_expect_datasets(list_length(refresh->driver.items));
 		by_id = list_copy(refresh->driver.items);
 		list_sort(by_id, compare_ids);
@@ -328,6 +350,7 @@ refresh_run(const RefreshRequest *request)
 	bool may_use_task =
 		!TransactionIdIsValid(GetTopTransactionIdIfAny()) && !IsolationUsesXactSnapshot();
 
+	succession_settle_own();
 	dangling_drop_in_task();
 	plan_free_obsolete();
 	refresh->request = request;

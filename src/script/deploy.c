@@ -1,8 +1,8 @@
 /*
  * dlt.deploy(): applying a script's items, each after those that it reads.
  *
- * What was done to an item is told by comparing its state before and after, so a dry run is a real
- * one that is rolled back.
+ * What was done to an item is told by comparing its state before and after, so a dry run goes
+ * through the same steps and is rolled back; util/dry_run.c keeps it out of everyone's way.
  */
 #include "postgres.h"
 
@@ -16,6 +16,7 @@
 
 #include "catalog/access.h"
 #include "define/gaps.h"
+#include "define/succession.h"
 #include "pipeline/loss.h"
 #include "refresh/fill.h"
 #include "script/apply.h"
@@ -25,6 +26,7 @@
 #include "script/state.h"
 #include "script/view.h"
 #include "util/compat.h"
+#include "util/dry_run.h"
 #include "util/errors.h"
 #include "util/extension.h"
 #include "util/locks.h"
@@ -195,6 +197,9 @@ deploy(void *arg)
 	ErrorContextCallback callback = {error_context_stack, locks_explain_error};
 	List *states = NIL;
 
+	succession_settle_own();
+	if (self->is_dry_run)
+		dry_run_begin();
 	script_load(self->script);
 	locks_expect_datasets(list_length(self->script->order));
 	error_context_stack = &callback;

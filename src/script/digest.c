@@ -15,6 +15,7 @@
 
 #include "catalog/definition.h"
 #include "catalog/flow.h"
+#include "pipeline/replaced.h"
 #include "script/apply.h"
 #include "script/digest.h"
 #include "script/load.h"
@@ -104,8 +105,15 @@ has_replaced_input(const Dataset *dataset)
 {
 	foreach_ptr(Flow, flow, flow_list(dataset->id))
 	{
-		if (OidIsValid(definition_find_usurper(flow->definition, flow->input_names)))
+		Backlog backlog;
+
+		if (flow->stalled != NULL || OidIsValid(replaced_find_usurper(flow)))
 			return true;
+		foreach_ptr(Reader, reader, reader_list_of_flow(flow->id))
+		{
+			if (replaced_has_stopped(dataset, flow, reader, &backlog))
+				return true;
+		}
 	}
 	return false;
 }

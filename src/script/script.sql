@@ -14,6 +14,10 @@ CREATE FUNCTION dlt_internal.deploy(
     RETURNS TABLE (dataset text, action text, reason text, changed text[], rebuilds boolean)
     LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dlt_deploy';
 
+CREATE FUNCTION dlt_internal.begin_dry_run() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_begin_dry_run';
+COMMENT ON FUNCTION dlt_internal.begin_dry_run() IS 'for pgdlt plan: make the rest of the transaction a dry run';
+
 CREATE FUNCTION dlt.diff(
         script text, pipeline text DEFAULT NULL, schema text DEFAULT NULL,
         variables jsonb DEFAULT NULL)

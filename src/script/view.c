@@ -28,6 +28,7 @@
 
 #include "catalog/definition.h"
 #include "define/declared.h"
+#include "define/give_way.h"
 #include "define/reshape.h"
 #include "script/apply.h"
 #include "script/load.h"
@@ -39,6 +40,7 @@
 #include "util/compat.h"
 #include "util/deparse.h"
 #include "util/desc.h"
+#include "util/dry_run.h"
 #include "util/fieldnames.h"
 #include "util/names.h"
 #include "util/query.h"
@@ -226,7 +228,7 @@ replace_view(const Script *script, const ScriptItem *item, Oid view, Query *quer
 	List *all_properties;
 	Oid owner;
 
-	LockRelationOid(view, AccessExclusiveLock);
+	LockRelationOid(view, dry_run_lock_mode(AccessExclusiveLock));
 	if (apply_find_relation(item) != view)
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("view %s was dropped or renamed meanwhile", item->qualified),
@@ -239,6 +241,7 @@ replace_view(const Script *script, const ScriptItem *item, Oid view, Query *quer
 		return;
 	}
 	(void) release_readers(script, item, InvalidAttrNumber);
+	give_way_to_change(view, InvalidAttrNumber);
 	refuse_dependents(item, view);
 	all_properties = save_properties(view);
 	owner = relation_owner(view);

@@ -49,6 +49,7 @@ CREATE TABLE dlt_internal.moved_input (
     source_id integer NOT NULL,         -- whose log the flow streams it by, or 0
     spelling text,                      -- its name in the next
     query text,                         -- of a stalled flow, to be bound when the names are back
+    functions text[],                   -- the signatures of those that it calls
     PRIMARY KEY (flow_id, id)
 );
 
@@ -148,6 +149,29 @@ REVOKE ALL ON FUNCTION dlt_internal.follow_restore() FROM PUBLIC;
 
 CREATE EVENT TRIGGER dlt_clean ON ddl_command_start EXECUTE FUNCTION dlt_internal.follow_restore();
 ALTER EVENT TRIGGER dlt_clean ENABLE ALWAYS;
+
+CREATE FUNCTION dlt_internal.follow_names() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_follow_names';
+COMMENT ON FUNCTION dlt_internal.follow_names() IS 'have datasets follow a table that is replaced';
+REVOKE ALL ON FUNCTION dlt_internal.follow_names() FROM PUBLIC;
+
+-- This one comes first, so that the others do not meet the copies which it takes out of the way.
+CREATE EVENT TRIGGER dlt_before_ddl ON ddl_command_start
+    WHEN TAG IN ('CREATE TABLE', 'CREATE TABLE AS', 'SELECT INTO', 'CREATE FOREIGN TABLE',
+                 'CREATE VIEW', 'CREATE MATERIALIZED VIEW', 'CREATE SCHEMA', 'ALTER TABLE',
+                 'ALTER FOREIGN TABLE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW', 'ALTER SCHEMA',
+                 'DROP TABLE', 'DROP FOREIGN TABLE', 'DROP VIEW', 'DROP MATERIALIZED VIEW',
+                 'DROP SCHEMA')
+    EXECUTE FUNCTION dlt_internal.follow_names();
+ALTER EVENT TRIGGER dlt_before_ddl ENABLE ALWAYS;
+
+CREATE FUNCTION dlt.resume_stream(dataset text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_resume_stream';
+COMMENT ON FUNCTION dlt.resume_stream IS 'go on with a stream whose table was replaced by a copy';
+
+CREATE FUNCTION dlt_internal.begin_dry_run() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_begin_dry_run';
+COMMENT ON FUNCTION dlt_internal.begin_dry_run() IS 'for pgdlt plan: make the rest of the transaction a dry run';
 
 --
 -- Text that stands for the present time
@@ -342,22 +366,11 @@ ALTER TABLE dlt_internal.flow
     ADD is_exact boolean NOT NULL DEFAULT false, ADD must_reread boolean NOT NULL DEFAULT false;
 ALTER TABLE dlt_internal.flow ALTER is_exact DROP DEFAULT, ALTER must_reread DROP DEFAULT;
 
-ALTER TABLE dlt_internal.flow ADD input_names text[], ADD stalled text;
+ALTER TABLE dlt_internal.flow ADD stalled text;
 ALTER TABLE dlt_internal.flow ADD stars integer[], ADD left_out text[], ADD unfilled text[];
 ALTER TABLE dlt_internal.dataset ADD adds_columns boolean;
 UPDATE dlt_internal.dataset SET adds_columns = false;
 ALTER TABLE dlt_internal.dataset ALTER adds_columns SET NOT NULL;
-UPDATE dlt_internal.flow f
-SET input_names = nullif(ARRAY(
-    SELECT part
-    FROM (SELECT DISTINCT c.oid, n.nspname, c.relname
-          FROM pg_rewrite r
-          JOIN pg_depend d ON (d.classid, d.objid) = ('pg_rewrite'::regclass, r.oid)
-          JOIN pg_class c ON (d.refclassid, d.refobjid) = ('pg_class'::regclass, c.oid)
-          JOIN pg_namespace n ON n.oid = c.relnamespace
-          WHERE r.ev_class = to_regclass(format('dlt_internal.%I', f.definition)) AND c.oid <> r.ev_class) i,
-         unnest(ARRAY[i.nspname, i.relname]::text[]) WITH ORDINALITY p (part, place)
-    ORDER BY i.oid, place), '{}');
 
 --
 -- Materialized views

@@ -45,6 +45,8 @@ typedef bool TU_UpdateIndexes;
 
 #if PG_VERSION_NUM < 160000
 #define namespace_aclcheck(oid, role, mode) pg_namespace_aclcheck(oid, role, mode)
+#define RelationSetNewRelfilenumber RelationSetNewRelfilenode
+#define namespace_ownercheck(oid, role) pg_namespace_ownercheck(oid, role)
 #define server_aclcheck(oid, role, mode) pg_foreign_server_aclcheck(oid, role, mode)
 #define range_serialize(type, lower, upper, empty, context)                                        \
 	range_serialize(type, lower, upper, empty)
@@ -61,6 +63,7 @@ typedef bool TU_UpdateIndexes;
 #define ExecBRUpdateTriggers(estate, epq, info, tid, tuple, slot, result, failure, merge)          \
 	ExecBRUpdateTriggers(estate, epq, info, tid, tuple, slot, failure)
 #else
+#define namespace_ownercheck(oid, role) object_ownercheck(NamespaceRelationId, oid, role)
 #define namespace_aclcheck(oid, role, mode) object_aclcheck(NamespaceRelationId, oid, role, mode)
 #define server_aclcheck(oid, role, mode) object_aclcheck(ForeignServerRelationId, oid, role, mode)
 #endif

@@ -18,8 +18,10 @@
 
 #include "util/budget.h"
 #include "util/compat.h"
+#include "util/dry_run.h"
 #include "util/query.h"
 #include "util/role.h"
+#include "util/twin.h"
 #include "util/walk.h"
 
 typedef struct SinkReceiver
@@ -297,9 +299,8 @@ sink_drain(Tuplestorestate *rows, TupleDesc desc, RowSink sink)
 	return count;
 }
 
-/* Run a raw utility statement as the current role.  Our event triggers stand aside. */
-void
-ddl_run(Node *statement, const char *text)
+static void
+run_utility(Node *statement, const char *text)
 {
 	PlannedStmt *wrapper = makeNode(PlannedStmt);
 
@@ -321,6 +322,14 @@ ddl_run(Node *statement, const char *text)
 	PG_END_TRY();
 	PopActiveSnapshot();
 	CommandCounterIncrement();
+}
+
+/* Run a raw utility statement as the current role.  Our event triggers stand aside. */
+void
+ddl_run(Node *statement, const char *text)
+{
+	if (!dry_run_is_on() || !twin_stand_in(statement, text, run_utility))
+		run_utility(statement, text);
 }
 
 void

@@ -27,12 +27,14 @@
 
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/dry_run.h"
 #include "util/names.h"
 #include "util/protect.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/system.h"
+#include "util/twin.h"
 
 /* Return a relation's name, qualified and quoted; or its OID as text if it is gone. */
 char *
@@ -96,7 +98,7 @@ relation_require_rights(Oid relid, Oid role, uint64 rights)
 bool
 relation_is_empty(Oid relid)
 {
-	Relation table = table_open(relid, ShareLock);
+	Relation table = table_open(relid, dry_run_lock_mode(ShareLock));
 	TupleTableSlot *slot = table_slot_create(table, NULL);
 	Snapshot snapshot;
 	TableScanDesc scan;
@@ -110,7 +112,7 @@ relation_is_empty(Oid relid)
 	table_endscan(scan);
 	UnregisterSnapshot(snapshot);
 	table_close(table, NoLock);
-	return !found;
+	return !found || dry_run_has_emptied(relid);
 }
 
 /* The planner's estimate, which follows a table's growth since it was last analyzed. */
@@ -364,6 +366,13 @@ object_drop(Oid catalog, Oid object)
 {
 	ObjectAddress address;
 
+	if (catalog == RelationRelationId && dry_run_spares(object))
+	{
+		twin_hide(object);
+		return;
+	}
+	if (catalog == TypeRelationId && dry_run_spares(get_typ_typrelid(object)))
+		return;
 	ObjectAddressSet(address, catalog, object);
 	performDeletion(&address, DROP_CASCADE, PERFORM_DELETION_INTERNAL);
 	CommandCounterIncrement();

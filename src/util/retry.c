@@ -403,6 +403,14 @@ retry_run_briefly(void (*work)(void *), void *arg)
 	run((Retry){work, arg}, BRIEF_TIMEOUT_MS);
 }
 
+/* Have the work that is running go on as under retry_run_briefly(). */
+void
+retry_keep_brief(void)
+{
+	Assert(current != NULL);
+	current->max_timeout_ms = Min(current->max_timeout_ms, BRIEF_TIMEOUT_MS);
+}
+
 /* As retry_run_briefly(), for work that gives its locks back before the transaction ends. */
 void
 retry_run_keeping_no_locks(void (*work)(void *), void *arg)

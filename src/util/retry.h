@@ -19,6 +19,7 @@ extern bool retry_is_running(void);
 extern void retry_run(void (*work)(void *), void *arg);
 extern void retry_run_briefly(void (*work)(void *), void *arg);
 extern void retry_run_keeping_no_locks(void (*work)(void *), void *arg);
+extern void retry_keep_brief(void);
 extern Datum retry_call(FunctionCallInfo fcinfo);
 extern void retry_lock(Oid relid, LOCKMODE mode);
 

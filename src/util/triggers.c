@@ -16,6 +16,7 @@
 #include "utils/inval.h"
 
 #include "util/compat.h"
+#include "util/dry_run.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/system.h"
@@ -67,6 +68,8 @@ create(const TriggerSpec *spec)
 	CreateTrigStmt *statement = makeNode(CreateTrigStmt);
 	SavedRole saved;
 
+	if (dry_run_spares(spec->table))
+		return;
 	statement->replace = true;
 	statement->trigname = pstrdup(spec->name);
 	statement->funcname = list_make1(makeString(pstrdup(spec->function)));
@@ -110,7 +113,7 @@ trigger_drop(Oid table, const char *name)
 {
 	Form_pg_trigger trigger = find(table, name);
 
-	if (trigger == NULL)
+	if (trigger == NULL || dry_run_spares(table))
 		return;
 	object_drop(TriggerRelationId, trigger->oid);
 
@@ -133,7 +136,7 @@ trigger_drop_beside_readers(Oid table, const char *name)
 	SysScanDesc scan;
 	HeapTuple tuple;
 
-	if (trigger == NULL)
+	if (trigger == NULL || dry_run_spares(table))
 		return;
 	catalog = table_open(TriggerRelationId, RowExclusiveLock);
 	ScanKeyInit(&key, Anum_pg_trigger_oid, BTEqualStrategyNumber, F_OIDEQ,

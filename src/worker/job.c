@@ -20,6 +20,7 @@
 
 #include "catalog/access.h"
 #include "catalog/event.h"
+#include "define/succession.h"
 #include "flow/driver.h"
 #include "growth/growth.h"
 #include "ivm/view.h"
@@ -106,10 +107,25 @@ static List *
 lock_datasets(Driver *driver, List *dataset_ids)
 {
 	List *by_id = list_copy(dataset_ids);
+	List *datasets = NIL;
 	List *locked = NIL;
 	List *items = NIL;
 
 	list_sort(by_id, list_int_cmp);
+	foreach_int(id, by_id)
+	{
+		Dataset *dataset = dataset_by_id(id);
+
+		if (dataset != NULL)
+			datasets = lappend(datasets, dataset);
+	}
+	succession_catch_up(datasets);
+	foreach_ptr(Dataset, dataset, datasets)
+	{
+		driver->current = dataset;
+		show_activity(driver->update, dataset);
+		plan_lock_plain_inputs(list_make1(dataset));
+	}
 	foreach_int(id, by_id)
 		locked = lappend(locked, lock_dataset(driver, id));
 	foreach_int(id, dataset_ids)

@@ -14,6 +14,7 @@
 
 #include "capture/trigger.h"
 #include "util/compat.h"
+#include "util/dry_run.h"
 #include "util/locks.h"
 #include "util/relation.h"
 #include "write/references.h"
@@ -437,10 +438,18 @@ log_reset_instead_of_rows(Writer *writer)
 void
 table_delete_all(Oid relid, bool log_rows, Tally *tally)
 {
-	Writer *writer = writer_open(relid, NIL, tally);
-	bool is_partitioned = writer->table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
-	List *children = is_partitioned ? find_inheritance_children(relid, NoLock) : NIL;
+	Writer *writer;
+	bool is_partitioned;
+	List *children;
 
+	if (dry_run_spares(relid))
+	{
+		dry_run_note_emptied(relid);
+		return;
+	}
+	writer = writer_open(relid, NIL, tally);
+	is_partitioned = writer->table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
+	children = is_partitioned ? find_inheritance_children(relid, NoLock) : NIL;
 	if (children != NIL)
 		locks_expect_writing(relid, list_length(children));
 	if (!log_rows)

@@ -89,7 +89,6 @@ subtest 'a copy shows what its file gives' => sub {
 	my $file = 'datasets/gold/shop/copy.sql';
 	my $copy = 'CREATE STREAMING TABLE copy AS SELECT * FROM STREAM(${ref_silver.shop.orders})';
 	my $sum = 'SELECT sum(amount) FROM dev_me_gold_shop.copy';
-	my $owner = $node->sql('SELECT current_user');
 	local $ENV{PGDLT_USER} = 'me';
 
 	$project->put($file => $copy);
@@ -99,8 +98,6 @@ subtest 'a copy shows what its file gives' => sub {
 		$project->run("$step->[0] -t dev");
 		is($node->sql($sum), $step->[1], "after $step->[0]");
 	}
-	like(($project->attempt('run --full-refresh -s orders'))[2],
-		qr/development copy.*\Q$owner\E/s, 'production is told whose copy is in the way');
 	$project->put($file => "$copy WHERE id = 1");
 	$project->run('run -t dev');
 	is($node->sql($sum), 10, 'after an edit');

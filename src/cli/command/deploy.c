@@ -1,5 +1,5 @@
 /*
- * pgdlt deploy, and pgdlt plan, which is the same transaction rolled back.
+ * pgdlt deploy, and pgdlt plan, which is the same transaction as a dry run.
  */
 #include "postgres_fe.h"
 
@@ -135,15 +135,18 @@ apply(Deployment *self)
 	server_run("BEGIN ISOLATION LEVEL READ COMMITTED");
 
 	/* Two deploys that created the same things at once would fail or deadlock. */
-	PQclear(server_query("SELECT pg_catalog.pg_advisory_xact_lock("
-						 "pg_catalog.hashtext('pgdlt'), pg_catalog.hashtext($1))",
-						 PARAMETERS(site->prefix)));
+	if (!self->is_plan)
+		PQclear(server_query("SELECT pg_catalog.pg_advisory_xact_lock("
+							 "pg_catalog.hashtext('pgdlt'), pg_catalog.hashtext($1))",
+							 PARAMETERS(site->prefix)));
 
 	/* While it waits for a table, the table's writers wait behind it. */
 	server_run("SELECT pg_catalog.set_config(name, '10s', true) FROM pg_catalog.pg_settings"
 			   " WHERE name = 'lock_timeout' AND source = 'default'");
 	if (creates_extension)
 		site_create_extension(site);
+	if (self->is_plan)
+		server_run("SELECT dlt_internal.begin_dry_run()");
 	if (site->is_development)
 		site_claim_schemas(site, &self->datasets);
 	apply_datasets(self);

@@ -135,7 +135,7 @@ refresh(Run *self, const Array *datasets, bool is_full)
 {
 	const Vertex *broken = find_broken_parent(self, datasets);
 	const PGresult *result = NULL;
-	bool allows_loss = self->options->allows_loss;
+	bool allows_loss = self->options->allows_loss || self->site->is_development;
 	Array names = {0};
 	Problem problem = {0};
 

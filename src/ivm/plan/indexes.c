@@ -16,6 +16,7 @@
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
+#include "catalog/copies.h"
 #include "ivm/plan/indexes.h"
 #include "ivm/plan/top.h"
 #include "ivm/step/expr.h"
@@ -305,6 +306,14 @@ indexes_missing(const ViewPlan *plan, const Dataset *dataset, Oid owner)
 	return statements;
 }
 
+/* A developer's copy leaves production's tables as they are. */
+static bool
+is_to_be_indexed(const Lookup *lookup, const Dataset *reader, bool is_definition)
+{
+	return is_on_own_dataset(lookup, reader->owner) && is_indexed_now(lookup, is_definition) &&
+		   !copy_gives_way(reader->relid, lookup->step->relid);
+}
+
 /*
  * Make the indexes that a view needs on its owner's datasets.  A dataset with cluster_by =>
  * '{auto}' also gets those that only a rebuild would use.
@@ -313,11 +322,11 @@ indexes_missing(const ViewPlan *plan, const Dataset *dataset, Oid owner)
  * So those get theirs from the view's definition, and other datasets from a refresh, once loaded.
  */
 void
-indexes_create_on_datasets(const ViewPlan *plan, Oid owner, bool is_definition)
+indexes_create_on_datasets(const ViewPlan *plan, const Dataset *dataset, bool is_definition)
 {
 	foreach_ptr(Lookup, lookup, lookups_of_steps(plan->steps))
 	{
-		if (is_on_own_dataset(lookup, owner) && is_indexed_now(lookup, is_definition))
+		if (is_to_be_indexed(lookup, dataset, is_definition))
 			create_unasked(lookup);
 	}
 	foreach_ptr(Step, step, plan->steps)
@@ -326,7 +335,7 @@ indexes_create_on_datasets(const ViewPlan *plan, Oid owner, bool is_definition)
 			continue;
 		foreach_ptr(Lookup, lookup, lookups_of_groups(step))
 		{
-			if (is_on_own_dataset(lookup, owner) && is_indexed_now(lookup, is_definition) &&
+			if (is_to_be_indexed(lookup, dataset, is_definition) &&
 				dataset_by_relid(lookup->step->relid)->clusters_for_readers)
 				create_unasked(lookup);
 		}

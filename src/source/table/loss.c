@@ -10,6 +10,7 @@
 #include "cdc/versions.h"
 #include "pipeline/loss.h"
 #include "pipeline/plan.h"
+#include "pipeline/replaced.h"
 #include "source/table/table.h"
 #include "util/compat.h"
 #include "util/relation.h"
@@ -84,7 +85,7 @@ find_in_tables(const Dataset *dataset, const FlowPlan *plan, List *emptied_ids)
 	if (!readers_are_set(plan->flow->id, plan->demands))
 		return psprintf("The change log that flow \"%s\" read is missing.", plan->flow->name);
 
-	foreach_ptr(Cursor, cursor, cursors_open(plan->flow->id, plan->demands))
+	foreach_ptr(Cursor, cursor, table_open_cursors(dataset, plan))
 	{
 		char *loss = NULL;
 
@@ -93,6 +94,11 @@ find_in_tables(const Dataset *dataset, const FlowPlan *plan, List *emptied_ids)
 		else if (table_has_lost_rows(cursor, plan->streams) &&
 				 !loss_is_emptied(dataset_by_relid(cursor->relid), emptied_ids))
 			loss = psprintf("Table %s no longer holds all that was read from it.",
+							relation_name(cursor->relid));
+		if (loss == NULL && cursor->is_cut && loss_has_rows(dataset) &&
+			!replaced_has_rows_of(dataset, plan->flow, cursor->reader, cursor->relid,
+								  replaced_table(cursor->reader)))
+			loss = psprintf("Table %s has been replaced, and may lack rows that were read from it.",
 							relation_name(cursor->relid));
 		if (loss != NULL)
 			return loss;

@@ -39,7 +39,7 @@ table_backlog_alters_rows(const Cursor *cursor)
 	const Backlog *backlog = &cursor->backlog;
 
 	return backlog->counts.updates > 0 || backlog->counts.purges > 0 || has_deletes(backlog) ||
-		   (backlog->marks & MARK_LOST);
+		   (backlog->marks & (MARK_LOST | MARK_REPLACED));
 }
 
 /*
@@ -60,7 +60,7 @@ table_has_lost_rows(const Cursor *cursor, List *streams)
 		if (stream->relid == cursor->relid && stream->mode != STREAM_INSERTS)
 			return table_backlog_alters_rows(cursor);
 	}
-	return has_deletes(backlog) || (backlog->marks & MARK_LOST);
+	return has_deletes(backlog) || (backlog->marks & (MARK_LOST | MARK_REPLACED));
 }
 
 static const char *
@@ -182,6 +182,10 @@ read_new_rows(QueryInput *input, Cursor *cursor)
 	if (cursor->reader->started)
 	{
 		cursor_read(cursor, put_logged_row, &(LogRead){input, OP_INSERT});
+
+		/* Only a target that ignores the events which it has seen gets past a swap. */
+		if (cursor->backlog.marks & MARK_REPLACED)
+			put_whole_table(input);
 		return;
 	}
 

@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
+#include "utils/snapmgr.h"
 
 #include "capture/member.h"
 #include "flow/failed_row.h"
@@ -14,8 +15,10 @@
 #include "flow/run.h"
 #include "pipeline/graph.h"
 #include "pipeline/pending.h"
+#include "pipeline/replaced.h"
 #include "source/table/table.h"
 #include "util/compat.h"
+#include "util/query.h"
 #include "util/relation.h"
 
 /* About how much a continuous update takes into one transaction. */
@@ -64,13 +67,33 @@ drop_readers(const Flow *flow)
 	readers_set(flow->dataset_id, flow->id, InvalidOid, NIL);
 }
 
+/* The flow's cursors, each of which ends at a swap that stops the flow. */
+List *
+table_open_cursors(const Dataset *dataset, const FlowPlan *plan)
+{
+	List *cursors = cursors_open(plan->flow->id, plan->demands);
+
+	foreach_ptr(Cursor, cursor, cursors)
+	{
+		Snapshot snapshot;
+
+		if (!(cursor->backlog.marks & MARK_REPLACED))
+			continue;
+		snapshot = snapshot_register_current();
+		cursor->is_cut = replaced_cut_backlog(dataset, plan->flow, &cursor->log, cursor->reader,
+											  snapshot, &cursor->backlog);
+		UnregisterSnapshot(snapshot);
+	}
+	return cursors;
+}
+
 /* Also rewinds, since reading changes the cursors only in memory. */
 static void
 open_cursors(SourceScan *scan)
 {
 	FlowRun *run = scan->run;
 
-	run->cursors = cursors_open(run->plan->flow->id, run->plan->demands);
+	run->cursors = table_open_cursors(run->dataset, run->plan);
 	if (run->update->is_continuous && scan->plan->streams != NIL && !plan_is_mirror(run->plan))
 		run->tally->has_more |= cursors_limit(run->cursors, BATCH_LOG_BYTES);
 }
@@ -89,6 +112,15 @@ has_news(const SourceScan *scan)
 static void
 advance(SourceScan *scan, bool has_run)
 {
+	const FlowRun *run = scan->run;
+
+	foreach_ptr(Cursor, cursor, run->cursors)
+	{
+		if (cursor->is_cut && !run->update->is_continuous)
+			ereport(WARNING, errcode(ERRCODE_WARNING),
+					errmsg("dataset %s is incomplete: %s", run->dataset->name,
+						   replaced_describe_stop(run->plan->flow, cursor->relid)));
+	}
 	if (has_run)
 		cursors_advance(scan->run->cursors);
 	else
@@ -145,8 +177,12 @@ find_pending(Pending *pending, const Dataset *dataset, const FlowPlan *plan,
 
 	if (!OidIsValid(uncaptured))
 	{
-		foreach_ptr(Cursor, cursor, cursors_open(plan->flow->id, plan->demands))
+		foreach_ptr(Cursor, cursor, table_open_cursors(dataset, plan))
+		{
 			pending_add_backlog(pending, cursor->reader, &cursor->backlog);
+			if (cursor->is_cut)
+				pending->obstacle = replaced_describe_stop(plan->flow, cursor->relid);
+		}
 		return;
 	}
 

@@ -6,6 +6,7 @@
 
 #include "source/read.h"
 
+extern List *table_open_cursors(const Dataset *dataset, const FlowPlan *plan);
 extern void table_source_read(SourceScan *scan, StreamQuery *query);
 extern void table_source_reread(const Dataset *dataset, const struct FlowPlan *plan,
 								QueryInput *input);

@@ -1,4 +1,4 @@
-# Operations that put another table in a source's place, and then apply the same definitions again.
+# Operations that put another table in a source's place, and then resume its readers or define them again.
 package Dlt::Admin::Swaps;
 
 use strict;
@@ -77,12 +77,38 @@ sub swap_and_cascade
 	return define_readers($db, $source);
 }
 
+# The new table is a copy, so no dataset needs defining again, and each must equal its model.
+sub resume_readers
+{
+	my ($db, $source) = @_;
+
+	for my $name (grep { Dlt::Admin::Pipeline::kind($_) ne 'view' } Dlt::Admin::Pipeline::downstream($source))
+	{
+		$db->run("SELECT dlt.resume_stream(dataset) FROM dlt.datasets WHERE to_regclass(dataset) = to_regclass('{$name}') AND last_error ~ 'resume_stream'");
+	}
+	return;
+}
+
+sub rebuild_online
+{
+	my ($db) = @_;
+	my $source = pick(qw(app.events app.orders));
+	my $old = swap($db, $source, 1);
+
+	$db->run("DROP TABLE $old CASCADE");
+
+	# The cascade takes a plain view, whose reader waits for it.
+	$db->define('app.large') if $source eq 'app.orders';
+	return resume_readers($db, $source);
+}
+
 sub operations
 {
 	return (
 		'swap a source for a copy' => sub { swap_and_define(shift, pick(qw(app.events app.orders)), 1) },
 		'swap a source for an empty table' => sub { swap_and_define(shift, pick(qw(app.events app.extras)), 0) },
 		'swap a source, and keep the rows' => \&rotate,
+		'swap a source, and resume its streams' => \&rebuild_online,
 		'swap a source, and drop the old one' => \&swap_and_cascade);
 }
 
