@@ -155,6 +155,14 @@ SELECT method FROM dlt.refresh('s');
 SELECT rows_of('loaded');
 CALL start_over();
 
+-- A purged row that came back would count twice in totals.
+SELECT dlt.create_streaming_table('counted', 'SELECT * FROM STREAM(log)'),
+       dlt.create_streaming_table('totals', 'SELECT count(*) FROM STREAM(counted)');
+SELECT count(*) FROM dlt.refresh('s');
+SELECT dlt.purge('counted', 'day = 1');
+SELECT * FROM dlt.backfill('counted', 'true');
+CALL start_over();
+
 -- An index on the source serves, also for the table below.
 CREATE TABLE big AS SELECT i AS id, i / 100 AS day FROM generate_series(1, 10000) i;
 CREATE INDEX ON big (day);

@@ -101,6 +101,16 @@ amend(void *arg)
 						 "DISTINCT has counted, or whose group is gone.";
 }
 
+/* Has the parent gained rows, which may be those that it had lost since they were counted? */
+static bool
+may_have_regained_rows(const Stage *parent, const FlowPlan *plan)
+{
+	List *cursors = cursors_open(plan->flow->id, plan->demands);
+
+	return parent->tally.inserted > parent->tally.deleted &&
+		   cursor_of(cursors, parent->dataset->relid)->reader->has_loss;
+}
+
 /* Returns NULL; or why it cannot be done, as a sentence, and the caller must raise an error. */
 const char *
 totals_backfill(Stage *stage)
@@ -109,7 +119,11 @@ totals_backfill(Stage *stage)
 	bool has_change = false;
 
 	foreach_ptr(Stage, parent, stage->parents)
+	{
+		if (may_have_regained_rows(parent, self.plan))
+			return "Its totals have counted rows that are gone, and might count them again.";
 		has_change |= stage_has_changed(parent);
+	}
 	if (!has_change)
 		return NULL;
 	if (quarantine_has_record(stage->dataset->id))
