@@ -142,7 +142,7 @@ terms_of_shape(const Shape *shape)
 	guc_override("search_path", "pg_catalog, pg_temp");
 	foreach_ptr(Node, key, shape->keys)
 		terms = lappend(terms, term_of_value(shape, key));
-	if (shape->sets != NIL)
+	if (terms != NIL && shape->sets != NIL)
 		terms = lappend(terms, term_of_sets(shape, terms));
 	foreach_node(Aggref, call, shape->calls)
 		terms = lappend(terms, term_of_call(shape, call));

@@ -132,8 +132,8 @@ reads_whole(const Dataset *dataset, const Update *update, List *full_ids)
 {
 	return dataset->totals_unfilled != NIL ||
 		   flow_waits_to_run_once(list_make1((Dataset *) dataset)) ||
-		   (dataset_is_streaming(dataset) && list_member_int(full_ids, dataset->id) &&
-			dataset->last_full_id != update->id);
+		   (dataset_is_streaming(dataset) && update != NULL &&
+			list_member_int(full_ids, dataset->id) && dataset->last_full_id != update->id);
 }
 
 /* full_ids lists the datasets that the update refreshes fully.  Without any, it may be NULL. */

@@ -131,9 +131,13 @@ subtest 'queries' => sub {
 	is($node->offsets('filtered', 'lag'), 0, 'which consumes what it leaves out');
 	$node->refreshes_to('united', [ 1 .. 4, 101 .. 103 ], 'a union of streams');
 
+	$node->sql(define_stream('summed', "SELECT sum(id) AS id FROM $other"));
+	$node->refreshes_to('summed', [306], 'totals');
+
 	$node->sql(define_stream('filtered', "SELECT id FROM $other"));
 	$kafka->produce('other', numbered(0, 104));
 	$node->refreshes_to('filtered', [ 101, 104 ], 'a changed query keeps its position');
+	$node->refreshes_to('summed', [410], 'totals count each message once');
 	$node->fails(define_stream('counted', "SELECT array_agg(_offset) FROM $other"), qr/ERROR:  0A000/, 'no aggregate that needs all rows');
 	$node->fails(define_stream('lost', 'SELECT * FROM ' . stream('absent')) . q{SELECT dlt.refresh('lost')},
 		qr/ERROR:  42704: .*absent/, 'a missing topic is named');
