@@ -9,7 +9,6 @@ from calls import from_bytes, serve, to_bytes
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -199,13 +198,13 @@ class Client:
         wait_until(lambda: set(self.admin.describe_acls(old).result(TIMEOUT)) == set(rules))
 
     def group_offsets(self, group):
-        def ask():
-            asked = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
-            return results(asked)[group]
-
-        # The group's coordinator refuses to answer while it starts.
-        found = wait_until(ask).topic_partitions
-        return " ".join(sorted(f"{p.topic}:{p.partition}:{p.offset}" for p in found))
+        # A consumer asks, since the admin client can crash while the group's coordinator starts.
+        topics = self.admin.list_topics(timeout=TIMEOUT).topics
+        places = [TopicPartition(name, n) for name, t in topics.items() if name[:2] != "__" for n in t.partitions]
+        monitor = Consumer(self.settings | {"group.id": group, "enable.auto.commit": False})
+        found = wait_until(lambda: monitor.committed(places, TIMEOUT))
+        monitor.close()
+        return " ".join(sorted(f"{p.topic}:{p.partition}:{p.offset}" for p in found if p.offset >= 0))
 
     def join_group(self, group, topic):
         self.member = Consumer(self.settings | {"group.id": group, "enable.auto.commit": False})

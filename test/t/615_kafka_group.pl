@@ -1,4 +1,4 @@
-# The offsets that flows commit under a server's group.id, as an admin client sees them.
+# The offsets that flows commit under a server's group.id, as an outside client sees them.
 use strict;
 use warnings;
 

@@ -33,8 +33,11 @@ handle_interrupt(int number)
 static void
 receive_notice(void *unused, const PGresult *notice)
 {
+	const char *message = PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY);
+	const char *detail = PQresultErrorField(notice, PG_DIAG_MESSAGE_DETAIL);
+
 	warn(text_lower(PQresultErrorField(notice, PG_DIAG_SEVERITY)),
-		 PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY),
+		 detail != NULL ? psprintf("%s. %s", message, detail) : message,
 		 PQresultErrorField(notice, PG_DIAG_MESSAGE_HINT));
 }
 

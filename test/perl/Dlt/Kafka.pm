@@ -13,7 +13,7 @@
 #   $kafka->forbid($topic, 'write', 'read')        # to all, in place of earlier bans; needs acls => 1
 #   $kafka->forbid_group($group, 'read')           # the same for a consumer group
 #   $kafka->consumer_groups(@arguments)            # the words of each line that kafka-consumer-groups prints
-#   $kafka->group_offsets($group)                  # "topic:partition:offset ...", as the admin client has them
+#   $kafka->group_offsets($group)                  # "topic:partition:offset ...", as a lag monitor has them
 #   $kafka->join_group($group, $topic), ->leave_group    # a consumer that commits nothing
 #   $kafka->flip_log($topic)                       # damages the file of partition 0; a second call mends it
 #   $kafka->topics                                 # their names, sorted
