@@ -9,7 +9,7 @@
  * before a reader exists, or captured in the form that the reader needs.
  *
  * A refresh lasts too long to hold such a lock.  It only checks its readers, and leaves changes to
- * a short transaction of their own.
+ * a short transaction of their own.  So does a definition that ends in one; see placeholder.c.
  */
 #include "postgres.h"
 
@@ -23,6 +23,7 @@
 #include "capture/hypertable.h"
 #include "capture/logged.h"
 #include "capture/member.h"
+#include "capture/placeholder.h"
 #include "capture/readers.h"
 #include "capture/trigger.h"
 #include "catalog/copies.h"
@@ -249,16 +250,78 @@ serve_as_captured(const ReaderSet *set, const Demand *demand)
 	return true;
 }
 
+/* Create or change the flow's reader.  Without a placeholder, the caller has locked writers out. */
+static void
+fit_reader(const ReaderSet *set, const Demand *demand, const Source *source, const Log *log,
+		   const Reader *placeholder)
+{
+	Reader *reader = reader_get(set->flow_id, source->id);
+	int needs = demand->needs;
+
+	if (set->is_repair && set->is_streaming &&
+		(reader == NULL || (reader->needs & NEED_FULL_REFRESH)))
+		needs |= NEED_FULL_REFRESH;
+	if (reader == NULL)
+	{
+		reader = palloc0(sizeof(Reader));
+		reader->flow_id = set->flow_id;
+		reader->source_id = source->id;
+		reader->dataset_id = set->dataset_id;
+		if (placeholder != NULL)
+			reader->consumed = placeholder->consumed;
+		else
+			position_skip_to_end(log, reader);
+	}
+	else if (demand->needs == NEED_DELTAS)
+		reader->started &= has_all_columns(reader->columns, demand);
+	else if (reader->started)
+		refuse_unknown_columns(source, log, reader, demand);
+	reader->needs = needs | needs_to_keep(set, reader);
+	reader->columns = demand->columns;
+	reader_save(reader);
+}
+
+/*
+ * Serve a demand of a definition that must not lock writers out.  If no placeholder has had it
+ * captured, a view is left pending, as in a refresh.
+ */
+static void
+serve_from_placeholder(const ReaderSet *set, const Demand *demand)
+{
+	Source *source = source_by_relid(demand->relid);
+	const Reader *placeholder = source ? placeholder_find(source) : NULL;
+	Log log;
+
+	if (placeholder != NULL && (demand->needs & ~placeholder->needs) == 0 &&
+		has_all_columns(placeholder->columns, demand) && has_all_columns(source->columns, demand) &&
+		log_find(source->id, &log) && triggers_are_in_place(source))
+		fit_reader(set, demand, source, &log, placeholder);
+	else if (demand->needs & NEED_WHOLE_ROWS)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("could not start to capture the changes of %s ahead of the definition",
+					   relation_name(demand->relid)),
+				errdetail("The definition loads rows, and the table's writers must not wait for "
+						  "that.  It takes a free background worker, READ COMMITTED, and a "
+						  "transaction that has not written the table."),
+				errhint("Try again in a transaction of its own, or SET dlt.fill_on_define = off "
+						"and refresh afterwards."));
+}
+
 /* Create or change the flow's reader, triggers and log for a demand.  This locks writers out. */
 static void
 serve(const ReaderSet *set, const Demand *demand)
 {
-	int needs = demand->needs;
+	bool is_locked = writers_are_locked_out(demand->relid);
 	Source *source;
-	Reader *reader;
 	Log log;
 
 	relation_require_rights(demand->relid, set->owner, ACL_SELECT | ACL_TRIGGER);
+	if (placeholders_are_in_use() && !is_locked)
+	{
+		serve_from_placeholder(set, demand);
+		return;
+	}
+	placeholders_note(demand, is_locked);
 	lock_out_writers(dataset_by_id(set->dataset_id), demand->relid);
 	source = source_ensure(demand, &log);
 	hypertable_allow_new_chunks();
@@ -272,25 +335,7 @@ serve(const ReaderSet *set, const Demand *demand)
 		member_add_triggers(source->id, source->relid, member);
 	}
 
-	reader = reader_get(set->flow_id, source->id);
-	if (set->is_repair && set->is_streaming &&
-		(reader == NULL || (reader->needs & NEED_FULL_REFRESH)))
-		needs |= NEED_FULL_REFRESH;
-	if (reader == NULL)
-	{
-		reader = palloc0(sizeof(Reader));
-		reader->flow_id = set->flow_id;
-		reader->source_id = source->id;
-		reader->dataset_id = set->dataset_id;
-		position_skip_to_end(&log, reader);
-	}
-	else if (demand->needs == NEED_DELTAS)
-		reader->started &= has_all_columns(reader->columns, demand);
-	else if (reader->started)
-		refuse_unknown_columns(source, &log, reader, demand);
-	reader->needs = needs | needs_to_keep(set, reader);
-	reader->columns = demand->columns;
-	reader_save(reader);
+	fit_reader(set, demand, source, &log, NULL);
 	logged_sync_columns(source);
 }
 
@@ -301,6 +346,16 @@ drop_reader(const Reader *reader)
 	Source *source = source_by_id(reader->source_id);
 	Log log;
 
+	if (source != NULL && get_rel_relkind(source->relid) != '\0' &&
+		!writers_are_locked_out(source->relid))
+	{
+		if (placeholders_are_in_use())
+		{
+			placeholder_take_over(reader);
+			return;
+		}
+		placeholders_note(&(Demand){source->relid}, false);
+	}
 	if (source != NULL)
 		lock_out_writers(dataset_by_id(reader->dataset_id), source->relid);
 	reader_delete(reader);

@@ -260,7 +260,8 @@ check_waiting_rows(const Retyping *retyping)
 	{
 		const char *own = conversion_find_failure(retyping->conversion, reader->flow_id);
 
-		if (own == NULL || !strings_contain(reader->columns, retyping->name) ||
+		if (own == NULL || reader->dataset_id == 0 ||
+			!strings_contain(reader->columns, retyping->name) ||
 			list_member_int(retyping->indifferent, reader->flow_id))
 			continue;
 		failure = own;

@@ -12,7 +12,6 @@
 
 #include "catalog/event.h"
 #include "define/expiry.h"
-#include "define/gaps.h"
 #include "define/lost.h"
 #include "define/totals.h"
 #include "ivm/output.h"
@@ -123,14 +122,7 @@ define_settle(Dataset *dataset)
 	}
 	expiry_settle(dataset, flows);
 	sharing_refuse_unsure_deletes(dataset, flows);
-
-	/*
-	 * Changing what is captured locks out a table's writers until commit, which is too long if the
-	 * view is yet to be filled.  That refresh reads the tables whole, and has a task see to it
-	 * later.
-	 */
-	if (dataset->kind != DATASET_VIEW || !gaps_include(dataset))
-		plan_set_readers(dataset, flows);
+	plan_set_readers(dataset, flows);
 	plan_invalidate(dataset);
 }
 

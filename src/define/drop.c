@@ -6,7 +6,7 @@
 
 #include "storage/lmgr.h"
 
-#include "capture/readers.h"
+#include "capture/placeholder.h"
 #include "catalog/access.h"
 #include "catalog/definition.h"
 #include "catalog/era.h"
@@ -97,6 +97,7 @@ drop_from_catalog(const Dataset *dataset)
 		drop_flow(flow);
 	foreach_ptr(Expectation, expectation, expectation_list(dataset->id))
 		drop_expectation(expectation);
+	placeholders_drop(dataset->id);
 	(void) quarantine_clear(dataset->id);
 	provenance_clear(dataset->id);
 	store_list_remove(dataset->id, NULL);

@@ -41,6 +41,13 @@ gaps_will_be_filled(const Dataset *dataset)
 		   (dataset->last_refresh != 0 || gaps_include(dataset));
 }
 
+/* The id of the first dataset so far, or 0. */
+int32
+gaps_first(void)
+{
+	return dataset_ids != NIL ? linitial_int(dataset_ids) : 0;
+}
+
 void
 gaps_note(const Dataset *dataset)
 {

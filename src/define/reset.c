@@ -27,6 +27,7 @@
 #include "totals/tables.h"
 #include "util/args.h"
 #include "util/compat.h"
+#include "util/dry_run.h"
 #include "util/extension.h"
 #include "util/relation.h"
 #include "util/retry.h"
@@ -36,8 +37,8 @@
 CHECKED_FUNCTION_INFO_V1(dlt_reset);
 
 /*
- * Like drop_position(), but the flow keeps its readers.  Making them anew would lock out the
- * writers of its tables while it is being loaded again.
+ * Like drop_position(), but the flow keeps its readers.  Making them anew would need a moment
+ * at which no one writes its tables, and a transaction of its own.
  */
 static void
 rewind_position(const Flow *flow)
@@ -67,7 +68,7 @@ reset_rows(Dataset *dataset, const char *message)
 	expectations_restart(dataset);
 	foreach_ptr(Flow, flow, flow_list(dataset->id))
 	{
-		if (gaps_include(dataset) && dataset_is_streaming(dataset))
+		if (gaps_include(dataset) && dataset_is_streaming(dataset) && !dry_run_is_on())
 			rewind_position(flow);
 		else
 			drop_position(flow);

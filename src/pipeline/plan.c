@@ -19,6 +19,7 @@
 #include "capture/hypertable.h"
 #include "capture/log.h"
 #include "capture/member.h"
+#include "capture/placeholder.h"
 #include "capture/readers.h"
 #include "catalog/definition.h"
 #include "catalog/expectation.h"
@@ -450,7 +451,7 @@ build(CacheEntry *entry, const Dataset *dataset, bool starts_over)
 	}
 
 	/* The next refresh has to look at the readers again. */
-	if (!settle_readers(dataset, entry->flows))
+	if (!settle_readers(dataset, entry->flows) || placeholders_are_left(dataset->id))
 	{
 		entry->is_valid = false;
 		has_obsolete = true;

@@ -54,6 +54,7 @@ typedef struct Retry
 	int max_timeout_ms;
 	List *missed; /* of LockRequest, the latest first */
 	bool has_locked;
+	bool is_abandoned;
 	bool keeps_no_locks; /* the work lets its locks go, so none may be taken for it */
 } Retry;
 
@@ -62,6 +63,8 @@ typedef struct Call
 	FunctionCallInfo fcinfo;
 	Datum result;
 	Tuplestorestate *rows; /* NULL unless the function returns a set */
+	bool (*is_unwanted)(void);
+	bool is_done;
 } Call;
 
 static Retry *current = NULL;
@@ -353,6 +356,12 @@ run(Retry retry, int max_timeout_ms)
 			MemoryContextSwitchTo(previous);
 			break;
 		}
+		if (retry.is_abandoned)
+		{
+			MemoryContextSwitchTo(previous);
+			MemoryContextDelete(context);
+			return;
+		}
 		if (request.mode == NoLock)
 			unexplained++;
 		if (error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE ||
@@ -431,6 +440,14 @@ call_function(void *arg)
 		result->setDesc = NULL;
 	}
 	call->result = FunctionCallInvoke(call->fcinfo);
+
+	/* Only an error rolls the subtransaction back.  run() swallows this one. */
+	call->is_done = call->is_unwanted == NULL || !call->is_unwanted();
+	if (!call->is_done)
+	{
+		current->is_abandoned = true;
+		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("the call is to be rolled back"));
+	}
 	if (call->rows == NULL || result->setResult == NULL)
 		return;
 
@@ -443,12 +460,12 @@ call_function(void *arg)
 	result->setResult = call->rows;
 }
 
-/* See RETRY_WHEN_LOCKED_OUT.  A function that returns a set must materialize it. */
-Datum
-retry_call(FunctionCallInfo fcinfo)
+/* Like retry_call(), but if is_unwanted() says so at its end, roll it back and return false. */
+bool
+retry_call_unless(FunctionCallInfo fcinfo, bool (*is_unwanted)(void), Datum *value)
 {
 	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	Call call = {fcinfo};
+	Call call = {fcinfo, .is_unwanted = is_unwanted};
 
 	if (fcinfo->flinfo->fn_retset && result != NULL)
 	{
@@ -459,5 +476,18 @@ retry_call(FunctionCallInfo fcinfo)
 		MemoryContextSwitchTo(previous);
 	}
 	retry_run(call_function, &call);
-	return call.result;
+	if (!call.is_done && call.rows != NULL)
+		tuplestore_end(call.rows);
+	*value = call.result;
+	return call.is_done;
+}
+
+/* See RETRY_WHEN_LOCKED_OUT.  A function that returns a set must materialize it. */
+Datum
+retry_call(FunctionCallInfo fcinfo)
+{
+	Datum value;
+
+	(void) retry_call_unless(fcinfo, NULL, &value);
+	return value;
 }

@@ -21,6 +21,7 @@ extern void retry_run_briefly(void (*work)(void *), void *arg);
 extern void retry_run_keeping_no_locks(void (*work)(void *), void *arg);
 extern void retry_keep_brief(void);
 extern Datum retry_call(FunctionCallInfo fcinfo);
+extern bool retry_call_unless(FunctionCallInfo fcinfo, bool (*is_unwanted)(void), Datum *value);
 extern void retry_lock(Oid relid, LOCKMODE mode);
 
 #endif

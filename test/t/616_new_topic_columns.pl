@@ -127,4 +127,9 @@ $kafka->produce($topic, change_event({ id => 2 }), change_event({ id => 3, tier 
 $node->refresh($topic);
 is(rows($topic, 'id, tier'), '1|11 2|11 3|3', "a replica's old and waiting rows get the default that Debezium tells");
 
+# Debezium tells 0 for a serial column, whose old rows have other values.
+$kafka->produce($topic, change_event({ id => 4 }), change_event({ id => 5, number => 9 }, { field => 'number', type => 'int32', default => 0 }));
+$node->refresh($topic);
+is(rows($topic, 'id, number'), '1| 2| 3| 4| 5|9', 'but not one that may stand for a function');
+
 done_testing();

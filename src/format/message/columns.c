@@ -354,12 +354,13 @@ columns_of_types(const SchemaType *value, const SchemaType *key, const MessageOp
 
 		result.desc = describe_fields(
 			row, names, source != NULL && string_equal(source->name, POSTGRES_SOURCE));
-		result.reader = shape_write_reader(row, names);
+		result.reader = shape_write_reader(row, names, options->is_debezium);
 		if (row->name != NULL)
 			result.records = list_make1(pstrdup(row->name));
 	}
 	else
-		result = (Inferred){columns_of_value(VALUE_COLUMN, row), shape_write_reader(NULL, NIL)};
+		result =
+			(Inferred){columns_of_value(VALUE_COLUMN, row), shape_write_reader(NULL, NIL, false)};
 	result.desc = add_key_columns(result.desc, key, options);
 	return result;
 }

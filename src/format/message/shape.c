@@ -29,11 +29,21 @@ put_string(StringInfo out, const char *text, bool is_first)
 }
 
 /*
+ * Might Debezium have put this JSON in the place of a function, such as nextval() or now()?  It
+ * gives the type's zero for those, which cannot be told from a real default.
+ */
+static bool
+is_stand_in(const char *json)
+{
+	return json[strspn(json, "0.:-\"{}")] == '\0' || strncmp(json, "\"1970-01-01", 11) == 0;
+}
+
+/*
  * Write the defaults and aliases of a record, which may be NULL, for the option reader_schema.  The
  * columns are the names of its fields, in order.
  */
 char *
-shape_write_reader(const SchemaType *record, List *columns)
+shape_write_reader(const SchemaType *record, List *columns, bool is_debezium)
 {
 	StringInfoData out;
 	StringInfoData default_value;
@@ -50,7 +60,8 @@ shape_write_reader(const SchemaType *record, List *columns)
 		resetStringInfo(&default_value);
 		has_default = field->default_value.kind != FIELD_NULL &&
 					  translate_value(field->type, &field->default_value, BYTES_CHARACTERS, true,
-									  &default_value);
+									  &default_value) &&
+					  !(is_debezium && is_stand_in(default_value.data));
 		if (!has_default && field->aliases == NIL && field->number == 0)
 			continue;
 		put_string(&out, list_nth(columns, foreach_current_index(field)), out.len == 1);

@@ -29,7 +29,7 @@ typedef struct Shape
 	int mark_position;		  /* of the field DELETED_FIELD, or -1 */
 } Shape;
 
-extern char *shape_write_reader(const SchemaType *record, List *columns);
+extern char *shape_write_reader(const SchemaType *record, List *columns, bool is_debezium);
 extern ReaderField *shape_parse_reader(const char *text, const Matcher *matcher);
 extern const char *shape_reader_record(const ReaderField *reader, const Matcher *matcher);
 extern const Shape *shape_find(const Document *document, Schemas *schemas, const Matcher *matcher,

@@ -6,9 +6,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "parser/parse_coerce.h"
-
 #include "format/message/columns.h"
 #include "format/message/filler.h"
 #include "format/message/shape.h"
@@ -37,20 +34,16 @@ message_watch_begin(const Dataset *dataset, const FlowPlan *plan, const KafkaCal
 	return self;
 }
 
-/*
- * As text, the default that Debezium's schema tells for a column; or NULL.  Protobuf has none of
- * its own, and Debezium gives a zero in the place of now() or gen_random_uuid().
- */
+/* As text, the default that Debezium's schema tells for a column; or NULL.  Protobuf has none. */
 static char *
 find_default(const MessageWatch *self, const Stray *stray, TupleDesc desc, const char *reader)
 {
-	Oid type = TupleDescAttr(desc, 0)->atttypid;
 	MessageOptions options = self->call->message;
 	TupleTableSlot *row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	bool is_wanted = true;
 	Filler *filler;
 
-	if (stray->member->number != 0 || type == UUIDOID || TypeCategory(type) == TYPCATEGORY_DATETIME)
+	if (stray->member->number != 0)
 		return NULL;
 	options.reader = reader;
 	options.key_column = NULL;
@@ -58,7 +51,7 @@ find_default(const MessageWatch *self, const Stray *stray, TupleDesc desc, const
 	filler_begin(filler);
 	if (filler_put_defaults(filler, stray->record) != NULL || row->tts_isnull[0])
 		return NULL;
-	return value_to_text(row->tts_values[0], type);
+	return value_to_text(row->tts_values[0], TupleDescAttr(desc, 0)->atttypid);
 }
 
 static void
@@ -74,7 +67,8 @@ see_member(const MessageWatch *self, const Stray *stray)
 	if (column == NULL || self->call->message.reader == NULL)
 		return;
 	record.members = list_make1(unconstify(SchemaField *, stray->member));
-	reader = shape_write_reader(&record, list_make1(pstrdup(column)));
+	reader =
+		shape_write_reader(&record, list_make1(pstrdup(column)), self->call->message.is_debezium);
 	if (strcmp(reader, NO_DEFAULTS) != 0)
 		watch_describe(
 			self->watch, column, reader,
