@@ -163,6 +163,58 @@ SELECT dlt.purge('counted', 'day = 1');
 SELECT * FROM dlt.backfill('counted', 'true');
 CALL start_over();
 
+-- So would one that comes back while another key goes.
+SELECT dlt.create_streaming_table('counted', 'SELECT day FROM STREAM(extra)', columns => 'day int PRIMARY KEY'),
+       dlt.create_streaming_table('totals', 'SELECT count(*) FROM STREAM(counted)');
+INSERT INTO extra VALUES (101, 3);
+SELECT count(*) FROM dlt.refresh('s');
+SELECT dlt.purge('counted', 'day = 2');
+SELECT dlt.create_streaming_table('counted', 'SELECT day FROM STREAM(extra) WHERE day <> 3');
+SELECT * FROM dlt.backfill('counted', 'true');
+CALL start_over();
+
+-- Totals cannot take back a row that was joined to the table that they stream, or to a setting.
+CREATE TABLE moves (id int, day int, v int);
+INSERT INTO moves VALUES (1, 1, 5), (2, 2, 6);
+SELECT dlt.create_streaming_table('moved', 'SELECT * FROM STREAM(moves)'),
+       dlt.create_streaming_table('totals', 'SELECT sum(a.v * b.v) FROM STREAM(moved) a JOIN moved b USING (day)');
+SELECT count(*) FROM dlt.refresh('s');
+UPDATE moves SET v = 7 WHERE id = 1;
+SELECT * FROM dlt.backfill('moved', 'day = 1');
+DROP TABLE totals;
+SELECT dlt.create_streaming_table('totals', $$SELECT sum(v * length(name)) FROM STREAM(moved), current_setting('application_name') name$$);
+SELECT * FROM dlt.backfill('moved', 'day = 1');
+DROP TABLE totals;
+SELECT dlt.create_streaming_table('totals', 'SELECT sum(v * n) FROM STREAM(moved), generate_series(1, 2) n');
+SELECT * FROM dlt.backfill('moved', 'day = 1');
+TABLE totals;
+
+-- An update that moves a row needs a range with both its places, or the row would be lost or doubled.
+UPDATE moves SET day = 2 WHERE id = 1;
+SELECT * FROM dlt.backfill('moved', 'day = 1');
+SELECT * FROM dlt.backfill('moved', 'day = 2');
+SELECT * FROM dlt.backfill('moved', 'day <= 2');
+
+-- A stream that a swap has stopped may yet append all of the new table.
+BEGIN;
+CREATE TABLE moves_new AS SELECT 3 AS id, 3 AS day, 8 AS v;
+ALTER TABLE moves RENAME TO moves_old;
+ALTER TABLE moves_new RENAME TO moves;
+COMMIT;
+SELECT * FROM dlt.backfill('moved', 'day = 3');
+CALL start_over();
+
+-- A row that has expired by a stamp comes back with a new one, and replaces its copies below.
+SELECT dlt.create_streaming_table('stamped', 'SELECT *, now() AS loaded FROM STREAM(extra)'),
+       dlt.create_streaming_table('recent', 'SELECT id, day, loaded FROM STREAM(stamped)'),
+       dlt.create_streaming_table('kept', 'SELECT * FROM STREAM(recent)');
+SELECT count(*) FROM dlt.refresh('s');
+SELECT dlt.set_retention(name, 'loaded', '1 microsecond') FROM unnest('{stamped,recent}'::text[]) name;
+SELECT sum(deleted) FROM dlt.refresh('s');
+SELECT * FROM dlt.backfill('stamped', 'day = 2');
+SELECT id FROM kept ORDER BY 1;
+CALL start_over();
+
 -- An index on the source serves, also for the table below.
 CREATE TABLE big AS SELECT i AS id, i / 100 AS day FROM generate_series(1, 10000) i;
 CREATE INDEX ON big (day);

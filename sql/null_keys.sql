@@ -74,6 +74,9 @@ CREATE VIEW by_key AS SELECT item, variant, v FROM grouped GROUP BY item, varian
 INSERT INTO list VALUES (1, NULL, 1), (1, 'red', 2);
 SELECT count(*) FROM dlt.refresh('s.strict');
 SELECT count(*) FROM dlt.refresh('s.grouped');
+DROP VIEW by_key;
+SELECT dlt.create_materialized_view('by_key', 'SELECT item, variant, v FROM grouped GROUP BY item, variant');
+SELECT count(*) FROM dlt.refresh('s.grouped');
 SELECT count(*) FROM dlt.refresh('s.partly s.ready');
 UPDATE list SET v = 3 WHERE variant IS NULL;
 SELECT dataset, inserted, updated, deleted FROM dlt.refresh('s.partly s.ready');

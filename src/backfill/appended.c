@@ -9,7 +9,6 @@
 
 #include "backfill/appended.h"
 #include "backfill/descent.h"
-#include "backfill/difference.h"
 #include "backfill/failed.h"
 #include "backfill/reread.h"
 #include "capture/member.h"
@@ -148,14 +147,14 @@ appended_backfill(Stage *stage)
 				errhint("Use a condition on columns that no trigger changes."));
 }
 
-/* Do the flows give rows in a range that the table does not have?  This writes nothing. */
-bool
-appended_lacks_rows(Stage *stage, Node *range)
+/* How the table differs in a range from what its flows give.  This writes nothing. */
+DifferenceCounts
+appended_compare(Stage *stage, Node *range)
 {
 	Tuplestorestate *stored = stage_read(stage, range);
 	Comparison self = {stage};
 
 	compare(&self, stored, range, CHECK_FILTER);
 	difference_end(self.difference);
-	return self.counts.come + self.counts.updated > 0;
+	return self.counts;
 }

@@ -4,9 +4,9 @@
 #ifndef DLT_BACKFILL_APPENDED_H
 #define DLT_BACKFILL_APPENDED_H
 
-#include "backfill/stage.h"
+#include "backfill/difference.h"
 
 extern void appended_backfill(Stage *stage);
-extern bool appended_lacks_rows(Stage *stage, Node *range);
+extern DifferenceCounts appended_compare(Stage *stage, Node *range);
 
 #endif

@@ -28,7 +28,9 @@
 #include "catalog/event.h"
 #include "pipeline/expiry.h"
 #include "pipeline/loss.h"
+#include "pipeline/replaced.h"
 #include "refresh/refresh.h"
+#include "source/table/table.h"
 #include "util/args.h"
 #include "util/compat.h"
 #include "util/extension.h"
@@ -129,6 +131,19 @@ streams_parent(const Stage *stage, const FlowPlan *plan)
 	return false;
 }
 
+/* A flow that a swap has stopped has yet to be told whether it has had the new table's rows. */
+static const char *
+describe_swap(const Stage *stage, const FlowPlan *plan)
+{
+	foreach_ptr(Cursor, cursor, table_open_cursors(stage->dataset, plan))
+	{
+		if (cursor->is_cut)
+			return psprintf("It is incomplete: %s.",
+							replaced_describe_stop(plan->flow, cursor->relid));
+	}
+	return NULL;
+}
+
 /* Why the table cannot be backfilled, as a sentence; or NULL. */
 static const char *
 find_obstacle(const Stage *stage)
@@ -145,6 +160,9 @@ find_obstacle(const Stage *stage)
 	foreach_ptr(FlowPlan, plan, stage->flows)
 	{
 		const char *obstacle = is_keyed ? target_why_not(plan) : reread_why_not(plan);
+
+		if (obstacle == NULL)
+			obstacle = describe_swap(stage, plan);
 
 		/* A target below keeps the events of its other flows. */
 		if (obstacle != NULL && (!is_keyed || stage->parents == NIL || streams_parent(stage, plan)))
@@ -257,13 +275,17 @@ report(const Backfill *self, const Stage *stage)
 						 (bool[4]){0});
 }
 
-/* The range of the rows that have not expired, which alone are touched. */
+/*
+ * The range of the rows that have not expired, which alone are touched.  That cannot go by a stamp:
+ * a row that is made again has a new one, and its old copy below would be outside the range.
+ */
 static Node *
 unexpired(const Stage *stage)
 {
 	const char *expired = expiry_condition(stage->dataset);
 
-	if (expired == NULL)
+	if (expired == NULL || stage->range == NULL ||
+		stage_column_is_stamped(stage, stage->dataset->retention_column))
 		return makeBoolConst(true, false);
 	return expressions_parse_search(psprintf("(%s) IS NOT TRUE", expired), stage->dataset->relid)
 		->jointree->quals;

@@ -228,6 +228,39 @@ stage_steady_columns(const Stage *stage)
 	return steady;
 }
 
+/* Is a column not steady, or made from one of a parent's that is stamped in turn? */
+bool
+stage_column_is_stamped(const Stage *stage, const char *name)
+{
+	if (!strings_contain(stage_steady_columns(stage), name))
+		return true;
+	foreach_ptr(FlowPlan, plan, stage->flows)
+	{
+		int output = column_index(query_result_desc(plan->query), name);
+
+		if (output < 0)
+			continue;
+		foreach_ptr(Trace, trace, trace_streams(plan->query))
+		{
+			const Stage *parent = stage_parent(stage, trace->stream->relid);
+			const Bitmapset *read;
+
+			if (parent == NULL)
+				continue;
+			read = trace_columns(trace, list_nth(trace->outputs, output));
+			for (int i = -1; (i = bms_next_member(read, i)) >= 0 && i < trace->width;)
+			{
+				Form_pg_attribute column = TupleDescAttr(parent->desc, i);
+
+				if (!column->attisdropped &&
+					stage_column_is_stamped(parent, NameStr(column->attname)))
+					return true;
+			}
+		}
+	}
+	return false;
+}
+
 /* The names of the primary key's columns, if the flows give them all from their sources; or NIL. */
 List *
 stage_given_key(const Stage *stage)

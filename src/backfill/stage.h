@@ -55,6 +55,7 @@ extern const Stage *stage_parent(const Stage *stage, Oid relid);
 extern bool stage_has_changed(const Stage *stage);
 extern List *stage_given_columns(const Stage *stage);
 extern List *stage_steady_columns(const Stage *stage);
+extern bool stage_column_is_stamped(const Stage *stage, const char *name);
 extern List *stage_given_key(const Stage *stage);
 extern const char *stage_find_loss(const Stage *stage);
 extern void stage_refuse_loss(const Stage *stage, const char *loss);

@@ -3,7 +3,8 @@
  *
  * The refresh that begins a backfill passes over the updates and deletes, as skip_changes would.
  * The log has only counted them, so nothing says that they were all in the range.  Unless the
- * backfill replaces just as many rows, we compare the rest of the table with its flows too.
+ * backfill replaces just as many rows, and removes just as many, we compare the rest of the table
+ * with its flows too.  An update may also have moved a row into the range, or out of it.
  */
 #include "postgres.h"
 
@@ -13,6 +14,7 @@
 #include "backfill/range.h"
 #include "backfill/stopped.h"
 #include "catalog/event.h"
+#include "pipeline/loss.h"
 #include "source/table/table.h"
 #include "util/compat.h"
 #include "util/relation.h"
@@ -83,22 +85,38 @@ stopped_note_losses(const Corrections *corrections)
 	}
 }
 
+/* May an update have given a row of this range other values, or taken it out? */
+static bool
+has_stale_rows(Stage *stage, Node *range)
+{
+	DifferenceCounts counts = appended_compare(stage, range);
+
+	if (counts.come + counts.updated > 0)
+		return true;
+
+	/* A row that the flows no longer give may be one that its source has lost. */
+	return counts.gone > 0 && (stage->tally.inserted > stage->tally.deleted ||
+							   loss_find_in_flows(stage->dataset, stage->flows, NIL) == NULL);
+}
+
 /* Call once the table has been backfilled.  kept is the range of the rows that have not expired. */
 void
 stopped_check(const Corrections *corrections, Stage *stage, Node *kept)
 {
 	int64 replaced = stage->tally.updated + stage->tally.deleted;
+	int64 removed = stage->tally.deleted - stage->tally.inserted;
 	BooleanTest *outside = makeNode(BooleanTest);
 	const char *name;
 
 	if (!OidIsValid(corrections->relid) ||
-		(replaced == corrections->updates + corrections->deletes && !corrections->has_removals))
+		(replaced == corrections->updates + corrections->deletes &&
+		 removed == corrections->deletes && !corrections->has_removals))
 		return;
 	name = relation_name(corrections->relid);
 	outside->arg = (Expr *) stage->range;
 	outside->booltesttype = IS_NOT_TRUE;
 	if (corrections->updates > 0 &&
-		appended_lacks_rows(stage, range_of_parts(list_make2(outside, kept))))
+		has_stale_rows(stage, range_of_parts(list_make2(outside, kept))))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot backfill %s without passing over updates of %s",
 					   stage->dataset->name, name),

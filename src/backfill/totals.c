@@ -15,7 +15,6 @@
 #include "catalog/quarantine.h"
 #include "ivm/depend/fingerprint.h"
 #include "ivm/step/inspect.h"
-#include "pipeline/graph.h"
 #include "totals/adder.h"
 #include "util/compat.h"
 #include "util/role.h"
@@ -43,25 +42,53 @@ calls_user_function(Query *query)
 	return false;
 }
 
+static bool
+is_stream_entry(const FlowPlan *plan, const Query *level, int rtindex)
+{
+	foreach_ptr(Stream, stream, plan->streams)
+	{
+		if (stream->level == level &&
+			(rtindex == stream->table_index || rtindex == stream->marker_index))
+			return true;
+	}
+	return false;
+}
+
+/* Does what the flow makes of a streamed row rest on anything but that row? */
+static bool
+reads_more_than_streams(const FlowPlan *plan)
+{
+	List *computed = NIL;
+
+	foreach_node(Query, level, query_levels(plan->query))
+	{
+		computed = lappend(lappend(computed, level->targetList), level->jointree);
+		foreach_node(RangeTblEntry, rte, level->rtable)
+		{
+			if (is_stream_entry(plan, level, foreach_current_index(rte) + 1))
+				continue;
+			if (rte->rtekind == RTE_RELATION)
+				return true;
+			foreach_node(RangeTblFunction, function, rte->functions)
+				computed = lappend(computed, function->funcexpr);
+			computed = lappend(lappend(computed, rte->values_lists), rte->tablefunc);
+		}
+	}
+	return inspect_why_unstable((Node *) computed) != NULL || calls_user_function(plan->query);
+}
+
 /* Why a row may have been counted otherwise than the query would count it now; or NULL. */
 static const char *
 why_no_taking_back(const Dataset *dataset, const FlowPlan *plan)
 {
-	List *joined = graph_flow_inputs(plan->flow);
-	List *computed = NIL;
-
 	if (provenance_list(dataset->id) != NIL)
 		return "Its totals may have been counted by another query, or have lost groups.";
 	foreach_ptr(Stream, stream, plan->streams)
 	{
 		if (stream->mode == STREAM_SKIP_CHANGES)
 			return "Its totals may have skipped changes of those rows.";
-		joined = list_delete_oid(joined, stream->relid);
 	}
-	foreach_node(Query, level, query_levels(plan->query))
-		computed = lappend(lappend(computed, level->targetList), level->jointree);
-	if (joined != NIL || inspect_why_unstable((Node *) computed) != NULL ||
-		calls_user_function(plan->query))
+	if (reads_more_than_streams(plan))
 		return "What its totals have counted rests on a table, a function or a time that may have "
 			   "changed.";
 	return NULL;
@@ -101,13 +128,17 @@ amend(void *arg)
 						 "DISTINCT has counted, or whose group is gone.";
 }
 
-/* Has the parent gained rows, which may be those that it had lost since they were counted? */
+/*
+ * Has the parent gained rows, which may be those that it had lost since they were counted?  Without
+ * a key, a corrected row is a delete and an insert.
+ */
 static bool
 may_have_regained_rows(const Stage *parent, const FlowPlan *plan)
 {
 	List *cursors = cursors_open(plan->flow->id, plan->demands);
+	int64 corrected = stage_given_key(parent) == NIL ? parent->tally.deleted : 0;
 
-	return parent->tally.inserted > parent->tally.deleted &&
+	return parent->tally.inserted > corrected &&
 		   cursor_of(cursors, parent->dataset->relid)->reader->has_loss;
 }
 

@@ -17,6 +17,7 @@
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_index.h"
+#include "catalog/pg_rewrite.h"
 #include "parser/parser.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
@@ -25,6 +26,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/event.h"
+#include "catalog/flow.h"
 #include "cdc/ledger.h"
 #include "cdc/null_keys.h"
 #include "util/compat.h"
@@ -81,6 +83,25 @@ store_row(Oid catalog, HeapTuple tuple)
 	table_close(table, RowExclusiveLock);
 }
 
+/* An object that depends on a constraint.  A dataset's stored query goes by the dataset's name. */
+static char *
+describe_dependent(const FormData_pg_depend *dependency)
+{
+	ObjectAddress object = {dependency->classid, dependency->objid, dependency->objsubid};
+	const FormData_pg_rewrite *rule;
+	const Flow *flow;
+
+	if (object.classId != RewriteRelationId)
+		return getObjectDescription(&object, false);
+	rule = linitial(
+		system_rows(RewriteRelationId, RewriteOidIndexId, Anum_pg_rewrite_oid, object.objectId));
+	flow = flow_by_view(rule->ev_class);
+	if (flow != NULL)
+		return psprintf("dataset %s", dataset_by_id(flow->dataset_id)->name);
+	ObjectAddressSet(object, RelationRelationId, rule->ev_class);
+	return getObjectDescription(&object, false);
+}
+
 /* A view that groups by a primary key may select the other columns, and so depends on it. */
 static void
 refuse_dependents(const Conversion *self)
@@ -88,13 +109,11 @@ refuse_dependents(const Conversion *self)
 	foreach_ptr(FormData_pg_depend, dependency,
 				system_dependencies_on(ConstraintRelationId, self->constraint->oid))
 	{
-		ObjectAddress object = {dependency->classid, dependency->objid, dependency->objsubid};
-
 		if (dependency->deptype == DEPENDENCY_NORMAL)
 			ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 					errmsg("cannot store a key with a null in %s", relation_name(self->relid)),
 					errdetail("Its primary key would have to go, and %s depends on that.",
-							  getObjectDescription(&object, false)),
+							  describe_dependent(dependency)),
 					errhint("List all the selected columns in that query's GROUP BY, or remove "
 							"such rows with dlt.expect_or_drop."));
 	}

@@ -15,6 +15,8 @@
 #include "util/names.h"
 #include "util/relation.h"
 
+#define TAKE_IN_BY_BACKFILL                                                                        \
+	"To take in a correction, call dlt.backfill for the rows that it touched. "
 #define START_OVER "To start over, refresh with full_refresh => true."
 #define START_OVER_WITH_LOSS                                                                       \
 	"To start over from the rows that are left, refresh with full_refresh => true and allow_loss => true."
@@ -73,7 +75,7 @@ describe_alteration(const Backlog *backlog)
 
 /* Refuse a backlog that is incomplete, or that has changes which the stream cannot show. */
 static void
-check_backlog(const Stream *stream, const Cursor *cursor)
+check_backlog(const Dataset *dataset, const Stream *stream, const Cursor *cursor)
 {
 	const Backlog *backlog = &cursor->backlog;
 	const char *name = relation_name(stream->relid);
@@ -97,9 +99,10 @@ check_backlog(const Stream *stream, const Cursor *cursor)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("cannot stream %s, whose rows have been %s", name, describe_alteration(backlog)),
-			errhint("To ignore such changes, read STREAM(%s, skip_changes => true); to follow "
+			errhint("%sTo ignore such changes, read STREAM(%s, skip_changes => true); to follow "
 					"them, read CHANGES(%s). %s",
-					name, name, has_deletes(backlog) ? START_OVER_WITH_LOSS : START_OVER));
+					dataset->kind == DATASET_APPEND ? TAKE_IN_BY_BACKFILL : "", name, name,
+					has_deletes(backlog) ? START_OVER_WITH_LOSS : START_OVER));
 }
 
 /* A row's size is not at hand, so the first of each batch counts for all of them. */
@@ -201,7 +204,7 @@ table_source_read(SourceScan *scan, StreamQuery *query)
 	List *cursors = scan->run->cursors;
 
 	foreach_ptr(Stream, stream, scan->plan->streams)
-		check_backlog(stream, cursor_of(cursors, stream->relid));
+		check_backlog(scan->run->dataset, stream, cursor_of(cursors, stream->relid));
 	stream_query_read_changes(query, cursors, false);
 	foreach_ptr(QueryInput, input, query->inputs)
 	{
