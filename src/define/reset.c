@@ -126,32 +126,39 @@ lock_resettable(const Selection *selection)
 	return datasets;
 }
 
-Datum
-dlt_reset(PG_FUNCTION_ARGS)
+/* Empty the streaming tables that a selector gives, and return them.  Call within retry_run(). */
+List *
+reset_selected(const char *selector, bool allows_loss)
 {
-	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	Selection selection;
-	List *datasets;
+	Selection selection = selector_resolve(selector, true);
+	List *datasets = lock_resettable(&selection);
 	List *ids = NIL;
 
-	RETRY_WHEN_LOCKED_OUT(fcinfo);
-	access_begin("reset");
-	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	selection = selector_resolve(arg_required_text(fcinfo, 0, "selector"), true);
-	datasets = lock_resettable(&selection);
 	foreach_ptr(Dataset, dataset, datasets)
 		ids = lappend_int(ids, dataset->id);
 	foreach_ptr(Dataset, dataset, datasets)
 	{
 		loss_refuse_if_streamed(dataset, ids, "reset");
-		if (!arg_bool(fcinfo, 1, false))
+		if (!allows_loss)
 			loss_refuse(dataset, "reset", loss_find(dataset, ids));
 	}
 	foreach_ptr(Dataset, dataset, datasets)
-	{
 		reset_dataset(dataset);
+	return datasets;
+}
+
+Datum
+dlt_reset(PG_FUNCTION_ARGS)
+{
+	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	List *datasets;
+
+	RETRY_WHEN_LOCKED_OUT(fcinfo);
+	access_begin("reset");
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	datasets = reset_selected(arg_required_text(fcinfo, 0, "selector"), arg_bool(fcinfo, 1, false));
+	foreach_ptr(Dataset, dataset, datasets)
 		tuplestore_putvalues(result->setResult, result->setDesc,
 							 (Datum[]){CStringGetTextDatum(dataset->name)}, (bool[]){false});
-	}
 	return (Datum) 0;
 }

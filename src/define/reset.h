@@ -7,5 +7,6 @@
 #include "catalog/dataset.h"
 
 extern void reset_rows(Dataset *dataset, const char *message);
+extern List *reset_selected(const char *selector, bool allows_loss);
 
 #endif

@@ -16,6 +16,7 @@
 
 #include "catalog/access.h"
 #include "define/gaps.h"
+#include "define/reset.h"
 #include "define/succession.h"
 #include "pipeline/loss.h"
 #include "refresh/fill.h"
@@ -242,6 +243,10 @@ deploy_once(FunctionCallInfo fcinfo)
 		script_rethrow(self.script, error);
 	if (self.is_dry_run)
 		(void) gaps_end();
+
+	/* What dlt_internal.deploy resets is filled with the rest, so that no reader sees it empty. */
+	else if (PG_NARGS() > 8 && !PG_ARGISNULL(8))
+		(void) reset_selected(arg_text(fcinfo, 8), self.script->allows_loss);
 	return (Datum) 0;
 }
 

@@ -10,7 +10,8 @@ COMMENT ON FUNCTION dlt.deploy IS 'apply a script of Pipeline SQL, all or nothin
 CREATE FUNCTION dlt_internal.deploy(
         script text, pipeline text DEFAULT NULL, schema text DEFAULT NULL,
         variables jsonb DEFAULT NULL, reset text[] DEFAULT NULL, dry_run boolean DEFAULT false,
-        allow_loss boolean DEFAULT false, keep_rows text[] DEFAULT NULL)
+        allow_loss boolean DEFAULT false, keep_rows text[] DEFAULT NULL,
+        then_reset text DEFAULT NULL)
     RETURNS TABLE (dataset text, action text, reason text, changed text[], rebuilds boolean)
     LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dlt_deploy';
 

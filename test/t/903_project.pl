@@ -167,8 +167,10 @@ subtest 'full refresh and reset' => sub {
 		  . 'APPLY CHANGES INTO orders FROM ${ref_silver.shop.log} KEYS (store) SEQUENCE BY seq, id');
 	like(($project->attempt('deploy'))[2], qr/orders.sql:1:.*--reset/s, 'a loss is refused');
 	like($project->run('deploy --reset orders'), qr/orders +rebuild/, 'unless it is asked for');
+	is($node->sql('SELECT count(*) FROM silver_shop.orders'), 3, 'a row for each store, before any run');
+	$project->run('deploy --reset orders');
+	is($node->sql('SELECT count(*) FROM silver_shop.orders'), 3, 'as after a reset that changes nothing');
 	$project->run('run');
-	is($node->sql('SELECT count(*) FROM silver_shop.orders'), 3, 'a row for each store');
 };
 
 subtest 'an error is placed in its file' => sub {

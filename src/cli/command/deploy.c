@@ -79,21 +79,16 @@ find_replaced(const PGresult *result, const Array *deployed)
 	return replaced;
 }
 
-/*
- * Empty what --reset names.  In development, do the same to every stream that a change reaches: a
- * copy is there to show what the files give.  Returns the names of those that were emptied.
- */
+/* Add the names of the streaming tables among these entries that have been deployed. */
 static Array
-reset_streams(const Deployment *self, const Array *replaced, const Array *resets, bool allows_loss)
+with_streams(Array names, const Array *entries)
 {
-	Array names = self->site->is_development ? streams_below(replaced) : (Array){0};
-
-	array_each(Entry, dataset, resets)
+	array_each(Entry, dataset, entries)
 	{
 		if (dataset->kind == ENTRY_STREAMING_TABLE && dataset->built.exists)
 			array_add(&names, dataset->built.name);
 	}
-	return streams_reset(&names, allows_loss);
+	return names;
 }
 
 static void
@@ -104,12 +99,20 @@ apply_datasets(Deployment *self)
 	Array deployed = deployed_read(site);
 	Array keeps = select_matches(site->project, &self->options->keeps);
 	bool allows_loss = site->is_development || self->options->allows_loss;
+	Array emptied = site->is_development ? (Array){0} : with_streams((Array){0}, &resets);
 	const PGresult *result =
 		script_deploy(site, &self->datasets, site->is_development ? &self->datasets : &resets,
-					  &keeps, allows_loss);
-	Array replaced = find_replaced(result, &deployed);
-	Array emptied = reset_streams(self, &replaced, &resets, allows_loss);
+					  &keeps, &emptied, allows_loss);
 
+	/* A copy is there to show what the files give, so each stream that a change reaches is reset.
+	 */
+	if (site->is_development)
+	{
+		Array replaced = find_replaced(result, &deployed);
+		Array names = with_streams(streams_below(&replaced), &resets);
+
+		emptied = streams_reset(&names, allows_loss);
+	}
 	add_actions(self, result, &emptied);
 	array_each(Deployed, orphan, &deployed)
 	{

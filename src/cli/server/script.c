@@ -153,22 +153,26 @@ selected_names(const Array *datasets)
 	return json_strings(&names);
 }
 
-/* The rows of dlt.deploy, without orphans.  The arrays are of Entry. */
+/*
+ * The rows of dlt.deploy, without orphans.  The arrays are of Entry, but for the names of
+ * the tables that are to be loaded afresh even if they have not changed.
+ */
 PGresult *
 script_deploy(const Site *site, const Array *datasets, const Array *resets, const Array *keeps,
-			  bool allows_loss)
+			  const Array *reloads, bool allows_loss)
 {
 	Array arguments = {0};
 
 	array_add(&arguments, selected_names(resets));
 	array_add(&arguments, selected_names(keeps));
 	array_add(&arguments, allows_loss ? "true" : "false");
+	array_add(&arguments, texts_join(reloads, ","));
 	return send_script(make_script(site, datasets, false),
 					   "SELECT *, pg_catalog.array_to_string(changed, ', ') AS changed_text"
 					   " FROM dlt_internal.deploy($1, variables => $2,"
 					   " reset => ARRAY(SELECT pg_catalog.json_array_elements_text($3)),"
 					   " keep_rows => ARRAY(SELECT pg_catalog.json_array_elements_text($4)),"
-					   " allow_loss => $5) WHERE action <> 'orphan'",
+					   " allow_loss => $5, then_reset => NULLIF($6, '')) WHERE action <> 'orphan'",
 					   &arguments);
 }
 

@@ -9,7 +9,7 @@
 #include "cli/server/target.h"
 
 extern PGresult *script_deploy(const Site *site, const Array *datasets, const Array *resets,
-							   const Array *keeps, bool allows_loss);
+							   const Array *keeps, const Array *reloads, bool allows_loss);
 extern Array script_find_modified(const Site *site, const Array *datasets, bool in_production);
 
 #endif
