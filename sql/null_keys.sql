@@ -91,4 +91,13 @@ INSERT INTO loose VALUES (1, NULL), (1, NULL);
 SELECT dlt.apply_changes('loose_copy', 'CHANGES(loose)', '{item,variant}');
 SELECT count(*) FROM dlt.refresh('s.loose_copy');
 
+-- A seed may bring the first such key.
+CREATE TABLE live (item int, variant text, v int);
+SELECT dlt.apply_changes('seeded', 'CHANGES(live)', '{item,variant}', stored_as_scd_type => 2);
+SELECT count(*) FROM dlt.refresh('s.seeded');
+INSERT INTO live VALUES (1, NULL, 2);
+SELECT dlt.apply_changes('seeded', 'SELECT 1 AS item, NULL::text AS variant, 0 AS v', '{item,variant}', once => true);
+SELECT count(*) FROM dlt.refresh('s.seeded');
+SELECT item, variant, v, __end_at IS NULL AS is_current FROM seeded ORDER BY __start_at;
+
 DROP SCHEMA s CASCADE;

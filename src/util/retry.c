@@ -343,6 +343,9 @@ run(Retry retry, int max_timeout_ms)
 	/* Whoever we have kept waiting must not get as far as its check for a deadlock. */
 	retry.max_timeout_ms = Max(Min(max_timeout_ms, DeadlockTimeout / 2), 2 * WATCH_INTERVAL_MS);
 	retry.timeout_ms = Min(FIRST_TIMEOUT_MS, retry.max_timeout_ms);
+
+	/* A subtransaction cannot change the catalog while its parent's invalidations are pending. */
+	CommandCounterIncrement();
 	for (;;)
 	{
 		MemoryContext context =
