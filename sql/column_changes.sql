@@ -51,6 +51,25 @@ SELECT method FROM dlt.refresh('listed');
 SELECT * FROM listed ORDER BY id;
 DROP TABLE sums, below, starred, inner_star, distinct_rows, listed, excepted, copied;
 
+-- The rows that wait are taken in before their values go.  If they cannot be, it takes CASCADE.
+CREATE TABLE inbox (id int, note text);
+SELECT dlt.create_streaming_table('filed', 'SELECT * FROM STREAM(inbox)'), dlt.expect_or_fail('filed', 'known', 'id > 0') \gset
+SELECT count(*) FROM dlt.refresh('filed');
+INSERT INTO inbox VALUES (0, 'bad');
+ALTER TABLE inbox DROP note;
+BEGIN;
+ALTER TABLE inbox DROP note CASCADE;
+ROLLBACK;
+SELECT dlt.drop_expectation('filed', 'known');
+BEGIN;
+INSERT INTO inbox VALUES (1, 'last');
+ALTER TABLE inbox DROP note;
+INSERT INTO inbox VALUES (2);
+COMMIT;
+SELECT count(*) FROM dlt.refresh('filed');
+SELECT * FROM filed ORDER BY id;
+DROP TABLE filed, inbox;
+
 -- An undeclared column widens to what its flows give, and is never rounded.
 CREATE TABLE sales (id int, amount numeric(9,2), code varchar(3));
 CREATE TABLE more_sales (id bigint, amount numeric(8,6), code varchar(9));

@@ -188,6 +188,19 @@ SELECT dlt.create_streaming_table('of_all', 'SELECT k, v, w FROM STREAM(parts)')
 SELECT count(*) FROM dlt.refresh('of_all of_one');
 SELECT * FROM of_all JOIN of_one USING (v) ORDER BY 1;
 
+-- Tables of short rows get somewhere to put long values, also with a seed and a null in the key.
+CREATE TABLE short (id int, k varchar(5), word varchar(5), seq int);
+CREATE TABLE short_seed AS SELECT 1 AS id, NULL::varchar(5) AS k, 'old'::varchar(5) AS word, 0 AS seq;
+INSERT INTO short VALUES (1, NULL, 'a', 1);
+SELECT dlt.apply_changes('long_history', 'short', '{id,k}', 'seq', stored_as_scd_type => 2),
+       dlt.apply_changes('long_history', 'short_seed', '{id,k}', 'seq', once => true),
+       dlt.create_materialized_view('long_max', 'SELECT id, word, count(*) FROM short GROUP BY 1, 2') \gset
+SELECT count(*) FROM dlt.refresh('long_history long_max');
+ALTER TABLE short ALTER word TYPE varchar(50000);
+INSERT INTO short SELECT 1, NULL, string_agg(md5(g::text), ''), 2 FROM generate_series(1, 1000) g;
+SELECT * FROM test.check('long_history long_max');
+SELECT length(word) FROM long_history ORDER BY __start_at;
+
 -- The table's owner changes another role's dataset, but cannot have it run code.
 CREATE ROLE regress_dlt_app;
 GRANT USAGE, CREATE ON SCHEMA s TO regress_dlt_app;

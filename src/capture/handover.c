@@ -25,8 +25,9 @@
 #include "util/desc.h"
 #include "util/relation.h"
 
-static bool
-has_backlog(const Log *log, const Reader *reader)
+/* Do rows wait for a reader that has begun? */
+bool
+handover_has_backlog(const Log *log, const Reader *reader)
 {
 	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
 	Backlog backlog;
@@ -86,7 +87,7 @@ handover_is_possible(const Source *source, Oid successor)
 	foreach_ptr(Reader, reader, reader_list_of_source(source->id))
 	{
 		if ((reader->needs & NEED_WHOLE_ROWS) && !keeps_columns(&log, reader, successor) &&
-			has_backlog(&log, reader))
+			handover_has_backlog(&log, reader))
 			return false;
 	}
 	return true;

@@ -11,6 +11,7 @@ typedef enum MovedKind
 	MOVED_RENAMED = 'r', /* the flow reads it, directly or through views */
 	MOVED_AWAITED = 'a', /* the flow is stalled, and its saved query names it */
 	MOVED_DROPPED = 'd', /* a cascade from it stalled the flow, in a transaction yet to be judged */
+	MOVED_LATE = 'l',	 /* the next came about only after the swap, so writes went unlogged */
 	MOVED_REPLACED = 's' /* the flow streamed it, and its change log has passed to another table */
 } MovedKind;
 

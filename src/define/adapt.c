@@ -37,6 +37,7 @@
 #include "source/syntax.h"
 #include "util/compat.h"
 #include "util/desc.h"
+#include "util/dry_run.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
@@ -330,9 +331,9 @@ alter_table(const Adaptation *self)
 	if (self->dataset->kind == DATASET_KEYED)
 		keyed_types_follow(self->migration, self->dataset);
 	AtEOXact_GUC(false, guc_level);
-	if (self->nulled != NIL)
+	if (self->nulled != NIL && !dry_run_is_on())
 		self->migration->unfilled_views =
-			lappend(self->migration->unfilled_views, self->dataset->name);
+			lappend_int(self->migration->unfilled_views, self->dataset->id);
 }
 
 static List *

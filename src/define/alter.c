@@ -36,9 +36,11 @@
 #include "cdc/layout.h"
 #include "define/adapt.h"
 #include "define/alter.h"
+#include "define/drain.h"
 #include "define/retype.h"
 #include "define/unread.h"
 #include "define/widen.h"
+#include "pipeline/gate.h"
 #include "pipeline/graph.h"
 #include "util/compat.h"
 #include "util/dry_run.h"
@@ -241,7 +243,7 @@ begin_retyping(Migration *migration, Oid relid, const Column *column, Node *usin
 
 	if (old->type != column->type)
 		migration->new_types = list_append_unique_oid(migration->new_types, column->type);
-	foreach_oid(member, find_all_inheritors(relid, AccessExclusiveLock, NULL))
+	foreach_oid(member, find_all_inheritors(relid, dry_run_lock_mode(AccessExclusiveLock), NULL))
 		retypings = lappend(retypings, begin_member(migration, member, column, using, impact));
 	return retypings;
 }
@@ -472,6 +474,8 @@ lock_datasets(Oid relid, Dataset *own)
 		datasets = lappend(datasets, own);
 	list_sort(datasets, compare_ids);
 	foreach_ptr(Dataset, dataset, datasets)
+		gate_close(dataset->relid);
+	foreach_ptr(Dataset, dataset, datasets)
 		(void) dataset_lock(dataset);
 }
 
@@ -546,6 +550,11 @@ alter_before(const AlterTableStmt *statement)
 	if (!OidIsValid(relid) || changing_commands(statement, relid) == NIL)
 		return;
 
+	foreach_node(AlterTableCmd, command, changing_commands(statement, relid))
+	{
+		if (command->subtype == AT_DropColumn && dataset_by_relid(relid) == NULL)
+			drain_column(relid, command->name, command->behavior == DROP_CASCADE);
+	}
 	self = open_alteration(statement, relid);
 	previous = MemoryContextSwitchTo(self->context);
 	begin_alteration(self, changing_commands(statement, relid));

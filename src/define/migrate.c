@@ -16,11 +16,9 @@
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "capture/member.h"
@@ -29,6 +27,7 @@
 #include "catalog/failure.h"
 #include "catalog/source.h"
 #include "define/adapt.h"
+#include "define/drain.h"
 #include "define/follower.h"
 #include "define/give_way.h"
 #include "define/migrate.h"
@@ -38,7 +37,6 @@
 #include "util/dry_run.h"
 #include "util/errors.h"
 #include "util/names.h"
-#include "util/query.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/walk.h"
@@ -443,19 +441,6 @@ bind_all(void *arg)
 	}
 }
 
-static void
-refresh_view(void *name)
-{
-	SavedRole saved;
-
-	role_enter(dataset_by_relid(RangeVarGetRelid(name_to_range_var(name), NoLock, false))->owner,
-			   NIL, &saved);
-	(void) query_run_sql(
-		psprintf("SELECT FROM dlt.refresh(%s, upstream => false)", quote_literal_cstr(name)), NULL,
-		sink_to_nowhere());
-	role_leave(&saved);
-}
-
 /* Bind all that was detached.  Call once the columns have changed, and their logs with them. */
 void
 migration_finish(Migration *self)
@@ -487,8 +472,8 @@ migration_finish(Migration *self)
 					   flow_by_id(reader->dataset_id, reader->flow_id));
 
 	/* No reader is to see those nulls.  A refresh that fails leaves its own record. */
-	foreach_ptr(char, name, round.migration.unfilled_views)
-		(void) attempt_unless_interrupted(refresh_view, name);
+	foreach_int(id, round.migration.unfilled_views)
+		(void) drain_refresh(dataset_by_id(id), false);
 }
 
 /*

@@ -52,7 +52,7 @@ typedef struct Migration
 
 	List *pending; /* of Detached */
 	List *new_types;
-	List *unfilled_views; /* the names of those that are left with a column of nulls */
+	List *unfilled_views; /* the ids of those that are left with a column of nulls */
 	int32 current;		  /* the dataset that is following, or 0 */
 	HTAB *depths;
 } Migration;

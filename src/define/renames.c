@@ -66,6 +66,8 @@ definitions_over(Oid relid)
 static List *
 flows_over(Oid relid)
 {
+	const Dataset *dataset = dataset_by_relid(relid);
+	bool is_feed = dataset != NULL && dataset->kind == DATASET_FEED;
 	List *names = definitions_over(relid);
 	List *awaiting = NIL;
 	List *flows = NIL;
@@ -79,7 +81,7 @@ flows_over(Oid relid)
 		return NIL;
 	foreach_ptr(Flow, flow, flow_all())
 	{
-		if (flow->kind != FLOW_PUBLISH &&
+		if (!(is_feed && flow->kind == FLOW_PUBLISH) &&
 			(list_member_int(awaiting, flow->id) || strings_contain(names, flow->definition) ||
 			 (flow->terms != NULL && strings_contain(names, flow->terms))))
 			flows = lappend(flows, flow);
@@ -251,6 +253,10 @@ before_alter(const AlterTableStmt *statement)
 
 		if (command->subtype == AT_DropColumn || command->subtype == AT_AlterColumnType)
 			relid = RangeVarGetRelid(statement->relation, NoLock, true);
+
+		/* A copy's refresh locks a plain table before its dataset, and so must we. */
+		if (OidIsValid(relid) && dataset_by_relid(relid) == NULL)
+			relid = lock_if_read(statement->relation);
 		if (OidIsValid(relid) && relation_is_owned(relid) && get_attnum(relid, command->name) > 0)
 			give_way_to_change(relid, get_attnum(relid, command->name));
 	}
@@ -282,8 +288,8 @@ dlt_follow_names(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 
 	command = data->parsetree;
-	succession_expect();
 	PushActiveSnapshot(GetTransactionSnapshot());
+	succession_expect();
 	if (IsA(command, RenameStmt))
 		before_rename((RenameStmt *) command);
 	else if (IsA(command, AlterObjectSchemaStmt))

@@ -24,6 +24,7 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_type.h"
+#include "catalog/toasting.h"
 #include "commands/tablecmds.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_coerce.h"
@@ -192,6 +193,10 @@ relabel(Oid relid, const Column *column)
 		retype_attribute(member, column);
 		foreach_oid(index, indexes)
 			relabel_index(index, get_attnum(member, column->name), old, column);
+
+		/* A table whose rows were all short has no TOAST table yet. */
+		if (!dry_run_is_on())
+			AlterTableCreateToastTable(member, (Datum) 0, AccessExclusiveLock);
 	}
 }
 
@@ -347,13 +352,15 @@ default_to_restate(Oid relid, const Column *column)
 
 /*
  * Make the table's policies let go of a column, and return the commands that put them back.  They
- * pass no row meanwhile.
+ * pass no row meanwhile.  A dry run alters a twin, which has none.
  */
 static List *
 suspend_policies(Oid relid, const char *name)
 {
 	List *commands = NIL;
 
+	if (dry_run_spares(relid))
+		return NIL;
 	foreach_ptr(List, policy,
 				query_fetch_text(psprintf(
 					"SELECT quote_ident(polname), coalesce(pg_get_expr(polqual, polrelid), ''),"

@@ -17,6 +17,7 @@
 #include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "capture/buffer.h"
@@ -46,6 +47,9 @@ typedef struct Succession
 
 /* Has this transaction run a command that may have completed a swap? */
 static bool is_expected = false;
+
+/* If so, the relations that had replaced others before that.  In TopTransactionContext. */
+static List *earlier_heirs = NIL;
 
 PGDLLEXPORT void dlt_follow_swaps(const char *argument);
 
@@ -111,7 +115,7 @@ has_work(const Succession *self, const Flow *flow)
 static bool
 may_need_work(const MovedInput *input)
 {
-	return input->kind != MOVED_REPLACED &&
+	return input->kind != MOVED_REPLACED && input->kind != MOVED_LATE &&
 		   (input->kind != MOVED_RENAMED || OidIsValid(replaced_by(input)));
 }
 
@@ -167,23 +171,32 @@ lock_followers(const Succession *self)
 	}
 }
 
-/* Remember the old table for a stream that may stop, unless an earlier swap has stopped it. */
+/*
+ * Remember the old table for a stream that may stop, unless an earlier swap has stopped it.  Also
+ * remember if the heir has been written to under the name, for all we know, with no log.
+ */
 static void
-note_old_table(const Source *source, const Reader *reader)
+note_handover(const Source *source, const Reader *reader, Oid heir)
 {
 	const Flow *flow = follower_flow(reader->dataset_id, reader->flow_id);
 	Backlog backlog;
 
-	if (flow == NULL || !(reader->needs & NEED_WHOLE_ROWS) ||
-		replaced_has_stopped(dataset_by_id(flow->dataset_id), flow, reader, &backlog))
+	if (flow == NULL || !(reader->needs & NEED_WHOLE_ROWS))
 		return;
-	foreach_ptr(MovedInput, input, follower_entries(flow, MOVED_REPLACED))
+	if (!replaced_has_stopped(dataset_by_id(flow->dataset_id), flow, reader, &backlog))
 	{
-		if (input->source_id == source->id)
-			moved_delete(input);
+		foreach_ptr(MovedInput, input, moved_list(flow->id))
+		{
+			if ((input->kind == MOVED_REPLACED || input->kind == MOVED_LATE) &&
+				input->source_id == source->id)
+				moved_delete(input);
+		}
+		moved_save(&(MovedInput){flow->id, 0, flow->dataset_id, MOVED_REPLACED, source->relid,
+								 .relkind = RELKIND_RELATION, .source_id = source->id});
 	}
-	moved_save(&(MovedInput){flow->id, 0, flow->dataset_id, MOVED_REPLACED, source->relid,
-							 .relkind = RELKIND_RELATION, .source_id = source->id});
+	if (!is_expected || list_member_oid(earlier_heirs, heir))
+		moved_save(&(MovedInput){flow->id, 0, flow->dataset_id, MOVED_LATE,
+								 .relkind = RELKIND_RELATION, .source_id = source->id});
 }
 
 static void
@@ -211,7 +224,7 @@ hand_over(const MovedInput *input)
 				errmsg("the tables of a swap have changed meanwhile"));
 	source = source_by_id(input->source_id);
 	foreach_ptr(Reader, reader, reader_list_of_source(source->id))
-		note_old_table(source, reader);
+		note_handover(source, reader, heir);
 	if (OidIsValid(source->relid))
 		handover_detach(source);
 	handover_attach(source, heir);
@@ -356,7 +369,20 @@ succession_expect(void)
 
 	if (!is_registered)
 		RegisterXactCallback(at_transaction_end, NULL);
-	is_registered = is_expected = true;
+	is_registered = true;
+	if (is_expected)
+		return;
+	earlier_heirs = NIL;
+	foreach_ptr(MovedInput, input, OidIsValid(internal_relation("moved_input")) ? moved_all() : NIL)
+	{
+		Oid heir = replaced_by(input);
+		MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
+
+		if (OidIsValid(heir))
+			earlier_heirs = lappend_oid(earlier_heirs, heir);
+		MemoryContextSwitchTo(previous);
+	}
+	is_expected = true;
 }
 
 /* The background task.  Its argument is a list of datasets' ids. */

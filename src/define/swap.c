@@ -15,6 +15,7 @@
 #include "catalog/definition.h"
 #include "catalog/event.h"
 #include "catalog/provenance.h"
+#include "define/follower.h"
 #include "define/succession.h"
 #include "define/swap.h"
 #include "pipeline/loss.h"
@@ -406,6 +407,17 @@ resume_reader(const Dataset *dataset, const Flow *flow, Reader *reader)
 	if (!replaced_has_stopped(dataset, flow, reader, &backlog) ||
 		!log_find(reader->source_id, &log))
 		return false;
+	foreach_ptr(MovedInput, input, follower_entries(flow, MOVED_LATE))
+	{
+		if (input->source_id == reader->source_id)
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot resume %s, which would miss what was written just after the swap",
+					   dataset->name),
+				errdetail("Flow \"%s\" could turn to the new table only later.", flow->name),
+				errhint("Define it again with reset => true; or with keep_rows => true, and a "
+						"WHERE that leaves out the rows that it has."));
+	}
 	latest = RegisterSnapshot(GetLatestSnapshot());
 	position_skip_swaps(&log, reader, latest);
 	UnregisterSnapshot(latest);

@@ -27,10 +27,12 @@
 #include "ivm/depend/fingerprint.h"
 #include "ivm/step/state.h"
 #include "pipeline/gain.h"
+#include "pipeline/gate.h"
 #include "pipeline/graph.h"
 #include "pipeline/plan.h"
 #include "pipeline/repair.h"
 #include "pipeline/replaced.h"
+#include "shmem/activity.h"
 #include "shmem/wake.h"
 #include "source/message/stream.h"
 #include "totals/tables.h"
@@ -41,6 +43,13 @@
 #include "util/settings.h"
 #include "util/walk.h"
 
+/* The tables that a dataset's flows read. */
+typedef struct Inputs
+{
+	List *plain;
+	List *datasets;
+} Inputs;
+
 typedef struct CacheEntry
 {
 	Oid relid;
@@ -50,11 +59,11 @@ typedef struct CacheEntry
 	Size size; /* with its statements; 0 if it has been used since that was measured */
 	MemoryContext context;
 	List *flows;
-	List *inputs;		/* for each table that is read, the list of its members */
-	List *plain_inputs; /* those of the tables that are no datasets */
-	List *relations;	/* whose invalidation is the plan's */
-	List *compressed;	/* the inputs that were hypertables with compression */
-	List *types;		/* whose invalidation is the plan's, by their hashes in the catalog cache */
+	List *inputs;	  /* for each table that is read, the list of its members */
+	Inputs roots;	  /* those tables themselves */
+	List *relations;  /* whose invalidation is the plan's */
+	List *compressed; /* the inputs that were hypertables with compression */
+	List *types;	  /* whose invalidation is the plan's, by their hashes in the catalog cache */
 	bool rests_on_any_type;
 } CacheEntry;
 
@@ -320,17 +329,16 @@ attach_internal_objects(const Dataset *dataset, List *flows)
 	states_follow_dataset(dataset);
 }
 
-static List *
-plain_inputs_of(const Flow *flow)
+static void
+add_inputs(Inputs *inputs, const Flow *flow)
 {
-	List *relids = NIL;
-
 	foreach_oid(relid, graph_flow_inputs(flow))
 	{
 		if (dataset_by_relid(relid) == NULL)
-			relids = lappend_oid(relids, relid);
+			inputs->plain = lappend_oid(inputs->plain, relid);
+		else
+			inputs->datasets = lappend_oid(inputs->datasets, relid);
 	}
-	return relids;
 }
 
 /* Note the relations and types whose invalidation makes a flow's plan obsolete. */
@@ -353,7 +361,7 @@ note_dependencies(CacheEntry *entry, const FlowPlan *plan)
 			entry->types = lappend_int(
 				entry->types, (int) GetSysCacheHashValue1(TYPEOID, ObjectIdGetDatum(type)));
 	}
-	entry->plain_inputs = list_concat(entry->plain_inputs, plain_inputs_of(plan->flow));
+	add_inputs(&entry->roots, plan->flow);
 	foreach_oid(relid, graph_flow_inputs(plan->flow))
 	{
 		entry->inputs = lappend(entry->inputs, member_list(relid));
@@ -432,7 +440,8 @@ build(CacheEntry *entry, const Dataset *dataset, bool starts_over)
 	MemoryContext previous = MemoryContextSwitchTo(entry->context);
 
 	MemoryContextReset(entry->context);
-	entry->inputs = entry->plain_inputs = entry->types = NIL;
+	entry->inputs = entry->types = NIL;
+	entry->roots = (Inputs){NIL};
 	entry->rests_on_any_type = false;
 	entry->relations = list_make1_oid(dataset->relid);
 	entry->is_valid = entry->is_being_built = true;
@@ -471,49 +480,56 @@ lock_inputs(const CacheEntry *entry)
 		member_lock_for_reading(linitial_oid(members), members);
 }
 
-/* The tables, other than datasets, that a refresh of these will lock.  This takes no lock. */
-static List *
-list_plain_inputs(List *datasets)
+/* This takes no lock. */
+static Inputs
+list_inputs(const Dataset *dataset)
 {
-	List *relids = NIL;
+	const CacheEntry *entry = hash_search(cache, &dataset->relid, HASH_FIND, NULL);
+	Inputs inputs = {NIL};
 
-	foreach_ptr(Dataset, dataset, datasets)
-	{
-		const CacheEntry *entry = hash_search(cache, &dataset->relid, HASH_FIND, NULL);
-
-		if (entry != NULL && entry->is_valid && !entry->is_being_built)
-		{
-			relids = list_concat(relids, entry->plain_inputs);
-			continue;
-		}
-		foreach_ptr(Flow, flow, flow_list(dataset->id))
-			relids = list_concat(relids, plain_inputs_of(flow));
-	}
-	return relids;
+	if (entry != NULL && entry->is_valid && !entry->is_being_built)
+		return (Inputs){list_copy(entry->roots.plain), list_copy(entry->roots.datasets)};
+	foreach_ptr(Flow, flow, flow_list(dataset->id))
+		add_inputs(&inputs, flow);
+	return inputs;
 }
 
 /*
- * Lock the tables that a refresh will read, before its datasets.  A command that has locked a table
- * may need the locks of the datasets that read it, and so must not find them held by a refresh that
- * waits for the table.  A table that was replaced meanwhile is let go, since it is about to be
- * dropped.
+ * Returns false if locks were let go.  A table that was replaced meanwhile is among those, since it
+ * is about to be dropped.
  */
+static bool
+pass_inputs(const Dataset *dataset, List *refreshed, List **held)
+{
+	uint64 invalidations = SharedInvalidMessageCounter;
+	Inputs inputs = list_inputs(dataset);
+	bool has_all = true;
+
+	activity_set_dataset(dataset->id);
+	foreach_oid(relid, inputs.plain)
+		has_all = has_all && gate_pass_table(relid, held);
+	foreach_oid(relid, inputs.datasets)
+		has_all = has_all && (list_member_oid(refreshed, relid) || gate_pass_dataset(relid, held));
+	AcceptInvalidationMessages();
+	if (invalidations == SharedInvalidMessageCounter ||
+		equal(inputs.plain, list_inputs(dataset).plain))
+		return has_all;
+	gate_release(held);
+	return false;
+}
+
+/* Lock what a refresh of these datasets will read, before the datasets themselves; see gate.c. */
 void
 plan_lock_plain_inputs(List *datasets)
 {
-	for (;;)
-	{
-		List *relids = list_plain_inputs(datasets);
-		uint64 invalidations = SharedInvalidMessageCounter;
+	List *refreshed = NIL;
+	List *held = NIL;
+	int passed = 0;
 
-		foreach_oid(relid, relids)
-			LockRelationOid(relid, AccessShareLock);
-		if (invalidations == SharedInvalidMessageCounter ||
-			equal(relids, list_plain_inputs(datasets)))
-			return;
-		foreach_oid(relid, relids)
-			UnlockRelationOid(relid, AccessShareLock);
-	}
+	foreach_ptr(Dataset, dataset, datasets)
+		refreshed = lappend_oid(refreshed, dataset->relid);
+	while (passed < list_length(datasets))
+		passed = pass_inputs(list_nth(datasets, passed), refreshed, &held) ? passed + 1 : 0;
 }
 
 /*

@@ -99,11 +99,7 @@ lock_inputs(List *items)
 			datasets = lappend(datasets, item->dataset);
 	}
 	succession_catch_up(datasets);
-	foreach_ptr(Dataset, dataset, datasets)
-	{
-		activity_set_dataset(dataset->id);
-		plan_lock_plain_inputs(list_make1(dataset));
-	}
+	plan_lock_plain_inputs(datasets);
 }
 
 /* Lock the items by id.  A dataset may be redefined or dropped meanwhile; if so, list them again.

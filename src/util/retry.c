@@ -340,6 +340,9 @@ run(Retry retry, int max_timeout_ms)
 	TimestampTz start = 0;
 	int unexplained = 0;
 
+	/* A subtransaction cannot begin while the caller's invalidations are pending. */
+	CommandCounterIncrement();
+
 	/* Whoever we have kept waiting must not get as far as its check for a deadlock. */
 	retry.max_timeout_ms = Max(Min(max_timeout_ms, DeadlockTimeout / 2), 2 * WATCH_INTERVAL_MS);
 	retry.timeout_ms = Min(FIRST_TIMEOUT_MS, retry.max_timeout_ms);

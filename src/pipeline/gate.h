@@ -1,0 +1,14 @@
+/*
+ * Keeping refreshes from deadlocking with migrations.
+ */
+#ifndef DLT_GATE_H
+#define DLT_GATE_H
+
+#include "nodes/pg_list.h"
+
+extern bool gate_pass_table(Oid relid, List **held);
+extern bool gate_pass_dataset(Oid relid, List **held);
+extern void gate_release(List **held);
+extern void gate_close(Oid relid);
+
+#endif
