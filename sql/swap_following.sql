@@ -221,6 +221,18 @@ SELECT method FROM dlt.refresh();
 TABLE paid;
 DROP OWNED BY regress_dlt_reader, regress_dlt_loader, regress_dlt_stranger;
 DROP ROLE regress_dlt_reader, regress_dlt_loader, regress_dlt_stranger;
+
+-- A sink of a table follows too.  Nothing refreshes this one.
+CREATE SERVER nowhere FOREIGN DATA WRAPPER dlt_kafka OPTIONS ("bootstrap.servers" '');
+CREATE TABLE sent (id int PRIMARY KEY);
+SELECT dlt.create_kafka_sink('sink', 'sent', server => 'nowhere', topic => 'sent', keys => '{id}');
+ALTER TABLE sent RENAME TO sent_old;
+CREATE TABLE sent (id bigint PRIMARY KEY);
+DROP TABLE sent_old CASCADE;
+SELECT dlt.create_kafka_sink('sink', 'sent');
+SELECT state, last_error FROM dlt.datasets WHERE dataset = 's.sink';
+SELECT dlt.drop_sink('sink');
+DROP SERVER nowhere;
 SELECT count(*) FROM dlt_internal.moved_input;
 
 RESET client_min_messages;

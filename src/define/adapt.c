@@ -218,7 +218,7 @@ follow_route_keys(const Flow *route, TupleDesc old, TupleDesc new)
 }
 
 static Query *
-parse_query(const Adaptation *self, const Detached *reader)
+parse_query(const Adaptation *self, const Flow *flow, const Detached *reader)
 {
 	Query *query;
 
@@ -227,6 +227,10 @@ parse_query(const Adaptation *self, const Detached *reader)
 				errmsg_internal("%s", reader->obstacle));
 	foreach_oid(type, self->migration->new_types)
 		rebind_check_type(type);
+
+	/* This one only names a sink's source, and has no columns. */
+	if (flow->kind == FLOW_PUBLISH && reader->text != NULL)
+		return query_parse(reader->text, NULL);
 	if (!reader->is_new_text)
 		return rebind_parse(reader->query, reader->text, reader->impact != IMPACT_RELABELED);
 
@@ -275,7 +279,7 @@ bind_flow(Adaptation *self, Flow *flow, const Detached *reader)
 	Query *query;
 
 	role_enter(self->dataset->owner, flow->settings, &saved);
-	query = parse_query(self, reader);
+	query = parse_query(self, flow, reader);
 	new = query_result_desc(query);
 	definition_drop(flow->definition);
 	flow->definition = definition_store(self->dataset, psprintf("flow_%d", flow->id), query);
