@@ -31,8 +31,11 @@
 #include "define/keyed_types.h"
 #include "define/rebind.h"
 #include "define/retype.h"
+#include "define/totals.h"
 #include "define/widen.h"
+#include "define/zone.h"
 #include "ivm/step/state.h"
+#include "pipeline/loss.h"
 #include "pipeline/plan.h"
 #include "source/syntax.h"
 #include "util/compat.h"
@@ -52,6 +55,7 @@ typedef struct Adaptation
 	Dataset *dataset;
 	Impact impact;
 	bool is_copy;  /* it is an exact mirror without a history */
+	bool is_abroad; /* the flow being bound has another time zone than the migration */
 	List *retyped; /* the Columns of the table that are to change */
 	List *nulled;  /* the names of those whose values cannot be kept */
 	List *unfilled;
@@ -127,7 +131,10 @@ choose_for_streaming_table(Adaptation *self, Column *stored, Column *given, bool
 
 	if (column_widens(stored, given) && is_its_own)
 		return given;
-	if (column_widens(given, stored))
+
+	/* The flow would turn local times back into instants, but not into those that they were. */
+	if (column_widens(given, stored) &&
+		!(is_its_own && self->is_abroad && zone_decides_cast(stored->type, given->type)))
 		return stored;
 	if ((is_its_own || widest == stored) && retype_keeps_values(self->dataset->relid, given))
 		return given;
@@ -164,7 +171,7 @@ plan_column(Adaptation *self, const Column *old, Column *given)
 	if (!is_its_own && column_widens(given, stored))
 		return;
 
-	/* A table of totals only shows its state, which define_settle() fits to the query. */
+	/* A table of totals only shows its state, which totals_settle() fits to the query. */
 	if (dataset->kind == DATASET_VIEW || dataset->kind == DATASET_TOTALS)
 		chosen = choose_for_view(self, stored, given);
 	else
@@ -281,6 +288,13 @@ bind_flow(Adaptation *self, Flow *flow, const Detached *reader)
 	role_enter(self->dataset->owner, flow->settings, &saved);
 	query = parse_query(self, flow, reader);
 	new = query_result_desc(query);
+	self->is_abroad = !zones_agree(zone_of_flow(flow), self->migration->time_zone);
+	if (self->is_abroad && self->dataset->kind == DATASET_TOTALS &&
+		zone_changes_computation(reader->query, query) && loss_has_rows(self->dataset))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("it computes with the column in time zone %s, so its totals fit only if a "
+					   "subquery reads that AT TIME ZONE %s",
+					   zone_of_flow(flow), quote_literal_cstr(self->migration->time_zone)));
 	definition_drop(flow->definition);
 	flow->definition = definition_store(self->dataset, psprintf("flow_%d", flow->id), query);
 	if (reader->terms != NULL && terms_are_stale(flow, reader->terms, old, new))
@@ -436,6 +450,7 @@ adapt_dataset(Migration *migration, Dataset *dataset, List *readers)
 		columns_check_flows(dataset);
 		bind_expectations(dataset);
 	}
+	totals_settle(dataset, migration->time_zone);
 	define_settle(dataset);
 	if (dataset->kind == DATASET_VIEW && dataset->signature != NULL)
 		relabel_states(dataset);

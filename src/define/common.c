@@ -102,7 +102,7 @@ define_settle(Dataset *dataset)
 
 	if (dataset->lost != NULL)
 		lost_settle(dataset);
-	totals_settle(dataset);
+	totals_settle(dataset, NULL);
 	plan_redefine(dataset);
 
 	/* This raises an error if the datasets now form a cycle. */

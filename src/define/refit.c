@@ -12,6 +12,7 @@
 
 #include "define/refit.h"
 #include "define/widen.h"
+#include "define/zone.h"
 #include "totals/tables.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -123,6 +124,27 @@ refit_is_possible(const Dataset *dataset, const Totals *totals)
 			return false;
 	}
 	return true;
+}
+
+/* Would it depend on a time zone what some stored values become? */
+bool
+refit_needs_zone(const Dataset *dataset, const Totals *totals)
+{
+	foreach_ptr(Measure, measure, table_owners(totals))
+	{
+		Oid relid = internal_relation(tables_name(dataset, measure ? measure->name : NULL));
+		TupleDesc wanted = tables_columns(totals, measure);
+
+		foreach_ptr(char, name, column_names(wanted))
+		{
+			AttrNumber number = get_attnum(relid, name);
+
+			if (number > 0 &&
+				zone_decides_cast(get_atttype(relid, number), column_of_desc(wanted, name)->type))
+				return true;
+		}
+	}
+	return false;
 }
 
 /* Add, widen and drop the columns of a table for which table_can_fit() holds. */

@@ -14,6 +14,7 @@
 #include "define/refit.h"
 #include "define/terms.h"
 #include "define/totals.h"
+#include "define/zone.h"
 #include "ivm/step/expr.h"
 #include "pipeline/loss.h"
 #include "source/stream.h"
@@ -229,7 +230,10 @@ totals_describe_loss(const Dataset *dataset, const Flow *old_flow, const Request
 	if (!strings_same_set(key_names(dataset->totals_names), key_names(draft->totals_names)))
 		return "change what it groups by";
 	totals = totals_compile(draft, request->query, NIL);
-	if (!refit_is_possible(draft, totals))
+
+	/* Nothing tells in which time zone the migration that stalled the flow cast the source. */
+	if (!refit_is_possible(draft, totals) ||
+		(old_flow != NULL && old_flow->stalled != NULL && refit_needs_zone(draft, totals)))
 		return "change the type of a key or an aggregate";
 	if ((change = describe_lost_measure(dataset, draft, totals)) != NULL)
 		refuse_lost_measure(dataset, old_flow, request, change);
@@ -282,16 +286,18 @@ totals_keep_settings(const Dataset *dataset, const Flow *old_flow, List *setting
 
 /*
  * Make the internal tables fit the stored query, which a migration may have widened; or raise an
- * error if they would lose anything.  The caller saves the dataset.
+ * error if they would lose anything.  Values are cast in the given time zone, or with NULL in the
+ * flow's.  The caller saves the dataset.
  */
 void
-totals_settle(Dataset *dataset)
+totals_settle(Dataset *dataset, const char *time_zone)
 {
 	List *flows = dataset->kind == DATASET_TOTALS ? flow_list(dataset->id) : NIL;
 	const Flow *flow = flows != NIL ? linitial(flows) : NULL;
 	bool is_new = dataset->totals_names == NIL;
 	const Totals *totals;
 	const Query *query;
+	int guc_level;
 
 	if (flow == NULL || flow->stalled != NULL)
 		return;
@@ -303,6 +309,9 @@ totals_settle(Dataset *dataset)
 		tables_refuse(dataset,
 					  "a key or an aggregate has a type that its stored values do not fit");
 
+	guc_level = NewGUCNestLevel();
+	guc_override("TimeZone", time_zone ? time_zone : zone_of_flow(flow));
 	refit_tables(dataset, totals);
+	AtEOXact_GUC(false, guc_level);
 	dataset->totals_terms = terms_of_shape(shape_take(query));
 }

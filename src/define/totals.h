@@ -12,6 +12,6 @@ extern char *totals_describe_loss(const Dataset *dataset, const Flow *old_flow,
 								  const Request *request);
 extern void totals_redefine(Dataset *dataset, const Flow *old_flow, const Query *query);
 extern List *totals_keep_settings(const Dataset *dataset, const Flow *old_flow, List *settings);
-extern void totals_settle(Dataset *dataset);
+extern void totals_settle(Dataset *dataset, const char *time_zone);
 
 #endif
