@@ -27,10 +27,12 @@
 #include "util/compat.h"
 #include "util/deparse.h"
 #include "util/dry_run.h"
+#include "util/names.h"
 #include "util/relation.h"
 #include "util/role.h"
 #include "util/system.h"
 #include "util/twin.h"
+#include "util/walk.h"
 
 /* Create a view of the extension's owner. */
 static Oid
@@ -139,6 +141,16 @@ canonical_text(const Query *query)
 	Query *copy = copyObjectImpl(query);
 	RangeTblEntry *padding = makeNode(RangeTblEntry);
 
+	/* An alias that is the table's own name says nothing.  A swap leaves such aliases. */
+	foreach_node(Query, level, query_levels(copy))
+	{
+		foreach_node(RangeTblEntry, rte, level->rtable)
+		{
+			if (rte->rtekind == RTE_RELATION && rte->alias != NULL && rte->alias->colnames == NIL &&
+				string_equal(rte->alias->aliasname, get_rel_name(rte->relid)))
+				rte->alias = NULL;
+		}
+	}
 	padding->rtekind = RTE_RESULT;
 	padding->eref = makeAlias("*padding*", NIL);
 	copy->rtable = lappend(copy->rtable, padding);

@@ -219,31 +219,31 @@ rename_key(Datum record, const char *from, const char *to)
 							   JsonbPGetDatum(JsonbValueToJsonb(value)), BoolGetDatum(true));
 }
 
-/* Rename a field in the failed rows of the source with this id, or with NULL in the query's rows.
- */
+/* Is it a failed row of the source with this id, or with NULL a row of the query? */
 static bool
-rename_field(Quarantined *row, const char *source, const char *from, const char *to)
+comes_from(const Quarantined *row, const char *source)
 {
-	if ((row->origin != NULL) != (source != NULL) || !strings_contain(row->names, from))
-		return false;
 	if (source == NULL)
-	{
-		row->names = strings_replace(row->names, from, to);
-		if (row->record != (Datum) 0)
-			row->record = rename_key(row->record, from, to);
-		return true;
-	}
-	if (strcmp(linitial(row->names), FAILED_ROW_OF_TABLE) != 0 ||
-		strcmp(linitial(row->values), source) != 0)
-		return false;
-	row->names =
-		lcons(linitial(row->names), strings_replace(list_copy_tail(row->names, 1), from, to));
-	return true;
+		return row->origin == NULL;
+	return row->origin != NULL && strcmp(linitial(row->names), FAILED_ROW_OF_TABLE) == 0 &&
+		   strcmp(linitial(row->values), source) == 0;
 }
 
+/* Give a field the name that the argument is. */
 static void
-rename_fields(int32 dataset_id, const char *source, const char *from, const char *to)
+rename_field(Quarantined *row, int index, const void *to)
 {
+	if (row->origin == NULL && row->record != (Datum) 0)
+		row->record = rename_key(row->record, list_nth(row->names, index), to);
+	lfirst(list_nth_cell(row->names, index)) = pstrdup(to);
+}
+
+/* Edit a field in a dataset's failed rows of a source, or with source_id 0 in its query's rows. */
+void
+quarantine_edit_field(int32 dataset_id, int32 source_id, const char *name, FieldEditor editor,
+					  const void *arg)
+{
+	const char *source = source_id != 0 ? psprintf("%d", source_id) : NULL;
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dlt quarantine", ALLOCSET_DEFAULT_SIZES);
 	CatalogScan scan;
@@ -254,8 +254,15 @@ rename_fields(int32 dataset_id, const char *source, const char *from, const char
 		MemoryContext previous = MemoryContextSwitchTo(row_context);
 		Quarantined *row = catalog_read(&scan);
 
-		if (rename_field(row, source, from, to))
+		for (int i = source != NULL; i < list_length(row->names); i++)
+		{
+			if (strcmp(list_nth(row->names, i), name) != 0 || !comes_from(row, source))
+				continue;
+			editor(row, i, arg);
+			row->hash = hash_values(row->values);
 			catalog_update(&scan, row);
+			break;
+		}
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(row_context);
 	}
@@ -271,12 +278,12 @@ rename_fields(int32 dataset_id, const char *source, const char *from, const char
 void
 quarantine_rename_source_column(int32 dataset_id, int32 source_id, const char *from, const char *to)
 {
-	rename_fields(dataset_id, psprintf("%d", source_id), from, to);
+	quarantine_edit_field(dataset_id, source_id, from, rename_field, to);
 }
 
 /* Follow a column of a locked dataset in the rows that its expectations set aside. */
 void
 quarantine_rename_column(int32 dataset_id, const char *from, const char *to)
 {
-	rename_fields(dataset_id, NULL, from, to);
+	quarantine_edit_field(dataset_id, 0, from, rename_field, to);
 }

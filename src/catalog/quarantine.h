@@ -32,6 +32,8 @@ typedef struct Quarantined
 /* Returns whether the row is to leave quarantine.  If it stays, changed reasons are kept. */
 typedef bool (*QuarantineVisitor)(Quarantined *row, void *arg);
 
+typedef void (*FieldEditor)(Quarantined *row, int index, const void *arg);
+
 extern void quarantine_add(Quarantined *row);
 extern void quarantine_remove_like(const Quarantined *row);
 extern bool quarantine_visit_one(int64 id, QuarantineVisitor visitor, void *arg);
@@ -42,6 +44,8 @@ extern bool quarantine_is_empty(int32 dataset_id);
 extern bool quarantine_has_record(int32 dataset_id);
 extern TimestampTz quarantine_oldest_record(int32 dataset_id);
 extern int64 quarantine_clear(int32 dataset_id);
+extern void quarantine_edit_field(int32 dataset_id, int32 source_id, const char *name,
+								  FieldEditor editor, const void *arg);
 extern void quarantine_rename_column(int32 dataset_id, const char *from, const char *to);
 extern void quarantine_rename_source_column(int32 dataset_id, int32 source_id, const char *from,
 											const char *to);

@@ -54,10 +54,10 @@ typedef struct Adaptation
 	Migration *migration;
 	Dataset *dataset;
 	Impact impact;
-	bool is_copy;  /* it is an exact mirror without a history */
+	bool is_copy;	/* it is an exact mirror without a history */
 	bool is_abroad; /* the flow being bound has another time zone than the migration */
-	List *retyped; /* the Columns of the table that are to change */
-	List *nulled;  /* the names of those whose values cannot be kept */
+	List *retyped;	/* the Columns of the table that are to change */
+	List *nulled;	/* the names of those whose values cannot be kept */
 	List *unfilled;
 } Adaptation;
 
@@ -79,7 +79,8 @@ adapt_way_on(const Flow *flow)
 		case FLOW_SNAPSHOT:
 			break;
 	}
-	return "define it again with a query that fits its table, and it goes on where it was";
+	return "define it again with a query that fits its table, casting any column of another type, "
+		   "and it goes on where it was";
 }
 
 /* Parse a flow's terms again from their text, over its stored query.  The caller saves the flow. */
@@ -424,6 +425,7 @@ adapt_dataset(Migration *migration, Dataset *dataset, List *readers)
 {
 	Adaptation self = {migration, dataset};
 	List *flows = flow_list(dataset->id);
+	int64 script_digest = dataset->script_digest;
 	SavedRole saved;
 
 	migration->current = dataset->id;
@@ -455,5 +457,9 @@ adapt_dataset(Migration *migration, Dataset *dataset, List *readers)
 	if (dataset->kind == DATASET_VIEW && dataset->signature != NULL)
 		relabel_states(dataset);
 	role_leave(&saved);
+
+	/* It still is what its script says. */
+	dataset->script_digest = script_digest;
+	dataset_save(dataset);
 	event_add(NULL, dataset, "info", "changed", migration->cause, NULL);
 }

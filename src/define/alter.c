@@ -40,6 +40,7 @@
 #include "define/retype.h"
 #include "define/unread.h"
 #include "define/widen.h"
+#include "define/zone.h"
 #include "pipeline/gate.h"
 #include "pipeline/graph.h"
 #include "util/compat.h"
@@ -226,6 +227,9 @@ begin_member(Migration *migration, Oid relid, const Column *column, Node *using,
 		else if (impact == IMPACT_COMPUTED && would_mix_values(source, flow))
 			reader->obstacle = "USING gave the column other values than the stored rows came from";
 	}
+	if (impact == IMPACT_CAST && !dry_run_is_on() &&
+		zone_decides_cast(column_of_relation(relid, column->name)->type, column->type))
+		zone_follow_in_quarantine(relid, column->name);
 	if (source != NULL && impact == IMPACT_RELABELED)
 		relabel_log(source, column);
 	else if (source != NULL && (value = new_value(relid, column, using)) != NULL)

@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/access.h"
@@ -265,6 +266,29 @@ find_loss(const Definer *self)
 						  list_make1(unconstify(Request *, self->request)));
 }
 
+/* How a change of columns can be made with the rows kept, as the start of a hint; or nothing. */
+static const char *
+hint_at_keeping(const Reshape *reshape)
+{
+	const Column *added = list_length(reshape->added) == 1 ? linitial(reshape->added) : NULL;
+	const char *dropped = list_length(reshape->dropped) == 1 ? linitial(reshape->dropped) : NULL;
+
+	if (reshape->dropped == NIL || reshape->added == NIL)
+		return reshape->retyped == NIL ?
+				   "" :
+				   "To keep its rows, cast the column to its stored type in the query.  ";
+	if (added == NULL || dropped == NULL)
+		return "If a column was renamed, call dlt.rename_column first, or give it its old name "
+			   "with AS in the query.  ";
+	if (strcmp(added->name, dropped) == 0)
+		return "";
+	return psprintf("If the column was renamed, call dlt.rename_column(%s, %s, %s) first, or "
+					"write %s AS %s in the query.  ",
+					quote_literal_cstr(reshape->dataset->name), quote_literal_cstr(dropped),
+					quote_literal_cstr(added->name), quote_identifier(added->name),
+					quote_identifier(dropped));
+}
+
 /*
  * Empty the table, so that a change can be made which the stored rows do not survive; or refuse,
  * unless the request allows that.  loss says what the change would do, as a phrase.
@@ -275,6 +299,8 @@ reset(Definer *self, const Reshape *reshape, const char *loss)
 	const char *how =
 		self->request->how_to_reset ? self->request->how_to_reset : "add reset => true";
 	const char *other_way = self->other_way ? psprintf("  %s", self->other_way) : "";
+	const char *keep =
+		self->changes_kind || self->dataset->kind == DATASET_TOTALS ? "" : hint_at_keeping(reshape);
 	Dataset *dataset = self->dataset;
 	bool outranks_seeds = self->keyed != NULL && self->old_flow == NULL &&
 						  self->flow->kind == FLOW_APPLY_CHANGES && reshape->dropped == NIL &&
@@ -296,9 +322,10 @@ reset(Definer *self, const Reshape *reshape, const char *loss)
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("cannot redefine %s: that would %s", dataset->name, loss),
 			dataset->allow_reset ?
-				errhint("To empty it and load it again from its sources, %s.%s", how, other_way) :
-				errhint("It has allow_reset => false, which reset => true does not override.%s",
-						other_way));
+				errhint("%sTo empty it and load it again from its sources, %s.%s", keep, how,
+						other_way) :
+				errhint("%sIt has allow_reset => false, which reset => true does not override.%s",
+						keep, other_way));
 	if (!self->request->allow_loss)
 		loss_refuse(dataset, "reset", find_loss(self));
 

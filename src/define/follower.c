@@ -273,10 +273,8 @@ forget_query(const Flow *flow)
 bool
 follower_bind(const Flow *flow)
 {
-	int64 script_digest = dataset_by_id(flow->dataset_id)->script_digest;
 	List *replaced = NIL;
 	const char *sql = turn_to_targets(flow, &replaced);
-	Dataset *dataset;
 
 	if (sql == NULL)
 		return false;
@@ -286,10 +284,5 @@ follower_bind(const Flow *flow)
 										"what it reads is back"))
 		return true;
 	forget_query(flow);
-
-	/* It still is what its script says. */
-	dataset = dataset_by_id(flow->dataset_id);
-	dataset->script_digest = script_digest;
-	dataset_save(dataset);
 	return true;
 }

@@ -42,7 +42,8 @@ void
 stall_flow(Dataset *dataset, Flow *flow, const char *reason)
 {
 	detach(flow, reason);
-	plan_redefine(dataset);
+	dataset_save(dataset);
+	plan_invalidate(dataset);
 	CommandCounterIncrement();
 }
 

@@ -10,10 +10,17 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "pgtime.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/dataset.h"
+#include "catalog/quarantine.h"
+#include "catalog/source.h"
 #include "define/zone.h"
 #include "util/compat.h"
+#include "util/errors.h"
+#include "util/role.h"
+#include "util/value.h"
 #include "util/walk.h"
 
 /* TIMESTAMPTZOID for a type of instants, TIMESTAMPOID for one of local times; else InvalidOid. */
@@ -77,9 +84,49 @@ operand_kinds(Query *query)
 	return kinds;
 }
 
-/* Does a query that was bound again compute with instants where it had local times, or the reverse? */
+/* Does a query that was bound again compute with instants where it had local times, or the reverse?
+ */
 bool
 zone_changes_computation(Query *old, Query *new)
 {
 	return !equal(operand_kinds(old), operand_kinds(new));
+}
+
+static void
+spell_with_offset(void *cell)
+{
+	char *text = lfirst((ListCell *) cell);
+	Oid type = *text == '{' || *text == '[' ? TIMESTAMPTZARRAYOID : TIMESTAMPTZOID;
+
+	lfirst((ListCell *) cell) = value_to_text(value_from_text(text, type, -1), type);
+}
+
+/* A text that is no time was set aside under an earlier type, and stays as it is. */
+static void
+restate_field(Quarantined *row, int index, const void *arg)
+{
+	if (list_nth(row->values, index) != NULL)
+		(void) attempt(spell_with_offset, list_nth_cell(row->values, index));
+}
+
+/*
+ * Quarantine keeps values as text, which a replay reads in the flow's zone.  So for a column that
+ * is cast in the present one, write them as local times with their offsets: that suits either type.
+ */
+void
+zone_follow_in_quarantine(Oid relid, const char *column)
+{
+	const Dataset *dataset = dataset_by_relid(relid);
+	const Source *source = source_by_relid(relid);
+	int guc_level = NewGUCNestLevel();
+	List *ids = NIL;
+
+	guc_use_portable_styles();
+	if (dataset != NULL)
+		quarantine_edit_field(dataset->id, 0, column, restate_field, NULL);
+	foreach_ptr(Reader, reader, source ? reader_list_of_source(source->id) : NIL)
+		ids = list_append_unique_int(ids, reader->dataset_id);
+	foreach_int(id, ids)
+		quarantine_edit_field(id, source->id, column, restate_field, NULL);
+	AtEOXact_GUC(false, guc_level);
 }

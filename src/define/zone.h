@@ -12,5 +12,6 @@ extern bool zone_decides_cast(Oid from, Oid to);
 extern const char *zone_of_flow(const Flow *flow);
 extern bool zones_agree(const char *a, const char *b);
 extern bool zone_changes_computation(Query *old, Query *new);
+extern void zone_follow_in_quarantine(Oid relid, const char *column);
 
 #endif

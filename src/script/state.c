@@ -58,8 +58,7 @@ describe_dataset(ItemState *state, const Dataset *dataset)
 	foreach_ptr(Expectation, rule, expectation_list(dataset->id))
 		aspects[ASPECT_RULES] =
 			lappend(aspects[ASPECT_RULES], psprintf("%d %c", rule->id, rule->action));
-	aspects[ASPECT_COLUMNS] = list_concat(
-		aspects[ASPECT_COLUMNS], list_make2(dataset->columns, names_join(dataset->column_order)));
+	aspects[ASPECT_COLUMNS] = lappend(aspects[ASPECT_COLUMNS], names_join(dataset->column_order));
 	aspects[ASPECT_OPTIONS] = list_concat(
 		aspects[ASPECT_OPTIONS],
 		list_make5(psprintf("%c %d %d %d %d %s", dataset->policy, dataset->allow_reset,
@@ -164,6 +163,20 @@ consequence(const ItemState *before, const ItemState *after, const bool *differs
 	return differs[ASPECT_QUERIES] || differs[ASPECT_RULES] ? "; that applies to new rows" : "";
 }
 
+/*
+ * A script's untyped columns are declared with the types that the query gives.  So after a
+ * migration the same statements and queries give another text, for the table as it already is.
+ */
+static bool
+is_redeclared(const ItemState *before, const ItemState *after)
+{
+	if (before->dataset == NULL || after->dataset == NULL ||
+		string_equal(before->dataset->columns, after->dataset->columns))
+		return false;
+	return before->dataset->script_digest != after->dataset->script_digest ||
+		   !strings_equal(before->aspects[ASPECT_QUERIES], after->aspects[ASPECT_QUERIES]);
+}
+
 /* What a deployment has done to an item.  A state is NULL if the item did not exist. */
 ItemChange
 item_state_compare(const ItemState *before, const ItemState *after)
@@ -177,7 +190,8 @@ item_state_compare(const ItemState *before, const ItemState *after)
 		return (ItemChange){"create"};
 	for (int i = 0; i < ASPECTS; i++)
 	{
-		differs[i] = !strings_equal(before->aspects[i], after->aspects[i]);
+		differs[i] = !strings_equal(before->aspects[i], after->aspects[i]) ||
+					 (i == ASPECT_COLUMNS && is_redeclared(before, after));
 		if (differs[i])
 			change.changed = lappend(change.changed, names[i]);
 	}
