@@ -31,6 +31,7 @@
 #include "util/desc.h"
 #include "util/dry_run.h"
 #include "util/errors.h"
+#include "util/role.h"
 #include "util/value.h"
 
 struct Conversion
@@ -52,6 +53,7 @@ struct Conversion
 
 	int64 last_failed; /* batch, or 0 */
 	char *failure;
+	char *new_late_value; /* or NULL */
 };
 
 /* Make the expression read the first column of a row.  NULL unless the old value decides it. */
@@ -167,6 +169,27 @@ convert_rows(void *arg)
 		construct_array(rows, count, self->log.row_type, -1, false, TYPALIGN_DOUBLE));
 }
 
+/* Convert the value that the rows older than the column have. */
+static void
+convert_late_value(void *arg)
+{
+	Conversion *self = arg;
+	TupleTableSlot *old = self->context->ecxt_scantuple;
+	int guc_level;
+	bool is_null;
+	Datum value;
+
+	old->tts_values[0] = value_from_text(self->late.value, getBaseType(self->old_type), -1);
+	old->tts_isnull[0] = false;
+	value = ExecEvalExpr(self->state, self->context, &is_null);
+	if (is_null)
+		return;
+	guc_level = NewGUCNestLevel();
+	guc_use_portable_styles();
+	self->new_late_value = value_to_text(value, exprType((Node *) self->expression));
+	AtEOXact_GUC(false, guc_level);
+}
+
 static void
 prepare_expression(Conversion *self)
 {
@@ -212,6 +235,8 @@ convert_batches(Conversion *self)
 		MemoryContextReset(batch_context);
 	}
 	log_scan_end(scan);
+	if (self->late.value != NULL && self->state != NULL && self->last_failed == 0)
+		(void) attempt(convert_late_value, self);
 	PopActiveSnapshot();
 	FreeExprContext(self->context, true);
 	MemoryContextDelete(batch_context);
@@ -234,7 +259,10 @@ conversion_finish(Conversion *self)
 	if (self->new_attribute < 0)
 		return;
 	convert_batches(self);
-	logged_set_late_column(source, self->name, Max(last_unknown, self->last_failed), NULL);
+	if (self->new_late_value != NULL)
+		logged_set_late_column(source, self->name, self->late.last_batch, self->new_late_value);
+	else
+		logged_set_late_column(source, self->name, Max(last_unknown, self->last_failed), NULL);
 	source_save(source);
 }
 

@@ -112,7 +112,10 @@ logged_value_in_older_rows(Oid root, const char *name)
 	return NULL;
 }
 
-/* Say up to which batch the log lacks a column, or with 0 that it does not.  The caller saves. */
+/*
+ * Say up to which batch the log lacks a column, or with 0 that it does not.  The value is kept even
+ * then, since the table forgets it in a rewrite.  The caller saves.
+ */
 void
 logged_set_late_column(Source *source, const char *name, int64 last_batch, char *value)
 {
@@ -124,7 +127,7 @@ logged_set_late_column(Source *source, const char *name, int64 last_batch, char 
 		if (strcmp(((LateColumn *) list_nth(source->late_columns, i))->name, name) == 0)
 			source->late_columns = list_delete_nth_cell(source->late_columns, i);
 	}
-	if (last_batch > 0)
+	if (last_batch > 0 || value != NULL)
 		source->late_columns = lappend(source->late_columns, late);
 }
 
@@ -138,7 +141,7 @@ note_new_attribute(Source *source, const Log *log, Form_pg_attribute column, boo
 	int64 last_batch = log_last_id(log);
 	char *value = NULL;
 
-	if (!was_retyped && last_batch != 0)
+	if (!was_retyped)
 		value = logged_value_in_older_rows(source->relid, NameStr(column->attname));
 	if (!was_retyped && value == NULL && !column->atthasdef && !column->attidentity &&
 		get_typdefault(column->atttypid) == NULL)

@@ -3,11 +3,13 @@
  *
  * A new column is no change to a row, so this makes no events, and a history gets no new version.
  * The caller puts all the rows that the flow's query gives now.  A row of the target takes a value
- * only where it has a null, and only from a row that is the same in all else.
+ * only where it has a null, and only from a row that is the same in all else.  If
+ * its key is unique too, a row of type 1 gives up another value, which a dropped column has left.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "utils/datum.h"
 #include "utils/snapmgr.h"
 
 #include "cdc/ledger.h"
@@ -23,6 +25,8 @@ struct NewValues
 	Layout *layout;
 	Bitmapset *unfilled; /* positions in the layout */
 	RowKey *same;		 /* the columns that must agree */
+	bool has_unique_keys;
+	bool replaces_values;
 	Projection *projection;
 	Finder *finder;
 	Writer *writer;
@@ -45,10 +49,11 @@ new_values_begin(const Dataset *dataset, const Flow *flow, TupleDesc source, boo
 
 		if (strings_contain(flow->unfilled, name))
 			self->unfilled = bms_add_member(self->unfilled, position);
-		else if (!has_unique_keys && strings_contain(compared, name) &&
-				 !options_is_origin_column(name))
+		else if (strings_contain(compared, name) && !options_is_origin_column(name))
 			same = lappend_int(same, position);
 	}
+	self->has_unique_keys = has_unique_keys;
+	self->replaces_values = has_unique_keys && !dataset->has_history && !flow->ignore_null_updates;
 	self->same = row_key_create(layout->desc, same, MATCH_VALUE);
 	self->projection = projection_create(options_row_expressions(layout, flow, source, true),
 										 columns_first(layout->desc, layout->width));
@@ -82,18 +87,28 @@ new_values_put(TupleTableSlot *row, void *new_values)
 	const NewValues *self = new_values;
 	TupleTableSlot *filled = self->filled;
 	bool is_changed = false;
+	bool is_same;
 
 	row = projection_apply(self->projection, row);
 	slot_getallattrs(row);
-	if (!find_current(self, row) || !row_key_equal(self->same, row, self->finder->row))
+	if (!find_current(self, row))
+		return;
+	is_same = row_key_equal(self->same, row, self->finder->row);
+	if (!is_same && !self->has_unique_keys)
 		return;
 	row_store(filled, self->finder->row, filled->tts_tupleDescriptor->natts);
 	for (int i = -1; (i = bms_next_member(self->unfilled, i)) >= 0;)
 	{
-		if (!filled->tts_isnull[i] || row->tts_isnull[i])
+		const FormData_pg_attribute *column = TupleDescAttr(filled->tts_tupleDescriptor, i);
+
+		if (filled->tts_isnull[i] ? row->tts_isnull[i] : !(self->replaces_values && is_same))
+			continue;
+		if (!filled->tts_isnull[i] && !row->tts_isnull[i] &&
+			datum_image_eq(filled->tts_values[i], row->tts_values[i], column->attbyval,
+						   column->attlen))
 			continue;
 		filled->tts_values[i] = row->tts_values[i];
-		filled->tts_isnull[i] = false;
+		filled->tts_isnull[i] = row->tts_isnull[i];
 		is_changed = true;
 	}
 	if (is_changed)

@@ -446,6 +446,8 @@ redefine(Definer *self)
 	loss = describe_loss(self);
 	if (loss == NULL)
 		loss = describe_obstacle(self);
+	if (loss == NULL && self->old_flow != NULL && self->old_flow->is_exact)
+		old_rows_retype(dataset, self->request, self->flow);
 	reshape = columns_plan(dataset, self->request, self->flow, self->old_flow, self->other_flows,
 						   self->changes_kind);
 	if (!self->changes_kind || self->keyed != NULL)

@@ -5,6 +5,9 @@
  * one value, then ours get that value.  It is a default for as long as the column is being added,
  * so nothing is rewritten, and a history has it in all versions.  In any other case only a mirror
  * or a snapshot can know the values, and its next refresh looks them up; see cdc/new_values.c.
+ *
+ * A table keeps a column that its source drops.  If the source gains another of that name, the
+ * column "returns", and what the old rows have in it is out of date.
  */
 #include "postgres.h"
 
@@ -15,9 +18,15 @@
 
 #include "capture/logged.h"
 #include "catalog/definition.h"
+#include "catalog/event.h"
 #include "catalog/provenance.h"
 #include "catalog/source.h"
+#include "define/alter.h"
+#include "define/columns.h"
 #include "define/old_rows.h"
+#include "define/widen.h"
+#include "pipeline/gain.h"
+#include "source/departures.h"
 #include "source/trace.h"
 #include "util/compat.h"
 #include "util/desc.h"
@@ -74,18 +83,16 @@ is_newer_than_rows(const Origin *origin, const Flow *old_flow)
 		   ((IdRange *) llast(consumed))->last <= (origin->late ? origin->late->last_batch : 0);
 }
 
-/* Did the source's old rows all get one value?  If so, *value is that as text, or NULL for a null.
+/*
+ * As text, the one value that the source's old rows all got; or NULL if that is not known.  That a
+ * column has no default now proves nothing, since it may have had one before a rewrite.
  */
-static bool
-find_common_value(const Origin *origin, char **value)
+static char *
+find_common_value(const Origin *origin)
 {
-	Form_pg_attribute column = origin->column;
-
 	if (origin->late != NULL)
-		return (*value = origin->late->value) != NULL;
-	*value = logged_value_in_older_rows(origin->source->relid, NameStr(column->attname));
-	return *value != NULL ||
-		   !(column->atthasdef || column->attidentity || get_typdefault(column->atttypid) != NULL);
+		return origin->late->value;
+	return logged_value_in_older_rows(origin->source->relid, NameStr(origin->column->attname));
 }
 
 /* Is it known what all of the table's rows would have had in this output of the query? */
@@ -104,7 +111,7 @@ find_value(const Request *request, const Flow *old_flow, int output, const char 
 			return true;
 	}
 	return find_origin(linitial(traces), output, old_flow, &origin) &&
-		   is_newer_than_rows(&origin, old_flow) && find_common_value(&origin, value);
+		   is_newer_than_rows(&origin, old_flow) && (*value = find_common_value(&origin)) != NULL;
 }
 
 static void
@@ -144,6 +151,58 @@ accept_waiting_rows(const Query *query, int output, const Flow *flow)
 	}
 }
 
+/* The Columns that the drafted flow gives, and that the table has although no flow fills them. */
+static List *
+returning_columns(const Dataset *dataset, const Request *request, const Flow *flow)
+{
+	TupleDesc given = columns_filled_by(flow, query_result_desc(request->query));
+	List *columns = NIL;
+
+	foreach_ptr(char, name, gain_idle_columns(dataset))
+	{
+		if (column_index(given, name) >= 0)
+			columns = lappend(columns, column_of_desc(given, name));
+	}
+	return columns;
+}
+
+/*
+ * Give an exact mirror's returning columns their new types, as a migration would.  It has no use
+ * for their old values.  Call before the table's columns are planned.
+ */
+void
+old_rows_retype(const Dataset *dataset, const Request *request, const Flow *flow)
+{
+	foreach_ptr(Column, given, returning_columns(dataset, request, flow))
+	{
+		const Column *stored = column_of_relation(dataset->relid, given->name);
+		Migration *migration;
+
+		if (!gain_may_retype(dataset, flow) || request->columns != NULL ||
+			column_widens(stored, given) || column_widens(given, stored))
+			continue;
+		migration = migration_begin(
+			psprintf("column \"%s\" of %s was retyped", given->name, dataset->name));
+		alter_dataset(migration, dataset, list_make1(given), list_make1(given->name));
+		migration_finish(migration);
+	}
+}
+
+/* Have a mirror that is not exact look up a returning column, or say that it cannot. */
+static void
+renew_values(const Dataset *dataset, const Request *request, Flow *flow, bool is_only_flow,
+			 char *name)
+{
+	if (is_only_flow && !dataset->has_history && !flow->ignore_null_updates &&
+		departures_have_unique_keys(request->query, dataset->keys))
+		flow->unfilled = strings_add(list_copy(flow->unfilled), name);
+	else
+		event_warn(NULL, dataset, "column returned",
+				   psprintf("its old rows keep their former values in column \"%s\"", name),
+				   "A row gets the source's new value when it next changes.",
+				   "To read them all again, refresh with full_refresh => true.");
+}
+
 /*
  * Decide for each column that the reshape adds to a table which keeps its rows.  This changes those
  * columns' definitions, and the drafted flow.
@@ -159,6 +218,14 @@ old_rows_plan(Reshape *reshape, const Request *request, Flow *flow, const Flow *
 	bool can_look_up = is_mirror || flow->kind == FLOW_SNAPSHOT;
 	OldRows result = {NIL};
 
+	foreach_ptr(Column, column, returning_columns(dataset, request, flow))
+	{
+		if (is_mirror || request->is_growth)
+			accept_waiting_rows(request->query, column_index(given, column->name), old_flow);
+		if (is_mirror && !flow->is_exact)
+			renew_values(dataset, request, flow, is_only_flow, column->name);
+		result.are_lacking |= can_look_up;
+	}
 	if (!can_look_up && !dataset->adds_columns)
 		return result;
 	foreach_ptr(Column, column, reshape->added)
@@ -170,8 +237,6 @@ old_rows_plan(Reshape *reshape, const Request *request, Flow *flow, const Flow *
 			continue;
 		if (is_only_flow && find_value(request, old_flow, output, column->name, &value))
 		{
-			if (value == NULL)
-				continue;
 			set_default(column, value, TupleDescAttr(given, output)->atttypid);
 			result.defaulted = lappend(result.defaulted, column->name);
 			continue;

@@ -13,6 +13,7 @@ typedef struct OldRows
 	bool are_lacking; /* the rows have nulls until the next refresh gives them their values */
 } OldRows;
 
+extern void old_rows_retype(const Dataset *dataset, const Request *request, const Flow *flow);
 extern OldRows old_rows_plan(Reshape *reshape, const Request *request, Flow *flow,
 							 const Flow *old_flow, bool is_only_flow);
 extern void old_rows_finish(const Dataset *dataset, const OldRows *old_rows);

@@ -13,6 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 
 #include "catalog/definition.h"
 #include "catalog/event.h"
@@ -129,12 +130,18 @@ grow_dataset(void *gains)
 {
 	const Dataset *dataset = dataset_by_id(((Gain *) linitial(gains))->dataset_id);
 
-	if (dataset == NULL || (dataset = dataset_lock(dataset)) == NULL || !dataset->adds_columns)
+	if (dataset == NULL || (dataset = dataset_lock(dataset)) == NULL)
 		return;
 	foreach_ptr(Flow, flow, flow_list(dataset->id))
 	{
 		List *own = gains_of_flow(gains, flow);
 
+		/* Without the option, only a column that the table has already is taken in. */
+		foreach_ptr(Gain, gain, list_copy(own))
+		{
+			if (!dataset->adds_columns && get_attnum(dataset->relid, gain->name) <= 0)
+				own = list_delete_ptr(own, gain);
+		}
 		if (own != NIL)
 			grow_flow(dataset, flow, own);
 	}

@@ -8,10 +8,15 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
 #include "utils/acl.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/syscache.h"
 
 #include "catalog/event.h"
 #include "cdc/layout.h"
@@ -83,6 +88,71 @@ gains_reach_table(const Dataset *dataset, const Flow *flow)
 			flow->kind == FLOW_APPLY_CHANGES);
 }
 
+static bool
+is_filled(List *flows, const char *name)
+{
+	foreach_ptr(Flow, flow, flows)
+	{
+		if (get_attnum(internal_relation(flow->definition), name) > 0 &&
+			(flow->column_list == NIL || strings_contain(flow->column_list, name)) &&
+			!strings_contain(flow->except_column_list, name))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * The names of a streaming table's columns that nothing fills, as when their source has dropped
+ * them.  This takes no lock.
+ */
+List *
+gain_idle_columns(const Dataset *dataset)
+{
+	List *names = NIL;
+	List *flows;
+	HeapTuple tuple;
+
+	if (dataset->kind != DATASET_APPEND && dataset->kind != DATASET_KEYED)
+		return NIL;
+	flows = flow_list(dataset->id);
+	for (AttrNumber number = 1;
+		 (tuple = SearchSysCacheCopy2(ATTNUM, ObjectIdGetDatum(dataset->relid),
+									  Int16GetDatum(number))) != NULL;
+		 number++)
+	{
+		Form_pg_attribute column = (Form_pg_attribute) GETSTRUCT(tuple);
+		char *name = NameStr(column->attname);
+
+		if (!column->attisdropped && !column->atthasdef && !column->attidentity &&
+			!(dataset->has_history && is_period_column(name)) && !is_filled(flows, name))
+			names = lappend(names, name);
+	}
+	return names;
+}
+
+/* May an idle column give up its type and its values, since the flow can read them all again? */
+bool
+gain_may_retype(const Dataset *dataset, const Flow *flow)
+{
+	return flow->is_exact && !dataset->has_history && dataset->columns == NULL;
+}
+
+/* Why the idle column cannot hold the Gain's values beside its own, or NULL. */
+static char *
+find_clash(const Dataset *dataset, const Flow *flow, const Gain *gain)
+{
+	Oid stored = getBaseType(get_atttype(dataset->relid, get_attnum(dataset->relid, gain->name)));
+
+	if (gain_may_retype(dataset, flow) || TypeCategory(stored) == TYPCATEGORY_STRING ||
+		can_coerce_type(1, &gain->type, &stored, COERCION_IMPLICIT) ||
+		(can_coerce_type(1, &stored, &gain->type, COERCION_IMPLICIT) &&
+		 can_coerce_type(1, &gain->type, &stored, COERCION_ASSIGNMENT)))
+		return NULL;
+	return psprintf("the table's column of that name has type %s; give that another name with "
+					"dlt.rename_column, and define the dataset again",
+					format_type_be(stored));
+}
+
 static char *
 find_obstacle(const Dataset *dataset, const Query *query, const Leaf *leaf,
 			  Form_pg_attribute column, int earlier_count)
@@ -128,6 +198,10 @@ gains_of_tables(const Dataset *dataset, const Flow *flow, Query *query)
 				continue;
 			gain = gain_create(flow, leaf, column);
 			gain->obstacle = find_obstacle(dataset, query, leaf, column, list_length(gains));
+			gain->returns = get_attnum(dataset->relid, gain->name) > 0 &&
+							strings_contain(gain_idle_columns(dataset), gain->name);
+			if (gain->returns && gain->obstacle == NULL)
+				gain->obstacle = find_clash(dataset, flow, gain);
 			gains = lappend(gains, gain);
 		}
 	}
@@ -140,13 +214,11 @@ gains_to_add(const Dataset *dataset, List *flows)
 {
 	List *gains = NIL;
 
-	if (!dataset->adds_columns)
-		return NIL;
 	foreach_ptr(FlowPlan, plan, flows)
 	{
 		foreach_ptr(Gain, gain, plan->gained)
 		{
-			if (gain->obstacle == NULL)
+			if (gain->obstacle == NULL && (dataset->adds_columns || gain->returns))
 				gains = lappend(gains, gain);
 		}
 	}
@@ -209,7 +281,7 @@ tell_left_out(const Update *update, const Dataset *dataset, const Gain *gain)
 {
 	char *message = psprintf("new column \"%s\" of its source is left out", gain->name);
 
-	if (dataset->adds_columns && gain->obstacle != NULL)
+	if ((dataset->adds_columns || gain->returns) && gain->obstacle != NULL)
 		event_warn(update, dataset, "column left out", message,
 				   psprintf("That is because %s.", gain->obstacle),
 				   "Remove the cause, or name the columns in the query.");

@@ -26,12 +26,15 @@ typedef struct Gain
 	char *reader;	 /* what it adds to the option reader_schema, or NULL */
 	char *old_value; /* as text, that the source's older rows have in it; or NULL */
 	char *obstacle;	 /* why it cannot be added, as a phrase; or NULL */
+	bool returns;	 /* the table has an idle column of its name */
 } Gain;
 
 extern Gain *gain_create(const Flow *flow, const Leaf *leaf, Form_pg_attribute column);
 extern bool gain_name_is_taken(const Dataset *dataset, const Query *query, const Leaf *leaf,
 							   const char *name);
 extern bool gains_reach_table(const Dataset *dataset, const Flow *flow);
+extern List *gain_idle_columns(const Dataset *dataset);
+extern bool gain_may_retype(const Dataset *dataset, const Flow *flow);
 extern List *gains_of_tables(const Dataset *dataset, const Flow *flow, Query *query);
 extern List *gains_to_add(const Dataset *dataset, List *flows);
 extern void gains_interrupt(List *gains);

@@ -266,7 +266,7 @@ may_gain_columns(const Refresh *refresh)
 	foreach_ptr(Dataset, dataset,
 				refresh->request->upstream ? graph_with_upstream(datasets) : datasets)
 	{
-		if (dataset->adds_columns)
+		if (dataset->adds_columns || gain_idle_columns(dataset) != NIL)
 			return true;
 	}
 	return false;
