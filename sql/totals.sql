@@ -158,6 +158,29 @@ INSERT INTO app VALUES ('a', 0.5, '2020-01-01');
 SELECT count(*) FROM dlt.refresh('migrated');
 SELECT *, (SELECT count(*) FROM landed) AS kept FROM migrated ORDER BY 1;
 
+-- A migration from another time zone splits no group, and nor does one to another enum.
+SET timezone = 'Asia/Tokyo';
+CREATE TYPE hue AS ENUM ('red', 'blue');
+CREATE TYPE new_hue AS ENUM ('green', 'blue', 'red');
+CREATE TABLE paint (day date, at timestamp, color hue);
+INSERT INTO paint VALUES ('2020-01-01', '2020-01-01 05:00', 'red');
+SELECT dlt.create_streaming_table('by_day', 'SELECT day, color, count(*) AS n, count(DISTINCT color) AS colors, min(at) FROM STREAM(paint) GROUP BY 1, 2');
+SELECT count(*) FROM dlt.refresh('by_day');
+SET timezone = 'UTC';
+ALTER TABLE paint ALTER day TYPE timestamptz, ALTER at TYPE timestamptz, ALTER color TYPE new_hue USING color::text::new_hue;
+DROP TYPE hue;
+INSERT INTO paint VALUES ('2020-01-01', '2020-01-01 05:00', 'red');
+SELECT count(*) FROM dlt.refresh('by_day');
+TABLE by_day;
+RESET timezone;
+
+-- The state is not the owner's, so no function of a user's may convert it.
+CREATE TYPE odd_hue AS ENUM ('red');
+CREATE FUNCTION to_odd_hue(text) RETURNS odd_hue LANGUAGE sql RETURN 'red'::odd_hue;
+CREATE CAST (text AS odd_hue) WITH FUNCTION to_odd_hue;
+ALTER TABLE paint ALTER color TYPE odd_hue USING color::text::odd_hue;
+DROP TABLE by_day;
+
 -- A changed function has the rows written again from the state.  Views and CHANGES follow.
 CREATE FUNCTION taxed(bigint) RETURNS bigint LANGUAGE sql IMMUTABLE AS 'SELECT $1';
 SELECT dlt.create_streaming_table('by_shop', 'SELECT shop, taxed(sum(amount)) total, count(DISTINCT tag) tags FROM STREAM(sales) GROUP BY 1',

@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "define/refit.h"
+#include "define/retype.h"
 #include "define/widen.h"
 #include "define/zone.h"
 #include "totals/tables.h"
@@ -211,4 +212,41 @@ refit_tables(const Dataset *dataset, const Totals *totals)
 {
 	foreach_ptr(Measure, measure, table_owners(totals))
 		fit_table(dataset, totals, measure);
+}
+
+/* Labels stay distinct under another type, but may not keep their order, so only keys follow. */
+static void
+relabel_keys(Oid relid, const Totals *totals, const Measure *distinct)
+{
+	TupleDesc wanted = tables_columns(totals, distinct);
+	List *columns = NIL;
+
+	for (int i = 0; i < totals->step->key_count + (distinct != NULL); i++)
+	{
+		Column *new = column_from_attribute(TupleDescAttr(wanted, i));
+		const Column *old = column_of_relation(relid, new->name);
+
+		if (old != NULL && old->type != new->type &&type_is_enum(old->type) &&
+			(type_is_enum(new->type) || new->type == TEXTOID) && retype_keeps_values(relid, new))
+			columns = lappend(columns, new);
+	}
+	if (columns != NIL)
+		retype_columns(relid, columns, NIL);
+}
+
+/* Have keys and distinct values follow a migration from an enum to a type that has their labels. */
+void
+refit_follow_enums(const Dataset *dataset, const Totals *totals)
+{
+	SavedRole saved;
+
+	role_enter_internal(&saved);
+	foreach_ptr(Measure, measure, table_owners(totals))
+	{
+		Oid relid = internal_relation(tables_name(dataset, measure ? measure->name : NULL));
+
+		if (OidIsValid(relid))
+			relabel_keys(relid, totals, measure);
+	}
+	role_leave(&saved);
 }

@@ -8,6 +8,7 @@
 
 extern bool refit_is_possible(const Dataset *dataset, const Totals *totals);
 extern bool refit_needs_zone(const Dataset *dataset, const Totals *totals);
+extern void refit_follow_enums(const Dataset *dataset, const Totals *totals);
 extern void refit_tables(const Dataset *dataset, const Totals *totals);
 
 #endif

@@ -305,6 +305,8 @@ totals_settle(Dataset *dataset, const char *time_zone)
 	if (is_new)
 		*dataset = *match_names(dataset, NULL, query);
 	totals = totals_compile(dataset, query, NIL);
+	if (!is_new)
+		refit_follow_enums(dataset, totals);
 	if (!is_new && !refit_is_possible(dataset, totals))
 		tables_refuse(dataset,
 					  "a key or an aggregate has a type that its stored values do not fit");
