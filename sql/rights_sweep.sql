@@ -233,7 +233,7 @@ UPDATE test.cases SET statement = replace(statement, '(UPDATE)', '(' || :update 
 -- A function needs a case, unless it only computes from its arguments.
 SELECT name AS without_a_case FROM test.functions
 WHERE NOT EXISTS (SELECT FROM test.cases WHERE strpos(statement, name || '(') > 0)
-  AND name !~ '^dlt_internal\.((image|value)_hash|scale_tally.*|exact_s.*|decimal_.*|(float|real)_sum|float_average|(float_)?variance|tie_break|named_row|note_clock_text|first_of|any_value|(relation|role)_(in|out))$';
+  AND name !~ '^dlt_internal\.((image|value)_hash|scale_tally.*|exact_s.*|decimal_.*|(float|real)_sum|float_average|(float_)?variance|tie_break|named_row|note_clock_text|recast|first_of|any_value|(relation|role)_(in|out))$';
 
 -- The keeper holds its locks meanwhile, so a call that locks before it checks would show 55P03.
 ANALYZE dlt_internal.quarantine, dlt_internal.event;
@@ -324,6 +324,7 @@ INSERT INTO test.samples VALUES
     ('dlt_internal.role', ARRAY[$$'-'$$, $$'regress_dlt_keeper'$$]),
     ('record', ARRAY['ROW()', $$ROW(1, NULL, 'a')$$, '(SELECT a FROM pg_am a LIMIT 1)']),
     ('anyelement', ARRAY['1', 'point(1, 1)']),
+    ('anycompatible', ARRAY['1', 'NULL::record', 'NULL::pg_node_tree']),
     ('"any"', ARRAY[$$'a'$$, 'ROW(point(1, 1))', $$VARIADIC ARRAY[1, NULL]$$, $$''::text::void$$]);
 SELECT DISTINCT type::regtype AS without_samples FROM test.functions, unnest(proargtypes) type
 WHERE type NOT IN (SELECT type FROM test.samples);

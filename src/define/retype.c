@@ -44,6 +44,7 @@
 #include "util/desc.h"
 #include "util/dry_run.h"
 #include "util/errors.h"
+#include "util/extension.h"
 #include "util/names.h"
 #include "util/query.h"
 #include "util/relation.h"
@@ -52,6 +53,8 @@
 #include "util/trust.h"
 #include "util/value.h"
 #include "write/partition.h"
+
+CHECKED_FUNCTION_INFO_V1(dlt_recast);
 
 typedef struct Probe
 {
@@ -261,18 +264,35 @@ dependents_survive(Oid relid, const Column *column)
 	return true;
 }
 
-/* SQL that converts a value.  It goes by way of text, unless the cast is one of the server's own.
+Datum
+dlt_recast(PG_FUNCTION_ARGS)
+{
+	if (PG_ARGISNULL(0))
+		PG_RETURN_NULL();
+	return value_from_text(
+		value_to_text(PG_GETARG_DATUM(0), get_fn_expr_argtype(fcinfo->flinfo, 0)),
+		get_fn_expr_rettype(fcinfo->flinfo), -1);
+}
+
+/*
+ * SQL that converts a value.  It goes by way of text, unless the cast is one of the server's own.
+ * No cast is looked up for any other type, since its owner can make one at any moment.
  */
 static char *
 cast_sql(const char *value, const Column *from, const Column *to)
 {
 	Oid from_type = getBaseType(from->type);
-	bool is_direct = from_type == to->type ||
-					 (from_type < FirstNormalObjectId && to->type < FirstNormalObjectId &&
-					  can_coerce_type(1, &from_type, &to->type, COERCION_EXPLICIT));
+	Oid to_type = getBaseType(to->type);
+	const char *target = column_type_sql(to->type, to->typmod, InvalidOid);
 
-	return psprintf("%s::%s%s", value, is_direct ? "" : "pg_catalog.text::",
-					column_type_sql(to->type, to->typmod, InvalidOid));
+	if (from_type == to->type ||
+		(from_type < FirstNormalObjectId && to->type < FirstNormalObjectId &&
+		 can_coerce_type(1, &from_type, &to->type, COERCION_EXPLICIT)))
+		return psprintf("%s::%s", value, target);
+	if (from_type < FirstNormalObjectId)
+		value = psprintf("%s::pg_catalog.text", value);
+	return psprintf(INTERNAL_SCHEMA ".recast(%s, NULL::%s)::%s", value,
+					column_type_sql(to_type, -1, InvalidOid), target);
 }
 
 char *

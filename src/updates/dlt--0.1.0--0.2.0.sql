@@ -321,6 +321,10 @@ CREATE INDEX chunk_source_idx ON dlt_internal.chunk (source_id);
 ALTER TABLE dlt_internal.chunk REPLICA IDENTITY FULL;
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.chunk', '');
 
+CREATE FUNCTION dlt_internal.recast(anyelement, anycompatible) RETURNS anycompatible
+    LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_recast';
+COMMENT ON FUNCTION dlt_internal.recast(anyelement, anycompatible) IS 'convert a value to the type of another, by its text and by no cast';
+
 CREATE FUNCTION dlt.rename_column(dataset text, old text, new text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'dlt_rename_column';
 COMMENT ON FUNCTION dlt.rename_column IS 'rename a dataset''s column, keeping its values';

@@ -38,6 +38,10 @@ CREATE FUNCTION dlt_internal.value_hash(VARIADIC "any") RETURNS bigint
     LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_value_hash';
 COMMENT ON FUNCTION dlt_internal.value_hash("any") IS 'hash that agrees with GROUP BY';
 
+CREATE FUNCTION dlt_internal.recast(anyelement, anycompatible) RETURNS anycompatible
+    LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dlt_recast';
+COMMENT ON FUNCTION dlt_internal.recast(anyelement, anycompatible) IS 'convert a value to the type of another, by its text and by no cast';
+
 CREATE FUNCTION dlt_internal.note_clock_text(anyelement, text[]) RETURNS anyelement
     LANGUAGE c STABLE STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'dlt_note_clock_text';
 COMMENT ON FUNCTION dlt_internal.note_clock_text(anyelement, text[]) IS 'tell a refresh of text that stands for the present time';
