@@ -36,24 +36,6 @@ CREATE TABLE dlt_internal.once_rows (
     PRIMARY KEY (flow_id, number)
 );
 
--- The relations that a flow reads, and that have been renamed, replaced or dropped since.
-CREATE TABLE dlt_internal.moved_input (
-    flow_id integer NOT NULL,
-    id integer NOT NULL,
-    dataset_id integer NOT NULL,
-    kind "char" NOT NULL,
-    relation dlt_internal.relation NOT NULL,    -- 0 once it is dropped
-    owner dlt_internal.role NOT NULL,   -- these two as the relation last had them
-    relkind "char" NOT NULL,
-    names text[],                       -- pairs: each schema and name that it has had, oldest first
-    source_id integer NOT NULL,         -- whose log the flow streams it by, or 0
-    spelling text,                      -- its name in the next
-    query text,                         -- of a stalled flow, to be bound when the names are back
-    functions text[],                   -- the signatures of those that it calls
-    PRIMARY KEY (flow_id, id)
-);
-
-SELECT pg_catalog.pg_extension_config_dump('dlt_internal.moved_input', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.provenance', '');
 SELECT pg_catalog.pg_extension_config_dump('dlt_internal.once_rows', '');
 
@@ -487,6 +469,25 @@ CREATE FUNCTION dlt_internal.role_out(dlt_internal.role) RETURNS cstring
 CREATE TYPE dlt_internal.role (
     INPUT = dlt_internal.role_in, OUTPUT = dlt_internal.role_out, LIKE = pg_catalog.oid);
 CREATE CAST (dlt_internal.role AS pg_catalog.oid) WITHOUT FUNCTION AS IMPLICIT;
+
+-- The relations that a flow reads, and that have been renamed, replaced or dropped since.
+CREATE TABLE dlt_internal.moved_input (
+    flow_id integer NOT NULL,
+    id integer NOT NULL,
+    dataset_id integer NOT NULL,
+    kind "char" NOT NULL,
+    relation dlt_internal.relation NOT NULL,    -- 0 once it is dropped
+    owner dlt_internal.role NOT NULL,   -- these two as the relation last had them
+    relkind "char" NOT NULL,
+    names text[],                       -- pairs: each schema and name that it has had, oldest first
+    source_id integer NOT NULL,         -- whose log the flow streams it by, or 0
+    spelling text,                      -- its name in the next
+    query text,                         -- of a stalled flow, to be bound when the names are back
+    functions text[],                   -- the signatures of those that it calls
+    PRIMARY KEY (flow_id, id)
+);
+
+SELECT pg_catalog.pg_extension_config_dump('dlt_internal.moved_input', '');
 
 ALTER TABLE dlt_internal.update ALTER role TYPE dlt_internal.role USING quote_ident(role)::dlt_internal.role;
 ALTER TABLE dlt_internal.event ALTER role TYPE dlt_internal.role USING quote_ident(role)::dlt_internal.role;

@@ -88,7 +88,8 @@ sub flow
 	return restore_flow($db);
 }
 
-# The model gets the rows of a new table of that name, which the dataset must say that it lacks.
+# This is a swap, so the dataset takes in the rows that waited.  The model also gets those of the new
+# table, which the dataset must say that it lacks.
 sub source_of_a_flow
 {
 	my ($db) = @_;
@@ -99,7 +100,7 @@ sub source_of_a_flow
 		"INSERT INTO ledger.entries VALUES ('app.extras', 'truncate')",
 		Dlt::Admin::Schema::table('{app.extras}', 'app.extras'),
 		Dlt::Admin::Schema::open_source('app.extras'));
-	my ($first_unread) = $db->query("SELECT min(seq) FROM ledger.entries WHERE source = 'app.extras'");
+	my ($first_unread) = $db->query("SELECT max(seq) FROM ledger.entries WHERE (source, change) = ('app.extras', 'truncate')");
 
 	Dlt::Admin::Restores::check_with_copy($db, 'shop.arrivals');
 	$db->run("DELETE FROM ledger.taken WHERE (target, source) = ('shop.arrivals', 'app.extras') AND seq >= $first_unread");

@@ -62,28 +62,23 @@ sub move_dataset
 	return $db->names->move($name, 'attic');
 }
 
-sub exchange_names
-{
-	my ($db, $one, $other) = @_;
-	my %word = map { $_ => $db->names->word($_) } $one, $other;
-
-	$db->run(
-		"ALTER TABLE {$one} RENAME TO aside",
-		"ALTER TABLE {$other} RENAME TO $word{$one}",
-		"ALTER TABLE {bronze}.aside RENAME TO $word{$other}");
-	$db->names->change($one, $word{$other});
-	return $db->names->change($other, $word{$one});
-}
-
-# Each of two datasets takes the other's name.  That is a swap, so their readers may fail until it is undone.
+# Each of two datasets takes the other's name.  Only the outcome of a transaction counts as a swap,
+# so those that have readers get their names back before it ends.
 sub exchange_datasets
 {
 	my ($db) = @_;
-	my @two = head 2, shuffled(grep { $db->names->home($_) eq 'bronze' } Dlt::Admin::Pipeline::datasets());
+	my ($one, $other) = shuffled(grep { $db->names->home($_) eq 'bronze' } Dlt::Admin::Pipeline::datasets());
+	my %word = map { $_ => $db->names->word($_) } $one, $other;
+	my @exchange = (
+		"ALTER TABLE {$one} RENAME TO aside",
+		"ALTER TABLE {$other} RENAME TO $word{$one}",
+		"ALTER TABLE {bronze}.aside RENAME TO $word{$other}");
+	my @readers = Dlt::Admin::Pipeline::downstream($one, $other);
 
-	exchange_names($db, @two);
-	$db->check(Dlt::Admin::Pipeline::downstream(@two));
-	return exchange_names($db, @two);
+	return $db->run(@exchange, @exchange) if @readers;
+	$db->run(@exchange);
+	$db->names->change($one, $word{$other});
+	return $db->names->change($other, $word{$one});
 }
 
 sub operations
