@@ -205,8 +205,9 @@ subtest 'what happened before the update still counts' => sub {
 	$node->sql('INSERT INTO later VALUES (9)');
 	$node->fails("SELECT dlt.reset('$_')", qr/55000: cannot reset public.$_ without losing rows/, "$_ keeps its rows")
 	  for qw(added_to later thinned orphaned audit);
-	$node->sql('ALTER TABLE swapped RENAME TO swapped_old; CREATE TABLE swapped (id int)');
-	is($node->sql(q{SELECT state FROM dlt.datasets WHERE dataset = 'public.follower'}), 'failed', 'a swap is noticed');
+	$node->sql('ALTER TABLE swapped RENAME TO swapped_old; CREATE TABLE swapped AS SELECT 77 AS id');
+	$node->sql(q{SELECT dlt.refresh('follower')});
+	$node->holds('follower', 'TABLE swapped', 'a swap is followed');
 	is( $node->sql(<<~'SQL'), 'f|t', 'a function that gained arguments has its grants');
 		SELECT has_function_privilege('public', oid, 'EXECUTE'), has_function_privilege('pg_monitor', oid, 'EXECUTE')
 		FROM pg_proc WHERE oid = 'dlt.deploy'::regproc

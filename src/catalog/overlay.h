@@ -13,6 +13,6 @@ extern void overlay_delete(Relation table, HeapTuple row);
 
 extern OverlayScan *overlay_begin_scan(Relation table, Relation index, ScanKey keys, int key_count,
 									   ScanDirection direction);
-extern HeapTuple overlay_next(OverlayScan *scan, SysScanDesc stored);
+extern HeapTuple overlay_next(OverlayScan *self, SysScanDesc stored);
 
 #endif

@@ -50,6 +50,7 @@ add_actions(Deployment *self, const PGresult *result, Array *emptied)
 
 		if (index >= 0)
 		{
+			/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it has that item */
 			emptied->items[index] = emptied->items[--emptied->count];
 			add_action(self, name, "rebuild",
 					   changed ? psprintf("changed: %s; " EMPTIED, changed) : EMPTIED);
