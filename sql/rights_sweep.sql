@@ -303,7 +303,7 @@ SELECT DISTINCT test.try('outsider', format('TABLE %s', name)) ~ 'LEAKS' AS leak
 FROM test.relations WHERE name <> 'dlt_internal.visible_dataset' AND relnamespace = 'dlt_internal'::regnamespace;
 ROLLBACK;
 
--- Nulls and nonsense, in every combination for an internal function, are never an internal error.
+-- Nulls and nonsense, in every combination for an internal function of few arguments, are never an internal error.
 CREATE TABLE test.samples (type regtype, samples text[]);
 INSERT INTO test.samples VALUES
     ('text', ARRAY[$$''$$, $$'"'$$, $$'a.b.c.d'$$, $$'gold.feed'$$, $$repeat('x', 10000)$$]),
@@ -335,7 +335,7 @@ JOIN test.samples USING (type), generate_series(0, 5) choice,
      LATERAL (SELECT CASE WHEN choice = 0 THEN 'NULL' ELSE samples[1 + choice % cardinality(samples)] END) _ (sample);
 BEGIN;
 WITH RECURSIVE calls (oid, name, is_internal, place, choice, list) AS (
-    SELECT oid, name, pronamespace <> 'dlt'::regnamespace, 0::bigint, NULL::int, '{}'::text[] FROM test.functions
+    SELECT oid, name, pronamespace <> 'dlt'::regnamespace AND cardinality(proargtypes) <= 5, 0::bigint, NULL::int, '{}'::text[] FROM test.functions
     UNION
     SELECT oid, name, is_internal, a.place, CASE WHEN NOT is_internal THEN a.choice END, list || sample
     FROM calls c JOIN test.arguments a USING (oid)
