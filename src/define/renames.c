@@ -29,10 +29,12 @@
 #include "catalog/definition.h"
 #include "define/follower.h"
 #include "define/give_way.h"
+#include "define/prelock.h"
 #include "define/stall.h"
 #include "define/succession.h"
 #include "pipeline/replaced.h"
 #include "util/compat.h"
+#include "util/dry_run.h"
 #include "util/extension.h"
 #include "util/names.h"
 #include "util/query.h"
@@ -247,6 +249,8 @@ before_drop(const DropStmt *statement, CommandTag tag)
 static void
 before_alter(const AlterTableStmt *statement)
 {
+	if (!dry_run_is_on())
+		prelock_for_retyping(statement);
 	foreach_node(AlterTableCmd, command, statement->cmds)
 	{
 		Oid relid = InvalidOid;

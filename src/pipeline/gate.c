@@ -57,12 +57,20 @@ gate_pass_table(Oid relid, List **held)
 	return CheckRelationOidLockedByMe(relid, AccessShareLock, true) || pass(tag, held);
 }
 
-bool
-gate_pass_dataset(Oid relid, List **held)
+LOCKTAG
+gate_tag(Oid relid)
 {
 	LOCKTAG tag;
 
 	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, relid, GATE_SUBID);
+	return tag;
+}
+
+bool
+gate_pass_dataset(Oid relid, List **held)
+{
+	LOCKTAG tag = gate_tag(relid);
+
 	return LockHeldByMe(&tag, AccessExclusiveLock, false) || pass(tag, held);
 }
 

@@ -19,6 +19,8 @@ session refresher
 step r_begin    { BEGIN; }
 step r_snapshot { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 'taken' AS snapshot; }
 step r_refresh  { SELECT count(*) AS datasets FROM dlt.refresh('total'); }
+step r_read     { BEGIN; SELECT count(*) AS copied FROM copied; }
+step r_write    { INSERT INTO orders VALUES (4, 40); }
 step r_commit   { COMMIT; }
 step r_compare  { SELECT ARRAY(SELECT amount FROM copied ORDER BY 1) AS stream, (TABLE total) AS view; }
 
@@ -35,3 +37,6 @@ permutation begin retype r_refresh write abort r_refresh r_compare
 
 # This snapshot sees the waiting row as it was before it was converted.
 permutation r_snapshot retype r_refresh r_commit r_refresh r_compare
+
+# While it waits for a reader of a dataset, the migration leaves the source open to writers.
+permutation r_read retype r_write r_commit r_refresh r_compare
