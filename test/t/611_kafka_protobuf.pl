@@ -237,7 +237,7 @@ $topic = $topics->fill(
 is($topics->load($topic, 'id, a', @FORMAT, schema => 'id int, a text'), "1|a\n2|~\n", 'a field that has moved up is not renamed');
 is($topics->load($topic, 'id, b', @FORMAT), "1|b\n2|b\n", 'nor is the one that had its number');
 $topic = $topics->fill(map { written("$PROTO3 message Row { int32 id = 1; string $_ = 2; }", 'shop.Row', "id: 1 $_: '$_'") } qw(a b));
-is($topics->load($topic, 'id, b', @FORMAT, envelope => 'debezium_flat'), "1|\n1|b\n", "Debezium's numbers are only positions");
+is($topics->load($topic, 'id, b', @FORMAT, envelope => 'debezium_flat'), "1|~\n1|b\n", "Debezium's numbers are only positions");
 
 note 'Record types and keys';
 $id = $protobuf->register($topics->next_topic . '-value',
