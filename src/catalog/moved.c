@@ -9,6 +9,7 @@
 #include "catalog/dataset.h"
 #include "catalog/moved.h"
 #include "catalog/table.h"
+#include "util/compat.h"
 
 static const CatalogColumn moved_columns[] = {
 	{"flow_id", COLUMN_INT32, MEMBER(MovedInput, flow_id)},
@@ -63,4 +64,17 @@ void
 moved_forget(int32 flow_id)
 {
 	(void) catalog_forget(&moved_table, flow_id, NULL);
+}
+
+List *
+moved_list_of_kind(int32 flow_id, MovedKind kind)
+{
+	List *entries = NIL;
+
+	foreach_ptr(MovedInput, input, moved_list(flow_id))
+	{
+		if (input->kind == kind)
+			entries = lappend(entries, input);
+	}
+	return entries;
 }

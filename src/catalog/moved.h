@@ -33,6 +33,7 @@ typedef struct MovedInput
 } MovedInput;
 
 extern List *moved_list(int32 flow_id);
+extern List *moved_list_of_kind(int32 flow_id, MovedKind kind);
 extern List *moved_all(void);
 extern void moved_save(MovedInput *input);
 extern void moved_delete(const MovedInput *input);

@@ -4,7 +4,7 @@
 #ifndef DLT_ADAPT_H
 #define DLT_ADAPT_H
 
-#include "define/migrate.h"
+#include "define/detach.h"
 
 extern void adapt_dataset(Migration *migration, Dataset *dataset, List *readers);
 extern void adapt_terms(const Dataset *dataset, Flow *flow, Query *old_terms);

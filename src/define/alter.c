@@ -1,21 +1,15 @@
 /*
  * Retyping and dropping the columns of a table that datasets read.
  *
- * Before a user's ALTER TABLE we lock the table as the command will, and detach the readers of the
- * columns that it changes.  After it we convert the changes that wait in the log, and have the
- * readers follow; see migrate.c.  A dataset's own columns are retyped by the same steps.
- *
- * The table is locked before its readers' datasets, which is the order that a refresh takes.
+ * Before a column changes we detach its readers, and afterwards we convert the changes that wait in
+ * the log.  These steps serve a user's ALTER TABLE (alter_command.c) and a dataset's own columns.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/table.h"
-#include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "lib/ilist.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
@@ -23,31 +17,23 @@
 #include "parser/parse_type.h"
 #include "parser/parser.h"
 #include "storage/lmgr.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/syscache.h"
 
-#include "capture/buffer.h"
 #include "capture/convert.h"
 #include "capture/follow.h"
+#include "capture/log.h"
 #include "capture/member.h"
 #include "catalog/definition.h"
-#include "cdc/layout.h"
-#include "define/adapt.h"
 #include "define/alter.h"
-#include "define/drain.h"
 #include "define/retype.h"
 #include "define/unread.h"
 #include "define/widen.h"
 #include "define/zone.h"
-#include "pipeline/gate.h"
-#include "pipeline/graph.h"
 #include "util/compat.h"
 #include "util/dry_run.h"
 #include "util/names.h"
 #include "util/relation.h"
-#include "util/role.h"
 
 /* The retyping of one column of one member of a table. */
 typedef struct Retyping
@@ -58,23 +44,11 @@ typedef struct Retyping
 	List *indifferent;		/* the ids of the flows that read it, but have no use for its values */
 } Retyping;
 
-/* A user's command between its two event triggers, or with no statement one of our own. */
-typedef struct Alteration
-{
-	dlist_node link;
-	const AlterTableStmt *statement;
-	MemoryContext context;
-	MemoryContextCallback callback;
-	Oid relid;
-	Migration *migration;
-	List *retypings;
-} Alteration;
-
 /* The commands under way.  One may run another, from a function or an event trigger. */
 static dlist_head alterations = DLIST_STATIC_INIT(alterations);
 
-static Alteration *
-find_alteration(const AlterTableStmt *statement)
+Alteration *
+alteration_find(const AlterTableStmt *statement)
 {
 	dlist_iter iter;
 
@@ -96,8 +70,8 @@ forget_alteration(void *alteration)
 
 /* Note a command as under way until its context is deleted, as it is with a failed subtransaction.
  */
-static Alteration *
-open_alteration(const AlterTableStmt *statement, Oid relid)
+Alteration *
+alteration_open(const AlterTableStmt *statement, Oid relid)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurTransactionContext, "dlt migration", ALLOCSET_DEFAULT_SIZES);
@@ -129,8 +103,8 @@ alter_is_under_way(Oid relid)
 }
 
 /* Is the USING clause the column itself, cast to nothing but its new type or text? */
-static bool
-is_plain_cast(const Node *using, const Column *column)
+bool
+alter_is_plain_cast(const Node *using, const Column *column)
 {
 	if (using == NULL)
 		return true;
@@ -143,7 +117,7 @@ is_plain_cast(const Node *using, const Column *column)
 		typenameTypeIdAndMod(NULL, cast->typeName, &type, &typmod);
 		return (type == TEXTOID || (type == VARCHAROID && typmod < 0) ||
 				(type == column->type && (typmod < 0 || typmod == column->typmod))) &&
-			   is_plain_cast(cast->arg, column);
+			   alter_is_plain_cast(cast->arg, column);
 	}
 	return IsA(using, ColumnRef) &&
 		   equal(llast(((const ColumnRef *) using)->fields), makeString(column->name));
@@ -152,7 +126,7 @@ is_plain_cast(const Node *using, const Column *column)
 static Impact
 impact_of(const Column *old, const Column *new, const Node *using)
 {
-	if (!is_plain_cast(using, new))
+	if (!alter_is_plain_cast(using, new))
 		return IMPACT_COMPUTED;
 	return column_relabels(old, new) ? IMPACT_RELABELED : IMPACT_CAST;
 }
@@ -238,8 +212,8 @@ begin_member(Migration *migration, Oid relid, const Column *column, Node *using,
 }
 
 /* Make way for a column of a locked table to be retyped, and return a Retyping for each member. */
-static List *
-begin_retyping(Migration *migration, Oid relid, const Column *column, Node *using)
+List *
+alter_begin_retyping(Migration *migration, Oid relid, const Column *column, Node *using)
 {
 	const Column *old = column_of_relation(relid, column->name);
 	Impact impact = impact_of(old, column, using);
@@ -282,8 +256,8 @@ check_waiting_rows(const Retyping *retyping)
 						"commit that before the refresh."));
 }
 
-static void
-finish_retypings(Oid relid, List *retypings)
+void
+alter_finish_retypings(Oid relid, List *retypings)
 {
 	foreach_ptr(Retyping, retyping, retypings)
 	{
@@ -314,13 +288,13 @@ alter_dataset(Migration *migration, const Dataset *dataset, List *columns, List 
 		const RawStmt *raw = linitial(raw_parser(psprintf("SELECT %s", sql), RAW_PARSE_DEFAULT));
 		const ResTarget *using = linitial(castNode(SelectStmt, raw->stmt)->targetList);
 
-		retypings =
-			list_concat(retypings, begin_retyping(migration, dataset->relid, column, using->val));
+		retypings = list_concat(
+			retypings, alter_begin_retyping(migration, dataset->relid, column, using->val));
 	}
-	alteration = open_alteration(NULL, dataset->relid);
+	alteration = alteration_open(NULL, dataset->relid);
 	retype_columns(dataset->relid, columns, nulled);
 	MemoryContextDelete(alteration->context);
-	finish_retypings(dataset->relid, retypings);
+	alter_finish_retypings(dataset->relid, retypings);
 }
 
 /* The flows that depend on a column, or did until they were detached. */
@@ -379,207 +353,4 @@ alter_detach_for_drop(Migration *migration, Oid relid, const char *name, bool ca
 				   relation_name(relid), strings_join(users, ", ")),
 			errhint("Define those again without the column first.  Or add CASCADE: the datasets "
 					"then keep their rows, and are failed until they are defined again."));
-}
-
-/* A child loses a column with its parent only if it has that from nowhere else. */
-static void
-begin_dropping(Migration *migration, Oid relid, const AlterTableCmd *command, bool recurses)
-{
-	alter_detach_for_drop(migration, relid, command->name, command->behavior == DROP_CASCADE);
-	if (!recurses)
-		return;
-	foreach_oid(child, find_inheritance_children(relid, AccessExclusiveLock))
-	{
-		const FormData_pg_attribute *column =
-			(Form_pg_attribute) GETSTRUCT(SearchSysCacheCopyAttName(child, command->name));
-
-		if (column->attinhcount == 1 && !column->attislocal)
-			begin_dropping(migration, child, command, true);
-	}
-}
-
-static Column *
-requested_column(const AlterTableCmd *command)
-{
-	ColumnDef *definition = castNode(ColumnDef, command->def);
-	Oid type;
-	int32 typmod;
-
-	typenameTypeIdAndMod(NULL, definition->typeName, &type, &typmod);
-	return column_make(pstrdup(command->name), type, typmod,
-					   GetColumnDefCollation(NULL, definition, type));
-}
-
-static void
-refuse_unless_widening(const Dataset *dataset, const AlterTableCmd *command)
-{
-	if (command->subtype == AT_AlterColumnType && !dataset_delivers(dataset) &&
-		!(dataset->has_history && is_period_column(command->name)))
-	{
-		const Column *column = requested_column(command);
-
-		if (column_widens(column_of_relation(dataset->relid, command->name), column) &&
-			is_plain_cast(castNode(ColumnDef, command->def)->raw_default, column))
-			return;
-	}
-	ereport(
-		ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-		errmsg("cannot drop or retype a column of dataset %s", dataset->name),
-		errhint("ALTER TABLE can only widen a column.  For any other change, define the dataset "
-				"again."));
-}
-
-/* The subcommands that retype or drop a column of the table.  The server refuses any that name
- * none. */
-static List *
-changing_commands(const AlterTableStmt *statement, Oid relid)
-{
-	List *commands = NIL;
-
-	foreach_node(AlterTableCmd, command, statement->cmds)
-	{
-		if ((command->subtype == AT_AlterColumnType || command->subtype == AT_DropColumn) &&
-			get_attnum(relid, command->name) > 0)
-			commands = lappend(commands, command);
-	}
-	return commands;
-}
-
-/* Is the table or one of its members a dataset or a source, or does a flow read it? */
-static bool
-concerns_datasets(Oid relid)
-{
-	foreach_oid(member, member_list(relid))
-	{
-		if (dataset_by_relid(member) != NULL || source_by_relid(member) != NULL)
-			return true;
-		foreach_oid(view, definition_users(member, InvalidAttrNumber))
-		{
-			if (get_rel_namespace(view) == internal_schema())
-				return true;
-		}
-	}
-	return false;
-}
-
-static int
-compare_ids(const ListCell *a, const ListCell *b)
-{
-	return ((Dataset *) lfirst(a))->id - ((Dataset *) lfirst(b))->id;
-}
-
-/* Lock all the datasets that the change could reach, in the order in which refreshes lock them. */
-static void
-lock_datasets(Oid relid, Dataset *own)
-{
-	List *datasets = graph_downstream(member_list(relid));
-
-	if (own != NULL)
-		datasets = lappend(datasets, own);
-	list_sort(datasets, compare_ids);
-	foreach_ptr(Dataset, dataset, datasets)
-		gate_close(dataset->relid);
-	foreach_ptr(Dataset, dataset, datasets)
-		(void) dataset_lock(dataset);
-}
-
-/* Lock the command's table.  InvalidOid if it is of no concern, or if the server is to refuse. */
-static Oid
-lock_table(const AlterTableStmt *statement)
-{
-	for (;;)
-	{
-		Oid relid = RangeVarGetRelid(statement->relation, NoLock, true);
-		char relkind = get_rel_relkind(relid);
-		Dataset *dataset;
-
-		/* The command has yet to check rights, and a stranger must lock nothing. */
-		if ((relkind != RELKIND_RELATION && relkind != RELKIND_PARTITIONED_TABLE &&
-			 relkind != RELKIND_FOREIGN_TABLE) ||
-			changing_commands(statement, relid) == NIL || !relation_is_owned(relid) ||
-			!concerns_datasets(relid))
-			return InvalidOid;
-		if ((dataset = dataset_by_relid(relid)) != NULL)
-			lock_datasets(relid, dataset);
-		LockRelationOid(relid, dry_run_lock_mode(AccessExclusiveLock));
-		if (RangeVarGetRelid(statement->relation, NoLock, true) != relid)
-			continue;
-		if (dataset == NULL)
-			lock_datasets(relid, NULL);
-		return relid;
-	}
-}
-
-static void
-begin_alteration(Alteration *self, List *commands)
-{
-	const AlterTableCmd *first = linitial(commands);
-	const Dataset *dataset = dataset_by_relid(self->relid);
-
-	if (dataset != NULL)
-	{
-		foreach_node(AlterTableCmd, command, commands)
-			refuse_unless_widening(dataset, command);
-		self->migration = migration_begin_at(dataset, pstrdup(first->name));
-	}
-	else
-		self->migration = migration_begin(
-			psprintf("column \"%s\" of %s was %s", first->name, relation_name(self->relid),
-					 first->subtype == AT_DropColumn ? "dropped" : "retyped"));
-	foreach_node(AlterTableCmd, command, self->statement->cmds)
-		self->migration->adds_columns |= command->subtype == AT_AddColumn;
-
-	buffer_flush_all();
-	foreach_node(AlterTableCmd, command, commands)
-	{
-		if (command->subtype == AT_DropColumn)
-			begin_dropping(self->migration, self->relid, command, self->statement->relation->inh);
-		else
-			self->retypings =
-				list_concat(self->retypings,
-							begin_retyping(self->migration, self->relid, requested_column(command),
-										   castNode(ColumnDef, command->def)->raw_default));
-	}
-	self->migration->adds_columns = false;
-}
-
-/* The handler of ddl_command_start. */
-void
-alter_before(const AlterTableStmt *statement)
-{
-	Oid relid = lock_table(statement);
-	MemoryContext previous;
-	Alteration *self;
-
-	if (!OidIsValid(relid) || changing_commands(statement, relid) == NIL)
-		return;
-
-	foreach_node(AlterTableCmd, command, changing_commands(statement, relid))
-	{
-		if (command->subtype == AT_DropColumn && dataset_by_relid(relid) == NULL)
-			drain_column(relid, command->name, command->behavior == DROP_CASCADE);
-	}
-	self = open_alteration(statement, relid);
-	previous = MemoryContextSwitchTo(self->context);
-	begin_alteration(self, changing_commands(statement, relid));
-	MemoryContextSwitchTo(previous);
-}
-
-/* The handler of ddl_command_end. */
-void
-alter_after(const AlterTableStmt *statement)
-{
-	Alteration *self = find_alteration(statement);
-	MemoryContext previous;
-	Dataset *dataset;
-
-	if (self == NULL)
-		return;
-	previous = MemoryContextSwitchTo(self->context);
-	finish_retypings(self->relid, self->retypings);
-	if ((dataset = dataset_by_relid(self->relid)) != NULL)
-		adapt_dataset(self->migration, dataset, NIL);
-	migration_finish(self->migration);
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(self->context);
 }

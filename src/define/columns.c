@@ -377,12 +377,12 @@ keep_migrated(const Dataset *dataset, List *wanted)
 }
 
 /*
- * Work out how the table must be altered for a request.  flow is the requested one or NULL, and
- * old_flow the one that it replaces or NULL.
+ * Return the Columns that the table is to have after a request, and set what is declared of them.
+ * flow is the requested one or NULL, and old_flow the one that it replaces or NULL.
  */
-Reshape *
+List *
 columns_plan(Dataset *dataset, const Request *request, const Flow *flow, const Flow *old_flow,
-			 List *other_flows, bool changes_kind)
+			 List *other_flows, bool changes_kind, Declared **declaration)
 {
 	bool is_redeclared =
 		request->columns != NULL && !string_equal(request->columns, dataset->columns);
@@ -429,7 +429,8 @@ columns_plan(Dataset *dataset, const Request *request, const Flow *flow, const F
 		wanted = keep_wide(dataset, wanted, filled_by_stored(old_flow), given);
 	else if (is_redeclared)
 		keep_migrated(dataset, wanted);
-	return reshape_plan(dataset, declared, wanted);
+	*declaration = declared;
+	return wanted;
 }
 
 /* The columns that the definition puts first, in its order. */

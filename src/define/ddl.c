@@ -19,6 +19,7 @@
 #include "capture/member.h"
 #include "catalog/provenance.h"
 #include "define/alter.h"
+#include "define/alter_command.h"
 #include "define/dropped.h"
 #include "define/guard.h"
 #include "define/partitions.h"

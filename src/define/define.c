@@ -21,6 +21,7 @@
 #include "define/guard.h"
 #include "define/keyed.h"
 #include "define/keyed_types.h"
+#include "define/migrate.h"
 #include "define/old_rows.h"
 #include "define/partitioned.h"
 #include "define/reset.h"
@@ -431,6 +432,8 @@ static void
 redefine(Definer *self)
 {
 	Dataset *dataset = self->dataset;
+	Declared *declared;
+	List *wanted;
 	Reshape *reshape;
 	List *period = NIL;
 	OldRows old_rows = {NIL};
@@ -448,8 +451,9 @@ redefine(Definer *self)
 		loss = describe_obstacle(self);
 	if (loss == NULL && self->old_flow != NULL && self->old_flow->is_exact)
 		old_rows_retype(dataset, self->request, self->flow);
-	reshape = columns_plan(dataset, self->request, self->flow, self->old_flow, self->other_flows,
-						   self->changes_kind);
+	wanted = columns_plan(dataset, self->request, self->flow, self->old_flow, self->other_flows,
+						  self->changes_kind, &declared);
+	reshape = reshape_plan(dataset, declared, wanted);
 	if (!self->changes_kind || self->keyed != NULL)
 		period = keyed_period_columns(self->keyed, dataset, loss != NULL);
 	reshape = reshape_with_period(reshape, period);

@@ -36,24 +36,11 @@ follower_flow(int32 dataset_id, int32 flow_id)
 	return flow_by_id(dataset_id, flow_id);
 }
 
-List *
-follower_entries(const Flow *flow, MovedKind kind)
-{
-	List *entries = NIL;
-
-	foreach_ptr(MovedInput, input, moved_list(flow->id))
-	{
-		if (input->kind == kind)
-			entries = lappend(entries, input);
-	}
-	return entries;
-}
-
 /* NULL if there is none. */
 MovedInput *
 follower_entry(const Flow *flow, MovedKind kind, Oid relid)
 {
-	foreach_ptr(MovedInput, input, follower_entries(flow, kind))
+	foreach_ptr(MovedInput, input, moved_list_of_kind(flow->id, kind))
 	{
 		if (input->relid == relid)
 			return input;
@@ -99,7 +86,7 @@ follower_describe(const Flow *flow, Oid relid)
 List *
 follower_inputs(const Flow *flow)
 {
-	List *inputs = follower_entries(flow, MOVED_AWAITED);
+	List *inputs = moved_list_of_kind(flow->id, MOVED_AWAITED);
 	List *relids;
 
 	if (inputs != NIL || flow->stalled != NULL)
@@ -190,7 +177,7 @@ follower_save_query(const Flow *flow)
 {
 	char *sql;
 
-	if (flow->stalled != NULL || follower_entries(flow, MOVED_AWAITED) != NIL)
+	if (flow->stalled != NULL || moved_list_of_kind(flow->id, MOVED_AWAITED) != NIL)
 		return;
 	sql = respell_definition(flow->definition);
 	foreach_ptr(MovedInput, input, follower_inputs(flow))
@@ -207,7 +194,7 @@ follower_save_query(const Flow *flow)
 static char *
 turn_to_targets(const Flow *flow, List **replaced)
 {
-	List *inputs = follower_entries(flow, MOVED_AWAITED);
+	List *inputs = moved_list_of_kind(flow->id, MOVED_AWAITED);
 	List *targets = NIL;
 	List *from = NIL;
 	List *to = NIL;
@@ -218,7 +205,7 @@ turn_to_targets(const Flow *flow, List **replaced)
 		return NULL;
 
 	/* A target is known by its present name alone. */
-	foreach_ptr(MovedInput, input, follower_entries(flow, MOVED_RENAMED))
+	foreach_ptr(MovedInput, input, moved_list_of_kind(flow->id, MOVED_RENAMED))
 	{
 		if (list_member_oid(targets, input->relid))
 			moved_delete(input);
@@ -251,7 +238,7 @@ turn_to_targets(const Flow *flow, List **replaced)
 static void
 forget_query(const Flow *flow)
 {
-	foreach_ptr(MovedInput, input, follower_entries(flow, MOVED_AWAITED))
+	foreach_ptr(MovedInput, input, moved_list_of_kind(flow->id, MOVED_AWAITED))
 	{
 		input->kind = MOVED_RENAMED;
 		input->spelling = input->query = NULL;
@@ -278,10 +265,11 @@ follower_bind(const Flow *flow)
 
 	if (sql == NULL)
 		return false;
-	if (!migrate_flow(flow->dataset_id, flow->id, sql,
-					  ((MovedInput *) linitial(follower_entries(flow, MOVED_AWAITED)))->functions,
-					  replaced != NIL ? psprintf("%s was replaced", strings_join(replaced, ", ")) :
-										"what it reads is back"))
+	if (!migrate_flow(
+			flow->dataset_id, flow->id, sql,
+			((MovedInput *) linitial(moved_list_of_kind(flow->id, MOVED_AWAITED)))->functions,
+			replaced != NIL ? psprintf("%s was replaced", strings_join(replaced, ", ")) :
+							  "what it reads is back"))
 		return true;
 	forget_query(flow);
 	return true;

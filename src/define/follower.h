@@ -10,7 +10,6 @@
 
 extern Flow *follower_flow(int32 dataset_id, int32 flow_id);
 extern MovedInput *follower_entry(const Flow *flow, MovedKind kind, Oid relid);
-extern List *follower_entries(const Flow *flow, MovedKind kind);
 extern MovedInput *follower_describe(const Flow *flow, Oid relid);
 extern List *follower_inputs(const Flow *flow);
 extern Oid follower_successor(const MovedInput *input);

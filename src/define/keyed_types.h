@@ -4,7 +4,7 @@
 #ifndef DLT_KEYED_TYPES_H
 #define DLT_KEYED_TYPES_H
 
-#include "define/migrate.h"
+#include "define/detach.h"
 
 extern void keyed_types_follow(Migration *migration, const Dataset *dataset);
 

@@ -23,6 +23,7 @@
 #include "catalog/source.h"
 #include "define/alter.h"
 #include "define/columns.h"
+#include "define/migrate.h"
 #include "define/old_rows.h"
 #include "define/widen.h"
 #include "pipeline/gain.h"

@@ -172,7 +172,7 @@ spare_flow(const Flow *listed, Oid relid)
 	}
 	moved_save(&(MovedInput){flow->id, dropped->id, dataset->id, MOVED_DROPPED,
 							 .relkind = dropped->relkind, .names = dropped->names});
-	foreach_ptr(MovedInput, input, follower_entries(flow, MOVED_AWAITED))
+	foreach_ptr(MovedInput, input, moved_list_of_kind(flow->id, MOVED_AWAITED))
 		names = lappend(names,
 						quote_qualified_identifier(linitial(input->names), lsecond(input->names)));
 	if (flow->stalled == NULL)

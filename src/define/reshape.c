@@ -26,6 +26,7 @@
 #include "define/alter.h"
 #include "define/gaps.h"
 #include "define/give_way.h"
+#include "define/migrate.h"
 #include "define/partitions.h"
 #include "define/reshape.h"
 #include "define/widen.h"

@@ -96,7 +96,7 @@ has_work(const Succession *self, const Flow *flow)
 	bool is_complete = true;
 	bool is_new = false;
 
-	if (self->judges_drops && follower_entries(flow, MOVED_DROPPED) != NIL)
+	if (self->judges_drops && moved_list_of_kind(flow->id, MOVED_DROPPED) != NIL)
 		return true;
 	foreach_ptr(MovedInput, input, follower_inputs(flow))
 	{
@@ -236,7 +236,7 @@ lose_logs(const Flow *flow)
 {
 	bool has_lost = false;
 
-	foreach_ptr(MovedInput, input, follower_entries(flow, MOVED_AWAITED))
+	foreach_ptr(MovedInput, input, moved_list_of_kind(flow->id, MOVED_AWAITED))
 	{
 		const Source *source = source_by_id(input->source_id);
 
@@ -256,7 +256,7 @@ lose_logs(const Flow *flow)
 static void
 judge_drop(const Flow *flow, bool is_bound)
 {
-	List *dropped = follower_entries(flow, MOVED_DROPPED);
+	List *dropped = moved_list_of_kind(flow->id, MOVED_DROPPED);
 	bool was_swap = false;
 
 	foreach_ptr(MovedInput, input, dropped)
@@ -297,7 +297,7 @@ follow_all(void *arg)
 		follower_save_query(flow);
 	foreach_ptr(Flow, flow, followers)
 	{
-		foreach_ptr(MovedInput, input, follower_entries(flow, MOVED_AWAITED))
+		foreach_ptr(MovedInput, input, moved_list_of_kind(flow->id, MOVED_AWAITED))
 			hand_over(input);
 	}
 	foreach_ptr(Flow, listed, followers)

@@ -127,7 +127,7 @@ static void
 load_record(FileLoader *loader, Record *record, Place place, LoadedFile *progress)
 {
 	Decoder *decoder = loader->decoder;
-	const Watch *watch = loader->findings ? loader->findings->watch : NULL;
+	const Watch *watch = loader->report != NULL ? loader->findings->watch : NULL;
 	ErrorContextCallback callback = {error_context_stack, name_place, &place};
 
 	decoder_decode(decoder, record);
@@ -215,7 +215,7 @@ loader_read(FileLoader *loader, FileSpan span, LoadedFile *progress)
 	FileReader *reader;
 	Record *record;
 
-	if (loader->findings != NULL && loader->findings->watch != NULL)
+	if (loader->report != NULL && loader->findings->watch != NULL)
 		new_fields_see_file(loader, span);
 	decoder_begin_file(loader->decoder, span.name);
 	reader = reader_open(span, &loader->call->format, loader->decoder->matcher);
