@@ -47,7 +47,8 @@ REVOKE ALL ON FUNCTION dlt_internal.follow_rights() FROM PUBLIC;
 CREATE EVENT TRIGGER dlt_rights_start ON ddl_command_start WHEN TAG IN ('ALTER TABLE')
     EXECUTE FUNCTION dlt_internal.follow_rights();
 CREATE EVENT TRIGGER dlt_rights_end ON ddl_command_end
-    WHEN TAG IN ('ALTER TABLE', 'ALTER SCHEMA', 'GRANT')
+    WHEN TAG IN ('ALTER TABLE', 'ALTER SCHEMA', 'GRANT',
+                 'CREATE TABLE', 'CREATE VIEW', 'CREATE SEQUENCE')
     EXECUTE FUNCTION dlt_internal.follow_rights();
 ALTER EVENT TRIGGER dlt_rights_start ENABLE ALWAYS;
 ALTER EVENT TRIGGER dlt_rights_end ENABLE ALWAYS;

@@ -24,6 +24,7 @@
 #include "pipeline/membership.h"
 #include "util/compat.h"
 #include "util/extension.h"
+#include "util/names.h"
 #include "util/protect.h"
 #include "util/query.h"
 #include "util/relation.h"
@@ -126,6 +127,14 @@ follow_grant(const GrantStmt *statement)
 				errhint("The views in schema dlt show each role what concerns it."));
 }
 
+/* A restore creates our relations, and the database's default privileges would apply to them. */
+static void
+follow_create(const RangeVar *name)
+{
+	if (string_equal(name->schemaname, INTERNAL_SCHEMA))
+		relation_revoke_grants(RangeVarGetRelid(name, NoLock, false));
+}
+
 /* A dataset that was not put in a pipeline by name is in that of its schema. */
 static void
 follow_set_schema(const AlterObjectSchemaStmt *statement)
@@ -163,6 +172,12 @@ after_command(Node *command)
 		follow_alter_table((AlterTableStmt *) command, true);
 	else if (IsA(command, GrantStmt))
 		follow_grant((GrantStmt *) command);
+	else if (IsA(command, CreateStmt))
+		follow_create(((CreateStmt *) command)->relation);
+	else if (IsA(command, ViewStmt))
+		follow_create(((ViewStmt *) command)->view);
+	else if (IsA(command, CreateSeqStmt))
+		follow_create(((CreateSeqStmt *) command)->sequence);
 	else if (IsA(command, AlterObjectSchemaStmt))
 		follow_set_schema((AlterObjectSchemaStmt *) command);
 	else if (IsA(command, RenameStmt) && ((RenameStmt *) command)->renameType == OBJECT_SCHEMA)

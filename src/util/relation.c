@@ -272,12 +272,9 @@ relation_try_delete(Relation relation, ItemPointer row)
 							  InvalidSnapshot, false, &failure, false) == TM_Ok;
 }
 
-/*
- * Revoke all rights of other roles on a new internal relation, whatever ALTER DEFAULT PRIVILEGES
- * has granted, and protect it as protect.c describes.
- */
+/* Take back what ALTER DEFAULT PRIVILEGES has granted on a new relation.  Act as its owner. */
 void
-relation_make_private(Oid relid)
+relation_revoke_grants(Oid relid)
 {
 	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
 	Oid owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
@@ -295,7 +292,16 @@ relation_make_private(Oid relid)
 			ddl_run_sql("REVOKE ALL ON %s FROM %s", relation_name(relid),
 						quote_identifier(GetUserNameFromId(roles[i], false)));
 	}
+}
 
+/*
+ * Revoke all rights of other roles on a new internal relation, whatever ALTER DEFAULT PRIVILEGES
+ * has granted, and protect it as protect.c describes.
+ */
+void
+relation_make_private(Oid relid)
+{
+	relation_revoke_grants(relid);
 	if (get_rel_relkind(relid) != RELKIND_RELATION)
 		return;
 	protect_from_readers(relid);

@@ -26,6 +26,7 @@ extern bool relation_try_delete(Relation relation, ItemPointer row);
 
 extern Oid relation_create_internal(const char *name, TupleDesc desc, const char *more,
 									const char *options);
+extern void relation_revoke_grants(Oid relid);
 extern void relation_make_private(Oid relid);
 extern void relation_attach_to(Oid relid, Oid owner_relid);
 extern void object_drop(Oid catalog, Oid object);

@@ -84,6 +84,20 @@ subtest 'where the role has another OID' => sub {
 	is(telling_tables($copy), '', 'no copy can be read');
 };
 
+subtest 'where there are default privileges' => sub {
+	my $database = $copy->database;
+
+	$copy->use_new_database('generous');
+	$copy->sql("ALTER DEFAULT PRIVILEGES GRANT ALL ON $_ TO etl") for qw(TABLES SEQUENCES);
+	command_ok([ 'pg_restore', '--dbname=' . $copy->connstr('generous'), $dump ], 'it restores');
+	is($copy->sql(<<~'SQL'), '', 'they reach nothing internal');
+		SELECT relname FROM pg_class, aclexplode(relacl)
+		WHERE relnamespace = 'dlt_internal'::regnamespace AND grantee = 'etl'::regrole
+		SQL
+	$copy->use_database($database);
+	$copy->sql('DROP DATABASE generous WITH (FORCE)');
+};
+
 subtest 'a schedule' => sub {
 	my $last = 'SELECT role, state, error FROM dlt.updates WHERE finished_at IS NOT NULL ORDER BY update_id DESC LIMIT 1';
 
