@@ -28,7 +28,7 @@
 #include "util/names.h"
 #include "util/walk.h"
 
-/* One way from a parent to the table. */
+/* A flow by which a parent's rows reach the table being backfilled. */
 typedef struct Path
 {
 	const Stage *parent;

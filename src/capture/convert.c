@@ -111,7 +111,7 @@ conversion_begin(const Source *source, const char *name, Node *expression, bool 
 	return self;
 }
 
-/* The same for an implicit cast of one of the log's attributes.  This needs no table. */
+/* Begin a conversion that casts one of the log's attributes implicitly.  It needs no table. */
 Conversion *
 conversion_begin_cast(const Source *source, Form_pg_attribute logged, Oid type)
 {

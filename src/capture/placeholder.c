@@ -330,7 +330,7 @@ placeholder_take_over(const Reader *reader)
 		return;
 	}
 
-	/* That has placeholders_remove() leave it. */
+	/* placeholders_remove() leaves a placeholder that is marked as started. */
 	placeholder->started = true;
 	reader_save(placeholder);
 }

@@ -196,7 +196,7 @@ null_keys_admit_rows(const Layout *layout)
 			  "a key has a null, so the primary key has become UNIQUE NULLS NOT DISTINCT", NULL);
 }
 
-/* The same for the ledger, before any event with such a key. */
+/* Let the ledger's key hold nulls, before any event with such a key. */
 void
 null_keys_admit_events(const Layout *layout)
 {

@@ -458,7 +458,7 @@ adapt_dataset(Migration *migration, Dataset *dataset, List *readers)
 		relabel_states(dataset);
 	role_leave(&saved);
 
-	/* It still is what its script says. */
+	/* The adapted dataset still matches its script. */
 	dataset->script_digest = script_digest;
 	dataset_save(dataset);
 	event_add(NULL, dataset, "info", "changed", migration->cause, NULL);

@@ -163,7 +163,7 @@ retry_stalled_view(Migration *self, const Flow *flow)
 {
 	Detached *reader;
 
-	/* One that waits for a swap must not take whatever has its tables' names. */
+	/* A view that waits for a swap must not take whatever has its tables' names. */
 	if (moved_list_of_kind(flow->id, MOVED_AWAITED) != NIL)
 		return;
 	reader = migration_detach_flow(self, flow);

@@ -138,7 +138,7 @@ keeps_order(const KeyedDraft *draft, const Flow *old_flow, TupleDesc source)
 		return draft->order == draft->old_order ||
 			   (draft->order == ORDER_SEQ && draft->old_order == ORDER_OFFSET);
 
-	/* The same words over wider columns; keyed_describe_misfit() has seen to the types. */
+	/* An unchanged sequence_by keeps its order; keyed_describe_misfit() has checked the types. */
 	if (old_flow->sequence_by != NULL && string_equal(old_flow->sequence_by, draft->sequence_by))
 		return true;
 	return equal(options_load_expressions(old_flow, source).sequence,

@@ -96,7 +96,7 @@ mention_rename(const char *text, const char *from, const char *to)
 	return text ? rename_column(text, from, to, false) : NULL;
 }
 
-/* The same for a list of declared columns. */
+/* A list of declared columns, with one renamed. */
 char *
 mention_rename_declared(const char *text, const char *from, const char *to)
 {

@@ -269,7 +269,7 @@ rebind_check_trust(Query *old, Query *new)
 	rebind_check_functions(rebind_functions(old), new);
 }
 
-/* The same for a column's new type, before the parser can read a constant of it. */
+/* Refuse a column's new type if it is untrusted, before the parser can read a constant of it. */
 void
 rebind_check_type(Oid type)
 {
