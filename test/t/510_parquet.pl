@@ -210,16 +210,6 @@ $volume->put('sink/a/_spark_metadata/12', $batch->('n=2/part-d'));
 is($volume->outcome("SELECT FROM dlt.refresh('loaded'); $ids"), '1,2,3,4', '... once it is committed');
 is($viewed->('sink'), '1,2,3,4', '... also without STREAM');
 
-for my $kind ([ csv => "id\n%d\n" ], [ json => qq({"id": %d}\n) ])
-{
-	my ($format, $text) = @$kind;
-
-	$volume->put("${format}_sink/part-$_->[0].$format", sprintf($text, $_->[1])) for [ a => 1 ], [ b => 1 ], [ c => 2 ];
-	$volume->put("${format}_sink/_spark_metadata/0", $batch->('part-b', 'part-c') =~ s/parquet/$format/gr);
-	is($volume->load($ids, "${format}_sink"), '1,2', "a sink's log is obeyed for $format");
-	is($viewed->("${format}_sink"), '1,2', '... also without STREAM');
-}
-
 # Databricks: job 1 was overwritten by 2, which tried a task twice.  3 is running, and 4 has lost its markers.
 put("jobs/part-0-tid-$_->[0].parquet", qq({"id": [$_->[1]]}))
   for [ '1-a', 1 ], [ '2-a', 2 ], [ '2-b', 2 ], [ '3-a', 3 ], [ '4-a', 4 ];

@@ -29,7 +29,6 @@ struct TableLogs
 	MemoryContext context;
 	const Volume *volume; /* NULL before the first file */
 	StringInfoData last_folder;
-	bool seeks_tables; /* were they searched for tables' logs, as well as Spark's? */
 
 	Commits *sink;	 /* of a streaming sink that wrote that folder or one above, or NULL */
 	int sink_length; /* of the path of the sink's folder */
@@ -101,7 +100,7 @@ search_folder(TableLogs *self, const ListedFile *listed, const char *folder)
 	const Volume *volume = listed->volume;
 	const char *path;
 
-	for (size_t i = 0; self->seeks_tables && i < lengthof(logs); i++)
+	for (size_t i = 0; i < lengthof(logs); i++)
 	{
 		if ((path = find_log(volume, folder, logs[i].folder)) != NULL)
 			volume->store->list(volume, pattern_in_folder(volume->name, path, logs[i].files),
@@ -119,12 +118,12 @@ search_folder(TableLogs *self, const ListedFile *listed, const char *folder)
 
 /* Look in those of a file's folders that the last file was not in. */
 static void
-enter_folder(TableLogs *self, const ListedFile *listed, const char *folder, bool seeks_tables)
+enter_folder(TableLogs *self, const ListedFile *listed, const char *folder)
 {
 	const char *last = self->last_folder.data;
 	int shared = -1; /* the length of the deepest folder that has both files */
 
-	if (self->volume == listed->volume && (self->seeks_tables || !seeks_tables))
+	if (self->volume == listed->volume)
 	{
 		if (strcmp(last, folder) == 0)
 			return;
@@ -143,7 +142,6 @@ enter_folder(TableLogs *self, const ListedFile *listed, const char *folder, bool
 	commits_free(self->markers);
 	self->markers = NULL;
 	self->has_read_markers = false;
-	self->seeks_tables = seeks_tables;
 
 	for (int length = shared + 1; length <= (int) strlen(folder); length++)
 	{
@@ -165,7 +163,9 @@ table_logs_check(TableLogs *self, const ListedFile *listed, const FormatRoutine 
 	const char *slash = strrchr(listed->path, '/');
 	const char *folder = pnstrdup(listed->path, slash != NULL ? slash + 1 - listed->path : 0);
 
-	enter_folder(self, listed, folder, format->may_have_table_log);
+	if (!format->may_have_table_log)
+		return COMMIT_DONE;
+	enter_folder(self, listed, folder);
 	if (self->sink != NULL)
 		return commits_status(self->sink, listed->path);
 	if (!commits_may_have_markers(listed->path))
